@@ -1,0 +1,75 @@
+// Stands behind the npm scripts: sets up what a task needs, then runs it. Keep it runnable on Node 18.
+import { spawnSync } from "node:child_process"
+import { createHash } from "node:crypto"
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { delimiter, join } from "node:path"
+import { fileURLToPath } from "node:url"
+import { provide } from "./tools.js"
+
+const root = fileURLToPath(new URL("..", import.meta.url))
+const [task, ...args] = process.argv.slice(2)
+
+function run(command, commandArgs, cwd = root) {
+  const { error, status } = spawnSync(command, commandArgs, { cwd, stdio: "inherit" })
+  if (error) console.error(`Could not run ${command}: ${error.message}`)
+  if (status !== 0) process.exit(status ?? 1)
+}
+
+/** Runs `npm ci` unless the folder's lockfile is already installed. No dependency needs its install script. */
+function install(folder) {
+  const stamp = join(folder, "node_modules", ".installed")
+  const lock = createHash("sha256").update(readFileSync(join(folder, "package-lock.json"))).digest("hex")
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === lock) return
+  run("npm", ["ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"], folder)
+  writeFileSync(stamp, lock)
+}
+
+function setUp(tools) {
+  provide(tools, join(root, ".tools"))
+  install(root)
+  process.env.PATH = join(root, "node_modules", ".bin") + delimiter + process.env.PATH
+}
+
+function build() {
+  rmSync(join(root, "dist"), { recursive: true, force: true })
+  run("tsc", ["-p", "tsconfig.build.json"])
+}
+
+function example([name, ...rest]) {
+  const file = join(root, "examples", `${name}.ts`)
+  if (!existsSync(file)) {
+    console.error("Usage: npm run example -- NAME [ARGUMENTS], where examples/NAME.ts exists.")
+    process.exit(2)
+  }
+  setUp(["nodejs"])
+  build()
+  run("node", [file, ...rest], process.env.INIT_CWD)
+}
+
+const tasks = {
+  start: () => example(["demo", ...args]),
+  example: () => example(args),
+  test() {
+    setUp(["nodejs", "openssh"])
+    build()
+    // With arguments, only the tests that they name run.
+    if (args.length === 0) {
+      run("oxfmt", ["--check"])
+      run("oxlint", ["--deny-warnings"])
+      run("tsc", [])
+    }
+    run("vitest", ["run", ...args])
+  },
+  bench() {
+    setUp(["nodejs", "openssh"])
+    build()
+    install(join(root, "bench"))
+    run("node", ["bench/main.ts", ...args])
+  },
+  format() {
+    setUp(["nodejs"])
+    run("oxfmt", [])
+  }
+}
+
+tasks[task]()

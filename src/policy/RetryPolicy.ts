@@ -1,0 +1,30 @@
+/**
+ * Which failures to retry, how often, and how long to wait. A policy is data: it can come from a JSON file, and it is
+ * stored with the work that uses it.
+ */
+import { classify } from "./Classification.ts"
+import { make } from "./internal/make.ts"
+import type { RetryPolicy } from "./internal/policy.ts"
+import { decide } from "./internal/rules.ts"
+
+export { toSchedule } from "./internal/backoff.ts"
+export type { Fields } from "./internal/fields.ts"
+export { defaultPolicy as default, make, type Options } from "./internal/make.ts"
+export { RetryPolicy, RetryPolicyError } from "./internal/policy.ts"
+export { fromFile, fromJson, layerDirectory } from "./internal/resources.ts"
+export { decide, type Decision, type Rule } from "./internal/rules.ts"
+
+/** Two retries, after 1 and 2 seconds, each plus up to 200 ms. For a caller who is waiting. */
+export const quick: RetryPolicy = make({ maxAttempts: 2, delay: 1000, maxDelay: 3000, maxJitter: 200 })
+
+/** Three retries, after 5, 10 and 20 seconds, each plus up to a second. For a service that recovers slowly. */
+export const patient: RetryPolicy = make({ maxAttempts: 3, delay: 5000, maxDelay: 20_000, maxJitter: 1000 })
+
+/** One try and no retry. */
+export const none: RetryPolicy = make({ maxAttempts: 0 })
+
+/** Whether the policy's rules retry an error. Fits the `while` option of a plain `Effect.retry`. */
+export const isRetryable =
+  (policy: RetryPolicy) =>
+  (error: unknown): boolean =>
+    decide(policy, classify(error)).retry

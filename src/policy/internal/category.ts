@@ -1,0 +1,37 @@
+import type * as Duration from "effect/Duration"
+import * as Schema from "effect/Schema"
+
+/** What a policy does with each category unless told otherwise. No list can make it retry a `never`. */
+export const categoryDefaults = {
+  NETWORK: "retry",
+  TIMEOUT: "retry",
+  SERVER_ERROR: "retry",
+  SERVICE_UNAVAILABLE: "retry",
+  RATE_LIMITED: "retry",
+  AUTHENTICATION: "stop",
+  VALIDATION: "stop",
+  UNSUPPORTED: "stop",
+  UNKNOWN: "stop",
+  CLIENT_ERROR: "never",
+  NOT_FOUND: "never"
+} as const
+
+/** The kind of a failure, which decides whether it is retried by default. */
+export type Category = keyof typeof categoryDefaults
+
+/** Every category. */
+export const categories = Object.keys(categoryDefaults) as ReadonlyArray<Category>
+
+/** The Schema of a category. */
+export const Category: Schema.Literals<ReadonlyArray<Category>> = Schema.Literals(categories)
+
+/** What a policy needs to know about a failure. */
+export interface Classification {
+  readonly category: Category
+  /** Names the failure within its category: `HTTP_503`, `ECONNRESET`, `LEDGER_LOCKED`. */
+  readonly code: string
+  /** The least wait before a retry, where the other side asked for one. */
+  readonly retryAfter?: Duration.Input | undefined
+  /** The attempt certainly changed nothing, so even an `atMostOnce` activity may repeat it. */
+  readonly noEffect?: boolean | undefined
+}

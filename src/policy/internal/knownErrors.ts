@@ -1,0 +1,90 @@
+import * as Predicate from "effect/Predicate"
+import type { Category, Classification } from "./category.ts"
+
+const table = <Key>(groups: Partial<Record<Category, ReadonlyArray<Key>>>): ReadonlyMap<unknown, Category> =>
+  new Map(Object.entries(groups).flatMap(([category, keys]) => keys.map((key) => [key, category as Category])))
+
+const statuses = table({
+  AUTHENTICATION: [401, 403, 407],
+  NOT_FOUND: [404, 410],
+  TIMEOUT: [408],
+  VALIDATION: [422],
+  RATE_LIMITED: [429],
+  UNSUPPORTED: [501, 505],
+  SERVICE_UNAVAILABLE: [503]
+})
+
+/** Classifies an HTTP status that was not a success. */
+export const fromStatus = (status: number): Classification => ({
+  category: statuses.get(status) ?? (status >= 500 ? "SERVER_ERROR" : status >= 400 ? "CLIENT_ERROR" : "UNKNOWN"),
+  code: `HTTP_${status}`,
+  ...(status === 429 && { noEffect: true })
+})
+
+const beforeConnecting = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"]
+
+const systemCodes = table({
+  NETWORK: [
+    ...["ECONNREFUSED", "ECONNRESET", "ECONNABORTED", "EPIPE", "ENOTCONN", "ENOTFOUND", "EAI_AGAIN", "EAI_FAIL"],
+    ...["EHOSTUNREACH", "EHOSTDOWN", "ENETUNREACH", "ENETDOWN", "ENETRESET", "EADDRNOTAVAIL"],
+    ...["UND_ERR_SOCKET", "UND_ERR_CLOSED", "UND_ERR_RES_CONTENT_LENGTH_MISMATCH", "ERR_STREAM_PREMATURE_CLOSE"]
+  ],
+  TIMEOUT: ["ETIMEDOUT", "ESOCKETTIMEDOUT", "UND_ERR_CONNECT_TIMEOUT", "UND_ERR_HEADERS_TIMEOUT", "UND_ERR_BODY_TIMEOUT"],
+  AUTHENTICATION: ["EACCES", "EPERM"],
+  NOT_FOUND: ["ENOENT", "ENOTDIR"],
+  VALIDATION: ["ERR_INVALID_URL"],
+  UNSUPPORTED: ["ERR_SSL_WRONG_VERSION_NUMBER", "ERR_SSL_UNSUPPORTED_PROTOCOL", "ERR_SSL_TLSV1_ALERT_PROTOCOL_VERSION"]
+})
+
+const certificateCode = /^(ERR_TLS_)?CERT_|^UNABLE_TO_(GET_ISSUER|VERIFY_LEAF)_|SELF_SIGNED_CERT|^ERR_SSL_.*(CERT|_CA$)/
+
+const fromSystemCode = (code: string): Classification | undefined => {
+  const category = systemCodes.get(code) ?? (certificateCode.test(code) ? "AUTHENTICATION" : undefined)
+  return category && { category, code, ...(beforeConnecting.includes(code) && { noEffect: true }) }
+}
+
+/** Effect's own errors, by `_tag`, and by the `_tag` of their `reason` where they have one. */
+const effectErrors = table({
+  NETWORK: ["HttpClientError/TransportError", "SqlError/ConnectionError"],
+  TIMEOUT: ["TimeoutError", "SqlError/LockTimeoutError", "SqlError/StatementTimeoutError", "PlatformError/TimedOut"],
+  SERVER_ERROR: ["SqlError/DeadlockError", "SqlError/SerializationError"],
+  AUTHENTICATION: ["SqlError/AuthenticationError", "SqlError/AuthorizationError", "PlatformError/PermissionDenied"],
+  VALIDATION: [
+    ...["SchemaError", "SqlError/SqlSyntaxError", "SqlError/UniqueViolation", "SqlError/ConstraintError"],
+    ...["InvalidUrlError", "EncodeError", "DecodeError", "EmptyBodyError"].map((tag) => `HttpClientError/${tag}`)
+  ],
+  NOT_FOUND: ["PlatformError/NotFound"]
+})
+
+/** A property of anything. */
+export const field = (value: unknown, key: string): unknown => (Predicate.hasProperty(value, key) ? value[key] : undefined)
+
+/** An error and everything below it in `cause`, `reason` and `errors`, outermost first. */
+export const chainOf = (error: unknown): ReadonlyArray<unknown> => {
+  const chain = new Set([error])
+  for (const link of chain) {
+    if (chain.size > 100) break
+    for (const next of [field(link, "reason"), field(link, "cause"), field(link, "errors")].flat()) {
+      if (Predicate.isObjectKeyword(next)) chain.add(next)
+    }
+  }
+  return [...chain]
+}
+
+/** Recognises an HTTP status or a Node system code on the error itself. */
+export const fromStatusOrCode = (error: unknown): Classification | undefined => {
+  const code = field(error, "code")
+  // A reply whose body broke off has both a status and a system code, and the code is the failure.
+  const system = Predicate.isString(code) ? fromSystemCode(code) : undefined
+  const status = field(error, "status") ?? field(error, "statusCode") ?? field(field(error, "response"), "status")
+  return system ?? (Predicate.isNumber(status) && status >= 400 && status <= 599 ? fromStatus(status) : undefined)
+}
+
+/** Recognises one of Effect's errors, or the `TimeoutError` of `AbortSignal.timeout`. */
+export const fromTag = (error: unknown): Classification | undefined => {
+  const tag = field(error, "_tag") ?? (field(error, "code") === 23 ? "TimeoutError" : undefined)
+  if (!Predicate.isString(tag)) return undefined
+  const reason = field(field(error, "reason"), "_tag")
+  const category = effectErrors.get(Predicate.isString(reason) ? `${tag}/${reason}` : tag)
+  return category && { category, code: Predicate.isString(reason) ? reason : tag }
+}

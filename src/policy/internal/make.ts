@@ -1,0 +1,40 @@
+import * as Result from "effect/Result"
+import { defaultAttemptLimit, type Fields, fromFields } from "./fields.ts"
+import { type RetryPolicy, RetryPolicyError } from "./policy.ts"
+
+/** What only code may decide about a policy. */
+export interface Options {
+  /** The highest `maxAttempts` allowed, 5 by default. A higher one is refused, never clamped. */
+  readonly attemptLimit?: number | undefined
+}
+
+// A policy stays plain data, so the ones that passed their own limit are remembered here.
+const checked = new WeakSet<object>()
+
+/** Checks fields that came from `source`, which is named in the error. */
+export const check = (
+  fields: unknown,
+  source: string,
+  options?: Options
+): Result.Result<RetryPolicy, RetryPolicyError> =>
+  Result.mapBoth(fromFields(fields, options?.attemptLimit ?? defaultAttemptLimit), {
+    onFailure: (problem) => new RetryPolicyError({ message: `${source}: ${problem}` }),
+    onSuccess(policy) {
+      checked.add(policy)
+      return policy
+    }
+  })
+
+/**
+ * Makes a policy. Throws a `RetryPolicyError` that names the field and its bound if one is invalid.
+ *
+ * `make({ maxAttempts: 2, delay: "5 seconds", maxJitter: 0 })` allows three executions, 5 and 10 seconds apart.
+ */
+export const make = (fields: Fields = {}, options?: Options): RetryPolicy =>
+  Result.getOrThrow(check(fields, "Invalid retry policy", options))
+
+/** A policy as it is, or bare fields made into one. */
+export const toPolicy = (fields: Fields): RetryPolicy => (checked.has(fields) ? (fields as RetryPolicy) : make(fields))
+
+/** Three retries, after 3, 6 and 10 seconds, each plus up to half a second. Every activity has it unless told. */
+export const defaultPolicy: RetryPolicy = make()

@@ -1,0 +1,33 @@
+import { categoryDefaults, type Classification } from "./category.ts"
+import { normaliseCode } from "./fields.ts"
+import type { RetryPolicy } from "./policy.ts"
+
+/** The number of one of the six rules. */
+export type Rule = 1 | 2 | 3 | 4 | 5 | 6
+
+/** Whether a kind of failure is retried, and by which rule. */
+export interface Decision {
+  readonly retry: boolean
+  readonly rule: Rule
+}
+
+/**
+ * Decides whether a kind of failure is retried. The first rule that matches wins:
+ *
+ * 1. `CLIENT_ERROR` and `NOT_FOUND` stop, whatever the lists say.
+ * 2. A code in `nonRetryableErrorCodes` stops.
+ * 3. A code in `retryableErrorCodes` is retried.
+ * 4. A category in `nonRetryableCategories` stops.
+ * 5. A category in `retryableCategories` is retried.
+ * 6. The category's default applies.
+ */
+export const decide = (policy: RetryPolicy, failure: Pick<Classification, "category" | "code">): Decision => {
+  const { category } = failure
+  const code = normaliseCode(failure.code)
+  if (categoryDefaults[category] === "never") return { retry: false, rule: 1 }
+  if (policy.nonRetryableErrorCodes.includes(code)) return { retry: false, rule: 2 }
+  if (policy.retryableErrorCodes.includes(code)) return { retry: true, rule: 3 }
+  if (policy.nonRetryableCategories.includes(category)) return { retry: false, rule: 4 }
+  if (policy.retryableCategories.includes(category)) return { retry: true, rule: 5 }
+  return { retry: categoryDefaults[category] === "retry", rule: 6 }
+}
