@@ -1,0 +1,137 @@
+import * as ConfigProvider from "effect/ConfigProvider"
+import * as Console from "effect/Console"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Logger from "effect/Logger"
+import * as Metric from "effect/Metric"
+import * as References from "effect/References"
+import * as Scheduler from "effect/Scheduler"
+import * as Supervisor from "effect/Supervisor"
+import * as Tracer from "effect/Tracer"
+import { stackOf } from "../errors/text.ts"
+
+const outsideWait =
+  "The workflow's body waits for something that is not an activity or a timer, such as a promise. " +
+  "That cannot be replayed: move it into an activity."
+
+const yieldLimit = 1_000_000
+
+/** The part of a worker's context that reaches a workflow's body: where its telemetry goes. */
+export const telemetryOf: (context: Context.Context<never>) => Context.Context<never> = Context.pick(
+  Console.Console,
+  Logger.LogToStderr,
+  Metric.CurrentMetricAttributes,
+  Metric.MetricRegistry,
+  References.CurrentLogAnnotations,
+  References.CurrentLoggers,
+  References.MinimumLogLevel,
+  References.TracerEnabled,
+  Tracer.Tracer
+)
+
+/**
+ * Where a workflow's fibers run. They move only inside `drain`, in an order that depends on nothing but their code,
+ * and they freeze for good, with no finalizer run, as soon as one does something that cannot be replayed.
+ */
+export class Sandbox {
+  /** Silences logs, spans and metrics. */
+  replaying = false
+  /** Why the fibers are frozen. */
+  problem: string | undefined
+  readonly #tasks: Array<() => void> = []
+  readonly #onStray: () => void
+  #draining = false
+
+  /** `onStray` is called if a problem arises between two drains. */
+  constructor(onStray: () => void) {
+    this.#onStray = onStray
+  }
+
+  /** Freezes every fiber. The first problem stands. */
+  halt(problem: string): void {
+    if (this.problem !== undefined) return
+    this.problem = problem
+    if (!this.#draining) this.#onStray()
+  }
+
+  /** Wakes fibers through `wake`, and runs until all of them wait again. */
+  drain(wake: () => void): void {
+    this.#draining = true
+    wake()
+    for (let i = 0; i < this.#tasks.length && this.problem === undefined; i++) {
+      if (i === yieldLimit) this.halt("The workflow's body loops without waiting. Add an Effect.sleep to the loop.")
+      else this.#tasks[i]!()
+    }
+    this.#tasks.length = 0
+    this.#draining = false
+  }
+
+  /** The services that put fibers into this sandbox, on top of a worker's telemetry. */
+  services(telemetry: Context.Context<never>): Map<string, unknown> {
+    const loggers = Context.get(telemetry, References.CurrentLoggers)
+    const logger = Logger.make((entry) => {
+      if (!this.replaying) for (const each of loggers) each.log(entry)
+    })
+    const config = ConfigProvider.make(() => {
+      this.halt("The workflow's body reads Config, which may differ on replay. Read it in an activity.")
+      return Effect.never
+    })
+    return new Map(telemetry.mapUnsafe)
+      .set(Scheduler.Scheduler.key, this.#scheduler())
+      .set(Supervisor.Supervisor.key, this.#supervisor())
+      .set(Tracer.Tracer.key, this.#tracer(Context.get(telemetry, Tracer.Tracer)))
+      .set(Metric.MetricRegistry.key, this.#metrics(Context.get(telemetry, Metric.MetricRegistry)))
+      .set(References.CurrentLoggers.key, new Set([logger]))
+      .set(ConfigProvider.ConfigProvider.key, config)
+  }
+
+  #scheduler(): Scheduler.Scheduler {
+    const dispatcher: Scheduler.SchedulerDispatcher = {
+      scheduleTask: (task) => (this.#draining ? void this.#tasks.push(task) : this.halt(outsideWait)),
+      flush: () => {}
+    }
+    return {
+      executionMode: "sync",
+      makeDispatcher: () => dispatcher,
+      // Never by a count of operations, which changes between versions of Effect. A frozen fiber yields for ever.
+      shouldYield: () => !this.#draining || this.problem !== undefined
+    }
+  }
+
+  /** Effect's own waits name what they wait for. A promise or a callback does not. */
+  #supervisor(): Supervisor.Supervisor {
+    const ignore = (): void => {}
+    return {
+      onStart: ignore,
+      onEnd: ignore,
+      onUnblock: ignore,
+      onBlock: (_, blockedOn) => blockedOn === undefined && this.halt(outsideWait)
+    }
+  }
+
+  #tracer(real: Tracer.Tracer): Tracer.Tracer {
+    return {
+      span: (options) => (this.replaying ? Tracer.nativeTracer : real).span(options),
+      // The one place that sees a throw before it unwinds, and so can tell a bug from a deliberate `Effect.die`.
+      context: (primitive, fiber) => {
+        try {
+          return primitive["~effect/Effect/evaluate"](fiber)
+        } catch (bug) {
+          this.halt(`The workflow's body threw ${stackOf(bug)}`)
+          throw bug
+        }
+      }
+    }
+  }
+
+  #metrics<Registry extends Map<string, unknown>>(real: Registry): Registry {
+    let discarded: Map<string, unknown> | undefined
+    return new Proxy(real, {
+      get: (_, key) => {
+        const registry = this.replaying ? (discarded ??= new Map()) : real
+        const member: unknown = Reflect.get(registry, key)
+        return typeof member === "function" ? member.bind(registry) : member
+      }
+    })
+  }
+}

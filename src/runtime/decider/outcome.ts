@@ -1,0 +1,86 @@
+import * as Cause from "effect/Cause"
+import * as Exit from "effect/Exit"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { type Codec, makeCodec, sizeLimit, type Unfit } from "../definition/codec.ts"
+import type { WorkflowDefinition } from "../definition/definition.ts"
+import { ActivityError } from "../errors/ActivityError.ts"
+import { RestError, SftpError } from "../errors/ServiceErrors.ts"
+import { messageOf, stackOf } from "../errors/text.ts"
+import { type Reason, WorkflowError } from "../errors/WorkflowError.ts"
+import type { Outcome } from "./history.ts"
+
+/** The errors that may pass out of any workflow without being declared. */
+export type BuiltInError = ActivityError | WorkflowError | RestError | SftpError | Cause.TimeoutError
+
+const StoredTimeout = Schema.TaggedStruct("TimeoutError", { message: Schema.String })
+const builtIn = makeCodec(Schema.Union([ActivityError, WorkflowError, RestError, SftpError, StoredTimeout]))
+
+/** The outcome of a run that gave neither a result nor an error. */
+export const aborted = (reason: Reason): Outcome => ({ _tag: "Aborted", reason })
+
+/** The reason for a run's value that could not cross its Schema. */
+export const unfitReason = (what: "payload" | "result" | "error", unfit: Unfit): Reason =>
+  unfit._tag === "TooLarge"
+    ? { _tag: "PayloadTooLarge", what, size: unfit.size, limit: sizeLimit }
+    : { _tag: "Invalid", message: `its ${what} does not fit its Schema: ${unfit.message}` }
+
+const encoded = (
+  what: "result" | "error",
+  codec: Codec,
+  value: unknown,
+  toOutcome: (json: Schema.Json) => Outcome
+): Result.Result<Outcome, string> =>
+  Result.match(codec.encode(value), {
+    onSuccess: (json) => Result.succeed(toOutcome(json)),
+    onFailure: (unfit) =>
+      unfit._tag === "TooLarge"
+        ? Result.succeed(aborted(unfitReason(what, unfit)))
+        : Result.fail(`The workflow's ${what} does not fit its Schema: ${unfit.message}`)
+  })
+
+/** What to store for a body's exit. A value that does not fit its Schema is a bug, and gives a reason to park. */
+export const toOutcome = (
+  definition: WorkflowDefinition,
+  exit: Exit.Exit<unknown, unknown>,
+  cancellation: Reason | undefined
+): Result.Result<Outcome, string> => {
+  if (Exit.isSuccess(exit)) {
+    return encoded("result", definition.success, exit.value, (value) => ({ _tag: "Succeeded", value }))
+  }
+  const { cause } = exit
+  const escalated = (defect: unknown): Result.Result<Outcome, string> =>
+    Result.succeed(aborted({ _tag: "Failed", message: messageOf(defect), stack: stackOf(defect) }))
+  const defect = cause.reasons.find(Cause.isDieReason)
+  if (defect !== undefined) return escalated(defect.defect)
+  const failure = cause.reasons.find(Cause.isFailReason)
+  if (cancellation !== undefined || failure === undefined) {
+    return Result.succeed(aborted(cancellation ?? { _tag: "Cancelled", note: "its body interrupted itself." }))
+  }
+  const declared = definition.error.is(failure.error)
+  const message = messageOf(failure.error)
+  const error = !declared && Cause.isTimeoutError(failure.error) ? StoredTimeout.make({ message }) : failure.error
+  if (!declared && !builtIn.is(error)) return escalated(error)
+  const codec = declared ? definition.error : builtIn
+  return encoded("error", codec, error, (json) => ({ _tag: "Failed", declared, error: json, message }))
+}
+
+/** What a stored outcome gives to whoever waits for the run. */
+export const fromOutcome = (definition: WorkflowDefinition, id: string, outcome: Outcome): Exit.Exit<unknown, unknown> => {
+  const fail = (reason: Reason): Exit.Exit<never, WorkflowError> => Exit.fail(new WorkflowError({ id, reason }))
+  switch (outcome._tag) {
+    case "Aborted":
+      return fail(outcome.reason)
+    case "Succeeded":
+      return Result.match(definition.success.decode(outcome.value), {
+        onSuccess: Exit.succeed,
+        onFailure: (unfit) => fail(unfitReason("result", unfit))
+      })
+    case "Failed":
+      return Result.match((outcome.declared ? definition.error : builtIn).decode(outcome.error), {
+        onSuccess: (error) =>
+          Exit.fail(!outcome.declared && Schema.is(StoredTimeout)(error) ? new Cause.TimeoutError(error.message) : error),
+        onFailure: (unfit) => fail(unfitReason("error", unfit))
+      })
+  }
+}

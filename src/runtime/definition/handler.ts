@@ -1,0 +1,54 @@
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Attempt } from "../supervisor/attempt.ts"
+import type { ActivityDefinition, WorkflowDefinition } from "./definition.ts"
+
+/** An activity with its code. */
+export interface ActivityCode {
+  readonly definition: ActivityDefinition
+  readonly run: (payload: unknown, attempt: Attempt<unknown>) => Effect.Effect<unknown, unknown, unknown>
+}
+
+/** A workflow with its code. */
+export interface WorkflowCode {
+  readonly definition: WorkflowDefinition
+  readonly run: (payload: unknown) => Effect.Effect<unknown, unknown, unknown>
+}
+
+/** The code of one or more activities or workflows. Setting it up may fail with `E`, and it needs the services `R`. */
+export interface Handler<out E = never, out R = never> {
+  /** Runs once for each worker that has this handler, and lives as long as that worker. */
+  readonly build: Effect.Effect<ReadonlyArray<ActivityCode | WorkflowCode>, E, R | Scope.Scope>
+}
+
+/** A list of handlers of any type. */
+export type Handlers = ReadonlyArray<Handler<unknown, unknown>>
+
+/** What setting up a list of handlers may fail with. */
+export type ErrorOf<H extends Handlers> = Effect.Error<H[number]["build"]>
+
+/** The services that a list of handlers needs. */
+export type ServicesOf<H extends Handlers> = Exclude<Effect.Services<H[number]["build"]>, Scope.Scope>
+
+/** The code that a worker has, by name. */
+export interface Registry {
+  readonly activities: ReadonlyMap<string, ActivityCode>
+  readonly workflows: ReadonlyMap<string, WorkflowCode>
+}
+
+/** Sets up handlers. Two for one name are a defect. */
+export const buildRegistry = <H extends Handlers>(
+  handlers: H
+): Effect.Effect<Registry, ErrorOf<H>, ServicesOf<H> | Scope.Scope> =>
+  Effect.gen(function* () {
+    const registry = { activities: new Map(), workflows: new Map() }
+    for (const handler of handlers) {
+      for (const code of yield* handler.build as Effect.Effect<ReadonlyArray<ActivityCode | WorkflowCode>>) {
+        const { _tag, name } = code.definition
+        const byName = _tag === "Activity" ? registry.activities : registry.workflows
+        if (byName.has(name)) return yield* Effect.die(new Error(`${_tag} "${name}" has two handlers. Keep one.`))
+        byName.set(name, code)
+      }
+    }
+    return registry
+  })

@@ -1,0 +1,142 @@
+// A store keeps rows and checks tokens. It knows no rule, and the JSON in its rows is only text to it.
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { StoreError } from "../errors/WorkflowError.ts"
+import type { Write } from "./writes.ts"
+
+/** Where a run stands. A parked run waits for code that can carry it on. */
+export type Status = "running" | "parked" | "succeeded" | "failed" | "cancelled" | "timedOut" | "terminated"
+
+/** A stored run. Times are milliseconds since the epoch. */
+export interface RunRow {
+  /** Unique for ever and ordered by time, where an `id` may be used again. */
+  readonly key: string
+  readonly id: string
+  readonly workflow: string
+  readonly taskList: string
+  readonly status: Status
+  readonly startedAt: number
+  /** When its timeout passes. */
+  readonly deadline: number | null
+  readonly endedAt: number | null
+  /** Its outcome once it has ended, or the reason while it is parked. */
+  readonly detail: string | null
+}
+
+/** Who holds a run or a task. A write that brings another token is refused. */
+export interface Hold {
+  readonly worker: string
+  readonly token: string
+}
+
+/** One attempt of an activity, waiting or running. It is claimed at most once. */
+export interface TaskRow {
+  readonly run: string
+  readonly id: number
+  readonly taskList: string
+  readonly activity: string
+  readonly dueAt: number
+  /** When any worker may end it. */
+  readonly deadline: number | null
+  /** A claim moves the deadline to this long after it. */
+  readonly allowance: number | null
+  readonly hold: Hold | null
+  readonly startedAt: number | null
+  readonly cancelled: boolean
+  readonly spec: string
+  readonly progress: string | null
+}
+
+/** A worker, present or past. */
+export interface WorkerRow {
+  readonly id: string
+  readonly taskList: string
+  readonly lastSeenAt: number
+  /** Whether its lease still holds. */
+  readonly alive: boolean
+  readonly info: string
+}
+
+/** Asks for the oldest work that is due. */
+export interface ClaimRequest {
+  readonly hold: Hold
+  readonly now: number
+  readonly taskList: string
+  readonly workflows: ReadonlyArray<string>
+  readonly activities: ReadonlyArray<string>
+  readonly maxRuns: number
+  readonly maxTasks: number
+  /** A claimed run is due again at this time, unless a write says otherwise. */
+  readonly runsDueAgainAt: number
+  /** An earlier try with this token failed, perhaps after committing. The tasks that it took are returned again. */
+  readonly repeated: boolean
+}
+
+/** A run that is due, with its unread messages. A run that the worker already holds keeps its token. */
+export interface ClaimedRun {
+  readonly run: RunRow
+  readonly token: string
+  /** How many messages have been read. The first of `messages` is number `read + 1`. */
+  readonly read: number
+  readonly messages: ReadonlyArray<string>
+}
+
+/** The answer to a claim. */
+export interface Claimed {
+  readonly runs: ReadonlyArray<ClaimedRun>
+  readonly tasks: ReadonlyArray<TaskRow>
+  /** The first time after `now` at which such a claim could find something. */
+  readonly nextDueAt: number | null
+}
+
+/** What has passed a deadline or lost its worker, on any task list. */
+export interface Overdue {
+  /** `holder` is the task's worker, if it has one that is still on record. */
+  readonly tasks: ReadonlyArray<{ readonly task: TaskRow; readonly holder: WorkerRow | null }>
+  readonly runs: ReadonlyArray<RunRow>
+  /** The cancelled tasks that the asking worker holds. */
+  readonly cancelled: ReadonlyArray<{ readonly run: string; readonly id: number }>
+  /** The first deadline after `now`. */
+  readonly nextDueAt: number | null
+}
+
+/** Narrows a listing, which is ordered by `key`, newest first. */
+export interface RunFilter {
+  readonly statuses?: ReadonlyArray<Status> | undefined
+  readonly workflow?: string | undefined
+  readonly idPrefix?: string | undefined
+  readonly startedFrom?: number | undefined
+  readonly startedBefore?: number | undefined
+  readonly keyBelow?: string | undefined
+  readonly limit: number
+}
+
+/** The work on a task list that is due and unclaimed, for one handler. */
+export interface BacklogRow {
+  readonly kind: "activity" | "workflow"
+  readonly name: string
+  readonly size: number
+  readonly oldestDueAt: number
+  /** How many of them became due at or after `since`. */
+  readonly recent: number
+}
+
+/** What an engine needs from storage. */
+export interface Store {
+  /** Whether other processes use it. If not, no worker can die apart from it, and leases need no renewing. */
+  readonly shared: boolean
+  /** Applies writes in one transaction, and says for each whether it was accepted. Repeating a batch is harmless. */
+  readonly commit: (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<boolean>, StoreError>
+  readonly claim: (request: ClaimRequest) => Effect.Effect<Claimed, StoreError>
+  readonly overdue: (worker: string, now: number, limit: number) => Effect.Effect<Overdue, StoreError>
+  readonly runById: (id: string) => Effect.Effect<RunRow | undefined, StoreError>
+  readonly runsByKey: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
+  readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
+  /** A run's events in order, or only the first. */
+  readonly history: (key: string, which: "all" | "first") => Effect.Effect<ReadonlyArray<string>, StoreError>
+  readonly tasksOf: (key: string) => Effect.Effect<ReadonlyArray<TaskRow>, StoreError>
+  readonly workers: (taskList: string) => Effect.Effect<ReadonlyArray<WorkerRow>, StoreError>
+  readonly backlog: (taskList: string, now: number, since: number) => Effect.Effect<ReadonlyArray<BacklogRow>, StoreError>
+  /** Calls `listener` soon after another process has written. It may be called more often than that. */
+  readonly watch: (listener: () => void) => Effect.Effect<void, never, Scope.Scope>
+}

@@ -1,0 +1,97 @@
+// Each write is accepted or refused whole, and on its own. Those in one batch may be applied in any order.
+import type { Hold, RunRow, Status, TaskRow } from "./Store.ts"
+
+/** How a run ended. */
+export interface Ending {
+  readonly status: Exclude<Status, "running" | "parked">
+  readonly outcome: string
+}
+
+/** Refused if another run has the id. */
+export interface CreateRun {
+  readonly _tag: "CreateRun"
+  readonly run: RunRow
+  readonly event: string
+  readonly hold: Hold | null
+  readonly wakeAt: number
+  /** The key of an ended run that gives up the id. Its own id gains `~` and its key. */
+  readonly replaces: string | null
+}
+
+/** The owner's write. Refused unless it has the run's token and `position` is the length of the run's history. */
+export interface AdvanceRun {
+  readonly _tag: "AdvanceRun"
+  readonly key: string
+  readonly token: string
+  readonly at: number
+  readonly position: number
+  readonly events: ReadonlyArray<string>
+  /** Messages up to this number are dropped. While later ones wait, a run that is not parked is due at once. */
+  readonly read: number
+  readonly wakeAt: number | null
+  readonly addTasks: ReadonlyArray<TaskRow>
+  readonly removeTasks: ReadonlyArray<number>
+  /** A cancelled task cannot be claimed, and one that has no worker is overdue at once. */
+  readonly cancelTasks: ReadonlyArray<number>
+  /** Gives up the run. */
+  readonly release: boolean
+  readonly parked: string | null
+  readonly ending: Ending | null
+}
+
+/** Ends a run from outside and cancels its tasks. Refused if it has ended. */
+export interface EndRun {
+  readonly _tag: "EndRun"
+  readonly key: string
+  readonly at: number
+  readonly ending: Ending
+}
+
+/** Adds to a run's inbox and makes it due. Refused if it has ended. */
+export interface Post {
+  readonly _tag: "Post"
+  readonly key: string
+  readonly at: number
+  readonly message: string
+}
+
+/** Removes a task and posts a message to its run. Refused unless the task's token is this one. */
+export interface EndTask {
+  readonly _tag: "EndTask"
+  readonly run: string
+  readonly id: number
+  readonly token: string | null
+  /** Whoever ends another's task says which progress it saw, so that it loses no checkpoint stored since. */
+  readonly seen: { readonly progress: string | null } | null
+  readonly at: number
+  readonly message: string
+}
+
+/** Stores heartbeats. Refused unless the task's token is this one. */
+export interface Beat {
+  readonly _tag: "Beat"
+  readonly run: string
+  readonly id: number
+  readonly token: string
+  readonly progress: string
+  readonly deadline: number | null
+}
+
+/** Records a worker. Its lease ends `lease` milliseconds from now on the store's clock, or never if that is null. */
+export interface SaveWorker {
+  readonly _tag: "SaveWorker"
+  readonly id: string
+  readonly taskList: string
+  readonly info: string
+  readonly lease: number | null
+}
+
+/** Makes the parked runs of a task list due. */
+export interface WakeParked {
+  readonly _tag: "WakeParked"
+  readonly taskList: string
+  readonly at: number
+}
+
+/** A change to a store. */
+export type Write = CreateRun | AdvanceRun | EndRun | Post | EndTask | Beat | SaveWorker | WakeParked

@@ -1,0 +1,100 @@
+import type * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+
+/** Options of one heartbeat. */
+export interface HeartbeatOptions {
+  /** Return only once the checkpoint is stored. An attempt that has been taken over is interrupted instead. */
+  readonly flush?: boolean | undefined
+}
+
+/** One try at an activity, as its code sees it. */
+export interface Attempt<Checkpoint = unknown> {
+  /** Counts from 1. */
+  readonly number: number
+  /** The newest checkpoint of an earlier attempt. */
+  readonly checkpoint: Option.Option<Checkpoint>
+  /** The same on every attempt of one call, and different between calls. */
+  readonly idempotencyKey: string
+  /** Shows progress, and may leave a checkpoint for the next attempt. It is cheap: call it as often as you like. */
+  readonly heartbeat: (checkpoint?: Checkpoint, options?: HeartbeatOptions) => Effect.Effect<void>
+}
+
+/** Where an attempt's heartbeats go beyond its own supervisor. */
+export interface BeatListener {
+  beat(): void
+  readonly flush?: Effect.Effect<void>
+}
+
+/** Milliseconds on a clock that never jumps. */
+export const monotonicMillis = (clock: Clock.Clock): number => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
+
+/** An attempt, with what its supervisor keeps about it. */
+export class LiveAttempt implements Attempt {
+  readonly number: number
+  readonly checkpoint: Option.Option<unknown>
+  readonly atMostOnce: boolean
+  readonly #clock: Clock.Clock
+  readonly #key: () => string
+  #nestedKeys: Map<string, number> | undefined
+  /** The newest checkpoint that this attempt sent. */
+  sent: unknown
+  beats = 0
+  /** On the monotonic clock. The attempt's start counts as the first beat. */
+  lastBeatAt: number
+  /** How many activities it has called. */
+  calls = 0
+  /** Once it has ended or been abandoned, its heartbeats count for nothing. */
+  over = false
+  listener: BeatListener | undefined
+
+  constructor(options: {
+    readonly clock: Clock.Clock
+    readonly number: number
+    readonly checkpoint: Option.Option<unknown>
+    readonly atMostOnce: boolean
+    readonly key: () => string
+  }) {
+    this.#clock = options.clock
+    this.#key = options.key
+    this.number = options.number
+    this.checkpoint = options.checkpoint
+    this.atMostOnce = options.atMostOnce
+    this.lastBeatAt = monotonicMillis(options.clock)
+  }
+
+  get idempotencyKey(): string {
+    return this.#key()
+  }
+
+  /** The checkpoint for the next attempt. */
+  get latest(): Option.Option<unknown> {
+    return this.sent === undefined ? this.checkpoint : Option.some(this.sent)
+  }
+
+  readonly heartbeat = (checkpoint?: unknown, options?: HeartbeatOptions): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      if (this.over) return options?.flush ? Effect.interrupt : Effect.void
+      if (checkpoint !== undefined) this.sent = checkpoint
+      this.beat()
+      return (options?.flush && this.listener?.flush) || Effect.void
+    })
+
+  beat(): void {
+    if (this.over) return
+    this.beats++
+    this.lastBeatAt = monotonicMillis(this.#clock)
+    this.listener?.beat()
+  }
+
+  /** The idempotency key of a call made inside this attempt. Calls with equal fingerprints are counted. */
+  nestedKey(fingerprint: string): string {
+    const count = ((this.#nestedKeys ??= new Map()).get(fingerprint) ?? 0) + 1
+    this.#nestedKeys.set(fingerprint, count)
+    return `${this.idempotencyKey}-${fingerprint}-${count}`
+  }
+}
+
+/** The attempt that the current fiber belongs to. */
+export class CurrentAttempt extends Context.Service<CurrentAttempt, LiveAttempt>()("effect-pulse/CurrentAttempt") {}

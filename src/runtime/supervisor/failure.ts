@@ -1,0 +1,85 @@
+import * as Cause from "effect/Cause"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import { categories, classify } from "../../policy/Classification.ts"
+import { sizeLimit, type Unfit } from "../definition/codec.ts"
+import type { ActivityDefinition } from "../definition/definition.ts"
+import { describeAttempt, factsOf, type FailedAttempt, type Reason } from "../errors/ActivityError.ts"
+import { messageOf, stackOf } from "../errors/text.ts"
+import type { LiveAttempt } from "./attempt.ts"
+import { Stopped } from "./runAttempt.ts"
+
+type Classifier = ActivityDefinition["classify"]
+type Part = Extract<Reason, { _tag: "PayloadTooLarge" }>["what"]
+
+/** The reason for a value that could not cross its Schema. */
+export const unfitReason = (what: Part, unfit: Unfit): Reason =>
+  unfit._tag === "TooLarge"
+    ? { _tag: "PayloadTooLarge", what, size: unfit.size, limit: sizeLimit }
+    : {
+        _tag: "Failed",
+        category: "VALIDATION",
+        code: `INVALID_${what.toUpperCase()}`,
+        message: `Its ${what} does not fit its Schema: ${unfit.message}`
+      }
+
+/** A value that crossed its Schema, or the end of the attempt. */
+export const fit = <A>(what: Part, result: Result.Result<A, Unfit>): Effect.Effect<A, Stopped> =>
+  Result.isSuccess(result)
+    ? Effect.succeed(result.success)
+    : Effect.fail(new Stopped({ reason: unfitReason(what, result.failure) }))
+
+const defectReason = (defect: unknown): Reason => ({
+  _tag: "Failed",
+  category: "UNKNOWN",
+  code: "DEFECT",
+  message: messageOf(defect),
+  stack: stackOf(defect)
+})
+
+const errorReason = (error: unknown, own: Classifier, attempt: LiveAttempt): Reason => {
+  const { category, code, noEffect, retryAfter } = own?.(error) ?? classify(error)
+  if (!categories.includes(category) || !Predicate.isString(code)) {
+    throw new RangeError(`classify must give a code and one of the categories ${categories.join(", ")}.`)
+  }
+  return {
+    _tag: "Failed",
+    category,
+    code,
+    message: messageOf(error),
+    ...(retryAfter !== undefined && { retryAfter: Math.min(Duration.toMillis(retryAfter), Number.MAX_SAFE_INTEGER) }),
+    // That one call had no effect says nothing of the calls before it.
+    ...(noEffect && attempt.calls <= 1 && { noEffect })
+  }
+}
+
+/** Why an attempt failed. A defect outranks an error, because it is a bug. */
+export const reasonOf = (cause: Cause.Cause<unknown>, own: Classifier, attempt: LiveAttempt): Reason => {
+  const defect = cause.reasons.find(Cause.isDieReason)
+  if (defect !== undefined) return defectReason(defect.defect)
+  const failure = cause.reasons.find(Cause.isFailReason)
+  if (failure === undefined) {
+    return { _tag: "Failed", category: "UNKNOWN", code: "INTERRUPTED", message: "It interrupted itself" }
+  }
+  if (failure.error instanceof Stopped) return failure.error.reason
+  return Result.merge(Result.try({ try: () => errorReason(failure.error, own, attempt), catch: defectReason }))
+}
+
+/** The error that an attempt's code failed with, if it did so without a defect. */
+export const ownError = (cause: Cause.Cause<unknown>): Cause.Fail<unknown> | undefined => {
+  const failure = Cause.hasDies(cause) ? undefined : cause.reasons.find(Cause.isFailReason)
+  return failure?.error instanceof Stopped ? undefined : failure
+}
+
+/** One log line for a failed attempt, with its facts as annotations. */
+export const logAttempt = (activity: string, attempt: FailedAttempt): Effect.Effect<void> => {
+  const { category, code } = factsOf(attempt.cause)
+  return Effect.annotateLogs(Effect.logWarning(describeAttempt(activity, attempt)), {
+    activity,
+    attempt: attempt.number,
+    category,
+    code
+  })
+}

@@ -1,0 +1,119 @@
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Data from "effect/Data"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Formatter from "effect/Formatter"
+import * as Option from "effect/Option"
+import * as Tracer from "effect/Tracer"
+import { formatMillis } from "../../policy/internal/duration.ts"
+import { type Deadline, interruptGrace, nextDeadline, type ResolvedTimeouts } from "../../policy/internal/timeouts.ts"
+import type { Reason } from "../errors/ActivityError.ts"
+import { oneLine } from "../errors/text.ts"
+import { CurrentAttempt, type LiveAttempt, monotonicMillis } from "./attempt.ts"
+
+/** The runtime ended an attempt, as opposed to its code failing. */
+export class Stopped extends Data.TaggedError("effect-pulse/Stopped")<{ readonly reason: Reason }> {
+  override get message(): string {
+    return this.reason._tag === "Failed" ? this.reason.message : this.reason._tag
+  }
+}
+
+/** What the supervisor watches an attempt for. */
+export interface Watch {
+  readonly name: string
+  readonly timeouts: ResolvedTimeouts
+  readonly autoHeartbeat: boolean
+  /** Milliseconds until `scheduleToClose`. */
+  readonly timeLeft: number
+}
+
+/** The reason for an attempt that passed one of its timeouts. */
+export const timeoutReason = (
+  which: Deadline["timeout"],
+  timeouts: ResolvedTimeouts,
+  beats: number,
+  checkpoint: unknown
+): Reason => {
+  const timeout = timeouts[which] ?? 0
+  if (which === "scheduleToClose") return { _tag: "ScheduleToCloseTimeout", timeout }
+  if (which === "startToClose") return { _tag: "StartToCloseTimeout", timeout }
+  const shown = checkpoint !== undefined && { checkpoint: oneLine(Formatter.format(checkpoint), 200) }
+  return { _tag: "HeartbeatTimeout", timeout, beats, ...shown }
+}
+
+/** Interrupts an attempt and waits for its finalizers, but not for ever. */
+const stop = (name: string, attempt: LiveAttempt, fiber: Fiber.Fiber<unknown, unknown>): Effect.Effect<void> =>
+  Effect.suspend(() => {
+    fiber.interruptUnsafe()
+    if (attempt.over || fiber.pollUnsafe() !== undefined) return Effect.void
+    return Effect.timeoutOrElse(Fiber.await(fiber), {
+      duration: interruptGrace,
+      orElse: () =>
+        Effect.logWarning(
+          `Activity "${name}" did not stop within ${formatMillis(interruptGrace)} of being interrupted, so attempt ` +
+            `${attempt.number} is abandoned and its result will be refused. Look for uninterruptible code.`
+        )
+    })
+  }).pipe(
+    Effect.map(() => {
+      attempt.over = true
+    }),
+    Effect.uninterruptible
+  )
+
+/**
+ * Runs one attempt in a fiber, a Scope and a span of its own, against its deadlines. It costs one timer, which is set
+ * anew when it fires early, so a heartbeat only has to note the time.
+ */
+export const runAttempt = <A, E>(
+  watch: Watch,
+  attempt: LiveAttempt,
+  context: Context.Context<never>,
+  body: Effect.Effect<A, E, unknown>
+): Effect.Effect<A, E | Stopped> =>
+  Effect.useSpan(watch.name, { attributes: { "pulse.attempt": attempt.number } }, (span) =>
+    Effect.callback<A, E | Stopped>(
+      (resume) => {
+        const { name, timeouts } = watch
+        const clock = Context.get(context, Clock.Clock)
+        const startedAt = attempt.lastBeatAt
+        const beatEvery = watch.autoHeartbeat ? (timeouts.heartbeat ?? Infinity) / 2 : Infinity
+        const inner = Context.add(Context.add(context, CurrentAttempt, attempt), Tracer.ParentSpan, span)
+        const fork = Effect.runForkWith(inner as Context.Context<unknown>)
+        const fiber = fork(Effect.scoped(body))
+        let timer: Fiber.Fiber<void> | undefined
+
+        const forget = fiber.addObserver((exit) => {
+          attempt.over = true
+          timer?.interruptUnsafe()
+          resume(exit)
+        })
+        if (attempt.over) return
+
+        const abort = Effect.suspend(() => {
+          forget()
+          timer?.interruptUnsafe()
+          return stop(name, attempt, fiber)
+        })
+        const check = (): void => {
+          const now = monotonicMillis(clock)
+          if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
+          const deadline = nextDeadline(timeouts, startedAt, attempt.lastBeatAt, startedAt + watch.timeLeft)
+          if (now >= deadline.at) {
+            const reason = timeoutReason(deadline.timeout, timeouts, attempt.beats, Option.getOrUndefined(attempt.latest))
+            return resume(Effect.andThen(abort, Effect.fail(new Stopped({ reason }))))
+          }
+          const wakeAt = Math.min(deadline.at, attempt.lastBeatAt + beatEvery)
+          if (wakeAt === Infinity) return
+          timer = fork(clock.sleep(Duration.millis(Math.ceil(wakeAt - now))))
+          timer.addObserver((exit) => Exit.isSuccess(exit) && check())
+        }
+        check()
+        return abort
+      },
+      { blockedOn: attempt }
+    )
+  )

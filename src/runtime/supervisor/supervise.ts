@@ -1,0 +1,72 @@
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
+import { waitAfter, waitOf } from "../../policy/internal/backoff.ts"
+import type { Classification } from "../../policy/internal/category.ts"
+import type { Fields } from "../../policy/internal/fields.ts"
+import { defaultPolicy } from "../../policy/internal/make.ts"
+import { NamedPolicies, resolvePolicy } from "../../policy/internal/resources.ts"
+import { type CallOptions, toSettings } from "../definition/definition.ts"
+import { uniqueId } from "../definition/ids.ts"
+import { ActivityError } from "../errors/ActivityError.ts"
+import type { Attempt, CurrentAttempt } from "./attempt.ts"
+import { type LocalCall, retryLocally } from "./retry.ts"
+import { Stopped } from "./runAttempt.ts"
+
+/** How to supervise an Effect that fails with `E`. A Schedule in `retry` may fail with `E2` and need `R2`. */
+export interface SuperviseOptions<E, E2 = never, R2 = never> extends Omit<CallOptions, "retry" | "taskList"> {
+  /** Names its spans, log lines and errors. */
+  readonly name: string
+  /**
+   * A policy, its fields, the name of a policy file, or any Schedule. A Schedule gives the waits, and the default
+   * policy's rules still decide which failures are retried. Its input for a timeout is an `ActivityError`.
+   */
+  readonly retry?: Fields | string | Schedule.Schedule<unknown, NoInfer<E> | ActivityError, E2, R2> | undefined
+  /** Gives an error its category and code. Return `undefined` to leave it to the built-in classification. */
+  readonly classify?: ((error: NoInfer<E>) => Classification | undefined) | undefined
+}
+
+/** A supervised Effect. Its attempts get their `Scope` and `CurrentAttempt` from the supervisor. */
+export type Supervised<A, E, R> = Effect.Effect<A, E | ActivityError, Exclude<R, CurrentAttempt | Scope.Scope>>
+
+const backoffFrom = (
+  name: string,
+  schedule: Schedule.Schedule<unknown, never, unknown, unknown>
+): LocalCall<unknown>["backoff"] => {
+  let step: Effect.Success<ReturnType<typeof Schedule.toStep<unknown, never, unknown, unknown>>> | undefined
+  return Effect.fnUntraced(function* (_, cause) {
+    if (Cause.hasDies(cause) || !Cause.hasFails(cause)) return undefined
+    const error = Cause.squash(cause)
+    const input =
+      error instanceof Stopped ? new ActivityError({ activity: name, reason: error.reason, attempts: [] }) : error
+    step ??= yield* Schedule.toStep(schedule)
+    return yield* waitOf(step(yield* Clock.currentTimeMillis, input as never))
+  })
+}
+
+const passes = (cause: Cause.Cause<unknown>): boolean => !(Cause.squash(cause) instanceof Stopped)
+
+/** `supervise` for code that takes its attempt as an argument, with a typed checkpoint. */
+export const superviseWith = <A, E, R, Checkpoint = unknown, E2 = never, R2 = never>(
+  options: SuperviseOptions<E, E2, R2>,
+  run: (attempt: Attempt<Checkpoint>) => Effect.Effect<A, E, R>
+): Supervised<A, E | E2, R | R2> =>
+  Effect.withFiber((fiber) => {
+    const { name, retry } = options
+    const schedule = Schedule.isSchedule(retry) ? retry : undefined
+    const policy = schedule ? defaultPolicy : resolvePolicy(retry as CallOptions["retry"], fiber.getRef(NamedPolicies))
+    const context = fiber.context
+    return retryLocally({
+      name,
+      settings: toSettings(options as CallOptions),
+      policy,
+      classify: options.classify as LocalCall<A>["classify"],
+      context,
+      makeKey: () => uniqueId(context),
+      run: run as LocalCall<A>["run"],
+      backoff: schedule ? backoffFrom(name, schedule) : (number) => waitAfter(policy, number),
+      passes
+    }) as Supervised<A, E | E2, R | R2>
+  })
