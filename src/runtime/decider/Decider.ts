@@ -19,6 +19,9 @@ import { toOutcome } from "./outcome.ts"
 import { seededRandom } from "./random.ts"
 import { Sandbox } from "./Sandbox.ts"
 
+/** The run that a workflow's body belongs to. */
+export class CurrentRun extends Context.Service<CurrentRun, { readonly id: string }>()("effect-pulse/CurrentRun") {}
+
 /** What a body asks for. */
 export type Command =
   | {
@@ -176,6 +179,7 @@ export class Decider {
         .set(Clock.Clock.key, clock)
         .set(Random.Random.key, seededRandom(seed))
         .set(Executor.key, executor)
+        .set(CurrentRun.key, { id: runId })
         .set(References.CurrentLogAnnotations.key, { ...annotations, workflow: code.definition.name, run: runId })
     )
   }

@@ -84,3 +84,13 @@ export interface WorkflowDefinition {
   /** In milliseconds, `Infinity` if there is none. */
   readonly timeout: number
 }
+
+/** Gives back a whole number from 1 to `max`, and throws a `RangeError` that names the option on any other. */
+export const checkCount = (option: string, count: number, max = Infinity): number => {
+  if (Number.isInteger(count) && count >= 1 && count <= max) return count
+  const range = max === Infinity ? "of 1 or more" : `from 1 to ${max}`
+  throw new RangeError(`${option} must be a whole number ${range}, but is ${count}.`)
+}
+
+/** The task list of a workflow or a worker that names none. */
+export const defaultTaskList = "default"

@@ -4,13 +4,15 @@ import * as Random from "effect/Random"
 
 const hex = (value: number, digits: number): string => Math.floor(value).toString(16).padStart(digits, "0")
 
+const draw = (context: Context.Context<never>, digits: number): number =>
+  Context.get(context, Random.Random).nextDoubleUnsafe() * 16 ** digits
+
 /**
  * A time-ordered UUID (version 7). It comes from `Clock` and `Random`, so a seeded test repeats its ids. It is unique
- * and not secret.
+ * and not secret. `rank` orders the ids of one millisecond.
  */
-export const uniqueId = (context: Context.Context<never>): string => {
-  const random = Context.get(context, Random.Random)
-  const draw = (digits: number): string => hex(random.nextDoubleUnsafe() * 16 ** digits, digits)
+export const uniqueId = (context: Context.Context<never>, rank = draw(context, 6)): string => {
   const time = hex(Context.get(context, Clock.Clock).currentTimeMillisUnsafe(), 12)
-  return `${time.slice(0, 8)}-${time.slice(8)}-7${draw(3)}-8${draw(3)}-${draw(12)}`
+  const order = hex(rank % 16 ** 6, 6)
+  return `${time.slice(0, 8)}-${time.slice(8)}-7${order.slice(0, 3)}-8${order.slice(3)}-${hex(draw(context, 12), 12)}`
 }

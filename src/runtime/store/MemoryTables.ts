@@ -128,6 +128,7 @@ export class MemoryTables {
       const isRepeat = run.history.length === write.position + write.events.length
       return isRepeat && (run.row.endedAt !== null) === (write.ending !== null)
     }
+    if (write.ending !== null && write.read < run.read + run.inbox.length) return false
     for (const event of write.events) run.history.push(event)
     run.inbox.splice(0, write.read - run.read)
     run.read = Math.max(run.read, write.read)

@@ -132,8 +132,8 @@ export interface Store {
   readonly runById: (id: string) => Effect.Effect<RunRow | undefined, StoreError>
   readonly runsByKey: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
   readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
-  /** A run's events in order, or only the first. */
-  readonly history: (key: string, which: "all" | "first") => Effect.Effect<ReadonlyArray<string>, StoreError>
+  /** A run's events in order, from position `from` and before position `before`. */
+  readonly history: (key: string, from: number, before?: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
   readonly tasksOf: (key: string) => Effect.Effect<ReadonlyArray<TaskRow>, StoreError>
   readonly workers: (taskList: string) => Effect.Effect<ReadonlyArray<WorkerRow>, StoreError>
   readonly backlog: (taskList: string, now: number, since: number) => Effect.Effect<ReadonlyArray<BacklogRow>, StoreError>

@@ -88,7 +88,7 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
           .toSorted((a, b) => (a.key < b.key ? 1 : -1))
           .slice(0, filter.limit)
       ),
-    history: (key, which) => Effect.sync(() => tables.runs.get(key)?.history.slice(0, which === "all" ? undefined : 1) ?? []),
+    history: (key, from, before) => Effect.sync(() => tables.runs.get(key)?.history.slice(from, before) ?? []),
     tasksOf: (key) => Effect.sync(() => Array.from(tables.runs.get(key)?.tasks.values() ?? [], (task) => ({ ...task }))),
     workers: (taskList) =>
       Effect.sync(() => [...tables.workers.keys()].map((id) => tables.worker(id)!).filter((row) => row.taskList === taskList)),

@@ -36,6 +36,7 @@ export interface AdvanceRun {
   /** Gives up the run. */
   readonly release: boolean
   readonly parked: string | null
+  /** Refused while a message is unread, so that a run sees every cancellation that was acknowledged. */
   readonly ending: Ending | null
 }
 

@@ -33,7 +33,7 @@ const fingerprint = (name: string, payload: unknown): string => {
 }
 
 /** These belong to whoever makes a call, not to the place where its handler was set up. */
-const withoutCallers = Context.omit(Scope.Scope, Tracer.ParentSpan, References.CurrentLogAnnotations, CurrentAttempt)
+export const withoutCallers = Context.omit(Scope.Scope, Tracer.ParentSpan, References.CurrentLogAnnotations, CurrentAttempt, Executor)
 
 /**
  * Runs activities on the handlers of this process, with their `services`. A call from inside an attempt gets one try,

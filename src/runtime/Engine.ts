@@ -1,0 +1,14 @@
+/** An engine keeps runs and hands their work to workers. Which one you use is a matter of one Layer. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { Engine as Service } from "./engine/service.ts"
+import { makeEngine } from "./engine/storeEngine.ts"
+import { makeMemoryStore } from "./store/memory.ts"
+
+export { StoreError } from "./errors/WorkflowError.ts"
+
+/** What workers, `Runs` and starting a workflow require. */
+export type Engine = Service
+
+/** An engine that keeps everything in this process, for scripts and tests. Runs end with the process. */
+export const layerMemory: Layer.Layer<Engine> = Layer.effect(Service, Effect.flatMap(makeMemoryStore, makeEngine))

@@ -1,0 +1,125 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import * as References from "effect/References"
+import * as Result from "effect/Result"
+import { read, type Report, type TaskSpec } from "../decider/history.ts"
+import type { OpenActivity } from "../decider/Steps.ts"
+import { messageOf } from "../errors/text.ts"
+import type { Hold, TaskRow } from "../store/Store.ts"
+import type { Host } from "./Host.ts"
+import { type Conclusion, HostedAttempt } from "./HostedAttempt.ts"
+import { Meter } from "./Meter.ts"
+import { endTask, orNever, storedDeadline, unreadable } from "./tasks.ts"
+
+/** Hands a report straight to its run, if this worker owns that, and says whether it was stored. */
+export type Tell = (run: string, report: Report) => Effect.Effect<boolean>
+
+const nameOf = (task: { readonly run: string; readonly id: number }): string => `${task.run}/${task.id}`
+
+/** The tasks that a worker holds, each from its claim until its report is stored. */
+export class Attempts {
+  readonly arrivals = new Meter()
+  readonly completions = new Meter()
+  /** How many are running. */
+  running = 0
+  readonly #host: Host
+  readonly #fibers: FiberSet.FiberSet<void, never>
+  readonly #tell: Tell
+  readonly #held = new Map<string, HostedAttempt | undefined>()
+
+  constructor(host: Host, fibers: FiberSet.FiberSet<void, never>, tell: Tell) {
+    this.#host = host
+    this.#fibers = fibers
+    this.#tell = tell
+  }
+
+  /** Takes a slot for a new attempt that can start here and now, without passing through the queue. */
+  reserve({ dueAt, scheduled }: OpenActivity, now: number): Hold | null {
+    const { isOpen, newHold, registry, settings, slots } = this.#host
+    const fits = dueAt <= now && scheduled.taskList === settings.taskList && registry.activities.has(scheduled.activity)
+    return fits && !slots.backlog && isOpen() && slots.take(1) === 1 ? newHold() : null
+  }
+
+  /** Runs a task that is stored as started and has a slot. It is handed back if the lease has lapsed since `term`. */
+  start(task: TaskRow, term: number, known?: TaskSpec): void {
+    const { context, isOpen, lease } = this.#host
+    this.#held.set(nameOf(task), undefined)
+    const work = Effect.suspend(() =>
+      isOpen() && lease.holds(term) && !task.cancelled ? this.#perform(task, known) : this.#decline(task)
+    )
+    const forget = Effect.sync(() => this.#held.delete(nameOf(task)))
+    FiberSet.addUnsafe(this.#fibers, Effect.runForkWith(context)(Effect.ensuring(work, forget)))
+  }
+
+  holds(task: TaskRow): boolean {
+    return this.#held.has(nameOf(task))
+  }
+
+  interrupt(task: { readonly run: string; readonly id: number }): void {
+    this.#held.get(nameOf(task))?.interrupt()
+  }
+
+  interruptAll(): void {
+    for (const attempt of this.#held.values()) attempt?.interrupt()
+  }
+
+  #decline(task: TaskRow): Effect.Effect<void> {
+    const { backend, identity, slots } = this.#host
+    slots.refund(1)
+    const at = backend.clock.currentTimeMillisUnsafe()
+    return this.#report(task, { _tag: "Report", at, task: task.id, worker: identity, end: { _tag: "Interrupted" } })
+  }
+
+  #perform(task: TaskRow, known: TaskSpec | undefined): Effect.Effect<void> {
+    const { backend, identity, slots } = this.#host
+    const startedAt = backend.clock.currentTimeMillisUnsafe()
+    this.arrivals.mark(task.dueAt, startedAt)
+    this.running++
+    const conclusion = Result.match(Result.try(() => known ?? read.taskSpec(task.spec)), {
+      onSuccess: (spec) => this.#run(task, spec, startedAt),
+      onFailure: (error) => Effect.succeed<Conclusion>({ end: unreadable(messageOf(error)) })
+    })
+    return Effect.flatMap(conclusion, (concluded) => {
+      const at = backend.clock.currentTimeMillisUnsafe()
+      this.running--
+      this.completions.mark(at, at)
+      slots.release()
+      return this.#report(task, { _tag: "Report", at, task: task.id, worker: identity, startedAt, ...concluded })
+    })
+  }
+
+  #run(task: TaskRow, spec: TaskSpec, startedAt: number): Effect.Effect<Conclusion> {
+    const { backend, context, registry } = this.#host
+    const annotations = { ...Context.get(context, References.CurrentLogAnnotations), run: spec.runId, activity: task.activity }
+    const attempt = new HostedAttempt({
+      code: registry.activities.get(task.activity)!,
+      spec,
+      idempotencyKey: `${task.run}-${spec.step}`,
+      context: Context.add(context, References.CurrentLogAnnotations, annotations),
+      save: (newest) =>
+        backend.recovery.insist(
+          Effect.suspend(() => {
+            const progress = newest()
+            return backend.submit({
+              _tag: "Beat",
+              run: task.run,
+              id: task.id,
+              token: task.hold!.token,
+              progress: JSON.stringify(progress),
+              deadline: orNever(storedDeadline(spec, startedAt, progress.at))
+            })
+          })
+        )
+    })
+    this.#held.set(nameOf(task), attempt)
+    return attempt.run()
+  }
+
+  #report(task: TaskRow, report: Report): Effect.Effect<void> {
+    const { recovery, submit } = this.#host.backend
+    return Effect.flatMap(this.#tell(task.run, report), (stored) =>
+      stored ? Effect.void : recovery.insist(submit(endTask(task, report)))
+    )
+  }
+}

@@ -1,0 +1,78 @@
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import { waitAfter } from "../../policy/internal/backoff.ts"
+import { NamedPolicies, resolvePolicy } from "../../policy/internal/resources.ts"
+import type { Report } from "../decider/history.ts"
+import { telemetryOf } from "../decider/Sandbox.ts"
+import type { ClaimedRun } from "../store/Store.ts"
+import type { Attempts } from "./Attempts.ts"
+import type { Host } from "./Host.ts"
+import { OwnedRun, type Owner } from "./OwnedRun.ts"
+
+/** The runs that a worker holds, with their fibers alive so that a step costs no replay. */
+export class RunCache {
+  readonly #owner: Owner
+  readonly #byKey = new Map<string, OwnedRun>()
+  /** Those that are staying, least recently used first. */
+  readonly #recent = new Set<OwnedRun>()
+
+  constructor(host: Host, fibers: FiberSet.FiberSet<void, never>, attempts: Attempts) {
+    const { context } = host
+    this.#owner = {
+      host,
+      attempts,
+      deciding: {
+        telemetry: telemetryOf(context),
+        drawWait: (policy, number) => Effect.runSyncWith(context)(waitAfter(policy, number)),
+        policyOf: (retry) => resolvePolicy(retry, Context.get(context, NamedPolicies))
+      },
+      fork: (effect) => FiberSet.addUnsafe(fibers, Effect.runForkWith(context)(effect)),
+      onGone: (run) => {
+        this.#byKey.delete(run.row.key)
+        this.#recent.delete(run)
+      }
+    }
+  }
+
+  /** Carries a claimed run on. */
+  deliver(claimed: ClaimedRun, history?: ReadonlyArray<string>): void {
+    let run = this.#byKey.get(claimed.run.key)
+    if (run !== undefined && run.token !== claimed.token) {
+      // Either token may be the stale one. Giving up the first settles that.
+      this.#evict(run)
+      return this.#owner.fork(Effect.map(Deferred.await(run.gone), () => this.deliver(claimed)))
+    }
+    if (run === undefined) {
+      run = new OwnedRun(this.#owner, claimed, history)
+      this.#byKey.set(claimed.run.key, run)
+      this.#recent.add(run)
+      const [oldest] = this.#recent
+      if (this.#recent.size > this.#owner.host.settings.cachedRuns) this.#evict(oldest!)
+    }
+    this.#touch(run).deliver(claimed)
+  }
+
+  /** Hands a report to its run, if that is here, and says whether it was stored. */
+  tell(key: string, report: Report): Effect.Effect<boolean> {
+    const run = this.#byKey.get(key)
+    return run === undefined ? Effect.succeed(false) : this.#touch(run).tell(report)
+  }
+
+  /** Unloads a run. */
+  forget(key: string): void {
+    const run = this.#byKey.get(key)
+    if (run !== undefined) this.#evict(run)
+  }
+
+  #evict(run: OwnedRun): void {
+    this.#recent.delete(run)
+    run.leave()
+  }
+
+  #touch(run: OwnedRun): OwnedRun {
+    if (this.#recent.delete(run)) this.#recent.add(run)
+    return run
+  }
+}

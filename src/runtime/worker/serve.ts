@@ -1,0 +1,115 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import * as Fiber from "effect/Fiber"
+import type * as Scope from "effect/Scope"
+import { interruptGrace } from "../../policy/internal/timeouts.ts"
+import type { Registry } from "../definition/handler.ts"
+import { Alarm } from "../engine/Alarm.ts"
+import type { Backend, LocalWorker } from "../engine/backend.ts"
+import type { WorkerSettings } from "../engine/service.ts"
+import type { WorkerInfo } from "../engine/views.ts"
+import { Executor, localExecutor, withoutCallers } from "../supervisor/executor.ts"
+import { Attempts } from "./Attempts.ts"
+import type { Host } from "./Host.ts"
+import { Lease } from "./Lease.ts"
+import { poll } from "./poller.ts"
+import { RunCache } from "./RunCache.ts"
+import { Slots } from "./Slots.ts"
+import { sweep } from "./sweeper.ts"
+
+/** How long a stopping worker waits for a store that does not answer. */
+const lastWrites = 3000
+
+/** Puts a worker together, and runs it until the Scope closes. */
+export const serve = Effect.fnUntraced(function* (
+  backend: Backend,
+  settings: WorkerSettings,
+  registry: Registry
+): Effect.fn.Return<void, never, Scope.Scope> {
+  const { clock, recovery, submit } = backend
+  const { concurrency, pollers, ratePerSecond, taskList } = settings
+  const services = withoutCallers(yield* Effect.context<never>())
+  const id = backend.nextKey()
+  const identity = settings.identity ?? `worker-${id.slice(-6)}`
+  const startedAt = clock.currentTimeMillisUnsafe()
+  const alarms = { work: new Alarm(clock), sweep: new Alarm(clock) }
+  /** Claims, attempts and writes that are under way. A shutdown waits for these. */
+  const busy = yield* FiberSet.make<void, never>()
+  let stopping = false
+  let tokens = 0
+
+  const info = (): WorkerInfo => ({
+    identity,
+    startedAt,
+    workflows: [...registry.workflows.keys()],
+    activities: [...registry.activities.keys()],
+    pollers,
+    slots: concurrency,
+    slotsInUse: attempts.running,
+    ...(ratePerSecond < Infinity && { ratePerSecond }),
+    arrivals: attempts.arrivals.total(clock.currentTimeMillisUnsafe()),
+    completions: attempts.completions.total(clock.currentTimeMillisUnsafe())
+  })
+  const lease = new Lease(backend, {
+    worker: id,
+    taskList,
+    length: settings.lease,
+    info,
+    onLapse: () => attempts.interruptAll(),
+    onGain: () => alarms.work.ring()
+  })
+  const host: Host = {
+    id,
+    identity,
+    backend,
+    settings,
+    registry,
+    context: Context.add(services, Executor, localExecutor(registry, services)),
+    lease,
+    slots: new Slots(settings, clock, alarms.work),
+    newHold: () => ({ worker: id, token: `${id.slice(-12)}.${++tokens}` }),
+    isOpen: () => !stopping && lease.holds()
+  }
+  const attempts: Attempts = new Attempts(host, busy, (run, report) => runs.tell(run, report))
+  const runs = new RunCache(host, busy, attempts)
+  const local: LocalWorker = {
+    ...alarms,
+    taskList,
+    info,
+    offer: (workflow) =>
+      host.isOpen() && registry.workflows.has(workflow)
+        ? { hold: host.newHold(), dueAgainAt: clock.currentTimeMillisUnsafe() + settings.lease }
+        : undefined,
+    adopt: ({ event, run }, token) => runs.deliver({ run, token, read: 0, messages: [] }, [event]),
+    forget: (key) => runs.forget(key)
+  }
+
+  yield* Effect.addFinalizer(() =>
+    Effect.andThen(
+      Effect.sync(() => backend.workers.delete(id)),
+      Effect.timeoutOption(Effect.interruptible(lease.giveUp()), lastWrites)
+    )
+  )
+  yield* lease.keep()
+  backend.workers.set(id, local)
+  yield* recovery.insist(submit({ _tag: "WakeParked", taskList, at: clock.currentTimeMillisUnsafe() }))
+
+  const pollWhenDue = Effect.gen(function* () {
+    yield* alarms.work.wait
+    if (host.isOpen()) yield* Fiber.join(yield* FiberSet.run(busy, poll(host, alarms.work, runs, attempts)))
+  })
+  for (let i = 0; i < pollers; i++) yield* Effect.forkScoped(Effect.forever(pollWhenDue))
+  yield* Effect.forkScoped(Effect.forever(Effect.andThen(alarms.sweep.wait, sweep(host, alarms.sweep, attempts))))
+
+  const settle = (millis: number): Effect.Effect<unknown> =>
+    Effect.timeoutOption(Effect.interruptible(FiberSet.awaitEmpty(busy)), millis)
+  yield* Effect.addFinalizer(
+    Effect.fnUntraced(function* () {
+      stopping = true
+      yield* settle(settings.shutdownGrace)
+      attempts.interruptAll()
+      yield* settle(interruptGrace + lastWrites)
+    })
+  )
+})
