@@ -18,7 +18,9 @@ function run(command, commandArgs, cwd = root) {
 /** Runs `npm ci` unless the folder's lockfile is already installed. No dependency needs its install script. */
 function install(folder) {
   const stamp = join(folder, "node_modules", ".installed")
-  const lock = createHash("sha256").update(readFileSync(join(folder, "package-lock.json"))).digest("hex")
+  const lock = createHash("sha256")
+    .update(readFileSync(join(folder, "package-lock.json")))
+    .digest("hex")
   if (existsSync(stamp) && readFileSync(stamp, "utf8") === lock) return
   run("npm", ["ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"], folder)
   writeFileSync(stamp, lock)

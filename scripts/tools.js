@@ -66,7 +66,16 @@ export function provide(names, home) {
     const { spec } = tools[name]
     console.error(`Installing ${spec} from conda-forge into .tools/${name}`)
     rmSync(join(home, name), { recursive: true, force: true })
-    const args = ["create", "--yes", "--quiet", "--prefix", join(home, name), "--override-channels", "-c", "conda-forge"]
+    const args = [
+      "create",
+      "--yes",
+      "--quiet",
+      "--prefix",
+      join(home, name),
+      "--override-channels",
+      "-c",
+      "conda-forge"
+    ]
     const { status, stderr } = capture("micromamba", [...args, spec])
     if (status !== 0) fail(`${stderr}\nmicromamba failed. Install ${tools[name].description} yourself.`)
   }

@@ -1,62 +1,29 @@
 /** A worker serves one task list: it runs the workflows and activities that it has handlers for. */
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { positiveMillis } from "../policy/internal/duration.ts"
-import { checkCount, checkName, defaultTaskList } from "./definition/definition.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "./definition/handler.ts"
-import { Engine, type WorkerSettings } from "./engine/service.ts"
+import { Engine } from "./engine/service.ts"
+import { toWorkerSettings, type WorkerOptions } from "./worker/options.ts"
 
 export type { Handler } from "./definition/handler.ts"
 
 /** What a worker runs, and how much of it at once. */
-export interface Options<H extends Handlers> {
+export interface Options<H extends Handlers> extends WorkerOptions {
   /** What `implement` gave, for each workflow and activity. */
   readonly handlers: H
-  /** `"default"` if left out. */
-  readonly taskList?: string | undefined
-  /** Its name in histories and errors. A host name and a process id serve well. Made up if left out. */
-  readonly identity?: string | undefined
-  /** How many attempts run at once, 100 by default. A workflow, a timer or a backoff takes no slot. */
-  readonly concurrency?: number | undefined
-  /** How many fibers claim work, 2 by default. More help only where the store is slow to answer. */
-  readonly pollers?: number | undefined
-  /** The most attempts that this worker starts in a second, evenly spaced. No limit by default. */
-  readonly ratePerSecond?: number | undefined
-  /**
-   * How long after its death others take over its work, 10 seconds by default. It must be well above the longest time
-   * for which the process blocks its event loop.
-   */
-  readonly lease?: Duration.Input | undefined
-  /** How long running attempts get to finish on shutdown before they are handed over, 10 seconds by default. */
-  readonly shutdownGrace?: Duration.Input | undefined
-  /** How many runs stay loaded, 2,000 by default. One that is not loaded is replayed when it next moves. */
-  readonly cachedRuns?: number | undefined
-}
-
-const toSettings = (options: Options<Handlers>): WorkerSettings => {
-  const { identity, ratePerSecond = Infinity } = options
-  if (!(ratePerSecond > 0)) throw new RangeError(`ratePerSecond must be above zero, but is ${ratePerSecond}.`)
-  const lease = positiveMillis("lease", options.lease ?? "10 seconds")
-  return {
-    taskList: checkName("A task list's name", options.taskList ?? defaultTaskList),
-    identity: identity === undefined ? undefined : checkName("A worker's identity", identity),
-    concurrency: checkCount("concurrency", options.concurrency ?? 100),
-    pollers: checkCount("pollers", options.pollers ?? 2),
-    ratePerSecond,
-    lease: checkCount("lease, in milliseconds,", lease),
-    shutdownGrace: Duration.toMillis(options.shutdownGrace ?? "10 seconds"),
-    cachedRuns: checkCount("cachedRuns", options.cachedRuns ?? 2000)
-  }
 }
 
 /**
  * Runs a worker for the life of the Layer. It requires whatever its handlers do. Throws a `RangeError` that names an
  * invalid option.
  */
-export const layer = <const H extends Handlers>(options: Options<H>): Layer.Layer<never, ErrorOf<H>, Engine | ServicesOf<H>> => {
-  const settings = toSettings(options)
+export const layer = <const H extends Handlers>(
+  options: Options<H>
+): Layer.Layer<never, ErrorOf<H>, Engine | ServicesOf<H>> => {
+  const settings = toWorkerSettings(options)
   return Layer.effectDiscard(
-    Effect.flatMap(buildRegistry(options.handlers), (registry) => Engine.use((engine) => engine.serve(settings, registry)))
+    Effect.flatMap(buildRegistry(options.handlers), (registry) =>
+      Engine.use((engine) => engine.serve(settings, registry))
+    )
   )
 }

@@ -59,7 +59,10 @@ export interface Workflow<Payload, Success, Error> {
   /** Starts a run and waits for its end. */
   readonly execute: (payload: Payload, options?: StartOptions) => Effect.Effect<Success, Error | BuiltInError, Engine>
   /** Starts a run, and returns once it is stored. */
-  readonly start: (payload: Payload, options?: StartOptions) => Effect.Effect<Run<Success, Error>, WorkflowError, Engine>
+  readonly start: (
+    payload: Payload,
+    options?: StartOptions
+  ) => Effect.Effect<Run<Success, Error>, WorkflowError, Engine>
   /** Waits for the end of a run that has been started, by this process or another. */
   readonly result: (id: string) => Effect.Effect<Success, Error | BuiltInError, Engine>
   /** Gives it a body, which must take the same steps whenever it gets the same results. */
@@ -81,7 +84,8 @@ const toRequest = (
 ): Effect.Effect<StartRequest, WorkflowError> =>
   Effect.suspend(() => {
     const { id, ifExists = "attach", taskList = definition.taskList, timeout } = options
-    const refuse = (reason: Reason): WorkflowError => new WorkflowError({ id: oneLine(String(id ?? definition.name)), reason })
+    const refuse = (reason: Reason): WorkflowError =>
+      new WorkflowError({ id: oneLine(String(id ?? definition.name)), reason })
     const problem = id === undefined ? undefined : nameProblem(id)
     if (problem !== undefined) return refuse({ _tag: "Invalid", message: `its id ${problem}.` })
     const payload = definition.payload.encode(input)
@@ -117,7 +121,10 @@ export const make = <
   const resultOf = ({ id, outcome, workflow }: StartedRun): Effect.Effect<unknown, unknown> =>
     workflow === name
       ? Effect.flatMap(outcome, (ended) => fromOutcome(definition, id, ended))
-      : new WorkflowError({ id, reason: { _tag: "Invalid", message: `it is a run of "${workflow}", not of "${name}".` } })
+      : new WorkflowError({
+          id,
+          reason: { _tag: "Invalid", message: `it is a run of "${workflow}", not of "${name}".` }
+        })
   return {
     name,
     execute: (payload, overrides) =>

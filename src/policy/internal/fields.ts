@@ -56,7 +56,10 @@ const duration: Spelling = {
 
 /** A code in the form in which codes are compared: `econnreset` is `ECONNRESET`, and `503` is `HTTP_503`. */
 export const normaliseCode = (code: string | number): string =>
-  String(code).trim().toUpperCase().replace(/^[1-5]\d\d$/, "HTTP_$&")
+  String(code)
+    .trim()
+    .toUpperCase()
+    .replace(/^[1-5]\d\d$/, "HTTP_$&")
 
 const listOf = (item: (written: unknown) => unknown, allowed: string): Spelling => ({
   normalise: (written) => (Array.isArray(written) ? Object.freeze(written.map(item)) : written),

@@ -29,7 +29,13 @@ const systemCodes = table({
     ...["EHOSTUNREACH", "EHOSTDOWN", "ENETUNREACH", "ENETDOWN", "ENETRESET", "EADDRNOTAVAIL"],
     ...["UND_ERR_SOCKET", "UND_ERR_CLOSED", "UND_ERR_RES_CONTENT_LENGTH_MISMATCH", "ERR_STREAM_PREMATURE_CLOSE"]
   ],
-  TIMEOUT: ["ETIMEDOUT", "ESOCKETTIMEDOUT", "UND_ERR_CONNECT_TIMEOUT", "UND_ERR_HEADERS_TIMEOUT", "UND_ERR_BODY_TIMEOUT"],
+  TIMEOUT: [
+    "ETIMEDOUT",
+    "ESOCKETTIMEDOUT",
+    "UND_ERR_CONNECT_TIMEOUT",
+    "UND_ERR_HEADERS_TIMEOUT",
+    "UND_ERR_BODY_TIMEOUT"
+  ],
   AUTHENTICATION: ["EACCES", "EPERM"],
   NOT_FOUND: ["ENOENT", "ENOTDIR"],
   VALIDATION: ["ERR_INVALID_URL"],
@@ -57,7 +63,8 @@ const effectErrors = table({
 })
 
 /** A property of anything. */
-export const field = (value: unknown, key: string): unknown => (Predicate.hasProperty(value, key) ? value[key] : undefined)
+export const field = (value: unknown, key: string): unknown =>
+  Predicate.hasProperty(value, key) ? value[key] : undefined
 
 /** An error and everything below it in `cause`, `reason` and `errors`, outermost first. */
 export const chainOf = (error: unknown): ReadonlyArray<unknown> => {

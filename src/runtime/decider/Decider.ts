@@ -12,7 +12,7 @@ import type { ActivityDefinition, Settings } from "../definition/definition.ts"
 import type { WorkflowCode } from "../definition/handler.ts"
 import { ActivityError, type FailedAttempt } from "../errors/ActivityError.ts"
 import type { Reason } from "../errors/WorkflowError.ts"
-import { Executor } from "../supervisor/executor.ts"
+import { Executor, type Tidy } from "../supervisor/executor.ts"
 import { unfitReason } from "../supervisor/failure.ts"
 import type { Outcome } from "./history.ts"
 import { toOutcome } from "./outcome.ts"
@@ -38,8 +38,13 @@ export type Command =
 /** How a step ended. */
 export type StepEnd =
   | { readonly _tag: "Succeeded"; readonly value: Schema.Json }
-  | { readonly _tag: "Failed"; readonly attempts: ReadonlyArray<FailedAttempt> }
-  | { readonly _tag: "Done" }
+  | {
+      readonly _tag: "Failed"
+      readonly attempts: ReadonlyArray<FailedAttempt>
+      readonly checkpoint: Schema.Json | undefined
+    }
+  | { readonly _tag: "Cancelled"; readonly checkpoint: Schema.Json | undefined }
+  | { readonly _tag: "Fired" }
 
 /** What a decider is made from. */
 export interface DeciderOptions {
@@ -125,7 +130,12 @@ export class Decider {
     })
   }
 
-  #execute(definition: ActivityDefinition, input: unknown, settings: Settings): Effect.Effect<unknown, unknown> {
+  #execute(
+    definition: ActivityDefinition,
+    input: unknown,
+    settings: Settings,
+    tidy?: Tidy
+  ): Effect.Effect<unknown, unknown> {
     const activity = definition.name
     const payload = definition.payload.encode(input)
     if (Result.isFailure(payload)) {
@@ -133,20 +143,29 @@ export class Decider {
     }
     const step = ++this.#steps
     this.commands.push({ _tag: "ScheduleActivity", step, activity, payload: payload.success, settings })
+    const tidyAfter = (end: StepEnd): Effect.Effect<void> =>
+      tidy !== undefined && "checkpoint" in end && end.checkpoint !== undefined
+        ? Effect.flatMap(this.#decoded(definition.checkpoint, end.checkpoint, `The checkpoint of "${activity}"`), tidy)
+        : Effect.void
     // An interruption lasts until the attempt has ended, or a refund in a finalizer could overtake its charge.
-    const cancel = (): Effect.Effect<StepEnd | void> => {
+    const cancel = (): Effect.Effect<void> => {
       if (!this.#waiting.has(step)) return Effect.void
       this.commands.push({ _tag: "CancelActivity", step })
-      return this.#wait(step)
+      return Effect.flatMap(this.#wait(step), tidyAfter)
     }
-    return Effect.flatMap(Effect.onInterrupt(this.#wait(step), cancel), (end): Effect.Effect<unknown, unknown> => {
-      if (end._tag === "Succeeded") return this.#decoded(definition.success, end.value, `The result of "${activity}"`)
-      if (end._tag === "Done") return Effect.interrupt
-      const reason = end.attempts.at(-1)!.cause
-      return reason._tag === "Failed" && reason.error !== undefined
-        ? Effect.flatMap(this.#decoded(definition.error, reason.error, `The error of "${activity}"`), Effect.fail)
-        : new ActivityError({ activity, reason, attempts: end.attempts })
-    })
+    return Effect.flatMap(Effect.onInterrupt(this.#wait(step), cancel), (end) =>
+      end._tag === "Succeeded"
+        ? this.#decoded(definition.success, end.value, `The result of "${activity}"`)
+        : Effect.andThen(Effect.uninterruptible(tidyAfter(end)), this.#failure(definition, end))
+    )
+  }
+
+  #failure({ error, name: activity }: ActivityDefinition, end: StepEnd): Effect.Effect<never, unknown> {
+    if (end._tag !== "Failed") return Effect.interrupt
+    const reason = end.attempts.at(-1)!.cause
+    return reason._tag === "Failed" && reason.error !== undefined
+      ? Effect.flatMap(this.#decoded(error, reason.error, `The error of "${activity}"`), Effect.fail)
+      : Effect.fail(new ActivityError({ activity, reason, attempts: end.attempts }))
   }
 
   #sleep(millis: number): Effect.Effect<void> {

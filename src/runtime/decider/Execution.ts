@@ -173,18 +173,22 @@ export class Execution {
   /** The same for a replayed event as for a new one. */
   #apply(event: Event): void {
     const decider = this.#decider
-    const earlier = event._tag === "ActivityFailed" ? this.steps.activities.get(event.step)?.attempts : undefined
+    const open = "step" in event ? this.steps.activities.get(event.step) : undefined
+    const checkpoint = "checkpoint" in event ? event.checkpoint : open?.checkpoint
     this.steps.apply(event)
     switch (event._tag) {
       case "RunStarted":
         return decider.start(event.at, event.payload)
       case "ActivitySucceeded":
         return decider.resolve(event.at, event.step, { _tag: "Succeeded", value: event.value })
-      case "ActivityFailed":
-        return decider.resolve(event.at, event.step, { _tag: "Failed", attempts: [...(earlier ?? []), event.attempt] })
+      case "ActivityFailed": {
+        const attempts = [...(open?.attempts ?? []), event.attempt]
+        return decider.resolve(event.at, event.step, { _tag: "Failed", attempts, checkpoint })
+      }
       case "ActivityCancelled":
+        return decider.resolve(event.at, event.step, { _tag: "Cancelled", checkpoint })
       case "TimerFired":
-        return decider.resolve(event.at, event.step, { _tag: "Done" })
+        return decider.resolve(event.at, event.step, { _tag: "Fired" })
       case "CancelRequested":
         return decider.cancel(event.at, event.note)
     }

@@ -44,7 +44,7 @@ export const Event = Schema.Union([
   /** The last attempt failed. */
   Schema.TaggedStruct("ActivityFailed", { at, step, attempt: FailedAttempt, checkpoint }),
   Schema.TaggedStruct("ActivityCancelRequested", { at, step }),
-  Schema.TaggedStruct("ActivityCancelled", { at, step }),
+  Schema.TaggedStruct("ActivityCancelled", { at, step, checkpoint }),
   Schema.TaggedStruct("TimerStarted", { at, step, fireAt: at }),
   Schema.TaggedStruct("TimerFired", { at, step }),
   Schema.TaggedStruct("TimerCancelled", { at, step }),

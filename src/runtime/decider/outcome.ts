@@ -66,7 +66,11 @@ export const toOutcome = (
 }
 
 /** What a stored outcome gives to whoever waits for the run. */
-export const fromOutcome = (definition: WorkflowDefinition, id: string, outcome: Outcome): Exit.Exit<unknown, unknown> => {
+export const fromOutcome = (
+  definition: WorkflowDefinition,
+  id: string,
+  outcome: Outcome
+): Exit.Exit<unknown, unknown> => {
   const fail = (reason: Reason): Exit.Exit<never, WorkflowError> => Exit.fail(new WorkflowError({ id, reason }))
   switch (outcome._tag) {
     case "Aborted":
@@ -79,7 +83,9 @@ export const fromOutcome = (definition: WorkflowDefinition, id: string, outcome:
     case "Failed":
       return Result.match((outcome.declared ? definition.error : builtIn).decode(outcome.error), {
         onSuccess: (error) =>
-          Exit.fail(!outcome.declared && Schema.is(StoredTimeout)(error) ? new Cause.TimeoutError(error.message) : error),
+          Exit.fail(
+            !outcome.declared && Schema.is(StoredTimeout)(error) ? new Cause.TimeoutError(error.message) : error
+          ),
         onFailure: (unfit) => fail(unfitReason("error", unfit))
       })
   }

@@ -30,6 +30,25 @@ export type ErrorOf<H extends Handlers> = Effect.Error<H[number]["build"]>
 /** The services that a list of handlers needs. */
 export type ServicesOf<H extends Handlers> = Exclude<Effect.Services<H[number]["build"]>, Scope.Scope>
 
+/** Options as they are, or from an Effect such as a `Config`. */
+export type Configured<Options, E, R> = Options | Effect.Effect<Options, E, R>
+
+/** Reads options that may come from an Effect. */
+export const configured = <Options, E, R>(options: Configured<Options, E, R>): Effect.Effect<Options, E, R> =>
+  Effect.isEffect(options) ? (options as Effect.Effect<Options, E, R>) : Effect.succeed(options)
+
+/** One handler out of several that share what `setUp` makes. */
+export const combine = <E, R, R2>(
+  setUp: Effect.Effect<ReadonlyArray<Handler<never, R2>>, E, R | Scope.Scope>
+): Handler<E, R | R2> => ({
+  build: Effect.flatMap(setUp, (handlers) =>
+    Effect.map(
+      Effect.forEach(handlers, (each) => each.build),
+      (all) => all.flat()
+    )
+  )
+})
+
 /** The code that a worker has, by name. */
 export interface Registry {
   readonly activities: ReadonlyMap<string, ActivityCode>

@@ -1,5 +1,7 @@
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
+import * as Digest from "effect/crypto/Digest"
+import * as Hex from "effect/encoding/Hex"
 import * as Random from "effect/Random"
 
 const hex = (value: number, digits: number): string => Math.floor(value).toString(16).padStart(digits, "0")
@@ -16,3 +18,7 @@ export const uniqueId = (context: Context.Context<never>, rank = draw(context, 6
   const order = hex(rank % 16 ** 6, 6)
   return `${time.slice(0, 8)}-${time.slice(8)}-7${order.slice(0, 3)}-8${order.slice(3)}-${hex(draw(context, 12), 12)}`
 }
+
+/** Sixteen hex digits that stand for a text in a name. Not for security. */
+export const shortHash = (text: string): string =>
+  Hex.encode(Digest.md5.implementation!(new TextEncoder().encode(text))).slice(0, 16)

@@ -33,7 +33,12 @@ export class Recovery {
   #retry<A>(effect: Effect.Effect<A, StoreError>, schedule: Schedule.Schedule<unknown>): Effect.Effect<A, StoreError> {
     return Effect.catch(effect, (first) =>
       this.#failed(first).pipe(
-        Effect.andThen(Effect.retry(Effect.tapError(effect, (error) => this.#failed(error)), schedule)),
+        Effect.andThen(
+          Effect.retry(
+            Effect.tapError(effect, (error) => this.#failed(error)),
+            schedule
+          )
+        ),
         Effect.tap(() => this.#recovered())
       )
     )

@@ -4,9 +4,12 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 
 /** Hears of a run that someone waits for and that is parked. `TestEngine` fails its test through this. */
-export const OnParked = Context.Reference<(id: string, reason: string) => Effect.Effect<void>>("effect-pulse/OnParked", {
-  defaultValue: () => (id, reason) => Effect.logWarning(`Run "${id}" is parked, so waiting for it goes on. ${reason}`)
-})
+export const OnParked = Context.Reference<(id: string, reason: string) => Effect.Effect<void>>(
+  "effect-pulse/OnParked",
+  {
+    defaultValue: () => (id, reason) => Effect.logWarning(`Run "${id}" is parked, so waiting for it goes on. ${reason}`)
+  }
+)
 
 interface Waiter {
   readonly outcome: Deferred.Deferred<string>
@@ -25,7 +28,8 @@ export class Waiters {
   /** Listens until the Scope closes, and gives an Effect that waits for the stored outcome. */
   listen(id: string, key: string): Effect.Effect<Effect.Effect<string>, never, Scope.Scope> {
     return Effect.withFiber((fiber) => {
-      const onParked = (reason: string): void => void Effect.runForkWith(fiber.context)(fiber.getRef(OnParked)(id, reason))
+      const onParked = (reason: string): void =>
+        void Effect.runForkWith(fiber.context)(fiber.getRef(OnParked)(id, reason))
       const waiter: Waiter = { outcome: Deferred.makeUnsafe(), onParked, parked: undefined }
       const join = Effect.sync(() => this.#byKey.set(key, (this.#byKey.get(key) ?? new Set()).add(waiter)))
       const leave = Effect.sync(() => {
@@ -33,7 +37,10 @@ export class Waiters {
         waiters.delete(waiter)
         if (waiters.size === 0) this.#byKey.delete(key)
       })
-      return Effect.as(Effect.acquireRelease(join, () => leave), Deferred.await(waiter.outcome))
+      return Effect.as(
+        Effect.acquireRelease(join, () => leave),
+        Deferred.await(waiter.outcome)
+      )
     })
   }
 

@@ -43,7 +43,8 @@ export const makeClient = (backend: Backend): Client => {
     if (yield* recovery.requestFor(id, submit(write))) return write.run
     const run = yield* recovery.requestFor(id, store.runById(id))
     if (run === undefined) return yield* createOrFind(request, key)
-    const refuse = (message: string): WorkflowError => new WorkflowError({ id, reason: { _tag: "AlreadyExists", message } })
+    const refuse = (message: string): WorkflowError =>
+      new WorkflowError({ id, reason: { _tag: "AlreadyExists", message } })
     if (run.workflow !== request.workflow) return yield* refuse(`It is a run of "${run.workflow}". Choose another id.`)
     if (request.ifExists === "fail") return yield* refuse(`Its status is ${run.status}.`)
     if (request.ifExists === "restartIfFailed" && run.endedAt !== null && run.status !== "succeeded") {
@@ -96,7 +97,11 @@ export const makeClient = (backend: Backend): Client => {
     }),
     terminate: Effect.fnUntraced(function* (id, note) {
       const run = yield* findRun(backend, id)
-      const write = abort(run, { _tag: "Terminated", ...(note !== undefined && { note }) }, clock.currentTimeMillisUnsafe())
+      const write = abort(
+        run,
+        { _tag: "Terminated", ...(note !== undefined && { note }) },
+        clock.currentTimeMillisUnsafe()
+      )
       return yield* recovery.requestFor(id, submit(write))
     })
   }

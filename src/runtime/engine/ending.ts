@@ -13,7 +13,9 @@ const abortedAs: Partial<Record<Reason["_tag"], Ending["status"]>> = {
 /** An outcome as a store keeps it. */
 export const toEnding = (outcome: Outcome): Ending => ({
   status:
-    outcome._tag === "Succeeded" ? "succeeded" : (outcome._tag === "Aborted" && abortedAs[outcome.reason._tag]) || "failed",
+    outcome._tag === "Succeeded"
+      ? "succeeded"
+      : (outcome._tag === "Aborted" && abortedAs[outcome.reason._tag]) || "failed",
   outcome: JSON.stringify(outcome)
 })
 

@@ -39,7 +39,12 @@ const toFilter = (options: ListOptions): RunFilter => ({
   limit: checkCount("limit", options.limit ?? 100, 10_000)
 })
 
-const pending = (open: OpenActivity, task: TaskRow | undefined, worker: string | undefined, now: number): PendingActivity => {
+const pending = (
+  open: OpenActivity,
+  task: TaskRow | undefined,
+  worker: string | undefined,
+  now: number
+): PendingActivity => {
   const { activity, step, taskList } = open.scheduled
   const progress = task?.progress ? read.progress(task.progress) : undefined
   return {

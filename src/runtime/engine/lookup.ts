@@ -19,5 +19,8 @@ export const decoding = <A>(id: string, decode: () => A): Effect.Effect<A, Workf
   Effect.try({
     try: decode,
     catch: (error) =>
-      new WorkflowError({ id, reason: { _tag: "Invalid", message: `what is stored cannot be read: ${messageOf(error)}` } })
+      new WorkflowError({
+        id,
+        reason: { _tag: "Invalid", message: `what is stored cannot be read: ${messageOf(error)}` }
+      })
   })

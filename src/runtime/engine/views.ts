@@ -100,7 +100,11 @@ export interface TaskListDescription {
   /** How long the oldest of them has waited, in milliseconds. */
   readonly oldestAge: number | undefined
   /** The backlog by handler. */
-  readonly waiting: ReadonlyArray<{ readonly kind: "activity" | "workflow"; readonly name: string; readonly size: number }>
+  readonly waiting: ReadonlyArray<{
+    readonly kind: "activity" | "workflow"
+    readonly name: string
+    readonly size: number
+  }>
   /** How many attempts became due in the last minute. */
   readonly arrivalsPerMinute: number
   /** How many attempts ended in the last minute. */

@@ -4,7 +4,11 @@ import { field } from "../../policy/internal/knownErrors.ts"
 
 /** Text from outside, made safe for a log or a terminal: one line, no control characters, at most `limit` long. */
 export const oneLine = (text: string, limit = 1000): string => {
-  const line = text.slice(0, limit).replace(/[\p{Cc}\s]+/gu, " ").trim().toWellFormed()
+  const line = text
+    .slice(0, limit)
+    .replace(/[\p{Cc}\s]+/gu, " ")
+    .trim()
+    .toWellFormed()
   return text.length > limit ? `${line}…` : line
 }
 

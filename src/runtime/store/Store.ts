@@ -136,7 +136,11 @@ export interface Store {
   readonly history: (key: string, from: number, before?: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
   readonly tasksOf: (key: string) => Effect.Effect<ReadonlyArray<TaskRow>, StoreError>
   readonly workers: (taskList: string) => Effect.Effect<ReadonlyArray<WorkerRow>, StoreError>
-  readonly backlog: (taskList: string, now: number, since: number) => Effect.Effect<ReadonlyArray<BacklogRow>, StoreError>
+  readonly backlog: (
+    taskList: string,
+    now: number,
+    since: number
+  ) => Effect.Effect<ReadonlyArray<BacklogRow>, StoreError>
   /** Calls `listener` soon after another process has written. It may be called more often than that. */
   readonly watch: (listener: () => void) => Effect.Effect<void, never, Scope.Scope>
 }

@@ -13,7 +13,11 @@ const claim = (tables: MemoryTables, request: ClaimRequest): Claimed => {
   const isFree = (run: RunRecord): boolean => run.hold === null || isMine(run) || !tables.worker(run.hold.worker)?.alive
   const dueRuns = tables.dueRuns(taskList)
   const runs = dueRuns
-    .due(now, request.maxRuns, (run) => workflows.includes(run.row.workflow) && isOpenAt(now, run.row.deadline) && isFree(run))
+    .due(
+      now,
+      request.maxRuns,
+      (run) => workflows.includes(run.row.workflow) && isOpenAt(now, run.row.deadline) && isFree(run)
+    )
     .map((run) => {
       if (!isMine(run)) run.hold = hold
       tables.wake(run, request.runsDueAgainAt)
@@ -40,7 +44,9 @@ const overdue = (tables: MemoryTables, worker: string, now: number, limit: numbe
       .slice(0, limit)
       .map((task) => ({ task: { ...task }, holder: task.hold && tables.worker(task.hold.worker) })),
     runs: tables.runDeadlines.due(now, limit).map((run) => run.row),
-    cancelled: held.filter((task) => task.cancelled && task.hold?.worker === worker).map(({ id, run }) => ({ run, id })),
+    cancelled: held
+      .filter((task) => task.cancelled && task.hold?.worker === worker)
+      .map(({ id, run }) => ({ run, id })),
     nextDueAt: orNull(Math.min(tables.taskDeadlines.next(now), tables.runDeadlines.next(now)))
   }
 }
@@ -65,8 +71,14 @@ const backlog = (tables: MemoryTables, taskList: string, now: number, since: num
   const tasks = tables.dueTasks(taskList).due(now, Infinity)
   const runs = tables.dueRuns(taskList).due(now, Infinity)
   return [
-    ...summarise("activity", tasks.map((task) => ({ name: task.activity, at: task.dueAt }))),
-    ...summarise("workflow", runs.map((run) => ({ name: run.row.workflow, at: run.wakeAt! })))
+    ...summarise(
+      "activity",
+      tasks.map((task) => ({ name: task.activity, at: task.dueAt }))
+    ),
+    ...summarise(
+      "workflow",
+      runs.map((run) => ({ name: run.row.workflow, at: run.wakeAt! }))
+    )
   ]
 }
 
@@ -89,9 +101,12 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
           .slice(0, filter.limit)
       ),
     history: (key, from, before) => Effect.sync(() => tables.runs.get(key)?.history.slice(from, before) ?? []),
-    tasksOf: (key) => Effect.sync(() => Array.from(tables.runs.get(key)?.tasks.values() ?? [], (task) => ({ ...task }))),
+    tasksOf: (key) =>
+      Effect.sync(() => Array.from(tables.runs.get(key)?.tasks.values() ?? [], (task) => ({ ...task }))),
     workers: (taskList) =>
-      Effect.sync(() => [...tables.workers.keys()].map((id) => tables.worker(id)!).filter((row) => row.taskList === taskList)),
+      Effect.sync(() =>
+        [...tables.workers.keys()].map((id) => tables.worker(id)!).filter((row) => row.taskList === taskList)
+      ),
     backlog: (taskList, now, since) => Effect.sync(() => backlog(tables, taskList, now, since)),
     watch: () => Effect.void
   })

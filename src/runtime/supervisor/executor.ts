@@ -1,7 +1,5 @@
 import * as Context from "effect/Context"
-import * as Digest from "effect/crypto/Digest"
 import * as Effect from "effect/Effect"
-import * as Hex from "effect/encoding/Hex"
 import * as Formatter from "effect/Formatter"
 import * as References from "effect/References"
 import * as Result from "effect/Result"
@@ -11,29 +9,42 @@ import { waitAfter } from "../../policy/internal/backoff.ts"
 import { NamedPolicies, resolvePolicy } from "../../policy/internal/resources.ts"
 import type { ActivityDefinition, Settings } from "../definition/definition.ts"
 import type { Registry } from "../definition/handler.ts"
-import { uniqueId } from "../definition/ids.ts"
+import { shortHash, uniqueId } from "../definition/ids.ts"
 import { ActivityError } from "../errors/ActivityError.ts"
 import { CurrentAttempt } from "./attempt.ts"
 import { fit, ownError, unfitReason } from "./failure.ts"
 import { retryLocally } from "./retry.ts"
 
+/** Clears up after a call that has finally failed or been interrupted, given the last checkpoint that it left. */
+export type Tidy = (checkpoint: unknown) => Effect.Effect<void>
+
 /** Runs activities. A workflow, an activity's handler and `Activity.layerLocal` each provide one. */
 export class Executor extends Context.Service<
   Executor,
-  { execute(definition: ActivityDefinition, payload: unknown, settings: Settings): Effect.Effect<unknown, unknown> }
+  {
+    execute(
+      definition: ActivityDefinition,
+      payload: unknown,
+      settings: Settings,
+      tidy?: Tidy
+    ): Effect.Effect<unknown, unknown>
+  }
 >()("effect-pulse/Activity/Executor") {}
 
 /**
  * Tells calls apart by what they ask, not by their order. After a retry that resumes from a checkpoint, page 7 is the
  * first call, and it must not get the key of page 1.
  */
-const fingerprint = (name: string, payload: unknown): string => {
-  const text = Formatter.format([name, payload])
-  return Hex.encode(Digest.md5.implementation!(new TextEncoder().encode(text))).slice(0, 16)
-}
+const fingerprint = (name: string, payload: unknown): string => shortHash(Formatter.format([name, payload]))
 
 /** These belong to whoever makes a call, not to the place where its handler was set up. */
-export const withoutCallers = Context.omit(Scope.Scope, Tracer.ParentSpan, References.CurrentLogAnnotations, CurrentAttempt, Executor)
+export const withoutCallers = Context.omit(
+  Scope.Scope,
+  Tracer.ParentSpan,
+  References.CurrentLogAnnotations,
+  CurrentAttempt,
+  Executor
+)
 
 /**
  * Runs activities on the handlers of this process, with their `services`. A call from inside an attempt gets one try,
@@ -42,7 +53,7 @@ export const withoutCallers = Context.omit(Scope.Scope, Tracer.ParentSpan, Refer
 export const localExecutor = (registry: Registry, services: Context.Context<never>): Executor["Service"] => {
   const shared = withoutCallers(services)
   return {
-    execute: ({ name }, input, settings) =>
+    execute: ({ name }, input, settings, tidy) =>
       Effect.withFiber((fiber) => {
         const code = registry.activities.get(name)
         if (code === undefined) {
@@ -68,13 +79,16 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
           context,
           makeKey: () => (outer ? outer.nestedKey(fingerprint(name, payload.success)) : uniqueId(context)),
           run: (attempt) =>
-            Effect.flatMap(code.run(payload.success, attempt), (value) => fit("result", definition.success.check(value))),
+            Effect.flatMap(code.run(payload.success, attempt), (value) =>
+              fit("result", definition.success.check(value))
+            ),
           backoff: (number) => (outer ? Effect.undefined : waitAfter(policy, number)),
           passes(cause) {
             const failure = ownError(cause)
             return failure !== undefined && definition.error.is(failure.error)
           },
-          quiet: outer !== undefined
+          quiet: outer !== undefined,
+          tidy
         }) as Effect.Effect<unknown, unknown>
       })
   }

@@ -28,20 +28,26 @@ export interface LocalCall<A> {
   readonly passes: (cause: Cause.Cause<unknown>) => boolean
   /** An outer attempt deals with the failure, so it is not logged here. */
   readonly quiet?: boolean
+  readonly tidy?: ((checkpoint: unknown) => Effect.Effect<void>) | undefined
 }
 
 /** Runs attempts until one succeeds or the verdict is to stop. */
 export const retryLocally = <A>(call: LocalCall<A>): Effect.Effect<A, unknown, unknown> => {
-  const { context, name, policy } = call
+  const { context, name, policy, tidy } = call
   const { atMostOnce, autoHeartbeat, timeouts } = call.settings
   const clock = Context.get(context, Clock.Clock)
   const outer = Context.getOrUndefined(context, CurrentAttempt)
   const attempts: Array<FailedAttempt> = []
   let closeAt: number | undefined
   let key: string | undefined
+  let last: LiveAttempt
   if (outer !== undefined) outer.calls++
 
-  const afterFailure = Effect.fnUntraced(function* (attempt: LiveAttempt, startedAt: number, cause: Cause.Cause<unknown>) {
+  const afterFailure = Effect.fnUntraced(function* (
+    attempt: LiveAttempt,
+    startedAt: number,
+    cause: Cause.Cause<unknown>
+  ) {
     const { number } = attempt
     const reason = reasonOf(cause, call.classify, attempt)
     const backoff = yield* call.backoff(number, cause)
@@ -59,6 +65,7 @@ export const retryLocally = <A>(call: LocalCall<A>): Effect.Effect<A, unknown, u
   const loop = (number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown, unknown> => {
     const attempt = new LiveAttempt({ clock, number, checkpoint, atMostOnce, key: () => (key ??= call.makeKey()) })
     attempt.listener = outer
+    last = attempt
     closeAt ??= attempt.lastBeatAt + (timeouts.scheduleToClose ?? Infinity)
     const watch = { name, timeouts, autoHeartbeat, timeLeft: closeAt - attempt.lastBeatAt }
     const startedAt = clock.currentTimeMillisUnsafe()
@@ -68,5 +75,6 @@ export const retryLocally = <A>(call: LocalCall<A>): Effect.Effect<A, unknown, u
     )
   }
 
-  return loop(1, Option.none())
+  const all = loop(1, Option.none())
+  return tidy ? Effect.onError(all, () => Option.match(last.latest, { onNone: () => Effect.void, onSome: tidy })) : all
 }

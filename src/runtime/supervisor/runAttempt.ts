@@ -103,7 +103,12 @@ export const runAttempt = <A, E>(
           if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
           const deadline = nextDeadline(timeouts, startedAt, attempt.lastBeatAt, startedAt + watch.timeLeft)
           if (now >= deadline.at) {
-            const reason = timeoutReason(deadline.timeout, timeouts, attempt.beats, Option.getOrUndefined(attempt.latest))
+            const reason = timeoutReason(
+              deadline.timeout,
+              timeouts,
+              attempt.beats,
+              Option.getOrUndefined(attempt.latest)
+            )
             return resume(Effect.andThen(abort, Effect.fail(new Stopped({ reason }))))
           }
           const wakeAt = Math.min(deadline.at, attempt.lastBeatAt + beatEvery)

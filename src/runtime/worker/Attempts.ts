@@ -76,10 +76,13 @@ export class Attempts {
     const startedAt = backend.clock.currentTimeMillisUnsafe()
     this.arrivals.mark(task.dueAt, startedAt)
     this.running++
-    const conclusion = Result.match(Result.try(() => known ?? read.taskSpec(task.spec)), {
-      onSuccess: (spec) => this.#run(task, spec, startedAt),
-      onFailure: (error) => Effect.succeed<Conclusion>({ end: unreadable(messageOf(error)) })
-    })
+    const conclusion = Result.match(
+      Result.try(() => known ?? read.taskSpec(task.spec)),
+      {
+        onSuccess: (spec) => this.#run(task, spec, startedAt),
+        onFailure: (error) => Effect.succeed<Conclusion>({ end: unreadable(messageOf(error)) })
+      }
+    )
     return Effect.flatMap(conclusion, (concluded) => {
       const at = backend.clock.currentTimeMillisUnsafe()
       this.running--
@@ -91,7 +94,11 @@ export class Attempts {
 
   #run(task: TaskRow, spec: TaskSpec, startedAt: number): Effect.Effect<Conclusion> {
     const { backend, context, registry } = this.#host
-    const annotations = { ...Context.get(context, References.CurrentLogAnnotations), run: spec.runId, activity: task.activity }
+    const annotations = {
+      ...Context.get(context, References.CurrentLogAnnotations),
+      run: spec.runId,
+      activity: task.activity
+    }
     const attempt = new HostedAttempt({
       code: registry.activities.get(task.activity)!,
       spec,

@@ -54,7 +54,10 @@ export class HostedAttempt implements BeatListener {
     const { code, context, idempotencyKey, spec } = this.#job
     const { definition } = code
     const { atMostOnce, autoHeartbeat, closeAt = Infinity, number, timeouts } = spec
-    const stored = spec.checkpoint === undefined ? Result.succeedNone : Result.map(definition.checkpoint.decode(spec.checkpoint), Option.some)
+    const stored =
+      spec.checkpoint === undefined
+        ? Result.succeedNone
+        : Result.map(definition.checkpoint.decode(spec.checkpoint), Option.some)
     if (Result.isFailure(stored)) return Effect.succeed({ end: failed(unfitReason("checkpoint", stored.failure)) })
 
     const clock = this.#clock
@@ -65,7 +68,12 @@ export class HostedAttempt implements BeatListener {
       Effect.flatMap((payload) => code.run(payload, live)),
       Effect.flatMap((value) => fit("result", definition.success.encode(value)))
     )
-    const watch = { name: definition.name, timeouts, autoHeartbeat, timeLeft: closeAt - clock.currentTimeMillisUnsafe() }
+    const watch = {
+      name: definition.name,
+      timeouts,
+      autoHeartbeat,
+      timeLeft: closeAt - clock.currentTimeMillisUnsafe()
+    }
     const fiber = (this.#fiber = Effect.runForkWith(context)(runAttempt(watch, live, context, body)))
     if (this.#stopped !== undefined) fiber.interruptUnsafe()
     return Effect.map(Fiber.await(fiber), (exit) => this.#conclude(live, exit))

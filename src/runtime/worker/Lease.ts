@@ -69,7 +69,9 @@ export class Lease {
 
   #save(lease: number | null): Effect.Effect<void, StoreError> {
     const { info, taskList, worker: id } = this.#options
-    return Effect.suspend(() => this.#backend.submit({ _tag: "SaveWorker", id, taskList, lease, info: JSON.stringify(info()) }))
+    return Effect.suspend(() =>
+      this.#backend.submit({ _tag: "SaveWorker", id, taskList, lease, info: JSON.stringify(info()) })
+    )
   }
 
   #renew(length: number | null): Effect.Effect<void, StoreError> {

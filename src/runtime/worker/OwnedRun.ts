@@ -119,8 +119,17 @@ export class OwnedRun {
     const { id: runId, key: seed, taskList, workflow } = this.row
     const code = host.registry.workflows.get(workflow)!
     // A stray fiber is in the middle of an operation when it is noticed.
-    const onStray = (): void => this.#owner.fork(Effect.andThen(Effect.yieldNow, Effect.sync(() => this.#poke())))
-    this.#execution ??= new Execution({ ...deciding, code, runId, seed, taskList, onStray }, this.#history!.map(read.event))
+    const onStray = (): void =>
+      this.#owner.fork(
+        Effect.andThen(
+          Effect.yieldNow,
+          Effect.sync(() => this.#poke())
+        )
+      )
+    this.#execution ??= new Execution(
+      { ...deciding, code, runId, seed, taskList, onStray },
+      this.#history!.map(read.event)
+    )
     this.#history = undefined
     return this.#execution.advance([...this.#inbox.map(read.message), ...this.#told.map((told) => told.report)], now)
   }
@@ -167,7 +176,9 @@ export class OwnedRun {
     this.#leaving = true
     const write = this.#write(now, { wakeAt: now + parkedRetry, release: true, parked: problem })
     const warn = this.#log(Effect.logWarning(`Run "${this.row.id}" is parked. ${problem}`))
-    return Effect.flatMap(write, (accepted) => Effect.as(accepted && problem !== this.row.detail ? warn : Effect.void, false))
+    return Effect.flatMap(write, (accepted) =>
+      Effect.as(accepted && problem !== this.row.detail ? warn : Effect.void, false)
+    )
   }
 
   #write(at: number, changes: Partial<AdvanceRun>): Effect.Effect<boolean> {

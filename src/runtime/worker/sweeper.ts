@@ -41,18 +41,32 @@ const reportOn = ({ holder, task }: Overdue["tasks"][number], at: number): Repor
     const worker = holder === null ? task.hold.worker : readWorkerInfo(holder.info).identity
     const progress = task.progress === null ? undefined : read.progress(task.progress)
     const end = ending(holder?.alive ? whySilent(startedAt, spec, progress) : { _tag: "WorkerLost", worker })
-    return { ...base, worker, startedAt, end, ...(progress?.checkpoint !== undefined && { checkpoint: progress.checkpoint }) }
+    return {
+      ...base,
+      worker,
+      startedAt,
+      end,
+      ...(progress?.checkpoint !== undefined && { checkpoint: progress.checkpoint })
+    }
   })
   return Result.getOrElse(report, (error) => ({ ...base, end: unreadable(messageOf(error)) }))
 }
 
 /** Ends what is overdue on any task list, stops this worker's cancelled attempts, and sets the alarm for the next. */
-export const sweep = Effect.fnUntraced(function* (host: Host, alarm: Alarm, attempts: Attempts): Effect.fn.Return<void> {
+export const sweep = Effect.fnUntraced(function* (
+  host: Host,
+  alarm: Alarm,
+  attempts: Attempts
+): Effect.fn.Return<void> {
   const { clock, recovery, store, submit } = host.backend
-  const overdue = yield* recovery.insist(Effect.suspend(() => store.overdue(host.id, clock.currentTimeMillisUnsafe(), batch)))
+  const overdue = yield* recovery.insist(
+    Effect.suspend(() => store.overdue(host.id, clock.currentTimeMillisUnsafe(), batch))
+  )
   const now = clock.currentTimeMillisUnsafe()
   for (const task of overdue.cancelled) attempts.interrupt(task)
-  const tasks = overdue.tasks.filter(({ task }) => task.hold === null || (host.lease.mayJudgeOthers && !attempts.holds(task)))
+  const tasks = overdue.tasks.filter(
+    ({ task }) => task.hold === null || (host.lease.mayJudgeOthers && !attempts.holds(task))
+  )
   const writes = [
     ...overdue.runs.map((run) => timeOut(run, now)),
     ...tasks.map((found) => endTask(found.task, reportOn(found, now), { progress: found.task.progress }))

@@ -1,0 +1,94 @@
+/**
+ * Activities for one HTTP API. A client holds only a name and defaults, so workflows may import it. Its address and
+ * credentials go to `implement`, on a worker.
+ */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as HttpClient from "effect/http/HttpClient"
+import type * as Schema from "effect/Schema"
+import { CurrentRun } from "../../runtime/decider/Decider.ts"
+import type { CallOptions } from "../../runtime/definition/definition.ts"
+import { combine, type Configured, configured, type Handler } from "../../runtime/definition/handler.ts"
+import type { ActivityError } from "../../runtime/errors/ActivityError.ts"
+import type { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import type { Executor } from "../../runtime/supervisor/executor.ts"
+import { discarding, toDestination, type Transferred } from "../transfer/calls.ts"
+import { definitionsOf, type Request, type Verb, verbs } from "./definitions.ts"
+import { handlersOf } from "./handlers.ts"
+import type { DownloadOptions, VerbOptions } from "./options.ts"
+import { type Reply, toReply } from "./reply.ts"
+import { checking, labelOf, toRequest } from "./request.ts"
+import type { Options } from "./server.ts"
+
+export { RestError } from "../../runtime/errors/ServiceErrors.ts"
+export type { Secret } from "../secret.ts"
+export type { Transferred } from "../transfer/calls.ts"
+export type { Progress } from "../transfer/deliver.ts"
+export type { Auth, OAuth2 } from "./auth.ts"
+export type { DownloadOptions, Fields, FilePart, RequestOptions, Value, VerbOptions } from "./options.ts"
+export type { Reply } from "./reply.ts"
+export type { Options } from "./server.ts"
+
+/** One call of a REST activity. */
+export type Call<A> = Effect.Effect<A, RestError | ActivityError, Executor>
+
+/** Sends one request. `url` is added to the handler's `baseUrl`, unless it is a whole URL. */
+export interface Method {
+  <A>(
+    url: string,
+    options: VerbOptions & { readonly schema: Schema.Codec<A, unknown>; readonly accept?: undefined }
+  ): Call<Reply<A>>
+  <A>(url: string, options: VerbOptions & { readonly schema: Schema.Codec<A, unknown> }): Call<Reply<A | undefined>>
+  (url: string, options: VerbOptions & { readonly as: "text" }): Call<Reply<string>>
+  (url: string, options: VerbOptions & { readonly as: "bytes" }): Call<Reply<Uint8Array>>
+  (url: string, options?: VerbOptions): Call<Reply<unknown>>
+}
+
+/** The activities for one API. */
+export interface RestClient extends Readonly<Record<Verb, Method>> {
+  readonly name: string
+  /** Streams a reply of any size to a file. A retry resumes, if the server vouches that the resource is the same. */
+  readonly download: (url: string, options: DownloadOptions) => Call<Transferred>
+}
+
+const prepare = (verb: Verb, url: string, options: VerbOptions): Effect.Effect<Request, RestError> =>
+  Effect.contextWith((context) =>
+    checking(() => toRequest(verb, url, options, Context.getOrUndefined(context, CurrentRun) !== undefined))
+  )
+
+/** Defines the activities `name.get`, `name.post` and so on. `defaults` apply to all of them. */
+export const make = (name: string, defaults?: CallOptions): RestClient => {
+  const activities = definitionsOf(name, defaults)
+  const method =
+    (verb: Verb) =>
+    (url: string, options: VerbOptions = {}): Call<Reply<unknown>> =>
+      Effect.flatMap(prepare(verb, url, options), (request) =>
+        Effect.flatMap(activities[verb].execute(request, options), (stored) =>
+          toReply(labelOf(verb, request), stored, options)
+        )
+      )
+  return {
+    name,
+    ...(Object.fromEntries(verbs.map((verb) => [verb, method(verb)])) as Record<Verb, Method>),
+    download(url, options) {
+      const destination = toDestination(options.to, options)
+      return Effect.flatMap(prepare("get", url, options), (request) =>
+        activities.download.execute(
+          { request, destination },
+          options,
+          discarding(activities.discard, destination, options)
+        )
+      )
+    }
+  }
+}
+
+/**
+ * The handler for a client. Its options may come from an Effect, such as a `Config`, and an invalid one fails the
+ * worker's Layer. `download` and multipart bodies with a `file` also need a `FileSystem`.
+ */
+export const implement = <E = never, R = never>(
+  client: RestClient,
+  options: Configured<Options, E, R> = {}
+): Handler<E | RestError, R | HttpClient.HttpClient> =>
+  combine(Effect.flatMap(configured(options), (given) => handlersOf(client.name, given)))

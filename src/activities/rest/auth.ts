@@ -1,0 +1,106 @@
+import * as Cache from "effect/Cache"
+import * as Effect from "effect/Effect"
+import * as Base64 from "effect/encoding/Base64"
+import * as Exit from "effect/Exit"
+import * as Schema from "effect/Schema"
+import { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import { reveal, type Secret } from "../secret.ts"
+
+/** OAuth 2's client credentials grant. */
+export interface OAuth2 {
+  readonly tokenUrl: string
+  readonly clientId: string
+  readonly clientSecret: Secret
+  readonly scope?: string | undefined
+  /** Further fields of the token request, such as `audience`. */
+  readonly fields?: Readonly<Record<string, string>> | undefined
+  /** Where the client's id and secret go, `"header"` by default. */
+  readonly sendIn?: "header" | "body" | undefined
+}
+
+/** How to prove who is calling. It is sent to the origin of `baseUrl` only. */
+export type Auth =
+  | { readonly bearer: Secret }
+  | { readonly basic: { readonly username: string; readonly password: Secret } }
+  | {
+      readonly apiKey:
+        | { readonly header: string; readonly value: Secret }
+        | { readonly query: string; readonly value: Secret }
+    }
+  | { readonly oauth2: OAuth2 }
+
+/** The value of an `Authorization` header for a name and a password. */
+export const basic = (username: string, password: string): string => `Basic ${Base64.encode(`${username}:${password}`)}`
+
+/** Access tokens, each kept until shortly before it expires. */
+export interface Tokens {
+  /** Concurrent calls share one request for a token. */
+  readonly get: Effect.Effect<string, RestError>
+  /** Drops a token that was refused, unless it has been replaced already. */
+  readonly reject: (token: string) => Effect.Effect<unknown>
+}
+
+/** Sends the token request, and gives the text of a successful reply. */
+export type Post = (headers: Record<string, string>, body: string) => Effect.Effect<string, RestError>
+
+const decodeGrant = Schema.decodeUnknownEffect(
+  Schema.fromJsonString(
+    Schema.Struct({
+      access_token: Schema.String.check(Schema.isPattern(/^[\x21-\x7e]+$/)),
+      expires_in: Schema.optionalKey(Schema.NullOr(Schema.Union([Schema.Finite, Schema.FiniteFromString])))
+    })
+  )
+)
+
+/** Fetches tokens through `post`. `hide` hears of every secret that this handles. */
+export const makeTokens = Effect.fnUntraced(function* (
+  options: OAuth2,
+  post: Post,
+  hide: (secret: string) => void
+): Effect.fn.Return<Tokens> {
+  const { clientId, fields, scope, sendIn = "header" } = options
+  const secret = reveal(options.clientSecret)
+  const authorization = basic(encodeURIComponent(clientId), encodeURIComponent(secret))
+  for (const each of [secret, authorization.slice("Basic ".length)]) hide(each)
+  const headers = {
+    accept: "application/json",
+    "content-type": "application/x-www-form-urlencoded",
+    ...(sendIn === "header" && { authorization })
+  }
+  const form = new URLSearchParams({
+    grant_type: "client_credentials",
+    ...(scope !== undefined && { scope }),
+    ...(sendIn === "body" && { client_id: clientId, client_secret: secret }),
+    ...fields
+  })
+  const failure = (error: Pick<RestError, "category" | "code" | "message" | "retryAfter">): RestError =>
+    new RestError({
+      // A token server answers wrong credentials with 400 as often as with 401.
+      category: error.code === "HTTP_400" ? "AUTHENTICATION" : error.category,
+      code: error.code,
+      message: `No OAuth 2 token: ${error.message}`,
+      noEffect: true,
+      ...(error.retryAfter !== undefined && { retryAfter: error.retryAfter })
+    })
+  const grant = post(headers, form.toString()).pipe(
+    Effect.mapError(failure),
+    Effect.flatMap((text) =>
+      Effect.mapError(decodeGrant(text), () =>
+        failure({ category: "VALIDATION", code: "INVALID_TOKEN", message: "the reply has no access_token." })
+      )
+    ),
+    Effect.timeoutOrElse({
+      duration: "20 seconds",
+      orElse: () => failure({ category: "TIMEOUT", code: "TOKEN_TIMEOUT", message: "no reply within 20s." })
+    }),
+    Effect.tap((granted) => Effect.sync(() => hide(granted.access_token)))
+  )
+  const cache = yield* Cache.makeWith((_: "token") => grant, {
+    capacity: 1,
+    timeToLive: (exit) => (Exit.isSuccess(exit) ? (exit.value.expires_in ?? Infinity) * 1000 * 0.9 : 0)
+  })
+  return {
+    get: Effect.map(Cache.get(cache, "token"), (granted) => granted.access_token),
+    reject: (token) => Cache.invalidateWhen(cache, "token", (granted) => granted.access_token === token)
+  }
+})

@@ -1,0 +1,70 @@
+import * as Schema from "effect/Schema"
+import { Category } from "../../policy/internal/category.ts"
+import { defineActivity, type Tidying } from "../../runtime/definition/activity.ts"
+import { type CallOptions, mergeOptions } from "../../runtime/definition/definition.ts"
+import { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import { Content } from "../content.ts"
+import { Transferred } from "../transfer/calls.ts"
+import { Checkpoint, Destination, Leftovers } from "../transfer/checkpoint.ts"
+
+/** The verbs, each of which is an activity. */
+export const verbs = ["get", "head", "post", "put", "patch", "delete"] as const
+export type Verb = (typeof verbs)[number]
+
+const Headers = Schema.Record(Schema.String, Schema.String)
+
+/** One part of a multipart body. A `file` is a path on the worker. */
+export const Part = Schema.Struct({
+  name: Schema.String,
+  filename: Schema.optionalKey(Schema.String),
+  contentType: Schema.optionalKey(Schema.String),
+  source: Schema.Union([...Content.members, Schema.Struct({ file: Schema.String })])
+})
+export type Part = typeof Part.Type
+
+/** What a call asks for, as history keeps it. `url` is complete but for the handler's base and credentials. */
+export const Request = Schema.Struct({
+  url: Schema.String,
+  headers: Schema.optionalKey(Headers),
+  body: Schema.optionalKey(Content),
+  parts: Schema.optionalKey(Schema.Array(Part)),
+  as: Schema.optionalKey(Schema.Literals(["json", "text", "bytes"])),
+  accept: Schema.optionalKey(Schema.Array(Schema.Int)),
+  statuses: Schema.optionalKey(Schema.Record(Schema.String, Category)),
+  maxBytes: Schema.optionalKey(Schema.Int.check(Schema.isGreaterThan(0)))
+})
+export type Request = typeof Request.Type
+
+/** A reply as history keeps it. JSON stays text until it reaches the caller, so a bad body repeats no request. */
+export const StoredReply = Schema.Struct({ status: Schema.Int, headers: Headers, body: Schema.optionalKey(Content) })
+export type StoredReply = typeof StoredReply.Type
+
+const Download = Schema.Struct({ request: Request, destination: Destination })
+
+/** The activities behind one REST client. */
+export type Definitions = Record<Verb, Tidying<Request, StoredReply, RestError>> & {
+  readonly download: Tidying<typeof Download.Type, Transferred, RestError, Checkpoint>
+  readonly discard: Tidying<typeof Leftovers.Type, void, RestError>
+}
+
+/** Defines `name.get`, `name.download` and the rest. */
+export const definitionsOf = (name: string, defaults?: CallOptions): Definitions => {
+  const error = RestError
+  const call = mergeOptions({ timeouts: { startToClose: "30 seconds" } }, defaults)
+  const transfer = mergeOptions({ timeouts: { heartbeat: "30 seconds" } }, defaults)
+  const requests = verbs.map((verb) => [
+    verb,
+    defineActivity(`${name}.${verb}`, { ...call, payload: Request, success: StoredReply, error })
+  ])
+  return {
+    ...Object.fromEntries(requests),
+    download: defineActivity(`${name}.download`, {
+      ...transfer,
+      payload: Download,
+      success: Transferred,
+      checkpoint: Checkpoint,
+      error
+    }),
+    discard: defineActivity(`${name}.discard`, { ...call, payload: Leftovers, error })
+  }
+}

@@ -1,0 +1,113 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as HttpClient from "effect/http/HttpClient"
+import type { HttpClientResponse } from "effect/http/HttpClientResponse"
+import * as HttpTraceContext from "effect/http/HttpTraceContext"
+import type * as Scope from "effect/Scope"
+import * as Struct from "effect/Struct"
+import * as Tracer from "effect/Tracer"
+import { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import type { Tokens } from "./auth.ts"
+import { type Asker, readExcerpt } from "./response.ts"
+import type { Server } from "./server.ts"
+import type { Hop, Transport } from "./transport.ts"
+
+/** What a handler sends requests with. */
+export interface Connection {
+  readonly server: Server
+  readonly transport: Transport
+  readonly tokens: Tokens | undefined
+}
+
+const maxRedirects = 10
+
+/** The only headers that follow a redirect to another origin. */
+const portable = ["accept", "accept-encoding", "content-type", "range", "if-range"]
+
+const withQuery = (url: URL, query: Server["query"]): URL => {
+  if (query.length === 0) return url
+  const copy = new URL(url)
+  // Setting a parameter would encode the others anew.
+  for (const [name] of query) if (copy.searchParams.has(name)) copy.searchParams.delete(name)
+  copy.search += (copy.search && "&") + new URLSearchParams(query as Array<[string, string]>).toString()
+  return copy
+}
+
+/** Sends a request to the handler's own origin, with its credentials. A refused token is replaced once. */
+const sendHome = Effect.fnUntraced(function* ({ server, tokens, transport }: Connection, asker: Asker, hop: Hop) {
+  const context = yield* Effect.context<never>()
+  const span = Context.getOrUndefined(context, Tracer.ParentSpan)
+  const trace =
+    span?._tag === "Span" &&
+    Context.get(context, HttpClient.TracerPropagationEnabled) &&
+    HttpTraceContext.toHeaders(span)
+  const url = withQuery(hop.url, server.query)
+  const send = (token?: string): Effect.Effect<HttpClientResponse, RestError, Scope.Scope> =>
+    transport(asker, {
+      ...hop,
+      url,
+      headers: { ...trace, ...server.headers, ...(token && { authorization: `Bearer ${token}` }), ...hop.headers }
+    })
+  if (tokens === undefined) return yield* send()
+  const token = yield* tokens.get
+  const response = yield* send(token)
+  if (response.status !== 401) return response
+  yield* readExcerpt(asker, response)
+  yield* tokens.reject(token)
+  return yield* send(yield* tokens.get)
+})
+
+/** The request that a redirect asks for, or why it is not made. */
+const redirected = (server: Server, hop: Hop, status: number, location: string): Hop | string => {
+  const url = URL.parse(location, hop.url)
+  if (url === null || !/^https?:$/.test(url.protocol) || url.username !== "")
+    return "a redirect to a URL that cannot be followed"
+  if (hop.url.protocol === "https:" && url.protocol === "http:") return "a redirect from HTTPS to HTTP"
+  const reads = hop.method === "GET" || hop.method === "HEAD"
+  // Browsers would send a GET instead, and it would look as if the write had succeeded.
+  if (!reads && status === 301) return `301, which does not say whether to repeat a ${hop.method}. Update baseUrl`
+  const leaves = url.origin !== hop.url.origin
+  if (leaves)
+    for (const [name, value] of server.query)
+      if (url.searchParams.has(name, value)) url.searchParams.delete(name, value)
+  const headers = leaves ? (Struct.pick(hop.headers, portable) as Hop["headers"]) : hop.headers
+  const becomesGet = !reads && (status === 303 || (status === 302 && hop.method === "POST"))
+  return becomesGet
+    ? { method: "GET", url, headers: Struct.omit(headers, ["content-type"]), body: undefined }
+    : { ...hop, url, headers }
+}
+
+/** Sends a request and follows its redirects. Credentials go along only until it first leaves the handler's origin. */
+export const exchange = Effect.fnUntraced(function* (
+  connection: Connection,
+  asker: Asker,
+  first: Hop,
+  accept?: ReadonlyArray<number>
+): Effect.fn.Return<HttpClientResponse, RestError, Scope.Scope> {
+  const { server, transport } = connection
+  let atHome = true
+  for (let hop = first, count = 0; ; count++) {
+    atHome &&= hop.url.origin === server.origin
+    const sent = atHome ? sendHome(connection, asker, hop) : transport(asker, hop)
+    // That a later request had no effect says nothing of the first.
+    const response = yield* count === 0
+      ? sent
+      : Effect.mapError(sent, ({ category, code, message }) => new RestError({ category, code, message }))
+    const { headers, status } = response
+    if (![301, 302, 303, 307, 308].includes(status) || headers.location === undefined || accept?.includes(status))
+      return response
+    yield* readExcerpt(asker, response)
+    const tooMany = count === maxRedirects
+    const next = tooMany ? `more than ${maxRedirects} redirects` : redirected(server, hop, status, headers.location)
+    if (typeof next === "string") {
+      const code = tooMany ? "TOO_MANY_REDIRECTS" : "BAD_REDIRECT"
+      return yield* new RestError({
+        category: "CLIENT_ERROR",
+        code,
+        status,
+        message: `${asker.label} answered with ${next}.`
+      })
+    }
+    hop = next
+  }
+})

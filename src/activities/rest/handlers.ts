@@ -1,0 +1,148 @@
+import * as Effect from "effect/Effect"
+import * as HttpClient from "effect/http/HttpClient"
+import type { HttpClientResponse } from "effect/http/HttpClientResponse"
+import type { HttpMethod } from "effect/http/HttpMethod"
+import type * as Scope from "effect/Scope"
+import type { Handler } from "../../runtime/definition/handler.ts"
+import { shortHash } from "../../runtime/definition/ids.ts"
+import { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import type { Attempt } from "../../runtime/supervisor/attempt.ts"
+import { bytesOf, type Content, defaultMaxBytes } from "../content.ts"
+import { discard } from "../transfer/checkpoint.ts"
+import { deliver } from "../transfer/deliver.ts"
+import { localVolume } from "../transfer/localVolume.ts"
+import type { FileError } from "../transfer/Volume.ts"
+import { makeTokens, type OAuth2, type Tokens } from "./auth.ts"
+import { definitionsOf, type Request, type StoredReply, type Verb, verbs } from "./definitions.ts"
+import { urlSource } from "./download.ts"
+import { type Connection, exchange } from "./exchange.ts"
+import { encodeMultipart } from "./multipart.ts"
+import { isSuccess } from "./reply.ts"
+import { checking, labelOf } from "./request.ts"
+import { type Asker, decodeText, failWithStatus, readBody } from "./response.ts"
+import { type Options, parseUrl, resolveUrl, type Server, toServer } from "./server.ts"
+import { type Hop, makeTransport, type Transport } from "./transport.ts"
+
+const fromFileError = ({ category, code, message }: FileError): RestError =>
+  new RestError({ category, code, message, noEffect: true })
+
+const isText = (contentType = "text/"): boolean =>
+  /^text\/|[/+](json|xml|yaml)\b|ndjson|urlencoded|javascript|charset=/i.test(contentType)
+
+const toHop = Effect.fnUntraced(function* (
+  server: Server,
+  verb: Verb,
+  request: Request,
+  attempt: Pick<Attempt, "idempotencyKey">
+) {
+  const url = yield* checking(() => resolveUrl(server, request.url))
+  const headers = { ...request.headers }
+  // An API's own media type, set on the handler, says more than the default for JSON.
+  if (headers.accept === "application/json" && server.headers.accept && url.origin === server.origin)
+    delete headers.accept
+  if (server.idempotencyHeader && (verb === "post" || verb === "patch"))
+    headers[server.idempotencyHeader] ??= attempt.idempotencyKey
+  const hop: Hop = {
+    method: verb.toUpperCase() as HttpMethod,
+    url,
+    headers,
+    body: request.body && bytesOf(request.body)
+  }
+  if (request.parts === undefined) return hop
+  const boundary = `pulse-${shortHash(attempt.idempotencyKey)}`
+  headers["content-type"] = `multipart/form-data; boundary=${boundary}`
+  return { ...hop, body: yield* Effect.mapError(encodeMultipart(request.parts, boundary), fromFileError) }
+})
+
+/** A cookie is a credential, and a link may repeat one. */
+const storedHeaders = ({ credentials }: Server, response: HttpClientResponse): StoredReply["headers"] => {
+  const headers: Record<string, string> = {}
+  for (const [name, value] of Object.entries(response.headers))
+    if (name !== "set-cookie") headers[name] = credentials.scrub(value)
+  return headers
+}
+
+const toBody = (
+  asker: Asker,
+  response: HttpClientResponse,
+  bytes: Uint8Array,
+  as: Request["as"]
+): Effect.Effect<Content, RestError> => {
+  const { headers, status } = response
+  if (as === "bytes" || (as === undefined && !isText(headers["content-type"]))) return Effect.succeed({ bytes })
+  return Effect.try({
+    try() {
+      const text = decodeText(bytes, headers["content-type"])
+      return { text: isSuccess(status) ? text : asker.secrets.scrub(text) }
+    },
+    catch: () =>
+      new RestError({
+        category: "VALIDATION",
+        code: "UNKNOWN_CHARSET",
+        status,
+        message: `${asker.label} answered in an unknown charset. Pass as: "bytes".`
+      })
+  })
+}
+
+const call = Effect.fnUntraced(function* (
+  connection: Connection,
+  verb: Verb,
+  request: Request,
+  attempt: Attempt
+): Effect.fn.Return<StoredReply, RestError, Scope.Scope> {
+  const { server } = connection
+  const asker = { label: labelOf(verb, request), secrets: server.configured }
+  const response = yield* exchange(connection, asker, yield* toHop(server, verb, request, attempt), request.accept)
+  const { status } = response
+  yield* Effect.annotateCurrentSpan("http.response.status_code", status)
+  const isAnswer = request.accept?.includes(status) || (isSuccess(status) && request.statuses?.[status] === undefined)
+  if (!isAnswer) return yield* failWithStatus(asker, response, request.statuses)
+  const reply = { status, headers: storedHeaders(server, response) }
+  if (verb === "head" || status === 304) return reply
+  const bytes = yield* readBody(asker, response, request.maxBytes ?? defaultMaxBytes)
+  return bytes.length === 0 ? reply : { ...reply, body: yield* toBody(asker, response, bytes, request.as) }
+})
+
+const tokensFor = Effect.fnUntraced(function* (
+  server: Server,
+  transport: Transport,
+  oauth2: OAuth2
+): Effect.fn.Return<Tokens, RestError> {
+  const url = yield* checking(() => parseUrl("tokenUrl", oauth2.tokenUrl))
+  const asker = { label: "POST to tokenUrl", secrets: server.configured }
+  const post = Effect.fnUntraced(function* (headers: Record<string, string>, text: string) {
+    const response = yield* transport(asker, { method: "POST", url, headers, body: bytesOf({ text }) })
+    if (!isSuccess(response.status)) return yield* failWithStatus(asker, response)
+    return decodeText(yield* readBody(asker, response, 1024 * 1024))
+  }, Effect.scoped)
+  return yield* makeTokens(oauth2, post, (secret) => {
+    server.configured.add(secret)
+    server.credentials.add(secret)
+  })
+})
+
+/** The handlers of a REST client. */
+export const handlersOf = Effect.fnUntraced(function* (
+  name: string,
+  options: Options
+): Effect.fn.Return<ReadonlyArray<Handler>, RestError, HttpClient.HttpClient> {
+  const { auth, onProgress } = options
+  const server = yield* checking(() => toServer(options))
+  const transport = makeTransport(options.client ?? (yield* HttpClient.HttpClient))
+  const tokens = auth !== undefined && "oauth2" in auth ? yield* tokensFor(server, transport, auth.oauth2) : undefined
+  const connection = { server, transport, tokens }
+  const activities = definitionsOf(name)
+  return [
+    ...verbs.map((verb) => activities[verb].implement((request, attempt) => call(connection, verb, request, attempt))),
+    activities.download.implement(
+      Effect.fnUntraced(function* ({ destination, request }, attempt) {
+        const asker = { label: labelOf("get", request), secrets: server.configured }
+        const source = urlSource(connection, asker, yield* toHop(server, "get", request, attempt), request.statuses)
+        const delivery = deliver({ source, target: yield* localVolume, destination, attempt, onProgress })
+        return yield* Effect.catchTag(delivery, "FileError", fromFileError)
+      })
+    ),
+    activities.discard.implement((leftovers) => Effect.flatMap(localVolume, (disk) => discard(disk, leftovers)))
+  ]
+})

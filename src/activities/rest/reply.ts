@@ -1,0 +1,57 @@
+// Turns a stored reply into what the caller asked for.
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import { messageOf } from "../../runtime/errors/text.ts"
+import { fromContent } from "../content.ts"
+import type { StoredReply } from "./definitions.ts"
+import type { VerbOptions } from "./options.ts"
+
+/** What a server answered. Header names are in lower case. */
+export interface Reply<Body> {
+  readonly status: number
+  readonly headers: Readonly<Record<string, string>>
+  readonly body: Body
+}
+
+/** Whether a status is a success. */
+export const isSuccess = (status: number): boolean => status >= 200 && status < 300
+
+/** How much of a body an error keeps. */
+export const excerptLength = 2000
+
+const isJson = (contentType = ""): boolean => /^[^;]*[/+]json\s*(;|$)/i.test(contentType)
+
+/** Parses and checks a reply's body. `label` names the request in an error. */
+export const toReply = (
+  label: string,
+  stored: StoredReply,
+  { as, schema }: VerbOptions
+): Effect.Effect<Reply<unknown>, RestError> => {
+  const { headers, status } = stored
+  const content = stored.body && fromContent(stored.body)
+  const reply = (body: unknown): Reply<unknown> => ({ status, headers, body })
+  if (schema === undefined && as === "text") return Effect.succeed(reply(content ?? ""))
+  if (schema === undefined && as === "bytes") return Effect.succeed(reply(content ?? new Uint8Array()))
+  if (schema !== undefined && !isSuccess(status)) return Effect.succeed(reply(undefined))
+
+  const unfit = (code: string, problem: string) => (error: unknown) =>
+    new RestError({
+      category: "VALIDATION",
+      code,
+      status,
+      message: `${label} answered ${status}, but its body ${problem}: ${messageOf(error)}`,
+      ...(typeof content === "string" && { body: content.slice(0, excerptLength) })
+    })
+  const wantsJson = schema !== undefined || as === "json" || isJson(headers["content-type"])
+  const parsed =
+    typeof content === "string" && wantsJson
+      ? Effect.try({ try: (): unknown => JSON.parse(content), catch: unfit("INVALID_JSON", "is not JSON") })
+      : Effect.succeed(content)
+  if (schema === undefined)
+    return Effect.map(isSuccess(status) ? parsed : Effect.orElseSucceed(parsed, () => content), reply)
+  const decode = Schema.decodeUnknownEffect(content === undefined ? schema : Schema.toCodecJson(schema))
+  return Effect.flatMap(parsed, (json) =>
+    Effect.mapBoth(decode(json), { onSuccess: reply, onFailure: unfit("INVALID_REPLY", "does not fit its Schema") })
+  )
+}

@@ -1,0 +1,98 @@
+import * as Redacted from "effect/Redacted"
+import type * as HttpClient from "effect/http/HttpClient"
+import { reveal, type Secret } from "../secret.ts"
+import type { OnProgress } from "../transfer/deliver.ts"
+import { type Auth, basic } from "./auth.ts"
+import { checkHeader, invalid } from "./request.ts"
+import { Secrets } from "./Secrets.ts"
+
+/** Where an API is, and what goes with every request to it. */
+export interface Options {
+  /** What a call's URL is added to. Without it, calls give whole URLs and carry no credentials. */
+  readonly baseUrl?: Secret | undefined
+  readonly auth?: Auth | undefined
+  readonly headers?: Readonly<Record<string, Secret>> | undefined
+  readonly query?: Readonly<Record<string, Secret>> | undefined
+  /** The header in which POST and PATCH carry a key that is the same on every attempt. `"Idempotency-Key"` by default. */
+  readonly idempotencyHeader?: string | false | undefined
+  /** Takes the place of the `HttpClient` service, where one API needs a proxy or a client certificate of its own. */
+  readonly client?: HttpClient.HttpClient | undefined
+  /** Hears how far each `download` has come. */
+  readonly onProgress?: OnProgress | undefined
+}
+
+/** A handler's options, ready for use. */
+export interface Server {
+  readonly origin: string | undefined
+  /** The base URL without its login, its query and a closing slash. */
+  readonly prefix: string | undefined
+  /** These two are sent to `origin` only. */
+  readonly headers: Readonly<Record<string, string>>
+  readonly query: ReadonlyArray<readonly [string, string]>
+  readonly idempotencyHeader: string | undefined
+  /** The credentials, which are hidden in the headers of a reply. */
+  readonly credentials: Secrets
+  /** Everything that was configured, which is hidden in errors. */
+  readonly configured: Secrets
+}
+
+/** Parses an HTTP URL. The error does not show it, because it may hold a secret. */
+export const parseUrl = (what: string, text: string, base?: URL): URL => {
+  const url = URL.parse(text, base)
+  if (url?.protocol === "http:" || url?.protocol === "https:") return url
+  throw invalid("INVALID_URL", `${what} is not a valid URL that starts with http:// or https://.`)
+}
+
+/** Throws a `RestError` that names an invalid option. */
+export const toServer = (options: Options): Server => {
+  const { auth, baseUrl, idempotencyHeader = "Idempotency-Key" } = options
+  const base = baseUrl === undefined ? undefined : parseUrl("baseUrl", reveal(baseUrl))
+  if (base === undefined && (auth ?? options.headers ?? options.query) !== undefined) {
+    throw invalid("INVALID_URL", "auth, headers and query are sent only to the origin of baseUrl. Set baseUrl.")
+  }
+  const [credentials, configured] = [new Secrets(), new Secrets()]
+  const note = (value: Secret, isCredential = Redacted.isRedacted(value)): string => {
+    // A secret read from a file tends to end in a line break.
+    const text = reveal(value).trim()
+    for (const secrets of isCredential ? [credentials, configured] : [configured]) secrets.add(text)
+    return text
+  }
+  const headers: Record<string, string> = {}
+  const query = [...(base?.searchParams ?? [])].map(([name, value]) => [name, note(value, true)] as const)
+  const setHeader = (name: string, value: string): void => void (headers[checkHeader(name, value)] = value)
+  const setLogin = (username: string, password: string): void => {
+    note(password, true)
+    setHeader("authorization", basic(username, password))
+    note(headers.authorization!.slice("Basic ".length), true)
+  }
+
+  const path = base?.pathname.replace(/\/+$/, "") ?? ""
+  for (const segment of [path, ...path.split("/").filter((each) => each.length >= 12)])
+    note(segment, Redacted.isRedacted(baseUrl))
+  if (base?.username) setLogin(note(decodeURIComponent(base.username)), decodeURIComponent(base.password))
+  for (const [name, value] of Object.entries(options.headers ?? {})) setHeader(name, note(value))
+  for (const [name, value] of Object.entries(options.query ?? {})) query.push([name, note(value, true)])
+  if (auth !== undefined && "bearer" in auth) setHeader("authorization", `Bearer ${note(auth.bearer, true)}`)
+  if (auth !== undefined && "basic" in auth) setLogin(auth.basic.username, reveal(auth.basic.password))
+  if (auth !== undefined && "apiKey" in auth) {
+    if ("header" in auth.apiKey) setHeader(auth.apiKey.header, note(auth.apiKey.value, true))
+    else query.push([auth.apiKey.query, note(auth.apiKey.value, true)])
+  }
+  return {
+    origin: base?.origin,
+    prefix: base && base.origin + path,
+    headers,
+    query,
+    idempotencyHeader: idempotencyHeader === false ? undefined : checkHeader(idempotencyHeader, ""),
+    credentials,
+    configured
+  }
+}
+
+/** The whole URL of a call. */
+export const resolveUrl = ({ prefix }: Server, url: string): URL => {
+  if (/^[a-z][a-z\d+.-]*:\/\//i.test(url)) return parseUrl("The call's URL", url)
+  if (prefix === undefined)
+    throw invalid("INVALID_URL", "The call's URL is not a whole one, and its handler has no baseUrl.")
+  return parseUrl("The call's URL", /^($|[/?])/.test(url) ? prefix + url : `${prefix}/${url}`)
+}

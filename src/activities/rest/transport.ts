@@ -1,0 +1,56 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { constTrue } from "effect/Function"
+import * as FetchHttpClient from "effect/http/FetchHttpClient"
+import * as HttpBody from "effect/http/HttpBody"
+import * as HttpClient from "effect/http/HttpClient"
+import * as HttpClientRequest from "effect/http/HttpClientRequest"
+import type { HttpClientResponse } from "effect/http/HttpClientResponse"
+import type { HttpMethod } from "effect/http/HttpMethod"
+import type * as Scope from "effect/Scope"
+import type { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import { type Asker, brokenOff } from "./response.ts"
+
+/** One request on the wire. */
+export interface Hop {
+  readonly method: HttpMethod
+  readonly url: URL
+  readonly headers: Readonly<Record<string, string>>
+  readonly body: Uint8Array | undefined
+}
+
+/** Sends one request and follows no redirect. Its socket is let go with the Scope at the latest. */
+export type Transport = (asker: Asker, hop: Hop) => Effect.Effect<HttpClientResponse, RestError, Scope.Scope>
+
+/**
+ * `fetch` would follow redirects itself, and take an API key to any origin. This runs within the client's own context,
+ * so it wraps whichever `fetch` that has and leaves its `RequestInit` alone.
+ */
+const withoutRedirects = (
+  request: HttpClientRequest.HttpClientRequest
+): Effect.Effect<HttpClientRequest.HttpClientRequest> =>
+  Effect.withFiber((fiber) => {
+    const own = Context.getOrUndefined(fiber.context, FetchHttpClient.Fetch)
+    const manual: typeof fetch = (input, init) => (own ?? fetch)(input, { ...init, redirect: "manual" })
+    fiber.setContext(Context.add(fiber.context, FetchHttpClient.Fetch, manual))
+    return Effect.succeed(request)
+  })
+
+/** Sends through a user's client. The client's own spans are off, because they would record the URL and the headers. */
+export const makeTransport = (given: HttpClient.HttpClient): Transport => {
+  const client = HttpClient.withScope(given)
+  return (asker, { body, headers, method, url }) => {
+    const request = HttpClientRequest.make(method)(url.href, {
+      headers,
+      ...(body && { body: HttpBody.uint8Array(body, headers["content-type"]) })
+    })
+    return client.preprocess(request).pipe(
+      Effect.flatMap((prepared) => client.postprocess(withoutRedirects(prepared))),
+      Effect.provideService(HttpClient.TracerDisabledWhen, constTrue),
+      // A client that filters by status still has a response to show.
+      Effect.catch((error) =>
+        error.reason._tag === "StatusCodeError" ? Effect.succeed(error.reason.response) : brokenOff(asker, error)
+      )
+    )
+  }
+}

@@ -1,0 +1,49 @@
+/** Runs the activities of an `Sftp` client against a real server, over SSH. */
+import * as Effect from "effect/Effect"
+import type * as FileSystem from "effect/FileSystem"
+import { positiveMillis } from "../../policy/internal/duration.ts"
+import { checkCount, checkName } from "../../runtime/definition/definition.ts"
+import { combine, type Configured, configured, type Handler } from "../../runtime/definition/handler.ts"
+import type { SftpError } from "../../runtime/errors/ServiceErrors.ts"
+import { handlersOf } from "./handlers.ts"
+import { toSftpError } from "./remote.ts"
+import type { Sftp } from "./Sftp.ts"
+import { connector } from "./ssh/connect.ts"
+import type { Options } from "./ssh/options.ts"
+import { makePool } from "./ssh/pool.ts"
+import { readPrivateKey } from "./ssh/privateKey.ts"
+
+export type { Algorithms, HostKey, Options, Prompt } from "./ssh/options.ts"
+
+/**
+ * The handler for a client. Its options may come from an Effect, such as a `Config`. It connects when a call needs it
+ * to, but a private key that cannot be read fails the worker's Layer at once.
+ */
+export const implement = <E = never, R = never>(
+  client: Sftp,
+  options: Configured<Options, E, R>
+): Handler<E | SftpError, R | FileSystem.FileSystem> =>
+  combine(
+    Effect.gen(function* () {
+      const given = yield* configured(options)
+      const {
+        host,
+        idleTimeout = "30 seconds",
+        maxConnections = 2,
+        passphrase,
+        port = 22,
+        privateKey,
+        username
+      } = given
+      checkName("host", host)
+      checkName("username", username)
+      checkCount("port", port, 65_535)
+      const key =
+        privateKey === undefined
+          ? undefined
+          : yield* Effect.mapError(readPrivateKey(privateKey, passphrase), toSftpError)
+      const size = checkCount("maxConnections", maxConnections)
+      const connect = yield* makePool(connector(given, key), size, positiveMillis("idleTimeout", idleTimeout))
+      return handlersOf(client.name, connect, given.onProgress)
+    })
+  )

@@ -1,0 +1,64 @@
+import * as Effect from "effect/Effect"
+import type { SFTPWrapper } from "ssh2"
+import type { FileError } from "../../transfer/Volume.ts"
+import { lost, refused, statusOf } from "./errors.ts"
+
+/** How ssh2 answers a request. */
+export type Callback<A> = (error?: Error | null, value?: A) => void
+
+/** What ssh2 knows of a channel but does not declare. */
+export interface Internals {
+  readonly _maxReadLen: number
+  readonly _maxWriteLen: number
+  readonly _extensions: Readonly<Record<string, string>>
+  readonly _isOpenSSH: boolean
+  readonly _protocol: { channelWindowAdjust(channel: number, amount: number): void }
+  readonly incoming: { window: number }
+  readonly outgoing: { readonly id: number }
+}
+
+/** An SFTP channel on a connection of its own. ssh2 may never answer once that is lost, so this does instead. */
+export class Session {
+  readonly sftp: SFTPWrapper & Internals
+  readonly #end: (politely: boolean) => void
+  readonly #unanswered = new Set<(cause: unknown) => void>()
+  #loss: { readonly cause: unknown } | undefined
+
+  constructor(sftp: SFTPWrapper, end: (politely: boolean) => void) {
+    this.sftp = sftp as SFTPWrapper & Internals
+    this.#end = end
+  }
+
+  /** A request that nobody waits for any more may be a sign of a stall, and may yet take effect. */
+  get isReusable(): boolean {
+    return this.#loss === undefined && this.#unanswered.size === 0
+  }
+
+  /** Ends the connection, and fails every request that is waiting. */
+  close(cause: unknown = "It was closed."): void {
+    if (this.#loss !== undefined) return
+    const politely = this.isReusable
+    this.#loss = { cause }
+    this.#end(politely)
+    for (const fail of this.#unanswered) fail(cause)
+  }
+
+  /** Sends one request. `action` and `path` are for its error. */
+  request<A = void>(action: string, path: string, send: (callback: Callback<A>) => void): Effect.Effect<A, FileError> {
+    return Effect.callback((resume) => {
+      const fail = (cause: unknown): void => resume(Effect.fail(lost(action, path, cause)))
+      if (this.#loss !== undefined) return fail(this.#loss.cause)
+      this.#unanswered.add(fail)
+      send((error, value) => {
+        if (error && statusOf(error) === undefined) return this.close(error)
+        this.#unanswered.delete(fail)
+        resume(error ? Effect.fail(refused(action, path, error)) : Effect.succeed(value as A))
+      })
+    })
+  }
+
+  /** Closes a handle without waiting, because the server may be the reason for giving it up. */
+  release(handle: Buffer): void {
+    if (this.#loss === undefined) this.sftp.close(handle, () => {})
+  }
+}

@@ -1,0 +1,124 @@
+import { Socket } from "node:net"
+import * as Effect from "effect/Effect"
+import ssh2, { type ConnectConfig, type ParsedKey } from "ssh2"
+import { formatMillis, positiveMillis } from "../../../policy/internal/duration.ts"
+import { field } from "../../../policy/internal/knownErrors.ts"
+import { FileError } from "../../transfer/Volume.ts"
+import { beforeLogin, notConnected } from "./errors.ts"
+import { type Trust, trustFrom, typeForAlgorithm, typeOf, untrusted } from "./hostKeys.ts"
+import { authHandler, loginFailed } from "./login.ts"
+import { addressOf, type Options } from "./options.ts"
+import { Session } from "./Session.ts"
+
+const hostKeyAlgorithms = [
+  ...["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521"],
+  ...["rsa-sha2-512", "rsa-sha2-256", "ssh-rsa"]
+]
+
+/** ssh2 writes each packet in several parts. Sending a tick's worth together saves most of the system calls. */
+class BatchingSocket extends Socket {
+  override write(data: Uint8Array): boolean {
+    if (this.writableCorked === 0) {
+      this.cork()
+      process.nextTick(() => this.uncork())
+    }
+    return super.write(data)
+  }
+}
+
+interface Handshake {
+  readonly options: Options
+  readonly key: ParsedKey | undefined
+  readonly keepalive: number
+  readonly serverHostKey: ReadonlyArray<string>
+  readonly accepts: (key: Buffer) => boolean
+}
+
+const handshake = ({ accepts, keepalive, key, options, serverHostKey }: Handshake): Effect.Effect<Session, FileError> =>
+  Effect.contextWith((context) =>
+    Effect.callback<Session, FileError>((resume) => {
+      const { algorithms, host, port = 22, username } = options
+      const socket = new BatchingSocket().setNoDelay(true)
+      const client = new ssh2.Client()
+      let session: Session | undefined
+
+      const end = (politely: boolean): void => {
+        if (politely) client.end()
+        if (politely) socket.destroySoon()
+        else socket.destroy()
+      }
+      const onFailure = (error: unknown): void => {
+        if (session !== undefined) return session.close(error)
+        socket.destroy()
+        resume(Effect.fail(error instanceof FileError ? error : notConnected(addressOf(options), error)))
+      }
+      const onEnd = (): void => onFailure("The server closed the connection.")
+      const openChannel = (): void =>
+        void client.sftp((error, sftp) => {
+          if (error) return onFailure(error)
+          sftp.on("error", onFailure).on("end", onEnd).on("close", onEnd)
+          resume(Effect.succeed((session = new Session(sftp, end))))
+        })
+
+      // These stay for good: an error event that nobody hears would end the process. An agent's is not the last word.
+      socket.on("error", onFailure)
+      client.on("error", (error) => field(error, "level") === "agent" || onFailure(error))
+      client.on("end", onEnd).on("close", onEnd).on("ready", openChannel)
+      client.on("change password", () => onFailure(loginFailed(options, "The password has expired.")))
+      try {
+        client.connect({
+          sock: socket.connect({ host, port }),
+          username,
+          readyTimeout: 0,
+          keepaliveInterval: keepalive === Infinity ? 0 : keepalive,
+          algorithms: { ...algorithms, serverHostKey } as NonNullable<ConnectConfig["algorithms"]>,
+          hostVerifier: accepts,
+          authHandler: authHandler({ options, key, onFailure, fork: Effect.runForkWith(context) })
+        })
+      } catch (error) {
+        onFailure(error)
+      }
+      return Effect.sync(() => socket.destroy())
+    })
+  )
+
+/** Gives an Effect that opens a connection, checks the host key and logs in. Throws on an invalid duration. */
+export const connector = (options: Options, key: ParsedKey | undefined): Effect.Effect<Session, FileError> => {
+  const timeout = positiveMillis("connectTimeout", options.connectTimeout ?? "20 seconds")
+  const keepalive = positiveMillis("keepalive", options.keepalive ?? "10 seconds")
+  let acceptedType: string | undefined
+
+  /** A server shows one key per connection, and a fingerprint does not say which type to ask for. */
+  const tryTypes = (trust: Trust, shown: ReadonlyArray<Buffer>): Effect.Effect<Session, FileError> => {
+    const isLikely = (algorithm: string): number =>
+      Number([acceptedType, ...trust.types].includes(typeForAlgorithm(algorithm)))
+    const serverHostKey = (options.algorithms?.serverHostKey ?? hostKeyAlgorithms)
+      .filter((algorithm) => !shown.some((key) => typeOf(key) === typeForAlgorithm(algorithm)))
+      .toSorted((a, b) => isLikely(b) - isLikely(a))
+    let rejected: Buffer | undefined
+    const accepts = (hostKey: Buffer): boolean => {
+      if (trust.accepts(hostKey)) acceptedType = typeOf(hostKey)
+      else rejected = hostKey
+      return rejected === undefined
+    }
+    return Effect.catch(handshake({ options, key, keepalive, serverHostKey, accepts }), (error) => {
+      if (rejected === undefined) {
+        return Effect.fail(
+          shown.length > 0 && error.code === "NO_COMMON_ALGORITHM" ? untrusted(options, trust, shown) : error
+        )
+      }
+      const type = typeOf(rejected)
+      const types = new Set(serverHostKey.map(typeForAlgorithm))
+      const hasOthers = !trust.isEmpty && types.delete(type) && types.size > 0
+      return hasOthers
+        ? tryTypes(trust, [...shown, rejected])
+        : Effect.fail(untrusted(options, trust, [...shown, rejected]))
+    })
+  }
+
+  const late = `Could not connect and log in to ${addressOf(options)} within ${formatMillis(timeout)}.`
+  return Effect.timeoutOrElse(
+    Effect.flatMap(trustFrom(options), (trust) => tryTypes(trust, [])),
+    { duration: timeout, orElse: () => Effect.fail(beforeLogin("TIMEOUT", "CONNECT_TIMEOUT", late)) }
+  )
+}

@@ -1,0 +1,76 @@
+import * as Predicate from "effect/Predicate"
+import { classify } from "../../../policy/Classification.ts"
+import type { Category } from "../../../policy/internal/category.ts"
+import { field } from "../../../policy/internal/knownErrors.ts"
+import { messageOf } from "../../../runtime/errors/text.ts"
+import { FileError } from "../../transfer/Volume.ts"
+
+/** A failure before any request was sent. */
+export const beforeLogin = (category: Category, code: string, message: string): FileError =>
+  new FileError({ category, code, message, noEffect: true })
+
+/** SFTP's status codes. Version 3 ends at 8, but some servers send the later ones. */
+const statuses: Record<number, readonly [Category, string]> = {
+  2: ["NOT_FOUND", "NO_SUCH_FILE"],
+  3: ["AUTHENTICATION", "PERMISSION_DENIED"],
+  5: ["VALIDATION", "BAD_MESSAGE"],
+  6: ["NETWORK", "CONNECTION_LOST"],
+  7: ["NETWORK", "CONNECTION_LOST"],
+  8: ["UNSUPPORTED", "OP_UNSUPPORTED"],
+  10: ["NOT_FOUND", "NO_SUCH_FILE"],
+  11: ["CLIENT_ERROR", "FILE_EXISTS"]
+}
+
+/** The status that a server answered a request with, if it did answer. */
+export const statusOf = (error: unknown): number | undefined => [field(error, "code")].find(Predicate.isNumber)
+
+/** A request that the server refused. */
+export const refused = (action: string, path: string, error: unknown): FileError => {
+  const [category, code] = statuses[statusOf(error)!] ?? ["SERVER_ERROR", "FAILURE"]
+  return new FileError({
+    category,
+    code,
+    path,
+    message: `Could not ${action} ${JSON.stringify(path)}: ${messageOf(error)}`
+  })
+}
+
+/** A request whose connection went away. */
+export const lost = (action: string, path: string, error: unknown): FileError => {
+  const message = `The connection was lost while trying to ${action} ${JSON.stringify(path)}: ${messageOf(error)}`
+  return new FileError({ category: "NETWORK", code: "CONNECTION_LOST", path, message })
+}
+
+const algorithmOptions = { "key exchange": "kex", "host key": "serverHostKey", cipher: "cipher", MAC: "hmac" }
+
+/** SSH's reasons for a disconnect that are about the login: host not allowed, no more methods, illegal user. */
+const loginRefusals = [1, 14, 15]
+
+/** Why ssh2 could not set up a connection. */
+export const notConnected = (address: string, error: unknown): FileError => {
+  const text = messageOf(
+    field(error, "errors") instanceof Array ? (field(error, "errors") as Array<unknown>)[0] : error
+  )
+  const [kind, option] =
+    Object.entries(algorithmOptions).find(([name]) => /no matching/.test(text) && text.includes(name)) ?? []
+  if (option !== undefined) {
+    const advice = `If it is old and cannot be updated, name its algorithm in the option algorithms.${option}.`
+    return beforeLogin(
+      "UNSUPPORTED",
+      "NO_COMMON_ALGORITHM",
+      `${address} has no ${kind} algorithm that is on offer. ${advice}`
+    )
+  }
+  const message = `Could not connect to ${address}: ${text}`
+  if (/^Unsupported algorithm/.test(text)) return beforeLogin("VALIDATION", "INVALID_OPTION", message)
+  if (/subsystem|establishing SFTP/.test(text) && /^Unable to start|exit code [1-9]/.test(text)) {
+    return beforeLogin("UNSUPPORTED", "NO_SFTP", message)
+  }
+  if (loginRefusals.includes(statusOf(error)!) || /authentication failures/i.test(text)) {
+    return beforeLogin("AUTHENTICATION", "LOGIN_FAILED", message)
+  }
+  const known = classify(error)
+  return known.category === "UNKNOWN"
+    ? beforeLogin("NETWORK", "CONNECTION_LOST", message)
+    : beforeLogin(known.category, known.code, message)
+}

@@ -1,0 +1,38 @@
+import { createHmac } from "node:crypto"
+import * as RegularExpression from "effect/RegExp"
+
+/** The public keys, in base64, that a `known_hosts` file gives for one server. */
+export interface KnownKeys {
+  readonly trusted: ReadonlyArray<string>
+  readonly revoked: ReadonlyArray<string>
+}
+
+const matchesPattern = (pattern: string, name: string): boolean => {
+  const [, version, salt, hash] = pattern.split("|")
+  if (version === "1")
+    return (
+      createHmac("sha1", Buffer.from(salt ?? "", "base64"))
+        .update(name)
+        .digest("base64") === hash
+    )
+  const source = RegularExpression.escape(pattern).replaceAll("\\*", ".*").replaceAll("\\?", ".")
+  return new RegExp(`^${source}$`, "i").test(name)
+}
+
+const matchesList = (list: string, name: string): boolean => {
+  const matching = list.split(",").filter((pattern) => matchesPattern(pattern.replace(/^!/, ""), name))
+  return matching.length > 0 && !matching.some((pattern) => pattern.startsWith("!"))
+}
+
+/** Reads OpenSSH's format: plain, hashed and `[host]:port` names, wildcards and `@revoked`. Certificates are skipped. */
+export const knownKeys = (file: string, host: string, port: number): KnownKeys => {
+  const name = (port === 22 ? host : `[${host}]:${port}`).toLowerCase()
+  const keys = { trusted: [] as Array<string>, revoked: [] as Array<string> }
+  for (const line of file.split(/[\r\n]+/)) {
+    const [, marker, hosts, key] = /^(@\S+\s+)?([^#\s]\S*)\s+\S+\s+(\S+)/.exec(line.trim()) ?? []
+    if (key === undefined || !matchesList(hosts!, name)) continue
+    if (marker === undefined) keys.trusted.push(key)
+    else if (marker.trim() === "@revoked") keys.revoked.push(key)
+  }
+  return keys
+}

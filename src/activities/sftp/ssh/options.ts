@@ -1,0 +1,66 @@
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import type { Secret } from "../../secret.ts"
+import type { OnProgress } from "../../transfer/deliver.ts"
+
+/** How to know the server. Give several fingerprints or keys to get through a change of key. */
+export type HostKey =
+  /** As `ssh-keygen -l` prints it: `SHA256:…`. */
+  | { readonly fingerprint: string | ReadonlyArray<string> }
+  /** A public key, as in a `.pub` file: `ssh-ed25519 AAAA…`. */
+  | { readonly key: string | ReadonlyArray<string> }
+  /** The path of an OpenSSH `known_hosts` file. It is read for each new connection. */
+  | { readonly knownHosts: string }
+  /** Lets anyone on the network pose as the server, and read your password and your files. */
+  | { readonly dangerouslyTrustAnyServer: true }
+
+/** A question that a server asks during a keyboard-interactive login. */
+export interface Prompt {
+  readonly text: string
+  /** Whether the answer may be shown. */
+  readonly echo: boolean
+}
+
+/** Algorithms to offer, best first. Each list replaces the default one. */
+export interface Algorithms {
+  readonly kex?: ReadonlyArray<string> | undefined
+  readonly serverHostKey?: ReadonlyArray<string> | undefined
+  readonly cipher?: ReadonlyArray<string> | undefined
+  readonly hmac?: ReadonlyArray<string> | undefined
+}
+
+/** Where a server is, and how to log in. */
+export interface Options {
+  readonly host: string
+  /** 22 by default. */
+  readonly port?: number | undefined
+  readonly username: string
+  /** Without it no login is tried, and the error shows the server's fingerprint. */
+  readonly hostKey?: HostKey | undefined
+  /** The text of a key in OpenSSH, PKCS#1, PKCS#8 or PuTTY form. `\n` may stand for its line breaks. */
+  readonly privateKey?: Secret | undefined
+  readonly passphrase?: Secret | undefined
+  /** Also answers a keyboard-interactive login, where a server offers only that. */
+  readonly password?: Secret | undefined
+  /** Answers a keyboard-interactive login that asks for more than the password, with one answer for each prompt. */
+  readonly keyboardInteractive?:
+    | ((prompts: ReadonlyArray<Prompt>) => Effect.Effect<ReadonlyArray<Secret>, unknown>)
+    | undefined
+  /** The path of an SSH agent's socket, as in `SSH_AUTH_SOCK`. */
+  readonly agent?: string | undefined
+  /** For a server that has only algorithms which are no longer offered by default. */
+  readonly algorithms?: Algorithms | undefined
+  /** How many operations run at once on this worker, each on a connection of its own. 2 by default. */
+  readonly maxConnections?: number | undefined
+  /** Bounds connecting and logging in, 20 seconds by default. */
+  readonly connectTimeout?: Duration.Input | undefined
+  /** How long an unused connection stays open, 30 seconds by default. */
+  readonly idleTimeout?: Duration.Input | undefined
+  /** The time between keepalives, 10 seconds by default. After three without an answer, the connection is dropped. */
+  readonly keepalive?: Duration.Input | undefined
+  /** Hears how far each `upload`, `download` and `write` has come. */
+  readonly onProgress?: OnProgress | undefined
+}
+
+/** The server as messages name it. */
+export const addressOf = ({ host, port = 22 }: Options): string => `${host}:${port}`

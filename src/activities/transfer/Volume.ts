@@ -1,0 +1,71 @@
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type { Category } from "../../policy/internal/category.ts"
+
+/** A file operation failed. Each activity passes it on as its own error. */
+export class FileError extends Data.TaggedError("FileError")<{
+  readonly category: Category
+  readonly code: string
+  readonly message: string
+  readonly path?: string
+  readonly noEffect?: boolean
+}> {}
+
+/** What is known about a file. `modifiedAt` is in milliseconds since the epoch; SFTP has whole seconds. */
+export const FileInfo = Schema.Struct({
+  type: Schema.Literals(["file", "directory", "link", "other"]),
+  size: Schema.Finite,
+  modifiedAt: Schema.Finite
+})
+export type FileInfo = typeof FileInfo.Type
+
+/** An open file. It is closed with its Scope at the latest. */
+export interface OpenFile {
+  /** Reads some bytes, and says how many. Only 0 means the end. */
+  readonly read: (into: Uint8Array, position: number) => Effect.Effect<number, FileError>
+  readonly write: (bytes: Uint8Array, position: number) => Effect.Effect<void, FileError>
+  /** Ends writing. A server may report a failed write only now. */
+  readonly finish: (fsync: boolean) => Effect.Effect<void, FileError>
+}
+
+/** `create` refuses a file that exists, `truncate` empties it, and `resume` needs it. */
+export type OpenMode = "read" | "create" | "truncate" | "resume"
+
+/** A place that holds files: the worker's disk, an SFTP server, or a test's memory. */
+export interface Volume {
+  /** The most bytes in one read or write. */
+  readonly requestSize: number
+  /** How many reads or writes it takes to keep it busy. */
+  readonly window: number
+  /** Follows links. Gives `undefined` for a file that is not there. */
+  readonly stat: (path: string) => Effect.Effect<FileInfo | undefined, FileError>
+  readonly open: (path: string, mode: OpenMode) => Effect.Effect<OpenFile, FileError, Scope.Scope>
+  /** Whether a file at `to` is replaced or the rename refused is up to the volume. */
+  readonly rename: (from: string, to: string) => Effect.Effect<void, FileError>
+  /** Replaces a file at `to` in one step, where the volume can. */
+  readonly replace: (from: string, to: string) => Effect.Effect<void, FileError>
+  readonly remove: (path: string) => Effect.Effect<void, FileError>
+  /** Makes its parents too. It may exist. */
+  readonly makeDirectory: (path: string) => Effect.Effect<void, FileError>
+}
+
+/** Whether the volume answered, and said no. Otherwise the operation may or may not have happened. */
+export const isRefusal = (error: FileError): boolean => error.category !== "NETWORK" && error.category !== "TIMEOUT"
+
+/** Gives `undefined` in place of a refusal. Drop boxes refuse nearly everything. */
+export const ifAllowed = <A, R>(effect: Effect.Effect<A, FileError, R>): Effect.Effect<A | undefined, FileError, R> =>
+  Effect.catchIf(effect, isRefusal, () => Effect.undefined)
+
+/** The error for a file that is not there. */
+export const noSuchFile = (path: string): FileError =>
+  new FileError({
+    category: "NOT_FOUND",
+    code: "NO_SUCH_FILE",
+    path,
+    message: `${JSON.stringify(path)} does not exist.`
+  })
+
+/** The folder that a path is in, with its closing separator, or nothing. */
+export const folderOf = (path: string): string => path.slice(0, path.lastIndexOf("/") + 1)

@@ -1,0 +1,59 @@
+// The caller's side of a transfer.
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import * as Schema from "effect/Schema"
+import { none } from "../../policy/RetryPolicy.ts"
+import type { Activity } from "../../runtime/definition/activity.ts"
+import type { CallOptions } from "../../runtime/definition/definition.ts"
+import type { Executor } from "../../runtime/supervisor/executor.ts"
+import type { Checkpoint, Destination, Leftovers } from "./checkpoint.ts"
+
+/** How a file is put in place. */
+export interface DeliveryOptions {
+  /** Replace a file that is there. Otherwise that is the error `FILE_EXISTS`. */
+  readonly overwrite?: boolean | undefined
+  /** Make the folders that are missing. */
+  readonly createDirectories?: boolean | undefined
+  /** `false` writes straight to the final name, where a receiver may see half a file, or a file twice. */
+  readonly temporaryName?: boolean | undefined
+  /** Have the file put on the disk before it is renamed. An SFTP server must offer this. */
+  readonly fsync?: boolean | undefined
+}
+
+/** What a transfer gives: the size of the whole file. */
+export const Transferred = Schema.Struct({ bytes: Schema.Finite })
+export type Transferred = typeof Transferred.Type
+
+/** An object without its `undefined` values, which JSON cannot hold. */
+export const defined = <const A extends object>(fields: A): { [Key in keyof A]: Exclude<A[Key], undefined> } =>
+  Record.filter(fields as Record<string, unknown>, Predicate.isNotUndefined) as never
+
+/** The part of a call's options that says where a file goes. */
+export const toDestination = (
+  to: string,
+  options: DeliveryOptions & { readonly window?: number | undefined }
+): Destination => {
+  const { createDirectories, fsync, overwrite, temporaryName, window } = options
+  return defined({ to, overwrite, createDirectories, temporaryName, fsync, window })
+}
+
+/** Removes a failed transfer's partial file with one short try. Its failure would only hide the real one. */
+export const discarding =
+  (
+    discard: Pick<Activity<typeof Leftovers.Type, void, unknown>, "execute">,
+    destination: Destination,
+    { taskList }: CallOptions
+  ) =>
+  (checkpoint: Checkpoint): Effect.Effect<void, never, Executor> =>
+    Effect.ignore(
+      discard.execute(
+        { destination, checkpoint },
+        {
+          taskList,
+          retry: none,
+          atMostOnce: false,
+          timeouts: { scheduleToStart: "1 minute", startToClose: "5 seconds" }
+        }
+      )
+    )

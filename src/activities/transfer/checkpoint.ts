@@ -1,0 +1,70 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { settleAside } from "./move.ts"
+import { type FileError, folderOf, ifAllowed, type Volume } from "./Volume.ts"
+
+/** Where a transfer stands. It is stored before any file that it names is made. */
+export const Checkpoint = Schema.Struct({
+  /** How much is copied without a gap. */
+  bytes: Schema.Finite,
+  total: Schema.optionalKey(Schema.Finite),
+  version: Schema.optionalKey(Schema.String),
+  /** At `renaming` the copy is complete, so if its temporary name is gone, it has been delivered. */
+  stage: Schema.Literals(["opening", "copying", "renaming"]),
+  /** Tells this transfer's temporary names from any other's. */
+  tag: Schema.String,
+  /** Each attempt has a temporary name of its own, so that an abandoned one cannot publish. */
+  generation: Schema.Int,
+  /** The first generation whose file held this version. */
+  since: Schema.Int
+})
+export type Checkpoint = typeof Checkpoint.Type
+
+/** Where a transfer goes, and how. */
+export const Destination = Schema.Struct({
+  to: Schema.String,
+  overwrite: Schema.optionalKey(Schema.Boolean),
+  createDirectories: Schema.optionalKey(Schema.Boolean),
+  temporaryName: Schema.optionalKey(Schema.Boolean),
+  fsync: Schema.optionalKey(Schema.Boolean),
+  window: Schema.optionalKey(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 1024 })))
+})
+export type Destination = typeof Destination.Type
+
+/** The name under which one generation writes. It is hidden, and ends in no extension that a receiver looks for. */
+export const partialPath = ({ temporaryName, to }: Destination, tag: string, generation: number): string =>
+  temporaryName === false ? to : `${folderOf(to)}.pulse-${tag}-${generation}.part`
+
+/** The name under which a file waits while it is being replaced. */
+export const asidePath = (to: string, tag: string): string => `${folderOf(to)}.pulse-${tag}.old`
+
+/** Whether a name is one of the above. */
+export const isTemporaryName = (name: string): boolean => /^\.pulse-[\da-f]{16}(-\d+\.part|\.old)$/.test(name)
+
+/** Removes the files of all generations up to this one. */
+export const removePartials = (
+  volume: Volume,
+  destination: Destination,
+  tag: string,
+  generation: number
+): Effect.Effect<void, FileError> =>
+  Effect.forEach(
+    new Set(Array.from({ length: generation }, (_, index) => partialPath(destination, tag, index + 1))),
+    (path) => ifAllowed(volume.remove(path)),
+    { discard: true }
+  )
+
+/** The payload of the activity that clears up after a failed transfer. */
+export const Leftovers = Schema.Struct({ destination: Destination, checkpoint: Checkpoint })
+
+/** Removes what a failed transfer has left behind. */
+export const discard = Effect.fnUntraced(function* (
+  volume: Volume,
+  { checkpoint, destination }: typeof Leftovers.Type
+) {
+  const { generation, stage, tag } = checkpoint
+  // Until it has been opened, a file under the final name is someone else's.
+  if (destination.temporaryName === false && stage === "opening") return
+  yield* removePartials(volume, destination, tag, generation)
+  if (stage === "renaming") yield* settleAside(volume, { to: destination.to, aside: asidePath(destination.to, tag) })
+})

@@ -1,0 +1,76 @@
+import * as ByteSize from "effect/ByteSize"
+import * as Effect from "effect/Effect"
+import * as FileSystem from "effect/FileSystem"
+import * as Option from "effect/Option"
+import type { PlatformError } from "effect/PlatformError"
+import * as Semaphore from "effect/Semaphore"
+import { classify } from "../../policy/Classification.ts"
+import { field } from "../../policy/internal/knownErrors.ts"
+import { messageOf } from "../../runtime/errors/text.ts"
+import { FileError, type FileInfo, type OpenFile, type OpenMode, type Volume } from "./Volume.ts"
+
+const flags: Record<OpenMode, FileSystem.OpenFlag> = { read: "r", create: "wx", truncate: "w", resume: "r+" }
+
+/** A call that is under way in a thread cannot be stopped, and must not outlive its file descriptor. */
+const on = <A, R>(path: string, effect: Effect.Effect<A, PlatformError, R>): Effect.Effect<A, FileError, R> =>
+  Effect.mapError(Effect.uninterruptible(effect), (error) => {
+    const cause = field(error.reason, "cause") ?? error
+    const code = String(field(cause, "code") ?? error.reason._tag)
+    return new FileError({
+      category: classify(error).category,
+      code,
+      path,
+      message: `On the worker's disk: ${messageOf(cause)}`
+    })
+  })
+
+const toInfo = ({ mtime, size, type }: FileSystem.File.Info): FileInfo => ({
+  type: type === "File" ? "file" : type === "Directory" ? "directory" : "other",
+  size: ByteSize.toNumberUnsafe(size),
+  modifiedAt: Option.getOrUndefined(mtime)?.getTime() ?? 0
+})
+
+const toOpenFile = (path: string, file: FileSystem.File): OpenFile => {
+  const cursor = Semaphore.makeUnsafe(1)
+  return {
+    read: (into, position) => on(path, file.read(into, { position: BigInt(position) })),
+    write: (bytes, position) =>
+      cursor.withPermit(on(path, Effect.andThen(file.seek(BigInt(position), "start"), file.writeAll(bytes)))),
+    finish: (fsync) => (fsync ? on(path, file.sync) : Effect.void)
+  }
+}
+
+const fromFileSystem = (fs: FileSystem.FileSystem): Volume => {
+  const rename: Volume["rename"] = (from, to) => on(to, fs.rename(from, to))
+  return {
+    requestSize: 256 * 1024,
+    window: 2,
+    stat: (path) =>
+      Effect.catchIf(
+        on(path, Effect.map(fs.stat(path), toInfo)),
+        (error) => error.category === "NOT_FOUND",
+        () => Effect.undefined
+      ),
+    open: (path, mode) =>
+      on(
+        path,
+        Effect.map(fs.open(path, { flag: flags[mode] }), (file) => toOpenFile(path, file))
+      ),
+    rename,
+    replace: rename,
+    remove: (path) => on(path, fs.remove(path)),
+    makeDirectory: (path) => on(path, fs.makeDirectory(path, { recursive: true }))
+  }
+}
+
+/** The worker's own disk. Only calls that touch it need a `FileSystem`, so it is looked up when one does. */
+export const localVolume: Effect.Effect<Volume> = Effect.flatMap(
+  Effect.serviceOption(FileSystem.FileSystem),
+  Option.match({
+    onSome: (fs) => Effect.succeed(fromFileSystem(fs)),
+    onNone: () =>
+      Effect.die(
+        new Error("This call uses a local file. Provide a FileSystem, such as NodeServices.layer, to its handler.")
+      )
+  })
+)

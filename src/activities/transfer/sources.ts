@@ -1,0 +1,99 @@
+import * as Bytes from "effect/Bytes"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import { type Piece, readFully, readPieces } from "./copy.ts"
+import { FileError, type FileInfo, ifAllowed, type OpenFile, type Volume } from "./Volume.ts"
+
+/** What earlier attempts have copied. */
+export interface Resumable {
+  readonly bytes: number
+  readonly version: string
+  /** Opens the copy for reading. */
+  readonly open: Effect.Effect<OpenFile, FileError, Scope.Scope>
+}
+
+/** A source that is ready to be copied. */
+export interface OpenSource<E> {
+  /** Where its pieces start: at 0, or where it was asked to resume. */
+  readonly offset: number
+  readonly total: number | undefined
+  /** Changes when its content does. Without one, a copy cannot be resumed. */
+  readonly version: string | undefined
+  /** Ends well only if they were one whole version. */
+  readonly pieces: Stream.Stream<Piece, E>
+}
+
+/** Where a transfer's bytes come from. No piece may be longer than `requestSize`. */
+export type Source<E> = (
+  resumable: Resumable | undefined,
+  requestSize: number
+) => Effect.Effect<OpenSource<E>, E, Scope.Scope>
+
+/** Bytes that are in memory. */
+export const bytesSource =
+  (bytes: Uint8Array): Source<never> =>
+  (_, requestSize) => {
+    const pieces = Array.from({ length: Math.ceil(bytes.length / requestSize) }, (_, index) => {
+      const position = index * requestSize
+      return { position, bytes: bytes.subarray(position, position + requestSize) }
+    })
+    return Effect.succeed({ offset: 0, total: bytes.length, version: undefined, pieces: Stream.fromArray(pieces) })
+  }
+
+const versionOf = (info: FileInfo | undefined): string | undefined => info && `${info.size}@${info.modifiedAt}`
+
+const sampleSize = 16 * 1024
+
+/** A file can change within the second that SFTP's times resolve, so both ends of the copied part are compared too. */
+const endsMatch = Effect.fnUntraced(function* (source: OpenFile, { bytes, open }: Resumable) {
+  const copy = yield* open
+  const length = Math.min(sampleSize, bytes)
+  for (const position of [0, bytes - length]) {
+    const [a, b] = yield* Effect.forEach([source, copy], (file) => readFully(file, new Uint8Array(length), position))
+    if (!Bytes.Equivalence(a!, b!)) return false
+  }
+  return true
+}, Effect.scoped)
+
+const unsteady = (path: string, code: string, problem: string): FileError =>
+  new FileError({ category: "SERVER_ERROR", code, path, message: `${JSON.stringify(path)} ${problem}.` })
+
+/** A file on a volume. It is read to its end, whatever size is stated. */
+export const fileSource = (
+  connect: Effect.Effect<Volume, FileError, Scope.Scope>,
+  path: string,
+  window?: number
+): Source<FileError> =>
+  Effect.fnUntraced(function* (resumable, limit) {
+    const volume = yield* connect
+    const info = yield* ifAllowed(volume.stat(path))
+    if (info?.type === "directory") {
+      return yield* new FileError({
+        category: "CLIENT_ERROR",
+        code: "NOT_A_FILE",
+        path,
+        message: `${JSON.stringify(path)} is a folder.`
+      })
+    }
+    const file = yield* volume.open(path, "read")
+    const version = versionOf(info)
+    const unchanged = resumable !== undefined && resumable.version === version
+    const offset = unchanged && (yield* ifAllowed(endsMatch(file, resumable))) !== false ? resumable.bytes : 0
+    const size = info?.size ?? 0
+    const requestSize = Math.min(limit, volume.requestSize)
+    let end = offset
+    const verify = Effect.gen(function* () {
+      const now = yield* ifAllowed(volume.stat(path))
+      // Some servers remove a file as soon as it has been read.
+      if (now !== undefined && versionOf(now) !== version)
+        return yield* unsteady(path, "SOURCE_CHANGED", "changed while it was read")
+      if (end < size) return yield* unsteady(path, "SIZE_MISMATCH", `ended after ${end} of its ${size} bytes`)
+    })
+    const pieces = readPieces(file, { from: offset, size, requestSize, window: window ?? volume.window }).pipe(
+      // After a piece that came up short, the next would leave a gap.
+      Stream.takeWhile((piece) => piece.position === end && (end += piece.bytes.length) >= 0),
+      Stream.onEnd(verify)
+    )
+    return { offset, total: info?.size, version, pieces }
+  })

@@ -1,0 +1,93 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type { Classification } from "../../policy/internal/category.ts"
+import { toPolicy } from "../../policy/internal/make.ts"
+import type { ActivityError } from "../errors/ActivityError.ts"
+import type { Attempt, CurrentAttempt } from "../supervisor/attempt.ts"
+import { Executor, type Tidy } from "../supervisor/executor.ts"
+import { makeCodec, type PayloadOf, type PayloadSchema, type Plain } from "./codec.ts"
+import { type ActivityDefinition, type CallOptions, checkName, mergeOptions, toSettings } from "./definition.ts"
+import type { ActivityCode, Handler } from "./handler.ts"
+
+/** What the runtime gives to an activity's code, so that a worker need not. */
+export type Provided = CurrentAttempt | Executor | Scope.Scope
+
+/** The definition of an activity: its name, its Schemas and its defaults. It holds no code. */
+export interface Activity<Payload, Success, Error, Checkpoint = unknown> {
+  readonly name: string
+  /** Calls it from a workflow, from another activity's handler, or under `Activity.layerLocal`. */
+  readonly execute: (payload: Payload, options?: CallOptions) => Effect.Effect<Success, Error | ActivityError, Executor>
+  /** Gives it code. An error that it did not declare is retried like any other, and ends as an `ActivityError`. */
+  readonly implement: <R = never>(
+    run: (payload: Payload, attempt: Attempt<Checkpoint>) => Effect.Effect<Success, unknown, R>
+  ) => Handler<never, Exclude<R, Provided>>
+}
+
+/** An activity's Schemas and defaults. */
+export interface Options<P, S, E extends Plain, C> extends CallOptions {
+  /** A Schema, or the fields of a struct. Nothing if left out. */
+  readonly payload?: P
+  readonly success?: S
+  readonly error?: E
+  /** Any JSON value if left out. */
+  readonly checkpoint?: C
+  /**
+   * Gives an error its category and code. It sees the declared errors, or every error if none is declared. Return
+   * `undefined` to leave one to the built-in classification.
+   */
+  readonly classify?: (error: [E["Type"]] extends [never] ? unknown : E["Type"]) => Classification | undefined
+}
+
+/** An activity whose calls can clear up after themselves, as transfers do. */
+export interface Tidying<Payload, Success, Error, Checkpoint = unknown> extends Activity<
+  Payload,
+  Success,
+  Error,
+  Checkpoint
+> {
+  /** `tidy` gets the last checkpoint, if there is one, when the call has finally failed or been interrupted. */
+  readonly execute: (
+    payload: Payload,
+    options?: CallOptions,
+    tidy?: (checkpoint: Checkpoint) => Effect.Effect<void, never, Executor>
+  ) => Effect.Effect<Success, Error | ActivityError, Executor>
+}
+
+/** Defines an activity. Throws if its name, a timeout or its policy is invalid. */
+export const defineActivity = <
+  const P extends PayloadSchema = Schema.Void,
+  S extends Plain = Schema.Void,
+  E extends Plain = Schema.Never,
+  C extends Plain = Schema.Unknown
+>(
+  name: string,
+  options: Options<P, S, E, C> = {}
+): Tidying<PayloadOf<P>, S["Type"], E["Type"], C["Type"]> => {
+  const defaults = { ...options, retry: typeof options.retry === "object" ? toPolicy(options.retry) : options.retry }
+  const error = makeCodec(options.error ?? Schema.Never)
+  const classify = options.classify as ActivityDefinition["classify"]
+  const definition: ActivityDefinition = {
+    _tag: "Activity",
+    name: checkName("An activity's name", name),
+    payload: makeCodec(options.payload ?? Schema.Void),
+    success: makeCodec(options.success ?? Schema.Void),
+    error,
+    checkpoint: makeCodec(options.checkpoint ?? Schema.Unknown),
+    settings: toSettings(defaults),
+    classify: classify && options.error ? (failure) => (error.is(failure) ? classify(failure) : undefined) : classify
+  }
+  return {
+    name,
+    execute: (payload, overrides, tidy) =>
+      Executor.use((executor) =>
+        executor.execute(
+          definition,
+          payload,
+          overrides ? toSettings(mergeOptions(defaults, overrides)) : definition.settings,
+          tidy as Tidy | undefined
+        )
+      ),
+    implement: (run) => ({ build: Effect.succeed([{ definition, run } as ActivityCode]) })
+  }
+}

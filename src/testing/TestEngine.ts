@@ -1,0 +1,123 @@
+/** An engine with workers, in memory and on a `TestClock` that moves by itself. A month of retries takes no time. */
+import * as Context from "effect/Context"
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Random from "effect/Random"
+import * as Scope from "effect/Scope"
+import { seededRandom } from "../runtime/decider/random.ts"
+import { defaultTaskList } from "../runtime/definition/definition.ts"
+import {
+  buildRegistry,
+  type ErrorOf,
+  type Handlers,
+  type Registry,
+  type ServicesOf
+} from "../runtime/definition/handler.ts"
+import { Engine } from "../runtime/engine/service.ts"
+import { makeEngine } from "../runtime/engine/storeEngine.ts"
+import { OnParked } from "../runtime/engine/Waiters.ts"
+import { makeMemoryStore } from "../runtime/store/memory.ts"
+import type { Write } from "../runtime/store/writes.ts"
+import { Executor, localExecutor } from "../runtime/supervisor/executor.ts"
+import { toWorkerSettings } from "../runtime/worker/options.ts"
+import { makeTimeDriver } from "./TimeDriver.ts"
+
+/** The test would never end. The message says why. */
+export class TestEngineError extends Data.TaggedError("TestEngineError")<{ readonly message: string }> {}
+
+class Driver extends Context.Service<Driver, Effect.Effect<never, TestEngineError>>()("effect-pulse/TestEngine") {}
+
+/** What `layer` provides. It also lets a test call activities directly. */
+export type TestEngine = Driver | Engine | Executor
+
+/** Options of a test engine. */
+export interface Options {
+  /** Fixes ids and jitter. The same seed gives the same history. */
+  readonly seed?: number | string | undefined
+  /** The slots of each task list's worker, 100 by default. */
+  readonly concurrency?: number | undefined
+}
+
+/** The work that a write asks for. */
+const workIn = (write: Write): Array<{ taskList: string; kind: keyof Registry; name: string }> => {
+  if (write._tag === "CreateRun") return [{ taskList: write.run.taskList, kind: "workflows", name: write.run.workflow }]
+  if (write._tag !== "AdvanceRun") return []
+  return write.addTasks.map(({ activity, taskList }) => ({ taskList, kind: "activities", name: activity }))
+}
+
+const noHandler = (registry: Registry, kind: keyof Registry, name: string): string =>
+  `${kind === "workflows" ? "Workflow" : "Activity"} "${name}" has no handler. Add it to TestEngine.layer, which has ` +
+  `these ${kind}: ${[...registry[kind].keys()].join(", ") || "none"}.`
+
+/** Builds the engine, and starts a worker for each task list that gets work. `missing` collects what none can run. */
+const startEngine = Effect.fnUntraced(function* (handlers: Handlers, { concurrency }: Options, missing: Set<string>) {
+  const registry = yield* buildRegistry(handlers as ReadonlyArray<never>)
+  const context = yield* Effect.context<Scope.Scope>()
+  const store = yield* makeMemoryStore
+  const served = new Set<string>()
+
+  const serve = (taskList: string): Effect.Effect<void, never, Scope.Scope> => {
+    served.add(taskList)
+    return engine.serve(
+      toWorkerSettings({ taskList, identity: `test-${taskList}`, concurrency, shutdownGrace: 0 }),
+      registry
+    )
+  }
+  const notice = (write: Write): void => {
+    for (const { kind, name, taskList } of workIn(write)) {
+      if (!served.has(taskList)) Effect.runForkWith(context)(serve(taskList))
+      if (registry[kind].has(name)) continue
+      const problem = noHandler(registry, kind, name)
+      if (!missing.has(problem)) Effect.runForkWith(context)(Effect.logWarning(problem))
+      missing.add(problem)
+    }
+  }
+  const engine: Engine["Service"] = yield* makeEngine({
+    ...store,
+    commit: (writes) => Effect.tap(store.commit(writes), () => Effect.sync(() => writes.forEach(notice)))
+  })
+  yield* serve(defaultTaskList)
+  return Context.add(Context.make(Engine, engine), Executor, localExecutor(registry, context))
+})
+
+/** Serves every task list with these handlers. It uses the `TestClock` of `it.effect`, or brings its own. */
+export const layer = <const H extends Handlers>(
+  handlers: H,
+  options: Options = {}
+): Layer.Layer<TestEngine, ErrorOf<H>, ServicesOf<H>> =>
+  Layer.effectContext(
+    Effect.gen(function* () {
+      const time = yield* makeTimeDriver
+      const missing = new Set<string>()
+      const parked: Array<string> = []
+      const services = time.services.pipe(
+        Context.add(Random.Random, seededRandom(String(options.seed ?? 0))),
+        Context.add(OnParked, (id, reason) => Effect.sync(() => void parked.push(`Run "${id}" is parked. ${reason}`)))
+      )
+      const drive = Effect.gen(function* () {
+        while (yield* time.step(() => parked.length > 0));
+        const stuck = ["The test would hang: nothing is running and no timer is set.", ...missing]
+        return yield* new TestEngineError({ message: (parked.length > 0 ? parked.splice(0) : stuck).join(" ") })
+      })
+      // Stopping takes time too, where an attempt will not be interrupted.
+      const scope = yield* Effect.acquireRelease(Scope.make(), (inner, exit) =>
+        Effect.provideContext(
+          Effect.raceFirst(Effect.uninterruptible(Scope.close(inner, exit)), Effect.ignore(drive)),
+          services
+        )
+      )
+      const engine = yield* Effect.provideContext(
+        Scope.provide(startEngine(handlers, options, missing), scope),
+        services
+      )
+      return Context.add(Context.merge(services, engine), Driver, drive)
+    })
+  )
+
+/**
+ * Runs an Effect, and jumps to the next timer whenever all is idle. Time stands still during real I/O. It fails where
+ * the Effect would hang: on a missing handler, or on a parked run.
+ */
+export const run = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | TestEngineError, R | TestEngine> =>
+  Driver.use((drive) => Effect.raceFirst(effect, drive))

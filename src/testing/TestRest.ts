@@ -1,0 +1,81 @@
+/** Stands in for an HTTP API. Only the socket is left out: statuses, Schemas and retries work as they do for real. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as HttpClient from "effect/http/HttpClient"
+import { HttpClientError, TransportError } from "effect/http/HttpClientError"
+import type { HttpClientRequest } from "effect/http/HttpClientRequest"
+import * as HttpClientResponse from "effect/http/HttpClientResponse"
+import { handlersOf } from "../activities/rest/handlers.ts"
+import type { RestClient } from "../activities/rest/RestClient.ts"
+import { combine, type Handler } from "../runtime/definition/handler.ts"
+import { CurrentAttempt } from "../runtime/supervisor/attempt.ts"
+
+/** A request as a server would see it. */
+export interface Request {
+  readonly method: string
+  /** As it is sent, so still encoded, and without the query. */
+  readonly path: string
+  /** Of a repeated name, the last value. `url` has them all. */
+  readonly query: Readonly<Record<string, string>>
+  readonly url: URL
+  readonly headers: Readonly<Record<string, string>>
+  /** Parsed if it is JSON, bytes if it was sent as bytes, and otherwise text. */
+  readonly body: unknown
+  /** The number of the attempt that sent it, from 1. */
+  readonly attempt: number
+}
+
+/** An answer, or a failure of the network such as `{ error: "ECONNRESET" }`. */
+export type Reply =
+  | {
+      /** 200 by default. */
+      readonly status?: number | undefined
+      readonly headers?: Readonly<Record<string, string>> | undefined
+      /** A string goes as text, a `Uint8Array` as bytes, and anything else as JSON. */
+      readonly body?: unknown
+    }
+  | { readonly error: string }
+
+const bodyOf = ({ body, headers }: HttpClientRequest): unknown => {
+  if (body._tag !== "Uint8Array") return undefined
+  const type = headers["content-type"] ?? ""
+  if (type === "application/octet-stream") return body.body
+  const text = new TextDecoder().decode(body.body)
+  return /[/+]json\b/.test(type) ? JSON.parse(text) : text
+}
+
+const toResponse = (
+  request: HttpClientRequest,
+  reply: Reply
+): Effect.Effect<HttpClientResponse.HttpClientResponse, HttpClientError> => {
+  if ("error" in reply) {
+    const cause = Object.assign(new Error(reply.error), { code: reply.error })
+    return Effect.fail(new HttpClientError({ reason: new TransportError({ request, cause }) }))
+  }
+  const { body, headers = {}, status = 200 } = reply
+  const response =
+    body instanceof Uint8Array
+      ? new Response(body.slice(), { status, headers: { "content-type": "application/octet-stream", ...headers } })
+      : body === undefined || typeof body === "string"
+        ? new Response(body, { status, headers })
+        : Response.json(body, { status, headers })
+  return Effect.succeed(HttpClientResponse.fromWeb(request, response))
+}
+
+/** The handler for a client, with a function for its server. Return an Effect for a reply that is late or never comes. */
+export const implement = (client: RestClient, answer: (request: Request) => Reply | Effect.Effect<Reply>): Handler => {
+  const server = HttpClient.make((request, url, _, fiber) => {
+    const reply = answer({
+      method: request.method,
+      path: url.pathname,
+      query: Object.fromEntries(url.searchParams),
+      url,
+      headers: Object.fromEntries(Object.entries(request.headers)),
+      body: bodyOf(request),
+      attempt: Context.getUnsafe(fiber.context, CurrentAttempt).number
+    })
+    return Effect.flatMap(Effect.isEffect(reply) ? reply : Effect.succeed(reply), (given) => toResponse(request, given))
+  })
+  const handlers = handlersOf(client.name, { baseUrl: "http://api.test" })
+  return combine(Effect.orDie(Effect.provideService(handlers, HttpClient.HttpClient, server)))
+}

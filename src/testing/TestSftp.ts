@@ -1,0 +1,89 @@
+/** Stands in for an SFTP server, with its files in memory. Temporary names, `overwrite` and retries work as for real. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import { bytesOf, toContent } from "../activities/content.ts"
+import { handlersOf } from "../activities/sftp/handlers.ts"
+import type { Connect } from "../activities/sftp/remote.ts"
+import type { Sftp } from "../activities/sftp/Sftp.ts"
+import { FileError } from "../activities/transfer/Volume.ts"
+import type { Category } from "../policy/internal/category.ts"
+import { combine, type Handler } from "../runtime/definition/handler.ts"
+import { MemoryRemote } from "./MemoryRemote.ts"
+
+/** What a call does on the server. `exists` and `waitFor` are `stat`. */
+export type Operation =
+  | "read"
+  | "write"
+  | "upload"
+  | "download"
+  | "list"
+  | "stat"
+  | "remove"
+  | "rename"
+  | "makeDirectory"
+
+/** How attempts are to fail. By default, the next one loses its connection. */
+export interface Failure {
+  /** Only attempts of this operation. */
+  readonly operation?: Operation | undefined
+  /** How many attempts, 1 by default. */
+  readonly times?: number | undefined
+  readonly category?: Category | undefined
+  readonly code?: string | undefined
+  /** Never answers, so that a timeout has to end the attempt. */
+  readonly hang?: boolean | undefined
+}
+
+/** One fake server. */
+export interface TestSftp {
+  /** The handler for a client. */
+  readonly implement: (client: Sftp) => Handler
+  /** Puts a file there, with its folders. A path that ends in a slash makes a folder. */
+  readonly put: (path: string, content: string | Uint8Array) => void
+  /** A file's content as UTF-8 text, if it is there. */
+  readonly text: (path: string) => string | undefined
+  readonly bytes: (path: string) => Uint8Array | undefined
+  /** The paths of all files, sorted. */
+  readonly paths: () => ReadonlyArray<string>
+  /** Makes the next attempts fail. Several calls queue up. */
+  readonly failNext: (failure?: Failure) => void
+}
+
+/** Makes a server with these files. As on a real one, a folder must exist before a file can go in: give `"/in/": ""`. */
+export const make = (files: Readonly<Record<string, string | Uint8Array>> = {}): TestSftp => {
+  const remote = new MemoryRemote()
+  const failures: Array<Failure & { left: number }> = []
+  let clock: Clock.Clock | undefined
+
+  const put: TestSftp["put"] = (path, content) =>
+    remote.put(
+      path,
+      path.endsWith("/") ? undefined : bytesOf(toContent(content)),
+      clock?.currentTimeMillisUnsafe() ?? 0
+    )
+  for (const [path, content] of Object.entries(files)) put(path, content)
+
+  const connect: Connect = (_, operation) =>
+    Effect.suspend(() => {
+      const failure = failures.find((each) => each.left > 0 && (each.operation ?? operation) === operation)
+      if (failure === undefined) return Effect.succeed(remote)
+      failure.left--
+      const { category = "NETWORK", code = category === "NETWORK" ? "CONNECTION_LOST" : category, hang } = failure
+      return hang ? Effect.never : new FileError({ category, code, message: `The test made this ${operation} fail.` })
+    })
+
+  return {
+    implement: (client) =>
+      combine(
+        Clock.clockWith((current) => {
+          clock = current
+          return Effect.succeed(handlersOf(client.name, connect, undefined))
+        })
+      ),
+    put,
+    text: (path) => remote.get(path) && new TextDecoder().decode(remote.get(path)),
+    bytes: (path) => remote.get(path),
+    paths: () => remote.files.map(([path]) => path).sort(),
+    failNext: (failure = {}) => void failures.push({ ...failure, left: failure.times ?? 1 })
+  }
+}

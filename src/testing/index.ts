@@ -1,0 +1,3 @@
+export * as TestEngine from "./TestEngine.ts"
+export * as TestRest from "./TestRest.ts"
+export * as TestSftp from "./TestSftp.ts"
