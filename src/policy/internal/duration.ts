@@ -14,3 +14,9 @@ export const positiveMillis = (option: string, input: Duration.Input): number =>
   if (millis > 0) return millis
   throw new RangeError(`${option} must be a duration above zero, such as "30 seconds", but is ${String(input)}.`)
 }
+
+/** `positiveMillis` for an option that may also be zero. */
+export const millisOrZero = (option: string, input: Duration.Input): number => {
+  const duration = Duration.fromInput(input)
+  return duration._tag === "Some" && Duration.isZero(duration.value) ? 0 : positiveMillis(option, input)
+}

@@ -96,8 +96,9 @@ export class Execution {
   }
 
   #fireTimers(until: number, now: number): void {
-    for (let next = this.steps.nextTimer(); next && next[1] <= until && !this.#over; next = this.steps.nextTimer()) {
-      this.#record({ _tag: "TimerFired", at: now, step: next[0] })
+    const { timers } = this.steps
+    while (timers.first !== undefined && timers.first.at <= until && !this.#over) {
+      this.#record({ _tag: "TimerFired", at: now, step: timers.first.item })
       this.#obey(now)
     }
   }

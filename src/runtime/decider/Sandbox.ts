@@ -14,7 +14,7 @@ const outsideWait =
   "The workflow's body waits for something that is not an activity or a timer, such as a promise. " +
   "That cannot be replayed: move it into an activity."
 
-const yieldLimit = 1_000_000
+const yieldLimit = 200_000
 
 /** The part of a worker's context that reaches a workflow's body: where its telemetry goes. */
 export const telemetryOf: (context: Context.Context<never>) => Context.Context<never> = Context.pick(

@@ -1,5 +1,6 @@
 import type * as Schema from "effect/Schema"
 import type { FailedAttempt } from "../errors/ActivityError.ts"
+import { Agenda } from "../internal/Agenda.ts"
 import type { Event, EventOf } from "./history.ts"
 
 /** An activity that has been scheduled and has not ended. */
@@ -19,8 +20,8 @@ export interface OpenActivity {
 export class Steps {
   readonly activities = new Map<number, OpenActivity>()
   readonly byTask = new Map<number, OpenActivity>()
-  /** When each open timer fires. */
-  readonly timers = new Map<number, number>()
+  /** The steps that are open timers, by when they fire. */
+  readonly timers = new Agenda<number>()
   cancelRequested = false
   /** How many events there have been. */
   length = 0
@@ -67,19 +68,12 @@ export class Steps {
         if (open !== undefined) this.byTask.delete(open.task)
         return
       case "TimerStarted":
-        return void this.timers.set(event.step, event.fireAt)
+        return this.timers.set(event.step, event.fireAt)
       case "TimerFired":
       case "TimerCancelled":
-        return void this.timers.delete(event.step)
+        return this.timers.set(event.step, null)
       case "CancelRequested":
         this.cancelRequested = true
     }
-  }
-
-  /** The timer that fires next, as its step and time. Of two at one instant, the one that started first. */
-  nextTimer(): readonly [step: number, fireAt: number] | undefined {
-    let next: [number, number] | undefined
-    for (const timer of this.timers) if (next === undefined || timer[1] < next[1]) next = timer
-    return next
   }
 }

@@ -28,7 +28,7 @@ export class Alarm {
       return Effect.void
     }
     this.#moved.closeUnsafe()
-    const moved = left === Infinity ? this.#moved.await : Effect.timeoutOption(this.#moved.await, left)
+    const moved = left === Infinity ? this.#moved.await : Effect.timeoutOption(this.#moved.await, Math.ceil(left))
     // The yield lets whoever rang finish first, so that one wake-up serves all its rings.
     return Effect.andThen(moved, Effect.andThen(Effect.yieldNow, this.wait))
   })

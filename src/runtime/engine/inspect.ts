@@ -109,7 +109,7 @@ export const makeInspector = (backend: Backend): Inspector => {
         const holder = workers.find((worker) => worker.id === task?.hold?.worker)
         return pending(open, task, holder && readWorkerInfo(holder.info).identity, clock.currentTimeMillisUnsafe())
       }),
-      timers: Array.from(steps.timers, ([step, fireAt]) => ({ step, fireAt }))
+      timers: steps.timers.all.map(({ at, item }) => ({ step: item, fireAt: at }))
     }))
   })
 

@@ -1,6 +1,6 @@
 import type * as Clock from "effect/Clock"
 import type { Mutable } from "effect/Types"
-import { Agenda } from "./Agenda.ts"
+import { Agenda } from "../internal/Agenda.ts"
 import type { Hold, RunRow, TaskRow, WorkerRow } from "./Store.ts"
 import type { AdvanceRun, CreateRun, Ending, Write } from "./writes.ts"
 

@@ -148,7 +148,7 @@ export class OwnedRun {
     const write = this.#write(now, {
       events,
       read: this.#read + messages,
-      wakeAt: this.#execution!.steps.nextTimer()?.[1] ?? null,
+      wakeAt: this.#execution!.steps.timers.first?.at ?? null,
       addTasks: next.map(({ task }) => task),
       removeTasks: told.map(({ report }) => report.task),
       cancelTasks,

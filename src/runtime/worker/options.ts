@@ -1,5 +1,5 @@
-import * as Duration from "effect/Duration"
-import { positiveMillis } from "../../policy/internal/duration.ts"
+import type * as Duration from "effect/Duration"
+import { millisOrZero, positiveMillis } from "../../policy/internal/duration.ts"
 import { checkCount, checkName, defaultTaskList } from "../definition/definition.ts"
 import type { WorkerSettings } from "../engine/service.ts"
 
@@ -38,7 +38,7 @@ export const toWorkerSettings = (options: WorkerOptions): WorkerSettings => {
     pollers: checkCount("pollers", options.pollers ?? 2),
     ratePerSecond,
     lease: checkCount("lease, in milliseconds,", lease),
-    shutdownGrace: Duration.toMillis(options.shutdownGrace ?? "10 seconds"),
+    shutdownGrace: millisOrZero("shutdownGrace", options.shutdownGrace ?? "10 seconds"),
     cachedRuns: checkCount("cachedRuns", options.cachedRuns ?? 2000)
   }
 }

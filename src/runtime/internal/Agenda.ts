@@ -34,6 +34,16 @@ export class Agenda<A> {
     return items
   }
 
+  /** The earliest item, with its time. */
+  get first(): { readonly item: A; readonly at: number } | undefined {
+    return this.#entries[0]
+  }
+
+  /** Every item, earliest first. */
+  get all(): ReadonlyArray<{ readonly item: A; readonly at: number }> {
+    return this.#entries
+  }
+
   /** The first time after `now`, or `Infinity`. */
   next(now: number): number {
     return this.#entries[this.#after(now, Infinity)]?.at ?? Infinity

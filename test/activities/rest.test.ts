@@ -1,0 +1,255 @@
+import { gzipSync } from "node:zlib"
+import { describe, expect, it } from "vitest"
+import { Config, Effect, Layer, Redacted, Schema } from "effect"
+import { FetchHttpClient, HttpClient } from "effect/http"
+import { Api, failureOf, withApi } from "../support/clients.ts"
+import { folderWith, noise } from "../support/files.ts"
+import { httpServer, json } from "../support/sockets.ts"
+
+const ok = (response) => json(response, { ok: true })
+
+describe("a request", () => {
+  it("goes out with each verb", async () => {
+    const verbs = ["get", "head", "post", "put", "patch", "delete"]
+    const server = await httpServer(ok)
+    const replies = await withApi(
+      { baseUrl: `${server.url}/v1/` },
+      Effect.forEach(verbs, (verb) => Api[verb]("/a"))
+    )
+    expect(
+      server.requests.map(({ headers, method, url }) => [method.toLowerCase(), url, "idempotency-key" in headers])
+    ).toEqual(verbs.map((verb) => [verb, "/v1/a", verb === "post" || verb === "patch"]))
+    expect(replies.map((reply) => reply.body?.ok)).toEqual([true, undefined, true, true, true, true])
+  })
+
+  it("keeps values within their place in the URL", async () => {
+    const server = await httpServer(ok)
+    const query = { q: "a&b=c #", tag: [1, 2], none: undefined, at: new Date(0) }
+    const calls = [
+      Api.get("/f/{a}/{b}/{c}?fixed=1", { path: { a: "a/b", b: "?x=1", c: "%2e%2e" }, query }),
+      Api.get("//127.0.0.2/x")
+    ]
+    await withApi({ baseUrl: server.url }, Effect.all(calls))
+    expect(server.requests.map((request) => request.url)).toEqual([
+      "/f/a%2Fb/%3Fx%3D1/%252e%252e?fixed=1&q=a%26b%3Dc%20%23&tag=1&tag=2&at=1970-01-01T00%3A00%3A00.000Z",
+      "//127.0.0.2/x"
+    ])
+  })
+
+  it.each([
+    ["INVALID_URL", () => Api.get("/f/{a}", { path: { a: ".." } })],
+    ["INVALID_URL", () => Api.delete("/f/{a}", { path: { a: "" } })],
+    ["INVALID_URL", () => Api.get("/f/{a}")],
+    ["INVALID_URL", () => Api.get("file:///etc/hostname")],
+    ["INVALID_URL", () => Api.get("http://")],
+    ["INVALID_REQUEST", () => Api.get("/f/{a}", { path: { a: undefined } })],
+    ["INVALID_HEADER", () => Api.get("/", { headers: { "x-a": "1\r\nx-b: 2" } })],
+    ["INVALID_BODY", () => Api.get("/", { body: {} })],
+    ["INVALID_BODY", () => Api.post("/", { body: { big: 1n } })],
+    ["INVALID_BODY", () => Api.post("/", { body: new FormData() })]
+  ])("is refused with %s before it is sent (%#)", async (code, call) => {
+    const server = await httpServer(ok)
+    expect([await failureOf(withApi({ baseUrl: server.url }, call())), server.requests]).toMatchObject([
+      { category: "VALIDATION", code },
+      []
+    ])
+  })
+
+  it.each([
+    [{ body: { at: new Date(0) } }, "application/json", '{"at":"1970-01-01T00:00:00.000Z"}'],
+    [{ body: "é" }, "text/plain; charset=utf-8", "é"],
+    [{ body: "a,b", headers: { "Content-Type": "text/csv" } }, "text/csv", "a,b"],
+    [{ body: new Uint8Array([0, 1]) }, "application/octet-stream", "\0\x01"],
+    [{ form: { a: "x&y", b: [1, 2] } }, "application/x-www-form-urlencoded", "a=x%26y&b=1&b=2"]
+  ])("sends its body the same way on every attempt (%#)", async (options, type, text) => {
+    const server = await httpServer((response, _, count) => json(response, {}, count === 1 ? 503 : 200))
+    await withApi({ baseUrl: server.url }, Api.put("/", options))
+    expect(server.requests.map(({ body, headers }) => [headers["content-type"], body.toString()])).toEqual([
+      [type, text],
+      [type, text]
+    ])
+  })
+
+  it("sends a multipart body with files, byte for byte the same on every attempt", async () => {
+    const content = noise(600_000)
+    const server = await httpServer((response, _, count) => json(response, {}, count === 1 ? 503 : 200))
+    const multipart = {
+      note: "é",
+      files: [{ file: `${folderWith({ "a.csv": content })}/a.csv` }, { content: "b", filename: 'b"\r\n.txt' }]
+    }
+    await withApi({ baseUrl: server.url }, Api.post("/", { multipart }))
+    const [first, second] = server.requests
+    const form = await new Response(second.body, { headers: second.headers }).formData()
+    const [a, b] = form.getAll("files")
+    expect([first.body.equals(second.body), form.get("note"), a.name, a.type, b.name]).toEqual([
+      true,
+      "é",
+      "a.csv",
+      "text/csv",
+      'b"\r\n.txt'
+    ])
+    expect(content.equals(await a.bytes())).toBe(true)
+  })
+
+  it("names or drops its idempotency header as told", async () => {
+    const server = await httpServer(ok)
+    for (const idempotencyHeader of ["X-Request-Id", false])
+      await withApi({ baseUrl: server.url, idempotencyHeader }, Api.post("/"))
+    expect(
+      server.requests.map(({ headers }) => Object.keys(headers).filter((name) => /^(x-req|idem)/.test(name)))
+    ).toEqual([["x-request-id"], []])
+  })
+})
+
+describe("a reply", () => {
+  const get = async (answer, options) => {
+    const server = await httpServer(answer)
+    const outcome = await withApi({ baseUrl: server.url }, Api.get("/", options)).catch((error) => error)
+    return Object.assign(outcome, { requests: server.requests.length })
+  }
+  const typed =
+    (type, body, status = 200, headers = {}) =>
+    (response) =>
+      response.writeHead(status, { "content-type": type, ...headers }).end(body)
+  const Order = Schema.Struct({ id: Schema.Int, at: Schema.Date })
+
+  it.each([
+    [
+      "JSON by a Schema",
+      typed("text/plain", '{"id":1,"at":"1970-01-01T00:00:00Z"}'),
+      { schema: Order },
+      { id: 1, at: new Date(0) }
+    ],
+    ["JSON with a byte order mark", typed("application/problem+json", "\uFEFF[1]"), {}, [1]],
+    ["gzip", typed("application/json", gzipSync("[1]"), 200, { "content-encoding": "gzip" }), {}, [1]],
+    ["a declared charset", typed('text/csv; charset="ISO-8859-1"', Buffer.from("é", "latin1")), {}, "é"],
+    ["a binary body", typed("image/png", Buffer.from([255, 0, 254])), {}, new Uint8Array([255, 0, 254])],
+    ["JSON as text", typed("application/json", "[1]"), { as: "text" }, "[1]"],
+    ["text as bytes", typed("text/plain", "a"), { as: "bytes" }, new Uint8Array([97])],
+    ["204 with a JSON type", typed("application/json", undefined, 204), {}, undefined],
+    ["an empty 200", typed("application/json", ""), {}, undefined],
+    ["an accepted 404", typed("application/json", '{"gone":1}', 404), { accept: [404] }, { gone: 1 }],
+    ["an accepted 404 beside a Schema", typed("text/html", "<p>", 404), { accept: [404], schema: Order }, undefined]
+  ])("is read from %s", async (_, answer, options, body) => {
+    const reply = await get(answer, options)
+    expect([reply instanceof Error, reply.body]).toEqual([false, body])
+  })
+
+  it.each([
+    ["INVALID_JSON", typed("application/json", "{", 201), {}],
+    ["INVALID_REPLY", typed("application/json", '{"id":"1"}'), { schema: Order }],
+    ["INVALID_REPLY", typed("application/json", ""), { schema: Order }],
+    ["UNKNOWN_CHARSET", typed("text/plain; charset=runes", "a"), {}],
+    ["REPLY_TOO_LARGE", typed("text/plain", "abc", 200, { "content-length": 3 }), { maxBytes: 2 }],
+    ["REPLY_TOO_LARGE", typed("text/plain", gzipSync(Buffer.alloc(20e6)), 200, { "content-encoding": "gzip" }), {}]
+  ])("fails with %s and no second request (%#)", async (code, answer, options) => {
+    expect(await get(answer, options)).toMatchObject({ category: "VALIDATION", code, requests: 1 })
+  })
+
+  it("is retried when its status is given another category", async () => {
+    expect(
+      await get((response, _, count) => json(response, count, count < 3 ? 409 : 200), {
+        statuses: { 409: "SERVER_ERROR" }
+      })
+    ).toMatchObject({ body: 3 })
+  })
+})
+
+describe("credentials", () => {
+  it.each([
+    [{ bearer: Redacted.make("t0ken\n") }, { headers: { authorization: "Bearer t0ken" } }],
+    [
+      { basic: { username: "zoë", password: "p:w" } },
+      { headers: { authorization: `Basic ${Buffer.from("zoë:p:w").toString("base64")}` } }
+    ],
+    [{ apiKey: { header: "X-Key", value: "k" } }, { headers: { "x-key": "k" } }],
+    [{ apiKey: { query: "key", value: "k&" } }, { url: "/?a=1%202&key=k%26" }]
+  ])("are sent (%#)", async (auth, expected) => {
+    const server = await httpServer(ok)
+    await withApi(
+      Config.all({ baseUrl: Config.succeed(server.url), auth: Config.succeed(auth) }),
+      Api.get("/", { query: { a: "1 2" } })
+    )
+    expect(server.requests[0]).toMatchObject(expected)
+  })
+
+  const withOAuth = async (grant, isValid, effect) => {
+    const tokens = await httpServer((response, _, count) => grant(response, count))
+    const api = await httpServer((response, { headers }) =>
+      json(response, headers.authorization, isValid(headers.authorization) ? 200 : 401)
+    )
+    const oauth2 = { tokenUrl: tokens.url, clientId: "id", clientSecret: "se cret", scope: "read" }
+    return {
+      tokens,
+      api,
+      outcome: await withApi({ baseUrl: api.url, auth: { oauth2 } }, effect).catch((error) => error)
+    }
+  }
+  const granting = (expires_in) => (response, count) => json(response, { access_token: `t${count}`, expires_in })
+  const twenty = Effect.all(Array(20).fill(Api.get("/")), { concurrency: "unbounded" })
+
+  it("from OAuth 2 are fetched once for concurrent calls, and once more after a 401", async () => {
+    const { outcome, tokens } = await withOAuth(
+      granting(3600),
+      (header) => header === "Bearer t2",
+      Effect.andThen(twenty, twenty)
+    )
+    expect([outcome.length, tokens.requests.length]).toEqual([20, 2])
+    const [{ body, headers }] = tokens.requests
+    expect([body.toString(), atob(headers.authorization.slice(6))]).toEqual([
+      "grant_type=client_credentials&scope=read",
+      "id:se%20cret"
+    ])
+  })
+
+  it("from OAuth 2 are renewed when they expire", async () => {
+    const { outcome } = await withOAuth(
+      granting("0.01"),
+      () => true,
+      Effect.all([Api.get("/"), Effect.delay(Api.get("/"), 30)])
+    )
+    expect(outcome.map((reply) => reply.body)).toEqual(["Bearer t1", "Bearer t2"])
+  })
+
+  it("from OAuth 2 stop a call if the new token is refused too, or none is granted", async () => {
+    const refused = await withOAuth(granting(), () => false, Api.get("/"))
+    expect([refused.outcome.code, refused.api.requests.length]).toEqual(["HTTP_401", 2])
+    const { api, outcome, tokens } = await withOAuth(
+      (response, count) => json(response, { error: "invalid_client" }, count === 1 ? 503 : 400),
+      () => true,
+      Api.get("/")
+    )
+    expect([outcome.category, outcome.message, tokens.requests.length, api.requests]).toEqual([
+      "AUTHENTICATION",
+      expect.stringContaining("invalid_client"),
+      2,
+      []
+    ])
+  })
+})
+
+describe("a user's own HttpClient", () => {
+  it("keeps its fetch and its RequestInit, and still follows no redirect by itself", async () => {
+    const server = await httpServer(ok)
+    const inits = []
+    const own = Layer.merge(
+      Layer.succeed(FetchHttpClient.Fetch, (url, init) => (inits.push(init), fetch(url, init))),
+      Layer.succeed(FetchHttpClient.RequestInit, { cache: "no-store" })
+    )
+    await withApi(
+      { baseUrl: server.url },
+      Effect.all([Api.get("/"), Api.get("/")]),
+      Layer.provide(FetchHttpClient.layer, own)
+    )
+    expect(inits).toMatchObject(Array(2).fill({ cache: "no-store", redirect: "manual" }))
+  })
+
+  it("may be given to one handler, and may filter by status", async () => {
+    const server = await httpServer((response) => json(response, {}, 404))
+    const options = HttpClient.HttpClient.useSync((client) => ({
+      baseUrl: server.url,
+      client: HttpClient.filterStatusOk(client)
+    }))
+    expect((await withApi(options, Api.get("/", { accept: [404] }))).status).toBe(404)
+  })
+})

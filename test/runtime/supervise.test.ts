@@ -1,0 +1,89 @@
+import { expect, it } from "@effect/vitest"
+import { Effect, Exit, Fiber, Option, Schedule, Supervisor, Tracer } from "effect"
+import { Activity } from "effect-pulse"
+import { TestClock } from "effect/testing"
+import { exactly, now, onJumpingClock, recordLogs, unavailable } from "../support/world.ts"
+
+it.effect("supervises any Effect, which can reach its attempt", () =>
+  Effect.gen(function* () {
+    const work = Effect.gen(function* () {
+      const { checkpoint, number } = yield* Activity.attempt
+      if (number > 1) return checkpoint
+      yield* Activity.heartbeat("page 3")
+      return yield* Effect.never
+    })
+    const result = yield* work.pipe(
+      Activity.supervise({ name: "load", timeouts: { heartbeat: "5 seconds" }, retry: exactly(1000) })
+    )
+    expect([result, yield* now]).toEqual([Option.some("page 3"), 6000])
+  }).pipe(onJumpingClock)
+)
+
+it.effect("takes its waits from any Schedule, and still stops by classification", () =>
+  Effect.gen(function* () {
+    const error = yield* Effect.flip(
+      Activity.superviseWith({ name: "load", retry: Schedule.spaced(100) }, ({ number }) =>
+        Effect.fail(number < 10 ? unavailable : "odd")
+      )
+    )
+    expect([error, yield* now]).toEqual(["odd", 900])
+  }).pipe(onJumpingClock)
+)
+
+it.effect("keeps a defect a defect", () =>
+  Effect.gen(function* () {
+    expect(Exit.hasDies(yield* Effect.exit(Activity.supervise(Effect.die("bug"), { name: "load" })))).toBe(true)
+  })
+)
+
+it.effect.each([Effect.never, Effect.fail(unavailable)])(
+  "leaves no fiber or timer when it is interrupted (%#)",
+  (work) =>
+    Effect.gen(function* () {
+      yield* TestClock.adjust(0)
+      const alive = new Set()
+      const supervisor = {
+        onStart: (fiber) => alive.add(fiber),
+        onEnd: (fiber) => alive.delete(fiber),
+        onBlock() {},
+        onUnblock() {}
+      }
+      const caller = yield* Effect.provideService(
+        Effect.forkChild(Activity.supervise(work, { name: "load" })),
+        Supervisor.Supervisor,
+        supervisor
+      )
+      yield* TestClock.adjust(1000)
+      expect(alive.size).toBeGreaterThan(0)
+      yield* Fiber.interrupt(caller)
+      expect([
+        alive.size,
+        yield* TestClock.testClockWith((clock) => Effect.succeed(clock.stateUnsafe().sleeps))
+      ]).toEqual([0, []])
+    })
+)
+
+it.effect("makes a span for each attempt and a log line for each retry", () =>
+  Effect.gen(function* () {
+    const spans = []
+    const tracer = Tracer.make({ span: (options) => spans[spans.push(new Tracer.NativeSpan(options)) - 1] })
+    const logs = recordLogs()
+    yield* Activity.superviseWith({ name: "load", retry: exactly(1500) }, ({ number }) =>
+      number < 2 ? Effect.fail(unavailable) : Effect.void
+    ).pipe(Effect.withTracer(tracer), Effect.provide(logs.layer))
+    expect(spans.map((span) => [span.name, span.attributes.get("pulse.attempt"), span.status.exit._tag])).toEqual([
+      ["load", 1, "Failure"],
+      ["load", 2, "Success"]
+    ])
+    expect(logs.lines).toEqual([
+      'Activity "load" failed on attempt 1 with HTTP_503 (SERVICE_UNAVAILABLE): Try later. Retrying in 1.5s (rule 6).'
+    ])
+  }).pipe(onJumpingClock)
+)
+
+it("names an invalid timeout", () => {
+  expect(() => Activity.make("A", { timeouts: { heartbeat: 0 } })).toThrow(
+    "timeouts.heartbeat must be a duration above zero"
+  )
+  expect(() => Activity.make("A", { timeouts: { heartBeat: 1 } })).toThrow("There is no timeouts.heartBeat")
+})
