@@ -9,5 +9,10 @@ const alias = Object.entries(tsconfig.compilerOptions.paths).map(([name, [source
 
 export default defineConfig({
   resolve: { alias },
-  test: { include: ["test/**/*.test.ts"], testTimeout: 60_000, hookTimeout: 60_000, silent: "passed-only" }
+  test: {
+    include: ["test/**/*.test.ts", "examples/*.test.ts"],
+    testTimeout: 60_000,
+    hookTimeout: 60_000,
+    silent: "passed-only"
+  }
 })

@@ -8,6 +8,7 @@ import * as Layer from "effect/Layer"
 import type * as Schema from "effect/Schema"
 import { type Activity, defineActivity, type Options } from "./definition/activity.ts"
 import type { PayloadOf, PayloadSchema, Plain } from "./definition/codec.ts"
+import type { CallOptions } from "./definition/definition.ts"
 import * as Handler from "./definition/handler.ts"
 import { type Attempt, CurrentAttempt, type HeartbeatOptions } from "./supervisor/attempt.ts"
 import { Executor, localExecutor } from "./supervisor/executor.ts"
@@ -26,9 +27,12 @@ export { type Supervised, type SuperviseOptions, superviseWith } from "./supervi
  * timed out. A defect stays a defect and is not retried.
  */
 export const supervise: {
+  (
+    options: SuperviseOptions<never> & Pick<CallOptions, "retry"> & { readonly classify?: undefined }
+  ): <A, E, R>(self: Effect.Effect<A, E, R>) => Supervised<A, E, R>
   <E, E2 = never, R2 = never>(
     options: SuperviseOptions<E, E2, R2>
-  ): <A, E1 extends E, R>(self: Effect.Effect<A, E1, R>) => Supervised<A, E1 | E2, R | R2>
+  ): <A, R>(self: Effect.Effect<A, E, R>) => Supervised<A, E | E2, R | R2>
   <A, E, R, E2 = never, R2 = never>(
     self: Effect.Effect<A, E, R>,
     options: SuperviseOptions<E, E2, R2>

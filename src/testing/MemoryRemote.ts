@@ -46,7 +46,7 @@ const toOpenFile = (node: Node): OpenFile => ({
       grown.set(bytes, position)
       Object.assign(node, { bytes: grown, modifiedAt: now })
     }),
-  finish: () => Effect.void
+  finish: (_, whole) => (whole ? toOpenFile(node).write(whole, 0) : Effect.void)
 })
 
 /** An SFTP server's files, in memory. */

@@ -17,7 +17,7 @@ const run = (effect, options) => withBank({ ...sshd.options, ...options }, effec
 const codeOf = async (effect) => (await failureOf(run(effect))).code
 const MiB = 1024 * 1024
 
-it.each([0, 1, 261_120, 261_121, 3 * MiB + 17])("moves a file of %i bytes up and down", async (size) => {
+it.each([0, 1, 229_376, 229_377, 3 * MiB + 17])("moves a file of %i bytes up and down", async (size) => {
   const content = noise(size)
   const folder = folderWith({ a: content })
   const results = await run(

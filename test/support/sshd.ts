@@ -12,7 +12,7 @@ export const keygen = (path, ...options) => {
   return { path, fingerprint, privateKey: readFileSync(path, "utf8"), publicKey: readFileSync(`${path}.pub`, "utf8") }
 }
 
-export const startSshd = async (settings = []) => {
+export const startSshd = async ({ home } = {}) => {
   const folder = mkdtempSync(join(tmpdir(), "pulse-sshd-"))
   const hostKeys = {
     ed25519: keygen(join(folder, "ed25519"), "-t", "ed25519"),
@@ -31,7 +31,6 @@ export const startSshd = async (settings = []) => {
   const program = execFileSync("sh", ["-c", "command -v sshd"], { encoding: "utf8" }).trim()
   const config = join(folder, "config")
   const lines = [
-    ...settings,
     `ListenAddress 127.0.0.1:${port}`,
     ...Object.values(hostKeys).map(({ path }) => `HostKey ${path}`),
     `AuthorizedKeysFile ${authorized}`,
@@ -42,7 +41,7 @@ export const startSshd = async (settings = []) => {
       "KbdInteractiveAuthentication no",
       "MaxStartups 100"
     ],
-    "Subsystem sftp internal-sftp"
+    `Subsystem sftp internal-sftp ${home ? `-d ${home}` : ""}`
   ]
   writeFileSync(config, lines.join("\n"))
   // Newer servers shut out an address whose logins fail, as the tests' do on purpose.

@@ -90,5 +90,5 @@ export const make = (name: string, defaults?: CallOptions): RestClient => {
 export const implement = <E = never, R = never>(
   client: RestClient,
   options: Configured<Options, E, R> = {}
-): Handler<E | RestError, R | HttpClient.HttpClient> =>
+): Handler<NoInfer<E> | RestError, NoInfer<R> | HttpClient.HttpClient> =>
   combine(Effect.flatMap(configured(options), (given) => handlersOf(client.name, given)))

@@ -22,6 +22,7 @@ export class Secrets {
   }
 
   scrub(text: string): string {
+    if (!this.#known.some((secret) => text.includes(secret))) return text
     const found = this.#known.filter((secret) => text.includes(secret)).sort((a, b) => b.length - a.length)
     return found.reduce((result, secret) => result.replaceAll(secret, mask), text)
   }

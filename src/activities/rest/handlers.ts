@@ -19,7 +19,7 @@ import { type Connection, exchange } from "./exchange.ts"
 import { encodeMultipart } from "./multipart.ts"
 import { isSuccess } from "./reply.ts"
 import { checking, labelOf } from "./request.ts"
-import { type Asker, decodeText, failWithStatus, readBody } from "./response.ts"
+import { type Asker, decodeText, failWithStatus, readBody, readExcerpt } from "./response.ts"
 import { type Options, parseUrl, resolveUrl, type Server, toServer } from "./server.ts"
 import { type Hop, makeTransport, type Transport } from "./transport.ts"
 
@@ -56,9 +56,8 @@ const toHop = Effect.fnUntraced(function* (
 
 /** A cookie is a credential, and a link may repeat one. */
 const storedHeaders = ({ credentials }: Server, response: HttpClientResponse): StoredReply["headers"] => {
-  const headers: Record<string, string> = {}
-  for (const [name, value] of Object.entries(response.headers))
-    if (name !== "set-cookie") headers[name] = credentials.scrub(value)
+  const { "set-cookie": _, ...headers }: Record<string, string> = response.headers
+  for (const name in headers) headers[name] = credentials.scrub(headers[name]!)
   return headers
 }
 
@@ -99,7 +98,7 @@ const call = Effect.fnUntraced(function* (
   const isAnswer = request.accept?.includes(status) || (isSuccess(status) && request.statuses?.[status] === undefined)
   if (!isAnswer) return yield* failWithStatus(asker, response, request.statuses)
   const reply = { status, headers: storedHeaders(server, response) }
-  if (verb === "head" || status === 304) return reply
+  if (verb === "head" || status === 304) return yield* Effect.as(readExcerpt(asker, response), reply)
   const bytes = yield* readBody(asker, response, request.maxBytes ?? defaultMaxBytes)
   return bytes.length === 0 ? reply : { ...reply, body: yield* toBody(asker, response, bytes, request.as) }
 })

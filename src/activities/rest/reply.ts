@@ -1,6 +1,8 @@
 // Turns a stored reply into what the caller asked for.
 import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
 import * as Schema from "effect/Schema"
+import type { Plain } from "../../runtime/definition/codec.ts"
 import { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import { messageOf } from "../../runtime/errors/text.ts"
 import { fromContent } from "../content.ts"
@@ -21,6 +23,8 @@ export const isSuccess = (status: number): boolean => status >= 200 && status < 
 export const excerptLength = 2000
 
 const isJson = (contentType = ""): boolean => /^[^;]*[/+]json\s*(;|$)/i.test(contentType)
+
+const jsonDecoder = memoize((schema: Plain) => Schema.decodeUnknownEffect(Schema.toCodecJson(schema)))
 
 /** Parses and checks a reply's body. `label` names the request in an error. */
 export const toReply = (
@@ -50,7 +54,7 @@ export const toReply = (
       : Effect.succeed(content)
   if (schema === undefined)
     return Effect.map(isSuccess(status) ? parsed : Effect.orElseSucceed(parsed, () => content), reply)
-  const decode = Schema.decodeUnknownEffect(content === undefined ? schema : Schema.toCodecJson(schema))
+  const decode = content === undefined ? Schema.decodeUnknownEffect(schema) : jsonDecoder(schema)
   return Effect.flatMap(parsed, (json) =>
     Effect.mapBoth(decode(json), { onSuccess: reply, onFailure: unfit("INVALID_REPLY", "does not fit its Schema") })
   )

@@ -47,10 +47,12 @@ const encodeFields = (fields: Fields): string =>
     .join("&")
 
 const fillIn = (text: string, values: RequestOptions["path"] = {}): string =>
-  text.replace(/\{([\w-]+)\}/g, (_, name: string) => {
-    if (Object.hasOwn(values, name)) return encodeURIComponent(toText(name, values[name]!))
-    throw invalid("INVALID_URL", `The URL has the place {${name}}, but the option path has no such value.`)
-  })
+  !text.includes("{")
+    ? text
+    : text.replace(/\{([\w-]+)\}/g, (_, name: string) => {
+        if (Object.hasOwn(values, name)) return encodeURIComponent(toText(name, values[name]!))
+        throw invalid("INVALID_URL", `The URL has the place {${name}}, but the option path has no such value.`)
+      })
 
 const toUrl = (template: string, { path, query }: RequestOptions): string => {
   const [, route = "", search = ""] = /^([^?#]*)(?:\?([^#]*))?/.exec(template)!

@@ -7,7 +7,8 @@ import * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import type { HttpMethod } from "effect/http/HttpMethod"
-import type * as Scope from "effect/Scope"
+import * as Exit from "effect/Exit"
+import * as Scope from "effect/Scope"
 import type { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import { type Asker, brokenOff } from "./response.ts"
 
@@ -19,7 +20,7 @@ export interface Hop {
   readonly body: Uint8Array | undefined
 }
 
-/** Sends one request and follows no redirect. Its socket is let go with the Scope at the latest. */
+/** Sends one request and follows no redirect. It is aborted if the Scope closes on a failure. */
 export type Transport = (asker: Asker, hop: Hop) => Effect.Effect<HttpClientResponse, RestError, Scope.Scope>
 
 /**
@@ -36,21 +37,27 @@ const withoutRedirects = (
     return Effect.succeed(request)
   })
 
-/** Sends through a user's client. The client's own spans are off, because they would record the URL and the headers. */
+/** Sends through a user's client. */
 export const makeTransport = (given: HttpClient.HttpClient): Transport => {
   const client = HttpClient.withScope(given)
-  return (asker, { body, headers, method, url }) => {
+  return Effect.fnUntraced(function* (asker, { body, headers, method, url }) {
+    // Aborting a request that has been read to its end does nothing, but costs a tenth of the request.
+    const scope = Scope.makeUnsafe()
+    yield* Effect.addFinalizer((exit) => (Exit.isSuccess(exit) ? Effect.void : Scope.close(scope, exit)))
     const request = HttpClientRequest.make(method)(url.href, {
       headers,
       ...(body && { body: HttpBody.uint8Array(body, headers["content-type"]) })
     })
-    return client.preprocess(request).pipe(
+    return yield* client.preprocess(request).pipe(
       Effect.flatMap((prepared) => client.postprocess(withoutRedirects(prepared))),
-      Effect.provideService(HttpClient.TracerDisabledWhen, constTrue),
+      // The client's own spans would record the URL and the headers.
+      Effect.updateContext((context: Context.Context<never>) =>
+        Context.add(Context.add(context, Scope.Scope, scope), HttpClient.TracerDisabledWhen, constTrue)
+      ),
       // A client that filters by status still has a response to show.
       Effect.catch((error) =>
         error.reason._tag === "StatusCodeError" ? Effect.succeed(error.reason.response) : brokenOff(asker, error)
       )
     )
-  }
+  })
 }

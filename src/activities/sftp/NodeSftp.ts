@@ -22,7 +22,7 @@ export type { Algorithms, HostKey, Options, Prompt } from "./ssh/options.ts"
 export const implement = <E = never, R = never>(
   client: Sftp,
   options: Configured<Options, E, R>
-): Handler<E | SftpError, R | FileSystem.FileSystem> =>
+): Handler<NoInfer<E> | SftpError, NoInfer<R> | FileSystem.FileSystem> =>
   combine(
     Effect.gen(function* () {
       const given = yield* configured(options)

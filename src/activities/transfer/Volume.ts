@@ -26,8 +26,8 @@ export interface OpenFile {
   /** Reads some bytes, and says how many. Only 0 means the end. */
   readonly read: (into: Uint8Array, position: number) => Effect.Effect<number, FileError>
   readonly write: (bytes: Uint8Array, position: number) => Effect.Effect<void, FileError>
-  /** Ends writing. A server may report a failed write only now. */
-  readonly finish: (fsync: boolean) => Effect.Effect<void, FileError>
+  /** Ends writing, after writing a small file's `whole` content. A server may report a failed write only now. */
+  readonly finish: (fsync: boolean, whole?: Uint8Array) => Effect.Effect<void, FileError>
 }
 
 /** `create` refuses a file that exists, `truncate` empties it, and `resume` needs it. */

@@ -1,7 +1,5 @@
 // The caller's side of a transfer.
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
-import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import { none } from "../../policy/RetryPolicy.ts"
 import type { Activity } from "../../runtime/definition/activity.ts"
@@ -26,8 +24,11 @@ export const Transferred = Schema.Struct({ bytes: Schema.Finite })
 export type Transferred = typeof Transferred.Type
 
 /** An object without its `undefined` values, which JSON cannot hold. */
-export const defined = <const A extends object>(fields: A): { [Key in keyof A]: Exclude<A[Key], undefined> } =>
-  Record.filter(fields as Record<string, unknown>, Predicate.isNotUndefined) as never
+export const defined = <const A extends object>(fields: A): { [Key in keyof A]: Exclude<A[Key], undefined> } => {
+  const kept: Record<string, unknown> = {}
+  for (const key in fields) if (fields[key] !== undefined) kept[key] = fields[key]
+  return kept as never
+}
 
 /** The part of a call's options that says where a file goes. */
 export const toDestination = (

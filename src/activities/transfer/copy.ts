@@ -10,13 +10,21 @@ export interface Piece {
   readonly done?: () => void
 }
 
-/** Fills a buffer however short the reads are. It comes back shorter only at the end of the file. */
-export const readFully = Effect.fnUntraced(function* (file: OpenFile, buffer: Uint8Array, position: number) {
+/**
+ * Fills a buffer however short the reads are. It comes back shorter only at the end of the file. A read that stops
+ * short exactly at the stated `size` confirms that, which saves asking again.
+ */
+export const readFully = Effect.fnUntraced(function* (
+  file: OpenFile,
+  buffer: Uint8Array,
+  position: number,
+  size?: number
+) {
   let filled = 0
   while (filled < buffer.length) {
     const count = yield* file.read(buffer.subarray(filled), position + filled)
-    if (count === 0) break
     filled += count
+    if (count === 0 || position + filled === size) break
   }
   return buffer.subarray(0, filled)
 })
@@ -34,6 +42,10 @@ export const readPieces = (
   file: OpenFile,
   { from, requestSize, size, window }: Reading
 ): Stream.Stream<Piece, FileError> => {
+  // Nothing is asked for beyond the stated size until one byte more than that has turned up.
+  const whole = Math.floor(Math.max(0, size - from) / requestSize)
+  const tailAt = from + whole * requestSize
+  const tailLength = Math.max(0, size - tailAt) + 1
   const spare: Array<Uint8Array> = []
   const read = (position: number, length: number): Effect.Effect<Piece, FileError> => {
     const buffer = length < requestSize ? new Uint8Array(length) : (spare.pop() ?? new Uint8Array(requestSize))
@@ -49,10 +61,6 @@ export const readPieces = (
   const positionsFrom = (start: number): Stream.Stream<number> =>
     Stream.iterate(start, (position) => position + requestSize)
 
-  // Nothing is asked for beyond the stated size until one byte more than that has turned up.
-  const whole = Math.floor(Math.max(0, size - from) / requestSize)
-  const tailAt = from + whole * requestSize
-  const tailLength = Math.max(0, size - tailAt) + 1
   const tail = Stream.unwrap(
     Effect.map(
       Effect.suspend(() => read(tailAt, tailLength)),

@@ -81,7 +81,7 @@ const fill = Effect.fnUntraced(function* <E>(
   const { attempt, destination, onProgress, source, target } = delivery
   const tag = earlier?.tag ?? shortHash(attempt.idempotencyKey)
   const generation = (earlier?.generation ?? 0) + 1
-  const { offset, pieces, total, version } = yield* source(
+  const { offset, pieces, total, version, whole } = yield* source(
     earlier && (yield* takeOver(delivery, earlier)),
     target.requestSize
   )
@@ -103,11 +103,12 @@ const fill = Effect.fnUntraced(function* <E>(
     return Effect.isEffect(told) ? Effect.andThen(attempt.heartbeat(checkpoint), told) : attempt.heartbeat(checkpoint)
   }
   yield* confirm(offset)
-  yield* writePieces(pieces, file, destination.window ?? target.window, confirm)
+  if (whole === undefined) yield* writePieces(pieces, file, destination.window ?? target.window, confirm)
   // A refused close may be a write that failed late, so nothing counts as copied after one.
-  yield* Effect.tapError(file.finish(destination.fsync ?? false), (error) =>
+  yield* Effect.tapError(file.finish(destination.fsync ?? false, whole), (error) =>
     error.category === "NETWORK" ? Effect.void : attempt.heartbeat({ ...checkpoint, bytes: 0 })
   )
+  if (whole !== undefined) yield* confirm(whole.length)
   return checkpoint
 }, Effect.scoped)
 

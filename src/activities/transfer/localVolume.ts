@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as FileSystem from "effect/FileSystem"
 import * as Option from "effect/Option"
 import type { PlatformError } from "effect/PlatformError"
+import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { classify } from "../../policy/Classification.ts"
 import { field } from "../../policy/internal/knownErrors.ts"
@@ -36,7 +37,8 @@ const toOpenFile = (path: string, file: FileSystem.File): OpenFile => {
     read: (into, position) => on(path, file.read(into, { position: BigInt(position) })),
     write: (bytes, position) =>
       cursor.withPermit(on(path, Effect.andThen(file.seek(BigInt(position), "start"), file.writeAll(bytes)))),
-    finish: (fsync) => (fsync ? on(path, file.sync) : Effect.void)
+    finish: (fsync, whole) =>
+      on(path, Effect.andThen(whole ? file.writeAll(whole) : Effect.void, fsync ? file.sync : Effect.void))
   }
 }
 
@@ -51,11 +53,13 @@ const fromFileSystem = (fs: FileSystem.FileSystem): Volume => {
         (error) => error.category === "NOT_FOUND",
         () => Effect.undefined
       ),
-    open: (path, mode) =>
-      on(
-        path,
-        Effect.map(fs.open(path, { flag: flags[mode] }), (file) => toOpenFile(path, file))
-      ),
+    open: Effect.fnUntraced(function* (path, mode) {
+      // Nothing has to wait for a file that was only read to be closed.
+      const scope = yield* Effect.acquireRelease(Scope.make(), (own, exit) =>
+        mode === "read" ? Effect.forkDetach(Scope.close(own, exit), { startImmediately: true }) : Scope.close(own, exit)
+      )
+      return toOpenFile(path, yield* on(path, Scope.provide(fs.open(path, { flag: flags[mode] }), scope)))
+    }),
     rename,
     replace: rename,
     remove: (path) => on(path, fs.remove(path)),

@@ -22,6 +22,8 @@ export interface OpenSource<E> {
   readonly version: string | undefined
   /** Ends well only if they were one whole version. */
   readonly pieces: Stream.Stream<Piece, E>
+  /** All of it, if that is one piece and at hand. Many small files go much faster this way. */
+  readonly whole?: Uint8Array
 }
 
 /** Where a transfer's bytes come from. No piece may be longer than `requestSize`. */
@@ -30,10 +32,19 @@ export type Source<E> = (
   requestSize: number
 ) => Effect.Effect<OpenSource<E>, E, Scope.Scope>
 
+const inOnePiece = (whole: Uint8Array): OpenSource<never> => ({
+  offset: 0,
+  total: whole.length,
+  version: undefined,
+  pieces: Stream.succeed({ position: 0, bytes: whole }),
+  whole
+})
+
 /** Bytes that are in memory. */
 export const bytesSource =
   (bytes: Uint8Array): Source<never> =>
   (_, requestSize) => {
+    if (bytes.length <= requestSize) return Effect.succeed(inOnePiece(bytes))
     const pieces = Array.from({ length: Math.ceil(bytes.length / requestSize) }, (_, index) => {
       const position = index * requestSize
       return { position, bytes: bytes.subarray(position, position + requestSize) }
@@ -67,7 +78,8 @@ export const fileSource = (
 ): Source<FileError> =>
   Effect.fnUntraced(function* (resumable, limit) {
     const volume = yield* connect
-    const info = yield* ifAllowed(volume.stat(path))
+    const both = [ifAllowed(volume.stat(path)), Effect.exit(volume.open(path, "read"))] as const
+    const [info, opened] = yield* Effect.all(both, { concurrency: window ?? 2 })
     if (info?.type === "directory") {
       return yield* new FileError({
         category: "CLIENT_ERROR",
@@ -76,12 +88,16 @@ export const fileSource = (
         message: `${JSON.stringify(path)} is a folder.`
       })
     }
-    const file = yield* volume.open(path, "read")
+    const file = yield* opened
     const version = versionOf(info)
     const unchanged = resumable !== undefined && resumable.version === version
     const offset = unchanged && (yield* ifAllowed(endsMatch(file, resumable))) !== false ? resumable.bytes : 0
     const size = info?.size ?? 0
     const requestSize = Math.min(limit, volume.requestSize)
+    if (info !== undefined && size < requestSize) {
+      const whole = yield* readFully(file, new Uint8Array(size + 1), 0, size)
+      if (whole.length === size) return inOnePiece(whole)
+    }
     let end = offset
     const verify = Effect.gen(function* () {
       const now = yield* ifAllowed(volume.stat(path))

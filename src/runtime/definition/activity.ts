@@ -7,7 +7,14 @@ import type { ActivityError } from "../errors/ActivityError.ts"
 import type { Attempt, CurrentAttempt } from "../supervisor/attempt.ts"
 import { Executor, type Tidy } from "../supervisor/executor.ts"
 import { makeCodec, type PayloadOf, type PayloadSchema, type Plain } from "./codec.ts"
-import { type ActivityDefinition, type CallOptions, checkName, mergeOptions, toSettings } from "./definition.ts"
+import {
+  type ActivityDefinition,
+  type CallOptions,
+  checkName,
+  mergeOptions,
+  setsAny,
+  toSettings
+} from "./definition.ts"
 import type { ActivityCode, Handler } from "./handler.ts"
 
 /** What the runtime gives to an activity's code, so that a worker need not. */
@@ -84,7 +91,7 @@ export const defineActivity = <
         executor.execute(
           definition,
           payload,
-          overrides ? toSettings(mergeOptions(defaults, overrides)) : definition.settings,
+          setsAny(overrides) ? toSettings(mergeOptions(defaults, overrides)) : definition.settings,
           tidy as Tidy | undefined
         )
       ),

@@ -17,6 +17,11 @@ export interface CallOptions {
   readonly atMostOnce?: boolean | undefined
 }
 
+/** Whether options set anything. Those of a REST or SFTP call mostly hold only other things. */
+export const setsAny = (options: CallOptions | undefined): options is CallOptions =>
+  (options?.taskList ?? options?.timeouts ?? options?.retry ?? options?.autoHeartbeat ?? options?.atMostOnce) !==
+  undefined
+
 /** Options with the later ones winning. */
 export const mergeOptions = (base: CallOptions, over: CallOptions | undefined): CallOptions =>
   over === undefined

@@ -2,30 +2,23 @@ import * as Effect from "effect/Effect"
 import type { SFTPWrapper } from "ssh2"
 import type { FileError } from "../../transfer/Volume.ts"
 import { lost, refused, statusOf } from "./errors.ts"
+import { type Capabilities, capabilitiesOf, reuseReplyBuffer } from "./tuning.ts"
 
 /** How ssh2 answers a request. */
 export type Callback<A> = (error?: Error | null, value?: A) => void
 
-/** What ssh2 knows of a channel but does not declare. */
-export interface Internals {
-  readonly _maxReadLen: number
-  readonly _maxWriteLen: number
-  readonly _extensions: Readonly<Record<string, string>>
-  readonly _isOpenSSH: boolean
-  readonly _protocol: { channelWindowAdjust(channel: number, amount: number): void }
-  readonly incoming: { window: number }
-  readonly outgoing: { readonly id: number }
-}
-
 /** An SFTP channel on a connection of its own. ssh2 may never answer once that is lost, so this does instead. */
 export class Session {
-  readonly sftp: SFTPWrapper & Internals
+  readonly sftp: SFTPWrapper
+  readonly server: Capabilities
   readonly #end: (politely: boolean) => void
   readonly #unanswered = new Set<(cause: unknown) => void>()
   #loss: { readonly cause: unknown } | undefined
 
   constructor(sftp: SFTPWrapper, end: (politely: boolean) => void) {
-    this.sftp = sftp as SFTPWrapper & Internals
+    reuseReplyBuffer(sftp)
+    this.sftp = sftp
+    this.server = capabilitiesOf(sftp)
     this.#end = end
   }
 

@@ -1,4 +1,3 @@
-import { Socket } from "node:net"
 import * as Effect from "effect/Effect"
 import ssh2, { type ConnectConfig, type ParsedKey } from "ssh2"
 import { formatMillis, positiveMillis } from "../../../policy/internal/duration.ts"
@@ -9,22 +8,12 @@ import { type Trust, trustFrom, typeForAlgorithm, typeOf, untrusted } from "./ho
 import { authHandler, loginFailed } from "./login.ts"
 import { addressOf, type Options } from "./options.ts"
 import { Session } from "./Session.ts"
+import { FastSocket, reusePacketBuffer } from "./tuning.ts"
 
 const hostKeyAlgorithms = [
   ...["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521"],
   ...["rsa-sha2-512", "rsa-sha2-256", "ssh-rsa"]
 ]
-
-/** ssh2 writes each packet in several parts. Sending a tick's worth together saves most of the system calls. */
-class BatchingSocket extends Socket {
-  override write(data: Uint8Array): boolean {
-    if (this.writableCorked === 0) {
-      this.cork()
-      process.nextTick(() => this.uncork())
-    }
-    return super.write(data)
-  }
-}
 
 interface Handshake {
   readonly options: Options
@@ -38,8 +27,8 @@ const handshake = ({ accepts, keepalive, key, options, serverHostKey }: Handshak
   Effect.contextWith((context) =>
     Effect.callback<Session, FileError>((resume) => {
       const { algorithms, host, port = 22, username } = options
-      const socket = new BatchingSocket().setNoDelay(true)
       const client = new ssh2.Client()
+      const socket = new FastSocket(client)
       let session: Session | undefined
 
       const end = (politely: boolean): void => {
@@ -64,6 +53,7 @@ const handshake = ({ accepts, keepalive, key, options, serverHostKey }: Handshak
       socket.on("error", onFailure)
       client.on("error", (error) => field(error, "level") === "agent" || onFailure(error))
       client.on("end", onEnd).on("close", onEnd).on("ready", openChannel)
+      client.on("handshake", () => reusePacketBuffer(client))
       client.on("change password", () => onFailure(loginFailed(options, "The password has expired.")))
       try {
         client.connect({

@@ -62,7 +62,7 @@ export const notConnected = (address: string, error: unknown): FileError => {
     )
   }
   const message = `Could not connect to ${address}: ${text}`
-  if (/^Unsupported algorithm/.test(text)) return beforeLogin("VALIDATION", "INVALID_OPTION", message)
+  if (text.startsWith("Unsupported algorithm")) return beforeLogin("VALIDATION", "INVALID_OPTION", message)
   if (/subsystem|establishing SFTP/.test(text) && /^Unable to start|exit code [1-9]/.test(text)) {
     return beforeLogin("UNSUPPORTED", "NO_SFTP", message)
   }

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import type { FileEntryWithStats, Stats } from "ssh2"
+import ssh2, { type FileEntryWithStats, type Stats } from "ssh2"
 import { fileExists } from "../../transfer/move.ts"
 import {
   FileError,
@@ -16,15 +16,15 @@ import {
 import type { Remote } from "../remote.ts"
 import { statusOf } from "./errors.ts"
 import type { Callback, Session } from "./Session.ts"
+import { widenWindow, writeUncopied } from "./tuning.ts"
 
-const [read, write, create, truncate, exclusive] = [0x01, 0x02, 0x08, 0x10, 0x20]
+const { CREAT, EXCL, READ, TRUNC, WRITE } = ssh2.utils.sftp.OPEN_MODE
 const flags: Record<OpenMode, number> = {
-  read,
-  create: write | create | exclusive,
-  truncate: write | create | truncate,
-  resume: write
+  read: READ,
+  create: WRITE | CREAT | EXCL,
+  truncate: WRITE | CREAT | TRUNC,
+  resume: WRITE
 }
-const endOfFile = 1
 
 /** Enough for 200 MB/s over a round trip of 40 ms. */
 const bytesInFlight = 8 * 1024 * 1024
@@ -44,14 +44,6 @@ const toInfo = (stats: Stats): FileInfo => ({
   modifiedAt: (stats.mtime ?? 0) * 1000
 })
 
-/** ssh2 lets a server send only 2 MiB ahead. The number of reads in flight is the limit that matters here. */
-const widenWindow = ({ sftp }: Session): void => {
-  const extra = 2 ** 30
-  if (sftp.incoming.window > extra / 2) return
-  sftp.incoming.window += extra
-  sftp._protocol.channelWindowAdjust(sftp.outgoing.id, extra)
-}
-
 const openFile = Effect.fnUntraced(function* (
   session: Session,
   path: string,
@@ -65,7 +57,7 @@ const openFile = Effect.fnUntraced(function* (
   let closed = false
   yield* Effect.addFinalizer(() => Effect.sync(() => closed || session.release(handle)))
   const sync = (): Effect.Effect<void, FileError> =>
-    sftp._extensions["fsync@openssh.com"] === "1"
+    session.server.fsync
       ? session.request("fsync", path, (done) => sftp.ext_openssh_fsync(handle, done))
       : new FileError({
           category: "UNSUPPORTED",
@@ -77,15 +69,19 @@ const openFile = Effect.fnUntraced(function* (
     closed = true
     sftp.close(handle, done)
   })
+  const write: OpenFile["write"] = (bytes, position) =>
+    session.request("write", path, (done) => writeUncopied(sftp, handle, asBuffer(bytes), position, done))
   return {
     read: (into, position) =>
       session.request("read", path, (done: Callback<number>) => {
-        widenWindow(session)
+        widenWindow(sftp)
         sftp.read(handle, asBuffer(into), 0, into.length, position, done)
       }),
-    write: (bytes, position) =>
-      session.request("write", path, (done) => sftp.write(handle, asBuffer(bytes), 0, bytes.length, position, done)),
-    finish: (fsync) => (fsync ? Effect.andThen(sync(), close) : close)
+    write,
+    finish(fsync, whole) {
+      const requests = [...(whole?.length ? [write(whole, 0)] : []), ...(fsync ? [sync()] : []), close]
+      return Effect.all(requests, { concurrency: session.server.inOrder ? "unbounded" : 1, discard: true })
+    }
   }
 })
 
@@ -94,7 +90,9 @@ const entries = Effect.fnUntraced(function* (session: Session, path: string) {
   const handle = yield* session.request<Buffer>("list", path, (done) => sftp.opendir(path, done))
   yield* Effect.addFinalizer(() => Effect.sync(() => session.release(handle)))
   const next = session.request<Array<FileEntryWithStats> | undefined>("list", path, (done) =>
-    sftp.readdir(handle, (error, batch) => done(statusOf(error) === endOfFile ? null : error, batch))
+    sftp.readdir(handle, (error, batch) =>
+      done(statusOf(error) === ssh2.utils.sftp.STATUS_CODE.EOF ? null : error, batch)
+    )
   )
   return Stream.paginate(undefined, () =>
     Effect.map(next, (batch) => [
@@ -107,7 +105,7 @@ const entries = Effect.fnUntraced(function* (session: Session, path: string) {
 /** A session's server. It uses only the requests that every server has, and extensions where they are announced. */
 export const toRemote = (session: Session): Remote => {
   const { sftp } = session
-  const requestSize = Math.min(sftp._maxReadLen, sftp._maxWriteLen, 255 * 1024)
+  const { posixRename, requestSize } = session.server
 
   const stat: Remote["stat"] = (path) =>
     session
@@ -157,7 +155,7 @@ export const toRemote = (session: Session): Remote => {
     open: (path, mode) => openFile(session, path, mode),
     rename,
     replace: (from, to) =>
-      sftp._extensions["posix-rename@openssh.com"] === "1"
+      posixRename
         ? session.request(`rename ${JSON.stringify(from)} to`, to, (done) => sftp.ext_openssh_rename(from, to, done))
         : rename(from, to),
     remove: (path) => session.request("remove", path, (done) => sftp.unlink(path, done)),

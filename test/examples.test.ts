@@ -1,0 +1,70 @@
+import { readFileSync, writeFileSync } from "node:fs"
+import { afterAll, beforeAll, expect, it } from "vitest"
+import { Effect, Redacted } from "effect"
+import * as settle from "../examples/settle.ts"
+import { folderWith, hash, noise } from "./support/files.ts"
+import { run } from "./support/processes.ts"
+import { httpServer, json } from "./support/sockets.ts"
+import { startSshd } from "./support/sshd.ts"
+import { onJumpingClock } from "./support/world.ts"
+
+let sshd
+beforeAll(async () => void (sshd = await startSshd()))
+afterAll(() => sshd.stop())
+
+const example = (name, ...args) =>
+  run("node", [`examples/${name}.ts`, ...args], {
+    env: { PATH: process.env.PATH, SFTP_KEY_FILE: sshd.user.path, SFTP_FINGERPRINT: sshd.options.hostKey.fingerprint }
+  })
+const sftpUrl = (path) => `sftp://${sshd.options.username}@127.0.0.1:${sshd.options.port}${path}`
+const printing = (pattern, code = 0) => ({ code, output: expect.stringMatching(pattern) })
+
+it("runs the demo", async () => {
+  const lines = [
+    "attempt 2 failed with HTTP_503 \\(SERVICE_UNAVAILABLE\\). Rule 6: retry in",
+    "attempt 1 failed with HTTP_404 \\(NOT_FOUND\\). Rule 1: no retry",
+    "attempt 1 failed with HeartbeatTimeout at (\\d+ KiB)",
+    "receives from \\1 on",
+    "has the SHA-256 that the API promised"
+  ]
+  expect(await example("demo")).toEqual(printing(new RegExp(lines.join(".*"), "s")))
+})
+
+it("supervises one Effect", async () => {
+  expect(await example("supervise")).toEqual(
+    printing(/page 2 on attempt 1.*no heartbeat for 500ms.*page 3 on attempt 2/s)
+  )
+})
+
+it("takes a policy from a file", async () => {
+  expect(await example("policy-file")).toEqual(printing(/HTTP_401.*rule 3.*Logged in/s))
+})
+
+it("copies a URL to an SFTP server", async () => {
+  const content = noise(1_000_000)
+  const { url } = await httpServer((response) => response.end(content))
+  const path = `${folderWith()}/file`
+  expect(await example("url-to-sftp", url, sftpUrl(path))).toEqual(printing(/Delivered 1000000 bytes/))
+  expect(hash(readFileSync(path))).toBe(hash(content))
+  expect(await example("url-to-sftp", url, sftpUrl(path))).toEqual(printing(/exists/, 1))
+  expect(await example("url-to-sftp")).toEqual(printing(/^Usage/, 1))
+})
+
+it("mirrors a folder, and then only what has changed", async () => {
+  const [remote, local] = [folderWith({ a: noise(1_000_000), "sub/b": "b" }), folderWith()]
+  expect(await example("mirror", sftpUrl(remote), local)).toEqual(printing(/#\] 100%\nFetched 2 of 2/))
+  writeFileSync(`${remote}/sub/b`, "changed")
+  expect(await example("mirror", sftpUrl(remote), local)).toEqual(printing(/Fetched 1 of 2/))
+  expect(readFileSync(`${local}/sub/b`, "utf8")).toBe("changed")
+})
+
+it("settles a day against real servers", async () => {
+  const home = folderWith({ "in/.keep": "", "out/monday.ack": "" })
+  const bank = await startSshd({ home })
+  const shop = await httpServer((response, _, count) => json(response, { cards: 120 }, count === 1 ? 503 : 200))
+  const app = settle.layer(shop.url, Redacted.make("token"), bank.options)
+  const result = Effect.runPromise(
+    onJumpingClock(Effect.provide(settle.Settle.execute({ day: "monday" }, { id: "settle:monday" }), app))
+  )
+  expect([await result.finally(bank.stop), readFileSync(`${home}/in/monday.csv`, "utf8")]).toEqual([3, "cards,120"])
+})

@@ -1,0 +1,65 @@
+import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs"
+import { expect, it } from "vitest"
+import manifest from "../package.json" with { type: "json" }
+import { codeIn } from "./support/docs.ts"
+import { folderWith } from "./support/files.ts"
+import { root, run, succeeded } from "./support/processes.ts"
+
+const slow = { timeout: 240_000 }
+
+/** The working tree as a repository of its own, so that nothing builds in the real one while other tests read it. */
+const checkOut = async () => {
+  const folder = folderWith()
+  const { output } = await run("git", ["ls-files", "--cached", "--others", "--exclude-standard"])
+  for (const file of output.trim().split("\n"))
+    if (existsSync(`${root}/${file}`)) cpSync(`${root}/${file}`, `${folder}/${file}`)
+  const identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+  for (const args of [["init"], ["add", "."], [...identity, "commit", "-m", "Test"]])
+    await run("git", args, { cwd: folder })
+  return folder
+}
+
+const runsReadmeFrom = async (source) => {
+  const cwd = folderWith({ "package.json": '{ "type": "module" }' })
+  const peers = ["effect", "@effect/platform-node"].map((name) => `${name}@${manifest.devDependencies[name]}`)
+  expect(
+    await run("npm", ["install", "--prefer-offline", "--no-audit", "--omit=optional", source, ...peers], { cwd })
+  ).toEqual(succeeded)
+  writeFileSync(`${cwd}/main.ts`, codeIn("README.md")[0])
+  expect(await run("node", ["main.ts"], { cwd })).toEqual({
+    code: 0,
+    output: expect.stringMatching(/Retrying in.*Charged 42/s)
+  })
+  expect(
+    await run("node", ["-e", 'await import("effect-pulse/NodeSftp"); await import("effect-pulse/testing")'], { cwd })
+  ).toEqual(succeeded)
+  return cwd
+}
+
+it(
+  "passes publint and are-the-types-wrong as a tarball, and runs the README's example once installed",
+  slow,
+  async () => {
+    const folder = await checkOut()
+    cpSync(`${root}/dist`, `${folder}/dist`, { recursive: true })
+    expect(await run("npm", ["pack", "--ignore-scripts"], { cwd: folder })).toEqual(succeeded)
+    const tarball = `${folder}/${readdirSync(folder).find((name) => name.endsWith(".tgz"))}`
+    expect(await run("publint", ["run", tarball, "--strict"])).toEqual(succeeded)
+    expect(await run("attw", [tarball, "--profile", "esm-only"])).toEqual(succeeded)
+    await runsReadmeFrom(tarball)
+  }
+)
+
+it("runs the README's example once installed from a git URL", slow, async () => {
+  await runsReadmeFrom(`git+file://${await checkOut()}`)
+})
+
+it("loads nothing but effect from its main entry point", async () => {
+  const script = `
+    import { registerHooks } from "node:module"
+    registerHooks({ resolve: (name, context, next) => (/^[^.]/.test(name) && console.log(name.split("/")[0]), next(name, context)) })
+    await import("./dist/index.js")`
+  expect(new Set((await run("node", ["--input-type=module", "-e", script])).output.trim().split("\n"))).toEqual(
+    new Set(["effect"])
+  )
+})
