@@ -36,7 +36,7 @@ export class LiveAttempt implements Attempt {
   readonly checkpoint: Option.Option<unknown>
   readonly atMostOnce: boolean
   readonly #clock: Clock.Clock
-  readonly #key: () => string
+  readonly #call: Pick<Attempt, "idempotencyKey">
   #nestedKeys: Map<string, number> | undefined
   /** The newest checkpoint that this attempt sent. */
   sent: unknown
@@ -54,10 +54,10 @@ export class LiveAttempt implements Attempt {
     readonly number: number
     readonly checkpoint: Option.Option<unknown>
     readonly atMostOnce: boolean
-    readonly key: () => string
+    readonly call: Pick<Attempt, "idempotencyKey">
   }) {
     this.#clock = options.clock
-    this.#key = options.key
+    this.#call = options.call
     this.number = options.number
     this.checkpoint = options.checkpoint
     this.atMostOnce = options.atMostOnce
@@ -65,7 +65,7 @@ export class LiveAttempt implements Attempt {
   }
 
   get idempotencyKey(): string {
-    return this.#key()
+    return this.#call.idempotencyKey
   }
 
   /** The checkpoint for the next attempt. */

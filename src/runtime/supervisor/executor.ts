@@ -5,7 +5,6 @@ import * as References from "effect/References"
 import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
-import { waitAfter } from "../../policy/internal/backoff.ts"
 import { NamedPolicies, resolvePolicy } from "../../policy/internal/resources.ts"
 import type { ActivityDefinition, Settings } from "../definition/definition.ts"
 import type { Registry } from "../definition/handler.ts"
@@ -82,12 +81,11 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
             Effect.flatMap(code.run(payload.success, attempt), (value) =>
               fit("result", definition.success.check(value))
             ),
-          backoff: (number) => (outer ? Effect.undefined : waitAfter(policy, number)),
           passes(cause) {
             const failure = ownError(cause)
             return failure !== undefined && definition.error.is(failure.error)
           },
-          quiet: outer !== undefined,
+          leavesToOuter: true,
           tidy
         }) as Effect.Effect<unknown, unknown>
       })

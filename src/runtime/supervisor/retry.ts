@@ -3,6 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import { waitAfter } from "../../policy/internal/backoff.ts"
 import type { RetryPolicy } from "../../policy/internal/policy.ts"
 import { judge } from "../../policy/internal/verdict.ts"
 import type { ActivityDefinition, Settings } from "../definition/definition.ts"
@@ -20,61 +21,83 @@ export interface LocalCall<A> {
   /** What each attempt runs with. */
   readonly context: Context.Context<never>
   /** Made at most once, and only if an attempt asks for it. */
-  readonly makeKey: () => string
+  readonly makeKey: (context: Context.Context<never>) => string
   readonly run: (attempt: Attempt) => Effect.Effect<A, unknown, unknown>
-  /** The wait after a failed attempt, or `undefined` if there are no retries left. */
-  readonly backoff: (number: number, cause: Cause.Cause<unknown>) => Effect.Effect<number | undefined, unknown, unknown>
+  /** Takes the place of the policy's waits. It gives `undefined` once there are no retries left. */
+  readonly backoff?: ((cause: Cause.Cause<unknown>) => Effect.Effect<number | undefined, unknown, unknown>) | undefined
   /** Whether the last attempt's failure goes to the caller as it is, and not as an `ActivityError`. */
   readonly passes: (cause: Cause.Cause<unknown>) => boolean
-  /** An outer attempt deals with the failure, so it is not logged here. */
-  readonly quiet?: boolean
+  /** Inside another attempt, it gets one try and logs nothing. */
+  readonly leavesToOuter?: boolean
   readonly tidy?: ((checkpoint: unknown) => Effect.Effect<void>) | undefined
+}
+
+/** The attempts of one call. A process may hold very many, so this is a class and not a nest of closures. */
+class Retrying<A> {
+  readonly #call: LocalCall<A>
+  readonly #clock: Clock.Clock
+  readonly #outer: LiveAttempt | undefined
+  #failed: ReadonlyArray<FailedAttempt> | undefined
+  #closeAt: number | undefined
+  #key: string | undefined
+  last: LiveAttempt | undefined
+
+  constructor(call: LocalCall<A>) {
+    this.#call = call
+    this.#clock = Context.get(call.context, Clock.Clock)
+    this.#outer = Context.getOrUndefined(call.context, CurrentAttempt)
+    if (this.#outer !== undefined) this.#outer.calls++
+  }
+
+  get idempotencyKey(): string {
+    return (this.#key ??= this.#call.makeKey(this.#call.context))
+  }
+
+  from(number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown, unknown> {
+    const { context, name, run, settings } = this.#call
+    const { atMostOnce, autoHeartbeat, timeouts } = settings
+    const attempt = (this.last = new LiveAttempt({ clock: this.#clock, number, checkpoint, atMostOnce, call: this }))
+    attempt.listener = this.#outer
+    this.#closeAt ??= attempt.lastBeatAt + (timeouts.scheduleToClose ?? Infinity)
+    const watch = { name, timeouts, autoHeartbeat, timeLeft: this.#closeAt - attempt.lastBeatAt }
+    const startedAt = this.#clock.currentTimeMillisUnsafe()
+    return Effect.catchCause(runAttempt(watch, attempt, context, run), (cause) =>
+      this.#afterFailure(attempt, startedAt, cause)
+    )
+  }
+
+  #afterFailure(
+    attempt: LiveAttempt,
+    startedAt: number,
+    cause: Cause.Cause<unknown>
+  ): Effect.Effect<A, unknown, unknown> {
+    const { backoff, classify, name, passes, policy, settings } = this.#call
+    const { number } = attempt
+    const isInner = this.#outer !== undefined && this.#call.leavesToOuter === true
+    const reason = reasonOf(cause, classify, attempt)
+    const wait = isInner ? Effect.undefined : (backoff?.(cause) ?? waitAfter(policy, number))
+    return Effect.flatMap(wait, (drawn) => {
+      const timeLeft = this.#closeAt! - monotonicMillis(this.#clock)
+      const verdict = judge(factsOf(reason), { policy, atMostOnce: settings.atMostOnce, backoff: drawn, timeLeft })
+      const endedAt = this.#clock.currentTimeMillisUnsafe()
+      const failed = { number, dueAt: startedAt, startedAt, endedAt, cause: reason, verdict }
+      const attempts = (this.#failed = isInner ? [] : [...(this.#failed ?? []), failed])
+      const next: Effect.Effect<A, unknown, unknown> = verdict.retry
+        ? Effect.flatMap(Effect.sleep(verdict.wait), () => this.from(number + 1, attempt.latest))
+        : passes(cause)
+          ? Effect.failCause(cause)
+          : Effect.fail(new ActivityError({ activity: name, reason, attempts }))
+      return isInner ? next : Effect.andThen(logAttempt(name, failed), next)
+    })
+  }
 }
 
 /** Runs attempts until one succeeds or the verdict is to stop. */
 export const retryLocally = <A>(call: LocalCall<A>): Effect.Effect<A, unknown, unknown> => {
-  const { context, name, policy, tidy } = call
-  const { atMostOnce, autoHeartbeat, timeouts } = call.settings
-  const clock = Context.get(context, Clock.Clock)
-  const outer = Context.getOrUndefined(context, CurrentAttempt)
-  const attempts: Array<FailedAttempt> = []
-  let closeAt: number | undefined
-  let key: string | undefined
-  let last: LiveAttempt
-  if (outer !== undefined) outer.calls++
-
-  const afterFailure = Effect.fnUntraced(function* (
-    attempt: LiveAttempt,
-    startedAt: number,
-    cause: Cause.Cause<unknown>
-  ) {
-    const { number } = attempt
-    const reason = reasonOf(cause, call.classify, attempt)
-    const backoff = yield* call.backoff(number, cause)
-    const timeLeft = (closeAt ?? Infinity) - monotonicMillis(clock)
-    const verdict = judge(factsOf(reason), { policy, atMostOnce, backoff, timeLeft })
-    const endedAt = clock.currentTimeMillisUnsafe()
-    const failed = { number, dueAt: startedAt, startedAt, endedAt, cause: reason, verdict }
-    attempts.push(failed)
-    if (!call.quiet) yield* logAttempt(name, failed)
-    if (verdict.retry) return yield* Effect.sleep(verdict.wait)
-    if (call.passes(cause)) return yield* Effect.failCause(cause)
-    return yield* new ActivityError({ activity: name, reason, attempts: call.quiet ? [] : attempts })
-  })
-
-  const loop = (number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown, unknown> => {
-    const attempt = new LiveAttempt({ clock, number, checkpoint, atMostOnce, key: () => (key ??= call.makeKey()) })
-    attempt.listener = outer
-    last = attempt
-    closeAt ??= attempt.lastBeatAt + (timeouts.scheduleToClose ?? Infinity)
-    const watch = { name, timeouts, autoHeartbeat, timeLeft: closeAt - attempt.lastBeatAt }
-    const startedAt = clock.currentTimeMillisUnsafe()
-    const body = Effect.suspend(() => call.run(attempt))
-    return Effect.catchCause(runAttempt(watch, attempt, context, body), (cause) =>
-      Effect.flatMap(afterFailure(attempt, startedAt, cause), () => loop(number + 1, attempt.latest))
-    )
-  }
-
-  const all = loop(1, Option.none())
-  return tidy ? Effect.onError(all, () => Option.match(last.latest, { onNone: () => Effect.void, onSome: tidy })) : all
+  const { tidy } = call
+  const retrying = new Retrying(call)
+  const all = retrying.from(1, Option.none())
+  return tidy
+    ? Effect.onError(all, () => Option.match(retrying.last!.latest, { onNone: () => Effect.void, onSome: tidy }))
+    : all
 }

@@ -3,7 +3,6 @@ import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Formatter from "effect/Formatter"
 import * as Option from "effect/Option"
@@ -64,60 +63,86 @@ const stop = (name: string, attempt: LiveAttempt, fiber: Fiber.Fiber<unknown, un
     Effect.uninterruptible
   )
 
-/**
- * Runs one attempt in a fiber, a Scope and a span of its own, against its deadlines. It costs one timer, which is set
- * anew when it fires early, so a heartbeat only has to note the time.
- */
+type Resume<A, E> = (result: Effect.Effect<A, E | Stopped>) => void
+
+/** Watches one attempt with one timer. That is set anew when it fires early, so a heartbeat only has to note the time. */
+class Watchdog<A, E> {
+  readonly #watch: Watch
+  readonly #attempt: LiveAttempt
+  readonly #fiber: Fiber.Fiber<A, E>
+  readonly #context: Context.Context<never>
+  readonly #startedAt: number
+  #resume: Resume<A, E> | undefined
+  #timer: Fiber.Fiber<void> | undefined
+
+  constructor(
+    watch: Watch,
+    attempt: LiveAttempt,
+    context: Context.Context<never>,
+    body: Effect.Effect<A, E>,
+    resume: Resume<A, E>
+  ) {
+    this.#watch = watch
+    this.#attempt = attempt
+    this.#context = context
+    this.#startedAt = attempt.lastBeatAt
+    this.#resume = resume
+    this.#fiber = Effect.runForkWith(context)(body)
+    this.#fiber.addObserver((exit) => {
+      attempt.over = true
+      this.#stand()?.(exit)
+    })
+    if (!attempt.over) this.#check()
+  }
+
+  /** Stops the attempt. Its own exit no longer counts. */
+  abort(): Effect.Effect<void> {
+    this.#stand()
+    return stop(this.#watch.name, this.#attempt, this.#fiber)
+  }
+
+  /** Stops watching, and gives the way to answer the caller if nobody has. */
+  #stand(): Resume<A, E> | undefined {
+    const resume = this.#resume
+    this.#resume = undefined
+    this.#timer?.interruptUnsafe()
+    return resume
+  }
+
+  #check(): void {
+    const { autoHeartbeat, timeLeft, timeouts } = this.#watch
+    const attempt = this.#attempt
+    const clock = Context.get(this.#context, Clock.Clock)
+    const now = monotonicMillis(clock)
+    const beatEvery = autoHeartbeat ? (timeouts.heartbeat ?? Infinity) / 2 : Infinity
+    if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
+    const deadline = nextDeadline(timeouts, this.#startedAt, attempt.lastBeatAt, this.#startedAt + timeLeft)
+    if (now >= deadline.at) {
+      const reason = timeoutReason(deadline.timeout, timeouts, attempt.beats, Option.getOrUndefined(attempt.latest))
+      return this.#stand()?.(Effect.andThen(this.abort(), Effect.fail(new Stopped({ reason }))))
+    }
+    const wakeAt = Math.min(deadline.at, attempt.lastBeatAt + beatEvery)
+    if (wakeAt === Infinity) return
+    const sleep = clock.sleep(Duration.millis(Math.ceil(wakeAt - now)))
+    this.#timer = Effect.runForkWith(this.#context)(sleep)
+    this.#timer.addObserver(() => this.#resume !== undefined && this.#check())
+  }
+}
+
+/** Runs one attempt in a fiber, a Scope and a span of its own, against its deadlines. */
 export const runAttempt = <A, E>(
   watch: Watch,
   attempt: LiveAttempt,
   context: Context.Context<never>,
-  body: Effect.Effect<A, E, unknown>
+  run: (attempt: LiveAttempt) => Effect.Effect<A, E, unknown>
 ): Effect.Effect<A, E | Stopped> =>
   Effect.useSpan(watch.name, { attributes: { "pulse.attempt": attempt.number } }, (span) =>
     Effect.callback<A, E | Stopped>(
       (resume) => {
-        const { name, timeouts } = watch
-        const clock = Context.get(context, Clock.Clock)
-        const startedAt = attempt.lastBeatAt
-        const beatEvery = watch.autoHeartbeat ? (timeouts.heartbeat ?? Infinity) / 2 : Infinity
         const inner = Context.add(Context.add(context, CurrentAttempt, attempt), Tracer.ParentSpan, span)
-        const fork = Effect.runForkWith(inner as Context.Context<unknown>)
-        const fiber = fork(Effect.scoped(body))
-        let timer: Fiber.Fiber<void> | undefined
-
-        const forget = fiber.addObserver((exit) => {
-          attempt.over = true
-          timer?.interruptUnsafe()
-          resume(exit)
-        })
-        if (attempt.over) return
-
-        const abort = Effect.suspend(() => {
-          forget()
-          timer?.interruptUnsafe()
-          return stop(name, attempt, fiber)
-        })
-        const check = (): void => {
-          const now = monotonicMillis(clock)
-          if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
-          const deadline = nextDeadline(timeouts, startedAt, attempt.lastBeatAt, startedAt + watch.timeLeft)
-          if (now >= deadline.at) {
-            const reason = timeoutReason(
-              deadline.timeout,
-              timeouts,
-              attempt.beats,
-              Option.getOrUndefined(attempt.latest)
-            )
-            return resume(Effect.andThen(abort, Effect.fail(new Stopped({ reason }))))
-          }
-          const wakeAt = Math.min(deadline.at, attempt.lastBeatAt + beatEvery)
-          if (wakeAt === Infinity) return
-          timer = fork(clock.sleep(Duration.millis(Math.ceil(wakeAt - now))))
-          timer.addObserver((exit) => Exit.isSuccess(exit) && check())
-        }
-        check()
-        return abort
+        const body = Effect.scoped(Effect.suspend(() => run(attempt))) as Effect.Effect<A, E>
+        const watchdog = new Watchdog(watch, attempt, inner, body, resume)
+        return Effect.suspend(() => watchdog.abort())
       },
       { blockedOn: attempt }
     )

@@ -3,7 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
-import { waitAfter, waitOf } from "../../policy/internal/backoff.ts"
+import { waitOf } from "../../policy/internal/backoff.ts"
 import type { Classification } from "../../policy/internal/category.ts"
 import type { Fields } from "../../policy/internal/fields.ts"
 import { defaultPolicy } from "../../policy/internal/make.ts"
@@ -36,7 +36,7 @@ const backoffFrom = (
   schedule: Schedule.Schedule<unknown, never, unknown, unknown>
 ): LocalCall<unknown>["backoff"] => {
   let step: Effect.Success<ReturnType<typeof Schedule.toStep<unknown, never, unknown, unknown>>> | undefined
-  return Effect.fnUntraced(function* (_, cause) {
+  return Effect.fnUntraced(function* (cause) {
     if (Cause.hasDies(cause) || !Cause.hasFails(cause)) return undefined
     const error = Cause.squash(cause)
     const input =
@@ -64,9 +64,9 @@ export const superviseWith = <A, E, R, Checkpoint = unknown, E2 = never, R2 = ne
       policy,
       classify: options.classify as LocalCall<A>["classify"],
       context,
-      makeKey: () => uniqueId(context),
+      makeKey: uniqueId,
       run: run as LocalCall<A>["run"],
-      backoff: schedule ? backoffFrom(name, schedule) : (number) => waitAfter(policy, number),
+      backoff: schedule && backoffFrom(name, schedule),
       passes
     }) as Supervised<A, E | E2, R | R2>
   })

@@ -51,7 +51,7 @@ export class HostedAttempt implements BeatListener {
 
   /** Runs the attempt to its end. */
   run(): Effect.Effect<Conclusion> {
-    const { code, context, idempotencyKey, spec } = this.#job
+    const { code, context, spec } = this.#job
     const { definition } = code
     const { atMostOnce, autoHeartbeat, closeAt = Infinity, number, timeouts } = spec
     const stored =
@@ -61,13 +61,14 @@ export class HostedAttempt implements BeatListener {
     if (Result.isFailure(stored)) return Effect.succeed({ end: failed(unfitReason("checkpoint", stored.failure)) })
 
     const clock = this.#clock
-    const live = new LiveAttempt({ clock, number, checkpoint: stored.success, atMostOnce, key: () => idempotencyKey })
+    const live = new LiveAttempt({ clock, number, checkpoint: stored.success, atMostOnce, call: this.#job })
     live.listener = this
     this.#live = live
-    const body = fit("payload", definition.payload.decode(spec.payload)).pipe(
-      Effect.flatMap((payload) => code.run(payload, live)),
-      Effect.flatMap((value) => fit("result", definition.success.encode(value)))
-    )
+    const body = (): Effect.Effect<Schema.Json, unknown, unknown> =>
+      fit("payload", definition.payload.decode(spec.payload)).pipe(
+        Effect.flatMap((payload) => code.run(payload, live)),
+        Effect.flatMap((value) => fit("result", definition.success.encode(value)))
+      )
     const watch = {
       name: definition.name,
       timeouts,
