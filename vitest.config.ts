@@ -11,7 +11,8 @@ export default defineConfig({
   resolve: { alias },
   test: {
     include: ["test/**/*.test.ts", "examples/*.test.ts"],
-    testTimeout: 60_000,
+    globalSetup: "test/support/setup.ts",
+ testTimeout: 60_000,
     hookTimeout: 60_000,
     silent: "passed-only"
   }

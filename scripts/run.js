@@ -52,7 +52,7 @@ const tasks = {
   start: () => example(["demo", ...args]),
   example: () => example(args),
   test() {
-    setUp(["nodejs", "openssh"])
+    setUp(["nodejs", "openssh", "postgresql"])
     build()
     // With arguments, only the tests that they name run.
     if (args.length === 0) {
@@ -63,10 +63,20 @@ const tasks = {
     run("vitest", ["run", ...args])
   },
   bench() {
-    setUp(["nodejs", "openssh"])
+    setUp(["nodejs", "openssh", "postgresql"])
     build()
     install(join(root, "bench"))
     run("node", ["bench/main.ts", ...args])
+  },
+  chaos() {
+    setUp(["nodejs", "postgresql"])
+    build()
+    run("node", ["test/chaos/main.ts", ...args])
+  },
+  simulate() {
+    setUp(["nodejs"])
+    build()
+    run("node", ["test/simulation/main.ts", ...args])
   },
   format() {
     setUp(["nodejs"])

@@ -46,6 +46,11 @@ const tools = {
     description: "OpenSSH's sshd, sftp and ssh-keygen (on Debian: apt-get install openssh-server)",
     isPresent: () => ["sshd", "sftp", "ssh-keygen"].every(which),
     prepare: prepareSshd
+  },
+  postgresql: {
+    spec: "postgresql",
+    description: "PostgreSQL's initdb and postgres, on PATH (on Debian they are in /usr/lib/postgresql/*/bin)",
+    isPresent: () => ["initdb", "postgres"].every(which)
   }
 }
 

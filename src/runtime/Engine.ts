@@ -3,8 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Engine as Service } from "./engine/service.ts"
 import { makeEngine } from "./engine/storeEngine.ts"
+import type { Health } from "./engine/views.ts"
 import { makeMemoryStore } from "./store/memory.ts"
 
+export type { Health } from "./engine/views.ts"
 export { StoreError } from "./errors/WorkflowError.ts"
 
 /** What workers, `Runs` and starting a workflow require. */
@@ -12,3 +14,6 @@ export type Engine = Service
 
 /** An engine that keeps everything in this process, for scripts and tests. Runs end with the process. */
 export const layerMemory: Layer.Layer<Engine> = Layer.effect(Service, Effect.flatMap(makeMemoryStore, makeEngine))
+
+/** For a readiness probe. It is healthy while each worker in this process holds its lease and has just polled the store. */
+export const health: Effect.Effect<Health, never, Engine> = Service.use((engine) => engine.health)

@@ -1,6 +1,8 @@
 /** Looks at runs and ends them, by id. None of this needs a workflow's code, or a worker in this process. */
+import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
+import { millisOrZero } from "../policy/internal/duration.ts"
 import type { Event } from "./decider/history.ts"
 import { Engine } from "./engine/service.ts"
 import type { ListOptions, RunDescription, RunSummary } from "./engine/views.ts"
@@ -43,3 +45,7 @@ export const cancel = (id: string, { note }: EndOptions = {}): Effect.Effect<boo
 /** Ends a run at once, even a parked one. Its activities are stopped and no finalizer runs. `false` if it had ended. */
 export const terminate = (id: string, { note }: EndOptions = {}): Effect.Effect<boolean, WorkflowError, Engine> =>
   Engine.use((engine) => engine.terminate(id, note && oneLine(note)))
+
+/** Removes the runs that ended at least this long ago, each whole or not at all, and counts them. Their ids become free. */
+export const purge = (options: { readonly olderThan: Duration.Input }): Effect.Effect<number, StoreError, Engine> =>
+  Engine.use((engine) => engine.purge(millisOrZero("olderThan", options.olderThan)))

@@ -1,9 +1,30 @@
-import { describe, it } from "@effect/vitest"
+import { describe, inject, it } from "@effect/vitest"
+import { Clock, Effect, Exit, Redacted, Scope } from "effect"
 import { makeMemoryStore } from "../../src/runtime/store/memory.ts"
-import { withEngine } from "./world.ts"
+import { openPostgres } from "../../src/stores/dialects/postgres.ts"
+import { openSqlite } from "../../src/stores/dialects/sqlite.ts"
+import { makeSqlStore } from "../../src/stores/sql/store.ts"
+import { folderWith } from "./files.ts"
+import { intercept, withEngine } from "./world.ts"
+
+export const newSchema = () => `test_${crypto.randomUUID().replaceAll("-", "")}`
+
+const sqlite = Effect.suspend(() => Effect.map(openSqlite(`${folderWith()}/pulse.db`), makeSqlStore))
+
+/** Its sockets need real time, so its calls run outside the test's fibers, one after another to keep their order. */
+const postgres = Effect.gen(function* () {
+  const settings = { connection: { url: Redacted.make(inject("postgresUrl")) }, schema: newSchema(), timeout: 30_000, clock: yield* Clock.Clock }
+  let last = Promise.resolve()
+  const outside = (effect) => Effect.flatten(Effect.promise(() => (last = last.then(() => Effect.runPromiseExit(effect)))))
+  const scope = yield* Effect.acquireRelease(Scope.make(), (opened) => outside(Scope.close(opened, Exit.void)))
+  return intercept(makeSqlStore(yield* outside(Scope.provide(openPostgres(settings), scope))), outside)
+})
+
+/** Without polling, which would turn an hour on the test's clock into thousands of queries. */
+const unshared = (make) => Effect.map(make, (store) => ({ ...store, shared: false, watch: () => Effect.void }))
 
 /** Each makes an empty store that tells time by the test's clock. */
-export const stores = { memory: makeMemoryStore }
+export const stores = { memory: makeMemoryStore, SQLite: unshared(sqlite), PostgreSQL: unshared(postgres) }
 
 /** Declares tests that run with an engine on each store. `test(name, body, options)` takes a generator. */
 export const onEveryStore = (declare) =>

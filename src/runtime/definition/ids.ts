@@ -14,11 +14,17 @@ const draw = (context: Context.Context<never>, digits: number): number =>
  * and not secret. `rank` orders the ids of one millisecond.
  */
 export const uniqueId = (context: Context.Context<never>, rank = draw(context, 6)): string => {
-  const time = hex(Context.get(context, Clock.Clock).currentTimeMillisUnsafe(), 12)
+  const time = idsFrom(Context.get(context, Clock.Clock).currentTimeMillisUnsafe())
   const order = hex(rank % 16 ** 6, 6)
-  return `${time.slice(0, 8)}-${time.slice(8)}-7${order.slice(0, 3)}-8${order.slice(3)}-${hex(draw(context, 12), 12)}`
+  return `${time}-7${order.slice(0, 3)}-8${order.slice(3)}-${hex(draw(context, 12), 12)}`
 }
 
 /** Sixteen hex digits that stand for a text in a name. Not for security. */
 export const shortHash = (text: string): string =>
   Hex.encode(Digest.md5.implementation!(new TextEncoder().encode(text))).slice(0, 16)
+
+/** Sorts before every id that was made at or after a time, and after every earlier one. */
+export const idsFrom = (millis: number): string => {
+  const time = hex(Math.min(Math.max(millis, 0), 2 ** 48 - 1), 12)
+  return `${time.slice(0, 8)}-${time.slice(8)}`
+}

@@ -19,7 +19,9 @@ export class Recovery {
 
   /** Tries for a while. For a client, whose caller is waiting. */
   request<A>(effect: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> {
-    return this.#retry(effect, Schedule.upTo(backoff, { duration: patience }))
+    // Once it has given up, nothing would notice the end of the outage.
+    const giveUp = Effect.sync(() => (this.failure = undefined))
+    return Effect.tapError(this.#retry(effect, Schedule.upTo(backoff, { duration: patience })), () => giveUp)
   }
 
   /** `request`, on behalf of one run. */

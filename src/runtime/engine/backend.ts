@@ -19,6 +19,8 @@ export interface LocalWorker {
   /** Makes it look for what is overdue or cancelled. */
   readonly sweep: Alarm
   readonly info: () => WorkerInfo
+  /** What keeps it from taking work, if anything does. */
+  readonly problem: () => string | undefined
   /** Its terms for holding a new run from the start, if it can. */
   readonly offer: (workflow: string) => { readonly hold: Hold; readonly dueAgainAt: number } | undefined
   readonly adopt: (created: CreateRun, token: string) => void

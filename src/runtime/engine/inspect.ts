@@ -4,9 +4,10 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { type Event, read } from "../decider/history.ts"
 import { type OpenActivity, Steps } from "../decider/Steps.ts"
-import { checkCount } from "../definition/definition.ts"
+import { checkCount, nameProblem } from "../definition/definition.ts"
+import { idsFrom } from "../definition/ids.ts"
 import { WorkflowError } from "../errors/WorkflowError.ts"
-import type { RunFilter, RunRow, TaskRow } from "../store/Store.ts"
+import { type RunFilter, type RunRow, type Status, statuses, type TaskRow } from "../store/Store.ts"
 import type { Backend } from "./backend.ts"
 import { decoding, findRun } from "./lookup.ts"
 import type { Engine } from "./service.ts"
@@ -29,15 +30,28 @@ const summary = ({ endedAt, id, key, startedAt, status, taskList, workflow }: Ru
 const toMillis = (time: DateTime.DateTime.Input | undefined): number | undefined =>
   time === undefined ? undefined : DateTime.toEpochMillis(DateTime.makeUnsafe(time))
 
-const toFilter = (options: ListOptions): RunFilter => ({
-  statuses: options.status === undefined ? undefined : [options.status].flat(),
-  workflow: options.workflow,
-  idPrefix: options.idPrefix,
-  startedFrom: toMillis(options.since),
-  startedBefore: toMillis(options.until),
-  keyBelow: options.after,
-  limit: checkCount("limit", options.limit ?? 100, 10_000)
-})
+const checkStatus = (status: Status): Status => {
+  if (statuses.includes(status)) return status
+  throw new RangeError(`status must be one of ${statuses.join(", ")}, but is ${JSON.stringify(status)}.`)
+}
+
+/** A key is made just before its run starts, so keys narrow a search by time without an index of their own. */
+const keyLead = 60_000
+
+const toFilter = (options: ListOptions): RunFilter => {
+  const [since, until] = [toMillis(options.since), toMillis(options.until)]
+  const [keyBelow] = [options.after, until === undefined ? undefined : idsFrom(until + 1)].sort()
+  return {
+    statuses: options.status === undefined ? undefined : [options.status].flat().map(checkStatus),
+    workflow: options.workflow,
+    idPrefix: options.idPrefix,
+    startedFrom: since,
+    startedBefore: until,
+    keyFrom: since === undefined ? undefined : idsFrom(since - keyLead),
+    keyBelow,
+    limit: checkCount("limit", options.limit ?? 100, 10_000)
+  }
+}
 
 const pending = (
   open: OpenActivity,
@@ -114,7 +128,11 @@ export const makeInspector = (backend: Backend): Inspector => {
   })
 
   return {
-    list: (options) => Effect.map(recovery.request(store.listRuns(toFilter(options))), (runs) => runs.map(summary)),
+    list: (options) =>
+      // No run has such a name, and a database may refuse to look for one.
+      [options.workflow, options.idPrefix, options.after].some((text) => text && nameProblem(text))
+        ? Effect.succeed([])
+        : Effect.map(recovery.request(store.listRuns(toFilter(options))), (runs) => runs.map(summary)),
     describe,
     history: (id) => Effect.flatMap(findRun(backend, id), (run) => eventsOf(run, 0)),
     follow: (id) => Stream.unwrap(Effect.map(findRun(backend, id), follow))

@@ -6,7 +6,7 @@ import type * as Stream from "effect/Stream"
 import type { Event, Outcome } from "../decider/history.ts"
 import type { Registry } from "../definition/handler.ts"
 import type { StoreError, WorkflowError } from "../errors/WorkflowError.ts"
-import type { ListOptions, RunDescription, RunSummary, TaskListDescription } from "./views.ts"
+import type { Health, ListOptions, RunDescription, RunSummary, TaskListDescription } from "./views.ts"
 
 /** What to do when a run with the id exists. */
 export type IfExists = "attach" | "fail" | "restartIfFailed"
@@ -55,6 +55,8 @@ export class Engine extends Context.Service<
     readonly describe: (id: string) => Effect.Effect<RunDescription, WorkflowError>
     readonly history: (id: string) => Effect.Effect<ReadonlyArray<Event>, WorkflowError>
     readonly follow: (id: string) => Stream.Stream<Event, WorkflowError>
+    readonly purge: (olderThan: number) => Effect.Effect<number, StoreError>
+    readonly health: Effect.Effect<Health>
     readonly describeTaskList: (name: string) => Effect.Effect<TaskListDescription, StoreError>
     /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */
     readonly serve: (settings: WorkerSettings, registry: Registry) => Effect.Effect<void, never, Scope.Scope>

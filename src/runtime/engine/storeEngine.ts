@@ -1,18 +1,34 @@
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { positiveMillis } from "../../policy/internal/duration.ts"
 import type { Store } from "../store/Store.ts"
 import { serve } from "../worker/serve.ts"
 import { makeBackend } from "./backend.ts"
 import { makeClient } from "./client.ts"
+import { health } from "./health.ts"
 import { makeInspector } from "./inspect.ts"
+import { purge, retain } from "./purge.ts"
 import type { Engine } from "./service.ts"
 import { describeTaskList } from "./taskLists.ts"
 
+/** What the engine on any store may be told. */
+export interface EngineOptions {
+  /** Runs are purged this long after they end, and their ids can then be used again. They are kept for ever by default. */
+  readonly retention?: Duration.Input | undefined
+}
+
 /** The engine over any store. */
-export const makeEngine = (store: Store): Effect.Effect<Engine["Service"], never, Scope.Scope> =>
-  Effect.map(makeBackend(store), (backend) => ({
+export const makeEngine = Effect.fnUntraced(function* (store: Store, options: EngineOptions = {}): Effect.fn.Return<Engine["Service"], never, Scope.Scope> {
+  const retention = positiveMillis("retention", options.retention ?? Infinity)
+  const backend = yield* makeBackend(store)
+  if (retention < Infinity) yield* Effect.forkScoped(retain(backend, retention))
+  return {
     ...makeClient(backend),
     ...makeInspector(backend),
+    purge: (age) => purge(backend, age),
+    health: health(backend),
     describeTaskList: (name) => describeTaskList(backend, name),
     serve: (settings, registry) => serve(backend, settings, registry)
-  }))
+  }
+})

@@ -110,3 +110,10 @@ export interface TaskListDescription {
   /** How many attempts ended in the last minute. */
   readonly completionsPerMinute: number
 }
+
+/** Whether this process can do its work. */
+export interface Health {
+  readonly healthy: boolean
+  /** What is wrong, in words. */
+  readonly problems: ReadonlyArray<string>
+}

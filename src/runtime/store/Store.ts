@@ -4,8 +4,11 @@ import type * as Scope from "effect/Scope"
 import type { StoreError } from "../errors/WorkflowError.ts"
 import type { Write } from "./writes.ts"
 
+/** Every status of a run. */
+export const statuses = ["running", "parked", "succeeded", "failed", "cancelled", "timedOut", "terminated"] as const
+
 /** Where a run stands. A parked run waits for code that can carry it on. */
-export type Status = "running" | "parked" | "succeeded" | "failed" | "cancelled" | "timedOut" | "terminated"
+export type Status = (typeof statuses)[number]
 
 /** A stored run. Times are milliseconds since the epoch. */
 export interface RunRow {
@@ -85,7 +88,7 @@ export interface ClaimedRun {
 export interface Claimed {
   readonly runs: ReadonlyArray<ClaimedRun>
   readonly tasks: ReadonlyArray<TaskRow>
-  /** The first time after `now` at which such a claim could find something. */
+  /** When to claim again. Unless something is written, nothing more becomes due before then. */
   readonly nextDueAt: number | null
 }
 
@@ -96,7 +99,7 @@ export interface Overdue {
   readonly runs: ReadonlyArray<RunRow>
   /** The cancelled tasks that the asking worker holds. */
   readonly cancelled: ReadonlyArray<{ readonly run: string; readonly id: number }>
-  /** The first deadline after `now`. */
+  /** The first deadline after `now` of a run, or of a task that has no worker. */
   readonly nextDueAt: number | null
 }
 
@@ -107,6 +110,8 @@ export interface RunFilter {
   readonly idPrefix?: string | undefined
   readonly startedFrom?: number | undefined
   readonly startedBefore?: number | undefined
+  readonly endedBy?: number | undefined
+  readonly keyFrom?: string | undefined
   readonly keyBelow?: string | undefined
   readonly limit: number
 }
@@ -131,6 +136,7 @@ export interface Store {
   readonly overdue: (worker: string, now: number, limit: number) => Effect.Effect<Overdue, StoreError>
   readonly runById: (id: string) => Effect.Effect<RunRow | undefined, StoreError>
   readonly runsByKey: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
+  /** May leave out `detail`. */
   readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
   /** A run's events in order, from position `from` and before position `before`. */
   readonly history: (key: string, from: number, before?: number) => Effect.Effect<ReadonlyArray<string>, StoreError>

@@ -1,6 +1,7 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
-import { MemoryTables, type RunRecord } from "./MemoryTables.ts"
+import { apply, type RunState } from "./apply.ts"
+import { MemoryTables } from "./MemoryTables.ts"
 import type { BacklogRow, Claimed, ClaimRequest, Overdue, RunFilter, RunRow, Store, TaskRow } from "./Store.ts"
 
 const orNull = (time: number): number | null => (time === Infinity ? null : time)
@@ -9,8 +10,8 @@ const isOpenAt = (now: number, deadline: number | null): boolean => deadline ===
 
 const claim = (tables: MemoryTables, request: ClaimRequest): Claimed => {
   const { activities, hold, now, taskList, workflows } = request
-  const isMine = (run: RunRecord): boolean => run.hold?.worker === hold.worker
-  const isFree = (run: RunRecord): boolean => run.hold === null || isMine(run) || !tables.worker(run.hold.worker)?.alive
+  const isMine = (run: RunState): boolean => run.hold?.worker === hold.worker
+  const isFree = (run: RunState): boolean => run.hold === null || isMine(run) || !tables.worker(run.hold.worker)?.alive
   const dueRuns = tables.dueRuns(taskList)
   const runs = dueRuns
     .due(
@@ -20,8 +21,8 @@ const claim = (tables: MemoryTables, request: ClaimRequest): Claimed => {
     )
     .map((run) => {
       if (!isMine(run)) run.hold = hold
-      tables.wake(run, request.runsDueAgainAt)
-      return { run: run.row, token: run.hold!.token, read: run.read, messages: [...run.inbox] }
+      tables.saveRun(Object.assign(run, { wakeAt: request.runsDueAgainAt }))
+      return { run: run.row, token: run.hold!.token, read: run.read, messages: [...tables.records.get(run.row.key)!.inbox] }
     })
 
   const dueTasks = tables.dueTasks(taskList)
@@ -29,7 +30,7 @@ const claim = (tables: MemoryTables, request: ClaimRequest): Claimed => {
   const wanted = (task: TaskRow): boolean => activities.includes(task.activity) && isOpenAt(now, task.deadline)
   for (const task of dueTasks.due(now, request.maxTasks - tasks.length, wanted)) {
     const deadline = task.allowance === null ? null : now + task.allowance
-    tables.index(Object.assign(task, { hold, startedAt: now, deadline }))
+    tables.saveTask(Object.assign(task, { hold, startedAt: now, deadline }))
     tasks.push(task)
   }
   const nextDueAt = orNull(Math.min(dueRuns.next(now), dueTasks.next(now)))
@@ -38,10 +39,9 @@ const claim = (tables: MemoryTables, request: ClaimRequest): Claimed => {
 
 const overdue = (tables: MemoryTables, worker: string, now: number, limit: number): Overdue => {
   const held = [...tables.heldTasks]
-  const lost = held.filter((task) => !tables.worker(task.hold!.worker)?.alive)
+  const lost = held.filter((task) => !tables.worker(task.hold!.worker)?.alive || !isOpenAt(now, task.deadline))
   return {
-    tasks: [...new Set([...lost, ...tables.taskDeadlines.due(now, limit)])]
-      .slice(0, limit)
+    tasks: [...lost.slice(0, limit), ...tables.taskDeadlines.due(now, limit)]
       .map((task) => ({ task: { ...task }, holder: task.hold && tables.worker(task.hold.worker) })),
     runs: tables.runDeadlines.due(now, limit).map((run) => run.row),
     cancelled: held
@@ -57,6 +57,8 @@ const passes = (filter: RunFilter, run: RunRow): boolean =>
   run.id.startsWith(filter.idPrefix ?? "") &&
   run.startedAt >= (filter.startedFrom ?? -Infinity) &&
   run.startedAt < (filter.startedBefore ?? Infinity) &&
+  (run.endedAt ?? Infinity) <= (filter.endedBy ?? Infinity) &&
+  run.key >= (filter.keyFrom ?? "") &&
   (filter.keyBelow === undefined || run.key < filter.keyBelow)
 
 const backlog = (tables: MemoryTables, taskList: string, now: number, since: number): Array<BacklogRow> => {
@@ -85,14 +87,14 @@ const backlog = (tables: MemoryTables, taskList: string, now: number, since: num
 /** A store that lives and ends with its process. */
 export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) => {
   const tables = new MemoryTables(clock)
-  const rows = (): Array<RunRow> => Array.from(tables.runs.values(), (run) => run.row)
+  const rows = (): Array<RunRow> => Array.from(tables.records.values(), ({ state }) => state.row)
   return Effect.succeed<Store>({
     shared: false,
-    commit: (writes) => Effect.sync(() => writes.map((write) => tables.apply(write))),
+    commit: (writes) => Effect.sync(() => writes.map((write) => apply(tables, write))),
     claim: (request) => Effect.sync(() => claim(tables, request)),
     overdue: (worker, now, limit) => Effect.sync(() => overdue(tables, worker, now, limit)),
-    runById: (id) => Effect.sync(() => tables.ids.get(id)?.row),
-    runsByKey: (keys) => Effect.sync(() => keys.flatMap((key) => tables.runs.get(key)?.row ?? [])),
+    runById: (id) => Effect.sync(() => tables.runWithId(id)?.row),
+    runsByKey: (keys) => Effect.sync(() => keys.flatMap((key) => tables.run(key)?.row ?? [])),
     listRuns: (filter) =>
       Effect.sync(() =>
         rows()
@@ -100,9 +102,9 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
           .toSorted((a, b) => (a.key < b.key ? 1 : -1))
           .slice(0, filter.limit)
       ),
-    history: (key, from, before) => Effect.sync(() => tables.runs.get(key)?.history.slice(from, before) ?? []),
+    history: (key, from, before) => Effect.sync(() => tables.records.get(key)?.history.slice(from, before) ?? []),
     tasksOf: (key) =>
-      Effect.sync(() => Array.from(tables.runs.get(key)?.tasks.values() ?? [], (task) => ({ ...task }))),
+      Effect.sync(() => Array.from(tables.tasks(key), (task) => ({ ...task }))),
     workers: (taskList) =>
       Effect.sync(() =>
         [...tables.workers.keys()].map((id) => tables.worker(id)!).filter((row) => row.taskList === taskList)

@@ -1,4 +1,4 @@
-// Each write is accepted or refused whole, and on its own. Those in one batch may be applied in any order.
+// Each write is accepted or refused whole, and on its own. Those in one batch are applied in order.
 import type { Hold, RunRow, Status, TaskRow } from "./Store.ts"
 
 /** How a run ended. */
@@ -59,7 +59,7 @@ export interface Post {
 /** Removes a task and posts a message to its run. Refused unless the task's token is this one. */
 export interface EndTask {
   readonly _tag: "EndTask"
-  readonly run: string
+  readonly key: string
   readonly id: number
   readonly token: string | null
   /** Whoever ends another's task says which progress it saw, so that it loses no checkpoint stored since. */
@@ -71,7 +71,7 @@ export interface EndTask {
 /** Stores heartbeats. Refused unless the task's token is this one. */
 export interface Beat {
   readonly _tag: "Beat"
-  readonly run: string
+  readonly key: string
   readonly id: number
   readonly token: string
   readonly progress: string
@@ -94,5 +94,11 @@ export interface WakeParked {
   readonly at: number
 }
 
+/** Removes a run with all that belongs to it. Refused unless it has ended. */
+export interface PurgeRun {
+  readonly _tag: "PurgeRun"
+  readonly key: string
+}
+
 /** A change to a store. */
-export type Write = CreateRun | AdvanceRun | EndRun | Post | EndTask | Beat | SaveWorker | WakeParked
+export type Write = CreateRun | AdvanceRun | EndRun | PurgeRun | Post | EndTask | Beat | SaveWorker | WakeParked

@@ -110,7 +110,7 @@ export class Attempts {
             const progress = newest()
             return backend.submit({
               _tag: "Beat",
-              run: task.run,
+              key: task.run,
               id: task.id,
               token: task.hold!.token,
               progress: JSON.stringify(progress),

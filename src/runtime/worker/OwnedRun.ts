@@ -4,7 +4,7 @@ import * as Result from "effect/Result"
 import { type Advance, Execution, type ExecutionOptions } from "../decider/Execution.ts"
 import { read, type Report } from "../decider/history.ts"
 import { toEnding } from "../engine/ending.ts"
-import { messageOf } from "../errors/text.ts"
+import { messageOf, oneLine } from "../errors/text.ts"
 import type { ClaimedRun, RunRow } from "../store/Store.ts"
 import type { AdvanceRun } from "../store/writes.ts"
 import { logAttempt } from "../supervisor/failure.ts"
@@ -172,7 +172,8 @@ export class OwnedRun {
     })
   }
 
-  #park(problem: string, now: number): Effect.Effect<boolean> {
+  #park(reason: string, now: number): Effect.Effect<boolean> {
+    const problem = reason.split("\n").map((line) => oneLine(line)).join("\n")
     this.#leaving = true
     const write = this.#write(now, { wakeAt: now + parkedRetry, release: true, parked: problem })
     const warn = this.#log(Effect.logWarning(`Run "${this.row.id}" is parked. ${problem}`))

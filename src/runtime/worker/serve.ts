@@ -3,12 +3,14 @@ import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
+import { formatMillis } from "../../policy/internal/duration.ts"
 import { interruptGrace } from "../../policy/internal/timeouts.ts"
 import type { Registry } from "../definition/handler.ts"
 import { Alarm } from "../engine/Alarm.ts"
-import type { Backend, LocalWorker } from "../engine/backend.ts"
+import { type Backend, type LocalWorker, pollInterval } from "../engine/backend.ts"
 import type { WorkerSettings } from "../engine/service.ts"
 import type { WorkerInfo } from "../engine/views.ts"
+import { monotonicMillis } from "../supervisor/attempt.ts"
 import { Executor, localExecutor, withoutCallers } from "../supervisor/executor.ts"
 import { Attempts } from "./Attempts.ts"
 import type { Host } from "./Host.ts"
@@ -38,6 +40,7 @@ export const serve = Effect.fnUntraced(function* (
   const busy = yield* FiberSet.make<void, never>()
   let stopping = false
   let tokens = 0
+  let polledAt = monotonicMillis(clock)
 
   const info = (): WorkerInfo => ({
     identity,
@@ -77,6 +80,12 @@ export const serve = Effect.fnUntraced(function* (
     ...alarms,
     taskList,
     info,
+    problem() {
+      const silence = monotonicMillis(clock) - polledAt
+      if (stopping) return "is shutting down"
+      if (!lease.holds()) return "has lost its lease"
+      return backend.store.shared && silence > 3 * pollInterval ? `has not polled the store for ${formatMillis(silence)}` : undefined
+    },
     offer: (workflow) =>
       host.isOpen() && registry.workflows.has(workflow)
         ? { hold: host.newHold(), dueAgainAt: clock.currentTimeMillisUnsafe() + settings.lease }
@@ -97,7 +106,9 @@ export const serve = Effect.fnUntraced(function* (
 
   const pollWhenDue = Effect.gen(function* () {
     yield* alarms.work.wait
-    if (host.isOpen()) yield* Fiber.join(yield* FiberSet.run(busy, poll(host, alarms.work, runs, attempts)))
+    if (!host.isOpen()) return
+    yield* Fiber.join(yield* FiberSet.run(busy, poll(host, alarms.work, runs, attempts)))
+    polledAt = monotonicMillis(clock)
   })
   for (let i = 0; i < pollers; i++) yield* Effect.forkScoped(Effect.forever(pollWhenDue))
   yield* Effect.forkScoped(Effect.forever(Effect.andThen(alarms.sweep.wait, sweep(host, alarms.sweep, attempts))))

@@ -53,7 +53,7 @@ export const toTask = (run: RunRow, open: OpenActivity, hold: Hold | null, now: 
 /** The write that ends a task and tells its run. */
 export const endTask = (task: TaskRow, report: Report, seen: EndTask["seen"] = null): EndTask => ({
   _tag: "EndTask",
-  run: task.run,
+  key: task.run,
   id: task.id,
   token: task.hold?.token ?? null,
   seen,

@@ -1,0 +1,46 @@
+/** An engine for workers on many machines. It needs the package `@effect/sql-pg`. */
+import type { ConnectionOptions } from "node:tls"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Redacted from "effect/Redacted"
+import { positiveMillis } from "../policy/internal/duration.ts"
+import { type Configured, configured } from "../runtime/definition/handler.ts"
+import { Engine } from "../runtime/engine/service.ts"
+import { type EngineOptions, makeEngine } from "../runtime/engine/storeEngine.ts"
+import { StoreError } from "../runtime/errors/WorkflowError.ts"
+import { openPostgres } from "./dialects/postgres.ts"
+import { makeSqlStore } from "./sql/store.ts"
+
+/** Where runs are kept. */
+export interface Options extends EngineOptions {
+  /** As in `postgres://user:password@host/database?sslmode=verify-full`. It is never shown. */
+  readonly url: Redacted.Redacted<string> | string
+  /** A schema for effect-pulse alone, `"pulse"` by default. It is made if it is missing. */
+  readonly schema?: string | undefined
+  /** For a private certificate authority, or a client certificate. */
+  readonly ssl?: boolean | ConnectionOptions | undefined
+  /** How long a query may go unanswered before its connection is given up, 10 seconds by default. */
+  readonly timeout?: Duration.Input | undefined
+}
+
+/** The journal, the listener, two pollers, the sweeper and a reader can each have one. */
+const maxConnections = 6
+
+/** An engine on PostgreSQL. Its options may come from an Effect, such as a `Config`. */
+export const layer = <E = never, R = never>(options: Configured<Options, E, R>): Layer.Layer<Engine, NoInfer<E> | StoreError, NoInfer<R>> =>
+  Layer.effect(
+    Engine,
+    Effect.gen(function* () {
+      const given = yield* configured(options)
+      const { schema = "pulse", ssl } = given
+      const url = Redacted.isRedacted(given.url) ? given.url : Redacted.make(given.url)
+      if (!/^postgres(ql)?:\/\//.test(Redacted.value(url))) return yield* new StoreError({ message: "url must start with postgres://." })
+      if (!/^[a-z_][a-z\d_]{0,62}$/.test(schema)) {
+        return yield* new StoreError({ message: "schema must be at most 63 lower-case letters, digits and underscores." })
+      }
+      const timeout = positiveMillis("timeout", given.timeout ?? "10 seconds")
+      const connection = { url, ssl, maxConnections, applicationName: "effect-pulse", keepAlive: "10 seconds" } as const
+      return yield* makeEngine(makeSqlStore(yield* openPostgres({ connection, schema, timeout })), given)
+    })
+  )

@@ -1,0 +1,29 @@
+/** The durable default: one file, which any number of processes on one machine may share. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { checkName } from "../runtime/definition/definition.ts"
+import { type Configured, configured } from "../runtime/definition/handler.ts"
+import { Engine } from "../runtime/engine/service.ts"
+import { type EngineOptions, makeEngine } from "../runtime/engine/storeEngine.ts"
+import type { StoreError } from "../runtime/errors/WorkflowError.ts"
+import { openSqlite } from "./dialects/sqlite.ts"
+import { makeSqlStore } from "./sql/store.ts"
+
+/** Where runs are kept. */
+export interface Options extends EngineOptions {
+  /** A file on a local disk. It is made if it is missing, but its folder is not. */
+  readonly filename: string
+}
+
+/**
+ * An engine on SQLite, with every commit synced to the disk. Its options may come from an Effect, such as a `Config`.
+ * It refuses a file that is another program's or has a newer format, and leaves that as it is.
+ */
+export const layer = <E = never, R = never>(options: Configured<Options, E, R>): Layer.Layer<Engine, NoInfer<E> | StoreError, NoInfer<R>> =>
+  Layer.effect(
+    Engine,
+    Effect.gen(function* () {
+      const given = yield* configured(options)
+      return yield* makeEngine(makeSqlStore(yield* openSqlite(checkName("filename", given.filename))), given)
+    })
+  )

@@ -1,0 +1,119 @@
+import { existsSync } from "node:fs"
+import { dirname } from "node:path"
+import * as SqliteClient from "@effect/sql-sqlite-node/SqliteClient"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Reactivity from "effect/reactivity/Reactivity"
+import * as References from "effect/References"
+import * as Schedule from "effect/Schedule"
+import * as Scheduler from "effect/Scheduler"
+import type * as Scope from "effect/Scope"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { SqlError } from "effect/sql/SqlError"
+import { chainOf, field } from "../../policy/internal/knownErrors.ts"
+import { Alarm } from "../../runtime/engine/Alarm.ts"
+import { StoreError } from "../../runtime/errors/WorkflowError.ts"
+import { byName, type Dialect, toStoreError } from "../sql/Dialect.ts"
+import { checkVersion, formatVersion, migrate } from "../sql/migrations.ts"
+
+/** Marks a file as ours: "Puls" in ASCII. */
+const applicationId = 0x50756c73
+
+/** SQLite's own wait for a lock would block the event loop, so waiting happens here. */
+const lockWait = Schedule.upTo(Schedule.jittered(Schedule.min([Schedule.exponential(1, 1.2), Schedule.spaced(20)])), { duration: "5 seconds" })
+
+const isBusy = (error: unknown): boolean => chainOf(error).some((link) => field(link, "_tag") === "LockTimeoutError")
+
+/** No spans for the engine's own statements, and no other fiber's turn while the write lock is held. */
+const undisturbed = Context.add(Context.make(References.TracerEnabled, false), Scheduler.PreventSchedulerYield, true)
+
+const patiently = <A, R>(name: string, effect: Effect.Effect<A, Error, R>): Effect.Effect<A, StoreError, R> =>
+  Effect.retry(Effect.provideContext(effect, undisturbed), { while: isBusy, schedule: lockWait }).pipe(
+    Effect.mapError((error) => (error instanceof StoreError ? error : toStoreError(name, error)))
+  )
+
+const connect = (filename: string, readonly: boolean): Effect.Effect<SqlClient, SqlError, Scope.Scope> =>
+  Effect.provideServiceEffect(SqliteClient.make({ filename, readonly, disableWAL: true, busyTimeout: 0 }), Reactivity.Reactivity, Reactivity.make)
+
+/** The format of a file, or 0 if it is empty. It only reads, so that someone else's file stays as it is. */
+const inspect = Effect.fnUntraced(function* (name: string, filename: string) {
+  if (!existsSync(dirname(filename))) return yield* new StoreError({ message: `${name} cannot be made: its folder does not exist.` })
+  if (!existsSync(filename)) return 0
+  const sql = yield* connect(filename, true)
+  const [found] = yield* sql<{ id: number; tables: number; ours: number }>`SELECT
+    (SELECT application_id FROM pragma_application_id) AS id, count(*) AS tables,
+    count(*) FILTER (WHERE name = 'pulse_migrations') AS ours FROM sqlite_schema`
+  if (found!.id !== applicationId && (found!.id !== 0 || found!.tables > 0)) {
+    return yield* new StoreError({ message: `${name} is the database of another program. Give effect-pulse a file of its own.` })
+  }
+  if (found!.ours === 0) return 0
+  return (yield* sql<{ version: number | null }>`SELECT max(migration_id) AS version FROM pulse_migrations`)[0]!.version ?? 0
+}, Effect.scoped)
+
+/** `data_version` changes when another connection commits. It is read often after any activity, and seldom when idle. */
+const makeWatch = (sql: SqlClient, clock: Clock.Clock): { readonly watch: Dialect["watch"]; readonly onWrite: () => void } => {
+  const alarm = new Alarm(clock)
+  const read = Effect.provideContext(sql<{ data_version: number }>`PRAGMA data_version`, undisturbed)
+  let activeAt = clock.currentTimeMillisUnsafe()
+  let version: number | undefined
+  const look = Effect.fnUntraced(function* (listener: () => void) {
+    yield* alarm.wait
+    const current = (yield* Effect.orElseSucceed(read, () => []))[0]?.data_version ?? version
+    const now = clock.currentTimeMillisUnsafe()
+    if (current !== version) {
+      ;[version, activeAt] = [current, now]
+      listener()
+    }
+    alarm.ring(now + Math.min(Math.max((now - activeAt) / 4, 2), 100))
+  })
+  return {
+    watch: (listener) => Effect.asVoid(Effect.forkScoped(Effect.forever(look(listener)))),
+    onWrite: () => alarm.ring((activeAt = clock.currentTimeMillisUnsafe()) + 2)
+  }
+}
+
+/** Opens a file, and creates or migrates its tables. All who share a file share a machine, and so a clock. */
+export const openSqlite = Effect.fnUntraced(function* (filename: string): Effect.fn.Return<Dialect, StoreError, Scope.Scope> {
+  const name = `The SQLite file ${JSON.stringify(filename)}`
+  const clock = yield* Clock.Clock
+  const version = yield* patiently(name, inspect(name, filename))
+  yield* checkVersion(name, version)
+  const sql = yield* patiently(name, connect(filename, false))
+  const { onWrite, watch } = makeWatch(sql, clock)
+  const dialect: Dialect = {
+    sql,
+    table: (table) => sql`${sql.literal(table)}`,
+    text: "text",
+    elements: (json) => sql`json_each(${json})`,
+    now: () => sql`${clock.currentTimeMillisUnsafe()}`,
+    forUpdate: sql``,
+    skipLocked: sql``,
+    read(statements) {
+      const [needed, named] = byName(statements)
+      return patiently(name, Effect.map(sql.batch(needed), named))
+    },
+    transact(first, decide) {
+      const transaction = Effect.gen(function* () {
+        const [reads, nameFirst] = byName(first)
+        const { answer, last, notify, writes } = decide(nameFirst(yield* sql.batch(reads)))
+        const [lastReads, nameLast] = byName(last)
+        if (notify) onWrite()
+        return answer(nameLast(yield* sql.batch([...writes, ...lastReads])))
+      })
+      return patiently(name, sql.withTransaction(transaction))
+    },
+    watch
+  }
+  const prepare = Effect.gen(function* () {
+    yield* sql`PRAGMA journal_mode = WAL`
+    yield* sql`PRAGMA synchronous = FULL`
+    // On macOS a plain fsync leaves the data in the drive's cache.
+    yield* sql`PRAGMA fullfsync = ON`
+    if (version === formatVersion) return
+    yield* sql`PRAGMA application_id = ${sql.literal(String(applicationId))}`
+    yield* migrate(dialect, "pulse_migrations")
+  })
+  yield* patiently(name, prepare)
+  return dialect
+})

@@ -1,0 +1,108 @@
+import type { RunState, Tables, TaskState } from "../../runtime/store/apply.ts"
+import type { TaskRow } from "../../runtime/store/Store.ts"
+import type { SaveWorker, WakeParked } from "../../runtime/store/writes.ts"
+
+const nameOf = (run: string, id: number): string => `${run}/${id}`
+
+/** The rows that a batch has locked, and what its writes do to them. */
+export class Changes implements Tables {
+  readonly newRuns = new Set<RunState>()
+  readonly savedRuns = new Set<RunState>()
+  readonly renamedRuns = new Set<RunState>()
+  readonly removedRuns = new Set<RunState>()
+  /** The runs that have read messages. */
+  readonly readers = new Set<RunState>()
+  readonly events: Array<readonly [run: string, number: number, event: string]> = []
+  readonly messages: Array<readonly [run: string, number: number, message: string]> = []
+  readonly newTasks = new Map<string, TaskRow>()
+  readonly savedTasks = new Set<TaskState>()
+  readonly removedTasks: Array<readonly [run: string, id: number]> = []
+  readonly workers = new Map<string, SaveWorker>()
+  readonly wakings: Array<WakeParked> = []
+  readonly #byKey = new Map<string, RunState>()
+  readonly #byId = new Map<string, RunState>()
+  readonly #tasks = new Map<string, TaskState>()
+
+  constructor(runs: ReadonlyArray<RunState>, tasks: ReadonlyArray<TaskState>) {
+    for (const run of runs) this.#know(run)
+    for (const task of tasks) this.#tasks.set(nameOf(task.run, task.id), task)
+  }
+
+  run(key: string): RunState | undefined {
+    return this.#byKey.get(key)
+  }
+
+  runWithId(id: string): RunState | undefined {
+    return this.#byId.get(id)
+  }
+
+  addRun(run: RunState): void {
+    this.#know(run)
+    this.newRuns.add(run)
+  }
+
+  saveRun(run: RunState): void {
+    if (!this.newRuns.has(run)) this.savedRuns.add(run)
+  }
+
+  renameRun(run: RunState, id: string): void {
+    run.row = { ...run.row, id }
+    this.#know(run)
+    this.renamedRuns.add(run)
+  }
+
+  removeRun(run: RunState): void {
+    this.#byKey.delete(run.row.key)
+    this.#byId.delete(run.row.id)
+    if (!this.newRuns.delete(run)) this.savedRuns.delete(run)
+    this.removedRuns.add(run)
+  }
+
+  addEvent(run: RunState, position: number, event: string): void {
+    this.events.push([run.row.key, position, event])
+  }
+
+  addMessage(run: RunState, number: number, message: string): void {
+    this.messages.push([run.row.key, number, message])
+  }
+
+  removeMessages(run: RunState): void {
+    this.readers.add(run)
+  }
+
+  task(run: string, id: number): TaskState | undefined {
+    return this.#tasks.get(nameOf(run, id))
+  }
+
+  tasks(run: string): Iterable<TaskState> {
+    return [...this.#tasks.values()].filter((task) => task.run === run)
+  }
+
+  addTask(task: TaskRow): void {
+    const own = { ...task }
+    this.#tasks.set(nameOf(task.run, task.id), own)
+    this.newTasks.set(nameOf(task.run, task.id), own)
+  }
+
+  saveTask(task: TaskState): void {
+    if (!this.newTasks.has(nameOf(task.run, task.id))) this.savedTasks.add(task)
+  }
+
+  removeTask(run: string, id: number): void {
+    this.#tasks.delete(nameOf(run, id))
+    if (!this.newTasks.delete(nameOf(run, id))) this.removedTasks.push([run, id])
+  }
+
+  saveWorker(write: SaveWorker): void {
+    this.workers.set(write.id, write)
+  }
+
+  wakeParked(write: WakeParked): void {
+    this.wakings.push(write)
+  }
+
+  #know(run: RunState): void {
+    this.#byKey.set(run.row.key, run)
+    this.#byId.set(run.row.id, run)
+  }
+}

@@ -1,0 +1,68 @@
+import type * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Row } from "effect/sql/SqlConnection"
+import type { SqlError } from "effect/sql/SqlError"
+import type { Fragment, Statement } from "effect/sql/Statement"
+import { chainOf } from "../../policy/internal/knownErrors.ts"
+import { messageOf } from "../../runtime/errors/text.ts"
+import { StoreError } from "../../runtime/errors/WorkflowError.ts"
+import type { Store } from "../../runtime/store/Store.ts"
+
+/** Statements by name. One that is `false` is not needed, and gives no rows. */
+export type Statements = Readonly<Record<string, Statement<object> | false>>
+
+/** The rows of each statement. */
+export type Results<S extends Statements> = {
+  readonly [Name in keyof S]: Effect.Success<Exclude<S[Name], false>>
+}
+
+/** The second half of a transaction: its writes, what it reads last, and its answer. */
+export interface Decision<Last extends Statements, A> {
+  readonly writes: ReadonlyArray<Statement<Row>>
+  /** Whether other processes should look at once. */
+  readonly notify?: boolean
+  readonly last?: Last
+  readonly answer: (rows: Results<Last>) => A
+}
+
+/** The names of the tables. */
+export type Table = "runs" | "events" | "messages" | "tasks" | "workers" | "pulse_migrations"
+
+/** All that differs between two databases. */
+export interface Dialect {
+  readonly sql: SqlClient
+  readonly table: (name: Table) => Fragment
+  /** The type of text that sorts by its bytes. */
+  readonly text: string
+  /** The elements of a JSON array, as a table with the column `value`. */
+  readonly elements: (json: string) => Fragment
+  /** The time on the clock that judges leases, in milliseconds. */
+  readonly now: () => Fragment
+  /** Ends a SELECT that locks its rows, and one that skips the rows that are locked. */
+  readonly forUpdate: Fragment
+  readonly skipLocked: Fragment
+  readonly read: <S extends Statements>(statements: S) => Effect.Effect<Results<S>, StoreError>
+  /** Reads rows, and writes what `decide` makes of them, in one transaction. It may be tried several times. */
+  readonly transact: <First extends Statements, Last extends Statements, A>(
+    first: First,
+    decide: (rows: Results<First>) => Decision<Last, A>
+  ) => Effect.Effect<A, StoreError>
+  readonly watch: Store["watch"]
+}
+
+/** The statements that are needed, and a function that names their rows, which come last in a batch. */
+export const byName = <S extends Statements>(
+  statements: S | undefined
+): readonly [Array<Statement<object>>, (rows: ReadonlyArray<unknown>) => Results<S>] => {
+  const entries = Object.entries(statements ?? {})
+  const needed = entries.flatMap(([, statement]) => (statement === false ? [] : [statement]))
+  const name = (rows: ReadonlyArray<unknown>): Results<S> => {
+    const own = rows.slice(rows.length - needed.length)
+    return Object.fromEntries(entries.map(([key, statement]) => [key, statement === false ? [] : own.shift()])) as Results<S>
+  }
+  return [needed, name]
+}
+
+/** A database's own words for a failure, after the name of the store. No statement, value or password is in them. */
+export const toStoreError = (store: string, error: SqlError | Error): StoreError =>
+  new StoreError({ message: `${store}: ${messageOf(chainOf(error).at(-1))}` })

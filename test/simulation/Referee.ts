@@ -1,0 +1,81 @@
+// Watches the store and the activities from outside, and shares no code with the engine.
+import { Effect } from "effect"
+
+export class Referee {
+  violations = []
+  /** Counts of what happened, to show that a simulation did not pass by being idle. */
+  seen = {}
+  #tokens = new Map()
+  #histories = new Map()
+  #endings = new Map()
+  #executions = new Map()
+
+  watch(store) {
+    return {
+      ...store,
+      commit: (writes) => Effect.map(store.commit(writes), (accepted) => accepted.map((isAccepted, index) => (this.#onWrite(writes[index], isAccepted), isAccepted))),
+      claim: (request) =>
+        Effect.map(store.claim(request), (claimed) => {
+          for (const { run, token } of claimed.runs) this.#tokens.set(run.key, token)
+          for (const task of claimed.tasks) this.#tokens.set(`${task.run}/${task.id}`, task.hold.token)
+          return claimed
+        })
+    }
+  }
+
+  /** An activity's body starts. Its idempotency key is its run's key and its step. */
+  onExecution({ idempotencyKey, number }) {
+    const [, run, step] = /(.*)-(\d+)/.exec(idempotencyKey)
+    const events = this.#histories.get(run).filter((event) => event.step === Number(step))
+    const { atMostOnce, policy } = events[0]
+    const count = (this.#executions.get(idempotencyKey) ?? 0) + 1
+    this.#executions.set(idempotencyKey, count)
+    this.#check(!events.some((event) => /^Activity(Succeeded|Failed|Cancelled)/.test(event._tag)), "a recorded step ran again", run)
+    const handovers = events.filter((event) => event._tag === "AttemptHandedOver").length
+    this.#check(Math.max(number, count - handovers) <= policy.maxAttempts + 1, "more attempts than the policy allows", run)
+    this.#check(!atMostOnce || count === 1, "an atMostOnce activity ran twice", run)
+  }
+
+  /** `isRight` says whether its waiter got a result that its workflow can give. */
+  onResult(id, hasEnded, isRight) {
+    this.#check(hasEnded, "an accepted run did not end", id)
+    this.#check(!hasEnded || isRight, "a run ended wrongly", id)
+  }
+
+  #check(holds, what, where) {
+    if (!holds) this.violations.push(`${what}: ${where}`)
+  }
+
+  #count(what) {
+    this.seen[what] = (this.seen[what] ?? 0) + 1
+  }
+
+  #onWrite(write, isAccepted) {
+    if (!isAccepted) return this.#count(`refused ${write._tag}`)
+    const key = write.key ?? write.run?.key
+    if (write._tag === "CreateRun" && !this.#histories.has(key)) {
+      this.#histories.set(key, [{}])
+      this.#tokens.set(key, write.hold?.token)
+    }
+    if ("token" in write) {
+      const name = "id" in write ? `${key}/${write.id}` : key
+      this.#check((this.#tokens.get(name) ?? null) === write.token, "a stale write was accepted", name)
+      if (write.release || write._tag === "EndTask") this.#tokens.set(name, "nobody")
+    }
+    if (write.ending) {
+      this.#check((this.#endings.get(key) ?? write.ending.outcome) === write.ending.outcome, "a run ended twice", key)
+      this.#endings.set(key, write.ending.outcome)
+    }
+    if (write._tag === "AdvanceRun") this.#onEvents(key, write)
+  }
+
+  #onEvents(key, { addTasks, events, position, removeTasks }) {
+    const history = this.#histories.get(key)
+    const parsed = events.map((event) => JSON.parse(event))
+    if (position < history.length) return this.#check(JSON.stringify(history.slice(position)) === JSON.stringify(parsed), "history was written twice", key)
+    history.push(...parsed)
+    for (const event of parsed) this.#count(event.attempt?.cause?._tag ?? event._tag)
+    for (const id of removeTasks) this.#tokens.set(`${key}/${id}`, "nobody")
+    for (const task of addTasks) this.#tokens.set(`${key}/${task.id}`, task.hold?.token)
+  }
+}

@@ -1,0 +1,94 @@
+// Three workers and a client under crashes, pauses, restarts, outages, and writes that are late or fail.
+import { Context, Effect, Fiber, Layer, Random, References, Schema } from "effect"
+import { Activity, Runs, Worker, Workflow } from "../../src/index.ts"
+import { seededRandom } from "../../src/runtime/decider/random.ts"
+import { makeMemoryStore } from "../../src/runtime/store/memory.ts"
+import { makeTimeDriver } from "../../src/testing/TimeDriver.ts"
+import { startProcess } from "./processes.ts"
+import { Referee } from "./Referee.ts"
+
+const Add = Activity.make("Add", { payload: Schema.Int, success: Schema.Int, timeouts: { heartbeat: 1500 }, retry: { maxAttempts: 2, delay: 200 } })
+const Flow = Workflow.make("Flow", { payload: Schema.Int, success: Schema.Int })
+const add = (n, options) => Add.execute(n, options)
+
+/** Each gives 3. */
+const bodies = [
+  Effect.flatMap(Effect.flatMap(add(0), add), add),
+  Effect.map(Effect.all([add(0), Effect.delay(add(1), 1000)], { concurrency: 2 }), ([a, b]) => a + b),
+  Effect.flatMap(add(1, { atMostOnce: true }), add),
+  Effect.flatMap(Effect.race(add(1), Effect.as(Effect.sleep(1200), 2)), add),
+  Effect.ensuring(Effect.delay(add(2), 2000), Effect.ignore(add(0)))
+]
+
+/** A store that takes any token, and any position, for the right one. */
+const withoutFencing = (store) => {
+  const tokens = new Map()
+  const forge = (write) =>
+    write._tag !== "AdvanceRun" ? Effect.succeed(write) : Effect.map(store.history(write.key, 0), ({ length }) => ({ ...write, position: length, token: tokens.get(write.key) ?? write.token }))
+  return {
+    ...store,
+    claim: (request) => Effect.tap(store.claim(request), ({ runs }) => Effect.sync(() => runs.forEach(({ run, token }) => tokens.set(run.key, token)))),
+    commit: (writes) => Effect.flatMap(Effect.forEach(writes, forge), store.commit)
+  }
+}
+
+const scenario = Effect.fnUntraced(function* (roll, referee, fencing) {
+  const memory = yield* makeMemoryStore
+  const store = referee.watch(fencing ? memory : withoutFencing(memory))
+  const weather = { roll, calm: false }
+  const addHandler = Add.implement((n, attempt) => {
+    referee.onExecution(attempt)
+    const work = Effect.forEach(Array(roll(4)), () => Effect.delay(attempt.heartbeat(1), roll(1600)))
+    return Effect.andThen(work, roll(5) === 0 ? Effect.fail({ status: 503 }) : Effect.succeed(n + 1))
+  })
+  const startWorker = Effect.gen(function* () {
+    const handlers = [addHandler, Flow.implement((shape) => bodies[shape])]
+    const options = { handlers, concurrency: 1 + roll(3), cachedRuns: 1 + roll(3), shutdownGrace: roll(1000), lease: roll(2) ? 3000 : 10_000 }
+    const process = yield* startProcess(store, weather)
+    return Object.assign(process, { started: yield* process.run(Layer.build(Worker.layer(options))) })
+  })
+  const workers = yield* Effect.all([startWorker, startWorker, startWorker])
+  const client = yield* startProcess(store, weather)
+
+  const accepted = []
+  const runOne = Effect.fnUntraced(function* (id) {
+    yield* Effect.sleep(roll(8000))
+    const starter = yield* (roll(2) ? client : workers[roll(3)]).run(Flow.start(roll(bodies.length), { id }))
+    yield* Fiber.join(starter)
+    const cancelled = roll(6) === 0
+    accepted.push({ id, cancelled })
+    if (cancelled) yield* client.run(Effect.delay(Runs.cancel(id), roll(3000)))
+  })
+  for (let n = 0; n < 6; n++) yield* Effect.forkDetach(runOne(`run-${n}`))
+
+  for (let blows = 0; blows < 6; blows++) {
+    yield* Effect.sleep(roll(4000))
+    const index = roll(3)
+    const victim = workers[index]
+    const blow = ["crash", "pause", "stop", "cut"][roll(4)]
+    if (blow === "cut") victim.cutUntil = (yield* Effect.clockWith((clock) => clock.currentTimeMillis)) + roll(12_000)
+    if (blow === "pause" && (yield* victim.running.close)) yield* Effect.forkDetach(Effect.delay(victim.running.open, roll(12_000)))
+    if (blow === "stop") yield* Effect.forkDetach(Effect.andThen(Fiber.await(victim.started), victim.stop))
+    if (blow === "crash") yield* victim.running.close
+    if (blow === "crash" || blow === "stop") workers[index] = yield* startWorker
+  }
+
+  weather.calm = true
+  for (const { cancelled, id } of accepted) {
+    const waiter = yield* client.run(Effect.timeoutOption(Effect.catch(Flow.result(id), Effect.succeed), "3 minutes"))
+    const { _tag, value } = yield* Fiber.join(waiter)
+    referee.onResult(id, _tag === "Some", value === 3 || value?._tag === "ActivityError" || (cancelled && value?.reason?._tag === "Cancelled"))
+  }
+})
+
+/** Runs one seed, and gives the referee's findings. The same seed gives the same ones. */
+export const simulate = (seed, { fencing = true } = {}) =>
+  Effect.gen(function* () {
+    const random = seededRandom(`simulation ${seed}`)
+    const referee = new Referee()
+    const time = yield* makeTimeDriver
+    const services = time.services.pipe(Context.add(Random.Random, random), Context.add(References.MinimumLogLevel, "None"))
+    const run = scenario((sides) => Math.floor(random.nextDoubleUnsafe() * sides), referee, fencing)
+    yield* Effect.provideContext(Effect.raceFirst(run, Effect.forever(time.step())), services)
+    return { violations: referee.violations, seen: referee.seen }
+  }).pipe(Effect.scoped, Effect.runPromise)
