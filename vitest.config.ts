@@ -12,7 +12,7 @@ export default defineConfig({
   test: {
     include: ["test/**/*.test.ts", "examples/*.test.ts"],
     globalSetup: "test/support/setup.ts",
- testTimeout: 60_000,
+    testTimeout: 60_000,
     hookTimeout: 60_000,
     silent: "passed-only"
   }

@@ -28,16 +28,21 @@ export interface Options extends EngineOptions {
 const maxConnections = 6
 
 /** An engine on PostgreSQL. Its options may come from an Effect, such as a `Config`. */
-export const layer = <E = never, R = never>(options: Configured<Options, E, R>): Layer.Layer<Engine, NoInfer<E> | StoreError, NoInfer<R>> =>
+export const layer = <E = never, R = never>(
+  options: Configured<Options, E, R>
+): Layer.Layer<Engine, NoInfer<E> | StoreError, NoInfer<R>> =>
   Layer.effect(
     Engine,
     Effect.gen(function* () {
       const given = yield* configured(options)
       const { schema = "pulse", ssl } = given
       const url = Redacted.isRedacted(given.url) ? given.url : Redacted.make(given.url)
-      if (!/^postgres(ql)?:\/\//.test(Redacted.value(url))) return yield* new StoreError({ message: "url must start with postgres://." })
+      if (!/^postgres(ql)?:\/\//.test(Redacted.value(url)))
+        return yield* new StoreError({ message: "url must start with postgres://." })
       if (!/^[a-z_][a-z\d_]{0,62}$/.test(schema)) {
-        return yield* new StoreError({ message: "schema must be at most 63 lower-case letters, digits and underscores." })
+        return yield* new StoreError({
+          message: "schema must be at most 63 lower-case letters, digits and underscores."
+        })
       }
       const timeout = positiveMillis("timeout", given.timeout ?? "10 seconds")
       const connection = { url, ssl, maxConnections, applicationName: "effect-pulse", keepAlive: "10 seconds" } as const

@@ -19,7 +19,9 @@ export interface Options extends EngineOptions {
  * An engine on SQLite, with every commit synced to the disk. Its options may come from an Effect, such as a `Config`.
  * It refuses a file that is another program's or has a newer format, and leaves that as it is.
  */
-export const layer = <E = never, R = never>(options: Configured<Options, E, R>): Layer.Layer<Engine, NoInfer<E> | StoreError, NoInfer<R>> =>
+export const layer = <E = never, R = never>(
+  options: Configured<Options, E, R>
+): Layer.Layer<Engine, NoInfer<E> | StoreError, NoInfer<R>> =>
   Layer.effect(
     Engine,
     Effect.gen(function* () {

@@ -13,7 +13,10 @@ export class Referee {
   watch(store) {
     return {
       ...store,
-      commit: (writes) => Effect.map(store.commit(writes), (accepted) => accepted.map((isAccepted, index) => (this.#onWrite(writes[index], isAccepted), isAccepted))),
+      commit: (writes) =>
+        Effect.map(store.commit(writes), (accepted) =>
+          accepted.map((isAccepted, index) => (this.#onWrite(writes[index], isAccepted), isAccepted))
+        ),
       claim: (request) =>
         Effect.map(store.claim(request), (claimed) => {
           for (const { run, token } of claimed.runs) this.#tokens.set(run.key, token)
@@ -30,9 +33,17 @@ export class Referee {
     const { atMostOnce, policy } = events[0]
     const count = (this.#executions.get(idempotencyKey) ?? 0) + 1
     this.#executions.set(idempotencyKey, count)
-    this.#check(!events.some((event) => /^Activity(Succeeded|Failed|Cancelled)/.test(event._tag)), "a recorded step ran again", run)
+    this.#check(
+      !events.some((event) => /^Activity(Succeeded|Failed|Cancelled)/.test(event._tag)),
+      "a recorded step ran again",
+      run
+    )
     const handovers = events.filter((event) => event._tag === "AttemptHandedOver").length
-    this.#check(Math.max(number, count - handovers) <= policy.maxAttempts + 1, "more attempts than the policy allows", run)
+    this.#check(
+      Math.max(number, count - handovers) <= policy.maxAttempts + 1,
+      "more attempts than the policy allows",
+      run
+    )
     this.#check(!atMostOnce || count === 1, "an atMostOnce activity ran twice", run)
   }
 
@@ -72,7 +83,12 @@ export class Referee {
   #onEvents(key, { addTasks, events, position, removeTasks }) {
     const history = this.#histories.get(key)
     const parsed = events.map((event) => JSON.parse(event))
-    if (position < history.length) return this.#check(JSON.stringify(history.slice(position)) === JSON.stringify(parsed), "history was written twice", key)
+    if (position < history.length)
+      return this.#check(
+        JSON.stringify(history.slice(position)) === JSON.stringify(parsed),
+        "history was written twice",
+        key
+      )
     history.push(...parsed)
     for (const event of parsed) this.#count(event.attempt?.cause?._tag ?? event._tag)
     for (const id of removeTasks) this.#tokens.set(`${key}/${id}`, "nobody")

@@ -12,14 +12,25 @@ export const startProcess = Effect.fnUntraced(function* (store, weather) {
   const running = Latch.makeUnsafe(true)
   const clock = yield* Clock.Clock
   const process = { running, cutUntil: 0 }
-  const lag = () => (weather.calm || roll(10) > 0 ? Effect.void : clock.sleep(Duration.millis(roll(15) === 0 ? roll(8000) : roll(100))))
-  const breaks = () => (clock.currentTimeMillisUnsafe() < process.cutUntil || (!weather.calm && roll(25) === 0) ? fault : Effect.void)
-  const travel = (call) => Effect.all([running.await, lag(), Effect.suspend(breaks), call, lag(), Effect.suspend(breaks)]).pipe(Effect.exit, Effect.tap(running.await), Effect.flatten, Effect.map((all) => all[3]))
+  const lag = () =>
+    weather.calm || roll(10) > 0 ? Effect.void : clock.sleep(Duration.millis(roll(15) === 0 ? roll(8000) : roll(100)))
+  const breaks = () =>
+    clock.currentTimeMillisUnsafe() < process.cutUntil || (!weather.calm && roll(25) === 0) ? fault : Effect.void
+  const travel = (call) =>
+    Effect.all([running.await, lag(), Effect.suspend(breaks), call, lag(), Effect.suspend(breaks)]).pipe(
+      Effect.exit,
+      Effect.tap(running.await),
+      Effect.flatten,
+      Effect.map((all) => all[3])
+    )
   const link = { shared: true, watch: () => Effect.void }
   for (const method in store) link[method] ??= (...args) => Effect.suspend(() => travel(store[method](...args)))
 
   const scope = Scope.makeUnsafe()
-  const base = Context.make(Clock.Clock, { ...clock, sleep: (duration) => Effect.andThen(clock.sleep(duration), running.await) }).pipe(Context.add(Scope.Scope, scope))
+  const base = Context.make(Clock.Clock, {
+    ...clock,
+    sleep: (duration) => Effect.andThen(clock.sleep(duration), running.await)
+  }).pipe(Context.add(Scope.Scope, scope))
   const services = Context.add(base, Engine, yield* Effect.provideContext(makeEngine(link), base))
   return Object.assign(process, {
     run: (effect) => Effect.forkDetach(Effect.provideContext(effect, services)),

@@ -7,7 +7,12 @@ import { makeTimeDriver } from "../../src/testing/TimeDriver.ts"
 import { startProcess } from "./processes.ts"
 import { Referee } from "./Referee.ts"
 
-const Add = Activity.make("Add", { payload: Schema.Int, success: Schema.Int, timeouts: { heartbeat: 1500 }, retry: { maxAttempts: 2, delay: 200 } })
+const Add = Activity.make("Add", {
+  payload: Schema.Int,
+  success: Schema.Int,
+  timeouts: { heartbeat: 1500 },
+  retry: { maxAttempts: 2, delay: 200 }
+})
 const Flow = Workflow.make("Flow", { payload: Schema.Int, success: Schema.Int })
 const add = (n, options) => Add.execute(n, options)
 
@@ -24,10 +29,19 @@ const bodies = [
 const withoutFencing = (store) => {
   const tokens = new Map()
   const forge = (write) =>
-    write._tag !== "AdvanceRun" ? Effect.succeed(write) : Effect.map(store.history(write.key, 0), ({ length }) => ({ ...write, position: length, token: tokens.get(write.key) ?? write.token }))
+    write._tag !== "AdvanceRun"
+      ? Effect.succeed(write)
+      : Effect.map(store.history(write.key, 0), ({ length }) => ({
+          ...write,
+          position: length,
+          token: tokens.get(write.key) ?? write.token
+        }))
   return {
     ...store,
-    claim: (request) => Effect.tap(store.claim(request), ({ runs }) => Effect.sync(() => runs.forEach(({ run, token }) => tokens.set(run.key, token)))),
+    claim: (request) =>
+      Effect.tap(store.claim(request), ({ runs }) =>
+        Effect.sync(() => runs.forEach(({ run, token }) => tokens.set(run.key, token)))
+      ),
     commit: (writes) => Effect.flatMap(Effect.forEach(writes, forge), store.commit)
   }
 }
@@ -43,7 +57,13 @@ const scenario = Effect.fnUntraced(function* (roll, referee, fencing) {
   })
   const startWorker = Effect.gen(function* () {
     const handlers = [addHandler, Flow.implement((shape) => bodies[shape])]
-    const options = { handlers, concurrency: 1 + roll(3), cachedRuns: 1 + roll(3), shutdownGrace: roll(1000), lease: roll(2) ? 3000 : 10_000 }
+    const options = {
+      handlers,
+      concurrency: 1 + roll(3),
+      cachedRuns: 1 + roll(3),
+      shutdownGrace: roll(1000),
+      lease: roll(2) ? 3000 : 10_000
+    }
     const process = yield* startProcess(store, weather)
     return Object.assign(process, { started: yield* process.run(Layer.build(Worker.layer(options))) })
   })
@@ -67,7 +87,8 @@ const scenario = Effect.fnUntraced(function* (roll, referee, fencing) {
     const victim = workers[index]
     const blow = ["crash", "pause", "stop", "cut"][roll(4)]
     if (blow === "cut") victim.cutUntil = (yield* Effect.clockWith((clock) => clock.currentTimeMillis)) + roll(12_000)
-    if (blow === "pause" && (yield* victim.running.close)) yield* Effect.forkDetach(Effect.delay(victim.running.open, roll(12_000)))
+    if (blow === "pause" && (yield* victim.running.close))
+      yield* Effect.forkDetach(Effect.delay(victim.running.open, roll(12_000)))
     if (blow === "stop") yield* Effect.forkDetach(Effect.andThen(Fiber.await(victim.started), victim.stop))
     if (blow === "crash") yield* victim.running.close
     if (blow === "crash" || blow === "stop") workers[index] = yield* startWorker
@@ -77,7 +98,11 @@ const scenario = Effect.fnUntraced(function* (roll, referee, fencing) {
   for (const { cancelled, id } of accepted) {
     const waiter = yield* client.run(Effect.timeoutOption(Effect.catch(Flow.result(id), Effect.succeed), "3 minutes"))
     const { _tag, value } = yield* Fiber.join(waiter)
-    referee.onResult(id, _tag === "Some", value === 3 || value?._tag === "ActivityError" || (cancelled && value?.reason?._tag === "Cancelled"))
+    referee.onResult(
+      id,
+      _tag === "Some",
+      value === 3 || value?._tag === "ActivityError" || (cancelled && value?.reason?._tag === "Cancelled")
+    )
   }
 })
 
@@ -87,7 +112,10 @@ export const simulate = (seed, { fencing = true } = {}) =>
     const random = seededRandom(`simulation ${seed}`)
     const referee = new Referee()
     const time = yield* makeTimeDriver
-    const services = time.services.pipe(Context.add(Random.Random, random), Context.add(References.MinimumLogLevel, "None"))
+    const services = time.services.pipe(
+      Context.add(Random.Random, random),
+      Context.add(References.MinimumLogLevel, "None")
+    )
     const run = scenario((sides) => Math.floor(random.nextDoubleUnsafe() * sides), referee, fencing)
     yield* Effect.provideContext(Effect.raceFirst(run, Effect.forever(time.step())), services)
     return { violations: referee.violations, seen: referee.seen }

@@ -8,7 +8,15 @@ it("breaks no rule under 200 seeds", { timeout: 180_000 }, async () => {
     expect(violations, `npm run simulate -- 1 ${seed}`).toEqual([])
     for (const kind in seen) kinds.add(kind)
   }
-  expect([...kinds]).toEqual(expect.arrayContaining(["WorkerLost", "HeartbeatTimeout", "AttemptHandedOver", "ActivityCancelled", "refused AdvanceRun"]))
+  expect([...kinds]).toEqual(
+    expect.arrayContaining([
+      "WorkerLost",
+      "HeartbeatTimeout",
+      "AttemptHandedOver",
+      "ActivityCancelled",
+      "refused AdvanceRun"
+    ])
+  )
 })
 
 it("catches fencing being switched off, and a seed reproduces that", async () => {

@@ -4,9 +4,30 @@ import { Effect } from "effect"
 import { TestClock } from "effect/testing"
 import { stores } from "../support/stores.ts"
 
-const [a, b] = [{ worker: "a", token: "a1" }, { worker: "b", token: "b1" }]
-const row = (key, fields) => ({ key, id: key, workflow: "Flow", taskList: "list", status: "running", startedAt: 0, deadline: null, endedAt: null, detail: null, ...fields })
-const create = (key, { hold = null, replaces = null, wakeAt = 0, ...fields } = {}) => ({ _tag: "CreateRun", run: row(key, fields), event: "start", hold, wakeAt, replaces })
+const [a, b] = [
+  { worker: "a", token: "a1" },
+  { worker: "b", token: "b1" }
+]
+const row = (key, fields) => ({
+  key,
+  id: key,
+  workflow: "Flow",
+  taskList: "list",
+  status: "running",
+  startedAt: 0,
+  deadline: null,
+  endedAt: null,
+  detail: null,
+  ...fields
+})
+const create = (key, { hold = null, replaces = null, wakeAt = 0, ...fields } = {}) => ({
+  _tag: "CreateRun",
+  run: row(key, fields),
+  event: "start",
+  hold,
+  wakeAt,
+  replaces
+})
 const advance = (key, fields) => ({
   ...{ _tag: "AdvanceRun", key, token: a.token, at: 0, position: 1, events: [], read: 0, wakeAt: null },
   ...{ addTasks: [], removeTasks: [], cancelTasks: [], release: false, parked: null, ending: null, ...fields }
@@ -16,7 +37,16 @@ const task = (id, fields) => ({
   ...{ hold: null, startedAt: null, cancelled: false, spec: "spec", progress: null, ...fields }
 })
 const post = (message, at = 0) => ({ _tag: "Post", key: "r", at, message })
-const endTask = (id, token, fields) => ({ _tag: "EndTask", key: "r", id, token, seen: null, at: 0, message: `ended ${id}`, ...fields })
+const endTask = (id, token, fields) => ({
+  _tag: "EndTask",
+  key: "r",
+  id,
+  token,
+  seen: null,
+  at: 0,
+  message: `ended ${id}`,
+  ...fields
+})
 const beat = (id, token, progress) => ({ _tag: "Beat", key: "r", id, token, progress, deadline: 900 })
 const worker = (id, lease) => ({ _tag: "SaveWorker", id, taskList: "list", info: id, lease })
 const ending = { status: "succeeded", outcome: "done" }
@@ -27,18 +57,36 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   const test = (name, body) =>
     it.effect(name, () =>
       Effect.flatMap(makeStore, (store) => {
-        const wanted = { now: 0, taskList: "list", workflows: ["Flow"], activities: ["Work"], maxRuns: 9, maxTasks: 9, runsDueAgainAt: 7000, repeated: false }
-        return Effect.gen(() => body({ ...store, claim: (hold, fields) => store.claim({ ...wanted, hold, ...fields }) }))
+        const wanted = {
+          now: 0,
+          taskList: "list",
+          workflows: ["Flow"],
+          activities: ["Work"],
+          maxRuns: 9,
+          maxTasks: 9,
+          runsDueAgainAt: 7000,
+          repeated: false
+        }
+        return Effect.gen(() =>
+          body({ ...store, claim: (hold, fields) => store.claim({ ...wanted, hold, ...fields }) })
+        )
       })
     )
 
   test("accepts or refuses each write of a batch on its own", function* (store) {
-    expect(yield* store.commit([create("r"), create("other", { id: "r" }), advance("missing"), create("s")])).toEqual([true, false, false, true])
+    expect(yield* store.commit([create("r"), create("other", { id: "r" }), advance("missing"), create("s")])).toEqual([
+      true,
+      false,
+      false,
+      true
+    ])
     expect([yield* store.runById("r"), yield* store.runsByKey(["other", "s"])]).toEqual([row("r"), [row("s")]])
   })
 
   test("gives an id to one of many who ask at once", function* (store) {
-    const answers = yield* Effect.forEach(["k1", "k2", "k3"], (key) => store.commit([create(key, { id: "r" })]), { concurrency: 3 })
+    const answers = yield* Effect.forEach(["k1", "k2", "k3"], (key) => store.commit([create(key, { id: "r" })]), {
+      concurrency: 3
+    })
     expect(answers.flat().filter(Boolean)).toHaveLength(1)
   })
 
@@ -46,7 +94,11 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     const writes = [create("r", { hold: a }), advance("r", { events: ["x", "y"], addTasks: [task(1)] })]
     const last = [advance("r", { position: 3, events: ["z"], removeTasks: [1], ending })]
     for (const batch of [writes, writes, last, last]) expect(yield* store.commit(batch)).not.toContain(false)
-    expect([yield* store.history("r", 0), yield* store.history("r", 1, 3), yield* store.tasksOf("r")]).toEqual([["start", "x", "y", "z"], ["x", "y"], []])
+    expect([yield* store.history("r", 0), yield* store.history("r", 1, 3), yield* store.tasksOf("r")]).toEqual([
+      ["start", "x", "y", "z"],
+      ["x", "y"],
+      []
+    ])
   })
 
   test("keeps any text as it is, and any amount of it", function* (store) {
@@ -66,14 +118,23 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     yield* TestClock.adjust(1000)
     expect((yield* store.claim(b, { now: 6999 })).runs).toEqual([])
     expect((yield* store.claim(b, { now: 7000 })).runs).toMatchObject([{ token: "b1", messages: ["m"] }])
-    const writes = [advance("r", { events: ["stale"] }), advance("r", { token: "b1", position: 5, events: ["gap"] }), advance("r", { token: "b1", events: ["x"] })]
+    const writes = [
+      advance("r", { events: ["stale"] }),
+      advance("r", { token: "b1", position: 5, events: ["gap"] }),
+      advance("r", { token: "b1", events: ["x"] })
+    ]
     expect([yield* store.commit(writes), yield* store.history("r", 1)]).toEqual([[false, false, true], ["x"]])
-    expect(yield* store.workers("list")).toMatchObject([{ id: "a", alive: false, lastSeenAt: 0 }, { id: "b", alive: true, info: "b" }])
+    expect(yield* store.workers("list")).toMatchObject([
+      { id: "a", alive: false, lastSeenAt: 0 },
+      { id: "b", alive: true, info: "b" }
+    ])
   })
 
   test("keeps a run due while it has unread messages, and does not let it end", function* (store) {
     yield* store.commit([worker("a", null), create("r", { hold: a }), post("m1"), post("m2")])
-    expect(yield* store.commit([advance("r", { read: 1, ending }), advance("r", { read: 1, wakeAt: 5000, release: true })])).toEqual([false, true])
+    expect(
+      yield* store.commit([advance("r", { read: 1, ending }), advance("r", { read: 1, wakeAt: 5000, release: true })])
+    ).toEqual([false, true])
     expect((yield* store.claim(b)).runs).toMatchObject([{ read: 1, messages: ["m2"] }])
     yield* store.commit([advance("r", { token: "b1", read: 2, wakeAt: 5000 })])
     expect(yield* store.claim(b)).toEqual({ runs: [], tasks: [], nextDueAt: 5000 })
@@ -81,55 +142,113 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   })
 
   test("wakes parked runs when asked", function* (store) {
-    yield* store.commit([create("r", { hold: a }), post("m"), advance("r", { parked: "why", wakeAt: 5000, release: true })])
-    expect([(yield* store.claim(b)).runs, yield* store.runById("r")]).toEqual([[], row("r", { status: "parked", detail: "why" })])
+    yield* store.commit([
+      create("r", { hold: a }),
+      post("m"),
+      advance("r", { parked: "why", wakeAt: 5000, release: true })
+    ])
+    expect([(yield* store.claim(b)).runs, yield* store.runById("r")]).toEqual([
+      [],
+      row("r", { status: "parked", detail: "why" })
+    ])
     yield* store.commit([{ _tag: "WakeParked", taskList: "list", at: 0 }])
     expect((yield* store.claim(b)).runs).toHaveLength(1)
   })
 
   test("gives out each task once, oldest first, and only those that fit", function* (store) {
-    const unfit = [task(4, { activity: "Other" }), task(5, { taskList: "other" }), task(6, { dueAt: 11 }), task(7, { deadline: 10 })]
+    const unfit = [
+      task(4, { activity: "Other" }),
+      task(5, { taskList: "other" }),
+      task(6, { dueAt: 11 }),
+      task(7, { deadline: 10 })
+    ]
     yield* store.commit(withTasks(task(1, { dueAt: 3 }), task(2, { dueAt: 1 }), task(3, { dueAt: 2 }), ...unfit))
-    expect(yield* store.backlog("list", 10, 2)).toContainEqual({ kind: "activity", name: "Work", size: 4, oldestDueAt: 0, recent: 2 })
+    expect(yield* store.backlog("list", 10, 2)).toContainEqual({
+      kind: "activity",
+      name: "Work",
+      size: 4,
+      oldestDueAt: 0,
+      recent: 2
+    })
     const first = yield* store.claim(a, { now: 10, maxTasks: 2 })
-    expect([first.tasks[0], ids(first.tasks), first.nextDueAt]).toEqual([task(2, { dueAt: 1, hold: a, startedAt: 10, deadline: 510 }), [2, 3], 11])
+    expect([first.tasks[0], ids(first.tasks), first.nextDueAt]).toEqual([
+      task(2, { dueAt: 1, hold: a, startedAt: 10, deadline: 510 }),
+      [2, 3],
+      11
+    ])
     expect(ids((yield* store.claim(a, { now: 10, maxTasks: 2, repeated: true })).tasks)).toEqual([2, 3])
     expect(ids((yield* store.claim(b, { now: 10 })).tasks)).toEqual([1])
   })
 
   test("fences a task's beats and its end", function* (store) {
     yield* store.commit(withTasks(task(1, { hold: a, startedAt: 0 })))
-    expect(yield* store.commit([beat(1, "b1", "x"), beat(1, "a1", "p"), endTask(1, null), endTask(1, "a1", { seen: { progress: null } })])).toEqual([false, true, false, false])
+    expect(
+      yield* store.commit([
+        beat(1, "b1", "x"),
+        beat(1, "a1", "p"),
+        endTask(1, null),
+        endTask(1, "a1", { seen: { progress: null } })
+      ])
+    ).toEqual([false, true, false, false])
     expect(yield* store.tasksOf("r")).toMatchObject([{ progress: "p", deadline: 900 }])
-    expect(yield* store.commit([endTask(1, "a1", { seen: { progress: "p" } }), endTask(1, "a1"), beat(1, "a1", "q")])).toEqual([true, false, false])
+    expect(
+      yield* store.commit([endTask(1, "a1", { seen: { progress: "p" } }), endTask(1, "a1"), beat(1, "a1", "q")])
+    ).toEqual([true, false, false])
     expect((yield* store.claim(a)).runs[0].messages).toEqual(["ended 1"])
   })
 
   test("finds what is overdue or has lost its worker", function* (store) {
-    const tasks = [task(1, { hold: a, deadline: 100 }), task(2, { hold: b }), task(3, { deadline: 100 }), task(4, { deadline: 300 })]
+    const tasks = [
+      task(1, { hold: a, deadline: 100 }),
+      task(2, { hold: b }),
+      task(3, { deadline: 100 }),
+      task(4, { deadline: 300 })
+    ]
     yield* store.commit([...withTasks(...tasks), worker("b", 100), create("s", { deadline: 100 })])
     expect(yield* store.overdue("a", 99, 9)).toEqual({ tasks: [], runs: [], cancelled: [], nextDueAt: 100 })
     yield* TestClock.adjust(100)
     const found = yield* store.overdue("a", 100, 9)
-    expect(found.tasks.map(({ holder, task }) => [task.id, holder?.alive])).toEqual([[1, true], [2, false], [3, undefined]])
+    expect(found.tasks.map(({ holder, task }) => [task.id, holder?.alive])).toEqual([
+      [1, true],
+      [2, false],
+      [3, undefined]
+    ])
     expect([ids(found.runs), found.nextDueAt]).toEqual([["s"], 300])
   })
 
   test("ends a run from outside once, and cancels its tasks", function* (store) {
     yield* store.commit(withTasks(task(1, { hold: a }), task(2)))
     const end = (outcome) => ({ _tag: "EndRun", key: "r", at: 0, ending: { status: "terminated", outcome } })
-    expect(yield* store.commit([end("first"), end("second"), advance("r", { events: ["x"] })])).toEqual([true, false, false])
+    expect(yield* store.commit([end("first"), end("second"), advance("r", { events: ["x"] })])).toEqual([
+      true,
+      false,
+      false
+    ])
     const { cancelled, tasks } = yield* store.overdue("a", 0, 9)
-    expect([cancelled, tasks.map(({ task }) => task.id), (yield* store.claim(b)).tasks]).toEqual([[{ run: "r", id: 1 }], [2], []])
+    expect([cancelled, tasks.map(({ task }) => task.id), (yield* store.claim(b)).tasks]).toEqual([
+      [{ run: "r", id: 1 }],
+      [2],
+      []
+    ])
   })
 
   test("frees the id of an ended run when it is replaced or purged", function* (store) {
     const purge = { _tag: "PurgeRun", key: "r" }
-    expect(yield* store.commit([...withTasks(task(1)), purge, create("s", { id: "r", replaces: "r" })])).toEqual([true, true, true, false, false])
+    expect(yield* store.commit([...withTasks(task(1)), purge, create("s", { id: "r", replaces: "r" })])).toEqual([
+      true,
+      true,
+      true,
+      false,
+      false
+    ])
     yield* store.commit([advance("r", { ending })])
     expect(yield* store.commit([create("s", { id: "r", replaces: "r" })])).toEqual([true])
     expect(ids(yield* store.listRuns({ limit: 9 }))).toEqual(["r", "r~r"])
     expect(yield* store.commit([purge, create("t", { id: "r~r" })])).toEqual([true, true])
-    expect([yield* store.runsByKey(["r"]), yield* store.history("r", 0), yield* store.tasksOf("r")]).toEqual([[], [], []])
+    expect([yield* store.runsByKey(["r"]), yield* store.history("r", 0), yield* store.tasksOf("r")]).toEqual([
+      [],
+      [],
+      []
+    ])
   })
 })

@@ -51,14 +51,22 @@ describe.each(Object.entries(places))("processes on %s", (_, makePlace) => {
     await until(() => checkpoint(id))
     a.kill("SIGKILL")
     await worker("b")
-    expect([await run(result), entries()]).toMatchObject([[2], [{ worker: "a", from: 0 }, { worker: "b", from: 1 }]])
+    expect([await run(result), entries()]).toMatchObject([
+      [2],
+      [
+        { worker: "a", from: 0 },
+        { worker: "b", from: 1 }
+      ]
+    ])
     expect((await run(Runs.history(id)))[2].attempt.cause).toEqual({ _tag: "WorkerLost", worker: "a" })
   })
 
   it("leaves a live worker its attempt for five leases, and through beats that are not stored yet", async () => {
     const { entries, run, worker } = setUp()
     await worker("a")
-    const { result } = await run(Steps.start([lasting(7500), { gaps: [0, 10, 990, 500], options: { timeouts: { heartbeat: 1000 } } }]))
+    const { result } = await run(
+      Steps.start([lasting(7500), { gaps: [0, 10, 990, 500], options: { timeouts: { heartbeat: 1000 } } }])
+    )
     await until(() => entries().length > 0)
     await worker("b")
     expect([await run(result), entries().length, entries()[0].worker]).toEqual([[1, 1], 2, "a"])
@@ -105,13 +113,17 @@ describe.each(Object.entries(places))("processes on %s", (_, makePlace) => {
     }
     await worker("a")
     expect(await run(result)).toEqual([1])
-    expect(tags(await run(Runs.history(id))).filter((tag) => tag.startsWith("Attempt"))).toEqual(Array(5).fill("AttemptHandedOver"))
+    expect(tags(await run(Runs.history(id))).filter((tag) => tag.startsWith("Attempt"))).toEqual(
+      Array(5).fill("AttemptHandedOver")
+    )
   })
 
   it("lets a worker and eight short-lived clients create and share one store, with no lock error and no missed beat", async () => {
     const { entries, place, worker } = setUp()
     const steps = [{ ...lasting(1000), options: { timeouts: { heartbeat: 3000 } } }, lasting(0)]
-    const clients = Array.from({ length: 8 }, () => runProgram("node", ["--no-warnings", script, JSON.stringify({ place, steps })]))
+    const clients = Array.from({ length: 8 }, () =>
+      runProgram("node", ["--no-warnings", script, JSON.stringify({ place, steps })])
+    )
     await worker("a", { lease: 10_000 })
     expect(await Promise.all(clients)).toEqual(Array(8).fill({ code: 0, output: "" }))
     expect(entries().map((entry) => entry.number)).toEqual(Array(16).fill(1))

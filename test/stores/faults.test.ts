@@ -8,7 +8,8 @@ import { intercept, startWorker, tags } from "../support/world.ts"
 
 const Work = Activity.make("Work", { payload: Schema.String, success: Schema.String })
 const Flow = Workflow.make("Flow", { payload: Schema.String, success: Schema.String })
-const on = (store, effect, options) => Effect.scoped(Effect.provideServiceEffect(effect, Service, makeEngine(store, options)))
+const on = (store, effect, options) =>
+  Effect.scoped(Effect.provideServiceEffect(effect, Service, makeEngine(store, options)))
 const fault = Effect.fail(new Engine.StoreError({ message: "It broke" }))
 
 onEveryStore((test) => {
@@ -17,23 +18,49 @@ onEveryStore((test) => {
       for (let failing = 1, reached = true; reached; failing++) {
         let writes = 0
         const breaking = intercept(store, (call, method) =>
-          ["commit", "claim"].includes(method) && ++writes === failing ? Effect.andThen(afterCommit ? call : Effect.void, fault) : call
+          ["commit", "claim"].includes(method) && ++writes === failing
+            ? Effect.andThen(afterCommit ? call : Effect.void, fault)
+            : call
         )
         const [id, ran] = [`${afterCommit} ${failing}`, []]
-        const work = Work.implement((word, { heartbeat }) => (ran.push(word), Effect.as(heartbeat(1, { flush: true }), word)))
-        const body = () => Effect.all([Work.execute("here"), Effect.sleep(100), Work.execute("there", { taskList: "far" })]).pipe(Effect.as(id))
-        const workers = Effect.all([startWorker([work, Flow.implement(body)]), startWorker([work], { taskList: "far" })])
-        expect([yield* on(breaking, Effect.andThen(workers, Flow.execute("", { id }))), ran], id).toEqual([id, ["here", "there"]])
+        const work = Work.implement(
+          (word, { heartbeat }) => (ran.push(word), Effect.as(heartbeat(1, { flush: true }), word))
+        )
+        const body = () =>
+          Effect.all([Work.execute("here"), Effect.sleep(100), Work.execute("there", { taskList: "far" })]).pipe(
+            Effect.as(id)
+          )
+        const workers = Effect.all([
+          startWorker([work, Flow.implement(body)]),
+          startWorker([work], { taskList: "far" })
+        ])
+        expect([yield* on(breaking, Effect.andThen(workers, Flow.execute("", { id }))), ran], id).toEqual([
+          id,
+          ["here", "there"]
+        ])
         const step = ["ActivityScheduled", "ActivitySucceeded"]
-        expect(tags(yield* Runs.history(id)), id).toEqual(["RunStarted", ...step, "TimerStarted", "TimerFired", ...step, "RunEnded"])
+        expect(tags(yield* Runs.history(id)), id).toEqual([
+          "RunStarted",
+          ...step,
+          "TimerStarted",
+          "TimerFired",
+          ...step,
+          "RunEnded"
+        ])
         reached = writes >= failing
       }
     }
   })
 
   test("tells a client about a store that keeps failing", function* (store) {
-    const [error, health] = yield* on(intercept(store, () => fault), Effect.all([Effect.flip(Flow.start("")), Engine.health]))
-    expect([error.reason, health]).toEqual([{ _tag: "StoreFailed", message: "It broke" }, { healthy: false, problems: ["It broke"] }])
+    const [error, health] = yield* on(
+      intercept(store, () => fault),
+      Effect.all([Effect.flip(Flow.start("")), Engine.health])
+    )
+    expect([error.reason, health]).toEqual([
+      { _tag: "StoreFailed", message: "It broke" },
+      { healthy: false, problems: ["It broke"] }
+    ])
   })
 
   test(
@@ -47,7 +74,13 @@ onEveryStore((test) => {
     {
       wrap: (store) => {
         const spoil = (task) => (task.spec.includes("spoilt") ? { ...task, spec: "{" } : task)
-        return { ...store, commit: (writes) => store.commit(writes.map((write) => (write.addTasks ? { ...write, addTasks: write.addTasks.map(spoil) } : write))) }
+        return {
+          ...store,
+          commit: (writes) =>
+            store.commit(
+              writes.map((write) => (write.addTasks ? { ...write, addTasks: write.addTasks.map(spoil) } : write))
+            )
+        }
       }
     }
   )
@@ -56,7 +89,11 @@ onEveryStore((test) => {
     yield* startWorker([Flow.implement((wait) => Effect.as(Effect.sleep(wait), ""))])
     const left = Effect.map(Runs.list({ limit: 1000 }), (runs) => runs.map((run) => run.id))
     yield* Effect.forEach(Array(450), () => Flow.start("0 millis"), { concurrency: "unbounded" })
-    yield* Effect.all([Flow.start("30 minutes", { id: "recent" }), Flow.start("1 day", { id: "open" }), Effect.sleep("1 hour")])
+    yield* Effect.all([
+      Flow.start("30 minutes", { id: "recent" }),
+      Flow.start("1 day", { id: "open" }),
+      Effect.sleep("1 hour")
+    ])
     expect([yield* Runs.purge({ olderThan: "45 minutes" }), yield* left]).toEqual([450, ["open", "recent"]])
     yield* on(store, Effect.sleep("1 hour"), { retention: "1 hour" })
     expect(yield* left).toEqual(["open"])

@@ -24,9 +24,15 @@ const quick = [{ gaps: [] }]
 
 const withWorker = (engine) => {
   const ledger = `${folderWith()}/ledger`
-  const runtime = ManagedRuntime.make(Layer.provideMerge(Worker.layer({ handlers: [stepsHandler, workHandler(ledger)] }), engine))
+  const runtime = ManagedRuntime.make(
+    Layer.provideMerge(Worker.layer({ handlers: [stepsHandler, workHandler(ledger)] }), engine)
+  )
   onTestFinished(() => runtime.dispose())
-  return { run: runtime.runPromise, entries: () => readLedger(ledger), isHealthy: async () => (await runtime.runPromise(Engine.health)).healthy }
+  return {
+    run: runtime.runPromise,
+    entries: () => readLedger(ledger),
+    isHealthy: async () => (await runtime.runPromise(Engine.health)).healthy
+  }
 }
 
 describe("SQLite", () => {
@@ -37,25 +43,47 @@ describe("SQLite", () => {
   }
 
   it("runs in WAL mode with full syncs", async () => {
-    const pragmas = Effect.flatMap(openSqlite(`${folderWith()}/pulse.db`), ({ sql }) => sql`SELECT * FROM pragma_journal_mode, pragma_synchronous`)
+    const pragmas = Effect.flatMap(
+      openSqlite(`${folderWith()}/pulse.db`),
+      ({ sql }) => sql`SELECT * FROM pragma_journal_mode, pragma_synchronous`
+    )
     expect(await Effect.runPromise(Effect.scoped(pragmas))).toEqual([{ journal_mode: "wal", synchronous: 2 }])
   })
 
   it.each([
     ["is not a database", async () => {}, "file is not a database", noise(5000)],
-    ["is another program's", async (filename) => edit(filename, "CREATE TABLE runs (a)"), "is the database of another program", ""],
-    ["has a newer format", async (filename) => (await open({ filename }), edit(filename, "INSERT INTO pulse_migrations (migration_id, name) VALUES (99, '')")), "has format 99", ""]
+    [
+      "is another program's",
+      async (filename) => edit(filename, "CREATE TABLE runs (a)"),
+      "is the database of another program",
+      ""
+    ],
+    [
+      "has a newer format",
+      async (filename) => (
+        await open({ filename }),
+        edit(filename, "INSERT INTO pulse_migrations (migration_id, name) VALUES (99, '')")
+      ),
+      "has format 99",
+      ""
+    ]
   ])("refuses a file that %s, and leaves it as it is", async (_, prepare, message, content) => {
     const filename = `${folderWith({ "pulse.db": content })}/pulse.db`
     await prepare(filename)
     const before = readFileSync(filename)
-    expect(await failureOf(open({ filename }))).toMatchObject({ _tag: "StoreError", message: expect.stringMatching(`pulse.db.*${message}`) })
+    expect(await failureOf(open({ filename }))).toMatchObject({
+      _tag: "StoreError",
+      message: expect.stringMatching(`pulse.db.*${message}`)
+    })
     expect(readFileSync(filename).equals(before)).toBe(true)
   })
 
   it("names a folder that is missing, and makes none", async () => {
     const folder = folderWith()
-    expect([(await failureOf(open({ filename: `${folder}/data/pulse.db` }))).message, readdirSync(folder)]).toEqual([expect.stringContaining("folder does not exist"), []])
+    expect([(await failureOf(open({ filename: `${folder}/data/pulse.db` }))).message, readdirSync(folder)]).toEqual([
+      expect.stringContaining("folder does not exist"),
+      []
+    ])
   })
 
   it("waits for another's write lock with a live event loop", async () => {
@@ -74,8 +102,15 @@ describe("SQLite", () => {
 
   it("stores nothing by halves on a full disk, and carries on once there is room", async () => {
     let sql
-    const opened = Effect.tap(openSqlite(`${folderWith()}/pulse.db`), (dialect) => Effect.sync(() => (sql = dialect.sql)))
-    const { entries, isHealthy, run } = withWorker(Layer.effect(Service, Effect.flatMap(opened, (dialect) => makeEngine(makeSqlStore(dialect)))))
+    const opened = Effect.tap(openSqlite(`${folderWith()}/pulse.db`), (dialect) =>
+      Effect.sync(() => (sql = dialect.sql))
+    )
+    const { entries, isHealthy, run } = withWorker(
+      Layer.effect(
+        Service,
+        Effect.flatMap(opened, (dialect) => makeEngine(makeSqlStore(dialect)))
+      )
+    )
     await run(Effect.suspend(() => sql`PRAGMA max_page_count = 1`))
     const results = run(Effect.all(Array(100).fill(Steps.execute(quick)), { concurrency: 5 }))
     await until(async () => !(await isHealthy()))
@@ -88,12 +123,21 @@ describe("SQLite", () => {
 describe("PostgreSQL", () => {
   const url = inject("postgresUrl")
   const execute = (...statements) =>
-    Effect.runPromise(Effect.provide(PgClient.PgClient.use((sql) => Effect.forEach(statements, (text) => sql.unsafe(text))), PgClient.layer({ url: Redacted.make(url) })))
+    Effect.runPromise(
+      Effect.provide(
+        PgClient.PgClient.use((sql) => Effect.forEach(statements, (text) => sql.unsafe(text))),
+        PgClient.layer({ url: Redacted.make(url) })
+      )
+    )
 
   it("refuses a schema that is another program's or has a newer format", async () => {
     const [theirs, newer] = [newSchema(), newSchema()]
     await open({ url, schema: newer })
-    await execute(`CREATE SCHEMA ${theirs}`, `CREATE TABLE ${theirs}.orders (a text)`, `INSERT INTO ${newer}.pulse_migrations VALUES (99, now(), '')`)
+    await execute(
+      `CREATE SCHEMA ${theirs}`,
+      `CREATE TABLE ${theirs}.orders (a text)`,
+      `INSERT INTO ${newer}.pulse_migrations VALUES (99, now(), '')`
+    )
     expect((await failureOf(open({ url, schema: theirs }))).message).toContain("holds the tables of another program")
     expect((await failureOf(open({ url, schema: newer }))).message).toContain("has format 99")
   })
@@ -105,32 +149,58 @@ describe("PostgreSQL", () => {
   })
 
   it("says why it cannot connect, without the password", async () => {
-    const urls = [`postgres://me:MARKER@127.0.0.1:${await freePort()}/db`, url.replace("pulse@", "nobody:MARKER@"), "me:MARKER@host", "postgres://me:MARKER@[/db"]
+    const urls = [
+      `postgres://me:MARKER@127.0.0.1:${await freePort()}/db`,
+      url.replace("pulse@", "nobody:MARKER@"),
+      "me:MARKER@host",
+      "postgres://me:MARKER@[/db"
+    ]
     const errors = await Promise.all(urls.map((each) => failureOf(open({ url: each }))))
-    expect(errors.map((error) => error.message)).toEqual([/ECONNREFUSED/, /role "nobody"/, /must start with postgres/, /URL/].map((pattern) => expect.stringMatching(pattern)))
+    expect(errors.map((error) => error.message)).toEqual(
+      [/ECONNREFUSED/, /role "nobody"/, /must start with postgres/, /URL/].map((pattern) =>
+        expect.stringMatching(pattern)
+      )
+    )
     expect(inspect(errors, { depth: 9 })).not.toContain("MARKER")
   })
 
-  it.each(["reset", "silence"])("lives through being cut off by %s, shows it, and drains the backlog afterwards", async (how) => {
-    let cut = false
-    const proxy = await listen(
-      createServer((client) => {
-        const upstream = connect({ host: "127.0.0.1", port: Number(new URL(url).port) }).on("error", () => {})
-        let broken = false
-        for (const [from, to] of [[client, upstream], [upstream, client]]) {
-          from.on("close", () => to.destroy())
-          from.on("data", (data) => ((broken ||= cut) ? how === "reset" && client.resetAndDestroy() : to.write(data)))
-        }
-      })
-    )
-    const schema = newSchema()
-    const { isHealthy, run } = withWorker(engineFor({ url: url.replace(/:\d+/, `:${proxy.port}`), schema, timeout: "2 seconds" }))
-    expect([await run(Steps.execute(quick)), await isHealthy()]).toEqual([[1], true])
-    cut = true
-    const backlog = Effect.runPromise(Effect.provide(Effect.all(Array(20).fill(Steps.execute(quick)), { concurrency: 20 }), engineFor({ url, schema })))
-    await until(async () => !(await isHealthy()))
-    cut = false
-    expect((await backlog).flat()).toEqual(Array(20).fill(1))
-    await until(isHealthy)
-  })
+  it.each(["reset", "silence"])(
+    "lives through being cut off by %s, shows it, and drains the backlog afterwards",
+    async (how) => {
+      let cut = false
+      const proxy = await listen(
+        createServer((client) => {
+          const upstream = connect({ host: "127.0.0.1", port: Number(new URL(url).port) }).on("error", () => {})
+          let broken = false
+          for (const [from, to] of [
+            [client, upstream],
+            [upstream, client]
+          ]) {
+            from.on("close", () => to.destroy())
+            from.on("data", (data) => {
+broken ||= cut
+if (!broken) to.write(data)
+else if (how === "reset") client.resetAndDestroy()
+})
+          }
+        })
+      )
+      const schema = newSchema()
+      const { isHealthy, run } = withWorker(
+        engineFor({ url: url.replace(/:\d+/, `:${proxy.port}`), schema, timeout: "2 seconds" })
+      )
+      expect([await run(Steps.execute(quick)), await isHealthy()]).toEqual([[1], true])
+      cut = true
+      const backlog = Effect.runPromise(
+        Effect.provide(
+          Effect.all(Array(20).fill(Steps.execute(quick)), { concurrency: 20 }),
+          engineFor({ url, schema })
+        )
+      )
+      await until(async () => !(await isHealthy()))
+      cut = false
+      expect((await backlog).flat()).toEqual(Array(20).fill(1))
+      await until(isHealthy)
+    }
+  )
 })

@@ -7,14 +7,27 @@ import * as Sqlite from "effect-pulse/Sqlite"
 
 export const engineFor = (place) => (place.filename ? Sqlite.layer(place) : Postgres.layer(place))
 
-export const readLedger = (path) => (existsSync(path) ? readFileSync(path, "utf8").split("\n").slice(0, -1).map(JSON.parse) : [])
+export const readLedger = (path) =>
+  existsSync(path) ? readFileSync(path, "utf8").split("\n").slice(0, -1).map(JSON.parse) : []
 
 /** A step pauses for each of its `gaps`, and beats after each. It resumes from its checkpoint, and gives its attempt's number. */
-const Step = Schema.Struct({ gaps: Schema.Array(Schema.Int), exits: Schema.optionalKey(Schema.Boolean), options: Schema.optionalKey(Schema.Json) })
-const Work = Activity.make("Work", { payload: Step, success: Schema.Int, checkpoint: Schema.Int, timeouts: { startToClose: "1 hour" }, retry: { delay: 50, maxJitter: 0 } })
+const Step = Schema.Struct({
+  gaps: Schema.Array(Schema.Int),
+  exits: Schema.optionalKey(Schema.Boolean),
+  options: Schema.optionalKey(Schema.Json)
+})
+const Work = Activity.make("Work", {
+  payload: Step,
+  success: Schema.Int,
+  checkpoint: Schema.Int,
+  timeouts: { startToClose: "1 hour" },
+  retry: { delay: 50, maxJitter: 0 }
+})
 export const Steps = Workflow.make("Steps", { payload: Schema.Array(Step), success: Schema.Array(Schema.Int) })
 
-export const stepsHandler = Steps.implement((steps) => Effect.forEach(steps, (step) => Work.execute(step, step.options)))
+export const stepsHandler = Steps.implement((steps) =>
+  Effect.forEach(steps, (step) => Work.execute(step, step.options))
+)
 
 export const workHandler = (ledger, worker) =>
   Work.implement(

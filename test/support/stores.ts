@@ -13,9 +13,15 @@ const sqlite = Effect.suspend(() => Effect.map(openSqlite(`${folderWith()}/pulse
 
 /** Its sockets need real time, so its calls run outside the test's fibers, one after another to keep their order. */
 const postgres = Effect.gen(function* () {
-  const settings = { connection: { url: Redacted.make(inject("postgresUrl")) }, schema: newSchema(), timeout: 30_000, clock: yield* Clock.Clock }
+  const settings = {
+    connection: { url: Redacted.make(inject("postgresUrl")) },
+    schema: newSchema(),
+    timeout: 30_000,
+    clock: yield* Clock.Clock
+  }
   let last = Promise.resolve()
-  const outside = (effect) => Effect.flatten(Effect.promise(() => (last = last.then(() => Effect.runPromiseExit(effect)))))
+  const outside = (effect) =>
+    Effect.flatten(Effect.promise(() => (last = last.then(() => Effect.runPromiseExit(effect)))))
   const scope = yield* Effect.acquireRelease(Scope.make(), (opened) => outside(Scope.close(opened, Exit.void)))
   return intercept(makeSqlStore(yield* outside(Scope.provide(openPostgres(settings), scope))), outside)
 })

@@ -12,7 +12,9 @@ export const health = Effect.fnUntraced(function* ({ recovery, store, workers }:
   if (workers.size > 0 && recovery.failure !== undefined) problems.push(recovery.failure.message)
   if (workers.size === 0) {
     // A query can take long to give up, and a probe must not wait for that.
-    const probe = yield* Effect.forkDetach(Effect.match(store.runById("-"), { onSuccess: () => [], onFailure: (error) => [error.message] }))
+    const probe = yield* Effect.forkDetach(
+      Effect.match(store.runById("-"), { onSuccess: () => [], onFailure: (error) => [error.message] })
+    )
     const silent = Effect.succeed(["The store does not answer."])
     problems.push(...(yield* Effect.timeoutOrElse(Fiber.join(probe), { duration: "2 seconds", orElse: () => silent })))
   }

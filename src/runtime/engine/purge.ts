@@ -7,13 +7,18 @@ import type { Backend } from "./backend.ts"
 const page = 200
 
 /** Removes the runs that ended at least `age` milliseconds ago, each whole or not at all, and counts them. */
-export const purge = Effect.fnUntraced(function* ({ clock, recovery, store, submit }: Backend, age: number): Effect.fn.Return<number, StoreError> {
+export const purge = Effect.fnUntraced(function* (
+  { clock, recovery, store, submit }: Backend,
+  age: number
+): Effect.fn.Return<number, StoreError> {
   const endedBy = clock.currentTimeMillisUnsafe() - age
   let keyBelow = idsFrom(endedBy + 1)
   let count = 0
   while (true) {
     const runs = yield* recovery.request(store.listRuns({ endedBy, keyBelow, limit: page }))
-    const removed = yield* Effect.forEach(runs, ({ key }) => recovery.request(submit({ _tag: "PurgeRun", key })), { concurrency: page })
+    const removed = yield* Effect.forEach(runs, ({ key }) => recovery.request(submit({ _tag: "PurgeRun", key })), {
+      concurrency: page
+    })
     count += removed.filter(Boolean).length
     if (runs.length < page) return count
     keyBelow = runs.at(-1)!.key
@@ -22,4 +27,9 @@ export const purge = Effect.fnUntraced(function* ({ clock, recovery, store, subm
 
 /** Purges for ever, ten times per retention period but at most once a second and at least once an hour. */
 export const retain = (backend: Backend, retention: number): Effect.Effect<never> =>
-  Effect.forever(Effect.andThen(Effect.ignore(purge(backend, retention)), Effect.sleep(Math.min(Math.max(retention / 10, 1000), 3_600_000))))
+  Effect.forever(
+    Effect.andThen(
+      Effect.ignore(purge(backend, retention)),
+      Effect.sleep(Math.min(Math.max(retention / 10, 1000), 3_600_000))
+    )
+  )

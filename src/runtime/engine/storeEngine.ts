@@ -19,7 +19,10 @@ export interface EngineOptions {
 }
 
 /** The engine over any store. */
-export const makeEngine = Effect.fnUntraced(function* (store: Store, options: EngineOptions = {}): Effect.fn.Return<Engine["Service"], never, Scope.Scope> {
+export const makeEngine = Effect.fnUntraced(function* (
+  store: Store,
+  options: EngineOptions = {}
+): Effect.fn.Return<Engine["Service"], never, Scope.Scope> {
   const retention = positiveMillis("retention", options.retention ?? Infinity)
   const backend = yield* makeBackend(store)
   if (retention < Infinity) yield* Effect.forkScoped(retain(backend, retention))

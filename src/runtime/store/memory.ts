@@ -22,7 +22,12 @@ const claim = (tables: MemoryTables, request: ClaimRequest): Claimed => {
     .map((run) => {
       if (!isMine(run)) run.hold = hold
       tables.saveRun(Object.assign(run, { wakeAt: request.runsDueAgainAt }))
-      return { run: run.row, token: run.hold!.token, read: run.read, messages: [...tables.records.get(run.row.key)!.inbox] }
+      return {
+        run: run.row,
+        token: run.hold!.token,
+        read: run.read,
+        messages: [...tables.records.get(run.row.key)!.inbox]
+      }
     })
 
   const dueTasks = tables.dueTasks(taskList)
@@ -41,8 +46,10 @@ const overdue = (tables: MemoryTables, worker: string, now: number, limit: numbe
   const held = [...tables.heldTasks]
   const lost = held.filter((task) => !tables.worker(task.hold!.worker)?.alive || !isOpenAt(now, task.deadline))
   return {
-    tasks: [...lost.slice(0, limit), ...tables.taskDeadlines.due(now, limit)]
-      .map((task) => ({ task: { ...task }, holder: task.hold && tables.worker(task.hold.worker) })),
+    tasks: [...lost.slice(0, limit), ...tables.taskDeadlines.due(now, limit)].map((task) => ({
+      task: { ...task },
+      holder: task.hold && tables.worker(task.hold.worker)
+    })),
     runs: tables.runDeadlines.due(now, limit).map((run) => run.row),
     cancelled: held
       .filter((task) => task.cancelled && task.hold?.worker === worker)
@@ -103,8 +110,7 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
           .slice(0, filter.limit)
       ),
     history: (key, from, before) => Effect.sync(() => tables.records.get(key)?.history.slice(from, before) ?? []),
-    tasksOf: (key) =>
-      Effect.sync(() => Array.from(tables.tasks(key), (task) => ({ ...task }))),
+    tasksOf: (key) => Effect.sync(() => Array.from(tables.tasks(key), (task) => ({ ...task }))),
     workers: (taskList) =>
       Effect.sync(() =>
         [...tables.workers.keys()].map((id) => tables.worker(id)!).filter((row) => row.taskList === taskList)

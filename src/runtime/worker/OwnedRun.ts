@@ -173,7 +173,10 @@ export class OwnedRun {
   }
 
   #park(reason: string, now: number): Effect.Effect<boolean> {
-    const problem = reason.split("\n").map((line) => oneLine(line)).join("\n")
+    const problem = reason
+      .split("\n")
+      .map((line) => oneLine(line))
+      .join("\n")
     this.#leaving = true
     const write = this.#write(now, { wakeAt: now + parkedRetry, release: true, parked: problem })
     const warn = this.#log(Effect.logWarning(`Run "${this.row.id}" is parked. ${problem}`))

@@ -84,7 +84,9 @@ export const serve = Effect.fnUntraced(function* (
       const silence = monotonicMillis(clock) - polledAt
       if (stopping) return "is shutting down"
       if (!lease.holds()) return "has lost its lease"
-      return backend.store.shared && silence > 3 * pollInterval ? `has not polled the store for ${formatMillis(silence)}` : undefined
+      return backend.store.shared && silence > 3 * pollInterval
+        ? `has not polled the store for ${formatMillis(silence)}`
+        : undefined
     },
     offer: (workflow) =>
       host.isOpen() && registry.workflows.has(workflow)

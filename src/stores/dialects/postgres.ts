@@ -49,31 +49,50 @@ const prepare = Effect.fnUntraced(function* (name: string, dialect: Dialect, sch
     WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = ${schema})`
   const isOurs = tables.some((found) => found.name === "pulse_migrations")
   if (tables.length > 0 && !isOurs) {
-    return yield* new StoreError({ message: `${name} holds the tables of another program. Give effect-pulse a schema of its own.` })
+    return yield* new StoreError({
+      message: `${name} holds the tables of another program. Give effect-pulse a schema of its own.`
+    })
   }
-  const version = isOurs ? ((yield* sql<{ version: number | null }>`SELECT max(migration_id) AS version FROM ${table("pulse_migrations")}`)[0]!.version ?? 0) : 0
+  const version = isOurs
+    ? ((yield* sql<{
+        version: number | null
+      }>`SELECT max(migration_id) AS version FROM ${table("pulse_migrations")}`)[0]!.version ?? 0)
+    : 0
   yield* checkVersion(name, version)
   if (version === formatVersion) return
   // IF NOT EXISTS would need the right to create schemas even where this one has been made already.
-  if ((yield* sql`SELECT 1 FROM pg_namespace WHERE nspname = ${schema}`).length === 0) yield* sql`CREATE SCHEMA ${sql(schema)}`
+  if ((yield* sql`SELECT 1 FROM pg_namespace WHERE nspname = ${schema}`).length === 0)
+    yield* sql`CREATE SCHEMA ${sql(schema)}`
   yield* migrate(dialect, `${schema}.pulse_migrations`)
 })
 
 /** Connects, and creates or migrates the schema. A transaction takes two round trips: its reads, and its writes. */
-export const openPostgres = Effect.fnUntraced(function* ({ clock, connection, schema, timeout }: PostgresSettings): Effect.fn.Return<Dialect, StoreError, Scope.Scope> {
+export const openPostgres = Effect.fnUntraced(function* ({
+  clock,
+  connection,
+  schema,
+  timeout
+}: PostgresSettings): Effect.fn.Return<Dialect, StoreError, Scope.Scope> {
   const name = `The PostgreSQL schema "${schema}"`
   const guarded = <A, R>(effect: Effect.Effect<A, Error, R>, limit = timeout): Effect.Effect<A, StoreError, R> =>
     effect.pipe(
       Effect.retry({ while: isConflict, times: 5 }),
       Effect.mapError((error) => (error instanceof StoreError ? error : toStoreError(name, error))),
-      Effect.timeoutOrElse({ duration: limit, orElse: () => new StoreError({ message: `${name}: no answer within ${formatMillis(limit)}` }) }),
+      Effect.timeoutOrElse({
+        duration: limit,
+        orElse: () => new StoreError({ message: `${name}: no answer within ${formatMillis(limit)}` })
+      }),
       Effect.provideService(References.TracerEnabled, false)
     )
-  const sql = yield* guarded(Effect.provideServiceEffect(PgClient.make(connection), Reactivity.Reactivity, Reactivity.make))
+  const sql = yield* guarded(
+    Effect.provideServiceEffect(PgClient.make(connection), Reactivity.Reactivity, Reactivity.make)
+  )
   const settle = sql`SELECT ${sql.literal(localSettings.join(", "))}`
   const sender = crypto.randomUUID()
 
-  const listen = Effect.fnUntraced(function* (listener: () => void): Effect.fn.Return<never, SqlError | Cause.Done, Scope.Scope> {
+  const listen = Effect.fnUntraced(function* (
+    listener: () => void
+  ): Effect.fn.Return<never, SqlError | Cause.Done, Scope.Scope> {
     const notifications = yield* sql.listen(schema)
     while (true) {
       listener()
@@ -86,7 +105,8 @@ export const openPostgres = Effect.fnUntraced(function* ({ clock, connection, sc
     table: (table) => sql`${sql(schema)}.${sql.literal(table)}`,
     text: 'text COLLATE "C"',
     elements: (json) => sql`jsonb_array_elements(CAST(${json} AS jsonb))`,
-    now: () => sql`CAST(${clock ? clock.currentTimeMillisUnsafe() : sql`floor(extract(epoch FROM clock_timestamp()) * 1000)`} AS double precision)`,
+    now: () =>
+      sql`CAST(${clock ? clock.currentTimeMillisUnsafe() : sql`floor(extract(epoch FROM clock_timestamp()) * 1000)`} AS double precision)`,
     forUpdate: sql`FOR UPDATE`,
     skipLocked: sql`FOR UPDATE SKIP LOCKED`,
     read(statements) {
@@ -100,7 +120,9 @@ export const openPostgres = Effect.fnUntraced(function* ({ clock, connection, sc
         const send = (statements: Array<Statement<object>>): Effect.Effect<ReadonlyArray<unknown>, SqlError> =>
           reserved.executeBatch!(statements.map((statement) => statement.compile()))
         const [reads, nameFirst] = byName(first)
-        const { answer, last, notify, writes } = decide(nameFirst(yield* send([sql`BEGIN ISOLATION LEVEL READ COMMITTED`, settle, ...reads])))
+        const { answer, last, notify, writes } = decide(
+          nameFirst(yield* send([sql`BEGIN ISOLATION LEVEL READ COMMITTED`, settle, ...reads]))
+        )
         const [lastReads, nameLast] = byName(last)
         const notice = notify ? [sql`SELECT pg_notify(${schema}, ${sender})`] : []
         return answer(nameLast((yield* send([...writes, ...notice, ...lastReads, sql`COMMIT`])).slice(0, -1)))

@@ -21,7 +21,9 @@ import { checkVersion, formatVersion, migrate } from "../sql/migrations.ts"
 const applicationId = 0x50756c73
 
 /** SQLite's own wait for a lock would block the event loop, so waiting happens here. */
-const lockWait = Schedule.upTo(Schedule.jittered(Schedule.min([Schedule.exponential(1, 1.2), Schedule.spaced(20)])), { duration: "5 seconds" })
+const lockWait = Schedule.upTo(Schedule.jittered(Schedule.min([Schedule.exponential(1, 1.2), Schedule.spaced(20)])), {
+  duration: "5 seconds"
+})
 
 const isBusy = (error: unknown): boolean => chainOf(error).some((link) => field(link, "_tag") === "LockTimeoutError")
 
@@ -34,25 +36,37 @@ const patiently = <A, R>(name: string, effect: Effect.Effect<A, Error, R>): Effe
   )
 
 const connect = (filename: string, readonly: boolean): Effect.Effect<SqlClient, SqlError, Scope.Scope> =>
-  Effect.provideServiceEffect(SqliteClient.make({ filename, readonly, disableWAL: true, busyTimeout: 0 }), Reactivity.Reactivity, Reactivity.make)
+  Effect.provideServiceEffect(
+    SqliteClient.make({ filename, readonly, disableWAL: true, busyTimeout: 0 }),
+    Reactivity.Reactivity,
+    Reactivity.make
+  )
 
 /** The format of a file, or 0 if it is empty. It only reads, so that someone else's file stays as it is. */
 const inspect = Effect.fnUntraced(function* (name: string, filename: string) {
-  if (!existsSync(dirname(filename))) return yield* new StoreError({ message: `${name} cannot be made: its folder does not exist.` })
+  if (!existsSync(dirname(filename)))
+    return yield* new StoreError({ message: `${name} cannot be made: its folder does not exist.` })
   if (!existsSync(filename)) return 0
   const sql = yield* connect(filename, true)
   const [found] = yield* sql<{ id: number; tables: number; ours: number }>`SELECT
     (SELECT application_id FROM pragma_application_id) AS id, count(*) AS tables,
     count(*) FILTER (WHERE name = 'pulse_migrations') AS ours FROM sqlite_schema`
   if (found!.id !== applicationId && (found!.id !== 0 || found!.tables > 0)) {
-    return yield* new StoreError({ message: `${name} is the database of another program. Give effect-pulse a file of its own.` })
+    return yield* new StoreError({
+      message: `${name} is the database of another program. Give effect-pulse a file of its own.`
+    })
   }
   if (found!.ours === 0) return 0
-  return (yield* sql<{ version: number | null }>`SELECT max(migration_id) AS version FROM pulse_migrations`)[0]!.version ?? 0
+  return (
+    (yield* sql<{ version: number | null }>`SELECT max(migration_id) AS version FROM pulse_migrations`)[0]!.version ?? 0
+  )
 }, Effect.scoped)
 
 /** `data_version` changes when another connection commits. It is read often after any activity, and seldom when idle. */
-const makeWatch = (sql: SqlClient, clock: Clock.Clock): { readonly watch: Dialect["watch"]; readonly onWrite: () => void } => {
+const makeWatch = (
+  sql: SqlClient,
+  clock: Clock.Clock
+): { readonly watch: Dialect["watch"]; readonly onWrite: () => void } => {
   const alarm = new Alarm(clock)
   const read = Effect.provideContext(sql<{ data_version: number }>`PRAGMA data_version`, undisturbed)
   let activeAt = clock.currentTimeMillisUnsafe()
@@ -74,7 +88,9 @@ const makeWatch = (sql: SqlClient, clock: Clock.Clock): { readonly watch: Dialec
 }
 
 /** Opens a file, and creates or migrates its tables. All who share a file share a machine, and so a clock. */
-export const openSqlite = Effect.fnUntraced(function* (filename: string): Effect.fn.Return<Dialect, StoreError, Scope.Scope> {
+export const openSqlite = Effect.fnUntraced(function* (
+  filename: string
+): Effect.fn.Return<Dialect, StoreError, Scope.Scope> {
   const name = `The SQLite file ${JSON.stringify(filename)}`
   const clock = yield* Clock.Clock
   const version = yield* patiently(name, inspect(name, filename))

@@ -58,7 +58,9 @@ export const byName = <S extends Statements>(
   const needed = entries.flatMap(([, statement]) => (statement === false ? [] : [statement]))
   const name = (rows: ReadonlyArray<unknown>): Results<S> => {
     const own = rows.slice(rows.length - needed.length)
-    return Object.fromEntries(entries.map(([key, statement]) => [key, statement === false ? [] : own.shift()])) as Results<S>
+    return Object.fromEntries(
+      entries.map(([key, statement]) => [key, statement === false ? [] : own.shift()])
+    ) as Results<S>
   }
   return [needed, name]
 }

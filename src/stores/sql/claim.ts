@@ -14,7 +14,10 @@ interface Mail {
 const lookAgainAfter = 10
 
 /** Takes the oldest work that is due. It looks first, because mostly there is none, and looking needs no lock. */
-export const claim = Effect.fnUntraced(function* (dialect: Dialect, request: ClaimRequest): Effect.fn.Return<Claimed, StoreError> {
+export const claim = Effect.fnUntraced(function* (
+  dialect: Dialect,
+  request: ClaimRequest
+): Effect.fn.Return<Claimed, StoreError> {
   const { skipLocked, sql, table } = dialect
   const { hold, maxRuns, maxTasks, now, repeated, taskList } = request
   const [runs, tasks] = [table("runs"), table("tasks")]
@@ -47,12 +50,24 @@ export const claim = Effect.fnUntraced(function* (dialect: Dialect, request: Cla
     },
     (found): Decision<{ messages: Statement<Mail> | false }, Claimed> => {
       const fresh = found.tasks.slice(0, maxTasks - found.taken.length)
-      const started = (task: TaskRow): TaskRow => ({ ...task, hold, startedAt: now, deadline: task.allowance === null ? null : now + task.allowance })
+      const started = (task: TaskRow): TaskRow => ({
+        ...task,
+        hold,
+        startedAt: now,
+        deadline: task.allowance === null ? null : now + task.allowance
+      })
       const takeRuns = sql`UPDATE ${runs} SET wake_at = ${request.runsDueAgainAt}, worker = ${hold.worker},
         token = CASE WHEN worker = ${hold.worker} THEN token ELSE ${hold.token} END
-        WHERE key IN (${texts(dialect, found.runs.map((run) => run.key))})`
+        WHERE key IN (${texts(
+          dialect,
+          found.runs.map((run) => run.key)
+        )})`
       const takeTasks = sql`UPDATE ${tasks} SET worker = ${hold.worker}, token = ${hold.token}, started_at = ${now},
-        deadline = allowance + ${now} WHERE (run, id) IN (${given(dialect, taskName, fresh.map(({ id, run }) => [run, id]))})`
+        deadline = allowance + ${now} WHERE (run, id) IN (${given(
+          dialect,
+          taskName,
+          fresh.map(({ id, run }) => [run, id])
+        )})`
       const withMail = found.runs.filter((run) => run.messages_posted > run.messages_read).map((run) => run.key)
       return {
         writes: [...(found.runs.length > 0 ? [takeRuns] : []), ...(fresh.length > 0 ? [takeTasks] : [])],

@@ -9,7 +9,12 @@ import { toStatements } from "./statements.ts"
 
 /** The rows that a batch may look at. */
 const namedIn = (writes: ReadonlyArray<Write>) => {
-  const named = { keys: new Set<string>(), ids: new Set<string>(), tasks: [] as Array<[string, number]>, allTasksOf: new Set<string>() }
+  const named = {
+    keys: new Set<string>(),
+    ids: new Set<string>(),
+    tasks: [] as Array<[string, number]>,
+    allTasksOf: new Set<string>()
+  }
   for (const write of writes) {
     if ("key" in write) named.keys.add(write.key)
     if (write._tag === "CreateRun") {
@@ -27,21 +32,34 @@ const concernsOthers = (write: Write): boolean => {
   if (write._tag === "CreateRun") return write.hold === null || write.run.deadline !== null
   if (write._tag === "SaveWorker") return write.lease === 0
   if (write._tag !== "AdvanceRun") return write._tag !== "Beat" && write._tag !== "PurgeRun"
-  return write.release || write.ending !== null || write.cancelTasks.length > 0 || write.addTasks.some((task) => task.hold === null)
+  return (
+    write.release ||
+    write.ending !== null ||
+    write.cancelTasks.length > 0 ||
+    write.addTasks.some((task) => task.hold === null)
+  )
 }
 
 /** Locks the rows that a batch names, runs first and in order, applies its writes to them, and stores what changed. */
-export const commit = (dialect: Dialect, writes: ReadonlyArray<Write>): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
+export const commit = (
+  dialect: Dialect,
+  writes: ReadonlyArray<Write>
+): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
   const { forUpdate, sql, table } = dialect
   const { allTasksOf, ids, keys, tasks } = namedIn(writes)
   const selectTasks = sql`SELECT run, id, worker, token, deadline, cancelled, progress FROM ${table("tasks")}`
   return dialect.transact(
     {
-      byKey: keys.size > 0 && sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE key IN (${texts(dialect, keys)}) ORDER BY key ${forUpdate}`,
+      byKey:
+        keys.size > 0 &&
+        sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE key IN (${texts(dialect, keys)}) ORDER BY key ${forUpdate}`,
       // Not locked: all that a write does to these is to rename one that has ended, and the unique index guards that.
       byId: ids.size > 0 && sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE id IN (${texts(dialect, ids)})`,
-      some: tasks.length > 0 && sql<TaskRecord>`${selectTasks} WHERE (run, id) IN (${given(dialect, taskName, tasks)}) ${forUpdate}`,
-      all: allTasksOf.size > 0 && sql<TaskRecord>`${selectTasks} WHERE run IN (${texts(dialect, allTasksOf)}) ${forUpdate}`
+      some:
+        tasks.length > 0 &&
+        sql<TaskRecord>`${selectTasks} WHERE (run, id) IN (${given(dialect, taskName, tasks)}) ${forUpdate}`,
+      all:
+        allTasksOf.size > 0 && sql<TaskRecord>`${selectTasks} WHERE run IN (${texts(dialect, allTasksOf)}) ${forUpdate}`
     },
     ({ all, byId, byKey, some }) => {
       const changes = new Changes([...byId, ...byKey].map(toRunState), [...some, ...all].map(toTaskState))

@@ -55,7 +55,12 @@ export const checkVersion = (store: string, version: number): Effect.Effect<void
       })
 
 /** Brings the tables up to date, in one transaction. `table` is the name of the table of migrations. */
-export const migrate = (dialect: Dialect, table: string): Effect.Effect<unknown, SqlError | Migrator.MigrationError> => {
-  const loader = Migrator.fromRecord(Object.fromEntries(migrations.map((step, index) => [`${index + 1}_format`, step(dialect)])))
+export const migrate = (
+  dialect: Dialect,
+  table: string
+): Effect.Effect<unknown, SqlError | Migrator.MigrationError> => {
+  const loader = Migrator.fromRecord(
+    Object.fromEntries(migrations.map((step, index) => [`${index + 1}_format`, step(dialect)]))
+  )
   return Effect.provideService(Migrator.make({})({ loader, table }), SqlClient, dialect.sql)
 }

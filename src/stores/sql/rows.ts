@@ -109,14 +109,22 @@ export const toWorker = (row: WorkerRecord): WorkerRow => ({
 export type Columns = Readonly<Record<string, "text" | "integer" | "double precision">>
 
 /** Rows as a SELECT. They go as one JSON parameter, so a statement is the same for any number of them. */
-export const given = ({ elements, sql }: Dialect, columns: Columns, rows: ReadonlyArray<ReadonlyArray<unknown>>): Fragment => {
+export const given = (
+  { elements, sql }: Dialect,
+  columns: Columns,
+  rows: ReadonlyArray<ReadonlyArray<unknown>>
+): Fragment => {
   const list = Object.entries(columns).map(([name, type], index) => `CAST(value ->> ${index} AS ${type}) AS ${name}`)
   return sql`SELECT ${sql.literal(list.join(", "))} FROM ${elements(JSON.stringify(rows))}`
 }
 
 /** Texts as a SELECT. */
 export const texts = (dialect: Dialect, values: Iterable<string>): Fragment =>
-  given(dialect, { text: "text" }, Array.from(values, (value) => [value]))
+  given(
+    dialect,
+    { text: "text" },
+    Array.from(values, (value) => [value])
+  )
 
 /** The columns that name a task. */
 export const taskName = { run: "text", id: "integer" } as const

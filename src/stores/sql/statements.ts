@@ -27,7 +27,13 @@ const ofRun = ({ events, hold, posted, read, row, wakeAt }: RunState): Array<unk
 ]
 
 const taskState = { deadline: time, cancelled: integer, progress: text }
-const ofTask = (task: TaskState): Array<unknown> => [task.run, task.id, task.deadline, Number(task.cancelled), task.progress]
+const ofTask = (task: TaskState): Array<unknown> => [
+  task.run,
+  task.id,
+  task.deadline,
+  Number(task.cancelled),
+  task.progress
+]
 
 /** How long a worker stays on record after its lease has ended. */
 const workerMemory = 24 * 60 * 60 * 1000
@@ -55,27 +61,63 @@ export const toStatements = (dialect: Dialect, changes: Changes): Array<Statemen
   const each = (columns: Columns, rows: Rows, make: (select: Fragment) => Statement<Row>): Array<Statement<Row>> =>
     inGroups(rows).map((group) => make(given(dialect, columns, group)))
   const insert = (name: Table, columns: Columns, rows: Rows): Array<Statement<Row>> =>
-    each(columns, rows, (select) => sql`INSERT INTO ${table(name)} (${sql.literal(Object.keys(columns).join(", "))}) ${select}`)
+    each(
+      columns,
+      rows,
+      (select) => sql`INSERT INTO ${table(name)} (${sql.literal(Object.keys(columns).join(", "))}) ${select}`
+    )
   const update = (name: Table, keys: Columns, columns: Columns, rows: Rows): Array<Statement<Row>> => {
-    const set = sql.literal(Object.keys(columns).map((column) => `${column} = given.${column}`).join(", "))
-    const where = sql.literal(Object.keys(keys).map((column) => `stored.${column} = given.${column}`).join(" AND "))
-    return each({ ...keys, ...columns }, rows, (select) => sql`UPDATE ${table(name)} AS stored SET ${set} FROM (${select}) AS given WHERE ${where}`)
+    const set = sql.literal(
+      Object.keys(columns)
+        .map((column) => `${column} = given.${column}`)
+        .join(", ")
+    )
+    const where = sql.literal(
+      Object.keys(keys)
+        .map((column) => `stored.${column} = given.${column}`)
+        .join(" AND ")
+    )
+    return each(
+      { ...keys, ...columns },
+      rows,
+      (select) => sql`UPDATE ${table(name)} AS stored SET ${set} FROM (${select}) AS given WHERE ${where}`
+    )
   }
   const purged = [...changes.removedRuns].map((run) => run.row.key)
   const purge = (name: Table, column: string): Array<Statement<Row>> =>
-    purged.length === 0 ? [] : [sql`DELETE FROM ${table(name)} WHERE ${sql.literal(column)} IN (${texts(dialect, purged)})`]
+    purged.length === 0
+      ? []
+      : [sql`DELETE FROM ${table(name)} WHERE ${sql.literal(column)} IN (${texts(dialect, purged)})`]
 
   return [
     ...purge("runs", "key"),
-    ...update("runs", { key: text }, { id: text }, Array.from(changes.renamedRuns, ({ row }) => [row.key, row.id])),
-    ...update("runs", { key: text }, runState, Array.from(changes.savedRuns, (run) => [run.row.key, ...ofRun(run)])),
+    ...update(
+      "runs",
+      { key: text },
+      { id: text },
+      Array.from(changes.renamedRuns, ({ row }) => [row.key, row.id])
+    ),
+    ...update(
+      "runs",
+      { key: text },
+      runState,
+      Array.from(changes.savedRuns, (run) => [run.row.key, ...ofRun(run)])
+    ),
     ...insert(
       "runs",
       { key: text, id: text, workflow: text, task_list: text, started_at: time, deadline: time, ...runState },
       // Two transactions that take the same ids in the same order cannot deadlock.
       [...changes.newRuns]
         .sort((a, b) => (a.row.id < b.row.id ? -1 : 1))
-        .map((run) => [run.row.key, run.row.id, run.row.workflow, run.row.taskList, run.row.startedAt, run.row.deadline, ...ofRun(run)])
+        .map((run) => [
+          run.row.key,
+          run.row.id,
+          run.row.workflow,
+          run.row.taskList,
+          run.row.startedAt,
+          run.row.deadline,
+          ...ofRun(run)
+        ])
     ),
     ...insert("events", { run: text, number: integer, event: text }, changes.events),
     ...insert("messages", { run: text, number: integer, message: text }, changes.messages),
@@ -86,10 +128,25 @@ export const toStatements = (dialect: Dialect, changes: Changes): Array<Statemen
         AND number <= (SELECT messages_read FROM ${table("runs")} WHERE key = m.run)`
     ),
     ...update("tasks", taskName, taskState, Array.from(changes.savedTasks, ofTask)),
-    ...each(taskName, changes.removedTasks, (select) => sql`DELETE FROM ${table("tasks")} WHERE (run, id) IN (${select})`),
+    ...each(
+      taskName,
+      changes.removedTasks,
+      (select) => sql`DELETE FROM ${table("tasks")} WHERE (run, id) IN (${select})`
+    ),
     ...insert(
       "tasks",
-      { ...taskName, ...taskState, task_list: text, activity: text, due_at: time, allowance: time, worker: text, token: text, started_at: time, spec: text },
+      {
+        ...taskName,
+        ...taskState,
+        task_list: text,
+        activity: text,
+        due_at: time,
+        allowance: time,
+        worker: text,
+        token: text,
+        started_at: time,
+        spec: text
+      },
       Array.from(changes.newTasks.values(), (task) => [
         ...ofTask(task),
         ...[task.taskList, task.activity, task.dueAt, task.allowance],
@@ -99,7 +156,12 @@ export const toStatements = (dialect: Dialect, changes: Changes): Array<Statemen
     ...(["events", "messages", "tasks"] as const).flatMap((name) => purge(name, "run")),
     ...Array.from(
       changes.workers.values(),
-      ({ id, info, lease, taskList }) => sql`INSERT INTO ${table("workers")} (id, task_list, last_seen_at, lease_ends_at, info)
+      ({
+        id,
+        info,
+        lease,
+        taskList
+      }) => sql`INSERT INTO ${table("workers")} (id, task_list, last_seen_at, lease_ends_at, info)
         VALUES (${id}, ${taskList}, ${now()}, ${now()} + ${lease ?? 1e15}, ${info}) ON CONFLICT (id) DO UPDATE
         SET last_seen_at = excluded.last_seen_at, lease_ends_at = excluded.lease_ends_at, info = excluded.info`
     ),

@@ -10,7 +10,12 @@ import { earliest, type RunRecord, type TaskRecord, texts, toRun, toTask, toWork
 const selectWorkers = ({ now, sql, table }: Dialect): Fragment =>
   sql`SELECT id, task_list, last_seen_at, info, lease_ends_at > ${now()} AS alive FROM ${table("workers")}`
 
-const overdue = Effect.fnUntraced(function* (dialect: Dialect, worker: string, now: number, limit: number): Effect.fn.Return<Overdue, StoreError> {
+const overdue = Effect.fnUntraced(function* (
+  dialect: Dialect,
+  worker: string,
+  now: number,
+  limit: number
+): Effect.fn.Return<Overdue, StoreError> {
   const { sql, table } = dialect
   const [runs, tasks] = [table("runs"), table("tasks")]
   const found = yield* dialect.read({
@@ -19,19 +24,28 @@ const overdue = Effect.fnUntraced(function* (dialect: Dialect, worker: string, n
       ORDER BY worker LIMIT ${limit}`,
     unclaimed: sql<TaskRecord>`SELECT * FROM ${tasks} WHERE worker IS NULL AND deadline <= ${now} ORDER BY deadline LIMIT ${limit}`,
     runs: sql<RunRecord>`SELECT * FROM ${runs} WHERE ended_at IS NULL AND deadline <= ${now} ORDER BY deadline LIMIT ${limit}`,
-    cancelled: sql<{ run: string; id: number }>`SELECT run, id FROM ${tasks} WHERE worker = ${worker} AND cancelled = 1`,
+    cancelled: sql<{
+      run: string
+      id: number
+    }>`SELECT run, id FROM ${tasks} WHERE worker = ${worker} AND cancelled = 1`,
     next: sql<Record<"run" | "task", number | null>>`SELECT
       (SELECT min(deadline) FROM ${runs} WHERE ended_at IS NULL AND deadline > ${now}) AS run,
       (SELECT min(deadline) FROM ${tasks} WHERE worker IS NULL AND deadline > ${now}) AS task`
   })
   const ids = new Set(found.lost.map((task) => task.worker!))
-  const { holders } = ids.size === 0 ? { holders: [] } : yield* dialect.read({ holders: sql<WorkerRecord>`${selectWorkers(dialect)} WHERE id IN (${texts(dialect, ids)})` })
+  const { holders } =
+    ids.size === 0
+      ? { holders: [] }
+      : yield* dialect.read({
+          holders: sql<WorkerRecord>`${selectWorkers(dialect)} WHERE id IN (${texts(dialect, ids)})`
+        })
   const withHolder = (task: TaskRecord): Overdue["tasks"][number] => ({
     task: toTask(task),
     holder: holders.map(toWorker).find(({ id }) => id === task.worker) ?? null
   })
   // A worker may have renewed its lease between the two reads.
-  const isStillDue = ({ holder, task }: Overdue["tasks"][number]): boolean => !holder?.alive || (task.deadline ?? Infinity) <= now
+  const isStillDue = ({ holder, task }: Overdue["tasks"][number]): boolean =>
+    !holder?.alive || (task.deadline ?? Infinity) <= now
   return {
     tasks: [...found.lost, ...found.unclaimed].map(withHolder).filter(isStillDue),
     runs: found.runs.map(toRun),
@@ -41,7 +55,8 @@ const overdue = Effect.fnUntraced(function* (dialect: Dialect, worker: string, n
 })
 
 const listing = ({ sql, table }: Dialect, filter: RunFilter): Statement<RunRecord> => {
-  const when = <A>(value: A | undefined, condition: (value: A) => Fragment): Array<Fragment> => (value === undefined ? [] : [condition(value)])
+  const when = <A>(value: A | undefined, condition: (value: A) => Fragment): Array<Fragment> =>
+    value === undefined ? [] : [condition(value)]
   const conditions = [
     ...when(filter.statuses, (statuses) => sql.in("status", statuses)),
     // Said in so many words, this lets the index of the rarer statuses serve.
@@ -71,15 +86,20 @@ const backlog = ({ sql, table }: Dialect, taskList: string, now: number, since: 
 /** The store over any SQL database. */
 export const makeSqlStore = (dialect: Dialect): Store => {
   const { sql, table } = dialect
-  const select = <Row extends object, A>(statement: Statement<Row>, convert: (row: Row) => A): Effect.Effect<Array<A>, StoreError> =>
+  const select = <Row extends object, A>(
+    statement: Statement<Row>,
+    convert: (row: Row) => A
+  ): Effect.Effect<Array<A>, StoreError> =>
     Effect.map(dialect.read({ rows: statement }), ({ rows }) => rows.map(convert))
   return {
     shared: true,
     commit: (writes) => commit(dialect, writes),
     claim: (request) => claim(dialect, request),
     overdue: (worker, now, limit) => overdue(dialect, worker, now, limit),
-    runById: (id) => Effect.map(select(sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE id = ${id}`, toRun), ([run]) => run),
-    runsByKey: (keys) => select(sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE key IN (${texts(dialect, keys)})`, toRun),
+    runById: (id) =>
+      Effect.map(select(sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE id = ${id}`, toRun), ([run]) => run),
+    runsByKey: (keys) =>
+      select(sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE key IN (${texts(dialect, keys)})`, toRun),
     listRuns: (filter) => select(listing(dialect, filter), toRun),
     history: (key, from, before = 2 ** 31 - 1) =>
       select(
@@ -88,7 +108,8 @@ export const makeSqlStore = (dialect: Dialect): Store => {
         ({ event }) => event
       ),
     tasksOf: (key) => select(sql<TaskRecord>`SELECT * FROM ${table("tasks")} WHERE run = ${key} ORDER BY id`, toTask),
-    workers: (taskList) => select(sql<WorkerRecord>`${selectWorkers(dialect)} WHERE task_list = ${taskList} ORDER BY id`, toWorker),
+    workers: (taskList) =>
+      select(sql<WorkerRecord>`${selectWorkers(dialect)} WHERE task_list = ${taskList} ORDER BY id`, toWorker),
     backlog: (taskList, now, since) => select(backlog(dialect, taskList, now, since), (row) => ({ ...row })),
     watch: dialect.watch
   }
