@@ -25,6 +25,10 @@ it("runs the demo", async () => {
     "attempt 1 failed with HTTP_404 \\(NOT_FOUND\\). Rule 1: no retry",
     "attempt 1 failed with HeartbeatTimeout at (\\d+ KiB)",
     "receives from \\1 on",
+    "is killed with SIGKILL",
+    "attempt 2 failed with WorkerLost at (\\d+ KiB)",
+    "receives from \\2 on",
+    "attempt 3 succeeded on worker-2",
     "has the SHA-256 that the API promised"
   ]
   expect(await example("demo")).toEqual(printing(new RegExp(lines.join(".*"), "s")))

@@ -34,5 +34,6 @@ const deliver = Deliver.implement(
 export const worker = (identity: string, baseUrl: string, bank: NodeSftp.Options) =>
   Worker.layer({
     identity,
+    lease: "2 seconds",
     handlers: [deliver, RestClient.implement(Shop, { baseUrl }), NodeSftp.implement(Bank, bank)]
   }).pipe(Layer.provide([FetchHttpClient.layer, NodeServices.layer]))

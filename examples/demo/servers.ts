@@ -24,22 +24,29 @@ export const shop = Effect.gen(function* () {
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}`
 })
 
-/** Stops answering halfway through the first upload. */
-export const bank = Effect.acquireRelease(
-  Effect.promise(() => {
-    const uploads: Array<Socket> = []
-    let stalled = false
-    return startSftpServer({
-      onRequest({ args, serve, socket, type }) {
-        if (type !== "WRITE") return serve()
-        const offset = args[0] as number
-        if (!uploads.includes(socket) && uploads.push(socket))
-          say("SFTP server", `receives from ${kibibytes(offset)} on`)
-        if (socket !== uploads[0] || offset < rows.length / 2) return serve()
-        if (!stalled) say("SFTP server", `stops answering at ${kibibytes(offset)}`)
-        stalled = true
-      }
-    })
-  }),
-  (server) => Effect.sync(server.stop)
-)
+/** Stops answering a third of the way through the first upload, and calls `onTwoThirds` in the second. */
+export const bank = (onTwoThirds: () => void) =>
+  Effect.acquireRelease(
+    Effect.promise(() => {
+      const uploads: Array<Socket> = []
+      const stalled = new Set<Socket>()
+      return startSftpServer({
+        onRequest({ args, serve, socket, type }) {
+          if (type !== "WRITE") return serve()
+          const offset = args[0] as number
+          if (!uploads.includes(socket) && uploads.push(socket))
+            say("SFTP server", `receives from ${kibibytes(offset)} on`)
+          const upload = uploads.indexOf(socket) + 1
+          if (upload > 2) return serve()
+          // The second upload is slow, so that a checkpoint is stored on the way.
+          if (offset < (upload * rows.length) / 3)
+            return upload === 1 ? serve() : void setTimeout(serve, (offset / rows.length) * 3000)
+          if (stalled.has(socket)) return
+          stalled.add(socket)
+          if (upload === 1) say("SFTP server", `stops answering at ${kibibytes(offset)}`)
+          else setTimeout(onTwoThirds, 2200)
+        }
+      })
+    }),
+    (server) => Effect.sync(server.stop)
+  )

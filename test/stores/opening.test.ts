@@ -178,10 +178,10 @@ describe("PostgreSQL", () => {
           ]) {
             from.on("close", () => to.destroy())
             from.on("data", (data) => {
-broken ||= cut
-if (!broken) to.write(data)
-else if (how === "reset") client.resetAndDestroy()
-})
+              broken ||= cut
+              if (!broken) to.write(data)
+              else if (how === "reset") client.resetAndDestroy()
+            })
           }
         })
       )

@@ -1,6 +1,6 @@
 // One process of the app in app.ts: a worker, or with `steps` a client that runs them and ends.
 import { NodeRuntime } from "@effect/platform-node"
-import { Effect, Layer } from "effect"
+import { Effect, Layer, Logger } from "effect"
 import { Worker } from "effect-pulse"
 import { engineFor, Steps, stepsHandler, workHandler } from "./app.ts"
 
@@ -14,4 +14,5 @@ const worker = Effect.gen(function* () {
 
 process.on("disconnect", () => process.exit())
 process.channel?.unref()
-NodeRuntime.runMain(Effect.provide(steps ? Steps.execute(steps) : Effect.scoped(worker), engineFor(place)))
+const program = steps ? Steps.execute(steps) : Effect.scoped(Effect.provide(worker, Logger.layer([])))
+NodeRuntime.runMain(Effect.provide(program, engineFor(place)))

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as References from "effect/References"
 import * as Result from "effect/Result"
+import { interruptGrace } from "../../policy/internal/timeouts.ts"
 import { read, type Report, type TaskSpec } from "../decider/history.ts"
 import type { OpenActivity } from "../decider/Steps.ts"
 import { messageOf } from "../errors/text.ts"
@@ -41,12 +42,16 @@ export class Attempts {
     return fits && !slots.backlog && isOpen() && slots.take(1) === 1 ? newHold() : null
   }
 
-  /** Runs a task that is stored as started and has a slot. It is handed back if the lease has lapsed since `term`. */
+  /**
+   * Runs a task that is stored as started and has a slot. It is handed back if the lease has lapsed since `term`, or if
+   * the store's answer came so late that others could take it for timed out before this worker does.
+   */
   start(task: TaskRow, term: number, known?: TaskSpec): void {
-    const { context, isOpen, lease } = this.#host
+    const { backend, context, isOpen, lease } = this.#host
+    const isFresh = backend.clock.currentTimeMillisUnsafe() - task.startedAt! < interruptGrace
     this.#held.set(nameOf(task), undefined)
     const work = Effect.suspend(() =>
-      isOpen() && lease.holds(term) && !task.cancelled ? this.#perform(task, known) : this.#decline(task)
+      isOpen() && lease.holds(term) && isFresh && !task.cancelled ? this.#perform(task, known) : this.#decline(task)
     )
     const forget = Effect.sync(() => this.#held.delete(nameOf(task)))
     FiberSet.addUnsafe(this.#fibers, Effect.runForkWith(context)(Effect.ensuring(work, forget)))

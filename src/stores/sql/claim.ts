@@ -46,7 +46,10 @@ export const claim = Effect.fnUntraced(function* (
     {
       runs: hasRuns && sql<RunRecord>`SELECT * ${dueRuns} ORDER BY wake_at, key LIMIT ${maxRuns} ${skipLocked}`,
       tasks: hasTasks && sql<TaskRecord>`SELECT * ${dueTasks} ORDER BY due_at, run, id LIMIT ${maxTasks} ${skipLocked}`,
-      taken: repeated && sql<TaskRecord>`SELECT * FROM ${tasks} WHERE worker = ${hold.worker} AND token = ${hold.token}`
+      taken:
+        repeated &&
+        sql<TaskRecord>`SELECT * FROM ${tasks} WHERE worker = ${hold.worker} AND token = ${hold.token}
+ ORDER BY due_at, run, id`
     },
     (found): Decision<{ messages: Statement<Mail> | false }, Claimed> => {
       const fresh = found.tasks.slice(0, maxTasks - found.taken.length)
