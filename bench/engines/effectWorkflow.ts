@@ -1,8 +1,9 @@
+import { NodeCrypto } from "@effect/platform-node"
 import { PgClient } from "@effect/sql-pg"
 import { SqliteClient } from "@effect/sql-sqlite-node"
 import { Effect, Layer, ManagedRuntime, Redacted, Schema } from "effect"
 import { ClusterWorkflowEngine, SingleRunner } from "effect/cluster"
-import { Digest } from "effect/crypto"
+
 import { Activity, Workflow } from "effect/workflow"
 
 const Flow = Workflow.make("Flow", {
@@ -25,7 +26,7 @@ export const open = async ({ filename, url }) => {
     flow.pipe(
       Layer.provideMerge(ClusterWorkflowEngine.layer),
       Layer.provide(runner),
-      Layer.provide([sql, Digest.layerWebCrypto])
+      Layer.provide([sql, NodeCrypto.layerDigest])
     )
   )
   return (n) => runtime.runPromise(Flow.execute({ n }))
