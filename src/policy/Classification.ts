@@ -6,7 +6,7 @@ import * as Duration from "effect/Duration"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { Category, type Classification } from "./internal/category.ts"
-import { chainOf, field, fromStatusOrCode, fromTag } from "./internal/knownErrors.ts"
+import { chainOf, field, fromStatusOrCode, fromTag, unwrapped } from "./internal/knownErrors.ts"
 
 export { categories, Category, type Classification } from "./internal/category.ts"
 export { fromStatus } from "./internal/knownErrors.ts"
@@ -49,7 +49,8 @@ const askedWait = (error: unknown): Duration.Input | undefined => {
  */
 export const classify = (error: unknown): Classification => {
   const chain = chainOf(error)
-  const found = recognise(chain) ?? { category: "UNKNOWN", code: tagOf(error) ?? ownCode(error) ?? "UNKNOWN" }
+  const inner = unwrapped(error)
+  const found = recognise(chain) ?? { category: "UNKNOWN", code: tagOf(inner) ?? ownCode(inner) ?? "UNKNOWN" }
   const retryAfter = chain.map(askedWait).find(Predicate.isNotUndefined)
   return retryAfter === undefined ? found : { ...found, retryAfter }
 }

@@ -17,6 +17,7 @@ import { type Supervised, type SuperviseOptions, superviseWith } from "./supervi
 export type { Timeouts } from "../policy/internal/timeouts.ts"
 export type { Activity, Options, Provided } from "./definition/activity.ts"
 export type { CallOptions } from "./definition/definition.ts"
+export type { Limit } from "./definition/limit.ts"
 export { ActivityError, type FailedAttempt, type Reason } from "./errors/ActivityError.ts"
 export type { Attempt, CurrentAttempt, HeartbeatOptions } from "./supervisor/attempt.ts"
 export type { Executor } from "./supervisor/executor.ts"

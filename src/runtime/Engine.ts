@@ -1,19 +1,17 @@
 /** An engine keeps runs and hands their work to workers. Which one you use is a matter of one Layer. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Engine as Service } from "./engine/service.ts"
+import { Engine } from "./engine/service.ts"
 import { makeEngine } from "./engine/storeEngine.ts"
 import type { Health } from "./engine/views.ts"
 import { makeMemoryStore } from "./store/memory.ts"
 
+export type { Engine, Starter } from "./engine/service.ts"
 export type { Health } from "./engine/views.ts"
 export { StoreError } from "./errors/WorkflowError.ts"
 
-/** What workers, `Runs` and starting a workflow require. */
-export type Engine = Service
-
 /** An engine that keeps everything in this process, for scripts and tests. Runs end with the process. */
-export const layerMemory: Layer.Layer<Engine> = Layer.effect(Service, Effect.flatMap(makeMemoryStore, makeEngine))
+export const layerMemory: Layer.Layer<Engine> = Layer.effect(Engine, Effect.flatMap(makeMemoryStore, makeEngine))
 
 /** For a readiness probe. It is healthy while each worker in this process holds its lease and has just polled the store. */
-export const health: Effect.Effect<Health, never, Engine> = Service.use((engine) => engine.health)
+export const health: Effect.Effect<Health, never, Engine> = Engine.use((engine) => engine.health)

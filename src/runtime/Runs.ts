@@ -1,15 +1,19 @@
-/** Looks at runs and ends them, by id. None of this needs a workflow's code, or a worker in this process. */
+/** Looks at runs, ends them and repairs them. None of this needs a workflow's code, or a worker in this process. */
 import type * as Duration from "effect/Duration"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { millisOrZero } from "../policy/internal/duration.ts"
+import type { Fields } from "../policy/internal/fields.ts"
+import { NamedPolicies, resolvePolicy } from "../policy/internal/resources.ts"
 import type { Event } from "./decider/history.ts"
+import type { ExportedRun } from "./engine/exported.ts"
 import { Engine } from "./engine/service.ts"
 import type { ListOptions, RunDescription, RunSummary } from "./engine/views.ts"
 import { oneLine } from "./errors/text.ts"
 import type { StoreError, WorkflowError } from "./errors/WorkflowError.ts"
 
 export type { Event, Outcome } from "./decider/history.ts"
+export type { ExportedRun } from "./engine/exported.ts"
 export type { ListOptions, PendingActivity, RunDescription, RunSummary } from "./engine/views.ts"
 export type { Status } from "./store/Store.ts"
 
@@ -31,6 +35,14 @@ export const describe = (id: string): Effect.Effect<RunDescription, WorkflowErro
 export const history = (id: string): Effect.Effect<ReadonlyArray<Event>, WorkflowError, Engine> =>
   Engine.use((engine) => engine.history(id))
 
+/** A run's history as plain JSON, for `TestEngine.replay`. It holds every payload and result. */
+export const exportHistory = Effect.fnUntraced(function* (
+  id: string
+): Effect.fn.Return<ExportedRun, WorkflowError, Engine> {
+  const { key, taskList, workflow } = yield* describe(id)
+  return { format: 1, id, key, workflow, taskList, events: (yield* history(id)) as ExportedRun["events"] }
+})
+
 /** A run's history, and then its events as they are stored. It ends with the run. */
 export const follow = (id: string): Stream.Stream<Event, WorkflowError, Engine> =>
   Stream.unwrap(Engine.useSync((engine) => engine.follow(id)))
@@ -49,3 +61,63 @@ export const terminate = (id: string, { note }: EndOptions = {}): Effect.Effect<
 /** Removes the runs that ended at least this long ago, each whole or not at all, and counts them. Their ids become free. */
 export const purge = (options: { readonly olderThan: Duration.Input }): Effect.Effect<number, StoreError, Engine> =>
   Engine.use((engine) => engine.purge(millisOrZero("olderThan", options.olderThan)))
+
+/** How to resume. */
+export interface ResumeOptions {
+  /** Replaces the policy of the steps that are taken up again: a policy, its fields, or the name of a policy file. */
+  readonly retry?: Fields | string | undefined
+  /** Says that an `atMostOnce` step has not taken effect, and so may run again. */
+  readonly repeatAtMostOnce?: boolean | undefined
+}
+
+/**
+ * Takes a failed run on from its failed step, with fresh retries and a fresh timeout. Steps that succeeded do not run
+ * again, and the earlier attempts stay on record. It fails with `NotResumable` once compensation has undone a step.
+ */
+export const resume = Effect.fnUntraced(function* (
+  id: string,
+  { repeatAtMostOnce = false, retry }: ResumeOptions = {}
+): Effect.fn.Return<void, WorkflowError, Engine> {
+  const policy = retry === undefined ? undefined : resolvePolicy(retry, yield* NamedPolicies)
+  yield* Engine.use((engine) => engine.resume(id, { policy, repeatAtMostOnce }))
+})
+
+/** Makes a run's activities that wait out a backoff due now. `false` if it has none. */
+export const retryNow = (id: string): Effect.Effect<boolean, WorkflowError, Engine> =>
+  Engine.use((engine) => engine.retryNow(id))
+
+/** Which runs a bulk repair looks at. */
+export type Filter = Pick<ListOptions, "workflow" | "idPrefix" | "since" | "until">
+
+/** What a bulk repair has done. */
+export interface Repaired {
+  /** The runs that it has set going. */
+  readonly ids: ReadonlyArray<string>
+  /** One for each run that it could not. */
+  readonly refused: ReadonlyArray<WorkflowError>
+}
+
+const pageSize = 200
+
+const repairAll = Effect.fnUntraced(function* (
+  filter: ListOptions,
+  repair: (id: string) => Effect.Effect<boolean, WorkflowError, Engine>
+): Effect.fn.Return<Repaired, StoreError, Engine> {
+  const [ids, refused] = [new Array<string>(), new Array<WorkflowError>()]
+  const each = ({ id }: RunSummary): Effect.Effect<unknown, never, Engine> =>
+    Effect.match(repair(id), { onSuccess: (done) => done && ids.push(id), onFailure: (error) => refused.push(error) })
+  for (let after: string | undefined; ;) {
+    const page = yield* list({ ...filter, after, limit: pageSize })
+    yield* Effect.forEach(page, each, { concurrency: 10, discard: true })
+    if (page.length < pageSize) return { ids, refused }
+    after = page.at(-1)!.key
+  }
+})
+
+/** `resume` for every failed run that matches. */
+export const resumeAll = (filter: Filter = {}, options?: ResumeOptions): Effect.Effect<Repaired, StoreError, Engine> =>
+  repairAll({ ...filter, status: "failed" }, (id) => Effect.as(resume(id, options), true))
+
+/** `retryNow` for every running run that matches. */
+export const retryNowAll = (filter: Filter = {}): Effect.Effect<Repaired, StoreError, Engine> =>
+  repairAll({ ...filter, status: "running" }, retryNow)

@@ -1,12 +1,32 @@
 /** A task list is a named queue between runs and the workers that serve them. It exists as soon as it is named. */
-import type * as Effect from "effect/Effect"
-import { checkName } from "./definition/definition.ts"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import { checkName } from "./definition/checks.ts"
 import { Engine } from "./engine/service.ts"
-import type { TaskListDescription } from "./engine/views.ts"
+import { type Tally, type TaskListDescription, tallyWindow } from "./engine/views.ts"
 import type { StoreError } from "./errors/WorkflowError.ts"
 
-export type { TaskListDescription, WorkerDescription } from "./engine/views.ts"
+export type { Tally, TaskListDescription, WorkerDescription } from "./engine/views.ts"
 
 /** A task list's workers, its backlog, and how fast attempts arrive and end. */
 export const describe = (name: string): Effect.Effect<TaskListDescription, StoreError, Engine> =>
   Engine.use((engine) => engine.describeTaskList(checkName("A task list's name", name)))
+
+/** Describes every task list that has a worker or work, in the order of their names. */
+export const list: Effect.Effect<ReadonlyArray<TaskListDescription>, StoreError, Engine> = Engine.use((engine) =>
+  Effect.flatMap(
+    engine.taskLists,
+    Effect.forEach(({ name }) => engine.describeTaskList(name))
+  )
+)
+
+/**
+ * How many attempts ended and failed in each minute of the last three hours, oldest first, on one task list or on all.
+ * Each worker gives an entry of its own for a minute and an activity.
+ */
+export const tallies = Effect.fnUntraced(function* (
+  name?: string
+): Effect.fn.Return<ReadonlyArray<Tally>, StoreError, Engine> {
+  const all = yield* (yield* Engine).tallies((yield* Clock.currentTimeMillis) - tallyWindow)
+  return all.filter(({ taskList }) => (name ?? taskList) === taskList)
+})

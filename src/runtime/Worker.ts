@@ -1,11 +1,14 @@
 /** A worker serves one task list: it runs the workflows and activities that it has handlers for. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "./definition/handler.ts"
+import { NamedPolicies } from "../policy/internal/resources.ts"
+import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf, startUp } from "./definition/handler.ts"
 import { Engine } from "./engine/service.ts"
+import { inWords } from "./findings/Finding.ts"
+import { ofRegistry } from "./findings/settings.ts"
 import { toWorkerSettings, type WorkerOptions } from "./worker/options.ts"
 
-export type { Handler } from "./definition/handler.ts"
+export type { Code, Handler } from "./definition/handler.ts"
 
 /** What a worker runs, and how much of it at once. */
 export interface Options<H extends Handlers> extends WorkerOptions {
@@ -22,8 +25,11 @@ export const layer = <const H extends Handlers>(
 ): Layer.Layer<never, ErrorOf<H>, Engine | ServicesOf<H>> => {
   const settings = toWorkerSettings(options)
   return Layer.effectDiscard(
-    Effect.flatMap(buildRegistry(options.handlers), (registry) =>
-      Engine.use((engine) => engine.serve(settings, registry))
-    )
+    Effect.gen(function* () {
+      const registry = yield* buildRegistry(options.handlers)
+      for (const finding of ofRegistry(registry, yield* NamedPolicies)) yield* Effect.logWarning(inWords(finding))
+      yield* Engine.use((engine) => engine.serve(settings, registry))
+      yield* startUp(registry, settings.taskList)
+    })
   )
 }

@@ -2,49 +2,49 @@
  * A workflow is a plain Effect that calls activities. Each call's result and each `Effect.sleep` is recorded, so that
  * any worker can replay the body and carry a run on from where it stood.
  */
-import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { positiveMillis } from "../policy/internal/duration.ts"
-import { CurrentRun } from "./decider/Decider.ts"
-import { type BuiltInError, fromOutcome, unfitReason } from "./decider/outcome.ts"
+import { CurrentRun } from "./decider/CurrentRun.ts"
+import { type BuiltInError, fromOutcome } from "./decider/outcome.ts"
+import { checkName } from "./definition/checks.ts"
 import { makeCodec, type PayloadOf, type PayloadSchema, type Plain } from "./definition/codec.ts"
-import { checkName, defaultTaskList, nameProblem, type WorkflowDefinition } from "./definition/definition.ts"
+import type { WorkflowDefinition } from "./definition/definition.ts"
 import type { Handler, WorkflowCode } from "./definition/handler.ts"
-import { Engine, type IfExists, type StartedRun, type StartRequest } from "./engine/service.ts"
-import { oneLine } from "./errors/text.ts"
-import { type Reason, WorkflowError } from "./errors/WorkflowError.ts"
+import { Engine, type Starter, useStarter } from "./engine/service.ts"
+import type { StartedRun } from "./engine/Starter.ts"
+import { WorkflowError } from "./errors/WorkflowError.ts"
+import type { Signal } from "./Signal.ts"
 import type { Executor } from "./supervisor/executor.ts"
+import {
+  encodeFor,
+  type RunOptions,
+  type SendOptions,
+  type StartOptions,
+  toSignalRequest,
+  toStartRequest
+} from "./workflow/requests.ts"
 
+export type { CurrentRun } from "./decider/CurrentRun.ts"
 export type { BuiltInError } from "./decider/outcome.ts"
-export { type Reason, WorkflowError } from "./errors/WorkflowError.ts"
+export { type Reason, WorkerLostError, WorkflowError } from "./errors/WorkflowError.ts"
+export { withCompensation } from "./workflow/compensation.ts"
+export { onOneWorker } from "./workflow/onOneWorker.ts"
+export type { RunOptions, StartOptions } from "./workflow/requests.ts"
 
 /** All that a workflow's body may require. Any other service belongs in an activity. */
-export type Context = CurrentRun | Executor | Scope.Scope
+export type Context = CurrentRun | Executor | Starter | Scope.Scope
 
 /** The id of the current run, inside a workflow's body. */
 export const runId: Effect.Effect<string, never, CurrentRun> = CurrentRun.useSync((run) => run.id)
 
-/** Where a run goes and how long it may take. A definition sets defaults, and each start may override them. */
-export interface RunOptions {
-  /** The task list whose workers run its body, and its activities unless they name another. `"default"` if left out. */
-  readonly taskList?: string | undefined
-  /** Bounds the whole run, with its activities. It ends the run at once, and no finalizer runs. No default. */
-  readonly timeout?: Duration.Input | undefined
-}
-
-/** How to start one run. */
-export interface StartOptions extends RunOptions {
-  /** At most 1,000 characters. Derive it from the work, and starting twice is harmless. Made up if left out. */
-  readonly id?: string | undefined
-  /**
-   * What to do if a run has this id. `"attach"`, the default, gives that run if its workflow and payload are the same.
-   * `"restartIfFailed"` does too, but starts anew if it has ended without success.
-   */
-  readonly ifExists?: IfExists | undefined
-}
+/**
+ * A version marker for a change to a body. It is `false` for the runs that had passed this point before the marker was
+ * there, and `true` for all others. A run always gets the same answer for a name.
+ */
+export const patched = (name: string): Effect.Effect<boolean, never, CurrentRun> =>
+  CurrentRun.useSync((run) => run.patched(checkName("A patch's name", name)))
 
 /** A run that is stored. */
 export interface Run<Success, Error> {
@@ -53,18 +53,32 @@ export interface Run<Success, Error> {
   readonly result: Effect.Effect<Success, Error | BuiltInError>
 }
 
+/** Which run to signal or start, and with what signal. */
+export interface StartOrSignalOptions<A> extends RunOptions, SendOptions {
+  readonly id: string
+  readonly signal: Signal<A>
+  readonly value: NoInfer<A>
+}
+
 /** The definition of a workflow: its name, its Schemas and its defaults. It holds no code. */
 export interface Workflow<Payload, Success, Error> {
   readonly name: string
-  /** Starts a run and waits for its end. */
-  readonly execute: (payload: Payload, options?: StartOptions) => Effect.Effect<Success, Error | BuiltInError, Engine>
-  /** Starts a run, and returns once it is stored. */
+  /** Starts a run and waits for its end. In a workflow's body the run is a child, and interrupting this cancels it. */
+  readonly execute: (payload: Payload, options?: StartOptions) => Effect.Effect<Success, Error | BuiltInError, Starter>
+  /** Starts a run, and returns once it is stored. A child is cancelled when its parent ends, unless it is `detached`. */
   readonly start: (
     payload: Payload,
     options?: StartOptions
+  ) => Effect.Effect<Run<Success, Error>, WorkflowError, Starter>
+  /** Signals the run that has the id. If there is none, or it has ended, a new one starts and gets the signal. */
+  readonly startOrSignal: <A>(
+    payload: Payload,
+    options: StartOrSignalOptions<A>
   ) => Effect.Effect<Run<Success, Error>, WorkflowError, Engine>
   /** Waits for the end of a run that has been started, by this process or another. */
   readonly result: (id: string) => Effect.Effect<Success, Error | BuiltInError, Engine>
+  /** In its own body: starts the body afresh with this payload and an empty history. It stays the same run. */
+  readonly continueAsNew: (payload: Payload) => Effect.Effect<never, WorkflowError, CurrentRun>
   /** Gives it a body, which must take the same steps whenever it gets the same results. */
   readonly implement: (body: (payload: Payload) => Effect.Effect<Success, Error | BuiltInError, Context>) => Handler
 }
@@ -76,29 +90,6 @@ export interface Options<P, S, E> extends RunOptions {
   readonly success?: S
   readonly error?: E
 }
-
-const toRequest = (
-  definition: WorkflowDefinition,
-  input: unknown,
-  options: StartOptions = {}
-): Effect.Effect<StartRequest, WorkflowError> =>
-  Effect.suspend(() => {
-    const { id, ifExists = "attach", taskList = definition.taskList, timeout } = options
-    const refuse = (reason: Reason): WorkflowError =>
-      new WorkflowError({ id: oneLine(String(id ?? definition.name)), reason })
-    const problem = id === undefined ? undefined : nameProblem(id)
-    if (problem !== undefined) return refuse({ _tag: "Invalid", message: `its id ${problem}.` })
-    const payload = definition.payload.encode(input)
-    if (Result.isFailure(payload)) return refuse(unfitReason("payload", payload.failure))
-    return Effect.succeed({
-      workflow: definition.name,
-      id,
-      payload: payload.success,
-      taskList: checkName("A task list's name", taskList),
-      timeout: timeout === undefined ? definition.timeout : positiveMillis("timeout", timeout),
-      ifExists
-    })
-  })
 
 /** Defines a workflow. Throws a `RangeError` if its name, its task list or its timeout is invalid. */
 export const make = <
@@ -115,29 +106,41 @@ export const make = <
     payload: makeCodec(options.payload ?? Schema.Void),
     success: makeCodec(options.success ?? Schema.Void),
     error: makeCodec(options.error ?? Schema.Never),
-    taskList: checkName("A task list's name", options.taskList ?? defaultTaskList),
+    taskList: options.taskList === undefined ? undefined : checkName("A task list's name", options.taskList),
     timeout: positiveMillis("timeout", options.timeout ?? Infinity)
   }
-  const resultOf = ({ id, outcome, workflow }: StartedRun): Effect.Effect<unknown, unknown> =>
-    workflow === name
-      ? Effect.flatMap(outcome, (ended) => fromOutcome(definition, id, ended))
-      : new WorkflowError({
-          id,
-          reason: { _tag: "Invalid", message: `it is a run of "${workflow}", not of "${name}".` }
-        })
+  const ofAnother = (id: string, workflow: string): WorkflowError =>
+    new WorkflowError({ id, reason: { _tag: "Invalid", message: `it is a run of "${workflow}", not of "${name}".` } })
+  const toRun = ({ id, outcome, workflow }: StartedRun): Run<unknown, unknown> => ({
+    id,
+    result:
+      workflow === name
+        ? Effect.flatMap(outcome, (ended) => fromOutcome(definition, id, ended))
+        : ofAnother(id, workflow)
+  })
   return {
     name,
     execute: (payload, overrides) =>
-      toRequest(definition, payload, overrides).pipe(
-        Effect.flatMap((request) => Engine.use((engine) => engine.execute(request))),
+      toStartRequest(definition, payload, overrides).pipe(
+        Effect.flatMap((request) => useStarter((starter) => starter.execute(request))),
         Effect.flatMap(([id, outcome]) => fromOutcome(definition, id, outcome))
       ),
     start: (payload, overrides) =>
-      toRequest(definition, payload, overrides).pipe(
-        Effect.flatMap((request) => Engine.use((engine) => engine.start(request))),
-        Effect.map((run) => ({ id: run.id, result: resultOf(run) }))
+      Effect.flatMap(toStartRequest(definition, payload, overrides), (request) =>
+        useStarter((starter) => Effect.map(starter.start(request), toRun))
       ),
-    result: (id) => Engine.use((engine) => Effect.flatMap(engine.attach(id), resultOf)),
+    startOrSignal: Effect.fnUntraced(function* (payload, given) {
+      const start = yield* toStartRequest(definition, payload, given)
+      const signal = yield* toSignalRequest(given.signal, given.id, given.value, given)
+      return toRun(yield* Engine.use((engine) => engine.startOrSignal(start, signal)))
+    }),
+    result: (id) => Engine.use((engine) => Effect.flatMap(engine.attach(id), (run) => toRun(run).result)),
+    continueAsNew: (payload) =>
+      CurrentRun.use((run) =>
+        run.workflow === name
+          ? Effect.flatMap(encodeFor(run.id, "payload", definition.payload.encode(payload)), run.continueAsNew)
+          : ofAnother(run.id, run.workflow)
+      ),
     implement: (run) => ({ build: Effect.succeed([{ definition, run } as WorkflowCode]) })
   }
 }

@@ -1,7 +1,7 @@
 /** The durable default: one file, which any number of processes on one machine may share. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { checkName } from "../runtime/definition/definition.ts"
+import { checkName } from "../runtime/definition/checks.ts"
 import { type Configured, configured } from "../runtime/definition/handler.ts"
 import { Engine } from "../runtime/engine/service.ts"
 import { type EngineOptions, makeEngine } from "../runtime/engine/storeEngine.ts"

@@ -1,6 +1,5 @@
 /** An engine with workers, in memory and on a `TestClock` that moves by itself. A month of retries takes no time. */
 import * as Context from "effect/Context"
-import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Random from "effect/Random"
@@ -12,7 +11,8 @@ import {
   type ErrorOf,
   type Handlers,
   type Registry,
-  type ServicesOf
+  type ServicesOf,
+  startUp
 } from "../runtime/definition/handler.ts"
 import { Engine } from "../runtime/engine/service.ts"
 import { makeEngine } from "../runtime/engine/storeEngine.ts"
@@ -21,12 +21,17 @@ import { makeMemoryStore } from "../runtime/store/memory.ts"
 import type { Write } from "../runtime/store/writes.ts"
 import { Executor, localExecutor } from "../runtime/supervisor/executor.ts"
 import { toWorkerSettings } from "../runtime/worker/options.ts"
+import { TestEngineError } from "./TestEngineError.ts"
 import { makeTimeDriver } from "./TimeDriver.ts"
 
-/** The test would never end. The message says why. */
-export class TestEngineError extends Data.TaggedError("TestEngineError")<{ readonly message: string }> {}
+export { replay } from "./replay.ts"
 
-class Driver extends Context.Service<Driver, Effect.Effect<never, TestEngineError>>()("effect-pulse/TestEngine") {}
+export { TestEngineError } from "./TestEngineError.ts"
+
+/** Moves the clock for `run`. */
+export class Driver extends Context.Service<Driver, Effect.Effect<never, TestEngineError>>()(
+  "effect-pulse/TestEngine"
+) {}
 
 /** What `layer` provides. It also lets a test call activities directly. */
 export type TestEngine = Driver | Engine | Executor
@@ -39,14 +44,16 @@ export interface Options {
   readonly concurrency?: number | undefined
 }
 
+type Kind = "workflows" | "activities"
+
 /** The work that a write asks for. */
-const workIn = (write: Write): Array<{ taskList: string; kind: keyof Registry; name: string }> => {
+const workIn = (write: Write): Array<{ taskList: string; kind: Kind; name: string }> => {
   if (write._tag === "CreateRun") return [{ taskList: write.run.taskList, kind: "workflows", name: write.run.workflow }]
   if (write._tag !== "AdvanceRun") return []
   return write.addTasks.map(({ activity, taskList }) => ({ taskList, kind: "activities", name: activity }))
 }
 
-const noHandler = (registry: Registry, kind: keyof Registry, name: string): string =>
+const noHandler = (registry: Registry, kind: Kind, name: string): string =>
   `${kind === "workflows" ? "Workflow" : "Activity"} "${name}" has no handler. Add it to TestEngine.layer, which has ` +
   `these ${kind}: ${[...registry[kind].keys()].join(", ") || "none"}.`
 
@@ -59,10 +66,8 @@ const startEngine = Effect.fnUntraced(function* (handlers: Handlers, { concurren
 
   const serve = (taskList: string): Effect.Effect<void, never, Scope.Scope> => {
     served.add(taskList)
-    return engine.serve(
-      toWorkerSettings({ taskList, identity: `test-${taskList}`, concurrency, shutdownGrace: 0 }),
-      registry
-    )
+    const settings = toWorkerSettings({ taskList, identity: `test-${taskList}`, concurrency, shutdownGrace: 0 })
+    return Effect.provideService(engine.serve(settings, registry), Engine, engine)
   }
   const notice = (write: Write): void => {
     for (const { kind, name, taskList } of workIn(write)) {
@@ -78,14 +83,19 @@ const startEngine = Effect.fnUntraced(function* (handlers: Handlers, { concurren
     commit: (writes) => Effect.tap(store.commit(writes), () => Effect.sync(() => writes.forEach(notice)))
   })
   yield* serve(defaultTaskList)
-  return Context.add(Context.make(Engine, engine), Executor, localExecutor(registry, context))
+  yield* Effect.provideService(startUp(registry, defaultTaskList), Engine, engine)
+  return Context.add(
+    Context.make(Engine, engine),
+    Executor,
+    localExecutor(registry, Context.add(context, Engine, engine))
+  )
 })
 
 /** Serves every task list with these handlers. It uses the `TestClock` of `it.effect`, or brings its own. */
 export const layer = <const H extends Handlers>(
   handlers: H,
   options: Options = {}
-): Layer.Layer<TestEngine, ErrorOf<H>, ServicesOf<H>> =>
+): Layer.Layer<TestEngine, ErrorOf<H>, Exclude<ServicesOf<H>, Engine>> =>
   Layer.effectContext(
     Effect.gen(function* () {
       const time = yield* makeTimeDriver

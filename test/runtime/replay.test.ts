@@ -4,7 +4,7 @@ import { expect, it } from "@effect/vitest"
 import { Context, Deferred, Effect, Fiber, Random, Schedule, Schema, Semaphore } from "effect"
 import { Activity, RetryPolicy, Workflow } from "effect-pulse"
 import { Execution } from "../../src/runtime/decider/Execution.ts"
-import { read } from "../../src/runtime/decider/history.ts"
+import { read } from "../../src/runtime/decider/messages.ts"
 import { seededRandom } from "../../src/runtime/decider/random.ts"
 import { now } from "../support/world.ts"
 

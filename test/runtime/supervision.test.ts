@@ -131,7 +131,8 @@ describe.each(Object.entries(hosts))("an activity %s", (_, host) => {
     )
     expect(error.message).toBe(
       'Activity "Work" sent no heartbeat for 10s on attempt 4 of 4 (last checkpoint: 1200). No retries are left. ' +
-        "If it was not stuck, call attempt.heartbeat more often, or raise timeouts.heartbeat."
+        'Likely cause: HEARTBEAT_STALLED. Attempt 4 of "Work" was silent for 10s on a live worker, after 1 heartbeat. ' +
+        "Its last checkpoint was 1200. Look at what it does after that point. If that is slow and not stuck, raise timeouts.heartbeat."
     )
   })
 

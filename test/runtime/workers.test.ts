@@ -67,7 +67,7 @@ onEveryStore((test) => {
       workers: [],
       backlog: 10,
       oldestAge: 5000,
-      waiting: [{ kind: "activity", name: "Work", size: 10 }],
+      waiting: [{ kind: "activity", name: "Work", size: 10, oldestAge: 5000 }],
       arrivalsPerMinute: 10,
       completionsPerMinute: 0
     })
@@ -89,7 +89,9 @@ onEveryStore((test) => {
     const run = yield* Flow.start(1)
     yield* Effect.delay(startWorker([calling(), counting()], { identity: "new" }), 5000)
     yield* run.result
-    expect(yield* attemptsOf(run.id)).toEqual([{ number: 1, worker: "new", dueAt: 0, startedAt: 5000, endedAt: 6000 }])
+    expect(yield* attemptsOf(run.id)).toMatchObject([
+      { number: 1, worker: "new", dueAt: 0, startedAt: 5000, endedAt: 6000 }
+    ])
   })
 
   test("lets attempts finish within shutdownGrace, and takes no new ones", function* () {

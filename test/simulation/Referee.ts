@@ -26,11 +26,13 @@ export class Referee {
     }
   }
 
-  /** An activity's body starts. Its idempotency key is its run's key and its step. */
+  /** An activity's body starts. Its idempotency key is its run's key and the position of the event that first called it. */
   onExecution({ idempotencyKey, number }) {
-    const [, run, step] = /(.*)-(\d+)/.exec(idempotencyKey)
-    const events = this.#histories.get(run).filter((event) => event.step === Number(step))
-    const { atMostOnce, policy } = events[0]
+    const [, run, call] = /(.*)-(\d+)/.exec(idempotencyKey)
+    const history = this.#histories.get(run)
+    const { atMostOnce, policy, step } = history[call]
+    const next = history.findIndex((event, position) => position > call && event._tag === "ContinuedAsNew")
+    const events = history.slice(call, next === -1 ? undefined : next).filter((event) => event.step === step)
     const count = (this.#executions.get(idempotencyKey) ?? 0) + 1
     this.#executions.set(idempotencyKey, count)
     this.#check(

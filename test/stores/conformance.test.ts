@@ -18,23 +18,40 @@ const row = (key, fields) => ({
   deadline: null,
   endedAt: null,
   detail: null,
+  parent: null,
   ...fields
 })
-const create = (key, { hold = null, replaces = null, wakeAt = 0, ...fields } = {}) => ({
+const create = (
+  key,
+  { hold = null, message = null, parentToken = null, replaces = null, wakeAt = 0, ...fields } = {}
+) => ({
   _tag: "CreateRun",
   run: row(key, fields),
   event: "start",
   hold,
   wakeAt,
-  replaces
+  replaces,
+  parentToken,
+  message
 })
 const advance = (key, fields) => ({
   ...{ _tag: "AdvanceRun", key, token: a.token, at: 0, position: 1, events: [], read: 0, wakeAt: null },
-  ...{ addTasks: [], removeTasks: [], cancelTasks: [], release: false, parked: null, ending: null, ...fields }
+  ...{
+    addTasks: [],
+    removeTasks: [],
+    cancelTasks: [],
+    hastenTasks: [],
+    letters: [],
+    forget: false,
+    release: false,
+    parked: null,
+    ending: null,
+    ...fields
+  }
 })
 const task = (id, fields) => ({
   ...{ run: "r", id, taskList: "list", activity: "Work", dueAt: 0, deadline: null, allowance: 500 },
-  ...{ hold: null, startedAt: null, cancelled: false, spec: "spec", progress: null, ...fields }
+  ...{ hold: null, startedAt: null, cancelled: false, gate: null, pin: null, spec: "spec", progress: null, ...fields }
 })
 const post = (message, at = 0) => ({ _tag: "Post", key: "r", at, message })
 const endTask = (id, token, fields) => ({
@@ -48,7 +65,7 @@ const endTask = (id, token, fields) => ({
   ...fields
 })
 const beat = (id, token, progress) => ({ _tag: "Beat", key: "r", id, token, progress, deadline: 900 })
-const worker = (id, lease) => ({ _tag: "SaveWorker", id, taskList: "list", info: id, lease })
+const worker = (id, lease) => ({ _tag: "SaveWorker", id, taskList: "list", info: id, lease, tallies: [] })
 const ending = { status: "succeeded", outcome: "done" }
 const withTasks = (...addTasks) => [worker("a", null), create("r", { hold: a }), advance("r", { addTasks })]
 const ids = (tasks) => tasks.map(({ id }) => id)
@@ -111,7 +128,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
 
   test("keeps a run with its owner until that one's lease ends, and then refuses its writes", function* (store) {
     yield* store.commit([worker("a", 1000), worker("b", null), create("r")])
-    expect((yield* store.claim(a)).runs).toEqual([{ run: row("r"), token: "a1", read: 0, messages: [] }])
+    expect((yield* store.claim(a)).runs).toEqual([{ run: row("r"), token: "a1", events: 1, read: 0, messages: [] }])
     yield* store.commit([post("m")])
     expect((yield* store.claim(b)).runs).toEqual([])
     expect((yield* store.claim({ worker: "a", token: "a2" })).runs).toMatchObject([{ token: "a1", messages: ["m"] }])
@@ -124,7 +141,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
       advance("r", { token: "b1", events: ["x"] })
     ]
     expect([yield* store.commit(writes), yield* store.history("r", 1)]).toEqual([[false, false, true], ["x"]])
-    expect(yield* store.workers("list")).toMatchObject([
+    expect(yield* store.workers()).toMatchObject([
       { id: "a", alive: false, lastSeenAt: 0 },
       { id: "b", alive: true, info: "b" }
     ])
@@ -218,7 +235,13 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
 
   test("ends a run from outside once, and cancels its tasks", function* (store) {
     yield* store.commit(withTasks(task(1, { hold: a }), task(2)))
-    const end = (outcome) => ({ _tag: "EndRun", key: "r", at: 0, ending: { status: "terminated", outcome } })
+    const end = (outcome) => ({
+      _tag: "EndRun",
+      key: "r",
+      at: 0,
+      ending: { status: "terminated", outcome },
+      letters: []
+    })
     expect(yield* store.commit([end("first"), end("second"), advance("r", { events: ["x"] })])).toEqual([
       true,
       false,
@@ -228,6 +251,78 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     expect([cancelled, tasks.map(({ task }) => task.id), (yield* store.claim(b)).tasks]).toEqual([
       [{ run: "r", id: 1 }],
       [2],
+      []
+    ])
+  })
+
+  test("creates a child only for its parent's owner, and orphans it when that ends", function* (store) {
+    const child = (key, parentToken, attached = true) =>
+      create(key, { parentToken, parent: { key: "r", task: 1, attached } })
+    expect(
+      yield* store.commit([create("r", { hold: a }), child("c1", "b1"), child("c2", "a1"), child("c3", "a1", false)])
+    ).toEqual([true, false, true, true])
+    const letters = [
+      { key: "c3", message: "bye" },
+      { key: "missing", message: "lost" }
+    ]
+    expect(
+      yield* store.commit([advance("r", { ending: { status: "failed", outcome: "no" }, letters }), child("c4", "a1")])
+    ).toEqual([true, false])
+    expect((yield* store.overdue("a", 0, 9)).runs).toEqual([
+      row("c2", { deadline: -1, parent: { key: "r", task: 1, attached: true } })
+    ])
+    expect((yield* store.claim(b)).runs).toMatchObject([{ run: { key: "c3" }, messages: ["bye"] }])
+  })
+
+  test("reopens a failed run once, and forgets events when asked", function* (store) {
+    const reopen = { _tag: "ReopenRun", key: "r", at: 0, position: 2, event: "again", deadline: 50 }
+    yield* store.commit([
+      create("r", { hold: a }),
+      advance("r", { events: ["x"], ending: { status: "failed", outcome: "no" } })
+    ])
+    expect([yield* store.commit([reopen, reopen]), yield* store.runById("r")]).toEqual([
+      [true, true],
+      row("r", { deadline: 50 })
+    ])
+    expect((yield* store.claim(b)).runs).toMatchObject([{ events: 3 }])
+    yield* store.commit([advance("r", { token: "b1", position: 3, events: ["y", "z"], forget: true })])
+    expect([yield* store.history("r", 0), yield* store.history("r", 4)]).toEqual([["start", "z"], ["z"]])
+  })
+
+  test("lets tasks through a gate as far as its concurrency and its rate allow, and others past it", function* (store) {
+    const [two, slow] = [
+      { name: "two", concurrency: 2, spacing: 0 },
+      { name: "slow", concurrency: null, spacing: 100 }
+    ]
+    const tasks = [two, two, two, slow, slow, null].map((gate, index) => task(index + 1, { gate, dueAt: index }))
+    yield* store.commit(withTasks(...tasks))
+    const claims = yield* Effect.forEach([a, b], (hold) => store.claim(hold, { now: 10 }), { concurrency: 2 })
+    expect(claims.flatMap(({ tasks }) => ids(tasks)).sort()).toEqual([1, 2, 4, 6])
+    expect(yield* store.claim(a, { now: 109 })).toMatchObject({ tasks: [], nextDueAt: 110 })
+    yield* store.commit([advance("r", { removeTasks: [1] })])
+    expect(ids((yield* store.claim(b, { now: 110 })).tasks)).toEqual([3, 5])
+  })
+
+  test("gives a pinned task to its worker alone, and finds it overdue once that has gone", function* (store) {
+    yield* store.commit([
+      ...withTasks(task(1, { pin: "a", activity: "Other" }), task(2, { pin: "b" })),
+      worker("b", 100)
+    ])
+    expect([ids((yield* store.claim(a)).tasks), (yield* store.overdue("a", 0, 9)).tasks]).toEqual([[1], []])
+    yield* TestClock.adjust(100)
+    expect((yield* store.overdue("a", 100, 9)).tasks).toMatchObject([
+      { task: { id: 2 }, holder: { id: "b", alive: false } }
+    ])
+  })
+
+  test("makes a task due when asked, names its lists, and keeps the newest tally of a minute", function* (store) {
+    const tally = (counts) => ({ ...worker("a", null), tallies: [{ minute: 60_000, counts }] })
+    yield* store.commit([...withTasks(task(1, { dueAt: 900 }), task(2, { taskList: "other" })), tally("old")])
+    yield* store.commit([advance("r", { hastenTasks: [{ id: 1, deadline: 5 }] }), tally("new")])
+    expect((yield* store.taskLists()).toSorted()).toEqual(["list", "other"])
+    expect(ids((yield* store.claim(a)).tasks)).toEqual([1])
+    expect([yield* store.tallies(0), yield* store.tallies(60_001)]).toEqual([
+      [{ worker: "a", minute: 60_000, counts: "new" }],
       []
     ])
   })

@@ -11,6 +11,7 @@ class Ledger extends Context.Service<Ledger, { readonly count: number }>()("Ledg
 type BuiltIn =
   | Activity.ActivityError
   | Workflow.WorkflowError
+  | Workflow.WorkerLostError
   | RestClient.RestError
   | Sftp.SftpError
   | Cause.TimeoutError
@@ -56,7 +57,7 @@ Activity.make("Ping").execute()
 
 // A workflow's caller sees its error and the built-in ones.
 const Flow = Workflow.make("Flow", { success: Schema.Number, error: Locked })
-expectTypeOf(Flow.execute()).toEqualTypeOf<Effect.Effect<number, Locked | BuiltIn, Engine.Engine>>()
+expectTypeOf(Flow.execute()).toEqualTypeOf<Effect.Effect<number, Locked | BuiltIn, Engine.Starter>>()
 const flow = Flow.implement(() => Effect.timeout(Count.execute({ day: new Date(0) }), "1 minute"))
 // @ts-expect-error A body may not need an HttpClient.
 Flow.implement(() => Effect.as(Effect.orDie(HttpClient.get("/")), 1))

@@ -50,8 +50,8 @@ export type Definitions = Record<Verb, Tidying<Request, StoredReply, RestError>>
 /** Defines `name.get`, `name.download` and the rest. */
 export const definitionsOf = (name: string, defaults?: CallOptions): Definitions => {
   const error = RestError
-  const call = mergeOptions({ timeouts: { startToClose: "30 seconds" } }, defaults)
-  const transfer = mergeOptions({ timeouts: { heartbeat: "30 seconds" } }, defaults)
+  const call = mergeOptions({ timeouts: { startToClose: "30 seconds" }, limit: { name } }, defaults)
+  const transfer = mergeOptions({ timeouts: { heartbeat: "30 seconds" }, limit: { name } }, defaults)
   const requests = verbs.map((verb) => [
     verb,
     defineActivity(`${name}.${verb}`, { ...call, payload: Request, success: StoredReply, error })

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type * as FileSystem from "effect/FileSystem"
 import { positiveMillis } from "../../policy/internal/duration.ts"
-import { checkCount, checkName } from "../../runtime/definition/definition.ts"
+import { checkCount, checkName } from "../../runtime/definition/checks.ts"
 import { combine, type Configured, configured, type Handler } from "../../runtime/definition/handler.ts"
 import type { SftpError } from "../../runtime/errors/ServiceErrors.ts"
 import { handlersOf } from "./handlers.ts"

@@ -51,7 +51,7 @@ export interface CopyOptions extends TransferOptions {
 }
 
 /** Options of `list`. */
-export interface ListOptions extends PathOptions {
+export interface ListOptions extends Omit<PathOptions, "limit"> {
   /** A glob such as `*.csv`. One with a slash is matched against the path below the folder, any other against the name. */
   readonly pattern?: string | undefined
   /** Also lists the folders below. Links are not followed. */
@@ -140,7 +140,10 @@ export const make = (name: string, defaults?: CallOptions): Sftp => {
     download: copy("download"),
     list(options) {
       const { descending, limit, path, pattern, recursive, sort } = options
-      return activities.list.execute(defined({ path, pattern, recursive, sort, descending, limit }), options)
+      return activities.list.execute(defined({ path, pattern, recursive, sort, descending, limit }), {
+        ...options,
+        limit: undefined
+      })
     },
     stat: (options) =>
       Effect.flatMap(look(options), (info) => (info ? Effect.succeed(info) : toSftpError(noSuchFile(options.path)))),

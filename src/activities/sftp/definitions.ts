@@ -73,6 +73,10 @@ export const definitionsOf = (name: string, defaults?: CallOptions): Definitions
   Object.fromEntries(
     Object.entries<{ payload: PayloadSchema; success: Plain; checkpoint: Plain }>(shapes).map(([operation, shape]) => [
       operation,
-      defineActivity(`${name}.${operation}`, { ...mergeOptions(builtIn, defaults), ...shape, error: SftpError })
+      defineActivity(`${name}.${operation}`, {
+        ...mergeOptions({ ...builtIn, limit: { name } }, defaults),
+        ...shape,
+        error: SftpError
+      })
     ])
   ) as never

@@ -44,7 +44,7 @@ export const discarding =
   (
     discard: Pick<Activity<typeof Leftovers.Type, void, unknown>, "execute">,
     destination: Destination,
-    { taskList }: CallOptions
+    { limit, taskList }: CallOptions
   ) =>
   (checkpoint: Checkpoint): Effect.Effect<void, never, Executor> =>
     Effect.ignore(
@@ -52,6 +52,7 @@ export const discarding =
         { destination, checkpoint },
         {
           taskList,
+          limit,
           retry: none,
           atMostOnce: false,
           timeouts: { scheduleToStart: "1 minute", startToClose: "5 seconds" }

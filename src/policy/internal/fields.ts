@@ -44,9 +44,15 @@ const count: Spelling = {
   allowed: "a whole number, 0 or more"
 }
 
+const isInUnits = (written: object): boolean =>
+  Object.keys(written).length > 0 &&
+  Object.keys(written).every((key) => /^(milliseconds|seconds|minutes|hours|days|weeks)$/.test(key))
+
 const duration: Spelling = {
   normalise(written) {
     if (Predicate.isNumber(written)) return written
+    // Effect would read any other object as a duration of zero.
+    if (Predicate.isObject(written) && !Duration.isDuration(written) && !isInUnits(written)) return undefined
     const [, amount, unit = ""] = /^\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*$/.exec(String(written).toLowerCase()) ?? []
     const input = Predicate.isString(written) ? `${amount} ${units.get(unit)}` : written
     return Option.getOrUndefined(Option.map(Duration.fromInput(input as Duration.Input), Duration.toMillis))
@@ -67,8 +73,11 @@ const listOf = (item: (written: unknown) => unknown, allowed: string): Spelling 
 })
 
 const codes = listOf(
-  (code) => (Predicate.isString(code) || Number.isInteger(code) ? normaliseCode(code as string | number) : code),
-  'a list of codes, such as [503, "ECONNRESET"]'
+  (code) =>
+    Number.isInteger(code) || (Predicate.isString(code) && !/^\s*(\dxx)?\s*$|,/i.test(code))
+      ? normaliseCode(code as string | number)
+      : undefined,
+  'a list of single codes, such as [503, "ECONNRESET"]'
 )
 
 const categoryList = listOf(

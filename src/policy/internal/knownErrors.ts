@@ -95,3 +95,7 @@ export const fromTag = (error: unknown): Classification | undefined => {
   const category = effectErrors.get(Predicate.isString(reason) ? `${tag}/${reason}` : tag)
   return category && { category, code: Predicate.isString(reason) ? reason : tag }
 }
+
+/** What `Effect.try` or `Effect.tryPromise` has caught, or else the error itself. */
+export const unwrapped = (error: unknown): unknown =>
+  field(error, "_tag") === "UnknownError" ? (field(error, "cause") ?? error) : error

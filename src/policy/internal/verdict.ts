@@ -12,7 +12,15 @@ export const Verdict = Schema.Union([
   Schema.Struct({
     retry: Schema.Literal(false),
     rule: Schema.optionalKey(Rule),
-    because: Schema.Literals(["Rule", "NoRetriesLeft", "NoTimeLeft", "AtMostOnce", "NeverRetried", "Cancelled"])
+    because: Schema.Literals([
+      "Rule",
+      "NoRetriesLeft",
+      "NoTimeLeft",
+      "AtMostOnce",
+      "NeverRetried",
+      "Cancelled",
+      "Pinned"
+    ])
   })
 ])
 export type Verdict = typeof Verdict.Type
@@ -74,5 +82,7 @@ export const explain = (verdict: Verdict, failure: Facts): string => {
       return "No policy retries this."
     case "Cancelled":
       return "Not retried: the activity was cancelled."
+    case "Pinned":
+      return "Not retried: it can run on no other worker."
   }
 }

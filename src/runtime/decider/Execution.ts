@@ -1,197 +1,216 @@
-import type { RetryPolicy } from "../../policy/internal/policy.ts"
-import type { Settings } from "../definition/definition.ts"
-import type { FailedAttempt } from "../errors/ActivityError.ts"
-import { type Command, Decider, type DeciderOptions } from "./Decider.ts"
-import { type Event, eventLimit, type Message, type Outcome } from "./history.ts"
-import { matches, mismatch, recordsCommand } from "./matching.ts"
+import type * as Schema from "effect/Schema"
+import type { EndedAttempt } from "../supervisor/metrics.ts"
+import type { Command } from "./commands.ts"
+import { type Event, eventLimit, type EventOf, type Outcome } from "./history.ts"
+import type { News } from "./messages.ts"
 import { aborted } from "./outcome.ts"
-import { type DrawWait, settle } from "./settle.ts"
-import { type OpenActivity, Steps } from "./Steps.ts"
+import { type Defaults, toEvent } from "./recording.ts"
+import { Replay, type ReplayOptions } from "./Replay.ts"
+import { type InEffect, inEffect, reopening, type VoidedCall, voidedCalls } from "./resume.ts"
+import { type DrawWait, eventsFor } from "./settle.ts"
+import type { Errand, OpenActivity, OpenChild, Steps } from "./Steps.ts"
 
 /** What an execution is made from. */
-export interface ExecutionOptions extends DeciderOptions {
-  readonly taskList: string
+export interface ExecutionOptions extends ReplayOptions, Defaults {
   readonly drawWait: DrawWait
-  /** May throw, which parks the run. */
-  readonly policyOf: (retry: Settings["retry"]) => RetryPolicy
 }
 
 /** What has to be stored before any of it may take effect. */
-export interface Advance {
-  /** The position of the first new event. */
-  readonly position: number
+export class Advance {
   /** As JSON text, taken before the body could change a value. */
-  readonly events: Array<string>
+  readonly events: Array<string> = []
   /** The activities that need a task for their next attempt. */
-  readonly schedule: Set<OpenActivity>
-  readonly cancelTasks: Array<number>
-  readonly failures: Array<readonly [activity: string, attempt: FailedAttempt]>
+  readonly schedule = new Set<OpenActivity>()
+  readonly cancelTasks: Array<number> = []
+  /** The tasks that are due now, whatever their backoff. */
+  readonly hastenTasks: Array<number> = []
+  readonly errands: Array<Errand> = []
+  readonly cancelChildren: Array<OpenChild> = []
+  readonly attempts: Array<readonly [EventOf<"ActivityScheduled">, EndedAttempt]> = []
   outcome: Outcome | undefined
+  /** The last of `events`, if the body is to start afresh. This execution is then over. */
+  continued: EventOf<"ContinuedAsNew"> | undefined
 }
 
-const emptyAdvance = (position: number): Advance => ({
-  position,
-  events: [],
-  schedule: new Set(),
-  cancelTasks: [],
-  failures: [],
-  outcome: undefined
-})
+/** How many signals' keys outlast `continueAsNew`. */
+const keptKeys = 1000
 
-/** A run in memory: its body's decider and its open steps, kept in step with its history. It does no I/O. */
+/** A run in memory. It turns news into events and hands them to the body, and records what that asks for. No I/O. */
 export class Execution {
-  readonly steps = new Steps()
-  readonly #decider: Decider
+  readonly steps: Steps
+  readonly started: EventOf<"RunStarted">
+  readonly #replay: Replay
   readonly #options: ExecutionOptions
-  #advance: Advance
+  readonly #voidedCalls: Array<VoidedCall>
+  /** Events that follow at once from what the body has asked for. */
+  readonly #immediate: Array<Event> = []
+  /** The position of the next event, and the one at which the history is full. */
+  #position: number
+  readonly #full: number
+  #resumed: Pick<EventOf<"Resumed">, "policy"> & { readonly voided?: InEffect["entries"] } = {}
+  #advance = new Advance()
+  #next: { readonly payload: Schema.Json } | undefined
 
   /** Replays a history. Check `problem` afterwards. */
   constructor(options: ExecutionOptions, history: ReadonlyArray<Event>) {
+    const effective = inEffect(history)
+    const [position, last] = effective.entries.at(-1)!
     this.#options = options
-    this.#decider = new Decider(options)
-    this.#advance = emptyAdvance(history.length)
-    const { commands, sandbox } = this.#decider
-    // A history of nothing but its start has never been run.
-    sandbox.replaying = history.length > 1
-    let matched = 0
-    for (const [position, event] of history.entries()) {
-      const isCommand = recordsCommand(event)
-      if (isCommand ? !matches(event, commands[matched]) : matched < commands.length) {
-        sandbox.halt(mismatch(position, event, commands[matched]))
-      }
-      if (sandbox.problem !== undefined) break
-      if (isCommand) matched++
-      this.#apply(event)
-    }
-    commands.splice(0, matched)
-    sandbox.replaying = false
+    this.#position = position + 1
+    this.#full = this.#position - history.length + eventLimit - 1
+    this.#voidedCalls = voidedCalls(effective)
+    this.#replay = new Replay(options, effective.entries)
+    this.steps = this.#replay.steps
+    this.started = this.#replay.started
+    if (last._tag === "Resumed") this.#resumed = { ...last, voided: effective.voided.at(-1)! }
+    else this.#advance.errands.push(...this.steps.errands.values())
   }
 
   /** Why the run cannot go on with this code. Nothing that `advance` returned with it may be stored. */
   get problem(): string | undefined {
-    return this.#decider.sandbox.problem
+    return this.#replay.decider.sandbox.problem
   }
 
-  /** Takes in messages and fires the timers that are due, in the order in which they happened. */
-  advance(messages: ReadonlyArray<Message>, now: number): Advance {
+  /** Takes in news and fires the timers that are due, in the order in which they happened. */
+  advance(news: ReadonlyArray<News>, now: number): Advance {
+    this.#replay.begin(now)
     this.#obey(now)
-    for (const message of messages) {
-      this.#fireTimers(Math.min(message.at, now), now)
-      this.#accept(message, now)
+    this.#reopen(now)
+    for (const item of news) {
+      this.#fireTimers(Math.min(item.at, now), now)
+      this.#accept(item, now)
     }
     this.#fireTimers(now, now)
+    if (this.#over) this.#conclude(now)
+    else this.#noteAwaited(now)
     const advance = this.#advance
-    this.#advance = emptyAdvance(this.steps.length)
-    if (advance.outcome !== undefined) {
-      for (const open of this.steps.activities.values()) {
-        if (!advance.schedule.has(open)) advance.cancelTasks.push(open.task)
-      }
-      advance.schedule.clear()
-    }
+    this.#advance = new Advance()
     return advance
   }
 
   get #over(): boolean {
-    return this.problem !== undefined || this.#advance.outcome !== undefined
+    return this.problem !== undefined || this.#advance.outcome !== undefined || this.#next !== undefined
+  }
+
+  #reopen(now: number): void {
+    const { policy, voided } = this.#resumed
+    if (voided === undefined) return
+    this.#resumed = {}
+    for (const errand of this.steps.errands.values()) if (!("key" in errand)) this.#advance.errands.push(errand)
+    for (const event of reopening(this.steps, voided, policy, now)) this.#deliver(event, now)
   }
 
   #fireTimers(until: number, now: number): void {
     const { timers } = this.steps
     while (timers.first !== undefined && timers.first.at <= until && !this.#over) {
-      this.#record({ _tag: "TimerFired", at: now, step: timers.first.item })
-      this.#obey(now)
+      this.#deliver({ _tag: "TimerFired", at: now, step: timers.first.item }, now)
     }
   }
 
-  #accept(message: Message, now: number): void {
-    if (this.#over) return
-    if (message._tag === "Cancel") {
-      if (!this.steps.cancelRequested) this.#record({ ...message, _tag: "CancelRequested", at: now })
-      return this.#obey(now)
+  #accept(news: News, now: number): void {
+    if (news._tag === "Cancel" && this.#next !== undefined) {
+      this.#advance.outcome = aborted({ _tag: "Cancelled", ...(news.note !== undefined && { note: news.note }) })
     }
-    // The first report about a task counts. A later one comes from a worker that was given up on.
-    const open = this.steps.byTask.get(message.task)
-    if (open === undefined) return
-    const event = settle(open, message, now, this.#options.drawWait)
-    if (event._tag === "AttemptFailed" || event._tag === "ActivityFailed") {
-      this.#advance.failures.push([open.scheduled.activity, event.attempt])
+    for (const event of eventsFor(this.steps, news, now, this.#options.drawWait)) {
+      const open = "attempt" in event && event._tag !== "AttemptHandedOver" && this.steps.activities.get(event.step)
+      if (open && !this.#over) this.#advance.attempts.push([open.scheduled, event.attempt])
+      this.#deliver(event, now)
     }
-    this.#record(event)
+  }
+
+  /** A signal has been acknowledged, so it goes on record even if the body is done. */
+  #deliver(event: Event, now: number): void {
+    if (this.#over && event._tag !== "SignalReceived") return
+    const isStale = event._tag === "ActivitySucceeded" && !this.steps.activities.has(event.step)
+    if (!isStale) this.#record(event)
     this.#obey(now)
   }
 
   /** Records what the body has asked for. */
   #obey(at: number): void {
-    const { commands } = this.#decider
-    const neverStored: Array<number> = []
+    const { decider, newPatches } = this.#replay
     while (!this.#over) {
-      for (const command of commands.splice(0)) {
-        if (!this.#over) this.#carryOut(command, at, neverStored)
-      }
-      const step = neverStored.shift()
-      if (step === undefined || this.#over) return
-      this.#record({ _tag: "ActivityCancelled", at, step })
+      for (const name of newPatches.splice(0)) this.#record({ _tag: "Patched", at, name })
+      for (const command of decider.commands.splice(0)) if (!this.#over) this.#carryOut(command, at)
+      const event = this.#immediate.shift()
+      if (event === undefined || this.#over) return
+      if (this.steps.activities.has((event as EventOf<"ActivityCancelled">).step)) this.#record(event)
     }
   }
 
-  #carryOut(command: Command, at: number, neverStored: Array<number>): void {
-    switch (command._tag) {
-      case "ScheduleActivity": {
-        const { activity, payload, settings, step } = command
-        const { atMostOnce, autoHeartbeat, taskList = this.#options.taskList, timeouts } = settings
-        const policy = this.#options.policyOf(settings.retry)
-        const options = { taskList, timeouts, policy, autoHeartbeat, atMostOnce }
-        return this.#record({ _tag: "ActivityScheduled", at, step, activity, payload, ...options })
-      }
-      case "CancelActivity": {
-        const open = this.steps.activities.get(command.step)!
-        if (this.#advance.schedule.delete(open)) neverStored.push(command.step)
-        else this.#advance.cancelTasks.push(open.task)
-        return this.#record({ _tag: "ActivityCancelRequested", at, step: command.step })
-      }
-      case "StartTimer":
-        return this.#record({ _tag: "TimerStarted", at, step: command.step, fireAt: at + command.millis })
-      case "CancelTimer":
-        return this.#record({ _tag: "TimerCancelled", at, step: command.step })
-      case "Finish":
-        this.#advance.outcome = command.outcome
+  #carryOut(command: Command, at: number): void {
+    if (command._tag === "Finish") return void (this.#advance.outcome = command.outcome)
+    if (command._tag === "Continue") return void (this.#next = command)
+    const event = toEvent(command, at, this.#options)
+    if (event._tag === "ActivityScheduled" && this.#voidedCalls.length > 0) return this.#callAgain(event)
+    if (event._tag === "ActivityCancelRequested") {
+      const open = this.steps.activities.get(event.step)!
+      if (this.#advance.schedule.delete(open)) this.#immediate.push({ _tag: "ActivityCancelled", at, step: event.step })
+      else this.#advance.cancelTasks.push(open.task)
     }
+    this.#record(event)
+  }
+
+  #callAgain(event: EventOf<"ActivityScheduled">): void {
+    const payload = JSON.stringify(event.payload)
+    const index = this.#voidedCalls.findIndex(
+      ({ scheduled }) => scheduled.activity === event.activity && JSON.stringify(scheduled.payload) === payload
+    )
+    if (index === -1) return this.#record(event)
+    const { call, success } = this.#voidedCalls.splice(index, 1)[0]!
+    this.#record({ ...event, call })
+    if (success !== undefined) this.#immediate.push({ ...success, at: event.at, step: event.step })
+  }
+
+  #noteAwaited(at: number): void {
+    const signals = this.#replay.decider.mailbox.awaited
+    if (signals.join("\n") !== this.steps.awaitedSignals.join("\n"))
+      this.#record({ _tag: "SignalsAwaited", at, signals })
+  }
+
+  #conclude(at: number): void {
+    const advance = this.#advance
+    for (const open of this.steps.activities.values())
+      if (!advance.schedule.has(open)) advance.cancelTasks.push(open.task)
+    advance.schedule.clear()
+    if (this.#next === undefined || advance.outcome !== undefined) return
+    advance.continued = {
+      _tag: "ContinuedAsNew",
+      at,
+      position: this.#position,
+      payload: this.#next.payload,
+      signals: this.#replay.decider.mailbox.untaken,
+      keys: [...this.steps.signalKeys].slice(-keptKeys)
+    }
+    advance.events.push(JSON.stringify(advance.continued))
   }
 
   #record(event: Event): void {
+    const { steps } = this
+    const advance = this.#advance
     // The event that ends the run counts too.
-    if (this.steps.length + 1 >= eventLimit) {
-      this.#advance.outcome = aborted({ _tag: "HistoryTooLong", limit: eventLimit })
-      return
-    }
-    this.#advance.events.push(JSON.stringify(event))
-    const position = this.steps.length
-    this.#apply(event)
-    const needsTask = this.steps.byTask.get(position)
-    if (needsTask !== undefined) this.#advance.schedule.add(needsTask)
-  }
+    if (this.#position >= this.#full)
+      return void (advance.outcome ??= aborted({ _tag: "HistoryTooLong", limit: eventLimit }))
+    const position = this.#position++
+    const step = "step" in event ? event.step : 0
+    if (event._tag === "ActivitySucceeded") advance.schedule.delete(steps.activities.get(step)!)
+    advance.events.push(JSON.stringify(event))
+    this.#replay.apply(position, event)
 
-  /** The same for a replayed event as for a new one. */
-  #apply(event: Event): void {
-    const decider = this.#decider
-    const open = "step" in event ? this.steps.activities.get(event.step) : undefined
-    const checkpoint = "checkpoint" in event ? event.checkpoint : open?.checkpoint
-    this.steps.apply(event)
+    const needsTask = steps.byTask.get(position)
+    if (needsTask !== undefined) advance.schedule.add(needsTask)
     switch (event._tag) {
-      case "RunStarted":
-        return decider.start(event.at, event.payload)
-      case "ActivitySucceeded":
-        return decider.resolve(event.at, event.step, { _tag: "Succeeded", value: event.value })
-      case "ActivityFailed": {
-        const attempts = [...(open?.attempts ?? []), event.attempt]
-        return decider.resolve(event.at, event.step, { _tag: "Failed", attempts, checkpoint })
+      case "BackoffSkipped":
+        return void advance.hastenTasks.push(steps.activities.get(step)!.task)
+      case "ChildRequested":
+      case "ChildReopened":
+      case "SignalRequested":
+        return void advance.errands.push(steps.errands.get(step)!)
+      case "ChildStarted":
+      case "ChildCancelRequested": {
+        const child = steps.children.get(step)!
+        if (child.cancelRequested && child.key !== undefined) advance.cancelChildren.push(child)
       }
-      case "ActivityCancelled":
-        return decider.resolve(event.at, event.step, { _tag: "Cancelled", checkpoint })
-      case "TimerFired":
-        return decider.resolve(event.at, event.step, { _tag: "Fired" })
-      case "CancelRequested":
-        return decider.cancel(event.at, event.note)
     }
   }
 }

@@ -11,7 +11,7 @@ import * as Tracer from "effect/Tracer"
 import { stackOf } from "../errors/text.ts"
 
 const outsideWait =
-  "The workflow's body waits for something that is not an activity or a timer, such as a promise. " +
+  "The workflow's body waits for something that is not an activity, a timer, a child or a signal, such as a promise. " +
   "That cannot be replayed: move it into an activity."
 
 const yieldLimit = 200_000
@@ -64,6 +64,11 @@ export class Sandbox {
     }
     this.#tasks.length = 0
     this.#draining = false
+  }
+
+  /** Runs a task once the fiber that is running waits. */
+  later(task: () => void): void {
+    this.#tasks.push(task)
   }
 
   /** The services that put fibers into this sandbox, on top of a worker's telemetry. */

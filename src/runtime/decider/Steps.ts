@@ -1,14 +1,21 @@
 import type * as Schema from "effect/Schema"
+import { defaultPolicy } from "../../policy/internal/make.ts"
+import type { RetryPolicy } from "../../policy/internal/policy.ts"
 import type { FailedAttempt } from "../errors/ActivityError.ts"
 import { Agenda } from "../internal/Agenda.ts"
-import type { Event, EventOf } from "./history.ts"
+import type { Event, EventOf, IfExists } from "./history.ts"
 
 /** An activity that has been scheduled and has not ended. */
 export interface OpenActivity {
   readonly scheduled: EventOf<"ActivityScheduled">
-  /** When `scheduleToClose` passes. */
-  readonly closeAt: number
+  /** Makes its idempotency key. */
+  readonly call: number
   readonly attempts: Array<FailedAttempt>
+  policy: RetryPolicy
+  /** How many of its attempts came before a resume, and so do not count against its policy. */
+  forgiven: number
+  /** When `scheduleToClose` passes. */
+  closeAt: number
   /** The task of its current attempt, named by the position in history of the event that called for it. */
   task: number
   dueAt: number
@@ -16,64 +23,151 @@ export interface OpenActivity {
   cancelRequested: boolean
 }
 
+/** A child that has been asked for and has not ended. */
+export interface OpenChild {
+  readonly requested: EventOf<"ChildRequested">
+  task: number
+  ifExists: IfExists
+  /** Known once it has started. */
+  key: string | undefined
+  cancelRequested: boolean
+}
+
+/** A signal that has been asked for and is not sent yet. */
+export interface OpenSignal {
+  readonly requested: EventOf<"SignalRequested">
+  readonly task: number
+}
+
+/** What a run's owner has to do for it, and does again until it has an answer. */
+export type Errand = OpenChild | OpenSignal
+
 /** The open steps of a run: a fold over its history that needs none of its code. */
 export class Steps {
   readonly activities = new Map<number, OpenActivity>()
   readonly byTask = new Map<number, OpenActivity>()
+  readonly children = new Map<number, OpenChild>()
+  /** The open children and signals, by task. */
+  readonly others = new Map<number, Errand>()
+  /** By step: the children that have not started, and the signals that are not sent. */
+  readonly errands = new Map<number, Errand>()
   /** The steps that are open timers, by when they fire. */
   readonly timers = new Agenda<number>()
+  readonly signalKeys = new Set<string>()
+  awaitedSignals: ReadonlyArray<string> = []
   cancelRequested = false
-  /** How many events there have been. */
-  length = 0
 
-  /** Takes in the next event. */
-  apply(event: Event): void {
-    const position = this.length++
-    const open = "step" in event ? this.activities.get(event.step) : undefined
+  /** Takes in the next event that is in effect. */
+  apply(position: number, event: Event): void {
     switch (event._tag) {
       case "ActivityScheduled": {
-        const activity: OpenActivity = {
+        const open: OpenActivity = {
           scheduled: event,
-          closeAt: event.at + (event.timeouts.scheduleToClose ?? Infinity),
+          call: event.call ?? position,
           attempts: [],
+          policy: event.policy ?? defaultPolicy,
+          forgiven: 0,
+          closeAt: event.at + (event.timeouts.scheduleToClose ?? Infinity),
           task: position,
           dueAt: event.at,
           checkpoint: undefined,
           cancelRequested: false
         }
-        this.activities.set(event.step, activity)
-        this.byTask.set(position, activity)
-        return
+        this.activities.set(event.step, open)
+        return void this.byTask.set(position, open)
       }
-      case "AttemptFailed":
-      case "AttemptHandedOver": {
-        if (open === undefined) return
-        this.byTask.delete(open.task)
-        this.byTask.set(position, open)
-        open.task = position
-        open.dueAt = event.attempt.endedAt
-        if (event.checkpoint !== undefined) open.checkpoint = event.checkpoint
-        if (event._tag === "AttemptHandedOver") return
-        open.attempts.push(event.attempt)
-        if (event.attempt.verdict.retry) open.dueAt += event.attempt.verdict.wait
-        return
-      }
-      case "ActivityCancelRequested":
-        if (open !== undefined) open.cancelRequested = true
-        return
-      case "ActivitySucceeded":
-      case "ActivityFailed":
-      case "ActivityCancelled":
-        this.activities.delete(event.step)
-        if (open !== undefined) this.byTask.delete(open.task)
-        return
       case "TimerStarted":
         return this.timers.set(event.step, event.fireAt)
       case "TimerFired":
       case "TimerCancelled":
         return this.timers.set(event.step, null)
+      case "ChildRequested": {
+        const child = {
+          requested: event,
+          task: position,
+          ifExists: event.ifExists,
+          key: undefined,
+          cancelRequested: false
+        }
+        this.children.set(event.step, child)
+        return this.#addErrand(child)
+      }
+      case "SignalRequested":
+        return this.#addErrand({ requested: event, task: position })
+      case "SignalSent":
+        return this.#closeErrand(this.errands.get(event.step))
+      case "SignalReceived":
+        return void this.signalKeys.add(event.key)
+      case "SignalsAwaited":
+        return void (this.awaitedSignals = event.signals)
+      case "ContinuedAsNew":
+        return event.keys.forEach((key) => this.signalKeys.add(key))
       case "CancelRequested":
-        this.cancelRequested = true
+        return void (this.cancelRequested = true)
     }
+    if (!("step" in event)) return
+    const activity = this.activities.get(event.step)
+    if (activity !== undefined) return this.#applyToActivity(activity, position, event)
+    const child = this.children.get(event.step)
+    if (child !== undefined) this.#applyToChild(child, position, event)
+  }
+
+  #applyToActivity(open: OpenActivity, position: number, event: Event): void {
+    switch (event._tag) {
+      case "ActivityCancelRequested":
+        return void (open.cancelRequested = true)
+      case "BackoffSkipped":
+        return void (open.dueAt = event.at)
+      case "AttemptHandedOver":
+        return this.#nextTask(open, position, event.attempt.endedAt, event.checkpoint)
+      case "AttemptFailed": {
+        const { endedAt, verdict } = event.attempt
+        open.attempts.push(event.attempt)
+        return this.#nextTask(open, position, endedAt + (verdict.retry ? verdict.wait : 0), event.checkpoint)
+      }
+      case "ActivityReopened":
+        open.forgiven = open.attempts.push(...event.attempts)
+        open.policy = event.policy ?? open.policy
+        open.closeAt = event.at + (open.scheduled.timeouts.scheduleToClose ?? Infinity)
+        return this.#nextTask(open, position, event.at, event.checkpoint)
+      default:
+        this.activities.delete(open.scheduled.step)
+        this.byTask.delete(open.task)
+    }
+  }
+
+  #nextTask(open: OpenActivity, task: number, dueAt: number, checkpoint: Schema.Json | undefined): void {
+    this.byTask.delete(open.task)
+    this.byTask.set(task, Object.assign(open, { task, dueAt }))
+    if (checkpoint !== undefined) open.checkpoint = checkpoint
+  }
+
+  #applyToChild(child: OpenChild, position: number, event: Event): void {
+    switch (event._tag) {
+      case "ChildStarted":
+        child.key = event.key
+        return void this.errands.delete(event.step)
+      case "ChildCancelRequested":
+        return void (child.cancelRequested = true)
+      case "ChildReopened":
+        this.#closeErrand(child)
+        child.key = undefined
+        if (event.restart) Object.assign(child, { task: position, ifExists: "restartIfFailed" })
+        return this.#addErrand(child)
+      default:
+        this.children.delete(child.requested.step)
+        this.#closeErrand(child)
+    }
+  }
+
+  #addErrand(errand: Errand): void {
+    this.others.set(errand.task, errand)
+    this.errands.set(errand.requested.step, errand)
+  }
+
+  #closeErrand(errand: Errand | undefined): void {
+    if (errand === undefined) return
+    this.others.delete(errand.task)
+    this.errands.delete(errand.requested.step)
   }
 }

@@ -2,13 +2,17 @@
 import * as Schema from "effect/Schema"
 import { RetryPolicy } from "../../policy/internal/policy.ts"
 import { ResolvedTimeouts } from "../../policy/internal/timeouts.ts"
-import { AttemptTiming, FailedAttempt, Reason } from "../errors/ActivityError.ts"
+import { ResolvedLimit } from "../definition/limit.ts"
+import { AttemptTiming, FailedAttempt } from "../errors/ActivityError.ts"
+import { Observed } from "../errors/observed.ts"
 import * as WorkflowError from "../errors/WorkflowError.ts"
 
 const at = Schema.Finite
 const step = Schema.Int
 const checkpoint = Schema.optionalKey(Schema.Json)
-const note = Schema.optionalKey(Schema.String)
+const text = Schema.optionalKey(Schema.String)
+const millis = Schema.optionalKey(Schema.Finite)
+const flag = Schema.optionalKey(Schema.Boolean)
 
 /** The most events that a run may have. */
 export const eventLimit = 50_000
@@ -18,13 +22,47 @@ export const Outcome = Schema.Union([
   Schema.TaggedStruct("Succeeded", { value: Schema.Json }),
   /** An error that the workflow declared, or a built-in one that it let pass. */
   Schema.TaggedStruct("Failed", { declared: Schema.Boolean, error: Schema.Json, message: Schema.String }),
-  Schema.TaggedStruct("Aborted", { reason: WorkflowError.Reason })
+  Schema.TaggedStruct("Aborted", {
+    reason: WorkflowError.Reason,
+    /** If it timed out: what it was waiting for then. A `task` is the position of the event that called for an attempt, and
+     * an entry without one is about the run's own body. */
+    waiting: Schema.optionalKey(
+      Schema.Array(Schema.Struct({ task: Schema.optionalKey(Schema.Int), startedAt: millis, ...Observed.fields }))
+    ),
+    /** If it timed out while it was parked: why it was. */
+    parked: text
+  })
 ])
 export type Outcome = typeof Outcome.Type
 
-/** One entry in a run's history. A `step` is an activity or a timer, numbered in the order that the body asked. */
+/** Where a run's spans belong. */
+export const Trace = Schema.Struct({ traceId: Schema.String, spanId: Schema.String, sampled: Schema.Boolean })
+export type Trace = typeof Trace.Type
+
+/** A signal as it travels. A run takes each `key` once. */
+export const SignalMessage = Schema.Struct({ signal: Schema.String, value: Schema.Json, key: Schema.String })
+export type SignalMessage = typeof SignalMessage.Type
+
+/** What to do when a run with the id exists. */
+export const IfExists = Schema.Literals(["attach", "fail", "restartIfFailed"])
+export type IfExists = typeof IfExists.Type
+
+/**
+ * One entry in a run's history. A `step` is an activity, a timer, a child or the sending of a signal, numbered in the
+ * order that the body asked.
+ */
 export const Event = Schema.Union([
-  Schema.TaggedStruct("RunStarted", { at, workflow: Schema.String, payload: Schema.Json }),
+  Schema.TaggedStruct("RunStarted", {
+    at,
+    workflow: Schema.String,
+    payload: Schema.Json,
+    timeout: millis,
+    /** Its body begins no earlier than this. */
+    startAt: millis,
+    /** The id of the run that started it. */
+    parent: text,
+    trace: Schema.optionalKey(Trace)
+  }),
   Schema.TaggedStruct("ActivityScheduled", {
     at,
     step,
@@ -32,23 +70,81 @@ export const Event = Schema.Union([
     payload: Schema.Json,
     taskList: Schema.String,
     timeouts: ResolvedTimeouts,
-    policy: RetryPolicy,
-    autoHeartbeat: Schema.Boolean,
-    atMostOnce: Schema.Boolean
+    /** `RetryPolicy.default` if it is absent. */
+    policy: Schema.optionalKey(RetryPolicy),
+    autoHeartbeat: flag,
+    atMostOnce: flag,
+    limit: Schema.optionalKey(ResolvedLimit),
+    /** The only worker that may run it, or `true` if later steps are to run where this one does. */
+    pin: Schema.optionalKey(Schema.Union([Schema.String, Schema.Literal(true)])),
+    /** It undoes an earlier step. */
+    compensation: flag,
+    /** The position of the event at which this call was first made, if a resume has voided that. */
+    call: Schema.optionalKey(Schema.Int)
   }),
   /** An attempt failed, and a retry follows. */
   Schema.TaggedStruct("AttemptFailed", { at, step, attempt: FailedAttempt, checkpoint }),
   /** A worker gave an attempt back. It starts again under the same number. */
   Schema.TaggedStruct("AttemptHandedOver", { at, step, attempt: AttemptTiming, checkpoint }),
-  Schema.TaggedStruct("ActivitySucceeded", { at, step, attempt: AttemptTiming, value: Schema.Json }),
+  Schema.TaggedStruct("BackoffSkipped", { at, step }),
+  Schema.TaggedStruct("ActivitySucceeded", { at, step, attempt: AttemptTiming, value: Schema.Json, pin: text }),
   /** The last attempt failed. */
-  Schema.TaggedStruct("ActivityFailed", { at, step, attempt: FailedAttempt, checkpoint }),
+  Schema.TaggedStruct("ActivityFailed", { at, step, attempt: FailedAttempt, checkpoint, message: Schema.String }),
   Schema.TaggedStruct("ActivityCancelRequested", { at, step }),
   Schema.TaggedStruct("ActivityCancelled", { at, step, checkpoint }),
+  /** A resume gives it new retries. `attempts` are those that the resume has voided. */
+  Schema.TaggedStruct("ActivityReopened", {
+    at,
+    step,
+    attempts: Schema.Array(FailedAttempt),
+    checkpoint,
+    policy: Schema.optionalKey(RetryPolicy)
+  }),
+
   Schema.TaggedStruct("TimerStarted", { at, step, fireAt: at }),
   Schema.TaggedStruct("TimerFired", { at, step }),
   Schema.TaggedStruct("TimerCancelled", { at, step }),
-  Schema.TaggedStruct("CancelRequested", { at, note }),
+
+  Schema.TaggedStruct("ChildRequested", {
+    at,
+    step,
+    workflow: Schema.String,
+    id: Schema.String,
+    payload: Schema.Json,
+    taskList: Schema.String,
+    ifExists: IfExists,
+    timeout: millis,
+    delay: millis,
+    detached: flag,
+    compensation: flag
+  }),
+  Schema.TaggedStruct("ChildStarted", { at, step, key: Schema.String }),
+  Schema.TaggedStruct("ChildRefused", { at, step, reason: WorkflowError.Reason }),
+  Schema.TaggedStruct("ChildCancelRequested", { at, step }),
+  Schema.TaggedStruct("ChildEnded", { at, step, outcome: Outcome }),
+  /** A resume waits for it again, or with `restart` starts it anew. */
+  Schema.TaggedStruct("ChildReopened", { at, step, restart: Schema.Boolean }),
+
+  Schema.TaggedStruct("SignalRequested", { at, step, to: Schema.String, ...SignalMessage.fields, key: text }),
+  Schema.TaggedStruct("SignalSent", { at, step, refusal: Schema.optionalKey(WorkflowError.Reason) }),
+  Schema.TaggedStruct("SignalReceived", { at, ...SignalMessage.fields }),
+  /** The signals that the body waits for from now on. Replay does not depend on it. */
+  Schema.TaggedStruct("SignalsAwaited", { at, signals: Schema.Array(Schema.String) }),
+
+  Schema.TaggedStruct("Patched", { at, name: Schema.String }),
+  Schema.TaggedStruct("CancelRequested", { at, note: text }),
+  /** Voids the events from position `from` up to here. They stay on record, with the `outcome` that they led to. */
+  Schema.TaggedStruct("Resumed", { at, from: Schema.Int, outcome: Outcome, policy: Schema.optionalKey(RetryPolicy) }),
+  /** The body starts afresh. The events between `RunStarted` and this one, whose `position` it gives, are dropped. */
+  Schema.TaggedStruct("ContinuedAsNew", {
+    at,
+    position: Schema.Int,
+    payload: Schema.Json,
+    /** Those that the body had not taken yet. */
+    signals: Schema.Array(SignalMessage),
+    /** The keys of the latest signals. */
+    keys: Schema.Array(Schema.String)
+  }),
   /** Kept with the run and not in its stored history, because anyone may end a run and only its owner appends. */
   Schema.TaggedStruct("RunEnded", { at, outcome: Outcome })
 ])
@@ -57,53 +153,12 @@ export type Event = typeof Event.Type
 /** The event with this tag. */
 export type EventOf<Tag extends Event["_tag"]> = Extract<Event, { readonly _tag: Tag }>
 
-/** The end of a task, told to its run. */
-export const Report = Schema.TaggedStruct("Report", {
-  at,
-  task: Schema.Int,
-  worker: Schema.optionalKey(Schema.String),
-  startedAt: Schema.optionalKey(at),
-  checkpoint,
-  end: Schema.Union([
-    Schema.TaggedStruct("Succeeded", { value: Schema.Json }),
-    Schema.TaggedStruct("Failed", { cause: Reason }),
-    /** It was cancelled or handed over. Its run knows which. */
-    Schema.TaggedStruct("Interrupted", {})
-  ])
-})
-export type Report = typeof Report.Type
+/** An event, after its position in history. */
+export type Entry = readonly [position: number, event: Event]
 
-/** Waits in a run's inbox until its owner turns it into history. */
-export const Message = Schema.Union([Report, Schema.TaggedStruct("Cancel", { at, note })])
-export type Message = typeof Message.Type
-
-/** All that a worker needs to run one attempt. */
-export const TaskSpec = Schema.Struct({
-  runId: Schema.String,
-  step,
-  number: Schema.Int,
-  payload: Schema.Json,
-  timeouts: ResolvedTimeouts,
-  autoHeartbeat: Schema.Boolean,
-  atMostOnce: Schema.Boolean,
-  /** When `scheduleToClose` passes. */
-  closeAt: Schema.optionalKey(at),
-  checkpoint
-})
-export type TaskSpec = typeof TaskSpec.Type
-
-/** The stored heartbeats of a running attempt. */
-export const Progress = Schema.Struct({ at, beats: Schema.Int, checkpoint })
-export type Progress = typeof Progress.Type
-
-const reader = <S extends Schema.Codec<unknown, unknown>>(schema: S): ((text: string) => S["Type"]) =>
-  Schema.decodeUnknownSync(Schema.fromJsonString(schema))
-
-/** Each reads stored JSON text, and throws a `SchemaError` if it cannot. */
-export const read = {
-  event: reader(Event),
-  outcome: reader(Outcome),
-  message: reader(Message),
-  taskSpec: reader(TaskSpec),
-  progress: reader(Progress)
-}
+/** Numbers the events that have been read from position `from` on. */
+export const positioned = (events: ReadonlyArray<Event>, from = 0): Array<Entry> =>
+  events.map((event) => {
+    if (event._tag === "ContinuedAsNew") from = event.position
+    return [from++, event]
+  })

@@ -1,18 +1,38 @@
 import { oneLine } from "../errors/text.ts"
-import type { Command } from "./Decider.ts"
+import type { Command } from "./commands.ts"
 import type { Event } from "./history.ts"
 
 const recordedAs = {
   ActivityScheduled: "ScheduleActivity",
   ActivityCancelRequested: "CancelActivity",
   TimerStarted: "StartTimer",
-  TimerCancelled: "CancelTimer"
+  TimerCancelled: "CancelTimer",
+  ChildRequested: "StartChild",
+  ChildCancelRequested: "CancelChild",
+  SignalRequested: "SendSignal"
 } as const
 
 type CommandEvent = Extract<Event, { readonly _tag: keyof typeof recordedAs }>
 
 /** Whether an event records what the body asked for, as opposed to what happened to it. */
 export const recordsCommand = (event: Event): event is CommandEvent => event._tag in recordedAs
+
+/** What a step asks for, if it names anything. */
+const subjectOf = (step: Command | Event): readonly [what: string, value: unknown] | undefined => {
+  switch (step._tag) {
+    case "ScheduleActivity":
+    case "ActivityScheduled":
+      return [`activity "${step.activity}"`, step.payload]
+    case "StartChild":
+      return [`child "${step.request.workflow}"`, step.request.payload]
+    case "ChildRequested":
+      return [`child "${step.workflow}"`, step.payload]
+    case "SendSignal":
+      return [`signal "${step.request.signal}" to "${step.request.to}"`, step.request.value]
+    case "SignalRequested":
+      return [`signal "${step.signal}" to "${step.to}"`, step.value]
+  }
+}
 
 /**
  * Whether code still asks for what history recorded. Payloads count, because one activity serves many calls: all GETs
@@ -21,26 +41,30 @@ export const recordsCommand = (event: Event): event is CommandEvent => event._ta
 export const matches = (event: CommandEvent, command: Command | undefined): boolean =>
   command?._tag === recordedAs[event._tag] &&
   command.step === event.step &&
-  (event._tag !== "ActivityScheduled" ||
-    (command._tag === "ScheduleActivity" &&
-      command.activity === event.activity &&
-      JSON.stringify(command.payload) === JSON.stringify(event.payload)))
+  JSON.stringify(subjectOf(command)) === JSON.stringify(subjectOf(event))
 
 const inWords = (step: Command | Event | undefined): string => {
-  switch (step?._tag) {
-    case "ScheduleActivity":
-    case "ActivityScheduled":
-      return `activity "${step.activity}" with ${oneLine(JSON.stringify(step.payload), 300)} as step ${step.step}`
+  if (step === undefined) return "no further step yet"
+  const subject = subjectOf(step)
+  if (subject !== undefined && "step" in step) {
+    return `${subject[0]} with ${oneLine(JSON.stringify(subject[1]), 300)} as step ${step.step}`
+  }
+  switch (step._tag) {
     case "StartTimer":
     case "TimerStarted":
       return `a timer as step ${step.step}`
     case "CancelActivity":
     case "CancelTimer":
+    case "CancelChild":
     case "ActivityCancelRequested":
     case "TimerCancelled":
+    case "ChildCancelRequested":
       return `the cancellation of step ${step.step}`
     case "Finish":
+    case "RunEnded":
       return "the end of the run"
+    case "Continue":
+      return "continueAsNew"
     default:
       return "no further step yet"
   }

@@ -1,4 +1,5 @@
 import * as Cause from "effect/Cause"
+import * as Data from "effect/Data"
 import * as Exit from "effect/Exit"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
@@ -7,20 +8,25 @@ import type { WorkflowDefinition } from "../definition/definition.ts"
 import { ActivityError } from "../errors/ActivityError.ts"
 import { RestError, SftpError } from "../errors/ServiceErrors.ts"
 import { messageOf, stackOf } from "../errors/text.ts"
-import { type Reason, WorkflowError } from "../errors/WorkflowError.ts"
+import { type Reason, WorkerLostError, WorkflowError } from "../errors/WorkflowError.ts"
 import type { Outcome } from "./history.ts"
 
 /** The errors that may pass out of any workflow without being declared. */
-export type BuiltInError = ActivityError | WorkflowError | RestError | SftpError | Cause.TimeoutError
+export type BuiltInError = ActivityError | WorkflowError | WorkerLostError | RestError | SftpError | Cause.TimeoutError
 
 const StoredTimeout = Schema.TaggedStruct("TimeoutError", { message: Schema.String })
-const builtIn = makeCodec(Schema.Union([ActivityError, WorkflowError, RestError, SftpError, StoredTimeout]))
+const builtIn = makeCodec(
+  Schema.Union([ActivityError, WorkflowError, WorkerLostError, RestError, SftpError, StoredTimeout])
+)
+
+/** The defect that the failure of an undo step becomes. */
+export class UndoFailed extends Data.TaggedError("UndoFailed")<{ readonly message: string }> {}
 
 /** The outcome of a run that gave neither a result nor an error. */
 export const aborted = (reason: Reason): Outcome => ({ _tag: "Aborted", reason })
 
 /** The reason for a run's value that could not cross its Schema. */
-export const unfitReason = (what: "payload" | "result" | "error", unfit: Unfit): Reason =>
+export const unfitReason = (what: Extract<Reason, { _tag: "PayloadTooLarge" }>["what"], unfit: Unfit): Reason =>
   unfit._tag === "TooLarge"
     ? { _tag: "PayloadTooLarge", what, size: unfit.size, limit: sizeLimit }
     : { _tag: "Invalid", message: `its ${what} does not fit its Schema: ${unfit.message}` }
@@ -52,8 +58,12 @@ export const toOutcome = (
   const escalated = (defect: unknown): Result.Result<Outcome, string> =>
     Result.succeed(aborted({ _tag: "Failed", message: messageOf(defect), stack: stackOf(defect) }))
   const defect = cause.reasons.find(Cause.isDieReason)
-  if (defect !== undefined) return escalated(defect.defect)
   const failure = cause.reasons.find(Cause.isFailReason)
+  if (defect?.defect instanceof UndoFailed) {
+    const because = failure === undefined ? "" : ` The run was being undone after this: ${messageOf(failure.error)}`
+    return Result.succeed(aborted({ _tag: "CompensationFailed", message: defect.defect.message + because }))
+  }
+  if (defect !== undefined) return escalated(defect.defect)
   if (cancellation !== undefined || failure === undefined) {
     return Result.succeed(aborted(cancellation ?? { _tag: "Cancelled", note: "its body interrupted itself." }))
   }
@@ -89,4 +99,10 @@ export const fromOutcome = (
         onFailure: (unfit) => fail(unfitReason("error", unfit))
       })
   }
+}
+
+/** What went wrong with a run, in words. */
+export const problemOf = (id: string, outcome: Outcome): string | undefined => {
+  if (outcome._tag === "Aborted") return new WorkflowError({ id, reason: outcome.reason }).message
+  return outcome._tag === "Failed" ? outcome.message : undefined
 }

@@ -1,24 +1,31 @@
+// The events that news becomes.
 import type { RetryPolicy } from "../../policy/internal/policy.ts"
 import { judge, type Verdict } from "../../policy/internal/verdict.ts"
 import { type AttemptTiming, factsOf, type Reason } from "../errors/ActivityError.ts"
-import type { Event, Report } from "./history.ts"
-import type { OpenActivity } from "./Steps.ts"
+import { explainFailure } from "../findings/attempts.ts"
+import type { Event } from "./history.ts"
+import type { News, Report } from "./messages.ts"
+import type { OpenActivity, Steps } from "./Steps.ts"
 
-/** Draws the wait that follows attempt `number`, or gives `undefined` if no retry is left. */
-export type DrawWait = (policy: RetryPolicy, number: number) => number | undefined
+/** Draws the wait that follows attempt `number` of a call, or gives `undefined` if no retry is left. */
+export type DrawWait = (policy: RetryPolicy, number: number, call: number) => number | undefined
 
 /** The event that the end of an attempt becomes. The run decides on a retry, so a task is only ever tried once. */
 export const settle = (open: OpenActivity, report: Report, at: number, drawWait: DrawWait): Event => {
-  const { atMostOnce, policy, step } = open.scheduled
+  const { policy, scheduled } = open
+  const { atMostOnce = false, autoHeartbeat = false, pin, step } = scheduled
   const { end, startedAt, worker } = report
   const attempt: AttemptTiming = {
     number: open.attempts.length + 1,
     ...(worker !== undefined && { worker }),
     dueAt: open.dueAt,
     ...(startedAt !== undefined && { startedAt }),
-    endedAt: report.at
+    endedAt: report.at,
+    ...report.observed
   }
-  if (end._tag === "Succeeded") return { _tag: "ActivitySucceeded", at, step, attempt, value: end.value }
+  if (end._tag === "Succeeded") {
+    return { _tag: "ActivitySucceeded", at, step, attempt, value: end.value, ...(pin === true && { pin: report.pin! }) }
+  }
 
   const progress = report.checkpoint !== undefined && { checkpoint: report.checkpoint }
   if (end._tag === "Interrupted") {
@@ -27,14 +34,47 @@ export const settle = (open: OpenActivity, report: Report, at: number, drawWait:
   }
 
   const cause: Reason = end._tag === "Failed" ? end.cause : { _tag: "WorkerLost", worker: worker ?? "" }
-  const verdict: Verdict = open.cancelRequested
-    ? { retry: false, because: "Cancelled" }
-    : judge(factsOf(cause), {
-        policy,
-        atMostOnce,
-        backoff: drawWait(policy, attempt.number),
-        timeLeft: open.closeAt - report.at
-      })
-  const _tag = verdict.retry ? "AttemptFailed" : "ActivityFailed"
-  return { _tag, at, step, attempt: { ...attempt, cause, verdict }, ...progress }
+  const isStranded = typeof pin === "string" && cause._tag === "WorkerLost"
+  const verdict: Verdict =
+    open.cancelRequested || isStranded
+      ? { retry: false, because: open.cancelRequested ? "Cancelled" : "Pinned" }
+      : judge(factsOf(cause), {
+          policy,
+          atMostOnce,
+          backoff: drawWait(policy, attempt.number - open.forgiven, open.call),
+          timeLeft: open.closeAt - report.at
+        })
+  const failed = { ...attempt, cause, verdict }
+  if (verdict.retry) return { _tag: "AttemptFailed", at, step, attempt: failed, ...progress }
+  const message = explainFailure({ ...scheduled, policy, autoHeartbeat, attempts: [...open.attempts, failed] })
+  return { _tag: "ActivityFailed", at, step, attempt: failed, ...progress, message }
+}
+
+/** The first news about a task counts. Later news is a repeat, or comes from a worker that was given up on. */
+export const eventsFor = (steps: Steps, news: News, at: number, drawWait: DrawWait): Array<Event> => {
+  switch (news._tag) {
+    case "Report": {
+      const open = steps.byTask.get(news.task)
+      return open === undefined ? [] : [settle(open, news, at, drawWait)]
+    }
+    case "Cancel":
+      return steps.cancelRequested ? [] : [{ ...news, _tag: "CancelRequested", at }]
+    case "Signal":
+      return steps.signalKeys.has(news.key) ? [] : [{ ...news, _tag: "SignalReceived", at }]
+    case "RetryNow":
+      return [...steps.activities].flatMap(([step, { cancelRequested, dueAt }]) =>
+        dueAt > at && !cancelRequested ? { _tag: "BackoffSkipped", at, step } : []
+      )
+  }
+  const errand = steps.others.get(news.task)
+  if (errand === undefined) return []
+  const { step } = errand.requested
+  if (!("key" in errand))
+    return [{ _tag: "SignalSent", at, step, ...(news._tag === "Refused" && { refusal: news.reason }) }]
+  if (news._tag === "Refused")
+    return errand.key === undefined ? [{ _tag: "ChildRefused", at, step, reason: news.reason }] : []
+  // A quick child's end may overtake the news of its start.
+  const events: Array<Event> =
+    errand.key === undefined && "key" in news ? [{ _tag: "ChildStarted", at, step, key: news.key }] : []
+  return news._tag === "ChildEnded" ? [...events, { _tag: "ChildEnded", at, step, outcome: news.outcome }] : events
 }

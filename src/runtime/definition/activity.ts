@@ -7,15 +7,17 @@ import type { ActivityError } from "../errors/ActivityError.ts"
 import type { Attempt, CurrentAttempt } from "../supervisor/attempt.ts"
 import { Executor, type Tidy } from "../supervisor/executor.ts"
 import { makeCodec, type PayloadOf, type PayloadSchema, type Plain } from "./codec.ts"
+import { checkName } from "./checks.ts"
 import {
   type ActivityDefinition,
   type CallOptions,
-  checkName,
   mergeOptions,
+  type Settings,
   setsAny,
   toSettings
 } from "./definition.ts"
 import type { ActivityCode, Handler } from "./handler.ts"
+import type { Limit } from "./limit.ts"
 
 /** What the runtime gives to an activity's code, so that a worker need not. */
 export type Provided = CurrentAttempt | Executor | Scope.Scope
@@ -32,13 +34,15 @@ export interface Activity<Payload, Success, Error, Checkpoint = unknown> {
 }
 
 /** An activity's Schemas and defaults. */
-export interface Options<P, S, E extends Plain, C> extends CallOptions {
+export interface Options<P extends PayloadSchema, S, E extends Plain, C> extends Omit<CallOptions, "limit"> {
   /** A Schema, or the fields of a struct. Nothing if left out. */
   readonly payload?: P
   readonly success?: S
   readonly error?: E
   /** Any JSON value if left out. */
   readonly checkpoint?: C
+  /** Bounds its attempts across all workers. Its `key` may be a function of the payload. */
+  readonly limit?: Limit<string | ((payload: PayloadOf<P>) => string)> | undefined
   /**
    * Gives an error its category and code. It sees the declared errors, or every error if none is declared. Return
    * `undefined` to leave one to the built-in classification.
@@ -71,12 +75,18 @@ export const defineActivity = <
   name: string,
   options: Options<P, S, E, C> = {}
 ): Tidying<PayloadOf<P>, S["Type"], E["Type"], C["Type"]> => {
-  const defaults = { ...options, retry: typeof options.retry === "object" ? toPolicy(options.retry) : options.retry }
+  checkName("An activity's name", name)
+  const { key, ...limit } = options.limit ?? {}
+  const defaults: CallOptions = {
+    ...options,
+    retry: typeof options.retry === "object" ? toPolicy(options.retry) : options.retry,
+    limit: { ...limit, name: limit.name ?? name, key: typeof key === "function" ? "any" : key }
+  }
   const error = makeCodec(options.error ?? Schema.Never)
   const classify = options.classify as ActivityDefinition["classify"]
   const definition: ActivityDefinition = {
     _tag: "Activity",
-    name: checkName("An activity's name", name),
+    name,
     payload: makeCodec(options.payload ?? Schema.Void),
     success: makeCodec(options.success ?? Schema.Void),
     error,
@@ -84,16 +94,16 @@ export const defineActivity = <
     settings: toSettings(defaults),
     classify: classify && options.error ? (failure) => (error.is(failure) ? classify(failure) : undefined) : classify
   }
+  const settingsOf = (payload: PayloadOf<P>, overrides: CallOptions | undefined): Settings => {
+    if (typeof key !== "function" && !setsAny(overrides)) return definition.settings
+    const keyed = typeof key === "function" ? mergeOptions(defaults, { limit: { key: key(payload) } }) : defaults
+    return toSettings(mergeOptions(keyed, overrides))
+  }
   return {
     name,
     execute: (payload, overrides, tidy) =>
       Executor.use((executor) =>
-        executor.execute(
-          definition,
-          payload,
-          setsAny(overrides) ? toSettings(mergeOptions(defaults, overrides)) : definition.settings,
-          tidy as Tidy | undefined
-        )
+        executor.execute(definition, payload, settingsOf(payload, overrides), tidy as Tidy | undefined)
       ),
     implement: (run) => ({ build: Effect.succeed([{ definition, run } as ActivityCode]) })
   }

@@ -1,7 +1,11 @@
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import type { Classification } from "../../policy/internal/category.ts"
 import type { Fields } from "../../policy/internal/fields.ts"
 import { type ResolvedTimeouts, resolveTimeouts, type Timeouts } from "../../policy/internal/timeouts.ts"
+import { checkName } from "./checks.ts"
 import type { Codec } from "./codec.ts"
+import { type Limit, type ResolvedLimit, resolveLimit } from "./limit.ts"
 
 /** How an activity is run. A definition sets defaults, and each call may override them. They are all data. */
 export interface CallOptions {
@@ -15,12 +19,24 @@ export interface CallOptions {
   readonly autoHeartbeat?: boolean | undefined
   /** Never repeats an attempt that may have taken effect. */
   readonly atMostOnce?: boolean | undefined
+  /** Bounds its attempts across all workers. Overrides are per field, so a call can give just a `key`. */
+  readonly limit?: Limit | undefined
 }
 
 /** Whether options set anything. Those of a REST or SFTP call mostly hold only other things. */
 export const setsAny = (options: CallOptions | undefined): options is CallOptions =>
-  (options?.taskList ?? options?.timeouts ?? options?.retry ?? options?.autoHeartbeat ?? options?.atMostOnce) !==
-  undefined
+  (options?.taskList ??
+    options?.timeouts ??
+    options?.retry ??
+    options?.autoHeartbeat ??
+    options?.atMostOnce ??
+    options?.limit) !== undefined
+
+/** An `undefined` overrides nothing, so that an optional setting can be passed on. */
+const overlay = <A extends object>(base: A | undefined, over: A | undefined): A | undefined =>
+  over === undefined
+    ? base
+    : ({ ...base, ...Record.filter(over as Record<string, unknown>, Predicate.isNotUndefined) } as A)
 
 /** Options with the later ones winning. */
 export const mergeOptions = (base: CallOptions, over: CallOptions | undefined): CallOptions =>
@@ -28,10 +44,11 @@ export const mergeOptions = (base: CallOptions, over: CallOptions | undefined): 
     ? base
     : {
         taskList: over.taskList ?? base.taskList,
-        timeouts: { ...base.timeouts, ...over.timeouts },
+        timeouts: overlay(base.timeouts, over.timeouts),
         retry: over.retry ?? base.retry,
         autoHeartbeat: over.autoHeartbeat ?? base.autoHeartbeat,
-        atMostOnce: over.atMostOnce ?? base.atMostOnce
+        atMostOnce: over.atMostOnce ?? base.atMostOnce,
+        limit: overlay(base.limit, over.limit)
       }
 
 /** Options with their defaults applied. A policy's name is looked up later, where the policies are loaded. */
@@ -41,6 +58,7 @@ export interface Settings {
   readonly retry: Fields | string | undefined
   readonly autoHeartbeat: boolean
   readonly atMostOnce: boolean
+  readonly limit: ResolvedLimit | undefined
 }
 
 /** Throws a `RangeError` on an invalid option. */
@@ -49,22 +67,9 @@ export const toSettings = (options: CallOptions): Settings => ({
   timeouts: resolveTimeouts(options.timeouts, options.autoHeartbeat),
   retry: options.retry,
   autoHeartbeat: options.autoHeartbeat ?? false,
-  atMostOnce: options.atMostOnce ?? false
+  atMostOnce: options.atMostOnce ?? false,
+  limit: options.limit && resolveLimit(options.limit)
 })
-
-/** What is wrong with a name or an id, if anything is. */
-export const nameProblem = (name: string): string | undefined => {
-  if (typeof name !== "string" || name === "") return "must be a string that is not empty"
-  if (name.length > 1000) return `has ${name.length} characters, above the limit of 1000`
-  return /[\p{Cc}\p{Cs}]/u.test(name) ? "must not contain control characters" : undefined
-}
-
-/** Gives back a valid name, and throws a `RangeError` on any other. */
-export const checkName = (what: string, name: string): string => {
-  const problem = nameProblem(name)
-  if (problem !== undefined) throw new RangeError(`${what} ${problem}.`)
-  return name
-}
 
 /** An activity as the runtime sees it, without its static types. */
 export interface ActivityDefinition {
@@ -85,16 +90,9 @@ export interface WorkflowDefinition {
   readonly payload: Codec
   readonly success: Codec
   readonly error: Codec
-  readonly taskList: string
+  readonly taskList: string | undefined
   /** In milliseconds, `Infinity` if there is none. */
   readonly timeout: number
-}
-
-/** Gives back a whole number from 1 to `max`, and throws a `RangeError` that names the option on any other. */
-export const checkCount = (option: string, count: number, max = Infinity): number => {
-  if (Number.isInteger(count) && count >= 1 && count <= max) return count
-  const range = max === Infinity ? "of 1 or more" : `from 1 to ${max}`
-  throw new RangeError(`${option} must be a whole number ${range}, but is ${count}.`)
 }
 
 /** The task list of a workflow or a worker that names none. */

@@ -15,10 +15,18 @@ export interface WorkflowCode {
   readonly run: (payload: unknown) => Effect.Effect<unknown, unknown, unknown>
 }
 
+/** What a worker does once it is running, given its task list. A schedule starts its run this way. */
+export interface Startup {
+  readonly onStart: (taskList: string) => Effect.Effect<void, never, unknown>
+}
+
+/** One thing that a handler gives to a worker. */
+export type Code = ActivityCode | WorkflowCode | Startup
+
 /** The code of one or more activities or workflows. Setting it up may fail with `E`, and it needs the services `R`. */
 export interface Handler<out E = never, out R = never> {
   /** Runs once for each worker that has this handler, and lives as long as that worker. */
-  readonly build: Effect.Effect<ReadonlyArray<ActivityCode | WorkflowCode>, E, R | Scope.Scope>
+  readonly build: Effect.Effect<ReadonlyArray<Code>, E, R | Scope.Scope>
 }
 
 /** A list of handlers of any type. */
@@ -53,6 +61,7 @@ export const combine = <E, R, R2>(
 export interface Registry {
   readonly activities: ReadonlyMap<string, ActivityCode>
   readonly workflows: ReadonlyMap<string, WorkflowCode>
+  readonly startups: ReadonlyArray<Startup>
 }
 
 /** Sets up handlers. Two for one name are a defect. */
@@ -60,9 +69,15 @@ export const buildRegistry = <H extends Handlers>(
   handlers: H
 ): Effect.Effect<Registry, ErrorOf<H>, ServicesOf<H> | Scope.Scope> =>
   Effect.gen(function* () {
-    const registry = { activities: new Map(), workflows: new Map() }
+    const registry = { activities: new Map(), workflows: new Map(), startups: new Array<Startup>() }
     for (const handler of handlers) {
-      for (const code of yield* handler.build as Effect.Effect<ReadonlyArray<ActivityCode | WorkflowCode>>) {
+      if (!Effect.isEffect(handler?.build))
+        return yield* Effect.die(new TypeError("A handler is what implement gives, and not a definition."))
+      for (const code of yield* handler.build as Effect.Effect<ReadonlyArray<Code>>) {
+        if ("onStart" in code) {
+          registry.startups.push(code)
+          continue
+        }
         const { _tag, name } = code.definition
         const byName = _tag === "Activity" ? registry.activities : registry.workflows
         if (byName.has(name)) return yield* Effect.die(new Error(`${_tag} "${name}" has two handlers. Keep one.`))
@@ -71,3 +86,7 @@ export const buildRegistry = <H extends Handlers>(
     }
     return registry
   })
+
+/** Does what the handlers ask of a worker that has begun to serve a task list. */
+export const startUp = ({ startups }: Registry, taskList: string): Effect.Effect<void> =>
+  Effect.forEach(startups, ({ onStart }) => onStart(taskList) as Effect.Effect<void>, { discard: true })

@@ -1,7 +1,6 @@
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
 
 /** Hears of a run that someone waits for and that is parked. `TestEngine` fails its test through this. */
 export const OnParked = Context.Reference<(id: string, reason: string) => Effect.Effect<void>>(
@@ -25,22 +24,19 @@ export class Waiters {
     return [...this.#byKey.keys()]
   }
 
-  /** Listens until the Scope closes, and gives an Effect that waits for the stored outcome. */
-  listen(id: string, key: string): Effect.Effect<Effect.Effect<string>, never, Scope.Scope> {
+  /** Listens while `use` runs, and gives it an Effect that waits for the stored outcome. */
+  listen<A, E>(
+    id: string,
+    key: string,
+    use: (stored: Effect.Effect<string>) => Effect.Effect<A, E>
+  ): Effect.Effect<A, E> {
     return Effect.withFiber((fiber) => {
       const onParked = (reason: string): void =>
         void Effect.runForkWith(fiber.context)(fiber.getRef(OnParked)(id, reason))
       const waiter: Waiter = { outcome: Deferred.makeUnsafe(), onParked, parked: undefined }
-      const join = Effect.sync(() => this.#byKey.set(key, (this.#byKey.get(key) ?? new Set()).add(waiter)))
-      const leave = Effect.sync(() => {
-        const waiters = this.#byKey.get(key)!
-        waiters.delete(waiter)
-        if (waiters.size === 0) this.#byKey.delete(key)
-      })
-      return Effect.as(
-        Effect.acquireRelease(join, () => leave),
-        Deferred.await(waiter.outcome)
-      )
+      const waiters = (this.#byKey.get(key) ?? this.#byKey.set(key, new Set()).get(key)!).add(waiter)
+      const leave = Effect.sync(() => waiters.delete(waiter) && waiters.size === 0 && this.#byKey.delete(key))
+      return Effect.ensuring(use(Deferred.await(waiter.outcome)), leave)
     })
   }
 

@@ -8,7 +8,7 @@ import type { CreateRun, Write } from "../store/writes.ts"
 import { Alarm } from "./Alarm.ts"
 import { makeJournal, type Submit } from "./journal.ts"
 import { Recovery } from "./Recovery.ts"
-import type { WorkerInfo } from "./views.ts"
+import type { Tally, WorkerInfo } from "./views.ts"
 import { Waiters } from "./Waiters.ts"
 
 /** A worker in this process, which is woken directly and not through the store. */
@@ -19,6 +19,7 @@ export interface LocalWorker {
   /** Makes it look for what is overdue or cancelled. */
   readonly sweep: Alarm
   readonly info: () => WorkerInfo
+  readonly tallies: () => ReadonlyArray<Tally>
   /** What keeps it from taking work, if anything does. */
   readonly problem: () => string | undefined
   /** Its terms for holding a new run from the start, if it can. */
@@ -56,21 +57,27 @@ const announce = (workers: Backend["workers"], waiters: Waiters, write: Write): 
     switch (write._tag) {
       case "CreateRun":
         sweep.ring(write.run.deadline)
-        if (write.run.taskList === taskList) work.ring(write.wakeAt)
+        if (write.run.taskList === taskList) work.ring(write.message === null ? write.wakeAt : -Infinity)
         if (write.hold?.worker === id) worker.adopt(write, write.hold.token)
         break
       case "AdvanceRun":
-        work.ring(write.release ? write.at : write.wakeAt)
-        if (write.cancelTasks.length > 0) sweep.ring()
+        work.ring(write.release || write.letters.length + write.hastenTasks.length > 0 ? write.at : write.wakeAt)
+        if (write.cancelTasks.length > 0 || (write.ending?.status ?? "succeeded") !== "succeeded") sweep.ring()
+        for (const task of write.hastenTasks) sweep.ring(task.deadline)
         for (const task of write.addTasks) {
           if (task.hold !== null) continue
-          sweep.ring(task.deadline)
+          sweep.ring(task.pin === null ? task.deadline : write.at)
           if (task.taskList === taskList) work.ring(task.dueAt)
         }
         break
       case "EndRun":
         sweep.ring()
+        work.ring()
         worker.forget(write.key)
+        break
+      case "ReopenRun":
+        sweep.ring(write.deadline)
+        work.ring()
         break
       case "SaveWorker":
         if (write.lease === 0) for (const alarm of [work, sweep]) alarm.ring()

@@ -1,5 +1,7 @@
 import * as Effect from "effect/Effect"
-import { nameProblem } from "../definition/definition.ts"
+import type { Event, EventOf } from "../decider/history.ts"
+import { read } from "../decider/messages.ts"
+import { nameProblem } from "../definition/checks.ts"
 import { messageOf } from "../errors/text.ts"
 import { WorkflowError } from "../errors/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
@@ -24,3 +26,21 @@ export const decoding = <A>(id: string, decode: () => A): Effect.Effect<A, Workf
         reason: { _tag: "Invalid", message: `what is stored cannot be read: ${messageOf(error)}` }
       })
   })
+
+/** A run's stored events, from a position and before another. */
+export const eventsOf = (
+  { recovery, store }: Backend,
+  { id, key }: RunRow,
+  from = 0,
+  before?: number
+): Effect.Effect<Array<Event>, WorkflowError> =>
+  Effect.flatMap(recovery.requestFor(id, store.history(key, from, before)), (stored) =>
+    decoding(id, () => stored.map(read.event))
+  )
+
+/** A run's first event, unless it has been purged. */
+export const startOf = (
+  backend: Backend,
+  run: RunRow
+): Effect.Effect<EventOf<"RunStarted"> | undefined, WorkflowError> =>
+  Effect.map(eventsOf(backend, run, 0, 1), ([first]) => (first?._tag === "RunStarted" ? first : undefined))

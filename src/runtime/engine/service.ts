@@ -1,32 +1,26 @@
 import * as Context from "effect/Context"
-import type * as Effect from "effect/Effect"
-import type * as Schema from "effect/Schema"
+import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
-import type { Event, Outcome } from "../decider/history.ts"
+import type { RetryPolicy } from "../../policy/internal/policy.ts"
+import type { Event } from "../decider/history.ts"
 import type { Registry } from "../definition/handler.ts"
 import type { StoreError, WorkflowError } from "../errors/WorkflowError.ts"
-import type { Health, ListOptions, RunDescription, RunSummary, TaskListDescription } from "./views.ts"
+import { ChildStarter, type SignalRequest, type StartedRun, type StarterService, type StartRequest } from "./Starter.ts"
+import type {
+  Health,
+  ListOptions,
+  RunDescription,
+  RunSummary,
+  Tally,
+  TaskListDescription,
+  TaskListName
+} from "./views.ts"
 
-/** What to do when a run with the id exists. */
-export type IfExists = "attach" | "fail" | "restartIfFailed"
-
-/** A request to start a run, with its defaults applied. */
-export interface StartRequest {
-  readonly workflow: string
-  readonly id: string | undefined
-  readonly payload: Schema.Json
-  readonly taskList: string
-  /** In milliseconds, `Infinity` if there is none. */
-  readonly timeout: number
-  readonly ifExists: IfExists
-}
-
-/** A run that is stored. */
-export interface StartedRun {
-  readonly id: string
-  readonly workflow: string
-  readonly outcome: Effect.Effect<Outcome, WorkflowError>
+/** How to resume a run. */
+export interface ResumeRequest {
+  readonly policy: RetryPolicy | undefined
+  readonly repeatAtMostOnce: boolean
 }
 
 /** A worker's options, with their defaults applied. Durations are in milliseconds. */
@@ -41,24 +35,40 @@ export interface WorkerSettings {
   readonly cachedRuns: number
 }
 
+/** What every engine does. */
+export interface EngineService extends StarterService {
+  readonly startOrSignal: (start: StartRequest, signal: SignalRequest) => Effect.Effect<StartedRun, WorkflowError>
+  readonly attach: (id: string) => Effect.Effect<StartedRun, WorkflowError>
+  readonly cancel: (id: string, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
+  readonly terminate: (id: string, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
+  readonly resume: (id: string, request: ResumeRequest) => Effect.Effect<void, WorkflowError>
+  readonly retryNow: (id: string) => Effect.Effect<boolean, WorkflowError>
+  readonly list: (options: ListOptions) => Effect.Effect<ReadonlyArray<RunSummary>, StoreError>
+  readonly describe: (id: string) => Effect.Effect<RunDescription, WorkflowError>
+  readonly history: (id: string) => Effect.Effect<ReadonlyArray<Event>, WorkflowError>
+  readonly follow: (id: string) => Stream.Stream<Event, WorkflowError>
+  readonly purge: (olderThan: number) => Effect.Effect<number, StoreError>
+  readonly health: Effect.Effect<Health>
+  /** The task lists that have a worker or work. */
+  readonly taskLists: Effect.Effect<ReadonlyArray<TaskListName>, StoreError>
+  readonly describeTaskList: (name: string) => Effect.Effect<TaskListDescription, StoreError>
+  /** The attempts that have ended since a time, on all task lists, oldest first. */
+  readonly tallies: (since: number) => Effect.Effect<ReadonlyArray<Tally>, StoreError>
+  /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */
+  readonly serve: (settings: WorkerSettings, registry: Registry) => Effect.Effect<void, never, Scope.Scope>
+}
+
 /** Keeps runs and hands their work to workers. Use it through `Workflow`, `Worker`, `Runs` and `TaskList`. */
-export class Engine extends Context.Service<
-  Engine,
-  {
-    readonly start: (request: StartRequest) => Effect.Effect<StartedRun, WorkflowError>
-    /** Starts a run and waits for it, which can save a read. */
-    readonly execute: (request: StartRequest) => Effect.Effect<readonly [id: string, Outcome], WorkflowError>
-    readonly attach: (id: string) => Effect.Effect<StartedRun, WorkflowError>
-    readonly cancel: (id: string, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
-    readonly terminate: (id: string, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
-    readonly list: (options: ListOptions) => Effect.Effect<ReadonlyArray<RunSummary>, StoreError>
-    readonly describe: (id: string) => Effect.Effect<RunDescription, WorkflowError>
-    readonly history: (id: string) => Effect.Effect<ReadonlyArray<Event>, WorkflowError>
-    readonly follow: (id: string) => Stream.Stream<Event, WorkflowError>
-    readonly purge: (olderThan: number) => Effect.Effect<number, StoreError>
-    readonly health: Effect.Effect<Health>
-    readonly describeTaskList: (name: string) => Effect.Effect<TaskListDescription, StoreError>
-    /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */
-    readonly serve: (settings: WorkerSettings, registry: Registry) => Effect.Effect<void, never, Scope.Scope>
-  }
->()("effect-pulse/Engine") {}
+export class Engine extends Context.Service<Engine, EngineService>()("effect-pulse/Engine") {}
+
+/**
+ * What starting or signalling a run requires: an engine, or a workflow's body. It is a subtype of `Engine`, so that
+ * providing an engine meets it, while a body that needs a whole engine does not compile.
+ */
+export interface Starter extends Engine {
+  readonly orWorkflowBody: true
+}
+
+/** Uses the body that this fiber is in, or else the engine. */
+export const useStarter = <A, E>(use: (starter: StarterService) => Effect.Effect<A, E>): Effect.Effect<A, E, Starter> =>
+  Effect.withFiber((fiber) => use(fiber.getRef(ChildStarter) ?? Context.getUnsafe(fiber.context, Engine)))

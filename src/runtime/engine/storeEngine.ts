@@ -10,7 +10,8 @@ import { health } from "./health.ts"
 import { makeInspector } from "./inspect.ts"
 import { purge, retain } from "./purge.ts"
 import type { Engine } from "./service.ts"
-import { describeTaskList } from "./taskLists.ts"
+import { repair } from "./repair.ts"
+import { describeTaskList, tallies, taskListNames } from "./taskLists.ts"
 
 /** What the engine on any store may be told. */
 export interface EngineOptions {
@@ -29,6 +30,9 @@ export const makeEngine = Effect.fnUntraced(function* (
   return {
     ...makeClient(backend),
     ...makeInspector(backend),
+    ...repair(backend),
+    taskLists: taskListNames(backend),
+    tallies: (since) => tallies(backend, since),
     purge: (age) => purge(backend, age),
     health: health(backend),
     describeTaskList: (name) => describeTaskList(backend, name),

@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
+import * as Schema from "effect/Schema"
 import type { StoreError } from "../errors/WorkflowError.ts"
 import type { Backend } from "./backend.ts"
-import { rateWindow, readWorkerInfo, type TaskListDescription } from "./views.ts"
+import { rateWindow, readWorkerInfo, Tally, type TaskListDescription, type TaskListName } from "./views.ts"
 
 /** Adds up a task list's backlog and what its workers say about themselves. */
 export const describeTaskList = Effect.fnUntraced(function* (
@@ -11,10 +12,12 @@ export const describeTaskList = Effect.fnUntraced(function* (
 ): Effect.fn.Return<TaskListDescription, StoreError> {
   const now = clock.currentTimeMillisUnsafe()
   const backlog = yield* recovery.request(store.backlog(name, now, now - rateWindow))
-  const workers = (yield* recovery.request(store.workers(name))).map(({ alive, id, info, lastSeenAt }) => {
-    const current = local.get(id)?.info()
-    return { alive, lastSeenAt: current ? now : lastSeenAt, ...(current ?? readWorkerInfo(info)) }
-  })
+  const workers = (yield* recovery.request(store.workers()))
+    .filter(({ taskList }) => taskList === name)
+    .map(({ alive, id, info, lastSeenAt }) => {
+      const current = local.get(id)?.info()
+      return { alive, lastSeenAt: current ? now : lastSeenAt, ...(current ?? readWorkerInfo(info)) }
+    })
   const recent = workers.filter((worker) => worker.lastSeenAt > now - rateWindow)
   const unclaimed = backlog.map((row) => (row.kind === "activity" ? row.recent : 0))
   return {
@@ -22,8 +25,31 @@ export const describeTaskList = Effect.fnUntraced(function* (
     workers: workers.flatMap(({ alive, arrivals: _, completions: __, ...worker }) => (alive ? [worker] : [])),
     backlog: sumAll(backlog.map((row) => row.size)),
     oldestAge: backlog.length === 0 ? undefined : now - Math.min(...backlog.map((row) => row.oldestDueAt)),
-    waiting: backlog.map(({ kind, name, size }) => ({ kind, name, size })),
+    waiting: backlog.map(({ kind, name, oldestDueAt, size }) => ({ kind, name, size, oldestAge: now - oldestDueAt })),
     arrivalsPerMinute: sumAll([...unclaimed, ...recent.map((worker) => worker.arrivals)]),
     completionsPerMinute: sumAll(recent.map((worker) => worker.completions))
   }
 })
+
+/** The task lists that have a worker or work, by name. */
+export const taskListNames = Effect.fnUntraced(function* ({
+  recovery,
+  store
+}: Backend): Effect.fn.Return<Array<TaskListName>, StoreError> {
+  const [workers, busy] = yield* recovery.request(Effect.all([store.workers(), store.taskLists()]))
+  const served = new Set(workers.flatMap(({ alive, taskList }) => (alive ? taskList : [])))
+  return [...new Set([...served, ...busy])].sort().map((name) => ({ name, served: served.has(name) }))
+})
+
+const readTallies = Schema.decodeUnknownSync(Schema.fromJsonString(Schema.Array(Tally)))
+
+/** What all workers have counted since a time. Those in this process add what they have not stored yet. */
+export const tallies = (
+  { recovery, store, workers }: Backend,
+  since: number
+): Effect.Effect<Array<Tally>, StoreError> =>
+  Effect.map(recovery.request(store.tallies(since)), (rows) => {
+    const stored = rows.flatMap(({ counts, worker }) => (workers.has(worker) ? [] : readTallies(counts)))
+    const live = [...workers.values()].flatMap((worker) => worker.tallies())
+    return [...stored, ...live].filter(({ minute }) => minute >= since).sort((a, b) => a.minute - b.minute)
+  })

@@ -38,7 +38,10 @@ export interface PendingActivity {
 
 /** A run, with what it is waiting for or how it ended. Values are as their Schemas encode them. */
 export interface RunDescription extends RunSummary {
+  /** The newest, if it has continued as new. */
   readonly payload: Schema.Json
+  /** The id of the run that started it. */
+  readonly parent: string | undefined
   /** When its timeout passes. */
   readonly deadline: number | undefined
   readonly outcome: Outcome | undefined
@@ -46,6 +49,10 @@ export interface RunDescription extends RunSummary {
   readonly parked: string | undefined
   readonly activities: ReadonlyArray<PendingActivity>
   readonly timers: ReadonlyArray<{ readonly step: number; readonly fireAt: number }>
+  /** Those that have not ended. */
+  readonly children: ReadonlyArray<{ readonly step: number; readonly workflow: string; readonly id: string }>
+  /** The signals that it waits for. */
+  readonly signals: ReadonlyArray<string>
 }
 
 /** Narrows a listing, which is ordered newest first. */
@@ -73,6 +80,8 @@ export const WorkerInfo = Schema.Struct({
   slots: Schema.Int,
   slotsInUse: Schema.Int,
   ratePerSecond: Schema.optionalKey(Schema.Finite),
+  /** The last time that its event loop held up the renewal of its lease: for how long, and until when. */
+  stall: Schema.optionalKey(Schema.Struct({ millis: Schema.Finite, endedAt: Schema.Finite })),
   /** How many of the tasks that it took became due in the last minute. */
   arrivals: Schema.Int,
   /** How many attempts it ended in the last minute. */
@@ -91,6 +100,30 @@ export interface WorkerDescription extends Omit<WorkerInfo, "arrivals" | "comple
   readonly lastSeenAt: number
 }
 
+/** A task list that has a worker or work. */
+export interface TaskListName {
+  readonly name: string
+  /** Whether it has a worker whose lease holds. */
+  readonly served: boolean
+}
+
+/** The attempts of one activity that ended in one minute. */
+export const Tally = Schema.Struct({
+  /** When the minute began. */
+  minute: Schema.Finite,
+  taskList: Schema.String,
+  activity: Schema.String,
+  attempts: Schema.Int,
+  /** How many of them failed, by code. */
+  failures: Schema.Array(Schema.Struct({ code: Schema.String, count: Schema.Int })),
+  /** The longest that succeeded, in milliseconds. */
+  longest: Schema.Finite
+})
+export type Tally = typeof Tally.Type
+
+/** How far back tallies are read. */
+export const tallyWindow = 3 * 60 * 60 * 1000
+
 /** Who serves a task list, and what waits on it. */
 export interface TaskListDescription {
   readonly name: string
@@ -104,6 +137,7 @@ export interface TaskListDescription {
     readonly kind: "activity" | "workflow"
     readonly name: string
     readonly size: number
+    readonly oldestAge: number
   }>
   /** How many attempts became due in the last minute. */
   readonly arrivalsPerMinute: number

@@ -2,6 +2,7 @@ import * as Schema from "effect/Schema"
 import { Category } from "../../policy/internal/category.ts"
 import { formatMillis } from "../../policy/internal/duration.ts"
 import { explain, type Facts, Verdict } from "../../policy/internal/verdict.ts"
+import { Observed } from "./observed.ts"
 
 const timeout = Schema.Finite
 
@@ -42,7 +43,8 @@ export const AttemptTiming = Schema.Struct({
   worker: Schema.optionalKey(Schema.String),
   dueAt: Schema.Finite,
   startedAt: Schema.optionalKey(Schema.Finite),
-  endedAt: Schema.Finite
+  endedAt: Schema.Finite,
+  ...Observed.fields
 })
 export type AttemptTiming = typeof AttemptTiming.Type
 
@@ -102,9 +104,11 @@ const advice: Record<Reason["_tag"], string> = {
 }
 
 /** A failed attempt in words: what happened, what follows, and what to do if that is a stop. */
-export const describeAttempt = (activity: string, { cause, number, verdict }: FailedAttempt, of = ""): string => {
+export const describeAttempt = (activity: string, attempt: FailedAttempt, remedy?: string): string => {
+  const { cause, number, verdict } = attempt
+  const of = !verdict.retry && verdict.because === "NoRetriesLeft" ? ` of ${number}` : ""
   const happened = `Activity "${activity}" ${whatHappened(cause, ` on attempt ${number}${of}`)}`
-  return `${happened} ${explain(verdict, factsOf(cause))} ${verdict.retry ? "" : advice[cause._tag]}`.trimEnd()
+  return `${happened} ${explain(verdict, factsOf(cause))} ${verdict.retry ? "" : (remedy ?? advice[cause._tag])}`.trimEnd()
 }
 
 /** An activity ended without a result or an error of its own. */
@@ -113,7 +117,9 @@ export class ActivityError extends Schema.TaggedError<ActivityError>()("Activity
   /** Why the last attempt failed, or why there was none. */
   reason: Reason,
   /** Every attempt, oldest first. */
-  attempts: Schema.Array(FailedAttempt)
+  attempts: Schema.Array(FailedAttempt),
+  /** What happened, its likely cause and the fix. History keeps it, so a replay sees the same words. */
+  message: Schema.String
 }) {
   /** The category of `reason`. An outer activity retries by it. */
   get category(): Category {
@@ -124,13 +130,10 @@ export class ActivityError extends Schema.TaggedError<ActivityError>()("Activity
   get code(): string {
     return factsOf(this.reason).code
   }
+}
 
-  override get message(): string {
-    const last = this.attempts.at(-1)
-    if (last === undefined) {
-      return `Activity "${this.activity}" ${whatHappened(this.reason, "")} ${advice[this.reason._tag]}`.trimEnd()
-    }
-    const exhausted = !last.verdict.retry && last.verdict.because === "NoRetriesLeft"
-    return describeAttempt(this.activity, last, exhausted ? ` of ${last.number}` : "")
-  }
+/** The error of a call that has no attempt on record. */
+export const unattempted = (activity: string, reason: Reason): ActivityError => {
+  const message = `Activity "${activity}" ${whatHappened(reason, "")} ${advice[reason._tag]}`.trimEnd()
+  return new ActivityError({ activity, reason, attempts: [], message })
 }

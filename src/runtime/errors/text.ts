@@ -1,6 +1,6 @@
 import * as Formatter from "effect/Formatter"
 import * as Predicate from "effect/Predicate"
-import { field } from "../../policy/internal/knownErrors.ts"
+import { field, unwrapped } from "../../policy/internal/knownErrors.ts"
 
 /** Text from outside, made safe for a log or a terminal: one line, no control characters, at most `limit` long. */
 export const oneLine = (text: string, limit = 1000): string => {
@@ -13,7 +13,8 @@ export const oneLine = (text: string, limit = 1000): string => {
 }
 
 /** What an error says about itself, whatever was thrown or failed with. */
-export const messageOf = (error: unknown): string => {
+export const messageOf = (failure: unknown): string => {
+  const error = unwrapped(failure)
   const message = Predicate.isString(error) ? error : field(error, "message")
   if (Predicate.isString(message) && message !== "") return oneLine(message)
   // Tagged errors often have fields in place of a message.

@@ -2,13 +2,14 @@ import type * as Clock from "effect/Clock"
 import type { Mutable } from "effect/Types"
 import { Agenda } from "../internal/Agenda.ts"
 import type { RunState, Tables, TaskState } from "./apply.ts"
-import type { TaskRow, WorkerRow } from "./Store.ts"
-import type { SaveWorker, WakeParked } from "./writes.ts"
+import { orphaned, type RunRow, type TallyRow, type TaskRow, type WorkerRow } from "./Store.ts"
+import { recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
 
 /** A run with all that belongs to it. */
 export interface RunRecord {
   readonly state: RunState
-  readonly history: Array<string>
+  readonly history: Map<number, string>
+  readonly children: Set<RunState>
   readonly inbox: Array<string>
   readonly tasks: Map<number, Mutable<TaskRow>>
 }
@@ -20,13 +21,18 @@ const entryOf = <A>(agendas: Map<string, Agenda<A>>, key: string): Agenda<A> =>
 export class MemoryTables implements Tables {
   readonly records = new Map<string, RunRecord>()
   readonly workers = new Map<string, Omit<WorkerRow, "alive"> & { readonly leaseEndsAt: number }>()
+  readonly tallies = new Map<string, TallyRow>()
   readonly heldTasks = new Set<TaskRow>()
+  /** The queued tasks that are pinned. */
+  readonly pinnedTasks = new Set<TaskRow>()
+  /** When each gate with a rate opens again. */
+  readonly gates = new Map<string, number>()
   readonly runDeadlines = new Agenda<RunState>()
   /** Of the tasks that have no worker. */
   readonly taskDeadlines = new Agenda<TaskRow>()
   readonly #ids = new Map<string, RunState>()
   readonly #dueRuns = new Map<string, Agenda<RunState>>()
-  readonly #dueTasks = new Map<string, Agenda<Mutable<TaskRow>>>()
+  readonly #queues = new Map<string, Map<string, Agenda<Mutable<TaskRow>>>>()
   readonly #clock: Clock.Clock
 
   constructor(clock: Clock.Clock) {
@@ -37,8 +43,14 @@ export class MemoryTables implements Tables {
     return entryOf(this.#dueRuns, taskList)
   }
 
-  dueTasks(taskList: string): Agenda<Mutable<TaskRow>> {
-    return entryOf(this.#dueTasks, taskList)
+  /** A task list's queued tasks by the name of their gate, which is empty for none. */
+  queues(taskList: string): Map<string, Agenda<Mutable<TaskRow>>> {
+    return this.#queues.get(taskList) ?? this.#queues.set(taskList, new Map()).get(taskList)!
+  }
+
+  get taskLists(): Array<string> {
+    const names = new Set([...this.#dueRuns.keys(), ...this.#queues.keys()])
+    return [...names].filter((name) => this.dueRuns(name).first !== undefined || this.queues(name).size > 0)
   }
 
   worker(id: string): WorkerRow | null {
@@ -57,8 +69,9 @@ export class MemoryTables implements Tables {
   }
 
   addRun(state: RunState): void {
-    this.records.set(state.row.key, { state, history: [], inbox: [], tasks: new Map() })
+    this.records.set(state.row.key, { state, history: new Map(), children: new Set(), inbox: [], tasks: new Map() })
     this.#ids.set(state.row.id, state)
+    if (state.row.parent?.attached) this.records.get(state.row.parent.key)!.children.add(state)
     this.saveRun(state)
   }
 
@@ -67,9 +80,16 @@ export class MemoryTables implements Tables {
     this.runDeadlines.set(run, run.row.endedAt === null ? run.row.deadline : null)
   }
 
-  renameRun(run: RunState, id: string): void {
-    run.row = { ...run.row, id }
-    this.#ids.set(id, run)
+  reviseRun(run: RunState, changes: Partial<RunRow>): void {
+    run.row = { ...run.row, ...changes }
+    this.#ids.set(run.row.id, run)
+    this.saveRun(run)
+  }
+
+  orphanChildren({ row }: RunState): void {
+    for (const child of this.records.get(row.key)!.children) {
+      if (child.row.endedAt === null) this.reviseRun(child, { deadline: orphaned })
+    }
   }
 
   removeRun({ row }: RunState): void {
@@ -78,8 +98,14 @@ export class MemoryTables implements Tables {
     this.#ids.delete(row.id)
   }
 
-  addEvent({ row }: RunState, _position: number, event: string): void {
-    this.records.get(row.key)!.history.push(event)
+  addEvent({ row }: RunState, position: number, event: string): void {
+    this.records.get(row.key)!.history.set(position, event)
+  }
+
+  forgetEvents({ events, row }: RunState): void {
+    const { children, history } = this.records.get(row.key)!
+    for (const position of history.keys()) if (position > 0 && position < events - 1) history.delete(position)
+    children.clear()
   }
 
   addMessage({ row }: RunState, _number: number, message: string): void {
@@ -113,9 +139,11 @@ export class MemoryTables implements Tables {
     if (task !== undefined && this.records.get(run)!.tasks.delete(id)) this.#index(task, false)
   }
 
-  saveWorker({ id, info, lease, taskList }: SaveWorker): void {
+  saveWorker({ id, info, lease, tallies, taskList }: SaveWorker): void {
     const lastSeenAt = this.#clock.currentTimeMillisUnsafe()
     this.workers.set(id, { id, taskList, info, lastSeenAt, leaseEndsAt: lastSeenAt + (lease ?? Infinity) })
+    for (const tally of tallies) this.tallies.set(`${id}/${tally.minute}`, { ...tally, worker: id })
+    for (const [name, { minute }] of this.tallies) if (minute < lastSeenAt - recordLife) this.tallies.delete(name)
   }
 
   wakeParked({ at, taskList }: WakeParked): void {
@@ -125,7 +153,12 @@ export class MemoryTables implements Tables {
 
   #index(task: Mutable<TaskRow>, exists: boolean): void {
     const isQueued = exists && task.hold === null
-    this.dueTasks(task.taskList).set(task, isQueued && !task.cancelled ? task.dueAt : null)
+    const [queues, gate] = [this.queues(task.taskList), task.gate?.name ?? ""]
+    const queue = entryOf(queues, gate)
+    queue.set(task, isQueued && !task.cancelled ? task.dueAt : null)
+    if (queue.first === undefined) queues.delete(gate)
+    if (isQueued && task.pin !== null) this.pinnedTasks.add(task)
+    else this.pinnedTasks.delete(task)
     this.taskDeadlines.set(task, isQueued ? task.deadline : null)
     if (exists && !isQueued) this.heldTasks.add(task)
     else this.heldTasks.delete(task)

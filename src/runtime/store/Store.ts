@@ -10,6 +10,17 @@ export const statuses = ["running", "parked", "succeeded", "failed", "cancelled"
 /** Where a run stands. A parked run waits for code that can carry it on. */
 export type Status = (typeof statuses)[number]
 
+/** The step of another run that has started a run. */
+export interface Parent {
+  readonly key: string
+  readonly task: number
+  /** It must not outlive that run. */
+  readonly attached: boolean
+}
+
+/** The deadline of a run whose parent has ended. */
+export const orphaned = -1
+
 /** A stored run. Times are milliseconds since the epoch. */
 export interface RunRow {
   /** Unique for ever and ordered by time, where an `id` may be used again. */
@@ -24,12 +35,21 @@ export interface RunRow {
   readonly endedAt: number | null
   /** Its outcome once it has ended, or the reason while it is parked. */
   readonly detail: string | null
+  readonly parent: Parent | null
 }
 
 /** Who holds a run or a task. A write that brings another token is refused. */
 export interface Hold {
   readonly worker: string
   readonly token: string
+}
+
+/** A limit on all the tasks whose gate has this name, on any task list. */
+export interface Gate {
+  readonly name: string
+  readonly concurrency: number | null
+  /** The milliseconds between two starts. */
+  readonly spacing: number
 }
 
 /** One attempt of an activity, waiting or running. It is claimed at most once. */
@@ -46,6 +66,9 @@ export interface TaskRow {
   readonly hold: Hold | null
   readonly startedAt: number | null
   readonly cancelled: boolean
+  readonly gate: Gate | null
+  /** The only worker that may claim it, which does so even without its handler. */
+  readonly pin: string | null
   readonly spec: string
   readonly progress: string | null
 }
@@ -58,6 +81,14 @@ export interface WorkerRow {
   /** Whether its lease still holds. */
   readonly alive: boolean
   readonly info: string
+}
+
+/** What one worker has counted in one minute. */
+export interface TallyRow {
+  readonly worker: string
+  /** When the minute began. */
+  readonly minute: number
+  readonly counts: string
 }
 
 /** Asks for the oldest work that is due. */
@@ -79,6 +110,8 @@ export interface ClaimRequest {
 export interface ClaimedRun {
   readonly run: RunRow
   readonly token: string
+  /** The position of its next event. */
+  readonly events: number
   /** How many messages have been read. The first of `messages` is number `read + 1`. */
   readonly read: number
   readonly messages: ReadonlyArray<string>
@@ -94,7 +127,7 @@ export interface Claimed {
 
 /** What has passed a deadline or lost its worker, on any task list. */
 export interface Overdue {
-  /** `holder` is the task's worker, if it has one that is still on record. */
+  /** `holder` is the worker that holds the task or that it is pinned to, if that is still on record. */
   readonly tasks: ReadonlyArray<{ readonly task: TaskRow; readonly holder: WorkerRow | null }>
   readonly runs: ReadonlyArray<RunRow>
   /** The cancelled tasks that the asking worker holds. */
@@ -141,7 +174,10 @@ export interface Store {
   /** A run's events in order, from position `from` and before position `before`. */
   readonly history: (key: string, from: number, before?: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
   readonly tasksOf: (key: string) => Effect.Effect<ReadonlyArray<TaskRow>, StoreError>
-  readonly workers: (taskList: string) => Effect.Effect<ReadonlyArray<WorkerRow>, StoreError>
+  readonly workers: () => Effect.Effect<ReadonlyArray<WorkerRow>, StoreError>
+  readonly tallies: (since: number) => Effect.Effect<ReadonlyArray<TallyRow>, StoreError>
+  /** The task lists on which a task is queued or a run is to be woken. */
+  readonly taskLists: () => Effect.Effect<ReadonlyArray<string>, StoreError>
   readonly backlog: (
     taskList: string,
     now: number,

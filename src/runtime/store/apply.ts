@@ -1,7 +1,7 @@
 // What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
 import type { Mutable } from "effect/Types"
 import type { Hold, RunRow, TaskRow } from "./Store.ts"
-import type { AdvanceRun, CreateRun, Ending, SaveWorker, WakeParked, Write } from "./writes.ts"
+import type { AdvanceRun, CreateRun, Ending, Letter, ReopenRun, SaveWorker, WakeParked, Write } from "./writes.ts"
 
 /** A run's row, with what is kept to check its writes. */
 export interface RunState {
@@ -15,7 +15,7 @@ export interface RunState {
 }
 
 /** The part of a task that a write may look at or change. */
-export type TaskState = Mutable<Pick<TaskRow, "run" | "id" | "hold" | "deadline" | "cancelled" | "progress">>
+export type TaskState = Mutable<Pick<TaskRow, "run" | "id" | "hold" | "dueAt" | "deadline" | "cancelled" | "progress">>
 
 /** The rows of a store, as a batch of writes sees them. */
 export interface Tables {
@@ -23,10 +23,14 @@ export interface Tables {
   runWithId(id: string): RunState | undefined
   addRun(run: RunState): void
   saveRun(run: RunState): void
-  renameRun(run: RunState, id: string): void
+  reviseRun(run: RunState, changes: Partial<Pick<RunRow, "id" | "deadline">>): void
+  /** Gives its attached children that have not ended the deadline `orphaned`. */
+  orphanChildren(run: RunState): void
   /** With its history, messages and tasks. */
   removeRun(run: RunState): void
   addEvent(run: RunState, position: number, event: string): void
+  /** All but its first and its last. */
+  forgetEvents(run: RunState): void
   addMessage(run: RunState, number: number, message: string): void
   /** Up to `run.read`. */
   removeMessages(run: RunState): void
@@ -53,6 +57,13 @@ const post = (tables: Tables, run: RunState, message: string, at: number): boole
   return true
 }
 
+const send = (tables: Tables, letters: ReadonlyArray<Letter>, at: number): void => {
+  for (const { key, message } of letters) {
+    const run = tables.run(key)
+    if (run !== undefined) post(tables, run, message, at)
+  }
+}
+
 const cancel = (tables: Tables, task: TaskState | undefined, at: number): void => {
   if (task === undefined) return
   task.cancelled = true
@@ -64,18 +75,34 @@ const end = (tables: Tables, run: RunState, { outcome, status }: Ending, at: num
   run.row = { ...run.row, status, endedAt: at, detail: outcome }
   run.wakeAt = null
   markRead(tables, run, run.posted)
+  // A body that returns has waited for its children.
+  if (status !== "succeeded") tables.orphanChildren(run)
 }
 
-const create = (tables: Tables, { event, hold, replaces, run: row, wakeAt }: CreateRun): boolean => {
+const create = (tables: Tables, write: CreateRun): boolean => {
+  const { event, hold, message, replaces, run: row, wakeAt } = write
   if (tables.run(row.key) !== undefined) return true
+  if (row.parent !== null) {
+    const parent = tables.run(row.parent.key)
+    if (parent?.row.endedAt !== null || parent.hold?.token !== write.parentToken) return false
+  }
   const old = tables.runWithId(row.id)
   if (old !== undefined) {
     if (old.row.key !== replaces || old.row.endedAt === null) return false
-    tables.renameRun(old, `${row.id}~${replaces}`)
+    tables.reviseRun(old, { id: `${row.id}~${replaces}` })
   }
   const run: RunState = { row, hold, wakeAt, events: 1, posted: 0, read: 0 }
   tables.addRun(run)
   tables.addEvent(run, 0, event)
+  return message === null || post(tables, run, message, row.startedAt)
+}
+
+const reopen = (tables: Tables, run: RunState, { at, deadline, event, position }: ReopenRun): boolean => {
+  if (run.events !== position || run.row.status !== "failed") return run.events > position
+  tables.addEvent(run, run.events++, event)
+  tables.reviseRun(run, { deadline })
+  run.row = { ...run.row, status: "running", endedAt: null, detail: null }
+  tables.saveRun(Object.assign(run, { hold: null, wakeAt: at }))
   return true
 }
 
@@ -88,10 +115,16 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   }
   if (ending !== null && write.read < run.posted) return false
   for (const event of write.events) tables.addEvent(run, run.events++, event)
+  if (write.forget) tables.forgetEvents(run)
   markRead(tables, run, write.read)
   for (const id of write.removeTasks) tables.removeTask(key, id)
   for (const id of write.cancelTasks) cancel(tables, tables.task(key, id), at)
   for (const task of write.addTasks) tables.addTask(task)
+  for (const { deadline, id } of write.hastenTasks) {
+    const task = tables.task(key, id)
+    if (task?.hold === null && !task.cancelled) tables.saveTask(Object.assign(task, { dueAt: at, deadline }))
+  }
+  send(tables, write.letters, at)
   run.row = { ...run.row, status: parked === null ? "running" : "parked", detail: parked }
   run.wakeAt = run.read < run.posted && parked === null ? at : write.wakeAt
   if (write.release) run.hold = null
@@ -121,7 +154,10 @@ export const apply = (tables: Tables, write: Write): boolean => {
       run.hold = null
       end(tables, run, write.ending, write.at)
       tables.saveRun(run)
+      send(tables, write.letters, write.at)
       return true
+    case "ReopenRun":
+      return reopen(tables, run, write)
     case "PurgeRun":
       if (run.row.endedAt !== null) tables.removeRun(run)
       return run.row.endedAt !== null

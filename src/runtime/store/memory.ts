@@ -1,55 +1,84 @@
+import { nextAfter, room } from "./gates.ts"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { apply, type RunState } from "./apply.ts"
 import { MemoryTables } from "./MemoryTables.ts"
-import type { BacklogRow, Claimed, ClaimRequest, Overdue, RunFilter, RunRow, Store, TaskRow } from "./Store.ts"
+import type {
+  BacklogRow,
+  Claimed,
+  ClaimRequest,
+  Overdue,
+  RunFilter,
+  RunRow,
+  Store,
+  TaskRow,
+  WorkerRow
+} from "./Store.ts"
 
 const orNull = (time: number): number | null => (time === Infinity ? null : time)
 
 const isOpenAt = (now: number, deadline: number | null): boolean => deadline === null || deadline > now
 
-const claim = (tables: MemoryTables, request: ClaimRequest): Claimed => {
-  const { activities, hold, now, taskList, workflows } = request
+const claimRuns = (tables: MemoryTables, request: ClaimRequest): Claimed["runs"] => {
+  const { hold, now, workflows } = request
   const isMine = (run: RunState): boolean => run.hold?.worker === hold.worker
   const isFree = (run: RunState): boolean => run.hold === null || isMine(run) || !tables.worker(run.hold.worker)?.alive
-  const dueRuns = tables.dueRuns(taskList)
-  const runs = dueRuns
-    .due(
-      now,
-      request.maxRuns,
-      (run) => workflows.includes(run.row.workflow) && isOpenAt(now, run.row.deadline) && isFree(run)
-    )
+  const wanted = (run: RunState): boolean =>
+    workflows.includes(run.row.workflow) && isOpenAt(now, run.row.deadline) && isFree(run)
+  return tables
+    .dueRuns(request.taskList)
+    .due(now, request.maxRuns, wanted)
     .map((run) => {
       if (!isMine(run)) run.hold = hold
       tables.saveRun(Object.assign(run, { wakeAt: request.runsDueAgainAt }))
-      return {
-        run: run.row,
-        token: run.hold!.token,
-        read: run.read,
-        messages: [...tables.records.get(run.row.key)!.inbox]
-      }
+      const { events, read, row } = run
+      return { run: row, token: run.hold!.token, events, read, messages: [...tables.records.get(row.key)!.inbox] }
     })
+}
 
-  const dueTasks = tables.dueTasks(taskList)
-  const tasks = request.repeated ? [...tables.heldTasks].filter((task) => task.hold?.token === hold.token) : []
-  const wanted = (task: TaskRow): boolean => activities.includes(task.activity) && isOpenAt(now, task.deadline)
-  for (const task of dueTasks.due(now, request.maxTasks - tasks.length, wanted)) {
-    const deadline = task.allowance === null ? null : now + task.allowance
-    tables.saveTask(Object.assign(task, { hold, startedAt: now, deadline }))
-    tasks.push(task)
+const claimTasks = (tables: MemoryTables, request: ClaimRequest): Claimed["tasks"] => {
+  const { activities, hold, now } = request
+  const held = [...tables.heldTasks]
+  const taken = request.repeated ? held.filter((task) => task.hold?.token === hold.token) : []
+  const most = request.maxTasks - taken.length
+  const wanted = ({ activity, deadline, pin }: TaskRow): boolean =>
+    (pin === null ? activities.includes(activity) : pin === hold.worker) && isOpenAt(now, deadline)
+  const admitted = [...tables.queues(request.taskList)].flatMap(([name, queue]) => {
+    const due = queue.due(now, most, wanted)
+    if (!due[0]?.gate) return due
+    const running = held.filter((task) => task.gate?.name === name).length
+    return due.slice(0, room(due[0].gate, { running, nextAt: tables.gates.get(name) ?? 0 }, now))
+  })
+  for (const [name, nextAt] of tables.gates) if (nextAt <= now) tables.gates.delete(name)
+  for (const task of admitted.sort((a, b) => a.dueAt - b.dueAt).slice(0, most)) {
+    const { allowance, gate } = task
+    if (gate?.spacing) tables.gates.set(gate.name, nextAfter(gate, 1, tables.gates.get(gate.name) ?? now))
+    tables.saveTask(
+      Object.assign(task, { hold, startedAt: now, deadline: allowance === null ? null : now + allowance })
+    )
+    taken.push(task)
   }
-  const nextDueAt = orNull(Math.min(dueRuns.next(now), dueTasks.next(now)))
-  return { runs, tasks: tasks.map((task) => ({ ...task })), nextDueAt }
+  return taken.map((task) => ({ ...task }))
+}
+
+const claim = (tables: MemoryTables, request: ClaimRequest): Claimed => {
+  const { now, taskList } = request
+  const [runs, tasks] = [claimRuns(tables, request), claimTasks(tables, request)]
+  let next = tables.dueRuns(taskList).next(now)
+  for (const [name, queue] of tables.queues(taskList))
+    next = Math.min(next, queue.next(now), tables.gates.get(name) ?? Infinity)
+  return { runs, tasks, nextDueAt: orNull(next) }
 }
 
 const overdue = (tables: MemoryTables, worker: string, now: number, limit: number): Overdue => {
   const held = [...tables.heldTasks]
-  const lost = held.filter((task) => !tables.worker(task.hold!.worker)?.alive || !isOpenAt(now, task.deadline))
+  const holderOf = (task: TaskRow): WorkerRow | null => tables.worker(task.hold?.worker ?? task.pin ?? "")
+  const lost = [...held, ...tables.pinnedTasks].filter(
+    (task) => !holderOf(task)?.alive || !isOpenAt(now, task.deadline)
+  )
+  const tasks = new Set([...lost.slice(0, limit), ...tables.taskDeadlines.due(now, limit)])
   return {
-    tasks: [...lost.slice(0, limit), ...tables.taskDeadlines.due(now, limit)].map((task) => ({
-      task: { ...task },
-      holder: task.hold && tables.worker(task.hold.worker)
-    })),
+    tasks: Array.from(tasks, (task) => ({ task: { ...task }, holder: holderOf(task) })),
     runs: tables.runDeadlines.due(now, limit).map((run) => run.row),
     cancelled: held
       .filter((task) => task.cancelled && task.hold?.worker === worker)
@@ -77,7 +106,8 @@ const backlog = (tables: MemoryTables, taskList: string, now: number, since: num
       oldestDueAt: group[0].at,
       recent: group.filter(({ at }) => at >= since).length
     }))
-  const tasks = tables.dueTasks(taskList).due(now, Infinity)
+  const queued = [...tables.queues(taskList).values()].flatMap((queue) => queue.due(now, Infinity))
+  const tasks = queued.sort((a, b) => a.dueAt - b.dueAt)
   const runs = tables.dueRuns(taskList).due(now, Infinity)
   return [
     ...summarise(
@@ -109,12 +139,16 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
           .toSorted((a, b) => (a.key < b.key ? 1 : -1))
           .slice(0, filter.limit)
       ),
-    history: (key, from, before) => Effect.sync(() => tables.records.get(key)?.history.slice(from, before) ?? []),
-    tasksOf: (key) => Effect.sync(() => Array.from(tables.tasks(key), (task) => ({ ...task }))),
-    workers: (taskList) =>
+    history: (key, from, before = Infinity) =>
       Effect.sync(() =>
-        [...tables.workers.keys()].map((id) => tables.worker(id)!).filter((row) => row.taskList === taskList)
+        [...(tables.records.get(key)?.history ?? [])].flatMap(([position, event]) =>
+          position >= from && position < before ? event : []
+        )
       ),
+    tasksOf: (key) => Effect.sync(() => Array.from(tables.tasks(key), (task) => ({ ...task }))),
+    workers: () => Effect.sync(() => Array.from(tables.workers.keys(), (id) => tables.worker(id)!)),
+    tallies: (since) => Effect.sync(() => [...tables.tallies.values()].filter(({ minute }) => minute >= since)),
+    taskLists: () => Effect.sync(() => tables.taskLists),
     backlog: (taskList, now, since) => Effect.sync(() => backlog(tables, taskList, now, since)),
     watch: () => Effect.void
   })

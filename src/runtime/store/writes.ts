@@ -1,5 +1,5 @@
 // Each write is accepted or refused whole, and on its own. Those in one batch are applied in order.
-import type { Hold, RunRow, Status, TaskRow } from "./Store.ts"
+import type { Hold, RunRow, Status, TallyRow, TaskRow } from "./Store.ts"
 
 /** How a run ended. */
 export interface Ending {
@@ -7,7 +7,13 @@ export interface Ending {
   readonly outcome: string
 }
 
-/** Refused if another run has the id. */
+/** A message for another run. It is dropped if that has ended. */
+export interface Letter {
+  readonly key: string
+  readonly message: string
+}
+
+/** Refused if another run has the id. A child is also refused unless `parentToken` holds its parent. */
 export interface CreateRun {
   readonly _tag: "CreateRun"
   readonly run: RunRow
@@ -16,9 +22,12 @@ export interface CreateRun {
   readonly wakeAt: number
   /** The key of an ended run that gives up the id. Its own id gains `~` and its key. */
   readonly replaces: string | null
+  readonly parentToken: string | null
+  /** Waits in its inbox from the start. */
+  readonly message: string | null
 }
 
-/** The owner's write. Refused unless it has the run's token and `position` is the length of the run's history. */
+/** The owner's write. Refused unless it has the run's token and `position` is that of the run's next event. */
 export interface AdvanceRun {
   readonly _tag: "AdvanceRun"
   readonly key: string
@@ -33,6 +42,11 @@ export interface AdvanceRun {
   readonly removeTasks: ReadonlyArray<number>
   /** A cancelled task cannot be claimed, and one that has no worker is overdue at once. */
   readonly cancelTasks: ReadonlyArray<number>
+  /** Those that have no worker yet become due now, with a new deadline. */
+  readonly hastenTasks: ReadonlyArray<Pick<TaskRow, "id" | "deadline">>
+  readonly letters: ReadonlyArray<Letter>
+  /** Drops every event but the run's first and its last. */
+  readonly forget: boolean
   /** Gives up the run. */
   readonly release: boolean
   readonly parked: string | null
@@ -46,6 +60,17 @@ export interface EndRun {
   readonly key: string
   readonly at: number
   readonly ending: Ending
+  readonly letters: ReadonlyArray<Letter>
+}
+
+/** Makes a failed run go on, with one more event. Refused unless it is as it was when it had `position` events. */
+export interface ReopenRun {
+  readonly _tag: "ReopenRun"
+  readonly key: string
+  readonly at: number
+  readonly position: number
+  readonly event: string
+  readonly deadline: number | null
 }
 
 /** Adds to a run's inbox and makes it due. Refused if it has ended. */
@@ -85,7 +110,11 @@ export interface SaveWorker {
   readonly taskList: string
   readonly info: string
   readonly lease: number | null
+  readonly tallies: ReadonlyArray<Omit<TallyRow, "worker">>
 }
+
+/** How long a store keeps a tally, an idle gate, or a worker whose lease has ended. */
+export const recordLife = 24 * 60 * 60 * 1000
 
 /** Makes the parked runs of a task list due. */
 export interface WakeParked {
@@ -101,4 +130,14 @@ export interface PurgeRun {
 }
 
 /** A change to a store. */
-export type Write = CreateRun | AdvanceRun | EndRun | PurgeRun | Post | EndTask | Beat | SaveWorker | WakeParked
+export type Write =
+  | CreateRun
+  | AdvanceRun
+  | EndRun
+  | ReopenRun
+  | PurgeRun
+  | Post
+  | EndTask
+  | Beat
+  | SaveWorker
+  | WakeParked

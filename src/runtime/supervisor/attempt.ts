@@ -2,6 +2,8 @@ import type * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import type { Reason } from "../errors/ActivityError.ts"
+import { type Observed, shortestStall } from "../errors/observed.ts"
 
 /** Options of one heartbeat. */
 export interface HeartbeatOptions {
@@ -43,11 +45,17 @@ export class LiveAttempt implements Attempt {
   beats = 0
   /** On the monotonic clock. The attempt's start counts as the first beat. */
   lastBeatAt: number
-  /** How many activities it has called. */
-  calls = 0
+  /** Whether it has called an activity. */
+  hasCalled = false
+  /** Why those calls failed, by their errors, so that an error which passes through it keeps its classification. */
+  innerReasons: WeakMap<object, Reason> | undefined
   /** Once it has ended or been abandoned, its heartbeats count for nothing. */
   over = false
   listener: BeatListener | undefined
+  /** The name of the limit that it runs under. */
+  limit: string | undefined
+  /** The longest time for which the event loop was seen to be blocked. */
+  stall = 0
 
   constructor(options: {
     readonly clock: Clock.Clock
@@ -71,6 +79,19 @@ export class LiveAttempt implements Attempt {
   /** The checkpoint for the next attempt. */
   get latest(): Option.Option<unknown> {
     return this.sent === undefined ? this.checkpoint : Option.some(this.sent)
+  }
+
+  /** When it last beat, on the wall clock. */
+  get lastBeatTime(): number {
+    return Math.round(this.#clock.currentTimeMillisUnsafe() - (monotonicMillis(this.#clock) - this.lastBeatAt))
+  }
+
+  /** What is recorded about it when it ends. */
+  get observed(): Observed {
+    return {
+      ...(this.beats > 0 && { beats: this.beats, lastBeatAt: this.lastBeatTime }),
+      ...(this.stall >= shortestStall && { stall: Math.round(this.stall) })
+    }
   }
 
   readonly heartbeat = (checkpoint?: unknown, options?: HeartbeatOptions): Effect.Effect<void> =>

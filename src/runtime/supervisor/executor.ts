@@ -1,6 +1,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
+import * as Option from "effect/Option"
 import * as References from "effect/References"
 import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
@@ -9,9 +10,10 @@ import { NamedPolicies, resolvePolicy } from "../../policy/internal/resources.ts
 import type { ActivityDefinition, Settings } from "../definition/definition.ts"
 import type { Registry } from "../definition/handler.ts"
 import { shortHash, uniqueId } from "../definition/ids.ts"
-import { ActivityError } from "../errors/ActivityError.ts"
+import { unattempted } from "../errors/ActivityError.ts"
 import { CurrentAttempt } from "./attempt.ts"
 import { fit, ownError, unfitReason } from "./failure.ts"
+import { LocalGates } from "./LocalGates.ts"
 import { retryLocally } from "./retry.ts"
 
 /** Clears up after a call that has finally failed or been interrupted, given the last checkpoint that it left. */
@@ -34,7 +36,10 @@ export class Executor extends Context.Service<
  * Tells calls apart by what they ask, not by their order. After a retry that resumes from a checkpoint, page 7 is the
  * first call, and it must not get the key of page 1.
  */
-const fingerprint = (name: string, payload: unknown): string => shortHash(Formatter.format([name, payload]))
+const fingerprint = ({ name, payload }: ActivityDefinition, value: unknown): string => {
+  const json = Result.getOrUndefined(payload.encode(value))
+  return shortHash(json === undefined ? Formatter.format([name, value]) : JSON.stringify([name, json]))
+}
 
 /** These belong to whoever makes a call, not to the place where its handler was set up. */
 export const withoutCallers = Context.omit(
@@ -51,6 +56,7 @@ export const withoutCallers = Context.omit(
  */
 export const localExecutor = (registry: Registry, services: Context.Context<never>): Executor["Service"] => {
   const shared = withoutCallers(services)
+  const gates = new LocalGates()
   return {
     execute: ({ name }, input, settings, tidy) =>
       Effect.withFiber((fiber) => {
@@ -60,13 +66,17 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
           throw new Error(`Activity "${name}" has no handler here. Add it to the handlers, which are: ${known}.`)
         }
         const outer = Context.getOrUndefined(fiber.context, CurrentAttempt)
-        if (outer !== undefined && settings.atMostOnce && !outer.atMostOnce) {
-          throw new Error(`Activity "${name}" is atMostOnce, so the activity that calls it must be atMostOnce too.`)
+        const { limit } = settings
+        if (outer !== undefined && limit !== undefined && outer.limit !== limit.name) {
+          throw new Error(
+            `Activity "${name}" has a limit, which only a task can wait for. Call it from a workflow, or give the ` +
+              `activity that calls it a limit with the name "${limit.name}".`
+          )
         }
         const { definition } = code
         const payload = definition.payload.check(input)
         if (Result.isFailure(payload)) {
-          return new ActivityError({ activity: name, reason: unfitReason("payload", payload.failure), attempts: [] })
+          return unattempted(name, unfitReason("payload", payload.failure))
         }
         const context = Context.merge(fiber.context, shared)
         const policy = resolvePolicy(outer ? undefined : settings.retry, Context.get(context, NamedPolicies))
@@ -76,16 +86,20 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
           policy,
           classify: definition.classify,
           context,
-          makeKey: () => (outer ? outer.nestedKey(fingerprint(name, payload.success)) : uniqueId(context)),
-          run: (attempt) =>
-            Effect.flatMap(code.run(payload.success, attempt), (value) =>
+          makeKey: () => (outer ? outer.nestedKey(fingerprint(definition, payload.success)) : uniqueId(context)),
+          run(attempt) {
+            const checked = Option.map(attempt.checkpoint, definition.checkpoint.check)
+            if (Option.isSome(checked) && Result.isFailure(checked.value)) return fit("checkpoint", checked.value)
+            return Effect.flatMap(code.run(payload.success, attempt), (value) =>
               fit("result", definition.success.check(value))
-            ),
+            )
+          },
           passes(cause) {
             const failure = ownError(cause)
             return failure !== undefined && definition.error.is(failure.error)
           },
           leavesToOuter: true,
+          guard: limit && !outer ? (attempt) => gates.pass(limit, attempt) : undefined,
           tidy
         }) as Effect.Effect<unknown, unknown>
       })

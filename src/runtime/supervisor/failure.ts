@@ -40,7 +40,9 @@ const defectReason = (defect: unknown): Reason => ({
 })
 
 const errorReason = (error: unknown, own: Classifier, attempt: LiveAttempt): Reason => {
-  const { category, code, noEffect, retryAfter } = own?.(error) ?? classify(error)
+  const inner = attempt.innerReasons?.get(error as object)
+  if (inner?._tag === "Failed" && inner.stack !== undefined) return inner
+  const { category, code, noEffect, retryAfter } = own?.(error) ?? (inner ? factsOf(inner) : classify(error))
   if (!categories.includes(category) || !Predicate.isString(code)) {
     throw new RangeError(`classify must give a code and one of the categories ${categories.join(", ")}.`)
   }
@@ -50,8 +52,8 @@ const errorReason = (error: unknown, own: Classifier, attempt: LiveAttempt): Rea
     code,
     message: messageOf(error),
     ...(retryAfter !== undefined && { retryAfter: Math.min(Duration.toMillis(retryAfter), Number.MAX_SAFE_INTEGER) }),
-    // That one call had no effect says nothing of the calls before it.
-    ...(noEffect && attempt.calls <= 1 && { noEffect })
+    // That an inner call had no effect says nothing of what was done before it.
+    ...(noEffect && !attempt.hasCalled && { noEffect })
   }
 }
 

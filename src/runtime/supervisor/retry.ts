@@ -3,13 +3,16 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
 import { waitAfter } from "../../policy/internal/backoff.ts"
 import type { RetryPolicy } from "../../policy/internal/policy.ts"
 import { judge } from "../../policy/internal/verdict.ts"
 import type { ActivityDefinition, Settings } from "../definition/definition.ts"
-import { ActivityError, factsOf, type FailedAttempt } from "../errors/ActivityError.ts"
+import { ActivityError, factsOf, type FailedAttempt, type Reason, unattempted } from "../errors/ActivityError.ts"
+import { explainFailure } from "../findings/attempts.ts"
 import { type Attempt, CurrentAttempt, LiveAttempt, monotonicMillis } from "./attempt.ts"
 import { logAttempt, reasonOf } from "./failure.ts"
+import { countAttempt } from "./metrics.ts"
 import { runAttempt } from "./runAttempt.ts"
 
 /** One call of an activity that runs in this process. */
@@ -29,6 +32,8 @@ export interface LocalCall<A> {
   readonly passes: (cause: Cause.Cause<unknown>) => boolean
   /** Inside another attempt, it gets one try and logs nothing. */
   readonly leavesToOuter?: boolean
+  /** Makes each attempt wait its turn. */
+  readonly guard?: (<E, R>(attempt: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>) | undefined
   readonly tidy?: ((checkpoint: unknown) => Effect.Effect<void>) | undefined
 }
 
@@ -40,13 +45,18 @@ class Retrying<A> {
   #failed: ReadonlyArray<FailedAttempt> | undefined
   #closeAt: number | undefined
   #key: string | undefined
+  #startedAt = 0
   last: LiveAttempt | undefined
 
   constructor(call: LocalCall<A>) {
     this.#call = call
     this.#clock = Context.get(call.context, Clock.Clock)
     this.#outer = Context.getOrUndefined(call.context, CurrentAttempt)
-    if (this.#outer !== undefined) this.#outer.calls++
+    if (this.#outer === undefined) return
+    this.#outer.hasCalled = true
+    if (call.settings.atMostOnce && !this.#outer.atMostOnce) {
+      throw new Error(`Activity "${call.name}" is atMostOnce, so the activity that calls it must be atMostOnce too.`)
+    }
   }
 
   get idempotencyKey(): string {
@@ -54,25 +64,43 @@ class Retrying<A> {
   }
 
   from(number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown, unknown> {
+    const { guard } = this.#call
+    const attempt = guard
+      ? guard(Effect.suspend(() => this.#start(number, checkpoint)))
+      : this.#start(number, checkpoint)
+    return Effect.matchCauseEffect(attempt, {
+      onSuccess: (value) => this.#succeeded(value),
+      onFailure: (cause) => this.#afterFailure(cause)
+    })
+  }
+
+  #start(number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown> {
     const { context, name, run, settings } = this.#call
     const { atMostOnce, autoHeartbeat, timeouts } = settings
     const attempt = (this.last = new LiveAttempt({ clock: this.#clock, number, checkpoint, atMostOnce, call: this }))
     attempt.listener = this.#outer
+    attempt.limit = this.#outer?.limit ?? settings.limit?.name
     this.#closeAt ??= attempt.lastBeatAt + (timeouts.scheduleToClose ?? Infinity)
-    const watch = { name, timeouts, autoHeartbeat, timeLeft: this.#closeAt - attempt.lastBeatAt }
-    const startedAt = this.#clock.currentTimeMillisUnsafe()
-    return Effect.catchCause(runAttempt(watch, attempt, context, run), (cause) =>
-      this.#afterFailure(attempt, startedAt, cause)
+    this.#startedAt = this.#clock.currentTimeMillisUnsafe()
+    return runAttempt(
+      { name, timeouts, autoHeartbeat, timeLeft: this.#closeAt - attempt.lastBeatAt },
+      attempt,
+      context,
+      run
     )
   }
 
-  #afterFailure(
-    attempt: LiveAttempt,
-    startedAt: number,
-    cause: Cause.Cause<unknown>
-  ): Effect.Effect<A, unknown, unknown> {
-    const { backoff, classify, name, passes, policy, settings } = this.#call
+  #succeeded(value: A): Effect.Effect<A> {
+    const { context, name } = this.#call
+    countAttempt(context, name, { startedAt: this.#startedAt, endedAt: this.#clock.currentTimeMillisUnsafe() })
+    return Effect.succeed(value)
+  }
+
+  #afterFailure(cause: Cause.Cause<unknown>): Effect.Effect<A, unknown, unknown> {
+    const { backoff, classify, context, name, passes, policy, settings } = this.#call
+    const attempt = this.last!
     const { number } = attempt
+    const startedAt = this.#startedAt
     const isInner = this.#outer !== undefined && this.#call.leavesToOuter === true
     const reason = reasonOf(cause, classify, attempt)
     const wait = isInner ? Effect.undefined : (backoff?.(cause) ?? waitAfter(policy, number))
@@ -80,15 +108,27 @@ class Retrying<A> {
       const timeLeft = this.#closeAt! - monotonicMillis(this.#clock)
       const verdict = judge(factsOf(reason), { policy, atMostOnce: settings.atMostOnce, backoff: drawn, timeLeft })
       const endedAt = this.#clock.currentTimeMillisUnsafe()
-      const failed = { number, dueAt: startedAt, startedAt, endedAt, cause: reason, verdict }
-      const attempts = (this.#failed = isInner ? [] : [...(this.#failed ?? []), failed])
+      const failed = { number, dueAt: startedAt, startedAt, endedAt, ...attempt.observed, cause: reason, verdict }
+      const attempts = (this.#failed = [...(this.#failed ?? []), failed])
+      countAttempt(context, name, failed)
+      const explained = (): ActivityError => {
+        const message = explainFailure({ ...settings, activity: name, policy, attempts })
+        return new ActivityError({ activity: name, reason, attempts, message })
+      }
       const next: Effect.Effect<A, unknown, unknown> = verdict.retry
         ? Effect.flatMap(Effect.sleep(verdict.wait), () => this.from(number + 1, attempt.latest))
         : passes(cause)
           ? Effect.failCause(cause)
-          : Effect.fail(new ActivityError({ activity: name, reason, attempts }))
-      return isInner ? next : Effect.andThen(logAttempt(name, failed), next)
+          : Effect.fail(isInner ? unattempted(name, reason) : explained())
+      return isInner
+        ? Effect.tapError(next, (error) => this.#tellOuter(error, reason))
+        : Effect.andThen(logAttempt(name, failed), next)
     })
+  }
+
+  #tellOuter(error: unknown, reason: Reason): Effect.Effect<void> {
+    if (Predicate.isObjectKeyword(error)) (this.#outer!.innerReasons ??= new WeakMap()).set(error, reason)
+    return Effect.void
   }
 }
 
@@ -98,6 +138,8 @@ export const retryLocally = <A>(call: LocalCall<A>): Effect.Effect<A, unknown, u
   const retrying = new Retrying(call)
   const all = retrying.from(1, Option.none())
   return tidy
-    ? Effect.onError(all, () => Option.match(retrying.last!.latest, { onNone: () => Effect.void, onSome: tidy }))
+    ? Effect.onError(all, () =>
+        Option.match(retrying.last?.latest ?? Option.none(), { onNone: () => Effect.void, onSome: tidy })
+      )
     : all
 }

@@ -1,7 +1,6 @@
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Data from "effect/Data"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Formatter from "effect/Formatter"
@@ -12,6 +11,7 @@ import { type Deadline, interruptGrace, nextDeadline, type ResolvedTimeouts } fr
 import type { Reason } from "../errors/ActivityError.ts"
 import { oneLine } from "../errors/text.ts"
 import { CurrentAttempt, type LiveAttempt, monotonicMillis } from "./attempt.ts"
+import { timersOf } from "./timers.ts"
 
 /** The runtime ended an attempt, as opposed to its code failing. */
 export class Stopped extends Data.TaggedError("effect-pulse/Stopped")<{ readonly reason: Reason }> {
@@ -73,7 +73,7 @@ class Watchdog<A, E> {
   readonly #context: Context.Context<never>
   readonly #startedAt: number
   #resume: Resume<A, E> | undefined
-  #timer: Fiber.Fiber<void> | undefined
+  #clearTimer: (() => void) | undefined
 
   constructor(
     watch: Watch,
@@ -105,7 +105,7 @@ class Watchdog<A, E> {
   #stand(): Resume<A, E> | undefined {
     const resume = this.#resume
     this.#resume = undefined
-    this.#timer?.interruptUnsafe()
+    this.#clearTimer?.()
     return resume
   }
 
@@ -118,14 +118,14 @@ class Watchdog<A, E> {
     if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
     const deadline = nextDeadline(timeouts, this.#startedAt, attempt.lastBeatAt, this.#startedAt + timeLeft)
     if (now >= deadline.at) {
+      // The body may have blocked the loop itself, before its first timer was set.
+      attempt.stall = this.#clearTimer ? timersOf(clock).stallSince(attempt.lastBeatAt) : now - this.#startedAt
       const reason = timeoutReason(deadline.timeout, timeouts, attempt.beats, Option.getOrUndefined(attempt.latest))
       return this.#stand()?.(Effect.andThen(this.abort(), Effect.fail(new Stopped({ reason }))))
     }
     const wakeAt = Math.min(deadline.at, attempt.lastBeatAt + beatEvery)
-    if (wakeAt === Infinity) return
-    const sleep = clock.sleep(Duration.millis(Math.ceil(wakeAt - now)))
-    this.#timer = Effect.runForkWith(this.#context)(sleep)
-    this.#timer.addObserver(() => this.#resume !== undefined && this.#check())
+    if (wakeAt < Infinity)
+      this.#clearTimer = timersOf(clock).set(this.#context, Math.ceil(wakeAt - now), () => this.#check())
   }
 }
 

@@ -1,22 +1,25 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
+import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { waitOf } from "../../policy/internal/backoff.ts"
 import type { Classification } from "../../policy/internal/category.ts"
 import type { Fields } from "../../policy/internal/fields.ts"
 import { defaultPolicy } from "../../policy/internal/make.ts"
 import { NamedPolicies, resolvePolicy } from "../../policy/internal/resources.ts"
+import { CurrentRun } from "../decider/CurrentRun.ts"
 import { type CallOptions, toSettings } from "../definition/definition.ts"
 import { uniqueId } from "../definition/ids.ts"
-import { ActivityError } from "../errors/ActivityError.ts"
+import { type ActivityError, unattempted } from "../errors/ActivityError.ts"
 import type { Attempt, CurrentAttempt } from "./attempt.ts"
 import { type LocalCall, retryLocally } from "./retry.ts"
 import { Stopped } from "./runAttempt.ts"
 
 /** How to supervise an Effect that fails with `E`. A Schedule in `retry` may fail with `E2` and need `R2`. */
-export interface SuperviseOptions<E, E2 = never, R2 = never> extends Omit<CallOptions, "retry" | "taskList"> {
+export interface SuperviseOptions<E, E2 = never, R2 = never> extends Omit<CallOptions, "retry" | "taskList" | "limit"> {
   /** Names its spans, log lines and errors. */
   readonly name: string
   /**
@@ -39,8 +42,7 @@ const backoffFrom = (
   return Effect.fnUntraced(function* (cause) {
     if (Cause.hasDies(cause) || !Cause.hasFails(cause)) return undefined
     const error = Cause.squash(cause)
-    const input =
-      error instanceof Stopped ? new ActivityError({ activity: name, reason: error.reason, attempts: [] }) : error
+    const input = error instanceof Stopped ? unattempted(name, error.reason) : error
     step ??= yield* Schedule.toStep(schedule)
     return yield* waitOf(step(yield* Clock.currentTimeMillis, input as never))
   })
@@ -50,11 +52,19 @@ const passes = (cause: Cause.Cause<unknown>): boolean => !(Cause.squash(cause) i
 
 /** `supervise` for code that takes its attempt as an argument, with a typed checkpoint. */
 export const superviseWith = <A, E, R, Checkpoint = unknown, E2 = never, R2 = never>(
-  options: SuperviseOptions<E, E2, R2>,
+  options: SuperviseOptions<E, E2, R2> & {
+    /** Gives the checkpoint its type. */
+    readonly checkpoint?: Schema.Schema<Checkpoint>
+  },
   run: (attempt: Attempt<Checkpoint>) => Effect.Effect<A, E, R>
 ): Supervised<A, E | E2, R | R2> =>
   Effect.withFiber((fiber) => {
     const { name, retry } = options
+    if (Context.getOrUndefined(fiber.context, CurrentRun) !== undefined) {
+      throw new Error(
+        `"${name}" is supervised in a workflow's body, where nothing would be recorded. Make it an activity.`
+      )
+    }
     const schedule = Schedule.isSchedule(retry) ? retry : undefined
     const policy = schedule ? defaultPolicy : resolvePolicy(retry as CallOptions["retry"], fiber.getRef(NamedPolicies))
     const context = fiber.context

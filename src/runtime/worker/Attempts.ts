@@ -1,17 +1,15 @@
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
-import * as References from "effect/References"
 import * as Result from "effect/Result"
 import { interruptGrace } from "../../policy/internal/timeouts.ts"
-import { read, type Report, type TaskSpec } from "../decider/history.ts"
+import { read, type Report, type TaskSpec } from "../decider/messages.ts"
 import type { OpenActivity } from "../decider/Steps.ts"
 import { messageOf } from "../errors/text.ts"
 import type { Hold, TaskRow } from "../store/Store.ts"
 import type { Host } from "./Host.ts"
 import { type Conclusion, HostedAttempt } from "./HostedAttempt.ts"
 import { Meter } from "./Meter.ts"
-import { endTask, orNever, storedDeadline, unreadable } from "./tasks.ts"
+import { endTask, noHandler, orNever, storedDeadline, unreadable } from "./tasks.ts"
 
 /** Hands a report straight to its run, if this worker owns that, and says whether it was stored. */
 export type Tell = (run: string, report: Report) => Effect.Effect<boolean>
@@ -37,8 +35,12 @@ export class Attempts {
 
   /** Takes a slot for a new attempt that can start here and now, without passing through the queue. */
   reserve({ dueAt, scheduled }: OpenActivity, now: number): Hold | null {
-    const { isOpen, newHold, registry, settings, slots } = this.#host
-    const fits = dueAt <= now && scheduled.taskList === settings.taskList && registry.activities.has(scheduled.activity)
+    const { id, isOpen, newHold, registry, settings, slots } = this.#host
+    const { activity, limit, pin, taskList } = scheduled
+    const isForHere =
+      taskList === settings.taskList && registry.activities.has(activity) && (typeof pin !== "string" || pin === id)
+    // Only the store can count a limit.
+    const fits = dueAt <= now && isForHere && limit === undefined
     return fits && !slots.backlog && isOpen() && slots.take(1) === 1 ? newHold() : null
   }
 
@@ -77,7 +79,7 @@ export class Attempts {
   }
 
   #perform(task: TaskRow, known: TaskSpec | undefined): Effect.Effect<void> {
-    const { backend, identity, slots } = this.#host
+    const { backend, id: pin, identity, slots } = this.#host
     const startedAt = backend.clock.currentTimeMillisUnsafe()
     this.arrivals.mark(task.dueAt, startedAt)
     this.running++
@@ -93,22 +95,19 @@ export class Attempts {
       this.running--
       this.completions.mark(at, at)
       slots.release()
-      return this.#report(task, { _tag: "Report", at, task: task.id, worker: identity, startedAt, ...concluded })
+      return this.#report(task, { _tag: "Report", at, task: task.id, worker: identity, pin, startedAt, ...concluded })
     })
   }
 
   #run(task: TaskRow, spec: TaskSpec, startedAt: number): Effect.Effect<Conclusion> {
-    const { backend, context, registry } = this.#host
-    const annotations = {
-      ...Context.get(context, References.CurrentLogAnnotations),
-      run: spec.runId,
-      activity: task.activity
-    }
+    const { backend, context, identity, registry } = this.#host
+    const code = registry.activities.get(task.activity)
+    if (code === undefined) return Effect.succeed({ end: noHandler(identity) })
     const attempt = new HostedAttempt({
-      code: registry.activities.get(task.activity)!,
+      code,
       spec,
-      idempotencyKey: `${task.run}-${spec.step}`,
-      context: Context.add(context, References.CurrentLogAnnotations, annotations),
+      idempotencyKey: `${task.run}-${spec.call}`,
+      context,
       save: (newest) =>
         backend.recovery.insist(
           Effect.suspend(() => {
@@ -130,7 +129,8 @@ export class Attempts {
 
   #report(task: TaskRow, report: Report): Effect.Effect<void> {
     const { recovery, submit } = this.#host.backend
-    return Effect.flatMap(this.#tell(task.run, report), (stored) =>
+    // The end of a task frees its limit, so every worker must hear of it.
+    return Effect.flatMap(task.gate === null ? this.#tell(task.run, report) : Effect.succeed(false), (stored) =>
       stored ? Effect.void : recovery.insist(submit(endTask(task, report)))
     )
   }

@@ -5,14 +5,16 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
+import * as References from "effect/References"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
+import * as Tracer from "effect/Tracer"
 import { heartbeatThrottle } from "../../policy/internal/timeouts.ts"
-import type { Progress, Report, TaskSpec } from "../decider/history.ts"
+import type { Progress, Report, TaskSpec } from "../decider/messages.ts"
 import type { ActivityCode } from "../definition/handler.ts"
 import type { Reason } from "../errors/ActivityError.ts"
-import { type BeatListener, LiveAttempt, monotonicMillis } from "../supervisor/attempt.ts"
+import { type BeatListener, LiveAttempt } from "../supervisor/attempt.ts"
 import { fit, ownError, reasonOf, unfitReason } from "../supervisor/failure.ts"
 import { runAttempt } from "../supervisor/runAttempt.ts"
 
@@ -27,9 +29,20 @@ export interface Job {
 }
 
 /** How an attempt ended, with the last checkpoint that it sent. */
-export type Conclusion = Pick<Report, "end" | "checkpoint">
+export type Conclusion = Pick<Report, "end" | "checkpoint" | "observed">
 
 const failed = (cause: Reason): Report["end"] => ({ _tag: "Failed", cause })
+
+/** The job's services, with its run in its logs and its spans in the run's trace. */
+const contextOf = ({ code, context, spec }: Job): Context.Context<never> => {
+  const annotations = {
+    ...Context.get(context, References.CurrentLogAnnotations),
+    run: spec.runId,
+    activity: code.definition.name
+  }
+  const annotated = Context.add(context, References.CurrentLogAnnotations, annotations)
+  return spec.trace ? Context.add(annotated, Tracer.ParentSpan, Tracer.externalSpan(spec.trace)) : annotated
+}
 
 /** Runs one attempt for a run. Values cross their Schemas, and heartbeats are stored at a throttled pace. */
 export class HostedAttempt implements BeatListener {
@@ -51,9 +64,10 @@ export class HostedAttempt implements BeatListener {
 
   /** Runs the attempt to its end. */
   run(): Effect.Effect<Conclusion> {
-    const { code, context, spec } = this.#job
+    const { code, spec } = this.#job
+    const context = contextOf(this.#job)
     const { definition } = code
-    const { atMostOnce, autoHeartbeat, closeAt = Infinity, number, timeouts } = spec
+    const { atMostOnce = false, autoHeartbeat = false, closeAt = Infinity, number, timeouts } = spec
     const stored =
       spec.checkpoint === undefined
         ? Result.succeedNone
@@ -63,6 +77,7 @@ export class HostedAttempt implements BeatListener {
     const clock = this.#clock
     const live = new LiveAttempt({ clock, number, checkpoint: stored.success, atMostOnce, call: this.#job })
     live.listener = this
+    live.limit = spec.limit
     this.#live = live
     const body = (): Effect.Effect<Schema.Json, unknown, unknown> =>
       fit("payload", definition.payload.decode(spec.payload)).pipe(
@@ -113,8 +128,7 @@ export class HostedAttempt implements BeatListener {
     const progress = (): Progress => {
       this.#encodeCheckpoint(live)
       beats = live.beats
-      const at = Math.round(this.#clock.currentTimeMillisUnsafe() - (monotonicMillis(this.#clock) - live.lastBeatAt))
-      return { at, beats, ...(this.#checkpoint !== undefined && { checkpoint: this.#checkpoint }) }
+      return { at: live.lastBeatTime, beats, ...(this.#checkpoint !== undefined && { checkpoint: this.#checkpoint }) }
     }
     const write = Effect.gen({ self: this }, function* () {
       if (this.#savedBeats === live.beats) return this.#stopped === undefined
@@ -135,10 +149,11 @@ export class HostedAttempt implements BeatListener {
 
   #conclude(live: LiveAttempt, exit: Exit.Exit<Schema.Json, unknown>): Conclusion {
     this.#writer?.interruptUnsafe()
-    if (Exit.isSuccess(exit)) return { end: { _tag: "Succeeded", value: exit.value } }
+    const { observed } = live
+    if (Exit.isSuccess(exit)) return { end: { _tag: "Succeeded", value: exit.value }, observed }
     this.#encodeCheckpoint(live)
     const end = this.#stopped ?? failed(this.#reason(live, exit.cause))
-    return { end, ...(this.#checkpoint !== undefined && { checkpoint: this.#checkpoint }) }
+    return { end, observed, ...(this.#checkpoint !== undefined && { checkpoint: this.#checkpoint }) }
   }
 
   #reason(live: LiveAttempt, cause: Cause.Cause<unknown>): Reason {

@@ -1,3 +1,4 @@
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
@@ -6,6 +7,7 @@ import type { Backend } from "../engine/backend.ts"
 import type { WorkerInfo } from "../engine/views.ts"
 import type { StoreError } from "../errors/WorkflowError.ts"
 import { monotonicMillis } from "../supervisor/attempt.ts"
+import type { Tallies } from "./Tallies.ts"
 
 /** Whose lease it is, and who hears of its changes. */
 export interface LeaseOptions {
@@ -13,6 +15,7 @@ export interface LeaseOptions {
   readonly taskList: string
   readonly length: number
   readonly info: () => WorkerInfo
+  readonly tallies: Tallies
   readonly onLapse: () => void
   readonly onGain: () => void
 }
@@ -24,6 +27,8 @@ const trustedShare = 0.9
 export class Lease {
   /** Counts the unbroken stretches for which the lease has held. What was claimed in an earlier one may be lost. */
   term = 0
+  /** The last time that a blocked event loop held up a renewal. */
+  stall: WorkerInfo["stall"]
   readonly #backend: Backend
   readonly #options: LeaseOptions
   readonly #gained = Latch.makeUnsafe()
@@ -52,7 +57,7 @@ export class Lease {
     if (!store.shared) return recovery.insist(this.#renew(null))
     const renew = recovery.insist(this.#renew(this.#options.length))
     return renew.pipe(
-      Effect.andThen(Effect.forkScoped(Effect.forever(Effect.delay(renew, this.#options.length / 3)))),
+      Effect.andThen(Effect.forkScoped(Effect.forever(Effect.andThen(this.#pause(), renew)))),
       Effect.andThen(Effect.forkScoped(Effect.forever(this.#watch()))),
       Effect.asVoid
     )
@@ -67,10 +72,25 @@ export class Lease {
     return monotonicMillis(this.#backend.clock)
   }
 
+  #pause(): Effect.Effect<void> {
+    const pause = this.#options.length / 3
+    return Effect.map(Effect.timed(Effect.sleep(pause)), ([took]) => {
+      const millis = Math.round(Duration.toMillis(took) - pause)
+      if (millis >= pause) this.stall = { millis, endedAt: this.#backend.clock.currentTimeMillisUnsafe() }
+    })
+  }
+
   #save(lease: number | null): Effect.Effect<void, StoreError> {
-    const { info, taskList, worker: id } = this.#options
+    const { info, tallies, taskList, worker: id } = this.#options
     return Effect.suspend(() =>
-      this.#backend.submit({ _tag: "SaveWorker", id, taskList, lease, info: JSON.stringify(info()) })
+      this.#backend.submit({
+        _tag: "SaveWorker",
+        id,
+        taskList,
+        lease,
+        info: JSON.stringify(info()),
+        tallies: tallies.takeUnsaved()
+      })
     )
   }
 

@@ -1,23 +1,28 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
+import * as Semaphore from "effect/Semaphore"
 import { type Advance, Execution, type ExecutionOptions } from "../decider/Execution.ts"
-import { read, type Report } from "../decider/history.ts"
-import { toEnding } from "../engine/ending.ts"
+import type { Event } from "../decider/history.ts"
+import { type News, read, type Report } from "../decider/messages.ts"
+import type { Errand } from "../decider/Steps.ts"
 import { messageOf, oneLine } from "../errors/text.ts"
 import type { ClaimedRun, RunRow } from "../store/Store.ts"
 import type { AdvanceRun } from "../store/writes.ts"
-import { logAttempt } from "../supervisor/failure.ts"
 import type { Attempts } from "./Attempts.ts"
+import { runErrand } from "./errands.ts"
 import type { Host } from "./Host.ts"
-import { toSpec, toTask } from "./tasks.ts"
+import { toChanges, unchanged } from "./advancing.ts"
 
 /** What an owned run needs from its worker. */
 export interface Owner {
   readonly host: Host
   readonly attempts: Attempts
-  readonly deciding: Pick<ExecutionOptions, "telemetry" | "drawWait" | "policyOf">
+  readonly deciding: Pick<ExecutionOptions, "telemetry" | "drawWait" | "policyOf" | "newId">
   readonly fork: (effect: Effect.Effect<void>) => void
+  /** Counts and logs the attempts whose ends are now on record. */
+  readonly onAttempts: (run: RunRow, attempts: Advance["attempts"]) => void
+  readonly onActive: (run: OwnedRun) => void
   readonly onGone: (run: OwnedRun) => void
 }
 
@@ -29,6 +34,9 @@ interface Told {
 /** How soon a parked run is tried again. Another worker may have the code that it needs. */
 const parkedRetry = 30_000
 
+/** Children are started this many at a time, so that the first can end while the last still wait. */
+const errandsAtOnce = 100
+
 /**
  * A run that this worker holds. It has one write under way at a time, and nothing takes effect before that is
  * accepted. It goes only once its token is worthless, so two of these can never write under one token.
@@ -39,24 +47,29 @@ export class OwnedRun {
   /** Completes when the run is no longer held. */
   readonly gone = Deferred.makeUnsafe<void>()
   readonly #owner: Owner
-  #history: ReadonlyArray<string> | undefined
+  /** Gives the events to replay, until they have been. */
+  #history: (() => ReadonlyArray<Event>) | undefined
   #execution: Execution | undefined
-  /** How many events are stored, and how many messages they account for. */
-  #position = 0
+  /** The position of its next event, and how many messages the stored ones account for. */
+  #position: number
   #read: number
   readonly #inbox: Array<string> = []
-  #told: Array<Told> = []
+  readonly #told: Array<Told> = []
+  readonly #answers: Array<News> = []
+  #errandTurns: Semaphore.Semaphore | undefined
   #due = false
   #pumping = false
-  #leaving = false
+  /** It leaves once its errands are done, or at once if it is `lost`. */
+  #state: "staying" | "leaving" | "lost" = "staying"
 
-  /** `history` saves a read for a run that this worker has just created. */
-  constructor(owner: Owner, claimed: ClaimedRun, history?: ReadonlyArray<string>) {
+  /** `first` saves a read for a run that this worker has just created. */
+  constructor(owner: Owner, claimed: ClaimedRun, first?: string) {
     this.#owner = owner
     this.row = claimed.run
     this.token = claimed.token
+    this.#position = claimed.events
     this.#read = claimed.read
-    this.#history = history
+    if (first !== undefined) this.#history = () => [JSON.parse(first)]
   }
 
   /** Takes in a claim. Two claims may bring the same messages. */
@@ -67,7 +80,7 @@ export class OwnedRun {
 
   /** Takes in the report of an attempt that ran here, and says whether it was stored. */
   tell(report: Report): Effect.Effect<boolean> {
-    if (this.#leaving) return Effect.succeed(false)
+    if (this.#state !== "staying") return Effect.succeed(false)
     const stored = Deferred.makeUnsafe<boolean>()
     this.#told.push({ report, stored })
     this.#poke()
@@ -76,7 +89,7 @@ export class OwnedRun {
 
   /** Gives the run up with its next write. Its fibers are dropped, and no finalizer runs. */
   leave(): void {
-    this.#leaving = true
+    if (this.#state === "staying") this.#state = "leaving"
     this.#poke()
   }
 
@@ -84,30 +97,33 @@ export class OwnedRun {
     this.#due = true
     if (this.#pumping) return
     this.#pumping = true
-    this.#owner.fork(this.#pump())
+    this.#owner.fork(this.#execution || this.#history ? this.#pump() : this.#load())
+  }
+
+  #load(): Effect.Effect<void> {
+    const { recovery, store } = this.#owner.host.backend
+    return Effect.flatMap(recovery.insist(store.history(this.row.key, 0)), (stored) => {
+      this.#history = () => stored.map(read.event)
+      return this.#pump()
+    })
   }
 
   #pump(): Effect.Effect<void> {
-    return Effect.gen({ self: this }, function* () {
-      const { recovery, store } = this.#owner.host.backend
-      if (this.#execution === undefined) {
-        this.#history ??= yield* recovery.insist(store.history(this.row.key, 0))
-        this.#position = this.#history.length
-      }
-      while (this.#due) {
-        this.#due = false
-        if (yield* this.#step()) continue
-        this.#leaving = true
+    return Effect.flatMap(
+      Effect.suspend(() => this.#step()),
+      (isHeld) => {
+        if (isHeld) return (this.#pumping = this.#due) ? this.#pump() : Effect.void
+        this.#state = "lost"
         this.#owner.onGone(this)
-        for (const { stored } of this.#told) yield* Deferred.succeed(stored, false)
-        return yield* Deferred.succeed(this.gone, undefined)
+        for (const { stored } of this.#told) Deferred.doneUnsafe(stored, Effect.succeed(false))
+        return Deferred.succeed(this.gone, undefined)
       }
-      this.#pumping = false
-    })
+    )
   }
 
   /** Makes one write, and says whether the run is still held. */
   #step(): Effect.Effect<boolean> {
+    this.#due = false
     const now = this.#owner.host.backend.clock.currentTimeMillisUnsafe()
     const decided = Result.try(() => this.#decide(now))
     const problem = Result.isFailure(decided) ? messageOf(decided.failure) : this.#execution?.problem
@@ -115,100 +131,94 @@ export class OwnedRun {
   }
 
   #decide(now: number): Advance {
-    const { deciding, host } = this.#owner
-    const { id: runId, key: seed, taskList, workflow } = this.row
-    const code = host.registry.workflows.get(workflow)!
-    // A stray fiber is in the middle of an operation when it is noticed.
-    const onStray = (): void =>
-      this.#owner.fork(
-        Effect.andThen(
-          Effect.yieldNow,
-          Effect.sync(() => this.#poke())
-        )
-      )
-    this.#execution ??= new Execution(
-      { ...deciding, code, runId, seed, taskList, onStray },
-      this.#history!.map(read.event)
-    )
-    this.#history = undefined
-    return this.#execution.advance([...this.#inbox.map(read.message), ...this.#told.map((told) => told.report)], now)
+    if (this.#history !== undefined) {
+      const { deciding, fork, host } = this.#owner
+      const { id: runId, key: seed, taskList, workflow } = this.row
+      const code = host.registry.workflows.get(workflow)!
+      // A stray fiber is in the middle of an operation when it is noticed.
+      const onStray = (): void => fork(Effect.map(Effect.yieldNow, () => this.#poke()))
+      this.#execution = new Execution({ ...deciding, code, runId, seed, taskList, onStray }, this.#history())
+      this.#history = undefined
+    }
+    const news = [
+      ...this.#answers.splice(0),
+      ...this.#inbox.map(read.message),
+      ...this.#told.map((told) => told.report)
+    ]
+    return this.#execution!.advance(news, now)
   }
 
   #commit(advance: Advance, now: number): Effect.Effect<boolean> {
-    const { attempts, host } = this.#owner
-    const { cancelTasks, events, failures, outcome } = advance
+    const { attempts, host, onAttempts } = this.#owner
+    const { continued, events, outcome } = advance
+    const execution = this.#execution!
     const { term } = host.lease
     const told = this.#told.splice(0)
     const messages = this.#inbox.length
-    const release = this.#leaving
-    const next = Array.from(advance.schedule, (open) => ({
-      task: toTask(this.row, open, release ? null : attempts.reserve(open, now), now),
-      spec: toSpec(this.row.id, open)
-    }))
-    const write = this.#write(now, {
-      events,
-      read: this.#read + messages,
-      wakeAt: this.#execution!.steps.timers.first?.at ?? null,
-      addTasks: next.map(({ task }) => task),
-      removeTasks: told.map(({ report }) => report.task),
-      cancelTasks,
+    const release = this.#state === "lost" || (this.#state === "leaving" && execution.steps.errands.size === 0)
+    const [changes, started] = toChanges(this.row, execution, advance, {
+      now,
       release,
-      ending: outcome === undefined ? null : toEnding(outcome)
+      lease: host.settings.lease,
+      attempts
     })
-    return Effect.gen({ self: this }, function* () {
-      const accepted = yield* write
+    const write = this.#write(now, {
+      ...changes,
+      read: this.#read + messages,
+      removeTasks: told.map(({ report }) => report.task)
+    })
+    return Effect.flatMap(write, (accepted) => {
+      const goesOn = accepted && !release && outcome === undefined
       if (accepted) {
         this.#position += events.length
         this.#read += this.#inbox.splice(0, messages).length
-        for (const [activity, attempt] of failures) yield* this.#log(logAttempt(activity, attempt))
-      } else this.#leaving = true
+        onAttempts(this.row, advance.attempts)
+      }
+      if (!goesOn) this.#state = "lost"
+      else if (continued) {
+        this.#history = () => [execution.started, continued]
+        this.#due = true
+      } else for (const errand of advance.errands) this.#send(execution, errand)
       for (const { stored } of told) Deferred.doneUnsafe(stored, Effect.succeed(accepted))
       // A refused write may be the repeat of one that was stored, so its tasks are handed back to be sure.
-      for (const { spec, task } of next) {
-        if (task.hold !== null) attempts.start(accepted ? task : { ...task, cancelled: true }, term, spec)
-      }
-      if (!accepted) yield* this.#write(now, { wakeAt: now, release: true })
-      return accepted && !release && outcome === undefined
+      for (const { spec, task } of started) attempts.start(accepted ? task : { ...task, cancelled: true }, term, spec)
+      return accepted ? Effect.succeed(goesOn) : Effect.as(this.#write(now, { wakeAt: now, release: true }), false)
     })
   }
 
+  #send({ started, steps }: Execution, errand: Errand): void {
+    const { fork, host, onActive } = this.#owner
+    const run = Effect.suspend(() => {
+      if (this.#state === "lost" || this.#execution?.steps !== steps || !steps.errands.has(errand.requested.step))
+        return Effect.void
+      return Effect.map(
+        runErrand(host.backend, { row: this.row, token: this.token, trace: started.trace }, errand),
+        (answer) => {
+          if (answer === undefined) this.#state = "lost"
+          else this.#answers.push(answer)
+          onActive(this)
+          this.#poke()
+        }
+      )
+    })
+    fork((this.#errandTurns ??= Semaphore.makeUnsafe(errandsAtOnce)).withPermit(run))
+  }
+
   #park(reason: string, now: number): Effect.Effect<boolean> {
+    const { detail, id, workflow } = this.row
     const problem = reason
       .split("\n")
       .map((line) => oneLine(line))
       .join("\n")
-    this.#leaving = true
+    this.#state = "lost"
     const write = this.#write(now, { wakeAt: now + parkedRetry, release: true, parked: problem })
-    const warn = this.#log(Effect.logWarning(`Run "${this.row.id}" is parked. ${problem}`))
-    return Effect.flatMap(write, (accepted) =>
-      Effect.as(accepted && problem !== this.row.detail ? warn : Effect.void, false)
-    )
+    const warn = Effect.annotateLogs(Effect.logWarning(`Run "${id}" is parked. ${problem}`), { workflow, run: id })
+    return Effect.flatMap(write, (accepted) => Effect.as(accepted && problem !== detail ? warn : Effect.void, false))
   }
 
   #write(at: number, changes: Partial<AdvanceRun>): Effect.Effect<boolean> {
     const { recovery, submit } = this.#owner.host.backend
-    return recovery.insist(
-      submit({
-        _tag: "AdvanceRun",
-        key: this.row.key,
-        token: this.token,
-        at,
-        position: this.#position,
-        events: [],
-        read: this.#read,
-        wakeAt: null,
-        addTasks: [],
-        removeTasks: [],
-        cancelTasks: [],
-        release: false,
-        parked: null,
-        ending: null,
-        ...changes
-      })
-    )
-  }
-
-  #log(line: Effect.Effect<void>): Effect.Effect<void> {
-    return Effect.annotateLogs(line, { workflow: this.row.workflow, run: this.row.id })
+    const own = { key: this.row.key, token: this.token, at, position: this.#position, read: this.#read }
+    return recovery.insist(submit({ ...unchanged, ...own, ...changes }))
   }
 }

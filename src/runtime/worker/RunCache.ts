@@ -4,9 +4,10 @@ import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import { waitAfter } from "../../policy/internal/backoff.ts"
 import { NamedPolicies, resolvePolicy } from "../../policy/internal/resources.ts"
-import type { Report } from "../decider/history.ts"
+import type { Report } from "../decider/messages.ts"
 import { telemetryOf } from "../decider/Sandbox.ts"
 import type { ClaimedRun } from "../store/Store.ts"
+import { reportAttempts } from "../supervisor/metrics.ts"
 import type { Attempts } from "./Attempts.ts"
 import type { Host } from "./Host.ts"
 import { OwnedRun, type Owner } from "./OwnedRun.ts"
@@ -26,9 +27,15 @@ export class RunCache {
       deciding: {
         telemetry: telemetryOf(context),
         drawWait: (policy, number) => Effect.runSyncWith(context)(waitAfter(policy, number)),
-        policyOf: (retry) => resolvePolicy(retry, Context.get(context, NamedPolicies))
+        policyOf: (retry) => resolvePolicy(retry, Context.get(context, NamedPolicies)),
+        newId: host.backend.nextKey
       },
       fork: (effect) => FiberSet.addUnsafe(fibers, Effect.runForkWith(context)(effect)),
+      onAttempts(run, ended) {
+        for (const [scheduled, attempt] of ended) host.tallies.count(scheduled, attempt)
+        reportAttempts(context, run, ended)
+      },
+      onActive: (run) => this.#touch(run),
       onGone: (run) => {
         this.#byKey.delete(run.row.key)
         this.#recent.delete(run)
@@ -37,7 +44,7 @@ export class RunCache {
   }
 
   /** Carries a claimed run on. */
-  deliver(claimed: ClaimedRun, history?: ReadonlyArray<string>): void {
+  deliver(claimed: ClaimedRun, first?: string): void {
     let run = this.#byKey.get(claimed.run.key)
     if (run !== undefined && run.token !== claimed.token) {
       // Either token may be the stale one. Giving up the first settles that.
@@ -45,7 +52,7 @@ export class RunCache {
       return this.#owner.fork(Effect.map(Deferred.await(run.gone), () => this.deliver(claimed)))
     }
     if (run === undefined) {
-      run = new OwnedRun(this.#owner, claimed, history)
+      run = new OwnedRun(this.#owner, claimed, first)
       this.#byKey.set(claimed.run.key, run)
       this.#recent.add(run)
       const [oldest] = this.#recent

@@ -1,6 +1,7 @@
 import type * as Duration from "effect/Duration"
 import { millisOrZero, positiveMillis } from "../../policy/internal/duration.ts"
-import { checkCount, checkName, defaultTaskList } from "../definition/definition.ts"
+import { checkCount, checkName, checkRate } from "../definition/checks.ts"
+import { defaultTaskList } from "../definition/definition.ts"
 import type { WorkerSettings } from "../engine/service.ts"
 
 /** Which list a worker serves, and how much it takes on. */
@@ -29,14 +30,13 @@ export interface WorkerOptions {
 /** Throws a `RangeError` that names an invalid option. */
 export const toWorkerSettings = (options: WorkerOptions): WorkerSettings => {
   const { identity, ratePerSecond = Infinity } = options
-  if (!(ratePerSecond > 0)) throw new RangeError(`ratePerSecond must be above zero, but is ${ratePerSecond}.`)
   const lease = positiveMillis("lease", options.lease ?? "10 seconds")
   return {
     taskList: checkName("A task list's name", options.taskList ?? defaultTaskList),
     identity: identity === undefined ? undefined : checkName("A worker's identity", identity),
     concurrency: checkCount("concurrency", options.concurrency ?? 100),
     pollers: checkCount("pollers", options.pollers ?? 2),
-    ratePerSecond,
+    ratePerSecond: checkRate("ratePerSecond", ratePerSecond),
     lease: checkCount("lease, in milliseconds,", lease),
     shutdownGrace: millisOrZero("shutdownGrace", options.shutdownGrace ?? "10 seconds"),
     cachedRuns: checkCount("cachedRuns", options.cachedRuns ?? 2000)

@@ -13,12 +13,14 @@ import type { WorkerInfo } from "../engine/views.ts"
 import { monotonicMillis } from "../supervisor/attempt.ts"
 import { Executor, localExecutor, withoutCallers } from "../supervisor/executor.ts"
 import { Attempts } from "./Attempts.ts"
+import { keepGauges } from "./gauges.ts"
 import type { Host } from "./Host.ts"
 import { Lease } from "./Lease.ts"
 import { poll } from "./poller.ts"
 import { RunCache } from "./RunCache.ts"
 import { Slots } from "./Slots.ts"
 import { sweep } from "./sweeper.ts"
+import { Tallies } from "./Tallies.ts"
 
 /** How long a stopping worker waits for a store that does not answer. */
 const lastWrites = 3000
@@ -35,7 +37,8 @@ export const serve = Effect.fnUntraced(function* (
   const id = backend.nextKey()
   const identity = settings.identity ?? `worker-${id.slice(-6)}`
   const startedAt = clock.currentTimeMillisUnsafe()
-  const alarms = { work: new Alarm(clock), sweep: new Alarm(clock) }
+  const alarms = { work: new Alarm(clock), sweep: new Alarm(clock), gauges: new Alarm(clock) }
+  const tallies = new Tallies()
   /** Claims, attempts and writes that are under way. A shutdown waits for these. */
   const busy = yield* FiberSet.make<void, never>()
   let stopping = false
@@ -51,14 +54,16 @@ export const serve = Effect.fnUntraced(function* (
     slots: concurrency,
     slotsInUse: attempts.running,
     ...(ratePerSecond < Infinity && { ratePerSecond }),
+    ...(lease.stall && { stall: lease.stall }),
     arrivals: attempts.arrivals.total(clock.currentTimeMillisUnsafe()),
     completions: attempts.completions.total(clock.currentTimeMillisUnsafe())
   })
-  const lease = new Lease(backend, {
+  const lease: Lease = new Lease(backend, {
     worker: id,
     taskList,
     length: settings.lease,
     info,
+    tallies,
     onLapse: () => attempts.interruptAll(),
     onGain: () => alarms.work.ring()
   })
@@ -71,6 +76,7 @@ export const serve = Effect.fnUntraced(function* (
     context: Context.add(services, Executor, localExecutor(registry, services)),
     lease,
     slots: new Slots(settings, clock, alarms.work),
+    tallies,
     newHold: () => ({ worker: id, token: `${id.slice(-12)}.${++tokens}` }),
     isOpen: () => !stopping && lease.holds()
   }
@@ -80,6 +86,7 @@ export const serve = Effect.fnUntraced(function* (
     ...alarms,
     taskList,
     info,
+    tallies: () => tallies.all,
     problem() {
       const silence = monotonicMillis(clock) - polledAt
       if (stopping) return "is shutting down"
@@ -92,7 +99,8 @@ export const serve = Effect.fnUntraced(function* (
       host.isOpen() && registry.workflows.has(workflow)
         ? { hold: host.newHold(), dueAgainAt: clock.currentTimeMillisUnsafe() + settings.lease }
         : undefined,
-    adopt: ({ event, run }, token) => runs.deliver({ run, token, read: 0, messages: [] }, [event]),
+    adopt: ({ event, message, run }, token) =>
+      runs.deliver({ run, token, events: 1, read: 0, messages: message === null ? [] : [message] }, event),
     forget: (key) => runs.forget(key)
   }
 
@@ -111,9 +119,11 @@ export const serve = Effect.fnUntraced(function* (
     if (!host.isOpen()) return
     yield* Fiber.join(yield* FiberSet.run(busy, poll(host, alarms.work, runs, attempts)))
     polledAt = monotonicMillis(clock)
+    alarms.gauges.ring()
   })
   for (let i = 0; i < pollers; i++) yield* Effect.forkScoped(Effect.forever(pollWhenDue))
   yield* Effect.forkScoped(Effect.forever(Effect.andThen(alarms.sweep.wait, sweep(host, alarms.sweep, attempts))))
+  yield* Effect.forkScoped(keepGauges(host, alarms.gauges, attempts))
 
   const settle = (millis: number): Effect.Effect<unknown> =>
     Effect.timeoutOption(Effect.interruptible(FiberSet.awaitEmpty(busy)), millis)

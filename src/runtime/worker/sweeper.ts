@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { nextDeadline } from "../../policy/internal/timeouts.ts"
-import { type Progress, read, type Report, type TaskSpec } from "../decider/history.ts"
+import { type Progress, read, type Report, type TaskSpec } from "../decider/messages.ts"
 import type { Alarm } from "../engine/Alarm.ts"
 import { pollInterval } from "../engine/backend.ts"
-import { timeOut } from "../engine/ending.ts"
+import { expire, makeWitness, type Witness } from "../engine/expiry.ts"
 import { readWorkerInfo } from "../engine/views.ts"
 import type { Reason } from "../errors/ActivityError.ts"
 import { messageOf } from "../errors/text.ts"
@@ -36,21 +36,34 @@ const reportOn = ({ holder, task }: Overdue["tasks"][number], at: number): Repor
     const spec = read.taskSpec(task.spec)
     const ending = (cause: Reason | undefined): Report["end"] =>
       task.cancelled || cause === undefined ? { _tag: "Interrupted" } : { _tag: "Failed", cause }
-    if (task.hold === null) return { ...base, end: ending(whyNotStarted(task, spec, at)) }
-    const startedAt = task.startedAt!
-    const worker = holder === null ? task.hold.worker : readWorkerInfo(holder.info).identity
+    const holds = task.hold?.worker ?? task.pin
+    if (holds === null || (task.hold === null && holder?.alive))
+      return { ...base, end: ending(whyNotStarted(task, spec, at)) }
+    const worker = holder === null ? holds : readWorkerInfo(holder.info).identity
     const progress = task.progress === null ? undefined : read.progress(task.progress)
-    const end = ending(holder?.alive ? whySilent(startedAt, spec, progress) : { _tag: "WorkerLost", worker })
     return {
       ...base,
       worker,
-      startedAt,
-      end,
+      ...(task.startedAt !== null && { startedAt: task.startedAt }),
+      end: ending(holder?.alive ? whySilent(task.startedAt!, spec, progress) : { _tag: "WorkerLost", worker }),
+      observed: {
+        ...(holder && { workerSeenAt: holder.lastSeenAt }),
+        ...(progress && { beats: progress.beats, lastBeatAt: progress.at })
+      },
       ...(progress?.checkpoint !== undefined && { checkpoint: progress.checkpoint })
     }
   })
   return Result.getOrElse(report, (error) => ({ ...base, end: unreadable(messageOf(error)) }))
 }
+
+/** A task that timed out in the queue takes along how its list looked. */
+const giveUpOn = Effect.fnUntraced(function* (found: Overdue["tasks"][number], at: number, witness: Witness) {
+  const { task } = found
+  const report = reportOn(found, at)
+  const wasQueued = report.worker === undefined && report.end._tag === "Failed" && task.dueAt <= at
+  const observed = wasQueued && { observed: { queue: yield* witness(task.taskList, "activity", task.activity) } }
+  return endTask(task, { ...report, ...observed }, { progress: task.progress })
+})
 
 /** Ends what is overdue on any task list, stops this worker's cancelled attempts, and sets the alarm for the next. */
 export const sweep = Effect.fnUntraced(function* (
@@ -64,12 +77,15 @@ export const sweep = Effect.fnUntraced(function* (
   )
   const now = clock.currentTimeMillisUnsafe()
   for (const task of overdue.cancelled) attempts.interrupt(task)
-  const tasks = overdue.tasks.filter(
-    ({ task }) => task.hold === null || (host.lease.mayJudgeOthers && !attempts.holds(task))
+  const tasks = overdue.tasks.filter(({ holder, task }) =>
+    task.hold === null && (task.pin === null || holder?.alive)
+      ? true
+      : host.lease.mayJudgeOthers && !attempts.holds(task)
   )
+  const witness = makeWitness(host.backend)
   const writes = [
-    ...overdue.runs.map((run) => timeOut(run, now)),
-    ...tasks.map((found) => endTask(found.task, reportOn(found, now), { progress: found.task.progress }))
+    ...(yield* Effect.forEach(overdue.runs, (run) => expire(host.backend, run, witness))),
+    ...(yield* Effect.forEach(tasks, (found) => giveUpOn(found, now, witness)))
   ]
   yield* Effect.forEach(writes, (write) => recovery.insist(submit(write)), { concurrency: "unbounded", discard: true })
   if (writes.length > 0) alarm.ring()

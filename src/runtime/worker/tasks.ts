@@ -1,7 +1,9 @@
 // What a task's row says, and when others may end it.
 import { heartbeatThrottle, interruptGrace, nextDeadline } from "../../policy/internal/timeouts.ts"
-import type { Report, TaskSpec } from "../decider/history.ts"
+import type { Trace } from "../decider/history.ts"
+import type { Report, TaskSpec } from "../decider/messages.ts"
 import type { OpenActivity } from "../decider/Steps.ts"
+import { gateOf } from "../definition/limit.ts"
 import type { Hold, RunRow, TaskRow } from "../store/Store.ts"
 import type { EndTask } from "../store/writes.ts"
 
@@ -17,34 +19,51 @@ export const storedDeadline = (spec: TaskSpec, startedAt: number, lastBeatAt: nu
   interruptGrace
 
 /** What a worker needs to run an activity's next attempt. */
-export const toSpec = (runId: string, { attempts, checkpoint, closeAt, scheduled }: OpenActivity): TaskSpec => ({
-  runId,
-  step: scheduled.step,
-  number: attempts.length + 1,
-  payload: scheduled.payload,
-  timeouts: scheduled.timeouts,
-  autoHeartbeat: scheduled.autoHeartbeat,
-  atMostOnce: scheduled.atMostOnce,
-  ...(closeAt < Infinity && { closeAt }),
-  ...(checkpoint !== undefined && { checkpoint })
-})
+export const toSpec = (runId: string, open: OpenActivity, trace: Trace | undefined): TaskSpec => {
+  const { attempts, call, checkpoint, closeAt, scheduled } = open
+  const { atMostOnce, autoHeartbeat, limit, payload, timeouts } = scheduled
+  return {
+    runId,
+    call,
+    number: attempts.length + 1,
+    payload,
+    timeouts,
+    ...(autoHeartbeat && { autoHeartbeat }),
+    ...(atMostOnce && { atMostOnce }),
+    ...(limit && { limit: limit.name }),
+    ...(closeAt < Infinity && { closeAt }),
+    ...(checkpoint !== undefined && { checkpoint }),
+    ...(trace && { trace })
+  }
+}
+
+/** When an activity's next attempt may wait no longer for a worker. */
+export const queueDeadline = (run: RunRow, { closeAt, dueAt, scheduled }: OpenActivity): number | null =>
+  orNever(Math.min(dueAt + (scheduled.timeouts.scheduleToStart ?? Infinity), closeAt, run.deadline ?? Infinity))
 
 /** The task for an activity's next attempt. With a `hold` it is stored as started. */
-export const toTask = (run: RunRow, open: OpenActivity, hold: Hold | null, now: number): TaskRow => {
-  const { closeAt, dueAt, scheduled } = open
-  const spec = toSpec(run.id, open)
-  const queueEnds = Math.min(dueAt + (spec.timeouts.scheduleToStart ?? Infinity), closeAt, run.deadline ?? Infinity)
+export const toTask = (run: RunRow, open: OpenActivity, spec: TaskSpec, hold: Hold | null, now: number): TaskRow => {
+  const { dueAt, scheduled } = open
+  const { limit, pin } = scheduled
   return {
     run: run.key,
     id: open.task,
     taskList: scheduled.taskList,
     activity: scheduled.activity,
     dueAt,
-    deadline: orNever(hold === null ? queueEnds : storedDeadline(spec, now, now)),
+    deadline: hold === null ? queueDeadline(run, open) : orNever(storedDeadline(spec, now, now)),
     allowance: orNever(storedDeadline(spec, dueAt, dueAt) - dueAt),
     hold,
     startedAt: hold === null ? null : now,
     cancelled: false,
+    gate: limit
+      ? {
+          name: gateOf(limit),
+          concurrency: limit.concurrency ?? null,
+          spacing: 1000 / (limit.ratePerSecond ?? Infinity)
+        }
+      : null,
+    pin: typeof pin === "string" ? pin : null,
     spec: JSON.stringify(spec),
     progress: null
   }
@@ -69,5 +88,16 @@ export const unreadable = (problem: string): Report["end"] => ({
     category: "VALIDATION",
     code: "UNREADABLE_TASK",
     message: `Its stored task cannot be read: ${problem}`
+  }
+})
+
+/** How a task ends that is pinned to a worker which cannot run it. */
+export const noHandler = (worker: string): Report["end"] => ({
+  _tag: "Failed",
+  cause: {
+    _tag: "Failed",
+    category: "UNSUPPORTED",
+    code: "MISSING_HANDLER",
+    message: `Its onOneWorker block runs on "${worker}", which has no handler for it`
   }
 })

@@ -1,5 +1,5 @@
 import type { RunState, Tables, TaskState } from "../../runtime/store/apply.ts"
-import type { TaskRow } from "../../runtime/store/Store.ts"
+import type { RunRow, TaskRow } from "../../runtime/store/Store.ts"
 import type { SaveWorker, WakeParked } from "../../runtime/store/writes.ts"
 
 const nameOf = (run: string, id: number): string => `${run}/${id}`
@@ -8,7 +8,9 @@ const nameOf = (run: string, id: number): string => `${run}/${id}`
 export class Changes implements Tables {
   readonly newRuns = new Set<RunState>()
   readonly savedRuns = new Set<RunState>()
-  readonly renamedRuns = new Set<RunState>()
+  readonly revisedRuns = new Set<RunState>()
+  readonly endedParents: Array<string> = []
+  readonly forgotten: Array<readonly [run: string, before: number]> = []
   readonly removedRuns = new Set<RunState>()
   /** The runs that have read messages. */
   readonly readers = new Set<RunState>()
@@ -45,10 +47,14 @@ export class Changes implements Tables {
     if (!this.newRuns.has(run)) this.savedRuns.add(run)
   }
 
-  renameRun(run: RunState, id: string): void {
-    run.row = { ...run.row, id }
+  reviseRun(run: RunState, changes: Partial<RunRow>): void {
+    run.row = { ...run.row, ...changes }
     this.#know(run)
-    this.renamedRuns.add(run)
+    this.revisedRuns.add(run)
+  }
+
+  orphanChildren(run: RunState): void {
+    this.endedParents.push(run.row.key)
   }
 
   removeRun(run: RunState): void {
@@ -60,6 +66,10 @@ export class Changes implements Tables {
 
   addEvent(run: RunState, position: number, event: string): void {
     this.events.push([run.row.key, position, event])
+  }
+
+  forgetEvents(run: RunState): void {
+    this.forgotten.push([run.row.key, run.events - 1])
   }
 
   addMessage(run: RunState, number: number, message: string): void {

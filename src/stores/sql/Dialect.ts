@@ -1,6 +1,5 @@
 import type * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
-import type { Row } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import { chainOf } from "../../policy/internal/knownErrors.ts"
@@ -18,7 +17,7 @@ export type Results<S extends Statements> = {
 
 /** The second half of a transaction: its writes, what it reads last, and its answer. */
 export interface Decision<Last extends Statements, A> {
-  readonly writes: ReadonlyArray<Statement<Row>>
+  readonly writes: ReadonlyArray<Statement<object>>
   /** Whether other processes should look at once. */
   readonly notify?: boolean
   readonly last?: Last
@@ -26,7 +25,7 @@ export interface Decision<Last extends Statements, A> {
 }
 
 /** The names of the tables. */
-export type Table = "runs" | "events" | "messages" | "tasks" | "workers" | "pulse_migrations"
+export type Table = "runs" | "events" | "messages" | "tasks" | "gates" | "workers" | "tallies" | "pulse_migrations"
 
 /** All that differs between two databases. */
 export interface Dialect {

@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect"
-import type { Statement } from "effect/sql/Statement"
+import type { Fragment, Statement } from "effect/sql/Statement"
 import type { StoreError } from "../../runtime/errors/WorkflowError.ts"
 import type { Claimed, ClaimRequest, TaskRow } from "../../runtime/store/Store.ts"
 import type { Decision, Dialect } from "./Dialect.ts"
+import * as Gates from "./gates.ts"
 import { earliest, given, type RunRecord, taskName, type TaskRecord, texts, toRun, toTask } from "./rows.ts"
 
 interface Mail {
@@ -13,6 +14,81 @@ interface Mail {
 /** A run that another transaction had locked was skipped, and nothing may signal it again. */
 const lookAgainAfter = 10
 
+/** Each gate in a claim costs a statement. */
+const maxGates = 50
+
+/** The rows that a worker may claim. */
+const claimable = (dialect: Dialect, request: ClaimRequest): Record<"dueRuns" | "queued" | "eligible", Fragment> => {
+  const { sql, table } = dialect
+  const { hold, now, taskList } = request
+  const isOpen = sql`(deadline IS NULL OR deadline > ${now})`
+  return {
+    // The concatenation keeps planners off the index on `workflow`.
+    dueRuns: sql`FROM ${table("runs")} AS run WHERE task_list = ${taskList} AND wake_at <= ${now} AND ${isOpen}
+      AND workflow || '' IN (${texts(dialect, request.workflows)})
+      AND (worker IS NULL OR worker = ${hold.worker}
+        OR NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = run.worker AND lease_ends_at > ${dialect.now()}))`,
+    queued: sql`FROM ${table("tasks")} WHERE task_list = ${taskList} AND worker IS NULL AND cancelled = 0`,
+    eligible: sql`${isOpen} AND coalesce(pin = ${hold.worker}, activity IN (${texts(dialect, request.activities)}))`
+  }
+}
+
+/** Marks what was found as claimed, and reads the runs' messages. */
+const take = (
+  dialect: Dialect,
+  { hold, now, runsDueAgainAt }: ClaimRequest,
+  found: {
+    readonly runs: ReadonlyArray<RunRecord>
+    readonly fresh: ReadonlyArray<TaskRecord>
+    readonly taken: ReadonlyArray<TaskRecord>
+  },
+  nextDueAt: number | null
+): Decision<{ messages: Statement<Mail> | false }, Claimed> => {
+  const { sql, table } = dialect
+  const { fresh, runs, taken } = found
+  const keys = runs.map(({ key }) => key)
+  const names = fresh.map(({ id, run }) => [run, id])
+  const gated = fresh.filter(({ gate }) => gate !== "")
+  const withMail = runs.filter((run) => run.messages_posted > run.messages_read).map(({ key }) => key)
+  const started = (task: TaskRow): TaskRow => ({
+    ...task,
+    hold,
+    startedAt: now,
+    deadline: task.allowance === null ? null : now + task.allowance
+  })
+  const writes = [
+    keys.length > 0 &&
+      sql`UPDATE ${table("runs")} SET wake_at = ${runsDueAgainAt}, worker = ${hold.worker},
+        token = CASE WHEN worker = ${hold.worker} THEN token ELSE ${hold.token} END WHERE key IN (${texts(dialect, keys)})`,
+    names.length > 0 &&
+      sql`UPDATE ${table("tasks")} SET worker = ${hold.worker}, token = ${hold.token}, started_at = ${now},
+        deadline = allowance + ${now} WHERE (run, id) IN (${given(dialect, taskName, names)})`,
+    gated.length > 0 && Gates.pace(dialect, gated, now)
+  ]
+  return {
+    writes: writes.filter((write) => write !== false),
+    last: {
+      messages:
+        withMail.length > 0 &&
+        sql<Mail>`SELECT run, message FROM ${table("messages")} WHERE run IN (${texts(dialect, withMail)}) ORDER BY run, number`
+    },
+    answer({ messages }) {
+      const inboxes = Map.groupBy(messages, ({ run }) => run)
+      return {
+        runs: runs.map((run) => ({
+          run: toRun(run),
+          token: run.worker === hold.worker ? run.token! : hold.token,
+          events: run.events,
+          read: run.messages_read,
+          messages: inboxes.get(run.key)?.map(({ message }) => message) ?? []
+        })),
+        tasks: [...taken.map(toTask), ...fresh.map(toTask).map(started)],
+        nextDueAt
+      }
+    }
+  }
+}
+
 /** Takes the oldest work that is due. It looks first, because mostly there is none, and looking needs no lock. */
 export const claim = Effect.fnUntraced(function* (
   dialect: Dialect,
@@ -20,80 +96,58 @@ export const claim = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Claimed, StoreError> {
   const { skipLocked, sql, table } = dialect
   const { hold, maxRuns, maxTasks, now, repeated, taskList } = request
-  const [runs, tasks] = [table("runs"), table("tasks")]
-  const isOpen = sql`(deadline IS NULL OR deadline > ${now})`
-  const queued = sql`FROM ${tasks} WHERE task_list = ${taskList} AND worker IS NULL AND cancelled = 0`
-  const dueTasks = sql`${queued} AND due_at <= ${now} AND ${isOpen} AND activity IN (${texts(dialect, request.activities)})`
-  // The concatenation keeps planners off the index on `workflow`.
-  const dueRuns = sql`FROM ${runs} AS run WHERE task_list = ${taskList} AND wake_at <= ${now} AND ${isOpen}
-    AND workflow || '' IN (${texts(dialect, request.workflows)})
-    AND (worker IS NULL OR worker = ${hold.worker}
-      OR NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = run.worker AND lease_ends_at > ${dialect.now()}))`
+  const { dueRuns, eligible, queued } = claimable(dialect, request)
+  const dueTasks = (gate: string): Fragment => sql`${queued} AND gate = ${gate} AND due_at <= ${now} AND ${eligible}`
+  const oldest = (gate: string, most: number): Statement<TaskRecord> =>
+    sql<TaskRecord>`SELECT * ${dueTasks(gate)} ORDER BY due_at, run, id LIMIT ${most} ${skipLocked}`
 
   const { look } = yield* dialect.read({
-    look: sql<Record<"run_due" | "task_due" | "next_run" | "next_task", number | null>>`SELECT
+    look: sql<Record<"run_due" | "task_due" | "next_run" | "next_task" | "gate", number | null>>`SELECT
       (SELECT wake_at ${dueRuns} ORDER BY wake_at LIMIT 1) AS run_due,
-      (SELECT due_at ${dueTasks} ORDER BY due_at LIMIT 1) AS task_due,
-      (SELECT min(wake_at) FROM ${runs} WHERE task_list = ${taskList} AND wake_at > ${now}) AS next_run,
-      (SELECT min(due_at) ${queued} AND due_at > ${now}) AS next_task`
+      (SELECT due_at ${dueTasks("")} ORDER BY due_at LIMIT 1) AS task_due,
+      (SELECT min(wake_at) FROM ${table("runs")} WHERE task_list = ${taskList} AND wake_at > ${now}) AS next_run,
+      (SELECT min(due_at) ${queued} AND gate = '' AND due_at > ${now}) AS next_task,
+      (SELECT 1 ${queued} AND gate > '' ORDER BY gate LIMIT 1) AS gate`
   })
-  const { next_run, next_task, run_due, task_due } = look[0]!
-  const [hasRuns, hasTasks] = [run_due !== null, task_due !== null && maxTasks > 0]
-  const nextDueAt = earliest(next_run, next_task, hasRuns ? now + lookAgainAfter : null)
-  if (!hasRuns && !hasTasks && !repeated) return { runs: [], tasks: [], nextDueAt }
+  const { gate, next_run, next_task, run_due, task_due } = look[0]!
+  const heads = gate === null ? [] : (yield* dialect.read({ heads: Gates.heads(dialect, queued, eligible) })).heads
+  const open = heads
+    .filter((head) => head.due_at <= now && Gates.roomAt(head, head, now) > 0)
+    .slice(0, Math.min(maxTasks, maxGates))
+  const [hasRuns, hasTasks, hasGates] = [run_due !== null, task_due !== null && maxTasks > 0, open.length > 0]
+  const openings = heads.map((head) => Math.max(head.due_at, head.next_at ?? 0)).filter((time) => time > now)
+  // What is next behind a gate shows only once its head has gone.
+  const nextDueAt = earliest([
+    next_run,
+    next_task,
+    hasRuns ? now + lookAgainAfter : null,
+    hasGates ? now : null,
+    ...openings
+  ])
+  if (!hasRuns && !hasTasks && !hasGates && !repeated) return { runs: [], tasks: [], nextDueAt }
 
+  const behind = open.map((head) => [
+    `gate ${head.gate}`,
+    oldest(head.gate, Math.min(maxTasks, Gates.roomAt(head, head, now)))
+  ])
   return yield* dialect.transact(
     {
+      locked: hasGates && Gates.lock(dialect, open),
+      loads: hasGates && Gates.loads(dialect, open),
       runs: hasRuns && sql<RunRecord>`SELECT * ${dueRuns} ORDER BY wake_at, key LIMIT ${maxRuns} ${skipLocked}`,
-      tasks: hasTasks && sql<TaskRecord>`SELECT * ${dueTasks} ORDER BY due_at, run, id LIMIT ${maxTasks} ${skipLocked}`,
+      tasks: hasTasks && oldest("", maxTasks),
       taken:
         repeated &&
-        sql<TaskRecord>`SELECT * FROM ${tasks} WHERE worker = ${hold.worker} AND token = ${hold.token}
- ORDER BY due_at, run, id`
+        sql<TaskRecord>`SELECT * FROM ${table("tasks")} WHERE worker = ${hold.worker} AND token = ${hold.token} ORDER BY due_at, run, id`,
+      ...(Object.fromEntries(behind) as object)
     },
-    (found): Decision<{ messages: Statement<Mail> | false }, Claimed> => {
-      const fresh = found.tasks.slice(0, maxTasks - found.taken.length)
-      const started = (task: TaskRow): TaskRow => ({
-        ...task,
-        hold,
-        startedAt: now,
-        deadline: task.allowance === null ? null : now + task.allowance
+    ({ loads, locked: _, runs, taken, tasks, ...gated }) => {
+      const admitted = loads.flatMap((load) => {
+        const waiting = (gated as Record<string, ReadonlyArray<TaskRecord>>)[`gate ${load.gate}`]!
+        return waiting.slice(0, waiting[0] && Gates.roomAt(waiting[0], load, now))
       })
-      const takeRuns = sql`UPDATE ${runs} SET wake_at = ${request.runsDueAgainAt}, worker = ${hold.worker},
-        token = CASE WHEN worker = ${hold.worker} THEN token ELSE ${hold.token} END
-        WHERE key IN (${texts(
-          dialect,
-          found.runs.map((run) => run.key)
-        )})`
-      const takeTasks = sql`UPDATE ${tasks} SET worker = ${hold.worker}, token = ${hold.token}, started_at = ${now},
-        deadline = allowance + ${now} WHERE (run, id) IN (${given(
-          dialect,
-          taskName,
-          fresh.map(({ id, run }) => [run, id])
-        )})`
-      const withMail = found.runs.filter((run) => run.messages_posted > run.messages_read).map((run) => run.key)
-      return {
-        writes: [...(found.runs.length > 0 ? [takeRuns] : []), ...(fresh.length > 0 ? [takeTasks] : [])],
-        last: {
-          messages:
-            withMail.length > 0 &&
-            sql<Mail>`SELECT run, message FROM ${table("messages")}
-              WHERE run IN (${texts(dialect, withMail)}) ORDER BY run, number`
-        },
-        answer({ messages }) {
-          const inboxes = Map.groupBy(messages, ({ run }) => run)
-          return {
-            runs: found.runs.map((run) => ({
-              run: toRun(run),
-              token: run.worker === hold.worker ? run.token! : hold.token,
-              read: run.messages_read,
-              messages: inboxes.get(run.key)?.map(({ message }) => message) ?? []
-            })),
-            tasks: [...found.taken.map(toTask), ...fresh.map(toTask).map(started)],
-            nextDueAt
-          }
-        }
-      }
+      const fresh = [...tasks, ...admitted].sort((a, b) => a.due_at - b.due_at).slice(0, maxTasks - taken.length)
+      return take(dialect, request, { runs, fresh, taken }, nextDueAt)
     }
   )
 })

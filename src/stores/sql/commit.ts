@@ -20,10 +20,14 @@ const namedIn = (writes: ReadonlyArray<Write>) => {
     if (write._tag === "CreateRun") {
       named.keys.add(write.run.key)
       named.ids.add(write.run.id)
+      if (write.run.parent !== null) named.keys.add(write.run.parent.key)
     }
+    if ("letters" in write) for (const { key } of write.letters) named.keys.add(key)
     if (write._tag === "EndRun") named.allTasksOf.add(write.key)
     if (write._tag === "Beat" || write._tag === "EndTask") named.tasks.push([write.key, write.id])
-    if (write._tag === "AdvanceRun") for (const id of write.cancelTasks) named.tasks.push([write.key, id])
+    if (write._tag !== "AdvanceRun") continue
+    for (const id of write.cancelTasks) named.tasks.push([write.key, id])
+    for (const { id } of write.hastenTasks) named.tasks.push([write.key, id])
   }
   return named
 }
@@ -35,7 +39,7 @@ const concernsOthers = (write: Write): boolean => {
   return (
     write.release ||
     write.ending !== null ||
-    write.cancelTasks.length > 0 ||
+    write.cancelTasks.length + write.hastenTasks.length + write.letters.length > 0 ||
     write.addTasks.some((task) => task.hold === null)
   )
 }
@@ -47,7 +51,7 @@ export const commit = (
 ): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
   const { forUpdate, sql, table } = dialect
   const { allTasksOf, ids, keys, tasks } = namedIn(writes)
-  const selectTasks = sql`SELECT run, id, worker, token, deadline, cancelled, progress FROM ${table("tasks")}`
+  const selectTasks = sql`SELECT run, id, worker, token, due_at, deadline, cancelled, progress FROM ${table("tasks")}`
   return dialect.transact(
     {
       byKey:

@@ -15,12 +15,14 @@ const createTables = ({ sql, table, text: textType }: Dialect): Effect.Effect<un
       key ${text} PRIMARY KEY, id ${text} NOT NULL, workflow ${text} NOT NULL, task_list ${text} NOT NULL,
       status ${text} NOT NULL, started_at ${time} NOT NULL, deadline ${time}, ended_at ${time},
       worker ${text}, token ${text}, wake_at ${time},
-      events integer NOT NULL, messages_posted integer NOT NULL, messages_read integer NOT NULL, detail ${text})`,
+      events integer NOT NULL, messages_posted integer NOT NULL, messages_read integer NOT NULL,
+      parent ${text}, parent_task integer, attached integer, detail ${text})`,
     sql`CREATE UNIQUE INDEX runs_by_id ON ${runs} (id)`,
     sql`CREATE INDEX runs_by_workflow ON ${runs} (workflow, key)`,
     sql`CREATE INDEX runs_by_status ON ${runs} (status, key) WHERE status <> 'succeeded'`,
     sql`CREATE INDEX runs_due ON ${runs} (task_list, wake_at, key) WHERE wake_at IS NOT NULL`,
     sql`CREATE INDEX runs_overdue ON ${runs} (deadline) WHERE deadline IS NOT NULL AND ended_at IS NULL`,
+    sql`CREATE INDEX runs_attached ON ${runs} (parent) WHERE attached = 1 AND ended_at IS NULL`,
 
     sql`CREATE TABLE ${table("events")} (
       run ${text} NOT NULL, number integer NOT NULL, event ${text} NOT NULL, PRIMARY KEY (run, number))`,
@@ -30,14 +32,20 @@ const createTables = ({ sql, table, text: textType }: Dialect): Effect.Effect<un
     sql`CREATE TABLE ${tasks} (
       run ${text} NOT NULL, id integer NOT NULL, task_list ${text} NOT NULL, activity ${text} NOT NULL,
       due_at ${time} NOT NULL, deadline ${time}, allowance ${time}, worker ${text}, token ${text}, started_at ${time},
-      cancelled integer NOT NULL, progress ${text}, spec ${text} NOT NULL, PRIMARY KEY (run, id))`,
-    sql`CREATE INDEX tasks_due ON ${tasks} (task_list, due_at, run, id) WHERE worker IS NULL AND cancelled = 0`,
+      cancelled integer NOT NULL, gate ${text} NOT NULL, concurrency integer, spacing ${time}, pin ${text},
+      progress ${text}, spec ${text} NOT NULL, PRIMARY KEY (run, id))`,
+    sql`CREATE INDEX tasks_due ON ${tasks} (task_list, gate, due_at, run, id) WHERE worker IS NULL AND cancelled = 0`,
     sql`CREATE INDEX tasks_overdue ON ${tasks} (deadline) WHERE worker IS NULL AND deadline IS NOT NULL`,
     sql`CREATE INDEX tasks_held ON ${tasks} (worker) WHERE worker IS NOT NULL`,
+    sql`CREATE INDEX tasks_pinned ON ${tasks} (pin) WHERE worker IS NULL AND pin IS NOT NULL`,
+    sql`CREATE INDEX tasks_admitted ON ${tasks} (gate) WHERE worker IS NOT NULL AND gate <> ''`,
+    sql`CREATE TABLE ${table("gates")} (name ${text} PRIMARY KEY, next_at ${time} NOT NULL)`,
 
     sql`CREATE TABLE ${table("workers")} (
       id ${text} PRIMARY KEY, task_list ${text} NOT NULL, last_seen_at ${time} NOT NULL,
-      lease_ends_at ${time} NOT NULL, info ${text} NOT NULL)`
+      lease_ends_at ${time} NOT NULL, info ${text} NOT NULL)`,
+    sql`CREATE TABLE ${table("tallies")} (
+      minute ${time} NOT NULL, worker ${text} NOT NULL, counts ${text} NOT NULL, PRIMARY KEY (minute, worker))`
   ])
 }
 

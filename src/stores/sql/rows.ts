@@ -1,7 +1,7 @@
 // The rows of the tables, and the way in which many of them travel in one statement.
 import type { Fragment } from "effect/sql/Statement"
 import type { RunState, TaskState } from "../../runtime/store/apply.ts"
-import type { Hold, RunRow, Status, TaskRow, WorkerRow } from "../../runtime/store/Store.ts"
+import type { Gate, Hold, RunRow, Status, TaskRow, WorkerRow } from "../../runtime/store/Store.ts"
 import type { Dialect } from "./Dialect.ts"
 
 interface Held {
@@ -23,11 +23,21 @@ export interface RunRecord extends Held {
   readonly events: number
   readonly messages_posted: number
   readonly messages_read: number
+  readonly parent: string | null
+  readonly parent_task: number | null
+  readonly attached: number | null
   readonly detail: string | null
 }
 
+/** The columns of a task that hold its gate. Its name is empty if it has none. */
+export interface GateRecord {
+  readonly gate: string
+  readonly concurrency: number | null
+  readonly spacing: number | null
+}
+
 /** A row of `tasks`. */
-export interface TaskRecord extends Held {
+export interface TaskRecord extends Held, GateRecord {
   readonly run: string
   readonly id: number
   readonly task_list: string
@@ -37,6 +47,7 @@ export interface TaskRecord extends Held {
   readonly allowance: number | null
   readonly started_at: number | null
   readonly cancelled: number
+  readonly pin: string | null
   readonly progress: string | null
   readonly spec: string
 }
@@ -62,7 +73,8 @@ export const toRun = (row: RunRecord): RunRow => ({
   startedAt: row.started_at,
   deadline: row.deadline,
   endedAt: row.ended_at,
-  detail: row.detail
+  detail: row.detail,
+  parent: row.parent === null ? null : { key: row.parent, task: row.parent_task!, attached: row.attached === 1 }
 })
 
 /** A run as a write sees it. */
@@ -80,9 +92,17 @@ export const toTaskState = (row: TaskRecord): TaskState => ({
   run: row.run,
   id: row.id,
   hold: toHold(row),
+  dueAt: row.due_at,
   deadline: row.deadline,
   cancelled: row.cancelled === 1,
   progress: row.progress
+})
+
+/** The gate of a task that has one. */
+export const toGate = ({ concurrency, gate, spacing }: GateRecord): Gate => ({
+  name: gate,
+  concurrency,
+  spacing: spacing!
 })
 
 /** A task as the engine sees it. */
@@ -90,7 +110,8 @@ export const toTask = (row: TaskRecord): TaskRow => ({
   ...toTaskState(row),
   taskList: row.task_list,
   activity: row.activity,
-  dueAt: row.due_at,
+  gate: row.gate === "" ? null : toGate(row),
+  pin: row.pin,
   allowance: row.allowance,
   startedAt: row.started_at,
   spec: row.spec
@@ -126,9 +147,16 @@ export const texts = (dialect: Dialect, values: Iterable<string>): Fragment =>
     Array.from(values, (value) => [value])
   )
 
+/** The different values of an indexed column that sort after the empty text, as a SELECT of `name`. Each costs one seek. */
+export const distinct = ({ sql }: Dialect, column: Fragment, rows: Fragment): Fragment =>
+  sql`WITH RECURSIVE found (name) AS (
+    SELECT (SELECT min(${column}) ${rows} AND ${column} > '')
+    UNION ALL SELECT (SELECT min(${column}) ${rows} AND ${column} > found.name) FROM found WHERE name IS NOT NULL)
+  SELECT name FROM found WHERE name IS NOT NULL`
+
 /** The columns that name a task. */
 export const taskName = { run: "text", id: "integer" } as const
 
 /** The first of some times, where `null` is never. */
-export const earliest = (...times: ReadonlyArray<number | null>): number | null =>
+export const earliest = (times: ReadonlyArray<number | null>): number | null =>
   times.reduce((first, time) => (first === null || (time !== null && time < first) ? time : first), null)

@@ -1,12 +1,14 @@
 // Turns what a batch has changed into a few statements, however many rows there are.
-import type { Row } from "effect/sql/SqlConnection"
-import type { Fragment, Statement } from "effect/sql/Statement"
+import type { Statement } from "effect/sql/Statement"
 import type { RunState, TaskState } from "../../runtime/store/apply.ts"
+import { orphaned, type TaskRow } from "../../runtime/store/Store.ts"
+import { recordLife, type SaveWorker, type WakeParked } from "../../runtime/store/writes.ts"
+import { bulk } from "./bulk.ts"
 import type { Changes } from "./Changes.ts"
-import type { Dialect, Table } from "./Dialect.ts"
-import { type Columns, given, taskName, texts } from "./rows.ts"
+import type { Dialect } from "./Dialect.ts"
+import { taskName } from "./rows.ts"
 
-type Rows = ReadonlyArray<ReadonlyArray<unknown>>
+type Statements = Array<Statement<object>>
 
 const [text, integer, time] = ["text", "integer", "double precision"] as const
 
@@ -22,153 +24,145 @@ const runState = {
   detail: text
 }
 const ofRun = ({ events, hold, posted, read, row, wakeAt }: RunState): Array<unknown> => [
-  ...[row.status, row.endedAt, hold?.worker, hold?.token],
-  ...[wakeAt, events, posted, read, row.detail]
+  row.key,
+  row.status,
+  row.endedAt,
+  hold?.worker,
+  hold?.token,
+  wakeAt,
+  events,
+  posted,
+  read,
+  row.detail
 ]
 
-const taskState = { deadline: time, cancelled: integer, progress: text }
-const ofTask = (task: TaskState): Array<unknown> => [
-  task.run,
-  task.id,
-  task.deadline,
-  Number(task.cancelled),
-  task.progress
-]
-
-/** How long a worker stays on record after its lease has ended. */
-const workerMemory = 24 * 60 * 60 * 1000
-
-const maxCharacters = 8_000_000
-
-/** Splits rows so that no parameter outgrows what a string or a database can hold. No rows give no group. */
-const inGroups = (rows: Rows): Array<Rows> => {
-  const groups: Array<Array<ReadonlyArray<unknown>>> = []
-  let size = Infinity
-  for (const row of rows) {
-    if (size > maxCharacters) {
-      groups.push([])
-      size = 0
-    }
-    groups.at(-1)!.push(row)
-    for (const value of row) if (typeof value === "string") size += value.length
-  }
-  return groups
+const newRun = {
+  key: text,
+  ...runState,
+  id: text,
+  workflow: text,
+  task_list: text,
+  started_at: time,
+  deadline: time,
+  parent: text,
+  parent_task: integer,
+  attached: integer
+}
+const ofNewRun = (run: RunState): Array<unknown> => {
+  const { deadline, id, parent, startedAt, taskList, workflow } = run.row
+  return [
+    ...ofRun(run),
+    id,
+    workflow,
+    taskList,
+    startedAt,
+    deadline,
+    parent?.key,
+    parent?.task,
+    parent && Number(parent.attached)
+  ]
 }
 
-/** In an order that frees an id before it is taken again. */
-export const toStatements = (dialect: Dialect, changes: Changes): Array<Statement<Row>> => {
-  const { now, sql, table } = dialect
-  const each = (columns: Columns, rows: Rows, make: (select: Fragment) => Statement<Row>): Array<Statement<Row>> =>
-    inGroups(rows).map((group) => make(given(dialect, columns, group)))
-  const insert = (name: Table, columns: Columns, rows: Rows): Array<Statement<Row>> =>
-    each(
-      columns,
-      rows,
-      (select) => sql`INSERT INTO ${table(name)} (${sql.literal(Object.keys(columns).join(", "))}) ${select}`
-    )
-  const update = (name: Table, keys: Columns, columns: Columns, rows: Rows): Array<Statement<Row>> => {
-    const set = sql.literal(
-      Object.keys(columns)
-        .map((column) => `${column} = given.${column}`)
-        .join(", ")
-    )
-    const where = sql.literal(
-      Object.keys(keys)
-        .map((column) => `stored.${column} = given.${column}`)
-        .join(" AND ")
-    )
-    return each(
-      { ...keys, ...columns },
-      rows,
-      (select) => sql`UPDATE ${table(name)} AS stored SET ${set} FROM (${select}) AS given WHERE ${where}`
-    )
-  }
-  const purged = [...changes.removedRuns].map((run) => run.row.key)
-  const purge = (name: Table, column: string): Array<Statement<Row>> =>
-    purged.length === 0
-      ? []
-      : [sql`DELETE FROM ${table(name)} WHERE ${sql.literal(column)} IN (${texts(dialect, purged)})`]
+const taskState = { due_at: time, deadline: time, cancelled: integer, progress: text }
+const ofTask = ({ cancelled, deadline, dueAt, id, progress, run }: TaskState): Array<unknown> => [
+  run,
+  id,
+  dueAt,
+  deadline,
+  Number(cancelled),
+  progress
+]
 
+const newTask = {
+  ...taskName,
+  ...taskState,
+  task_list: text,
+  activity: text,
+  allowance: time,
+  worker: text,
+  token: text,
+  started_at: time,
+  gate: text,
+  concurrency: integer,
+  spacing: time,
+  pin: text,
+  spec: text
+}
+const ofNewTask = (task: TaskRow): Array<unknown> => {
+  const { activity, allowance, gate, hold, pin, spec, startedAt, taskList } = task
   return [
-    ...purge("runs", "key"),
+    ...ofTask(task),
+    taskList,
+    activity,
+    allowance,
+    hold?.worker,
+    hold?.token,
+    startedAt,
+    gate?.name ?? "",
+    gate?.concurrency,
+    gate?.spacing,
+    pin,
+    spec
+  ]
+}
+
+const saveWorker = ({ now, sql, table }: Dialect, { id, info, lease, tallies, taskList }: SaveWorker): Statements => [
+  sql`INSERT INTO ${table("workers")} (id, task_list, last_seen_at, lease_ends_at, info)
+    VALUES (${id}, ${taskList}, ${now()}, ${now()} + ${lease ?? 1e15}, ${info}) ON CONFLICT (id) DO UPDATE
+    SET last_seen_at = excluded.last_seen_at, lease_ends_at = excluded.lease_ends_at, info = excluded.info`,
+  ...tallies.flatMap(({ counts, minute }) => [
+    sql`INSERT INTO ${table("tallies")} (minute, worker, counts) VALUES (${minute}, ${id}, ${counts})
+      ON CONFLICT (minute, worker) DO UPDATE SET counts = excluded.counts`,
+    sql`DELETE FROM ${table("tallies")} WHERE minute < ${minute - recordLife}`
+  ])
+]
+
+/** A worker does this once, when it starts, which is also often enough to forget old workers and gates. */
+const wakeParked = ({ now, sql, table }: Dialect, { at, taskList }: WakeParked): Statements => [
+  sql`UPDATE ${table("runs")} SET wake_at = ${at} WHERE status = 'parked' AND status <> 'succeeded' AND task_list = ${taskList}`,
+  sql`DELETE FROM ${table("workers")} WHERE lease_ends_at < ${now()} - ${recordLife}`,
+  sql`DELETE FROM ${table("gates")} WHERE next_at < ${at - recordLife}`
+]
+
+/** In an order that frees an id before it is taken again. */
+export const toStatements = (dialect: Dialect, changes: Changes): Statements => {
+  const { sql, table } = dialect
+  const { each, insert, remove, update } = bulk(dialect)
+  const purged = Array.from(changes.removedRuns, ({ row }) => [row.key])
+  // Two transactions that take the same ids in the same order cannot deadlock.
+  const created = [...changes.newRuns].sort((a, b) => (a.row.id < b.row.id ? -1 : 1))
+  return [
+    ...remove("runs", { key: text }, purged),
     ...update(
       "runs",
       { key: text },
-      { id: text },
-      Array.from(changes.renamedRuns, ({ row }) => [row.key, row.id])
+      { id: text, deadline: time },
+      Array.from(changes.revisedRuns, ({ row }) => [row.key, row.id, row.deadline])
     ),
-    ...update(
-      "runs",
+    ...update("runs", { key: text }, runState, Array.from(changes.savedRuns, ofRun)),
+    ...insert("runs", newRun, created.map(ofNewRun)),
+    ...each(
       { key: text },
-      runState,
-      Array.from(changes.savedRuns, (run) => [run.row.key, ...ofRun(run)])
-    ),
-    ...insert(
-      "runs",
-      { key: text, id: text, workflow: text, task_list: text, started_at: time, deadline: time, ...runState },
-      // Two transactions that take the same ids in the same order cannot deadlock.
-      [...changes.newRuns]
-        .sort((a, b) => (a.row.id < b.row.id ? -1 : 1))
-        .map((run) => [
-          run.row.key,
-          run.row.id,
-          run.row.workflow,
-          run.row.taskList,
-          run.row.startedAt,
-          run.row.deadline,
-          ...ofRun(run)
-        ])
+      changes.endedParents.map((key) => [key]),
+      (parents) =>
+        sql`UPDATE ${table("runs")} SET deadline = ${orphaned} WHERE parent IN (${parents}) AND attached = 1 AND ended_at IS NULL`
     ),
     ...insert("events", { run: text, number: integer, event: text }, changes.events),
+    ...changes.forgotten.map(
+      ([run, before]) => sql`DELETE FROM ${table("events")} WHERE run = ${run} AND number > 0 AND number < ${before}`
+    ),
     ...insert("messages", { run: text, number: integer, message: text }, changes.messages),
     ...each(
       { run: text },
-      Array.from(changes.readers, (run) => [run.row.key]),
-      (select) => sql`DELETE FROM ${table("messages")} AS m WHERE run IN (${select})
+      Array.from(changes.readers, ({ row }) => [row.key]),
+      (readers) => sql`DELETE FROM ${table("messages")} AS m WHERE run IN (${readers})
         AND number <= (SELECT messages_read FROM ${table("runs")} WHERE key = m.run)`
     ),
     ...update("tasks", taskName, taskState, Array.from(changes.savedTasks, ofTask)),
-    ...each(
-      taskName,
-      changes.removedTasks,
-      (select) => sql`DELETE FROM ${table("tasks")} WHERE (run, id) IN (${select})`
-    ),
-    ...insert(
-      "tasks",
-      {
-        ...taskName,
-        ...taskState,
-        task_list: text,
-        activity: text,
-        due_at: time,
-        allowance: time,
-        worker: text,
-        token: text,
-        started_at: time,
-        spec: text
-      },
-      Array.from(changes.newTasks.values(), (task) => [
-        ...ofTask(task),
-        ...[task.taskList, task.activity, task.dueAt, task.allowance],
-        ...[task.hold?.worker, task.hold?.token, task.startedAt, task.spec]
-      ])
-    ),
-    ...(["events", "messages", "tasks"] as const).flatMap((name) => purge(name, "run")),
-    ...Array.from(
-      changes.workers.values(),
-      ({
-        id,
-        info,
-        lease,
-        taskList
-      }) => sql`INSERT INTO ${table("workers")} (id, task_list, last_seen_at, lease_ends_at, info)
-        VALUES (${id}, ${taskList}, ${now()}, ${now()} + ${lease ?? 1e15}, ${info}) ON CONFLICT (id) DO UPDATE
-        SET last_seen_at = excluded.last_seen_at, lease_ends_at = excluded.lease_ends_at, info = excluded.info`
-    ),
-    // A worker does this once, when it starts, which is also often enough to forget old ones.
-    ...changes.wakings.flatMap(({ at, taskList }) => [
-      sql`UPDATE ${table("runs")} SET wake_at = ${at} WHERE status = 'parked' AND status <> 'succeeded' AND task_list = ${taskList}`,
-      sql`DELETE FROM ${table("workers")} WHERE lease_ends_at < ${now()} - ${workerMemory}`
-    ])
+    ...remove("tasks", taskName, changes.removedTasks),
+    ...insert("tasks", newTask, Array.from(changes.newTasks.values(), ofNewTask)),
+    ...(["events", "messages", "tasks"] as const).flatMap((name) => remove(name, { run: text }, purged)),
+    ...[...changes.workers.values()].flatMap((worker) => saveWorker(dialect, worker)),
+    ...changes.wakings.flatMap((waking) => wakeParked(dialect, waking))
   ]
 }

@@ -1,11 +1,22 @@
+import { listRuns } from "./listing.ts"
 import * as Effect from "effect/Effect"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import type { StoreError } from "../../runtime/errors/WorkflowError.ts"
-import type { BacklogRow, Overdue, RunFilter, Store } from "../../runtime/store/Store.ts"
+import type { BacklogRow, Overdue, Store, TallyRow } from "../../runtime/store/Store.ts"
 import { claim } from "./claim.ts"
 import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
-import { earliest, type RunRecord, type TaskRecord, texts, toRun, toTask, toWorker, type WorkerRecord } from "./rows.ts"
+import {
+  distinct,
+  earliest,
+  type RunRecord,
+  type TaskRecord,
+  texts,
+  toRun,
+  toTask,
+  toWorker,
+  type WorkerRecord
+} from "./rows.ts"
 
 const selectWorkers = ({ now, sql, table }: Dialect): Fragment =>
   sql`SELECT id, task_list, last_seen_at, info, lease_ends_at > ${now()} AS alive FROM ${table("workers")}`
@@ -18,10 +29,13 @@ const overdue = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Overdue, StoreError> {
   const { sql, table } = dialect
   const [runs, tasks] = [table("runs"), table("tasks")]
+  const isGone = (worker: Fragment): Fragment =>
+    sql`NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = ${worker} AND lease_ends_at > ${dialect.now()})`
   const found = yield* dialect.read({
-    lost: sql<TaskRecord>`SELECT * FROM ${tasks} AS task WHERE worker IS NOT NULL AND (deadline <= ${now}
-      OR NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = task.worker AND lease_ends_at > ${dialect.now()}))
-      ORDER BY worker LIMIT ${limit}`,
+    lost: sql<TaskRecord>`SELECT * FROM ${tasks} AS task WHERE worker IS NOT NULL
+      AND (deadline <= ${now} OR ${isGone(sql`task.worker`)}) ORDER BY worker LIMIT ${limit}`,
+    stranded: sql<TaskRecord>`SELECT * FROM ${tasks} AS task WHERE worker IS NULL AND pin IS NOT NULL
+      AND (deadline IS NULL OR deadline > ${now}) AND ${isGone(sql`task.pin`)} ORDER BY pin LIMIT ${limit}`,
     unclaimed: sql<TaskRecord>`SELECT * FROM ${tasks} WHERE worker IS NULL AND deadline <= ${now} ORDER BY deadline LIMIT ${limit}`,
     runs: sql<RunRecord>`SELECT * FROM ${runs} WHERE ended_at IS NULL AND deadline <= ${now} ORDER BY deadline LIMIT ${limit}`,
     cancelled: sql<{
@@ -32,7 +46,8 @@ const overdue = Effect.fnUntraced(function* (
       (SELECT min(deadline) FROM ${runs} WHERE ended_at IS NULL AND deadline > ${now}) AS run,
       (SELECT min(deadline) FROM ${tasks} WHERE worker IS NULL AND deadline > ${now}) AS task`
   })
-  const ids = new Set(found.lost.map((task) => task.worker!))
+  const all = [...found.lost, ...found.stranded, ...found.unclaimed]
+  const ids = new Set(all.flatMap((task) => task.worker ?? task.pin ?? []))
   const { holders } =
     ids.size === 0
       ? { holders: [] }
@@ -41,37 +56,18 @@ const overdue = Effect.fnUntraced(function* (
         })
   const withHolder = (task: TaskRecord): Overdue["tasks"][number] => ({
     task: toTask(task),
-    holder: holders.map(toWorker).find(({ id }) => id === task.worker) ?? null
+    holder: holders.map(toWorker).find(({ id }) => id === (task.worker ?? task.pin)) ?? null
   })
   // A worker may have renewed its lease between the two reads.
   const isStillDue = ({ holder, task }: Overdue["tasks"][number]): boolean =>
     !holder?.alive || (task.deadline ?? Infinity) <= now
   return {
-    tasks: [...found.lost, ...found.unclaimed].map(withHolder).filter(isStillDue),
+    tasks: all.map(withHolder).filter(isStillDue),
     runs: found.runs.map(toRun),
     cancelled: found.cancelled.map(({ id, run }) => ({ run, id })),
-    nextDueAt: earliest(found.next[0]!.run, found.next[0]!.task)
+    nextDueAt: earliest(Object.values(found.next[0]!))
   }
 })
-
-const listing = ({ sql, table }: Dialect, filter: RunFilter): Statement<RunRecord> => {
-  const when = <A>(value: A | undefined, condition: (value: A) => Fragment): Array<Fragment> =>
-    value === undefined ? [] : [condition(value)]
-  const conditions = [
-    ...when(filter.statuses, (statuses) => sql.in("status", statuses)),
-    // Said in so many words, this lets the index of the rarer statuses serve.
-    ...(filter.statuses?.includes("succeeded") === false ? [sql`status <> 'succeeded'`] : []),
-    ...when(filter.workflow, (workflow) => sql`workflow = ${workflow}`),
-    ...when(filter.idPrefix || undefined, (prefix) => sql`id >= ${prefix} AND id < ${`${prefix}\u{10FFFF}`}`),
-    ...when(filter.startedFrom, (time) => sql`started_at >= ${time}`),
-    ...when(filter.startedBefore, (time) => sql`started_at < ${time}`),
-    ...when(filter.endedBy, (time) => sql`ended_at <= ${time}`),
-    ...when(filter.keyFrom, (key) => sql`key >= ${key}`),
-    ...when(filter.keyBelow, (key) => sql`key < ${key}`)
-  ]
-  return sql<RunRecord>`SELECT key, id, workflow, task_list, status, started_at, deadline, ended_at, NULL AS detail
-    FROM ${table("runs")} WHERE ${sql.and(conditions)} ORDER BY key DESC LIMIT ${filter.limit}`
-}
 
 const backlog = ({ sql, table }: Dialect, taskList: string, now: number, since: number): Statement<BacklogRow> => {
   const summary = (due: Fragment): Fragment => sql`CAST(count(*) AS integer) AS size, min(${due}) AS "oldestDueAt",
@@ -100,7 +96,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
       Effect.map(select(sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE id = ${id}`, toRun), ([run]) => run),
     runsByKey: (keys) =>
       select(sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE key IN (${texts(dialect, keys)})`, toRun),
-    listRuns: (filter) => select(listing(dialect, filter), toRun),
+    listRuns: (filter) => listRuns(dialect, filter),
     history: (key, from, before = 2 ** 31 - 1) =>
       select(
         sql<{ event: string }>`SELECT event FROM ${table("events")}
@@ -108,8 +104,23 @@ export const makeSqlStore = (dialect: Dialect): Store => {
         ({ event }) => event
       ),
     tasksOf: (key) => select(sql<TaskRecord>`SELECT * FROM ${table("tasks")} WHERE run = ${key} ORDER BY id`, toTask),
-    workers: (taskList) =>
-      select(sql<WorkerRecord>`${selectWorkers(dialect)} WHERE task_list = ${taskList} ORDER BY id`, toWorker),
+    workers: () => select(sql<WorkerRecord>`${selectWorkers(dialect)} ORDER BY id`, toWorker),
+    tallies: (since) =>
+      select(sql<TallyRow>`SELECT worker, minute, counts FROM ${table("tallies")} WHERE minute >= ${since}`, (row) => ({
+        ...row
+      })),
+    taskLists() {
+      const queued = distinct(
+        dialect,
+        sql`task_list`,
+        sql`FROM ${table("tasks")} WHERE worker IS NULL AND cancelled = 0`
+      )
+      const waking = distinct(dialect, sql`task_list`, sql`FROM ${table("runs")} WHERE wake_at IS NOT NULL`)
+      return select(
+        sql<{ name: string }>`SELECT name FROM (${queued}) AS a UNION SELECT name FROM (${waking}) AS b`,
+        ({ name }) => name
+      )
+    },
     backlog: (taskList, now, since) => select(backlog(dialect, taskList, now, since), (row) => ({ ...row })),
     watch: dialect.watch
   }

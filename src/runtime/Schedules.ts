@@ -1,0 +1,142 @@
+/**
+ * A schedule starts a workflow at the times of a cron expression. It is itself a run, with the id `schedule:NAME`, so
+ * each tick happens once however many workers have it.
+ */
+import * as Clock from "effect/Clock"
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import { defineActivity } from "./definition/activity.ts"
+import { checkName } from "./definition/checks.ts"
+import { combine, type Handler } from "./definition/handler.ts"
+import type { Engine } from "./engine/service.ts"
+import type { StoreError, WorkflowError } from "./errors/WorkflowError.ts"
+import * as Runs from "./Runs.ts"
+import { after, dueTick, later, onOverlap, Plan, State } from "./schedule/plan.ts"
+import * as Signal from "./Signal.ts"
+import * as Workflow from "./Workflow.ts"
+
+/** What a schedule starts, and when. Each run has the id `NAME@TICK`, with the tick's time in UTC. */
+export interface Options<Payload> extends Workflow.RunOptions {
+  readonly workflow: Workflow.Workflow<Payload, unknown, unknown>
+  /** Five fields, or six with seconds first. */
+  readonly cron: string
+  /** An IANA name such as `"Europe/Berlin"`. `"UTC"` if left out. */
+  readonly timeZone?: string | undefined
+  /** Makes a run's payload from the time of its tick, which stays the same however late the run starts. */
+  readonly payload: (tick: DateTime.Zoned) => NoInfer<Payload>
+  /** If the run before has not ended: `"skip"` this tick (the default), `"wait"` for that run, `"cancel"` it, or `"allow"` both. */
+  readonly overlap?: Plan["overlap"] | undefined
+  /** Of the ticks that passed with no worker: start the `"latest"` (the default), `"skip"` them, or start `"all"` in turn. */
+  readonly missed?: Plan["missed"] | undefined
+}
+
+/** A schedule that is in force. */
+export interface Description extends Plan {
+  readonly name: string
+  readonly nextTickAt: number
+  /** The run of its latest tick, unless that has been purged. */
+  readonly lastRun: Runs.RunSummary | undefined
+}
+
+const prefix = "schedule:"
+
+/** Each worker that starts says what the schedule is, and the last to do so wins. */
+const Planned = Signal.make("Planned", State)
+
+const decodePlan = Schema.decodeUnknownSync(Plan)
+
+const takeTick = Effect.fnUntraced(function* <Payload>(name: string, options: Options<Payload>, state: State) {
+  const { plan } = state
+  const now = yield* Clock.currentTimeMillis
+  const tick = dueTick(state, now)
+  if (tick === undefined) return after(plan, now)
+  const id = `${name}@${new Date(tick).toISOString().replace(".000", "")}`
+  const open = plan.overlap === "allow" ? [] : yield* Runs.list({ idPrefix: `${name}@`, status: ["running", "parked"] })
+  const others = open.filter((run) => run.id !== id)
+  const action = onOverlap(
+    plan,
+    tick,
+    others.map((run) => run.startedAt)
+  )
+  if (action === "skip")
+    yield* Effect.logInfo(`Schedule "${name}" skips "${id}", because "${others[0]!.id}" has not ended.`)
+  if (action === "cancel") for (const run of others) yield* Runs.cancel(run.id, { note: `"${id}" takes its place.` })
+  if (action === "cancel" || action === "wait") return later(plan, tick, now, Math.max(tick, others[0]!.startedAt))
+  if (action === "start") {
+    const { taskList, timeout, workflow } = options
+    const payload = options.payload(DateTime.makeZonedUnsafe(tick, { timeZone: plan.timeZone }))
+    yield* Effect.catchReason(
+      workflow.start(payload, { id, taskList, timeout }),
+      "WorkflowError",
+      "AlreadyExists",
+      () => Effect.void
+    )
+  }
+  return after(plan, tick)
+})
+
+/**
+ * Makes a schedule, to be listed among a worker's handlers. It is in force from the first start of such a worker, and
+ * a worker with other options changes it. Throws if the name or an option is invalid.
+ */
+export const make = <Payload>(name: string, options: Options<Payload>): Handler<never, Engine> => {
+  const { cron, missed = "latest", overlap = "skip", timeZone = "UTC" } = options
+  const plan = decodePlan({ workflow: options.workflow.name, cron, timeZone, overlap, missed })
+  after(plan, 0)
+  const id = prefix + checkName("A schedule's name", name)
+  const Ticker = Workflow.make(id, { payload: State })
+  const Tick = defineActivity(`${id}.tick`, {
+    payload: State,
+    success: State,
+    classify: () => ({ category: "SERVER_ERROR", code: "TICK_FAILED" })
+  })
+
+  const body = Effect.fnUntraced(function* (state: State) {
+    const wait = (state.retryAt ?? state.tick) - (yield* Clock.currentTimeMillis)
+    // The timer is always set, so that the steps do not depend on the clock.
+    const planned = yield* Effect.timeoutOption(Planned.receive, Math.max(1, wait))
+    if (Option.isSome(planned)) {
+      const next = planned.value
+      const hasSameTicks = Equal.equals([next.plan.cron, next.plan.timeZone], [state.plan.cron, state.plan.timeZone])
+      return yield* Ticker.continueAsNew(hasSameTicks ? { ...state, plan: next.plan } : next)
+    }
+    const again = Effect.as(Effect.sleep("1 minute"), state)
+    return yield* Ticker.continueAsNew(yield* Effect.catch(Tick.execute(state), () => again))
+  })
+
+  const onStart = Effect.fnUntraced(function* (taskList: string) {
+    const state = after(plan, yield* Clock.currentTimeMillis)
+    yield* Effect.retry(Ticker.startOrSignal(state, { id, taskList, signal: Planned, value: state }), {
+      while: ({ reason }) => reason._tag === "StoreFailed"
+    })
+  }, Effect.orDie)
+
+  const handlers = [
+    Ticker.implement(body),
+    Tick.implement((state) => takeTick(name, options, state)),
+    { build: Effect.succeed([{ onStart }]) }
+  ]
+  return combine(Effect.succeed(handlers))
+}
+
+/** The schedules that are in force, by name. */
+export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.gen(
+  function* () {
+    const found: Array<Description> = []
+    for (const { id } of yield* Runs.list({ idPrefix: prefix, status: ["running", "parked"], limit: 10_000 })) {
+      const { payload } = yield* Runs.describe(id)
+      if (!Schema.is(State)(payload)) continue
+      const name = id.slice(prefix.length)
+      const [lastRun] = yield* Runs.list({ idPrefix: `${name}@`, limit: 1 })
+      found.push({ name, ...payload.plan, nextTickAt: payload.tick, lastRun })
+    }
+    return found.sort((a, b) => (a.name < b.name ? -1 : 1))
+  }
+)
+
+/** Ends a schedule, and leaves its runs alone. Take it out of the handlers first, or the next worker brings it back. */
+export const remove = (name: string): Effect.Effect<boolean, WorkflowError, Engine> =>
+  Runs.terminate(prefix + name, { note: "the schedule was removed." })

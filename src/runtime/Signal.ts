@@ -1,0 +1,51 @@
+/** A signal is a typed message to a running workflow. It is stored, and waits until the body takes it. */
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { CurrentRun } from "./decider/CurrentRun.ts"
+import { checkName } from "./definition/checks.ts"
+import { makeCodec, type PayloadOf, type PayloadSchema } from "./definition/codec.ts"
+import { type Starter, useStarter } from "./engine/service.ts"
+import type { WorkflowError } from "./errors/WorkflowError.ts"
+import { type Encodes, encoderKey, type SendOptions, toSignalRequest } from "./workflow/requests.ts"
+
+export type { SendOptions } from "./workflow/requests.ts"
+
+/** The definition of a signal: its name and its Schema. */
+export interface Signal<A> extends Encodes {
+  readonly name: string
+  /** Takes the oldest that the run has not taken, or waits for one. Interrupting the wait loses none. */
+  readonly receive: Effect.Effect<A, never, CurrentRun>
+  /** Returns once it is stored. It fails if the run does not exist or has ended. */
+  readonly send: (runId: string, value: A, options?: SendOptions) => Effect.Effect<void, WorkflowError, Starter>
+}
+
+/** Defines a signal, from a Schema or the fields of a struct. Throws a `RangeError` if its name is invalid. */
+export const make = <const P extends PayloadSchema = Schema.Void>(name: string, schema?: P): Signal<PayloadOf<P>> => {
+  const codec = makeCodec(schema ?? Schema.Void)
+  // Anyone can send anything under a name, and that must not stop the run.
+  const receive: Effect.Effect<unknown, never, CurrentRun> = Effect.flatMap(
+    CurrentRun.use((run) => run.receive(name)),
+    (json) =>
+      Result.match(codec.decode(json), {
+        onSuccess: Effect.succeed,
+        onFailure: (unfit) =>
+          Effect.andThen(
+            Effect.logWarning(
+              `A signal "${name}" is dropped, because it does not fit its Schema: ${"message" in unfit ? unfit.message : ""}`
+            ),
+            receive
+          )
+      })
+  )
+  const signal: Signal<PayloadOf<P>> = {
+    name: checkName("A signal's name", name),
+    [encoderKey]: codec.encode,
+    receive: receive as Signal<PayloadOf<P>>["receive"],
+    send: (runId, value, options) =>
+      Effect.flatMap(toSignalRequest(signal, runId, value, options), (request) =>
+        useStarter((starter) => starter.signal(request))
+      )
+  }
+  return signal
+}

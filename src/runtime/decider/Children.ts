@@ -1,0 +1,91 @@
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import type { SignalRequest, StartedRun, StarterService, StartRequest } from "../engine/Starter.ts"
+import { WorkflowError } from "../errors/WorkflowError.ts"
+import type { StepEnd, Stepper } from "./commands.ts"
+import type { Outcome } from "./history.ts"
+
+interface Child {
+  readonly step: number
+  readonly id: Deferred.Deferred<string, WorkflowError>
+  readonly outcome: Deferred.Deferred<Outcome, WorkflowError>
+  cancelled: boolean
+}
+
+/** How a workflow's body starts other runs, and signals them. */
+export class Children implements StarterService {
+  readonly #stepper: Stepper
+  /** Those that have not ended and are not detached. */
+  readonly #attached = new Set<Child>()
+
+  constructor(stepper: Stepper) {
+    this.#stepper = stepper
+  }
+
+  start(request: StartRequest): Effect.Effect<StartedRun, WorkflowError> {
+    return this.#withChild(request, (child) =>
+      Effect.map(Deferred.await(child.id), (id) => ({
+        id,
+        workflow: request.workflow,
+        outcome: Deferred.await(child.outcome)
+      }))
+    )
+  }
+
+  execute(request: StartRequest): Effect.Effect<readonly [string, Outcome], WorkflowError> {
+    return this.#withChild(request, (child) =>
+      Effect.onInterrupt(Effect.zip(Deferred.await(child.id), Deferred.await(child.outcome)), () =>
+        this.#stop(this.#attached.has(child) ? [child] : [])
+      )
+    )
+  }
+
+  /** A signal cannot be taken back, so an interruption waits until it is sent. */
+  signal(request: SignalRequest): Effect.Effect<void, WorkflowError> {
+    return Effect.suspend(() => {
+      const step = this.#stepper.nextStep()
+      this.#stepper.commands.push({ _tag: "SendSignal", step, request })
+      return Effect.flatMap(Effect.uninterruptible(this.#stepper.wait(step)), (end) =>
+        end._tag === "Refused" ? new WorkflowError({ id: end.id, reason: end.reason }) : Effect.void
+      )
+    })
+  }
+
+  /** Cancels the children that are still attached, and waits for their ends. */
+  stopAll(): Effect.Effect<void> {
+    return this.#attached.size === 0 ? Effect.void : this.#stop([...this.#attached])
+  }
+
+  #stop(children: ReadonlyArray<Child>): Effect.Effect<void> {
+    for (const child of children) {
+      if (!child.cancelled) this.#stepper.commands.push({ _tag: "CancelChild", step: child.step })
+      child.cancelled = true
+    }
+    return Effect.forEach(children, (child) => Effect.exit(Deferred.await(child.outcome)), { discard: true })
+  }
+
+  #withChild<A>(
+    request: StartRequest,
+    use: (child: Child) => Effect.Effect<A, WorkflowError>
+  ): Effect.Effect<A, WorkflowError> {
+    return Effect.withFiber((fiber) => {
+      const stepper = this.#stepper
+      const step = stepper.nextStep()
+      const child: Child = { step, id: Deferred.makeUnsafe(), outcome: Deferred.makeUnsafe(), cancelled: false }
+      stepper.commands.push({ _tag: "StartChild", step, request, compensation: stepper.isUndoing(fiber) })
+      stepper.waiting.set(step, (end) => this.#hear(child, end))
+      if (!request.detached) this.#attached.add(child)
+      return use(child)
+    })
+  }
+
+  #hear(child: Child, end: StepEnd): void {
+    if (end._tag === "ChildStarted") return void Deferred.doneUnsafe(child.id, Effect.succeed(end.id))
+    this.#attached.delete(child)
+    if (end._tag === "ChildEnded") Deferred.doneUnsafe(child.outcome, Effect.succeed(end.outcome))
+    if (end._tag !== "Refused") return
+    const refusal = Effect.fail(new WorkflowError({ id: end.id, reason: end.reason }))
+    Deferred.doneUnsafe(child.id, refusal)
+    Deferred.doneUnsafe(child.outcome, refusal)
+  }
+}

@@ -1,0 +1,33 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Schema from "effect/Schema"
+import type { StepEnd } from "./commands.ts"
+
+/** The run that a workflow's body belongs to. */
+export class CurrentRun extends Context.Service<
+  CurrentRun,
+  {
+    readonly id: string
+    readonly workflow: string
+    readonly taskList: string
+    /** Whether the body is being unwound in order to start afresh. */
+    readonly isContinuing: () => boolean
+    readonly patched: (name: string) => boolean
+    readonly receive: (signal: string) => Effect.Effect<Schema.Json>
+    readonly continueAsNew: (payload: Schema.Json) => Effect.Effect<never>
+  }
+>()("effect-pulse/CurrentRun") {}
+
+/** Marks the fibers whose steps undo earlier ones. */
+export const Undoing = Context.Reference<boolean>("effect-pulse/Undoing", { defaultValue: () => false })
+
+/** Chooses the worker for an activity on a task list, and sees how it ends. */
+export type Placement = (
+  taskList: string | undefined,
+  call: (pin: string | true | undefined) => Effect.Effect<StepEnd>
+) => Effect.Effect<StepEnd>
+
+/** Set inside a block whose activities stay on one worker. */
+export const CurrentPlacement = Context.Reference<Placement | undefined>("effect-pulse/Placement", {
+  defaultValue: () => undefined
+})

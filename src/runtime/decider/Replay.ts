@@ -1,0 +1,121 @@
+import { Decider, type DeciderOptions } from "./Decider.ts"
+import type { Entry, Event, EventOf } from "./history.ts"
+import { matches, mismatch, recordsCommand } from "./matching.ts"
+import { Steps } from "./Steps.ts"
+
+/** What a replay is made from. */
+export interface ReplayOptions extends Omit<DeciderOptions, "patched" | "trace"> {
+  /** Decides on version markers in place of history, on an engine that keeps its own. */
+  readonly patched?: DeciderOptions["patched"]
+}
+
+/** A body and its open steps, which events move on together. A new event takes the same way as a stored one. */
+export class Replay {
+  readonly steps = new Steps()
+  readonly decider: Decider
+  readonly started: EventOf<"RunStarted">
+  /** The version markers that the body has met for the first time. They are still to be recorded. */
+  readonly newPatches: Array<string> = []
+  /** Where the body begins, until it has. */
+  #beginning: EventOf<"RunStarted" | "ContinuedAsNew"> | undefined
+  readonly #patches = new Map<string, boolean>()
+
+  /** Replays the events that are in effect. The commands that are left have no event yet. */
+  constructor(options: ReplayOptions, entries: ReadonlyArray<Entry>) {
+    const [first, second] = entries
+    if (first?.[1]._tag !== "RunStarted") throw new Error("The run's history does not begin with RunStarted.")
+    const continued = second?.[1]._tag === "ContinuedAsNew" ? second[1] : undefined
+    this.started = first[1]
+    this.#beginning = continued ?? this.started
+    this.decider = new Decider({
+      ...options,
+      seed: continued ? `${options.seed}/${continued.position}` : options.seed,
+      trace: this.started.trace,
+      patched: options.patched ?? ((name) => this.#isPatched(name))
+    })
+    if (continued) this.steps.apply(continued.position, continued)
+    const rest = entries.slice(continued ? 2 : 1)
+    if (rest.length > 0) this.#replay(rest)
+  }
+
+  /** Starts the body unless it is running. Its clock reads the time at which a worker took the run up. */
+  begin(at: number): void {
+    const event = this.#beginning
+    if (event === undefined) return
+    this.#beginning = undefined
+    if (event._tag === "RunStarted") return this.decider.start(at, event.payload, event.startAt)
+    for (const signal of event.signals) this.decider.mailbox.put(signal)
+    this.decider.start(at, event.payload)
+  }
+
+  apply(position: number, event: Event): void {
+    const { decider, steps } = this
+    const { at } = event
+    const step = "step" in event ? event.step : 0
+    const open = steps.activities.get(step)
+    const errand = open ? undefined : (steps.children.get(step) ?? steps.errands.get(step))?.requested
+    const id = errand?._tag === "ChildRequested" ? errand.id : (errand?.to ?? "")
+    const checkpoint = "checkpoint" in event ? event.checkpoint : open?.checkpoint
+    steps.apply(position, event)
+    switch (event._tag) {
+      case "ActivitySucceeded":
+        return decider.resolve(at, step, { _tag: "Succeeded", value: event.value, pin: event.pin })
+      case "ActivityFailed": {
+        const attempts = [...(open?.attempts ?? []), event.attempt]
+        return decider.resolve(at, step, { _tag: "Failed", attempts, message: event.message, checkpoint })
+      }
+      case "ActivityCancelled":
+        return decider.resolve(at, step, { _tag: "Cancelled", checkpoint })
+      case "TimerFired":
+        return decider.resolve(at, step, { _tag: "Done" })
+      case "ChildStarted":
+        return decider.resolve(at, step, { _tag: "ChildStarted", id })
+      case "ChildEnded":
+        return decider.resolve(at, step, { _tag: "ChildEnded", outcome: event.outcome })
+      case "ChildRefused":
+        return decider.resolve(at, step, { _tag: "Refused", id, reason: event.reason })
+      case "SignalSent":
+        return decider.resolve(
+          at,
+          step,
+          event.refusal ? { _tag: "Refused", id, reason: event.refusal } : { _tag: "Done" }
+        )
+      case "SignalReceived":
+        return decider.signal(at, event)
+      case "CancelRequested":
+        return decider.cancel(at, event.note)
+    }
+  }
+
+  #replay(entries: ReadonlyArray<Entry>): void {
+    const { commands, sandbox } = this.decider
+    for (const [, event] of entries) if (event._tag === "Patched") this.#patches.set(event.name, true)
+    sandbox.replaying = true
+    this.begin(entries[0]![1].at)
+    let matched = 0
+    for (const [position, event] of entries) {
+      if (event._tag === "Patched") continue
+      const isCommand = recordsCommand(event)
+      // Signals that come with a run's last write are recorded although its body has ended.
+      const isLate = event._tag === "SignalReceived" && commands[matched]?._tag === "Finish"
+      if (isCommand ? !matches(event, commands[matched]) : matched < commands.length && !isLate) {
+        sandbox.halt(mismatch(position, event, commands[matched]))
+      }
+      if (sandbox.problem !== undefined) break
+      if (isCommand) matched++
+      this.apply(position, event)
+    }
+    commands.splice(0, matched)
+    sandbox.replaying = false
+  }
+
+  /** A run that passed this point before the marker was in the code has no event for it, and keeps to the old way. */
+  #isPatched(name: string): boolean {
+    if (!this.#patches.has(name)) {
+      const isNew = !this.decider.sandbox.replaying
+      this.#patches.set(name, isNew)
+      if (isNew) this.newPatches.push(name)
+    }
+    return this.#patches.get(name)!
+  }
+}

@@ -1,0 +1,61 @@
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import type { ActivityDefinition, Settings } from "../definition/definition.ts"
+import { ActivityError, unattempted } from "../errors/ActivityError.ts"
+import type { Tidy } from "../supervisor/executor.ts"
+import { unfitReason } from "../supervisor/failure.ts"
+import type { StepEnd, Stepper } from "./commands.ts"
+import { CurrentPlacement } from "./CurrentRun.ts"
+
+const failure = (
+  stepper: Stepper,
+  { error, name: activity }: ActivityDefinition,
+  end: StepEnd
+): Effect.Effect<never, unknown> => {
+  if (end._tag !== "Failed") return Effect.interrupt
+  const { attempts, message } = end
+  const reason = attempts.at(-1)!.cause
+  return reason._tag === "Failed" && reason.error !== undefined
+    ? Effect.flatMap(stepper.decoded(error, reason.error, `The error of "${activity}"`), Effect.fail)
+    : Effect.fail(new ActivityError({ activity, reason, attempts, message }))
+}
+
+/** Calls an activity from a workflow's body. */
+export const callActivity = (
+  stepper: Stepper,
+  definition: ActivityDefinition,
+  input: unknown,
+  settings: Settings,
+  tidy: Tidy | undefined
+): Effect.Effect<unknown, unknown> => {
+  const { commands, waiting } = stepper
+  const activity = definition.name
+  const payload = definition.payload.encode(input)
+  if (Result.isFailure(payload)) return unattempted(activity, unfitReason("payload", payload.failure))
+
+  const tidyAfter = (end: StepEnd): Effect.Effect<void> =>
+    tidy !== undefined && "checkpoint" in end && end.checkpoint !== undefined
+      ? Effect.flatMap(stepper.decoded(definition.checkpoint, end.checkpoint, `The checkpoint of "${activity}"`), tidy)
+      : Effect.void
+
+  const call = (pin: string | true | undefined): Effect.Effect<StepEnd> =>
+    Effect.withFiber((fiber) => {
+      const step = stepper.nextStep()
+      const compensation = stepper.isUndoing(fiber)
+      commands.push({ _tag: "ScheduleActivity", step, activity, payload: payload.success, settings, pin, compensation })
+      // An interruption lasts until the attempt has ended, or a refund in a finalizer could overtake its charge.
+      return Effect.onInterrupt(stepper.wait(step), () => {
+        if (!waiting.has(step)) return Effect.void
+        commands.push({ _tag: "CancelActivity", step })
+        return Effect.flatMap(stepper.wait(step), tidyAfter)
+      })
+    })
+
+  return Effect.flatMap(
+    Effect.withFiber((fiber) => fiber.getRef(CurrentPlacement)?.(settings.taskList, call) ?? call(undefined)),
+    (end) =>
+      end._tag === "Succeeded"
+        ? stepper.decoded(definition.success, end.value, `The result of "${activity}"`)
+        : Effect.andThen(Effect.uninterruptible(tidyAfter(end)), failure(stepper, definition, end))
+  )
+}

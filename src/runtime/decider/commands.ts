@@ -1,0 +1,61 @@
+// What passes between a workflow's body and whoever runs it.
+import type * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import type * as Schema from "effect/Schema"
+import type { Codec } from "../definition/codec.ts"
+import type { Settings } from "../definition/definition.ts"
+import type { SignalRequest, StartRequest } from "../engine/Starter.ts"
+import type { FailedAttempt } from "../errors/ActivityError.ts"
+import type { Reason } from "../errors/WorkflowError.ts"
+import type { Outcome } from "./history.ts"
+
+/** What a body asks for. */
+export type Command =
+  | {
+      readonly _tag: "ScheduleActivity"
+      readonly step: number
+      readonly activity: string
+      readonly payload: Schema.Json
+      readonly settings: Settings
+      readonly pin: string | true | undefined
+      readonly compensation: boolean
+    }
+  | { readonly _tag: "StartTimer"; readonly step: number; readonly millis: number }
+  | {
+      readonly _tag: "StartChild"
+      readonly step: number
+      readonly request: StartRequest
+      readonly compensation: boolean
+    }
+  | { readonly _tag: "SendSignal"; readonly step: number; readonly request: SignalRequest }
+  | { readonly _tag: "CancelActivity" | "CancelTimer" | "CancelChild"; readonly step: number }
+  | { readonly _tag: "Finish"; readonly outcome: Outcome }
+  | { readonly _tag: "Continue"; readonly payload: Schema.Json }
+
+/** What has happened to a step. Each of these ends it, but for a child's start. */
+export type StepEnd =
+  | { readonly _tag: "Succeeded"; readonly value: Schema.Json; readonly pin: string | undefined }
+  | {
+      readonly _tag: "Failed"
+      readonly attempts: ReadonlyArray<FailedAttempt>
+      readonly message: string
+      readonly checkpoint: Schema.Json | undefined
+    }
+  | { readonly _tag: "Cancelled"; readonly checkpoint: Schema.Json | undefined }
+  | { readonly _tag: "ChildStarted"; readonly id: string }
+  | { readonly _tag: "ChildEnded"; readonly outcome: Outcome }
+  | { readonly _tag: "Refused"; readonly id: string; readonly reason: Reason }
+  | { readonly _tag: "Done" }
+
+/** What each kind of step needs from the decider. */
+export interface Stepper {
+  readonly commands: Array<Command>
+  /** Who hears of the end of each open step. */
+  readonly waiting: Map<number, (end: StepEnd) => void>
+  /** Whether a fiber's steps undo earlier ones. */
+  isUndoing(fiber: Fiber.Fiber<unknown, unknown>): boolean
+  nextStep(): number
+  wait(step: number): Effect.Effect<StepEnd>
+  /** A stored value that no longer fits its Schema freezes the run, so that matching code can carry on. */
+  decoded(codec: Codec, json: Schema.Json, what: string): Effect.Effect<unknown>
+}

@@ -1,0 +1,105 @@
+// Creates runs, for clients and for parents alike.
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import type { Event, Trace } from "../decider/history.ts"
+import { defaultTaskList } from "../definition/definition.ts"
+import { WorkflowError } from "../errors/WorkflowError.ts"
+import type { Parent, RunRow } from "../store/Store.ts"
+import type { CreateRun } from "../store/writes.ts"
+import type { Backend } from "./backend.ts"
+import { startOf } from "./lookup.ts"
+import type { StartRequest } from "./Starter.ts"
+
+/** Where a new run comes from. */
+export interface Origin {
+  readonly key: string
+  readonly trace: Trace | undefined
+  readonly parent?: { readonly id: string; readonly token: string; readonly link: Parent }
+  /** Waits in its inbox from the start. */
+  readonly message?: string
+}
+
+/** A worker in this process holds the run from the start, which saves a claim. */
+export const creation = (
+  backend: Backend,
+  request: StartRequest,
+  origin: Origin,
+  replaces: string | null
+): CreateRun => {
+  const { key, message = null, parent, trace } = origin
+  const { delay, id = key, payload, taskList = defaultTaskList, timeout, workflow } = request
+  const at = backend.clock.currentTimeMillisUnsafe()
+  const deadline = timeout === Infinity ? null : at + delay + timeout
+  let offer
+  for (const worker of backend.workers.values()) if (worker.taskList === taskList) offer ??= worker.offer(workflow)
+  const event: Event = {
+    _tag: "RunStarted",
+    at,
+    workflow,
+    payload,
+    ...(deadline !== null && { timeout }),
+    ...(delay > 0 && { startAt: at + delay }),
+    ...(parent && { parent: parent.id }),
+    ...(trace && { trace })
+  }
+  return {
+    _tag: "CreateRun",
+    run: {
+      key,
+      id,
+      workflow,
+      taskList,
+      status: "running",
+      startedAt: at,
+      deadline,
+      endedAt: null,
+      detail: null,
+      parent: parent?.link ?? null
+    },
+    event: JSON.stringify(event),
+    hold: offer?.hold ?? null,
+    wakeAt: offer?.dueAgainAt ?? at,
+    replaces,
+    parentToken: parent?.token ?? null,
+    message
+  }
+}
+
+/** The error for an id that is taken. */
+export const alreadyExists = (id: string, message: string): WorkflowError =>
+  new WorkflowError({ id, reason: { _tag: "AlreadyExists", message } })
+
+/** The error for an id that a run of another workflow has. */
+export const ofAnotherWorkflow = ({ id, workflow }: RunRow): WorkflowError =>
+  alreadyExists(id, `It is a run of "${workflow}". Choose another id.`)
+
+/** Whether a run was started by this step of this parent. */
+export const isChildOf = ({ parent }: RunRow, link: Parent | undefined): boolean =>
+  parent !== null && parent.key === link?.key && parent.task === link.task
+
+/** Gives the new run, or the one that has its id. For a child, `NotFound` means that its parent is no longer held. */
+export const createOrFind = Effect.fnUntraced(function* (
+  backend: Backend,
+  request: StartRequest,
+  origin: Origin,
+  replaces: string | null = null
+): Effect.fn.Return<RunRow, WorkflowError> {
+  const { recovery, store, submit } = backend
+  const write = creation(backend, request, origin, replaces)
+  const { id } = write.run
+  if (yield* recovery.requestFor(id, submit(write))) return write.run
+  const run = yield* recovery.requestFor(id, store.runById(id))
+  if (origin.parent && (run?.key ?? replaces) === replaces)
+    return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
+  if (run === undefined) return yield* createOrFind(backend, request, origin)
+  if (isChildOf(run, origin.parent?.link)) return run
+  if (run.workflow !== request.workflow) return yield* ofAnotherWorkflow(run)
+  if (request.ifExists === "fail") return yield* alreadyExists(id, `Its status is ${run.status}.`)
+  if (request.ifExists === "restartIfFailed" && run.endedAt !== null && run.status !== "succeeded") {
+    return yield* createOrFind(backend, request, origin, run.key)
+  }
+  const started = yield* startOf(backend, run)
+  if (started === undefined) return yield* createOrFind(backend, request, origin)
+  if (Equal.equals(started.payload, request.payload)) return run
+  return yield* alreadyExists(id, "It was started with another payload. Choose another id, or pass the same payload.")
+})

@@ -1,0 +1,39 @@
+// What is written down at the moment when something ends, so that a diagnosis need not guess later.
+import * as Schema from "effect/Schema"
+
+/** A task list at one moment, as it looked to one activity or workflow that waited on it. */
+export const QueueFacts = Schema.Struct({
+  taskList: Schema.String,
+  kind: Schema.Literals(["activity", "workflow"]),
+  name: Schema.String,
+  workers: Schema.Int,
+  /** How many of them had its handler. The slots, pollers and rate are theirs, added up. */
+  capable: Schema.Int,
+  slots: Schema.Int,
+  slotsInUse: Schema.Int,
+  pollers: Schema.Int,
+  ratePerSecond: Schema.optionalKey(Schema.Finite),
+  backlog: Schema.Int,
+  arrivalsPerMinute: Schema.Int,
+  completionsPerMinute: Schema.Int,
+  /** If no worker had its handler: some of the handlers that they did have, or with no worker, the lists that had one. */
+  instead: Schema.Array(Schema.String)
+})
+export type QueueFacts = typeof QueueFacts.Type
+
+/** What was seen of an attempt. Times and durations are in milliseconds. */
+export const Observed = Schema.Struct({
+  /** How many heartbeats it sent, if any. */
+  beats: Schema.optionalKey(Schema.Int),
+  lastBeatAt: Schema.optionalKey(Schema.Finite),
+  /** The longest time for which its process could not run timers. */
+  stall: Schema.optionalKey(Schema.Finite),
+  /** When its worker was last seen. Present if another worker had to end it. */
+  workerSeenAt: Schema.optionalKey(Schema.Finite),
+  /** Present if it timed out before a worker took it. */
+  queue: Schema.optionalKey(QueueFacts)
+})
+export type Observed = typeof Observed.Type
+
+/** A shorter delay of the event loop is not worth recording. */
+export const shortestStall = 100

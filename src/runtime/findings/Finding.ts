@@ -1,0 +1,52 @@
+/** Every cause. Of two findings about the same event, the one that comes first here is more likely the root. */
+export const causes = [
+  "RUN_PARKED",
+  "MISSING_POLLERS",
+  "MISSING_HANDLER",
+  "BACKLOG",
+  "EVENT_LOOP_BLOCKED",
+  "WORKER_DIED",
+  "INEFFECTIVE_SETTING",
+  "TIMEOUT_TOO_SHORT",
+  "HEARTBEAT_NEVER_SENT",
+  "HEARTBEAT_WITHOUT_RETRY",
+  "HEARTBEAT_STALLED",
+  "NO_HEARTBEAT_NO_RETRY",
+  "RETRY_WITHOUT_HEARTBEAT",
+  "WORKFLOW_TIMED_OUT",
+  "NOT_RETRIED",
+  "HIGH_RETRY_RATE",
+  "RETRIED_IN_VAIN",
+  "RETRIES_TOO_FAST",
+  "BACKOFF_DOMINATES"
+] as const
+
+/** Why work times out, waits or keeps failing. */
+export type Cause = (typeof causes)[number]
+
+/** One answer to "why is this stuck?". */
+export interface Finding {
+  readonly cause: Cause
+  /** What was recorded, with its numbers. */
+  readonly evidence: string
+  /** What to change. */
+  readonly fix: string
+}
+
+/** Orders findings by their causes. */
+export const byLikelihood = (findings: ReadonlyArray<Finding>): Array<Finding> =>
+  findings.toSorted((a, b) => causes.indexOf(a.cause) - causes.indexOf(b.cause))
+
+/** A finding as one line of a log. */
+export const inWords = ({ cause, evidence, fix }: Finding): string => `${cause}: ${evidence} ${fix}`
+
+/** `1 worker`, `2 workers`. */
+export const counted = (count: number, noun: string, plural = `${noun}s`): string =>
+  `${count} ${count === 1 ? noun : plural}`
+
+/** Names in quotes, and how many more there are. */
+export const quoted = (names: ReadonlyArray<string>, most = 10): string =>
+  names
+    .slice(0, most)
+    .map((name) => `"${name}"`)
+    .join(", ") + (names.length > most ? ` and ${names.length - most} more` : "")

@@ -1,0 +1,101 @@
+// Why something waited on a task list.
+import { sumAll } from "effect/Number"
+import { formatMillis } from "../../policy/internal/duration.ts"
+import type { ResolvedLimit } from "../definition/limit.ts"
+import type { TaskListDescription, TaskListName } from "../engine/views.ts"
+import type { QueueFacts } from "../errors/observed.ts"
+import { counted, type Finding, quoted } from "./Finding.ts"
+
+const pairsOf = (name: string): Array<string> =>
+  Array.from(` ${name.toLowerCase()} `, (_, index) => ` ${name.toLowerCase()} `.slice(index, index + 2)).slice(0, -1)
+
+/** From 0 to 1: the share of pairs of letters that two names have in common. */
+export const similarity = (a: string, b: string): number => {
+  const [first, second] = [new Set(pairsOf(a)), new Set(pairsOf(b))]
+  return (2 * [...first].filter((pair) => second.has(pair)).length) / (first.size + second.size)
+}
+
+/** A task list as it looks to one activity or workflow that waits on it. */
+export const queueFacts = (
+  list: TaskListDescription,
+  names: ReadonlyArray<TaskListName>,
+  kind: QueueFacts["kind"],
+  name: string
+): QueueFacts => {
+  const { arrivalsPerMinute, backlog, completionsPerMinute, workers } = list
+  const handlers = kind === "activity" ? "activities" : "workflows"
+  const capable = workers.filter((worker) => worker[handlers].includes(name))
+  const total = (field: "slots" | "slotsInUse" | "pollers" | "ratePerSecond"): number =>
+    sumAll(capable.map((worker) => worker[field] ?? Infinity))
+  const [sought, others] =
+    workers.length === 0
+      ? [list.name, names.flatMap((other) => (other.served ? other.name : []))]
+      : [name, capable.length === 0 ? workers.flatMap((worker) => worker[handlers]) : []]
+  return {
+    taskList: list.name,
+    kind,
+    name,
+    workers: workers.length,
+    capable: capable.length,
+    slots: total("slots"),
+    slotsInUse: total("slotsInUse"),
+    pollers: total("pollers"),
+    ...(capable.length > 0 && total("ratePerSecond") < Infinity && { ratePerSecond: total("ratePerSecond") }),
+    backlog,
+    arrivalsPerMinute,
+    completionsPerMinute,
+    instead: [...new Set(others)].sort((a, b) => similarity(b, sought) - similarity(a, sought)).slice(0, 20)
+  }
+}
+
+/** The setting that held the workers back, and about what would have kept up and drained the backlog in a minute. */
+const bottleneck = (queue: QueueFacts, limit: ResolvedLimit | undefined): string => {
+  const { arrivalsPerMinute, backlog, capable, completionsPerMinute, pollers, ratePerSecond, slots, slotsInUse } = queue
+  const factor = Math.max(1.5, arrivalsPerMinute / Math.max(1, completionsPerMinute))
+  if (slotsInUse >= 0.9 * slots) {
+    const needed = Math.min(Math.ceil(slots * factor), slots + Math.max(1, backlog))
+    const more = counted(Math.ceil(((needed - slots) * capable) / slots), "worker")
+    return `Slots are the limit. Raise concurrency from ${slots} to about ${needed} in all, or add ${more}.`
+  }
+  if (limit !== undefined) {
+    const set = (["concurrency", "ratePerSecond"] as const).flatMap((key) =>
+      key in limit ? `limit.${key} (${limit[key]})` : []
+    )
+    return `Slots are free, and the limit "${limit.name}" holds it back. Raise ${set.join(" or ")}, or allow a longer wait.`
+  }
+  if (ratePerSecond !== undefined) {
+    const needed = Number(Math.max(ratePerSecond * 1.5, arrivalsPerMinute / 60).toPrecision(2))
+    return `The workers' rate is the limit. Raise ratePerSecond from ${ratePerSecond} to about ${needed} in all.`
+  }
+  return `Slots are free, so claiming is the limit. Raise pollers from ${pollers} to about ${2 * pollers} in all, and check that the store answers quickly.`
+}
+
+/** Explains a wait of `waited` milliseconds. */
+export const ofQueue = (queue: QueueFacts, waited: number, limit?: ResolvedLimit): Finding => {
+  const { capable, instead, kind, name, taskList, workers } = queue
+  const wait = `The ${kind} "${name}" waited ${formatMillis(waited)} on task list "${taskList}"`
+  if (workers === 0) {
+    const similar = instead.filter((other) => similarity(other, taskList) >= 0.5)
+    const hint = similar.length > 0 ? ` Or is it misspelt? Workers serve ${quoted(similar)}.` : ""
+    return {
+      cause: "MISSING_POLLERS",
+      evidence: `${wait}, which no worker served.`,
+      fix: `Start a worker with taskList "${taskList}".${hint}`
+    }
+  }
+  if (capable === 0) {
+    return {
+      cause: "MISSING_HANDLER",
+      evidence: `${wait}, which had ${counted(workers, "worker")} but none with its handler.`,
+      fix: `Add it to the handlers of a worker on that list. Their handlers of that kind are: ${quoted(instead) || "none"}.`
+    }
+  }
+  return {
+    cause: "BACKLOG",
+    evidence:
+      `${wait}, in a backlog of ${queue.backlog}. ${counted(capable, "worker")} had ${queue.slotsInUse} of ` +
+      `${counted(queue.slots, "slot")} in use. In the last minute ${counted(queue.arrivalsPerMinute, "task")} arrived ` +
+      `and ${queue.completionsPerMinute} finished.`,
+    fix: bottleneck(queue, limit)
+  }
+}

@@ -1,0 +1,72 @@
+// What can be said about an activity before it has run.
+import { formatMillis } from "../../policy/internal/duration.ts"
+import type { RetryPolicy } from "../../policy/internal/policy.ts"
+import { resolvePolicy } from "../../policy/internal/resources.ts"
+import type { ResolvedTimeouts } from "../../policy/internal/timeouts.ts"
+import type { Registry } from "../definition/handler.ts"
+import { byLikelihood, type Finding, quoted } from "./Finding.ts"
+
+/** The settings that the rules look at. */
+export interface Plan {
+  readonly timeouts: ResolvedTimeouts
+  readonly policy: RetryPolicy
+}
+
+/** Settings that cancel each other out. `whose` names the activities. */
+export const ineffective = (whose: string, { policy, timeouts }: Plan): Array<Finding> => {
+  const { heartbeat = 0, scheduleToClose = Infinity, startToClose = Infinity } = timeouts
+  const firstWait = Math.min(policy.delay, policy.maxDelay)
+  const findings: Array<Finding> = []
+  if (heartbeat >= startToClose) {
+    findings.push({
+      cause: "INEFFECTIVE_SETTING",
+      evidence: `For ${whose}, timeouts.heartbeat (${formatMillis(heartbeat)}) can never fire before timeouts.startToClose (${formatMillis(startToClose)}).`,
+      fix: "Lower timeouts.heartbeat, or raise timeouts.startToClose."
+    })
+  }
+  if (policy.maxAttempts > 0 && firstWait >= scheduleToClose) {
+    findings.push({
+      cause: "INEFFECTIVE_SETTING",
+      evidence: `For ${whose}, no retry fits: the policy's delay (${formatMillis(firstWait)}) uses up timeouts.scheduleToClose (${formatMillis(scheduleToClose)}).`,
+      fix: "Lower delay, or raise timeouts.scheduleToClose."
+    })
+  }
+  if (policy.maxAttempts > 0 && policy.maxDelay < policy.delay) {
+    findings.push({
+      cause: "INEFFECTIVE_SETTING",
+      evidence: `For ${whose}, the policy's delay (${formatMillis(policy.delay)}) is never used, because maxDelay is ${formatMillis(policy.maxDelay)}.`,
+      fix: "Raise maxDelay, or lower delay."
+    })
+  }
+  return findings
+}
+
+/** A policy that gives a service no time to recover. */
+export const tooFast = (whose: string, { policy }: Plan): Array<Finding> =>
+  policy.maxAttempts === 0 || policy.delay >= 1000
+    ? []
+    : [
+        {
+          cause: "RETRIES_TOO_FAST",
+          evidence: `For ${whose}, the first retry comes after ${formatMillis(policy.delay)}, and maxDelay is ${formatMillis(policy.maxDelay)}.`,
+          fix: "Raise delay to 1000 ms or more, and maxDelay with it, so that a struggling service has time to recover."
+        }
+      ]
+
+/** The findings about a worker's activities. Those with the same settings, as a client's are, share one. */
+export const ofRegistry = (registry: Registry, policies: Parameters<typeof resolvePolicy>[1]): Array<Finding> => {
+  const groups = new Map<string, { readonly names: Array<string>; readonly make: (whose: string) => Finding }>()
+  for (const [name, { definition }] of registry.activities) {
+    const { retry, timeouts } = definition.settings
+    // A named policy is looked up where the activity is called, which may be another worker.
+    const known = typeof retry !== "string" || policies.has(retry)
+    const plan = { timeouts, policy: resolvePolicy(known ? retry : { maxAttempts: 0 }, policies) }
+    const rules = (whose: string): Array<Finding> => [...ineffective(whose, plan), ...tooFast(whose, plan)]
+    for (const [index, { evidence }] of rules("").entries()) {
+      const group = groups.get(evidence) ?? { names: [], make: (whose) => rules(whose)[index]! }
+      groups.set(evidence, group)
+      group.names.push(name)
+    }
+  }
+  return byLikelihood(Array.from(groups.values(), ({ make, names }) => make(quoted(names, 3))))
+}

@@ -1,0 +1,61 @@
+// Lists runs at a cost that depends on the size of the page, and not of the table.
+import * as Effect from "effect/Effect"
+import type { Fragment, Statement } from "effect/sql/Statement"
+import type { StoreError } from "../../runtime/errors/WorkflowError.ts"
+import type { RunFilter, RunRow, Status } from "../../runtime/store/Store.ts"
+import type { Dialect } from "./Dialect.ts"
+import { type RunRecord, toRun } from "./rows.ts"
+
+/** Up to this many runs with a prefix are found by their ids and sorted. Any more are met soon enough in key order. */
+const fewIds = 1000
+
+/** Concatenating a column with nothing keeps planners off its index. */
+const page = (
+  { sql, table }: Dialect,
+  filter: RunFilter,
+  status: Status | undefined,
+  byId: boolean
+): Statement<RunRecord> => {
+  const when = <A>(value: A | undefined, condition: (value: A) => Fragment): Array<Fragment> =>
+    value === undefined ? [] : [condition(value)]
+  const byStatus = !byId && status !== undefined && status !== "succeeded"
+  const column = (name: string, isIndexed: boolean): Fragment => sql`${sql.literal(isIndexed ? name : `${name} || ''`)}`
+  const [id, key] = [column("id", byId), column("key", !byId)]
+  const conditions = [
+    ...when(status, (value) => sql`${column("status", byStatus)} = ${value}`),
+    // Said in so many words, this lets the index of the rarer statuses serve.
+    ...(byStatus ? [sql`status <> 'succeeded'`] : []),
+    ...when(filter.workflow, (workflow) => sql`${column("workflow", !byId && !byStatus)} = ${workflow}`),
+    ...when(filter.idPrefix || undefined, (prefix) => sql`${id} >= ${prefix} AND ${id} < ${`${prefix}\u{10FFFF}`}`),
+    ...when(filter.startedFrom, (time) => sql`started_at >= ${time}`),
+    ...when(filter.startedBefore, (time) => sql`started_at < ${time}`),
+    ...when(filter.endedBy, (time) => sql`ended_at <= ${time}`),
+    ...when(filter.keyFrom, (from) => sql`${key} >= ${from}`),
+    ...when(filter.keyBelow, (below) => sql`${key} < ${below}`)
+  ]
+  return sql<RunRecord>`SELECT key, id, workflow, task_list, status, started_at, deadline, ended_at, parent, parent_task,
+    attached, NULL AS detail FROM ${table("runs")} WHERE ${sql.and(conditions)} ORDER BY ${key} DESC LIMIT ${filter.limit}`
+}
+
+/** Each status is read in the order of its own index, and the pages are merged. */
+export const listRuns = Effect.fnUntraced(function* (
+  dialect: Dialect,
+  filter: RunFilter
+): Effect.fn.Return<Array<RunRow>, StoreError> {
+  const { sql, table } = dialect
+  const { idPrefix, limit, statuses = [undefined] } = filter
+  const isRare = (prefix: string): Effect.Effect<boolean, StoreError> => {
+    const beyond = sql`SELECT id FROM ${table("runs")} WHERE id >= ${prefix} AND id < ${`${prefix}\u{10FFFF}`}
+      ORDER BY id LIMIT 1 OFFSET ${fewIds}`
+    return Effect.map(dialect.read({ beyond }), (found) => found.beyond.length === 0)
+  }
+  const byId = idPrefix ? yield* isRare(idPrefix) : false
+  const pages = yield* dialect.read(
+    Object.fromEntries(statuses.map((status) => [String(status), page(dialect, filter, status, byId)]))
+  )
+  return Object.values(pages)
+    .flat()
+    .sort((a, b) => (a.key < b.key ? 1 : -1))
+    .slice(0, limit)
+    .map(toRun)
+})

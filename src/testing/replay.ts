@@ -1,0 +1,39 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import { Replay } from "../runtime/decider/Replay.ts"
+import { inEffect } from "../runtime/decider/resume.ts"
+import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/definition/handler.ts"
+import { ExportedRun } from "../runtime/engine/exported.ts"
+import { oneLine } from "../runtime/errors/text.ts"
+import { TestEngineError } from "./TestEngineError.ts"
+
+const decode = (exported: ExportedRun | string): Effect.Effect<ExportedRun, TestEngineError> =>
+  Effect.mapError(
+    typeof exported === "string"
+      ? Schema.decodeUnknownEffect(Schema.fromJsonString(ExportedRun))(exported.trim())
+      : Schema.decodeUnknownEffect(ExportedRun)(exported),
+    ({ message }) =>
+      new TestEngineError({ message: `This is not what pulse export or Runs.exportHistory gives: ${oneLine(message)}` })
+  )
+
+/**
+ * Checks that a workflow's code still matches an exported run, or its JSON text. No activity runs. It fails with the
+ * reason for which the run would be parked.
+ */
+export const replay = <const H extends Handlers>(
+  handlers: H,
+  exported: ExportedRun | string
+): Effect.Effect<void, TestEngineError | ErrorOf<H>, Exclude<ServicesOf<H>, Scope.Scope>> =>
+  Effect.gen(function* () {
+    const { events, id: runId, key: seed, taskList, workflow } = yield* decode(exported)
+    const code = (yield* buildRegistry(handlers)).workflows.get(workflow)
+    if (code === undefined)
+      return yield* new TestEngineError({ message: `Workflow "${workflow}" is not among the handlers.` })
+    const { entries } = inEffect(events.filter(({ _tag }) => _tag !== "RunEnded"))
+    const options = { code, runId, seed, taskList, telemetry: Context.empty(), onStray() {} }
+    const { problem } = new Replay(options, entries).decider.sandbox
+    if (problem !== undefined)
+      return yield* new TestEngineError({ message: `Run "${runId}" would be parked. ${problem}` })
+  }).pipe(Effect.scoped)
