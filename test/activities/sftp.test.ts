@@ -1,5 +1,5 @@
 // Normal behaviour, against OpenSSH.
-import { readdirSync, readFileSync, symlinkSync, utimesSync, writeFileSync } from "node:fs"
+import { readdirSync, readFileSync, statSync, symlinkSync, utimesSync, writeFileSync } from "node:fs"
 import { afterAll, beforeAll, expect, it, vi } from "vitest"
 import { Effect, Fiber } from "effect"
 import { RetryPolicy } from "effect-pulse"
@@ -92,6 +92,32 @@ it.each([
     expect(readFileSync(options.to, "utf8")).toBe("a")
   }
 )
+
+it.each(["upload", "download"])("lets %s set a mode, also where it replaces a file or resumes", async (direction) => {
+  const folder = folderWith({ source: noise(2 * MiB), old: "old" })
+  const proxy = await proxyTo(sshd.options.port, (connection) => (connection === 1 ? { after: MiB } : undefined))
+  const copy = (name, options) => Bank[direction]({ from: `${folder}/source`, to: `${folder}/${name}`, ...options })
+  await run(copy("old", { mode: 0o600, overwrite: true, window: 2 }), { port: proxy.port })
+  await run(copy("new", { mode: 0o700, temporaryName: false }))
+  expect(["old", "new"].map((name) => statSync(`${folder}/${name}`).mode & 0o777)).toEqual([0o600, 0o700])
+  expect((await failureOf(run(copy("decimal", { mode: 644 })))).message).toContain("from 0o600 to 0o777")
+})
+
+it.each(["upload", "download"])("refuses a folder as the destination of %s, without a retry", async (direction) => {
+  const folder = folderWith({ small: "a", large: noise(MiB), "in/kept": "" })
+  const patient = { retry: RetryPolicy.patient }
+  const calls = [Bank.rename({ from: `${folder}/small`, to: `${folder}/in`, overwrite: true, ...patient })]
+  for (const from of ["small", "large"])
+    for (const to of ["in", "in/", "missing/"])
+      for (const overwrite of [false, true])
+        for (const temporaryName of [false, true]) {
+          const options = { overwrite, temporaryName, createDirectories: true, ...patient }
+          calls.push(Bank[direction]({ from: `${folder}/${from}`, to: `${folder}/${to}`, ...options }))
+        }
+  const errors = await run(Effect.forEach(calls, Effect.flip))
+  expect(errors.map((error) => error.code)).toEqual(Array(25).fill("NOT_A_FILE"))
+  expect(readdirSync(folder, { recursive: true }).sort()).toEqual(["in", "in/kept", "large", "small"])
+})
 
 it("lists by pattern, recursively, sorted and limited", async () => {
   const folder = folderWith({

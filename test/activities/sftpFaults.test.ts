@@ -252,6 +252,52 @@ it("delivers to a drop box that takes only writes, in order and one at a time", 
   expect(hash(server.files.get("/copy").content)).toBe(hash(content))
 })
 
+const noStat = { STAT: (request) => request.refuse(unsupported) }
+
+it.each([
+  ["request", die],
+  ["reply", loseReply]
+])("keeps a file in a drop box without stat when the %s of OPEN is lost", async (_, fault) => {
+  const server = await setUp({ ...noStat, OPEN: first(fault) }, { "/copy": "theirs" })
+  const { code, message } = await failureOf(server.run(server.upload({ temporaryName: false })))
+  expect([code, message, server.text("/copy")]).toEqual(["FILE_EXISTS", expect.stringContaining("cut off"), "theirs"])
+})
+
+it("keeps a file that someone else makes between two attempts", async () => {
+  const server = await setUp({
+    OPEN: first((request) => (server.files.set("/copy", { content: Buffer.from("theirs") }), die(request)))
+  })
+  const { code } = await failureOf(server.run(server.upload({ temporaryName: false })))
+  expect([code, server.text("/copy")]).toEqual(["FILE_EXISTS", "theirs"])
+})
+
+it.each([
+  ["request", { ...noStat, OPEN: first(die) }],
+  ["reply", { OPEN: first(loseReply) }]
+])("delivers to a free name when the %s of OPEN is lost", async (_, script) => {
+  const server = await setUp(script)
+  await server.run(server.upload({ temporaryName: false }))
+  expect(hash(server.files.get("/copy").content)).toBe(hash(content))
+})
+
+it.each([
+  [{}, { OPEN: 1, WRITE: 1, CLOSE: 1, STAT: 1, RENAME: 1 }],
+  [
+    { overwrite: true, mode: 0o600 },
+    { OPEN: 1, WRITE: 1, CLOSE: 1, RENAME: 1 }
+  ]
+])("writes a small file with %j in the fewest requests", async (options, counts) => {
+  const server = await setUp()
+  await server.run(Bank.write({ path: "/a", content: "a", ...options }))
+  expect(server.counts).toEqual(counts)
+})
+
+it.each(["OPEN", "WRITE", "CLOSE", "RENAME"])("names the destination when %s is refused", async (type) => {
+  const server = await setUp({ [type]: (request) => request.refuse(denied) })
+  const { message, path } = await failureOf(server.run(server.upload()))
+  expect([path, message]).toEqual(["/copy", expect.stringContaining('the temporary file for "/copy"')])
+})
+
 it("leaves a file alone that it was not allowed to open for overwriting", async () => {
   const server = await setUp({ OPEN: (request) => request.refuse(denied) }, { "/copy": "theirs" })
   expect((await failureOf(server.run(server.upload({ temporaryName: false, overwrite: true })))).code).toBe(

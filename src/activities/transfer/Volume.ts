@@ -41,7 +41,8 @@ export interface Volume {
   readonly window: number
   /** Follows links. Gives `undefined` for a file that is not there. */
   readonly stat: (path: string) => Effect.Effect<FileInfo | undefined, FileError>
-  readonly open: (path: string, mode: OpenMode) => Effect.Effect<OpenFile, FileError, Scope.Scope>
+  /** A file that this makes gets `permissions`, less the volume's umask. */
+  readonly open: (path: string, mode: OpenMode, permissions?: number) => Effect.Effect<OpenFile, FileError, Scope.Scope>
   /** Whether a file at `to` is replaced or the rename refused is up to the volume. */
   readonly rename: (from: string, to: string) => Effect.Effect<void, FileError>
   /** Replaces a file at `to` in one step, where the volume can. */

@@ -17,6 +17,8 @@ export interface DeliveryOptions {
   readonly temporaryName?: boolean | undefined
   /** Have the file put on the disk before it is renamed. An SFTP server must offer this. */
   readonly fsync?: boolean | undefined
+  /** The new file's permissions, from `0o600` to `0o777`, less the umask. Those of the source are never copied. */
+  readonly mode?: number | undefined
 }
 
 /** What a transfer gives: the size of the whole file. */
@@ -35,8 +37,8 @@ export const toDestination = (
   to: string,
   options: DeliveryOptions & { readonly window?: number | undefined }
 ): Destination => {
-  const { createDirectories, fsync, overwrite, temporaryName, window } = options
-  return defined({ to, overwrite, createDirectories, temporaryName, fsync, window })
+  const { createDirectories, fsync, mode, overwrite, temporaryName, window } = options
+  return defined({ to, overwrite, createDirectories, temporaryName, fsync, mode, window })
 }
 
 /** Removes a failed transfer's partial file with one short try. Its failure would only hide the real one. */

@@ -20,6 +20,11 @@ export const Checkpoint = Schema.Struct({
 })
 export type Checkpoint = typeof Checkpoint.Type
 
+/** A retry has to open the partial file again, so its owner must be able to read and write it. */
+const Mode = Schema.Int.check(
+  Schema.makeFilter((mode) => (mode >= 0o600 && mode <= 0o777) || "Expected an octal mode from 0o600 to 0o777")
+)
+
 /** Where a transfer goes, and how. */
 export const Destination = Schema.Struct({
   to: Schema.String,
@@ -27,6 +32,7 @@ export const Destination = Schema.Struct({
   createDirectories: Schema.optionalKey(Schema.Boolean),
   temporaryName: Schema.optionalKey(Schema.Boolean),
   fsync: Schema.optionalKey(Schema.Boolean),
+  mode: Schema.optionalKey(Mode),
   window: Schema.optionalKey(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 1024 })))
 })
 export type Destination = typeof Destination.Type
@@ -34,6 +40,10 @@ export type Destination = typeof Destination.Type
 /** The name under which one generation writes. It is hidden, and ends in no extension that a receiver looks for. */
 export const partialPath = ({ temporaryName, to }: Destination, tag: string, generation: number): string =>
   temporaryName === false ? to : `${folderOf(to)}.pulse-${tag}-${generation}.part`
+
+/** The names of all generations up to this one. */
+export const partialPaths = (destination: Destination, tag: string, generation: number): ReadonlySet<string> =>
+  new Set(Array.from({ length: generation }, (_, index) => partialPath(destination, tag, index + 1)))
 
 /** The name under which a file waits while it is being replaced. */
 export const asidePath = (to: string, tag: string): string => `${folderOf(to)}.pulse-${tag}.old`
@@ -48,11 +58,9 @@ export const removePartials = (
   tag: string,
   generation: number
 ): Effect.Effect<void, FileError> =>
-  Effect.forEach(
-    new Set(Array.from({ length: generation }, (_, index) => partialPath(destination, tag, index + 1))),
-    (path) => ifAllowed(volume.remove(path)),
-    { discard: true }
-  )
+  Effect.forEach(partialPaths(destination, tag, generation), (path) => ifAllowed(volume.remove(path)), {
+    discard: true
+  })
 
 /** The payload of the activity that clears up after a failed transfer. */
 export const Leftovers = Schema.Struct({ destination: Destination, checkpoint: Checkpoint })

@@ -3,11 +3,19 @@ import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import { shortHash } from "../../runtime/definition/ids.ts"
 import type { Attempt } from "../../runtime/supervisor/attempt.ts"
-import { asidePath, type Checkpoint, type Destination, partialPath, removePartials } from "./checkpoint.ts"
+import { defined } from "./calls.ts"
+import {
+  asidePath,
+  type Checkpoint,
+  type Destination,
+  partialPath,
+  partialPaths,
+  removePartials
+} from "./checkpoint.ts"
 import { writePieces } from "./copy.ts"
-import { checkFree, move, settleAside } from "./move.ts"
+import { checkFree, fileExists, move, notAFile, settleAside } from "./move.ts"
 import type { Resumable, Source } from "./sources.ts"
-import { FileError, folderOf, ifAllowed, type OpenFile, type Volume } from "./Volume.ts"
+import { FileError, folderOf, ifAllowed, isRefusal, type OpenFile, type Volume } from "./Volume.ts"
 
 /** How far a transfer has come. */
 export interface Progress {
@@ -52,22 +60,49 @@ const takeOver = Effect.fnUntraced(function* (
   return undefined
 })
 
-/** Starts in a new file, because an abandoned attempt may still be writing to an old one. */
-const startAnew = Effect.fnUntraced(function* (
+/** Opens the final name. Without `overwrite`, it empties only a file that this transfer is known to have made. */
+const openInPlace = Effect.fnUntraced(function* (
   { attempt, destination, target }: Delivery<unknown>,
   checkpoint: Checkpoint
 ): Effect.fn.Return<OpenFile, FileError, Scope.Scope> {
-  const { createDirectories, overwrite, temporaryName, to } = destination
+  const { mode, overwrite, to } = destination
+  if (overwrite || checkpoint.stage !== "opening") {
+    return yield* Effect.catchIf(target.open(to, "truncate", mode), isRefusal, (refusal) =>
+      Effect.andThen(checkFree(target, to, true), Effect.fail(refusal))
+    )
+  }
+  const isRetry = checkpoint.generation > 1
+  // The first attempt found the name free, so an empty file is what an OPEN without a reply has left.
+  const isOwn = isRetry && (yield* ifAllowed(target.stat(to)))?.size === 0
+  const file = yield* Effect.mapError(target.open(to, isOwn ? "truncate" : "create", mode), (error) => {
+    if (error.code !== "FILE_EXISTS" && error.code !== "EEXIST") return error
+    if (!isRetry) return fileExists(to)
+    const message = `${JSON.stringify(to)} exists, and may or may not be from an attempt that was cut off. Check it, or pass overwrite: true.`
+    return new FileError({ category: "CLIENT_ERROR", code: "FILE_EXISTS", path: to, message })
+  })
+  yield* attempt.heartbeat({ ...checkpoint, stage: "copying" }, flush)
+  return file
+})
+
+/** Starts in a new file, because an abandoned attempt may still be writing to an old one. */
+const startAnew = Effect.fnUntraced(function* (
+  delivery: Delivery<unknown>,
+  checkpoint: Checkpoint
+): Effect.fn.Return<OpenFile, FileError, Scope.Scope> {
+  const { attempt, destination, target } = delivery
+  const { createDirectories, mode, overwrite, temporaryName, to } = destination
   const { generation, tag, total = Infinity } = checkpoint
   const isFirst = generation === 1
   const direct = temporaryName === false
   // A small file is copied sooner than asked about. The rename checks again.
-  if (!overwrite && isFirst && (direct || total > target.requestSize)) yield* checkFree(target, to)
+  if (isFirst && (direct ? !overwrite : total > target.requestSize)) yield* checkFree(target, to, overwrite)
   if (createDirectories && folderOf(to) !== "") yield* target.makeDirectory(folderOf(to))
   yield* attempt.heartbeat(checkpoint, flush)
-  if (direct) return yield* target.open(to, isFirst && !overwrite ? "create" : "truncate")
-  if (!isFirst) yield* removePartials(target, destination, tag, generation)
-  return yield* Effect.mapError(target.open(partialPath(destination, tag, generation), "truncate"), (error) => {
+  if (!direct && !isFirst) yield* removePartials(target, destination, tag, generation)
+  const open = direct
+    ? openInPlace(delivery, checkpoint)
+    : target.open(partialPath(destination, tag, generation), "truncate", mode)
+  return yield* Effect.mapError(open, (error) => {
     if (error.category !== "NOT_FOUND") return error
     const message = `The folder for ${JSON.stringify(to)} does not exist. Make it, or pass createDirectories: true.`
     return new FileError({ category: error.category, code: error.code, path: to, message })
@@ -130,17 +165,32 @@ const publish = Effect.fnUntraced(function* (
   if (overwrite) yield* settleAside(target, rename)
 })
 
-/** Copies a source to a temporary name and renames it, carrying on from wherever an earlier attempt got to. */
-export const deliver = Effect.fnUntraced(function* <E>(
-  delivery: Delivery<E>
-): Effect.fn.Return<{ bytes: number }, E | FileError> {
-  const { attempt, destination } = delivery
-  const earlier = Option.getOrUndefined(attempt.checkpoint)
-  const again = earlier?.stage === "renaming"
-  const copied = again ? earlier : yield* fill(delivery, earlier)
-  if (destination.temporaryName !== false) {
-    if (!again) yield* attempt.heartbeat({ ...copied, stage: "renaming" }, flush)
-    yield* publish(delivery, copied, again)
+/** A temporary name means nothing to a caller, who has given only the destination. */
+const namingDestination = <E>(error: E | FileError, { attempt, destination }: Delivery<unknown>): E | FileError => {
+  if (!(error instanceof FileError) || destination.temporaryName === false) return error
+  const { generation = 0, tag = shortHash(attempt.idempotencyKey) } = Option.getOrUndefined(attempt.checkpoint) ?? {}
+  const name = (): string => `the temporary file for ${JSON.stringify(destination.to)}`
+  let { message, path } = error
+  for (const partial of partialPaths(destination, tag, generation + 1)) {
+    message = message.replace(JSON.stringify(partial), name).replace(`'${partial}'`, name)
+    if (path === partial) path = destination.to
   }
-  return { bytes: copied.bytes }
-})
+  return new FileError(defined({ category: error.category, code: error.code, noEffect: error.noEffect, message, path }))
+}
+
+/** Copies a source to a temporary name and renames it, carrying on from wherever an earlier attempt got to. */
+export const deliver = Effect.fnUntraced(
+  function* <E>(delivery: Delivery<E>): Effect.fn.Return<{ bytes: number }, E | FileError> {
+    const { attempt, destination } = delivery
+    if (/(^|\/)\.{0,2}$/.test(destination.to)) return yield* notAFile(destination.to)
+    const earlier = Option.getOrUndefined(attempt.checkpoint)
+    const again = earlier?.stage === "renaming"
+    const copied = again ? earlier : yield* fill(delivery, earlier)
+    if (destination.temporaryName !== false) {
+      if (!again) yield* attempt.heartbeat({ ...copied, stage: "renaming" }, flush)
+      yield* publish(delivery, copied, again)
+    }
+    return { bytes: copied.bytes }
+  },
+  (effect, delivery) => Effect.mapError(effect, (error) => namingDestination(error, delivery))
+)

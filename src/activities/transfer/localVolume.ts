@@ -53,12 +53,15 @@ const fromFileSystem = (fs: FileSystem.FileSystem): Volume => {
         (error) => error.category === "NOT_FOUND",
         () => Effect.undefined
       ),
-    open: Effect.fnUntraced(function* (path, mode) {
+    open: Effect.fnUntraced(function* (path, mode, permissions) {
       // Nothing has to wait for a file that was only read to be closed.
       const scope = yield* Effect.acquireRelease(Scope.make(), (own, exit) =>
         mode === "read" ? Effect.forkDetach(Scope.close(own, exit), { startImmediately: true }) : Scope.close(own, exit)
       )
-      return toOpenFile(path, yield* on(path, Scope.provide(fs.open(path, { flag: flags[mode] }), scope)))
+      return toOpenFile(
+        path,
+        yield* on(path, Scope.provide(fs.open(path, { flag: flags[mode], mode: permissions }), scope))
+      )
     }),
     rename,
     replace: rename,

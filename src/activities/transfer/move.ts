@@ -10,11 +10,21 @@ export const fileExists = (path: string): FileError =>
     message: `${JSON.stringify(path)} exists. Pass overwrite: true to replace it.`
   })
 
-/** Fails if something is at the path. */
-export const checkFree = (volume: Volume, path: string): Effect.Effect<void, FileError> =>
-  Effect.flatMap(ifAllowed(volume.stat(path)), (found) =>
-    found === undefined ? Effect.void : Effect.fail(fileExists(path))
-  )
+/** The error for a destination that is a folder. */
+export const notAFile = (path: string): FileError =>
+  new FileError({
+    category: "CLIENT_ERROR",
+    code: "NOT_A_FILE",
+    path,
+    message: `${JSON.stringify(path)} names a folder. Give the destination's whole path, with its own name at the end.`
+  })
+
+/** Fails if a folder is at the path, or a file that may not be replaced. */
+export const checkFree = (volume: Volume, path: string, overwrite = false): Effect.Effect<void, FileError> =>
+  Effect.flatMap(ifAllowed(volume.stat(path)), (found) => {
+    if (found?.type === "directory") return Effect.fail(notAFile(path))
+    return found === undefined || overwrite ? Effect.void : Effect.fail(fileExists(path))
+  })
 
 /** A rename. Where a file cannot be replaced in one step, the old one waits under the name `aside`. */
 export interface Move {
@@ -36,6 +46,7 @@ export const move = (volume: Volume, { aside, from, overwrite, to }: Move): Effe
   const inSteps = Effect.fnUntraced(function* (refusal: FileError) {
     const old = yield* volume.stat(to)
     if (old === undefined) return yield* volume.rename(from, to)
+    if (old.type === "directory") return yield* notAFile(to)
     if (old.type !== "file") return yield* refusal
     yield* volume.rename(to, aside)
     yield* Effect.tapError(volume.rename(from, to), () => Effect.ignore(settleAside(volume, { aside, to })))

@@ -47,11 +47,13 @@ const toInfo = (stats: Stats): FileInfo => ({
 const openFile = Effect.fnUntraced(function* (
   session: Session,
   path: string,
-  mode: OpenMode
+  mode: OpenMode,
+  permissions: number | undefined
 ): Effect.fn.Return<OpenFile, FileError, Scope.Scope> {
   const { sftp } = session
+  const attributes = permissions === undefined ? {} : { mode: permissions }
   const handle = yield* Effect.mapError(
-    session.request<Buffer>("open", path, (done) => sftp.open(path, flags[mode], done)),
+    session.request<Buffer>("open", path, (done) => sftp.open(path, flags[mode], attributes, done)),
     (error) => (mode === "create" && error.code === "FAILURE" ? fileExists(path) : error)
   )
   let closed = false
@@ -152,7 +154,7 @@ export const toRemote = (session: Session): Remote => {
     requestSize,
     window: Math.min(64, Math.round(bytesInFlight / requestSize)),
     stat,
-    open: (path, mode) => openFile(session, path, mode),
+    open: (path, mode, permissions) => openFile(session, path, mode, permissions),
     rename,
     replace: (from, to) =>
       posixRename
