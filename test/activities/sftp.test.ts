@@ -143,6 +143,22 @@ it("lists by pattern, recursively, sorted and limited", async () => {
   ])
 })
 
+it("refuses to list by a pattern that cannot match, or to list a file", async () => {
+  const path = folderWith({ "sub/a.csv": "" })
+  const calls = [
+    Bank.list({ path, pattern: "sub/*.csv" }),
+    Bank.list({ path, pattern: "**/*.csv" }),
+    Bank.list({ path, pattern: `${path}/*`, recursive: true }),
+    Bank.list({ path: `${path}/sub/a.csv` })
+  ]
+  expect((await run(Effect.forEach(calls, Effect.flip))).map(({ code, message }) => [code, message])).toEqual([
+    ["INVALID_OPTION", expect.stringContaining("recursive: true")],
+    ["INVALID_OPTION", expect.stringContaining("recursive: true")],
+    ["INVALID_OPTION", expect.stringContaining("Put the folder in path")],
+    ["NOT_A_FOLDER", expect.stringContaining("is a file")]
+  ])
+})
+
 it("makes, looks at, renames and removes files and folders", async () => {
   const folder = folderWith({ a: "a", b: "b" })
   const [a, b, deep] = [`${folder}/a`, `${folder}/b`, `${folder}/x/y`]

@@ -52,7 +52,7 @@ export interface CopyOptions extends TransferOptions {
 
 /** Options of `list`. */
 export interface ListOptions extends Omit<PathOptions, "limit"> {
-  /** A glob such as `*.csv`. One with a slash is matched against the path below the folder, any other against the name. */
+  /** A glob such as `*.csv`. One with a slash needs `recursive`, and is matched against the path below the folder. */
   readonly pattern?: string | undefined
   /** Also lists the folders below. Links are not followed. */
   readonly recursive?: boolean | undefined
@@ -92,7 +92,7 @@ export interface Sftp {
   /** Follows links. Fails with `NO_SUCH_FILE` if nothing is there. */
   readonly stat: (options: PathOptions) => Call<FileInfo>
   readonly exists: (options: PathOptions) => Call<boolean>
-  /** Looks until the path exists. It holds no slot in between, and finding nothing is not a failed attempt. */
+  /** Looks until the path, which is no glob, exists. It holds no slot in between, and finding nothing is not a failed attempt. */
   readonly waitFor: (options: WaitOptions) => Call<FileInfo>
   /** Removes a file, a link or an empty folder. */
   readonly remove: (options: PathOptions) => Call<void>

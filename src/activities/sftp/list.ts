@@ -3,7 +3,7 @@ import * as Glob from "effect/Glob"
 import * as Order from "effect/Order"
 import * as Stream from "effect/Stream"
 import { isTemporaryName } from "../transfer/checkpoint.ts"
-import { FileError } from "../transfer/Volume.ts"
+import { FileError, ifAllowed, isRefusal } from "../transfer/Volume.ts"
 import type { Entry, Listing } from "./definitions.ts"
 import type { Remote } from "./remote.ts"
 
@@ -25,6 +25,23 @@ const orderOf = ({ descending, sort = "name" }: Listing): Order.Order<Entry> => 
 /** A name that could lead out of its folder is dropped, because callers join names to local paths. */
 const isListed = (name: string): boolean => !/^\.{0,2}$|[/\0]/.test(name) && !isTemporaryName(name)
 
+/** Why a pattern could never match, if that is so. */
+const patternProblem = ({ pattern = "", recursive }: Listing): string | undefined => {
+  if (/^\.{0,2}\/|\/$/.test(pattern))
+    return 'is matched against paths such as "sub/a.csv". Put the folder in path, and end with a name.'
+  return pattern.includes("/") && !recursive
+    ? "has a slash, so it matches only in the folders below. Pass recursive: true, or put the folder in path."
+    : undefined
+}
+
+/** Servers answer "No such file" when asked to list a file. */
+const explain = Effect.fnUntraced(function* (remote: Remote, path: string, refusal: FileError) {
+  const found = yield* ifAllowed(remote.stat(path.replace(/(?<=.)\/+$/, "")))
+  if (found === undefined || found.type === "directory") return yield* refusal
+  const message = `${JSON.stringify(path)} is a file, not a folder. Use stat, or list its folder with a pattern.`
+  return yield* new FileError({ category: "CLIENT_ERROR", code: "NOT_A_FOLDER", path, message })
+})
+
 /** Lists a folder. With a limit, memory stays in proportion to that and not to the folder. */
 export const list = Effect.fnUntraced(function* (
   remote: Remote,
@@ -32,13 +49,21 @@ export const list = Effect.fnUntraced(function* (
   beat: Effect.Effect<void>
 ): Effect.fn.Return<ReadonlyArray<Entry>, FileError> {
   const { limit = Infinity, path, pattern, recursive } = listing
+  const problem = patternProblem(listing)
+  if (problem !== undefined) {
+    const message = `The pattern ${JSON.stringify(pattern)} ${problem}`
+    return yield* new FileError({ category: "VALIDATION", code: "INVALID_OPTION", path, message })
+  }
   const glob = pattern === undefined ? undefined : Glob.make(pattern)
   const order = orderOf(listing)
   const root = path.replace(/\/*$/, "/")
   const folders = [path]
   let kept: Array<Entry> = []
   for (const folder of folders) {
-    yield* Stream.runForEachArray(remote.entries(folder), (batch) => {
+    const entries = Stream.catchIf(remote.entries(folder), isRefusal, (refusal) =>
+      Stream.fromEffect(explain(remote, folder, refusal))
+    )
+    yield* Stream.runForEachArray(entries, (batch) => {
       for (const found of batch) {
         if (!isListed(found.name)) continue
         const entry = { ...found, path: (folder === path ? root : `${folder}/`) + found.name }
