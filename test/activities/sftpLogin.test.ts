@@ -23,6 +23,21 @@ const scripted = async (options) => {
   return server
 }
 
+it.each([
+  [{ hostKey: "SHA256:abc" }, "hostKey must be { fingerprint:"],
+  [{ hostKey: { sha256: "abc" } }, "hostKey must be { fingerprint:"],
+  [{ hostKey: { fingerprint: "a", dangerouslyTrustAnyServer: true } }, "fingerprint and dangerouslyTrustAnyServer"],
+  [{ fingerprint: "SHA256:abc" }, "fingerprint belongs in hostKey"],
+  [{ privateKeyPath: "id" }, 'There is no option "privateKeyPath"'],
+  [{ password: Config.Redacted("PASSWORD") }, "password must be a string"],
+  [{ port: "39879" }, 'port must be a number, but is the string "39879"']
+])("refuses an option that would be ignored or misread (%#)", async (options, message) => {
+  expect(await failureOf(connect(options))).toMatchObject({
+    code: "INVALID_OPTION",
+    message: expect.stringContaining(message)
+  })
+})
+
 describe("a host key", () => {
   it.each([
     ["a wrong one", () => ({ fingerprint: sshd.user.fingerprint }), "HOST_KEY_MISMATCH"],
@@ -55,10 +70,33 @@ describe("a host key", () => {
     expect(await outcome(`\uFEFFother,${line}# a comment\n`.replaceAll("\n", "\r\n"))).toBe(true)
     expect(await outcome(line.replace("0.1]", "*]"))).toBe(true)
     expect(await outcome(`${line}@revoked * ${sshd.hostKeys.rsa.publicKey}`)).toBe("HOST_KEY_MISMATCH")
-    expect(await outcome(`127.0.0.1 ${sshd.hostKeys.rsa.publicKey}`)).toBe("HOST_KEY_UNKNOWN")
+    expect(await outcome(`[127.0.0.1]:1 ${sshd.hostKeys.rsa.publicKey}`)).toBe("HOST_KEY_UNKNOWN")
     writeFileSync(knownHosts, line)
     execFileSync("ssh-keygen", ["-q", "-H", "-f", knownHosts], { stdio: "ignore" })
     expect([readFileSync(knownHosts, "utf8").slice(0, 3), await outcome()]).toEqual(["|1|", true])
+  })
+
+  it("is found on a known_hosts line without a port, if its port has no line of its own", async () => {
+    const knownHosts = `${folderWith()}/known_hosts`
+    const entry = `[127.0.0.1]:${sshd.options.port}`
+    const [right, wrong] = [sshd.hostKeys.rsa.publicKey, sshd.user.publicKey]
+    const outcome = (text) => {
+      writeFileSync(knownHosts, text)
+      return connect({ hostKey: { knownHosts } }).catch((error) => `${error.code} ${error.message}`)
+    }
+    expect(await outcome(`127.0.0.1 ${right}`)).toBe(true)
+    expect(await outcome(`127.0.0.1 ${right}${entry} ${wrong}`)).toMatch(/^HOST_KEY_MISMATCH/)
+    for (const text of ["", `127.0.0.1 ${wrong}`, `127.0.0.1 ${right}@revoked ${entry} ${right}`])
+      expect(await outcome(text)).toContain(`HOST_KEY_UNKNOWN "${knownHosts}" has no entry for ${entry},`)
+  })
+
+  it("may be in the form of RFC 4716, and is refused if it is cut short", async () => {
+    const { path, publicKey } = sshd.hostKeys.rsa
+    const exported = execFileSync("ssh-keygen", ["-e", "-f", `${path}.pub`], { encoding: "utf8" })
+    const continued = exported.replace("\n", "\nSubject: one \\\ntwo\n").replaceAll("\n", "\r\n")
+    for (const key of [exported, continued, sshd.user.publicKey + publicKey])
+      expect(await connect({ hostKey: { key } })).toBe(true)
+    expect((await failureOf(connect({ hostKey: { key: publicKey.slice(0, 80) } }))).code).toBe("INVALID_OPTION")
   })
 
   it("goes unchecked only under the alarming option", async () => {
@@ -112,6 +150,11 @@ describe("a private key", () => {
   it("is told apart from its path and its public half", async () => {
     for (const privateKey of [sshd.user.path, sshd.user.publicKey])
       expect((await failureOf(connect({ privateKey }))).code).toBe("INVALID_PRIVATE_KEY")
+  })
+
+  it("may be the bytes of its file", async () => {
+    const bytes = readFileSync(sshd.user.path)
+    for (const privateKey of [bytes, Redacted.make(bytes)]) expect(await connect({ privateKey })).toBe(true)
   })
 
   it("may come from Config", async () => {

@@ -8,6 +8,7 @@ import type { SftpError } from "../../runtime/errors/ServiceErrors.ts"
 import { handlersOf } from "./handlers.ts"
 import { toSftpError } from "./remote.ts"
 import type { Sftp } from "./Sftp.ts"
+import { checkOptions } from "./ssh/checkOptions.ts"
 import { connector } from "./ssh/connect.ts"
 import type { Options } from "./ssh/options.ts"
 import { makePool } from "./ssh/pool.ts"
@@ -17,7 +18,7 @@ export type { Algorithms, HostKey, Options, Prompt } from "./ssh/options.ts"
 
 /**
  * The handler for a client. Its options may come from an Effect, such as a `Config`. It connects when a call needs it
- * to, but a private key that cannot be read fails the worker's Layer at once.
+ * to, but a misplaced option or an unreadable private key fails the worker's Layer at once.
  */
 export const implement = <E = never, R = never>(
   client: Sftp,
@@ -26,6 +27,7 @@ export const implement = <E = never, R = never>(
   combine(
     Effect.gen(function* () {
       const given = yield* configured(options)
+      yield* Effect.mapError(checkOptions(given), toSftpError)
       const {
         host,
         idleTimeout = "30 seconds",

@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import { messageOf, oneLine } from "../../../runtime/errors/text.ts"
 import type { FileError } from "../../transfer/Volume.ts"
 import { beforeLogin } from "./errors.ts"
-import { knownKeys } from "./knownHosts.ts"
+import { entryName, knownKeys } from "./knownHosts.ts"
 import { addressOf, type HostKey, type Options } from "./options.ts"
 
 /** Which keys a server may show. */
@@ -15,6 +15,8 @@ export interface Trust {
   readonly types: ReadonlyArray<string>
   /** Whether any key at all is pinned for this server. */
   readonly isEmpty: boolean
+  /** Says what was sought in vain in a `known_hosts` file. */
+  readonly missing?: string | undefined
 }
 
 /** A key's fingerprint, as `ssh-keygen -l` prints it. */
@@ -30,16 +32,41 @@ export const typeForAlgorithm = (algorithm: string): string => algorithm.replace
 
 const invalid = (problem: string): FileError => beforeLogin("VALIDATION", "INVALID_OPTION", problem)
 
+const fingerprintsIn = (text: string): Array<string> => text.match(/SHA256:[\w+/]{43}/g) ?? []
+
+/** A key is a row of fields, each after its length. One that is cut short would pass for another server's. */
+const isWhole = (base64: string): boolean => {
+  const key = Buffer.from(base64, "base64")
+  let end = 0
+  while (end + 4 <= key.length) end += 4 + key.readUInt32BE(end)
+  return end === key.length
+}
+
+/** RFC 4716 wraps a key over several lines, below headers that may go on after a backslash. */
+const unwrap = (block: string): string =>
+  block
+    .replace(/\\\r?\n/g, "")
+    .split(/[\r\n]+/)
+    .filter((line) => !/:|----/.test(line))
+    .map((line) => line.trim())
+    .join("")
+
+const keysIn = (text: string): Array<string> => {
+  const unwrapped = text.replace(/-+ BEGIN SSH2 PUBLIC KEY[^]*?END SSH2 PUBLIC KEY -+/g, unwrap)
+  return (unwrapped.match(/\bAAAA[\w+/]{20,}=*/g) ?? []).filter(isWhole)
+}
+
 const extract = (
   option: string,
   given: string | ReadonlyArray<string>,
-  shape: RegExp,
+  find: (text: string) => Array<string>,
   example: string
-): Effect.Effect<Array<string>, FileError> =>
-  Effect.forEach([given].flat(), (text) => {
-    const found = shape.exec(text)?.[0]
-    return found ? Effect.succeed(found) : Effect.fail(invalid(`hostKey.${option} must look like ${example}.`))
-  })
+): Effect.Effect<Array<string>, FileError> => {
+  const found = [given].flat().map((text) => find(String(text)))
+  return found.every((each) => each.length > 0)
+    ? Effect.succeed(found.flat())
+    : Effect.fail(invalid(`hostKey.${option} must look like ${example}.`))
+}
 
 const trusting = (trusted: ReadonlyArray<string>, revoked: ReadonlyArray<string> = []): Trust => ({
   accepts: (key) => trusted.includes(key.toString("base64")) && !revoked.includes(key.toString("base64")),
@@ -58,13 +85,13 @@ export const trustFrom = Effect.fnUntraced(function* ({
     const pinned = yield* extract(
       "fingerprint",
       given.fingerprint,
-      /SHA256:[\w+/]{43}/,
+      fingerprintsIn,
       '"SHA256:…", as ssh-keygen -l prints it'
     )
     return { accepts: (key) => pinned.includes(fingerprintOf(key)), types: [], isEmpty: pinned.length === 0 }
   }
   if ("key" in given && given.key !== undefined) {
-    return trusting(yield* extract("key", given.key, /\bAAAA[\w+/]{20,}=*/, '"ssh-ed25519 AAAA…", as in a .pub file'))
+    return trusting(yield* extract("key", given.key, keysIn, '"ssh-ed25519 AAAA…", whole, as in a .pub file'))
   }
   if ("knownHosts" in given && given.knownHosts !== undefined) {
     const path = given.knownHosts.replace(/^~(?=\/)/, homedir)
@@ -72,8 +99,9 @@ export const trustFrom = Effect.fnUntraced(function* ({
       try: () => readFile(path, "utf8"),
       catch: (error) => invalid(`hostKey.knownHosts cannot be read: ${messageOf(error)}`)
     })
-    const { revoked, trusted } = knownKeys(file, host, port)
-    return trusting(trusted, revoked)
+    const { hasEntry, revoked, trusted } = knownKeys(file, host, port)
+    const missing = hasEntry ? undefined : `${JSON.stringify(path)} has no entry for ${entryName(host, port)}`
+    return { ...trusting(trusted, revoked), missing }
   }
   const trustsAny = "dangerouslyTrustAnyServer" in given && given.dangerouslyTrustAnyServer === true
   return { accepts: () => trustsAny, types: [], isEmpty: !trustsAny }
@@ -84,11 +112,12 @@ export const untrusted = (options: Options, trust: Trust, shown: ReadonlyArray<B
   const keys = shown.map((key) => `${fingerprintOf(key)} (${typeOf(key)})`).join(", ")
   const pin = `hostKey: { fingerprint: "${fingerprintOf(shown[0]!)}" }`
   const address = addressOf(options)
-  return trust.isEmpty
+  const { missing = `No host key is pinned for ${address}` } = trust
+  return trust.isEmpty || trust.missing !== undefined
     ? beforeLogin(
         "AUTHENTICATION",
         "HOST_KEY_UNKNOWN",
-        `No host key is pinned for ${address}, so no login was tried. It shows ${keys}. Check that with its owner, then set ${pin}.`
+        `${missing}, so no login was tried. The server shows ${keys}. Check that with its owner, then set ${pin}.`
       )
     : beforeLogin(
         "AUTHENTICATION",

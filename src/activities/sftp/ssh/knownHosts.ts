@@ -24,9 +24,7 @@ const matchesList = (list: string, name: string): boolean => {
   return matching.length > 0 && !matching.some((pattern) => pattern.startsWith("!"))
 }
 
-/** Reads OpenSSH's format: plain, hashed and `[host]:port` names, wildcards and `@revoked`. Certificates are skipped. */
-export const knownKeys = (file: string, host: string, port: number): KnownKeys => {
-  const name = (port === 22 ? host : `[${host}]:${port}`).toLowerCase()
+const keysFor = (file: string, name: string): KnownKeys => {
   const keys = { trusted: [] as Array<string>, revoked: [] as Array<string> }
   for (const line of file.split(/[\r\n]+/)) {
     const [, marker, hosts, key] = /^(@\S+\s+)?([^#\s]\S*)\s+\S+\s+(\S+)/.exec(line.trim()) ?? []
@@ -35,4 +33,19 @@ export const knownKeys = (file: string, host: string, port: number): KnownKeys =
     else if (marker.trim() === "@revoked") keys.revoked.push(key)
   }
   return keys
+}
+
+/** The name under which `known_hosts` lists a server. */
+export const entryName = (host: string, port: number): string =>
+  (port === 22 ? host : `[${host}]:${port}`).toLowerCase()
+
+/**
+ * Reads OpenSSH's format: plain, hashed and `[host]:port` names, wildcards and `@revoked`. Certificates are skipped.
+ * As in OpenSSH, the lines without a port count for any port that has none of its own.
+ */
+export const knownKeys = (file: string, host: string, port: number): KnownKeys & { readonly hasEntry: boolean } => {
+  const own = keysFor(file, entryName(host, port))
+  if (own.trusted.length > 0) return { ...own, hasEntry: true }
+  const { revoked, trusted } = keysFor(file, host.toLowerCase())
+  return { trusted, revoked: [...own.revoked, ...revoked], hasEntry: false }
 }

@@ -1,5 +1,6 @@
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
+import type * as Redacted from "effect/Redacted"
 import type { Secret } from "../../secret.ts"
 import type { OnProgress } from "../../transfer/deliver.ts"
 
@@ -7,12 +8,15 @@ import type { OnProgress } from "../../transfer/deliver.ts"
 export type HostKey =
   /** As `ssh-keygen -l` prints it: `SHA256:…`. */
   | { readonly fingerprint: string | ReadonlyArray<string> }
-  /** A public key, as in a `.pub` file: `ssh-ed25519 AAAA…`. */
+  /** A public key, as in a `.pub` file: `ssh-ed25519 AAAA…`, or in the form of RFC 4716. */
   | { readonly key: string | ReadonlyArray<string> }
   /** The path of an OpenSSH `known_hosts` file. It is read for each new connection. */
   | { readonly knownHosts: string }
   /** Lets anyone on the network pose as the server, and read your password and your files. */
   | { readonly dangerouslyTrustAnyServer: true }
+
+/** The text of a private key, or the bytes of its file. */
+export type PrivateKey = string | Uint8Array | Redacted.Redacted<string | Uint8Array>
 
 /** A question that a server asks during a keyboard-interactive login. */
 export interface Prompt {
@@ -38,7 +42,7 @@ export interface Options {
   /** Without it no login is tried, and the error shows the server's fingerprint. */
   readonly hostKey?: HostKey | undefined
   /** The text of a key in OpenSSH, PKCS#1, PKCS#8 or PuTTY form. `\n` may stand for its line breaks. */
-  readonly privateKey?: Secret | undefined
+  readonly privateKey?: PrivateKey | undefined
   readonly passphrase?: Secret | undefined
   /** Also answers a keyboard-interactive login, where a server offers only that. */
   readonly password?: Secret | undefined

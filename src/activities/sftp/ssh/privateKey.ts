@@ -1,9 +1,11 @@
 import { createPrivateKey, type KeyObject } from "node:crypto"
 import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
 import ssh2, { type ParsedKey } from "ssh2"
 import { reveal, type Secret } from "../../secret.ts"
 import type { FileError } from "../../transfer/Volume.ts"
 import { beforeLogin } from "./errors.ts"
+import type { PrivateKey } from "./options.ts"
 
 const uint32 = (value: number): Buffer => Buffer.from(value.toString(16).padStart(8, "0"), "hex")
 
@@ -38,8 +40,12 @@ const parse = (text: string, passphrase: string | undefined): ParsedKey => {
 }
 
 /** Reads a key as people keep them. No message holds any of its text. */
-export const readPrivateKey = (key: Secret, passphrase: Secret | undefined): Effect.Effect<ParsedKey, FileError> => {
-  const text = reveal(key)
+export const readPrivateKey = (
+  key: PrivateKey,
+  passphrase: Secret | undefined
+): Effect.Effect<ParsedKey, FileError> => {
+  const given = Redacted.isRedacted(key) ? Redacted.value(key) : key
+  const text = (typeof given === "string" ? given : new TextDecoder().decode(given))
     .replace(/(\\r)?\\n|\r\n?/g, "\n")
     .replace(/^[^\S\n]+|[^\S\n]+$/gm, "")
     .trim()
