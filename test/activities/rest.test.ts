@@ -1,6 +1,6 @@
 import { gzipSync } from "node:zlib"
 import { describe, expect, it } from "vitest"
-import { Config, Effect, Layer, Redacted, Schema } from "effect"
+import { Effect, Layer, Schema } from "effect"
 import { FetchHttpClient, HttpClient } from "effect/http"
 import { Api, failureOf, withApi } from "../support/clients.ts"
 import { folderWith, noise } from "../support/files.ts"
@@ -91,6 +91,24 @@ describe("a request", () => {
     expect(content.equals(await a.bytes())).toBe(true)
   })
 
+  it("takes the handler's media types in place of the defaults, but not of its own or a form's", async () => {
+    const server = await httpServer(ok)
+    const [own, plain] = ["application/vnd.api+json", "application/json"]
+    const calls = [
+      Api.post("/", { body: {}, as: "json" }),
+      Api.post("/", { body: "{}" }),
+      Api.post("/", { body: {}, as: "json", headers: { "content-type": plain, accept: plain } }),
+      Api.post("/", { form: { a: 1 } })
+    ]
+    await withApi({ baseUrl: new URL(server.url), headers: { "Content-Type": own, Accept: own } }, Effect.all(calls))
+    expect(server.requests.map(({ headers }) => [headers["content-type"], headers.accept])).toEqual([
+      [own, own],
+      [own, own],
+      [plain, plain],
+      ["application/x-www-form-urlencoded", own]
+    ])
+  })
+
   it("names or drops its idempotency header as told", async () => {
     const server = await httpServer(ok)
     for (const idempotencyHeader of ["X-Request-Id", false])
@@ -123,6 +141,15 @@ describe("a reply", () => {
     ["JSON with a byte order mark", typed("application/problem+json", "\uFEFF[1]"), {}, [1]],
     ["gzip", typed("application/json", gzipSync("[1]"), 200, { "content-encoding": "gzip" }), {}, [1]],
     ["a declared charset", typed('text/csv; charset="ISO-8859-1"', Buffer.from("é", "latin1")), {}, "é"],
+    ["text without a type", (response) => response.end("é"), {}, "é"],
+    ["bytes without a type", (response) => response.end(Buffer.from([137, 255])), {}, new Uint8Array([137, 255])],
+    ["bytes with a charset", typed("application/pdf; charset=utf-8", Buffer.from([255])), {}, new Uint8Array([255])],
+    [
+      "an accepted 404 that is not text",
+      typed("text/html", Buffer.from([255]), 404),
+      { accept: [404], schema: Order },
+      undefined
+    ],
     ["a binary body", typed("image/png", Buffer.from([255, 0, 254])), {}, new Uint8Array([255, 0, 254])],
     ["JSON as text", typed("application/json", "[1]"), { as: "text" }, "[1]"],
     ["text as bytes", typed("text/plain", "a"), { as: "bytes" }, new Uint8Array([97])],
@@ -139,11 +166,23 @@ describe("a reply", () => {
     ["INVALID_JSON", typed("application/json", "{", 201), {}],
     ["INVALID_REPLY", typed("application/json", '{"id":"1"}'), { schema: Order }],
     ["INVALID_REPLY", typed("application/json", ""), { schema: Order }],
+    ["NOT_TEXT", typed("text/csv", Buffer.from("Müller", "latin1")), {}],
+    ["NOT_TEXT", typed("application/json", Buffer.from('"ü"', "latin1")), { schema: Schema.String }],
+    ["NOT_TEXT", typed("text/plain; charset=shift_jis", Buffer.from([0x81])), {}],
+    ["NOT_TEXT", typed("image/png", Buffer.from([255])), { as: "text" }],
     ["UNKNOWN_CHARSET", typed("text/plain; charset=runes", "a"), {}],
     ["REPLY_TOO_LARGE", typed("text/plain", "abc", 200, { "content-length": 3 }), { maxBytes: 2 }],
     ["REPLY_TOO_LARGE", typed("text/plain", gzipSync(Buffer.alloc(20e6)), 200, { "content-encoding": "gzip" }), {}]
   ])("fails with %s and no second request (%#)", async (code, answer, options) => {
     expect(await get(answer, options)).toMatchObject({ category: "VALIDATION", code, requests: 1 })
+  })
+
+  it("keeps the body of an accepted status beside a Schema", async () => {
+    const { acceptedBody, body } = await get(typed("application/json", '{"id":7}', 409), {
+      accept: [409],
+      schema: Order
+    })
+    expect([body, acceptedBody]).toEqual([undefined, { id: 7 }])
   })
 
   it("is retried when its status is given another category", async () => {
@@ -152,79 +191,6 @@ describe("a reply", () => {
         statuses: { 409: "SERVER_ERROR" }
       })
     ).toMatchObject({ body: 3 })
-  })
-})
-
-describe("credentials", () => {
-  it.each([
-    [{ bearer: Redacted.make("t0ken\n") }, { headers: { authorization: "Bearer t0ken" } }],
-    [
-      { basic: { username: "zoë", password: "p:w" } },
-      { headers: { authorization: `Basic ${Buffer.from("zoë:p:w").toString("base64")}` } }
-    ],
-    [{ apiKey: { header: "X-Key", value: "k" } }, { headers: { "x-key": "k" } }],
-    [{ apiKey: { query: "key", value: "k&" } }, { url: "/?a=1%202&key=k%26" }]
-  ])("are sent (%#)", async (auth, expected) => {
-    const server = await httpServer(ok)
-    await withApi(
-      Config.all({ baseUrl: Config.succeed(server.url), auth: Config.succeed(auth) }),
-      Api.get("/", { query: { a: "1 2" } })
-    )
-    expect(server.requests[0]).toMatchObject(expected)
-  })
-
-  const withOAuth = async (grant, isValid, effect) => {
-    const tokens = await httpServer((response, _, count) => grant(response, count))
-    const api = await httpServer((response, { headers }) =>
-      json(response, headers.authorization, isValid(headers.authorization) ? 200 : 401)
-    )
-    const oauth2 = { tokenUrl: tokens.url, clientId: "id", clientSecret: "se cret", scope: "read" }
-    return {
-      tokens,
-      api,
-      outcome: await withApi({ baseUrl: api.url, auth: { oauth2 } }, effect).catch((error) => error)
-    }
-  }
-  const granting = (expires_in) => (response, count) => json(response, { access_token: `t${count}`, expires_in })
-  const twenty = Effect.all(Array(20).fill(Api.get("/")), { concurrency: "unbounded" })
-
-  it("from OAuth 2 are fetched once for concurrent calls, and once more after a 401", async () => {
-    const { outcome, tokens } = await withOAuth(
-      granting(3600),
-      (header) => header === "Bearer t2",
-      Effect.andThen(twenty, twenty)
-    )
-    expect([outcome.length, tokens.requests.length]).toEqual([20, 2])
-    const [{ body, headers }] = tokens.requests
-    expect([body.toString(), atob(headers.authorization.slice(6))]).toEqual([
-      "grant_type=client_credentials&scope=read",
-      "id:se%20cret"
-    ])
-  })
-
-  it("from OAuth 2 are renewed when they expire", async () => {
-    const { outcome } = await withOAuth(
-      granting("0.01"),
-      () => true,
-      Effect.all([Api.get("/"), Effect.delay(Api.get("/"), 30)])
-    )
-    expect(outcome.map((reply) => reply.body)).toEqual(["Bearer t1", "Bearer t2"])
-  })
-
-  it("from OAuth 2 stop a call if the new token is refused too, or none is granted", async () => {
-    const refused = await withOAuth(granting(), () => false, Api.get("/"))
-    expect([refused.outcome.code, refused.api.requests.length]).toEqual(["HTTP_401", 2])
-    const { api, outcome, tokens } = await withOAuth(
-      (response, count) => json(response, { error: "invalid_client" }, count === 1 ? 503 : 400),
-      () => true,
-      Api.get("/")
-    )
-    expect([outcome.category, outcome.message, tokens.requests.length, api.requests]).toEqual([
-      "AUTHENTICATION",
-      expect.stringContaining("invalid_client"),
-      2,
-      []
-    ])
   })
 })
 

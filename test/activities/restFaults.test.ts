@@ -238,7 +238,7 @@ it("keeps secrets out of errors, logs, spans and history, though the server echo
   })
   const options = {
     baseUrl: `http://user:MARKER-password@127.0.0.1:${server.port}/botMARKER-path?a=MARKER-base`,
-    headers: { "x-plain": "MARKER-header" },
+    headers: { "x-token": "MARKER-header", "x-other": Redacted.make("MARKER-redacted") },
     auth: { apiKey: { query: "key", value: Redacted.make("MARKER query/é") } }
   }
   const Flow = Workflow.make("Flow")
@@ -255,7 +255,7 @@ it("keeps secrets out of errors, logs, spans and history, though the server echo
   )
   expect([seen[0].code, spans.length, logs.length, server.requests[0].url]).toEqual([
     "HTTP_500",
-    6,
+    7,
     5,
     expect.stringMatching(/(MARKER.*){3}/)
   ])

@@ -3,13 +3,14 @@ import * as Effect from "effect/Effect"
 import * as Base64 from "effect/encoding/Base64"
 import * as Exit from "effect/Exit"
 import * as Schema from "effect/Schema"
+import { categoryDefaults } from "../../policy/internal/category.ts"
 import { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import { reveal, type Secret } from "../secret.ts"
 
 /** OAuth 2's client credentials grant. */
 export interface OAuth2 {
-  readonly tokenUrl: string
-  readonly clientId: string
+  readonly tokenUrl: string | URL
+  readonly clientId: Secret
   readonly clientSecret: Secret
   readonly scope?: string | undefined
   /** Further fields of the token request, such as `audience`. */
@@ -21,7 +22,7 @@ export interface OAuth2 {
 /** How to prove who is calling. It is sent to the origin of `baseUrl` only. */
 export type Auth =
   | { readonly bearer: Secret }
-  | { readonly basic: { readonly username: string; readonly password: Secret } }
+  | { readonly basic: { readonly username: Secret; readonly password: Secret } }
   | {
       readonly apiKey:
         | { readonly header: string; readonly value: Secret }
@@ -52,13 +53,30 @@ const decodeGrant = Schema.decodeUnknownEffect(
   )
 )
 
+/** A lasting failure gets a code of its own, or a wrong `tokenUrl` would look like the API's own 404. */
+const failure = (error: Pick<RestError, "category" | "code" | "message" | "retryAfter">): RestError => {
+  const { category, code, message, retryAfter } = error
+  const common = { noEffect: true, ...(retryAfter !== undefined && { retryAfter }) }
+  return new RestError(
+    categoryDefaults[category] === "retry"
+      ? { ...common, category, code, message: `No OAuth 2 token: ${message}` }
+      : {
+          ...common,
+          category: "AUTHENTICATION",
+          code: "NO_TOKEN",
+          message: `No OAuth 2 token, so check auth.oauth2: ${message}`
+        }
+  )
+}
+
 /** Fetches tokens through `post`. `hide` hears of every secret that this handles. */
 export const makeTokens = Effect.fnUntraced(function* (
   options: OAuth2,
   post: Post,
   hide: (secret: string) => void
 ): Effect.fn.Return<Tokens> {
-  const { clientId, fields, scope, sendIn = "header" } = options
+  const { fields, scope, sendIn = "header" } = options
+  const clientId = reveal(options.clientId)
   const secret = reveal(options.clientSecret)
   const authorization = basic(encodeURIComponent(clientId), encodeURIComponent(secret))
   for (const each of [secret, authorization.slice("Basic ".length)]) hide(each)
@@ -73,20 +91,11 @@ export const makeTokens = Effect.fnUntraced(function* (
     ...(sendIn === "body" && { client_id: clientId, client_secret: secret }),
     ...fields
   })
-  const failure = (error: Pick<RestError, "category" | "code" | "message" | "retryAfter">): RestError =>
-    new RestError({
-      // A token server answers wrong credentials with 400 as often as with 401.
-      category: error.code === "HTTP_400" ? "AUTHENTICATION" : error.category,
-      code: error.code,
-      message: `No OAuth 2 token: ${error.message}`,
-      noEffect: true,
-      ...(error.retryAfter !== undefined && { retryAfter: error.retryAfter })
-    })
   const grant = post(headers, form.toString()).pipe(
     Effect.mapError(failure),
     Effect.flatMap((text) =>
       Effect.mapError(decodeGrant(text), () =>
-        failure({ category: "VALIDATION", code: "INVALID_TOKEN", message: "the reply has no access_token." })
+        failure({ category: "AUTHENTICATION", code: "NO_TOKEN", message: "the reply has no access_token." })
       )
     ),
     Effect.timeoutOrElse({

@@ -27,6 +27,8 @@ export const Request = Schema.Struct({
   url: Schema.String,
   headers: Schema.optionalKey(Headers),
   body: Schema.optionalKey(Content),
+  /** The body's content type, unless the call or the handler has a header for that. */
+  bodyType: Schema.optionalKey(Schema.String),
   parts: Schema.optionalKey(Schema.Array(Part)),
   as: Schema.optionalKey(Schema.Literals(["json", "text", "bytes"])),
   accept: Schema.optionalKey(Schema.Array(Schema.Int)),

@@ -7,27 +7,26 @@ import type { Handler } from "../../runtime/definition/handler.ts"
 import { shortHash } from "../../runtime/definition/ids.ts"
 import { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import type { Attempt } from "../../runtime/supervisor/attempt.ts"
-import { bytesOf, type Content, defaultMaxBytes } from "../content.ts"
+import { bytesOf, defaultMaxBytes } from "../content.ts"
 import { discard } from "../transfer/checkpoint.ts"
 import { deliver } from "../transfer/deliver.ts"
 import { localVolume } from "../transfer/localVolume.ts"
 import type { FileError } from "../transfer/Volume.ts"
 import { makeTokens, type OAuth2, type Tokens } from "./auth.ts"
+import { checkOptions } from "./checkOptions.ts"
+import { decodeBody } from "./decodeBody.ts"
 import { definitionsOf, type Request, type StoredReply, type Verb, verbs } from "./definitions.ts"
 import { urlSource } from "./download.ts"
 import { type Connection, exchange } from "./exchange.ts"
 import { encodeMultipart } from "./multipart.ts"
 import { isSuccess } from "./reply.ts"
 import { checking, labelOf } from "./request.ts"
-import { type Asker, decodeText, failWithStatus, readBody, readExcerpt } from "./response.ts"
+import { failWithStatus, readBody, readExcerpt } from "./response.ts"
 import { type Options, parseUrl, resolveUrl, type Server, toServer } from "./server.ts"
 import { type Hop, makeTransport, type Transport } from "./transport.ts"
 
 const fromFileError = ({ category, code, message }: FileError): RestError =>
   new RestError({ category, code, message, noEffect: true })
-
-const isText = (contentType = "text/"): boolean =>
-  /^text\/|[/+](json|xml|yaml)\b|ndjson|urlencoded|javascript|charset=/i.test(contentType)
 
 const toHop = Effect.fnUntraced(function* (
   server: Server,
@@ -37,9 +36,10 @@ const toHop = Effect.fnUntraced(function* (
 ) {
   const url = yield* checking(() => resolveUrl(server, request.url))
   const headers = { ...request.headers }
-  // An API's own media type, set on the handler, says more than the default for JSON.
-  if (headers.accept === "application/json" && server.headers.accept && url.origin === server.origin)
-    delete headers.accept
+  // An API's own media type, set on the handler, says more than a default.
+  const own = url.origin === server.origin ? server.headers : {}
+  if (request.as === "json" && own.accept === undefined) headers.accept ??= "application/json"
+  if (request.bodyType !== undefined) headers["content-type"] ??= own["content-type"] ?? request.bodyType
   if (server.idempotencyHeader && (verb === "post" || verb === "patch"))
     headers[server.idempotencyHeader] ??= attempt.idempotencyKey
   const hop: Hop = {
@@ -61,29 +61,6 @@ const storedHeaders = ({ credentials }: Server, response: HttpClientResponse): S
   return headers
 }
 
-const toBody = (
-  asker: Asker,
-  response: HttpClientResponse,
-  bytes: Uint8Array,
-  as: Request["as"]
-): Effect.Effect<Content, RestError> => {
-  const { headers, status } = response
-  if (as === "bytes" || (as === undefined && !isText(headers["content-type"]))) return Effect.succeed({ bytes })
-  return Effect.try({
-    try() {
-      const text = decodeText(bytes, headers["content-type"])
-      return { text: isSuccess(status) ? text : asker.secrets.scrub(text) }
-    },
-    catch: () =>
-      new RestError({
-        category: "VALIDATION",
-        code: "UNKNOWN_CHARSET",
-        status,
-        message: `${asker.label} answered in an unknown charset. Pass as: "bytes".`
-      })
-  })
-}
-
 const call = Effect.fnUntraced(function* (
   connection: Connection,
   verb: Verb,
@@ -100,7 +77,8 @@ const call = Effect.fnUntraced(function* (
   const reply = { status, headers: storedHeaders(server, response) }
   if (verb === "head" || status === 304) return yield* Effect.as(readExcerpt(asker, response), reply)
   const bytes = yield* readBody(asker, response, request.maxBytes ?? defaultMaxBytes)
-  return bytes.length === 0 ? reply : { ...reply, body: yield* toBody(asker, response, bytes, request.as) }
+  const body = bytes.length === 0 ? undefined : yield* decodeBody(asker, response, bytes, request.as)
+  return body === undefined ? reply : { ...reply, body }
 })
 
 const tokensFor = Effect.fnUntraced(function* (
@@ -108,12 +86,12 @@ const tokensFor = Effect.fnUntraced(function* (
   transport: Transport,
   oauth2: OAuth2
 ): Effect.fn.Return<Tokens, RestError> {
-  const url = yield* checking(() => parseUrl("tokenUrl", oauth2.tokenUrl))
+  const url = yield* checking(() => parseUrl("tokenUrl", String(oauth2.tokenUrl)))
   const asker = { label: "POST to tokenUrl", secrets: server.configured }
   const post = Effect.fnUntraced(function* (headers: Record<string, string>, text: string) {
     const response = yield* transport(asker, { method: "POST", url, headers, body: bytesOf({ text }) })
     if (!isSuccess(response.status)) return yield* failWithStatus(asker, response)
-    return decodeText(yield* readBody(asker, response, 1024 * 1024))
+    return new TextDecoder().decode(yield* readBody(asker, response, 1024 * 1024))
   }, Effect.scoped)
   return yield* makeTokens(oauth2, post, (secret) => {
     server.configured.add(secret)
@@ -127,6 +105,7 @@ export const handlersOf = Effect.fnUntraced(function* (
   options: Options
 ): Effect.fn.Return<ReadonlyArray<Handler>, RestError, HttpClient.HttpClient> {
   const { auth, onProgress } = options
+  yield* checking(() => checkOptions(options))
   const server = yield* checking(() => toServer(options))
   const transport = makeTransport(options.client ?? (yield* HttpClient.HttpClient))
   const tokens = auth !== undefined && "oauth2" in auth ? yield* tokensFor(server, transport, auth.oauth2) : undefined

@@ -37,7 +37,7 @@ export interface VerbOptions extends RequestOptions {
     | undefined
   /** Statuses to take for an answer, as well as 200 to 299. */
   readonly accept?: ReadonlyArray<number> | undefined
-  /** Reads the reply as JSON and decodes it. The body of a status in `accept` is then `undefined`. */
+  /** Reads the reply as JSON and decodes it. For a status in `accept`, `body` is `undefined`: see `acceptedBody`. */
   readonly schema?: Schema.Codec<unknown, unknown> | undefined
   /** How to read the reply. By default its content type decides. */
   readonly as?: "json" | "text" | "bytes" | undefined

@@ -14,6 +14,8 @@ export interface Reply<Body> {
   readonly status: number
   readonly headers: Readonly<Record<string, string>>
   readonly body: Body
+  /** Beside a `schema`, the body of a status in `accept`. It is parsed if it is JSON, and not checked. */
+  readonly acceptedBody?: unknown
 }
 
 /** Whether a status is a success. */
@@ -37,7 +39,6 @@ export const toReply = (
   const reply = (body: unknown): Reply<unknown> => ({ status, headers, body })
   if (schema === undefined && as === "text") return Effect.succeed(reply(content ?? ""))
   if (schema === undefined && as === "bytes") return Effect.succeed(reply(content ?? new Uint8Array()))
-  if (schema !== undefined && !isSuccess(status)) return Effect.succeed(reply(undefined))
 
   const unfit = (code: string, problem: string) => (error: unknown) =>
     new RestError({
@@ -52,8 +53,13 @@ export const toReply = (
     typeof content === "string" && wantsJson
       ? Effect.try({ try: (): unknown => JSON.parse(content), catch: unfit("INVALID_JSON", "is not JSON") })
       : Effect.succeed(content)
-  if (schema === undefined)
-    return Effect.map(isSuccess(status) ? parsed : Effect.orElseSucceed(parsed, () => content), reply)
+  if (!isSuccess(status)) {
+    return Effect.map(
+      Effect.orElseSucceed(parsed, () => content),
+      (body) => (schema === undefined ? reply(body) : { ...reply(undefined), acceptedBody: body })
+    )
+  }
+  if (schema === undefined) return Effect.map(parsed, reply)
   const decode = content === undefined ? Schema.decodeUnknownEffect(schema) : jsonDecoder(schema)
   return Effect.flatMap(parsed, (json) =>
     Effect.mapBoth(decode(json), { onSuccess: reply, onFailure: unfit("INVALID_REPLY", "does not fit its Schema") })

@@ -10,6 +10,7 @@ import { type Content, toContent } from "../content.ts"
 import { reveal } from "../secret.ts"
 import { defined } from "../transfer/calls.ts"
 import type { Part, Request, Verb } from "./definitions.ts"
+import { stringify } from "./json.ts"
 import type { Fields, FilePart, RequestOptions, Value, VerbOptions } from "./options.ts"
 
 /** The error for a request that cannot be sent. */
@@ -36,10 +37,17 @@ const toText = (name: string, value: Value): string => {
   throw invalid("INVALID_REQUEST", `The value of "${name}" must be a string, a number, a boolean or a Date.`)
 }
 
-const pairsOf = <A>(fields: Readonly<Record<string, A | ReadonlyArray<A> | undefined>>): Array<[string, A]> =>
-  Object.entries(fields).flatMap(([name, values]) =>
+const pairsOf = <A>(fields: Readonly<Record<string, A | ReadonlyArray<A> | undefined>>): Array<[string, A]> => {
+  if (typeof fields !== "object" || Symbol.iterator in fields) {
+    throw invalid(
+      "INVALID_REQUEST",
+      "query, headers, form and multipart must be plain objects. Convert a Map or the like with Object.fromEntries."
+    )
+  }
+  return Object.entries(fields).flatMap(([name, values]) =>
     (Array.isArray(values) ? values : values === undefined ? [] : [values]).map((value): [string, A] => [name, value])
   )
+}
 
 const encodeFields = (fields: Fields): string =>
   pairsOf(fields)
@@ -56,6 +64,13 @@ const fillIn = (text: string, values: RequestOptions["path"] = {}): string =>
 
 const toUrl = (template: string, { path, query }: RequestOptions): string => {
   const [, route = "", search = ""] = /^([^?#]*)(?:\?([^#]*))?/.exec(template)!
+  const unused = path && Object.keys(path).find((name) => !template.includes(`{${name}}`))
+  if (unused !== undefined) {
+    throw invalid(
+      "INVALID_URL",
+      `The option path has "${unused}", but the URL has no place {${unused}}. Write that in the URL, or use query.`
+    )
+  }
   const segments = route.split("/").map((segment) => {
     const filled = fillIn(segment, path)
     if (filled === segment || !/^\.{0,2}$/.test(filled)) return filled
@@ -99,6 +114,16 @@ const toHeaders = (given: RequestOptions["headers"] = {}, isStored: boolean): Re
 const toPart = ([name, value]: [string, Value | FilePart]): Part => {
   if (!Predicate.isObject(value) || value instanceof Date)
     return { name, source: { text: toText(name, value as Value) } }
+  const isFile =
+    "file" in value
+      ? Predicate.isString(value.file)
+      : Predicate.isString(value.content) || value.content instanceof Uint8Array
+  if (!isFile) {
+    throw invalid(
+      "INVALID_BODY",
+      `The part "${name}" must be a plain value, { content, filename } with a string or a Uint8Array, or { file } with a path.`
+    )
+  }
   const filename = value.filename ?? ("file" in value ? value.file.split(/[/\\]/).at(-1)! : name)
   const contentType = value.contentType ?? Option.getOrElse(Mime.getType(filename), () => "application/octet-stream")
   checkHeader("content-type", contentType)
@@ -106,26 +131,16 @@ const toPart = ([name, value]: [string, Value | FilePart]): Part => {
 }
 
 const toJson = (body: unknown): string => {
-  if (
-    body instanceof FormData ||
-    body instanceof Blob ||
-    body instanceof ArrayBuffer ||
-    body instanceof ReadableStream
-  ) {
-    throw invalid(
-      "INVALID_BODY",
-      "A body must be data that can be sent again. Pass a Uint8Array, or use the option multipart."
-    )
-  }
   try {
-    return JSON.stringify(body)
+    return stringify(body)
   } catch (error) {
     throw invalid("INVALID_BODY", `The body cannot be written as JSON: ${messageOf(error)}`)
   }
 }
 
+const formType = "application/x-www-form-urlencoded"
+
 const toBody = ({ body, form }: VerbOptions): readonly [Content, contentType: string] | undefined => {
-  const formType = "application/x-www-form-urlencoded"
   if (form !== undefined) return [{ text: encodeFields(form) }, formType]
   if (body === undefined) return undefined
   if (body instanceof URLSearchParams) return [{ text: body.toString() }, formType]
@@ -144,13 +159,15 @@ export const toRequest = (verb: Verb, template: string, options: VerbOptions, is
     throw invalid("INVALID_BODY", `A ${verb.toUpperCase()} has no body.`)
   if (/^\w+:\/\/[^/?#]*@/.test(template))
     throw invalid("INVALID_URL", "A call's URL must not hold a login. Use the handler's auth.")
+  if ("auth" in options || "bearer" in options)
+    throw invalid("INVALID_REQUEST", "A call takes no credentials. Give them to RestClient.implement, as auth.")
   const as = schema === undefined ? options.as : "json"
   const [content, contentType] = toBody(options) ?? []
-  const headers = {
-    ...(as === "json" && { accept: "application/json" }),
-    ...(contentType !== undefined && { "content-type": contentType }),
-    ...toHeaders(options.headers, isStored)
-  }
+  // A form has only one type, which the handler's must not replace.
+  const isForm = contentType === formType
+  const headers = { ...(isForm && { "content-type": formType }), ...toHeaders(options.headers, isStored) }
+  const bodyType = isForm ? undefined : contentType
   const parts = multipart && pairsOf(multipart).map(toPart)
-  return defined({ url: toUrl(template, options), headers, body: content, parts, as, accept, statuses, maxBytes })
+  const url = toUrl(template, options)
+  return defined({ url, headers, body: content, bodyType, parts, as, accept, statuses, maxBytes })
 }

@@ -88,16 +88,17 @@ export const readBody = (
   )
 }
 
-/** Decodes a body by the charset that its type declares, or as UTF-8. Throws a `RangeError` on an unknown charset. */
-export const decodeText = (bytes: Uint8Array, contentType = ""): string =>
-  new TextDecoder(/;\s*charset="?([^\s";]+)/i.exec(contentType)?.[1]).decode(bytes)
+/** The charset that a content type declares, or UTF-8. */
+export const charsetOf = (contentType = ""): string => /;\s*charset="?([^\s";]+)/i.exec(contentType)?.[1] ?? "utf-8"
 
 /** The start of a body that is not wanted for itself. The status is the news, so this neither fails nor waits long. */
 export const readExcerpt = Effect.fnUntraced(function* (asker: Asker, response: HttpClientResponse) {
   const chunks: Array<Uint8Array> = []
   // Enough beyond the excerpt that a secret at its end is whole, and so can be recognised.
   yield* Effect.ignore(Effect.timeout(readInto(chunks, bodyOf(asker, response), 8 * excerptLength), "1 second"))
-  const text = Result.try(() => decodeText(Bytes.concat(chunks), response.headers["content-type"]))
+  const text = Result.try(() =>
+    new TextDecoder(charsetOf(response.headers["content-type"])).decode(Bytes.concat(chunks))
+  )
   return asker.secrets
     .scrub(Result.getOrElse(text, () => ""))
     .slice(0, excerptLength)

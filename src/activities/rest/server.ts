@@ -1,5 +1,6 @@
 import * as Redacted from "effect/Redacted"
 import type * as HttpClient from "effect/http/HttpClient"
+import type { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import { reveal, type Secret } from "../secret.ts"
 import type { OnProgress } from "../transfer/deliver.ts"
 import { type Auth, basic } from "./auth.ts"
@@ -9,8 +10,9 @@ import { Secrets } from "./Secrets.ts"
 /** Where an API is, and what goes with every request to it. */
 export interface Options {
   /** What a call's URL is added to. Without it, calls give whole URLs and carry no credentials. */
-  readonly baseUrl?: Secret | undefined
+  readonly baseUrl?: Secret | URL | undefined
   readonly auth?: Auth | undefined
+  /** Errors hide a value that is `Redacted`, or whose name suggests a credential. */
   readonly headers?: Readonly<Record<string, Secret>> | undefined
   readonly query?: Readonly<Record<string, Secret>> | undefined
   /** The header in which POST and PATCH carry a key that is the same on every attempt. `"Idempotency-Key"` by default. */
@@ -32,7 +34,7 @@ export interface Server {
   readonly idempotencyHeader: string | undefined
   /** The credentials, which are hidden in the headers of a reply. */
   readonly credentials: Secrets
-  /** Everything that was configured, which is hidden in errors. */
+  /** The credentials and the path of the base URL, which are hidden in errors. */
   readonly configured: Secrets
 }
 
@@ -43,10 +45,13 @@ export const parseUrl = (what: string, text: string, base?: URL): URL => {
   throw invalid("INVALID_URL", `${what} is not a valid URL that starts with http:// or https://.`)
 }
 
+const credentialName = /auth|token|key|secret|passw|cookie|session|signature|credential|jwt/i
+
 /** Throws a `RestError` that names an invalid option. */
 export const toServer = (options: Options): Server => {
   const { auth, baseUrl, idempotencyHeader = "Idempotency-Key" } = options
-  const base = baseUrl === undefined ? undefined : parseUrl("baseUrl", reveal(baseUrl))
+  const base =
+    baseUrl === undefined ? undefined : parseUrl("baseUrl", baseUrl instanceof URL ? baseUrl.href : reveal(baseUrl))
   if (base === undefined && (auth ?? options.headers ?? options.query) !== undefined) {
     throw invalid("INVALID_URL", "auth, headers and query are sent only to the origin of baseUrl. Set baseUrl.")
   }
@@ -59,9 +64,15 @@ export const toServer = (options: Options): Server => {
   }
   const headers: Record<string, string> = {}
   const query = [...(base?.searchParams ?? [])].map(([name, value]) => [name, note(value, true)] as const)
-  const setHeader = (name: string, value: string): void => void (headers[checkHeader(name, value)] = value)
+  const twice = (name: string): RestError =>
+    invalid("INVALID_OPTION", `Two of auth, headers and a login in baseUrl set the header "${name}". Keep one.`)
+  const setHeader = (name: string, value: string): void => {
+    const key = checkHeader(name, value)
+    if (Object.hasOwn(headers, key)) throw twice(key)
+    headers[key] = value
+  }
   const setLogin = (username: string, password: string): void => {
-    note(password, true)
+    note(password || username, true)
     setHeader("authorization", basic(username, password))
     note(headers.authorization!.slice("Basic ".length), true)
   }
@@ -70,14 +81,16 @@ export const toServer = (options: Options): Server => {
   for (const segment of [path, ...path.split("/").filter((each) => each.length >= 12)])
     note(segment, Redacted.isRedacted(baseUrl))
   if (base?.username) setLogin(note(decodeURIComponent(base.username)), decodeURIComponent(base.password))
-  for (const [name, value] of Object.entries(options.headers ?? {})) setHeader(name, note(value))
+  for (const [name, value] of Object.entries(options.headers ?? {}))
+    setHeader(name, Redacted.isRedacted(value) || credentialName.test(name) ? note(value, true) : value.trim())
   for (const [name, value] of Object.entries(options.query ?? {})) query.push([name, note(value, true)])
   if (auth !== undefined && "bearer" in auth) setHeader("authorization", `Bearer ${note(auth.bearer, true)}`)
-  if (auth !== undefined && "basic" in auth) setLogin(auth.basic.username, reveal(auth.basic.password))
+  if (auth !== undefined && "basic" in auth) setLogin(reveal(auth.basic.username), reveal(auth.basic.password))
   if (auth !== undefined && "apiKey" in auth) {
     if ("header" in auth.apiKey) setHeader(auth.apiKey.header, note(auth.apiKey.value, true))
     else query.push([auth.apiKey.query, note(auth.apiKey.value, true)])
   }
+  if (auth !== undefined && "oauth2" in auth && "authorization" in headers) throw twice("authorization")
   return {
     origin: base?.origin,
     prefix: base && base.origin + path,

@@ -1,0 +1,101 @@
+import { describe, expect, it } from "vitest"
+import { Config, Effect, Redacted } from "effect"
+import { Api, failureOf, withApi } from "../support/clients.ts"
+import { httpServer, json } from "../support/sockets.ts"
+
+const ok = (response) => json(response, { ok: true })
+
+describe("credentials", () => {
+  it.each([
+    [{ bearer: Redacted.make("t0ken\n") }, { headers: { authorization: "Bearer t0ken" } }],
+    [
+      { basic: { username: "zoë", password: "p:w" } },
+      { headers: { authorization: `Basic ${Buffer.from("zoë:p:w").toString("base64")}` } }
+    ],
+    [{ apiKey: { header: "X-Key", value: "k" } }, { headers: { "x-key": "k" } }],
+    [{ apiKey: { query: "key", value: "k&" } }, { url: "/?a=1%202&key=k%26" }]
+  ])("are sent (%#)", async (auth, expected) => {
+    const server = await httpServer(ok)
+    await withApi(
+      Config.all({ baseUrl: Config.succeed(server.url), auth: Config.succeed(auth) }),
+      Api.get("/", { query: { a: "1 2" } })
+    )
+    expect(server.requests[0]).toMatchObject(expected)
+  })
+
+  it("are hidden in an error, while plain headers are not", async () => {
+    const server = await httpServer((response) => response.writeHead(400).end("2024-06-20 first second"))
+    const headers = { "api-version": "2024-06-20", "X-Api-Key": "first", other: Redacted.make("second") }
+    expect((await failureOf(withApi({ baseUrl: server.url, headers }, Api.get("/")))).body).toBe(
+      "2024-06-20 <redacted> <redacted>"
+    )
+  })
+
+  const withOAuth = async (grant, isValid, effect) => {
+    const tokens = await httpServer((response, _, count) => grant(response, count))
+    const api = await httpServer((response, { headers }) =>
+      json(response, headers.authorization, isValid(headers.authorization) ? 200 : 401)
+    )
+    const oauth2 = { tokenUrl: tokens.url, clientId: "id", clientSecret: "se cret", scope: "read" }
+    return {
+      tokens,
+      api,
+      outcome: await withApi({ baseUrl: api.url, auth: { oauth2 } }, effect).catch((error) => error)
+    }
+  }
+  const granting = (expires_in) => (response, count) => json(response, { access_token: `t${count}`, expires_in })
+  const twenty = Effect.all(Array(20).fill(Api.get("/")), { concurrency: "unbounded" })
+
+  it("from OAuth 2 are fetched once for concurrent calls, and once more after a 401", async () => {
+    const { outcome, tokens } = await withOAuth(
+      granting(3600),
+      (header) => header === "Bearer t2",
+      Effect.andThen(twenty, twenty)
+    )
+    expect([outcome.length, tokens.requests.length]).toEqual([20, 2])
+    const [{ body, headers }] = tokens.requests
+    expect([body.toString(), atob(headers.authorization.slice(6))]).toEqual([
+      "grant_type=client_credentials&scope=read",
+      "id:se%20cret"
+    ])
+  })
+
+  it("from OAuth 2 are renewed when they expire", async () => {
+    const { outcome } = await withOAuth(
+      granting("0.01"),
+      () => true,
+      Effect.all([Api.get("/"), Effect.delay(Api.get("/"), 30)])
+    )
+    expect(outcome.map((reply) => reply.body)).toEqual(["Bearer t1", "Bearer t2"])
+  })
+
+  it.each([
+    [404, {}, "AUTHENTICATION", "NO_TOKEN", 1],
+    [401, {}, "AUTHENTICATION", "NO_TOKEN", 1],
+    [200, { token: "t" }, "AUTHENTICATION", "NO_TOKEN", 1],
+    [503, {}, "SERVICE_UNAVAILABLE", "HTTP_503", 4]
+  ])("from OAuth 2 fail in their own way when the token server answers %i", async (status, body, ...expected) => {
+    const { outcome, tokens } = await withOAuth(
+      (response) => json(response, body, status),
+      () => true,
+      Api.get("/")
+    )
+    expect([outcome.category, outcome.code, tokens.requests.length]).toEqual(expected)
+  })
+
+  it("from OAuth 2 stop a call if the new token is refused too, or none is granted", async () => {
+    const refused = await withOAuth(granting(), () => false, Api.get("/"))
+    expect([refused.outcome.code, refused.api.requests.length]).toEqual(["HTTP_401", 2])
+    const { api, outcome, tokens } = await withOAuth(
+      (response, count) => json(response, { error: "invalid_client" }, count === 1 ? 503 : 400),
+      () => true,
+      Api.get("/")
+    )
+    expect([outcome.category, outcome.message, tokens.requests.length, api.requests]).toEqual([
+      "AUTHENTICATION",
+      expect.stringContaining("invalid_client"),
+      2,
+      []
+    ])
+  })
+})

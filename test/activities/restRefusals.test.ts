@@ -1,0 +1,78 @@
+// Input that would otherwise be sent as something else, or left out.
+import { Readable } from "node:stream"
+import { expect, it } from "vitest"
+import { Config, Effect, HashMap, Option, Redacted, Schema, Stream } from "effect"
+import { Api, failureOf, withApi } from "../support/clients.ts"
+import { httpServer, json } from "../support/sockets.ts"
+
+const refusal = async (options, call) => {
+  const server = await httpServer((response) => json(response, {}))
+  const { category, code, message } = await failureOf(withApi({ baseUrl: server.url, ...options }, call))
+  expect([category, server.requests]).toEqual(["VALIDATION", []])
+  return [code, message]
+}
+
+it.each([
+  [{ user: { password: Redacted.make("secret") } }, '"password" is a Redacted. Pass Redacted.value'],
+  [Redacted.make("secret"), "it is a Redacted"],
+  [Readable.from(["a"]), "it is a stream"],
+  [Stream.make(1), "it is a stream"],
+  [new ReadableStream(), "it is a stream"],
+  [{ ids: new Set([1]) }, '"ids" is a Set, a Map or the like. Pass Array.from'],
+  [[new Map()], '"0" is a Set, a Map'],
+  [{ file: Buffer.from("a") }, '"file" is binary data'],
+  [new Blob(["a"]), "it is binary data"],
+  [{ a: Promise.resolve(1) }, '"a" is a Promise'],
+  [{ a: Option.some(1) }, "Effect's own types"],
+  [{ a: HashMap.make([1, 2]) }, "Effect's own types"],
+  [Effect.succeed(1), "Effect's own types"],
+  [() => 1, "it is a function"]
+])("refuses a body that JSON cannot hold (%#)", async (body, message) => {
+  expect(await refusal({}, Api.post("/", { body }))).toEqual(["INVALID_BODY", expect.stringContaining(message)])
+})
+
+it("sends classes and anything with a JSON form of its own", async () => {
+  class Order extends Schema.Class("Order")({ id: Schema.Int }) {}
+  const ids = Object.assign(new Set([1]), { toJSON: () => [1] })
+  const body = { order: new Order({ id: 1 }), ids, row: { _id: 1, pipe: 2 }, url: new URL("a:b"), none: null }
+  const server = await httpServer((response) => json(response, {}))
+  await withApi({ baseUrl: server.url }, Api.post("/", { body }))
+  expect(String(server.requests[0].body)).toBe(
+    '{"order":{"id":1},"ids":[1],"row":{"_id":1,"pipe":2},"url":"a:b","none":null}'
+  )
+})
+
+it.each([
+  [{ multipart: { f: Buffer.from("a") } }, "INVALID_BODY", 'The part "f" must be'],
+  [{ multipart: { f: new File(["a"], "a.txt") } }, "INVALID_BODY", "{ content, filename }"],
+  [{ multipart: { f: { content: Readable.from(["a"]) } } }, "INVALID_BODY", "{ content, filename }"],
+  [{ multipart: new FormData() }, "INVALID_REQUEST", "plain objects"],
+  [{ query: new URLSearchParams("a=1") }, "INVALID_REQUEST", "plain objects"],
+  [{ headers: new Headers({ a: "1" }) }, "INVALID_REQUEST", "plain objects"],
+  [{ path: { id: 1 } }, "INVALID_URL", "the URL has no place {id}"],
+  [{ auth: { bearer: "a" } }, "INVALID_REQUEST", "RestClient.implement"]
+])("refuses a call's option that it cannot send (%#)", async (options, code, message) => {
+  expect(await refusal({}, Api.post("/e/:id", options))).toEqual([code, expect.stringContaining(message)])
+})
+
+it.each([
+  [{ bearer: "a" }, "bearer belongs in auth"],
+  [{ token: "a" }, 'There is no option "token"'],
+  [{ auth: "a" }, "exactly one of"],
+  [{ auth: Redacted.make("a") }, "exactly one of"],
+  [{ auth: { token: "a" } }, "exactly one of"],
+  [{ auth: { bearer: "a", basic: { username: "a", password: "b" } } }, "exactly one of"],
+  [{ auth: { bearer: "" } }, "auth.bearer is empty"],
+  [{ auth: { bearer: Redacted.make("\n") } }, "auth.bearer is empty"],
+  [{ auth: { bearer: undefined } }, "auth.bearer is missing"],
+  [{ auth: { bearer: Config.Redacted("TOKEN") } }, "Config.all"],
+  [{ auth: { basic: { username: "a" } } }, "auth.basic.password is missing"],
+  [{ auth: { basic: { username: "", password: "" } } }, "auth.basic is empty"],
+  [{ auth: { apiKey: "a" } }, "either { header, value } or { query, value }"],
+  [{ auth: { apiKey: { header: "x-key", value: "" } } }, "auth.apiKey.value is empty"],
+  [{ auth: { oauth2: { clientId: "a" } } }, "auth.oauth2.clientSecret is missing"],
+  [{ auth: { bearer: "a" }, headers: { Authorization: "b" } }, 'set the header "authorization"'],
+  [{ headers: { "x-key": undefined } }, "headers.x-key is missing"]
+])("refuses a credential that is misplaced or empty (%#)", async (options, message) => {
+  expect(await refusal(options, Api.get("/"))).toEqual(["INVALID_OPTION", expect.stringContaining(message)])
+})
