@@ -1,50 +1,15 @@
 // Faults that OpenSSH will not produce, from a scripted server.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs"
-import { expect, it, onTestFinished, vi } from "vitest"
+import { expect, it, vi } from "vitest"
 import { Effect } from "effect"
 import { Engine, RetryPolicy, Runs, Workflow } from "effect-pulse"
 import * as NodeSftp from "effect-pulse/NodeSftp"
-import { startSftpServer } from "../../examples/servers/sftp.ts"
 import { Bank, failureOf, platform, withBank } from "../support/clients.ts"
-import { folderWith, hash, noise } from "../support/files.ts"
+import { hash, noise } from "../support/files.ts"
 import { startWorker } from "../support/world.ts"
+import { content, denied, die, failure, first, loseReply, setUp, unsupported } from "./scriptedSftp.ts"
 
-const [denied, failure, unsupported] = [3, 4, 8]
-const content = noise(500_000)
 const retry = RetryPolicy.none
-
-/** `script` maps a request's type to what happens in place of serving it. It also gets a count for that type. */
-const setUp = async (script = {}, files = { "/remote": content }) => {
-  const counts = {}
-  const onRequest = (request) =>
-    (script[request.type] ?? ((each) => each.serve()))(
-      request,
-      (counts[request.type] = (counts[request.type] ?? 0) + 1)
-    )
-  const server = await startSftpServer({ onRequest })
-  onTestFinished(server.stop)
-  for (const [path, bytes] of Object.entries(files)) server.files.set(path, { content: Buffer.from(bytes) })
-  const folder = folderWith({ local: content })
-  return {
-    ...server,
-    counts,
-    folder,
-    run: (effect) => withBank(server.login, effect),
-    upload: (options) => Bank.upload({ from: `${folder}/local`, to: "/copy", ...options }),
-    download: (options) => Bank.download({ from: "/remote", to: `${folder}/copy`, ...options }),
-    text: (path) => server.files.get(path)?.content.toString(),
-    names: () => [...server.files.keys()].sort()
-  }
-}
-
-const die = ({ socket }) => socket.resetAndDestroy()
-const first = (fault) => (request, count) => (count === 1 ? fault(request) : request.serve())
-/** Does what is asked, but the reply never leaves. */
-const loseReply = (request) => {
-  request.socket.cork()
-  request.serve()
-  die(request)
-}
 
 it.each([
   ["OPEN", "upload"],
