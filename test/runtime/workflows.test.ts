@@ -1,28 +1,9 @@
 import { expect } from "@effect/vitest"
 import { Effect, Random, Schema } from "effect"
 import { Activity, Runs, Workflow } from "effect-pulse"
+import { Flow, Step, step, stepHandler, withRestarts } from "../support/flows.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { intercept, now, recordLogs, startWorker, tags, unavailable } from "../support/world.ts"
-
-const Flow = Workflow.make("Flow", { success: Schema.Unknown })
-const Step = Activity.make("Step", { payload: { name: Schema.String, takes: Schema.Int }, success: Schema.String })
-const step = (name, takes = 0, options) => Step.execute({ name, takes }, options)
-const stepHandler = (events = []) =>
-  Step.implement(({ name, takes }) =>
-    Effect.sync(() => events.push(name)).pipe(
-      Effect.andThen(Effect.sleep(takes)),
-      Effect.as(name),
-      Effect.onInterrupt(() => Effect.sync(() => events.push(`${name} interrupted`)))
-    )
-  )
-
-/** Runs a body on workers that are replaced twice a second, while activities stay on one worker. */
-const withRestarts = Effect.fnUntraced(function* (workflow, body, activities) {
-  yield* startWorker(activities)
-  const run = yield* workflow.start(undefined, { id: "run" })
-  const oneLife = Effect.scoped(Effect.andThen(startWorker([workflow.implement(body)]), Effect.sleep(500)))
-  return yield* Effect.raceFirst(run.result, Effect.forever(oneLife))
-})
 
 onEveryStore((test) => {
   test("runs each call of one activity in a loop", function* () {

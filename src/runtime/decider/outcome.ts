@@ -59,9 +59,13 @@ export const toOutcome = (
     Result.succeed(aborted({ _tag: "Failed", message: messageOf(defect), stack: stackOf(defect) }))
   const defect = cause.reasons.find(Cause.isDieReason)
   const failure = cause.reasons.find(Cause.isFailReason)
-  if (defect?.defect instanceof UndoFailed) {
-    const because = failure === undefined ? "" : ` The run was being undone after this: ${messageOf(failure.error)}`
-    return Result.succeed(aborted({ _tag: "CompensationFailed", message: defect.defect.message + because }))
+  // Beside a finalizer's defect, Effect turns the failure that led to it into a defect too.
+  const defects = cause.reasons.flatMap((reason) => (Cause.isDieReason(reason) ? [reason.defect] : []))
+  const undos = defects.filter((each) => each instanceof UndoFailed).map(({ message }) => message)
+  if (undos.length > 0) {
+    const first = failure?.error ?? defects.find((each) => !(each instanceof UndoFailed))
+    const because = first === undefined ? [] : [`The run was being undone after this: ${messageOf(first)}`]
+    return Result.succeed(aborted({ _tag: "CompensationFailed", message: [...undos, ...because].join(" ") }))
   }
   if (defect !== undefined) return escalated(defect.defect)
   if (cancellation !== undefined || failure === undefined) {

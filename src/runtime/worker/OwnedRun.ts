@@ -112,7 +112,8 @@ export class OwnedRun {
     return Effect.flatMap(
       Effect.suspend(() => this.#step()),
       (isHeld) => {
-        if (isHeld) return (this.#pumping = this.#due) ? this.#pump() : Effect.void
+        this.#pumping = !isHeld || this.#due
+        if (isHeld) return this.#due ? this.#pump() : Effect.void
         this.#state = "lost"
         this.#owner.onGone(this)
         for (const { stored } of this.#told) Deferred.doneUnsafe(stored, Effect.succeed(false))

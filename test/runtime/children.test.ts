@@ -1,0 +1,98 @@
+import { expect } from "@effect/vitest"
+import { Effect, Schema } from "effect"
+import { Runs, Workflow } from "effect-pulse"
+import { Flow, step, stepHandler, withRestarts } from "../support/flows.ts"
+import { onEveryStore } from "../support/stores.ts"
+import { now, startWorker } from "../support/world.ts"
+
+class Odd extends Schema.TaggedError()("Odd", { n: Schema.Int }) {}
+const Child = Workflow.make("Child", { payload: Schema.Int, success: Schema.Int, error: Odd })
+const working = Child.implement((n) => Effect.as(step(`child ${n}`, 700), n))
+const lingering = Child.implement(() =>
+  Effect.onInterrupt(Effect.as(Effect.sleep("1 hour"), 1), () => Effect.orDie(step("tidy", 100)))
+)
+const statusOf = (id) => Effect.map(Runs.describe(id), ({ status }) => status)
+
+onEveryStore((test) => {
+  test("finishes 20 children on one slot, and with one run loaded at a time", function* () {
+    const numbers = Array.from({ length: 20 }, (_, n) => n)
+    const parent = Flow.implement(() => Effect.forEach(numbers, (n) => Child.execute(n), { concurrency: "unbounded" }))
+    yield* startWorker([parent, working, stepHandler()], { concurrency: 1, cachedRuns: 1 })
+    expect([yield* Flow.execute(), yield* now]).toEqual([numbers, 14_000])
+  })
+
+  test("starts each child once across restarts, and gives its typed error", function* () {
+    const events = []
+    const child = Child.implement((n) =>
+      Effect.andThen(step(`child ${n}`, 700), n % 2 ? new Odd({ n }) : Effect.succeed(n))
+    )
+    const body = Effect.fnUntraced(function* () {
+      const started = yield* Child.start(2, { id: "two" })
+      return [
+        started.id,
+        yield* Effect.catchTag(Child.execute(1), "Odd", ({ n }) => Effect.succeed(-n)),
+        yield* started.result
+      ]
+    })
+    expect([yield* withRestarts(Flow, body, [child, stepHandler(events)]), events]).toEqual([
+      ["two", -1, 2],
+      ["child 2", "child 1"]
+    ])
+    expect((yield* Runs.describe("two")).parent).toBe("run")
+  })
+
+  test("cancels a child with its parent, and waits for it before the parent's finalizers", function* () {
+    const events = []
+    const parent = Flow.implement(() =>
+      Effect.ensuring(Child.execute(0, { id: "child" }), Effect.orDie(step("parent")))
+    )
+    yield* startWorker([parent, lingering, stepHandler(events)])
+    const run = yield* Flow.start()
+    expect((yield* Effect.delay(Runs.describe(run.id), 1000)).children).toEqual([
+      { step: 1, workflow: "Child", id: "child" }
+    ])
+    yield* Effect.andThen(Runs.cancel(run.id), Effect.flip(run.result))
+    expect([yield* statusOf("child"), events]).toEqual(["cancelled", ["tidy", "parent"]])
+  })
+
+  test("cancels a child that loses a race or outlasts its parent, unless it is detached", function* () {
+    const body = Effect.all([
+      Effect.timeoutOption(Child.execute(0, { id: "slow" }), 500),
+      Child.start(0, { id: "left" }),
+      Child.start(0, { id: "free", detached: true })
+    ])
+    yield* startWorker([Flow.implement(() => Effect.as(body, null)), lingering, stepHandler()])
+    yield* Flow.execute()
+    expect(yield* Effect.forEach(["slow", "left", "free"], statusOf)).toEqual(["cancelled", "cancelled", "running"])
+    expect(yield* Child.result("free")).toBe(1)
+  })
+
+  test("terminates children and theirs when the parent times out", function* () {
+    const child = Child.implement((depth) =>
+      depth === 0 ? Effect.as(Effect.sleep("1 hour"), 0) : Child.execute(0, { id: "grandchild" })
+    )
+    yield* startWorker([Flow.implement(() => Effect.orDie(Child.execute(1, { id: "child" }))), child])
+    yield* Effect.flip(Flow.execute(undefined, { timeout: 1000 }))
+    expect([(yield* Effect.flip(Child.result("grandchild"))).message, yield* now]).toEqual([
+      'Run "grandchild" was terminated: its parent has ended.',
+      1000
+    ])
+  })
+
+  test("tells a parent of a child that is terminated, or whose id is taken", function* () {
+    const reasonOf = (id) => Effect.map(Effect.flip(Child.execute(0, { id })), ({ reason }) => reason._tag)
+    yield* startWorker([Flow.implement(() => Effect.all([reasonOf("taken"), reasonOf("child")])), lingering])
+    yield* Child.start(0, { id: "taken" })
+    yield* Effect.forkChild(Effect.delay(Runs.terminate("child"), 100))
+    expect(yield* Flow.execute()).toEqual(["AlreadyExists", "Terminated"])
+  })
+
+  test("gives a child its parent's task list, and the result of an earlier run with its id", function* () {
+    const events = []
+    yield* startWorker([Flow.implement(() => Child.execute(4, { id: "once" })), working, stepHandler(events)], {
+      taskList: "own"
+    })
+    const run = Flow.execute(undefined, { taskList: "own" })
+    expect([yield* run, yield* run, events]).toEqual([4, 4, ["child 4"]])
+  })
+})

@@ -1,0 +1,114 @@
+import { expect } from "@effect/vitest"
+import { Effect, Option, Schema } from "effect"
+import { Runs, Signal, Workflow } from "effect-pulse"
+import { Flow, withRestarts } from "../support/flows.ts"
+import { onEveryStore } from "../support/stores.ts"
+import { now, recordLogs, startWorker } from "../support/world.ts"
+
+const Note = Signal.make("Note", Schema.Int)
+const Other = Signal.make("Other", { at: Schema.Date })
+const take = (count) => Effect.replicateEffect(Note.receive, count)
+const sendAt = (time, send) => Effect.forkChild(Effect.delay(send, time))
+
+onEveryStore((test) => {
+  test("receives once and in order what was sent before any worker existed", function* () {
+    const run = yield* Flow.start()
+    for (const [value, key] of [[1, "a"], [9, "a"], [2], [2]]) yield* Note.send(run.id, value, { key })
+    yield* Other.send(run.id, { at: new Date(5) })
+    yield* startWorker([
+      Flow.implement(() => Effect.all([Effect.map(Other.receive, ({ at }) => at.getTime()), take(3)]))
+    ])
+    expect(yield* run.result).toEqual([5, [1, 2, 2]])
+  })
+
+  test("replays two timeouts as timeouts when a late signal comes", function* () {
+    const wait = Effect.map(Effect.timeoutOption(Note.receive, 1100), Option.getOrNull)
+    yield* sendAt(2800, Note.send("run", 7))
+    expect(yield* withRestarts(Flow, () => Effect.tap(Effect.all([wait, wait, wait]), Effect.sleep(2000)), [])).toEqual(
+      [null, null, 7]
+    )
+  })
+
+  test("swallows no signal in a lost race", function* () {
+    const Twin = Signal.make("Twin", Schema.Int)
+    const either = Effect.race(Note.receive, Twin.receive)
+    const body = Effect.all([
+      either,
+      either,
+      Effect.delay(either, 500),
+      either,
+      Effect.race(Note.receive, Note.receive),
+      Note.receive
+    ])
+    yield* startWorker([Flow.implement(() => body)])
+    const run = yield* Flow.start()
+    for (const [index, signal] of [Twin, Note, Note, Twin].entries()) yield* signal.send(run.id, index)
+    yield* Effect.delay(Effect.all([Note.send(run.id, 4), Note.send(run.id, 5)]), 1000)
+    expect(yield* run.result).toEqual([0, 1, 2, 3, 4, 5])
+  })
+
+  test("shows what a run waits for, and refuses a signal that has no run to go to", function* () {
+    yield* startWorker([Flow.implement(() => Note.receive)])
+    const run = yield* Flow.start(undefined, { id: "run" })
+    expect((yield* Effect.delay(Runs.describe("run"), 10)).signals).toEqual(["Note"])
+    yield* Effect.andThen(Note.send("run", 1, { key: "k" }), run.result)
+    yield* Note.send("run", 1, { key: "k" })
+    const errors = yield* Effect.forEach(
+      [Note.send("run", 2), Note.send("nobody", 2), Note.send("run", 0.5)],
+      Effect.flip
+    )
+    expect(errors.map(({ reason }) => reason._tag)).toEqual(["AlreadyEnded", "NotFound", "Invalid"])
+  })
+
+  test("drops a signal that does not fit its Schema, with a warning", function* () {
+    const { layer, lines } = recordLogs()
+    yield* Effect.provide(startWorker([Flow.implement(() => Note.receive)]), layer)
+    const run = yield* Flow.start()
+    yield* Effect.andThen(Signal.make("Note", Schema.String).send(run.id, "one"), Note.send(run.id, 1))
+    expect([yield* run.result, lines]).toEqual([1, [expect.stringContaining('A signal "Note" is dropped')]])
+  })
+
+  test("sends signals from a body, once across restarts", function* () {
+    const Listener = Workflow.make("Listener", { success: Schema.Unknown })
+    const listener = yield* Listener.start(undefined, { id: "listener" })
+    const body = () =>
+      Effect.all([
+        Note.send("listener", 1),
+        Effect.delay(Note.send("listener", 2), 1200),
+        Effect.flip(Note.send("nobody", 3))
+      ])
+    const result = yield* withRestarts(Flow, () => Effect.map(body(), ([, , error]) => error.reason._tag), [
+      Listener.implement(() => take(2))
+    ])
+    expect([result, yield* listener.result]).toEqual(["NotFound", [1, 2]])
+  })
+
+  test("starts or signals in one step, and starts anew once the run has ended", function* () {
+    yield* startWorker([Flow.implement(() => take(2))])
+    const add = (value) => Flow.startOrSignal(undefined, { id: "cart", signal: Note, value, key: `item ${value}` })
+    const [first] = yield* Effect.forEach([1, 2], add, { concurrency: 2 })
+    expect((yield* first.result).toSorted()).toEqual([1, 2])
+    const [, second] = yield* Effect.forEach([2, 3, 4], add)
+    expect([yield* second.result, (yield* Runs.list()).length]).toEqual([[3, 4], 2])
+  })
+
+  test("continues as new with a short history, and carries signals and their keys over", function* () {
+    const Sum = Workflow.make("Sum", { payload: Schema.Int, success: Schema.Int })
+    const sum = Sum.implement((total) =>
+      Effect.flatMap(Effect.delay(Note.receive, 300), (n) =>
+        n === 0 ? Effect.succeed(total) : Sum.continueAsNew(total + n)
+      )
+    )
+    const run = yield* Sum.start(0, { id: "sum" })
+    for (let n = 1; n <= 10; n++) yield* Note.send("sum", n, { key: `${n}` })
+    yield* sendAt(2000, Effect.andThen(Note.send("sum", 99, { key: "1" }), Note.send("sum", 0)))
+    const oneLife = Effect.scoped(Effect.andThen(startWorker([sum]), Effect.sleep(500)))
+    expect(yield* Effect.raceFirst(run.result, Effect.forever(oneLife))).toBe(55)
+    expect([(yield* Runs.history("sum")).length, (yield* Runs.describe("sum")).payload]).toEqual([5, 55])
+  })
+
+  test("begins a delayed run on time, and counts its timeout from then", function* () {
+    yield* startWorker([Flow.implement(() => Effect.delay(now, 500))])
+    expect(yield* Flow.execute(undefined, { delay: "1 day", timeout: 1000 })).toBe(86_400_500)
+  })
+})
