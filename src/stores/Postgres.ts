@@ -35,7 +35,7 @@ export const layer = <E = never, R = never>(
     Engine,
     Effect.gen(function* () {
       const given = yield* configured(options)
-      const { schema = "pulse", ssl } = given
+      const { create, schema = "pulse", ssl } = given
       const url = Redacted.isRedacted(given.url) ? given.url : Redacted.make(given.url)
       if (!/^postgres(ql)?:\/\//.test(Redacted.value(url)))
         return yield* new StoreError({ message: "url must start with postgres://." })
@@ -46,6 +46,6 @@ export const layer = <E = never, R = never>(
       }
       const timeout = positiveMillis("timeout", given.timeout ?? "10 seconds")
       const connection = { url, ssl, maxConnections, applicationName: "effect-pulse", keepAlive: "10 seconds" } as const
-      return yield* makeEngine(makeSqlStore(yield* openPostgres({ connection, schema, timeout })), given)
+      return yield* makeEngine(makeSqlStore(yield* openPostgres({ connection, schema, timeout, create })), given)
     })
   )

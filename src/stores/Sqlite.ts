@@ -26,6 +26,9 @@ export const layer = <E = never, R = never>(
     Engine,
     Effect.gen(function* () {
       const given = yield* configured(options)
-      return yield* makeEngine(makeSqlStore(yield* openSqlite(checkName("filename", given.filename))), given)
+      return yield* makeEngine(
+        makeSqlStore(yield* openSqlite(checkName("filename", given.filename), given.create)),
+        given
+      )
     })
   )

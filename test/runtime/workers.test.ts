@@ -67,7 +67,7 @@ onEveryStore((test) => {
       workers: [],
       backlog: 10,
       oldestAge: 5000,
-      waiting: [{ kind: "activity", name: "Work", size: 10, oldestAge: 5000 }],
+      waiting: [{ kind: "activity", name: "Work", size: 10, oldestAge: 5000, limited: false }],
       arrivalsPerMinute: 10,
       completionsPerMinute: 0
     })

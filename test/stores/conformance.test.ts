@@ -185,7 +185,8 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
       name: "Work",
       size: 4,
       oldestDueAt: 0,
-      recent: 2
+      recent: 2,
+      limited: 0
     })
     const first = yield* store.claim(a, { now: 10, maxTasks: 2 })
     expect([first.tasks[0], ids(first.tasks), first.nextDueAt]).toEqual([

@@ -48,15 +48,18 @@ const isInUnits = (written: object): boolean =>
   Object.keys(written).length > 0 &&
   Object.keys(written).every((key) => /^(milliseconds|seconds|minutes|hours|days|weeks)$/.test(key))
 
+/** The milliseconds of a duration as people write it, such as `"5s"`, if it is one. */
+export const toMillis = (written: unknown): number | undefined => {
+  if (Predicate.isNumber(written)) return written
+  // Effect would read any other object as a duration of zero.
+  if (Predicate.isObject(written) && !Duration.isDuration(written) && !isInUnits(written)) return undefined
+  const [, amount, unit = ""] = /^\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*$/.exec(String(written).toLowerCase()) ?? []
+  const input = Predicate.isString(written) ? `${amount} ${units.get(unit)}` : written
+  return Option.getOrUndefined(Option.map(Duration.fromInput(input as Duration.Input), Duration.toMillis))
+}
+
 const duration: Spelling = {
-  normalise(written) {
-    if (Predicate.isNumber(written)) return written
-    // Effect would read any other object as a duration of zero.
-    if (Predicate.isObject(written) && !Duration.isDuration(written) && !isInUnits(written)) return undefined
-    const [, amount, unit = ""] = /^\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*$/.exec(String(written).toLowerCase()) ?? []
-    const input = Predicate.isString(written) ? `${amount} ${units.get(unit)}` : written
-    return Option.getOrUndefined(Option.map(Duration.fromInput(input as Duration.Input), Duration.toMillis))
-  },
+  normalise: toMillis,
   allowed: 'whole milliseconds (5000) or a duration ("5 seconds", "5s"), 0 or more'
 }
 

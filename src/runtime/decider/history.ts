@@ -91,7 +91,7 @@ export const Event = Schema.Union([
   /** The last attempt failed. */
   Schema.TaggedStruct("ActivityFailed", { at, step, attempt: FailedAttempt, checkpoint, message: Schema.String }),
   Schema.TaggedStruct("ActivityCancelRequested", { at, step }),
-  Schema.TaggedStruct("ActivityCancelled", { at, step, checkpoint }),
+  Schema.TaggedStruct("ActivityCancelled", { at, step, startedAt: millis, checkpoint }),
   /** A resume gives it new retries. `attempts` are those that the resume has voided. */
   Schema.TaggedStruct("ActivityReopened", {
     at,

@@ -29,7 +29,8 @@ export const settle = (open: OpenActivity, report: Report, at: number, drawWait:
 
   const progress = report.checkpoint !== undefined && { checkpoint: report.checkpoint }
   if (end._tag === "Interrupted") {
-    if (open.cancelRequested) return { _tag: "ActivityCancelled", at, step, ...progress }
+    if (open.cancelRequested)
+      return { _tag: "ActivityCancelled", at, step, ...(startedAt !== undefined && { startedAt }), ...progress }
     if (!atMostOnce || startedAt === undefined) return { _tag: "AttemptHandedOver", at, step, attempt, ...progress }
   }
 

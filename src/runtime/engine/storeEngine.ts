@@ -15,6 +15,8 @@ import { describeTaskList, tallies, taskListNames } from "./taskLists.ts"
 
 /** What the engine on any store may be told. */
 export interface EngineOptions {
+  /** `false` refuses a store that does not exist yet, in place of making it. */
+  readonly create?: boolean | undefined
   /** Runs are purged this long after they end, and their ids can then be used again. They are kept for ever by default. */
   readonly retention?: Duration.Input | undefined
 }

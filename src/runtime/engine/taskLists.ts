@@ -25,7 +25,13 @@ export const describeTaskList = Effect.fnUntraced(function* (
     workers: workers.flatMap(({ alive, arrivals: _, completions: __, ...worker }) => (alive ? [worker] : [])),
     backlog: sumAll(backlog.map((row) => row.size)),
     oldestAge: backlog.length === 0 ? undefined : now - Math.min(...backlog.map((row) => row.oldestDueAt)),
-    waiting: backlog.map(({ kind, name, oldestDueAt, size }) => ({ kind, name, size, oldestAge: now - oldestDueAt })),
+    waiting: backlog.map(({ kind, limited, name, oldestDueAt, size }) => ({
+      kind,
+      name,
+      size,
+      limited: limited === size,
+      oldestAge: now - oldestDueAt
+    })),
     arrivalsPerMinute: sumAll([...unclaimed, ...recent.map((worker) => worker.arrivals)]),
     completionsPerMinute: sumAll(recent.map((worker) => worker.completions))
   }

@@ -138,6 +138,8 @@ export interface TaskListDescription {
     readonly name: string
     readonly size: number
     readonly oldestAge: number
+    /** Whether all of them have a limit. */
+    readonly limited: boolean
   }>
   /** How many attempts became due in the last minute. */
   readonly arrivalsPerMinute: number

@@ -37,6 +37,10 @@ export interface Finding {
 export const byLikelihood = (findings: ReadonlyArray<Finding>): Array<Finding> =>
   findings.toSorted((a, b) => causes.indexOf(a.cause) - causes.indexOf(b.cause))
 
+/** The first finding of each cause. */
+export const onePerCause = (findings: ReadonlyArray<Finding>): Array<Finding> =>
+  Array.from(Map.groupBy(findings, ({ cause }) => cause).values(), ([first]) => first!)
+
 /** A finding as one line of a log. */
 export const inWords = ({ cause, evidence, fix }: Finding): string => `${cause}: ${evidence} ${fix}`
 

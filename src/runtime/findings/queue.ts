@@ -70,19 +70,18 @@ const bottleneck = (queue: QueueFacts, limit: ResolvedLimit | undefined): string
   return `Slots are free, so claiming is the limit. Raise pollers from ${pollers} to about ${2 * pollers} in all, and check that the store answers quickly.`
 }
 
+/** The fix for a task list that has no worker. */
+export const startAWorker = ({ instead, taskList }: QueueFacts): string => {
+  const similar = instead.filter((other) => similarity(other, taskList) >= 0.5)
+  return `Start a worker with taskList "${taskList}".${similar.length > 0 ? ` Or is it misspelt? Workers serve ${quoted(similar)}.` : ""}`
+}
+
 /** Explains a wait of `waited` milliseconds. */
 export const ofQueue = (queue: QueueFacts, waited: number, limit?: ResolvedLimit): Finding => {
   const { capable, instead, kind, name, taskList, workers } = queue
   const wait = `The ${kind} "${name}" waited ${formatMillis(waited)} on task list "${taskList}"`
-  if (workers === 0) {
-    const similar = instead.filter((other) => similarity(other, taskList) >= 0.5)
-    const hint = similar.length > 0 ? ` Or is it misspelt? Workers serve ${quoted(similar)}.` : ""
-    return {
-      cause: "MISSING_POLLERS",
-      evidence: `${wait}, which no worker served.`,
-      fix: `Start a worker with taskList "${taskList}".${hint}`
-    }
-  }
+  if (workers === 0)
+    return { cause: "MISSING_POLLERS", evidence: `${wait}, which no worker served.`, fix: startAWorker(queue) }
   if (capable === 0) {
     return {
       cause: "MISSING_HANDLER",

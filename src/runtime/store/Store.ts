@@ -157,6 +157,8 @@ export interface BacklogRow {
   readonly oldestDueAt: number
   /** How many of them became due at or after `since`. */
   readonly recent: number
+  /** How many of them have a gate. */
+  readonly limited: number
 }
 
 /** What an engine needs from storage. */

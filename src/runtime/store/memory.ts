@@ -98,13 +98,17 @@ const passes = (filter: RunFilter, run: RunRow): boolean =>
   (filter.keyBelow === undefined || run.key < filter.keyBelow)
 
 const backlog = (tables: MemoryTables, taskList: string, now: number, since: number): Array<BacklogRow> => {
-  const summarise = (kind: BacklogRow["kind"], due: Array<{ name: string; at: number }>): Array<BacklogRow> =>
+  const summarise = (
+    kind: BacklogRow["kind"],
+    due: Array<{ name: string; at: number; limited?: boolean }>
+  ): Array<BacklogRow> =>
     Object.values(Arr.groupBy(due, ({ name }) => `:${name}`)).map((group) => ({
       kind,
       name: group[0].name,
       size: group.length,
       oldestDueAt: group[0].at,
-      recent: group.filter(({ at }) => at >= since).length
+      recent: group.filter(({ at }) => at >= since).length,
+      limited: group.filter(({ limited }) => limited).length
     }))
   const queued = [...tables.queues(taskList).values()].flatMap((queue) => queue.due(now, Infinity))
   const tasks = queued.sort((a, b) => a.dueAt - b.dueAt)
@@ -112,7 +116,7 @@ const backlog = (tables: MemoryTables, taskList: string, now: number, since: num
   return [
     ...summarise(
       "activity",
-      tasks.map((task) => ({ name: task.activity, at: task.dueAt }))
+      tasks.map((task) => ({ name: task.activity, at: task.dueAt, limited: task.gate !== null }))
     ),
     ...summarise(
       "workflow",

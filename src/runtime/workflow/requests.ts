@@ -68,7 +68,7 @@ export const encodeFor = (
 
 /** Applies a workflow's defaults. An invalid option other than `id` is a defect. */
 export const toStartRequest = (
-  definition: WorkflowDefinition,
+  definition: Pick<WorkflowDefinition, "name" | "payload" | "taskList" | "timeout">,
   input: unknown,
   options: StartOptions = {}
 ): Effect.Effect<StartRequest, WorkflowError> =>

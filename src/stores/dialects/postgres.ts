@@ -21,6 +21,7 @@ export interface PostgresSettings {
   readonly schema: string
   /** In milliseconds. */
   readonly timeout: number
+  readonly create?: boolean | undefined
   /** Judges leases in place of the database's clock, so that a test can move it. */
   readonly clock?: Clock.Clock
 }
@@ -43,7 +44,7 @@ const localSettings = Object.entries({
   jit: "off"
 }).map(([name, value]) => `set_config('${name}', '${value}', true)`)
 
-const prepare = Effect.fnUntraced(function* (name: string, dialect: Dialect, schema: string) {
+const prepare = Effect.fnUntraced(function* (name: string, dialect: Dialect, schema: string, create: boolean) {
   const { sql, table } = dialect
   const tables = yield* sql<{ name: string }>`SELECT CAST(relname AS text) AS name FROM pg_class
     WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = ${schema})`
@@ -58,7 +59,7 @@ const prepare = Effect.fnUntraced(function* (name: string, dialect: Dialect, sch
         version: number | null
       }>`SELECT max(migration_id) AS version FROM ${table("pulse_migrations")}`)[0]!.version ?? 0)
     : 0
-  yield* checkVersion(name, version)
+  yield* checkVersion(name, version, create)
   if (version === formatVersion) return
   // IF NOT EXISTS would need the right to create schemas even where this one has been made already.
   if ((yield* sql`SELECT 1 FROM pg_namespace WHERE nspname = ${schema}`).length === 0)
@@ -70,6 +71,7 @@ const prepare = Effect.fnUntraced(function* (name: string, dialect: Dialect, sch
 export const openPostgres = Effect.fnUntraced(function* ({
   clock,
   connection,
+  create = true,
   schema,
   timeout
 }: PostgresSettings): Effect.fn.Return<Dialect, StoreError, Scope.Scope> {
@@ -134,6 +136,6 @@ export const openPostgres = Effect.fnUntraced(function* ({
   }
   yield* guarded(sql`SELECT 1`)
   // A migration takes as long as it takes.
-  yield* guarded(prepare(name, dialect, schema), Infinity)
+  yield* guarded(prepare(name, dialect, schema, create), Infinity)
   return dialect
 })

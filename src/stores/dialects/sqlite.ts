@@ -43,8 +43,8 @@ const connect = (filename: string, readonly: boolean): Effect.Effect<SqlClient, 
   )
 
 /** The format of a file, or 0 if it is empty. It only reads, so that someone else's file stays as it is. */
-const inspect = Effect.fnUntraced(function* (name: string, filename: string) {
-  if (!existsSync(dirname(filename)))
+const inspect = Effect.fnUntraced(function* (name: string, filename: string, create: boolean) {
+  if (create && !existsSync(dirname(filename)))
     return yield* new StoreError({ message: `${name} cannot be made: its folder does not exist.` })
   if (!existsSync(filename)) return 0
   const sql = yield* connect(filename, true)
@@ -89,12 +89,13 @@ const makeWatch = (
 
 /** Opens a file, and creates or migrates its tables. All who share a file share a machine, and so a clock. */
 export const openSqlite = Effect.fnUntraced(function* (
-  filename: string
+  filename: string,
+  create = true
 ): Effect.fn.Return<Dialect, StoreError, Scope.Scope> {
   const name = `The SQLite file ${JSON.stringify(filename)}`
   const clock = yield* Clock.Clock
-  const version = yield* patiently(name, inspect(name, filename))
-  yield* checkVersion(name, version)
+  const version = yield* patiently(name, inspect(name, filename, create))
+  yield* checkVersion(name, version, create)
   const sql = yield* patiently(name, connect(filename, false))
   const { onWrite, watch } = makeWatch(sql, clock)
   const dialect: Dialect = {

@@ -54,13 +54,15 @@ const migrations = [createTables]
 /** The format that this release writes. It opens this one and every earlier one. */
 export const formatVersion = migrations.length
 
-/** Fails for a format that a later release has written. */
-export const checkVersion = (store: string, version: number): Effect.Effect<void, StoreError> =>
-  version <= formatVersion
-    ? Effect.void
-    : new StoreError({
-        message: `${store} has format ${version}, and this release of effect-pulse reads up to ${formatVersion}. Upgrade effect-pulse.`
-      })
+/** Fails for a format that a later release has written, and for none at all unless the store may be created. */
+export const checkVersion = (store: string, version: number, create: boolean): Effect.Effect<void, StoreError> => {
+  if (version === 0 && !create)
+    return new StoreError({ message: `${store} does not exist, or has never been used by effect-pulse.` })
+  if (version <= formatVersion) return Effect.void
+  return new StoreError({
+    message: `${store} has format ${version}, and this release of effect-pulse reads up to ${formatVersion}. Upgrade effect-pulse.`
+  })
+}
 
 /** Brings the tables up to date, in one transaction. `table` is the name of the table of migrations. */
 export const migrate = (

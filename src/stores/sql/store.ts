@@ -73,9 +73,10 @@ const backlog = ({ sql, table }: Dialect, taskList: string, now: number, since: 
   const summary = (due: Fragment): Fragment => sql`CAST(count(*) AS integer) AS size, min(${due}) AS "oldestDueAt",
     CAST(count(*) FILTER (WHERE ${due} >= ${since}) AS integer) AS recent`
   return sql<BacklogRow>`
-    SELECT 'activity' AS kind, activity AS name, ${summary(sql`due_at`)} FROM ${table("tasks")}
+    SELECT 'activity' AS kind, activity AS name, ${summary(sql`due_at`)},
+      CAST(count(*) FILTER (WHERE gate <> '') AS integer) AS limited FROM ${table("tasks")}
       WHERE task_list = ${taskList} AND worker IS NULL AND cancelled = 0 AND due_at <= ${now} GROUP BY 2
-    UNION ALL SELECT 'workflow', workflow || '', ${summary(sql`wake_at`)} FROM ${table("runs")}
+    UNION ALL SELECT 'workflow', workflow || '', ${summary(sql`wake_at`)}, 0 FROM ${table("runs")}
       WHERE task_list = ${taskList} AND wake_at <= ${now} GROUP BY 2`
 }
 

@@ -1,0 +1,77 @@
+// The arguments and flags that several commands share.
+import * as Argument from "effect/cli/Argument"
+import * as Flag from "effect/cli/Flag"
+import * as Option from "effect/Option"
+import type * as Schema from "effect/Schema"
+import { toMillis } from "../policy/internal/fields.ts"
+import { checkName } from "../runtime/definition/checks.ts"
+import { text } from "./root.ts"
+
+/** The id of a run. */
+export const runId: Argument.Argument<string> = Argument.String("id").pipe(Argument.withDescription("The id of a run"))
+
+/** The id of a run, where a filter may take its place. */
+export const maybeRunId: Argument.Argument<string | undefined> = runId.pipe(
+  Argument.optional,
+  Argument.map(Option.getOrUndefined)
+)
+
+/** The name of a workflow or a signal. */
+export const name = (what: string): Argument.Argument<string> =>
+  Argument.String(what).pipe(
+    Argument.withDescription(`The name of the ${what}`),
+    Argument.mapTryCatch(
+      (given) => checkName(what, given),
+      () => "a name of 1 to 1,000 characters"
+    )
+  )
+
+/** A value as its Schema encodes it. */
+export const json = (what: string): Argument.Argument<Schema.Json> =>
+  Argument.String(what).pipe(
+    Argument.withDescription("As JSON; null if left out"),
+    Argument.mapTryCatch(
+      (given): Schema.Json => JSON.parse(given),
+      () => `JSON, such as '{"day":"2026-03-02"}' or '"text"'`
+    ),
+    Argument.withDefault(null)
+  )
+
+/** A duration in milliseconds. A bare number would be a guess at its unit. */
+export const duration = (flag: string, description: string): Flag.Flag<number> =>
+  Flag.String(flag).pipe(
+    Flag.withDescription(description),
+    Flag.filterMap(
+      (given) => Option.fromUndefinedOr(/[a-z]/i.test(given) ? toMillis(given) : undefined),
+      () => "a duration, such as 90s, 2h or 30d"
+    )
+  )
+
+/** A time, or a duration that counts back from now. */
+const parseTime = (given: string): number | undefined => {
+  const time = /^\d{4}-\d\d-\d\d/.test(given)
+    ? Date.parse(given)
+    : /[a-z]/i.test(given)
+      ? Date.now() - (toMillis(given) ?? Number.NaN)
+      : Number.NaN
+  return Number.isFinite(time) ? time : undefined
+}
+
+const time = (flag: string, description: string): Flag.Flag<number | undefined> =>
+  Flag.String(flag).pipe(
+    Flag.withDescription(description),
+    Flag.filterMap(
+      (given) => Option.fromUndefinedOr(parseTime(given)),
+      () => "a time such as 2026-03-02T08:00Z, or a duration such as 2h"
+    ),
+    Flag.optional,
+    Flag.map(Option.getOrUndefined)
+  )
+
+/** Which runs a command is about. */
+export const filter = {
+  workflow: text("workflow", "Only runs of this workflow"),
+  idPrefix: text("id-prefix", "Only runs whose id starts so"),
+  since: time("since", "Only runs started since this time, or this long ago"),
+  until: time("until", "Only runs started before this time, or this long ago")
+}

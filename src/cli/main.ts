@@ -1,0 +1,46 @@
+import { createRequire } from "node:module"
+import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
+import * as NodeServices from "@effect/platform-node/NodeServices"
+import * as CliError from "effect/cli/CliError"
+import * as Command from "effect/cli/Command"
+import * as Console from "effect/Console"
+import * as Effect from "effect/Effect"
+import * as Logger from "effect/Logger"
+import { oneLine } from "../runtime/errors/text.ts"
+import { type Reason, StoreError, WorkflowError } from "../runtime/errors/WorkflowError.ts"
+import { acting } from "./acting.ts"
+import { looking } from "./looking.ts"
+import { policy } from "./policy.ts"
+import { exitCodes, pulse } from "./root.ts"
+
+const { version } = createRequire(import.meta.url)("../../package.json") as { readonly version: string }
+
+const byReason: Partial<Record<Reason["_tag"], number>> = {
+  NotFound: exitCodes.notFound,
+  StoreFailed: exitCodes.store,
+  Invalid: exitCodes.usage,
+  PayloadTooLarge: exitCodes.usage
+}
+
+const exitCodeOf = (error: Error): number => {
+  if (error instanceof WorkflowError) return byReason[error.reason._tag] ?? exitCodes.no
+  if (error instanceof CliError.ShowHelp && error.errors.length === 0) return exitCodes.ok
+  return error instanceof StoreError ? exitCodes.store : exitCodes.usage
+}
+
+/** A mistake in the arguments has been shown already, with the help. */
+const fail = (error: Error): Effect.Effect<void> => {
+  process.exitCode = exitCodeOf(error)
+  return CliError.isCliError(error) ? Effect.void : Console.error(oneLine(error.message, 4000))
+}
+
+pulse.pipe(
+  Command.withSubcommands([...looking, ...acting, policy]),
+  Command.run({ version }),
+  Effect.catch(fail),
+  // The library throws these for an option that is out of its bounds.
+  Effect.catchDefect((defect) => (defect instanceof RangeError ? fail(defect) : Effect.die(defect))),
+  Effect.provideService(Logger.LogToStderr, true),
+  Effect.provide(NodeServices.layer),
+  NodeRuntime.runMain
+)

@@ -1,0 +1,83 @@
+// The flags that every command has, and the engine that they name.
+import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as Config from "effect/Config"
+import * as Console from "effect/Console"
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import type { Engine } from "../runtime/engine/service.ts"
+import type { StoreError } from "../runtime/errors/WorkflowError.ts"
+
+/** A command was given something that it cannot use. */
+export class UsageError extends Data.TaggedError("UsageError")<{ readonly message: string }> {}
+
+/** What the process exits with. */
+export const exitCodes = { ok: 0, no: 1, usage: 2, notFound: 3, store: 4 } as const
+
+const setting = (name: string, variable: string, description: string): Flag.Flag<string | undefined> =>
+  Flag.String(name).pipe(
+    Flag.withDescription(`${description} (or ${variable})`),
+    Flag.withFallbackConfig(Config.String(variable)),
+    Flag.optional,
+    Flag.map(Option.getOrUndefined)
+  )
+
+/** A flag that is off unless it is given. */
+export const toggle = (name: string, description: string): Flag.Flag<boolean> =>
+  Flag.Boolean(name).pipe(Flag.withDescription(description), Flag.withDefault(false))
+
+/** A flag with a text that may be left out. */
+export const text = (name: string, description: string): Flag.Flag<string | undefined> =>
+  Flag.String(name).pipe(Flag.withDescription(description), Flag.optional, Flag.map(Option.getOrUndefined))
+
+/** The `pulse` command, without its subcommands. */
+export const pulse = Command.make("pulse").pipe(
+  Command.withSharedFlags({
+    db: setting("db", "PULSE_DB", "A SQLite file or a postgres:// URL"),
+    schema: setting("schema", "PULSE_SCHEMA", "The PostgreSQL schema, if it is not pulse"),
+    json: toggle("json", "Print JSON")
+  }),
+  Command.withDescription("Look at, diagnose and repair the runs of effect-pulse")
+)
+
+/** What a subcommand runs in. */
+export type Root = Effect.Services<typeof pulse>
+
+const load = <A>(needs: string, module: () => Promise<A>): Effect.Effect<A, UsageError> =>
+  Effect.tryPromise({ try: module, catch: (error) => new UsageError({ message: `This needs ${needs}. ${error}` }) })
+
+const engine: Layer.Layer<Engine, UsageError | StoreError, Root> = Layer.unwrap(
+  Effect.gen(function* () {
+    const { db, schema } = yield* pulse
+    if (!db) return yield* new UsageError({ message: "Say where the runs are, with --db or PULSE_DB." })
+    if (/^postgres(ql)?:/.test(db)) {
+      return (yield* load("the package @effect/sql-pg", () => import("../stores/Postgres.ts"))).layer({
+        url: db,
+        schema,
+        create: false
+      })
+    }
+    // It may hold a password, so it must not go into a message as the name of a file.
+    if (db.includes("://"))
+      return yield* new UsageError({ message: "--db must be a file, or a URL that starts with postgres://." })
+    return (yield* load("node:sqlite", () => import("../stores/Sqlite.ts"))).layer({ filename: db, create: false })
+  })
+)
+
+/** Runs an Effect on the engine that the flags name. It never creates a database. */
+export const withEngine = <A, E, R>(
+  effect: Effect.Effect<A, E, R>
+): Effect.Effect<A, E | UsageError | StoreError, Exclude<R, Engine> | Root> => Effect.provide(effect, engine)
+
+/** Prints a value as JSON or as lines of text. With `ok` false, the command's answer is no. */
+export const answer = Effect.fnUntraced(function* (
+  value: unknown,
+  lines: ReadonlyArray<string>,
+  ok = true
+): Effect.fn.Return<void, never, Root> {
+  if (!ok) process.exitCode = exitCodes.no
+  const output = (yield* pulse).json ? JSON.stringify(value) : lines.join("\n")
+  if (output !== "") yield* Console.log(output)
+})

@@ -1,0 +1,85 @@
+/** Answers "why is this stuck?". Each finding has a cause, evidence and a fix, and the likeliest root cause comes first. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import { NamedPolicies } from "../policy/internal/resources.ts"
+import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/definition/handler.ts"
+import { Engine } from "../runtime/engine/service.ts"
+import { type StoreError, WorkflowError } from "../runtime/errors/WorkflowError.ts"
+import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
+import { ofRegistry } from "../runtime/findings/settings.ts"
+import * as Runs from "../runtime/Runs.ts"
+import * as TaskList from "../runtime/TaskList.ts"
+import { explainRun, type RunFacts } from "./run.ts"
+import { explainTaskList } from "./taskList.ts"
+
+export { type Cause, causes, type Finding } from "../runtime/findings/Finding.ts"
+
+/** How many children of a run are looked into, and how many generations. */
+const [mostChildren, mostGenerations] = [5, 3]
+
+type Surroundings = Pick<RunFacts, "names" | "tallies">
+
+const explain = Effect.fnUntraced(function* (
+  id: string,
+  around: Surroundings,
+  generation: number
+): Effect.fn.Return<Record<"decisive" | "others", Array<Finding>>, WorkflowError | StoreError, Engine> {
+  const [run, events] = [yield* Runs.describe(id), yield* Runs.history(id)]
+  const used = new Set([
+    run.taskList,
+    ...events.flatMap((event) => (event._tag === "ActivityScheduled" ? event.taskList : []))
+  ])
+  const lists = yield* Effect.forEach(used, TaskList.describe)
+  const { children, decisive, others } = explainRun({
+    ...around,
+    run,
+    events,
+    lists,
+    now: yield* Clock.currentTimeMillis
+  })
+  const inherited: Array<Finding> = []
+  for (const child of generation < mostGenerations ? children.slice(0, mostChildren) : []) {
+    // It may not have started yet, or have been purged.
+    const found = yield* Effect.catchReason(
+      explain(child, around, generation + 1),
+      "WorkflowError",
+      "NotFound",
+      () => Effect.undefined
+    )
+    inherited.push(
+      ...(found?.decisive ?? []).map((finding) => ({
+        ...finding,
+        evidence: `In child "${child}": ${finding.evidence}`
+      }))
+    )
+  }
+  return { decisive: byLikelihood([...decisive, ...onePerCause(inherited)]), others }
+})
+
+/** Why a run, finished or not, has timed out, waits or keeps failing. It looks into the children that hold it up. */
+export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, WorkflowError, Engine> =>
+  Effect.gen(function* () {
+    const around = { names: yield* (yield* Engine).taskLists, tallies: yield* TaskList.tallies() }
+    const { decisive, others } = yield* explain(id, around, 0)
+    return [...decisive, ...others]
+  }).pipe(
+    Effect.catchTag("StoreError", ({ message }) => new WorkflowError({ id, reason: { _tag: "StoreFailed", message } }))
+  )
+
+/** Why work waits on a task list, or keeps failing there. */
+export const ofTaskList = Effect.fnUntraced(function* (
+  name: string
+): Effect.fn.Return<ReadonlyArray<Finding>, StoreError, Engine> {
+  const [list, names] = [yield* TaskList.describe(name), yield* (yield* Engine).taskLists]
+  return explainTaskList(list, names, yield* TaskList.tallies(), yield* Clock.currentTimeMillis)
+})
+
+/** The settings of activities that cannot work as they were meant to. A worker logs these when it starts. */
+export const ofHandlers = <const H extends Handlers>(
+  handlers: H
+): Effect.Effect<ReadonlyArray<Finding>, ErrorOf<H>, ServicesOf<H>> =>
+  Effect.scoped(Effect.zipWith(buildRegistry(handlers), NamedPolicies, ofRegistry)) as Effect.Effect<
+    ReadonlyArray<Finding>,
+    ErrorOf<H>,
+    ServicesOf<H>
+  >

@@ -1,0 +1,131 @@
+// A run's events in words, for a terminal or a page. Stored text comes out on one line, with no control characters.
+import { formatMillis } from "../policy/internal/duration.ts"
+import { explain } from "../policy/internal/verdict.ts"
+import type { Event, Outcome } from "../runtime/decider/history.ts"
+import { problemOf } from "../runtime/decider/outcome.ts"
+import type { PendingActivity, RunDescription } from "../runtime/engine/views.ts"
+import { type AttemptTiming, factsOf, type FailedAttempt } from "../runtime/errors/ActivityError.ts"
+import { oneLine } from "../runtime/errors/text.ts"
+import { counted } from "../runtime/findings/Finding.ts"
+
+/** A stored value, cut short. */
+export const brief = (value: unknown, limit = 120): string => oneLine(JSON.stringify(value), limit)
+
+/** A time in UTC, to the second. */
+export const utc = (time: number): string => `${new Date(Math.min(time, 8.64e15)).toISOString().slice(0, -5)}Z`
+
+const timing = ({ beats, dueAt, endedAt, startedAt, worker }: AttemptTiming): string => {
+  if (startedAt === undefined) return `after ${formatMillis(Math.max(0, endedAt - dueAt))} in the queue`
+  const queued = startedAt - dueAt >= 100 ? `, queued ${formatMillis(startedAt - dueAt)}` : ""
+  return `after ${formatMillis(endedAt - startedAt)} on ${worker}${queued}${beats ? `, ${counted(beats, "heartbeat")}` : ""}`
+}
+
+/** A failed attempt and what followed. */
+export const failure = (attempt: FailedAttempt): string => {
+  const { cause, number, verdict } = attempt
+  const facts = factsOf(cause)
+  const said = cause._tag === "Failed" ? `: ${oneLine(cause.message, 200).replace(/\.$/, "")}` : ""
+  return `attempt ${number} failed ${timing(attempt)}, with ${facts.code}${said}. ${explain(verdict, facts)}`
+}
+
+const ending = (id: string, outcome: Outcome): string =>
+  outcome._tag === "Succeeded" ? `succeeded with ${brief(outcome.value)}` : `ended: ${problemOf(id, outcome)}`
+
+const what = (event: Event, id: string): string | undefined => {
+  switch (event._tag) {
+    case "RunStarted":
+      return `started with ${brief(event.payload)}${event.startAt === undefined ? "" : `, to begin at ${utc(event.startAt)}`}`
+    case "ActivityScheduled":
+      return `scheduled ${event.compensation ? "as compensation " : ""}on "${event.taskList}" with ${brief(event.payload)}`
+    case "AttemptFailed":
+    case "ActivityFailed":
+      return failure(event.attempt)
+    case "AttemptHandedOver":
+      return `attempt ${event.attempt.number} was handed over ${timing(event.attempt)}`
+    case "ActivitySucceeded":
+      return `attempt ${event.attempt.number} succeeded ${timing(event.attempt)}`
+    case "BackoffSkipped":
+      return "is retried now"
+    case "ActivityCancelled":
+    case "TimerCancelled":
+      return "cancelled"
+    case "ActivityReopened":
+    case "ChildReopened":
+      return "taken up again"
+    case "TimerStarted":
+      return `set for ${formatMillis(event.fireAt - event.at)}`
+    case "TimerFired":
+      return "fired"
+    case "ChildRequested":
+      return `starts as ${event.compensation ? "compensating " : ""}child "${event.id}" with ${brief(event.payload)}`
+    case "ChildRefused":
+      return `could not start: ${event.reason._tag}`
+    case "ChildEnded":
+      return ending(id, event.outcome)
+    case "SignalSent":
+      return event.refusal ? `could not be sent: ${event.refusal._tag}` : `sent to "${id}"`
+    case "SignalReceived":
+      return `received signal ${event.signal} with ${brief(event.value)}`
+    case "SignalsAwaited":
+      return event.signals.length === 0 ? undefined : `waits for signal ${event.signals.join(" or ")}`
+    case "Patched":
+      return `passed the version marker "${event.name}"`
+    case "CancelRequested":
+      return `is being cancelled${event.note ? `: ${event.note}` : ""}`
+    case "Resumed":
+      return "resumed after its failure"
+    case "ContinuedAsNew":
+      return `continued as new with ${brief(event.payload)}`
+    case "RunEnded":
+      return ending(id, event.outcome)
+  }
+}
+
+/** One line of a run's story. */
+export interface Line {
+  readonly at: number
+  readonly who: string
+  readonly what: string
+}
+
+/** Gives a function that tells a run's events, which it must get in order. Some have nothing to tell. */
+export const narrator = (run: Pick<RunDescription, "id" | "workflow">): ((event: Event) => Array<Line>) => {
+  const subjects = new Map<number, readonly [name: string, id: string]>([[0, [run.workflow, run.id]]])
+  return (event) => {
+    if (event._tag === "ActivityScheduled") subjects.set(event.step, [event.activity, ""])
+    if (event._tag === "TimerStarted") subjects.set(event.step, ["timer", ""])
+    if (event._tag === "ChildRequested") subjects.set(event.step, [event.workflow, event.id])
+    if (event._tag === "SignalRequested") subjects.set(event.step, [event.signal, event.to])
+    const [who = "", id = ""] = subjects.get("step" in event ? event.step : 0) ?? []
+    const words = what(event, id)
+    return words === undefined ? [] : [{ at: event.at, who: oneLine(who, 60), what: oneLine(words) }]
+  }
+}
+
+const pending = (activity: PendingActivity, now: number): string => {
+  const {
+    attempt,
+    checkpoint,
+    dueAt,
+    lastHeartbeatAt,
+    startedAt = now,
+    state,
+    taskList,
+    worker = "a worker"
+  } = activity
+  const subject = `attempt ${attempt} of ${activity.activity}`
+  if (state === "backoff") return `${subject}, due in ${formatMillis(dueAt - now)}`
+  if (state === "queued") return `${subject}, queued on "${taskList}" for ${formatMillis(Math.max(0, now - dueAt))}`
+  const beat =
+    lastHeartbeatAt === undefined ? "" : `, last heartbeat ${formatMillis(Math.max(0, now - lastHeartbeatAt))} ago`
+  return `${subject}, running on ${worker} for ${formatMillis(Math.max(0, now - startedAt))}${beat}${checkpoint === undefined ? "" : `, checkpoint ${brief(checkpoint)}`}`
+}
+
+/** What a run is waiting for. */
+export const waitingFor = (run: RunDescription, now: number): Array<string> =>
+  [
+    ...run.activities.map((activity) => pending(activity, now)),
+    ...run.children.map(({ id, workflow }) => `child "${id}" of ${workflow}`),
+    ...run.signals.map((signal) => `signal ${signal}`),
+    ...run.timers.map(({ fireAt }) => `a timer at ${utc(fireAt)}`)
+  ].map((line) => oneLine(line))

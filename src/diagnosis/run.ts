@@ -1,0 +1,174 @@
+// Why a run timed out, waits or keeps failing.
+import { formatMillis } from "../policy/internal/duration.ts"
+import { defaultPolicy } from "../policy/internal/make.ts"
+import type { Event, EventOf } from "../runtime/decider/history.ts"
+import { fatalFailure, inEffect } from "../runtime/decider/resume.ts"
+import type { RunDescription, Tally, TaskListDescription, TaskListName } from "../runtime/engine/views.ts"
+import type { FailedAttempt } from "../runtime/errors/ActivityError.ts"
+import type { QueueFacts } from "../runtime/errors/observed.ts"
+import { type Call, ofAttempt, ofRetries, tooShort } from "../runtime/findings/attempts.ts"
+import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
+import { ofQueue, queueFacts } from "../runtime/findings/queue.ts"
+import { tooFast } from "../runtime/findings/settings.ts"
+import { ofRates } from "./rates.ts"
+import { longWait } from "./taskList.ts"
+import { type Lane, lanesOf, timeSpent, type Use, uses } from "./timeline.ts"
+
+/** What is known about a run. */
+export interface RunFacts {
+  readonly run: RunDescription
+  readonly events: ReadonlyArray<Event>
+  readonly now: number
+  /** The task lists that it uses, as they are now. */
+  readonly lists: ReadonlyArray<TaskListDescription>
+  readonly names: ReadonlyArray<TaskListName>
+  readonly tallies: ReadonlyArray<Tally>
+}
+
+/** Findings, and the children that may have more. */
+export interface Explanation {
+  /** About what has ended the run, or holds it up now. */
+  readonly decisive: Array<Finding>
+  readonly others: Array<Finding>
+  /** The ids of those that it waits for or has failed by. */
+  readonly children: Array<string>
+}
+
+type ActivityLane = Lane & { readonly event: EventOf<"ActivityScheduled"> }
+
+const inWords: Record<Use, readonly [spentOn: string, remedy: string]> = {
+  attempt: ["in attempts", "make its activities quicker"],
+  queue: ["in the queue", "add workers or raise their concurrency"],
+  backoff: ["in backoff", "lower delay or maxAttempts"],
+  child: ["waiting for children", "look at its children"],
+  signal: ["waiting for signals", "bound that wait with Effect.timeout"],
+  timer: ["on timers", "shorten its sleeps"]
+}
+
+const parked = (reason: string): Finding => ({
+  cause: "RUN_PARKED",
+  evidence: reason,
+  fix: "Deploy code that can carry it on. Put a change to its steps behind Workflow.patched, and check it with TestEngine.replay."
+})
+
+const timedOut = (timeout: number, spent: Record<Use, number>): Finding => {
+  const parts = uses.filter((use) => spent[use] > 0).sort((a, b) => spent[b] - spent[a])
+  const where = parts.map((use) => `${formatMillis(spent[use])} ${inWords[use][0]}`).join(", ")
+  return {
+    cause: "WORKFLOW_TIMED_OUT",
+    evidence: `The run reached its timeout of ${formatMillis(timeout)}${where === "" ? " before its first step" : `, having spent ${where}`}.`,
+    fix: `Raise the workflow's timeout${parts[0] === undefined ? "" : `, or ${inWords[parts[0]][1]}`}.`
+  }
+}
+
+const mostlyBackoff = (backoff: number, total: number): Array<Finding> =>
+  backoff < 1000 || 2 * backoff <= total
+    ? []
+    : [
+        {
+          cause: "BACKOFF_DOMINATES",
+          evidence: `The run spent ${formatMillis(backoff)} of its ${formatMillis(total)} waiting to retry.`,
+          fix: "Lower delay or maxAttempts if it should end sooner. Runs.retryNow skips a wait."
+        }
+      ]
+
+/** A worker that was taken for dead may have come back since, and told of a blocked event loop. */
+const withHindsight = ({ lists }: RunFacts, attempt: FailedAttempt): FailedAttempt => {
+  const { endedAt, startedAt = endedAt, worker } = attempt
+  const stall = lists.flatMap(({ workers }) => workers).find(({ identity }) => identity === worker)?.stall
+  const explains = stall !== undefined && stall.endedAt >= startedAt && stall.endedAt - stall.millis <= endedAt
+  return explains && attempt.workerSeenAt !== undefined ? { ...attempt, stall: stall.millis } : attempt
+}
+
+const ofCall = (facts: RunFacts, lane: ActivityLane, isDecisive: boolean, longest: number): Array<Finding> => {
+  const { activity, autoHeartbeat = false, limit, policy = defaultPolicy, timeouts } = lane.event
+  const attempts = lane.attempts.map((attempt) => withHindsight(facts, attempt))
+  const call: Call = { activity, autoHeartbeat, limit, policy, timeouts, attempts, longestSuccess: longest }
+  const success = lane.spans.find(({ state }) => state === "succeeded")
+  const [took, allowed] = [success ? success.to - success.from : 0, timeouts.startToClose ?? Infinity]
+  const close = `"${activity}" succeeded after ${formatMillis(took)}, close to timeouts.startToClose`
+  const retries = lane.state === "failed" || lane.state === "open" ? ofRetries(call) : []
+  return [
+    ...attempts.toReversed().flatMap((attempt) => ofAttempt(call, attempt)),
+    ...(took >= 0.8 * allowed ? [tooShort("startToClose", `${close} (${formatMillis(allowed)}).`, took)] : []),
+    // A failure that the body has caught is no finding in itself.
+    ...retries.filter(({ cause }) => isDecisive || cause !== "NOT_RETRIED"),
+    ...(attempts.some(({ verdict }) => verdict.retry) ? tooFast(`"${activity}"`, call) : [])
+  ]
+}
+
+/** The queue as it is now for a run that goes on, and as it was recorded for one that has timed out. */
+const queueOf = ({ lists, names, run }: RunFacts, lane?: ActivityLane): QueueFacts | undefined => {
+  if (run.outcome !== undefined) {
+    return run.outcome._tag === "Aborted"
+      ? run.outcome.waiting?.find(({ task }) => task === lane?.task)?.queue
+      : undefined
+  }
+  const list = lists.find(({ name }) => name === (lane?.event ?? run).taskList)
+  return list && queueFacts(list, names, lane ? "activity" : "workflow", lane?.name ?? run.workflow)
+}
+
+const ofWait = (facts: RunFacts, lane: ActivityLane): Array<Finding> => {
+  const span = lane.spans.at(-1)
+  const queue = lane.state === "open" && (span?.use ?? "queue") === "queue" ? queueOf(facts, lane) : undefined
+  const waited = span === undefined ? 0 : span.to - span.from
+  const isLong = waited >= Math.min(longWait, ((facts.run.endedAt ?? Infinity) - facts.run.startedAt) / 2)
+  return queue !== undefined && (queue.capable === 0 || isLong) ? [ofQueue(queue, waited, lane.event.limit)] : []
+}
+
+/** A run that sleeps needs no worker yet. */
+const ofBody = (facts: RunFacts): Array<Finding> => {
+  const { events, lists, now, run } = facts
+  const queue = queueOf(facts)
+  const since = events.findLast(({ _tag }) => _tag !== "RunEnded")!.at
+  const backlog = lists.find(({ name }) => name === run.taskList)?.waiting ?? []
+  const isDue =
+    run.outcome !== undefined || backlog.some(({ kind, name }) => kind === "workflow" && name === run.workflow)
+  return queue?.capable === 0 && (isDue || events.length === 1) ? [ofQueue(queue, (run.endedAt ?? now) - since)] : []
+}
+
+/** The findings about a run, from its own facts alone. */
+export const explainRun = (facts: RunFacts): Explanation => {
+  const { events, now, run, tallies } = facts
+  const { outcome } = run
+  const aborted = outcome?._tag === "Aborted" ? outcome : undefined
+  const lanes = lanesOf(run, events, now)
+  const fatal = run.status === "failed" ? fatalFailure(inEffect(events).entries, outcome!)?.[1] : undefined
+  const fatalLane =
+    fatal && "step" in fatal ? lanes.findLast(({ event }) => "step" in event && event.step === fatal.step) : undefined
+  const holdsUp = (lane: Lane): boolean =>
+    lane === fatalLane || (lane.state === "open" && (outcome === undefined || run.status === "timedOut"))
+  const explanation: Explanation = { decisive: ofBody(facts), others: [], children: [] }
+  const { decisive, others } = explanation
+
+  for (const [activity, own] of Map.groupBy(
+    lanes.filter((lane): lane is ActivityLane => lane.use === "attempt"),
+    ({ name }) => name
+  )) {
+    const counted = tallies.filter((tally) => tally.activity === activity)
+    const successes = own.flatMap(({ spans }) =>
+      spans.flatMap(({ from, state, to }) => (state === "succeeded" ? to - from : []))
+    )
+    const longest = [...successes, ...counted.map((tally) => tally.longest)].reduce((a, b) => Math.max(a, b), 0)
+    const [blocking, past] = [own.filter(holdsUp), own.filter((lane) => !holdsUp(lane))]
+    const failing = own.some(({ attempts }) => attempts.length > 0) ? ofRates(counted, run.endedAt ?? now) : []
+    const found = onePerCause([
+      ...blocking.flatMap((lane) => [...ofWait(facts, lane), ...ofCall(facts, lane, true, longest)]),
+      ...(blocking.length > 0 ? failing : [])
+    ])
+    decisive.push(...found)
+    others.push(
+      ...onePerCause([...found, ...past.flatMap((lane) => ofCall(facts, lane, false, longest)), ...failing]).slice(
+        found.length
+      )
+    )
+  }
+
+  const spent = timeSpent(lanes)
+  const reason = run.parked ?? aborted?.parked
+  if (reason !== undefined) decisive.push(parked(reason))
+  if (aborted?.reason._tag === "TimedOut") decisive.push(timedOut(aborted.reason.timeout, spent))
+  others.push(...mostlyBackoff(spent.backoff, (run.endedAt ?? now) - run.startedAt))
+  const children = lanes.flatMap((lane) => (lane.event._tag === "ChildRequested" && holdsUp(lane) ? lane.event.id : []))
+  return { decisive: byLikelihood(decisive), others: byLikelihood(others), children }
+}

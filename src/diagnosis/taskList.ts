@@ -1,0 +1,43 @@
+// Why work waits on a task list.
+import type { Tally, TaskListDescription, TaskListName } from "../runtime/engine/views.ts"
+import { blockedLoop } from "../runtime/findings/attempts.ts"
+import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
+import { ofQueue, queueFacts, startAWorker } from "../runtime/findings/queue.ts"
+import { ofRates, recent } from "./rates.ts"
+
+/** A shorter wait for a worker is that of a list which is merely busy. */
+export const longWait = 5000
+
+/** The findings about a task list. */
+export const explainTaskList = (
+  list: TaskListDescription,
+  names: ReadonlyArray<TaskListName>,
+  tallies: ReadonlyArray<Tally>,
+  now: number
+): Array<Finding> => {
+  const waits = list.waiting
+    .toSorted((a, b) => b.oldestAge - a.oldestAge)
+    .flatMap(({ kind, limited, name, oldestAge }) => {
+      const queue = queueFacts(list, names, kind, name)
+      // What waits for its limit is meant to.
+      return queue.capable === 0 || (oldestAge >= longWait && !limited) ? ofQueue(queue, oldestAge) : []
+    })
+  const unserved: Finding = {
+    cause: "MISSING_POLLERS",
+    evidence: `No worker serves task list "${list.name}", and nothing is due on it.`,
+    fix: startAWorker(queueFacts(list, names, "workflow", ""))
+  }
+  const stalls = list.workers.flatMap(({ identity, stall }) =>
+    stall !== undefined && stall.endedAt > now - recent ? blockedLoop(`Worker "${identity}"`, stall.millis) : []
+  )
+  return byLikelihood([
+    ...(list.workers.length === 0 && waits.length === 0 ? [unserved] : []),
+    ...onePerCause(waits.filter(({ cause }) => cause !== "MISSING_HANDLER")),
+    ...waits.filter(({ cause }) => cause === "MISSING_HANDLER"),
+    ...stalls,
+    ...ofRates(
+      tallies.filter(({ taskList }) => taskList === list.name),
+      now
+    )
+  ])
+}
