@@ -7,7 +7,7 @@ import type { EndedAttempt } from "../supervisor/metrics.ts"
 /** Any further codes of one activity in one minute count as `OTHER`. */
 const mostCodes = 10
 
-/** Counts the attempts of a worker's runs, by minute, task list and activity. */
+/** Counts the attempts of a worker's runs that a worker had started, by minute, task list and activity. */
 export class Tallies {
   readonly #byMinute = new Map<number, Map<string, Mutable<Tally>>>()
   readonly #unsaved = new Set<number>()
@@ -20,6 +20,7 @@ export class Tallies {
     { activity, taskList }: Pick<Tally, "activity" | "taskList">,
     { cause, endedAt, startedAt }: EndedAttempt
   ): void {
+    if (startedAt === undefined) return
     const minute = endedAt - (endedAt % 60_000)
     const tallies = this.#byMinute.get(minute) ?? this.#begin(minute)
     const name = `${taskList}\t${activity}`
@@ -27,7 +28,7 @@ export class Tallies {
     tallies.set(name, tally)
     this.#unsaved.add(minute)
     tally.attempts++
-    if (cause === undefined) return void (tally.longest = Math.max(tally.longest, endedAt - (startedAt ?? endedAt)))
+    if (cause === undefined) return void (tally.longest = Math.max(tally.longest, endedAt - startedAt))
     const own = factsOf(cause).code
     const code = tally.failures.length < mostCodes || tally.failures.some((each) => each.code === own) ? own : "OTHER"
     const count = 1 + (tally.failures.find((each) => each.code === code)?.count ?? 0)
