@@ -6,7 +6,7 @@ import { Console, Effect, FileSystem } from "effect"
 import * as Sqlite from "effect-pulse/Sqlite"
 import { Deliver } from "./demo/deliver.ts"
 import { bank, sha256, shop } from "./demo/servers.ts"
-import { printTimeline, say } from "./demo/timeline.ts"
+import { printDiagnosis, printTimeline, say } from "./demo/timeline.ts"
 
 const day = "2026-03-02"
 
@@ -30,6 +30,7 @@ const demo = Effect.fnUntraced(function* (folder: string, filename: string) {
   const [expected, delivered] = [yield* run.result, sha256(server.files.get(`/${day}.csv`)!.content)]
   if (delivered !== expected) return yield* Effect.die(`The delivered file has SHA-256 ${delivered}, not ${expected}.`)
   yield* Console.log(`\nThe delivered file has the SHA-256 that the API promised: ${delivered.slice(0, 16)}…`)
+  yield* printDiagnosis(run.id)
 })
 
 const main = Effect.gen(function* () {

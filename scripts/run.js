@@ -52,7 +52,7 @@ const tasks = {
   start: () => example(["demo", ...args]),
   example: () => example(args),
   test() {
-    setUp(["nodejs", "openssh", "postgresql"])
+    setUp(["nodejs", "openssh", "postgresql", "chromium"])
     build()
     // With arguments, only the tests that they name run.
     if (args.length === 0) {
@@ -77,6 +77,11 @@ const tasks = {
     setUp(["nodejs"])
     build()
     run("node", ["test/simulation/main.ts", ...args])
+  },
+  pulse() {
+    setUp(["nodejs"])
+    build()
+    run("node", [join(root, "bin", "pulse.js"), ...args], process.env.INIT_CWD)
   },
   format() {
     setUp(["nodejs"])

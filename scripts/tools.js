@@ -32,7 +32,26 @@ function prepareSshd() {
   if (missing) mkdirSync(missing[1], { recursive: true, mode: 0o755 })
 }
 
+/** The browser for the dashboard's tests. */
+export const findChromium = () =>
+  process.env.CHROMIUM ?? ["chromium", "chromium-browser", "google-chrome"].map(which).find(Boolean)
+
+/** conda-forge has no Chromium, so this takes Debian's, which needs root or a sudo without a password. */
+function installChromium() {
+  if (findChromium()) return
+  const asRoot = (...command) =>
+    process.getuid?.() === 0 ? capture(command[0], command.slice(1)) : capture("sudo", ["-n", ...command])
+  if (which("apt-get")) {
+    console.error("Installing Chromium with apt-get")
+    asRoot("apt-get", "update")
+    asRoot("apt-get", "install", "--yes", "--no-install-recommends", "chromium", "fonts-dejavu-core")
+  }
+  if (!findChromium())
+    fail("The tests need Chromium or Chrome on PATH, or its path in CHROMIUM (on Debian: apt-get install chromium).")
+}
+
 const tools = {
+  chromium: { isPresent: () => true, prepare: installChromium },
   nodejs: {
     spec: "nodejs=24",
     description: "Node.js 22.19 or newer",

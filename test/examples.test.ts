@@ -1,9 +1,11 @@
+import { spawn } from "node:child_process"
+import { once } from "node:events"
 import { readFileSync, writeFileSync } from "node:fs"
-import { afterAll, beforeAll, expect, it } from "vitest"
+import { afterAll, beforeAll, expect, it, onTestFinished, vi } from "vitest"
 import { Effect, Redacted } from "effect"
 import * as settle from "../examples/settle.ts"
 import { folderWith, hash, noise } from "./support/files.ts"
-import { run } from "./support/processes.ts"
+import { root, run } from "./support/processes.ts"
 import { httpServer, json } from "./support/sockets.ts"
 import { startSshd } from "./support/sshd.ts"
 import { onJumpingClock } from "./support/world.ts"
@@ -29,7 +31,8 @@ it("runs the demo", async () => {
     "attempt 2 failed with WorkerLost at (\\d+ KiB)",
     "receives from \\2 on",
     "attempt 3 succeeded on worker-2",
-    "has the SHA-256 that the API promised"
+    "has the SHA-256 that the API promised",
+    "WORKER_DIED.*worker-1.*HEARTBEAT_STALLED"
   ]
   expect(await example("demo")).toEqual(printing(new RegExp(lines.join(".*"), "s")))
 })
@@ -71,4 +74,18 @@ it("settles a day against real servers", async () => {
     onJumpingClock(Effect.provide(settle.Settle.execute({ day: "monday" }, { id: "settle:monday" }), app))
   )
   expect([await result.finally(bank.stop), readFileSync(`${home}/in/monday.csv`, "utf8")]).toEqual([3, "cards,120"])
+})
+
+it("serves Prometheus text and exports OTLP", async () => {
+  const exported = []
+  const collector = await httpServer((response, { body, url }) => (exported.push(`${url} ${body}`), json(response, {})))
+  const env = { PATH: process.env.PATH, OTEL_EXPORTER_OTLP_ENDPOINT: collector.url }
+  const child = spawn("node", ["examples/monitoring.ts", "0"], { cwd: root, env })
+  onTestFinished(() => child.kill("SIGKILL"))
+  const [url] = /http:[\d/.:]+/.exec((await once(child.stdout, "data"))[0])
+  await vi.waitUntil(() => exported.some((line) => /^\/v1\/traces .*"Charge"/.test(line)), { timeout: 20_000 })
+  expect(await (await fetch(`${url}/metrics`)).text()).toContain(
+    'pulse_retries_total{activity="Charge",category="SERVICE_UNAVAILABLE"}'
+  )
+  expect(await (await fetch(`${url}/ready`)).json()).toEqual({ healthy: true, problems: [] })
 })

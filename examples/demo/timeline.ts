@@ -1,6 +1,6 @@
 // Prints a run's events as they happen.
 import { Effect, Predicate, Stream } from "effect"
-import { type Activity, Runs } from "effect-pulse"
+import { type Activity, Diagnosis, Runs } from "effect-pulse"
 
 let startedAt: number | undefined
 
@@ -39,3 +39,9 @@ export const printTimeline = (id: string) => {
   }
   return Stream.runForEach(Runs.follow(id), (event) => Effect.sync(() => print(event)))
 }
+
+export const printDiagnosis = (id: string) =>
+  Effect.map(Diagnosis.ofRun(id), (findings) => {
+    console.log("\nDiagnosis of this run:")
+    for (const { cause, evidence, fix } of findings) console.log(`\n${cause}\n  ${evidence}\n  Fix: ${fix}`)
+  })

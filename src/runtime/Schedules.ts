@@ -20,7 +20,7 @@ import * as Workflow from "./Workflow.ts"
 
 /** What a schedule starts, and when. Each run has the id `NAME@TICK`, with the tick's time in UTC. */
 export interface Options<Payload> extends Workflow.RunOptions {
-  readonly workflow: Workflow.Workflow<Payload, unknown, unknown>
+  readonly workflow: Pick<Workflow.Workflow<Payload, unknown, unknown>, "name" | "start">
   /** Five fields, or six with seconds first. */
   readonly cron: string
   /** An IANA name such as `"Europe/Berlin"`. `"UTC"` if left out. */

@@ -2,7 +2,7 @@
 // carrying on from there must give the same events and the same result.
 import { expect, it } from "@effect/vitest"
 import { Context, Deferred, Effect, Fiber, Random, Schedule, Schema, Semaphore } from "effect"
-import { Activity, RetryPolicy, Workflow } from "effect-pulse"
+import { Activity, RetryPolicy, Signal, Workflow } from "effect-pulse"
 import { Execution } from "../../src/runtime/decider/Execution.ts"
 import { read } from "../../src/runtime/decider/messages.ts"
 import { seededRandom } from "../../src/runtime/decider/random.ts"
@@ -10,6 +10,9 @@ import { now } from "../support/world.ts"
 
 const Step = Activity.make("Step", { payload: Schema.Int, success: Schema.String })
 const Flow = Workflow.make("Flow", { success: Schema.Unknown })
+
+const Child = Workflow.make("Child", { payload: Schema.Int, success: Schema.Int })
+const Note = Signal.make("Note", Schema.Int)
 
 const dice = (seed) => {
   const random = seededRandom(seed)
@@ -21,7 +24,13 @@ const program = (roll, depth) => {
   const leaves = [
     () => Step.execute(roll(1000)),
     () => Step.execute(roll(1000)),
-    () => Effect.andThen(Effect.sleep(roll(300)), Effect.all([now, Random.next]))
+    () => Effect.andThen(Effect.sleep(roll(300)), Effect.all([now, Random.next])),
+    () => Child.execute(roll(1000)),
+    () => Effect.map(Child.start(roll(1000), { detached: roll(2) === 0 }), ({ id }) => id),
+    () => Note.receive,
+    () => Effect.as(Note.send("other", roll(1000)), "sent"),
+    (a = roll(1000), name = `patch ${roll(3)}`) =>
+      Effect.flatMap(Workflow.patched(name), (isNew) => Step.execute(isNew ? a : -1))
   ]
   const nodes = [
     () => Effect.all([sub(), sub(), sub()], { concurrency: 1 + roll(3) }),
@@ -30,6 +39,8 @@ const program = (roll, depth) => {
     () => Effect.timeout(sub(), roll(400)),
     () => Effect.retry(sub(), { times: 2, schedule: Schedule.jittered(Schedule.exponential(20)) }),
     () => Effect.orElseSucceed(sub(), () => "recovered"),
+    (undo = sub()) => Workflow.withCompensation(sub(), () => undo),
+    () => Workflow.onOneWorker(Effect.all([sub(), sub()], { concurrency: 2 })),
     () => Effect.ensuring(sub(), Effect.ignore(sub())),
     (a = sub(), b = sub()) =>
       Effect.scoped(
@@ -62,6 +73,7 @@ const load = (code, seed, history) =>
       taskList: "default",
       telemetry: Context.empty(),
       onStray() {},
+      newId: () => "child",
       drawWait: (_, number) => (number < 2 ? 10 : undefined),
       policyOf: () => RetryPolicy.default
     },
@@ -72,12 +84,32 @@ const nextMessages = (roll, { steps }, at) => {
   if (roll(40) === 0) return [{ _tag: "Cancel", at }]
   const failed = (category) => ({ _tag: "Failed", cause: { _tag: "Failed", category, code: "X", message: "" } })
   const ends = [failed("NETWORK"), failed("UNKNOWN"), { _tag: "Interrupted" }]
-  return [...steps.byTask.keys()]
+  const outcomes = [{ _tag: "Aborted", reason: { _tag: "Cancelled" } }]
+  const reports = [...steps.byTask.keys()].map((task) => ({
+    _tag: "Report",
+    task,
+    pin: "w",
+    end: ends[roll(12)] ?? { _tag: "Succeeded", value: `task ${task}` }
+  }))
+  const answers = [...steps.others].map(([task, errand]) => {
+    if (!("key" in errand)) return { _tag: "SignalSent", task }
+    const ended = {
+      _tag: "ChildEnded",
+      task,
+      key: "k",
+      outcome: outcomes[roll(6)] ?? { _tag: "Succeeded", value: task }
+    }
+    return [
+      { _tag: "ChildStarted", task, key: "k" },
+      { _tag: "ChildStarted", task, key: "k" },
+      ended,
+      ended,
+      { _tag: "Refused", task, reason: { _tag: "NotFound" } }
+    ][roll(5)]
+  })
+  return [...reports, ...answers, { _tag: "Signal", signal: "Note", value: roll(9), key: `${roll(500)}` }]
     .filter(() => roll(3) === 0)
-    .map((task) => [
-      roll(100),
-      { _tag: "Report", at, task, end: ends[roll(12)] ?? { _tag: "Succeeded", value: `task ${task}` } }
-    ])
+    .map((news) => [roll(100), { ...news, at }])
     .sort(([a], [b]) => a - b)
     .map(([, report]) => report)
 }
@@ -106,5 +138,5 @@ it("replays 500 random workflows to the same commands and result", () => {
       } else if (original.events.length > 0 && roll(3) === 0) resumed = load(code, seed, history)
     }
   }
-  expect(seen.size).toBe(14)
+  expect(seen.size).toBe(24)
 })

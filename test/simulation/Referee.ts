@@ -7,6 +7,8 @@ export class Referee {
   seen = {}
   #tokens = new Map()
   #histories = new Map()
+  #gated = new Set()
+  #children = new Map()
   #endings = new Map()
   #executions = new Map()
 
@@ -21,6 +23,9 @@ export class Referee {
         Effect.map(store.claim(request), (claimed) => {
           for (const { run, token } of claimed.runs) this.#tokens.set(run.key, token)
           for (const task of claimed.tasks) this.#tokens.set(`${task.run}/${task.id}`, task.hold.token)
+          for (const task of claimed.tasks) if (task.gate !== null) this.#gated.add(`${task.run}/${task.id}`)
+          const holders = [...this.#gated].filter((name) => this.#tokens.get(name) !== "nobody")
+          this.#check(holders.length <= 1, "a limit was passed", holders.join())
           return claimed
         })
     }
@@ -30,23 +35,34 @@ export class Referee {
   onExecution({ idempotencyKey, number }) {
     const [, run, call] = /(.*)-(\d+)/.exec(idempotencyKey)
     const history = this.#histories.get(run)
-    const { atMostOnce, policy, step } = history[call]
-    const next = history.findIndex((event, position) => position > call && event._tag === "ContinuedAsNew")
-    const events = history.slice(call, next === -1 ? undefined : next).filter((event) => event.step === step)
-    const count = (this.#executions.get(idempotencyKey) ?? 0) + 1
-    this.#executions.set(idempotencyKey, count)
-    this.#check(
-      !events.some((event) => /^Activity(Succeeded|Failed|Cancelled)/.test(event._tag)),
-      "a recorded step ran again",
-      run
+    // A resume may make the call again as another step, and gives it new retries.
+    const position = Math.max(
+      call,
+      history.findLastIndex((event) => event.call === Number(call))
     )
+    const { atMostOnce, policy, step } = history[position]
+    const own = history.slice(position).filter((event) => event.step === step)
+    const reopened = own.findLastIndex((event) => event._tag === "ActivityReopened")
+    const events = own.slice(reopened + 1)
+    const life = `${idempotencyKey} ${position} ${reopened}`
+    const count = (this.#executions.get(life) ?? 0) + 1
+    this.#executions.set(life, count)
+    const isRecorded =
+      own.some((event) => event._tag === "ActivitySucceeded") ||
+      events.some((event) => /^Activity(Failed|Cancelled)/.test(event._tag))
+    this.#check(!isRecorded, "a recorded step ran again", run)
     const handovers = events.filter((event) => event._tag === "AttemptHandedOver").length
+    const forgiven = own.slice(0, reopened + 1).filter(({ attempt }) => attempt?.cause).length
     this.#check(
-      Math.max(number, count - handovers) <= policy.maxAttempts + 1,
+      Math.max(number - forgiven, count - handovers) <= policy.maxAttempts + 1,
       "more attempts than the policy allows",
       run
     )
-    this.#check(!atMostOnce || count === 1, "an atMostOnce activity ran twice", run)
+    this.#check(
+      !atMostOnce || (count === 1 && reopened === -1) || own.every(({ attempt }) => attempt?.startedAt === undefined),
+      "an atMostOnce activity ran twice",
+      run
+    )
   }
 
   /** `isRight` says whether its waiter got a result that its workflow can give. */
@@ -69,6 +85,16 @@ export class Referee {
     if (write._tag === "CreateRun" && !this.#histories.has(key)) {
       this.#histories.set(key, [{}])
       this.#tokens.set(key, write.hold?.token)
+    }
+    if (write.run?.parent) {
+      const step = `${write.run.parent.key}/${write.run.parent.task}`
+      this.#check((this.#children.get(step) ?? key) === key, "a child was started twice", step)
+      this.#children.set(step, key)
+    }
+    if (write._tag === "ReopenRun" && this.#histories.get(key).length === write.position) {
+      this.#histories.get(key).push({})
+      this.#endings.delete(key)
+      this.#count("Resumed")
     }
     if ("token" in write) {
       const name = "id" in write ? `${key}/${write.id}` : key

@@ -1,6 +1,6 @@
 // Three workers and a client under crashes, pauses, restarts, outages, and writes that are late or fail.
 import { Context, Effect, Fiber, Layer, Random, References, Schema } from "effect"
-import { Activity, Runs, Worker, Workflow } from "../../src/index.ts"
+import { Activity, Runs, Signal, Worker, Workflow } from "../../src/index.ts"
 import { seededRandom } from "../../src/runtime/decider/random.ts"
 import { makeMemoryStore } from "../../src/runtime/store/memory.ts"
 import { makeTimeDriver } from "../../src/testing/TimeDriver.ts"
@@ -14,6 +14,7 @@ const Add = Activity.make("Add", {
   retry: { maxAttempts: 2, delay: 200 }
 })
 const Flow = Workflow.make("Flow", { payload: Schema.Int, success: Schema.Int })
+const Two = Signal.make("Two", Schema.Int)
 const add = (n, options) => Add.execute(n, options)
 
 /** Each gives 3. */
@@ -22,7 +23,22 @@ const bodies = [
   Effect.map(Effect.all([add(0), Effect.delay(add(1), 1000)], { concurrency: 2 }), ([a, b]) => a + b),
   Effect.flatMap(add(1, { atMostOnce: true }), add),
   Effect.flatMap(Effect.race(add(1), Effect.as(Effect.sleep(1200), 2)), add),
-  Effect.ensuring(Effect.delay(add(2), 2000), Effect.ignore(add(0)))
+  Effect.ensuring(Effect.delay(add(2), 2000), Effect.ignore(add(0))),
+  Flow.execute(0),
+  Effect.race(Flow.execute(1), Effect.delay(add(2), 1500)),
+  // A second signal would be a doubled one.
+  Effect.flatMap(Workflow.runId, (id) =>
+    Effect.all([Two.send(id, 2), Effect.flatMap(Two.receive, add), Effect.timeoutOption(Two.receive, 500)]).pipe(
+      Effect.map(([, sum, extra]) => (extra._tag === "None" ? sum : -1))
+    )
+  ),
+  Effect.andThen(add(0), Flow.continueAsNew(0)),
+  Effect.flatMap(
+    Workflow.withCompensation(add(1), () => Effect.ignore(add(0))),
+    add
+  ),
+  Effect.flatMap(add(1, { limit: { concurrency: 1 } }), (n) => add(n, { limit: { concurrency: 1 } })),
+  Effect.retry(Workflow.onOneWorker(Effect.flatMap(add(1), add)), { while: ({ _tag }) => _tag === "WorkerLostError" })
 ]
 
 /** A store that takes any token, and any position, for the right one. */
@@ -95,8 +111,12 @@ const scenario = Effect.fnUntraced(function* (roll, referee, fencing) {
   }
 
   weather.calm = true
+  const repaired = (id) =>
+    Effect.catchTag(Flow.result(id), "ActivityError", () =>
+      Effect.andThen(Effect.ignore(Runs.resume(id)), Flow.result(id))
+    )
   for (const { cancelled, id } of accepted) {
-    const waiter = yield* client.run(Effect.timeoutOption(Effect.catch(Flow.result(id), Effect.succeed), "3 minutes"))
+    const waiter = yield* client.run(Effect.timeoutOption(Effect.catch(repaired(id), Effect.succeed), "3 minutes"))
     const { _tag, value } = yield* Fiber.join(waiter)
     referee.onResult(
       id,

@@ -14,6 +14,11 @@ it("breaks no rule under 200 seeds", { timeout: 180_000 }, async () => {
       "HeartbeatTimeout",
       "AttemptHandedOver",
       "ActivityCancelled",
+      "ChildEnded",
+      "ChildCancelRequested",
+      "SignalReceived",
+      "ContinuedAsNew",
+      "Resumed",
       "refused AdvanceRun"
     ])
   )

@@ -61,6 +61,22 @@ describe.each(Object.entries(places))("processes on %s", (_, makePlace) => {
     expect((await run(Runs.history(id)))[2].attempt.cause).toEqual({ _tag: "WorkerLost", worker: "a" })
   })
 
+  it("holds a limit over three workers, and frees the share of one that is killed", async () => {
+    const { entries, run, worker } = setUp()
+    const workers = Object.fromEntries(
+      await Promise.all(["a", "b", "c"].map(async (name) => [name, await worker(name, { concurrency: 1 })]))
+    )
+    const limited = { gaps: [400], options: { limit: { concurrency: 2, ratePerSecond: 20 } } }
+    const runs = await run(Effect.replicateEffect(Steps.start([limited]), 10))
+    await until(() => entries().length >= 3)
+    workers[entries().at(-1).worker].kill("SIGKILL")
+    const numbers = await run(Effect.forEach(runs, ({ result }) => result))
+    // Each lasts 400 ms at least, so no three can start within that time.
+    const starts = entries().map(({ at }) => at)
+    const tightest = Math.min(...starts.slice(2).map((at, index) => at - starts[index]))
+    expect([numbers.flat().includes(2), tightest >= 399]).toEqual([true, true])
+  })
+
   it("leaves a live worker its attempt for five leases, and through beats that are not stored yet", async () => {
     const { entries, run, worker } = setUp()
     await worker("a")

@@ -33,7 +33,7 @@ export const workHandler = (ledger, worker) =>
   Work.implement(
     Effect.fnUntraced(function* ({ exits, gaps }, { checkpoint, heartbeat, idempotencyKey: key, number }) {
       const from = Option.getOrElse(checkpoint, () => 0)
-      appendFileSync(ledger, `${JSON.stringify({ worker, key, number, from })}\n`)
+      appendFileSync(ledger, `${JSON.stringify({ worker, key, number, from, at: Date.now() })}\n`)
       if (exits) process.exit(7)
       for (let done = from; done < gaps.length; done++) yield* Effect.delay(heartbeat(done + 1), gaps[done])
       return number

@@ -1,0 +1,36 @@
+// npm run example -- monitoring [PORT]: a worker under load that serves Prometheus text and a readiness probe. With
+// OTEL_EXPORTER_OTLP_ENDPOINT set, it also exports its traces, metrics and logs there.
+import { createServer } from "node:http"
+import { NodeHttpServer, NodeRuntime } from "@effect/platform-node"
+import { Effect, Layer } from "effect"
+import { Activity, Engine, RetryPolicy, Worker, Workflow } from "effect-pulse"
+import { FetchHttpClient, HttpRouter, HttpServerResponse } from "effect/http"
+import { Otlp, PrometheusMetrics } from "effect/observability"
+
+const Charge = Activity.make("Charge", { retry: RetryPolicy.quick })
+const Order = Workflow.make("Order")
+const handlers = [
+  Order.implement(() => Charge.execute()),
+  Charge.implement((_, attempt) => (attempt.number === 1 ? Effect.fail({ status: 503 }) : Effect.void))
+]
+
+const ready = Effect.map(Engine.health, (health) =>
+  HttpServerResponse.jsonUnsafe(health, { status: health.healthy ? 200 : 503 })
+)
+const Http = HttpRouter.serve(Layer.merge(PrometheusMetrics.layerHttp(), HttpRouter.add("GET", "/ready", ready)), {
+  disableLogger: true
+}).pipe(Layer.provide(NodeHttpServer.layer(createServer, { host: "127.0.0.1", port: Number(process.argv[2] ?? 9464) })))
+
+const baseUrl = process.env.OTEL_EXPORTER_OTLP_ENDPOINT
+const Export = baseUrl
+  ? Layer.provide(
+      Otlp.layerJson({ baseUrl, resource: { serviceName: "shop" }, tracerExportInterval: "1 second" }),
+      FetchHttpClient.layer
+    )
+  : Layer.empty
+
+const Main = Layer.merge(Http, Worker.layer({ handlers })).pipe(
+  Layer.provideMerge(Engine.layerMemory),
+  Layer.provideMerge(Export)
+)
+NodeRuntime.runMain(Effect.provide(Effect.forever(Order.execute()), Main))

@@ -1,0 +1,117 @@
+// The command as a process.
+import { existsSync, readdirSync } from "node:fs"
+import { Effect, Layer, Logger, ManagedRuntime } from "effect"
+import { Worker } from "effect-pulse"
+import { TestEngine } from "effect-pulse/testing"
+import { expect, inject, it, onTestFinished, vi } from "vitest"
+import { engineFor } from "../support/app.ts"
+import { busyShop, handlers, hostile } from "../support/busyShop.ts"
+import { folderWith } from "../support/files.ts"
+import { run } from "../support/processes.ts"
+import { newSchema } from "../support/stores.ts"
+
+const commandOn = (env) => {
+  const pulse = (...args) => run("node", ["bin/pulse.js", ...args], { env: { PATH: process.env.PATH, ...env } })
+  return { pulse, json: async (...args) => JSON.parse((await pulse(...args, "--json")).output) }
+}
+const printing = (pattern, code = 0) => ({ code, output: expect.stringMatching(pattern) })
+const withWorker = async (place, shop) => {
+  const layer = Worker.layer({ identity: "shop-2", shutdownGrace: 0, handlers: handlers(shop) })
+  const runtime = ManagedRuntime.make(Layer.provide(layer, [engineFor(place), Logger.layer([])]))
+  onTestFinished(() => runtime.dispose())
+  await runtime.runPromise(Effect.void)
+}
+
+it("lists, shows, diagnoses, exports and purges", async () => {
+  const { json, pulse } = commandOn({ PULSE_DB: await busyShop() })
+  const [first, second] = await json("list", "--limit", "2")
+  expect([first.id, (await json("list", "--after", first.key))[0]]).toEqual(["pay:lost", second])
+  expect(await pulse("list", "--status", "failed", "--id-prefix", "order", "--since", "2h")).toEqual(
+    printing(/^ID .*\norder:A-17 +Order +failed .*\n$/)
+  )
+  expect(await pulse("show", "order:A-17")).toEqual(
+    printing(/attempt 2 failed.*HTTP_503.*received signal Approved.*HEARTBEAT_TIMEOUT.*as compensation/s)
+  )
+  expect(await pulse("show", "ask")).toEqual(printing(/Waiting for signal Approved\n$/))
+  expect((await pulse("show", hostile)).output).not.toContain("\u001b")
+  expect(await pulse("diagnose", "order:A-17")).toEqual(printing(/^NOT_RETRIED\n.*\n {2}Fix: .*HTTP_422/, 1))
+  expect(await pulse("diagnose", "pay:fine")).toEqual(printing(/^No findings/))
+  expect(await pulse("schedules")).toEqual(printing(/invoices +Invoice +0 2 1 1 \* +Europe\/Berlin/))
+  await Effect.runPromise(TestEngine.replay(handlers(), (await pulse("export", "order:A-17")).output))
+  expect([await json("purge", "--older-than", "1d"), (await json("purge", "--older-than", "0s")).purged > 70]).toEqual([
+    { purged: 0 },
+    true
+  ])
+})
+
+it("signals, resumes and ends runs beside a worker", async () => {
+  const filename = await busyShop()
+  const { json, pulse } = commandOn({ PULSE_DB: filename })
+  await withWorker({ filename })
+  expect(await pulse("task-lists")).toEqual(printing(/default +0 .*shop-2 \(0\/100\)\ndefualt +1 .*none/))
+  expect(await pulse("diagnose", "--task-list", "defualt")).toEqual(
+    printing(/MISSING_POLLERS.*Workers serve "default"/s, 1)
+  )
+  const following = pulse("show", "ask", "--follow")
+  expect(await pulse("signal", "ask", "Approved", '{"by":"ops"}')).toEqual(printing(/Sent/))
+  expect(await following).toEqual(printing(/succeeded with "ops"\n$/))
+  expect(await pulse("resume", "order:A-17")).toEqual(printing(/compensation has undone/, 1))
+  const { ids, refused } = await json("resume", "--workflow", "Pay", "--since", "10m")
+  expect([ids.length, refused]).toEqual([15, []])
+  expect(await pulse("show", ids[0], "--follow")).toEqual(printing(/resumed.*attempt 5 succeeded/s))
+  expect(await pulse("terminate", "pay:lost", "--note", "typo")).toEqual(printing(/Terminated/))
+  expect(await pulse("cancel", "pay:lost")).toEqual(printing(/had ended/, 1))
+})
+
+it("starts runs and skips a backoff on PostgreSQL", async () => {
+  const place = { url: inject("postgresUrl"), schema: newSchema() }
+  const { json, pulse } = commandOn({ PULSE_DB: place.url, PULSE_SCHEMA: place.schema })
+  expect(await pulse("list")).toEqual(printing(/does not exist/, 4))
+  await withWorker(place)
+  expect(await pulse("start", "Pay", '"quick"', "--wait")).toEqual({ code: 0, output: '"paid"\n' })
+  expect(await json("start", "Pay", '"flaky"', "--id", "slow")).toEqual({ id: "slow" })
+  await vi.waitUntil(async () => (await pulse("retry-now", "slow")).code === 0, { timeout: 20_000 })
+  expect(await pulse("cancel", "slow")).toEqual(printing(/being cancelled/))
+  expect(await pulse("show", "slow", "--follow")).toEqual(printing(/is retried now.*was cancelled/s, 1))
+})
+
+it("names what is wrong with its input, and creates nothing", async () => {
+  const { pulse } = commandOn({})
+  const folder = folderWith()
+  expect(await pulse("list", "--db", `${folder}/typo.db`)).toEqual(
+    printing(/^The SQLite file .*typo.db" does not exist/, 4)
+  )
+  expect([readdirSync(folder), existsSync("pulse.db")]).toEqual([[], false])
+  expect(await pulse("list")).toEqual(printing(/--db or PULSE_DB/, 2))
+  expect(await pulse("list", "--db", "mysql://me:secret@host/db")).toEqual({
+    code: 2,
+    output: expect.not.stringContaining("secret")
+  })
+  expect(await pulse("purge", "--older-than", "30")).toEqual(printing(/Expected: a duration/, 2))
+  expect(await pulse("show", "nobody", "--db", await busyShop())).toEqual(printing(/^Run "nobody" does not exist/, 3))
+})
+
+it("prints what a policy file does, or what is wrong with it", async () => {
+  const { json, pulse } = commandOn({})
+  const folder = folderWith({
+    "a.json": '{ "delay": "2s", "maxDelay": 5000, "retryableErrorCodes": [401, 404] }',
+    "b.json": '{ "dealy": 1 }'
+  })
+  const { decisions, waits } = await json("policy", "check", `${folder}/a.json`)
+  expect(waits).toEqual([2000, 4000, 5000].map((min) => ({ min, max: min + 500 })))
+  expect(decisions).toEqual(
+    expect.arrayContaining([
+      { failure: "HTTP_401", retry: true, rule: 3 },
+      { failure: "HTTP_404", retry: false, rule: 1 }
+    ])
+  )
+  expect(await pulse("policy", "check", `${folder}/b.json`)).toEqual(printing(/b.json.*unknown key "dealy"/, 2))
+})
+
+it("says in one line that Node is too old", async () => {
+  const old = 'data:text/javascript,Object.defineProperty(process.versions,"node",{value:"20.11.0"})'
+  expect(await run("node", ["--import", old, "bin/pulse.js"])).toEqual({
+    code: 2,
+    output: "pulse needs Node.js 22.19 or newer, and this is 20.11.0.\n"
+  })
+})

@@ -1,0 +1,55 @@
+import { expect, it } from "@effect/vitest"
+import { Effect, Metric, Tracer } from "effect"
+import { Activity, Workflow } from "effect-pulse"
+import { PrometheusMetrics } from "effect/observability"
+import { Flow, step, stepHandler } from "../support/flows.ts"
+import { exactly, shared, startProcess, startWorker, unavailable, withEngine } from "../support/world.ts"
+
+it.effect("counts attempts, retries, timeouts, waits, backlog and slots", () =>
+  withEngine(function* () {
+    const Work = Activity.make("Work", { timeouts: { startToClose: 4000 }, retry: exactly(1000) })
+    const work = Work.implement((_, { number }) => [Effect.fail(unavailable), Effect.never, Effect.void][number - 1])
+    const body = Effect.andThen(Work.execute(), Effect.all([step("a", 20_000), step("b", 20_000)], { concurrency: 2 }))
+    yield* startWorker([Flow.implement(() => body), work, stepHandler()], { identity: "w", concurrency: 1 })
+    const run = yield* Flow.start()
+    const during = yield* Effect.delay(PrometheusMetrics.format(), 15_000)
+    const after = yield* Effect.andThen(run.result, Effect.delay(PrometheusMetrics.format(), 10_000))
+    expect(during.split("\n")).toEqual(
+      expect.arrayContaining([
+        'pulse_backlog{task_list="default"} 1',
+        'pulse_slots{task_list="default",worker="w"} 1',
+        'pulse_slots_in_use{task_list="default",worker="w"} 1'
+      ])
+    )
+    expect(after.split("\n")).toEqual(
+      expect.arrayContaining([
+        'pulse_attempts_total{activity="Work",outcome="failed"} 2',
+        'pulse_attempts_total{activity="Work",outcome="succeeded"} 1',
+        'pulse_retries_total{activity="Work",category="SERVICE_UNAVAILABLE"} 1',
+        'pulse_timeouts_total{activity="Work",kind="START_TO_CLOSE_TIMEOUT"} 1',
+        'pulse_queue_wait_seconds_sum{activity="Step"} 20',
+        'pulse_attempt_duration_seconds_sum{activity="Step"} 40',
+        'pulse_backlog{task_list="default"} 0',
+        'pulse_slots_in_use{task_list="default",worker="w"} 0'
+      ])
+    )
+  }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
+)
+
+it.effect("keeps a run, its child and their attempts in the caller's trace across workers", () => {
+  const spans = []
+  const tracer = Tracer.make({ span: (options) => spans[spans.push(Tracer.nativeTracer.span(options)) - 1] })
+  const Child = Workflow.make("Child")
+  const test = function* (store) {
+    yield* startProcess(store, [
+      Flow.implement(() => Effect.andThen(Child.execute(), Effect.withSpan(step("b"), "second")))
+    ])
+    yield* startProcess(store, [Child.implement(() => Effect.asVoid(step("a"))), stepHandler()])
+    yield* Effect.withSpan(Flow.execute(), "request")
+    expect([spans.map(({ name }) => name), new Set(spans.map(({ traceId }) => traceId)).size]).toEqual([
+      ["request", "Flow", "Step", "second", "Step"],
+      1
+    ])
+  }
+  return Effect.withTracer(withEngine(test, { wrap: shared }), tracer)
+})
