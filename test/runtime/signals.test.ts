@@ -83,6 +83,13 @@ onEveryStore((test) => {
     expect([result, yield* listener.result]).toEqual(["NotFound", [1, 2]])
   })
 
+  test("ends two runs whose last step is to signal each other", function* () {
+    const Peer = Workflow.make("Peer", { payload: Schema.String })
+    const runs = [yield* Peer.start("b", { id: "a" }), yield* Peer.start("a", { id: "b" })]
+    yield* startWorker([Peer.implement((other) => Effect.ignore(Note.send(other, 1)))])
+    expect(yield* Effect.forEach(runs, ({ result }) => result)).toEqual([undefined, undefined])
+  })
+
   test("starts or signals in one step, and starts anew once the run has ended", function* () {
     yield* startWorker([Flow.implement(() => take(2))])
     const add = (value) => Flow.startOrSignal(undefined, { id: "cart", signal: Note, value, key: `item ${value}` })

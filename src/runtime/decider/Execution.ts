@@ -28,6 +28,8 @@ export class Advance {
   readonly cancelChildren: Array<OpenChild> = []
   readonly attempts: Array<readonly [EventOf<"ActivityScheduled">, EndedAttempt]> = []
   outcome: Outcome | undefined
+  /** The body has ended, and a later replay is to say so. */
+  postponed = false
   /** The last of `events`, if the body is to start afresh. This execution is then over. */
   continued: EventOf<"ContinuedAsNew"> | undefined
 }

@@ -146,7 +146,14 @@ export class OwnedRun {
       ...this.#inbox.map(read.message),
       ...this.#told.map((told) => told.report)
     ]
-    return this.#execution!.advance(news, now)
+    const advance = this.#execution!.advance(news, now)
+    // An ending is refused while a message is unread. If that undid the record of a signal, it would be sent again, and
+    // two runs that signal each other could keep each other from ending. So the ending is left to the next owner.
+    if (advance.outcome !== undefined && news.some(({ _tag }) => _tag === "SignalSent")) {
+      Object.assign(advance, { outcome: undefined, postponed: true })
+      this.#state = "lost"
+    }
+    return advance
   }
 
   #commit(advance: Advance, now: number): Effect.Effect<boolean> {

@@ -48,7 +48,7 @@ export const toChanges = (
     return { key: child.key!, message: JSON.stringify(cancel) }
   })
   // Nothing else is stored that would bring the run back if this worker died before these are done.
-  const hasChores = continued !== undefined || steps.errands.size > 0
+  const hasChores = advance.postponed || continued !== undefined || steps.errands.size > 0
   const choresAt = hasChores ? now + (release ? 0 : lease) : Infinity
   const changes: Partial<AdvanceRun> = {
     events,
