@@ -43,7 +43,7 @@ function example([name, ...rest]) {
     console.error("Usage: npm run example -- NAME [ARGUMENTS], where examples/NAME.ts exists.")
     process.exit(2)
   }
-  setUp(["nodejs"])
+  setUp(rest.includes("--temporal") ? ["nodejs", "temporal"] : ["nodejs"])
   build()
   run("node", [file, ...rest], process.env.INIT_CWD)
 }
@@ -52,7 +52,7 @@ const tasks = {
   start: () => example(["demo", ...args]),
   example: () => example(args),
   test() {
-    setUp(["nodejs", "openssh", "postgresql", "chromium"])
+    setUp(["nodejs", "openssh", "postgresql", "temporal", "chromium"])
     build()
     // With arguments, only the tests that they name run.
     if (args.length === 0) {
@@ -63,7 +63,7 @@ const tasks = {
     run("vitest", ["run", ...args])
   },
   bench() {
-    setUp(["nodejs", "openssh", "postgresql"])
+    setUp(["nodejs", "openssh", "postgresql", "temporal"])
     build()
     install(join(root, "bench"))
     run("node", ["bench/main.ts", ...args])

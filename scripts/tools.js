@@ -66,6 +66,11 @@ const tools = {
     isPresent: () => ["sshd", "sftp", "ssh-keygen"].every(which),
     prepare: prepareSshd
   },
+  temporal: {
+    spec: "temporalio-cli",
+    description: "Temporal's command, temporal",
+    isPresent: () => which("temporal") !== undefined
+  },
   postgresql: {
     spec: "postgresql",
     description: "PostgreSQL's initdb and postgres, on PATH (on Debian they are in /usr/lib/postgresql/*/bin)",

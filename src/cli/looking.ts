@@ -107,7 +107,9 @@ const taskLists = Command.make(
       oldestAge === undefined ? "-" : formatMillis(oldestAge),
       arrivalsPerMinute,
       completionsPerMinute,
-      workers.map(({ identity, slots, slotsInUse }) => `${identity} (${slotsInUse}/${slots})`).join(", ") || "none"
+      workers
+        .map(({ identity, slots, slotsInUse }) => (slots === 0 ? identity : `${identity} (${slotsInUse}/${slots})`))
+        .join(", ") || "none"
     ])
     const head = ["TASK LIST", "BACKLOG", "OLDEST", "IN/MIN", "DONE/MIN", "WORKERS (SLOTS IN USE)"]
     yield* answer(lists, lists.length === 0 ? ["No task list has a worker or work."] : table([head, ...rows]))

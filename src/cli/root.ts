@@ -37,6 +37,9 @@ export const pulse = Command.make("pulse").pipe(
   Command.withSharedFlags({
     db: setting("db", "PULSE_DB", "A SQLite file or a postgres:// URL"),
     schema: setting("schema", "PULSE_SCHEMA", "The PostgreSQL schema, if it is not pulse"),
+    temporal: setting("temporal", "PULSE_TEMPORAL", "The address of a Temporal cluster, in place of --db"),
+    namespace: setting("namespace", "TEMPORAL_NAMESPACE", "The Temporal namespace, if it is not default"),
+    tls: toggle("tls", "Reach Temporal over TLS, as is done anyway if TEMPORAL_API_KEY is set"),
     json: toggle("json", "Print JSON")
   }),
   Command.withDescription("Look at, diagnose and repair the runs of effect-pulse")
@@ -50,8 +53,22 @@ const load = <A>(needs: string, module: () => Promise<A>): Effect.Effect<A, Usag
 
 const engine: Layer.Layer<Engine, UsageError | StoreError, Root> = Layer.unwrap(
   Effect.gen(function* () {
-    const { db, schema } = yield* pulse
-    if (!db) return yield* new UsageError({ message: "Say where the runs are, with --db or PULSE_DB." })
+    const { db, namespace, schema, temporal, tls } = yield* pulse
+    if (temporal && db)
+      return yield* new UsageError({
+        message: "Give --db (or PULSE_DB) or --temporal (or PULSE_TEMPORAL), and not both."
+      })
+    if (temporal) {
+      const options = {
+        address: temporal,
+        namespace,
+        tls: tls || undefined,
+        apiKey: process.env.TEMPORAL_API_KEY || undefined
+      }
+      return (yield* load("the packages of Temporal", () => import("../temporal/Temporal.ts"))).layer(options)
+    }
+    if (!db)
+      return yield* new UsageError({ message: "Say where the runs are, with --db or PULSE_DB, or with --temporal." })
     if (/^postgres(ql)?:/.test(db)) {
       return (yield* load("the package @effect/sql-pg", () => import("../stores/Postgres.ts"))).layer({
         url: db,

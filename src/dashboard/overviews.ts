@@ -3,9 +3,10 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { utc } from "../diagnosis/narrate.ts"
 import { attemptsIn, failuresIn, leadingCode } from "../diagnosis/rates.ts"
+import { surroundings } from "../diagnosis/surroundings.ts"
 import { explainTaskList } from "../diagnosis/taskList.ts"
 import { formatMillis } from "../policy/internal/duration.ts"
-import { Engine } from "../runtime/engine/service.ts"
+import type { Engine } from "../runtime/engine/service.ts"
 import { type Tally, tallyWindow } from "../runtime/engine/views.ts"
 import type { StoreError, WorkflowError } from "../runtime/errors/WorkflowError.ts"
 import { counted, quoted } from "../runtime/findings/Finding.ts"
@@ -16,12 +17,12 @@ import { badge, findingCards, legend, type Page } from "./layout.ts"
 
 /** Each task list with its workers, its backlog and its findings. */
 export const taskListsPage: Effect.Effect<Page, StoreError, Engine> = Effect.gen(function* () {
-  const [lists, names, tallies] = [yield* TaskList.list, yield* (yield* Engine).taskLists, yield* TaskList.tallies()]
+  const [lists, around] = [yield* TaskList.list, yield* surroundings]
   const now = yield* Clock.currentTimeMillis
   const sections = lists.map((list) => {
     const workers = list.workers.map(({ activities, identity, lastSeenAt, slots, slotsInUse, workflows }) => [
       identity,
-      `${slotsInUse} of ${slots}`,
+      slots === 0 ? "unknown" : `${slotsInUse} of ${slots}`,
       `${formatMillis(Math.max(0, now - lastSeenAt))} ago`,
       quoted([...workflows, ...activities], 6)
     ])
@@ -33,7 +34,7 @@ export const taskListsPage: Effect.Effect<Page, StoreError, Engine> = Effect.gen
     ])
     return markup`<section><h2>${list.name}</h2>
       <p>A backlog of ${list.backlog}. In the last minute ${counted(list.arrivalsPerMinute, "task")} arrived and ${list.completionsPerMinute} finished.</p>
-      ${findingCards(explainTaskList(list, names, tallies, now))}
+      ${findingCards(explainTaskList(list, around, now))}
       ${table(["Worker", "Slots in use", "Last seen", "Handlers"], workers, "It has no worker.")}
       ${waiting.length > 0 && markup`<br>${table(["Waiting", "Kind", "Number", "Oldest"], waiting, "")}`}</section>`
   })

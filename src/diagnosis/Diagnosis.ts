@@ -3,21 +3,20 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { NamedPolicies } from "../policy/internal/resources.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/definition/handler.ts"
-import { Engine } from "../runtime/engine/service.ts"
+import type { Engine } from "../runtime/engine/service.ts"
 import { type StoreError, WorkflowError } from "../runtime/errors/WorkflowError.ts"
 import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
 import { ofRegistry } from "../runtime/findings/settings.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
-import { explainRun, type RunFacts } from "./run.ts"
+import { explainRun } from "./run.ts"
+import { type Surroundings, surroundings } from "./surroundings.ts"
 import { explainTaskList } from "./taskList.ts"
 
 export { type Cause, causes, type Finding } from "../runtime/findings/Finding.ts"
 
 /** How many children of a run are looked into, and how many generations. */
 const [mostChildren, mostGenerations] = [5, 3]
-
-type Surroundings = Pick<RunFacts, "names" | "tallies">
 
 const explain = Effect.fnUntraced(function* (
   id: string,
@@ -59,8 +58,7 @@ const explain = Effect.fnUntraced(function* (
 /** Why a run, finished or not, has timed out, waits or keeps failing. It looks into the children that hold it up. */
 export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, WorkflowError, Engine> =>
   Effect.gen(function* () {
-    const around = { names: yield* (yield* Engine).taskLists, tallies: yield* TaskList.tallies() }
-    const { decisive, others } = yield* explain(id, around, 0)
+    const { decisive, others } = yield* explain(id, yield* surroundings, 0)
     return [...decisive, ...others]
   }).pipe(
     Effect.catchTag("StoreError", ({ message }) => new WorkflowError({ id, reason: { _tag: "StoreFailed", message } }))
@@ -70,8 +68,7 @@ export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, Workflo
 export const ofTaskList = Effect.fnUntraced(function* (
   name: string
 ): Effect.fn.Return<ReadonlyArray<Finding>, StoreError, Engine> {
-  const [list, names] = [yield* TaskList.describe(name), yield* (yield* Engine).taskLists]
-  return explainTaskList(list, names, yield* TaskList.tallies(), yield* Clock.currentTimeMillis)
+  return explainTaskList(yield* TaskList.describe(name), yield* surroundings, yield* Clock.currentTimeMillis)
 })
 
 /** The settings of activities that cannot work as they were meant to. A worker logs these when it starts. */

@@ -3,7 +3,7 @@ import { formatMillis } from "../policy/internal/duration.ts"
 import { defaultPolicy } from "../policy/internal/make.ts"
 import type { Event, EventOf } from "../runtime/decider/history.ts"
 import { fatalFailure, inEffect } from "../runtime/decider/resume.ts"
-import type { RunDescription, Tally, TaskListDescription, TaskListName } from "../runtime/engine/views.ts"
+import { anyHandler, type RunDescription, type TaskListDescription } from "../runtime/engine/views.ts"
 import type { FailedAttempt } from "../runtime/errors/ActivityError.ts"
 import type { QueueFacts } from "../runtime/errors/observed.ts"
 import { type Call, ofAttempt, ofRetries, tooShort } from "../runtime/findings/attempts.ts"
@@ -11,18 +11,17 @@ import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Fin
 import { ofQueue, queueFacts } from "../runtime/findings/queue.ts"
 import { tooFast } from "../runtime/findings/settings.ts"
 import { ofRates } from "./rates.ts"
+import type { Surroundings } from "./surroundings.ts"
 import { longWait } from "./taskList.ts"
 import { type Lane, lanesOf, timeSpent, type Use, uses } from "./timeline.ts"
 
 /** What is known about a run. */
-export interface RunFacts {
+export interface RunFacts extends Surroundings {
   readonly run: RunDescription
   readonly events: ReadonlyArray<Event>
   readonly now: number
   /** The task lists that it uses, as they are now. */
   readonly lists: ReadonlyArray<TaskListDescription>
-  readonly names: ReadonlyArray<TaskListName>
-  readonly tallies: ReadonlyArray<Tally>
 }
 
 /** Findings, and the children that may have more. */
@@ -72,17 +71,27 @@ const mostlyBackoff = (backoff: number, total: number): Array<Finding> =>
         }
       ]
 
-/** A worker that was taken for dead may have come back since, and told of a blocked event loop. */
-const withHindsight = ({ lists }: RunFacts, attempt: FailedAttempt): FailedAttempt => {
+const queueNow = ({ lists, names, run }: RunFacts, lane?: ActivityLane): QueueFacts | undefined => {
+  const list = lists.find(({ name }) => name === (lane?.event ?? run).taskList)
+  return list && queueFacts(list, names, lane ? "activity" : "workflow", lane?.name ?? run.workflow)
+}
+
+/**
+ * A worker that was taken for dead may have come back since, and told of a blocked event loop. On an engine that records
+ * no queue with a timeout, the present one has to do.
+ */
+const withHindsight = (facts: RunFacts, lane: ActivityLane, attempt: FailedAttempt): FailedAttempt => {
+  const queue = attempt.cause._tag === "ScheduleToStartTimeout" && (attempt.queue ?? queueNow(facts, lane))
+  if (queue) return { ...attempt, queue }
   const { endedAt, startedAt = endedAt, worker } = attempt
-  const stall = lists.flatMap(({ workers }) => workers).find(({ identity }) => identity === worker)?.stall
+  const stall = facts.lists.flatMap(({ workers }) => workers).find(({ identity }) => identity === worker)?.stall
   const explains = stall !== undefined && stall.endedAt >= startedAt && stall.endedAt - stall.millis <= endedAt
   return explains && attempt.workerSeenAt !== undefined ? { ...attempt, stall: stall.millis } : attempt
 }
 
 const ofCall = (facts: RunFacts, lane: ActivityLane, isDecisive: boolean, longest: number): Array<Finding> => {
   const { activity, autoHeartbeat = false, limit, policy = defaultPolicy, timeouts } = lane.event
-  const attempts = lane.attempts.map((attempt) => withHindsight(facts, attempt))
+  const attempts = lane.attempts.map((attempt) => withHindsight(facts, lane, attempt))
   const call: Call = { activity, autoHeartbeat, limit, policy, timeouts, attempts, longestSuccess: longest }
   const success = lane.spans.find(({ state }) => state === "succeeded")
   const [took, allowed] = [success ? success.to - success.from : 0, timeouts.startToClose ?? Infinity]
@@ -98,14 +107,11 @@ const ofCall = (facts: RunFacts, lane: ActivityLane, isDecisive: boolean, longes
 }
 
 /** The queue as it is now for a run that goes on, and as it was recorded for one that has timed out. */
-const queueOf = ({ lists, names, run }: RunFacts, lane?: ActivityLane): QueueFacts | undefined => {
-  if (run.outcome !== undefined) {
-    return run.outcome._tag === "Aborted"
-      ? run.outcome.waiting?.find(({ task }) => task === lane?.task)?.queue
-      : undefined
-  }
-  const list = lists.find(({ name }) => name === (lane?.event ?? run).taskList)
-  return list && queueFacts(list, names, lane ? "activity" : "workflow", lane?.name ?? run.workflow)
+const queueOf = (facts: RunFacts, lane?: ActivityLane): QueueFacts | undefined => {
+  const { outcome, status } = facts.run
+  if (outcome?._tag === "Aborted" && outcome.waiting)
+    return outcome.waiting.find(({ task }) => task === lane?.task)?.queue
+  return outcome === undefined || status === "timedOut" ? queueNow(facts, lane) : undefined
 }
 
 const ofWait = (facts: RunFacts, lane: ActivityLane): Array<Finding> => {
@@ -123,7 +129,8 @@ const ofBody = (facts: RunFacts): Array<Finding> => {
   const since = events.findLast(({ _tag }) => _tag !== "RunEnded")!.at
   const backlog = lists.find(({ name }) => name === run.taskList)?.waiting ?? []
   const isDue =
-    run.outcome !== undefined || backlog.some(({ kind, name }) => kind === "workflow" && name === run.workflow)
+    run.outcome !== undefined ||
+    backlog.some(({ kind, name }) => kind === "workflow" && [run.workflow, anyHandler].includes(name))
   return queue?.capable === 0 && (isDue || events.length === 1) ? [ofQueue(queue, (run.endedAt ?? now) - since)] : []
 }
 

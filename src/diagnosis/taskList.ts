@@ -1,9 +1,10 @@
 // Why work waits on a task list.
-import type { Tally, TaskListDescription, TaskListName } from "../runtime/engine/views.ts"
+import type { TaskListDescription } from "../runtime/engine/views.ts"
 import { blockedLoop } from "../runtime/findings/attempts.ts"
 import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
 import { ofQueue, queueFacts, startAWorker } from "../runtime/findings/queue.ts"
 import { ofRates, recent } from "./rates.ts"
+import type { Surroundings } from "./surroundings.ts"
 
 /** A shorter wait for a worker is that of a list which is merely busy. */
 export const longWait = 5000
@@ -11,8 +12,7 @@ export const longWait = 5000
 /** The findings about a task list. */
 export const explainTaskList = (
   list: TaskListDescription,
-  names: ReadonlyArray<TaskListName>,
-  tallies: ReadonlyArray<Tally>,
+  { names, tallies }: Surroundings,
   now: number
 ): Array<Finding> => {
   const waits = list.waiting

@@ -36,12 +36,8 @@ export const history = (id: string): Effect.Effect<ReadonlyArray<Event>, Workflo
   Engine.use((engine) => engine.history(id))
 
 /** A run's history as plain JSON, for `TestEngine.replay`. It holds every payload and result. */
-export const exportHistory = Effect.fnUntraced(function* (
-  id: string
-): Effect.fn.Return<ExportedRun, WorkflowError, Engine> {
-  const { key, taskList, workflow } = yield* describe(id)
-  return { format: 1, id, key, workflow, taskList, events: (yield* history(id)) as ExportedRun["events"] }
-})
+export const exportHistory = (id: string): Effect.Effect<ExportedRun, WorkflowError, Engine> =>
+  Engine.use((engine) => engine.exportHistory(id))
 
 /** A run's history, and then its events as they are stored. It ends with the run. */
 export const follow = (id: string): Stream.Stream<Event, WorkflowError, Engine> =>

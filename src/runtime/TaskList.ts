@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import { checkName } from "./definition/checks.ts"
 import { Engine } from "./engine/service.ts"
 import { type Tally, type TaskListDescription, tallyWindow } from "./engine/views.ts"
-import type { StoreError } from "./errors/WorkflowError.ts"
+import { StoreError } from "./errors/WorkflowError.ts"
 
 export type { Tally, TaskListDescription, WorkerDescription } from "./engine/views.ts"
 
@@ -27,6 +27,9 @@ export const list: Effect.Effect<ReadonlyArray<TaskListDescription>, StoreError,
 export const tallies = Effect.fnUntraced(function* (
   name?: string
 ): Effect.fn.Return<ReadonlyArray<Tally>, StoreError, Engine> {
-  const all = yield* (yield* Engine).tallies((yield* Clock.currentTimeMillis) - tallyWindow)
+  const { tallies: read } = yield* Engine
+  if (read === undefined)
+    return yield* new StoreError({ message: "This engine keeps no counts of attempts. Use the metrics." })
+  const all = yield* read((yield* Clock.currentTimeMillis) - tallyWindow)
   return all.filter(({ taskList }) => (name ?? taskList) === taskList)
 })

@@ -1,8 +1,11 @@
 // Watches the store and the activities from outside, and shares no code with the engine.
-import { Effect } from "effect"
+import { Effect, Latch } from "effect"
 
 export class Referee {
   violations = []
+  /** Opens at the first violation. */
+  whistle = Latch.makeUnsafe()
+  #writes = 0
   /** Counts of what happened, to show that a simulation did not pass by being idle. */
   seen = {}
   #tokens = new Map()
@@ -72,7 +75,9 @@ export class Referee {
   }
 
   #check(holds, what, where) {
-    if (!holds) this.violations.push(`${what}: ${where}`)
+    if (holds) return
+    this.violations.push(`${what}: ${where}`)
+    this.whistle.openUnsafe()
   }
 
   #count(what) {
@@ -80,6 +85,7 @@ export class Referee {
   }
 
   #onWrite(write, isAccepted) {
+    this.#check(++this.#writes !== 20_000, "the workers write without end", write.key)
     if (!isAccepted) return this.#count(`refused ${write._tag}`)
     const key = write.key ?? write.run?.key
     if (write._tag === "CreateRun" && !this.#histories.has(key)) {

@@ -43,22 +43,24 @@ const bodies = [
 
 /** A store that takes any token, and any position, for the right one. */
 const withoutFencing = (store) => {
-  const tokens = new Map()
-  const forge = (write) =>
-    write._tag !== "AdvanceRun"
-      ? Effect.succeed(write)
-      : Effect.map(store.history(write.key, 0), ({ length }) => ({
-          ...write,
-          position: length,
-          token: tokens.get(write.key) ?? write.token
-        }))
+  const latest = new Map()
+  const forge = (write) => (write._tag === "AdvanceRun" ? { ...write, ...latest.get(write.key) } : write)
+  const commit = (write) =>
+    Effect.map(
+      Effect.suspend(() => store.commit([(write = forge(write))])),
+      ([accepted]) => {
+        if (accepted && write.events)
+          latest.set(write.key, { token: write.token, position: write.position + write.events.length })
+        return accepted
+      }
+    )
   return {
     ...store,
     claim: (request) =>
       Effect.tap(store.claim(request), ({ runs }) =>
-        Effect.sync(() => runs.forEach(({ run, token }) => tokens.set(run.key, token)))
+        Effect.sync(() => runs.forEach(({ events, run, token }) => latest.set(run.key, { token, position: events })))
       ),
-    commit: (writes) => Effect.flatMap(Effect.forEach(writes, forge), store.commit)
+    commit: (writes) => Effect.forEach(writes, commit)
   }
 }
 
@@ -137,6 +139,9 @@ export const simulate = (seed, { fencing = true } = {}) =>
       Context.add(References.MinimumLogLevel, "None")
     )
     const run = scenario((sides) => Math.floor(random.nextDoubleUnsafe() * sides), referee, fencing)
-    yield* Effect.provideContext(Effect.raceFirst(run, Effect.forever(time.step())), services)
+    yield* Effect.provideContext(
+      Effect.raceAllFirst([run, referee.whistle.await, Effect.forever(time.step())]),
+      services
+    )
     return { violations: referee.violations, seen: referee.seen }
   }).pipe(Effect.scoped, Effect.runPromise)

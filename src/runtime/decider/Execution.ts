@@ -13,6 +13,8 @@ import type { Errand, OpenActivity, OpenChild, Steps } from "./Steps.ts"
 /** What an execution is made from. */
 export interface ExecutionOptions extends ReplayOptions, Defaults {
   readonly drawWait: DrawWait
+  /** `false` on an engine that has timers of its own, and brings news of them. */
+  readonly firesTimers?: boolean
 }
 
 /** What has to be stored before any of it may take effect. */
@@ -24,6 +26,7 @@ export class Advance {
   readonly cancelTasks: Array<number> = []
   /** The tasks that are due now, whatever their backoff. */
   readonly hastenTasks: Array<number> = []
+  readonly timers: Array<EventOf<"TimerStarted" | "TimerCancelled">> = []
   readonly errands: Array<Errand> = []
   readonly cancelChildren: Array<OpenChild> = []
   readonly attempts: Array<readonly [EventOf<"ActivityScheduled">, EndedAttempt]> = []
@@ -103,6 +106,7 @@ export class Execution {
   }
 
   #fireTimers(until: number, now: number): void {
+    if (this.#options.firesTimers === false) return
     const { timers } = this.steps
     while (timers.first !== undefined && timers.first.at <= until && !this.#over) {
       this.#deliver({ _tag: "TimerFired", at: now, step: timers.first.item }, now)
@@ -202,6 +206,9 @@ export class Execution {
     const needsTask = steps.byTask.get(position)
     if (needsTask !== undefined) advance.schedule.add(needsTask)
     switch (event._tag) {
+      case "TimerStarted":
+      case "TimerCancelled":
+        return void advance.timers.push(event)
       case "BackoffSkipped":
         return void advance.hastenTasks.push(steps.activities.get(step)!.task)
       case "ChildRequested":

@@ -31,7 +31,7 @@ export class Replay {
       ...options,
       seed: continued ? `${options.seed}/${continued.position}` : options.seed,
       trace: this.started.trace,
-      patched: options.patched ?? ((name) => this.#isPatched(name))
+      patched: (name) => this.#isPatched(name, options.patched)
     })
     if (continued) this.steps.apply(continued.position, continued)
     const rest = entries.slice(continued ? 2 : 1)
@@ -110,9 +110,9 @@ export class Replay {
   }
 
   /** A run that passed this point before the marker was in the code has no event for it, and keeps to the old way. */
-  #isPatched(name: string): boolean {
+  #isPatched(name: string, ask: ReplayOptions["patched"]): boolean {
     if (!this.#patches.has(name)) {
-      const isNew = !this.decider.sandbox.replaying
+      const isNew = ask ? ask(name) : !this.decider.sandbox.replaying
       this.#patches.set(name, isNew)
       if (isNew) this.newPatches.push(name)
     }

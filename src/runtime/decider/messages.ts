@@ -46,6 +46,7 @@ export type Message = typeof Message.Type
 /** A message, or the answer to an errand. An answer is not stored, because an errand is repeated until it has one. */
 export type News =
   | Message
+  | { readonly _tag: "TimerFired"; readonly at: number; readonly step: number }
   | { readonly _tag: "ChildStarted"; readonly at: number; readonly task: number; readonly key: string }
   | { readonly _tag: "SignalSent"; readonly at: number; readonly task: number }
   | { readonly _tag: "Refused"; readonly at: number; readonly task: number; readonly reason: WorkflowError.Reason }

@@ -7,8 +7,8 @@ import type { Event } from "./history.ts"
 import type { News, Report } from "./messages.ts"
 import type { OpenActivity, Steps } from "./Steps.ts"
 
-/** Draws the wait that follows attempt `number` of a call, or gives `undefined` if no retry is left. */
-export type DrawWait = (policy: RetryPolicy, number: number, call: number) => number | undefined
+/** Draws the wait that follows attempt `number` of a step, or gives `undefined` if no retry is left. */
+export type DrawWait = (policy: RetryPolicy, number: number, step: number) => number | undefined
 
 /** The event that the end of an attempt becomes. The run decides on a retry, so a task is only ever tried once. */
 export const settle = (open: OpenActivity, report: Report, at: number, drawWait: DrawWait): Event => {
@@ -42,7 +42,7 @@ export const settle = (open: OpenActivity, report: Report, at: number, drawWait:
       : judge(factsOf(cause), {
           policy,
           atMostOnce,
-          backoff: drawWait(policy, attempt.number - open.forgiven, open.call),
+          backoff: drawWait(policy, attempt.number - open.forgiven, step),
           timeLeft: open.closeAt - report.at
         })
   const failed = { ...attempt, cause, verdict }
@@ -62,6 +62,8 @@ export const eventsFor = (steps: Steps, news: News, at: number, drawWait: DrawWa
       return steps.cancelRequested ? [] : [{ ...news, _tag: "CancelRequested", at }]
     case "Signal":
       return steps.signalKeys.has(news.key) ? [] : [{ ...news, _tag: "SignalReceived", at }]
+    case "TimerFired":
+      return steps.timers.has(news.step) ? [{ ...news, at }] : []
     case "RetryNow":
       return [...steps.activities].flatMap(([step, { cancelRequested, dueAt }]) =>
         dueAt > at && !cancelRequested ? { _tag: "BackoffSkipped", at, step } : []

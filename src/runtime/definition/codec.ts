@@ -34,10 +34,14 @@ export interface Codec {
 
 const invalid = (error: Schema.SchemaError): Unfit => ({ _tag: "Invalid", message: oneLine(error.message) })
 
+/** The bytes of a text. They are only counted if they could be more than `limit`. */
+export const byteSize = (text: string, limit: number): number =>
+  text.length * 3 <= limit ? text.length : new TextEncoder().encode(text).length
+
 /** Goes through text, so that the first run sees exactly the value that a replay will read. */
 const snapshot = (json: unknown): Result.Result<Schema.Json, Unfit> => {
   const text = JSON.stringify(json)
-  const size = text.length * 3 <= sizeLimit ? text.length : new TextEncoder().encode(text).length
+  const size = byteSize(text, sizeLimit)
   return size <= sizeLimit ? Result.succeed(JSON.parse(text)) : Result.fail({ _tag: "TooLarge", size })
 }
 

@@ -9,6 +9,8 @@ export const ExportedRun = Schema.Struct({
   key: Schema.String,
   workflow: Schema.String,
   taskList: Schema.String,
-  events: Schema.NonEmptyArray(Event)
+  events: Schema.Array(Event).check(
+    Schema.makeFilter((events) => events[0]?._tag === "RunStarted" || "must begin with RunStarted")
+  )
 })
 export type ExportedRun = typeof ExportedRun.Type

@@ -1,20 +1,18 @@
-import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { type Event, positioned } from "../decider/history.ts"
 import { read } from "../decider/messages.ts"
-import { checkCount, nameProblem } from "../definition/checks.ts"
-import { idsFrom } from "../definition/ids.ts"
 import { WorkflowError } from "../errors/WorkflowError.ts"
-import { type RunFilter, type RunRow, type Status, statuses } from "../store/Store.ts"
+import type { RunRow } from "../store/Store.ts"
 import type { Backend } from "./backend.ts"
 import { describeRun, type Standing } from "./description.ts"
+import { findsNothing, toFilter } from "./filter.ts"
 import { decoding, eventsOf, findRun } from "./lookup.ts"
 import type { Engine } from "./service.ts"
-import { type ListOptions, readWorkerInfo, type RunSummary } from "./views.ts"
+import { readWorkerInfo, type RunSummary } from "./views.ts"
 
-type Inspector = Pick<Engine["Service"], "list" | "describe" | "history" | "follow">
+type Inspector = Pick<Engine["Service"], "list" | "describe" | "history" | "follow" | "exportHistory">
 
 const followInterval = "100 millis"
 
@@ -27,35 +25,6 @@ const summary = ({ endedAt, id, key, startedAt, status, taskList, workflow }: Ru
   startedAt,
   endedAt: endedAt ?? undefined
 })
-
-const toMillis = (time: DateTime.DateTime.Input | undefined): number | undefined =>
-  time === undefined ? undefined : DateTime.toEpochMillis(DateTime.makeUnsafe(time))
-
-const checkStatus = (status: Status): Status => {
-  if (statuses.includes(status)) return status
-  throw new RangeError(`status must be one of ${statuses.join(", ")}, but is ${JSON.stringify(status)}.`)
-}
-
-/** A key is made just before its run starts, so keys narrow a search by time without an index of their own. */
-const keyLead = 60_000
-
-const toFilter = (options: ListOptions): RunFilter => {
-  const [since, until] = [toMillis(options.since), toMillis(options.until)]
-  if (options.after !== undefined && !/^[\da-f-]{36}$/.test(options.after)) {
-    throw new RangeError("after must be the key of a listed run, and not its id.")
-  }
-  const [keyBelow] = [options.after, until === undefined ? undefined : idsFrom(until + 1)].sort()
-  return {
-    statuses: options.status === undefined ? undefined : [options.status].flat().map(checkStatus),
-    workflow: options.workflow,
-    idPrefix: options.idPrefix,
-    startedFrom: since,
-    startedBefore: until,
-    keyFrom: since === undefined ? undefined : idsFrom(since - keyLead),
-    keyBelow,
-    limit: checkCount("limit", options.limit ?? 100, 10_000)
-  }
-}
 
 /** Reads runs. It needs none of their code. */
 export const makeInspector = (backend: Backend): Inspector => {
@@ -111,12 +80,16 @@ export const makeInspector = (backend: Backend): Inspector => {
 
   return {
     list: (options) =>
-      // No run has such a name, and a database may refuse to look for one.
-      [options.workflow, options.idPrefix].some((text) => text && nameProblem(text))
+      findsNothing(options)
         ? Effect.succeed([])
         : Effect.map(recovery.request(store.listRuns(toFilter(options))), (runs) => runs.map(summary)),
     describe,
     history: (id) => Effect.flatMap(findRun(backend, id), historyOf),
+    exportHistory: Effect.fnUntraced(function* (id) {
+      const run = yield* findRun(backend, id)
+      const { key, taskList, workflow } = run
+      return { format: 1, id, key, workflow, taskList, events: yield* historyOf(run) }
+    }),
     follow: (id) => Stream.unwrap(Effect.map(findRun(backend, id), follow))
   }
 }

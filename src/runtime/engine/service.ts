@@ -6,6 +6,7 @@ import type { RetryPolicy } from "../../policy/internal/policy.ts"
 import type { Event } from "../decider/history.ts"
 import type { Registry } from "../definition/handler.ts"
 import type { StoreError, WorkflowError } from "../errors/WorkflowError.ts"
+import type { ExportedRun } from "./exported.ts"
 import { ChildStarter, type SignalRequest, type StartedRun, type StarterService, type StartRequest } from "./Starter.ts"
 import type {
   Health,
@@ -46,14 +47,15 @@ export interface EngineService extends StarterService {
   readonly list: (options: ListOptions) => Effect.Effect<ReadonlyArray<RunSummary>, StoreError>
   readonly describe: (id: string) => Effect.Effect<RunDescription, WorkflowError>
   readonly history: (id: string) => Effect.Effect<ReadonlyArray<Event>, WorkflowError>
+  readonly exportHistory: (id: string) => Effect.Effect<ExportedRun, WorkflowError>
   readonly follow: (id: string) => Stream.Stream<Event, WorkflowError>
   readonly purge: (olderThan: number) => Effect.Effect<number, StoreError>
   readonly health: Effect.Effect<Health>
   /** The task lists that have a worker or work. */
   readonly taskLists: Effect.Effect<ReadonlyArray<TaskListName>, StoreError>
   readonly describeTaskList: (name: string) => Effect.Effect<TaskListDescription, StoreError>
-  /** The attempts that have ended since a time, on all task lists, oldest first. */
-  readonly tallies: (since: number) => Effect.Effect<ReadonlyArray<Tally>, StoreError>
+  /** The attempts that have ended since a time, on all task lists, oldest first. Not every engine counts them. */
+  readonly tallies: ((since: number) => Effect.Effect<ReadonlyArray<Tally>, StoreError>) | undefined
   /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */
   readonly serve: (settings: WorkerSettings, registry: Registry) => Effect.Effect<void, never, Scope.Scope>
 }

@@ -1,6 +1,6 @@
 // Sends signals, for clients and for bodies alike.
 import * as Effect from "effect/Effect"
-import type { SignalMessage, Trace } from "../decider/history.ts"
+import type { Event, SignalMessage, Trace } from "../decider/history.ts"
 import type { Message } from "../decider/messages.ts"
 import { WorkflowError } from "../errors/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
@@ -14,6 +14,12 @@ type Keyed = SignalRequest & SignalMessage
 const toMessage = ({ key, signal, value }: Keyed, at: number): string =>
   JSON.stringify({ _tag: "Signal", at, signal, value, key } satisfies Message)
 
+/** Whether a history has a signal with this key. */
+export const hasHadSignal = (events: ReadonlyArray<Event>, key: string): boolean =>
+  events.some((event) =>
+    event._tag === "ContinuedAsNew" ? event.keys.includes(key) : event._tag === "SignalReceived" && event.key === key
+  )
+
 /** Says whether the run has the signal now. One that has ended may have had it before. */
 const deliver = Effect.fnUntraced(function* (
   backend: Backend,
@@ -23,11 +29,7 @@ const deliver = Effect.fnUntraced(function* (
   const at = backend.clock.currentTimeMillisUnsafe()
   const write = backend.submit({ _tag: "Post", key: run.key, at, message: toMessage(request, at) })
   if (yield* backend.recovery.requestFor(run.id, write)) return true
-  return (yield* eventsOf(backend, run)).some((event) =>
-    event._tag === "ContinuedAsNew"
-      ? event.keys.includes(request.key)
-      : event._tag === "SignalReceived" && event.key === request.key
-  )
+  return hasHadSignal(yield* eventsOf(backend, run), request.key)
 })
 
 /** Stores a signal for a run. Its key makes a repeated write harmless. */

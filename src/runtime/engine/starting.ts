@@ -1,6 +1,7 @@
 // Creates runs, for clients and for parents alike.
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
+import type * as Schema from "effect/Schema"
 import type { Event, Trace } from "../decider/history.ts"
 import { defaultTaskList } from "../definition/definition.ts"
 import { WorkflowError } from "../errors/WorkflowError.ts"
@@ -70,8 +71,23 @@ export const alreadyExists = (id: string, message: string): WorkflowError =>
   new WorkflowError({ id, reason: { _tag: "AlreadyExists", message } })
 
 /** The error for an id that a run of another workflow has. */
-export const ofAnotherWorkflow = ({ id, workflow }: RunRow): WorkflowError =>
+export const ofAnotherWorkflow = ({ id, workflow }: Pick<RunRow, "id" | "workflow">): WorkflowError =>
   alreadyExists(id, `It is a run of "${workflow}". Choose another id.`)
+
+/** Why a start can neither attach to the run that has its id nor replace it, if that is so. */
+export const clashOf = (
+  run: Pick<RunRow, "id" | "workflow" | "status">,
+  request: StartRequest
+): WorkflowError | undefined => {
+  if (run.workflow !== request.workflow) return ofAnotherWorkflow(run)
+  return request.ifExists === "fail" ? alreadyExists(run.id, `Its status is ${run.status}.`) : undefined
+}
+
+/** The error for a start that would attach to a run with another payload. */
+export const payloadClash = (id: string, payload: Schema.Json, request: StartRequest): WorkflowError | undefined =>
+  Equal.equals(payload, request.payload)
+    ? undefined
+    : alreadyExists(id, "It was started with another payload. Choose another id, or pass the same payload.")
 
 /** Whether a run was started by this step of this parent. */
 export const isChildOf = ({ parent }: RunRow, link: Parent | undefined): boolean =>
@@ -93,13 +109,12 @@ export const createOrFind = Effect.fnUntraced(function* (
     return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
   if (run === undefined) return yield* createOrFind(backend, request, origin)
   if (isChildOf(run, origin.parent?.link)) return run
-  if (run.workflow !== request.workflow) return yield* ofAnotherWorkflow(run)
-  if (request.ifExists === "fail") return yield* alreadyExists(id, `Its status is ${run.status}.`)
+  const clash = clashOf(run, request)
+  if (clash) return yield* clash
   if (request.ifExists === "restartIfFailed" && run.endedAt !== null && run.status !== "succeeded") {
     return yield* createOrFind(backend, request, origin, run.key)
   }
   const started = yield* startOf(backend, run)
   if (started === undefined) return yield* createOrFind(backend, request, origin)
-  if (Equal.equals(started.payload, request.payload)) return run
-  return yield* alreadyExists(id, "It was started with another payload. Choose another id, or pass the same payload.")
+  return yield* payloadClash(id, started.payload, request) ?? Effect.succeed(run)
 })

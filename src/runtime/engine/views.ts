@@ -73,7 +73,6 @@ export interface ListOptions {
 /** What a worker stores about itself. */
 export const WorkerInfo = Schema.Struct({
   identity: Schema.String,
-  startedAt: Schema.Finite,
   workflows: Schema.Array(Schema.String),
   activities: Schema.Array(Schema.String),
   pollers: Schema.Int,
@@ -95,7 +94,10 @@ export const readWorkerInfo: (text: string) => WorkerInfo = Schema.decodeUnknown
 /** The time over which rates are counted. */
 export const rateWindow = 60_000
 
-/** A worker whose lease holds. */
+/** Stands for the names of handlers on an engine that does not know them. */
+export const anyHandler = "*"
+
+/** A worker whose lease holds. On an engine that does not know its slots, they are 0. */
 export interface WorkerDescription extends Omit<WorkerInfo, "arrivals" | "completions"> {
   readonly lastSeenAt: number
 }

@@ -122,6 +122,15 @@ const ofClosing = (call: Call, attempt: FailedAttempt, option: string, timeout: 
 /** Why one attempt timed out or lost its worker. */
 export const ofAttempt = (call: Call, attempt: FailedAttempt): Array<Finding> => {
   const { cause, dueAt, endedAt, queue, stall = 0, startedAt, workerSeenAt } = attempt
+  if (cause._tag === "Failed" && cause.code === "MISSING_HANDLER") {
+    return [
+      {
+        cause: "MISSING_HANDLER",
+        evidence: `${label(call, attempt)} could not run: ${cause.message}.`,
+        fix: "Add it to the handlers of every worker on that list."
+      }
+    ]
+  }
   if (cause._tag === "Failed" || cause._tag === "PayloadTooLarge") return []
   if (queue !== undefined) return [ofQueue(queue, endedAt - dueAt, call.limit)]
   if (stall > 0 && (cause._tag === "WorkerLost" || stall >= cause.timeout / 2))

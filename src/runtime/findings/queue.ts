@@ -2,7 +2,7 @@
 import { sumAll } from "effect/Number"
 import { formatMillis } from "../../policy/internal/duration.ts"
 import type { ResolvedLimit } from "../definition/limit.ts"
-import type { TaskListDescription, TaskListName } from "../engine/views.ts"
+import { anyHandler, type TaskListDescription, type TaskListName } from "../engine/views.ts"
 import type { QueueFacts } from "../errors/observed.ts"
 import { counted, type Finding, quoted } from "./Finding.ts"
 
@@ -24,7 +24,7 @@ export const queueFacts = (
 ): QueueFacts => {
   const { arrivalsPerMinute, backlog, completionsPerMinute, workers } = list
   const handlers = kind === "activity" ? "activities" : "workflows"
-  const capable = workers.filter((worker) => worker[handlers].includes(name))
+  const capable = workers.filter((worker) => worker[handlers].includes(name) || worker[handlers].includes(anyHandler))
   const total = (field: "slots" | "slotsInUse" | "pollers" | "ratePerSecond"): number =>
     sumAll(capable.map((worker) => worker[field] ?? Infinity))
   const [sought, others] =
@@ -52,6 +52,7 @@ export const queueFacts = (
 const bottleneck = (queue: QueueFacts, limit: ResolvedLimit | undefined): string => {
   const { arrivalsPerMinute, backlog, capable, completionsPerMinute, pollers, ratePerSecond, slots, slotsInUse } = queue
   const factor = Math.max(1.5, arrivalsPerMinute / Math.max(1, completionsPerMinute))
+  if (slots === 0) return `Add workers or raise their concurrency, to about ${factor.toFixed(1)} times as much.`
   if (slotsInUse >= 0.9 * slots) {
     const needed = Math.min(Math.ceil(slots * factor), slots + Math.max(1, backlog))
     const more = counted(Math.ceil(((needed - slots) * capable) / slots), "worker")
@@ -89,12 +90,12 @@ export const ofQueue = (queue: QueueFacts, waited: number, limit?: ResolvedLimit
       fix: `Add it to the handlers of a worker on that list. Their handlers of that kind are: ${quoted(instead) || "none"}.`
     }
   }
+  const load = queue.slots === 0 ? "served it" : `had ${queue.slotsInUse} of ${counted(queue.slots, "slot")} in use`
   return {
     cause: "BACKLOG",
     evidence:
-      `${wait}, in a backlog of ${queue.backlog}. ${counted(capable, "worker")} had ${queue.slotsInUse} of ` +
-      `${counted(queue.slots, "slot")} in use. In the last minute ${counted(queue.arrivalsPerMinute, "task")} arrived ` +
-      `and ${queue.completionsPerMinute} finished.`,
+      `${wait}, in a backlog of ${queue.backlog}. ${counted(capable, "worker")} ${load}. In the last minute ` +
+      `${counted(queue.arrivalsPerMinute, "task")} arrived and ${queue.completionsPerMinute} finished.`,
     fix: bottleneck(queue, limit)
   }
 }

@@ -24,6 +24,10 @@ export class Agenda<A> {
     this.#byItem.set(item, entry)
   }
 
+  has(item: A): boolean {
+    return this.#byItem.has(item)
+  }
+
   /** The earliest items that are due at `now` and pass `accept`. */
   due(now: number, limit: number, accept: (item: A) => boolean = () => true): Array<A> {
     const items: Array<A> = []

@@ -55,10 +55,10 @@ export class RunCache {
       run = new OwnedRun(this.#owner, claimed, first)
       this.#byKey.set(claimed.run.key, run)
       this.#recent.add(run)
-      const [oldest] = this.#recent
-      if (this.#recent.size > this.#owner.host.settings.cachedRuns) this.#evict(oldest!)
     }
     this.#touch(run).deliver(claimed)
+    const [oldest] = this.#recent
+    if (this.#recent.size > this.#owner.host.settings.cachedRuns) this.#evict(oldest!)
   }
 
   /** Hands a report to its run, if that is here, and says whether it was stored. */

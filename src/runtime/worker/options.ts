@@ -39,6 +39,6 @@ export const toWorkerSettings = (options: WorkerOptions): WorkerSettings => {
     ratePerSecond: checkRate("ratePerSecond", ratePerSecond),
     lease: checkCount("lease, in milliseconds,", lease),
     shutdownGrace: millisOrZero("shutdownGrace", options.shutdownGrace ?? "10 seconds"),
-    cachedRuns: checkCount("cachedRuns", options.cachedRuns ?? 2000)
+    cachedRuns: options.cachedRuns === 0 ? 0 : checkCount("cachedRuns", options.cachedRuns ?? 2000)
   }
 }

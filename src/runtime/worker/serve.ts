@@ -36,7 +36,6 @@ export const serve = Effect.fnUntraced(function* (
   const services = withoutCallers(yield* Effect.context<never>())
   const id = backend.nextKey()
   const identity = settings.identity ?? `worker-${id.slice(-6)}`
-  const startedAt = clock.currentTimeMillisUnsafe()
   const alarms = { work: new Alarm(clock), sweep: new Alarm(clock), gauges: new Alarm(clock) }
   const tallies = new Tallies()
   /** Claims, attempts and writes that are under way. A shutdown waits for these. */
@@ -47,7 +46,6 @@ export const serve = Effect.fnUntraced(function* (
 
   const info = (): WorkerInfo => ({
     identity,
-    startedAt,
     workflows: [...registry.workflows.keys()],
     activities: [...registry.activities.keys()],
     pollers,

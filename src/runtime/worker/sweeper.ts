@@ -8,21 +8,13 @@ import { expire, makeWitness, type Witness } from "../engine/expiry.ts"
 import { readWorkerInfo } from "../engine/views.ts"
 import type { Reason } from "../errors/ActivityError.ts"
 import { messageOf } from "../errors/text.ts"
-import type { Overdue, TaskRow } from "../store/Store.ts"
+import type { Overdue } from "../store/Store.ts"
 import { timeoutReason } from "../supervisor/runAttempt.ts"
 import type { Attempts } from "./Attempts.ts"
 import type { Host } from "./Host.ts"
-import { endTask, unreadable } from "./tasks.ts"
+import { endTask, unreadable, whyNotStarted } from "./tasks.ts"
 
 const batch = 500
-
-/** Why nobody started a task in time. If there is no reason, its run has timed out. */
-const whyNotStarted = ({ dueAt, taskList }: TaskRow, spec: TaskSpec, now: number): Reason | undefined => {
-  const { scheduleToStart: timeout = Infinity } = spec.timeouts
-  const { closeAt = Infinity } = spec
-  if (closeAt <= Math.min(now, dueAt + timeout)) return timeoutReason("scheduleToClose", spec.timeouts, 0, undefined)
-  return dueAt + timeout <= now ? { _tag: "ScheduleToStartTimeout", timeout, taskList } : undefined
-}
 
 const whySilent = (startedAt: number, spec: TaskSpec, progress: Progress | undefined): Reason => {
   const { timeout } = nextDeadline(spec.timeouts, startedAt, progress?.at ?? startedAt, spec.closeAt ?? Infinity)

@@ -4,8 +4,10 @@ import type { Trace } from "../decider/history.ts"
 import type { Report, TaskSpec } from "../decider/messages.ts"
 import type { OpenActivity } from "../decider/Steps.ts"
 import { gateOf } from "../definition/limit.ts"
+import type { Reason } from "../errors/ActivityError.ts"
 import type { Hold, RunRow, TaskRow } from "../store/Store.ts"
 import type { EndTask } from "../store/writes.ts"
+import { timeoutReason } from "../supervisor/runAttempt.ts"
 
 /** A stored time, where `null` is never. */
 export const orNever = (time: number): number | null => (time === Infinity ? null : time)
@@ -40,6 +42,18 @@ export const toSpec = (runId: string, open: OpenActivity, trace: Trace | undefin
 /** When an activity's next attempt may wait no longer for a worker. */
 export const queueDeadline = (run: RunRow, { closeAt, dueAt, scheduled }: OpenActivity): number | null =>
   orNever(Math.min(dueAt + (scheduled.timeouts.scheduleToStart ?? Infinity), closeAt, run.deadline ?? Infinity))
+
+/** Why nobody started a task in time. If there is no reason, its run has timed out. */
+export const whyNotStarted = (
+  { dueAt, taskList }: Pick<TaskRow, "dueAt" | "taskList">,
+  spec: Pick<TaskSpec, "timeouts" | "closeAt">,
+  now: number
+): Reason | undefined => {
+  const { scheduleToStart: timeout = Infinity } = spec.timeouts
+  const { closeAt = Infinity } = spec
+  if (closeAt <= Math.min(now, dueAt + timeout)) return timeoutReason("scheduleToClose", spec.timeouts, 0, undefined)
+  return dueAt + timeout <= now ? { _tag: "ScheduleToStartTimeout", timeout, taskList } : undefined
+}
 
 /** The task for an activity's next attempt. With a `hold` it is stored as started. */
 export const toTask = (run: RunRow, open: OpenActivity, spec: TaskSpec, hold: Hold | null, now: number): TaskRow => {

@@ -1,0 +1,39 @@
+import * as DateTime from "effect/DateTime"
+import { checkCount, nameProblem } from "../definition/checks.ts"
+import { idsFrom } from "../definition/ids.ts"
+import { type RunFilter, type Status, statuses } from "../store/Store.ts"
+import type { ListOptions } from "./views.ts"
+
+const toMillis = (time: DateTime.DateTime.Input | undefined): number | undefined =>
+  time === undefined ? undefined : DateTime.toEpochMillis(DateTime.makeUnsafe(time))
+
+const checkStatus = (status: Status): Status => {
+  if (statuses.includes(status)) return status
+  throw new RangeError(`status must be one of ${statuses.join(", ")}, but is ${JSON.stringify(status)}.`)
+}
+
+/** A key is made just before its run starts, so keys narrow a search by time without an index of their own. */
+const keyLead = 60_000
+
+/** Throws a `RangeError` that names an invalid option. */
+export const toFilter = (options: ListOptions): RunFilter => {
+  const [since, until] = [toMillis(options.since), toMillis(options.until)]
+  if (options.after !== undefined && !/^[\da-f-]{36}$/.test(options.after)) {
+    throw new RangeError("after must be the key of a listed run, and not its id.")
+  }
+  const [keyBelow] = [options.after, until === undefined ? undefined : idsFrom(until + 1)].sort()
+  return {
+    statuses: options.status === undefined ? undefined : [options.status].flat().map(checkStatus),
+    workflow: options.workflow,
+    idPrefix: options.idPrefix,
+    startedFrom: since,
+    startedBefore: until,
+    keyFrom: since === undefined ? undefined : idsFrom(since - keyLead),
+    keyBelow,
+    limit: checkCount("limit", options.limit ?? 100, 10_000)
+  }
+}
+
+/** No run has such a name, and a database may refuse to look for one. */
+export const findsNothing = ({ idPrefix, workflow }: ListOptions): boolean =>
+  [workflow, idPrefix].some((text) => text && nameProblem(text))

@@ -1,0 +1,162 @@
+// Runs in Temporal's sandbox.
+import * as Temporal from "@temporalio/workflow"
+import { defaultPolicy } from "../policy/internal/make.ts"
+import type { Advance } from "../runtime/decider/Execution.ts"
+import type { Trace } from "../runtime/decider/history.ts"
+import type { News } from "../runtime/decider/messages.ts"
+import type { OpenActivity, OpenChild, OpenSignal } from "../runtime/decider/Steps.ts"
+import type { Reason } from "../runtime/errors/ActivityError.ts"
+import { messageOf } from "../runtime/errors/text.ts"
+import type * as WorkflowError from "../runtime/errors/WorkflowError.ts"
+import { toSpec } from "../runtime/worker/tasks.ts"
+import {
+  type AttemptInput,
+  type AttemptResult,
+  outcomeOfFailure,
+  reported,
+  reportOfFailure,
+  type RunInput,
+  sleepSummary,
+  startOptions,
+  tooLarge
+} from "./protocol.ts"
+
+/** Temporal wants a bound on every attempt, but it is our supervisor that judges the user's. */
+const never = "3650 days"
+
+const noLimits: Reason = {
+  _tag: "Failed",
+  category: "UNSUPPORTED",
+  code: "LIMIT_UNSUPPORTED",
+  message: "Temporal has no limits across workers. Use a task list with few slots"
+}
+
+/** Makes a run's steps Temporal's own activities, timers, children and signals, each in a scope that can cancel it. */
+export class NativeSteps {
+  /** What has happened, and is still to be told to the run. */
+  readonly inbox: Array<News> = []
+  readonly #lease: number
+  readonly #trace: Trace | undefined
+  /** By task, and for timers by the negative of their step. */
+  readonly #scopes = new Map<number, Temporal.CancellationScope>()
+  readonly #backoffs = new Map<number, Temporal.CancellationScope>()
+
+  constructor(lease: number, trace: Trace | undefined) {
+    this.#lease = lease
+    this.#trace = trace
+  }
+
+  carryOut(advance: Advance): void {
+    for (const timer of advance.timers) {
+      const { step } = timer
+      if (timer._tag === "TimerCancelled") this.#scopes.get(-step)?.cancel()
+      else this.#start(-step, () => this.#sleep(step, timer.fireAt))
+    }
+    for (const open of advance.schedule) this.#start(open.task, () => this.#attempt(open))
+    for (const errand of advance.errands)
+      this.#start(errand.task, () => ("key" in errand ? this.#child(errand) : this.#signal(errand)))
+    for (const task of advance.hastenTasks) this.#backoffs.get(task)?.cancel()
+    for (const task of [...advance.cancelTasks, ...advance.cancelChildren.map((child) => child.task)])
+      this.#scopes.get(task)?.cancel()
+  }
+
+  #start(name: number, work: () => Promise<News | undefined>): void {
+    const scope = new Temporal.CancellationScope()
+    this.#scopes.set(name, scope)
+    void scope.run(work).then((news) => {
+      this.#scopes.delete(name)
+      if (news !== undefined) this.inbox.push(news)
+    })
+  }
+
+  #sleep(step: number, fireAt: number): Promise<News | undefined> {
+    return Temporal.sleep(fireAt - Date.now(), { summary: sleepSummary + step }).then(
+      () => ({ _tag: "TimerFired", at: Date.now(), step }),
+      () => undefined
+    )
+  }
+
+  async #attempt(open: OpenActivity): Promise<News> {
+    const { closeAt, dueAt, policy, task } = open
+    const { payload, ...scheduled } = open.scheduled
+    const { activity, limit, pin, step, taskList, timeouts } = scheduled
+    if (dueAt > Date.now() && open.attempts.length > 0) {
+      const backoff = new Temporal.CancellationScope()
+      this.#backoffs.set(task, backoff)
+      await backoff
+        .run(() => Temporal.sleep(dueAt - Date.now(), { summary: `backoff of ${activity.slice(0, 100)}` }))
+        .catch(() => {})
+      this.#backoffs.delete(task)
+    }
+    const { originalExecutionRunId, workflowId } = Temporal.workflowInfo()
+    const { payload: _, ...spec } = toSpec(workflowId, open, this.#trace)
+    const input: AttemptInput = {
+      scheduled: { ...scheduled, ...(policy !== defaultPolicy && { policy }) },
+      spec,
+      key: `${originalExecutionRunId}-${step}`
+    }
+    const refusal = limit ? noLimits : tooLarge("payload", [payload, input])
+    if (refusal) return { _tag: "Report", at: Date.now(), task, end: { _tag: "Failed", cause: refusal } }
+    // Nobody else polls a worker's own queue, so a task that waits there for a lease has lost its worker.
+    const patience = Math.min(
+      timeouts.scheduleToStart ?? Infinity,
+      closeAt - Date.now(),
+      typeof pin === "string" ? this.#lease : Infinity
+    )
+    return Temporal.scheduleActivity<AttemptResult>(activity, [payload, input], {
+      taskQueue: typeof pin === "string" ? pin : taskList,
+      retry: { maximumAttempts: 1 },
+      startToCloseTimeout: never,
+      heartbeatTimeout: this.#lease,
+      cancellationType: "WAIT_CANCELLATION_COMPLETED",
+      ...(patience < Infinity && { scheduleToStartTimeout: Math.max(1, patience) })
+    }).then(
+      (result) => reported(open, result),
+      (error) =>
+        error instanceof Temporal.ActivityFailure
+          ? reportOfFailure(open, error.cause, error.identity ?? "", Date.now())
+          : reportOfFailure(open, error, "", Date.now())
+    )
+  }
+
+  async #child({ requested: { payload, ...requested }, task }: OpenChild): Promise<News> {
+    const { delay, detached, id, ifExists, taskList, timeout, workflow } = requested
+    const input: RunInput = { timeout, delay, trace: this.#trace, requested }
+    const refused = (reason: WorkflowError.Reason): News => ({ _tag: "Refused", at: Date.now(), task, reason })
+    const unfit = tooLarge("payload", [payload, input])
+    if (unfit) return refused(unfit)
+    return Temporal.startChild(workflow, {
+      ...startOptions(input, ifExists),
+      workflowId: id,
+      taskQueue: taskList,
+      args: [payload, input],
+      parentClosePolicy: detached ? "ABANDON" : "TERMINATE",
+      cancellationType: "WAIT_CANCELLATION_COMPLETED"
+    }).then(
+      async ({ firstExecutionRunId: key, ...child }) => {
+        this.inbox.push({ _tag: "ChildStarted", at: Date.now(), task, key })
+        const outcome = await child.result().then(
+          (value) => ({ _tag: "Succeeded", value: value ?? null }) as const,
+          (error) => outcomeOfFailure(error instanceof Temporal.ChildWorkflowFailure ? error.cause : error, timeout)
+        )
+        return { _tag: "ChildEnded", at: Date.now(), task, key, outcome }
+      },
+      (error) =>
+        error?.name === "WorkflowExecutionAlreadyStartedError"
+          ? refused({
+              _tag: "AlreadyExists",
+              message: "On Temporal a child cannot attach to a run. Choose another id."
+            })
+          : refused({ _tag: "Invalid", message: messageOf(error) })
+    )
+  }
+
+  async #signal({ requested: { key, signal, to, value }, task }: OpenSignal): Promise<News> {
+    const reason =
+      tooLarge("signal", value) ??
+      (await Temporal.getExternalWorkflowHandle(to)
+        .signal(signal, value, ...(key === undefined ? [] : [key]))
+        .catch(() => ({ _tag: "NotFound" }) as const))
+    return reason ? { _tag: "Refused", at: Date.now(), task, reason } : { _tag: "SignalSent", at: Date.now(), task }
+  }
+}

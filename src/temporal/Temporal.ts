@@ -1,0 +1,124 @@
+/** An engine on a Temporal cluster. It needs the packages `@temporalio/activity`, `client`, `common`, `worker` and `workflow`. */
+import { resolve } from "node:path"
+import { fileURLToPath, pathToFileURL } from "node:url"
+import type { TLSConfig } from "@temporalio/client"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Redacted from "effect/Redacted"
+import { NamedPolicies } from "../policy/internal/resources.ts"
+import {
+  buildRegistry,
+  type Configured,
+  configured,
+  type ErrorOf,
+  type Handlers,
+  type ServicesOf
+} from "../runtime/definition/handler.ts"
+import { Engine, type EngineService } from "../runtime/engine/service.ts"
+import { messageOf } from "../runtime/errors/text.ts"
+import { StoreError, WorkflowError } from "../runtime/errors/WorkflowError.ts"
+import * as Worker from "../runtime/Worker.ts"
+import { toWorkerSettings } from "../runtime/worker/options.ts"
+import { makeClient } from "./client.ts"
+import { exportedHandlers } from "./exportedHandlers.ts"
+import { makeInspector } from "./inspect.ts"
+import { connect, type Link, probe, WorkflowBundle } from "./link.ts"
+import { describeTaskList, taskListNames } from "./taskLists.ts"
+
+/** Where the cluster is. */
+export interface Options {
+  /** `"localhost:7233"` if left out. */
+  readonly address?: string | undefined
+  /** `"default"` if left out. It must exist. */
+  readonly namespace?: string | undefined
+  /** `true`, or the certificates for a private authority or for mutual TLS. On by default if there is an `apiKey`. */
+  readonly tls?: boolean | TLSConfig | undefined
+  readonly apiKey?: Redacted.Redacted<string> | string | undefined
+}
+
+const engineOn = (link: Link): EngineService => ({
+  ...makeClient(link),
+  ...makeInspector(link),
+  resume: (id) =>
+    new WorkflowError({
+      id,
+      reason: { _tag: "Unsupported", message: "a run cannot be resumed on Temporal. Use temporal workflow reset." }
+    }),
+  purge: () =>
+    new StoreError({ message: "Runs cannot be purged on Temporal. The namespace's retention removes them." }),
+  tallies: undefined,
+  taskLists: taskListNames(link),
+  describeTaskList: (name) => describeTaskList(link, name),
+  health: Effect.map(
+    Effect.match(probe(link, 2000), { onSuccess: () => [], onFailure: ({ message }) => [message] }),
+    (own) => ({
+      healthy: own.length + link.problems.size === 0,
+      problems: [...link.problems, ...own]
+    })
+  ),
+  // A client has no use for the worker's native code.
+  serve: (settings, registry) =>
+    Effect.flatMap(
+      Effect.promise(() => import("./serve.ts")),
+      ({ serve }) => serve(link, settings, registry)
+    )
+})
+
+/** An engine on Temporal. Its options may come from an Effect, such as a `Config`. */
+export const layer = <E = never, R = never>(
+  options: Configured<Options, E, R> = {}
+): Layer.Layer<Engine, NoInfer<E> | StoreError, NoInfer<R>> =>
+  Layer.effect(
+    Engine,
+    Effect.gen(function* () {
+      const { address = "localhost:7233", apiKey, namespace = "default", tls } = yield* configured(options)
+      const key = Redacted.isRedacted(apiKey) ? Redacted.value(apiKey) : apiKey
+      return engineOn(
+        yield* connect(
+          { address, ...(tls !== undefined && { tls }), ...(key !== undefined && { apiKey: key }) },
+          namespace
+        )
+      )
+    })
+  )
+
+/** A worker's options, with the module of its workflows. */
+export interface WorkerOptions<H extends Handlers> extends Worker.Options<H> {
+  /**
+   * The file that exports the workflow handlers and schedules, on their own or in arrays. It is bundled for Temporal's
+   * sandbox, so it must import nothing that needs Node. They need not be among `handlers` as well.
+   */
+  readonly workflows: URL | string
+}
+
+/** `Worker.layer` for a worker that runs workflows on Temporal. One that has only activities needs no other than that. */
+export const workerLayer = <const H extends Handlers>(
+  options: WorkerOptions<H>
+): Layer.Layer<never, ErrorOf<H> | StoreError, Engine | ServicesOf<H>> => {
+  const { lease } = toWorkerSettings(options)
+  const { workflows } = options
+  const path =
+    typeof workflows === "string" && !workflows.startsWith("file:") ? resolve(workflows) : fileURLToPath(workflows)
+  const refuse = (problem: string): StoreError => new StoreError({ message: `The workflows module ${path} ${problem}` })
+  return Layer.unwrap(
+    Effect.gen(function* () {
+      const module = yield* Effect.tryPromise({
+        try: () => import(pathToFileURL(path).href),
+        catch: (error) => refuse(`cannot be loaded: ${messageOf(error)}`)
+      })
+      const exported = exportedHandlers(module)
+      const own = yield* Effect.mapError(
+        Effect.try(() => Effect.runSync(Effect.scoped(buildRegistry(exported)))),
+        (error) => refuse(`exports a handler that cannot be set up in a sandbox: ${messageOf(error)}`)
+      )
+      if (own.workflows.size === 0) return yield* refuse("exports no workflow handler.")
+      const { bundle } = yield* Effect.promise(() => import("./bundle.ts"))
+      const code = yield* bundle(path, { lease, policies: [...(yield* NamedPolicies)] })
+      const handlers = [...new Set([...options.handlers, ...exported])] as unknown as H
+      return Layer.provide(
+        Worker.layer({ ...options, handlers }),
+        Layer.succeed(WorkflowBundle, { code: code.code, workflows: own.workflows })
+      )
+    })
+  )
+}

@@ -1,0 +1,44 @@
+import { mkdtemp, rm, writeFile } from "node:fs/promises"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
+import { bundleWorkflowCode, DefaultLogger, type WorkflowBundle } from "@temporalio/worker"
+import * as Effect from "effect/Effect"
+import { StoreError } from "../runtime/errors/WorkflowError.ts"
+import type { BundleSettings } from "./sandbox.ts"
+
+const build = async (module: string, settings: BundleSettings, said: Array<string>): Promise<WorkflowBundle> => {
+  const folder = await mkdtemp(join(tmpdir(), "pulse-bundle-"))
+  const entry = join(folder, "workflows.js")
+  const [sandbox, user, fixed] = [join(import.meta.dirname, "sandbox"), module, settings].map((value) =>
+    JSON.stringify(value)
+  )
+  await writeFile(entry, `exports.default = require(${sandbox}).makeWorkflow(require(${user}), ${fixed})`)
+  return bundleWorkflowCode({
+    workflowsPath: entry,
+    // Otherwise each run would load Effect anew.
+    preloadModules: [entry],
+    logger: new DefaultLogger("ERROR", ({ message }) => void said.push(...(message.match(/^ERROR in .*\n.*/gm) ?? []))),
+    webpackConfigHook: (config) => ({
+      ...config,
+      optimization: { ...config.optimization, sideEffects: true },
+      // Reading the source maps of libraries takes longer than all the rest.
+      module: {
+        ...config.module,
+        rules: config.module!.rules!.filter((rule) => (rule as { enforce?: string }).enforce !== "pre")
+      }
+    })
+  }).finally(() => rm(folder, { recursive: true }))
+}
+
+/** Bundles a module of workflow handlers for Temporal's sandbox. */
+export const bundle = (module: string, settings: BundleSettings): Effect.Effect<WorkflowBundle, StoreError> => {
+  const said: Array<string> = []
+  return Effect.tryPromise({
+    try: () => build(module, settings, said),
+    catch: (cause) =>
+      new StoreError({
+        cause,
+        message: `${module} cannot be bundled. It must import nothing that needs Node, so keep activity handlers out of it. ${said[0] ?? String(cause).split("These modules")[0]}`
+      })
+  })
+}

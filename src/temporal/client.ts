@@ -1,0 +1,182 @@
+import { WorkflowExecutionAlreadyStartedError, type WorkflowStartOptions } from "@temporalio/client"
+import * as Effect from "effect/Effect"
+import type { Outcome, Trace } from "../runtime/decider/history.ts"
+import { defaultTaskList } from "../runtime/definition/definition.ts"
+import { uniqueId } from "../runtime/definition/ids.ts"
+import type { EngineService } from "../runtime/engine/service.ts"
+import { hasHadSignal } from "../runtime/engine/signals.ts"
+import type { SignalRequest, StartedRun, StartRequest } from "../runtime/engine/Starter.ts"
+import { clashOf, ofAnotherWorkflow, payloadClash } from "../runtime/engine/starting.ts"
+import { traced } from "../runtime/engine/tracing.ts"
+import { WorkflowError } from "../runtime/errors/WorkflowError.ts"
+import { plainOutcome } from "./history.ts"
+import { findRun, makeInspector, summary, translate } from "./inspect.ts"
+import { callFor, type Link, unlessMissing } from "./link.ts"
+import { retryNowSignal, type RunInput, startOptions, tooLarge } from "./protocol.ts"
+
+type Client = Pick<
+  EngineService,
+  "start" | "execute" | "signal" | "startOrSignal" | "attach" | "cancel" | "terminate" | "retryNow"
+>
+
+/** The filter of Temporal's history that leaves the last event. */
+const closeEvent = 2
+
+/** Waits for a run's end, through each `continueAsNew` and any outage. */
+const outcomeOf = Effect.fnUntraced(function* (
+  link: Link,
+  id: string,
+  runId: string
+): Effect.fn.Return<Outcome, WorkflowError> {
+  const { options, workflowService } = link.client
+  while (true) {
+    const request = {
+      namespace: options.namespace,
+      execution: { workflowId: id, runId },
+      waitNewEvent: true,
+      historyEventFilterType: closeEvent
+    }
+    const poll = callFor(link, id, () => workflowService.getWorkflowExecutionHistory(request))
+    const reply = yield* Effect.catchReason(poll, "WorkflowError", "StoreFailed", () =>
+      Effect.as(Effect.sleep("1 second"), undefined)
+    )
+    const [last] = reply?.history?.events ?? []
+    const next = last?.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId
+    if (next) runId = next
+    else if (last)
+      return (
+        plainOutcome(last) ??
+        (yield* translate(link, id, runId)).events.find((event) => event._tag === "RunEnded")!.outcome
+      )
+  }
+})
+
+const toOptions = (
+  id: string,
+  request: StartRequest,
+  trace: Trace | undefined
+): Effect.Effect<WorkflowStartOptions, WorkflowError> => {
+  const { delay, ifExists, payload, taskList = defaultTaskList, timeout } = request
+  const input: RunInput = { ...(timeout < Infinity && { timeout }), ...(delay > 0 && { delay }), trace }
+  const reason = tooLarge("payload", payload)
+  return reason
+    ? new WorkflowError({ id, reason })
+    : Effect.succeed({ ...startOptions(input, ifExists), workflowId: id, taskQueue: taskList, args: [payload, input] })
+}
+
+const signalArguments = ({ key, to, value }: SignalRequest): Effect.Effect<Array<unknown>, WorkflowError> => {
+  const reason = tooLarge("signal", value)
+  return reason ? new WorkflowError({ id: to, reason }) : Effect.succeed(key === undefined ? [value] : [value, key])
+}
+
+/** Starts, signals, awaits and ends runs on Temporal. */
+export const makeClient = (link: Link): Client => {
+  const { options, workflow: runs, workflowService } = link.client
+  const started = (id: string, workflow: string, runId: string): StartedRun => ({
+    id,
+    workflow,
+    outcome: outcomeOf(link, id, runId)
+  })
+
+  const attachTo = Effect.fnUntraced(function* (id: string, request: StartRequest) {
+    const found = yield* findRun(link, id)
+    // Once retention has removed the run that had the first payload, there is nothing to compare.
+    const first = yield* unlessMissing(translate(link, id, found.raw.workflowExecutionInfo?.firstRunId || found.runId))
+    const begun = first?.events.find((event) => event._tag === "RunStarted")
+    const clash = clashOf(summary(found), request) ?? (begun && payloadClash(id, begun.payload, request))
+    return clash ? yield* clash : started(id, found.type, found.runId)
+  })
+
+  const start = (request: StartRequest): Effect.Effect<StartedRun, WorkflowError> =>
+    traced(
+      request,
+      Effect.fnUntraced(function* (trace) {
+        const id = request.id ?? uniqueId(yield* Effect.context<never>())
+        const given = yield* toOptions(id, request, trace)
+        const unlessTaken = (error: unknown): Promise<undefined> =>
+          error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
+        const handle = yield* callFor(link, id, () => runs.start(request.workflow, given).catch(unlessTaken))
+        return handle ? started(id, request.workflow, handle.firstExecutionRunId) : yield* attachTo(id, request)
+      })
+    )
+
+  const hasHad = ({ key, to }: SignalRequest, runId: string): Effect.Effect<boolean, WorkflowError> =>
+    key === undefined
+      ? Effect.succeed(false)
+      : Effect.map(translate(link, to, runId), ({ events }) => hasHadSignal(events, key))
+
+  /** Says whether the run was still going. */
+  const whileOpen = Effect.fnUntraced(function* (id: string, request: (runId: string) => Promise<unknown>) {
+    const run = summary(yield* findRun(link, id))
+    return (
+      run.endedAt === undefined &&
+      (yield* unlessMissing(
+        Effect.as(
+          callFor(link, id, () => request(run.key)),
+          true
+        )
+      )) === true
+    )
+  })
+
+  return {
+    start,
+    execute: (request) =>
+      Effect.flatMap(start(request), ({ id, outcome }) => Effect.map(outcome, (ended) => [id, ended] as const)),
+    attach: (id) => Effect.map(findRun(link, id), ({ runId, type }) => started(id, type, runId)),
+    signal: Effect.fnUntraced(function* (request) {
+      const { signal, to: id } = request
+      const args = yield* signalArguments(request)
+      if (
+        yield* unlessMissing(
+          Effect.as(
+            callFor(link, id, () => runs.getHandle(id).signal(signal, ...args)),
+            true
+          )
+        )
+      )
+        return
+      if (!(yield* hasHad(request, (yield* findRun(link, id)).runId)))
+        return yield* new WorkflowError({ id, reason: { _tag: "AlreadyEnded" } })
+    }),
+    startOrSignal: (request, signal) =>
+      traced(
+        request,
+        Effect.fnUntraced(function* (trace) {
+          const id = signal.to
+          const [given, signalArgs] = [yield* toOptions(id, request, trace), yield* signalArguments(signal)]
+          const run = yield* unlessMissing(Effect.map(findRun(link, id), summary))
+          if (run && run.workflow !== request.workflow) return yield* ofAnotherWorkflow(run)
+          if (run?.endedAt !== undefined && (yield* hasHad(signal, run.key))) return started(id, run.workflow, run.key)
+          const both = {
+            ...given,
+            workflowIdReusePolicy: "ALLOW_DUPLICATE",
+            signal: signal.signal,
+            signalArgs
+          } as const
+          return started(
+            id,
+            request.workflow,
+            (yield* callFor(link, id, () => runs.signalWithStart(request.workflow, both))).signaledRunId
+          )
+        })
+      ),
+    cancel: (id, reason = "") =>
+      whileOpen(id, () =>
+        workflowService.requestCancelWorkflowExecution({
+          namespace: options.namespace,
+          identity: options.identity,
+          workflowExecution: { workflowId: id },
+          reason
+        })
+      ),
+    terminate: (id, note) => whileOpen(id, () => runs.getHandle(id).terminate(note)),
+    retryNow: Effect.fnUntraced(function* (id) {
+      const { activities } = yield* makeInspector(link).describe(id)
+      return (
+        activities.some(({ state }) => state === "backoff") &&
+        (yield* whileOpen(id, () => runs.getHandle(id).signal(retryNowSignal)))
+      )
+    })
+  }
+}

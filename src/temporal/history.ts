@@ -1,0 +1,257 @@
+// Temporal's history of a run as our events. It needs none of the run's code.
+import type { WorkflowHandle } from "@temporalio/client"
+import {
+  arrayFromPayloads,
+  CancelledFailure,
+  defaultFailureConverter,
+  defaultPayloadConverter,
+  type Payload,
+  type ProtoFailure
+} from "@temporalio/common"
+import type * as Schema from "effect/Schema"
+import type { Event, Outcome } from "../runtime/decider/history.ts"
+import type { Report } from "../runtime/decider/messages.ts"
+import { aborted } from "../runtime/decider/outcome.ts"
+import { type DrawWait, eventsFor, settle } from "../runtime/decider/settle.ts"
+import { type OpenActivity, Steps } from "../runtime/decider/Steps.ts"
+import { oneLine } from "../runtime/errors/text.ts"
+import {
+  type AttemptInput,
+  type AttemptResult,
+  drawWaitFor,
+  firstEvents,
+  outcomeOfFailure,
+  reported,
+  reportOfFailure,
+  retryNowSignal,
+  type RunInput,
+  sleepSummary
+} from "./protocol.ts"
+
+/** One of Temporal's events. */
+export type NativeEvent = NonNullable<Awaited<ReturnType<WorkflowHandle["fetchHistory"]>>["events"]>[number]
+
+type Payloads = { readonly payloads?: Array<Payload> | null } | null | undefined
+
+/** Milliseconds, from one of Temporal's times or durations. */
+export const millisOf = (time: NativeEvent["eventTime"]): number =>
+  Number(time?.seconds ?? 0) * 1000 + Math.floor((time?.nanos ?? 0) / 1e6)
+
+/** Reads a list of Temporal's payloads. */
+export const decoded = <Values extends Array<unknown>>(values: Payloads): Partial<Values> =>
+  arrayFromPayloads(defaultPayloadConverter, values?.payloads) as Values
+
+const toError = (failure: ProtoFailure | null | undefined): Error =>
+  defaultFailureConverter.failureToError(failure ?? {}, defaultPayloadConverter)
+const succeeded = (result: Payloads): Outcome => ({
+  _tag: "Succeeded",
+  value: decoded<[Schema.Json]>(result)[0] ?? null
+})
+const noted = (text: string | null | undefined): { note?: string } => (text ? { note: oneLine(text) } : {})
+
+/** The outcome that a run's last event stands for, if it needs no other event to say. */
+export const plainOutcome = (event: NativeEvent): Outcome | undefined => {
+  const { workflowExecutionCompletedEventAttributes: completed, workflowExecutionFailedEventAttributes: failed } = event
+  return completed ? succeeded(completed.result) : failed ? outcomeOfFailure(toError(failed.failure)) : undefined
+}
+
+/** Takes in Temporal's events in order. It decides on each retry as the workflow did, by the same rules and jitter. */
+export class Translation {
+  readonly events: Array<Event> = []
+  /** The message of the workflow task that failed last, unless a later one has succeeded. */
+  parked: string | undefined
+  /** The step of each of Temporal's activity ids. */
+  readonly activities = new Map<string, number>()
+  readonly #steps = new Steps()
+  /** By the id of Temporal's event that began it. */
+  readonly #stepOf = new Map<number, number>()
+  readonly #workers = new Map<number, string>()
+  #lastStep = 0
+  #drawWait: DrawWait = () => undefined
+
+  constructor(history: ReadonlyArray<NativeEvent>) {
+    for (const event of history) {
+      const at = millisOf(event.eventTime)
+      this.#ofRun(event, at)
+      this.#ofActivity(event, at)
+      this.#ofTimer(event, at)
+      this.#ofChild(event, at)
+      this.#ofSignal(event, at)
+    }
+  }
+
+  #add(...events: ReadonlyArray<Event>): void {
+    for (const event of events) this.#steps.apply(this.events.push(event) - 1, event)
+  }
+
+  #begin(native: NativeEvent, event: Extract<Event, { step: number }>): void {
+    this.#stepOf.set(Number(native.eventId), event.step)
+    this.#lastStep = Math.max(this.#lastStep, event.step)
+    if (!this.#steps.activities.has(event.step)) this.#add(event)
+  }
+
+  /** Adds an event for the step that an earlier event of Temporal's began, if that was ours. */
+  #follow(eventId: unknown, make: (step: number) => Event): void {
+    const step = this.#stepOf.get(Number(eventId))
+    if (step !== undefined) this.#add(make(step))
+  }
+
+  #ofRun(event: NativeEvent, at: number): void {
+    const {
+      workflowExecutionStartedEventAttributes: started,
+      workflowExecutionCancelRequestedEventAttributes: cancel
+    } = event
+    if (started) {
+      const [payload = null, input] = decoded<[Schema.Json, RunInput]>(started.input)
+      this.#drawWait = drawWaitFor(started.originalExecutionRunId!)
+      this.#add(
+        ...firstEvents(
+          started.workflowType!.name!,
+          payload,
+          input ?? {},
+          at,
+          started.parentWorkflowExecution?.workflowId ?? undefined
+        )
+      )
+    }
+    if (cancel) this.#add({ _tag: "CancelRequested", at, ...noted(cancel.cause) })
+    if (event.workflowTaskCompletedEventAttributes) this.parked = undefined
+    const failure = event.workflowTaskFailedEventAttributes?.failure
+    // The server itself turns a task down if an event came in meanwhile.
+    if (failure?.message && !failure.serverFailureInfo) this.parked = failure.message
+    const outcome = plainOutcome(event) ?? this.#ending(event, at)
+    if (outcome) this.#add({ _tag: "RunEnded", at, outcome })
+  }
+
+  #ending(event: NativeEvent, at: number): Outcome | undefined {
+    const terminated = event.workflowExecutionTerminatedEventAttributes
+    if (terminated) return aborted({ _tag: "Terminated", ...noted(terminated.reason) })
+    if (event.workflowExecutionCanceledEventAttributes) {
+      return aborted({ _tag: "Cancelled", ...noted(this.events.find((each) => each._tag === "CancelRequested")?.note) })
+    }
+    if (!event.workflowExecutionTimedOutEventAttributes) return undefined
+    const started = this.events.find((each) => each._tag === "RunStarted")!
+    return {
+      _tag: "Aborted",
+      reason: { _tag: "TimedOut", timeout: started.timeout ?? at - started.at },
+      ...(this.parked && { parked: this.parked })
+    }
+  }
+
+  #ofActivity(event: NativeEvent, at: number): void {
+    const scheduled = event.activityTaskScheduledEventAttributes
+    const [payload = null, input] = decoded<[Schema.Json, AttemptInput]>(scheduled?.input)
+    if (input?.scheduled) {
+      this.activities.set(scheduled!.activityId!, input.scheduled.step)
+      return this.#begin(event, { ...input.scheduled, payload })
+    }
+    const {
+      activityTaskStartedEventAttributes: started,
+      activityTaskCompletedEventAttributes: completed,
+      activityTaskCanceledEventAttributes: cancelled
+    } = event
+    if (started) this.#workers.set(Number(started.scheduledEventId), started.identity ?? "")
+    this.#follow(event.activityTaskCancelRequestedEventAttributes?.scheduledEventId, (step) => ({
+      _tag: "ActivityCancelRequested",
+      at,
+      step
+    }))
+    const failed = event.activityTaskFailedEventAttributes ?? event.activityTaskTimedOutEventAttributes
+    const id = Number((completed ?? failed ?? cancelled)?.scheduledEventId)
+    const open = this.#steps.activities.get(this.#stepOf.get(id) ?? 0)
+    const report = (own: OpenActivity): Report => {
+      if (completed) return reported(own, decoded<[AttemptResult]>(completed.result)[0]!)
+      const failure = cancelled ? new CancelledFailure("", decoded(cancelled.details)) : toError(failed!.failure)
+      return reportOfFailure(own, failure, this.#workers.get(id) ?? "", at)
+    }
+    if (open) this.#add(settle(open, report(open), at, this.#drawWait))
+  }
+
+  #ofTimer(event: NativeEvent, at: number): void {
+    const started = event.timerStartedEventAttributes
+    const [summary = ""] =
+      started && event.userMetadata?.summary ? decoded<[string]>({ payloads: [event.userMetadata.summary] }) : []
+    if (summary.startsWith(sleepSummary)) {
+      this.#begin(event, {
+        _tag: "TimerStarted",
+        at,
+        step: Number(summary.slice(sleepSummary.length)),
+        fireAt: at + millisOf(started!.startToFireTimeout)
+      })
+    }
+    this.#follow(event.timerFiredEventAttributes?.startedEventId, (step) => ({ _tag: "TimerFired", at, step }))
+    this.#follow(event.timerCanceledEventAttributes?.startedEventId, (step) => ({ _tag: "TimerCancelled", at, step }))
+  }
+
+  #ofChild(event: NativeEvent, at: number): void {
+    const [payload = null, input] = decoded<[Schema.Json, RunInput]>(
+      event.startChildWorkflowExecutionInitiatedEventAttributes?.input
+    )
+    if (input?.requested) return this.#begin(event, { ...input.requested, payload })
+    const {
+      childWorkflowExecutionStartedEventAttributes: started,
+      childWorkflowExecutionCompletedEventAttributes: completed,
+      childWorkflowExecutionFailedEventAttributes: failed
+    } = event
+    const ended = (
+      attributes: { initiatedEventId?: unknown } | null | undefined,
+      outcome: (step: number) => Outcome
+    ): void =>
+      this.#follow(attributes?.initiatedEventId, (step) => ({ _tag: "ChildEnded", at, step, outcome: outcome(step) }))
+    this.#follow(started?.initiatedEventId, (step) => ({
+      _tag: "ChildStarted",
+      at,
+      step,
+      key: started!.workflowExecution!.runId!
+    }))
+    this.#follow(event.startChildWorkflowExecutionFailedEventAttributes?.initiatedEventId, (step) => ({
+      _tag: "ChildRefused",
+      at,
+      step,
+      reason: { _tag: "AlreadyExists", message: "" }
+    }))
+    ended(completed, () => succeeded(completed!.result))
+    ended(failed, () => outcomeOfFailure(toError(failed!.failure)))
+    ended(event.childWorkflowExecutionCanceledEventAttributes, () => aborted({ _tag: "Cancelled" }))
+    ended(event.childWorkflowExecutionTerminatedEventAttributes, () => aborted({ _tag: "Terminated" }))
+    ended(event.childWorkflowExecutionTimedOutEventAttributes, (step) =>
+      aborted({ _tag: "TimedOut", timeout: this.#steps.children.get(step)?.requested.timeout ?? 0 })
+    )
+  }
+
+  #ofSignal(event: NativeEvent, at: number): void {
+    const {
+      workflowExecutionSignaledEventAttributes: received,
+      signalExternalWorkflowExecutionInitiatedEventAttributes: sent
+    } = event
+    const [value = null, key = `#${event.eventId}`] = decoded<[Schema.Json, string]>((received ?? sent)?.input)
+    const signal = (received ?? sent)?.signalName ?? ""
+    if (received) {
+      const news =
+        signal === retryNowSignal
+          ? ({ _tag: "RetryNow", at } as const)
+          : ({ _tag: "Signal", at, signal, value, key } as const)
+      this.#add(...eventsFor(this.#steps, news, at, this.#drawWait))
+    }
+    if (sent)
+      this.#begin(event, {
+        _tag: "SignalRequested",
+        at,
+        step: this.#lastStep + 1,
+        to: sent.workflowExecution!.workflowId!,
+        signal,
+        value
+      })
+    this.#follow(event.externalWorkflowExecutionSignaledEventAttributes?.initiatedEventId, (step) => ({
+      _tag: "SignalSent",
+      at,
+      step
+    }))
+    this.#follow(event.signalExternalWorkflowExecutionFailedEventAttributes?.initiatedEventId, (step) => ({
+      _tag: "SignalSent",
+      at,
+      step,
+      refusal: { _tag: "NotFound" }
+    }))
+  }
+}

@@ -1,0 +1,150 @@
+// Runs in Temporal's sandbox. Its modules are shared by all runs, so they keep nothing about any.
+import * as Temporal from "@temporalio/workflow"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Formatter from "effect/Formatter"
+import * as Logger from "effect/Logger"
+import type * as LogLevel from "effect/LogLevel"
+import * as References from "effect/References"
+import type * as Schema from "effect/Schema"
+import type { RetryPolicy } from "../policy/internal/policy.ts"
+import { resolvePolicy } from "../policy/internal/resources.ts"
+import { type Advance, Execution } from "../runtime/decider/Execution.ts"
+import type { Outcome } from "../runtime/decider/history.ts"
+import { aborted, problemOf } from "../runtime/decider/outcome.ts"
+import { buildRegistry, type Registry } from "../runtime/definition/handler.ts"
+import type { EndedAttempt } from "../runtime/supervisor/metrics.ts"
+import { exportedHandlers } from "./exportedHandlers.ts"
+import { NativeSteps } from "./NativeSteps.ts"
+import { drawWaitFor, exportQuery, firstEvents, retryNowSignal, type RunInput, tooLarge } from "./protocol.ts"
+
+/** What a worker builds into its bundle. */
+export interface BundleSettings {
+  readonly lease: number
+  readonly policies: ReadonlyArray<readonly [string, RetryPolicy]>
+}
+
+/** The way out of the sandbox for telemetry. Temporal drops these calls during a replay. */
+export interface Sinks extends Temporal.Sinks {
+  readonly pulse: {
+    log(level: LogLevel.LogLevel, message: string, annotations: Record<string, string>): void
+    attempts(ended: Array<readonly [{ readonly activity: string }, EndedAttempt]>): void
+  }
+}
+
+const { pulse } = Temporal.proxySinks<Sinks>()
+
+const asText = (value: unknown): string => (typeof value === "string" ? value : Formatter.format(value))
+
+const logger = Logger.make(({ fiber, logLevel, message }) => {
+  const annotations = Object.entries(fiber.getRef(References.CurrentLogAnnotations)).map(([name, value]) => [
+    name,
+    asText(value)
+  ])
+  pulse.log(logLevel, [message].flat().map(asText).join(" "), Object.fromEntries(annotations))
+})
+const telemetry = Context.add(
+  Context.make(References.CurrentLoggers, new Set([logger])),
+  References.MinimumLogLevel,
+  "All"
+)
+
+/** A result is Temporal's result. Any other outcome travels in the details of a failure. */
+const conclude = (outcome: Outcome, wasCancelled: boolean): Schema.Json => {
+  const unfit = tooLarge(outcome._tag === "Succeeded" ? "result" : "error", outcome)
+  if (unfit) return conclude(aborted(unfit), false)
+  if (outcome._tag === "Succeeded") return outcome.value
+  const message = problemOf(Temporal.workflowInfo().workflowId, outcome)
+  const type = outcome._tag === "Aborted" ? outcome.reason._tag : outcome._tag
+  throw wasCancelled && type === "Cancelled"
+    ? new Temporal.CancelledFailure(message)
+    : Temporal.ApplicationFailure.nonRetryable(message, type, outcome)
+}
+
+const drive = async (
+  registry: Registry,
+  settings: BundleSettings,
+  payload: Schema.Json,
+  input: RunInput,
+  cancelled: Promise<never>
+): Promise<Schema.Json> => {
+  const {
+    firstExecutionRunId: key,
+    originalExecutionRunId,
+    parent,
+    runStartTime,
+    taskQueue: taskList,
+    workflowId: id,
+    workflowType: workflow
+  } = Temporal.workflowInfo()
+  const code = registry.workflows.get(workflow)
+  // A plain error fails only the workflow's task, which Temporal tries again. That is what parks a run here.
+  if (code === undefined)
+    throw new Error(`Workflow "${workflow}" has no handler in the module that this worker has as its workflows.`)
+  const first = firstEvents(workflow, payload, input, runStartTime.getTime(), parent?.workflowId)
+  const native = new NativeSteps(settings.lease, input.trace)
+  const { inbox } = native
+  const execution = new Execution(
+    {
+      code,
+      runId: id,
+      seed: key,
+      taskList,
+      telemetry,
+      firesTimers: false,
+      patched: (name) => Temporal.patched(name),
+      newId: Temporal.uuid4,
+      drawWait: drawWaitFor(originalExecutionRunId),
+      policyOf: (retry) => resolvePolicy(retry, new Map(settings.policies)),
+      onStray() {}
+    },
+    first
+  )
+  const recorded: Array<Advance["events"]> = []
+  Temporal.setHandler(Temporal.defineQuery(exportQuery), () => ({
+    format: 1,
+    id,
+    key,
+    workflow,
+    taskList,
+    events: [...first, ...recorded.flat().map((event) => JSON.parse(event))]
+  }))
+  Temporal.setDefaultSignalHandler((signal, value = null, given) => {
+    const at = Date.now()
+    const key = typeof given === "string" ? given : Temporal.uuid4()
+    inbox.push(
+      signal === retryNowSignal
+        ? { _tag: "RetryNow", at }
+        : { _tag: "Signal", at, signal, value: value as Schema.Json, key }
+    )
+  })
+  cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
+
+  while (true) {
+    const advance = execution.advance(inbox.splice(0), Date.now())
+    if (execution.problem !== undefined) throw new Error(execution.problem)
+    recorded.push(advance.events)
+    if (advance.attempts.length > 0)
+      pulse.attempts(advance.attempts.map(([{ activity }, attempt]) => [{ activity }, attempt]))
+    if (advance.outcome !== undefined) return conclude(advance.outcome, execution.steps.cancelRequested)
+    if (advance.continued !== undefined) {
+      const { payload: next, ...continued } = advance.continued
+      const unfit = tooLarge("payload", advance.continued)
+      return unfit
+        ? conclude(aborted(unfit), false)
+        : Temporal.continueAsNew(next, { ...input, startedAt: first[0]!.at, continued })
+    }
+    native.carryOut(advance)
+    await Temporal.condition(() => inbox.length > 0 || execution.problem !== undefined)
+  }
+}
+
+/** The one function that serves every workflow type of a module. */
+export const makeWorkflow = (module: object, settings: BundleSettings): Temporal.Workflow => {
+  const registry = Effect.runSync(Effect.scoped(buildRegistry(exportedHandlers(module))))
+  return (payload: Schema.Json = null, input: RunInput = {}) => {
+    const { cancelRequested } = Temporal.CancellationScope.current()
+    // A cancellation goes to the body, which cancels its steps one by one.
+    return Temporal.CancellationScope.nonCancellable(() => drive(registry, settings, payload, input, cancelRequested))
+  }
+}

@@ -1,0 +1,94 @@
+// Temporal's task queues as task lists. It knows who polls them and how much waits, and nothing of handlers or slots.
+import * as Effect from "effect/Effect"
+import { sumAll } from "effect/Number"
+import {
+  anyHandler,
+  type TaskListDescription,
+  type TaskListName,
+  type WorkerDescription
+} from "../runtime/engine/views.ts"
+import type { StoreError } from "../runtime/errors/WorkflowError.ts"
+import { millisOf } from "./history.ts"
+import { makeInspector } from "./inspect.ts"
+import { call, type Link } from "./link.ts"
+
+/** A poll lasts a minute, and Temporal goes on listing a poller for some minutes after its last. */
+const pollLife = 70_000
+
+/** The kinds of queue, in the order of Temporal's numbers for them. */
+const kinds = ["workflow", "activity"] as const
+
+/** A task queue's pollers and backlog. */
+export const describeTaskList = Effect.fnUntraced(function* (
+  link: Link,
+  name: string
+): Effect.fn.Return<TaskListDescription, StoreError> {
+  const { options, workflowService } = link.client
+  const queues = yield* Effect.forEach(kinds, (kind, index) =>
+    Effect.map(
+      call(link, () =>
+        workflowService.describeTaskQueue({
+          namespace: options.namespace,
+          taskQueue: { name },
+          taskQueueType: index + 1,
+          reportStats: true
+        })
+      ),
+      ({ pollers, stats }) => ({
+        kind,
+        stats,
+        pollers: pollers.filter(({ lastAccessTime }) => millisOf(lastAccessTime) > Date.now() - pollLife)
+      })
+    )
+  )
+  const polls = queues.flatMap(({ kind, pollers }) =>
+    pollers.map(({ identity, lastAccessTime }) => ({ kind, identity: identity!, at: millisOf(lastAccessTime) }))
+  )
+  const workers = Array.from(
+    Map.groupBy(polls, ({ identity }) => identity),
+    ([identity, own]): WorkerDescription => {
+      const handlers = (kind: string): Array<string> => (own.some((poll) => poll.kind === kind) ? [anyHandler] : [])
+      const lastSeenAt = Math.max(...own.map(({ at }) => at))
+      return {
+        identity,
+        lastSeenAt,
+        workflows: handlers("workflow"),
+        activities: handlers("activity"),
+        pollers: 0,
+        slots: 0,
+        slotsInUse: 0
+      }
+    }
+  )
+  const waiting = queues
+    .map(({ kind, stats }) => ({
+      kind,
+      name: anyHandler,
+      size: Number(stats?.approximateBacklogCount ?? 0),
+      oldestAge: millisOf(stats?.approximateBacklogAge),
+      limited: false
+    }))
+    .filter(({ size }) => size > 0)
+  const attempts = queues[1]!.stats
+  return {
+    name,
+    workers,
+    waiting,
+    backlog: sumAll(waiting.map(({ size }) => size)),
+    oldestAge: waiting.length === 0 ? undefined : Math.max(...waiting.map(({ oldestAge }) => oldestAge)),
+    arrivalsPerMinute: Math.round(60 * (attempts?.tasksAddRate ?? 0)),
+    completionsPerMinute: Math.round(60 * (attempts?.tasksDispatchRate ?? 0))
+  }
+})
+
+/** Temporal cannot list its task queues, so these are the ones of its latest runs. */
+export const taskListNames = Effect.fnUntraced(function* (
+  link: Link
+): Effect.fn.Return<Array<TaskListName>, StoreError> {
+  const names = new Set((yield* makeInspector(link).list({ limit: 200 })).map(({ taskList }) => taskList))
+  return yield* Effect.forEach(
+    [...names].sort(),
+    (name) => Effect.map(describeTaskList(link, name), ({ workers }) => ({ name, served: workers.length > 0 })),
+    { concurrency: 10 }
+  )
+})

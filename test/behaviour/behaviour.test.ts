@@ -1,0 +1,316 @@
+// The same cases on every engine, through the public API and on the real clock.
+import { NodeServices } from "@effect/platform-node"
+import { Effect, Layer, ManagedRuntime, Option, Stream } from "effect"
+import { Diagnosis, Engine, RetryPolicy, Runs, TaskList, Worker } from "effect-pulse"
+import * as Postgres from "effect-pulse/Postgres"
+import * as Sqlite from "effect-pulse/Sqlite"
+import * as Temporal from "effect-pulse/Temporal"
+import { TestEngine } from "effect-pulse/testing"
+import { mkdtempSync, rmSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { afterAll, beforeAll, describe, inject, it } from "vitest"
+import { root } from "../support/processes.ts"
+import { newSchema } from "../support/stores.ts"
+import { recordLogs, tags } from "../support/world.ts"
+import { Act, Call, handlers, Note, SoldOut, Story, Sum } from "./workflows.ts"
+
+const folder = mkdtempSync(`${tmpdir()}/pulse-`)
+afterAll(() => rmSync(folder, { recursive: true }))
+
+const on = (engine) => (options) =>
+  Layer.provideMerge(Worker.layer({ ...options, handlers: [...handlers, ...options.handlers] }), engine())
+const onTemporal = (more) => (options) =>
+  Layer.provideMerge(
+    Temporal.workerLayer({ ...options, ...more, workflows: new URL("workflows.ts", import.meta.url) }),
+    Temporal.layer({ address: inject("temporalAddress") })
+  )
+
+const engines = {
+  memory: on(() => Engine.layerMemory),
+  SQLite: on(() => Sqlite.layer({ filename: `${folder}/pulse.db` })),
+  "SQLite with no cache": (options) =>
+    on(() => Sqlite.layer({ filename: `${folder}/other.db` }))({ ...options, cachedRuns: 0 }),
+  PostgreSQL: on(() => Postgres.layer({ url: inject("postgresUrl"), schema: newSchema() })),
+  Temporal: onTemporal({}),
+  "Temporal with no cache": onTemporal({ cachedRuns: 0 })
+}
+
+describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
+  const taskList = engine
+  const seen = []
+  const logs = recordLogs()
+  const act = Act.implement(({ does, tag }, { checkpoint, heartbeat, idempotencyKey: key, number }) => {
+    const action = does[Math.min(number, does.length) - 1]
+    const note = (what) => seen.push({ tag, what, key, at: Date.now(), from: Option.getOrNull(checkpoint) })
+    note(action)
+    const hang = Effect.onInterrupt(Effect.never, () => Effect.sync(() => note("interrupted")))
+    if (action === "hang") return hang
+    if (action === "beat") return Effect.andThen(Effect.andThen(heartbeat(6, { flush: true }), heartbeat(7)), hang)
+    if (action === "sold out") return new SoldOut({ at: new Date(5) })
+    if (action === "bug") return Effect.die(new Error("A bug"))
+    return /^\d{3}$/.test(action) ? Effect.fail({ status: Number(action) }) : Effect.succeed(action)
+  })
+  const services = [
+    logs.layer,
+    Layer.provide(RetryPolicy.layerDirectory(`${root}/examples/policies`), NodeServices.layer)
+  ]
+  const runtime = ManagedRuntime.make(
+    Layer.provide(makeLayer({ taskList, identity: "one", shutdownGrace: 0, handlers: [act] }), services)
+  )
+  beforeAll(() => runtime.runPromise(Effect.void))
+  afterAll(() => runtime.dispose())
+
+  /** Each case has an id of its own, which also tags its attempts. */
+  const test = (name, body) =>
+    it.concurrent(name, ({ expect }) => {
+      const tag = `${engine}: ${name}`
+      const attempts = (own = tag) => seen.filter((entry) => entry.tag === own)
+      const tools = {
+        expect,
+        tag,
+        attempts,
+        did: () => attempts().map(({ what }) => what),
+        call: (does, options = {}, id = tag) => Call.execute({ tag: id, does, options }, { id, taskList }),
+        start: (story, options) => Story.start({ story, tag }, { id: tag, taskList, ...options }),
+        until: (check) =>
+          Effect.repeat(Effect.delay(Effect.isEffect(check) ? check : Effect.sync(check), 100), { until: Boolean })
+      }
+      return runtime.runPromise(Effect.gen(() => body(tools)))
+    })
+
+  test("retries as often as the policy says, after its waits and with one key", function* ({
+    attempts,
+    call,
+    expect,
+    tag
+  }) {
+    const error = yield* Effect.flip(call(["503"], { retry: { maxAttempts: 2, delay: 300, maxJitter: 100 } }))
+    const waits = error.attempts.slice(0, 2).map(({ verdict }) => verdict.wait)
+    const [a, b, c] = attempts()
+    expect([attempts().length, new Set(attempts().map(({ key }) => key)).size, error.code]).toEqual([3, 1, "HTTP_503"])
+    expect([waits[0] - 300, waits[1] - 600].every((jitter) => jitter >= 0 && jitter <= 100)).toBe(true)
+    expect([b.at - a.at >= waits[0] - 1, c.at - b.at >= waits[1] - 1]).toEqual([true, true])
+    expect((yield* Runs.history(tag)).flatMap(({ attempt }) => attempt?.verdict ?? [])).toEqual(
+      error.attempts.map(({ verdict }) => verdict)
+    )
+    expect((yield* Diagnosis.ofRun(tag)).map(({ cause }) => cause)).toContain("RETRIED_IN_VAIN")
+  })
+
+  test("decides by the six rules", function* ({ call, expect, tag }) {
+    const cases = [
+      ["404", { retryableErrorCodes: [404] }],
+      ["503", { retryableErrorCodes: [503], nonRetryableErrorCodes: [503] }],
+      ["401", { retryableErrorCodes: [401], nonRetryableCategories: ["AUTHENTICATION"] }],
+      ["503", { nonRetryableCategories: ["SERVICE_UNAVAILABLE"] }],
+      ["422", { retryableCategories: ["VALIDATION"] }],
+      ["429", {}]
+    ]
+    const fail = ([status, lists], index) =>
+      Effect.flip(call([status], { retry: { maxAttempts: 1, delay: 0, maxJitter: 0, ...lists } }, `${tag} ${index}`))
+    const errors = yield* Effect.forEach(cases, fail, { concurrency: 6 })
+    expect(errors.map(({ attempts }) => [attempts[0].verdict.rule, attempts.length])).toEqual([
+      [1, 1],
+      [2, 1],
+      [3, 2],
+      [4, 1],
+      [5, 2],
+      [6, 2]
+    ])
+  })
+
+  test("takes a named policy, passes typed errors, and repeats neither a bug nor atMostOnce work", function* ({
+    attempts,
+    call,
+    expect,
+    tag
+  }) {
+    expect(yield* call(["401", "in"], { retry: "login" })).toBe("in")
+    expect(yield* Effect.flip(call(["sold out"], {}, `${tag} 1`))).toEqual(new SoldOut({ at: new Date(5) }))
+    expect((yield* Effect.flip(call(["bug"], {}, `${tag} 2`))).reason.stack).toContain("A bug")
+    yield* Effect.flip(call(["503"], { atMostOnce: true }, `${tag} 3`))
+    expect([1, 2, 3].map((n) => attempts(`${tag} ${n}`).length)).toEqual([1, 1, 1])
+  })
+
+  test("interrupts at startToClose and at a heartbeat timeout, and carries the checkpoint on", function* ({
+    attempts,
+    call,
+    did,
+    expect,
+    tag
+  }) {
+    expect(yield* call(["beat", "hang", "done"], { timeouts: { heartbeat: 1500 } })).toBe("done")
+    expect([did(), attempts().map(({ from }) => from)]).toEqual([
+      ["beat", "interrupted", "hang", "interrupted", "done"],
+      [null, null, 7, 7, 7]
+    ])
+    const error = yield* Effect.flip(call(["hang"], { timeouts: { startToClose: 200 } }, `${tag} 1`))
+    expect(error.attempts.map(({ cause }) => cause._tag)).toEqual(Array(3).fill("StartToCloseTimeout"))
+  })
+
+  test("stops at scheduleToClose, at scheduleToStart and at the run's timeout", function* ({
+    call,
+    expect,
+    start,
+    tag
+  }) {
+    const all = [
+      call(["hang"], { timeouts: { scheduleToClose: 3000 } }, `${tag} 1`),
+      call(["a"], { taskList: "nobody", timeouts: { scheduleToStart: 500 } }, `${tag} 2`),
+      Effect.flatMap(start("signals", { timeout: 2000 }), ({ result }) => result)
+    ]
+    const errors = yield* Effect.forEach(all, Effect.flip, { concurrency: 3 })
+    expect(errors.map(({ reason }) => [reason._tag, reason.timeout])).toEqual([
+      ["ScheduleToCloseTimeout", 3000],
+      ["ScheduleToStartTimeout", 500],
+      ["TimedOut", 2000]
+    ])
+    expect([(yield* Diagnosis.ofRun(`${tag} 2`))[0].cause, (yield* Diagnosis.ofRun(tag))[0].cause]).toEqual([
+      "MISSING_POLLERS",
+      "WORKFLOW_TIMED_OUT"
+    ])
+  })
+
+  test("races, draws the same random numbers on replay, and exports", function* ({ expect, start, tag }) {
+    expect(yield* (yield* start("concurrency")).result).toEqual(["timer", true, true])
+    yield* TestEngine.replay(handlers, yield* Runs.exportHistory(tag))
+    expect(tags(yield* Runs.history(tag))).toEqual(
+      expect.arrayContaining(["TimerFired", "ActivityCancelled", "RunEnded"])
+    )
+  })
+
+  test("cancels the attempt before the finalizer runs", function* ({ did, expect, start, tag, until }) {
+    const run = yield* start("cancellation")
+    yield* until(() => did().length > 0)
+    expect((yield* Runs.describe(tag)).activities).toMatchObject([{ activity: "Act", state: "running", worker: "one" }])
+    expect([yield* Runs.cancel(tag, { note: "no need" }), (yield* Effect.flip(run.result)).reason]).toEqual([
+      true,
+      { _tag: "Cancelled", note: "no need" }
+    ])
+    expect([did(), (yield* Runs.describe(tag)).status, yield* Runs.cancel(tag)]).toEqual([
+      ["hang", "interrupted", "tidy"],
+      "cancelled",
+      false
+    ])
+  })
+
+  test("terminates with no finalizer", function* ({ did, expect, start, tag, until }) {
+    const run = yield* start("cancellation")
+    yield* Effect.andThen(
+      until(() => did().length > 0),
+      Runs.terminate(tag, { note: "now" })
+    )
+    yield* until(() => did().length > 1)
+    expect([(yield* Effect.flip(run.result)).reason, did()]).toEqual([
+      { _tag: "Terminated", note: "now" },
+      ["hang", "interrupted"]
+    ])
+  })
+
+  test("compensates last first", function* ({ did, expect, start }) {
+    expect([(yield* Effect.flip((yield* start("compensation")).result))._tag, did()]).toEqual([
+      "SoldOut",
+      ["a", "b", "sold out", "undo b", "undo a"]
+    ])
+  })
+
+  test("takes signals in order and each key once", function* ({ expect, start, tag }) {
+    const run = yield* start("signals", { delay: 300 })
+    for (const [value, key] of [
+      [1, "a"],
+      [9, "a"],
+      [2, "b"]
+    ])
+      yield* Note.send(tag, value, { key })
+    expect(yield* run.result).toEqual([1, 2, null])
+    yield* Note.send(tag, 2, { key: "b" })
+    const errors = yield* Effect.forEach([Note.send(tag, 3), Note.send("nobody", 3)], Effect.flip)
+    expect(errors.map(({ reason }) => reason._tag)).toEqual(["AlreadyEnded", "NotFound"])
+  })
+
+  test("starts or signals, continues as new, and hears from another run", function* ({ expect, tag }) {
+    const id = `${tag} sum`
+    const [run] = yield* Effect.forEach([1, 2, 1, 3], (value) =>
+      Sum.startOrSignal(10, { id, taskList, signal: Note, value, key: `${value}` })
+    )
+    yield* Story.execute({ story: "sender", tag: id }, { taskList })
+    expect([yield* run.result, yield* Sum.execute(10, { id }), (yield* Runs.describe(id)).payload]).toEqual([
+      20, 20, 20
+    ])
+  })
+
+  test("gives the results and typed errors of children", function* ({ expect, start, tag }) {
+    const run = yield* start("children")
+    const events = tags(yield* Stream.runCollect(Runs.follow(tag)))
+    expect([yield* run.result, events.filter((each) => each === "ChildEnded").length, events.at(-1)]).toEqual([
+      ["one", 5],
+      2,
+      "RunEnded"
+    ])
+  })
+
+  test("cancels a child with its parent, unless it is detached", function* ({ did, expect, start, tag, until }) {
+    const run = yield* start("parent")
+    yield* Effect.all([until(() => did().length > 0), Runs.cancel(tag), Effect.flip(run.result)])
+    const [child, free] = yield* Effect.forEach([`${tag} child`, `${tag} free`], Runs.describe)
+    expect([did(), child.status, child.parent, free.status]).toEqual([
+      ["hang", "interrupted", "tidy"],
+      "cancelled",
+      tag,
+      "running"
+    ])
+  })
+
+  test("runs a block on one worker, and logs once", function* ({ expect, start, tag }) {
+    const [block, logged] = [yield* start("block"), yield* start("logs", { id: `${tag} 1` })]
+    expect([
+      yield* block.result,
+      yield* logged.result,
+      logs.lines.filter((line) => line === `before ${tag}`).length
+    ]).toEqual([["a", "b"], "a", 1])
+  })
+
+  test("attaches to an id, refuses another payload, and restarts what has failed", function* ({
+    attempts,
+    call,
+    expect,
+    tag,
+    until
+  }) {
+    const id = `${tag} '\\"`
+    const start = (does, ifExists) =>
+      Effect.flip(Call.execute({ tag: id, does, options: {} }, { id, ifExists, taskList }))
+    const errors = [
+      yield* Effect.flip(call(["404"], {}, id)),
+      yield* start(["404"]),
+      yield* start(["b"]),
+      yield* start(["404"], "fail"),
+      yield* start(["410"], "restartIfFailed")
+    ]
+    expect([errors.map((error) => error.code ?? error.reason._tag), attempts(id).length]).toEqual([
+      ["HTTP_404", "HTTP_404", "AlreadyExists", "AlreadyExists", "HTTP_410"],
+      2
+    ])
+    const filter = { idPrefix: id, status: "failed", workflow: "Call", since: Date.now() - 600_000 }
+    const [first, second] = yield* until(Effect.map(Runs.list(filter), (runs) => runs.length === 2 && runs))
+    expect(yield* Runs.list({ ...filter, after: first.key })).toEqual([second])
+  })
+
+  test("skips a backoff", function* ({ call, expect, tag, until }) {
+    const skip = until(Effect.orElseSucceed(Runs.retryNow(tag), () => false))
+    expect(
+      yield* Effect.all([call(["503", "done"], { retry: { delay: 3_600_000 } }), skip], { concurrency: 2 })
+    ).toEqual(["done", true])
+  })
+
+  test("parks a body that waits for a promise, and describes its list", function* ({ expect, start, tag, until }) {
+    yield* Effect.andThen(start("promise"), until(Effect.map(Runs.describe(tag), ({ status }) => status === "parked")))
+    expect(yield* Diagnosis.ofRun(tag)).toMatchObject([
+      { cause: "RUN_PARKED", evidence: expect.stringContaining("such as a promise") }
+    ])
+    expect([
+      yield* Runs.terminate(tag),
+      (yield* TaskList.describe(taskList)).workers.map(({ identity }) => identity),
+      (yield* Engine.health).problems
+    ]).toEqual([true, ["one"], []])
+  })
+})

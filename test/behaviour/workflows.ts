@@ -1,0 +1,71 @@
+// The workflows of the behaviour suite. Temporal bundles this file, so it imports nothing of Node's.
+import { Effect, Option, Random, Schema } from "effect"
+import { Activity, Signal, Workflow } from "../../src/index.ts"
+
+export class SoldOut extends Schema.TaggedError()("SoldOut", { at: Schema.Date }) {}
+
+/** `does` has an action for each attempt, and the last is repeated. It notes each attempt under `tag`. */
+export const Act = Activity.make("Act", {
+  payload: { tag: Schema.String, does: Schema.Array(Schema.String) },
+  success: Schema.String,
+  error: SoldOut,
+  checkpoint: Schema.Int,
+  retry: { maxAttempts: 2, delay: 100, maxJitter: 0 }
+})
+export const Note = Signal.make("Note", Schema.Int)
+
+/** Gives what its activity gave, or fails as that did. */
+export const Call = Workflow.make("Call", {
+  payload: { tag: Schema.String, does: Schema.Array(Schema.String), options: Schema.optionalKey(Schema.Json) },
+  success: Schema.String,
+  error: SoldOut
+})
+export const Story = Workflow.make("Story", {
+  payload: { story: Schema.String, tag: Schema.String },
+  success: Schema.Json,
+  error: SoldOut
+})
+export const Sum = Workflow.make("Sum", { payload: Schema.Int, success: Schema.Int })
+
+const act = (tag, ...does) => Act.execute({ tag, does })
+const undoable = (tag, name) => Workflow.withCompensation(act(tag, name), () => act(tag, `undo ${name}`))
+
+const stories = {
+  concurrency: Effect.fnUntraced(function* (tag) {
+    const [, winner] = yield* Effect.all([
+      act(tag, "a"),
+      Effect.race(act(tag, "hang"), Effect.as(Effect.sleep(1500), "timer"))
+    ])
+    const drawn = String(yield* Random.next)
+    return [winner, (yield* act(tag, drawn)) === drawn, yield* Workflow.patched("marker")]
+  }),
+  cancellation: (tag) => Effect.ensuring(act(tag, "hang"), Effect.orDie(act(tag, "tidy"))),
+  compensation: (tag) => Effect.all([undoable(tag, "a"), undoable(tag, "b"), act(tag, "sold out")]),
+  signals: () =>
+    Effect.all([Note.receive, Note.receive, Effect.map(Effect.timeoutOption(Note.receive, 300), Option.getOrNull)]),
+  sender: (tag) => Effect.as(Effect.all([Note.send(tag, 4), Note.send(tag, 0)]), null),
+  children: (tag) =>
+    Effect.all(
+      [
+        Call.execute({ tag, does: ["one"] }),
+        Effect.catchTag(Call.execute({ tag, does: ["sold out"] }), "SoldOut", ({ at }) => Effect.succeed(at.getTime()))
+      ],
+      { concurrency: 2 }
+    ),
+  parent: (tag) =>
+    Effect.andThen(
+      Sum.start(0, { id: `${tag} free`, detached: true }),
+      Story.execute({ story: "cancellation", tag }, { id: `${tag} child` })
+    ),
+  block: (tag) => Workflow.onOneWorker(Effect.all([act(tag, "a"), act(tag, "b")])),
+  promise: () => Effect.promise(() => new Promise(() => {})),
+  logs: (tag) => Effect.andThen(Effect.log(`before ${tag}`), Effect.andThen(Effect.sleep(50), act(tag, "a")))
+}
+
+export const handlers = [
+  Call.implement(({ options, ...payload }) => Act.execute(payload, options)),
+  Story.implement(({ story, tag }) => stories[story](tag)),
+  Sum.implement((total) =>
+    Effect.flatMap(Note.receive, (n) => (n === 0 ? Effect.succeed(total) : Sum.continueAsNew(total + n)))
+  )
+]
