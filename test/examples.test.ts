@@ -21,7 +21,10 @@ const example = (name, ...args) =>
 const sftpUrl = (path) => `sftp://${sshd.options.username}@127.0.0.1:${sshd.options.port}${path}`
 const printing = (pattern, code = 0) => ({ code, output: expect.stringMatching(pattern) })
 
-it("runs the demo", async () => {
+it.each([
+  ["SQLite", []],
+  ["Temporal", ["--temporal"]]
+])("runs the demo on %s", async (_, flags) => {
   const lines = [
     "attempt 2 failed with HTTP_503 \\(SERVICE_UNAVAILABLE\\). Rule 6: retry in",
     "attempt 1 failed with HTTP_404 \\(NOT_FOUND\\). Rule 1: no retry",
@@ -34,7 +37,7 @@ it("runs the demo", async () => {
     "has the SHA-256 that the API promised",
     "WORKER_DIED.*worker-1.*HEARTBEAT_STALLED"
   ]
-  expect(await example("demo")).toEqual(printing(new RegExp(lines.join(".*"), "s")))
+  expect(await example("demo", ...flags)).toEqual(printing(new RegExp(lines.join(".*"), "s")))
 })
 
 it("supervises one Effect", async () => {

@@ -7,6 +7,13 @@ import { root, run, succeeded } from "./support/processes.ts"
 
 const slow = { timeout: 240_000 }
 
+const exportsInferredTypes = `
+  import { Activity, Engine, Signal, Worker, Workflow } from "effect-pulse"
+  import { TestEngine } from "effect-pulse/testing"
+  export const [Flow, Step, Note] = [Workflow.make("Flow"), Activity.make("Step"), Signal.make("Note")]
+  export const all = [Flow.execute(), Step.execute(), Note.receive, Workflow.runId, Activity.attempt] as const
+  export const layers = [Worker.layer({ handlers: [] }), Engine.layerMemory, TestEngine.layer([])] as const`
+
 /** The working tree as a repository of its own, so that nothing builds in the real one while other tests read it. */
 const checkOut = async () => {
   const folder = folderWith()
@@ -31,8 +38,20 @@ const runsReadmeFrom = async (source) => {
     output: expect.stringMatching(/Retrying in.*Charged 42/s)
   })
   expect(
-    await run("node", ["-e", 'await import("effect-pulse/NodeSftp"); await import("effect-pulse/testing")'], { cwd })
+    await run(
+      "node",
+      [
+        "-e",
+        'await import("effect-pulse/NodeSftp"); await import("effect-pulse/testing"); await import("effect-pulse/Sqlite")'
+      ],
+      { cwd }
+    )
   ).toEqual(succeeded)
+  expect(await run("npx", ["--no", "--", "pulse", "list", "--db", "none.db"], { cwd })).toEqual({
+    code: 4,
+    output: expect.stringContaining("does not exist")
+  })
+  expect(["@temporalio", "@effect/sql-pg"].filter((name) => existsSync(`${cwd}/node_modules/${name}`))).toEqual([])
   return cwd
 }
 
@@ -46,7 +65,14 @@ it(
     const tarball = `${folder}/${readdirSync(folder).find((name) => name.endsWith(".tgz"))}`
     expect(await run("publint", ["run", tarball, "--strict"])).toEqual(succeeded)
     expect(await run("attw", [tarball, "--profile", "esm-only"])).toEqual(succeeded)
-    await runsReadmeFrom(tarball)
+    const cwd = await runsReadmeFrom(tarball)
+    // A library of the user's own must be able to name the types that it infers.
+    cpSync(`${root}/examples/nightly.ts`, `${cwd}/nightly.ts`)
+    writeFileSync(`${cwd}/app.ts`, exportsInferredTypes)
+    const flags = "--declaration --emitDeclarationOnly --outDir out --strict --skipLibCheck --module nodenext".split(
+      " "
+    )
+    expect(await run("tsc", [...flags, "app.ts", "nightly.ts"], { cwd })).toEqual({ code: 0, output: "" })
   }
 )
 

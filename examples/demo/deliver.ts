@@ -1,13 +1,10 @@
-// The demo's workflow, and its worker.
-import { NodeServices } from "@effect/platform-node"
-import { Effect, Layer, Schema } from "effect"
-import { RestClient, RetryPolicy, Sftp, Worker, Workflow } from "effect-pulse"
-import * as NodeSftp from "effect-pulse/NodeSftp"
-import { FetchHttpClient } from "effect/http"
+// The demo's workflow. It imports nothing of Node's, so that it can also be bundled for Temporal.
+import { Effect, Schema } from "effect"
+import { RestClient, RetryPolicy, Sftp, Workflow } from "effect-pulse"
 
 const retry = RetryPolicy.make({ delay: "500 millis", maxJitter: 200 })
-const Shop = RestClient.make("shop", { retry })
-const Bank = Sftp.make("bank", { retry, timeouts: { heartbeat: "2 seconds" } })
+export const Shop = RestClient.make("shop", { retry })
+export const Bank = Sftp.make("bank", { retry, timeouts: { heartbeat: "2 seconds" } })
 
 export const Deliver = Workflow.make("Deliver", {
   payload: { day: Schema.String, file: Schema.String },
@@ -15,7 +12,7 @@ export const Deliver = Workflow.make("Deliver", {
   timeout: "1 minute"
 })
 
-const deliver = Deliver.implement(
+export const deliver = Deliver.implement(
   Effect.fnUntraced(function* ({ day, file }) {
     const report = yield* Shop.get("/reports/{day}", {
       path: { day },
@@ -30,10 +27,3 @@ const deliver = Deliver.implement(
     return report.body.sha256
   })
 )
-
-export const worker = (identity: string, baseUrl: string, bank: NodeSftp.Options) =>
-  Worker.layer({
-    identity,
-    lease: "2 seconds",
-    handlers: [deliver, RestClient.implement(Shop, { baseUrl }), NodeSftp.implement(Bank, bank)]
-  }).pipe(Layer.provide([FetchHttpClient.layer, NodeServices.layer]))

@@ -1,4 +1,5 @@
 import { mkdtemp, rm, writeFile } from "node:fs/promises"
+import { createRequire } from "node:module"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { bundleWorkflowCode, DefaultLogger, type WorkflowBundle } from "@temporalio/worker"
@@ -12,15 +13,29 @@ const build = async (module: string, settings: BundleSettings, said: Array<strin
   const [sandbox, user, fixed] = [join(import.meta.dirname, "sandbox"), module, settings].map((value) =>
     JSON.stringify(value)
   )
-  await writeFile(entry, `exports.default = require(${sandbox}).makeWorkflow(require(${user}), ${fixed})`)
+  // Effect's HTTP client makes one as it loads if there is the class, and Temporal's stand-in for that throws.
+  await writeFile(join(folder, "first.js"), "globalThis.FinalizationRegistry = undefined")
+  await writeFile(
+    entry,
+    `import "./first.js"; import { makeWorkflow } from ${sandbox}; import * as user from ${user}; export default makeWorkflow(user, ${fixed})`
+  )
   return bundleWorkflowCode({
     workflowsPath: entry,
     // Otherwise each run would load Effect anew.
     preloadModules: [entry],
-    logger: new DefaultLogger("ERROR", ({ message }) => void said.push(...(message.match(/^ERROR in .*\n.*/gm) ?? []))),
+    logger: new DefaultLogger(
+      "ERROR",
+      ({ message }) => void said.push(...(message.match(/^\W*ERROR.* in .*\n.*/gm) ?? []))
+    ),
     webpackConfigHook: (config) => ({
       ...config,
-      optimization: { ...config.optimization, sideEffects: true },
+      // The entry lies outside the project, and must still find Temporal.
+      resolve: {
+        ...config.resolve,
+        modules: [...config.resolve!.modules!, ...createRequire(import.meta.url).resolve.paths("@temporalio/workflow")!]
+      },
+      // Temporal freezes what preloaded modules export, and Effect caches on its objects. As one module it exports none.
+      optimization: { ...config.optimization, sideEffects: true, usedExports: true, concatenateModules: true },
       // Reading the source maps of libraries takes longer than all the rest.
       module: {
         ...config.module,

@@ -62,7 +62,10 @@ export const translate = (link: Link, id: string, runId: string): Effect.Effect<
     ({ events }) => decoding(id, () => new Translation(events ?? []))
   )
 
-const literal = (text: string): string => `'${text.replace(/[\\']/g, "\\$&")}'`
+const literal = (text: string): string => `'${text}'`
+
+/** Temporal's stores differ in how they read quotes and wildcards. A query gets only what comes before the first. */
+const plainStart = (text = ""): string => /^[\w:@. -]*/.exec(text)![0]
 
 const list = (link: Link, options: ListOptions): Effect.Effect<Array<RunSummary>, StoreError> => {
   if (findsNothing(options)) return Effect.succeed([])
@@ -73,8 +76,8 @@ const list = (link: Link, options: ListOptions): Effect.Effect<Array<RunSummary>
   const time = (millis: number): string => literal(new Date(millis).toISOString())
   const conditions = [
     `ExecutionStatus IN (${(wanted?.map((status) => nativeStatuses[status]) ?? Object.values(nativeStatuses)).map(literal).join(", ")})`,
-    workflow && `WorkflowType = ${literal(workflow)}`,
-    idPrefix && `WorkflowId STARTS_WITH ${literal(idPrefix)}`,
+    workflow && workflow === plainStart(workflow) && `WorkflowType = ${literal(workflow)}`,
+    plainStart(idPrefix) && `WorkflowId STARTS_WITH ${literal(plainStart(idPrefix))}`,
     startedFrom !== undefined && `StartTime >= ${time(startedFrom)}`,
     startedBefore !== undefined && `StartTime < ${time(startedBefore)}`
   ]
@@ -86,7 +89,8 @@ const list = (link: Link, options: ListOptions): Effect.Effect<Array<RunSummary>
       query: conditions.filter(Boolean).join(" AND "),
       pageSize: isPast ? Math.min(limit, 1000) : 1000
     })) {
-      if (isPast && runs.push(summary(run)) === limit) break
+      const matches = run.workflowId.startsWith(idPrefix ?? "") && run.type === (workflow ?? run.type)
+      if (isPast && matches && runs.push(summary(run)) === limit) break
       isPast ||= run.runId === options.after
     }
     return runs

@@ -108,6 +108,7 @@ export const serve = Effect.fnUntraced(function* (
   const workflows = bundle && {
     workflowBundle: { code: bundle.code },
     maxCachedWorkflows: cachedRuns,
+    stickyQueueScheduleToStartTimeout: settings.lease,
     maxConcurrentWorkflowTaskPolls: 5 * pollers,
     sinks: sinksFor(services)
   }

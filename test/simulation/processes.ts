@@ -24,7 +24,8 @@ export const startProcess = Effect.fnUntraced(function* (store, weather) {
       Effect.map((all) => all[3])
     )
   const link = { shared: true, watch: () => Effect.void }
-  for (const method in store) link[method] ??= (...args) => Effect.suspend(() => travel(store[method](...args)))
+  for (const method in store)
+    link[method] ??= (...args) => Effect.suspend(() => (weather.over ? Effect.never : travel(store[method](...args))))
 
   const scope = Scope.makeUnsafe()
   const base = Context.make(Clock.Clock, {

@@ -64,10 +64,10 @@ const withoutFencing = (store) => {
   }
 }
 
-const scenario = Effect.fnUntraced(function* (roll, referee, fencing) {
+const scenario = Effect.fnUntraced(function* (weather, referee, fencing) {
   const memory = yield* makeMemoryStore
   const store = referee.watch(fencing ? memory : withoutFencing(memory))
-  const weather = { roll, calm: false }
+  const { roll } = weather
   const addHandler = Add.implement((n, attempt) => {
     referee.onExecution(attempt)
     const work = Effect.forEach(Array(roll(4)), () => Effect.delay(attempt.heartbeat(1), roll(1600)))
@@ -138,10 +138,12 @@ export const simulate = (seed, { fencing = true } = {}) =>
       Context.add(Random.Random, random),
       Context.add(References.MinimumLogLevel, "None")
     )
-    const run = scenario((sides) => Math.floor(random.nextDoubleUnsafe() * sides), referee, fencing)
+    const weather = { roll: (sides) => Math.floor(random.nextDoubleUnsafe() * sides), calm: false, over: false }
+    const run = scenario(weather, referee, fencing)
     yield* Effect.provideContext(
       Effect.raceAllFirst([run, referee.whistle.await, Effect.forever(time.step())]),
       services
     )
-    return { violations: referee.violations, seen: referee.seen }
+    weather.over = true
+    return structuredClone({ violations: referee.violations, seen: referee.seen })
   }).pipe(Effect.scoped, Effect.runPromise)

@@ -1,6 +1,6 @@
 // Checked by tsc, and never run.
 import { type Cause, type Config, Context, Effect, type FileSystem, type Layer, Schedule, Schema } from "effect"
-import { Activity, type Engine, RestClient, Sftp, Worker, Workflow } from "effect-pulse"
+import { Activity, type Engine, RestClient, Runs, Sftp, Signal, Worker, Workflow } from "effect-pulse"
 import * as NodeSftp from "effect-pulse/NodeSftp"
 import { HttpClient } from "effect/http"
 import { expectTypeOf } from "vitest"
@@ -65,6 +65,20 @@ Flow.implement(() => Effect.as(Effect.orDie(HttpClient.get("/")), 1))
 Flow.implement(() => Effect.as(Activity.heartbeat(), 1))
 // @ts-expect-error A body may not fail with an error that the workflow does not declare.
 Flow.implement(() => Effect.fail(new Other()))
+
+// A body may start children and send signals, but has no engine. An engine is enough for both.
+const Note = Signal.make("Note", { text: Schema.String })
+Flow.implement(() => Effect.andThen(Note.send("other", { text: "" }), Flow.execute()))
+expectTypeOf(Note.receive).toEqualTypeOf<Effect.Effect<{ readonly text: string }, never, Workflow.CurrentRun>>()
+declare const engine: Layer.Layer<Engine.Engine>
+expectTypeOf(Effect.provide(Flow.execute(), engine)).toEqualTypeOf<Effect.Effect<number, Locked | BuiltIn>>()
+// @ts-expect-error A body may not look at runs.
+Flow.implement(() => Effect.as(Runs.describe("other"), 1))
+// @ts-expect-error The signal has another type.
+Note.send("other", { text: 1 })
+// @ts-expect-error The signal has another type.
+Flow.startOrSignal(undefined, { id: "run", signal: Note, value: "text" })
+Flow.implement(() => Workflow.withCompensation(Effect.succeed(1), (value) => Effect.succeed(value.toFixed())))
 
 // A worker needs what its handlers need, and fails as they may.
 const Shop = RestClient.make("shop")

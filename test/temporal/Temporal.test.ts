@@ -1,0 +1,132 @@
+// What only Temporal has, or lacks. test/behaviour has what it shares with the other engines.
+import { inspect } from "node:util"
+import { NodeServices } from "@effect/platform-node"
+import { Effect, Layer, Logger, ManagedRuntime, Redacted } from "effect"
+import { Activity, RetryPolicy, Runs, Schedules, TaskList, Worker, Workflow } from "effect-pulse"
+import * as Temporal from "effect-pulse/Temporal"
+import { expect, inject, it, onTestFinished, vi } from "vitest"
+import { Act, Call, handlers, Story, Sum } from "../behaviour/workflows.ts"
+import { failureOf } from "../support/clients.ts"
+import { folderWith } from "../support/files.ts"
+import { run as runProgram } from "../support/processes.ts"
+
+const address = inject("temporalAddress")
+const workflows = new URL("../behaviour/workflows.ts", import.meta.url)
+const until = (condition) => vi.waitUntil(condition, { timeout: 30_000, interval: 100 })
+const echo = Act.implement(({ does }) => Effect.succeed(does[0] === "large" ? "x".repeat(2_050_000) : does[0]))
+
+const open = async (layer = Layer.empty, options = { address }) => {
+  const runtime = ManagedRuntime.make(
+    Layer.provide(Layer.provideMerge(layer, Temporal.layer(options)), Logger.layer([]))
+  )
+  onTestFinished(() => runtime.dispose())
+  await runtime.runPromise(Effect.void)
+  return runtime
+}
+const worker = (taskList, own, options) =>
+  open(Temporal.workerLayer({ taskList, workflows, shutdownGrace: 0, handlers: own, ...options }))
+
+it("can be started, shown, signalled and cancelled with Temporal's command, and read with ours", async () => {
+  const { runPromise: run } = await worker("cli", [echo])
+  const temporal = async (...args) => (await runProgram("temporal", ["workflow", ...args, "--address", address])).output
+  const pulse = (...args) => runProgram("node", ["bin/pulse.js", ...args, "--temporal", address])
+  await temporal("start", "--type", "Sum", "--task-queue", "cli", "-w", "by hand", "--input", "1")
+  for (const value of ["2", "0"]) await temporal("signal", "-w", "by hand", "--name", "Note", "--input", value)
+  expect(await run(Sum.result("by hand"))).toBe(3)
+
+  await run(Story.execute({ story: "block", tag: "" }, { id: "shown", taskList: "cli" }))
+  expect(await temporal("show", "-w", "shown", "--detailed")).toMatch(
+    /workflowType.name: Story.*activityType.name: Act.*Result +\["a","b"\]/s
+  )
+  expect(await pulse("show", "shown")).toEqual({
+    code: 0,
+    output: expect.stringMatching(/Act +attempt 1 succeeded.*succeeded with \["a","b"\]/s)
+  })
+
+  const { result } = await run(Sum.start(0, { id: "unwanted", taskList: "cli" }))
+  await temporal("cancel", "-w", "unwanted")
+  expect((await failureOf(run(result))).reason._tag).toBe("Cancelled")
+  expect(await pulse("task-lists")).toEqual({ code: 0, output: expect.stringMatching(/^cli +0 .*worker-/m) })
+})
+
+it("hands an attempt over at no cost, and keeps to a policy that has changed since", async () => {
+  const seen = []
+  const act = (ends) =>
+    Act.implement(
+      (_, { checkpoint, heartbeat, number }) => (
+        seen.push([number, checkpoint.value]),
+        Effect.andThen(heartbeat(number), number === 1 ? Effect.fail({ status: 401 }) : ends)
+      )
+    )
+  const policies = (text) =>
+    Layer.provide(RetryPolicy.layerDirectory(folderWith({ "bank.json": text })), NodeServices.layer)
+  const start = (ends, text) =>
+    open(
+      Layer.provide(
+        Temporal.workerLayer({ taskList: "handover", workflows, shutdownGrace: 0, handlers: [act(ends)] }),
+        policies(text)
+      )
+    )
+  const first = await start(Effect.never, '{ "delay": 0, "retryableErrorCodes": [401] }')
+  await first.runPromise(
+    Call.start({ tag: "", does: [], options: { retry: "bank" } }, { id: "handover", taskList: "handover" })
+  )
+  await until(() => seen.length === 2)
+  await first.dispose()
+  const second = await start(Effect.succeed("done"), '{ "maxAttempts": 0 }')
+  expect([await second.runPromise(Call.result("handover")), seen]).toEqual([
+    "done",
+    [
+      [1, undefined],
+      [2, 1],
+      [2, 2]
+    ]
+  ])
+})
+
+it("starts one run for each tick of a schedule", async () => {
+  const { runPromise: run } = await worker("scheduled", [echo], { workflows: new URL("scheduled.ts", import.meta.url) })
+  const ticks = await until(async () => {
+    const runs = await run(Runs.list({ idPrefix: "often@", status: "succeeded" }))
+    return runs.length >= 2 && runs
+  })
+  expect([new Set(ticks.map(({ id }) => id)).size, await run(Schedules.list)]).toMatchObject([
+    ticks.length,
+    [{ name: "often", workflow: "Call" }]
+  ])
+  expect(await run(Schedules.remove("often"))).toBe(true)
+})
+
+it("says what it cannot do", async () => {
+  const { runPromise: run } = await worker("refusals", [echo])
+  const call = (does, options = {}) => Call.execute({ tag: "", does, options }, { taskList: "refusals" })
+  const refusals = [
+    [Runs.resume("any"), "temporal workflow reset"],
+    [Runs.purge({ olderThan: 0 }), "retention"],
+    [Runs.list({ status: "parked" }), "parked runs as running"],
+    [TaskList.tallies(), "keeps no counts"],
+    [call(["a"], { limit: { concurrency: 1 } }), "no limits across workers"],
+    [call(["x".repeat(2_050_000)]), "above the limit of 2000000"],
+    [call(["large"]), "above the limit of 2000000"]
+  ]
+  for (const [effect, words] of refusals) expect((await failureOf(run(effect))).message).toContain(words)
+})
+
+it("refuses wiring that cannot work, when it starts", async () => {
+  const limited = Activity.make("Limited", { limit: { concurrency: 1 } }).implement(() => Effect.void)
+  const stray = Workflow.make("Stray").implement(() => Effect.void)
+  const needsNode = `${folderWith({ "flows.mjs": `import "node:fs"; export { handlers } from ${JSON.stringify(workflows.pathname)}` })}/flows.mjs`
+  const mistakes = [
+    [() => open(Worker.layer({ handlers })), 'workflow "Call" runs from a bundle'],
+    [() => open(Worker.layer({ handlers: [limited] })), '"Limited" has a limit'],
+    [() => worker("wiring", [stray]), 'workflow "Stray" runs from a bundle'],
+    [() => worker("wiring", [], { workflows: "missing.ts" }), "missing.ts cannot be loaded"],
+    [() => worker("wiring", [], { workflows: needsNode }), /cannot be bundled.*node:fs/s],
+    [() => open(Layer.empty, { address, namespace: "nowhere" }), "nowhere is not found"]
+  ]
+  for (const [start, words] of mistakes) expect((await failureOf(start())).message).toMatch(words)
+  const error = await failureOf(
+    open(Layer.empty, { address, tls: false, namespace: "nowhere", apiKey: Redacted.make("marker") })
+  )
+  expect(inspect(error, { depth: 9 })).not.toContain("marker")
+})
