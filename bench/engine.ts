@@ -1,13 +1,12 @@
 import { closeSync, fsyncSync, openSync, writeSync } from "node:fs"
-import { child, median, report, seconds, verdict } from "./support/measure.ts"
+import { child, contend, median, report, seconds, verdict } from "./support/measure.ts"
 import { inFolder, withStore } from "./support/places.ts"
 
 const ours = "effect-pulse"
 const remote = "effect-pulse, activities in another process"
 const rounds = 3
 
-const measure = async (engine, place, count) =>
-  (await child(new URL("support/contender.ts", import.meta.url), [JSON.stringify({ engine, place, count })])).message
+const measure = (engine, place, count) => contend(engine, place, count, true)
 
 const contenders = {
   [ours]: (place) => measure("pulse", place, 10_000),

@@ -1,7 +1,7 @@
 // npm run bench -- NAME [PART]. docs/benchmarks.md has the method of each.
 import { availableParallelism, cpus } from "node:os"
 
-const names = ["supervise", "rest", "sftp", "engine", "scale"]
+const names = ["supervise", "rest", "sftp", "engine", "scale", "temporal"]
 const [name, ...parts] = process.argv.slice(2)
 if (!names.includes(name)) {
   console.error(`Usage: npm run bench -- ${names.join(" | ")}`)

@@ -73,8 +73,8 @@ const tools = {
   },
   postgresql: {
     spec: "postgresql",
-    description: "PostgreSQL's initdb and postgres, on PATH (on Debian they are in /usr/lib/postgresql/*/bin)",
-    isPresent: () => ["initdb", "postgres"].every(which)
+    description: "PostgreSQL's initdb, postgres and psql, on PATH (on Debian they are in /usr/lib/postgresql/*/bin)",
+    isPresent: () => ["initdb", "postgres", "psql"].every(which)
   }
 }
 

@@ -1,38 +1,27 @@
-import { Effect, Layer, ManagedRuntime, Schema } from "effect"
-import { Activity, Worker, Workflow } from "../../dist/index.js"
-import * as Postgres from "../../dist/stores/Postgres.js"
-import * as Sqlite from "../../dist/stores/Sqlite.js"
+import { Effect, Layer, ManagedRuntime } from "effect"
+import { Worker } from "../../dist/index.js"
+import { Flow, Step, workflows } from "./flows.ts"
 
-const numbers = { payload: Schema.Number, success: Schema.Number }
-const Step = Activity.make("Step", numbers)
-export const Flow = Workflow.make("Flow", numbers)
-export const Long = Workflow.make("Long", numbers)
-export const Sleeper = Workflow.make("Sleeper")
-
-export const workflows = (options) => [
-  Flow.implement(
-    Effect.fnUntraced(function* (n) {
-      for (let step = 0; step < 3; step++) n = yield* Step.execute(n, options)
-      return n
-    })
-  ),
-  Long.implement((steps) =>
-    Effect.as(
-      Effect.forEach(Array(steps), (_, n) => Step.execute(n), { discard: true }),
-      steps
-    )
-  ),
-  Sleeper.implement(() => Effect.sleep("30 days"))
-]
+export * from "./flows.ts"
 export const step = Step.implement((n) => Effect.succeed(n + 1))
 
+const load = (name, use) => Layer.unwrap(Effect.promise(() => import(`../../dist/${name}.js`).then(use)))
+
 export const runtimeFor = (place, worker) => {
-  const engine = place.filename ? Sqlite.layer(place) : Postgres.layer(place)
-  return ManagedRuntime.make(worker ? Layer.provideMerge(Worker.layer(worker), engine) : engine)
+  const engine = load(
+    place.filename ? "stores/Sqlite" : place.url ? "stores/Postgres" : "temporal/Temporal",
+    ({ layer }) => layer(place)
+  )
+  if (worker === undefined) return ManagedRuntime.make(engine)
+  const bundled = load("temporal/Temporal", ({ layerWorker }) =>
+    layerWorker({ handlers: [step], workflows: new URL("flows.ts", import.meta.url) })
+  )
+  return ManagedRuntime.make(Layer.provideMerge(place.address ? bundled : Worker.layer(worker), engine))
 }
 
 /** With `remote`, the activities go to a task list that another process serves. */
-export const open = async ({ remote, ...place }) => {
+export const open = async ({ ids, remote, ...place }) => {
   const runtime = runtimeFor(place, { handlers: remote ? workflows({ taskList: "remote" }) : [...workflows(), step] })
-  return (n) => runtime.runPromise(Flow.execute(n))
+  return (n) =>
+    runtime.runPromise(Flow.execute(n, ids === "random" ? { id: `order:${crypto.randomUUID()}` } : undefined))
 }

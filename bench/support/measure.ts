@@ -47,3 +47,7 @@ export const child = async (url, args = [], execArgv = []) => {
   const [message] = await Promise.race([once(process, "message"), died])
   return { process, message }
 }
+
+/** Runs `count` workflows on one of the engines, in a process of its own. With `alone`, it also times single ones. */
+export const contend = async (engine, place, count, alone = false) =>
+  (await child(new URL("contender.ts", import.meta.url), [JSON.stringify({ engine, place, count, alone })])).message

@@ -17,7 +17,7 @@ const handlers = [deliver, RestClient.implement(Shop, { baseUrl }), NodeSftp.imp
 const options = { identity, lease: "2 seconds", handlers } as const
 const worker =
   "address" in place
-    ? (await import("effect-pulse/Temporal")).workerLayer({
+    ? (await import("effect-pulse/Temporal")).layerWorker({
         ...options,
         workflows: new URL("deliver.ts", import.meta.url)
       })

@@ -55,13 +55,15 @@ const signal = Command.make(
   }, withEngine)
 ).pipe(Command.withDescription("Send a signal to a run"))
 
-const ending = <const Name extends "cancel" | "terminate">(verb: Name, description: string, done: string) =>
+const ending = (verb: string, end: typeof Runs.cancel, description: string, done: string) =>
   Command.make(
     verb,
     { id: runId, note: text("note", "Why; kept in its history") },
     Effect.fnUntraced(function* ({ id, note }) {
-      const accepted = yield* Runs[verb](id, { note })
-      yield* answer({ id, accepted }, [accepted ? done : "It had ended already."], accepted)
+      const accepted = yield* end(id, { note })
+      const isParked = (yield* Runs.describe(id)).status === "parked"
+      const words = isParked ? "It is parked, so this waits until its code matches again. terminate ends it now." : done
+      yield* answer({ id, accepted }, [accepted ? words : "It had ended already."], accepted)
     }, withEngine)
   ).pipe(Command.withDescription(description))
 
@@ -84,11 +86,16 @@ const resume = Command.make(
   {
     ...selection,
     policy: text("policy", "A policy file for the steps that are taken up again"),
-    repeatAtMostOnce: toggle("repeat-at-most-once", "An atMostOnce step has not taken effect, and may run again")
+    repeatAtMostOnce: toggle("repeat-at-most-once", "An atMostOnce step has not taken effect, and may run again"),
+    ignoreFinalizers: toggle("ignore-finalizers", "What finalizers have run since the failure undid nothing")
   },
-  Effect.fnUntraced(function* ({ all, id, policy, repeatAtMostOnce, ...given }) {
+  Effect.fnUntraced(function* ({ all, id, ignoreFinalizers, policy, repeatAtMostOnce, ...given }) {
     yield* select(id, all, given)
-    const options = { repeatAtMostOnce, retry: policy === undefined ? undefined : yield* RetryPolicy.fromFile(policy) }
+    const options = {
+      ignoreFinalizers,
+      repeatAtMostOnce,
+      retry: policy === undefined ? undefined : yield* RetryPolicy.fromFile(policy)
+    }
     yield* report(
       "Resumed",
       id === undefined
@@ -105,7 +112,7 @@ const retryNow = Command.make(
     yield* select(id, all, given)
     const repaired =
       id === undefined ? yield* Runs.retryNowAll(given) : { ids: (yield* Runs.retryNow(id)) ? [id] : [], refused: [] }
-    yield* report("Skipped the backoff of", repaired)
+    yield* report("Found a backoff to skip in", repaired)
   }, withEngine)
 ).pipe(Command.withDescription("Skip the backoffs of runs"))
 
@@ -122,8 +129,8 @@ const purge = Command.make(
 export const acting = [
   start,
   signal,
-  ending("cancel", "Interrupt a run; its finalizers and compensation run", "It is being cancelled."),
-  ending("terminate", "End a run at once, with no finalizer", "Terminated."),
+  ending("cancel", Runs.cancel, "Interrupt a run; its finalizers and compensation run", "It is being cancelled."),
+  ending("terminate", Runs.terminate, "End a run at once, with no finalizer", "Terminated."),
   resume,
   retryNow,
   purge

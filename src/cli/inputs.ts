@@ -1,6 +1,7 @@
 // The arguments and flags that several commands share.
 import * as Argument from "effect/cli/Argument"
 import * as Flag from "effect/cli/Flag"
+import * as DateTime from "effect/DateTime"
 import * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import { toMillis } from "../policy/internal/fields.ts"
@@ -37,33 +38,29 @@ export const json = (what: string): Argument.Argument<Schema.Json> =>
     Argument.withDefault(null)
   )
 
-/** A duration in milliseconds. A bare number would be a guess at its unit. */
+/** A bare number would be a guess at its unit. */
+const parseDuration = (given: string): Option.Option<number> =>
+  Option.fromUndefinedOr(/[a-z]/i.test(given) ? toMillis(given) : undefined)
+
+/** A duration in milliseconds. */
 export const duration = (flag: string, description: string): Flag.Flag<number> =>
   Flag.String(flag).pipe(
     Flag.withDescription(description),
-    Flag.filterMap(
-      (given) => Option.fromUndefinedOr(/[a-z]/i.test(given) ? toMillis(given) : undefined),
-      () => "a duration, such as 90s, 2h or 30d"
-    )
+    Flag.filterMap(parseDuration, () => "a duration, such as 90s, 2h or 30d")
   )
 
-/** A time, or a duration that counts back from now. */
-const parseTime = (given: string): number | undefined => {
-  const time = /^\d{4}-\d\d-\d\d/.test(given)
-    ? Date.parse(given)
-    : /[a-z]/i.test(given)
-      ? Date.now() - (toMillis(given) ?? Number.NaN)
-      : Number.NaN
-  return Number.isFinite(time) ? time : undefined
+/** A time, in UTC unless it says otherwise, or a duration that counts back from now. */
+const parseTime = (given: string): Option.Option<number> => {
+  const [day] = /^\d{4}-\d\d-\d\d/.exec(given) ?? []
+  if (day === undefined) return Option.map(parseDuration(given), (age) => Math.max(0, Date.now() - age))
+  const exists = Option.exists(DateTime.make(day), (date) => DateTime.formatIsoDate(date) === day)
+  return exists ? Option.map(DateTime.make(given), DateTime.toEpochMillis) : Option.none()
 }
 
 const time = (flag: string, description: string): Flag.Flag<number | undefined> =>
   Flag.String(flag).pipe(
     Flag.withDescription(description),
-    Flag.filterMap(
-      (given) => Option.fromUndefinedOr(parseTime(given)),
-      () => "a time such as 2026-03-02T08:00Z, or a duration such as 2h"
-    ),
+    Flag.filterMap(parseTime, () => "a time such as 2026-03-02T08:00Z, or a duration such as 2h"),
     Flag.optional,
     Flag.map(Option.getOrUndefined)
   )

@@ -10,6 +10,7 @@ import { serveDashboard } from "../dashboard/server.ts"
 import * as Diagnosis from "../diagnosis/Diagnosis.ts"
 import { type Line, narrator, utc, waitingFor } from "../diagnosis/narrate.ts"
 import { formatMillis } from "../policy/internal/duration.ts"
+import { problemOf } from "../runtime/decider/outcome.ts"
 import { oneLine } from "../runtime/errors/text.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as Schedules from "../runtime/Schedules.ts"
@@ -18,6 +19,12 @@ import * as TaskList from "../runtime/TaskList.ts"
 import { findingLines, table } from "./format.ts"
 import { filter, maybeRunId, runId } from "./inputs.ts"
 import { answer, text, toggle, UsageError, withEngine } from "./root.ts"
+
+/** What a run waits for, or what has ended it. */
+const standing = (run: Runs.RunDescription, now: number): Array<string> => {
+  const problem = run.outcome && problemOf(run.id, run.outcome)
+  return problem ? [oneLine(problem, 4000)] : waitingFor(run, now).map((line) => `Waiting for ${line}`)
+}
 
 const list = Command.make(
   "list",
@@ -72,7 +79,7 @@ const show = Command.make(
         4000
       ),
       ...events.flatMap(tell).map(print),
-      ...waitingFor(run, yield* Clock.currentTimeMillis).map((line) => `Waiting for ${line}`),
+      ...(run.outcome ? [] : standing(run, yield* Clock.currentTimeMillis)),
       ...(run.parked === undefined ? [] : [`Parked: ${oneLine(run.parked, 4000)}`])
     ])
   }, withEngine)
@@ -90,7 +97,11 @@ const diagnose = Command.make(
       id !== undefined
         ? yield* Diagnosis.ofRun(id)
         : (yield* Effect.forEach(lists, (name) => Diagnosis.ofTaskList(name))).flat()
-    yield* answer(findings, findingLines(findings), findings.length === 0)
+    const state =
+      id !== undefined && findings.length === 0
+        ? standing(yield* Runs.describe(id), yield* Clock.currentTimeMillis)
+        : []
+    yield* answer(findings, [...findingLines(findings), ...state], findings.length === 0)
   }, withEngine)
 ).pipe(
   Command.withDescription("Say why a run, a task list or any task list is stuck; exit with 1 if there are findings")
@@ -156,6 +167,10 @@ const dashboard = Command.make(
   {
     port: Flag.Int("port").pipe(
       Flag.withDescription("The port on 127.0.0.1; 0 picks a free one"),
+      Flag.filter(
+        (port) => port >= 0 && port < 65_536,
+        () => "a port from 0 to 65535"
+      ),
       Flag.withDefault(4680)
     )
   },

@@ -30,7 +30,16 @@ export const toggle = (name: string, description: string): Flag.Flag<boolean> =>
 
 /** A flag with a text that may be left out. */
 export const text = (name: string, description: string): Flag.Flag<string | undefined> =>
-  Flag.String(name).pipe(Flag.withDescription(description), Flag.optional, Flag.map(Option.getOrUndefined))
+  Flag.String(name).pipe(
+    Flag.withDescription(description),
+    // An unset variable in a script must not turn a filter into "all".
+    Flag.filter(
+      (given) => given !== "",
+      () => "a text that is not empty"
+    ),
+    Flag.optional,
+    Flag.map(Option.getOrUndefined)
+  )
 
 /** The `pulse` command, without its subcommands. */
 export const pulse = Command.make("pulse").pipe(

@@ -24,7 +24,7 @@ export const taskListsPage: Effect.Effect<Page, StoreError, Engine> = Effect.gen
       identity,
       slots === 0 ? "unknown" : `${slotsInUse} of ${slots}`,
       `${formatMillis(Math.max(0, now - lastSeenAt))} ago`,
-      quoted([...workflows, ...activities], 6)
+      quoted([...new Set([...workflows, ...activities])], 6)
     ])
     const waiting = list.waiting.map(({ kind, limited, name, oldestAge, size }) => [
       name,

@@ -1,7 +1,7 @@
 // A run's events in words, for a terminal or a page. Stored text comes out on one line, with no control characters.
 import { formatMillis } from "../policy/internal/duration.ts"
 import { explain } from "../policy/internal/verdict.ts"
-import type { Event, Outcome } from "../runtime/decider/history.ts"
+import { droppedPrefix, type Event, type Outcome } from "../runtime/decider/history.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
 import type { PendingActivity, RunDescription } from "../runtime/engine/views.ts"
 import { type AttemptTiming, factsOf, type FailedAttempt } from "../runtime/errors/ActivityError.ts"
@@ -69,7 +69,9 @@ const what = (event: Event, id: string): string | undefined => {
     case "SignalsAwaited":
       return event.signals.length === 0 ? undefined : `waits for signal ${event.signals.join(" or ")}`
     case "Patched":
-      return `passed the version marker "${event.name}"`
+      return event.name.startsWith(droppedPrefix)
+        ? `${event.name}, which did not fit its Schema`
+        : `passed the version marker "${event.name}"`
     case "CancelRequested":
       return `is being cancelled${event.note ? `: ${event.note}` : ""}`
     case "Resumed":
@@ -126,6 +128,6 @@ export const waitingFor = (run: RunDescription, now: number): Array<string> =>
   [
     ...run.activities.map((activity) => pending(activity, now)),
     ...run.children.map(({ id, workflow }) => `child "${id}" of ${workflow}`),
-    ...run.signals.map((signal) => `signal ${signal}`),
+    ...run.awaitedSignals.map((signal) => `signal ${signal}`),
     ...run.timers.map(({ fireAt }) => `a timer at ${utc(fireAt)}`)
   ].map((line) => oneLine(line))

@@ -2,12 +2,13 @@
 import { formatMillis } from "../policy/internal/duration.ts"
 import { defaultPolicy } from "../policy/internal/make.ts"
 import type { Event, EventOf } from "../runtime/decider/history.ts"
-import { fatalFailure, inEffect } from "../runtime/decider/resume.ts"
+import { inEffect } from "../runtime/decider/resume.ts"
+import { fatalFailure } from "../runtime/decider/resumePoint.ts"
 import { anyHandler, type RunDescription, type TaskListDescription } from "../runtime/engine/views.ts"
 import type { FailedAttempt } from "../runtime/errors/ActivityError.ts"
 import type { QueueFacts } from "../runtime/errors/observed.ts"
 import { type Call, ofAttempt, ofRetries, tooShort } from "../runtime/findings/attempts.ts"
-import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
+import { byLikelihood, counted, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
 import { ofQueue, queueFacts } from "../runtime/findings/queue.ts"
 import { tooFast } from "../runtime/findings/settings.ts"
 import { ofRates } from "./rates.ts"
@@ -47,7 +48,9 @@ const inWords: Record<Use, readonly [spentOn: string, remedy: string]> = {
 const parked = (reason: string): Finding => ({
   cause: "RUN_PARKED",
   evidence: reason,
-  fix: "Deploy code that can carry it on. Put a change to its steps behind Workflow.patched, and check it with TestEngine.replay."
+  fix: reason.startsWith("The run's payload")
+    ? "If it was started with a wrong payload, terminate it and start another. Otherwise deploy a Schema that takes it."
+    : "Deploy code that can carry it on, or terminate it. Put a change to its steps behind Workflow.patched, and check it with TestEngine.replay."
 })
 
 const timedOut = (timeout: number, spent: Record<Use, number>): Finding => {
@@ -114,8 +117,23 @@ const queueOf = (facts: RunFacts, lane?: ActivityLane): QueueFacts | undefined =
   return outcome === undefined || status === "timedOut" ? queueNow(facts, lane) : undefined
 }
 
+/** It takes another worker to end the attempt of one that has died, and there may be none. */
+const ofHolder = ({ lists }: RunFacts, { event, name }: ActivityLane, worker: string): Array<Finding> => {
+  const { workers = [] } = lists.find((list) => list.name === event.taskList) ?? {}
+  if (workers.some(({ identity }) => identity === worker)) return []
+  const evidence = `An attempt of "${name}" is with worker "${worker}", whose lease has ended, and ${counted(workers.length, "other worker")} now serve "${event.taskList}".`
+  return [
+    {
+      cause: "WORKER_DIED",
+      evidence,
+      fix: `Check why "${worker}" stopped. Any worker that runs on "${event.taskList}" takes over.`
+    }
+  ]
+}
+
 const ofWait = (facts: RunFacts, lane: ActivityLane): Array<Finding> => {
   const span = lane.spans.at(-1)
+  if (span?.state === "open" && span.attempt?.worker !== undefined) return ofHolder(facts, lane, span.attempt.worker)
   const queue = lane.state === "open" && (span?.use ?? "queue") === "queue" ? queueOf(facts, lane) : undefined
   const waited = span === undefined ? 0 : span.to - span.from
   const isLong = waited >= Math.min(longWait, ((facts.run.endedAt ?? Infinity) - facts.run.startedAt) / 2)
@@ -131,7 +149,11 @@ const ofBody = (facts: RunFacts): Array<Finding> => {
   const isDue =
     run.outcome !== undefined ||
     backlog.some(({ kind, name }) => kind === "workflow" && [run.workflow, anyHandler].includes(name))
-  return queue?.capable === 0 && (isDue || events.length === 1) ? [ofQueue(queue, (run.endedAt ?? now) - since)] : []
+  const isUntouched = events.length === 1
+  const isEarly = events[0]?._tag === "RunStarted" && (events[0].startAt ?? 0) > now && run.outcome === undefined
+  return queue?.capable === 0 && !isEarly && (isDue || isUntouched)
+    ? [ofQueue(queue, (run.endedAt ?? now) - since)]
+    : []
 }
 
 /** The findings about a run, from its own facts alone. */
@@ -152,13 +174,13 @@ export const explainRun = (facts: RunFacts): Explanation => {
     lanes.filter((lane): lane is ActivityLane => lane.use === "attempt"),
     ({ name }) => name
   )) {
-    const counted = tallies.filter((tally) => tally.activity === activity)
+    const recorded = tallies.filter((tally) => tally.activity === activity)
     const successes = own.flatMap(({ spans }) =>
       spans.flatMap(({ from, state, to }) => (state === "succeeded" ? to - from : []))
     )
-    const longest = [...successes, ...counted.map((tally) => tally.longest)].reduce((a, b) => Math.max(a, b), 0)
+    const longest = [...successes, ...recorded.map((tally) => tally.longest)].reduce((a, b) => Math.max(a, b), 0)
     const [blocking, past] = [own.filter(holdsUp), own.filter((lane) => !holdsUp(lane))]
-    const failing = own.some(({ attempts }) => attempts.length > 0) ? ofRates(counted, run.endedAt ?? now) : []
+    const failing = own.some(({ attempts }) => attempts.length > 0) ? ofRates(recorded, run.endedAt ?? now) : []
     const found = onePerCause([
       ...blocking.flatMap((lane) => [...ofWait(facts, lane), ...ofCall(facts, lane, true, longest)]),
       ...(blocking.length > 0 ? failing : [])

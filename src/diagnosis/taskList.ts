@@ -1,7 +1,7 @@
 // Why work waits on a task list.
 import type { TaskListDescription } from "../runtime/engine/views.ts"
 import { blockedLoop } from "../runtime/findings/attempts.ts"
-import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
+import { byLikelihood, type Finding, onePerCause, quoted } from "../runtime/findings/Finding.ts"
 import { ofQueue, queueFacts, startAWorker } from "../runtime/findings/queue.ts"
 import { ofRates, recent } from "./rates.ts"
 import type { Surroundings } from "./surroundings.ts"
@@ -12,7 +12,7 @@ export const longWait = 5000
 /** The findings about a task list. */
 export const explainTaskList = (
   list: TaskListDescription,
-  { names, tallies }: Surroundings,
+  { names, parked, tallies }: Surroundings,
   now: number
 ): Array<Finding> => {
   const waits = list.waiting
@@ -24,13 +24,20 @@ export const explainTaskList = (
     })
   const unserved: Finding = {
     cause: "MISSING_POLLERS",
-    evidence: `No worker serves task list "${list.name}", and nothing is due on it.`,
+    evidence: `No worker serves task list "${list.name}", and nothing is queued on it.`,
     fix: startAWorker(queueFacts(list, names, "workflow", ""))
   }
   const stalls = list.workers.flatMap(({ identity, stall }) =>
     stall !== undefined && stall.endedAt > now - recent ? blockedLoop(`Worker "${identity}"`, stall.millis) : []
   )
+  const ids = parked.flatMap(({ id, taskList }) => (taskList === list.name ? id : []))
+  const stuck: Finding = {
+    cause: "RUN_PARKED",
+    evidence: `On task list "${list.name}" these runs are parked: ${quoted(ids, 3)}.`,
+    fix: "Diagnose one of them for the reason."
+  }
   return byLikelihood([
+    ...(ids.length > 0 ? [stuck] : []),
     ...(list.workers.length === 0 && waits.length === 0 ? [unserved] : []),
     ...onePerCause(waits.filter(({ cause }) => cause !== "MISSING_HANDLER")),
     ...waits.filter(({ cause }) => cause === "MISSING_HANDLER"),

@@ -6,6 +6,7 @@ import { millisOrZero } from "../policy/internal/duration.ts"
 import type { Fields } from "../policy/internal/fields.ts"
 import { NamedPolicies, resolvePolicy } from "../policy/internal/resources.ts"
 import type { Event } from "./decider/history.ts"
+import type { Consent } from "./decider/resumePoint.ts"
 import type { ExportedRun } from "./engine/exported.ts"
 import { Engine } from "./engine/service.ts"
 import type { ListOptions, RunDescription, RunSummary } from "./engine/views.ts"
@@ -59,11 +60,9 @@ export const purge = (options: { readonly olderThan: Duration.Input }): Effect.E
   Engine.use((engine) => engine.purge(millisOrZero("olderThan", options.olderThan)))
 
 /** How to resume. */
-export interface ResumeOptions {
+export interface ResumeOptions extends Consent {
   /** Replaces the policy of the steps that are taken up again: a policy, its fields, or the name of a policy file. */
   readonly retry?: Fields | string | undefined
-  /** Says that an `atMostOnce` step has not taken effect, and so may run again. */
-  readonly repeatAtMostOnce?: boolean | undefined
 }
 
 /**
@@ -72,10 +71,10 @@ export interface ResumeOptions {
  */
 export const resume = Effect.fnUntraced(function* (
   id: string,
-  { repeatAtMostOnce = false, retry }: ResumeOptions = {}
+  { retry, ...consent }: ResumeOptions = {}
 ): Effect.fn.Return<void, WorkflowError, Engine> {
   const policy = retry === undefined ? undefined : resolvePolicy(retry, yield* NamedPolicies)
-  yield* Engine.use((engine) => engine.resume(id, { policy, repeatAtMostOnce }))
+  yield* Engine.use((engine) => engine.resume(id, { ...consent, policy }))
 })
 
 /** Makes a run's activities that wait out a backoff due now. `false` if it has none. */
@@ -111,8 +110,18 @@ const repairAll = Effect.fnUntraced(function* (
 })
 
 /** `resume` for every failed run that matches. */
-export const resumeAll = (filter: Filter = {}, options?: ResumeOptions): Effect.Effect<Repaired, StoreError, Engine> =>
-  repairAll({ ...filter, status: "failed" }, (id) => Effect.as(resume(id, options), true))
+export const resumeAll = Effect.fnUntraced(function* (
+  filter: Filter = {},
+  options?: ResumeOptions
+): Effect.fn.Return<Repaired, StoreError, Engine> {
+  const { ids, refused } = yield* repairAll({ ...filter, status: "failed" }, (id) =>
+    Effect.as(resume(id, options), true)
+  )
+  // A child that was refused on its own may have gone on with its parent.
+  const isLeft = ({ id }: WorkflowError): Effect.Effect<boolean, never, Engine> =>
+    Effect.match(describe(id), { onSuccess: ({ status }) => status === "failed", onFailure: () => true })
+  return { ids, refused: yield* Effect.filter(refused, isLeft) }
+})
 
 /** `retryNow` for every running run that matches. */
 export const retryNowAll = (filter: Filter = {}): Effect.Effect<Repaired, StoreError, Engine> =>

@@ -19,14 +19,22 @@ import * as Signal from "./Signal.ts"
 import * as Workflow from "./Workflow.ts"
 
 /** What a schedule starts, and when. Each run has the id `NAME@TICK`, with the tick's time in UTC. */
-export interface Options<Payload> extends Workflow.RunOptions {
+export type Options<Payload> = Timing<Payload> &
+  (void extends NoInfer<Payload> ? Partial<Payloads<Payload>> : Payloads<Payload>)
+
+/** Not needed for a workflow that has no payload. */
+export interface Payloads<Payload> {
+  /** Makes a run's payload from the time of its tick, which stays the same however late the run starts. */
+  readonly payload: (tick: DateTime.Zoned) => NoInfer<Payload>
+}
+
+/** The rest of a schedule's options. */
+export interface Timing<Payload> extends Workflow.RunOptions {
   readonly workflow: Pick<Workflow.Workflow<Payload, unknown, unknown>, "name" | "start">
   /** Five fields, or six with seconds first. */
   readonly cron: string
   /** An IANA name such as `"Europe/Berlin"`. `"UTC"` if left out. */
   readonly timeZone?: string | undefined
-  /** Makes a run's payload from the time of its tick, which stays the same however late the run starts. */
-  readonly payload: (tick: DateTime.Zoned) => NoInfer<Payload>
   /** If the run before has not ended: `"skip"` this tick (the default), `"wait"` for that run, `"cancel"` it, or `"allow"` both. */
   readonly overlap?: Plan["overlap"] | undefined
   /** Of the ticks that passed with no worker: start the `"latest"` (the default), `"skip"` them, or start `"all"` in turn. */
@@ -48,13 +56,23 @@ const Planned = Signal.make("Planned", State)
 
 const decodePlan = Schema.decodeUnknownSync(Plan)
 
+/** The runs of a schedule's ticks, newest first. The ids of their children may start alike. */
+const runsOf = (
+  name: string,
+  { workflow }: Plan,
+  options: Runs.ListOptions
+): Effect.Effect<Array<Runs.RunSummary>, StoreError, Engine> =>
+  Effect.map(Runs.list({ ...options, workflow, idPrefix: `${name}@` }), (runs) =>
+    runs.filter(({ id }) => /^@[\dT:-]+Z$/.test(id.slice(name.length)))
+  )
+
 const takeTick = Effect.fnUntraced(function* <Payload>(name: string, options: Options<Payload>, state: State) {
   const { plan } = state
   const now = yield* Clock.currentTimeMillis
   const tick = dueTick(state, now)
   if (tick === undefined) return after(plan, now)
   const id = `${name}@${new Date(tick).toISOString().replace(".000", "")}`
-  const open = plan.overlap === "allow" ? [] : yield* Runs.list({ idPrefix: `${name}@`, status: ["running", "parked"] })
+  const open = plan.overlap === "allow" ? [] : yield* runsOf(name, plan, { status: ["running", "parked"] })
   const others = open.filter((run) => run.id !== id)
   const action = onOverlap(
     plan,
@@ -67,9 +85,9 @@ const takeTick = Effect.fnUntraced(function* <Payload>(name: string, options: Op
   if (action === "cancel" || action === "wait") return later(plan, tick, now, Math.max(tick, others[0]!.startedAt))
   if (action === "start") {
     const { taskList, timeout, workflow } = options
-    const payload = options.payload(DateTime.makeZonedUnsafe(tick, { timeZone: plan.timeZone }))
+    const payload = options.payload?.(DateTime.makeZonedUnsafe(tick, { timeZone: plan.timeZone }))
     yield* Effect.catchReason(
-      workflow.start(payload, { id, taskList, timeout }),
+      workflow.start(payload as Payload, { id, taskList, timeout }),
       "WorkflowError",
       "AlreadyExists",
       () => Effect.void
@@ -82,7 +100,7 @@ const takeTick = Effect.fnUntraced(function* <Payload>(name: string, options: Op
  * Makes a schedule, to be listed among a worker's handlers. It is in force from the first start of such a worker, and
  * a worker with other options changes it. Throws if the name or an option is invalid.
  */
-export const make = <Payload>(name: string, options: Options<Payload>): Handler<never, Engine> => {
+export const make = <Payload>(name: string, options: Options<Payload>): Handler => {
   const { cron, missed = "latest", overlap = "skip", timeZone = "UTC" } = options
   const plan = decodePlan({ workflow: options.workflow.name, cron, timeZone, overlap, missed })
   after(plan, 0)
@@ -107,19 +125,26 @@ export const make = <Payload>(name: string, options: Options<Payload>): Handler<
     return yield* Ticker.continueAsNew(yield* Effect.catch(Tick.execute(state), () => again))
   })
 
-  const onStart = Effect.fnUntraced(function* (taskList: string) {
-    const state = after(plan, yield* Clock.currentTimeMillis)
-    yield* Effect.retry(Ticker.startOrSignal(state, { id, taskList, signal: Planned, value: state }), {
-      while: ({ reason }) => reason._tag === "StoreFailed"
-    })
-  }, Effect.orDie)
+  const onStart = Effect.fnUntraced(
+    function* (taskList: string) {
+      const state = after(plan, yield* Clock.currentTimeMillis)
+      const before = yield* Effect.catchReason(Runs.describe(id), "WorkflowError", "NotFound", () => Effect.undefined)
+      const moves = before !== undefined && before.endedAt === undefined && before.taskList !== taskList
+      if (moves) yield* Runs.terminate(id, { note: `it moves to task list "${taskList}".` })
+      const from = moves && Schema.is(State)(before.payload) ? before.payload : state
+      yield* Ticker.startOrSignal(from, { id, taskList, signal: Planned, value: state })
+    },
+    Effect.retry({ while: ({ reason }) => reason._tag === "StoreFailed" }),
+    Effect.orDie
+  )
 
   const handlers = [
     Ticker.implement(body),
     Tick.implement((state) => takeTick(name, options, state)),
     { build: Effect.succeed([{ onStart }]) }
   ]
-  return combine(Effect.succeed(handlers))
+  // Every worker has an engine.
+  return combine(Effect.succeed(handlers)) as Handler
 }
 
 /** The schedules that are in force, by name. */
@@ -130,7 +155,7 @@ export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | Workfl
       const { payload } = yield* Runs.describe(id)
       if (!Schema.is(State)(payload)) continue
       const name = id.slice(prefix.length)
-      const [lastRun] = yield* Runs.list({ idPrefix: `${name}@`, limit: 1 })
+      const [lastRun] = yield* runsOf(name, payload.plan, { limit: 10 })
       found.push({ name, ...payload.plan, nextTickAt: payload.tick, lastRun })
     }
     return found.sort((a, b) => (a.name < b.name ? -1 : 1))

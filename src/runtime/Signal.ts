@@ -1,6 +1,5 @@
 /** A signal is a typed message to a running workflow. It is stored, and waits until the body takes it. */
 import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { CurrentRun } from "./decider/CurrentRun.ts"
 import { checkName } from "./definition/checks.ts"
@@ -16,6 +15,8 @@ export interface Signal<A> extends Encodes {
   readonly name: string
   /** Takes the oldest that the run has not taken, or waits for one. Interrupting the wait loses none. */
   readonly receive: Effect.Effect<A, never, CurrentRun>
+  /** Takes all that have been sent so far, and waits for none. A body that ends right after this misses none. */
+  readonly receiveAll: Effect.Effect<ReadonlyArray<A>, never, CurrentRun>
   /** Returns once it is stored. It fails if the run does not exist or has ended. */
   readonly send: (runId: string, value: A, options?: SendOptions) => Effect.Effect<void, WorkflowError, Starter>
 }
@@ -23,25 +24,11 @@ export interface Signal<A> extends Encodes {
 /** Defines a signal, from a Schema or the fields of a struct. Throws a `RangeError` if its name is invalid. */
 export const make = <const P extends PayloadSchema = Schema.Void>(name: string, schema?: P): Signal<PayloadOf<P>> => {
   const codec = makeCodec(schema ?? Schema.Void)
-  // Anyone can send anything under a name, and that must not stop the run.
-  const receive: Effect.Effect<unknown, never, CurrentRun> = Effect.flatMap(
-    CurrentRun.use((run) => run.receive(name)),
-    (json) =>
-      Result.match(codec.decode(json), {
-        onSuccess: Effect.succeed,
-        onFailure: (unfit) =>
-          Effect.andThen(
-            Effect.logWarning(
-              `A signal "${name}" is dropped, because it does not fit its Schema: ${"message" in unfit ? unfit.message : ""}`
-            ),
-            receive
-          )
-      })
-  )
   const signal: Signal<PayloadOf<P>> = {
     name: checkName("A signal's name", name),
     [encoderKey]: codec.encode,
-    receive: receive as Signal<PayloadOf<P>>["receive"],
+    receive: CurrentRun.use((run) => run.receive(name, codec) as Effect.Effect<PayloadOf<P>>),
+    receiveAll: CurrentRun.use((run) => run.receiveAll(name, codec) as Effect.Effect<Array<PayloadOf<P>>>),
     send: (runId, value, options) =>
       Effect.flatMap(toSignalRequest(signal, runId, value, options), (request) =>
         useStarter((starter) => starter.signal(request))

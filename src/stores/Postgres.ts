@@ -19,7 +19,7 @@ export interface Options extends EngineOptions {
   /** A schema for effect-pulse alone, `"pulse"` by default. It is made if it is missing. */
   readonly schema?: string | undefined
   /** For a private certificate authority, or a client certificate. */
-  readonly ssl?: boolean | ConnectionOptions | undefined
+  readonly tls?: boolean | ConnectionOptions | undefined
   /** How long a query may go unanswered before its connection is given up, 10 seconds by default. */
   readonly timeout?: Duration.Input | undefined
 }
@@ -35,7 +35,7 @@ export const layer = <E = never, R = never>(
     Engine,
     Effect.gen(function* () {
       const given = yield* configured(options)
-      const { create, schema = "pulse", ssl } = given
+      const { create, schema = "pulse", tls: ssl } = given
       const url = Redacted.isRedacted(given.url) ? given.url : Redacted.make(given.url)
       if (!/^postgres(ql)?:\/\//.test(Redacted.value(url)))
         return yield* new StoreError({ message: "url must start with postgres://." })

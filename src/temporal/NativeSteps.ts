@@ -16,6 +16,7 @@ import {
   reported,
   reportOfFailure,
   type RunInput,
+  type SignalInput,
   sleepSummary,
   startOptions,
   tooLarge
@@ -71,7 +72,7 @@ export class NativeSteps {
 
   #sleep(step: number, fireAt: number): Promise<News | undefined> {
     return Temporal.sleep(fireAt - Date.now(), { summary: sleepSummary + step }).then(
-      () => ({ _tag: "TimerFired", at: Date.now(), step }),
+      () => ({ _tag: "TimerFired", at: fireAt, step }),
       () => undefined
     )
   }
@@ -152,11 +153,13 @@ export class NativeSteps {
   }
 
   async #signal({ requested: { key, signal, to, value }, task }: OpenSignal): Promise<News> {
-    const reason =
-      tooLarge("signal", value) ??
-      (await Temporal.getExternalWorkflowHandle(to)
-        .signal(signal, value, ...(key === undefined ? [] : [key]))
-        .catch(() => ({ _tag: "NotFound" }) as const))
+    const at = Date.now()
+    // Temporal refuses a signal to the sender itself.
+    const send = async (): Promise<void> =>
+      to === Temporal.workflowInfo().workflowId
+        ? void this.inbox.push({ _tag: "Signal", at, signal, value, key: key ?? Temporal.uuid4() })
+        : Temporal.getExternalWorkflowHandle(to).signal<SignalInput>(signal, value, key ?? null, at)
+    const reason = tooLarge("signal", value) ?? (await send().catch(() => ({ _tag: "NotFound" }) as const))
     return reason ? { _tag: "Refused", at: Date.now(), task, reason } : { _tag: "SignalSent", at: Date.now(), task }
   }
 }

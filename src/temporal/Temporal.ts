@@ -92,7 +92,7 @@ export interface WorkerOptions<H extends Handlers> extends Worker.Options<H> {
 }
 
 /** `Worker.layer` for a worker that runs workflows on Temporal. One that has only activities needs no other than that. */
-export const workerLayer = <const H extends Handlers>(
+export const layerWorker = <const H extends Handlers>(
   options: WorkerOptions<H>
 ): Layer.Layer<never, ErrorOf<H> | StoreError, Engine | ServicesOf<H>> => {
   const { lease } = toWorkerSettings(options)

@@ -5,12 +5,11 @@ import { ApplicationFailure, CancelledFailure } from "@temporalio/common"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
-import { defaultPolicy } from "../policy/internal/make.ts"
 import type { Progress } from "../runtime/decider/messages.ts"
 import type { Registry } from "../runtime/definition/handler.ts"
 import { factsOf } from "../runtime/errors/ActivityError.ts"
 import { type Conclusion, HostedAttempt } from "../runtime/worker/HostedAttempt.ts"
-import { type AttemptInput, type AttemptResult, type Beat, tooLarge } from "./protocol.ts"
+import { type AttemptInput, type AttemptResult, type Beat, termsOf, tooLarge } from "./protocol.ts"
 
 /** The worker that runs attempts. */
 export interface AttemptHost {
@@ -23,7 +22,10 @@ export interface AttemptHost {
 }
 
 /** A cancellation arrives with the answer to a heartbeat, so this is also how late it can be. */
-export const beatInterval = 1000
+const beatInterval = 1000
+
+/** A quicker attempt than this needs no heartbeat at all. */
+const firstBeat = 200
 
 /** Temporal routes by task queue alone, so another worker may have it. */
 const noHandler = (worker: string): Conclusion => ({
@@ -52,7 +54,7 @@ const supervised = async (
   let progress: Progress | undefined
   // A heartbeat without details would erase the last checkpoint.
   const beat = (): Beat => {
-    const details = { worker, startedAt, seenAt: Date.now(), progress, policy: input.scheduled.policy }
+    const details = { worker, startedAt, seenAt: Date.now(), progress, terms: termsOf(input) }
     task.heartbeat(details)
     return details
   }
@@ -77,8 +79,9 @@ const supervised = async (
       })
   })
   const lease = setInterval(beat, Math.min(beatInterval, (task.info.heartbeatTimeoutMs ?? Infinity) / 3))
+  const first = setTimeout(beat, firstBeat)
   task.cancelled.catch(() => attempt.interrupt())
-  return Effect.runPromiseWith(context)(attempt.run()).finally(() => clearInterval(lease))
+  return Effect.runPromiseWith(context)(attempt.run()).finally(() => [first, lease].forEach(clearTimeout))
 }
 
 /** The one function that serves every activity type. A failure is one for Temporal too, with our report as its details. */
@@ -102,7 +105,7 @@ export const makeActivity =
       ...pin
     }
     if (end._tag === "Succeeded") return result
-    const details = [{ ...result, policy: input.scheduled.policy ?? defaultPolicy }]
+    const details = [{ ...result, terms: termsOf(input) }]
     if (end._tag === "Interrupted" && Activity.current().cancellationDetails?.cancelRequested)
       throw new CancelledFailure("Cancelled", details)
     const type = end._tag === "Failed" ? factsOf(end.cause).code : "HANDED_OVER"

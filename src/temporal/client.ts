@@ -1,6 +1,7 @@
 import { WorkflowExecutionAlreadyStartedError, type WorkflowStartOptions } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import type { Outcome, Trace } from "../runtime/decider/history.ts"
+import { byteSize } from "../runtime/definition/codec.ts"
 import { defaultTaskList } from "../runtime/definition/definition.ts"
 import { uniqueId } from "../runtime/definition/ids.ts"
 import type { EngineService } from "../runtime/engine/service.ts"
@@ -12,7 +13,7 @@ import { WorkflowError } from "../runtime/errors/WorkflowError.ts"
 import { plainOutcome } from "./history.ts"
 import { findRun, makeInspector, summary, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
-import { retryNowSignal, type RunInput, startOptions, tooLarge } from "./protocol.ts"
+import { retryNowSignal, type RunInput, type SignalInput, startOptions, tooLarge } from "./protocol.ts"
 
 type Client = Pick<
   EngineService,
@@ -58,15 +59,16 @@ const toOptions = (
 ): Effect.Effect<WorkflowStartOptions, WorkflowError> => {
   const { delay, ifExists, payload, taskList = defaultTaskList, timeout } = request
   const input: RunInput = { ...(timeout < Infinity && { timeout }), ...(delay > 0 && { delay }), trace }
-  const reason = tooLarge("payload", payload)
+  const longId = { _tag: "Invalid", message: "on Temporal its id may have at most 1000 bytes." } as const
+  const reason = byteSize(id, 1000) > 1000 ? longId : tooLarge("payload", payload)
   return reason
     ? new WorkflowError({ id, reason })
     : Effect.succeed({ ...startOptions(input, ifExists), workflowId: id, taskQueue: taskList, args: [payload, input] })
 }
 
-const signalArguments = ({ key, to, value }: SignalRequest): Effect.Effect<Array<unknown>, WorkflowError> => {
+const signalArguments = ({ key, to, value }: SignalRequest): Effect.Effect<SignalInput, WorkflowError> => {
   const reason = tooLarge("signal", value)
-  return reason ? new WorkflowError({ id: to, reason }) : Effect.succeed(key === undefined ? [value] : [value, key])
+  return reason ? new WorkflowError({ id: to, reason }) : Effect.succeed([value, key ?? null, Date.now()])
 }
 
 /** Starts, signals, awaits and ends runs on Temporal. */

@@ -25,6 +25,7 @@ import {
   reportOfFailure,
   retryNowSignal,
   type RunInput,
+  type SignalInput,
   sleepSummary
 } from "./protocol.ts"
 
@@ -224,7 +225,8 @@ export class Translation {
       workflowExecutionSignaledEventAttributes: received,
       signalExternalWorkflowExecutionInitiatedEventAttributes: sent
     } = event
-    const [value = null, key = `#${event.eventId}`] = decoded<[Schema.Json, string]>((received ?? sent)?.input)
+    const [value = null, given] = decoded<SignalInput>((received ?? sent)?.input)
+    const key = given ?? `#${event.eventId}`
     const signal = (received ?? sent)?.signalName ?? ""
     if (received) {
       const news =

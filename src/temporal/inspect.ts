@@ -146,6 +146,17 @@ const follow: (link: Link, id: string) => ReturnType<Inspector["follow"]> = (lin
     })
   )
 
+/** Temporal's history does not keep the order in which the body heard of things, so a worker has to replay it. */
+const exportHistory = Effect.fnUntraced(function* (link: Link, id: string) {
+  yield* findRun(link, id)
+  const message = "on Temporal an export needs a worker whose code matches the run."
+  const query = callFor(link, id, () => link.client.workflow.getHandle(id).query<ExportedRun>(exportQuery))
+  return yield* Effect.mapError(
+    Effect.timeout(query, "10 seconds"),
+    () => new WorkflowError({ id, reason: { _tag: "Unsupported", message } })
+  )
+})
+
 /** Reads runs from a namespace. */
 export const makeInspector = (link: Link): Inspector => ({
   list: (options) => list(link, options),
@@ -153,20 +164,5 @@ export const makeInspector = (link: Link): Inspector => ({
   history: (id) =>
     Effect.flatMap(findRun(link, id), ({ runId }) => Effect.map(translate(link, id, runId), ({ events }) => events)),
   follow: (id) => follow(link, id),
-  // Temporal's history does not keep the order in which the body heard of things, so a worker has to replay it.
-  exportHistory: (id) =>
-    Effect.timeoutOrElse(
-      Effect.andThen(
-        findRun(link, id),
-        callFor(link, id, () => link.client.workflow.getHandle(id).query<ExportedRun>(exportQuery))
-      ),
-      {
-        duration: "10 seconds",
-        orElse: () =>
-          new WorkflowError({
-            id,
-            reason: { _tag: "Unsupported", message: "on Temporal an export needs a worker that can replay the run." }
-          })
-      }
-    )
+  exportHistory: (id) => exportHistory(link, id)
 })

@@ -22,6 +22,9 @@ export const WorkflowBundle = Context.Reference<
   defaultValue: () => undefined
 })
 
+/** A page of history can be far above the 4 MB that gRPC takes by default. */
+const channelArgs = { "grpc.max_receive_message_length": -1 }
+
 /** gRPC's status for something that does not exist. */
 const notFound = 5
 
@@ -52,7 +55,7 @@ export const connect = Effect.fnUntraced(function* (
   namespace: string
 ): Effect.fn.Return<Link, StoreError, Scope.Scope> {
   const open = Effect.try({
-    try: () => Connection.lazy(options),
+    try: () => Connection.lazy({ ...options, channelArgs }),
     catch: (cause) => new StoreError({ message: `Temporal at ${options.address}: ${messageOf(cause)}` })
   })
   const connection = yield* Effect.acquireRelease(open, (opened) => Effect.promise(() => opened.close()))

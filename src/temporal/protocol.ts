@@ -5,6 +5,7 @@ import * as Predicate from "effect/Predicate"
 import * as Random from "effect/Random"
 import type * as Schema from "effect/Schema"
 import { waitAfter } from "../policy/internal/backoff.ts"
+import { defaultPolicy } from "../policy/internal/make.ts"
 import type { RetryPolicy } from "../policy/internal/policy.ts"
 import type { Event, EventOf, IfExists, Outcome, Trace } from "../runtime/decider/history.ts"
 import type { Progress, Report, TaskSpec } from "../runtime/decider/messages.ts"
@@ -29,6 +30,9 @@ export interface RunInput {
   readonly continued?: Omit<EventOf<"ContinuedAsNew">, "payload">
 }
 
+/** A signal's arguments. One that Temporal's own tools send has only the first. */
+export type SignalInput = [value: Schema.Json, key?: string | null, sentAt?: number]
+
 /** An activity's second argument. */
 export interface AttemptInput {
   readonly scheduled: Omit<EventOf<"ActivityScheduled">, "payload">
@@ -36,10 +40,19 @@ export interface AttemptInput {
   readonly key: string
 }
 
-/** An attempt gives back the policy that it was scheduled with, so that a replay decides as the first run did. */
+/** An attempt gives back the terms that it was scheduled with, so that a replay decides as the first run did. */
 interface Echo {
-  readonly policy?: RetryPolicy | undefined
+  readonly terms?:
+    | { readonly policy: RetryPolicy; readonly closeAt: number | null; readonly atMostOnce: boolean }
+    | undefined
 }
+
+/** The terms of an attempt. */
+export const termsOf = ({ scheduled, spec }: AttemptInput): Echo["terms"] => ({
+  policy: scheduled.policy ?? defaultPolicy,
+  closeAt: spec.closeAt ?? null,
+  atMostOnce: spec.atMostOnce ?? false
+})
 
 /** An activity's result, or the details of its failure. */
 export interface AttemptResult extends Omit<Report, "task">, Echo {}
@@ -113,19 +126,22 @@ export const drawWaitFor =
     )
 
 /** The report of an attempt that has told how it ended. */
-export const reported = (open: OpenActivity, { policy, ...result }: AttemptResult): Report => {
-  if (policy !== undefined) open.policy = policy
+export const reported = (open: OpenActivity, { terms, ...result }: AttemptResult): Report => {
+  if (terms !== undefined) {
+    const { atMostOnce, closeAt, policy } = terms
+    Object.assign(open, { policy, closeAt: closeAt ?? Infinity, scheduled: { ...open.scheduled, atMostOnce } })
+  }
   return { ...result, task: open.task }
 }
 
 const lost = (open: OpenActivity, beat: Beat | undefined, identity: string, at: number): AttemptResult => {
-  const { policy, progress, seenAt, startedAt = open.dueAt, worker = identity } = beat ?? {}
+  const { progress, seenAt, startedAt = open.dueAt, terms, worker = identity || "unknown" } = beat ?? {}
   return {
     _tag: "Report",
     at,
     worker,
     startedAt,
-    policy,
+    terms,
     end: open.cancelRequested ? { _tag: "Interrupted" } : { _tag: "Failed", cause: { _tag: "WorkerLost", worker } },
     observed: {
       workerSeenAt: seenAt ?? startedAt,

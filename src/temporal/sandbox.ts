@@ -16,7 +16,15 @@ import { buildRegistry, type Registry } from "../runtime/definition/handler.ts"
 import type { EndedAttempt } from "../runtime/supervisor/metrics.ts"
 import { exportedHandlers } from "./exportedHandlers.ts"
 import { NativeSteps } from "./NativeSteps.ts"
-import { drawWaitFor, exportQuery, firstEvents, retryNowSignal, type RunInput, tooLarge } from "./protocol.ts"
+import {
+  drawWaitFor,
+  exportQuery,
+  firstEvents,
+  retryNowSignal,
+  type RunInput,
+  type SignalInput,
+  tooLarge
+} from "./protocol.ts"
 
 /** What a worker builds into its bundle. */
 export interface BundleSettings {
@@ -48,6 +56,12 @@ const telemetry = Context.add(
   References.MinimumLogLevel,
   "All"
 )
+
+/** Recorded as deprecated from the start, a marker can be taken out of the code in one step, as on the other engines. */
+const patched = (name: string): boolean => {
+  if (!Temporal.workflowInfo().unsafe.isReplaying) Temporal.deprecatePatch(name)
+  return Temporal.patched(name)
+}
 
 /** A result is Temporal's result. Any other outcome travels in the details of a failure. */
 const conclude = (outcome: Outcome, wasCancelled: boolean): Schema.Json => {
@@ -92,7 +106,7 @@ const drive = async (
       taskList,
       telemetry,
       firesTimers: false,
-      patched: (name) => Temporal.patched(name),
+      patched,
       newId: Temporal.uuid4,
       drawWait: drawWaitFor(originalExecutionRunId),
       policyOf: (retry) => resolvePolicy(retry, new Map(settings.policies)),
@@ -109,19 +123,26 @@ const drive = async (
     taskList,
     events: [...first, ...recorded.flat().map((event) => JSON.parse(event))]
   }))
-  Temporal.setDefaultSignalHandler((signal, value = null, given) => {
-    const at = Date.now()
-    const key = typeof given === "string" ? given : Temporal.uuid4()
+  let lastSentAt = 0
+  Temporal.setDefaultSignalHandler((signal, ...given) => {
+    const [value = null, key, sentAt] = given as SignalInput
+    const at = (lastSentAt = Math.min(Math.max(lastSentAt, Number(sentAt) || 0), Date.now()))
     inbox.push(
       signal === retryNowSignal
         ? { _tag: "RetryNow", at }
-        : { _tag: "Signal", at, signal, value: value as Schema.Json, key }
+        : { _tag: "Signal", at, signal, value, key: typeof key === "string" ? key : Temporal.uuid4() }
     )
   })
   cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
 
   while (true) {
-    const advance = execution.advance(inbox.splice(0), Date.now())
+    // Lets all that came with this task reach the inbox. A signal does so at once, and the rest by promises.
+    await Temporal.condition(() => true)
+    // Temporal hands over signals before timers, even one that was sent after its wait had timed out.
+    const advance = execution.advance(
+      inbox.splice(0).sort((a, b) => a.at - b.at),
+      Date.now()
+    )
     if (execution.problem !== undefined) throw new Error(execution.problem)
     recorded.push(advance.events)
     if (advance.attempts.length > 0)

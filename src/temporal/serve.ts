@@ -37,7 +37,7 @@ const check = ({ activities, workflows }: Registry, bundled: ReadonlyMap<string,
   const missing = [...workflows.keys()].find((name) => !bundled?.has(name))
   if (missing !== undefined) {
     throw new Error(
-      `On Temporal, workflow "${missing}" runs from a bundle. Export its handler from the module that Temporal.workerLayer has as its workflows.`
+      `On Temporal, workflow "${missing}" runs from a bundle. Export its handler from the module that Temporal.layerWorker has as its workflows.`
     )
   }
   for (const [name, { definition }] of activities) {

@@ -21,7 +21,7 @@ const on = (engine) => (options) =>
   Layer.provideMerge(Worker.layer({ ...options, handlers: [...handlers, ...options.handlers] }), engine())
 const onTemporal = (more) => (options) =>
   Layer.provideMerge(
-    Temporal.workerLayer({ ...options, ...more, workflows: new URL("workflows.ts", import.meta.url) }),
+    Temporal.layerWorker({ ...options, ...more, workflows: new URL("workflows.ts", import.meta.url) }),
     Temporal.layer({ address: inject("temporalAddress") })
   )
 
@@ -221,7 +221,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
       [2, "b"]
     ])
       yield* Note.send(tag, value, { key })
-    expect(yield* run.result).toEqual([1, 2, null])
+    expect(yield* run.result).toEqual([1, 2, null, []])
     yield* Note.send(tag, 2, { key: "b" })
     const errors = yield* Effect.forEach([Note.send(tag, 3), Note.send("nobody", 3)], Effect.flip)
     expect(errors.map(({ reason }) => reason._tag)).toEqual(["AlreadyEnded", "NotFound"])

@@ -42,7 +42,12 @@ const stories = {
   cancellation: (tag) => Effect.ensuring(act(tag, "hang"), Effect.orDie(act(tag, "tidy"))),
   compensation: (tag) => Effect.all([undoable(tag, "a"), undoable(tag, "b"), act(tag, "sold out")]),
   signals: () =>
-    Effect.all([Note.receive, Note.receive, Effect.map(Effect.timeoutOption(Note.receive, 300), Option.getOrNull)]),
+    Effect.all([
+      Note.receive,
+      Note.receive,
+      Effect.map(Effect.timeoutOption(Note.receive, 300), Option.getOrNull),
+      Note.receiveAll
+    ]),
   sender: (tag) => Effect.as(Effect.all([Note.send(tag, 4), Note.send(tag, 0)]), null),
   children: (tag) =>
     Effect.all(

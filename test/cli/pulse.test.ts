@@ -35,6 +35,7 @@ it("lists, shows, diagnoses, exports and purges", async () => {
   expect(await pulse("show", "ask")).toEqual(printing(/Waiting for signal Approved\n$/))
   expect((await pulse("show", hostile)).output).not.toContain("\u001b")
   expect(await pulse("diagnose", "order:A-17")).toEqual(printing(/^NOT_RETRIED\n.*\n {2}Fix: .*HTTP_422/, 1))
+  expect(await pulse("diagnose", "ask")).toEqual(printing(/^No findings.\nWaiting for signal Approved/))
   expect(await pulse("diagnose", "pay:fine")).toEqual(printing(/^No findings/))
   expect(await pulse("schedules")).toEqual(printing(/invoices +Invoice +0 2 1 1 \* +Europe\/Berlin/))
   await Effect.runPromise(TestEngine.replay(handlers(), (await pulse("export", "order:A-17")).output))
@@ -87,6 +88,8 @@ it("names what is wrong with its input, and creates nothing", async () => {
     code: 2,
     output: expect.not.stringContaining("secret")
   })
+  expect(await pulse("resume", "--id-prefix", "")).toEqual(printing(/not empty/, 2))
+  expect(await pulse("list", "--since", "2026-02-31")).toEqual(printing(/Expected: a time/, 2))
   expect(await pulse("purge", "--older-than", "30")).toEqual(printing(/Expected: a duration/, 2))
   expect(await pulse("show", "nobody", "--db", await busyShop())).toEqual(printing(/^Run "nobody" does not exist/, 3))
 })

@@ -1,7 +1,7 @@
 // Each cause is provoked through the public API, beside its nearest neighbour.
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Layer, Schema } from "effect"
-import { Activity, Diagnosis, Engine, RetryPolicy, Runs, Worker, Workflow } from "effect-pulse"
+import { Activity, Diagnosis, Engine, RetryPolicy, Runs, TaskList, Worker, Workflow } from "effect-pulse"
 import { pages } from "../support/docs.ts"
 import { Flow } from "../support/flows.ts"
 import { onEveryStore } from "../support/stores.ts"
@@ -241,6 +241,7 @@ onEveryStore((test) => {
     expect(yield* Diagnosis.ofRun("run")).toEqual([
       finding("RUN_PARKED", 'In child "child": The workflow\'s body waits', "Workflow.patched")
     ])
+    expect(yield* Diagnosis.ofTaskList("default")).toEqual([finding("RUN_PARKED", '"child"', "Diagnose")])
   })
 })
 
@@ -260,6 +261,19 @@ it.effect(
       },
       { wrap: shared }
     )
+)
+
+it.effect("finds WORKER_DIED where no other worker is left to end the attempt", () =>
+  withEngine(function* (store) {
+    const only = yield* startProcess(store, [calling(), Work.implement(hangs)], { identity: "only" })
+    yield* Effect.andThen(Flow.start(undefined, { id: "run" }), Effect.sleep(2000))
+    only.cut = true
+    expect(yield* Effect.delay(Diagnosis.ofRun("run"), 20_000)).toEqual([
+      finding("WORKER_DIED", '"only", whose lease has ended', "takes over")
+    ])
+    expect((yield* TaskList.list).map(({ name }) => name)).toEqual(["default"])
+    only.cut = false
+  })
 )
 
 describe("on the real clock", () => {

@@ -43,6 +43,27 @@ onEveryStore((test) => {
     expect(yield* hours).toEqual([[2, 2]])
   })
 
+  test("moves with its worker to another task list, and does not take a child for one of its runs", function* () {
+    const Later = Workflow.make("Later")
+    const job = Job.implement(() =>
+      Effect.flatMap(Workflow.runId, (id) =>
+        Effect.asVoid(Later.start(undefined, { id: `${id}/later`, detached: true }))
+      )
+    )
+    const own = [job, handlers({ taskList: "new" })[1]]
+    const old = yield* startWorker(own)
+    yield* Effect.all([
+      Effect.delay(old.stop, 1000),
+      until(1.5 * hour),
+      startWorker(own, { taskList: "new" }),
+      until(2.5 * hour)
+    ])
+    expect(yield* hours).toEqual([
+      [1, 1.5],
+      [2, 2]
+    ])
+  })
+
   const afterDowntime = {
     latest: [
       [3, 3.5],

@@ -22,7 +22,7 @@ onEveryStore((test) => {
     expect((yield* Effect.flip(withRestarts(Flow, body, [breakable(events)])))._tag).toBe("ActivityError")
     expect(events).toEqual(["a", "b", "bad", "undo b", "undo a"])
     expect((yield* Effect.flip(Runs.resume("run"))).message).toBe(
-      'Run "run" cannot be resumed: compensation has undone earlier steps, with "Step". Start a new run.'
+      'Run "run" cannot be resumed: compensation has undone earlier steps, with activity "Step". Start a new run.'
     )
   })
 

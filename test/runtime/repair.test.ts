@@ -75,7 +75,7 @@ onEveryStore((test) => {
     expect(yield* resumed()).toBe(5)
   })
 
-  test("resumes the child that a run failed by, and restarts those that it cancelled", function* () {
+  test("resumes the child that a run failed by, and those that it cancelled", function* () {
     const Child = Workflow.make("Child", { payload: Schema.String, success: Schema.Unknown })
     const child = Child.implement((name) =>
       Effect.all([step(`before ${name}`), step(name, name === "bad" ? 10 : 1000, once)])
@@ -90,7 +90,76 @@ onEveryStore((test) => {
         ["before bad", "bad"],
         ["before slow", "slow"]
       ],
-      ["bad", "before slow", "slow"]
+      ["bad", "slow"]
+    ])
+  })
+
+  test("repeats no child and no signal that came after the failure", function* () {
+    const Child = Workflow.make("Child", { payload: Schema.String })
+    const Go = Signal.make("Go")
+    const child = Child.implement((name) => Effect.asVoid(step(name, 0, once)))
+    const body = Effect.gen(function* () {
+      const first = yield* Effect.exit(Child.execute("bad"))
+      yield* Effect.all([Child.execute("later"), Go.send("listener")])
+      return yield* Effect.as(first, null)
+    })
+    const Listener = Workflow.make("Listener")
+    yield* Listener.start(undefined, { id: "listener" })
+    const { broken, events } = yield* failed(body, [child, Listener.implement(() => Effect.sleep("1 day"))])
+    broken.now = false
+    expect(yield* Runs.resumeAll()).toEqual({ ids: ["run"], refused: [] })
+    yield* Effect.andThen(Flow.result("run"), Effect.sleep(1))
+    expect([events, tags(yield* Runs.history("listener")).filter((tag) => tag === "SignalReceived").length]).toEqual([
+      ["bad", "later", "bad"],
+      1
+    ])
+  })
+
+  test("lets timers stand still while a run has failed", function* () {
+    const { broken } = yield* failed(Effect.timeout(step("bad", 100, once), 1000))
+    broken.now = false
+    expect(yield* Effect.delay(resumed(), "1 day")).toBe("bad")
+  })
+
+  const Own = Workflow.make("Own", { payload: Schema.String, error: Schema.String })
+  const Undo = Signal.make("Undo")
+  const bad = step("bad", 0, once)
+  const unsafe = {
+    "did not fail by a step": Effect.all([Effect.catch(bad, () => step("instead")), Effect.fail("own")]),
+    "a finalizer has run": Effect.acquireUseRelease(
+      step("lock"),
+      () => bad,
+      () => Effect.orDie(step("unlock"))
+    ),
+    'with signal "Undo"': Effect.all([
+      Workflow.withCompensation(step("a"), () => Effect.ignore(Undo.send("other"))),
+      bad
+    ]),
+    'its child "kid" cannot be: compensation': Effect.all([step("bad", 500, once), Own.execute("kid", { id: "kid" })], {
+      concurrency: 2
+    })
+  }
+  for (const words of Object.keys(unsafe)) {
+    test(`refuses a resume that is not safe: ${words}`, function* () {
+      const kid = Effect.andThen(
+        Workflow.withCompensation(step("a"), () => step("undo")),
+        Effect.sleep("1 day")
+      )
+      yield* startWorker([Own.implement((name) => Effect.asVoid(unsafe[name] ?? kid)), breakable([])])
+      yield* Effect.flip(Own.execute(words, { id: "run" }))
+      expect((yield* Effect.flip(Runs.resume("run"))).message).toContain(words)
+    })
+  }
+
+  test("resumes past a finalizer if told, and never a run that another has replaced", function* () {
+    const { broken } = yield* failed(Effect.onError(bad, () => Effect.orDie(step("notify"))))
+    yield* Effect.flip(Flow.execute(undefined, { id: "run", ifExists: "restartIfFailed" }))
+    broken.now = false
+    const { ids, refused } = yield* Runs.resumeAll({}, { ignoreFinalizers: true })
+    expect([ids, refused[0].message, yield* Flow.result("run")]).toEqual([
+      ["run"],
+      expect.stringContaining("has taken its place"),
+      "bad"
     ])
   })
 

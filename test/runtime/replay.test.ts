@@ -28,6 +28,7 @@ const program = (roll, depth) => {
     () => Child.execute(roll(1000)),
     () => Effect.map(Child.start(roll(1000), { detached: roll(2) === 0 }), ({ id }) => id),
     () => Note.receive,
+    () => Note.receiveAll,
     () => Effect.as(Note.send("other", roll(1000)), "sent"),
     (a = roll(1000), name = `patch ${roll(3)}`) =>
       Effect.flatMap(Workflow.patched(name), (isNew) => Step.execute(isNew ? a : -1))

@@ -50,7 +50,7 @@ onEveryStore((test) => {
   test("shows what a run waits for, and refuses a signal that has no run to go to", function* () {
     yield* startWorker([Flow.implement(() => Note.receive)])
     const run = yield* Flow.start(undefined, { id: "run" })
-    expect((yield* Effect.delay(Runs.describe("run"), 10)).signals).toEqual(["Note"])
+    expect((yield* Effect.delay(Runs.describe("run"), 10)).awaitedSignals).toEqual(["Note"])
     yield* Effect.andThen(Note.send("run", 1, { key: "k" }), run.result)
     yield* Note.send("run", 1, { key: "k" })
     const errors = yield* Effect.forEach(
@@ -66,6 +66,31 @@ onEveryStore((test) => {
     const run = yield* Flow.start()
     yield* Effect.andThen(Signal.make("Note", Schema.String).send(run.id, "one"), Note.send(run.id, 1))
     expect([yield* run.result, lines]).toEqual([1, [expect.stringContaining('A signal "Note" is dropped')]])
+  })
+
+  test("parks a run whose Schema no longer fits a signal that it has taken", function* () {
+    const listening = (signal) => [Flow.implement(() => Effect.forever(signal.receive))]
+    const worker = yield* startWorker(listening(Note))
+    yield* Effect.all([Flow.start(undefined, { id: "run" }), Note.send("run", 1), Effect.delay(worker.stop, 10)])
+    yield* Effect.all([
+      startWorker(listening(Signal.make("Note", Schema.String))),
+      Note.send("run", 2),
+      Effect.sleep(10)
+    ])
+    expect((yield* Runs.describe("run")).parked).toContain('A signal "Note", as stored, does not fit')
+  })
+
+  test("takes what came after its wait had timed out with no worker, before it ends", function* () {
+    const handlers = [Flow.implement(() => Effect.andThen(Effect.timeoutOption(Note.receive, 1000), Note.receiveAll))]
+    const worker = yield* startWorker(handlers)
+    const run = yield* Flow.start()
+    yield* Effect.all([
+      Effect.delay(worker.stop, 10),
+      Effect.delay(Note.send(run.id, 1), 5000),
+      Note.send(run.id, 2),
+      startWorker(handlers)
+    ])
+    expect(yield* run.result).toEqual([1, 2])
   })
 
   test("sends signals from a body, once across restarts", function* () {

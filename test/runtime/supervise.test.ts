@@ -1,5 +1,5 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Exit, Fiber, Option, Schedule, Supervisor, Tracer } from "effect"
+import { Effect, Exit, Fiber, Option, Schedule, Schema, Supervisor, Tracer } from "effect"
 import { Activity } from "effect-pulse"
 import { TestClock } from "effect/testing"
 import { exactly, now, onJumpingClock, recordLogs, unavailable } from "../support/world.ts"
@@ -16,6 +16,48 @@ it.effect("supervises any Effect, which can reach its attempt", () =>
       Activity.supervise({ name: "load", timeouts: { heartbeat: "5 seconds" }, retry: exactly(1000) })
     )
     expect([result, yield* now]).toEqual([Option.some("page 3"), 6000])
+  }).pipe(onJumpingClock)
+)
+
+it.effect("keeps an inner call's classification, and never retries its bug or its atMostOnce work", () =>
+  Effect.gen(function* () {
+    const Inner = Activity.make("Inner", {
+      payload: Schema.Boolean,
+      error: Schema.Struct({}),
+      classify: () => unavailable
+    })
+    const local = Activity.layerLocal([Inner.implement((isBug) => (isBug ? Effect.die("A bug") : Effect.fail({})))])
+    const triesOf = (inner, retry = {}) => {
+      let tries = 0
+      const outer = Activity.superviseWith({ name: "outer", retry }, () => (tries++, inner))
+      return Effect.map(Effect.exit(Effect.provide(outer, local)), () => tries)
+    }
+    const once = Activity.supervise(Effect.fail(unavailable), { name: "once", atMostOnce: true })
+    const all = [
+      triesOf(Inner.execute(false)),
+      triesOf(Inner.execute(true), { retryableCategories: ["UNKNOWN"] }),
+      triesOf(once)
+    ]
+    expect(yield* Effect.all(all)).toEqual([4, 1, 1])
+  }).pipe(onJumpingClock)
+)
+
+it.effect("classifies what Effect.tryPromise has caught, and lets an undefined option override nothing", () =>
+  Effect.gen(function* () {
+    const Query = Activity.make("Query", {
+      payload: Schema.Boolean,
+      timeouts: { startToClose: 50 },
+      retry: { maxAttempts: 0 }
+    })
+    const deadlock = Effect.tryPromise(() => Promise.reject(Object.assign(new Error("Deadlock"), { code: "40P01" })))
+    const calls = Effect.forEach([false, true], (hangs) =>
+      Effect.flip(Query.execute(hangs, { timeouts: { startToClose: undefined } }))
+    )
+    const errors = yield* Effect.provide(
+      calls,
+      Activity.layerLocal([Query.implement((hangs) => (hangs ? Effect.never : deadlock))])
+    )
+    expect(errors.map(({ reason }) => reason)).toMatchObject([{ code: "40P01", message: "Deadlock" }, { timeout: 50 }])
   }).pipe(onJumpingClock)
 )
 

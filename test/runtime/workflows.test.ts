@@ -1,7 +1,7 @@
 import { expect } from "@effect/vitest"
 import { Effect, Random, Schema } from "effect"
 import { Activity, Runs, Workflow } from "effect-pulse"
-import { Flow, Step, step, stepHandler, withRestarts } from "../support/flows.ts"
+import { Flow, step, stepHandler, withRestarts } from "../support/flows.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { intercept, now, recordLogs, startWorker, tags, unavailable } from "../support/world.ts"
 

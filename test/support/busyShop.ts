@@ -71,8 +71,7 @@ export const busyShop = async () => {
   const nightly = Schedules.make("invoices", {
     workflow: Invoice,
     cron: "0 2 1 1 *",
-    timeZone: "Europe/Berlin",
-    payload() {}
+    timeZone: "Europe/Berlin"
   })
   const app = Worker.layer({
     identity: "shop-1",

@@ -5,10 +5,11 @@ import { Effect, Layer, Logger, ManagedRuntime, Redacted } from "effect"
 import { Activity, RetryPolicy, Runs, Schedules, TaskList, Worker, Workflow } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
-import { Act, Call, handlers, Story, Sum } from "../behaviour/workflows.ts"
+import { Act, Call, handlers, Note, Story, Sum } from "../behaviour/workflows.ts"
 import { failureOf } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
 import { run as runProgram } from "../support/processes.ts"
+import { Changing } from "./deploys.ts"
 
 const address = inject("temporalAddress")
 const workflows = new URL("../behaviour/workflows.ts", import.meta.url)
@@ -24,7 +25,7 @@ const open = async (layer = Layer.empty, options = { address }) => {
   return runtime
 }
 const worker = (taskList, own, options) =>
-  open(Temporal.workerLayer({ taskList, workflows, shutdownGrace: 0, handlers: own, ...options }))
+  open(Temporal.layerWorker({ taskList, workflows, shutdownGrace: 0, handlers: own, ...options }))
 
 it("can be started, shown, signalled and cancelled with Temporal's command, and read with ours", async () => {
   const { runPromise: run } = await worker("cli", [echo])
@@ -63,7 +64,7 @@ it("hands an attempt over at no cost, and keeps to a policy that has changed sin
   const start = (ends, text) =>
     open(
       Layer.provide(
-        Temporal.workerLayer({ taskList: "handover", workflows, shutdownGrace: 0, handlers: [act(ends)] }),
+        Temporal.layerWorker({ taskList: "handover", workflows, shutdownGrace: 0, handlers: [act(ends)] }),
         policies(text)
       )
     )
@@ -82,6 +83,29 @@ it("hands an attempt over at no cost, and keeps to a policy that has changed sin
       [2, 2]
     ]
   ])
+})
+
+it("goes on across a deploy and a time with no worker as the other engines do", async () => {
+  const { runPromise: run } = await open()
+  const deploy = (file) =>
+    worker("deploys", [Act.implement(() => Effect.fail({ status: 503 }))], {
+      workflows: new URL(file, import.meta.url)
+    })
+  const start = (id) => run(Changing.start(id, { id, taskList: "deploys" }))
+  const has = (id, tag) => until(async () => (await run(Runs.history(id))).some(({ _tag }) => _tag === tag))
+  const old = await deploy("before.ts")
+  for (const id of ["marker", "deadline"]) await start(id)
+  await Promise.all([has("marker", "TimerFired"), has("deadline", "ActivityFailed")])
+  await start("late").then(() => has("late", "TimerStarted"))
+  await old.dispose()
+  await has("late", "TimerFired")
+  for (const id of ["marker", "deadline", "late"]) await run(Note.send(id, 1))
+  await Promise.all([start("itself"), start("continuing").then(() => run(Runs.cancel("continuing")))])
+  await deploy("after.ts")
+  const results = ["marker", "deadline", "late", "itself", "continuing"].map((id) =>
+    Effect.catch(Changing.result(id), ({ reason }) => Effect.succeed(reason._tag))
+  )
+  expect(await run(Effect.all(results))).toEqual([1, "gave up", null, 5, "Cancelled"])
 })
 
 it("starts one run for each tick of a schedule", async () => {
@@ -104,6 +128,7 @@ it("says what it cannot do", async () => {
     [Runs.resume("any"), "temporal workflow reset"],
     [Runs.purge({ olderThan: 0 }), "retention"],
     [Runs.list({ status: "parked" }), "parked runs as running"],
+    [Sum.start(0, { id: "é".repeat(600) }), "at most 1000 bytes"],
     [TaskList.tallies(), "keeps no counts"],
     [call(["a"], { limit: { concurrency: 1 } }), "no limits across workers"],
     [call(["x".repeat(2_050_000)]), "above the limit of 2000000"],

@@ -42,9 +42,9 @@ export class Children implements StarterService {
 
   /** A signal cannot be taken back, so an interruption waits until it is sent. */
   signal(request: SignalRequest): Effect.Effect<void, WorkflowError> {
-    return Effect.suspend(() => {
+    return Effect.withFiber((fiber) => {
       const step = this.#stepper.nextStep()
-      this.#stepper.commands.push({ _tag: "SendSignal", step, request })
+      this.#stepper.commands.push({ _tag: "SendSignal", step, request, marks: this.#stepper.marksOf(fiber) })
       return Effect.flatMap(Effect.uninterruptible(this.#stepper.wait(step)), (end) =>
         end._tag === "Refused" ? new WorkflowError({ id: end.id, reason: end.reason }) : Effect.void
       )
@@ -72,7 +72,7 @@ export class Children implements StarterService {
       const stepper = this.#stepper
       const step = stepper.nextStep()
       const child: Child = { step, id: Deferred.makeUnsafe(), outcome: Deferred.makeUnsafe(), cancelled: false }
-      stepper.commands.push({ _tag: "StartChild", step, request, compensation: stepper.isUndoing(fiber) })
+      stepper.commands.push({ _tag: "StartChild", step, request, marks: stepper.marksOf(fiber) })
       stepper.waiting.set(step, (end) => this.#hear(child, end))
       if (!request.detached) this.#attached.add(child)
       return use(child)

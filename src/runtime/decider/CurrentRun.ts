@@ -1,6 +1,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
+import type { Codec } from "../definition/codec.ts"
 import type { StepEnd } from "./commands.ts"
 
 /** The run that a workflow's body belongs to. */
@@ -13,13 +14,17 @@ export class CurrentRun extends Context.Service<
     /** Whether the body is being unwound in order to start afresh. */
     readonly isContinuing: () => boolean
     readonly patched: (name: string) => boolean
-    readonly receive: (signal: string) => Effect.Effect<Schema.Json>
+    /** Each takes only signals that fit the codec. */
+    readonly receive: (signal: string, codec: Codec) => Effect.Effect<unknown>
+    readonly receiveAll: (signal: string, codec: Codec) => Effect.Effect<Array<unknown>>
     readonly continueAsNew: (payload: Schema.Json) => Effect.Effect<never>
   }
 >()("effect-pulse/CurrentRun") {}
 
-/** Marks the fibers whose steps undo earlier ones. */
-export const Undoing = Context.Reference<boolean>("effect-pulse/Undoing", { defaultValue: () => false })
+/** Set while steps undo earlier ones, or only clear up after the step that has just failed. */
+export const Purpose = Context.Reference<"compensation" | "tidying" | undefined>("effect-pulse/Purpose", {
+  defaultValue: () => undefined
+})
 
 /** Chooses the worker for an activity on a task list, and sees how it ends. */
 export type Placement = (

@@ -18,9 +18,9 @@ import type { Reason } from "../errors/WorkflowError.ts"
 import { Executor } from "../supervisor/executor.ts"
 import { callActivity } from "./callActivity.ts"
 import { Children } from "./Children.ts"
-import type { Command, StepEnd, Stepper } from "./commands.ts"
-import { CurrentRun, Undoing } from "./CurrentRun.ts"
-import type { Trace } from "./history.ts"
+import type { Command, Marks, StepEnd, Stepper } from "./commands.ts"
+import { CurrentRun, Purpose } from "./CurrentRun.ts"
+import { droppedPrefix, type SignalMessage, type Trace } from "./history.ts"
 import { Mailbox } from "./Mailbox.ts"
 import { toOutcome } from "./outcome.ts"
 import { seededRandom } from "./random.ts"
@@ -80,7 +80,7 @@ export class Decider implements Stepper {
   }
 
   /** Hands the body a signal. */
-  signal(at: number, message: Parameters<Mailbox["put"]>[0]): void {
+  signal(at: number, message: SignalMessage): void {
     this.#deliver(at, () => this.mailbox.put(message))
   }
 
@@ -95,8 +95,11 @@ export class Decider implements Stepper {
     return ++this.#steps
   }
 
-  isUndoing(fiber: Fiber.Fiber<unknown, unknown>): boolean {
-    return this.#unwinding || fiber.getRef(Undoing)
+  marksOf(fiber: Fiber.Fiber<unknown, unknown>): Marks {
+    const purpose = fiber.getRef(Purpose)
+    if (purpose !== undefined) return purpose === "compensation" ? { compensation: true } : undefined
+    // Effect has no public way to tell that a finalizer is running.
+    return this.#unwinding || Reflect.get(fiber, "interruptible") === false ? { finalizer: true } : undefined
   }
 
   wait(step: number): Effect.Effect<StepEnd> {
@@ -157,11 +160,47 @@ export class Decider implements Stepper {
 
   #sleep(millis: number): Effect.Effect<void> {
     if (millis <= 0) return Effect.yieldNow
-    if (millis === Infinity) return Effect.never
+    return millis === Infinity ? Effect.never : this.#timer(Math.ceil(millis))
+  }
+
+  /** A timer of no length fires as soon as all that has come for the run has been delivered. */
+  #timer(millis: number): Effect.Effect<void> {
     const step = this.nextStep()
-    this.commands.push({ _tag: "StartTimer", step, millis: Math.ceil(millis) })
+    this.commands.push({ _tag: "StartTimer", step, millis })
     const cancel = Effect.sync(() => this.waiting.delete(step) && this.commands.push({ _tag: "CancelTimer", step }))
     return Effect.asVoid(Effect.onInterrupt(this.wait(step), () => cancel))
+  }
+
+  /** Anyone can send anything under a name, and that must not stop the run. What once fitted must still do so. */
+  #opened({ key, signal, value }: SignalMessage, codec: Codec): Effect.Effect<Array<unknown>> {
+    const result = codec.decode(value)
+    if (Result.isSuccess(result)) return Effect.succeed([result.success])
+    if (!this.#options.patched(`${droppedPrefix}${signal} (${key})`))
+      return Effect.as(this.decoded(codec, value, `A signal "${signal}"`), [])
+    const detail = result.failure._tag === "Invalid" ? result.failure.message : ""
+    return Effect.as(
+      Effect.logWarning(`A signal "${signal}" is dropped, because it does not fit its Schema: ${detail}`),
+      []
+    )
+  }
+
+  #receive(signal: string, codec: Codec): Effect.Effect<unknown> {
+    const next = Effect.flatMap(this.mailbox.take(signal), (message) => this.#opened(message, codec))
+    return Effect.flatMap(next, (values) =>
+      values.length > 0 ? Effect.succeed(values[0]) : this.#receive(signal, codec)
+    )
+  }
+
+  #receiveAll(signal: string, codec: Codec): Effect.Effect<Array<unknown>> {
+    const all = (): Effect.Effect<Array<Array<unknown>>> =>
+      Effect.forEach(this.mailbox.takeAll(signal), (message) => this.#opened(message, codec))
+    return Effect.map(
+      Effect.flatMap(
+        Effect.suspend(() => this.#timer(0)),
+        all
+      ),
+      (values) => values.flat()
+    )
   }
 
   #context(scope: Scope.Scope): Context.Context<unknown> {
@@ -187,7 +226,8 @@ export class Decider implements Stepper {
       taskList,
       patched,
       isContinuing: () => this.#next !== undefined,
-      receive: (signal) => this.mailbox.take(signal),
+      receive: (signal, codec) => this.#receive(signal, codec),
+      receiveAll: (signal, codec) => this.#receiveAll(signal, codec),
       continueAsNew: (payload) => this.#continueAsNew(payload)
     })
     const annotations = Context.get(telemetry, References.CurrentLogAnnotations)

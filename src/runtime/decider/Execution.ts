@@ -1,12 +1,12 @@
 import type * as Schema from "effect/Schema"
 import type { EndedAttempt } from "../supervisor/metrics.ts"
 import type { Command } from "./commands.ts"
-import { type Event, eventLimit, type EventOf, type Outcome } from "./history.ts"
+import { type Event, eventLimit, type EventOf, isRequest, type Outcome, type Request } from "./history.ts"
 import type { News } from "./messages.ts"
 import { aborted } from "./outcome.ts"
 import { type Defaults, toEvent } from "./recording.ts"
 import { Replay, type ReplayOptions } from "./Replay.ts"
-import { type InEffect, inEffect, reopening, type VoidedCall, voidedCalls } from "./resume.ts"
+import { type InEffect, inEffect, isSameCall, reopening, type VoidedCall, voidedCalls } from "./resume.ts"
 import { type DrawWait, eventsFor } from "./settle.ts"
 import type { Errand, OpenActivity, OpenChild, Steps } from "./Steps.ts"
 
@@ -49,6 +49,8 @@ export class Execution {
   readonly #voidedCalls: Array<VoidedCall>
   /** Events that follow at once from what the body has asked for. */
   readonly #immediate: Array<Event> = []
+  /** The timers of no length, which fire after all the news. */
+  readonly #barriers: Array<number> = []
   /** The position of the next event, and the one at which the history is full. */
   #position: number
   readonly #full: number
@@ -86,6 +88,8 @@ export class Execution {
       this.#accept(item, now)
     }
     this.#fireTimers(now, now)
+    for (let step; (step = this.#barriers.shift()) !== undefined;)
+      this.#accept({ _tag: "TimerFired", at: now, step }, now)
     if (this.#over) this.#conclude(now)
     else this.#noteAwaited(now)
     const advance = this.#advance
@@ -108,7 +112,12 @@ export class Execution {
   #fireTimers(until: number, now: number): void {
     if (this.#options.firesTimers === false) return
     const { timers } = this.steps
-    while (timers.first !== undefined && timers.first.at <= until && !this.#over) {
+    while (
+      timers.first !== undefined &&
+      timers.first.at <= until &&
+      !this.#over &&
+      !this.#barriers.includes(timers.first.item)
+    ) {
       this.#deliver({ _tag: "TimerFired", at: now, step: timers.first.item }, now)
     }
   }
@@ -148,7 +157,8 @@ export class Execution {
     if (command._tag === "Finish") return void (this.#advance.outcome = command.outcome)
     if (command._tag === "Continue") return void (this.#next = command)
     const event = toEvent(command, at, this.#options)
-    if (event._tag === "ActivityScheduled" && this.#voidedCalls.length > 0) return this.#callAgain(event)
+    if (this.#voidedCalls.length > 0 && isRequest(event))
+      return this.#callAgain(event, command._tag === "StartChild" ? command.request.id : undefined)
     if (event._tag === "ActivityCancelRequested") {
       const open = this.steps.activities.get(event.step)!
       if (this.#advance.schedule.delete(open)) this.#immediate.push({ _tag: "ActivityCancelled", at, step: event.step })
@@ -157,14 +167,11 @@ export class Execution {
     this.#record(event)
   }
 
-  #callAgain(event: EventOf<"ActivityScheduled">): void {
-    const payload = JSON.stringify(event.payload)
-    const index = this.#voidedCalls.findIndex(
-      ({ scheduled }) => scheduled.activity === event.activity && JSON.stringify(scheduled.payload) === payload
-    )
+  #callAgain(event: Request, childId: string | undefined): void {
+    const index = this.#voidedCalls.findIndex(({ request }) => isSameCall(request, event, childId))
     if (index === -1) return this.#record(event)
-    const { call, success } = this.#voidedCalls.splice(index, 1)[0]!
-    this.#record({ ...event, call })
+    const { call, request, success } = this.#voidedCalls.splice(index, 1)[0]!
+    this.#record({ ...event, call, ...("id" in request && { id: request.id }) })
     if (success !== undefined) this.#immediate.push({ ...success, at: event.at, step: event.step })
   }
 
@@ -207,6 +214,7 @@ export class Execution {
     if (needsTask !== undefined) advance.schedule.add(needsTask)
     switch (event._tag) {
       case "TimerStarted":
+        return void (event.fireAt === event.at ? this.#barriers.push(step) : advance.timers.push(event))
       case "TimerCancelled":
         return void advance.timers.push(event)
       case "BackoffSkipped":

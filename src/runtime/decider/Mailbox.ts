@@ -1,5 +1,4 @@
 import * as Effect from "effect/Effect"
-import type * as Schema from "effect/Schema"
 import type { SignalMessage } from "./history.ts"
 
 /** The signals that a run has received and its body has not taken yet. */
@@ -25,12 +24,16 @@ export class Mailbox {
     }
   }
 
+  takeAll(signal: string): Array<SignalMessage> {
+    return this.#buffers.get(signal)?.splice(0) ?? []
+  }
+
   /** A waiting fiber holds nothing and takes a signal only as it returns, so one that is interrupted loses none. */
-  take(signal: string): Effect.Effect<Schema.Json> {
+  take(signal: string): Effect.Effect<SignalMessage> {
     return Effect.suspend(() => {
       const next = this.#buffers.get(signal)?.shift()
-      if (next !== undefined) return Effect.succeed(next.value)
-      return Effect.callback<Schema.Json>(
+      if (next !== undefined) return Effect.succeed(next)
+      return Effect.callback<SignalMessage>(
         (resume) => {
           const taker = { signal, wake: () => resume(this.take(signal)) }
           this.#takers.add(taker)

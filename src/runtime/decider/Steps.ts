@@ -3,7 +3,7 @@ import { defaultPolicy } from "../../policy/internal/make.ts"
 import type { RetryPolicy } from "../../policy/internal/policy.ts"
 import type { FailedAttempt } from "../errors/ActivityError.ts"
 import { Agenda } from "../internal/Agenda.ts"
-import type { Event, EventOf, IfExists } from "./history.ts"
+import type { Event, EventOf } from "./history.ts"
 
 /** An activity that has been scheduled and has not ended. */
 export interface OpenActivity {
@@ -26,8 +26,7 @@ export interface OpenActivity {
 /** A child that has been asked for and has not ended. */
 export interface OpenChild {
   readonly requested: EventOf<"ChildRequested">
-  task: number
-  ifExists: IfExists
+  readonly task: number
   /** Known once it has started. */
   key: string | undefined
   cancelRequested: boolean
@@ -84,8 +83,7 @@ export class Steps {
       case "ChildRequested": {
         const child = {
           requested: event,
-          task: position,
-          ifExists: event.ifExists,
+          task: event.call ?? position,
           key: undefined,
           cancelRequested: false
         }
@@ -93,7 +91,7 @@ export class Steps {
         return this.#addErrand(child)
       }
       case "SignalRequested":
-        return this.#addErrand({ requested: event, task: position })
+        return this.#addErrand({ requested: event, task: event.call ?? position })
       case "SignalSent":
         return this.#closeErrand(this.errands.get(event.step))
       case "SignalReceived":
@@ -102,6 +100,8 @@ export class Steps {
         return void (this.awaitedSignals = event.signals)
       case "ContinuedAsNew":
         return event.keys.forEach((key) => this.signalKeys.add(key))
+      case "Resumed":
+        return [...this.timers.all].forEach(({ at, item }) => this.timers.set(item, at + event.paused))
       case "CancelRequested":
         return void (this.cancelRequested = true)
     }
@@ -109,7 +109,7 @@ export class Steps {
     const activity = this.activities.get(event.step)
     if (activity !== undefined) return this.#applyToActivity(activity, position, event)
     const child = this.children.get(event.step)
-    if (child !== undefined) this.#applyToChild(child, position, event)
+    if (child !== undefined) this.#applyToChild(child, event)
   }
 
   #applyToActivity(open: OpenActivity, position: number, event: Event): void {
@@ -142,7 +142,7 @@ export class Steps {
     if (checkpoint !== undefined) open.checkpoint = checkpoint
   }
 
-  #applyToChild(child: OpenChild, position: number, event: Event): void {
+  #applyToChild(child: OpenChild, event: Event): void {
     switch (event._tag) {
       case "ChildStarted":
         child.key = event.key
@@ -150,9 +150,7 @@ export class Steps {
       case "ChildCancelRequested":
         return void (child.cancelRequested = true)
       case "ChildReopened":
-        this.#closeErrand(child)
         child.key = undefined
-        if (event.restart) Object.assign(child, { task: position, ifExists: "restartIfFailed" })
         return this.#addErrand(child)
       default:
         this.children.delete(child.requested.step)

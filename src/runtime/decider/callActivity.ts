@@ -5,7 +5,7 @@ import { ActivityError, unattempted } from "../errors/ActivityError.ts"
 import type { Tidy } from "../supervisor/executor.ts"
 import { unfitReason } from "../supervisor/failure.ts"
 import type { StepEnd, Stepper } from "./commands.ts"
-import { CurrentPlacement } from "./CurrentRun.ts"
+import { CurrentPlacement, Purpose } from "./CurrentRun.ts"
 
 const failure = (
   stepper: Stepper,
@@ -35,14 +35,17 @@ export const callActivity = (
 
   const tidyAfter = (end: StepEnd): Effect.Effect<void> =>
     tidy !== undefined && "checkpoint" in end && end.checkpoint !== undefined
-      ? Effect.flatMap(stepper.decoded(definition.checkpoint, end.checkpoint, `The checkpoint of "${activity}"`), tidy)
+      ? Effect.flatMap(
+          stepper.decoded(definition.checkpoint, end.checkpoint, `The checkpoint of "${activity}"`),
+          (checkpoint) => Effect.provideService(tidy(checkpoint), Purpose, "tidying")
+        )
       : Effect.void
 
   const call = (pin: string | true | undefined): Effect.Effect<StepEnd> =>
     Effect.withFiber((fiber) => {
       const step = stepper.nextStep()
-      const compensation = stepper.isUndoing(fiber)
-      commands.push({ _tag: "ScheduleActivity", step, activity, payload: payload.success, settings, pin, compensation })
+      const marks = stepper.marksOf(fiber)
+      commands.push({ _tag: "ScheduleActivity", step, activity, payload: payload.success, settings, pin, marks })
       // An interruption lasts until the attempt has ended, or a refund in a finalizer could overtake its charge.
       return Effect.onInterrupt(stepper.wait(step), () => {
         if (!waiting.has(step)) return Effect.void

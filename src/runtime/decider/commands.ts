@@ -7,7 +7,10 @@ import type { Settings } from "../definition/definition.ts"
 import type { SignalRequest, StartRequest } from "../engine/Starter.ts"
 import type { FailedAttempt } from "../errors/ActivityError.ts"
 import type { Reason } from "../errors/WorkflowError.ts"
-import type { Outcome } from "./history.ts"
+import type { Outcome, Request } from "./history.ts"
+
+/** What a step is for, if not to get on. */
+export type Marks = Pick<Request, "compensation" | "finalizer"> | undefined
 
 /** What a body asks for. */
 export type Command =
@@ -18,16 +21,16 @@ export type Command =
       readonly payload: Schema.Json
       readonly settings: Settings
       readonly pin: string | true | undefined
-      readonly compensation: boolean
+      readonly marks: Marks
     }
   | { readonly _tag: "StartTimer"; readonly step: number; readonly millis: number }
   | {
       readonly _tag: "StartChild"
       readonly step: number
       readonly request: StartRequest
-      readonly compensation: boolean
+      readonly marks: Marks
     }
-  | { readonly _tag: "SendSignal"; readonly step: number; readonly request: SignalRequest }
+  | { readonly _tag: "SendSignal"; readonly step: number; readonly request: SignalRequest; readonly marks: Marks }
   | { readonly _tag: "CancelActivity" | "CancelTimer" | "CancelChild"; readonly step: number }
   | { readonly _tag: "Finish"; readonly outcome: Outcome }
   | { readonly _tag: "Continue"; readonly payload: Schema.Json }
@@ -52,8 +55,7 @@ export interface Stepper {
   readonly commands: Array<Command>
   /** Who hears of the end of each open step. */
   readonly waiting: Map<number, (end: StepEnd) => void>
-  /** Whether a fiber's steps undo earlier ones. */
-  isUndoing(fiber: Fiber.Fiber<unknown, unknown>): boolean
+  marksOf(fiber: Fiber.Fiber<unknown, unknown>): Marks
   nextStep(): number
   wait(step: number): Effect.Effect<StepEnd>
   /** A stored value that no longer fits its Schema freezes the run, so that matching code can carry on. */

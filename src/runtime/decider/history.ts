@@ -14,6 +14,18 @@ const text = Schema.optionalKey(Schema.String)
 const millis = Schema.optionalKey(Schema.Finite)
 const flag = Schema.optionalKey(Schema.Boolean)
 
+/** What the events that begin an activity, a child or the sending of a signal have in common. */
+const request = {
+  at,
+  step,
+  /** It undoes an earlier step. */
+  compensation: flag,
+  /** It was asked for where nothing could interrupt it, as in a finalizer. */
+  finalizer: flag,
+  /** The position of the event at which it was first asked for, if a resume has voided that. */
+  call: Schema.optionalKey(Schema.Int)
+}
+
 /** The most events that a run may have. */
 export const eventLimit = 50_000
 
@@ -43,6 +55,9 @@ export type Trace = typeof Trace.Type
 export const SignalMessage = Schema.Struct({ signal: Schema.String, value: Schema.Json, key: Schema.String })
 export type SignalMessage = typeof SignalMessage.Type
 
+/** Begins the name of the marker that records a signal which did not fit its Schema. */
+export const droppedPrefix = "dropped the signal "
+
 /** What to do when a run with the id exists. */
 export const IfExists = Schema.Literals(["attach", "fail", "restartIfFailed"])
 export type IfExists = typeof IfExists.Type
@@ -64,8 +79,7 @@ export const Event = Schema.Union([
     trace: Schema.optionalKey(Trace)
   }),
   Schema.TaggedStruct("ActivityScheduled", {
-    at,
-    step,
+    ...request,
     activity: Schema.String,
     payload: Schema.Json,
     taskList: Schema.String,
@@ -76,11 +90,7 @@ export const Event = Schema.Union([
     atMostOnce: flag,
     limit: Schema.optionalKey(ResolvedLimit),
     /** The only worker that may run it, or `true` if later steps are to run where this one does. */
-    pin: Schema.optionalKey(Schema.Union([Schema.String, Schema.Literal(true)])),
-    /** It undoes an earlier step. */
-    compensation: flag,
-    /** The position of the event at which this call was first made, if a resume has voided that. */
-    call: Schema.optionalKey(Schema.Int)
+    pin: Schema.optionalKey(Schema.Union([Schema.String, Schema.Literal(true)]))
   }),
   /** An attempt failed, and a retry follows. */
   Schema.TaggedStruct("AttemptFailed", { at, step, attempt: FailedAttempt, checkpoint }),
@@ -106,8 +116,7 @@ export const Event = Schema.Union([
   Schema.TaggedStruct("TimerCancelled", { at, step }),
 
   Schema.TaggedStruct("ChildRequested", {
-    at,
-    step,
+    ...request,
     workflow: Schema.String,
     id: Schema.String,
     payload: Schema.Json,
@@ -115,17 +124,16 @@ export const Event = Schema.Union([
     ifExists: IfExists,
     timeout: millis,
     delay: millis,
-    detached: flag,
-    compensation: flag
+    detached: flag
   }),
   Schema.TaggedStruct("ChildStarted", { at, step, key: Schema.String }),
   Schema.TaggedStruct("ChildRefused", { at, step, reason: WorkflowError.Reason }),
   Schema.TaggedStruct("ChildCancelRequested", { at, step }),
   Schema.TaggedStruct("ChildEnded", { at, step, outcome: Outcome }),
-  /** A resume waits for it again, or with `restart` starts it anew. */
-  Schema.TaggedStruct("ChildReopened", { at, step, restart: Schema.Boolean }),
+  /** A resume waits for it again. */
+  Schema.TaggedStruct("ChildReopened", { at, step }),
 
-  Schema.TaggedStruct("SignalRequested", { at, step, to: Schema.String, ...SignalMessage.fields, key: text }),
+  Schema.TaggedStruct("SignalRequested", { ...request, to: Schema.String, ...SignalMessage.fields, key: text }),
   Schema.TaggedStruct("SignalSent", { at, step, refusal: Schema.optionalKey(WorkflowError.Reason) }),
   Schema.TaggedStruct("SignalReceived", { at, ...SignalMessage.fields }),
   /** The signals that the body waits for from now on. Replay does not depend on it. */
@@ -133,8 +141,15 @@ export const Event = Schema.Union([
 
   Schema.TaggedStruct("Patched", { at, name: Schema.String }),
   Schema.TaggedStruct("CancelRequested", { at, note: text }),
-  /** Voids the events from position `from` up to here. They stay on record, with the `outcome` that they led to. */
-  Schema.TaggedStruct("Resumed", { at, from: Schema.Int, outcome: Outcome, policy: Schema.optionalKey(RetryPolicy) }),
+  /** Voids the events from position `from` up to here. They stay on record, with the `outcome` that they led to.
+   * Timers have stood still for `paused` milliseconds. */
+  Schema.TaggedStruct("Resumed", {
+    at,
+    from: Schema.Int,
+    paused: Schema.Finite,
+    outcome: Outcome,
+    policy: Schema.optionalKey(RetryPolicy)
+  }),
   /** The body starts afresh. The events between `RunStarted` and this one, whose `position` it gives, are dropped. */
   Schema.TaggedStruct("ContinuedAsNew", {
     at,
@@ -152,6 +167,13 @@ export type Event = typeof Event.Type
 
 /** The event with this tag. */
 export type EventOf<Tag extends Event["_tag"]> = Extract<Event, { readonly _tag: Tag }>
+
+/** An event that begins an activity, a child or the sending of a signal. */
+export type Request = EventOf<"ActivityScheduled" | "ChildRequested" | "SignalRequested">
+
+/** Whether an event is one of those. */
+export const isRequest = (event: Event): event is Request =>
+  event._tag === "ActivityScheduled" || event._tag === "ChildRequested" || event._tag === "SignalRequested"
 
 /** An event, after its position in history. */
 export type Entry = readonly [position: number, event: Event]

@@ -18,7 +18,7 @@ type CommandEvent = Extract<Event, { readonly _tag: keyof typeof recordedAs }>
 export const recordsCommand = (event: Event): event is CommandEvent => event._tag in recordedAs
 
 /** What a step asks for, if it names anything. */
-const subjectOf = (step: Command | Event): readonly [what: string, value: unknown] | undefined => {
+export const subjectOf = (step: Command | Event): readonly [what: string, value: unknown] | undefined => {
   switch (step._tag) {
     case "ScheduleActivity":
     case "ActivityScheduled":

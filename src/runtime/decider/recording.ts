@@ -22,7 +22,7 @@ export const toEvent = (
   const { step } = command
   switch (command._tag) {
     case "ScheduleActivity": {
-      const { activity, compensation, payload, pin, settings } = command
+      const { activity, marks, payload, pin, settings } = command
       const { atMostOnce, autoHeartbeat, limit, taskList = defaults.taskList, timeouts } = settings
       const policy = defaults.policyOf(settings.retry)
       return {
@@ -38,11 +38,11 @@ export const toEvent = (
         ...(atMostOnce && { atMostOnce }),
         ...(limit && { limit }),
         ...(pin && { pin }),
-        ...(compensation && { compensation })
+        ...marks
       }
     }
     case "StartChild": {
-      const { compensation, request } = command
+      const { marks, request } = command
       const {
         delay,
         detached,
@@ -65,12 +65,21 @@ export const toEvent = (
         ...(timeout < Infinity && { timeout }),
         ...(delay > 0 && { delay }),
         ...(detached && { detached }),
-        ...(compensation && { compensation })
+        ...marks
       }
     }
     case "SendSignal": {
       const { key, signal, to, value } = command.request
-      return { _tag: "SignalRequested", at, step, to, signal, value, ...(key !== undefined && { key }) }
+      return {
+        _tag: "SignalRequested",
+        at,
+        step,
+        to,
+        signal,
+        value,
+        ...(key !== undefined && { key }),
+        ...command.marks
+      }
     }
     case "StartTimer":
       return { _tag: "TimerStarted", at, step, fireAt: at + command.millis }

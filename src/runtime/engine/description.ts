@@ -50,6 +50,6 @@ export const describeRun = (
     activities: Array.from(steps.activities.values(), (open) => pending(open, running(open), now)),
     timers: steps.timers.all.map(({ at, item }) => ({ step: item, fireAt: at })),
     children: Array.from(steps.children.values(), ({ requested: { id, step, workflow } }) => ({ step, workflow, id })),
-    signals: steps.awaitedSignals
+    awaitedSignals: steps.awaitedSignals
   }
 }

@@ -1,11 +1,19 @@
 import * as DateTime from "effect/DateTime"
+import * as Option from "effect/Option"
 import { checkCount, nameProblem } from "../definition/checks.ts"
 import { idsFrom } from "../definition/ids.ts"
 import { type RunFilter, type Status, statuses } from "../store/Store.ts"
 import type { ListOptions } from "./views.ts"
 
-const toMillis = (time: DateTime.DateTime.Input | undefined): number | undefined =>
-  time === undefined ? undefined : DateTime.toEpochMillis(DateTime.makeUnsafe(time))
+const toMillis = (option: string, time: DateTime.DateTime.Input | undefined): number | undefined =>
+  time === undefined
+    ? undefined
+    : DateTime.toEpochMillis(
+        Option.getOrThrowWith(
+          DateTime.make(time),
+          () => new RangeError(`${option} must be a point in time, but is ${String(time)}.`)
+        )
+      )
 
 const checkStatus = (status: Status): Status => {
   if (statuses.includes(status)) return status
@@ -17,7 +25,7 @@ const keyLead = 60_000
 
 /** Throws a `RangeError` that names an invalid option. */
 export const toFilter = (options: ListOptions): RunFilter => {
-  const [since, until] = [toMillis(options.since), toMillis(options.until)]
+  const [since, until] = [toMillis("since", options.since), toMillis("until", options.until)]
   if (options.after !== undefined && !/^[\da-f-]{36}$/.test(options.after)) {
     throw new RangeError("after must be the key of a listed run, and not its id.")
   }

@@ -2,48 +2,86 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { type Event, positioned } from "../decider/history.ts"
 import { type Message, read } from "../decider/messages.ts"
-import { resumePoint } from "../decider/resume.ts"
+import { resumePoint } from "../decider/resumePoint.ts"
 import { WorkflowError } from "../errors/WorkflowError.ts"
+import type { RunRow } from "../store/Store.ts"
+import type { ReopenRun } from "../store/writes.ts"
 import type { Backend } from "./backend.ts"
 import { decoding, eventsOf, findRun } from "./lookup.ts"
 import type { EngineService, ResumeRequest } from "./service.ts"
+import { isChildOf } from "./starting.ts"
 
-/** A child that the run failed by goes first, so that the run finds it going again, or has a reason to refuse. */
+const refuse = (id: string, message: string): WorkflowError =>
+  new WorkflowError({ id, reason: { _tag: "NotResumable", message } })
+
+/** The writes that resume a run, after those for its children. Nothing is written unless all of them can go on. */
+const plan = Effect.fnUntraced(function* (
+  backend: Backend,
+  run: RunRow,
+  request: ResumeRequest,
+  isChild: boolean
+): Effect.fn.Return<Array<ReopenRun>, WorkflowError> {
+  const { clock, recovery, store } = backend
+  const { id, key, status } = run
+  if (status !== "failed" && !(isChild && status === "cancelled"))
+    return yield* refuse(id, `its status is ${status}, and only a failed run can be.`)
+  const history = yield* eventsOf(backend, run)
+  const outcome = yield* decoding(id, () => read.outcome(run.detail!))
+  const started = history.find((event) => event._tag === "RunStarted")
+  if (run.parent?.attached && !isChild)
+    return yield* refuse(id, `it is a child. Resume its parent, "${started?.parent}".`)
+  const point = resumePoint(history, outcome, isChild, request)
+  if (Result.isFailure(point)) return yield* refuse(id, point.failure)
+  const {
+    children,
+    from: [from, failure]
+  } = point.success
+
+  const writes: Array<ReopenRun> = []
+  for (const { requested, task } of children) {
+    const child = yield* recovery.requestFor(id, store.runById(requested.id))
+    if (
+      child === undefined ||
+      child.endedAt === null ||
+      child.status === "succeeded" ||
+      !isChildOf(child, { key, task })
+    )
+      continue
+    const own = Effect.catchReason(
+      plan(backend, child, request, true),
+      "WorkflowError",
+      "NotResumable",
+      ({ message }) => refuse(id, `its child "${child.id}" cannot be: ${message}`)
+    )
+    writes.push(...(yield* own))
+  }
+  const at = clock.currentTimeMillisUnsafe()
+  const event: Event = {
+    _tag: "Resumed",
+    at,
+    from,
+    paused: Math.max(0, at - failure.at),
+    outcome,
+    ...(request.policy && { policy: request.policy })
+  }
+  const deadline = started?.timeout === undefined ? null : at + started.timeout
+  return [
+    ...writes,
+    { _tag: "ReopenRun", key, at, position: positioned(history).at(-1)![0] + 1, event: JSON.stringify(event), deadline }
+  ]
+})
+
 const resume = Effect.fnUntraced(function* (
   backend: Backend,
   id: string,
   request: ResumeRequest
 ): Effect.fn.Return<void, WorkflowError> {
-  const { clock, recovery, submit } = backend
-  const refuse = (message: string): WorkflowError =>
-    new WorkflowError({ id, reason: { _tag: "NotResumable", message } })
   const run = yield* findRun(backend, id)
-  if (run.status !== "failed") return yield* refuse(`its status is ${run.status}, and only a failed run can be.`)
-  const history = yield* eventsOf(backend, run)
-  const outcome = yield* decoding(id, () => read.outcome(run.detail!))
-  const point = resumePoint(history, outcome, request.repeatAtMostOnce)
-  if (Result.isFailure(point)) return yield* refuse(point.failure)
-  const { child, from } = point.success
-  if (child !== undefined) {
-    const resumeChild = Effect.flatMap(findRun(backend, child), ({ endedAt, status }) =>
-      endedAt === null || status === "succeeded" ? Effect.void : resume(backend, child, request)
-    )
-    yield* Effect.mapError(resumeChild, (error) =>
-      error.reason._tag === "StoreFailed" ? error : refuse(`it failed by a child. ${error.message}`)
-    )
+  if (id.endsWith(`~${run.key}`)) return yield* refuse(id, "a new run has taken its place.")
+  for (const write of yield* plan(backend, run, request, false)) {
+    if (!(yield* backend.recovery.requestFor(id, backend.submit(write))))
+      return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
   }
-  const at = clock.currentTimeMillisUnsafe()
-  const event: Event = { _tag: "Resumed", at, from, outcome, ...(request.policy && { policy: request.policy }) }
-  const timeout = history[0]?._tag === "RunStarted" ? history[0].timeout : undefined
-  const write = submit({
-    _tag: "ReopenRun",
-    key: run.key,
-    at,
-    position: positioned(history).at(-1)![0] + 1,
-    event: JSON.stringify(event),
-    deadline: timeout === undefined ? null : at + timeout
-  })
-  if (!(yield* recovery.requestFor(id, write))) return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
 })
 
 const retryNow = Effect.fnUntraced(function* (backend: Backend, id: string): Effect.fn.Return<boolean, WorkflowError> {

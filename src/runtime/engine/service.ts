@@ -4,6 +4,7 @@ import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import type { RetryPolicy } from "../../policy/internal/policy.ts"
 import type { Event } from "../decider/history.ts"
+import type { Consent } from "../decider/resumePoint.ts"
 import type { Registry } from "../definition/handler.ts"
 import type { StoreError, WorkflowError } from "../errors/WorkflowError.ts"
 import type { ExportedRun } from "./exported.ts"
@@ -19,9 +20,8 @@ import type {
 } from "./views.ts"
 
 /** How to resume a run. */
-export interface ResumeRequest {
+export interface ResumeRequest extends Consent {
   readonly policy: RetryPolicy | undefined
-  readonly repeatAtMostOnce: boolean
 }
 
 /** A worker's options, with their defaults applied. Durations are in milliseconds. */

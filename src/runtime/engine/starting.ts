@@ -90,7 +90,7 @@ export const payloadClash = (id: string, payload: Schema.Json, request: StartReq
     : alreadyExists(id, "It was started with another payload. Choose another id, or pass the same payload.")
 
 /** Whether a run was started by this step of this parent. */
-export const isChildOf = ({ parent }: RunRow, link: Parent | undefined): boolean =>
+export const isChildOf = ({ parent }: RunRow, link: Pick<Parent, "key" | "task"> | undefined): boolean =>
   parent !== null && parent.key === link?.key && parent.task === link.task
 
 /** Gives the new run, or the one that has its id. For a child, `NotFound` means that its parent is no longer held. */

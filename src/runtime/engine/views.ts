@@ -51,8 +51,7 @@ export interface RunDescription extends RunSummary {
   readonly timers: ReadonlyArray<{ readonly step: number; readonly fireAt: number }>
   /** Those that have not ended. */
   readonly children: ReadonlyArray<{ readonly step: number; readonly workflow: string; readonly id: string }>
-  /** The signals that it waits for. */
-  readonly signals: ReadonlyArray<string>
+  readonly awaitedSignals: ReadonlyArray<string>
 }
 
 /** Narrows a listing, which is ordered newest first. */

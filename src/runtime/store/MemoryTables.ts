@@ -50,7 +50,8 @@ export class MemoryTables implements Tables {
 
   get taskLists(): Array<string> {
     const names = new Set([...this.#dueRuns.keys(), ...this.#queues.keys()])
-    return [...names].filter((name) => this.dueRuns(name).first !== undefined || this.queues(name).size > 0)
+    const waiting = [...names].filter((name) => this.dueRuns(name).first !== undefined || this.queues(name).size > 0)
+    return [...new Set([...waiting, ...Array.from(this.heldTasks, ({ taskList }) => taskList)])]
   }
 
   worker(id: string): WorkerRow | null {

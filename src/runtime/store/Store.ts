@@ -178,7 +178,7 @@ export interface Store {
   readonly tasksOf: (key: string) => Effect.Effect<ReadonlyArray<TaskRow>, StoreError>
   readonly workers: () => Effect.Effect<ReadonlyArray<WorkerRow>, StoreError>
   readonly tallies: (since: number) => Effect.Effect<ReadonlyArray<TallyRow>, StoreError>
-  /** The task lists on which a task is queued or a run is to be woken. */
+  /** The task lists that have a task, or a run that is to be woken. */
   readonly taskLists: () => Effect.Effect<ReadonlyArray<string>, StoreError>
   readonly backlog: (
     taskList: string,

@@ -98,7 +98,7 @@ const create = (tables: Tables, write: CreateRun): boolean => {
 }
 
 const reopen = (tables: Tables, run: RunState, { at, deadline, event, position }: ReopenRun): boolean => {
-  if (run.events !== position || run.row.status !== "failed") return run.events > position
+  if (run.events !== position || run.row.endedAt === null) return run.events > position
   tables.addEvent(run, run.events++, event)
   tables.reviseRun(run, { deadline })
   run.row = { ...run.row, status: "running", endedAt: null, detail: null }

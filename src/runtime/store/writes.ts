@@ -63,7 +63,7 @@ export interface EndRun {
   readonly letters: ReadonlyArray<Letter>
 }
 
-/** Makes a failed run go on, with one more event. Refused unless it is as it was when it had `position` events. */
+/** Makes an ended run go on, with one more event. Refused unless it is as it was when it had `position` events. */
 export interface ReopenRun {
   readonly _tag: "ReopenRun"
   readonly key: string

@@ -20,12 +20,12 @@ export interface Sender {
 const startChild = Effect.fnUntraced(function* (
   backend: Backend,
   { row, token, trace }: Sender,
-  { ifExists, requested, task }: OpenChild
+  { requested, task }: OpenChild
 ): Effect.fn.Return<News, WorkflowError> {
   const { delay = 0, detached = false, id, timeout = Infinity } = requested
   const link = { key: row.key, task, attached: !detached }
   const origin = { key: backend.nextKey(), trace, parent: { id: row.id, token, link } }
-  const child = yield* createOrFind(backend, { ...requested, delay, detached, timeout, ifExists }, origin)
+  const child = yield* createOrFind(backend, { ...requested, delay, detached, timeout }, origin)
   const news = { at: backend.clock.currentTimeMillisUnsafe(), task, key: child.key }
   if (child.endedAt !== null)
     return { _tag: "ChildEnded", ...news, outcome: yield* decoding(id, () => read.outcome(child.detail!)) }

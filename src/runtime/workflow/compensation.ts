@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { dual } from "effect/Function"
 import type * as Scope from "effect/Scope"
-import { CurrentPlacement, CurrentRun, Undoing } from "../decider/CurrentRun.ts"
+import { CurrentPlacement, CurrentRun, Purpose } from "../decider/CurrentRun.ts"
 import { UndoFailed } from "../decider/outcome.ts"
 import { messageOf } from "../errors/text.ts"
 
@@ -29,7 +29,7 @@ export const withCompensation: {
         ? Effect.void
         : undo(value, exit.cause).pipe(
             Effect.catch((error) => Effect.die(new UndoFailed({ message: messageOf(error) }))),
-            Effect.provideService(Undoing, true),
+            Effect.provideService(Purpose, "compensation"),
             // The worker of its block may be what has failed.
             Effect.provideService(CurrentPlacement, undefined)
           )

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs"
+import { existsSync, statSync } from "node:fs"
 import { dirname } from "node:path"
 import * as SqliteClient from "@effect/sql-sqlite-node/SqliteClient"
 import * as Clock from "effect/Clock"
@@ -47,6 +47,7 @@ const inspect = Effect.fnUntraced(function* (name: string, filename: string, cre
   if (create && !existsSync(dirname(filename)))
     return yield* new StoreError({ message: `${name} cannot be made: its folder does not exist.` })
   if (!existsSync(filename)) return 0
+  if (statSync(filename).isDirectory()) return yield* new StoreError({ message: `${name} is a folder.` })
   const sql = yield* connect(filename, true)
   const [found] = yield* sql<{ id: number; tables: number; ours: number }>`SELECT
     (SELECT application_id FROM pragma_application_id) AS id, count(*) AS tables,

@@ -116,9 +116,11 @@ export const makeSqlStore = (dialect: Dialect): Store => {
         sql`task_list`,
         sql`FROM ${table("tasks")} WHERE worker IS NULL AND cancelled = 0`
       )
+      const held = sql`SELECT task_list FROM ${table("tasks")} WHERE worker IS NOT NULL ORDER BY worker LIMIT 10000`
       const waking = distinct(dialect, sql`task_list`, sql`FROM ${table("runs")} WHERE wake_at IS NOT NULL`)
       return select(
-        sql<{ name: string }>`SELECT name FROM (${queued}) AS a UNION SELECT name FROM (${waking}) AS b`,
+        sql<{ name: string }>`SELECT name FROM (${queued}) AS a UNION SELECT name FROM (${waking}) AS b
+          UNION SELECT task_list FROM (${held}) AS c`,
         ({ name }) => name
       )
     },

@@ -1,0 +1,50 @@
+// Fills a store by copying one real finished run and one real sleeping run, with their events.
+import { DatabaseSync } from "node:sqlite"
+import { Effect } from "effect"
+import postgres from "postgres"
+import { Flow, runtimeFor, Sleeper, step, workflows } from "../engines/pulse.ts"
+
+const columns =
+  "workflow, task_list, status, started_at, deadline, ended_at, wake_at, events, messages_posted, messages_read, detail"
+
+const copies = ({ key, numbers, random, schema }, id, from, count) => {
+  const source = `FROM (${numbers(from, from + count - 1)}) AS numbers CROSS JOIN`
+  return `
+    INSERT INTO ${schema}runs (key, id, ${columns}) SELECT ${key}, 'order:' || ${random}, ${columns} ${source} ${schema}runs WHERE id = '${id}';
+    INSERT INTO ${schema}events (run, number, event) SELECT ${key}, number, event ${source} ${schema}events
+      WHERE run = (SELECT key FROM ${schema}runs WHERE id = '${id}');`
+}
+
+const sqlite = {
+  schema: "",
+  key: "printf('00000000-0000-7000-8000-%012x', n)",
+  random: "lower(hex(randomblob(16)))",
+  numbers: (from, to) =>
+    `WITH RECURSIVE s (n) AS (SELECT ${from} UNION ALL SELECT n + 1 FROM s WHERE n < ${to}) SELECT n FROM s`
+}
+const postgresql = {
+  schema: "pulse.",
+  key: "'00000000-0000-7000-8000-' || lpad(to_hex(n), 12, '0')",
+  random: "md5(n::text)",
+  numbers: (from, to) => `SELECT generate_series(${from}, ${to}) AS n`
+}
+
+/** The copies have random ids. The originals are "finished" and "sleeping". */
+export const fill = async (place, finished, sleeping) => {
+  const runtime = runtimeFor(place, { handlers: [...workflows(), step] })
+  await runtime.runPromise(
+    Effect.all([Sleeper.start(undefined, { id: "sleeping" }), Flow.execute(0, { id: "finished" })])
+  )
+  await runtime.dispose()
+  const dialect = place.filename ? sqlite : postgresql
+  const script = copies(dialect, "sleeping", 0, sleeping) + copies(dialect, "finished", sleeping, finished)
+  if (place.filename) {
+    using database = new DatabaseSync(place.filename)
+    database.exec(`PRAGMA cache_size = -500000; ${script} PRAGMA wal_checkpoint(TRUNCATE)`)
+  } else {
+    const sql = postgres(place.url)
+    for (const statement of [script, "VACUUM ANALYZE", "CHECKPOINT"]) await sql.unsafe(statement)
+    await sql.end()
+  }
+  return place
+}

@@ -1,0 +1,3 @@
+import { handlerFor } from "./deploys.ts"
+
+export const handler = handlerFor(false)

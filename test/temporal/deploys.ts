@@ -1,0 +1,25 @@
+// One workflow before and after a deploy.
+import { Effect, Option, Schema } from "effect"
+import { Workflow } from "../../src/index.ts"
+import { Act, Note } from "../behaviour/workflows.ts"
+
+export const Changing = Workflow.make("Changing", { payload: Schema.String, success: Schema.Json })
+
+export const handlerFor = (isNew) => {
+  const timeouts = { scheduleToClose: isNew ? "1 hour" : "5 seconds" }
+  const call = Effect.orElseSucceed(
+    Act.execute({ tag: "", does: [] }, { timeouts, retry: { delay: "10 seconds" } }),
+    () => "gave up"
+  )
+  const bodies = {
+    marker: Effect.andThen(
+      isNew ? Effect.void : Workflow.patched("marker"),
+      Effect.andThen(Effect.sleep(1), Note.receive)
+    ),
+    deadline: Effect.tap(call, Note.receive),
+    late: Effect.map(Effect.timeoutOption(Note.receive, "2 seconds"), Option.getOrNull),
+    continuing: Changing.continueAsNew("marker"),
+    itself: Effect.andThen(Note.send("itself", 5), Note.receive)
+  }
+  return Changing.implement((name) => bodies[name])
+}
