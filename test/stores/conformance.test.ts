@@ -35,7 +35,18 @@ const create = (
   message
 })
 const advance = (key, fields) => ({
-  ...{ _tag: "AdvanceRun", key, token: a.token, at: 0, position: 1, events: [], read: 0, wakeAt: null },
+  ...{
+    _tag: "AdvanceRun",
+    key,
+    worker: "a",
+    token: a.token,
+    readBefore: 0,
+    at: 0,
+    position: 1,
+    events: [],
+    read: 0,
+    wakeAt: null
+  },
   ...{
     addTasks: [],
     removeTasks: [],
@@ -137,8 +148,8 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     expect((yield* store.claim(b, { now: 7000 })).runs).toMatchObject([{ token: "b1", messages: ["m"] }])
     const writes = [
       advance("r", { events: ["stale"] }),
-      advance("r", { token: "b1", position: 5, events: ["gap"] }),
-      advance("r", { token: "b1", events: ["x"] })
+      advance("r", { worker: "b", token: "b1", position: 5, events: ["gap"] }),
+      advance("r", { worker: "b", token: "b1", events: ["x"] })
     ]
     expect([yield* store.commit(writes), yield* store.history("r", 1)]).toEqual([[false, false, true], ["x"]])
     expect(yield* store.workers()).toMatchObject([
@@ -153,9 +164,12 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
       yield* store.commit([advance("r", { read: 1, ending }), advance("r", { read: 1, wakeAt: 5000, release: true })])
     ).toEqual([false, true])
     expect((yield* store.claim(b)).runs).toMatchObject([{ read: 1, messages: ["m2"] }])
-    yield* store.commit([advance("r", { token: "b1", read: 2, wakeAt: 5000 })])
+    yield* store.commit([advance("r", { worker: "b", token: "b1", read: 2, wakeAt: 5000 })])
     expect(yield* store.claim(b)).toEqual({ runs: [], tasks: [], nextDueAt: 5000 })
-    expect(yield* store.commit([advance("r", { token: "b1", read: 2, ending }), post("late")])).toEqual([true, false])
+    expect(yield* store.commit([advance("r", { worker: "b", token: "b1", read: 2, ending }), post("late")])).toEqual([
+      true,
+      false
+    ])
   })
 
   test("wakes parked runs when asked", function* (store) {
@@ -286,7 +300,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
       row("r", { deadline: 50 })
     ])
     expect((yield* store.claim(b)).runs).toMatchObject([{ events: 3 }])
-    yield* store.commit([advance("r", { token: "b1", position: 3, events: ["y", "z"], forget: true })])
+    yield* store.commit([advance("r", { worker: "b", token: "b1", position: 3, events: ["y", "z"], forget: true })])
     expect([yield* store.history("r", 0), yield* store.history("r", 4)]).toEqual([["start", "z"], ["z"]])
   })
 

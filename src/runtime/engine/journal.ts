@@ -6,8 +6,9 @@ import { StoreError } from "../errors/WorkflowError.ts"
 import type { Store } from "../store/Store.ts"
 import type { Write } from "../store/writes.ts"
 
-/** Tries a write once, and says whether it was accepted. After a failure it may or may not be stored. */
-export type Submit = (write: Write) => Effect.Effect<boolean, StoreError>
+/** Tries a write once, and says whether it was accepted. After a failure it may or may not be stored. What `onQueued`
+ * submits is applied after it. */
+export type Submit = (write: Write, onQueued?: () => void) => Effect.Effect<boolean, StoreError>
 
 interface Entry {
   readonly write: Write
@@ -49,12 +50,13 @@ export const makeJournal = Effect.fnUntraced(function* (
   )
   yield* Effect.forkScoped(Effect.forever(commitNext, { disableYield: true }))
 
-  return (write) =>
+  return (write, onQueued) =>
     closed ??
     Effect.callback(
       (resume) => {
         queue.push({ write, resume })
         hasWork.openUnsafe()
+        onQueued?.()
       },
       { blockedOn: queue }
     )

@@ -4,7 +4,7 @@ import * as Equal from "effect/Equal"
 import type * as Schema from "effect/Schema"
 import type { Event, Trace } from "../decider/history.ts"
 import { defaultTaskList } from "../definition/definition.ts"
-import { WorkflowError } from "../errors/WorkflowError.ts"
+import { type StoreError, WorkflowError } from "../errors/WorkflowError.ts"
 import type { Parent, RunRow } from "../store/Store.ts"
 import type { CreateRun } from "../store/writes.ts"
 import type { Backend } from "./backend.ts"
@@ -66,6 +66,19 @@ export const creation = (
   }
 }
 
+/**
+ * No run can have an id that was just made up. So its owner takes it up at once, and its first step shares the commit
+ * that creates it. If that fails, the owner's token is not used again.
+ */
+const submitAhead = ({ submit, workers }: Backend, write: CreateRun): Effect.Effect<boolean, StoreError> => {
+  let tries = 0
+  return Effect.suspend(() =>
+    tries++ > 0
+      ? submit({ ...write, hold: null, wakeAt: write.run.startedAt })
+      : submit(write, () => write.hold && workers.get(write.hold.worker)?.adopt(write, write.hold.token))
+  )
+}
+
 /** The error for an id that is taken. */
 export const alreadyExists = (id: string, message: string): WorkflowError =>
   new WorkflowError({ id, reason: { _tag: "AlreadyExists", message } })
@@ -103,7 +116,8 @@ export const createOrFind = Effect.fnUntraced(function* (
   const { recovery, store, submit } = backend
   const write = creation(backend, request, origin, replaces)
   const { id } = write.run
-  if (yield* recovery.requestFor(id, submit(write))) return write.run
+  if (yield* recovery.requestFor(id, request.id === undefined ? submitAhead(backend, write) : submit(write)))
+    return write.run
   const run = yield* recovery.requestFor(id, store.runById(id))
   if (origin.parent && (run?.key ?? replaces) === replaces)
     return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })

@@ -113,9 +113,8 @@ export class MemoryTables implements Tables {
     this.records.get(row.key)!.inbox.push(message)
   }
 
-  removeMessages({ posted, read, row }: RunState): void {
-    const { inbox } = this.records.get(row.key)!
-    inbox.splice(0, inbox.length - (posted - read))
+  removeMessages({ read, row }: RunState, upTo: number): void {
+    this.records.get(row.key)!.inbox.splice(0, upTo - read)
   }
 
   task(run: string, id: number): Mutable<TaskRow> | undefined {

@@ -32,8 +32,8 @@ export interface Tables {
   /** All but its first and its last. */
   forgetEvents(run: RunState): void
   addMessage(run: RunState, number: number, message: string): void
-  /** Up to `run.read`. */
-  removeMessages(run: RunState): void
+  /** Those after `run.read`, up to this number. */
+  removeMessages(run: RunState, upTo: number): void
   task(run: string, id: number): TaskState | undefined
   tasks(run: string): Iterable<TaskState>
   addTask(task: TaskRow): void
@@ -45,8 +45,8 @@ export interface Tables {
 
 const markRead = (tables: Tables, run: RunState, read: number): void => {
   if (read <= run.read) return
+  tables.removeMessages(run, read)
   run.read = read
-  tables.removeMessages(run)
 }
 
 const post = (tables: Tables, run: RunState, message: string, at: number): boolean => {
@@ -125,7 +125,8 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
     if (task?.hold === null && !task.cancelled) tables.saveTask(Object.assign(task, { dueAt: at, deadline }))
   }
   send(tables, write.letters, at)
-  run.row = { ...run.row, status: parked === null ? "running" : "parked", detail: parked }
+  if (parked !== run.row.detail)
+    run.row = { ...run.row, status: parked === null ? "running" : "parked", detail: parked }
   run.wakeAt = run.read < run.posted && parked === null ? at : write.wakeAt
   if (write.release) run.hold = null
   if (ending !== null) end(tables, run, ending, at)

@@ -31,12 +31,15 @@ export interface CreateRun {
 export interface AdvanceRun {
   readonly _tag: "AdvanceRun"
   readonly key: string
+  readonly worker: string
   readonly token: string
   readonly at: number
   readonly position: number
   readonly events: ReadonlyArray<string>
   /** Messages up to this number are dropped. While later ones wait, a run that is not parked is due at once. */
   readonly read: number
+  /** What `read` was before this write. */
+  readonly readBefore: number
   readonly wakeAt: number | null
   readonly addTasks: ReadonlyArray<TaskRow>
   readonly removeTasks: ReadonlyArray<number>

@@ -12,7 +12,7 @@ import type { AdvanceRun } from "../store/writes.ts"
 import type { Attempts } from "./Attempts.ts"
 import { runErrand } from "./errands.ts"
 import type { Host } from "./Host.ts"
-import { toChanges, unchanged } from "./advancing.ts"
+import { toChanges } from "./advancing.ts"
 
 /** What an owned run needs from its worker. */
 export interface Owner {
@@ -30,6 +30,8 @@ interface Told {
   readonly report: Report
   readonly stored: Deferred.Deferred<boolean>
 }
+
+const none: ReadonlyArray<never> = []
 
 /** How soon a parked run is tried again. Another worker may have the code that it needs. */
 const parkedRetry = 30_000
@@ -170,11 +172,10 @@ export class OwnedRun {
       lease: host.settings.lease,
       attempts
     })
-    const write = this.#write(now, {
-      ...changes,
-      read: this.#read + messages,
-      removeTasks: told.map(({ report }) => report.task)
-    })
+    const write = this.#write(
+      now,
+      Object.assign(changes, { read: this.#read + messages, removeTasks: told.map(({ report }) => report.task) })
+    )
     return Effect.flatMap(write, (accepted) => {
       const goesOn = accepted && !release && outcome === undefined
       if (accepted) {
@@ -226,7 +227,39 @@ export class OwnedRun {
 
   #write(at: number, changes: Partial<AdvanceRun>): Effect.Effect<boolean> {
     const { recovery, submit } = this.#owner.host.backend
-    const own = { key: this.row.key, token: this.token, at, position: this.#position, read: this.#read }
-    return recovery.insist(submit({ ...unchanged, ...own, ...changes }))
+    const { key } = this.row
+    const {
+      read = this.#read,
+      removeTasks = none,
+      events = none,
+      addTasks = none,
+      cancelTasks = none,
+      hastenTasks = none,
+      letters = none
+    } = changes
+    const { wakeAt = null, forget = false, release = false, parked = null, ending = null } = changes
+    return recovery.insist(
+      submit({
+        _tag: "AdvanceRun",
+        key,
+        worker: this.#owner.host.id,
+        token: this.token,
+        readBefore: this.#read,
+        at,
+        position: this.#position,
+        events,
+        read,
+        wakeAt,
+        addTasks,
+        removeTasks,
+        cancelTasks,
+        hastenTasks,
+        letters,
+        forget,
+        release,
+        parked,
+        ending
+      })
+    )
   }
 }

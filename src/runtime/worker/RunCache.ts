@@ -61,6 +61,10 @@ export class RunCache {
     if (this.#recent.size > this.#owner.host.settings.cachedRuns) this.#evict(oldest!)
   }
 
+  has(key: string): boolean {
+    return this.#byKey.has(key)
+  }
+
   /** Hands a report to its run, if that is here, and says whether it was stored. */
   tell(key: string, report: Report): Effect.Effect<boolean> {
     const run = this.#byKey.get(key)

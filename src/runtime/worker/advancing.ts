@@ -7,22 +7,6 @@ import type { AdvanceRun } from "../store/writes.ts"
 import type { Attempts } from "./Attempts.ts"
 import { orNever, queueDeadline, toSpec, toTask } from "./tasks.ts"
 
-/** A write that changes nothing, but for what names its run. */
-export const unchanged: Omit<AdvanceRun, "key" | "token" | "at" | "position" | "read"> = {
-  _tag: "AdvanceRun",
-  events: [],
-  wakeAt: null,
-  addTasks: [],
-  removeTasks: [],
-  cancelTasks: [],
-  hastenTasks: [],
-  letters: [],
-  forget: false,
-  release: false,
-  parked: null,
-  ending: null
-}
-
 /** How the run's owner stands. */
 export interface Terms {
   readonly now: number

@@ -98,6 +98,7 @@ export const serve = Effect.fnUntraced(function* (
         ? { hold: host.newHold(), dueAgainAt: clock.currentTimeMillisUnsafe() + settings.lease }
         : undefined,
     adopt: ({ event, message, run }, token) =>
+      runs.has(run.key) ||
       runs.deliver({ run, token, events: 1, read: 0, messages: message === null ? [] : [message] }, event),
     forget: (key) => runs.forget(key)
   }

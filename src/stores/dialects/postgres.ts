@@ -31,18 +31,19 @@ const isConflict = (error: unknown): boolean =>
   chainOf(error).some((link) => ["23505", "40P01", "42P06", "42P07"].includes(field(link, "code") as string))
 
 /**
- * Goes before every statement. A process that is paused in a transaction loses its locks well within a lease. The
+ * Goes with every statement, because a pooler would refuse these as it connects. A process that is paused in a transaction loses its locks well within a lease. The
  * planner cannot see how few rows a JSON parameter has, and would scan whole tables to join them.
  */
-const localSettings = Object.entries({
+const settings = Object.entries({
   idle_in_transaction_session_timeout: "3s",
   enable_seqscan: "off",
   enable_hashjoin: "off",
   enable_mergejoin: "off",
   // Only a plain index scan marks the entries of deleted rows, and a queue is mostly those.
   enable_bitmapscan: "off",
+  plan_cache_mode: "force_generic_plan",
   jit: "off"
-}).map(([name, value]) => `set_config('${name}', '${value}', true)`)
+}).map(([name, value]) => `set_config('${name}', '${value}', false)`)
 
 const prepare = Effect.fnUntraced(function* (name: string, dialect: Dialect, schema: string, create: boolean) {
   const { sql, table } = dialect
@@ -67,7 +68,7 @@ const prepare = Effect.fnUntraced(function* (name: string, dialect: Dialect, sch
   yield* migrate(dialect, `${schema}.pulse_migrations`)
 })
 
-/** Connects, and creates or migrates the schema. A transaction takes two round trips: its reads, and its writes. */
+/** Connects, and creates or migrates the schema. A transaction takes at most two round trips: its reads, and its writes. */
 export const openPostgres = Effect.fnUntraced(function* ({
   clock,
   connection,
@@ -89,7 +90,8 @@ export const openPostgres = Effect.fnUntraced(function* ({
   const sql = yield* guarded(
     Effect.provideServiceEffect(PgClient.make(connection), Reactivity.Reactivity, Reactivity.make)
   )
-  const settle = sql`SELECT ${sql.literal(localSettings.join(", "))}`
+  const configure = sql.literal(settings.join(", "))
+  const settle = sql`SELECT ${configure}`
   const sender = crypto.randomUUID()
 
   const listen = Effect.fnUntraced(function* (
@@ -104,6 +106,7 @@ export const openPostgres = Effect.fnUntraced(function* ({
 
   const dialect: Dialect = {
     sql,
+
     table: (table) => sql`${sql(schema)}.${sql.literal(table)}`,
     text: 'text COLLATE "C"',
     elements: (json) => sql`jsonb_array_elements(CAST(${json} AS jsonb))`,
@@ -131,6 +134,14 @@ export const openPostgres = Effect.fnUntraced(function* ({
       })
       return guarded(Effect.scoped(transaction))
     },
+    atOnce: (parts, notify) =>
+      Effect.clockWith((time) => {
+        // A plan that was made while a table was small would scan it for ever. A new text each second gets a new plan.
+        const second = sql.literal(`/* ${Math.floor(time.currentTimeMillisUnsafe() / 1000)} */`)
+        const statement = sql<{ ok: boolean }>`WITH ${sql.join(", ", false)(parts)}
+          SELECT ok, CASE WHEN ok AND ${notify} THEN pg_notify(${schema}, ${sender}) END, ${configure} FROM guard ${second}`
+        return guarded(Effect.map(statement, ([row]) => row!.ok))
+      }),
     // While it is not listening, the engine's polling finds the same changes a little later.
     watch: (listener) => Effect.asVoid(Effect.forkScoped(Effect.retry(listen(listener), Schedule.spaced("1 second"))))
   }

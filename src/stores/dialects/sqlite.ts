@@ -11,6 +11,7 @@ import * as Scheduler from "effect/Scheduler"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
+import * as Statement from "effect/sql/Statement"
 import { chainOf, field } from "../../policy/internal/knownErrors.ts"
 import { Alarm } from "../../runtime/engine/Alarm.ts"
 import { StoreError } from "../../runtime/errors/WorkflowError.ts"
@@ -88,6 +89,27 @@ const makeWatch = (
   }
 }
 
+const maxRows = 64
+
+/** Binding values is three times as quick as reading JSON. Statements are cached by their text, so few lengths are used. */
+const values: Dialect["values"] = (columns, rows) => {
+  const names = columns.map((name, index) => `column${index + 1} AS ${name}`).join(", ")
+  const row = `(${"?,".repeat(columns.length - 1)}?)`
+  const selects: Array<Statement.Fragment> = []
+  for (let from = 0; from < rows.length;) {
+    const left = rows.length - from
+    const count = left < 8 ? left : Math.min(left - (left % 8), maxRows)
+    const bound: Array<unknown> = []
+    for (const end = from + count; from < end; from++) for (const value of rows[from]!) bound.push(value ?? null)
+    selects.push(
+      Statement.fragment([
+        Statement.literal(`SELECT ${names} FROM (VALUES ${`${row},`.repeat(count - 1)}${row})`, bound)
+      ])
+    )
+  }
+  return selects
+}
+
 /** Opens a file, and creates or migrates its tables. All who share a file share a machine, and so a clock. */
 export const openSqlite = Effect.fnUntraced(function* (
   filename: string,
@@ -101,9 +123,11 @@ export const openSqlite = Effect.fnUntraced(function* (
   const { onWrite, watch } = makeWatch(sql, clock)
   const dialect: Dialect = {
     sql,
+
     table: (table) => sql`${sql.literal(table)}`,
     text: "text",
     elements: (json) => sql`json_each(${json})`,
+    values,
     now: () => sql`${clock.currentTimeMillisUnsafe()}`,
     forUpdate: sql``,
     skipLocked: sql``,
@@ -126,6 +150,8 @@ export const openSqlite = Effect.fnUntraced(function* (
   const prepare = Effect.gen(function* () {
     yield* sql`PRAGMA journal_mode = WAL`
     yield* sql`PRAGMA synchronous = FULL`
+    // The same few pages are written again and again, and a checkpoint copies each only once.
+    yield* sql`PRAGMA wal_autocheckpoint = 4000`
     // On macOS a plain fsync leaves the data in the drive's cache.
     yield* sql`PRAGMA fullfsync = ON`
     if (version === formatVersion) return

@@ -12,8 +12,7 @@ export class Changes implements Tables {
   readonly endedParents: Array<string> = []
   readonly forgotten: Array<readonly [run: string, before: number]> = []
   readonly removedRuns = new Set<RunState>()
-  /** The runs that have read messages. */
-  readonly readers = new Set<RunState>()
+  readonly readMessages: Array<readonly [run: string, number: number]> = []
   readonly events: Array<readonly [run: string, number: number, event: string]> = []
   readonly messages: Array<readonly [run: string, number: number, message: string]> = []
   readonly newTasks = new Map<string, TaskRow>()
@@ -21,13 +20,24 @@ export class Changes implements Tables {
   readonly removedTasks: Array<readonly [run: string, id: number]> = []
   readonly workers = new Map<string, SaveWorker>()
   readonly wakings: Array<WakeParked> = []
+  /** As they were read. */
+  readonly #before = new Map<RunState, RunState>()
   readonly #byKey = new Map<string, RunState>()
   readonly #byId = new Map<string, RunState>()
   readonly #tasks = new Map<string, TaskState>()
 
   constructor(runs: ReadonlyArray<RunState>, tasks: ReadonlyArray<TaskState>) {
-    for (const run of runs) this.#know(run)
+    for (const run of runs) {
+      this.#know(run)
+      this.#before.set(run, { ...run })
+    }
     for (const task of tasks) this.#tasks.set(nameOf(task.run, task.id), task)
+  }
+
+  /** Whether all that has changed in a run is the length of its history. Storing just that touches no index. */
+  hasOnlyGrown(run: RunState): boolean {
+    const { hold, posted, read, row, wakeAt } = this.#before.get(run)!
+    return run.row === row && run.hold === hold && run.wakeAt === wakeAt && run.posted === posted && run.read === read
   }
 
   run(key: string): RunState | undefined {
@@ -76,8 +86,8 @@ export class Changes implements Tables {
     this.messages.push([run.row.key, number, message])
   }
 
-  removeMessages(run: RunState): void {
-    this.readers.add(run)
+  removeMessages({ read, row }: RunState, upTo: number): void {
+    for (let number = read + 1; number <= upTo; number++) this.readMessages.push([row.key, number])
   }
 
   task(run: string, id: number): TaskState | undefined {

@@ -35,6 +35,8 @@ export interface Dialect {
   readonly text: string
   /** The elements of a JSON array, as a table with the column `value`. */
   readonly elements: (json: string) => Fragment
+  /** Rows as a SELECT for each statement that it takes to write them, if the database has a quicker way than JSON. */
+  readonly values?: (columns: ReadonlyArray<string>, rows: ReadonlyArray<ReadonlyArray<unknown>>) => Array<Fragment>
   /** The time on the clock that judges leases, in milliseconds. */
   readonly now: () => Fragment
   /** Ends a SELECT that locks its rows, and one that skips the rows that are locked. */
@@ -46,6 +48,8 @@ export interface Dialect {
     first: First,
     decide: (rows: Results<First>) => Decision<Last, A>
   ) => Effect.Effect<A, StoreError>
+  /** Runs the parts of a WITH clause as one statement, and gives the column `ok` of the part `guard`. */
+  readonly atOnce?: (parts: ReadonlyArray<Fragment>, notify: boolean) => Effect.Effect<boolean, StoreError>
   readonly watch: Store["watch"]
 }
 

@@ -37,7 +37,11 @@ export const bulk = (dialect: Dialect): Bulk => {
   const list = (columns: Columns, separator = ", ", show = (name: string): string => name): Fragment =>
     sql`${sql.literal(Object.keys(columns).map(show).join(separator))}`
   const each: Bulk["each"] = (columns, rows, make) =>
-    inGroups(rows).map((group) => make(given(dialect, columns, group)))
+    rows.length === 0
+      ? []
+      : (
+          dialect.values?.(Object.keys(columns), rows) ?? inGroups(rows).map((group) => given(dialect, columns, group))
+        ).map(make)
   return {
     each,
     insert: (name, columns, rows) =>

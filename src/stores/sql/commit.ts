@@ -1,9 +1,10 @@
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import type { StoreError } from "../../runtime/errors/WorkflowError.ts"
 import { apply } from "../../runtime/store/apply.ts"
 import type { Write } from "../../runtime/store/writes.ts"
 import { Changes } from "./Changes.ts"
 import type { Dialect } from "./Dialect.ts"
+import { optimistically } from "./optimistic.ts"
 import { given, type RunRecord, taskName, type TaskRecord, texts, toRunState, toTaskState } from "./rows.ts"
 import { toStatements } from "./statements.ts"
 
@@ -45,7 +46,7 @@ const concernsOthers = (write: Write): boolean => {
 }
 
 /** Locks the rows that a batch names, runs first and in order, applies its writes to them, and stores what changed. */
-export const commit = (
+const lockAndApply = (
   dialect: Dialect,
   writes: ReadonlyArray<Write>
 ): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
@@ -70,5 +71,17 @@ export const commit = (
       const accepted = writes.map((write) => apply(changes, write))
       return { writes: toStatements(dialect, changes), notify: writes.some(concernsOthers), answer: () => accepted }
     }
+  )
+}
+
+/** Stores a batch in one transaction, and says for each write whether it was accepted. */
+export const commit = (
+  dialect: Dialect,
+  writes: ReadonlyArray<Write>
+): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
+  const parts = dialect.atOnce && optimistically(dialect, writes)
+  if (parts === undefined) return lockAndApply(dialect, writes)
+  return Effect.flatMap(dialect.atOnce!(parts, writes.some(concernsOthers)), (ok) =>
+    ok ? Effect.succeed(writes.map(() => true)) : lockAndApply(dialect, writes)
   )
 }

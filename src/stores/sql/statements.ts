@@ -128,6 +128,9 @@ const wakeParked = ({ now, sql, table }: Dialect, { at, taskList }: WakeParked):
 export const toStatements = (dialect: Dialect, changes: Changes): Statements => {
   const { sql, table } = dialect
   const { each, insert, remove, update } = bulk(dialect)
+  const { changed = [], grown = [] } = Object.groupBy(changes.savedRuns, (run) =>
+    changes.hasOnlyGrown(run) ? "grown" : "changed"
+  )
   const purged = Array.from(changes.removedRuns, ({ row }) => [row.key])
   // Two transactions that take the same ids in the same order cannot deadlock.
   const created = [...changes.newRuns].sort((a, b) => (a.row.id < b.row.id ? -1 : 1))
@@ -139,7 +142,13 @@ export const toStatements = (dialect: Dialect, changes: Changes): Statements => 
       { id: text, deadline: time },
       Array.from(changes.revisedRuns, ({ row }) => [row.key, row.id, row.deadline])
     ),
-    ...update("runs", { key: text }, runState, Array.from(changes.savedRuns, ofRun)),
+    ...update("runs", { key: text }, runState, changed.map(ofRun)),
+    ...update(
+      "runs",
+      { key: text },
+      { events: integer },
+      grown.map(({ events, row }) => [row.key, events])
+    ),
     ...insert("runs", newRun, created.map(ofNewRun)),
     ...each(
       { key: text },
@@ -152,12 +161,7 @@ export const toStatements = (dialect: Dialect, changes: Changes): Statements => 
       ([run, before]) => sql`DELETE FROM ${table("events")} WHERE run = ${run} AND number > 0 AND number < ${before}`
     ),
     ...insert("messages", { run: text, number: integer, message: text }, changes.messages),
-    ...each(
-      { run: text },
-      Array.from(changes.readers, ({ row }) => [row.key]),
-      (readers) => sql`DELETE FROM ${table("messages")} AS m WHERE run IN (${readers})
-        AND number <= (SELECT messages_read FROM ${table("runs")} WHERE key = m.run)`
-    ),
+    ...remove("messages", { run: text, number: integer }, changes.readMessages),
     ...update("tasks", taskName, taskState, Array.from(changes.savedTasks, ofTask)),
     ...remove("tasks", taskName, changes.removedTasks),
     ...insert("tasks", newTask, Array.from(changes.newTasks.values(), ofNewTask)),
