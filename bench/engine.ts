@@ -4,6 +4,7 @@ import { inFolder, withStore } from "./support/places.ts"
 
 const ours = "effect-pulse"
 const remote = "effect-pulse, activities in another process"
+const byHand = "OpenWorkflow, its worker driven by hand"
 const rounds = 3
 
 const measure = (engine, place, count) => contend(engine, place, count, true)
@@ -16,6 +17,7 @@ const contenders = {
   },
   "effect/workflow": (place) => measure("effectWorkflow", place, 500),
   OpenWorkflow: (place) => measure("openWorkflow", place, 1000),
+  [byHand]: (place) => measure("openWorkflow", { ...place, byHand: true }, 1000),
   DBOS: (place) => place.url && measure("dbos", place, 1000)
 }
 

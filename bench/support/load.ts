@@ -20,6 +20,6 @@ export const throughput = async (run, count) => {
 /** The median milliseconds of a workflow that runs alone. */
 export const latency = async (run) => {
   const times = []
-  for (let i = 0; i < 100; i++) times.push(1000 * (await seconds(() => checked(run))))
+  for (let i = 0; i < 60; i++) times.push(1000 * (await seconds(() => checked(run))))
   return median(times)
 }

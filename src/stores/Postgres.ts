@@ -24,8 +24,8 @@ export interface Options extends EngineOptions {
   readonly timeout?: Duration.Input | undefined
 }
 
-/** The journal, the listener, two pollers, the sweeper and a reader can each have one. */
-const maxConnections = 6
+/** Two lanes of writes, the listener, two pollers, the sweeper and a reader can each have one. */
+const maxConnections = 7
 
 /** An engine on PostgreSQL. Its options may come from an Effect, such as a `Config`. */
 export const layer = <E = never, R = never>(

@@ -21,7 +21,7 @@ const batchLimit = 500
  * Group commit. All writes that arrive while a transaction is under way share the next one, so a lone write never
  * waits and a busy process pays for one fsync per batch.
  */
-export const makeJournal = Effect.fnUntraced(function* (
+const makeLane = Effect.fnUntraced(function* (
   store: Store,
   onAccepted: (write: Write) => void
 ): Effect.fn.Return<Submit, never, Scope.Scope> {
@@ -60,4 +60,19 @@ export const makeJournal = Effect.fnUntraced(function* (
       },
       { blockedOn: queue }
     )
+})
+
+/**
+ * A database server can commit one batch while this process prepares the next, so writes go to it in lanes. Those of one
+ * run share a lane, and keep their order.
+ */
+export const makeJournal = Effect.fnUntraced(function* (
+  store: Store,
+  onAccepted: (write: Write) => void
+): Effect.fn.Return<Submit, never, Scope.Scope> {
+  const lanes = yield* Effect.replicateEffect(makeLane(store, onAccepted), store.lanes)
+  return (write, onQueued) => {
+    const key = write._tag === "CreateRun" ? write.run.key : "key" in write ? write.key : "0"
+    return lanes[Number.parseInt(key.slice(-2), 16) % lanes.length]!(write, onQueued)
+  }
 })

@@ -165,6 +165,8 @@ export interface BacklogRow {
 export interface Store {
   /** Whether other processes use it. If not, no worker can die apart from it, and leases need no renewing. */
   readonly shared: boolean
+  /** How many commits it pays to have under way at once. */
+  readonly lanes: number
   /** Applies writes in one transaction, and says for each whether it was accepted. Repeating a batch is harmless. */
   readonly commit: (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<boolean>, StoreError>
   readonly claim: (request: ClaimRequest) => Effect.Effect<Claimed, StoreError>

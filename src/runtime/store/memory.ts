@@ -131,6 +131,7 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
   const rows = (): Array<RunRow> => Array.from(tables.records.values(), ({ state }) => state.row)
   return Effect.succeed<Store>({
     shared: false,
+    lanes: 1,
     commit: (writes) => Effect.sync(() => writes.map((write) => apply(tables, write))),
     claim: (request) => Effect.sync(() => claim(tables, request)),
     overdue: (worker, now, limit) => Effect.sync(() => overdue(tables, worker, now, limit)),

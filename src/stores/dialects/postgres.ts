@@ -106,6 +106,7 @@ export const openPostgres = Effect.fnUntraced(function* ({
 
   const dialect: Dialect = {
     sql,
+    lanes: 2,
 
     table: (table) => sql`${sql(schema)}.${sql.literal(table)}`,
     text: 'text COLLATE "C"',

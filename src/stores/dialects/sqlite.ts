@@ -123,7 +123,7 @@ export const openSqlite = Effect.fnUntraced(function* (
   const { onWrite, watch } = makeWatch(sql, clock)
   const dialect: Dialect = {
     sql,
-
+    lanes: 1,
     table: (table) => sql`${sql.literal(table)}`,
     text: "text",
     elements: (json) => sql`json_each(${json})`,

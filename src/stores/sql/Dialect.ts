@@ -30,6 +30,7 @@ export type Table = "runs" | "events" | "messages" | "tasks" | "gates" | "worker
 /** All that differs between two databases. */
 export interface Dialect {
   readonly sql: SqlClient
+  readonly lanes: Store["lanes"]
   readonly table: (name: Table) => Fragment
   /** The type of text that sorts by its bytes. */
   readonly text: string

@@ -90,6 +90,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     Effect.map(dialect.read({ rows: statement }), ({ rows }) => rows.map(convert))
   return {
     shared: true,
+    lanes: dialect.lanes,
     commit: (writes) => commit(dialect, writes),
     claim: (request) => claim(dialect, request),
     overdue: (worker, now, limit) => overdue(dialect, worker, now, limit),
