@@ -66,11 +66,11 @@ class Retrying<A> {
   from(number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown, unknown> {
     const { guard } = this.#call
     const attempt = guard
-      ? guard(Effect.suspend(() => this.#start(number, checkpoint)))
+      ? guard(Effect.suspend(this.#start.bind(this, number, checkpoint)))
       : this.#start(number, checkpoint)
     return Effect.matchCauseEffect(attempt, {
-      onSuccess: (value) => this.#succeeded(value),
-      onFailure: (cause) => this.#afterFailure(cause)
+      onSuccess: this.#succeeded.bind(this),
+      onFailure: this.#afterFailure.bind(this)
     })
   }
 

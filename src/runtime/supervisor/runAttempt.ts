@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Formatter from "effect/Formatter"
 import * as Option from "effect/Option"
+import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import { formatMillis } from "../../policy/internal/duration.ts"
 import { type Deadline, interruptGrace, nextDeadline, type ResolvedTimeouts } from "../../policy/internal/timeouts.ts"
@@ -73,7 +74,7 @@ class Watchdog<A, E> {
   readonly #context: Context.Context<never>
   readonly #startedAt: number
   #resume: Resume<A, E> | undefined
-  #clearTimer: (() => void) | undefined
+  #timer: unknown
 
   constructor(
     watch: Watch,
@@ -92,7 +93,7 @@ class Watchdog<A, E> {
       attempt.over = true
       this.#stand()?.(exit)
     })
-    if (!attempt.over) this.#check()
+    if (!attempt.over) this.wake()
   }
 
   /** Stops the attempt. Its own exit no longer counts. */
@@ -105,11 +106,16 @@ class Watchdog<A, E> {
   #stand(): Resume<A, E> | undefined {
     const resume = this.#resume
     this.#resume = undefined
-    this.#clearTimer?.()
+    this.#clearTimer()
     return resume
   }
 
-  #check(): void {
+  #clearTimer(): void {
+    if (this.#timer !== undefined) timersOf(Context.get(this.#context, Clock.Clock)).clear(this.#timer)
+    this.#timer = undefined
+  }
+
+  wake(): void {
     const { autoHeartbeat, timeLeft, timeouts } = this.#watch
     const attempt = this.#attempt
     const clock = Context.get(this.#context, Clock.Clock)
@@ -119,15 +125,22 @@ class Watchdog<A, E> {
     const deadline = nextDeadline(timeouts, this.#startedAt, attempt.lastBeatAt, this.#startedAt + timeLeft)
     if (now >= deadline.at) {
       // The body may have blocked the loop itself, before its first timer was set.
-      attempt.stall = this.#clearTimer ? timersOf(clock).stallSince(attempt.lastBeatAt) : now - this.#startedAt
+      attempt.stall = this.#timer !== undefined ? timersOf(clock).stallSince(attempt.lastBeatAt) : now - this.#startedAt
       const reason = timeoutReason(deadline.timeout, timeouts, attempt.beats, Option.getOrUndefined(attempt.latest))
       return this.#stand()?.(Effect.andThen(this.abort(), Effect.fail(new Stopped({ reason }))))
     }
     const wakeAt = Math.min(deadline.at, attempt.lastBeatAt + beatEvery)
-    if (wakeAt < Infinity)
-      this.#clearTimer = timersOf(clock).set(this.#context, Math.ceil(wakeAt - now), () => this.#check())
+    this.#clearTimer()
+    if (wakeAt < Infinity) this.#timer = timersOf(clock).set(this.#context, Math.ceil(wakeAt - now), this)
   }
 }
+
+const inScope = <A, E>(
+  scope: Scope.Closeable,
+  attempt: LiveAttempt,
+  run: (attempt: LiveAttempt) => Effect.Effect<A, E, unknown>
+): Effect.Effect<A, E> =>
+  Effect.onExit(Effect.suspend(run.bind(undefined, attempt)) as Effect.Effect<A, E>, Scope.close.bind(undefined, scope))
 
 /** Runs one attempt in a fiber, a Scope and a span of its own, against its deadlines. */
 export const runAttempt = <A, E>(
@@ -139,10 +152,14 @@ export const runAttempt = <A, E>(
   Effect.useSpan(watch.name, { attributes: { "pulse.attempt": attempt.number } }, (span) =>
     Effect.callback<A, E | Stopped>(
       (resume) => {
-        const inner = Context.add(Context.add(context, CurrentAttempt, attempt), Tracer.ParentSpan, span)
-        const body = Effect.scoped(Effect.suspend(() => run(attempt))) as Effect.Effect<A, E>
-        const watchdog = new Watchdog(watch, attempt, inner, body, resume)
-        return Effect.suspend(() => watchdog.abort())
+        const scope = Scope.makeUnsafe()
+        const inner = context.pipe(
+          Context.add(CurrentAttempt, attempt),
+          Context.add(Tracer.ParentSpan, span),
+          Context.add(Scope.Scope, scope)
+        )
+        const watchdog = new Watchdog(watch, attempt, inner, inScope(scope, attempt, run), resume)
+        return Effect.suspend(watchdog.abort.bind(watchdog))
       },
       { blockedOn: attempt }
     )

@@ -11,7 +11,7 @@ import type { Fields } from "../../policy/internal/fields.ts"
 import { defaultPolicy } from "../../policy/internal/make.ts"
 import { NamedPolicies, resolvePolicy } from "../../policy/internal/resources.ts"
 import { CurrentRun } from "../decider/CurrentRun.ts"
-import { type CallOptions, toSettings } from "../definition/definition.ts"
+import { type CallOptions, type Settings, toSettings } from "../definition/definition.ts"
 import { uniqueId } from "../definition/ids.ts"
 import { type ActivityError, unattempted } from "../errors/ActivityError.ts"
 import type { Attempt, CurrentAttempt } from "./attempt.ts"
@@ -57,8 +57,9 @@ export const superviseWith = <A, E, R, Checkpoint = unknown, E2 = never, R2 = ne
     readonly checkpoint?: Schema.Schema<Checkpoint>
   },
   run: (attempt: Attempt<Checkpoint>) => Effect.Effect<A, E, R>
-): Supervised<A, E | E2, R | R2> =>
-  Effect.withFiber((fiber) => {
+): Supervised<A, E | E2, R | R2> => {
+  let settings: Settings | undefined
+  return Effect.withFiber((fiber) => {
     const { name, retry } = options
     if (Context.getOrUndefined(fiber.context, CurrentRun) !== undefined) {
       throw new Error(
@@ -70,7 +71,7 @@ export const superviseWith = <A, E, R, Checkpoint = unknown, E2 = never, R2 = ne
     const context = fiber.context
     return retryLocally({
       name,
-      settings: toSettings(options as CallOptions),
+      settings: (settings ??= toSettings(options as CallOptions)),
       policy,
       classify: options.classify as LocalCall<A>["classify"],
       context,
@@ -80,3 +81,4 @@ export const superviseWith = <A, E, R, Checkpoint = unknown, E2 = never, R2 = ne
       passes
     }) as Supervised<A, E | E2, R | R2>
   })
+}

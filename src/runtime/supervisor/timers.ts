@@ -6,35 +6,40 @@ import * as Effect from "effect/Effect"
 import { shortestStall } from "../errors/observed.ts"
 import { monotonicMillis } from "./attempt.ts"
 
-/** Something that sets timers. */
-export interface Timers {
-  /** Calls back after some milliseconds, unless the function that it gives is called first. */
-  set(context: Context.Context<never>, millis: number, ring: () => void): () => void
+/** What a timer wakes. A process may hold very many, so this is an object and not a closure. */
+export interface Sleeper {
+  wake(): void
+}
+
+/** Something that sets timers. A sleeper has one at a time, and clears it once, whether or not it has fired. */
+export interface Timers<Timer = unknown> {
+  set(context: Context.Context<never>, millis: number, sleeper: Sleeper): Timer
+  clear(timer: Timer): void
   /** The longest time for which the event loop has been blocked since a time on the monotonic clock, as far as is known. */
   stallSince(time: number): number
 }
 
 const realClock = Context.get(Context.empty(), Clock.Clock)
 
+const wake = (sleeper: Sleeper): void => sleeper.wake()
+
 /** While any timer is set, a pulse measures how late the event loop is. */
-class RealTimers implements Timers {
+class RealTimers implements Timers<ReturnType<typeof setTimeout>> {
   #pending = 0
   #pulseDueAt: number | undefined
   /** The last few stalls. */
   #stalls: Array<{ readonly millis: number; readonly endedAt: number }> = []
 
-  set(_: Context.Context<never>, millis: number, ring: () => void): () => void {
-    let isSet = true
-    const clear = (): void => {
-      if (isSet) this.#pending--
-      isSet = false
-      clearTimeout(timer)
-    }
-    // A longer timeout would fire at once. A watchdog that is woken early goes back to sleep.
-    const timer = setTimeout(() => (clear(), ring()), Math.min(millis, 2 ** 31 - 1))
+  set(_: Context.Context<never>, millis: number, sleeper: Sleeper): ReturnType<typeof setTimeout> {
     this.#pending++
     if (this.#pulseDueAt === undefined) this.#pulse()
-    return clear
+    // A longer timeout would fire at once. A watchdog that is woken early goes back to sleep.
+    return setTimeout(wake, Math.min(millis, 2 ** 31 - 1), sleeper)
+  }
+
+  clear(timer: ReturnType<typeof setTimeout>): void {
+    this.#pending--
+    clearTimeout(timer)
   }
 
   stallSince(time: number): number {
@@ -57,15 +62,16 @@ class RealTimers implements Timers {
 
 const real = new RealTimers()
 
-const onOtherClock: Timers = {
-  set(context, millis, ring) {
+const onOtherClock: Timers<() => void> = {
+  set(context, millis, sleeper) {
     const fiber = Effect.runForkWith(context)(Context.get(context, Clock.Clock).sleep(Duration.millis(millis)))
-    const stopListening = fiber.addObserver(ring)
+    const stopListening = fiber.addObserver(() => sleeper.wake())
     return () => {
       stopListening()
       fiber.interruptUnsafe()
     }
   },
+  clear: (stop) => stop(),
   stallSince: () => 0
 }
 
