@@ -11,7 +11,7 @@ import { Activity, Sftp } from "../../dist/index.js"
 const Server = Sftp.make("server")
 
 export const movers = {
-  "effect-pulse": (login, direction, pairs) =>
+  "effect-pulse": ({ keyPath: _, ...login }, direction, pairs) =>
     Effect.forEach(pairs, ([from, to]) => Server[direction]({ from, to, overwrite: true }), { discard: true }).pipe(
       Effect.provide(Layer.provide(Activity.layerLocal([NodeSftp.implement(Server, login)]), NodeServices.layer)),
       Effect.runPromise
