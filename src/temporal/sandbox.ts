@@ -125,13 +125,11 @@ const drive = async (
   }))
   let lastSentAt = 0
   Temporal.setDefaultSignalHandler((signal, ...given) => {
+    // It is meant for the backoffs that others can see, and those may follow from results that came with this task.
+    if (signal === retryNowSignal) return void inbox.push({ _tag: "RetryNow", at: Infinity })
     const [value = null, key, sentAt] = given as SignalInput
     const at = (lastSentAt = Math.min(Math.max(lastSentAt, Number(sentAt) || 0), Date.now()))
-    inbox.push(
-      signal === retryNowSignal
-        ? { _tag: "RetryNow", at }
-        : { _tag: "Signal", at, signal, value, key: typeof key === "string" ? key : Temporal.uuid4() }
-    )
+    inbox.push({ _tag: "Signal", at, signal, value, key: typeof key === "string" ? key : Temporal.uuid4() })
   })
   cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
 

@@ -42,7 +42,8 @@ onEveryStore((test) => {
       concurrency: 3
     })
     yield* many(12)
-    expect([started, yield* now]).toEqual([[...Array(12).keys()], 4000])
+    // Those that get their slots at one moment start in any order.
+    expect([started.map((n) => Math.floor(n / 3)).join(""), yield* now]).toEqual(["000111222333", 4000])
   })
 
   test("holds no slot during a backoff or a timer", function* () {

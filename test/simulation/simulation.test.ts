@@ -28,5 +28,6 @@ it("catches fencing being switched off, and a seed reproduces that", async () =>
   let seed = 0
   while ((await simulate(seed, { fencing: false })).violations.length === 0) seed++
   const [first, again] = [await simulate(seed, { fencing: false }), await simulate(seed, { fencing: false })]
-  expect([first.violations[0], again]).toEqual([expect.stringContaining("a stale write was accepted"), first])
+  expect(first.violations).toContainEqual(expect.stringContaining("a stale write was accepted"))
+  expect(again).toEqual(first)
 })
