@@ -5,7 +5,7 @@ import { type StoreError, WorkflowError } from "../errors/WorkflowError.ts"
 const backoff = Schedule.jittered(Schedule.min([Schedule.exponential("25 millis"), Schedule.spaced("1 second")]))
 
 /** How long a client keeps trying before it reports a store's failure. */
-const patience = "10 seconds"
+const patience = Schedule.upTo(backoff, { duration: "10 seconds" })
 
 /** Retries what a store fails to do, and logs an outage once, however many fibers meet it. */
 export class Recovery {
@@ -21,7 +21,7 @@ export class Recovery {
   request<A>(effect: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> {
     // Once it has given up, nothing would notice the end of the outage.
     const giveUp = Effect.sync(() => (this.failure = undefined))
-    return Effect.tapError(this.#retry(effect, Schedule.upTo(backoff, { duration: patience })), () => giveUp)
+    return Effect.tapError(this.#retry(effect, patience), () => giveUp)
   }
 
   /** `request`, on behalf of one run. */

@@ -39,6 +39,9 @@ const parkedRetry = 30_000
 /** Children are started this many at a time, so that the first can end while the last still wait. */
 const errandsAtOnce = 100
 
+/** The wait before each such batch while a run's children crowd a busy worker. More would only unload the earlier ones. */
+const crowdedPause = 250
+
 /**
  * A run that this worker holds. It has one write under way at a time, and nothing takes effect before that is
  * accepted. It goes only once its token is worthless, so two of these can never write under one token.
@@ -117,6 +120,8 @@ export class OwnedRun {
         this.#pumping = !isHeld || this.#due
         if (isHeld) return this.#due ? this.#pump() : Effect.void
         this.#state = "lost"
+        // A Map's outgrown tables keep their entries from the young generation's collector, with all that those hold.
+        this.#execution = this.#history = undefined
         this.#owner.onGone(this)
         for (const { stored } of this.#told) Deferred.doneUnsafe(stored, Effect.succeed(false))
         return Deferred.succeed(this.gone, undefined)
@@ -210,7 +215,12 @@ export class OwnedRun {
         }
       )
     })
-    fork((this.#errandTurns ??= Semaphore.makeUnsafe(errandsAtOnce)).withPermit(run))
+    const paced = Effect.suspend(() => {
+      const going = steps.children.size - steps.errands.size
+      const isCrowded = host.slots.backlog && going > Math.max(errandsAtOnce, host.settings.cachedRuns / 2)
+      return isCrowded && this.#state === "staying" && host.isOpen() ? Effect.delay(run, crowdedPause) : run
+    })
+    fork((this.#errandTurns ??= Semaphore.makeUnsafe(errandsAtOnce)).withPermit(paced))
   }
 
   #park(reason: string, now: number): Effect.Effect<boolean> {

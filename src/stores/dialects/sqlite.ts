@@ -81,7 +81,8 @@ const makeWatch = (
       ;[version, activeAt] = [current, now]
       listener()
     }
-    alarm.ring(now + Math.min(Math.max((now - activeAt) / 4, 2), 100))
+    const quiet = now - activeAt
+    alarm.ring(now + (quiet > 10_000 ? 400 : Math.min(Math.max(quiet / 4, 2), 100)))
   })
   return {
     watch: (listener) => Effect.asVoid(Effect.forkScoped(Effect.forever(look(listener)))),
