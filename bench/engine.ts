@@ -7,7 +7,7 @@ const remote = "effect-pulse, activities in another process"
 const byHand = "OpenWorkflow, its worker driven by hand"
 const rounds = 3
 
-const measure = (engine, place, count) => contend(engine, place, count, true)
+const measure = (engine, place, count) => contend(engine, place, count, { alone: true })
 
 const contenders = {
   [ours]: (place) => measure("pulse", place, 10_000),

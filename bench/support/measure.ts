@@ -49,5 +49,6 @@ export const child = async (url, args = [], execArgv = []) => {
 }
 
 /** Runs `count` workflows on one of the engines, in a process of its own. With `alone`, it also times single ones. */
-export const contend = async (engine, place, count, alone = false) =>
-  (await child(new URL("contender.ts", import.meta.url), [JSON.stringify({ engine, place, count, alone })])).message
+export const contend = async (engine, place, count, { alone = false, flags } = {}) =>
+  (await child(new URL("contender.ts", import.meta.url), [JSON.stringify({ engine, place, count, alone })], flags))
+    .message

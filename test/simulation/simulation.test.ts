@@ -25,9 +25,9 @@ it("breaks no rule under 200 seeds", { timeout: 180_000 }, async () => {
 })
 
 it("catches fencing being switched off, and a seed reproduces that", async () => {
-  let seed = 0
-  while ((await simulate(seed, { fencing: false })).violations.length === 0) seed++
-  const [first, again] = [await simulate(seed, { fencing: false }), await simulate(seed, { fencing: false })]
-  expect(first.violations).toContainEqual(expect.stringContaining("a stale write was accepted"))
-  expect(again).toEqual(first)
+  const results = []
+  for (let seed = 0; seed < 12; seed++) results.push(await simulate(seed, { fencing: false }))
+  const seed = results.findIndex(({ violations }) => violations[0]?.startsWith("a stale write was accepted"))
+  expect(seed).not.toBe(-1)
+  expect(await simulate(seed, { fencing: false })).toEqual(results[seed])
 })
