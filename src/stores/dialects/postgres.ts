@@ -31,8 +31,9 @@ const isConflict = (error: unknown): boolean =>
   chainOf(error).some((link) => ["23505", "40P01", "42P06", "42P07"].includes(field(link, "code") as string))
 
 /**
- * Goes with every statement, because a pooler would refuse these as it connects. A process that is paused in a transaction loses its locks well within a lease. The
- * planner cannot see how few rows a JSON parameter has, and would scan whole tables to join them.
+ * Goes with every statement, because a pooler would refuse these as it connects. A process that is paused in a
+ * transaction loses its locks well within a lease. The planner cannot see how few rows a JSON parameter has, and would
+ * scan whole tables to join them.
  */
 const settings = Object.entries({
   idle_in_transaction_session_timeout: "3s",
@@ -42,7 +43,9 @@ const settings = Object.entries({
   // Only a plain index scan marks the entries of deleted rows, and a queue is mostly those.
   enable_bitmapscan: "off",
   plan_cache_mode: "force_generic_plan",
-  jit: "off"
+  // Every statement touches few rows, so compiling it or starting helpers costs more than running it.
+  jit: "off",
+  max_parallel_workers_per_gather: "0"
 }).map(([name, value]) => `set_config('${name}', '${value}', false)`)
 
 const prepare = Effect.fnUntraced(function* (name: string, dialect: Dialect, schema: string, create: boolean) {
@@ -107,7 +110,6 @@ export const openPostgres = Effect.fnUntraced(function* ({
   const dialect: Dialect = {
     sql,
     lanes: 2,
-
     table: (table) => sql`${sql(schema)}.${sql.literal(table)}`,
     text: 'text COLLATE "C"',
     elements: (json) => sql`jsonb_array_elements(CAST(${json} AS jsonb))`,

@@ -1,4 +1,3 @@
-import { listRuns } from "./listing.ts"
 import * as Effect from "effect/Effect"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import type { StoreError } from "../../runtime/errors/WorkflowError.ts"
@@ -6,6 +5,7 @@ import type { BacklogRow, Overdue, Store, TallyRow } from "../../runtime/store/S
 import { claim } from "./claim.ts"
 import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
+import { listRuns } from "./listing.ts"
 import {
   distinct,
   earliest,
