@@ -31,6 +31,12 @@ const bytesInFlight = 8 * 1024 * 1024
 
 const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
 
+/** A handle arrives as a view of a packet, which is freed when the callback returns. */
+const keepingHandle =
+  (done: Callback<Buffer>) =>
+  (error: Error | undefined, handle: Buffer): void =>
+    done(error, handle && Buffer.from(handle))
+
 /** A server may leave out any attribute. */
 const toInfo = (stats: Stats): FileInfo => ({
   type: stats.isDirectory()
@@ -53,7 +59,7 @@ const openFile = Effect.fnUntraced(function* (
   const { sftp } = session
   const attributes = permissions === undefined ? {} : { mode: permissions }
   const handle = yield* Effect.mapError(
-    session.request<Buffer>("open", path, (done) => sftp.open(path, flags[mode], attributes, done)),
+    session.request<Buffer>("open", path, (done) => sftp.open(path, flags[mode], attributes, keepingHandle(done))),
     (error) => (mode === "create" && error.code === "FAILURE" ? fileExists(path) : error)
   )
   let closed = false
@@ -89,7 +95,7 @@ const openFile = Effect.fnUntraced(function* (
 
 const entries = Effect.fnUntraced(function* (session: Session, path: string) {
   const { sftp } = session
-  const handle = yield* session.request<Buffer>("list", path, (done) => sftp.opendir(path, done))
+  const handle = yield* session.request<Buffer>("list", path, (done) => sftp.opendir(path, keepingHandle(done)))
   yield* Effect.addFinalizer(() => Effect.sync(() => session.release(handle)))
   const next = session.request<Array<FileEntryWithStats> | undefined>("list", path, (done) =>
     sftp.readdir(handle, (error, batch) =>

@@ -6,7 +6,7 @@ import type { Client, SFTPWrapper } from "ssh2"
 interface ClientInternals {
   readonly _protocol: {
     readonly _cipher: { allocPacket(length: number): Buffer }
-    readonly _decipher?: object
+    readonly _decipher?: { _onPayload(payload: Buffer): unknown }
     channelData(channel: number, data: Buffer): void
     channelWindowAdjust(channel: number, amount: number): void
   }
@@ -28,6 +28,14 @@ interface ChannelInternals extends ClientInternals {
 
 /** `SSH_FXP_WRITE` */
 const writeRequest = 6
+
+/** `SSH_MSG_CHANNEL_DATA` */
+const channelData = 94
+
+/** A buffer of more bytes than this shares its memory with no other. */
+const large = 16_384
+
+const protocolOf = (client: Client): ClientInternals["_protocol"] => (client as Client & ClientInternals)._protocol
 
 const internalsOf = (sftp: SFTPWrapper): ChannelInternals => sftp as SFTPWrapper & ChannelInternals
 
@@ -59,8 +67,7 @@ export class FastSocket extends Socket {
     const buffer = Buffer.allocUnsafe(1024 * 1024)
     const callback = (length: number): boolean => {
       // This decipher keeps nothing of its input. Others work in place, and need a copy.
-      const copies =
-        (client as Client & ClientInternals)._protocol._decipher?.constructor.name === "AESGCMDecipherNative"
+      const copies = protocolOf(client)._decipher?.constructor.name === "AESGCMDecipherNative"
       this.emit("data", copies ? buffer.subarray(0, length) : Buffer.from(buffer.subarray(0, length)))
       return true
     }
@@ -79,13 +86,28 @@ export class FastSocket extends Socket {
 
 /** Has full packets built in one buffer, under the cipher that only reads them. Each new set of keys needs this anew. */
 export const reusePacketBuffer = (client: Client): void => {
-  const { _cipher: cipher } = (client as Client & ClientInternals)._protocol
+  const { _cipher: cipher } = protocolOf(client)
   if (cipher.constructor.name !== "AESGCMCipherNative") return
   const allocate = cipher.allocPacket.bind(cipher)
-  let full = { length: 16_384, packet: allocate(16_384) }
+  let full = { length: large, packet: allocate(large) }
   cipher.allocPacket = (length) => {
     if (length > full.length) full = { length, packet: allocate(length) }
     return length === full.length ? randomFillSync(full.packet, 5 + length) : allocate(length)
+  }
+}
+
+/**
+ * Frees each large packet once it is read, or V8 would mark its whole heap for every 20 MB of them. So the bytes of a
+ * reply must be copied to be kept. Each new set of keys needs this anew.
+ */
+export const freeReadPackets = (client: Client): void => {
+  const { _decipher: decipher } = protocolOf(client)
+  if (decipher?.constructor.name !== "AESGCMDecipherNative") return
+  const read = decipher._onPayload
+  decipher._onPayload = (payload) => {
+    const result = read(payload)
+    if (payload.length > large && payload[0] === channelData) (payload.buffer as ArrayBuffer).transfer(0)
+    return result
   }
 }
 
@@ -96,7 +118,7 @@ export const reuseReplyBuffer = (sftp: SFTPWrapper): void => {
   Object.defineProperty(sftp, "_pkt", {
     get() {
       const length = internalsOf(sftp)._pktLen
-      return (reply ??= length > 16_384 && length <= buffer.length ? buffer.subarray(0, length) : undefined)
+      return (reply ??= length > large && length <= buffer.length ? buffer.subarray(0, length) : undefined)
     },
     set(value: Buffer | undefined) {
       reply = value
