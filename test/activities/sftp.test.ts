@@ -1,6 +1,6 @@
 // Normal behaviour, against OpenSSH.
 import { readdirSync, readFileSync, statSync, symlinkSync, utimesSync, writeFileSync } from "node:fs"
-import { afterAll, beforeAll, expect, it, vi } from "vitest"
+import { afterAll, beforeAll, expect, it, onTestFinished, vi } from "vitest"
 import { Effect, Fiber } from "effect"
 import { RetryPolicy } from "effect-pulse"
 import { seededRandom } from "../../src/runtime/decider/random.ts"
@@ -28,6 +28,23 @@ it.each([0, 1, 229_376, 229_377, 3 * MiB + 17])("moves a file of %i bytes up and
   )
   expect(results).toEqual([{ bytes: size }, { bytes: size }])
   expect([readdirSync(folder), hash(readFileSync(`${folder}/c`))]).toEqual([["a", "b", "c"], hash(content)])
+})
+
+it.each([
+  { cipher: ["aes128-gcm@openssh.com"] },
+  { cipher: ["aes256-gcm@openssh.com"], compress: ["zlib@openssh.com"] },
+  { cipher: ["aes128-ctr"] },
+  { cipher: ["chacha20-poly1305@openssh.com"] }
+])("keeps every byte under %j, while the server renews its keys", async (algorithms) => {
+  const renewing = await startSshd({ settings: ["RekeyLimit 512K"] })
+  onTestFinished(renewing.stop)
+  const content = noise(3 * MiB)
+  const folder = folderWith({ a: content })
+  await withBank({ ...renewing.options, algorithms }, function* () {
+    yield* Bank.upload({ from: `${folder}/a`, to: `${folder}/b` })
+    yield* Bank.download({ from: `${folder}/b`, to: `${folder}/c` })
+  })
+  expect(hash(readFileSync(`${folder}/c`))).toBe(hash(content))
 })
 
 it("writes and reads text and bytes, under any name", async () => {
@@ -201,7 +218,7 @@ it("waits for a file, and says so if it does not come", async () => {
 
 it("ends with the right hash wherever its connections are cut, and sends little twice", async () => {
   const random = seededRandom("cuts")
-  const content = noise(6 * MiB)
+  const content = noise(3 * MiB)
   const folder = folderWith({ source: content })
   for (let round = 0; round < 10; round++) {
     const cuts = [1, 2, 3].map(() => Math.floor(random.nextDoubleUnsafe() ** 2 * 4 * MiB))

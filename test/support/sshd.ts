@@ -12,7 +12,7 @@ export const keygen = (path, ...options) => {
   return { path, fingerprint, privateKey: readFileSync(path, "utf8"), publicKey: readFileSync(`${path}.pub`, "utf8") }
 }
 
-export const startSshd = async ({ home } = {}) => {
+export const startSshd = async ({ home, settings = [] } = {}) => {
   const folder = mkdtempSync(join(tmpdir(), "pulse-sshd-"))
   const hostKeys = {
     ed25519: keygen(join(folder, "ed25519"), "-t", "ed25519"),
@@ -41,6 +41,7 @@ export const startSshd = async ({ home } = {}) => {
       "KbdInteractiveAuthentication no",
       "MaxStartups 100"
     ],
+    ...settings,
     `Subsystem sftp internal-sftp ${home ? `-d ${home}` : ""}`
   ]
   writeFileSync(config, lines.join("\n"))

@@ -8,7 +8,7 @@ import { type Trust, trustFrom, typeForAlgorithm, typeOf, untrusted } from "./ho
 import { authHandler, loginFailed } from "./login.ts"
 import { addressOf, type Options } from "./options.ts"
 import { Session } from "./Session.ts"
-import { FastSocket, freeReadPackets, reusePacketBuffer } from "./tuning.ts"
+import { fastSocket, freeReadPackets, reusePacketBuffer } from "./tuning.ts"
 
 const hostKeyAlgorithms = [
   ...["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521"],
@@ -28,7 +28,7 @@ const handshake = ({ accepts, keepalive, key, options, serverHostKey }: Handshak
     Effect.callback<Session, FileError>((resume) => {
       const { algorithms, host, port = 22, username } = options
       const client = new ssh2.Client()
-      const socket = new FastSocket(client)
+      const socket = fastSocket(client)
       let session: Session | undefined
 
       const end = (politely: boolean): void => {

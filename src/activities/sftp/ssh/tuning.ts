@@ -32,8 +32,18 @@ const writeRequest = 6
 /** `SSH_MSG_CHANNEL_DATA` */
 const channelData = 94
 
-/** A buffer of more bytes than this shares its memory with no other. */
+/** Buffers of up to this many bytes are left to the garbage collector. */
 const large = 16_384
+
+/** Gives a large buffer's memory back at once. Left to itself, V8 would mark its whole heap for every 20 MB of them. */
+const free = (bytes: Uint8Array): void => {
+  // A packet has at most 256 bytes around its payload. More than that is Node's pool, which others share.
+  if (bytes.buffer.byteLength - bytes.length <= 256) (bytes.buffer as ArrayBuffer).transfer(0)
+}
+
+/** Whether a cipher or decipher is the one whose way with buffers is known. */
+const isGcm = <A extends object>(cipher: A | undefined): cipher is A =>
+  cipher?.constructor.name === "AESGCMCipherNative" || cipher?.constructor.name === "AESGCMDecipherNative"
 
 const protocolOf = (client: Client): ClientInternals["_protocol"] => (client as Client & ClientInternals)._protocol
 
@@ -62,32 +72,32 @@ export const capabilitiesOf = (sftp: SFTPWrapper): Capabilities => {
 }
 
 /** A socket that reads in large pieces into one buffer, and sends a tick's writes in one system call. */
-export class FastSocket extends Socket {
-  constructor(client: Client) {
-    const buffer = Buffer.allocUnsafe(1024 * 1024)
-    const callback = (length: number): boolean => {
-      // This decipher keeps nothing of its input. Others work in place, and need a copy.
-      const copies = protocolOf(client)._decipher?.constructor.name === "AESGCMDecipherNative"
-      this.emit("data", copies ? buffer.subarray(0, length) : Buffer.from(buffer.subarray(0, length)))
-      return true
-    }
-    super({ onread: { buffer, callback } })
-    this.setNoDelay(true)
+export const fastSocket = (client: Client): Socket => {
+  const buffer = Buffer.allocUnsafe(1024 * 1024)
+  const callback = (length: number): boolean => {
+    // This decipher keeps nothing of its input. Others work in place, and need a copy.
+    const copies = isGcm(protocolOf(client)._decipher)
+    socket.emit("data", copies ? buffer.subarray(0, length) : Buffer.from(buffer.subarray(0, length)))
+    return true
   }
-
-  override write(data: Uint8Array): boolean {
-    if (this.writableCorked === 0) {
-      this.cork()
-      process.nextTick(() => this.uncork())
+  const socket = new Socket({ onread: { buffer, callback } }).setNoDelay(true)
+  const write = socket.write.bind(socket)
+  const writeCorked = (data: Uint8Array): boolean => {
+    if (socket.writableCorked === 0) {
+      socket.cork()
+      process.nextTick(() => socket.uncork())
     }
-    return super.write(data)
+    const isSpent = data.length > large && isGcm(protocolOf(client)._cipher)
+    return isSpent ? write(data, (error) => error || free(data)) : write(data)
   }
+  // `connect` puts Node's own `write` back, so a subclass cannot override it.
+  return socket.prependOnceListener("connect", () => (socket.write = writeCorked))
 }
 
 /** Has full packets built in one buffer, under the cipher that only reads them. Each new set of keys needs this anew. */
 export const reusePacketBuffer = (client: Client): void => {
   const { _cipher: cipher } = protocolOf(client)
-  if (cipher.constructor.name !== "AESGCMCipherNative") return
+  if (!isGcm(cipher)) return
   const allocate = cipher.allocPacket.bind(cipher)
   let full = { length: large, packet: allocate(large) }
   cipher.allocPacket = (length) => {
@@ -96,17 +106,14 @@ export const reusePacketBuffer = (client: Client): void => {
   }
 }
 
-/**
- * Frees each large packet once it is read, or V8 would mark its whole heap for every 20 MB of them. So the bytes of a
- * reply must be copied to be kept. Each new set of keys needs this anew.
- */
+/** Frees each large packet once it is read, so a reply's bytes must be copied to be kept. Also for each set of keys. */
 export const freeReadPackets = (client: Client): void => {
   const { _decipher: decipher } = protocolOf(client)
-  if (decipher?.constructor.name !== "AESGCMDecipherNative") return
+  if (!isGcm(decipher)) return
   const read = decipher._onPayload
   decipher._onPayload = (payload) => {
     const result = read(payload)
-    if (payload.length > large && payload[0] === channelData) (payload.buffer as ArrayBuffer).transfer(0)
+    if (payload.length > large && payload[0] === channelData) free(payload)
     return result
   }
 }
