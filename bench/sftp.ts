@@ -56,17 +56,21 @@ export const parts = {
 
   memory: withServer(async (login, folder) => {
     const [from, to] = [join(folder, "from"), join(folder, "to")]
-    for (const direction of directions) {
-      const peaks = {}
-      for (const size of [200, 2048]) {
-        writeFileSync(from, "")
-        truncateSync(from, size * MiB)
-        const args = [JSON.stringify([login, direction, [[from, to]]])]
-        peaks[`${size} MiB`] = (await child(new URL("support/peakMemory.ts", import.meta.url), args)).message
-        rmSync(to)
+    const script = new URL("support/peakMemory.ts", import.meta.url)
+    for (const flags of [[], ["--max-semi-space-size=16"]]) {
+      for (const direction of directions) {
+        const peaks = {}
+        for (const size of [200, 2048]) {
+          writeFileSync(from, "")
+          truncateSync(from, size * MiB)
+          peaks[`${size} MiB`] = (
+            await child(script, [JSON.stringify([login, direction, [[from, to]]])], flags)
+          ).message
+          rmSync(to)
+        }
+        report(["Peak resident memory", direction, ...flags].join(", "), "MB", peaks)
+        verdict("2 GiB over 200 MiB", peaks["2048 MiB"] / peaks["200 MiB"], { atMost: 1.2 })
       }
-      report(`Peak resident memory, ${direction}`, "MB", peaks)
-      verdict("2 GiB over 200 MiB", peaks["2048 MiB"] / peaks["200 MiB"], { atMost: 1.2 })
     }
   })
 }
