@@ -218,7 +218,7 @@ it("waits for a file, and says so if it does not come", async () => {
 
 it("ends with the right hash wherever its connections are cut, and sends little twice", async () => {
   const random = seededRandom("cuts")
-  const content = noise(3 * MiB)
+  const content = noise(6 * MiB)
   const folder = folderWith({ source: content })
   for (let round = 0; round < 10; round++) {
     const cuts = [1, 2, 3].map(() => Math.floor(random.nextDoubleUnsafe() ** 2 * 4 * MiB))
