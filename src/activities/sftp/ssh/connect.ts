@@ -8,7 +8,7 @@ import { type Trust, trustFrom, typeForAlgorithm, typeOf, untrusted } from "./ho
 import { authHandler, loginFailed } from "./login.ts"
 import { addressOf, type Options } from "./options.ts"
 import { Session } from "./Session.ts"
-import { fastSocket, freeReadPackets, reusePacketBuffer } from "./tuning.ts"
+import { fastSocket, tuneCiphers } from "./tuning.ts"
 
 const hostKeyAlgorithms = [
   ...["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521"],
@@ -53,7 +53,7 @@ const handshake = ({ accepts, keepalive, key, options, serverHostKey }: Handshak
       socket.on("error", onFailure)
       client.on("error", (error) => field(error, "level") === "agent" || onFailure(error))
       client.on("end", onEnd).on("close", onEnd).on("ready", openChannel)
-      client.on("handshake", () => reusePacketBuffer(client)).on("handshake", () => freeReadPackets(client))
+      client.on("handshake", () => tuneCiphers(client))
       client.on("change password", () => onFailure(loginFailed(options, "The password has expired.")))
       try {
         client.connect({

@@ -3,10 +3,18 @@ import { randomFillSync } from "node:crypto"
 import { Socket } from "node:net"
 import type { Client, SFTPWrapper } from "ssh2"
 
+interface Cipher {
+  allocPacket(length: number): Buffer
+}
+
+interface Decipher {
+  _onPayload(payload: Buffer): unknown
+}
+
 interface ClientInternals {
   readonly _protocol: {
-    readonly _cipher: { allocPacket(length: number): Buffer }
-    readonly _decipher?: { _onPayload(payload: Buffer): unknown }
+    readonly _cipher: Cipher
+    readonly _decipher?: Decipher
     channelData(channel: number, data: Buffer): void
     channelWindowAdjust(channel: number, amount: number): void
   }
@@ -94,10 +102,8 @@ export const fastSocket = (client: Client): Socket => {
   return socket.prependOnceListener("connect", () => (socket.write = writeCorked))
 }
 
-/** Has full packets built in one buffer, under the cipher that only reads them. Each new set of keys needs this anew. */
-export const reusePacketBuffer = (client: Client): void => {
-  const { _cipher: cipher } = protocolOf(client)
-  if (!isGcm(cipher)) return
+/** Has full packets built in one buffer, under the cipher that only reads them. */
+const reusePacketBuffer = (cipher: Cipher): void => {
   const allocate = cipher.allocPacket.bind(cipher)
   let full = { length: large, packet: allocate(large) }
   cipher.allocPacket = (length) => {
@@ -106,16 +112,21 @@ export const reusePacketBuffer = (client: Client): void => {
   }
 }
 
-/** Frees each large packet once it is read, so a reply's bytes must be copied to be kept. Also for each set of keys. */
-export const freeReadPackets = (client: Client): void => {
-  const { _decipher: decipher } = protocolOf(client)
-  if (!isGcm(decipher)) return
+/** Frees each large packet once it is read, so a reply's bytes must be copied to be kept. */
+const freeReadPackets = (decipher: Decipher): void => {
   const read = decipher._onPayload
   decipher._onPayload = (payload) => {
     const result = read(payload)
     if (payload.length > large && payload[0] === channelData) free(payload)
     return result
   }
+}
+
+/** Each set of keys comes with a new cipher and decipher, so this follows every handshake. */
+export const tuneCiphers = (client: Client): void => {
+  const { _cipher, _decipher } = protocolOf(client)
+  if (isGcm(_cipher)) reusePacketBuffer(_cipher)
+  if (isGcm(_decipher)) freeReadPackets(_decipher)
 }
 
 /** Has large replies put together in one buffer, and not each in a new one. ssh2 copies their data out at once. */
