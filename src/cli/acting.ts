@@ -32,7 +32,12 @@ const start = Command.make(
     wait: toggle("wait", "Wait for its end; exit with 1 unless it succeeds")
   },
   Effect.fnUntraced(function* ({ payload, wait, workflow, ...options }) {
-    const definition = { name: workflow, payload: makeCodec(Schema.Json), taskList: undefined, timeout: Infinity }
+    const definition = {
+      name: workflow,
+      payload: makeCodec("The payload", Schema.Json),
+      taskList: undefined,
+      timeout: Infinity
+    }
     const { id, outcome } = yield* (yield* Engine).start(yield* toStartRequest(definition, payload, options))
     if (!wait) return yield* answer({ id }, [id])
     const ended = yield* outcome
@@ -87,11 +92,13 @@ const resume = Command.make(
     ...selection,
     policy: text("policy", "A policy file for the steps that are taken up again"),
     repeatAtMostOnce: toggle("repeat-at-most-once", "An atMostOnce step has not taken effect, and may run again"),
-    ignoreFinalizers: toggle("ignore-finalizers", "What finalizers have run since the failure undid nothing")
+    ignoreFinalizers: toggle("ignore-finalizers", "What finalizers have run since the failure undid nothing"),
+    fromStep: optional(Flag.withDescription(Flag.Int("from-step"), "The number of the failed step to go on from"))
   },
-  Effect.fnUntraced(function* ({ all, id, ignoreFinalizers, policy, repeatAtMostOnce, ...given }) {
+  Effect.fnUntraced(function* ({ all, fromStep, id, ignoreFinalizers, policy, repeatAtMostOnce, ...given }) {
     yield* select(id, all, given)
     const options = {
+      fromStep,
       ignoreFinalizers,
       repeatAtMostOnce,
       retry: policy === undefined ? undefined : yield* RetryPolicy.fromFile(policy)

@@ -1,7 +1,7 @@
 // A run's events in words, for a terminal or a page. Stored text comes out on one line, with no control characters.
 import { formatMillis } from "../policy/internal/duration.ts"
 import { explain } from "../policy/internal/verdict.ts"
-import { droppedPrefix, type Event, type Outcome } from "../runtime/decider/history.ts"
+import { droppedPrefix, refusedPrefix, type Event, type Outcome } from "../runtime/decider/history.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
 import type { PendingActivity, RunDescription } from "../runtime/engine/views.ts"
 import { type AttemptTiming, factsOf, type FailedAttempt } from "../runtime/errors/ActivityError.ts"
@@ -69,6 +69,7 @@ const what = (event: Event, id: string): string | undefined => {
     case "SignalsAwaited":
       return event.signals.length === 0 ? undefined : `waits for signal ${event.signals.join(" or ")}`
     case "Patched":
+      if (event.name.startsWith(refusedPrefix)) return `${event.name}, because storing would have changed it`
       return event.name.startsWith(droppedPrefix)
         ? `${event.name}, which did not fit its Schema`
         : `passed the version marker "${event.name}"`

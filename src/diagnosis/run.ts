@@ -3,7 +3,7 @@ import { formatMillis } from "../policy/internal/duration.ts"
 import { defaultPolicy } from "../policy/internal/make.ts"
 import type { Event, EventOf } from "../runtime/decider/history.ts"
 import { inEffect } from "../runtime/decider/resume.ts"
-import { fatalFailure } from "../runtime/decider/resumePoint.ts"
+import { fatalFailure } from "../runtime/decider/fatalFailure.ts"
 import { anyHandler, type RunDescription, type TaskListDescription } from "../runtime/engine/views.ts"
 import type { FailedAttempt } from "../runtime/errors/ActivityError.ts"
 import type { QueueFacts } from "../runtime/errors/observed.ts"
@@ -45,12 +45,12 @@ const inWords: Record<Use, readonly [spentOn: string, remedy: string]> = {
   timer: ["on timers", "shorten its sleeps"]
 }
 
-const parked = (reason: string): Finding => ({
+const parked = (reason: string, hasTakenSteps: boolean): Finding => ({
   cause: "RUN_PARKED",
   evidence: reason,
-  fix: reason.startsWith("The run's payload")
-    ? "If it was started with a wrong payload, terminate it and start another. Otherwise deploy a Schema that takes it."
-    : "Deploy code that can carry it on, or terminate it. Put a change to its steps behind Workflow.patched, and check it with TestEngine.replay."
+  fix:
+    "Deploy code that can carry it on, or terminate it. Put a change to its steps behind Workflow.patched, and check it with TestEngine.replay." +
+    (hasTakenSteps ? "" : " If it was started with a wrong payload, terminate it and start another.")
 })
 
 const timedOut = (timeout: number, spent: Record<Use, number>): Finding => {
@@ -195,7 +195,7 @@ export const explainRun = (facts: RunFacts): Explanation => {
 
   const spent = timeSpent(lanes)
   const reason = run.parked ?? aborted?.parked
-  if (reason !== undefined) decisive.push(parked(reason))
+  if (reason !== undefined) decisive.push(parked(reason, lanes.length > 0))
   if (aborted?.reason._tag === "TimedOut") decisive.push(timedOut(aborted.reason.timeout, spent))
   others.push(...mostlyBackoff(spent.backoff, (run.endedAt ?? now) - run.startedAt))
   const children = lanes.flatMap((lane) => (lane.event._tag === "ChildRequested" && holdsUp(lane) ? lane.event.id : []))

@@ -23,10 +23,10 @@ export interface Signal<A> extends Encodes {
 
 /** Defines a signal, from a Schema or the fields of a struct. Throws a `RangeError` if its name is invalid. */
 export const make = <const P extends PayloadSchema = Schema.Void>(name: string, schema?: P): Signal<PayloadOf<P>> => {
-  const codec = makeCodec(schema ?? Schema.Void)
+  const codec = makeCodec(`Signal "${name}"`, schema ?? Schema.Void)
   const signal: Signal<PayloadOf<P>> = {
     name: checkName("A signal's name", name),
-    [encoderKey]: codec.encode,
+    [encoderKey]: codec,
     receive: CurrentRun.use((run) => run.receive(name, codec) as Effect.Effect<PayloadOf<P>>),
     receiveAll: CurrentRun.use((run) => run.receiveAll(name, codec) as Effect.Effect<Array<PayloadOf<P>>>),
     send: (runId, value, options) =>

@@ -9,7 +9,7 @@ import { positiveMillis } from "../policy/internal/duration.ts"
 import { CurrentRun } from "./decider/CurrentRun.ts"
 import { type BuiltInError, fromOutcome } from "./decider/outcome.ts"
 import { checkName } from "./definition/checks.ts"
-import { makeCodec, type PayloadOf, type PayloadSchema, type Plain } from "./definition/codec.ts"
+import { makeCodec, makeResultCodec, type PayloadOf, type PayloadSchema, type Plain } from "./definition/codec.ts"
 import type { WorkflowDefinition } from "./definition/definition.ts"
 import type { Handler, WorkflowCode } from "./definition/handler.ts"
 import { Engine, type Starter, useStarter } from "./engine/service.ts"
@@ -103,9 +103,9 @@ export const make = <
   const definition: WorkflowDefinition = {
     _tag: "Workflow",
     name: checkName("A workflow's name", name),
-    payload: makeCodec(options.payload ?? Schema.Void),
-    success: makeCodec(options.success ?? Schema.Void),
-    error: makeCodec(options.error ?? Schema.Never),
+    payload: makeCodec(`The payload of workflow "${name}"`, options.payload ?? Schema.Void),
+    success: makeResultCodec(`workflow "${name}"`, options.success),
+    error: makeCodec(`An error of workflow "${name}"`, options.error ?? Schema.Never),
     taskList: options.taskList === undefined ? undefined : checkName("A task list's name", options.taskList),
     timeout: positiveMillis("timeout", options.timeout ?? Infinity)
   }
@@ -138,7 +138,9 @@ export const make = <
     continueAsNew: (payload) =>
       CurrentRun.use((run) =>
         run.workflow === name
-          ? Effect.flatMap(encodeFor(run.id, "payload", definition.payload.encode(payload)), run.continueAsNew)
+          ? Effect.flatMap(encodeFor(run.id, "payload", definition.payload, payload), ({ json }) =>
+              run.continueAsNew(json)
+            )
           : ofAnother(run.id, run.workflow)
       ),
     implement: (run) => ({ build: Effect.succeed([{ definition, run } as WorkflowCode]) })

@@ -14,6 +14,9 @@ export class Referee {
   #children = new Map()
   #endings = new Map()
   #executions = new Map()
+  /** By a run's key: the start that it stems from, which it shares with its ancestors. */
+  #origins = new Map()
+  #effects = new Map()
 
   watch(store) {
     return {
@@ -38,6 +41,8 @@ export class Referee {
   onExecution({ idempotencyKey, number }) {
     const [, run, call] = /(.*)-(\d+)/.exec(idempotencyKey)
     const history = this.#histories.get(run)
+    // An attempt may outlive a run that has been terminated and purged.
+    if (history?.[call] === undefined) return { writtenOff: true }
     // A resume may make the call again as another step, and gives it new retries.
     const position = Math.max(
       call,
@@ -66,6 +71,15 @@ export class Referee {
       "an atMostOnce activity ran twice",
       run
     )
+    return this.#origins.get(run)
+  }
+
+  /** A business step takes effect. It may do so again only after a start that was written off: restarted or purged. */
+  onEffect(origin, step, key) {
+    const earlier = this.#effects.get(step) ?? []
+    const isTwice = (other) => other.key !== key && !origin.writtenOff && !other.origin.writtenOff
+    this.#check(!earlier.some(isTwice), "a business step took effect under two keys", step)
+    this.#effects.set(step, [...earlier, { origin, key }])
   }
 
   /** `isRight` says whether its waiter got a result that its workflow can give. */
@@ -91,15 +105,21 @@ export class Referee {
     if (write._tag === "CreateRun" && !this.#histories.has(key)) {
       this.#histories.set(key, [{}])
       this.#tokens.set(key, write.hold?.token)
+      this.#origins.set(key, this.#origins.get(write.run.parent?.key) ?? { key })
+      if (write.replaces) this.#onRestart(write.replaces.key)
     }
+    if (write._tag === "PurgeRun") this.#onPurge(key)
     if (write.run?.parent) {
       const step = `${write.run.parent.key}/${write.run.parent.task}`
       this.#check((this.#children.get(step) ?? key) === key, "a child was started twice", step)
       this.#children.set(step, key)
     }
     if (write._tag === "ReopenRun" && this.#histories.get(key).length === write.position) {
-      this.#histories.get(key).push({})
-      this.#endings.delete(key)
+      for (const run of [write, ...write.descendants]) {
+        this.#histories.get(run.key).push({})
+        this.#endings.delete(run.key)
+      }
+      if (this.#origins.get(key).key === key) this.#origins.get(key).writtenOff = false
       this.#count("Resumed")
     }
     if ("token" in write) {
@@ -110,8 +130,21 @@ export class Referee {
     if (write.ending) {
       this.#check((this.#endings.get(key) ?? write.ending.outcome) === write.ending.outcome, "a run ended twice", key)
       this.#endings.set(key, write.ending.outcome)
+      if (write.ending.status === "terminated") this.#count("Terminated")
     }
     if (write._tag === "AdvanceRun") this.#onEvents(key, write)
+  }
+
+  #onRestart(key) {
+    this.#count("Restarted")
+    this.#origins.get(key).writtenOff = JSON.parse(this.#endings.get(key) ?? "{}")._tag !== "Succeeded"
+  }
+
+  #onPurge(key) {
+    this.#count("Purged")
+    if (this.#origins.get(key).key === key) this.#origins.get(key).writtenOff = true
+    for (const records of [this.#histories, this.#endings, this.#children, this.#executions])
+      for (const name of records.keys()) if (name.startsWith(key)) records.delete(name)
   }
 
   #onEvents(key, { addTasks, events, position, removeTasks }) {

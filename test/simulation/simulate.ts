@@ -1,9 +1,10 @@
-// Three workers and a client under crashes, pauses, restarts, outages, and writes that are late or fail.
+// Three workers and a client under crashes, pauses, restarts, outages, operators, and writes that are late or fail.
 import { Context, Effect, Fiber, Layer, Random, References, Schema } from "effect"
 import { Activity, Runs, Signal, Worker, Workflow } from "../../src/index.ts"
 import { seededRandom } from "../../src/runtime/decider/random.ts"
 import { makeMemoryStore } from "../../src/runtime/store/memory.ts"
 import { makeTimeDriver } from "../../src/testing/TimeDriver.ts"
+import { operations, Order, orderShapes, shopHandlers } from "./orders.ts"
 import { startProcess } from "./processes.ts"
 import { Referee } from "./Referee.ts"
 
@@ -73,8 +74,9 @@ const scenario = Effect.fnUntraced(function* (weather, referee, fencing) {
     const work = Effect.forEach(Array(roll(4)), () => Effect.delay(attempt.heartbeat(1), roll(1600)))
     return Effect.andThen(work, roll(5) === 0 ? Effect.fail({ status: 503 }) : Effect.succeed(n + 1))
   })
+  const shop = shopHandlers(weather, referee)
   const startWorker = Effect.gen(function* () {
-    const handlers = [addHandler, Flow.implement((shape) => bodies[shape])]
+    const handlers = [addHandler, Flow.implement((shape) => bodies[shape]), ...shop]
     const options = {
       handlers,
       concurrency: 1 + roll(3),
@@ -89,15 +91,27 @@ const scenario = Effect.fnUntraced(function* (weather, referee, fencing) {
   const client = yield* startProcess(store, weather)
 
   const accepted = []
-  const runOne = Effect.fnUntraced(function* (id) {
-    yield* Effect.sleep(roll(8000))
-    const starter = yield* (roll(2) ? client : workers[roll(3)]).run(Flow.start(roll(bodies.length), { id }))
-    yield* Fiber.join(starter)
-    const cancelled = roll(6) === 0
-    accepted.push({ id, cancelled })
-    if (cancelled) yield* client.run(Effect.delay(Runs.cancel(id), roll(3000)))
+  const operate = Effect.fnUntraced(function* (id, restart) {
+    const desk = yield* startProcess(store, weather)
+    for (let left = 2 + roll(5); left > 0; left--) {
+      yield* Effect.sleep(roll(2500))
+      const choices = operations(id, restart, roll)
+      if (!weather.calm) yield* Fiber.await(yield* desk.run(choices[roll(choices.length)]))
+    }
   })
-  for (let n = 0; n < 6; n++) yield* Effect.forkDetach(runOne(`run-${n}`))
+  const operators = []
+  const runOne = Effect.fnUntraced(function* (id, workflow, payload) {
+    yield* Effect.sleep(roll(8000))
+    yield* Fiber.join(yield* (roll(2) ? client : workers[roll(3)]).run(workflow.start(payload, { id })))
+    const [cancelled, operated] = [roll(6) === 0, workflow === Order || roll(6) === 0]
+    accepted.push({ id, workflow, cancelled, operated })
+    if (cancelled) yield* client.run(Effect.delay(Runs.cancel(id), roll(3000)))
+    const restart = workflow.start(payload, { id, ifExists: "restartIfFailed" })
+    if (operated) operators.push(yield* Effect.forkDetach(operate(id, restart)))
+  })
+  for (let n = 0; n < 6; n++) yield* Effect.forkDetach(runOne(`run-${n}`, Flow, roll(bodies.length)))
+  for (const order of ["order-0", "order-1", "order-2"])
+    yield* Effect.forkDetach(runOne(order, Order, { order, shape: roll(orderShapes), round: 0 }))
 
   for (let blows = 0; blows < 6; blows++) {
     yield* Effect.sleep(roll(4000))
@@ -113,18 +127,24 @@ const scenario = Effect.fnUntraced(function* (weather, referee, fencing) {
   }
 
   weather.calm = true
-  const repaired = (id) =>
-    Effect.catchTag(Flow.result(id), "ActivityError", () =>
-      Effect.andThen(Effect.ignore(Runs.resume(id)), Flow.result(id))
+  yield* Fiber.awaitAll(operators)
+  const repaired = (id, workflow) =>
+    Effect.catchTag(workflow.result(id), ["ActivityError", "Refused"], () =>
+      Effect.andThen(Effect.ignore(Runs.resume(id)), workflow.result(id))
     )
-  for (const { cancelled, id } of accepted) {
-    const waiter = yield* client.run(Effect.timeoutOption(Effect.catch(repaired(id), Effect.succeed), "3 minutes"))
-    const { _tag, value } = yield* Fiber.join(waiter)
-    referee.onResult(
-      id,
-      _tag === "Some",
-      value === 3 || value?._tag === "ActivityError" || (cancelled && value?.reason?._tag === "Cancelled")
-    )
+  for (const { cancelled, id, operated, workflow } of accepted) {
+    const ended = Effect.catch(repaired(id, workflow), Effect.succeed)
+    const { _tag, value } = yield* Fiber.join(yield* client.run(Effect.timeoutOption(ended, "3 minutes")))
+    const isRight = {
+      ActivityError: true,
+      Refused: workflow === Order,
+      Cancelled: cancelled,
+      Terminated: operated,
+      NotFound: referee.seen.Purged > 0,
+      NotResumable: referee.seen.Purged > 0,
+      result: value === (workflow === Order ? undefined : 3)
+    }[(value?._tag === "WorkflowError" ? value.reason : value)?._tag ?? "result"]
+    referee.onResult(id, _tag === "Some", isRight)
   }
 })
 

@@ -1,4 +1,6 @@
 import { expect, it } from "vitest"
+import { root, run } from "../support/processes.ts"
+import { safeguards } from "./sabotage.ts"
 import { simulate } from "./simulate.ts"
 
 it("breaks no rule under 200 seeds", { timeout: 180_000 }, async () => {
@@ -19,6 +21,9 @@ it("breaks no rule under 200 seeds", { timeout: 180_000 }, async () => {
       "SignalReceived",
       "ContinuedAsNew",
       "Resumed",
+      "Restarted",
+      "Purged",
+      "Terminated",
       "refused AdvanceRun"
     ])
   )
@@ -30,4 +35,9 @@ it("catches fencing being switched off, and a seed reproduces that", async () =>
   const seed = results.findIndex(({ violations }) => violations[0]?.startsWith("a stale write was accepted"))
   expect(seed).not.toBe(-1)
   expect(await simulate(seed, { fencing: false })).toEqual(results[seed])
+})
+
+it.each(Object.keys(safeguards))("catches the safeguard %s being taken out", async (name) => {
+  const { output } = await run("node", [`${root}/test/simulation/main.ts`, "200", "--bail", "--without", name])
+  expect(output).toMatch(/^Seed \d+: (a business step took effect under two keys|a child was started twice)/)
 })

@@ -77,6 +77,7 @@ const endTask = (id, token, fields) => ({
 })
 const beat = (id, token, progress) => ({ _tag: "Beat", key: "r", id, token, progress, deadline: 900 })
 const worker = (id, lease) => ({ _tag: "SaveWorker", id, taskList: "list", info: id, lease, tallies: [] })
+const reopening = (key) => ({ key, id: key, outcome: "no", position: 2, event: "again", deadline: null })
 const ending = { status: "succeeded", outcome: "done" }
 const withTasks = (...addTasks) => [worker("a", null), create("r", { hold: a }), advance("r", { addTasks })]
 const ids = (tasks) => tasks.map(({ id }) => id)
@@ -290,7 +291,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   })
 
   test("reopens a failed run once, and forgets events when asked", function* (store) {
-    const reopen = { _tag: "ReopenRun", key: "r", at: 0, position: 2, event: "again", deadline: 50 }
+    const reopen = { ...reopening("r"), _tag: "ReopenRun", at: 0, deadline: 50, descendants: [] }
     yield* store.commit([
       create("r", { hold: a }),
       advance("r", { events: ["x"], ending: { status: "failed", outcome: "no" } })
@@ -302,6 +303,59 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     expect((yield* store.claim(b)).runs).toMatchObject([{ events: 3 }])
     yield* store.commit([advance("r", { worker: "b", token: "b1", position: 3, events: ["y", "z"], forget: true })])
     expect([yield* store.history("r", 0), yield* store.history("r", 4)]).toEqual([["start", "z"], ["z"]])
+  })
+
+  const fail = (key, fields) => [
+    create(key, { hold: a, ...fields }),
+    advance(key, { events: ["x"], ending: { status: "failed", outcome: "no" } })
+  ]
+  const reopen = (key, ...others) => ({
+    ...reopening(key),
+    _tag: "ReopenRun",
+    at: 0,
+    descendants: others.map(reopening)
+  })
+  const restart = (key) => create(`${key}2`, { id: key, replaces: { key, status: "failed", endedAt: 0 } })
+  const purgeOf = (key, fields) => ({ _tag: "PurgeRun", key, parent: null, endedBy: 0, at: 0, ...fields })
+
+  test("lets either a resume or a restart have a failed run, whichever comes first", function* (store) {
+    yield* store.commit([...fail("r"), ...fail("s")])
+    expect(yield* store.commit([restart("r"), reopen("r"), reopen("s"), restart("s")])).toEqual([
+      true,
+      false,
+      true,
+      false
+    ])
+    yield* store.claim(b)
+    yield* store.commit([advance("s", { worker: "b", token: "b1", position: 3, ending })])
+    expect(yield* store.commit([restart("s")])).toEqual([false])
+  })
+
+  test("reopens a run with all of its descendants, or none of them", function* (store) {
+    yield* store.commit([...fail("r"), ...fail("kept"), ...fail("gone"), ...fail("replaced")])
+    yield* store.commit([purgeOf("gone"), restart("replaced")])
+    expect(yield* store.commit([reopen("r", "kept", "gone"), reopen("r", "kept", "replaced")])).toEqual([false, false])
+    const statuses = Effect.map(store.runsByKey(["r", "kept"]), (runs) => runs.map(({ status }) => status))
+    expect(yield* statuses).toEqual(["failed", "failed"])
+    yield* store.commit([reopen("r", "kept")])
+    expect(yield* statuses).toEqual(["running", "running"])
+  })
+
+  test("neither purges nor times out a run by what it was before a resume", function* (store) {
+    const timeOut = { _tag: "EndRun", key: "r", at: 9, ending, letters: [], deadline: 5 }
+    yield* store.commit([...fail("r", { deadline: 5 }), reopen("r")])
+    expect(yield* store.commit([timeOut, { ...timeOut, deadline: undefined }, purgeOf("r")])).toEqual([
+      false,
+      true,
+      false
+    ])
+  })
+
+  test("takes a parent from its owner when its child is purged", function* (store) {
+    const link = { parent: { key: "r", task: 1, attached: true }, parentToken: a.token }
+    yield* store.commit([create("r", { hold: a, wakeAt: 99 }), ...fail("c", link)])
+    expect(yield* store.commit([purgeOf("c", { parent: "r" }), create("again", link)])).toEqual([true, false])
+    expect((yield* store.claim(b)).runs).toMatchObject([{ run: { key: "r" } }])
   })
 
   test("lets tasks through a gate as far as its concurrency and its rate allow, and others past it", function* (store) {
@@ -343,16 +397,11 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   })
 
   test("frees the id of an ended run when it is replaced or purged", function* (store) {
-    const purge = { _tag: "PurgeRun", key: "r" }
-    expect(yield* store.commit([...withTasks(task(1)), purge, create("s", { id: "r", replaces: "r" })])).toEqual([
-      true,
-      true,
-      true,
-      false,
-      false
-    ])
+    const purge = { _tag: "PurgeRun", key: "r", parent: null, endedBy: 0, at: 0 }
+    const replace = create("s", { id: "r", replaces: { key: "r", status: "succeeded", endedAt: 0 } })
+    expect(yield* store.commit([...withTasks(task(1)), purge, replace])).toEqual([true, true, true, false, false])
     yield* store.commit([advance("r", { ending })])
-    expect(yield* store.commit([create("s", { id: "r", replaces: "r" })])).toEqual([true])
+    expect(yield* store.commit([replace])).toEqual([true])
     expect(ids(yield* store.listRuns({ limit: 9 }))).toEqual(["r", "r~r"])
     expect(yield* store.commit([purge, create("t", { id: "r~r" })])).toEqual([true, true])
     expect([yield* store.runsByKey(["r"]), yield* store.history("r", 0), yield* store.tasksOf("r")]).toEqual([

@@ -60,14 +60,11 @@ const stoppedByRule = (rule: number | undefined, { category, code }: Facts): str
   if (rule === 1) return `${category} is never retried`
   if (rule === 2) return `${code} is in nonRetryableErrorCodes`
   if (rule === 4) return `${category} is in nonRetryableCategories`
-  const advice = `To retry it, add "${code}" to the policy's retryableErrorCodes`
-  return category === "UNKNOWN"
-    ? `unclassified errors stop. ${advice}, or give the activity a classify option`
-    : `${category} stops by default. ${advice}`
+  return category === "UNKNOWN" ? "unclassified errors stop" : `${category} stops by default`
 }
 
-/** A verdict in words, with what to do about a stop. */
-export const explain = (verdict: Verdict, failure: Facts): string => {
+/** A verdict in words. */
+export const describeVerdict = (verdict: Verdict, failure: Facts): string => {
   if (verdict.retry) return `Retrying in ${formatMillis(verdict.wait)} (rule ${verdict.rule}).`
   switch (verdict.because) {
     case "Rule":
@@ -85,4 +82,12 @@ export const explain = (verdict: Verdict, failure: Facts): string => {
     case "Pinned":
       return "Not retried: it can run on no other worker."
   }
+}
+
+/** A verdict in words, with how to retry a failure that stops only by default. */
+export const explain = (verdict: Verdict, failure: Facts): string => {
+  const described = describeVerdict(verdict, failure)
+  if (verdict.retry || verdict.because !== "Rule" || verdict.rule !== 6) return described
+  const orClassify = failure.category === "UNKNOWN" ? ", or give the activity a classify option" : ""
+  return `${described} To retry it, add "${failure.code}" to the policy's retryableErrorCodes${orClassify}.`
 }

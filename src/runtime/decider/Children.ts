@@ -1,5 +1,6 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
 import type { SignalRequest, StartedRun, StarterService, StartRequest } from "../engine/Starter.ts"
 import { WorkflowError } from "../errors/WorkflowError.ts"
 import type { StepEnd, Stepper } from "./commands.ts"
@@ -17,6 +18,8 @@ export class Children implements StarterService {
   readonly #stepper: Stepper
   /** Those that have not ended and are not detached. */
   readonly #attached = new Set<Child>()
+  /** The detached ones that have neither started nor been refused. */
+  readonly #starting = new Set<Child>()
 
   constructor(stepper: Stepper) {
     this.#stepper = stepper
@@ -24,17 +27,17 @@ export class Children implements StarterService {
 
   start(request: StartRequest): Effect.Effect<StartedRun, WorkflowError> {
     return this.#withChild(request, (child) =>
-      Effect.map(Deferred.await(child.id), (id) => ({
+      Effect.map(this.#await(child, child.id), (id) => ({
         id,
         workflow: request.workflow,
-        outcome: Deferred.await(child.outcome)
+        outcome: this.#await(child, child.outcome)
       }))
     )
   }
 
   execute(request: StartRequest): Effect.Effect<readonly [string, Outcome], WorkflowError> {
     return this.#withChild(request, (child) =>
-      Effect.onInterrupt(Effect.zip(Deferred.await(child.id), Deferred.await(child.outcome)), () =>
+      Effect.onInterrupt(Effect.zip(this.#await(child, child.id), this.#await(child, child.outcome)), () =>
         this.#stop(this.#attached.has(child) ? [child] : [])
       )
     )
@@ -45,15 +48,35 @@ export class Children implements StarterService {
     return Effect.withFiber((fiber) => {
       const step = this.#stepper.nextStep()
       this.#stepper.commands.push({ _tag: "SendSignal", step, request, marks: this.#stepper.marksOf(fiber) })
-      return Effect.flatMap(Effect.uninterruptible(this.#stepper.wait(step)), (end) =>
-        end._tag === "Refused" ? new WorkflowError({ id: end.id, reason: end.reason }) : Effect.void
-      )
+      return Effect.flatMap(Effect.uninterruptible(this.#stepper.wait(step)), (end) => {
+        if (end._tag !== "Refused") return Effect.void
+        this.#stepper.failures.stepFailed(step)
+        return new WorkflowError({ id: end.id, reason: end.reason })
+      })
     })
   }
 
   /** Cancels the children that are still attached, and waits for their ends. */
   stopAll(): Effect.Effect<void> {
     return this.#attached.size === 0 ? Effect.void : this.#stop([...this.#attached])
+  }
+
+  /** Waits until history says of each detached child whether it has started, which a resume must know. */
+  awaitStarts(): Effect.Effect<void> {
+    if (this.#starting.size === 0) return Effect.void
+    return Effect.forEach([...this.#starting], (child) => Effect.exit(Deferred.await(child.id)), { discard: true })
+  }
+
+  /** Waits for a child's start or end, and notes a failure as that of its step. */
+  #await<A extends string | Outcome>(
+    { step }: Child,
+    news: Deferred.Deferred<A, WorkflowError>
+  ): Effect.Effect<A, WorkflowError> {
+    return Effect.flatMap(Effect.result(Deferred.await(news)), (result) => {
+      if (Result.isFailure(result) || (typeof result.success !== "string" && result.success._tag !== "Succeeded"))
+        this.#stepper.failures.stepFailed(step)
+      return Result.isFailure(result) ? Effect.fail(result.failure) : Effect.succeed(result.success)
+    })
   }
 
   #stop(children: ReadonlyArray<Child>): Effect.Effect<void> {
@@ -74,12 +97,14 @@ export class Children implements StarterService {
       const child: Child = { step, id: Deferred.makeUnsafe(), outcome: Deferred.makeUnsafe(), cancelled: false }
       stepper.commands.push({ _tag: "StartChild", step, request, marks: stepper.marksOf(fiber) })
       stepper.waiting.set(step, (end) => this.#hear(child, end))
-      if (!request.detached) this.#attached.add(child)
+      if (request.detached) this.#starting.add(child)
+      else this.#attached.add(child)
       return use(child)
     })
   }
 
   #hear(child: Child, end: StepEnd): void {
+    this.#starting.delete(child)
     if (end._tag === "ChildStarted") return void Deferred.doneUnsafe(child.id, Effect.succeed(end.id))
     this.#attached.delete(child)
     if (end._tag === "ChildEnded") Deferred.doneUnsafe(child.outcome, Effect.succeed(end.outcome))

@@ -11,7 +11,7 @@ import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
-import type { Codec } from "../definition/codec.ts"
+import { type Codec, type Encoded, toEncoded, type Unfit } from "../definition/codec.ts"
 import type { WorkflowCode } from "../definition/handler.ts"
 import { ChildStarter } from "../engine/Starter.ts"
 import type { Reason } from "../errors/WorkflowError.ts"
@@ -20,7 +20,8 @@ import { callActivity } from "./callActivity.ts"
 import { Children } from "./Children.ts"
 import type { Command, Marks, StepEnd, Stepper } from "./commands.ts"
 import { CurrentRun, Purpose } from "./CurrentRun.ts"
-import { droppedPrefix, type SignalMessage, type Trace } from "./history.ts"
+import { FailureTracker } from "./FailureTracker.ts"
+import { droppedPrefix, refusedPrefix, type SignalMessage, type Trace } from "./history.ts"
 import { Mailbox } from "./Mailbox.ts"
 import { toOutcome } from "./outcome.ts"
 import { seededRandom } from "./random.ts"
@@ -46,6 +47,7 @@ export class Decider implements Stepper {
   readonly commands: Array<Command> = []
   readonly waiting = new Map<number, (end: StepEnd) => void>()
   readonly mailbox = new Mailbox()
+  readonly failures = new FailureTracker()
   readonly sandbox: Sandbox
   readonly #options: DeciderOptions
   readonly #children = new Children(this)
@@ -59,7 +61,7 @@ export class Decider implements Stepper {
 
   constructor(options: DeciderOptions) {
     this.#options = options
-    this.sandbox = new Sandbox(options.onStray)
+    this.sandbox = new Sandbox(options.onStray, (cause) => this.failures.track(cause))
   }
 
   /** Starts the body, at `startAt` if that is later. */
@@ -92,7 +94,13 @@ export class Decider implements Stepper {
   }
 
   nextStep(): number {
+    this.failures.movedOn()
     return ++this.#steps
+  }
+
+  /** Format 1 stored values that changed on the way. A marker tells its runs from those in which one was refused. */
+  encode(codec: Codec, value: unknown): Result.Result<Encoded, Unfit> {
+    return toEncoded(codec, value, () => !this.#options.patched(`${refusedPrefix}${this.#steps}`))
   }
 
   marksOf(fiber: Fiber.Fiber<unknown, unknown>): Marks {
@@ -137,7 +145,7 @@ export class Decider implements Stepper {
     })
     return Effect.onExit(Effect.andThen(this.#children.stopAll(), close), () => {
       this.#unwinding = false
-      return this.#children.stopAll()
+      return Effect.flatMap(this.#children.stopAll(), () => this.#children.awaitStarts())
     })
   }
 
@@ -146,7 +154,7 @@ export class Decider implements Stepper {
     if (this.#next !== undefined && !(Exit.isFailure(exit) && Cause.hasDies(exit.cause))) {
       return void this.commands.push({ _tag: "Continue", payload: this.#next.payload })
     }
-    Result.match(toOutcome(this.#options.code.definition, exit, this.#cancellation), {
+    Result.match(toOutcome(this.#options.code.definition, exit, this.#cancellation, this), {
       onSuccess: (outcome) => void this.commands.push({ _tag: "Finish", outcome }),
       onFailure: (problem) => this.sandbox.halt(problem)
     })
@@ -173,6 +181,7 @@ export class Decider implements Stepper {
 
   /** Anyone can send anything under a name, and that must not stop the run. What once fitted must still do so. */
   #opened({ key, signal, value }: SignalMessage, codec: Codec): Effect.Effect<Array<unknown>> {
+    this.failures.movedOn()
     const result = codec.decode(value)
     if (Result.isSuccess(result)) return Effect.succeed([result.success])
     if (!this.#options.patched(`${droppedPrefix}${signal} (${key})`))
@@ -185,6 +194,7 @@ export class Decider implements Stepper {
   }
 
   #receive(signal: string, codec: Codec): Effect.Effect<unknown> {
+    this.failures.movedOn()
     const next = Effect.flatMap(this.mailbox.take(signal), (message) => this.#opened(message, codec))
     return Effect.flatMap(next, (values) =>
       values.length > 0 ? Effect.succeed(values[0]) : this.#receive(signal, codec)
@@ -225,6 +235,7 @@ export class Decider implements Stepper {
       workflow,
       taskList,
       patched,
+      encode: (codec, value) => this.encode(codec, value),
       isContinuing: () => this.#next !== undefined,
       receive: (signal, codec) => this.#receive(signal, codec),
       receiveAll: (signal, codec) => this.#receiveAll(signal, codec),

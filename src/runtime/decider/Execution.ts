@@ -1,12 +1,13 @@
 import type * as Schema from "effect/Schema"
 import type { EndedAttempt } from "../supervisor/metrics.ts"
+import { type Call, Calls, isEnd } from "./calls.ts"
 import type { Command } from "./commands.ts"
-import { type Event, eventLimit, type EventOf, isRequest, type Outcome, type Request } from "./history.ts"
+import { type Entry, type Event, eventLimit, type EventOf, isRequest, type Outcome, type Request } from "./history.ts"
 import type { News } from "./messages.ts"
 import { aborted } from "./outcome.ts"
 import { type Defaults, toEvent } from "./recording.ts"
 import { Replay, type ReplayOptions } from "./Replay.ts"
-import { type InEffect, inEffect, isSameCall, reopening, type VoidedCall, voidedCalls } from "./resume.ts"
+import { inEffect, isSameCall, reopening, repeatEnd, voidedCalls } from "./resume.ts"
 import { type DrawWait, eventsFor } from "./settle.ts"
 import type { Errand, OpenActivity, OpenChild, Steps } from "./Steps.ts"
 
@@ -46,7 +47,9 @@ export class Execution {
   readonly started: EventOf<"RunStarted">
   readonly #replay: Replay
   readonly #options: ExecutionOptions
-  readonly #voidedCalls: Array<VoidedCall>
+  /** Only a run that has been resumed has these. */
+  readonly #calls: Calls | undefined
+  readonly #voidedCalls: Array<Call>
   /** Events that follow at once from what the body has asked for. */
   readonly #immediate: Array<Event> = []
   /** The timers of no length, which fire after all the news. */
@@ -54,7 +57,8 @@ export class Execution {
   /** The position of the next event, and the one at which the history is full. */
   #position: number
   readonly #full: number
-  #resumed: Pick<EventOf<"Resumed">, "policy"> & { readonly voided?: InEffect["entries"] } = {}
+  /** The resume that is still to be carried out, and the events that it has voided. */
+  #resumed: readonly [EventOf<"Resumed">, Array<Entry>] | undefined
   #advance = new Advance()
   #next: { readonly payload: Schema.Json } | undefined
 
@@ -65,11 +69,12 @@ export class Execution {
     this.#options = options
     this.#position = position + 1
     this.#full = this.#position - history.length + eventLimit - 1
-    this.#voidedCalls = voidedCalls(effective)
+    this.#calls = effective.voided.length > 0 ? new Calls(history) : undefined
+    this.#voidedCalls = this.#calls ? voidedCalls(this.#calls, effective.entries) : []
     this.#replay = new Replay(options, effective.entries)
     this.steps = this.#replay.steps
     this.started = this.#replay.started
-    if (last._tag === "Resumed") this.#resumed = { ...last, voided: effective.voided.at(-1)! }
+    if (last._tag === "Resumed") this.#resumed = [last, effective.voided.at(-1)!]
     else this.#advance.errands.push(...this.steps.errands.values())
   }
 
@@ -102,11 +107,11 @@ export class Execution {
   }
 
   #reopen(now: number): void {
-    const { policy, voided } = this.#resumed
-    if (voided === undefined) return
-    this.#resumed = {}
+    if (this.#resumed === undefined) return
+    const events = reopening(this.steps, this.#calls!, ...this.#resumed, now)
+    this.#resumed = undefined
     for (const errand of this.steps.errands.values()) if (!("key" in errand)) this.#advance.errands.push(errand)
-    for (const event of reopening(this.steps, voided, policy, now)) this.#deliver(event, now)
+    for (const event of events) this.#deliver(event, now)
   }
 
   #fireTimers(until: number, now: number): void {
@@ -136,8 +141,7 @@ export class Execution {
   /** A signal has been acknowledged, so it goes on record even if the body is done. */
   #deliver(event: Event, now: number): void {
     if (this.#over && event._tag !== "SignalReceived") return
-    const isStale = event._tag === "ActivitySucceeded" && !this.steps.activities.has(event.step)
-    if (!isStale) this.#record(event)
+    if (!this.#isStale(event)) this.#record(event)
     this.#obey(now)
   }
 
@@ -149,16 +153,20 @@ export class Execution {
       for (const command of decider.commands.splice(0)) if (!this.#over) this.#carryOut(command, at)
       const event = this.#immediate.shift()
       if (event === undefined || this.#over) return
-      if (this.steps.activities.has((event as EventOf<"ActivityCancelled">).step)) this.#record(event)
+      if (!this.#isStale(event)) this.#record(event)
     }
+  }
+
+  /** An end that a resume repeats may find that the body has cancelled its step meanwhile. */
+  #isStale(event: Event): boolean {
+    return isEnd(event) && !this.steps.isOpen(event.step)
   }
 
   #carryOut(command: Command, at: number): void {
     if (command._tag === "Finish") return void (this.#advance.outcome = command.outcome)
     if (command._tag === "Continue") return void (this.#next = command)
     const event = toEvent(command, at, this.#options)
-    if (this.#voidedCalls.length > 0 && isRequest(event))
-      return this.#callAgain(event, command._tag === "StartChild" ? command.request.id : undefined)
+    if (this.#voidedCalls.length > 0 && isRequest(event)) return this.#callAgain(command, event)
     if (event._tag === "ActivityCancelRequested") {
       const open = this.steps.activities.get(event.step)!
       if (this.#advance.schedule.delete(open)) this.#immediate.push({ _tag: "ActivityCancelled", at, step: event.step })
@@ -167,12 +175,14 @@ export class Execution {
     this.#record(event)
   }
 
-  #callAgain(event: Request, childId: string | undefined): void {
-    const index = this.#voidedCalls.findIndex(({ request }) => isSameCall(request, event, childId))
+  #callAgain(command: Command, event: Request): void {
+    const index = this.#voidedCalls.findIndex((call) => isSameCall(call, command))
     if (index === -1) return this.#record(event)
-    const { call, request, success } = this.#voidedCalls.splice(index, 1)[0]!
-    this.#record({ ...event, call, ...("id" in request && { id: request.id }) })
-    if (success !== undefined) this.#immediate.push({ ...success, at: event.at, step: event.step })
+    const call = this.#voidedCalls.splice(index, 1)[0]!
+    const { id, key, request } = call
+    this.#record({ ...event, call: id, ...("id" in request && { id: request.id }), ...(key !== undefined && { key }) })
+    const kept = this.#calls!.keptEnd(call, id)
+    if (kept !== undefined) this.#immediate.push(...repeatEnd(call, kept[1], event.step, event.at))
   }
 
   #noteAwaited(at: number): void {
@@ -206,7 +216,7 @@ export class Execution {
       return void (advance.outcome ??= aborted({ _tag: "HistoryTooLong", limit: eventLimit }))
     const position = this.#position++
     const step = "step" in event ? event.step : 0
-    if (event._tag === "ActivitySucceeded") advance.schedule.delete(steps.activities.get(step)!)
+    if (isEnd(event)) advance.schedule.delete(steps.activities.get(step)!)
     advance.events.push(JSON.stringify(event))
     this.#replay.apply(position, event)
 

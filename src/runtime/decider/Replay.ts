@@ -62,7 +62,7 @@ export class Replay {
         return decider.resolve(at, step, { _tag: "Succeeded", value: event.value, pin: event.pin })
       case "ActivityFailed": {
         const attempts = [...(open?.attempts ?? []), event.attempt]
-        return decider.resolve(at, step, { _tag: "Failed", attempts, message: event.message, checkpoint })
+        return decider.resolve(at, step, { _tag: "Failed", step, attempts, message: event.message, checkpoint })
       }
       case "ActivityCancelled":
         return decider.resolve(at, step, { _tag: "Cancelled", checkpoint })

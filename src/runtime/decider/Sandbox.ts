@@ -1,7 +1,9 @@
+import type * as Cause from "effect/Cause"
 import * as ConfigProvider from "effect/ConfigProvider"
 import * as Console from "effect/Console"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Logger from "effect/Logger"
 import * as Metric from "effect/Metric"
 import * as References from "effect/References"
@@ -40,10 +42,12 @@ export class Sandbox {
   problem: string | undefined
   readonly #tasks: Array<() => void> = []
   readonly #onStray: () => void
+  readonly #onFailure: (cause: Cause.Cause<unknown>) => Cause.Cause<unknown>
   #draining = false
 
-  /** `onStray` is called if a problem arises between two drains. */
-  constructor(onStray: () => void) {
+  /** `onStray` is called if a problem arises between two drains. `onFailure` sees each failure, and may annotate it. */
+  constructor(onStray: () => void, onFailure: (cause: Cause.Cause<unknown>) => Cause.Cause<unknown>) {
+    this.#onFailure = onFailure
     this.#onStray = onStray
   }
 
@@ -120,13 +124,21 @@ export class Sandbox {
       // The one place that sees a throw before it unwinds, and so can tell a bug from a deliberate `Effect.die`.
       context: (primitive, fiber) => {
         try {
-          return primitive["~effect/Effect/evaluate"](fiber)
+          return this.#observed(primitive)["~effect/Effect/evaluate"](fiber)
         } catch (bug) {
           this.halt(`The workflow's body threw ${stackOf(bug)}`)
           throw bug
         }
       }
     }
+  }
+
+  #observed<Primitive extends object>(primitive: Primitive): Primitive {
+    if ((primitive as Partial<Exit.Failure<never, unknown>>)._tag !== "Failure" || !Exit.isExit(primitive))
+      return primitive
+    const { cause } = primitive as Exit.Failure<never, unknown>
+    const tracked = this.#onFailure(cause)
+    return tracked === cause ? primitive : (Exit.failCause(tracked) as Primitive)
   }
 
   #metrics<Registry extends Map<string, unknown>>(real: Registry): Registry {

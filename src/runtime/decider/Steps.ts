@@ -29,6 +29,8 @@ export interface OpenChild {
   readonly task: number
   /** Known once it has started. */
   key: string | undefined
+  /** It was started before a resume. If no run has its id now, it has been purged. */
+  wasStarted: boolean
   cancelRequested: boolean
 }
 
@@ -55,6 +57,11 @@ export class Steps {
   readonly signalKeys = new Set<string>()
   awaitedSignals: ReadonlyArray<string> = []
   cancelRequested = false
+
+  /** Whether an activity, a child or the sending of a signal has been asked for and has not ended. */
+  isOpen(step: number): boolean {
+    return this.activities.has(step) || this.children.has(step) || this.errands.has(step)
+  }
 
   /** Takes in the next event that is in effect. */
   apply(position: number, event: Event): void {
@@ -85,6 +92,7 @@ export class Steps {
           requested: event,
           task: event.call ?? position,
           key: undefined,
+          wasStarted: event.key !== undefined,
           cancelRequested: false
         }
         this.children.set(event.step, child)
@@ -151,6 +159,7 @@ export class Steps {
         return void (child.cancelRequested = true)
       case "ChildReopened":
         child.key = undefined
+        child.wasStarted ||= event.key !== undefined
         return this.#addErrand(child)
       default:
         this.children.delete(child.requested.step)

@@ -13,8 +13,9 @@ const failure = (
   end: StepEnd
 ): Effect.Effect<never, unknown> => {
   if (end._tag !== "Failed") return Effect.interrupt
-  const { attempts, message } = end
+  const { attempts, message, step } = end
   const reason = attempts.at(-1)!.cause
+  stepper.failures.stepFailed(step)
   return reason._tag === "Failed" && reason.error !== undefined
     ? Effect.flatMap(stepper.decoded(error, reason.error, `The error of "${activity}"`), Effect.fail)
     : Effect.fail(new ActivityError({ activity, reason, attempts, message }))
@@ -30,8 +31,9 @@ export const callActivity = (
 ): Effect.Effect<unknown, unknown> => {
   const { commands, waiting } = stepper
   const activity = definition.name
-  const payload = definition.payload.encode(input)
+  const payload = stepper.encode(definition.payload, input)
   if (Result.isFailure(payload)) return unattempted(activity, unfitReason("payload", payload.failure))
+  const { json, matches } = payload.success
 
   const tidyAfter = (end: StepEnd): Effect.Effect<void> =>
     tidy !== undefined && "checkpoint" in end && end.checkpoint !== undefined
@@ -45,7 +47,7 @@ export const callActivity = (
     Effect.withFiber((fiber) => {
       const step = stepper.nextStep()
       const marks = stepper.marksOf(fiber)
-      commands.push({ _tag: "ScheduleActivity", step, activity, payload: payload.success, settings, pin, marks })
+      commands.push({ _tag: "ScheduleActivity", step, activity, payload: json, matches, settings, pin, marks })
       // An interruption lasts until the attempt has ended, or a refund in a finalizer could overtake its charge.
       return Effect.onInterrupt(stepper.wait(step), () => {
         if (!waiting.has(step)) return Effect.void
@@ -54,11 +56,15 @@ export const callActivity = (
       })
     })
 
+  // A block that loses its worker fails with an error of its own, in place of the step's.
+  const placed: typeof call = (pin) =>
+    Effect.tap(call(pin), (end) => Effect.sync(() => end._tag === "Failed" && stepper.failures.stepFailed(end.step)))
+
   return Effect.flatMap(
-    Effect.withFiber((fiber) => fiber.getRef(CurrentPlacement)?.(settings.taskList, call) ?? call(undefined)),
+    Effect.withFiber((fiber) => fiber.getRef(CurrentPlacement)?.(settings.taskList, placed) ?? call(undefined)),
     (end) =>
       end._tag === "Succeeded"
         ? stepper.decoded(definition.success, end.value, `The result of "${activity}"`)
-        : Effect.andThen(Effect.uninterruptible(tidyAfter(end)), failure(stepper, definition, end))
+        : Effect.flatMap(Effect.uninterruptible(tidyAfter(end)), () => failure(stepper, definition, end))
   )
 }

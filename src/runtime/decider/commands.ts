@@ -1,12 +1,14 @@
 // What passes between a workflow's body and whoever runs it.
 import type * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
+import type * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
-import type { Codec } from "../definition/codec.ts"
+import type { Codec, Encoded, Unfit } from "../definition/codec.ts"
 import type { Settings } from "../definition/definition.ts"
 import type { SignalRequest, StartRequest } from "../engine/Starter.ts"
 import type { FailedAttempt } from "../errors/ActivityError.ts"
 import type { Reason } from "../errors/WorkflowError.ts"
+import type { FailureTracker } from "./FailureTracker.ts"
 import type { Outcome, Request } from "./history.ts"
 
 /** What a step is for, if not to get on. */
@@ -19,6 +21,7 @@ export type Command =
       readonly step: number
       readonly activity: string
       readonly payload: Schema.Json
+      readonly matches: Encoded["matches"]
       readonly settings: Settings
       readonly pin: string | true | undefined
       readonly marks: Marks
@@ -40,6 +43,7 @@ export type StepEnd =
   | { readonly _tag: "Succeeded"; readonly value: Schema.Json; readonly pin: string | undefined }
   | {
       readonly _tag: "Failed"
+      readonly step: number
       readonly attempts: ReadonlyArray<FailedAttempt>
       readonly message: string
       readonly checkpoint: Schema.Json | undefined
@@ -57,6 +61,9 @@ export interface Stepper {
   readonly waiting: Map<number, (end: StepEnd) => void>
   marksOf(fiber: Fiber.Fiber<unknown, unknown>): Marks
   nextStep(): number
+  readonly failures: FailureTracker
+  /** Encodes a value for a step. */
+  encode(codec: Codec, value: unknown): Result.Result<Encoded, Unfit>
   wait(step: number): Effect.Effect<StepEnd>
   /** A stored value that no longer fits its Schema freezes the run, so that matching code can carry on. */
   decoded(codec: Codec, json: Schema.Json, what: string): Effect.Effect<unknown>

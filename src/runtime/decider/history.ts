@@ -29,13 +29,22 @@ const request = {
 /** The most events that a run may have. */
 export const eventLimit = 50_000
 
+/** The step that a run failed by, or `null` if it failed by none. Format 1 does not say. */
+const failedStep = Schema.optionalKey(Schema.NullOr(step))
+
 /** How a run ended. Values and errors are encoded by their Schemas. */
 export const Outcome = Schema.Union([
   Schema.TaggedStruct("Succeeded", { value: Schema.Json }),
   /** An error that the workflow declared, or a built-in one that it let pass. */
-  Schema.TaggedStruct("Failed", { declared: Schema.Boolean, error: Schema.Json, message: Schema.String }),
+  Schema.TaggedStruct("Failed", {
+    declared: Schema.Boolean,
+    error: Schema.Json,
+    message: Schema.String,
+    step: failedStep
+  }),
   Schema.TaggedStruct("Aborted", {
     reason: WorkflowError.Reason,
+    step: failedStep,
     /** If it timed out: what it was waiting for then. A `task` is the position of the event that called for an attempt, and
      * an entry without one is about the run's own body. */
     waiting: Schema.optionalKey(
@@ -57,6 +66,9 @@ export type SignalMessage = typeof SignalMessage.Type
 
 /** Begins the name of the marker that records a signal which did not fit its Schema. */
 export const droppedPrefix = "dropped the signal "
+
+/** Begins the name of the marker that records a value which was refused because storing would have changed it. */
+export const refusedPrefix = "refused a value after step "
 
 /** What to do when a run with the id exists. */
 export const IfExists = Schema.Literals(["attach", "fail", "restartIfFailed"])
@@ -89,6 +101,8 @@ export const Event = Schema.Union([
     autoHeartbeat: flag,
     atMostOnce: flag,
     limit: Schema.optionalKey(ResolvedLimit),
+    /** Present if the call gave its own. */
+    idempotencyKey: text,
     /** The only worker that may run it, or `true` if later steps are to run where this one does. */
     pin: Schema.optionalKey(Schema.Union([Schema.String, Schema.Literal(true)]))
   }),
@@ -124,14 +138,16 @@ export const Event = Schema.Union([
     ifExists: IfExists,
     timeout: millis,
     delay: millis,
-    detached: flag
+    detached: flag,
+    /** The run that it was started as before a resume. It is never started again. */
+    key: text
   }),
   Schema.TaggedStruct("ChildStarted", { at, step, key: Schema.String }),
   Schema.TaggedStruct("ChildRefused", { at, step, reason: WorkflowError.Reason }),
   Schema.TaggedStruct("ChildCancelRequested", { at, step }),
   Schema.TaggedStruct("ChildEnded", { at, step, outcome: Outcome }),
-  /** A resume waits for it again. */
-  Schema.TaggedStruct("ChildReopened", { at, step }),
+  /** A resume waits for it again. With a `key` it has been started, and is never started again. */
+  Schema.TaggedStruct("ChildReopened", { at, step, key: text }),
 
   Schema.TaggedStruct("SignalRequested", { ...request, to: Schema.String, ...SignalMessage.fields, key: text }),
   Schema.TaggedStruct("SignalSent", { at, step, refusal: Schema.optionalKey(WorkflowError.Reason) }),

@@ -1,3 +1,4 @@
+import type * as Schema from "effect/Schema"
 import { oneLine } from "../errors/text.ts"
 import type { Command } from "./commands.ts"
 import type { Event } from "./history.ts"
@@ -18,7 +19,7 @@ type CommandEvent = Extract<Event, { readonly _tag: keyof typeof recordedAs }>
 export const recordsCommand = (event: Event): event is CommandEvent => event._tag in recordedAs
 
 /** What a step asks for, if it names anything. */
-export const subjectOf = (step: Command | Event): readonly [what: string, value: unknown] | undefined => {
+export const subjectOf = (step: Command | Event): readonly [what: string, value: Schema.Json] | undefined => {
   switch (step._tag) {
     case "ScheduleActivity":
     case "ActivityScheduled":
@@ -34,14 +35,19 @@ export const subjectOf = (step: Command | Event): readonly [what: string, value:
   }
 }
 
+/** Whether a command names what an event does, with a value that means the same. */
+export const asksForSame = (event: Event, command: Command): boolean => {
+  const [recorded, asked] = [subjectOf(event), subjectOf(command)]
+  const matches = "request" in command ? command.request.matches : "matches" in command && command.matches
+  return recorded?.[0] === asked?.[0] && (!matches || matches(recorded![1]))
+}
+
 /**
  * Whether code still asks for what history recorded. Payloads count, because one activity serves many calls: all GETs
  * of a REST client share a name. Options and a timer's length do not, so they can be tuned under running work.
  */
 export const matches = (event: CommandEvent, command: Command | undefined): boolean =>
-  command?._tag === recordedAs[event._tag] &&
-  command.step === event.step &&
-  JSON.stringify(subjectOf(command)) === JSON.stringify(subjectOf(event))
+  command?._tag === recordedAs[event._tag] && command.step === event.step && asksForSame(event, command)
 
 const inWords = (step: Command | Event | undefined): string => {
   if (step === undefined) return "no further step yet"

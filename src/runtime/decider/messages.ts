@@ -56,6 +56,8 @@ export const TaskSpec = Schema.Struct({
   runId: Schema.String,
   /** The same for all attempts of a call, and different for each call of a run. */
   call: Schema.Int,
+  /** Present if the call gave its own. */
+  idempotencyKey: text,
   number: Schema.Int,
   payload: Schema.Json,
   timeouts: ResolvedTimeouts,

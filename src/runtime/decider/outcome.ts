@@ -3,12 +3,13 @@ import * as Data from "effect/Data"
 import * as Exit from "effect/Exit"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { type Codec, makeCodec, sizeLimit, type Unfit } from "../definition/codec.ts"
+import { type Encoded, makeCodec, sizeLimit, type Unfit } from "../definition/codec.ts"
 import type { WorkflowDefinition } from "../definition/definition.ts"
 import { ActivityError } from "../errors/ActivityError.ts"
 import { RestError, SftpError } from "../errors/ServiceErrors.ts"
 import { messageOf, stackOf } from "../errors/text.ts"
 import { type Reason, WorkerLostError, WorkflowError } from "../errors/WorkflowError.ts"
+import type { Stepper } from "./commands.ts"
 import type { Outcome } from "./history.ts"
 
 /** The errors that may pass out of any workflow without being declared. */
@@ -16,6 +17,7 @@ export type BuiltInError = ActivityError | WorkflowError | WorkerLostError | Res
 
 const StoredTimeout = Schema.TaggedStruct("TimeoutError", { message: Schema.String })
 const builtIn = makeCodec(
+  "A built-in error",
   Schema.Union([ActivityError, WorkflowError, WorkerLostError, RestError, SftpError, StoredTimeout])
 )
 
@@ -33,12 +35,11 @@ export const unfitReason = (what: Extract<Reason, { _tag: "PayloadTooLarge" }>["
 
 const encoded = (
   what: "result" | "error",
-  codec: Codec,
-  value: unknown,
+  result: Result.Result<Encoded, Unfit>,
   toOutcome: (json: Schema.Json) => Outcome
 ): Result.Result<Outcome, string> =>
-  Result.match(codec.encode(value), {
-    onSuccess: (json) => Result.succeed(toOutcome(json)),
+  Result.match(result, {
+    onSuccess: ({ json }) => Result.succeed(toOutcome(json)),
     onFailure: (unfit) =>
       unfit._tag === "TooLarge"
         ? Result.succeed(aborted(unfitReason(what, unfit)))
@@ -49,14 +50,20 @@ const encoded = (
 export const toOutcome = (
   definition: WorkflowDefinition,
   exit: Exit.Exit<unknown, unknown>,
-  cancellation: Reason | undefined
+  cancellation: Reason | undefined,
+  stepper: Pick<Stepper, "encode" | "failures">
 ): Result.Result<Outcome, string> => {
   if (Exit.isSuccess(exit)) {
-    return encoded("result", definition.success, exit.value, (value) => ({ _tag: "Succeeded", value }))
+    return encoded("result", stepper.encode(definition.success, exit.value), (value) => ({ _tag: "Succeeded", value }))
   }
   const { cause } = exit
+  const step = stepper.failures.stepOf(cause)
   const escalated = (defect: unknown): Result.Result<Outcome, string> =>
-    Result.succeed(aborted({ _tag: "Failed", message: messageOf(defect), stack: stackOf(defect) }))
+    Result.succeed({
+      _tag: "Aborted",
+      reason: { _tag: "Failed", message: messageOf(defect), stack: stackOf(defect) },
+      step
+    })
   const defect = cause.reasons.find(Cause.isDieReason)
   const failure = cause.reasons.find(Cause.isFailReason)
   // Beside a finalizer's defect, Effect turns the failure that led to it into a defect too.
@@ -65,7 +72,11 @@ export const toOutcome = (
   if (undos.length > 0) {
     const first = failure?.error ?? defects.find((each) => !(each instanceof UndoFailed))
     const because = first === undefined ? [] : [`The run was being undone after this: ${messageOf(first)}`]
-    return Result.succeed(aborted({ _tag: "CompensationFailed", message: [...undos, ...because].join(" ") }))
+    return Result.succeed({
+      _tag: "Aborted",
+      reason: { _tag: "CompensationFailed", message: [...undos, ...because].join(" ") },
+      step
+    })
   }
   if (defect !== undefined) return escalated(defect.defect)
   if (cancellation !== undefined || failure === undefined) {
@@ -76,7 +87,13 @@ export const toOutcome = (
   const error = !declared && Cause.isTimeoutError(failure.error) ? StoredTimeout.make({ message }) : failure.error
   if (!declared && !builtIn.is(error)) return escalated(error)
   const codec = declared ? definition.error : builtIn
-  return encoded("error", codec, error, (json) => ({ _tag: "Failed", declared, error: json, message }))
+  return encoded("error", stepper.encode(codec, error), (json) => ({
+    _tag: "Failed",
+    declared,
+    error: json,
+    message,
+    step
+  }))
 }
 
 /** What a stored outcome gives to whoever waits for the run. */

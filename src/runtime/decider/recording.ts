@@ -23,7 +23,7 @@ export const toEvent = (
   switch (command._tag) {
     case "ScheduleActivity": {
       const { activity, marks, payload, pin, settings } = command
-      const { atMostOnce, autoHeartbeat, limit, taskList = defaults.taskList, timeouts } = settings
+      const { atMostOnce, autoHeartbeat, idempotencyKey, limit, taskList = defaults.taskList, timeouts } = settings
       const policy = defaults.policyOf(settings.retry)
       return {
         _tag: "ActivityScheduled",
@@ -37,6 +37,7 @@ export const toEvent = (
         ...(autoHeartbeat && { autoHeartbeat }),
         ...(atMostOnce && { atMostOnce }),
         ...(limit && { limit }),
+        ...(idempotencyKey !== undefined && { idempotencyKey }),
         ...(pin && { pin }),
         ...marks
       }

@@ -1,7 +1,8 @@
-// A resume voids a run's events from its fatal failure on. What had succeeded in them is kept.
-import type { RetryPolicy } from "../../policy/internal/policy.ts"
-import { type Entry, type Event, type EventOf, isRequest, positioned, type Request } from "./history.ts"
-import { subjectOf } from "./matching.ts"
+// A resume voids a run's events from its fatal failure on. What had taken effect in them is kept.
+import type { Call, Calls } from "./calls.ts"
+import type { Command } from "./commands.ts"
+import { type Entry, type Event, type EventOf, isRequest, positioned } from "./history.ts"
+import { asksForSame } from "./matching.ts"
 import { Steps } from "./Steps.ts"
 
 /** A history as the body sees it. */
@@ -31,63 +32,74 @@ export const stepsAfter = (entries: ReadonlyArray<Entry>): Steps => {
   return steps
 }
 
+/** The events that end a step at once, as its call had ended before. */
+export const repeatEnd = ({ key }: Call, end: Event, step: number, at: number): Array<Event> => [
+  ...(end._tag === "ChildEnded" ? [{ _tag: "ChildStarted", at, step, key: key! } as const] : []),
+  { ...end, at, step } as Event
+]
+
+const activityReopened = (step: number, own: ReadonlyArray<Event>, resumed: EventOf<"Resumed">, at: number): Event => {
+  const attempts = own.flatMap((event) =>
+    event._tag === "AttemptFailed" || event._tag === "ActivityFailed"
+      ? event.attempt
+      : event._tag === "ActivityReopened"
+        ? event.attempts
+        : []
+  )
+  const checkpoint = own.flatMap((event) => ("checkpoint" in event ? [event.checkpoint] : [])).at(-1)
+  return {
+    _tag: "ActivityReopened",
+    at,
+    step,
+    attempts,
+    ...(checkpoint !== undefined && { checkpoint }),
+    ...(resumed.policy && { policy: resumed.policy })
+  }
+}
+
 /** The events that take up again what was open at the fatal failure, and then those that happen a second time. */
 export const reopening = (
   steps: Steps,
+  calls: Calls,
+  resumed: EventOf<"Resumed">,
   voided: ReadonlyArray<Entry>,
-  policy: RetryPolicy | undefined,
   at: number
 ): Array<Event> => {
-  const events = voided.map(([, event]) => event)
-  const byStep = Map.groupBy(events, (event) => ("step" in event ? event.step : 0))
-  const activities = Array.from(steps.activities.keys(), (step): Event => {
-    const own = byStep.get(step) ?? []
-    const attempts = own.flatMap((event) =>
-      event._tag === "AttemptFailed" || event._tag === "ActivityFailed" ? event.attempt : []
-    )
-    const checkpoint = own.flatMap((event) => ("checkpoint" in event ? [event.checkpoint] : [])).at(-1)
-    return {
-      _tag: "ActivityReopened",
-      at,
-      step,
-      attempts,
-      ...(checkpoint !== undefined && { checkpoint }),
-      ...(policy && { policy })
-    }
-  })
-  const children = Array.from(steps.children.keys(), (step): Event => ({ _tag: "ChildReopened", at, step }))
-  const again = events.filter(
-    (event) =>
-      event._tag === "SignalReceived" || (event._tag === "ActivitySucceeded" && steps.activities.has(event.step))
+  const byStep = Map.groupBy(
+    voided.map(([, event]) => event),
+    (event) => ("step" in event ? event.step : 0)
   )
-  return [...activities, ...children, ...again.map((event) => ({ ...event, at }))]
-}
-
-/** A call that was made within voided events. */
-export interface VoidedCall {
-  readonly call: number
-  readonly request: Request
-  success: EventOf<"ActivitySucceeded"> | undefined
+  const reopened: Array<Event> = []
+  const again = voided.flatMap(([position, event]) =>
+    event._tag === "SignalReceived" ? { position, events: [{ ...event, at } as Event] } : []
+  )
+  const open = [
+    ...Array.from(steps.activities, ([step, { call }]) => [step, call] as const),
+    ...Array.from(steps.others, ([call, { requested }]) => [requested.step, call] as const)
+  ]
+  for (const [step, id] of open) {
+    const call = calls.byId.get(id)!
+    const kept = calls.keptEnd(call, resumed.from)
+    const activity = steps.activities.get(step)
+    if (kept) again.push({ position: kept[0], events: repeatEnd(call, kept[1], step, at) })
+    else if (activity?.cancelRequested) reopened.push({ _tag: "ActivityCancelled", at, step })
+    else if (activity) reopened.push(activityReopened(step, byStep.get(step) ?? [], resumed, at))
+    else if (steps.children.has(step))
+      reopened.push({ _tag: "ChildReopened", at, step, ...(call.key && { key: call.key }) })
+  }
+  return [...reopened, ...again.sort((a, b) => a.position - b.position).flatMap(({ events }) => events)]
 }
 
 /** The calls in voided events that the body has not made again. If it does, they keep their keys, results and runs. */
-export const voidedCalls = ({ entries, voided }: InEffect): Array<VoidedCall> => {
-  const calls = new Map<number, VoidedCall>()
-  for (const stretch of voided) {
-    const byStep = new Map<number, VoidedCall>()
-    for (const [position, event] of stretch) {
-      if (event._tag === "ActivitySucceeded" && byStep.has(event.step)) byStep.get(event.step)!.success = event
-      if (!isRequest(event)) continue
-      const found = { call: event.call ?? position, request: event, success: undefined }
-      calls.set(found.call, found)
-      byStep.set(event.step, found)
-    }
-  }
-  if (calls.size > 0) for (const [, event] of entries) if ("call" in event) calls.delete(event.call!)
-  return [...calls.values()]
+export const voidedCalls = (calls: Calls, entries: ReadonlyArray<Entry>): Array<Call> => {
+  const made = new Set(entries.flatMap(([position, event]) => (isRequest(event) ? (event.call ?? position) : [])))
+  return [...calls.byId.values()].filter(({ id }) => !made.has(id))
 }
 
 /** Whether the body asks again for what it had asked. A child's id counts only if the body gives one. */
-export const isSameCall = (voided: Request, event: Request, childId: string | undefined): boolean =>
-  JSON.stringify(subjectOf(voided)) === JSON.stringify(subjectOf(event)) &&
-  (childId === undefined || ("id" in voided && voided.id === childId))
+export const isSameCall = ({ request }: Call, command: Command): boolean => {
+  if (!asksForSame(request, command)) return false
+  if (command._tag === "ScheduleActivity")
+    return request._tag === "ActivityScheduled" && request.idempotencyKey === command.settings.idempotencyKey
+  return command._tag !== "StartChild" || ("id" in request && (command.request.id ?? request.id) === request.id)
+}

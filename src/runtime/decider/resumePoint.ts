@@ -1,8 +1,9 @@
 // Where a run can go on from, and when that is not safe.
 import * as Result from "effect/Result"
+import { Calls, isCancelRequest } from "./calls.ts"
+import { failureOf, failuresIn, fatalFailure, namesStep } from "./fatalFailure.ts"
 import { type Entry, type Event, isRequest, type Outcome } from "./history.ts"
 import { subjectOf } from "./matching.ts"
-import { problemOf } from "./outcome.ts"
 import { inEffect, stepsAfter } from "./resume.ts"
 import type { OpenChild, Steps } from "./Steps.ts"
 
@@ -12,35 +13,22 @@ export interface Consent {
   readonly repeatAtMostOnce?: boolean | undefined
   /** Says that the steps which finalizers have run since the failure undid nothing that the run still needs. */
   readonly ignoreFinalizers?: boolean | undefined
+  /** Names the failed step to go on from, by its number, and says that no later step has taken its place. */
+  readonly fromStep?: number | undefined
 }
 
-/**
- * The failure of a step that ended a run: the last that its outcome quotes. A body may also have turned it into an error
- * of its own, so the last of all counts too, unless the body got on after it.
- */
-export const fatalFailure = (entries: ReadonlyArray<Entry>, outcome: Outcome): Entry | undefined => {
-  const said = problemOf("", outcome) ?? ""
-  const ids = new Map(entries.flatMap(([, event]) => (event._tag === "ChildRequested" ? [[event.step, event.id]] : [])))
-  const failures: Array<{ readonly entry: Entry; readonly words: string; isHandled?: true }> = []
-  const aside = new Set<number>()
-  for (const entry of entries.slice(entries.findLastIndex(([, event]) => event._tag === "Resumed") + 1)) {
-    const [, event] = entry
-    if (!("step" in event)) continue
-    if (event._tag.endsWith("CancelRequested") || "compensation" in event) aside.add(event.step)
-    if (aside.has(event.step)) continue
-    if (event._tag === "ActivityFailed") {
-      const { cause } = event.attempt
-      failures.push({
-        entry,
-        words: cause._tag === "Failed" && cause.error !== undefined ? cause.message : event.message
-      })
-    } else if (event._tag === "ChildEnded" && event.outcome._tag !== "Succeeded") {
-      failures.push({ entry, words: problemOf(ids.get(event.step)!, event.outcome)! })
-    } else if (event._tag === "ChildRefused") failures.push({ entry, words: ids.get(event.step)! })
-    else if (isRequest(event) && !event.finalizer && failures.length > 0) failures.at(-1)!.isHandled = true
-  }
-  const quoted = failures.findLast(({ words }) => said.includes(words.slice(0, 200)))
-  return (quoted ?? (failures.at(-1)?.isHandled ? undefined : failures.at(-1)))?.entry
+/** Why no step is taken for the one that a run failed by. */
+const noFatalStep = (entries: ReadonlyArray<Entry>, outcome: Outcome, isChild: boolean): string => {
+  const last = failuresIn(entries).at(-1)?.[1]
+  const request = entries.find(
+    ([, event]) => isRequest(event) && last && "step" in last && event.step === last.step
+  )?.[1]
+  if (request === undefined || !isRequest(request)) return "it did not fail by a step, so there is none to try again."
+  const why = namesStep(outcome)
+    ? "it did not fail by a step, but by an error of its own after it had got over"
+    : "an earlier release stored it without the step that it failed by, and it went on after"
+  const advice = isChild ? "" : ` If no later step has taken that one's place, set fromStep to ${request.step}.`
+  return `${why} the failure of ${subjectOf(request)![0]}.${advice}`
 }
 
 /** Why the events after a failure must not be taken back, if that is so. */
@@ -50,6 +38,13 @@ const objection = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent):
   if (undo) return `compensation has undone earlier steps, with ${subjectOf(undo)![0]}. Start a new run.`
   const finalizer = consent.ignoreFinalizers ? undefined : requests.find((request) => request.finalizer)
   if (finalizer) return `a finalizer has run ${subjectOf(finalizer)![0]}. If that undid nothing, set ignoreFinalizers.`
+  // With its timer set anew the step could succeed, beside whatever was done in its place.
+  const cutOff = later.findIndex((event, index) => isCancelRequest(event) && later[index - 1]?._tag === "TimerFired")
+  const instead = later
+    .slice(cutOff === -1 ? Infinity : cutOff)
+    .filter(isRequest)
+    .find((request) => !request.finalizer)
+  if (instead) return `since its failure a timer has cut a step off, and it has gone on with ${subjectOf(instead)![0]}.`
   const unsure = new Map([...steps.activities].map(([step, { scheduled }]) => [step, scheduled]))
   for (const event of later) {
     if (event._tag === "ActivityScheduled") unsure.set(event.step, event)
@@ -63,10 +58,10 @@ const objection = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent):
   return risky && `"${risky.activity}" is atMostOnce and may have taken effect. If it has not, set repeatAtMostOnce.`
 }
 
-/** The first event that a resume voids, and the children that the run needs from there on. */
+/** The first event that a resume voids, and the children that have started and have to go on with the run. */
 export interface ResumePoint {
   readonly from: Entry
-  readonly children: ReadonlyArray<OpenChild>
+  readonly children: ReadonlyArray<Pick<OpenChild, "requested" | "task">>
 }
 
 /** A failed run goes on from its fatal failure, and a child that was cancelled from its cancellation. */
@@ -80,11 +75,15 @@ export const resumePoint = (
   if (outcome._tag === "Aborted" && outcome.reason._tag === "HistoryTooLong") return Result.fail("its history is full.")
   const cancellation = entries.find(([, { _tag }]) => _tag === "CancelRequested")
   if (cancellation && !isChild) return Result.fail("it was being cancelled.")
-  const fatal = fatalFailure(entries, outcome)
+  const fromStep = isChild ? undefined : consent.fromStep
+  const fatal = fromStep === undefined ? fatalFailure(entries, outcome) : failureOf(entries, fromStep)
   // A child may have been failing already when its cancellation came.
   const from =
     cancellation && !(fatal && fatal[0] < cancellation[0] && outcome._tag === "Failed") ? cancellation : fatal
-  if (from === undefined) return Result.fail("it did not fail by a step, so there is none to try again.")
+  if (from === undefined)
+    return Result.fail(
+      fromStep === undefined ? noFatalStep(entries, outcome, isChild) : `its step ${fromStep} has not failed.`
+    )
   const index = entries.indexOf(from)
   const steps = stepsAfter(entries.slice(0, index))
   const refusal = objection(
@@ -93,7 +92,11 @@ export const resumePoint = (
     consent
   )
   if (refusal !== undefined) return Result.fail(refusal)
-  const isNeeded = ({ cancelRequested, requested }: OpenChild): boolean =>
-    !cancelRequested && (!requested.detached || ("step" in from[1] && from[1].step === requested.step))
-  return Result.succeed({ from, children: [...steps.children.values()].filter(isNeeded) })
+  const calls = new Calls(history)
+  const goesOn = ({ cancelRequested, requested, task }: OpenChild): boolean => {
+    const call = calls.byId.get(task)!
+    const isNeeded = !cancelRequested && (!requested.detached || call.end?.[0] === from[0])
+    return isNeeded && call.key !== undefined && calls.keptEnd(call, from[0]) === undefined
+  }
+  return Result.succeed({ from, children: [...steps.children.values()].filter(goesOn) })
 }

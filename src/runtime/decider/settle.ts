@@ -1,8 +1,8 @@
 // The events that news becomes.
 import type { RetryPolicy } from "../../policy/internal/policy.ts"
-import { judge, type Verdict } from "../../policy/internal/verdict.ts"
-import { type AttemptTiming, factsOf, type Reason } from "../errors/ActivityError.ts"
+import type { AttemptTiming, FailedAttempt, Reason } from "../errors/ActivityError.ts"
 import { explainFailure } from "../findings/attempts.ts"
+import { failedAttempt } from "../supervisor/failure.ts"
 import type { Event } from "./history.ts"
 import type { News, Report } from "./messages.ts"
 import type { OpenActivity, Steps } from "./Steps.ts"
@@ -36,17 +36,16 @@ export const settle = (open: OpenActivity, report: Report, at: number, drawWait:
 
   const cause: Reason = end._tag === "Failed" ? end.cause : { _tag: "WorkerLost", worker: worker ?? "" }
   const isStranded = typeof pin === "string" && cause._tag === "WorkerLost"
-  const verdict: Verdict =
-    open.cancelRequested || isStranded
-      ? { retry: false, because: open.cancelRequested ? "Cancelled" : "Pinned" }
-      : judge(factsOf(cause), {
-          policy,
-          atMostOnce,
-          backoff: drawWait(policy, attempt.number - open.forgiven, step),
-          timeLeft: open.closeAt - report.at
-        })
-  const failed = { ...attempt, cause, verdict }
-  if (verdict.retry) return { _tag: "AttemptFailed", at, step, attempt: failed, ...progress }
+  const because = open.cancelRequested ? "Cancelled" : isStranded ? "Pinned" : undefined
+  const failed: FailedAttempt = because
+    ? { ...attempt, cause, verdict: { retry: false, because } }
+    : failedAttempt(attempt, cause, {
+        policy,
+        atMostOnce,
+        backoff: drawWait(policy, attempt.number - open.forgiven, step),
+        timeLeft: open.closeAt - report.at
+      })
+  if (failed.verdict.retry) return { _tag: "AttemptFailed", at, step, attempt: failed, ...progress }
   const message = explainFailure({ ...scheduled, policy, autoHeartbeat, attempts: [...open.attempts, failed] })
   return { _tag: "ActivityFailed", at, step, attempt: failed, ...progress, message }
 }

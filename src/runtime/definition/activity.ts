@@ -6,7 +6,8 @@ import { toPolicy } from "../../policy/internal/make.ts"
 import type { ActivityError } from "../errors/ActivityError.ts"
 import type { Attempt, CurrentAttempt } from "../supervisor/attempt.ts"
 import { Executor, type Tidy } from "../supervisor/executor.ts"
-import { makeCodec, type PayloadOf, type PayloadSchema, type Plain } from "./codec.ts"
+import { refuseKey } from "../supervisor/failure.ts"
+import { makeCodec, makeResultCodec, type PayloadOf, type PayloadSchema, type Plain } from "./codec.ts"
 import { checkName } from "./checks.ts"
 import {
   type ActivityDefinition,
@@ -34,7 +35,10 @@ export interface Activity<Payload, Success, Error, Checkpoint = unknown> {
 }
 
 /** An activity's Schemas and defaults. */
-export interface Options<P extends PayloadSchema, S, E extends Plain, C> extends Omit<CallOptions, "limit"> {
+export interface Options<P extends PayloadSchema, S, E extends Plain, C> extends Omit<
+  CallOptions,
+  "limit" | "idempotencyKey"
+> {
   /** A Schema, or the fields of a struct. Nothing if left out. */
   readonly payload?: P
   readonly success?: S
@@ -76,21 +80,23 @@ export const defineActivity = <
   options: Options<P, S, E, C> = {}
 ): Tidying<PayloadOf<P>, S["Type"], E["Type"], C["Type"]> => {
   checkName("An activity's name", name)
+  if ((options as CallOptions).idempotencyKey !== undefined)
+    throw new RangeError(`Activity "${name}" would give every call the same idempotencyKey. Pass it to each call.`)
   const { key, ...limit } = options.limit ?? {}
   const defaults: CallOptions = {
     ...options,
     retry: typeof options.retry === "object" ? toPolicy(options.retry) : options.retry,
     limit: { ...limit, name: limit.name ?? name, key: typeof key === "function" ? "any" : key }
   }
-  const error = makeCodec(options.error ?? Schema.Never)
+  const error = makeCodec(`An error of activity "${name}"`, options.error ?? Schema.Never)
   const classify = options.classify as ActivityDefinition["classify"]
   const definition: ActivityDefinition = {
     _tag: "Activity",
     name,
-    payload: makeCodec(options.payload ?? Schema.Void),
-    success: makeCodec(options.success ?? Schema.Void),
+    payload: makeCodec(`The payload of activity "${name}"`, options.payload ?? Schema.Void),
+    success: makeResultCodec(`activity "${name}"`, options.success),
     error,
-    checkpoint: makeCodec(options.checkpoint ?? Schema.Unknown),
+    checkpoint: makeCodec(`A checkpoint of activity "${name}"`, options.checkpoint ?? Schema.Unknown),
     settings: toSettings(defaults),
     classify: classify && options.error ? (failure) => (error.is(failure) ? classify(failure) : undefined) : classify
   }
@@ -102,8 +108,10 @@ export const defineActivity = <
   return {
     name,
     execute: (payload, overrides, tidy) =>
-      Executor.use((executor) =>
-        executor.execute(definition, payload, settingsOf(payload, overrides), tidy as Tidy | undefined)
+      Executor.use(
+        (executor) =>
+          refuseKey(name, overrides?.idempotencyKey) ??
+          executor.execute(definition, payload, settingsOf(payload, overrides), tidy as Tidy | undefined)
       ),
     implement: (run) => ({ build: Effect.succeed([{ definition, run } as ActivityCode]) })
   }

@@ -21,6 +21,11 @@ export interface CallOptions {
   readonly atMostOnce?: boolean | undefined
   /** Bounds its attempts across all workers. Overrides are per field, so a call can give just a `key`. */
   readonly limit?: Limit | undefined
+  /**
+   * Takes the place of the key that each call is given, so that several calls can stand for one action, as those under
+   * an `Effect.retry` do. It belongs to one call and not to a definition. At most 1,000 characters.
+   */
+  readonly idempotencyKey?: string | undefined
 }
 
 /** Whether options set anything. Those of a REST or SFTP call mostly hold only other things. */
@@ -30,6 +35,7 @@ export const setsAny = (options: CallOptions | undefined): options is CallOption
     options?.retry ??
     options?.autoHeartbeat ??
     options?.atMostOnce ??
+    options?.idempotencyKey ??
     options?.limit) !== undefined
 
 /** An `undefined` overrides nothing, so that an optional setting can be passed on. */
@@ -48,6 +54,7 @@ export const mergeOptions = (base: CallOptions, over: CallOptions | undefined): 
         retry: over.retry ?? base.retry,
         autoHeartbeat: over.autoHeartbeat ?? base.autoHeartbeat,
         atMostOnce: over.atMostOnce ?? base.atMostOnce,
+        idempotencyKey: over.idempotencyKey ?? base.idempotencyKey,
         limit: overlay(base.limit, over.limit)
       }
 
@@ -59,6 +66,7 @@ export interface Settings {
   readonly autoHeartbeat: boolean
   readonly atMostOnce: boolean
   readonly limit: ResolvedLimit | undefined
+  readonly idempotencyKey: string | undefined
 }
 
 /** Throws a `RangeError` on an invalid option. */
@@ -68,6 +76,7 @@ export const toSettings = (options: CallOptions): Settings => ({
   retry: options.retry,
   autoHeartbeat: options.autoHeartbeat ?? false,
   atMostOnce: options.atMostOnce ?? false,
+  idempotencyKey: options.idempotencyKey,
   limit: options.limit && resolveLimit(options.limit)
 })
 

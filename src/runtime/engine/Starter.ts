@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import type { IfExists, Outcome } from "../decider/history.ts"
+import type { Encoded } from "../definition/codec.ts"
 import type { WorkflowError } from "../errors/WorkflowError.ts"
 
 /** A request to start a run. Durations are in milliseconds. */
@@ -9,6 +10,8 @@ export interface StartRequest {
   readonly workflow: string
   readonly id: string | undefined
   readonly payload: Schema.Json
+  /** Whether a stored payload means the same. */
+  readonly matches: Encoded["matches"]
   /** If there is none: the parent's, or the default. */
   readonly taskList: string | undefined
   /** `Infinity` if there is none. It counts from the end of the delay. */
@@ -23,6 +26,8 @@ export interface SignalRequest {
   readonly to: string
   readonly signal: string
   readonly value: Schema.Json
+  /** Whether a stored value means the same. A replay asks this. */
+  readonly matches?: Encoded["matches"]
   readonly key?: string | undefined
 }
 

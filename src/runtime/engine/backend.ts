@@ -76,8 +76,11 @@ const announce = (workers: Backend["workers"], waiters: Waiters, write: Write): 
         worker.forget(write.key)
         break
       case "ReopenRun":
-        sweep.ring(write.deadline)
+        for (const { deadline } of [write, ...write.descendants]) sweep.ring(deadline)
         work.ring()
+        break
+      case "PurgeRun":
+        if (write.parent !== null) work.ring()
         break
       case "SaveWorker":
         if (write.lease === 0) for (const alarm of [work, sweep]) alarm.ring()

@@ -31,11 +31,11 @@ export const makeClient = (backend: Backend): Client => {
   const untilEnded = (run: RunRow, stored: Effect.Effect<string>): Effect.Effect<Outcome, WorkflowError> => {
     const outcome = Effect.flatMap(stored, (text) => decoding(run.id, () => read.outcome(text)))
     if (run.deadline === null || run.endedAt !== null) return outcome
-    const orElse = Effect.fnUntraced(function* () {
+    const orElse = Effect.fnUntraced(function* (): Effect.fn.Return<Outcome, WorkflowError> {
       const current = yield* reread(run)
       if (current.endedAt !== null || current.deadline! > run.deadline!) return yield* untilEnded(current, stored)
-      yield* recovery.insist(submit(yield* expire(backend, current, makeWitness(backend))))
-      return yield* outcome
+      const hasEnded = yield* recovery.insist(submit(yield* expire(backend, current, makeWitness(backend))))
+      return yield* hasEnded ? outcome : untilEnded(yield* reread(run), stored)
     })
     return Effect.timeoutOrElse(outcome, { duration: run.deadline - clock.currentTimeMillisUnsafe(), orElse })
   }

@@ -57,7 +57,8 @@ export const expire = Effect.fnUntraced(function* (
 ): Effect.fn.Return<EndRun> {
   const { clock, recovery, store } = backend
   const at = clock.currentTimeMillisUnsafe()
-  if (run.deadline === orphaned) return abort(run, aborted({ _tag: "Terminated", note: "its parent has ended." }), at)
+  const endWith = (outcome: Outcome): EndRun => ({ ...abort(run, outcome, at), deadline: run.deadline! })
+  if (run.deadline === orphaned) return endWith(aborted({ _tag: "Terminated", note: "its parent has ended." }))
   const started = yield* Effect.orElseSucceed(startOf(backend, run), () => undefined)
   const tasks = (yield* recovery.insist(store.tasksOf(run.key))).filter((task) => task.dueAt <= at && !task.cancelled)
   const attempts = yield* Effect.forEach(tasks.slice(0, mostWaiting), (task) => stateOf(task, witness))
@@ -68,5 +69,5 @@ export const expire = Effect.fnUntraced(function* (
     waiting: queue.capable === 0 ? [{ queue }, ...attempts] : attempts,
     ...(run.status === "parked" && { parked: run.detail! })
   }
-  return abort(run, outcome, at)
+  return endWith(outcome)
 })

@@ -16,9 +16,13 @@ export const purge = Effect.fnUntraced(function* (
   let count = 0
   while (true) {
     const runs = yield* recovery.request(store.listRuns({ endedBy, keyBelow, limit: page }))
-    const removed = yield* Effect.forEach(runs, ({ key }) => recovery.request(submit({ _tag: "PurgeRun", key })), {
-      concurrency: page
-    })
+    const at = clock.currentTimeMillisUnsafe()
+    const removed = yield* Effect.forEach(
+      runs,
+      ({ key, parent }) =>
+        recovery.request(submit({ _tag: "PurgeRun", key, parent: parent?.key ?? null, endedBy, at })),
+      { concurrency: page }
+    )
     count += removed.filter(Boolean).length
     if (runs.length < page) return count
     keyBelow = runs.at(-1)!.key

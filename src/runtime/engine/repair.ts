@@ -5,7 +5,7 @@ import { type Message, read } from "../decider/messages.ts"
 import { resumePoint } from "../decider/resumePoint.ts"
 import { WorkflowError } from "../errors/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
-import type { ReopenRun } from "../store/writes.ts"
+import type { Reopening } from "../store/writes.ts"
 import type { Backend } from "./backend.ts"
 import { decoding, eventsOf, findRun } from "./lookup.ts"
 import type { EngineService, ResumeRequest } from "./service.ts"
@@ -14,18 +14,19 @@ import { isChildOf } from "./starting.ts"
 const refuse = (id: string, message: string): WorkflowError =>
   new WorkflowError({ id, reason: { _tag: "NotResumable", message } })
 
-/** The writes that resume a run, after those for its children. Nothing is written unless all of them can go on. */
+/** The reopening of a run, before those of the descendants that go on with it. */
 const plan = Effect.fnUntraced(function* (
   backend: Backend,
   run: RunRow,
   request: ResumeRequest,
   isChild: boolean
-): Effect.fn.Return<Array<ReopenRun>, WorkflowError> {
+): Effect.fn.Return<Array<Reopening>, WorkflowError> {
   const { clock, recovery, store } = backend
   const { id, key, status } = run
   if (status !== "failed" && !(isChild && status === "cancelled"))
     return yield* refuse(id, `its status is ${status}, and only a failed run can be.`)
   const history = yield* eventsOf(backend, run)
+  if (history.length === 0) return yield* refuse(id, "it has been purged.")
   const outcome = yield* decoding(id, () => read.outcome(run.detail!))
   const started = history.find((event) => event._tag === "RunStarted")
   if (run.parent?.attached && !isChild)
@@ -37,16 +38,15 @@ const plan = Effect.fnUntraced(function* (
     from: [from, failure]
   } = point.success
 
-  const writes: Array<ReopenRun> = []
+  const writes: Array<Reopening> = []
   for (const { requested, task } of children) {
     const child = yield* recovery.requestFor(id, store.runById(requested.id))
-    if (
-      child === undefined ||
-      child.endedAt === null ||
-      child.status === "succeeded" ||
-      !isChildOf(child, { key, task })
-    )
-      continue
+    if (child === undefined)
+      return yield* refuse(
+        id,
+        `its child "${requested.id}" has been purged, so nothing says which of its steps have run.`
+      )
+    if (child.endedAt === null || child.status === "succeeded" || !isChildOf(child, { key, task })) continue
     const own = Effect.catchReason(
       plan(backend, child, request, true),
       "WorkflowError",
@@ -66,22 +66,35 @@ const plan = Effect.fnUntraced(function* (
   }
   const deadline = started?.timeout === undefined ? null : at + started.timeout
   return [
-    ...writes,
-    { _tag: "ReopenRun", key, at, position: positioned(history).at(-1)![0] + 1, event: JSON.stringify(event), deadline }
+    {
+      key,
+      id,
+      outcome: run.detail!,
+      position: positioned(history).at(-1)![0] + 1,
+      event: JSON.stringify(event),
+      deadline
+    },
+    ...writes
   ]
 })
 
+/** The store checks that all is still as it was read. If it is not, the run is read again. */
 const resume = Effect.fnUntraced(function* (
   backend: Backend,
   id: string,
   request: ResumeRequest
 ): Effect.fn.Return<void, WorkflowError> {
-  const run = yield* findRun(backend, id)
-  if (id.endsWith(`~${run.key}`)) return yield* refuse(id, "a new run has taken its place.")
-  for (const write of yield* plan(backend, run, request, false)) {
-    if (!(yield* backend.recovery.requestFor(id, backend.submit(write))))
-      return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
+  const { clock, recovery, store, submit } = backend
+  let run: RunRow | undefined = yield* findRun(backend, id)
+  const { key } = run
+  while (run !== undefined) {
+    if (run.id.endsWith(`~${key}`)) return yield* refuse(id, "a new run has taken its place.")
+    const [root, ...descendants] = yield* plan(backend, run, request, false)
+    const write = submit({ _tag: "ReopenRun", ...root!, at: clock.currentTimeMillisUnsafe(), descendants })
+    if (yield* recovery.requestFor(id, write)) return
+    run = (yield* recovery.requestFor(id, store.runsByKey([key])))[0]
   }
+  return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
 })
 
 const retryNow = Effect.fnUntraced(function* (backend: Backend, id: string): Effect.fn.Return<boolean, WorkflowError> {

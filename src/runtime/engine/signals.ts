@@ -54,7 +54,7 @@ export const startOrSignal = Effect.fnUntraced(function* (
     if (run !== undefined && run.workflow !== start.workflow) return yield* ofAnotherWorkflow(run)
     if (run !== undefined && (yield* deliver(backend, run, request))) return run
     const message = toMessage(request, clock.currentTimeMillisUnsafe())
-    const write = creation(backend, start, { key: backend.nextKey(), trace, message }, run?.key ?? null)
+    const write = creation(backend, start, { key: backend.nextKey(), trace, message }, run ?? null)
     if (yield* recovery.requestFor(request.to, submit(write))) return write.run
   }
 })

@@ -1,6 +1,5 @@
 // Creates runs, for clients and for parents alike.
 import * as Effect from "effect/Effect"
-import * as Equal from "effect/Equal"
 import type * as Schema from "effect/Schema"
 import type { Event, Trace } from "../decider/history.ts"
 import { defaultTaskList } from "../definition/definition.ts"
@@ -18,6 +17,8 @@ export interface Origin {
   readonly parent?: { readonly id: string; readonly token: string; readonly link: Parent }
   /** Waits in its inbox from the start. */
   readonly message?: string
+  /** It has been started before, so if no run has its id, it has been purged and must not run again. */
+  readonly wasStarted?: boolean
 }
 
 /** A worker in this process holds the run from the start, which saves a claim. */
@@ -25,7 +26,7 @@ export const creation = (
   backend: Backend,
   request: StartRequest,
   origin: Origin,
-  replaces: string | null
+  replaces: RunRow | null
 ): CreateRun => {
   const { key, message = null, parent, trace } = origin
   const { delay, id = key, payload, taskList = defaultTaskList, timeout, workflow } = request
@@ -60,7 +61,7 @@ export const creation = (
     event: JSON.stringify(event),
     hold: offer?.hold ?? null,
     wakeAt: offer?.dueAgainAt ?? at,
-    replaces,
+    replaces: replaces && { key: replaces.key, status: replaces.status, endedAt: replaces.endedAt },
     parentToken: parent?.token ?? null,
     message
   }
@@ -98,7 +99,7 @@ export const clashOf = (
 
 /** The error for a start that would attach to a run with another payload. */
 export const payloadClash = (id: string, payload: Schema.Json, request: StartRequest): WorkflowError | undefined =>
-  Equal.equals(payload, request.payload)
+  request.matches(payload)
     ? undefined
     : alreadyExists(id, "It was started with another payload. Choose another id, or pass the same payload.")
 
@@ -106,27 +107,34 @@ export const payloadClash = (id: string, payload: Schema.Json, request: StartReq
 export const isChildOf = ({ parent }: RunRow, link: Pick<Parent, "key" | "task"> | undefined): boolean =>
   parent !== null && parent.key === link?.key && parent.task === link.task
 
+/** The error for a child whose record a resumed parent needs. */
+const purged = (id: string): WorkflowError =>
+  new WorkflowError({ id, reason: { _tag: "NotResumable", message: "it has been purged." } })
+
 /** Gives the new run, or the one that has its id. For a child, `NotFound` means that its parent is no longer held. */
 export const createOrFind = Effect.fnUntraced(function* (
   backend: Backend,
   request: StartRequest,
   origin: Origin,
-  replaces: string | null = null
+  replaces: RunRow | null = null
 ): Effect.fn.Return<RunRow, WorkflowError> {
   const { recovery, store, submit } = backend
-  const write = creation(backend, request, origin, replaces)
-  const { id } = write.run
-  if (yield* recovery.requestFor(id, request.id === undefined ? submitAhead(backend, write) : submit(write)))
-    return write.run
+  const id = request.id ?? origin.key
+  const creates = replaces !== null || !origin.wasStarted
+  if (creates) {
+    const write = creation(backend, request, origin, replaces)
+    if (yield* recovery.requestFor(id, request.id === undefined ? submitAhead(backend, write) : submit(write)))
+      return write.run
+  }
   const run = yield* recovery.requestFor(id, store.runById(id))
-  if (origin.parent && (run?.key ?? replaces) === replaces)
+  if (origin.parent && creates && (run === undefined || run.key === replaces?.key))
     return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
-  if (run === undefined) return yield* createOrFind(backend, request, origin)
+  if (run === undefined) return yield* creates ? createOrFind(backend, request, origin) : purged(id)
   if (isChildOf(run, origin.parent?.link)) return run
   const clash = clashOf(run, request)
   if (clash) return yield* clash
   if (request.ifExists === "restartIfFailed" && run.endedAt !== null && run.status !== "succeeded") {
-    return yield* createOrFind(backend, request, origin, run.key)
+    return yield* createOrFind(backend, request, origin, run)
   }
   const started = yield* startOf(backend, run)
   if (started === undefined) return yield* createOrFind(backend, request, origin)

@@ -1,10 +1,10 @@
 // Why the attempts of one call failed. These rules are here, below Diagnosis, because an error's message uses them.
 import { formatMillis } from "../../policy/internal/duration.ts"
-import { explain } from "../../policy/internal/verdict.ts"
+import { describeVerdict } from "../../policy/internal/verdict.ts"
 import type { ResolvedLimit } from "../definition/limit.ts"
 import { describeAttempt, factsOf, type FailedAttempt } from "../errors/ActivityError.ts"
 import { byLikelihood, counted, type Finding } from "./Finding.ts"
-import { ofQueue } from "./queue.ts"
+import { behindLimit, ofQueue } from "./queue.ts"
 import { ineffective, type Plan } from "./settings.ts"
 
 /** One call of an activity, with its failed attempts so far. */
@@ -137,12 +137,10 @@ export const ofAttempt = (call: Call, attempt: FailedAttempt): Array<Finding> =>
     return [blockedLoop(label(call, attempt), stall)]
   // A worker that is alive fires its own timeouts.
   if (cause._tag === "WorkerLost" || workerSeenAt !== undefined) return [workerDied(call, attempt)]
-  if (startedAt === undefined) return []
+  if (startedAt === undefined) return call.limit ? [behindLimit(call.activity, endedAt - dueAt, call.limit)] : []
   if (cause._tag === "HeartbeatTimeout") return ofSilence(call, attempt, cause.timeout, cause.checkpoint)
   const option = cause._tag === "StartToCloseTimeout" ? "startToClose" : "scheduleToClose"
-  const useless = ineffective(`"${call.activity}"`, call).filter(({ evidence }) =>
-    evidence.includes(`timeouts.${option}`)
-  )
+  const useless = ineffective(`"${call.activity}"`, call, option)
   return [...useless, ...ofClosing(call, attempt, option, cause.timeout)]
 }
 
@@ -174,8 +172,7 @@ export const ofRetries = (call: Call): Array<Finding> => {
     NeverRetried: "Mend the activity's code.",
     Pinned: "Retry the whole block."
   }
-  const [why] = explain(verdict, facts).split(" To retry it")
-  const evidence = `${label(call, last)} failed with ${code} (${category})${said} ${why}`
+  const evidence = `${label(call, last)} failed with ${code} (${category})${said} ${describeVerdict(verdict, facts)}`
   const useless = verdict.because === "NoTimeLeft" ? ineffective(`"${activity}"`, call) : []
   return [...useless, { cause: "NOT_RETRIED", evidence, fix: fixes[verdict.because] }]
 }

@@ -48,6 +48,20 @@ export const queueFacts = (
   }
 }
 
+const raiseLimit = (limit: ResolvedLimit): string => {
+  const set = (["concurrency", "ratePerSecond"] as const).flatMap((key) =>
+    key in limit ? `limit.${key} (${limit[key]})` : []
+  )
+  return `Raise ${set.join(" or ")}, or allow a longer wait.`
+}
+
+/** Explains the wait of a call that runs with no engine, which only its limit can hold back. */
+export const behindLimit = (activity: string, waited: number, limit: ResolvedLimit): Finding => ({
+  cause: "BACKLOG",
+  evidence: `The activity "${activity}" waited ${formatMillis(waited)} behind the limit "${limit.name}".`,
+  fix: raiseLimit(limit)
+})
+
 /** The setting that held the workers back, and about what would have kept up and drained the backlog in a minute. */
 const bottleneck = (queue: QueueFacts, limit: ResolvedLimit | undefined): string => {
   const { arrivalsPerMinute, backlog, capable, completionsPerMinute, pollers, ratePerSecond, slots, slotsInUse } = queue
@@ -58,12 +72,7 @@ const bottleneck = (queue: QueueFacts, limit: ResolvedLimit | undefined): string
     const more = counted(Math.ceil(((needed - slots) * capable) / slots), "worker")
     return `Slots are the limit. Raise concurrency from ${slots} to about ${needed} in all, or add ${more}.`
   }
-  if (limit !== undefined) {
-    const set = (["concurrency", "ratePerSecond"] as const).flatMap((key) =>
-      key in limit ? `limit.${key} (${limit[key]})` : []
-    )
-    return `Slots are free, and the limit "${limit.name}" holds it back. Raise ${set.join(" or ")}, or allow a longer wait.`
-  }
+  if (limit !== undefined) return `Slots are free, and the limit "${limit.name}" holds it back. ${raiseLimit(limit)}`
   if (ratePerSecond !== undefined) {
     const needed = Number(Math.max(ratePerSecond * 1.5, arrivalsPerMinute / 60).toPrecision(2))
     return `The workers' rate is the limit. Raise ratePerSecond from ${ratePerSecond} to about ${needed} in all.`

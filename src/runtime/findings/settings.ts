@@ -12,26 +12,30 @@ export interface Plan {
   readonly policy: RetryPolicy
 }
 
-/** Settings that cancel each other out. `whose` names the activities. */
-export const ineffective = (whose: string, { policy, timeouts }: Plan): Array<Finding> => {
+/** Settings that cancel each other out. `whose` names the activities. With `only`, those that involve that timeout. */
+export const ineffective = (
+  whose: string,
+  { policy, timeouts }: Plan,
+  only?: "startToClose" | "scheduleToClose"
+): Array<Finding> => {
   const { heartbeat = 0, scheduleToClose = Infinity, startToClose = Infinity } = timeouts
   const firstWait = Math.min(policy.delay, policy.maxDelay)
   const findings: Array<Finding> = []
-  if (heartbeat >= startToClose) {
+  if (heartbeat >= startToClose && only !== "scheduleToClose") {
     findings.push({
       cause: "INEFFECTIVE_SETTING",
       evidence: `For ${whose}, timeouts.heartbeat (${formatMillis(heartbeat)}) can never fire before timeouts.startToClose (${formatMillis(startToClose)}).`,
       fix: "Lower timeouts.heartbeat, or raise timeouts.startToClose."
     })
   }
-  if (policy.maxAttempts > 0 && firstWait >= scheduleToClose) {
+  if (policy.maxAttempts > 0 && firstWait >= scheduleToClose && only !== "startToClose") {
     findings.push({
       cause: "INEFFECTIVE_SETTING",
       evidence: `For ${whose}, no retry fits: the policy's delay (${formatMillis(firstWait)}) uses up timeouts.scheduleToClose (${formatMillis(scheduleToClose)}).`,
       fix: "Lower delay, or raise timeouts.scheduleToClose."
     })
   }
-  if (policy.maxAttempts > 0 && policy.maxDelay < policy.delay) {
+  if (policy.maxAttempts > 0 && policy.maxDelay < policy.delay && only === undefined) {
     findings.push({
       cause: "INEFFECTIVE_SETTING",
       evidence: `For ${whose}, the policy's delay (${formatMillis(policy.delay)}) is never used, because maxDelay is ${formatMillis(policy.maxDelay)}.`,

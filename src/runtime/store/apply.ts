@@ -1,7 +1,18 @@
 // What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
 import type { Mutable } from "effect/Types"
 import type { Hold, RunRow, TaskRow } from "./Store.ts"
-import type { AdvanceRun, CreateRun, Ending, Letter, ReopenRun, SaveWorker, WakeParked, Write } from "./writes.ts"
+import type {
+  AdvanceRun,
+  CreateRun,
+  Ending,
+  Letter,
+  PurgeRun,
+  Reopening,
+  ReopenRun,
+  SaveWorker,
+  WakeParked,
+  Write
+} from "./writes.ts"
 
 /** A run's row, with what is kept to check its writes. */
 export interface RunState {
@@ -88,8 +99,10 @@ const create = (tables: Tables, write: CreateRun): boolean => {
   }
   const old = tables.runWithId(row.id)
   if (old !== undefined) {
-    if (old.row.key !== replaces || old.row.endedAt === null) return false
-    tables.reviseRun(old, { id: `${row.id}~${replaces}` })
+    const { endedAt, key, status } = old.row
+    if (endedAt === null || key !== replaces?.key || status !== replaces.status || endedAt !== replaces.endedAt)
+      return false
+    tables.reviseRun(old, { id: `${row.id}~${key}` })
   }
   const run: RunState = { row, hold, wakeAt, events: 1, posted: 0, read: 0 }
   tables.addRun(run)
@@ -97,12 +110,39 @@ const create = (tables: Tables, write: CreateRun): boolean => {
   return message === null || post(tables, run, message, row.startedAt)
 }
 
-const reopen = (tables: Tables, run: RunState, { at, deadline, event, position }: ReopenRun): boolean => {
-  if (run.events !== position || run.row.endedAt === null) return run.events > position
-  tables.addEvent(run, run.events++, event)
-  tables.reviseRun(run, { deadline })
-  run.row = { ...run.row, status: "running", endedAt: null, detail: null }
-  tables.saveRun(Object.assign(run, { hold: null, wakeAt: at }))
+const reopen = (tables: Tables, root: RunState, write: ReopenRun): boolean => {
+  // This write has been applied before, or another has resumed the run.
+  if (root.events > write.position) return true
+  const all = [...write.descendants, write]
+  const isAsRead = ({ id, key, outcome, position }: Reopening): boolean => {
+    const run = tables.run(key)
+    return (
+      run !== undefined &&
+      run.row.id === id &&
+      run.row.endedAt !== null &&
+      run.row.detail === outcome &&
+      run.events === position
+    )
+  }
+  if (!all.every(isAsRead)) return false
+  for (const { deadline, event, key } of all) {
+    const run = tables.run(key)!
+    tables.addEvent(run, run.events++, event)
+    tables.reviseRun(run, { deadline })
+    run.row = { ...run.row, status: "running", endedAt: null, detail: null }
+    tables.saveRun(Object.assign(run, { hold: null, wakeAt: write.at }))
+  }
+  return true
+}
+
+const purge = (tables: Tables, run: RunState, write: PurgeRun): boolean => {
+  if (run.row.endedAt === null || run.row.endedAt > write.endedBy) return false
+  tables.removeRun(run)
+  const parent = write.parent === null ? undefined : tables.run(write.parent)
+  if (parent?.row.endedAt === null && parent.hold !== null) {
+    const wakeAt = parent.wakeAt === null ? null : Math.min(parent.wakeAt, write.at)
+    tables.saveRun(Object.assign(parent, { hold: null, wakeAt }))
+  }
   return true
 }
 
@@ -151,6 +191,7 @@ export const apply = (tables: Tables, write: Write): boolean => {
       return post(tables, run, write.message, write.at)
     case "EndRun":
       if (run.row.endedAt !== null) return run.row.endedAt === write.at && run.row.detail === write.ending.outcome
+      if (write.deadline !== undefined && write.deadline !== run.row.deadline) return false
       for (const task of tables.tasks(write.key)) cancel(tables, task, write.at)
       run.hold = null
       end(tables, run, write.ending, write.at)
@@ -160,8 +201,7 @@ export const apply = (tables: Tables, write: Write): boolean => {
     case "ReopenRun":
       return reopen(tables, run, write)
     case "PurgeRun":
-      if (run.row.endedAt !== null) tables.removeRun(run)
-      return run.row.endedAt !== null
+      return purge(tables, run, write)
     case "Beat": {
       const task = tables.task(write.key, write.id)
       if (task?.hold?.token !== write.token) return false

@@ -20,8 +20,8 @@ export interface CreateRun {
   readonly event: string
   readonly hold: Hold | null
   readonly wakeAt: number
-  /** The key of an ended run that gives up the id. Its own id gains `~` and its key. */
-  readonly replaces: string | null
+  /** An ended run that gives up the id, if it still stands as it was read. Its own id gains `~` and its key. */
+  readonly replaces: Pick<RunRow, "key" | "status" | "endedAt"> | null
   readonly parentToken: string | null
   /** Waits in its inbox from the start. */
   readonly message: string | null
@@ -64,16 +64,25 @@ export interface EndRun {
   readonly at: number
   readonly ending: Ending
   readonly letters: ReadonlyArray<Letter>
+  /** The deadline that has passed, if that is why. Refused if a resume has set another. */
+  readonly deadline?: number
 }
 
-/** Makes an ended run go on, with one more event. Refused unless it is as it was when it had `position` events. */
-export interface ReopenRun {
-  readonly _tag: "ReopenRun"
+/** An ended run that is to go on, with one more event. It had the `id`, the outcome and `position` events when it was read. */
+export interface Reopening {
   readonly key: string
-  readonly at: number
+  readonly id: string
+  readonly outcome: string
   readonly position: number
   readonly event: string
   readonly deadline: number | null
+}
+
+/** Makes a run go on together with its descendants. Refused unless each of them still stands as it was read. */
+export interface ReopenRun extends Reopening {
+  readonly _tag: "ReopenRun"
+  readonly at: number
+  readonly descendants: ReadonlyArray<Reopening>
 }
 
 /** Adds to a run's inbox and makes it due. Refused if it has ended. */
@@ -126,10 +135,16 @@ export interface WakeParked {
   readonly at: number
 }
 
-/** Removes a run with all that belongs to it. Refused unless it has ended. */
+/**
+ * Removes a run with all that belongs to it. Refused unless it had ended by `endedBy`. A parent that is running loses
+ * its owner, who may not have heard of the run yet and would start it again.
+ */
 export interface PurgeRun {
   readonly _tag: "PurgeRun"
   readonly key: string
+  readonly parent: string | null
+  readonly endedBy: number
+  readonly at: number
 }
 
 /** A change to a store. */

@@ -1,3 +1,4 @@
+import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { gateOf, type ResolvedLimit } from "../definition/limit.ts"
@@ -5,29 +6,53 @@ import { monotonicMillis } from "./attempt.ts"
 
 interface Gate {
   readonly slots: Semaphore.Semaphore
+  /** Attempts wait for the rate one at a time, so that one which gives up uses none of it. */
+  readonly turn: Semaphore.Semaphore
   nextAt: number
   users: number
 }
+
+const pace = (gate: Gate, spacing: number, clock: Clock.Clock): Effect.Effect<void> =>
+  Effect.suspend(() => {
+    const arrivedAt = monotonicMillis(clock)
+    const takeTurn = Effect.suspend(() => {
+      const startAt = Math.max(arrivedAt, gate.nextAt)
+      const wait = startAt - monotonicMillis(clock)
+      const take = Effect.sync(() => void (gate.nextAt = startAt + spacing))
+      return wait > 0 ? Effect.delay(take, wait) : take
+    })
+    return gate.turn.withPermit(takeTurn)
+  })
 
 /** Enforces limits within one process, for activities that run with no engine. */
 export class LocalGates {
   readonly #gates = new Map<string, Gate>()
   #sweepAt = 100
 
-  /** Runs an attempt once its limit allows. */
-  pass<A, E, R>(limit: ResolvedLimit, attempt: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
+  /** Runs an attempt once its limit allows, or `orElse` if that takes `patience` milliseconds. */
+  pass<A, E, R>(
+    limit: ResolvedLimit,
+    attempt: Effect.Effect<A, E, R>,
+    patience: number,
+    orElse: Effect.Effect<A, E, R>
+  ): Effect.Effect<A, E, R> {
     return Effect.clockWith((clock) => {
       const gate = this.#enter(limit, monotonicMillis(clock))
-      const paced = Effect.suspend(() => {
-        const now = monotonicMillis(clock)
-        const startAt = Math.max(now, gate.nextAt)
-        gate.nextAt = startAt + 1000 / (limit.ratePerSecond ?? Infinity)
-        return startAt > now ? Effect.delay(attempt, startAt - now) : attempt
+      const giveUpAt = monotonicMillis(clock) + patience
+      let hasStarted = false
+      const start = Effect.suspend(() => {
+        hasStarted = monotonicMillis(clock) < giveUpAt
+        return hasStarted ? attempt : orElse
       })
-      return Effect.ensuring(
+      const { ratePerSecond } = limit
+      const paced = ratePerSecond === undefined ? start : Effect.andThen(pace(gate, 1000 / ratePerSecond, clock), start)
+      const waiting = Effect.ensuring(
         gate.slots.withPermit(paced),
         Effect.sync(() => gate.users--)
       )
+      if (patience === Infinity) return waiting
+      const giveUp = Effect.suspend(() => (hasStarted ? Effect.never : orElse))
+      return Effect.raceFirst(waiting, Effect.delay(giveUp, patience))
     })
   }
 
@@ -39,6 +64,7 @@ export class LocalGates {
     const name = gateOf(limit)
     const gate = this.#gates.get(name) ?? {
       slots: Semaphore.makeUnsafe(limit.concurrency ?? Infinity),
+      turn: Semaphore.makeUnsafe(1),
       nextAt: now,
       users: 0
     }

@@ -7,10 +7,12 @@ import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import { NamedPolicies, resolvePolicy } from "../../policy/internal/resources.ts"
+import { CurrentRun } from "../decider/CurrentRun.ts"
 import type { ActivityDefinition, Settings } from "../definition/definition.ts"
 import type { Registry } from "../definition/handler.ts"
 import { shortHash, uniqueId } from "../definition/ids.ts"
 import { unattempted } from "../errors/ActivityError.ts"
+import { warnOnce } from "../internal/warnOnce.ts"
 import { CurrentAttempt } from "./attempt.ts"
 import { fit, ownError, unfitReason } from "./failure.ts"
 import { LocalGates } from "./LocalGates.ts"
@@ -37,7 +39,7 @@ export class Executor extends Context.Service<
  * first call, and it must not get the key of page 1.
  */
 const fingerprint = ({ name, payload }: ActivityDefinition, value: unknown): string => {
-  const json = Result.getOrUndefined(payload.encode(value))
+  const json = Result.getOrUndefined(payload.encodeUnchecked(value))
   return shortHash(json === undefined ? Formatter.format([name, value]) : JSON.stringify([name, json]))
 }
 
@@ -74,6 +76,14 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
           )
         }
         const { definition } = code
+        const run = Context.getOrUndefined(fiber.context, CurrentRun)
+        if (run !== undefined) {
+          warnOnce(
+            definition,
+            `Workflow "${run.workflow}" calls activity "${name}" under Activity.layerLocal, so the call is not recorded ` +
+              "and runs again on every replay. Take that Layer out of the body, and give the handler to a worker."
+          )
+        }
         const payload = definition.payload.check(input)
         if (Result.isFailure(payload)) {
           return unattempted(name, unfitReason("payload", payload.failure))
@@ -99,7 +109,8 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
             return failure !== undefined && definition.error.is(failure.error)
           },
           leavesToOuter: true,
-          guard: limit && !outer ? (attempt) => gates.pass(limit, attempt) : undefined,
+          guard:
+            limit && !outer ? (attempt, patience, orElse) => gates.pass(limit, attempt, patience, orElse) : undefined,
           tidy
         }) as Effect.Effect<unknown, unknown>
       })

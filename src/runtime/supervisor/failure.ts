@@ -4,9 +4,19 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { categories, classify } from "../../policy/Classification.ts"
+import { judge, type Standing } from "../../policy/internal/verdict.ts"
+import { nameProblem } from "../definition/checks.ts"
 import { sizeLimit, type Unfit } from "../definition/codec.ts"
 import type { ActivityDefinition } from "../definition/definition.ts"
-import { describeAttempt, factsOf, type FailedAttempt, type Reason } from "../errors/ActivityError.ts"
+import {
+  type ActivityError,
+  type AttemptTiming,
+  describeAttempt,
+  factsOf,
+  type FailedAttempt,
+  type Reason,
+  unattempted
+} from "../errors/ActivityError.ts"
 import { messageOf, stackOf } from "../errors/text.ts"
 import type { LiveAttempt } from "./attempt.ts"
 import { Stopped } from "./runAttempt.ts"
@@ -24,6 +34,14 @@ export const unfitReason = (what: Part, unfit: Unfit): Reason =>
         code: `INVALID_${what.toUpperCase()}`,
         message: `Its ${what} does not fit its Schema: ${unfit.message}`
       }
+
+/** The error of a call whose own idempotency key is invalid. A key comes from data, so that is no defect. */
+export const refuseKey = (activity: string, key: string | undefined): ActivityError | undefined => {
+  const problem = key === undefined ? undefined : nameProblem(key)
+  if (problem === undefined) return undefined
+  const message = `Its idempotencyKey ${problem}`
+  return unattempted(activity, { _tag: "Failed", category: "VALIDATION", code: "INVALID_IDEMPOTENCY_KEY", message })
+}
 
 /** A value that crossed its Schema, or the end of the attempt. */
 export const fit = <A>(what: Part, result: Result.Result<A, Unfit>): Effect.Effect<A, Stopped> =>
@@ -58,7 +76,7 @@ const errorReason = (error: unknown, own: Classifier, attempt: LiveAttempt): Rea
 }
 
 /** Why an attempt failed. A defect outranks an error, because it is a bug. */
-export const reasonOf = (cause: Cause.Cause<unknown>, own: Classifier, attempt: LiveAttempt): Reason => {
+export const reasonOf = (cause: Cause.Cause<unknown>, own: Classifier, attempt: LiveAttempt | undefined): Reason => {
   const defect = cause.reasons.find(Cause.isDieReason)
   if (defect !== undefined) return defectReason(defect.defect)
   const failure = cause.reasons.find(Cause.isFailReason)
@@ -66,8 +84,15 @@ export const reasonOf = (cause: Cause.Cause<unknown>, own: Classifier, attempt: 
     return { _tag: "Failed", category: "UNKNOWN", code: "INTERRUPTED", message: "It interrupted itself" }
   }
   if (failure.error instanceof Stopped) return failure.error.reason
-  return Result.merge(Result.try({ try: () => errorReason(failure.error, own, attempt), catch: defectReason }))
+  return Result.merge(Result.try({ try: () => errorReason(failure.error, own, attempt!), catch: defectReason }))
 }
+
+/** The record of an attempt that has failed, with the verdict on it, for local calls and runs alike. */
+export const failedAttempt = (timing: AttemptTiming, cause: Reason, standing: Standing): FailedAttempt => ({
+  ...timing,
+  cause,
+  verdict: judge(factsOf(cause), standing)
+})
 
 /** The error that an attempt's code failed with, if it did so without a defect. */
 export const ownError = (cause: Cause.Cause<unknown>): Cause.Fail<unknown> | undefined => {

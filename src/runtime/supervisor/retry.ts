@@ -6,14 +6,14 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { waitAfter } from "../../policy/internal/backoff.ts"
 import type { RetryPolicy } from "../../policy/internal/policy.ts"
-import { judge } from "../../policy/internal/verdict.ts"
-import type { ActivityDefinition, Settings } from "../definition/definition.ts"
-import { ActivityError, factsOf, type FailedAttempt, type Reason, unattempted } from "../errors/ActivityError.ts"
+import { type ActivityDefinition, defaultTaskList, type Settings } from "../definition/definition.ts"
+import { ActivityError, type FailedAttempt, type Reason, unattempted } from "../errors/ActivityError.ts"
 import { explainFailure } from "../findings/attempts.ts"
 import { type Attempt, CurrentAttempt, LiveAttempt, monotonicMillis } from "./attempt.ts"
-import { logAttempt, reasonOf } from "./failure.ts"
+import { notStartedReason, startDeadline } from "./deadlines.ts"
+import { failedAttempt, logAttempt, reasonOf } from "./failure.ts"
 import { countAttempt } from "./metrics.ts"
-import { runAttempt } from "./runAttempt.ts"
+import { runAttempt, Stopped } from "./runAttempt.ts"
 
 /** One call of an activity that runs in this process. */
 export interface LocalCall<A> {
@@ -32,8 +32,14 @@ export interface LocalCall<A> {
   readonly passes: (cause: Cause.Cause<unknown>) => boolean
   /** Inside another attempt, it gets one try and logs nothing. */
   readonly leavesToOuter?: boolean
-  /** Makes each attempt wait its turn. */
-  readonly guard?: (<E, R>(attempt: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>) | undefined
+  /** Makes each attempt wait its turn, for at most `patience` milliseconds. */
+  readonly guard?:
+    | (<E, R>(
+        attempt: Effect.Effect<A, E, R>,
+        patience: number,
+        orElse: Effect.Effect<A, E, R>
+      ) => Effect.Effect<A, E, R>)
+    | undefined
   readonly tidy?: ((checkpoint: unknown) => Effect.Effect<void>) | undefined
 }
 
@@ -43,14 +49,17 @@ class Retrying<A> {
   readonly #clock: Clock.Clock
   readonly #outer: LiveAttempt | undefined
   #failed: ReadonlyArray<FailedAttempt> | undefined
-  #closeAt: number | undefined
+  readonly #closeAt: number
   #key: string | undefined
-  #startedAt = 0
+  #dueAt = 0
+  /** Absent while the attempt waits for its limit. */
+  #startedAt: number | undefined
   last: LiveAttempt | undefined
 
   constructor(call: LocalCall<A>) {
     this.#call = call
     this.#clock = Context.get(call.context, Clock.Clock)
+    this.#closeAt = monotonicMillis(this.#clock) + (call.settings.timeouts.scheduleToClose ?? Infinity)
     this.#outer = Context.getOrUndefined(call.context, CurrentAttempt)
     if (this.#outer === undefined) return
     this.#outer.hasCalled = true
@@ -60,18 +69,30 @@ class Retrying<A> {
   }
 
   get idempotencyKey(): string {
-    return (this.#key ??= this.#call.makeKey(this.#call.context))
+    return (this.#key ??= this.#call.settings.idempotencyKey ?? this.#call.makeKey(this.#call.context))
   }
 
   from(number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown, unknown> {
-    const { guard } = this.#call
-    const attempt = guard
-      ? guard(Effect.suspend(this.#start.bind(this, number, checkpoint)))
-      : this.#start(number, checkpoint)
+    this.#dueAt = this.#clock.currentTimeMillisUnsafe()
+    this.#startedAt = undefined
+    const attempt = this.#call.guard ? this.#waitAndStart(number, checkpoint) : this.#start(number, checkpoint)
     return Effect.matchCauseEffect(attempt, {
       onSuccess: this.#succeeded.bind(this),
       onFailure: this.#afterFailure.bind(this)
     })
+  }
+
+  #waitAndStart(number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown> {
+    const { guard, settings } = this.#call
+    const waiting = { timeouts: settings.timeouts, dueAt: monotonicMillis(this.#clock), closeAt: this.#closeAt }
+    const late = Effect.failSync(
+      () => new Stopped({ reason: notStartedReason(waiting, settings.taskList ?? defaultTaskList) })
+    )
+    return guard!(
+      Effect.suspend(this.#start.bind(this, number, checkpoint)),
+      startDeadline(waiting) - waiting.dueAt,
+      late
+    )
   }
 
   #start(number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown> {
@@ -80,8 +101,7 @@ class Retrying<A> {
     const attempt = (this.last = new LiveAttempt({ clock: this.#clock, number, checkpoint, atMostOnce, call: this }))
     attempt.listener = this.#outer
     attempt.limit = this.#outer?.limit ?? settings.limit?.name
-    this.#closeAt ??= attempt.lastBeatAt + (timeouts.scheduleToClose ?? Infinity)
-    this.#startedAt = this.#clock.currentTimeMillisUnsafe()
+    this.#startedAt = this.#call.guard ? this.#clock.currentTimeMillisUnsafe() : this.#dueAt
     return runAttempt(
       { name, timeouts, autoHeartbeat, timeLeft: this.#closeAt - attempt.lastBeatAt },
       attempt,
@@ -92,23 +112,35 @@ class Retrying<A> {
 
   #succeeded(value: A): Effect.Effect<A> {
     const { context, name } = this.#call
-    countAttempt(context, name, { startedAt: this.#startedAt, endedAt: this.#clock.currentTimeMillisUnsafe() })
+    countAttempt(context, name, { startedAt: this.#startedAt!, endedAt: this.#clock.currentTimeMillisUnsafe() })
     return Effect.succeed(value)
   }
 
   #afterFailure(cause: Cause.Cause<unknown>): Effect.Effect<A, unknown, unknown> {
     const { backoff, classify, context, name, passes, policy, settings } = this.#call
-    const attempt = this.last!
-    const { number } = attempt
     const startedAt = this.#startedAt
+    const attempt = startedAt === undefined ? undefined : this.last
+    const number = (this.#failed?.length ?? 0) + 1
     const isInner = this.#outer !== undefined && this.#call.leavesToOuter === true
     const reason = reasonOf(cause, classify, attempt)
     const wait = isInner ? Effect.undefined : (backoff?.(cause) ?? waitAfter(policy, number))
     return Effect.flatMap(wait, (drawn) => {
-      const timeLeft = this.#closeAt! - monotonicMillis(this.#clock)
-      const verdict = judge(factsOf(reason), { policy, atMostOnce: settings.atMostOnce, backoff: drawn, timeLeft })
+      const timeLeft = this.#closeAt - monotonicMillis(this.#clock)
       const endedAt = this.#clock.currentTimeMillisUnsafe()
-      const failed = { number, dueAt: startedAt, startedAt, endedAt, ...attempt.observed, cause: reason, verdict }
+      const timing = {
+        number,
+        dueAt: this.#dueAt,
+        ...(startedAt !== undefined && { startedAt }),
+        endedAt,
+        ...attempt?.observed
+      }
+      const failed = failedAttempt(timing, reason, {
+        policy,
+        atMostOnce: settings.atMostOnce,
+        backoff: drawn,
+        timeLeft
+      })
+      const { verdict } = failed
       const attempts = (this.#failed = [...(this.#failed ?? []), failed])
       countAttempt(context, name, failed)
       const explained = (): ActivityError => {
@@ -116,7 +148,7 @@ class Retrying<A> {
         return new ActivityError({ activity: name, reason, attempts, message })
       }
       const next: Effect.Effect<A, unknown, unknown> = verdict.retry
-        ? Effect.flatMap(Effect.sleep(verdict.wait), () => this.from(number + 1, attempt.latest))
+        ? Effect.flatMap(Effect.sleep(verdict.wait), () => this.from(number + 1, attempt!.latest))
         : passes(cause)
           ? Effect.failCause(cause)
           : Effect.fail(isInner ? unattempted(name, reason) : explained())

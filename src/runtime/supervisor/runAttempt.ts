@@ -3,15 +3,14 @@ import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as Formatter from "effect/Formatter"
 import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import { formatMillis } from "../../policy/internal/duration.ts"
-import { type Deadline, interruptGrace, nextDeadline, type ResolvedTimeouts } from "../../policy/internal/timeouts.ts"
+import { interruptGrace, nextDeadline, type ResolvedTimeouts } from "../../policy/internal/timeouts.ts"
 import type { Reason } from "../errors/ActivityError.ts"
-import { oneLine } from "../errors/text.ts"
 import { CurrentAttempt, type LiveAttempt, monotonicMillis } from "./attempt.ts"
+import { timeoutReason } from "./deadlines.ts"
 import { timersOf } from "./timers.ts"
 
 /** The runtime ended an attempt, as opposed to its code failing. */
@@ -28,20 +27,6 @@ export interface Watch {
   readonly autoHeartbeat: boolean
   /** Milliseconds until `scheduleToClose`. */
   readonly timeLeft: number
-}
-
-/** The reason for an attempt that passed one of its timeouts. */
-export const timeoutReason = (
-  which: Deadline["timeout"],
-  timeouts: ResolvedTimeouts,
-  beats: number,
-  checkpoint: unknown
-): Reason => {
-  const timeout = timeouts[which] ?? 0
-  if (which === "scheduleToClose") return { _tag: "ScheduleToCloseTimeout", timeout }
-  if (which === "startToClose") return { _tag: "StartToCloseTimeout", timeout }
-  const shown = checkpoint !== undefined && { checkpoint: oneLine(Formatter.format(checkpoint), 200) }
-  return { _tag: "HeartbeatTimeout", timeout, beats, ...shown }
 }
 
 /** Interrupts an attempt and waits for its finalizers, but not for ever. */

@@ -15,6 +15,7 @@ import { type CallOptions, type Settings, toSettings } from "../definition/defin
 import { uniqueId } from "../definition/ids.ts"
 import { type ActivityError, unattempted } from "../errors/ActivityError.ts"
 import type { Attempt, CurrentAttempt } from "./attempt.ts"
+import { refuseKey } from "./failure.ts"
 import { type LocalCall, retryLocally } from "./retry.ts"
 import { Stopped } from "./runAttempt.ts"
 
@@ -66,6 +67,8 @@ export const superviseWith = <A, E, R, Checkpoint = unknown, E2 = never, R2 = ne
         `"${name}" is supervised in a workflow's body, where nothing would be recorded. Make it an activity.`
       )
     }
+    const refusal = refuseKey(name, options.idempotencyKey)
+    if (refusal !== undefined) return refusal
     const schedule = Schedule.isSchedule(retry) ? retry : undefined
     const policy = schedule ? defaultPolicy : resolvePolicy(retry as CallOptions["retry"], fiber.getRef(NamedPolicies))
     const context = fiber.context

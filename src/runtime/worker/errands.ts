@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import type { Trace } from "../decider/history.ts"
 import { type News, read } from "../decider/messages.ts"
 import type { Errand, OpenChild, OpenSignal } from "../decider/Steps.ts"
+import { isSameData } from "../definition/roundTrip.ts"
 import type { Backend } from "../engine/backend.ts"
 import { decoding } from "../engine/lookup.ts"
 import { sendSignal } from "../engine/signals.ts"
@@ -20,12 +21,13 @@ export interface Sender {
 const startChild = Effect.fnUntraced(function* (
   backend: Backend,
   { row, token, trace }: Sender,
-  { requested, task }: OpenChild
+  { requested, task, wasStarted }: OpenChild
 ): Effect.fn.Return<News, WorkflowError> {
   const { delay = 0, detached = false, id, timeout = Infinity } = requested
+  const matches = (stored: unknown): boolean => isSameData(stored, requested.payload)
   const link = { key: row.key, task, attached: !detached }
-  const origin = { key: backend.nextKey(), trace, parent: { id: row.id, token, link } }
-  const child = yield* createOrFind(backend, { ...requested, delay, detached, timeout }, origin)
+  const origin = { key: backend.nextKey(), trace, wasStarted, parent: { id: row.id, token, link } }
+  const child = yield* createOrFind(backend, { ...requested, delay, detached, timeout, matches }, origin)
   const news = { at: backend.clock.currentTimeMillisUnsafe(), task, key: child.key }
   if (child.endedAt !== null)
     return { _tag: "ChildEnded", ...news, outcome: yield* decoding(id, () => read.outcome(child.detail!)) }

@@ -7,7 +7,7 @@ import { gateOf } from "../definition/limit.ts"
 import type { Reason } from "../errors/ActivityError.ts"
 import type { Hold, RunRow, TaskRow } from "../store/Store.ts"
 import type { EndTask } from "../store/writes.ts"
-import { timeoutReason } from "../supervisor/runAttempt.ts"
+import { notStartedReason, startDeadline } from "../supervisor/deadlines.ts"
 
 /** A stored time, where `null` is never. */
 export const orNever = (time: number): number | null => (time === Infinity ? null : time)
@@ -23,10 +23,11 @@ export const storedDeadline = (spec: TaskSpec, startedAt: number, lastBeatAt: nu
 /** What a worker needs to run an activity's next attempt. */
 export const toSpec = (runId: string, open: OpenActivity, trace: Trace | undefined): TaskSpec => {
   const { attempts, call, checkpoint, closeAt, scheduled } = open
-  const { atMostOnce, autoHeartbeat, limit, payload, timeouts } = scheduled
+  const { atMostOnce, autoHeartbeat, idempotencyKey, limit, payload, timeouts } = scheduled
   return {
     runId,
     call,
+    ...(idempotencyKey !== undefined && { idempotencyKey }),
     number: attempts.length + 1,
     payload,
     timeouts,
@@ -41,7 +42,7 @@ export const toSpec = (runId: string, open: OpenActivity, trace: Trace | undefin
 
 /** When an activity's next attempt may wait no longer for a worker. */
 export const queueDeadline = (run: RunRow, { closeAt, dueAt, scheduled }: OpenActivity): number | null =>
-  orNever(Math.min(dueAt + (scheduled.timeouts.scheduleToStart ?? Infinity), closeAt, run.deadline ?? Infinity))
+  orNever(Math.min(startDeadline({ timeouts: scheduled.timeouts, dueAt, closeAt }), run.deadline ?? Infinity))
 
 /** Why nobody started a task in time. If there is no reason, its run has timed out. */
 export const whyNotStarted = (
@@ -49,10 +50,8 @@ export const whyNotStarted = (
   spec: Pick<TaskSpec, "timeouts" | "closeAt">,
   now: number
 ): Reason | undefined => {
-  const { scheduleToStart: timeout = Infinity } = spec.timeouts
-  const { closeAt = Infinity } = spec
-  if (closeAt <= Math.min(now, dueAt + timeout)) return timeoutReason("scheduleToClose", spec.timeouts, 0, undefined)
-  return dueAt + timeout <= now ? { _tag: "ScheduleToStartTimeout", timeout, taskList } : undefined
+  const waiting = { timeouts: spec.timeouts, dueAt, closeAt: spec.closeAt ?? Infinity }
+  return startDeadline(waiting) <= now ? notStartedReason(waiting, taskList) : undefined
 }
 
 /** The task for an activity's next attempt. With a `hold` it is stored as started. */

@@ -1,13 +1,14 @@
 // Checks and encodes what a caller asks of a run.
+import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import type * as Schema from "effect/Schema"
 import { millisOrZero, positiveMillis } from "../../policy/internal/duration.ts"
+import { CurrentRun } from "../decider/CurrentRun.ts"
 import { IfExists } from "../decider/history.ts"
 import { unfitReason } from "../decider/outcome.ts"
 import { checkName, nameProblem } from "../definition/checks.ts"
-import type { Codec } from "../definition/codec.ts"
+import { type Codec, type Encoded, toEncoded } from "../definition/codec.ts"
 import type { WorkflowDefinition } from "../definition/definition.ts"
 import type { SignalRequest, StartRequest } from "../engine/Starter.ts"
 import { oneLine } from "../errors/text.ts"
@@ -42,13 +43,13 @@ export interface SendOptions {
   readonly key?: string | undefined
 }
 
-/** Under this key a signal keeps its encoder. */
+/** Under this key a signal keeps its codec. */
 export const encoderKey = "~effect-pulse/encode"
 
 /** What sending needs of a signal. */
 export interface Encodes {
   readonly name: string
-  readonly [encoderKey]: Codec["encode"]
+  readonly [encoderKey]: Codec
 }
 
 const refuse = (id: unknown, reason: Reason): WorkflowError => new WorkflowError({ id: oneLine(String(id)), reason })
@@ -58,13 +59,17 @@ const invalid = (id: unknown, what: string, text: string | undefined): WorkflowE
   return problem === undefined ? undefined : refuse(id, { _tag: "Invalid", message: `${what} ${problem}.` })
 }
 
-/** A value as JSON, or the error that says why it is not. */
+/** A value as JSON, or the error that says why it cannot be stored. */
 export const encodeFor = (
   id: string,
   what: "payload" | "signal",
-  encoded: ReturnType<Codec["encode"]>
-): Effect.Effect<Schema.Json, WorkflowError> =>
-  Result.isSuccess(encoded) ? Effect.succeed(encoded.success) : refuse(id, unfitReason(what, encoded.failure))
+  codec: Codec,
+  value: unknown
+): Effect.Effect<Encoded, WorkflowError> =>
+  Effect.withFiber((fiber) => {
+    const encoded = (Context.getOrUndefined(fiber.context, CurrentRun)?.encode ?? toEncoded)(codec, value)
+    return Result.isSuccess(encoded) ? Effect.succeed(encoded.success) : refuse(id, unfitReason(what, encoded.failure))
+  })
 
 /** Applies a workflow's defaults. An invalid option other than `id` is a defect. */
 export const toStartRequest = (
@@ -78,10 +83,11 @@ export const toStartRequest = (
       throw new RangeError(`ifExists must be one of ${IfExists.literals.join(", ")}.`)
     return (
       invalid(id, "its id", id) ??
-      Effect.map(encodeFor(id ?? definition.name, "payload", definition.payload.encode(input)), (payload) => ({
+      Effect.map(encodeFor(id ?? definition.name, "payload", definition.payload, input), ({ json, matches }) => ({
         workflow: definition.name,
         id,
-        payload,
+        payload: json,
+        matches,
         taskList: taskList === undefined ? undefined : checkName("A task list's name", taskList),
         timeout: timeout === undefined ? definition.timeout : positiveMillis("timeout", timeout),
         delay: delay === undefined ? 0 : Math.min(millisOrZero("delay", delay), Number.MAX_SAFE_INTEGER),
@@ -102,10 +108,11 @@ export const toSignalRequest = (
     () =>
       invalid(to, "its id", to ?? "") ??
       invalid(to, "the signal's key", key) ??
-      Effect.map(encodeFor(to, "signal", signal[encoderKey](input)), (value) => ({
+      Effect.map(encodeFor(to, "signal", signal[encoderKey], input), ({ json, matches }) => ({
         to,
         signal: signal.name,
-        value,
+        value: json,
+        matches,
         key
       }))
   )

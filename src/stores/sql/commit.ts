@@ -22,7 +22,10 @@ const namedIn = (writes: ReadonlyArray<Write>) => {
       named.keys.add(write.run.key)
       named.ids.add(write.run.id)
       if (write.run.parent !== null) named.keys.add(write.run.parent.key)
+      if (write.replaces !== null) named.keys.add(write.replaces.key)
     }
+    if (write._tag === "ReopenRun") for (const { key } of write.descendants) named.keys.add(key)
+    if (write._tag === "PurgeRun" && write.parent !== null) named.keys.add(write.parent)
     if ("letters" in write) for (const { key } of write.letters) named.keys.add(key)
     if (write._tag === "EndRun") named.allTasksOf.add(write.key)
     if (write._tag === "Beat" || write._tag === "EndTask") named.tasks.push([write.key, write.id])
@@ -35,8 +38,9 @@ const namedIn = (writes: ReadonlyArray<Write>) => {
 
 const concernsOthers = (write: Write): boolean => {
   if (write._tag === "CreateRun") return write.hold === null || write.run.deadline !== null
+  if (write._tag === "PurgeRun") return write.parent !== null
   if (write._tag === "SaveWorker") return write.lease === 0
-  if (write._tag !== "AdvanceRun") return write._tag !== "Beat" && write._tag !== "PurgeRun"
+  if (write._tag !== "AdvanceRun") return write._tag !== "Beat"
   return (
     write.release ||
     write.ending !== null ||
@@ -58,7 +62,7 @@ const lockAndApply = (
       byKey:
         keys.size > 0 &&
         sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE key IN (${texts(dialect, keys)}) ORDER BY key ${forUpdate}`,
-      // Not locked: all that a write does to these is to rename one that has ended, and the unique index guards that.
+      // Not locked: a write changes one of these only if it also names its key, and the unique index guards a new id.
       byId: ids.size > 0 && sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE id IN (${texts(dialect, ids)})`,
       some:
         tasks.length > 0 &&

@@ -1,0 +1,84 @@
+// What has become of each call in a run's whole history, voided events included.
+import { type Entry, type Event, type EventOf, isRequest, positioned, type Request } from "./history.ts"
+
+const ends = [
+  "ActivitySucceeded",
+  "ActivityFailed",
+  "ActivityCancelled",
+  "ChildEnded",
+  "ChildRefused",
+  "SignalSent"
+] as const
+
+/** An event that ends an activity, a child or the sending of a signal. */
+export type End = EventOf<(typeof ends)[number]>
+
+/** Whether an event is one of those. */
+export const isEnd = (event: Event): event is End => ends.includes(event._tag as End["_tag"])
+
+/** Whether an event ends a step with an error. */
+export const isFailure = (event: Event): boolean =>
+  event._tag === "ActivityFailed" ||
+  event._tag === "ChildRefused" ||
+  (event._tag === "ChildEnded" && event.outcome._tag !== "Succeeded") ||
+  (event._tag === "SignalSent" && event.refusal !== undefined)
+
+/** Whether an event asks an activity or a child to stop. */
+export const isCancelRequest = (event: Event): event is EventOf<"ActivityCancelRequested" | "ChildCancelRequested"> =>
+  event._tag === "ActivityCancelRequested" || event._tag === "ChildCancelRequested"
+
+const isSuccess = (end: End): boolean => !isFailure(end) && end._tag !== "ActivityCancelled"
+
+/** An activity, a child or the sending of a signal. It stays the same call when a resumed body asks for it again. */
+export interface Call {
+  /** The position of the event at which it was first asked for. */
+  readonly id: number
+  request: Request
+  /** The key of the run that a child was started as. */
+  key?: string
+  /** Its success, or else its latest end. */
+  end?: readonly [position: number, event: End]
+  firstFailedAt?: number
+  cancelledAt?: number | undefined
+}
+
+/** The calls of a run. */
+export class Calls {
+  readonly byId = new Map<number, Call>()
+  /** The latest call that has not failed. It may have been made in place of any that had failed before it. */
+  readonly #latestStanding: number
+
+  constructor(history: ReadonlyArray<Event>) {
+    const byStep = new Map<number, Call>()
+    for (const entry of positioned(history)) {
+      const [position, event] = entry
+      if (isRequest(event)) {
+        const id = event.call ?? position
+        const call = Object.assign(this.byId.get(id) ?? { id }, { request: event, cancelledAt: undefined })
+        this.byId.set(id, call)
+        byStep.set(event.step, call)
+      } else if ("step" in event && byStep.has(event.step)) this.#note(byStep.get(event.step)!, entry)
+    }
+    this.#latestStanding = [...this.byId.values()].findLast(({ end }) => !(end && isFailure(end[1])))?.id ?? -1
+  }
+
+  /**
+   * The end that a call keeps when the events from position `from` on are voided, if it is not to run again. That is a
+   * success, a cancellation which the body had asked for before, or a failure after which it has done other work.
+   */
+  keptEnd({ cancelledAt, end, firstFailedAt = Infinity }: Call, from: number): Call["end"] {
+    if (end === undefined || end[0] === from) return undefined
+    if (isSuccess(end[1])) return end
+    const isKept = cancelledAt === undefined ? firstFailedAt < this.#latestStanding : cancelledAt < from
+    return isKept ? end : undefined
+  }
+
+  #note(call: Call, [position, event]: Entry): void {
+    if (event._tag === "ChildStarted") call.key = event.key
+    if (event._tag === "ActivityReopened" || event._tag === "ChildReopened") call.cancelledAt = undefined
+    if (isCancelRequest(event)) call.cancelledAt = position
+    if (!isEnd(event) || (call.end && isSuccess(call.end[1]))) return
+    call.end = [position, event]
+    if (isFailure(event) && call.cancelledAt === undefined) call.firstFailedAt ??= position
+  }
+}

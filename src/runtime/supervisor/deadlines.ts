@@ -1,0 +1,37 @@
+// When an attempt times out and why, for local calls, workers and Temporal alike. Times are milliseconds on one clock.
+import * as Formatter from "effect/Formatter"
+import type { Deadline, ResolvedTimeouts } from "../../policy/internal/timeouts.ts"
+import type { Reason } from "../errors/ActivityError.ts"
+import { oneLine } from "../errors/text.ts"
+
+/** An attempt that is due and has not started. */
+export interface Waiting {
+  readonly timeouts: ResolvedTimeouts
+  readonly dueAt: number
+  /** When `scheduleToClose` passes. */
+  readonly closeAt: number
+}
+
+/** When an attempt may wait no longer for a worker or for its limit. */
+export const startDeadline = ({ closeAt, dueAt, timeouts }: Waiting): number =>
+  Math.min(dueAt + (timeouts.scheduleToStart ?? Infinity), closeAt)
+
+/** The reason for an attempt that has reached its `startDeadline`. */
+export const notStartedReason = (waiting: Waiting, taskList: string): Reason =>
+  startDeadline(waiting) === waiting.closeAt
+    ? timeoutReason("scheduleToClose", waiting.timeouts, 0, undefined)
+    : { _tag: "ScheduleToStartTimeout", timeout: waiting.timeouts.scheduleToStart!, taskList }
+
+/** The reason for an attempt that passed one of its timeouts. */
+export const timeoutReason = (
+  which: Deadline["timeout"],
+  timeouts: ResolvedTimeouts,
+  beats: number,
+  checkpoint: unknown
+): Reason => {
+  const timeout = timeouts[which] ?? 0
+  if (which === "scheduleToClose") return { _tag: "ScheduleToCloseTimeout", timeout }
+  if (which === "startToClose") return { _tag: "StartToCloseTimeout", timeout }
+  const shown = checkpoint !== undefined && { checkpoint: oneLine(Formatter.format(checkpoint), 200) }
+  return { _tag: "HeartbeatTimeout", timeout, beats, ...shown }
+}
