@@ -1,56 +1,77 @@
 /**
- * Gives every failure a category and a code. It looks at values and never at classes, so an error is classified the
- * same after it has crossed a Schema, a process or a second copy of a library.
+ * Gives every failure a category and a code. It looks at values and never uses `instanceof`, so an error is classified
+ * the same after it has crossed a Schema, a process or a second copy of a library.
  */
 import * as Duration from "effect/Duration"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { Category, type Classification } from "./internal/category.ts"
-import { chainOf, field, fromStatusOrCode, fromTag, unwrapped } from "./internal/knownErrors.ts"
+import { fromClient } from "./internal/clientErrors.ts"
+import { headerWait, withRetryHint } from "./internal/httpErrors.ts"
+import {
+  chainOf,
+  field,
+  fromStatusOrCode,
+  fromTag,
+  ownCode,
+  ownName,
+  recognise,
+  type Recogniser,
+  safely,
+  textField,
+  unwrapped
+} from "./internal/knownErrors.ts"
 
 export { categories, Category, type Classification } from "./internal/category.ts"
 export { fromStatus } from "./internal/knownErrors.ts"
 
 const isCategory = Schema.is(Category)
 
-const ownCode = (error: unknown): string | undefined => {
-  const code = field(error, "code")
-  return Predicate.isString(code) || Predicate.isNumber(code) ? String(code) : undefined
-}
-
-const tagOf = (error: unknown): string | undefined => [field(error, "_tag")].find(Predicate.isString)
-
-const fromOwnFields = (error: unknown): Classification | undefined => {
+const fromOwnFields: Recogniser = (error) => {
   const category = field(error, "category")
   if (!isCategory(category)) return undefined
   const noEffect = field(error, "noEffect") === true
-  return { category, code: ownCode(error) ?? tagOf(error) ?? category, ...(noEffect && { noEffect }) }
-}
-
-const recognise = (chain: ReadonlyArray<unknown>): Classification | undefined => {
-  for (const recogniser of [fromOwnFields, fromStatusOrCode, fromTag]) {
-    for (const link of chain) {
-      const found = recogniser(link)
-      if (found !== undefined) return found
-    }
+  const unknownCode = textField(error, "unknownCode")
+  return {
+    category,
+    code: ownCode(error) ?? textField(error, "_tag") ?? category,
+    ...(noEffect && { noEffect }),
+    ...(unknownCode !== undefined && { unknownCode })
   }
-  return undefined
 }
 
-const askedWait = (error: unknown): Duration.Input | undefined => {
+const fromKnownFields: Recogniser = (error) => {
+  const found = fromStatusOrCode(error)
+  return found && withRetryHint(found, error)
+}
+
+/** Whatever is inferred here, a policy that lists the error as an `UNKNOWN` one still matches it. */
+const infer = (error: unknown): Classification => {
+  const inner = unwrapped(error)
+  const tag = textField(inner, "_tag")
+  const given = tag ?? ownCode(inner)
+  const unknownCode = given ?? "UNKNOWN"
+  const found = fromClient(error)
+  if (found !== undefined && found.category !== "UNKNOWN") return { ...found, unknownCode }
+  const code = tag ?? found?.code ?? given ?? ownName(inner) ?? "UNKNOWN"
+  return { category: "UNKNOWN", code, ...(code !== unknownCode && { unknownCode }) }
+}
+
+const ownWait = (error: unknown): Duration.Input | undefined => {
   const wait = field(error, "retryAfter") as Duration.Input
-  return Duration.fromInput(wait)._tag === "Some" ? wait : undefined
+  return safely(() => Duration.fromInput(wait))?._tag === "Some" ? wait : undefined
 }
 
 /**
  * Classifies a failure by its own `category` and `code`, else as a known error (an HTTP status, a Node system code or
- * one of Effect's errors, anywhere down its `cause`), else as `UNKNOWN` with its `_tag` as the code. A `retryAfter`
- * duration on the error is passed on.
+ * one of Effect's errors, anywhere down its `cause`), else by the conventions of client libraries (a SQLSTATE, a gRPC
+ * status and the like), else as `UNKNOWN` with its `_tag`, `code` or `name` as the code. A `retryAfter` duration on
+ * the error is passed on, or else the wait that its reply's headers ask for. It never throws.
  */
 export const classify = (error: unknown): Classification => {
   const chain = chainOf(error)
-  const inner = unwrapped(error)
-  const found = recognise(chain) ?? { category: "UNKNOWN", code: tagOf(inner) ?? ownCode(inner) ?? "UNKNOWN" }
-  const retryAfter = chain.map(askedWait).find(Predicate.isNotUndefined)
+  const found = recognise(chain, [fromOwnFields, fromKnownFields, fromTag]) ?? infer(error)
+  const retryAfter =
+    chain.map(ownWait).find(Predicate.isNotUndefined) ?? chain.map(headerWait).find(Predicate.isNotUndefined)
   return retryAfter === undefined ? found : { ...found, retryAfter }
 }

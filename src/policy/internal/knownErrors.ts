@@ -1,7 +1,8 @@
 import * as Predicate from "effect/Predicate"
 import type { Category, Classification } from "./category.ts"
 
-const table = <Key>(groups: Partial<Record<Category, ReadonlyArray<Key>>>): ReadonlyMap<unknown, Category> =>
+/** A look-up from keys, listed by category, to their category. */
+export const table = <Key>(groups: Partial<Record<Category, ReadonlyArray<Key>>>): ReadonlyMap<unknown, Category> =>
   new Map(Object.entries(groups).flatMap(([category, keys]) => keys.map((key) => [key, category as Category])))
 
 const statuses = table({
@@ -44,7 +45,8 @@ const systemCodes = table({
 
 const certificateCode = /^(ERR_TLS_)?CERT_|^UNABLE_TO_(GET_ISSUER|VERIFY_LEAF)_|SELF_SIGNED_CERT|^ERR_SSL_.*(CERT|_CA$)/
 
-const fromSystemCode = (code: string): Classification | undefined => {
+/** Classifies one of Node's system, TLS or `fetch` codes. */
+export const fromSystemCode = (code: string): Classification | undefined => {
   const category = systemCodes.get(code) ?? (certificateCode.test(code) ? "AUTHENTICATION" : undefined)
   return category && { category, code, ...(beforeConnecting.includes(code) && { noEffect: true }) }
 }
@@ -62,21 +64,59 @@ const effectErrors = table({
   NOT_FOUND: ["PlatformError/NotFound"]
 })
 
+/** What `read` gives, or `undefined` if a getter or a proxy on a foreign value makes it throw. */
+export const safely = <A>(read: () => A): A | undefined => {
+  try {
+    return read()
+  } catch {
+    return undefined
+  }
+}
+
 /** A property of anything. */
 export const field = (value: unknown, key: string): unknown =>
-  Predicate.hasProperty(value, key) ? value[key] : undefined
+  Predicate.isObjectKeyword(value) ? safely(() => Reflect.get(value, key)) : undefined
 
-/** An error and everything below it in `cause`, `reason` and `errors`, outermost first. */
-export const chainOf = (error: unknown): ReadonlyArray<unknown> => {
+/** A property of anything, if it is a string. */
+export const textField = (value: unknown, key: string): string | undefined =>
+  [field(value, key)].find(Predicate.isString)
+
+/** What an error holds in `reason`, `cause` and `errors`. */
+export const causesOf = (error: unknown): ReadonlyArray<unknown> =>
+  ["reason", "cause", "errors"].flatMap((key) => safely(() => [field(error, key)].flat()) ?? [])
+
+/** An error and everything below it, outermost first. */
+export const chainOf = (error: unknown, below = causesOf): ReadonlyArray<unknown> => {
   const chain = new Set([error])
   for (const link of chain) {
     if (chain.size > 100) break
-    for (const next of [field(link, "reason"), field(link, "cause"), field(link, "errors")].flat()) {
+    for (const next of below(link)) {
       if (Predicate.isObjectKeyword(next)) chain.add(next)
     }
   }
   return [...chain]
 }
+
+/** Classifies one link of a chain, if it is of a kind that the recogniser knows. */
+export type Recogniser = (error: unknown) => Classification | undefined
+
+/** The first answer, trying each recogniser on the whole chain before the next. */
+export const recognise = (
+  chain: ReadonlyArray<unknown>,
+  recognisers: ReadonlyArray<Recogniser>
+): Classification | undefined => {
+  for (const recogniser of recognisers) {
+    for (const link of chain) {
+      const found = safely(() => recogniser(link))
+      if (found !== undefined) return found
+    }
+  }
+  return undefined
+}
+
+/** Whether a value is an HTTP status of 400 to 599. */
+export const isErrorStatus = (status: unknown): status is number =>
+  Predicate.isNumber(status) && status >= 400 && status <= 599
 
 /** Recognises an HTTP status or a Node system code on the error itself. */
 export const fromStatusOrCode = (error: unknown): Classification | undefined => {
@@ -84,7 +124,7 @@ export const fromStatusOrCode = (error: unknown): Classification | undefined => 
   // A reply whose body broke off has both a status and a system code, and the code is the failure.
   const system = Predicate.isString(code) ? fromSystemCode(code) : undefined
   const status = field(error, "status") ?? field(error, "statusCode") ?? field(field(error, "response"), "status")
-  return system ?? (Predicate.isNumber(status) && status >= 400 && status <= 599 ? fromStatus(status) : undefined)
+  return system ?? (isErrorStatus(status) ? fromStatus(status) : undefined)
 }
 
 /** Recognises one of Effect's errors, or the `TimeoutError` of `AbortSignal.timeout`. */
@@ -94,6 +134,18 @@ export const fromTag = (error: unknown): Classification | undefined => {
   const reason = field(field(error, "reason"), "_tag")
   const category = effectErrors.get(Predicate.isString(reason) ? `${tag}/${reason}` : tag)
   return category && { category, code: Predicate.isString(reason) ? reason : tag }
+}
+
+/** An error's own `code`, as text. */
+export const ownCode = (error: unknown): string | undefined => {
+  const code = field(error, "code")
+  return Predicate.isString(code) || Predicate.isNumber(code) ? String(code) : undefined
+}
+
+/** An error's `name`, if it says more than "Error". On a value with no `message`, a `name` is only data. */
+export const ownName = (error: unknown): string | undefined => {
+  const name = textField(error, "name") ?? ""
+  return textField(error, "message") !== undefined && /^(?!error$)[a-z][\w.]{0,99}$/i.test(name) ? name : undefined
 }
 
 /** What `Effect.try` or `Effect.tryPromise` has caught, or else the error itself. */

@@ -1,4 +1,4 @@
-import { categoryDefaults, type Classification } from "./category.ts"
+import { type Category, categoryDefaults, type Classification } from "./category.ts"
 import { normaliseCode } from "./fields.ts"
 import type { RetryPolicy } from "./policy.ts"
 
@@ -20,14 +20,22 @@ export interface Decision {
  * 4. A category in `nonRetryableCategories` stops.
  * 5. A category in `retryableCategories` is retried.
  * 6. The category's default applies.
+ *
+ * A failure with an `unknownCode` is also matched by that code, and by the category `UNKNOWN`.
  */
-export const decide = (policy: RetryPolicy, failure: Pick<Classification, "category" | "code">): Decision => {
-  const { category } = failure
-  const code = normaliseCode(failure.code)
+export const decide = (
+  policy: RetryPolicy,
+  failure: Pick<Classification, "category" | "code" | "unknownCode">
+): Decision => {
+  const { category, code, unknownCode } = failure
+  const hasCode = (list: ReadonlyArray<string>): boolean =>
+    list.includes(normaliseCode(code)) || (unknownCode !== undefined && list.includes(normaliseCode(unknownCode)))
+  const hasCategory = (list: ReadonlyArray<Category>): boolean =>
+    list.includes(category) || (unknownCode !== undefined && list.includes("UNKNOWN"))
   if (categoryDefaults[category] === "never") return { retry: false, rule: 1 }
-  if (policy.nonRetryableErrorCodes.includes(code)) return { retry: false, rule: 2 }
-  if (policy.retryableErrorCodes.includes(code)) return { retry: true, rule: 3 }
-  if (policy.nonRetryableCategories.includes(category)) return { retry: false, rule: 4 }
-  if (policy.retryableCategories.includes(category)) return { retry: true, rule: 5 }
+  if (hasCode(policy.nonRetryableErrorCodes)) return { retry: false, rule: 2 }
+  if (hasCode(policy.retryableErrorCodes)) return { retry: true, rule: 3 }
+  if (hasCategory(policy.nonRetryableCategories)) return { retry: false, rule: 4 }
+  if (hasCategory(policy.retryableCategories)) return { retry: true, rule: 5 }
   return { retry: categoryDefaults[category] === "retry", rule: 6 }
 }

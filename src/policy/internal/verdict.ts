@@ -29,6 +29,7 @@ export type Verdict = typeof Verdict.Type
 export interface Facts {
   readonly category: Category
   readonly code: string
+  readonly unknownCode?: string | undefined
   readonly retryAfter?: number | undefined
   readonly noEffect?: boolean | undefined
   /** No policy repeats it: a defect, a value past the size limit, or a timeout that covers more than one attempt. */
@@ -56,10 +57,13 @@ export const judge = (failure: Facts, { atMostOnce, backoff, policy, timeLeft }:
   return wait < timeLeft ? { retry, rule, wait } : { retry: false, rule, because: "NoTimeLeft" }
 }
 
-const stoppedByRule = (rule: number | undefined, { category, code }: Facts): string => {
+const either = (name: string, other: string | undefined): string =>
+  other === undefined || other === name ? name : `${name} or ${other}`
+
+const stoppedByRule = (rule: number | undefined, { category, code, unknownCode }: Facts): string => {
   if (rule === 1) return `${category} is never retried`
-  if (rule === 2) return `${code} is in nonRetryableErrorCodes`
-  if (rule === 4) return `${category} is in nonRetryableCategories`
+  if (rule === 2) return `${either(code, unknownCode)} is in nonRetryableErrorCodes`
+  if (rule === 4) return `${either(category, unknownCode && "UNKNOWN")} is in nonRetryableCategories`
   return category === "UNKNOWN" ? "unclassified errors stop" : `${category} stops by default`
 }
 

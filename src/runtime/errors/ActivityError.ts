@@ -26,6 +26,8 @@ export const Reason = Schema.Union([
   Schema.TaggedStruct("Failed", {
     category: Category,
     code: Schema.String,
+    /** A second code that policies match. See `Classification`. */
+    unknownCode: Schema.optionalKey(Schema.String),
     message: Schema.String,
     retryAfter: Schema.optionalKey(Schema.Finite),
     noEffect: Schema.optionalKey(Schema.Boolean),
@@ -129,6 +131,11 @@ export class ActivityError extends Schema.TaggedError<ActivityError>()("Activity
   /** The code of `reason`, such as `HEARTBEAT_TIMEOUT`. */
   get code(): string {
     return factsOf(this.reason).code
+  }
+
+  /** The second code of `reason`, if it has one, so that an outer policy matches what an inner one does. */
+  get unknownCode(): string | undefined {
+    return factsOf(this.reason).unknownCode
   }
 }
 

@@ -60,7 +60,8 @@ const defectReason = (defect: unknown): Reason => ({
 const errorReason = (error: unknown, own: Classifier, attempt: LiveAttempt): Reason => {
   const inner = attempt.innerReasons?.get(error as object)
   if (inner?._tag === "Failed" && inner.stack !== undefined) return inner
-  const { category, code, noEffect, retryAfter } = own?.(error) ?? (inner ? factsOf(inner) : classify(error))
+  const { category, code, noEffect, retryAfter, unknownCode } =
+    own?.(error) ?? (inner ? factsOf(inner) : classify(error))
   if (!categories.includes(category) || !Predicate.isString(code)) {
     throw new RangeError(`classify must give a code and one of the categories ${categories.join(", ")}.`)
   }
@@ -68,6 +69,7 @@ const errorReason = (error: unknown, own: Classifier, attempt: LiveAttempt): Rea
     _tag: "Failed",
     category,
     code,
+    ...(Predicate.isString(unknownCode) && { unknownCode }),
     message: messageOf(error),
     ...(retryAfter !== undefined && { retryAfter: Math.min(Duration.toMillis(retryAfter), Number.MAX_SAFE_INTEGER) }),
     // That an inner call had no effect says nothing of what was done before it.
