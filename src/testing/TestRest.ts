@@ -6,6 +6,8 @@ import { HttpClientError, TransportError } from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import * as HttpClientResponse from "effect/http/HttpClientResponse"
 import { handlersOf } from "../activities/rest/handlers.ts"
+import { parseJson, toJsonNumber } from "../activities/rest/integers.ts"
+import { isJson, parseMediaType } from "../activities/rest/mediaType.ts"
 import type { RestClient } from "../activities/rest/RestClient.ts"
 import { combine, type Handler } from "../runtime/definition/handler.ts"
 import { CurrentAttempt } from "../runtime/supervisor/attempt.ts"
@@ -41,8 +43,11 @@ const bodyOf = ({ body, headers }: HttpClientRequest): unknown => {
   const type = headers["content-type"] ?? ""
   if (type === "application/octet-stream") return body.body
   const text = new TextDecoder().decode(body.body)
-  return /[/+]json\b/.test(type) ? JSON.parse(text) : text
+  return isJson(parseMediaType(type)) ? parseJson(text) : text
 }
+
+const toJson = (body: unknown): string =>
+  JSON.stringify(body, (_, value: unknown) => (typeof value === "bigint" ? toJsonNumber(value) : value))
 
 const toResponse = (
   request: HttpClientRequest,
@@ -53,12 +58,17 @@ const toResponse = (
     return Effect.fail(new HttpClientError({ reason: new TransportError({ request, cause }) }))
   }
   const { body, headers = {}, status = 200 } = reply
+  const typed = (type: string): Headers => {
+    const all = new Headers(headers)
+    if (!all.has("content-type")) all.set("content-type", type)
+    return all
+  }
   const response =
     body instanceof Uint8Array
-      ? new Response(body.slice(), { status, headers: { "content-type": "application/octet-stream", ...headers } })
+      ? new Response(body.slice(), { status, headers: typed("application/octet-stream") })
       : body === undefined || typeof body === "string"
         ? new Response(body, { status, headers })
-        : Response.json(body, { status, headers })
+        : new Response(toJson(body), { status, headers: typed("application/json") })
   return Effect.succeed(HttpClientResponse.fromWeb(request, response))
 }
 

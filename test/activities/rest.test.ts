@@ -45,7 +45,6 @@ describe("a request", () => {
     ["INVALID_REQUEST", () => Api.get("/f/{a}", { path: { a: undefined } })],
     ["INVALID_HEADER", () => Api.get("/", { headers: { "x-a": "1\r\nx-b: 2" } })],
     ["INVALID_BODY", () => Api.get("/", { body: {} })],
-    ["INVALID_BODY", () => Api.post("/", { body: { big: 1n } })],
     ["INVALID_BODY", () => Api.post("/", { body: new FormData() })]
   ])("is refused with %s before it is sent (%#)", async (code, call) => {
     const server = await httpServer(ok)

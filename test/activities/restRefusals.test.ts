@@ -26,7 +26,15 @@ it.each([
   [{ a: Option.some(1) }, "Effect's own types"],
   [{ a: HashMap.make([1, 2]) }, "Effect's own types"],
   [Effect.succeed(1), "Effect's own types"],
-  [() => 1, "it is a function"]
+  [() => 1, "it is a function"],
+  [{ amount: NaN }, '"amount" is NaN. Pass a finite number'],
+  [[-Infinity], '"0" is -Infinity'],
+  [{ at: new Date(NaN) }, '"at" is an invalid Date'],
+  [{ ids: [1, undefined] }, '"1" is undefined in a list'],
+  [Array(1), '"0" is undefined in a list'],
+  [[() => 1], '"0" is a function in a list'],
+  [{ cause: new Error("a") }, '"cause" is an Error, a RegExp or the like'],
+  ["😀".slice(0, 1), "The body has half of a surrogate pair"]
 ])("refuses a body that JSON cannot hold (%#)", async (body, message) => {
   expect(await refusal({}, Api.post("/", { body }))).toEqual(["INVALID_BODY", expect.stringContaining(message)])
 })
@@ -49,10 +57,33 @@ it.each([
   [{ multipart: new FormData() }, "INVALID_REQUEST", "plain objects"],
   [{ query: new URLSearchParams("a=1") }, "INVALID_REQUEST", "plain objects"],
   [{ headers: new Headers({ a: "1" }) }, "INVALID_REQUEST", "plain objects"],
+  ...[NaN, Infinity, null, {}, new Date(NaN), [undefined], Array(1)].flatMap((a) =>
+    ["query", "form"].map((option) => [{ [option]: { a } }, "INVALID_REQUEST", '"a" must be a string, a finite number'])
+  ),
+  [{ multipart: { a: NaN } }, "INVALID_REQUEST", "a finite number"],
+  [{ query: { a: "\ud83d" } }, "INVALID_REQUEST", "half of a surrogate pair"],
+  [{ form: { "\ud83d": 1 } }, "INVALID_REQUEST", "half of a surrogate pair"],
+  [{ multipart: { f: { content: "\ud83d" } } }, "INVALID_BODY", "half of a surrogate pair"],
+  [{ multipart: { f: { content: "a", filename: "\ud83d" } } }, "INVALID_BODY", "half of a surrogate pair"],
+  ...[null, {}, NaN, ["1", "2"]].map((a) => [{ headers: { a } }, "INVALID_HEADER", 'The header "a" must be']),
   [{ path: { id: 1 } }, "INVALID_URL", "the URL has no place {id}"],
   [{ auth: { bearer: "a" } }, "INVALID_REQUEST", "RestClient.implement"]
 ])("refuses a call's option that it cannot send (%#)", async (options, code, message) => {
   expect(await refusal({}, Api.post("/e/:id", options))).toEqual([code, expect.stringContaining(message)])
+})
+
+it.each([
+  [NaN, "a finite number"],
+  [null, "a finite number"],
+  [[1], "a finite number"],
+  ["\ud83d", "half of a surrogate pair"],
+  [2 ** 60, "would be sent rounded"],
+  [1e21, "would be sent rounded"]
+])("refuses %j in a path", async (id, message) => {
+  expect(await refusal({}, Api.delete("/{id}", { path: { id } }))).toEqual([
+    "INVALID_REQUEST",
+    expect.stringContaining(message)
+  ])
 })
 
 it.each([

@@ -15,9 +15,10 @@ import type { Executor } from "../../runtime/supervisor/executor.ts"
 import { discarding, toDestination, type Transferred } from "../transfer/calls.ts"
 import { definitionsOf, type Request, type Verb, verbs } from "./definitions.ts"
 import { handlersOf } from "./handlers.ts"
+import { checking } from "./invalid.ts"
 import type { DownloadOptions, VerbOptions } from "./options.ts"
 import { type Reply, toReply } from "./reply.ts"
-import { checking, labelOf, toRequest } from "./request.ts"
+import { labelOf, toRequest } from "./request.ts"
 import type { Options } from "./server.ts"
 
 export { RestError } from "../../runtime/errors/ServiceErrors.ts"
@@ -51,14 +52,28 @@ export interface RestClient extends Readonly<Record<Verb, Method>> {
   readonly download: (url: string, options: DownloadOptions) => Call<Transferred>
 }
 
-const prepare = (verb: Verb, url: string, options: VerbOptions): Effect.Effect<Request, RestError> =>
-  Effect.contextWith((context) =>
-    checking(() => toRequest(verb, url, options, Context.getOrUndefined(context, CurrentRun) !== undefined))
-  )
+type Prepare = (verb: Verb, url: string, options: VerbOptions) => Effect.Effect<Request, RestError>
+
+/** A client logs the first doubtful value of each verb, so that a loop does not fill the log. */
+const makePrepare = (name: string): Prepare => {
+  const warned = new Set<Verb>()
+  return (verb, url, options) =>
+    Effect.contextWith((context) => {
+      let doubt: string | undefined
+      const isStored = Context.getOrUndefined(context, CurrentRun) !== undefined
+      const request = checking(() => toRequest(verb, url, options, { isStored, warn: (each) => (doubt ??= each) }))
+      return Effect.tap(request, () => {
+        if (doubt === undefined || warned.has(verb)) return Effect.void
+        warned.add(verb)
+        return Effect.logWarning(`Activity "${name}.${verb}": ${doubt}`)
+      })
+    })
+}
 
 /** Defines the activities `name.get`, `name.post` and so on. `defaults` apply to all of them. */
 export const make = (name: string, defaults?: CallOptions): RestClient => {
   const activities = definitionsOf(name, defaults)
+  const prepare = makePrepare(name)
   const method =
     (verb: Verb) =>
     (url: string, options: VerbOptions = {}): Call<Reply<unknown>> =>

@@ -2,7 +2,7 @@
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import { unknownOption } from "../options.ts"
-import { invalid } from "./request.ts"
+import { invalid } from "./invalid.ts"
 import type { Options } from "./server.ts"
 
 const known: Record<keyof Options, true> = {

@@ -4,21 +4,28 @@ import * as Result from "effect/Result"
 import { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import { oneLine } from "../../runtime/errors/text.ts"
 import type { Content } from "../content.ts"
+import { decodeText } from "./decodeText.ts"
 import type { Request } from "./definitions.ts"
+import { isBinary, isText, type MediaType, parseMediaType } from "./mediaType.ts"
 import { isSuccess } from "./reply.ts"
-import { type Asker, charsetOf } from "./response.ts"
+import type { Asker } from "./response.ts"
 
-const isText = (contentType: string): boolean =>
-  /^text\/|[/+](json|xml|yaml)\b|ndjson|urlencoded|javascript/i.test(contentType)
+/** The control characters that no text has. Any bytes are valid Latin-1, so that alone proves nothing. */
+const binaryCharacter = /(?![\t\n\f\r])(?=\p{ASCII})\p{Cc}/u
 
-const notText = ({ label }: Asker, { headers, status }: HttpClientResponse, error: unknown): RestError => {
-  const charset = oneLine(charsetOf(headers["content-type"]), 50)
+const notText = (
+  { label }: Asker,
+  { headers, status }: HttpClientResponse,
+  type: MediaType,
+  error: unknown
+): RestError => {
+  const charset = oneLine(type.charset ?? "utf-8", 50)
   const { "content-encoding": encoding } = headers
   const [code, problem] =
     error instanceof RangeError
       ? ["UNKNOWN_CHARSET", `in the unknown charset ${charset}`]
       : ["NOT_TEXT", `with a body that is not text in ${charset}`]
-  const hint = encoding ? ` Its Content-Encoding is ${oneLine(encoding, 50)}, which only FetchHttpClient undoes.` : ""
+  const hint = encoding ? ` Its Content-Encoding is ${oneLine(encoding, 50)}.` : ""
   const message = `${label} answered ${problem}. Pass as: "bytes".${hint}`
   return new RestError({ category: "VALIDATION", code, status, message })
 }
@@ -30,15 +37,18 @@ export const decodeBody = (
   bytes: Uint8Array,
   as: Request["as"]
 ): Effect.Effect<Content | undefined, RestError> => {
-  const type = response.headers["content-type"] ?? ""
-  const mustBeText = as !== undefined || isText(type)
-  const mayBeText = mustBeText || type === "" || /charset=/i.test(type)
-  if (as === "bytes" || !mayBeText) return Effect.succeed({ bytes })
+  const type = parseMediaType(response.headers["content-type"])
   const succeeded = isSuccess(response.status)
-  const text = Result.try(() => new TextDecoder(charsetOf(type), { fatal: true }).decode(bytes))
-  if (Result.isSuccess(text))
-    return Effect.succeed({ text: succeeded ? text.success : asker.secrets.scrub(text.success) })
+  const mustBeText = as !== undefined || isText(type)
+  const mayBeText = mustBeText || type.essence === "" || (type.charset !== undefined && !(succeeded && isBinary(type)))
+  if (as === "bytes" || !mayBeText) return Effect.succeed({ bytes })
+  const text = Result.try(() => decodeText(bytes, type, { wantsJson: as === "json" }))
+  if (Result.isSuccess(text)) {
+    if (!succeeded) return Effect.succeed({ text: asker.secrets.scrub(text.success) })
+    const readsAsText = mustBeText || type.essence === "" || !binaryCharacter.test(text.success)
+    return Effect.succeed(readsAsText ? { text: text.success } : { bytes })
+  }
   if (succeeded && !mustBeText) return Effect.succeed({ bytes })
   // An error page may echo a credential, which cannot be taken out of bytes. A caller who wants JSON can do without it.
-  return !succeeded && as === "json" ? Effect.undefined : notText(asker, response, text.failure)
+  return !succeeded && as === "json" ? Effect.undefined : notText(asker, response, type, text.failure)
 }

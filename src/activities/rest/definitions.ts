@@ -41,6 +41,10 @@ export type Request = typeof Request.Type
 export const StoredReply = Schema.Struct({ status: Schema.Int, headers: Headers, body: Schema.optionalKey(Content) })
 export type StoredReply = typeof StoredReply.Type
 
+/** The checkpoint of a write: whether any attempt up to this one may have taken effect. */
+export const Sent = Schema.Struct({ attempt: Schema.Int, mayHaveActed: Schema.Boolean })
+export type Sent = typeof Sent.Type
+
 const Download = Schema.Struct({ request: Request, destination: Destination })
 
 /** The activities behind one REST client. */
@@ -56,7 +60,7 @@ export const definitionsOf = (name: string, defaults?: CallOptions): Definitions
   const transfer = mergeOptions({ timeouts: { heartbeat: "30 seconds" }, limit: { name } }, defaults)
   const requests = verbs.map((verb) => [
     verb,
-    defineActivity(`${name}.${verb}`, { ...call, payload: Request, success: StoredReply, error })
+    defineActivity(`${name}.${verb}`, { ...call, payload: Request, success: StoredReply, checkpoint: Sent, error })
   ])
   return {
     ...Object.fromEntries(requests),

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
+import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import type { OpenSource, Source } from "../transfer/sources.ts"
@@ -8,30 +9,29 @@ import { type Connection, exchange } from "./exchange.ts"
 import { isSuccess } from "./reply.ts"
 import { type Asker, bodyOf, failWithStatus, lengthOf, readExcerpt } from "./response.ts"
 import type { Hop } from "./transport.ts"
+import { codingsOf } from "./unpack.ts"
 
 /** What `If-Range` may name: a strong ETag, or a date that is older than its reply, so that no change can share it. */
 const versionOf = ({ headers }: HttpClientResponse): string | undefined => {
   const { date = "", etag, "last-modified": modified = "" } = headers
-  if ((headers["content-encoding"] ?? "identity") !== "identity") return undefined
+  if (codingsOf(headers["content-encoding"]).length > 0) return undefined
   if (etag !== undefined) return etag.startsWith("W/") ? undefined : etag
   return Date.parse(modified) < Date.parse(date) ? modified : undefined
 }
 
-/** The size of the whole, if a response is exactly the rest of `version` from `offset` on. */
-const totalIfRest = (response: HttpClientResponse, offset: number, version: string): number | undefined => {
-  const {
-    etag,
-    "content-encoding": encoding = "identity",
-    "content-range": range = "",
-    "last-modified": modified
-  } = response.headers
-  const [first, last, total] = /^bytes (\d+)-(\d+)\/(\d+)$/.exec(range)?.slice(1).map(Number) ?? []
-  // Some servers honour Range and ignore If-Range.
-  const isSame = ((version.endsWith("GMT") ? modified : etag) ?? version) === version
-  return response.status === 206 && isSame && encoding === "identity" && first === offset && last! + 1 === total
-    ? total
-    : undefined
+/** The size of the whole, if a response is a range from `offset` to the end. */
+const totalIfFrom = ({ headers, status }: HttpClientResponse, offset: number): number | undefined => {
+  const range = /^bytes (\d+)-(\d+)\/(\d+)$/i.exec(headers["content-range"] ?? "")
+  const [first, last, total] = range?.slice(1).map(Number) ?? []
+  const isPlain = codingsOf(headers["content-encoding"]).length === 0
+  return status === 206 && isPlain && first === offset && last! + 1 === total ? total : undefined
 }
+
+/** Some servers honour Range and ignore If-Range. */
+const isOfVersion = ({ headers }: HttpClientResponse, version: string): boolean =>
+  (headers[version.endsWith("GMT") ? "last-modified" : "etag"] ?? version) === version
+
+const notReady = { category: "SERVICE_UNAVAILABLE", why: "the file is not ready yet" } as const
 
 const toSource = (
   asker: Asker,
@@ -63,16 +63,28 @@ export const urlSource = (
   statuses: Request["statuses"]
 ): Source<RestError> =>
   Effect.fnUntraced(function* (resumable) {
-    const get = (headers?: Hop["headers"]): ReturnType<typeof exchange> =>
-      exchange(connection, asker, { ...hop, headers: { "accept-encoding": "identity", ...hop.headers, ...headers } })
+    const get = (headers?: Hop["headers"]): Effect.Effect<HttpClientResponse, RestError, Scope.Scope> => {
+      const request = { ...hop, headers: { "accept-encoding": "identity", ...hop.headers, ...headers } }
+      return Effect.map(exchange(connection, asker, request, { statuses: statuses ?? {} }), ({ response }) => response)
+    }
     let response = yield* get(resumable && { range: `bytes=${resumable.bytes}-`, "if-range": resumable.version })
+    // These two answer our own Range, so they are no concern of `statuses`.
     if (resumable !== undefined && (response.status === 206 || response.status === 416)) {
       const { bytes: offset, version } = resumable
-      const total = totalIfRest(response, offset, version)
+      const total = isOfVersion(response, version) ? totalIfFrom(response, offset) : undefined
       if (total !== undefined) return toSource(asker, response, { offset, total, version })
       yield* readExcerpt(asker, response)
       response = yield* get()
     }
-    if (!isSuccess(response.status) || response.status === 206) return yield* failWithStatus(asker, response, statuses)
-    return toSource(asker, response, { offset: 0, total: lengthOf(response), version: versionOf(response) })
+    const { status } = response
+    const total = status === 206 ? totalIfFrom(response, 0) : lengthOf(response)
+    const isFile = status === 206 ? total !== undefined : isSuccess(status) && status !== 202
+    if (!isFile || statuses?.[status] !== undefined)
+      return yield* failWithStatus(asker, response, { statuses, meaning: status === 202 ? notReady : undefined })
+    if (status === 204 || status === 205) {
+      yield* Effect.logWarning(
+        `${asker.label} answered ${status}, so the file is empty. If that is a failure, give ${status} a category in statuses.`
+      )
+    }
+    return toSource(asker, response, { offset: 0, total, version: versionOf(response) })
   })

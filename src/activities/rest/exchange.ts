@@ -3,11 +3,13 @@ import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as HttpTraceContext from "effect/http/HttpTraceContext"
+import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
 import * as Struct from "effect/Struct"
 import * as Tracer from "effect/Tracer"
 import { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import type { Tokens } from "./auth.ts"
+import type { Request } from "./definitions.ts"
 import { type Asker, readExcerpt } from "./response.ts"
 import type { Server } from "./server.ts"
 import type { Hop, Transport } from "./transport.ts"
@@ -57,9 +59,20 @@ const sendHome = Effect.fnUntraced(function* ({ server, tokens, transport }: Con
   return yield* send(yield* tokens.get)
 })
 
+/** Clients give a header's bytes as Latin-1. A `Location` is mostly UTF-8, and a proxy may have sent it twice. */
+const readLocation = (header: string): string => {
+  const location = /^(.+), \1$/.exec(header)?.[1] ?? header
+  // Escaping the bytes, and the escapes that are there, lets `decodeURIComponent` check that they are UTF-8.
+  const escaped = location.replace(/[%\x80-\xff]/g, (byte) => `%${byte.charCodeAt(0).toString(16)}`)
+  return Result.getOrElse(
+    Result.try(() => decodeURIComponent(escaped)),
+    () => location
+  )
+}
+
 /** The request that a redirect asks for, or why it is not made. */
 const redirected = (server: Server, hop: Hop, status: number, location: string): Hop | string => {
-  const url = URL.parse(location, hop.url)
+  const url = URL.parse(readLocation(location), hop.url)
   if (url === null || !/^https?:$/.test(url.protocol) || url.username !== "")
     return "a redirect to a URL that cannot be followed"
   if (hop.url.protocol === "https:" && url.protocol === "http:") return "a redirect from HTTPS to HTTP"
@@ -77,13 +90,20 @@ const redirected = (server: Server, hop: Hop, status: number, location: string):
     : { ...hop, url, headers }
 }
 
+/** The last response of an exchange. */
+export interface Exchanged {
+  readonly response: HttpClientResponse
+  /** A write was answered with a redirect to its result, and this is the response to the GET for that. */
+  readonly hasActed: boolean
+}
+
 /** Sends a request and follows its redirects. Credentials go along only until it first leaves the handler's origin. */
 export const exchange = Effect.fnUntraced(function* (
   connection: Connection,
   asker: Asker,
   first: Hop,
-  accept?: ReadonlyArray<number>
-): Effect.fn.Return<HttpClientResponse, RestError, Scope.Scope> {
+  { accept, statuses }: Pick<Request, "accept" | "statuses">
+): Effect.fn.Return<Exchanged, RestError, Scope.Scope> {
   const { server, transport } = connection
   let atHome = true
   for (let hop = first, count = 0; ; count++) {
@@ -94,11 +114,12 @@ export const exchange = Effect.fnUntraced(function* (
       ? sent
       : Effect.mapError(sent, ({ category, code, message }) => new RestError({ category, code, message }))
     const { headers, status } = response
-    if (![301, 302, 303, 307, 308].includes(status) || headers.location === undefined || accept?.includes(status))
-      return response
+    const isRedirect = [301, 302, 303, 307, 308].includes(status) && headers.location !== undefined
+    if (!isRedirect || accept?.includes(status) || statuses?.[status] !== undefined)
+      return { response, hasActed: hop.method !== first.method }
     yield* readExcerpt(asker, response)
     const tooMany = count === maxRedirects
-    const next = tooMany ? `more than ${maxRedirects} redirects` : redirected(server, hop, status, headers.location)
+    const next = tooMany ? `more than ${maxRedirects} redirects` : redirected(server, hop, status, headers.location!)
     if (typeof next === "string") {
       const code = tooMany ? "TOO_MANY_REDIRECTS" : "BAD_REDIRECT"
       return yield* new RestError({

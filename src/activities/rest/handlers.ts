@@ -6,7 +6,7 @@ import type * as Scope from "effect/Scope"
 import type { Handler } from "../../runtime/definition/handler.ts"
 import { shortHash } from "../../runtime/definition/ids.ts"
 import { RestError } from "../../runtime/errors/ServiceErrors.ts"
-import type { Attempt } from "../../runtime/supervisor/attempt.ts"
+import type { Attempt, LiveAttempt } from "../../runtime/supervisor/attempt.ts"
 import { bytesOf, defaultMaxBytes } from "../content.ts"
 import { discard } from "../transfer/checkpoint.ts"
 import { deliver } from "../transfer/deliver.ts"
@@ -18,15 +18,20 @@ import { decodeBody } from "./decodeBody.ts"
 import { definitionsOf, type Request, type StoredReply, type Verb, verbs } from "./definitions.ts"
 import { urlSource } from "./download.ts"
 import { type Connection, exchange } from "./exchange.ts"
+import { checking } from "./invalid.ts"
 import { encodeMultipart } from "./multipart.ts"
+import { mayRepeatKey, noRepeat, type Repeat, Repeats } from "./repeats.ts"
 import { isSuccess } from "./reply.ts"
-import { checking, labelOf } from "./request.ts"
+import { labelOf } from "./request.ts"
 import { failWithStatus, readBody, readExcerpt } from "./response.ts"
 import { type Options, parseUrl, resolveUrl, type Server, toServer } from "./server.ts"
 import { type Hop, makeTransport, type Transport } from "./transport.ts"
 
 const fromFileError = ({ category, code, message }: FileError): RestError =>
   new RestError({ category, code, message, noEffect: true })
+
+const sendsKey = (server: Server, verb: Verb): boolean =>
+  server.idempotencyHeader !== undefined && (verb === "post" || verb === "patch")
 
 const toHop = Effect.fnUntraced(function* (
   server: Server,
@@ -40,8 +45,7 @@ const toHop = Effect.fnUntraced(function* (
   const own = url.origin === server.origin ? server.headers : {}
   if (request.as === "json" && own.accept === undefined) headers.accept ??= "application/json"
   if (request.bodyType !== undefined) headers["content-type"] ??= own["content-type"] ?? request.bodyType
-  if (server.idempotencyHeader && (verb === "post" || verb === "patch"))
-    headers[server.idempotencyHeader] ??= attempt.idempotencyKey
+  if (sendsKey(server, verb)) headers[server.idempotencyHeader!] ??= attempt.idempotencyKey
   const hop: Hop = {
     method: verb.toUpperCase() as HttpMethod,
     url,
@@ -61,21 +65,37 @@ const storedHeaders = ({ credentials }: Server, response: HttpClientResponse): S
   return headers
 }
 
+const keyInUse = {
+  category: "SERVICE_UNAVAILABLE",
+  why: "an earlier request with its idempotency key may still be running"
+} as const
+
 const call = Effect.fnUntraced(function* (
   connection: Connection,
   verb: Verb,
   request: Request,
-  attempt: Attempt
+  attempt: Attempt,
+  repeat: Repeat
 ): Effect.fn.Return<StoredReply, RestError, Scope.Scope> {
   const { server } = connection
   const asker = { label: labelOf(verb, request), secrets: server.configured }
-  const response = yield* exchange(connection, asker, yield* toHop(server, verb, request, attempt), request.accept)
+  const { hasActed, response } = yield* toHop(server, verb, request, attempt).pipe(
+    Effect.flatMap((hop) => exchange(connection, asker, hop, request)),
+    Effect.tapError((error) => (error.noEffect ? repeat.didNothing : Effect.void))
+  )
   const { status } = response
   yield* Effect.annotateCurrentSpan("http.response.status_code", status)
-  const isAnswer = request.accept?.includes(status) || (isSuccess(status) && request.statuses?.[status] === undefined)
-  if (!isAnswer) return yield* failWithStatus(asker, response, request.statuses)
+  if (status >= 400 && status < 500 && !hasActed) yield* repeat.didNothing
+  const { accept, statuses } = request
+  const isDeleted = verb === "delete" && (status === 404 || status === 410) && repeat.mayHaveActed
+  const isAccepted = accept?.includes(status)
+  if (!isAccepted && (statuses?.[status] !== undefined || !(isSuccess(status) || isDeleted))) {
+    const isKeyInUse = status === 409 && !hasActed && mayRepeatKey(server, request, sendsKey(server, verb), repeat)
+    return yield* failWithStatus(asker, response, { statuses, hasActed, meaning: isKeyInUse ? keyInUse : undefined })
+  }
   const reply = { status, headers: storedHeaders(server, response) }
-  if (verb === "head" || status === 304) return yield* Effect.as(readExcerpt(asker, response), reply)
+  if (verb === "head" || status === 304 || (isDeleted && !isAccepted))
+    return yield* Effect.as(readExcerpt(asker, response), reply)
   const bytes = yield* readBody(asker, response, request.maxBytes ?? defaultMaxBytes)
   const body = bytes.length === 0 ? undefined : yield* decodeBody(asker, response, bytes, request.as)
   return body === undefined ? reply : { ...reply, body }
@@ -111,12 +131,25 @@ export const handlersOf = Effect.fnUntraced(function* (
   const tokens = auth !== undefined && "oauth2" in auth ? yield* tokensFor(server, transport, auth.oauth2) : undefined
   const connection = { server, transport, tokens }
   const activities = definitionsOf(name)
+  const repeats = new Repeats()
   return [
-    ...verbs.map((verb) => activities[verb].implement((request, attempt) => call(connection, verb, request, attempt))),
+    ...verbs.map((verb) =>
+      activities[verb].implement((request, attempt) =>
+        call(
+          connection,
+          verb,
+          request,
+          attempt,
+          verb === "get" || verb === "head" ? noRepeat : repeats.begin(attempt as LiveAttempt)
+        )
+      )
+    ),
     activities.download.implement(
       Effect.fnUntraced(function* ({ destination, request }, attempt) {
         const asker = { label: labelOf("get", request), secrets: server.configured }
-        const source = urlSource(connection, asker, yield* toHop(server, "get", request, attempt), request.statuses)
+        const hop = yield* toHop(server, "get", request, attempt)
+        const wantsGzip = /\.(gz|gzip|tgz|svgz)$/i.test(destination.to)
+        const source = urlSource(connection, asker, { ...hop, wantsGzip }, request.statuses)
         const delivery = deliver({ source, target: yield* localVolume, destination, attempt, onProgress })
         return yield* Effect.catchTag(delivery, "FileError", fromFileError)
       })

@@ -1,8 +1,10 @@
-// `JSON.stringify` writes many things as `{}` or as a description of themselves, and a server would store that.
+// `JSON.stringify` writes many things as `null`, as `{}` or as a description of themselves, and a server would store that.
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import * as Stream from "effect/Stream"
+import { isUnsafe, toJsonNumber } from "./integers.ts"
+import { type Warn, warnIfUnsafe } from "./values.ts"
 
 /** What an object is and what to use in its place, if `written`, its JSON form, would lose its content. */
 const problemWith = (given: object, written: unknown): string | undefined => {
@@ -10,10 +12,16 @@ const problemWith = (given: object, written: unknown): string | undefined => {
     return "a Redacted. Pass Redacted.value of it, and in a workflow make the call inside an activity, because history stores a body."
   if (Stream.isStream(given) || Symbol.asyncIterator in given)
     return "a stream, which a retry could not send again. Pass a Uint8Array, or a { file } in the option multipart."
-  if (given instanceof FormData) return "a FormData. Use the option multipart."
-  if (given instanceof Blob || given instanceof ArrayBuffer || ArrayBuffer.isView(given))
+  // Temporal's sandbox has no FormData and no Blob.
+  const tag = Reflect.get(given, Symbol.toStringTag)
+  if (tag === "FormData") return "a FormData. Use the option multipart."
+  if (tag === "Blob" || tag === "File" || given instanceof ArrayBuffer || ArrayBuffer.isView(given))
     return "binary data. Pass a Uint8Array as the whole body, or put it in JSON as base64."
   if (Predicate.isPromiseLike(given)) return "a Promise. Pass its result."
+  if (given instanceof Date && written === null) return "an invalid Date. Pass a valid one, or null."
+  const isOpaque = [Error, RegExp, WeakMap, WeakSet].some((type) => given instanceof type)
+  if (isOpaque && written === given && Object.keys(given).length === 0)
+    return "an Error, a RegExp or the like, which would be written as {}. Pass its text."
   // Effect's own types describe themselves for logs, under `_id`.
   const isDescribed = written !== given && "pipe" in given && Predicate.hasProperty(written, "_id")
   if (isDescribed || (written === given && Effect.isEffect(given)))
@@ -23,16 +31,30 @@ const problemWith = (given: object, written: unknown): string | undefined => {
     : undefined
 }
 
-function refuseLosses(this: Record<string, unknown>, key: string, written: unknown): unknown {
-  const given = this[key]
-  const problem = typeof given === "object" && given && !Array.isArray(given) && problemWith(given, written)
-  if (problem) throw new TypeError(`${key === "" ? "it" : JSON.stringify(key)} is ${problem}`)
-  return written
+/** What a value is, if JSON would have `null` in its place. */
+const problemWithValue = (written: unknown, isInList: boolean): string | undefined => {
+  if (Predicate.isNumber(written) && !Number.isFinite(written)) return `${written}. Pass a finite number, or null.`
+  const isLeftOut = written === undefined || Predicate.isFunction(written) || Predicate.isSymbol(written)
+  return isInList && isLeftOut
+    ? `${written === undefined ? "" : "a "}${typeof written} in a list. Leave it out, or pass null.`
+    : undefined
 }
 
-/** Writes JSON, and throws a `TypeError` on anything that JSON cannot hold. */
-export const stringify = (body: unknown): string => {
-  const text: string | undefined = JSON.stringify(body, refuseLosses)
+const nameOf = (key: string): string => (key === "" ? "it" : JSON.stringify(key))
+
+/** Writes JSON, with a `bigint` as a number, and throws a `TypeError` on anything that JSON cannot hold. */
+export const stringify = (body: unknown, warn: Warn): string => {
+  function replace(this: Record<string, unknown>, key: string, written: unknown): unknown {
+    const given = this[key]
+    const problem =
+      (Predicate.isObject(given) && problemWith(given, written)) || problemWithValue(written, Array.isArray(this))
+    if (problem) throw new TypeError(`${nameOf(key)} is ${problem}`)
+    if (isUnsafe(written)) warnIfUnsafe(`In the body, ${nameOf(key)}`, written, warn)
+    if (Predicate.isFunction(written) || Predicate.isSymbol(written))
+      warn(`In the body, ${nameOf(key)} is a ${typeof written}, so it is left out. Pass data.`)
+    return Predicate.isBigInt(written) ? toJsonNumber(written) : written
+  }
+  const text: string | undefined = JSON.stringify(body, replace)
   if (text === undefined) throw new TypeError(`it is a ${typeof body}. Pass data.`)
   return text
 }

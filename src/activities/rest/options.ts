@@ -29,7 +29,7 @@ export interface RequestOptions extends CallOptions {
 
 /** Options of the verbs. At most one of `body`, `form` and `multipart` may be given. */
 export interface VerbOptions extends RequestOptions {
-  /** A string goes as text, a `Uint8Array` as bytes, and anything else as JSON. */
+  /** A string goes as text, a `Uint8Array` as bytes, and anything else as JSON, with a `bigint` as a number. */
   readonly body?: unknown
   readonly form?: Fields | undefined
   readonly multipart?:
@@ -47,6 +47,6 @@ export interface VerbOptions extends RequestOptions {
 
 /** Options of `download`. */
 export interface DownloadOptions extends RequestOptions, DeliveryOptions {
-  /** A path on the worker that runs the call. */
+  /** A path on the worker that runs the call. If it ends in `.gz` or `.tgz`, a gzip `Content-Encoding` is kept. */
   readonly to: string
 }

@@ -1,12 +1,13 @@
 // Turns a stored reply into what the caller asked for.
 import * as Effect from "effect/Effect"
-import { memoize } from "effect/Function"
 import * as Schema from "effect/Schema"
-import type { Plain } from "../../runtime/definition/codec.ts"
 import { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import { messageOf } from "../../runtime/errors/text.ts"
 import { fromContent } from "../content.ts"
+import { decodeJson } from "./decodeJson.ts"
 import type { StoredReply } from "./definitions.ts"
+import { parseJson } from "./integers.ts"
+import { isJson, parseMediaType } from "./mediaType.ts"
 import type { VerbOptions } from "./options.ts"
 
 /** What a server answered. Header names are in lower case. */
@@ -24,15 +25,21 @@ export const isSuccess = (status: number): boolean => status >= 200 && status < 
 /** How much of a body an error keeps. */
 export const excerptLength = 2000
 
-const isJson = (contentType = ""): boolean => /^[^;]*[/+]json\s*(;|$)/i.test(contentType)
-
-const jsonDecoder = memoize((schema: Plain) => Schema.decodeUnknownEffect(Schema.toCodecJson(schema)))
+const replyLost = (label: string, status: number): RestError =>
+  new RestError({
+    category: "VALIDATION",
+    code: "REPLY_LOST",
+    status,
+    message:
+      `${label} has taken effect, since its repeat answered ${status}, but the body for its Schema is lost. ` +
+      `Pass accept: [${status}], or a Schema that allows undefined.`
+  })
 
 /** Parses and checks a reply's body. `label` names the request in an error. */
 export const toReply = (
   label: string,
   stored: StoredReply,
-  { as, schema }: VerbOptions
+  { accept, as, schema }: VerbOptions
 ): Effect.Effect<Reply<unknown>, RestError> => {
   const { headers, status } = stored
   const content = stored.body && fromContent(stored.body)
@@ -48,20 +55,28 @@ export const toReply = (
       message: `${label} answered ${status}, but its body ${problem}: ${messageOf(error)}`,
       ...(typeof content === "string" && { body: content.slice(0, excerptLength) })
     })
-  const wantsJson = schema !== undefined || as === "json" || isJson(headers["content-type"])
+  const notJson = unfit("INVALID_JSON", "is not JSON")
+  if (schema !== undefined && isSuccess(status)) {
+    const onFailure = unfit("INVALID_REPLY", "does not fit its Schema")
+    const parsed =
+      typeof content === "string"
+        ? Effect.try({ try: () => decodeJson(schema, content), catch: notJson })
+        : Effect.succeed(Schema.decodeUnknownEffect(schema)(content))
+    return Effect.flatMap(parsed, Effect.mapBoth({ onSuccess: reply, onFailure }))
+  }
+  // Only a repeated DELETE succeeds with a status that the caller has not accepted.
+  if (schema !== undefined && content === undefined && !accept?.includes(status)) {
+    const onFailure = (): RestError => replyLost(label, status)
+    return Effect.mapBoth(Schema.decodeUnknownEffect(schema)(undefined), { onSuccess: reply, onFailure })
+  }
+  const wantsJson = schema !== undefined || as === "json" || isJson(parseMediaType(headers["content-type"]))
   const parsed =
     typeof content === "string" && wantsJson
-      ? Effect.try({ try: (): unknown => JSON.parse(content), catch: unfit("INVALID_JSON", "is not JSON") })
+      ? Effect.try({ try: () => parseJson(content), catch: notJson })
       : Effect.succeed(content)
-  if (!isSuccess(status)) {
-    return Effect.map(
-      Effect.orElseSucceed(parsed, () => content),
-      (body) => (schema === undefined ? reply(body) : { ...reply(undefined), acceptedBody: body })
-    )
-  }
-  if (schema === undefined) return Effect.map(parsed, reply)
-  const decode = content === undefined ? Schema.decodeUnknownEffect(schema) : jsonDecoder(schema)
-  return Effect.flatMap(parsed, (json) =>
-    Effect.mapBoth(decode(json), { onSuccess: reply, onFailure: unfit("INVALID_REPLY", "does not fit its Schema") })
+  if (isSuccess(status)) return Effect.map(parsed, reply)
+  return Effect.map(
+    Effect.orElseSucceed(parsed, () => content),
+    (body) => (schema === undefined ? reply(body) : { ...reply(undefined), acceptedBody: body })
   )
 }

@@ -1,68 +1,37 @@
 // Turns a call's options into data, at the caller. Each function throws a `RestError` on input that cannot be sent.
-import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import * as Mime from "effect/http/Mime"
-import { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import type { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import { messageOf, oneLine } from "../../runtime/errors/text.ts"
 import { type Content, toContent } from "../content.ts"
 import { reveal } from "../secret.ts"
 import { defined } from "../transfer/calls.ts"
 import type { Part, Request, Verb } from "./definitions.ts"
+import { invalid } from "./invalid.ts"
 import { stringify } from "./json.ts"
-import type { Fields, FilePart, RequestOptions, Value, VerbOptions } from "./options.ts"
-
-/** The error for a request that cannot be sent. */
-export const invalid = (code: string, message: string): RestError =>
-  new RestError({ category: "VALIDATION", code, message, noEffect: true })
-
-/** Runs one of the functions that throw. Anything but a `RestError` stays a defect. */
-export const checking = <A>(check: () => A): Effect.Effect<A, RestError> =>
-  Effect.try({
-    try: check,
-    catch(thrown) {
-      if (thrown instanceof RestError) return thrown
-      throw thrown
-    }
-  })
+import type { FilePart, RequestOptions, Value, VerbOptions } from "./options.ts"
+import { encodeFields, pairsOf, toHeaderText, toPathText, toText, type Warn, wellFormed } from "./values.ts"
 
 /** Names a request in errors, without its query. */
 export const labelOf = (verb: Verb, { url }: Request): string =>
   `${verb.toUpperCase()} ${oneLine(url.split("?")[0]!, 200)}`
 
-const toText = (name: string, value: Value): string => {
-  if (value instanceof Date && Number.isFinite(value.getTime())) return value.toISOString()
-  if (["string", "number", "bigint", "boolean"].includes(typeof value)) return String(value).toWellFormed()
-  throw invalid("INVALID_REQUEST", `The value of "${name}" must be a string, a number, a boolean or a Date.`)
-}
-
-const pairsOf = <A>(fields: Readonly<Record<string, A | ReadonlyArray<A> | undefined>>): Array<[string, A]> => {
-  if (typeof fields !== "object" || Symbol.iterator in fields) {
-    throw invalid(
-      "INVALID_REQUEST",
-      "query, headers, form and multipart must be plain objects. Convert a Map or the like with Object.fromEntries."
-    )
-  }
-  return Object.entries(fields).flatMap(([name, values]) =>
-    (Array.isArray(values) ? values : values === undefined ? [] : [values]).map((value): [string, A] => [name, value])
-  )
-}
-
-const encodeFields = (fields: Fields): string =>
-  pairsOf(fields)
-    .map(([name, value]) => `${encodeURIComponent(name.toWellFormed())}=${encodeURIComponent(toText(name, value))}`)
-    .join("&")
-
-const fillIn = (text: string, values: RequestOptions["path"] = {}): string =>
+const fillIn = (
+  text: string,
+  values: RequestOptions["path"] = {},
+  write: (name: string, value: Value) => string
+): string =>
   !text.includes("{")
     ? text
     : text.replace(/\{([\w-]+)\}/g, (_, name: string) => {
-        if (Object.hasOwn(values, name)) return encodeURIComponent(toText(name, values[name]!))
+        if (Object.hasOwn(values, name)) return encodeURIComponent(write(name, values[name]!))
         throw invalid("INVALID_URL", `The URL has the place {${name}}, but the option path has no such value.`)
       })
 
-const toUrl = (template: string, { path, query }: RequestOptions): string => {
+const toUrl = (template: string, { path, query }: RequestOptions, warn: Warn): string => {
+  wellFormed("INVALID_URL", "The URL", template)
   const [, route = "", search = ""] = /^([^?#]*)(?:\?([^#]*))?/.exec(template)!
   const unused = path && Object.keys(path).find((name) => !template.includes(`{${name}}`))
   if (unused !== undefined) {
@@ -72,11 +41,12 @@ const toUrl = (template: string, { path, query }: RequestOptions): string => {
     )
   }
   const segments = route.split("/").map((segment) => {
-    const filled = fillIn(segment, path)
+    const filled = fillIn(segment, path, (name, value) => toPathText(name, value, warn))
     if (filled === segment || !/^\.{0,2}$/.test(filled)) return filled
     throw invalid("INVALID_URL", `"${filled}" cannot stand for ${segment}, because it would lead to another path.`)
   })
-  const fullSearch = [fillIn(search, path), query && encodeFields(query)].filter(Boolean).join("&")
+  const ownSearch = fillIn(search, path, (name, value) => toText(name, value, warn))
+  const fullSearch = [ownSearch, query && encodeFields(query, warn)].filter(Boolean).join("&")
   return segments.join("/") + (fullSearch && `?${fullSearch}`)
 }
 
@@ -101,19 +71,25 @@ const notStored = (what: string): RestError =>
     `${what} would be stored in history. Give it to RestClient.implement, or make this call inside an activity.`
   )
 
-const toHeaders = (given: RequestOptions["headers"] = {}, isStored: boolean): Record<string, string> =>
+const toHeaders = (given: RequestOptions["headers"] = {}, { isStored, warn }: Caller): Record<string, string> =>
   Object.fromEntries(
     pairsOf(given).map(([name, value]) => {
-      const key = checkHeader(name, reveal(value))
+      const text = toHeaderText(name, reveal(value), warn)
+      const key = checkHeader(name, text)
+      if (Array.isArray(given[name]) && given[name].length > 1)
+        throw invalid("INVALID_HEADER", `The header "${name}" must be one string. Join its values with ", ".`)
       if (isStored && (Redacted.isRedacted(value) || credentialHeaders.includes(key)))
         throw notStored(`The header "${name}"`)
-      return [key, String(reveal(value))]
+      return [key, text]
     })
   )
 
-const toPart = ([name, value]: [string, Value | FilePart]): Part => {
+const toExactContent = (what: string, value: string | Uint8Array): Content =>
+  toContent(Predicate.isString(value) ? wellFormed("INVALID_BODY", what, value) : value)
+
+const toPart = ([name, value]: [string, Value | FilePart], warn: Warn): Part => {
   if (!Predicate.isObject(value) || value instanceof Date)
-    return { name, source: { text: toText(name, value as Value) } }
+    return { name, source: { text: toText(name, value as Value, warn) } }
   const isFile =
     "file" in value
       ? Predicate.isString(value.file)
@@ -127,12 +103,14 @@ const toPart = ([name, value]: [string, Value | FilePart]): Part => {
   const filename = value.filename ?? ("file" in value ? value.file.split(/[/\\]/).at(-1)! : name)
   const contentType = value.contentType ?? Option.getOrElse(Mime.getType(filename), () => "application/octet-stream")
   checkHeader("content-type", contentType)
-  return { name, filename, contentType, source: "file" in value ? { file: value.file } : toContent(value.content) }
+  wellFormed("INVALID_BODY", `The filename of the part "${name}"`, String(filename))
+  const source = "file" in value ? { file: value.file } : toExactContent(`The part "${name}"`, value.content)
+  return { name, filename, contentType, source }
 }
 
-const toJson = (body: unknown): string => {
+const toJson = (body: unknown, warn: Warn): string => {
   try {
-    return stringify(body)
+    return stringify(body, warn)
   } catch (error) {
     throw invalid("INVALID_BODY", `The body cannot be written as JSON: ${messageOf(error)}`)
   }
@@ -140,18 +118,25 @@ const toJson = (body: unknown): string => {
 
 const formType = "application/x-www-form-urlencoded"
 
-const toBody = ({ body, form }: VerbOptions): readonly [Content, contentType: string] | undefined => {
-  if (form !== undefined) return [{ text: encodeFields(form) }, formType]
+const toBody = ({ body, form }: VerbOptions, warn: Warn): readonly [Content, contentType: string] | undefined => {
+  if (form !== undefined) return [{ text: encodeFields(form, warn) }, formType]
   if (body === undefined) return undefined
   if (body instanceof URLSearchParams) return [{ text: body.toString() }, formType]
   if (body instanceof Uint8Array) return [{ bytes: body }, "application/octet-stream"]
   return typeof body === "string"
-    ? [{ text: body }, "text/plain; charset=utf-8"]
-    : [{ text: toJson(body) }, "application/json"]
+    ? [toExactContent("The body", body), "text/plain; charset=utf-8"]
+    : [{ text: toJson(body, warn) }, "application/json"]
 }
 
-/** `isStored` says whether the request goes into a run's history. */
-export const toRequest = (verb: Verb, template: string, options: VerbOptions, isStored: boolean): Request => {
+/** Where a call is made. */
+export interface Caller {
+  /** Whether the request goes into a run's history. */
+  readonly isStored: boolean
+  readonly warn: Warn
+}
+
+/** What a call asks for. */
+export const toRequest = (verb: Verb, template: string, options: VerbOptions, caller: Caller): Request => {
   const { accept, body, form, maxBytes, multipart, schema, statuses } = options
   const bodies = [body, form, multipart].filter(Predicate.isNotUndefined).length
   if (bodies > 1) throw invalid("INVALID_BODY", "Give only one of body, form and multipart.")
@@ -162,12 +147,12 @@ export const toRequest = (verb: Verb, template: string, options: VerbOptions, is
   if ("auth" in options || "bearer" in options)
     throw invalid("INVALID_REQUEST", "A call takes no credentials. Give them to RestClient.implement, as auth.")
   const as = schema === undefined ? options.as : "json"
-  const [content, contentType] = toBody(options) ?? []
+  const [content, contentType] = toBody(options, caller.warn) ?? []
   // A form has only one type, which the handler's must not replace.
   const isForm = contentType === formType
-  const headers = { ...(isForm && { "content-type": formType }), ...toHeaders(options.headers, isStored) }
+  const headers = { ...(isForm && { "content-type": formType }), ...toHeaders(options.headers, caller) }
   const bodyType = isForm ? undefined : contentType
-  const parts = multipart && pairsOf(multipart).map(toPart)
-  const url = toUrl(template, options)
+  const parts = multipart && pairsOf(multipart).map((pair) => toPart(pair, caller.warn))
+  const url = toUrl(template, options, caller.warn)
   return defined({ url, headers, body: content, bodyType, parts, as, accept, statuses, maxBytes })
 }

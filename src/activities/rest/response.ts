@@ -1,20 +1,22 @@
 // Reads responses, and turns what went wrong into a `RestError`.
 import * as Bytes from "effect/Bytes"
 import * as Clock from "effect/Clock"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Headers from "effect/http/Headers"
 import type { HttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
-import { classify, fromStatus } from "../../policy/Classification.ts"
+import { type Category, classify, fromStatus } from "../../policy/Classification.ts"
 import { chainOf } from "../../policy/internal/knownErrors.ts"
 import { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import { messageOf, oneLine } from "../../runtime/errors/text.ts"
+import { decodeText } from "./decodeText.ts"
 import type { Request } from "./definitions.ts"
+import { parseMediaType } from "./mediaType.ts"
+import { askedWait, isRateLimited } from "./rateLimit.ts"
 import { excerptLength } from "./reply.ts"
 import type { Secrets } from "./Secrets.ts"
+import { codingsOf } from "./unpack.ts"
 
 /** Who is asking, for errors. `label` names the request without the handler's part of its URL. */
 export interface Asker {
@@ -31,7 +33,11 @@ export const brokenOff = ({ label, secrets }: Asker, error: HttpClientError): Re
     return new RestError({ category: "VALIDATION", code: "INVALID_URL", message, noEffect: true })
   const { category, code, noEffect = false } = classify(error)
   // A body that breaks off is a matter of the network, though Effect calls it a failure to decode.
-  if (code === "DecodeError") return new RestError({ category: "NETWORK", code: "BROKEN_REPLY", message })
+  if (code === "DecodeError") {
+    const encoding = "response" in error.reason && error.reason.response.headers["content-encoding"]
+    const hint = encoding ? `. Its ${oneLine(encoding, 50)} stream is cut or damaged.` : ""
+    return new RestError({ category: "NETWORK", code: "BROKEN_REPLY", message: message + hint })
+  }
   return new RestError({ category, code, message, ...(noEffect && { noEffect }) })
 }
 
@@ -43,7 +49,7 @@ export const bodyOf = (asker: Asker, response: HttpClientResponse): Stream.Strea
 
 /** The length of the body that will be read, if it is stated. */
 export const lengthOf = ({ headers }: HttpClientResponse): number | undefined =>
-  /^\d+$/.test(headers["content-length"] ?? "") && (headers["content-encoding"] ?? "identity") === "identity"
+  /^\d+$/.test(headers["content-length"] ?? "") && codingsOf(headers["content-encoding"]).length === 0
     ? Number(headers["content-length"])
     : undefined
 
@@ -88,16 +94,13 @@ export const readBody = (
   )
 }
 
-/** The charset that a content type declares, or UTF-8. */
-export const charsetOf = (contentType = ""): string => /;\s*charset="?([^\s";]+)/i.exec(contentType)?.[1] ?? "utf-8"
-
 /** The start of a body that is not wanted for itself. The status is the news, so this neither fails nor waits long. */
 export const readExcerpt = Effect.fnUntraced(function* (asker: Asker, response: HttpClientResponse) {
   const chunks: Array<Uint8Array> = []
   // Enough beyond the excerpt that a secret at its end is whole, and so can be recognised.
   yield* Effect.ignore(Effect.timeout(readInto(chunks, bodyOf(asker, response), 8 * excerptLength), "1 second"))
   const text = Result.try(() =>
-    new TextDecoder(charsetOf(response.headers["content-type"])).decode(Bytes.concat(chunks))
+    decodeText(Bytes.concat(chunks), parseMediaType(response.headers["content-type"]), { lossy: true })
   )
   return asker.secrets
     .scrub(Result.getOrElse(text, () => ""))
@@ -105,25 +108,33 @@ export const readExcerpt = Effect.fnUntraced(function* (asker: Asker, response: 
     .toWellFormed()
 })
 
+/** What a status means for one request, where that is not what it means in general. */
+export interface StatusContext {
+  readonly statuses?: Request["statuses"]
+  /** Takes the place of the status's own category, and `why` explains it. The caller's `statuses` still win. */
+  readonly meaning?: { readonly category: Category; readonly why: string } | undefined
+  /** The write was answered with a redirect to its result, so it has taken effect whatever comes of reading that. */
+  readonly hasActed?: boolean
+}
+
 /** Fails with the error for a status that is not an answer. */
 export const failWithStatus = Effect.fnUntraced(function* (
   asker: Asker,
   response: HttpClientResponse,
-  statuses?: Request["statuses"]
+  { hasActed = false, meaning, statuses }: StatusContext = {}
 ): Effect.fn.Return<never, RestError> {
   const { headers, status } = response
-  const { category, code, noEffect } = fromStatus(status)
-  const asked = Headers.parseRetryAfter(headers["retry-after"] ?? "")
-  const now = yield* Clock.currentTimeMillis
-  const retryAfter = Result.isSuccess(asked) ? Duration.toMillis(Headers.retryAfterDelay(asked.success, now)) : 0
+  const { category, noEffect } = fromStatus(isRateLimited(status, headers) ? 429 : status)
+  const retryAfter = askedWait(status, headers, yield* Clock.currentTimeMillis)
   const body = yield* readExcerpt(asker, response)
+  const excerpt = body.trim() === "" ? "" : `: ${oneLine(body, 200)}`
   return yield* new RestError({
-    category: statuses?.[status] ?? (status < 400 ? "CLIENT_ERROR" : category),
-    code,
+    category: statuses?.[status] ?? meaning?.category ?? (status < 400 ? "CLIENT_ERROR" : category),
+    code: fromStatus(status).code,
     status,
     body,
-    message: `${asker.label} answered ${status}${body.trim() === "" ? "" : `: ${oneLine(body, 200)}`}`,
-    ...(noEffect && { noEffect }),
-    ...(retryAfter > 0 && { retryAfter: Math.min(retryAfter, Number.MAX_SAFE_INTEGER) })
+    message: `${asker.label} answered ${status}${meaning ? ` (${meaning.why})` : ""}${excerpt}`,
+    ...(noEffect && !hasActed && { noEffect }),
+    ...(retryAfter !== undefined && { retryAfter })
   })
 })

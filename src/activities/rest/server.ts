@@ -4,7 +4,8 @@ import type { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import { reveal, type Secret } from "../secret.ts"
 import type { OnProgress } from "../transfer/deliver.ts"
 import { type Auth, basic } from "./auth.ts"
-import { checkHeader, invalid } from "./request.ts"
+import { invalid } from "./invalid.ts"
+import { checkHeader } from "./request.ts"
 import { Secrets } from "./Secrets.ts"
 
 /** Where an API is, and what goes with every request to it. */

@@ -10,6 +10,7 @@ import type { HttpMethod } from "effect/http/HttpMethod"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import type { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import { fetchUnpacked, unpackResponse } from "./contentEncoding.ts"
 import { type Asker, brokenOff } from "./response.ts"
 
 /** One request on the wire. */
@@ -18,21 +19,25 @@ export interface Hop {
   readonly url: URL
   readonly headers: Readonly<Record<string, string>>
   readonly body: Uint8Array | undefined
+  /** The reply goes to a file whose name says gzip. */
+  readonly wantsGzip?: boolean
 }
 
-/** Sends one request and follows no redirect. It is aborted if the Scope closes on a failure. */
+/** Sends one request, follows no redirect and unpacks the body. It is aborted if the Scope closes on a failure. */
 export type Transport = (asker: Asker, hop: Hop) => Effect.Effect<HttpClientResponse, RestError, Scope.Scope>
 
 /**
  * `fetch` would follow redirects itself, and take an API key to any origin. This runs within the client's own context,
  * so it wraps whichever `fetch` that has and leaves its `RequestInit` alone.
  */
-const withoutRedirects = (
-  request: HttpClientRequest.HttpClientRequest
+const withOwnFetch = (
+  request: HttpClientRequest.HttpClientRequest,
+  wantsGzip: boolean
 ): Effect.Effect<HttpClientRequest.HttpClientRequest> =>
   Effect.withFiber((fiber) => {
     const own = Context.getOrUndefined(fiber.context, FetchHttpClient.Fetch)
-    const manual: typeof fetch = (input, init) => (own ?? fetch)(input, { ...init, redirect: "manual" })
+    const manual: typeof fetch = (input, init) =>
+      fetchUnpacked(own ?? fetch, input, { ...init, redirect: "manual" }, wantsGzip)
     fiber.setContext(Context.add(fiber.context, FetchHttpClient.Fetch, manual))
     return Effect.succeed(request)
   })
@@ -40,7 +45,7 @@ const withoutRedirects = (
 /** Sends through a user's client. */
 export const makeTransport = (given: HttpClient.HttpClient): Transport => {
   const client = HttpClient.withScope(given)
-  return Effect.fnUntraced(function* (asker, { body, headers, method, url }) {
+  return Effect.fnUntraced(function* (asker, { body, headers, method, url, wantsGzip = false }) {
     // Aborting a request that has been read to its end does nothing, but costs a tenth of the request.
     const scope = Scope.makeUnsafe()
     yield* Effect.addFinalizer((exit) => (Exit.isSuccess(exit) ? Effect.void : Scope.close(scope, exit)))
@@ -49,7 +54,7 @@ export const makeTransport = (given: HttpClient.HttpClient): Transport => {
       ...(body && { body: HttpBody.uint8Array(body, headers["content-type"]) })
     })
     return yield* client.preprocess(request).pipe(
-      Effect.flatMap((prepared) => client.postprocess(withoutRedirects(prepared))),
+      Effect.flatMap((prepared) => client.postprocess(withOwnFetch(prepared, wantsGzip))),
       // The client's own spans would record the URL and the headers.
       Effect.updateContext((context: Context.Context<never>) =>
         Context.add(Context.add(context, Scope.Scope, scope), HttpClient.TracerDisabledWhen, constTrue)
@@ -57,7 +62,8 @@ export const makeTransport = (given: HttpClient.HttpClient): Transport => {
       // A client that filters by status still has a response to show.
       Effect.catch((error) =>
         error.reason._tag === "StatusCodeError" ? Effect.succeed(error.reason.response) : brokenOff(asker, error)
-      )
+      ),
+      Effect.flatMap((response) => unpackResponse(asker, response, wantsGzip))
     )
   })
 }

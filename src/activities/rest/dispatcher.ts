@@ -1,0 +1,107 @@
+// Node's `fetch` takes some cut replies for whole: a compressed one, and one with `Connection: close` that lacks its
+// last chunk or is reset. Its `Response` does not show that, so this steps in between it and its undici dispatcher.
+
+type RawHeaders = ReadonlyArray<{ toString(encoding?: "latin1"): string }>
+
+/** What `fetch` hears of a response. The first three are undici's up to version 7, and the last its successor. */
+interface ResponseHandler {
+  onHeaders?(status: number, headers: RawHeaders, ...rest: Array<unknown>): unknown
+  onComplete?(...rest: Array<unknown>): unknown
+  onError?(error: Error): unknown
+  onResponseStart?(controller: Controller, status: number, headers: Record<string, unknown>, text: unknown): unknown
+}
+
+interface Controller {
+  readonly rawHeaders?: unknown
+}
+
+/** The part of an undici dispatcher that `fetch` uses. */
+export interface Dispatcher {
+  readonly isMockActive?: boolean | undefined
+  dispatch(options: unknown, handler: ResponseHandler): unknown
+}
+
+interface Socket {
+  readonly readableEnded: boolean
+  readonly destroyed: boolean
+  readonly errored: Error | null
+}
+
+/** The name under which `Content-Encoding` gets past `fetch`, which then leaves the body as it came. */
+export const hiddenEncoding = "x-pulse-content-encoding"
+
+const indexOfName = (headers: RawHeaders, name: string): number =>
+  headers.findIndex((item, index) => index % 2 === 0 && item.toString().toLowerCase() === name)
+
+const hidingEncoding = (headers: RawHeaders): RawHeaders => {
+  const index = indexOfName(headers, "content-encoding")
+  return index === -1 ? headers : hidingEncoding(headers.with(index, Buffer.from(hiddenEncoding)))
+}
+
+const sockets = new WeakMap<object, Socket>()
+
+/** The closed socket of the response that undici is completing at this moment. A last chunk comes on an open one. */
+let closedSocket: Socket | undefined
+let isWatching = false
+
+/** undici announces a response's end just before it tells the handler. */
+const watchSockets = (): void => {
+  isWatching = true
+  const { subscribe } = process.getBuiltinModule("node:diagnostics_channel")
+  type Message = { readonly request: object; readonly socket: Socket }
+  subscribe("undici:client:sendHeaders", (message) => {
+    sockets.set((message as Message).request, (message as Message).socket)
+  })
+  subscribe("undici:request:trailers", (message) => {
+    const socket = sockets.get((message as Message).request)
+    closedSocket = socket?.readableEnded || socket?.destroyed ? socket : undefined
+    if (closedSocket) queueMicrotask(() => (closedSocket = undefined))
+  })
+}
+
+const adaptHandler = (handler: ResponseHandler): ResponseHandler => {
+  const { onComplete, onHeaders, onResponseStart } = handler
+  if (onHeaders && onComplete) {
+    let received: RawHeaders = []
+    const has = (name: string): boolean => indexOfName(received, name) !== -1
+    handler.onHeaders = function (status, headers, ...rest) {
+      received = headers
+      return onHeaders.call(this, status, hidingEncoding(headers), ...rest)
+    }
+    handler.onComplete = function (...rest) {
+      const isCut = closedSocket && !has("content-length") && (has("transfer-encoding") || closedSocket.errored)
+      if (!isCut) return onComplete.apply(this, rest)
+      return this.onError?.(closedSocket?.errored ?? new Error("the connection closed before the last chunk"))
+    }
+  }
+  if (onResponseStart) {
+    handler.onResponseStart = function (controller, status, headers, text) {
+      const { "content-encoding": encoding, ...others } = headers
+      if (encoding === undefined) return onResponseStart.call(this, controller, status, headers, text)
+      const withoutRawHeaders = new Proxy(controller, {
+        get(target, key) {
+          const member: unknown = key === "rawHeaders" ? false : Reflect.get(target, key)
+          return typeof member === "function" ? member.bind(target) : member
+        }
+      })
+      return onResponseStart.call(this, withoutRawHeaders, status, { ...others, [hiddenEncoding]: encoding }, text)
+    }
+  }
+  return handler
+}
+
+/** Where each version of undici keeps the dispatcher that `setGlobalDispatcher` sets. */
+const globalDispatcher = (version: 1 | 2): Dispatcher | undefined =>
+  Reflect.get(globalThis, Symbol.for(`undici.globalDispatcher.${version}`))
+
+/** Sends through `own`, or else through the dispatcher that `fetch` would have taken. */
+export const makeDispatcher = (own: Dispatcher | undefined): Dispatcher => ({
+  get isMockActive() {
+    return (own ?? globalDispatcher(2) ?? globalDispatcher(1))?.isMockActive
+  },
+  dispatch(options, handler) {
+    if (!isWatching) watchSockets()
+    const newer = handler.onResponseStart && globalDispatcher(2)
+    return (own ?? newer ?? globalDispatcher(1))!.dispatch(options, adaptHandler(handler))
+  }
+})

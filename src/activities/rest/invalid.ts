@@ -1,0 +1,16 @@
+import * as Effect from "effect/Effect"
+import { RestError } from "../../runtime/errors/ServiceErrors.ts"
+
+/** The error for a request that cannot be sent. */
+export const invalid = (code: string, message: string): RestError =>
+  new RestError({ category: "VALIDATION", code, message, noEffect: true })
+
+/** Runs one of the functions that throw. Anything but a `RestError` stays a defect. */
+export const checking = <A>(check: () => A): Effect.Effect<A, RestError> =>
+  Effect.try({
+    try: check,
+    catch(thrown) {
+      if (thrown instanceof RestError) return thrown
+      throw thrown
+    }
+  })

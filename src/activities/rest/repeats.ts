@@ -1,0 +1,67 @@
+// Knows whether a request may have reached its server before, because that changes what a 404 or a 409 means.
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import { LiveAttempt } from "../../runtime/supervisor/attempt.ts"
+import type { Request, Sent } from "./definitions.ts"
+import type { Server } from "./server.ts"
+
+/** How many calls made inside other activities a handler keeps a record of. */
+const maxRecords = 1000
+
+/** The attempts that a call is made inside of, innermost first. */
+const outerAttempts = ({ listener }: LiveAttempt): Array<LiveAttempt> =>
+  listener instanceof LiveAttempt ? [listener, ...outerAttempts(listener)] : []
+
+/** One attempt's view of the earlier ones. */
+export interface Repeat {
+  /** Whether an earlier attempt may have taken effect. */
+  readonly mayHaveActed: boolean
+  /** Notes for the next attempt that this one certainly took none. */
+  readonly didNothing: Effect.Effect<void>
+}
+
+/** For a read, which takes no effect. */
+export const noRepeat: Repeat = { mayHaveActed: false, didNothing: Effect.void }
+
+/** Keeps, for the calls of one handler, which attempts may have taken effect. */
+export class Repeats {
+  /** An inner call's checkpoint does not reach the outer retry, so its record stays in this process, by its key. */
+  readonly #inner = new Map<string, Sent>()
+
+  /**
+   * Called before an attempt sends its request. The record is its checkpoint, which is stored with a failure or a
+   * handover and so costs no write. An attempt that left none, as on a lost worker, may have taken effect.
+   */
+  begin(attempt: LiveAttempt): Repeat {
+    const outer = outerAttempts(attempt)
+    const isInner = outer.length > 0
+    const number = outer.reduce((sum, each) => sum + each.number - 1, attempt.number)
+    const isFirst = number === 1 && outer.every((each) => Option.isNone(each.checkpoint))
+    const earlier = isInner ? this.#take(attempt, isFirst) : (Option.getOrUndefined(attempt.checkpoint) as Sent)
+    const mayHaveActed = earlier ? earlier.mayHaveActed || earlier.attempt < number - 1 : !isFirst
+    attempt.sent = { attempt: number, mayHaveActed: true } satisfies Sent
+    const didNothing = Effect.sync(() => {
+      const record: Sent = (attempt.sent = { attempt: number, mayHaveActed })
+      if (!isInner) return
+      this.#inner.set(attempt.idempotencyKey, record)
+      if (this.#inner.size > maxRecords) this.#inner.delete(this.#inner.keys().next().value!)
+    })
+    return { mayHaveActed, didNothing }
+  }
+
+  #take({ idempotencyKey }: LiveAttempt, isFirst: boolean): Sent | undefined {
+    const record = this.#inner.get(idempotencyKey)
+    this.#inner.delete(idempotencyKey)
+    return isFirst ? undefined : record
+  }
+}
+
+/**
+ * Whether the server may have seen a request's idempotency key before. A key that the caller chose may have been sent
+ * by any earlier call.
+ */
+export const mayRepeatKey = (server: Server, request: Request, sendsKey: boolean, repeat: Repeat): boolean => {
+  const names = [server.idempotencyHeader, "idempotency-key", "x-idempotency-key"]
+  const isCallersKey = names.some((name) => name !== undefined && request.headers?.[name] !== undefined)
+  return isCallersKey || (sendsKey && repeat.mayHaveActed)
+}

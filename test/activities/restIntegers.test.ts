@@ -1,0 +1,181 @@
+// Integers beyond 2^53, which a double would round.
+import { describe, expect, it } from "vitest"
+import { BigDecimal, Effect, Option, Schema } from "effect"
+import { Activity, RestClient, Workflow } from "effect-pulse"
+import { TestRest } from "effect-pulse/testing"
+import { Api } from "../support/clients.ts"
+import { recordLogs, startWorker, withEngine } from "../support/world.ts"
+
+const id = 9007199254740993n
+const headers = { "content-type": "application/json" }
+
+const run = (effect, answer, client = Api) =>
+  Effect.runPromise(Effect.provide(effect, Activity.layerLocal([TestRest.implement(client, answer)])))
+
+const read = (body, options, status = 200) => run(Api.get("/", options), () => ({ status, headers, body }))
+
+describe("in a reply", () => {
+  it.each([
+    ["9007199254740991", 9007199254740991],
+    ["9007199254740993", id],
+    ["-9007199254740993", -id],
+    ["9007199254740993.00", id],
+    ["9.007199254740993E+15", id],
+    ["90071992547409930e-1", id],
+    ["1152921504606846976", 2n ** 60n],
+    ["1234567890123456800", 1234567890123456800n],
+    ["1000000000000000000000", 10n ** 21n],
+    ["1e400", 10n ** 400n],
+    ["10000000000000000", 1e16],
+    ["6.02e23", 6.02e23],
+    ["6.0221407599999999e+23", 6.02214076e23],
+    ["1.7976931348623157e308", Number.MAX_VALUE],
+    ["0.12345678901234567", 0.12345678901234566],
+    ['" 9007199254740993"', " 9007199254740993"]
+  ])("%s keeps its digits, alone and nested", async (text, value) => {
+    const bodies = [await read(text), await read(`{"a":[\n${text}]}`), await read(text, { schema: Schema.Unknown })]
+    expect(bodies.map((reply) => reply.body)).toEqual([value, { a: [value] }, value])
+  })
+
+  const Tree = Schema.Struct({ id: Schema.BigInt, kids: Schema.Array(Schema.suspend(() => Tree)) })
+  class Item extends Schema.Class("Item")({ id: Schema.String, at: Schema.Date, n: Schema.optional(Schema.BigInt) }) {}
+  const Tagged = Schema.Union([
+    Schema.Struct({ kind: Schema.Literal("a"), id: Schema.Finite }),
+    Schema.Struct({ kind: Schema.Literal("b"), id: Schema.String })
+  ])
+
+  it.each([
+    [Schema.String, `${id}`, `${id}`],
+    [Schema.String, "1e21", "1000000000000000000000"],
+    [Schema.Array(Schema.BigInt), `[${id},7,"8",9007199254740992]`, [id, 7n, 8n, id - 1n]],
+    [Schema.Array(Schema.BigInt), "[7]", [7n]],
+    [Schema.BigIntFromString, `-${id}`, -id],
+    [Schema.BigDecimal, `${id}`, BigDecimal.fromStringUnsafe(`${id}`)],
+    [Schema.Literal(id), `${id}`, id],
+    [Schema.Array(Schema.Union([Schema.Number, Schema.BigInt])), `[1,1e16,${id}]`, [1, 1e16, id]],
+    [Schema.Array(Schema.Union([Schema.Int, Schema.String, Schema.Null])), `[1,null,${id}]`, [1, null, `${id}`]],
+    [Schema.Union([Schema.Struct({ a: Schema.optional(Schema.Int) }), Schema.String]), `${id}`, `${id}`],
+    [
+      Schema.Array(Tagged),
+      `[{"kind":"a","id":1},{"kind":"b","id":${id}}]`,
+      [
+        { kind: "a", id: 1 },
+        { kind: "b", id: `${id}` }
+      ]
+    ],
+    [
+      Schema.Struct({
+        a: Schema.optionalKey(Schema.BigInt),
+        b: Schema.optionalKey(Schema.Unknown),
+        c: Schema.optionalKey(Schema.Number)
+      }),
+      `{"a":${id}}`,
+      { a: id }
+    ],
+    [Schema.Struct({ a: Schema.Int }), `{"a":1,"unused":${id}}`, { a: 1 }],
+    [Schema.Record(Schema.String, Schema.OptionFromNullOr(Schema.BigInt)), `{"a":${id}}`, { a: Option.some(id) }],
+    [
+      Schema.Tuple([Schema.Any, Schema.Struct({}), Schema.Json]),
+      `[[${id}],{"a":${id}},[1e16]]`,
+      [[id], { a: id }, [1e16]]
+    ],
+    [Schema.Tuple([Schema.Number, Schema.Finite]), "[6.02e23,1000000000000000000000]", [6.02e23, 1e21]],
+    [Tree, `{"id":1,"kids":[{"id":${id},"kids":[]}]}`, { id: 1n, kids: [{ id, kids: [] }] }],
+    [Item, `{"id":${id},"at":"1970-01-01T00:00:00Z"}`, new Item({ id: `${id}`, at: new Date(0) })]
+  ])("takes the form that its Schema asks for (%#)", async (schema, text, value) => {
+    expect((await read(text, { schema })).body).toStrictEqual(value)
+  })
+
+  it.each([
+    Schema.Number,
+    Schema.Finite,
+    Schema.Int,
+    Schema.NullOr(Schema.Number),
+    Schema.NumberFromString,
+    Schema.Json
+  ])("fails a Schema that would round it, and says where (%#)", async (field) => {
+    await expect(read(`{"id":${id}}`, { schema: Schema.Struct({ id: field }) })).rejects.toMatchObject({
+      code: "INVALID_REPLY",
+      message: expect.stringMatching(/9007199254740993 is too large for a number.* Use Schema\..*\["id"\]/)
+    })
+  })
+
+  it.each([
+    [Schema.String, "7"],
+    [Schema.String, "9007199254740993.5"],
+    [Schema.BigInt, "9007199254740993.5"],
+    [Schema.BigInt, "1.5"],
+    [Schema.Struct({ a: Schema.String, b: Schema.Unknown }), `{"a":${id}}`],
+    [Schema.String.check(Schema.isMaxLength(3)), `${id}`]
+  ])("loosens no other check (%#)", async (schema, text) => {
+    await expect(read(text, { schema })).rejects.toMatchObject({ code: "INVALID_REPLY" })
+  })
+
+  it("is exact in the body of an accepted status", async () => {
+    expect((await read(`[${id}]`, { accept: [409], schema: Schema.Null }, 409)).acceptedBody).toEqual([id])
+  })
+
+  it("is refused if it would fill the memory", async () => {
+    await expect(read("1e999999999")).rejects.toMatchObject({ code: "INVALID_JSON" })
+  })
+})
+
+describe("in a request", () => {
+  it("goes out exact in a path, a query, a body, a form and a multipart body", async () => {
+    const seen = []
+    const calls = [{ body: { ids: [id, -id, 1n] } }, { form: { id } }, { multipart: { id } }].map((options) =>
+      Api.post("/{id}", { path: { id }, query: { id }, ...options })
+    )
+    await run(Effect.all(calls), ({ body, url }) => (seen.push([url.pathname + url.search, body]), {}))
+    expect(seen).toEqual(
+      [{ ids: [id, -id, 1] }, `id=${id}`, expect.stringContaining(`\r\n${id}\r\n`)].map((body) => [
+        `/${id}?id=${id}`,
+        body
+      ])
+    )
+  })
+
+  it("is sent as a number beyond 2^53, with one warning for each verb", async () => {
+    const [Own, logs, seen] = [RestClient.make("own"), recordLogs(), []]
+    const get = Own.get("/", { query: { since: 1700000000123e6 } })
+    const calls = Effect.all([get, get, Own.put("/", { body: [6.02e23] }), Own.post("/", { body: { id: 2 ** 53 } })])
+    await run(Effect.provide(calls, logs.layer), ({ body, query }) => (seen.push(query.since ?? body), {}), Own)
+    const advice = "is a number beyond 2^53, so its last digits may have been rounded. Pass a bigint or a string."
+    expect({ seen, logs: logs.lines }).toEqual({
+      seen: ["1700000000123000000", "1700000000123000000", [6.02e23], { id: 2 ** 53 }],
+      logs: [`Activity "own.get": The value of "since" ${advice}`, `Activity "own.post": In the body, "id" ${advice}`]
+    })
+  })
+})
+
+it("passes from a reply to the next call in a workflow, also on replay", async () => {
+  const Flow = Workflow.make("Flow", { success: Schema.BigInt })
+  const seen = []
+  const handlers = [
+    TestRest.implement(Api, ({ body, method, path }) => (seen.push([method, path, body]), { body: { id } })),
+    Flow.implement(
+      Effect.fnUntraced(function* () {
+        const { body } = yield* Api.get("/item")
+        const reply = yield* Api.put("/{id}", { path: body, body, schema: Schema.Struct({ id: Schema.BigInt }) })
+        yield* Effect.sleep("1 hour")
+        return reply.body.id
+      })
+    )
+  ]
+  const result = await Effect.runPromise(
+    withEngine(function* () {
+      const first = yield* startWorker(handlers)
+      yield* Flow.start(undefined, { id: "a" })
+      yield* Effect.andThen(Effect.sleep("1 minute"), first.stop)
+      yield* startWorker(handlers)
+      return yield* Flow.execute(undefined, { id: "a" })
+    })
+  )
+  expect({ result, seen }).toEqual({
+    result: id,
+    seen: [
+      ["GET", "/item", undefined],
+      ["PUT", `/${id}`, { id }]
+    ]
+  })
+})

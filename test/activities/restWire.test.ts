@@ -1,0 +1,280 @@
+// Replies as they come over a socket, which must read the same with every HttpClient.
+import { readdirSync, readFileSync } from "node:fs"
+import * as zlib from "node:zlib"
+import { NodeHttpClient, NodeServices } from "@effect/platform-node"
+import Undici from "@effect/platform-node/Undici"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
+import { Effect, Layer, Schema } from "effect"
+import { RetryPolicy } from "effect-pulse"
+import { FetchHttpClient } from "effect/http"
+import { TestEngine, TestRest } from "effect-pulse/testing"
+import { Api, failureOf, withApi } from "../support/clients.ts"
+import { folderWith, hash } from "../support/files.ts"
+import { httpServer } from "../support/sockets.ts"
+import { recordLogs } from "../support/world.ts"
+
+const withFetch = (fetch) => Layer.provide(FetchHttpClient.layer, Layer.succeed(FetchHttpClient.Fetch, fetch))
+
+const clients = {
+  fetch: FetchHttpClient.layer,
+  "undici's fetch": withFetch(Undici.fetch),
+  "node:http": NodeHttpClient.layerNodeHttp,
+  undici: NodeHttpClient.layerUndici
+}
+
+const csv = Buffer.from(Array.from({ length: 30_000 }, (_, row) => `${row},${(row * 7919) % 10_007}\n`).join(""))
+const gzipped = zlib.gzipSync(csv)
+const inTwo = (pack) => Buffer.concat([pack(csv.subarray(0, 1000)), pack(csv.subarray(1000))])
+const withChecksum = { params: { [zlib.constants.ZSTD_c_checksumFlag]: 1 } }
+const quickly = { params: { [zlib.constants.BROTLI_PARAM_QUALITY]: 1 } }
+
+const packings = [
+  ["gzip", gzipped],
+  ["X-GZip, identity", inTwo(zlib.gzipSync)],
+  ["deflate", zlib.deflateSync(csv)],
+  ["deflate", zlib.deflateRawSync(csv)],
+  ["br", zlib.brotliCompressSync(csv, quickly)],
+  ["zstd", zlib.zstdCompressSync(csv)],
+  ["zstd", inTwo((part) => zlib.zstdCompressSync(part, withChecksum))],
+  ["gzip, br", zlib.brotliCompressSync(gzipped, quickly)]
+]
+
+/** Answers with these very bytes, and closes the connection. Each character of a header is one byte. */
+const raw =
+  (headers, body = "", status = 200) =>
+  (_, { socket }) =>
+    socket.end(
+      Buffer.concat([
+        Buffer.from(`HTTP/1.1 ${status} -\r\n${[...headers, "Connection: close"].join("\r\n")}\r\n\r\n`, "latin1"),
+        Buffer.from(body)
+      ])
+    )
+
+const encoded = (coding, body, ...headers) => raw([`Content-Encoding: ${coding}`, ...headers], body)
+
+describe.each(Object.keys(clients))("with %s", (client) => {
+  const call = async (answers, effect) => {
+    const server = await httpServer((response, request, count) =>
+      answers[Math.min(count, answers.length) - 1](response, request)
+    )
+    const outcome = await withApi(
+      { baseUrl: server.url },
+      effect,
+      Layer.merge(clients[client], NodeServices.layer)
+    ).catch((error) => error)
+    return { outcome, requests: server.requests }
+  }
+
+  /** The hash of the body or the error's code, and the count of requests. */
+  const get = async (...answers) => {
+    const { outcome, requests } = await call(answers, Api.get("/", { as: "bytes" }))
+    return [outcome.code ?? hash(outcome.body), requests.length]
+  }
+
+  const download = async (answers, { name = "file", ...options } = {}) => {
+    const folder = folderWith()
+    const { outcome, requests } = await call(answers, Api.download("/", { to: `${folder}/${name}`, ...options }))
+    expect(readdirSync(folder)).toEqual(outcome.code ? [] : [name])
+    return [outcome.code ?? hash(readFileSync(`${folder}/${name}`)), requests.length]
+  }
+
+  it.each(packings)("%s is unpacked, and asked for again while it is cut (%#)", async (coding, body) => {
+    const half = body.subarray(0, body.length >> 1)
+    const answers = [
+      encoded(coding, half),
+      encoded(coding, body.subarray(0, -1), `Content-Length: ${body.length - 1}`),
+      encoded(coding, ""),
+      encoded(coding, body)
+    ]
+    expect([await get(...answers), await download(answers)]).toEqual(Array(2).fill([hash(csv), 4]))
+    const { outcome } = await call([answers[0]], Api.get("/", { retry: RetryPolicy.none }))
+    expect(outcome).toMatchObject({
+      category: "NETWORK",
+      code: "BROKEN_REPLY",
+      message: `GET / failed: unexpected end of file. Its ${coding} stream is cut or damaged.`
+    })
+  })
+
+  it("a chunked reply that closes before its last chunk is asked for again", async () => {
+    const chunked = (body) => raw(["Transfer-Encoding: chunked"], body)
+    const answers = [
+      chunked("1\r\na\r\n"),
+      chunked("2\r\na"),
+      chunked(`${csv.length.toString(16)}\r\n${csv}\r\n0\r\n\r\n`)
+    ]
+    expect([await get(...answers), await download(answers)]).toEqual(Array(2).fill([hash(csv), 3]))
+  })
+
+  it("a body that is empty, or whose coding is none, stays as it is", async () => {
+    expect([
+      await get(encoded("gzip", "", "Content-Length: 0")),
+      await get(raw(["Content-Encoding: gzip"], "", 204)),
+      await get(encoded("UTF-8", "a"))
+    ]).toEqual(["", "", "a"].map((body) => [hash(body), 1]))
+  })
+
+  it("a line feed after a gzip stream is passed over", async () => {
+    expect(await get(encoded("gzip", Buffer.concat([gzipped, Buffer.from("\n")])))).toEqual([hash(csv), 1])
+  })
+
+  it("a packed reply keeps its headers, its limit and the text of its error", async () => {
+    const outcomes = [
+      await call([encoded("gzip", gzipped)], Api.get("/")),
+      await call([encoded("gzip", gzipped)], Api.get("/", { maxBytes: gzipped.length })),
+      await call([raw(["Content-Encoding: gzip"], zlib.gzipSync("No"), 400)], Api.get("/"))
+    ].map(({ outcome }) => outcome)
+    expect([outcomes[0].headers, outcomes[1].code, outcomes[2].body]).toEqual([
+      { "content-encoding": "gzip", connection: "close" },
+      "REPLY_TOO_LARGE",
+      "No"
+    ])
+  })
+
+  it("a packed reply that stalls times out, and its socket is closed", async () => {
+    const stall = (response) => response.writeHead(200, { "content-encoding": "gzip" }).write(gzipped.subarray(0, 999))
+    const { outcome, requests } = await call(
+      [stall],
+      Api.get("/", { retry: RetryPolicy.none, timeouts: { startToClose: 300 } })
+    )
+    expect(outcome.code).toBe("START_TO_CLOSE_TIMEOUT")
+    await vi.waitUntil(() => requests[0].socket.closed)
+  })
+
+  it("a download to a .gz name is the gzip file, whole", async () => {
+    const options = { name: "a.csv.gz" }
+    expect([
+      await download([encoded("gzip", gzipped.subarray(0, -1)), encoded("gzip", gzipped)], options),
+      await download([encoded("gzip", zlib.gzipSync(gzipped))], options),
+      await download([raw([], gzipped)], options)
+    ]).toEqual([2, 1, 1].map((requests) => [hash(gzipped), requests]))
+  })
+
+  it.each([
+    [202, [], {}, [hash("file"), 2]],
+    [202, [], { 202: "VALIDATION" }, ["HTTP_202", 1]],
+    [203, [], { 203: "SERVER_ERROR" }, [hash("file"), 2]],
+    [204, [], {}, [hash(""), 1]],
+    [204, [], { 204: "NOT_FOUND" }, ["HTTP_204", 1]],
+    [206, ["Content-Range: bytes 0-1/9"], {}, ["HTTP_206", 1]],
+    [206, ["Content-Range: Bytes 0-1/2"], {}, [hash("ab"), 1]],
+    [302, ["Location: /login"], { 302: "AUTHENTICATION" }, ["HTTP_302", 1]],
+    [304, [], {}, ["HTTP_304", 1]]
+  ])("a download that meets %i with %j and the statuses %j", async (status, headers, statuses, expected) => {
+    const first = raw(headers, [204, 304].includes(status) ? "" : "ab", status)
+    expect(await download([first, raw([], "file")], { statuses })).toEqual(expected)
+  })
+
+  const inUtf8 = (text) => Buffer.from(text).toString("latin1")
+
+  it.each([
+    [[inUtf8("/menü.csv")], "/men%C3%BC.csv"],
+    [[inUtf8("../100%25/月?q=à#ü")], "/100%25/%E6%9C%88?q=%C3%A0"],
+    [["menü.csv"], "/a/men%C3%BC.csv"],
+    [["/men%FC.csv?a=1, 2"], "/men%FC.csv?a=1,%202"],
+    [["/next", "/next"], "/next"]
+  ])("a redirect to %j is followed to %s", async (locations, url) => {
+    const redirect = raw(
+      locations.map((location) => `Location: ${location}`),
+      "",
+      302
+    )
+    expect((await call([redirect, raw([])], Api.get("/a/b"))).requests[1].url).toBe(url)
+  })
+})
+
+it("does not take a reset for the end of a reply that has no length", async () => {
+  const server = await httpServer((_, { socket }) => socket.write("HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nabc"))
+  const onProgress = ({ bytes }) => void (bytes === 3 && server.requests[0].socket.resetAndDestroy())
+  const call = Api.download("/", { to: `${folderWith()}/file`, retry: RetryPolicy.none })
+  expect((await failureOf(withApi({ baseUrl: server.url, onProgress }, call))).code).toBe("ECONNRESET")
+})
+
+describe("a media type", () => {
+  const read = async (type, body, options) => {
+    const server = await httpServer(
+      raw(
+        [type].flat().map((each) => `Content-Type: ${each}`),
+        body
+      )
+    )
+    return (await withApi({ baseUrl: server.url }, Api.get("/", options))).body
+  }
+  const latin1 = (text) => Buffer.from(text, "latin1")
+
+  it.each([
+    ["Application/Problem+JSON ;Charset=UTF-8", '["é"]', ["é"]],
+    [["text/plain", "application/json"], "[1]", [1]],
+    [["text/csv; charset=latin1", "text/csv"], latin1("é"), "é"],
+    [["text/csv; charset=utf-8", "text/csv; charset=utf-8"], "é", "é"],
+    ['text/csv; name="a,b;charset=utf-16"; charset="iso\\-8859-1"', latin1("é"), "é"],
+    ['text/csv; charset=""', "é", "é"],
+    ["text/csv; charset='utf-8'", "é", "é"],
+    ["text/csv; charset=us-ascii", "é", "é"],
+    ["text/csv; charset=windows-1252", latin1("\x80"), "€"],
+    ["text/csv; charset=iso-8859-1", "\uFEFFé", "é"],
+    ["text/csv; charset=utf-16", Buffer.from("\uFEFFé", "utf16le").swap16(), "é"],
+    ["application/json; charset=iso-8859-1", '"é"', "é"],
+    ["application/json; charset=iso-8859-1", latin1('"é"'), "é"],
+    ["application/json; charset=utf8mb4", '"é"', "é"],
+    ["application/json; charset=utf-16le", Buffer.from("[1]", "utf16le"), [1]],
+    ["application/x-ndjson", "1\n2", "1\n2"],
+    ["application/csv; charset=utf-8", "a\r\n", "a\r\n"],
+    ["image/svg+xml", "<svg/>", "<svg/>"]
+  ])("%j is read as text or JSON", async (type, body, expected) => {
+    expect(await read(type, body)).toEqual(expected)
+  })
+
+  it.each([
+    ["application/pdf; charset=utf-8", "%PDF"],
+    ["application/octet-stream;charset=ISO-8859-1", "é"],
+    ["image/png; charset=ISO-8859-1", "é"],
+    ["application/vnd.openxmlformats-officedocument.spreadsheetml.sheet;charset=UTF-8", "PK"],
+    ['application/zip; name="export/xml+json;charset=utf-8"', "PK"],
+    ["application/xml+zip", "PK"],
+    ["application/x-ledger; charset=ISO-8859-1", "\0é"]
+  ])("%s stays bytes", async (type, body) => {
+    expect(await read(type, body)).toEqual(new TextEncoder().encode(body))
+  })
+
+  it("gives way to a call that asks for text or a Schema", async () => {
+    const type = "application/octet-stream; charset=iso-8859-1"
+    expect([await read(type, latin1("é"), { as: "text" }), await read(type, '"é"', { schema: Schema.String })]).toEqual(
+      ["é", "é"]
+    )
+  })
+})
+
+describe("a dispatcher of the user's own", () => {
+  /** An agent that counts its requests, in the form that Node's own `fetch` takes. */
+  const counting = () => {
+    const agent = new Undici.Agent()
+    onTestFinished(() => agent.destroy())
+    const inner = new Undici.Dispatcher1Wrapper(agent)
+    const dispatcher = { requests: 0, dispatch: (...given) => (dispatcher.requests++, inner.dispatch(...given)) }
+    return dispatcher
+  }
+
+  it("is used from RequestInit, and a cut stream is still noticed", async () => {
+    const [dispatcher, server] = [counting(), await httpServer(encoded("gzip", gzipped.subarray(0, -1)))]
+    const layer = Layer.provide(FetchHttpClient.layer, Layer.succeed(FetchHttpClient.RequestInit, { dispatcher }))
+    const { code } = await failureOf(withApi({ baseUrl: server.url }, Api.get("/"), layer))
+    expect([code, dispatcher.requests]).toEqual(["BROKEN_REPLY", 4])
+  })
+
+  it("is used by a custom fetch, with a warning where a cut would go unnoticed", async () => {
+    const [dispatcher, server, logs] = [counting(), await httpServer(encoded("gzip", gzipped)), recordLogs()]
+    const layer = withFetch((url, init) => fetch(url, { dispatcher, ...init }))
+    const { body } = await withApi({ baseUrl: server.url }, Effect.provide(Api.get("/"), logs.layer), layer)
+    expect([hash(body), dispatcher.requests, logs.lines]).toEqual([
+      hash(csv),
+      1,
+      [expect.stringContaining("GET / was unpacked by a custom fetch")]
+    ])
+  })
+})
+
+it("unpacks a fake's reply as it does a server's", async () => {
+  const api = TestRest.implement(Api, () => ({ headers: { "content-encoding": "gzip" }, body: gzipped }))
+  const { body } = await Effect.runPromise(Effect.provide(TestEngine.run(Api.get("/")), TestEngine.layer([api])))
+  expect(hash(body)).toBe(hash(csv))
+})

@@ -1,0 +1,18 @@
+// A workflow of REST calls, in a module that Temporal can bundle.
+import { Effect, Schema } from "effect"
+import { RestClient, Workflow } from "effect-pulse"
+
+export const Api = RestClient.make("api", { retry: { delay: 0, maxJitter: 0 } })
+export const Calls = Workflow.make("Calls", { success: Schema.Json })
+
+export const calls = Calls.implement(
+  Effect.fnUntraced(function* () {
+    const { body } = yield* Api.get("/item")
+    const put = yield* Api.put("/{id}", { path: body, body, schema: Schema.Struct({ id: Schema.String }) })
+    yield* Api.post("/form", { form: body })
+    yield* Api.post("/parts", { multipart: { file: { content: new Uint8Array([97]), filename: "a.txt" } } })
+    const repeated = yield* Api.delete("/reset")
+    const unsent = yield* Effect.flip(Api.delete("/refused"))
+    return { id: put.body.id, repeated: repeated.status, unsent: unsent.code }
+  })
+)
