@@ -72,6 +72,7 @@ export const classify = (error: unknown): Classification => {
   const chain = chainOf(error)
   const found = recognise(chain, [fromOwnFields, fromKnownFields, fromTag]) ?? infer(error)
   const retryAfter =
-    chain.map(ownWait).find(Predicate.isNotUndefined) ?? chain.map(headerWait).find(Predicate.isNotUndefined)
+    chain.map(ownWait).find(Predicate.isNotUndefined) ??
+    chain.map((link) => headerWait(link, found.category === "RATE_LIMITED")).find(Predicate.isNotUndefined)
   return retryAfter === undefined ? found : { ...found, retryAfter }
 }

@@ -2,7 +2,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { Replay } from "../runtime/decider/Replay.ts"
+import { replay as replayEntries } from "../runtime/decider/Replay.ts"
 import { inEffect } from "../runtime/decider/resume.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/definition/handler.ts"
 import { ExportedRun } from "../runtime/engine/exported.ts"
@@ -33,7 +33,7 @@ export const replay = <const H extends Handlers>(
       return yield* new TestEngineError({ message: `Workflow "${workflow}" is not among the handlers.` })
     const { entries } = inEffect(events.filter(({ _tag }) => _tag !== "RunEnded"))
     const options = { code, runId, seed, taskList, telemetry: Context.empty(), onStray() {} }
-    const { problem } = new Replay(options, entries).decider.sandbox
+    const { problem } = replayEntries(options, entries).decider.sandbox
     if (problem !== undefined)
       return yield* new TestEngineError({ message: `Run "${runId}" would be parked. ${problem}` })
   }).pipe(Effect.scoped)

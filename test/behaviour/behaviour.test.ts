@@ -295,6 +295,24 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     expect(yield* Runs.list({ ...filter, after: first.key })).toEqual([second])
   })
 
+  test("gives a call the idempotency key that it names", function* ({ attempts, call, expect }) {
+    yield* call(["503", "done"], { idempotencyKey: "invoice 7" })
+    expect(attempts().map(({ key }) => key)).toEqual(["invoice 7", "invoice 7"])
+  })
+
+  test("stores a value as it was given, or refuses it", function* ({ expect, start }) {
+    expect(yield* (yield* start("values")).result).toEqual([
+      'its payload does not fit its Schema: a value of type string at ["code"] would arrive as a value of type bigint',
+      ["code"],
+      "a"
+    ])
+  })
+
+  test("records the step that a run fails by", function* ({ expect, start, tag }) {
+    yield* Effect.flip((yield* start("compensation")).result)
+    expect((yield* Runs.describe(tag)).outcome).toMatchObject({ _tag: "Failed", step: 3 })
+  })
+
   test("skips a backoff", function* ({ call, expect, tag, until }) {
     const skip = until(Effect.orElseSucceed(Runs.retryNow(tag), () => false))
     expect(

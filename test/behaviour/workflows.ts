@@ -27,6 +27,14 @@ export const Story = Workflow.make("Story", {
 })
 export const Sum = Workflow.make("Sum", { payload: Schema.Int, success: Schema.Int })
 
+export const Echo = Workflow.make("Echo", {
+  payload: {
+    phone: Schema.optional(Schema.NullOr(Schema.String)),
+    code: Schema.Union([Schema.BigInt, Schema.String])
+  },
+  success: Schema.Array(Schema.String)
+})
+
 const act = (tag, ...does) => Act.execute({ tag, does })
 const undoable = (tag, name) => Workflow.withCompensation(act(tag, name), () => act(tag, `undo ${name}`))
 
@@ -63,6 +71,11 @@ const stories = {
       Story.execute({ story: "cancellation", tag }, { id: `${tag} child` })
     ),
   block: (tag) => Workflow.onOneWorker(Effect.all([act(tag, "a"), act(tag, "b")])),
+  values: Effect.fnUntraced(function* (tag) {
+    const refused = yield* Effect.flip(Echo.execute({ code: "007" }))
+    const keys = yield* Echo.execute({ phone: undefined, code: 7n })
+    return [refused.reason.message.split(".")[0], keys, yield* act(tag, "a")]
+  }),
   promise: () => Effect.promise(() => new Promise(() => {})),
   logs: (tag) => Effect.andThen(Effect.log(`before ${tag}`), Effect.andThen(Effect.sleep(50), act(tag, "a")))
 }
@@ -70,6 +83,7 @@ const stories = {
 export const handlers = [
   Call.implement(({ options, ...payload }) => Act.execute(payload, options)),
   Story.implement(({ story, tag }) => stories[story](tag)),
+  Echo.implement((payload) => Effect.succeed(Object.keys(payload))),
   Sum.implement((total) =>
     Effect.flatMap(Note.receive, (n) => (n === 0 ? Effect.succeed(total) : Sum.continueAsNew(total + n)))
   )

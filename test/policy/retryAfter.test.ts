@@ -8,12 +8,11 @@ const spent = { "x-ratelimit-remaining": "0" }
 
 it.each([
   [{ "retry-after": "60" }, 60_000],
-  [{ "retry-after": " 1.5 " }, 1500],
+  [{ "retry-after": " 2.0 " }, 2000],
   [{ "retry-after": "2", "retry-after-ms": "1200.5" }, 1201],
   [{ "x-ms-retry-after-ms": "250" }, 250],
   [{ "retry-after": "Thu, 01 Jan 2026 00:02:00 GMT" }, 120_000],
   [{ "retry-after": "Thu Jan  1 00:02:00 2026" }, 120_000],
-  [{ "retry-after": "Thu, 01 Jan 2026 00:02:00 GMT", date: "Thu, 01 Jan 2026 00:01:30 GMT" }, 30_000],
   [{ "retry-after": "9".repeat(400) }, Number.MAX_SAFE_INTEGER],
   [{ ...spent, "x-ratelimit-reset": "90" }, 90_000],
   [{ ...spent, "x-ratelimit-reset": `${now / 1000 + 90}` }, 90_000],
@@ -25,7 +24,12 @@ it.each([
   [{ "retry-after": "soon" }, undefined],
   [{}, undefined]
 ])("reads %j as a wait of %s ms", (headers, wait) => {
-  expect(retryAfterMillis((name) => headers[name], now)).toBe(wait)
+  expect(retryAfterMillis((name) => headers[name], now, true)).toBe(wait)
+})
+
+it("counts a date from the reply's own, so that the clocks need not agree", () => {
+  const headers = { "retry-after": "Thu, 01 Jan 2026 00:02:00 GMT", date: "Thu, 01 Jan 2026 00:01:30 GMT" }
+  expect(Classification.classify({ status: 503, headers }).retryAfter).toBe(30_000)
 })
 
 it("finds the header in any letter case, down the cause, and on Effect's error", () => {

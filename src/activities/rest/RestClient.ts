@@ -13,13 +13,14 @@ import type { ActivityError } from "../../runtime/errors/ActivityError.ts"
 import type { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import type { Executor } from "../../runtime/supervisor/executor.ts"
 import { discarding, toDestination, type Transferred } from "../transfer/calls.ts"
-import { definitionsOf, type Request, type Verb, verbs } from "./definitions.ts"
+import { definitionsOf, type Request, type StoredReply, type Verb, verbs } from "./definitions.ts"
 import { handlersOf } from "./handlers.ts"
 import { checking } from "./invalid.ts"
 import type { DownloadOptions, VerbOptions } from "./options.ts"
-import { type Reply, toReply } from "./reply.ts"
+import { hasLargeInteger, type Reply, toReply } from "./reply.ts"
 import { labelOf, toRequest } from "./request.ts"
 import type { Options } from "./server.ts"
+import type { Caller } from "./values.ts"
 
 export { RestError } from "../../runtime/errors/ServiceErrors.ts"
 export type { Secret } from "../secret.ts"
@@ -60,14 +61,25 @@ const makePrepare = (name: string): Prepare => {
   return (verb, url, options) =>
     Effect.contextWith((context) => {
       let doubt: string | undefined
-      const isStored = Context.getOrUndefined(context, CurrentRun) !== undefined
-      const request = checking(() => toRequest(verb, url, options, { isStored, warn: (each) => (doubt ??= each) }))
+      const run = Context.getOrUndefined(context, CurrentRun)
+      const caller: Caller = {
+        isStored: run !== undefined,
+        warn: (each) => (doubt ??= each),
+        allowsInexact: () => run?.allowsInexact() ?? false
+      }
+      const request = checking(() => toRequest(verb, url, options, caller))
       return Effect.tap(request, () => {
         if (doubt === undefined || warned.has(verb)) return Effect.void
         warned.add(verb)
         return Effect.logWarning(`Activity "${name}.${verb}": ${doubt}`)
       })
     })
+}
+
+/** Format 1 rounded large integers, and a run that has acted on one can replay only if it gets the same again. */
+const isRounded = ({ body, exact }: StoredReply, context: Context.Context<never>): boolean => {
+  const run = exact ? undefined : Context.getOrUndefined(context, CurrentRun)
+  return run !== undefined && hasLargeInteger(body) && run.roundsIntegers()
 }
 
 /** Defines the activities `name.get`, `name.post` and so on. `defaults` apply to all of them. */
@@ -79,7 +91,9 @@ export const make = (name: string, defaults?: CallOptions): RestClient => {
     (url: string, options: VerbOptions = {}): Call<Reply<unknown>> =>
       Effect.flatMap(prepare(verb, url, options), (request) =>
         Effect.flatMap(activities[verb].execute(request, options), (stored) =>
-          toReply(labelOf(verb, request), stored, options)
+          Effect.withFiber((fiber) =>
+            toReply(labelOf(verb, request), stored, options, isRounded(stored, fiber.context))
+          )
         )
       )
   return {

@@ -142,7 +142,12 @@ const exactDecoder = memoize((schema: Plain) =>
 )
 
 /** Throws if the text is not JSON. Otherwise it gives the Effect that decodes it. */
-export const decodeJson = (schema: Plain, text: string): Effect.Effect<unknown, Schema.SchemaError> => {
+export const decodeJson = (
+  schema: Plain,
+  text: string,
+  rounds: boolean
+): Effect.Effect<unknown, Schema.SchemaError> => {
+  if (rounds) return plainDecoder(schema)(JSON.parse(text))
   if (mayHaveLargeInteger(text)) return exactDecoder(schema)(parseJson(text, toPlaceholder))
   const json: unknown = JSON.parse(text)
   // An id for `Schema.BigInt` may also be small.

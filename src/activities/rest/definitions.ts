@@ -38,7 +38,13 @@ export const Request = Schema.Struct({
 export type Request = typeof Request.Type
 
 /** A reply as history keeps it. JSON stays text until it reaches the caller, so a bad body repeats no request. */
-export const StoredReply = Schema.Struct({ status: Schema.Int, headers: Headers, body: Schema.optionalKey(Content) })
+export const StoredReply = Schema.Struct({
+  status: Schema.Int,
+  headers: Headers,
+  body: Schema.optionalKey(Content),
+  /** Its large integers are read exactly. Without this they are from format 1, and a body may have seen them rounded. */
+  exact: Schema.optionalKey(Schema.Boolean)
+})
 export type StoredReply = typeof StoredReply.Type
 
 /** The checkpoint of a write: whether any attempt up to this one may have taken effect. */
@@ -71,6 +77,6 @@ export const definitionsOf = (name: string, defaults?: CallOptions): Definitions
       checkpoint: Checkpoint,
       error
     }),
-    discard: defineActivity(`${name}.discard`, { ...call, payload: Leftovers, error })
+    discard: defineActivity(`${name}.discard`, { ...call, payload: Leftovers, success: Schema.Void, error })
   }
 }

@@ -21,7 +21,7 @@ import { type Connection, exchange } from "./exchange.ts"
 import { checking } from "./invalid.ts"
 import { encodeMultipart } from "./multipart.ts"
 import { mayRepeatKey, noRepeat, type Repeat, Repeats } from "./repeats.ts"
-import { isSuccess } from "./reply.ts"
+import { hasLargeInteger, isSuccess } from "./reply.ts"
 import { labelOf } from "./request.ts"
 import { failWithStatus, readBody, readExcerpt } from "./response.ts"
 import { type Options, parseUrl, resolveUrl, type Server, toServer } from "./server.ts"
@@ -32,6 +32,9 @@ const fromFileError = ({ category, code, message }: FileError): RestError =>
 
 const sendsKey = (server: Server, verb: Verb): boolean =>
   server.idempotencyHeader !== undefined && (verb === "post" || verb === "patch")
+
+/** A key that a call has chosen may hold what a header cannot, or spaces at its ends, which a header would lose. */
+const toKeyHeader = (key: string): string => key.replace(/[^!-$&-~]/gu, encodeURIComponent)
 
 const toHop = Effect.fnUntraced(function* (
   server: Server,
@@ -45,7 +48,7 @@ const toHop = Effect.fnUntraced(function* (
   const own = url.origin === server.origin ? server.headers : {}
   if (request.as === "json" && own.accept === undefined) headers.accept ??= "application/json"
   if (request.bodyType !== undefined) headers["content-type"] ??= own["content-type"] ?? request.bodyType
-  if (sendsKey(server, verb)) headers[server.idempotencyHeader!] ??= attempt.idempotencyKey
+  if (sendsKey(server, verb)) headers[server.idempotencyHeader!] ??= toKeyHeader(attempt.idempotencyKey)
   const hop: Hop = {
     method: verb.toUpperCase() as HttpMethod,
     url,
@@ -98,7 +101,7 @@ const call = Effect.fnUntraced(function* (
     return yield* Effect.as(readExcerpt(asker, response), reply)
   const bytes = yield* readBody(asker, response, request.maxBytes ?? defaultMaxBytes)
   const body = bytes.length === 0 ? undefined : yield* decodeBody(asker, response, bytes, request.as)
-  return body === undefined ? reply : { ...reply, body }
+  return body === undefined ? reply : { ...reply, body, ...(hasLargeInteger(body) && { exact: true }) }
 })
 
 const tokensFor = Effect.fnUntraced(function* (

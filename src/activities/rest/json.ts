@@ -4,7 +4,7 @@ import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import * as Stream from "effect/Stream"
 import { isUnsafe, toJsonNumber } from "./integers.ts"
-import { type Warn, warnIfUnsafe } from "./values.ts"
+import { type Caller, warnIfUnsafe } from "./values.ts"
 
 /** What an object is and what to use in its place, if `written`, its JSON form, would lose its content. */
 const problemWith = (given: object, written: unknown): string | undefined => {
@@ -18,10 +18,6 @@ const problemWith = (given: object, written: unknown): string | undefined => {
   if (tag === "Blob" || tag === "File" || given instanceof ArrayBuffer || ArrayBuffer.isView(given))
     return "binary data. Pass a Uint8Array as the whole body, or put it in JSON as base64."
   if (Predicate.isPromiseLike(given)) return "a Promise. Pass its result."
-  if (given instanceof Date && written === null) return "an invalid Date. Pass a valid one, or null."
-  const isOpaque = [Error, RegExp, WeakMap, WeakSet].some((type) => given instanceof type)
-  if (isOpaque && written === given && Object.keys(given).length === 0)
-    return "an Error, a RegExp or the like, which would be written as {}. Pass its text."
   // Effect's own types describe themselves for logs, under `_id`.
   const isDescribed = written !== given && "pipe" in given && Predicate.hasProperty(written, "_id")
   if (isDescribed || (written === given && Effect.isEffect(given)))
@@ -31,8 +27,12 @@ const problemWith = (given: object, written: unknown): string | undefined => {
     : undefined
 }
 
-/** What a value is, if JSON would have `null` in its place. */
-const problemWithValue = (written: unknown, isInList: boolean): string | undefined => {
+/** What a value is, if JSON would have `null` or `{}` in its place. */
+const problemWithValue = (given: unknown, written: unknown, isInList: boolean): string | undefined => {
+  if (given instanceof Date && written === null) return "an invalid Date. Pass a valid one, or null."
+  const isOpaque = [Error, RegExp, WeakMap, WeakSet].some((type) => given instanceof type)
+  if (isOpaque && written === given && Object.keys(given as object).length === 0)
+    return "an Error, a RegExp or the like, which would be written as {}. Pass its text."
   if (Predicate.isNumber(written) && !Number.isFinite(written)) return `${written}. Pass a finite number, or null.`
   const isLeftOut = written === undefined || Predicate.isFunction(written) || Predicate.isSymbol(written)
   return isInList && isLeftOut
@@ -43,15 +43,15 @@ const problemWithValue = (written: unknown, isInList: boolean): string | undefin
 const nameOf = (key: string): string => (key === "" ? "it" : JSON.stringify(key))
 
 /** Writes JSON, with a `bigint` as a number, and throws a `TypeError` on anything that JSON cannot hold. */
-export const stringify = (body: unknown, warn: Warn): string => {
+export const stringify = (body: unknown, caller: Caller): string => {
   function replace(this: Record<string, unknown>, key: string, written: unknown): unknown {
     const given = this[key]
-    const problem =
-      (Predicate.isObject(given) && problemWith(given, written)) || problemWithValue(written, Array.isArray(this))
-    if (problem) throw new TypeError(`${nameOf(key)} is ${problem}`)
-    if (isUnsafe(written)) warnIfUnsafe(`In the body, ${nameOf(key)}`, written, warn)
+    const problem = Predicate.isObject(given) ? problemWith(given, written) : undefined
+    const loss = problem ?? problemWithValue(given, written, Array.isArray(this))
+    if (problem || (loss && !caller.allowsInexact())) throw new TypeError(`${nameOf(key)} is ${loss}`)
+    if (isUnsafe(written)) warnIfUnsafe(`In the body, ${nameOf(key)}`, written, caller)
     if (Predicate.isFunction(written) || Predicate.isSymbol(written))
-      warn(`In the body, ${nameOf(key)} is a ${typeof written}, so it is left out. Pass data.`)
+      caller.warn(`In the body, ${nameOf(key)} is a ${typeof written}, so it is left out. Pass data.`)
     return Predicate.isBigInt(written) ? toJsonNumber(written) : written
   }
   const text: string | undefined = JSON.stringify(body, replace)

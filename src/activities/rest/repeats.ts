@@ -16,12 +16,14 @@ const outerAttempts = ({ listener }: LiveAttempt): Array<LiveAttempt> =>
 export interface Repeat {
   /** Whether an earlier attempt may have taken effect. */
   readonly mayHaveActed: boolean
+  /** Whether a caller chose its idempotency key, which any earlier call may have sent. */
+  readonly hasOwnKey: boolean
   /** Notes for the next attempt that this one certainly took none. */
   readonly didNothing: Effect.Effect<void>
 }
 
 /** For a read, which takes no effect. */
-export const noRepeat: Repeat = { mayHaveActed: false, didNothing: Effect.void }
+export const noRepeat: Repeat = { mayHaveActed: false, hasOwnKey: false, didNothing: Effect.void }
 
 /** Keeps, for the calls of one handler, which attempts may have taken effect. */
 export class Repeats {
@@ -36,7 +38,7 @@ export class Repeats {
     const outer = outerAttempts(attempt)
     const isInner = outer.length > 0
     const number = outer.reduce((sum, each) => sum + each.number - 1, attempt.number)
-    const isFirst = number === 1 && outer.every((each) => Option.isNone(each.checkpoint))
+    const isFirst = number === 1 && outer.every((each) => Option.isNone(each.checkpoint) && !each.wasHandedOver)
     const earlier = isInner ? this.#take(attempt, isFirst) : (Option.getOrUndefined(attempt.checkpoint) as Sent)
     const mayHaveActed = earlier ? earlier.mayHaveActed || earlier.attempt < number - 1 : !isFirst
     attempt.sent = { attempt: number, mayHaveActed: true } satisfies Sent
@@ -46,7 +48,7 @@ export class Repeats {
       this.#inner.set(attempt.idempotencyKey, record)
       if (this.#inner.size > maxRecords) this.#inner.delete(this.#inner.keys().next().value!)
     })
-    return { mayHaveActed, didNothing }
+    return { mayHaveActed, hasOwnKey: [attempt, ...outer].some((each) => each.hasOwnKey), didNothing }
   }
 
   #take({ idempotencyKey }: LiveAttempt, isFirst: boolean): Sent | undefined {
@@ -63,5 +65,5 @@ export class Repeats {
 export const mayRepeatKey = (server: Server, request: Request, sendsKey: boolean, repeat: Repeat): boolean => {
   const names = [server.idempotencyHeader, "idempotency-key", "x-idempotency-key"]
   const isCallersKey = names.some((name) => name !== undefined && request.headers?.[name] !== undefined)
-  return isCallersKey || (sendsKey && repeat.mayHaveActed)
+  return isCallersKey || (sendsKey && (repeat.mayHaveActed || repeat.hasOwnKey))
 }

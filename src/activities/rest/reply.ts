@@ -6,7 +6,7 @@ import { messageOf } from "../../runtime/errors/text.ts"
 import { fromContent } from "../content.ts"
 import { decodeJson } from "./decodeJson.ts"
 import type { StoredReply } from "./definitions.ts"
-import { parseJson } from "./integers.ts"
+import { mayHaveLargeInteger, parseJson } from "./integers.ts"
 import { isJson, parseMediaType } from "./mediaType.ts"
 import type { VerbOptions } from "./options.ts"
 
@@ -25,6 +25,10 @@ export const isSuccess = (status: number): boolean => status >= 200 && status < 
 /** How much of a body an error keeps. */
 export const excerptLength = 2000
 
+/** Whether a body may have an integer beyond 2^53. */
+export const hasLargeInteger = (body: StoredReply["body"]): boolean =>
+  body !== undefined && "text" in body && mayHaveLargeInteger(body.text)
+
 const replyLost = (label: string, status: number): RestError =>
   new RestError({
     category: "VALIDATION",
@@ -39,7 +43,8 @@ const replyLost = (label: string, status: number): RestError =>
 export const toReply = (
   label: string,
   stored: StoredReply,
-  { accept, as, schema }: VerbOptions
+  { accept, as, schema }: VerbOptions,
+  rounds: boolean
 ): Effect.Effect<Reply<unknown>, RestError> => {
   const { headers, status } = stored
   const content = stored.body && fromContent(stored.body)
@@ -60,7 +65,7 @@ export const toReply = (
     const onFailure = unfit("INVALID_REPLY", "does not fit its Schema")
     const parsed =
       typeof content === "string"
-        ? Effect.try({ try: () => decodeJson(schema, content), catch: notJson })
+        ? Effect.try({ try: () => decodeJson(schema, content, rounds), catch: notJson })
         : Effect.succeed(Schema.decodeUnknownEffect(schema)(content))
     return Effect.flatMap(parsed, Effect.mapBoth({ onSuccess: reply, onFailure }))
   }
@@ -72,7 +77,7 @@ export const toReply = (
   const wantsJson = schema !== undefined || as === "json" || isJson(parseMediaType(headers["content-type"]))
   const parsed =
     typeof content === "string" && wantsJson
-      ? Effect.try({ try: () => parseJson(content), catch: notJson })
+      ? Effect.try({ try: () => (rounds ? JSON.parse(content) : parseJson(content)), catch: notJson })
       : Effect.succeed(content)
   if (isSuccess(status)) return Effect.map(parsed, reply)
   return Effect.map(

@@ -12,7 +12,7 @@ import type { Part, Request, Verb } from "./definitions.ts"
 import { invalid } from "./invalid.ts"
 import { stringify } from "./json.ts"
 import type { FilePart, RequestOptions, Value, VerbOptions } from "./options.ts"
-import { encodeFields, pairsOf, toHeaderText, toPathText, toText, type Warn, wellFormed } from "./values.ts"
+import { encodeFields, pairsOf, toHeaderText, toPathText, toText, type Caller, wellFormed } from "./values.ts"
 
 /** Names a request in errors, without its query. */
 export const labelOf = (verb: Verb, { url }: Request): string =>
@@ -30,8 +30,8 @@ const fillIn = (
         throw invalid("INVALID_URL", `The URL has the place {${name}}, but the option path has no such value.`)
       })
 
-const toUrl = (template: string, { path, query }: RequestOptions, warn: Warn): string => {
-  wellFormed("INVALID_URL", "The URL", template)
+const toUrl = (template: string, { path, query }: RequestOptions, caller: Caller): string => {
+  wellFormed("INVALID_URL", "The URL", template, caller)
   const [, route = "", search = ""] = /^([^?#]*)(?:\?([^#]*))?/.exec(template)!
   const unused = path && Object.keys(path).find((name) => !template.includes(`{${name}}`))
   if (unused !== undefined) {
@@ -41,12 +41,12 @@ const toUrl = (template: string, { path, query }: RequestOptions, warn: Warn): s
     )
   }
   const segments = route.split("/").map((segment) => {
-    const filled = fillIn(segment, path, (name, value) => toPathText(name, value, warn))
+    const filled = fillIn(segment, path, (name, value) => toPathText(name, value, caller))
     if (filled === segment || !/^\.{0,2}$/.test(filled)) return filled
     throw invalid("INVALID_URL", `"${filled}" cannot stand for ${segment}, because it would lead to another path.`)
   })
-  const ownSearch = fillIn(search, path, (name, value) => toText(name, value, warn))
-  const fullSearch = [ownSearch, query && encodeFields(query, warn)].filter(Boolean).join("&")
+  const ownSearch = fillIn(search, path, (name, value) => toText(name, value, caller))
+  const fullSearch = [ownSearch, query && encodeFields(query, caller)].filter(Boolean).join("&")
   return segments.join("/") + (fullSearch && `?${fullSearch}`)
 }
 
@@ -71,25 +71,27 @@ const notStored = (what: string): RestError =>
     `${what} would be stored in history. Give it to RestClient.implement, or make this call inside an activity.`
   )
 
-const toHeaders = (given: RequestOptions["headers"] = {}, { isStored, warn }: Caller): Record<string, string> =>
+const toHeaders = (given: RequestOptions["headers"] = {}, caller: Caller): Record<string, string> =>
   Object.fromEntries(
-    pairsOf(given).map(([name, value]) => {
-      const text = toHeaderText(name, reveal(value), warn)
+    pairsOf(given, caller).map(([name, value]) => {
+      const text = toHeaderText(name, reveal(value), caller)
       const key = checkHeader(name, text)
-      if (Array.isArray(given[name]) && given[name].length > 1)
+      if (Array.isArray(given[name]) && given[name].length > 1 && !caller.allowsInexact())
         throw invalid("INVALID_HEADER", `The header "${name}" must be one string. Join its values with ", ".`)
-      if (isStored && (Redacted.isRedacted(value) || credentialHeaders.includes(key)))
+      if (caller.isStored && (Redacted.isRedacted(value) || credentialHeaders.includes(key)))
         throw notStored(`The header "${name}"`)
       return [key, text]
     })
   )
 
-const toExactContent = (what: string, value: string | Uint8Array): Content =>
-  toContent(Predicate.isString(value) ? wellFormed("INVALID_BODY", what, value) : value)
+const toExactContent = (what: string, value: string | Uint8Array, caller: Caller): Content => {
+  if (Predicate.isString(value)) wellFormed("INVALID_BODY", what, value, caller)
+  return toContent(value)
+}
 
-const toPart = ([name, value]: [string, Value | FilePart], warn: Warn): Part => {
+const toPart = ([name, value]: [string, Value | FilePart], caller: Caller): Part => {
   if (!Predicate.isObject(value) || value instanceof Date)
-    return { name, source: { text: toText(name, value as Value, warn) } }
+    return { name, source: { text: toText(name, value as Value, caller) } }
   const isFile =
     "file" in value
       ? Predicate.isString(value.file)
@@ -103,14 +105,14 @@ const toPart = ([name, value]: [string, Value | FilePart], warn: Warn): Part => 
   const filename = value.filename ?? ("file" in value ? value.file.split(/[/\\]/).at(-1)! : name)
   const contentType = value.contentType ?? Option.getOrElse(Mime.getType(filename), () => "application/octet-stream")
   checkHeader("content-type", contentType)
-  wellFormed("INVALID_BODY", `The filename of the part "${name}"`, String(filename))
-  const source = "file" in value ? { file: value.file } : toExactContent(`The part "${name}"`, value.content)
+  wellFormed("INVALID_BODY", `The filename of the part "${name}"`, String(filename), caller)
+  const source = "file" in value ? { file: value.file } : toExactContent(`The part "${name}"`, value.content, caller)
   return { name, filename, contentType, source }
 }
 
-const toJson = (body: unknown, warn: Warn): string => {
+const toJson = (body: unknown, caller: Caller): string => {
   try {
-    return stringify(body, warn)
+    return stringify(body, caller)
   } catch (error) {
     throw invalid("INVALID_BODY", `The body cannot be written as JSON: ${messageOf(error)}`)
   }
@@ -118,21 +120,14 @@ const toJson = (body: unknown, warn: Warn): string => {
 
 const formType = "application/x-www-form-urlencoded"
 
-const toBody = ({ body, form }: VerbOptions, warn: Warn): readonly [Content, contentType: string] | undefined => {
-  if (form !== undefined) return [{ text: encodeFields(form, warn) }, formType]
+const toBody = ({ body, form }: VerbOptions, caller: Caller): readonly [Content, contentType: string] | undefined => {
+  if (form !== undefined) return [{ text: encodeFields(form, caller) }, formType]
   if (body === undefined) return undefined
   if (body instanceof URLSearchParams) return [{ text: body.toString() }, formType]
   if (body instanceof Uint8Array) return [{ bytes: body }, "application/octet-stream"]
   return typeof body === "string"
-    ? [toExactContent("The body", body), "text/plain; charset=utf-8"]
-    : [{ text: toJson(body, warn) }, "application/json"]
-}
-
-/** Where a call is made. */
-export interface Caller {
-  /** Whether the request goes into a run's history. */
-  readonly isStored: boolean
-  readonly warn: Warn
+    ? [toExactContent("The body", body, caller), "text/plain; charset=utf-8"]
+    : [{ text: toJson(body, caller) }, "application/json"]
 }
 
 /** What a call asks for. */
@@ -147,12 +142,12 @@ export const toRequest = (verb: Verb, template: string, options: VerbOptions, ca
   if ("auth" in options || "bearer" in options)
     throw invalid("INVALID_REQUEST", "A call takes no credentials. Give them to RestClient.implement, as auth.")
   const as = schema === undefined ? options.as : "json"
-  const [content, contentType] = toBody(options, caller.warn) ?? []
+  const [content, contentType] = toBody(options, caller) ?? []
   // A form has only one type, which the handler's must not replace.
   const isForm = contentType === formType
   const headers = { ...(isForm && { "content-type": formType }), ...toHeaders(options.headers, caller) }
   const bodyType = isForm ? undefined : contentType
-  const parts = multipart && pairsOf(multipart).map((pair) => toPart(pair, caller.warn))
-  const url = toUrl(template, options, caller.warn)
+  const parts = multipart && pairsOf(multipart, caller).map((pair) => toPart(pair, caller))
+  const url = toUrl(template, options, caller)
   return defined({ url, headers, body: content, bodyType, parts, as, accept, statuses, maxBytes })
 }

@@ -8,12 +8,12 @@ import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import { type Category, classify, fromStatus } from "../../policy/Classification.ts"
 import { chainOf } from "../../policy/internal/knownErrors.ts"
+import { isRateLimited, retryAfterMillis } from "../../policy/internal/retryAfter.ts"
 import { RestError } from "../../runtime/errors/ServiceErrors.ts"
 import { messageOf, oneLine } from "../../runtime/errors/text.ts"
 import { decodeText } from "./decodeText.ts"
 import type { Request } from "./definitions.ts"
 import { parseMediaType } from "./mediaType.ts"
-import { askedWait, isRateLimited } from "./rateLimit.ts"
 import { excerptLength } from "./reply.ts"
 import type { Secrets } from "./Secrets.ts"
 import { codingsOf } from "./unpack.ts"
@@ -124,8 +124,10 @@ export const failWithStatus = Effect.fnUntraced(function* (
   { hasActed = false, meaning, statuses }: StatusContext = {}
 ): Effect.fn.Return<never, RestError> {
   const { headers, status } = response
-  const { category, noEffect } = fromStatus(isRateLimited(status, headers) ? 429 : status)
-  const retryAfter = askedWait(status, headers, yield* Clock.currentTimeMillis)
+  const header = (name: string): string | undefined => headers[name]
+  const isLimited = isRateLimited(status, header)
+  const { category, noEffect } = fromStatus(isLimited ? 429 : status)
+  const retryAfter = retryAfterMillis(header, yield* Clock.currentTimeMillis, isLimited)
   const body = yield* readExcerpt(asker, response)
   const excerpt = body.trim() === "" ? "" : `: ${oneLine(body, 200)}`
   return yield* new RestError({

@@ -4,34 +4,44 @@ import { isUnsafe, printsExactly } from "./integers.ts"
 import { invalid } from "./invalid.ts"
 import type { Fields, Value } from "./options.ts"
 
-/** Hears of a value that is sent, though it may not be what the caller meant. */
-export type Warn = (problem: string) => void
+/** Where a call is made. */
+export interface Caller {
+  /** Whether the request goes into a run's history. */
+  readonly isStored: boolean
+  /** Hears of a value that is sent, though it may not be what the caller meant. */
+  readonly warn: (problem: string) => void
+  /** Whether it replays a call from format 1, which sent values that are now refused. */
+  readonly allowsInexact: () => boolean
+}
 
 /** Warns of an integer that may have been rounded on its way here. From 1e21 on, it is written as the float it is. */
-export const warnIfUnsafe = (name: string, value: unknown, warn: Warn): void => {
+export const warnIfUnsafe = (name: string, value: unknown, caller: Caller): void => {
   if (isUnsafe(value) && Math.abs(value) < 1e21)
-    warn(`${name} is a number beyond 2^53, so its last digits may have been rounded. Pass a bigint or a string.`)
+    caller.warn(`${name} is a number beyond 2^53, so its last digits may have been rounded. Pass a bigint or a string.`)
 }
 
 /** UTF-8 has no form for half a surrogate pair, and an encoder would put U+FFFD in its place. */
-export const wellFormed = (code: string, what: string, text: string): string => {
+export const wellFormed = (code: string, what: string, text: string, caller: Caller): string => {
   if (text.isWellFormed()) return text
+  if (caller.allowsInexact()) return text.toWellFormed()
   throw invalid(code, `${what} has half of a surrogate pair, which UTF-8 cannot hold. Cut text between characters.`)
 }
 
 /** A value in a query, a form or a multipart body. */
-export const toText = (name: string, value: Value, warn: Warn): string => {
+export const toText = (name: string, value: Value, caller: Caller): string => {
   const what = `The value of "${name}"`
-  if (Predicate.isString(value)) return wellFormed("INVALID_REQUEST", what, value)
+  if (Predicate.isString(value)) return wellFormed("INVALID_REQUEST", what, value, caller)
   if (value instanceof Date && Number.isFinite(value.getTime())) return value.toISOString()
-  warnIfUnsafe(what, value, warn)
+  warnIfUnsafe(what, value, caller)
   if (Number.isFinite(value) || Predicate.isBigInt(value) || Predicate.isBoolean(value)) return String(value)
+  if (Predicate.isNumber(value) && caller.allowsInexact()) return String(value)
   throw invalid("INVALID_REQUEST", `${what} must be a string, a finite number, a bigint, a boolean or a valid Date.`)
 }
 
 /** A value in a path. It names one thing, so other digits would name another. */
-export const toPathText = (name: string, value: Value, warn: Warn): string => {
-  if (!isUnsafe(value) || !Number.isFinite(value) || printsExactly(value)) return toText(name, value, warn)
+export const toPathText = (name: string, value: Value, caller: Caller): string => {
+  if (!isUnsafe(value) || !Number.isFinite(value) || printsExactly(value) || caller.allowsInexact())
+    return toText(name, value, caller)
   throw invalid(
     "INVALID_REQUEST",
     `The value of "${name}" is a number beyond 2^53, which would be sent rounded. Pass a bigint or a string.`
@@ -39,33 +49,37 @@ export const toPathText = (name: string, value: Value, warn: Warn): string => {
 }
 
 /** A header's value. Types allow only text, but a number, a URL or the like has a text of its own. */
-export const toHeaderText = (name: string, value: unknown, warn: Warn): string => {
+export const toHeaderText = (name: string, value: unknown, caller: Caller): string => {
   const what = `The header "${name}"`
   const hasText = Predicate.isObject(value)
     ? ![undefined, Object.prototype.toString].includes(value.toString) && !(value instanceof Date && !value.toJSON())
     : ["string", "bigint", "boolean"].includes(typeof value) || Number.isFinite(value)
-  if (!hasText) throw invalid("INVALID_HEADER", `${what} must be a string. Pass undefined to leave it out.`)
-  warnIfUnsafe(what, value, warn)
+  if (!hasText && !caller.allowsInexact())
+    throw invalid("INVALID_HEADER", `${what} must be a string. Pass undefined to leave it out.`)
+  warnIfUnsafe(what, value, caller)
   return String(value)
 }
 
 /** The names and values of some fields. A list repeats its name, and `undefined` leaves it out. */
-export const pairsOf = <A>(fields: Readonly<Record<string, A | ReadonlyArray<A> | undefined>>): Array<[string, A]> => {
+export const pairsOf = <A>(
+  fields: Readonly<Record<string, A | ReadonlyArray<A> | undefined>>,
+  caller: Caller
+): Array<[string, A]> => {
   if (!Predicate.isObject(fields) || Symbol.iterator in fields) {
     throw invalid(
       "INVALID_REQUEST",
       "query, headers, form and multipart must be plain objects. Convert a Map or the like with Object.fromEntries."
     )
   }
-  return Object.entries(fields).flatMap(([name, values]) => {
-    wellFormed("INVALID_REQUEST", "A field's name", name)
+  return Object.entries(fields).flatMap(([given, values]) => {
+    const name = wellFormed("INVALID_REQUEST", "A field's name", given, caller)
     const list = Array.isArray(values) ? values : values === undefined ? [] : [values]
     return Array.from(list, (value): [string, A] => [name, value])
   })
 }
 
 /** Fields in URL encoding. */
-export const encodeFields = (fields: Fields, warn: Warn): string =>
-  pairsOf(fields)
-    .map(([name, value]) => `${encodeURIComponent(name)}=${encodeURIComponent(toText(name, value, warn))}`)
+export const encodeFields = (fields: Fields, caller: Caller): string =>
+  pairsOf(fields, caller)
+    .map(([name, value]) => `${encodeURIComponent(name)}=${encodeURIComponent(toText(name, value, caller))}`)
     .join("&")

@@ -12,7 +12,7 @@ import {
   table,
   textField
 } from "./knownErrors.ts"
-import { type HeaderReader, retryAfterMillis, showsRateLimit } from "./retryAfter.ts"
+import { type HeaderReader, httpDate, isRateLimited, retryAfterMillis } from "./retryAfter.ts"
 
 const repliesOf = (error: unknown): ReadonlyArray<unknown> => [field(error, "response"), field(error, "$response")]
 
@@ -28,10 +28,10 @@ const headersOf = (error: unknown): HeaderReader | undefined => {
   return headers && ((name) => safely(() => [readHeader(headers, name)].flat()[0]?.toString()))
 }
 
-/** The milliseconds that the reply on an error asks us to wait. A server's dates are in real time, not `Clock`'s. */
-export const headerWait = (error: unknown): number | undefined => {
+/** The milliseconds that the reply on an error asks us to wait. An instant counts from the reply's own date. */
+export const headerWait = (error: unknown, wasLimited: boolean): number | undefined => {
   const header = headersOf(error)
-  return header && retryAfterMillis(header, Date.now())
+  return header && retryAfterMillis(header, httpDate(header("date")) ?? Date.now(), wasLimited)
 }
 
 /** The names that cloud APIs give to a passing fault which they answer with 400, 403 or 409. */
@@ -64,7 +64,7 @@ const hintInFields = (error: unknown): Category | undefined => {
 }
 
 const hintInHeaders = (code: string, header: HeaderReader): Category | undefined => {
-  if (code === "HTTP_403" && showsRateLimit(header)) return "RATE_LIMITED"
+  if (code === "HTTP_403" && isRateLimited(403, header)) return "RATE_LIMITED"
   return (header("x-should-retry") ?? header("stripe-should-retry")) === "true" ? "SERVER_ERROR" : undefined
 }
 

@@ -27,17 +27,17 @@ export class Children implements StarterService {
 
   start(request: StartRequest): Effect.Effect<StartedRun, WorkflowError> {
     return this.#withChild(request, (child) =>
-      Effect.map(this.#await(child, child.id), (id) => ({
+      Effect.map(this.#waitFor(child, child.id), (id) => ({
         id,
         workflow: request.workflow,
-        outcome: this.#await(child, child.outcome)
+        outcome: this.#waitFor(child, child.outcome)
       }))
     )
   }
 
   execute(request: StartRequest): Effect.Effect<readonly [string, Outcome], WorkflowError> {
     return this.#withChild(request, (child) =>
-      Effect.onInterrupt(Effect.zip(this.#await(child, child.id), this.#await(child, child.outcome)), () =>
+      Effect.onInterrupt(Effect.zip(this.#waitFor(child, child.id), this.#waitFor(child, child.outcome)), () =>
         this.#stop(this.#attached.has(child) ? [child] : [])
       )
     )
@@ -68,7 +68,7 @@ export class Children implements StarterService {
   }
 
   /** Waits for a child's start or end, and notes a failure as that of its step. */
-  #await<A extends string | Outcome>(
+  #waitFor<A extends string | Outcome>(
     { step }: Child,
     news: Deferred.Deferred<A, WorkflowError>
   ): Effect.Effect<A, WorkflowError> {

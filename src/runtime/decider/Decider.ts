@@ -36,6 +36,7 @@ export interface DeciderOptions {
   readonly trace: Trace | undefined
   readonly telemetry: Context.Context<never>
   readonly patched: (name: string) => boolean
+  readonly roundsIntegers: () => boolean
   readonly onStray: () => void
 }
 
@@ -98,9 +99,13 @@ export class Decider implements Stepper {
     return ++this.#steps
   }
 
-  /** Format 1 stored values that changed on the way. A marker tells its runs from those in which one was refused. */
   encode(codec: Codec, value: unknown): Result.Result<Encoded, Unfit> {
-    return toEncoded(codec, value, () => !this.#options.patched(`${refusedPrefix}${this.#steps}`))
+    return toEncoded(codec, value, () => this.#allowsInexact())
+  }
+
+  /** Format 1 took values that changed on the way. A marker tells its runs from those in which one was refused. */
+  #allowsInexact(): boolean {
+    return !this.#options.patched(`${refusedPrefix}${this.#steps}`)
   }
 
   marksOf(fiber: Fiber.Fiber<unknown, unknown>): Marks {
@@ -235,7 +240,8 @@ export class Decider implements Stepper {
       workflow,
       taskList,
       patched,
-      encode: (codec, value) => this.encode(codec, value),
+      allowsInexact: () => this.#allowsInexact(),
+      roundsIntegers: this.#options.roundsIntegers,
       isContinuing: () => this.#next !== undefined,
       receive: (signal, codec) => this.#receive(signal, codec),
       receiveAll: (signal, codec) => this.#receiveAll(signal, codec),

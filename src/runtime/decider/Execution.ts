@@ -6,7 +6,7 @@ import { type Entry, type Event, eventLimit, type EventOf, isRequest, type Outco
 import type { News } from "./messages.ts"
 import { aborted } from "./outcome.ts"
 import { type Defaults, toEvent } from "./recording.ts"
-import { Replay, type ReplayOptions } from "./Replay.ts"
+import { type Replay, replay, type ReplayOptions } from "./Replay.ts"
 import { inEffect, isSameCall, reopening, repeatEnd, voidedCalls } from "./resume.ts"
 import { type DrawWait, eventsFor } from "./settle.ts"
 import type { Errand, OpenActivity, OpenChild, Steps } from "./Steps.ts"
@@ -71,7 +71,7 @@ export class Execution {
     this.#full = this.#position - history.length + eventLimit - 1
     this.#calls = effective.voided.length > 0 ? new Calls(history) : undefined
     this.#voidedCalls = this.#calls ? voidedCalls(this.#calls, effective.entries) : []
-    this.#replay = new Replay(options, effective.entries)
+    this.#replay = replay(options, effective.entries)
     this.steps = this.#replay.steps
     this.started = this.#replay.started
     if (last._tag === "Resumed") this.#resumed = [last, effective.voided.at(-1)!]
@@ -179,10 +179,12 @@ export class Execution {
     const index = this.#voidedCalls.findIndex((call) => isSameCall(call, command))
     if (index === -1) return this.#record(event)
     const call = this.#voidedCalls.splice(index, 1)[0]!
-    const { id, key, request } = call
+    const { checkpoint, id, key, request } = call
     this.#record({ ...event, call: id, ...("id" in request && { id: request.id }), ...(key !== undefined && { key }) })
     const kept = this.#calls!.keptEnd(call, id)
     if (kept !== undefined) this.#immediate.push(...repeatEnd(call, kept[1], event.step, event.at))
+    else if (checkpoint !== undefined)
+      this.#record({ _tag: "ActivityReopened", at: event.at, step: event.step, attempts: [], checkpoint })
   }
 
   #noteAwaited(at: number): void {

@@ -4,7 +4,7 @@ import { matches, mismatch, recordsCommand } from "./matching.ts"
 import { Steps } from "./Steps.ts"
 
 /** What a replay is made from. */
-export interface ReplayOptions extends Omit<DeciderOptions, "patched" | "trace"> {
+export interface ReplayOptions extends Omit<DeciderOptions, "patched" | "roundsIntegers" | "trace"> {
   /** Decides on version markers in place of history, on an engine that keeps its own. */
   readonly patched?: DeciderOptions["patched"]
 }
@@ -21,7 +21,7 @@ export class Replay {
   readonly #patches = new Map<string, boolean>()
 
   /** Replays the events that are in effect. The commands that are left have no event yet. */
-  constructor(options: ReplayOptions, entries: ReadonlyArray<Entry>) {
+  constructor(options: ReplayOptions, entries: ReadonlyArray<Entry>, roundsIntegers: () => boolean) {
     const [first, second] = entries
     if (first?.[1]._tag !== "RunStarted") throw new Error("The run's history does not begin with RunStarted.")
     const continued = second?.[1]._tag === "ContinuedAsNew" ? second[1] : undefined
@@ -31,6 +31,7 @@ export class Replay {
       ...options,
       seed: continued ? `${options.seed}/${continued.position}` : options.seed,
       trace: this.started.trace,
+      roundsIntegers,
       patched: (name) => this.#isPatched(name, options.patched)
     })
     if (continued) this.steps.apply(continued.position, continued)
@@ -118,4 +119,19 @@ export class Replay {
     }
     return this.#patches.get(name)!
   }
+}
+
+/**
+ * Replays the events that are in effect. Format 1 rounded the large integers of a REST reply, so a history that does not
+ * match with exact ones is tried with those. An engine that keeps its own history gets only one try.
+ */
+export const replay = (options: ReplayOptions, entries: ReadonlyArray<Entry>): Replay => {
+  let hasOldIntegers = false
+  const first = new Replay(options, entries, () => {
+    hasOldIntegers = true
+    return options.patched !== undefined
+  })
+  return hasOldIntegers && first.decider.sandbox.problem !== undefined
+    ? new Replay(options, entries, () => true)
+    : first
 }

@@ -20,6 +20,7 @@ export interface OpenActivity {
   task: number
   dueAt: number
   checkpoint: Schema.Json | undefined
+  wasHandedOver: boolean
   cancelRequested: boolean
 }
 
@@ -77,6 +78,7 @@ export class Steps {
           task: position,
           dueAt: event.at,
           checkpoint: undefined,
+          wasHandedOver: false,
           cancelRequested: false
         }
         this.activities.set(event.step, open)
@@ -127,6 +129,7 @@ export class Steps {
       case "BackoffSkipped":
         return void (open.dueAt = event.at)
       case "AttemptHandedOver":
+        open.wasHandedOver ||= event.attempt.startedAt !== undefined
         return this.#nextTask(open, position, event.attempt.endedAt, event.checkpoint)
       case "AttemptFailed": {
         const { endedAt, verdict } = event.attempt

@@ -1,4 +1,5 @@
 // What has become of each call in a run's whole history, voided events included.
+import type * as Schema from "effect/Schema"
 import { type Entry, type Event, type EventOf, isRequest, positioned, type Request } from "./history.ts"
 
 const ends = [
@@ -38,6 +39,8 @@ export interface Call {
   key?: string
   /** Its success, or else its latest end. */
   end?: readonly [position: number, event: End]
+  /** The latest that an attempt has left. */
+  checkpoint?: Schema.Json
   firstFailedAt?: number
   cancelledAt?: number | undefined
 }
@@ -74,6 +77,7 @@ export class Calls {
   }
 
   #note(call: Call, [position, event]: Entry): void {
+    if ("checkpoint" in event) call.checkpoint = event.checkpoint!
     if (event._tag === "ChildStarted") call.key = event.key
     if (event._tag === "ActivityReopened" || event._tag === "ChildReopened") call.cancelledAt = undefined
     if (isCancelRequest(event)) call.cancelledAt = position

@@ -63,6 +63,8 @@ export const TaskSpec = Schema.Struct({
   timeouts: ResolvedTimeouts,
   autoHeartbeat: flag,
   atMostOnce: flag,
+  /** An earlier attempt was started and handed back. */
+  handedOver: flag,
   /** The name of its limit. */
   limit: text,
   /** When `scheduleToClose` passes. */

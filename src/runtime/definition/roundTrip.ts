@@ -116,10 +116,12 @@ const compareAt = (ast: AST.AST, given: unknown, back: unknown, path: Path, foun
       return
     case "Suspend":
       return compareAt(ast.thunk(), given, back, path, found)
-    case "Union":
-      // The first member that fits may declare fewer fields than another one that does.
-      for (const member of ast.types) if (accepts(member)(given)) compareAt(member, given, back, path, found)
-      return
+    case "Union": {
+      // The first member that fits may declare fewer fields than another one that does. A declared type has them all.
+      const members = ast.types.filter((member) => accepts(member)(given))
+      const declared = members.filter(AST.isDeclaration)
+      return (declared.length > 0 ? declared : members).forEach((member) => compareAt(member, given, back, path, found))
+    }
     case "Objects":
       if (ast.propertySignatures.length + ast.indexSignatures.length === 0 || !Predicate.isObject(back)) break
       return compareFields(ast, given as Fields, back as Fields, path, found)

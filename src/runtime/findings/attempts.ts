@@ -164,7 +164,7 @@ export const ofRetries = (call: Call): Array<Finding> => {
       verdict.rule === 1
         ? "Mend the request or catch the error. If this one does pass with time, reclassify it with classify or statuses."
         : verdict.rule === 2
-          ? `To retry it, take "${code}" out of nonRetryableErrorCodes.`
+          ? `To retry it, take ${[...new Set([code, facts.unknownCode ?? code])].map((each) => `"${each}"`).join(" or ")} out of nonRetryableErrorCodes.`
           : `To retry it, add "${code}" to retryableErrorCodes.`,
     NoRetriesLeft: "Raise maxAttempts, which counts the retries after the first try.",
     NoTimeLeft: "Raise timeouts.scheduleToClose, or lower delay.",

@@ -54,6 +54,10 @@ export class LiveAttempt implements Attempt {
   listener: BeatListener | undefined
   /** The name of the limit that it runs under. */
   limit: string | undefined
+  /** Whether the call has chosen its idempotency key. */
+  hasOwnKey = false
+  /** Whether a worker had started an earlier attempt and handed it back, which leaves `number` as it was. */
+  wasHandedOver = false
   /** The longest time for which the event loop was seen to be blocked. */
   stall = 0
 

@@ -99,6 +99,7 @@ class Retrying<A> {
     const { context, name, run, settings } = this.#call
     const { atMostOnce, autoHeartbeat, timeouts } = settings
     const attempt = (this.last = new LiveAttempt({ clock: this.#clock, number, checkpoint, atMostOnce, call: this }))
+    attempt.hasOwnKey = settings.idempotencyKey !== undefined
     attempt.listener = this.#outer
     attempt.limit = this.#outer?.limit ?? settings.limit?.name
     this.#startedAt = this.#call.guard ? this.#clock.currentTimeMillisUnsafe() : this.#dueAt

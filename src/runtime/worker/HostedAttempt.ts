@@ -78,6 +78,8 @@ export class HostedAttempt implements BeatListener {
     const live = new LiveAttempt({ clock, number, checkpoint: stored.success, atMostOnce, call: this.#job })
     live.listener = this
     live.limit = spec.limit
+    live.hasOwnKey = spec.idempotencyKey !== undefined
+    live.wasHandedOver = spec.handedOver ?? false
     this.#live = live
     const body = (): Effect.Effect<Schema.Json, unknown, unknown> =>
       fit("payload", definition.payload.decode(spec.payload)).pipe(

@@ -33,6 +33,7 @@ export const toSpec = (runId: string, open: OpenActivity, trace: Trace | undefin
     timeouts,
     ...(autoHeartbeat && { autoHeartbeat }),
     ...(atMostOnce && { atMostOnce }),
+    ...(open.wasHandedOver && { handedOver: true }),
     ...(limit && { limit: limit.name }),
     ...(closeAt < Infinity && { closeAt }),
     ...(checkpoint !== undefined && { checkpoint }),

@@ -67,7 +67,7 @@ export const encodeFor = (
   value: unknown
 ): Effect.Effect<Encoded, WorkflowError> =>
   Effect.withFiber((fiber) => {
-    const encoded = (Context.getOrUndefined(fiber.context, CurrentRun)?.encode ?? toEncoded)(codec, value)
+    const encoded = toEncoded(codec, value, Context.getOrUndefined(fiber.context, CurrentRun)?.allowsInexact)
     return Result.isSuccess(encoded) ? Effect.succeed(encoded.success) : refuse(id, unfitReason(what, encoded.failure))
   })
 

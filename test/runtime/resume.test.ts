@@ -1,0 +1,189 @@
+// A resume must take up the step that the run failed by, and repeat nothing that has taken effect.
+import { expect } from "@effect/vitest"
+import { Effect, Fiber, Schema } from "effect"
+import { Activity, Diagnosis, RetryPolicy, Runs, Signal, Workflow } from "effect-pulse"
+import { onEveryStore } from "../support/stores.ts"
+import { startWorker } from "../support/world.ts"
+
+class Refused extends Schema.TaggedError()("Refused", {
+  message: Schema.String,
+  cause: Schema.optional(Schema.Defect())
+}) {}
+
+const error = Schema.Union([Refused, Schema.String])
+const Act = Activity.make("Act", {
+  payload: { name: Schema.String, takes: Schema.Int },
+  error,
+  retry: RetryPolicy.none
+})
+const Order = Workflow.make("Order", { error })
+const Child = Workflow.make("Child", { payload: Schema.Array(Schema.String), error })
+const Go = Signal.make("Go")
+
+const act = (name, takes = 0) => Act.execute({ name, takes })
+const charge = Effect.catch(act("primary!"), () => act("backup"))
+const own = Effect.mapError(() => new Refused({ message: "The carrier declined the parcel" }))
+const both = (...effects) => Effect.all(effects, { concurrency: "unbounded" })
+const failLater = (step, meanwhile) => Effect.flatten(Effect.tap(Effect.exit(step), meanwhile))
+
+/** Runs a body until it has failed. Until then each step whose name has a "!" fails, and all with the same words. */
+const failed = Effect.fnUntraced(function* (body, fail = () => new Refused({ message: "declined" })) {
+  const state = { isDown: true, effects: [] }
+  const perform = ({ name }) =>
+    state.isDown && name.includes("!") ? fail() : Effect.sync(() => void state.effects.push(name))
+  yield* startWorker([
+    Order.implement(() => Effect.asVoid(body)),
+    Child.implement((names) => Effect.forEach(names, (name) => act(name), { discard: true })),
+    Act.implement((payload) => Effect.flatMap(Effect.sleep(payload.takes), () => perform(payload)))
+  ])
+  yield* Effect.flip(Order.execute(undefined, { id: "run" }))
+  state.isDown = false
+  return state.effects
+})
+const resumed = (options) => Effect.andThen(Runs.resume("run", options), Order.result("run"))
+const refusal = (options) => Effect.map(Effect.flip(Runs.resume("run", options)), ({ message }) => message)
+
+const constant = Effect.fail("declined")
+const bodies = {
+  "is passed on": [Effect.andThen(charge, act("ship!")), ["backup", "ship!"]],
+  "becomes an error of the body's own": [Effect.andThen(charge, own(act("ship!"))), ["backup", "ship!"]],
+  "is escalated": [Effect.andThen(charge, Effect.orDie(act("ship!"))), ["backup", "ship!"]],
+  "is raised in a traced function": [
+    Effect.fn("order")(() => Effect.andThen(charge, own(act("ship!"))))(),
+    ["backup", "ship!"]
+  ],
+  "becomes an error that an earlier one has become too": [
+    Effect.andThen(
+      Effect.catch(
+        Effect.catch(act("primary!"), () => constant),
+        () => act("backup")
+      ),
+      Effect.catch(act("ship!"), () => constant)
+    ),
+    ["backup", "ship!"]
+  ],
+  "is reported before it is passed on": [own(Effect.tapError(act("ship!"), () => act("report"))), ["report", "ship!"]],
+  "is passed on after a report that fails": [
+    Effect.tapError(act("ship!"), () => Effect.ignore(act("report!"))),
+    ["ship!"]
+  ],
+  "comes before one that the body gets over": [failLater(act("ship!"), charge), ["backup", "ship!"]],
+  "comes beside one that the body gets over": [
+    both(own(act("ship!", 10)), Effect.uninterruptible(Effect.andThen(act("wait", 20), charge))),
+    ["wait", "backup", "ship!"]
+  ],
+  "is one of several that are collected": [
+    Effect.flatMap(both(Effect.exit(act("a!")), Effect.exit(act("b!", 10))), Effect.all),
+    ["a!", "b!"]
+  ],
+  "comes while another step is being cancelled": [
+    both(Effect.race(act("loser", 500), Effect.sleep(10)), Effect.andThen(Effect.sleep(10), Child.execute(["ship!"]))),
+    ["ship!"]
+  ]
+}
+
+onEveryStore((test) => {
+  for (const [how, [body, effects]] of Object.entries(bodies)) {
+    for (const [kind, fail] of [
+      ["an object", undefined],
+      ["a string", () => Effect.fail("declined")]
+    ]) {
+      test(`repeats only the step whose failure, ${kind}, ${how}`, function* () {
+        const seen = yield* failed(body, fail)
+        yield* resumed({ ignoreFinalizers: true })
+        expect(seen).toEqual(effects)
+      })
+    }
+  }
+
+  test("follows a failure that an error of the body's own has as its cause", function* () {
+    const wrapped = (cause) => Effect.andThen(act("report"), new Refused({ message: "Not shipped", cause }))
+    const seen = yield* failed(Effect.andThen(charge, Effect.catch(act("ship!"), wrapped)))
+    expect((yield* Runs.describe("run")).outcome.step).toBe(3)
+    yield* resumed()
+    expect(seen).toEqual(["backup", "report", "ship!"])
+  })
+
+  const gotOver = {
+    "a fallback": charge,
+    "a fallback that cannot be interrupted": Effect.uninterruptible(charge),
+    "a timer": Effect.andThen(Effect.ignore(act("primary!")), Effect.sleep(10)),
+    "a signal": Effect.andThen(
+      Effect.flatMap(Workflow.runId, Go.send),
+      Effect.andThen(Effect.ignore(act("primary!")), Go.receive)
+    )
+  }
+  for (const [what, body] of Object.entries(gotOver)) {
+    test(`does not take a failure for the fatal one once ${what} has followed it`, function* () {
+      yield* failed(Effect.andThen(body, new Refused({ message: "declined" })))
+      expect(yield* refusal({ ignoreFinalizers: true })).toMatch(
+        /after it had got over the failure of activity "Act".*fromStep/
+      )
+      expect(yield* Diagnosis.ofRun("run")).toEqual([])
+    })
+  }
+
+  test("goes on from the step that an operator names", function* () {
+    const seen = yield* failed(Effect.catch(act("ship!"), () => Effect.andThen(act("report"), Effect.fail("late"))))
+    expect(yield* refusal({ fromStep: 2 })).toContain("its step 2 has not failed")
+    yield* resumed({ fromStep: 1 })
+    expect(seen).toEqual(["report", "ship!"])
+  })
+
+  test("takes two resumes for two failures that each had other work after them", function* () {
+    const seen = yield* failed(
+      Effect.flatMap(
+        Effect.forEach(["a!", "b!", "c"], (name) => Effect.exit(act(name))),
+        Effect.all
+      )
+    )
+    yield* Effect.flip(resumed())
+    yield* resumed()
+    expect(seen).toEqual(["c", "a!", "b!"])
+  })
+
+  test("refuses where a timeout has put another step in a step's place since the failure", function* () {
+    yield* failed(
+      failLater(
+        act("ship!"),
+        Effect.catch(Effect.timeout(act("primary", 500), 10), () => act("backup"))
+      )
+    )
+    expect(yield* refusal()).toContain("a timer has cut a step off")
+  })
+
+  test("lets either a resume or a restart have a failed run", function* () {
+    const seen = yield* failed(act("charge!"))
+    const restart = Order.start(undefined, { id: "run", ifExists: "restartIfFailed" })
+    yield* both(Effect.ignore(Runs.resume("run")), restart)
+    yield* Effect.sleep(1000)
+    expect(seen).toEqual(["charge!"])
+  })
+
+  const purgeChildren = Runs.purge({ olderThan: 500 })
+
+  test("refuses to resume a run whose failed child has been purged", function* () {
+    yield* failed(Effect.tapError(Child.execute(["charge", "ship!"], { id: "kid" }), () => Effect.sleep(1000)))
+    expect(yield* purgeChildren).toBe(1)
+    expect(yield* refusal()).toContain('its child "kid" has been purged')
+  })
+
+  const children = {
+    "began after the failure": failLater(act("ship!"), Effect.andThen(Child.execute(["charge"]), Effect.sleep(1000))),
+    "was open at the failure": Effect.flatMap(Effect.forkChild(Effect.delay(Child.execute(["charge"]), 0)), (child) =>
+      failLater(act("ship!"), Effect.andThen(Fiber.join(child), Effect.sleep(1000)))
+    ),
+    "was detached": Effect.andThen(
+      Child.start(["charge"], { detached: true }),
+      failLater(act("ship!"), Effect.sleep(1000))
+    )
+  }
+  for (const [which, body] of Object.entries(children)) {
+    test(`does not start a purged child again that ${which}`, function* () {
+      const seen = yield* failed(body)
+      expect(yield* purgeChildren).toBe(1)
+      yield* Effect.andThen(resumed(), Effect.sleep(1000))
+      expect(seen).toEqual(["charge", "ship!"])
+    })
+  }
+})
