@@ -1,10 +1,10 @@
-// Finds the programs that a task needs on PATH, or installs them from conda-forge.
+// Finds the programs that a task needs on PATH, or installs them from conda-forge or Debian.
 import { spawnSync } from "node:child_process"
-import { existsSync, mkdirSync, mkdtempSync, rmSync } from "node:fs"
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { delimiter, join } from "node:path"
 
-const capture = (command, args) => spawnSync(command, args, { encoding: "utf8" })
+const capture = (command, args, cwd) => spawnSync(command, args, { encoding: "utf8", cwd })
 
 const which = (program) =>
   process.env.PATH.split(delimiter)
@@ -50,6 +50,55 @@ function installChromium() {
     fail("The tests need Chromium or Chrome on PATH, or its path in CHROMIUM (on Debian: apt-get install chromium).")
 }
 
+function installFromConda({ description, spec }, prefix) {
+  const args = ["create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge", spec]
+  const { status, stderr } = capture("micromamba", args)
+  if (status !== 0) fail(`${stderr}\nmicromamba failed. Install ${description} yourself.`)
+}
+
+/**
+ * Unpacks Debian's packages, with those that they need and the system lacks. apt gets package lists of its own, so
+ * this changes nothing outside `prefix`, starts no service and does not need root.
+ */
+function unpackFromDebian({ description, packages, program }, prefix) {
+  const [work, root] = [join(prefix, "apt"), join(prefix, "root")]
+  for (const folder of [join(work, "lists", "partial"), root, join(prefix, "bin")])
+    mkdirSync(folder, { recursive: true })
+  const run = (command, ...args) => {
+    const { status, stderr, stdout } = capture(command, args, work)
+    if (status !== 0) fail(`${stderr ?? ""}\n${command} failed. Install ${description} yourself.`)
+    return stdout
+  }
+  const settings = [`Dir::State::lists=${join(work, "lists")}`, `Dir::Cache=${work}`, "Debug::NoLocking=true"]
+  const apt = (...args) => run("apt-get", ...settings.flatMap((setting) => ["-o", setting]), ...args)
+  apt("update")
+  const plan = apt("install", "--simulate", "--no-install-recommends", ...packages)
+  apt("download", ...new Set([...packages, ...Array.from(plan.matchAll(/^Inst (\S+)/gm), ([, name]) => name)]))
+  for (const file of readdirSync(work)) if (file.endsWith(".deb")) run("dpkg-deb", "--extract", file, root)
+  rmSync(work, { recursive: true })
+
+  symlinkSync(join("root", "usr", "lib"), join(prefix, "lib"))
+  const launcher = [
+    "#!/bin/sh",
+    'root="$(dirname "$0")/../root"',
+    'for folder in "$root"/lib/*-linux-* "$root"/usr/lib/*-linux-*; do',
+    '  export LD_LIBRARY_PATH="$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"',
+    "done",
+    `exec "$root/usr/sbin/${program}" "$@"\n`
+  ]
+  writeFileSync(join(prefix, "bin", program), launcher.join("\n"), { mode: 0o755 })
+}
+
+const condaForge = { name: "conda-forge", installer: "micromamba", install: installFromConda }
+const debian = { name: "Debian", installer: "apt-get", install: unpackFromDebian }
+
+/** The folder with ProFTPD's modules, if `mod_sftp` is among them. */
+export function findProftpdModules() {
+  const program = which("proftpd")
+  const folder = program && join(program, "..", "..", "lib", "proftpd")
+  return folder && existsSync(join(folder, "mod_sftp.so")) ? folder : undefined
+}
+
 const tools = {
   chromium: { isPresent: () => true, prepare: installChromium },
   nodejs: {
@@ -65,6 +114,23 @@ const tools = {
     description: "OpenSSH's sshd, sftp and ssh-keygen (on Debian: apt-get install openssh-server)",
     isPresent: () => ["sshd", "sftp", "ssh-keygen"].every(which),
     prepare: prepareSshd
+  },
+  rclone: {
+    spec: "rclone",
+    description: "rclone",
+    isPresent: () => which("rclone") !== undefined
+  },
+  asyncssh: {
+    spec: "asyncssh",
+    description: "Python's AsyncSSH, for the python3 on PATH (on Debian: apt-get install python3-asyncssh)",
+    isPresent: () => capture("python3", ["-c", "import asyncssh"]).status === 0
+  },
+  proftpd: {
+    from: debian,
+    packages: ["proftpd-core", "proftpd-mod-crypto"],
+    program: "proftpd",
+    description: "ProFTPD, with mod_sftp.so in ../lib/proftpd as seen from its program",
+    isPresent: () => findProftpdModules() !== undefined && capture("proftpd", ["-v"]).status === 0
   },
   temporal: {
     spec: "temporalio-cli",
@@ -87,26 +153,17 @@ export function provide(names, home) {
     process.env.PATH = join(prefix, "bin") + delimiter + process.env.PATH
   }
   const toInstall = missing.filter((name) => !tools[name].isPresent())
-  if (toInstall.length > 0 && !which("micromamba")) {
-    const list = toInstall.map((name) => `  - ${tools[name].description}`).join("\n")
-    fail(`This command needs:\n${list}\nInstall that, or install micromamba and it is fetched into .tools/ for you.`)
+  const sourceOf = (name) => tools[name].from ?? condaForge
+  for (const source of [condaForge, debian]) {
+    const list = toInstall.filter((name) => sourceOf(name) === source).map((name) => `  - ${tools[name].description}`)
+    if (list.length === 0 || which(source.installer)) continue
+    const advice = `Install that, or have ${source.installer} on PATH and it is fetched into .tools/ for you.`
+    fail(`This command needs:\n${list.join("\n")}\n${advice}`)
   }
   for (const name of toInstall) {
-    const { spec } = tools[name]
-    console.error(`Installing ${spec} from conda-forge into .tools/${name}`)
+    console.error(`Installing ${name} from ${sourceOf(name).name} into .tools/${name}`)
     rmSync(join(home, name), { recursive: true, force: true })
-    const args = [
-      "create",
-      "--yes",
-      "--quiet",
-      "--prefix",
-      join(home, name),
-      "--override-channels",
-      "-c",
-      "conda-forge"
-    ]
-    const { status, stderr } = capture("micromamba", [...args, spec])
-    if (status !== 0) fail(`${stderr}\nmicromamba failed. Install ${tools[name].description} yourself.`)
+    sourceOf(name).install(tools[name], join(home, name))
   }
   for (const name of names) tools[name].prepare?.()
 }
