@@ -51,6 +51,8 @@ const toOpenFile = (node: Node): OpenFile => ({
 
 /** An SFTP server's files, in memory. */
 export class MemoryRemote implements Remote {
+  readonly isRemote = true
+  readonly disconnect = Effect.void
   readonly requestSize = 1024 * 1024
   readonly window = 1
   readonly #nodes = new Map<string, Node>([["/", { modifiedAt: 0 }]])

@@ -1,19 +1,17 @@
 import * as Bytes from "effect/Bytes"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Activity } from "../../runtime/definition/activity.ts"
 import type { Handler } from "../../runtime/definition/handler.ts"
-import { shortHash } from "../../runtime/definition/ids.ts"
 import type { Attempt } from "../../runtime/supervisor/attempt.ts"
 import { bytesOf, type Content, defaultMaxBytes } from "../content.ts"
-import { asidePath, discard } from "../transfer/checkpoint.ts"
+import { discard } from "../transfer/checkpoint.ts"
 import { deliver, type OnProgress } from "../transfer/deliver.ts"
 import { localVolume } from "../transfer/localVolume.ts"
-import { move, settleAside } from "../transfer/move.ts"
 import { bytesSource, fileSource } from "../transfer/sources.ts"
-import { FileError, isRefusal, noSuchFile } from "../transfer/Volume.ts"
+import { FileError } from "../transfer/Volume.ts"
+import { remove, rename } from "./changes.ts"
 import { definitionsOf } from "./definitions.ts"
 import { list } from "./list.ts"
 import { type Connect, type Remote, toSftpError } from "./remote.ts"
@@ -43,39 +41,6 @@ const read = Effect.fnUntraced(function* (
   })
 })
 
-const remove = Effect.fnUntraced(function* (
-  { path }: { path: string },
-  connection: Connection,
-  attempt: Attempt<"sent">
-) {
-  const remote = yield* connection
-  yield* attempt.heartbeat("sent", { flush: true })
-  yield* Effect.catchIf(
-    remote.remove(path),
-    isRefusal,
-    Effect.fnUntraced(function* (refusal) {
-      const found = yield* remote.stat(path)
-      if (found?.type === "directory") return yield* remote.removeDirectory(path)
-      if (found !== undefined || Option.isNone(attempt.checkpoint)) return yield* refusal
-    })
-  )
-})
-
-const rename = Effect.fnUntraced(function* (
-  { from, overwrite = false, to }: { from: string; to: string; overwrite?: boolean },
-  connection: Connection,
-  attempt: Attempt<"sent">
-) {
-  const remote = yield* connection
-  const plan = { from, to, overwrite, aside: asidePath(to, shortHash(attempt.idempotencyKey)) }
-  const again = Option.isSome(attempt.checkpoint)
-  if ((yield* remote.stat(from)) !== undefined) {
-    yield* attempt.heartbeat("sent", { flush: true })
-    yield* move(remote, plan)
-  } else if (!again) return yield* noSuchFile(from)
-  if (again && overwrite) yield* settleAside(remote, plan)
-})
-
 /** The handlers of an SFTP client, over any way of reaching its server. */
 export const handlersOf = (
   name: string,
@@ -96,15 +61,11 @@ export const handlersOf = (
 
   return [
     handle(activities.read, read),
-    handle(activities.write, ({ content, destination }, connection, attempt) =>
-      Effect.flatMap(connection, (target) =>
-        deliver({ source: bytesSource(bytesOf(content)), target, destination, attempt, onProgress })
-      )
+    handle(activities.write, ({ content, destination }, target, attempt) =>
+      deliver({ source: bytesSource(bytesOf(content)), target, destination, attempt, onProgress })
     ),
-    handle(activities.upload, ({ destination, from }, connection, attempt) =>
-      Effect.flatMap(connection, (target) =>
-        deliver({ source: fileSource(localVolume, from), target, destination, attempt, onProgress })
-      )
+    handle(activities.upload, ({ destination, from }, target, attempt) =>
+      deliver({ source: fileSource(localVolume, from), target, destination, attempt, onProgress })
     ),
     handle(activities.download, ({ destination, from }, connection, attempt) =>
       Effect.flatMap(localVolume, (target) =>
@@ -117,8 +78,12 @@ export const handlersOf = (
     handle(activities.stat, ({ path }, connection) =>
       Effect.flatMap(connection, (remote) => Effect.map(remote.stat(path), (info) => info ?? null))
     ),
-    handle(activities.remove, remove),
-    handle(activities.rename, rename),
+    handle(activities.remove, ({ path }, connection, attempt) =>
+      Effect.flatMap(connection, (remote) => remove(remote, path, attempt))
+    ),
+    handle(activities.rename, (paths, connection, attempt) =>
+      Effect.flatMap(connection, (remote) => rename(remote, paths, attempt))
+    ),
     handle(activities.makeDirectory, ({ path }, connection) =>
       Effect.flatMap(connection, (remote) => remote.makeDirectory(path))
     ),

@@ -30,11 +30,13 @@ export interface OpenFile {
   readonly finish: (fsync: boolean, whole?: Uint8Array) => Effect.Effect<void, FileError>
 }
 
-/** `create` refuses a file that exists, `truncate` empties it, and `resume` needs it. */
+/** `create` refuses a file that exists, `truncate` empties it, and `resume` needs it and can also read it. */
 export type OpenMode = "read" | "create" | "truncate" | "resume"
 
 /** A place that holds files: the worker's disk, an SFTP server, or a test's memory. */
 export interface Volume {
+  /** Whether it is a server, whose files may not behave as those on a disk do. */
+  readonly isRemote: boolean
   /** The most bytes in one read or write. */
   readonly requestSize: number
   /** How many reads or writes it takes to keep it busy. */
@@ -50,14 +52,23 @@ export interface Volume {
   readonly remove: (path: string) => Effect.Effect<void, FileError>
   /** Makes its parents too. It may exist. */
   readonly makeDirectory: (path: string) => Effect.Effect<void, FileError>
+  /** Drops its connection, if it has one. It cannot be used after that. */
+  readonly disconnect: Effect.Effect<void>
 }
 
 /** Whether the volume answered, and said no. Otherwise the operation may or may not have happened. */
-export const isRefusal = (error: FileError): boolean => error.category !== "NETWORK" && error.category !== "TIMEOUT"
+export const isRefusal = (error: FileError): boolean =>
+  error.category !== "NETWORK" && error.category !== "TIMEOUT" && error.code !== "PROTOCOL_ERROR"
 
 /** Gives `undefined` in place of a refusal. Drop boxes refuse nearly everything. */
 export const ifAllowed = <A, R>(effect: Effect.Effect<A, FileError, R>): Effect.Effect<A | undefined, FileError, R> =>
   Effect.catchIf(effect, isRefusal, () => Effect.undefined)
+
+/** Gives an operation's refusal, or `undefined` if it worked. */
+export const refusalOf = <R>(
+  effect: Effect.Effect<unknown, FileError, R>
+): Effect.Effect<FileError | undefined, FileError, R> =>
+  Effect.catchIf(Effect.as(effect, undefined), isRefusal, Effect.succeed)
 
 /** The error for a file that is not there. */
 export const noSuchFile = (path: string): FileError =>
@@ -70,3 +81,6 @@ export const noSuchFile = (path: string): FileError =>
 
 /** The folder that a path is in, with its closing separator, or nothing. */
 export const folderOf = (path: string): string => path.slice(0, path.lastIndexOf("/") + 1)
+
+/** The path of the folder that a path is in, unless that is the root or the current folder, which are always there. */
+export const parentOf = (path: string): string | undefined => folderOf(path).replace(/\/+$/, "") || undefined

@@ -15,6 +15,8 @@ export interface DeliveryOptions {
   readonly createDirectories?: boolean | undefined
   /** `false` writes straight to the final name, where a receiver may see half a file, or a file twice. */
   readonly temporaryName?: boolean | undefined
+  /** `false` has every retry start from the first byte, and never read or write a partial file again. */
+  readonly resume?: boolean | undefined
   /** Have the file put on the disk before it is renamed. An SFTP server must offer this. */
   readonly fsync?: boolean | undefined
   /** The new file's permissions, from `0o600` to `0o777`, less the umask. Those of the source are never copied. */
@@ -37,8 +39,8 @@ export const toDestination = (
   to: string,
   options: DeliveryOptions & { readonly window?: number | undefined }
 ): Destination => {
-  const { createDirectories, fsync, mode, overwrite, temporaryName, window } = options
-  return defined({ to, overwrite, createDirectories, temporaryName, fsync, mode, window })
+  const { createDirectories, fsync, mode, overwrite, resume, temporaryName, window } = options
+  return defined({ to, overwrite, createDirectories, temporaryName, fsync, mode, window, resume })
 }
 
 /** Removes a failed transfer's partial file with one short try. Its failure would only hide the real one. */

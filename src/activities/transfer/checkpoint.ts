@@ -16,7 +16,9 @@ export const Checkpoint = Schema.Struct({
   /** Each attempt has a temporary name of its own, so that an abandoned one cannot publish. */
   generation: Schema.Int,
   /** The first generation whose file held this version. */
-  since: Schema.Int
+  since: Schema.Int,
+  /** How many resumes in a row have begun, and got no further than their first write. */
+  unansweredResumes: Schema.optionalKey(Schema.Int)
 })
 export type Checkpoint = typeof Checkpoint.Type
 
@@ -33,7 +35,8 @@ export const Destination = Schema.Struct({
   temporaryName: Schema.optionalKey(Schema.Boolean),
   fsync: Schema.optionalKey(Schema.Boolean),
   mode: Schema.optionalKey(Mode),
-  window: Schema.optionalKey(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 1024 })))
+  window: Schema.optionalKey(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 1024 }))),
+  resume: Schema.optionalKey(Schema.Boolean)
 })
 export type Destination = typeof Destination.Type
 

@@ -45,6 +45,7 @@ const toOpenFile = (path: string, file: FileSystem.File): OpenFile => {
 const fromFileSystem = (fs: FileSystem.FileSystem): Volume => {
   const rename: Volume["rename"] = (from, to) => on(to, fs.rename(from, to))
   return {
+    isRemote: false,
     requestSize: 256 * 1024,
     window: 2,
     stat: (path) =>
@@ -66,7 +67,8 @@ const fromFileSystem = (fs: FileSystem.FileSystem): Volume => {
     rename,
     replace: rename,
     remove: (path) => on(path, fs.remove(path)),
-    makeDirectory: (path) => on(path, fs.makeDirectory(path, { recursive: true }))
+    makeDirectory: (path) => on(path, fs.makeDirectory(path, { recursive: true })),
+    disconnect: Effect.void
   }
 }
 

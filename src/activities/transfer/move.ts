@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import { FileError, ifAllowed, isRefusal, type Volume } from "./Volume.ts"
+import { FileError, ifAllowed, isRefusal, refusalOf, type Volume } from "./Volume.ts"
 
 /** The error for a destination that is taken. */
 export const fileExists = (path: string): FileError =>
@@ -36,25 +36,41 @@ export interface Move {
 
 /** Puts back a file that was set aside and not replaced, or removes one that was. */
 export const settleAside = Effect.fnUntraced(function* (volume: Volume, { aside, to }: Pick<Move, "aside" | "to">) {
-  if ((yield* ifAllowed(volume.stat(aside))) === undefined) return
-  yield* (yield* volume.stat(to)) === undefined ? volume.rename(aside, to) : volume.remove(aside)
+  const exists = (path: string): Effect.Effect<boolean | undefined, FileError> =>
+    ifAllowed(Effect.map(volume.stat(path), (found) => found !== undefined))
+  if ((yield* exists(aside)) === false) return
+  // Where `stat` is denied, the rename decides: a server that needed these steps refuses to rename over a file.
+  yield* (yield* exists(to)) ? volume.remove(aside) : volume.rename(aside, to)
 }, ifAllowed)
 
+/** Replaces a file on a server that has refused to do so in one step. */
+const replaceInSteps = Effect.fnUntraced(function* (volume: Volume, { aside, from, to }: Move, refusal: FileError) {
+  const type = yield* ifAllowed(Effect.map(volume.stat(to), (old) => old?.type ?? "missing"))
+  if (type === "missing") return yield* volume.rename(from, to)
+  if (type === "directory") return yield* notAFile(to)
+  if (type !== "file" && type !== undefined) return yield* refusal
+  const notSetAside = yield* refusalOf(volume.rename(to, aside))
+  if (notSetAside?.category === "NOT_FOUND") return yield* volume.rename(from, to)
+  if (notSetAside !== undefined) {
+    const { category, code, message } = notSetAside
+    return yield* new FileError({ category, code, message, path: to })
+  }
+  yield* Effect.tapError(volume.rename(from, to), () => Effect.ignore(settleAside(volume, { aside, to })))
+  const notRemoved = yield* refusalOf(volume.remove(aside))
+  // What cannot be looked at or removed may be a folder, which must not vanish under a hidden name.
+  if (notRemoved !== undefined && type === undefined && (yield* refusalOf(volume.rename(to, from))) === undefined) {
+    yield* volume.rename(aside, to)
+    return yield* refusal
+  }
+})
+
 /** Renames with the same result on every server, whether its own rename overwrites or refuses. */
-export const move = (volume: Volume, { aside, from, overwrite, to }: Move): Effect.Effect<void, FileError> => {
+export const move = (volume: Volume, plan: Move): Effect.Effect<void, FileError> => {
+  const { from, overwrite, to } = plan
   if (!overwrite) return Effect.andThen(checkFree(volume, to), volume.rename(from, to))
-  const inSteps = Effect.fnUntraced(function* (refusal: FileError) {
-    const old = yield* volume.stat(to)
-    if (old === undefined) return yield* volume.rename(from, to)
-    if (old.type === "directory") return yield* notAFile(to)
-    if (old.type !== "file") return yield* refusal
-    yield* volume.rename(to, aside)
-    yield* Effect.tapError(volume.rename(from, to), () => Effect.ignore(settleAside(volume, { aside, to })))
-    yield* ifAllowed(volume.remove(aside))
-  })
   return Effect.catchIf(
     volume.replace(from, to),
     (error) => isRefusal(error) && error.category !== "NOT_FOUND",
-    inSteps
+    (refusal) => replaceInSteps(volume, plan, refusal)
   )
 }

@@ -1,4 +1,3 @@
-import * as Bytes from "effect/Bytes"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
@@ -9,8 +8,6 @@ import { FileError, type FileInfo, ifAllowed, type OpenFile, type Volume } from 
 export interface Resumable {
   readonly bytes: number
   readonly version: string
-  /** Opens the copy for reading. */
-  readonly open: Effect.Effect<OpenFile, FileError, Scope.Scope>
 }
 
 /** A source that is ready to be copied. */
@@ -22,6 +19,8 @@ export interface OpenSource<E> {
   readonly version: string | undefined
   /** Ends well only if they were one whole version. */
   readonly pieces: Stream.Stream<Piece, E>
+  /** The file behind the pieces, if there is one. A resumed copy is compared with it. */
+  readonly original?: { readonly file: OpenFile; readonly volume: Volume }
   /** All of it, if that is one piece and at hand. Many small files go much faster this way. */
   readonly whole?: Uint8Array
 }
@@ -54,19 +53,6 @@ export const bytesSource =
 
 const versionOf = (info: FileInfo | undefined): string | undefined => info && `${info.size}@${info.modifiedAt}`
 
-const sampleSize = 16 * 1024
-
-/** A file can change within the second that SFTP's times resolve, so both ends of the copied part are compared too. */
-const endsMatch = Effect.fnUntraced(function* (source: OpenFile, { bytes, open }: Resumable) {
-  const copy = yield* open
-  const length = Math.min(sampleSize, bytes)
-  for (const position of [0, bytes - length]) {
-    const [a, b] = yield* Effect.forEach([source, copy], (file) => readFully(file, new Uint8Array(length), position))
-    if (!Bytes.Equivalence(a!, b!)) return false
-  }
-  return true
-}, Effect.scoped)
-
 const unsteady = (path: string, code: string, problem: string): FileError =>
   new FileError({ category: "SERVER_ERROR", code, path, message: `${JSON.stringify(path)} ${problem}.` })
 
@@ -90,13 +76,15 @@ export const fileSource = (
     }
     const file = yield* opened
     const version = versionOf(info)
-    const unchanged = resumable !== undefined && resumable.version === version
-    const offset = unchanged && (yield* ifAllowed(endsMatch(file, resumable))) !== false ? resumable.bytes : 0
+    const offset = resumable !== undefined && resumable.version === version ? resumable.bytes : 0
     const size = info?.size ?? 0
     const requestSize = Math.min(limit, volume.requestSize)
-    if (info !== undefined && size < requestSize) {
-      const whole = yield* readFully(file, new Uint8Array(size + 1), 0, size)
-      if (whole.length === size) return inOnePiece(whole)
+    let head: Piece | undefined
+    if (info !== undefined && size < requestSize && offset === 0) {
+      const bytes = yield* readFully(file, new Uint8Array(size + 1), 0, size)
+      if (bytes.length === size) return inOnePiece(bytes)
+      // The stated size was wrong. Not every server can go back, so these bytes are not read again.
+      head = { position: 0, bytes }
     }
     let end = offset
     const verify = Effect.gen(function* () {
@@ -106,10 +94,12 @@ export const fileSource = (
         return yield* unsteady(path, "SOURCE_CHANGED", "changed while it was read")
       if (end < size) return yield* unsteady(path, "SIZE_MISMATCH", `ended after ${end} of its ${size} bytes`)
     })
-    const pieces = readPieces(file, { from: offset, size, requestSize, window: window ?? volume.window }).pipe(
+    const from = head?.bytes.length ?? offset
+    const rest = readPieces(file, { from, size, requestSize, window: window ?? volume.window })
+    const pieces = (head ? Stream.prepend(rest, [head]) : rest).pipe(
       // After a piece that came up short, the next would leave a gap.
       Stream.takeWhile((piece) => piece.position === end && (end += piece.bytes.length) >= 0),
       Stream.onEnd(verify)
     )
-    return { offset, total: info?.size, version, pieces }
+    return { offset, total: info?.size, version, pieces, original: { file, volume } }
   })

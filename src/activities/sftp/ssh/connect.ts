@@ -3,7 +3,7 @@ import ssh2, { type ConnectConfig, type ParsedKey } from "ssh2"
 import { formatMillis, positiveMillis } from "../../../policy/internal/duration.ts"
 import { field } from "../../../policy/internal/knownErrors.ts"
 import { FileError } from "../../transfer/Volume.ts"
-import { beforeLogin, notConnected } from "./errors.ts"
+import { beforeLogin, notConnected, notSsh, sftpNotStarted } from "./errors.ts"
 import { type Trust, trustFrom, typeForAlgorithm, typeOf, untrusted } from "./hostKeys.ts"
 import { authHandler, loginFailed } from "./login.ts"
 import { addressOf, type Options } from "./options.ts"
@@ -29,6 +29,8 @@ const handshake = ({ accepts, keepalive, key, options, serverHostKey }: Handshak
       const { algorithms, host, port = 22, username } = options
       const client = new ssh2.Client()
       const socket = fastSocket(client)
+      const address = addressOf(options)
+      let isLoggedIn = false
       let session: Session | undefined
 
       const end = (politely: boolean): void => {
@@ -39,15 +41,23 @@ const handshake = ({ accepts, keepalive, key, options, serverHostKey }: Handshak
       const onFailure = (error: unknown): void => {
         if (session !== undefined) return session.close(error)
         socket.destroy()
-        resume(Effect.fail(error instanceof FileError ? error : notConnected(addressOf(options), error)))
+        if (error instanceof FileError) return resume(Effect.fail(error))
+        resume(Effect.fail((isLoggedIn && sftpNotStarted(address, error)) || notConnected(address, error)))
       }
       const onEnd = (): void => onFailure("The server closed the connection.")
-      const openChannel = (): void =>
-        void client.sftp((error, sftp) => {
+      const openChannel = (): void => {
+        isLoggedIn = true
+        client.sftp((error, sftp) => {
           if (error) return onFailure(error)
           sftp.on("error", onFailure).on("end", onEnd).on("close", onEnd)
           resume(Effect.succeed((session = new Session(sftp, end))))
         })
+      }
+      // SSH allows any text before its greeting, so ssh2 would wait for that until the timeout.
+      const checkGreeting = (data: Buffer): void => {
+        const error = notSsh(address, data.toString("latin1"))
+        if (error !== undefined) onFailure(error)
+      }
 
       // These stay for good: an error event that nobody hears would end the process. An agent's is not the last word.
       socket.on("error", onFailure)
@@ -65,6 +75,7 @@ const handshake = ({ accepts, keepalive, key, options, serverHostKey }: Handshak
           hostVerifier: accepts,
           authHandler: authHandler({ options, key, onFailure, fork: Effect.runForkWith(context) })
         })
+        socket.prependOnceListener("data", checkGreeting)
       } catch (error) {
         onFailure(error)
       }

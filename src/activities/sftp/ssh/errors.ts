@@ -35,8 +35,19 @@ export const refused = (action: string, path: string, error: unknown): FileError
   })
 }
 
-/** A request whose connection went away. */
+/** Whether ssh2 could not read what came on the SFTP channel. On a length above 2 GiB its parser throws. */
+export const isGarbled = (error: unknown): boolean =>
+  field(error, "level") === "sftp-protocol" || error instanceof TypeError
+
+const textInChannel =
+  "Most likely a login script or a forced command prints text. Ask the server's owner to silence it, or to use internal-sftp."
+
+/** A request whose connection went away, or had to be dropped. */
 export const lost = (action: string, path: string, error: unknown): FileError => {
+  if (isGarbled(error)) {
+    const message = `The server sent something that is not SFTP while trying to ${action} ${JSON.stringify(path)} (${messageOf(error)}). ${textInChannel}`
+    return new FileError({ category: "UNSUPPORTED", code: "PROTOCOL_ERROR", path, message })
+  }
   const message = `The connection was lost while trying to ${action} ${JSON.stringify(path)}: ${messageOf(error)}`
   return new FileError({ category: "NETWORK", code: "CONNECTION_LOST", path, message })
 }
@@ -45,6 +56,29 @@ const algorithmOptions = { "key exchange": "kex", "host key": "serverHostKey", c
 
 /** SSH's reasons for a disconnect that are about the login: host not allowed, no more methods, illegal user. */
 const loginRefusals = [1, 14, 15]
+
+const noSftp = (message: string): FileError => beforeLogin("UNSUPPORTED", "NO_SFTP", message)
+
+/** The error for a server whose first bytes show that it speaks another protocol than SSH. */
+export const notSsh = (address: string, greeting: string): FileError | undefined => {
+  if (/^SSH-/m.test(greeting)) return undefined
+  if (/^220[ -]/.test(greeting))
+    return noSftp(
+      `${address} greets like an FTP server. FTP and FTPS are not SFTP, which runs over SSH, mostly on port 22.`
+    )
+  return greeting.startsWith("HTTP/") ? noSftp(`${address} answers in HTTP, not SSH. Check host and port.`) : undefined
+}
+
+/** Why SFTP did not start after the login, if the server is the cause. */
+export const sftpNotStarted = (address: string, error: unknown): FileError | undefined => {
+  const text = messageOf(error)
+  if (isGarbled(error))
+    return noSftp(`${address} accepted the login, but then sent something that is not SFTP (${text}). ${textInChannel}`)
+  if (!/^Unable to start subsystem|exit code \d+ while establishing SFTP/.test(text)) return undefined
+  return noSftp(
+    `${address} accepted the login, but did not start SFTP (${text}). Most likely the server has no sftp subsystem, or the account's shell or forced command does not run it.`
+  )
+}
 
 /** Why ssh2 could not set up a connection. */
 export const notConnected = (address: string, error: unknown): FileError => {
@@ -63,9 +97,6 @@ export const notConnected = (address: string, error: unknown): FileError => {
   }
   const message = `Could not connect to ${address}: ${text}`
   if (text.startsWith("Unsupported algorithm")) return beforeLogin("VALIDATION", "INVALID_OPTION", message)
-  if (/subsystem|establishing SFTP/.test(text) && /^Unable to start|exit code [1-9]/.test(text)) {
-    return beforeLogin("UNSUPPORTED", "NO_SFTP", message)
-  }
   if (loginRefusals.includes(statusOf(error)!) || /authentication failures/i.test(text)) {
     return beforeLogin("AUTHENTICATION", "LOGIN_FAILED", message)
   }

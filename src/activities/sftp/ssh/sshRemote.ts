@@ -7,11 +7,12 @@ import { fileExists } from "../../transfer/move.ts"
 import {
   FileError,
   type FileInfo,
-  folderOf,
   ifAllowed,
   isRefusal,
   type OpenFile,
-  type OpenMode
+  type OpenMode,
+  parentOf,
+  refusalOf
 } from "../../transfer/Volume.ts"
 import type { Remote } from "../remote.ts"
 import { statusOf } from "./errors.ts"
@@ -23,7 +24,7 @@ const flags: Record<OpenMode, number> = {
   read: READ,
   create: WRITE | CREAT | EXCL,
   truncate: WRITE | CREAT | TRUNC,
-  resume: WRITE
+  resume: READ | WRITE
 }
 
 /** Enough for 200 MB/s over a round trip of 40 ms. */
@@ -129,6 +130,14 @@ export const toRemote = (session: Session): Remote => {
   const rename: Remote["rename"] = (from, to) =>
     session.request(`rename ${JSON.stringify(from)} to`, to, (done) => sftp.rename(from, to, done))
 
+  /** Where `stat` is denied, a folder shows itself by opening. */
+  const isFolder = (path: string): Effect.Effect<boolean | undefined, FileError> =>
+    Effect.catchIf(
+      Effect.map(stat(path), (found) => found?.type === "directory"),
+      isRefusal,
+      () => ifAllowed(Effect.as(Effect.scoped(entries(session, path)), true))
+    )
+
   const makeDirectory: Remote["makeDirectory"] = Effect.fnUntraced(function* (given) {
     const path = given.replace(/(?<=.)\/+$/, "")
     const found = yield* ifAllowed(stat(path))
@@ -141,22 +150,17 @@ export const toRemote = (session: Session): Remote => {
         message: `${JSON.stringify(path)} is a file.`
       })
     }
-    const parent = folderOf(path)
+    const parent = parentOf(path)
     // Behind a folder that may not be looked at, there may be one that may.
-    if (parent.length > 1)
-      yield* Effect.catchIf(
-        makeDirectory(parent),
-        (error) => error.category === "AUTHENTICATION",
-        () => Effect.void
-      )
-    yield* Effect.catchIf(
-      session.request("make the folder", path, (done) => sftp.mkdir(path, done)),
-      isRefusal,
-      (error) => Effect.flatMap(stat(path), (made) => (made?.type === "directory" ? Effect.void : Effect.fail(error)))
-    )
+    const parentRefusal = parent === undefined ? undefined : yield* refusalOf(makeDirectory(parent))
+    if (parentRefusal?.code === "FILE_EXISTS") return yield* parentRefusal
+    const refusal = yield* refusalOf(session.request("make the folder", path, (done) => sftp.mkdir(path, done)))
+    if (refusal === undefined || (yield* isFolder(path))) return
+    return yield* refusal.category === "NOT_FOUND" ? (parentRefusal ?? refusal) : refusal
   })
 
   return {
+    isRemote: true,
     requestSize,
     window: Math.min(64, Math.round(bytesInFlight / requestSize)),
     stat,
@@ -181,6 +185,7 @@ export const toRemote = (session: Session): Remote => {
             : error
       ),
     makeDirectory,
+    disconnect: Effect.sync(() => session.close()),
     entries: (path) => Stream.unwrap(entries(session, path))
   }
 }

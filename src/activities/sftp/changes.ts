@@ -1,0 +1,81 @@
+// Removing and renaming. Both are safe to repeat after a lost reply, and work where `stat` is denied.
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import { shortHash } from "../../runtime/definition/ids.ts"
+import type { Attempt } from "../../runtime/supervisor/attempt.ts"
+import { asidePath } from "../transfer/checkpoint.ts"
+import { type Move, move } from "../transfer/move.ts"
+import { FileError, type FileInfo, ifAllowed, isRefusal, noSuchFile, parentOf, refusalOf } from "../transfer/Volume.ts"
+import type { Remote } from "./remote.ts"
+
+/** A server whose `stat`, if that is denied, finds out by opening the path. It then gives only a `type`. */
+const withStatFallback = (remote: Remote): Remote => {
+  const found = (type: FileInfo["type"]): FileInfo => ({ type, size: 0, modifiedAt: 0 })
+  const byOpening = Effect.fnUntraced(function* (path: string, denial: FileError) {
+    if ((yield* refusalOf(Stream.runHead(remote.entries(path)))) === undefined) return found("directory")
+    const refusal = yield* refusalOf(Effect.scoped(remote.open(path, "read")))
+    if (refusal === undefined) return found("file")
+    return refusal.category === "NOT_FOUND" ? undefined : yield* denial
+  })
+  return {
+    ...remote,
+    stat: (path) => Effect.catchIf(remote.stat(path), isRefusal, (denial) => byOpening(path, denial))
+  }
+}
+
+/** What is at a path, as far as the server tells. */
+const typeAt = (remote: Remote, path: string): Effect.Effect<FileInfo["type"] | "missing" | "unknown", FileError> =>
+  Effect.catchIf(
+    Effect.map(remote.stat(path), (found) => found?.type ?? "missing"),
+    isRefusal,
+    () => Effect.succeed("unknown" as const)
+  )
+
+/** Removes a file, a link or an empty folder. */
+export const remove = Effect.fnUntraced(function* (remote: Remote, path: string, attempt: Attempt<"sent">) {
+  yield* attempt.heartbeat("sent", { flush: true })
+  const refusal = yield* refusalOf(remote.remove(path))
+  if (refusal === undefined) return
+  const type = yield* typeAt(withStatFallback(remote), path)
+  if (type === "directory") return yield* remote.removeDirectory(path)
+  const isGone = type === "missing" || (type === "unknown" && refusal.category === "NOT_FOUND")
+  if (!isGone || Option.isNone(attempt.checkpoint)) return yield* refusal
+})
+
+/** A server does not say which of a rename's two paths it could not find. */
+const explainNotFound = Effect.fnUntraced(function* (remote: Remote, { from, to }: Move, again: boolean) {
+  const folder = parentOf(to)
+  const notFound = (path: string, message: string): FileError =>
+    new FileError({ category: "NOT_FOUND", code: "NO_SUCH_FILE", path, message })
+  const source = yield* typeAt(remote, from)
+  const target = folder === undefined || folder === parentOf(from) ? "directory" : yield* typeAt(remote, folder)
+  const isSourceThere = source !== "missing" && source !== "unknown"
+  if (folder !== undefined && target !== "directory" && (isSourceThere || target !== "unknown"))
+    return notFound(
+      folder,
+      `The folder for ${JSON.stringify(to)} does not exist. Make ${JSON.stringify(folder)} first.`
+    )
+  if (isSourceThere) return undefined
+  const orFolder = target === "unknown" ? `, or the folder for ${JSON.stringify(to)},` : ""
+  const doubt = again ? ` An attempt that was cut off may have renamed it. Check ${JSON.stringify(to)}.` : ""
+  return notFound(from, `${JSON.stringify(from)}${orFolder} does not exist.${doubt}`)
+})
+
+/** Renames a file or a folder. */
+export const rename = Effect.fnUntraced(function* (
+  server: Remote,
+  { from, overwrite = false, to }: { from: string; to: string; overwrite?: boolean },
+  attempt: Attempt<"sent">
+) {
+  const remote = withStatFallback(server)
+  const plan = { from, to, overwrite, aside: asidePath(to, shortHash(attempt.idempotencyKey)) }
+  const again = Option.isSome(attempt.checkpoint)
+  if ((yield* typeAt(remote, from)) !== "missing") {
+    yield* attempt.heartbeat("sent", { flush: true })
+    const refusal = yield* refusalOf(move(remote, plan))
+    if (refusal?.category === "NOT_FOUND") return yield* (yield* explainNotFound(remote, plan, again)) ?? refusal
+    if (refusal !== undefined) return yield* refusal
+  } else if (!again) return yield* noSuchFile(from)
+  if (again && overwrite) yield* ifAllowed(remote.remove(plan.aside))
+})

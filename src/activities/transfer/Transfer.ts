@@ -1,0 +1,58 @@
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import { shortHash } from "../../runtime/definition/ids.ts"
+import type { Attempt } from "../../runtime/supervisor/attempt.ts"
+import type { Checkpoint, Destination } from "./checkpoint.ts"
+
+/** How far a transfer has come. */
+export interface Progress {
+  /** The path that it goes to. */
+  readonly to: string
+  readonly bytes: number
+  /** If the source states its size. */
+  readonly total: number | undefined
+}
+
+/** Hears of a transfer's progress. It is called often, and the transfer waits for it. */
+export type OnProgress = (progress: Progress) => Effect.Effect<void> | void
+
+/** Where a transfer stands during one attempt, which may take several connections. */
+export class Transfer {
+  readonly destination: Destination
+  /** Tells this transfer's temporary names from any other's. */
+  readonly tag: string
+  /** Shows that the attempt is alive. */
+  readonly beat: Effect.Effect<void>
+  /** The newest checkpoint, from this attempt or an earlier one. */
+  checkpoint: Checkpoint | undefined
+  readonly #attempt: Attempt<Checkpoint>
+  readonly #onProgress: OnProgress | undefined
+
+  constructor(destination: Destination, attempt: Attempt<Checkpoint>, onProgress: OnProgress | undefined) {
+    this.destination = destination
+    this.checkpoint = Option.getOrUndefined(attempt.checkpoint)
+    this.tag = this.checkpoint?.tag ?? shortHash(attempt.idempotencyKey)
+    this.beat = attempt.heartbeat()
+    this.#attempt = attempt
+    this.#onProgress = onProgress
+  }
+
+  /** Returns once the checkpoint is stored. */
+  save(checkpoint: Checkpoint): Effect.Effect<void> {
+    return Effect.suspend(() => this.#attempt.heartbeat((this.checkpoint = checkpoint), { flush: true }))
+  }
+
+  /** Notes that the file which `started` names is written up to `bytes` without a gap. */
+  confirm(started: Checkpoint, bytes: number): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      const beat = this.#attempt.heartbeat((this.checkpoint = { ...started, stage: "copying", bytes }))
+      const told = this.#onProgress?.({ to: this.destination.to, bytes, total: started.total })
+      return Effect.isEffect(told) ? Effect.andThen(beat, told) : beat
+    })
+  }
+
+  /** Stores that nothing counts as copied, so that the next try starts a new file. */
+  discardProgress(): Effect.Effect<void> {
+    return Effect.suspend(() => this.save({ ...this.checkpoint!, stage: "copying", bytes: 0 }))
+  }
+}
