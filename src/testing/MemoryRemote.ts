@@ -52,6 +52,7 @@ const toOpenFile = (node: Node): OpenFile => ({
 /** An SFTP server's files, in memory. */
 export class MemoryRemote implements Remote {
   readonly isRemote = true
+  readonly replacesAnything = false
   readonly disconnect = Effect.void
   readonly requestSize = 1024 * 1024
   readonly window = 1

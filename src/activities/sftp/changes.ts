@@ -5,7 +5,7 @@ import * as Stream from "effect/Stream"
 import { shortHash } from "../../runtime/definition/ids.ts"
 import type { Attempt } from "../../runtime/supervisor/attempt.ts"
 import { asidePath } from "../transfer/checkpoint.ts"
-import { type Move, move } from "../transfer/move.ts"
+import { checkFree, type Move, move } from "../transfer/move.ts"
 import { FileError, type FileInfo, ifAllowed, isRefusal, noSuchFile, parentOf, refusalOf } from "../transfer/Volume.ts"
 import type { Remote } from "./remote.ts"
 
@@ -71,7 +71,9 @@ export const rename = Effect.fnUntraced(function* (
   const remote = withStatFallback(server)
   const plan = { from, to, overwrite, aside: asidePath(to, shortHash(attempt.idempotencyKey)) }
   const again = Option.isSome(attempt.checkpoint)
-  if ((yield* typeAt(remote, from)) !== "missing") {
+  const type = yield* typeAt(remote, from)
+  if (type !== "missing") {
+    if (overwrite && type !== "directory" && remote.replacesAnything) yield* checkFree(remote, to, true)
     yield* attempt.heartbeat("sent", { flush: true })
     const refusal = yield* refusalOf(move(remote, plan))
     if (refusal?.category === "NOT_FOUND") return yield* (yield* explainNotFound(remote, plan, again)) ?? refusal

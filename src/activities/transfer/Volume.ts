@@ -37,6 +37,8 @@ export type OpenMode = "read" | "create" | "truncate" | "resume"
 export interface Volume {
   /** Whether it is a server, whose files may not behave as those on a disk do. */
   readonly isRemote: boolean
+  /** Whether `replace` takes away whatever has the name. On some servers that is even a folder. */
+  readonly replacesAnything: boolean
   /** The most bytes in one read or write. */
   readonly requestSize: number
   /** How many reads or writes it takes to keep it busy. */

@@ -46,6 +46,7 @@ const fromFileSystem = (fs: FileSystem.FileSystem): Volume => {
   const rename: Volume["rename"] = (from, to) => on(to, fs.rename(from, to))
   return {
     isRemote: false,
+    replacesAnything: false,
     requestSize: 256 * 1024,
     window: 2,
     stat: (path) =>

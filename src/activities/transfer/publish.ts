@@ -15,6 +15,18 @@ export const publish = (transfer: Transfer, target: Volume): Effect.Effect<void,
   Effect.andThen(transfer.save({ ...transfer.checkpoint!, stage: "renaming" }), move(target, moveOf(transfer)))
 
 /**
+ * Some servers hide uploads from `stat`, and such a file shows only by being removed. A server that would remove it a
+ * second time confirms any removal, which shows nothing.
+ */
+const removesHidden = Effect.fnUntraced(function* (target: Volume, path: string) {
+  return (yield* refusalOf(target.remove(path))) === undefined && (yield* refusalOf(target.remove(path))) !== undefined
+})
+
+/** What `stat` says may come from a cache, and be about a file that has been delivered since. */
+const isStillThere = (target: Volume, path: string): Effect.Effect<boolean, FileError> =>
+  Effect.map(refusalOf(Effect.scoped(target.open(path, "read"))), (refusal) => refusal?.category !== "NOT_FOUND")
+
+/**
  * Finishes the rename of an earlier attempt, and says whether the file is delivered. If its temporary name is gone, it
  * is. If the server has not kept the copy whole, it has to be made again.
  */
@@ -25,11 +37,10 @@ export const publishAgain = Effect.fnUntraced(function* (
   const rename = moveOf(transfer)
   const look = ifAllowed(Effect.map(target.stat(rename.from), (found) => found ?? ("gone" as const)))
   const found = yield* look
-  // Some servers hide what has been uploaded. If the file can be removed, it was not gone.
   const isSpoilt =
     found === "gone"
-      ? (yield* refusalOf(target.remove(rename.from))) === undefined
-      : found !== undefined && found.size !== transfer.checkpoint!.bytes
+      ? yield* removesHidden(target, rename.from)
+      : found !== undefined && found.size !== transfer.checkpoint!.bytes && (yield* isStillThere(target, rename.from))
   if (isSpoilt) {
     if (rename.overwrite) yield* settleAside(target, rename)
     yield* transfer.discardProgress()

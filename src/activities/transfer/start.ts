@@ -29,7 +29,8 @@ const openInPlace = Effect.fnUntraced(function* (
   if (started.stage !== "opening") return yield* reopenOwn(transfer, target)
   const isRetry = started.generation > 1
   // An empty file is what an OPEN without a reply has left.
-  const isOwn = isRetry && (yield* ifAllowed(target.stat(to)))?.size === 0
+  const found = isRetry ? yield* ifAllowed(target.stat(to)) : undefined
+  const isOwn = found?.type === "file" && found.size === 0
   const open = isOwn ? reopenOwn(transfer, target) : target.open(to, overwrite ? "truncate" : "create", mode)
   if (overwrite) {
     return yield* Effect.catchIf(open, isRefusal, (refusal) =>
@@ -46,6 +47,15 @@ const openInPlace = Effect.fnUntraced(function* (
   return file
 })
 
+/** Opens a temporary name. Where the rename would not spare a folder, it looks for one in the same round trip. */
+const openPartial = ({ destination }: Transfer, target: Volume, path: string, hasLooked: boolean): Opening => {
+  const { mode, overwrite, to, window = 2 } = destination
+  const open = target.open(path, "truncate", mode)
+  if (hasLooked || !overwrite || !target.replacesAnything) return open
+  const both = Effect.all([open, Effect.exit(checkFree(target, to, true))], { concurrency: window })
+  return Effect.flatMap(both, ([file, checked]) => Effect.as(checked, file))
+}
+
 /** Blames the folder for a file that could not be made, unless that is there. Some servers call any refusal "not found". */
 const explainNotFound = Effect.fnUntraced(function* (target: Volume, to: string, error: FileError) {
   const path = parentOf(to)
@@ -61,12 +71,13 @@ export const startAnew = Effect.fnUntraced(function* (
   started: Checkpoint
 ): Effect.fn.Return<OpenFile, FileError, Scope.Scope> {
   const { destination } = transfer
-  const { createDirectories, mode, overwrite, temporaryName, to } = destination
+  const { createDirectories, overwrite, temporaryName, to } = destination
   const { generation, tag, total = Infinity } = started
   const isFirst = generation === 1
   const direct = temporaryName === false
   // A small file is copied sooner than asked about. The rename checks again.
-  if (isFirst && (direct ? !overwrite : total > target.requestSize)) yield* checkFree(target, to, overwrite)
+  const asksFirst = isFirst && (direct ? !overwrite : total > target.requestSize)
+  if (asksFirst) yield* checkFree(target, to, overwrite)
   const folder = createDirectories ? parentOf(to) : undefined
   // A drop box may refuse to make or to show a folder that is there, so only the file can tell whether that matters.
   const folderRefusal = folder === undefined ? undefined : yield* refusalOf(target.makeDirectory(folder))
@@ -74,7 +85,7 @@ export const startAnew = Effect.fnUntraced(function* (
   if (!direct && !isFirst) yield* removePartials(target, destination, tag, generation)
   const open = direct
     ? openInPlace(transfer, target, started)
-    : target.open(partialPath(destination, tag, generation), "truncate", mode)
+    : openPartial(transfer, target, partialPath(destination, tag, generation), asksFirst)
   return yield* Effect.catchIf(open, isRefusal, (refusal) => {
     const isMissing = refusal.category === "NOT_FOUND"
     if (folderRefusal !== undefined && (isMissing || folderRefusal.category === "CLIENT_ERROR"))

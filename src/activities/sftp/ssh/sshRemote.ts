@@ -156,11 +156,14 @@ export const toRemote = (session: Session): Remote => {
     if (parentRefusal?.code === "FILE_EXISTS") return yield* parentRefusal
     const refusal = yield* refusalOf(session.request("make the folder", path, (done) => sftp.mkdir(path, done)))
     if (refusal === undefined || (yield* isFolder(path))) return
-    return yield* refusal.category === "NOT_FOUND" ? (parentRefusal ?? refusal) : refusal
+    if (parent === undefined || parentRefusal === undefined) return yield* refusal
+    const hasNoParent = refusal.category === "NOT_FOUND" || (yield* isFolder(parent)) === false
+    return yield* hasNoParent ? parentRefusal : refusal
   })
 
   return {
     isRemote: true,
+    replacesAnything: posixRename,
     requestSize,
     window: Math.min(64, Math.round(bytesInFlight / requestSize)),
     stat,
