@@ -63,6 +63,14 @@ onEveryServer(({ name, newFolder, resumesUploads }) => {
     expect(proxy.bytes < content.length + MiB ? "resumes" : "starts over").toBe(outcome)
   })
 
+  it("replaces a file with a cut upload", async () => {
+    const { expectDelivered, path, port, run, transfer } = await prepare("upload")
+    await run(Bank.write({ path: `${path}/file`, content: "old" }))
+    const proxy = await cutting(port, [MiB])
+    await run(transfer({ overwrite: true, retry: exactly(0, 1) }), { port: proxy.port })
+    await expectDelivered()
+  })
+
   it("removes the partial file of an upload that finally fails", async () => {
     const { expectFiles, path, port, run, transfer } = await prepare("upload")
     const proxy = await cutting(port, [MiB])
