@@ -20,3 +20,10 @@ export const bytesOf = (content: Content): Uint8Array =>
 
 /** The most bytes of a reply or a file that are read into memory, unless a call says otherwise. */
 export const defaultMaxBytes = 16 * 1024 * 1024
+
+/** Throws a `RangeError` on an unknown encoding, and if `fatal`, a `TypeError` on bytes that are not text. */
+export const decodeAs = (encoding: string, bytes: Uint8Array, fatal: boolean): string => {
+  const decoder = new TextDecoder(encoding, { fatal })
+  // Node 22 reads windows-1252 as Latin-1, which has no euro sign, unless it is streamed.
+  return decoder.encoding === "windows-1252" ? decoder.decode(bytes, { stream: true }) : decoder.decode(bytes)
+}

@@ -94,7 +94,7 @@ export class NativeSteps {
     const input: AttemptInput = {
       scheduled: { ...scheduled, ...(policy !== defaultPolicy && { policy }) },
       spec,
-      key: spec.idempotencyKey ?? `${originalExecutionRunId}-${step}`
+      key: `${originalExecutionRunId}-${step}`
     }
     const refusal = limit ? noLimits : tooLarge("payload", [payload, input])
     if (refusal) return { _tag: "Report", at: Date.now(), task, end: { _tag: "Failed", cause: refusal } }

@@ -61,7 +61,7 @@ const supervised = async (
   const attempt = new HostedAttempt({
     code,
     spec: { ...input.spec, payload },
-    idempotencyKey: input.key,
+    callKey: input.key,
     context,
     // The worker's own heartbeats are never confirmed, so a checkpoint also goes through the client.
     save: (newest) =>

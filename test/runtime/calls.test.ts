@@ -1,8 +1,8 @@
 // What a call means is the same under layerLocal and in a workflow.
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Schema } from "effect"
-import { Activity, RestClient, Workflow } from "effect-pulse"
-import { TestEngine, TestRest } from "effect-pulse/testing"
+import { Activity, RestClient, Sftp, Workflow } from "effect-pulse"
+import { TestEngine, TestRest, TestSftp } from "effect-pulse/testing"
 import { Flow } from "../support/flows.ts"
 import { exactly, now, startWorker, withEngine } from "../support/world.ts"
 
@@ -95,6 +95,16 @@ describe.each(Object.entries(places))("a call %s", (_, run) => {
     })
   )
 })
+
+it.effect("keeps the files of two transfers apart that share a key", () =>
+  Effect.gen(function* () {
+    const [Bank, server] = [Sftp.make("bank"), TestSftp.make()]
+    const write = (name) => Bank.write({ to: `/${name}`, content: name.repeat(100_000), idempotencyKey: "day 1" })
+    const both = Effect.all([write("a"), write("b")], { concurrency: 2 })
+    yield* places["in a workflow"]([server.implement(Bank)], Effect.as(both, null))
+    expect([server.text("/a"), server.text("/b")]).toEqual(["a".repeat(100_000), "b".repeat(100_000)])
+  })
+)
 
 it.effect("gives a supervised Effect the key that it names", () =>
   Effect.gen(function* () {

@@ -1,3 +1,4 @@
+import { decodeAs } from "../content.ts"
 import { isJson, type MediaType } from "./mediaType.ts"
 
 /** The encoding that a byte order mark shows. */
@@ -5,12 +6,6 @@ const markedEncoding = ([first, second, third]: Uint8Array): string | undefined 
   if (first === 0xef && second === 0xbb && third === 0xbf) return "utf-8"
   if (first === 0xff && second === 0xfe) return "utf-16le"
   return first === 0xfe && second === 0xff ? "utf-16be" : undefined
-}
-
-const decodeAs = (encoding: string, bytes: Uint8Array, fatal: boolean): string => {
-  const decoder = new TextDecoder(encoding, { fatal })
-  // Node 22 reads windows-1252 as Latin-1, which has no euro sign, unless it is streamed.
-  return decoder.encoding === "windows-1252" ? decoder.decode(bytes, { stream: true }) : decoder.decode(bytes)
 }
 
 /** JSON is UTF-8 whatever its header says (RFC 8259, 11), and ASCII has no bytes above 127. */

@@ -45,15 +45,15 @@ export class Repeats {
     const didNothing = Effect.sync(() => {
       const record: Sent = (attempt.sent = { attempt: number, mayHaveActed })
       if (!isInner) return
-      this.#inner.set(attempt.idempotencyKey, record)
+      this.#inner.set(attempt.callKey, record)
       if (this.#inner.size > maxRecords) this.#inner.delete(this.#inner.keys().next().value!)
     })
-    return { mayHaveActed, hasOwnKey: [attempt, ...outer].some((each) => each.hasOwnKey), didNothing }
+    return { mayHaveActed, hasOwnKey: attempt.idempotencyKey !== attempt.callKey, didNothing }
   }
 
-  #take({ idempotencyKey }: LiveAttempt, isFirst: boolean): Sent | undefined {
-    const record = this.#inner.get(idempotencyKey)
-    this.#inner.delete(idempotencyKey)
+  #take({ callKey }: LiveAttempt, isFirst: boolean): Sent | undefined {
+    const record = this.#inner.get(callKey)
+    this.#inner.delete(callKey)
     return isFirst ? undefined : record
   }
 }

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { shortHash } from "../../runtime/definition/ids.ts"
-import type { Attempt } from "../../runtime/supervisor/attempt.ts"
+import { type Attempt, callKeyOf } from "../../runtime/supervisor/attempt.ts"
 import { asidePath } from "../transfer/checkpoint.ts"
 import { checkFree, type Move, move } from "../transfer/move.ts"
 import { FileError, type FileInfo, ifAllowed, isRefusal, noSuchFile, parentOf, refusalOf } from "../transfer/Volume.ts"
@@ -69,7 +69,7 @@ export const rename = Effect.fnUntraced(function* (
   attempt: Attempt<"sent">
 ) {
   const remote = withStatFallback(server)
-  const plan = { from, to, overwrite, aside: asidePath(to, shortHash(attempt.idempotencyKey)) }
+  const plan = { from, to, overwrite, aside: asidePath(to, shortHash(callKeyOf(attempt))) }
   const again = Option.isSome(attempt.checkpoint)
   const type = yield* typeAt(remote, from)
   if (type !== "missing") {

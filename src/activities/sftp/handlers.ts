@@ -5,7 +5,7 @@ import * as Stream from "effect/Stream"
 import type { Activity } from "../../runtime/definition/activity.ts"
 import type { Handler } from "../../runtime/definition/handler.ts"
 import type { Attempt } from "../../runtime/supervisor/attempt.ts"
-import { bytesOf, type Content, defaultMaxBytes } from "../content.ts"
+import { bytesOf, type Content, decodeAs, defaultMaxBytes } from "../content.ts"
 import { discard } from "../transfer/checkpoint.ts"
 import { deliver, type OnProgress } from "../transfer/deliver.ts"
 import { localVolume } from "../transfer/localVolume.ts"
@@ -36,7 +36,7 @@ const read = Effect.fnUntraced(function* (
   const bytes = Bytes.concat(all.map((piece) => piece.bytes))
   if (encoding === null) return { bytes }
   return yield* Effect.try({
-    try: () => ({ text: new TextDecoder(encoding, { fatal: true }).decode(bytes) }),
+    try: () => ({ text: decodeAs(encoding, bytes, true) }),
     catch: () => invalid(path, "NOT_TEXT", `is not text in ${encoding}. Pass its encoding, or as: "bytes".`)
   })
 })

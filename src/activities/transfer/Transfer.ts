@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { shortHash } from "../../runtime/definition/ids.ts"
-import type { Attempt } from "../../runtime/supervisor/attempt.ts"
+import { type Attempt, callKeyOf } from "../../runtime/supervisor/attempt.ts"
 import type { Checkpoint, Destination } from "./checkpoint.ts"
 
 /** How far a transfer has come. */
@@ -31,7 +31,7 @@ export class Transfer {
   constructor(destination: Destination, attempt: Attempt<Checkpoint>, onProgress: OnProgress | undefined) {
     this.destination = destination
     this.checkpoint = Option.getOrUndefined(attempt.checkpoint)
-    this.tag = this.checkpoint?.tag ?? shortHash(attempt.idempotencyKey)
+    this.tag = this.checkpoint?.tag ?? shortHash(callKeyOf(attempt))
     this.beat = attempt.heartbeat()
     this.#attempt = attempt
     this.#onProgress = onProgress

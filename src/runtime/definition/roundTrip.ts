@@ -109,6 +109,9 @@ const compareItems = (ast: AST.Arrays, given: Array<unknown>, back: Array<unknow
   }
 }
 
+const membersOf = (ast: AST.AST): ReadonlyArray<AST.AST> =>
+  ast._tag === "Union" ? ast.types.flatMap(membersOf) : ast._tag === "Suspend" ? membersOf(ast.thunk()) : [ast]
+
 const compareAt = (ast: AST.AST, given: unknown, back: unknown, path: Path, found: Comparison): void => {
   if ((given === back && !Predicate.isObjectKeyword(given)) || isDefect(ast)) return
   switch (ast._tag) {
@@ -118,7 +121,7 @@ const compareAt = (ast: AST.AST, given: unknown, back: unknown, path: Path, foun
       return compareAt(ast.thunk(), given, back, path, found)
     case "Union": {
       // The first member that fits may declare fewer fields than another one that does. A declared type has them all.
-      const members = ast.types.filter((member) => accepts(member)(given))
+      const members = membersOf(ast).filter((member) => accepts(member)(given))
       const declared = members.filter(AST.isDeclaration)
       return (declared.length > 0 ? declared : members).forEach((member) => compareAt(member, given, back, path, found))
     }

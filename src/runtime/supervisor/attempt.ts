@@ -2,6 +2,7 @@ import type * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import { uniqueId } from "../definition/ids.ts"
 import type { Reason } from "../errors/ActivityError.ts"
 import { type Observed, shortestStall } from "../errors/observed.ts"
 
@@ -17,7 +18,7 @@ export interface Attempt<Checkpoint = unknown> {
   readonly number: number
   /** The newest checkpoint of an earlier attempt. */
   readonly checkpoint: Option.Option<Checkpoint>
-  /** The same on every attempt of one call, and different between calls. */
+  /** The same on every attempt of one call, and different between calls unless they choose the same. */
   readonly idempotencyKey: string
   /** Shows progress, and may leave a checkpoint for the next attempt. It is cheap: call it as often as you like. */
   readonly heartbeat: (checkpoint?: Checkpoint, options?: HeartbeatOptions) => Effect.Effect<void>
@@ -32,13 +33,20 @@ export interface BeatListener {
 /** Milliseconds on a clock that never jumps. */
 export const monotonicMillis = (clock: Clock.Clock): number => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
 
+/** The keys of a call. They are equal unless it has chosen its idempotency key. */
+export interface CallKeys {
+  readonly idempotencyKey: string
+  /** The same on every attempt, and never shared with another call. */
+  readonly callKey: string
+}
+
 /** An attempt, with what its supervisor keeps about it. */
 export class LiveAttempt implements Attempt {
   readonly number: number
   readonly checkpoint: Option.Option<unknown>
   readonly atMostOnce: boolean
   readonly #clock: Clock.Clock
-  readonly #call: Pick<Attempt, "idempotencyKey">
+  readonly #call: CallKeys
   #nestedKeys: Map<string, number> | undefined
   /** The newest checkpoint that this attempt sent. */
   sent: unknown
@@ -54,8 +62,6 @@ export class LiveAttempt implements Attempt {
   listener: BeatListener | undefined
   /** The name of the limit that it runs under. */
   limit: string | undefined
-  /** Whether the call has chosen its idempotency key. */
-  hasOwnKey = false
   /** Whether a worker had started an earlier attempt and handed it back, which leaves `number` as it was. */
   wasHandedOver = false
   /** The longest time for which the event loop was seen to be blocked. */
@@ -66,7 +72,7 @@ export class LiveAttempt implements Attempt {
     readonly number: number
     readonly checkpoint: Option.Option<unknown>
     readonly atMostOnce: boolean
-    readonly call: Pick<Attempt, "idempotencyKey">
+    readonly call: CallKeys
   }) {
     this.#clock = options.clock
     this.#call = options.call
@@ -78,6 +84,10 @@ export class LiveAttempt implements Attempt {
 
   get idempotencyKey(): string {
     return this.#call.idempotencyKey
+  }
+
+  get callKey(): string {
+    return this.#call.callKey
   }
 
   /** The checkpoint for the next attempt. */
@@ -113,13 +123,24 @@ export class LiveAttempt implements Attempt {
     this.listener?.beat()
   }
 
-  /** The idempotency key of a call made inside this attempt. Calls with equal fingerprints are counted. */
-  nestedKey(fingerprint: string): string {
+  /** The keys of a call made inside this attempt. Calls with equal fingerprints are counted. */
+  nestedKeys(fingerprint: string): CallKeys {
     const count = ((this.#nestedKeys ??= new Map()).get(fingerprint) ?? 0) + 1
     this.#nestedKeys.set(fingerprint, count)
-    return `${this.idempotencyKey}-${fingerprint}-${count}`
+    const suffix = `-${fingerprint}-${count}`
+    return { idempotencyKey: this.idempotencyKey + suffix, callKey: this.callKey + suffix }
   }
 }
+
+/** The keys of a call that is made inside no other. */
+export const newKeys = (context: Context.Context<never>): CallKeys => {
+  const callKey = uniqueId(context)
+  return { idempotencyKey: callKey, callKey }
+}
+
+/** A key for what one call owns, such as a temporary file. Calls that share an idempotency key do not share this. */
+export const callKeyOf = <Checkpoint>(attempt: Attempt<Checkpoint>): string =>
+  (attempt as unknown as LiveAttempt).callKey
 
 /** The attempt that the current fiber belongs to. */
 export class CurrentAttempt extends Context.Service<CurrentAttempt, LiveAttempt>()("effect-pulse/CurrentAttempt") {}

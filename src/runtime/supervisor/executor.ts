@@ -10,10 +10,10 @@ import { NamedPolicies, resolvePolicy } from "../../policy/internal/resources.ts
 import { CurrentRun } from "../decider/CurrentRun.ts"
 import type { ActivityDefinition, Settings } from "../definition/definition.ts"
 import type { Registry } from "../definition/handler.ts"
-import { shortHash, uniqueId } from "../definition/ids.ts"
+import { shortHash } from "../definition/ids.ts"
 import { unattempted } from "../errors/ActivityError.ts"
 import { warnOnce } from "../internal/warnOnce.ts"
-import { CurrentAttempt } from "./attempt.ts"
+import { CurrentAttempt, newKeys } from "./attempt.ts"
 import { fit, ownError, unfitReason } from "./failure.ts"
 import { LocalGates } from "./LocalGates.ts"
 import { retryLocally } from "./retry.ts"
@@ -96,7 +96,7 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
           policy,
           classify: definition.classify,
           context,
-          makeKey: () => (outer ? outer.nestedKey(fingerprint(definition, payload.success)) : uniqueId(context)),
+          makeKeys: () => (outer ? outer.nestedKeys(fingerprint(definition, payload.success)) : newKeys(context)),
           run(attempt) {
             const checked = Option.map(attempt.checkpoint, definition.checkpoint.check)
             if (Option.isSome(checked) && Result.isFailure(checked.value)) return fit("checkpoint", checked.value)

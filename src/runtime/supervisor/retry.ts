@@ -9,7 +9,7 @@ import type { RetryPolicy } from "../../policy/internal/policy.ts"
 import { type ActivityDefinition, defaultTaskList, type Settings } from "../definition/definition.ts"
 import { ActivityError, type FailedAttempt, type Reason, unattempted } from "../errors/ActivityError.ts"
 import { explainFailure } from "../findings/attempts.ts"
-import { type Attempt, CurrentAttempt, LiveAttempt, monotonicMillis } from "./attempt.ts"
+import { type Attempt, type CallKeys, CurrentAttempt, LiveAttempt, monotonicMillis } from "./attempt.ts"
 import { notStartedReason, startDeadline } from "./deadlines.ts"
 import { failedAttempt, logAttempt, reasonOf } from "./failure.ts"
 import { countAttempt } from "./metrics.ts"
@@ -24,7 +24,7 @@ export interface LocalCall<A> {
   /** What each attempt runs with. */
   readonly context: Context.Context<never>
   /** Made at most once, and only if an attempt asks for it. */
-  readonly makeKey: (context: Context.Context<never>) => string
+  readonly makeKeys: (context: Context.Context<never>) => CallKeys
   readonly run: (attempt: Attempt) => Effect.Effect<A, unknown, unknown>
   /** Takes the place of the policy's waits. It gives `undefined` once there are no retries left. */
   readonly backoff?: ((cause: Cause.Cause<unknown>) => Effect.Effect<number | undefined, unknown, unknown>) | undefined
@@ -50,7 +50,7 @@ class Retrying<A> {
   readonly #outer: LiveAttempt | undefined
   #failed: ReadonlyArray<FailedAttempt> | undefined
   readonly #closeAt: number
-  #key: string | undefined
+  #keys: CallKeys | undefined
   #dueAt = 0
   /** Absent while the attempt waits for its limit. */
   #startedAt: number | undefined
@@ -69,7 +69,11 @@ class Retrying<A> {
   }
 
   get idempotencyKey(): string {
-    return (this.#key ??= this.#call.settings.idempotencyKey ?? this.#call.makeKey(this.#call.context))
+    return this.#call.settings.idempotencyKey ?? (this.#keys ??= this.#call.makeKeys(this.#call.context)).idempotencyKey
+  }
+
+  get callKey(): string {
+    return (this.#keys ??= this.#call.makeKeys(this.#call.context)).callKey
   }
 
   from(number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown, unknown> {
@@ -99,7 +103,6 @@ class Retrying<A> {
     const { context, name, run, settings } = this.#call
     const { atMostOnce, autoHeartbeat, timeouts } = settings
     const attempt = (this.last = new LiveAttempt({ clock: this.#clock, number, checkpoint, atMostOnce, call: this }))
-    attempt.hasOwnKey = settings.idempotencyKey !== undefined
     attempt.listener = this.#outer
     attempt.limit = this.#outer?.limit ?? settings.limit?.name
     this.#startedAt = this.#call.guard ? this.#clock.currentTimeMillisUnsafe() : this.#dueAt

@@ -12,9 +12,8 @@ import { defaultPolicy } from "../../policy/internal/make.ts"
 import { NamedPolicies, resolvePolicy } from "../../policy/internal/resources.ts"
 import { CurrentRun } from "../decider/CurrentRun.ts"
 import { type CallOptions, type Settings, toSettings } from "../definition/definition.ts"
-import { uniqueId } from "../definition/ids.ts"
 import { type ActivityError, unattempted } from "../errors/ActivityError.ts"
-import type { Attempt, CurrentAttempt } from "./attempt.ts"
+import { type Attempt, type CurrentAttempt, newKeys } from "./attempt.ts"
 import { refuseKey } from "./failure.ts"
 import { type LocalCall, retryLocally } from "./retry.ts"
 import { Stopped } from "./runAttempt.ts"
@@ -78,7 +77,7 @@ export const superviseWith = <A, E, R, Checkpoint = unknown, E2 = never, R2 = ne
       policy,
       classify: options.classify as LocalCall<A>["classify"],
       context,
-      makeKey: uniqueId,
+      makeKeys: newKeys,
       run: run as LocalCall<A>["run"],
       backoff: schedule && backoffFrom(name, schedule),
       passes

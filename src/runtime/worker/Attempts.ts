@@ -106,7 +106,7 @@ export class Attempts {
     const attempt = new HostedAttempt({
       code,
       spec,
-      idempotencyKey: spec.idempotencyKey ?? `${task.run}-${spec.call}`,
+      callKey: `${task.run}-${spec.call}`,
       context,
       save: (newest) =>
         backend.recovery.insist(

@@ -22,7 +22,7 @@ import { runAttempt } from "../supervisor/runAttempt.ts"
 export interface Job {
   readonly code: ActivityCode
   readonly spec: TaskSpec
-  readonly idempotencyKey: string
+  readonly callKey: string
   readonly context: Context.Context<never>
   /** Stores the newest progress, and says whether the task is still this attempt's. */
   readonly save: (progress: () => Progress) => Effect.Effect<boolean>
@@ -64,7 +64,7 @@ export class HostedAttempt implements BeatListener {
 
   /** Runs the attempt to its end. */
   run(): Effect.Effect<Conclusion> {
-    const { code, spec } = this.#job
+    const { callKey, code, spec } = this.#job
     const context = contextOf(this.#job)
     const { definition } = code
     const { atMostOnce = false, autoHeartbeat = false, closeAt = Infinity, number, timeouts } = spec
@@ -75,10 +75,15 @@ export class HostedAttempt implements BeatListener {
     if (Result.isFailure(stored)) return Effect.succeed({ end: failed(unfitReason("checkpoint", stored.failure)) })
 
     const clock = this.#clock
-    const live = new LiveAttempt({ clock, number, checkpoint: stored.success, atMostOnce, call: this.#job })
+    const live = new LiveAttempt({
+      clock,
+      number,
+      checkpoint: stored.success,
+      atMostOnce,
+      call: { callKey, idempotencyKey: spec.idempotencyKey ?? callKey }
+    })
     live.listener = this
     live.limit = spec.limit
-    live.hasOwnKey = spec.idempotencyKey !== undefined
     live.wasHandedOver = spec.handedOver ?? false
     this.#live = live
     const body = (): Effect.Effect<Schema.Json, unknown, unknown> =>
