@@ -99,7 +99,7 @@ describe.each(Object.entries(places))("a call %s", (_, run) => {
 it.effect("keeps the files of two transfers apart that share a key", () =>
   Effect.gen(function* () {
     const [Bank, server] = [Sftp.make("bank"), TestSftp.make()]
-    const write = (name) => Bank.write({ to: `/${name}`, content: name.repeat(100_000), idempotencyKey: "day 1" })
+    const write = (name) => Bank.write({ path: `/${name}`, content: name.repeat(100_000), idempotencyKey: "day 1" })
     const both = Effect.all([write("a"), write("b")], { concurrency: 2 })
     yield* places["in a workflow"]([server.implement(Bank)], Effect.as(both, null))
     expect([server.text("/a"), server.text("/b")]).toEqual(["a".repeat(100_000), "b".repeat(100_000)])
