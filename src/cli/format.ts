@@ -1,5 +1,5 @@
 // Text for a terminal. What is stored may hold anything, so control characters are taken out.
-import { oneLine } from "../runtime/errors/text.ts"
+import { oneLine } from "../internal/text.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
 
 /** Rows in aligned columns. */

@@ -4,8 +4,8 @@ import * as Flag from "effect/cli/Flag"
 import * as DateTime from "effect/DateTime"
 import * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
-import { toMillis } from "../policy/internal/fields.ts"
-import { checkName } from "../runtime/definition/checks.ts"
+import { checkName } from "../internal/checks.ts"
+import { toMillis } from "../internal/duration.ts"
 import { text } from "./root.ts"
 
 /** The id of a run. */

@@ -1,4 +1,3 @@
-import { createRequire } from "node:module"
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import * as NodeServices from "@effect/platform-node/NodeServices"
 import * as CliError from "effect/cli/CliError"
@@ -6,12 +5,13 @@ import * as Command from "effect/cli/Command"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Logger from "effect/Logger"
-import { oneLine } from "../runtime/errors/text.ts"
-import { type Reason, StoreError, WorkflowError } from "../runtime/errors/WorkflowError.ts"
-import { acting } from "./acting.ts"
-import { looking } from "./looking.ts"
+import { createRequire } from "node:module"
+import { oneLine } from "../internal/text.ts"
+import { type Reason, StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { policy } from "./policy.ts"
+import { looking } from "./readCommands.ts"
 import { exitCodes, pulse } from "./root.ts"
+import { acting } from "./writeCommands.ts"
 
 const { version } = createRequire(import.meta.url)("../../package.json") as { readonly version: string }
 

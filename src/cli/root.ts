@@ -7,8 +7,8 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import type { Engine } from "../runtime/engine/service.ts"
-import type { StoreError } from "../runtime/errors/WorkflowError.ts"
+import type { Engine } from "../runtime/contract/service.ts"
+import type { StoreError } from "../runtime/model/WorkflowError.ts"
 
 /** A command was given something that it cannot use. */
 export class UsageError extends Data.TaggedError("UsageError")<{ readonly message: string }> {}

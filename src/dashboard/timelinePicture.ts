@@ -1,10 +1,10 @@
 // A run's lanes as SVG.
 import { failure } from "../diagnosis/narrate.ts"
 import type { Lane, Span } from "../diagnosis/timeline.ts"
-import { formatMillis } from "../policy/internal/duration.ts"
-import type { Event } from "../runtime/decider/history.ts"
-import { factsOf, type FailedAttempt } from "../runtime/errors/ActivityError.ts"
-import { oneLine } from "../runtime/errors/text.ts"
+import { formatMillis } from "../internal/duration.ts"
+import { oneLine } from "../internal/text.ts"
+import { factsOf, type FailedAttempt } from "../runtime/model/ActivityError.ts"
+import type { Event } from "../runtime/model/history.ts"
 import { type Content, type Html, link, markup } from "./html.ts"
 import { legend } from "./layout.ts"
 

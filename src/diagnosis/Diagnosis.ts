@@ -1,16 +1,16 @@
 /** Answers "why is this stuck?". Each finding has a cause, evidence and a fix, and the likeliest root cause comes first. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import { NamedPolicies } from "../policy/internal/resources.ts"
-import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/definition/handler.ts"
-import type { Engine } from "../runtime/engine/service.ts"
-import { type StoreError, WorkflowError } from "../runtime/errors/WorkflowError.ts"
+import { NamedPolicies } from "../policy/resources.ts"
+import type { Engine } from "../runtime/contract/service.ts"
 import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
 import { ofRegistry } from "../runtime/findings/settings.ts"
+import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
+import { type StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
+import { type DiagnosisContext, surroundings } from "./DiagnosisContext.ts"
 import { explainRun } from "./run.ts"
-import { type Surroundings, surroundings } from "./surroundings.ts"
 import { explainTaskList } from "./taskList.ts"
 
 export { type Cause, causes, type Finding } from "../runtime/findings/Finding.ts"
@@ -20,7 +20,7 @@ const [mostChildren, mostGenerations] = [5, 3]
 
 const explain = Effect.fnUntraced(function* (
   id: string,
-  around: Surroundings,
+  around: DiagnosisContext,
   generation: number
 ): Effect.fn.Return<Record<"decisive" | "others", Array<Finding>>, WorkflowError | StoreError, Engine> {
   const [run, events] = [yield* Runs.describe(id), yield* Runs.history(id)]

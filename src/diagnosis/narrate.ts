@@ -1,12 +1,11 @@
 // A run's events in words, for a terminal or a page. Stored text comes out on one line, with no control characters.
-import { formatMillis } from "../policy/internal/duration.ts"
-import { explain } from "../policy/internal/verdict.ts"
-import { droppedPrefix, refusedPrefix, type Event, type Outcome } from "../runtime/decider/history.ts"
+import { formatMillis } from "../internal/duration.ts"
+import { counted, oneLine } from "../internal/text.ts"
+import { explain } from "../policy/verdict.ts"
+import type { PendingActivity, RunDescription } from "../runtime/contract/views.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
-import type { PendingActivity, RunDescription } from "../runtime/engine/views.ts"
-import { type AttemptTiming, factsOf, type FailedAttempt } from "../runtime/errors/ActivityError.ts"
-import { oneLine } from "../runtime/errors/text.ts"
-import { counted } from "../runtime/findings/Finding.ts"
+import { type AttemptTiming, factsOf, type FailedAttempt } from "../runtime/model/ActivityError.ts"
+import { droppedPrefix, type Event, type Outcome, refusedPrefix } from "../runtime/model/history.ts"
 
 /** A stored value, cut short. */
 export const brief = (value: unknown, limit = 120): string => oneLine(JSON.stringify(value), limit)

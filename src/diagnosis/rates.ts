@@ -1,6 +1,6 @@
 // What the attempts of many runs show together.
 import { sumAll } from "effect/Number"
-import type { Tally } from "../runtime/engine/views.ts"
+import type { Tally } from "../runtime/contract/views.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
 
 /** How far back attempts count as recent. */

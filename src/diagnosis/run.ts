@@ -1,23 +1,25 @@
 // Why a run timed out, waits or keeps failing.
-import { formatMillis } from "../policy/internal/duration.ts"
-import { defaultPolicy } from "../policy/internal/make.ts"
-import type { Event, EventOf } from "../runtime/decider/history.ts"
-import { inEffect } from "../runtime/decider/resume.ts"
+import { formatMillis } from "../internal/duration.ts"
+import { counted } from "../internal/text.ts"
+import { defaultPolicy } from "../policy/make.ts"
+import { queueFacts } from "../runtime/contract/description.ts"
+import { anyHandler, type RunDescription, type TaskListDescription } from "../runtime/contract/views.ts"
 import { fatalFailure } from "../runtime/decider/fatalFailure.ts"
-import { anyHandler, type RunDescription, type TaskListDescription } from "../runtime/engine/views.ts"
-import type { FailedAttempt } from "../runtime/errors/ActivityError.ts"
-import type { QueueFacts } from "../runtime/errors/observed.ts"
+import { inEffect } from "../runtime/decider/resume.ts"
 import { type Call, ofAttempt, ofRetries, tooShort } from "../runtime/findings/attempts.ts"
-import { byLikelihood, counted, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
-import { ofQueue, queueFacts } from "../runtime/findings/queue.ts"
+import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
+import { ofQueue } from "../runtime/findings/queue.ts"
 import { tooFast } from "../runtime/findings/settings.ts"
+import type { FailedAttempt } from "../runtime/model/ActivityError.ts"
+import type { QueueFacts } from "../runtime/model/attempt.ts"
+import type { Event, EventOf } from "../runtime/model/history.ts"
+import type { DiagnosisContext } from "./DiagnosisContext.ts"
 import { ofRates } from "./rates.ts"
-import type { Surroundings } from "./surroundings.ts"
 import { longWait } from "./taskList.ts"
 import { type Lane, lanesOf, timeSpent, type Use, uses } from "./timeline.ts"
 
 /** What is known about a run. */
-export interface RunFacts extends Surroundings {
+export interface RunFacts extends DiagnosisContext {
   readonly run: RunDescription
   readonly events: ReadonlyArray<Event>
   readonly now: number

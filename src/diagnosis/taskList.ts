@@ -1,10 +1,12 @@
 // Why work waits on a task list.
-import type { TaskListDescription } from "../runtime/engine/views.ts"
+import { quoted } from "../internal/text.ts"
+import { queueFacts } from "../runtime/contract/description.ts"
+import type { TaskListDescription } from "../runtime/contract/views.ts"
 import { blockedLoop } from "../runtime/findings/attempts.ts"
-import { byLikelihood, type Finding, onePerCause, quoted } from "../runtime/findings/Finding.ts"
-import { ofQueue, queueFacts, startAWorker } from "../runtime/findings/queue.ts"
+import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
+import { ofQueue, startAWorker } from "../runtime/findings/queue.ts"
+import type { DiagnosisContext } from "./DiagnosisContext.ts"
 import { ofRates, recent } from "./rates.ts"
-import type { Surroundings } from "./surroundings.ts"
 
 /** A shorter wait for a worker is that of a list which is merely busy. */
 export const longWait = 5000
@@ -12,7 +14,7 @@ export const longWait = 5000
 /** The findings about a task list. */
 export const explainTaskList = (
   list: TaskListDescription,
-  { names, parked, tallies }: Surroundings,
+  { names, parked, tallies }: DiagnosisContext,
   now: number
 ): Array<Finding> => {
   const waits = list.waiting

@@ -1,7 +1,7 @@
 // A run's history as lanes of time, one for each step.
-import { type Event, type EventOf, positioned } from "../runtime/decider/history.ts"
-import type { RunDescription } from "../runtime/engine/views.ts"
-import type { AttemptTiming, FailedAttempt } from "../runtime/errors/ActivityError.ts"
+import type { RunDescription } from "../runtime/contract/views.ts"
+import type { AttemptTiming, FailedAttempt } from "../runtime/model/ActivityError.ts"
+import { type Event, type EventOf, positioned } from "../runtime/model/history.ts"
 
 /** What time is spent on. Where two overlap, the earlier here counts. */
 export const uses = ["attempt", "queue", "backoff", "child", "signal", "timer"] as const

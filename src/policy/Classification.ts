@@ -5,25 +5,14 @@
 import * as Duration from "effect/Duration"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import { Category, type Classification } from "./internal/category.ts"
-import { fromClient } from "./internal/clientErrors.ts"
-import { headerWait, withRetryHint } from "./internal/httpErrors.ts"
-import {
-  chainOf,
-  field,
-  fromStatusOrCode,
-  fromTag,
-  ownCode,
-  ownName,
-  recognise,
-  type Recogniser,
-  safely,
-  textField,
-  unwrapped
-} from "./internal/knownErrors.ts"
+import { chainOf, field, safely, textField, unwrapped } from "../internal/errors.ts"
+import { Category, type Classification } from "./category.ts"
+import { fromClient } from "./clientErrors.ts"
+import { headerWait, withRetryHint } from "./httpErrors.ts"
+import { fromStatusOrCode, fromTag, ownCode, ownName, recognise, type Recogniser } from "./knownErrors.ts"
 
-export { categories, Category, type Classification } from "./internal/category.ts"
-export { fromStatus } from "./internal/knownErrors.ts"
+export { categories, Category, type Classification } from "./category.ts"
+export { fromStatus } from "./knownErrors.ts"
 
 const isCategory = Schema.is(Category)
 

@@ -3,16 +3,16 @@
  * stored with the work that uses it.
  */
 import { classify } from "./Classification.ts"
-import { make } from "./internal/make.ts"
-import type { RetryPolicy } from "./internal/policy.ts"
-import { decide } from "./internal/rules.ts"
+import { make } from "./make.ts"
+import type { RetryPolicy } from "./policy.ts"
+import { decide } from "./rules.ts"
 
-export { toSchedule } from "./internal/backoff.ts"
-export type { Fields } from "./internal/fields.ts"
-export { defaultPolicy as default, make, type Options } from "./internal/make.ts"
-export { RetryPolicy, RetryPolicyError } from "./internal/policy.ts"
-export { fromFile, fromJson, layerDirectory } from "./internal/resources.ts"
-export { decide, type Decision, type Rule } from "./internal/rules.ts"
+export { toSchedule } from "./backoff.ts"
+export type { Fields } from "./fields.ts"
+export { defaultPolicy as default, make, type Options } from "./make.ts"
+export { RetryPolicy, RetryPolicyError } from "./policy.ts"
+export { fromFile, fromJson, layerDirectory } from "./resources.ts"
+export { decide, type Decision, type Rule } from "./rules.ts"
 
 /** Two retries, after 1 and 2 seconds, each plus up to 200 ms. For a caller who is waiting. */
 export const quick: RetryPolicy = make({ maxAttempts: 2, delay: 1000, maxDelay: 3000, maxJitter: 200 })

@@ -1,14 +1,14 @@
 /** An engine keeps runs and hands their work to workers. Which one you use is a matter of one Layer. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Engine } from "./engine/service.ts"
-import { makeEngine } from "./engine/storeEngine.ts"
-import type { Health } from "./engine/views.ts"
-import { makeMemoryStore } from "./store/memory.ts"
+import { Engine } from "./contract/service.ts"
+import type { Health } from "./contract/views.ts"
+import { makeEngine } from "./engine/makeEngine.ts"
+import { makeMemoryStore } from "./engine/store/memory.ts"
 
-export type { Engine, Starter } from "./engine/service.ts"
-export type { Health } from "./engine/views.ts"
-export { StoreError } from "./errors/WorkflowError.ts"
+export type { Engine, Starter } from "./contract/service.ts"
+export type { Health } from "./contract/views.ts"
+export { StoreError } from "./model/WorkflowError.ts"
 
 /** An engine that keeps everything in this process, for scripts and tests. Runs end with the process. */
 export const layerMemory: Layer.Layer<Engine> = Layer.effect(Engine, Effect.flatMap(makeMemoryStore, makeEngine))

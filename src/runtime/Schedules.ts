@@ -8,13 +8,13 @@ import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { defineActivity } from "./definition/activity.ts"
-import { checkName } from "./definition/checks.ts"
-import { combine, type Handler } from "./definition/handler.ts"
-import type { Engine } from "./engine/service.ts"
-import type { StoreError, WorkflowError } from "./errors/WorkflowError.ts"
+import { checkName } from "../internal/checks.ts"
+import type { Engine } from "./contract/service.ts"
+import { after, CronPlan, dueTick, later, onOverlap, State } from "./cron/plan.ts"
+import { defineActivity } from "./model/activity.ts"
+import { combine, type Handler } from "./model/handler.ts"
+import type { StoreError, WorkflowError } from "./model/WorkflowError.ts"
 import * as Runs from "./Runs.ts"
-import { after, dueTick, later, onOverlap, Plan, State } from "./schedule/plan.ts"
 import * as Signal from "./Signal.ts"
 import * as Workflow from "./Workflow.ts"
 
@@ -36,13 +36,13 @@ export interface Timing<Payload> extends Workflow.RunOptions {
   /** An IANA name such as `"Europe/Berlin"`. `"UTC"` if left out. */
   readonly timeZone?: string | undefined
   /** If the run before has not ended: `"skip"` this tick (the default), `"wait"` for that run, `"cancel"` it, or `"allow"` both. */
-  readonly overlap?: Plan["overlap"] | undefined
+  readonly overlap?: CronPlan["overlap"] | undefined
   /** Of the ticks that passed with no worker: start the `"latest"` (the default), `"skip"` them, or start `"all"` in turn. */
-  readonly missed?: Plan["missed"] | undefined
+  readonly missed?: CronPlan["missed"] | undefined
 }
 
 /** A schedule that is in force. */
-export interface Description extends Plan {
+export interface Description extends CronPlan {
   readonly name: string
   readonly nextTickAt: number
   /** The run of its latest tick, unless that has been purged. */
@@ -54,12 +54,12 @@ const prefix = "schedule:"
 /** Each worker that starts says what the schedule is, and the last to do so wins. */
 const Planned = Signal.make("Planned", State)
 
-const decodePlan = Schema.decodeUnknownSync(Plan)
+const decodePlan = Schema.decodeUnknownSync(CronPlan)
 
 /** The runs of a schedule's ticks, newest first. The ids of their children may start alike. */
 const runsOf = (
   name: string,
-  { workflow }: Plan,
+  { workflow }: CronPlan,
   options: Runs.ListOptions
 ): Effect.Effect<Array<Runs.RunSummary>, StoreError, Engine> =>
   Effect.map(Runs.list({ ...options, workflow, idPrefix: `${name}@` }), (runs) =>

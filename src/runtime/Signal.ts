@@ -1,14 +1,14 @@
 /** A signal is a typed message to a running workflow. It is stored, and waits until the body takes it. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { CurrentRun } from "./decider/CurrentRun.ts"
-import { checkName } from "./definition/checks.ts"
-import { makeCodec, type PayloadOf, type PayloadSchema } from "./definition/codec.ts"
-import { type Starter, useStarter } from "./engine/service.ts"
-import type { WorkflowError } from "./errors/WorkflowError.ts"
-import { type Encodes, encoderKey, type SendOptions, toSignalRequest } from "./workflow/requests.ts"
+import { checkName } from "../internal/checks.ts"
+import { encoderKey, type Encodes, type SendOptions, toSignalRequest } from "./contract/requests.ts"
+import { type Starter, useStarter } from "./contract/service.ts"
+import { makeCodec, type PayloadOf, type PayloadSchema } from "./model/codec.ts"
+import { CurrentRun } from "./model/CurrentRun.ts"
+import type { WorkflowError } from "./model/WorkflowError.ts"
 
-export type { SendOptions } from "./workflow/requests.ts"
+export type { SendOptions } from "./contract/requests.ts"
 
 /** The definition of a signal: its name and its Schema. */
 export interface Signal<A> extends Encodes {

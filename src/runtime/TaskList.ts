@@ -1,12 +1,12 @@
 /** A task list is a named queue between runs and the workers that serve them. It exists as soon as it is named. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import { checkName } from "./definition/checks.ts"
-import { Engine } from "./engine/service.ts"
-import { type Tally, type TaskListDescription, tallyWindow } from "./engine/views.ts"
-import { StoreError } from "./errors/WorkflowError.ts"
+import { checkName } from "../internal/checks.ts"
+import { Engine } from "./contract/service.ts"
+import { type Tally, tallyWindow, type TaskListDescription } from "./contract/views.ts"
+import { StoreError } from "./model/WorkflowError.ts"
 
-export type { Tally, TaskListDescription, WorkerDescription } from "./engine/views.ts"
+export type { Tally, TaskListDescription, WorkerDescription } from "./contract/views.ts"
 
 /** A task list's workers, its backlog, and how fast attempts arrive and end. */
 export const describe = (name: string): Effect.Effect<TaskListDescription, StoreError, Engine> =>

@@ -1,14 +1,14 @@
 /** A worker serves one task list: it runs the workflows and activities that it has handlers for. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { NamedPolicies } from "../policy/internal/resources.ts"
-import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf, startUp } from "./definition/handler.ts"
-import { Engine } from "./engine/service.ts"
+import { NamedPolicies } from "../policy/resources.ts"
+import { Engine } from "./contract/service.ts"
+import { toWorkerSettings, type WorkerOptions } from "./contract/workerOptions.ts"
 import { inWords } from "./findings/Finding.ts"
 import { ofRegistry } from "./findings/settings.ts"
-import { toWorkerSettings, type WorkerOptions } from "./worker/options.ts"
+import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf, startUp } from "./model/handler.ts"
 
-export type { Code, Handler } from "./definition/handler.ts"
+export type { Code, Handler } from "./model/handler.ts"
 
 /** What a worker runs, and how much of it at once. */
 export interface Options<H extends Handlers> extends WorkerOptions {

@@ -5,18 +5,8 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { positiveMillis } from "../policy/internal/duration.ts"
-import { CurrentRun } from "./decider/CurrentRun.ts"
-import { type BuiltInError, fromOutcome } from "./decider/outcome.ts"
-import { checkName } from "./definition/checks.ts"
-import { makeCodec, makeResultCodec, type PayloadOf, type PayloadSchema, type Plain } from "./definition/codec.ts"
-import type { WorkflowDefinition } from "./definition/definition.ts"
-import type { Handler, WorkflowCode } from "./definition/handler.ts"
-import { Engine, type Starter, useStarter } from "./engine/service.ts"
-import type { StartedRun } from "./engine/Starter.ts"
-import { WorkflowError } from "./errors/WorkflowError.ts"
-import type { Signal } from "./Signal.ts"
-import type { Executor } from "./supervisor/executor.ts"
+import { checkName } from "../internal/checks.ts"
+import { positiveMillis } from "../internal/duration.ts"
 import {
   encodeFor,
   type RunOptions,
@@ -24,14 +14,24 @@ import {
   type StartOptions,
   toSignalRequest,
   toStartRequest
-} from "./workflow/requests.ts"
+} from "./contract/requests.ts"
+import { Engine, type Starter, useStarter } from "./contract/service.ts"
+import { type BuiltInError, fromOutcome } from "./decider/outcome.ts"
+import type { Executor } from "./model/activity.ts"
+import { makeCodec, makeResultCodec, type PayloadOf, type PayloadSchema, type Plain } from "./model/codec.ts"
+import { CurrentRun } from "./model/CurrentRun.ts"
+import type { WorkflowDefinition } from "./model/definition.ts"
+import type { Handler, WorkflowCode } from "./model/handler.ts"
+import type { StartedRun } from "./model/Starter.ts"
+import { WorkflowError } from "./model/WorkflowError.ts"
+import type { Signal } from "./Signal.ts"
 
-export type { CurrentRun } from "./decider/CurrentRun.ts"
+export type { CurrentRun } from "./model/CurrentRun.ts"
 export type { BuiltInError } from "./decider/outcome.ts"
-export { type Reason, WorkerLostError, WorkflowError } from "./errors/WorkflowError.ts"
-export { withCompensation } from "./workflow/compensation.ts"
-export { onOneWorker } from "./workflow/onOneWorker.ts"
-export type { RunOptions, StartOptions } from "./workflow/requests.ts"
+export { type Reason, WorkerLostError, WorkflowError } from "./model/WorkflowError.ts"
+export { withCompensation } from "./decider/compensation.ts"
+export { onOneWorker } from "./decider/onOneWorker.ts"
+export type { RunOptions, StartOptions } from "./contract/requests.ts"
 
 /** All that a workflow's body may require. Any other service belongs in an activity. */
 export type Context = CurrentRun | Executor | Starter | Scope.Scope

@@ -1,14 +1,14 @@
 /** An engine for workers on many machines. It needs the package `@effect/sql-pg`. */
-import type { ConnectionOptions } from "node:tls"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
-import { positiveMillis } from "../policy/internal/duration.ts"
-import { type Configured, configured } from "../runtime/definition/handler.ts"
-import { Engine } from "../runtime/engine/service.ts"
-import { type EngineOptions, makeEngine } from "../runtime/engine/storeEngine.ts"
-import { StoreError } from "../runtime/errors/WorkflowError.ts"
+import type { ConnectionOptions } from "node:tls"
+import { positiveMillis } from "../internal/duration.ts"
+import { Engine } from "../runtime/contract/service.ts"
+import { type EngineOptions, makeEngine } from "../runtime/engine/makeEngine.ts"
+import { type Configured, configured } from "../runtime/model/handler.ts"
+import { StoreError } from "../runtime/model/WorkflowError.ts"
 import { openPostgres } from "./dialects/postgres.ts"
 import { makeSqlStore } from "./sql/store.ts"
 
@@ -41,7 +41,7 @@ export const layer = <E = never, R = never>(
         return yield* new StoreError({ message: "url must start with postgres://." })
       if (!/^[a-z_][a-z\d_]{0,62}$/.test(schema)) {
         return yield* new StoreError({
-          message: "schema must be at most 63 lower-case letters, digits and underscores."
+          message: "schema must be at most 63 lower-case outbox, digits and underscores."
         })
       }
       const timeout = positiveMillis("timeout", given.timeout ?? "10 seconds")

@@ -1,11 +1,11 @@
 /** The durable default: one file, which any number of processes on one machine may share. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { checkName } from "../runtime/definition/checks.ts"
-import { type Configured, configured } from "../runtime/definition/handler.ts"
-import { Engine } from "../runtime/engine/service.ts"
-import { type EngineOptions, makeEngine } from "../runtime/engine/storeEngine.ts"
-import type { StoreError } from "../runtime/errors/WorkflowError.ts"
+import { checkName } from "../internal/checks.ts"
+import { Engine } from "../runtime/contract/service.ts"
+import { type EngineOptions, makeEngine } from "../runtime/engine/makeEngine.ts"
+import { type Configured, configured } from "../runtime/model/handler.ts"
+import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { openSqlite } from "./dialects/sqlite.ts"
 import { makeSqlStore } from "./sql/store.ts"
 

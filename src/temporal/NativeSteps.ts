@@ -1,25 +1,25 @@
 // Runs in Temporal's sandbox.
 import * as Temporal from "@temporalio/workflow"
-import { defaultPolicy } from "../policy/internal/make.ts"
+import { messageOf } from "../internal/text.ts"
+import { defaultPolicy } from "../policy/make.ts"
 import type { Advance } from "../runtime/decider/Execution.ts"
-import type { Trace } from "../runtime/decider/history.ts"
-import type { News } from "../runtime/decider/messages.ts"
+import { toSpec } from "../runtime/decider/settle.ts"
 import type { OpenActivity, OpenChild, OpenSignal } from "../runtime/decider/Steps.ts"
-import type { Reason } from "../runtime/errors/ActivityError.ts"
-import { messageOf } from "../runtime/errors/text.ts"
-import type * as WorkflowError from "../runtime/errors/WorkflowError.ts"
-import { toSpec } from "../runtime/worker/tasks.ts"
+import type { Reason } from "../runtime/model/ActivityError.ts"
+import type { Trace } from "../runtime/model/history.ts"
+import type { RunInput } from "../runtime/model/messages.ts"
+import type * as WorkflowError from "../runtime/model/WorkflowError.ts"
 import {
   type AttemptInput,
   type AttemptResult,
   outcomeOfFailure,
   reported,
   reportOfFailure,
-  type RunInput,
   type SignalInput,
   sleepSummary,
   startOptions,
-  tooLarge
+  tooLarge,
+  type WorkflowInput
 } from "./protocol.ts"
 
 /** Temporal wants a bound on every attempt, but it is our supervisor that judges the user's. */
@@ -35,7 +35,7 @@ const noLimits: Reason = {
 /** Makes a run's steps Temporal's own activities, timers, children and signals, each in a scope that can cancel it. */
 export class NativeSteps {
   /** What has happened, and is still to be told to the run. */
-  readonly inbox: Array<News> = []
+  readonly inbox: Array<RunInput> = []
   readonly #lease: number
   readonly #trace: Trace | undefined
   /** By task, and for timers by the negative of their step. */
@@ -54,14 +54,14 @@ export class NativeSteps {
       else this.#start(-step, () => this.#sleep(step, timer.fireAt))
     }
     for (const open of advance.schedule) this.#start(open.task, () => this.#attempt(open))
-    for (const errand of advance.errands)
+    for (const errand of advance.outbound)
       this.#start(errand.task, () => ("key" in errand ? this.#child(errand) : this.#signal(errand)))
     for (const task of advance.hastenTasks) this.#backoffs.get(task)?.cancel()
     for (const task of [...advance.cancelTasks, ...advance.cancelChildren.map((child) => child.task)])
       this.#scopes.get(task)?.cancel()
   }
 
-  #start(name: number, work: () => Promise<News | undefined>): void {
+  #start(name: number, work: () => Promise<RunInput | undefined>): void {
     const scope = new Temporal.CancellationScope()
     this.#scopes.set(name, scope)
     void scope.run(work).then((news) => {
@@ -70,14 +70,14 @@ export class NativeSteps {
     })
   }
 
-  #sleep(step: number, fireAt: number): Promise<News | undefined> {
+  #sleep(step: number, fireAt: number): Promise<RunInput | undefined> {
     return Temporal.sleep(fireAt - Date.now(), { summary: sleepSummary + step }).then(
       () => ({ _tag: "TimerFired", at: fireAt, step }),
       () => undefined
     )
   }
 
-  async #attempt(open: OpenActivity): Promise<News> {
+  async #attempt(open: OpenActivity): Promise<RunInput> {
     const { closeAt, dueAt, policy, task } = open
     const { payload, ...scheduled } = open.scheduled
     const { activity, limit, pin, step, taskList, timeouts } = scheduled
@@ -120,10 +120,10 @@ export class NativeSteps {
     )
   }
 
-  async #child({ requested: { payload, ...requested }, task }: OpenChild): Promise<News> {
+  async #child({ requested: { payload, ...requested }, task }: OpenChild): Promise<RunInput> {
     const { delay, detached, id, ifExists, taskList, timeout, workflow } = requested
-    const input: RunInput = { timeout, delay, trace: this.#trace, requested }
-    const refused = (reason: WorkflowError.Reason): News => ({ _tag: "Refused", at: Date.now(), task, reason })
+    const input: WorkflowInput = { timeout, delay, trace: this.#trace, requested }
+    const refused = (reason: WorkflowError.Reason): RunInput => ({ _tag: "Refused", at: Date.now(), task, reason })
     const unfit = tooLarge("payload", [payload, input])
     if (unfit) return refused(unfit)
     return Temporal.startChild(workflow, {
@@ -152,7 +152,7 @@ export class NativeSteps {
     )
   }
 
-  async #signal({ requested: { key, signal, to, value }, task }: OpenSignal): Promise<News> {
+  async #signal({ requested: { key, signal, to, value }, task }: OpenSignal): Promise<RunInput> {
     const at = Date.now()
     // Temporal refuses a signal to the sender itself.
     const send = async (): Promise<void> =>

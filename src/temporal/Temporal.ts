@@ -1,11 +1,14 @@
 /** An engine on a Temporal cluster. It needs the packages `@temporalio/activity`, `client`, `common`, `worker` and `workflow`. */
-import { resolve } from "node:path"
-import { fileURLToPath, pathToFileURL } from "node:url"
 import type { TLSConfig } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
-import { NamedPolicies } from "../policy/internal/resources.ts"
+import { resolve } from "node:path"
+import { fileURLToPath, pathToFileURL } from "node:url"
+import { messageOf } from "../internal/text.ts"
+import { NamedPolicies } from "../policy/resources.ts"
+import { Engine, type EngineService } from "../runtime/contract/service.ts"
+import { toWorkerSettings } from "../runtime/contract/workerOptions.ts"
 import {
   buildRegistry,
   type Configured,
@@ -13,12 +16,9 @@ import {
   type ErrorOf,
   type Handlers,
   type ServicesOf
-} from "../runtime/definition/handler.ts"
-import { Engine, type EngineService } from "../runtime/engine/service.ts"
-import { messageOf } from "../runtime/errors/text.ts"
-import { StoreError, WorkflowError } from "../runtime/errors/WorkflowError.ts"
+} from "../runtime/model/handler.ts"
+import { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Worker from "../runtime/Worker.ts"
-import { toWorkerSettings } from "../runtime/worker/options.ts"
 import { makeClient } from "./client.ts"
 import { exportedHandlers } from "./exportedHandlers.ts"
 import { makeInspector } from "./inspect.ts"

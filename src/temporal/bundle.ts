@@ -1,10 +1,10 @@
+import { bundleWorkflowCode, DefaultLogger, type WorkflowBundle } from "@temporalio/worker"
+import * as Effect from "effect/Effect"
 import { mkdtemp, rm, writeFile } from "node:fs/promises"
 import { createRequire } from "node:module"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
-import { bundleWorkflowCode, DefaultLogger, type WorkflowBundle } from "@temporalio/worker"
-import * as Effect from "effect/Effect"
-import { StoreError } from "../runtime/errors/WorkflowError.ts"
+import { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { BundleSettings } from "./sandbox.ts"
 
 const build = async (module: string, settings: BundleSettings, said: Array<string>): Promise<WorkflowBundle> => {

@@ -1,19 +1,17 @@
 import { WorkflowExecutionAlreadyStartedError, type WorkflowStartOptions } from "@temporalio/client"
 import * as Effect from "effect/Effect"
-import type { Outcome, Trace } from "../runtime/decider/history.ts"
-import { byteSize } from "../runtime/definition/codec.ts"
-import { defaultTaskList } from "../runtime/definition/definition.ts"
-import { uniqueId } from "../runtime/definition/ids.ts"
-import type { EngineService } from "../runtime/engine/service.ts"
-import { hasHadSignal } from "../runtime/engine/signals.ts"
-import type { SignalRequest, StartedRun, StartRequest } from "../runtime/engine/Starter.ts"
-import { clashOf, ofAnotherWorkflow, payloadClash } from "../runtime/engine/starting.ts"
-import { traced } from "../runtime/engine/tracing.ts"
-import { WorkflowError } from "../runtime/errors/WorkflowError.ts"
+import { uniqueId } from "../internal/ids.ts"
+import { byteSize } from "../internal/text.ts"
+import { clashOf, ofAnotherWorkflow, payloadClash } from "../runtime/contract/requests.ts"
+import { type EngineService, traced } from "../runtime/contract/service.ts"
+import { defaultTaskList } from "../runtime/model/definition.ts"
+import { hasHadSignal, type Outcome, type Trace } from "../runtime/model/history.ts"
+import type { SignalRequest, StartedRun, StartRequest } from "../runtime/model/Starter.ts"
+import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { plainOutcome } from "./history.ts"
 import { findRun, makeInspector, summary, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
-import { retryNowSignal, type RunInput, type SignalInput, startOptions, tooLarge } from "./protocol.ts"
+import { retryNowSignal, type SignalInput, startOptions, tooLarge, type WorkflowInput } from "./protocol.ts"
 
 type Client = Pick<
   EngineService,
@@ -58,7 +56,7 @@ const toOptions = (
   trace: Trace | undefined
 ): Effect.Effect<WorkflowStartOptions, WorkflowError> => {
   const { delay, ifExists, payload, taskList = defaultTaskList, timeout } = request
-  const input: RunInput = { ...(timeout < Infinity && { timeout }), ...(delay > 0 && { delay }), trace }
+  const input: WorkflowInput = { ...(timeout < Infinity && { timeout }), ...(delay > 0 && { delay }), trace }
   const longId = { _tag: "Invalid", message: "on Temporal its id may have at most 1000 bytes." } as const
   const reason = byteSize(id, 1000) > 1000 ? longId : tooLarge("payload", payload)
   return reason

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import type { Handler } from "../runtime/definition/handler.ts"
+import type { Handler } from "../runtime/model/handler.ts"
 
 /** The handlers that a module exports, on their own or in arrays. */
 export const exportedHandlers = (module: object): Array<Handler> => [

@@ -9,12 +9,12 @@ import {
   type ProtoFailure
 } from "@temporalio/common"
 import type * as Schema from "effect/Schema"
-import type { Event, Outcome } from "../runtime/decider/history.ts"
-import type { Report } from "../runtime/decider/messages.ts"
+import { oneLine } from "../internal/text.ts"
 import { aborted } from "../runtime/decider/outcome.ts"
 import { type DrawWait, eventsFor, settle } from "../runtime/decider/settle.ts"
 import { type OpenActivity, Steps } from "../runtime/decider/Steps.ts"
-import { oneLine } from "../runtime/errors/text.ts"
+import type { Event, Outcome } from "../runtime/model/history.ts"
+import type { Report } from "../runtime/model/messages.ts"
 import {
   type AttemptInput,
   type AttemptResult,
@@ -24,9 +24,9 @@ import {
   reported,
   reportOfFailure,
   retryNowSignal,
-  type RunInput,
   type SignalInput,
-  sleepSummary
+  sleepSummary,
+  type WorkflowInput
 } from "./protocol.ts"
 
 /** One of Temporal's events. */
@@ -103,7 +103,7 @@ export class Translation {
       workflowExecutionCancelRequestedEventAttributes: cancel
     } = event
     if (started) {
-      const [payload = null, input] = decoded<[Schema.Json, RunInput]>(started.input)
+      const [payload = null, input] = decoded<[Schema.Json, WorkflowInput]>(started.input)
       this.#drawWait = drawWaitFor(started.originalExecutionRunId!)
       this.#add(
         ...firstEvents(
@@ -185,7 +185,7 @@ export class Translation {
   }
 
   #ofChild(event: NativeEvent, at: number): void {
-    const [payload = null, input] = decoded<[Schema.Json, RunInput]>(
+    const [payload = null, input] = decoded<[Schema.Json, WorkflowInput]>(
       event.startChildWorkflowExecutionInitiatedEventAttributes?.input
     )
     if (input?.requested) return this.#begin(event, { ...input.requested, payload })

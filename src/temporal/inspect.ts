@@ -3,15 +3,13 @@ import type { WorkflowExecutionDescription, WorkflowExecutionInfo } from "@tempo
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
-import { nameProblem } from "../runtime/definition/checks.ts"
-import { describeRun, type Standing } from "../runtime/engine/description.ts"
-import type { ExportedRun } from "../runtime/engine/exported.ts"
-import { findsNothing, toFilter } from "../runtime/engine/filter.ts"
-import { decoding } from "../runtime/engine/lookup.ts"
-import type { EngineService } from "../runtime/engine/service.ts"
-import type { ListOptions, RunSummary } from "../runtime/engine/views.ts"
-import { StoreError, WorkflowError } from "../runtime/errors/WorkflowError.ts"
-import type { Status } from "../runtime/store/Store.ts"
+import { nameProblem } from "../internal/checks.ts"
+import { describeRun, type LiveState } from "../runtime/contract/description.ts"
+import { findsNothing, toFilter } from "../runtime/contract/filter.ts"
+import type { EngineService } from "../runtime/contract/service.ts"
+import type { ExportedRun, ListOptions, RunSummary, Status } from "../runtime/contract/views.ts"
+import { decoding } from "../runtime/model/messages.ts"
+import { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { decoded, millisOf, Translation } from "./history.ts"
 import { call, callFor, type Link } from "./link.ts"
 import { type Beat, exportQuery } from "./protocol.ts"
@@ -105,7 +103,7 @@ const describe = Effect.fnUntraced(function* (link: Link, id: string) {
       pending.lastStartedTime ? [[activities.get(pending.activityId!), pending]] : []
     )
   )
-  const running: Standing["running"] = (open) => {
+  const running: LiveState["running"] = (open) => {
     const pending = started.get(open.scheduled.step)
     const progress = decoded<[Beat]>(pending?.heartbeatDetails)[0]?.progress
     return (

@@ -3,9 +3,9 @@ import { Client, Connection, isGrpcServiceError, type TLSConfig, WorkflowNotFoun
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { chainOf } from "../policy/internal/knownErrors.ts"
-import { messageOf } from "../runtime/errors/text.ts"
-import { StoreError, WorkflowError } from "../runtime/errors/WorkflowError.ts"
+import { chainOf } from "../internal/errors.ts"
+import { messageOf } from "../internal/text.ts"
+import { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 
 /** A connection, and how to make another. */
 export interface Link {

@@ -4,22 +4,21 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Random from "effect/Random"
 import type * as Schema from "effect/Schema"
-import { waitAfter } from "../policy/internal/backoff.ts"
-import { defaultPolicy } from "../policy/internal/make.ts"
-import type { RetryPolicy } from "../policy/internal/policy.ts"
-import type { Event, EventOf, IfExists, Outcome, Trace } from "../runtime/decider/history.ts"
-import type { Progress, Report, TaskSpec } from "../runtime/decider/messages.ts"
+import { seededRandom } from "../internal/random.ts"
+import { byteSize, messageOf } from "../internal/text.ts"
+import { waitAfter } from "../policy/backoff.ts"
+import { defaultPolicy } from "../policy/make.ts"
+import type { RetryPolicy } from "../policy/policy.ts"
 import { aborted } from "../runtime/decider/outcome.ts"
-import { seededRandom } from "../runtime/decider/random.ts"
 import type { DrawWait } from "../runtime/decider/settle.ts"
 import type { OpenActivity } from "../runtime/decider/Steps.ts"
-import { byteSize } from "../runtime/definition/codec.ts"
-import type { Reason } from "../runtime/errors/ActivityError.ts"
-import { messageOf } from "../runtime/errors/text.ts"
-import { whyNotStarted } from "../runtime/worker/tasks.ts"
+import type { Reason } from "../runtime/model/ActivityError.ts"
+import type { Event, EventOf, IfExists, Outcome, Trace } from "../runtime/model/history.ts"
+import type { Progress, Report, TaskSpec } from "../runtime/model/messages.ts"
+import { whyNotStarted } from "../runtime/supervisor/deadlines.ts"
 
 /** A workflow's second argument. A run that Temporal's own tools start has none. */
-export interface RunInput {
+export interface WorkflowInput {
   readonly timeout?: number | undefined
   readonly delay?: number | undefined
   readonly trace?: Trace | undefined
@@ -85,7 +84,7 @@ export const tooLarge = <const What>(
 
 /** Temporal's options for a start. Its timeout covers the delay too. */
 export const startOptions = (
-  { delay = 0, timeout = Infinity }: RunInput,
+  { delay = 0, timeout = Infinity }: WorkflowInput,
   ifExists: IfExists
 ): {
   workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY" | "REJECT_DUPLICATE"
@@ -99,7 +98,7 @@ export const startOptions = (
 export const firstEvents = (
   workflow: string,
   payload: Schema.Json,
-  input: RunInput,
+  input: WorkflowInput,
   at: number,
   parent: string | undefined
 ): Array<Event> => {

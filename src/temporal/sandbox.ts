@@ -7,12 +7,12 @@ import * as Logger from "effect/Logger"
 import type * as LogLevel from "effect/LogLevel"
 import * as References from "effect/References"
 import type * as Schema from "effect/Schema"
-import type { RetryPolicy } from "../policy/internal/policy.ts"
-import { resolvePolicy } from "../policy/internal/resources.ts"
+import type { RetryPolicy } from "../policy/policy.ts"
+import { resolvePolicy } from "../policy/resources.ts"
 import { type Advance, Execution } from "../runtime/decider/Execution.ts"
-import type { Outcome } from "../runtime/decider/history.ts"
 import { aborted, problemOf } from "../runtime/decider/outcome.ts"
-import { buildRegistry, type Registry } from "../runtime/definition/handler.ts"
+import { buildRegistry, type Registry } from "../runtime/model/handler.ts"
+import type { Outcome } from "../runtime/model/history.ts"
 import type { EndedAttempt } from "../runtime/supervisor/metrics.ts"
 import { exportedHandlers } from "./exportedHandlers.ts"
 import { NativeSteps } from "./NativeSteps.ts"
@@ -21,9 +21,9 @@ import {
   exportQuery,
   firstEvents,
   retryNowSignal,
-  type RunInput,
   type SignalInput,
-  tooLarge
+  tooLarge,
+  type WorkflowInput
 } from "./protocol.ts"
 
 /** What a worker builds into its bundle. */
@@ -79,7 +79,7 @@ const drive = async (
   registry: Registry,
   settings: BundleSettings,
   payload: Schema.Json,
-  input: RunInput,
+  input: WorkflowInput,
   cancelled: Promise<never>
 ): Promise<Schema.Json> => {
   const {
@@ -161,7 +161,7 @@ const drive = async (
 /** The one function that serves every workflow type of a module. */
 export const makeWorkflow = (module: object, settings: BundleSettings): Temporal.Workflow => {
   const registry = Effect.runSync(Effect.scoped(buildRegistry(exportedHandlers(module))))
-  return (payload: Schema.Json = null, input: RunInput = {}) => {
+  return (payload: Schema.Json = null, input: WorkflowInput = {}) => {
     const { cancelRequested } = Temporal.CancellationScope.current()
     // A cancellation goes to the body, which cancels its steps one by one.
     return Temporal.CancellationScope.nonCancellable(() => drive(registry, settings, payload, input, cancelRequested))

@@ -6,8 +6,8 @@ import {
   type TaskListDescription,
   type TaskListName,
   type WorkerDescription
-} from "../runtime/engine/views.ts"
-import type { StoreError } from "../runtime/errors/WorkflowError.ts"
+} from "../runtime/contract/views.ts"
+import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { millisOf } from "./history.ts"
 import { makeInspector } from "./inspect.ts"
 import { call, type Link } from "./link.ts"

@@ -4,8 +4,15 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Random from "effect/Random"
 import * as Scope from "effect/Scope"
-import { seededRandom } from "../runtime/decider/random.ts"
-import { defaultTaskList } from "../runtime/definition/definition.ts"
+import { seededRandom } from "../internal/random.ts"
+import { Engine } from "../runtime/contract/service.ts"
+import { toWorkerSettings } from "../runtime/contract/workerOptions.ts"
+import { OnParked } from "../runtime/engine/client/Waiters.ts"
+import { makeEngine } from "../runtime/engine/makeEngine.ts"
+import { makeMemoryStore } from "../runtime/engine/store/memory.ts"
+import type { Write } from "../runtime/engine/store/writes.ts"
+import { Executor } from "../runtime/model/activity.ts"
+import { defaultTaskList } from "../runtime/model/definition.ts"
 import {
   buildRegistry,
   type ErrorOf,
@@ -13,14 +20,8 @@ import {
   type Registry,
   type ServicesOf,
   startUp
-} from "../runtime/definition/handler.ts"
-import { Engine } from "../runtime/engine/service.ts"
-import { makeEngine } from "../runtime/engine/storeEngine.ts"
-import { OnParked } from "../runtime/engine/Waiters.ts"
-import { makeMemoryStore } from "../runtime/store/memory.ts"
-import type { Write } from "../runtime/store/writes.ts"
-import { Executor, localExecutor } from "../runtime/supervisor/executor.ts"
-import { toWorkerSettings } from "../runtime/worker/options.ts"
+} from "../runtime/model/handler.ts"
+import { localExecutor } from "../runtime/supervisor/localExecutor.ts"
 import { TestEngineError } from "./TestEngineError.ts"
 import { makeTimeDriver } from "./TimeDriver.ts"
 

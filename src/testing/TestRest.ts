@@ -9,8 +9,8 @@ import { handlersOf } from "../activities/rest/handlers.ts"
 import { parseJson, toJsonNumber } from "../activities/rest/integers.ts"
 import { isJson, parseMediaType } from "../activities/rest/mediaType.ts"
 import type { RestClient } from "../activities/rest/RestClient.ts"
-import { combine, type Handler } from "../runtime/definition/handler.ts"
-import { CurrentAttempt } from "../runtime/supervisor/attempt.ts"
+import { CurrentAttempt } from "../runtime/model/attempt.ts"
+import { combine, type Handler } from "../runtime/model/handler.ts"
 
 /** A request as a server would see it. */
 export interface Request {

@@ -6,8 +6,8 @@ import { handlersOf } from "../activities/sftp/handlers.ts"
 import type { Connect } from "../activities/sftp/remote.ts"
 import type { Sftp } from "../activities/sftp/Sftp.ts"
 import { FileError } from "../activities/transfer/Volume.ts"
-import type { Category } from "../policy/internal/category.ts"
-import { combine, type Handler } from "../runtime/definition/handler.ts"
+import type { Category } from "../policy/category.ts"
+import { combine, type Handler } from "../runtime/model/handler.ts"
 import { MemoryRemote } from "./MemoryRemote.ts"
 
 /** What a call does on the server. `exists` and `waitFor` are `stat`. */

@@ -6,7 +6,7 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Supervisor from "effect/Supervisor"
 import * as TestClock from "effect/testing/TestClock"
-import { Stillness } from "./Stillness.ts"
+import { IdleDetector } from "./IdleDetector.ts"
 
 /** A `TestClock` that can move itself. */
 export interface TimeDriver {
@@ -25,7 +25,7 @@ export const makeTimeDriver: Effect.Effect<TimeDriver, never, Scope.Scope> = Eff
   yield* clock.adjust(0)
   const scheduler = Context.get(outer, Scheduler.Scheduler)
   const watcher = Context.get(outer, Supervisor.Supervisor)
-  const stillness = new Stillness(scheduler)
+  const stillness = new IdleDetector(scheduler)
   const turn = Semaphore.makeUnsafe(1)
   const unwatched = Context.add(Context.make(Scheduler.Scheduler, scheduler), Supervisor.Supervisor, undefined)
   return {

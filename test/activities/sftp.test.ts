@@ -1,9 +1,9 @@
 // Normal behaviour, against OpenSSH.
-import { readdirSync, readFileSync, statSync, symlinkSync, utimesSync, writeFileSync } from "node:fs"
-import { afterAll, beforeAll, expect, it, onTestFinished, vi } from "vitest"
 import { Effect, Fiber } from "effect"
 import { RetryPolicy } from "effect-pulse"
-import { seededRandom } from "../../src/runtime/decider/random.ts"
+import { readdirSync, readFileSync, statSync, symlinkSync, utimesSync, writeFileSync } from "node:fs"
+import { afterAll, beforeAll, expect, it, onTestFinished, vi } from "vitest"
+import { seededRandom } from "../../src/internal/random.ts"
 import { Bank, failureOf, withBank } from "../support/clients.ts"
 import { folderWith, hash, noise } from "../support/files.ts"
 import { proxyTo } from "../support/sockets.ts"

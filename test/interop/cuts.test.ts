@@ -1,7 +1,7 @@
 // Wherever a connection is cut, the right file arrives and nothing else is left.
-import { expect, it } from "vitest"
 import { RetryPolicy } from "effect-pulse"
-import { seededRandom } from "../../src/runtime/decider/random.ts"
+import { expect, it } from "vitest"
+import { seededRandom } from "../../src/internal/random.ts"
 import { Bank, failureOf } from "../support/clients.ts"
 import { folderWith, hash, noise } from "../support/files.ts"
 import { proxyTo } from "../support/sockets.ts"

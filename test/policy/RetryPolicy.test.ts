@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Duration, Effect, Schedule } from "effect"
 import { Classification, RetryPolicy } from "effect-pulse"
-import { waitAfter } from "../../src/policy/internal/backoff.ts"
+import { waitAfter } from "../../src/policy/backoff.ts"
 import { now, onJumpingClock, unavailable } from "../support/world.ts"
 
 const waitsOf = Effect.fnUntraced(function* (policy) {

@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Classification } from "effect-pulse"
 import { HttpClientError, HttpClientRequest, HttpClientResponse } from "effect/http"
-import { retryAfterMillis } from "../../src/policy/internal/retryAfter.ts"
+import { retryAfterMillis } from "../../src/policy/retryAfter.ts"
 
 const now = Date.UTC(2026, 0, 1)
 const spent = { "x-ratelimit-remaining": "0" }

@@ -3,9 +3,9 @@
 import { expect, it } from "@effect/vitest"
 import { Context, Deferred, Effect, Fiber, Random, Schedule, Schema, Semaphore } from "effect"
 import { Activity, RetryPolicy, Signal, Workflow } from "effect-pulse"
+import { seededRandom } from "../../src/internal/random.ts"
 import { Execution } from "../../src/runtime/decider/Execution.ts"
-import { read } from "../../src/runtime/decider/messages.ts"
-import { seededRandom } from "../../src/runtime/decider/random.ts"
+import { read } from "../../src/runtime/model/messages.ts"
 import { now } from "../support/world.ts"
 
 const Step = Activity.make("Step", { payload: Schema.Int, success: Schema.String })

@@ -28,8 +28,8 @@ export class Referee {
       claim: (request) =>
         Effect.map(store.claim(request), (claimed) => {
           for (const { run, token } of claimed.runs) this.#tokens.set(run.key, token)
-          for (const task of claimed.tasks) this.#tokens.set(`${task.run}/${task.id}`, task.hold.token)
-          for (const task of claimed.tasks) if (task.gate !== null) this.#gated.add(`${task.run}/${task.id}`)
+          for (const task of claimed.tasks) this.#tokens.set(`${task.run}/${task.id}`, task.claim.token)
+          for (const task of claimed.tasks) if (task.limit !== null) this.#gated.add(`${task.run}/${task.id}`)
           const holders = [...this.#gated].filter((name) => this.#tokens.get(name) !== "nobody")
           this.#check(holders.length <= 1, "a limit was passed", holders.join())
           return claimed
@@ -104,7 +104,7 @@ export class Referee {
     const key = write.key ?? write.run?.key
     if (write._tag === "CreateRun" && !this.#histories.has(key)) {
       this.#histories.set(key, [{}])
-      this.#tokens.set(key, write.hold?.token)
+      this.#tokens.set(key, write.claim?.token)
       this.#origins.set(key, this.#origins.get(write.run.parent?.key) ?? { key })
       if (write.replaces) this.#onRestart(write.replaces.key)
     }
@@ -159,6 +159,6 @@ export class Referee {
     history.push(...parsed)
     for (const event of parsed) this.#count(event.attempt?.cause?._tag ?? event._tag)
     for (const id of removeTasks) this.#tokens.set(`${key}/${id}`, "nobody")
-    for (const task of addTasks) this.#tokens.set(`${key}/${task.id}`, task.hold?.token)
+    for (const task of addTasks) this.#tokens.set(`${key}/${task.id}`, task.claim?.token)
   }
 }

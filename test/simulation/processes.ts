@@ -1,8 +1,8 @@
 // Simulated processes on one memory store and one TestClock. Each has its own engine, and its own way to the store.
 import { Clock, Context, Duration, Effect, Exit, Latch, Scope } from "effect"
-import { Engine } from "../../src/runtime/engine/service.ts"
-import { makeEngine } from "../../src/runtime/engine/storeEngine.ts"
-import { StoreError } from "../../src/runtime/errors/WorkflowError.ts"
+import { Engine } from "../../src/runtime/contract/service.ts"
+import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
+import { StoreError } from "../../src/runtime/model/WorkflowError.ts"
 
 const fault = Effect.fail(new StoreError({ message: "A simulated fault" }))
 

@@ -1,8 +1,8 @@
 // Three workers and a client under crashes, pauses, restarts, outages, operators, and writes that are late or fail.
 import { Context, Effect, Fiber, Layer, Random, References, Schema } from "effect"
 import { Activity, Runs, Signal, Worker, Workflow } from "../../src/index.ts"
-import { seededRandom } from "../../src/runtime/decider/random.ts"
-import { makeMemoryStore } from "../../src/runtime/store/memory.ts"
+import { seededRandom } from "../../src/internal/random.ts"
+import { makeMemoryStore } from "../../src/runtime/engine/store/memory.ts"
 import { makeTimeDriver } from "../../src/testing/TimeDriver.ts"
 import { operations, Order, orderShapes, shopHandlers } from "./orders.ts"
 import { startProcess } from "./processes.ts"

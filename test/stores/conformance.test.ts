@@ -23,12 +23,12 @@ const row = (key, fields) => ({
 })
 const create = (
   key,
-  { hold = null, message = null, parentToken = null, replaces = null, wakeAt = 0, ...fields } = {}
+  { claim = null, message = null, parentToken = null, replaces = null, wakeAt = 0, ...fields } = {}
 ) => ({
   _tag: "CreateRun",
   run: row(key, fields),
   event: "start",
-  hold,
+  claim,
   wakeAt,
   replaces,
   parentToken,
@@ -52,7 +52,7 @@ const advance = (key, fields) => ({
     removeTasks: [],
     cancelTasks: [],
     hastenTasks: [],
-    letters: [],
+    outbox: [],
     forget: false,
     release: false,
     parked: null,
@@ -61,8 +61,8 @@ const advance = (key, fields) => ({
   }
 })
 const task = (id, fields) => ({
-  ...{ run: "r", id, taskList: "list", activity: "Work", dueAt: 0, deadline: null, allowance: 500 },
-  ...{ hold: null, startedAt: null, cancelled: false, gate: null, pin: null, spec: "spec", progress: null, ...fields }
+  ...{ run: "r", id, taskList: "list", activity: "Work", dueAt: 0, deadline: null, deadlineAfterClaim: 500 },
+  ...{ claim: null, startedAt: null, cancelled: false, limit: null, pin: null, spec: "spec", progress: null, ...fields }
 })
 const post = (message, at = 0) => ({ _tag: "Post", key: "r", at, message })
 const endTask = (id, token, fields) => ({
@@ -79,7 +79,7 @@ const beat = (id, token, progress) => ({ _tag: "Beat", key: "r", id, token, prog
 const worker = (id, lease) => ({ _tag: "SaveWorker", id, taskList: "list", info: id, lease, tallies: [] })
 const reopening = (key) => ({ key, id: key, outcome: "no", position: 2, event: "again", deadline: null })
 const ending = { status: "succeeded", outcome: "done" }
-const withTasks = (...addTasks) => [worker("a", null), create("r", { hold: a }), advance("r", { addTasks })]
+const withTasks = (...addTasks) => [worker("a", null), create("r", { claim: a }), advance("r", { addTasks })]
 const ids = (tasks) => tasks.map(({ id }) => id)
 
 describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
@@ -97,7 +97,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
           repeated: false
         }
         return Effect.gen(() =>
-          body({ ...store, claim: (hold, fields) => store.claim({ ...wanted, hold, ...fields }) })
+          body({ ...store, claim: (claim, fields) => store.claim({ ...wanted, claim, ...fields }) })
         )
       })
     )
@@ -120,7 +120,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   })
 
   test("lets a batch be repeated", function* (store) {
-    const writes = [create("r", { hold: a }), advance("r", { events: ["x", "y"], addTasks: [task(1)] })]
+    const writes = [create("r", { claim: a }), advance("r", { events: ["x", "y"], addTasks: [task(1)] })]
     const last = [advance("r", { position: 3, events: ["z"], removeTasks: [1], ending })]
     for (const batch of [writes, writes, last, last]) expect(yield* store.commit(batch)).not.toContain(false)
     expect([yield* store.history("r", 0), yield* store.history("r", 1, 3), yield* store.tasksOf("r")]).toEqual([
@@ -133,7 +133,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   test("keeps any text as it is, and any amount of it", function* (store) {
     const odd = `'"\\ $1 ?; é😀 ${JSON.stringify("\0\ud800")}`
     const events = [odd, ...Array(6).fill("x".repeat(2_000_000))]
-    yield* store.commit([create("r", { id: odd, hold: a, startedAt: 1_800_000_000_000.5 }), advance("r", { events })])
+    yield* store.commit([create("r", { id: odd, claim: a, startedAt: 1_800_000_000_000.5 }), advance("r", { events })])
     expect(yield* store.runById(odd)).toMatchObject({ key: "r", startedAt: 1_800_000_000_000.5 })
     expect((yield* store.history("r", 1)).map((event, index) => event === events[index])).toEqual(Array(7).fill(true))
   })
@@ -160,7 +160,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   })
 
   test("keeps a run due while it has unread messages, and does not let it end", function* (store) {
-    yield* store.commit([worker("a", null), create("r", { hold: a }), post("m1"), post("m2")])
+    yield* store.commit([worker("a", null), create("r", { claim: a }), post("m1"), post("m2")])
     expect(
       yield* store.commit([advance("r", { read: 1, ending }), advance("r", { read: 1, wakeAt: 5000, release: true })])
     ).toEqual([false, true])
@@ -175,7 +175,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
 
   test("wakes parked runs when asked", function* (store) {
     yield* store.commit([
-      create("r", { hold: a }),
+      create("r", { claim: a }),
       post("m"),
       advance("r", { parked: "why", wakeAt: 5000, release: true })
     ])
@@ -205,7 +205,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     })
     const first = yield* store.claim(a, { now: 10, maxTasks: 2 })
     expect([first.tasks[0], ids(first.tasks), first.nextDueAt]).toEqual([
-      task(2, { dueAt: 1, hold: a, startedAt: 10, deadline: 510 }),
+      task(2, { dueAt: 1, claim: a, startedAt: 10, deadline: 510 }),
       [2, 3],
       11
     ])
@@ -214,7 +214,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   })
 
   test("fences a task's beats and its end", function* (store) {
-    yield* store.commit(withTasks(task(1, { hold: a, startedAt: 0 })))
+    yield* store.commit(withTasks(task(1, { claim: a, startedAt: 0 })))
     expect(
       yield* store.commit([
         beat(1, "b1", "x"),
@@ -232,8 +232,8 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
 
   test("finds what is overdue or has lost its worker", function* (store) {
     const tasks = [
-      task(1, { hold: a, deadline: 100 }),
-      task(2, { hold: b }),
+      task(1, { claim: a, deadline: 100 }),
+      task(2, { claim: b }),
       task(3, { deadline: 100 }),
       task(4, { deadline: 300 })
     ]
@@ -250,13 +250,13 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   })
 
   test("ends a run from outside once, and cancels its tasks", function* (store) {
-    yield* store.commit(withTasks(task(1, { hold: a }), task(2)))
+    yield* store.commit(withTasks(task(1, { claim: a }), task(2)))
     const end = (outcome) => ({
       _tag: "EndRun",
       key: "r",
       at: 0,
       ending: { status: "terminated", outcome },
-      letters: []
+      outbox: []
     })
     expect(yield* store.commit([end("first"), end("second"), advance("r", { events: ["x"] })])).toEqual([
       true,
@@ -275,14 +275,14 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     const child = (key, parentToken, attached = true) =>
       create(key, { parentToken, parent: { key: "r", task: 1, attached } })
     expect(
-      yield* store.commit([create("r", { hold: a }), child("c1", "b1"), child("c2", "a1"), child("c3", "a1", false)])
+      yield* store.commit([create("r", { claim: a }), child("c1", "b1"), child("c2", "a1"), child("c3", "a1", false)])
     ).toEqual([true, false, true, true])
-    const letters = [
+    const outbox = [
       { key: "c3", message: "bye" },
       { key: "missing", message: "lost" }
     ]
     expect(
-      yield* store.commit([advance("r", { ending: { status: "failed", outcome: "no" }, letters }), child("c4", "a1")])
+      yield* store.commit([advance("r", { ending: { status: "failed", outcome: "no" }, outbox }), child("c4", "a1")])
     ).toEqual([true, false])
     expect((yield* store.overdue("a", 0, 9)).runs).toEqual([
       row("c2", { deadline: -1, parent: { key: "r", task: 1, attached: true } })
@@ -293,7 +293,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   test("reopens a failed run once, and forgets events when asked", function* (store) {
     const reopen = { ...reopening("r"), _tag: "ReopenRun", at: 0, deadline: 50, descendants: [] }
     yield* store.commit([
-      create("r", { hold: a }),
+      create("r", { claim: a }),
       advance("r", { events: ["x"], ending: { status: "failed", outcome: "no" } })
     ])
     expect([yield* store.commit([reopen, reopen]), yield* store.runById("r")]).toEqual([
@@ -306,7 +306,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   })
 
   const fail = (key, fields) => [
-    create(key, { hold: a, ...fields }),
+    create(key, { claim: a, ...fields }),
     advance(key, { events: ["x"], ending: { status: "failed", outcome: "no" } })
   ]
   const reopen = (key, ...others) => ({
@@ -342,7 +342,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   })
 
   test("neither purges nor times out a run by what it was before a resume", function* (store) {
-    const timeOut = { _tag: "EndRun", key: "r", at: 9, ending, letters: [], deadline: 5 }
+    const timeOut = { _tag: "EndRun", key: "r", at: 9, ending, outbox: [], deadline: 5 }
     yield* store.commit([...fail("r", { deadline: 5 }), reopen("r")])
     expect(yield* store.commit([timeOut, { ...timeOut, deadline: undefined }, purgeOf("r")])).toEqual([
       false,
@@ -353,19 +353,19 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
 
   test("takes a parent from its owner when its child is purged", function* (store) {
     const link = { parent: { key: "r", task: 1, attached: true }, parentToken: a.token }
-    yield* store.commit([create("r", { hold: a, wakeAt: 99 }), ...fail("c", link)])
+    yield* store.commit([create("r", { claim: a, wakeAt: 99 }), ...fail("c", link)])
     expect(yield* store.commit([purgeOf("c", { parent: "r" }), create("again", link)])).toEqual([true, false])
     expect((yield* store.claim(b)).runs).toMatchObject([{ run: { key: "r" } }])
   })
 
-  test("lets tasks through a gate as far as its concurrency and its rate allow, and others past it", function* (store) {
+  test("lets tasks through a limit as far as its concurrency and its rate allow, and others past it", function* (store) {
     const [two, slow] = [
       { name: "two", concurrency: 2, spacing: 0 },
       { name: "slow", concurrency: null, spacing: 100 }
     ]
-    const tasks = [two, two, two, slow, slow, null].map((gate, index) => task(index + 1, { gate, dueAt: index }))
+    const tasks = [two, two, two, slow, slow, null].map((limit, index) => task(index + 1, { limit, dueAt: index }))
     yield* store.commit(withTasks(...tasks))
-    const claims = yield* Effect.forEach([a, b], (hold) => store.claim(hold, { now: 10 }), { concurrency: 2 })
+    const claims = yield* Effect.forEach([a, b], (claim) => store.claim(claim, { now: 10 }), { concurrency: 2 })
     expect(claims.flatMap(({ tasks }) => ids(tasks)).sort()).toEqual([1, 2, 4, 6])
     expect(yield* store.claim(a, { now: 109 })).toMatchObject({ tasks: [], nextDueAt: 110 })
     yield* store.commit([advance("r", { removeTasks: [1] })])

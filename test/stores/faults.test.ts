@@ -1,8 +1,8 @@
 import { expect } from "@effect/vitest"
 import { Effect, Schema } from "effect"
 import { Activity, Engine, Runs, Workflow } from "effect-pulse"
-import { Engine as Service } from "../../src/runtime/engine/service.ts"
-import { makeEngine } from "../../src/runtime/engine/storeEngine.ts"
+import { Engine as Service } from "../../src/runtime/contract/service.ts"
+import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { intercept, startWorker, tags } from "../support/world.ts"
 

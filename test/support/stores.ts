@@ -1,6 +1,6 @@
 import { describe, inject, it } from "@effect/vitest"
 import { Clock, Effect, Exit, Redacted, Scope } from "effect"
-import { makeMemoryStore } from "../../src/runtime/store/memory.ts"
+import { makeMemoryStore } from "../../src/runtime/engine/store/memory.ts"
 import { openPostgres } from "../../src/stores/dialects/postgres.ts"
 import { openSqlite } from "../../src/stores/dialects/sqlite.ts"
 import { makeSqlStore } from "../../src/stores/sql/store.ts"

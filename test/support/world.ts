@@ -1,11 +1,11 @@
 // Engines and workers on a clock that jumps whenever all is idle, so a test passes time with Effect.sleep.
 import { Context, Effect, Exit, Layer, Logger, Random, Scope } from "effect"
 import { Worker } from "effect-pulse"
-import { seededRandom } from "../../src/runtime/decider/random.ts"
-import { Engine } from "../../src/runtime/engine/service.ts"
-import { makeEngine } from "../../src/runtime/engine/storeEngine.ts"
-import { StoreError } from "../../src/runtime/errors/WorkflowError.ts"
-import { makeMemoryStore } from "../../src/runtime/store/memory.ts"
+import { seededRandom } from "../../src/internal/random.ts"
+import { Engine } from "../../src/runtime/contract/service.ts"
+import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
+import { makeMemoryStore } from "../../src/runtime/engine/store/memory.ts"
+import { StoreError } from "../../src/runtime/model/WorkflowError.ts"
 import { makeTimeDriver } from "../../src/testing/TimeDriver.ts"
 
 export const now = Effect.clockWith((clock) => clock.currentTimeMillis)

@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Base64 from "effect/encoding/Base64"
 import * as Exit from "effect/Exit"
 import * as Schema from "effect/Schema"
-import { categoryDefaults } from "../../policy/internal/category.ts"
-import { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import { categoryDefaults } from "../../policy/category.ts"
+import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { reveal, type Secret } from "../secret.ts"
 
 /** OAuth 2's client credentials grant. */

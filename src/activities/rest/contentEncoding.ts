@@ -4,7 +4,7 @@ import * as HttpClientResponse from "effect/http/HttpClientResponse"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { type Dispatcher, hiddenEncoding, makeDispatcher } from "./dispatcher.ts"
-import type { Asker } from "./response.ts"
+import type { ErrorContext } from "./response.ts"
 import { codingsOf, unpack } from "./unpack.ts"
 
 /** For each response with a `Content-Encoding` that came through `fetch`, who undid that. */
@@ -55,7 +55,7 @@ export const fetchUnpacked = async (
 
 /** Unpacks a response, unless that has been done. */
 export const unpackResponse = (
-  { label }: Asker,
+  { label }: ErrorContext,
   response: HttpClientResponse.HttpClientResponse,
   wantsGzip: boolean
 ): Effect.Effect<HttpClientResponse.HttpClientResponse> => {

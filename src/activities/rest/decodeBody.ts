@@ -1,20 +1,20 @@
 import * as Effect from "effect/Effect"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Result from "effect/Result"
-import { RestError } from "../../runtime/errors/ServiceErrors.ts"
-import { oneLine } from "../../runtime/errors/text.ts"
+import { oneLine } from "../../internal/text.ts"
+import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import type { Content } from "../content.ts"
 import { decodeText } from "./decodeText.ts"
 import type { Request } from "./definitions.ts"
 import { isBinary, isText, type MediaType, parseMediaType } from "./mediaType.ts"
 import { isSuccess } from "./reply.ts"
-import type { Asker } from "./response.ts"
+import type { ErrorContext } from "./response.ts"
 
 /** The control characters that no text has. Any bytes are valid Latin-1, so that alone proves nothing. */
 const binaryCharacter = /(?![\t\n\f\r])(?=\p{ASCII})\p{Cc}/u
 
 const notText = (
-  { label }: Asker,
+  { label }: ErrorContext,
   { headers, status }: HttpClientResponse,
   type: MediaType,
   error: unknown
@@ -32,7 +32,7 @@ const notText = (
 
 /** Gives a body as exactly the text that was sent, or as bytes, or fails. No character is ever replaced. */
 export const decodeBody = (
-  asker: Asker,
+  errorContext: ErrorContext,
   response: HttpClientResponse,
   bytes: Uint8Array,
   as: Request["as"]
@@ -44,11 +44,11 @@ export const decodeBody = (
   if (as === "bytes" || !mayBeText) return Effect.succeed({ bytes })
   const text = Result.try(() => decodeText(bytes, type, { wantsJson: as === "json" }))
   if (Result.isSuccess(text)) {
-    if (!succeeded) return Effect.succeed({ text: asker.secrets.scrub(text.success) })
+    if (!succeeded) return Effect.succeed({ text: errorContext.secrets.scrub(text.success) })
     const readsAsText = mustBeText || type.essence === "" || !binaryCharacter.test(text.success)
     return Effect.succeed(readsAsText ? { text: text.success } : { bytes })
   }
   if (succeeded && !mustBeText) return Effect.succeed({ bytes })
   // An error page may echo a credential, which cannot be taken out of bytes. A caller who wants JSON can do without it.
-  return !succeeded && as === "json" ? Effect.undefined : notText(asker, response, type, text.failure)
+  return !succeeded && as === "json" ? Effect.undefined : notText(errorContext, response, type, text.failure)
 }

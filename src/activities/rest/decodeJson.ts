@@ -8,8 +8,8 @@ import * as SchemaAST from "effect/SchemaAST"
 import * as SchemaGetter from "effect/SchemaGetter"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaTransformation from "effect/SchemaTransformation"
-import type { Plain } from "../../runtime/definition/codec.ts"
-import { oneLine } from "../../runtime/errors/text.ts"
+import { oneLine } from "../../internal/text.ts"
+import type { Plain } from "../../runtime/model/codec.ts"
 import { fitsDouble, integerOf, isUnsafe, mayHaveLargeInteger, parseJson, toExact } from "./integers.ts"
 
 // Until its place is known, a large integer is a symbol that is described by its text. JSON has no other symbols, and

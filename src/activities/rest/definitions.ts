@@ -1,8 +1,8 @@
 import * as Schema from "effect/Schema"
-import { Category } from "../../policy/internal/category.ts"
-import { defineActivity, type Tidying } from "../../runtime/definition/activity.ts"
-import { type CallOptions, mergeOptions } from "../../runtime/definition/definition.ts"
-import { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import { Category } from "../../policy/category.ts"
+import { defineActivity, type WithCleanup } from "../../runtime/model/activity.ts"
+import { type CallOptions, mergeOptions } from "../../runtime/model/definition.ts"
+import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { Content } from "../content.ts"
 import { Transferred } from "../transfer/calls.ts"
 import { Checkpoint, Destination, Leftovers } from "../transfer/checkpoint.ts"
@@ -54,9 +54,9 @@ export type Sent = typeof Sent.Type
 const Download = Schema.Struct({ request: Request, destination: Destination })
 
 /** The activities behind one REST client. */
-export type Definitions = Record<Verb, Tidying<Request, StoredReply, RestError>> & {
-  readonly download: Tidying<typeof Download.Type, Transferred, RestError, Checkpoint>
-  readonly discard: Tidying<typeof Leftovers.Type, void, RestError>
+export type Definitions = Record<Verb, WithCleanup<Request, StoredReply, RestError>> & {
+  readonly download: WithCleanup<typeof Download.Type, Transferred, RestError, Checkpoint>
+  readonly discard: WithCleanup<typeof Leftovers.Type, void, RestError>
 }
 
 /** Defines `name.get`, `name.download` and the rest. */

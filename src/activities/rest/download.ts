@@ -2,12 +2,12 @@ import * as Effect from "effect/Effect"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import type { OpenSource, Source } from "../transfer/sources.ts"
 import type { Request } from "./definitions.ts"
 import { type Connection, exchange } from "./exchange.ts"
 import { isSuccess } from "./reply.ts"
-import { type Asker, bodyOf, failWithStatus, lengthOf, readExcerpt } from "./response.ts"
+import { bodyOf, type ErrorContext, failWithStatus, lengthOf, readExcerpt } from "./response.ts"
 import type { Hop } from "./transport.ts"
 import { codingsOf } from "./unpack.ts"
 
@@ -34,7 +34,7 @@ const isOfVersion = ({ headers }: HttpClientResponse, version: string): boolean 
 const notReady = { category: "SERVICE_UNAVAILABLE", why: "the file is not ready yet" } as const
 
 const toSource = (
-  asker: Asker,
+  errorContext: ErrorContext,
   response: HttpClientResponse,
   found: Omit<OpenSource<never>, "pieces">
 ): OpenSource<RestError> => {
@@ -45,10 +45,10 @@ const toSource = (
       : new RestError({
           category: "NETWORK",
           code: "BROKEN_REPLY",
-          message: `${asker.label} ended after ${end} of ${found.total} bytes.`
+          message: `${errorContext.label} ended after ${end} of ${found.total} bytes.`
         })
   )
-  const pieces = Stream.map(bodyOf(asker, response), (bytes) => ({
+  const pieces = Stream.map(bodyOf(errorContext, response), (bytes) => ({
     position: (end += bytes.length) - bytes.length,
     bytes
   }))
@@ -58,33 +58,36 @@ const toSource = (
 /** A URL as the source of a transfer. It resumes only where the server vouches that the resource is the same. */
 export const urlSource = (
   connection: Connection,
-  asker: Asker,
+  errorContext: ErrorContext,
   hop: Hop,
   statuses: Request["statuses"]
 ): Source<RestError> =>
   Effect.fnUntraced(function* (resumable) {
     const get = (headers?: Hop["headers"]): Effect.Effect<HttpClientResponse, RestError, Scope.Scope> => {
       const request = { ...hop, headers: { "accept-encoding": "identity", ...hop.headers, ...headers } }
-      return Effect.map(exchange(connection, asker, request, { statuses: statuses ?? {} }), ({ response }) => response)
+      return Effect.map(
+        exchange(connection, errorContext, request, { statuses: statuses ?? {} }),
+        ({ response }) => response
+      )
     }
     let response = yield* get(resumable && { range: `bytes=${resumable.bytes}-`, "if-range": resumable.version })
     // These two answer our own Range, so they are no concern of `statuses`.
     if (resumable !== undefined && (response.status === 206 || response.status === 416)) {
       const { bytes: offset, version } = resumable
       const total = isOfVersion(response, version) ? totalIfFrom(response, offset) : undefined
-      if (total !== undefined) return toSource(asker, response, { offset, total, version })
-      yield* readExcerpt(asker, response)
+      if (total !== undefined) return toSource(errorContext, response, { offset, total, version })
+      yield* readExcerpt(errorContext, response)
       response = yield* get()
     }
     const { status } = response
     const total = status === 206 ? totalIfFrom(response, 0) : lengthOf(response)
     const isFile = status === 206 ? total !== undefined : isSuccess(status) && status !== 202
     if (!isFile || statuses?.[status] !== undefined)
-      return yield* failWithStatus(asker, response, { statuses, meaning: status === 202 ? notReady : undefined })
+      return yield* failWithStatus(errorContext, response, { statuses, meaning: status === 202 ? notReady : undefined })
     if (status === 204 || status === 205) {
       yield* Effect.logWarning(
-        `${asker.label} answered ${status}, so the file is empty. If that is a failure, give ${status} a category in statuses.`
+        `${errorContext.label} answered ${status}, so the file is empty. If that is a failure, give ${status} a category in statuses.`
       )
     }
-    return toSource(asker, response, { offset: 0, total, version: versionOf(response) })
+    return toSource(errorContext, response, { offset: 0, total, version: versionOf(response) })
   })

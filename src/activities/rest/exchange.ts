@@ -7,10 +7,10 @@ import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
 import * as Struct from "effect/Struct"
 import * as Tracer from "effect/Tracer"
-import { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import type { Tokens } from "./auth.ts"
 import type { Request } from "./definitions.ts"
-import { type Asker, readExcerpt } from "./response.ts"
+import { type ErrorContext, readExcerpt } from "./response.ts"
 import type { Server } from "./server.ts"
 import type { Hop, Transport } from "./transport.ts"
 
@@ -36,7 +36,11 @@ const withQuery = (url: URL, query: Server["query"]): URL => {
 }
 
 /** Sends a request to the handler's own origin, with its credentials. A refused token is replaced once. */
-const sendHome = Effect.fnUntraced(function* ({ server, tokens, transport }: Connection, asker: Asker, hop: Hop) {
+const sendHome = Effect.fnUntraced(function* (
+  { server, tokens, transport }: Connection,
+  errorContext: ErrorContext,
+  hop: Hop
+) {
   const context = yield* Effect.context<never>()
   const span = Context.getOrUndefined(context, Tracer.ParentSpan)
   const trace =
@@ -45,7 +49,7 @@ const sendHome = Effect.fnUntraced(function* ({ server, tokens, transport }: Con
     HttpTraceContext.toHeaders(span)
   const url = withQuery(hop.url, server.query)
   const send = (token?: string): Effect.Effect<HttpClientResponse, RestError, Scope.Scope> =>
-    transport(asker, {
+    transport(errorContext, {
       ...hop,
       url,
       headers: { ...trace, ...server.headers, ...(token && { authorization: `Bearer ${token}` }), ...hop.headers }
@@ -54,7 +58,7 @@ const sendHome = Effect.fnUntraced(function* ({ server, tokens, transport }: Con
   const token = yield* tokens.get
   const response = yield* send(token)
   if (response.status !== 401) return response
-  yield* readExcerpt(asker, response)
+  yield* readExcerpt(errorContext, response)
   yield* tokens.reject(token)
   return yield* send(yield* tokens.get)
 })
@@ -100,7 +104,7 @@ export interface Exchanged {
 /** Sends a request and follows its redirects. Credentials go along only until it first leaves the handler's origin. */
 export const exchange = Effect.fnUntraced(function* (
   connection: Connection,
-  asker: Asker,
+  errorContext: ErrorContext,
   first: Hop,
   { accept, statuses }: Pick<Request, "accept" | "statuses">
 ): Effect.fn.Return<Exchanged, RestError, Scope.Scope> {
@@ -108,7 +112,7 @@ export const exchange = Effect.fnUntraced(function* (
   let atHome = true
   for (let hop = first, count = 0; ; count++) {
     atHome &&= hop.url.origin === server.origin
-    const sent = atHome ? sendHome(connection, asker, hop) : transport(asker, hop)
+    const sent = atHome ? sendHome(connection, errorContext, hop) : transport(errorContext, hop)
     // That a later request had no effect says nothing of the first.
     const response = yield* count === 0
       ? sent
@@ -117,7 +121,7 @@ export const exchange = Effect.fnUntraced(function* (
     const isRedirect = [301, 302, 303, 307, 308].includes(status) && headers.location !== undefined
     if (!isRedirect || accept?.includes(status) || statuses?.[status] !== undefined)
       return { response, hasActed: hop.method !== first.method }
-    yield* readExcerpt(asker, response)
+    yield* readExcerpt(errorContext, response)
     const tooMany = count === maxRedirects
     const next = tooMany ? `more than ${maxRedirects} redirects` : redirected(server, hop, status, headers.location!)
     if (typeof next === "string") {
@@ -126,7 +130,7 @@ export const exchange = Effect.fnUntraced(function* (
         category: "CLIENT_ERROR",
         code,
         status,
-        message: `${asker.label} answered with ${next}.`
+        message: `${errorContext.label} answered with ${next}.`
       })
     }
     hop = next

@@ -3,10 +3,11 @@ import * as HttpClient from "effect/http/HttpClient"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import type { HttpMethod } from "effect/http/HttpMethod"
 import type * as Scope from "effect/Scope"
-import type { Handler } from "../../runtime/definition/handler.ts"
-import { shortHash } from "../../runtime/definition/ids.ts"
-import { RestError } from "../../runtime/errors/ServiceErrors.ts"
-import type { Attempt, LiveAttempt } from "../../runtime/supervisor/attempt.ts"
+import { shortHash } from "../../internal/ids.ts"
+import type { Attempt } from "../../runtime/model/attempt.ts"
+import type { Handler } from "../../runtime/model/handler.ts"
+import { RestError } from "../../runtime/model/ServiceErrors.ts"
+import type { LiveAttempt } from "../../runtime/supervisor/LiveAttempt.ts"
 import { bytesOf, defaultMaxBytes } from "../content.ts"
 import { discard } from "../transfer/checkpoint.ts"
 import { deliver } from "../transfer/deliver.ts"
@@ -81,9 +82,9 @@ const call = Effect.fnUntraced(function* (
   repeat: Repeat
 ): Effect.fn.Return<StoredReply, RestError, Scope.Scope> {
   const { server } = connection
-  const asker = { label: labelOf(verb, request), secrets: server.configured }
+  const errorContext = { label: labelOf(verb, request), secrets: server.configured }
   const { hasActed, response } = yield* toHop(server, verb, request, attempt).pipe(
-    Effect.flatMap((hop) => exchange(connection, asker, hop, request)),
+    Effect.flatMap((hop) => exchange(connection, errorContext, hop, request)),
     Effect.tapError((error) => (error.noEffect ? repeat.didNothing : Effect.void))
   )
   const { status } = response
@@ -94,13 +95,17 @@ const call = Effect.fnUntraced(function* (
   const isAccepted = accept?.includes(status)
   if (!isAccepted && (statuses?.[status] !== undefined || !(isSuccess(status) || isDeleted))) {
     const isKeyInUse = status === 409 && !hasActed && mayRepeatKey(server, request, sendsKey(server, verb), repeat)
-    return yield* failWithStatus(asker, response, { statuses, hasActed, meaning: isKeyInUse ? keyInUse : undefined })
+    return yield* failWithStatus(errorContext, response, {
+      statuses,
+      hasActed,
+      meaning: isKeyInUse ? keyInUse : undefined
+    })
   }
   const reply = { status, headers: storedHeaders(server, response) }
   if (verb === "head" || status === 304 || (isDeleted && !isAccepted))
-    return yield* Effect.as(readExcerpt(asker, response), reply)
-  const bytes = yield* readBody(asker, response, request.maxBytes ?? defaultMaxBytes)
-  const body = bytes.length === 0 ? undefined : yield* decodeBody(asker, response, bytes, request.as)
+    return yield* Effect.as(readExcerpt(errorContext, response), reply)
+  const bytes = yield* readBody(errorContext, response, request.maxBytes ?? defaultMaxBytes)
+  const body = bytes.length === 0 ? undefined : yield* decodeBody(errorContext, response, bytes, request.as)
   return body === undefined ? reply : { ...reply, body, ...(hasLargeInteger(body) && { exact: true }) }
 })
 
@@ -110,11 +115,11 @@ const tokensFor = Effect.fnUntraced(function* (
   oauth2: OAuth2
 ): Effect.fn.Return<Tokens, RestError> {
   const url = yield* checking(() => parseUrl("tokenUrl", String(oauth2.tokenUrl)))
-  const asker = { label: "POST to tokenUrl", secrets: server.configured }
+  const errorContext = { label: "POST to tokenUrl", secrets: server.configured }
   const post = Effect.fnUntraced(function* (headers: Record<string, string>, text: string) {
-    const response = yield* transport(asker, { method: "POST", url, headers, body: bytesOf({ text }) })
-    if (!isSuccess(response.status)) return yield* failWithStatus(asker, response)
-    return new TextDecoder().decode(yield* readBody(asker, response, 1024 * 1024))
+    const response = yield* transport(errorContext, { method: "POST", url, headers, body: bytesOf({ text }) })
+    if (!isSuccess(response.status)) return yield* failWithStatus(errorContext, response)
+    return new TextDecoder().decode(yield* readBody(errorContext, response, 1024 * 1024))
   }, Effect.scoped)
   return yield* makeTokens(oauth2, post, (secret) => {
     server.configured.add(secret)
@@ -149,10 +154,10 @@ export const handlersOf = Effect.fnUntraced(function* (
     ),
     activities.download.implement(
       Effect.fnUntraced(function* ({ destination, request }, attempt) {
-        const asker = { label: labelOf("get", request), secrets: server.configured }
+        const errorContext = { label: labelOf("get", request), secrets: server.configured }
         const hop = yield* toHop(server, "get", request, attempt)
         const wantsGzip = /\.(gz|gzip|tgz|svgz)$/i.test(destination.to)
-        const source = urlSource(connection, asker, { ...hop, wantsGzip }, request.statuses)
+        const source = urlSource(connection, errorContext, { ...hop, wantsGzip }, request.statuses)
         const delivery = deliver({ source, target: yield* localVolume, destination, attempt, onProgress })
         return yield* Effect.catchTag(delivery, "FileError", fromFileError)
       })

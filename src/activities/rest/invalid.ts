@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import { RestError } from "../../runtime/model/ServiceErrors.ts"
 
 /** The error for a request that cannot be sent. */
 export const invalid = (code: string, message: string): RestError =>

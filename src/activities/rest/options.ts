@@ -1,6 +1,6 @@
 import type * as Schema from "effect/Schema"
-import type { Category } from "../../policy/internal/category.ts"
-import type { CallOptions } from "../../runtime/definition/definition.ts"
+import type { Category } from "../../policy/category.ts"
+import type { CallOptions } from "../../runtime/model/definition.ts"
 import type { Secret } from "../secret.ts"
 import type { DeliveryOptions } from "../transfer/calls.ts"
 

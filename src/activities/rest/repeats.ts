@@ -1,7 +1,7 @@
 // Knows whether a request may have reached its server before, because that changes what a 404 or a 409 means.
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { LiveAttempt } from "../../runtime/supervisor/attempt.ts"
+import { LiveAttempt } from "../../runtime/supervisor/LiveAttempt.ts"
 import type { Request, Sent } from "./definitions.ts"
 import type { Server } from "./server.ts"
 

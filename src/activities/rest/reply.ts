@@ -1,8 +1,8 @@
 // Turns a stored reply into what the caller asked for.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { RestError } from "../../runtime/errors/ServiceErrors.ts"
-import { messageOf } from "../../runtime/errors/text.ts"
+import { messageOf } from "../../internal/text.ts"
+import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { fromContent } from "../content.ts"
 import { decodeJson } from "./decodeJson.ts"
 import type { StoredReply } from "./definitions.ts"

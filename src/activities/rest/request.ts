@@ -1,10 +1,10 @@
 // Turns a call's options into data, at the caller. Each function throws a `RestError` on input that cannot be sent.
+import * as Mime from "effect/http/Mime"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
-import * as Mime from "effect/http/Mime"
-import type { RestError } from "../../runtime/errors/ServiceErrors.ts"
-import { messageOf, oneLine } from "../../runtime/errors/text.ts"
+import { messageOf, oneLine } from "../../internal/text.ts"
+import type { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { type Content, toContent } from "../content.ts"
 import { reveal } from "../secret.ts"
 import { defined } from "../transfer/calls.ts"
@@ -12,7 +12,7 @@ import type { Part, Request, Verb } from "./definitions.ts"
 import { invalid } from "./invalid.ts"
 import { stringify } from "./json.ts"
 import type { FilePart, RequestOptions, Value, VerbOptions } from "./options.ts"
-import { encodeFields, pairsOf, toHeaderText, toPathText, toText, type Caller, wellFormed } from "./values.ts"
+import { type Caller, encodeFields, pairsOf, toHeaderText, toPathText, toText, wellFormed } from "./values.ts"
 
 /** Names a request in errors, without its query. */
 export const labelOf = (verb: Verb, { url }: Request): string =>

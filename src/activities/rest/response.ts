@@ -6,11 +6,11 @@ import type { HttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
+import { chainOf } from "../../internal/errors.ts"
+import { messageOf, oneLine } from "../../internal/text.ts"
 import { type Category, classify, fromStatus } from "../../policy/Classification.ts"
-import { chainOf } from "../../policy/internal/knownErrors.ts"
-import { isRateLimited, retryAfterMillis } from "../../policy/internal/retryAfter.ts"
-import { RestError } from "../../runtime/errors/ServiceErrors.ts"
-import { messageOf, oneLine } from "../../runtime/errors/text.ts"
+import { isRateLimited, retryAfterMillis } from "../../policy/retryAfter.ts"
+import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { decodeText } from "./decodeText.ts"
 import type { Request } from "./definitions.ts"
 import { parseMediaType } from "./mediaType.ts"
@@ -19,13 +19,13 @@ import type { Secrets } from "./Secrets.ts"
 import { codingsOf } from "./unpack.ts"
 
 /** Who is asking, for errors. `label` names the request without the handler's part of its URL. */
-export interface Asker {
+export interface ErrorContext {
   readonly label: string
   readonly secrets: Secrets
 }
 
 /** The error for a request that got no reply, or only part of one. Effect's own message would show the whole URL. */
-export const brokenOff = ({ label, secrets }: Asker, error: HttpClientError): RestError => {
+export const brokenOff = ({ label, secrets }: ErrorContext, error: HttpClientError): RestError => {
   const root = chainOf(error).at(-1)
   const detail = root === error.reason ? error.reason._tag : secrets.scrub(messageOf(root))
   const message = `${label} failed: ${detail}`
@@ -42,9 +42,12 @@ export const brokenOff = ({ label, secrets }: Asker, error: HttpClientError): Re
 }
 
 /** A response's body, which is empty if it has none. */
-export const bodyOf = (asker: Asker, response: HttpClientResponse): Stream.Stream<Uint8Array, RestError> =>
+export const bodyOf = (
+  errorContext: ErrorContext,
+  response: HttpClientResponse
+): Stream.Stream<Uint8Array, RestError> =>
   Stream.catch(response.stream, (error) =>
-    error.reason._tag === "EmptyBodyError" ? Stream.empty : Stream.fail(brokenOff(asker, error))
+    error.reason._tag === "EmptyBodyError" ? Stream.empty : Stream.fail(brokenOff(errorContext, error))
   )
 
 /** The length of the body that will be read, if it is stated. */
@@ -69,7 +72,7 @@ const readInto = (
 
 /** Reads a whole body, and stops as soon as it is known to be too long. */
 export const readBody = (
-  asker: Asker,
+  errorContext: ErrorContext,
   response: HttpClientResponse,
   limit: number
 ): Effect.Effect<Uint8Array, RestError> => {
@@ -78,31 +81,31 @@ export const readBody = (
       category: "VALIDATION",
       code: "REPLY_TOO_LARGE",
       status: response.status,
-      message: `${asker.label} answered with more than ${limit} bytes. Use download, or raise maxBytes.`
+      message: `${errorContext.label} answered with more than ${limit} bytes. Use download, or raise maxBytes.`
     })
   const length = lengthOf(response)
   if (length !== undefined) {
     if (length > limit) return tooLarge()
     return Effect.mapBoth(response.arrayBuffer, {
       onSuccess: (buffer) => new Uint8Array(buffer),
-      onFailure: (error) => brokenOff(asker, error)
+      onFailure: (error) => brokenOff(errorContext, error)
     })
   }
   const chunks: Array<Uint8Array> = []
-  return Effect.flatMap(readInto(chunks, bodyOf(asker, response), limit), (over) =>
+  return Effect.flatMap(readInto(chunks, bodyOf(errorContext, response), limit), (over) =>
     over ? tooLarge() : Effect.succeed(Bytes.concat(chunks))
   )
 }
 
 /** The start of a body that is not wanted for itself. The status is the news, so this neither fails nor waits long. */
-export const readExcerpt = Effect.fnUntraced(function* (asker: Asker, response: HttpClientResponse) {
+export const readExcerpt = Effect.fnUntraced(function* (errorContext: ErrorContext, response: HttpClientResponse) {
   const chunks: Array<Uint8Array> = []
   // Enough beyond the excerpt that a secret at its end is whole, and so can be recognised.
-  yield* Effect.ignore(Effect.timeout(readInto(chunks, bodyOf(asker, response), 8 * excerptLength), "1 second"))
+  yield* Effect.ignore(Effect.timeout(readInto(chunks, bodyOf(errorContext, response), 8 * excerptLength), "1 second"))
   const text = Result.try(() =>
     decodeText(Bytes.concat(chunks), parseMediaType(response.headers["content-type"]), { lossy: true })
   )
-  return asker.secrets
+  return errorContext.secrets
     .scrub(Result.getOrElse(text, () => ""))
     .slice(0, excerptLength)
     .toWellFormed()
@@ -119,7 +122,7 @@ export interface StatusContext {
 
 /** Fails with the error for a status that is not an answer. */
 export const failWithStatus = Effect.fnUntraced(function* (
-  asker: Asker,
+  errorContext: ErrorContext,
   response: HttpClientResponse,
   { hasActed = false, meaning, statuses }: StatusContext = {}
 ): Effect.fn.Return<never, RestError> {
@@ -128,14 +131,14 @@ export const failWithStatus = Effect.fnUntraced(function* (
   const isLimited = isRateLimited(status, header)
   const { category, noEffect } = fromStatus(isLimited ? 429 : status)
   const retryAfter = retryAfterMillis(header, yield* Clock.currentTimeMillis, isLimited)
-  const body = yield* readExcerpt(asker, response)
+  const body = yield* readExcerpt(errorContext, response)
   const excerpt = body.trim() === "" ? "" : `: ${oneLine(body, 200)}`
   return yield* new RestError({
     category: statuses?.[status] ?? meaning?.category ?? (status < 400 ? "CLIENT_ERROR" : category),
     code: fromStatus(status).code,
     status,
     body,
-    message: `${asker.label} answered ${status}${meaning ? ` (${meaning.why})` : ""}${excerpt}`,
+    message: `${errorContext.label} answered ${status}${meaning ? ` (${meaning.why})` : ""}${excerpt}`,
     ...(noEffect && !hasActed && { noEffect }),
     ...(retryAfter !== undefined && { retryAfter })
   })

@@ -1,6 +1,6 @@
-import * as Redacted from "effect/Redacted"
 import type * as HttpClient from "effect/http/HttpClient"
-import type { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import * as Redacted from "effect/Redacted"
+import type { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { reveal, type Secret } from "../secret.ts"
 import type { OnProgress } from "../transfer/deliver.ts"
 import { type Auth, basic } from "./auth.ts"

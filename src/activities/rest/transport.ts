@@ -1,5 +1,6 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import { constTrue } from "effect/Function"
 import * as FetchHttpClient from "effect/http/FetchHttpClient"
 import * as HttpBody from "effect/http/HttpBody"
@@ -7,11 +8,10 @@ import * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import type { HttpMethod } from "effect/http/HttpMethod"
-import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
-import type { RestError } from "../../runtime/errors/ServiceErrors.ts"
+import type { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { fetchUnpacked, unpackResponse } from "./contentEncoding.ts"
-import { type Asker, brokenOff } from "./response.ts"
+import { brokenOff, type ErrorContext } from "./response.ts"
 
 /** One request on the wire. */
 export interface Hop {
@@ -24,7 +24,10 @@ export interface Hop {
 }
 
 /** Sends one request, follows no redirect and unpacks the body. It is aborted if the Scope closes on a failure. */
-export type Transport = (asker: Asker, hop: Hop) => Effect.Effect<HttpClientResponse, RestError, Scope.Scope>
+export type Transport = (
+  errorContext: ErrorContext,
+  hop: Hop
+) => Effect.Effect<HttpClientResponse, RestError, Scope.Scope>
 
 /**
  * `fetch` would follow redirects itself, and take an API key to any origin. This runs within the client's own context,
@@ -45,7 +48,7 @@ const withOwnFetch = (
 /** Sends through a user's client. */
 export const makeTransport = (given: HttpClient.HttpClient): Transport => {
   const client = HttpClient.withScope(given)
-  return Effect.fnUntraced(function* (asker, { body, headers, method, url, wantsGzip = false }) {
+  return Effect.fnUntraced(function* (errorContext, { body, headers, method, url, wantsGzip = false }) {
     // Aborting a request that has been read to its end does nothing, but costs a tenth of the request.
     const scope = Scope.makeUnsafe()
     yield* Effect.addFinalizer((exit) => (Exit.isSuccess(exit) ? Effect.void : Scope.close(scope, exit)))
@@ -61,9 +64,9 @@ export const makeTransport = (given: HttpClient.HttpClient): Transport => {
       ),
       // A client that filters by status still has a response to show.
       Effect.catch((error) =>
-        error.reason._tag === "StatusCodeError" ? Effect.succeed(error.reason.response) : brokenOff(asker, error)
+        error.reason._tag === "StatusCodeError" ? Effect.succeed(error.reason.response) : brokenOff(errorContext, error)
       ),
-      Effect.flatMap((response) => unpackResponse(asker, response, wantsGzip))
+      Effect.flatMap((response) => unpackResponse(errorContext, response, wantsGzip))
     )
   })
 }

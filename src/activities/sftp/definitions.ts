@@ -1,8 +1,8 @@
 import * as Schema from "effect/Schema"
-import { defineActivity, type Tidying } from "../../runtime/definition/activity.ts"
-import type { PayloadOf, PayloadSchema, Plain } from "../../runtime/definition/codec.ts"
-import { type CallOptions, mergeOptions } from "../../runtime/definition/definition.ts"
-import { SftpError } from "../../runtime/errors/ServiceErrors.ts"
+import { defineActivity, type WithCleanup } from "../../runtime/model/activity.ts"
+import type { PayloadOf, PayloadSchema, Plain } from "../../runtime/model/codec.ts"
+import { type CallOptions, mergeOptions } from "../../runtime/model/definition.ts"
+import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { Content } from "../content.ts"
 import { Transferred } from "../transfer/calls.ts"
 import { Checkpoint, Destination, Leftovers } from "../transfer/checkpoint.ts"
@@ -57,7 +57,7 @@ type Shapes = typeof shapes
 
 /** The activities behind one SFTP client. */
 export type Definitions = {
-  readonly [Name in keyof Shapes]: Tidying<
+  readonly [Name in keyof Shapes]: WithCleanup<
     PayloadOf<Shapes[Name]["payload"]>,
     Shapes[Name]["success"]["Type"],
     SftpError,

@@ -1,7 +1,7 @@
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
-import { SftpError } from "../../runtime/errors/ServiceErrors.ts"
+import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { defined } from "../transfer/calls.ts"
 import type { FileError, FileInfo, Volume } from "../transfer/Volume.ts"
 

@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { shortHash } from "../../runtime/definition/ids.ts"
-import { type Attempt, callKeyOf } from "../../runtime/supervisor/attempt.ts"
+import { shortHash } from "../../internal/ids.ts"
+import type { Attempt } from "../../runtime/model/attempt.ts"
+import { callKeyOf } from "../../runtime/supervisor/LiveAttempt.ts"
 import type { Checkpoint, Destination } from "./checkpoint.ts"
 
 /** How far a transfer has come. */

@@ -2,7 +2,7 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import type { Category } from "../../policy/internal/category.ts"
+import type { Category } from "../../policy/category.ts"
 
 /** A file operation failed. Each activity passes it on as its own error. */
 export class FileError extends Data.TaggedError("FileError")<{

@@ -2,9 +2,8 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { none } from "../../policy/RetryPolicy.ts"
-import type { Activity } from "../../runtime/definition/activity.ts"
-import type { CallOptions } from "../../runtime/definition/definition.ts"
-import type { Executor } from "../../runtime/supervisor/executor.ts"
+import type { Activity, Executor } from "../../runtime/model/activity.ts"
+import type { CallOptions } from "../../runtime/model/definition.ts"
 import type { Checkpoint, Destination, Leftovers } from "./checkpoint.ts"
 
 /** How a file is put in place. */

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Attempt } from "../../runtime/supervisor/attempt.ts"
+import type { Attempt } from "../../runtime/model/attempt.ts"
 import { defined } from "./calls.ts"
 import { type Checkpoint, type Destination, partialPaths } from "./checkpoint.ts"
 import { writePieces } from "./copy.ts"

@@ -5,9 +5,9 @@ import * as Option from "effect/Option"
 import type { PlatformError } from "effect/PlatformError"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
+import { field } from "../../internal/errors.ts"
+import { messageOf } from "../../internal/text.ts"
 import { classify } from "../../policy/Classification.ts"
-import { field } from "../../policy/internal/knownErrors.ts"
-import { messageOf } from "../../runtime/errors/text.ts"
 import { FileError, type FileInfo, type OpenFile, type OpenMode, type Volume } from "./Volume.ts"
 
 const flags: Record<OpenMode, FileSystem.OpenFlag> = { read: "r", create: "wx", truncate: "w", resume: "r+" }

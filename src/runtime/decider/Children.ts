@@ -1,10 +1,10 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import type { SignalRequest, StartedRun, StarterService, StartRequest } from "../engine/Starter.ts"
-import { WorkflowError } from "../errors/WorkflowError.ts"
+import type { Outcome } from "../model/history.ts"
+import type { SignalRequest, StartedRun, StarterService, StartRequest } from "../model/Starter.ts"
+import { WorkflowError } from "../model/WorkflowError.ts"
 import type { StepEnd, Stepper } from "./commands.ts"
-import type { Outcome } from "./history.ts"
 
 interface Child {
   readonly step: number
@@ -47,7 +47,7 @@ export class Children implements StarterService {
   signal(request: SignalRequest): Effect.Effect<void, WorkflowError> {
     return Effect.withFiber((fiber) => {
       const step = this.#stepper.nextStep()
-      this.#stepper.commands.push({ _tag: "SendSignal", step, request, marks: this.#stepper.marksOf(fiber) })
+      this.#stepper.commands.push({ _tag: "SendSignal", step, request, flags: this.#stepper.flagsOf(fiber) })
       return Effect.flatMap(Effect.uninterruptible(this.#stepper.wait(step)), (end) => {
         if (end._tag !== "Refused") return Effect.void
         this.#stepper.failures.stepFailed(step)
@@ -95,7 +95,7 @@ export class Children implements StarterService {
       const stepper = this.#stepper
       const step = stepper.nextStep()
       const child: Child = { step, id: Deferred.makeUnsafe(), outcome: Deferred.makeUnsafe(), cancelled: false }
-      stepper.commands.push({ _tag: "StartChild", step, request, marks: stepper.marksOf(fiber) })
+      stepper.commands.push({ _tag: "StartChild", step, request, flags: stepper.flagsOf(fiber) })
       stepper.waiting.set(step, (end) => this.#hear(child, end))
       if (request.detached) this.#starting.add(child)
       else this.#attached.add(child)

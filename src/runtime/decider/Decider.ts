@@ -11,20 +11,20 @@ import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
-import { type Codec, type Encoded, toEncoded, type Unfit } from "../definition/codec.ts"
-import type { WorkflowCode } from "../definition/handler.ts"
-import { ChildStarter } from "../engine/Starter.ts"
-import type { Reason } from "../errors/WorkflowError.ts"
-import { Executor } from "../supervisor/executor.ts"
+import { seededRandom } from "../../internal/random.ts"
+import { Executor } from "../model/activity.ts"
+import { type Codec, type CodecError, type Encoded, toEncoded } from "../model/codec.ts"
+import { CurrentRun } from "../model/CurrentRun.ts"
+import type { WorkflowCode } from "../model/handler.ts"
+import { droppedPrefix, refusedPrefix, type SignalMessage, type Trace } from "../model/history.ts"
+import { ChildStarter } from "../model/Starter.ts"
+import type { Reason } from "../model/WorkflowError.ts"
 import { callActivity } from "./callActivity.ts"
 import { Children } from "./Children.ts"
-import type { Command, Marks, StepEnd, Stepper } from "./commands.ts"
-import { CurrentRun, Purpose } from "./CurrentRun.ts"
+import { type Command, Purpose, type StepEnd, type StepFlags, type Stepper } from "./commands.ts"
 import { FailureTracker } from "./FailureTracker.ts"
-import { droppedPrefix, refusedPrefix, type SignalMessage, type Trace } from "./history.ts"
 import { Mailbox } from "./Mailbox.ts"
 import { toOutcome } from "./outcome.ts"
-import { seededRandom } from "./random.ts"
 import { Sandbox } from "./Sandbox.ts"
 
 /** What a decider is made from. */
@@ -99,7 +99,7 @@ export class Decider implements Stepper {
     return ++this.#steps
   }
 
-  encode(codec: Codec, value: unknown): Result.Result<Encoded, Unfit> {
+  encode(codec: Codec, value: unknown): Result.Result<Encoded, CodecError> {
     return toEncoded(codec, value, () => this.#allowsInexact())
   }
 
@@ -108,7 +108,7 @@ export class Decider implements Stepper {
     return !this.#options.patched(`${refusedPrefix}${this.#steps}`)
   }
 
-  marksOf(fiber: Fiber.Fiber<unknown, unknown>): Marks {
+  flagsOf(fiber: Fiber.Fiber<unknown, unknown>): StepFlags {
     const purpose = fiber.getRef(Purpose)
     if (purpose !== undefined) return purpose === "compensation" ? { compensation: true } : undefined
     // Effect has no public way to tell that a finalizer is running.
@@ -233,7 +233,7 @@ export class Decider implements Stepper {
       sleep: (duration) => Effect.suspend(() => this.#sleep(Duration.toMillis(duration)))
     }
     const executor = Executor.of({
-      execute: (definition, payload, settings, tidy) => callActivity(this, definition, payload, settings, tidy)
+      execute: (definition, payload, settings, cleanup) => callActivity(this, definition, payload, settings, cleanup)
     })
     const run = CurrentRun.of({
       id: runId,

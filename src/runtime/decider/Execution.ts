@@ -1,15 +1,22 @@
 import type * as Schema from "effect/Schema"
+import {
+  type Entry,
+  type Event,
+  eventLimit,
+  type EventOf,
+  isRequest,
+  type Outcome,
+  type Request
+} from "../model/history.ts"
+import type { RunInput } from "../model/messages.ts"
 import type { EndedAttempt } from "../supervisor/metrics.ts"
 import { type Call, Calls, isEnd } from "./calls.ts"
-import type { Command } from "./commands.ts"
-import { type Entry, type Event, eventLimit, type EventOf, isRequest, type Outcome, type Request } from "./history.ts"
-import type { News } from "./messages.ts"
+import { type Command, type Defaults, toEvent } from "./commands.ts"
 import { aborted } from "./outcome.ts"
-import { type Defaults, toEvent } from "./recording.ts"
 import { type Replay, replay, type ReplayOptions } from "./Replay.ts"
 import { inEffect, isSameCall, reopening, repeatEnd, voidedCalls } from "./resume.ts"
 import { type DrawWait, eventsFor } from "./settle.ts"
-import type { Errand, OpenActivity, OpenChild, Steps } from "./Steps.ts"
+import type { OpenActivity, OpenChild, OutboundRequest, Steps } from "./Steps.ts"
 
 /** What an execution is made from. */
 export interface ExecutionOptions extends ReplayOptions, Defaults {
@@ -28,7 +35,7 @@ export class Advance {
   /** The tasks that are due now, whatever their backoff. */
   readonly hastenTasks: Array<number> = []
   readonly timers: Array<EventOf<"TimerStarted" | "TimerCancelled">> = []
-  readonly errands: Array<Errand> = []
+  readonly outbound: Array<OutboundRequest> = []
   readonly cancelChildren: Array<OpenChild> = []
   readonly attempts: Array<readonly [EventOf<"ActivityScheduled">, EndedAttempt]> = []
   outcome: Outcome | undefined
@@ -75,7 +82,7 @@ export class Execution {
     this.steps = this.#replay.steps
     this.started = this.#replay.started
     if (last._tag === "Resumed") this.#resumed = [last, effective.voided.at(-1)!]
-    else this.#advance.errands.push(...this.steps.errands.values())
+    else this.#advance.outbound.push(...this.steps.outbound.values())
   }
 
   /** Why the run cannot go on with this code. Nothing that `advance` returned with it may be stored. */
@@ -84,9 +91,9 @@ export class Execution {
   }
 
   /** Takes in news and fires the timers that are due, in the order in which they happened. */
-  advance(news: ReadonlyArray<News>, now: number): Advance {
+  advance(news: ReadonlyArray<RunInput>, now: number): Advance {
     this.#replay.begin(now)
-    this.#obey(now)
+    this.#applyCommands(now)
     this.#reopen(now)
     for (const item of news) {
       this.#fireTimers(Math.min(item.at, now), now)
@@ -110,7 +117,7 @@ export class Execution {
     if (this.#resumed === undefined) return
     const events = reopening(this.steps, this.#calls!, ...this.#resumed, now)
     this.#resumed = undefined
-    for (const errand of this.steps.errands.values()) if (!("key" in errand)) this.#advance.errands.push(errand)
+    for (const errand of this.steps.outbound.values()) if (!("key" in errand)) this.#advance.outbound.push(errand)
     for (const event of events) this.#deliver(event, now)
   }
 
@@ -127,7 +134,7 @@ export class Execution {
     }
   }
 
-  #accept(news: News, now: number): void {
+  #accept(news: RunInput, now: number): void {
     if (news._tag === "Cancel" && this.#next !== undefined) {
       this.#advance.outcome = aborted({ _tag: "Cancelled", ...(news.note !== undefined && { note: news.note }) })
     }
@@ -142,15 +149,15 @@ export class Execution {
   #deliver(event: Event, now: number): void {
     if (this.#over && event._tag !== "SignalReceived") return
     if (!this.#isStale(event)) this.#record(event)
-    this.#obey(now)
+    this.#applyCommands(now)
   }
 
   /** Records what the body has asked for. */
-  #obey(at: number): void {
+  #applyCommands(at: number): void {
     const { decider, newPatches } = this.#replay
     while (!this.#over) {
       for (const name of newPatches.splice(0)) this.#record({ _tag: "Patched", at, name })
-      for (const command of decider.commands.splice(0)) if (!this.#over) this.#carryOut(command, at)
+      for (const command of decider.commands.splice(0)) if (!this.#over) this.#applyCommand(command, at)
       const event = this.#immediate.shift()
       if (event === undefined || this.#over) return
       if (!this.#isStale(event)) this.#record(event)
@@ -162,7 +169,7 @@ export class Execution {
     return isEnd(event) && !this.steps.isOpen(event.step)
   }
 
-  #carryOut(command: Command, at: number): void {
+  #applyCommand(command: Command, at: number): void {
     if (command._tag === "Finish") return void (this.#advance.outcome = command.outcome)
     if (command._tag === "Continue") return void (this.#next = command)
     const event = toEvent(command, at, this.#options)
@@ -234,7 +241,7 @@ export class Execution {
       case "ChildRequested":
       case "ChildReopened":
       case "SignalRequested":
-        return void advance.errands.push(steps.errands.get(step)!)
+        return void advance.outbound.push(steps.outbound.get(step)!)
       case "ChildStarted":
       case "ChildCancelRequested": {
         const child = steps.children.get(step)!

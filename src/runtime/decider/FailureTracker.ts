@@ -1,7 +1,7 @@
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Predicate from "effect/Predicate"
-import { chainOf } from "../../policy/internal/knownErrors.ts"
+import { chainOf } from "../../internal/errors.ts"
 
 /** Annotates a failure with the step that it comes from, or with `null` if it comes from none. */
 class FailedStep extends Context.Service<FailedStep, number | null>()("effect-pulse/FailedStep") {}

@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import type { SignalMessage } from "./history.ts"
+import type { SignalMessage } from "../model/history.ts"
 
 /** The signals that a run has received and its body has not taken yet. */
 export class Mailbox {

@@ -1,5 +1,5 @@
+import type { Entry, Event, EventOf } from "../model/history.ts"
 import { Decider, type DeciderOptions } from "./Decider.ts"
-import type { Entry, Event, EventOf } from "./history.ts"
 import { matches, mismatch, recordsCommand } from "./matching.ts"
 import { Steps } from "./Steps.ts"
 
@@ -54,7 +54,7 @@ export class Replay {
     const { at } = event
     const step = "step" in event ? event.step : 0
     const open = steps.activities.get(step)
-    const errand = open ? undefined : (steps.children.get(step) ?? steps.errands.get(step))?.requested
+    const errand = open ? undefined : (steps.children.get(step) ?? steps.outbound.get(step))?.requested
     const id = errand?._tag === "ChildRequested" ? errand.id : (errand?.to ?? "")
     const checkpoint = "checkpoint" in event ? event.checkpoint : open?.checkpoint
     steps.apply(position, event)

@@ -10,7 +10,7 @@ import * as References from "effect/References"
 import * as Scheduler from "effect/Scheduler"
 import * as Supervisor from "effect/Supervisor"
 import * as Tracer from "effect/Tracer"
-import { stackOf } from "../errors/text.ts"
+import { stackOf } from "../../internal/text.ts"
 
 const outsideWait =
   "The workflow's body waits for something that is not an activity, a timer, a child or a signal, such as a promise. " +

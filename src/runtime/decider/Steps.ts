@@ -1,9 +1,9 @@
 import type * as Schema from "effect/Schema"
-import { defaultPolicy } from "../../policy/internal/make.ts"
-import type { RetryPolicy } from "../../policy/internal/policy.ts"
-import type { FailedAttempt } from "../errors/ActivityError.ts"
-import { Agenda } from "../internal/Agenda.ts"
-import type { Event, EventOf } from "./history.ts"
+import { TimeQueue } from "../../internal/TimeQueue.ts"
+import { defaultPolicy } from "../../policy/make.ts"
+import type { RetryPolicy } from "../../policy/policy.ts"
+import type { FailedAttempt } from "../model/ActivityError.ts"
+import type { Event, EventOf } from "../model/history.ts"
 
 /** An activity that has been scheduled and has not ended. */
 export interface OpenActivity {
@@ -13,7 +13,7 @@ export interface OpenActivity {
   readonly attempts: Array<FailedAttempt>
   policy: RetryPolicy
   /** How many of its attempts came before a resume, and so do not count against its policy. */
-  forgiven: number
+  attemptsBeforeResume: number
   /** When `scheduleToClose` passes. */
   closeAt: number
   /** The task of its current attempt, named by the position in history of the event that called for it. */
@@ -42,7 +42,7 @@ export interface OpenSignal {
 }
 
 /** What a run's owner has to do for it, and does again until it has an answer. */
-export type Errand = OpenChild | OpenSignal
+export type OutboundRequest = OpenChild | OpenSignal
 
 /** The open steps of a run: a fold over its history that needs none of its code. */
 export class Steps {
@@ -50,18 +50,18 @@ export class Steps {
   readonly byTask = new Map<number, OpenActivity>()
   readonly children = new Map<number, OpenChild>()
   /** The open children and signals, by task. */
-  readonly others = new Map<number, Errand>()
+  readonly others = new Map<number, OutboundRequest>()
   /** By step: the children that have not started, and the signals that are not sent. */
-  readonly errands = new Map<number, Errand>()
+  readonly outbound = new Map<number, OutboundRequest>()
   /** The steps that are open timers, by when they fire. */
-  readonly timers = new Agenda<number>()
+  readonly timers = new TimeQueue<number>()
   readonly signalKeys = new Set<string>()
   awaitedSignals: ReadonlyArray<string> = []
   cancelRequested = false
 
   /** Whether an activity, a child or the sending of a signal has been asked for and has not ended. */
   isOpen(step: number): boolean {
-    return this.activities.has(step) || this.children.has(step) || this.errands.has(step)
+    return this.activities.has(step) || this.children.has(step) || this.outbound.has(step)
   }
 
   /** Takes in the next event that is in effect. */
@@ -73,7 +73,7 @@ export class Steps {
           call: event.call ?? position,
           attempts: [],
           policy: event.policy ?? defaultPolicy,
-          forgiven: 0,
+          attemptsBeforeResume: 0,
           closeAt: event.at + (event.timeouts.scheduleToClose ?? Infinity),
           task: position,
           dueAt: event.at,
@@ -98,12 +98,12 @@ export class Steps {
           cancelRequested: false
         }
         this.children.set(event.step, child)
-        return this.#addErrand(child)
+        return this.#addOutbound(child)
       }
       case "SignalRequested":
-        return this.#addErrand({ requested: event, task: event.call ?? position })
+        return this.#addOutbound({ requested: event, task: event.call ?? position })
       case "SignalSent":
-        return this.#closeErrand(this.errands.get(event.step))
+        return this.#closeOutbound(this.outbound.get(event.step))
       case "SignalReceived":
         return void this.signalKeys.add(event.key)
       case "SignalsAwaited":
@@ -137,7 +137,7 @@ export class Steps {
         return this.#nextTask(open, position, endedAt + (verdict.retry ? verdict.wait : 0), event.checkpoint)
       }
       case "ActivityReopened":
-        open.forgiven = open.attempts.push(...event.attempts)
+        open.attemptsBeforeResume = open.attempts.push(...event.attempts)
         open.policy = event.policy ?? open.policy
         open.closeAt = event.at + (open.scheduled.timeouts.scheduleToClose ?? Infinity)
         return this.#nextTask(open, position, event.at, event.checkpoint)
@@ -157,27 +157,27 @@ export class Steps {
     switch (event._tag) {
       case "ChildStarted":
         child.key = event.key
-        return void this.errands.delete(event.step)
+        return void this.outbound.delete(event.step)
       case "ChildCancelRequested":
         return void (child.cancelRequested = true)
       case "ChildReopened":
         child.key = undefined
         child.wasStarted ||= event.key !== undefined
-        return this.#addErrand(child)
+        return this.#addOutbound(child)
       default:
         this.children.delete(child.requested.step)
-        this.#closeErrand(child)
+        this.#closeOutbound(child)
     }
   }
 
-  #addErrand(errand: Errand): void {
+  #addOutbound(errand: OutboundRequest): void {
     this.others.set(errand.task, errand)
-    this.errands.set(errand.requested.step, errand)
+    this.outbound.set(errand.requested.step, errand)
   }
 
-  #closeErrand(errand: Errand | undefined): void {
+  #closeOutbound(errand: OutboundRequest | undefined): void {
     if (errand === undefined) return
     this.others.delete(errand.task)
-    this.errands.delete(errand.requested.step)
+    this.outbound.delete(errand.requested.step)
   }
 }

@@ -1,11 +1,10 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import type { ActivityDefinition, Settings } from "../definition/definition.ts"
-import { ActivityError, unattempted } from "../errors/ActivityError.ts"
-import type { Tidy } from "../supervisor/executor.ts"
-import { unfitReason } from "../supervisor/failure.ts"
-import type { StepEnd, Stepper } from "./commands.ts"
-import { CurrentPlacement, Purpose } from "./CurrentRun.ts"
+import type { Cleanup } from "../model/activity.ts"
+import { ActivityError, unattempted } from "../model/ActivityError.ts"
+import type { ActivityDefinition, Settings } from "../model/definition.ts"
+import { codecErrorReason } from "../supervisor/failure.ts"
+import { CurrentPlacement, Purpose, type StepEnd, type Stepper } from "./commands.ts"
 
 const failure = (
   stepper: Stepper,
@@ -27,32 +26,32 @@ export const callActivity = (
   definition: ActivityDefinition,
   input: unknown,
   settings: Settings,
-  tidy: Tidy | undefined
+  cleanup: Cleanup | undefined
 ): Effect.Effect<unknown, unknown> => {
   const { commands, waiting } = stepper
   const activity = definition.name
   const payload = stepper.encode(definition.payload, input)
-  if (Result.isFailure(payload)) return unattempted(activity, unfitReason("payload", payload.failure))
+  if (Result.isFailure(payload)) return unattempted(activity, codecErrorReason("payload", payload.failure))
   const { json, matches } = payload.success
 
-  const tidyAfter = (end: StepEnd): Effect.Effect<void> =>
-    tidy !== undefined && "checkpoint" in end && end.checkpoint !== undefined
+  const cleanUpAfter = (end: StepEnd): Effect.Effect<void> =>
+    cleanup !== undefined && "checkpoint" in end && end.checkpoint !== undefined
       ? Effect.flatMap(
           stepper.decoded(definition.checkpoint, end.checkpoint, `The checkpoint of "${activity}"`),
-          (checkpoint) => Effect.provideService(tidy(checkpoint), Purpose, "tidying")
+          (checkpoint) => Effect.provideService(cleanup(checkpoint), Purpose, "cleanup")
         )
       : Effect.void
 
   const call = (pin: string | true | undefined): Effect.Effect<StepEnd> =>
     Effect.withFiber((fiber) => {
       const step = stepper.nextStep()
-      const marks = stepper.marksOf(fiber)
-      commands.push({ _tag: "ScheduleActivity", step, activity, payload: json, matches, settings, pin, marks })
+      const flags = stepper.flagsOf(fiber)
+      commands.push({ _tag: "ScheduleActivity", step, activity, payload: json, matches, settings, pin, flags })
       // An interruption lasts until the attempt has ended, or a refund in a finalizer could overtake its charge.
       return Effect.onInterrupt(stepper.wait(step), () => {
         if (!waiting.has(step)) return Effect.void
         commands.push({ _tag: "CancelActivity", step })
-        return Effect.flatMap(stepper.wait(step), tidyAfter)
+        return Effect.flatMap(stepper.wait(step), cleanUpAfter)
       })
     })
 
@@ -65,6 +64,6 @@ export const callActivity = (
     (end) =>
       end._tag === "Succeeded"
         ? stepper.decoded(definition.success, end.value, `The result of "${activity}"`)
-        : Effect.flatMap(Effect.uninterruptible(tidyAfter(end)), () => failure(stepper, definition, end))
+        : Effect.flatMap(Effect.uninterruptible(cleanUpAfter(end)), () => failure(stepper, definition, end))
   )
 }

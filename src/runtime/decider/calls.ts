@@ -1,6 +1,6 @@
 // What has become of each call in a run's whole history, voided events included.
 import type * as Schema from "effect/Schema"
-import { type Entry, type Event, type EventOf, isRequest, positioned, type Request } from "./history.ts"
+import { type Entry, type Event, type EventOf, isRequest, positioned, type Request } from "../model/history.ts"
 
 const ends = [
   "ActivitySucceeded",

@@ -1,18 +1,21 @@
 // What passes between a workflow's body and whoever runs it.
+import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
-import type { Codec, Encoded, Unfit } from "../definition/codec.ts"
-import type { Settings } from "../definition/definition.ts"
-import type { SignalRequest, StartRequest } from "../engine/Starter.ts"
-import type { FailedAttempt } from "../errors/ActivityError.ts"
-import type { Reason } from "../errors/WorkflowError.ts"
+import { defaultPolicy } from "../../policy/make.ts"
+import type { RetryPolicy } from "../../policy/policy.ts"
+import type { FailedAttempt } from "../model/ActivityError.ts"
+import type { Codec, CodecError, Encoded } from "../model/codec.ts"
+import type { Settings } from "../model/definition.ts"
+import type { Event, Outcome, Request } from "../model/history.ts"
+import type { SignalRequest, StartRequest } from "../model/Starter.ts"
+import type { Reason } from "../model/WorkflowError.ts"
 import type { FailureTracker } from "./FailureTracker.ts"
-import type { Outcome, Request } from "./history.ts"
 
 /** What a step is for, if not to get on. */
-export type Marks = Pick<Request, "compensation" | "finalizer"> | undefined
+export type StepFlags = Pick<Request, "compensation" | "finalizer"> | undefined
 
 /** What a body asks for. */
 export type Command =
@@ -24,16 +27,16 @@ export type Command =
       readonly matches: Encoded["matches"]
       readonly settings: Settings
       readonly pin: string | true | undefined
-      readonly marks: Marks
+      readonly flags: StepFlags
     }
   | { readonly _tag: "StartTimer"; readonly step: number; readonly millis: number }
   | {
       readonly _tag: "StartChild"
       readonly step: number
       readonly request: StartRequest
-      readonly marks: Marks
+      readonly flags: StepFlags
     }
-  | { readonly _tag: "SendSignal"; readonly step: number; readonly request: SignalRequest; readonly marks: Marks }
+  | { readonly _tag: "SendSignal"; readonly step: number; readonly request: SignalRequest; readonly flags: StepFlags }
   | { readonly _tag: "CancelActivity" | "CancelTimer" | "CancelChild"; readonly step: number }
   | { readonly _tag: "Finish"; readonly outcome: Outcome }
   | { readonly _tag: "Continue"; readonly payload: Schema.Json }
@@ -59,12 +62,117 @@ export interface Stepper {
   readonly commands: Array<Command>
   /** Who hears of the end of each open step. */
   readonly waiting: Map<number, (end: StepEnd) => void>
-  marksOf(fiber: Fiber.Fiber<unknown, unknown>): Marks
+  flagsOf(fiber: Fiber.Fiber<unknown, unknown>): StepFlags
   nextStep(): number
   readonly failures: FailureTracker
   /** Encodes a value for a step. */
-  encode(codec: Codec, value: unknown): Result.Result<Encoded, Unfit>
+  encode(codec: Codec, value: unknown): Result.Result<Encoded, CodecError>
   wait(step: number): Effect.Effect<StepEnd>
   /** A stored value that no longer fits its Schema freezes the run, so that matching code can carry on. */
   decoded(codec: Codec, json: Schema.Json, what: string): Effect.Effect<unknown>
+}
+
+/** Set while steps undo earlier ones, or only clear up after the step that has just failed. */
+export const Purpose = Context.Reference<"compensation" | "cleanup" | undefined>("effect-pulse/Purpose", {
+  defaultValue: () => undefined
+})
+
+/** Chooses the worker for an activity on a task list, and sees how it ends. */
+export type Placement = (
+  taskList: string | undefined,
+  call: (pin: string | true | undefined) => Effect.Effect<StepEnd>
+) => Effect.Effect<StepEnd>
+
+/** Set inside a block whose activities stay on one worker. */
+export const CurrentPlacement = Context.Reference<Placement | undefined>("effect-pulse/Placement", {
+  defaultValue: () => undefined
+})
+
+/** What a command leaves open, and its run's owner fills in. */
+export interface Defaults {
+  readonly taskList: string
+  /** May throw, which parks the run. */
+  readonly policyOf: (retry: Settings["retry"]) => RetryPolicy
+  /** For a child that is given no id. */
+  readonly newId: () => string
+}
+
+/** The event that records a command. What has its default value is left out, which halves the size of a history. */
+export const toEvent = (
+  command: Extract<Command, { readonly step: number }>,
+  at: number,
+  defaults: Defaults
+): Event => {
+  const { step } = command
+  switch (command._tag) {
+    case "ScheduleActivity": {
+      const { activity, flags, payload, pin, settings } = command
+      const { atMostOnce, autoHeartbeat, idempotencyKey, limit, taskList = defaults.taskList, timeouts } = settings
+      const policy = defaults.policyOf(settings.retry)
+      return {
+        _tag: "ActivityScheduled",
+        at,
+        step,
+        activity,
+        payload,
+        taskList,
+        timeouts,
+        ...(policy !== defaultPolicy && { policy }),
+        ...(autoHeartbeat && { autoHeartbeat }),
+        ...(atMostOnce && { atMostOnce }),
+        ...(limit && { limit }),
+        ...(idempotencyKey !== undefined && { idempotencyKey }),
+        ...(pin && { pin }),
+        ...flags
+      }
+    }
+    case "StartChild": {
+      const { flags, request } = command
+      const {
+        delay,
+        detached,
+        id = defaults.newId(),
+        ifExists,
+        payload,
+        taskList = defaults.taskList,
+        timeout,
+        workflow
+      } = request
+      return {
+        _tag: "ChildRequested",
+        at,
+        step,
+        workflow,
+        id,
+        payload,
+        taskList,
+        ifExists,
+        ...(timeout < Infinity && { timeout }),
+        ...(delay > 0 && { delay }),
+        ...(detached && { detached }),
+        ...flags
+      }
+    }
+    case "SendSignal": {
+      const { key, signal, to, value } = command.request
+      return {
+        _tag: "SignalRequested",
+        at,
+        step,
+        to,
+        signal,
+        value,
+        ...(key !== undefined && { key }),
+        ...command.flags
+      }
+    }
+    case "StartTimer":
+      return { _tag: "TimerStarted", at, step, fireAt: at + command.millis }
+    case "CancelTimer":
+      return { _tag: "TimerCancelled", at, step }
+    case "CancelActivity":
+      return { _tag: "ActivityCancelRequested", at, step }
+    case "CancelChild":
+      return { _tag: "ChildCancelRequested", at, step }
+  }
 }

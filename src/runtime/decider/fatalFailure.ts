@@ -1,8 +1,8 @@
 // Which step a run has failed by.
-import { isSameData } from "../definition/roundTrip.ts"
-import { field } from "../../policy/internal/knownErrors.ts"
+import { field } from "../../internal/errors.ts"
+import { isSameData } from "../../internal/roundTrip.ts"
+import { type Entry, type Event, isRequest, type Outcome } from "../model/history.ts"
 import { isCancelRequest, isEnd, isFailure } from "./calls.ts"
-import { type Entry, type Event, isRequest, type Outcome } from "./history.ts"
 
 /** The failures that reached a body. It does not see those of the steps that it has cancelled. */
 export const failuresIn = (entries: ReadonlyArray<Entry>): Array<Entry> => {

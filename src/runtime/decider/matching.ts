@@ -1,7 +1,7 @@
 import type * as Schema from "effect/Schema"
-import { oneLine } from "../errors/text.ts"
+import { oneLine } from "../../internal/text.ts"
+import type { Event } from "../model/history.ts"
 import type { Command } from "./commands.ts"
-import type { Event } from "./history.ts"
 
 const recordedAs = {
   ActivityScheduled: "ScheduleActivity",

@@ -3,14 +3,14 @@ import * as Data from "effect/Data"
 import * as Exit from "effect/Exit"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { type Encoded, makeCodec, sizeLimit, type Unfit } from "../definition/codec.ts"
-import type { WorkflowDefinition } from "../definition/definition.ts"
-import { ActivityError } from "../errors/ActivityError.ts"
-import { RestError, SftpError } from "../errors/ServiceErrors.ts"
-import { messageOf, stackOf } from "../errors/text.ts"
-import { type Reason, WorkerLostError, WorkflowError } from "../errors/WorkflowError.ts"
+import { messageOf, stackOf } from "../../internal/text.ts"
+import { ActivityError } from "../model/ActivityError.ts"
+import { type CodecError, type Encoded, makeCodec, sizeLimit } from "../model/codec.ts"
+import type { WorkflowDefinition } from "../model/definition.ts"
+import type { Outcome } from "../model/history.ts"
+import { RestError, SftpError } from "../model/ServiceErrors.ts"
+import { type Reason, WorkerLostError, WorkflowError } from "../model/WorkflowError.ts"
 import type { Stepper } from "./commands.ts"
-import type { Outcome } from "./history.ts"
 
 /** The errors that may pass out of any workflow without being declared. */
 export type BuiltInError = ActivityError | WorkflowError | WorkerLostError | RestError | SftpError | Cause.TimeoutError
@@ -28,22 +28,25 @@ export class UndoFailed extends Data.TaggedError("UndoFailed")<{ readonly messag
 export const aborted = (reason: Reason): Outcome => ({ _tag: "Aborted", reason })
 
 /** The reason for a run's value that could not cross its Schema. */
-export const unfitReason = (what: Extract<Reason, { _tag: "PayloadTooLarge" }>["what"], unfit: Unfit): Reason =>
-  unfit._tag === "TooLarge"
-    ? { _tag: "PayloadTooLarge", what, size: unfit.size, limit: sizeLimit }
-    : { _tag: "Invalid", message: `its ${what} does not fit its Schema: ${unfit.message}` }
+export const codecErrorReason = (
+  what: Extract<Reason, { _tag: "PayloadTooLarge" }>["what"],
+  error: CodecError
+): Reason =>
+  error._tag === "TooLarge"
+    ? { _tag: "PayloadTooLarge", what, size: error.size, limit: sizeLimit }
+    : { _tag: "Invalid", message: `its ${what} does not fit its Schema: ${error.message}` }
 
 const encoded = (
   what: "result" | "error",
-  result: Result.Result<Encoded, Unfit>,
+  result: Result.Result<Encoded, CodecError>,
   toOutcome: (json: Schema.Json) => Outcome
 ): Result.Result<Outcome, string> =>
   Result.match(result, {
     onSuccess: ({ json }) => Result.succeed(toOutcome(json)),
-    onFailure: (unfit) =>
-      unfit._tag === "TooLarge"
-        ? Result.succeed(aborted(unfitReason(what, unfit)))
-        : Result.fail(`The workflow's ${what} does not fit its Schema: ${unfit.message}`)
+    onFailure: (error) =>
+      error._tag === "TooLarge"
+        ? Result.succeed(aborted(codecErrorReason(what, error)))
+        : Result.fail(`The workflow's ${what} does not fit its Schema: ${error.message}`)
   })
 
 /** What to store for a body's exit. A value that does not fit its Schema is a bug, and gives a reason to park. */
@@ -109,7 +112,7 @@ export const fromOutcome = (
     case "Succeeded":
       return Result.match(definition.success.decode(outcome.value), {
         onSuccess: Exit.succeed,
-        onFailure: (unfit) => fail(unfitReason("result", unfit))
+        onFailure: (error) => fail(codecErrorReason("result", error))
       })
     case "Failed":
       return Result.match((outcome.declared ? definition.error : builtIn).decode(outcome.error), {
@@ -117,7 +120,7 @@ export const fromOutcome = (
           Exit.fail(
             !outcome.declared && Schema.is(StoredTimeout)(error) ? new Cause.TimeoutError(error.message) : error
           ),
-        onFailure: (unfit) => fail(unfitReason("error", unfit))
+        onFailure: (error) => fail(codecErrorReason("error", error))
       })
   }
 }

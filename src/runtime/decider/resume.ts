@@ -1,7 +1,7 @@
 // A resume voids a run's events from its fatal failure on. What had taken effect in them is kept.
+import { type Entry, type Event, type EventOf, isRequest, positioned } from "../model/history.ts"
 import type { Call, Calls } from "./calls.ts"
 import type { Command } from "./commands.ts"
-import { type Entry, type Event, type EventOf, isRequest, positioned } from "./history.ts"
 import { asksForSame } from "./matching.ts"
 import { Steps } from "./Steps.ts"
 

@@ -1,8 +1,8 @@
 // Where a run can go on from, and when that is not safe.
 import * as Result from "effect/Result"
+import { type Entry, type Event, isRequest, type Outcome } from "../model/history.ts"
 import { Calls, isCancelRequest } from "./calls.ts"
 import { failureOf, failuresIn, fatalFailure, namesStep } from "./fatalFailure.ts"
-import { type Entry, type Event, isRequest, type Outcome } from "./history.ts"
 import { subjectOf } from "./matching.ts"
 import { inEffect, stepsAfter } from "./resume.ts"
 import type { OpenChild, Steps } from "./Steps.ts"

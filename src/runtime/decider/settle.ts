@@ -1,10 +1,10 @@
 // The events that news becomes.
-import type { RetryPolicy } from "../../policy/internal/policy.ts"
-import type { AttemptTiming, FailedAttempt, Reason } from "../errors/ActivityError.ts"
+import type { RetryPolicy } from "../../policy/policy.ts"
 import { explainFailure } from "../findings/attempts.ts"
+import type { AttemptTiming, FailedAttempt, Reason } from "../model/ActivityError.ts"
+import type { Event, Trace } from "../model/history.ts"
+import type { Report, RunInput, TaskSpec } from "../model/messages.ts"
 import { failedAttempt } from "../supervisor/failure.ts"
-import type { Event } from "./history.ts"
-import type { News, Report } from "./messages.ts"
 import type { OpenActivity, Steps } from "./Steps.ts"
 
 /** Draws the wait that follows attempt `number` of a step, or gives `undefined` if no retry is left. */
@@ -42,7 +42,7 @@ export const settle = (open: OpenActivity, report: Report, at: number, drawWait:
     : failedAttempt(attempt, cause, {
         policy,
         atMostOnce,
-        backoff: drawWait(policy, attempt.number - open.forgiven, step),
+        backoff: drawWait(policy, attempt.number - open.attemptsBeforeResume, step),
         timeLeft: open.closeAt - report.at
       })
   if (failed.verdict.retry) return { _tag: "AttemptFailed", at, step, attempt: failed, ...progress }
@@ -51,7 +51,7 @@ export const settle = (open: OpenActivity, report: Report, at: number, drawWait:
 }
 
 /** The first news about a task counts. Later news is a repeat, or comes from a worker that was given up on. */
-export const eventsFor = (steps: Steps, news: News, at: number, drawWait: DrawWait): Array<Event> => {
+export const eventsFor = (steps: Steps, news: RunInput, at: number, drawWait: DrawWait): Array<Event> => {
   switch (news._tag) {
     case "Report": {
       const open = steps.byTask.get(news.task)
@@ -79,4 +79,25 @@ export const eventsFor = (steps: Steps, news: News, at: number, drawWait: DrawWa
   const events: Array<Event> =
     errand.key === undefined && "key" in news ? [{ _tag: "ChildStarted", at, step, key: news.key }] : []
   return news._tag === "ChildEnded" ? [...events, { _tag: "ChildEnded", at, step, outcome: news.outcome }] : events
+}
+
+/** What a worker needs to run an activity's next attempt. */
+export const toSpec = (runId: string, open: OpenActivity, trace: Trace | undefined): TaskSpec => {
+  const { attempts, call, checkpoint, closeAt, scheduled } = open
+  const { atMostOnce, autoHeartbeat, idempotencyKey, limit, payload, timeouts } = scheduled
+  return {
+    runId,
+    call,
+    ...(idempotencyKey !== undefined && { idempotencyKey }),
+    number: attempts.length + 1,
+    payload,
+    timeouts,
+    ...(autoHeartbeat && { autoHeartbeat }),
+    ...(atMostOnce && { atMostOnce }),
+    ...(open.wasHandedOver && { handedOver: true }),
+    ...(limit && { limit: limit.name }),
+    ...(closeAt < Infinity && { closeAt }),
+    ...(checkpoint !== undefined && { checkpoint }),
+    ...(trace && { trace })
+  }
 }

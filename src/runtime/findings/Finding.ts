@@ -43,14 +43,3 @@ export const onePerCause = (findings: ReadonlyArray<Finding>): Array<Finding> =>
 
 /** A finding as one line of a log. */
 export const inWords = ({ cause, evidence, fix }: Finding): string => `${cause}: ${evidence} ${fix}`
-
-/** `1 worker`, `2 workers`. */
-export const counted = (count: number, noun: string, plural = `${noun}s`): string =>
-  `${count} ${count === 1 ? noun : plural}`
-
-/** Names in quotes, and how many more there are. */
-export const quoted = (names: ReadonlyArray<string>, most = 10): string =>
-  names
-    .slice(0, most)
-    .map((name) => `"${name}"`)
-    .join(", ") + (names.length > most ? ` and ${names.length - most} more` : "")

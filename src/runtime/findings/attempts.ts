@@ -1,14 +1,15 @@
 // Why the attempts of one call failed. These rules are here, below Diagnosis, because an error's message uses them.
-import { formatMillis } from "../../policy/internal/duration.ts"
-import { describeVerdict } from "../../policy/internal/verdict.ts"
-import type { ResolvedLimit } from "../definition/limit.ts"
-import { describeAttempt, factsOf, type FailedAttempt } from "../errors/ActivityError.ts"
-import { byLikelihood, counted, type Finding } from "./Finding.ts"
+import { formatMillis } from "../../internal/duration.ts"
+import { counted } from "../../internal/text.ts"
+import { describeVerdict } from "../../policy/verdict.ts"
+import { describeAttempt, factsOf, type FailedAttempt } from "../model/ActivityError.ts"
+import type { ResolvedLimit } from "../model/limit.ts"
+import { byLikelihood, type Finding } from "./Finding.ts"
 import { behindLimit, ofQueue } from "./queue.ts"
-import { ineffective, type Plan } from "./settings.ts"
+import { type ActivitySettings, ineffective } from "./settings.ts"
 
 /** One call of an activity, with its failed attempts so far. */
-export interface Call extends Plan {
+export interface Call extends ActivitySettings {
   readonly activity: string
   readonly autoHeartbeat: boolean
   readonly limit?: ResolvedLimit | undefined

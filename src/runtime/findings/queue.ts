@@ -1,10 +1,9 @@
 // Why something waited on a task list.
-import { sumAll } from "effect/Number"
-import { formatMillis } from "../../policy/internal/duration.ts"
-import type { ResolvedLimit } from "../definition/limit.ts"
-import { anyHandler, type TaskListDescription, type TaskListName } from "../engine/views.ts"
-import type { QueueFacts } from "../errors/observed.ts"
-import { counted, type Finding, quoted } from "./Finding.ts"
+import { formatMillis } from "../../internal/duration.ts"
+import { counted, quoted } from "../../internal/text.ts"
+import type { QueueFacts } from "../model/attempt.ts"
+import type { ResolvedLimit } from "../model/limit.ts"
+import type { Finding } from "./Finding.ts"
 
 const pairsOf = (name: string): Array<string> =>
   Array.from(` ${name.toLowerCase()} `, (_, index) => ` ${name.toLowerCase()} `.slice(index, index + 2)).slice(0, -1)
@@ -13,39 +12,6 @@ const pairsOf = (name: string): Array<string> =>
 export const similarity = (a: string, b: string): number => {
   const [first, second] = [new Set(pairsOf(a)), new Set(pairsOf(b))]
   return (2 * [...first].filter((pair) => second.has(pair)).length) / (first.size + second.size)
-}
-
-/** A task list as it looks to one activity or workflow that waits on it. */
-export const queueFacts = (
-  list: TaskListDescription,
-  names: ReadonlyArray<TaskListName>,
-  kind: QueueFacts["kind"],
-  name: string
-): QueueFacts => {
-  const { arrivalsPerMinute, backlog, completionsPerMinute, workers } = list
-  const handlers = kind === "activity" ? "activities" : "workflows"
-  const capable = workers.filter((worker) => worker[handlers].includes(name) || worker[handlers].includes(anyHandler))
-  const total = (field: "slots" | "slotsInUse" | "pollers" | "ratePerSecond"): number =>
-    sumAll(capable.map((worker) => worker[field] ?? Infinity))
-  const [sought, others] =
-    workers.length === 0
-      ? [list.name, names.flatMap((other) => (other.served ? other.name : []))]
-      : [name, capable.length === 0 ? workers.flatMap((worker) => worker[handlers]) : []]
-  return {
-    taskList: list.name,
-    kind,
-    name,
-    workers: workers.length,
-    capable: capable.length,
-    slots: total("slots"),
-    slotsInUse: total("slotsInUse"),
-    pollers: total("pollers"),
-    ...(capable.length > 0 && total("ratePerSecond") < Infinity && { ratePerSecond: total("ratePerSecond") }),
-    backlog,
-    arrivalsPerMinute,
-    completionsPerMinute,
-    instead: [...new Set(others)].sort((a, b) => similarity(b, sought) - similarity(a, sought)).slice(0, 20)
-  }
 }
 
 const raiseLimit = (limit: ResolvedLimit): string => {

@@ -1,13 +1,14 @@
 // What can be said about an activity before it has run.
-import { formatMillis } from "../../policy/internal/duration.ts"
-import type { RetryPolicy } from "../../policy/internal/policy.ts"
-import { resolvePolicy } from "../../policy/internal/resources.ts"
-import type { ResolvedTimeouts } from "../../policy/internal/timeouts.ts"
-import type { Registry } from "../definition/handler.ts"
-import { byLikelihood, type Finding, quoted } from "./Finding.ts"
+import { formatMillis } from "../../internal/duration.ts"
+import { quoted } from "../../internal/text.ts"
+import type { RetryPolicy } from "../../policy/policy.ts"
+import { resolvePolicy } from "../../policy/resources.ts"
+import type { ResolvedTimeouts } from "../../policy/timeouts.ts"
+import type { Registry } from "../model/handler.ts"
+import { byLikelihood, type Finding } from "./Finding.ts"
 
 /** The settings that the rules look at. */
-export interface Plan {
+export interface ActivitySettings {
   readonly timeouts: ResolvedTimeouts
   readonly policy: RetryPolicy
 }
@@ -15,7 +16,7 @@ export interface Plan {
 /** Settings that cancel each other out. `whose` names the activities. With `only`, those that involve that timeout. */
 export const ineffective = (
   whose: string,
-  { policy, timeouts }: Plan,
+  { policy, timeouts }: ActivitySettings,
   only?: "startToClose" | "scheduleToClose"
 ): Array<Finding> => {
   const { heartbeat = 0, scheduleToClose = Infinity, startToClose = Infinity } = timeouts
@@ -46,7 +47,7 @@ export const ineffective = (
 }
 
 /** A policy that gives a service no time to recover. */
-export const tooFast = (whose: string, { policy }: Plan): Array<Finding> =>
+export const tooFast = (whose: string, { policy }: ActivitySettings): Array<Finding> =>
   policy.maxAttempts === 0 || policy.delay >= 1000
     ? []
     : [

@@ -1,8 +1,9 @@
 // When an attempt times out and why, for local calls, workers and Temporal alike. Times are milliseconds on one clock.
 import * as Formatter from "effect/Formatter"
-import type { Deadline, ResolvedTimeouts } from "../../policy/internal/timeouts.ts"
-import type { Reason } from "../errors/ActivityError.ts"
-import { oneLine } from "../errors/text.ts"
+import { oneLine } from "../../internal/text.ts"
+import type { Deadline, ResolvedTimeouts } from "../../policy/timeouts.ts"
+import type { Reason } from "../model/ActivityError.ts"
+import type { TaskSpec } from "../model/messages.ts"
 
 /** An attempt that is due and has not started. */
 export interface Waiting {
@@ -34,4 +35,14 @@ export const timeoutReason = (
   if (which === "startToClose") return { _tag: "StartToCloseTimeout", timeout }
   const shown = checkpoint !== undefined && { checkpoint: oneLine(Formatter.format(checkpoint), 200) }
   return { _tag: "HeartbeatTimeout", timeout, beats, ...shown }
+}
+
+/** Why nobody started a task in time. If there is no reason, its run has timed out. */
+export const whyNotStarted = (
+  { dueAt, taskList }: { readonly dueAt: number; readonly taskList: string },
+  spec: Pick<TaskSpec, "timeouts" | "closeAt">,
+  now: number
+): Reason | undefined => {
+  const waiting = { timeouts: spec.timeouts, dueAt, closeAt: spec.closeAt ?? Infinity }
+  return startDeadline(waiting) <= now ? notStartedReason(waiting, taskList) : undefined
 }

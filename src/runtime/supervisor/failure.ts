@@ -3,51 +3,40 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
+import { messageOf, stackOf } from "../../internal/text.ts"
 import { categories, classify } from "../../policy/Classification.ts"
-import { judge, type Standing } from "../../policy/internal/verdict.ts"
-import { nameProblem } from "../definition/checks.ts"
-import { sizeLimit, type Unfit } from "../definition/codec.ts"
-import type { ActivityDefinition } from "../definition/definition.ts"
+import { judge, type RetryContext } from "../../policy/verdict.ts"
 import {
-  type ActivityError,
   type AttemptTiming,
   describeAttempt,
   factsOf,
   type FailedAttempt,
-  type Reason,
-  unattempted
-} from "../errors/ActivityError.ts"
-import { messageOf, stackOf } from "../errors/text.ts"
-import type { LiveAttempt } from "./attempt.ts"
+  type Reason
+} from "../model/ActivityError.ts"
+import { type CodecError, sizeLimit } from "../model/codec.ts"
+import type { ActivityDefinition } from "../model/definition.ts"
+import type { LiveAttempt } from "./LiveAttempt.ts"
 import { Stopped } from "./runAttempt.ts"
 
 type Classifier = ActivityDefinition["classify"]
 type Part = Extract<Reason, { _tag: "PayloadTooLarge" }>["what"]
 
 /** The reason for a value that could not cross its Schema. */
-export const unfitReason = (what: Part, unfit: Unfit): Reason =>
-  unfit._tag === "TooLarge"
-    ? { _tag: "PayloadTooLarge", what, size: unfit.size, limit: sizeLimit }
+export const codecErrorReason = (what: Part, error: CodecError): Reason =>
+  error._tag === "TooLarge"
+    ? { _tag: "PayloadTooLarge", what, size: error.size, limit: sizeLimit }
     : {
         _tag: "Failed",
         category: "VALIDATION",
         code: `INVALID_${what.toUpperCase()}`,
-        message: `Its ${what} does not fit its Schema: ${unfit.message}`
+        message: `Its ${what} does not fit its Schema: ${error.message}`
       }
 
-/** The error of a call whose own idempotency key is invalid. A key comes from data, so that is no defect. */
-export const refuseKey = (activity: string, key: string | undefined): ActivityError | undefined => {
-  const problem = key === undefined ? undefined : nameProblem(key)
-  if (problem === undefined) return undefined
-  const message = `Its idempotencyKey ${problem}`
-  return unattempted(activity, { _tag: "Failed", category: "VALIDATION", code: "INVALID_IDEMPOTENCY_KEY", message })
-}
-
 /** A value that crossed its Schema, or the end of the attempt. */
-export const fit = <A>(what: Part, result: Result.Result<A, Unfit>): Effect.Effect<A, Stopped> =>
+export const fit = <A>(what: Part, result: Result.Result<A, CodecError>): Effect.Effect<A, Stopped> =>
   Result.isSuccess(result)
     ? Effect.succeed(result.success)
-    : Effect.fail(new Stopped({ reason: unfitReason(what, result.failure) }))
+    : Effect.fail(new Stopped({ reason: codecErrorReason(what, result.failure) }))
 
 const defectReason = (defect: unknown): Reason => ({
   _tag: "Failed",
@@ -90,10 +79,10 @@ export const reasonOf = (cause: Cause.Cause<unknown>, own: Classifier, attempt: 
 }
 
 /** The record of an attempt that has failed, with the verdict on it, for local calls and runs alike. */
-export const failedAttempt = (timing: AttemptTiming, cause: Reason, standing: Standing): FailedAttempt => ({
+export const failedAttempt = (timing: AttemptTiming, cause: Reason, context: RetryContext): FailedAttempt => ({
   ...timing,
   cause,
-  verdict: judge(factsOf(cause), standing)
+  verdict: judge(factsOf(cause), context)
 })
 
 /** The error that an attempt's code failed with, if it did so without a defect. */

@@ -2,7 +2,7 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
-import { factsOf, type FailedAttempt } from "../errors/ActivityError.ts"
+import { factsOf, type FailedAttempt } from "../model/ActivityError.ts"
 import { logAttempt } from "./failure.ts"
 
 /** An attempt that has ended. It succeeded unless it has a cause. */

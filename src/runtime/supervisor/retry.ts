@@ -4,14 +4,16 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
-import { waitAfter } from "../../policy/internal/backoff.ts"
-import type { RetryPolicy } from "../../policy/internal/policy.ts"
-import { type ActivityDefinition, defaultTaskList, type Settings } from "../definition/definition.ts"
-import { ActivityError, type FailedAttempt, type Reason, unattempted } from "../errors/ActivityError.ts"
+import { monotonicMillis } from "../../internal/duration.ts"
+import { waitAfter } from "../../policy/backoff.ts"
+import type { RetryPolicy } from "../../policy/policy.ts"
 import { explainFailure } from "../findings/attempts.ts"
-import { type Attempt, type CallKeys, CurrentAttempt, LiveAttempt, monotonicMillis } from "./attempt.ts"
+import { ActivityError, type FailedAttempt, type Reason, unattempted } from "../model/ActivityError.ts"
+import type { Attempt } from "../model/attempt.ts"
+import { type ActivityDefinition, defaultTaskList, type Settings } from "../model/definition.ts"
 import { notStartedReason, startDeadline } from "./deadlines.ts"
 import { failedAttempt, logAttempt, reasonOf } from "./failure.ts"
+import { attemptIn, type CallKeys, LiveAttempt } from "./LiveAttempt.ts"
 import { countAttempt } from "./metrics.ts"
 import { runAttempt, Stopped } from "./runAttempt.ts"
 
@@ -40,7 +42,7 @@ export interface LocalCall<A> {
         orElse: Effect.Effect<A, E, R>
       ) => Effect.Effect<A, E, R>)
     | undefined
-  readonly tidy?: ((checkpoint: unknown) => Effect.Effect<void>) | undefined
+  readonly cleanup?: ((checkpoint: unknown) => Effect.Effect<void>) | undefined
 }
 
 /** The attempts of one call. A process may hold very many, so this is a class and not a nest of closures. */
@@ -60,7 +62,7 @@ class Retrying<A> {
     this.#call = call
     this.#clock = Context.get(call.context, Clock.Clock)
     this.#closeAt = monotonicMillis(this.#clock) + (call.settings.timeouts.scheduleToClose ?? Infinity)
-    this.#outer = Context.getOrUndefined(call.context, CurrentAttempt)
+    this.#outer = attemptIn(call.context)
     if (this.#outer === undefined) return
     this.#outer.hasCalled = true
     if (call.settings.atMostOnce && !this.#outer.atMostOnce) {
@@ -170,12 +172,12 @@ class Retrying<A> {
 
 /** Runs attempts until one succeeds or the verdict is to stop. */
 export const retryLocally = <A>(call: LocalCall<A>): Effect.Effect<A, unknown, unknown> => {
-  const { tidy } = call
+  const { cleanup } = call
   const retrying = new Retrying(call)
   const all = retrying.from(1, Option.none())
-  return tidy
+  return cleanup
     ? Effect.onError(all, () =>
-        Option.match(retrying.last?.latest ?? Option.none(), { onNone: () => Effect.void, onSome: tidy })
+        Option.match(retrying.last?.latest ?? Option.none(), { onNone: () => Effect.void, onSome: cleanup })
       )
     : all
 }

@@ -3,8 +3,8 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import { shortestStall } from "../errors/observed.ts"
-import { monotonicMillis } from "./attempt.ts"
+import { monotonicMillis } from "../../internal/duration.ts"
+import { shortestStall } from "../model/attempt.ts"
 
 /** What a timer wakes. A process may hold very many, so this is an object and not a closure. */
 export interface Sleeper {

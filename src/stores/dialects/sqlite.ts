@@ -1,5 +1,3 @@
-import { existsSync, statSync } from "node:fs"
-import { dirname } from "node:path"
 import * as SqliteClient from "@effect/sql-sqlite-node/SqliteClient"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
@@ -12,13 +10,15 @@ import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import * as Statement from "effect/sql/Statement"
-import { chainOf, field } from "../../policy/internal/knownErrors.ts"
-import { Alarm } from "../../runtime/engine/Alarm.ts"
-import { StoreError } from "../../runtime/errors/WorkflowError.ts"
+import { existsSync, statSync } from "node:fs"
+import { dirname } from "node:path"
+import { chainOf, field } from "../../internal/errors.ts"
+import { Wakeup } from "../../runtime/engine/client/Wakeup.ts"
+import { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { byName, type Dialect, toStoreError } from "../sql/Dialect.ts"
 import { checkVersion, formatVersion, migrate } from "../sql/migrations.ts"
 
-/** Marks a file as ours: "Puls" in ASCII. */
+/** StepFlags a file as ours: "Puls" in ASCII. */
 const applicationId = 0x50756c73
 
 /** SQLite's own wait for a lock would block the event loop, so waiting happens here. */
@@ -31,7 +31,7 @@ const isBusy = (error: unknown): boolean => chainOf(error).some((link) => field(
 /** No spans for the engine's own statements, and no other fiber's turn while the write lock is held. */
 const undisturbed = Context.add(Context.make(References.TracerEnabled, false), Scheduler.PreventSchedulerYield, true)
 
-const patiently = <A, R>(name: string, effect: Effect.Effect<A, Error, R>): Effect.Effect<A, StoreError, R> =>
+const retryWhileBusy = <A, R>(name: string, effect: Effect.Effect<A, Error, R>): Effect.Effect<A, StoreError, R> =>
   Effect.retry(Effect.provideContext(effect, undisturbed), { while: isBusy, schedule: lockWait }).pipe(
     Effect.mapError((error) => (error instanceof StoreError ? error : toStoreError(name, error)))
   )
@@ -69,7 +69,7 @@ const makeWatch = (
   sql: SqlClient,
   clock: Clock.Clock
 ): { readonly watch: Dialect["watch"]; readonly onWrite: () => void } => {
-  const alarm = new Alarm(clock)
+  const alarm = new Wakeup(clock)
   const read = Effect.provideContext(sql<{ data_version: number }>`PRAGMA data_version`, undisturbed)
   let activeAt = clock.currentTimeMillisUnsafe()
   let version: number | undefined
@@ -82,11 +82,11 @@ const makeWatch = (
       listener()
     }
     const quiet = now - activeAt
-    alarm.ring(now + (quiet > 10_000 ? 400 : Math.min(Math.max(quiet / 4, 2), 100)))
+    alarm.at(now + (quiet > 10_000 ? 400 : Math.min(Math.max(quiet / 4, 2), 100)))
   })
   return {
     watch: (listener) => Effect.asVoid(Effect.forkScoped(Effect.forever(look(listener)))),
-    onWrite: () => alarm.ring((activeAt = clock.currentTimeMillisUnsafe()) + 2)
+    onWrite: () => alarm.at((activeAt = clock.currentTimeMillisUnsafe()) + 2)
   }
 }
 
@@ -118,9 +118,9 @@ export const openSqlite = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Dialect, StoreError, Scope.Scope> {
   const name = `The SQLite file ${JSON.stringify(filename)}`
   const clock = yield* Clock.Clock
-  const version = yield* patiently(name, inspect(name, filename, create))
+  const version = yield* retryWhileBusy(name, inspect(name, filename, create))
   yield* checkVersion(name, version, create)
-  const sql = yield* patiently(name, connect(filename, false))
+  const sql = yield* retryWhileBusy(name, connect(filename, false))
   const { onWrite, watch } = makeWatch(sql, clock)
   const dialect: Dialect = {
     sql,
@@ -134,7 +134,7 @@ export const openSqlite = Effect.fnUntraced(function* (
     skipLocked: sql``,
     read(statements) {
       const [needed, named] = byName(statements)
-      return patiently(name, Effect.map(sql.batch(needed), named))
+      return retryWhileBusy(name, Effect.map(sql.batch(needed), named))
     },
     transact(first, decide) {
       const transaction = Effect.gen(function* () {
@@ -144,7 +144,7 @@ export const openSqlite = Effect.fnUntraced(function* (
         if (notify) onWrite()
         return answer(nameLast(yield* sql.batch([...writes, ...lastReads])))
       })
-      return patiently(name, sql.withTransaction(transaction))
+      return retryWhileBusy(name, sql.withTransaction(transaction))
     },
     watch
   }
@@ -159,6 +159,6 @@ export const openSqlite = Effect.fnUntraced(function* (
     yield* sql`PRAGMA application_id = ${sql.literal(String(applicationId))}`
     yield* migrate(dialect, "pulse_migrations")
   })
-  yield* patiently(name, prepare)
+  yield* retryWhileBusy(name, prepare)
   return dialect
 })

@@ -1,6 +1,6 @@
-import type { RunState, Tables, TaskState } from "../../runtime/store/apply.ts"
-import type { RunRow, TaskRow } from "../../runtime/store/Store.ts"
-import type { SaveWorker, WakeParked } from "../../runtime/store/writes.ts"
+import type { RunState, Tables, TaskState } from "../../runtime/engine/store/apply.ts"
+import type { RunRow, TaskRow } from "../../runtime/engine/store/Store.ts"
+import type { SaveWorker, WakeParked } from "../../runtime/engine/store/writes.ts"
 
 const nameOf = (run: string, id: number): string => `${run}/${id}`
 
@@ -36,8 +36,8 @@ export class Changes implements Tables {
 
   /** Whether all that has changed in a run is the length of its history. Storing just that touches no index. */
   hasOnlyGrown(run: RunState): boolean {
-    const { hold, posted, read, row, wakeAt } = this.#before.get(run)!
-    return run.row === row && run.hold === hold && run.wakeAt === wakeAt && run.posted === posted && run.read === read
+    const { claim, posted, read, row, wakeAt } = this.#before.get(run)!
+    return run.row === row && run.claim === claim && run.wakeAt === wakeAt && run.posted === posted && run.read === read
   }
 
   run(key: string): RunState | undefined {

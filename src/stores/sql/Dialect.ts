@@ -2,10 +2,10 @@ import type * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment, Statement } from "effect/sql/Statement"
-import { chainOf } from "../../policy/internal/knownErrors.ts"
-import { messageOf } from "../../runtime/errors/text.ts"
-import { StoreError } from "../../runtime/errors/WorkflowError.ts"
-import type { Store } from "../../runtime/store/Store.ts"
+import { chainOf } from "../../internal/errors.ts"
+import { messageOf } from "../../internal/text.ts"
+import type { Store } from "../../runtime/engine/store/Store.ts"
+import { StoreError } from "../../runtime/model/WorkflowError.ts"
 
 /** Statements by name. One that is `false` is not needed, and gives no rows. */
 export type Statements = Readonly<Record<string, Statement<object> | false>>

@@ -1,7 +1,7 @@
 // Statements that write many rows at once.
 import type { Fragment, Statement } from "effect/sql/Statement"
 import type { Dialect, Table } from "./Dialect.ts"
-import { type Columns, given } from "./rows.ts"
+import { type Columns, rowsAsSelect } from "./rows.ts"
 
 type Rows = ReadonlyArray<ReadonlyArray<unknown>>
 type Statements = Array<Statement<object>>
@@ -40,7 +40,8 @@ export const bulk = (dialect: Dialect): Bulk => {
     rows.length === 0
       ? []
       : (
-          dialect.values?.(Object.keys(columns), rows) ?? inGroups(rows).map((group) => given(dialect, columns, group))
+          dialect.values?.(Object.keys(columns), rows) ??
+          inGroups(rows).map((group) => rowsAsSelect(dialect, columns, group))
         ).map(make)
   return {
     each,

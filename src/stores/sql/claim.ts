@@ -1,12 +1,12 @@
 import * as Effect from "effect/Effect"
 import type { Fragment, Statement } from "effect/sql/Statement"
-import type { StoreError } from "../../runtime/errors/WorkflowError.ts"
-import type { Claimed, ClaimRequest, TaskRow } from "../../runtime/store/Store.ts"
+import type { Claimed, ClaimRequest, TaskRow } from "../../runtime/engine/store/Store.ts"
+import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Decision, Dialect } from "./Dialect.ts"
-import * as Gates from "./gates.ts"
-import { earliest, given, type RunRecord, taskName, type TaskRecord, texts, toRun, toTask } from "./rows.ts"
+import * as Gates from "./limits.ts"
+import { earliest, rowsAsSelect, type RunRecord, taskName, type TaskRecord, texts, toRun, toTask } from "./rows.ts"
 
-interface Mail {
+interface MessageRow {
   readonly run: string
   readonly message: string
 }
@@ -20,64 +20,64 @@ const maxGates = 50
 /** The rows that a worker may claim. */
 const claimable = (dialect: Dialect, request: ClaimRequest): Record<"dueRuns" | "queued" | "eligible", Fragment> => {
   const { sql, table } = dialect
-  const { hold, now, taskList } = request
+  const { claim, now, taskList } = request
   const isOpen = sql`(deadline IS NULL OR deadline > ${now})`
   return {
     // The concatenation keeps planners off the index on `workflow`.
     dueRuns: sql`FROM ${table("runs")} AS run WHERE task_list = ${taskList} AND wake_at <= ${now} AND ${isOpen}
       AND workflow || '' IN (${texts(dialect, request.workflows)})
-      AND (worker IS NULL OR worker = ${hold.worker}
+      AND (worker IS NULL OR worker = ${claim.worker}
         OR NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = run.worker AND lease_ends_at > ${dialect.now()}))`,
     queued: sql`FROM ${table("tasks")} WHERE task_list = ${taskList} AND worker IS NULL AND cancelled = 0`,
-    eligible: sql`${isOpen} AND coalesce(pin = ${hold.worker}, activity IN (${texts(dialect, request.activities)}))`
+    eligible: sql`${isOpen} AND coalesce(pin = ${claim.worker}, activity IN (${texts(dialect, request.activities)}))`
   }
 }
 
-/** Marks what was found as claimed, and reads the runs' messages. */
+/** StepFlags what was found as claimed, and reads the runs' messages. */
 const take = (
   dialect: Dialect,
-  { hold, now, runsDueAgainAt }: ClaimRequest,
+  { claim, now, runsDueAgainAt }: ClaimRequest,
   found: {
     readonly runs: ReadonlyArray<RunRecord>
     readonly fresh: ReadonlyArray<TaskRecord>
     readonly taken: ReadonlyArray<TaskRecord>
   },
   nextDueAt: number | null
-): Decision<{ messages: Statement<Mail> | false }, Claimed> => {
+): Decision<{ messages: Statement<MessageRow> | false }, Claimed> => {
   const { sql, table } = dialect
   const { fresh, runs, taken } = found
   const keys = runs.map(({ key }) => key)
   const names = fresh.map(({ id, run }) => [run, id])
   const gated = fresh.filter(({ gate }) => gate !== "")
-  const withMail = runs.filter((run) => run.messages_posted > run.messages_read).map(({ key }) => key)
+  const withMessages = runs.filter((run) => run.messages_posted > run.messages_read).map(({ key }) => key)
   const started = (task: TaskRow): TaskRow => ({
     ...task,
-    hold,
+    claim,
     startedAt: now,
-    deadline: task.allowance === null ? null : now + task.allowance
+    deadline: task.deadlineAfterClaim === null ? null : now + task.deadlineAfterClaim
   })
   const writes = [
     keys.length > 0 &&
-      sql`UPDATE ${table("runs")} SET wake_at = ${runsDueAgainAt}, worker = ${hold.worker},
-        token = CASE WHEN worker = ${hold.worker} THEN token ELSE ${hold.token} END WHERE key IN (${texts(dialect, keys)})`,
+      sql`UPDATE ${table("runs")} SET wake_at = ${runsDueAgainAt}, worker = ${claim.worker},
+        token = CASE WHEN worker = ${claim.worker} THEN token ELSE ${claim.token} END WHERE key IN (${texts(dialect, keys)})`,
     names.length > 0 &&
-      sql`UPDATE ${table("tasks")} SET worker = ${hold.worker}, token = ${hold.token}, started_at = ${now},
-        deadline = allowance + ${now} WHERE (run, id) IN (${given(dialect, taskName, names)})`,
+      sql`UPDATE ${table("tasks")} SET worker = ${claim.worker}, token = ${claim.token}, started_at = ${now},
+        deadline = allowance + ${now} WHERE (run, id) IN (${rowsAsSelect(dialect, taskName, names)})`,
     gated.length > 0 && Gates.pace(dialect, gated, now)
   ]
   return {
     writes: writes.filter((write) => write !== false),
     last: {
       messages:
-        withMail.length > 0 &&
-        sql<Mail>`SELECT run, message FROM ${table("messages")} WHERE run IN (${texts(dialect, withMail)}) ORDER BY run, number`
+        withMessages.length > 0 &&
+        sql<MessageRow>`SELECT run, message FROM ${table("messages")} WHERE run IN (${texts(dialect, withMessages)}) ORDER BY run, number`
     },
     answer({ messages }) {
       const inboxes = Map.groupBy(messages, ({ run }) => run)
       return {
         runs: runs.map((run) => ({
           run: toRun(run),
-          token: run.worker === hold.worker ? run.token! : hold.token,
+          token: run.worker === claim.worker ? run.token! : claim.token,
           events: run.events,
           read: run.messages_read,
           messages: inboxes.get(run.key)?.map(({ message }) => message) ?? []
@@ -95,7 +95,7 @@ export const claim = Effect.fnUntraced(function* (
   request: ClaimRequest
 ): Effect.fn.Return<Claimed, StoreError> {
   const { skipLocked, sql, table } = dialect
-  const { hold, maxRuns, maxTasks, now, repeated, taskList } = request
+  const { claim, maxRuns, maxTasks, now, repeated, taskList } = request
   const { dueRuns, eligible, queued } = claimable(dialect, request)
   const dueTasks = (gate: string): Fragment => sql`${queued} AND gate = ${gate} AND due_at <= ${now} AND ${eligible}`
   const oldest = (gate: string, most: number): Statement<TaskRecord> =>
@@ -138,7 +138,7 @@ export const claim = Effect.fnUntraced(function* (
       tasks: hasTasks && oldest("", maxTasks),
       taken:
         repeated &&
-        sql<TaskRecord>`SELECT * FROM ${table("tasks")} WHERE worker = ${hold.worker} AND token = ${hold.token} ORDER BY due_at, run, id`,
+        sql<TaskRecord>`SELECT * FROM ${table("tasks")} WHERE worker = ${claim.worker} AND token = ${claim.token} ORDER BY due_at, run, id`,
       ...(Object.fromEntries(behind) as object)
     },
     ({ loads, locked: _, runs, taken, tasks, ...gated }) => {

@@ -1,11 +1,11 @@
 import * as Effect from "effect/Effect"
-import type { StoreError } from "../../runtime/errors/WorkflowError.ts"
-import { apply } from "../../runtime/store/apply.ts"
-import type { Write } from "../../runtime/store/writes.ts"
+import { apply } from "../../runtime/engine/store/apply.ts"
+import type { Write } from "../../runtime/engine/store/writes.ts"
+import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { Changes } from "./Changes.ts"
 import type { Dialect } from "./Dialect.ts"
 import { optimistically } from "./optimistic.ts"
-import { given, type RunRecord, taskName, type TaskRecord, texts, toRunState, toTaskState } from "./rows.ts"
+import { rowsAsSelect, type RunRecord, taskName, type TaskRecord, texts, toRunState, toTaskState } from "./rows.ts"
 import { toStatements } from "./statements.ts"
 
 /** The rows that a batch may look at. */
@@ -26,7 +26,7 @@ const namedIn = (writes: ReadonlyArray<Write>) => {
     }
     if (write._tag === "ReopenRun") for (const { key } of write.descendants) named.keys.add(key)
     if (write._tag === "PurgeRun" && write.parent !== null) named.keys.add(write.parent)
-    if ("letters" in write) for (const { key } of write.letters) named.keys.add(key)
+    if ("outbox" in write) for (const { key } of write.outbox) named.keys.add(key)
     if (write._tag === "EndRun") named.allTasksOf.add(write.key)
     if (write._tag === "Beat" || write._tag === "EndTask") named.tasks.push([write.key, write.id])
     if (write._tag !== "AdvanceRun") continue
@@ -37,15 +37,15 @@ const namedIn = (writes: ReadonlyArray<Write>) => {
 }
 
 const concernsOthers = (write: Write): boolean => {
-  if (write._tag === "CreateRun") return write.hold === null || write.run.deadline !== null
+  if (write._tag === "CreateRun") return write.claim === null || write.run.deadline !== null
   if (write._tag === "PurgeRun") return write.parent !== null
   if (write._tag === "SaveWorker") return write.lease === 0
   if (write._tag !== "AdvanceRun") return write._tag !== "Beat"
   return (
     write.release ||
     write.ending !== null ||
-    write.cancelTasks.length + write.hastenTasks.length + write.letters.length > 0 ||
-    write.addTasks.some((task) => task.hold === null)
+    write.cancelTasks.length + write.hastenTasks.length + write.outbox.length > 0 ||
+    write.addTasks.some((task) => task.claim === null)
   )
 }
 
@@ -66,7 +66,7 @@ const lockAndApply = (
       byId: ids.size > 0 && sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE id IN (${texts(dialect, ids)})`,
       some:
         tasks.length > 0 &&
-        sql<TaskRecord>`${selectTasks} WHERE (run, id) IN (${given(dialect, taskName, tasks)}) ${forUpdate}`,
+        sql<TaskRecord>`${selectTasks} WHERE (run, id) IN (${rowsAsSelect(dialect, taskName, tasks)}) ${forUpdate}`,
       all:
         allTasksOf.size > 0 && sql<TaskRecord>`${selectTasks} WHERE run IN (${texts(dialect, allTasksOf)}) ${forUpdate}`
     },

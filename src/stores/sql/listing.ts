@@ -1,8 +1,10 @@
 // Lists runs at a cost that depends on the size of the page, and not of the table.
 import * as Effect from "effect/Effect"
 import type { Fragment, Statement } from "effect/sql/Statement"
-import type { StoreError } from "../../runtime/errors/WorkflowError.ts"
-import type { RunFilter, RunRow, Status } from "../../runtime/store/Store.ts"
+import type { RunFilter } from "../../runtime/contract/filter.ts"
+import type { Status } from "../../runtime/contract/views.ts"
+import type { RunRow } from "../../runtime/engine/store/Store.ts"
+import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Dialect } from "./Dialect.ts"
 import { type RunRecord, toRun } from "./rows.ts"
 

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Migrator from "effect/sql/Migrator"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
-import { StoreError } from "../../runtime/errors/WorkflowError.ts"
+import { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Dialect } from "./Dialect.ts"
 
 const createTables = ({ sql, table, text: textType }: Dialect): Effect.Effect<unknown, SqlError> => {

@@ -1,25 +1,25 @@
 // Most batches hold only new runs and the writes of owners, who know how their runs stand. On a database server such a
 // batch takes one prepared statement, which checks those assumptions and changes nothing if one is wrong.
 import type { Fragment } from "effect/sql/Statement"
-import { apply, type RunState } from "../../runtime/store/apply.ts"
-import type { RunRow } from "../../runtime/store/Store.ts"
-import type { AdvanceRun, CreateRun, Write } from "../../runtime/store/writes.ts"
+import { apply, type RunState } from "../../runtime/engine/store/apply.ts"
+import type { RunRow } from "../../runtime/engine/store/Store.ts"
+import type { AdvanceRun, CreateRun, Write } from "../../runtime/engine/store/writes.ts"
 import { Changes } from "./Changes.ts"
 import type { Dialect } from "./Dialect.ts"
-import { given, texts } from "./rows.ts"
+import { rowsAsSelect, texts } from "./rows.ts"
 import { toStatements } from "./statements.ts"
 
 /** Whether a write looks at no row but that of its own run. */
 const isPlain = (write: Write): write is CreateRun | AdvanceRun => {
   if (write._tag === "CreateRun") return write.run.parent === null && write.replaces === null && write.message === null
   if (write._tag !== "AdvanceRun" || write.forget || (write.ending?.status ?? "succeeded") !== "succeeded") return false
-  return write.cancelTasks.length + write.hastenTasks.length + write.letters.length === 0
+  return write.cancelTasks.length + write.hastenTasks.length + write.outbox.length === 0
 }
 
 /** Only what a write looks at is filled in. Its `wakeAt` is unknown, and so counts as changed. */
 const assumedBy = ({ key, position, read, readBefore, token, worker }: AdvanceRun): RunState => ({
   row: { key, id: key, status: "running", endedAt: null, detail: null } as RunRow,
-  hold: { worker, token },
+  claim: { worker, token },
   wakeAt: Number.NaN,
   events: position,
   posted: read,
@@ -35,7 +35,7 @@ export const optimistically = (dialect: Dialect, writes: ReadonlyArray<Write>): 
   const assumed = writes.flatMap((write) =>
     write._tag === "AdvanceRun" && !isNew.has(write.key) ? assumedBy(write) : []
   )
-  const facts = assumed.map(({ events, hold, posted, read, row }) => [row.key, hold!.token, events, posted, read])
+  const facts = assumed.map(({ events, claim, posted, read, row }) => [row.key, claim!.token, events, posted, read])
   const changes = new Changes(assumed, [])
   if (
     new Set(assumed.map(({ row }) => row.key)).size < assumed.length ||
@@ -55,7 +55,7 @@ export const optimistically = (dialect: Dialect, writes: ReadonlyArray<Write>): 
         dialect,
         created.map(({ id }) => id)
       )})) AS ok
-    FROM (SELECT 1 FROM ${table("runs")} AS run JOIN (${given(dialect, columns, facts)}) AS assumed
+    FROM (SELECT 1 FROM ${table("runs")} AS run JOIN (${rowsAsSelect(dialect, columns, facts)}) AS assumed
       USING (key, token, events, messages_posted, messages_read) WHERE status || '' = 'running' ORDER BY key ${forUpdate} OF run) AS found)`
   const guarded = { ...dialect, elements: (json: string) => sql`${elements(json)} WHERE (SELECT ok FROM guard)` }
   return [

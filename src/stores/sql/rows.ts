@@ -1,7 +1,8 @@
 // The rows of the tables, and the way in which many of them travel in one statement.
 import type { Fragment } from "effect/sql/Statement"
-import type { RunState, TaskState } from "../../runtime/store/apply.ts"
-import type { Gate, Hold, RunRow, Status, TaskRow, WorkerRow } from "../../runtime/store/Store.ts"
+import type { Status } from "../../runtime/contract/views.ts"
+import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
+import type { Claim, RunRow, TaskLimit, TaskRow, WorkerRow } from "../../runtime/engine/store/Store.ts"
 import type { Dialect } from "./Dialect.ts"
 
 interface Held {
@@ -61,7 +62,7 @@ export interface WorkerRecord {
   readonly alive: boolean | number
 }
 
-const toHold = ({ token, worker }: Held): Hold | null => (worker === null ? null : { worker, token: token! })
+const toClaim = ({ token, worker }: Held): Claim | null => (worker === null ? null : { worker, token: token! })
 
 /** A run as the engine sees it. */
 export const toRun = (row: RunRecord): RunRow => ({
@@ -80,7 +81,7 @@ export const toRun = (row: RunRecord): RunRow => ({
 /** A run as a write sees it. */
 export const toRunState = (row: RunRecord): RunState => ({
   row: toRun(row),
-  hold: toHold(row),
+  claim: toClaim(row),
   wakeAt: row.wake_at,
   events: row.events,
   posted: row.messages_posted,
@@ -91,7 +92,7 @@ export const toRunState = (row: RunRecord): RunState => ({
 export const toTaskState = (row: TaskRecord): TaskState => ({
   run: row.run,
   id: row.id,
-  hold: toHold(row),
+  claim: toClaim(row),
   dueAt: row.due_at,
   deadline: row.deadline,
   cancelled: row.cancelled === 1,
@@ -99,7 +100,7 @@ export const toTaskState = (row: TaskRecord): TaskState => ({
 })
 
 /** The gate of a task that has one. */
-export const toGate = ({ concurrency, gate, spacing }: GateRecord): Gate => ({
+export const toGate = ({ concurrency, gate, spacing }: GateRecord): TaskLimit => ({
   name: gate,
   concurrency,
   spacing: spacing!
@@ -110,9 +111,9 @@ export const toTask = (row: TaskRecord): TaskRow => ({
   ...toTaskState(row),
   taskList: row.task_list,
   activity: row.activity,
-  gate: row.gate === "" ? null : toGate(row),
+  limit: row.gate === "" ? null : toGate(row),
   pin: row.pin,
-  allowance: row.allowance,
+  deadlineAfterClaim: row.allowance,
   startedAt: row.started_at,
   spec: row.spec
 })
@@ -130,7 +131,7 @@ export const toWorker = (row: WorkerRecord): WorkerRow => ({
 export type Columns = Readonly<Record<string, "text" | "integer" | "double precision">>
 
 /** Rows as a SELECT. They go as one JSON parameter, so a statement is the same for any number of them. */
-export const given = (
+export const rowsAsSelect = (
   { elements, sql }: Dialect,
   columns: Columns,
   rows: ReadonlyArray<ReadonlyArray<unknown>>
@@ -141,7 +142,7 @@ export const given = (
 
 /** Texts as a SELECT. */
 export const texts = (dialect: Dialect, values: Iterable<string>): Fragment =>
-  given(
+  rowsAsSelect(
     dialect,
     { text: "text" },
     Array.from(values, (value) => [value])

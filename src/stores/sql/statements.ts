@@ -1,8 +1,8 @@
 // Turns what a batch has changed into a few statements, however many rows there are.
 import type { Statement } from "effect/sql/Statement"
-import type { RunState, TaskState } from "../../runtime/store/apply.ts"
-import { orphaned, type TaskRow } from "../../runtime/store/Store.ts"
-import { recordLife, type SaveWorker, type WakeParked } from "../../runtime/store/writes.ts"
+import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
+import { orphaned, type TaskRow } from "../../runtime/engine/store/Store.ts"
+import { recordLife, type SaveWorker, type WakeParked } from "../../runtime/engine/store/writes.ts"
 import { bulk } from "./bulk.ts"
 import type { Changes } from "./Changes.ts"
 import type { Dialect } from "./Dialect.ts"
@@ -23,12 +23,12 @@ const runState = {
   messages_read: integer,
   detail: text
 }
-const ofRun = ({ events, hold, posted, read, row, wakeAt }: RunState): Array<unknown> => [
+const ofRun = ({ events, claim, posted, read, row, wakeAt }: RunState): Array<unknown> => [
   row.key,
   row.status,
   row.endedAt,
-  hold?.worker,
-  hold?.token,
+  claim?.worker,
+  claim?.token,
   wakeAt,
   events,
   posted,
@@ -89,14 +89,14 @@ const newTask = {
   spec: text
 }
 const ofNewTask = (task: TaskRow): Array<unknown> => {
-  const { activity, allowance, gate, hold, pin, spec, startedAt, taskList } = task
+  const { activity, deadlineAfterClaim: allowance, limit: gate, claim, pin, spec, startedAt, taskList } = task
   return [
     ...ofTask(task),
     taskList,
     activity,
     allowance,
-    hold?.worker,
-    hold?.token,
+    claim?.worker,
+    claim?.token,
     startedAt,
     gate?.name ?? "",
     gate?.concurrency,

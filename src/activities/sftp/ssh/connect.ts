@@ -1,7 +1,6 @@
 import * as Effect from "effect/Effect"
-import ssh2, { type ConnectConfig, type ParsedKey } from "ssh2"
-import { formatMillis, positiveMillis } from "../../../policy/internal/duration.ts"
-import { field } from "../../../policy/internal/knownErrors.ts"
+import { formatMillis, positiveMillis } from "../../../internal/duration.ts"
+import { field } from "../../../internal/errors.ts"
 import { FileError } from "../../transfer/Volume.ts"
 import { beforeLogin, notConnected, notSsh, sftpNotStarted } from "./errors.ts"
 import { type Trust, trustFrom, typeForAlgorithm, typeOf, untrusted } from "./hostKeys.ts"
@@ -9,6 +8,8 @@ import { authHandler, loginFailed } from "./login.ts"
 import { addressOf, type Options } from "./options.ts"
 import { Session } from "./Session.ts"
 import { fastSocket, tuneCiphers } from "./tuning.ts"
+
+import ssh2, { type ConnectConfig, type ParsedKey } from "ssh2"
 
 const hostKeyAlgorithms = [
   ...["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521"],

@@ -1,8 +1,8 @@
 import * as Predicate from "effect/Predicate"
+import { field } from "../../../internal/errors.ts"
+import { messageOf } from "../../../internal/text.ts"
+import type { Category } from "../../../policy/category.ts"
 import { classify } from "../../../policy/Classification.ts"
-import type { Category } from "../../../policy/internal/category.ts"
-import { field } from "../../../policy/internal/knownErrors.ts"
-import { messageOf } from "../../../runtime/errors/text.ts"
 import { FileError } from "../../transfer/Volume.ts"
 
 /** A failure before any request was sent. */

@@ -1,7 +1,7 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type { AnyAuthMethod, AuthHandlerMiddleware, ParsedKey } from "ssh2"
-import { messageOf, oneLine } from "../../../runtime/errors/text.ts"
+import { messageOf, oneLine } from "../../../internal/text.ts"
 import { reveal } from "../../secret.ts"
 import type { FileError } from "../../transfer/Volume.ts"
 import { beforeLogin } from "./errors.ts"

@@ -1,0 +1,192 @@
+// The commands that change nothing.
+import * as Argument from "effect/cli/Argument"
+import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as Clock from "effect/Clock"
+import * as Console from "effect/Console"
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { serveDashboard } from "../dashboard/server.ts"
+import * as Diagnosis from "../diagnosis/Diagnosis.ts"
+import { type Line, narrator, utc, waitingFor } from "../diagnosis/narrate.ts"
+import { formatMillis } from "../internal/duration.ts"
+import { oneLine } from "../internal/text.ts"
+import { statuses } from "../runtime/contract/views.ts"
+import { problemOf } from "../runtime/decider/outcome.ts"
+import * as Runs from "../runtime/Runs.ts"
+import * as Schedules from "../runtime/Schedules.ts"
+import * as TaskList from "../runtime/TaskList.ts"
+import { findingLines, table } from "./format.ts"
+import { filter, maybeRunId, runId } from "./inputs.ts"
+import { answer, text, toggle, UsageError, withEngine } from "./root.ts"
+
+/** What a run waits for, or what has ended it. */
+const standing = (run: Runs.RunDescription, now: number): Array<string> => {
+  const problem = run.outcome && problemOf(run.id, run.outcome)
+  return problem ? [oneLine(problem, 4000)] : waitingFor(run, now).map((line) => `Waiting for ${line}`)
+}
+
+const list = Command.make(
+  "list",
+  {
+    ...filter,
+    status: Flag.Literals("status", statuses).pipe(
+      Flag.withDescription("Only runs with this status; may be repeated"),
+      Flag.atLeast(0)
+    ),
+    limit: Flag.Int("limit").pipe(Flag.withDescription("The most runs to list"), Flag.withDefault(50)),
+    after: text("after", "The key at which the page before ended")
+  },
+  Effect.fnUntraced(function* ({ status, ...options }) {
+    const [runs, now] = [
+      yield* Runs.list({ ...options, status: status.length > 0 ? status : undefined }),
+      yield* Clock.currentTimeMillis
+    ]
+    const rows = runs.map((run) => [
+      run.id,
+      run.workflow,
+      run.status,
+      utc(run.startedAt),
+      formatMillis((run.endedAt ?? now) - run.startedAt)
+    ])
+    const more = runs.length === options.limit ? [`For more, add --after ${runs.at(-1)!.key}`] : []
+    yield* answer(
+      runs,
+      runs.length === 0 ? ["No runs."] : [...table([["ID", "WORKFLOW", "STATUS", "STARTED", "TOOK"], ...rows]), ...more]
+    )
+  }, withEngine)
+).pipe(Command.withDescription("List runs, newest first"))
+
+const show = Command.make(
+  "show",
+  { id: runId, follow: toggle("follow", "Go on until the run ends; exit with 1 unless it succeeds") },
+  Effect.fnUntraced(function* ({ follow, id }) {
+    const run = yield* Runs.describe(id)
+    const tell = narrator(run)
+    const print = ({ at, what, who }: Line): string =>
+      `${`+${formatMillis(Math.max(0, at - run.startedAt))}`.padStart(10)}  ${who.padEnd(16)}  ${what}`
+    if (follow) {
+      yield* Stream.runForEach(Runs.follow(id), (event) =>
+        answer(event, tell(event).map(print), event._tag !== "RunEnded" || event.outcome._tag === "Succeeded")
+      )
+      return
+    }
+    const events = yield* Runs.history(id)
+    const parent = run.parent === undefined ? "" : `, child of "${run.parent}"`
+    yield* answer({ ...run, events }, [
+      oneLine(
+        `${run.workflow} "${id}": ${run.status}. Started ${utc(run.startedAt)} on "${run.taskList}"${parent}.`,
+        4000
+      ),
+      ...events.flatMap(tell).map(print),
+      ...(run.outcome ? [] : standing(run, yield* Clock.currentTimeMillis)),
+      ...(run.parked === undefined ? [] : [`Parked: ${oneLine(run.parked, 4000)}`])
+    ])
+  }, withEngine)
+).pipe(Command.withDescription("Show a run's timeline of attempts, and what it waits for"))
+
+const diagnose = Command.make(
+  "diagnose",
+  { id: maybeRunId, taskList: text("task-list", "Diagnose this task list") },
+  Effect.fnUntraced(function* ({ id, taskList }) {
+    if (id !== undefined && taskList !== undefined)
+      return yield* new UsageError({ message: "Give a run's id or --task-list, and not both." })
+    const lists =
+      id !== undefined ? [] : taskList !== undefined ? [taskList] : (yield* TaskList.list).map(({ name }) => name)
+    const findings =
+      id !== undefined
+        ? yield* Diagnosis.ofRun(id)
+        : (yield* Effect.forEach(lists, (name) => Diagnosis.ofTaskList(name))).flat()
+    const state =
+      id !== undefined && findings.length === 0
+        ? standing(yield* Runs.describe(id), yield* Clock.currentTimeMillis)
+        : []
+    yield* answer(findings, [...findingLines(findings), ...state], findings.length === 0)
+  }, withEngine)
+).pipe(
+  Command.withDescription("Say why a run, a task list or any task list is stuck; exit with 1 if there are findings")
+)
+
+const taskLists = Command.make(
+  "task-lists",
+  {},
+  Effect.fnUntraced(function* () {
+    const lists = yield* TaskList.list
+    const rows = lists.map(({ arrivalsPerMinute, backlog, completionsPerMinute, name, oldestAge, workers }) => [
+      name,
+      backlog,
+      oldestAge === undefined ? "-" : formatMillis(oldestAge),
+      arrivalsPerMinute,
+      completionsPerMinute,
+      workers
+        .map(({ identity, slots, slotsInUse }) => (slots === 0 ? identity : `${identity} (${slotsInUse}/${slots})`))
+        .join(", ") || "none"
+    ])
+    const head = ["TASK LIST", "BACKLOG", "OLDEST", "IN/MIN", "DONE/MIN", "WORKERS (SLOTS IN USE)"]
+    yield* answer(lists, lists.length === 0 ? ["No task list has a worker or work."] : table([head, ...rows]))
+  }, withEngine)
+).pipe(Command.withDescription("List the task lists with their workers and backlog"))
+
+const removeSchedule = Command.make(
+  "remove",
+  { name: Argument.String("name") },
+  Effect.fnUntraced(function* ({ name }) {
+    const removed = yield* Schedules.remove(name)
+    yield* answer({ name, removed }, [removed ? "Removed." : "It had been removed already."], removed)
+  }, withEngine)
+).pipe(Command.withDescription("End a schedule, until a worker that has it starts"))
+
+const schedules = Command.make(
+  "schedules",
+  {},
+  Effect.fnUntraced(function* () {
+    const all = yield* Schedules.list
+    const rows = all.map(({ cron, lastRun, name, nextTickAt, timeZone, workflow }) => [
+      name,
+      workflow,
+      cron,
+      timeZone,
+      utc(nextTickAt),
+      lastRun ? `${lastRun.id} (${lastRun.status})` : "-"
+    ])
+    yield* answer(
+      all,
+      all.length === 0
+        ? ["No schedules."]
+        : table([["NAME", "WORKFLOW", "CRON", "TIME ZONE", "NEXT", "LAST RUN"], ...rows])
+    )
+  }, withEngine)
+).pipe(Command.withDescription("List the schedules"), Command.withSubcommands([removeSchedule]))
+
+const exportRun = Command.make("export", { id: runId }, ({ id }) =>
+  withEngine(Effect.flatMap(Runs.exportHistory(id), (exported) => Console.log(JSON.stringify(exported))))
+).pipe(Command.withDescription("Print a run's history as JSON, for TestEngine.replay"))
+
+const dashboard = Command.make(
+  "dashboard",
+  {
+    port: Flag.Int("port").pipe(
+      Flag.withDescription("The port on 127.0.0.1; 0 picks a free one"),
+      Flag.filter(
+        (port) => port >= 0 && port < 65_536,
+        () => "a port from 0 to 65535"
+      ),
+      Flag.withDefault(4680)
+    )
+  },
+  Effect.fnUntraced(
+    function* ({ port }) {
+      const url = yield* Effect.mapError(
+        serveDashboard(port),
+        ({ cause }) => new UsageError({ message: `Cannot listen on --port ${port}: ${cause}` })
+      )
+      yield* answer({ url }, [`The dashboard is at ${url}`])
+      return yield* Effect.never
+    },
+    Effect.scoped,
+    withEngine
+  )
+).pipe(Command.withDescription("Serve the read-only dashboard on this machine"))
+
+/** The commands that look at runs. */
+export const looking = [list, show, diagnose, taskLists, schedules, exportRun, dashboard] as const

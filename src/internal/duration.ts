@@ -1,0 +1,53 @@
+import type * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+
+/** A duration for messages: `250ms`, `3.2s`, `1m 30s`. */
+export const formatMillis = (millis: number): string => {
+  if (millis < 1000) return `${Math.round(millis)}ms`
+  if (millis < 60_000) return `${Number((millis / 1000).toFixed(1))}s`
+  return Duration.format(Duration.seconds(Math.round(millis / 1000)))
+}
+
+/** Whole milliseconds of an option that must be above zero. `Infinity` stays. Throws a `RangeError` naming it. */
+export const positiveMillis = (option: string, input: Duration.Input): number => {
+  const duration = Duration.fromInput(input)
+  const millis = duration._tag === "Some" ? Math.ceil(Duration.toMillis(duration.value)) : Number.NaN
+  if (millis > 0) return millis
+  throw new RangeError(`${option} must be a duration above zero, such as "30 seconds", but is ${String(input)}.`)
+}
+
+/** `positiveMillis` for an option that may also be zero. */
+export const millisOrZero = (option: string, input: Duration.Input): number => {
+  const duration = Duration.fromInput(input)
+  return duration._tag === "Some" && Duration.isZero(duration.value) ? 0 : positiveMillis(option, input)
+}
+
+const units = new Map(
+  Object.entries({
+    millis: ["", "ms", "milli", "millis", "millisecond", "milliseconds"],
+    seconds: ["s", "sec", "secs", "second", "seconds"],
+    minutes: ["m", "min", "mins", "minute", "minutes"],
+    hours: ["h", "hr", "hrs", "hour", "hours"],
+    days: ["d", "day", "days"],
+    weeks: ["w", "week", "weeks"]
+  }).flatMap(([unit, spellings]) => spellings.map((spelling) => [spelling, unit]))
+)
+
+const isInUnits = (written: object): boolean =>
+  Object.keys(written).length > 0 &&
+  Object.keys(written).every((key) => /^(milliseconds|seconds|minutes|hours|days|weeks)$/.test(key))
+
+/** The milliseconds of a duration as people write it, such as `"5s"`, if it is one. */
+export const toMillis = (written: unknown): number | undefined => {
+  if (Predicate.isNumber(written)) return written
+  // Effect would read any other object as a duration of zero.
+  if (Predicate.isObject(written) && !Duration.isDuration(written) && !isInUnits(written)) return undefined
+  const [, amount, unit = ""] = /^\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*$/.exec(String(written).toLowerCase()) ?? []
+  const input = Predicate.isString(written) ? `${amount} ${units.get(unit)}` : written
+  return Option.getOrUndefined(Option.map(Duration.fromInput(input as Duration.Input), Duration.toMillis))
+}
+
+/** Milliseconds on a clock that never jumps. */
+export const monotonicMillis = (clock: Clock.Clock): number => Number(clock.monotonicTimeNanosUnsafe()) / 1e6

@@ -1,0 +1,43 @@
+import * as Formatter from "effect/Formatter"
+import * as Predicate from "effect/Predicate"
+import { field, unwrapped } from "./errors.ts"
+
+/** Text from outside, made safe for a log or a terminal: one line, no control characters, at most `limit` long. */
+export const oneLine = (text: string, limit = 1000): string => {
+  const line = text
+    .slice(0, limit)
+    .replace(/[\p{Cc}\s]+/gu, " ")
+    .trim()
+    .toWellFormed()
+  return text.length > limit ? `${line}…` : line
+}
+
+/** What an error says about itself, whatever was thrown or failed with. */
+export const messageOf = (failure: unknown): string => {
+  const error = unwrapped(failure)
+  const message = Predicate.isString(error) ? error : field(error, "message")
+  if (Predicate.isString(message) && message !== "") return oneLine(message)
+  // Tagged errors often have fields in place of a message.
+  return oneLine(Formatter.format(Predicate.isError(error) ? { ...error } : error))
+}
+
+/** The stack of a defect, or its message if it has none. */
+export const stackOf = (defect: unknown): string => {
+  const stack = field(defect, "stack")
+  return Predicate.isString(stack) ? stack.slice(0, 8000) : messageOf(defect)
+}
+
+/** `1 worker`, `2 workers`. */
+export const counted = (count: number, noun: string, plural = `${noun}s`): string =>
+  `${count} ${count === 1 ? noun : plural}`
+
+/** Names in quotes, and how many more there are. */
+export const quoted = (names: ReadonlyArray<string>, most = 10): string =>
+  names
+    .slice(0, most)
+    .map((name) => `"${name}"`)
+    .join(", ") + (names.length > most ? ` and ${names.length - most} more` : "")
+
+/** The bytes of a text. They are only counted if they could be more than `limit`. */
+export const byteSize = (text: string, limit: number): number =>
+  text.length * 3 <= limit ? text.length : new TextEncoder().encode(text).length

@@ -1,0 +1,98 @@
+// What every engine says about a run, given its events.
+import { sumAll } from "effect/Number"
+import { inEffect, stepsAfter } from "../decider/resume.ts"
+import type { OpenActivity } from "../decider/Steps.ts"
+import { similarity } from "../findings/queue.ts"
+import type { QueueFacts } from "../model/attempt.ts"
+import type { Event } from "../model/history.ts"
+import {
+  anyHandler,
+  type PendingActivity,
+  type RunDescription,
+  type RunSummary,
+  type TaskListDescription,
+  type TaskListName
+} from "./views.ts"
+
+/** An attempt that a worker has started. */
+export type Running = Pick<PendingActivity, "startedAt" | "worker" | "lastHeartbeatAt" | "checkpoint">
+
+/** What a run's history does not say. */
+export interface LiveState extends Pick<RunDescription, "deadline" | "parked"> {
+  readonly now: number
+  /** `undefined` while the attempt waits for a worker. */
+  readonly running: (open: OpenActivity) => Running | undefined
+}
+
+const pending = (open: OpenActivity, running: Running | undefined, now: number): PendingActivity => {
+  const { activity, step, taskList } = open.scheduled
+  return {
+    step,
+    activity,
+    taskList,
+    state: running ? "running" : open.dueAt > now ? "backoff" : "queued",
+    attempt: open.attempts.length + 1,
+    dueAt: open.dueAt,
+    startedAt: running?.startedAt,
+    worker: running?.worker,
+    lastHeartbeatAt: running?.lastHeartbeatAt,
+    checkpoint: running?.checkpoint === undefined ? open.checkpoint : running.checkpoint,
+    attempts: open.attempts
+  }
+}
+
+/** A run, with what it is waiting for or how it ended. */
+export const describeRun = (
+  run: RunSummary,
+  events: ReadonlyArray<Event>,
+  { deadline, now, parked, running }: LiveState
+): RunDescription => {
+  const steps = stepsAfter(run.endedAt === undefined ? inEffect(events).entries : [])
+  const [first, second, last] = [events[0], events[1], events.at(-1)]
+  const started = first?._tag === "RunStarted" ? first : undefined
+  return {
+    ...run,
+    payload: second?._tag === "ContinuedAsNew" ? second.payload : (started?.payload ?? null),
+    parent: started?.parent,
+    deadline,
+    outcome: last?._tag === "RunEnded" ? last.outcome : undefined,
+    parked,
+    activities: Array.from(steps.activities.values(), (open) => pending(open, running(open), now)),
+    timers: steps.timers.all.map(({ at, item }) => ({ step: item, fireAt: at })),
+    children: Array.from(steps.children.values(), ({ requested: { id, step, workflow } }) => ({ step, workflow, id })),
+    awaitedSignals: steps.awaitedSignals
+  }
+}
+
+/** A task list as it looks to one activity or workflow that waits on it. */
+export const queueFacts = (
+  list: TaskListDescription,
+  names: ReadonlyArray<TaskListName>,
+  kind: QueueFacts["kind"],
+  name: string
+): QueueFacts => {
+  const { arrivalsPerMinute, backlog, completionsPerMinute, workers } = list
+  const handlers = kind === "activity" ? "activities" : "workflows"
+  const capable = workers.filter((worker) => worker[handlers].includes(name) || worker[handlers].includes(anyHandler))
+  const total = (field: "slots" | "slotsInUse" | "pollers" | "ratePerSecond"): number =>
+    sumAll(capable.map((worker) => worker[field] ?? Infinity))
+  const [sought, others] =
+    workers.length === 0
+      ? [list.name, names.flatMap((other) => (other.served ? other.name : []))]
+      : [name, capable.length === 0 ? workers.flatMap((worker) => worker[handlers]) : []]
+  return {
+    taskList: list.name,
+    kind,
+    name,
+    workers: workers.length,
+    capable: capable.length,
+    slots: total("slots"),
+    slotsInUse: total("slotsInUse"),
+    pollers: total("pollers"),
+    ...(capable.length > 0 && total("ratePerSecond") < Infinity && { ratePerSecond: total("ratePerSecond") }),
+    backlog,
+    arrivalsPerMinute,
+    completionsPerMinute,
+    instead: [...new Set(others)].sort((a, b) => similarity(b, sought) - similarity(a, sought)).slice(0, 20)
+  }
+}

@@ -1,0 +1,59 @@
+import * as DateTime from "effect/DateTime"
+import * as Option from "effect/Option"
+import { checkCount, nameProblem } from "../../internal/checks.ts"
+import { idsFrom } from "../../internal/ids.ts"
+import { type ListOptions, type Status, statuses } from "./views.ts"
+
+/** Narrows a listing, which is ordered by `key`, newest first. */
+export interface RunFilter {
+  readonly statuses?: ReadonlyArray<Status> | undefined
+  readonly workflow?: string | undefined
+  readonly idPrefix?: string | undefined
+  readonly startedFrom?: number | undefined
+  readonly startedBefore?: number | undefined
+  readonly endedBy?: number | undefined
+  readonly keyFrom?: string | undefined
+  readonly keyBelow?: string | undefined
+  readonly limit: number
+}
+
+const toMillis = (option: string, time: DateTime.DateTime.Input | undefined): number | undefined =>
+  time === undefined
+    ? undefined
+    : DateTime.toEpochMillis(
+        Option.getOrThrowWith(
+          DateTime.make(time),
+          () => new RangeError(`${option} must be a point in time, but is ${String(time)}.`)
+        )
+      )
+
+const checkStatus = (status: Status): Status => {
+  if (statuses.includes(status)) return status
+  throw new RangeError(`status must be one of ${statuses.join(", ")}, but is ${JSON.stringify(status)}.`)
+}
+
+/** A key is made just before its run starts, so keys narrow a search by time without an index of their own. */
+const keyLead = 60_000
+
+/** Throws a `RangeError` that names an invalid option. */
+export const toFilter = (options: ListOptions): RunFilter => {
+  const [since, until] = [toMillis("since", options.since), toMillis("until", options.until)]
+  if (options.after !== undefined && !/^[\da-f-]{36}$/.test(options.after)) {
+    throw new RangeError("after must be the key of a listed run, and not its id.")
+  }
+  const [keyBelow] = [options.after, until === undefined ? undefined : idsFrom(until + 1)].sort()
+  return {
+    statuses: options.status === undefined ? undefined : [options.status].flat().map(checkStatus),
+    workflow: options.workflow,
+    idPrefix: options.idPrefix,
+    startedFrom: since,
+    startedBefore: until,
+    keyFrom: since === undefined ? undefined : idsFrom(since - keyLead),
+    keyBelow,
+    limit: checkCount("limit", options.limit ?? 100, 10_000)
+  }
+}
+
+/** No run has such a name, and a database may refuse to look for one. */
+export const findsNothing = ({ idPrefix, workflow }: ListOptions): boolean =>
+  [workflow, idPrefix].some((text) => text && nameProblem(text))

@@ -1,0 +1,145 @@
+// Checks and encodes what a caller asks of a run.
+import * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import type * as Schema from "effect/Schema"
+import { checkName, nameProblem } from "../../internal/checks.ts"
+import { millisOrZero, positiveMillis } from "../../internal/duration.ts"
+import { oneLine } from "../../internal/text.ts"
+import { codecErrorReason } from "../decider/outcome.ts"
+import { type Codec, type Encoded, toEncoded } from "../model/codec.ts"
+import { CurrentRun } from "../model/CurrentRun.ts"
+import type { WorkflowDefinition } from "../model/definition.ts"
+import { IfExists } from "../model/history.ts"
+import type { SignalRequest, StartRequest } from "../model/Starter.ts"
+import { type Reason, WorkflowError } from "../model/WorkflowError.ts"
+import type { RunSummary } from "./views.ts"
+
+/** Where a run goes and how long it may take. A definition sets defaults, and each start may override them. */
+export interface RunOptions {
+  /** The task list whose workers run its body, and its activities unless they name another. If left out, its parent's or `"default"`. */
+  readonly taskList?: string | undefined
+  /** Bounds the whole run, with its activities and children. It ends the run at once, and no finalizer runs. No default. */
+  readonly timeout?: Duration.Input | undefined
+}
+
+/** How to start one run. */
+export interface StartOptions extends RunOptions {
+  /** At most 1,000 characters. Derive it from the work, and starting twice is harmless. Made up if left out. */
+  readonly id?: string | undefined
+  /**
+   * What to do if a run has this id. `"attach"`, the default, gives that run if its workflow and payload are the same.
+   * `"restartIfFailed"` does too, but starts anew if it has ended without success.
+   */
+  readonly ifExists?: IfExists | undefined
+  /** The run is stored at once, and its body begins this much later. Its timeout counts from then. */
+  readonly delay?: Duration.Input | undefined
+  /** Lets a child go on when its parent ends or is cancelled. */
+  readonly detached?: boolean | undefined
+}
+
+/** How to send one signal. */
+export interface SendOptions {
+  /** A run takes only the first signal with this key, so sending twice is harmless. At most 1,000 characters. */
+  readonly key?: string | undefined
+}
+
+/** Under this key a signal keeps its codec. */
+export const encoderKey = "~effect-pulse/encode"
+
+/** What sending needs of a signal. */
+export interface Encodes {
+  readonly name: string
+  readonly [encoderKey]: Codec
+}
+
+const refuse = (id: unknown, reason: Reason): WorkflowError => new WorkflowError({ id: oneLine(String(id)), reason })
+
+const invalid = (id: unknown, what: string, text: string | undefined): WorkflowError | undefined => {
+  const problem = text === undefined ? undefined : nameProblem(text)
+  return problem === undefined ? undefined : refuse(id, { _tag: "Invalid", message: `${what} ${problem}.` })
+}
+
+/** A value as JSON, or the error that says why it cannot be stored. */
+export const encodeFor = (
+  id: string,
+  what: "payload" | "signal",
+  codec: Codec,
+  value: unknown
+): Effect.Effect<Encoded, WorkflowError> =>
+  Effect.withFiber((fiber) => {
+    const encoded = toEncoded(codec, value, Context.getOrUndefined(fiber.context, CurrentRun)?.allowsInexact)
+    return Result.isSuccess(encoded)
+      ? Effect.succeed(encoded.success)
+      : refuse(id, codecErrorReason(what, encoded.failure))
+  })
+
+/** Applies a workflow's defaults. An invalid option other than `id` is a defect. */
+export const toStartRequest = (
+  definition: Pick<WorkflowDefinition, "name" | "payload" | "taskList" | "timeout">,
+  input: unknown,
+  options: StartOptions = {}
+): Effect.Effect<StartRequest, WorkflowError> =>
+  Effect.suspend(() => {
+    const { delay, detached = false, id, ifExists = "attach", taskList = definition.taskList, timeout } = options
+    if (!IfExists.literals.includes(ifExists))
+      throw new RangeError(`ifExists must be one of ${IfExists.literals.join(", ")}.`)
+    return (
+      invalid(id, "its id", id) ??
+      Effect.map(encodeFor(id ?? definition.name, "payload", definition.payload, input), ({ json, matches }) => ({
+        workflow: definition.name,
+        id,
+        payload: json,
+        matches,
+        taskList: taskList === undefined ? undefined : checkName("A task list's name", taskList),
+        timeout: timeout === undefined ? definition.timeout : positiveMillis("timeout", timeout),
+        delay: delay === undefined ? 0 : Math.min(millisOrZero("delay", delay), Number.MAX_SAFE_INTEGER),
+        ifExists,
+        detached
+      }))
+    )
+  })
+
+/** Encodes a signal for a run. */
+export const toSignalRequest = (
+  signal: Encodes,
+  to: string,
+  input: unknown,
+  { key }: SendOptions = {}
+): Effect.Effect<SignalRequest, WorkflowError> =>
+  Effect.suspend(
+    () =>
+      invalid(to, "its id", to ?? "") ??
+      invalid(to, "the signal's key", key) ??
+      Effect.map(encodeFor(to, "signal", signal[encoderKey], input), ({ json, matches }) => ({
+        to,
+        signal: signal.name,
+        value: json,
+        matches,
+        key
+      }))
+  )
+
+/** The error for an id that is taken. */
+export const alreadyExists = (id: string, message: string): WorkflowError =>
+  new WorkflowError({ id, reason: { _tag: "AlreadyExists", message } })
+
+/** The error for an id that a run of another workflow has. */
+export const ofAnotherWorkflow = ({ id, workflow }: Pick<RunSummary, "id" | "workflow">): WorkflowError =>
+  alreadyExists(id, `It is a run of "${workflow}". Choose another id.`)
+
+/** Why a start can neither attach to the run that has its id nor replace it, if that is so. */
+export const clashOf = (
+  run: Pick<RunSummary, "id" | "workflow" | "status">,
+  request: StartRequest
+): WorkflowError | undefined => {
+  if (run.workflow !== request.workflow) return ofAnotherWorkflow(run)
+  return request.ifExists === "fail" ? alreadyExists(run.id, `Its status is ${run.status}.`) : undefined
+}
+
+/** The error for a start that would attach to a run with another payload. */
+export const payloadClash = (id: string, payload: Schema.Json, request: StartRequest): WorkflowError | undefined =>
+  request.matches(payload)
+    ? undefined
+    : alreadyExists(id, "It was started with another payload. Choose another id, or pass the same payload.")

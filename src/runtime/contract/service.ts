@@ -1,0 +1,88 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as References from "effect/References"
+import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
+import * as Tracer from "effect/Tracer"
+import type { RetryPolicy } from "../../policy/policy.ts"
+import type { Consent } from "../decider/resumePoint.ts"
+import type { Registry } from "../model/handler.ts"
+import type { Event, Trace } from "../model/history.ts"
+import {
+  ChildStarter,
+  type SignalRequest,
+  type StartedRun,
+  type StarterService,
+  type StartRequest
+} from "../model/Starter.ts"
+import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
+import type {
+  ExportedRun,
+  Health,
+  ListOptions,
+  RunDescription,
+  RunSummary,
+  Tally,
+  TaskListDescription,
+  TaskListName
+} from "./views.ts"
+import type { WorkerSettings } from "./workerOptions.ts"
+
+/** How to resume a run. */
+export interface ResumeRequest extends Consent {
+  readonly policy: RetryPolicy | undefined
+}
+
+/** What every engine does. */
+export interface EngineService extends StarterService {
+  readonly startOrSignal: (start: StartRequest, signal: SignalRequest) => Effect.Effect<StartedRun, WorkflowError>
+  readonly attach: (id: string) => Effect.Effect<StartedRun, WorkflowError>
+  readonly cancel: (id: string, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
+  readonly terminate: (id: string, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
+  readonly resume: (id: string, request: ResumeRequest) => Effect.Effect<void, WorkflowError>
+  readonly retryNow: (id: string) => Effect.Effect<boolean, WorkflowError>
+  readonly list: (options: ListOptions) => Effect.Effect<ReadonlyArray<RunSummary>, StoreError>
+  readonly describe: (id: string) => Effect.Effect<RunDescription, WorkflowError>
+  readonly history: (id: string) => Effect.Effect<ReadonlyArray<Event>, WorkflowError>
+  readonly exportHistory: (id: string) => Effect.Effect<ExportedRun, WorkflowError>
+  readonly follow: (id: string) => Stream.Stream<Event, WorkflowError>
+  readonly purge: (olderThan: number) => Effect.Effect<number, StoreError>
+  readonly health: Effect.Effect<Health>
+  /** The task lists that have a worker or work. */
+  readonly taskLists: Effect.Effect<ReadonlyArray<TaskListName>, StoreError>
+  readonly describeTaskList: (name: string) => Effect.Effect<TaskListDescription, StoreError>
+  /** The attempts that have ended since a time, on all task lists, oldest first. Not every engine counts them. */
+  readonly tallies: ((since: number) => Effect.Effect<ReadonlyArray<Tally>, StoreError>) | undefined
+  /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */
+  readonly serve: (settings: WorkerSettings, registry: Registry) => Effect.Effect<void, never, Scope.Scope>
+}
+
+/** Keeps runs and hands their work to workers. Use it through `Workflow`, `Worker`, `Runs` and `TaskList`. */
+export class Engine extends Context.Service<Engine, EngineService>()("effect-pulse/Engine") {}
+
+/**
+ * What starting or signalling a run requires: an engine, or a workflow's body. It is a subtype of `Engine`, so that
+ * providing an engine meets it, while a body that needs a whole engine does not compile.
+ */
+export interface Starter extends Engine {
+  readonly orWorkflowBody: true
+}
+
+/** Uses the body that this fiber is in, or else the engine. */
+export const useStarter = <A, E>(use: (starter: StarterService) => Effect.Effect<A, E>): Effect.Effect<A, E, Starter> =>
+  Effect.withFiber((fiber) => use(fiber.getRef(ChildStarter) ?? Context.getUnsafe(fiber.context, Engine)))
+
+/** Starts a run in a span that all its later spans descend from. With no exporter there is no span, and nothing to store. */
+export const traced = <A, E, R>(
+  { id, workflow }: { readonly id: string | undefined; readonly workflow: string },
+  start: (trace: Trace | undefined) => Effect.Effect<A, E, R>
+): Effect.Effect<A, E, R> =>
+  Effect.withFiber((fiber) =>
+    fiber.getRef(Tracer.Tracer) === Tracer.nativeTracer || !fiber.getRef(References.TracerEnabled)
+      ? start(undefined)
+      : Effect.useSpan(
+          workflow,
+          { kind: "producer", attributes: id === undefined ? {} : { "pulse.run": id } },
+          ({ sampled, spanId, traceId }) => start({ traceId, spanId, sampled })
+        )
+  )

@@ -1,0 +1,175 @@
+// What an engine tells about its runs and task lists. Times are milliseconds since the epoch.
+import type * as DateTime from "effect/DateTime"
+import * as Schema from "effect/Schema"
+import type { FailedAttempt } from "../model/ActivityError.ts"
+import { Event, type Outcome } from "../model/history.ts"
+
+/** Every status of a run. */
+export const statuses = ["running", "parked", "succeeded", "failed", "cancelled", "timedOut", "terminated"] as const
+
+/** Where a run stands. A parked run waits for code that can carry it on. */
+export type Status = (typeof statuses)[number]
+
+/** A run in a listing. */
+export interface RunSummary {
+  readonly id: string
+  /** Tells apart the runs that have had this id, and marks a place in a listing. */
+  readonly key: string
+  readonly workflow: string
+  readonly taskList: string
+  readonly status: Status
+  readonly startedAt: number
+  readonly endedAt: number | undefined
+}
+
+/** An activity that has been scheduled and has not ended. */
+export interface PendingActivity {
+  readonly step: number
+  readonly activity: string
+  readonly taskList: string
+  /** It waits out a backoff, waits for a worker, or runs. */
+  readonly state: "backoff" | "queued" | "running"
+  /** The number of the current attempt. */
+  readonly attempt: number
+  readonly dueAt: number
+  readonly startedAt: number | undefined
+  readonly worker: string | undefined
+  /** As stored, which lags by up to five seconds. */
+  readonly lastHeartbeatAt: number | undefined
+  readonly checkpoint: Schema.Json | undefined
+  /** The attempts that have failed so far. */
+  readonly attempts: ReadonlyArray<FailedAttempt>
+}
+
+/** A run, with what it is waiting for or how it ended. Values are as their Schemas encode them. */
+export interface RunDescription extends RunSummary {
+  /** The newest, if it has continued as new. */
+  readonly payload: Schema.Json
+  /** The id of the run that started it. */
+  readonly parent: string | undefined
+  /** When its timeout passes. */
+  readonly deadline: number | undefined
+  readonly outcome: Outcome | undefined
+  /** Why it is parked. */
+  readonly parked: string | undefined
+  readonly activities: ReadonlyArray<PendingActivity>
+  readonly timers: ReadonlyArray<{ readonly step: number; readonly fireAt: number }>
+  /** Those that have not ended. */
+  readonly children: ReadonlyArray<{ readonly step: number; readonly workflow: string; readonly id: string }>
+  readonly awaitedSignals: ReadonlyArray<string>
+}
+
+/** Narrows a listing, which is ordered newest first. */
+export interface ListOptions {
+  readonly status?: Status | ReadonlyArray<Status> | undefined
+  readonly workflow?: string | undefined
+  readonly idPrefix?: string | undefined
+  /** Runs that started at or after this time. */
+  readonly since?: DateTime.DateTime.Input | undefined
+  /** Runs that started before this time. */
+  readonly until?: DateTime.DateTime.Input | undefined
+  /** The `key` of the last run of the page before. */
+  readonly after?: string | undefined
+  /** 100 if left out, and at most 10,000. */
+  readonly limit?: number | undefined
+}
+
+/** What a worker stores about itself. */
+export const WorkerInfo = Schema.Struct({
+  identity: Schema.String,
+  workflows: Schema.Array(Schema.String),
+  activities: Schema.Array(Schema.String),
+  pollers: Schema.Int,
+  slots: Schema.Int,
+  slotsInUse: Schema.Int,
+  ratePerSecond: Schema.optionalKey(Schema.Finite),
+  /** The last time that its event loop held up the renewal of its lease: for how long, and until when. */
+  stall: Schema.optionalKey(Schema.Struct({ millis: Schema.Finite, endedAt: Schema.Finite })),
+  /** How many of the tasks that it took became due in the last minute. */
+  arrivals: Schema.Int,
+  /** How many attempts it ended in the last minute. */
+  completions: Schema.Int
+})
+export type WorkerInfo = typeof WorkerInfo.Type
+
+/** Reads what a worker has stored about itself. */
+export const readWorkerInfo: (text: string) => WorkerInfo = Schema.decodeUnknownSync(Schema.fromJsonString(WorkerInfo))
+
+/** The time over which rates are counted. */
+export const rateWindow = 60_000
+
+/** Stands for the names of handlers on an engine that does not know them. */
+export const anyHandler = "*"
+
+/** A worker whose lease holds. On an engine that does not know its slots, they are 0. */
+export interface WorkerDescription extends Omit<WorkerInfo, "arrivals" | "completions"> {
+  readonly lastSeenAt: number
+}
+
+/** A task list that has a worker or work. */
+export interface TaskListName {
+  readonly name: string
+  /** Whether it has a worker whose lease holds. */
+  readonly served: boolean
+}
+
+/** The attempts of one activity that ended in one minute. */
+export const Tally = Schema.Struct({
+  /** When the minute began. */
+  minute: Schema.Finite,
+  taskList: Schema.String,
+  activity: Schema.String,
+  attempts: Schema.Int,
+  /** How many of them failed, by code. */
+  failures: Schema.Array(Schema.Struct({ code: Schema.String, count: Schema.Int })),
+  /** The longest that succeeded, in milliseconds. */
+  longest: Schema.Finite
+})
+export type Tally = typeof Tally.Type
+
+/** How far back tallies are read. */
+export const tallyWindow = 3 * 60 * 60 * 1000
+
+/** Who serves a task list, and what waits on it. */
+export interface TaskListDescription {
+  readonly name: string
+  readonly workers: ReadonlyArray<WorkerDescription>
+  /** How many attempts and runs are due and wait for a worker. */
+  readonly backlog: number
+  /** How long the oldest of them has waited, in milliseconds. */
+  readonly oldestAge: number | undefined
+  /** The backlog by handler. */
+  readonly waiting: ReadonlyArray<{
+    readonly kind: "activity" | "workflow"
+    readonly name: string
+    readonly size: number
+    readonly oldestAge: number
+    /** Whether all of them have a limit. */
+    readonly limited: boolean
+  }>
+  /** How many attempts became due in the last minute. */
+  readonly arrivalsPerMinute: number
+  /** How many attempts ended in the last minute. */
+  readonly completionsPerMinute: number
+}
+
+/** Whether this process can do its work. */
+export interface Health {
+  readonly healthy: boolean
+  /** What is wrong, in words. */
+  readonly problems: ReadonlyArray<string>
+}
+
+/** A run's history with all that a replay needs. It is plain JSON. */
+export const ExportedRun = Schema.Struct({
+  format: Schema.Literal(1),
+  id: Schema.String,
+  /** Seeds the body's `Random`. */
+  key: Schema.String,
+  workflow: Schema.String,
+  taskList: Schema.String,
+  events: Schema.Array(Event).check(
+    Schema.makeFilter((events) => events[0]?._tag === "RunStarted" || "must begin with RunStarted")
+  )
+})
+export type ExportedRun = typeof ExportedRun.Type

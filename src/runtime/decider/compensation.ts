@@ -1,0 +1,39 @@
+import type * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { dual } from "effect/Function"
+import type * as Scope from "effect/Scope"
+import { messageOf } from "../../internal/text.ts"
+import { CurrentRun } from "../model/CurrentRun.ts"
+import { CurrentPlacement, Purpose } from "./commands.ts"
+import { UndoFailed } from "./outcome.ts"
+
+type Undo<A, R> = (value: A, cause: Cause.Cause<unknown>) => Effect.Effect<unknown, unknown, R>
+
+/**
+ * Runs a step, and undoes it if the body later fails or is cancelled. Steps are undone last first. Like the acquisition
+ * in `Effect.acquireRelease`, the step is not interrupted, so it is always known whether it needs undoing. Inside
+ * `Effect.scoped`, only a failure of that block undoes it.
+ */
+export const withCompensation: {
+  <A, R2>(
+    undo: Undo<A, R2>
+  ): <E, R>(step: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R | R2 | CurrentRun | Scope.Scope>
+  <A, E, R, R2>(
+    step: Effect.Effect<A, E, R>,
+    undo: Undo<NoInfer<A>, R2>
+  ): Effect.Effect<A, E, R | R2 | CurrentRun | Scope.Scope>
+} = dual(2, <A, E, R>(step: Effect.Effect<A, E, R>, undo: Undo<A, never>) =>
+  CurrentRun.use((run) =>
+    Effect.acquireRelease(step, (value, exit) =>
+      Exit.isSuccess(exit) || run.isContinuing()
+        ? Effect.void
+        : undo(value, exit.cause).pipe(
+            Effect.catch((error) => Effect.die(new UndoFailed({ message: messageOf(error) }))),
+            Effect.provideService(Purpose, "compensation"),
+            // The worker of its block may be what has failed.
+            Effect.provideService(CurrentPlacement, undefined)
+          )
+    )
+  )
+)

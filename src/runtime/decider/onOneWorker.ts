@@ -1,0 +1,52 @@
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Semaphore from "effect/Semaphore"
+import { CurrentRun } from "../model/CurrentRun.ts"
+import { WorkerLostError } from "../model/WorkflowError.ts"
+import { CurrentPlacement, type Placement, type StepEnd } from "./commands.ts"
+
+/** The worker that a pinned step has lost, if that is how it ended. */
+const lostWorker = (end: StepEnd): string | undefined => {
+  const last = end._tag === "Failed" ? end.attempts.at(-1) : undefined
+  return last?.cause._tag === "WorkerLost" && !last.verdict.retry && last.verdict.because === "Pinned"
+    ? last.cause.worker
+    : undefined
+}
+
+/** On each task list, the first step to succeed chooses the worker. Until one has, they go one at a time. */
+const makePlacement = (ownList: string, lost: Deferred.Deferred<never, WorkerLostError>): Placement => {
+  const pins = new Map<string, string>()
+  const choosing = Semaphore.makeUnsafe(1)
+  return (taskList = ownList, call) => {
+    const pinned = (): Effect.Effect<StepEnd> =>
+      Effect.flatMap(call(pins.get(taskList)), (end) => {
+        const worker = lostWorker(end)
+        // The block is about to be interrupted, and must not catch this as the failure of one step.
+        return worker === undefined
+          ? Effect.succeed(end)
+          : Effect.andThen(Deferred.fail(lost, new WorkerLostError({ worker })), Effect.interrupt)
+      })
+    const choose = Effect.suspend(() =>
+      pins.has(taskList)
+        ? Effect.undefined
+        : Effect.tap(call(true), (end) => Effect.sync(() => end._tag === "Succeeded" && pins.set(taskList, end.pin!)))
+    )
+    return pins.has(taskList)
+      ? pinned()
+      : Effect.flatMap(choosing.withPermit(choose), (end) => (end ? Effect.succeed(end) : pinned()))
+  }
+}
+
+/**
+ * Runs all the activities of a block on one worker, so that they can share local files. If that worker dies or stops,
+ * the block fails with a `WorkerLostError`, and `Effect.retry` starts it over on another.
+ */
+export const onOneWorker = <A, E, R>(
+  block: Effect.Effect<A, E, R>
+): Effect.Effect<A, E | WorkerLostError, R | CurrentRun> =>
+  Effect.gen(function* () {
+    if (yield* CurrentPlacement) return yield* block
+    const lost = yield* Deferred.make<never, WorkerLostError>()
+    const placement = makePlacement((yield* CurrentRun).taskList, lost)
+    return yield* Effect.raceFirst(Deferred.await(lost), Effect.provideService(block, CurrentPlacement, placement))
+  })

@@ -1,0 +1,133 @@
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { uniqueId } from "../../../internal/ids.ts"
+import type { Tally, WorkerInfo } from "../../contract/views.ts"
+import type { Claim, RunRow, Store } from "../store/Store.ts"
+import type { CreateRun, Write } from "../store/writes.ts"
+import { makeJournal, type Submit } from "./journal.ts"
+import { StoreRetry } from "./StoreRetry.ts"
+import { Waiters } from "./Waiters.ts"
+import { Wakeup } from "./Wakeup.ts"
+
+/** A worker in this process, which is woken directly and not through the store. */
+export interface LocalWorker {
+  readonly taskList: string
+  /** Makes it claim. */
+  readonly work: Wakeup
+  /** Makes it look for what is overdue or cancelled. */
+  readonly rescue: Wakeup
+  readonly info: () => WorkerInfo
+  readonly tallies: () => ReadonlyArray<Tally>
+  /** What keeps it from taking work, if anything does. */
+  readonly problem: () => string | undefined
+  /** Its terms for holding a new run from the start, if it can. */
+  readonly offer: (workflow: string) => { readonly claim: Claim; readonly dueAgainAt: number } | undefined
+  readonly adopt: (created: CreateRun, token: string) => void
+  /** Someone other than its owner has ended this run. */
+  readonly forget: (key: string) => void
+}
+
+/** One process's way to a store, shared by its clients and workers. */
+export interface Backend {
+  readonly store: Store
+  readonly clock: Clock.Clock
+  readonly retry: StoreRetry
+  readonly submit: Submit
+  readonly waiters: Waiters
+  /** By worker id. */
+  readonly workers: Map<string, LocalWorker>
+  /** Each key sorts after the one before. */
+  readonly nextKey: () => string
+  /** Tells waiters what a row says. */
+  readonly notice: (run: RunRow) => void
+}
+
+/** How often a shared store is read when nothing signals a change. A lease, for one, ends without a write. */
+export const pollInterval = 1000
+
+/** The least time between two sweeps that other processes' writes set off. */
+const rescueDelay = 100
+
+/** Wakes whoever an accepted write concerns. */
+const announce = (workers: Backend["workers"], waiters: Waiters, write: Write): void => {
+  for (const [id, worker] of workers) {
+    const { rescue, taskList, work } = worker
+    switch (write._tag) {
+      case "CreateRun":
+        rescue.at(write.run.deadline)
+        if (write.run.taskList === taskList) work.at(write.message === null ? write.wakeAt : -Infinity)
+        if (write.claim?.worker === id) worker.adopt(write, write.claim.token)
+        break
+      case "AdvanceRun":
+        work.at(write.release || write.outbox.length + write.hastenTasks.length > 0 ? write.at : write.wakeAt)
+        if (write.cancelTasks.length > 0 || (write.ending?.status ?? "succeeded") !== "succeeded") rescue.now()
+        for (const task of write.hastenTasks) rescue.at(task.deadline)
+        for (const task of write.addTasks) {
+          if (task.claim !== null) continue
+          rescue.at(task.pin === null ? task.deadline : write.at)
+          if (task.taskList === taskList) work.at(task.dueAt)
+        }
+        break
+      case "EndRun":
+        rescue.now()
+        work.now()
+        worker.forget(write.key)
+        break
+      case "ReopenRun":
+        for (const { deadline } of [write, ...write.descendants]) rescue.at(deadline)
+        work.now()
+        break
+      case "PurgeRun":
+        if (write.parent !== null) work.now()
+        break
+      case "SaveWorker":
+        if (write.lease === 0) for (const wakeup of [work, rescue]) wakeup.now()
+        break
+      case "Post":
+      case "EndTask":
+      case "WakeParked":
+        work.now()
+    }
+  }
+  if ("ending" in write && write.ending !== null) waiters.ended(write.key, write.ending.outcome)
+  if ("parked" in write && write.parked !== null) waiters.parked(write.key, write.parked)
+}
+
+/** Connects this process to a store for the life of the Scope. */
+export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn.Return<Backend, never, Scope.Scope> {
+  const context = yield* Effect.context<never>()
+  const clock = Context.get(context, Clock.Clock)
+  const retry = new StoreRetry()
+  const waiters = new Waiters()
+  const workers: Backend["workers"] = new Map()
+  const submit = yield* makeJournal(store, (write) => announce(workers, waiters, write))
+  let rank = 0
+
+  const notice = ({ detail, endedAt, key }: RunRow): void => {
+    if (detail === null) return
+    if (endedAt === null) waiters.parked(key, detail)
+    else waiters.ended(key, detail)
+  }
+
+  if (store.shared) {
+    const changed = new Wakeup(clock)
+    yield* store.watch(() => {
+      changed.now()
+      for (const { rescue, work } of workers.values()) {
+        work.now()
+        rescue.at(clock.currentTimeMillisUnsafe() + rescueDelay)
+      }
+    })
+    const checkWaiters = Effect.gen(function* () {
+      yield* changed.wait
+      const { keys } = waiters
+      if (keys.length > 0) for (const run of yield* retry.retryForever(store.runsByKey(keys))) notice(run)
+      changed.at(clock.currentTimeMillisUnsafe() + pollInterval)
+    })
+    yield* Effect.forkScoped(Effect.forever(checkWaiters))
+  }
+
+  return { store, clock, retry, submit, waiters, workers, notice, nextKey: () => uniqueId(context, rank++) }
+})

@@ -1,0 +1,39 @@
+import type * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+
+/** Wakes a loop at the earliest time that anyone has asked for. While nobody has, it holds no timer. */
+export class Wakeup {
+  readonly #clock: Clock.Clock
+  readonly #moved = Latch.makeUnsafe()
+  /** A new one is due, so that its loop runs once at the start. */
+  #dueAt = -Infinity
+
+  constructor(clock: Clock.Clock) {
+    this.#clock = clock
+  }
+
+  now(): void {
+    this.at(-Infinity)
+  }
+
+  /** `null` is never. */
+  at(time: number | null): void {
+    if (time === null || time >= this.#dueAt) return
+    this.#dueAt = time
+    this.#moved.openUnsafe()
+  }
+
+  /** Each wake-up lets one waiting fiber through. */
+  readonly wait: Effect.Effect<void> = Effect.suspend(() => {
+    const left = this.#dueAt - this.#clock.currentTimeMillisUnsafe()
+    if (left <= 0) {
+      this.#dueAt = Infinity
+      return Effect.void
+    }
+    this.#moved.closeUnsafe()
+    const moved = left === Infinity ? this.#moved.await : Effect.timeoutOption(this.#moved.await, Math.ceil(left))
+    // The yield lets the fiber that asked finish first, so that one wake-up serves all its requests.
+    return Effect.andThen(moved, Effect.andThen(Effect.yieldNow, this.wait))
+  })
+}

@@ -1,0 +1,109 @@
+// Ends what has run out of time, with the facts of that moment.
+import * as Effect from "effect/Effect"
+import { queueFacts } from "../../contract/description.ts"
+import type { TaskListDescription, TaskListName } from "../../contract/views.ts"
+import { aborted } from "../../decider/outcome.ts"
+import type { QueueFacts } from "../../model/attempt.ts"
+import type { Outcome } from "../../model/history.ts"
+import { type Message, read } from "../../model/messages.ts"
+import type { Reason, StoreError } from "../../model/WorkflowError.ts"
+import { orphaned, type RunRow, type TaskRow } from "../store/Store.ts"
+import type { Ending, EndRun, OutboundMessage } from "../store/writes.ts"
+import type { Backend } from "./Backend.ts"
+import { startOf } from "./inspect.ts"
+import { describeTaskList, taskListNames } from "./taskLists.ts"
+
+const abortedAs: Partial<Record<Reason["_tag"], Ending["status"]>> = {
+  Cancelled: "cancelled",
+  Terminated: "terminated",
+  TimedOut: "timedOut"
+}
+
+/** An outcome as a store keeps it. */
+export const toEnding = (outcome: Outcome): Ending => ({
+  status:
+    outcome._tag === "Succeeded"
+      ? "succeeded"
+      : (outcome._tag === "Aborted" && abortedAs[outcome.reason._tag]) || "failed",
+  outcome: JSON.stringify(outcome)
+})
+
+/** Tells a run's parent, if it has one, how it has ended. */
+export const notifyParent = ({ key, parent }: RunRow, outcome: Outcome, at: number): Array<OutboundMessage> =>
+  parent === null
+    ? []
+    : [
+        {
+          key: parent.key,
+          message: JSON.stringify({ _tag: "ChildEnded", at, task: parent.task, key, outcome } satisfies Message)
+        }
+      ]
+
+/** The write that ends a run from outside. Its body is not run again, so none of its finalizers are. */
+export const abort = (run: RunRow, outcome: Outcome, at: number): EndRun => ({
+  _tag: "EndRun",
+  key: run.key,
+  at,
+  ending: toEnding(outcome),
+  outbox: notifyParent(run, outcome, at)
+})
+
+/** Says how a task list looks to something that waits on it. */
+export type QueueSnapshot = (taskList: string, kind: QueueFacts["kind"], name: string) => Effect.Effect<QueueFacts>
+
+type Waiting = NonNullable<Extract<Outcome, { _tag: "Aborted" }>["waiting"]>[number]
+
+/** How many of a run's open attempts go on record when it times out. */
+const mostWaiting = 100
+
+/** A snapshot of one moment: it reads each task list once. */
+export const makeQueueSnapshot = (backend: Backend): QueueSnapshot => {
+  const seen = new Map<string, readonly [TaskListDescription, ReadonlyArray<TaskListName>]>()
+  const look = (taskList: string): Effect.Effect<void, StoreError> =>
+    Effect.map(
+      Effect.all([describeTaskList(backend, taskList), taskListNames(backend)]),
+      (found) => void seen.set(taskList, found)
+    )
+  return Effect.fnUntraced(function* (taskList, kind, name) {
+    if (!seen.has(taskList)) yield* backend.retry.retryForever(look(taskList))
+    return queueFacts(...seen.get(taskList)!, kind, name)
+  })
+}
+
+const stateOf = (task: TaskRow, snapshot: QueueSnapshot): Effect.Effect<Waiting> => {
+  if (task.claim === null)
+    return Effect.map(snapshot(task.taskList, "activity", task.activity), (queue) => ({ task: task.id, queue }))
+  const beats = Effect.try(() => {
+    const { at, beats } = read.progress(task.progress ?? "")
+    return { beats, lastBeatAt: at }
+  })
+  return Effect.map(
+    Effect.orElseSucceed(beats, () => ({})),
+    (heard) => ({ task: task.id, startedAt: task.startedAt!, ...heard })
+  )
+}
+
+/** The write that ends a run whose deadline has passed. */
+export const expire = Effect.fnUntraced(function* (
+  backend: Backend,
+  run: RunRow,
+  snapshot: QueueSnapshot
+): Effect.fn.Return<EndRun> {
+  const { clock, retry, store } = backend
+  const at = clock.currentTimeMillisUnsafe()
+  const endWith = (outcome: Outcome): EndRun => ({ ...abort(run, outcome, at), deadline: run.deadline! })
+  if (run.deadline === orphaned) return endWith(aborted({ _tag: "Terminated", note: "its parent has ended." }))
+  const started = yield* Effect.orElseSucceed(startOf(backend, run), () => undefined)
+  const tasks = (yield* retry.retryForever(store.tasksOf(run.key))).filter(
+    (task) => task.dueAt <= at && !task.cancelled
+  )
+  const attempts = yield* Effect.forEach(tasks.slice(0, mostWaiting), (task) => stateOf(task, snapshot))
+  const queue = yield* snapshot(run.taskList, "workflow", run.workflow)
+  const outcome: Outcome = {
+    _tag: "Aborted",
+    reason: { _tag: "TimedOut", timeout: started?.timeout ?? run.deadline! - run.startedAt },
+    waiting: queue.capable === 0 ? [{ queue }, ...attempts] : attempts,
+    ...(run.status === "parked" && { parked: run.detail! })
+  }
+  return endWith(outcome)
+})

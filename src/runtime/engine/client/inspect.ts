@@ -1,0 +1,122 @@
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import { nameProblem } from "../../../internal/checks.ts"
+import { describeRun, type LiveState } from "../../contract/description.ts"
+import { findsNothing, toFilter } from "../../contract/filter.ts"
+import type { Engine } from "../../contract/service.ts"
+import { readWorkerInfo, type RunSummary } from "../../contract/views.ts"
+import { type Event, type EventOf, positioned } from "../../model/history.ts"
+import { decoding, read } from "../../model/messages.ts"
+import { WorkflowError } from "../../model/WorkflowError.ts"
+import type { RunRow } from "../store/Store.ts"
+import type { Backend } from "./Backend.ts"
+
+/** The run that has this id now. */
+export const findRun = Effect.fnUntraced(function* (
+  { retry, store }: Backend,
+  id: string
+): Effect.fn.Return<RunRow, WorkflowError> {
+  const run = nameProblem(id.slice(0, 1000)) ? undefined : yield* retry.requestFor(id, store.runById(id))
+  return run ?? (yield* new WorkflowError({ id, reason: { _tag: "NotFound" } }))
+})
+
+/** A run's stored events, from a position and before another. */
+export const eventsOf = (
+  { retry, store }: Backend,
+  { id, key }: RunRow,
+  from = 0,
+  before?: number
+): Effect.Effect<Array<Event>, WorkflowError> =>
+  Effect.flatMap(retry.requestFor(id, store.history(key, from, before)), (stored) =>
+    decoding(id, () => stored.map(read.event))
+  )
+
+/** A run's first event, unless it has been purged. */
+export const startOf = (
+  backend: Backend,
+  run: RunRow
+): Effect.Effect<EventOf<"RunStarted"> | undefined, WorkflowError> =>
+  Effect.map(eventsOf(backend, run, 0, 1), ([first]) => (first?._tag === "RunStarted" ? first : undefined))
+
+type Inspector = Pick<Engine["Service"], "list" | "describe" | "history" | "follow" | "exportHistory">
+
+const followInterval = "100 millis"
+
+const summary = ({ endedAt, id, key, startedAt, status, taskList, workflow }: RunRow): RunSummary => ({
+  id,
+  key,
+  workflow,
+  taskList,
+  status,
+  startedAt,
+  endedAt: endedAt ?? undefined
+})
+
+/** Reads runs. It needs none of their code. */
+export const makeInspector = (backend: Backend): Inspector => {
+  const { clock, retry, store } = backend
+
+  /** The row must be read first: once it says that the run has ended, history is complete. */
+  const historyOf = Effect.fnUntraced(function* (run: RunRow, from = 0) {
+    const events = yield* eventsOf(backend, run, from)
+    if (run.endedAt === null) return events
+    events.push({
+      _tag: "RunEnded",
+      at: run.endedAt,
+      outcome: yield* decoding(run.id, () => read.outcome(run.detail!))
+    })
+    return events
+  })
+
+  const follow = ({ id, key }: RunRow): Stream.Stream<Event, WorkflowError> =>
+    Stream.paginate(
+      0,
+      Effect.fnUntraced(function* (from) {
+        if (from > 0) yield* Effect.sleep(followInterval)
+        const [run] = yield* retry.requestFor(id, store.runsByKey([key]))
+        if (run === undefined) return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
+        const events = yield* historyOf(run, from)
+        const [last = from - 1] = positioned(events, from).at(-1) ?? []
+        return [events, run.endedAt === null ? Option.some(last + 1) : Option.none()] as const
+      })
+    )
+
+  const describe = Effect.fnUntraced(function* (id: string) {
+    const run = yield* findRun(backend, id)
+    const events = yield* historyOf(run)
+    const tasks = new Map((yield* retry.requestFor(id, store.tasksOf(run.key))).map((task) => [task.id, task]))
+    const workers = tasks.size === 0 ? [] : yield* retry.requestFor(id, store.workers())
+    const running: LiveState["running"] = (open) => {
+      const task = tasks.get(open.task)
+      if (task?.claim === null) return undefined
+      const holder = workers.find((worker) => worker.id === task?.claim?.worker)
+      const progress = task?.progress ? read.progress(task.progress) : undefined
+      return {
+        startedAt: task?.startedAt ?? undefined,
+        worker: holder && readWorkerInfo(holder.info).identity,
+        lastHeartbeatAt: progress?.at,
+        checkpoint: progress?.checkpoint
+      }
+    }
+    const live = { now: clock.currentTimeMillisUnsafe(), deadline: run.deadline ?? undefined, running }
+    return yield* decoding(id, () =>
+      describeRun(summary(run), events, { ...live, parked: run.status === "parked" ? run.detail! : undefined })
+    )
+  })
+
+  return {
+    list: (options) =>
+      findsNothing(options)
+        ? Effect.succeed([])
+        : Effect.map(retry.request(store.listRuns(toFilter(options))), (runs) => runs.map(summary)),
+    describe,
+    history: (id) => Effect.flatMap(findRun(backend, id), historyOf),
+    exportHistory: Effect.fnUntraced(function* (id) {
+      const run = yield* findRun(backend, id)
+      const { key, taskList, workflow } = run
+      return { format: 1, id, key, workflow, taskList, events: yield* historyOf(run) }
+    }),
+    follow: (id) => Stream.unwrap(Effect.map(findRun(backend, id), follow))
+  }
+}

@@ -1,0 +1,38 @@
+import * as Effect from "effect/Effect"
+import { idsFrom } from "../../../internal/ids.ts"
+import type { StoreError } from "../../model/WorkflowError.ts"
+import type { Backend } from "./Backend.ts"
+
+/** Small enough that the writes of live runs get their turn in between. */
+const page = 200
+
+/** Removes the runs that ended at least `age` milliseconds ago, each whole or not at all, and counts them. */
+export const purge = Effect.fnUntraced(function* (
+  { clock, retry, store, submit }: Backend,
+  age: number
+): Effect.fn.Return<number, StoreError> {
+  const endedBy = clock.currentTimeMillisUnsafe() - age
+  let keyBelow = idsFrom(endedBy + 1)
+  let count = 0
+  while (true) {
+    const runs = yield* retry.request(store.listRuns({ endedBy, keyBelow, limit: page }))
+    const at = clock.currentTimeMillisUnsafe()
+    const removed = yield* Effect.forEach(
+      runs,
+      ({ key, parent }) => retry.request(submit({ _tag: "PurgeRun", key, parent: parent?.key ?? null, endedBy, at })),
+      { concurrency: page }
+    )
+    count += removed.filter(Boolean).length
+    if (runs.length < page) return count
+    keyBelow = runs.at(-1)!.key
+  }
+})
+
+/** Purges for ever, ten times per retention period but at most once a second and at least once an hour. */
+export const retain = (backend: Backend, retention: number): Effect.Effect<never> =>
+  Effect.forever(
+    Effect.andThen(
+      Effect.ignore(purge(backend, retention)),
+      Effect.sleep(Math.min(Math.max(retention / 10, 1000), 3_600_000))
+    )
+  )

@@ -1,0 +1,55 @@
+// Sends signals, for clients and for bodies alike.
+import * as Effect from "effect/Effect"
+import { ofAnotherWorkflow } from "../../contract/requests.ts"
+import { hasHadSignal, type SignalMessage, type Trace } from "../../model/history.ts"
+import type { Message } from "../../model/messages.ts"
+import type { SignalRequest, StartRequest } from "../../model/Starter.ts"
+import { WorkflowError } from "../../model/WorkflowError.ts"
+import type { RunRow } from "../store/Store.ts"
+import type { Backend } from "./Backend.ts"
+import { eventsOf, findRun } from "./inspect.ts"
+import { creation } from "./starting.ts"
+
+type Keyed = SignalRequest & SignalMessage
+
+const toMessage = ({ key, signal, value }: Keyed, at: number): string =>
+  JSON.stringify({ _tag: "Signal", at, signal, value, key } satisfies Message)
+
+/** Says whether the run has the signal now. One that has ended may have had it before. */
+const deliver = Effect.fnUntraced(function* (
+  backend: Backend,
+  run: RunRow,
+  request: Keyed
+): Effect.fn.Return<boolean, WorkflowError> {
+  const at = backend.clock.currentTimeMillisUnsafe()
+  const write = backend.submit({ _tag: "Post", key: run.key, at, message: toMessage(request, at) })
+  if (yield* backend.retry.requestFor(run.id, write)) return true
+  return hasHadSignal(yield* eventsOf(backend, run), request.key)
+})
+
+/** Stores a signal for a run. Its key makes a repeated write harmless. */
+export const sendSignal = Effect.fnUntraced(function* (
+  backend: Backend,
+  request: Keyed
+): Effect.fn.Return<void, WorkflowError> {
+  if (yield* deliver(backend, yield* findRun(backend, request.to), request)) return
+  return yield* new WorkflowError({ id: request.to, reason: { _tag: "AlreadyEnded" } })
+})
+
+/** Signals the run that has the id. If there is none, or it has ended, a new one starts with the signal in its inbox. */
+export const startOrSignal = Effect.fnUntraced(function* (
+  backend: Backend,
+  start: StartRequest,
+  request: Keyed,
+  trace: Trace | undefined
+): Effect.fn.Return<RunRow, WorkflowError> {
+  const { clock, retry, store, submit } = backend
+  while (true) {
+    const run = yield* retry.requestFor(request.to, store.runById(request.to))
+    if (run !== undefined && run.workflow !== start.workflow) return yield* ofAnotherWorkflow(run)
+    if (run !== undefined && (yield* deliver(backend, run, request))) return run
+    const message = toMessage(request, clock.currentTimeMillisUnsafe())
+    const write = creation(backend, start, { key: backend.nextKey(), trace, message }, run ?? null)
+    if (yield* retry.requestFor(request.to, submit(write))) return write.run
+  }
+})

@@ -1,0 +1,58 @@
+import * as Effect from "effect/Effect"
+import { sumAll } from "effect/Number"
+import * as Schema from "effect/Schema"
+import { rateWindow, readWorkerInfo, Tally, type TaskListDescription, type TaskListName } from "../../contract/views.ts"
+import type { StoreError } from "../../model/WorkflowError.ts"
+import type { Backend } from "./Backend.ts"
+
+/** Adds up a task list's backlog and what its workers say about themselves. */
+export const describeTaskList = Effect.fnUntraced(function* (
+  { clock, retry, store, workers: local }: Backend,
+  name: string
+): Effect.fn.Return<TaskListDescription, StoreError> {
+  const now = clock.currentTimeMillisUnsafe()
+  const backlog = yield* retry.request(store.backlog(name, now, now - rateWindow))
+  const workers = (yield* retry.request(store.workers()))
+    .filter(({ taskList }) => taskList === name)
+    .map(({ alive, id, info, lastSeenAt }) => {
+      const current = local.get(id)?.info()
+      return { alive, lastSeenAt: current ? now : lastSeenAt, ...(current ?? readWorkerInfo(info)) }
+    })
+  const recent = workers.filter((worker) => worker.lastSeenAt > now - rateWindow)
+  const unclaimed = backlog.map((row) => (row.kind === "activity" ? row.recent : 0))
+  return {
+    name,
+    workers: workers.flatMap(({ alive, arrivals: _, completions: __, ...worker }) => (alive ? [worker] : [])),
+    backlog: sumAll(backlog.map((row) => row.size)),
+    oldestAge: backlog.length === 0 ? undefined : now - Math.min(...backlog.map((row) => row.oldestDueAt)),
+    waiting: backlog.map(({ kind, limited, name, oldestDueAt, size }) => ({
+      kind,
+      name,
+      size,
+      limited: limited === size,
+      oldestAge: now - oldestDueAt
+    })),
+    arrivalsPerMinute: sumAll([...unclaimed, ...recent.map((worker) => worker.arrivals)]),
+    completionsPerMinute: sumAll(recent.map((worker) => worker.completions))
+  }
+})
+
+/** The task lists that have a worker or work, by name. */
+export const taskListNames = Effect.fnUntraced(function* ({
+  retry,
+  store
+}: Backend): Effect.fn.Return<Array<TaskListName>, StoreError> {
+  const [workers, busy] = yield* retry.request(Effect.all([store.workers(), store.taskLists()]))
+  const served = new Set(workers.flatMap(({ alive, taskList }) => (alive ? taskList : [])))
+  return [...new Set([...served, ...busy])].sort().map((name) => ({ name, served: served.has(name) }))
+})
+
+const readTallies = Schema.decodeUnknownSync(Schema.fromJsonString(Schema.Array(Tally)))
+
+/** What all workers have counted since a time. Those in this process add what they have not stored yet. */
+export const tallies = ({ retry, store, workers }: Backend, since: number): Effect.Effect<Array<Tally>, StoreError> =>
+  Effect.map(retry.request(store.tallies(since)), (rows) => {
+    const stored = rows.flatMap(({ counts, worker }) => (workers.has(worker) ? [] : readTallies(counts)))
+    const live = [...workers.values()].flatMap((worker) => worker.tallies())
+    return [...stored, ...live].filter(({ minute }) => minute >= since).sort((a, b) => a.minute - b.minute)
+  })

@@ -1,0 +1,166 @@
+import type * as Clock from "effect/Clock"
+import type { Mutable } from "effect/Types"
+import { TimeQueue } from "../../../internal/TimeQueue.ts"
+import type { RunState, Tables, TaskState } from "./apply.ts"
+import { orphaned, type RunRow, type TallyRow, type TaskRow, type WorkerRow } from "./Store.ts"
+import { recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
+
+/** A run with all that belongs to it. */
+export interface RunRecord {
+  readonly state: RunState
+  readonly history: Map<number, string>
+  readonly children: Set<RunState>
+  readonly inbox: Array<string>
+  readonly tasks: Map<number, Mutable<TaskRow>>
+}
+
+const entryOf = <A>(queues: Map<string, TimeQueue<A>>, key: string): TimeQueue<A> =>
+  queues.get(key) ?? queues.set(key, new TimeQueue()).get(key)!
+
+/** The rows of the memory store, and their indexes. */
+export class MemoryTables implements Tables {
+  readonly records = new Map<string, RunRecord>()
+  readonly workers = new Map<string, Omit<WorkerRow, "alive"> & { readonly leaseEndsAt: number }>()
+  readonly tallies = new Map<string, TallyRow>()
+  readonly heldTasks = new Set<TaskRow>()
+  /** The queued tasks that are pinned. */
+  readonly pinnedTasks = new Set<TaskRow>()
+  /** When each limit with a rate opens again. */
+  readonly limits = new Map<string, number>()
+  readonly runDeadlines = new TimeQueue<RunState>()
+  /** Of the tasks that have no worker. */
+  readonly taskDeadlines = new TimeQueue<TaskRow>()
+  readonly #ids = new Map<string, RunState>()
+  readonly #dueRuns = new Map<string, TimeQueue<RunState>>()
+  readonly #queues = new Map<string, Map<string, TimeQueue<Mutable<TaskRow>>>>()
+  readonly #clock: Clock.Clock
+
+  constructor(clock: Clock.Clock) {
+    this.#clock = clock
+  }
+
+  dueRuns(taskList: string): TimeQueue<RunState> {
+    return entryOf(this.#dueRuns, taskList)
+  }
+
+  /** A task list's queued tasks by the name of their limit, which is empty for none. */
+  queues(taskList: string): Map<string, TimeQueue<Mutable<TaskRow>>> {
+    return this.#queues.get(taskList) ?? this.#queues.set(taskList, new Map()).get(taskList)!
+  }
+
+  get taskLists(): Array<string> {
+    const names = new Set([...this.#dueRuns.keys(), ...this.#queues.keys()])
+    const waiting = [...names].filter((name) => this.dueRuns(name).first !== undefined || this.queues(name).size > 0)
+    return [...new Set([...waiting, ...Array.from(this.heldTasks, ({ taskList }) => taskList)])]
+  }
+
+  worker(id: string): WorkerRow | null {
+    const record = this.workers.get(id)
+    if (record === undefined) return null
+    const { leaseEndsAt, ...row } = record
+    return { ...row, alive: leaseEndsAt > this.#clock.currentTimeMillisUnsafe() }
+  }
+
+  run(key: string): RunState | undefined {
+    return this.records.get(key)?.state
+  }
+
+  runWithId(id: string): RunState | undefined {
+    return this.#ids.get(id)
+  }
+
+  addRun(state: RunState): void {
+    this.records.set(state.row.key, { state, history: new Map(), children: new Set(), inbox: [], tasks: new Map() })
+    this.#ids.set(state.row.id, state)
+    if (state.row.parent?.attached) this.records.get(state.row.parent.key)!.children.add(state)
+    this.saveRun(state)
+  }
+
+  saveRun(run: RunState): void {
+    this.dueRuns(run.row.taskList).set(run, run.wakeAt)
+    this.runDeadlines.set(run, run.row.endedAt === null ? run.row.deadline : null)
+  }
+
+  reviseRun(run: RunState, changes: Partial<RunRow>): void {
+    run.row = { ...run.row, ...changes }
+    this.#ids.set(run.row.id, run)
+    this.saveRun(run)
+  }
+
+  orphanChildren({ row }: RunState): void {
+    for (const child of this.records.get(row.key)!.children) {
+      if (child.row.endedAt === null) this.reviseRun(child, { deadline: orphaned })
+    }
+  }
+
+  removeRun({ row }: RunState): void {
+    for (const task of this.tasks(row.key)) this.removeTask(row.key, task.id)
+    this.records.delete(row.key)
+    this.#ids.delete(row.id)
+  }
+
+  addEvent({ row }: RunState, position: number, event: string): void {
+    this.records.get(row.key)!.history.set(position, event)
+  }
+
+  forgetEvents({ events, row }: RunState): void {
+    const { children, history } = this.records.get(row.key)!
+    for (const position of history.keys()) if (position > 0 && position < events - 1) history.delete(position)
+    children.clear()
+  }
+
+  addMessage({ row }: RunState, _number: number, message: string): void {
+    this.records.get(row.key)!.inbox.push(message)
+  }
+
+  removeMessages({ read, row }: RunState, upTo: number): void {
+    this.records.get(row.key)!.inbox.splice(0, upTo - read)
+  }
+
+  task(run: string, id: number): Mutable<TaskRow> | undefined {
+    return this.records.get(run)?.tasks.get(id)
+  }
+
+  tasks(run: string): Iterable<Mutable<TaskRow>> {
+    return this.records.get(run)?.tasks.values() ?? []
+  }
+
+  addTask(task: TaskRow): void {
+    this.records.get(task.run)!.tasks.set(task.id, { ...task })
+    this.saveTask(task)
+  }
+
+  saveTask({ id, run }: TaskState): void {
+    this.#index(this.task(run, id)!, true)
+  }
+
+  removeTask(run: string, id: number): void {
+    const task = this.task(run, id)
+    if (task !== undefined && this.records.get(run)!.tasks.delete(id)) this.#index(task, false)
+  }
+
+  saveWorker({ id, info, lease, tallies, taskList }: SaveWorker): void {
+    const lastSeenAt = this.#clock.currentTimeMillisUnsafe()
+    this.workers.set(id, { id, taskList, info, lastSeenAt, leaseEndsAt: lastSeenAt + (lease ?? Infinity) })
+    for (const tally of tallies) this.tallies.set(`${id}/${tally.minute}`, { ...tally, worker: id })
+    for (const [name, { minute }] of this.tallies) if (minute < lastSeenAt - recordLife) this.tallies.delete(name)
+  }
+
+  wakeParked({ at, taskList }: WakeParked): void {
+    const parked = this.dueRuns(taskList).due(Infinity, Infinity, (run) => run.row.status === "parked")
+    for (const run of parked) this.saveRun(Object.assign(run, { wakeAt: at }))
+  }
+
+  #index(task: Mutable<TaskRow>, exists: boolean): void {
+    const isQueued = exists && task.claim === null
+    const [queues, limit] = [this.queues(task.taskList), task.limit?.name ?? ""]
+    const queue = entryOf(queues, limit)
+    queue.set(task, isQueued && !task.cancelled ? task.dueAt : null)
+    if (queue.first === undefined) queues.delete(limit)
+    if (isQueued && task.pin !== null) this.pinnedTasks.add(task)
+    else this.pinnedTasks.delete(task)
+    this.taskDeadlines.set(task, isQueued ? task.deadline : null)
+    if (exists && !isQueued) this.heldTasks.add(task)
+    else this.heldTasks.delete(task)
+  }
+}

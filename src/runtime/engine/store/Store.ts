@@ -1,0 +1,175 @@
+// A store keeps rows and checks tokens. It knows no rule, and the JSON in its rows is only text to it.
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { RunFilter } from "../../contract/filter.ts"
+import type { Status } from "../../contract/views.ts"
+import type { StoreError } from "../../model/WorkflowError.ts"
+import type { Write } from "./writes.ts"
+
+/** The step of another run that has started a run. */
+export interface Parent {
+  readonly key: string
+  readonly task: number
+  /** It must not outlive that run. */
+  readonly attached: boolean
+}
+
+/** The deadline of a run whose parent has ended. */
+export const orphaned = -1
+
+/** A stored run. Times are milliseconds since the epoch. */
+export interface RunRow {
+  /** Unique for ever and ordered by time, where an `id` may be used again. */
+  readonly key: string
+  readonly id: string
+  readonly workflow: string
+  readonly taskList: string
+  readonly status: Status
+  readonly startedAt: number
+  /** When its timeout passes. */
+  readonly deadline: number | null
+  readonly endedAt: number | null
+  /** Its outcome once it has ended, or the reason while it is parked. */
+  readonly detail: string | null
+  readonly parent: Parent | null
+}
+
+/** Who holds a run or a task. A write that brings another token is refused. */
+export interface Claim {
+  readonly worker: string
+  readonly token: string
+}
+
+/** A limit on all the tasks whose limit has this name, on any task list. */
+export interface TaskLimit {
+  readonly name: string
+  readonly concurrency: number | null
+  /** The milliseconds between two starts. */
+  readonly spacing: number
+}
+
+/** One attempt of an activity, waiting or running. It is claimed at most once. */
+export interface TaskRow {
+  readonly run: string
+  readonly id: number
+  readonly taskList: string
+  readonly activity: string
+  readonly dueAt: number
+  /** When any worker may end it. */
+  readonly deadline: number | null
+  /** A claim moves the deadline to this long after it. */
+  readonly deadlineAfterClaim: number | null
+  readonly claim: Claim | null
+  readonly startedAt: number | null
+  readonly cancelled: boolean
+  readonly limit: TaskLimit | null
+  /** The only worker that may claim it, which does so even without its handler. */
+  readonly pin: string | null
+  readonly spec: string
+  readonly progress: string | null
+}
+
+/** A worker, present or past. */
+export interface WorkerRow {
+  readonly id: string
+  readonly taskList: string
+  readonly lastSeenAt: number
+  /** Whether its lease still holds. */
+  readonly alive: boolean
+  readonly info: string
+}
+
+/** What one worker has counted in one minute. */
+export interface TallyRow {
+  readonly worker: string
+  /** When the minute began. */
+  readonly minute: number
+  readonly counts: string
+}
+
+/** Asks for the oldest work that is due. */
+export interface ClaimRequest {
+  readonly claim: Claim
+  readonly now: number
+  readonly taskList: string
+  readonly workflows: ReadonlyArray<string>
+  readonly activities: ReadonlyArray<string>
+  readonly maxRuns: number
+  readonly maxTasks: number
+  /** A claimed run is due again at this time, unless a write says otherwise. */
+  readonly runsDueAgainAt: number
+  /** An earlier try with this token failed, perhaps after committing. The tasks that it took are returned again. */
+  readonly repeated: boolean
+}
+
+/** A run that is due, with its unread messages. A run that the worker already holds keeps its token. */
+export interface ClaimedRun {
+  readonly run: RunRow
+  readonly token: string
+  /** The position of its next event. */
+  readonly events: number
+  /** How many messages have been read. The first of `messages` is number `read + 1`. */
+  readonly read: number
+  readonly messages: ReadonlyArray<string>
+}
+
+/** The answer to a claim. */
+export interface Claimed {
+  readonly runs: ReadonlyArray<ClaimedRun>
+  readonly tasks: ReadonlyArray<TaskRow>
+  /** When to claim again. Unless something is written, nothing more becomes due before then. */
+  readonly nextDueAt: number | null
+}
+
+/** What has passed a deadline or lost its worker, on any task list. */
+export interface Overdue {
+  /** `holder` is the worker that holds the task or that it is pinned to, if that is still on record. */
+  readonly tasks: ReadonlyArray<{ readonly task: TaskRow; readonly holder: WorkerRow | null }>
+  readonly runs: ReadonlyArray<RunRow>
+  /** The cancelled tasks that the asking worker holds. */
+  readonly cancelled: ReadonlyArray<{ readonly run: string; readonly id: number }>
+  /** The first deadline after `now` of a run, or of a task that has no worker. */
+  readonly nextDueAt: number | null
+}
+
+/** The work on a task list that is due and unclaimed, for one handler. */
+export interface BacklogRow {
+  readonly kind: "activity" | "workflow"
+  readonly name: string
+  readonly size: number
+  readonly oldestDueAt: number
+  /** How many of them became due at or after `since`. */
+  readonly recent: number
+  /** How many of them have a limit. */
+  readonly limited: number
+}
+
+/** What an engine needs from storage. */
+export interface Store {
+  /** Whether other processes use it. If not, no worker can die apart from it, and leases need no renewing. */
+  readonly shared: boolean
+  /** How many commits it pays to have under way at once. */
+  readonly lanes: number
+  /** Applies writes in one transaction, and says for each whether it was accepted. Repeating a batch is harmless. */
+  readonly commit: (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<boolean>, StoreError>
+  readonly claim: (request: ClaimRequest) => Effect.Effect<Claimed, StoreError>
+  readonly overdue: (worker: string, now: number, limit: number) => Effect.Effect<Overdue, StoreError>
+  readonly runById: (id: string) => Effect.Effect<RunRow | undefined, StoreError>
+  readonly runsByKey: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
+  /** May leave out `detail`. */
+  readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
+  /** A run's events in order, from position `from` and before position `before`. */
+  readonly history: (key: string, from: number, before?: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
+  readonly tasksOf: (key: string) => Effect.Effect<ReadonlyArray<TaskRow>, StoreError>
+  readonly workers: () => Effect.Effect<ReadonlyArray<WorkerRow>, StoreError>
+  readonly tallies: (since: number) => Effect.Effect<ReadonlyArray<TallyRow>, StoreError>
+  /** The task lists that have a task, or a run that is to be woken. */
+  readonly taskLists: () => Effect.Effect<ReadonlyArray<string>, StoreError>
+  readonly backlog: (
+    taskList: string,
+    now: number,
+    since: number
+  ) => Effect.Effect<ReadonlyArray<BacklogRow>, StoreError>
+  /** Calls `listener` soon after another process has written. It may be called more often than that. */
+  readonly watch: (listener: () => void) => Effect.Effect<void, never, Scope.Scope>
+}

@@ -1,0 +1,220 @@
+// What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
+import type { Mutable } from "effect/Types"
+import type { Claim, RunRow, TaskRow } from "./Store.ts"
+import type {
+  AdvanceRun,
+  CreateRun,
+  Ending,
+  OutboundMessage,
+  PurgeRun,
+  Reopening,
+  ReopenRun,
+  SaveWorker,
+  WakeParked,
+  Write
+} from "./writes.ts"
+
+/** A run's row, with what is kept to check its writes. */
+export interface RunState {
+  row: RunRow
+  claim: Claim | null
+  wakeAt: number | null
+  /** How many events it has, how many messages have been posted to it, and how many of those it has read. */
+  events: number
+  posted: number
+  read: number
+}
+
+/** The part of a task that a write may look at or change. */
+export type TaskState = Mutable<Pick<TaskRow, "run" | "id" | "claim" | "dueAt" | "deadline" | "cancelled" | "progress">>
+
+/** The rows of a store, as a batch of writes sees them. */
+export interface Tables {
+  run(key: string): RunState | undefined
+  runWithId(id: string): RunState | undefined
+  addRun(run: RunState): void
+  saveRun(run: RunState): void
+  reviseRun(run: RunState, changes: Partial<Pick<RunRow, "id" | "deadline">>): void
+  /** Gives its attached children that have not ended the deadline `orphaned`. */
+  orphanChildren(run: RunState): void
+  /** With its history, messages and tasks. */
+  removeRun(run: RunState): void
+  addEvent(run: RunState, position: number, event: string): void
+  /** All but its first and its last. */
+  forgetEvents(run: RunState): void
+  addMessage(run: RunState, number: number, message: string): void
+  /** Those after `run.read`, up to this number. */
+  removeMessages(run: RunState, upTo: number): void
+  task(run: string, id: number): TaskState | undefined
+  tasks(run: string): Iterable<TaskState>
+  addTask(task: TaskRow): void
+  saveTask(task: TaskState): void
+  removeTask(run: string, id: number): void
+  saveWorker(write: SaveWorker): void
+  wakeParked(write: WakeParked): void
+}
+
+const markRead = (tables: Tables, run: RunState, read: number): void => {
+  if (read <= run.read) return
+  tables.removeMessages(run, read)
+  run.read = read
+}
+
+const post = (tables: Tables, run: RunState, message: string, at: number): boolean => {
+  if (run.row.endedAt !== null) return false
+  tables.addMessage(run, ++run.posted, message)
+  run.wakeAt = Math.min(run.wakeAt ?? at, at)
+  tables.saveRun(run)
+  return true
+}
+
+const send = (tables: Tables, outbox: ReadonlyArray<OutboundMessage>, at: number): void => {
+  for (const { key, message } of outbox) {
+    const run = tables.run(key)
+    if (run !== undefined) post(tables, run, message, at)
+  }
+}
+
+const cancel = (tables: Tables, task: TaskState | undefined, at: number): void => {
+  if (task === undefined) return
+  task.cancelled = true
+  if (task.claim === null) task.deadline = at
+  tables.saveTask(task)
+}
+
+const end = (tables: Tables, run: RunState, { outcome, status }: Ending, at: number): void => {
+  run.row = { ...run.row, status, endedAt: at, detail: outcome }
+  run.wakeAt = null
+  markRead(tables, run, run.posted)
+  // A body that returns has waited for its children.
+  if (status !== "succeeded") tables.orphanChildren(run)
+}
+
+const create = (tables: Tables, write: CreateRun): boolean => {
+  const { event, claim, message, replaces, run: row, wakeAt } = write
+  if (tables.run(row.key) !== undefined) return true
+  if (row.parent !== null) {
+    const parent = tables.run(row.parent.key)
+    if (parent?.row.endedAt !== null || parent.claim?.token !== write.parentToken) return false
+  }
+  const old = tables.runWithId(row.id)
+  if (old !== undefined) {
+    const { endedAt, key, status } = old.row
+    if (endedAt === null || key !== replaces?.key || status !== replaces.status || endedAt !== replaces.endedAt)
+      return false
+    tables.reviseRun(old, { id: `${row.id}~${key}` })
+  }
+  const run: RunState = { row, claim, wakeAt, events: 1, posted: 0, read: 0 }
+  tables.addRun(run)
+  tables.addEvent(run, 0, event)
+  return message === null || post(tables, run, message, row.startedAt)
+}
+
+const reopen = (tables: Tables, root: RunState, write: ReopenRun): boolean => {
+  // This write has been applied before, or another has resumed the run.
+  if (root.events > write.position) return true
+  const all = [...write.descendants, write]
+  const isAsRead = ({ id, key, outcome, position }: Reopening): boolean => {
+    const run = tables.run(key)
+    return (
+      run !== undefined &&
+      run.row.id === id &&
+      run.row.endedAt !== null &&
+      run.row.detail === outcome &&
+      run.events === position
+    )
+  }
+  if (!all.every(isAsRead)) return false
+  for (const { deadline, event, key } of all) {
+    const run = tables.run(key)!
+    tables.addEvent(run, run.events++, event)
+    tables.reviseRun(run, { deadline })
+    run.row = { ...run.row, status: "running", endedAt: null, detail: null }
+    tables.saveRun(Object.assign(run, { claim: null, wakeAt: write.at }))
+  }
+  return true
+}
+
+const purge = (tables: Tables, run: RunState, write: PurgeRun): boolean => {
+  if (run.row.endedAt === null || run.row.endedAt > write.endedBy) return false
+  tables.removeRun(run)
+  const parent = write.parent === null ? undefined : tables.run(write.parent)
+  if (parent?.row.endedAt === null && parent.claim !== null) {
+    const wakeAt = parent.wakeAt === null ? null : Math.min(parent.wakeAt, write.at)
+    tables.saveRun(Object.assign(parent, { claim: null, wakeAt }))
+  }
+  return true
+}
+
+const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
+  const { at, ending, key, parked } = write
+  if (run.claim?.token !== write.token) return false
+  if (run.events !== write.position || run.row.endedAt !== null) {
+    const isRepeat = run.events === write.position + write.events.length
+    return isRepeat && (run.row.endedAt !== null) === (ending !== null)
+  }
+  if (ending !== null && write.read < run.posted) return false
+  for (const event of write.events) tables.addEvent(run, run.events++, event)
+  if (write.forget) tables.forgetEvents(run)
+  markRead(tables, run, write.read)
+  for (const id of write.removeTasks) tables.removeTask(key, id)
+  for (const id of write.cancelTasks) cancel(tables, tables.task(key, id), at)
+  for (const task of write.addTasks) tables.addTask(task)
+  for (const { deadline, id } of write.hastenTasks) {
+    const task = tables.task(key, id)
+    if (task?.claim === null && !task.cancelled) tables.saveTask(Object.assign(task, { dueAt: at, deadline }))
+  }
+  send(tables, write.outbox, at)
+  if (parked !== run.row.detail)
+    run.row = { ...run.row, status: parked === null ? "running" : "parked", detail: parked }
+  run.wakeAt = run.read < run.posted && parked === null ? at : write.wakeAt
+  if (write.release) run.claim = null
+  if (ending !== null) end(tables, run, ending, at)
+  tables.saveRun(run)
+  return true
+}
+
+/** Applies a write, and says whether it was accepted. */
+export const apply = (tables: Tables, write: Write): boolean => {
+  if (write._tag === "CreateRun") return create(tables, write)
+  if (write._tag === "SaveWorker" || write._tag === "WakeParked") {
+    if (write._tag === "SaveWorker") tables.saveWorker(write)
+    else tables.wakeParked(write)
+    return true
+  }
+  const run = tables.run(write.key)
+  if (run === undefined) return false
+  switch (write._tag) {
+    case "AdvanceRun":
+      return advance(tables, run, write)
+    case "Post":
+      return post(tables, run, write.message, write.at)
+    case "EndRun":
+      if (run.row.endedAt !== null) return run.row.endedAt === write.at && run.row.detail === write.ending.outcome
+      if (write.deadline !== undefined && write.deadline !== run.row.deadline) return false
+      for (const task of tables.tasks(write.key)) cancel(tables, task, write.at)
+      run.claim = null
+      end(tables, run, write.ending, write.at)
+      tables.saveRun(run)
+      send(tables, write.outbox, write.at)
+      return true
+    case "ReopenRun":
+      return reopen(tables, run, write)
+    case "PurgeRun":
+      return purge(tables, run, write)
+    case "Beat": {
+      const task = tables.task(write.key, write.id)
+      if (task?.claim?.token !== write.token) return false
+      tables.saveTask(Object.assign(task, { progress: write.progress, deadline: write.deadline }))
+      return true
+    }
+    case "EndTask": {
+      const task = tables.task(write.key, write.id)
+      if (task === undefined || (task.claim?.token ?? null) !== write.token) return false
+      if (write.seen !== null && write.seen.progress !== task.progress) return false
+      tables.removeTask(write.key, write.id)
+      post(tables, run, write.message, write.at)
+      return true
+    }
+  }
+}

@@ -1,0 +1,156 @@
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import type { RunFilter } from "../../contract/filter.ts"
+import { apply, type RunState } from "./apply.ts"
+import { nextAfter, room } from "./limits.ts"
+import { MemoryTables } from "./MemoryTables.ts"
+import type { BacklogRow, Claimed, ClaimRequest, Overdue, RunRow, Store, TaskRow, WorkerRow } from "./Store.ts"
+
+const orNull = (time: number): number | null => (time === Infinity ? null : time)
+
+const isOpenAt = (now: number, deadline: number | null): boolean => deadline === null || deadline > now
+
+const claimRuns = (tables: MemoryTables, request: ClaimRequest): Claimed["runs"] => {
+  const { claim, now, workflows } = request
+  const isMine = (run: RunState): boolean => run.claim?.worker === claim.worker
+  const isFree = (run: RunState): boolean =>
+    run.claim === null || isMine(run) || !tables.worker(run.claim.worker)?.alive
+  const wanted = (run: RunState): boolean =>
+    workflows.includes(run.row.workflow) && isOpenAt(now, run.row.deadline) && isFree(run)
+  return tables
+    .dueRuns(request.taskList)
+    .due(now, request.maxRuns, wanted)
+    .map((run) => {
+      if (!isMine(run)) run.claim = claim
+      tables.saveRun(Object.assign(run, { wakeAt: request.runsDueAgainAt }))
+      const { events, read, row } = run
+      return { run: row, token: run.claim!.token, events, read, messages: [...tables.records.get(row.key)!.inbox] }
+    })
+}
+
+const claimTasks = (tables: MemoryTables, request: ClaimRequest): Claimed["tasks"] => {
+  const { activities, claim, now } = request
+  const held = [...tables.heldTasks]
+  const taken = request.repeated ? held.filter((task) => task.claim?.token === claim.token) : []
+  const most = request.maxTasks - taken.length
+  const wanted = ({ activity, deadline, pin }: TaskRow): boolean =>
+    (pin === null ? activities.includes(activity) : pin === claim.worker) && isOpenAt(now, deadline)
+  const admitted = [...tables.queues(request.taskList)].flatMap(([name, queue]) => {
+    const due = queue.due(now, most, wanted)
+    if (!due[0]?.limit) return due
+    const running = held.filter((task) => task.limit?.name === name).length
+    return due.slice(0, room(due[0].limit, { running, nextAt: tables.limits.get(name) ?? 0 }, now))
+  })
+  for (const [name, nextAt] of tables.limits) if (nextAt <= now) tables.limits.delete(name)
+  for (const task of admitted.sort((a, b) => a.dueAt - b.dueAt).slice(0, most)) {
+    const { deadlineAfterClaim, limit } = task
+    if (limit?.spacing) tables.limits.set(limit.name, nextAfter(limit, 1, tables.limits.get(limit.name) ?? now))
+    tables.saveTask(
+      Object.assign(task, {
+        claim,
+        startedAt: now,
+        deadline: deadlineAfterClaim === null ? null : now + deadlineAfterClaim
+      })
+    )
+    taken.push(task)
+  }
+  return taken.map((task) => ({ ...task }))
+}
+
+const claim = (tables: MemoryTables, request: ClaimRequest): Claimed => {
+  const { now, taskList } = request
+  const [runs, tasks] = [claimRuns(tables, request), claimTasks(tables, request)]
+  let next = tables.dueRuns(taskList).next(now)
+  for (const [name, queue] of tables.queues(taskList))
+    next = Math.min(next, queue.next(now), tables.limits.get(name) ?? Infinity)
+  return { runs, tasks, nextDueAt: orNull(next) }
+}
+
+const overdue = (tables: MemoryTables, worker: string, now: number, limit: number): Overdue => {
+  const held = [...tables.heldTasks]
+  const holderOf = (task: TaskRow): WorkerRow | null => tables.worker(task.claim?.worker ?? task.pin ?? "")
+  const lost = [...held, ...tables.pinnedTasks].filter(
+    (task) => !holderOf(task)?.alive || !isOpenAt(now, task.deadline)
+  )
+  const tasks = new Set([...lost.slice(0, limit), ...tables.taskDeadlines.due(now, limit)])
+  return {
+    tasks: Array.from(tasks, (task) => ({ task: { ...task }, holder: holderOf(task) })),
+    runs: tables.runDeadlines.due(now, limit).map((run) => run.row),
+    cancelled: held
+      .filter((task) => task.cancelled && task.claim?.worker === worker)
+      .map(({ id, run }) => ({ run, id })),
+    nextDueAt: orNull(Math.min(tables.taskDeadlines.next(now), tables.runDeadlines.next(now)))
+  }
+}
+
+const passes = (filter: RunFilter, run: RunRow): boolean =>
+  (filter.statuses?.includes(run.status) ?? true) &&
+  (filter.workflow ?? run.workflow) === run.workflow &&
+  run.id.startsWith(filter.idPrefix ?? "") &&
+  run.startedAt >= (filter.startedFrom ?? -Infinity) &&
+  run.startedAt < (filter.startedBefore ?? Infinity) &&
+  (run.endedAt ?? Infinity) <= (filter.endedBy ?? Infinity) &&
+  run.key >= (filter.keyFrom ?? "") &&
+  (filter.keyBelow === undefined || run.key < filter.keyBelow)
+
+const backlog = (tables: MemoryTables, taskList: string, now: number, since: number): Array<BacklogRow> => {
+  const summarise = (
+    kind: BacklogRow["kind"],
+    due: Array<{ name: string; at: number; limited?: boolean }>
+  ): Array<BacklogRow> =>
+    Object.values(Arr.groupBy(due, ({ name }) => `:${name}`)).map((group) => ({
+      kind,
+      name: group[0].name,
+      size: group.length,
+      oldestDueAt: group[0].at,
+      recent: group.filter(({ at }) => at >= since).length,
+      limited: group.filter(({ limited }) => limited).length
+    }))
+  const queued = [...tables.queues(taskList).values()].flatMap((queue) => queue.due(now, Infinity))
+  const tasks = queued.sort((a, b) => a.dueAt - b.dueAt)
+  const runs = tables.dueRuns(taskList).due(now, Infinity)
+  return [
+    ...summarise(
+      "activity",
+      tasks.map((task) => ({ name: task.activity, at: task.dueAt, limited: task.limit !== null }))
+    ),
+    ...summarise(
+      "workflow",
+      runs.map((run) => ({ name: run.row.workflow, at: run.wakeAt! }))
+    )
+  ]
+}
+
+/** A store that lives and ends with its process. */
+export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) => {
+  const tables = new MemoryTables(clock)
+  const rows = (): Array<RunRow> => Array.from(tables.records.values(), ({ state }) => state.row)
+  return Effect.succeed<Store>({
+    shared: false,
+    lanes: 1,
+    commit: (writes) => Effect.sync(() => writes.map((write) => apply(tables, write))),
+    claim: (request) => Effect.sync(() => claim(tables, request)),
+    overdue: (worker, now, limit) => Effect.sync(() => overdue(tables, worker, now, limit)),
+    runById: (id) => Effect.sync(() => tables.runWithId(id)?.row),
+    runsByKey: (keys) => Effect.sync(() => keys.flatMap((key) => tables.run(key)?.row ?? [])),
+    listRuns: (filter) =>
+      Effect.sync(() =>
+        rows()
+          .filter((run) => passes(filter, run))
+          .toSorted((a, b) => (a.key < b.key ? 1 : -1))
+          .slice(0, filter.limit)
+      ),
+    history: (key, from, before = Infinity) =>
+      Effect.sync(() =>
+        [...(tables.records.get(key)?.history ?? [])].flatMap(([position, event]) =>
+          position >= from && position < before ? event : []
+        )
+      ),
+    tasksOf: (key) => Effect.sync(() => Array.from(tables.tasks(key), (task) => ({ ...task }))),
+    workers: () => Effect.sync(() => Array.from(tables.workers.keys(), (id) => tables.worker(id)!)),
+    tallies: (since) => Effect.sync(() => [...tables.tallies.values()].filter(({ minute }) => minute >= since)),
+    taskLists: () => Effect.sync(() => tables.taskLists),
+    backlog: (taskList, now, since) => Effect.sync(() => backlog(tables, taskList, now, since)),
+    watch: () => Effect.void
+  })
+})

@@ -1,0 +1,162 @@
+// Each write is accepted or refused whole, and on its own. Those in one batch are applied in order.
+import type { Status } from "../../contract/views.ts"
+import type { Claim, RunRow, TallyRow, TaskRow } from "./Store.ts"
+
+/** How a run ended. */
+export interface Ending {
+  readonly status: Exclude<Status, "running" | "parked">
+  readonly outcome: string
+}
+
+/** A message for another run. It is dropped if that has ended. */
+export interface OutboundMessage {
+  readonly key: string
+  readonly message: string
+}
+
+/** Refused if another run has the id. A child is also refused unless `parentToken` holds its parent. */
+export interface CreateRun {
+  readonly _tag: "CreateRun"
+  readonly run: RunRow
+  readonly event: string
+  readonly claim: Claim | null
+  readonly wakeAt: number
+  /** An ended run that gives up the id, if it still stands as it was read. Its own id gains `~` and its key. */
+  readonly replaces: Pick<RunRow, "key" | "status" | "endedAt"> | null
+  readonly parentToken: string | null
+  /** Waits in its inbox from the start. */
+  readonly message: string | null
+}
+
+/** The owner's write. Refused unless it has the run's token and `position` is that of the run's next event. */
+export interface AdvanceRun {
+  readonly _tag: "AdvanceRun"
+  readonly key: string
+  readonly worker: string
+  readonly token: string
+  readonly at: number
+  readonly position: number
+  readonly events: ReadonlyArray<string>
+  /** Messages up to this number are dropped. While later ones wait, a run that is not parked is due at once. */
+  readonly read: number
+  /** What `read` was before this write. */
+  readonly readBefore: number
+  readonly wakeAt: number | null
+  readonly addTasks: ReadonlyArray<TaskRow>
+  readonly removeTasks: ReadonlyArray<number>
+  /** A cancelled task cannot be claimed, and one that has no worker is overdue at once. */
+  readonly cancelTasks: ReadonlyArray<number>
+  /** Those that have no worker yet become due now, with a new deadline. */
+  readonly hastenTasks: ReadonlyArray<Pick<TaskRow, "id" | "deadline">>
+  readonly outbox: ReadonlyArray<OutboundMessage>
+  /** Drops every event but the run's first and its last. */
+  readonly forget: boolean
+  /** Gives up the run. */
+  readonly release: boolean
+  readonly parked: string | null
+  /** Refused while a message is unread, so that a run sees every cancellation that was acknowledged. */
+  readonly ending: Ending | null
+}
+
+/** Ends a run from outside and cancels its tasks. Refused if it has ended. */
+export interface EndRun {
+  readonly _tag: "EndRun"
+  readonly key: string
+  readonly at: number
+  readonly ending: Ending
+  readonly outbox: ReadonlyArray<OutboundMessage>
+  /** The deadline that has passed, if that is why. Refused if a resume has set another. */
+  readonly deadline?: number
+}
+
+/** An ended run that is to go on, with one more event. It had the `id`, the outcome and `position` events when it was read. */
+export interface Reopening {
+  readonly key: string
+  readonly id: string
+  readonly outcome: string
+  readonly position: number
+  readonly event: string
+  readonly deadline: number | null
+}
+
+/** Makes a run go on together with its descendants. Refused unless each of them still stands as it was read. */
+export interface ReopenRun extends Reopening {
+  readonly _tag: "ReopenRun"
+  readonly at: number
+  readonly descendants: ReadonlyArray<Reopening>
+}
+
+/** Adds to a run's inbox and makes it due. Refused if it has ended. */
+export interface Post {
+  readonly _tag: "Post"
+  readonly key: string
+  readonly at: number
+  readonly message: string
+}
+
+/** Removes a task and posts a message to its run. Refused unless the task's token is this one. */
+export interface EndTask {
+  readonly _tag: "EndTask"
+  readonly key: string
+  readonly id: number
+  readonly token: string | null
+  /** Whoever ends another's task says which progress it saw, so that it loses no checkpoint stored since. */
+  readonly seen: { readonly progress: string | null } | null
+  readonly at: number
+  readonly message: string
+}
+
+/** Stores heartbeats. Refused unless the task's token is this one. */
+export interface Beat {
+  readonly _tag: "Beat"
+  readonly key: string
+  readonly id: number
+  readonly token: string
+  readonly progress: string
+  readonly deadline: number | null
+}
+
+/** Records a worker. Its lease ends `lease` milliseconds from now on the store's clock, or never if that is null. */
+export interface SaveWorker {
+  readonly _tag: "SaveWorker"
+  readonly id: string
+  readonly taskList: string
+  readonly info: string
+  readonly lease: number | null
+  readonly tallies: ReadonlyArray<Omit<TallyRow, "worker">>
+}
+
+/** How long a store keeps a tally, an idle limit, or a worker whose lease has ended. */
+export const recordLife = 24 * 60 * 60 * 1000
+
+/** Makes the parked runs of a task list due. */
+export interface WakeParked {
+  readonly _tag: "WakeParked"
+  readonly taskList: string
+  readonly at: number
+}
+
+/**
+ * Removes a run with all that belongs to it. Refused unless it had ended by `endedBy`. A parent that is running loses
+ * its owner, who may not have heard of the run yet and would start it again.
+ */
+export interface PurgeRun {
+  readonly _tag: "PurgeRun"
+  readonly key: string
+  readonly parent: string | null
+  readonly endedBy: number
+  readonly at: number
+}
+
+/** A change to a store. */
+export type Write =
+  | CreateRun
+  | AdvanceRun
+  | EndRun
+  | ReopenRun
+  | PurgeRun
+  | Post
+  | EndTask
+  | Beat
+  | SaveWorker
+  | WakeParked

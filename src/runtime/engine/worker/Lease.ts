@@ -1,0 +1,129 @@
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import type * as Scope from "effect/Scope"
+import { formatMillis, monotonicMillis } from "../../../internal/duration.ts"
+import type { WorkerInfo } from "../../contract/views.ts"
+import type { StoreError } from "../../model/WorkflowError.ts"
+import type { Backend } from "../client/Backend.ts"
+import type { Tallies } from "./statistics.ts"
+
+/** Whose lease it is, and who hears of its changes. */
+export interface LeaseOptions {
+  readonly worker: string
+  readonly taskList: string
+  readonly length: number
+  readonly info: () => WorkerInfo
+  readonly tallies: Tallies
+  readonly onLapse: () => void
+  readonly onGain: () => void
+}
+
+/** A worker trusts its lease for this share of its length, so that it has stopped before others may step in. */
+const trustedShare = 0.9
+
+/** The one lease under which a worker holds all its runs and tasks, judged on the monotonic clock. */
+export class Lease {
+  /** Counts the unbroken stretches for which the lease has held. What was claimed in an earlier one may be lost. */
+  term = 0
+  /** The last time that a blocked event loop held up a renewal. */
+  stall: WorkerInfo["stall"]
+  readonly #backend: Backend
+  readonly #options: LeaseOptions
+  readonly #gained = Latch.makeUnsafe()
+  #trustedUntil = -Infinity
+  #gainedAt = -Infinity
+  #watched = false
+
+  constructor(backend: Backend, options: LeaseOptions) {
+    this.#backend = backend
+    this.#options = options
+  }
+
+  /** Whether the lease holds, and has held without a break since `term`. */
+  holds(term = this.term): boolean {
+    return term === this.term && this.#now() < this.#trustedUntil
+  }
+
+  /** After an outage of the store, every lease has ended. Other workers get a while to renew theirs. */
+  get mayJudgeOthers(): boolean {
+    return this.holds() && (this.term === 1 || this.#now() - this.#gainedAt >= this.#options.length / 2)
+  }
+
+  /** Takes the lease and keeps it until the Scope closes. On a store that is not shared it never ends. */
+  keep(): Effect.Effect<void, never, Scope.Scope> {
+    const { retry, store } = this.#backend
+    if (!store.shared) return retry.retryForever(this.#renew(null))
+    const renew = retry.retryForever(this.#renew(this.#options.length))
+    return renew.pipe(
+      Effect.andThen(Effect.forkScoped(Effect.forever(Effect.andThen(this.#pause(), renew)))),
+      Effect.andThen(Effect.forkScoped(Effect.forever(this.#watch()))),
+      Effect.asVoid
+    )
+  }
+
+  /** Ends the lease, so that others need not wait for it. */
+  giveUp(): Effect.Effect<void> {
+    return this.#backend.retry.retryForever(this.#save(0))
+  }
+
+  #now(): number {
+    return monotonicMillis(this.#backend.clock)
+  }
+
+  #pause(): Effect.Effect<void> {
+    const pause = this.#options.length / 3
+    return Effect.map(Effect.timed(Effect.sleep(pause)), ([took]) => {
+      const millis = Math.round(Duration.toMillis(took) - pause)
+      if (millis >= pause) this.stall = { millis, endedAt: this.#backend.clock.currentTimeMillisUnsafe() }
+    })
+  }
+
+  #save(lease: number | null): Effect.Effect<void, StoreError> {
+    const { info, tallies, taskList, worker: id } = this.#options
+    return Effect.suspend(() =>
+      this.#backend.submit({
+        _tag: "SaveWorker",
+        id,
+        taskList,
+        lease,
+        info: JSON.stringify(info()),
+        tallies: tallies.takeUnsaved()
+      })
+    )
+  }
+
+  #renew(length: number | null): Effect.Effect<void, StoreError> {
+    return Effect.gen({ self: this }, function* () {
+      const sentAt = this.#now()
+      yield* this.#save(length)
+      yield* this.#noticeLapse()
+      this.#trustedUntil = sentAt + (length ?? Infinity) * trustedShare
+      if (this.#watched || !this.holds()) return
+      this.#watched = true
+      this.#gainedAt = this.#now()
+      this.term++
+      this.#gained.openUnsafe()
+      this.#options.onGain()
+    })
+  }
+
+  #watch(): Effect.Effect<void> {
+    return Effect.gen({ self: this }, function* () {
+      yield* this.#gained.await
+      yield* Effect.sleep(Math.ceil(this.#trustedUntil - this.#now()))
+      yield* this.#noticeLapse()
+    })
+  }
+
+  #noticeLapse(): Effect.Effect<void> {
+    if (!this.#watched || this.holds()) return Effect.void
+    this.#watched = false
+    this.#gained.closeUnsafe()
+    this.#options.onLapse()
+    return Effect.logWarning(
+      `Worker "${this.#options.info().identity}" could not renew its lease of ${formatMillis(this.#options.length)}, ` +
+        "so it hands its attempts back. It carries on once it reaches the store."
+    )
+  }
+}

@@ -1,0 +1,120 @@
+import * as Effect from "effect/Effect"
+import * as Metric from "effect/Metric"
+import type { Mutable } from "effect/Types"
+import { rateWindow, type Tally, tallyWindow } from "../../contract/views.ts"
+import { inWords } from "../../findings/Finding.ts"
+import { ofQueue } from "../../findings/queue.ts"
+import { factsOf } from "../../model/ActivityError.ts"
+import type { EndedAttempt } from "../../supervisor/metrics.ts"
+import { makeQueueSnapshot } from "../client/endings.ts"
+import type { Wakeup } from "../client/Wakeup.ts"
+import type { SaveWorker } from "../store/writes.ts"
+import type { Attempts } from "./Attempts.ts"
+import type { WorkerContext } from "./WorkerContext.ts"
+
+/** Counts what happened in the last minute, to the second. */
+export class Meter {
+  readonly #bySecond = new Map<number, number>()
+
+  mark(at: number, now: number): void {
+    const second = Math.floor(at / 1000)
+    const count = this.#bySecond.get(second)
+    this.#bySecond.set(second, (count ?? 0) + 1)
+    if (count === undefined) this.total(now)
+  }
+
+  /** Also forgets what is older. */
+  total(now: number): number {
+    let total = 0
+    for (const [second, count] of this.#bySecond) {
+      if ((second + 1) * 1000 <= now - rateWindow) this.#bySecond.delete(second)
+      else total += count
+    }
+    return total
+  }
+}
+
+/** Any further codes of one activity in one minute count as `OTHER`. */
+const mostCodes = 10
+
+/** Counts the attempts of a worker's runs that a worker had started, by minute, task list and activity. */
+export class Tallies {
+  readonly #byMinute = new Map<number, Map<string, Mutable<Tally>>>()
+  readonly #unsaved = new Set<number>()
+
+  get all(): Array<Tally> {
+    return [...this.#byMinute.values()].flatMap((tallies) => Array.from(tallies.values(), (tally) => ({ ...tally })))
+  }
+
+  count(
+    { activity, taskList }: Pick<Tally, "activity" | "taskList">,
+    { cause, endedAt, startedAt }: EndedAttempt
+  ): void {
+    if (startedAt === undefined) return
+    const minute = endedAt - (endedAt % 60_000)
+    const tallies = this.#byMinute.get(minute) ?? this.#begin(minute)
+    const name = `${taskList}\t${activity}`
+    const tally = tallies.get(name) ?? { minute, taskList, activity, attempts: 0, failures: [], longest: 0 }
+    tallies.set(name, tally)
+    this.#unsaved.add(minute)
+    tally.attempts++
+    if (cause === undefined) return void (tally.longest = Math.max(tally.longest, endedAt - startedAt))
+    const own = factsOf(cause).code
+    const code = tally.failures.length < mostCodes || tally.failures.some((each) => each.code === own) ? own : "OTHER"
+    const count = 1 + (tally.failures.find((each) => each.code === code)?.count ?? 0)
+    tally.failures = [...tally.failures.filter((each) => each.code !== code), { code, count }]
+  }
+
+  /** The minutes that have changed since the last call. If their write fails, they are stored with their next change. */
+  takeUnsaved(): SaveWorker["tallies"] {
+    const minutes = [...this.#unsaved].filter((minute) => this.#byMinute.has(minute))
+    this.#unsaved.clear()
+    return minutes.map((minute) => ({ minute, counts: JSON.stringify([...this.#byMinute.get(minute)!.values()]) }))
+  }
+
+  #begin(minute: number): Map<string, Mutable<Tally>> {
+    for (const old of this.#byMinute.keys()) if (old < minute - tallyWindow) this.#byMinute.delete(old)
+    return this.#byMinute.set(minute, new Map()).get(minute)!
+  }
+}
+
+const backlog = Metric.gauge("pulse_backlog", { description: "Attempts and runs that are due and wait for a worker" })
+const slots = Metric.gauge("pulse_slots", { description: "A worker's concurrency" })
+const slotsInUse = Metric.gauge("pulse_slots_in_use", { description: "A worker's running attempts" })
+
+/** The least time between two readings, in milliseconds. */
+const interval = 5000
+
+/** Each time the wakeup rings, sets a worker's gauges, and warns of work on its list that no worker has a handler for. */
+export const keepGauges = (host: WorkerContext, wakeup: Wakeup, attempts: Attempts): Effect.Effect<never> => {
+  const { backend, identity, registry, settings } = host
+  const { taskList } = settings
+  const ofWorker = { task_list: taskList, worker: identity }
+  const warned = new Set<string>()
+  const read = Effect.gen(function* () {
+    yield* wakeup.wait
+    const now = backend.clock.currentTimeMillisUnsafe()
+    const rows = yield* Effect.orElseSucceed(backend.store.backlog(taskList, now, now), () => undefined)
+    yield* Metric.update(Metric.withAttributes(slots, ofWorker), settings.concurrency)
+    yield* Metric.update(Metric.withAttributes(slotsInUse, ofWorker), attempts.running)
+    if (rows)
+      yield* Metric.update(
+        Metric.withAttributes(backlog, { task_list: taskList }),
+        rows.reduce((sum, row) => sum + row.size, 0)
+      )
+    for (const { kind, name, oldestDueAt } of rows ?? []) {
+      if (registry[kind === "activity" ? "activities" : "workflows"].has(name) || warned.has(`${kind} ${name}`))
+        continue
+      // Its worker may be starting.
+      if (now - oldestDueAt < interval / 2) {
+        wakeup.now()
+        continue
+      }
+      const queue = yield* makeQueueSnapshot(backend)(taskList, kind, name)
+      if (queue.capable === 0 && warned.add(`${kind} ${name}`))
+        yield* Effect.logWarning(inWords(ofQueue(queue, now - oldestDueAt)))
+    }
+    yield* Effect.sleep(interval)
+  })
+  return Effect.forever(read)
+}

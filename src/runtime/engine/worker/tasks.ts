@@ -1,0 +1,132 @@
+// What a task's row says, and when others may end it.
+import { heartbeatThrottle, interruptGrace, nextDeadline } from "../../../policy/timeouts.ts"
+import type { Advance, Execution } from "../../decider/Execution.ts"
+import { toSpec } from "../../decider/settle.ts"
+import type { OpenActivity } from "../../decider/Steps.ts"
+import { gateOf } from "../../model/limit.ts"
+import type { Message, Report, TaskSpec } from "../../model/messages.ts"
+import { startDeadline } from "../../supervisor/deadlines.ts"
+import { notifyParent, toEnding } from "../client/endings.ts"
+import type { Claim, RunRow, TaskRow } from "../store/Store.ts"
+import type { AdvanceRun, EndTask } from "../store/writes.ts"
+import type { Attempts } from "./Attempts.ts"
+
+/** A stored time, where `null` is never. */
+export const orNever = (time: number): number | null => (time === Infinity ? null : time)
+
+/**
+ * When others may end a running attempt. Its own worker fires its timeouts, so they allow for beats that are not
+ * stored yet, and for the time that an interrupted attempt has to stop.
+ */
+export const storedDeadline = (spec: TaskSpec, startedAt: number, lastBeatAt: number): number =>
+  nextDeadline(spec.timeouts, startedAt, lastBeatAt + heartbeatThrottle(spec.timeouts), spec.closeAt ?? Infinity).at +
+  interruptGrace
+
+/** When an activity's next attempt may wait no longer for a worker. */
+export const queueDeadline = (run: RunRow, { closeAt, dueAt, scheduled }: OpenActivity): number | null =>
+  orNever(Math.min(startDeadline({ timeouts: scheduled.timeouts, dueAt, closeAt }), run.deadline ?? Infinity))
+
+/** The task for an activity's next attempt. With a `claim` it is stored as started. */
+export const toTask = (run: RunRow, open: OpenActivity, spec: TaskSpec, claim: Claim | null, now: number): TaskRow => {
+  const { dueAt, scheduled } = open
+  const { limit, pin } = scheduled
+  return {
+    run: run.key,
+    id: open.task,
+    taskList: scheduled.taskList,
+    activity: scheduled.activity,
+    dueAt,
+    deadline: claim === null ? queueDeadline(run, open) : orNever(storedDeadline(spec, now, now)),
+    deadlineAfterClaim: orNever(storedDeadline(spec, dueAt, dueAt) - dueAt),
+    claim,
+    startedAt: claim === null ? null : now,
+    cancelled: false,
+    limit: limit
+      ? {
+          name: gateOf(limit),
+          concurrency: limit.concurrency ?? null,
+          spacing: 1000 / (limit.ratePerSecond ?? Infinity)
+        }
+      : null,
+    pin: typeof pin === "string" ? pin : null,
+    spec: JSON.stringify(spec),
+    progress: null
+  }
+}
+
+/** The write that ends a task and tells its run. */
+export const endTask = (task: TaskRow, report: Report, seen: EndTask["seen"] = null): EndTask => ({
+  _tag: "EndTask",
+  key: task.run,
+  id: task.id,
+  token: task.claim?.token ?? null,
+  seen,
+  at: report.at,
+  message: JSON.stringify(report)
+})
+
+/** How a task ends whose stored form cannot be read. It shows in its run's history, and no other task is held up. */
+export const unreadable = (problem: string): Report["end"] => ({
+  _tag: "Failed",
+  cause: {
+    _tag: "Failed",
+    category: "VALIDATION",
+    code: "UNREADABLE_TASK",
+    message: `Its stored task cannot be read: ${problem}`
+  }
+})
+
+/** How a task ends that is pinned to a worker which cannot run it. */
+export const noHandler = (worker: string): Report["end"] => ({
+  _tag: "Failed",
+  cause: {
+    _tag: "Failed",
+    category: "UNSUPPORTED",
+    code: "MISSING_HANDLER",
+    message: `Its onOneWorker block runs on "${worker}", which has no handler for it`
+  }
+})
+
+/** How the run's owner stands. */
+export interface CommitContext {
+  readonly now: number
+  readonly release: boolean
+  readonly lease: number
+  readonly attempts: Attempts
+}
+
+/** The changes to store, and the tasks among them that start on this worker once they are. */
+export const toChanges = (
+  run: RunRow,
+  { started, steps }: Execution,
+  advance: Advance,
+  { attempts, lease, now, release }: CommitContext
+): readonly [Partial<AdvanceRun>, Array<{ readonly task: TaskRow; readonly spec: TaskSpec }>] => {
+  const { cancelTasks, continued, events, outcome } = advance
+  const next = Array.from(advance.schedule, (open) => {
+    const spec = toSpec(run.id, open, started.trace)
+    return { spec, task: toTask(run, open, spec, release ? null : attempts.reserve(open, now), now) }
+  })
+  const outbox = advance.cancelChildren.map((child) => {
+    const cancel: Message = { _tag: "Cancel", at: now, note: "its parent no longer waits for it." }
+    return { key: child.key!, message: JSON.stringify(cancel) }
+  })
+  // Nothing else is stored that would bring the run back if this worker died before these are done.
+  const hasPendingWork = advance.postponed || continued !== undefined || steps.outbound.size > 0
+  const pendingWorkAt = hasPendingWork ? now + (release ? 0 : lease) : Infinity
+  const changes: Partial<AdvanceRun> = {
+    events,
+    wakeAt: orNever(Math.min(steps.timers.first?.at ?? Infinity, pendingWorkAt)),
+    addTasks: next.map(({ task }) => task),
+    cancelTasks,
+    hastenTasks: advance.hastenTasks.flatMap((id) => {
+      const open = steps.byTask.get(id)
+      return open === undefined ? [] : { id, deadline: queueDeadline(run, open) }
+    }),
+    outbox: outcome === undefined ? outbox : [...outbox, ...notifyParent(run, outcome, now)],
+    forget: continued !== undefined,
+    release,
+    ending: outcome === undefined ? null : toEnding(outcome)
+  }
+  return [changes, next.filter(({ task }) => task.claim !== null)]
+}

@@ -1,0 +1,25 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Schema from "effect/Schema"
+import type { Codec } from "./codec.ts"
+
+/** The run that a workflow's body belongs to. */
+export class CurrentRun extends Context.Service<
+  CurrentRun,
+  {
+    readonly id: string
+    readonly workflow: string
+    readonly taskList: string
+    /** Whether the body is being unwound in order to start afresh. */
+    readonly isContinuing: () => boolean
+    readonly patched: (name: string) => boolean
+    /** Whether the body replays a point at which format 1 took a value that is now refused, because it would change. */
+    readonly allowsInexact: () => boolean
+    /** Whether the large integers of a reply from format 1 have to be rounded, as they were then. */
+    readonly roundsIntegers: () => boolean
+    /** Each takes only signals that fit the codec. */
+    readonly receive: (signal: string, codec: Codec) => Effect.Effect<unknown>
+    readonly receiveAll: (signal: string, codec: Codec) => Effect.Effect<Array<unknown>>
+    readonly continueAsNew: (payload: Schema.Json) => Effect.Effect<never>
+  }
+>()("effect-pulse/CurrentRun") {}

@@ -1,0 +1,52 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Schema from "effect/Schema"
+import type { Encoded } from "./codec.ts"
+import type { IfExists, Outcome } from "./history.ts"
+import type { WorkflowError } from "./WorkflowError.ts"
+
+/** A request to start a run. Durations are in milliseconds. */
+export interface StartRequest {
+  readonly workflow: string
+  readonly id: string | undefined
+  readonly payload: Schema.Json
+  /** Whether a stored payload means the same. */
+  readonly matches: Encoded["matches"]
+  /** If there is none: the parent's, or the default. */
+  readonly taskList: string | undefined
+  /** `Infinity` if there is none. It counts from the end of the delay. */
+  readonly timeout: number
+  readonly delay: number
+  readonly ifExists: IfExists
+  readonly detached: boolean
+}
+
+/** A request to signal the run with the id `to`. */
+export interface SignalRequest {
+  readonly to: string
+  readonly signal: string
+  readonly value: Schema.Json
+  /** Whether a stored value means the same. A replay asks this. */
+  readonly matches?: Encoded["matches"]
+  readonly key?: string | undefined
+}
+
+/** A run that is stored. */
+export interface StartedRun {
+  readonly id: string
+  readonly workflow: string
+  readonly outcome: Effect.Effect<Outcome, WorkflowError>
+}
+
+/** Starts runs and signals them. */
+export interface StarterService {
+  start(request: StartRequest): Effect.Effect<StartedRun, WorkflowError>
+  /** Starts a run and waits for it, which can save a read. */
+  execute(request: StartRequest): Effect.Effect<readonly [id: string, Outcome], WorkflowError>
+  signal(request: SignalRequest): Effect.Effect<void, WorkflowError>
+}
+
+/** Set in a workflow's body, where runs become its children. */
+export const ChildStarter = Context.Reference<StarterService | undefined>("effect-pulse/ChildStarter", {
+  defaultValue: () => undefined
+})

@@ -1,0 +1,91 @@
+import * as Data from "effect/Data"
+import * as Schema from "effect/Schema"
+import { formatMillis } from "../../internal/duration.ts"
+
+const message = Schema.String
+const note = Schema.optionalKey(Schema.String)
+
+/** Why a run gave neither a result nor an error of its own. Durations are in milliseconds. */
+export const Reason = Schema.Union([
+  Schema.TaggedStruct("TimedOut", { timeout: Schema.Finite }),
+  Schema.TaggedStruct("Cancelled", { note }),
+  Schema.TaggedStruct("Terminated", { note }),
+  /** The body escalated a failure to a defect, or failed with an error that it did not declare. */
+  Schema.TaggedStruct("Failed", { message, stack: Schema.String }),
+  /** An undo step failed, so something that the run did may still stand. */
+  Schema.TaggedStruct("CompensationFailed", { message }),
+  Schema.TaggedStruct("PayloadTooLarge", {
+    what: Schema.Literals(["payload", "result", "error", "signal"]),
+    size: Schema.Int,
+    limit: Schema.Int
+  }),
+  Schema.TaggedStruct("HistoryTooLong", { limit: Schema.Int }),
+  Schema.TaggedStruct("AlreadyExists", { message }),
+  Schema.TaggedStruct("NotFound", {}),
+  /** A signal came too late. */
+  Schema.TaggedStruct("AlreadyEnded", {}),
+  Schema.TaggedStruct("NotResumable", { message }),
+  /** The engine in use cannot do this. */
+  Schema.TaggedStruct("Unsupported", { message }),
+  /** An id, a payload or a stored result that does not fit. */
+  Schema.TaggedStruct("Invalid", { message }),
+  Schema.TaggedStruct("StoreFailed", { message })
+])
+export type Reason = typeof Reason.Type
+
+const whatHappened = (reason: Reason): string => {
+  switch (reason._tag) {
+    case "TimedOut":
+      return `did not finish within its timeout of ${formatMillis(reason.timeout)}. Diagnosis.ofRun says where the time went.`
+    case "Cancelled":
+    case "Terminated":
+      return `was ${reason._tag.toLowerCase()}${reason.note === undefined ? "." : `: ${reason.note}`}`
+    case "Failed":
+      return `failed: ${reason.message}`
+    case "CompensationFailed":
+      return `could not undo a step: ${reason.message}`
+    case "PayloadTooLarge":
+      return `has a ${reason.what} of ${reason.size} bytes, above the limit of ${reason.limit}. Pass a reference instead.`
+    case "HistoryTooLong":
+      return `passed the limit of ${reason.limit} events. Loop inside an activity, or use continueAsNew.`
+    case "AlreadyExists":
+      return `already exists. ${reason.message}`
+    case "NotFound":
+      return "does not exist."
+    case "AlreadyEnded":
+      return "has ended, so it takes no more signals."
+    case "NotResumable":
+      return `cannot be resumed: ${reason.message}`
+    case "Unsupported":
+      return `asks for what this engine cannot do: ${reason.message}`
+    case "Invalid":
+      return `is invalid: ${reason.message}`
+    case "StoreFailed":
+      return `could not be reached: ${reason.message}`
+  }
+}
+
+/** A run could not be started or found, or it ended without a result or an error of its own. */
+export class WorkflowError extends Schema.TaggedError<WorkflowError>()("WorkflowError", {
+  id: Schema.String,
+  reason: Reason
+}) {
+  override get message(): string {
+    return `Run ${JSON.stringify(this.id)} ${whatHappened(this.reason)}`
+  }
+}
+
+/** The worker of a `Workflow.onOneWorker` block has died or stopped, and its local files with it. */
+export class WorkerLostError extends Schema.TaggedError<WorkerLostError>()("WorkerLostError", {
+  worker: Schema.String
+}) {
+  override get message(): string {
+    return `Worker "${this.worker}" was lost in the middle of an onOneWorker block. Retry the block to start it over.`
+  }
+}
+
+/** The store could not be opened, read or written. */
+export class StoreError extends Data.TaggedError("StoreError")<{
+  readonly message: string
+  readonly cause?: unknown
+}> {}

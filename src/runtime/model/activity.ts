@@ -1,0 +1,142 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import { checkName, nameProblem } from "../../internal/checks.ts"
+import type { Classification } from "../../policy/category.ts"
+import { toPolicy } from "../../policy/make.ts"
+import { type ActivityError, unattempted } from "./ActivityError.ts"
+import type { CurrentAttempt } from "./attempt.ts"
+import { type Attempt } from "./attempt.ts"
+import { makeCodec, makeResultCodec, type PayloadOf, type PayloadSchema, type Plain } from "./codec.ts"
+import {
+  type ActivityDefinition,
+  type CallOptions,
+  mergeOptions,
+  setsAny,
+  type Settings,
+  toSettings
+} from "./definition.ts"
+import type { ActivityCode, Handler } from "./handler.ts"
+import type { Limit } from "./limit.ts"
+
+/** Clears up after a call that has finally failed or been interrupted, given the last checkpoint that it left. */
+export type Cleanup = (checkpoint: unknown) => Effect.Effect<void>
+
+/** Runs activities. A workflow, an activity's handler and `Activity.layerLocal` each provide one. */
+export class Executor extends Context.Service<
+  Executor,
+  {
+    execute(
+      definition: ActivityDefinition,
+      payload: unknown,
+      settings: Settings,
+      cleanup?: Cleanup
+    ): Effect.Effect<unknown, unknown>
+  }
+>()("effect-pulse/Activity/Executor") {}
+
+/** What the runtime gives to an activity's code, so that a worker need not. */
+export type Provided = CurrentAttempt | Executor | Scope.Scope
+
+/** The definition of an activity: its name, its Schemas and its defaults. It holds no code. */
+export interface Activity<Payload, Success, Error, Checkpoint = unknown> {
+  readonly name: string
+  /** Calls it from a workflow, from another activity's handler, or under `Activity.layerLocal`. */
+  readonly execute: (payload: Payload, options?: CallOptions) => Effect.Effect<Success, Error | ActivityError, Executor>
+  /** Gives it code. An error that it did not declare is retried like any other, and ends as an `ActivityError`. */
+  readonly implement: <R = never>(
+    run: (payload: Payload, attempt: Attempt<Checkpoint>) => Effect.Effect<Success, unknown, R>
+  ) => Handler<never, Exclude<R, Provided>>
+}
+
+/** An activity's Schemas and defaults. */
+export interface Options<P extends PayloadSchema, S, E extends Plain, C> extends Omit<
+  CallOptions,
+  "limit" | "idempotencyKey"
+> {
+  /** A Schema, or the fields of a struct. Nothing if left out. */
+  readonly payload?: P
+  readonly success?: S
+  readonly error?: E
+  /** Any JSON value if left out. */
+  readonly checkpoint?: C
+  /** Bounds its attempts across all workers. Its `key` may be a function of the payload. */
+  readonly limit?: Limit<string | ((payload: PayloadOf<P>) => string)> | undefined
+  /**
+   * Gives an error its category and code. It sees the declared errors, or every error if none is declared. Return
+   * `undefined` to leave one to the built-in classification.
+   */
+  readonly classify?: (error: [E["Type"]] extends [never] ? unknown : E["Type"]) => Classification | undefined
+}
+
+/** An activity whose calls can clear up after themselves, as transfers do. */
+export interface WithCleanup<Payload, Success, Error, Checkpoint = unknown> extends Activity<
+  Payload,
+  Success,
+  Error,
+  Checkpoint
+> {
+  /** `cleanup` gets the last checkpoint, if there is one, when the call has finally failed or been interrupted. */
+  readonly execute: (
+    payload: Payload,
+    options?: CallOptions,
+    cleanup?: (checkpoint: Checkpoint) => Effect.Effect<void, never, Executor>
+  ) => Effect.Effect<Success, Error | ActivityError, Executor>
+}
+
+/** Defines an activity. Throws if its name, a timeout or its policy is invalid. */
+export const defineActivity = <
+  const P extends PayloadSchema = Schema.Void,
+  S extends Plain = Schema.Void,
+  E extends Plain = Schema.Never,
+  C extends Plain = Schema.Unknown
+>(
+  name: string,
+  options: Options<P, S, E, C> = {}
+): WithCleanup<PayloadOf<P>, S["Type"], E["Type"], C["Type"]> => {
+  checkName("An activity's name", name)
+  if ((options as CallOptions).idempotencyKey !== undefined)
+    throw new RangeError(`Activity "${name}" would give every call the same idempotencyKey. Pass it to each call.`)
+  const { key, ...limit } = options.limit ?? {}
+  const defaults: CallOptions = {
+    ...options,
+    retry: typeof options.retry === "object" ? toPolicy(options.retry) : options.retry,
+    limit: { ...limit, name: limit.name ?? name, key: typeof key === "function" ? "any" : key }
+  }
+  const error = makeCodec(`An error of activity "${name}"`, options.error ?? Schema.Never)
+  const classify = options.classify as ActivityDefinition["classify"]
+  const definition: ActivityDefinition = {
+    _tag: "Activity",
+    name,
+    payload: makeCodec(`The payload of activity "${name}"`, options.payload ?? Schema.Void),
+    success: makeResultCodec(`activity "${name}"`, options.success),
+    error,
+    checkpoint: makeCodec(`A checkpoint of activity "${name}"`, options.checkpoint ?? Schema.Unknown),
+    settings: toSettings(defaults),
+    classify: classify && options.error ? (failure) => (error.is(failure) ? classify(failure) : undefined) : classify
+  }
+  const settingsOf = (payload: PayloadOf<P>, overrides: CallOptions | undefined): Settings => {
+    if (typeof key !== "function" && !setsAny(overrides)) return definition.settings
+    const keyed = typeof key === "function" ? mergeOptions(defaults, { limit: { key: key(payload) } }) : defaults
+    return toSettings(mergeOptions(keyed, overrides))
+  }
+  return {
+    name,
+    execute: (payload, overrides, cleanup) =>
+      Executor.use(
+        (executor) =>
+          refuseKey(name, overrides?.idempotencyKey) ??
+          executor.execute(definition, payload, settingsOf(payload, overrides), cleanup as Cleanup | undefined)
+      ),
+    implement: (run) => ({ build: Effect.succeed([{ definition, run } as ActivityCode]) })
+  }
+}
+
+/** The error of a call whose own idempotency key is invalid. A key comes from data, so that is no defect. */
+export const refuseKey = (activity: string, key: string | undefined): ActivityError | undefined => {
+  const problem = key === undefined ? undefined : nameProblem(key)
+  if (problem === undefined) return undefined
+  const message = `Its idempotencyKey ${problem}`
+  return unattempted(activity, { _tag: "Failed", category: "VALIDATION", code: "INVALID_IDEMPOTENCY_KEY", message })
+}

@@ -1,0 +1,63 @@
+// What is written down at the moment when something ends, so that a diagnosis need not guess later.
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+
+/** Options of one heartbeat. */
+export interface HeartbeatOptions {
+  /** Return only once the checkpoint is stored. An attempt that has been taken over is interrupted instead. */
+  readonly flush?: boolean | undefined
+}
+
+/** One try at an activity, as its code sees it. */
+export interface Attempt<Checkpoint = unknown> {
+  /** Counts from 1. */
+  readonly number: number
+  /** The newest checkpoint of an earlier attempt. */
+  readonly checkpoint: Option.Option<Checkpoint>
+  /** The same on every attempt of one call, and different between calls unless they choose the same. */
+  readonly idempotencyKey: string
+  /** Shows progress, and may leave a checkpoint for the next attempt. It is cheap: call it as often as you like. */
+  readonly heartbeat: (checkpoint?: Checkpoint, options?: HeartbeatOptions) => Effect.Effect<void>
+}
+
+/** The attempt that the current fiber belongs to. */
+export class CurrentAttempt extends Context.Service<CurrentAttempt, Attempt>()("effect-pulse/CurrentAttempt") {}
+
+/** A task list at one moment, as it looked to one activity or workflow that waited on it. */
+export const QueueFacts = Schema.Struct({
+  taskList: Schema.String,
+  kind: Schema.Literals(["activity", "workflow"]),
+  name: Schema.String,
+  workers: Schema.Int,
+  /** How many of them had its handler. The slots, pollers and rate are theirs, added up. */
+  capable: Schema.Int,
+  slots: Schema.Int,
+  slotsInUse: Schema.Int,
+  pollers: Schema.Int,
+  ratePerSecond: Schema.optionalKey(Schema.Finite),
+  backlog: Schema.Int,
+  arrivalsPerMinute: Schema.Int,
+  completionsPerMinute: Schema.Int,
+  /** If no worker had its handler: some of the handlers that they did have, or with no worker, the lists that had one. */
+  instead: Schema.Array(Schema.String)
+})
+export type QueueFacts = typeof QueueFacts.Type
+
+/** What was seen of an attempt. Times and durations are in milliseconds. */
+export const Observed = Schema.Struct({
+  /** How many heartbeats it sent, if any. */
+  beats: Schema.optionalKey(Schema.Int),
+  lastBeatAt: Schema.optionalKey(Schema.Finite),
+  /** The longest time for which its process could not run timers. */
+  stall: Schema.optionalKey(Schema.Finite),
+  /** When its worker was last seen. Present if another worker had to end it. */
+  workerSeenAt: Schema.optionalKey(Schema.Finite),
+  /** Present if it timed out before a worker took it. */
+  queue: Schema.optionalKey(QueueFacts)
+})
+export type Observed = typeof Observed.Type
+
+/** A shorter delay of the event loop is not worth recording. */
+export const shortestStall = 100

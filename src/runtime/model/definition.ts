@@ -1,0 +1,108 @@
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import { checkName } from "../../internal/checks.ts"
+import type { Classification } from "../../policy/category.ts"
+import type { Fields } from "../../policy/fields.ts"
+import { type ResolvedTimeouts, resolveTimeouts, type Timeouts } from "../../policy/timeouts.ts"
+import type { Codec } from "./codec.ts"
+import { type Limit, type ResolvedLimit, resolveLimit } from "./limit.ts"
+
+/** How an activity is run. A definition sets defaults, and each call may override them. They are all data. */
+export interface CallOptions {
+  /** The task list whose workers run it. If left out, that of the calling workflow. */
+  readonly taskList?: string | undefined
+  /** Overrides are per timeout: the ones left out stay. */
+  readonly timeouts?: Timeouts | undefined
+  /** A policy, its fields, or the name of a policy file. `RetryPolicy.default` if left out. */
+  readonly retry?: Fields | string | undefined
+  /** Beats at half the heartbeat timeout. That proves life and not progress, so `startToClose` keeps its default. */
+  readonly autoHeartbeat?: boolean | undefined
+  /** Never repeats an attempt that may have taken effect. */
+  readonly atMostOnce?: boolean | undefined
+  /** Bounds its attempts across all workers. Overrides are per field, so a call can give just a `key`. */
+  readonly limit?: Limit | undefined
+  /**
+   * Takes the place of the key that each call is given, so that several calls can stand for one action, as those under
+   * an `Effect.retry` do. It belongs to one call and not to a definition. At most 1,000 characters.
+   */
+  readonly idempotencyKey?: string | undefined
+}
+
+/** Whether options set anything. Those of a REST or SFTP call mostly hold only other things. */
+export const setsAny = (options: CallOptions | undefined): options is CallOptions =>
+  (options?.taskList ??
+    options?.timeouts ??
+    options?.retry ??
+    options?.autoHeartbeat ??
+    options?.atMostOnce ??
+    options?.idempotencyKey ??
+    options?.limit) !== undefined
+
+/** An `undefined` overrides nothing, so that an optional setting can be passed on. */
+const overlay = <A extends object>(base: A | undefined, over: A | undefined): A | undefined =>
+  over === undefined
+    ? base
+    : ({ ...base, ...Record.filter(over as Record<string, unknown>, Predicate.isNotUndefined) } as A)
+
+/** Options with the later ones winning. */
+export const mergeOptions = (base: CallOptions, over: CallOptions | undefined): CallOptions =>
+  over === undefined
+    ? base
+    : {
+        taskList: over.taskList ?? base.taskList,
+        timeouts: overlay(base.timeouts, over.timeouts),
+        retry: over.retry ?? base.retry,
+        autoHeartbeat: over.autoHeartbeat ?? base.autoHeartbeat,
+        atMostOnce: over.atMostOnce ?? base.atMostOnce,
+        idempotencyKey: over.idempotencyKey ?? base.idempotencyKey,
+        limit: overlay(base.limit, over.limit)
+      }
+
+/** Options with their defaults applied. A policy's name is looked up later, where the policies are loaded. */
+export interface Settings {
+  readonly taskList: string | undefined
+  readonly timeouts: ResolvedTimeouts
+  readonly retry: Fields | string | undefined
+  readonly autoHeartbeat: boolean
+  readonly atMostOnce: boolean
+  readonly limit: ResolvedLimit | undefined
+  readonly idempotencyKey: string | undefined
+}
+
+/** Throws a `RangeError` on an invalid option. */
+export const toSettings = (options: CallOptions): Settings => ({
+  taskList: options.taskList === undefined ? undefined : checkName("A task list's name", options.taskList),
+  timeouts: resolveTimeouts(options.timeouts, options.autoHeartbeat),
+  retry: options.retry,
+  autoHeartbeat: options.autoHeartbeat ?? false,
+  atMostOnce: options.atMostOnce ?? false,
+  idempotencyKey: options.idempotencyKey,
+  limit: options.limit && resolveLimit(options.limit)
+})
+
+/** An activity as the runtime sees it, without its static types. */
+export interface ActivityDefinition {
+  readonly _tag: "Activity"
+  readonly name: string
+  readonly payload: Codec
+  readonly success: Codec
+  readonly error: Codec
+  readonly checkpoint: Codec
+  readonly settings: Settings
+  readonly classify: ((error: unknown) => Classification | undefined) | undefined
+}
+
+/** A workflow as the runtime sees it, without its static types. */
+export interface WorkflowDefinition {
+  readonly _tag: "Workflow"
+  readonly name: string
+  readonly payload: Codec
+  readonly success: Codec
+  readonly error: Codec
+  readonly taskList: string | undefined
+  /** In milliseconds, `Infinity` if there is none. */
+  readonly timeout: number
+}
+
+/** The task list of a workflow or a worker that names none. */
+export const defaultTaskList = "default"

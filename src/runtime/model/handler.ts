@@ -1,0 +1,92 @@
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Attempt } from "./attempt.ts"
+import type { ActivityDefinition, WorkflowDefinition } from "./definition.ts"
+
+/** An activity with its code. */
+export interface ActivityCode {
+  readonly definition: ActivityDefinition
+  readonly run: (payload: unknown, attempt: Attempt<unknown>) => Effect.Effect<unknown, unknown, unknown>
+}
+
+/** A workflow with its code. */
+export interface WorkflowCode {
+  readonly definition: WorkflowDefinition
+  readonly run: (payload: unknown) => Effect.Effect<unknown, unknown, unknown>
+}
+
+/** What a worker does once it is running, given its task list. A schedule starts its run this way. */
+export interface Startup {
+  readonly onStart: (taskList: string) => Effect.Effect<void, never, unknown>
+}
+
+/** One thing that a handler gives to a worker. */
+export type Code = ActivityCode | WorkflowCode | Startup
+
+/** The code of one or more activities or workflows. Setting it up may fail with `E`, and it needs the services `R`. */
+export interface Handler<out E = never, out R = never> {
+  /** Runs once for each worker that has this handler, and lives as long as that worker. */
+  readonly build: Effect.Effect<ReadonlyArray<Code>, E, R | Scope.Scope>
+}
+
+/** A list of handlers of any type. */
+export type Handlers = ReadonlyArray<Handler<unknown, unknown>>
+
+/** What setting up a list of handlers may fail with. */
+export type ErrorOf<H extends Handlers> = Effect.Error<H[number]["build"]>
+
+/** The services that a list of handlers needs. */
+export type ServicesOf<H extends Handlers> = Exclude<Effect.Services<H[number]["build"]>, Scope.Scope>
+
+/** Options as they are, or from an Effect such as a `Config`. */
+export type Configured<Options, E, R> = Options | Effect.Effect<Options, E, R>
+
+/** Reads options that may come from an Effect. */
+export const configured = <Options, E, R>(options: Configured<Options, E, R>): Effect.Effect<Options, E, R> =>
+  Effect.isEffect(options) ? (options as Effect.Effect<Options, E, R>) : Effect.succeed(options)
+
+/** One handler out of several that share what `setUp` makes. */
+export const combine = <E, R, R2>(
+  setUp: Effect.Effect<ReadonlyArray<Handler<never, R2>>, E, R | Scope.Scope>
+): Handler<E, R | R2> => ({
+  build: Effect.flatMap(setUp, (handlers) =>
+    Effect.map(
+      Effect.forEach(handlers, (each) => each.build),
+      (all) => all.flat()
+    )
+  )
+})
+
+/** The code that a worker has, by name. */
+export interface Registry {
+  readonly activities: ReadonlyMap<string, ActivityCode>
+  readonly workflows: ReadonlyMap<string, WorkflowCode>
+  readonly startups: ReadonlyArray<Startup>
+}
+
+/** Sets up handlers. Two for one name are a defect. */
+export const buildRegistry = <H extends Handlers>(
+  handlers: H
+): Effect.Effect<Registry, ErrorOf<H>, ServicesOf<H> | Scope.Scope> =>
+  Effect.gen(function* () {
+    const registry = { activities: new Map(), workflows: new Map(), startups: new Array<Startup>() }
+    for (const handler of handlers) {
+      if (!Effect.isEffect(handler?.build))
+        return yield* Effect.die(new TypeError("A handler is what implement gives, and not a definition."))
+      for (const code of yield* handler.build as Effect.Effect<ReadonlyArray<Code>>) {
+        if ("onStart" in code) {
+          registry.startups.push(code)
+          continue
+        }
+        const { _tag, name } = code.definition
+        const byName = _tag === "Activity" ? registry.activities : registry.workflows
+        if (byName.has(name)) return yield* Effect.die(new Error(`${_tag} "${name}" has two handlers. Keep one.`))
+        byName.set(name, code)
+      }
+    }
+    return registry
+  })
+
+/** Does what the handlers ask of a worker that has begun to serve a task list. */
+export const startUp = ({ startups }: Registry, taskList: string): Effect.Effect<void> =>
+  Effect.forEach(startups, ({ onStart }) => onStart(taskList) as Effect.Effect<void>, { discard: true })

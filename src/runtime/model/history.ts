@@ -1,0 +1,208 @@
+// What is stored about a run. Every later release must read these shapes: add optional keys, and change none.
+import * as Schema from "effect/Schema"
+import { RetryPolicy } from "../../policy/policy.ts"
+import { ResolvedTimeouts } from "../../policy/timeouts.ts"
+import { AttemptTiming, FailedAttempt } from "./ActivityError.ts"
+import { Observed } from "./attempt.ts"
+import { ResolvedLimit } from "./limit.ts"
+import { Reason as RunReason } from "./WorkflowError.ts"
+
+const at = Schema.Finite
+const step = Schema.Int
+const checkpoint = Schema.optionalKey(Schema.Json)
+const text = Schema.optionalKey(Schema.String)
+const millis = Schema.optionalKey(Schema.Finite)
+const flag = Schema.optionalKey(Schema.Boolean)
+
+/** What the events that begin an activity, a child or the sending of a signal have in common. */
+const request = {
+  at,
+  step,
+  /** It undoes an earlier step. */
+  compensation: flag,
+  /** It was asked for where nothing could interrupt it, as in a finalizer. */
+  finalizer: flag,
+  /** The position of the event at which it was first asked for, if a resume has voided that. */
+  call: Schema.optionalKey(Schema.Int)
+}
+
+/** The most events that a run may have. */
+export const eventLimit = 50_000
+
+/** The step that a run failed by, or `null` if it failed by none. Format 1 does not say. */
+const failedStep = Schema.optionalKey(Schema.NullOr(step))
+
+/** How a run ended. Values and errors are encoded by their Schemas. */
+export const Outcome = Schema.Union([
+  Schema.TaggedStruct("Succeeded", { value: Schema.Json }),
+  /** An error that the workflow declared, or a built-in one that it let pass. */
+  Schema.TaggedStruct("Failed", {
+    declared: Schema.Boolean,
+    error: Schema.Json,
+    message: Schema.String,
+    step: failedStep
+  }),
+  Schema.TaggedStruct("Aborted", {
+    reason: RunReason,
+    step: failedStep,
+    /** If it timed out: what it was waiting for then. A `task` is the position of the event that called for an attempt, and
+     * an entry without one is about the run's own body. */
+    waiting: Schema.optionalKey(
+      Schema.Array(Schema.Struct({ task: Schema.optionalKey(Schema.Int), startedAt: millis, ...Observed.fields }))
+    ),
+    /** If it timed out while it was parked: why it was. */
+    parked: text
+  })
+])
+export type Outcome = typeof Outcome.Type
+
+/** Where a run's spans belong. */
+export const Trace = Schema.Struct({ traceId: Schema.String, spanId: Schema.String, sampled: Schema.Boolean })
+export type Trace = typeof Trace.Type
+
+/** A signal as it travels. A run takes each `key` once. */
+export const SignalMessage = Schema.Struct({ signal: Schema.String, value: Schema.Json, key: Schema.String })
+export type SignalMessage = typeof SignalMessage.Type
+
+/** Begins the name of the marker that records a signal which did not fit its Schema. */
+export const droppedPrefix = "dropped the signal "
+
+/** Begins the name of the marker that records a value which was refused because storing would have changed it. */
+export const refusedPrefix = "refused a value after step "
+
+/** What to do when a run with the id exists. */
+export const IfExists = Schema.Literals(["attach", "fail", "restartIfFailed"])
+export type IfExists = typeof IfExists.Type
+
+/**
+ * One entry in a run's history. A `step` is an activity, a timer, a child or the sending of a signal, numbered in the
+ * order that the body asked.
+ */
+export const Event = Schema.Union([
+  Schema.TaggedStruct("RunStarted", {
+    at,
+    workflow: Schema.String,
+    payload: Schema.Json,
+    timeout: millis,
+    /** Its body begins no earlier than this. */
+    startAt: millis,
+    /** The id of the run that started it. */
+    parent: text,
+    trace: Schema.optionalKey(Trace)
+  }),
+  Schema.TaggedStruct("ActivityScheduled", {
+    ...request,
+    activity: Schema.String,
+    payload: Schema.Json,
+    taskList: Schema.String,
+    timeouts: ResolvedTimeouts,
+    /** `RetryPolicy.default` if it is absent. */
+    policy: Schema.optionalKey(RetryPolicy),
+    autoHeartbeat: flag,
+    atMostOnce: flag,
+    limit: Schema.optionalKey(ResolvedLimit),
+    /** Present if the call gave its own. */
+    idempotencyKey: text,
+    /** The only worker that may run it, or `true` if later steps are to run where this one does. */
+    pin: Schema.optionalKey(Schema.Union([Schema.String, Schema.Literal(true)]))
+  }),
+  /** An attempt failed, and a retry follows. */
+  Schema.TaggedStruct("AttemptFailed", { at, step, attempt: FailedAttempt, checkpoint }),
+  /** A worker gave an attempt back. It starts again under the same number. */
+  Schema.TaggedStruct("AttemptHandedOver", { at, step, attempt: AttemptTiming, checkpoint }),
+  Schema.TaggedStruct("BackoffSkipped", { at, step }),
+  Schema.TaggedStruct("ActivitySucceeded", { at, step, attempt: AttemptTiming, value: Schema.Json, pin: text }),
+  /** The last attempt failed. */
+  Schema.TaggedStruct("ActivityFailed", { at, step, attempt: FailedAttempt, checkpoint, message: Schema.String }),
+  Schema.TaggedStruct("ActivityCancelRequested", { at, step }),
+  Schema.TaggedStruct("ActivityCancelled", { at, step, startedAt: millis, checkpoint }),
+  /** A resume gives it new retries. `attempts` are those that the resume has voided. */
+  Schema.TaggedStruct("ActivityReopened", {
+    at,
+    step,
+    attempts: Schema.Array(FailedAttempt),
+    checkpoint,
+    policy: Schema.optionalKey(RetryPolicy)
+  }),
+
+  Schema.TaggedStruct("TimerStarted", { at, step, fireAt: at }),
+  Schema.TaggedStruct("TimerFired", { at, step }),
+  Schema.TaggedStruct("TimerCancelled", { at, step }),
+
+  Schema.TaggedStruct("ChildRequested", {
+    ...request,
+    workflow: Schema.String,
+    id: Schema.String,
+    payload: Schema.Json,
+    taskList: Schema.String,
+    ifExists: IfExists,
+    timeout: millis,
+    delay: millis,
+    detached: flag,
+    /** The run that it was started as before a resume. It is never started again. */
+    key: text
+  }),
+  Schema.TaggedStruct("ChildStarted", { at, step, key: Schema.String }),
+  Schema.TaggedStruct("ChildRefused", { at, step, reason: RunReason }),
+  Schema.TaggedStruct("ChildCancelRequested", { at, step }),
+  Schema.TaggedStruct("ChildEnded", { at, step, outcome: Outcome }),
+  /** A resume waits for it again. With a `key` it has been started, and is never started again. */
+  Schema.TaggedStruct("ChildReopened", { at, step, key: text }),
+
+  Schema.TaggedStruct("SignalRequested", { ...request, to: Schema.String, ...SignalMessage.fields, key: text }),
+  Schema.TaggedStruct("SignalSent", { at, step, refusal: Schema.optionalKey(RunReason) }),
+  Schema.TaggedStruct("SignalReceived", { at, ...SignalMessage.fields }),
+  /** The signals that the body waits for from now on. Replay does not depend on it. */
+  Schema.TaggedStruct("SignalsAwaited", { at, signals: Schema.Array(Schema.String) }),
+
+  Schema.TaggedStruct("Patched", { at, name: Schema.String }),
+  Schema.TaggedStruct("CancelRequested", { at, note: text }),
+  /** Voids the events from position `from` up to here. They stay on record, with the `outcome` that they led to.
+   * Timers have stood still for `paused` milliseconds. */
+  Schema.TaggedStruct("Resumed", {
+    at,
+    from: Schema.Int,
+    paused: Schema.Finite,
+    outcome: Outcome,
+    policy: Schema.optionalKey(RetryPolicy)
+  }),
+  /** The body starts afresh. The events between `RunStarted` and this one, whose `position` it gives, are dropped. */
+  Schema.TaggedStruct("ContinuedAsNew", {
+    at,
+    position: Schema.Int,
+    payload: Schema.Json,
+    /** Those that the body had not taken yet. */
+    signals: Schema.Array(SignalMessage),
+    /** The keys of the latest signals. */
+    keys: Schema.Array(Schema.String)
+  }),
+  /** Kept with the run and not in its stored history, because anyone may end a run and only its owner appends. */
+  Schema.TaggedStruct("RunEnded", { at, outcome: Outcome })
+])
+export type Event = typeof Event.Type
+
+/** The event with this tag. */
+export type EventOf<Tag extends Event["_tag"]> = Extract<Event, { readonly _tag: Tag }>
+
+/** An event that begins an activity, a child or the sending of a signal. */
+export type Request = EventOf<"ActivityScheduled" | "ChildRequested" | "SignalRequested">
+
+/** Whether an event is one of those. */
+export const isRequest = (event: Event): event is Request =>
+  event._tag === "ActivityScheduled" || event._tag === "ChildRequested" || event._tag === "SignalRequested"
+
+/** An event, after its position in history. */
+export type Entry = readonly [position: number, event: Event]
+
+/** Numbers the events that have been read from position `from` on. */
+export const positioned = (events: ReadonlyArray<Event>, from = 0): Array<Entry> =>
+  events.map((event) => {
+    if (event._tag === "ContinuedAsNew") from = event.position
+    return [from++, event]
+  })
+
+/** Whether a history has a signal with this key. */
+export const hasHadSignal = (events: ReadonlyArray<Event>, key: string): boolean =>
+  events.some((event) =>
+    event._tag === "ContinuedAsNew" ? event.keys.includes(key) : event._tag === "SignalReceived" && event.key === key
+  )

@@ -1,0 +1,40 @@
+import * as Schema from "effect/Schema"
+import { checkCount, checkName, checkRate } from "../../internal/checks.ts"
+
+/** Bounds the attempts of an activity across all workers. An attempt that has to wait holds no slot. */
+export interface Limit<Key = string> {
+  /** How many attempts may run at once. */
+  readonly concurrency?: number | undefined
+  /** How many may start in a second, evenly spaced. Retries count. */
+  readonly ratePerSecond?: number | undefined
+  /** Each key, such as a tenant, is limited on its own. */
+  readonly key?: Key | undefined
+  /** Activities with the same name share the limit. It defaults to the name of the activity, or of its client. */
+  readonly name?: string | undefined
+}
+
+/** A limit as history keeps it. */
+export const ResolvedLimit = Schema.Struct({
+  name: Schema.String,
+  key: Schema.optionalKey(Schema.String),
+  concurrency: Schema.optionalKey(Schema.Int),
+  ratePerSecond: Schema.optionalKey(Schema.Finite)
+})
+export type ResolvedLimit = typeof ResolvedLimit.Type
+
+/** Throws a `RangeError` on an invalid option. */
+export const resolveLimit = ({ concurrency, key, name, ratePerSecond }: Limit = {}): ResolvedLimit | undefined => {
+  if (concurrency === undefined && ratePerSecond === undefined) {
+    if (key === undefined) return undefined
+    throw new RangeError("limit.key needs limit.concurrency or limit.ratePerSecond beside it.")
+  }
+  return {
+    name: checkName("limit.name", name!),
+    ...(key !== undefined && { key: checkName("limit.key", key) }),
+    ...(concurrency !== undefined && { concurrency: checkCount("limit.concurrency", concurrency, 1_000_000) }),
+    ...(ratePerSecond !== undefined && checkRate("limit.ratePerSecond", ratePerSecond) < Infinity && { ratePerSecond })
+  }
+}
+
+/** Names the attempts that are counted together. */
+export const gateOf = ({ key, name }: ResolvedLimit): string => (key === undefined ? name : `${name}\t${key}`)

@@ -1,0 +1,127 @@
+import type * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import { monotonicMillis } from "../../internal/duration.ts"
+import { uniqueId } from "../../internal/ids.ts"
+import type { Reason } from "../model/ActivityError.ts"
+import { type Attempt, CurrentAttempt, type HeartbeatOptions, type Observed, shortestStall } from "../model/attempt.ts"
+
+/** Where an attempt's heartbeats go beyond its own supervisor. */
+export interface BeatListener {
+  beat(): void
+  readonly flush?: Effect.Effect<void>
+}
+
+/** The keys of a call. They are equal unless it has chosen its idempotency key. */
+export interface CallKeys {
+  readonly idempotencyKey: string
+  /** The same on every attempt, and never shared with another call. */
+  readonly callKey: string
+}
+
+/** An attempt, with what its supervisor keeps about it. */
+export class LiveAttempt implements Attempt {
+  readonly number: number
+  readonly checkpoint: Option.Option<unknown>
+  readonly atMostOnce: boolean
+  readonly #clock: Clock.Clock
+  readonly #call: CallKeys
+  #nestedKeys: Map<string, number> | undefined
+  /** The newest checkpoint that this attempt sent. */
+  sent: unknown
+  beats = 0
+  /** On the monotonic clock. The attempt's start counts as the first beat. */
+  lastBeatAt: number
+  /** Whether it has called an activity. */
+  hasCalled = false
+  /** Why those calls failed, by their errors, so that an error which passes through it keeps its classification. */
+  innerReasons: WeakMap<object, Reason> | undefined
+  /** Once it has ended or been abandoned, its heartbeats count for nothing. */
+  over = false
+  listener: BeatListener | undefined
+  /** The name of the limit that it runs under. */
+  limit: string | undefined
+  /** Whether a worker had started an earlier attempt and handed it back, which leaves `number` as it was. */
+  wasHandedOver = false
+  /** The longest time for which the event loop was seen to be blocked. */
+  stall = 0
+
+  constructor(options: {
+    readonly clock: Clock.Clock
+    readonly number: number
+    readonly checkpoint: Option.Option<unknown>
+    readonly atMostOnce: boolean
+    readonly call: CallKeys
+  }) {
+    this.#clock = options.clock
+    this.#call = options.call
+    this.number = options.number
+    this.checkpoint = options.checkpoint
+    this.atMostOnce = options.atMostOnce
+    this.lastBeatAt = monotonicMillis(options.clock)
+  }
+
+  get idempotencyKey(): string {
+    return this.#call.idempotencyKey
+  }
+
+  get callKey(): string {
+    return this.#call.callKey
+  }
+
+  /** The checkpoint for the next attempt. */
+  get latest(): Option.Option<unknown> {
+    return this.sent === undefined ? this.checkpoint : Option.some(this.sent)
+  }
+
+  /** When it last beat, on the wall clock. */
+  get lastBeatTime(): number {
+    return Math.round(this.#clock.currentTimeMillisUnsafe() - (monotonicMillis(this.#clock) - this.lastBeatAt))
+  }
+
+  /** What is recorded about it when it ends. */
+  get observed(): Observed {
+    return {
+      ...(this.beats > 0 && { beats: this.beats, lastBeatAt: this.lastBeatTime }),
+      ...(this.stall >= shortestStall && { stall: Math.round(this.stall) })
+    }
+  }
+
+  readonly heartbeat = (checkpoint?: unknown, options?: HeartbeatOptions): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      if (this.over) return options?.flush ? Effect.interrupt : Effect.void
+      if (checkpoint !== undefined) this.sent = checkpoint
+      this.beat()
+      return (options?.flush && this.listener?.flush) || Effect.void
+    })
+
+  beat(): void {
+    if (this.over) return
+    this.beats++
+    this.lastBeatAt = monotonicMillis(this.#clock)
+    this.listener?.beat()
+  }
+
+  /** The keys of a call made inside this attempt. Calls with equal fingerprints are counted. */
+  nestedKeys(fingerprint: string): CallKeys {
+    const count = ((this.#nestedKeys ??= new Map()).get(fingerprint) ?? 0) + 1
+    this.#nestedKeys.set(fingerprint, count)
+    const suffix = `-${fingerprint}-${count}`
+    return { idempotencyKey: this.idempotencyKey + suffix, callKey: this.callKey + suffix }
+  }
+}
+
+/** The keys of a call that is made inside no other. */
+export const newKeys = (context: Context.Context<never>): CallKeys => {
+  const callKey = uniqueId(context)
+  return { idempotencyKey: callKey, callKey }
+}
+
+/** A key for what one call owns, such as a temporary file. Calls that share an idempotency key do not share this. */
+export const callKeyOf = <Checkpoint>(attempt: Attempt<Checkpoint>): string =>
+  (attempt as unknown as LiveAttempt).callKey
+
+/** The attempt that a fiber belongs to, if it is inside one. */
+export const attemptIn = (context: Context.Context<never>): LiveAttempt | undefined =>
+  Context.getOrUndefined(context, CurrentAttempt) as LiveAttempt | undefined

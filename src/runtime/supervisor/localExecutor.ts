@@ -1,0 +1,104 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Formatter from "effect/Formatter"
+import * as Option from "effect/Option"
+import * as References from "effect/References"
+import * as Result from "effect/Result"
+import * as Scope from "effect/Scope"
+import * as Tracer from "effect/Tracer"
+import { shortHash } from "../../internal/ids.ts"
+import { warnOnce } from "../../internal/warnOnce.ts"
+import { NamedPolicies, resolvePolicy } from "../../policy/resources.ts"
+import { Executor } from "../model/activity.ts"
+import { unattempted } from "../model/ActivityError.ts"
+import { CurrentAttempt } from "../model/attempt.ts"
+import { CurrentRun } from "../model/CurrentRun.ts"
+import type { ActivityDefinition } from "../model/definition.ts"
+import type { Registry } from "../model/handler.ts"
+import { codecErrorReason, fit, ownError } from "./failure.ts"
+import { attemptIn, newKeys } from "./LiveAttempt.ts"
+import { LocalLimiter } from "./LocalLimiter.ts"
+import { retryLocally } from "./retry.ts"
+
+/**
+ * Tells calls apart by what they ask, not by their order. After a retry that resumes from a checkpoint, page 7 is the
+ * first call, and it must not get the key of page 1.
+ */
+const fingerprint = ({ name, payload }: ActivityDefinition, value: unknown): string => {
+  const json = Result.getOrUndefined(payload.encodeUnchecked(value))
+  return shortHash(json === undefined ? Formatter.format([name, value]) : JSON.stringify([name, json]))
+}
+
+/** These belong to whoever makes a call, not to the place where its handler was set up. */
+export const withoutCallers = Context.omit(
+  Scope.Scope,
+  Tracer.ParentSpan,
+  References.CurrentLogAnnotations,
+  CurrentAttempt,
+  Executor
+)
+
+/**
+ * Runs activities on the handlers of this process, with their `services`. A call from inside an attempt gets one try,
+ * and the outer policy retries.
+ */
+export const localExecutor = (registry: Registry, services: Context.Context<never>): Executor["Service"] => {
+  const shared = withoutCallers(services)
+  const gates = new LocalLimiter()
+  return {
+    execute: ({ name }, input, settings, cleanup) =>
+      Effect.withFiber((fiber) => {
+        const code = registry.activities.get(name)
+        if (code === undefined) {
+          const known = [...registry.activities.keys()].join(", ") || "none"
+          throw new Error(`Activity "${name}" has no handler here. Add it to the handlers, which are: ${known}.`)
+        }
+        const outer = attemptIn(fiber.context)
+        const { limit } = settings
+        if (outer !== undefined && limit !== undefined && outer.limit !== limit.name) {
+          throw new Error(
+            `Activity "${name}" has a limit, which only a task can wait for. Call it from a workflow, or give the ` +
+              `activity that calls it a limit with the name "${limit.name}".`
+          )
+        }
+        const { definition } = code
+        const run = Context.getOrUndefined(fiber.context, CurrentRun)
+        if (run !== undefined) {
+          warnOnce(
+            definition,
+            `Workflow "${run.workflow}" calls activity "${name}" under Activity.layerLocal, so the call is not recorded ` +
+              "and runs again on every replay. Take that Layer out of the body, and give the handler to a worker."
+          )
+        }
+        const payload = definition.payload.check(input)
+        if (Result.isFailure(payload)) {
+          return unattempted(name, codecErrorReason("payload", payload.failure))
+        }
+        const context = Context.merge(fiber.context, shared)
+        const policy = resolvePolicy(outer ? undefined : settings.retry, Context.get(context, NamedPolicies))
+        return retryLocally({
+          name,
+          settings,
+          policy,
+          classify: definition.classify,
+          context,
+          makeKeys: () => (outer ? outer.nestedKeys(fingerprint(definition, payload.success)) : newKeys(context)),
+          run(attempt) {
+            const checked = Option.map(attempt.checkpoint, definition.checkpoint.check)
+            if (Option.isSome(checked) && Result.isFailure(checked.value)) return fit("checkpoint", checked.value)
+            return Effect.flatMap(code.run(payload.success, attempt), (value) =>
+              fit("result", definition.success.check(value))
+            )
+          },
+          passes(cause) {
+            const failure = ownError(cause)
+            return failure !== undefined && definition.error.is(failure.error)
+          },
+          leavesToOuter: true,
+          guard:
+            limit && !outer ? (attempt, patience, orElse) => gates.pass(limit, attempt, patience, orElse) : undefined,
+          cleanup
+        }) as Effect.Effect<unknown, unknown>
+      })
+  }
+}
