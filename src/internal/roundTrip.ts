@@ -1,6 +1,7 @@
 // Finds where a value differs from what its own JSON decodes to. Two members of a union may share a JSON form, a
 // transformation may lose something, and `undefined` is written as `null`.
 import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
 import { memoize } from "effect/Function"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
@@ -9,21 +10,21 @@ import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 import * as SchemaGetter from "effect/SchemaGetter"
 
-/** The keys that lead to a part of a value. They lead to the same part of its JSON, unless a transformation moves it. */
-export type Path = ReadonlyArray<string>
+/** The keys that lead to a part of a value. */
+type Path = ReadonlyArray<string>
 
 /** A part of a value that came back as something else. */
 export interface Change {
   readonly path: Path
   readonly given: unknown
   readonly back: unknown
+  /** Its key was not there at all, as opposed to being `undefined`. */
+  readonly wasAbsent?: boolean
 }
 
 /** What comparing a value with its decoded copy has found. */
 export interface Comparison {
   readonly changes: Array<Change>
-  /** The optional keys that have no value. In JSON they may be left out, or be `null`. */
-  readonly blanks: Array<Path>
   /** What its `Redacted` parts hold. */
   readonly secrets: Array<unknown>
 }
@@ -82,6 +83,19 @@ const compareData = (given: unknown, back: unknown, path: Path, found: Compariso
   for (const key of keysOf(given, back)) compareData(own(given, key), own(back, key), [...path, key], found)
 }
 
+/** A class with no JSON form of its own is compared by its equality, or else by its text and its fields. */
+const compareOpaque = (given: unknown, back: unknown, path: Path, found: Comparison): void => {
+  const isSame = Equal.isEqual(given)
+    ? Equal.equals(given, back)
+    : isSameData(given, back) ||
+      (!isPlain(given) &&
+        String(given) === String(back) &&
+        isDeepEqual({ ...(given as object) }, { ...(back as object) }))
+  if (!isSame) found.changes.push({ path, given, back })
+}
+
+const isDeepEqual = (a: object, b: object): boolean => isSameData(a, b) || Equal.equals(a, b)
+
 /** Keys that the Schema does not declare are no part of the value. */
 const compareFields = (ast: AST.Objects, given: Fields, back: Fields, path: Path, found: Comparison): void => {
   const declared = new Map(ast.propertySignatures.map(({ name, type }) => [name as string, type]))
@@ -91,10 +105,9 @@ const compareFields = (ast: AST.Objects, given: Fields, back: Fields, path: Path
     const type = field ?? ast.indexSignatures.find(({ parameter }) => acceptsKey(parameter, key))?.type
     if (type === undefined) continue
     const [a, b] = field ? [given[key], back[key]] : [own(given, key), own(back, key)]
-    const isOptional = field === undefined || AST.isOptional(field)
-    if (a === undefined && isOptional && (key in given || !accepts(type)(null))) found.blanks.push([...path, key])
-    if (a === undefined && !isDefect(type)) compareData(a, b, [...path, key], found)
-    else compareAt(type, a, b, [...path, key], found)
+    if (a !== undefined || isDefect(type)) compareAt(type, a, b, [...path, key], found)
+    else if (b !== undefined)
+      found.changes.push({ path: [...path, key], given: a, back: b, wasAbsent: !(key in given) })
   }
 }
 
@@ -138,7 +151,7 @@ const compareAt = (ast: AST.AST, given: unknown, back: unknown, path: Path, foun
       if (!accepts(ast)(back)) return void found.changes.push({ path, given, back })
       if (Redacted.isRedacted(given) && Redacted.isRedacted(back))
         return compareAt(ast.typeParameters[0] ?? AST.any, Redacted.value(given), Redacted.value(back), path, found)
-      if (Option.isNone(link)) return
+      if (Option.isNone(link)) return compareOpaque(given, back, path, found)
       return compareAt(link.value.to, takeApart(link.value, given), takeApart(link.value, back), path, found)
     }
   }
@@ -147,7 +160,7 @@ const compareAt = (ast: AST.AST, given: unknown, back: unknown, path: Path, foun
 
 /** Compares a value that fits a Schema with what has become of it. */
 export const compare = (ast: AST.AST, given: unknown, back: unknown): Comparison => {
-  const found: Comparison = { changes: [], blanks: [], secrets: [] }
+  const found: Comparison = { changes: [], secrets: [] }
   compareAt(ast, given, back, [], found)
   return found
 }

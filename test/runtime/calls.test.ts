@@ -106,6 +106,25 @@ it.effect("keeps the files of two transfers apart that share a key", () =>
   })
 )
 
+it.effect("gives inner calls the same keys under a chosen one, however their payloads are spelled", () =>
+  Effect.gen(function* () {
+    const [Outer, Inner, keys] = [
+      Activity.make("Outer", { payload: Schema.Json }),
+      Activity.make("Inner", { payload: Schema.Json }),
+      new Set()
+    ]
+    const handlers = [
+      Outer.implement((payload) => Inner.execute(payload)),
+      Inner.implement((_, attempt) => Effect.sync(() => void keys.add(attempt.idempotencyKey)))
+    ]
+    const calls = Effect.forEach([{ a: 1, b: 2 }, { b: 2, a: 1, c: null }, { a: 2 }], (payload) =>
+      Outer.execute(payload, { idempotencyKey: "k" })
+    )
+    yield* places["under layerLocal"](handlers, calls)
+    expect(keys.size).toBe(2)
+  })
+)
+
 it.effect("gives a supervised Effect the key that it names", () =>
   Effect.gen(function* () {
     const { idempotencyKey } = yield* Activity.supervise(Activity.attempt, { name: "one", idempotencyKey: "k" })

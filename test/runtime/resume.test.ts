@@ -3,7 +3,7 @@ import { expect } from "@effect/vitest"
 import { Effect, Fiber, Schema } from "effect"
 import { Activity, Diagnosis, RetryPolicy, Runs, Signal, Workflow } from "effect-pulse"
 import { onEveryStore } from "../support/stores.ts"
-import { startWorker } from "../support/world.ts"
+import { now, recordLogs, startWorker } from "../support/world.ts"
 
 class Refused extends Schema.TaggedError()("Refused", {
   message: Schema.String,
@@ -149,7 +149,52 @@ onEveryStore((test) => {
         Effect.catch(Effect.timeout(act("primary", 500), 10), () => act("backup"))
       )
     )
-    expect(yield* refusal()).toContain("a timer has cut a step off")
+    expect(yield* refusal()).toContain("a timer has cut a wait off")
+  })
+
+  const timerWon = {
+    "a slow step": Effect.race(act("primary", 500), Effect.delay(act("backup"), 10)),
+    "a signal": Effect.andThen(Effect.timeoutOption(Go.receive, 10), act("refund"))
+  }
+  for (const [loser, meanwhile] of Object.entries(timerWon)) {
+    test(`refuses where a timer has beaten ${loser} since the failure`, function* () {
+      yield* failed(failLater(act("ship!"), meanwhile))
+      expect(yield* refusal()).toContain("a timer has cut a wait off")
+    })
+  }
+
+  test("goes on from the later failure if the body fails with the error of one that it has got over", function* () {
+    const fallBack = (first) =>
+      Effect.andThen(
+        act("backup"),
+        Effect.mapError(act("ship!"), () => first)
+      )
+    const seen = yield* failed(Effect.catch(act("primary!"), fallBack))
+    yield* resumed()
+    expect(seen).toEqual(["backup", "ship!"])
+  })
+
+  test("follows a failure that the body picks out of those that it has collected", function* () {
+    const seen = yield* failed(
+      Effect.mapError(
+        Effect.validate(["a!", "b"], (name) => act(name)),
+        ([first]) => first
+      )
+    )
+    yield* resumed()
+    expect(seen).toEqual(["b", "a!"])
+  })
+
+  test("knows a later step by its idempotency key though its payload has changed, and warns of such steps", function* () {
+    const pay = Effect.flatMap(now, (time) =>
+      Act.execute({ name: `pay at ${time}`, takes: 0 }, { idempotencyKey: "pay" })
+    )
+    const [seen, logs] = [yield* failed(failLater(act("ship!"), pay)), recordLogs()]
+    yield* Effect.provide(Effect.delay(resumed(), 1000), logs.layer)
+    expect(seen).toEqual(["pay at 0", "ship!"])
+    expect(logs.lines).toEqual([
+      expect.stringMatching(/went on after its failure, with activity "Act" with .*pay at 0/)
+    ])
   })
 
   test("lets either a resume or a restart have a failed run", function* () {

@@ -19,7 +19,21 @@ const Cents = Schema.Int.pipe(
   })
 )
 
+class Money {
+  constructor(amount) {
+    this.amount = amount
+  }
+}
+const Rounded = Cents.pipe(
+  Schema.decodeTo(Schema.instanceOf(Money), {
+    decode: SchemaGetter.transform((amount) => new Money(amount)),
+    encode: SchemaGetter.transform(({ amount }) => amount)
+  })
+)
+const snakeCase = (fields) => Struct({ userId: Text, ...fields }).pipe(Schema.encodeKeys({ userId: "user_id" }))
+
 const leaves = [
+  [Rounded, [new Money(1.25), new Money(1.255)]],
   [Text, ["", "007", "7", "NaN", "1970-01-01T00:00:00.005Z", "AQI=", "\ud800", "http://a.test/"]],
   [Schema.Number, [0, 7, 1.5, Number.NaN, Infinity]],
   [Schema.BigInt, [7n, 2n ** 70n]],
@@ -101,6 +115,7 @@ it.each([
     'at ["b"] would arrive as undefined'
   ],
   [Struct({ amount: Cents }), { amount: 1.255 }, 'at ["amount"] would arrive as another'],
+  [Rounded, new Money(1.2345), "type Money would arrive as another"],
   [Struct({ at: Schema.Any }), { at: 7n }, "BigInt"]
 ])("names the place of a value that would change: %#", (schema, value, words) => {
   expect(makeCodec("A value", schema).encode(value).failure.message).toContain(words)
@@ -114,6 +129,17 @@ it.each([
   [Schema.Any, Object.assign(Object.create(null), { a: 1, b: undefined })]
 ])("takes a value whose Schema promises no more than it keeps: %#", (schema, value) => {
   expect(makeCodec("A value", schema).encode(value)._tag).toBe("Success")
+})
+
+it.each([
+  [Struct({ phone: optional(NullOr(Text)) }), { phone: undefined }, {}],
+  [snakeCase({ phone: optional(NullOr(Text)) }), { userId: "a", phone: undefined }, { user_id: "a" }],
+  [Struct({ note: Schema.NullishOr(Text) }), { note: undefined }, { note: { $undefined: true } }],
+  [Schema.Array(Schema.NullishOr(Text)), [null, undefined], [null, { $undefined: true }]],
+  [Struct({ note: optional(Text) }), { note: undefined }, { note: null }]
+])("keeps undefined apart from null: %#", (schema, value, json) => {
+  const codec = makeCodec("A value", schema)
+  expect([codec.encode(value).success, spelled(codec.decode(json).success)]).toEqual([json, spelled(value)])
 })
 
 onEveryStore((test) => {
@@ -162,6 +188,21 @@ onEveryStore((test) => {
       {},
       true
     ],
+    "a new optional field beside renamed keys": [
+      snakeCase({}),
+      { userId: "a" },
+      snakeCase({ note: optional(Text) }),
+      { userId: "a", note: undefined },
+      true
+    ],
+    "an optional field that had no value and has gone": [
+      { a: Text, note: optional(Text) },
+      { a: "x", note: undefined },
+      { a: Text },
+      { a: "x" },
+      true
+    ],
+    "a field with a value that has gone": [{ a: Text, b: Text }, { a: "x", b: "y" }, { a: Text }, { a: "x" }, false],
     "a new field with a value": [{ a: Text }, { a: "x" }, { a: Text, phone }, { a: "x", phone: null }, false],
     "a null that is left out": [{ phone }, { phone: null }, { phone }, {}, false]
   }

@@ -79,6 +79,7 @@ export class Decider implements Stepper {
   resolve(at: number, step: number, end: StepEnd): void {
     const resume = this.waiting.get(step)
     if (end._tag !== "ChildStarted") this.waiting.delete(step)
+    if ((end._tag === "ChildEnded" ? end.outcome : end)._tag === "Succeeded") this.failures.stepSucceeded(step)
     this.#deliver(at, () => resume?.(end))
   }
 

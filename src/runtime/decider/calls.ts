@@ -28,7 +28,8 @@ export const isFailure = (event: Event): boolean =>
 export const isCancelRequest = (event: Event): event is EventOf<"ActivityCancelRequested" | "ChildCancelRequested"> =>
   event._tag === "ActivityCancelRequested" || event._tag === "ChildCancelRequested"
 
-const isSuccess = (end: End): boolean => !isFailure(end) && end._tag !== "ActivityCancelled"
+/** Whether a step has ended with a result. */
+export const isSuccess = (end: End): boolean => !isFailure(end) && end._tag !== "ActivityCancelled"
 
 /** An activity, a child or the sending of a signal. It stays the same call when a resumed body asks for it again. */
 export interface Call {

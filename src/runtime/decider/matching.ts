@@ -49,7 +49,8 @@ export const asksForSame = (event: Event, command: Command): boolean => {
 export const matches = (event: CommandEvent, command: Command | undefined): boolean =>
   command?._tag === recordedAs[event._tag] && command.step === event.step && asksForSame(event, command)
 
-const inWords = (step: Command | Event | undefined): string => {
+/** A step, for a message. */
+export const describeStep = (step: Command | Event | undefined): string => {
   if (step === undefined) return "no further step yet"
   const subject = subjectOf(step)
   if (subject !== undefined && "step" in step) {
@@ -78,5 +79,5 @@ const inWords = (step: Command | Event | undefined): string => {
 
 /** Says where code and history part. */
 export const mismatch = (position: number, event: Event, command: Command | undefined): string =>
-  `The code no longer matches the run's history at event ${position}. History has ${inWords(event)}, but the code ` +
-  `asks for ${inWords(command)}. Deploy code that matches, and the run carries on.`
+  `The code no longer matches the run's history at event ${position}. History has ${describeStep(event)}, but the code ` +
+  `asks for ${describeStep(command)}. Deploy code that matches, and the run carries on.`

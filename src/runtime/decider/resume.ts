@@ -96,10 +96,13 @@ export const voidedCalls = (calls: Calls, entries: ReadonlyArray<Entry>): Array<
   return [...calls.byId.values()].filter(({ id }) => !made.has(id))
 }
 
-/** Whether the body asks again for what it had asked. A child's id counts only if the body gives one. */
+/** Whether the body asks again for what it had asked. An idempotency key or a child's id counts if the body gives one. */
 export const isSameCall = ({ request }: Call, command: Command): boolean => {
-  if (!asksForSame(request, command)) return false
-  if (command._tag === "ScheduleActivity")
-    return request._tag === "ActivityScheduled" && request.idempotencyKey === command.settings.idempotencyKey
-  return command._tag !== "StartChild" || ("id" in request && (command.request.id ?? request.id) === request.id)
+  if (command._tag === "ScheduleActivity" && request._tag === "ActivityScheduled") {
+    const [key, before] = [command.settings.idempotencyKey, request.idempotencyKey]
+    if (key !== undefined && before !== undefined) return key === before && command.activity === request.activity
+  }
+  const hasSameId =
+    command._tag !== "StartChild" || ("id" in request && (command.request.id ?? request.id) === request.id)
+  return hasSameId && asksForSame(request, command)
 }

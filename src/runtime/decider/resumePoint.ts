@@ -1,9 +1,9 @@
 // Where a run can go on from, and when that is not safe.
 import * as Result from "effect/Result"
 import { type Entry, type Event, isRequest, type Outcome } from "../model/history.ts"
-import { Calls, isCancelRequest } from "./calls.ts"
+import { Calls, isCancelRequest, isSuccess } from "./calls.ts"
 import { failureOf, failuresIn, fatalFailure, namesStep } from "./fatalFailure.ts"
-import { subjectOf } from "./matching.ts"
+import { describeStep, subjectOf } from "./matching.ts"
 import { inEffect, stepsAfter } from "./resume.ts"
 import type { OpenChild, Steps } from "./Steps.ts"
 
@@ -28,7 +28,7 @@ const noFatalStep = (entries: ReadonlyArray<Entry>, outcome: Outcome, isChild: b
     ? "it did not fail by a step, but by an error of its own after it had got over"
     : "an earlier release stored it without the step that it failed by, and it went on after"
   const advice = isChild ? "" : ` If no later step has taken that one's place, set fromStep to ${request.step}.`
-  return `${why} the failure of ${subjectOf(request)![0]}.${advice}`
+  return `${why} the failure of ${describeStep(request)}.${advice}`
 }
 
 /** Why the events after a failure must not be taken back, if that is so. */
@@ -38,13 +38,12 @@ const objection = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent):
   if (undo) return `compensation has undone earlier steps, with ${subjectOf(undo)![0]}. Start a new run.`
   const finalizer = consent.ignoreFinalizers ? undefined : requests.find((request) => request.finalizer)
   if (finalizer) return `a finalizer has run ${subjectOf(finalizer)![0]}. If that undid nothing, set ignoreFinalizers.`
-  // With its timer set anew the step could succeed, beside whatever was done in its place.
-  const cutOff = later.findIndex((event, index) => isCancelRequest(event) && later[index - 1]?._tag === "TimerFired")
-  const instead = later
-    .slice(cutOff === -1 ? Infinity : cutOff)
-    .filter(isRequest)
-    .find((request) => !request.finalizer)
-  if (instead) return `since its failure a timer has cut a step off, and it has gone on with ${subjectOf(instead)![0]}.`
+  // Set anew, a timer that has beaten a step or a signal could lose to it, beside whatever was done in its place.
+  const fired = later.findIndex(({ _tag }) => _tag === "TimerFired")
+  const afterTimer = fired === -1 || consent.fromStep !== undefined ? [] : later.slice(fired)
+  const instead = afterTimer.find((event) => isRequest(event) && !event.finalizer)
+  if (instead && afterTimer.some((event) => isCancelRequest(event) || event._tag === "SignalsAwaited"))
+    return `since its failure a timer has cut a wait off, and it has gone on with ${describeStep(instead)}. If that may stand, set fromStep.`
   const unsure = new Map([...steps.activities].map(([step, { scheduled }]) => [step, scheduled]))
   for (const event of later) {
     if (event._tag === "ActivityScheduled") unsure.set(event.step, event)
@@ -61,6 +60,8 @@ const objection = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent):
 /** The first event that a resume voids, and the children that have started and have to go on with the run. */
 export interface ResumePoint {
   readonly from: Entry
+  /** The steps that the body took after the failure and that succeeded, outside finalizers. */
+  readonly laterSteps: ReadonlyArray<string>
   readonly children: ReadonlyArray<Pick<OpenChild, "requested" | "task">>
 }
 
@@ -98,5 +99,8 @@ export const resumePoint = (
     const isNeeded = !cancelRequested && (!requested.detached || call.end?.[0] === from[0])
     return isNeeded && call.key !== undefined && calls.keptEnd(call, from[0]) === undefined
   }
-  return Result.succeed({ from, children: [...steps.children.values()].filter(goesOn) })
+  const laterSteps = [...calls.byId.values()].flatMap(({ end, id, request }) =>
+    id > from[0] && end && isSuccess(end[1]) && !request.finalizer ? describeStep(request) : []
+  )
+  return Result.succeed({ from, laterSteps, children: [...steps.children.values()].filter(goesOn) })
 }

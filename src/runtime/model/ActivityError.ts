@@ -8,6 +8,7 @@ const timeout = Schema.Finite
 
 /** Why an attempt failed. Durations are in milliseconds. */
 export const Reason = Schema.Union([
+  /** `taskList` is empty for a call with no engine, which waits only for its limit. */
   Schema.TaggedStruct("ScheduleToStartTimeout", { timeout, taskList: Schema.String }),
   Schema.TaggedStruct("StartToCloseTimeout", { timeout }),
   Schema.TaggedStruct("ScheduleToCloseTimeout", { timeout }),
@@ -76,8 +77,10 @@ export const factsOf = (reason: Reason): Facts => {
 
 const whatHappened = (reason: Reason, when: string): string => {
   switch (reason._tag) {
-    case "ScheduleToStartTimeout":
-      return `waited ${formatMillis(reason.timeout)} for a worker on task list "${reason.taskList}"${when}.`
+    case "ScheduleToStartTimeout": {
+      const awaited = reason.taskList === "" ? "its limit" : `a worker on task list "${reason.taskList}"`
+      return `waited ${formatMillis(reason.timeout)} for ${awaited}${when}.`
+    }
     case "StartToCloseTimeout":
       return `did not finish within ${formatMillis(reason.timeout)}${when}.`
     case "ScheduleToCloseTimeout":

@@ -1,8 +1,10 @@
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { type Change, compare, isAlwaysExact, isSameData, type Path } from "../../internal/roundTrip.ts"
+import type { ParseOptions } from "effect/SchemaAST"
+import { type Change, compare, isAlwaysExact, isSameData } from "../../internal/roundTrip.ts"
 import { byteSize, messageOf, oneLine } from "../../internal/text.ts"
+import { isMarker, markingUndefined, withoutKeys } from "../../internal/undefinedJson.ts"
 import { warnOnce } from "../../internal/warnOnce.ts"
 
 /** A Schema that needs no services. */
@@ -61,90 +63,95 @@ const snapshot = (json: unknown): Result.Result<Schema.Json, CodecError> =>
     return size <= sizeLimit ? Result.succeed(JSON.parse(text)) : Result.fail<CodecError>({ _tag: "TooLarge", size })
   })
 
-/** A copy of JSON without the `null` at the end of each path. */
-const withoutNulls = (json: Schema.Json, paths: ReadonlyArray<Path>): Schema.Json => {
-  const copy = JSON.parse(JSON.stringify(json))
-  for (const path of paths) {
-    const parent = path.slice(0, -1).reduce((part, key) => part?.[key], copy)
-    if (parent?.[path.at(-1)!] === null) delete parent[path.at(-1)!]
-  }
-  return copy
-}
-
 /** A value may be a secret, so an error names only its kind. */
 const kindOf = (value: unknown): string => {
   if (value === undefined || value === null || Number.isNaN(value)) return String(value)
   return `a value of type ${Predicate.isObjectKeyword(value) ? (value.constructor?.name ?? "Object") : typeof value}`
 }
 
-const describeChange = ({ back, given, path }: Change): string => {
+const changed = ({ back, given, path }: Change): CodecError => {
   const where = path.length === 0 ? "" : ` at ${path.map((key) => `[${JSON.stringify(key)}]`).join("")}`
   const [before, after] = [kindOf(given), kindOf(back)]
-  return oneLine(
+  const message = oneLine(
     `${before}${where} would arrive as ${before === after ? "another" : after}. Use a Schema that decodes each ` +
       "value to what was encoded, such as a union whose members have tags."
   )
+  return { _tag: "Invalid", message }
+}
+
+const storedInClear =
+  "has a Redacted value, which is stored in clear. Pass a reference to the secret, and look it up in a handler."
+
+const isInClear = (secret: unknown, json: Schema.Json): boolean =>
+  !Predicate.isString(secret) || JSON.stringify(json).includes(JSON.stringify(secret))
+
+type Convert<From, To> = (value: From, options?: ParseOptions) => Result.Result<To, CodecError>
+
+const convertersOf = (schema: Plain): readonly [Convert<unknown, Schema.Json>, Convert<Schema.Json, unknown>] => {
+  const [encode, decode] = [Schema.encodeUnknownResult(schema), Schema.decodeUnknownResult(schema)]
+  return [
+    (value) => Result.flatMap(Result.mapError(encode(value), invalid), snapshot),
+    (json, options) => Result.mapError(decode(json, options), invalid)
+  ]
 }
 
 /** The codec of a Schema, or of a struct's fields. `subject` names its values in a warning. */
 export const makeCodec = (subject: string, declared: PayloadSchema): Codec => {
   const schema = (Schema.isSchema(declared) ? declared : Schema.Struct(declared)) as Plain
   const isExact = isAlwaysExact(schema.ast)
-  const asJson = Schema.toCodecJson(schema)
   const validate = Schema.decodeUnknownResult(Schema.toType(schema))
-  const toJson = Schema.encodeUnknownResult(asJson)
-  const fromJson = Schema.decodeUnknownResult(asJson)
+  const asJson = Schema.toCodecJson(schema)
+  const [encodeUnchecked, decodePlain] = convertersOf(asJson)
+  let marked: ReturnType<typeof convertersOf> | undefined
+  const marking = (): NonNullable<typeof marked> =>
+    (marked ??= convertersOf(Schema.make<Plain>(markingUndefined(asJson.ast))))
 
-  const decode: Codec["decode"] = (json) => Result.mapError(fromJson(json), invalid)
-  const encodeUnchecked: Codec["encode"] = (value) => Result.flatMap(Result.mapError(toJson(value), invalid), snapshot)
-
-  const warnOfSecrets = (secrets: ReadonlyArray<unknown>, json: Schema.Json): void => {
-    const isInClear = (secret: unknown): boolean =>
-      !Predicate.isString(secret) || JSON.stringify(json).includes(JSON.stringify(secret))
-    if (!secrets.some(isInClear)) return
-    warnOnce(
-      decode,
-      `${subject} has a Redacted value, which is stored in clear. Pass a reference to the secret, and look it up in a handler.`
-    )
+  const decode: Convert<Schema.Json, unknown> = (json, options) => {
+    const plain = decodePlain(json, options)
+    return Result.isSuccess(plain) ? plain : Result.orElse(marking()[1](json, options), () => plain)
   }
 
-  const verify = (value: unknown, json: Schema.Json, mayOmit: boolean): Result.Result<Schema.Json, CodecError> => {
-    const back = fromJson(json)
-    if (Result.isFailure(back))
-      return Result.fail({ _tag: "Invalid", message: `its JSON does not decode. ${messageOf(back.failure)}` })
-    if (isSameData(value, back.success)) return Result.succeed(json)
-    const { blanks, changes, secrets } = compare(schema.ast, value, back.success)
-    if (changes.length === 0) {
-      warnOfSecrets(secrets, json)
+  const verify = (value: unknown, json: Schema.Json): Result.Result<Schema.Json, CodecError> =>
+    Result.flatMap(decode(json), (back) => {
+      if (isSameData(value, back)) return Result.succeed(json)
+      const { changes, secrets } = compare(schema.ast, value, back)
+      if (changes.length > 0) return Result.fail(changed(changes[0]!))
+      if (secrets.some((secret) => isInClear(secret, json))) warnOnce(validate, `${subject} ${storedInClear}`)
       return Result.succeed(json)
-    }
-    // Where `null` is a value of its own, an optional key that is `undefined` has to be left out.
-    if (mayOmit && blanks.length > 0) return verify(value, withoutNulls(json, blanks), false)
-    return Result.fail({ _tag: "Invalid", message: describeChange(changes[0]!) })
-  }
+    })
+
+  /** Where `null` is a value of its own, a key that is `undefined` is left out, or else marked. */
+  const encodeUndefined = (value: unknown): Result.Result<Schema.Json, CodecError> =>
+    Result.flatMap(marking()[0](value), (json) =>
+      Result.orElse(verify(value, withoutKeys(json, isMarker)), () => verify(value, json))
+    )
 
   return {
     is: Schema.is(schema),
     check: (value) =>
       Result.flatMap(Result.mapError(validate(value), invalid), (checked) => {
-        const change =
-          isExact || isSameData(value, checked) ? undefined : compare(schema.ast, value, checked).changes[0]
-        return change
-          ? Result.fail<CodecError>({ _tag: "Invalid", message: describeChange(change) })
-          : Result.succeed(checked)
+        const [change] = isExact || isSameData(value, checked) ? [] : compare(schema.ast, value, checked).changes
+        return change ? Result.fail(changed(change)) : Result.succeed(checked)
       }),
-    encode: isExact
-      ? encodeUnchecked
-      : (value) =>
-          Result.flatMap(encodeUnchecked(value), (json) =>
-            Result.mapError(verify(value, json, true), (error) => ({ ...error, inexact: json }))
+    encode: (value) =>
+      isExact
+        ? encodeUnchecked(value)
+        : Result.flatMap(encodeUnchecked(value), (json) =>
+            Result.orElse(verify(value, json), () =>
+              Result.mapError(encodeUndefined(value), (error) => ({ ...error, inexact: json }))
+            )
           ),
     encodeUnchecked,
-    decode,
+    decode: (json) => decode(json),
     matches(stored, value, json) {
       if (isSameData(stored, json)) return true
-      const { blanks } = compare(schema.ast, value, value)
-      return isSameData(withoutNulls(stored, blanks), withoutNulls(json, blanks))
+      // A field that has gone from the Schema counts, unless it had no value.
+      const strict = { onExcessProperty: "error" } as const
+      const old = Result.orElse(decode(stored, strict), () => decode(withoutKeys(stored, Predicate.isNull), strict))
+      // Format 1 stored `undefined` as `null`.
+      const isOldNull = ({ back, given, wasAbsent }: Change): boolean =>
+        given === undefined && back === null && !wasAbsent
+      return Result.isSuccess(old) && compare(schema.ast, value, old.success).changes.every(isOldNull)
     }
   }
 }

@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
 import * as References from "effect/References"
 import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
@@ -16,17 +17,29 @@ import { CurrentRun } from "../model/CurrentRun.ts"
 import type { ActivityDefinition } from "../model/definition.ts"
 import type { Registry } from "../model/handler.ts"
 import { codecErrorReason, fit, ownError } from "./failure.ts"
-import { attemptIn, newKeys } from "./LiveAttempt.ts"
+import { attemptIn, type CallKeys, newKeys } from "./LiveAttempt.ts"
 import { LocalLimiter } from "./LocalLimiter.ts"
 import { retryLocally } from "./retry.ts"
 
+/** JSON in which neither the order of keys nor a key without a value counts. */
+const canonical = (_: string, value: unknown): unknown =>
+  Predicate.isObject(value)
+    ? Object.fromEntries(
+        Object.entries(value)
+          .filter(([, field]) => field !== null)
+          .sort(([a], [b]) => (a < b ? -1 : 1))
+      )
+    : value
+
 /**
- * Tells calls apart by what they ask, not by their order. After a retry that resumes from a checkpoint, page 7 is the
- * first call, and it must not get the key of page 1.
+ * Tells inner calls apart by what they ask, not by their order. After a retry that resumes from a checkpoint, page 7 is
+ * the first call, and it must not get the key of page 1. A key that the outer call chose may outlive a change of Schema.
+ * A generated one keeps the form that attempts in flight have sent.
  */
-const fingerprint = ({ name, payload }: ActivityDefinition, value: unknown): string => {
+const fingerprint = ({ name, payload }: ActivityDefinition, value: unknown, outer: CallKeys): string => {
   const json = Result.getOrUndefined(payload.encodeUnchecked(value))
-  return shortHash(json === undefined ? Formatter.format([name, value]) : JSON.stringify([name, json]))
+  if (json === undefined) return shortHash(Formatter.format([name, value]))
+  return shortHash(JSON.stringify([name, json], outer.idempotencyKey === outer.callKey ? undefined : canonical))
 }
 
 /** These belong to whoever makes a call, not to the place where its handler was set up. */
@@ -82,7 +95,8 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
           policy,
           classify: definition.classify,
           context,
-          makeKeys: () => (outer ? outer.nestedKeys(fingerprint(definition, payload.success)) : newKeys(context)),
+          makeKeys: () =>
+            outer ? outer.nestedKeys(fingerprint(definition, payload.success, outer)) : newKeys(context),
           run(attempt) {
             const checked = Option.map(attempt.checkpoint, definition.checkpoint.check)
             if (Option.isSome(checked) && Result.isFailure(checked.value)) return fit("checkpoint", checked.value)

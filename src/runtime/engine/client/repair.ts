@@ -35,8 +35,16 @@ const plan = Effect.fnUntraced(function* (
   if (Result.isFailure(point)) return yield* refuse(id, point.failure)
   const {
     children,
+    laterSteps,
     from: [from, failure]
   } = point.success
+
+  if (laterSteps.length > 0) {
+    yield* Effect.logWarning(
+      `Run "${id}" went on after its failure, with ${laterSteps.slice(0, 3).join(", ")}. A resume undoes none of that, ` +
+        "and keeps a result only if the body asks for it again with the same payload or idempotencyKey."
+    )
+  }
 
   const writes: Array<Reopening> = []
   for (const { requested, task } of children) {
