@@ -72,7 +72,10 @@ export const withRetryHint = (found: Classification, error: unknown): Classifica
 /** Recognises an HTTP status in the places where only some clients put it. */
 export const fromReplyStatus: Recogniser = (error) => {
   const serviceStatus = field(field(error, "$metadata"), "httpStatusCode")
-  const status = [serviceStatus, ...repliesOf(error).map((reply) => field(reply, "statusCode"))].find(isErrorStatus)
+  const replyStatuses = repliesOf(error).map((reply) => field(reply, "statusCode"))
+  // SendGrid has it only as the error's code, beside the reply's headers.
+  const statusAsCode = field(field(error, "response"), "headers") && field(error, "code")
+  const status = [serviceStatus, ...replyStatuses, statusAsCode].find(isErrorStatus)
   if (status === undefined) return undefined
   const plain = fromStatus(status)
   const { category, code } = withRetryHint(plain, error)

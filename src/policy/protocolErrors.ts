@@ -42,6 +42,26 @@ const fromSqlState: Recogniser = (error) => {
   return category && { category, code }
 }
 
+/** Prisma replaces a database's codes with its own. */
+const prismaCodes = table({
+  NETWORK: ["P1001", "P1017"],
+  TIMEOUT: ["P1002", "P1008", "P2024"],
+  SERVER_ERROR: ["P2034"],
+  SERVICE_UNAVAILABLE: ["P2037"]
+})
+
+const fromPrismaCode: Recogniser = (error) => {
+  const code = textField(error, "code") ?? textField(error, "errorCode") ?? ""
+  const category = textField(error, "clientVersion") === undefined ? undefined : prismaCodes.get(code)
+  return category && { category, code }
+}
+
+/** `node:sqlite` gives SQLite's result as a number, whose low byte is 5 for every kind of busy. */
+const fromSqliteResult: Recogniser = (error) =>
+  field(error, "code") === "ERR_SQLITE_ERROR" && Number(field(error, "errcode")) % 256 === 5
+    ? { category: "TIMEOUT", code: "SQLITE_BUSY" }
+    : undefined
+
 const grpcStatuses = new Map<unknown, readonly [string, Category]>([
   [1, ["CANCELLED", "UNKNOWN"]],
   [2, ["UNKNOWN", "UNKNOWN"]],
@@ -120,6 +140,8 @@ const fromRedisReply: Recogniser = (error) => {
 /** One recogniser for each protocol. */
 export const protocolRecognisers: ReadonlyArray<Recogniser> = [
   fromSqlState,
+  fromPrismaCode,
+  fromSqliteResult,
   fromGrpcStatus,
   fromSmtpReply,
   fromMongoReply,

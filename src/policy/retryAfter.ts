@@ -33,7 +33,11 @@ const isSpent = (header: HeaderReader): boolean =>
 /** The grammar allows whole seconds or a date. */
 const untilRetry = (text: string | undefined, now: number): number | undefined => {
   const [seconds, date] = [decimal(text), httpDate(text)]
-  return Number.isInteger(seconds) ? seconds! * 1000 : date === undefined ? undefined : date - now
+  return seconds !== undefined && Math.floor(seconds) === seconds
+    ? seconds * 1000
+    : date === undefined
+      ? undefined
+      : date - now
 }
 
 /** A reset is given in seconds from now, in seconds or milliseconds since the epoch, or as a date. */

@@ -37,6 +37,36 @@ describe("in a reply", () => {
     expect(bodies.map((reply) => reply.body)).toEqual([value, { a: [value] }, value])
   })
 
+  it.each([
+    [Schema.Union([Schema.Int, Schema.BigInt]), `${id + 1n}`, id + 1n],
+    [Schema.Union([Schema.Int, Schema.String]), `${id + 1n}`, `${id + 1n}`],
+    [Schema.Union([Schema.String, Schema.Number]), "1e16", 1e16],
+    [Schema.Array(Schema.Union([Schema.BigInt, Schema.Literal(0)])), `[0,1,${id}]`, [0, 1n, id]],
+    [
+      Schema.Union([Schema.Struct({ a: Schema.BigInt }), Schema.Struct({ a: Schema.Number })]),
+      '{"a":5,"note":"card 4242424242424242"}',
+      { a: 5 }
+    ],
+    [
+      Schema.Union([Schema.Struct({ a: Schema.Number, b: Schema.String }), Schema.Struct({ c: Schema.Int })]),
+      `{"a":${id},"c":1}`,
+      { c: 1 }
+    ]
+  ])("a number goes to the member of a union that takes it (%#)", async (schema, text, value) => {
+    expect((await read(text, { schema })).body).toEqual(value)
+  })
+
+  it("one that a union's member refuses is not dropped by a looser member", async () => {
+    const schema = Schema.Union([
+      Schema.Struct({ id: Schema.Number }),
+      Schema.Struct({ error: Schema.optional(Schema.String) })
+    ])
+    await expect(read(`{"id":${id}}`, { schema })).rejects.toMatchObject({
+      code: "INVALID_REPLY",
+      message: expect.stringContaining(`The integer ${id} is too large for a number`)
+    })
+  })
+
   const Tree = Schema.Struct({ id: Schema.BigInt, kids: Schema.Array(Schema.suspend(() => Tree)) })
   class Item extends Schema.Class("Item")({ id: Schema.String, at: Schema.Date, n: Schema.optional(Schema.BigInt) }) {}
   const Tagged = Schema.Union([

@@ -34,9 +34,28 @@ it.each([
   [Array(1), '"0" is undefined in a list'],
   [[() => 1], '"0" is a function in a list'],
   [{ cause: new Error("a") }, '"cause" is an Error, a RegExp or the like'],
+  [{ reply: new Response("a") }, "would be written as {}"],
+  [{ ids: { toJSON: () => new Set([1]) } }, '"ids" is a Set'],
+  [{ file: { toJSON: () => new Uint8Array(1) } }, '"file" is binary data'],
   ["😀".slice(0, 1), "The body has half of a surrogate pair"]
 ])("refuses a body that JSON cannot hold (%#)", async (body, message) => {
   expect(await refusal({}, Api.post("/", { body }))).toEqual(["INVALID_BODY", expect.stringContaining(message)])
+})
+
+it.each([
+  ["/orders/1\n2", {}, "a tab, a line break or a backslash"],
+  ["/orders?id=1\t2", {}, "a tab, a line break or a backslash"],
+  ["/users/acme\\ann", {}, "a tab, a line break or a backslash"],
+  ["/orders/#{id}", { path: { id: 1 } }, "The place {id} cannot be filled"],
+  ["/orders/{order.id}", { path: { "order.id": 1 } }, "The place {order.id} cannot be filled"]
+])("refuses the URL %j, which would lead elsewhere", async (url, options, message) => {
+  expect(await refusal({}, Api.delete(url, options))).toEqual(["INVALID_URL", expect.stringContaining(message)])
+})
+
+it("sends a URL that ends in a line break, or has a backslash in its query", async () => {
+  const server = await httpServer((response) => json(response, {}))
+  await withApi({ baseUrl: server.url }, Effect.andThen(Api.get("/a\n"), Api.get("/b?c=\\")))
+  expect(server.requests.map(({ url }) => url)).toEqual(["/a", "/b?c=\\"])
 })
 
 it("sends classes and anything with a JSON form of its own", async () => {
@@ -56,6 +75,8 @@ it.each([
   [{ multipart: { f: { content: Readable.from(["a"]) } } }, "INVALID_BODY", "{ content, filename }"],
   [{ multipart: new FormData() }, "INVALID_REQUEST", "plain objects"],
   [{ query: new URLSearchParams("a=1") }, "INVALID_REQUEST", "plain objects"],
+  [{ query: Promise.resolve({ a: 1 }) }, "INVALID_REQUEST", "plain objects"],
+  [{ form: new Date(0) }, "INVALID_REQUEST", "plain objects"],
   [{ headers: new Headers({ a: "1" }) }, "INVALID_REQUEST", "plain objects"],
   ...[NaN, Infinity, null, {}, new Date(NaN), [undefined], Array(1)].flatMap((a) =>
     ["query", "form"].map((option) => [{ [option]: { a } }, "INVALID_REQUEST", '"a" must be a string, a finite number'])

@@ -96,6 +96,16 @@ describe("a policy that lists a client's error as UNKNOWN", () => {
 })
 
 it.each([
+  [{ code: "P2034" }, { category: "SERVER_ERROR", code: "P2034", unknownCode: "P2034" }],
+  [{ errorCode: "P1001" }, { category: "NETWORK", code: "P1001", unknownCode: "UNKNOWN" }],
+  [{ code: "P2002" }, { category: "UNKNOWN", code: "P2002" }]
+])("classifies Prisma's %j by its published code", (fields, expected) => {
+  expect(Classification.classify(thrown({ ...fields, clientVersion: "7.10.1" }))).toEqual(expected)
+})
+
+it.each([
+  ["a status's number", thrown({ code: 503 }), "503"],
+  ["a Prisma code", thrown({ code: "P1001" }), "P1001"],
   ["a gRPC number", thrown({ code: 14, details: "Out of stock" }), "14"],
   ["a SQLSTATE's digits", thrown({ code: "40001", severity: "high" }), "40001"],
   ["an SMTP number", thrown({ responseCode: 451, response: "Declined" }), "UNKNOWN"],

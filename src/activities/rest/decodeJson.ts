@@ -1,5 +1,6 @@
 // Decodes a reply's JSON by a Schema, so that each large integer takes the exact form that its place asks for.
 import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
 import { identity, memoize } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
@@ -9,50 +10,63 @@ import * as SchemaGetter from "effect/SchemaGetter"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaTransformation from "effect/SchemaTransformation"
 import { oneLine } from "../../internal/text.ts"
+import { copyNode, mapChildren } from "../../internal/undefinedJson.ts"
 import type { Plain } from "../../runtime/model/codec.ts"
-import { fitsDouble, integerOf, isUnsafe, mayHaveLargeInteger, parseJson, toExact } from "./integers.ts"
+import { fitsDouble, integerOf, isUnsafe, parseJson, toExact } from "./integers.ts"
 
 // Until its place is known, a large integer is a symbol that is described by its text. JSON has no other symbols, and
 // no Schema for an object or a string takes one by mistake.
-const toPlaceholder = (source: string): symbol => Symbol(source)
+
+/** For each such symbol, the issue that a place had with it, or `undefined` once a place has taken it. */
+const refusals = new WeakMap<symbol, SchemaIssue.Issue | undefined>()
+
+const refuse = (placeholder: symbol, advice: string): SchemaIssue.Issue => {
+  const issue = new SchemaIssue.InvalidValue({
+    message: `The integer ${oneLine(placeholder.description!, 50)} is too large for a number, which would round it. ${advice}`
+  })
+  if (!refusals.has(placeholder)) refusals.set(placeholder, issue)
+  return issue
+}
+
+const take = (placeholder: symbol): string => {
+  refusals.set(placeholder, undefined)
+  return placeholder.description!
+}
 
 /** Gives what a place is to decode, or the issue with it. */
 type Convert = (input: unknown) => unknown
 
-const tooLarge = (source: string, advice: string): SchemaIssue.Issue =>
-  new SchemaIssue.InvalidValue({
-    message: `The integer ${oneLine(source, 50)} is too large for a number, which would round it. ${advice}`
-  })
-
 const toNumber: Convert = (input) => {
   if (!Predicate.isSymbol(input)) return input
   const source = input.description!
-  return fitsDouble(source) ? Number(source) : tooLarge(source, "Use Schema.BigInt or Schema.String")
+  return fitsDouble(source) ? Number(source) : refuse(input, "Use Schema.BigInt or Schema.String")
 }
 
 /** Effect reads a `bigint` from a string of digits, so that is the form for both. */
 const toDigits =
-  ({ besideNumber, type }: Place): Convert =>
+  ({ takesNumber, type }: Place): Convert =>
   (input) => {
     if (Predicate.isSymbol(input)) {
-      const source = input.description!
-      return besideNumber && fitsDouble(source) ? Number(source) : `${integerOf(source)}`
+      const source = take(input)
+      return fitsDouble(source) && takesNumber?.(Number(source)) ? Number(source) : `${integerOf(source)}`
     }
-    return type === "bigint" && !besideNumber && Number.isSafeInteger(input) ? `${input}` : input
+    return type === "bigint" && Number.isSafeInteger(input) && !takesNumber?.(input) ? `${input}` : input
   }
 
-const mapPlaceholders = (input: unknown, f: (source: string) => unknown): unknown => {
-  if (Predicate.isSymbol(input)) return f(input.description!)
+const mapPlaceholders = (input: unknown, f: (placeholder: symbol) => unknown): unknown => {
+  if (Predicate.isSymbol(input)) return f(input)
   if (Array.isArray(input)) return input.map((item) => mapPlaceholders(item, f))
   return Predicate.isObject(input) ? Record.map(input, (item) => mapPlaceholders(item, f)) : input
 }
 
-const toUnknown: Convert = (input) => mapPlaceholders(input, toExact)
+const toUnknown: Convert = (input) => mapPlaceholders(input, (each) => toExact(take(each)))
 
 const toJson: Convert = (input) => {
   let issue: SchemaIssue.Issue | undefined
-  const json = mapPlaceholders(input, (source) =>
-    fitsDouble(source) ? Number(source) : (issue ??= tooLarge(source, "Use Schema.Unknown, which takes a bigint"))
+  const json = mapPlaceholders(input, (each) =>
+    fitsDouble(each.description!)
+      ? Number(each.description)
+      : (issue ??= refuse(each, "Use Schema.Unknown, which takes a bigint"))
   )
   return issue ?? json
 }
@@ -60,8 +74,8 @@ const toJson: Convert = (input) => {
 /** What is known of a place in the JSON from the Schemas that it is decoded to. */
 interface Place {
   readonly type?: "bigint" | "number" | "unknown" | undefined
-  /** Another member of its union takes numbers, and keeps those that it can hold. */
-  readonly besideNumber?: boolean
+  /** Whether another member of its union takes this number as it is, and so keeps it. */
+  readonly takesNumber?: (value: unknown) => boolean
 }
 
 const typeOf = (ast: SchemaAST.AST): Place["type"] => {
@@ -69,19 +83,13 @@ const typeOf = (ast: SchemaAST.AST): Place["type"] => {
   return SchemaAST.isNumber(ast) ? "number" : SchemaAST.isUnknown(ast) ? "unknown" : undefined
 }
 
-const takesNumbers = (encoded: SchemaAST.AST): boolean =>
-  SchemaAST.isNumber(encoded) || (SchemaAST.isUnion(encoded) && encoded.types.some(takesNumbers))
-
-const copy = <A extends SchemaAST.AST>(ast: A, changes: Partial<A>): A =>
-  Object.assign(Object.create(Object.getPrototypeOf(ast)), ast, changes)
-
 const converting = (ast: SchemaAST.AST, convert: Convert): SchemaAST.AST => {
   const decode = SchemaGetter.transformEffect((input) => {
     const output = convert(input)
     return SchemaIssue.isIssue(output) ? Effect.fail(output) : Effect.succeed(output)
   })
   const transformation = new SchemaTransformation.Transformation(decode, SchemaGetter.transform(identity))
-  return SchemaAST.decodeTo(copy(SchemaAST.unknown, { context: ast.context }), ast, transformation)
+  return SchemaAST.decodeTo(copyNode(SchemaAST.unknown, { context: ast.context }), ast, transformation)
 }
 
 const adaptPart = memoize((ast: SchemaAST.AST): SchemaAST.AST => adapt(ast, {}))
@@ -89,11 +97,7 @@ const adaptPart = memoize((ast: SchemaAST.AST): SchemaAST.AST => adapt(ast, {}))
 /** Puts a conversion before each place in a Schema's JSON form that a large integer can go to. */
 const adapt = (ast: SchemaAST.AST, outer: Place): SchemaAST.AST => {
   const place = { ...outer, type: typeOf(ast) ?? outer.type }
-  if (ast.encoding !== undefined) {
-    const { to, transformation } = ast.encoding.at(-1)!
-    const encoding = ast.encoding.with(-1, new SchemaAST.Link(adapt(to, place), transformation))
-    return copy(ast, { encoding: encoding as unknown as SchemaAST.Encoding })
-  }
+  if (ast.encoding !== undefined) return mapChildren(ast, (json) => adapt(json, place))
   switch (ast._tag) {
     case "Number":
       return converting(ast, toNumber)
@@ -109,29 +113,18 @@ const adapt = (ast: SchemaAST.AST, outer: Place): SchemaAST.AST => {
     case "Declaration":
       // The JSON form of `Unknown` is `Json`, which has no `bigint`.
       return place.type === "unknown"
-        ? converting(copy(SchemaAST.unknown, { context: ast.context }), toUnknown)
+        ? converting(copyNode(SchemaAST.unknown, { context: ast.context }), toUnknown)
         : converting(ast, toJson)
     case "Union": {
-      const besideNumber = place.besideNumber || takesNumbers(SchemaAST.toEncoded(ast))
-      return copy(ast, { types: ast.types.map((member) => adapt(member, { ...place, besideNumber })) })
+      const takesNumber = place.takesNumber ?? Schema.is(Schema.make<Plain>(SchemaAST.toEncoded(ast)))
+      return mapChildren(ast, (member) => adapt(member, { ...place, takesNumber }))
     }
-    case "Arrays":
-      return copy(ast, { elements: ast.elements.map(adaptPart), rest: ast.rest.map(adaptPart) })
     case "Objects":
       // A struct without fields passes its input on.
       if (ast.propertySignatures.length + ast.indexSignatures.length === 0) return converting(ast, toUnknown)
-      return copy(ast, {
-        propertySignatures: ast.propertySignatures.map(
-          ({ name, type }) => new SchemaAST.PropertySignature(name, adaptPart(type))
-        ),
-        indexSignatures: ast.indexSignatures.map(
-          ({ parameter, type }) => new SchemaAST.IndexSignature(parameter, adaptPart(type))
-        )
-      })
-    case "Suspend":
-      return new SchemaAST.Suspend(() => adaptPart(ast.thunk()), ast.annotations, ast.checks, undefined, ast.context)
+      return mapChildren(ast, adaptPart)
     default:
-      return ast
+      return mapChildren(ast, adaptPart)
   }
 }
 
@@ -141,6 +134,16 @@ const exactDecoder = memoize((schema: Plain) =>
   Schema.decodeUnknownEffect(Schema.make<Plain>(adaptPart(Schema.toCodecJson(schema).ast)))
 )
 
+/** A union goes on to its next member when one refuses an integer, and a loose one would then drop that in silence. */
+const decodeExactly = Effect.fnUntraced(function* (schema: Plain, json: unknown, placeholders: ReadonlyArray<symbol>) {
+  const decoded = yield* exactDecoder(schema)(json)
+  const issue = placeholders.map((each) => refusals.get(each)).find(Predicate.isNotUndefined)
+  if (issue === undefined) return decoded
+  const rounded = mapPlaceholders(json, (each) => (refusals.get(each) ? Number(each.description) : each))
+  const otherwise = yield* Effect.orElseSucceed(exactDecoder(schema)(rounded), () => decoded)
+  return Equal.equals(decoded, otherwise) ? decoded : yield* new Schema.SchemaError(issue)
+})
+
 /** Throws if the text is not JSON. Otherwise it gives the Effect that decodes it. */
 export const decodeJson = (
   schema: Plain,
@@ -148,8 +151,13 @@ export const decodeJson = (
   rounds: boolean
 ): Effect.Effect<unknown, Schema.SchemaError> => {
   if (rounds) return plainDecoder(schema)(JSON.parse(text))
-  if (mayHaveLargeInteger(text)) return exactDecoder(schema)(parseJson(text, toPlaceholder))
-  const json: unknown = JSON.parse(text)
+  const placeholders: Array<symbol> = []
+  const json = parseJson(text, (source) => {
+    const placeholder = Symbol(source)
+    placeholders.push(placeholder)
+    return placeholder
+  })
+  if (placeholders.length > 0) return decodeExactly(schema, json, placeholders)
   // An id for `Schema.BigInt` may also be small.
   return Effect.catch(plainDecoder(schema)(json), () => exactDecoder(schema)(json))
 }

@@ -4,7 +4,7 @@ import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import * as Stream from "effect/Stream"
 import { isUnsafe, toJsonNumber } from "./integers.ts"
-import { type Caller, warnIfUnsafe } from "./values.ts"
+import { type Caller, isOpaque, warnIfUnsafe } from "./values.ts"
 
 /** What an object is and what to use in its place, if `written`, its JSON form, would lose its content. */
 const problemWith = (given: object, written: unknown): string | undefined => {
@@ -30,9 +30,10 @@ const problemWith = (given: object, written: unknown): string | undefined => {
 /** What a value is, if JSON would have `null` or `{}` in its place. */
 const problemWithValue = (given: unknown, written: unknown, isInList: boolean): string | undefined => {
   if (given instanceof Date && written === null) return "an invalid Date. Pass a valid one, or null."
-  const isOpaque = [Error, RegExp, WeakMap, WeakSet].some((type) => given instanceof type)
-  if (isOpaque && written === given && Object.keys(given as object).length === 0)
-    return "an Error, a RegExp or the like, which would be written as {}. Pass its text."
+  // What a `toJSON` gives is written without a second call of the replacer.
+  const inJsonForm = written !== given && Predicate.isObject(written) ? problemWith(written, written) : undefined
+  if (inJsonForm !== undefined) return inJsonForm
+  if (isOpaque(written)) return "an Error, a RegExp or the like, which would be written as {}. Pass its text."
   if (Predicate.isNumber(written) && !Number.isFinite(written)) return `${written}. Pass a finite number, or null.`
   const isLeftOut = written === undefined || Predicate.isFunction(written) || Predicate.isSymbol(written)
   return isInList && isLeftOut

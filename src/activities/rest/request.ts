@@ -18,6 +18,8 @@ import { type Caller, encodeFields, pairsOf, toHeaderText, toPathText, toText, w
 export const labelOf = (verb: Verb, { url }: Request): string =>
   `${verb.toUpperCase()} ${oneLine(url.split("?")[0]!, 200)}`
 
+const place = /\{([\w-]+)\}/g
+
 const fillIn = (
   text: string,
   values: RequestOptions["path"] = {},
@@ -25,10 +27,31 @@ const fillIn = (
 ): string =>
   !text.includes("{")
     ? text
-    : text.replace(/\{([\w-]+)\}/g, (_, name: string) => {
+    : text.replace(place, (_, name: string) => {
         if (Object.hasOwn(values, name)) return encodeURIComponent(write(name, values[name]!))
         throw invalid("INVALID_URL", `The URL has the place {${name}}, but the option path has no such value.`)
       })
+
+/** Refuses a URL that would lead elsewhere than it reads. */
+const checkUrl = (route: string, search: string, path: RequestOptions["path"], caller: Caller): void => {
+  const url = `${route}?${search}`
+  const places = Array.from(url.matchAll(place), ([, name]) => name)
+  const unfilled = path && Object.keys(path).find((name) => !places.includes(name))
+  if (unfilled !== undefined && !caller.allowsInexact()) {
+    throw invalid(
+      "INVALID_URL",
+      `The place {${unfilled}} cannot be filled. It must come before any "#", and its name may have only letters, digits, "_" and "-".`
+    )
+  }
+  // A URL's parser drops tabs and line breaks, and takes a backslash for a slash.
+  const isChanged = /[\t\n\r]/.test((search ? url : route).trim()) || route.includes("\\")
+  if (isChanged && !caller.allowsInexact()) {
+    throw invalid(
+      "INVALID_URL",
+      "The URL has a tab, a line break or a backslash, which would not be sent as it is. Put the value in the option path or query."
+    )
+  }
+}
 
 const toUrl = (template: string, { path, query }: RequestOptions, caller: Caller): string => {
   wellFormed("INVALID_URL", "The URL", template, caller)
@@ -40,6 +63,7 @@ const toUrl = (template: string, { path, query }: RequestOptions, caller: Caller
       `The option path has "${unused}", but the URL has no place {${unused}}. Write that in the URL, or use query.`
     )
   }
+  checkUrl(route, search, path, caller)
   const segments = route.split("/").map((segment) => {
     const filled = fillIn(segment, path, (name, value) => toPathText(name, value, caller))
     if (filled === segment || !/^\.{0,2}$/.test(filled)) return filled

@@ -60,12 +60,18 @@ export const toHeaderText = (name: string, value: unknown, caller: Caller): stri
   return String(value)
 }
 
+/** Whether an object, such as a Promise or a `Response`, keeps all its content where no list of its fields shows it. */
+export const isOpaque = (value: unknown): boolean =>
+  Predicate.isObject(value) &&
+  !/ (Object|Module|String|Number|Boolean)\]$/.test(Object.prototype.toString.call(value)) &&
+  Object.keys(value).length === 0
+
 /** The names and values of some fields. A list repeats its name, and `undefined` leaves it out. */
 export const pairsOf = <A>(
   fields: Readonly<Record<string, A | ReadonlyArray<A> | undefined>>,
   caller: Caller
 ): Array<[string, A]> => {
-  if (!Predicate.isObject(fields) || Symbol.iterator in fields) {
+  if (!Predicate.isObject(fields) || Symbol.iterator in fields || (isOpaque(fields) && !caller.allowsInexact())) {
     throw invalid(
       "INVALID_REQUEST",
       "query, headers, form and multipart must be plain objects. Convert a Map or the like with Object.fromEntries."
