@@ -2,6 +2,7 @@ import type * as Duration from "effect/Duration"
 import * as Formatter from "effect/Formatter"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
+import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { toMillis } from "../internal/duration.ts"
 import { categories, type Category } from "./category.ts"
@@ -93,6 +94,11 @@ export interface Fields {
   readonly nonRetryableCategories?: ReadonlyArray<Category> | undefined
 }
 
+const scheduleIsNoPolicy =
+  "it is a Schedule, which is code. An activity's policy is stored with each call and read by other workers, so it has to " +
+  "be data. For Schedule.exponential(100), write { delay: 100 }, with maxDelay for a cap, maxJitter for jitter and " +
+  "maxAttempts for the number of retries. Activity.supervise stores nothing, and takes any Schedule."
+
 const show = (value: unknown): string => Formatter.format(value).slice(0, 200)
 
 /** Checks the fields of a policy, from code or from a file. A failure is a sentence about the first bad key. */
@@ -100,6 +106,7 @@ export const fromFields = (fields: unknown, attemptLimit: number): Result.Result
   if (!Schema.is(Schema.Natural)(attemptLimit)) {
     return Result.fail(`attemptLimit must be ${count.allowed}, but is ${show(attemptLimit)}.`)
   }
+  if (Schedule.isSchedule(fields)) return Result.fail(scheduleIsNoPolicy)
   if (!Predicate.isObject(fields)) return Result.fail(`expected an object, such as { "maxAttempts": 2 }.`)
   const given: Record<string, unknown> = {}
   for (const [key, written] of Object.entries(fields)) {

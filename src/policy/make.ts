@@ -8,7 +8,8 @@ export interface Options {
   readonly attemptLimit?: number | undefined
 }
 
-// A policy stays plain data, so the ones that passed their own limit are remembered here.
+// The policies that have been checked, perhaps under another `attemptLimit`. They are plain data and carry no mark of
+// it.
 const checked = new WeakSet<object>()
 
 /** Checks fields that came from `source`, which is named in the error. */

@@ -36,7 +36,7 @@ export interface Facts {
   readonly final?: boolean | undefined
 }
 
-/** Where an activity stands when an attempt fails. */
+/** What the verdict needs to know about the call. */
 export interface RetryContext {
   readonly policy: RetryPolicy
   readonly atMostOnce: boolean

@@ -55,7 +55,7 @@ export class NativeSteps {
     }
     for (const open of advance.schedule) this.#start(open.task, () => this.#attempt(open))
     for (const errand of advance.outbound)
-      this.#start(errand.task, () => ("key" in errand ? this.#child(errand) : this.#signal(errand)))
+      this.#start(errand.task, () => (errand.kind === "child" ? this.#child(errand) : this.#signal(errand)))
     for (const task of advance.hastenTasks) this.#backoffs.get(task)?.cancel()
     for (const task of [...advance.cancelTasks, ...advance.cancelChildren.map((child) => child.task)])
       this.#scopes.get(task)?.cancel()

@@ -110,7 +110,7 @@ const drive = async (
       newId: Temporal.uuid4,
       drawWait: drawWaitFor(originalExecutionRunId),
       policyOf: (retry) => resolvePolicy(retry, new Map(settings.policies)),
-      onStray() {}
+      onHalt() {}
     },
     first
   )

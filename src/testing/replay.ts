@@ -32,7 +32,7 @@ export const replay = <const H extends Handlers>(
     if (code === undefined)
       return yield* new TestEngineError({ message: `Workflow "${workflow}" is not among the handlers.` })
     const { entries } = inEffect(events.filter(({ _tag }) => _tag !== "RunEnded"))
-    const options = { code, runId, seed, taskList, telemetry: Context.empty(), onStray() {} }
+    const options = { code, runId, seed, taskList, telemetry: Context.empty(), onHalt() {} }
     const { problem } = replayEntries(options, entries).decider.sandbox
     if (problem !== undefined)
       return yield* new TestEngineError({ message: `Run "${runId}" would be parked. ${problem}` })

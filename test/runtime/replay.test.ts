@@ -73,7 +73,7 @@ const load = (code, seed, history) =>
       runId: "run",
       taskList: "default",
       telemetry: Context.empty(),
-      onStray() {},
+      onHalt() {},
       newId: () => "child",
       drawWait: (_, number) => (number < 2 ? 10 : undefined),
       policyOf: () => RetryPolicy.default

@@ -17,7 +17,7 @@ import {
 /** An attempt that a worker has started. */
 export type Running = Pick<PendingActivity, "startedAt" | "worker" | "lastHeartbeatAt" | "checkpoint">
 
-/** What a run's history does not say. */
+/** The facts about a run that are not in its history. */
 export interface LiveState extends Pick<RunDescription, "deadline" | "parked"> {
   readonly now: number
   /** `undefined` while the attempt waits for a worker. */

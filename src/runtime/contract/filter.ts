@@ -32,7 +32,10 @@ const checkStatus = (status: Status): Status => {
   throw new RangeError(`status must be one of ${statuses.join(", ")}, but is ${JSON.stringify(status)}.`)
 }
 
-/** A key is made just before its run starts, so keys narrow a search by time without an index of their own. */
+/**
+ * A key holds the time at which it was made, at most this long before its run starts. So the key index serves time
+ * filters.
+ */
 const keyLead = 60_000
 
 /** Throws a `RangeError` that names an invalid option. */
@@ -54,6 +57,6 @@ export const toFilter = (options: ListOptions): RunFilter => {
   }
 }
 
-/** No run has such a name, and a database may refuse to look for one. */
+/** Whether a filter has a name that no run can have. A database may refuse to search for such text. */
 export const findsNothing = ({ idPrefix, workflow }: ListOptions): boolean =>
   [workflow, idPrefix].some((text) => text && nameProblem(text))

@@ -45,7 +45,7 @@ export interface SendOptions {
   readonly key?: string | undefined
 }
 
-/** Under this key a signal keeps its codec. */
+/** The property in which a signal's definition keeps its codec. */
 export const encoderKey = "~effect-pulse/encode"
 
 /** What sending needs of a signal. */

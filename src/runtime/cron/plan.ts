@@ -13,14 +13,17 @@ export const CronPlan = Schema.Struct({
 })
 export type CronPlan = typeof CronPlan.Type
 
-/** Where a schedule stands: its next tick, and when to look at that again if it is waiting for an earlier run. */
+/** A schedule with its next tick. `retryAt` is when to try that tick again, if it waits for an earlier run. */
 export const State = Schema.Struct({ plan: CronPlan, tick: Schema.Finite, retryAt: Schema.optionalKey(Schema.Finite) })
 export type State = typeof State.Type
 
 /** A tick that is later than this has been missed. */
 const grace = 60_000
 
-/** When clocks go back, a time of day comes once, and what runs every hour goes on doing so. Throws a `RangeError`. */
+/**
+ * Parses the cron expression, or throws a `RangeError`. When clocks go back, a daily time ticks once and an hourly one
+ * goes on ticking.
+ */
 const cronOf = ({ cron, timeZone }: CronPlan): Cron.Cron => {
   const parsed = Result.getOrThrowWith(
     Cron.parse(cron, timeZone),
@@ -52,7 +55,7 @@ export const onOverlap = (
   return missed === "all" && startedAt.every((time) => time > tick) ? "wait" : overlap
 }
 
-/** The state that looks at a tick again: soon at first, and then once a minute. */
+/** The state that tries a tick again later: soon at first, and then once a minute. */
 export const later = (plan: CronPlan, tick: number, now: number, since: number): State => ({
   plan,
   tick,

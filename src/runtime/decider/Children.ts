@@ -4,7 +4,7 @@ import * as Result from "effect/Result"
 import type { Outcome } from "../model/history.ts"
 import type { SignalRequest, StartedRun, StarterService, StartRequest } from "../model/Starter.ts"
 import { WorkflowError } from "../model/WorkflowError.ts"
-import type { StepEnd, Stepper } from "./commands.ts"
+import type { StepContext, StepEnd } from "./commands.ts"
 
 interface Child {
   readonly step: number
@@ -15,14 +15,14 @@ interface Child {
 
 /** How a workflow's body starts other runs, and signals them. */
 export class Children implements StarterService {
-  readonly #stepper: Stepper
-  /** Those that have not ended and are not detached. */
+  readonly #decider: StepContext
+  /** The children that have not ended and are not detached. */
   readonly #attached = new Set<Child>()
-  /** The detached ones that have neither started nor been refused. */
+  /** The detached children that have neither started nor been refused. */
   readonly #starting = new Set<Child>()
 
-  constructor(stepper: Stepper) {
-    this.#stepper = stepper
+  constructor(decider: StepContext) {
+    this.#decider = decider
   }
 
   start(request: StartRequest): Effect.Effect<StartedRun, WorkflowError> {
@@ -46,11 +46,11 @@ export class Children implements StarterService {
   /** A signal cannot be taken back, so an interruption waits until it is sent. */
   signal(request: SignalRequest): Effect.Effect<void, WorkflowError> {
     return Effect.withFiber((fiber) => {
-      const step = this.#stepper.nextStep()
-      this.#stepper.commands.push({ _tag: "SendSignal", step, request, flags: this.#stepper.flagsOf(fiber) })
-      return Effect.flatMap(Effect.uninterruptible(this.#stepper.wait(step)), (end) => {
+      const step = this.#decider.nextStep()
+      this.#decider.commands.push({ _tag: "SendSignal", step, request, flags: this.#decider.flagsOf(fiber) })
+      return Effect.flatMap(Effect.uninterruptible(this.#decider.wait(step)), (end) => {
         if (end._tag !== "Refused") return Effect.void
-        this.#stepper.failures.stepFailed(step)
+        this.#decider.failures.stepFailed(step)
         return new WorkflowError({ id: end.id, reason: end.reason })
       })
     })
@@ -70,18 +70,18 @@ export class Children implements StarterService {
   /** Waits for a child's start or end, and notes a failure as that of its step. */
   #waitFor<A extends string | Outcome>(
     { step }: Child,
-    news: Deferred.Deferred<A, WorkflowError>
+    input: Deferred.Deferred<A, WorkflowError>
   ): Effect.Effect<A, WorkflowError> {
-    return Effect.flatMap(Effect.result(Deferred.await(news)), (result) => {
+    return Effect.flatMap(Effect.result(Deferred.await(input)), (result) => {
       if (Result.isFailure(result) || (typeof result.success !== "string" && result.success._tag !== "Succeeded"))
-        this.#stepper.failures.stepFailed(step)
+        this.#decider.failures.stepFailed(step)
       return Result.isFailure(result) ? Effect.fail(result.failure) : Effect.succeed(result.success)
     })
   }
 
   #stop(children: ReadonlyArray<Child>): Effect.Effect<void> {
     for (const child of children) {
-      if (!child.cancelled) this.#stepper.commands.push({ _tag: "CancelChild", step: child.step })
+      if (!child.cancelled) this.#decider.commands.push({ _tag: "CancelChild", step: child.step })
       child.cancelled = true
     }
     return Effect.forEach(children, (child) => Effect.exit(Deferred.await(child.outcome)), { discard: true })
@@ -92,18 +92,18 @@ export class Children implements StarterService {
     use: (child: Child) => Effect.Effect<A, WorkflowError>
   ): Effect.Effect<A, WorkflowError> {
     return Effect.withFiber((fiber) => {
-      const stepper = this.#stepper
-      const step = stepper.nextStep()
+      const decider = this.#decider
+      const step = decider.nextStep()
       const child: Child = { step, id: Deferred.makeUnsafe(), outcome: Deferred.makeUnsafe(), cancelled: false }
-      stepper.commands.push({ _tag: "StartChild", step, request, flags: stepper.flagsOf(fiber) })
-      stepper.waiting.set(step, (end) => this.#hear(child, end))
+      decider.commands.push({ _tag: "StartChild", step, request, flags: decider.flagsOf(fiber) })
+      decider.waiting.set(step, (end) => this.#onStepEnd(child, end))
       if (request.detached) this.#starting.add(child)
       else this.#attached.add(child)
       return use(child)
     })
   }
 
-  #hear(child: Child, end: StepEnd): void {
+  #onStepEnd(child: Child, end: StepEnd): void {
     this.#starting.delete(child)
     if (end._tag === "ChildStarted") return void Deferred.doneUnsafe(child.id, Effect.succeed(end.id))
     this.#attached.delete(child)

@@ -21,13 +21,13 @@ import { ChildStarter } from "../model/Starter.ts"
 import type { Reason } from "../model/WorkflowError.ts"
 import { callActivity } from "./callActivity.ts"
 import { Children } from "./Children.ts"
-import { type Command, Purpose, type StepEnd, type StepFlags, type Stepper } from "./commands.ts"
+import { type Command, Purpose, type StepContext, type StepEnd, type StepFlags } from "./commands.ts"
 import { FailureTracker } from "./FailureTracker.ts"
 import { Mailbox } from "./Mailbox.ts"
 import { toOutcome } from "./outcome.ts"
 import { Sandbox } from "./Sandbox.ts"
 
-/** What a decider is made from. */
+/** The code and the identity of a run, and what its body may ask of the engine. */
 export interface DeciderOptions {
   readonly code: WorkflowCode
   readonly runId: string
@@ -37,14 +37,14 @@ export interface DeciderOptions {
   readonly telemetry: Context.Context<never>
   readonly patched: (name: string) => boolean
   readonly roundsIntegers: () => boolean
-  readonly onStray: () => void
+  readonly onHalt: () => void
 }
 
 /**
  * Runs a workflow's body as ordinary fibers. It is synchronous and does no I/O: each input runs every fiber until it
  * waits again, and leaves what they asked for in `commands`. The same inputs always give the same commands.
  */
-export class Decider implements Stepper {
+export class Decider implements StepContext {
   readonly commands: Array<Command> = []
   readonly waiting = new Map<number, (end: StepEnd) => void>()
   readonly mailbox = new Mailbox()
@@ -54,7 +54,7 @@ export class Decider implements Stepper {
   readonly #children = new Children(this)
   #root: Fiber.Fiber<unknown, unknown> | undefined
   #cancellation: Reason | undefined
-  #next: { readonly payload: Schema.Json } | undefined
+  #continuation: { readonly payload: Schema.Json } | undefined
   #unwinding = false
   #finished = false
   #steps = 0
@@ -62,7 +62,7 @@ export class Decider implements Stepper {
 
   constructor(options: DeciderOptions) {
     this.#options = options
-    this.sandbox = new Sandbox(options.onStray, (cause) => this.failures.track(cause))
+    this.sandbox = new Sandbox(options.onHalt, (cause) => this.failures.track(cause))
   }
 
   /** Starts the body, at `startAt` if that is later. */
@@ -75,7 +75,7 @@ export class Decider implements Stepper {
     this.#deliver(at, () => (this.#root = Effect.runForkWith(this.#context(scope))(body)))
   }
 
-  /** Tells a step what has happened to it. */
+  /** Resumes the fiber that waits for a step. */
   resolve(at: number, step: number, end: StepEnd): void {
     const resume = this.waiting.get(step)
     if (end._tag !== "ChildStarted") this.waiting.delete(step)
@@ -91,7 +91,7 @@ export class Decider implements Stepper {
   /** Interrupts the body. */
   cancel(at: number, note: string | undefined): void {
     this.#cancellation = { _tag: "Cancelled", ...(note !== undefined && { note }) }
-    this.#next = undefined
+    this.#continuation = undefined
     this.#deliver(at, () => this.#root?.interruptUnsafe())
   }
 
@@ -146,8 +146,8 @@ export class Decider implements Stepper {
   /** Children stop before anything is undone, and again afterwards in case a finalizer has started one. */
   #unwind(scope: Scope.Closeable, exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
     const close = Effect.suspend(() => {
-      this.#unwinding = Exit.isFailure(exit) && this.#next === undefined
-      return Scope.close(scope, this.#next === undefined ? exit : Exit.void)
+      this.#unwinding = Exit.isFailure(exit) && this.#continuation === undefined
+      return Scope.close(scope, this.#continuation === undefined ? exit : Exit.void)
     })
     return Effect.onExit(Effect.andThen(this.#children.stopAll(), close), () => {
       this.#unwinding = false
@@ -157,8 +157,8 @@ export class Decider implements Stepper {
 
   #finish(exit: Exit.Exit<unknown, unknown>): void {
     this.#finished = true
-    if (this.#next !== undefined && !(Exit.isFailure(exit) && Cause.hasDies(exit.cause))) {
-      return void this.commands.push({ _tag: "Continue", payload: this.#next.payload })
+    if (this.#continuation !== undefined && !(Exit.isFailure(exit) && Cause.hasDies(exit.cause))) {
+      return void this.commands.push({ _tag: "Continue", payload: this.#continuation.payload })
     }
     Result.match(toOutcome(this.#options.code.definition, exit, this.#cancellation, this), {
       onSuccess: (outcome) => void this.commands.push({ _tag: "Finish", outcome }),
@@ -167,7 +167,7 @@ export class Decider implements Stepper {
   }
 
   #continueAsNew(payload: Schema.Json): Effect.Effect<never> {
-    if (this.#cancellation === undefined) this.#next ??= { payload }
+    if (this.#cancellation === undefined) this.#continuation ??= { payload }
     this.sandbox.later(() => this.#root?.interruptUnsafe())
     return Effect.interrupt
   }
@@ -177,7 +177,7 @@ export class Decider implements Stepper {
     return millis === Infinity ? Effect.never : this.#timer(Math.ceil(millis))
   }
 
-  /** A timer of no length fires as soon as all that has come for the run has been delivered. */
+  /** A timer of zero milliseconds fires once every input that is waiting has been delivered. */
   #timer(millis: number): Effect.Effect<void> {
     const step = this.nextStep()
     this.commands.push({ _tag: "StartTimer", step, millis })
@@ -185,8 +185,11 @@ export class Decider implements Stepper {
     return Effect.asVoid(Effect.onInterrupt(this.wait(step), () => cancel))
   }
 
-  /** Anyone can send anything under a name, and that must not stop the run. What once fitted must still do so. */
-  #opened({ key, signal, value }: SignalMessage, codec: Codec): Effect.Effect<Array<unknown>> {
+  /**
+   * Decodes a signal. A sender can give any value, so one that does not fit is dropped and a marker records that. One
+   * that fitted at first and no longer does on replay parks the run.
+   */
+  #decodeSignal({ key, signal, value }: SignalMessage, codec: Codec): Effect.Effect<Array<unknown>> {
     this.failures.movedOn()
     const result = codec.decode(value)
     if (Result.isSuccess(result)) return Effect.succeed([result.success])
@@ -201,7 +204,7 @@ export class Decider implements Stepper {
 
   #receive(signal: string, codec: Codec): Effect.Effect<unknown> {
     this.failures.movedOn()
-    const next = Effect.flatMap(this.mailbox.take(signal), (message) => this.#opened(message, codec))
+    const next = Effect.flatMap(this.mailbox.take(signal), (message) => this.#decodeSignal(message, codec))
     return Effect.flatMap(next, (values) =>
       values.length > 0 ? Effect.succeed(values[0]) : this.#receive(signal, codec)
     )
@@ -209,7 +212,7 @@ export class Decider implements Stepper {
 
   #receiveAll(signal: string, codec: Codec): Effect.Effect<Array<unknown>> {
     const all = (): Effect.Effect<Array<Array<unknown>>> =>
-      Effect.forEach(this.mailbox.takeAll(signal), (message) => this.#opened(message, codec))
+      Effect.forEach(this.mailbox.takeAll(signal), (message) => this.#decodeSignal(message, codec))
     return Effect.map(
       Effect.flatMap(
         Effect.suspend(() => this.#timer(0)),
@@ -243,7 +246,7 @@ export class Decider implements Stepper {
       patched,
       allowsInexact: () => this.#allowsInexact(),
       roundsIntegers: this.#options.roundsIntegers,
-      isContinuing: () => this.#next !== undefined,
+      isContinuing: () => this.#continuation !== undefined,
       receive: (signal, codec) => this.#receive(signal, codec),
       receiveAll: (signal, codec) => this.#receiveAll(signal, codec),
       continueAsNew: (payload) => this.#continueAsNew(payload)

@@ -18,16 +18,16 @@ import { inEffect, isSameCall, reopening, repeatEnd, voidedCalls } from "./resum
 import { type DrawWait, eventsFor } from "./settle.ts"
 import type { OpenActivity, OpenChild, OutboundRequest, Steps } from "./Steps.ts"
 
-/** What an execution is made from. */
+/** What a replay needs, with the defaults and the jitter for new events. */
 export interface ExecutionOptions extends ReplayOptions, Defaults {
   readonly drawWait: DrawWait
-  /** `false` on an engine that has timers of its own, and brings news of them. */
+  /** `false` on an engine that has timers of its own, and delivers `TimerFired` as an input. */
   readonly firesTimers?: boolean
 }
 
-/** What has to be stored before any of it may take effect. */
+/** What one batch of inputs has led to. It has to be stored before any of it may take effect. */
 export class Advance {
-  /** As JSON text, taken before the body could change a value. */
+  /** The new events. They are turned into JSON at once, before the body can change a value. */
   readonly events: Array<string> = []
   /** The activities that need a task for their next attempt. */
   readonly schedule = new Set<OpenActivity>()
@@ -39,35 +39,38 @@ export class Advance {
   readonly cancelChildren: Array<OpenChild> = []
   readonly attempts: Array<readonly [EventOf<"ActivityScheduled">, EndedAttempt]> = []
   outcome: Outcome | undefined
-  /** The body has ended, and a later replay is to say so. */
-  postponed = false
+  /** The body has ended, but its outcome is left for the next owner to store. */
+  isEndPostponed = false
   /** The last of `events`, if the body is to start afresh. This execution is then over. */
   continued: EventOf<"ContinuedAsNew"> | undefined
 }
 
-/** How many signals' keys outlast `continueAsNew`. */
+/** How many signal keys `continueAsNew` carries over. */
 const keptKeys = 1000
 
-/** A run in memory. It turns news into events and hands them to the body, and records what that asks for. No I/O. */
+/**
+ * A run in memory. It turns inputs into events, hands those to the body, and records the body's commands. It does no
+ * I/O.
+ */
 export class Execution {
   readonly steps: Steps
   readonly started: EventOf<"RunStarted">
   readonly #replay: Replay
   readonly #options: ExecutionOptions
-  /** Only a run that has been resumed has these. */
+  /** The calls in its whole history. Only a run that has been resumed needs them. */
   readonly #calls: Calls | undefined
   readonly #voidedCalls: Array<Call>
   /** Events that follow at once from what the body has asked for. */
   readonly #immediate: Array<Event> = []
-  /** The timers of no length, which fire after all the news. */
-  readonly #barriers: Array<number> = []
+  /** The timers of zero milliseconds, which fire after all the inputs. */
+  readonly #zeroTimers: Array<number> = []
   /** The position of the next event, and the one at which the history is full. */
   #position: number
-  readonly #full: number
+  readonly #fullAt: number
   /** The resume that is still to be carried out, and the events that it has voided. */
   #resumed: readonly [EventOf<"Resumed">, Array<Entry>] | undefined
   #advance = new Advance()
-  #next: { readonly payload: Schema.Json } | undefined
+  #continuation: { readonly payload: Schema.Json } | undefined
 
   /** Replays a history. Check `problem` afterwards. */
   constructor(options: ExecutionOptions, history: ReadonlyArray<Event>) {
@@ -75,7 +78,7 @@ export class Execution {
     const [position, last] = effective.entries.at(-1)!
     this.#options = options
     this.#position = position + 1
-    this.#full = this.#position - history.length + eventLimit - 1
+    this.#fullAt = this.#position - history.length + eventLimit - 1
     this.#calls = effective.voided.length > 0 ? new Calls(history) : undefined
     this.#voidedCalls = this.#calls ? voidedCalls(this.#calls, effective.entries) : []
     this.#replay = replay(options, effective.entries)
@@ -90,34 +93,35 @@ export class Execution {
     return this.#replay.decider.sandbox.problem
   }
 
-  /** Takes in news and fires the timers that are due, in the order in which they happened. */
-  advance(news: ReadonlyArray<RunInput>, now: number): Advance {
+  /** Takes in inputs and fires the timers that are due, in the order in which they happened. */
+  advance(inputs: ReadonlyArray<RunInput>, now: number): Advance {
     this.#replay.begin(now)
     this.#applyCommands(now)
     this.#reopen(now)
-    for (const item of news) {
-      this.#fireTimers(Math.min(item.at, now), now)
-      this.#accept(item, now)
+    for (const input of inputs) {
+      this.#fireTimers(Math.min(input.at, now), now)
+      this.#takeInput(input, now)
     }
     this.#fireTimers(now, now)
-    for (let step; (step = this.#barriers.shift()) !== undefined;)
-      this.#accept({ _tag: "TimerFired", at: now, step }, now)
-    if (this.#over) this.#conclude(now)
-    else this.#noteAwaited(now)
+    for (let step; (step = this.#zeroTimers.shift()) !== undefined;)
+      this.#takeInput({ _tag: "TimerFired", at: now, step }, now)
+    if (this.#hasEnded) this.#recordEnd(now)
+    else this.#recordAwaitedSignals(now)
     const advance = this.#advance
     this.#advance = new Advance()
     return advance
   }
 
-  get #over(): boolean {
-    return this.problem !== undefined || this.#advance.outcome !== undefined || this.#next !== undefined
+  get #hasEnded(): boolean {
+    return this.problem !== undefined || this.#advance.outcome !== undefined || this.#continuation !== undefined
   }
 
   #reopen(now: number): void {
     if (this.#resumed === undefined) return
     const events = reopening(this.steps, this.#calls!, ...this.#resumed, now)
     this.#resumed = undefined
-    for (const errand of this.steps.outbound.values()) if (!("key" in errand)) this.#advance.outbound.push(errand)
+    for (const request of this.steps.outbound.values())
+      if (request.kind === "signal") this.#advance.outbound.push(request)
     for (const event of events) this.#deliver(event, now)
   }
 
@@ -127,27 +131,27 @@ export class Execution {
     while (
       timers.first !== undefined &&
       timers.first.at <= until &&
-      !this.#over &&
-      !this.#barriers.includes(timers.first.item)
+      !this.#hasEnded &&
+      !this.#zeroTimers.includes(timers.first.item)
     ) {
       this.#deliver({ _tag: "TimerFired", at: now, step: timers.first.item }, now)
     }
   }
 
-  #accept(news: RunInput, now: number): void {
-    if (news._tag === "Cancel" && this.#next !== undefined) {
-      this.#advance.outcome = aborted({ _tag: "Cancelled", ...(news.note !== undefined && { note: news.note }) })
+  #takeInput(input: RunInput, now: number): void {
+    if (input._tag === "Cancel" && this.#continuation !== undefined) {
+      this.#advance.outcome = aborted({ _tag: "Cancelled", ...(input.note !== undefined && { note: input.note }) })
     }
-    for (const event of eventsFor(this.steps, news, now, this.#options.drawWait)) {
+    for (const event of eventsFor(this.steps, input, now, this.#options.drawWait)) {
       const open = "attempt" in event && event._tag !== "AttemptHandedOver" && this.steps.activities.get(event.step)
-      if (open && !this.#over) this.#advance.attempts.push([open.scheduled, event.attempt])
+      if (open && !this.#hasEnded) this.#advance.attempts.push([open.scheduled, event.attempt])
       this.#deliver(event, now)
     }
   }
 
-  /** A signal has been acknowledged, so it goes on record even if the body is done. */
+  /** Once the body has ended only signals are recorded, because their senders have been told that they arrived. */
   #deliver(event: Event, now: number): void {
-    if (this.#over && event._tag !== "SignalReceived") return
+    if (this.#hasEnded && event._tag !== "SignalReceived") return
     if (!this.#isStale(event)) this.#record(event)
     this.#applyCommands(now)
   }
@@ -155,11 +159,11 @@ export class Execution {
   /** Records what the body has asked for. */
   #applyCommands(at: number): void {
     const { decider, newPatches } = this.#replay
-    while (!this.#over) {
+    while (!this.#hasEnded) {
       for (const name of newPatches.splice(0)) this.#record({ _tag: "Patched", at, name })
-      for (const command of decider.commands.splice(0)) if (!this.#over) this.#applyCommand(command, at)
+      for (const command of decider.commands.splice(0)) if (!this.#hasEnded) this.#applyCommand(command, at)
       const event = this.#immediate.shift()
-      if (event === undefined || this.#over) return
+      if (event === undefined || this.#hasEnded) return
       if (!this.#isStale(event)) this.#record(event)
     }
   }
@@ -171,7 +175,7 @@ export class Execution {
 
   #applyCommand(command: Command, at: number): void {
     if (command._tag === "Finish") return void (this.#advance.outcome = command.outcome)
-    if (command._tag === "Continue") return void (this.#next = command)
+    if (command._tag === "Continue") return void (this.#continuation = command)
     const event = toEvent(command, at, this.#options)
     if (this.#voidedCalls.length > 0 && isRequest(event)) return this.#callAgain(command, event)
     if (event._tag === "ActivityCancelRequested") {
@@ -194,23 +198,23 @@ export class Execution {
       this.#record({ _tag: "ActivityReopened", at: event.at, step: event.step, attempts: [], checkpoint })
   }
 
-  #noteAwaited(at: number): void {
+  #recordAwaitedSignals(at: number): void {
     const signals = this.#replay.decider.mailbox.awaited
     if (signals.join("\n") !== this.steps.awaitedSignals.join("\n"))
       this.#record({ _tag: "SignalsAwaited", at, signals })
   }
 
-  #conclude(at: number): void {
+  #recordEnd(at: number): void {
     const advance = this.#advance
     for (const open of this.steps.activities.values())
       if (!advance.schedule.has(open)) advance.cancelTasks.push(open.task)
     advance.schedule.clear()
-    if (this.#next === undefined || advance.outcome !== undefined) return
+    if (this.#continuation === undefined || advance.outcome !== undefined) return
     advance.continued = {
       _tag: "ContinuedAsNew",
       at,
       position: this.#position,
-      payload: this.#next.payload,
+      payload: this.#continuation.payload,
       signals: this.#replay.decider.mailbox.untaken,
       keys: [...this.steps.signalKeys].slice(-keptKeys)
     }
@@ -221,7 +225,7 @@ export class Execution {
     const { steps } = this
     const advance = this.#advance
     // The event that ends the run counts too.
-    if (this.#position >= this.#full)
+    if (this.#position >= this.#fullAt)
       return void (advance.outcome ??= aborted({ _tag: "HistoryTooLong", limit: eventLimit }))
     const position = this.#position++
     const step = "step" in event ? event.step : 0
@@ -233,7 +237,7 @@ export class Execution {
     if (needsTask !== undefined) advance.schedule.add(needsTask)
     switch (event._tag) {
       case "TimerStarted":
-        return void (event.fireAt === event.at ? this.#barriers.push(step) : advance.timers.push(event))
+        return void (event.fireAt === event.at ? this.#zeroTimers.push(step) : advance.timers.push(event))
       case "TimerCancelled":
         return void advance.timers.push(event)
       case "BackoffSkipped":

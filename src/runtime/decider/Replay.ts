@@ -1,32 +1,38 @@
 import type { Entry, Event, EventOf } from "../model/history.ts"
 import { Decider, type DeciderOptions } from "./Decider.ts"
-import { matches, mismatch, recordsCommand } from "./matching.ts"
+import { type CommandEvent, matches, mismatch, recordsCommand } from "./matching.ts"
 import { Steps } from "./Steps.ts"
 
-/** What a replay is made from. */
+/** The code and the identity of the run to replay. */
 export interface ReplayOptions extends Omit<DeciderOptions, "patched" | "roundsIntegers" | "trace"> {
-  /** Decides on version markers in place of history, on an engine that keeps its own. */
+  /** Answers `Workflow.patched` on an engine that records version markers itself. */
   readonly patched?: DeciderOptions["patched"]
 }
 
-/** A body and its open steps, which events move on together. A new event takes the same way as a stored one. */
+/** The events that a body does not wait for: its own requests, and what only its run's owner needs. */
+type UnseenByBody =
+  | CommandEvent
+  | EventOf<"RunStarted" | "RunEnded" | "ContinuedAsNew" | "Resumed" | "Patched" | "SignalsAwaited">
+  | EventOf<"AttemptFailed" | "AttemptHandedOver" | "BackoffSkipped" | "ActivityReopened" | "ChildReopened">
+
+/** Feeds events to a body and to its open steps. Stored events and new ones go through the same `apply`. */
 export class Replay {
   readonly steps = new Steps()
   readonly decider: Decider
   readonly started: EventOf<"RunStarted">
   /** The version markers that the body has met for the first time. They are still to be recorded. */
   readonly newPatches: Array<string> = []
-  /** Where the body begins, until it has. */
-  #beginning: EventOf<"RunStarted" | "ContinuedAsNew"> | undefined
+  /** The event that the body starts from. It is cleared once the body has started. */
+  #startEvent: EventOf<"RunStarted" | "ContinuedAsNew"> | undefined
   readonly #patches = new Map<string, boolean>()
 
-  /** Replays the events that are in effect. The commands that are left have no event yet. */
+  /** Replays the events that are in effect. Any commands that remain afterwards have not been recorded yet. */
   constructor(options: ReplayOptions, entries: ReadonlyArray<Entry>, roundsIntegers: () => boolean) {
     const [first, second] = entries
     if (first?.[1]._tag !== "RunStarted") throw new Error("The run's history does not begin with RunStarted.")
     const continued = second?.[1]._tag === "ContinuedAsNew" ? second[1] : undefined
     this.started = first[1]
-    this.#beginning = continued ?? this.started
+    this.#startEvent = continued ?? this.started
     this.decider = new Decider({
       ...options,
       seed: continued ? `${options.seed}/${continued.position}` : options.seed,
@@ -39,11 +45,11 @@ export class Replay {
     if (rest.length > 0) this.#replay(rest)
   }
 
-  /** Starts the body unless it is running. Its clock reads the time at which a worker took the run up. */
+  /** Starts the body unless it is running. `at` becomes the time on its clock. */
   begin(at: number): void {
-    const event = this.#beginning
+    const event = this.#startEvent
     if (event === undefined) return
-    this.#beginning = undefined
+    this.#startEvent = undefined
     if (event._tag === "RunStarted") return this.decider.start(at, event.payload, event.startAt)
     for (const signal of event.signals) this.decider.mailbox.put(signal)
     this.decider.start(at, event.payload)
@@ -54,8 +60,8 @@ export class Replay {
     const { at } = event
     const step = "step" in event ? event.step : 0
     const open = steps.activities.get(step)
-    const errand = open ? undefined : (steps.children.get(step) ?? steps.outbound.get(step))?.requested
-    const id = errand?._tag === "ChildRequested" ? errand.id : (errand?.to ?? "")
+    const request = open ? undefined : (steps.children.get(step) ?? steps.outbound.get(step))?.requested
+    const id = request?._tag === "ChildRequested" ? request.id : (request?.to ?? "")
     const checkpoint = "checkpoint" in event ? event.checkpoint : open?.checkpoint
     steps.apply(position, event)
     switch (event._tag) {
@@ -85,6 +91,8 @@ export class Replay {
         return decider.signal(at, event)
       case "CancelRequested":
         return decider.cancel(at, event.note)
+      default:
+        event satisfies UnseenByBody
     }
   }
 
@@ -110,7 +118,7 @@ export class Replay {
     sandbox.replaying = false
   }
 
-  /** A run that passed this point before the marker was in the code has no event for it, and keeps to the old way. */
+  /** A run that passed this point before the marker was in the code has no event for it, and so gets `false`. */
   #isPatched(name: string, ask: ReplayOptions["patched"]): boolean {
     if (!this.#patches.has(name)) {
       const isNew = ask ? ask(name) : !this.decider.sandbox.replaying

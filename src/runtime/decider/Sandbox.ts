@@ -41,21 +41,21 @@ export class Sandbox {
   /** Why the fibers are frozen. */
   problem: string | undefined
   readonly #tasks: Array<() => void> = []
-  readonly #onStray: () => void
+  readonly #onHalt: () => void
   readonly #onFailure: (cause: Cause.Cause<unknown>) => Cause.Cause<unknown>
   #draining = false
 
-  /** `onStray` is called if a problem arises between two drains. `onFailure` sees each failure, and may annotate it. */
-  constructor(onStray: () => void, onFailure: (cause: Cause.Cause<unknown>) => Cause.Cause<unknown>) {
+  /** `onHalt` is called if a problem arises between two drains. `onFailure` sees each failure, and may annotate it. */
+  constructor(onHalt: () => void, onFailure: (cause: Cause.Cause<unknown>) => Cause.Cause<unknown>) {
     this.#onFailure = onFailure
-    this.#onStray = onStray
+    this.#onHalt = onHalt
   }
 
   /** Freezes every fiber. The first problem stands. */
   halt(problem: string): void {
     if (this.problem !== undefined) return
     this.problem = problem
-    if (!this.#draining) this.#onStray()
+    if (!this.#draining) this.#onHalt()
   }
 
   /** Wakes fibers through `wake`, and runs until all of them wait again. */

@@ -1,14 +1,16 @@
+import { absurd } from "effect/Function"
 import type * as Schema from "effect/Schema"
 import { TimeQueue } from "../../internal/TimeQueue.ts"
 import { defaultPolicy } from "../../policy/make.ts"
 import type { RetryPolicy } from "../../policy/policy.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
-import type { Event, EventOf } from "../model/history.ts"
+import type { Event, EventOf, Request } from "../model/history.ts"
+import type { End } from "./calls.ts"
 
 /** An activity that has been scheduled and has not ended. */
 export interface OpenActivity {
   readonly scheduled: EventOf<"ActivityScheduled">
-  /** Makes its idempotency key. */
+  /** Identifies the call within its run, and is part of its idempotency key. */
   readonly call: number
   readonly attempts: Array<FailedAttempt>
   policy: RetryPolicy
@@ -26,9 +28,10 @@ export interface OpenActivity {
 
 /** A child that has been asked for and has not ended. */
 export interface OpenChild {
+  readonly kind: "child"
   readonly requested: EventOf<"ChildRequested">
   readonly task: number
-  /** Known once it has started. */
+  /** The key of its run, once that has started. */
   key: string | undefined
   /** It was started before a resume. If no run has its id now, it has been purged. */
   wasStarted: boolean
@@ -37,12 +40,16 @@ export interface OpenChild {
 
 /** A signal that has been asked for and is not sent yet. */
 export interface OpenSignal {
+  readonly kind: "signal"
   readonly requested: EventOf<"SignalRequested">
   readonly task: number
 }
 
-/** What a run's owner has to do for it, and does again until it has an answer. */
+/** A child to start or a signal to send. The run's owner repeats the request until it has an answer. */
 export type OutboundRequest = OpenChild | OpenSignal
+
+type ActivityEvent = Exclude<Extract<Event, { _tag: `${"Activity" | "Attempt" | "Backoff"}${string}` }>, Request>
+type ChildEvent = Exclude<Extract<Event, { _tag: `Child${string}` }>, Request>
 
 /** The open steps of a run: a fold over its history that needs none of its code. */
 export class Steps {
@@ -50,7 +57,7 @@ export class Steps {
   readonly byTask = new Map<number, OpenActivity>()
   readonly children = new Map<number, OpenChild>()
   /** The open children and signals, by task. */
-  readonly others = new Map<number, OutboundRequest>()
+  readonly outboundByTask = new Map<number, OutboundRequest>()
   /** By step: the children that have not started, and the signals that are not sent. */
   readonly outbound = new Map<number, OutboundRequest>()
   /** The steps that are open timers, by when they fire. */
@@ -64,44 +71,46 @@ export class Steps {
     return this.activities.has(step) || this.children.has(step) || this.outbound.has(step)
   }
 
-  /** Takes in the next event that is in effect. */
+  /** Takes in the next event that is in effect. Every kind of event has to be named here. */
   apply(position: number, event: Event): void {
     switch (event._tag) {
-      case "ActivityScheduled": {
-        const open: OpenActivity = {
-          scheduled: event,
-          call: event.call ?? position,
-          attempts: [],
-          policy: event.policy ?? defaultPolicy,
-          attemptsBeforeResume: 0,
-          closeAt: event.at + (event.timeouts.scheduleToClose ?? Infinity),
-          task: position,
-          dueAt: event.at,
-          checkpoint: undefined,
-          wasHandedOver: false,
-          cancelRequested: false
-        }
-        this.activities.set(event.step, open)
-        return void this.byTask.set(position, open)
-      }
+      case "ActivityScheduled":
+        return this.#openActivity(position, event)
+      case "AttemptFailed":
+      case "AttemptHandedOver":
+      case "BackoffSkipped":
+      case "ActivityCancelRequested":
+      case "ActivityReopened":
+      case "ActivitySucceeded":
+      case "ActivityFailed":
+      case "ActivityCancelled":
+        return this.#applyToActivity(position, event)
       case "TimerStarted":
         return this.timers.set(event.step, event.fireAt)
       case "TimerFired":
       case "TimerCancelled":
         return this.timers.set(event.step, null)
       case "ChildRequested": {
-        const child = {
+        const [task, wasStarted] = [event.call ?? position, event.key !== undefined]
+        const child: OpenChild = {
+          kind: "child",
           requested: event,
-          task: event.call ?? position,
+          task,
           key: undefined,
-          wasStarted: event.key !== undefined,
+          wasStarted,
           cancelRequested: false
         }
         this.children.set(event.step, child)
         return this.#addOutbound(child)
       }
+      case "ChildStarted":
+      case "ChildCancelRequested":
+      case "ChildReopened":
+      case "ChildRefused":
+      case "ChildEnded":
+        return this.#applyToChild(event)
       case "SignalRequested":
-        return this.#addOutbound({ requested: event, task: event.call ?? position })
+        return this.#addOutbound({ kind: "signal", requested: event, task: event.call ?? position })
       case "SignalSent":
         return this.#closeOutbound(this.outbound.get(event.step))
       case "SignalReceived":
@@ -114,15 +123,36 @@ export class Steps {
         return [...this.timers.all].forEach(({ at, item }) => this.timers.set(item, at + event.paused))
       case "CancelRequested":
         return void (this.cancelRequested = true)
+      case "RunStarted":
+      case "RunEnded":
+      case "Patched":
+        return
+      default:
+        return absurd(event)
     }
-    if (!("step" in event)) return
-    const activity = this.activities.get(event.step)
-    if (activity !== undefined) return this.#applyToActivity(activity, position, event)
-    const child = this.children.get(event.step)
-    if (child !== undefined) this.#applyToChild(child, event)
   }
 
-  #applyToActivity(open: OpenActivity, position: number, event: Event): void {
+  #openActivity(position: number, event: EventOf<"ActivityScheduled">): void {
+    const open: OpenActivity = {
+      scheduled: event,
+      call: event.call ?? position,
+      attempts: [],
+      policy: event.policy ?? defaultPolicy,
+      attemptsBeforeResume: 0,
+      closeAt: event.at + (event.timeouts.scheduleToClose ?? Infinity),
+      task: position,
+      dueAt: event.at,
+      checkpoint: undefined,
+      wasHandedOver: false,
+      cancelRequested: false
+    }
+    this.activities.set(event.step, open)
+    this.byTask.set(position, open)
+  }
+
+  #applyToActivity(position: number, event: ActivityEvent): void {
+    const open = this.activities.get(event.step)
+    if (open === undefined) return
     switch (event._tag) {
       case "ActivityCancelRequested":
         return void (open.cancelRequested = true)
@@ -142,7 +172,8 @@ export class Steps {
         open.closeAt = event.at + (open.scheduled.timeouts.scheduleToClose ?? Infinity)
         return this.#nextTask(open, position, event.at, event.checkpoint)
       default:
-        this.activities.delete(open.scheduled.step)
+        event satisfies End
+        this.activities.delete(event.step)
         this.byTask.delete(open.task)
     }
   }
@@ -153,7 +184,9 @@ export class Steps {
     if (checkpoint !== undefined) open.checkpoint = checkpoint
   }
 
-  #applyToChild(child: OpenChild, event: Event): void {
+  #applyToChild(event: ChildEvent): void {
+    const child = this.children.get(event.step)
+    if (child === undefined) return
     switch (event._tag) {
       case "ChildStarted":
         child.key = event.key
@@ -165,19 +198,20 @@ export class Steps {
         child.wasStarted ||= event.key !== undefined
         return this.#addOutbound(child)
       default:
-        this.children.delete(child.requested.step)
+        event satisfies End
+        this.children.delete(event.step)
         this.#closeOutbound(child)
     }
   }
 
-  #addOutbound(errand: OutboundRequest): void {
-    this.others.set(errand.task, errand)
-    this.outbound.set(errand.requested.step, errand)
+  #addOutbound(request: OutboundRequest): void {
+    this.outboundByTask.set(request.task, request)
+    this.outbound.set(request.requested.step, request)
   }
 
-  #closeOutbound(errand: OutboundRequest | undefined): void {
-    if (errand === undefined) return
-    this.others.delete(errand.task)
-    this.outbound.delete(errand.requested.step)
+  #closeOutbound(request: OutboundRequest | undefined): void {
+    if (request === undefined) return
+    this.outboundByTask.delete(request.task)
+    this.outbound.delete(request.requested.step)
   }
 }

@@ -4,66 +4,66 @@ import type { Cleanup } from "../model/activity.ts"
 import { ActivityError, unattempted } from "../model/ActivityError.ts"
 import type { ActivityDefinition, Settings } from "../model/definition.ts"
 import { codecErrorReason } from "../supervisor/failure.ts"
-import { CurrentPlacement, Purpose, type StepEnd, type Stepper } from "./commands.ts"
+import { CurrentPlacement, Purpose, type StepContext, type StepEnd } from "./commands.ts"
 
 const failure = (
-  stepper: Stepper,
+  decider: StepContext,
   { error, name: activity }: ActivityDefinition,
   end: StepEnd
 ): Effect.Effect<never, unknown> => {
   if (end._tag !== "Failed") return Effect.interrupt
   const { attempts, message, step } = end
   const reason = attempts.at(-1)!.cause
-  stepper.failures.stepFailed(step)
+  decider.failures.stepFailed(step)
   return reason._tag === "Failed" && reason.error !== undefined
-    ? Effect.flatMap(stepper.decoded(error, reason.error, `The error of "${activity}"`), Effect.fail)
+    ? Effect.flatMap(decider.decoded(error, reason.error, `The error of "${activity}"`), Effect.fail)
     : Effect.fail(new ActivityError({ activity, reason, attempts, message }))
 }
 
 /** Calls an activity from a workflow's body. */
 export const callActivity = (
-  stepper: Stepper,
+  decider: StepContext,
   definition: ActivityDefinition,
   input: unknown,
   settings: Settings,
   cleanup: Cleanup | undefined
 ): Effect.Effect<unknown, unknown> => {
-  const { commands, waiting } = stepper
+  const { commands, waiting } = decider
   const activity = definition.name
-  const payload = stepper.encode(definition.payload, input)
+  const payload = decider.encode(definition.payload, input)
   if (Result.isFailure(payload)) return unattempted(activity, codecErrorReason("payload", payload.failure))
   const { json, matches } = payload.success
 
   const cleanUpAfter = (end: StepEnd): Effect.Effect<void> =>
     cleanup !== undefined && "checkpoint" in end && end.checkpoint !== undefined
       ? Effect.flatMap(
-          stepper.decoded(definition.checkpoint, end.checkpoint, `The checkpoint of "${activity}"`),
+          decider.decoded(definition.checkpoint, end.checkpoint, `The checkpoint of "${activity}"`),
           (checkpoint) => Effect.provideService(cleanup(checkpoint), Purpose, "cleanup")
         )
       : Effect.void
 
   const call = (pin: string | true | undefined): Effect.Effect<StepEnd> =>
     Effect.withFiber((fiber) => {
-      const step = stepper.nextStep()
-      const flags = stepper.flagsOf(fiber)
+      const step = decider.nextStep()
+      const flags = decider.flagsOf(fiber)
       commands.push({ _tag: "ScheduleActivity", step, activity, payload: json, matches, settings, pin, flags })
-      // An interruption lasts until the attempt has ended, or a refund in a finalizer could overtake its charge.
-      return Effect.onInterrupt(stepper.wait(step), () => {
+      // An interruption waits until the attempt has ended. Otherwise a refund in a finalizer could overtake its charge.
+      return Effect.onInterrupt(decider.wait(step), () => {
         if (!waiting.has(step)) return Effect.void
         commands.push({ _tag: "CancelActivity", step })
-        return Effect.flatMap(stepper.wait(step), cleanUpAfter)
+        return Effect.flatMap(decider.wait(step), cleanUpAfter)
       })
     })
 
   // A block that loses its worker fails with an error of its own, in place of the step's.
   const placed: typeof call = (pin) =>
-    Effect.tap(call(pin), (end) => Effect.sync(() => end._tag === "Failed" && stepper.failures.stepFailed(end.step)))
+    Effect.tap(call(pin), (end) => Effect.sync(() => end._tag === "Failed" && decider.failures.stepFailed(end.step)))
 
   return Effect.flatMap(
     Effect.withFiber((fiber) => fiber.getRef(CurrentPlacement)?.(settings.taskList, placed) ?? call(undefined)),
     (end) =>
       end._tag === "Succeeded"
-        ? stepper.decoded(definition.success, end.value, `The result of "${activity}"`)
-        : Effect.flatMap(Effect.uninterruptible(cleanUpAfter(end)), () => failure(stepper, definition, end))
+        ? decider.decoded(definition.success, end.value, `The result of "${activity}"`)
+        : Effect.flatMap(Effect.uninterruptible(cleanUpAfter(end)), () => failure(decider, definition, end))
   )
 }

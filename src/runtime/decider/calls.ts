@@ -14,7 +14,7 @@ const ends = [
 /** An event that ends an activity, a child or the sending of a signal. */
 export type End = EventOf<(typeof ends)[number]>
 
-/** Whether an event is one of those. */
+/** Whether an event ends an activity, a child or the sending of a signal. */
 export const isEnd = (event: Event): event is End => ends.includes(event._tag as End["_tag"])
 
 /** Whether an event ends a step with an error. */
@@ -40,7 +40,7 @@ export interface Call {
   key?: string
   /** Its success, or else its latest end. */
   end?: readonly [position: number, event: End]
-  /** The latest that an attempt has left. */
+  /** The latest checkpoint that one of its attempts has left. */
   checkpoint?: Schema.Json
   firstFailedAt?: number
   cancelledAt?: number | undefined

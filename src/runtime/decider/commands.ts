@@ -1,4 +1,4 @@
-// What passes between a workflow's body and whoever runs it.
+// The commands that a workflow's body gives, the ends of its steps, and the events that record commands.
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
@@ -14,7 +14,7 @@ import type { SignalRequest, StartRequest } from "../model/Starter.ts"
 import type { Reason } from "../model/WorkflowError.ts"
 import type { FailureTracker } from "./FailureTracker.ts"
 
-/** What a step is for, if not to get on. */
+/** Marks a step as compensation or as part of a finalizer, so that resume can refuse. */
 export type StepFlags = Pick<Request, "compensation" | "finalizer"> | undefined
 
 /** What a body asks for. */
@@ -41,7 +41,7 @@ export type Command =
   | { readonly _tag: "Finish"; readonly outcome: Outcome }
   | { readonly _tag: "Continue"; readonly payload: Schema.Json }
 
-/** What has happened to a step. Each of these ends it, but for a child's start. */
+/** What a step's fiber is resumed with. Each of these but `ChildStarted` ends the step. */
 export type StepEnd =
   | { readonly _tag: "Succeeded"; readonly value: Schema.Json; readonly pin: string | undefined }
   | {
@@ -58,9 +58,9 @@ export type StepEnd =
   | { readonly _tag: "Done" }
 
 /** What each kind of step needs from the decider. */
-export interface Stepper {
+export interface StepContext {
   readonly commands: Array<Command>
-  /** Who hears of the end of each open step. */
+  /** By step: the callback that resumes the fiber which waits for it. */
   readonly waiting: Map<number, (end: StepEnd) => void>
   flagsOf(fiber: Fiber.Fiber<unknown, unknown>): StepFlags
   nextStep(): number
@@ -68,11 +68,13 @@ export interface Stepper {
   /** Encodes a value for a step. */
   encode(codec: Codec, value: unknown): Result.Result<Encoded, CodecError>
   wait(step: number): Effect.Effect<StepEnd>
-  /** A stored value that no longer fits its Schema freezes the run, so that matching code can carry on. */
+  /**
+   * Decodes a stored value. If that no longer fits its Schema the run is parked, until code that matches is deployed.
+   */
   decoded(codec: Codec, json: Schema.Json, what: string): Effect.Effect<unknown>
 }
 
-/** Set while steps undo earlier ones, or only clear up after the step that has just failed. */
+/** Set while the body compensates, or while a transfer removes the partial file of a step that has failed. */
 export const Purpose = Context.Reference<"compensation" | "cleanup" | undefined>("effect-pulse/Purpose", {
   defaultValue: () => undefined
 })
@@ -88,16 +90,16 @@ export const CurrentPlacement = Context.Reference<Placement | undefined>("effect
   defaultValue: () => undefined
 })
 
-/** What a command leaves open, and its run's owner fills in. */
+/** The defaults for what a command does not say. */
 export interface Defaults {
   readonly taskList: string
   /** May throw, which parks the run. */
   readonly policyOf: (retry: Settings["retry"]) => RetryPolicy
-  /** For a child that is given no id. */
+  /** Makes the id of a child that is given none. */
   readonly newId: () => string
 }
 
-/** The event that records a command. What has its default value is left out, which halves the size of a history. */
+/** The event that records a command. Default values are left out, which halves the size of a history. */
 export const toEvent = (
   command: Extract<Command, { readonly step: number }>,
   at: number,
@@ -107,8 +109,18 @@ export const toEvent = (
   switch (command._tag) {
     case "ScheduleActivity": {
       const { activity, flags, payload, pin, settings } = command
-      const { atMostOnce, autoHeartbeat, idempotencyKey, limit, taskList = defaults.taskList, timeouts } = settings
-      const policy = defaults.policyOf(settings.retry)
+      const {
+        atMostOnce,
+        autoHeartbeat,
+        idempotencyKey,
+        limit,
+        retry,
+        taskList = defaults.taskList,
+        timeouts,
+        ...unrecorded
+      } = settings
+      unrecorded satisfies Record<string, never>
+      const policy = defaults.policyOf(retry)
       return {
         _tag: "ActivityScheduled",
         at,

@@ -13,12 +13,13 @@ const recordedAs = {
   SignalRequested: "SendSignal"
 } as const
 
-type CommandEvent = Extract<Event, { readonly _tag: keyof typeof recordedAs }>
+/** An event that records what the body asked for. */
+export type CommandEvent = Extract<Event, { readonly _tag: keyof typeof recordedAs }>
 
 /** Whether an event records what the body asked for, as opposed to what happened to it. */
 export const recordsCommand = (event: Event): event is CommandEvent => event._tag in recordedAs
 
-/** What a step asks for, if it names anything. */
+/** The activity, child or signal that a command or an event names, and its value. */
 export const subjectOf = (step: Command | Event): readonly [what: string, value: Schema.Json] | undefined => {
   switch (step._tag) {
     case "ScheduleActivity":
@@ -77,7 +78,7 @@ export const describeStep = (step: Command | Event | undefined): string => {
   }
 }
 
-/** Says where code and history part. */
+/** The reason for parking a run whose code no longer matches its history. */
 export const mismatch = (position: number, event: Event, command: Command | undefined): string =>
   `The code no longer matches the run's history at event ${position}. History has ${describeStep(event)}, but the code ` +
   `asks for ${describeStep(command)}. Deploy code that matches, and the run carries on.`

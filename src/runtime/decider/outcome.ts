@@ -10,7 +10,7 @@ import type { WorkflowDefinition } from "../model/definition.ts"
 import type { Outcome } from "../model/history.ts"
 import { RestError, SftpError } from "../model/ServiceErrors.ts"
 import { type Reason, WorkerLostError, WorkflowError } from "../model/WorkflowError.ts"
-import type { Stepper } from "./commands.ts"
+import type { StepContext } from "./commands.ts"
 
 /** The errors that may pass out of any workflow without being declared. */
 export type BuiltInError = ActivityError | WorkflowError | WorkerLostError | RestError | SftpError | Cause.TimeoutError
@@ -27,7 +27,7 @@ export class UndoFailed extends Data.TaggedError("UndoFailed")<{ readonly messag
 /** The outcome of a run that gave neither a result nor an error. */
 export const aborted = (reason: Reason): Outcome => ({ _tag: "Aborted", reason })
 
-/** The reason for a run's value that could not cross its Schema. */
+/** The failure of a run whose value does not fit its Schema or the size limit. */
 export const codecErrorReason = (
   what: Extract<Reason, { _tag: "PayloadTooLarge" }>["what"],
   error: CodecError
@@ -54,13 +54,13 @@ export const toOutcome = (
   definition: WorkflowDefinition,
   exit: Exit.Exit<unknown, unknown>,
   cancellation: Reason | undefined,
-  stepper: Pick<Stepper, "encode" | "failures">
+  decider: Pick<StepContext, "encode" | "failures">
 ): Result.Result<Outcome, string> => {
   if (Exit.isSuccess(exit)) {
-    return encoded("result", stepper.encode(definition.success, exit.value), (value) => ({ _tag: "Succeeded", value }))
+    return encoded("result", decider.encode(definition.success, exit.value), (value) => ({ _tag: "Succeeded", value }))
   }
   const { cause } = exit
-  const step = stepper.failures.stepOf(cause)
+  const step = decider.failures.stepOf(cause)
   const escalated = (defect: unknown): Result.Result<Outcome, string> =>
     Result.succeed({
       _tag: "Aborted",
@@ -69,7 +69,7 @@ export const toOutcome = (
     })
   const defect = cause.reasons.find(Cause.isDieReason)
   const failure = cause.reasons.find(Cause.isFailReason)
-  // Beside a finalizer's defect, Effect turns the failure that led to it into a defect too.
+  // When a finalizer has a defect, Effect turns the failure that ran the finalizer into a defect too.
   const defects = cause.reasons.flatMap((reason) => (Cause.isDieReason(reason) ? [reason.defect] : []))
   const undos = defects.filter((each) => each instanceof UndoFailed).map(({ message }) => message)
   if (undos.length > 0) {
@@ -90,7 +90,7 @@ export const toOutcome = (
   const error = !declared && Cause.isTimeoutError(failure.error) ? StoredTimeout.make({ message }) : failure.error
   if (!declared && !builtIn.is(error)) return escalated(error)
   const codec = declared ? definition.error : builtIn
-  return encoded("error", stepper.encode(codec, error), (json) => ({
+  return encoded("error", decider.encode(codec, error), (json) => ({
     _tag: "Failed",
     declared,
     error: json,

@@ -75,14 +75,14 @@ export const reopening = (
   )
   const open = [
     ...Array.from(steps.activities, ([step, { call }]) => [step, call] as const),
-    ...Array.from(steps.others, ([call, { requested }]) => [requested.step, call] as const)
+    ...Array.from(steps.outboundByTask, ([call, { requested }]) => [requested.step, call] as const)
   ]
   for (const [step, id] of open) {
     const call = calls.byId.get(id)!
     const kept = calls.keptEnd(call, resumed.from)
     const activity = steps.activities.get(step)
     if (kept) again.push({ position: kept[0], events: repeatEnd(call, kept[1], step, at) })
-    else if (activity?.cancelRequested) reopened.push({ _tag: "ActivityCancelled", at, step })
+    else if (activity?.cancelRequested) again.push({ position: 0, events: [{ _tag: "ActivityCancelled", at, step }] })
     else if (activity) reopened.push(activityReopened(step, byStep.get(step) ?? [], resumed, at))
     else if (steps.children.has(step))
       reopened.push({ _tag: "ChildReopened", at, step, ...(call.key && { key: call.key }) })

@@ -32,7 +32,7 @@ const noFatalStep = (entries: ReadonlyArray<Entry>, outcome: Outcome, isChild: b
 }
 
 /** Why the events after a failure must not be taken back, if that is so. */
-const objection = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent): string | undefined => {
+const whyUnsafe = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent): string | undefined => {
   const requests = later.filter(isRequest)
   const undo = requests.find(({ compensation }) => compensation)
   if (undo) return `compensation has undone earlier steps, with ${subjectOf(undo)![0]}. Start a new run.`
@@ -87,7 +87,7 @@ export const resumePoint = (
     )
   const index = entries.indexOf(from)
   const steps = stepsAfter(entries.slice(0, index))
-  const refusal = objection(
+  const refusal = whyUnsafe(
     steps,
     entries.slice(index).map(([, event]) => event),
     consent

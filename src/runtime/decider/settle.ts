@@ -1,4 +1,5 @@
-// The events that news becomes.
+// Turns a run's inputs into events, which includes the verdict on each failed attempt, and an open activity into a
+// task.
 import type { RetryPolicy } from "../../policy/policy.ts"
 import { explainFailure } from "../findings/attempts.ts"
 import type { AttemptTiming, FailedAttempt, Reason } from "../model/ActivityError.ts"
@@ -50,41 +51,57 @@ export const settle = (open: OpenActivity, report: Report, at: number, drawWait:
   return { _tag: "ActivityFailed", at, step, attempt: failed, ...progress, message }
 }
 
-/** The first news about a task counts. Later news is a repeat, or comes from a worker that was given up on. */
-export const eventsFor = (steps: Steps, news: RunInput, at: number, drawWait: DrawWait): Array<Event> => {
-  switch (news._tag) {
+/**
+ * Only the first input about a task counts. A later one is a repeat, or comes from a worker that was taken for lost.
+ */
+export const eventsFor = (steps: Steps, input: RunInput, at: number, drawWait: DrawWait): Array<Event> => {
+  switch (input._tag) {
     case "Report": {
-      const open = steps.byTask.get(news.task)
-      return open === undefined ? [] : [settle(open, news, at, drawWait)]
+      const open = steps.byTask.get(input.task)
+      return open === undefined ? [] : [settle(open, input, at, drawWait)]
     }
     case "Cancel":
-      return steps.cancelRequested ? [] : [{ ...news, _tag: "CancelRequested", at }]
+      return steps.cancelRequested ? [] : [{ ...input, _tag: "CancelRequested", at }]
     case "Signal":
-      return steps.signalKeys.has(news.key) ? [] : [{ ...news, _tag: "SignalReceived", at }]
+      return steps.signalKeys.has(input.key) ? [] : [{ ...input, _tag: "SignalReceived", at }]
     case "TimerFired":
-      return steps.timers.has(news.step) ? [{ ...news, at }] : []
+      return steps.timers.has(input.step) ? [{ ...input, at }] : []
     case "RetryNow":
       return [...steps.activities].flatMap(([step, { cancelRequested, dueAt }]) =>
         dueAt > at && !cancelRequested ? { _tag: "BackoffSkipped", at, step } : []
       )
   }
-  const errand = steps.others.get(news.task)
-  if (errand === undefined) return []
-  const { step } = errand.requested
-  if (!("key" in errand))
-    return [{ _tag: "SignalSent", at, step, ...(news._tag === "Refused" && { refusal: news.reason }) }]
-  if (news._tag === "Refused")
-    return errand.key === undefined ? [{ _tag: "ChildRefused", at, step, reason: news.reason }] : []
-  // A quick child's end may overtake the news of its start.
+  const request = steps.outboundByTask.get(input.task)
+  if (request === undefined) return []
+  const { step } = request.requested
+  if (request.kind === "signal")
+    return [{ _tag: "SignalSent", at, step, ...(input._tag === "Refused" && { refusal: input.reason }) }]
+  if (input._tag === "Refused")
+    return request.key === undefined ? [{ _tag: "ChildRefused", at, step, reason: input.reason }] : []
+  // The message that a quick child has ended may arrive before the answer that it has started.
   const events: Array<Event> =
-    errand.key === undefined && "key" in news ? [{ _tag: "ChildStarted", at, step, key: news.key }] : []
-  return news._tag === "ChildEnded" ? [...events, { _tag: "ChildEnded", at, step, outcome: news.outcome }] : events
+    request.key === undefined && "key" in input ? [{ _tag: "ChildStarted", at, step, key: input.key }] : []
+  return input._tag === "ChildEnded" ? [...events, { _tag: "ChildEnded", at, step, outcome: input.outcome }] : events
 }
+
+/** The fields of a scheduled activity that its worker does not get in a `TaskSpec`. A new field has to be in one or the other. */
+type KeptByRun =
+  | "_tag"
+  | "at"
+  | "step"
+  | "call"
+  | "activity"
+  | "taskList"
+  | "policy"
+  | "pin"
+  | "compensation"
+  | "finalizer"
 
 /** What a worker needs to run an activity's next attempt. */
 export const toSpec = (runId: string, open: OpenActivity, trace: Trace | undefined): TaskSpec => {
   const { attempts, call, checkpoint, closeAt, scheduled } = open
-  const { atMostOnce, autoHeartbeat, idempotencyKey, limit, payload, timeouts } = scheduled
+  const { atMostOnce, autoHeartbeat, idempotencyKey, limit, payload, timeouts, ...kept } = scheduled
+  kept satisfies Record<Exclude<keyof typeof kept, KeptByRun>, never>
   return {
     runId,
     call,

@@ -14,13 +14,13 @@ import { describeTaskList, tallies, taskListNames } from "./client/taskLists.ts"
 import type { Store } from "./store/Store.ts"
 import { serve } from "./worker/serve.ts"
 
-/** Workers are judged by their own polling. A process that has none asks the store. */
-export const health = Effect.fnUntraced(function* ({ retry, store, workers }: Backend): Effect.fn.Return<Health> {
+/** A process with workers is healthy while they poll the store. One without any makes a read of its own. */
+export const health = Effect.fnUntraced(function* ({ recovery, store, workers }: Backend): Effect.fn.Return<Health> {
   const problems = [...workers.values()].flatMap((worker) => {
     const problem = worker.problem()
     return problem === undefined ? [] : `Worker "${worker.info().identity}" ${problem}.`
   })
-  if (workers.size > 0 && retry.failure !== undefined) problems.push(retry.failure.message)
+  if (workers.size > 0 && recovery.failure !== undefined) problems.push(recovery.failure.message)
   if (workers.size === 0) {
     // A query can take long to give up, and a probe must not wait for that.
     const probe = yield* Effect.forkDetach(

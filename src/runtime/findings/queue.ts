@@ -28,7 +28,7 @@ export const behindLimit = (activity: string, waited: number, limit: ResolvedLim
   fix: raiseLimit(limit)
 })
 
-/** The setting that held the workers back, and about what would have kept up and drained the backlog in a minute. */
+/** Names the setting that held the workers back, and estimates a value that would drain the backlog in a minute. */
 const bottleneck = (queue: QueueFacts, limit: ResolvedLimit | undefined): string => {
   const { arrivalsPerMinute, backlog, capable, completionsPerMinute, pollers, ratePerSecond, slots, slotsInUse } = queue
   const factor = Math.max(1.5, arrivalsPerMinute / Math.max(1, completionsPerMinute))

@@ -1,4 +1,4 @@
-// What can be said about an activity before it has run.
+// The findings about an activity's settings, which need no run.
 import { formatMillis } from "../../internal/duration.ts"
 import { quoted } from "../../internal/text.ts"
 import type { RetryPolicy } from "../../policy/policy.ts"

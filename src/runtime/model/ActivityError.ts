@@ -51,7 +51,7 @@ export const AttemptTiming = Schema.Struct({
 })
 export type AttemptTiming = typeof AttemptTiming.Type
 
-/** An attempt that failed: its timing, its cause, and what the policy made of it. */
+/** An attempt that failed, with its timing, its cause and the verdict on retrying it. */
 export const FailedAttempt = Schema.Struct({ ...AttemptTiming.fields, cause: Reason, verdict: Verdict })
 export type FailedAttempt = typeof FailedAttempt.Type
 
@@ -142,7 +142,7 @@ export class ActivityError extends Schema.TaggedError<ActivityError>()("Activity
   }
 }
 
-/** The error of a call that has no attempt on record. */
+/** The error of a call that failed before its first attempt, or whose attempts are not kept. */
 export const unattempted = (activity: string, reason: Reason): ActivityError => {
   const message = `Activity "${activity}" ${whatHappened(reason, "")} ${advice[reason._tag]}`.trimEnd()
   return new ActivityError({ activity, reason, attempts: [], message })

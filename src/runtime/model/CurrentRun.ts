@@ -10,14 +10,14 @@ export class CurrentRun extends Context.Service<
     readonly id: string
     readonly workflow: string
     readonly taskList: string
-    /** Whether the body is being unwound in order to start afresh. */
+    /** Whether `continueAsNew` is interrupting the body. */
     readonly isContinuing: () => boolean
     readonly patched: (name: string) => boolean
     /** Whether the body replays a point at which format 1 took a value that is now refused, because it would change. */
     readonly allowsInexact: () => boolean
     /** Whether the large integers of a reply from format 1 have to be rounded, as they were then. */
     readonly roundsIntegers: () => boolean
-    /** Each takes only signals that fit the codec. */
+    /** Both drop a signal whose value does not fit the codec. */
     readonly receive: (signal: string, codec: Codec) => Effect.Effect<unknown>
     readonly receiveAll: (signal: string, codec: Codec) => Effect.Effect<Array<unknown>>
     readonly continueAsNew: (payload: Schema.Json) => Effect.Effect<never>

@@ -1,4 +1,4 @@
-// These live here, below the activities that raise them, because any workflow may let them pass undeclared.
+// The errors of REST and SFTP. They are in the model because any workflow may fail with one without declaring it.
 import * as Schema from "effect/Schema"
 import { Category } from "../../policy/category.ts"
 

@@ -12,7 +12,7 @@ export interface StartRequest {
   readonly payload: Schema.Json
   /** Whether a stored payload means the same. */
   readonly matches: Encoded["matches"]
-  /** If there is none: the parent's, or the default. */
+  /** Defaults to the parent's task list, or to the default one. */
   readonly taskList: string | undefined
   /** `Infinity` if there is none. It counts from the end of the delay. */
   readonly timeout: number
@@ -41,7 +41,7 @@ export interface StartedRun {
 /** Starts runs and signals them. */
 export interface StarterService {
   start(request: StartRequest): Effect.Effect<StartedRun, WorkflowError>
-  /** Starts a run and waits for it, which can save a read. */
+  /** Starts a run and waits for its end. That takes one read fewer than `start` and then `outcome`. */
   execute(request: StartRequest): Effect.Effect<readonly [id: string, Outcome], WorkflowError>
   signal(request: SignalRequest): Effect.Effect<void, WorkflowError>
 }

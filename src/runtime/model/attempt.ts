@@ -1,4 +1,4 @@
-// What is written down at the moment when something ends, so that a diagnosis need not guess later.
+// An attempt as its code sees it, and the facts that are recorded when it ends, so that diagnosis need not guess.
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
@@ -31,7 +31,7 @@ export const QueueFacts = Schema.Struct({
   kind: Schema.Literals(["activity", "workflow"]),
   name: Schema.String,
   workers: Schema.Int,
-  /** How many of them had its handler. The slots, pollers and rate are theirs, added up. */
+  /** How many of the workers had the handler. `slots`, `pollers` and `ratePerSecond` are the totals of those. */
   capable: Schema.Int,
   slots: Schema.Int,
   slotsInUse: Schema.Int,
@@ -40,7 +40,10 @@ export const QueueFacts = Schema.Struct({
   backlog: Schema.Int,
   arrivalsPerMinute: Schema.Int,
   completionsPerMinute: Schema.Int,
-  /** If no worker had its handler: some of the handlers that they did have, or with no worker, the lists that had one. */
+  /**
+   * Names that may have been meant: the handlers that the workers did have, or if there was no worker, the lists that
+   * had one.
+   */
   instead: Schema.Array(Schema.String)
 })
 export type QueueFacts = typeof QueueFacts.Type
@@ -50,7 +53,7 @@ export const Observed = Schema.Struct({
   /** How many heartbeats it sent, if any. */
   beats: Schema.optionalKey(Schema.Int),
   lastBeatAt: Schema.optionalKey(Schema.Finite),
-  /** The longest time for which its process could not run timers. */
+  /** The longest time for which its process's event loop was blocked. */
   stall: Schema.optionalKey(Schema.Finite),
   /** When its worker was last seen. Present if another worker had to end it. */
   workerSeenAt: Schema.optionalKey(Schema.Finite),

@@ -23,7 +23,7 @@ export type PayloadOf<P extends PayloadSchema> = P extends Plain
 /** The most bytes that a payload, result, error or checkpoint may have as JSON. */
 export const sizeLimit = 2 * 1024 * 1024
 
-/** Why a value cannot cross its Schema. */
+/** Why a value cannot be encoded or decoded. */
 export type CodecError =
   | {
       readonly _tag: "Invalid"
@@ -40,7 +40,7 @@ export interface Encoded {
   readonly matches: (stored: Schema.Json) => boolean
 }
 
-/** Carries the values of one Schema to JSON and back. */
+/** Encodes the values of one Schema as JSON, and decodes them. */
 export interface Codec {
   readonly is: (value: unknown) => boolean
   /** Checks a value that stays in this process. */
@@ -56,7 +56,7 @@ export interface Codec {
 
 const invalid = (error: unknown): CodecError => ({ _tag: "Invalid", message: messageOf(error) })
 
-/** Goes through text, so that the first run sees exactly the value that a replay will read. */
+/** Copies JSON by way of its text, so that the first run sees exactly the value that a replay will read. */
 const snapshot = (json: unknown): Result.Result<Schema.Json, CodecError> =>
   Result.flatMap(Result.try({ try: () => JSON.stringify(json) ?? "null", catch: invalid }), (text) => {
     const size = byteSize(text, sizeLimit)
@@ -145,7 +145,7 @@ export const makeCodec = (subject: string, declared: PayloadSchema): Codec => {
     decode: (json) => decode(json),
     matches(stored, value, json) {
       if (isSameData(stored, json)) return true
-      // A field that has gone from the Schema counts, unless it had no value.
+      // A stored field that the Schema no longer has is a difference, unless it had no value.
       const strict = { onExcessProperty: "error" } as const
       const old = Result.orElse(decode(stored, strict), () => decode(withoutKeys(stored, Predicate.isNull), strict))
       // Format 1 stored `undefined` as `null`.

@@ -28,38 +28,31 @@ export interface CallOptions {
   readonly idempotencyKey?: string | undefined
 }
 
-/** Whether options set anything. Those of a REST or SFTP call mostly hold only other things. */
-export const setsAny = (options: CallOptions | undefined): options is CallOptions =>
-  (options?.taskList ??
-    options?.timeouts ??
-    options?.retry ??
-    options?.autoHeartbeat ??
-    options?.atMostOnce ??
-    options?.idempotencyKey ??
-    options?.limit) !== undefined
-
 /** An `undefined` overrides nothing, so that an optional setting can be passed on. */
 const overlay = <A extends object>(base: A | undefined, over: A | undefined): A | undefined =>
   over === undefined
     ? base
     : ({ ...base, ...Record.filter(over as Record<string, unknown>, Predicate.isNotUndefined) } as A)
 
-/** Options with the later ones winning. */
-export const mergeOptions = (base: CallOptions, over: CallOptions | undefined): CallOptions =>
-  over === undefined
-    ? base
-    : {
-        taskList: over.taskList ?? base.taskList,
-        timeouts: overlay(base.timeouts, over.timeouts),
-        retry: over.retry ?? base.retry,
-        autoHeartbeat: over.autoHeartbeat ?? base.autoHeartbeat,
-        atMostOnce: over.atMostOnce ?? base.atMostOnce,
-        idempotencyKey: over.idempotencyKey ?? base.idempotencyKey,
-        limit: overlay(base.limit, over.limit)
-      }
+/** Options with the later ones winning. Its type makes it name every option. */
+export const mergeOptions = (base: CallOptions, over: CallOptions = {}): Required<CallOptions> => ({
+  taskList: over.taskList ?? base.taskList,
+  timeouts: overlay(base.timeouts, over.timeouts),
+  retry: over.retry ?? base.retry,
+  autoHeartbeat: over.autoHeartbeat ?? base.autoHeartbeat,
+  atMostOnce: over.atMostOnce ?? base.atMostOnce,
+  idempotencyKey: over.idempotencyKey ?? base.idempotencyKey,
+  limit: overlay(base.limit, over.limit)
+})
+
+const optionNames = Object.keys(mergeOptions({})) as ReadonlyArray<keyof CallOptions>
+
+/** Whether any call option is set. The options of a REST or SFTP call mostly hold only other things. */
+export const setsAny = (options: CallOptions | undefined): options is CallOptions =>
+  options !== undefined && optionNames.some((name) => options[name] !== undefined)
 
 /** Options with their defaults applied. A policy's name is looked up later, where the policies are loaded. */
-export interface Settings {
+export interface Settings extends Record<keyof CallOptions, unknown> {
   readonly taskList: string | undefined
   readonly timeouts: ResolvedTimeouts
   readonly retry: Fields | string | undefined

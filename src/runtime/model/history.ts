@@ -18,11 +18,11 @@ const flag = Schema.optionalKey(Schema.Boolean)
 const request = {
   at,
   step,
-  /** It undoes an earlier step. */
+  /** Set if the step compensates for an earlier one. */
   compensation: flag,
-  /** It was asked for where nothing could interrupt it, as in a finalizer. */
+  /** Set if the body asked for the step while it was uninterruptible, as it is in a finalizer. */
   finalizer: flag,
-  /** The position of the event at which it was first asked for, if a resume has voided that. */
+  /** Set if a resumed body asks for the step again: the position of the event that first recorded it. */
   call: Schema.optionalKey(Schema.Int)
 }
 
@@ -35,7 +35,7 @@ const failedStep = Schema.optionalKey(Schema.NullOr(step))
 /** How a run ended. Values and errors are encoded by their Schemas. */
 export const Outcome = Schema.Union([
   Schema.TaggedStruct("Succeeded", { value: Schema.Json }),
-  /** An error that the workflow declared, or a built-in one that it let pass. */
+  /** The body failed with an error that the workflow declares, or with a built-in one. */
   Schema.TaggedStruct("Failed", {
     declared: Schema.Boolean,
     error: Schema.Json,
@@ -45,8 +45,10 @@ export const Outcome = Schema.Union([
   Schema.TaggedStruct("Aborted", {
     reason: RunReason,
     step: failedStep,
-    /** If it timed out: what it was waiting for then. A `task` is the position of the event that called for an attempt, and
-     * an entry without one is about the run's own body. */
+    /**
+     * For a run that timed out: the attempts that it was waiting for, by task. An entry with no task means that no
+     * worker had its workflow.
+     */
     waiting: Schema.optionalKey(
       Schema.Array(Schema.Struct({ task: Schema.optionalKey(Schema.Int), startedAt: millis, ...Observed.fields }))
     ),
@@ -60,7 +62,7 @@ export type Outcome = typeof Outcome.Type
 export const Trace = Schema.Struct({ traceId: Schema.String, spanId: Schema.String, sampled: Schema.Boolean })
 export type Trace = typeof Trace.Type
 
-/** A signal as it travels. A run takes each `key` once. */
+/** A signal with its value. A run ignores a second signal with the same `key`. */
 export const SignalMessage = Schema.Struct({ signal: Schema.String, value: Schema.Json, key: Schema.String })
 export type SignalMessage = typeof SignalMessage.Type
 
@@ -84,7 +86,7 @@ export const Event = Schema.Union([
     workflow: Schema.String,
     payload: Schema.Json,
     timeout: millis,
-    /** Its body begins no earlier than this. */
+    /** Set for a delayed start: the time at which the body begins. */
     startAt: millis,
     /** The id of the run that started it. */
     parent: text,
@@ -101,7 +103,7 @@ export const Event = Schema.Union([
     autoHeartbeat: flag,
     atMostOnce: flag,
     limit: Schema.optionalKey(ResolvedLimit),
-    /** Present if the call gave its own. */
+    /** Set if the call chose its own key. */
     idempotencyKey: text,
     /** The only worker that may run it, or `true` if later steps are to run where this one does. */
     pin: Schema.optionalKey(Schema.Union([Schema.String, Schema.Literal(true)]))
@@ -116,7 +118,7 @@ export const Event = Schema.Union([
   Schema.TaggedStruct("ActivityFailed", { at, step, attempt: FailedAttempt, checkpoint, message: Schema.String }),
   Schema.TaggedStruct("ActivityCancelRequested", { at, step }),
   Schema.TaggedStruct("ActivityCancelled", { at, step, startedAt: millis, checkpoint }),
-  /** A resume gives it new retries. `attempts` are those that the resume has voided. */
+  /** A resume gives the activity new retries. `attempts` are its voided attempts, which stay in its errors. */
   Schema.TaggedStruct("ActivityReopened", {
     at,
     step,
@@ -139,14 +141,14 @@ export const Event = Schema.Union([
     timeout: millis,
     delay: millis,
     detached: flag,
-    /** The run that it was started as before a resume. It is never started again. */
+    /** Set if the child had been started before a resume: the key of its run. It is then never started again. */
     key: text
   }),
   Schema.TaggedStruct("ChildStarted", { at, step, key: Schema.String }),
   Schema.TaggedStruct("ChildRefused", { at, step, reason: RunReason }),
   Schema.TaggedStruct("ChildCancelRequested", { at, step }),
   Schema.TaggedStruct("ChildEnded", { at, step, outcome: Outcome }),
-  /** A resume waits for it again. With a `key` it has been started, and is never started again. */
+  /** A resumed run waits for the child again. With a `key` the child has been started, and is never started again. */
   Schema.TaggedStruct("ChildReopened", { at, step, key: text }),
 
   Schema.TaggedStruct("SignalRequested", { ...request, to: Schema.String, ...SignalMessage.fields, key: text }),
@@ -171,7 +173,7 @@ export const Event = Schema.Union([
     at,
     position: Schema.Int,
     payload: Schema.Json,
-    /** Those that the body had not taken yet. */
+    /** The signals that the body had not taken yet. */
     signals: Schema.Array(SignalMessage),
     /** The keys of the latest signals. */
     keys: Schema.Array(Schema.String)
@@ -187,11 +189,11 @@ export type EventOf<Tag extends Event["_tag"]> = Extract<Event, { readonly _tag:
 /** An event that begins an activity, a child or the sending of a signal. */
 export type Request = EventOf<"ActivityScheduled" | "ChildRequested" | "SignalRequested">
 
-/** Whether an event is one of those. */
+/** Whether an event begins an activity, a child or the sending of a signal. */
 export const isRequest = (event: Event): event is Request =>
   event._tag === "ActivityScheduled" || event._tag === "ChildRequested" || event._tag === "SignalRequested"
 
-/** An event, after its position in history. */
+/** An event with its position in history. */
 export type Entry = readonly [position: number, event: Event]
 
 /** Numbers the events that have been read from position `from` on. */

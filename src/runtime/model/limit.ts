@@ -36,5 +36,5 @@ export const resolveLimit = ({ concurrency, key, name, ratePerSecond }: Limit = 
   }
 }
 
-/** Names the attempts that are counted together. */
-export const gateOf = ({ key, name }: ResolvedLimit): string => (key === undefined ? name : `${name}\t${key}`)
+/** The name under which a limit's attempts are counted. Each key has its own. */
+export const limitName = ({ key, name }: ResolvedLimit): string => (key === undefined ? name : `${name}\t${key}`)

@@ -1,4 +1,4 @@
-// What travels between a run and the rest. It is stored, so as in history: add optional keys, and change none.
+// The messages and tasks that pass between a run and its workers. They are stored: add optional keys, and change none.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { messageOf } from "../../internal/text.ts"
@@ -6,8 +6,7 @@ import { ResolvedTimeouts } from "../../policy/timeouts.ts"
 import { Reason } from "./ActivityError.ts"
 import { Observed } from "./attempt.ts"
 import { Event, Outcome, SignalMessage, Trace } from "./history.ts"
-import type { Reason as RunReason } from "./WorkflowError.ts"
-import { WorkflowError } from "./WorkflowError.ts"
+import { type Reason as RunReason, WorkflowError } from "./WorkflowError.ts"
 
 const at = Schema.Finite
 const text = Schema.optionalKey(Schema.String)
@@ -17,12 +16,12 @@ const checkpoint = Schema.optionalKey(Schema.Json)
 /** The position in history of the event that called for an attempt, a child or a signal. */
 const task = Schema.Int
 
-/** The end of a task, told to its run. */
+/** Tells a run how one of its attempts has ended. */
 export const Report = Schema.TaggedStruct("Report", {
   at,
   task,
   worker: text,
-  /** What a later task must be pinned to, to run on the same worker. */
+  /** The name of the worker, for pinning later tasks to it. */
   pin: text,
   startedAt: Schema.optionalKey(at),
   checkpoint,
@@ -30,13 +29,13 @@ export const Report = Schema.TaggedStruct("Report", {
   end: Schema.Union([
     Schema.TaggedStruct("Succeeded", { value: Schema.Json }),
     Schema.TaggedStruct("Failed", { cause: Reason }),
-    /** It was cancelled or handed over. Its run knows which. */
+    /** The attempt was cancelled or handed over. Only its run knows which. */
     Schema.TaggedStruct("Interrupted", {})
   ])
 })
 export type Report = typeof Report.Type
 
-/** Waits in a run's inbox until its owner turns it into history. */
+/** A message waits in a run's inbox until the run's owner turns it into events. */
 export const Message = Schema.Union([
   Report,
   Schema.TaggedStruct("Cancel", { at, note: text }),
@@ -46,7 +45,10 @@ export const Message = Schema.Union([
 ])
 export type Message = typeof Message.Type
 
-/** A message, or the answer to an errand. An answer is not stored, because an errand is repeated until it has one. */
+/**
+ * What moves a run on: a message, a timer, or the answer to an outbound request. An answer is not stored, because its
+ * request is repeated until it has one.
+ */
 export type RunInput =
   | Message
   | { readonly _tag: "TimerFired"; readonly at: number; readonly step: number }
@@ -59,7 +61,7 @@ export const TaskSpec = Schema.Struct({
   runId: Schema.String,
   /** The same for all attempts of a call, and different for each call of a run. */
   call: Schema.Int,
-  /** Present if the call gave its own. */
+  /** Set if the call chose its own key. */
   idempotencyKey: text,
   number: Schema.Int,
   payload: Schema.Json,
@@ -93,7 +95,7 @@ export const read = {
   progress: reader(Progress)
 }
 
-/** Decodes what is stored about a run. */
+/** Runs a reader of stored JSON, and turns its error into a `WorkflowError`. */
 export const decoding = <A>(id: string, decode: () => A): Effect.Effect<A, WorkflowError> =>
   Effect.try({
     try: decode,

@@ -10,16 +10,17 @@ import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import * as Tracer from "effect/Tracer"
+import { monotonicMillis } from "../../internal/duration.ts"
 import { heartbeatThrottle } from "../../policy/timeouts.ts"
 import type { Reason } from "../model/ActivityError.ts"
 import type { ActivityCode } from "../model/handler.ts"
 import type { Progress, Report, TaskSpec } from "../model/messages.ts"
-import { codecErrorReason, fit, ownError, reasonOf } from "./failure.ts"
+import { codecErrorReason, orStop, ownError, reasonOf } from "./failure.ts"
 import { type BeatListener, LiveAttempt } from "./LiveAttempt.ts"
 import { runAttempt } from "./runAttempt.ts"
 
 /** An attempt that a run has asked for, with the code and the services to run it. */
-export interface Job {
+export interface HostedCall {
   readonly code: ActivityCode
   readonly spec: TaskSpec
   readonly callKey: string
@@ -33,8 +34,8 @@ export type Conclusion = Pick<Report, "end" | "checkpoint" | "observed">
 
 const failed = (cause: Reason): Report["end"] => ({ _tag: "Failed", cause })
 
-/** The job's services, with its run in its logs and its spans in the run's trace. */
-const contextOf = ({ code, context, spec }: Job): Context.Context<never> => {
+/** The call's services, with its run in its logs and its spans in the run's trace. */
+const contextOf = ({ code, context, spec }: HostedCall): Context.Context<never> => {
   const annotations = {
     ...Context.get(context, References.CurrentLogAnnotations),
     run: spec.runId,
@@ -44,9 +45,11 @@ const contextOf = ({ code, context, spec }: Job): Context.Context<never> => {
   return spec.trace ? Context.add(annotated, Tracer.ParentSpan, Tracer.externalSpan(spec.trace)) : annotated
 }
 
-/** Runs one attempt for a run. Values cross their Schemas, and heartbeats are stored at a throttled pace. */
+/**
+ * Runs one attempt on a worker. It decodes the payload, encodes the result, and stores heartbeats at a throttled pace.
+ */
 export class HostedAttempt implements BeatListener {
-  readonly #job: Job
+  readonly #call: HostedCall
   readonly #clock: Clock.Clock
   #live: LiveAttempt | undefined
   #fiber: Fiber.Fiber<Schema.Json, unknown> | undefined
@@ -54,20 +57,20 @@ export class HostedAttempt implements BeatListener {
   #turns: Semaphore.Semaphore | undefined
   #savedBeats = 0
   #checkpoint: Schema.Json | undefined
-  /** How it ends, once it has been told to stop. */
+  /** The end to report, once the attempt has been told to stop. */
   #stopped: Report["end"] | undefined
 
-  constructor(job: Job) {
-    this.#job = job
-    this.#clock = Context.get(job.context, Clock.Clock)
+  constructor(call: HostedCall) {
+    this.#call = call
+    this.#clock = Context.get(call.context, Clock.Clock)
   }
 
   /** Runs the attempt to its end. */
   run(): Effect.Effect<Conclusion> {
-    const { callKey, code, spec } = this.#job
-    const context = contextOf(this.#job)
+    const { callKey, code, spec } = this.#call
+    const context = contextOf(this.#call)
     const { definition } = code
-    const { atMostOnce = false, autoHeartbeat = false, closeAt = Infinity, number, timeouts } = spec
+    const { atMostOnce = false, closeAt = Infinity, number } = spec
     const stored =
       spec.checkpoint === undefined
         ? Result.succeedNone
@@ -80,24 +83,20 @@ export class HostedAttempt implements BeatListener {
       number,
       checkpoint: stored.success,
       atMostOnce,
+      limit: spec.limit,
+      closeAt: closeAt < Infinity ? monotonicMillis(clock) + closeAt - clock.currentTimeMillisUnsafe() : Infinity,
       call: { callKey, idempotencyKey: spec.idempotencyKey ?? callKey }
     })
     live.listener = this
-    live.limit = spec.limit
     live.wasHandedOver = spec.handedOver ?? false
     this.#live = live
-    const body = (): Effect.Effect<Schema.Json, unknown, unknown> =>
-      fit("payload", definition.payload.decode(spec.payload)).pipe(
+    const run = (): Effect.Effect<Schema.Json, unknown, unknown> =>
+      orStop("payload", definition.payload.decode(spec.payload)).pipe(
         Effect.flatMap((payload) => code.run(payload, live)),
-        Effect.flatMap((value) => fit("result", definition.success.encode(value)))
+        Effect.flatMap((value) => orStop("result", definition.success.encode(value)))
       )
-    const watch = {
-      name: definition.name,
-      timeouts,
-      autoHeartbeat,
-      timeLeft: closeAt - clock.currentTimeMillisUnsafe()
-    }
-    const fiber = (this.#fiber = Effect.runForkWith(context)(runAttempt(watch, live, context, body)))
+    const supervised = runAttempt({ name: definition.name, settings: spec, context, run }, live)
+    const fiber = (this.#fiber = Effect.runForkWith(context)(supervised))
     if (this.#stopped !== undefined) fiber.interruptUnsafe()
     return Effect.map(Fiber.await(fiber), (exit) => this.#conclude(live, exit))
   }
@@ -109,7 +108,7 @@ export class HostedAttempt implements BeatListener {
   }
 
   beat(): void {
-    this.#writer ??= Effect.runForkWith(this.#job.context)(this.#writeBeats())
+    this.#writer ??= Effect.runForkWith(this.#call.context)(this.#writeBeats())
   }
 
   get flush(): Effect.Effect<void> {
@@ -118,11 +117,11 @@ export class HostedAttempt implements BeatListener {
 
   #writeBeats(): Effect.Effect<void> {
     return Effect.gen({ self: this }, function* () {
-      // The beat that started this fiber may be about to flush, or to be followed by others.
+      // Yield first, so that a flush or further beats in the same turn share one write.
       yield* Effect.yieldNow
       do {
         yield* this.#save()
-        yield* Effect.sleep(heartbeatThrottle(this.#job.spec.timeouts))
+        yield* Effect.sleep(heartbeatThrottle(this.#call.spec.timeouts))
       } while (this.#savedBeats < this.#live!.beats)
       this.#writer = undefined
     })
@@ -139,7 +138,7 @@ export class HostedAttempt implements BeatListener {
     }
     const write = Effect.gen({ self: this }, function* () {
       if (this.#savedBeats === live.beats) return this.#stopped === undefined
-      if (yield* this.#job.save(progress)) this.#savedBeats = beats
+      if (yield* this.#call.save(progress)) this.#savedBeats = beats
       else this.interrupt()
       return this.#stopped === undefined
     })
@@ -148,7 +147,7 @@ export class HostedAttempt implements BeatListener {
 
   #encodeCheckpoint(live: LiveAttempt): void {
     if (live.sent === undefined) return
-    Result.match(this.#job.code.definition.checkpoint.encode(live.sent), {
+    Result.match(this.#call.code.definition.checkpoint.encode(live.sent), {
       onSuccess: (json) => void (this.#checkpoint = json),
       onFailure: (error) => this.interrupt(failed(codecErrorReason("checkpoint", error)))
     })
@@ -164,7 +163,7 @@ export class HostedAttempt implements BeatListener {
   }
 
   #reason(live: LiveAttempt, cause: Cause.Cause<unknown>): Reason {
-    const { classify, error } = this.#job.code.definition
+    const { classify, error } = this.#call.code.definition
     const reason = reasonOf(cause, classify, live)
     const own = ownError(cause)
     if (reason._tag !== "Failed" || own === undefined || !error.is(own.error)) return reason

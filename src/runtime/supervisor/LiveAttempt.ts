@@ -1,13 +1,14 @@
 import type * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import { monotonicMillis } from "../../internal/duration.ts"
 import { uniqueId } from "../../internal/ids.ts"
-import type { Reason } from "../model/ActivityError.ts"
+import type { AttemptTiming, Reason } from "../model/ActivityError.ts"
 import { type Attempt, CurrentAttempt, type HeartbeatOptions, type Observed, shortestStall } from "../model/attempt.ts"
 
-/** Where an attempt's heartbeats go beyond its own supervisor. */
+/** Receives an attempt's heartbeats: the store's writer, or the attempt that made the call. */
 export interface BeatListener {
   beat(): void
   readonly flush?: Effect.Effect<void>
@@ -25,20 +26,27 @@ export class LiveAttempt implements Attempt {
   readonly number: number
   readonly checkpoint: Option.Option<unknown>
   readonly atMostOnce: boolean
-  readonly #clock: Clock.Clock
+  readonly clock: Clock.Clock
+  /** When `scheduleToClose` passes, on the monotonic clock. */
+  readonly closeAt: number
   readonly #call: CallKeys
-  #nestedKeys: Map<string, number> | undefined
+  readonly #dueAt: number
+  #startedAt: number | undefined
+  /** How many inner calls it has made with each fingerprint. */
+  #innerCalls: Map<string, number> | undefined
+  /** Runs its code, once it has started. */
+  fiber: Fiber.Fiber<unknown, unknown> | undefined
+  /** Set if it did not stop in time after being interrupted. */
+  isAbandoned = false
   /** The newest checkpoint that this attempt sent. */
   sent: unknown
   beats = 0
   /** On the monotonic clock. The attempt's start counts as the first beat. */
-  lastBeatAt: number
+  lastBeatAt = 0
   /** Whether it has called an activity. */
   hasCalled = false
-  /** Why those calls failed, by their errors, so that an error which passes through it keeps its classification. */
+  /** Why those calls failed, by their errors, so that an error which it passes on keeps its classification. */
   innerReasons: WeakMap<object, Reason> | undefined
-  /** Once it has ended or been abandoned, its heartbeats count for nothing. */
-  over = false
   listener: BeatListener | undefined
   /** The name of the limit that it runs under. */
   limit: string | undefined
@@ -47,19 +55,50 @@ export class LiveAttempt implements Attempt {
   /** The longest time for which the event loop was seen to be blocked. */
   stall = 0
 
-  constructor(options: {
-    readonly clock: Clock.Clock
-    readonly number: number
-    readonly checkpoint: Option.Option<unknown>
-    readonly atMostOnce: boolean
-    readonly call: CallKeys
-  }) {
-    this.#clock = options.clock
-    this.#call = options.call
+  constructor(
+    options: Pick<LiveAttempt, "clock" | "number" | "checkpoint" | "atMostOnce" | "limit" | "closeAt"> & {
+      readonly call: CallKeys
+    }
+  ) {
     this.number = options.number
     this.checkpoint = options.checkpoint
     this.atMostOnce = options.atMostOnce
-    this.lastBeatAt = monotonicMillis(options.clock)
+    this.clock = options.clock
+    this.closeAt = options.closeAt
+    this.limit = options.limit
+    this.#call = options.call
+    this.#dueAt = options.clock.currentTimeMillisUnsafe()
+  }
+
+  /** Notes that it starts now, and gives that time on the monotonic clock. */
+  start(): number {
+    this.#startedAt = this.clock.currentTimeMillisUnsafe()
+    return (this.lastBeatAt = monotonicMillis(this.clock))
+  }
+
+  /** Its times, if it ends now. */
+  get timing(): AttemptTiming {
+    const [number, dueAt, startedAt, endedAt] = [
+      this.number,
+      this.#dueAt,
+      this.#startedAt,
+      this.clock.currentTimeMillisUnsafe()
+    ]
+    return startedAt === undefined ? { number, dueAt, endedAt } : { number, dueAt, startedAt, endedAt }
+  }
+
+  /** Once it has ended or been abandoned, its heartbeats count for nothing. */
+  get #isOver(): boolean {
+    return this.isAbandoned || this.fiber?.pollUnsafe() !== undefined
+  }
+
+  /** Makes the attempt of an activity that it calls beat for it too, and count against its limit. */
+  adopt(inner: LiveAttempt, activity: string): void {
+    this.hasCalled = true
+    if (inner.atMostOnce && !this.atMostOnce)
+      throw new Error(`Activity "${activity}" is atMostOnce, so the activity that calls it must be atMostOnce too.`)
+    inner.listener = this
+    inner.limit = this.limit ?? inner.limit
   }
 
   get idempotencyKey(): string {
@@ -77,7 +116,7 @@ export class LiveAttempt implements Attempt {
 
   /** When it last beat, on the wall clock. */
   get lastBeatTime(): number {
-    return Math.round(this.#clock.currentTimeMillisUnsafe() - (monotonicMillis(this.#clock) - this.lastBeatAt))
+    return Math.round(this.clock.currentTimeMillisUnsafe() - (monotonicMillis(this.clock) - this.lastBeatAt))
   }
 
   /** What is recorded about it when it ends. */
@@ -90,23 +129,23 @@ export class LiveAttempt implements Attempt {
 
   readonly heartbeat = (checkpoint?: unknown, options?: HeartbeatOptions): Effect.Effect<void> =>
     Effect.suspend(() => {
-      if (this.over) return options?.flush ? Effect.interrupt : Effect.void
+      if (this.#isOver) return options?.flush ? Effect.interrupt : Effect.void
       if (checkpoint !== undefined) this.sent = checkpoint
       this.beat()
       return (options?.flush && this.listener?.flush) || Effect.void
     })
 
   beat(): void {
-    if (this.over) return
+    if (this.#isOver) return
     this.beats++
-    this.lastBeatAt = monotonicMillis(this.#clock)
+    this.lastBeatAt = monotonicMillis(this.clock)
     this.listener?.beat()
   }
 
   /** The keys of a call made inside this attempt. Calls with equal fingerprints are counted. */
-  nestedKeys(fingerprint: string): CallKeys {
-    const count = ((this.#nestedKeys ??= new Map()).get(fingerprint) ?? 0) + 1
-    this.#nestedKeys.set(fingerprint, count)
+  innerKeys(fingerprint: string): CallKeys {
+    const count = ((this.#innerCalls ??= new Map()).get(fingerprint) ?? 0) + 1
+    this.#innerCalls.set(fingerprint, count)
     const suffix = `-${fingerprint}-${count}`
     return { idempotencyKey: this.idempotencyKey + suffix, callKey: this.callKey + suffix }
   }

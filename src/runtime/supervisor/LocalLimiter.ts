@@ -2,74 +2,78 @@ import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { monotonicMillis } from "../../internal/duration.ts"
-import { gateOf, type ResolvedLimit } from "../model/limit.ts"
+import type { Settings } from "../model/definition.ts"
+import { limitName, type ResolvedLimit } from "../model/limit.ts"
+import { notStartedReason, startDeadline } from "./deadlines.ts"
+import type { LiveAttempt } from "./LiveAttempt.ts"
+import { type AttemptCode, runAttempt, Stopped } from "./runAttempt.ts"
 
-interface Gate {
+interface LimitState {
   readonly slots: Semaphore.Semaphore
   /** Attempts wait for the rate one at a time, so that one which gives up uses none of it. */
   readonly turn: Semaphore.Semaphore
+  /** No attempt starts before this time. */
   nextAt: number
+  /** The attempts that are running or waiting. */
   users: number
 }
 
-const pace = (gate: Gate, spacing: number, clock: Clock.Clock): Effect.Effect<void> =>
+const awaitRate = (state: LimitState, perSecond: number, clock: Clock.Clock): Effect.Effect<void> =>
   Effect.suspend(() => {
     const arrivedAt = monotonicMillis(clock)
     const takeTurn = Effect.suspend(() => {
-      const startAt = Math.max(arrivedAt, gate.nextAt)
+      const startAt = Math.max(arrivedAt, state.nextAt)
       const wait = startAt - monotonicMillis(clock)
-      const take = Effect.sync(() => void (gate.nextAt = startAt + spacing))
+      const take = Effect.sync(() => void (state.nextAt = startAt + 1000 / perSecond))
       return wait > 0 ? Effect.delay(take, wait) : take
     })
-    return gate.turn.withPermit(takeTurn)
+    return state.turn.withPermit(takeTurn)
   })
 
 /** Enforces limits within one process, for activities that run with no engine. */
 export class LocalLimiter {
-  readonly #gates = new Map<string, Gate>()
-  #sweepAt = 100
+  readonly #limits = new Map<string, LimitState>()
+  /** Idle limits are dropped once there are this many. */
+  #pruneAt = 100
 
-  /** Runs an attempt once its limit allows, or `orElse` if that takes `patience` milliseconds. */
-  pass<A, E, R>(
-    limit: ResolvedLimit,
-    attempt: Effect.Effect<A, E, R>,
-    patience: number,
-    orElse: Effect.Effect<A, E, R>
-  ): Effect.Effect<A, E, R> {
-    return Effect.clockWith((clock) => {
-      const gate = this.#enter(limit, monotonicMillis(clock))
-      const giveUpAt = monotonicMillis(clock) + patience
-      let hasStarted = false
-      const start = Effect.suspend(() => {
-        hasStarted = monotonicMillis(clock) < giveUpAt
-        return hasStarted ? attempt : orElse
-      })
-      const { ratePerSecond } = limit
-      const paced = ratePerSecond === undefined ? start : Effect.andThen(pace(gate, 1000 / ratePerSecond, clock), start)
-      const waiting = Effect.ensuring(
-        gate.slots.withPermit(paced),
-        Effect.sync(() => gate.users--)
+  /** Runs an attempt once its limit allows, unless a timeout passes first. */
+  runAttempt<A, E>(
+    code: AttemptCode<A, E> & { readonly settings: Settings },
+    attempt: LiveAttempt
+  ): Effect.Effect<A, E | Stopped> {
+    return Effect.suspend(() => {
+      const { clock, closeAt } = attempt
+      const { limit, timeouts } = code.settings
+      const waiting = { timeouts, closeAt, dueAt: monotonicMillis(clock) }
+      const deadline = startDeadline(waiting)
+      const tooLate = Effect.failSync(() => new Stopped({ reason: notStartedReason(waiting, "") }))
+      const start = Effect.suspend(() => (monotonicMillis(clock) < deadline ? runAttempt(code, attempt) : tooLate))
+      const state = this.#enter(limit!, waiting.dueAt)
+      const paced = limit!.ratePerSecond ? Effect.andThen(awaitRate(state, limit!.ratePerSecond, clock), start) : start
+      const limited = Effect.ensuring(
+        state.slots.withPermit(paced),
+        Effect.sync(() => state.users--)
       )
-      if (patience === Infinity) return waiting
-      const giveUp = Effect.suspend(() => (hasStarted ? Effect.never : orElse))
-      return Effect.raceFirst(waiting, Effect.delay(giveUp, patience))
+      if (deadline === Infinity) return limited
+      const giveUp = Effect.suspend(() => (attempt.fiber ? Effect.never : tooLate))
+      return Effect.raceFirst(limited, Effect.delay(giveUp, deadline - waiting.dueAt))
     })
   }
 
-  #enter(limit: ResolvedLimit, now: number): Gate {
-    if (this.#gates.size >= this.#sweepAt) {
-      for (const [name, { nextAt, users }] of this.#gates) if (users === 0 && nextAt <= now) this.#gates.delete(name)
-      this.#sweepAt = 100 + 2 * this.#gates.size
+  #enter(limit: ResolvedLimit, now: number): LimitState {
+    if (this.#limits.size >= this.#pruneAt) {
+      for (const [name, { nextAt, users }] of this.#limits) if (users === 0 && nextAt <= now) this.#limits.delete(name)
+      this.#pruneAt = 100 + 2 * this.#limits.size
     }
-    const name = gateOf(limit)
-    const gate = this.#gates.get(name) ?? {
+    const name = limitName(limit)
+    const state = this.#limits.get(name) ?? {
       slots: Semaphore.makeUnsafe(limit.concurrency ?? Infinity),
       turn: Semaphore.makeUnsafe(1),
       nextAt: now,
       users: 0
     }
-    this.#gates.set(name, gate)
-    gate.users++
-    return gate
+    this.#limits.set(name, state)
+    state.users++
+    return state
   }
 }

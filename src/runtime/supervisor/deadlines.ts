@@ -37,7 +37,7 @@ export const timeoutReason = (
   return { _tag: "HeartbeatTimeout", timeout, beats, ...shown }
 }
 
-/** Why nobody started a task in time. If there is no reason, its run has timed out. */
+/** The timeout that a queued task has passed. If it has passed none, its run has timed out. */
 export const whyNotStarted = (
   { dueAt, taskList }: { readonly dueAt: number; readonly taskList: string },
   spec: Pick<TaskSpec, "timeouts" | "closeAt">,

@@ -21,7 +21,7 @@ import { Stopped } from "./runAttempt.ts"
 type Classifier = ActivityDefinition["classify"]
 type Part = Extract<Reason, { _tag: "PayloadTooLarge" }>["what"]
 
-/** The reason for a value that could not cross its Schema. */
+/** The failure of an attempt whose value does not fit its Schema or the size limit. */
 export const codecErrorReason = (what: Part, error: CodecError): Reason =>
   error._tag === "TooLarge"
     ? { _tag: "PayloadTooLarge", what, size: error.size, limit: sizeLimit }
@@ -32,8 +32,8 @@ export const codecErrorReason = (what: Part, error: CodecError): Reason =>
         message: `Its ${what} does not fit its Schema: ${error.message}`
       }
 
-/** A value that crossed its Schema, or the end of the attempt. */
-export const fit = <A>(what: Part, result: Result.Result<A, CodecError>): Effect.Effect<A, Stopped> =>
+/** Gives an encoded or decoded value, or ends the attempt if that has failed. */
+export const orStop = <A>(what: Part, result: Result.Result<A, CodecError>): Effect.Effect<A, Stopped> =>
   Result.isSuccess(result)
     ? Effect.succeed(result.success)
     : Effect.fail(new Stopped({ reason: codecErrorReason(what, result.failure) }))
@@ -61,13 +61,13 @@ const errorReason = (error: unknown, own: Classifier, attempt: LiveAttempt): Rea
     ...(Predicate.isString(unknownCode) && { unknownCode }),
     message: messageOf(error),
     ...(retryAfter !== undefined && { retryAfter: Math.min(Duration.toMillis(retryAfter), Number.MAX_SAFE_INTEGER) }),
-    // That an inner call had no effect says nothing of what was done before it.
+    // An inner call may have had no effect although the attempt's earlier work did.
     ...(noEffect && !attempt.hasCalled && { noEffect })
   }
 }
 
 /** Why an attempt failed. A defect outranks an error, because it is a bug. */
-export const reasonOf = (cause: Cause.Cause<unknown>, own: Classifier, attempt: LiveAttempt | undefined): Reason => {
+export const reasonOf = (cause: Cause.Cause<unknown>, own: Classifier, attempt: LiveAttempt): Reason => {
   const defect = cause.reasons.find(Cause.isDieReason)
   if (defect !== undefined) return defectReason(defect.defect)
   const failure = cause.reasons.find(Cause.isFailReason)
@@ -75,7 +75,7 @@ export const reasonOf = (cause: Cause.Cause<unknown>, own: Classifier, attempt: 
     return { _tag: "Failed", category: "UNKNOWN", code: "INTERRUPTED", message: "It interrupted itself" }
   }
   if (failure.error instanceof Stopped) return failure.error.reason
-  return Result.merge(Result.try({ try: () => errorReason(failure.error, own, attempt!), catch: defectReason }))
+  return Result.merge(Result.try({ try: () => errorReason(failure.error, own, attempt), catch: defectReason }))
 }
 
 /** The record of an attempt that has failed, with the verdict on it, for local calls and runs alike. */

@@ -16,7 +16,7 @@ import { CurrentAttempt } from "../model/attempt.ts"
 import { CurrentRun } from "../model/CurrentRun.ts"
 import type { ActivityDefinition } from "../model/definition.ts"
 import type { Registry } from "../model/handler.ts"
-import { codecErrorReason, fit, ownError } from "./failure.ts"
+import { codecErrorReason, orStop, ownError } from "./failure.ts"
 import { attemptIn, type CallKeys, newKeys } from "./LiveAttempt.ts"
 import { LocalLimiter } from "./LocalLimiter.ts"
 import { retryLocally } from "./retry.ts"
@@ -42,7 +42,7 @@ const fingerprint = ({ name, payload }: ActivityDefinition, value: unknown, oute
   return shortHash(JSON.stringify([name, json], outer.idempotencyKey === outer.callKey ? undefined : canonical))
 }
 
-/** These belong to whoever makes a call, not to the place where its handler was set up. */
+/** Drops the services that belong to one call from those that a handler was set up with. */
 export const withoutCallers = Context.omit(
   Scope.Scope,
   Tracer.ParentSpan,
@@ -57,7 +57,7 @@ export const withoutCallers = Context.omit(
  */
 export const localExecutor = (registry: Registry, services: Context.Context<never>): Executor["Service"] => {
   const shared = withoutCallers(services)
-  const gates = new LocalLimiter()
+  const limiter = new LocalLimiter()
   return {
     execute: ({ name }, input, settings, cleanup) =>
       Effect.withFiber((fiber) => {
@@ -95,22 +95,20 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
           policy,
           classify: definition.classify,
           context,
-          makeKeys: () =>
-            outer ? outer.nestedKeys(fingerprint(definition, payload.success, outer)) : newKeys(context),
+          makeKeys: () => (outer ? outer.innerKeys(fingerprint(definition, payload.success, outer)) : newKeys(context)),
           run(attempt) {
             const checked = Option.map(attempt.checkpoint, definition.checkpoint.check)
-            if (Option.isSome(checked) && Result.isFailure(checked.value)) return fit("checkpoint", checked.value)
+            if (Option.isSome(checked) && Result.isFailure(checked.value)) return orStop("checkpoint", checked.value)
             return Effect.flatMap(code.run(payload.success, attempt), (value) =>
-              fit("result", definition.success.check(value))
+              orStop("result", definition.success.check(value))
             )
           },
-          passes(cause) {
+          isPassedOn(cause) {
             const failure = ownError(cause)
             return failure !== undefined && definition.error.is(failure.error)
           },
-          leavesToOuter: true,
-          guard:
-            limit && !outer ? (attempt, patience, orElse) => gates.pass(limit, attempt, patience, orElse) : undefined,
+          outer,
+          limiter: limit && !outer ? limiter : undefined,
           cleanup
         }) as Effect.Effect<unknown, unknown>
       })

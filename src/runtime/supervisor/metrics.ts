@@ -26,7 +26,7 @@ const makeSeries = (activity: string) => ({
   duration: Metric.withAttributes(duration, { activity })
 })
 
-/** Resolving a metric's attributes costs more than the rest of a supervised call, and each of these does it once. */
+/** Each activity's series are made once, because resolving a metric's attributes costs more than the rest of a call. */
 const byActivity = new Map<string, ReturnType<typeof makeSeries>>()
 
 /** Counts an attempt that has ended. */

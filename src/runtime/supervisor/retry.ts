@@ -1,183 +1,133 @@
-import type * as Cause from "effect/Cause"
+// The retry loop of a call that runs in this process. In a workflow the run does the same, in `decider/settle.ts`.
+import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
+import * as Schedule from "effect/Schedule"
 import { monotonicMillis } from "../../internal/duration.ts"
-import { waitAfter } from "../../policy/backoff.ts"
+import { toSchedule, waitOf } from "../../policy/backoff.ts"
 import type { RetryPolicy } from "../../policy/policy.ts"
 import { explainFailure } from "../findings/attempts.ts"
-import { ActivityError, type FailedAttempt, type Reason, unattempted } from "../model/ActivityError.ts"
-import type { Attempt } from "../model/attempt.ts"
-import { type ActivityDefinition, defaultTaskList, type Settings } from "../model/definition.ts"
-import { notStartedReason, startDeadline } from "./deadlines.ts"
-import { failedAttempt, logAttempt, reasonOf } from "./failure.ts"
+import { ActivityError, type FailedAttempt, unattempted } from "../model/ActivityError.ts"
+import type { ActivityDefinition, Settings } from "../model/definition.ts"
+import { failedAttempt, logAttempt, ownError, reasonOf } from "./failure.ts"
 import { attemptIn, type CallKeys, LiveAttempt } from "./LiveAttempt.ts"
+import type { LocalLimiter } from "./LocalLimiter.ts"
 import { countAttempt } from "./metrics.ts"
-import { runAttempt, Stopped } from "./runAttempt.ts"
+import { type AttemptCode, runAttempt } from "./runAttempt.ts"
 
 /** One call of an activity that runs in this process. */
-export interface LocalCall<A> {
-  readonly name: string
+export interface LocalCall<A> extends AttemptCode<A, unknown> {
   readonly settings: Settings
   readonly policy: RetryPolicy
+  /** Gives the waits in place of the policy. Its input is the attempt's error. */
+  readonly schedule?: Schedule.Schedule<unknown, unknown, unknown, unknown> | undefined
   readonly classify: ActivityDefinition["classify"]
-  /** What each attempt runs with. */
-  readonly context: Context.Context<never>
-  /** Made at most once, and only if an attempt asks for it. */
+  /** Called at most once, and only if an attempt asks for its key. */
   readonly makeKeys: (context: Context.Context<never>) => CallKeys
-  readonly run: (attempt: Attempt) => Effect.Effect<A, unknown, unknown>
-  /** Takes the place of the policy's waits. It gives `undefined` once there are no retries left. */
-  readonly backoff?: ((cause: Cause.Cause<unknown>) => Effect.Effect<number | undefined, unknown, unknown>) | undefined
-  /** Whether the last attempt's failure goes to the caller as it is, and not as an `ActivityError`. */
-  readonly passes: (cause: Cause.Cause<unknown>) => boolean
-  /** Inside another attempt, it gets one try and logs nothing. */
-  readonly leavesToOuter?: boolean
-  /** Makes each attempt wait its turn, for at most `patience` milliseconds. */
-  readonly guard?:
-    | (<E, R>(
-        attempt: Effect.Effect<A, E, R>,
-        patience: number,
-        orElse: Effect.Effect<A, E, R>
-      ) => Effect.Effect<A, E, R>)
-    | undefined
+  /** Whether the last attempt's failure reaches the caller as it is, and not as an `ActivityError`. */
+  readonly isPassedOn: (cause: Cause.Cause<unknown>) => boolean
+  /** Set for a call inside a handler, which gets one try and logs nothing. The outer attempt is retried in its place. */
+  readonly outer?: LiveAttempt | undefined
+  readonly limiter?: LocalLimiter | undefined
   readonly cleanup?: ((checkpoint: unknown) => Effect.Effect<void>) | undefined
 }
 
-/** The attempts of one call. A process may hold very many, so this is a class and not a nest of closures. */
-class Retrying<A> {
-  readonly #call: LocalCall<A>
-  readonly #clock: Clock.Clock
-  readonly #outer: LiveAttempt | undefined
-  #failed: ReadonlyArray<FailedAttempt> | undefined
-  readonly #closeAt: number
+/** A call with its latest attempt, and the keys that all its attempts share. */
+class CallState<A> implements CallKeys {
+  readonly call: LocalCall<A>
+  attempt: LiveAttempt | undefined
   #keys: CallKeys | undefined
-  #dueAt = 0
-  /** Absent while the attempt waits for its limit. */
-  #startedAt: number | undefined
-  last: LiveAttempt | undefined
 
   constructor(call: LocalCall<A>) {
-    this.#call = call
-    this.#clock = Context.get(call.context, Clock.Clock)
-    this.#closeAt = monotonicMillis(this.#clock) + (call.settings.timeouts.scheduleToClose ?? Infinity)
-    this.#outer = attemptIn(call.context)
-    if (this.#outer === undefined) return
-    this.#outer.hasCalled = true
-    if (call.settings.atMostOnce && !this.#outer.atMostOnce) {
-      throw new Error(`Activity "${call.name}" is atMostOnce, so the activity that calls it must be atMostOnce too.`)
-    }
+    this.call = call
   }
 
   get idempotencyKey(): string {
-    return this.#call.settings.idempotencyKey ?? (this.#keys ??= this.#call.makeKeys(this.#call.context)).idempotencyKey
+    return this.call.settings.idempotencyKey ?? (this.#keys ??= this.call.makeKeys(this.call.context)).idempotencyKey
   }
 
   get callKey(): string {
-    return (this.#keys ??= this.#call.makeKeys(this.#call.context)).callKey
+    return (this.#keys ??= this.call.makeKeys(this.call.context)).callKey
   }
 
-  from(number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown, unknown> {
-    this.#dueAt = this.#clock.currentTimeMillisUnsafe()
-    this.#startedAt = undefined
-    const attempt = this.#call.guard ? this.#waitAndStart(number, checkpoint) : this.#start(number, checkpoint)
-    return Effect.matchCauseEffect(attempt, {
-      onSuccess: this.#succeeded.bind(this),
-      onFailure: this.#afterFailure.bind(this)
+  nextAttempt(): LiveAttempt {
+    const { context, name, settings } = this.call
+    const { atMostOnce, limit, timeouts } = settings
+    const clock = Context.get(context, Clock.Clock)
+    const { closeAt, latest = Option.none(), number = 0 } = this.attempt ?? {}
+    this.attempt = new LiveAttempt({
+      clock,
+      number: number + 1,
+      checkpoint: latest,
+      atMostOnce,
+      limit: limit?.name,
+      closeAt: closeAt ?? (timeouts.scheduleToClose ? monotonicMillis(clock) + timeouts.scheduleToClose : Infinity),
+      call: this
     })
-  }
-
-  #waitAndStart(number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown> {
-    const { guard, settings } = this.#call
-    const waiting = { timeouts: settings.timeouts, dueAt: monotonicMillis(this.#clock), closeAt: this.#closeAt }
-    const late = Effect.failSync(
-      () => new Stopped({ reason: notStartedReason(waiting, settings.taskList ?? defaultTaskList) })
-    )
-    return guard!(
-      Effect.suspend(this.#start.bind(this, number, checkpoint)),
-      startDeadline(waiting) - waiting.dueAt,
-      late
-    )
-  }
-
-  #start(number: number, checkpoint: Option.Option<unknown>): Effect.Effect<A, unknown> {
-    const { context, name, run, settings } = this.#call
-    const { atMostOnce, autoHeartbeat, timeouts } = settings
-    const attempt = (this.last = new LiveAttempt({ clock: this.#clock, number, checkpoint, atMostOnce, call: this }))
-    attempt.listener = this.#outer
-    attempt.limit = this.#outer?.limit ?? settings.limit?.name
-    this.#startedAt = this.#call.guard ? this.#clock.currentTimeMillisUnsafe() : this.#dueAt
-    return runAttempt(
-      { name, timeouts, autoHeartbeat, timeLeft: this.#closeAt - attempt.lastBeatAt },
-      attempt,
-      context,
-      run
-    )
-  }
-
-  #succeeded(value: A): Effect.Effect<A> {
-    const { context, name } = this.#call
-    countAttempt(context, name, { startedAt: this.#startedAt!, endedAt: this.#clock.currentTimeMillisUnsafe() })
-    return Effect.succeed(value)
-  }
-
-  #afterFailure(cause: Cause.Cause<unknown>): Effect.Effect<A, unknown, unknown> {
-    const { backoff, classify, context, name, passes, policy, settings } = this.#call
-    const startedAt = this.#startedAt
-    const attempt = startedAt === undefined ? undefined : this.last
-    const number = (this.#failed?.length ?? 0) + 1
-    const isInner = this.#outer !== undefined && this.#call.leavesToOuter === true
-    const reason = reasonOf(cause, classify, attempt)
-    const wait = isInner ? Effect.undefined : (backoff?.(cause) ?? waitAfter(policy, number))
-    return Effect.flatMap(wait, (drawn) => {
-      const timeLeft = this.#closeAt - monotonicMillis(this.#clock)
-      const endedAt = this.#clock.currentTimeMillisUnsafe()
-      const timing = {
-        number,
-        dueAt: this.#dueAt,
-        ...(startedAt !== undefined && { startedAt }),
-        endedAt,
-        ...attempt?.observed
-      }
-      const failed = failedAttempt(timing, reason, {
-        policy,
-        atMostOnce: settings.atMostOnce,
-        backoff: drawn,
-        timeLeft
-      })
-      const { verdict } = failed
-      const attempts = (this.#failed = [...(this.#failed ?? []), failed])
-      countAttempt(context, name, failed)
-      const explained = (): ActivityError => {
-        const message = explainFailure({ ...settings, activity: name, policy, attempts })
-        return new ActivityError({ activity: name, reason, attempts, message })
-      }
-      const next: Effect.Effect<A, unknown, unknown> = verdict.retry
-        ? Effect.flatMap(Effect.sleep(verdict.wait), () => this.from(number + 1, attempt!.latest))
-        : passes(cause)
-          ? Effect.failCause(cause)
-          : Effect.fail(isInner ? unattempted(name, reason) : explained())
-      return isInner
-        ? Effect.tapError(next, (error) => this.#tellOuter(error, reason))
-        : Effect.andThen(logAttempt(name, failed), next)
-    })
-  }
-
-  #tellOuter(error: unknown, reason: Reason): Effect.Effect<void> {
-    if (Predicate.isObjectKeyword(error)) (this.#outer!.innerReasons ??= new WeakMap()).set(error, reason)
-    return Effect.void
+    attemptIn(context)?.adopt(this.attempt, name)
+    return this.attempt
   }
 }
+
+/** Fails a call whose last attempt has failed. */
+const giveUp = <A>(call: LocalCall<A>, cause: Cause.Cause<unknown>, attempts: ReadonlyArray<FailedAttempt>) => {
+  const { name: activity, outer, policy, settings } = call
+  const reason = attempts.at(-1)!.cause
+  const explained = (): ActivityError =>
+    new ActivityError({
+      activity,
+      reason,
+      attempts,
+      message: explainFailure({ ...settings, activity, policy, attempts })
+    })
+  const failure = call.isPassedOn(cause) ? cause : Cause.fail(outer ? unattempted(activity, reason) : explained())
+  const error = failure.reasons.find(Cause.isFailReason)?.error
+  if (outer && Predicate.isObjectKeyword(error)) (outer.innerReasons ??= new WeakMap()).set(error, reason)
+  return Effect.failCause(failure)
+}
+
+/** Run, classify, step the Schedule, judge, sleep. */
+const retry = Effect.fnUntraced(function* <A>(state: CallState<A>): Effect.fn.Return<A, unknown, unknown> {
+  const { call } = state
+  let [failures, step]: [Array<FailedAttempt>?, ScheduleStep?] = []
+  while (true) {
+    const attempt = state.nextAttempt()
+    const exit = yield* Effect.exit(call.limiter ? call.limiter.runAttempt(call, attempt) : runAttempt(call, attempt))
+    const { timing } = attempt
+    if (Exit.isSuccess(exit)) {
+      countAttempt(call.context, call.name, timing)
+      return exit.value
+    }
+    const reason = reasonOf(exit.cause, call.classify, attempt)
+    step ??= yield* Schedule.toStep(call.schedule ?? toSchedule(call.policy))
+    const error = ownError(exit.cause)?.error ?? unattempted(call.name, reason)
+    const backoff = call.outer || Cause.hasDies(exit.cause) ? undefined : yield* waitOf(step(timing.endedAt, error))
+    const failed = failedAttempt({ ...timing, ...attempt.observed }, reason, {
+      policy: call.policy,
+      atMostOnce: attempt.atMostOnce,
+      backoff,
+      timeLeft: attempt.closeAt - monotonicMillis(attempt.clock)
+    })
+    ;(failures ??= []).push(failed)
+    countAttempt(call.context, call.name, failed)
+    if (!call.outer) yield* logAttempt(call.name, failed)
+    if (!failed.verdict.retry) return yield* giveUp(call, exit.cause, failures)
+    yield* Effect.sleep(failed.verdict.wait)
+  }
+})
+
+type ScheduleStep = Effect.Success<ReturnType<typeof Schedule.toStep<unknown, unknown, unknown, unknown>>>
 
 /** Runs attempts until one succeeds or the verdict is to stop. */
 export const retryLocally = <A>(call: LocalCall<A>): Effect.Effect<A, unknown, unknown> => {
   const { cleanup } = call
-  const retrying = new Retrying(call)
-  const all = retrying.from(1, Option.none())
-  return cleanup
-    ? Effect.onError(all, () =>
-        Option.match(retrying.last?.latest ?? Option.none(), { onNone: () => Effect.void, onSome: cleanup })
-      )
-    : all
+  const state = new CallState(call)
+  if (cleanup === undefined) return retry(state)
+  return Effect.onError(retry(state), () =>
+    Option.match(state.attempt?.latest ?? Option.none(), { onNone: () => Effect.void, onSome: cleanup })
+  )
 }

@@ -1,4 +1,3 @@
-import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
@@ -12,7 +11,7 @@ import type { Reason } from "../model/ActivityError.ts"
 import { CurrentAttempt } from "../model/attempt.ts"
 import { timeoutReason } from "./deadlines.ts"
 import type { LiveAttempt } from "./LiveAttempt.ts"
-import { timersOf } from "./timers.ts"
+import { awaitAtMost, longestStallSince } from "./timers.ts"
 
 /** The runtime ended an attempt, as opposed to its code failing. */
 export class Stopped extends Data.TaggedError("effect-pulse/Stopped")<{ readonly reason: Reason }> {
@@ -21,132 +20,75 @@ export class Stopped extends Data.TaggedError("effect-pulse/Stopped")<{ readonly
   }
 }
 
-/** What the supervisor watches an attempt for. */
-export interface Watch {
+/** The code of an attempt, and what it runs with. */
+export interface AttemptCode<A, E> {
   readonly name: string
-  readonly timeouts: ResolvedTimeouts
-  readonly autoHeartbeat: boolean
-  /** Milliseconds until `scheduleToClose`. */
-  readonly timeLeft: number
+  readonly settings: { readonly timeouts: ResolvedTimeouts; readonly autoHeartbeat?: boolean }
+  readonly context: Context.Context<never>
+  readonly run: (attempt: LiveAttempt) => Effect.Effect<A, E, unknown>
 }
 
-/** Interrupts an attempt and waits for its finalizers, but not for ever. */
-const stop = (name: string, attempt: LiveAttempt, fiber: Fiber.Fiber<unknown, unknown>): Effect.Effect<void> =>
-  Effect.suspend(() => {
-    fiber.interruptUnsafe()
-    if (attempt.over || fiber.pollUnsafe() !== undefined) return Effect.void
-    return Effect.timeoutOrElse(Fiber.await(fiber), {
-      duration: interruptGrace,
-      orElse: () =>
-        Effect.logWarning(
-          `Activity "${name}" did not stop within ${formatMillis(interruptGrace)} of being interrupted, so attempt ` +
-            `${attempt.number} is abandoned and its result will be refused. Look for uninterruptible code.`
-        )
-    })
-  }).pipe(
-    Effect.map(() => {
-      attempt.over = true
-    }),
-    Effect.uninterruptible
+/** Starts an attempt in a fiber, a Scope and a span of its own. */
+const fork = <A, E>(
+  { context, run }: AttemptCode<A, E>,
+  attempt: LiveAttempt,
+  span: Tracer.Span
+): Fiber.Fiber<A, E> => {
+  const scope = Scope.makeUnsafe()
+  const services = context.pipe(
+    Context.add(CurrentAttempt, attempt),
+    Context.add(Tracer.ParentSpan, span),
+    Context.add(Scope.Scope, scope)
   )
-
-type Resume<A, E> = (result: Effect.Effect<A, E | Stopped>) => void
-
-/** Watches one attempt with one timer. That is set anew when it fires early, so a heartbeat only has to note the time. */
-class Watchdog<A, E> {
-  readonly #watch: Watch
-  readonly #attempt: LiveAttempt
-  readonly #fiber: Fiber.Fiber<A, E>
-  readonly #context: Context.Context<never>
-  readonly #startedAt: number
-  #resume: Resume<A, E> | undefined
-  #timer: unknown
-
-  constructor(
-    watch: Watch,
-    attempt: LiveAttempt,
-    context: Context.Context<never>,
-    body: Effect.Effect<A, E>,
-    resume: Resume<A, E>
-  ) {
-    this.#watch = watch
-    this.#attempt = attempt
-    this.#context = context
-    this.#startedAt = attempt.lastBeatAt
-    this.#resume = resume
-    this.#fiber = Effect.runForkWith(context)(body)
-    this.#fiber.addObserver((exit) => {
-      attempt.over = true
-      this.#stand()?.(exit)
-    })
-    if (!attempt.over) this.wake()
-  }
-
-  /** Stops the attempt. Its own exit no longer counts. */
-  abort(): Effect.Effect<void> {
-    this.#stand()
-    return stop(this.#watch.name, this.#attempt, this.#fiber)
-  }
-
-  /** Stops watching, and gives the way to answer the caller if nobody has. */
-  #stand(): Resume<A, E> | undefined {
-    const resume = this.#resume
-    this.#resume = undefined
-    this.#clearTimer()
-    return resume
-  }
-
-  #clearTimer(): void {
-    if (this.#timer !== undefined) timersOf(Context.get(this.#context, Clock.Clock)).clear(this.#timer)
-    this.#timer = undefined
-  }
-
-  wake(): void {
-    const { autoHeartbeat, timeLeft, timeouts } = this.#watch
-    const attempt = this.#attempt
-    const clock = Context.get(this.#context, Clock.Clock)
-    const now = monotonicMillis(clock)
-    const beatEvery = autoHeartbeat ? (timeouts.heartbeat ?? Infinity) / 2 : Infinity
-    if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
-    const deadline = nextDeadline(timeouts, this.#startedAt, attempt.lastBeatAt, this.#startedAt + timeLeft)
-    if (now >= deadline.at) {
-      // The body may have blocked the loop itself, before its first timer was set.
-      attempt.stall = this.#timer !== undefined ? timersOf(clock).stallSince(attempt.lastBeatAt) : now - this.#startedAt
-      const reason = timeoutReason(deadline.timeout, timeouts, attempt.beats, Option.getOrUndefined(attempt.latest))
-      return this.#stand()?.(Effect.andThen(this.abort(), Effect.fail(new Stopped({ reason }))))
-    }
-    const wakeAt = Math.min(deadline.at, attempt.lastBeatAt + beatEvery)
-    this.#clearTimer()
-    if (wakeAt < Infinity) this.#timer = timersOf(clock).set(this.#context, Math.ceil(wakeAt - now), this)
-  }
+  // A process may hold very many attempts, and a bound function is smaller than a closure.
+  const body = Effect.suspend(run.bind(undefined, attempt)) as Effect.Effect<A, E>
+  return Effect.runForkWith(services)(Effect.onExit(body, Scope.close.bind(undefined, scope)))
 }
 
-const inScope = <A, E>(
-  scope: Scope.Closeable,
+/** Waits for the attempt or its next deadline, and then beats or gives up. A heartbeat only moves that deadline. */
+const watch = Effect.fnUntraced(function* <A, E>(
+  code: AttemptCode<A, E>,
   attempt: LiveAttempt,
-  run: (attempt: LiveAttempt) => Effect.Effect<A, E, unknown>
-): Effect.Effect<A, E> =>
-  Effect.onExit(Effect.suspend(run.bind(undefined, attempt)) as Effect.Effect<A, E>, Scope.close.bind(undefined, scope))
+  span: Tracer.Span
+): Effect.fn.Return<A, E | Stopped> {
+  const { autoHeartbeat, timeouts } = code.settings
+  const beatEvery = autoHeartbeat ? (timeouts.heartbeat ?? Infinity) / 2 : Infinity
+  const startedAt = attempt.start()
+  const fiber = (attempt.fiber = fork(code, attempt, span))
+  for (let hasWaited = false; fiber.pollUnsafe() === undefined; hasWaited = true) {
+    const now = monotonicMillis(attempt.clock)
+    if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
+    const deadline = nextDeadline(timeouts, startedAt, attempt.lastBeatAt, attempt.closeAt)
+    if (now >= deadline.at) {
+      // Before the first wait, it can only be the attempt itself that has blocked the event loop.
+      attempt.stall = hasWaited ? longestStallSince(attempt.clock, attempt.lastBeatAt) : now - startedAt
+      const reason = timeoutReason(deadline.timeout, timeouts, attempt.beats, Option.getOrUndefined(attempt.latest))
+      return yield* new Stopped({ reason })
+    }
+    yield* awaitAtMost(fiber, attempt.clock, Math.ceil(Math.min(deadline.at, attempt.lastBeatAt + beatEvery) - now))
+  }
+  return yield* fiber.pollUnsafe()!
+})
 
-/** Runs one attempt in a fiber, a Scope and a span of its own, against its deadlines. */
-export const runAttempt = <A, E>(
-  watch: Watch,
-  attempt: LiveAttempt,
-  context: Context.Context<never>,
-  run: (attempt: LiveAttempt) => Effect.Effect<A, E, unknown>
-): Effect.Effect<A, E | Stopped> =>
-  Effect.useSpan(watch.name, { attributes: { "pulse.attempt": attempt.number } }, (span) =>
-    Effect.callback<A, E | Stopped>(
-      (resume) => {
-        const scope = Scope.makeUnsafe()
-        const inner = context.pipe(
-          Context.add(CurrentAttempt, attempt),
-          Context.add(Tracer.ParentSpan, span),
-          Context.add(Scope.Scope, scope)
-        )
-        const watchdog = new Watchdog(watch, attempt, inner, inScope(scope, attempt, run), resume)
-        return Effect.suspend(watchdog.abort.bind(watchdog))
-      },
-      { blockedOn: attempt }
-    )
+/** Interrupts an attempt that is still running, and waits for its finalizers, but not for ever. */
+const interrupt = (name: string, attempt: LiveAttempt): Effect.Effect<void> => {
+  const { fiber } = attempt
+  fiber?.interruptUnsafe()
+  if (fiber === undefined || fiber.pollUnsafe() !== undefined) return Effect.void
+  return Effect.timeoutOrElse(Effect.asVoid(Fiber.await(fiber)), {
+    duration: interruptGrace,
+    orElse() {
+      attempt.isAbandoned = true
+      return Effect.logWarning(
+        `Activity "${name}" did not stop within ${formatMillis(interruptGrace)} of being interrupted, so attempt ` +
+          `${attempt.number} is abandoned and its result will be refused. Look for uninterruptible code.`
+      )
+    }
+  })
+}
+
+/** Runs one attempt. The calling fiber supervises it, and interrupts it on a timeout or on being interrupted itself. */
+export const runAttempt = <A, E>(code: AttemptCode<A, E>, attempt: LiveAttempt): Effect.Effect<A, E | Stopped> =>
+  Effect.useSpan(code.name, { attributes: { "pulse.attempt": attempt.number } }, (span) =>
+    Effect.onError(watch(code, attempt, span), () => interrupt(code.name, attempt))
   )

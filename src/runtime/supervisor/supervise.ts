@@ -1,17 +1,15 @@
 import * as Cause from "effect/Cause"
-import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { waitOf } from "../../policy/backoff.ts"
 import type { Classification } from "../../policy/category.ts"
 import type { Fields } from "../../policy/fields.ts"
 import { defaultPolicy } from "../../policy/make.ts"
 import { NamedPolicies, resolvePolicy } from "../../policy/resources.ts"
 import { refuseKey } from "../model/activity.ts"
-import { type ActivityError, unattempted } from "../model/ActivityError.ts"
+import type { ActivityError } from "../model/ActivityError.ts"
 import type { Attempt, CurrentAttempt } from "../model/attempt.ts"
 import { CurrentRun } from "../model/CurrentRun.ts"
 import { type CallOptions, type Settings, toSettings } from "../model/definition.ts"
@@ -35,21 +33,7 @@ export interface SuperviseOptions<E, E2 = never, R2 = never> extends Omit<CallOp
 /** A supervised Effect. Its attempts get their `Scope` and `CurrentAttempt` from the supervisor. */
 export type Supervised<A, E, R> = Effect.Effect<A, E | ActivityError, Exclude<R, CurrentAttempt | Scope.Scope>>
 
-const backoffFrom = (
-  name: string,
-  schedule: Schedule.Schedule<unknown, never, unknown, unknown>
-): LocalCall<unknown>["backoff"] => {
-  let step: Effect.Success<ReturnType<typeof Schedule.toStep<unknown, never, unknown, unknown>>> | undefined
-  return Effect.fnUntraced(function* (cause) {
-    if (Cause.hasDies(cause) || !Cause.hasFails(cause)) return undefined
-    const error = Cause.squash(cause)
-    const input = error instanceof Stopped ? unattempted(name, error.reason) : error
-    step ??= yield* Schedule.toStep(schedule)
-    return yield* waitOf(step(yield* Clock.currentTimeMillis, input as never))
-  })
-}
-
-const passes = (cause: Cause.Cause<unknown>): boolean => !(Cause.squash(cause) instanceof Stopped)
+const isPassedOn = (cause: Cause.Cause<unknown>): boolean => !(Cause.squash(cause) instanceof Stopped)
 
 /** `supervise` for code that takes its attempt as an argument, with a typed checkpoint. */
 export const superviseWith = <A, E, R, Checkpoint = unknown, E2 = never, R2 = never>(
@@ -80,8 +64,8 @@ export const superviseWith = <A, E, R, Checkpoint = unknown, E2 = never, R2 = ne
       context,
       makeKeys: newKeys,
       run: run as LocalCall<A>["run"],
-      backoff: schedule && backoffFrom(name, schedule),
-      passes
+      schedule: schedule as LocalCall<A>["schedule"],
+      isPassedOn
     }) as Supervised<A, E | E2, R | R2>
   })
 }

@@ -1,79 +1,89 @@
-// A watchdog's timer. On the real clock it is a plain timeout, which is a fraction of the size of a sleeping fiber.
+// The supervisor's one primitive: wait for a fiber, but no longer than a given time. `Effect.timeout` would fork a
+// sleeping fiber for each attempt. With a plain timer in its place, a held attempt takes 5.1 KB of memory and not 8.6.
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import { monotonicMillis } from "../../internal/duration.ts"
 import { shortestStall } from "../model/attempt.ts"
 
-/** What a timer wakes. A process may hold very many, so this is an object and not a closure. */
-export interface Sleeper {
-  wake(): void
-}
-
-/** Something that sets timers. A sleeper has one at a time, and clears it once, whether or not it has fired. */
-export interface Timers<Timer = unknown> {
-  set(context: Context.Context<never>, millis: number, sleeper: Sleeper): Timer
-  clear(timer: Timer): void
-  /** The longest time for which the event loop has been blocked since a time on the monotonic clock, as far as is known. */
-  stallSince(time: number): number
-}
-
 const realClock = Context.get(Context.empty(), Clock.Clock)
 
-const wake = (sleeper: Sleeper): void => sleeper.wake()
-
-/** While any timer is set, a pulse measures how late the event loop is. */
-class RealTimers implements Timers<ReturnType<typeof setTimeout>> {
-  #pending = 0
-  #pulseDueAt: number | undefined
+/** Measures how late the event loop is while any attempt is watched, so that a timeout can name a blocked process. */
+class StallMonitor {
+  watched = 0
+  #checkAt: number | undefined
   /** The last few stalls. */
   #stalls: Array<{ readonly millis: number; readonly endedAt: number }> = []
 
-  set(_: Context.Context<never>, millis: number, sleeper: Sleeper): ReturnType<typeof setTimeout> {
-    this.#pending++
-    if (this.#pulseDueAt === undefined) this.#pulse()
-    // A longer timeout would fire at once. A watchdog that is woken early goes back to sleep.
-    return setTimeout(wake, Math.min(millis, 2 ** 31 - 1), sleeper)
+  watch(): void {
+    this.watched++
+    if (this.#checkAt === undefined) this.#check()
   }
 
-  clear(timer: ReturnType<typeof setTimeout>): void {
-    this.#pending--
-    clearTimeout(timer)
+  longestSince(time: number): number {
+    const current = monotonicMillis(realClock) - (this.#checkAt ?? Infinity)
+    const past = this.#stalls.flatMap(({ endedAt, millis }) => (endedAt > time ? Math.min(millis, endedAt - time) : []))
+    return Math.max(0, current, ...past)
   }
 
-  stallSince(time: number): number {
-    const current = monotonicMillis(realClock) - (this.#pulseDueAt ?? Infinity)
-    return Math.max(
-      0,
-      current,
-      ...this.#stalls.flatMap(({ endedAt, millis }) => (endedAt > time ? Math.min(millis, endedAt - time) : []))
-    )
-  }
-
-  #pulse(): void {
+  #check(): void {
     const now = monotonicMillis(realClock)
-    const millis = now - (this.#pulseDueAt ?? now)
+    const millis = now - (this.#checkAt ?? now)
     if (millis >= shortestStall) this.#stalls = [...this.#stalls.slice(-9), { millis, endedAt: now }]
-    this.#pulseDueAt = this.#pending > 0 ? now + shortestStall : undefined
-    if (this.#pending > 0) setTimeout(() => this.#pulse(), shortestStall)
+    this.#checkAt = this.watched > 0 ? now + shortestStall : undefined
+    if (this.watched > 0) setTimeout(() => this.#check(), shortestStall)
   }
 }
 
-const real = new RealTimers()
+const stalls = new StallMonitor()
 
-const onOtherClock: Timers<() => void> = {
-  set(context, millis, sleeper) {
-    const fiber = Effect.runForkWith(context)(Context.get(context, Clock.Clock).sleep(Duration.millis(millis)))
-    const stopListening = fiber.addObserver(() => sleeper.wake())
-    return () => {
-      stopListening()
-      fiber.interruptUnsafe()
-    }
-  },
-  clear: (stop) => stop(),
-  stallSince: () => 0
+/** The longest time for which the event loop was seen to be blocked since a time on the monotonic clock. */
+export const longestStallSince = (clock: Clock.Clock, time: number): number =>
+  clock === realClock ? stalls.longestSince(time) : 0
+
+/** On any other clock, such as a test's, the timer is a sleeping fiber. Gives a function that cancels it. */
+const sleepThen = (context: Context.Context<never>, millis: number, wake: () => void): (() => void) => {
+  const sleeper = Effect.runForkWith(context)(Context.get(context, Clock.Clock).sleep(Duration.millis(millis)))
+  const stopListening = sleeper.addObserver(wake)
+  return () => {
+    stopListening()
+    sleeper.interruptUnsafe()
+  }
 }
 
-/** The timers of a clock. */
-export const timersOf = (clock: Clock.Clock): Timers => (clock === realClock ? real : onOtherClock)
+/** Waits until a fiber has ended or `millis` have passed. It may return early, so look at the time again afterwards. */
+export const awaitAtMost = (
+  fiber: Fiber.Fiber<unknown, unknown>,
+  clock: Clock.Clock,
+  millis: number
+): Effect.Effect<void> =>
+  Effect.callback<void>(
+    (resume) => {
+      let timer: ReturnType<typeof setTimeout> | (() => void) | undefined
+      const cancel = (): void => {
+        stopListening()
+        if (typeof timer === "function") timer()
+        else if (timer !== undefined) {
+          clearTimeout(timer)
+          stalls.watched--
+        }
+        timer = undefined
+      }
+      const wake = (): void => {
+        cancel()
+        resume(Effect.void)
+      }
+      if (fiber.pollUnsafe() !== undefined) return resume(Effect.void)
+      const stopListening = fiber.addObserver(wake)
+      if (millis < Infinity && clock !== realClock) timer = sleepThen(fiber.context, millis, wake)
+      else if (millis < Infinity) {
+        stalls.watch()
+        // A longer timeout would fire at once.
+        timer = setTimeout(wake, Math.min(millis, 2 ** 31 - 1))
+      }
+      return Effect.sync(cancel)
+    },
+    { blockedOn: fiber }
+  )

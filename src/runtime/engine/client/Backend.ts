@@ -7,88 +7,88 @@ import type { Tally, WorkerInfo } from "../../contract/views.ts"
 import type { Claim, RunRow, Store } from "../store/Store.ts"
 import type { CreateRun, Write } from "../store/writes.ts"
 import { makeJournal, type Submit } from "./journal.ts"
-import { StoreRetry } from "./StoreRetry.ts"
+import { Recovery } from "./Recovery.ts"
 import { Waiters } from "./Waiters.ts"
 import { Wakeup } from "./Wakeup.ts"
 
 /** A worker in this process, which is woken directly and not through the store. */
 export interface LocalWorker {
   readonly taskList: string
-  /** Makes it claim. */
-  readonly work: Wakeup
-  /** Makes it look for what is overdue or cancelled. */
+  /** Wakes its pollers. */
+  readonly poll: Wakeup
+  /** Wakes its rescuer, which looks for what is overdue or cancelled. */
   readonly rescue: Wakeup
   readonly info: () => WorkerInfo
   readonly tallies: () => ReadonlyArray<Tally>
   /** What keeps it from taking work, if anything does. */
   readonly problem: () => string | undefined
-  /** Its terms for holding a new run from the start, if it can. */
+  /** A claim for a new run of this workflow, if the worker can run it. */
   readonly offer: (workflow: string) => { readonly claim: Claim; readonly dueAgainAt: number } | undefined
   readonly adopt: (created: CreateRun, token: string) => void
-  /** Someone other than its owner has ended this run. */
-  readonly forget: (key: string) => void
+  /** Unloads a run that was terminated or has timed out. */
+  readonly unload: (key: string) => void
 }
 
-/** One process's way to a store, shared by its clients and workers. */
+/** One process's connection to a store, shared by its clients and workers. */
 export interface Backend {
   readonly store: Store
   readonly clock: Clock.Clock
-  readonly retry: StoreRetry
+  readonly recovery: Recovery
   readonly submit: Submit
   readonly waiters: Waiters
   /** By worker id. */
   readonly workers: Map<string, LocalWorker>
-  /** Each key sorts after the one before. */
+  /** Makes the key of a run or a worker. Each sorts after the one before. */
   readonly nextKey: () => string
-  /** Tells waiters what a row says. */
-  readonly notice: (run: RunRow) => void
+  /** Tells a run's waiters if its row says that it has ended or is parked. */
+  readonly notifyWaiters: (run: RunRow) => void
 }
 
 /** How often a shared store is read when nothing signals a change. A lease, for one, ends without a write. */
 export const pollInterval = 1000
 
-/** The least time between two sweeps that other processes' writes set off. */
+/** The least time between two passes of the rescuer that other processes' writes set off. */
 const rescueDelay = 100
 
-/** Wakes whoever an accepted write concerns. */
-const announce = (workers: Backend["workers"], waiters: Waiters, write: Write): void => {
+/** Wakes the workers and waiters in this process that an accepted write concerns. */
+const wakeAffected = (workers: Backend["workers"], waiters: Waiters, write: Write): void => {
   for (const [id, worker] of workers) {
-    const { rescue, taskList, work } = worker
+    const { rescue, taskList, poll } = worker
     switch (write._tag) {
       case "CreateRun":
         rescue.at(write.run.deadline)
-        if (write.run.taskList === taskList) work.at(write.message === null ? write.wakeAt : -Infinity)
+        if (write.run.taskList === taskList) poll.at(write.message === null ? write.wakeAt : -Infinity)
         if (write.claim?.worker === id) worker.adopt(write, write.claim.token)
         break
       case "AdvanceRun":
-        work.at(write.release || write.outbox.length + write.hastenTasks.length > 0 ? write.at : write.wakeAt)
+        poll.at(write.release || write.outbox.length + write.hastenTasks.length > 0 ? write.at : write.wakeAt)
         if (write.cancelTasks.length > 0 || (write.ending?.status ?? "succeeded") !== "succeeded") rescue.now()
         for (const task of write.hastenTasks) rescue.at(task.deadline)
         for (const task of write.addTasks) {
           if (task.claim !== null) continue
           rescue.at(task.pin === null ? task.deadline : write.at)
-          if (task.taskList === taskList) work.at(task.dueAt)
+          if (task.taskList === taskList) poll.at(task.dueAt)
         }
         break
       case "EndRun":
         rescue.now()
-        work.now()
-        worker.forget(write.key)
+        poll.now()
+        worker.unload(write.key)
         break
       case "ReopenRun":
         for (const { deadline } of [write, ...write.descendants]) rescue.at(deadline)
-        work.now()
+        poll.now()
         break
       case "PurgeRun":
-        if (write.parent !== null) work.now()
+        if (write.parent !== null) poll.now()
         break
       case "SaveWorker":
-        if (write.lease === 0) for (const wakeup of [work, rescue]) wakeup.now()
+        if (write.lease === 0) for (const wakeup of [poll, rescue]) wakeup.now()
         break
       case "Post":
       case "EndTask":
       case "WakeParked":
-        work.now()
+        poll.now()
     }
   }
   if ("ending" in write && write.ending !== null) waiters.ended(write.key, write.ending.outcome)
@@ -99,13 +99,13 @@ const announce = (workers: Backend["workers"], waiters: Waiters, write: Write): 
 export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn.Return<Backend, never, Scope.Scope> {
   const context = yield* Effect.context<never>()
   const clock = Context.get(context, Clock.Clock)
-  const retry = new StoreRetry()
+  const recovery = new Recovery()
   const waiters = new Waiters()
   const workers: Backend["workers"] = new Map()
-  const submit = yield* makeJournal(store, (write) => announce(workers, waiters, write))
+  const submit = yield* makeJournal(store, (write) => wakeAffected(workers, waiters, write))
   let rank = 0
 
-  const notice = ({ detail, endedAt, key }: RunRow): void => {
+  const notifyWaiters = ({ detail, endedAt, key }: RunRow): void => {
     if (detail === null) return
     if (endedAt === null) waiters.parked(key, detail)
     else waiters.ended(key, detail)
@@ -115,19 +115,19 @@ export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn
     const changed = new Wakeup(clock)
     yield* store.watch(() => {
       changed.now()
-      for (const { rescue, work } of workers.values()) {
-        work.now()
+      for (const { rescue, poll } of workers.values()) {
+        poll.now()
         rescue.at(clock.currentTimeMillisUnsafe() + rescueDelay)
       }
     })
     const checkWaiters = Effect.gen(function* () {
       yield* changed.wait
       const { keys } = waiters
-      if (keys.length > 0) for (const run of yield* retry.retryForever(store.runsByKey(keys))) notice(run)
+      if (keys.length > 0) for (const run of yield* recovery.retryForever(store.runsByKey(keys))) notifyWaiters(run)
       changed.at(clock.currentTimeMillisUnsafe() + pollInterval)
     })
     yield* Effect.forkScoped(Effect.forever(checkWaiters))
   }
 
-  return { store, clock, retry, submit, waiters, workers, notice, nextKey: () => uniqueId(context, rank++) }
+  return { store, clock, recovery, submit, waiters, workers, notifyWaiters, nextKey: () => uniqueId(context, rank++) }
 })

@@ -2,7 +2,7 @@ import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 
-/** Hears of a run that someone waits for and that is parked. `TestEngine` fails its test through this. */
+/** Called when a run that someone waits for is parked. `TestEngine` fails its test through this. */
 export const OnParked = Context.Reference<(id: string, reason: string) => Effect.Effect<void>>(
   "effect-pulse/OnParked",
   {
@@ -16,7 +16,7 @@ interface Waiter {
   parked: string | undefined
 }
 
-/** Those in this process who wait for a run to end, by the run's key. */
+/** The fibers in this process that wait for a run to end, by the run's key. */
 export class Waiters {
   readonly #byKey = new Map<string, Set<Waiter>>()
 

@@ -16,23 +16,23 @@ type Client = Pick<EngineService, "start" | "execute" | "signal" | "startOrSigna
 
 /** Starts, signals, awaits and ends runs. None of it needs a worker in this process. */
 export const makeClient = (backend: Backend): Client => {
-  const { clock, nextKey, retry, store, submit, waiters } = backend
+  const { clock, nextKey, recovery, store, submit, waiters } = backend
 
   const reread = Effect.fnUntraced(function* ({ id, key }: RunRow) {
-    const [current] = yield* retry.retryForever(store.runsByKey([key]))
+    const [current] = yield* recovery.retryForever(store.runsByKey([key]))
     if (current === undefined) return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
-    backend.notice(current)
+    backend.notifyWaiters(current)
     return current
   })
 
-  /** Whoever waits also fires the run's timeout, because there may be no worker to do it. */
+  /** Waits for a run's outcome. The waiter also fires the run's timeout, because there may be no worker to do it. */
   const untilEnded = (run: RunRow, stored: Effect.Effect<string>): Effect.Effect<Outcome, WorkflowError> => {
     const outcome = Effect.flatMap(stored, (text) => decoding(run.id, () => read.outcome(text)))
     if (run.deadline === null || run.endedAt !== null) return outcome
     const orElse = Effect.fnUntraced(function* (): Effect.fn.Return<Outcome, WorkflowError> {
       const current = yield* reread(run)
       if (current.endedAt !== null || current.deadline! > run.deadline!) return yield* untilEnded(current, stored)
-      const hasEnded = yield* retry.retryForever(submit(yield* expire(backend, current, makeQueueSnapshot(backend))))
+      const hasEnded = yield* recovery.retryForever(submit(yield* expire(backend, current, makeQueueSnapshot(backend))))
       return yield* hasEnded ? outcome : untilEnded(yield* reread(run), stored)
     })
     return Effect.timeoutOrElse(outcome, { duration: run.deadline - clock.currentTimeMillisUnsafe(), orElse })
@@ -68,12 +68,12 @@ export const makeClient = (backend: Backend): Client => {
       const { key } = yield* findRun(backend, id)
       const at = clock.currentTimeMillisUnsafe()
       const message = JSON.stringify({ _tag: "Cancel", at, ...(note !== undefined && { note }) } satisfies Message)
-      return yield* retry.requestFor(id, submit({ _tag: "Post", key, at, message }))
+      return yield* recovery.retryBrieflyFor(id, submit({ _tag: "Post", key, at, message }))
     }),
     terminate: Effect.fnUntraced(function* (id, note) {
       const run = yield* findRun(backend, id)
       const outcome = aborted({ _tag: "Terminated", ...(note !== undefined && { note }) })
-      return yield* retry.requestFor(id, submit(abort(run, outcome, clock.currentTimeMillisUnsafe())))
+      return yield* recovery.retryBrieflyFor(id, submit(abort(run, outcome, clock.currentTimeMillisUnsafe())))
     })
   }
 }

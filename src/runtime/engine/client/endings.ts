@@ -1,4 +1,4 @@
-// Ends what has run out of time, with the facts of that moment.
+// The writes that end a run: by its own outcome, by `terminate`, or by its timeout with the facts of that moment.
 import * as Effect from "effect/Effect"
 import { queueFacts } from "../../contract/description.ts"
 import type { TaskListDescription, TaskListName } from "../../contract/views.ts"
@@ -28,7 +28,7 @@ export const toEnding = (outcome: Outcome): Ending => ({
   outcome: JSON.stringify(outcome)
 })
 
-/** Tells a run's parent, if it has one, how it has ended. */
+/** The message that tells a run's parent, if it has one, how the run has ended. */
 export const notifyParent = ({ key, parent }: RunRow, outcome: Outcome, at: number): Array<OutboundMessage> =>
   parent === null
     ? []
@@ -56,7 +56,7 @@ type Waiting = NonNullable<Extract<Outcome, { _tag: "Aborted" }>["waiting"]>[num
 /** How many of a run's open attempts go on record when it times out. */
 const mostWaiting = 100
 
-/** A snapshot of one moment: it reads each task list once. */
+/** A snapshot that reads each task list once, when it is first asked about. */
 export const makeQueueSnapshot = (backend: Backend): QueueSnapshot => {
   const seen = new Map<string, readonly [TaskListDescription, ReadonlyArray<TaskListName>]>()
   const look = (taskList: string): Effect.Effect<void, StoreError> =>
@@ -65,7 +65,7 @@ export const makeQueueSnapshot = (backend: Backend): QueueSnapshot => {
       (found) => void seen.set(taskList, found)
     )
   return Effect.fnUntraced(function* (taskList, kind, name) {
-    if (!seen.has(taskList)) yield* backend.retry.retryForever(look(taskList))
+    if (!seen.has(taskList)) yield* backend.recovery.retryForever(look(taskList))
     return queueFacts(...seen.get(taskList)!, kind, name)
   })
 }
@@ -89,12 +89,12 @@ export const expire = Effect.fnUntraced(function* (
   run: RunRow,
   snapshot: QueueSnapshot
 ): Effect.fn.Return<EndRun> {
-  const { clock, retry, store } = backend
+  const { clock, recovery, store } = backend
   const at = clock.currentTimeMillisUnsafe()
   const endWith = (outcome: Outcome): EndRun => ({ ...abort(run, outcome, at), deadline: run.deadline! })
   if (run.deadline === orphaned) return endWith(aborted({ _tag: "Terminated", note: "its parent has ended." }))
   const started = yield* Effect.orElseSucceed(startOf(backend, run), () => undefined)
-  const tasks = (yield* retry.retryForever(store.tasksOf(run.key))).filter(
+  const tasks = (yield* recovery.retryForever(store.tasksOf(run.key))).filter(
     (task) => task.dueAt <= at && !task.cancelled
   )
   const attempts = yield* Effect.forEach(tasks.slice(0, mostWaiting), (task) => stateOf(task, snapshot))

@@ -14,21 +14,21 @@ import type { Backend } from "./Backend.ts"
 
 /** The run that has this id now. */
 export const findRun = Effect.fnUntraced(function* (
-  { retry, store }: Backend,
+  { recovery, store }: Backend,
   id: string
 ): Effect.fn.Return<RunRow, WorkflowError> {
-  const run = nameProblem(id.slice(0, 1000)) ? undefined : yield* retry.requestFor(id, store.runById(id))
+  const run = nameProblem(id.slice(0, 1000)) ? undefined : yield* recovery.retryBrieflyFor(id, store.runById(id))
   return run ?? (yield* new WorkflowError({ id, reason: { _tag: "NotFound" } }))
 })
 
 /** A run's stored events, from a position and before another. */
 export const eventsOf = (
-  { retry, store }: Backend,
+  { recovery, store }: Backend,
   { id, key }: RunRow,
   from = 0,
   before?: number
 ): Effect.Effect<Array<Event>, WorkflowError> =>
-  Effect.flatMap(retry.requestFor(id, store.history(key, from, before)), (stored) =>
+  Effect.flatMap(recovery.retryBrieflyFor(id, store.history(key, from, before)), (stored) =>
     decoding(id, () => stored.map(read.event))
   )
 
@@ -55,7 +55,7 @@ const summary = ({ endedAt, id, key, startedAt, status, taskList, workflow }: Ru
 
 /** Reads runs. It needs none of their code. */
 export const makeInspector = (backend: Backend): Inspector => {
-  const { clock, retry, store } = backend
+  const { clock, recovery, store } = backend
 
   /** The row must be read first: once it says that the run has ended, history is complete. */
   const historyOf = Effect.fnUntraced(function* (run: RunRow, from = 0) {
@@ -74,7 +74,7 @@ export const makeInspector = (backend: Backend): Inspector => {
       0,
       Effect.fnUntraced(function* (from) {
         if (from > 0) yield* Effect.sleep(followInterval)
-        const [run] = yield* retry.requestFor(id, store.runsByKey([key]))
+        const [run] = yield* recovery.retryBrieflyFor(id, store.runsByKey([key]))
         if (run === undefined) return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
         const events = yield* historyOf(run, from)
         const [last = from - 1] = positioned(events, from).at(-1) ?? []
@@ -85,8 +85,8 @@ export const makeInspector = (backend: Backend): Inspector => {
   const describe = Effect.fnUntraced(function* (id: string) {
     const run = yield* findRun(backend, id)
     const events = yield* historyOf(run)
-    const tasks = new Map((yield* retry.requestFor(id, store.tasksOf(run.key))).map((task) => [task.id, task]))
-    const workers = tasks.size === 0 ? [] : yield* retry.requestFor(id, store.workers())
+    const tasks = new Map((yield* recovery.retryBrieflyFor(id, store.tasksOf(run.key))).map((task) => [task.id, task]))
+    const workers = tasks.size === 0 ? [] : yield* recovery.retryBrieflyFor(id, store.workers())
     const running: LiveState["running"] = (open) => {
       const task = tasks.get(open.task)
       if (task?.claim === null) return undefined
@@ -109,7 +109,7 @@ export const makeInspector = (backend: Backend): Inspector => {
     list: (options) =>
       findsNothing(options)
         ? Effect.succeed([])
-        : Effect.map(retry.request(store.listRuns(toFilter(options))), (runs) => runs.map(summary)),
+        : Effect.map(recovery.retryBriefly(store.listRuns(toFilter(options))), (runs) => runs.map(summary)),
     describe,
     history: (id) => Effect.flatMap(findRun(backend, id), historyOf),
     exportHistory: Effect.fnUntraced(function* (id) {

@@ -3,23 +3,24 @@ import { idsFrom } from "../../../internal/ids.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Backend } from "./Backend.ts"
 
-/** Small enough that the writes of live runs get their turn in between. */
+/** How many runs are purged at a time. It is small, so that the writes of live runs get their turn in between. */
 const page = 200
 
 /** Removes the runs that ended at least `age` milliseconds ago, each whole or not at all, and counts them. */
 export const purge = Effect.fnUntraced(function* (
-  { clock, retry, store, submit }: Backend,
+  { clock, recovery, store, submit }: Backend,
   age: number
 ): Effect.fn.Return<number, StoreError> {
   const endedBy = clock.currentTimeMillisUnsafe() - age
   let keyBelow = idsFrom(endedBy + 1)
   let count = 0
   while (true) {
-    const runs = yield* retry.request(store.listRuns({ endedBy, keyBelow, limit: page }))
+    const runs = yield* recovery.retryBriefly(store.listRuns({ endedBy, keyBelow, limit: page }))
     const at = clock.currentTimeMillisUnsafe()
     const removed = yield* Effect.forEach(
       runs,
-      ({ key, parent }) => retry.request(submit({ _tag: "PurgeRun", key, parent: parent?.key ?? null, endedBy, at })),
+      ({ key, parent }) =>
+        recovery.retryBriefly(submit({ _tag: "PurgeRun", key, parent: parent?.key ?? null, endedBy, at })),
       { concurrency: page }
     )
     count += removed.filter(Boolean).length

@@ -21,7 +21,7 @@ const plan = Effect.fnUntraced(function* (
   request: ResumeRequest,
   isChild: boolean
 ): Effect.fn.Return<Array<Reopening>, WorkflowError> {
-  const { clock, retry, store } = backend
+  const { clock, recovery, store } = backend
   const { id, key, status } = run
   if (status !== "failed" && !(isChild && status === "cancelled"))
     return yield* refuse(id, `its status is ${status}, and only a failed run can be.`)
@@ -48,7 +48,7 @@ const plan = Effect.fnUntraced(function* (
 
   const writes: Array<Reopening> = []
   for (const { requested, task } of children) {
-    const child = yield* retry.requestFor(id, store.runById(requested.id))
+    const child = yield* recovery.retryBrieflyFor(id, store.runById(requested.id))
     if (child === undefined)
       return yield* refuse(
         id,
@@ -92,30 +92,30 @@ const resume = Effect.fnUntraced(function* (
   id: string,
   request: ResumeRequest
 ): Effect.fn.Return<void, WorkflowError> {
-  const { clock, retry, store, submit } = backend
+  const { clock, recovery, store, submit } = backend
   let run: RunRow | undefined = yield* findRun(backend, id)
   const { key } = run
   while (run !== undefined) {
     if (run.id.endsWith(`~${key}`)) return yield* refuse(id, "a new run has taken its place.")
     const [root, ...descendants] = yield* plan(backend, run, request, false)
     const write = submit({ _tag: "ReopenRun", ...root!, at: clock.currentTimeMillisUnsafe(), descendants })
-    if (yield* retry.requestFor(id, write)) return
-    run = (yield* retry.requestFor(id, store.runsByKey([key])))[0]
+    if (yield* recovery.retryBrieflyFor(id, write)) return
+    run = (yield* recovery.retryBrieflyFor(id, store.runsByKey([key])))[0]
   }
   return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
 })
 
 const retryNow = Effect.fnUntraced(function* (backend: Backend, id: string): Effect.fn.Return<boolean, WorkflowError> {
-  const { clock, retry, store, submit } = backend
+  const { clock, recovery, store, submit } = backend
   const { key } = yield* findRun(backend, id)
-  const tasks = yield* retry.requestFor(id, store.tasksOf(key))
+  const tasks = yield* recovery.retryBrieflyFor(id, store.tasksOf(key))
   const at = clock.currentTimeMillisUnsafe()
   if (!tasks.some((task) => task.dueAt > at && !task.cancelled)) return false
   const message = JSON.stringify({ _tag: "RetryNow", at } satisfies Message)
-  return yield* retry.requestFor(id, submit({ _tag: "Post", key, at, message }))
+  return yield* recovery.retryBrieflyFor(id, submit({ _tag: "Post", key, at, message }))
 })
 
-/** Gets runs going again after an outage. */
+/** The engine's `resume` and `retryNow`. */
 export const repair = (backend: Backend): Pick<EngineService, "resume" | "retryNow"> => ({
   resume: (id, request) => resume(backend, id, request),
   retryNow: (id) => retryNow(backend, id)

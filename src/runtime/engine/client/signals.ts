@@ -8,14 +8,14 @@ import { WorkflowError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { Backend } from "./Backend.ts"
 import { eventsOf, findRun } from "./inspect.ts"
-import { creation } from "./starting.ts"
+import { toCreateRun } from "./starting.ts"
 
 type Keyed = SignalRequest & SignalMessage
 
 const toMessage = ({ key, signal, value }: Keyed, at: number): string =>
   JSON.stringify({ _tag: "Signal", at, signal, value, key } satisfies Message)
 
-/** Says whether the run has the signal now. One that has ended may have had it before. */
+/** Posts a signal, and says whether the run has it. A run that has ended may have had it before. */
 const deliver = Effect.fnUntraced(function* (
   backend: Backend,
   run: RunRow,
@@ -23,7 +23,7 @@ const deliver = Effect.fnUntraced(function* (
 ): Effect.fn.Return<boolean, WorkflowError> {
   const at = backend.clock.currentTimeMillisUnsafe()
   const write = backend.submit({ _tag: "Post", key: run.key, at, message: toMessage(request, at) })
-  if (yield* backend.retry.requestFor(run.id, write)) return true
+  if (yield* backend.recovery.retryBrieflyFor(run.id, write)) return true
   return hasHadSignal(yield* eventsOf(backend, run), request.key)
 })
 
@@ -43,13 +43,13 @@ export const startOrSignal = Effect.fnUntraced(function* (
   request: Keyed,
   trace: Trace | undefined
 ): Effect.fn.Return<RunRow, WorkflowError> {
-  const { clock, retry, store, submit } = backend
+  const { clock, recovery, store, submit } = backend
   while (true) {
-    const run = yield* retry.requestFor(request.to, store.runById(request.to))
+    const run = yield* recovery.retryBrieflyFor(request.to, store.runById(request.to))
     if (run !== undefined && run.workflow !== start.workflow) return yield* ofAnotherWorkflow(run)
     if (run !== undefined && (yield* deliver(backend, run, request))) return run
     const message = toMessage(request, clock.currentTimeMillisUnsafe())
-    const write = creation(backend, start, { key: backend.nextKey(), trace, message }, run ?? null)
-    if (yield* retry.requestFor(request.to, submit(write))) return write.run
+    const write = toCreateRun(backend, start, { key: backend.nextKey(), trace, message }, run ?? null)
+    if (yield* recovery.retryBrieflyFor(request.to, submit(write))) return write.run
   }
 })

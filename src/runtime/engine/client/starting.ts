@@ -15,14 +15,16 @@ export interface Origin {
   readonly key: string
   readonly trace: Trace | undefined
   readonly parent?: { readonly id: string; readonly token: string; readonly link: Parent }
-  /** Waits in its inbox from the start. */
+  /** A message that is in its inbox from the start. */
   readonly message?: string
   /** It has been started before, so if no run has its id, it has been purged and must not run again. */
   readonly wasStarted?: boolean
 }
 
-/** A worker in this process holds the run from the start, which saves a claim. */
-export const creation = (
+/**
+ * The write that creates a run. If a worker in this process can run it, the run is created as claimed by that worker.
+ */
+export const toCreateRun = (
   backend: Backend,
   request: StartRequest,
   origin: Origin,
@@ -68,10 +70,10 @@ export const creation = (
 }
 
 /**
- * No run can have an id that was just made up. So its owner takes it up at once, and its first step shares the commit
- * that creates it. If that fails, the owner's token is not used again.
+ * A generated id cannot be taken, so the worker starts the body before the commit, and the first step shares that
+ * commit. If the commit fails, the run is created unclaimed.
  */
-const submitAhead = ({ submit, workers }: Backend, write: CreateRun): Effect.Effect<boolean, StoreError> => {
+const createAndStartAtOnce = ({ submit, workers }: Backend, write: CreateRun): Effect.Effect<boolean, StoreError> => {
   let tries = 0
   return Effect.suspend(() =>
     tries++ > 0
@@ -95,15 +97,20 @@ export const createOrFind = Effect.fnUntraced(function* (
   origin: Origin,
   replaces: RunRow | null = null
 ): Effect.fn.Return<RunRow, WorkflowError> {
-  const { retry, store, submit } = backend
+  const { recovery, store, submit } = backend
   const id = request.id ?? origin.key
   const creates = replaces !== null || !origin.wasStarted
   if (creates) {
-    const write = creation(backend, request, origin, replaces)
-    if (yield* retry.requestFor(id, request.id === undefined ? submitAhead(backend, write) : submit(write)))
+    const write = toCreateRun(backend, request, origin, replaces)
+    if (
+      yield* recovery.retryBrieflyFor(
+        id,
+        request.id === undefined ? createAndStartAtOnce(backend, write) : submit(write)
+      )
+    )
       return write.run
   }
-  const run = yield* retry.requestFor(id, store.runById(id))
+  const run = yield* recovery.retryBrieflyFor(id, store.runById(id))
   if (origin.parent && creates && (run === undefined || run.key === replaces?.key))
     return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
   if (run === undefined) return yield* creates ? createOrFind(backend, request, origin) : purged(id)

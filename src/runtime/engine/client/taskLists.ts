@@ -7,12 +7,12 @@ import type { Backend } from "./Backend.ts"
 
 /** Adds up a task list's backlog and what its workers say about themselves. */
 export const describeTaskList = Effect.fnUntraced(function* (
-  { clock, retry, store, workers: local }: Backend,
+  { clock, recovery, store, workers: local }: Backend,
   name: string
 ): Effect.fn.Return<TaskListDescription, StoreError> {
   const now = clock.currentTimeMillisUnsafe()
-  const backlog = yield* retry.request(store.backlog(name, now, now - rateWindow))
-  const workers = (yield* retry.request(store.workers()))
+  const backlog = yield* recovery.retryBriefly(store.backlog(name, now, now - rateWindow))
+  const workers = (yield* recovery.retryBriefly(store.workers()))
     .filter(({ taskList }) => taskList === name)
     .map(({ alive, id, info, lastSeenAt }) => {
       const current = local.get(id)?.info()
@@ -39,10 +39,10 @@ export const describeTaskList = Effect.fnUntraced(function* (
 
 /** The task lists that have a worker or work, by name. */
 export const taskListNames = Effect.fnUntraced(function* ({
-  retry,
+  recovery,
   store
 }: Backend): Effect.fn.Return<Array<TaskListName>, StoreError> {
-  const [workers, busy] = yield* retry.request(Effect.all([store.workers(), store.taskLists()]))
+  const [workers, busy] = yield* recovery.retryBriefly(Effect.all([store.workers(), store.taskLists()]))
   const served = new Set(workers.flatMap(({ alive, taskList }) => (alive ? taskList : [])))
   return [...new Set([...served, ...busy])].sort().map((name) => ({ name, served: served.has(name) }))
 })
@@ -50,8 +50,11 @@ export const taskListNames = Effect.fnUntraced(function* ({
 const readTallies = Schema.decodeUnknownSync(Schema.fromJsonString(Schema.Array(Tally)))
 
 /** What all workers have counted since a time. Those in this process add what they have not stored yet. */
-export const tallies = ({ retry, store, workers }: Backend, since: number): Effect.Effect<Array<Tally>, StoreError> =>
-  Effect.map(retry.request(store.tallies(since)), (rows) => {
+export const tallies = (
+  { recovery, store, workers }: Backend,
+  since: number
+): Effect.Effect<Array<Tally>, StoreError> =>
+  Effect.map(recovery.retryBriefly(store.tallies(since)), (rows) => {
     const stored = rows.flatMap(({ counts, worker }) => (workers.has(worker) ? [] : readTallies(counts)))
     const live = [...workers.values()].flatMap((worker) => worker.tallies())
     return [...stored, ...live].filter(({ minute }) => minute >= since).sort((a, b) => a.minute - b.minute)

@@ -25,10 +25,10 @@ export class MemoryTables implements Tables {
   readonly heldTasks = new Set<TaskRow>()
   /** The queued tasks that are pinned. */
   readonly pinnedTasks = new Set<TaskRow>()
-  /** When each limit with a rate opens again. */
+  /** For each limit with a rate: when its next task may start. */
   readonly limits = new Map<string, number>()
   readonly runDeadlines = new TimeQueue<RunState>()
-  /** Of the tasks that have no worker. */
+  /** The deadlines of the tasks that have no worker. */
   readonly taskDeadlines = new TimeQueue<TaskRow>()
   readonly #ids = new Map<string, RunState>()
   readonly #dueRuns = new Map<string, TimeQueue<RunState>>()

@@ -1,4 +1,4 @@
-// A store keeps rows and checks tokens. It knows no rule, and the JSON in its rows is only text to it.
+// The interface of a store. It keeps rows and checks fencing tokens, and never reads the JSON in them.
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { RunFilter } from "../../contract/filter.ts"
@@ -10,11 +10,11 @@ import type { Write } from "./writes.ts"
 export interface Parent {
   readonly key: string
   readonly task: number
-  /** It must not outlive that run. */
+  /** Whether the child is terminated when that run ends. */
   readonly attached: boolean
 }
 
-/** The deadline of a run whose parent has ended. */
+/** The deadline that a child gets when its parent has ended. It has always passed, so a worker ends the child. */
 export const orphaned = -1
 
 /** A stored run. Times are milliseconds since the epoch. */
@@ -34,13 +34,13 @@ export interface RunRow {
   readonly parent: Parent | null
 }
 
-/** Who holds a run or a task. A write that brings another token is refused. */
+/** A worker's claim on a run or a task. A write that brings another fencing token is refused. */
 export interface Claim {
   readonly worker: string
   readonly token: string
 }
 
-/** A limit on all the tasks whose limit has this name, on any task list. */
+/** A limit that all tasks with this `name` share, on any task list. */
 export interface TaskLimit {
   readonly name: string
   readonly concurrency: number | null
@@ -57,7 +57,7 @@ export interface TaskRow {
   readonly dueAt: number
   /** When any worker may end it. */
   readonly deadline: number | null
-  /** A claim moves the deadline to this long after it. */
+  /** Claiming the task sets its deadline to this many milliseconds later. */
   readonly deadlineAfterClaim: number | null
   readonly claim: Claim | null
   readonly startedAt: number | null
@@ -146,9 +146,9 @@ export interface BacklogRow {
 
 /** What an engine needs from storage. */
 export interface Store {
-  /** Whether other processes use it. If not, no worker can die apart from it, and leases need no renewing. */
+  /** Whether other processes use it. If not, it ends together with its workers, so leases need no renewing. */
   readonly shared: boolean
-  /** How many commits it pays to have under way at once. */
+  /** How many commits may usefully be under way at once. */
   readonly lanes: number
   /** Applies writes in one transaction, and says for each whether it was accepted. Repeating a batch is harmless. */
   readonly commit: (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<boolean>, StoreError>

@@ -35,15 +35,15 @@ export interface Tables {
   addRun(run: RunState): void
   saveRun(run: RunState): void
   reviseRun(run: RunState, changes: Partial<Pick<RunRow, "id" | "deadline">>): void
-  /** Gives its attached children that have not ended the deadline `orphaned`. */
+  /** Sets the deadline of a run's attached children to `orphaned`, unless they have ended. */
   orphanChildren(run: RunState): void
-  /** With its history, messages and tasks. */
+  /** Removes a run with its history, messages and tasks. */
   removeRun(run: RunState): void
   addEvent(run: RunState, position: number, event: string): void
-  /** All but its first and its last. */
+  /** Removes all of a run's events but the first and the last. */
   forgetEvents(run: RunState): void
   addMessage(run: RunState, number: number, message: string): void
-  /** Those after `run.read`, up to this number. */
+  /** Removes the messages after `run.read`, up to this number. */
   removeMessages(run: RunState, upTo: number): void
   task(run: string, id: number): TaskState | undefined
   tasks(run: string): Iterable<TaskState>
@@ -86,7 +86,7 @@ const end = (tables: Tables, run: RunState, { outcome, status }: Ending, at: num
   run.row = { ...run.row, status, endedAt: at, detail: outcome }
   run.wakeAt = null
   markRead(tables, run, run.posted)
-  // A body that returns has waited for its children.
+  // A body that succeeds has waited for its children, so it leaves none behind.
   if (status !== "succeeded") tables.orphanChildren(run)
 }
 

@@ -14,17 +14,17 @@ export interface OutboundMessage {
   readonly message: string
 }
 
-/** Refused if another run has the id. A child is also refused unless `parentToken` holds its parent. */
+/** Creates a run. Refused if another run has the id, and for a child unless `parentToken` is its parent's token. */
 export interface CreateRun {
   readonly _tag: "CreateRun"
   readonly run: RunRow
   readonly event: string
   readonly claim: Claim | null
   readonly wakeAt: number
-  /** An ended run that gives up the id, if it still stands as it was read. Its own id gains `~` and its key. */
+  /** The ended run whose id it takes, if that is still as it was read. That run's id gains `~` and its key. */
   readonly replaces: Pick<RunRow, "key" | "status" | "endedAt"> | null
   readonly parentToken: string | null
-  /** Waits in its inbox from the start. */
+  /** A message that is in its inbox from the start. */
   readonly message: string | null
 }
 
@@ -46,7 +46,7 @@ export interface AdvanceRun {
   readonly removeTasks: ReadonlyArray<number>
   /** A cancelled task cannot be claimed, and one that has no worker is overdue at once. */
   readonly cancelTasks: ReadonlyArray<number>
-  /** Those that have no worker yet become due now, with a new deadline. */
+  /** The tasks that skip their backoff. Unless they have a worker they become due now, with a new deadline. */
   readonly hastenTasks: ReadonlyArray<Pick<TaskRow, "id" | "deadline">>
   readonly outbox: ReadonlyArray<OutboundMessage>
   /** Drops every event but the run's first and its last. */
@@ -100,7 +100,9 @@ export interface EndTask {
   readonly key: string
   readonly id: number
   readonly token: string | null
-  /** Whoever ends another's task says which progress it saw, so that it loses no checkpoint stored since. */
+  /**
+   * Set by a worker that ends another's task: the progress that it saw. Refused if a newer checkpoint has been stored.
+   */
   readonly seen: { readonly progress: string | null } | null
   readonly at: number
   readonly message: string

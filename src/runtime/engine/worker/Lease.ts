@@ -6,17 +6,17 @@ import { formatMillis, monotonicMillis } from "../../../internal/duration.ts"
 import type { WorkerInfo } from "../../contract/views.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Backend } from "../client/Backend.ts"
-import type { Tallies } from "./statistics.ts"
+import type { Statistics } from "./Statistics.ts"
 
-/** Whose lease it is, and who hears of its changes. */
+/** The worker that a lease belongs to, and the callbacks for losing and gaining it. */
 export interface LeaseOptions {
   readonly worker: string
   readonly taskList: string
   readonly length: number
   readonly info: () => WorkerInfo
-  readonly tallies: Tallies
-  readonly onLapse: () => void
-  readonly onGain: () => void
+  readonly statistics: Statistics
+  readonly onLost: () => void
+  readonly onGained: () => void
 }
 
 /** A worker trusts its lease for this share of its length, so that it has stopped before others may step in. */
@@ -24,7 +24,7 @@ const trustedShare = 0.9
 
 /** The one lease under which a worker holds all its runs and tasks, judged on the monotonic clock. */
 export class Lease {
-  /** Counts the unbroken stretches for which the lease has held. What was claimed in an earlier one may be lost. */
+  /** Goes up each time that the lease is gained. Work that was claimed in an earlier term may have been taken over. */
   term = 0
   /** The last time that a blocked event loop held up a renewal. */
   stall: WorkerInfo["stall"]
@@ -45,16 +45,18 @@ export class Lease {
     return term === this.term && this.#now() < this.#trustedUntil
   }
 
-  /** After an outage of the store, every lease has ended. Other workers get a while to renew theirs. */
-  get mayJudgeOthers(): boolean {
+  /**
+   * Whether it may end other workers' tasks. After an outage of the store, they first get half a lease to renew theirs.
+   */
+  get mayRescueOthers(): boolean {
     return this.holds() && (this.term === 1 || this.#now() - this.#gainedAt >= this.#options.length / 2)
   }
 
   /** Takes the lease and keeps it until the Scope closes. On a store that is not shared it never ends. */
   keep(): Effect.Effect<void, never, Scope.Scope> {
-    const { retry, store } = this.#backend
-    if (!store.shared) return retry.retryForever(this.#renew(null))
-    const renew = retry.retryForever(this.#renew(this.#options.length))
+    const { recovery, store } = this.#backend
+    if (!store.shared) return recovery.retryForever(this.#renew(null))
+    const renew = recovery.retryForever(this.#renew(this.#options.length))
     return renew.pipe(
       Effect.andThen(Effect.forkScoped(Effect.forever(Effect.andThen(this.#pause(), renew)))),
       Effect.andThen(Effect.forkScoped(Effect.forever(this.#watch()))),
@@ -64,7 +66,7 @@ export class Lease {
 
   /** Ends the lease, so that others need not wait for it. */
   giveUp(): Effect.Effect<void> {
-    return this.#backend.retry.retryForever(this.#save(0))
+    return this.#backend.recovery.retryForever(this.#save(0))
   }
 
   #now(): number {
@@ -80,7 +82,7 @@ export class Lease {
   }
 
   #save(lease: number | null): Effect.Effect<void, StoreError> {
-    const { info, tallies, taskList, worker: id } = this.#options
+    const { info, statistics, taskList, worker: id } = this.#options
     return Effect.suspend(() =>
       this.#backend.submit({
         _tag: "SaveWorker",
@@ -88,7 +90,7 @@ export class Lease {
         taskList,
         lease,
         info: JSON.stringify(info()),
-        tallies: tallies.takeUnsaved()
+        tallies: statistics.takeUnsaved()
       })
     )
   }
@@ -97,14 +99,14 @@ export class Lease {
     return Effect.gen({ self: this }, function* () {
       const sentAt = this.#now()
       yield* this.#save(length)
-      yield* this.#noticeLapse()
+      yield* this.#noticeLoss()
       this.#trustedUntil = sentAt + (length ?? Infinity) * trustedShare
       if (this.#watched || !this.holds()) return
       this.#watched = true
       this.#gainedAt = this.#now()
       this.term++
       this.#gained.openUnsafe()
-      this.#options.onGain()
+      this.#options.onGained()
     })
   }
 
@@ -112,15 +114,15 @@ export class Lease {
     return Effect.gen({ self: this }, function* () {
       yield* this.#gained.await
       yield* Effect.sleep(Math.ceil(this.#trustedUntil - this.#now()))
-      yield* this.#noticeLapse()
+      yield* this.#noticeLoss()
     })
   }
 
-  #noticeLapse(): Effect.Effect<void> {
+  #noticeLoss(): Effect.Effect<void> {
     if (!this.#watched || this.holds()) return Effect.void
     this.#watched = false
     this.#gained.closeUnsafe()
-    this.#options.onLapse()
+    this.#options.onLost()
     return Effect.logWarning(
       `Worker "${this.#options.info().identity}" could not renew its lease of ${formatMillis(this.#options.length)}, ` +
         "so it hands its attempts back. It carries on once it reaches the store."

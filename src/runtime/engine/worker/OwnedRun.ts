@@ -4,272 +4,283 @@ import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
 import { messageOf, oneLine } from "../../../internal/text.ts"
 import { type Advance, Execution, type ExecutionOptions } from "../../decider/Execution.ts"
+import { toSpec } from "../../decider/settle.ts"
 import type { OutboundRequest } from "../../decider/Steps.ts"
 import type { Event } from "../../model/history.ts"
 import { read, type Report, type RunInput } from "../../model/messages.ts"
+import { reportAttempts } from "../../supervisor/metrics.ts"
 import type { ClaimedRun, RunRow } from "../store/Store.ts"
 import type { AdvanceRun } from "../store/writes.ts"
 import type { Attempts } from "./Attempts.ts"
-import { sendOutbound } from "./outbound.ts"
-import { toChanges } from "./tasks.ts"
+import { outboundAtOnce, paced, sendOutbound } from "./outbound.ts"
+import { changesOf, toTask } from "./tasks.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
 
 /** What an owned run needs from its worker. */
 export interface Owner {
-  readonly host: WorkerContext
+  readonly worker: WorkerContext
   readonly attempts: Attempts
-  readonly deciding: Pick<ExecutionOptions, "telemetry" | "drawWait" | "policyOf" | "newId">
-  readonly fork: (effect: Effect.Effect<void>) => void
-  /** Counts and logs the attempts whose ends are now on record. */
-  readonly onAttempts: (run: RunRow, attempts: Advance["attempts"]) => void
+  readonly executionOptions: Pick<ExecutionOptions, "telemetry" | "drawWait" | "policyOf" | "newId">
   readonly onActive: (run: OwnedRun) => void
-  readonly onGone: (run: OwnedRun) => void
+  readonly onUnloaded: (run: OwnedRun) => void
 }
 
-interface PendingReport {
-  readonly report: Report
-  readonly stored: Deferred.Deferred<boolean>
-}
+/** While a run is loaded, its state only ever moves down this list. docs/architecture.md has a diagram. */
+type State =
+  /** It takes every input. */
+  | "Owned"
+  /** The worker wants it unloaded. It is released as soon as its outbound requests have their answers. */
+  | "Draining"
+  /** It is released with its next write. */
+  | "Releasing"
+  | FinalState
 
+/** Why a run was unloaded: its write ended it, parked it or gave it up, or the store refused that write. */
+type FinalState = "Ended" | "Parked" | "Released" | "Refused"
+
+/** What moves a run on. */
+type Input =
+  /** A message from its inbox in the store. */
+  | { readonly _tag: "Message"; readonly text: string }
+  /** The end of an attempt on this worker. `stored` tells the attempt whether its run has stored that. */
+  | { readonly _tag: "Report"; readonly report: Report; readonly stored: Deferred.Deferred<boolean> }
+  | { readonly _tag: "Answer"; readonly answer: RunInput }
+  /** Time has passed, or the state has changed. */
+  | { readonly _tag: "Wake" }
+
+const wake: Input = { _tag: "Wake" }
 const none: ReadonlyArray<never> = []
 
 /** How soon a parked run is tried again. Another worker may have the code that it needs. */
 const parkedRetry = 30_000
 
-/** Children are started this many at a time, so that the first can end while the last still wait. */
-const outboundAtOnce = 100
-
-/** The wait before each such batch while a run's children crowd a busy worker. More would only unload the earlier ones. */
-const crowdedPause = 250
-
 /**
- * A run that this worker holds. It has one write under way at a time, and nothing takes effect before that is
- * accepted. It goes only once its token is worthless, so two of these can never write under one token.
+ * A run that this worker owns. One fiber at a time takes all its queued inputs, lets the body decide, and stores the
+ * result in one write. Nothing takes effect before that write is accepted. The run is unloaded only after its fencing
+ * token can no longer write, so two of these never write under one token.
  */
 export class OwnedRun {
   readonly row: RunRow
   readonly token: string
-  /** Completes when the run is no longer held. */
-  readonly gone = Deferred.makeUnsafe<void>()
+  readonly unloaded = Deferred.makeUnsafe<void>()
   readonly #owner: Owner
-  /** Gives the events to replay, until they have been. */
-  #history: (() => ReadonlyArray<Event>) | undefined
+  #state: State = "Owned"
+  /** An input stays here until its write is done, so a fiber is at work exactly while this is not empty. */
+  readonly #inputs: Array<Input> = []
+  /** Absent until its history has been replayed. */
   #execution: Execution | undefined
-  /** The position of its next event, and how many messages the stored ones account for. */
+  /** Its history, where that is known without a read. */
+  #knownHistory: ReadonlyArray<Event> | undefined
+  /** The position of its next event. */
   #position: number
+  /** How many of its messages are stored as read, and how many it has been given. */
   #read: number
-  readonly #inbox: Array<string> = []
-  readonly #told: Array<PendingReport> = []
-  readonly #answers: Array<RunInput> = []
-  #errandTurns: Semaphore.Semaphore | undefined
-  #due = false
-  #pumping = false
-  /** It leaves once its outbound are done, or at once if it is `lost`. */
-  #state: "staying" | "leaving" | "lost" = "staying"
+  #received: number
+  #outboundTurns: Semaphore.Semaphore | undefined
 
-  /** `first` saves a read for a run that this worker has just created. */
-  constructor(owner: Owner, claimed: ClaimedRun, first?: string) {
+  /** `firstEvent` saves a read for a run that this worker has just created. */
+  constructor(owner: Owner, claimed: ClaimedRun, firstEvent?: string) {
     this.#owner = owner
     this.row = claimed.run
     this.token = claimed.token
     this.#position = claimed.events
-    this.#read = claimed.read
-    if (first !== undefined) this.#history = () => [JSON.parse(first)]
+    this.#received = this.#read = claimed.read
+    if (firstEvent !== undefined) this.#knownHistory = [JSON.parse(firstEvent)]
   }
 
   /** Takes in a claim. Two claims may bring the same messages. */
   deliver({ messages, read }: ClaimedRun): void {
-    for (const message of messages.slice(Math.max(0, this.#read + this.#inbox.length - read))) this.#inbox.push(message)
-    this.#poke()
+    const fresh = messages.slice(Math.max(0, this.#received - read))
+    this.#received += fresh.length
+    this.#enqueue(fresh.length === 0 ? [wake] : fresh.map((text) => ({ _tag: "Message", text })))
   }
 
   /** Takes in the report of an attempt that ran here, and says whether it was stored. */
-  tell(report: Report): Effect.Effect<boolean> {
-    if (this.#state !== "staying") return Effect.succeed(false)
+  report(report: Report): Effect.Effect<boolean> {
+    if (this.#state !== "Owned") return Effect.succeed(false)
     const stored = Deferred.makeUnsafe<boolean>()
-    this.#told.push({ report, stored })
-    this.#poke()
+    this.#enqueue([{ _tag: "Report", report, stored }])
     return Deferred.await(stored)
   }
 
-  /** Gives the run up with its next write. Its fibers are dropped, and no finalizer runs. */
-  leave(): void {
-    if (this.#state === "staying") this.#state = "leaving"
-    this.#poke()
+  /** Gives the run up. Its fibers are dropped, and no finalizer runs. */
+  unload(): void {
+    if (this.#state === "Owned") this.#state = "Draining"
+    this.#enqueue([wake])
   }
 
-  #poke(): void {
-    this.#due = true
-    if (this.#pumping) return
-    this.#pumping = true
-    this.#owner.fork(this.#execution || this.#history ? this.#pump() : this.#load())
+  get #sendsRequests(): boolean {
+    return this.#state === "Owned" || this.#state === "Draining"
   }
 
-  #load(): Effect.Effect<void> {
-    const { retry, store } = this.#owner.host.backend
-    return Effect.flatMap(retry.retryForever(store.history(this.row.key, 0)), (stored) => {
-      this.#history = () => stored.map(read.event)
-      return this.#pump()
+  #enqueue(inputs: ReadonlyArray<Input>): void {
+    if (!this.#sendsRequests && this.#state !== "Releasing") return
+    const isIdle = this.#inputs.length === 0
+    for (const input of inputs) this.#inputs.push(input)
+    if (isIdle) this.#owner.worker.fork(this.#work())
+  }
+
+  #work(): Effect.Effect<void> {
+    const { recovery, store } = this.#owner.worker.backend
+    return this.#execution || this.#knownHistory
+      ? Effect.suspend(() => this.#step(none))
+      : Effect.flatMap(recovery.retryForever(store.history(this.row.key, 0)), (stored) => this.#step(stored))
+  }
+
+  /** Makes one write for the inputs that are queued, and goes on if more have come meanwhile. */
+  #step(storedHistory: ReadonlyArray<string>): Effect.Effect<void> {
+    const inputs = this.#inputs.slice()
+    const now = this.#owner.worker.backend.clock.currentTimeMillisUnsafe()
+    const decided = Result.try(() => this.#decide(storedHistory, inputs, now))
+    const problem = Result.isFailure(decided) ? messageOf(decided.failure) : this.#execution?.problem
+    const write =
+      problem === undefined ? this.#commit(Result.getOrThrow(decided), inputs, now) : this.#park(problem, now)
+    return Effect.flatMap(write, (final) => {
+      if (final !== undefined) return this.#finish(final)
+      this.#inputs.splice(0, inputs.length)
+      return this.#inputs.length > 0 ? this.#work() : Effect.void
     })
   }
 
-  #pump(): Effect.Effect<void> {
-    return Effect.flatMap(
-      Effect.suspend(() => this.#step()),
-      (isHeld) => {
-        this.#pumping = !isHeld || this.#due
-        if (isHeld) return this.#due ? this.#pump() : Effect.void
-        this.#state = "lost"
-        // A Map's outgrown tables keep their entries from the young generation's collector, with all that those claim.
-        this.#execution = this.#history = undefined
-        this.#owner.onGone(this)
-        for (const { stored } of this.#told) Deferred.doneUnsafe(stored, Effect.succeed(false))
-        return Deferred.succeed(this.gone, undefined)
-      }
-    )
-  }
-
-  /** Makes one write, and says whether the run is still held. */
-  #step(): Effect.Effect<boolean> {
-    this.#due = false
-    const now = this.#owner.host.backend.clock.currentTimeMillisUnsafe()
-    const decided = Result.try(() => this.#decide(now))
-    const problem = Result.isFailure(decided) ? messageOf(decided.failure) : this.#execution?.problem
-    return problem === undefined ? this.#commit(Result.getOrThrow(decided), now) : this.#park(problem, now)
-  }
-
-  #decide(now: number): Advance {
-    if (this.#history !== undefined) {
-      const { deciding, fork, host } = this.#owner
-      const { id: runId, key: seed, taskList, workflow } = this.row
-      const code = host.registry.workflows.get(workflow)!
-      // A stray fiber is in the middle of an operation when it is noticed.
-      const onStray = (): void => fork(Effect.map(Effect.yieldNow, () => this.#poke()))
-      this.#execution = new Execution({ ...deciding, code, runId, seed, taskList, onStray }, this.#history())
-      this.#history = undefined
+  #decide(storedHistory: ReadonlyArray<string>, inputs: ReadonlyArray<Input>, now: number): Advance {
+    this.#execution ??= this.#replay(this.#knownHistory ?? storedHistory.map(read.event))
+    this.#knownHistory = undefined
+    const runInputs: Array<RunInput> = []
+    for (const input of inputs) {
+      if (input._tag === "Message") runInputs.push(read.message(input.text))
+      else if (input._tag !== "Wake") runInputs.push(input._tag === "Report" ? input.report : input.answer)
     }
-    const news = [
-      ...this.#answers.splice(0),
-      ...this.#inbox.map(read.message),
-      ...this.#told.map((told) => told.report)
-    ]
-    const advance = this.#execution!.advance(news, now)
-    // An ending is refused while a message is unread. If that undid the record of a signal, it would be sent again, and
-    // two runs that signal each other could keep each other from ending. So the ending is left to the next owner.
-    if (advance.outcome !== undefined && news.some(({ _tag }) => _tag === "SignalSent")) {
-      Object.assign(advance, { outcome: undefined, postponed: true })
-      this.#state = "lost"
+    const advance = this.#execution.advance(runInputs, now)
+    // The store refuses an ending while a message is unread. If that undid the record of a sent signal, the signal would be
+    // sent again, and two runs that signal each other might never end. So the next owner stores the ending.
+    if (advance.outcome !== undefined && runInputs.some(({ _tag }) => _tag === "SignalSent")) {
+      Object.assign(advance, { outcome: undefined, isEndPostponed: true })
+      this.#state = "Releasing"
     }
     return advance
   }
 
-  #commit(advance: Advance, now: number): Effect.Effect<boolean> {
-    const { attempts, host, onAttempts } = this.#owner
-    const { continued, events, outcome } = advance
+  #replay(history: ReadonlyArray<Event>): Execution {
+    const { executionOptions, worker } = this.#owner
+    const { id: runId, key: seed, taskList, workflow } = this.row
+    const code = worker.registry.workflows.get(workflow)!
+    // The fiber that has halted the body is still in the middle of an operation, so the write waits a turn.
+    const onHalt = (): void => worker.fork(Effect.map(Effect.yieldNow, () => this.#enqueue([wake])))
+    return new Execution({ ...executionOptions, code, runId, seed, taskList, onHalt }, history)
+  }
+
+  /** Stores what the body has decided, and then starts its attempts and sends its requests. */
+  #commit(advance: Advance, inputs: ReadonlyArray<Input>, now: number): Effect.Effect<FinalState | undefined> {
+    const { attempts, worker } = this.#owner
     const execution = this.#execution!
-    const { term } = host.lease
-    const told = this.#told.splice(0)
-    const messages = this.#inbox.length
-    const release = this.#state === "lost" || (this.#state === "leaving" && execution.steps.outbound.size === 0)
-    const [changes, started] = toChanges(this.row, execution, advance, {
-      now,
-      release,
-      lease: host.settings.lease,
-      attempts
+    const { term } = worker.lease
+    const reports = inputs.filter((input) => input._tag === "Report")
+    const read = this.#read + inputs.filter(({ _tag }) => _tag === "Message").length
+    const release = this.#state === "Releasing" || (this.#state === "Draining" && execution.steps.outbound.size === 0)
+    const tasks = Array.from(advance.schedule, (open) => {
+      const spec = toSpec(this.row.id, open, execution.started.trace)
+      return { spec, task: toTask(this.row, open, spec, release ? null : attempts.reserve(open, now), now) }
     })
     const write = this.#write(
       now,
-      Object.assign(changes, { read: this.#read + messages, removeTasks: told.map(({ report }) => report.task) })
+      changesOf(this.row, execution.steps, advance, now, release ? 0 : worker.settings.lease),
+      {
+        read,
+        release,
+        addTasks: tasks.map(({ task }) => task),
+        removeTasks: reports.map(({ report }) => report.task)
+      }
     )
     return Effect.flatMap(write, (accepted) => {
-      const goesOn = accepted && !release && outcome === undefined
+      const final = !accepted ? "Refused" : advance.outcome ? "Ended" : release ? "Released" : undefined
       if (accepted) {
-        this.#position += events.length
-        this.#read += this.#inbox.splice(0, messages).length
-        onAttempts(this.row, advance.attempts)
+        this.#position += advance.events.length
+        this.#read = read
+        worker.statistics.countAttempts(advance.attempts)
+        reportAttempts(worker.context, this.row, advance.attempts)
       }
-      if (!goesOn) this.#state = "lost"
-      else if (continued) {
-        this.#history = () => [execution.started, continued]
-        this.#due = true
-      } else for (const errand of advance.outbound) this.#send(execution, errand)
-      for (const { stored } of told) Deferred.doneUnsafe(stored, Effect.succeed(accepted))
+      if (final !== undefined) this.#state = final
+      else if (advance.continued) this.#startAfresh([execution.started, advance.continued])
+      else for (const request of advance.outbound) this.#send(execution, request)
+      for (const { stored } of reports) Deferred.doneUnsafe(stored, Effect.succeed(accepted))
       // A refused write may be the repeat of one that was stored, so its tasks are handed back to be sure.
-      for (const { spec, task } of started) attempts.start(accepted ? task : { ...task, cancelled: true }, term, spec)
-      return accepted ? Effect.succeed(goesOn) : Effect.as(this.#write(now, { wakeAt: now, release: true }), false)
+      for (const { spec, task } of tasks)
+        if (task.claim !== null) attempts.start(accepted ? task : { ...task, cancelled: true }, term, spec)
+      return accepted ? Effect.succeed(final) : Effect.as(this.#write(now, { wakeAt: now, release: true }), final)
     })
   }
 
-  #send({ started, steps }: Execution, errand: OutboundRequest): void {
-    const { fork, host, onActive } = this.#owner
-    const run = Effect.suspend(() => {
-      if (this.#state === "lost" || this.#execution?.steps !== steps || !steps.outbound.has(errand.requested.step))
+  #startAfresh(history: ReadonlyArray<Event>): void {
+    this.#execution = undefined
+    this.#knownHistory = history
+    this.#enqueue([wake])
+  }
+
+  #send(execution: Execution, request: OutboundRequest): void {
+    const { onActive, worker } = this.#owner
+    const { started, steps } = execution
+    const send = Effect.suspend(() => {
+      if (!this.#sendsRequests || this.#execution !== execution || !steps.outbound.has(request.requested.step))
         return Effect.void
-      return Effect.map(
-        sendOutbound(host.backend, { row: this.row, token: this.token, trace: started.trace }, errand),
-        (answer) => {
-          if (answer === undefined) this.#state = "lost"
-          else this.#answers.push(answer)
-          onActive(this)
-          this.#poke()
-        }
-      )
+      const sender = { row: this.row, token: this.token, trace: started.trace }
+      return Effect.map(sendOutbound(worker.backend, sender, request), (answer) => {
+        if (answer === undefined && this.#sendsRequests) this.#state = "Releasing"
+        onActive(this)
+        this.#enqueue([answer === undefined ? wake : { _tag: "Answer", answer }])
+      })
     })
-    const paced = Effect.suspend(() => {
-      const going = steps.children.size - steps.outbound.size
-      const isCrowded = host.slots.backlog && going > Math.max(outboundAtOnce, host.settings.cachedRuns / 2)
-      return isCrowded && this.#state === "staying" && host.isOpen() ? Effect.delay(run, crowdedPause) : run
-    })
-    fork((this.#errandTurns ??= Semaphore.makeUnsafe(outboundAtOnce)).withPermit(paced))
+    const inTurn = Effect.suspend(() => (this.#state === "Owned" ? paced(worker, steps, send) : send))
+    worker.fork((this.#outboundTurns ??= Semaphore.makeUnsafe(outboundAtOnce)).withPermit(inTurn))
   }
 
-  #park(reason: string, now: number): Effect.Effect<boolean> {
+  #park(reason: string, now: number): Effect.Effect<FinalState> {
     const { detail, id, workflow } = this.row
     const problem = reason
       .split("\n")
       .map((line) => oneLine(line))
       .join("\n")
-    this.#state = "lost"
+    this.#state = "Releasing"
     const write = this.#write(now, { wakeAt: now + parkedRetry, release: true, parked: problem })
     const warn = Effect.annotateLogs(Effect.logWarning(`Run "${id}" is parked. ${problem}`), { workflow, run: id })
-    return Effect.flatMap(write, (accepted) => Effect.as(accepted && problem !== detail ? warn : Effect.void, false))
+    return Effect.flatMap(write, (accepted) =>
+      Effect.as(accepted && problem !== detail ? warn : Effect.void, accepted ? "Parked" : "Refused")
+    )
   }
 
-  #write(at: number, changes: Partial<AdvanceRun>): Effect.Effect<boolean> {
-    const { retry, submit } = this.#owner.host.backend
-    const { key } = this.row
-    const {
-      read = this.#read,
-      removeTasks = none,
-      events = none,
-      addTasks = none,
-      cancelTasks = none,
-      hastenTasks = none,
-      outbox = none
-    } = changes
-    const { wakeAt = null, forget = false, release = false, parked = null, ending = null } = changes
-    return retry.retryForever(
-      submit({
-        _tag: "AdvanceRun",
-        key,
-        worker: this.#owner.host.id,
-        token: this.token,
-        readBefore: this.#read,
-        at,
-        position: this.#position,
-        events,
-        read,
-        wakeAt,
-        addTasks,
-        removeTasks,
-        cancelTasks,
-        hastenTasks,
-        outbox,
-        forget,
-        release,
-        parked,
-        ending
-      })
-    )
+  #finish(state: FinalState): Effect.Effect<void> {
+    this.#state = state
+    // The cache's Map keeps this object alive for a while after it is deleted, so let go of what is large.
+    this.#execution = this.#knownHistory = undefined
+    this.#owner.onUnloaded(this)
+    for (const input of this.#inputs.splice(0))
+      if (input._tag === "Report") Deferred.doneUnsafe(input.stored, Effect.succeed(false))
+    return Effect.asVoid(Deferred.succeed(this.unloaded, undefined))
+  }
+
+  /** Stores changes under this owner's token, and says whether they were accepted. */
+  #write(at: number, changes: Partial<AdvanceRun>, more?: Partial<AdvanceRun>): Effect.Effect<boolean> {
+    const { backend, id } = this.#owner.worker
+    const unchanged: AdvanceRun = {
+      _tag: "AdvanceRun",
+      key: this.row.key,
+      worker: id,
+      token: this.token,
+      at,
+      position: this.#position,
+      readBefore: this.#read,
+      read: this.#read,
+      events: none,
+      wakeAt: null,
+      addTasks: none,
+      removeTasks: none,
+      cancelTasks: none,
+      hastenTasks: none,
+      outbox: none,
+      forget: false,
+      release: false,
+      parked: null,
+      ending: null
+    }
+    return backend.recovery.retryForever(backend.submit(Object.assign(unchanged, changes, more)))
   }
 }

@@ -3,7 +3,7 @@ import { monotonicMillis } from "../../../internal/duration.ts"
 import type { WorkerSettings } from "../../contract/workerOptions.ts"
 import type { Wakeup } from "../client/Wakeup.ts"
 
-/** Room for attempts. Starting one takes a slot, and a token out of a bucket that fills at `ratePerSecond`. */
+/** Limits a worker's attempts. Starting one takes a slot, and a token from a bucket that fills at `ratePerSecond`. */
 export class Slots {
   /** Whether tasks may be waiting in the store. If so, a new task must queue behind them. */
   backlog = false
@@ -46,7 +46,7 @@ export class Slots {
     this.release(count)
   }
 
-  /** Rings the wakeup as soon as `take` would give a slot. */
+  /** Wakes a poller as soon as `take` would give a slot. */
   wakeWhenFree(): void {
     this.#wanted = this.#free === 0
     if (this.#wanted) return

@@ -1,14 +1,20 @@
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import type { WorkerInfo } from "../../contract/views.ts"
 import type { WorkerSettings } from "../../contract/workerOptions.ts"
+import { Executor } from "../../model/activity.ts"
 import type { Registry } from "../../model/handler.ts"
+import { localExecutor } from "../../supervisor/localExecutor.ts"
 import type { Backend } from "../client/Backend.ts"
+import { Wakeup } from "../client/Wakeup.ts"
 import type { Claim } from "../store/Store.ts"
-import type { Lease } from "./Lease.ts"
-import type { Slots } from "./Slots.ts"
-import type { Tallies } from "./statistics.ts"
+import { Lease } from "./Lease.ts"
+import { Slots } from "./Slots.ts"
+import { Statistics } from "./Statistics.ts"
 
-/** What the parts of one worker share. */
-export interface WorkerContext {
+/** One worker's identity, lease, slots and fibers, which its pollers, attempts and runs share. */
+export class WorkerContext {
   readonly id: string
   readonly identity: string
   readonly backend: Backend
@@ -16,11 +22,71 @@ export interface WorkerContext {
   readonly registry: Registry
   /** The services of its handlers. */
   readonly context: Context.Context<never>
+  readonly wakeups: Readonly<Record<"poll" | "rescue" | "gauges", Wakeup>>
   readonly lease: Lease
   readonly slots: Slots
-  readonly tallies: Tallies
-  /** A fencing token that has never been used. */
-  readonly newClaim: () => Claim
+  readonly statistics = new Statistics()
+  /** The claims, attempts and writes that are under way. A shutdown waits for these. */
+  readonly busy: FiberSet.FiberSet<void, never>
+  isStopping = false
+  #tokens = 0
+
+  constructor(
+    parts: Pick<WorkerContext, "backend" | "settings" | "registry" | "busy">,
+    services: Context.Context<never>,
+    onLeaseLost: () => void
+  ) {
+    const { backend, busy, registry, settings } = parts
+    const { clock } = backend
+    this.backend = backend
+    this.settings = settings
+    this.registry = registry
+    this.busy = busy
+    this.id = backend.nextKey()
+    this.identity = settings.identity ?? `worker-${this.id.slice(-6)}`
+    this.context = Context.add(services, Executor, localExecutor(registry, services))
+    this.wakeups = { poll: new Wakeup(clock), rescue: new Wakeup(clock), gauges: new Wakeup(clock) }
+    this.slots = new Slots(settings, clock, this.wakeups.poll)
+    this.lease = new Lease(backend, {
+      worker: this.id,
+      taskList: settings.taskList,
+      length: settings.lease,
+      info: () => this.info(),
+      statistics: this.statistics,
+      onLost: onLeaseLost,
+      onGained: () => this.wakeups.poll.now()
+    })
+  }
+
   /** Whether it takes on new work: it has its lease, and is not shutting down. */
-  readonly isOpen: () => boolean
+  get isOpen(): boolean {
+    return !this.isStopping && this.lease.holds()
+  }
+
+  /** A claim with a fencing token that has never been used. */
+  newClaim(): Claim {
+    return { worker: this.id, token: `${this.id.slice(-12)}.${++this.#tokens}` }
+  }
+
+  /** Runs work that a shutdown waits for. */
+  fork(effect: Effect.Effect<void>): void {
+    FiberSet.addUnsafe(this.busy, Effect.runForkWith(this.context)(effect))
+  }
+
+  info(): WorkerInfo {
+    const { backend, identity, lease, registry, settings, statistics } = this
+    const now = backend.clock.currentTimeMillisUnsafe()
+    return {
+      identity,
+      workflows: [...registry.workflows.keys()],
+      activities: [...registry.activities.keys()],
+      pollers: settings.pollers,
+      slots: settings.concurrency,
+      slotsInUse: statistics.running,
+      ...(settings.ratePerSecond < Infinity && { ratePerSecond: settings.ratePerSecond }),
+      ...(lease.stall && { stall: lease.stall }),
+      arrivals: statistics.arrivals.total(now),
+      completions: statistics.completions.total(now)
+    }
+  }
 }

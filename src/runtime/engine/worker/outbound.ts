@@ -1,8 +1,9 @@
-// What a run's owner does to other runs for it. Each errand is harmless to repeat.
+// Starts a run's children and sends its signals. Each such request is harmless to repeat.
 import * as Effect from "effect/Effect"
 import { isSameData } from "../../../internal/roundTrip.ts"
 import { alreadyExists } from "../../contract/requests.ts"
-import type { OpenChild, OpenSignal, OutboundRequest } from "../../decider/Steps.ts"
+import type { Steps } from "../../decider/Steps.ts"
+import { type OpenChild, type OpenSignal, type OutboundRequest } from "../../decider/Steps.ts"
 import type { Trace } from "../../model/history.ts"
 import { decoding, read, type RunInput } from "../../model/messages.ts"
 import type { WorkflowError } from "../../model/WorkflowError.ts"
@@ -10,8 +11,9 @@ import type { Backend } from "../client/Backend.ts"
 import { sendSignal } from "../client/signals.ts"
 import { createOrFind, isChildOf } from "../client/starting.ts"
 import type { RunRow } from "../store/Store.ts"
+import type { WorkerContext } from "./WorkerContext.ts"
 
-/** The run on whose behalf an errand is done. */
+/** The run that makes a request, with its owner's token. */
 export interface Sender {
   readonly row: RunRow
   readonly token: string
@@ -28,10 +30,10 @@ const startChild = Effect.fnUntraced(function* (
   const link = { key: row.key, task, attached: !detached }
   const origin = { key: backend.nextKey(), trace, wasStarted, parent: { id: row.id, token, link } }
   const child = yield* createOrFind(backend, { ...requested, delay, detached, timeout, matches }, origin)
-  const news = { at: backend.clock.currentTimeMillisUnsafe(), task, key: child.key }
+  const input = { at: backend.clock.currentTimeMillisUnsafe(), task, key: child.key }
   if (child.endedAt !== null)
-    return { _tag: "ChildEnded", ...news, outcome: yield* decoding(id, () => read.outcome(child.detail!)) }
-  if (isChildOf(child, link)) return { _tag: "ChildStarted", ...news }
+    return { _tag: "ChildEnded", ...input, outcome: yield* decoding(id, () => read.outcome(child.detail!)) }
+  if (isChildOf(child, link)) return { _tag: "ChildStarted", ...input }
   return yield* alreadyExists(id, "It is still running, and a workflow cannot adopt a run that it has not started.")
 })
 
@@ -46,22 +48,32 @@ const signal = (
     task
   }))
 
-/** Gives an errand's answer, or `undefined` if another worker has taken the run over. */
+/** Sends a request and gives its answer, or `undefined` if another worker has taken the run over. */
 export const sendOutbound = (
   backend: Backend,
   sender: Sender,
-  errand: OutboundRequest
+  request: OutboundRequest
 ): Effect.Effect<RunInput | undefined> =>
   Effect.catch(
-    "key" in errand ? startChild(backend, sender, errand) : signal(backend, sender, errand),
+    request.kind === "child" ? startChild(backend, sender, request) : signal(backend, sender, request),
     ({ reason }) => {
-      if (reason._tag === "StoreFailed") return sendOutbound(backend, sender, errand)
-      if (reason._tag === "NotFound" && "key" in errand) return Effect.undefined
+      if (reason._tag === "StoreFailed") return sendOutbound(backend, sender, request)
+      if (reason._tag === "NotFound" && request.kind === "child") return Effect.undefined
       return Effect.succeed<RunInput>({
         _tag: "Refused",
         at: backend.clock.currentTimeMillisUnsafe(),
-        task: errand.task,
+        task: request.task,
         reason
       })
     }
   )
+
+/** Children are started this many at a time, so that the first can end while the last still wait. */
+export const outboundAtOnce = 100
+
+/** Delays a request while the run's children fill half the cache of a busy worker. More would only unload the earlier ones. */
+export const paced = (worker: WorkerContext, steps: Steps, send: Effect.Effect<void>): Effect.Effect<void> => {
+  const running = steps.children.size - steps.outbound.size
+  const isCrowded = worker.slots.backlog && running > Math.max(outboundAtOnce, worker.settings.cachedRuns / 2)
+  return isCrowded && worker.isOpen ? Effect.delay(send, "250 millis") : send
+}

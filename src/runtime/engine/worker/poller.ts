@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
 import { pollInterval } from "../client/Backend.ts"
-import type { Wakeup } from "../client/Wakeup.ts"
 import type { Attempts } from "./Attempts.ts"
 import type { RunCache } from "./RunCache.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
@@ -8,19 +7,19 @@ import type { WorkerContext } from "./WorkerContext.ts"
 const maxRuns = 100
 const maxTasksPerClaim = 500
 
-/** Claims one batch of due work, as far as there are slots, and sets the wakeup for the next. */
+/** Claims one batch of due runs and as many tasks as there are free slots, and schedules the next poll. */
 export const poll = Effect.fnUntraced(function* (
-  host: WorkerContext,
-  wakeup: Wakeup,
+  worker: WorkerContext,
   runs: RunCache,
   attempts: Attempts
 ): Effect.fn.Return<void> {
-  const { backend, lease, registry, settings, slots } = host
-  const { clock, retry, store } = backend
+  const { backend, lease, registry, settings, slots } = worker
+  const { clock, recovery, store } = backend
   const { term } = lease
+  const wakeup = worker.wakeups.poll
   const maxTasks = slots.take(Math.min(maxTasksPerClaim, Math.ceil(settings.concurrency / settings.pollers)))
   const wanted = {
-    claim: host.newClaim(),
+    claim: worker.newClaim(),
     taskList: settings.taskList,
     workflows: [...registry.workflows.keys()],
     activities: [...registry.activities.keys()],
@@ -28,7 +27,7 @@ export const poll = Effect.fnUntraced(function* (
     maxTasks
   }
   let tries = 0
-  const claimed = yield* retry.retryForever(
+  const claimed = yield* recovery.retryForever(
     Effect.suspend(() => {
       const now = clock.currentTimeMillisUnsafe()
       return store.claim({ ...wanted, now, runsDueAgainAt: now + settings.lease, repeated: tries++ > 0 })

@@ -8,21 +8,20 @@ import { type Progress, read, type Report, type TaskSpec } from "../../model/mes
 import { timeoutReason, whyNotStarted } from "../../supervisor/deadlines.ts"
 import { pollInterval } from "../client/Backend.ts"
 import { expire, makeQueueSnapshot, type QueueSnapshot } from "../client/endings.ts"
-import type { Wakeup } from "../client/Wakeup.ts"
 import type { Overdue } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
-import { endTask, unreadable } from "./tasks.ts"
+import { endTask, unreadableTask } from "./tasks.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
 
 const batch = 500
 
-const whySilent = (startedAt: number, spec: TaskSpec, progress: Progress | undefined): Reason => {
+const timeoutOfSilentTask = (startedAt: number, spec: TaskSpec, progress: Progress | undefined): Reason => {
   const { timeout } = nextDeadline(spec.timeouts, startedAt, progress?.at ?? startedAt, spec.closeAt ?? Infinity)
   return timeoutReason(timeout, spec.timeouts, progress?.beats ?? 0, progress?.checkpoint ?? spec.checkpoint)
 }
 
 /** Reports on a task in place of a worker that is missing, dead or silent. */
-const reportOn = ({ holder, task }: Overdue["tasks"][number], at: number): Report => {
+const reportOverdue = ({ holder, task }: Overdue["tasks"][number], at: number): Report => {
   const base = { _tag: "Report", at, task: task.id } as const
   const report = Result.try((): Report => {
     const spec = read.taskSpec(task.spec)
@@ -37,7 +36,9 @@ const reportOn = ({ holder, task }: Overdue["tasks"][number], at: number): Repor
       ...base,
       worker,
       ...(task.startedAt !== null && { startedAt: task.startedAt }),
-      end: ending(holder?.alive ? whySilent(task.startedAt!, spec, progress) : { _tag: "WorkerLost", worker }),
+      end: ending(
+        holder?.alive ? timeoutOfSilentTask(task.startedAt!, spec, progress) : { _tag: "WorkerLost", worker }
+      ),
       observed: {
         ...(holder && { workerSeenAt: holder.lastSeenAt }),
         ...(progress && { beats: progress.beats, lastBeatAt: progress.at })
@@ -45,45 +46,45 @@ const reportOn = ({ holder, task }: Overdue["tasks"][number], at: number): Repor
       ...(progress?.checkpoint !== undefined && { checkpoint: progress.checkpoint })
     }
   })
-  return Result.getOrElse(report, (error) => ({ ...base, end: unreadable(messageOf(error)) }))
+  return Result.getOrElse(report, (error) => ({ ...base, end: unreadableTask(messageOf(error)) }))
 }
 
-/** A task that timed out in the queue takes along how its list looked. */
+/** The write that ends an overdue task. If it timed out in the queue, its report says how the task list looked. */
 const endOverdueTask = Effect.fnUntraced(function* (
   found: Overdue["tasks"][number],
   at: number,
   snapshot: QueueSnapshot
 ) {
   const { task } = found
-  const report = reportOn(found, at)
+  const report = reportOverdue(found, at)
   const wasQueued = report.worker === undefined && report.end._tag === "Failed" && task.dueAt <= at
   const observed = wasQueued && { observed: { queue: yield* snapshot(task.taskList, "activity", task.activity) } }
   return endTask(task, { ...report, ...observed }, { progress: task.progress })
 })
 
-/** Ends what is overdue on any task list, stops this worker's cancelled attempts, and sets the wakeup for the next. */
-export const rescue = Effect.fnUntraced(function* (
-  host: WorkerContext,
-  wakeup: Wakeup,
-  attempts: Attempts
-): Effect.fn.Return<void> {
-  const { clock, retry, store, submit } = host.backend
-  const overdue = yield* retry.retryForever(
-    Effect.suspend(() => store.overdue(host.id, clock.currentTimeMillisUnsafe(), batch))
+/**
+ * Ends the overdue runs and tasks of every task list, stops this worker's cancelled attempts, and schedules its next
+ * pass.
+ */
+export const rescue = Effect.fnUntraced(function* (worker: WorkerContext, attempts: Attempts): Effect.fn.Return<void> {
+  const { clock, recovery, store, submit } = worker.backend
+  const wakeup = worker.wakeups.rescue
+  const overdue = yield* recovery.retryForever(
+    Effect.suspend(() => store.overdue(worker.id, clock.currentTimeMillisUnsafe(), batch))
   )
   const now = clock.currentTimeMillisUnsafe()
   for (const task of overdue.cancelled) attempts.interrupt(task)
   const tasks = overdue.tasks.filter(({ holder, task }) =>
     task.claim === null && (task.pin === null || holder?.alive)
       ? true
-      : host.lease.mayJudgeOthers && !attempts.holds(task)
+      : worker.lease.mayRescueOthers && !attempts.holds(task)
   )
-  const snapshot = makeQueueSnapshot(host.backend)
+  const snapshot = makeQueueSnapshot(worker.backend)
   const writes = [
-    ...(yield* Effect.forEach(overdue.runs, (run) => expire(host.backend, run, snapshot))),
+    ...(yield* Effect.forEach(overdue.runs, (run) => expire(worker.backend, run, snapshot))),
     ...(yield* Effect.forEach(tasks, (found) => endOverdueTask(found, now, snapshot)))
   ]
-  yield* Effect.forEach(writes, (write) => retry.retryForever(submit(write)), {
+  yield* Effect.forEach(writes, (write) => recovery.retryForever(submit(write)), {
     concurrency: "unbounded",
     discard: true
   })

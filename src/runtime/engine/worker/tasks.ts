@@ -1,15 +1,13 @@
-// What a task's row says, and when others may end it.
+// Turns what a run has decided into tasks and writes, with the deadlines after which other workers step in.
 import { heartbeatThrottle, interruptGrace, nextDeadline } from "../../../policy/timeouts.ts"
-import type { Advance, Execution } from "../../decider/Execution.ts"
-import { toSpec } from "../../decider/settle.ts"
-import type { OpenActivity } from "../../decider/Steps.ts"
-import { gateOf } from "../../model/limit.ts"
+import type { Advance } from "../../decider/Execution.ts"
+import type { OpenActivity, Steps } from "../../decider/Steps.ts"
+import { limitName } from "../../model/limit.ts"
 import type { Message, Report, TaskSpec } from "../../model/messages.ts"
 import { startDeadline } from "../../supervisor/deadlines.ts"
 import { notifyParent, toEnding } from "../client/endings.ts"
 import type { Claim, RunRow, TaskRow } from "../store/Store.ts"
 import type { AdvanceRun, EndTask } from "../store/writes.ts"
-import type { Attempts } from "./Attempts.ts"
 
 /** A stored time, where `null` is never. */
 export const orNever = (time: number): number | null => (time === Infinity ? null : time)
@@ -43,7 +41,7 @@ export const toTask = (run: RunRow, open: OpenActivity, spec: TaskSpec, claim: C
     cancelled: false,
     limit: limit
       ? {
-          name: gateOf(limit),
+          name: limitName(limit),
           concurrency: limit.concurrency ?? null,
           spacing: 1000 / (limit.ratePerSecond ?? Infinity)
         }
@@ -66,7 +64,7 @@ export const endTask = (task: TaskRow, report: Report, seen: EndTask["seen"] = n
 })
 
 /** How a task ends whose stored form cannot be read. It shows in its run's history, and no other task is held up. */
-export const unreadable = (problem: string): Report["end"] => ({
+export const unreadableTask = (problem: string): Report["end"] => ({
   _tag: "Failed",
   cause: {
     _tag: "Failed",
@@ -87,37 +85,24 @@ export const noHandler = (worker: string): Report["end"] => ({
   }
 })
 
-/** How the run's owner stands. */
-export interface CommitContext {
-  readonly now: number
-  readonly release: boolean
-  readonly lease: number
-  readonly attempts: Attempts
-}
-
-/** The changes to store, and the tasks among them that start on this worker once they are. */
-export const toChanges = (
+/** The changes that store what a run has decided, apart from its new tasks. */
+export const changesOf = (
   run: RunRow,
-  { started, steps }: Execution,
+  steps: Steps,
   advance: Advance,
-  { attempts, lease, now, release }: CommitContext
-): readonly [Partial<AdvanceRun>, Array<{ readonly task: TaskRow; readonly spec: TaskSpec }>] => {
+  now: number,
+  takeoverAfter: number
+): Partial<AdvanceRun> => {
   const { cancelTasks, continued, events, outcome } = advance
-  const next = Array.from(advance.schedule, (open) => {
-    const spec = toSpec(run.id, open, started.trace)
-    return { spec, task: toTask(run, open, spec, release ? null : attempts.reserve(open, now), now) }
-  })
   const outbox = advance.cancelChildren.map((child) => {
     const cancel: Message = { _tag: "Cancel", at: now, note: "its parent no longer waits for it." }
     return { key: child.key!, message: JSON.stringify(cancel) }
   })
-  // Nothing else is stored that would bring the run back if this worker died before these are done.
-  const hasPendingWork = advance.postponed || continued !== undefined || steps.outbound.size > 0
-  const pendingWorkAt = hasPendingWork ? now + (release ? 0 : lease) : Infinity
-  const changes: Partial<AdvanceRun> = {
+  // No task or message stands for this work, so `wakeAt` has to bring the run back if its worker dies.
+  const hasPendingWork = advance.isEndPostponed || continued !== undefined || steps.outbound.size > 0
+  return {
     events,
-    wakeAt: orNever(Math.min(steps.timers.first?.at ?? Infinity, pendingWorkAt)),
-    addTasks: next.map(({ task }) => task),
+    wakeAt: orNever(Math.min(steps.timers.first?.at ?? Infinity, hasPendingWork ? now + takeoverAfter : Infinity)),
     cancelTasks,
     hastenTasks: advance.hastenTasks.flatMap((id) => {
       const open = steps.byTask.get(id)
@@ -125,8 +110,6 @@ export const toChanges = (
     }),
     outbox: outcome === undefined ? outbox : [...outbox, ...notifyParent(run, outcome, now)],
     forget: continued !== undefined,
-    release,
     ending: outcome === undefined ? null : toEnding(outcome)
   }
-  return [changes, next.filter(({ task }) => task.claim !== null)]
 }

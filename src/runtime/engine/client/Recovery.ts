@@ -5,10 +5,10 @@ import { type StoreError, WorkflowError } from "../../model/WorkflowError.ts"
 const backoff = Schedule.jittered(Schedule.min([Schedule.exponential("25 millis"), Schedule.spaced("1 second")]))
 
 /** How long a client keeps trying before it reports a store's failure. */
-const patience = Schedule.upTo(backoff, { duration: "10 seconds" })
+const briefly = Schedule.upTo(backoff, { duration: "10 seconds" })
 
 /** Retries what a store fails to do, and logs an outage once, however many fibers meet it. */
-export class StoreRetry {
+export class Recovery {
   /** The last failure, until something succeeds. */
   failure: StoreError | undefined
 
@@ -18,16 +18,16 @@ export class StoreRetry {
   }
 
   /** Tries for a while. For a client, whose caller is waiting. */
-  request<A>(effect: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> {
-    // Once it has given up, nothing would notice the end of the outage.
+  retryBriefly<A>(effect: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> {
+    // Nobody may try again after this, so the outage is forgotten and the next failure is logged anew.
     const giveUp = Effect.sync(() => (this.failure = undefined))
-    return Effect.tapError(this.#retry(effect, patience), () => giveUp)
+    return Effect.tapError(this.#retry(effect, briefly), () => giveUp)
   }
 
-  /** `request`, on behalf of one run. */
-  requestFor<A>(id: string, effect: Effect.Effect<A, StoreError>): Effect.Effect<A, WorkflowError> {
+  /** `retryBriefly`, on behalf of one run. */
+  retryBrieflyFor<A>(id: string, effect: Effect.Effect<A, StoreError>): Effect.Effect<A, WorkflowError> {
     return Effect.mapError(
-      this.request(effect),
+      this.retryBriefly(effect),
       ({ message }) => new WorkflowError({ id, reason: { _tag: "StoreFailed", message } })
     )
   }

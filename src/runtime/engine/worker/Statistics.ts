@@ -2,18 +2,20 @@ import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import type { Mutable } from "effect/Types"
 import { rateWindow, type Tally, tallyWindow } from "../../contract/views.ts"
+import type { WorkerSettings } from "../../contract/workerOptions.ts"
+import type { Advance } from "../../decider/Execution.ts"
 import { inWords } from "../../findings/Finding.ts"
 import { ofQueue } from "../../findings/queue.ts"
 import { factsOf } from "../../model/ActivityError.ts"
+import type { Registry } from "../../model/handler.ts"
 import type { EndedAttempt } from "../../supervisor/metrics.ts"
+import type { Backend } from "../client/Backend.ts"
 import { makeQueueSnapshot } from "../client/endings.ts"
 import type { Wakeup } from "../client/Wakeup.ts"
 import type { SaveWorker } from "../store/writes.ts"
-import type { Attempts } from "./Attempts.ts"
-import type { WorkerContext } from "./WorkerContext.ts"
 
 /** Counts what happened in the last minute, to the second. */
-export class Meter {
+class RateMeter {
   readonly #bySecond = new Map<number, number>()
 
   mark(at: number, now: number): void {
@@ -23,7 +25,7 @@ export class Meter {
     if (count === undefined) this.total(now)
   }
 
-  /** Also forgets what is older. */
+  /** The count for the last minute. It also drops the older counts. */
   total(now: number): number {
     let total = 0
     for (const [second, count] of this.#bySecond) {
@@ -37,16 +39,25 @@ export class Meter {
 /** Any further codes of one activity in one minute count as `OTHER`. */
 const mostCodes = 10
 
-/** Counts the attempts of a worker's runs that a worker had started, by minute, task list and activity. */
-export class Tallies {
+/** What a worker counts: its own attempts, and a tally for each minute, task list and activity of its runs' attempts. */
+export class Statistics {
+  readonly arrivals = new RateMeter()
+  readonly completions = new RateMeter()
+  /** How many attempts are running. */
+  running = 0
   readonly #byMinute = new Map<number, Map<string, Mutable<Tally>>>()
   readonly #unsaved = new Set<number>()
 
-  get all(): Array<Tally> {
+  get tallies(): Array<Tally> {
     return [...this.#byMinute.values()].flatMap((tallies) => Array.from(tallies.values(), (tally) => ({ ...tally })))
   }
 
-  count(
+  /** Counts the attempts whose ends a run has recorded. */
+  countAttempts(ended: Advance["attempts"]): void {
+    for (const [scheduled, attempt] of ended) this.#count(scheduled, attempt)
+  }
+
+  #count(
     { activity, taskList }: Pick<Tally, "activity" | "taskList">,
     { cause, endedAt, startedAt }: EndedAttempt
   ): void {
@@ -85,9 +96,23 @@ const slotsInUse = Metric.gauge("pulse_slots_in_use", { description: "A worker's
 /** The least time between two readings, in milliseconds. */
 const interval = 5000
 
-/** Each time the wakeup rings, sets a worker's gauges, and warns of work on its list that no worker has a handler for. */
-export const keepGauges = (host: WorkerContext, wakeup: Wakeup, attempts: Attempts): Effect.Effect<never> => {
-  const { backend, identity, registry, settings } = host
+/** At each wake-up, sets a worker's gauges, and warns of work on its list that no worker has a handler for. */
+export const keepGauges = (
+  {
+    backend,
+    identity,
+    registry,
+    settings,
+    statistics
+  }: {
+    readonly backend: Backend
+    readonly identity: string
+    readonly registry: Registry
+    readonly settings: WorkerSettings
+    readonly statistics: Statistics
+  },
+  wakeup: Wakeup
+): Effect.Effect<never> => {
   const { taskList } = settings
   const ofWorker = { task_list: taskList, worker: identity }
   const warned = new Set<string>()
@@ -96,7 +121,7 @@ export const keepGauges = (host: WorkerContext, wakeup: Wakeup, attempts: Attemp
     const now = backend.clock.currentTimeMillisUnsafe()
     const rows = yield* Effect.orElseSucceed(backend.store.backlog(taskList, now, now), () => undefined)
     yield* Metric.update(Metric.withAttributes(slots, ofWorker), settings.concurrency)
-    yield* Metric.update(Metric.withAttributes(slotsInUse, ofWorker), attempts.running)
+    yield* Metric.update(Metric.withAttributes(slotsInUse, ofWorker), statistics.running)
     if (rows)
       yield* Metric.update(
         Metric.withAttributes(backlog, { task_list: taskList }),
@@ -105,7 +130,7 @@ export const keepGauges = (host: WorkerContext, wakeup: Wakeup, attempts: Attemp
     for (const { kind, name, oldestDueAt } of rows ?? []) {
       if (registry[kind === "activity" ? "activities" : "workflows"].has(name) || warned.has(`${kind} ${name}`))
         continue
-      // Its worker may be starting.
+      // A worker with that handler may still be starting, so look again later.
       if (now - oldestDueAt < interval / 2) {
         wakeup.now()
         continue
