@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import { dual } from "effect/Function"
 import * as Layer from "effect/Layer"
 import type * as Schema from "effect/Schema"
+import type { SchemaOf } from "../internal/schemas.ts"
 import { type Activity, defineActivity, Executor, type Options } from "./model/activity.ts"
 import { type Attempt, CurrentAttempt, type HeartbeatOptions } from "./model/attempt.ts"
 import type { PayloadOf, PayloadSchema, Plain } from "./model/codec.ts"
@@ -15,12 +16,13 @@ import { localExecutor } from "./supervisor/localExecutor.ts"
 import { type Supervised, type SuperviseOptions, superviseWith } from "./supervisor/supervise.ts"
 
 export type { Timeouts } from "../policy/timeouts.ts"
-export type { Activity, Options, Provided } from "./model/activity.ts"
+export type { SchemaOf, Schemas } from "../internal/schemas.ts"
+export type { PayloadOf, PayloadSchema, Plain } from "./model/codec.ts"
+export type { Activity, Executor, Options, Provided } from "./model/activity.ts"
 export type { CallOptions } from "./model/definition.ts"
 export type { Limit } from "./model/limit.ts"
 export { ActivityError, type FailedAttempt, type Reason } from "./model/ActivityError.ts"
 export type { Attempt, CurrentAttempt, HeartbeatOptions } from "./model/attempt.ts"
-export type { Executor } from "./model/activity.ts"
 export { type Supervised, type SuperviseOptions, superviseWith } from "./supervisor/supervise.ts"
 
 /**
@@ -58,7 +60,7 @@ export const make: <
 >(
   name: string,
   options?: Options<P, S, E, C>
-) => Activity<PayloadOf<P>, S["Type"], E["Type"], C["Type"]> = defineActivity
+) => Activity<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, S, E> = defineActivity
 
 /** Runs activities in this process with no engine. They are supervised and retried, and nothing is stored. */
 export const layerLocal = <const H extends Handler.Handlers>(

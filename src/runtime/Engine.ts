@@ -8,6 +8,7 @@ import { makeMemoryStore } from "./engine/store/memory.ts"
 
 export type { Engine, Starter } from "./contract/service.ts"
 export type { Health } from "./contract/views.ts"
+export type { EngineOptions } from "./engine/makeEngine.ts"
 export { StoreError } from "./model/WorkflowError.ts"
 
 /** An engine that keeps everything in this process, for scripts and tests. Runs end with the process. */

@@ -13,9 +13,8 @@ import type { Event } from "./model/history.ts"
 import type { StoreError, WorkflowError } from "./model/WorkflowError.ts"
 
 export type { Event, Outcome } from "./model/history.ts"
-export type { ExportedRun } from "./contract/views.ts"
-export type { ListOptions, PendingActivity, RunDescription, RunSummary } from "./contract/views.ts"
-export type { Status } from "./contract/views.ts"
+export type { ExportedRun, ListOptions, PendingActivity, RunDescription, RunSummary, Status } from "./contract/views.ts"
+export type { Consent } from "./decider/resumePoint.ts"
 
 /** Says why a run is being ended. */
 export interface EndOptions {
@@ -60,12 +59,12 @@ export const purge = (options: { readonly olderThan: Duration.Input }): Effect.E
 
 /** How to resume. */
 export interface ResumeOptions extends Consent {
-  /** Replaces the policy of the steps that are taken up again: a policy, its fields, or the name of a policy file. */
+  /** Replaces the policy of the steps that run again: a policy, its fields, or the name of a policy file. */
   readonly retry?: Fields | string | undefined
 }
 
 /**
- * Takes a failed run on from its failed step, with fresh retries and a fresh timeout. Steps that succeeded do not run
+ * Continues a failed run from its failed step, with fresh retries and a fresh timeout. Steps that succeeded do not run
  * again, and the earlier attempts stay on record. It fails with `NotResumable` once compensation has undone a step.
  */
 export const resume = Effect.fnUntraced(function* (
@@ -76,7 +75,7 @@ export const resume = Effect.fnUntraced(function* (
   yield* Engine.use((engine) => engine.resume(id, { ...consent, policy }))
 })
 
-/** Makes a run's activities that wait out a backoff due now. `false` if it has none. */
+/** Retries a run's activities now, without waiting for the rest of their backoff. `false` if none is in a backoff. */
 export const retryNow = (id: string): Effect.Effect<boolean, WorkflowError, Engine> =>
   Engine.use((engine) => engine.retryNow(id))
 
@@ -85,9 +84,9 @@ export type Filter = Pick<ListOptions, "workflow" | "idPrefix" | "since" | "unti
 
 /** What a bulk repair has done. */
 export interface Repaired {
-  /** The runs that it has set going. */
+  /** The runs that were resumed or retried. */
   readonly ids: ReadonlyArray<string>
-  /** One for each run that it could not. */
+  /** An error for each run that could not be. */
   readonly refused: ReadonlyArray<WorkflowError>
 }
 
@@ -116,10 +115,10 @@ export const resumeAll = Effect.fnUntraced(function* (
   const { ids, refused } = yield* repairAll({ ...filter, status: "failed" }, (id) =>
     Effect.as(resume(id, options), true)
   )
-  // A child that was refused on its own may have gone on with its parent.
-  const isLeft = ({ id }: WorkflowError): Effect.Effect<boolean, never, Engine> =>
+  // A child that was refused on its own may have been resumed with its parent.
+  const isStillFailed = ({ id }: WorkflowError): Effect.Effect<boolean, never, Engine> =>
     Effect.match(describe(id), { onSuccess: ({ status }) => status === "failed", onFailure: () => true })
-  return { ids, refused: yield* Effect.filter(refused, isLeft) }
+  return { ids, refused: yield* Effect.filter(refused, isStillFailed) }
 })
 
 /** `retryNow` for every running run that matches. */

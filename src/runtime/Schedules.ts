@@ -18,6 +18,8 @@ import * as Runs from "./Runs.ts"
 import * as Signal from "./Signal.ts"
 import * as Workflow from "./Workflow.ts"
 
+export type { CronPlan } from "./cron/plan.ts"
+
 /** What a schedule starts, and when. Each run has the id `NAME@TICK`, with the tick's time in UTC. */
 export type Options<Payload> = Timing<Payload> &
   (void extends NoInfer<Payload> ? Partial<Payloads<Payload>> : Payloads<Payload>)
@@ -41,7 +43,7 @@ export interface Timing<Payload> extends Workflow.RunOptions {
   readonly missed?: CronPlan["missed"] | undefined
 }
 
-/** A schedule that is in force. */
+/** An active schedule. */
 export interface Description extends CronPlan {
   readonly name: string
   readonly nextTickAt: number
@@ -51,12 +53,12 @@ export interface Description extends CronPlan {
 
 const prefix = "schedule:"
 
-/** Each worker that starts says what the schedule is, and the last to do so wins. */
+/** Each worker sends its version of the schedule when it starts, and the latest one wins. */
 const Planned = Signal.make("Planned", State)
 
 const decodePlan = Schema.decodeUnknownSync(CronPlan)
 
-/** The runs of a schedule's ticks, newest first. The ids of their children may start alike. */
+/** The runs of a schedule's ticks, newest first. Their children are left out, whose ids may have the same prefix. */
 const runsOf = (
   name: string,
   { workflow }: CronPlan,
@@ -97,7 +99,7 @@ const takeTick = Effect.fnUntraced(function* <Payload>(name: string, options: Op
 })
 
 /**
- * Makes a schedule, to be listed among a worker's handlers. It is in force from the first start of such a worker, and
+ * Makes a schedule, to be listed among a worker's handlers. It is active from the first start of such a worker, and
  * a worker with other options changes it. Throws if the name or an option is invalid.
  */
 export const make = <Payload>(name: string, options: Options<Payload>): Handler => {
@@ -143,11 +145,11 @@ export const make = <Payload>(name: string, options: Options<Payload>): Handler 
     Tick.implement((state) => takeTick(name, options, state)),
     { build: Effect.succeed([{ onStart }]) }
   ]
-  // Every worker has an engine.
+  // The cast drops `Engine` from the services, because every worker has one.
   return combine(Effect.succeed(handlers)) as Handler
 }
 
-/** The schedules that are in force, by name. */
+/** The active schedules, sorted by name. */
 export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.gen(
   function* () {
     const found: Array<Description> = []

@@ -2,30 +2,36 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { checkName } from "../internal/checks.ts"
+import { type SchemaOf, toSchema } from "../internal/schemas.ts"
 import { encoderKey, type Encodes, type SendOptions, toSignalRequest } from "./contract/requests.ts"
 import { type Starter, useStarter } from "./contract/service.ts"
 import { makeCodec, type PayloadOf, type PayloadSchema } from "./model/codec.ts"
 import { CurrentRun } from "./model/CurrentRun.ts"
 import type { WorkflowError } from "./model/WorkflowError.ts"
 
-export type { SendOptions } from "./contract/requests.ts"
+export type { Encodes, SendOptions } from "./contract/requests.ts"
 
 /** The definition of a signal: its name and its Schema. */
-export interface Signal<A> extends Encodes {
-  readonly name: string
-  /** Takes the oldest that the run has not taken, or waits for one. Interrupting the wait loses none. */
+export interface Signal<A, P = unknown> extends Encodes {
+  /** A struct if it was declared as fields. `P` is its exact type, which an annotation may leave out. */
+  readonly payloadSchema: P & Schema.Codec<A, unknown>
+  /** Takes the run's oldest unread signal of this name, or waits for one. Interrupting the wait loses no signal. */
   readonly receive: Effect.Effect<A, never, CurrentRun>
-  /** Takes all that have been sent so far, and waits for none. A body that ends right after this misses none. */
+  /** Takes every unread signal of this name, without waiting. A body that ends right after this misses no signal. */
   readonly receiveAll: Effect.Effect<ReadonlyArray<A>, never, CurrentRun>
   /** Returns once it is stored. It fails if the run does not exist or has ended. */
   readonly send: (runId: string, value: A, options?: SendOptions) => Effect.Effect<void, WorkflowError, Starter>
 }
 
 /** Defines a signal, from a Schema or the fields of a struct. Throws a `RangeError` if its name is invalid. */
-export const make = <const P extends PayloadSchema = Schema.Void>(name: string, schema?: P): Signal<PayloadOf<P>> => {
+export const make = <const P extends PayloadSchema = Schema.Void>(
+  name: string,
+  schema?: P
+): Signal<PayloadOf<P>, SchemaOf<P>> => {
   const codec = makeCodec(`Signal "${name}"`, schema ?? Schema.Void)
-  const signal: Signal<PayloadOf<P>> = {
+  const signal: Signal<PayloadOf<P>, SchemaOf<P>> = {
     name: checkName("A signal's name", name),
+    payloadSchema: toSchema(schema),
     [encoderKey]: codec,
     receive: CurrentRun.use((run) => run.receive(name, codec) as Effect.Effect<PayloadOf<P>>),
     receiveAll: CurrentRun.use((run) => run.receiveAll(name, codec) as Effect.Effect<Array<PayloadOf<P>>>),

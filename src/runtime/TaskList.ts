@@ -6,7 +6,7 @@ import { Engine } from "./contract/service.ts"
 import { type Tally, tallyWindow, type TaskListDescription } from "./contract/views.ts"
 import { StoreError } from "./model/WorkflowError.ts"
 
-export type { Tally, TaskListDescription, WorkerDescription } from "./contract/views.ts"
+export type { Tally, TaskListDescription, WorkerDescription, WorkerInfo } from "./contract/views.ts"
 
 /** A task list's workers, its backlog, and how fast attempts arrive and end. */
 export const describe = (name: string): Effect.Effect<TaskListDescription, StoreError, Engine> =>

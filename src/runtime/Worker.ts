@@ -8,7 +8,8 @@ import { inWords } from "./findings/Finding.ts"
 import { ofRegistry } from "./findings/settings.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf, startUp } from "./model/handler.ts"
 
-export type { Code, Handler } from "./model/handler.ts"
+export type { WorkerOptions } from "./contract/workerOptions.ts"
+export type { Code, Configured, ErrorOf, Handler, Handlers, ServicesOf } from "./model/handler.ts"
 
 /** What a worker runs, and how much of it at once. */
 export interface Options<H extends Handlers> extends WorkerOptions {

@@ -1,12 +1,13 @@
 /**
  * A workflow is a plain Effect that calls activities. Each call's result and each `Effect.sleep` is recorded, so that
- * any worker can replay the body and carry a run on from where it stood.
+ * any worker can replay the body and continue a run where it stopped.
  */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { checkName } from "../internal/checks.ts"
 import { positiveMillis } from "../internal/duration.ts"
+import { type SchemaOf, type Schemas, schemasOf } from "../internal/schemas.ts"
 import {
   encodeFor,
   type RunOptions,
@@ -29,12 +30,13 @@ import type { Signal } from "./Signal.ts"
 export type { CurrentRun } from "./model/CurrentRun.ts"
 export type { BuiltInError } from "./decider/outcome.ts"
 export { type Reason, WorkerLostError, WorkflowError } from "./model/WorkflowError.ts"
-export { withCompensation } from "./decider/compensation.ts"
+export { type Undo, withCompensation } from "./decider/compensation.ts"
 export { onOneWorker } from "./decider/onOneWorker.ts"
+export type { IfExists } from "./model/history.ts"
 export type { RunOptions, StartOptions } from "./contract/requests.ts"
 
-/** All that a workflow's body may require. Any other service belongs in an activity. */
-export type Context = CurrentRun | Executor | Starter | Scope.Scope
+/** All that a workflow's body may require. Any other service belongs in an activity, as `Fix` says in a type error. */
+export type Context<Fix = "use other services in an activity"> = CurrentRun | Executor | Starter<Fix> | Scope.Scope
 
 /** The id of the current run, inside a workflow's body. */
 export const runId: Effect.Effect<string, never, CurrentRun> = CurrentRun.useSync((run) => run.id)
@@ -46,7 +48,7 @@ export const runId: Effect.Effect<string, never, CurrentRun> = CurrentRun.useSyn
 export const patched = (name: string): Effect.Effect<boolean, never, CurrentRun> =>
   CurrentRun.useSync((run) => run.patched(checkName("A patch's name", name)))
 
-/** A run that is stored. */
+/** A run that has been started. */
 export interface Run<Success, Error> {
   readonly id: string
   /** Waits for its end. Interrupting this does not cancel the run. */
@@ -61,7 +63,14 @@ export interface StartOrSignalOptions<A> extends RunOptions, SendOptions {
 }
 
 /** The definition of a workflow: its name, its Schemas and its defaults. It holds no code. */
-export interface Workflow<Payload, Success, Error> {
+export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E = unknown> extends Schemas<
+  Payload,
+  Success,
+  Error,
+  P,
+  S,
+  E
+> {
   readonly name: string
   /** Starts a run and waits for its end. In a workflow's body the run is a child, and interrupting this cancels it. */
   readonly execute: (payload: Payload, options?: StartOptions) => Effect.Effect<Success, Error | BuiltInError, Starter>
@@ -77,7 +86,7 @@ export interface Workflow<Payload, Success, Error> {
   ) => Effect.Effect<Run<Success, Error>, WorkflowError, Engine>
   /** Waits for the end of a run that has been started, by this process or another. */
   readonly result: (id: string) => Effect.Effect<Success, Error | BuiltInError, Engine>
-  /** In its own body: starts the body afresh with this payload and an empty history. It stays the same run. */
+  /** Called in its own body, restarts the body with this payload and an empty history. It stays the same run. */
   readonly continueAsNew: (payload: Payload) => Effect.Effect<never, WorkflowError, CurrentRun>
   /** Gives it a body, which must take the same steps whenever it gets the same results. */
   readonly implement: (body: (payload: Payload) => Effect.Effect<Success, Error | BuiltInError, Context>) => Handler
@@ -99,7 +108,7 @@ export const make = <
 >(
   name: string,
   options: Options<P, S, E> = {}
-): Workflow<PayloadOf<P>, S["Type"], E["Type"]> => {
+): Workflow<PayloadOf<P>, S["Type"], E["Type"], SchemaOf<P>, S, E> => {
   const definition: WorkflowDefinition = {
     _tag: "Workflow",
     name: checkName("A workflow's name", name),
@@ -109,17 +118,18 @@ export const make = <
     taskList: options.taskList === undefined ? undefined : checkName("A task list's name", options.taskList),
     timeout: positiveMillis("timeout", options.timeout ?? Infinity)
   }
-  const ofAnother = (id: string, workflow: string): WorkflowError =>
+  const wrongWorkflow = (id: string, workflow: string): WorkflowError =>
     new WorkflowError({ id, reason: { _tag: "Invalid", message: `it is a run of "${workflow}", not of "${name}".` } })
   const toRun = ({ id, outcome, workflow }: StartedRun): Run<unknown, unknown> => ({
     id,
     result:
       workflow === name
         ? Effect.flatMap(outcome, (ended) => fromOutcome(definition, id, ended))
-        : ofAnother(id, workflow)
+        : wrongWorkflow(id, workflow)
   })
   return {
     name,
+    ...schemasOf<P, S, E, PayloadOf<P>>(options),
     execute: (payload, overrides) =>
       toStartRequest(definition, payload, overrides).pipe(
         Effect.flatMap((request) => useStarter((starter) => starter.execute(request))),
@@ -141,7 +151,7 @@ export const make = <
           ? Effect.flatMap(encodeFor(run.id, "payload", definition.payload, payload), ({ json }) =>
               run.continueAsNew(json)
             )
-          : ofAnother(run.id, run.workflow)
+          : wrongWorkflow(run.id, run.workflow)
       ),
     implement: (run) => ({ build: Effect.succeed([{ definition, run } as WorkflowCode]) })
   }

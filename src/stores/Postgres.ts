@@ -24,7 +24,7 @@ export interface Options extends EngineOptions {
   readonly timeout?: Duration.Input | undefined
 }
 
-/** Two lanes of writes, the listener, two pollers, the sweeper and a reader can each have one. */
+/** One connection each for two concurrent commits, the listener, two pollers, the rescuer and a reader. */
 const maxConnections = 7
 
 /** An engine on PostgreSQL. Its options may come from an Effect, such as a `Config`. */
@@ -41,7 +41,7 @@ export const layer = <E = never, R = never>(
         return yield* new StoreError({ message: "url must start with postgres://." })
       if (!/^[a-z_][a-z\d_]{0,62}$/.test(schema)) {
         return yield* new StoreError({
-          message: "schema must be at most 63 lower-case outbox, digits and underscores."
+          message: "schema must be at most 63 lower-case letters, digits and underscores."
         })
       }
       const timeout = positiveMillis("timeout", given.timeout ?? "10 seconds")

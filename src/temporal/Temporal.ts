@@ -56,7 +56,7 @@ const engineOn = (link: Link): EngineService => ({
       problems: [...link.problems, ...own]
     })
   ),
-  // A client has no use for the worker's native code.
+  // Imported late, so that a process which is only a client does not load the worker's native code.
   serve: (settings, registry) =>
     Effect.flatMap(
       Effect.promise(() => import("./serve.ts")),
@@ -91,7 +91,7 @@ export interface WorkerOptions<H extends Handlers> extends Worker.Options<H> {
   readonly workflows: URL | string
 }
 
-/** `Worker.layer` for a worker that runs workflows on Temporal. One that has only activities needs no other than that. */
+/** `Worker.layer` for a worker that runs workflows on Temporal. A worker with only activities can use `Worker.layer`. */
 export const layerWorker = <const H extends Handlers>(
   options: WorkerOptions<H>
 ): Layer.Layer<never, ErrorOf<H> | StoreError, Engine | ServicesOf<H>> => {

@@ -47,7 +47,7 @@ export interface Options {
 
 type Kind = "workflows" | "activities"
 
-/** The work that a write asks for. */
+/** The workflows and activities that a write puts on a task list. */
 const workIn = (write: Write): Array<{ taskList: string; kind: Kind; name: string }> => {
   if (write._tag === "CreateRun") return [{ taskList: write.run.taskList, kind: "workflows", name: write.run.workflow }]
   if (write._tag !== "AdvanceRun") return []
@@ -70,7 +70,7 @@ const startEngine = Effect.fnUntraced(function* (handlers: Handlers, { concurren
     const settings = toWorkerSettings({ taskList, identity: `test-${taskList}`, concurrency, shutdownGrace: 0 })
     return Effect.provideService(engine.serve(settings, registry), Engine, engine)
   }
-  const notice = (write: Write): void => {
+  const onWrite = (write: Write): void => {
     for (const { kind, name, taskList } of workIn(write)) {
       if (!served.has(taskList)) Effect.runForkWith(context)(serve(taskList))
       if (registry[kind].has(name)) continue
@@ -81,7 +81,7 @@ const startEngine = Effect.fnUntraced(function* (handlers: Handlers, { concurren
   }
   const engine: Engine["Service"] = yield* makeEngine({
     ...store,
-    commit: (writes) => Effect.tap(store.commit(writes), () => Effect.sync(() => writes.forEach(notice)))
+    commit: (writes) => Effect.tap(store.commit(writes), () => Effect.sync(() => writes.forEach(onWrite)))
   })
   yield* serve(defaultTaskList)
   yield* Effect.provideService(startUp(registry, defaultTaskList), Engine, engine)
@@ -111,7 +111,7 @@ export const layer = <const H extends Handlers>(
         const stuck = ["The test would hang: nothing is running and no timer is set.", ...missing]
         return yield* new TestEngineError({ message: (parked.length > 0 ? parked.splice(0) : stuck).join(" ") })
       })
-      // Stopping takes time too, where an attempt will not be interrupted.
+      // The clock must also move during shutdown, which waits for any uninterruptible attempt.
       const scope = yield* Effect.acquireRelease(Scope.make(), (inner, exit) =>
         Effect.provideContext(
           Effect.raceFirst(Effect.uninterruptible(Scope.close(inner, exit)), Effect.ignore(drive)),

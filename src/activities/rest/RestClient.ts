@@ -24,9 +24,11 @@ import type { Caller } from "./values.ts"
 
 export { RestError } from "../../runtime/model/ServiceErrors.ts"
 export type { Secret } from "../secret.ts"
-export type { Transferred } from "../transfer/calls.ts"
+export type { DeliveryOptions, Transferred } from "../transfer/calls.ts"
 export type { Progress } from "../transfer/deliver.ts"
+export type { OnProgress } from "../transfer/Transfer.ts"
 export type { Auth, OAuth2 } from "./auth.ts"
+export type { Verb } from "./definitions.ts"
 export type { DownloadOptions, Fields, FilePart, RequestOptions, Value, VerbOptions } from "./options.ts"
 export type { Reply } from "./reply.ts"
 export type { Options } from "./server.ts"
@@ -49,29 +51,29 @@ export interface Method {
 /** The activities for one API. */
 export interface RestClient extends Readonly<Record<Verb, Method>> {
   readonly name: string
-  /** Streams a reply of any size to a file. A retry resumes, if the server vouches that the resource is the same. */
+  /** Streams a reply of any size to a file. A retry resumes, if the server confirms that the resource is unchanged. */
   readonly download: (url: string, options: DownloadOptions) => Call<Transferred>
 }
 
 type Prepare = (verb: Verb, url: string, options: VerbOptions) => Effect.Effect<Request, RestError>
 
-/** A client logs the first doubtful value of each verb, so that a loop does not fill the log. */
+/** Builds a client's requests. It logs only the first warning for each verb, so that a loop does not fill the log. */
 const makePrepare = (name: string): Prepare => {
   const warned = new Set<Verb>()
   return (verb, url, options) =>
     Effect.contextWith((context) => {
-      let doubt: string | undefined
+      let warning: string | undefined
       const run = Context.getOrUndefined(context, CurrentRun)
       const caller: Caller = {
         isStored: run !== undefined,
-        warn: (each) => (doubt ??= each),
+        warn: (each) => (warning ??= each),
         allowsInexact: () => run?.allowsInexact() ?? false
       }
       const request = checking(() => toRequest(verb, url, options, caller))
       return Effect.tap(request, () => {
-        if (doubt === undefined || warned.has(verb)) return Effect.void
+        if (warning === undefined || warned.has(verb)) return Effect.void
         warned.add(verb)
-        return Effect.logWarning(`Activity "${name}.${verb}": ${doubt}`)
+        return Effect.logWarning(`Activity "${name}.${verb}": ${warning}`)
       })
     })
 }

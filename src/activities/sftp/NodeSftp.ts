@@ -14,7 +14,7 @@ import type { Options } from "./ssh/options.ts"
 import { makePool } from "./ssh/pool.ts"
 import { readPrivateKey } from "./ssh/privateKey.ts"
 
-export type { Algorithms, HostKey, Options, Prompt } from "./ssh/options.ts"
+export type { Algorithms, HostKey, Options, PrivateKey, Prompt } from "./ssh/options.ts"
 
 /**
  * The handler for a client. Its options may come from an Effect, such as a `Config`. It connects when a call needs it

@@ -17,8 +17,9 @@ import { definitionsOf, type Entry } from "./definitions.ts"
 import { toSftpError } from "./remote.ts"
 
 export { SftpError } from "../../runtime/model/ServiceErrors.ts"
-export type { Transferred } from "../transfer/calls.ts"
+export type { DeliveryOptions, Transferred } from "../transfer/calls.ts"
 export type { Progress } from "../transfer/deliver.ts"
+export type { OnProgress } from "../transfer/Transfer.ts"
 export type { FileInfo } from "../transfer/Volume.ts"
 export type { Entry } from "./definitions.ts"
 
@@ -59,13 +60,13 @@ export interface ListOptions extends Omit<PathOptions, "limit"> {
   /** `"name"` by default, which orders by path. */
   readonly sort?: "name" | "modifiedAt" | "size" | undefined
   readonly descending?: boolean | undefined
-  /** Keeps the first so many, after sorting. */
+  /** The most entries to return, after sorting. */
   readonly limit?: number | undefined
 }
 
-/** Options of `waitFor`. The activity options apply to each look. */
+/** Options of `waitFor`. The activity options apply to each check. */
 export interface WaitOptions extends PathOptions {
-  /** The pause between two looks, 30 seconds by default. */
+  /** The pause between two checks, 30 seconds by default. */
   readonly every?: Duration.Input | undefined
   /** After this long, one hour by default, it fails with the code `WAIT_TIMEOUT`. */
   readonly timeout?: Duration.Input | undefined
@@ -92,7 +93,7 @@ export interface Sftp {
   /** Follows links. Fails with `NO_SUCH_FILE` if nothing is there. */
   readonly stat: (options: PathOptions) => Call<FileInfo>
   readonly exists: (options: PathOptions) => Call<boolean>
-  /** Looks until the path, which is no glob, exists. It holds no slot in between, and finding nothing is not a failed attempt. */
+  /** Polls until the path (not a glob) exists. It holds no slot in between, and finding nothing is not a failure. */
   readonly waitFor: (options: WaitOptions) => Call<FileInfo>
   /** Removes a file, a link or an empty folder. */
   readonly remove: (options: PathOptions) => Call<void>
@@ -106,7 +107,8 @@ export interface Sftp {
 /** Defines the activities `name.read`, `name.upload` and so on. `defaults` apply to all of them. */
 export const make = (name: string, defaults?: CallOptions): Sftp => {
   const activities = definitionsOf(name, defaults)
-  const look = (options: PathOptions): Call<FileInfo | null> => activities.stat.execute({ path: options.path }, options)
+  const statOrNull = (options: PathOptions): Call<FileInfo | null> =>
+    activities.stat.execute({ path: options.path }, options)
 
   const copy =
     (direction: "upload" | "download") =>
@@ -146,15 +148,17 @@ export const make = (name: string, defaults?: CallOptions): Sftp => {
       })
     },
     stat: (options) =>
-      Effect.flatMap(look(options), (info) => (info ? Effect.succeed(info) : toSftpError(noSuchFile(options.path)))),
-    exists: (options) => Effect.map(look(options), (info) => info !== null),
+      Effect.flatMap(statOrNull(options), (info) =>
+        info ? Effect.succeed(info) : toSftpError(noSuchFile(options.path))
+      ),
+    exists: (options) => Effect.map(statOrNull(options), (info) => info !== null),
     waitFor: Effect.fnUntraced(function* (options) {
       const { path } = options
       const every = positiveMillis("every", options.every ?? "30 seconds")
       const timeout = positiveMillis("timeout", options.timeout ?? "1 hour")
       const endsAt = (yield* Clock.currentTimeMillis) + timeout
       while (true) {
-        const info = yield* look(options)
+        const info = yield* statOrNull(options)
         if (info !== null) return info
         const left = endsAt - (yield* Clock.currentTimeMillis)
         if (left <= 0) break

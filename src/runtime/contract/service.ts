@@ -1,3 +1,5 @@
+// oxlint-disable-next-line typescript/triple-slash-reference -- Lets tsc name every public type from any entry point.
+/// <reference path="../../index.ts" preserve="true" />
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as References from "effect/References"
@@ -57,18 +59,20 @@ export interface EngineService extends StarterService {
   readonly serve: (settings: WorkerSettings, registry: Registry) => Effect.Effect<void, never, Scope.Scope>
 }
 
-/** Keeps runs and hands their work to workers. Use it through `Workflow`, `Worker`, `Runs` and `TaskList`. */
-export class Engine extends Context.Service<Engine, EngineService>()("effect-pulse/Engine") {}
+/** Keeps runs and hands their work to workers. Use it through the other modules. `_Fix` shows in type errors. */
+export class Engine<_Fix = "provide an engine, such as Sqlite.layer"> extends Context.Service<Engine, EngineService>()(
+  "effect-pulse/Engine"
+) {}
 
 /**
  * What starting or signalling a run requires: an engine, or a workflow's body. It is a subtype of `Engine`, so that
  * providing an engine meets it, while a body that needs a whole engine does not compile.
  */
-export interface Starter extends Engine {
-  readonly orWorkflowBody: true
+export interface Starter<_Fix = "provide an engine, such as Sqlite.layer"> extends Engine {
+  readonly "use this service in an activity": true
 }
 
-/** Uses the body that this fiber is in, or else the engine. */
+/** In a workflow's body, uses the starter of its children. Anywhere else, uses the engine. */
 export const useStarter = <A, E>(use: (starter: StarterService) => Effect.Effect<A, E>): Effect.Effect<A, E, Starter> =>
   Effect.withFiber((fiber) => use(fiber.getRef(ChildStarter) ?? Context.getUnsafe(fiber.context, Engine)))
 

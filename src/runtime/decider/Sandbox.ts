@@ -12,7 +12,7 @@ import * as Supervisor from "effect/Supervisor"
 import * as Tracer from "effect/Tracer"
 import { stackOf } from "../../internal/text.ts"
 
-const outsideWait =
+const unrecordedWait =
   "The workflow's body waits for something that is not an activity, a timer, a child or a signal, such as a promise. " +
   "That cannot be replayed: move it into an activity."
 
@@ -32,7 +32,7 @@ export const telemetryOf: (context: Context.Context<never>) => Context.Context<n
 )
 
 /**
- * Where a workflow's fibers run. They move only inside `drain`, in an order that depends on nothing but their code,
+ * Runs a workflow's fibers. They advance only inside `drain`, in an order that depends on nothing but their code,
  * and they freeze for good, with no finalizer run, as soon as one does something that cannot be replayed.
  */
 export class Sandbox {
@@ -51,7 +51,7 @@ export class Sandbox {
     this.#onHalt = onHalt
   }
 
-  /** Freezes every fiber. The first problem stands. */
+  /** Freezes every fiber. Only the first problem is kept. */
   halt(problem: string): void {
     if (this.problem !== undefined) return
     this.problem = problem
@@ -96,7 +96,7 @@ export class Sandbox {
 
   #scheduler(): Scheduler.Scheduler {
     const dispatcher: Scheduler.SchedulerDispatcher = {
-      scheduleTask: (task) => (this.#draining ? void this.#tasks.push(task) : this.halt(outsideWait)),
+      scheduleTask: (task) => (this.#draining ? void this.#tasks.push(task) : this.halt(unrecordedWait)),
       flush: () => {}
     }
     return {
@@ -107,14 +107,14 @@ export class Sandbox {
     }
   }
 
-  /** Effect's own waits name what they wait for. A promise or a callback does not. */
+  /** Detects a wait for a promise or a callback: unlike Effect's own waits, it has no `blockedOn`. */
   #supervisor(): Supervisor.Supervisor {
     const ignore = (): void => {}
     return {
       onStart: ignore,
       onEnd: ignore,
       onUnblock: ignore,
-      onBlock: (_, blockedOn) => blockedOn === undefined && this.halt(outsideWait)
+      onBlock: (_, blockedOn) => blockedOn === undefined && this.halt(unrecordedWait)
     }
   }
 
@@ -124,7 +124,7 @@ export class Sandbox {
       // The one place that sees a throw before it unwinds, and so can tell a bug from a deliberate `Effect.die`.
       context: (primitive, fiber) => {
         try {
-          return this.#observed(primitive)["~effect/Effect/evaluate"](fiber)
+          return this.#trackFailure(primitive)["~effect/Effect/evaluate"](fiber)
         } catch (bug) {
           this.halt(`The workflow's body threw ${stackOf(bug)}`)
           throw bug
@@ -133,7 +133,7 @@ export class Sandbox {
     }
   }
 
-  #observed<Primitive extends object>(primitive: Primitive): Primitive {
+  #trackFailure<Primitive extends object>(primitive: Primitive): Primitive {
     if ((primitive as Partial<Exit.Failure<never, unknown>>)._tag !== "Failure" || !Exit.isExit(primitive))
       return primitive
     const { cause } = primitive as Exit.Failure<never, unknown>

@@ -8,7 +8,8 @@ import { CurrentRun } from "../model/CurrentRun.ts"
 import { CurrentPlacement, Purpose } from "./commands.ts"
 import { UndoFailed } from "./outcome.ts"
 
-type Undo<A, R> = (value: A, cause: Cause.Cause<unknown>) => Effect.Effect<unknown, unknown, R>
+/** Undoes a step, given its result and the reason why the body ends. */
+export type Undo<A, R> = (value: A, cause: Cause.Cause<unknown>) => Effect.Effect<unknown, unknown, R>
 
 /**
  * Runs a step, and undoes it if the body later fails or is cancelled. Steps are undone last first. Like the acquisition
@@ -31,7 +32,7 @@ export const withCompensation: {
         : undo(value, exit.cause).pipe(
             Effect.catch((error) => Effect.die(new UndoFailed({ message: messageOf(error) }))),
             Effect.provideService(Purpose, "compensation"),
-            // The worker of its block may be what has failed.
+            // Any worker may run it, because the one that `onOneWorker` chose may be the one that failed.
             Effect.provideService(CurrentPlacement, undefined)
           )
     )

@@ -5,7 +5,7 @@ import { CurrentRun } from "../model/CurrentRun.ts"
 import { WorkerLostError } from "../model/WorkflowError.ts"
 import { CurrentPlacement, type Placement, type StepEnd } from "./commands.ts"
 
-/** The worker that a pinned step has lost, if that is how it ended. */
+/** The name of the worker, if a step failed because the worker that it was pinned to was lost. */
 const lostWorker = (end: StepEnd): string | undefined => {
   const last = end._tag === "Failed" ? end.attempts.at(-1) : undefined
   return last?.cause._tag === "WorkerLost" && !last.verdict.retry && last.verdict.because === "Pinned"

@@ -1,13 +1,15 @@
+// oxlint-disable-next-line typescript/triple-slash-reference -- Lets tsc name every public type from any entry point.
+/// <reference path="../../index.ts" preserve="true" />
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { checkName, nameProblem } from "../../internal/checks.ts"
+import { type SchemaOf, type Schemas, schemasOf } from "../../internal/schemas.ts"
 import type { Classification } from "../../policy/category.ts"
 import { toPolicy } from "../../policy/make.ts"
 import { type ActivityError, unattempted } from "./ActivityError.ts"
-import type { CurrentAttempt } from "./attempt.ts"
-import { type Attempt } from "./attempt.ts"
+import type { Attempt, CurrentAttempt } from "./attempt.ts"
 import { makeCodec, makeResultCodec, type PayloadOf, type PayloadSchema, type Plain } from "./codec.ts"
 import {
   type ActivityDefinition,
@@ -20,11 +22,11 @@ import {
 import type { ActivityCode, Handler } from "./handler.ts"
 import type { Limit } from "./limit.ts"
 
-/** Clears up after a call that has finally failed or been interrupted, given the last checkpoint that it left. */
+/** Cleans up after a call that has finally failed or been interrupted, given the last checkpoint that it left. */
 export type Cleanup = (checkpoint: unknown) => Effect.Effect<void>
 
-/** Runs activities. A workflow, an activity's handler and `Activity.layerLocal` each provide one. */
-export class Executor extends Context.Service<
+/** Runs activities. A workflow, a handler and `Activity.layerLocal` each provide one. `_Fix` shows in type errors. */
+export class Executor<_Fix = "call it in a workflow, or provide Activity.layerLocal"> extends Context.Service<
   Executor,
   {
     execute(
@@ -36,11 +38,19 @@ export class Executor extends Context.Service<
   }
 >()("effect-pulse/Activity/Executor") {}
 
-/** What the runtime gives to an activity's code, so that a worker need not. */
+/** The services that the runtime gives to an activity's code, so a worker does not have to provide them. */
 export type Provided = CurrentAttempt | Executor | Scope.Scope
 
 /** The definition of an activity: its name, its Schemas and its defaults. It holds no code. */
-export interface Activity<Payload, Success, Error, Checkpoint = unknown> {
+export interface Activity<
+  Payload,
+  Success,
+  Error,
+  Checkpoint = unknown,
+  P = unknown,
+  S = unknown,
+  E = unknown
+> extends Schemas<Payload, Success, Error, P, S, E> {
   readonly name: string
   /** Calls it from a workflow, from another activity's handler, or under `Activity.layerLocal`. */
   readonly execute: (payload: Payload, options?: CallOptions) => Effect.Effect<Success, Error | ActivityError, Executor>
@@ -70,13 +80,16 @@ export interface Options<P extends PayloadSchema, S, E extends Plain, C> extends
   readonly classify?: (error: [E["Type"]] extends [never] ? unknown : E["Type"]) => Classification | undefined
 }
 
-/** An activity whose calls can clear up after themselves, as transfers do. */
-export interface WithCleanup<Payload, Success, Error, Checkpoint = unknown> extends Activity<
+/** An activity whose calls can clean up after themselves, as transfers do. */
+export interface WithCleanup<
   Payload,
   Success,
   Error,
-  Checkpoint
-> {
+  Checkpoint = unknown,
+  P = unknown,
+  S = unknown,
+  E = unknown
+> extends Activity<Payload, Success, Error, Checkpoint, P, S, E> {
   /** `cleanup` gets the last checkpoint, if there is one, when the call has finally failed or been interrupted. */
   readonly execute: (
     payload: Payload,
@@ -94,7 +107,7 @@ export const defineActivity = <
 >(
   name: string,
   options: Options<P, S, E, C> = {}
-): WithCleanup<PayloadOf<P>, S["Type"], E["Type"], C["Type"]> => {
+): WithCleanup<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, S, E> => {
   checkName("An activity's name", name)
   if ((options as CallOptions).idempotencyKey !== undefined)
     throw new RangeError(`Activity "${name}" would give every call the same idempotencyKey. Pass it to each call.`)
@@ -123,6 +136,7 @@ export const defineActivity = <
   }
   return {
     name,
+    ...schemasOf<P, S, E, PayloadOf<P>>(options),
     execute: (payload, overrides, cleanup) =>
       Executor.use(
         (executor) =>
@@ -133,7 +147,7 @@ export const defineActivity = <
   }
 }
 
-/** The error of a call whose own idempotency key is invalid. A key comes from data, so that is no defect. */
+/** The error for an invalid idempotency key. Keys come from data, so it is a failure and not a defect. */
 export const refuseKey = (activity: string, key: string | undefined): ActivityError | undefined => {
   const problem = key === undefined ? undefined : nameProblem(key)
   if (problem === undefined) return undefined
