@@ -1,6 +1,7 @@
 /** A worker serves one task list: it runs the workflows and activities that it has handlers for. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import { checkEffect } from "../internal/checkEffect.ts"
 import { NamedPolicies } from "../policy/resources.ts"
 import { Engine } from "./contract/service.ts"
 import { toWorkerSettings, type WorkerOptions } from "./contract/workerOptions.ts"
@@ -28,6 +29,7 @@ export const layer = <const H extends Handlers>(
   return Layer.effectDiscard(
     Effect.gen(function* () {
       const registry = yield* buildRegistry(options.handlers)
+      if (registry.workflows.size > 0) yield* checkEffect
       for (const finding of ofRegistry(registry, yield* NamedPolicies)) yield* Effect.logWarning(inWords(finding))
       yield* Engine.use((engine) => engine.serve(settings, registry))
       yield* startUp(registry, settings.taskList)

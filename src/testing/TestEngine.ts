@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Random from "effect/Random"
 import * as Scope from "effect/Scope"
+import { checkEffect } from "../internal/checkEffect.ts"
 import { seededRandom } from "../internal/random.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { toWorkerSettings } from "../runtime/contract/workerOptions.ts"
@@ -61,6 +62,7 @@ const noHandler = (registry: Registry, kind: Kind, name: string): string =>
 /** Builds the engine, and starts a worker for each task list that gets work. `missing` collects what none can run. */
 const startEngine = Effect.fnUntraced(function* (handlers: Handlers, { concurrency }: Options, missing: Set<string>) {
   const registry = yield* buildRegistry(handlers as ReadonlyArray<never>)
+  if (registry.workflows.size > 0) yield* checkEffect
   const context = yield* Effect.context<Scope.Scope>()
   const store = yield* makeMemoryStore
   const served = new Set<string>()

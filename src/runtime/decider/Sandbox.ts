@@ -34,6 +34,7 @@ export const telemetryOf: (context: Context.Context<never>) => Context.Context<n
 /**
  * Runs a workflow's fibers. They advance only inside `drain`, in an order that depends on nothing but their code,
  * and they freeze for good, with no finalizer run, as soon as one does something that cannot be replayed.
+ * `internal/checkEffect.ts` probes each hook of Effect that this uses.
  */
 export class Sandbox {
   /** Silences logs, spans and metrics. */
