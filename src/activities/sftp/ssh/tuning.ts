@@ -1,7 +1,10 @@
-// All that reaches into ssh2's private fields, for speed. A transfer's cost is mostly the garbage that it makes.
+// Everything that uses ssh2's private fields. It is here for speed: most of a transfer's cost is garbage collection.
+// Each function first checks the fields that it touches, and if they have another shape leaves ssh2 as it is.
+import * as Predicate from "effect/Predicate"
 import { randomFillSync } from "node:crypto"
 import { Socket } from "node:net"
 import type { Client, SFTPWrapper } from "ssh2"
+import { field } from "../../../internal/errors.ts"
 
 interface Cipher {
   allocPacket(length: number): Buffer
@@ -11,28 +14,62 @@ interface Decipher {
   _onPayload(payload: Buffer): unknown
 }
 
-interface ClientInternals {
+/** The fields of an SFTP channel that sending a packet needs. */
+interface Channel {
   readonly _protocol: {
-    readonly _cipher: Cipher
-    readonly _decipher?: Decipher
     channelData(channel: number, data: Buffer): void
     channelWindowAdjust(channel: number, amount: number): void
   }
-}
-
-interface ChannelInternals extends ClientInternals {
-  readonly _maxReadLen: number
-  readonly _maxWriteLen: number
-  readonly _extensions: Readonly<Record<string, string>>
-  readonly _isOpenSSH: boolean
-  readonly _pktLen: number
-  /** What waits for room in the server's window. */
+  /** The packets that wait for room in the server's window. */
   readonly _buffer: Array<Buffer>
   readonly _requests: Record<number, { readonly cb: (error?: Error | null) => void }>
   _writeReqid: number
   readonly incoming: { window: number }
   readonly outgoing: { readonly id: number; readonly packetSize: number; readonly state: string; window: number }
 }
+
+/** A check for each field of `A`. */
+type Shape<A> = { readonly [Key in keyof A]-?: (field: unknown) => boolean }
+
+const hasShape = <A>(shape: Shape<A>): Predicate.Refinement<unknown, A> => {
+  const checks = Object.entries<(field: unknown) => boolean>(shape)
+  return (value): value is A => checks.every(([key, fits]) => fits(field(value, key)))
+}
+
+const { isFunction, isNumber, isObject, isString } = Predicate
+
+const isNamed = (name: string) => (constructor: unknown) => field(constructor, "name") === name
+
+/** Only ssh2's AES-GCM classes are known to keep no reference to the buffers that they are given. */
+const isGcmCipher = hasShape<Cipher & { constructor: unknown }>({
+  constructor: isNamed("AESGCMCipherNative"),
+  allocPacket: isFunction
+})
+
+const isGcmDecipher = hasShape<Decipher & { constructor: unknown }>({
+  constructor: isNamed("AESGCMDecipherNative"),
+  _onPayload: isFunction
+})
+
+const isChannel = hasShape<Channel>({
+  _protocol: hasShape<Channel["_protocol"]>({ channelData: isFunction, channelWindowAdjust: isFunction }),
+  _buffer: Array.isArray,
+  _requests: isObject,
+  _writeReqid: isNumber,
+  incoming: hasShape<Channel["incoming"]>({ window: isNumber }),
+  outgoing: hasShape<Channel["outgoing"]>({ id: isNumber, packetSize: isNumber, state: isString, window: isNumber })
+})
+
+const hasSizes = hasShape<{ _maxReadLen: number; _maxWriteLen: number }>({
+  _maxReadLen: isNumber,
+  _maxWriteLen: isNumber
+})
+
+const hasReplyLength = hasShape<{ _pktLen: number }>({ _pktLen: isNumber })
+
+const cipherOf = (client: Client): unknown => field(field(client, "_protocol"), "_cipher")
+
+const decipherOf = (client: Client): unknown => field(field(client, "_protocol"), "_decipher")
 
 /** `SSH_FXP_WRITE` */
 const writeRequest = 6
@@ -49,14 +86,6 @@ const free = (bytes: Uint8Array): void => {
   if (bytes.buffer.byteLength - bytes.length <= 256) (bytes.buffer as ArrayBuffer).transfer(0)
 }
 
-/** Whether a cipher or decipher is the one whose way with buffers is known. */
-const isGcm = <A extends object>(cipher: A | undefined): cipher is A =>
-  cipher?.constructor.name === "AESGCMCipherNative" || cipher?.constructor.name === "AESGCMDecipherNative"
-
-const protocolOf = (client: Client): ClientInternals["_protocol"] => (client as Client & ClientInternals)._protocol
-
-const internalsOf = (sftp: SFTPWrapper): ChannelInternals => sftp as SFTPWrapper & ChannelInternals
-
 /** What a server has said about itself. */
 export interface Capabilities {
   /** The most bytes in one read or write. */
@@ -67,15 +96,19 @@ export interface Capabilities {
   readonly inOrder: boolean
 }
 
+/** A request of this many bytes fits the 34,000-byte packet that every server must accept. */
+const safeRequestSize = 31 * 1024
+
 /** What ssh2 has learnt while it opened the channel. */
 export const capabilitiesOf = (sftp: SFTPWrapper): Capabilities => {
-  const { _extensions, _isOpenSSH, _maxReadLen, _maxWriteLen } = internalsOf(sftp)
-  const posixRename = _extensions["posix-rename@openssh.com"] === "1"
+  // More than speed depends on the extensions, so their table is found by its content, under whatever name.
+  const offers = (extension: string): boolean => Object.values(sftp).some((table) => field(table, extension) === "1")
+  const posixRename = offers("posix-rename@openssh.com")
   return {
-    requestSize: Math.min(_maxReadLen, _maxWriteLen, 224 * 1024),
+    requestSize: hasSizes(sftp) ? Math.min(sftp._maxReadLen, sftp._maxWriteLen, 224 * 1024) : safeRequestSize,
     posixRename,
-    fsync: _extensions["fsync@openssh.com"] === "1",
-    inOrder: _isOpenSSH && posixRename
+    fsync: offers("fsync@openssh.com"),
+    inOrder: field(sftp, "_isOpenSSH") === true && posixRename
   }
 }
 
@@ -84,8 +117,8 @@ export const fastSocket = (client: Client): Socket => {
   const buffer = Buffer.allocUnsafe(1024 * 1024)
   const callback = (length: number): boolean => {
     // This decipher keeps nothing of its input. Others work in place, and need a copy.
-    const copies = isGcm(protocolOf(client)._decipher)
-    socket.emit("data", copies ? buffer.subarray(0, length) : Buffer.from(buffer.subarray(0, length)))
+    const canShare = isGcmDecipher(decipherOf(client))
+    socket.emit("data", canShare ? buffer.subarray(0, length) : Buffer.from(buffer.subarray(0, length)))
     return true
   }
   const socket = new Socket({ onread: { buffer, callback } }).setNoDelay(true)
@@ -95,14 +128,14 @@ export const fastSocket = (client: Client): Socket => {
       socket.cork()
       process.nextTick(() => socket.uncork())
     }
-    const isSpent = data.length > large && isGcm(protocolOf(client)._cipher)
-    return isSpent ? write(data, (error) => error || free(data)) : write(data)
+    const canFree = data.length > large && isGcmCipher(cipherOf(client))
+    return canFree ? write(data, (error) => error || free(data)) : write(data)
   }
   // `connect` puts Node's own `write` back, so a subclass cannot override it.
   return socket.prependOnceListener("connect", () => (socket.write = writeCorked))
 }
 
-/** Has full packets built in one buffer, under the cipher that only reads them. */
+/** Makes the cipher build every full-sized packet in the same buffer. It only reads them, so that is safe. */
 const reusePacketBuffer = (cipher: Cipher): void => {
   const allocate = cipher.allocPacket.bind(cipher)
   let full = { length: large, packet: allocate(large) }
@@ -122,26 +155,37 @@ const freeReadPackets = (decipher: Decipher): void => {
   }
 }
 
-/** Each set of keys comes with a new cipher and decipher, so this follows every handshake. */
+/** Each set of keys comes with a new cipher and decipher, so call this after every handshake. */
 export const tuneCiphers = (client: Client): void => {
-  const { _cipher, _decipher } = protocolOf(client)
-  if (isGcm(_cipher)) reusePacketBuffer(_cipher)
-  if (isGcm(_decipher)) freeReadPackets(_decipher)
+  const [cipher, decipher] = [cipherOf(client), decipherOf(client)]
+  if (isGcmCipher(cipher)) reusePacketBuffer(cipher)
+  if (isGcmDecipher(decipher)) freeReadPackets(decipher)
 }
 
-/** Has large replies put together in one buffer, and not each in a new one. ssh2 copies their data out at once. */
+/** Makes ssh2 assemble every large reply in the same buffer. ssh2 copies their data out at once. */
 export const reuseReplyBuffer = (sftp: SFTPWrapper): void => {
+  if (!hasReplyLength(sftp) || !Object.hasOwn(sftp, "_pkt")) return
   const buffer = Buffer.allocUnsafe(256 * 1024)
   let reply: Buffer | undefined
   Object.defineProperty(sftp, "_pkt", {
     get() {
-      const length = internalsOf(sftp)._pktLen
+      const length = sftp._pktLen
       return (reply ??= length > large && length <= buffer.length ? buffer.subarray(0, length) : undefined)
     },
     set(value: Buffer | undefined) {
       reply = value
     }
   })
+}
+
+/** The channels on which ssh2 has been seen to record a request in the way that `writeUncopied` does. */
+const knownChannels = new WeakMap<SFTPWrapper, Channel>()
+
+/** ssh2's own write, which copies the data. The request that it leaves shows whether the channel is as expected. */
+const writeCopied: typeof writeUncopied = (sftp, handle, data, position, done) => {
+  sftp.write(handle, data, 0, data.length, position, done)
+  if (!knownChannels.has(sftp) && isChannel(sftp) && isFunction(sftp._requests[sftp._writeReqid]?.cb))
+    knownChannels.set(sftp, sftp)
 }
 
 /** `sftp.write` for at most `requestSize` bytes, without its copy of them. They must not change until `done`. */
@@ -152,12 +196,13 @@ export const writeUncopied = (
   position: number,
   done: (error?: Error | null) => void
 ): void => {
-  const channel = internalsOf(sftp)
+  const channel = knownChannels.get(sftp)
+  if (channel === undefined) return writeCopied(sftp, handle, data, position, done)
   const { _buffer: queue, _protocol, outgoing } = channel
   // Only ssh2 can start a queue, and a small request is better off in one packet.
   const startsQueue = queue.length === 0 && outgoing.window <= 25 + handle.length + data.length
   if (startsQueue || data.length < 2 * outgoing.packetSize || outgoing.state !== "open")
-    return sftp.write(handle, data, 0, data.length, position, done)
+    return writeCopied(sftp, handle, data, position, done)
   const id = (channel._writeReqid = (channel._writeReqid + 1) >>> 0)
   const header = Buffer.allocUnsafe(25 + handle.length)
   let at = header.writeUInt32BE(header.length - 4 + data.length)
@@ -174,9 +219,10 @@ export const writeUncopied = (
     _protocol.channelData(outgoing.id, data.subarray(at, at + outgoing.packetSize))
 }
 
-/** ssh2 lets a server send only 2 MiB ahead. The number of reads in flight is the limit that matters here. */
+/** ssh2 lets a server send only 2 MiB ahead. This lifts that limit, because the number of reads in flight is bounded. */
 export const widenWindow = (sftp: SFTPWrapper): void => {
-  const { _protocol, incoming, outgoing } = internalsOf(sftp)
+  if (!isChannel(sftp)) return
+  const { _protocol, incoming, outgoing } = sftp
   const extra = 2 ** 30
   if (incoming.window > extra / 2) return
   incoming.window += extra
