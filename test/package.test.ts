@@ -1,4 +1,5 @@
-import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs"
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
+import { dirname, join } from "node:path"
 import { expect, it } from "vitest"
 import manifest from "../package.json" with { type: "json" }
 import { codeIn } from "./support/docs.ts"
@@ -13,6 +14,22 @@ const exportsInferredTypes = `
   export const [Flow, Step, Note] = [Workflow.make("Flow"), Activity.make("Step"), Signal.make("Note")]
   export const all = [Flow.execute(), Step.execute(), Note.receive, Workflow.runId, Activity.attempt] as const
   export const layers = [Worker.layer({ handlers: [] }), Engine.layerMemory, TestEngine.layer([])] as const`
+
+const importsOneEntryPoint = `
+  import * as Workflow from "effect-pulse/Workflow"
+  import { Effect } from "effect"
+  const Flow = Workflow.make("Flow")
+  export const all = [Flow.implement(() => Effect.void), Flow.result("one"), Effect.catchTag(Flow.execute(), "WorkflowError", Effect.die)] as const`
+
+/** The sources that the declaration maps in a folder point to. */
+const mappedSources = (folder) =>
+  readdirSync(folder, { recursive: true })
+    .filter((file) => file.endsWith(".d.ts"))
+    .flatMap((file) =>
+      JSON.parse(readFileSync(join(folder, `${file}.map`), "utf8")).sources.map((source) =>
+        join(folder, dirname(file), source)
+      )
+    )
 
 /** The working tree as a repository of its own, so that nothing builds in the real one while other tests read it. */
 const checkOut = async () => {
@@ -72,7 +89,14 @@ it(
     const flags = "--declaration --emitDeclarationOnly --outDir out --strict --skipLibCheck --module nodenext".split(
       " "
     )
-    expect(await run("tsc", [...flags, "app.ts", "nightly.ts"], { cwd })).toEqual({ code: 0, output: "" })
+    cpSync(`${root}/test/types/library.ts`, `${cwd}/library.ts`)
+    writeFileSync(`${cwd}/alone.ts`, importsOneEntryPoint)
+    for (const files of [["app.ts", "nightly.ts", "library.ts"], ["alone.ts"]])
+      expect(await run("tsc", [...flags, ...files], { cwd })).toEqual({ code: 0, output: "" })
+    // "Go to definition" must arrive somewhere.
+    const sources = mappedSources(`${cwd}/node_modules/effect-pulse/dist`)
+    expect(sources).toContain(`${cwd}/node_modules/effect-pulse/src/runtime/Activity.ts`)
+    expect(sources.filter((source) => !existsSync(source))).toEqual([])
   }
 )
 

@@ -2,6 +2,8 @@
  * Which failures to retry, how often, and how long to wait. A policy is data: it can come from a JSON file, and it is
  * stored with the work that uses it.
  */
+// oxlint-disable-next-line typescript/triple-slash-reference -- Lets tsc name every public type from any entry point.
+/// <reference path="../index.ts" preserve="true" />
 import { classify } from "./Classification.ts"
 import { make } from "./make.ts"
 import type { RetryPolicy } from "./policy.ts"

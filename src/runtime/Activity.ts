@@ -60,7 +60,7 @@ export const make: <
 >(
   name: string,
   options?: Options<P, S, E, C>
-) => Activity<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, S, E> = defineActivity
+) => NoInfer<Activity<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, S, E>> = defineActivity
 
 /** Runs activities in this process with no engine. They are supervised and retried, and nothing is stored. */
 export const layerLocal = <const H extends Handler.Handlers>(

@@ -27,7 +27,7 @@ export interface Signal<A, P = unknown> extends Encodes {
 export const make = <const P extends PayloadSchema = Schema.Void>(
   name: string,
   schema?: P
-): Signal<PayloadOf<P>, SchemaOf<P>> => {
+): NoInfer<Signal<PayloadOf<P>, SchemaOf<P>>> => {
   const codec = makeCodec(`Signal "${name}"`, schema ?? Schema.Void)
   const signal: Signal<PayloadOf<P>, SchemaOf<P>> = {
     name: checkName("A signal's name", name),

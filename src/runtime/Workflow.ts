@@ -108,7 +108,7 @@ export const make = <
 >(
   name: string,
   options: Options<P, S, E> = {}
-): Workflow<PayloadOf<P>, S["Type"], E["Type"], SchemaOf<P>, S, E> => {
+): NoInfer<Workflow<PayloadOf<P>, S["Type"], E["Type"], SchemaOf<P>, S, E>> => {
   const definition: WorkflowDefinition = {
     _tag: "Workflow",
     name: checkName("A workflow's name", name),

@@ -49,6 +49,10 @@ const order: Workflow.Workflow<Payload, bigint, Locked> = Order
 const paid: Signal.Signal<Payload> = Paid
 expectTypeOf([charge, order, paid][0]!.payloadSchema.Type).toEqualTypeOf<Payload>()
 
+Activity.make("Step") satisfies Activity.Activity<void, void, never>
+Workflow.make("Flow") satisfies Workflow.Workflow<void, void, never>
+Signal.make("Note") satisfies Signal.Signal<void>
+
 export const annotated = <S extends Schema.Codec<unknown, unknown>>(
   success: S
 ): [Activity.Activity<void, S["Type"], never>, Workflow.Workflow<void, S["Type"], never>] => [
@@ -62,6 +66,6 @@ expectTypeOf(typesOf(Workflow.make("Empty"))).toEqualTypeOf<[void, void, never]>
 // The text that a service carries for type errors makes no difference to what it accepts.
 declare const body: Effect.Effect<void, never, Workflow.Context>
 body satisfies Effect.Effect<void, never, Exclude<Workflow.Context, Engine.Starter> | Engine.Starter>
-expectTypeOf<Exclude<Workflow.Context, Engine.Engine | Activity.Executor | Workflow.CurrentRun>>().toEqualTypeOf<
-  Scope.Scope
->()
+expectTypeOf<
+  Exclude<Workflow.Context, Engine.Engine | Activity.Executor | Workflow.CurrentRun>
+>().toEqualTypeOf<Scope.Scope>()

@@ -107,7 +107,7 @@ export const defineActivity = <
 >(
   name: string,
   options: Options<P, S, E, C> = {}
-): WithCleanup<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, S, E> => {
+): NoInfer<WithCleanup<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, S, E>> => {
   checkName("An activity's name", name)
   if ((options as CallOptions).idempotencyKey !== undefined)
     throw new RangeError(`Activity "${name}" would give every call the same idempotencyKey. Pass it to each call.`)
