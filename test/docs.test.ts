@@ -1,13 +1,15 @@
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { afterAll, expect, it } from "vitest"
-import { codeIn, pages } from "./support/docs.ts"
+import manifest from "../package.json" with { type: "json" }
+import { codeIn, hoverExamples, pages } from "./support/docs.ts"
 import { root, run, succeeded } from "./support/processes.ts"
 
 // Inside the package, its own name resolves to what has been built.
 const folder = join(root, ".docs-check")
-const blocks = Object.keys(pages).flatMap((page) =>
-  codeIn(page).map((code, index) => ({ code, file: `${page.replace(/\W/g, "-")}-${index + 1}.ts` }))
+const examples = hoverExamples()
+const blocks = [...Object.keys(pages).map((page) => [page, codeIn(page)]), ...Object.entries(examples)].flatMap(
+  ([source, all]) => all.map((code, index) => ({ code, file: `${source.replace(/\W/g, "-")}-${index + 1}.ts` }))
 )
 rmSync(folder, { recursive: true, force: true })
 mkdirSync(folder)
@@ -30,6 +32,14 @@ it("has only code that runs, unless it declares what it leaves out", async () =>
   const complete = blocks.filter(({ code }) => !/^declare |vitest/m.test(code))
   writeFileSync(join(folder, "all.js"), complete.map(({ file }) => `await import("./${file}")`).join("\n"))
   expect(await run("node", ["all.js"], { cwd: folder })).toEqual(succeeded)
+})
+
+it("shows an example on hover in every public module", () => {
+  const modules = Object.values(manifest.exports)
+    .filter((file) => /[A-Z]\w+\.js$/.test(file))
+    .map((file) => file.replace("./dist", "src").replace(/js$/, "ts"))
+  const testing = ["TestEngine", "TestRest", "TestSftp"].map((name) => `src/testing/${name}.ts`)
+  expect([...modules, ...testing].filter((file) => examples[file].length === 0)).toEqual([])
 })
 
 it("links only to files that exist", () => {

@@ -55,7 +55,19 @@ const explain = Effect.fnUntraced(function* (
   return { decisive: byLikelihood([...decisive, ...onePerCause(inherited)]), others }
 })
 
-/** Why a run, finished or not, has timed out, waits or keeps failing. It looks into the children that hold it up. */
+/**
+ * Why a run, finished or not, has timed out, waits or keeps failing. It looks into the children that hold it up.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Diagnosis } from "effect-pulse"
+ *
+ * const explain = Effect.gen(function* () {
+ *   for (const { cause, evidence, fix } of yield* Diagnosis.ofRun("order:17")) yield* Effect.log(cause, evidence, fix)
+ * })
+ * ```
+ */
 export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, WorkflowError, Engine> =>
   Effect.gen(function* () {
     const { decisive, others } = yield* explain(id, yield* surroundings, 0)

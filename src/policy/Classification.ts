@@ -56,6 +56,13 @@ const ownWait = (error: unknown): Duration.Input | undefined => {
  * one of Effect's errors, anywhere down its `cause`), else by the conventions of client libraries (a SQLSTATE, a gRPC
  * status and the like), else as `UNKNOWN` with its `_tag`, `code` or `name` as the code. A `retryAfter` duration on
  * the error is passed on, or else the wait that its reply's headers ask for. It never throws.
+ *
+ * @example
+ * ```ts
+ * import { Classification } from "effect-pulse"
+ *
+ * Classification.classify({ status: 503 }) // { category: "SERVICE_UNAVAILABLE", code: "HTTP_503" }
+ * ```
  */
 export const classify = (error: unknown): Classification => {
   const chain = chainOf(error)

@@ -25,7 +25,20 @@ export const patient: RetryPolicy = make({ maxAttempts: 3, delay: 5000, maxDelay
 /** One try and no retry. */
 export const none: RetryPolicy = make({ maxAttempts: 0 })
 
-/** Whether the policy's rules retry an error. Fits the `while` option of a plain `Effect.retry`. */
+/**
+ * Whether the policy's rules retry an error. Fits the `while` option of a plain `Effect.retry`.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { RetryPolicy } from "effect-pulse"
+ *
+ * const policy = RetryPolicy.quick
+ * const call = Effect.fail({ status: 503 }).pipe(
+ *   Effect.retry({ schedule: RetryPolicy.toSchedule(policy), while: RetryPolicy.isRetryable(policy) })
+ * )
+ * ```
+ */
 export const isRetryable =
   (policy: RetryPolicy) =>
   (error: unknown): boolean =>

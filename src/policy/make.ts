@@ -30,6 +30,14 @@ export const check = (
  * Makes a policy. Throws a `RetryPolicyError` that names the field and its bound if one is invalid.
  *
  * `make({ maxAttempts: 2, delay: "5 seconds", maxJitter: 0 })` allows three executions, 5 and 10 seconds apart.
+ *
+ * @example
+ * ```ts
+ * import { RetryPolicy } from "effect-pulse"
+ *
+ * // Waits of 1, 2, 4 and 5 seconds, each plus jitter.
+ * const policy = RetryPolicy.make({ maxAttempts: 4, delay: "1 second", maxDelay: "5 seconds" })
+ * ```
  */
 export const make = (fields: Fields = {}, options?: Options): RetryPolicy =>
   Result.getOrThrow(check(fields, "Invalid retry policy", options))

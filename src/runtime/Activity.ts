@@ -28,6 +28,21 @@ export { type Supervised, type SuperviseOptions, superviseWith } from "./supervi
 /**
  * Supervises any Effect, with no engine. It fails with its own error, or with an `ActivityError` if the last attempt
  * timed out. A defect stays a defect and is not retried.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Schedule } from "effect"
+ * import { Activity } from "effect-pulse"
+ *
+ * const report = Effect.forEach([1, 2, 3], (page) => Activity.heartbeat(page)).pipe(
+ *   Activity.supervise({
+ *     name: "Report",
+ *     timeouts: { heartbeat: "10 seconds" },
+ *     retry: Schedule.exponential("1 second").pipe(Schedule.upTo({ times: 3 }))
+ *   })
+ * )
+ * await Effect.runPromise(report)
+ * ```
  */
 export const supervise: {
   (
@@ -51,7 +66,25 @@ export const heartbeat = (
   options?: HeartbeatOptions
 ): Effect.Effect<void, never, CurrentAttempt> => CurrentAttempt.use((current) => current.heartbeat(checkpoint, options))
 
-/** Defines an activity. Throws if its name, a timeout or its policy is invalid. */
+/**
+ * Defines an activity. Throws if its name, a timeout or its policy is invalid.
+ *
+ * @example
+ * ```ts
+ * import { Schema } from "effect"
+ * import { Activity, RetryPolicy } from "effect-pulse"
+ *
+ * class Declined extends Schema.TaggedError<Declined>()("Declined", {}) {}
+ *
+ * const Charge = Activity.make("Charge", {
+ *   payload: { amount: Schema.Number },
+ *   success: Schema.String,
+ *   error: Declined,
+ *   timeouts: { startToClose: "10 seconds" },
+ *   retry: RetryPolicy.quick
+ * })
+ * ```
+ */
 export const make: <
   const P extends PayloadSchema = Schema.Void,
   S extends Plain = Schema.Void,
@@ -62,7 +95,20 @@ export const make: <
   options?: Options<P, S, E, C>
 ) => NoInfer<Activity<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, S, E>> = defineActivity
 
-/** Runs activities in this process with no engine. They are supervised and retried, and nothing is stored. */
+/**
+ * Runs activities in this process with no engine. They are supervised and retried, and nothing is stored.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { Activity } from "effect-pulse"
+ *
+ * const Double = Activity.make("Double", { payload: Schema.Number, success: Schema.Number })
+ * const Local = Activity.layerLocal([Double.implement((n) => Effect.succeed(n * 2))])
+ *
+ * await Effect.runPromise(Effect.provide(Double.execute(21), Local)) // 42
+ * ```
+ */
 export const layerLocal = <const H extends Handler.Handlers>(
   handlers: H
 ): Layer.Layer<Executor, Handler.ErrorOf<H>, Handler.ServicesOf<H>> =>

@@ -11,7 +11,17 @@ export type { Health } from "./contract/views.ts"
 export type { EngineOptions } from "./engine/makeEngine.ts"
 export { StoreError } from "./model/WorkflowError.ts"
 
-/** An engine that keeps everything in this process, for scripts and tests. Runs end with the process. */
+/**
+ * An engine that keeps everything in this process, for scripts and tests. Runs end with the process.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Engine, Runs } from "effect-pulse"
+ *
+ * await Effect.runPromise(Effect.provide(Runs.list(), Engine.layerMemory)) // []
+ * ```
+ */
 export const layerMemory: Layer.Layer<Engine> = Layer.effect(Engine, Effect.flatMap(makeMemoryStore, makeEngine))
 
 /** For a readiness probe. It is healthy while each worker in this process holds its lease and has just polled the store. */

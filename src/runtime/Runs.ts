@@ -22,7 +22,16 @@ export interface EndOptions {
   readonly note?: string | undefined
 }
 
-/** One page of runs, newest first. For the next, pass the last run's `key` as `after`. */
+/**
+ * One page of runs, newest first. For the next, pass the last run's `key` as `after`.
+ *
+ * @example
+ * ```ts
+ * import { Runs } from "effect-pulse"
+ *
+ * const failedOrders = Runs.list({ workflow: "Order", status: "failed", limit: 20 })
+ * ```
+ */
 export const list = (options: ListOptions = {}): Effect.Effect<ReadonlyArray<RunSummary>, StoreError, Engine> =>
   Engine.use((engine) => engine.list(options))
 
@@ -45,6 +54,13 @@ export const follow = (id: string): Stream.Stream<Event, WorkflowError, Engine> 
 /**
  * Interrupts a run's body. Its running activities are stopped first, and its finalizers may call others. Returns once
  * the request is stored, with `false` if the run had already ended.
+ *
+ * @example
+ * ```ts
+ * import { Runs } from "effect-pulse"
+ *
+ * const wasRunning = Runs.cancel("order:17", { note: "The customer withdrew it." })
+ * ```
  */
 export const cancel = (id: string, { note }: EndOptions = {}): Effect.Effect<boolean, WorkflowError, Engine> =>
   Engine.use((engine) => engine.cancel(id, note && oneLine(note)))
@@ -66,6 +82,13 @@ export interface ResumeOptions extends Consent {
 /**
  * Continues a failed run from its failed step, with fresh retries and a fresh timeout. Steps that succeeded do not run
  * again, and the earlier attempts stay on record. It fails with `NotResumable` once compensation has undone a step.
+ *
+ * @example
+ * ```ts
+ * import { RetryPolicy, Runs } from "effect-pulse"
+ *
+ * const afterTheOutage = Runs.resume("order:17", { retry: RetryPolicy.patient })
+ * ```
  */
 export const resume = Effect.fnUntraced(function* (
   id: string,
@@ -107,7 +130,19 @@ const repairAll = Effect.fnUntraced(function* (
   }
 })
 
-/** `resume` for every failed run that matches. */
+/**
+ * `resume` for every failed run that matches.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Runs } from "effect-pulse"
+ *
+ * const repair = Effect.flatMap(Runs.resumeAll({ workflow: "Order" }), ({ ids, refused }) =>
+ *   Effect.log(`Resumed ${ids.length} runs, and left ${refused.length}.`)
+ * )
+ * ```
+ */
 export const resumeAll = Effect.fnUntraced(function* (
   filter: Filter = {},
   options?: ResumeOptions

@@ -101,6 +101,20 @@ const takeTick = Effect.fnUntraced(function* <Payload>(name: string, options: Op
 /**
  * Makes a schedule, to be listed among a worker's handlers. It is active from the first start of such a worker, and
  * a worker with other options changes it. Throws if the name or an option is invalid.
+ *
+ * @example
+ * ```ts
+ * import { DateTime, Schema } from "effect"
+ * import { Schedules, Workflow } from "effect-pulse"
+ *
+ * const Report = Workflow.make("Report", { payload: { day: Schema.String } })
+ * const nightly = Schedules.make("nightly", {
+ *   workflow: Report,
+ *   cron: "0 2 * * *",
+ *   timeZone: "Europe/Berlin",
+ *   payload: (tick) => ({ day: DateTime.formatIsoDate(tick) })
+ * })
+ * ```
  */
 export const make = <Payload>(name: string, options: Options<Payload>): Handler => {
   const { cron, missed = "latest", overlap = "skip", timeZone = "UTC" } = options

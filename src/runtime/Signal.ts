@@ -23,7 +23,19 @@ export interface Signal<A, P = unknown> extends Encodes {
   readonly send: (runId: string, value: A, options?: SendOptions) => Effect.Effect<void, WorkflowError, Starter>
 }
 
-/** Defines a signal, from a Schema or the fields of a struct. Throws a `RangeError` if its name is invalid. */
+/**
+ * Defines a signal, from a Schema or the fields of a struct. Throws a `RangeError` if its name is invalid.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { Signal } from "effect-pulse"
+ *
+ * const Approved = Signal.make("Approved", { by: Schema.String })
+ * const inBody = Effect.timeoutOption(Approved.receive, "3 days")
+ * const fromOutside = Approved.send("order:17", { by: "Ada" })
+ * ```
+ */
 export const make = <const P extends PayloadSchema = Schema.Void>(
   name: string,
   schema?: P

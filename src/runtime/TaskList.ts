@@ -8,7 +8,17 @@ import { StoreError } from "./model/WorkflowError.ts"
 
 export type { Tally, TaskListDescription, WorkerDescription, WorkerInfo } from "./contract/views.ts"
 
-/** A task list's workers, its backlog, and how fast attempts arrive and end. */
+/**
+ * A task list's workers, its backlog, and how fast attempts arrive and end.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { TaskList } from "effect-pulse"
+ *
+ * const isServed = Effect.map(TaskList.describe("emails"), ({ workers }) => workers.length > 0)
+ * ```
+ */
 export const describe = (name: string): Effect.Effect<TaskListDescription, StoreError, Engine> =>
   Engine.use((engine) => engine.describeTaskList(checkName("A task list's name", name)))
 

@@ -21,6 +21,18 @@ export interface Options<H extends Handlers> extends WorkerOptions {
 /**
  * Runs a worker for the life of the Layer. It requires whatever its handlers do. Throws a `RangeError` that names an
  * invalid option.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Layer } from "effect"
+ * import { Engine, Worker, Workflow } from "effect-pulse"
+ *
+ * const Greet = Workflow.make("Greet")
+ * const handlers = [Greet.implement(() => Effect.log("Hello"))]
+ * const Main = Worker.layer({ handlers, concurrency: 20 }).pipe(Layer.provideMerge(Engine.layerMemory))
+ *
+ * await Effect.runPromise(Effect.provide(Greet.execute(), Main))
+ * ```
  */
 export const layer = <const H extends Handlers>(
   options: Options<H>

@@ -44,6 +44,15 @@ export const runId: Effect.Effect<string, never, CurrentRun> = CurrentRun.useSyn
 /**
  * A version marker for a change to a body. It is `false` for the runs that had passed this point before the marker was
  * there, and `true` for all others. A run always gets the same answer for a name.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Activity, Workflow } from "effect-pulse"
+ *
+ * const CheckFraud = Activity.make("CheckFraud")
+ * const newStep = Effect.when(CheckFraud.execute(), Workflow.patched("check-fraud"))
+ * ```
  */
 export const patched = (name: string): Effect.Effect<boolean, never, CurrentRun> =>
   CurrentRun.useSync((run) => run.patched(checkName("A patch's name", name)))
@@ -72,9 +81,31 @@ export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E =
   E
 > {
   readonly name: string
-  /** Starts a run and waits for its end. In a workflow's body the run is a child, and interrupting this cancels it. */
+  /**
+   * Starts a run and waits for its end. In a workflow's body the run is a child, and interrupting this cancels it.
+   *
+   * @example
+   * ```ts
+   * import { Schema } from "effect"
+   * import { Workflow } from "effect-pulse"
+   *
+   * const Order = Workflow.make("Order", { payload: { amount: Schema.Number }, success: Schema.String })
+   * const receipt = Order.execute({ amount: 42 }, { id: "order:17" })
+   * ```
+   */
   readonly execute: (payload: Payload, options?: StartOptions) => Effect.Effect<Success, Error | BuiltInError, Starter>
-  /** Starts a run, and returns once it is stored. A child is cancelled when its parent ends, unless it is `detached`. */
+  /**
+   * Starts a run, and returns once it is stored. A child is cancelled when its parent ends, unless it is `detached`.
+   *
+   * @example
+   * ```ts
+   * import { Effect } from "effect"
+   * import { Workflow } from "effect-pulse"
+   *
+   * const Remind = Workflow.make("Remind")
+   * const runId = Effect.map(Remind.start(undefined, { delay: "1 hour" }), (run) => run.id)
+   * ```
+   */
   readonly start: (
     payload: Payload,
     options?: StartOptions
@@ -88,7 +119,25 @@ export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E =
   readonly result: (id: string) => Effect.Effect<Success, Error | BuiltInError, Engine>
   /** Called in its own body, restarts the body with this payload and an empty history. It stays the same run. */
   readonly continueAsNew: (payload: Payload) => Effect.Effect<never, WorkflowError, CurrentRun>
-  /** Gives it a body, which must take the same steps whenever it gets the same results. */
+  /**
+   * Gives it a body, which must take the same steps whenever it gets the same results.
+   *
+   * @example
+   * ```ts
+   * import { Effect, Schema } from "effect"
+   * import { Activity, Workflow } from "effect-pulse"
+   *
+   * const Mail = Activity.make("Mail", { payload: { to: Schema.String, text: Schema.String } })
+   * const Trial = Workflow.make("Trial", { payload: { to: Schema.String } })
+   * const handler = Trial.implement(
+   *   Effect.fn(function* ({ to }) {
+   *     yield* Mail.execute({ to, text: "Welcome" })
+   *     yield* Effect.sleep("30 days")
+   *     yield* Mail.execute({ to, text: "Your trial has ended" })
+   *   })
+   * )
+   * ```
+   */
   readonly implement: (body: (payload: Payload) => Effect.Effect<Success, Error | BuiltInError, Context>) => Handler
 }
 
@@ -100,7 +149,17 @@ export interface Options<P, S, E> extends RunOptions {
   readonly error?: E
 }
 
-/** Defines a workflow. Throws a `RangeError` if its name, its task list or its timeout is invalid. */
+/**
+ * Defines a workflow. Throws a `RangeError` if its name, its task list or its timeout is invalid.
+ *
+ * @example
+ * ```ts
+ * import { Schema } from "effect"
+ * import { Workflow } from "effect-pulse"
+ *
+ * const Order = Workflow.make("Order", { payload: { amount: Schema.Number }, success: Schema.String })
+ * ```
+ */
 export const make = <
   const P extends PayloadSchema = Schema.Void,
   S extends Plain = Schema.Void,

@@ -27,7 +27,17 @@ export interface Options extends EngineOptions {
 /** One connection each for two concurrent commits, the listener, two pollers, the rescuer and a reader. */
 const maxConnections = 7
 
-/** An engine on PostgreSQL. Its options may come from an Effect, such as a `Config`. */
+/**
+ * An engine on PostgreSQL. Its options may come from an Effect, such as a `Config`.
+ *
+ * @example
+ * ```ts
+ * import { Config } from "effect"
+ * import * as Postgres from "effect-pulse/Postgres"
+ *
+ * const EngineLayer = Postgres.layer(Config.all({ url: Config.Redacted("DATABASE_URL") }))
+ * ```
+ */
 export const layer = <E = never, R = never>(
   options: Configured<Options, E, R>
 ): Layer.Layer<Engine, NoInfer<E> | StoreError, NoInfer<R>> =>

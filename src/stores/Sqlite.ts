@@ -18,6 +18,15 @@ export interface Options extends EngineOptions {
 /**
  * An engine on SQLite, with every commit synced to the disk. Its options may come from an Effect, such as a `Config`.
  * It refuses a file that is another program's or has a newer format, and leaves that as it is.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Runs } from "effect-pulse"
+ * import * as Sqlite from "effect-pulse/Sqlite"
+ *
+ * const runs = Effect.provide(Runs.list(), Sqlite.layer({ filename: "runs.db" }))
+ * ```
  */
 export const layer = <E = never, R = never>(
   options: Configured<Options, E, R>

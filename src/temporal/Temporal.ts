@@ -64,7 +64,16 @@ const engineOn = (link: Link): EngineService => ({
     )
 })
 
-/** An engine on Temporal. Its options may come from an Effect, such as a `Config`. */
+/**
+ * An engine on Temporal. Its options may come from an Effect, such as a `Config`.
+ *
+ * @example
+ * ```ts
+ * import * as Temporal from "effect-pulse/Temporal"
+ *
+ * const EngineLayer = Temporal.layer({ address: "localhost:7233", namespace: "orders" })
+ * ```
+ */
 export const layer = <E = never, R = never>(
   options: Configured<Options, E, R> = {}
 ): Layer.Layer<Engine, NoInfer<E> | StoreError, NoInfer<R>> =>
@@ -91,7 +100,21 @@ export interface WorkerOptions<H extends Handlers> extends Worker.Options<H> {
   readonly workflows: URL | string
 }
 
-/** `Worker.layer` for a worker that runs workflows on Temporal. A worker with only activities can use `Worker.layer`. */
+/**
+ * `Worker.layer` for a worker that runs workflows on Temporal. A worker with only activities can use `Worker.layer`.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Layer } from "effect"
+ * import { Activity } from "effect-pulse"
+ * import * as Temporal from "effect-pulse/Temporal"
+ *
+ * const Main = Temporal.layerWorker({
+ *   workflows: new URL("./workflows.ts", import.meta.url),
+ *   handlers: [Activity.make("Greet").implement(() => Effect.log("Hello"))]
+ * }).pipe(Layer.provide(Temporal.layer()))
+ * ```
+ */
 export const layerWorker = <const H extends Handlers>(
   options: WorkerOptions<H>
 ): Layer.Layer<never, ErrorOf<H> | StoreError, Engine | ServicesOf<H>> => {

@@ -94,7 +94,21 @@ const startEngine = Effect.fnUntraced(function* (handlers: Handlers, { concurren
   )
 })
 
-/** Serves every task list with these handlers. It uses the `TestClock` of `it.effect`, or brings its own. */
+/**
+ * Serves every task list with these handlers. It uses the `TestClock` of `it.effect`, or brings its own.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Workflow } from "effect-pulse"
+ * import { TestEngine } from "effect-pulse/testing"
+ *
+ * const Trial = Workflow.make("Trial")
+ * const Test = TestEngine.layer([Trial.implement(() => Effect.sleep("30 days"))])
+ *
+ * await Effect.runPromise(Effect.provide(TestEngine.run(Trial.execute()), Test)) // Ends at once.
+ * ```
+ */
 export const layer = <const H extends Handlers>(
   handlers: H,
   options: Options = {}

@@ -72,7 +72,21 @@ const toResponse = (
   return Effect.succeed(HttpClientResponse.fromWeb(request, response))
 }
 
-/** The handler for a client, with a function for its server. Return an Effect for a reply that is late or never comes. */
+/**
+ * The handler for a client, with a function for its server. Return an Effect for a reply that is late or never comes.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { RestClient } from "effect-pulse"
+ * import { TestEngine, TestRest } from "effect-pulse/testing"
+ *
+ * const Shop = RestClient.make("shop")
+ * const flaky = TestRest.implement(Shop, ({ attempt }) => (attempt === 1 ? { status: 503 } : { body: { total: 42 } }))
+ *
+ * await Effect.runPromise(Effect.provide(TestEngine.run(Shop.get("/orders/17")), TestEngine.layer([flaky])))
+ * ```
+ */
 export const implement = (client: RestClient, answer: (request: Request) => Reply | Effect.Effect<Reply>): Handler => {
   const server = HttpClient.make((request, url, _, fiber) => {
     const reply = answer({

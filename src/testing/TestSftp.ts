@@ -49,7 +49,23 @@ export interface TestSftp {
   readonly failNext: (failure?: Failure) => void
 }
 
-/** Makes a server with these files. As on a real one, a folder must exist before a file can go in: give `"/in/": ""`. */
+/**
+ * Makes a server with these files. As on a real one, a folder must exist before a file can go in: give `"/in/": ""`.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Sftp } from "effect-pulse"
+ * import { TestEngine, TestSftp } from "effect-pulse/testing"
+ *
+ * const Bank = Sftp.make("bank")
+ * const server = TestSftp.make({ "/out/a.csv": "id,amount" })
+ * server.failNext({ operation: "read" })
+ *
+ * const read = TestEngine.run(Bank.read({ path: "/out/a.csv" }))
+ * await Effect.runPromise(Effect.provide(read, TestEngine.layer([server.implement(Bank)]))) // "id,amount"
+ * ```
+ */
 export const make = (files: Readonly<Record<string, string | Uint8Array>> = {}): TestSftp => {
   const remote = new MemoryRemote()
   const failures: Array<Failure & { left: number }> = []

@@ -21,6 +21,16 @@ const decode = (exported: ExportedRun | string): Effect.Effect<ExportedRun, Test
 /**
  * Checks that a workflow's code still matches an exported run, or its JSON text. No activity runs. It fails with the
  * reason for which the run would be parked.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Runs, Workflow } from "effect-pulse"
+ * import { TestEngine } from "effect-pulse/testing"
+ *
+ * const handlers = [Workflow.make("Trial").implement(() => Effect.sleep("30 days"))]
+ * const check = Effect.flatMap(Runs.exportHistory("trial:ada"), (run) => TestEngine.replay(handlers, run))
+ * ```
  */
 export const replay = <const H extends Handlers>(
   handlers: H,

@@ -1,13 +1,23 @@
-import { readdirSync, readFileSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { root } from "./processes.ts"
 
+const filesIn = (folder, ending) =>
+  readdirSync(`${root}/${folder}`, { recursive: true })
+    .filter((name) => name.endsWith(ending))
+    .map((name) => `${folder}/${name}`)
+
+const read = (file) => readFileSync(`${root}/${file}`, "utf8")
+
+const blocksIn = (markdown) => Array.from(markdown.matchAll(/^```ts\n(.*?)^```$/gms), ([, code]) => code)
+
 export const pages = Object.fromEntries(
-  [
-    "README.md",
-    ...readdirSync(`${root}/docs`)
-      .filter((name) => name.endsWith(".md"))
-      .map((name) => `docs/${name}`)
-  ].map((page) => [page, readFileSync(`${root}/${page}`, "utf8")])
+  ["README.md", "CONTRIBUTING.md", ...filesIn("docs", ".md")]
+    .filter((page) => existsSync(`${root}/${page}`))
+    .map((page) => [page, read(page)])
 )
 
-export const codeIn = (page) => Array.from(pages[page].matchAll(/^```ts\n(.*?)^```$/gms), ([, code]) => code)
+export const codeIn = (page) => blocksIn(pages[page])
+
+/** The examples in the doc comments of each source file, which an editor shows on hover. */
+export const hoverExamples = () =>
+  Object.fromEntries(filesIn("src", ".ts").map((file) => [file, blocksIn(read(file).replace(/^ +\*(?: |$)/gm, ""))]))

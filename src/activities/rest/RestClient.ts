@@ -84,7 +84,19 @@ const isRounded = ({ body, exact }: StoredReply, context: Context.Context<never>
   return run !== undefined && hasLargeInteger(body) && run.roundsIntegers()
 }
 
-/** Defines the activities `name.get`, `name.post` and so on. `defaults` apply to all of them. */
+/**
+ * Defines the activities `name.get`, `name.post` and so on. `defaults` apply to all of them.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { RestClient } from "effect-pulse"
+ *
+ * const Shop = RestClient.make("shop", { timeouts: { startToClose: "10 seconds" } })
+ * const Order = Schema.Struct({ total: Schema.Number })
+ * const total = Effect.map(Shop.get("/orders/17", { schema: Order }), ({ body }) => body.total)
+ * ```
+ */
 export const make = (name: string, defaults?: CallOptions): RestClient => {
   const activities = definitionsOf(name, defaults)
   const prepare = makePrepare(name)
@@ -117,6 +129,15 @@ export const make = (name: string, defaults?: CallOptions): RestClient => {
 /**
  * The handler for a client. Its options may come from an Effect, such as a `Config`, and an invalid one fails the
  * worker's Layer. `download` and multipart bodies with a `file` also need a `FileSystem`.
+ *
+ * @example
+ * ```ts
+ * import { Config } from "effect"
+ * import { RestClient } from "effect-pulse"
+ *
+ * const Shop = RestClient.make("shop")
+ * const handler = RestClient.implement(Shop, Config.all({ baseUrl: Config.String("SHOP_URL") }))
+ * ```
  */
 export const implement = <E = never, R = never>(
   client: RestClient,

@@ -19,6 +19,21 @@ export type { Algorithms, HostKey, Options, PrivateKey, Prompt } from "./ssh/opt
 /**
  * The handler for a client. Its options may come from an Effect, such as a `Config`. It connects when a call needs it
  * to, but a misplaced option or an unreadable private key fails the worker's Layer at once.
+ *
+ * @example
+ * ```ts
+ * import { Config } from "effect"
+ * import { Sftp } from "effect-pulse"
+ * import * as NodeSftp from "effect-pulse/NodeSftp"
+ *
+ * const login = Config.all({
+ *   host: Config.String("BANK_HOST"),
+ *   username: Config.String("BANK_USER"),
+ *   privateKey: Config.Redacted("BANK_KEY"),
+ *   hostKey: Config.all({ fingerprint: Config.String("BANK_FINGERPRINT") })
+ * })
+ * const handler = NodeSftp.implement(Sftp.make("bank"), login)
+ * ```
  */
 export const implement = <E = never, R = never>(
   client: Sftp,

@@ -104,7 +104,21 @@ export interface Sftp {
   readonly makeDirectory: (options: PathOptions) => Call<void>
 }
 
-/** Defines the activities `name.read`, `name.upload` and so on. `defaults` apply to all of them. */
+/**
+ * Defines the activities `name.read`, `name.upload` and so on. `defaults` apply to all of them.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Sftp } from "effect-pulse"
+ *
+ * const Bank = Sftp.make("bank")
+ * const deliver = Effect.gen(function* () {
+ *   yield* Bank.upload({ from: "payments.csv", to: "/in/payments.csv" })
+ *   yield* Bank.waitFor({ path: "/out/payments.ack", timeout: "2 hours" })
+ * })
+ * ```
+ */
 export const make = (name: string, defaults?: CallOptions): Sftp => {
   const activities = definitionsOf(name, defaults)
   const statOrNull = (options: PathOptions): Call<FileInfo | null> =>

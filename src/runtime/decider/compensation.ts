@@ -15,6 +15,16 @@ export type Undo<A, R> = (value: A, cause: Cause.Cause<unknown>) => Effect.Effec
  * Runs a step, and undoes it if the body later fails or is cancelled. Steps are undone last first. Like the acquisition
  * in `Effect.acquireRelease`, the step is not interrupted, so it is always known whether it needs undoing. Inside
  * `Effect.scoped`, only a failure of that block undoes it.
+ *
+ * @example
+ * ```ts
+ * import { Schema } from "effect"
+ * import { Activity, Workflow } from "effect-pulse"
+ *
+ * const Reserve = Activity.make("Reserve", { success: Schema.String })
+ * const Release = Activity.make("Release", { payload: Schema.String })
+ * const seat = Workflow.withCompensation(Reserve.execute(), (id) => Release.execute(id))
+ * ```
  */
 export const withCompensation: {
   <A, R2>(

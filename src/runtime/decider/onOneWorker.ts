@@ -40,6 +40,16 @@ const makePlacement = (ownList: string, lost: Deferred.Deferred<never, WorkerLos
 /**
  * Runs all the activities of a block on one worker, so that they can share local files. If that worker dies or stops,
  * the block fails with a `WorkerLostError`, and `Effect.retry` starts it over on another.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { Activity, Workflow } from "effect-pulse"
+ *
+ * const Download = Activity.make("Download", { success: Schema.String })
+ * const Import = Activity.make("Import", { payload: Schema.String })
+ * const both = Workflow.onOneWorker(Effect.flatMap(Download.execute(), (path) => Import.execute(path)))
+ * ```
  */
 export const onOneWorker = <A, E, R>(
   block: Effect.Effect<A, E, R>

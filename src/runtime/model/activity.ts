@@ -52,9 +52,36 @@ export interface Activity<
   E = unknown
 > extends Schemas<Payload, Success, Error, P, S, E> {
   readonly name: string
-  /** Calls it from a workflow, from another activity's handler, or under `Activity.layerLocal`. */
+  /**
+   * Calls it from a workflow, from another activity's handler, or under `Activity.layerLocal`.
+   *
+   * @example
+   * ```ts
+   * import { Schema } from "effect"
+   * import { Activity } from "effect-pulse"
+   *
+   * const Charge = Activity.make("Charge", { payload: { amount: Schema.Number } })
+   * const call = Charge.execute({ amount: 42 }, { timeouts: { startToClose: "5 seconds" } })
+   * ```
+   */
   readonly execute: (payload: Payload, options?: CallOptions) => Effect.Effect<Success, Error | ActivityError, Executor>
-  /** Gives it code. An error that it did not declare is retried like any other, and ends as an `ActivityError`. */
+  /**
+   * Gives it code. An error that it did not declare is retried like any other, and ends as an `ActivityError`.
+   *
+   * @example
+   * ```ts
+   * import { Effect, Option, Schema } from "effect"
+   * import { Activity } from "effect-pulse"
+   *
+   * const Export = Activity.make("Export", { payload: { pages: Schema.Int }, checkpoint: Schema.Int })
+   * const handler = Export.implement(
+   *   Effect.fn(function* ({ pages }, attempt) {
+   *     const done = Option.getOrElse(attempt.checkpoint, () => 0)
+   *     for (let page = done + 1; page <= pages; page++) yield* attempt.heartbeat(page)
+   *   })
+   * )
+   * ```
+   */
   readonly implement: <R = never>(
     run: (payload: Payload, attempt: Attempt<Checkpoint>) => Effect.Effect<Success, unknown, R>
   ) => Handler<never, Exclude<R, Provided>>

@@ -35,7 +35,23 @@ export type Supervised<A, E, R> = Effect.Effect<A, E | ActivityError, Exclude<R,
 
 const isPassedOn = (cause: Cause.Cause<unknown>): boolean => !(Cause.squash(cause) instanceof Stopped)
 
-/** `supervise` for code that takes its attempt as an argument, with a typed checkpoint. */
+/**
+ * `supervise` for code that takes its attempt as an argument, with a typed checkpoint.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Option, Schema } from "effect"
+ * import { Activity } from "effect-pulse"
+ *
+ * const report = Activity.superviseWith({ name: "Report", checkpoint: Schema.Int }, (attempt) =>
+ *   Effect.gen(function* () {
+ *     const done = Option.getOrElse(attempt.checkpoint, () => 0)
+ *     for (let page = done + 1; page <= 3; page++) yield* attempt.heartbeat(page)
+ *   })
+ * )
+ * await Effect.runPromise(report)
+ * ```
+ */
 export const superviseWith = <A, E, R, Checkpoint = unknown, E2 = never, R2 = never>(
   options: SuperviseOptions<E, E2, R2> & {
     /** Gives the checkpoint its type. */
