@@ -1,7 +1,13 @@
 import * as Schema from "effect/Schema"
+import type * as Types from "effect/Types"
 
-/** The Schema that a payload's declaration stands for: the Schema itself, or the struct of its fields. */
-export type SchemaOf<P> = P extends Schema.Top ? P : P extends Schema.Struct.Fields ? Schema.Struct<P> : never
+/**
+ * The Schema that a declaration stands for: the Schema itself, or the struct of its fields. `D` is never inferred from
+ * it, so that an annotation on a definition does not change what `make` infers.
+ */
+export type SchemaOf<D> = Types.NoInfer<
+  D extends Schema.Top ? D : D extends Schema.Struct.Fields ? Schema.Struct<D> : never
+>
 
 /**
  * The Schemas of an activity or a workflow, to use again in an `HttpApi` or an `Rpc`. `P`, `S` and `E` are their exact
@@ -16,30 +22,22 @@ export interface Schemas<Payload, Success, Error, P = unknown, S = unknown, E = 
   readonly errorSchema: E & Schema.Codec<Error, unknown>
 }
 
-/** The Schema of a payload, or `Schema.Void` if none is declared. */
-export const toSchema = <P extends Schema.Top | Schema.Struct.Fields, Payload>(
-  declared: P | undefined
-): SchemaOf<P> & Schema.Codec<Payload, unknown> => {
-  const schema = Schema.isSchema(declared)
-    ? declared
-    : declared
-      ? Schema.Struct(declared as Schema.Struct.Fields)
-      : Schema.Void
-  return schema as SchemaOf<P> & Schema.Codec<Payload, unknown>
+/** The Schema for a declaration, or `fallback` if there is none. */
+export const toSchema = <D, Type>(
+  declared: D | undefined,
+  fallback: Schema.Top
+): SchemaOf<D> & Schema.Codec<Type, unknown> => {
+  const given = (declared ?? fallback) as Schema.Top | Schema.Struct.Fields
+  return (Schema.isSchema(given) ? given : Schema.Struct(given)) as SchemaOf<D> & Schema.Codec<Type, unknown>
 }
 
 /** The Schemas that a definition's options declare, with the defaults for those left out. */
-export const schemasOf = <
-  P extends Schema.Top | Schema.Struct.Fields,
-  S extends Schema.Top,
-  E extends Schema.Top,
-  Payload
->(options: {
+export const schemasOf = <Payload, Success, Error, P, S, E>(options: {
   readonly payload?: P
   readonly success?: S
   readonly error?: E
-}): Schemas<Payload, S["Type"], E["Type"], SchemaOf<P>, S, E> => ({
-  payloadSchema: toSchema(options.payload),
-  successSchema: (options.success ?? Schema.Void) as S & Schema.Codec<S["Type"], unknown>,
-  errorSchema: (options.error ?? Schema.Never) as E & Schema.Codec<E["Type"], unknown>
+}): Schemas<Payload, Success, Error, SchemaOf<P>, SchemaOf<S>, SchemaOf<E>> => ({
+  payloadSchema: toSchema(options.payload, Schema.Void),
+  successSchema: toSchema(options.success, Schema.Void),
+  errorSchema: toSchema(options.error, Schema.Never)
 })

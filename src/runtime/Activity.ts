@@ -93,7 +93,7 @@ export const make: <
 >(
   name: string,
   options?: Options<P, S, E, C>
-) => NoInfer<Activity<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, S, E>> = defineActivity
+) => Activity<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, SchemaOf<S>, SchemaOf<E>> = defineActivity
 
 /**
  * Runs activities in this process with no engine. They are supervised and retried, and nothing is stored.

@@ -39,11 +39,11 @@ export interface Signal<A, P = unknown> extends Encodes {
 export const make = <const P extends PayloadSchema = Schema.Void>(
   name: string,
   schema?: P
-): NoInfer<Signal<PayloadOf<P>, SchemaOf<P>>> => {
+): Signal<PayloadOf<P>, SchemaOf<P>> => {
   const codec = makeCodec(`Signal "${name}"`, schema ?? Schema.Void)
   const signal: Signal<PayloadOf<P>, SchemaOf<P>> = {
     name: checkName("A signal's name", name),
-    payloadSchema: toSchema(schema),
+    payloadSchema: toSchema(schema, Schema.Void),
     [encoderKey]: codec,
     receive: CurrentRun.use((run) => run.receive(name, codec) as Effect.Effect<PayloadOf<P>>),
     receiveAll: CurrentRun.use((run) => run.receiveAll(name, codec) as Effect.Effect<Array<PayloadOf<P>>>),

@@ -167,7 +167,7 @@ export const make = <
 >(
   name: string,
   options: Options<P, S, E> = {}
-): NoInfer<Workflow<PayloadOf<P>, S["Type"], E["Type"], SchemaOf<P>, S, E>> => {
+): Workflow<PayloadOf<P>, S["Type"], E["Type"], SchemaOf<P>, SchemaOf<S>, SchemaOf<E>> => {
   const definition: WorkflowDefinition = {
     _tag: "Workflow",
     name: checkName("A workflow's name", name),
@@ -188,7 +188,7 @@ export const make = <
   })
   return {
     name,
-    ...schemasOf<P, S, E, PayloadOf<P>>(options),
+    ...schemasOf(options),
     execute: (payload, overrides) =>
       toStartRequest(definition, payload, overrides).pipe(
         Effect.flatMap((request) => useStarter((starter) => starter.execute(request))),

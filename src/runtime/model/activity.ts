@@ -134,7 +134,7 @@ export const defineActivity = <
 >(
   name: string,
   options: Options<P, S, E, C> = {}
-): NoInfer<WithCleanup<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, S, E>> => {
+): WithCleanup<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, SchemaOf<S>, SchemaOf<E>> => {
   checkName("An activity's name", name)
   if ((options as CallOptions).idempotencyKey !== undefined)
     throw new RangeError(`Activity "${name}" would give every call the same idempotencyKey. Pass it to each call.`)
@@ -163,7 +163,7 @@ export const defineActivity = <
   }
   return {
     name,
-    ...schemasOf<P, S, E, PayloadOf<P>>(options),
+    ...schemasOf(options),
     execute: (payload, overrides, cleanup) =>
       Executor.use(
         (executor) =>
