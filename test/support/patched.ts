@@ -16,9 +16,13 @@ export const runPatched = async (dependency, edits, source) => {
       }
     })`
   const preload = `data:text/javascript,${encodeURIComponent(hook)}`
-  const { code, output } = await run("node", ["--import", preload, "--input-type=module", "-e", source], {
-    timeout: 50_000
-  })
+  const { code, output } = await run(
+    "node",
+    ["--no-warnings", "--import", preload, "--input-type=module", "-e", source],
+    {
+      timeout: 50_000
+    }
+  )
   if (code !== 0) throw new Error(`Exited with ${code}: ${output}`)
   return JSON.parse(output)
 }
