@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import { checkEffect } from "../internal/checkEffect.ts"
 import { oneLine } from "../internal/text.ts"
 import { ExportedRun } from "../runtime/contract/views.ts"
 import { replay as replayEntries } from "../runtime/decider/Replay.ts"
@@ -37,6 +38,7 @@ export const replay = <const H extends Handlers>(
   exported: ExportedRun | string
 ): Effect.Effect<void, TestEngineError | ErrorOf<H>, Exclude<ServicesOf<H>, Scope.Scope>> =>
   Effect.gen(function* () {
+    yield* checkEffect
     const { events, id: runId, key: seed, taskList, workflow } = yield* decode(exported)
     const code = (yield* buildRegistry(handlers)).workflows.get(workflow)
     if (code === undefined)

@@ -1,6 +1,6 @@
 // What a call means is the same under layerLocal and in a workflow.
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Schema } from "effect"
+import { Effect, Schedule, Schema } from "effect"
 import { Activity, RestClient, Sftp, Workflow } from "effect-pulse"
 import { TestEngine, TestRest, TestSftp } from "effect-pulse/testing"
 import { Flow } from "../support/flows.ts"
@@ -160,3 +160,9 @@ it.effect("keeps the keys of a block that starts over on another worker", () =>
     expect([...posted]).toEqual(["batch 1", "batch 2", "batch 3"])
   })
 )
+
+it("says what to write in place of a Schedule, which cannot be stored", () => {
+  expect(() => Activity.make("Pay", { retry: Schedule.exponential(100) })).toThrow(
+    /it is a Schedule, which is code.*stored with each call.*write \{ delay: 100 \}/
+  )
+})
