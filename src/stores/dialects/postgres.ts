@@ -31,19 +31,19 @@ const isConflict = (error: unknown): boolean =>
   chainOf(error).some((link) => ["23505", "40P01", "42P06", "42P07"].includes(field(link, "code") as string))
 
 /**
- * Goes with every statement, because a pooler would refuse these as it connects. A process that is paused in a
- * transaction loses its locks well within a lease. The planner cannot see how few rows a JSON parameter has, and would
- * scan whole tables to join them.
+ * Session settings. They are sent with every statement, because a pooler refuses them as connection parameters. The
+ * timeout makes a process that is paused in a transaction lose its locks well within a lease. Scans and joins are
+ * restricted because the planner cannot see how few rows a JSON parameter has, and would read whole tables.
  */
 const settings = Object.entries({
   idle_in_transaction_session_timeout: "3s",
   enable_seqscan: "off",
   enable_hashjoin: "off",
   enable_mergejoin: "off",
-  // Only a plain index scan marks the entries of deleted rows, and a queue is mostly those.
+  // Only a plain index scan marks the entries of deleted rows as dead, and most entries of a queue are such.
   enable_bitmapscan: "off",
   plan_cache_mode: "force_generic_plan",
-  // Every statement touches few rows, so compiling it or starting helpers costs more than running it.
+  // Every statement touches few rows, so compiling it or starting parallel workers costs more than running it.
   jit: "off",
   max_parallel_workers_per_gather: "0"
 }).map(([name, value]) => `set_config('${name}', '${value}', false)`)
@@ -80,7 +80,7 @@ export const openPostgres = Effect.fnUntraced(function* ({
   timeout
 }: PostgresSettings): Effect.fn.Return<Dialect, StoreError, Scope.Scope> {
   const name = `The PostgreSQL schema "${schema}"`
-  const guarded = <A, R>(effect: Effect.Effect<A, Error, R>, limit = timeout): Effect.Effect<A, StoreError, R> =>
+  const asStoreCall = <A, R>(effect: Effect.Effect<A, Error, R>, limit = timeout): Effect.Effect<A, StoreError, R> =>
     effect.pipe(
       Effect.retry({ while: isConflict, times: 5 }),
       Effect.mapError((error) => (error instanceof StoreError ? error : toStoreError(name, error))),
@@ -90,11 +90,11 @@ export const openPostgres = Effect.fnUntraced(function* ({
       }),
       Effect.provideService(References.TracerEnabled, false)
     )
-  const sql = yield* guarded(
+  const sql = yield* asStoreCall(
     Effect.provideServiceEffect(PgClient.make(connection), Reactivity.Reactivity, Reactivity.make)
   )
   const configure = sql.literal(settings.join(", "))
-  const settle = sql`SELECT ${configure}`
+  const applySettings = sql`SELECT ${configure}`
   const sender = crypto.randomUUID()
 
   const listen = Effect.fnUntraced(function* (
@@ -119,7 +119,7 @@ export const openPostgres = Effect.fnUntraced(function* ({
     skipLocked: sql`FOR UPDATE SKIP LOCKED`,
     read(statements) {
       const [needed, named] = byName(statements)
-      return guarded(Effect.map(sql.batch([settle, ...needed]), named))
+      return asStoreCall(Effect.map(sql.batch([applySettings, ...needed]), named))
     },
     transact(first, decide) {
       // A connection that is given back in the middle of a transaction is closed, which rolls that back.
@@ -129,27 +129,28 @@ export const openPostgres = Effect.fnUntraced(function* ({
           reserved.executeBatch!(statements.map((statement) => statement.compile()))
         const [reads, nameFirst] = byName(first)
         const { answer, last, notify, writes } = decide(
-          nameFirst(yield* send([sql`BEGIN ISOLATION LEVEL READ COMMITTED`, settle, ...reads]))
+          nameFirst(yield* send([sql`BEGIN ISOLATION LEVEL READ COMMITTED`, applySettings, ...reads]))
         )
         const [lastReads, nameLast] = byName(last)
         const notice = notify ? [sql`SELECT pg_notify(${schema}, ${sender})`] : []
         return answer(nameLast((yield* send([...writes, ...notice, ...lastReads, sql`COMMIT`])).slice(0, -1)))
       })
-      return guarded(Effect.scoped(transaction))
+      return asStoreCall(Effect.scoped(transaction))
     },
-    atOnce: (parts, notify) =>
+    inOneStatement: (parts, notify) =>
       Effect.clockWith((time) => {
-        // A plan that was made while a table was small would scan it for ever. A new text each second gets a new plan.
+        // A plan that was cached while a table was small would scan it for ever. Changing the statement's text each
+        // second forces a new plan.
         const second = sql.literal(`/* ${Math.floor(time.currentTimeMillisUnsafe() / 1000)} */`)
         const statement = sql<{ ok: boolean }>`WITH ${sql.join(", ", false)(parts)}
           SELECT ok, CASE WHEN ok AND ${notify} THEN pg_notify(${schema}, ${sender}) END, ${configure} FROM guard ${second}`
-        return guarded(Effect.map(statement, ([row]) => row!.ok))
+        return asStoreCall(Effect.map(statement, ([row]) => row!.ok))
       }),
-    // While it is not listening, the engine's polling finds the same changes a little later.
+    // While the listener reconnects, the engine's polling finds the same changes a little later.
     watch: (listener) => Effect.asVoid(Effect.forkScoped(Effect.retry(listen(listener), Schedule.spaced("1 second"))))
   }
-  yield* guarded(sql`SELECT 1`)
-  // A migration takes as long as it takes.
-  yield* guarded(prepare(name, dialect, schema, create), Infinity)
+  yield* asStoreCall(sql`SELECT 1`)
+  // No timeout: migrating a large store may take long.
+  yield* asStoreCall(prepare(name, dialect, schema, create), Infinity)
   return dialect
 })

@@ -18,7 +18,7 @@ import { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { byName, type Dialect, toStoreError } from "../sql/Dialect.ts"
 import { checkVersion, formatVersion, migrate } from "../sql/migrations.ts"
 
-/** StepFlags a file as ours: "Puls" in ASCII. */
+/** Marks a file as effect-pulse's: "Puls" in ASCII. */
 const applicationId = 0x50756c73
 
 /** SQLite's own wait for a lock would block the event loop, so waiting happens here. */
@@ -28,11 +28,15 @@ const lockWait = Schedule.upTo(Schedule.jittered(Schedule.min([Schedule.exponent
 
 const isBusy = (error: unknown): boolean => chainOf(error).some((link) => field(link, "_tag") === "LockTimeoutError")
 
-/** No spans for the engine's own statements, and no other fiber's turn while the write lock is held. */
-const undisturbed = Context.add(Context.make(References.TracerEnabled, false), Scheduler.PreventSchedulerYield, true)
+/** Turns off spans for the engine's own statements, and keeps the fiber from yielding while it holds the write lock. */
+const statementContext = Context.add(
+  Context.make(References.TracerEnabled, false),
+  Scheduler.PreventSchedulerYield,
+  true
+)
 
 const retryWhileBusy = <A, R>(name: string, effect: Effect.Effect<A, Error, R>): Effect.Effect<A, StoreError, R> =>
-  Effect.retry(Effect.provideContext(effect, undisturbed), { while: isBusy, schedule: lockWait }).pipe(
+  Effect.retry(Effect.provideContext(effect, statementContext), { while: isBusy, schedule: lockWait }).pipe(
     Effect.mapError((error) => (error instanceof StoreError ? error : toStoreError(name, error)))
   )
 
@@ -44,7 +48,7 @@ const connect = (filename: string, readonly: boolean): Effect.Effect<SqlClient, 
   )
 
 /** The format of a file, or 0 if it is empty. It only reads, so that someone else's file stays as it is. */
-const inspect = Effect.fnUntraced(function* (name: string, filename: string, create: boolean) {
+const readFormat = Effect.fnUntraced(function* (name: string, filename: string, create: boolean) {
   if (create && !existsSync(dirname(filename)))
     return yield* new StoreError({ message: `${name} cannot be made: its folder does not exist.` })
   if (!existsSync(filename)) return 0
@@ -64,17 +68,20 @@ const inspect = Effect.fnUntraced(function* (name: string, filename: string, cre
   )
 }, Effect.scoped)
 
-/** `data_version` changes when another connection commits. It is read often after any activity, and seldom when idle. */
+/**
+ * Watches for commits by other connections, which change `data_version`. It polls often after any activity, and seldom
+ * when idle.
+ */
 const makeWatch = (
   sql: SqlClient,
   clock: Clock.Clock
 ): { readonly watch: Dialect["watch"]; readonly onWrite: () => void } => {
-  const alarm = new Wakeup(clock)
-  const read = Effect.provideContext(sql<{ data_version: number }>`PRAGMA data_version`, undisturbed)
+  const wakeup = new Wakeup(clock)
+  const read = Effect.provideContext(sql<{ data_version: number }>`PRAGMA data_version`, statementContext)
   let activeAt = clock.currentTimeMillisUnsafe()
   let version: number | undefined
-  const look = Effect.fnUntraced(function* (listener: () => void) {
-    yield* alarm.wait
+  const poll = Effect.fnUntraced(function* (listener: () => void) {
+    yield* wakeup.wait
     const current = (yield* Effect.orElseSucceed(read, () => []))[0]?.data_version ?? version
     const now = clock.currentTimeMillisUnsafe()
     if (current !== version) {
@@ -82,17 +89,20 @@ const makeWatch = (
       listener()
     }
     const quiet = now - activeAt
-    alarm.at(now + (quiet > 10_000 ? 400 : Math.min(Math.max(quiet / 4, 2), 100)))
+    wakeup.at(now + (quiet > 10_000 ? 400 : Math.min(Math.max(quiet / 4, 2), 100)))
   })
   return {
-    watch: (listener) => Effect.asVoid(Effect.forkScoped(Effect.forever(look(listener)))),
-    onWrite: () => alarm.at((activeAt = clock.currentTimeMillisUnsafe()) + 2)
+    watch: (listener) => Effect.asVoid(Effect.forkScoped(Effect.forever(poll(listener)))),
+    onWrite: () => wakeup.at((activeAt = clock.currentTimeMillisUnsafe()) + 2)
   }
 }
 
 const maxRows = 64
 
-/** Binding values is three times as quick as reading JSON. Statements are cached by their text, so few lengths are used. */
+/**
+ * Sends rows as bound values, which is three times as quick as parsing JSON. Statements are cached by their text, so
+ * rows go in chunks of only a few sizes.
+ */
 const values: Dialect["values"] = (columns, rows) => {
   const names = columns.map((name, index) => `column${index + 1} AS ${name}`).join(", ")
   const row = `(${"?,".repeat(columns.length - 1)}?)`
@@ -101,7 +111,7 @@ const values: Dialect["values"] = (columns, rows) => {
     const left = rows.length - from
     const count = left < 8 ? left : Math.min(left - (left % 8), maxRows)
     const bound: Array<unknown> = []
-    for (const end = from + count; from < end; from++) for (const value of rows[from]!) bound.push(value ?? null)
+    for (const end = from + count; from < end; from++) for (const value of rows[from]!) bound.push(value)
     selects.push(
       Statement.fragment([
         Statement.literal(`SELECT ${names} FROM (VALUES ${`${row},`.repeat(count - 1)}${row})`, bound)
@@ -111,14 +121,17 @@ const values: Dialect["values"] = (columns, rows) => {
   return selects
 }
 
-/** Opens a file, and creates or migrates its tables. All who share a file share a machine, and so a clock. */
+/**
+ * Opens a file, and creates or migrates its tables. Leases use the local clock, since all users of a file are on one
+ * machine.
+ */
 export const openSqlite = Effect.fnUntraced(function* (
   filename: string,
   create = true
 ): Effect.fn.Return<Dialect, StoreError, Scope.Scope> {
   const name = `The SQLite file ${JSON.stringify(filename)}`
   const clock = yield* Clock.Clock
-  const version = yield* retryWhileBusy(name, inspect(name, filename, create))
+  const version = yield* retryWhileBusy(name, readFormat(name, filename, create))
   yield* checkVersion(name, version, create)
   const sql = yield* retryWhileBusy(name, connect(filename, false))
   const { onWrite, watch } = makeWatch(sql, clock)
@@ -151,7 +164,7 @@ export const openSqlite = Effect.fnUntraced(function* (
   const prepare = Effect.gen(function* () {
     yield* sql`PRAGMA journal_mode = WAL`
     yield* sql`PRAGMA synchronous = FULL`
-    // The same few pages are written again and again, and a checkpoint copies each only once.
+    // Checkpoint less often: the same few pages are written again and again, and a checkpoint copies each only once.
     yield* sql`PRAGMA wal_autocheckpoint = 4000`
     // On macOS a plain fsync leaves the data in the drive's cache.
     yield* sql`PRAGMA fullfsync = ON`

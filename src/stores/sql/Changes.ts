@@ -1,8 +1,9 @@
 import type { RunState, Tables, TaskState } from "../../runtime/engine/store/apply.ts"
 import type { RunRow, TaskRow } from "../../runtime/engine/store/Store.ts"
 import type { SaveWorker, WakeParked } from "../../runtime/engine/store/writes.ts"
+import type { Numbered } from "./tables.ts"
 
-const nameOf = (run: string, id: number): string => `${run}/${id}`
+const taskKey = (run: string, id: number): string => `${run}/${id}`
 
 /** The rows that a batch has locked, and what its writes do to them. */
 export class Changes implements Tables {
@@ -10,17 +11,17 @@ export class Changes implements Tables {
   readonly savedRuns = new Set<RunState>()
   readonly revisedRuns = new Set<RunState>()
   readonly endedParents: Array<string> = []
-  readonly forgotten: Array<readonly [run: string, before: number]> = []
+  readonly truncatedHistories: Array<readonly [run: string, before: number]> = []
   readonly removedRuns = new Set<RunState>()
-  readonly readMessages: Array<readonly [run: string, number: number]> = []
-  readonly events: Array<readonly [run: string, number: number, event: string]> = []
-  readonly messages: Array<readonly [run: string, number: number, message: string]> = []
+  readonly readMessages: Array<Numbered> = []
+  readonly events: Array<Numbered & { readonly event: string }> = []
+  readonly messages: Array<Numbered & { readonly message: string }> = []
   readonly newTasks = new Map<string, TaskRow>()
   readonly savedTasks = new Set<TaskState>()
-  readonly removedTasks: Array<readonly [run: string, id: number]> = []
+  readonly removedTasks: Array<Pick<TaskRow, "run" | "id">> = []
   readonly workers = new Map<string, SaveWorker>()
-  readonly wakings: Array<WakeParked> = []
-  /** As they were read. */
+  readonly parkedToWake: Array<WakeParked> = []
+  /** Each run as it was read, before any write changed it. */
   readonly #before = new Map<RunState, RunState>()
   readonly #byKey = new Map<string, RunState>()
   readonly #byId = new Map<string, RunState>()
@@ -28,16 +29,18 @@ export class Changes implements Tables {
 
   constructor(runs: ReadonlyArray<RunState>, tasks: ReadonlyArray<TaskState>) {
     for (const run of runs) {
-      this.#know(run)
+      this.#index(run)
       this.#before.set(run, { ...run })
     }
-    for (const task of tasks) this.#tasks.set(nameOf(task.run, task.id), task)
+    for (const task of tasks) this.#tasks.set(taskKey(task.run, task.id), task)
   }
 
   /** Whether all that has changed in a run is the length of its history. Storing just that touches no index. */
   hasOnlyGrown(run: RunState): boolean {
-    const { claim, posted, read, row, wakeAt } = this.#before.get(run)!
-    return run.row === row && run.claim === claim && run.wakeAt === wakeAt && run.posted === posted && run.read === read
+    const before = this.#before.get(run)!
+    let field: keyof RunState
+    for (field in run) if (field !== "events" && run[field] !== before[field]) return false
+    return true
   }
 
   run(key: string): RunState | undefined {
@@ -49,7 +52,7 @@ export class Changes implements Tables {
   }
 
   addRun(run: RunState): void {
-    this.#know(run)
+    this.#index(run)
     this.newRuns.add(run)
   }
 
@@ -59,7 +62,7 @@ export class Changes implements Tables {
 
   reviseRun(run: RunState, changes: Partial<RunRow>): void {
     run.row = { ...run.row, ...changes }
-    this.#know(run)
+    this.#index(run)
     this.revisedRuns.add(run)
   }
 
@@ -75,23 +78,23 @@ export class Changes implements Tables {
   }
 
   addEvent(run: RunState, position: number, event: string): void {
-    this.events.push([run.row.key, position, event])
+    this.events.push({ run: run.row.key, number: position, event })
   }
 
   forgetEvents(run: RunState): void {
-    this.forgotten.push([run.row.key, run.events - 1])
+    this.truncatedHistories.push([run.row.key, run.events - 1])
   }
 
   addMessage(run: RunState, number: number, message: string): void {
-    this.messages.push([run.row.key, number, message])
+    this.messages.push({ run: run.row.key, number, message })
   }
 
   removeMessages({ read, row }: RunState, upTo: number): void {
-    for (let number = read + 1; number <= upTo; number++) this.readMessages.push([row.key, number])
+    for (let number = read + 1; number <= upTo; number++) this.readMessages.push({ run: row.key, number })
   }
 
   task(run: string, id: number): TaskState | undefined {
-    return this.#tasks.get(nameOf(run, id))
+    return this.#tasks.get(taskKey(run, id))
   }
 
   tasks(run: string): Iterable<TaskState> {
@@ -100,17 +103,17 @@ export class Changes implements Tables {
 
   addTask(task: TaskRow): void {
     const own = { ...task }
-    this.#tasks.set(nameOf(task.run, task.id), own)
-    this.newTasks.set(nameOf(task.run, task.id), own)
+    this.#tasks.set(taskKey(task.run, task.id), own)
+    this.newTasks.set(taskKey(task.run, task.id), own)
   }
 
   saveTask(task: TaskState): void {
-    if (!this.newTasks.has(nameOf(task.run, task.id))) this.savedTasks.add(task)
+    if (!this.newTasks.has(taskKey(task.run, task.id))) this.savedTasks.add(task)
   }
 
   removeTask(run: string, id: number): void {
-    this.#tasks.delete(nameOf(run, id))
-    if (!this.newTasks.delete(nameOf(run, id))) this.removedTasks.push([run, id])
+    this.#tasks.delete(taskKey(run, id))
+    if (!this.newTasks.delete(taskKey(run, id))) this.removedTasks.push({ run, id })
   }
 
   saveWorker(write: SaveWorker): void {
@@ -118,10 +121,10 @@ export class Changes implements Tables {
   }
 
   wakeParked(write: WakeParked): void {
-    this.wakings.push(write)
+    this.parkedToWake.push(write)
   }
 
-  #know(run: RunState): void {
+  #index(run: RunState): void {
     this.#byKey.set(run.row.key, run)
     this.#byId.set(run.row.id, run)
   }

@@ -6,6 +6,7 @@ import { chainOf } from "../../internal/errors.ts"
 import { messageOf } from "../../internal/text.ts"
 import type { Store } from "../../runtime/engine/store/Store.ts"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
+import type * as Tables from "./tables.ts"
 
 /** Statements by name. One that is `false` is not needed, and gives no rows. */
 export type Statements = Readonly<Record<string, Statement<object> | false>>
@@ -18,14 +19,14 @@ export type Results<S extends Statements> = {
 /** The second half of a transaction: its writes, what it reads last, and its answer. */
 export interface Decision<Last extends Statements, A> {
   readonly writes: ReadonlyArray<Statement<object>>
-  /** Whether other processes should look at once. */
+  /** Whether to tell other processes that there is something new for them. */
   readonly notify?: boolean
   readonly last?: Last
   readonly answer: (rows: Results<Last>) => A
 }
 
 /** The names of the tables. */
-export type Table = "runs" | "events" | "messages" | "tasks" | "gates" | "workers" | "tallies" | "pulse_migrations"
+export type Table = keyof typeof Tables.all | "pulse_migrations"
 
 /** All that differs between two databases. */
 export interface Dialect {
@@ -36,12 +37,13 @@ export interface Dialect {
   readonly text: string
   /** The elements of a JSON array, as a table with the column `value`. */
   readonly elements: (json: string) => Fragment
-  /** Rows as a SELECT for each statement that it takes to write them, if the database has a quicker way than JSON. */
+  /** A quicker way than JSON to send rows, if the database has one. It gives one SELECT for each chunk of them. */
   readonly values?: (columns: ReadonlyArray<string>, rows: ReadonlyArray<ReadonlyArray<unknown>>) => Array<Fragment>
   /** The time on the clock that judges leases, in milliseconds. */
   readonly now: () => Fragment
-  /** Ends a SELECT that locks its rows, and one that skips the rows that are locked. */
+  /** The suffix of a SELECT that locks its rows. */
   readonly forUpdate: Fragment
+  /** The suffix of a SELECT that locks its rows, and skips those that are locked already. */
   readonly skipLocked: Fragment
   readonly read: <S extends Statements>(statements: S) => Effect.Effect<Results<S>, StoreError>
   /** Reads rows, and writes what `decide` makes of them, in one transaction. It may be tried several times. */
@@ -50,11 +52,14 @@ export interface Dialect {
     decide: (rows: Results<First>) => Decision<Last, A>
   ) => Effect.Effect<A, StoreError>
   /** Runs the parts of a WITH clause as one statement, and gives the column `ok` of the part `guard`. */
-  readonly atOnce?: (parts: ReadonlyArray<Fragment>, notify: boolean) => Effect.Effect<boolean, StoreError>
+  readonly inOneStatement?: (parts: ReadonlyArray<Fragment>, notify: boolean) => Effect.Effect<boolean, StoreError>
   readonly watch: Store["watch"]
 }
 
-/** The statements that are needed, and a function that names their rows, which come last in a batch. */
+/**
+ * Turns named statements into a list, with a function that gives their results the same names. That function reads from
+ * the end of a batch's results, so other statements may come first.
+ */
 export const byName = <S extends Statements>(
   statements: S | undefined
 ): readonly [Array<Statement<object>>, (rows: ReadonlyArray<unknown>) => Results<S>] => {
@@ -69,6 +74,6 @@ export const byName = <S extends Statements>(
   return [needed, name]
 }
 
-/** A database's own words for a failure, after the name of the store. No statement, value or password is in them. */
+/** The database's own message, after the name of the store. It contains no statement, value or password. */
 export const toStoreError = (store: string, error: SqlError | Error): StoreError =>
   new StoreError({ message: `${store}: ${messageOf(chainOf(error).at(-1))}` })

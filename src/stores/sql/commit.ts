@@ -5,48 +5,82 @@ import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { Changes } from "./Changes.ts"
 import type { Dialect } from "./Dialect.ts"
 import { optimistically } from "./optimistic.ts"
-import { rowsAsSelect, type RunRecord, taskName, type TaskRecord, texts, toRunState, toTaskState } from "./rows.ts"
+import { type LockedTaskRecord, type RunRecord, toRunState, toTaskState } from "./rows.ts"
+import { columnList, rowsAsSelect, texts } from "./selects.ts"
 import { toStatements } from "./statements.ts"
+import * as Tables from "./tables.ts"
 
-/** The rows that a batch may look at. */
-const namedIn = (writes: ReadonlyArray<Write>) => {
-  const named = {
-    keys: new Set<string>(),
-    ids: new Set<string>(),
-    tasks: [] as Array<[string, number]>,
-    allTasksOf: new Set<string>()
-  }
-  for (const write of writes) {
-    if ("key" in write) named.keys.add(write.key)
-    if (write._tag === "CreateRun") {
-      named.keys.add(write.run.key)
-      named.ids.add(write.run.id)
-      if (write.run.parent !== null) named.keys.add(write.run.parent.key)
-      if (write.replaces !== null) named.keys.add(write.replaces.key)
-    }
-    if (write._tag === "ReopenRun") for (const { key } of write.descendants) named.keys.add(key)
-    if (write._tag === "PurgeRun" && write.parent !== null) named.keys.add(write.parent)
-    if ("outbox" in write) for (const { key } of write.outbox) named.keys.add(key)
-    if (write._tag === "EndRun") named.allTasksOf.add(write.key)
-    if (write._tag === "Beat" || write._tag === "EndTask") named.tasks.push([write.key, write.id])
-    if (write._tag !== "AdvanceRun") continue
-    for (const id of write.cancelTasks) named.tasks.push([write.key, id])
-    for (const { id } of write.hastenTasks) named.tasks.push([write.key, id])
-  }
-  return named
+/** The rows that a batch may look at: runs by key and by id, single tasks, and all the tasks of some runs. */
+interface NamedRows {
+  readonly keys: Set<string>
+  readonly ids: Set<string>
+  readonly tasks: Array<{ readonly run: string; readonly id: number }>
+  readonly allTasksOf: Set<string>
 }
 
+const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
+  const { allTasksOf, ids, keys, tasks } = named
+  if ("key" in write) keys.add(write.key)
+  if ("outbox" in write) for (const { key } of write.outbox) keys.add(key)
+  switch (write._tag) {
+    case "CreateRun":
+      keys.add(write.run.key)
+      ids.add(write.run.id)
+      if (write.run.parent !== null) keys.add(write.run.parent.key)
+      if (write.replaces !== null) keys.add(write.replaces.key)
+      return named
+    case "AdvanceRun":
+      for (const id of write.cancelTasks) tasks.push({ run: write.key, id })
+      for (const { id } of write.hastenTasks) tasks.push({ run: write.key, id })
+      return named
+    case "EndRun":
+      allTasksOf.add(write.key)
+      return named
+    case "ReopenRun":
+      for (const { key } of write.descendants) keys.add(key)
+      return named
+    case "PurgeRun":
+      if (write.parent !== null) keys.add(write.parent)
+      return named
+    case "Beat":
+    case "EndTask":
+      tasks.push({ run: write.key, id: write.id })
+      return named
+    case "Post":
+    case "SaveWorker":
+    case "WakeParked":
+      return named
+  }
+}
+
+const namedIn = (writes: ReadonlyArray<Write>): NamedRows =>
+  writes.reduce(addNamedRows, { keys: new Set(), ids: new Set(), tasks: [], allTasksOf: new Set() })
+
+/** Whether a write may give another process work or an answer, so that it should be notified. */
 const concernsOthers = (write: Write): boolean => {
-  if (write._tag === "CreateRun") return write.claim === null || write.run.deadline !== null
-  if (write._tag === "PurgeRun") return write.parent !== null
-  if (write._tag === "SaveWorker") return write.lease === 0
-  if (write._tag !== "AdvanceRun") return write._tag !== "Beat"
-  return (
-    write.release ||
-    write.ending !== null ||
-    write.cancelTasks.length + write.hastenTasks.length + write.outbox.length > 0 ||
-    write.addTasks.some((task) => task.claim === null)
-  )
+  switch (write._tag) {
+    case "CreateRun":
+      return write.claim === null || write.run.deadline !== null
+    case "AdvanceRun":
+      return (
+        write.release ||
+        write.ending !== null ||
+        write.cancelTasks.length + write.hastenTasks.length + write.outbox.length > 0 ||
+        write.addTasks.some((task) => task.claim === null)
+      )
+    case "PurgeRun":
+      return write.parent !== null
+    case "SaveWorker":
+      return write.lease === 0
+    case "Beat":
+      return false
+    case "EndRun":
+    case "ReopenRun":
+    case "Post":
+    case "EndTask":
+    case "WakeParked":
+      return true
+  }
 }
 
 /** Locks the rows that a batch names, runs first and in order, applies its writes to them, and stores what changed. */
@@ -56,7 +90,7 @@ const lockAndApply = (
 ): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
   const { forUpdate, sql, table } = dialect
   const { allTasksOf, ids, keys, tasks } = namedIn(writes)
-  const selectTasks = sql`SELECT run, id, worker, token, due_at, deadline, cancelled, progress FROM ${table("tasks")}`
+  const selectTasks = sql`SELECT ${columnList(dialect, Tables.lockedTask)} FROM ${table("tasks")}`
   return dialect.transact(
     {
       byKey:
@@ -66,9 +100,10 @@ const lockAndApply = (
       byId: ids.size > 0 && sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE id IN (${texts(dialect, ids)})`,
       some:
         tasks.length > 0 &&
-        sql<TaskRecord>`${selectTasks} WHERE (run, id) IN (${rowsAsSelect(dialect, taskName, tasks)}) ${forUpdate}`,
+        sql<LockedTaskRecord>`${selectTasks} WHERE (run, id) IN (${rowsAsSelect(dialect, Tables.taskKey, tasks)}) ${forUpdate}`,
       all:
-        allTasksOf.size > 0 && sql<TaskRecord>`${selectTasks} WHERE run IN (${texts(dialect, allTasksOf)}) ${forUpdate}`
+        allTasksOf.size > 0 &&
+        sql<LockedTaskRecord>`${selectTasks} WHERE run IN (${texts(dialect, allTasksOf)}) ${forUpdate}`
     },
     ({ all, byId, byKey, some }) => {
       const changes = new Changes([...byId, ...byKey].map(toRunState), [...some, ...all].map(toTaskState))
@@ -83,9 +118,9 @@ export const commit = (
   dialect: Dialect,
   writes: ReadonlyArray<Write>
 ): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
-  const parts = dialect.atOnce && optimistically(dialect, writes)
+  const parts = dialect.inOneStatement && optimistically(dialect, writes)
   if (parts === undefined) return lockAndApply(dialect, writes)
-  return Effect.flatMap(dialect.atOnce!(parts, writes.some(concernsOthers)), (ok) =>
+  return Effect.flatMap(dialect.inOneStatement!(parts, writes.some(concernsOthers)), (ok) =>
     ok ? Effect.succeed(writes.map(() => true)) : lockAndApply(dialect, writes)
   )
 }

@@ -6,18 +6,25 @@ import type { Status } from "../../runtime/contract/views.ts"
 import type { RunRow } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Dialect } from "./Dialect.ts"
-import { type RunRecord, toRun } from "./rows.ts"
+import { type RunRowRecord, toRun } from "./rows.ts"
+import * as Tables from "./tables.ts"
 
-/** Up to this many runs with a prefix are found by their ids and sorted. Any more are met soon enough in key order. */
+/** A run's `detail` can be large, and a listing does not show it. */
+const listed = Object.keys(Tables.runRow).map((name) => (name === "detail" ? "NULL AS detail" : name))
+
+/**
+ * If at most this many ids have a prefix, their runs are found by the index on `id` and then sorted. If more have it, a
+ * scan in key order soon fills a page.
+ */
 const fewIds = 1000
 
-/** Concatenating a column with nothing keeps planners off its index. */
+/** One page of runs. It chooses the index itself: `column || ''` keeps a planner from using that column's. */
 const page = (
   { sql, table }: Dialect,
   filter: RunFilter,
   status: Status | undefined,
   byId: boolean
-): Statement<RunRecord> => {
+): Statement<RunRowRecord> => {
   const when = <A>(value: A | undefined, condition: (value: A) => Fragment): Array<Fragment> =>
     value === undefined ? [] : [condition(value)]
   const byStatus = !byId && status !== undefined && status !== "succeeded"
@@ -25,7 +32,7 @@ const page = (
   const [id, key] = [column("id", byId), column("key", !byId)]
   const conditions = [
     ...when(status, (value) => sql`${column("status", byStatus)} = ${value}`),
-    // Said in so many words, this lets the index of the rarer statuses serve.
+    // A planner uses the partial index `runs_by_status` only if the query repeats its condition.
     ...(byStatus ? [sql`status <> 'succeeded'`] : []),
     ...when(filter.workflow, (workflow) => sql`${column("workflow", !byId && !byStatus)} = ${workflow}`),
     ...when(filter.idPrefix || undefined, (prefix) => sql`${id} >= ${prefix} AND ${id} < ${`${prefix}\u{10FFFF}`}`),
@@ -35,11 +42,11 @@ const page = (
     ...when(filter.keyFrom, (from) => sql`${key} >= ${from}`),
     ...when(filter.keyBelow, (below) => sql`${key} < ${below}`)
   ]
-  return sql<RunRecord>`SELECT key, id, workflow, task_list, status, started_at, deadline, ended_at, parent, parent_task,
-    attached, NULL AS detail FROM ${table("runs")} WHERE ${sql.and(conditions)} ORDER BY ${key} DESC LIMIT ${filter.limit}`
+  return sql<RunRowRecord>`SELECT ${sql.csv(listed)} FROM ${table("runs")}
+    WHERE ${sql.and(conditions)} ORDER BY ${key} DESC LIMIT ${filter.limit}`
 }
 
-/** Each status is read in the order of its own index, and the pages are merged. */
+/** Lists runs, newest first. Each status is read in the order of its own index, and the pages are merged. */
 export const listRuns = Effect.fnUntraced(function* (
   dialect: Dialect,
   filter: RunFilter

@@ -1,58 +1,30 @@
-// The stored format. A released migration never changes: a new format is a new migration, with a fixture to prove it.
+// Checks a store's format, and brings it up to date.
 import * as Effect from "effect/Effect"
 import * as Migrator from "effect/sql/Migrator"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
+import type { Statement } from "effect/sql/Statement"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
-import type { Dialect } from "./Dialect.ts"
+import type { Dialect, Table } from "./Dialect.ts"
+import { type Format, formats } from "./formats.ts"
 
-const createTables = ({ sql, table, text: textType }: Dialect): Effect.Effect<unknown, SqlError> => {
-  const text = sql.literal(textType)
-  const time = sql.literal("double precision")
-  const [runs, tasks] = [table("runs"), table("tasks")]
-  return Effect.all([
-    sql`CREATE TABLE ${runs} (
-      key ${text} PRIMARY KEY, id ${text} NOT NULL, workflow ${text} NOT NULL, task_list ${text} NOT NULL,
-      status ${text} NOT NULL, started_at ${time} NOT NULL, deadline ${time}, ended_at ${time},
-      worker ${text}, token ${text}, wake_at ${time},
-      events integer NOT NULL, messages_posted integer NOT NULL, messages_read integer NOT NULL,
-      parent ${text}, parent_task integer, attached integer, detail ${text})`,
-    sql`CREATE UNIQUE INDEX runs_by_id ON ${runs} (id)`,
-    sql`CREATE INDEX runs_by_workflow ON ${runs} (workflow, key)`,
-    sql`CREATE INDEX runs_by_status ON ${runs} (status, key) WHERE status <> 'succeeded'`,
-    sql`CREATE INDEX runs_due ON ${runs} (task_list, wake_at, key) WHERE wake_at IS NOT NULL`,
-    sql`CREATE INDEX runs_overdue ON ${runs} (deadline) WHERE deadline IS NOT NULL AND ended_at IS NULL`,
-    sql`CREATE INDEX runs_attached ON ${runs} (parent) WHERE attached = 1 AND ended_at IS NULL`,
-
-    sql`CREATE TABLE ${table("events")} (
-      run ${text} NOT NULL, number integer NOT NULL, event ${text} NOT NULL, PRIMARY KEY (run, number))`,
-    sql`CREATE TABLE ${table("messages")} (
-      run ${text} NOT NULL, number integer NOT NULL, message ${text} NOT NULL, PRIMARY KEY (run, number))`,
-
-    sql`CREATE TABLE ${tasks} (
-      run ${text} NOT NULL, id integer NOT NULL, task_list ${text} NOT NULL, activity ${text} NOT NULL,
-      due_at ${time} NOT NULL, deadline ${time}, allowance ${time}, worker ${text}, token ${text}, started_at ${time},
-      cancelled integer NOT NULL, gate ${text} NOT NULL, concurrency integer, spacing ${time}, pin ${text},
-      progress ${text}, spec ${text} NOT NULL, PRIMARY KEY (run, id))`,
-    sql`CREATE INDEX tasks_due ON ${tasks} (task_list, gate, due_at, run, id) WHERE worker IS NULL AND cancelled = 0`,
-    sql`CREATE INDEX tasks_overdue ON ${tasks} (deadline) WHERE worker IS NULL AND deadline IS NOT NULL`,
-    sql`CREATE INDEX tasks_held ON ${tasks} (worker) WHERE worker IS NOT NULL`,
-    sql`CREATE INDEX tasks_pinned ON ${tasks} (pin) WHERE worker IS NULL AND pin IS NOT NULL`,
-    sql`CREATE INDEX tasks_admitted ON ${tasks} (gate) WHERE worker IS NOT NULL AND gate <> ''`,
-    sql`CREATE TABLE ${table("gates")} (name ${text} PRIMARY KEY, next_at ${time} NOT NULL)`,
-
-    sql`CREATE TABLE ${table("workers")} (
-      id ${text} PRIMARY KEY, task_list ${text} NOT NULL, last_seen_at ${time} NOT NULL,
-      lease_ends_at ${time} NOT NULL, info ${text} NOT NULL)`,
-    sql`CREATE TABLE ${table("tallies")} (
-      minute ${time} NOT NULL, worker ${text} NOT NULL, counts ${text} NOT NULL, PRIMARY KEY (minute, worker))`
-  ])
+/** The statements that take a store from the `earlier` formats to the next. */
+const upgrade = (dialect: Dialect, format: Format, earlier: ReadonlyArray<Format>): Array<Statement<object>> => {
+  const { sql, table, text } = dialect
+  const tables = (Object.keys(format.columns) as Array<Table>).flatMap((name) => {
+    const columns = Object.entries(format.columns[name]!).map(
+      ([column, type]) => `${column} ${type.replace(/^text/, text)}`
+    )
+    if (earlier.some((other) => name in other.columns))
+      return columns.map((column) => sql`ALTER TABLE ${table(name)} ADD COLUMN ${sql.literal(column)}`)
+    const key = format.primaryKeys?.[name]
+    return [sql`CREATE TABLE ${table(name)} (${sql.csv(key ? [...columns, `PRIMARY KEY (${key})`] : columns)})`]
+  })
+  return [...tables, ...(format.statements?.(dialect) ?? [])]
 }
 
-const migrations = [createTables]
-
 /** The format that this release writes. It opens this one and every earlier one. */
-export const formatVersion = migrations.length
+export const formatVersion = formats.length
 
 /** Fails for a format that a later release has written, and for none at all unless the store may be created. */
 export const checkVersion = (store: string, version: number, create: boolean): Effect.Effect<void, StoreError> => {
@@ -70,7 +42,12 @@ export const migrate = (
   table: string
 ): Effect.Effect<unknown, SqlError | Migrator.MigrationError> => {
   const loader = Migrator.fromRecord(
-    Object.fromEntries(migrations.map((step, index) => [`${index + 1}_format`, step(dialect)]))
+    Object.fromEntries(
+      formats.map((format, index) => [
+        `${index + 1}_format`,
+        Effect.all(upgrade(dialect, format, formats.slice(0, index)))
+      ])
+    )
   )
   return Effect.provideService(Migrator.make({})({ loader, table }), SqlClient, dialect.sql)
 }

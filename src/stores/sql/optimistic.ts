@@ -1,22 +1,31 @@
-// Most batches hold only new runs and the writes of owners, who know how their runs stand. On a database server such a
-// batch takes one prepared statement, which checks those assumptions and changes nothing if one is wrong.
+// The fast path of a commit. Most batches hold only new runs and writes by owners, which know the state of their runs.
+// On a database server such a batch is one prepared statement, which checks that state and changes nothing if it
+// differs.
 import type { Fragment } from "effect/sql/Statement"
+import * as Struct from "effect/Struct"
 import { apply, type RunState } from "../../runtime/engine/store/apply.ts"
 import type { RunRow } from "../../runtime/engine/store/Store.ts"
 import type { AdvanceRun, CreateRun, Write } from "../../runtime/engine/store/writes.ts"
 import { Changes } from "./Changes.ts"
 import type { Dialect } from "./Dialect.ts"
-import { rowsAsSelect, texts } from "./rows.ts"
+import { columnList, rowsAsSelect, texts } from "./selects.ts"
 import { toStatements } from "./statements.ts"
+import * as Tables from "./tables.ts"
+
+/** The columns that must be stored as an owner assumes them to be. */
+const checked = Struct.pick(Tables.all.runs, ["key", "token", "events", "messages_posted", "messages_read"])
 
 /** Whether a write looks at no row but that of its own run. */
-const isPlain = (write: Write): write is CreateRun | AdvanceRun => {
+const touchesOnlyItsRun = (write: Write): write is CreateRun | AdvanceRun => {
   if (write._tag === "CreateRun") return write.run.parent === null && write.replaces === null && write.message === null
   if (write._tag !== "AdvanceRun" || write.forget || (write.ending?.status ?? "succeeded") !== "succeeded") return false
   return write.cancelTasks.length + write.hastenTasks.length + write.outbox.length === 0
 }
 
-/** Only what a write looks at is filled in. Its `wakeAt` is unknown, and so counts as changed. */
+/**
+ * The state that an owner's write expects its run to have. Only the fields that `apply` reads are filled in. `wakeAt`
+ * is unknown, and NaN makes it count as changed.
+ */
 const assumedBy = ({ key, position, read, readBefore, token, worker }: AdvanceRun): RunState => ({
   row: { key, id: key, status: "running", endedAt: null, detail: null } as RunRow,
   claim: { worker, token },
@@ -29,13 +38,14 @@ const assumedBy = ({ key, position, read, readBefore, token, worker }: AdvanceRu
 /** The parts of a WITH clause that store a batch if `guard` is `ok`, or `undefined` if the batch is not that simple. */
 export const optimistically = (dialect: Dialect, writes: ReadonlyArray<Write>): Array<Fragment> | undefined => {
   const { elements, forUpdate, sql, table } = dialect
-  if (!writes.every(isPlain)) return undefined
+  if (!writes.every(touchesOnlyItsRun)) return undefined
   const created = writes.flatMap((write) => (write._tag === "CreateRun" ? write.run : []))
   const isNew = new Set(created.map(({ key }) => key))
   const assumed = writes.flatMap((write) =>
     write._tag === "AdvanceRun" && !isNew.has(write.key) ? assumedBy(write) : []
   )
-  const facts = assumed.map(({ events, claim, posted, read, row }) => [row.key, claim!.token, events, posted, read])
+  // Taken before the writes are applied, which changes these states.
+  const assumptions = rowsAsSelect(dialect, checked, assumed)
   const changes = new Changes(assumed, [])
   if (
     new Set(assumed.map(({ row }) => row.key)).size < assumed.length ||
@@ -43,20 +53,11 @@ export const optimistically = (dialect: Dialect, writes: ReadonlyArray<Write>): 
   )
     return undefined
 
-  const columns = {
-    key: "text",
-    token: "text",
-    events: "integer",
-    messages_posted: "integer",
-    messages_read: "integer"
-  } as const
-  const guard = sql`guard AS (SELECT count(*) = ${facts.length}
-      AND NOT EXISTS (SELECT 1 FROM ${table("runs")} WHERE id IN (${texts(
-        dialect,
-        created.map(({ id }) => id)
-      )})) AS ok
-    FROM (SELECT 1 FROM ${table("runs")} AS run JOIN (${rowsAsSelect(dialect, columns, facts)}) AS assumed
-      USING (key, token, events, messages_posted, messages_read) WHERE status || '' = 'running' ORDER BY key ${forUpdate} OF run) AS found)`
+  const newIds = created.map(({ id }) => id)
+  const guard = sql`guard AS (SELECT count(*) = ${assumed.length}
+      AND NOT EXISTS (SELECT 1 FROM ${table("runs")} WHERE id IN (${texts(dialect, newIds)})) AS ok
+    FROM (SELECT 1 FROM ${table("runs")} AS run JOIN (${assumptions}) AS assumed
+      USING (${columnList(dialect, checked)}) WHERE status || '' = 'running' ORDER BY key ${forUpdate} OF run) AS found)`
   const guarded = { ...dialect, elements: (json: string) => sql`${elements(json)} WHERE (SELECT ok FROM guard)` }
   return [
     guard,

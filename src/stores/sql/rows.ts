@@ -1,71 +1,36 @@
-// The rows of the tables, and the way in which many of them travel in one statement.
-import type { Fragment } from "effect/sql/Statement"
-import type { Status } from "../../runtime/contract/views.ts"
+// Turns the records that a SELECT gives into the engine's rows. Each result is `Required`, so that even an optional
+// field cannot be left without a column.
 import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
-import type { Claim, RunRow, TaskLimit, TaskRow, WorkerRow } from "../../runtime/engine/store/Store.ts"
-import type { Dialect } from "./Dialect.ts"
+import type { Claim, RunRow, TallyRow, TaskLimit, TaskRow, WorkerRow } from "../../runtime/engine/store/Store.ts"
+import type { RecordOf } from "./columns.ts"
+import type * as Tables from "./tables.ts"
 
-interface Held {
-  readonly worker: string | null
-  readonly token: string | null
-}
+/** A whole record of a table. */
+export type TableRecord<Name extends keyof typeof Tables.all> = RecordOf<(typeof Tables.all)[Name]>
 
-/** A row of `runs`. */
-export interface RunRecord extends Held {
-  readonly key: string
-  readonly id: string
-  readonly workflow: string
-  readonly task_list: string
-  readonly status: Status
-  readonly started_at: number
-  readonly deadline: number | null
-  readonly ended_at: number | null
-  readonly wake_at: number | null
-  readonly events: number
-  readonly messages_posted: number
-  readonly messages_read: number
-  readonly parent: string | null
-  readonly parent_task: number | null
-  readonly attached: number | null
-  readonly detail: string | null
-}
+/** A record of `runs`. */
+export type RunRecord = TableRecord<"runs">
 
-/** The columns of a task that hold its gate. Its name is empty if it has none. */
-export interface GateRecord {
-  readonly gate: string
-  readonly concurrency: number | null
-  readonly spacing: number | null
-}
+/** The part of a run's record that a listing reads. */
+export type RunRowRecord = RecordOf<typeof Tables.runRow>
 
-/** A row of `tasks`. */
-export interface TaskRecord extends Held, GateRecord {
-  readonly run: string
-  readonly id: number
-  readonly task_list: string
-  readonly activity: string
-  readonly due_at: number
-  readonly deadline: number | null
-  readonly allowance: number | null
-  readonly started_at: number | null
-  readonly cancelled: number
-  readonly pin: string | null
-  readonly progress: string | null
-  readonly spec: string
-}
+/** A record of `tasks`. */
+export type TaskRecord = TableRecord<"tasks">
 
-/** A row of `workers`, with whether its lease holds. */
-export interface WorkerRecord {
-  readonly id: string
-  readonly task_list: string
-  readonly last_seen_at: number
-  readonly info: string
-  readonly alive: boolean | number
-}
+/** The part of a task's record that a commit reads. */
+export type LockedTaskRecord = RecordOf<typeof Tables.lockedTask>
 
-const toClaim = ({ token, worker }: Held): Claim | null => (worker === null ? null : { worker, token: token! })
+/** The part of a task's record that holds its limit. */
+export type LimitRecord = RecordOf<typeof Tables.taskLimit>
+
+/** A record of `workers`, with whether its lease holds. SQLite gives a boolean as a number. */
+export type WorkerRecord = TableRecord<"workers"> & { readonly alive: boolean | number }
+
+const toClaim = ({ token, worker }: RecordOf<typeof Tables.claim>): Required<Claim> | null =>
+  worker === null ? null : { worker, token: token! }
 
 /** A run as the engine sees it. */
-export const toRun = (row: RunRecord): RunRow => ({
+export const toRun = (row: RunRowRecord): Required<RunRow> => ({
   key: row.key,
   id: row.id,
   workflow: row.workflow,
@@ -79,7 +44,7 @@ export const toRun = (row: RunRecord): RunRow => ({
 })
 
 /** A run as a write sees it. */
-export const toRunState = (row: RunRecord): RunState => ({
+export const toRunState = (row: RunRecord): Required<RunState> => ({
   row: toRun(row),
   claim: toClaim(row),
   wakeAt: row.wake_at,
@@ -89,7 +54,7 @@ export const toRunState = (row: RunRecord): RunState => ({
 })
 
 /** A task as a write sees it. */
-export const toTaskState = (row: TaskRecord): TaskState => ({
+export const toTaskState = (row: LockedTaskRecord): Required<TaskState> => ({
   run: row.run,
   id: row.id,
   claim: toClaim(row),
@@ -99,19 +64,19 @@ export const toTaskState = (row: TaskRecord): TaskState => ({
   progress: row.progress
 })
 
-/** The gate of a task that has one. */
-export const toGate = ({ concurrency, gate, spacing }: GateRecord): TaskLimit => ({
+/** The limit of a task that has one. */
+export const toLimit = ({ concurrency, gate, spacing }: LimitRecord): Required<TaskLimit> => ({
   name: gate,
   concurrency,
   spacing: spacing!
 })
 
 /** A task as the engine sees it. */
-export const toTask = (row: TaskRecord): TaskRow => ({
+export const toTask = (row: TaskRecord): Required<TaskRow> => ({
   ...toTaskState(row),
   taskList: row.task_list,
   activity: row.activity,
-  limit: row.gate === "" ? null : toGate(row),
+  limit: row.gate === "" ? null : toLimit(row),
   pin: row.pin,
   deadlineAfterClaim: row.allowance,
   startedAt: row.started_at,
@@ -119,7 +84,7 @@ export const toTask = (row: TaskRecord): TaskRow => ({
 })
 
 /** A worker as the engine sees it. */
-export const toWorker = (row: WorkerRecord): WorkerRow => ({
+export const toWorker = (row: WorkerRecord): Required<WorkerRow> => ({
   id: row.id,
   taskList: row.task_list,
   lastSeenAt: row.last_seen_at,
@@ -127,37 +92,13 @@ export const toWorker = (row: WorkerRecord): WorkerRow => ({
   info: row.info
 })
 
-/** The name and type of each column that is sent. */
-export type Columns = Readonly<Record<string, "text" | "integer" | "double precision">>
+/** A tally as the engine sees it. */
+export const toTally = ({ counts, minute, worker }: TableRecord<"tallies">): Required<TallyRow> => ({
+  worker,
+  minute,
+  counts
+})
 
-/** Rows as a SELECT. They go as one JSON parameter, so a statement is the same for any number of them. */
-export const rowsAsSelect = (
-  { elements, sql }: Dialect,
-  columns: Columns,
-  rows: ReadonlyArray<ReadonlyArray<unknown>>
-): Fragment => {
-  const list = Object.entries(columns).map(([name, type], index) => `CAST(value ->> ${index} AS ${type}) AS ${name}`)
-  return sql`SELECT ${sql.literal(list.join(", "))} FROM ${elements(JSON.stringify(rows))}`
-}
-
-/** Texts as a SELECT. */
-export const texts = (dialect: Dialect, values: Iterable<string>): Fragment =>
-  rowsAsSelect(
-    dialect,
-    { text: "text" },
-    Array.from(values, (value) => [value])
-  )
-
-/** The different values of an indexed column that sort after the empty text, as a SELECT of `name`. Each costs one seek. */
-export const distinct = ({ sql }: Dialect, column: Fragment, rows: Fragment): Fragment =>
-  sql`WITH RECURSIVE found (name) AS (
-    SELECT (SELECT min(${column}) ${rows} AND ${column} > '')
-    UNION ALL SELECT (SELECT min(${column}) ${rows} AND ${column} > found.name) FROM found WHERE name IS NOT NULL)
-  SELECT name FROM found WHERE name IS NOT NULL`
-
-/** The columns that name a task. */
-export const taskName = { run: "text", id: "integer" } as const
-
-/** The first of some times, where `null` is never. */
+/** The earliest of some times, where `null` means never. */
 export const earliest = (times: ReadonlyArray<number | null>): number | null =>
   times.reduce((first, time) => (first === null || (time !== null && time < first) ? time : first), null)

@@ -1,0 +1,47 @@
+// How a column is declared. Record types, inserts, updates and the lists of a SELECT all follow from the declaration.
+import type { Fragment } from "effect/sql/Statement"
+
+/** The SQL types in use. */
+export type SqlType = "text" | "integer" | "double precision"
+
+/** A column: its SQL type, and how to get its value from the `Source` that is being stored. */
+export interface Column<in Source, out Value, out Type extends SqlType = SqlType> {
+  readonly type: Type
+  readonly from: (source: Source) => Value
+}
+
+/** Columns by their names in SQL. */
+export type Columns<Source, Value = string | number | null> = Readonly<Record<string, Column<Source, Value>>>
+
+/** Columns of any source, where only their names and types matter. */
+export type AnyColumns = Columns<never, unknown>
+
+/** What a SELECT of some columns gives. A `Fragment` is a time that the database has worked out. */
+export type RecordOf<C extends AnyColumns> = {
+  readonly [Name in keyof C]: ReturnType<C[Name]["from"]> extends Fragment ? number : ReturnType<C[Name]["from"]>
+}
+
+const ofType =
+  <Type extends SqlType, Allowed>(type: Type) =>
+  <Source, Value extends Allowed | null>(from: (source: Source) => Value): Column<Source, Value, Type> => ({
+    type,
+    from
+  })
+
+/** Declares a column of text. */
+export const text = ofType<"text", string>("text")
+
+/** Declares a column of 32-bit integers. A boolean is stored as 0 or 1. */
+export const integer = ofType<"integer", number>("integer")
+
+/** Declares a column of milliseconds: a time or a duration. */
+export const millis = ofType<"double precision", number | Fragment>("double precision")
+
+/** The values to store for each source, in the order of the columns. */
+export const toValues = <Source, Value>(
+  columns: Columns<Source, Value>,
+  sources: ReadonlyArray<Source>
+): Array<Array<Value>> => {
+  const getters = Object.values(columns).map(({ from }) => from)
+  return sources.map((source) => getters.map((get) => get(source)))
+}

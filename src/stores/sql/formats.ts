@@ -1,0 +1,126 @@
+// The stored formats. A released one never changes: a new column is a new format, with a fixture to prove it.
+import type { Statement } from "effect/sql/Statement"
+import type { UnionToIntersection } from "effect/Types"
+import type { Column, SqlType } from "./columns.ts"
+import type { Dialect, Table } from "./Dialect.ts"
+import type * as Tables from "./tables.ts"
+
+/** What a format adds to the one before it. */
+export interface Format {
+  /** The definitions of new columns, by table. A table that no earlier format names is created. */
+  readonly columns: { readonly [Name in Table]?: Readonly<Record<string, `${SqlType}${string}`>> }
+  /** The primary keys of new tables, where they have several columns. */
+  readonly primaryKeys?: { readonly [Name in Table]?: string }
+  /** Runs once the columns are there, for example to make indexes. */
+  readonly statements?: (dialect: Dialect) => ReadonlyArray<Statement<object>>
+}
+
+const format1 = {
+  columns: {
+    runs: {
+      key: "text PRIMARY KEY",
+      id: "text NOT NULL",
+      workflow: "text NOT NULL",
+      task_list: "text NOT NULL",
+      status: "text NOT NULL",
+      started_at: "double precision NOT NULL",
+      deadline: "double precision",
+      ended_at: "double precision",
+      worker: "text",
+      token: "text",
+      wake_at: "double precision",
+      events: "integer NOT NULL",
+      messages_posted: "integer NOT NULL",
+      messages_read: "integer NOT NULL",
+      parent: "text",
+      parent_task: "integer",
+      attached: "integer",
+      detail: "text"
+    },
+    events: {
+      run: "text NOT NULL",
+      number: "integer NOT NULL",
+      event: "text NOT NULL"
+    },
+    messages: {
+      run: "text NOT NULL",
+      number: "integer NOT NULL",
+      message: "text NOT NULL"
+    },
+    tasks: {
+      run: "text NOT NULL",
+      id: "integer NOT NULL",
+      task_list: "text NOT NULL",
+      activity: "text NOT NULL",
+      due_at: "double precision NOT NULL",
+      deadline: "double precision",
+      allowance: "double precision",
+      worker: "text",
+      token: "text",
+      started_at: "double precision",
+      cancelled: "integer NOT NULL",
+      gate: "text NOT NULL",
+      concurrency: "integer",
+      spacing: "double precision",
+      pin: "text",
+      progress: "text",
+      spec: "text NOT NULL"
+    },
+    gates: {
+      name: "text PRIMARY KEY",
+      next_at: "double precision NOT NULL"
+    },
+    workers: {
+      id: "text PRIMARY KEY",
+      task_list: "text NOT NULL",
+      last_seen_at: "double precision NOT NULL",
+      lease_ends_at: "double precision NOT NULL",
+      info: "text NOT NULL"
+    },
+    tallies: {
+      minute: "double precision NOT NULL",
+      worker: "text NOT NULL",
+      counts: "text NOT NULL"
+    }
+  },
+  primaryKeys: { events: "run, number", messages: "run, number", tasks: "run, id", tallies: "minute, worker" },
+  statements({ sql, table }) {
+    const [runs, tasks] = [table("runs"), table("tasks")]
+    return [
+      sql`CREATE UNIQUE INDEX runs_by_id ON ${runs} (id)`,
+      sql`CREATE INDEX runs_by_workflow ON ${runs} (workflow, key)`,
+      sql`CREATE INDEX runs_by_status ON ${runs} (status, key) WHERE status <> 'succeeded'`,
+      sql`CREATE INDEX runs_due ON ${runs} (task_list, wake_at, key) WHERE wake_at IS NOT NULL`,
+      sql`CREATE INDEX runs_overdue ON ${runs} (deadline) WHERE deadline IS NOT NULL AND ended_at IS NULL`,
+      sql`CREATE INDEX runs_attached ON ${runs} (parent) WHERE attached = 1 AND ended_at IS NULL`,
+      sql`CREATE INDEX tasks_due ON ${tasks} (task_list, gate, due_at, run, id) WHERE worker IS NULL AND cancelled = 0`,
+      sql`CREATE INDEX tasks_overdue ON ${tasks} (deadline) WHERE worker IS NULL AND deadline IS NOT NULL`,
+      sql`CREATE INDEX tasks_held ON ${tasks} (worker) WHERE worker IS NOT NULL`,
+      sql`CREATE INDEX tasks_pinned ON ${tasks} (pin) WHERE worker IS NULL AND pin IS NOT NULL`,
+      sql`CREATE INDEX tasks_admitted ON ${tasks} (gate) WHERE worker IS NOT NULL AND gate <> ''`
+    ]
+  }
+} as const satisfies Format
+
+/** Every format, oldest first. */
+export const formats = [format1] as const
+
+/** The definitions that suit a declared column: those of its type, with `NOT NULL` unless its value may be null. */
+type DefinitionOf<C> =
+  C extends Column<never, infer Value, infer Type>
+    ? null extends Value
+      ? Type
+      : `${Type} ${"NOT NULL" | "PRIMARY KEY"}${string}`
+    : never
+
+type Declared = {
+  [Name in keyof typeof Tables.all]: {
+    [C in keyof (typeof Tables.all)[Name]]: DefinitionOf<(typeof Tables.all)[Name][C]>
+  }
+}
+type Created = UnionToIntersection<(typeof formats)[number]["columns"]>
+type Names<T> = { [Name in keyof T]: `${Name & string}.${keyof T[Name] & string}` }[keyof T]
+type Extends<A extends B, B> = A
+
+/** Compiles only if the formats create exactly the columns that tables.ts declares, with the same types. */
+export type FormatsMatchTables = [Extends<Created, Declared>, Extends<Names<Created>, Names<Declared>>]

@@ -1,0 +1,110 @@
+// Every column, declared once. A new one also needs a migration and a line in rows.ts, and the compiler asks for both.
+// Stored names never change, so three differ from the code's: `gates` and `gate` are limits, and `allowance` is
+// `deadlineAfterClaim`.
+import type { Fragment } from "effect/sql/Statement"
+import * as Struct from "effect/Struct"
+import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
+import type { Claim, TallyRow, TaskRow } from "../../runtime/engine/store/Store.ts"
+import type { SaveWorker } from "../../runtime/engine/store/writes.ts"
+import { type Columns, integer, millis, text } from "./columns.ts"
+
+/** The columns that say who has claimed a run or a task. */
+export const claim = {
+  worker: text(({ claim }) => claim?.worker ?? null),
+  token: text(({ claim }) => claim?.token ?? null)
+} satisfies Columns<{ readonly claim: Claim | null }>
+
+/** The columns of `runs` that make up a `RunRow`. */
+export const runRow = {
+  key: text(({ row }) => row.key),
+  id: text(({ row }) => row.id),
+  workflow: text(({ row }) => row.workflow),
+  task_list: text(({ row }) => row.taskList),
+  status: text(({ row }) => row.status),
+  started_at: millis(({ row }) => row.startedAt),
+  deadline: millis(({ row }) => row.deadline),
+  ended_at: millis(({ row }) => row.endedAt),
+  parent: text(({ row }) => row.parent?.key ?? null),
+  parent_task: integer(({ row }) => row.parent?.task ?? null),
+  attached: integer(({ row }) => row.parent && Number(row.parent.attached)),
+  detail: text(({ row }) => row.detail)
+} satisfies Columns<RunState>
+
+/** The columns of `runs` that `saveRun` updates. */
+export const runState = {
+  ...Struct.pick(runRow, ["status", "ended_at", "detail"]),
+  ...claim,
+  wake_at: millis((run) => run.wakeAt),
+  events: integer((run) => run.events),
+  messages_posted: integer((run) => run.posted),
+  messages_read: integer((run) => run.read)
+} satisfies Columns<RunState>
+
+/** The columns that identify a task. */
+export const taskKey = {
+  run: text((task) => task.run),
+  id: integer((task) => task.id)
+} satisfies Columns<Pick<TaskRow, "run" | "id">>
+
+/** The columns of `tasks` that `saveTask` updates. */
+export const taskState = {
+  due_at: millis((task) => task.dueAt),
+  deadline: millis((task) => task.deadline),
+  cancelled: integer((task) => Number(task.cancelled)),
+  progress: text((task) => task.progress)
+} satisfies Columns<TaskState>
+
+/** The columns of `tasks` that make up a `TaskState`, which a commit reads. */
+export const lockedTask = { ...taskKey, ...claim, ...taskState }
+
+/** The columns that hold a task's limit. `gate` is its name, and is empty for a task without one. */
+export const taskLimit = {
+  gate: text(({ limit }) => limit?.name ?? ""),
+  concurrency: integer(({ limit }) => limit?.concurrency ?? null),
+  spacing: millis(({ limit }) => limit?.spacing ?? null)
+} satisfies Columns<TaskRow>
+
+/** Identifies one of a run's events or messages. */
+export interface Numbered {
+  readonly run: string
+  readonly number: number
+}
+
+/** The columns that identify an event or a message. */
+export const numbered = {
+  run: text(({ run }) => run),
+  number: integer(({ number }) => number)
+} satisfies Columns<Numbered>
+
+/** All columns of each table. An insert writes every one of them. */
+export const all = {
+  runs: { ...runRow, ...runState },
+  events: { ...numbered, event: text(({ event }) => event) } satisfies Columns<Numbered & { event: string }>,
+  messages: { ...numbered, message: text(({ message }) => message) } satisfies Columns<Numbered & { message: string }>,
+  tasks: {
+    ...lockedTask,
+    ...taskLimit,
+    task_list: text((task) => task.taskList),
+    activity: text((task) => task.activity),
+    allowance: millis((task) => task.deadlineAfterClaim),
+    started_at: millis((task) => task.startedAt),
+    pin: text((task) => task.pin),
+    spec: text((task) => task.spec)
+  } satisfies Columns<TaskRow>,
+  gates: {
+    name: text((limit) => limit.name),
+    next_at: millis((limit) => limit.nextAt)
+  } satisfies Columns<{ name: string; nextAt: number }>,
+  workers: {
+    id: text((worker) => worker.id),
+    task_list: text((worker) => worker.taskList),
+    last_seen_at: millis((worker) => worker.lastSeenAt),
+    lease_ends_at: millis((worker) => worker.leaseEndsAt),
+    info: text((worker) => worker.info)
+  } satisfies Columns<SaveWorker & Record<"lastSeenAt" | "leaseEndsAt", Fragment>, unknown>,
+  tallies: {
+    minute: millis((tally) => tally.minute),
+    worker: text((tally) => tally.worker),
+    counts: text((tally) => tally.counts)
+  } satisfies Columns<TallyRow>
+}
