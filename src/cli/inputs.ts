@@ -6,7 +6,26 @@ import * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import { checkName } from "../internal/checks.ts"
 import { toMillis } from "../internal/duration.ts"
-import { text } from "./root.ts"
+
+/** Makes a flag optional: it is `undefined` if it is left out. */
+export const optional = <A>(flag: Flag.Flag<A>): Flag.Flag<A | undefined> =>
+  Flag.map(Flag.optional(flag), Option.getOrUndefined)
+
+/** A flag that is off unless it is given. */
+export const toggle = (name: string, description: string): Flag.Flag<boolean> =>
+  Flag.Boolean(name).pipe(Flag.withDescription(description), Flag.withDefault(false))
+
+/** A flag with a text that may be left out. */
+export const text = (name: string, description: string): Flag.Flag<string | undefined> =>
+  Flag.String(name).pipe(
+    Flag.withDescription(description),
+    // An unset variable in a script must not turn a filter into "all".
+    Flag.filter(
+      (given) => given !== "",
+      () => "a text that is not empty"
+    ),
+    optional
+  )
 
 /** The id of a run. */
 export const runId: Argument.Argument<string> = Argument.String("id").pipe(Argument.withDescription("The id of a run"))
@@ -27,7 +46,7 @@ export const name = (what: string): Argument.Argument<string> =>
     )
   )
 
-/** A value as its Schema encodes it. */
+/** A JSON argument, in the form that the value's Schema encodes to. */
 export const json = (what: string): Argument.Argument<Schema.Json> =>
   Argument.String(what).pipe(
     Argument.withDescription("As JSON; null if left out"),
@@ -38,7 +57,7 @@ export const json = (what: string): Argument.Argument<Schema.Json> =>
     Argument.withDefault(null)
   )
 
-/** A bare number would be a guess at its unit. */
+/** Parses a duration. A number without a unit is refused, because its unit would be a guess. */
 const parseDuration = (given: string): Option.Option<number> =>
   Option.fromUndefinedOr(/[a-z]/i.test(given) ? toMillis(given) : undefined)
 
@@ -61,14 +80,13 @@ const time = (flag: string, description: string): Flag.Flag<number | undefined> 
   Flag.String(flag).pipe(
     Flag.withDescription(description),
     Flag.filterMap(parseTime, () => "a time such as 2026-03-02T08:00Z, or a duration such as 2h"),
-    Flag.optional,
-    Flag.map(Option.getOrUndefined)
+    optional
   )
 
 /** Which runs a command is about. */
 export const filter = {
   workflow: text("workflow", "Only runs of this workflow"),
-  idPrefix: text("id-prefix", "Only runs whose id starts so"),
+  idPrefix: text("id-prefix", "Only runs whose id starts with this"),
   since: time("since", "Only runs started since this time, or this long ago"),
   until: time("until", "Only runs started before this time, or this long ago")
 }

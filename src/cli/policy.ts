@@ -11,12 +11,12 @@ import { defaultAttemptLimit } from "../policy/fields.ts"
 import * as RetryPolicy from "../policy/RetryPolicy.ts"
 import { ineffective, tooFast } from "../runtime/findings/settings.ts"
 import { findingLines, table } from "./format.ts"
-import { answer } from "./root.ts"
+import { printResult } from "./root.ts"
 
 const commonStatuses = [400, 401, 403, 404, 408, 409, 422, 429, 500, 501, 502, 503, 504]
 
-/** A policy with a raised limit may have thousands of waits, which soon are all alike. */
-const mostWaits = 20
+/** The most waits that are printed. A policy may allow thousands, and the later ones are all alike. */
+const maxWaits = 20
 
 const noJitter: Random.Random = { nextDoubleUnsafe: () => 0, nextIntUnsafe: () => 0 }
 
@@ -31,7 +31,7 @@ const check = Command.make(
   },
   Effect.fnUntraced(function* ({ attemptLimit, file }) {
     const policy = yield* RetryPolicy.fromFile(file, { attemptLimit })
-    const numbers = Array.from({ length: Math.min(policy.maxAttempts, mostWaits) }, (_, index) => index + 1)
+    const numbers = Array.from({ length: Math.min(policy.maxAttempts, maxWaits) }, (_, index) => index + 1)
     const least = yield* Effect.provideService(
       Effect.forEach(numbers, (number) => waitAfter(policy, number)),
       Random.Random,
@@ -51,7 +51,7 @@ const check = Command.make(
     ]
     const decisions = failures.map((failure) => ({ failure: failure.name, ...RetryPolicy.decide(policy, failure) }))
     const findings = [ineffective, tooFast].flatMap((rule) => rule("this policy", { policy, timeouts: {} }))
-    yield* answer({ policy, waits, decisions, findings }, [
+    yield* printResult({ policy, waits, decisions, findings }, [
       `It allows the first try and ${counted(policy.maxAttempts, "retry", "retries")}.`,
       ...waits.map(
         ({ max, min }, index) =>

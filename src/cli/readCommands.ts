@@ -1,5 +1,4 @@
 // The commands that change nothing.
-import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Clock from "effect/Clock"
@@ -17,11 +16,12 @@ import * as Runs from "../runtime/Runs.ts"
 import * as Schedules from "../runtime/Schedules.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { findingLines, table } from "./format.ts"
-import { filter, maybeRunId, runId } from "./inputs.ts"
-import { answer, text, toggle, UsageError, withEngine } from "./root.ts"
+import { filter, maybeRunId, runId, text, toggle } from "./inputs.ts"
+import { printResult, UsageError, withEngine } from "./root.ts"
+import { removeSchedule } from "./writeCommands.ts"
 
 /** What a run waits for, or what has ended it. */
-const standing = (run: Runs.RunDescription, now: number): Array<string> => {
+const waitsOrProblem = (run: Runs.RunDescription, now: number): Array<string> => {
   const problem = run.outcome && problemOf(run.id, run.outcome)
   return problem ? [oneLine(problem, 4000)] : waitingFor(run, now).map((line) => `Waiting for ${line}`)
 }
@@ -35,7 +35,7 @@ const list = Command.make(
       Flag.atLeast(0)
     ),
     limit: Flag.Int("limit").pipe(Flag.withDescription("The most runs to list"), Flag.withDefault(50)),
-    after: text("after", "The key at which the page before ended")
+    after: text("after", "Continue after the run with this key, as the previous page printed it")
   },
   Effect.fnUntraced(function* ({ status, ...options }) {
     const [runs, now] = [
@@ -50,7 +50,7 @@ const list = Command.make(
       formatMillis((run.endedAt ?? now) - run.startedAt)
     ])
     const more = runs.length === options.limit ? [`For more, add --after ${runs.at(-1)!.key}`] : []
-    yield* answer(
+    yield* printResult(
       runs,
       runs.length === 0 ? ["No runs."] : [...table([["ID", "WORKFLOW", "STATUS", "STARTED", "TOOK"], ...rows]), ...more]
     )
@@ -62,24 +62,24 @@ const show = Command.make(
   { id: runId, follow: toggle("follow", "Go on until the run ends; exit with 1 unless it succeeds") },
   Effect.fnUntraced(function* ({ follow, id }) {
     const run = yield* Runs.describe(id)
-    const tell = narrator(run)
+    const narrate = narrator(run)
     const print = ({ at, what, who }: Line): string =>
       `${`+${formatMillis(Math.max(0, at - run.startedAt))}`.padStart(10)}  ${who.padEnd(16)}  ${what}`
     if (follow) {
       yield* Stream.runForEach(Runs.follow(id), (event) =>
-        answer(event, tell(event).map(print), event._tag !== "RunEnded" || event.outcome._tag === "Succeeded")
+        printResult(event, narrate(event).map(print), event._tag !== "RunEnded" || event.outcome._tag === "Succeeded")
       )
       return
     }
     const events = yield* Runs.history(id)
     const parent = run.parent === undefined ? "" : `, child of "${run.parent}"`
-    yield* answer({ ...run, events }, [
+    yield* printResult({ ...run, events }, [
       oneLine(
         `${run.workflow} "${id}": ${run.status}. Started ${utc(run.startedAt)} on "${run.taskList}"${parent}.`,
         4000
       ),
-      ...events.flatMap(tell).map(print),
-      ...(run.outcome ? [] : standing(run, yield* Clock.currentTimeMillis)),
+      ...events.flatMap(narrate).map(print),
+      ...(run.outcome ? [] : waitsOrProblem(run, yield* Clock.currentTimeMillis)),
       ...(run.parked === undefined ? [] : [`Parked: ${oneLine(run.parked, 4000)}`])
     ])
   }, withEngine)
@@ -99,9 +99,9 @@ const diagnose = Command.make(
         : (yield* Effect.forEach(lists, (name) => Diagnosis.ofTaskList(name))).flat()
     const state =
       id !== undefined && findings.length === 0
-        ? standing(yield* Runs.describe(id), yield* Clock.currentTimeMillis)
+        ? waitsOrProblem(yield* Runs.describe(id), yield* Clock.currentTimeMillis)
         : []
-    yield* answer(findings, [...findingLines(findings), ...state], findings.length === 0)
+    yield* printResult(findings, [...findingLines(findings), ...state], findings.length === 0)
   }, withEngine)
 ).pipe(
   Command.withDescription("Say why a run, a task list or any task list is stuck; exit with 1 if there are findings")
@@ -123,18 +123,9 @@ const taskLists = Command.make(
         .join(", ") || "none"
     ])
     const head = ["TASK LIST", "BACKLOG", "OLDEST", "IN/MIN", "DONE/MIN", "WORKERS (SLOTS IN USE)"]
-    yield* answer(lists, lists.length === 0 ? ["No task list has a worker or work."] : table([head, ...rows]))
+    yield* printResult(lists, lists.length === 0 ? ["No task list has a worker or work."] : table([head, ...rows]))
   }, withEngine)
 ).pipe(Command.withDescription("List the task lists with their workers and backlog"))
-
-const removeSchedule = Command.make(
-  "remove",
-  { name: Argument.String("name") },
-  Effect.fnUntraced(function* ({ name }) {
-    const removed = yield* Schedules.remove(name)
-    yield* answer({ name, removed }, [removed ? "Removed." : "It had been removed already."], removed)
-  }, withEngine)
-).pipe(Command.withDescription("End a schedule, until a worker that has it starts"))
 
 const schedules = Command.make(
   "schedules",
@@ -149,7 +140,7 @@ const schedules = Command.make(
       utc(nextTickAt),
       lastRun ? `${lastRun.id} (${lastRun.status})` : "-"
     ])
-    yield* answer(
+    yield* printResult(
       all,
       all.length === 0
         ? ["No schedules."]
@@ -180,7 +171,7 @@ const dashboard = Command.make(
         serveDashboard(port),
         ({ cause }) => new UsageError({ message: `Cannot listen on --port ${port}: ${cause}` })
       )
-      yield* answer({ url }, [`The dashboard is at ${url}`])
+      yield* printResult({ url }, [`The dashboard is at ${url}`])
       return yield* Effect.never
     },
     Effect.scoped,
@@ -189,4 +180,4 @@ const dashboard = Command.make(
 ).pipe(Command.withDescription("Serve the read-only dashboard on this machine"))
 
 /** The commands that look at runs. */
-export const looking = [list, show, diagnose, taskLists, schedules, exportRun, dashboard] as const
+export const readCommands = [list, show, diagnose, taskLists, schedules, exportRun, dashboard] as const

@@ -6,39 +6,21 @@ import * as Console from "effect/Console"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Option from "effect/Option"
 import type { Engine } from "../runtime/contract/service.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
+import { optional, toggle } from "./inputs.ts"
 
 /** A command was given something that it cannot use. */
 export class UsageError extends Data.TaggedError("UsageError")<{ readonly message: string }> {}
 
-/** What the process exits with. */
+/** The exit codes. `no` is a negative answer, such as a run that failed or a diagnosis with findings. */
 export const exitCodes = { ok: 0, no: 1, usage: 2, notFound: 3, store: 4 } as const
 
 const setting = (name: string, variable: string, description: string): Flag.Flag<string | undefined> =>
   Flag.String(name).pipe(
     Flag.withDescription(`${description} (or ${variable})`),
     Flag.withFallbackConfig(Config.String(variable)),
-    Flag.optional,
-    Flag.map(Option.getOrUndefined)
-  )
-
-/** A flag that is off unless it is given. */
-export const toggle = (name: string, description: string): Flag.Flag<boolean> =>
-  Flag.Boolean(name).pipe(Flag.withDescription(description), Flag.withDefault(false))
-
-/** A flag with a text that may be left out. */
-export const text = (name: string, description: string): Flag.Flag<string | undefined> =>
-  Flag.String(name).pipe(
-    Flag.withDescription(description),
-    // An unset variable in a script must not turn a filter into "all".
-    Flag.filter(
-      (given) => given !== "",
-      () => "a text that is not empty"
-    ),
-    Flag.optional,
-    Flag.map(Option.getOrUndefined)
+    optional
   )
 
 /** The `pulse` command, without its subcommands. */
@@ -54,7 +36,7 @@ export const pulse = Command.make("pulse").pipe(
   Command.withDescription("Look at, diagnose and repair the runs of effect-pulse")
 )
 
-/** What a subcommand runs in. */
+/** The services through which a subcommand reads the shared flags. */
 export type Root = Effect.Services<typeof pulse>
 
 const load = <A>(needs: string, module: () => Promise<A>): Effect.Effect<A, UsageError> =>
@@ -85,7 +67,7 @@ const engine: Layer.Layer<Engine, UsageError | StoreError, Root> = Layer.unwrap(
         create: false
       })
     }
-    // It may hold a password, so it must not go into a message as the name of a file.
+    // A URL may hold a password, so it must not appear in a message as the name of a file.
     if (db.includes("://"))
       return yield* new UsageError({ message: "--db must be a file, or a URL that starts with postgres://." })
     return (yield* load("node:sqlite", () => import("../stores/Sqlite.ts"))).layer({ filename: db, create: false })
@@ -97,8 +79,8 @@ export const withEngine = <A, E, R>(
   effect: Effect.Effect<A, E, R>
 ): Effect.Effect<A, E | UsageError | StoreError, Exclude<R, Engine> | Root> => Effect.provide(effect, engine)
 
-/** Prints a value as JSON or as lines of text. With `ok` false, the command's answer is no. */
-export const answer = Effect.fnUntraced(function* (
+/** Prints a command's result: `value` with `--json`, and otherwise `lines`. If `ok` is false, the exit code is 1. */
+export const printResult = Effect.fnUntraced(function* (
   value: unknown,
   lines: ReadonlyArray<string>,
   ok = true

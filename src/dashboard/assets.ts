@@ -31,7 +31,7 @@ svg a text { fill: var(--blue) } svg line { stroke: var(--line) } .picture { wid
 .legend { display: flex; flex-wrap: wrap; gap: 2px 14px; margin: 8px 0 0; color: var(--muted); font-size: 12px } .legend span { display: flex; gap: 5px; align-items: center }
 `
 
-/** Swaps in the page's newest content, but not under someone who is selecting text. */
+/** Reloads the page's content every two seconds, unless the page is hidden or text is selected. */
 const refresh = `
 async function refresh() {
   if (document.hidden || !getSelection().isCollapsed) return
@@ -44,7 +44,7 @@ const later = () => setTimeout(() => refresh().finally(later), 2000)
 later()
 `
 
-/** The files beside the pages, with their types. */
+/** The static files by their paths, each with its media type. */
 export const assets: ReadonlyMap<string, readonly [type: string, content: string]> = new Map([
   ["/style.css", ["text/css", style]],
   ["/refresh.js", ["text/javascript", refresh]]

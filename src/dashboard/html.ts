@@ -1,4 +1,4 @@
-// Markup in which every value is text, unless it is markup made the same way.
+// HTML templates that escape every value, except markup that was made the same way.
 
 /** Markup that is safe to send. */
 export class Html {

@@ -1,7 +1,7 @@
 // The pages about task lists, retries and schedules.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import { surroundings } from "../diagnosis/DiagnosisContext.ts"
+import { readContext } from "../diagnosis/DiagnosisContext.ts"
 import { utc } from "../diagnosis/narrate.ts"
 import { attemptsIn, failuresIn, leadingCode } from "../diagnosis/rates.ts"
 import { explainTaskList } from "../diagnosis/taskList.ts"
@@ -17,7 +17,7 @@ import { badge, findingCards, legend, type Page } from "./layout.ts"
 
 /** Each task list with its workers, its backlog and its findings. */
 export const taskListsPage: Effect.Effect<Page, StoreError, Engine> = Effect.gen(function* () {
-  const [lists, around] = [yield* TaskList.list, yield* surroundings]
+  const [lists, context] = [yield* TaskList.list, yield* readContext]
   const now = yield* Clock.currentTimeMillis
   const sections = lists.map((list) => {
     const workers = list.workers.map(({ activities, identity, lastSeenAt, slots, slotsInUse, workflows }) => [
@@ -34,7 +34,7 @@ export const taskListsPage: Effect.Effect<Page, StoreError, Engine> = Effect.gen
     ])
     return markup`<section><h2>${list.name}</h2>
       <p>A backlog of ${list.backlog}. In the last minute ${counted(list.arrivalsPerMinute, "task")} arrived and ${list.completionsPerMinute} finished.</p>
-      ${findingCards(explainTaskList(list, around, now))}
+      ${findingCards(explainTaskList(list, context, now))}
       ${table(["Worker", "Slots in use", "Last seen", "Handlers"], workers, "It has no worker.")}
       ${waiting.length > 0 && markup`<br>${table(["Waiting", "Kind", "Number", "Oldest"], waiting, "")}`}</section>`
   })
@@ -46,7 +46,7 @@ export const taskListsPage: Effect.Effect<Page, StoreError, Engine> = Effect.gen
 
 const [width, height, left] = [1300, 90, 50]
 
-/** A bar for each minute, from the first that has an attempt but over half an hour at least. */
+/** A chart with a bar for each minute. It starts at `first`, or half an hour ago if that is earlier. */
 const rateChart = (tallies: ReadonlyArray<Tally>, first: number, now: number): Html => {
   const minutes = [...Map.groupBy(tallies, ({ minute }) => minute)]
   const begin = Math.min(first, now - 30 * 60_000)

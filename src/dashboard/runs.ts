@@ -16,7 +16,7 @@ import { timelinePicture } from "./timelinePicture.ts"
 type Query = Readonly<Record<string, string | undefined>>
 
 const pageSize = 50
-const mostLines = 300
+const maxLines = 300
 
 const choice = (label: string, name: string, options: ReadonlyArray<string>, query: Query): Html =>
   markup`<label>${label}<select name="${name}"><option value="">any</option>${options.map((option) =>
@@ -65,7 +65,7 @@ export const runPage = Effect.fnUntraced(function* ({ id = "" }: Query): Effect.
   const waits = waitingFor(run, now)
   const story = events.flatMap(narrator(run))
   const lines = story
-    .slice(-mostLines)
+    .slice(-maxLines)
     .map(({ at, what, who }) => [`+${formatMillis(Math.max(0, at - run.startedAt))}`, who, what])
   return {
     title: id,

@@ -31,7 +31,10 @@ const headers = {
   "cache-control": "no-store"
 }
 
-/** A page of another site can reach loopback under its own name, by making that resolve here. Any port may be a tunnel's. */
+/**
+ * The `Host` headers that are served. This stops DNS rebinding, where another site makes its own name resolve to
+ * loopback. Any port is allowed, because a tunnel may change it.
+ */
 const ownHost = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i
 
 const reply = (status: number, type: string, text: string): HttpServerResponse.HttpServerResponse =>

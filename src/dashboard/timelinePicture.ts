@@ -1,5 +1,5 @@
 // A run's lanes as SVG.
-import { failure } from "../diagnosis/narrate.ts"
+import { describeFailure } from "../diagnosis/narrate.ts"
 import type { Lane, Span } from "../diagnosis/timeline.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { oneLine } from "../internal/text.ts"
@@ -10,11 +10,14 @@ import { legend } from "./layout.ts"
 
 const [width, left, right, top, rowHeight] = [920, 190, 30, 24, 24]
 
-/** A longer run shows its last lanes. */
-const mostLanes = 200
+/** A run with more lanes than this shows only its last ones. */
+const maxLanes = 200
 
-/** Only the number of heartbeats and the time of the last are recorded, so the others are spread evenly before it. */
-const mostBeats = 30
+/**
+ * The most heartbeats drawn for an attempt. Only their count and the last one's time are recorded, so the rest are
+ * spread evenly before it.
+ */
+const maxBeats = 30
 
 const kinds = {
   queue: "queue",
@@ -42,13 +45,13 @@ const bar = (span: Span, x: Scale, y: number): Html => {
   const { attempt, from, to } = span
   const kind = kindOf(span)
   const title = attempt?.verdict
-    ? failure(attempt as FailedAttempt)
+    ? describeFailure(attempt as FailedAttempt)
     : `${kinds[kind]}: ${formatMillis(to - from)}${attempt?.worker ? ` on ${attempt.worker}` : ""}`
   const last = attempt?.lastBeatAt ?? from
   const count =
     attempt?.lastBeatAt === undefined
       ? 0
-      : Math.min(attempt.beats ?? 1, mostBeats, Math.ceil((x(last) - x(from) + 1) / 5))
+      : Math.min(attempt.beats ?? 1, maxBeats, Math.ceil((x(last) - x(from) + 1) / 5))
   const beats = Array.from(
     { length: count },
     (_, n) =>
@@ -73,14 +76,14 @@ export const timelinePicture = (
   startedAt: number,
   end: number
 ): Content => {
-  const lanes = all.slice(-mostLanes)
+  const lanes = all.slice(-maxLanes)
   const begin =
     all.length > lanes.length
       ? lanes[0]!.event.at
       : (events.find(({ _tag }) => _tag === "ContinuedAsNew")?.at ?? startedAt)
   const signals = events
     .flatMap((event) => (event._tag === "SignalReceived" && event.at >= begin ? event : []))
-    .slice(-mostLanes)
+    .slice(-maxLanes)
   if (lanes.length + signals.length === 0) return markup`<p class="muted">It has taken no step yet.</p>`
   const length = Math.max(1, end - begin)
   const x: Scale = (time) =>

@@ -9,14 +9,14 @@ import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../
 import { type StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
-import { type DiagnosisContext, surroundings } from "./DiagnosisContext.ts"
+import { type DiagnosisContext, readContext } from "./DiagnosisContext.ts"
 import { explainRun } from "./run.ts"
 import { explainTaskList } from "./taskList.ts"
 
 export { type Cause, causes, type Finding } from "../runtime/findings/Finding.ts"
 
 /** How many children of a run are looked into, and how many generations. */
-const [mostChildren, mostGenerations] = [5, 3]
+const [maxChildren, maxGenerations] = [5, 3]
 
 const explain = Effect.fnUntraced(function* (
   id: string,
@@ -37,7 +37,7 @@ const explain = Effect.fnUntraced(function* (
     now: yield* Clock.currentTimeMillis
   })
   const inherited: Array<Finding> = []
-  for (const child of generation < mostGenerations ? children.slice(0, mostChildren) : []) {
+  for (const child of generation < maxGenerations ? children.slice(0, maxChildren) : []) {
     // It may not have started yet, or have been purged.
     const found = yield* Effect.catchReason(
       explain(child, around, generation + 1),
@@ -70,7 +70,7 @@ const explain = Effect.fnUntraced(function* (
  */
 export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, WorkflowError, Engine> =>
   Effect.gen(function* () {
-    const { decisive, others } = yield* explain(id, yield* surroundings, 0)
+    const { decisive, others } = yield* explain(id, yield* readContext, 0)
     return [...decisive, ...others]
   }).pipe(
     Effect.catchTag("StoreError", ({ message }) => new WorkflowError({ id, reason: { _tag: "StoreFailed", message } }))
@@ -80,7 +80,7 @@ export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, Workflo
 export const ofTaskList = Effect.fnUntraced(function* (
   name: string
 ): Effect.fn.Return<ReadonlyArray<Finding>, StoreError, Engine> {
-  return explainTaskList(yield* TaskList.describe(name), yield* surroundings, yield* Clock.currentTimeMillis)
+  return explainTaskList(yield* TaskList.describe(name), yield* readContext, yield* Clock.currentTimeMillis)
 })
 
 /** The settings of activities that cannot work as they were meant to. A worker logs these when it starts. */

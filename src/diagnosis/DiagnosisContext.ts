@@ -9,12 +9,12 @@ export interface DiagnosisContext {
   readonly names: ReadonlyArray<TaskListName>
   /** The latest parked runs, where the engine can list them. */
   readonly parked: ReadonlyArray<RunSummary>
-  /** None on an engine that does not count attempts. */
+  /** Counts of attempts per minute. Empty on an engine that keeps none. */
   readonly tallies: ReadonlyArray<Tally>
 }
 
-/** Reads them. */
-export const surroundings: Effect.Effect<DiagnosisContext, StoreError, Engine> = Engine.use((engine) =>
+/** Reads the context of a diagnosis from the engine. */
+export const readContext: Effect.Effect<DiagnosisContext, StoreError, Engine> = Engine.use((engine) =>
   Effect.all({
     names: engine.taskLists,
     parked: Effect.orElseSucceed(engine.list({ status: "parked" }), () => []),

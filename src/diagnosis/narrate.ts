@@ -19,18 +19,18 @@ const timing = ({ beats, dueAt, endedAt, startedAt, worker }: AttemptTiming): st
   return `after ${formatMillis(endedAt - startedAt)} on ${worker}${queued}${beats ? `, ${counted(beats, "heartbeat")}` : ""}`
 }
 
-/** A failed attempt and what followed. */
-export const failure = (attempt: FailedAttempt): string => {
+/** A failed attempt in words: when and why it failed, and whether it is retried. */
+export const describeFailure = (attempt: FailedAttempt): string => {
   const { cause, number, verdict } = attempt
   const facts = factsOf(cause)
-  const said = cause._tag === "Failed" ? `: ${oneLine(cause.message, 200).replace(/\.$/, "")}` : ""
-  return `attempt ${number} failed ${timing(attempt)}, with ${facts.code}${said}. ${explain(verdict, facts)}`
+  const message = cause._tag === "Failed" ? `: ${oneLine(cause.message, 200).replace(/\.$/, "")}` : ""
+  return `attempt ${number} failed ${timing(attempt)}, with ${facts.code}${message}. ${explain(verdict, facts)}`
 }
 
-const ending = (id: string, outcome: Outcome): string =>
+const describeOutcome = (id: string, outcome: Outcome): string =>
   outcome._tag === "Succeeded" ? `succeeded with ${brief(outcome.value)}` : `ended: ${problemOf(id, outcome)}`
 
-const what = (event: Event, id: string): string | undefined => {
+const describeEvent = (event: Event, id: string): string | undefined => {
   switch (event._tag) {
     case "RunStarted":
       return `started with ${brief(event.payload)}${event.startAt === undefined ? "" : `, to begin at ${utc(event.startAt)}`}`
@@ -38,7 +38,7 @@ const what = (event: Event, id: string): string | undefined => {
       return `scheduled ${event.compensation ? "as compensation " : ""}on "${event.taskList}" with ${brief(event.payload)}`
     case "AttemptFailed":
     case "ActivityFailed":
-      return failure(event.attempt)
+      return describeFailure(event.attempt)
     case "AttemptHandedOver":
       return `attempt ${event.attempt.number} was handed over ${timing(event.attempt)}`
     case "ActivitySucceeded":
@@ -50,7 +50,7 @@ const what = (event: Event, id: string): string | undefined => {
       return "cancelled"
     case "ActivityReopened":
     case "ChildReopened":
-      return "taken up again"
+      return "reopened by a resume"
     case "TimerStarted":
       return `set for ${formatMillis(event.fireAt - event.at)}`
     case "TimerFired":
@@ -60,7 +60,7 @@ const what = (event: Event, id: string): string | undefined => {
     case "ChildRefused":
       return `could not start: ${event.reason._tag}`
     case "ChildEnded":
-      return ending(id, event.outcome)
+      return describeOutcome(id, event.outcome)
     case "SignalSent":
       return event.refusal ? `could not be sent: ${event.refusal._tag}` : `sent to "${id}"`
     case "SignalReceived":
@@ -79,18 +79,25 @@ const what = (event: Event, id: string): string | undefined => {
     case "ContinuedAsNew":
       return `continued as new with ${brief(event.payload)}`
     case "RunEnded":
-      return ending(id, event.outcome)
+      return describeOutcome(id, event.outcome)
+    case "ActivityCancelRequested":
+    case "ChildStarted":
+    case "ChildCancelRequested":
+    case "SignalRequested":
+      return undefined
+    default:
+      event satisfies never
   }
 }
 
-/** One line of a run's story. */
+/** One event in words: when it happened, to which step or run, and what it was. */
 export interface Line {
   readonly at: number
   readonly who: string
   readonly what: string
 }
 
-/** Gives a function that tells a run's events, which it must get in order. Some have nothing to tell. */
+/** Makes a function that describes a run's events, which it must be given in order. Some events give no line. */
 export const narrator = (run: Pick<RunDescription, "id" | "workflow">): ((event: Event) => Array<Line>) => {
   const subjects = new Map<number, readonly [name: string, id: string]>([[0, [run.workflow, run.id]]])
   return (event) => {
@@ -99,12 +106,12 @@ export const narrator = (run: Pick<RunDescription, "id" | "workflow">): ((event:
     if (event._tag === "ChildRequested") subjects.set(event.step, [event.workflow, event.id])
     if (event._tag === "SignalRequested") subjects.set(event.step, [event.signal, event.to])
     const [who = "", id = ""] = subjects.get("step" in event ? event.step : 0) ?? []
-    const words = what(event, id)
+    const words = describeEvent(event, id)
     return words === undefined ? [] : [{ at: event.at, who: oneLine(who, 60), what: oneLine(words) }]
   }
 }
 
-const pending = (activity: PendingActivity, now: number): string => {
+const describePending = (activity: PendingActivity, now: number): string => {
   const {
     attempt,
     checkpoint,
@@ -126,7 +133,7 @@ const pending = (activity: PendingActivity, now: number): string => {
 /** What a run is waiting for. */
 export const waitingFor = (run: RunDescription, now: number): Array<string> =>
   [
-    ...run.activities.map((activity) => pending(activity, now)),
+    ...run.activities.map((activity) => describePending(activity, now)),
     ...run.children.map(({ id, workflow }) => `child "${id}" of ${workflow}`),
     ...run.awaitedSignals.map((signal) => `signal ${signal}`),
     ...run.timers.map(({ fireAt }) => `a timer at ${utc(fireAt)}`)

@@ -1,13 +1,13 @@
-// What the attempts of many runs show together.
+// Findings about the rate at which an activity's attempts fail, across runs.
 import { sumAll } from "effect/Number"
 import type { Tally } from "../runtime/contract/views.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
 
 /** How far back attempts count as recent. */
-export const recent = 15 * 60_000
+export const recentWindow = 15 * 60_000
 
-/** Fewer attempts than this show no rate. */
-const fewest = 10
+/** Fewer attempts than this are too few to judge a rate by. */
+const minAttempts = 10
 
 /** How many attempts failed. */
 export const failuresIn = (tallies: ReadonlyArray<Tally>): number =>
@@ -29,7 +29,10 @@ export const leadingCode = (tallies: ReadonlyArray<Tally>): readonly [code: stri
 
 const mostlyFail = (tallies: ReadonlyArray<Tally>): boolean => 2 * failuresIn(tallies) > attemptsIn(tallies)
 
-/** Looks at the minutes up to `until` in which an activity has mostly failed, without a better one between them. */
+/**
+ * Finds a high failure rate in the latest unbroken series of minutes, up to `until`, in which most of an activity's
+ * attempts failed.
+ */
 const ofActivity = (activity: string, tallies: ReadonlyArray<Tally>, until: number): Array<Finding> => {
   const minutes = [
     ...Map.groupBy(
@@ -38,14 +41,14 @@ const ofActivity = (activity: string, tallies: ReadonlyArray<Tally>, until: numb
     ).values()
   ]
   const bad = minutes.slice(minutes.findLastIndex((minute) => !mostlyFail(minute)) + 1).flat()
-  if (attemptsIn(bad) < fewest || bad.at(-1)!.minute < until - recent) return []
+  if (attemptsIn(bad) < minAttempts || bad.at(-1)!.minute < until - recentWindow) return []
   const [code, count] = leadingCode(bad)!
   const since = new Date(bad[0]!.minute).toISOString().slice(0, 16)
   return [
     {
       cause: "HIGH_RETRY_RATE",
       evidence: `${failuresIn(bad)} of the ${attemptsIn(bad)} attempts of "${activity}" since ${since}Z have failed, ${count} of them with ${code}.`,
-      fix: `Look at what it calls: the cause is shared, and began then. Set limit.ratePerSecond to ease the load, or add "${code}" to nonRetryableErrorCodes if waiting cannot help.`
+      fix: `Check the service that it calls: these failures have a common cause, which began at that time. Set limit.ratePerSecond to ease the load, or add "${code}" to nonRetryableErrorCodes if waiting cannot help.`
     }
   ]
 }

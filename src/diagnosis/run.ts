@@ -29,16 +29,17 @@ export interface RunFacts extends DiagnosisContext {
 
 /** Findings, and the children that may have more. */
 export interface Explanation {
-  /** About what has ended the run, or holds it up now. */
+  /** The findings about what ended the run, or blocks it now. */
   readonly decisive: Array<Finding>
+  /** The findings about steps that neither ended the run nor block it. */
   readonly others: Array<Finding>
-  /** The ids of those that it waits for or has failed by. */
+  /** The ids of the children that the run waits for, or whose failure ended it. */
   readonly children: Array<string>
 }
 
 type ActivityLane = Lane & { readonly event: EventOf<"ActivityScheduled"> }
 
-const inWords: Record<Use, readonly [spentOn: string, remedy: string]> = {
+const useInWords: Record<Use, readonly [spentOn: string, remedy: string]> = {
   attempt: ["in attempts", "make its activities quicker"],
   queue: ["in the queue", "add workers or raise their concurrency"],
   backoff: ["in backoff", "lower delay or maxAttempts"],
@@ -51,17 +52,17 @@ const parked = (reason: string, hasTakenSteps: boolean): Finding => ({
   cause: "RUN_PARKED",
   evidence: reason,
   fix:
-    "Deploy code that can carry it on, or terminate it. Put a change to its steps behind Workflow.patched, and check it with TestEngine.replay." +
+    "Deploy code that matches its history, or terminate it. Put a change to its steps behind Workflow.patched, and check it with TestEngine.replay." +
     (hasTakenSteps ? "" : " If it was started with a wrong payload, terminate it and start another.")
 })
 
 const timedOut = (timeout: number, spent: Record<Use, number>): Finding => {
   const parts = uses.filter((use) => spent[use] > 0).sort((a, b) => spent[b] - spent[a])
-  const where = parts.map((use) => `${formatMillis(spent[use])} ${inWords[use][0]}`).join(", ")
+  const where = parts.map((use) => `${formatMillis(spent[use])} ${useInWords[use][0]}`).join(", ")
   return {
     cause: "WORKFLOW_TIMED_OUT",
     evidence: `The run reached its timeout of ${formatMillis(timeout)}${where === "" ? " before its first step" : `, having spent ${where}`}.`,
-    fix: `Raise the workflow's timeout${parts[0] === undefined ? "" : `, or ${inWords[parts[0]][1]}`}.`
+    fix: `Raise the workflow's timeout${parts[0] === undefined ? "" : `, or ${useInWords[parts[0]][1]}`}.`
   }
 }
 
@@ -82,10 +83,10 @@ const queueNow = ({ lists, names, run }: RunFacts, lane?: ActivityLane): QueueFa
 }
 
 /**
- * A worker that was taken for dead may have come back since, and told of a blocked event loop. On an engine that records
- * no queue with a timeout, the present one has to do.
+ * Adds what has been learned since an attempt failed. A worker that was presumed dead may have come back and reported a
+ * blocked event loop. If the engine recorded no queue with a timeout, the present queue is used.
  */
-const withHindsight = (facts: RunFacts, lane: ActivityLane, attempt: FailedAttempt): FailedAttempt => {
+const withLaterFacts = (facts: RunFacts, lane: ActivityLane, attempt: FailedAttempt): FailedAttempt => {
   const queue = attempt.cause._tag === "ScheduleToStartTimeout" && (attempt.queue ?? queueNow(facts, lane))
   if (queue) return { ...attempt, queue }
   const { endedAt, startedAt = endedAt, worker } = attempt
@@ -96,7 +97,7 @@ const withHindsight = (facts: RunFacts, lane: ActivityLane, attempt: FailedAttem
 
 const ofCall = (facts: RunFacts, lane: ActivityLane, isDecisive: boolean, longest: number): Array<Finding> => {
   const { activity, autoHeartbeat = false, limit, policy = defaultPolicy, timeouts } = lane.event
-  const attempts = lane.attempts.map((attempt) => withHindsight(facts, lane, attempt))
+  const attempts = lane.attempts.map((attempt) => withLaterFacts(facts, lane, attempt))
   const call: Call = { activity, autoHeartbeat, limit, policy, timeouts, attempts, longestSuccess: longest }
   const success = lane.spans.find(({ state }) => state === "succeeded")
   const [took, allowed] = [success ? success.to - success.from : 0, timeouts.startToClose ?? Infinity]
@@ -105,7 +106,7 @@ const ofCall = (facts: RunFacts, lane: ActivityLane, isDecisive: boolean, longes
   return [
     ...attempts.toReversed().flatMap((attempt) => ofAttempt(call, attempt)),
     ...(took >= 0.8 * allowed ? [tooShort("startToClose", `${close} (${formatMillis(allowed)}).`, took)] : []),
-    // A failure that the body has caught is no finding in itself.
+    // That a failure was not retried is no finding if the body caught it.
     ...retries.filter(({ cause }) => isDecisive || cause !== "NOT_RETRIED"),
     ...(attempts.some(({ verdict }) => verdict.retry) ? tooFast(`"${activity}"`, call) : [])
   ]
@@ -119,11 +120,11 @@ const queueOf = (facts: RunFacts, lane?: ActivityLane): QueueFacts | undefined =
   return outcome === undefined || status === "timedOut" ? queueNow(facts, lane) : undefined
 }
 
-/** It takes another worker to end the attempt of one that has died, and there may be none. */
-const ofHolder = ({ lists }: RunFacts, { event, name }: ActivityLane, worker: string): Array<Finding> => {
+/** Finds an open attempt whose worker has died. Only another worker can end such an attempt, and there may be none. */
+const ofDeadWorker = ({ lists }: RunFacts, { event, name }: ActivityLane, worker: string): Array<Finding> => {
   const { workers = [] } = lists.find((list) => list.name === event.taskList) ?? {}
   if (workers.some(({ identity }) => identity === worker)) return []
-  const evidence = `An attempt of "${name}" is with worker "${worker}", whose lease has ended, and ${counted(workers.length, "other worker")} now serve "${event.taskList}".`
+  const evidence = `An attempt of "${name}" was claimed by worker "${worker}", whose lease has ended, and ${counted(workers.length, "other worker")} now serve "${event.taskList}".`
   return [
     {
       cause: "WORKER_DIED",
@@ -135,14 +136,15 @@ const ofHolder = ({ lists }: RunFacts, { event, name }: ActivityLane, worker: st
 
 const ofWait = (facts: RunFacts, lane: ActivityLane): Array<Finding> => {
   const span = lane.spans.at(-1)
-  if (span?.state === "open" && span.attempt?.worker !== undefined) return ofHolder(facts, lane, span.attempt.worker)
+  if (span?.state === "open" && span.attempt?.worker !== undefined)
+    return ofDeadWorker(facts, lane, span.attempt.worker)
   const queue = lane.state === "open" && (span?.use ?? "queue") === "queue" ? queueOf(facts, lane) : undefined
   const waited = span === undefined ? 0 : span.to - span.from
   const isLong = waited >= Math.min(longWait, ((facts.run.endedAt ?? Infinity) - facts.run.startedAt) / 2)
   return queue !== undefined && (queue.capable === 0 || isLong) ? [ofQueue(queue, waited, lane.event.limit)] : []
 }
 
-/** A run that sleeps needs no worker yet. */
+/** Finds that no worker can run the workflow's body. A run that is asleep or delayed needs none yet. */
 const ofBody = (facts: RunFacts): Array<Finding> => {
   const { events, lists, now, run } = facts
   const queue = queueOf(facts)
@@ -167,7 +169,7 @@ export const explainRun = (facts: RunFacts): Explanation => {
   const fatal = run.status === "failed" ? fatalFailure(inEffect(events).entries, outcome!)?.[1] : undefined
   const fatalLane =
     fatal && "step" in fatal ? lanes.findLast(({ event }) => "step" in event && event.step === fatal.step) : undefined
-  const holdsUp = (lane: Lane): boolean =>
+  const isBlocking = (lane: Lane): boolean =>
     lane === fatalLane || (lane.state === "open" && (outcome === undefined || run.status === "timedOut"))
   const explanation: Explanation = { decisive: ofBody(facts), others: [], children: [] }
   const { decisive, others } = explanation
@@ -181,7 +183,7 @@ export const explainRun = (facts: RunFacts): Explanation => {
       spans.flatMap(({ from, state, to }) => (state === "succeeded" ? to - from : []))
     )
     const longest = [...successes, ...recorded.map((tally) => tally.longest)].reduce((a, b) => Math.max(a, b), 0)
-    const [blocking, past] = [own.filter(holdsUp), own.filter((lane) => !holdsUp(lane))]
+    const [blocking, past] = [own.filter(isBlocking), own.filter((lane) => !isBlocking(lane))]
     const failing = own.some(({ attempts }) => attempts.length > 0) ? ofRates(recorded, run.endedAt ?? now) : []
     const found = onePerCause([
       ...blocking.flatMap((lane) => [...ofWait(facts, lane), ...ofCall(facts, lane, true, longest)]),
@@ -200,6 +202,8 @@ export const explainRun = (facts: RunFacts): Explanation => {
   if (reason !== undefined) decisive.push(parked(reason, lanes.length > 0))
   if (aborted?.reason._tag === "TimedOut") decisive.push(timedOut(aborted.reason.timeout, spent))
   others.push(...mostlyBackoff(spent.backoff, (run.endedAt ?? now) - run.startedAt))
-  const children = lanes.flatMap((lane) => (lane.event._tag === "ChildRequested" && holdsUp(lane) ? lane.event.id : []))
+  const children = lanes.flatMap((lane) =>
+    lane.event._tag === "ChildRequested" && isBlocking(lane) ? lane.event.id : []
+  )
   return { decisive: byLikelihood(decisive), others: byLikelihood(others), children }
 }

@@ -6,9 +6,9 @@ import { blockedLoop } from "../runtime/findings/attempts.ts"
 import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
 import { ofQueue, startAWorker } from "../runtime/findings/queue.ts"
 import type { DiagnosisContext } from "./DiagnosisContext.ts"
-import { ofRates, recent } from "./rates.ts"
+import { ofRates, recentWindow } from "./rates.ts"
 
-/** A shorter wait for a worker is that of a list which is merely busy. */
+/** A task that has waited this long for a worker is a finding. A shorter wait only means that the list is busy. */
 export const longWait = 5000
 
 /** The findings about a task list. */
@@ -21,7 +21,7 @@ export const explainTaskList = (
     .toSorted((a, b) => b.oldestAge - a.oldestAge)
     .flatMap(({ kind, limited, name, oldestAge }) => {
       const queue = queueFacts(list, names, kind, name)
-      // What waits for its limit is meant to.
+      // A task that waits because of its limit is working as intended.
       return queue.capable === 0 || (oldestAge >= longWait && !limited) ? ofQueue(queue, oldestAge) : []
     })
   const unserved: Finding = {
@@ -30,7 +30,7 @@ export const explainTaskList = (
     fix: startAWorker(queueFacts(list, names, "workflow", ""))
   }
   const stalls = list.workers.flatMap(({ identity, stall }) =>
-    stall !== undefined && stall.endedAt > now - recent ? blockedLoop(`Worker "${identity}"`, stall.millis) : []
+    stall !== undefined && stall.endedAt > now - recentWindow ? blockedLoop(`Worker "${identity}"`, stall.millis) : []
   )
   const ids = parked.flatMap(({ id, taskList }) => (taskList === list.name ? id : []))
   const stuck: Finding = {

@@ -3,13 +3,13 @@ import type { RunDescription } from "../runtime/contract/views.ts"
 import type { AttemptTiming, FailedAttempt } from "../runtime/model/ActivityError.ts"
 import { type Event, type EventOf, positioned } from "../runtime/model/history.ts"
 
-/** What time is spent on. Where two overlap, the earlier here counts. */
+/** What a run's time is spent on. Where two uses overlap, the one that comes first in this list counts. */
 export const uses = ["attempt", "queue", "backoff", "child", "signal", "timer"] as const
 
 /** One use of time. */
 export type Use = (typeof uses)[number]
 
-/** How a step or an attempt stands. */
+/** The state of a step or an attempt. */
 export type State = "open" | "succeeded" | "failed" | "cancelled"
 
 /** A stretch of one lane. */
@@ -28,12 +28,14 @@ export interface Lane {
   /** The event that began it. */
   readonly event: Event
   readonly spans: Array<Span>
-  /** Those that have failed. */
+  /** Its failed attempts. */
   readonly attempts: Array<FailedAttempt>
   state: State
-  /** While it is open: the position that names its task, since when it has waited, and when its next attempt is due. */
+  /** While it is open: the position of the event that scheduled its current task. */
   task: number
+  /** Where its last span ended, and the next begins. */
   since: number
+  /** When its next attempt is due. */
   dueAt: number
 }
 
@@ -56,7 +58,7 @@ const close = (lane: Lane, to: number, state: State): void => {
   lane.state = state
 }
 
-const advance = (lane: Lane, position: number, event: Event): void => {
+const applyEvent = (lane: Lane, position: number, event: Event): void => {
   switch (event._tag) {
     case "AttemptFailed":
     case "ActivityFailed": {
@@ -98,10 +100,31 @@ const advance = (lane: Lane, position: number, event: Event): void => {
       const isCancelled = outcome._tag === "Aborted" && outcome.reason._tag === "Cancelled"
       return close(lane, event.at, outcome._tag === "Succeeded" ? "succeeded" : isCancelled ? "cancelled" : "failed")
     }
+    // These begin a lane, which `laneBegunBy` names.
+    case "ActivityScheduled":
+    case "TimerStarted":
+    case "ChildRequested":
+    case "SignalRequested":
+    case "SignalsAwaited":
+      return
+    // These change no lane.
+    case "RunStarted":
+    case "ActivityCancelRequested":
+    case "ChildStarted":
+    case "ChildCancelRequested":
+    case "SignalReceived":
+    case "Patched":
+    case "CancelRequested":
+    case "Resumed":
+    case "ContinuedAsNew":
+    case "RunEnded":
+      return
+    default:
+      event satisfies never
   }
 }
 
-const opening = (event: Event): readonly [Use, name: string] | undefined => {
+const laneBegunBy = (event: Event): readonly [Use, name: string] | undefined => {
   switch (event._tag) {
     case "ActivityScheduled":
       return ["attempt", event.activity]
@@ -116,7 +139,9 @@ const opening = (event: Event): readonly [Use, name: string] | undefined => {
   }
 }
 
-/** What was known of an open attempt at the end: from its worker while the run goes on, or from when it timed out. */
+/**
+ * The last that is known of an open attempt: from its worker if the run goes on, or as recorded when the run timed out.
+ */
 const lastSeen = (run: RunDescription, lane: Lane): Partial<AttemptTiming> => {
   const { step } = lane.event as EventOf<"ActivityScheduled">
   const { lastHeartbeatAt, startedAt, worker } = run.activities.find((pending) => pending.step === step) ?? {}
@@ -134,11 +159,11 @@ const lastSeen = (run: RunDescription, lane: Lane): Partial<AttemptTiming> => {
 /** The lanes of a run, in the order in which they began, up to its end or to `now`. */
 export const lanesOf = (run: RunDescription, events: ReadonlyArray<Event>, now: number): Array<Lane> => {
   const lanes: Array<Lane> = []
-  // Steps count from 1, so the wait for signals can be 0.
+  // Steps count from 1, so 0 is free for the lane that waits for signals.
   const byStep = new Map<number, Lane>()
   for (const [task, event] of positioned(events)) {
     const step = "step" in event ? event.step : 0
-    const [lane, begun] = [byStep.get(step), opening(event)]
+    const [lane, begun] = [byStep.get(step), laneBegunBy(event)]
     if (event._tag === "SignalsAwaited" && lane?.state === "open") close(lane, event.at, "succeeded")
     if (begun !== undefined) {
       const [use, name] = begun
@@ -154,7 +179,7 @@ export const lanesOf = (run: RunDescription, events: ReadonlyArray<Event>, now: 
         dueAt: event.at
       })
       lanes.push(byStep.get(step)!)
-    } else if (lane !== undefined) advance(lane, task, event)
+    } else if (lane !== undefined) applyEvent(lane, task, event)
   }
   const endedAt = run.endedAt ?? now
   for (const lane of lanes) {

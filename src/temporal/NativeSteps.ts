@@ -12,18 +12,18 @@ import type * as WorkflowError from "../runtime/model/WorkflowError.ts"
 import {
   type AttemptInput,
   type AttemptResult,
-  outcomeOfFailure,
-  reported,
-  reportOfFailure,
   type SignalInput,
   sleepSummary,
   startOptions,
   tooLarge,
   type WorkflowInput
 } from "./protocol.ts"
+import { outcomeOfFailure, reportOfResult, reportOfFailure } from "./reports.ts"
 
-/** Temporal wants a bound on every attempt, but it is our supervisor that judges the user's. */
-const never = "3650 days"
+/**
+ * Temporal requires a start-to-close timeout. The user's own is enforced by our supervisor, so this one never fires.
+ */
+const noTimeout = "3650 days"
 
 const noLimits: Reason = {
   _tag: "Failed",
@@ -32,13 +32,15 @@ const noLimits: Reason = {
   message: "Temporal has no limits across workers. Use a task list with few slots"
 }
 
-/** Makes a run's steps Temporal's own activities, timers, children and signals, each in a scope that can cancel it. */
+/**
+ * Runs a run's steps as Temporal's own activities, timers, children and signals, each in a scope that can cancel it.
+ */
 export class NativeSteps {
-  /** What has happened, and is still to be told to the run. */
+  /** Results and signals that the run has not been given yet. */
   readonly inbox: Array<RunInput> = []
   readonly #lease: number
   readonly #trace: Trace | undefined
-  /** By task, and for timers by the negative of their step. */
+  /** The scope of each open step, by its task. A timer has no task, and uses its step number negated. */
   readonly #scopes = new Map<number, Temporal.CancellationScope>()
   readonly #backoffs = new Map<number, Temporal.CancellationScope>()
 
@@ -47,26 +49,26 @@ export class NativeSteps {
     this.#trace = trace
   }
 
-  carryOut(advance: Advance): void {
+  apply(advance: Advance): void {
     for (const timer of advance.timers) {
       const { step } = timer
       if (timer._tag === "TimerCancelled") this.#scopes.get(-step)?.cancel()
       else this.#start(-step, () => this.#sleep(step, timer.fireAt))
     }
     for (const open of advance.schedule) this.#start(open.task, () => this.#attempt(open))
-    for (const errand of advance.outbound)
-      this.#start(errand.task, () => (errand.kind === "child" ? this.#child(errand) : this.#signal(errand)))
+    for (const request of advance.outbound)
+      this.#start(request.task, () => (request.kind === "child" ? this.#child(request) : this.#signal(request)))
     for (const task of advance.hastenTasks) this.#backoffs.get(task)?.cancel()
     for (const task of [...advance.cancelTasks, ...advance.cancelChildren.map((child) => child.task)])
       this.#scopes.get(task)?.cancel()
   }
 
-  #start(name: number, work: () => Promise<RunInput | undefined>): void {
+  #start(id: number, work: () => Promise<RunInput | undefined>): void {
     const scope = new Temporal.CancellationScope()
-    this.#scopes.set(name, scope)
-    void scope.run(work).then((news) => {
-      this.#scopes.delete(name)
-      if (news !== undefined) this.inbox.push(news)
+    this.#scopes.set(id, scope)
+    void scope.run(work).then((input) => {
+      this.#scopes.delete(id)
+      if (input !== undefined) this.inbox.push(input)
     })
   }
 
@@ -99,7 +101,7 @@ export class NativeSteps {
     const refusal = limit ? noLimits : tooLarge("payload", [payload, input])
     if (refusal) return { _tag: "Report", at: Date.now(), task, end: { _tag: "Failed", cause: refusal } }
     // Nobody else polls a worker's own queue, so a task that waits there for a lease has lost its worker.
-    const patience = Math.min(
+    const maxQueueTime = Math.min(
       timeouts.scheduleToStart ?? Infinity,
       closeAt - Date.now(),
       typeof pin === "string" ? this.#lease : Infinity
@@ -107,12 +109,12 @@ export class NativeSteps {
     return Temporal.scheduleActivity<AttemptResult>(activity, [payload, input], {
       taskQueue: typeof pin === "string" ? pin : taskList,
       retry: { maximumAttempts: 1 },
-      startToCloseTimeout: never,
+      startToCloseTimeout: noTimeout,
       heartbeatTimeout: this.#lease,
       cancellationType: "WAIT_CANCELLATION_COMPLETED",
-      ...(patience < Infinity && { scheduleToStartTimeout: Math.max(1, patience) })
+      ...(maxQueueTime < Infinity && { scheduleToStartTimeout: Math.max(1, maxQueueTime) })
     }).then(
-      (result) => reported(open, result),
+      (result) => reportOfResult(open, result),
       (error) =>
         error instanceof Temporal.ActivityFailure
           ? reportOfFailure(open, error.cause, error.identity ?? "", Date.now())
@@ -124,8 +126,8 @@ export class NativeSteps {
     const { delay, detached, id, ifExists, taskList, timeout, workflow } = requested
     const input: WorkflowInput = { timeout, delay, trace: this.#trace, requested }
     const refused = (reason: WorkflowError.Reason): RunInput => ({ _tag: "Refused", at: Date.now(), task, reason })
-    const unfit = tooLarge("payload", [payload, input])
-    if (unfit) return refused(unfit)
+    const oversized = tooLarge("payload", [payload, input])
+    if (oversized) return refused(oversized)
     return Temporal.startChild(workflow, {
       ...startOptions(input, ifExists),
       workflowId: id,

@@ -56,7 +56,7 @@ const engineOn = (link: Link): EngineService => ({
       problems: [...link.problems, ...own]
     })
   ),
-  // Imported late, so that a process which is only a client does not load the worker's native code.
+  // Imported on demand, so that a process which is only a client does not load the worker's native code.
   serve: (settings, registry) =>
     Effect.flatMap(
       Effect.promise(() => import("./serve.ts")),

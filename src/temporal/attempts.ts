@@ -1,4 +1,4 @@
-// One of Temporal's activity tasks is one attempt, under our supervisor.
+// Runs each of Temporal's activity tasks as one attempt, under our supervisor.
 import { Context as Activity } from "@temporalio/activity"
 import type { Client } from "@temporalio/client"
 import { ApplicationFailure, CancelledFailure } from "@temporalio/common"
@@ -9,7 +9,7 @@ import { factsOf } from "../runtime/model/ActivityError.ts"
 import type { Registry } from "../runtime/model/handler.ts"
 import type { Progress } from "../runtime/model/messages.ts"
 import { type Conclusion, HostedAttempt } from "../runtime/supervisor/HostedAttempt.ts"
-import { type AttemptInput, type AttemptResult, type Beat, termsOf, tooLarge } from "./protocol.ts"
+import { type AttemptInput, type AttemptResult, type Beat, retrySettingsOf, tooLarge } from "./protocol.ts"
 
 /** The worker that runs attempts. */
 export interface AttemptHost {
@@ -21,13 +21,16 @@ export interface AttemptHost {
   readonly ownQueue: () => Promise<string>
 }
 
-/** A cancellation arrives with the answer to a heartbeat, so this is also how late it can be. */
+/** Milliseconds between heartbeats to Temporal. A cancellation arrives in the reply to one, so it can be this late. */
 const beatInterval = 1000
 
-/** A quicker attempt than this needs no heartbeat at all. */
+/** Milliseconds until the first heartbeat. An attempt that ends sooner sends none. */
 const firstBeat = 200
 
-/** Temporal routes by task queue alone, so another worker may have it. */
+/**
+ * Fails an attempt that this worker has no handler for. Temporal routes by task queue alone, so a retry may reach a
+ * worker that has one.
+ */
 const noHandler = (worker: string): Conclusion => ({
   end: {
     _tag: "Failed",
@@ -41,7 +44,7 @@ const noHandler = (worker: string): Conclusion => ({
   }
 })
 
-const supervised = async (
+const runAttempt = async (
   host: AttemptHost,
   payload: Schema.Json,
   input: AttemptInput,
@@ -54,7 +57,7 @@ const supervised = async (
   let progress: Progress | undefined
   // A heartbeat without details would erase the last checkpoint.
   const beat = (): Beat => {
-    const details = { worker, startedAt, seenAt: Date.now(), progress, terms: termsOf(input) }
+    const details = { worker, startedAt, seenAt: Date.now(), progress, terms: retrySettingsOf(input) }
     task.heartbeat(details)
     return details
   }
@@ -63,7 +66,7 @@ const supervised = async (
     spec: { ...input.spec, payload },
     callKey: input.key,
     context,
-    // The worker's own heartbeats are never confirmed, so a checkpoint also goes through the client.
+    // The SDK does not confirm its heartbeats, so a checkpoint is also sent through the client, which does.
     save: (newest) =>
       Effect.promise(async () => {
         progress = newest()
@@ -84,7 +87,10 @@ const supervised = async (
   return Effect.runPromiseWith(context)(attempt.run()).finally(() => [first, lease].forEach(clearTimeout))
 }
 
-/** The one function that serves every activity type. A failure is one for Temporal too, with our report as its details. */
+/**
+ * The one function that serves every activity type. A failed attempt fails Temporal's activity too, with our report in
+ * the failure's details.
+ */
 export const makeActivity =
   (host: AttemptHost) =>
   async (payload: Schema.Json, input: AttemptInput | undefined): Promise<AttemptResult> => {
@@ -92,9 +98,9 @@ export const makeActivity =
       throw ApplicationFailure.nonRetryable("Only a workflow of effect-pulse can call this activity.")
     const pin = input.scheduled.pin === true && { pin: await host.ownQueue() }
     const startedAt = Date.now()
-    const concluded = await supervised(host, payload, input, startedAt)
-    const unfit = tooLarge("result", concluded)
-    const { end, ...rest } = unfit ? ({ end: { _tag: "Failed", cause: unfit } } as const) : concluded
+    const concluded = await runAttempt(host, payload, input, startedAt)
+    const oversized = tooLarge("result", concluded)
+    const { end, ...rest } = oversized ? ({ end: { _tag: "Failed", cause: oversized } } as const) : concluded
     const result: AttemptResult = {
       _tag: "Report",
       at: Date.now(),
@@ -105,7 +111,7 @@ export const makeActivity =
       ...pin
     }
     if (end._tag === "Succeeded") return result
-    const details = [{ ...result, terms: termsOf(input) }]
+    const details = [{ ...result, terms: retrySettingsOf(input) }]
     if (end._tag === "Interrupted" && Activity.current().cancellationDetails?.cancelRequested)
       throw new CancelledFailure("Cancelled", details)
     const type = end._tag === "Failed" ? factsOf(end.cause).code : "HANDED_OVER"

@@ -7,13 +7,13 @@ import { join } from "node:path"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { BundleSettings } from "./sandbox.ts"
 
-const build = async (module: string, settings: BundleSettings, said: Array<string>): Promise<WorkflowBundle> => {
+const build = async (module: string, settings: BundleSettings, errors: Array<string>): Promise<WorkflowBundle> => {
   const folder = await mkdtemp(join(tmpdir(), "pulse-bundle-"))
   const entry = join(folder, "workflows.js")
   const [sandbox, user, fixed] = [join(import.meta.dirname, "sandbox"), module, settings].map((value) =>
     JSON.stringify(value)
   )
-  // Effect's HTTP client makes one as it loads if there is the class, and Temporal's stand-in for that throws.
+  // If `FinalizationRegistry` exists, Effect's HTTP client makes one as it loads, and the sandbox's version throws.
   await writeFile(join(folder, "first.js"), "globalThis.FinalizationRegistry = undefined")
   await writeFile(
     entry,
@@ -25,7 +25,7 @@ const build = async (module: string, settings: BundleSettings, said: Array<strin
     preloadModules: [entry],
     logger: new DefaultLogger(
       "ERROR",
-      ({ message }) => void said.push(...(message.match(/^\W*ERROR.* in .*\n.*/gm) ?? []))
+      ({ message }) => void errors.push(...(message.match(/^\W*ERROR.* in .*\n.*/gm) ?? []))
     ),
     webpackConfigHook: (config) => ({
       ...config,
@@ -34,9 +34,10 @@ const build = async (module: string, settings: BundleSettings, said: Array<strin
         ...config.resolve,
         modules: [...config.resolve!.modules!, ...createRequire(import.meta.url).resolve.paths("@temporalio/workflow")!]
       },
-      // Temporal freezes what preloaded modules export, and Effect caches on its objects. As one module it exports none.
+      // Temporal freezes the exports of preloaded modules, but Effect writes caches to its objects. Concatenated into
+      // one module, Effect has no exports to freeze.
       optimization: { ...config.optimization, sideEffects: true, usedExports: true, concatenateModules: true },
-      // Reading the source maps of libraries takes longer than all the rest.
+      // Drops the loader of libraries' source maps, which takes longer than the rest of the build.
       module: {
         ...config.module,
         rules: config.module!.rules!.filter((rule) => (rule as { enforce?: string }).enforce !== "pre")
@@ -47,13 +48,13 @@ const build = async (module: string, settings: BundleSettings, said: Array<strin
 
 /** Bundles a module of workflow handlers for Temporal's sandbox. */
 export const bundle = (module: string, settings: BundleSettings): Effect.Effect<WorkflowBundle, StoreError> => {
-  const said: Array<string> = []
+  const errors: Array<string> = []
   return Effect.tryPromise({
-    try: () => build(module, settings, said),
+    try: () => build(module, settings, errors),
     catch: (cause) =>
       new StoreError({
         cause,
-        message: `${module} cannot be bundled. It must import nothing that needs Node, so keep activity handlers out of it. ${said[0] ?? String(cause).split("These modules")[0]}`
+        message: `${module} cannot be bundled. It must import nothing that needs Node, so keep activity handlers out of it. ${errors[0] ?? String(cause).split("These modules")[0]}`
       })
   })
 }

@@ -18,7 +18,7 @@ type Client = Pick<
   "start" | "execute" | "signal" | "startOrSignal" | "attach" | "cancel" | "terminate" | "retryNow"
 >
 
-/** The filter of Temporal's history that leaves the last event. */
+/** Temporal's `HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT`, which returns only the last event. */
 const closeEvent = 2
 
 /** Waits for a run's end, through each `continueAsNew` and any outage. */
@@ -100,13 +100,13 @@ export const makeClient = (link: Link): Client => {
       })
     )
 
-  const hasHad = ({ key, to }: SignalRequest, runId: string): Effect.Effect<boolean, WorkflowError> =>
+  const hasReceived = ({ key, to }: SignalRequest, runId: string): Effect.Effect<boolean, WorkflowError> =>
     key === undefined
       ? Effect.succeed(false)
       : Effect.map(translate(link, to, runId), ({ events }) => hasHadSignal(events, key))
 
-  /** Says whether the run was still going. */
-  const whileOpen = Effect.fnUntraced(function* (id: string, request: (runId: string) => Promise<unknown>) {
+  /** Makes a request about a run unless the run has ended, and says whether it did. */
+  const unlessEnded = Effect.fnUntraced(function* (id: string, request: (runId: string) => Promise<unknown>) {
     const run = summary(yield* findRun(link, id))
     return (
       run.endedAt === undefined &&
@@ -136,7 +136,7 @@ export const makeClient = (link: Link): Client => {
         )
       )
         return
-      if (!(yield* hasHad(request, (yield* findRun(link, id)).runId)))
+      if (!(yield* hasReceived(request, (yield* findRun(link, id)).runId)))
         return yield* new WorkflowError({ id, reason: { _tag: "AlreadyEnded" } })
     }),
     startOrSignal: (request, signal) =>
@@ -147,7 +147,8 @@ export const makeClient = (link: Link): Client => {
           const [given, signalArgs] = [yield* toOptions(id, request, trace), yield* signalArguments(signal)]
           const run = yield* unlessMissing(Effect.map(findRun(link, id), summary))
           if (run && run.workflow !== request.workflow) return yield* ofAnotherWorkflow(run)
-          if (run?.endedAt !== undefined && (yield* hasHad(signal, run.key))) return started(id, run.workflow, run.key)
+          if (run?.endedAt !== undefined && (yield* hasReceived(signal, run.key)))
+            return started(id, run.workflow, run.key)
           const both = {
             ...given,
             workflowIdReusePolicy: "ALLOW_DUPLICATE",
@@ -162,7 +163,7 @@ export const makeClient = (link: Link): Client => {
         })
       ),
     cancel: (id, reason = "") =>
-      whileOpen(id, () =>
+      unlessEnded(id, () =>
         workflowService.requestCancelWorkflowExecution({
           namespace: options.namespace,
           identity: options.identity,
@@ -170,12 +171,12 @@ export const makeClient = (link: Link): Client => {
           reason
         })
       ),
-    terminate: (id, note) => whileOpen(id, () => runs.getHandle(id).terminate(note)),
+    terminate: (id, note) => unlessEnded(id, () => runs.getHandle(id).terminate(note)),
     retryNow: Effect.fnUntraced(function* (id) {
       const { activities } = yield* makeInspector(link).describe(id)
       return (
         activities.some(({ state }) => state === "backoff") &&
-        (yield* whileOpen(id, () => runs.getHandle(id).signal(retryNowSignal)))
+        (yield* unlessEnded(id, () => runs.getHandle(id).signal(retryNowSignal)))
       )
     })
   }

@@ -1,4 +1,4 @@
-// Temporal's history of a run as our events. It needs none of the run's code.
+// Translates Temporal's history of a run into our events. It needs none of the run's code.
 import type { WorkflowHandle } from "@temporalio/client"
 import {
   arrayFromPayloads,
@@ -20,14 +20,12 @@ import {
   type AttemptResult,
   drawWaitFor,
   firstEvents,
-  outcomeOfFailure,
-  reported,
-  reportOfFailure,
   retryNowSignal,
   type SignalInput,
   sleepSummary,
   type WorkflowInput
 } from "./protocol.ts"
+import { outcomeOfFailure, reportOfResult, reportOfFailure } from "./reports.ts"
 
 /** One of Temporal's events. */
 export type NativeEvent = NonNullable<Awaited<ReturnType<WorkflowHandle["fetchHistory"]>>["events"]>[number]
@@ -48,15 +46,15 @@ const succeeded = (result: Payloads): Outcome => ({
   _tag: "Succeeded",
   value: decoded<[Schema.Json]>(result)[0] ?? null
 })
-const noted = (text: string | null | undefined): { note?: string } => (text ? { note: oneLine(text) } : {})
+const toNote = (text: string | null | undefined): { note?: string } => (text ? { note: oneLine(text) } : {})
 
-/** The outcome that a run's last event stands for, if it needs no other event to say. */
+/** The outcome of a run that completed or failed, from its last event. Other endings need the whole history. */
 export const plainOutcome = (event: NativeEvent): Outcome | undefined => {
   const { workflowExecutionCompletedEventAttributes: completed, workflowExecutionFailedEventAttributes: failed } = event
   return completed ? succeeded(completed.result) : failed ? outcomeOfFailure(toError(failed.failure)) : undefined
 }
 
-/** Takes in Temporal's events in order. It decides on each retry as the workflow did, by the same rules and jitter. */
+/** Reads Temporal's events in order. It works out each retry as the workflow did, with the same rules and jitter. */
 export class Translation {
   readonly events: Array<Event> = []
   /** The message of the workflow task that failed last, unless a later one has succeeded. */
@@ -64,7 +62,7 @@ export class Translation {
   /** The step of each of Temporal's activity ids. */
   readonly activities = new Map<string, number>()
   readonly #steps = new Steps()
-  /** By the id of Temporal's event that began it. */
+  /** The step that each of Temporal's events began, by the event's id. */
   readonly #stepOf = new Map<number, number>()
   readonly #workers = new Map<number, string>()
   #lastStep = 0
@@ -73,11 +71,11 @@ export class Translation {
   constructor(history: ReadonlyArray<NativeEvent>) {
     for (const event of history) {
       const at = millisOf(event.eventTime)
-      this.#ofRun(event, at)
-      this.#ofActivity(event, at)
-      this.#ofTimer(event, at)
-      this.#ofChild(event, at)
-      this.#ofSignal(event, at)
+      this.#readRunEvent(event, at)
+      this.#readActivityEvent(event, at)
+      this.#readTimerEvent(event, at)
+      this.#readChildEvent(event, at)
+      this.#readSignalEvent(event, at)
     }
   }
 
@@ -85,19 +83,19 @@ export class Translation {
     for (const event of events) this.#steps.apply(this.events.push(event) - 1, event)
   }
 
-  #begin(native: NativeEvent, event: Extract<Event, { step: number }>): void {
+  #beginStep(native: NativeEvent, event: Extract<Event, { step: number }>): void {
     this.#stepOf.set(Number(native.eventId), event.step)
     this.#lastStep = Math.max(this.#lastStep, event.step)
     if (!this.#steps.activities.has(event.step)) this.#add(event)
   }
 
-  /** Adds an event for the step that an earlier event of Temporal's began, if that was ours. */
-  #follow(eventId: unknown, make: (step: number) => Event): void {
+  /** Adds an event to the step that Temporal's event `eventId` began. It does nothing if that began no step. */
+  #addToStep(eventId: unknown, make: (step: number) => Event): void {
     const step = this.#stepOf.get(Number(eventId))
     if (step !== undefined) this.#add(make(step))
   }
 
-  #ofRun(event: NativeEvent, at: number): void {
+  #readRunEvent(event: NativeEvent, at: number): void {
     const {
       workflowExecutionStartedEventAttributes: started,
       workflowExecutionCancelRequestedEventAttributes: cancel
@@ -115,20 +113,23 @@ export class Translation {
         )
       )
     }
-    if (cancel) this.#add({ _tag: "CancelRequested", at, ...noted(cancel.cause) })
+    if (cancel) this.#add({ _tag: "CancelRequested", at, ...toNote(cancel.cause) })
     if (event.workflowTaskCompletedEventAttributes) this.parked = undefined
     const failure = event.workflowTaskFailedEventAttributes?.failure
-    // The server itself turns a task down if an event came in meanwhile.
+    // The server also fails a workflow task when an event arrives during it, and that does not park the run.
     if (failure?.message && !failure.serverFailureInfo) this.parked = failure.message
-    const outcome = plainOutcome(event) ?? this.#ending(event, at)
+    const outcome = plainOutcome(event) ?? this.#abortedOutcome(event, at)
     if (outcome) this.#add({ _tag: "RunEnded", at, outcome })
   }
 
-  #ending(event: NativeEvent, at: number): Outcome | undefined {
+  #abortedOutcome(event: NativeEvent, at: number): Outcome | undefined {
     const terminated = event.workflowExecutionTerminatedEventAttributes
-    if (terminated) return aborted({ _tag: "Terminated", ...noted(terminated.reason) })
+    if (terminated) return aborted({ _tag: "Terminated", ...toNote(terminated.reason) })
     if (event.workflowExecutionCanceledEventAttributes) {
-      return aborted({ _tag: "Cancelled", ...noted(this.events.find((each) => each._tag === "CancelRequested")?.note) })
+      return aborted({
+        _tag: "Cancelled",
+        ...toNote(this.events.find((each) => each._tag === "CancelRequested")?.note)
+      })
     }
     if (!event.workflowExecutionTimedOutEventAttributes) return undefined
     const started = this.events.find((each) => each._tag === "RunStarted")!
@@ -139,12 +140,12 @@ export class Translation {
     }
   }
 
-  #ofActivity(event: NativeEvent, at: number): void {
+  #readActivityEvent(event: NativeEvent, at: number): void {
     const scheduled = event.activityTaskScheduledEventAttributes
     const [payload = null, input] = decoded<[Schema.Json, AttemptInput]>(scheduled?.input)
     if (input?.scheduled) {
       this.activities.set(scheduled!.activityId!, input.scheduled.step)
-      return this.#begin(event, { ...input.scheduled, payload })
+      return this.#beginStep(event, { ...input.scheduled, payload })
     }
     const {
       activityTaskStartedEventAttributes: started,
@@ -152,7 +153,7 @@ export class Translation {
       activityTaskCanceledEventAttributes: cancelled
     } = event
     if (started) this.#workers.set(Number(started.scheduledEventId), started.identity ?? "")
-    this.#follow(event.activityTaskCancelRequestedEventAttributes?.scheduledEventId, (step) => ({
+    this.#addToStep(event.activityTaskCancelRequestedEventAttributes?.scheduledEventId, (step) => ({
       _tag: "ActivityCancelRequested",
       at,
       step
@@ -161,34 +162,38 @@ export class Translation {
     const id = Number((completed ?? failed ?? cancelled)?.scheduledEventId)
     const open = this.#steps.activities.get(this.#stepOf.get(id) ?? 0)
     const report = (own: OpenActivity): Report => {
-      if (completed) return reported(own, decoded<[AttemptResult]>(completed.result)[0]!)
+      if (completed) return reportOfResult(own, decoded<[AttemptResult]>(completed.result)[0]!)
       const failure = cancelled ? new CancelledFailure("", decoded(cancelled.details)) : toError(failed!.failure)
       return reportOfFailure(own, failure, this.#workers.get(id) ?? "", at)
     }
     if (open) this.#add(settle(open, report(open), at, this.#drawWait))
   }
 
-  #ofTimer(event: NativeEvent, at: number): void {
+  #readTimerEvent(event: NativeEvent, at: number): void {
     const started = event.timerStartedEventAttributes
     const [summary = ""] =
       started && event.userMetadata?.summary ? decoded<[string]>({ payloads: [event.userMetadata.summary] }) : []
     if (summary.startsWith(sleepSummary)) {
-      this.#begin(event, {
+      this.#beginStep(event, {
         _tag: "TimerStarted",
         at,
         step: Number(summary.slice(sleepSummary.length)),
         fireAt: at + millisOf(started!.startToFireTimeout)
       })
     }
-    this.#follow(event.timerFiredEventAttributes?.startedEventId, (step) => ({ _tag: "TimerFired", at, step }))
-    this.#follow(event.timerCanceledEventAttributes?.startedEventId, (step) => ({ _tag: "TimerCancelled", at, step }))
+    this.#addToStep(event.timerFiredEventAttributes?.startedEventId, (step) => ({ _tag: "TimerFired", at, step }))
+    this.#addToStep(event.timerCanceledEventAttributes?.startedEventId, (step) => ({
+      _tag: "TimerCancelled",
+      at,
+      step
+    }))
   }
 
-  #ofChild(event: NativeEvent, at: number): void {
+  #readChildEvent(event: NativeEvent, at: number): void {
     const [payload = null, input] = decoded<[Schema.Json, WorkflowInput]>(
       event.startChildWorkflowExecutionInitiatedEventAttributes?.input
     )
-    if (input?.requested) return this.#begin(event, { ...input.requested, payload })
+    if (input?.requested) return this.#beginStep(event, { ...input.requested, payload })
     const {
       childWorkflowExecutionStartedEventAttributes: started,
       childWorkflowExecutionCompletedEventAttributes: completed,
@@ -198,14 +203,19 @@ export class Translation {
       attributes: { initiatedEventId?: unknown } | null | undefined,
       outcome: (step: number) => Outcome
     ): void =>
-      this.#follow(attributes?.initiatedEventId, (step) => ({ _tag: "ChildEnded", at, step, outcome: outcome(step) }))
-    this.#follow(started?.initiatedEventId, (step) => ({
+      this.#addToStep(attributes?.initiatedEventId, (step) => ({
+        _tag: "ChildEnded",
+        at,
+        step,
+        outcome: outcome(step)
+      }))
+    this.#addToStep(started?.initiatedEventId, (step) => ({
       _tag: "ChildStarted",
       at,
       step,
       key: started!.workflowExecution!.runId!
     }))
-    this.#follow(event.startChildWorkflowExecutionFailedEventAttributes?.initiatedEventId, (step) => ({
+    this.#addToStep(event.startChildWorkflowExecutionFailedEventAttributes?.initiatedEventId, (step) => ({
       _tag: "ChildRefused",
       at,
       step,
@@ -220,7 +230,7 @@ export class Translation {
     )
   }
 
-  #ofSignal(event: NativeEvent, at: number): void {
+  #readSignalEvent(event: NativeEvent, at: number): void {
     const {
       workflowExecutionSignaledEventAttributes: received,
       signalExternalWorkflowExecutionInitiatedEventAttributes: sent
@@ -229,14 +239,14 @@ export class Translation {
     const key = given ?? `#${event.eventId}`
     const signal = (received ?? sent)?.signalName ?? ""
     if (received) {
-      const news =
+      const input =
         signal === retryNowSignal
           ? ({ _tag: "RetryNow", at } as const)
           : ({ _tag: "Signal", at, signal, value, key } as const)
-      this.#add(...eventsFor(this.#steps, news, at, this.#drawWait))
+      this.#add(...eventsFor(this.#steps, input, at, this.#drawWait))
     }
     if (sent)
-      this.#begin(event, {
+      this.#beginStep(event, {
         _tag: "SignalRequested",
         at,
         step: this.#lastStep + 1,
@@ -244,12 +254,12 @@ export class Translation {
         signal,
         value
       })
-    this.#follow(event.externalWorkflowExecutionSignaledEventAttributes?.initiatedEventId, (step) => ({
+    this.#addToStep(event.externalWorkflowExecutionSignaledEventAttributes?.initiatedEventId, (step) => ({
       _tag: "SignalSent",
       at,
       step
     }))
-    this.#follow(event.signalExternalWorkflowExecutionFailedEventAttributes?.initiatedEventId, (step) => ({
+    this.#addToStep(event.signalExternalWorkflowExecutionFailedEventAttributes?.initiatedEventId, (step) => ({
       _tag: "SignalSent",
       at,
       step,

@@ -1,4 +1,4 @@
-// Reads runs from Temporal. It needs none of their code, and but for an export no worker.
+// Reads runs from Temporal. It needs none of their code, and only an export needs a worker.
 import type { WorkflowExecutionDescription, WorkflowExecutionInfo } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -26,7 +26,12 @@ const nativeStatuses: Record<Status, string> = {
   terminated: "Terminated"
 }
 
-const statuses: Partial<Record<WorkflowExecutionInfo["status"]["name"], Status>> = {
+const statuses: Record<WorkflowExecutionInfo["status"]["name"], Status> = {
+  UNSPECIFIED: "running",
+  UNKNOWN: "running",
+  RUNNING: "running",
+  PAUSED: "running",
+  CONTINUED_AS_NEW: "running",
   COMPLETED: "succeeded",
   FAILED: "failed",
   CANCELLED: "cancelled",
@@ -37,15 +42,19 @@ const statuses: Partial<Record<WorkflowExecutionInfo["status"]["name"], Status>>
 /** A run as a listing shows it. */
 export const summary = (
   run: Pick<WorkflowExecutionInfo, "workflowId" | "runId" | "type" | "taskQueue" | "status" | "startTime" | "closeTime">
-): RunSummary => ({
-  id: run.workflowId,
-  key: run.runId,
-  workflow: run.type,
-  taskList: run.taskQueue,
-  status: statuses[run.status.name] ?? "running",
-  startedAt: run.startTime.getTime(),
-  endedAt: run.status.name in statuses ? run.closeTime?.getTime() : undefined
-})
+): RunSummary => {
+  // A later SDK may have a status that the table lacks.
+  const status = statuses[run.status.name] ?? "running"
+  return {
+    id: run.workflowId,
+    key: run.runId,
+    workflow: run.type,
+    taskList: run.taskQueue,
+    status,
+    startedAt: run.startTime.getTime(),
+    endedAt: status === "running" ? undefined : run.closeTime?.getTime()
+  }
+}
 
 /** Temporal's newest run with an id. */
 export const findRun = (link: Link, id: string): Effect.Effect<WorkflowExecutionDescription, WorkflowError> =>
@@ -62,8 +71,11 @@ export const translate = (link: Link, id: string, runId: string): Effect.Effect<
 
 const literal = (text: string): string => `'${text}'`
 
-/** Temporal's stores differ in how they read quotes and wildcards. A query gets only what comes before the first. */
-const plainStart = (text = ""): string => /^[\w:@. -]*/.exec(text)![0]
+/**
+ * The start of a text, up to its first special character. Only that goes into a query, because Temporal's databases
+ * differ in how they read quotes and wildcards.
+ */
+const safePrefix = (text = ""): string => /^[\w:@. -]*/.exec(text)![0]
 
 const list = (link: Link, options: ListOptions): Effect.Effect<Array<RunSummary>, StoreError> => {
   if (findsNothing(options)) return Effect.succeed([])
@@ -74,14 +86,14 @@ const list = (link: Link, options: ListOptions): Effect.Effect<Array<RunSummary>
   const time = (millis: number): string => literal(new Date(millis).toISOString())
   const conditions = [
     `ExecutionStatus IN (${(wanted?.map((status) => nativeStatuses[status]) ?? Object.values(nativeStatuses)).map(literal).join(", ")})`,
-    workflow && workflow === plainStart(workflow) && `WorkflowType = ${literal(workflow)}`,
-    plainStart(idPrefix) && `WorkflowId STARTS_WITH ${literal(plainStart(idPrefix))}`,
+    workflow && workflow === safePrefix(workflow) && `WorkflowType = ${literal(workflow)}`,
+    safePrefix(idPrefix) && `WorkflowId STARTS_WITH ${literal(safePrefix(idPrefix))}`,
     startedFrom !== undefined && `StartTime >= ${time(startedFrom)}`,
     startedBefore !== undefined && `StartTime < ${time(startedBefore)}`
   ]
   return call(link, async () => {
     const runs: Array<RunSummary> = []
-    // Temporal pages by a token of its own, so the way to a later page leads through the earlier ones.
+    // Temporal pages by a token of its own, so `after` is found by reading the list from its start.
     let isPast = options.after === undefined
     for await (const run of link.client.workflow.list({
       query: conditions.filter(Boolean).join(" AND "),
@@ -115,7 +127,7 @@ const describe = Effect.fnUntraced(function* (link: Link, id: string) {
       }
     )
   }
-  // It may have ended between the two reads.
+  // The run may have ended between the two reads. The first read decides, so that status and events agree.
   const run = { ...summary(found), startedAt: events[0]!.at }
   const own = run.endedAt === undefined ? events.filter(({ _tag }) => _tag !== "RunEnded") : events
   const reason = run.endedAt === undefined ? parked : undefined
@@ -144,7 +156,9 @@ const follow: (link: Link, id: string) => ReturnType<Inspector["follow"]> = (lin
     })
   )
 
-/** Temporal's history does not keep the order in which the body heard of things, so a worker has to replay it. */
+/**
+ * Temporal's history lacks the order in which the body received its inputs, so an export asks a worker to replay it.
+ */
 const exportHistory = Effect.fnUntraced(function* (link: Link, id: string) {
   yield* findRun(link, id)
   const message = "on Temporal an export needs a worker whose code matches the run."

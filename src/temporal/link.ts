@@ -1,4 +1,4 @@
-// One process's way to a Temporal namespace.
+// A process's connection to a Temporal namespace, and calls over it.
 import { Client, Connection, isGrpcServiceError, type TLSConfig, WorkflowNotFoundError } from "@temporalio/client"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -7,7 +7,7 @@ import { chainOf } from "../internal/errors.ts"
 import { messageOf } from "../internal/text.ts"
 import { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 
-/** A connection, and how to make another. */
+/** A connected client, with the options from which a worker makes its own connection. */
 export interface Link {
   readonly client: Client
   readonly connection: { readonly address: string; readonly tls?: TLSConfig | boolean; readonly apiKey?: string }
@@ -36,7 +36,7 @@ export const call = <A>({ client, connection }: Link, request: () => Promise<A>)
       new StoreError({ cause, message: `Temporal at ${connection.address}: ${messageOf(chainOf(cause).at(-1))}` })
   })
 
-/** `call`, on behalf of one run. */
+/** Calls Temporal about one run, and fails with a `WorkflowError` for that run. */
 export const callFor = <A>(link: Link, id: string, request: () => Promise<A>): Effect.Effect<A, WorkflowError> =>
   Effect.mapError(call(link, request), ({ cause, message }) => {
     const isMissing = cause instanceof WorkflowNotFoundError || (isGrpcServiceError(cause) && cause.code === notFound)
@@ -64,7 +64,7 @@ export const connect = Effect.fnUntraced(function* (
   return link
 })
 
-/** Asks for the namespace, and waits at most some milliseconds. */
+/** Checks that the namespace can be reached within `millis`. */
 export const probe = (link: Link, millis: number): Effect.Effect<void, StoreError> => {
   const { client } = link
   return Effect.asVoid(

@@ -1,21 +1,15 @@
 // What goes into Temporal's history beside the user's own values. It is stored: add optional keys, and change none.
-import { ApplicationFailure, CancelledFailure, TerminatedFailure, TimeoutFailure } from "@temporalio/common"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import * as Random from "effect/Random"
 import type * as Schema from "effect/Schema"
 import { seededRandom } from "../internal/random.ts"
-import { byteSize, messageOf } from "../internal/text.ts"
+import { byteSize } from "../internal/text.ts"
 import { waitAfter } from "../policy/backoff.ts"
 import { defaultPolicy } from "../policy/make.ts"
 import type { RetryPolicy } from "../policy/policy.ts"
-import { aborted } from "../runtime/decider/outcome.ts"
 import type { DrawWait } from "../runtime/decider/settle.ts"
-import type { OpenActivity } from "../runtime/decider/Steps.ts"
-import type { Reason } from "../runtime/model/ActivityError.ts"
-import type { Event, EventOf, IfExists, Outcome, Trace } from "../runtime/model/history.ts"
+import type { Event, EventOf, IfExists, Trace } from "../runtime/model/history.ts"
 import type { Progress, Report, TaskSpec } from "../runtime/model/messages.ts"
-import { whyNotStarted } from "../runtime/supervisor/deadlines.ts"
 
 /** A workflow's second argument. A run that Temporal's own tools start has none. */
 export interface WorkflowInput {
@@ -39,25 +33,28 @@ export interface AttemptInput {
   readonly key: string
 }
 
-/** An attempt gives back the terms that it was scheduled with, so that a replay decides as the first run did. */
-interface Echo {
+/**
+ * An attempt returns the retry settings that it was scheduled with, so that a replay decides as the original did even
+ * if the code's settings have changed. The key is stored, so it keeps the name `terms`.
+ */
+interface WithRetrySettings {
   readonly terms?:
     | { readonly policy: RetryPolicy; readonly closeAt: number | null; readonly atMostOnce: boolean }
     | undefined
 }
 
-/** The terms of an attempt. */
-export const termsOf = ({ scheduled, spec }: AttemptInput): Echo["terms"] => ({
+/** The retry settings that an attempt was scheduled with. */
+export const retrySettingsOf = ({ scheduled, spec }: AttemptInput): WithRetrySettings["terms"] => ({
   policy: scheduled.policy ?? defaultPolicy,
   closeAt: spec.closeAt ?? null,
   atMostOnce: spec.atMostOnce ?? false
 })
 
 /** An activity's result, or the details of its failure. */
-export interface AttemptResult extends Omit<Report, "task">, Echo {}
+export interface AttemptResult extends Omit<Report, "task">, WithRetrySettings {}
 
 /** The details of every heartbeat. */
-export interface Beat extends Echo {
+export interface Beat extends WithRetrySettings {
   readonly worker: string
   readonly startedAt: number
   readonly seenAt: number
@@ -67,13 +64,13 @@ export interface Beat extends Echo {
 /** The names of our own signal and query. */
 export const [retryNowSignal, exportQuery] = ["pulse/retry-now", "pulse/export"]
 
-/** Tells the timer of a sleep from that of a backoff. */
+/** Begins the summary of a sleep's timer, which tells it apart from a backoff's. */
 export const sleepSummary = "sleep, step "
 
-/** Temporal refuses 2 MiB, and counts its own wrapping too. */
+/** In bytes. Temporal refuses payloads of 2 MiB, its own envelope included. */
 const sizeLimit = 2_000_000
 
-/** The reason for values that are too large for Temporal, if they are. */
+/** A `PayloadTooLarge` reason if the values are too large for Temporal, and otherwise `undefined`. */
 export const tooLarge = <const What>(
   what: What,
   values: unknown
@@ -116,68 +113,13 @@ export const firstEvents = (
   return continued ? [started, { ...continued, payload }] : [started]
 }
 
-/** Jitter follows from the run and the attempt, so a client can tell what the workflow decided from Temporal's history. */
+/**
+ * Draws backoffs with jitter that is seeded by the run and the attempt, so that a client which reads Temporal's history
+ * arrives at the same waits as the workflow.
+ */
 export const drawWaitFor =
   (runId: string): DrawWait =>
   (policy, number, step) =>
     Effect.runSync(
       Effect.provideService(waitAfter(policy, number), Random.Random, seededRandom(`${runId}/${step}/${number}`))
     )
-
-/** The report of an attempt that has told how it ended. */
-export const reported = (open: OpenActivity, { terms, ...result }: AttemptResult): Report => {
-  if (terms !== undefined) {
-    const { atMostOnce, closeAt, policy } = terms
-    Object.assign(open, { policy, closeAt: closeAt ?? Infinity, scheduled: { ...open.scheduled, atMostOnce } })
-  }
-  return { ...result, task: open.task }
-}
-
-const lost = (open: OpenActivity, beat: Beat | undefined, identity: string, at: number): AttemptResult => {
-  const { progress, seenAt, startedAt = open.dueAt, terms, worker = identity || "unknown" } = beat ?? {}
-  return {
-    _tag: "Report",
-    at,
-    worker,
-    startedAt,
-    terms,
-    end: open.cancelRequested ? { _tag: "Interrupted" } : { _tag: "Failed", cause: { _tag: "WorkerLost", worker } },
-    observed: {
-      workerSeenAt: seenAt ?? startedAt,
-      ...(progress && { beats: progress.beats, lastBeatAt: progress.at })
-    },
-    ...(progress?.checkpoint !== undefined && { checkpoint: progress.checkpoint })
-  }
-}
-
-/** The report for an activity that Temporal calls failed, cancelled or timed out. */
-export const reportOfFailure = (open: OpenActivity, failure: unknown, identity: string, at: number): Report => {
-  const [details] =
-    (failure instanceof ApplicationFailure || failure instanceof CancelledFailure ? failure.details : []) ?? []
-  if (Predicate.isTagged(details, "Report")) return reported(open, details as AttemptResult)
-  const base = { _tag: "Report", at, task: open.task } as const
-  const failed = (cause: Reason): Report => ({ ...base, end: { _tag: "Failed", cause } })
-  if (failure instanceof CancelledFailure) return { ...base, end: { _tag: "Interrupted" } }
-  if (!(failure instanceof TimeoutFailure))
-    return failed({ _tag: "Failed", category: "UNKNOWN", code: "TEMPORAL_FAILURE", message: messageOf(failure) })
-  if (failure.timeoutType !== "SCHEDULE_TO_START")
-    return reported(open, lost(open, failure.lastHeartbeatDetails as Beat | undefined, identity, at))
-  const { closeAt, dueAt, scheduled } = open
-  const { pin, taskList, timeouts } = scheduled
-  const cause = whyNotStarted(
-    { dueAt, taskList },
-    { timeouts, closeAt },
-    typeof pin === "string" ? at : Number.MAX_SAFE_INTEGER
-  )
-  return failed(cause ?? { _tag: "WorkerLost", worker: String(pin) })
-}
-
-/** The outcome of a run that Temporal calls failed, cancelled, terminated or timed out. */
-export const outcomeOfFailure = (failure: unknown, timeout = 0): Outcome => {
-  const [details] = (failure instanceof ApplicationFailure ? failure.details : []) ?? []
-  if (Predicate.isTagged(details, "Failed") || Predicate.isTagged(details, "Aborted")) return details as Outcome
-  if (failure instanceof CancelledFailure) return aborted({ _tag: "Cancelled" })
-  if (failure instanceof TerminatedFailure) return aborted({ _tag: "Terminated" })
-  if (failure instanceof TimeoutFailure) return aborted({ _tag: "TimedOut", timeout })
-  return aborted({ _tag: "Failed", message: messageOf(failure), stack: "" })
-}

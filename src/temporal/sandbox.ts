@@ -1,4 +1,4 @@
-// Runs in Temporal's sandbox. Its modules are shared by all runs, so they keep nothing about any.
+// Runs in Temporal's sandbox. All runs share its modules, so no module may keep state about a run.
 import * as Temporal from "@temporalio/workflow"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -32,7 +32,7 @@ export interface BundleSettings {
   readonly policies: ReadonlyArray<readonly [string, RetryPolicy]>
 }
 
-/** The way out of the sandbox for telemetry. Temporal drops these calls during a replay. */
+/** Carries logs and metrics out of the sandbox. Temporal drops these calls during a replay. */
 export interface Sinks extends Temporal.Sinks {
   readonly pulse: {
     log(level: LogLevel.LogLevel, message: string, annotations: Record<string, string>): void
@@ -57,16 +57,19 @@ const telemetry = Context.add(
   "All"
 )
 
-/** Recorded as deprecated from the start, a marker can be taken out of the code in one step, as on the other engines. */
+/**
+ * `Workflow.patched` on Temporal. The marker is recorded as deprecated from the start, so that it can be taken out of
+ * the code in one step, as on the other engines.
+ */
 const patched = (name: string): boolean => {
   if (!Temporal.workflowInfo().unsafe.isReplaying) Temporal.deprecatePatch(name)
   return Temporal.patched(name)
 }
 
-/** A result is Temporal's result. Any other outcome travels in the details of a failure. */
+/** Returns the value of a run that succeeded. Any other outcome is thrown, in the details of a failure. */
 const conclude = (outcome: Outcome, wasCancelled: boolean): Schema.Json => {
-  const unfit = tooLarge(outcome._tag === "Succeeded" ? "result" : "error", outcome)
-  if (unfit) return conclude(aborted(unfit), false)
+  const oversized = tooLarge(outcome._tag === "Succeeded" ? "result" : "error", outcome)
+  if (oversized) return conclude(aborted(oversized), false)
   if (outcome._tag === "Succeeded") return outcome.value
   const message = problemOf(Temporal.workflowInfo().workflowId, outcome)
   const type = outcome._tag === "Aborted" ? outcome.reason._tag : outcome._tag
@@ -75,7 +78,7 @@ const conclude = (outcome: Outcome, wasCancelled: boolean): Schema.Json => {
     : Temporal.ApplicationFailure.nonRetryable(message, type, outcome)
 }
 
-const drive = async (
+const runWorkflow = async (
   registry: Registry,
   settings: BundleSettings,
   payload: Schema.Json,
@@ -93,8 +96,7 @@ const drive = async (
   } = Temporal.workflowInfo()
   const code = registry.workflows.get(workflow)
   // A plain error fails only the workflow's task, which Temporal tries again. That is what parks a run here.
-  if (code === undefined)
-    throw new Error(`Workflow "${workflow}" has no handler in the module that this worker has as its workflows.`)
+  if (code === undefined) throw new Error(`Workflow "${workflow}" has no handler in this worker's workflows module.`)
   const first = firstEvents(workflow, payload, input, runStartTime.getTime(), parent?.workflowId)
   const native = new NativeSteps(settings.lease, input.trace)
   const { inbox } = native
@@ -125,7 +127,7 @@ const drive = async (
   }))
   let lastSentAt = 0
   Temporal.setDefaultSignalHandler((signal, ...given) => {
-    // It is meant for the backoffs that others can see, and those may follow from results that came with this task.
+    // Sorted last, so that it also skips the backoffs after failures that arrive in this same workflow task.
     if (signal === retryNowSignal) return void inbox.push({ _tag: "RetryNow", at: Infinity })
     const [value = null, key, sentAt] = given as SignalInput
     const at = (lastSentAt = Math.min(Math.max(lastSentAt, Number(sentAt) || 0), Date.now()))
@@ -134,9 +136,9 @@ const drive = async (
   cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
 
   while (true) {
-    // Lets all that came with this task reach the inbox. A signal does so at once, and the rest by promises.
+    // Yields once, so that all inputs of this workflow task reach the inbox: results arrive by promises, after signals.
     await Temporal.condition(() => true)
-    // Temporal hands over signals before timers, even one that was sent after its wait had timed out.
+    // Sorted by time, because Temporal delivers signals before timers, even a signal sent after its wait had timed out.
     const advance = execution.advance(
       inbox.splice(0).sort((a, b) => a.at - b.at),
       Date.now()
@@ -148,12 +150,12 @@ const drive = async (
     if (advance.outcome !== undefined) return conclude(advance.outcome, execution.steps.cancelRequested)
     if (advance.continued !== undefined) {
       const { payload: next, ...continued } = advance.continued
-      const unfit = tooLarge("payload", advance.continued)
-      return unfit
-        ? conclude(aborted(unfit), false)
+      const oversized = tooLarge("payload", advance.continued)
+      return oversized
+        ? conclude(aborted(oversized), false)
         : Temporal.continueAsNew(next, { ...input, startedAt: first[0]!.at, continued })
     }
-    native.carryOut(advance)
+    native.apply(advance)
     await Temporal.condition(() => inbox.length > 0 || execution.problem !== undefined)
   }
 }
@@ -164,6 +166,8 @@ export const makeWorkflow = (module: object, settings: BundleSettings): Temporal
   return (payload: Schema.Json = null, input: WorkflowInput = {}) => {
     const { cancelRequested } = Temporal.CancellationScope.current()
     // A cancellation goes to the body, which cancels its steps one by one.
-    return Temporal.CancellationScope.nonCancellable(() => drive(registry, settings, payload, input, cancelRequested))
+    return Temporal.CancellationScope.nonCancellable(() =>
+      runWorkflow(registry, settings, payload, input, cancelRequested)
+    )
   }
 }

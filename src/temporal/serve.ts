@@ -14,7 +14,10 @@ import { makeActivity } from "./attempts.ts"
 import { type Link, WorkflowBundle } from "./link.ts"
 import type { Sinks } from "./sandbox.ts"
 
-/** Effect owns the process's signals. An app that has set up Temporal's runtime itself keeps that. */
+/**
+ * Keeps Temporal from handling the process's signals, which Effect does. If the app has installed Temporal's runtime
+ * already, that one stays.
+ */
 const setUpRuntime = Effect.ignore(
   Effect.try(() => Temporal.Runtime.install({ shutdownSignals: [], logger: new Temporal.DefaultLogger("WARN") }))
 )
@@ -34,17 +37,20 @@ const sinksFor = (context: Context.Context<never>): Temporal.InjectedSinks<Sinks
   }
 })
 
-const check = ({ activities, workflows }: Registry, bundled: ReadonlyMap<string, unknown> | undefined): void => {
+const checkHandlers = (
+  { activities, workflows }: Registry,
+  bundled: ReadonlyMap<string, unknown> | undefined
+): void => {
   const missing = [...workflows.keys()].find((name) => !bundled?.has(name))
   if (missing !== undefined) {
     throw new Error(
-      `On Temporal, workflow "${missing}" runs from a bundle. Export its handler from the module that Temporal.layerWorker has as its workflows.`
+      `On Temporal, workflow "${missing}" runs from a bundle. Export its handler from the module that you give to Temporal.layerWorker as workflows.`
     )
   }
   for (const [name, { definition }] of activities) {
     if (definition.settings.limit)
       throw new Error(
-        `Activity "${name}" has a limit, and Temporal has none across workers. Give it a task list with few slots.`
+        `Activity "${name}" has a limit, but Temporal has no limits across workers. Give it a task list with few slots.`
       )
   }
 }
@@ -58,7 +64,7 @@ export const serve = Effect.fnUntraced(function* (
   const { cachedRuns, concurrency, pollers, ratePerSecond, shutdownGrace, taskList } = settings
   const services = withoutCallers(yield* Effect.context<never>())
   const bundle = yield* WorkflowBundle
-  check(registry, bundle?.workflows)
+  checkHandlers(registry, bundle?.workflows)
   const id = uniqueId(services).slice(-12)
   const identity = settings.identity ?? `worker-${id.slice(-6)}`
   yield* setUpRuntime

@@ -1,4 +1,4 @@
-// Temporal's task queues as task lists. It knows who polls them and how much waits, and nothing of handlers or slots.
+// Describes Temporal's task queues as task lists. Temporal knows their pollers and backlog, but no handlers or slots.
 import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
 import {
@@ -12,8 +12,8 @@ import { millisOf } from "./history.ts"
 import { makeInspector } from "./inspect.ts"
 import { call, type Link } from "./link.ts"
 
-/** A poll lasts a minute, and Temporal goes on listing a poller for some minutes after its last. */
-const pollLife = 70_000
+/** A poller that has not polled for this long is gone. A poll lasts a minute, but Temporal lists pollers for longer. */
+const pollerTimeout = 70_000
 
 /** The kinds of queue, in the order of Temporal's numbers for them. */
 const kinds = ["workflow", "activity"] as const
@@ -37,7 +37,7 @@ export const describeTaskList = Effect.fnUntraced(function* (
       ({ pollers, stats }) => ({
         kind,
         stats,
-        pollers: pollers.filter(({ lastAccessTime }) => millisOf(lastAccessTime) > Date.now() - pollLife)
+        pollers: pollers.filter(({ lastAccessTime }) => millisOf(lastAccessTime) > Date.now() - pollerTimeout)
       })
     )
   )

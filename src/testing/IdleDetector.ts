@@ -3,19 +3,19 @@ import type * as Fiber from "effect/Fiber"
 import type * as Scheduler from "effect/Scheduler"
 import type * as Supervisor from "effect/Supervisor"
 
-/** Watches fibers, to tell when nothing but the clock could move any of them. */
+/** Watches fibers, to tell when they are idle: only moving the clock could make any of them run. */
 export class IdleDetector {
-  /** Counts the work that is scheduled. */
+  /** A scheduler that counts the tasks which have yet to run. */
   readonly scheduler: Scheduler.Scheduler
-  /** Notes the fibers that wait for the outside world. Effect's own waits name what they wait for, and these do not. */
+  /** Tracks the fibers that wait for I/O. They are told from Effect's own waits by having no `blockedOn`. */
   readonly supervisor: Supervisor.Supervisor
-  readonly #outside = new Set<Fiber.Fiber<unknown, unknown>>()
-  readonly #plain: Scheduler.SchedulerDispatcher
+  readonly #waitingOnIo = new Set<Fiber.Fiber<unknown, unknown>>()
+  readonly #uncounted: Scheduler.SchedulerDispatcher
   #scheduled = 0
-  #onStill: Array<() => void> = []
+  #onIdle: Array<() => void> = []
 
   constructor(parent: Scheduler.Scheduler) {
-    this.#plain = parent.makeDispatcher()
+    this.#uncounted = parent.makeDispatcher()
     this.scheduler = {
       executionMode: parent.executionMode,
       shouldYield: (fiber) => parent.shouldYield(fiber),
@@ -34,33 +34,37 @@ export class IdleDetector {
         }
       }
     }
-    const forget = (fiber: Fiber.Fiber<unknown, unknown>): void => void (this.#outside.delete(fiber) && this.#check())
+    const forget = (fiber: Fiber.Fiber<unknown, unknown>): void =>
+      void (this.#waitingOnIo.delete(fiber) && this.#check())
     this.supervisor = {
       onStart: () => {},
-      onBlock: (fiber, blockedOn) => void (blockedOn === undefined && this.#outside.add(fiber)),
+      onBlock: (fiber, blockedOn) => void (blockedOn === undefined && this.#waitingOnIo.add(fiber)),
       onUnblock: forget,
       onEnd: forget
     }
   }
 
-  /** Waits until no fiber is scheduled and none waits for the outside world. */
-  readonly reached: Effect.Effect<void> = Effect.callback(
+  /** Waits until no fiber is scheduled and none waits for I/O. */
+  readonly awaitIdle: Effect.Effect<void> = Effect.callback(
     (resume) => {
-      this.#onStill.push(() => resume(Effect.void))
+      this.#onIdle.push(() => resume(Effect.void))
       this.#check()
     },
     { blockedOn: this }
   )
 
-  get #isStill(): boolean {
-    return this.#scheduled === 0 && this.#outside.size === 0
+  get #isIdle(): boolean {
+    return this.#scheduled === 0 && this.#waitingOnIo.size === 0
   }
 
-  /** Looks again a moment later, because the fiber that led here may still be running. */
+  /**
+   * Resumes the waiters if the fibers are still idle one task later, since the fiber that called this may be running
+   * yet.
+   */
   #check(): void {
-    if (!this.#isStill || this.#onStill.length === 0) return
-    this.#plain.scheduleTask(() => {
-      if (this.#isStill) for (const resume of this.#onStill.splice(0)) resume()
+    if (!this.#isIdle || this.#onIdle.length === 0) return
+    this.#uncounted.scheduleTask(() => {
+      if (this.#isIdle) for (const resume of this.#onIdle.splice(0)) resume()
     }, 0)
   }
 }
