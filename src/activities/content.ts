@@ -7,21 +7,23 @@ export const Content = Schema.Union([
 ])
 export type Content = typeof Content.Type
 
-/** Wraps what a user gave. */
+/** Wraps a user's text or bytes as `Content`. */
 export const toContent = (value: string | Uint8Array): Content =>
   typeof value === "string" ? { text: value } : { bytes: value }
 
-/** Unwraps it for a user. */
+/** The text or bytes in a `Content`. */
 export const fromContent = (content: Content): string | Uint8Array => ("text" in content ? content.text : content.bytes)
 
-/** Text goes as UTF-8. */
+/** The bytes of a `Content`. Text is encoded as UTF-8. */
 export const bytesOf = (content: Content): Uint8Array =>
   "text" in content ? new TextEncoder().encode(content.text) : content.bytes
 
 /** The most bytes of a reply or a file that are read into memory, unless a call says otherwise. */
 export const defaultMaxBytes = 16 * 1024 * 1024
 
-/** Throws a `RangeError` on an unknown encoding, and if `fatal`, a `TypeError` on bytes that are not text. */
+/**
+ * Decodes bytes as text. Throws a `RangeError` on an unknown encoding, and if `fatal`, a `TypeError` on invalid bytes.
+ */
 export const decodeAs = (encoding: string, bytes: Uint8Array, fatal: boolean): string => {
   const decoder = new TextDecoder(encoding, { fatal })
   // Node 22 reads windows-1252 as Latin-1, which has no euro sign, unless it is streamed.

@@ -34,7 +34,7 @@ const driverNames = table({
   SERVER_ERROR: ["StripeAPIError"]
 })
 
-/** Timeouts of a connection or a request, and not those of a business, such as an `ApprovalTimeoutError`. */
+/** Matches timeouts of a connection or a request, but not an application's own, such as `ApprovalTimeoutError`. */
 const timeoutName = /(^|Connect|Connection|Socket|Network|Request|Acquire|WaitQueue|Knex|MongoOperation)TimeoutError$/
 
 const fromDriverName: Recogniser = (error) => {
@@ -92,7 +92,7 @@ const fromBareAbort: Recogniser = (error) =>
     ? { category: "TIMEOUT", code: "AbortError" }
     : undefined
 
-/** The surest evidence first. */
+/** Ordered from the most reliable evidence to the least. */
 const recognisers = [
   fromReplyStatus,
   ...protocolRecognisers,

@@ -1,4 +1,4 @@
-/** Where HTTP clients keep a reply's status and headers, and how a 4xx says that it will pass. */
+/** Finds a reply's status and headers on the errors of HTTP clients, and the signs that a 4xx is transient. */
 import * as Predicate from "effect/Predicate"
 import { chainOf, field, safely, textField } from "../internal/errors.ts"
 import { type Category, categoryDefaults, type Classification } from "./category.ts"
@@ -25,8 +25,8 @@ export const headerWait = (error: unknown, wasLimited: boolean): number | undefi
   return header && retryAfterMillis(header, httpDate(header("date")) ?? Date.now(), wasLimited)
 }
 
-/** The names that cloud APIs give to a passing fault which they answer with 400, 403 or 409. */
-const passingNames = table({
+/** The names that cloud APIs give to transient faults which they answer with 400, 403 or 409. */
+const transientNames = table({
   RATE_LIMITED: [
     ...["ProvisionedThroughputExceededException", "RequestLimitExceeded", "LimitExceededException", "SlowDown"],
     ...["TooManyRequestsException", "BandwidthLimitExceeded", "rateLimitExceeded", "userRateLimitExceeded"]
@@ -47,7 +47,7 @@ const hintInFields = (error: unknown): Category | undefined => {
   // Google's APIs put the name in `errors[].reason`.
   const reasons = chainOf(error).map((link) => textField(link, "reason"))
   for (const name of [ownName(error), textField(error, "code"), ...reasons].filter(Predicate.isString)) {
-    const category = throttlingName.test(name) ? "RATE_LIMITED" : passingNames.get(name)
+    const category = throttlingName.test(name) ? "RATE_LIMITED" : transientNames.get(name)
     if (category !== undefined) return category
   }
   if (field(field(error, "$retryable"), "throttling") === true) return "RATE_LIMITED"
@@ -59,7 +59,7 @@ const hintInHeaders = (code: string, header: HeaderReader): Category | undefined
   return (header("x-should-retry") ?? header("stripe-should-retry")) === "true" ? "SERVER_ERROR" : undefined
 }
 
-/** Gives a 4xx that would stop a retried category, if the error says that it will pass. Its code stays. */
+/** Moves a 4xx into a category that is retried, if the error says that it is transient. Its code stays. */
 export const withRetryHint = (found: Classification, error: unknown): Classification => {
   if (categoryDefaults[found.category] === "retry" || !found.code.startsWith("HTTP_4")) return found
   const header = headersOf(error)

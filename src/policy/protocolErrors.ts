@@ -16,7 +16,7 @@ const sqlStates = table({
   AUTHENTICATION: ["28", "42501"],
   VALIDATION: ["22", "23", "42", "40002"],
   UNSUPPORTED: ["0A"],
-  // A protocol violation and a configured limit last, unlike the rest of their classes.
+  // A protocol violation and a configured limit are permanent, unlike the rest of their classes.
   UNKNOWN: ["08P01", "53400"]
 })
 
@@ -91,12 +91,12 @@ const fromGrpcStatus: Recogniser = (error) => {
 
 const smtpLoginRefusals = [530, 534, 535, 538]
 
-/** SMTP is the reverse of HTTP: a 4xx passes, and a 5xx lasts. */
+/** SMTP is the reverse of HTTP: a 4xx is transient, and a 5xx is permanent. */
 const fromSmtpReply: Recogniser = (error) => {
   const reply = Number(/^([45]\d\d)\b/.exec(textField(error, "response") ?? "")?.[1])
   if (field(error, "responseCode") !== reply) return undefined
-  const lasting = smtpLoginRefusals.includes(reply) ? "AUTHENTICATION" : "CLIENT_ERROR"
-  return { category: reply < 500 ? "SERVICE_UNAVAILABLE" : lasting, code: `SMTP_${reply}` }
+  const permanent = smtpLoginRefusals.includes(reply) ? "AUTHENTICATION" : "CLIENT_ERROR"
+  return { category: reply < 500 ? "SERVICE_UNAVAILABLE" : permanent, code: `SMTP_${reply}` }
 }
 
 /** By `codeName`, or else by a label. */

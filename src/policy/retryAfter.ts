@@ -6,7 +6,7 @@ import * as Result from "effect/Result"
 /** Gives a reply's header by its name in lower case. */
 export type HeaderReader = (name: string) => string | undefined
 
-/** Of a number that was sent twice, the first. */
+/** Parses a header's number. If the header was sent twice, the first counts. */
 const decimal = (text = ""): number | undefined => {
   const first = /^\s*(\d+(?:\.\d+)?)\s*(?:,|$)/.exec(text)?.[1]
   return first === undefined ? undefined : Number(first)
@@ -61,7 +61,7 @@ export const isRateLimited = (status: number, header: HeaderReader): boolean =>
  * the rate limit that refused it is reset.
  */
 export const retryAfterMillis = (header: HeaderReader, now: number, wasLimited: boolean): number | undefined => {
-  // Where requests remain, it was another limit that refused this one.
+  // If this limit has requests left, another one refused the request, and this limit's reset says nothing.
   const isThisLimit = wasLimited && (isSpent(header) || limitField(header, "remaining") === undefined)
   const wait =
     decimal(header("retry-after-ms") ?? header("x-ms-retry-after-ms")) ??

@@ -1,22 +1,22 @@
 const mask = "<redacted>"
 
-/** Hiding a shorter text would hide innocent words too. */
-const shortest = 4
+/** Shorter secrets are not hidden, because they would match ordinary words too. */
+const minLength = 4
 
-/** Servers echo what they were sent. This takes a handler's secrets out of what they say. */
+/** Removes a handler's secrets from text that a server sent, which may echo the request. */
 export class Secrets {
   #known: Array<string> = []
 
-  /** Also hides the forms that it takes in a URL and in JSON. */
+  /** Adds a secret, with the forms that it takes in a URL and in JSON. */
   add(secret: string): void {
-    if (secret.length < shortest) return
+    if (secret.length < minLength) return
     const forms = [
       secret,
       encodeURIComponent(secret),
       new URLSearchParams({ "": secret }).toString().slice(1),
       JSON.stringify(secret).slice(1, -1)
     ]
-    // Tokens come and go. The first entries are the handler's own, and the last are those still in use.
+    // Expired tokens pile up, so the middle is dropped: the first entries are from the options, the last still in use.
     if (this.#known.length > 400) this.#known.splice(200, 100)
     this.#known = [...new Set([...this.#known, ...forms])]
   }

@@ -53,7 +53,9 @@ const decodeGrant = Schema.decodeUnknownEffect(
   )
 )
 
-/** A lasting failure gets a code of its own, or a wrong `tokenUrl` would look like the API's own 404. */
+/**
+ * The error of a token request. A permanent one gets its own code, or a wrong `tokenUrl` would look like the API's 404.
+ */
 const failure = (error: Pick<RestError, "category" | "code" | "message" | "retryAfter">): RestError => {
   const { category, code, message, retryAfter } = error
   const common = { noEffect: true, ...(retryAfter !== undefined && { retryAfter }) }
@@ -69,7 +71,7 @@ const failure = (error: Pick<RestError, "category" | "code" | "message" | "retry
   )
 }
 
-/** Fetches tokens through `post`. `hide` hears of every secret that this handles. */
+/** Fetches tokens through `post`. `hide` is called with each secret and token, so that errors can leave them out. */
 export const makeTokens = Effect.fnUntraced(function* (
   options: OAuth2,
   post: Post,

@@ -1,4 +1,5 @@
-// A credential that is misplaced or empty would be left out, and a server may answer an anonymous request with a 200.
+// Checks a handler's options. A misplaced or empty credential would otherwise not be sent, and that can go unnoticed,
+// since a server may answer an anonymous request with a 200.
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import { unknownOption } from "../options.ts"
@@ -42,7 +43,7 @@ const checkAuth = (auth: unknown): void => {
   if (kind === "bearer") return checkFilled("auth.bearer", auth.bearer)
   const fields = Predicate.isObject(auth[kind]) ? auth[kind] : {}
   if (kind === "basic") {
-    // Some APIs take a key as the one, and nothing as the other.
+    // Only one has to be filled: some APIs take a key as the username or the password, and nothing as the other.
     if (textOf("auth.basic.username", fields.username) + textOf("auth.basic.password", fields.password) === "")
       refuse("auth.basic is empty. Give it a username or a password, or leave out auth.")
     return

@@ -7,7 +7,7 @@ import { type Dispatcher, hiddenEncoding, makeDispatcher } from "./dispatcher.ts
 import type { ErrorContext } from "./response.ts"
 import { codingsOf, unpack } from "./unpack.ts"
 
-/** For each response with a `Content-Encoding` that came through `fetch`, who undid that. */
+/** Who has unpacked each response that came through `fetch` with a `Content-Encoding`. */
 const unpackedBy = new WeakMap<Response, "us" | "fetch">()
 
 const hasBody = (method: string | undefined, status: number): boolean =>
@@ -24,7 +24,7 @@ const toUnpacked = (
   return new Response(codings.length > 0 ? unpack(body, { codings, isFramed, wantsGzip }) : body, { status, headers })
 }
 
-/** Calls a `fetch`, and unpacks the body in its place. */
+/** Calls a `fetch`, but unpacks the body here instead of letting `fetch` do it. */
 export const fetchUnpacked = async (
   send: typeof fetch,
   input: Parameters<typeof fetch>[0],
@@ -75,7 +75,7 @@ export const unpackResponse = (
   const isDoubtful = by === "fetch" && (wantsGzip || !(headers["content-length"] ?? headers["transfer-encoding"]))
   if (!isDoubtful) return Effect.succeed(response)
   const warning =
-    `${label} was unpacked by a custom fetch, which takes a cut stream for whole and unpacks a .gz file too. ` +
+    `${label} was unpacked by a custom fetch, which does not notice a truncated stream and unpacks a .gz file too. ` +
     "Have it pass on its init uncopied, and set a dispatcher in FetchHttpClient.RequestInit."
   return Effect.as(Effect.logWarning(warning), response)
 }

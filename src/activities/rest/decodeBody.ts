@@ -10,7 +10,9 @@ import { isBinary, isText, type MediaType, parseMediaType } from "./mediaType.ts
 import { isSuccess } from "./reply.ts"
 import type { ErrorContext } from "./response.ts"
 
-/** The control characters that no text has. Any bytes are valid Latin-1, so that alone proves nothing. */
+/**
+ * Control characters that text never has. They reveal binary data, which decoding cannot: any bytes are valid Latin-1.
+ */
 const binaryCharacter = /(?![\t\n\f\r])(?=\p{ASCII})\p{Cc}/u
 
 const notText = (

@@ -1,4 +1,5 @@
-// Decodes a reply's JSON by a Schema, so that each large integer takes the exact form that its place asks for.
+// Decodes a reply's JSON by a Schema without rounding large integers. A "place" is a position in the JSON, and the
+// Schema at that position decides whether an integer becomes a number, a `bigint` or a string.
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import { identity, memoize } from "effect/Function"
@@ -14,10 +15,10 @@ import { copyNode, mapChildren } from "../../internal/undefinedJson.ts"
 import type { Plain } from "../../runtime/model/codec.ts"
 import { fitsDouble, integerOf, isUnsafe, parseJson, toExact } from "./integers.ts"
 
-// Until its place is known, a large integer is a symbol that is described by its text. JSON has no other symbols, and
-// no Schema for an object or a string takes one by mistake.
+// Until its place is known, a large integer is a symbol with its digits as the description. Parsed JSON has no other
+// symbols, and no Schema for an object or a string accepts one by mistake.
 
-/** For each such symbol, the issue that a place had with it, or `undefined` once a place has taken it. */
+/** For each placeholder, the issue with which a Schema refused it, or `undefined` once a Schema has accepted it. */
 const refusals = new WeakMap<symbol, SchemaIssue.Issue | undefined>()
 
 const refuse = (placeholder: symbol, advice: string): SchemaIssue.Issue => {
@@ -28,12 +29,12 @@ const refuse = (placeholder: symbol, advice: string): SchemaIssue.Issue => {
   return issue
 }
 
-const take = (placeholder: symbol): string => {
+const accept = (placeholder: symbol): string => {
   refusals.set(placeholder, undefined)
   return placeholder.description!
 }
 
-/** Gives what a place is to decode, or the issue with it. */
+/** Converts a value into what the Schema at its place should decode, or returns an issue. */
 type Convert = (input: unknown) => unknown
 
 const toNumber: Convert = (input) => {
@@ -42,12 +43,12 @@ const toNumber: Convert = (input) => {
   return fitsDouble(source) ? Number(source) : refuse(input, "Use Schema.BigInt or Schema.String")
 }
 
-/** Effect reads a `bigint` from a string of digits, so that is the form for both. */
+/** Converts an integer to its digits, for a string and also for a `bigint`, which Effect decodes from digits. */
 const toDigits =
   ({ takesNumber, type }: Place): Convert =>
   (input) => {
     if (Predicate.isSymbol(input)) {
-      const source = take(input)
+      const source = accept(input)
       return fitsDouble(source) && takesNumber?.(Number(source)) ? Number(source) : `${integerOf(source)}`
     }
     return type === "bigint" && Number.isSafeInteger(input) && !takesNumber?.(input) ? `${input}` : input
@@ -59,7 +60,7 @@ const mapPlaceholders = (input: unknown, f: (placeholder: symbol) => unknown): u
   return Predicate.isObject(input) ? Record.map(input, (item) => mapPlaceholders(item, f)) : input
 }
 
-const toUnknown: Convert = (input) => mapPlaceholders(input, (each) => toExact(take(each)))
+const toUnknown: Convert = (input) => mapPlaceholders(input, (each) => toExact(accept(each)))
 
 const toJson: Convert = (input) => {
   let issue: SchemaIssue.Issue | undefined
@@ -134,7 +135,10 @@ const exactDecoder = memoize((schema: Plain) =>
   Schema.decodeUnknownEffect(Schema.make<Plain>(adaptPart(Schema.toCodecJson(schema).ast)))
 )
 
-/** A union goes on to its next member when one refuses an integer, and a loose one would then drop that in silence. */
+/**
+ * Decodes JSON that has placeholders. When a union's member refuses an integer, a looser member may match and drop it.
+ * That fails here, if the rounded integer would have given another result.
+ */
 const decodeExactly = Effect.fnUntraced(function* (schema: Plain, json: unknown, placeholders: ReadonlyArray<symbol>) {
   const decoded = yield* exactDecoder(schema)(json)
   const issue = placeholders.map((each) => refusals.get(each)).find(Predicate.isNotUndefined)
@@ -144,7 +148,10 @@ const decodeExactly = Effect.fnUntraced(function* (schema: Plain, json: unknown,
   return Equal.equals(decoded, otherwise) ? decoded : yield* new Schema.SchemaError(issue)
 })
 
-/** Throws if the text is not JSON. Otherwise it gives the Effect that decodes it. */
+/**
+ * Parses JSON, or throws, and gives the Effect that decodes it. With `rounds`, large integers are rounded as in format
+ * 1.
+ */
 export const decodeJson = (
   schema: Plain,
   text: string,
@@ -158,6 +165,6 @@ export const decodeJson = (
     return placeholder
   })
   if (placeholders.length > 0) return decodeExactly(schema, json, placeholders)
-  // An id for `Schema.BigInt` may also be small.
+  // `Schema.BigInt` must accept a small integer too, which only the exact decoder converts for it.
   return Effect.catch(plainDecoder(schema)(json), () => exactDecoder(schema)(json))
 }

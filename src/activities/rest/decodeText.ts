@@ -27,7 +27,7 @@ export const decodeText = (
     try {
       return decodeAs("utf-8", bytes, true)
     } catch {
-      // Then the charset was meant.
+      // It is not UTF-8, so the stated charset applies after all.
     }
   }
   return decodeAs(marked ?? charset ?? "utf-8", bytes, !lossy)

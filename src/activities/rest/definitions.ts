@@ -11,6 +11,10 @@ import { Checkpoint, Destination, Leftovers } from "../transfer/checkpoint.ts"
 export const verbs = ["get", "head", "post", "put", "patch", "delete"] as const
 export type Verb = (typeof verbs)[number]
 
+/** Makes one value for each verb. */
+export const byVerb = <A>(make: (verb: Verb) => A): Record<Verb, A> =>
+  Object.fromEntries(verbs.map((verb) => [verb, make(verb)])) as Record<Verb, A>
+
 const Headers = Schema.Record(Schema.String, Schema.String)
 
 /** One part of a multipart body. A `file` is a path on the worker. */
@@ -42,7 +46,9 @@ export const StoredReply = Schema.Struct({
   status: Schema.Int,
   headers: Headers,
   body: Schema.optionalKey(Content),
-  /** Its large integers are read exactly. Without this they are from format 1, and a body may have seen them rounded. */
+  /**
+   * Set if its large integers are read exactly. Replies of format 1 lack it, and their runs may have seen them rounded.
+   */
   exact: Schema.optionalKey(Schema.Boolean)
 })
 export type StoredReply = typeof StoredReply.Type
@@ -54,7 +60,7 @@ export type Sent = typeof Sent.Type
 const Download = Schema.Struct({ request: Request, destination: Destination })
 
 /** The activities behind one REST client. */
-export type Definitions = Record<Verb, WithCleanup<Request, StoredReply, RestError>> & {
+export type Definitions = Record<Verb, WithCleanup<Request, StoredReply, RestError, Sent>> & {
   readonly download: WithCleanup<typeof Download.Type, Transferred, RestError, Checkpoint>
   readonly discard: WithCleanup<typeof Leftovers.Type, void, RestError>
 }
@@ -64,12 +70,10 @@ export const definitionsOf = (name: string, defaults?: CallOptions): Definitions
   const error = RestError
   const call = mergeOptions({ timeouts: { startToClose: "30 seconds" }, limit: { name } }, defaults)
   const transfer = mergeOptions({ timeouts: { heartbeat: "30 seconds" }, limit: { name } }, defaults)
-  const requests = verbs.map((verb) => [
-    verb,
-    defineActivity(`${name}.${verb}`, { ...call, payload: Request, success: StoredReply, checkpoint: Sent, error })
-  ])
   return {
-    ...Object.fromEntries(requests),
+    ...byVerb((verb) =>
+      defineActivity(`${name}.${verb}`, { ...call, payload: Request, success: StoredReply, checkpoint: Sent, error })
+    ),
     download: defineActivity(`${name}.download`, {
       ...transfer,
       payload: Download,

@@ -1,9 +1,12 @@
-// Node's `fetch` takes some cut replies for whole: a compressed one, and one with `Connection: close` that lacks its
-// last chunk or is reset. Its `Response` does not show that, so this steps in between it and its undici dispatcher.
+// Node's `fetch` treats some truncated replies as complete: a compressed one, and one with `Connection: close` that
+// lacks its last chunk or is reset. Its `Response` does not show that, so this sits between `fetch` and undici.
 
 type RawHeaders = ReadonlyArray<{ toString(encoding?: "latin1"): string }>
 
-/** What `fetch` hears of a response. The first three are undici's up to version 7, and the last its successor. */
+/**
+ * The callbacks through which undici gives `fetch` a response. Up to version 7 it calls the first three, and later
+ * versions the last.
+ */
 interface ResponseHandler {
   onHeaders?(status: number, headers: RawHeaders, ...rest: Array<unknown>): unknown
   onComplete?(...rest: Array<unknown>): unknown
@@ -40,11 +43,14 @@ const hidingEncoding = (headers: RawHeaders): RawHeaders => {
 
 const sockets = new WeakMap<object, Socket>()
 
-/** The closed socket of the response that undici is completing at this moment. A last chunk comes on an open one. */
+/**
+ * The socket of the response that undici is completing right now, if it is closed. A proper last chunk arrives on an
+ * open socket.
+ */
 let closedSocket: Socket | undefined
 let isWatching = false
 
-/** undici announces a response's end just before it tells the handler. */
+/** Keeps `closedSocket` current. undici publishes a response's end just before it calls the handler. */
 const watchSockets = (): void => {
   isWatching = true
   const { subscribe } = process.getBuiltinModule("node:diagnostics_channel")

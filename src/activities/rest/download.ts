@@ -11,7 +11,10 @@ import { bodyOf, type ErrorContext, failWithStatus, lengthOf, readExcerpt } from
 import type { Hop } from "./transport.ts"
 import { codingsOf } from "./unpack.ts"
 
-/** What `If-Range` may name: a strong ETag, or a date that is older than its reply, so that no change can share it. */
+/**
+ * The resource's version for `If-Range`: a strong ETag, or else a `Last-Modified` older than the reply, since a newer
+ * one could be shared by a change in the same second.
+ */
 const versionOf = ({ headers }: HttpClientResponse): string | undefined => {
   const { date = "", etag, "last-modified": modified = "" } = headers
   if (codingsOf(headers["content-encoding"]).length > 0) return undefined
@@ -71,7 +74,7 @@ export const urlSource = (
       )
     }
     let response = yield* get(resumable && { range: `bytes=${resumable.bytes}-`, "if-range": resumable.version })
-    // These two answer our own Range, so they are no concern of `statuses`.
+    // A 206 or a 416 answers our own Range header, so the caller's `statuses` do not apply to it.
     if (resumable !== undefined && (response.status === 206 || response.status === 416)) {
       const { bytes: offset, version } = resumable
       const total = isOfVersion(response, version) ? totalIfFrom(response, offset) : undefined

@@ -24,7 +24,7 @@ export interface Connection {
 const maxRedirects = 10
 
 /** The only headers that follow a redirect to another origin. */
-const portable = ["accept", "accept-encoding", "content-type", "range", "if-range"]
+const crossOriginHeaders = ["accept", "accept-encoding", "content-type", "range", "if-range"]
 
 const withQuery = (url: URL, query: Server["query"]): URL => {
   if (query.length === 0) return url
@@ -36,7 +36,7 @@ const withQuery = (url: URL, query: Server["query"]): URL => {
 }
 
 /** Sends a request to the handler's own origin, with its credentials. A refused token is replaced once. */
-const sendHome = Effect.fnUntraced(function* (
+const sendWithCredentials = Effect.fnUntraced(function* (
   { server, tokens, transport }: Connection,
   errorContext: ErrorContext,
   hop: Hop
@@ -87,7 +87,7 @@ const redirected = (server: Server, hop: Hop, status: number, location: string):
   if (leaves)
     for (const [name, value] of server.query)
       if (url.searchParams.has(name, value)) url.searchParams.delete(name, value)
-  const headers = leaves ? (Struct.pick(hop.headers, portable) as Hop["headers"]) : hop.headers
+  const headers = leaves ? (Struct.pick(hop.headers, crossOriginHeaders) as Hop["headers"]) : hop.headers
   const becomesGet = !reads && (status === 303 || (status === 302 && hop.method === "POST"))
   return becomesGet
     ? { method: "GET", url, headers: Struct.omit(headers, ["content-type"]), body: undefined }
@@ -109,11 +109,11 @@ export const exchange = Effect.fnUntraced(function* (
   { accept, statuses }: Pick<Request, "accept" | "statuses">
 ): Effect.fn.Return<Exchanged, RestError, Scope.Scope> {
   const { server, transport } = connection
-  let atHome = true
+  let isOwnOrigin = true
   for (let hop = first, count = 0; ; count++) {
-    atHome &&= hop.url.origin === server.origin
-    const sent = atHome ? sendHome(connection, errorContext, hop) : transport(errorContext, hop)
-    // That a later request had no effect says nothing of the first.
+    isOwnOrigin &&= hop.url.origin === server.origin
+    const sent = isOwnOrigin ? sendWithCredentials(connection, errorContext, hop) : transport(errorContext, hop)
+    // Drops `noEffect` after a redirect, because the first request may have had one.
     const response = yield* count === 0
       ? sent
       : Effect.mapError(sent, ({ category, code, message }) => new RestError({ category, code, message }))

@@ -16,7 +16,7 @@ import type { FileError } from "../transfer/Volume.ts"
 import { makeTokens, type OAuth2, type Tokens } from "./auth.ts"
 import { checkOptions } from "./checkOptions.ts"
 import { decodeBody } from "./decodeBody.ts"
-import { definitionsOf, type Request, type StoredReply, type Verb, verbs } from "./definitions.ts"
+import { byVerb, type Definitions, definitionsOf, type Request, type StoredReply, type Verb } from "./definitions.ts"
 import { urlSource } from "./download.ts"
 import { type Connection, exchange } from "./exchange.ts"
 import { checking } from "./invalid.ts"
@@ -34,7 +34,7 @@ const fromFileError = ({ category, code, message }: FileError): RestError =>
 const sendsKey = (server: Server, verb: Verb): boolean =>
   server.idempotencyHeader !== undefined && (verb === "post" || verb === "patch")
 
-/** A key that a call has chosen may hold what a header cannot, or spaces at its ends, which a header would lose. */
+/** Escapes an idempotency key. A caller's own may have characters that a header cannot hold, or spaces at its ends. */
 const toKeyHeader = (key: string): string => key.replace(/[^!-$&-~]/gu, encodeURIComponent)
 
 const toHop = Effect.fnUntraced(function* (
@@ -45,7 +45,7 @@ const toHop = Effect.fnUntraced(function* (
 ) {
   const url = yield* checking(() => resolveUrl(server, request.url))
   const headers = { ...request.headers }
-  // An API's own media type, set on the handler, says more than a default.
+  // A media type that is set on the handler wins over these defaults.
   const own = url.origin === server.origin ? server.headers : {}
   if (request.as === "json" && own.accept === undefined) headers.accept ??= "application/json"
   if (request.bodyType !== undefined) headers["content-type"] ??= own["content-type"] ?? request.bodyType
@@ -62,7 +62,7 @@ const toHop = Effect.fnUntraced(function* (
   return { ...hop, body: yield* Effect.mapError(encodeMultipart(request.parts, boundary), fromFileError) }
 })
 
-/** A cookie is a credential, and a link may repeat one. */
+/** The headers to keep in history: no cookies, and no credential that another header, such as a link, repeats. */
 const storedHeaders = ({ credentials }: Server, response: HttpClientResponse): StoredReply["headers"] => {
   const { "set-cookie": _, ...headers }: Record<string, string> = response.headers
   for (const name in headers) headers[name] = credentials.scrub(headers[name]!)
@@ -78,7 +78,7 @@ const call = Effect.fnUntraced(function* (
   connection: Connection,
   verb: Verb,
   request: Request,
-  attempt: Attempt,
+  attempt: Pick<Attempt, "idempotencyKey">,
   repeat: Repeat
 ): Effect.fn.Return<StoredReply, RestError, Scope.Scope> {
   const { server } = connection
@@ -140,8 +140,8 @@ export const handlersOf = Effect.fnUntraced(function* (
   const connection = { server, transport, tokens }
   const activities = definitionsOf(name)
   const repeats = new Repeats()
-  return [
-    ...verbs.map((verb) =>
+  const handlers: Record<keyof Definitions, Handler> = {
+    ...byVerb((verb) =>
       activities[verb].implement((request, attempt) =>
         call(
           connection,
@@ -152,7 +152,7 @@ export const handlersOf = Effect.fnUntraced(function* (
         )
       )
     ),
-    activities.download.implement(
+    download: activities.download.implement(
       Effect.fnUntraced(function* ({ destination, request }, attempt) {
         const errorContext = { label: labelOf("get", request), secrets: server.configured }
         const hop = yield* toHop(server, "get", request, attempt)
@@ -162,6 +162,9 @@ export const handlersOf = Effect.fnUntraced(function* (
         return yield* Effect.catchTag(delivery, "FileError", fromFileError)
       })
     ),
-    activities.discard.implement((leftovers) => Effect.flatMap(localVolume, (disk) => discard(disk, leftovers)))
-  ]
+    discard: activities.discard.implement((leftovers) =>
+      Effect.flatMap(localVolume, (disk) => discard(disk, leftovers))
+    )
+  }
+  return Object.values(handlers)
 })

@@ -3,7 +3,7 @@
 /** A number that is beyond 2^53, or may be: 16 digits, or a positive exponent. It may also be within a string. */
 const largeNumber = /(?:^|[\s:,[])-?(?:\d{16}|\d[\d.]*[eE]\+?\d)/
 
-/** More would only serve to exhaust the memory. */
+/** A larger exponent is refused, because writing out its digits could exhaust memory. */
 const maxExponent = 1000
 
 /** Whether a number is so large that doubles no longer tell it from the next integer. */

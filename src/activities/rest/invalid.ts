@@ -5,7 +5,7 @@ import { RestError } from "../../runtime/model/ServiceErrors.ts"
 export const invalid = (code: string, message: string): RestError =>
   new RestError({ category: "VALIDATION", code, message, noEffect: true })
 
-/** Runs one of the functions that throw. Anything but a `RestError` stays a defect. */
+/** Runs a function that may throw a `RestError`, and fails with that. Anything else that it throws is a defect. */
 export const checking = <A>(check: () => A): Effect.Effect<A, RestError> =>
   Effect.try({
     try: check,

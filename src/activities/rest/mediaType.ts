@@ -15,7 +15,7 @@ const parseOne = (text: string): MediaType => {
   return { essence: text.split(";", 1)[0]!.trim().toLowerCase(), charset: charset || undefined }
 }
 
-/** Of a header that was sent twice, the last type counts, as it does for `fetch`. */
+/** Parses a `Content-Type`. If it was sent twice, the last type counts, as it does for `fetch`. */
 export const parseMediaType = (header = ""): MediaType => {
   if (!header.includes(",")) return parseOne(header)
   const types = (header.match(listMember) ?? [])
@@ -46,5 +46,5 @@ const binary = new RegExp(
   ].join("|")
 )
 
-/** Whether the type promises bytes. Some servers add a charset to every type, so one says nothing against that. */
+/** Whether the type promises bytes. A charset is ignored, because some servers add one to every type. */
 export const isBinary = (type: MediaType): boolean => !isText(type) && binary.test(type.essence)

@@ -35,7 +35,7 @@ export interface VerbOptions extends RequestOptions {
   readonly multipart?:
     | Readonly<Record<string, Value | FilePart | ReadonlyArray<Value | FilePart> | undefined>>
     | undefined
-  /** Statuses to take for an answer, as well as 200 to 299. */
+  /** Statuses that count as a success, as well as 200 to 299. */
   readonly accept?: ReadonlyArray<number> | undefined
   /** Reads the reply as JSON and decodes it. For a status in `accept`, `body` is `undefined`: see `acceptedBody`. */
   readonly schema?: Schema.Codec<unknown, unknown> | undefined

@@ -5,7 +5,7 @@ import { LiveAttempt } from "../../runtime/supervisor/LiveAttempt.ts"
 import type { Request, Sent } from "./definitions.ts"
 import type { Server } from "./server.ts"
 
-/** How many calls made inside other activities a handler keeps a record of. */
+/** The most records that a handler keeps of calls that are made inside other activities. */
 const maxRecords = 1000
 
 /** The attempts that a call is made inside of, innermost first. */
@@ -18,16 +18,19 @@ export interface Repeat {
   readonly mayHaveActed: boolean
   /** Whether a caller chose its idempotency key, which any earlier call may have sent. */
   readonly hasOwnKey: boolean
-  /** Notes for the next attempt that this one certainly took none. */
+  /** Records for the next attempt that this one certainly had no effect. */
   readonly didNothing: Effect.Effect<void>
 }
 
-/** For a read, which takes no effect. */
+/** The `Repeat` of a read, which never has an effect. */
 export const noRepeat: Repeat = { mayHaveActed: false, hasOwnKey: false, didNothing: Effect.void }
 
 /** Keeps, for the calls of one handler, which attempts may have taken effect. */
 export class Repeats {
-  /** An inner call's checkpoint does not reach the outer retry, so its record stays in this process, by its key. */
+  /**
+   * The records of calls made inside other activities, by call key. They stay in this process, because such a call's
+   * checkpoint does not survive a retry of the outer activity.
+   */
   readonly #inner = new Map<string, Sent>()
 
   /**

@@ -52,7 +52,7 @@ export const toReply = (
   if (schema === undefined && as === "text") return Effect.succeed(reply(content ?? ""))
   if (schema === undefined && as === "bytes") return Effect.succeed(reply(content ?? new Uint8Array()))
 
-  const unfit = (code: string, problem: string) => (error: unknown) =>
+  const badBody = (code: string, problem: string) => (error: unknown) =>
     new RestError({
       category: "VALIDATION",
       code,
@@ -60,9 +60,9 @@ export const toReply = (
       message: `${label} answered ${status}, but its body ${problem}: ${messageOf(error)}`,
       ...(typeof content === "string" && { body: content.slice(0, excerptLength) })
     })
-  const notJson = unfit("INVALID_JSON", "is not JSON")
+  const notJson = badBody("INVALID_JSON", "is not JSON")
   if (schema !== undefined && isSuccess(status)) {
-    const onFailure = unfit("INVALID_REPLY", "does not fit its Schema")
+    const onFailure = badBody("INVALID_REPLY", "does not fit its Schema")
     const parsed =
       typeof content === "string"
         ? Effect.try({ try: () => decodeJson(schema, content, rounds), catch: notJson })

@@ -32,7 +32,7 @@ const fillIn = (
         throw invalid("INVALID_URL", `The URL has the place {${name}}, but the option path has no such value.`)
       })
 
-/** Refuses a URL that would lead elsewhere than it reads. */
+/** Refuses a URL with a placeholder that cannot be filled, or with characters that a URL parser would change. */
 const checkUrl = (route: string, search: string, path: RequestOptions["path"], caller: Caller): void => {
   const url = `${route}?${search}`
   const places = Array.from(url.matchAll(place), ([, name]) => name)
@@ -74,7 +74,7 @@ const toUrl = (template: string, { path, query }: RequestOptions, caller: Caller
   return segments.join("/") + (fullSearch && `?${fullSearch}`)
 }
 
-/** Gives a header's name in lower case. Its value is never shown. */
+/** Checks a header, and gives its name in lower case. An error never shows its value. */
 export const checkHeader = (name: string, value: string): string => {
   if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name))
     throw invalid("INVALID_HEADER", `${JSON.stringify(name)} is not a header's name.`)
@@ -154,7 +154,7 @@ const toBody = ({ body, form }: VerbOptions, caller: Caller): readonly [Content,
     : [{ text: toJson(body, caller) }, "application/json"]
 }
 
-/** What a call asks for. */
+/** Builds the request that history keeps from a call's options. */
 export const toRequest = (verb: Verb, template: string, options: VerbOptions, caller: Caller): Request => {
   const { accept, body, form, maxBytes, multipart, schema, statuses } = options
   const bodies = [body, form, multipart].filter(Predicate.isNotUndefined).length

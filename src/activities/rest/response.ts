@@ -18,7 +18,7 @@ import { excerptLength } from "./reply.ts"
 import type { Secrets } from "./Secrets.ts"
 import { codingsOf } from "./unpack.ts"
 
-/** Who is asking, for errors. `label` names the request without the handler's part of its URL. */
+/** What an error needs to know about its request. `label` names the request, without the handler's part of its URL. */
 export interface ErrorContext {
   readonly label: string
   readonly secrets: Secrets
@@ -32,7 +32,7 @@ export const brokenOff = ({ label, secrets }: ErrorContext, error: HttpClientErr
   if (detail === "bad port")
     return new RestError({ category: "VALIDATION", code: "INVALID_URL", message, noEffect: true })
   const { category, code, noEffect = false } = classify(error)
-  // A body that breaks off is a matter of the network, though Effect calls it a failure to decode.
+  // A truncated body is a network failure, though Effect reports it as a failure to decode.
   if (code === "DecodeError") {
     const encoding = "response" in error.reason && error.reason.response.headers["content-encoding"]
     const hint = encoding ? `. Its ${oneLine(encoding, 50)} stream is cut or damaged.` : ""
@@ -97,7 +97,9 @@ export const readBody = (
   )
 }
 
-/** The start of a body that is not wanted for itself. The status is the news, so this neither fails nor waits long. */
+/**
+ * Reads the start of a body for an error message. Only the status matters, so this never fails and waits at most 1s.
+ */
 export const readExcerpt = Effect.fnUntraced(function* (errorContext: ErrorContext, response: HttpClientResponse) {
   const chunks: Array<Uint8Array> = []
   // Enough beyond the excerpt that a secret at its end is whole, and so can be recognised.
@@ -116,11 +118,11 @@ export interface StatusContext {
   readonly statuses?: Request["statuses"]
   /** Takes the place of the status's own category, and `why` explains it. The caller's `statuses` still win. */
   readonly meaning?: { readonly category: Category; readonly why: string } | undefined
-  /** The write was answered with a redirect to its result, so it has taken effect whatever comes of reading that. */
+  /** The write was answered with a redirect to its result, so it has taken effect even if reading the result fails. */
   readonly hasActed?: boolean
 }
 
-/** Fails with the error for a status that is not an answer. */
+/** Fails with the error for a status that the call does not accept. */
 export const failWithStatus = Effect.fnUntraced(function* (
   errorContext: ErrorContext,
   response: HttpClientResponse,

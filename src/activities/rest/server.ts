@@ -20,7 +20,7 @@ export interface Options {
   readonly idempotencyHeader?: string | false | undefined
   /** Takes the place of the `HttpClient` service, where one API needs a proxy or a client certificate of its own. */
   readonly client?: HttpClient.HttpClient | undefined
-  /** Hears how far each `download` has come. */
+  /** Called with the progress of each `download`. */
   readonly onProgress?: OnProgress | undefined
 }
 
@@ -29,7 +29,7 @@ export interface Server {
   readonly origin: string | undefined
   /** The base URL without its login, its query and a closing slash. */
   readonly prefix: string | undefined
-  /** These two are sent to `origin` only. */
+  /** `headers` and `query` are sent to `origin` only. */
   readonly headers: Readonly<Record<string, string>>
   readonly query: ReadonlyArray<readonly [string, string]>
   readonly idempotencyHeader: string | undefined
@@ -57,14 +57,14 @@ export const toServer = (options: Options): Server => {
     throw invalid("INVALID_URL", "auth, headers and query are sent only to the origin of baseUrl. Set baseUrl.")
   }
   const [credentials, configured] = [new Secrets(), new Secrets()]
-  const note = (value: Secret, isCredential = Redacted.isRedacted(value)): string => {
+  const hide = (value: Secret, isCredential = Redacted.isRedacted(value)): string => {
     // A secret read from a file tends to end in a line break.
     const text = reveal(value).trim()
     for (const secrets of isCredential ? [credentials, configured] : [configured]) secrets.add(text)
     return text
   }
   const headers: Record<string, string> = {}
-  const query = [...(base?.searchParams ?? [])].map(([name, value]) => [name, note(value, true)] as const)
+  const query = [...(base?.searchParams ?? [])].map(([name, value]) => [name, hide(value, true)] as const)
   const twice = (name: string): RestError =>
     invalid("INVALID_OPTION", `Two of auth, headers and a login in baseUrl set the header "${name}". Keep one.`)
   const setHeader = (name: string, value: string): void => {
@@ -73,23 +73,23 @@ export const toServer = (options: Options): Server => {
     headers[key] = value
   }
   const setLogin = (username: string, password: string): void => {
-    note(password || username, true)
+    hide(password || username, true)
     setHeader("authorization", basic(username, password))
-    note(headers.authorization!.slice("Basic ".length), true)
+    hide(headers.authorization!.slice("Basic ".length), true)
   }
 
   const path = base?.pathname.replace(/\/+$/, "") ?? ""
   for (const segment of [path, ...path.split("/").filter((each) => each.length >= 12)])
-    note(segment, Redacted.isRedacted(baseUrl))
-  if (base?.username) setLogin(note(decodeURIComponent(base.username)), decodeURIComponent(base.password))
+    hide(segment, Redacted.isRedacted(baseUrl))
+  if (base?.username) setLogin(hide(decodeURIComponent(base.username)), decodeURIComponent(base.password))
   for (const [name, value] of Object.entries(options.headers ?? {}))
-    setHeader(name, Redacted.isRedacted(value) || credentialName.test(name) ? note(value, true) : value.trim())
-  for (const [name, value] of Object.entries(options.query ?? {})) query.push([name, note(value, true)])
-  if (auth !== undefined && "bearer" in auth) setHeader("authorization", `Bearer ${note(auth.bearer, true)}`)
+    setHeader(name, Redacted.isRedacted(value) || credentialName.test(name) ? hide(value, true) : value.trim())
+  for (const [name, value] of Object.entries(options.query ?? {})) query.push([name, hide(value, true)])
+  if (auth !== undefined && "bearer" in auth) setHeader("authorization", `Bearer ${hide(auth.bearer, true)}`)
   if (auth !== undefined && "basic" in auth) setLogin(reveal(auth.basic.username), reveal(auth.basic.password))
   if (auth !== undefined && "apiKey" in auth) {
-    if ("header" in auth.apiKey) setHeader(auth.apiKey.header, note(auth.apiKey.value, true))
-    else query.push([auth.apiKey.query, note(auth.apiKey.value, true)])
+    if ("header" in auth.apiKey) setHeader(auth.apiKey.header, hide(auth.apiKey.value, true))
+    else query.push([auth.apiKey.query, hide(auth.apiKey.value, true)])
   }
   if (auth !== undefined && "oauth2" in auth && "authorization" in headers) throw twice("authorization")
   return {

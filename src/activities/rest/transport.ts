@@ -30,8 +30,8 @@ export type Transport = (
 ) => Effect.Effect<HttpClientResponse, RestError, Scope.Scope>
 
 /**
- * `fetch` would follow redirects itself, and take an API key to any origin. This runs within the client's own context,
- * so it wraps whichever `fetch` that has and leaves its `RequestInit` alone.
+ * Stops `fetch` from following redirects, which would take an API key to any origin. This runs in the client's own
+ * context, so it wraps whichever `fetch` the client has and leaves its `RequestInit` alone.
  */
 const withOwnFetch = (
   request: HttpClientRequest.HttpClientRequest,
@@ -62,7 +62,7 @@ export const makeTransport = (given: HttpClient.HttpClient): Transport => {
       Effect.updateContext((context: Context.Context<never>) =>
         Context.add(Context.add(context, Scope.Scope, scope), HttpClient.TracerDisabledWhen, constTrue)
       ),
-      // A client that filters by status still has a response to show.
+      // A client that filters by status fails with the response, which is classified here like any other.
       Effect.catch((error) =>
         error.reason._tag === "StatusCodeError" ? Effect.succeed(error.reason.response) : brokenOff(errorContext, error)
       ),

@@ -9,7 +9,7 @@ type Chunks = AsyncIterable<Uint8Array>
 const known = ["gzip", "deflate", "br", "zstd"] as const
 type Coding = (typeof known)[number]
 
-/** As in `fetch`. Each takes memory, and a real server applies one or two. */
+/** The same limit as in `fetch`. Each coding takes memory, and a real server applies one or two. */
 const maxCodings = 5
 
 /** The codings to undo, outermost first. Servers put many things in this header, so an unknown one means none. */
@@ -38,7 +38,10 @@ const peek = async (chunks: Chunks, count: number): Promise<{ head: Uint8Array; 
   return { head, all: all() }
 }
 
-/** Gzip ends in the top byte of its content's size. To end in a line feed takes 160 MiB, at most 1032 to a byte. */
+/**
+ * A shorter gzip stream cannot end in a line feed. Its last byte is the top byte of the content's size, so 0x0a means
+ * 160 MiB or more, and gzip packs at most 1032 bytes into one.
+ */
 const leastToEndInLineFeed = (160 * 1024 * 1024) / 1032
 
 /** Some scripts print a line feed after their gzip stream, which zlib would take for the start of another. */

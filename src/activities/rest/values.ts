@@ -8,7 +8,7 @@ import type { Fields, Value } from "./options.ts"
 export interface Caller {
   /** Whether the request goes into a run's history. */
   readonly isStored: boolean
-  /** Hears of a value that is sent, though it may not be what the caller meant. */
+  /** Called for a value that is sent, though it may not be what the caller meant. */
   readonly warn: (problem: string) => void
   /** Whether it replays a call from format 1, which sent values that are now refused. */
   readonly allowsInexact: () => boolean
@@ -38,7 +38,7 @@ export const toText = (name: string, value: Value, caller: Caller): string => {
   throw invalid("INVALID_REQUEST", `${what} must be a string, a finite number, a bigint, a boolean or a valid Date.`)
 }
 
-/** A value in a path. It names one thing, so other digits would name another. */
+/** A value in a path. A rounded integer is refused here, because it would name another resource. */
 export const toPathText = (name: string, value: Value, caller: Caller): string => {
   if (!isUnsafe(value) || !Number.isFinite(value) || printsExactly(value) || caller.allowsInexact())
     return toText(name, value, caller)
@@ -60,7 +60,7 @@ export const toHeaderText = (name: string, value: unknown, caller: Caller): stri
   return String(value)
 }
 
-/** Whether an object, such as a Promise or a `Response`, keeps all its content where no list of its fields shows it. */
+/** Whether an object has only hidden state and no enumerable fields, as a Promise or a `Response` does. */
 export const isOpaque = (value: unknown): boolean =>
   Predicate.isObject(value) &&
   !/ (Object|Module|String|Number|Boolean)\]$/.test(Object.prototype.toString.call(value)) &&

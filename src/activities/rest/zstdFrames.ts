@@ -1,5 +1,5 @@
-// Node's zstd decoder ends well on a frame that is cut, and ignores a second frame in the same chunk. So this follows
-// the frames itself (RFC 8878, 3.1).
+// Node's zstd decoder reports no error for a truncated frame, and ignores a second frame in the same chunk. So this
+// tracks the frames itself (RFC 8878, 3.1).
 
 /** A number of bytes to pass over, or to read as a little-endian integer, or the end of a frame. */
 type Step = { readonly skip: number } | { readonly read: number } | "end"

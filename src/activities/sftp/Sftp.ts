@@ -13,7 +13,7 @@ import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { fromContent, toContent } from "../content.ts"
 import { defined, type DeliveryOptions, discarding, toDestination, type Transferred } from "../transfer/calls.ts"
 import { type FileInfo, noSuchFile } from "../transfer/Volume.ts"
-import { definitionsOf, type Entry } from "./definitions.ts"
+import { definitionsOf, type Entry, type Operation } from "./definitions.ts"
 import { toSftpError } from "./remote.ts"
 
 export { SftpError } from "../../runtime/model/ServiceErrors.ts"
@@ -185,5 +185,5 @@ export const make = (name: string, defaults?: CallOptions): Sftp => {
     rename: (options) =>
       activities.rename.execute(defined({ from: options.from, to: options.to, overwrite: options.overwrite }), options),
     makeDirectory: (options) => activities.makeDirectory.execute({ path: options.path }, options)
-  }
+  } satisfies Sftp & Record<Operation, unknown>
 }

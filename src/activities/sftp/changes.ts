@@ -10,7 +10,7 @@ import { checkFree, type Move, move } from "../transfer/move.ts"
 import { FileError, type FileInfo, ifAllowed, isRefusal, noSuchFile, parentOf, refusalOf } from "../transfer/Volume.ts"
 import type { Remote } from "./remote.ts"
 
-/** A server whose `stat`, if that is denied, finds out by opening the path. It then gives only a `type`. */
+/** Wraps a server so that a denied `stat` falls back to opening the path. Only the `type` of such a result is real. */
 const withStatFallback = (remote: Remote): Remote => {
   const found = (type: FileInfo["type"]): FileInfo => ({ type, size: 0, modifiedAt: 0 })
   const byOpening = Effect.fnUntraced(function* (path: string, denial: FileError) {
@@ -45,7 +45,7 @@ export const remove = Effect.fnUntraced(function* (remote: Remote, path: string,
 })
 
 /** A server does not say which of a rename's two paths it could not find. */
-const explainNotFound = Effect.fnUntraced(function* (remote: Remote, { from, to }: Move, again: boolean) {
+const explainNotFound = Effect.fnUntraced(function* (remote: Remote, { from, to }: Move, isRetry: boolean) {
   const folder = parentOf(to)
   const notFound = (path: string, message: string): FileError =>
     new FileError({ category: "NOT_FOUND", code: "NO_SUCH_FILE", path, message })
@@ -59,7 +59,7 @@ const explainNotFound = Effect.fnUntraced(function* (remote: Remote, { from, to 
     )
   if (isSourceThere) return undefined
   const orFolder = target === "unknown" ? `, or the folder for ${JSON.stringify(to)},` : ""
-  const doubt = again ? ` An attempt that was cut off may have renamed it. Check ${JSON.stringify(to)}.` : ""
+  const doubt = isRetry ? ` An attempt that was cut off may have renamed it. Check ${JSON.stringify(to)}.` : ""
   return notFound(from, `${JSON.stringify(from)}${orFolder} does not exist.${doubt}`)
 })
 
@@ -71,14 +71,14 @@ export const rename = Effect.fnUntraced(function* (
 ) {
   const remote = withStatFallback(server)
   const plan = { from, to, overwrite, aside: asidePath(to, shortHash(callKeyOf(attempt))) }
-  const again = Option.isSome(attempt.checkpoint)
+  const isRetry = Option.isSome(attempt.checkpoint)
   const type = yield* typeAt(remote, from)
   if (type !== "missing") {
     if (overwrite && type !== "directory" && remote.replacesAnything) yield* checkFree(remote, to, true)
     yield* attempt.heartbeat("sent", { flush: true })
     const refusal = yield* refusalOf(move(remote, plan))
-    if (refusal?.category === "NOT_FOUND") return yield* (yield* explainNotFound(remote, plan, again)) ?? refusal
+    if (refusal?.category === "NOT_FOUND") return yield* (yield* explainNotFound(remote, plan, isRetry)) ?? refusal
     if (refusal !== undefined) return yield* refusal
-  } else if (!again) return yield* noSuchFile(from)
-  if (again && overwrite) yield* ifAllowed(remote.remove(plan.aside))
+  } else if (!isRetry) return yield* noSuchFile(from)
+  if (isRetry && overwrite) yield* ifAllowed(remote.remove(plan.aside))
 })

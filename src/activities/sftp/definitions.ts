@@ -31,7 +31,10 @@ export const Listing = Schema.Struct({
 export type Listing = typeof Listing.Type
 
 const transfer = { success: Transferred, checkpoint: Checkpoint }
-/** The request is about to go out, so a retry that finds its work done may take that for its own. */
+/**
+ * For a request that must not run twice. `"sent"` is stored just before it goes out, so a retry that finds the work
+ * done knows that an earlier attempt did it.
+ */
 const once = { success: Schema.Void, checkpoint: Schema.Literal("sent") }
 const simple = { success: Schema.Void, checkpoint: Schema.Never }
 
@@ -55,6 +58,9 @@ const shapes = {
 
 type Shapes = typeof shapes
 
+/** The activities that users call. The other two clean up after a failed transfer. */
+export type Operation = Exclude<keyof Shapes, "discardRemote" | "discardLocal">
+
 /** The activities behind one SFTP client. */
 export type Definitions = {
   readonly [Name in keyof Shapes]: WithCleanup<
@@ -65,7 +71,7 @@ export type Definitions = {
   >
 }
 
-/** Every operation beats as it gets on, so one heartbeat timeout fits them all, whatever the file's size. */
+/** Every operation sends heartbeats as it makes progress, so one timeout fits them all, whatever the file's size. */
 const builtIn: CallOptions = { timeouts: { heartbeat: "30 seconds" } }
 
 /** Defines `name.read`, `name.upload` and the rest. */

@@ -34,7 +34,7 @@ const patternProblem = ({ pattern = "", recursive }: Listing): string | undefine
     : undefined
 }
 
-/** Servers answer "No such file" when asked to list a file. */
+/** Gives a clearer error where the path is a file, for which servers answer "No such file". */
 const explain = Effect.fnUntraced(function* (remote: Remote, path: string, refusal: FileError) {
   const found = yield* ifAllowed(remote.stat(path.replace(/(?<=.)\/+$/, "")))
   if (found === undefined || found.type === "directory") return yield* refusal

@@ -14,10 +14,10 @@ export interface Progress {
   readonly total: number | undefined
 }
 
-/** Hears of a transfer's progress. It is called often, and the transfer waits for it. */
+/** Called with a transfer's progress. It is called often, and the transfer waits for it. */
 export type OnProgress = (progress: Progress) => Effect.Effect<void> | void
 
-/** Where a transfer stands during one attempt, which may take several connections. */
+/** The state of a transfer during one attempt, which may take several connections. */
 export class Transfer {
   readonly destination: Destination
   /** Tells this transfer's temporary names from any other's. */
@@ -47,8 +47,8 @@ export class Transfer {
   confirm(started: Checkpoint, bytes: number): Effect.Effect<void> {
     return Effect.suspend(() => {
       const beat = this.#attempt.heartbeat((this.checkpoint = { ...started, stage: "copying", bytes }))
-      const told = this.#onProgress?.({ to: this.destination.to, bytes, total: started.total })
-      return Effect.isEffect(told) ? Effect.andThen(beat, told) : beat
+      const reported = this.#onProgress?.({ to: this.destination.to, bytes, total: started.total })
+      return Effect.isEffect(reported) ? Effect.andThen(beat, reported) : beat
     })
   }
 

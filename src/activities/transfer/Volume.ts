@@ -37,7 +37,7 @@ export type OpenMode = "read" | "create" | "truncate" | "resume"
 export interface Volume {
   /** Whether it is a server, whose files may not behave as those on a disk do. */
   readonly isRemote: boolean
-  /** Whether `replace` takes away whatever has the name. On some servers that is even a folder. */
+  /** Whether `replace` overwrites whatever has the name. On some servers that includes a folder. */
   readonly replacesAnything: boolean
   /** The most bytes in one read or write. */
   readonly requestSize: number
@@ -52,7 +52,7 @@ export interface Volume {
   /** Replaces a file at `to` in one step, where the volume can. */
   readonly replace: (from: string, to: string) => Effect.Effect<void, FileError>
   readonly remove: (path: string) => Effect.Effect<void, FileError>
-  /** Makes its parents too. It may exist. */
+  /** Makes a folder and its parents. It succeeds if the folder exists. */
   readonly makeDirectory: (path: string) => Effect.Effect<void, FileError>
   /** Drops its connection, if it has one. It cannot be used after that. */
   readonly disconnect: Effect.Effect<void>
@@ -62,7 +62,7 @@ export interface Volume {
 export const isRefusal = (error: FileError): boolean =>
   error.category !== "NETWORK" && error.category !== "TIMEOUT" && error.code !== "PROTOCOL_ERROR"
 
-/** Gives `undefined` in place of a refusal. Drop boxes refuse nearly everything. */
+/** Gives `undefined` in place of a refusal. Upload-only servers (drop boxes) refuse nearly everything. */
 export const ifAllowed = <A, R>(effect: Effect.Effect<A, FileError, R>): Effect.Effect<A | undefined, FileError, R> =>
   Effect.catchIf(effect, isRefusal, () => Effect.undefined)
 

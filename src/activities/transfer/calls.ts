@@ -42,7 +42,10 @@ export const toDestination = (
   return defined({ to, overwrite, createDirectories, temporaryName, fsync, mode, window, resume })
 }
 
-/** Removes a failed transfer's partial file with one short try. Its failure would only hide the real one. */
+/**
+ * Removes a failed transfer's partial file, with one short try. If that fails it is ignored, so that the caller sees
+ * the transfer's own error.
+ */
 export const discarding =
   (
     discard: Pick<Activity<typeof Leftovers.Type, void, unknown>, "execute">,

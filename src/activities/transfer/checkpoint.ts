@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import { settleAside } from "./move.ts"
 import { type FileError, folderOf, ifAllowed, type Volume } from "./Volume.ts"
 
-/** Where a transfer stands. It is stored before any file that it names is made. */
+/** A transfer's progress. It is stored before any file that it names is made. */
 export const Checkpoint = Schema.Struct({
   /** How much is copied without a gap. */
   bytes: Schema.Finite,
@@ -13,7 +13,9 @@ export const Checkpoint = Schema.Struct({
   stage: Schema.Literals(["opening", "copying", "renaming"]),
   /** Tells this transfer's temporary names from any other's. */
   tag: Schema.String,
-  /** Each attempt has a temporary name of its own, so that an abandoned one cannot publish. */
+  /**
+   * Numbers the temporary names. Each attempt takes a new one, so that an abandoned attempt cannot publish its file.
+   */
   generation: Schema.Int,
   /** The first generation whose file held this version. */
   since: Schema.Int,
@@ -51,7 +53,7 @@ export const partialPaths = (destination: Destination, tag: string, generation: 
 /** The name under which a file waits while it is being replaced. */
 export const asidePath = (to: string, tag: string): string => `${folderOf(to)}.pulse-${tag}.old`
 
-/** Whether a name is one of the above. */
+/** Whether a name is one that `partialPath` or `asidePath` gives. */
 export const isTemporaryName = (name: string): boolean => /^\.pulse-[\da-f]{16}(-\d+\.part|\.old)$/.test(name)
 
 /** Removes the files of all generations up to this one. */

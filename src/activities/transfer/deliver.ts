@@ -25,7 +25,7 @@ export interface Delivery<E> {
 }
 
 /** Makes a complete copy in the next generation's file. */
-const fill = Effect.fnUntraced(function* <E>(
+const copyToPartial = Effect.fnUntraced(function* <E>(
   transfer: Transfer,
   openSource: Source<E>,
   target: Volume
@@ -60,7 +60,10 @@ const fill = Effect.fnUntraced(function* <E>(
 /** The codes with which a server may turn down a name. */
 const nameRefusals = ["PERMISSION_DENIED", "NO_SUCH_FILE", "FAILURE"]
 
-/** A temporary name means nothing to a caller, who has given only the destination, unless that name was refused. */
+/**
+ * Rewrites an error to name the destination, since the caller knows no temporary name. That is still shown if the
+ * server may have refused the name itself.
+ */
 const namingDestination = <E>(error: E | FileError, { checkpoint, destination, tag }: Transfer): E | FileError => {
   if (!(error instanceof FileError) || destination.temporaryName === false) return error
   const name = (): string => `the temporary file for ${JSON.stringify(destination.to)}`
@@ -85,7 +88,7 @@ export const deliver = Effect.fnUntraced(function* <E>(
   const onOneConnection = Effect.gen(function* () {
     const target = Effect.isEffect(delivery.target) ? yield* delivery.target : delivery.target
     if (transfer.checkpoint?.stage === "renaming" && (yield* publishAgain(transfer, target))) return
-    yield* fill(transfer, source, target)
+    yield* copyToPartial(transfer, source, target)
     if (destination.temporaryName !== false) yield* publish(transfer, target)
   }).pipe(Effect.scoped)
   // This ends, because a failed resume either discards the progress or counts against a limit.

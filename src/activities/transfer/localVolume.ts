@@ -12,8 +12,10 @@ import { FileError, type FileInfo, type OpenFile, type OpenMode, type Volume } f
 
 const flags: Record<OpenMode, FileSystem.OpenFlag> = { read: "r", create: "wx", truncate: "w", resume: "r+" }
 
-/** A call that is under way in a thread cannot be stopped, and must not outlive its file descriptor. */
-const on = <A, R>(path: string, effect: Effect.Effect<A, PlatformError, R>): Effect.Effect<A, FileError, R> =>
+/**
+ * Runs a call on the disk. It is uninterruptible, because its thread cannot be stopped and needs the file to stay open.
+ */
+const onDisk = <A, R>(path: string, effect: Effect.Effect<A, PlatformError, R>): Effect.Effect<A, FileError, R> =>
   Effect.mapError(Effect.uninterruptible(effect), (error) => {
     const cause = field(error.reason, "cause") ?? error
     const code = String(field(cause, "code") ?? error.reason._tag)
@@ -34,16 +36,16 @@ const toInfo = ({ mtime, size, type }: FileSystem.File.Info): FileInfo => ({
 const toOpenFile = (path: string, file: FileSystem.File): OpenFile => {
   const cursor = Semaphore.makeUnsafe(1)
   return {
-    read: (into, position) => on(path, file.read(into, { position: BigInt(position) })),
+    read: (into, position) => onDisk(path, file.read(into, { position: BigInt(position) })),
     write: (bytes, position) =>
-      cursor.withPermit(on(path, Effect.andThen(file.seek(BigInt(position), "start"), file.writeAll(bytes)))),
+      cursor.withPermit(onDisk(path, Effect.andThen(file.seek(BigInt(position), "start"), file.writeAll(bytes)))),
     finish: (fsync, whole) =>
-      on(path, Effect.andThen(whole ? file.writeAll(whole) : Effect.void, fsync ? file.sync : Effect.void))
+      onDisk(path, Effect.andThen(whole ? file.writeAll(whole) : Effect.void, fsync ? file.sync : Effect.void))
   }
 }
 
 const fromFileSystem = (fs: FileSystem.FileSystem): Volume => {
-  const rename: Volume["rename"] = (from, to) => on(to, fs.rename(from, to))
+  const rename: Volume["rename"] = (from, to) => onDisk(to, fs.rename(from, to))
   return {
     isRemote: false,
     replacesAnything: false,
@@ -51,7 +53,7 @@ const fromFileSystem = (fs: FileSystem.FileSystem): Volume => {
     window: 2,
     stat: (path) =>
       Effect.catchIf(
-        on(path, Effect.map(fs.stat(path), toInfo)),
+        onDisk(path, Effect.map(fs.stat(path), toInfo)),
         (error) => error.category === "NOT_FOUND",
         () => Effect.undefined
       ),
@@ -62,13 +64,13 @@ const fromFileSystem = (fs: FileSystem.FileSystem): Volume => {
       )
       return toOpenFile(
         path,
-        yield* on(path, Scope.provide(fs.open(path, { flag: flags[mode], mode: permissions }), scope))
+        yield* onDisk(path, Scope.provide(fs.open(path, { flag: flags[mode], mode: permissions }), scope))
       )
     }),
     rename,
     replace: rename,
-    remove: (path) => on(path, fs.remove(path)),
-    makeDirectory: (path) => on(path, fs.makeDirectory(path, { recursive: true })),
+    remove: (path) => onDisk(path, fs.remove(path)),
+    makeDirectory: (path) => onDisk(path, fs.makeDirectory(path, { recursive: true })),
     disconnect: Effect.void
   }
 }

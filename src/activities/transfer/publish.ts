@@ -15,14 +15,14 @@ export const publish = (transfer: Transfer, target: Volume): Effect.Effect<void,
   Effect.andThen(transfer.save({ ...transfer.checkpoint!, stage: "renaming" }), move(target, moveOf(transfer)))
 
 /**
- * Some servers hide uploads from `stat`, and such a file shows only by being removed. A server that would remove it a
- * second time confirms any removal, which shows nothing.
+ * Removes a file that the server hides from `stat`, and says whether there was one. It removes twice, because a server
+ * that also confirms the second removal confirms any, which proves nothing.
  */
 const removesHidden = Effect.fnUntraced(function* (target: Volume, path: string) {
   return (yield* refusalOf(target.remove(path))) === undefined && (yield* refusalOf(target.remove(path))) !== undefined
 })
 
-/** What `stat` says may come from a cache, and be about a file that has been delivered since. */
+/** Checks a file by opening it, because `stat` may answer from a cache about a file that has been delivered since. */
 const isStillThere = (target: Volume, path: string): Effect.Effect<boolean, FileError> =>
   Effect.map(refusalOf(Effect.scoped(target.open(path, "read"))), (refusal) => refusal?.category !== "NOT_FOUND")
 
@@ -35,13 +35,13 @@ export const publishAgain = Effect.fnUntraced(function* (
   target: Volume
 ): Effect.fn.Return<boolean, FileError> {
   const rename = moveOf(transfer)
-  const look = ifAllowed(Effect.map(target.stat(rename.from), (found) => found ?? ("gone" as const)))
-  const found = yield* look
-  const isSpoilt =
+  const statCopy = ifAllowed(Effect.map(target.stat(rename.from), (found) => found ?? ("gone" as const)))
+  const found = yield* statCopy
+  const isDamaged =
     found === "gone"
       ? yield* removesHidden(target, rename.from)
       : found !== undefined && found.size !== transfer.checkpoint!.bytes && (yield* isStillThere(target, rename.from))
-  if (isSpoilt) {
+  if (isDamaged) {
     if (rename.overwrite) yield* settleAside(target, rename)
     yield* transfer.discardProgress()
     return false
@@ -49,7 +49,7 @@ export const publishAgain = Effect.fnUntraced(function* (
   if (found !== "gone") {
     // The rename of an abandoned attempt may still get there first.
     yield* Effect.catchIf(move(target, rename), isRefusal, (refusal) =>
-      Effect.flatMap(look, (now) =>
+      Effect.flatMap(statCopy, (now) =>
         now === "gone" || (now === undefined && refusal.category === "NOT_FOUND") ? Effect.void : Effect.fail(refusal)
       )
     )

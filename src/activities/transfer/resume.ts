@@ -19,7 +19,9 @@ export interface PartialFile extends Resumable {
   readonly size: number
 }
 
-/** A server may hang up or hang on every resume. Once could be the network, so the next is the last. */
+/**
+ * Some servers disconnect or stall on every resume. The first time may be the network, so the second is the last try.
+ */
 const maxUnansweredResumes = 2
 
 /** The size of the first write, which shows what the server does with a position. */
@@ -81,7 +83,7 @@ const writeRest = Effect.fnUntraced(function* <E>({ partial, source, started, ta
   if (original === undefined) yield* confirm(source.offset)
   else {
     const files = against(original, file)
-    // This also notices a source that has changed within the second that SFTP's times resolve.
+    // This also notices a source that changed within one second, which SFTP's modification times cannot show.
     yield* verify(endsMatch(files, source.offset))
     const afterTrialWrite = Effect.fnUntraced(function* (first: Piece) {
       const trial = first.bytes.subarray(0, trialWriteSize)
@@ -90,7 +92,8 @@ const writeRest = Effect.fnUntraced(function* <E>({ partial, source, started, ta
       yield* verify(endsMatch(files, end))
       yield* verify(endsBy(file, Math.max(end, partial.size)))
       yield* confirm(end)
-      // A server's copy is checked once it is closed, which under its final name is too late for the receiver.
+      // A remote copy is normally checked after it is closed. Under its final name a receiver could take it before
+      // that.
       if (!target.isRemote || destination.temporaryName === false) yield* verify(blocksMatch(files, end))
       return { ...first, position: end, bytes: first.bytes.subarray(trial.length) }
     })

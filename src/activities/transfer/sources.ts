@@ -17,7 +17,7 @@ export interface OpenSource<E> {
   readonly total: number | undefined
   /** Changes when its content does. Without one, a copy cannot be resumed. */
   readonly version: string | undefined
-  /** Ends well only if they were one whole version. */
+  /** The stream fails unless its pieces make up one whole version of the source. */
   readonly pieces: Stream.Stream<Piece, E>
   /** The file behind the pieces, if there is one. A resumed copy is compared with it. */
   readonly original?: { readonly file: OpenFile; readonly volume: Volume }
@@ -53,7 +53,7 @@ export const bytesSource =
 
 const versionOf = (info: FileInfo | undefined): string | undefined => info && `${info.size}@${info.modifiedAt}`
 
-const unsteady = (path: string, code: string, problem: string): FileError =>
+const unstableSource = (path: string, code: string, problem: string): FileError =>
   new FileError({ category: "SERVER_ERROR", code, path, message: `${JSON.stringify(path)} ${problem}.` })
 
 /** A file on a volume. It is read to its end, whatever size is stated. */
@@ -91,8 +91,8 @@ export const fileSource = (
       const now = yield* ifAllowed(volume.stat(path))
       // Some servers remove a file as soon as it has been read.
       if (now !== undefined && versionOf(now) !== version)
-        return yield* unsteady(path, "SOURCE_CHANGED", "changed while it was read")
-      if (end < size) return yield* unsteady(path, "SIZE_MISMATCH", `ended after ${end} of its ${size} bytes`)
+        return yield* unstableSource(path, "SOURCE_CHANGED", "changed while it was read")
+      if (end < size) return yield* unstableSource(path, "SIZE_MISMATCH", `ended after ${end} of its ${size} bytes`)
     })
     const from = head?.bytes.length ?? offset
     const rest = readPieces(file, { from, size, requestSize, window: window ?? volume.window })

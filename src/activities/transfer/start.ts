@@ -11,7 +11,8 @@ type Opening = Effect.Effect<OpenFile, FileError, Scope.Scope>
 /** Starts over under the final name, in place of this transfer's own half of a file. */
 const reopenOwn = ({ destination: { mode, overwrite, to } }: Transfer, target: Volume): Opening => {
   const truncate = target.open(to, "truncate", mode)
-  // An abandoned attempt may still be writing to the old file, but one that was replaced has to keep its permissions.
+  // Removing the old file shuts out an abandoned attempt that still writes to it. With `overwrite` it is truncated
+  // instead, because it has to keep its permissions.
   if (!overwrite) return Effect.andThen(ifAllowed(target.remove(to)), truncate)
   // Some servers refuse to open any file that exists.
   return Effect.catchIf(truncate, isRefusal, (refusal) =>
@@ -28,7 +29,7 @@ const openInPlace = Effect.fnUntraced(function* (
   const { mode, overwrite, to } = transfer.destination
   if (started.stage !== "opening") return yield* reopenOwn(transfer, target)
   const isRetry = started.generation > 1
-  // An empty file is what an OPEN without a reply has left.
+  // An empty file is assumed to be ours, left by an OPEN whose reply was lost.
   const found = isRetry ? yield* ifAllowed(target.stat(to)) : undefined
   const isOwn = found?.type === "file" && found.size === 0
   const open = isOwn ? reopenOwn(transfer, target) : target.open(to, overwrite ? "truncate" : "create", mode)
@@ -47,16 +48,19 @@ const openInPlace = Effect.fnUntraced(function* (
   return file
 })
 
-/** Opens a temporary name. Where the rename would not spare a folder, it looks for one in the same round trip. */
-const openPartial = ({ destination }: Transfer, target: Volume, path: string, hasLooked: boolean): Opening => {
+/** Opens a temporary name. If the final rename would overwrite a folder, it checks for one in the same round trip. */
+const openPartial = ({ destination }: Transfer, target: Volume, path: string, isChecked: boolean): Opening => {
   const { mode, overwrite, to, window = 2 } = destination
   const open = target.open(path, "truncate", mode)
-  if (hasLooked || !overwrite || !target.replacesAnything) return open
+  if (isChecked || !overwrite || !target.replacesAnything) return open
   const both = Effect.all([open, Effect.exit(checkFree(target, to, true))], { concurrency: window })
   return Effect.flatMap(both, ([file, checked]) => Effect.as(checked, file))
 }
 
-/** Blames the folder for a file that could not be made, unless that is there. Some servers call any refusal "not found". */
+/**
+ * Turns "not found" into an error about the missing folder, unless the folder exists: some servers report any refusal
+ * that way.
+ */
 const explainNotFound = Effect.fnUntraced(function* (target: Volume, to: string, error: FileError) {
   const path = parentOf(to)
   if (path === undefined || (yield* ifAllowed(target.stat(path)))?.type === "directory") return yield* error
@@ -75,9 +79,9 @@ export const startAnew = Effect.fnUntraced(function* (
   const { generation, tag, total = Infinity } = started
   const isFirst = generation === 1
   const direct = temporaryName === false
-  // A small file is copied sooner than asked about. The rename checks again.
-  const asksFirst = isFirst && (direct ? !overwrite : total > target.requestSize)
-  if (asksFirst) yield* checkFree(target, to, overwrite)
+  // Copying a small file is quicker than checking its destination first, and the rename checks in any case.
+  const checksFirst = isFirst && (direct ? !overwrite : total > target.requestSize)
+  if (checksFirst) yield* checkFree(target, to, overwrite)
   const folder = createDirectories ? parentOf(to) : undefined
   // A drop box may refuse to make or to show a folder that is there, so only the file can tell whether that matters.
   const folderRefusal = folder === undefined ? undefined : yield* refusalOf(target.makeDirectory(folder))
@@ -85,7 +89,7 @@ export const startAnew = Effect.fnUntraced(function* (
   if (!direct && !isFirst) yield* removePartials(target, destination, tag, generation)
   const open = direct
     ? openInPlace(transfer, target, started)
-    : openPartial(transfer, target, partialPath(destination, tag, generation), asksFirst)
+    : openPartial(transfer, target, partialPath(destination, tag, generation), checksFirst)
   return yield* Effect.catchIf(open, isRefusal, (refusal) => {
     const isMissing = refusal.category === "NOT_FOUND"
     if (folderRefusal !== undefined && (isMissing || folderRefusal.category === "CLIENT_ERROR"))

@@ -7,22 +7,24 @@ import { type Capabilities, capabilitiesOf, reuseReplyBuffer } from "./tuning.ts
 /** How ssh2 answers a request. */
 export type Callback<A> = (error?: Error | null, value?: A) => void
 
-/** An SFTP channel on a connection of its own. ssh2 may never answer once that is lost, so this does instead. */
+/**
+ * An SFTP channel on a connection of its own. If that is lost, this fails the open requests, which ssh2 may never do.
+ */
 export class Session {
   readonly sftp: SFTPWrapper
   readonly server: Capabilities
-  readonly #end: (politely: boolean) => void
+  readonly #end: (gracefully: boolean) => void
   readonly #unanswered = new Set<(cause: unknown) => void>()
   #loss: { readonly cause: unknown } | undefined
 
-  constructor(sftp: SFTPWrapper, end: (politely: boolean) => void) {
+  constructor(sftp: SFTPWrapper, end: (gracefully: boolean) => void) {
     reuseReplyBuffer(sftp)
     this.sftp = sftp
     this.server = capabilitiesOf(sftp)
     this.#end = end
   }
 
-  /** A request that nobody waits for any more may be a sign of a stall, and may yet take effect. */
+  /** False while a request is unanswered: the server may have stalled, and the request may yet take effect. */
   get isReusable(): boolean {
     return this.#loss === undefined && this.#unanswered.size === 0
   }
@@ -30,9 +32,9 @@ export class Session {
   /** Ends the connection, and fails every request that is waiting. */
   close(cause: unknown = "It was closed."): void {
     if (this.#loss !== undefined) return
-    const politely = this.isReusable
+    const gracefully = this.isReusable
     this.#loss = { cause }
-    this.#end(politely)
+    this.#end(gracefully)
     for (const fail of this.#unanswered) fail(cause)
   }
 
@@ -50,7 +52,7 @@ export class Session {
     })
   }
 
-  /** Closes a handle without waiting, because the server may be the reason for giving it up. */
+  /** Closes a handle without waiting for the reply, because a stalled server may be why it is being closed. */
   release(handle: Buffer): void {
     if (this.#loss === undefined) this.sftp.close(handle, () => {})
   }

@@ -34,9 +34,9 @@ const handshake = ({ accepts, keepalive, key, options, serverHostKey }: Handshak
       let isLoggedIn = false
       let session: Session | undefined
 
-      const end = (politely: boolean): void => {
-        if (politely) client.end()
-        if (politely) socket.destroySoon()
+      const end = (gracefully: boolean): void => {
+        if (gracefully) client.end()
+        if (gracefully) socket.destroySoon()
         else socket.destroy()
       }
       const onFailure = (error: unknown): void => {
@@ -54,13 +54,15 @@ const handshake = ({ accepts, keepalive, key, options, serverHostKey }: Handshak
           resume(Effect.succeed((session = new Session(sftp, end))))
         })
       }
-      // SSH allows any text before its greeting, so ssh2 would wait for that until the timeout.
+      // Detects another protocol at once. SSH allows any text before its greeting, so ssh2 would wait until the
+      // timeout.
       const checkGreeting = (data: Buffer): void => {
         const error = notSsh(address, data.toString("latin1"))
         if (error !== undefined) onFailure(error)
       }
 
-      // These stay for good: an error event that nobody hears would end the process. An agent's is not the last word.
+      // Never removed, because an error event without a listener would end the process. An agent's error is ignored,
+      // since another method may still succeed.
       socket.on("error", onFailure)
       client.on("error", (error) => field(error, "level") === "agent" || onFailure(error))
       client.on("end", onEnd).on("close", onEnd).on("ready", openChannel)
@@ -90,7 +92,10 @@ export const connector = (options: Options, key: ParsedKey | undefined): Effect.
   const keepalive = positiveMillis("keepalive", options.keepalive ?? "10 seconds")
   let acceptedType: string | undefined
 
-  /** A server shows one key per connection, and a fingerprint does not say which type to ask for. */
+  /**
+   * Connects once for each type of host key until one is trusted. A server shows one key per connection, and a
+   * fingerprint does not say which type to ask for.
+   */
   const tryTypes = (trust: Trust, shown: ReadonlyArray<Buffer>): Effect.Effect<Session, FileError> => {
     const isLikely = (algorithm: string): number =>
       Number([acceptedType, ...trust.types].includes(typeForAlgorithm(algorithm)))

@@ -13,9 +13,9 @@ export interface Trust {
   readonly accepts: (key: Buffer) => boolean
   /** The types of the pinned keys, as far as they are known. */
   readonly types: ReadonlyArray<string>
-  /** Whether any key at all is pinned for this server. */
+  /** True if no key is pinned for this server. */
   readonly isEmpty: boolean
-  /** Says what was sought in vain in a `known_hosts` file. */
+  /** For the error message: which entry the `known_hosts` file lacks. */
   readonly missing?: string | undefined
 }
 
@@ -34,7 +34,7 @@ const invalid = (problem: string): FileError => beforeLogin("VALIDATION", "INVAL
 
 const fingerprintsIn = (text: string): Array<string> => text.match(/SHA256:[\w+/]{43}/g) ?? []
 
-/** A key is a row of fields, each after its length. One that is cut short would pass for another server's. */
+/** Whether a key's length-prefixed fields are complete. A truncated key would be reported as a mismatch, not a typo. */
 const isWhole = (base64: string): boolean => {
   const key = Buffer.from(base64, "base64")
   let end = 0

@@ -4,7 +4,7 @@ import type * as Redacted from "effect/Redacted"
 import type { Secret } from "../../secret.ts"
 import type { OnProgress } from "../../transfer/deliver.ts"
 
-/** How to know the server. Give several fingerprints or keys to get through a change of key. */
+/** How to verify the server. Give several fingerprints or keys to get through a change of key. */
 export type HostKey =
   /** As `ssh-keygen -l` prints it: `SHA256:…`. */
   | { readonly fingerprint: string | ReadonlyArray<string> }
@@ -62,7 +62,7 @@ export interface Options {
   readonly idleTimeout?: Duration.Input | undefined
   /** The time between keepalives, 10 seconds by default. After three without an answer, the connection is dropped. */
   readonly keepalive?: Duration.Input | undefined
-  /** Hears how far each `upload`, `download` and `write` has come. */
+  /** Called with the progress of each `upload`, `download` and `write`. */
   readonly onProgress?: OnProgress | undefined
 }
 

@@ -13,7 +13,10 @@ interface Connection {
   expiry?: Fiber.Fiber<void>
 }
 
-/** Those ahead in the queue are supervised themselves, so waiting behind them is no sign of a stall. */
+/**
+ * How often an attempt sends a heartbeat while it waits for a connection. Waiting is no sign of a stall, because the
+ * attempts that hold the connections are supervised themselves.
+ */
 const queueBeat = "200 millis"
 
 /**
@@ -26,7 +29,7 @@ export const makePool = Effect.fnUntraced(function* (
   idleTimeout: number
 ): Effect.fn.Return<Connect, never, Scope.Scope> {
   const fork = Effect.runForkWith(yield* Effect.context<never>())
-  const turns = Semaphore.makeUnsafe(size)
+  const permits = Semaphore.makeUnsafe(size)
   const idle: Array<Connection> = []
   let closed = false
 
@@ -54,11 +57,13 @@ export const makePool = Effect.fnUntraced(function* (
   )
 
   return Effect.fnUntraced(function* (beat) {
-    const release = (): Effect.Effect<unknown> => turns.release(1)
-    const isFree = yield* Effect.acquireRelease(turns.takeIfAvailable(1), (taken) => (taken ? release() : Effect.void))
+    const release = (): Effect.Effect<unknown> => permits.release(1)
+    const isFree = yield* Effect.acquireRelease(permits.takeIfAvailable(1), (taken) =>
+      taken ? release() : Effect.void
+    )
     if (!isFree) {
       const beating = yield* Effect.forkChild(Effect.forever(Effect.delay(beat, queueBeat)))
-      yield* Effect.acquireRelease(turns.take(1), release, { interruptible: true })
+      yield* Effect.acquireRelease(permits.take(1), release, { interruptible: true })
       beating.interruptUnsafe()
       yield* beat
     }

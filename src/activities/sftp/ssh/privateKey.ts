@@ -39,7 +39,7 @@ const parse = (text: string, passphrase: string | undefined): ParsedKey => {
   return parsed
 }
 
-/** Reads a key as people keep them. No message holds any of its text. */
+/** Parses a private key, even with escaped line breaks or indentation. No error message has any of its text. */
 export const readPrivateKey = (
   key: PrivateKey,
   passphrase: Secret | undefined

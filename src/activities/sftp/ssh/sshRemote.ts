@@ -111,7 +111,7 @@ const entries = Effect.fnUntraced(function* (session: Session, path: string) {
   )
 })
 
-/** A session's server. It uses only the requests that every server has, and extensions where they are announced. */
+/** The `Remote` for a session. It uses only the requests that every server has, and extensions that are announced. */
 export const toRemote = (session: Session): Remote => {
   const { sftp } = session
   const { posixRename, requestSize } = session.server
@@ -130,7 +130,7 @@ export const toRemote = (session: Session): Remote => {
   const rename: Remote["rename"] = (from, to) =>
     session.request(`rename ${JSON.stringify(from)} to`, to, (done) => sftp.rename(from, to, done))
 
-  /** Where `stat` is denied, a folder shows itself by opening. */
+  /** Whether a path is a folder. If `stat` is denied, it tries to open the path as one. */
   const isFolder = (path: string): Effect.Effect<boolean | undefined, FileError> =>
     Effect.catchIf(
       Effect.map(stat(path), (found) => found?.type === "directory"),
@@ -151,7 +151,7 @@ export const toRemote = (session: Session): Remote => {
       })
     }
     const parent = parentOf(path)
-    // Behind a folder that may not be looked at, there may be one that may.
+    // A refusal of the parent is not final: a folder that we may not read can contain one that we may write to.
     const parentRefusal = parent === undefined ? undefined : yield* refusalOf(makeDirectory(parent))
     if (parentRefusal?.code === "FILE_EXISTS") return yield* parentRefusal
     const refusal = yield* refusalOf(session.request("make the folder", path, (done) => sftp.mkdir(path, done)))

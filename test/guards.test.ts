@@ -1,0 +1,126 @@
+// Each row is a change that was left half done. The compiler must point at the file that finishes it.
+import { spawnSync } from "node:child_process"
+import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join, resolve } from "node:path"
+import { expect, it, onTestFinished } from "vitest"
+
+/** Adds a line to a file in `src`, after the first place that has the text `after`. */
+interface Edit {
+  readonly file: string
+  readonly after: string
+  readonly add: string
+}
+
+interface Guard {
+  readonly change: string
+  readonly edits: ReadonlyArray<Edit>
+  /** The files in `src` that must then fail to compile, each with a word that its errors must have. */
+  readonly failsIn: Readonly<Record<string, string>>
+}
+
+const taskField = (add: string): Edit => ({ file: "runtime/engine/store/Store.ts", after: "interface TaskRow {", add })
+
+const taskColumn: Edit = {
+  file: "stores/sql/tables.ts",
+  after: "...taskLimit,",
+  add: "priority: integer((task) => task.priority),"
+}
+
+const formatColumn = (add: string): Edit => ({ file: "stores/sql/formats.ts", after: "tasks: {", add })
+
+const guards: ReadonlyArray<Guard> = [
+  {
+    change: "an optional field of a task, without a column",
+    edits: [taskField("readonly priority?: number")],
+    failsIn: { "stores/sql/rows.ts": "priority" }
+  },
+  {
+    change: "a column that is neither migrated nor read",
+    edits: [taskField("readonly priority: number"), taskColumn],
+    failsIn: { "stores/sql/formats.ts": "priority", "stores/sql/rows.ts": "priority" }
+  },
+  {
+    change: "a column that is migrated with another type",
+    edits: [taskField("readonly priority: number"), taskColumn, formatColumn('priority: "text NOT NULL",')],
+    failsIn: { "stores/sql/formats.ts": "priority" }
+  },
+  {
+    change: "a column that is migrated and not declared",
+    edits: [formatColumn('priority: "integer",')],
+    failsIn: { "stores/sql/formats.ts": "priority" }
+  },
+  {
+    change: "an SFTP operation without a handler or a method",
+    edits: [
+      {
+        file: "activities/sftp/definitions.ts",
+        after: "const shapes = {",
+        add: "touch: { ...simple, payload: { path } },"
+      }
+    ],
+    failsIn: { "activities/sftp/handlers.ts": "touch", "activities/sftp/Sftp.ts": "touch" }
+  },
+  {
+    change: "an SFTP request that the real server and the fake lack",
+    edits: [
+      {
+        file: "activities/sftp/remote.ts",
+        after: "interface Remote extends Volume {",
+        add: "readonly touch: (path: string) => Effect.Effect<void, FileError>"
+      }
+    ],
+    failsIn: { "activities/sftp/ssh/sshRemote.ts": "touch", "testing/MemoryRemote.ts": "touch" }
+  },
+  {
+    change: "a REST operation without a definition or a handler",
+    edits: [
+      {
+        file: "activities/rest/definitions.ts",
+        after: "RestError, Sent>> & {",
+        add: "readonly upload: WithCleanup<Request, StoredReply, RestError>"
+      }
+    ],
+    failsIn: { "activities/rest/definitions.ts": "upload", "activities/rest/handlers.ts": "upload" }
+  }
+]
+
+const root = resolve(import.meta.dirname, "..")
+
+/** Edits a copy of `src`, compiles some of its files, and gives each error with its explanation. */
+const errorsAfter = (edits: ReadonlyArray<Edit>, files: ReadonlyArray<string>): Array<string> => {
+  const folder = mkdtempSync(join(tmpdir(), "pulse-guard-"))
+  onTestFinished(() => rmSync(folder, { recursive: true }))
+  for (const name of ["src", "package.json"]) cpSync(join(root, name), join(folder, name), { recursive: true })
+  symlinkSync(join(root, "node_modules"), join(folder, "node_modules"))
+  for (const { add, after, file } of edits) {
+    const path = join(folder, "src", file)
+    const text = readFileSync(path, "utf8")
+    expect(text, `the place to edit in ${file}`).toContain(after)
+    writeFileSync(
+      path,
+      text.replace(after, () => `${after}\n${add}\n`)
+    )
+  }
+  const config = { extends: join(root, "tsconfig.json"), include: files.map((file) => `src/${file}`) }
+  writeFileSync(join(folder, "tsconfig.json"), JSON.stringify(config))
+  const tsc = join(root, "node_modules/typescript/bin/tsc")
+  const options = { cwd: folder, encoding: "utf8" } as const
+  const { stdout } = spawnSync(process.execPath, [tsc, "--pretty", "false", "--noErrorTruncation"], options)
+  return stdout.split(/\n(?! )/).filter(Boolean)
+}
+
+it("compiles the guarded files while nothing is changed", () => {
+  expect(
+    errorsAfter(
+      [],
+      guards.flatMap(({ failsIn }) => Object.keys(failsIn))
+    )
+  ).toEqual([])
+})
+
+it.for(guards.map((guard) => [guard.change, guard] as const))("does not compile %s", ([, { edits, failsIn }]) => {
+  const errors = errorsAfter(edits, Object.keys(failsIn))
+  for (const [file, word] of Object.entries(failsIn))
+    expect(errors.filter((error) => error.startsWith(`src/${file}(`)).join("\n"), file).toContain(word)
+})
