@@ -29,7 +29,36 @@ const taskColumn: Edit = {
 
 const formatColumn = (add: string): Edit => ({ file: "stores/sql/formats.ts", after: "tasks: {", add })
 
+const optionIn = (after: string, add: string): Edit => ({ file: "runtime/model/definition.ts", after, add })
+
+const eventEdit = (after: string, add: string): Edit => ({ file: "runtime/model/history.ts", after, add })
+
 const guards: ReadonlyArray<Guard> = [
+  {
+    change: "a history event that nothing handles",
+    edits: [eventEdit("Event = Schema.Union([", 'Schema.TaggedStruct("LockTaken", { at, step }),')],
+    failsIn: {
+      "runtime/decider/Steps.ts": "LockTaken",
+      "runtime/decider/Replay.ts": "LockTaken",
+      "diagnosis/narrate.ts": "LockTaken",
+      "diagnosis/timeline.ts": "LockTaken"
+    }
+  },
+  {
+    change: "a call option that is not merged",
+    edits: [optionIn("interface CallOptions {", "readonly priority?: number | undefined")],
+    failsIn: { "runtime/model/definition.ts": "priority" }
+  },
+  {
+    change: "a call option that is not recorded",
+    edits: [optionIn("Record<keyof CallOptions, unknown> {", "readonly priority: number")],
+    failsIn: { "runtime/decider/commands.ts": "priority" }
+  },
+  {
+    change: "a recorded call option that reaches no worker",
+    edits: [eventEdit('"ActivityScheduled", {', "priority: Schema.optionalKey(Schema.Int),")],
+    failsIn: { "runtime/decider/settle.ts": "priority" }
+  },
   {
     change: "an optional field of a task, without a column",
     edits: [taskField("readonly priority?: number")],
