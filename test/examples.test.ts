@@ -37,7 +37,10 @@ it.each([
     "has the SHA-256 that the API promised",
     "WORKER_DIED.*worker-1.*HEARTBEAT_STALLED"
   ]
-  expect(await example("demo", ...flags)).toEqual(printing(new RegExp(lines.join(".*"), "s")))
+  const demo = await example("demo", ...flags)
+  expect(demo).toEqual(printing(new RegExp(lines.join(".*"), "s")))
+  // It finds the two faults that it stages, and nothing wrong with its own settings.
+  expect(demo.output.match(/^[A-Z_]+$/gm)).toEqual(["WORKER_DIED", "HEARTBEAT_STALLED"])
 })
 
 it("supervises one Effect", async () => {

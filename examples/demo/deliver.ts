@@ -2,8 +2,10 @@
 import { Effect, Schema } from "effect"
 import { RestClient, RetryPolicy, Sftp, Workflow } from "effect-pulse"
 
-const retry = RetryPolicy.make({ delay: "500 millis", maxJitter: 200 })
+// Two retries, after 1 and 2 seconds: enough for a short outage, and for someone who is watching.
+const retry = RetryPolicy.quick
 export const Shop = RestClient.make("shop", { retry })
+// A transfer sends heartbeats as its bytes move, so a stall is found long before the run times out.
 export const Bank = Sftp.make("bank", { retry, timeouts: { heartbeat: "2 seconds" } })
 
 export const Deliver = Workflow.make("Deliver", {
