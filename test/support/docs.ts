@@ -16,7 +16,8 @@ export const pages = Object.fromEntries(
     .map((page) => [page, read(page)])
 )
 
-export const codeIn = (page) => blocksIn(pages[page])
+/** The blocks that stand alone. One that opens with its file's name is part of a project, which has its own test. */
+export const codeIn = (page) => blocksIn(pages[page]).filter((code) => !/^\/\/ \S+\.ts\n/.test(code))
 
 /** The examples in the doc comments of each source file, which an editor shows on hover. */
 export const hoverExamples = () =>
