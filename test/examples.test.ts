@@ -24,7 +24,7 @@ const printing = (pattern, code = 0) => ({ code, output: expect.stringMatching(p
 it.each([
   ["SQLite", []],
   ["Temporal", ["--temporal"]]
-])("runs the demo on %s", async (_, flags) => {
+])("runs the demo on %s", { timeout: 150_000 }, async (_, flags) => {
   const lines = [
     "attempt 2 failed with HTTP_503 \\(SERVICE_UNAVAILABLE\\). Rule 6: retry in",
     "attempt 1 failed with HTTP_404 \\(NOT_FOUND\\). Rule 1: no retry",

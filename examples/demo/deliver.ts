@@ -11,7 +11,7 @@ export const Bank = Sftp.make("bank", { retry, timeouts: { heartbeat: "2 seconds
 export const Deliver = Workflow.make("Deliver", {
   payload: { day: Schema.String, file: Schema.String },
   success: Schema.String,
-  timeout: "1 minute"
+  timeout: "2 minutes"
 })
 
 export const deliver = Deliver.implement(
