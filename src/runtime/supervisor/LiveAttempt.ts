@@ -78,13 +78,10 @@ export class LiveAttempt implements Attempt {
 
   /** Its times, if it ends now. */
   get timing(): AttemptTiming {
-    const [number, dueAt, startedAt, endedAt] = [
-      this.number,
-      this.#dueAt,
-      this.#startedAt,
-      this.clock.currentTimeMillisUnsafe()
-    ]
-    return startedAt === undefined ? { number, dueAt, endedAt } : { number, dueAt, startedAt, endedAt }
+    const endedAt = this.clock.currentTimeMillisUnsafe()
+    return this.#startedAt === undefined
+      ? { number: this.number, dueAt: this.#dueAt, endedAt }
+      : { number: this.number, dueAt: this.#dueAt, startedAt: this.#startedAt, endedAt }
   }
 
   /** Once it has ended or been abandoned, its heartbeats count for nothing. */

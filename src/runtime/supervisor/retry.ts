@@ -3,7 +3,6 @@ import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
@@ -36,10 +35,14 @@ export interface LocalCall<A> extends AttemptCode<A, unknown> {
   readonly cleanup?: ((checkpoint: unknown) => Effect.Effect<void>) | undefined
 }
 
-/** A call with its latest attempt, and the keys that all its attempts share. */
+type ScheduleStep = Effect.Success<ReturnType<typeof Schedule.toStep<unknown, unknown, unknown, unknown>>>
+
+/** A call with its latest attempt, its place in its Schedule, and the keys that all its attempts share. */
 class CallState<A> implements CallKeys {
   readonly call: LocalCall<A>
   attempt: LiveAttempt | undefined
+  failures: Array<FailedAttempt> | undefined
+  step: ScheduleStep | undefined
   #keys: CallKeys | undefined
 
   constructor(call: LocalCall<A>) {
@@ -90,39 +93,44 @@ const giveUp = <A>(call: LocalCall<A>, cause: Cause.Cause<unknown>, attempts: Re
   return Effect.failCause(failure)
 }
 
-/** Run, classify, step the Schedule, judge, sleep. */
-const retry = Effect.fnUntraced(function* <A>(state: CallState<A>): Effect.fn.Return<A, unknown, unknown> {
+/** Run, classify, step the Schedule, judge, sleep, and run again. A first try that succeeds pays for no generator. */
+const retry = <A>(state: CallState<A>): Effect.Effect<A, unknown, unknown> => {
   const { call } = state
-  let [failures, step]: [Array<FailedAttempt>?, ScheduleStep?] = []
-  while (true) {
-    const attempt = state.nextAttempt()
-    const exit = yield* Effect.exit(call.limiter ? call.limiter.runAttempt(call, attempt) : runAttempt(call, attempt))
-    const { timing } = attempt
-    if (Exit.isSuccess(exit)) {
-      countAttempt(call.context, call.name, timing)
-      return exit.value
-    }
-    const reason = reasonOf(exit.cause, call.classify, attempt)
-    step ??= yield* Schedule.toStep(call.schedule ?? toSchedule(call.policy))
-    const error = ownError(exit.cause)?.error ?? unattempted(call.name, reason)
-    const backoff = call.outer || Cause.hasDies(exit.cause) ? undefined : yield* waitOf(step(timing.endedAt, error))
-    const failed = failedAttempt({ ...timing, ...attempt.observed }, reason, {
-      policy: call.policy,
-      atMostOnce: attempt.atMostOnce,
-      backoff,
-      timeLeft: attempt.closeAt - monotonicMillis(attempt.clock)
-    })
-    ;(failures ??= []).push(failed)
-    countAttempt(call.context, call.name, failed)
-    if (!call.outer) yield* logAttempt(call.name, failed)
-    if (!failed.verdict.retry) return yield* giveUp(call, exit.cause, failures)
-    yield* Effect.sleep(failed.verdict.wait)
-  }
+  const attempt = state.nextAttempt()
+  return Effect.matchCauseEffect(call.limiter ? call.limiter.runAttempt(call, attempt) : runAttempt(call, attempt), {
+    onSuccess(value) {
+      countAttempt(call.context, call.name, attempt.timing)
+      return Effect.succeed(value)
+    },
+    onFailure: (cause) => Effect.flatMap(backOff(state, attempt, cause), () => retry(state))
+  })
+}
+
+/** Sleeps until the next attempt is due, or fails the call if there is to be none. */
+const backOff = Effect.fnUntraced(function* <A>(
+  state: CallState<A>,
+  attempt: LiveAttempt,
+  cause: Cause.Cause<unknown>
+): Effect.fn.Return<void, unknown, unknown> {
+  const { call } = state
+  const { timing } = attempt
+  const reason = reasonOf(cause, call.classify, attempt)
+  state.step ??= yield* Schedule.toStep(call.schedule ?? toSchedule(call.policy))
+  const error = ownError(cause)?.error ?? unattempted(call.name, reason)
+  const backoff = call.outer || Cause.hasDies(cause) ? undefined : yield* waitOf(state.step(timing.endedAt, error))
+  const failed = failedAttempt({ ...timing, ...attempt.observed }, reason, {
+    policy: call.policy,
+    atMostOnce: attempt.atMostOnce,
+    backoff,
+    timeLeft: attempt.closeAt - monotonicMillis(attempt.clock)
+  })
+  ;(state.failures ??= []).push(failed)
+  countAttempt(call.context, call.name, failed)
+  if (!call.outer) yield* logAttempt(call.name, failed)
+  yield* failed.verdict.retry ? Effect.sleep(failed.verdict.wait) : giveUp(call, cause, state.failures)
 })
 
-type ScheduleStep = Effect.Success<ReturnType<typeof Schedule.toStep<unknown, unknown, unknown, unknown>>>
-
-/** Runs attempts until one succeeds or the verdict is to stop. */
+/** Runs attempts until one succeeds or the verdict is to stop. It stands for one call, so run it once, and at once. */
 export const retryLocally = <A>(call: LocalCall<A>): Effect.Effect<A, unknown, unknown> => {
   const { cleanup } = call
   const state = new CallState(call)

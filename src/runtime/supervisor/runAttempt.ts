@@ -42,39 +42,41 @@ const fork = <A, E>(
   )
   // A process may hold very many attempts, and a bound function is smaller than a closure.
   const body = Effect.suspend(run.bind(undefined, attempt)) as Effect.Effect<A, E>
-  return Effect.runForkWith(services)(Effect.onExit(body, Scope.close.bind(undefined, scope)))
+  return (attempt.fiber = Effect.runForkWith(services)(Effect.onExit(body, Scope.close.bind(undefined, scope))))
 }
 
 /** Waits for the attempt or its next deadline, and then beats or gives up. A heartbeat only moves that deadline. */
-const watch = Effect.fnUntraced(function* <A, E>(
+const watch = <A, E>(
   code: AttemptCode<A, E>,
   attempt: LiveAttempt,
-  span: Tracer.Span
-): Effect.fn.Return<A, E | Stopped> {
+  startedAt: number,
+  fiber: Fiber.Fiber<A, E>,
+  hasWaited = false
+): Effect.Effect<A, E | Stopped> => {
+  const exit = fiber.pollUnsafe()
+  if (exit !== undefined) return exit
   const { autoHeartbeat, timeouts } = code.settings
   const beatEvery = autoHeartbeat ? (timeouts.heartbeat ?? Infinity) / 2 : Infinity
-  const startedAt = attempt.start()
-  const fiber = (attempt.fiber = fork(code, attempt, span))
-  for (let hasWaited = false; fiber.pollUnsafe() === undefined; hasWaited = true) {
-    const now = monotonicMillis(attempt.clock)
-    if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
-    const deadline = nextDeadline(timeouts, startedAt, attempt.lastBeatAt, attempt.closeAt)
-    if (now >= deadline.at) {
-      // Before the first wait, it can only be the attempt itself that has blocked the event loop.
-      attempt.stall = hasWaited ? longestStallSince(attempt.clock, attempt.lastBeatAt) : now - startedAt
-      const reason = timeoutReason(deadline.timeout, timeouts, attempt.beats, Option.getOrUndefined(attempt.latest))
-      return yield* new Stopped({ reason })
-    }
-    yield* awaitAtMost(fiber, attempt.clock, Math.ceil(Math.min(deadline.at, attempt.lastBeatAt + beatEvery) - now))
+  const now = monotonicMillis(attempt.clock)
+  if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
+  const deadline = nextDeadline(timeouts, startedAt, attempt.lastBeatAt, attempt.closeAt)
+  if (now >= deadline.at) {
+    // Before the first wait, it can only be the attempt itself that has blocked the event loop.
+    attempt.stall = hasWaited ? longestStallSince(attempt.clock, attempt.lastBeatAt) : now - startedAt
+    return new Stopped({
+      reason: timeoutReason(deadline.timeout, timeouts, attempt.beats, Option.getOrUndefined(attempt.latest))
+    })
   }
-  return yield* fiber.pollUnsafe()!
-})
+  const wait = awaitAtMost(fiber, attempt.clock, Math.ceil(Math.min(deadline.at, attempt.lastBeatAt + beatEvery) - now))
+  return Effect.flatMap(wait, () => watch(code, attempt, startedAt, fiber, true))
+}
 
 /** Interrupts an attempt that is still running, and waits for its finalizers, but not for ever. */
 const interrupt = (name: string, attempt: LiveAttempt): Effect.Effect<void> => {
   const { fiber } = attempt
-  fiber?.interruptUnsafe()
   if (fiber === undefined || fiber.pollUnsafe() !== undefined) return Effect.void
+  fiber.interruptUnsafe()
+  if (fiber.pollUnsafe() !== undefined) return Effect.void
   return Effect.timeoutOrElse(Effect.asVoid(Fiber.await(fiber)), {
     duration: interruptGrace,
     orElse() {
@@ -90,5 +92,8 @@ const interrupt = (name: string, attempt: LiveAttempt): Effect.Effect<void> => {
 /** Runs one attempt. The calling fiber supervises it, and interrupts it on a timeout or on being interrupted itself. */
 export const runAttempt = <A, E>(code: AttemptCode<A, E>, attempt: LiveAttempt): Effect.Effect<A, E | Stopped> =>
   Effect.useSpan(code.name, { attributes: { "pulse.attempt": attempt.number } }, (span) =>
-    Effect.onError(watch(code, attempt, span), () => interrupt(code.name, attempt))
+    Effect.onExit(
+      Effect.suspend(() => watch(code, attempt, attempt.start(), fork(code, attempt, span))),
+      () => interrupt(code.name, attempt)
+    )
   )

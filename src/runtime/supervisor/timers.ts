@@ -1,5 +1,5 @@
 // The supervisor's one primitive: wait for a fiber, but no longer than a given time. `Effect.timeout` would fork a
-// sleeping fiber for each attempt. With a plain timer in its place, a held attempt takes 5.1 KB of memory and not 8.6.
+// sleeping fiber for each attempt. With a plain timer in its place, a held attempt takes 5.4 KB of memory and not 8.6.
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
@@ -62,7 +62,8 @@ export const awaitAtMost = (
   Effect.callback<void>(
     (resume) => {
       let timer: ReturnType<typeof setTimeout> | (() => void) | undefined
-      const cancel = (): void => {
+      // It also cleans up after an interruption, when `resume` does nothing.
+      const wake = (): void => {
         stopListening()
         if (typeof timer === "function") timer()
         else if (timer !== undefined) {
@@ -70,9 +71,6 @@ export const awaitAtMost = (
           stalls.watched--
         }
         timer = undefined
-      }
-      const wake = (): void => {
-        cancel()
         resume(Effect.void)
       }
       if (fiber.pollUnsafe() !== undefined) return resume(Effect.void)
@@ -83,7 +81,7 @@ export const awaitAtMost = (
         // A longer timeout would fire at once.
         timer = setTimeout(wake, Math.min(millis, 2 ** 31 - 1))
       }
-      return Effect.sync(cancel)
+      return Effect.sync(wake)
     },
     { blockedOn: fiber }
   )
