@@ -36,12 +36,15 @@ export class LiveAttempt implements Attempt {
   #innerCalls: Map<string, number> | undefined
   /** Runs its code, once it has started. */
   fiber: Fiber.Fiber<unknown, unknown> | undefined
+  /** Whether its supervisor has had to wait for it. */
+  hasWaited = false
   /** Set if it did not stop in time after being interrupted. */
   isAbandoned = false
   /** The newest checkpoint that this attempt sent. */
   sent: unknown
   beats = 0
-  /** On the monotonic clock. The attempt's start counts as the first beat. */
+  /** When it started and when it last beat, on the monotonic clock. Its start counts as the first beat. */
+  beganAt = 0
   lastBeatAt = 0
   /** Whether it has called an activity. */
   hasCalled = false
@@ -70,10 +73,9 @@ export class LiveAttempt implements Attempt {
     this.#dueAt = options.clock.currentTimeMillisUnsafe()
   }
 
-  /** Notes that it starts now, and gives that time on the monotonic clock. */
-  start(): number {
+  start(): void {
     this.#startedAt = this.clock.currentTimeMillisUnsafe()
-    return (this.lastBeatAt = monotonicMillis(this.clock))
+    this.beganAt = this.lastBeatAt = monotonicMillis(this.clock)
   }
 
   /** Its times, if it ends now. */

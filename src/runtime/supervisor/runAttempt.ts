@@ -42,16 +42,16 @@ const fork = <A, E>(
   )
   // A process may hold very many attempts, and a bound function is smaller than a closure.
   const body = Effect.suspend(run.bind(undefined, attempt)) as Effect.Effect<A, E>
-  return (attempt.fiber = Effect.runForkWith(services)(Effect.onExit(body, Scope.close.bind(undefined, scope))))
+  attempt.start()
+  return Effect.runForkWith(services)(Effect.onExit(body, Scope.close.bind(undefined, scope)))
 }
 
 /** Waits for the attempt or its next deadline, and then beats or gives up. A heartbeat only moves that deadline. */
 const watch = <A, E>(
   code: AttemptCode<A, E>,
   attempt: LiveAttempt,
-  startedAt: number,
   fiber: Fiber.Fiber<A, E>,
-  hasWaited = false
+  again: Effect.Effect<A, E | Stopped>
 ): Effect.Effect<A, E | Stopped> => {
   const exit = fiber.pollUnsafe()
   if (exit !== undefined) return exit
@@ -59,16 +59,21 @@ const watch = <A, E>(
   const beatEvery = autoHeartbeat ? (timeouts.heartbeat ?? Infinity) / 2 : Infinity
   const now = monotonicMillis(attempt.clock)
   if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
-  const deadline = nextDeadline(timeouts, startedAt, attempt.lastBeatAt, attempt.closeAt)
+  const deadline = nextDeadline(timeouts, attempt.beganAt, attempt.lastBeatAt, attempt.closeAt)
   if (now >= deadline.at) {
     // Before the first wait, it can only be the attempt itself that has blocked the event loop.
-    attempt.stall = hasWaited ? longestStallSince(attempt.clock, attempt.lastBeatAt) : now - startedAt
+    attempt.stall = attempt.hasWaited ? longestStallSince(attempt.clock, attempt.lastBeatAt) : now - attempt.beganAt
     return new Stopped({
       reason: timeoutReason(deadline.timeout, timeouts, attempt.beats, Option.getOrUndefined(attempt.latest))
     })
   }
-  const wait = awaitAtMost(fiber, attempt.clock, Math.ceil(Math.min(deadline.at, attempt.lastBeatAt + beatEvery) - now))
-  return Effect.flatMap(wait, () => watch(code, attempt, startedAt, fiber, true))
+  attempt.hasWaited = true
+  return awaitAtMost(
+    fiber,
+    attempt.clock,
+    Math.ceil(Math.min(deadline.at, attempt.lastBeatAt + beatEvery) - now),
+    again
+  )
 }
 
 /** Interrupts an attempt that is still running, and waits for its finalizers, but not for ever. */
@@ -89,11 +94,14 @@ const interrupt = (name: string, attempt: LiveAttempt): Effect.Effect<void> => {
   })
 }
 
+const spanOptions = (number: number): Tracer.SpanOptions => ({ attributes: { "pulse.attempt": number } })
+const firstSpan = spanOptions(1)
+
 /** Runs one attempt. The calling fiber supervises it, and interrupts it on a timeout or on being interrupted itself. */
 export const runAttempt = <A, E>(code: AttemptCode<A, E>, attempt: LiveAttempt): Effect.Effect<A, E | Stopped> =>
-  Effect.useSpan(code.name, { attributes: { "pulse.attempt": attempt.number } }, (span) =>
-    Effect.onExit(
-      Effect.suspend(() => watch(code, attempt, attempt.start(), fork(code, attempt, span))),
-      () => interrupt(code.name, attempt)
+  Effect.useSpan(code.name, attempt.number === 1 ? firstSpan : spanOptions(attempt.number), (span) => {
+    const supervise: Effect.Effect<A, E | Stopped> = Effect.suspend(() =>
+      watch(code, attempt, (attempt.fiber ??= fork(code, attempt, span)) as Fiber.Fiber<A, E>, supervise)
     )
-  )
+    return Effect.onExit(supervise, () => interrupt(code.name, attempt))
+  })

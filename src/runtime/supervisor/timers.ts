@@ -53,35 +53,42 @@ const sleepThen = (context: Context.Context<never>, millis: number, wake: () => 
   }
 }
 
-/** Waits until a fiber has ended or `millis` have passed. It may return early, so look at the time again afterwards. */
-export const awaitAtMost = (
+/** Waits until a fiber has ended or `millis` have passed, and goes on with `next`. That may be early, so look at the time. */
+export const awaitAtMost = <A, E>(
   fiber: Fiber.Fiber<unknown, unknown>,
   clock: Clock.Clock,
-  millis: number
-): Effect.Effect<void> =>
-  Effect.callback<void>(
-    (resume) => {
-      let timer: ReturnType<typeof setTimeout> | (() => void) | undefined
-      // It also cleans up after an interruption, when `resume` does nothing.
-      const wake = (): void => {
-        stopListening()
-        if (typeof timer === "function") timer()
-        else if (timer !== undefined) {
-          clearTimeout(timer)
-          stalls.watched--
-        }
-        timer = undefined
-        resume(Effect.void)
-      }
-      if (fiber.pollUnsafe() !== undefined) return resume(Effect.void)
-      const stopListening = fiber.addObserver(wake)
-      if (millis < Infinity && clock !== realClock) timer = sleepThen(fiber.context, millis, wake)
-      else if (millis < Infinity) {
-        stalls.watch()
-        // A longer timeout would fire at once.
-        timer = setTimeout(wake, Math.min(millis, 2 ** 31 - 1))
-      }
-      return Effect.sync(wake)
-    },
-    { blockedOn: fiber }
-  )
+  millis: number,
+  next: Effect.Effect<A, E>
+): Effect.Effect<A, E> =>
+  Effect.callback<A, E>((resume) => listen(fiber, clock, millis, next, resume), { blockedOn: fiber })
+
+/** It is apart from `awaitAtMost` so that a held attempt keeps the variables of one function alive, and not of two. */
+const listen = <Next>(
+  fiber: Fiber.Fiber<unknown, unknown>,
+  clock: Clock.Clock,
+  millis: number,
+  next: Next,
+  resume: (next: Next) => void
+): Effect.Effect<void> | void => {
+  if (fiber.pollUnsafe() !== undefined) return resume(next)
+  let timer: ReturnType<typeof setTimeout> | (() => void) | undefined
+  // It also cleans up after an interruption, when `resume` does nothing.
+  const wake = (): void => {
+    stopListening()
+    if (typeof timer === "function") timer()
+    else if (timer !== undefined) {
+      clearTimeout(timer)
+      stalls.watched--
+    }
+    timer = undefined
+    resume(next)
+  }
+  const stopListening = fiber.addObserver(wake)
+  if (millis < Infinity && clock !== realClock) timer = sleepThen(fiber.context, millis, wake)
+  else if (millis < Infinity) {
+    stalls.watch()
+    // A longer timeout would fire at once.
+    timer = setTimeout(wake, Math.min(millis, 2 ** 31 - 1))
+  }
+  return Effect.sync(wake)
+}
