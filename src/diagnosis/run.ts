@@ -124,7 +124,7 @@ const queueOf = (facts: RunFacts, lane?: ActivityLane): QueueFacts | undefined =
 const ofDeadWorker = ({ lists }: RunFacts, { event, name }: ActivityLane, worker: string): Array<Finding> => {
   const { workers = [] } = lists.find((list) => list.name === event.taskList) ?? {}
   if (workers.some(({ identity }) => identity === worker)) return []
-  const evidence = `An attempt of "${name}" was claimed by worker "${worker}", whose lease has ended, and ${counted(workers.length, "other worker")} now serve "${event.taskList}".`
+  const evidence = `An attempt of "${name}" was claimed by worker "${worker}", whose lease has ended, and task list "${event.taskList}" now has ${counted(workers.length, "worker")}.`
   return [
     {
       cause: "WORKER_DIED",

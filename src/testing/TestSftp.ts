@@ -2,7 +2,6 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { bytesOf, toContent } from "../activities/content.ts"
-import type { Operation as SftpOperation } from "../activities/sftp/definitions.ts"
 import { handlersOf } from "../activities/sftp/handlers.ts"
 import type { Connect } from "../activities/sftp/remote.ts"
 import type { Sftp } from "../activities/sftp/Sftp.ts"
@@ -12,7 +11,16 @@ import { combine, type Handler } from "../runtime/model/handler.ts"
 import { MemoryRemote } from "./MemoryRemote.ts"
 
 /** What a call does on the server. `exists` and `waitFor` are `stat`. */
-export type Operation = SftpOperation
+export type Operation =
+  | "read"
+  | "write"
+  | "upload"
+  | "download"
+  | "list"
+  | "stat"
+  | "remove"
+  | "rename"
+  | "makeDirectory"
 
 /** How attempts are to fail. By default, the next one loses its connection. */
 export interface Failure {

@@ -92,8 +92,8 @@ const nextMessages = (roll, { steps }, at) => {
     pin: "w",
     end: ends[roll(12)] ?? { _tag: "Succeeded", value: `task ${task}` }
   }))
-  const answers = [...steps.others].map(([task, errand]) => {
-    if (!("key" in errand)) return { _tag: "SignalSent", task }
+  const answers = [...steps.outboundByTask].map(([task, request]) => {
+    if (!("key" in request)) return { _tag: "SignalSent", task }
     const ended = {
       _tag: "ChildEnded",
       task,
