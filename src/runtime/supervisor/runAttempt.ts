@@ -94,14 +94,15 @@ const interrupt = (name: string, attempt: LiveAttempt): Effect.Effect<void> => {
   })
 }
 
-const spanOptions = (number: number): Tracer.SpanOptions => ({ attributes: { "pulse.attempt": number } })
-const firstSpan = spanOptions(1)
-
 /** Runs one attempt. The calling fiber supervises it, and interrupts it on a timeout or on being interrupted itself. */
 export const runAttempt = <A, E>(code: AttemptCode<A, E>, attempt: LiveAttempt): Effect.Effect<A, E | Stopped> =>
-  Effect.useSpan(code.name, attempt.number === 1 ? firstSpan : spanOptions(attempt.number), (span) => {
+  Effect.useSpan(code.name, (span) => {
     const supervise: Effect.Effect<A, E | Stopped> = Effect.suspend(() =>
       watch(code, attempt, (attempt.fiber ??= fork(code, attempt, span)) as Fiber.Fiber<A, E>, supervise)
     )
-    return Effect.onExit(supervise, () => interrupt(code.name, attempt))
+    return Effect.onExit(supervise, () => {
+      // Set this late so that the span of a held attempt needs no Map.
+      span.attribute("pulse.attempt", attempt.number)
+      return interrupt(code.name, attempt)
+    })
   })
