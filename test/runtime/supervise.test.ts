@@ -129,3 +129,17 @@ it("names an invalid timeout", () => {
   )
   expect(() => Activity.make("A", { timeouts: { heartBeat: 1 } })).toThrow("There is no timeouts.heartBeat")
 })
+
+it.effect("keeps nothing for each time that the supervisor has woken", () =>
+  onJumpingClock(
+    Effect.gen(function* () {
+      const options = { name: "long", autoHeartbeat: true, timeouts: { heartbeat: 1000, startToClose: "1 hour" } }
+      const supervisor = yield* Effect.forkChild(Activity.supervise(Effect.never, options))
+      const depth = Effect.delay(
+        Effect.sync(() => supervisor._stack.length),
+        10_250
+      )
+      expect(yield* depth).toBe(yield* depth)
+    })
+  )
+)

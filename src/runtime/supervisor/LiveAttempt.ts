@@ -36,8 +36,8 @@ export class LiveAttempt implements Attempt {
   #innerCalls: Map<string, number> | undefined
   /** Runs its code, once it has started. */
   fiber: Fiber.Fiber<unknown, unknown> | undefined
-  /** Whether its supervisor has had to wait for it. */
-  hasWaited = false
+  /** Ends its supervisor's latest wait for it, if there has been one. */
+  wake: (() => void) | undefined
   /** Set if it did not stop in time after being interrupted. */
   isAbandoned = false
   /** The newest checkpoint that this attempt sent. */

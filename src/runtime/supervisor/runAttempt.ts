@@ -62,24 +62,19 @@ const watch = <A, E>(
   const deadline = nextDeadline(timeouts, attempt.beganAt, attempt.lastBeatAt, attempt.closeAt)
   if (now >= deadline.at) {
     // Before the first wait, it can only be the attempt itself that has blocked the event loop.
-    attempt.stall = attempt.hasWaited ? longestStallSince(attempt.clock, attempt.lastBeatAt) : now - attempt.beganAt
+    attempt.stall = attempt.wake ? longestStallSince(attempt.clock, attempt.lastBeatAt) : now - attempt.beganAt
     return new Stopped({
       reason: timeoutReason(deadline.timeout, timeouts, attempt.beats, Option.getOrUndefined(attempt.latest))
     })
   }
-  attempt.hasWaited = true
-  return awaitAtMost(
-    fiber,
-    attempt.clock,
-    Math.ceil(Math.min(deadline.at, attempt.lastBeatAt + beatEvery) - now),
-    again
-  )
+  return awaitAtMost(attempt, fiber, Math.ceil(Math.min(deadline.at, attempt.lastBeatAt + beatEvery) - now), again)
 }
 
 /** Interrupts an attempt that is still running, and waits for its finalizers, but not for ever. */
 const interrupt = (name: string, attempt: LiveAttempt): Effect.Effect<void> => {
   const { fiber } = attempt
   if (fiber === undefined || fiber.pollUnsafe() !== undefined) return Effect.void
+  attempt.wake?.()
   fiber.interruptUnsafe()
   if (fiber.pollUnsafe() !== undefined) return Effect.void
   return Effect.timeoutOrElse(Effect.asVoid(Fiber.await(fiber)), {

@@ -1,5 +1,5 @@
 // The supervisor's one primitive: wait for a fiber, but no longer than a given time. `Effect.timeout` would fork a
-// sleeping fiber for each attempt. With a plain timer in its place, a held attempt takes 5.4 KB of memory and not 8.6.
+// sleeping fiber for each attempt. With a plain timer in its place, a held attempt takes under 5 KB of memory and not 8.6.
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
@@ -53,26 +53,34 @@ const sleepThen = (context: Context.Context<never>, millis: number, wake: () => 
   }
 }
 
-/** Waits until a fiber has ended or `millis` have passed, and goes on with `next`. That may be early, so look at the time. */
+/** One who waits. If it is interrupted it must call `wake`, which clears the timer. */
+export interface Waiter {
+  readonly clock: Clock.Clock
+  wake: (() => void) | undefined
+}
+
+/**
+ * Waits until a fiber has ended or `millis` have passed, and goes on with `next`. That may be early, so look at the time.
+ * It has no finalizer, because one would stay on the stack for as long as `next` waits again.
+ */
 export const awaitAtMost = <A, E>(
+  waiter: Waiter,
   fiber: Fiber.Fiber<unknown, unknown>,
-  clock: Clock.Clock,
   millis: number,
   next: Effect.Effect<A, E>
 ): Effect.Effect<A, E> =>
-  Effect.callback<A, E>((resume) => listen(fiber, clock, millis, next, resume), { blockedOn: fiber })
+  Effect.callback<A, E>((resume) => listen(waiter, fiber, millis, next, resume), { blockedOn: fiber })
 
 /** It is apart from `awaitAtMost` so that a held attempt keeps the variables of one function alive, and not of two. */
 const listen = <Next>(
+  waiter: Waiter,
   fiber: Fiber.Fiber<unknown, unknown>,
-  clock: Clock.Clock,
   millis: number,
   next: Next,
   resume: (next: Next) => void
-): Effect.Effect<void> | void => {
+): void => {
   if (fiber.pollUnsafe() !== undefined) return resume(next)
   let timer: ReturnType<typeof setTimeout> | (() => void) | undefined
-  // It also cleans up after an interruption, when `resume` does nothing.
   const wake = (): void => {
     stopListening()
     if (typeof timer === "function") timer()
@@ -83,12 +91,11 @@ const listen = <Next>(
     timer = undefined
     resume(next)
   }
-  const stopListening = fiber.addObserver(wake)
-  if (millis < Infinity && clock !== realClock) timer = sleepThen(fiber.context, millis, wake)
+  const stopListening = fiber.addObserver((waiter.wake = wake))
+  if (millis < Infinity && waiter.clock !== realClock) timer = sleepThen(fiber.context, millis, wake)
   else if (millis < Infinity) {
     stalls.watch()
     // A longer timeout would fire at once.
     timer = setTimeout(wake, Math.min(millis, 2 ** 31 - 1))
   }
-  return Effect.sync(wake)
 }
