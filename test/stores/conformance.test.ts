@@ -18,6 +18,7 @@ const row = (key, fields) => ({
   deadline: null,
   endedAt: null,
   detail: null,
+  takeovers: 0,
   parent: null,
   ...fields
 })
@@ -93,6 +94,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
           activities: ["Work"],
           maxRuns: 9,
           maxTasks: 9,
+          maxBytes: Infinity,
           runsDueAgainAt: 7000,
           repeated: false
         }

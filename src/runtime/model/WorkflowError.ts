@@ -88,4 +88,6 @@ export class WorkerLostError extends Schema.TaggedError<WorkerLostError>()("Work
 export class StoreError extends Data.TaggedError("StoreError")<{
   readonly message: string
   readonly cause?: unknown
+  /** Set if the store will never take what it was given, so that trying again is of no use. */
+  readonly permanent?: boolean
 }> {}

@@ -2,13 +2,12 @@ import * as Effect from "effect/Effect"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import type { Claimed, ClaimRequest, TaskRow } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
+import * as ClaimRuns from "./claimRuns.ts"
 import type { Decision, Dialect } from "./Dialect.ts"
 import * as Limits from "./limits.ts"
-import { earliest, type RunRecord, type TableRecord, type TaskRecord, toRun, toTask } from "./rows.ts"
+import { earliest, type RunRecord, type TaskRecord, toTask } from "./rows.ts"
 import { rowsAsSelect, texts } from "./selects.ts"
 import * as Tables from "./tables.ts"
-
-type MessageRow = Pick<TableRecord<"messages">, "run" | "message">
 
 /**
  * Milliseconds until the next claim if runs were due. One that another transaction had locked is skipped, and no
@@ -25,11 +24,7 @@ const claimable = (dialect: Dialect, request: ClaimRequest): Record<"dueRuns" | 
   const { claim, now, taskList } = request
   const isBeforeDeadline = sql`(deadline IS NULL OR deadline > ${now})`
   return {
-    // The concatenation keeps planners off the index on `workflow`.
-    dueRuns: sql`FROM ${table("runs")} AS run WHERE task_list = ${taskList} AND wake_at <= ${now} AND ${isBeforeDeadline}
-      AND workflow || '' IN (${texts(dialect, request.workflows)})
-      AND (worker IS NULL OR worker = ${claim.worker}
-        OR NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = run.worker AND lease_ends_at > ${dialect.now()}))`,
+    dueRuns: ClaimRuns.due(dialect, request),
     queued: sql`FROM ${table("tasks")} WHERE task_list = ${taskList} AND worker IS NULL AND cancelled = 0`,
     eligible: sql`${isBeforeDeadline} AND coalesce(pin = ${claim.worker}, activity IN (${texts(dialect, request.activities)}))`
   }
@@ -41,19 +36,18 @@ const claimable = (dialect: Dialect, request: ClaimRequest): Record<"dueRuns" | 
  */
 const markClaimed = (
   dialect: Dialect,
-  { claim, now, runsDueAgainAt }: ClaimRequest,
+  request: ClaimRequest,
   found: {
     readonly runs: ReadonlyArray<RunRecord>
     readonly fresh: ReadonlyArray<TaskRecord>
     readonly reclaimed: ReadonlyArray<TaskRecord>
   },
   nextDueAt: number | null
-): Decision<{ messages: Statement<MessageRow> | false }, Claimed> => {
+): Decision<{ messages: Statement<ClaimRuns.MessageRecord> | false }, Claimed> => {
   const { sql, table } = dialect
   const { fresh, reclaimed, runs } = found
-  const keys = runs.map(({ key }) => key)
+  const { claim, now } = request
   const limited = fresh.filter(({ gate }) => gate !== "")
-  const withMessages = runs.filter((run) => run.messages_posted > run.messages_read).map(({ key }) => key)
   const started = (task: TaskRow): TaskRow => ({
     ...task,
     claim,
@@ -61,9 +55,7 @@ const markClaimed = (
     deadline: task.deadlineAfterClaim === null ? null : now + task.deadlineAfterClaim
   })
   const writes = [
-    keys.length > 0 &&
-      sql`UPDATE ${table("runs")} SET wake_at = ${runsDueAgainAt}, worker = ${claim.worker},
-        token = CASE WHEN worker = ${claim.worker} THEN token ELSE ${claim.token} END WHERE key IN (${texts(dialect, keys)})`,
+    ClaimRuns.mark(dialect, request, runs),
     fresh.length > 0 &&
       sql`UPDATE ${table("tasks")} SET worker = ${claim.worker}, token = ${claim.token}, started_at = ${now},
         deadline = allowance + ${now} WHERE (run, id) IN (${rowsAsSelect(dialect, Tables.taskKey, fresh)})`,
@@ -71,25 +63,12 @@ const markClaimed = (
   ]
   return {
     writes: writes.filter((write) => write !== false),
-    last: {
-      messages:
-        withMessages.length > 0 &&
-        sql<MessageRow>`SELECT run, message FROM ${table("messages")} WHERE run IN (${texts(dialect, withMessages)}) ORDER BY run, number`
-    },
-    answer({ messages }) {
-      const inboxes = Map.groupBy(messages, ({ run }) => run)
-      return {
-        runs: runs.map((run) => ({
-          run: toRun(run),
-          token: run.worker === claim.worker ? run.token! : claim.token,
-          events: run.events,
-          read: run.messages_read,
-          messages: inboxes.get(run.key)?.map(({ message }) => message) ?? []
-        })),
-        tasks: [...reclaimed.map(toTask), ...fresh.map(toTask).map(started)],
-        nextDueAt
-      }
-    }
+    last: { messages: ClaimRuns.messages(dialect, runs) },
+    answer: ({ messages }) => ({
+      runs: ClaimRuns.toClaimed(request, runs, messages),
+      tasks: [...reclaimed.map(toTask), ...fresh.map(toTask).map(started)],
+      nextDueAt
+    })
   }
 }
 

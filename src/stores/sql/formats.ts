@@ -102,8 +102,12 @@ const format1 = {
   }
 } as const satisfies Format
 
+const format2 = {
+  columns: { runs: { takeovers: "integer NOT NULL DEFAULT 0", sealed: "integer NOT NULL DEFAULT 0" } }
+} as const satisfies Format
+
 /** Every format, oldest first. */
-export const formats = [format1] as const
+export const formats = [format1, format2] as const
 
 /** The definitions that suit a declared column: those of its type, with `NOT NULL` unless its value may be null. */
 type DefinitionOf<C> =

@@ -27,12 +27,13 @@ const touchesOnlyItsRun = (write: Write): write is CreateRun | AdvanceRun => {
  * is unknown, and NaN makes it count as changed.
  */
 const assumedBy = ({ key, position, read, readBefore, token, worker }: AdvanceRun): RunState => ({
-  row: { key, id: key, status: "running", endedAt: null, detail: null } as RunRow,
+  row: { key, id: key, status: "running", endedAt: null, detail: null, takeovers: 0 } as RunRow,
   claim: { worker, token },
   wakeAt: Number.NaN,
   events: position,
   posted: read,
-  read: readBefore
+  read: readBefore,
+  isSealed: false
 })
 
 /** The parts of a WITH clause that store a batch if `guard` is `ok`, or `undefined` if the batch is not that simple. */

@@ -40,6 +40,7 @@ export const toRun = (row: RunRowRecord): Required<RunRow> => ({
   deadline: row.deadline,
   endedAt: row.ended_at,
   detail: row.detail,
+  takeovers: row.takeovers,
   parent: row.parent === null ? null : { key: row.parent, task: row.parent_task!, attached: row.attached === 1 }
 })
 
@@ -50,7 +51,8 @@ export const toRunState = (row: RunRecord): Required<RunState> => ({
   wakeAt: row.wake_at,
   events: row.events,
   posted: row.messages_posted,
-  read: row.messages_read
+  read: row.messages_read,
+  isSealed: row.sealed === 1
 })
 
 /** A task as a write sees it. */

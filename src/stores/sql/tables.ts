@@ -24,6 +24,7 @@ export const runRow = {
   started_at: millis(({ row }) => row.startedAt),
   deadline: millis(({ row }) => row.deadline),
   ended_at: millis(({ row }) => row.endedAt),
+  takeovers: integer(({ row }) => row.takeovers),
   parent: text(({ row }) => row.parent?.key ?? null),
   parent_task: integer(({ row }) => row.parent?.task ?? null),
   attached: integer(({ row }) => row.parent && Number(row.parent.attached)),
@@ -32,12 +33,13 @@ export const runRow = {
 
 /** The columns of `runs` that `saveRun` updates. */
 export const runState = {
-  ...Struct.pick(runRow, ["status", "ended_at", "detail"]),
+  ...Struct.pick(runRow, ["status", "ended_at", "detail", "takeovers"]),
   ...claim,
   wake_at: millis((run) => run.wakeAt),
   events: integer((run) => run.events),
   messages_posted: integer((run) => run.posted),
-  messages_read: integer((run) => run.read)
+  messages_read: integer((run) => run.read),
+  sealed: integer((run) => Number(run.isSealed))
 } satisfies Columns<RunState>
 
 /** The columns that identify a task. */

@@ -58,6 +58,7 @@ export const toCreateRun = (
       deadline,
       endedAt: null,
       detail: null,
+      takeovers: 0,
       parent: parent?.link ?? null
     },
     event: JSON.stringify(event),

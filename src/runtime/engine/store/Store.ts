@@ -32,6 +32,8 @@ export interface RunRow {
   /** Its outcome once it has ended, or the reason while it is parked. */
   readonly detail: string | null
   readonly parent: Parent | null
+  /** How many owners it has lost since it last made progress. */
+  readonly takeovers: number
 }
 
 /** A worker's claim on a run or a task. A write that brings another fencing token is refused. */
@@ -96,6 +98,8 @@ export interface ClaimRequest {
   readonly activities: ReadonlyArray<string>
   readonly maxRuns: number
   readonly maxTasks: number
+  /** No more tasks are taken once their `spec` and `progress` add up to this many bytes. */
+  readonly maxBytes: number
   /** A claimed run is due again at this time, unless a write says otherwise. */
   readonly runsDueAgainAt: number
   /** An earlier try with this token failed, perhaps after committing. The tasks that it took are returned again. */

@@ -23,6 +23,8 @@ export interface RunState {
   events: number
   posted: number
   read: number
+  /** Its inbox takes no signal, because its owner is about to end it. */
+  isSealed: boolean
 }
 
 /** The part of a task that a write may look at or change. */
@@ -104,7 +106,7 @@ const create = (tables: Tables, write: CreateRun): boolean => {
       return false
     tables.reviseRun(old, { id: `${row.id}~${key}` })
   }
-  const run: RunState = { row, claim, wakeAt, events: 1, posted: 0, read: 0 }
+  const run: RunState = { row, claim, wakeAt, events: 1, posted: 0, read: 0, isSealed: false }
   tables.addRun(run)
   tables.addEvent(run, 0, event)
   return message === null || post(tables, run, message, row.startedAt)

@@ -24,7 +24,8 @@ export const poll = Effect.fnUntraced(function* (
     workflows: [...registry.workflows.keys()],
     activities: [...registry.activities.keys()],
     maxRuns,
-    maxTasks
+    maxTasks,
+    maxBytes: Infinity
   }
   let tries = 0
   const claimed = yield* recovery.retryForever(
