@@ -2,6 +2,7 @@
 import { formatMillis } from "../internal/duration.ts"
 import { counted, oneLine } from "../internal/text.ts"
 import { explain } from "../policy/verdict.ts"
+import { never } from "../runtime/decider/suspicion.ts"
 import type { PendingActivity, RunDescription } from "../runtime/contract/views.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
 import { type AttemptTiming, factsOf, type FailedAttempt } from "../runtime/model/ActivityError.ts"
@@ -40,7 +41,9 @@ const describeEvent = (event: Event, id: string): string | undefined => {
     case "ActivityFailed":
       return describeFailure(event.attempt)
     case "AttemptHandedOver":
-      return `attempt ${event.attempt.number} was handed over ${timing(event.attempt)}`
+      if (event.attempt.suspects === undefined)
+        return `attempt ${event.attempt.number} was handed over ${timing(event.attempt)}`
+      return `attempt ${event.attempt.number} lost its worker ${timing(event.attempt)}, and ${event.quarantined ? "waits for an operator" : "runs again at no cost"}`
     case "ActivitySucceeded":
       return `attempt ${event.attempt.number} succeeded ${timing(event.attempt)}`
     case "BackoffSkipped":
@@ -123,6 +126,7 @@ const describePending = (activity: PendingActivity, now: number): string => {
     worker = "a worker"
   } = activity
   const subject = `attempt ${attempt} of ${activity.activity}`
+  if (dueAt === never) return `${subject}, waits for an operator`
   if (state === "backoff") return `${subject}, due in ${formatMillis(dueAt - now)}`
   if (state === "queued") return `${subject}, queued on "${taskList}" for ${formatMillis(Math.max(0, now - dueAt))}`
   const beat =

@@ -8,6 +8,8 @@ import { fatalFailure } from "../runtime/decider/fatalFailure.ts"
 import { inEffect } from "../runtime/decider/resume.ts"
 import { type Call, ofAttempt, ofRetries, tooShort } from "../runtime/findings/attempts.ts"
 import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
+import { ofHistorySize } from "../runtime/findings/history.ts"
+import { poisonRun } from "../runtime/findings/poison.ts"
 import { ofQueue } from "../runtime/findings/queue.ts"
 import { tooFast } from "../runtime/findings/settings.ts"
 import type { FailedAttempt } from "../runtime/model/ActivityError.ts"
@@ -199,7 +201,8 @@ export const explainRun = (facts: RunFacts): Explanation => {
 
   const spent = timeSpent(lanes)
   const reason = run.parked ?? aborted?.parked
-  if (reason !== undefined) decisive.push(parked(reason, lanes.length > 0))
+  if (reason !== undefined) decisive.push(run.quarantined ? poisonRun(reason) : parked(reason, lanes.length > 0))
+  if (outcome === undefined) others.push(...ofHistorySize(events.length))
   if (aborted?.reason._tag === "TimedOut") decisive.push(timedOut(aborted.reason.timeout, spent))
   others.push(...mostlyBackoff(spent.backoff, (run.endedAt ?? now) - run.startedAt))
   const children = lanes.flatMap((lane) =>

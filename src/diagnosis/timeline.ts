@@ -71,6 +71,7 @@ const applyEvent = (lane: Lane, position: number, event: Event): void => {
     }
     case "AttemptHandedOver":
       addAttempt(lane, event.attempt, "cancelled")
+      if (event.quarantined) lane.dueAt = Infinity
       return void (lane.task = position)
     case "ActivitySucceeded":
       // A resume records a success a second time.

@@ -98,7 +98,10 @@ export const resume = Effect.fnUntraced(function* (
   yield* Engine.use((engine) => engine.resume(id, { ...consent, policy }))
 })
 
-/** Retries a run's activities now, without waiting for the rest of their backoff. `false` if none is in a backoff. */
+/**
+ * Retries a run's activities now, without waiting for the rest of their backoff, and gives a parked run another try.
+ * `false` if there is nothing to do.
+ */
 export const retryNow = (id: string): Effect.Effect<boolean, WorkflowError, Engine> =>
   Engine.use((engine) => engine.retryNow(id))
 

@@ -2,7 +2,7 @@
 import * as Temporal from "@temporalio/workflow"
 import { messageOf } from "../internal/text.ts"
 import { defaultPolicy } from "../policy/make.ts"
-import type { Advance } from "../runtime/decider/Execution.ts"
+import type { Advance } from "../runtime/decider/Advance.ts"
 import { toSpec } from "../runtime/decider/settle.ts"
 import type { OpenActivity, OpenChild, OpenSignal } from "../runtime/decider/Steps.ts"
 import type { Reason } from "../runtime/model/ActivityError.ts"

@@ -46,6 +46,10 @@ const advance = (key, fields) => ({
     position: 1,
     events: [],
     read: 0,
+    seen: fields?.parked ? null : (fields?.read ?? 0),
+    blank: [],
+    seal: false,
+    takeovers: 0,
     wakeAt: null
   },
   ...{
@@ -142,7 +146,9 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
 
   test("keeps a run with its owner until that one's lease ends, and then refuses its writes", function* (store) {
     yield* store.commit([worker("a", 1000), worker("b", null), create("r")])
-    expect((yield* store.claim(a)).runs).toEqual([{ run: row("r"), token: "a1", events: 1, read: 0, messages: [] }])
+    expect((yield* store.claim(a)).runs).toEqual([
+      { run: row("r"), token: "a1", events: 1, read: 0, posted: 0, messages: [] }
+    ])
     yield* store.commit([post("m")])
     expect((yield* store.claim(b)).runs).toEqual([])
     expect((yield* store.claim({ worker: "a", token: "a2" })).runs).toMatchObject([{ token: "a1", messages: ["m"] }])

@@ -20,6 +20,8 @@ export type Running = Pick<PendingActivity, "startedAt" | "worker" | "lastHeartb
 /** The facts about a run that are not in its history. */
 export interface LiveState extends Pick<RunDescription, "deadline" | "parked"> {
   readonly now: number
+  /** Whether its body is in quarantine. */
+  readonly killsWorkers?: boolean
   /** `undefined` while the attempt waits for a worker. */
   readonly running: (open: OpenActivity) => Running | undefined
 }
@@ -45,7 +47,7 @@ const pending = (open: OpenActivity, running: Running | undefined, now: number):
 export const describeRun = (
   run: RunSummary,
   events: ReadonlyArray<Event>,
-  { deadline, now, parked, running }: LiveState
+  { deadline, killsWorkers, now, parked, running }: LiveState
 ): RunDescription => {
   const steps = stepsAfter(run.endedAt === undefined ? inEffect(events).entries : [])
   const [first, second, last] = [events[0], events[1], events.at(-1)]
@@ -57,6 +59,7 @@ export const describeRun = (
     deadline,
     outcome: last?._tag === "RunEnded" ? last.outcome : undefined,
     parked,
+    ...(parked !== undefined && (killsWorkers || steps.quarantined.size > 0) && { quarantined: true }),
     activities: Array.from(steps.activities.values(), (open) => pending(open, running(open), now)),
     timers: steps.timers.all.map(({ at, item }) => ({ step: item, fireAt: at })),
     children: Array.from(steps.children.values(), ({ requested: { id, step, workflow } }) => ({ step, workflow, id })),

@@ -7,7 +7,7 @@ import { Event, type Outcome } from "../model/history.ts"
 /** Every status of a run. */
 export const statuses = ["running", "parked", "succeeded", "failed", "cancelled", "timedOut", "terminated"] as const
 
-/** Where a run stands. A parked run waits for code that can carry it on. */
+/** Where a run stands. A parked run waits for code that can carry it on, or for an operator. */
 export type Status = (typeof statuses)[number]
 
 /** A run in a listing. */
@@ -52,6 +52,8 @@ export interface RunDescription extends RunSummary {
   readonly outcome: Outcome | undefined
   /** Why it is parked. */
   readonly parked: string | undefined
+  /** Set if it is parked because it kills its workers. It then stays so until an operator releases or ends it. */
+  readonly quarantined?: true
   readonly activities: ReadonlyArray<PendingActivity>
   readonly timers: ReadonlyArray<{ readonly step: number; readonly fireAt: number }>
   /** Those that have not ended. */
@@ -85,6 +87,8 @@ export const WorkerInfo = Schema.Struct({
   ratePerSecond: Schema.optionalKey(Schema.Finite),
   /** The last time that its event loop held up the renewal of its lease: for how long, and until when. */
   stall: Schema.optionalKey(Schema.Struct({ millis: Schema.Finite, endedAt: Schema.Finite })),
+  /** The id of a run that it is trying apart from the others, because that may have killed its last owners. */
+  onTrial: Schema.optionalKey(Schema.String),
   /** How many of the tasks that it took became due in the last minute. */
   arrivals: Schema.Int,
   /** How many attempts it ended in the last minute. */

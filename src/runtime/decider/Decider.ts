@@ -38,6 +38,8 @@ export interface DeciderOptions {
   readonly patched: (name: string) => boolean
   readonly roundsIntegers: () => boolean
   readonly onHalt: () => void
+  /** A body that runs for this many milliseconds without waiting is halted. */
+  readonly maxBlock?: number
 }
 
 /**
@@ -62,7 +64,7 @@ export class Decider implements StepContext {
 
   constructor(options: DeciderOptions) {
     this.#options = options
-    this.sandbox = new Sandbox(options.onHalt, (cause) => this.failures.track(cause))
+    this.sandbox = new Sandbox(options.onHalt, (cause) => this.failures.track(cause), options.maxBlock)
   }
 
   /** Starts the body, at `startAt` if that is later. */
@@ -215,7 +217,7 @@ export class Decider implements StepContext {
       Effect.forEach(this.mailbox.takeAll(signal), (message) => this.#decodeSignal(message, codec))
     return Effect.map(
       Effect.flatMap(
-        Effect.suspend(() => this.#timer(0)),
+        Effect.suspend(() => this.mailbox.whileDraining(signal, this.#timer(0), this.#steps)),
         all
       ),
       (values) => values.flat()

@@ -1,52 +1,29 @@
 import type * as Schema from "effect/Schema"
-import {
-  type Entry,
-  type Event,
-  eventLimit,
-  type EventOf,
-  isRequest,
-  type Outcome,
-  type Request
-} from "../model/history.ts"
+import { type Entry, type Event, eventLimit, type EventOf, isRequest, type Request } from "../model/history.ts"
 import type { RunInput } from "../model/messages.ts"
-import type { EndedAttempt } from "../supervisor/metrics.ts"
+import { Advance, allOf, type Inputs } from "./Advance.ts"
 import { type Call, Calls, isEnd } from "./calls.ts"
 import { type Command, type Defaults, toEvent } from "./commands.ts"
 import { aborted } from "./outcome.ts"
 import { type Replay, replay, type ReplayOptions } from "./Replay.ts"
 import { inEffect, isSameCall, reopening, repeatEnd, voidedCalls } from "./resume.ts"
 import { type DrawWait, eventsFor } from "./settle.ts"
-import type { OpenActivity, OpenChild, OutboundRequest, Steps } from "./Steps.ts"
+import type { Steps } from "./Steps.ts"
 
 /** What a replay needs, with the defaults and the jitter for new events. */
 export interface ExecutionOptions extends ReplayOptions, Defaults {
   readonly drawWait: DrawWait
   /** `false` on an engine that has timers of its own, and delivers `TimerFired` as an input. */
   readonly firesTimers?: boolean
-}
-
-/** What one batch of inputs has led to. It has to be stored before any of it may take effect. */
-export class Advance {
-  /** The new events. They are turned into JSON at once, before the body can change a value. */
-  readonly events: Array<string> = []
-  /** The activities that need a task for their next attempt. */
-  readonly schedule = new Set<OpenActivity>()
-  readonly cancelTasks: Array<number> = []
-  /** The tasks that are due now, whatever their backoff. */
-  readonly hastenTasks: Array<number> = []
-  readonly timers: Array<EventOf<"TimerStarted" | "TimerCancelled">> = []
-  readonly outbound: Array<OutboundRequest> = []
-  readonly cancelChildren: Array<OpenChild> = []
-  readonly attempts: Array<readonly [EventOf<"ActivityScheduled">, EndedAttempt]> = []
-  outcome: Outcome | undefined
-  /** The body has ended, but its outcome is left for the next owner to store. */
-  isEndPostponed = false
-  /** The last of `events`, if the body is to start afresh. This execution is then over. */
-  continued: EventOf<"ContinuedAsNew"> | undefined
+  /** An advance stops once its events have this many bytes. */
+  readonly maxBytes?: number
 }
 
 /** How many signal keys `continueAsNew` carries over. */
 const keptKeys = 1000
+
+/** `receiveAll` leaves signals in the inbox once a history has room for only so many more events. */
+const spareEvents = 5000
 
 /**
  * A run in memory. It turns inputs into events, hands those to the body, and records the body's commands. It does no
@@ -62,8 +39,6 @@ export class Execution {
   readonly #voidedCalls: Array<Call>
   /** Events that follow at once from what the body has asked for. */
   readonly #immediate: Array<Event> = []
-  /** The timers of zero milliseconds, which fire after all the inputs. */
-  readonly #zeroTimers: Array<number> = []
   /** The position of the next event, and the one at which the history is full. */
   #position: number
   readonly #fullAt: number
@@ -72,8 +47,11 @@ export class Execution {
   #advance = new Advance()
   #continuation: { readonly payload: Schema.Json } | undefined
 
-  /** Replays a history. Check `problem` afterwards. */
-  constructor(options: ExecutionOptions, history: ReadonlyArray<Event>) {
+  /**
+   * Replays a history. Check `problem` afterwards. If that has been `replayed` already, only its voided events need
+   * their values.
+   */
+  constructor(options: ExecutionOptions, history: ReadonlyArray<Event>, replayed?: Replay) {
     const effective = inEffect(history)
     const [position, last] = effective.entries.at(-1)!
     this.#options = options
@@ -81,7 +59,7 @@ export class Execution {
     this.#fullAt = this.#position - history.length + eventLimit - 1
     this.#calls = effective.voided.length > 0 ? new Calls(history) : undefined
     this.#voidedCalls = this.#calls ? voidedCalls(this.#calls, effective.entries) : []
-    this.#replay = replay(options, effective.entries)
+    this.#replay = replayed ?? replay(options, effective.entries)
     this.steps = this.#replay.steps
     this.started = this.#replay.started
     if (last._tag === "Resumed") this.#resumed = [last, effective.voided.at(-1)!]
@@ -93,27 +71,82 @@ export class Execution {
     return this.#replay.decider.sandbox.problem
   }
 
+  /** Whether that is because the body kept the event loop for too long. */
+  get hasSpun(): boolean {
+    return this.#replay.decider.sandbox.hasSpun
+  }
+
+  /** How many events its history has. */
+  get length(): number {
+    return eventLimit - 1 - (this.#fullAt - this.#position)
+  }
+
+  /** Whether a signal is needed now. One that has ended takes them all, to keep them on record. */
+  asksFor(signal: string): boolean {
+    if (this.#hasEnded) return this.#advance.outcome !== undefined
+    const { awaited, draining } = this.#replay.decider.mailbox
+    const hasRoom = this.#position < this.#fullAt - spareEvents
+    return awaited.includes(signal) || (hasRoom && [...draining.values()].includes(signal))
+  }
+
+  /** Whether a signal that is not needed yet should be recorded all the same. */
+  hasRoomFor(signal: string, bytes: number): boolean {
+    return this.#replay.decider.mailbox.hasRoom(signal, bytes)
+  }
+
   /** Takes in inputs and fires the timers that are due, in the order in which they happened. */
-  advance(inputs: ReadonlyArray<RunInput>, now: number): Advance {
-    this.#replay.begin(now)
-    this.#applyCommands(now)
-    this.#reopen(now)
-    for (const input of inputs) {
-      this.#fireTimers(Math.min(input.at, now), now)
-      this.#takeInput(input, now)
-    }
-    this.#fireTimers(now, now)
-    for (let step; (step = this.#zeroTimers.shift()) !== undefined;)
-      this.#takeInput({ _tag: "TimerFired", at: now, step }, now)
-    if (this.#hasEnded) this.#recordEnd(now)
-    else this.#recordAwaitedSignals(now)
+  advance(given: Inputs | ReadonlyArray<RunInput>, now: number): Advance {
+    const inputs = "peek" in given ? given : allOf(given)
     const advance = this.#advance
+    this.#replay.begin(now)
+    this.#applyCommands(now, this.#resumed === undefined)
+    this.#reopen(now)
+    while (!this.#isFull && this.#takeNext(inputs, now));
+    if (this.#hasEnded) this.#recordEnd(now)
+    else if (this.#isFull || inputs.peek() === "later") advance.isPartial = true
+    else this.#recordAwaitedSignals(now)
     this.#advance = new Advance()
     return advance
   }
 
+  /** Whether the body might not have ended as it did in this advance, had it been given an input in time. */
+  hasMissed(ending: Advance, input: RunInput): boolean {
+    if (input._tag !== "Signal") return input._tag === "Cancel" && !this.steps.cancelRequested
+    const wasAwaited = input.at < ending.reached && this.steps.awaitedSignals.includes(input.signal)
+    return wasAwaited || ending.drained.includes(input.signal)
+  }
+
+  /** Makes the next advance go on from an ending that could not be stored. */
+  takeBack(ending: Advance): void {
+    this.#advance = ending
+  }
+
   get #hasEnded(): boolean {
     return this.problem !== undefined || this.#advance.outcome !== undefined || this.#continuation !== undefined
+  }
+
+  get #isFull(): boolean {
+    return this.#advance.bytes >= (this.#options.maxBytes ?? Infinity)
+  }
+
+  /** Takes in the earliest timer or input, and says whether there was one. The timer of a `receiveAll` comes last. */
+  #takeNext(inputs: Inputs, now: number): boolean {
+    const input = inputs.peek()
+    if (input === "later") return false
+    const { draining } = this.#replay.decider.mailbox
+    const timer = this.#options.firesTimers === false || this.#hasEnded ? undefined : this.steps.timers.first
+    if (timer !== undefined && timer.at <= Math.min(input?.at ?? now, now) && !draining.has(timer.item)) {
+      this.#takeInput({ _tag: "TimerFired", at: timer.at, step: timer.item }, now)
+    } else if (input !== undefined) {
+      inputs.shift()
+      this.#takeInput(input, now)
+    } else {
+      const [drain] = draining
+      if (drain === undefined || this.#hasEnded) return false
+      this.#advance.drained.push(drain[1])
+      this.#takeInput({ _tag: "TimerFired", at: now, step: drain[0] }, now)
+    }
+    return true
   }
 
   #reopen(now: number): void {
@@ -122,46 +155,42 @@ export class Execution {
     this.#resumed = undefined
     for (const request of this.steps.outbound.values())
       if (request.kind === "signal") this.#advance.outbound.push(request)
-    for (const event of events) this.#deliver(event, now)
-  }
-
-  #fireTimers(until: number, now: number): void {
-    if (this.#options.firesTimers === false) return
-    const { timers } = this.steps
-    while (
-      timers.first !== undefined &&
-      timers.first.at <= until &&
-      !this.#hasEnded &&
-      !this.#zeroTimers.includes(timers.first.item)
-    ) {
-      this.#deliver({ _tag: "TimerFired", at: now, step: timers.first.item }, now)
-    }
+    this.#deliverAll(events, now)
   }
 
   #takeInput(input: RunInput, now: number): void {
     if (input._tag === "Cancel" && this.#continuation !== undefined) {
       this.#advance.outcome = aborted({ _tag: "Cancelled", ...(input.note !== undefined && { note: input.note }) })
     }
-    for (const event of eventsFor(this.steps, input, now, this.#options.drawWait)) {
+    if (!this.#hasEnded) this.#advance.reached = Math.max(this.#advance.reached, input.at)
+    const events = eventsFor(this.steps, input, now, this.#options.drawWait)
+    for (const event of events) {
       const open = "attempt" in event && event._tag !== "AttemptHandedOver" && this.steps.activities.get(event.step)
       if (open && !this.#hasEnded) this.#advance.attempts.push([open.scheduled, event.attempt])
-      this.#deliver(event, now)
     }
+    this.#deliverAll(events, now)
   }
 
   /** Once the body has ended only signals are recorded, because their senders have been told that they arrived. */
-  #deliver(event: Event, now: number): void {
-    if (this.#hasEnded && event._tag !== "SignalReceived") return
-    if (!this.#isStale(event)) this.#record(event)
-    this.#applyCommands(now)
+  #deliverAll(events: ReadonlyArray<Event>, now: number): void {
+    for (const event of events) {
+      if (this.#hasEnded && event._tag !== "SignalReceived") continue
+      if (!this.#isStale(event)) this.#record(event)
+      this.#applyCommands(now, event === events.at(-1))
+    }
   }
 
-  /** Records what the body has asked for. */
-  #applyCommands(at: number): void {
+  /** Records what the body has asked for. If nothing else has to follow, a full advance leaves the rest to the next. */
+  #applyCommands(at: number, mayStop: boolean): void {
     const { decider, newPatches } = this.#replay
     while (!this.#hasEnded) {
       for (const name of newPatches.splice(0)) this.#record({ _tag: "Patched", at, name })
-      for (const command of decider.commands.splice(0)) if (!this.#hasEnded) this.#applyCommand(command, at)
+      const commands = decider.commands.splice(0)
+      for (const [index, command] of commands.entries()) {
+        if (mayStop && this.#isFull && this.#immediate.length === 0)
+          return commands.slice(index).forEach((rest) => decider.commands.push(rest))
+        if (!this.#hasEnded) this.#applyCommand(command, at)
+      }
       const event = this.#immediate.shift()
       if (event === undefined || this.#hasEnded) return
       if (!this.#isStale(event)) this.#record(event)
@@ -218,7 +247,13 @@ export class Execution {
       signals: this.#replay.decider.mailbox.untaken,
       keys: [...this.steps.signalKeys].slice(-keptKeys)
     }
-    advance.events.push(JSON.stringify(advance.continued))
+    this.#append(advance.continued)
+  }
+
+  #append(event: Event): void {
+    const text = JSON.stringify(event)
+    this.#advance.events.push(text)
+    this.#advance.bytes += text.length
   }
 
   #record(event: Event): void {
@@ -230,14 +265,14 @@ export class Execution {
     const position = this.#position++
     const step = "step" in event ? event.step : 0
     if (isEnd(event)) advance.schedule.delete(steps.activities.get(step)!)
-    advance.events.push(JSON.stringify(event))
+    this.#append(event)
     this.#replay.apply(position, event)
 
     const needsTask = steps.byTask.get(position)
     if (needsTask !== undefined) advance.schedule.add(needsTask)
     switch (event._tag) {
       case "TimerStarted":
-        return void (event.fireAt === event.at ? this.#zeroTimers.push(step) : advance.timers.push(event))
+        return void (event.fireAt > event.at && advance.timers.push(event))
       case "TimerCancelled":
         return void advance.timers.push(event)
       case "BackoffSkipped":

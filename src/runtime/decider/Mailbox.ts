@@ -1,8 +1,13 @@
 import * as Effect from "effect/Effect"
 import type { SignalMessage } from "../model/history.ts"
 
+/** A mailbox is filled ahead of the body with so many signals of one name, or so many bytes of them. */
+const lookAhead = { count: 100, bytes: 2 ** 20 }
+
 /** The signals that a run has received and its body has not taken yet. */
 export class Mailbox {
+  /** The signals that `receiveAll` is about to take, by the step of its timer. That fires once they are all here. */
+  readonly draining = new Map<number, string>()
   readonly #buffers = new Map<string, Array<SignalMessage>>()
   readonly #takers = new Set<{ readonly signal: string; readonly wake: () => void }>()
 
@@ -13,6 +18,20 @@ export class Mailbox {
   /** The signals that a fiber waits for. */
   get awaited(): Array<string> {
     return this.#takers.size === 0 ? [] : [...new Set(Array.from(this.#takers, ({ signal }) => signal))]
+  }
+
+  /** Whether it should be given one more signal, of this size, that no fiber has asked for yet. */
+  hasRoom(signal: string, bytes: number): boolean {
+    const count = this.#buffers.get(signal)?.length ?? 0
+    return count < lookAhead.count && count * bytes < lookAhead.bytes
+  }
+
+  whileDraining(signal: string, timer: Effect.Effect<void>, step: number): Effect.Effect<void> {
+    this.draining.set(step, signal)
+    return Effect.ensuring(
+      timer,
+      Effect.sync(() => this.draining.delete(step))
+    )
   }
 
   put({ key, signal, value }: SignalMessage): void {

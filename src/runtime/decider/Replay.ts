@@ -1,4 +1,6 @@
+import { isSameData } from "../../internal/roundTrip.ts"
 import type { Entry, Event, EventOf } from "../model/history.ts"
+import type { Command } from "./commands.ts"
 import { Decider, type DeciderOptions } from "./Decider.ts"
 import { type CommandEvent, matches, mismatch, recordsCommand } from "./matching.ts"
 import { Steps } from "./Steps.ts"
@@ -15,6 +17,17 @@ type UnseenByBody =
   | EventOf<"RunStarted" | "RunEnded" | "ContinuedAsNew" | "Resumed" | "Patched" | "SignalsAwaited">
   | EventOf<"AttemptFailed" | "AttemptHandedOver" | "BackoffSkipped" | "ActivityReopened" | "ChildReopened">
 
+/** A replay under way. It yields each entry and is given its event, so the entries may leave out large values. */
+export type Replaying<A> = Generator<Entry, A, Event>
+
+/** An open activity keeps its payload, and so does the body. If they are equal, one copy will do. */
+const sharingPayload = (event: Event, command: Command | undefined): Event =>
+  event._tag === "ActivityScheduled" &&
+  command?._tag === "ScheduleActivity" &&
+  isSameData(event.payload, command.payload)
+    ? { ...event, payload: command.payload }
+    : event
+
 /** Feeds events to a body and to its open steps. Stored events and new ones go through the same `apply`. */
 export class Replay {
   readonly steps = new Steps()
@@ -26,7 +39,10 @@ export class Replay {
   #startEvent: EventOf<"RunStarted" | "ContinuedAsNew"> | undefined
   readonly #patches = new Map<string, boolean>()
 
-  /** Replays the events that are in effect. Any commands that remain afterwards have not been recorded yet. */
+  /** The events that follow the start. */
+  readonly #rest: Array<Entry>
+
+  /** Takes the events that are in effect. Nothing is replayed before `run`. */
   constructor(options: ReplayOptions, entries: ReadonlyArray<Entry>, roundsIntegers: () => boolean) {
     const [first, second] = entries
     if (first?.[1]._tag !== "RunStarted") throw new Error("The run's history does not begin with RunStarted.")
@@ -41,8 +57,7 @@ export class Replay {
       patched: (name) => this.#isPatched(name, options.patched)
     })
     if (continued) this.steps.apply(continued.position, continued)
-    const rest = entries.slice(continued ? 2 : 1)
-    if (rest.length > 0) this.#replay(rest)
+    this.#rest = entries.slice(continued ? 2 : 1)
   }
 
   /** Starts the body unless it is running. `at` becomes the time on its clock. */
@@ -96,14 +111,19 @@ export class Replay {
     }
   }
 
-  #replay(entries: ReadonlyArray<Entry>): void {
+  /** Replays its events. Any commands that remain afterwards have not been recorded yet. */
+  *run(): Replaying<void> {
     const { commands, sandbox } = this.decider
+    const entries = this.#rest.splice(0)
+    if (entries.length === 0) return
     for (const [, event] of entries) if (event._tag === "Patched") this.#patches.set(event.name, true)
     sandbox.replaying = true
     this.begin(entries[0]![1].at)
     let matched = 0
-    for (const [position, event] of entries) {
-      if (event._tag === "Patched") continue
+    for (const entry of entries) {
+      const [position, outline] = entry
+      if (outline._tag === "Patched") continue
+      const event = yield entry
       const isCommand = recordsCommand(event)
       // Signals that come with a run's last write are recorded although its body has ended.
       const isLate = event._tag === "SignalReceived" && commands[matched]?._tag === "Finish"
@@ -111,8 +131,9 @@ export class Replay {
         sandbox.halt(mismatch(position, event, commands[matched]))
       }
       if (sandbox.problem !== undefined) break
-      if (isCommand) matched++
-      this.apply(position, event)
+      this.apply(position, event === outline ? event : sharingPayload(event, commands[matched]))
+      // A command is let go of at once, because it may hold a large value.
+      if (isCommand) delete commands[matched++]
     }
     commands.splice(0, matched)
     sandbox.replaying = false
@@ -133,13 +154,21 @@ export class Replay {
  * Replays the events that are in effect. Format 1 rounded the large integers of a REST reply, so a history that does not
  * match with exact ones is tried with those. An engine that keeps its own history gets only one try.
  */
-export const replay = (options: ReplayOptions, entries: ReadonlyArray<Entry>): Replay => {
+export function* replaying(options: ReplayOptions, entries: ReadonlyArray<Entry>): Replaying<Replay> {
   let hasOldIntegers = false
   const first = new Replay(options, entries, () => {
     hasOldIntegers = true
     return options.patched !== undefined
   })
-  return hasOldIntegers && first.decider.sandbox.problem !== undefined
-    ? new Replay(options, entries, () => true)
-    : first
+  yield* first.run()
+  if (!hasOldIntegers || first.decider.sandbox.problem === undefined) return first
+  const second = new Replay(options, entries, () => true)
+  yield* second.run()
+  return second
+}
+
+/** `replaying` for entries that are whole. */
+export const replay = (options: ReplayOptions, entries: ReadonlyArray<Entry>): Replay => {
+  const steps = replaying(options, entries)
+  for (let step = steps.next(); ; step = steps.next(step.value[1])) if (step.done) return step.value
 }

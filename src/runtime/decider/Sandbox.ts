@@ -16,7 +16,12 @@ const unrecordedWait =
   "The workflow's body waits for something that is not an activity, a timer, a child or a signal, such as a promise. " +
   "That cannot be replayed: move it into an activity."
 
+const endlessLoop = "The workflow's body loops without waiting. Add an Effect.sleep to the loop."
+
 const yieldLimit = 200_000
+
+/** A body is never taken to spin before it has done so many operations in one go. */
+const manyOperations = 1_000_000
 
 /** The part of a worker's context that reaches a workflow's body: where its telemetry goes. */
 export const telemetryOf: (context: Context.Context<never>) => Context.Context<never> = Context.pick(
@@ -41,13 +46,23 @@ export class Sandbox {
   replaying = false
   /** Why the fibers are frozen. */
   problem: string | undefined
+  /** Whether that is because they kept the event loop for `maxBlock`. Trying again would cost as much. */
+  hasSpun = false
   readonly #tasks: Array<() => void> = []
+  readonly #maxBlock: number
+  #operations = 0
+  #busySince = 0
   readonly #onHalt: () => void
   readonly #onFailure: (cause: Cause.Cause<unknown>) => Cause.Cause<unknown>
   #draining = false
 
   /** `onHalt` is called if a problem arises between two drains. `onFailure` sees each failure, and may annotate it. */
-  constructor(onHalt: () => void, onFailure: (cause: Cause.Cause<unknown>) => Cause.Cause<unknown>) {
+  constructor(
+    onHalt: () => void,
+    onFailure: (cause: Cause.Cause<unknown>) => Cause.Cause<unknown>,
+    maxBlock = Infinity
+  ) {
+    this.#maxBlock = maxBlock
     this.#onFailure = onFailure
     this.#onHalt = onHalt
   }
@@ -62,9 +77,10 @@ export class Sandbox {
   /** Wakes fibers through `wake`, and runs until all of them wait again. */
   drain(wake: () => void): void {
     this.#draining = true
+    this.#operations = 0
     wake()
     for (let i = 0; i < this.#tasks.length && this.problem === undefined; i++) {
-      if (i === yieldLimit) this.halt("The workflow's body loops without waiting. Add an Effect.sleep to the loop.")
+      if (i === yieldLimit) this.halt(endlessLoop)
       else this.#tasks[i]!()
     }
     this.#tasks.length = 0
@@ -104,8 +120,23 @@ export class Sandbox {
       executionMode: "sync",
       makeDispatcher: () => dispatcher,
       // Never by a count of operations, which changes between versions of Effect. A frozen fiber yields for ever.
-      shouldYield: () => !this.#draining || this.problem !== undefined
+      shouldYield: () => !this.#mayGoOn()
     }
+  }
+
+  /** Counts an operation, and looks at the time now and then. */
+  #mayGoOn(): boolean {
+    if (++this.#operations % 1024 === 0 && this.#maxBlock < Infinity) {
+      if (this.#operations === 1024) this.#busySince = performance.now()
+      this.hasSpun ||= this.#operations > manyOperations && performance.now() - this.#busySince > this.#maxBlock
+      if (this.hasSpun) this.halt(endlessLoop)
+    }
+    return this.#draining && this.problem === undefined
+  }
+
+  /** A generator that yields only plain values never returns to its fiber's loop, so its steps are counted here. */
+  #counted(iterator: Iterator<unknown>): Iterator<unknown> {
+    return { next: (value) => (this.#mayGoOn() ? iterator.next(value) : { done: false, value: Effect.never }) }
   }
 
   /** Detects a wait for a promise or a callback: unlike Effect's own waits, it has no `blockedOn`. */
@@ -135,6 +166,7 @@ export class Sandbox {
   }
 
   #trackFailure<Primitive extends object>(primitive: Primitive): Primitive {
+    if ("iterator" in primitive) primitive.iterator = this.#counted(primitive.iterator as Iterator<unknown>)
     if ((primitive as Partial<Exit.Failure<never, unknown>>)._tag !== "Failure" || !Exit.isExit(primitive))
       return primitive
     const { cause } = primitive as Exit.Failure<never, unknown>

@@ -6,6 +6,7 @@ import type { RetryPolicy } from "../../policy/policy.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
 import type { Event, EventOf, Request } from "../model/history.ts"
 import type { End } from "./calls.ts"
+import { never, type Suspicion, suspicionAfter } from "./suspicion.ts"
 
 /** An activity that has been scheduled and has not ended. */
 export interface OpenActivity {
@@ -23,6 +24,7 @@ export interface OpenActivity {
   dueAt: number
   checkpoint: Schema.Json | undefined
   wasHandedOver: boolean
+  suspicion: Suspicion | undefined
   cancelRequested: boolean
 }
 
@@ -55,6 +57,8 @@ type ChildEvent = Exclude<Extract<Event, { _tag: `Child${string}` }>, Request>
 export class Steps {
   readonly activities = new Map<number, OpenActivity>()
   readonly byTask = new Map<number, OpenActivity>()
+  /** The activities that wait for an operator, because they kill their workers. */
+  readonly quarantined = new Set<OpenActivity>()
   readonly children = new Map<number, OpenChild>()
   /** The open children and signals, by task. */
   readonly outboundByTask = new Map<number, OutboundRequest>()
@@ -144,6 +148,7 @@ export class Steps {
       dueAt: event.at,
       checkpoint: undefined,
       wasHandedOver: false,
+      suspicion: undefined,
       cancelRequested: false
     }
     this.activities.set(event.step, open)
@@ -153,6 +158,7 @@ export class Steps {
   #applyToActivity(position: number, event: ActivityEvent): void {
     const open = this.activities.get(event.step)
     if (open === undefined) return
+    this.quarantined.delete(open)
     switch (event._tag) {
       case "ActivityCancelRequested":
         return void (open.cancelRequested = true)
@@ -160,10 +166,13 @@ export class Steps {
         return void (open.dueAt = event.at)
       case "AttemptHandedOver":
         open.wasHandedOver ||= event.attempt.startedAt !== undefined
-        return this.#nextTask(open, position, event.attempt.endedAt, event.checkpoint)
+        open.suspicion = suspicionAfter(open, event)
+        if (event.quarantined) this.quarantined.add(open)
+        return this.#nextTask(open, position, event.quarantined ? never : event.attempt.endedAt, event.checkpoint)
       case "AttemptFailed": {
         const { endedAt, verdict } = event.attempt
         open.attempts.push(event.attempt)
+        open.suspicion = suspicionAfter(open, event)
         return this.#nextTask(open, position, endedAt + (verdict.retry ? verdict.wait : 0), event.checkpoint)
       }
       case "ActivityReopened":

@@ -7,6 +7,7 @@ import type { Event, Trace } from "../model/history.ts"
 import type { Report, RunInput, TaskSpec } from "../model/messages.ts"
 import { failedAttempt } from "../supervisor/failure.ts"
 import type { OpenActivity, Steps } from "./Steps.ts"
+import { sentence } from "./suspicion.ts"
 
 /** Draws the wait that follows attempt `number` of a step, or gives `undefined` if no retry is left. */
 export type DrawWait = (policy: RetryPolicy, number: number, step: number) => number | undefined
@@ -38,14 +39,21 @@ export const settle = (open: OpenActivity, report: Report, at: number, drawWait:
   const cause: Reason = end._tag === "Failed" ? end.cause : { _tag: "WorkerLost", worker: worker ?? "" }
   const isStranded = typeof pin === "string" && cause._tag === "WorkerLost"
   const because = open.cancelRequested ? "Cancelled" : isStranded ? "Pinned" : undefined
-  const failed: FailedAttempt = because
-    ? { ...attempt, cause, verdict: { retry: false, because } }
-    : failedAttempt(attempt, cause, {
-        policy,
-        atMostOnce,
-        backoff: drawWait(policy, attempt.number - open.attemptsBeforeResume, step),
-        timeLeft: open.closeAt - report.at
-      })
+  const asAttempt = (number: number): FailedAttempt =>
+    because
+      ? { ...attempt, cause, verdict: { retry: false, because } }
+      : failedAttempt(attempt, cause, {
+          policy,
+          atMostOnce,
+          backoff: drawWait(policy, number, step),
+          timeLeft: open.closeAt - report.at
+        })
+  const failed = asAttempt(attempt.number - open.attemptsBeforeResume)
+  if (attempt.suspects !== undefined && asAttempt(1).verdict.retry) {
+    const given = sentence(open, attempt.suspects, report.checkpoint, failed.verdict)
+    const quarantined = given === "quarantined" && { quarantined: true }
+    if (given !== "charged") return { _tag: "AttemptHandedOver", at, step, attempt, ...progress, ...quarantined }
+  }
   if (failed.verdict.retry) return { _tag: "AttemptFailed", at, step, attempt: failed, ...progress }
   const message = explainFailure({ ...scheduled, policy, autoHeartbeat, attempts: [...open.attempts, failed] })
   return { _tag: "ActivityFailed", at, step, attempt: failed, ...progress, message }
@@ -112,6 +120,7 @@ export const toSpec = (runId: string, open: OpenActivity, trace: Trace | undefin
     ...(autoHeartbeat && { autoHeartbeat }),
     ...(atMostOnce && { atMostOnce }),
     ...(open.wasHandedOver && { handedOver: true }),
+    ...(open.suspicion && { losses: open.suspicion.losses }),
     ...(limit && { limit: limit.name }),
     ...(closeAt < Infinity && { closeAt }),
     ...(checkpoint !== undefined && { checkpoint }),

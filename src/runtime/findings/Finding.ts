@@ -1,5 +1,6 @@
 /** Every cause. Of two findings about the same event, the one that comes first here is more likely the root. */
 export const causes = [
+  "POISON_RUN",
   "RUN_PARKED",
   "MISSING_POLLERS",
   "MISSING_HANDLER",
@@ -18,7 +19,8 @@ export const causes = [
   "HIGH_RETRY_RATE",
   "RETRIED_IN_VAIN",
   "RETRIES_TOO_FAST",
-  "BACKOFF_DOMINATES"
+  "BACKOFF_DOMINATES",
+  "HISTORY_GROWING"
 ] as const
 
 /** Why work times out, waits or keeps failing. */

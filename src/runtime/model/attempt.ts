@@ -57,6 +57,11 @@ export const Observed = Schema.Struct({
   stall: Schema.optionalKey(Schema.Finite),
   /** When its worker was last seen. Present if another worker had to end it. */
   workerSeenAt: Schema.optionalKey(Schema.Finite),
+  /**
+   * Present if its worker died with something that had outlived another: how many of its attempts are suspected of
+   * killing it, or 0 if this is not one of them.
+   */
+  suspects: Schema.optionalKey(Schema.Int),
   /** Present if it timed out before a worker took it. */
   queue: Schema.optionalKey(QueueFacts)
 })

@@ -110,8 +110,11 @@ export const Event = Schema.Union([
   }),
   /** An attempt failed, and a retry follows. */
   Schema.TaggedStruct("AttemptFailed", { at, step, attempt: FailedAttempt, checkpoint }),
-  /** A worker gave an attempt back. It starts again under the same number. */
-  Schema.TaggedStruct("AttemptHandedOver", { at, step, attempt: AttemptTiming, checkpoint }),
+  /**
+   * A worker gave an attempt back, or died for what may be another's fault. It starts again under the same number, but
+   * if it is `quarantined`, only when an operator says so.
+   */
+  Schema.TaggedStruct("AttemptHandedOver", { at, step, attempt: AttemptTiming, checkpoint, quarantined: flag }),
   Schema.TaggedStruct("BackoffSkipped", { at, step }),
   Schema.TaggedStruct("ActivitySucceeded", { at, step, attempt: AttemptTiming, value: Schema.Json, pin: text }),
   /** The last attempt failed. */

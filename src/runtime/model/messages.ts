@@ -70,6 +70,8 @@ export const TaskSpec = Schema.Struct({
   atMostOnce: flag,
   /** An earlier attempt was started and handed back. */
   handedOver: flag,
+  /** How many workers have died in a row with attempts of this call. */
+  losses: Schema.optionalKey(Schema.Int),
   /** The name of its limit. */
   limit: text,
   /** When `scheduleToClose` passes. */
@@ -95,13 +97,10 @@ export const read = {
   progress: reader(Progress)
 }
 
+/** The error for what a reader has thrown. */
+export const unreadable = (id: string, error: unknown): WorkflowError =>
+  new WorkflowError({ id, reason: { _tag: "Invalid", message: `what is stored cannot be read: ${messageOf(error)}` } })
+
 /** Runs a reader of stored JSON, and turns its error into a `WorkflowError`. */
 export const decoding = <A>(id: string, decode: () => A): Effect.Effect<A, WorkflowError> =>
-  Effect.try({
-    try: decode,
-    catch: (error) =>
-      new WorkflowError({
-        id,
-        reason: { _tag: "Invalid", message: `what is stored cannot be read: ${messageOf(error)}` }
-      })
-  })
+  Effect.try({ try: decode, catch: (error) => unreadable(id, error) })

@@ -14,6 +14,7 @@ export class Changes implements Tables {
   readonly truncatedHistories: Array<readonly [run: string, before: number]> = []
   readonly removedRuns = new Set<RunState>()
   readonly readMessages: Array<Numbered> = []
+  readonly blankedMessages: Array<Numbered> = []
   readonly events: Array<Numbered & { readonly event: string }> = []
   readonly messages: Array<Numbered & { readonly message: string }> = []
   readonly newTasks = new Map<string, TaskRow>()
@@ -87,6 +88,10 @@ export class Changes implements Tables {
 
   addMessage(run: RunState, number: number, message: string): void {
     this.messages.push({ run: run.row.key, number, message })
+  }
+
+  blankMessage({ row }: RunState, number: number): void {
+    this.blankedMessages.push({ run: row.key, number })
   }
 
   removeMessages({ read, row }: RunState, upTo: number): void {

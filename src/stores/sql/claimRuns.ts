@@ -1,12 +1,12 @@
 // The part of a claim that takes runs.
 import type { Fragment, Statement } from "effect/sql/Statement"
-import type { ClaimedRun, ClaimRequest } from "../../runtime/engine/store/Store.ts"
+import { type ClaimedRun, claimedMessages, type ClaimRequest, suspectAt } from "../../runtime/engine/store/Store.ts"
 import type { Dialect } from "./Dialect.ts"
 import { type RunRecord, type TableRecord, toRun } from "./rows.ts"
 import { texts } from "./selects.ts"
 
 /** A message of a claimed run. */
-export type MessageRecord = Pick<TableRecord<"messages">, "run" | "message">
+export type MessageRecord = Pick<TableRecord<"messages">, "run" | "number" | "message">
 
 /** The runs that a worker may claim, as a FROM clause. The concatenation keeps planners off the index on `workflow`. */
 export const due = (dialect: Dialect, { claim, now, taskList, workflows }: ClaimRequest): Fragment => {
@@ -27,17 +27,20 @@ export const mark = (
   return (
     keys.length > 0 &&
     dialect.sql`UPDATE ${dialect.table("runs")} SET wake_at = ${runsDueAgainAt}, worker = ${claim.worker},
+      takeovers = takeovers + CASE WHEN worker <> ${claim.worker} AND takeovers < ${suspectAt} THEN 1 ELSE 0 END,
       token = CASE WHEN worker = ${claim.worker} THEN token ELSE ${claim.token} END WHERE key IN (${texts(dialect, keys)})`
   )
 }
 
-/** Reads their unread messages. */
+/** Reads those of their messages that a claim brings. */
 export const messages = (dialect: Dialect, runs: ReadonlyArray<RunRecord>): Statement<MessageRecord> | false => {
-  const keys = runs.filter((run) => run.messages_posted > run.messages_read).map(({ key }) => key)
+  const keys = runs.flatMap(({ key, messages_posted: posted, messages_read: read }) =>
+    posted > read && posted - read <= claimedMessages.count ? key : []
+  )
   return (
     keys.length > 0 &&
-    dialect.sql<MessageRecord>`SELECT run, message FROM ${dialect.table("messages")}
-      WHERE run IN (${texts(dialect, keys)}) ORDER BY run, number`
+    dialect.sql<MessageRecord>`SELECT run, number, message FROM ${dialect.table("messages")}
+      WHERE run IN (${texts(dialect, keys)}) AND octet_length(message) <= ${claimedMessages.bytes} ORDER BY run, number`
   )
 }
 
@@ -48,11 +51,17 @@ export const toClaimed = (
   messages: ReadonlyArray<MessageRecord>
 ): Array<ClaimedRun> => {
   const inboxes = Map.groupBy(messages, ({ run }) => run)
-  return runs.map((run) => ({
-    run: toRun(run),
-    token: run.worker === claim.worker ? run.token! : claim.token,
-    events: run.events,
-    read: run.messages_read,
-    messages: inboxes.get(run.key)?.map(({ message }) => message) ?? []
-  }))
+  return runs.map((run) => {
+    const { events, messages_posted: posted, messages_read: read, takeovers, worker } = run
+    const isTakenOver = worker !== null && worker !== claim.worker
+    const inTurn = inboxes.get(run.key)?.filter(({ number }, index) => number === read + 1 + index) ?? []
+    return {
+      run: toRun(isTakenOver && takeovers < suspectAt ? { ...run, takeovers: takeovers + 1 } : run),
+      token: worker === claim.worker ? run.token! : claim.token,
+      events,
+      read,
+      posted,
+      messages: inTurn.map(({ message }) => message)
+    }
+  })
 }

@@ -18,7 +18,14 @@ const checked = Struct.pick(Tables.all.runs, ["key", "token", "events", "message
 /** Whether a write looks at no row but that of its own run. */
 const touchesOnlyItsRun = (write: Write): write is CreateRun | AdvanceRun => {
   if (write._tag === "CreateRun") return write.run.parent === null && write.replaces === null && write.message === null
-  if (write._tag !== "AdvanceRun" || write.forget || (write.ending?.status ?? "succeeded") !== "succeeded") return false
+  if (
+    write._tag !== "AdvanceRun" ||
+    write.forget ||
+    write.seen === null ||
+    write.takeovers === null ||
+    (write.ending?.status ?? "succeeded") !== "succeeded"
+  )
+    return false
   return write.cancelTasks.length + write.hastenTasks.length + write.outbox.length === 0
 }
 
@@ -26,12 +33,12 @@ const touchesOnlyItsRun = (write: Write): write is CreateRun | AdvanceRun => {
  * The state that an owner's write expects its run to have. Only the fields that `apply` reads are filled in. `wakeAt`
  * is unknown, and NaN makes it count as changed.
  */
-const assumedBy = ({ key, position, read, readBefore, token, worker }: AdvanceRun): RunState => ({
+const assumedBy = ({ key, position, readBefore, seen, token, worker }: AdvanceRun): RunState => ({
   row: { key, id: key, status: "running", endedAt: null, detail: null, takeovers: 0 } as RunRow,
   claim: { worker, token },
   wakeAt: Number.NaN,
   events: position,
-  posted: read,
+  posted: seen!,
   read: readBefore,
   isSealed: false
 })

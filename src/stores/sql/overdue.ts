@@ -1,8 +1,9 @@
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
-import type { Overdue } from "../../runtime/engine/store/Store.ts"
+import { type Overdue, pageBytes } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Dialect } from "./Dialect.ts"
+import { withinBytes } from "./pages.ts"
 import { earliest, type RunRecord, type TaskRecord, toRun, toTask, toWorker, type WorkerRecord } from "./rows.ts"
 import { texts } from "./selects.ts"
 
@@ -21,12 +22,15 @@ export const overdue = Effect.fnUntraced(function* (
   const [runs, tasks] = [table("runs"), table("tasks")]
   const isGone = (worker: Fragment): Fragment =>
     sql`NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = ${worker} AND lease_ends_at > ${dialect.now()})`
+  const late = sql`SELECT run, id, deadline, octet_length(spec) AS size FROM ${tasks}
+    WHERE worker IS NULL AND deadline <= ${now} ORDER BY deadline LIMIT ${limit}`
   const found = yield* dialect.read({
     lost: sql<TaskRecord>`SELECT * FROM ${tasks} AS task WHERE worker IS NOT NULL
       AND (deadline <= ${now} OR ${isGone(sql`task.worker`)}) ORDER BY worker LIMIT ${limit}`,
     stranded: sql<TaskRecord>`SELECT * FROM ${tasks} AS task WHERE worker IS NULL AND pin IS NOT NULL
       AND (deadline IS NULL OR deadline > ${now}) AND ${isGone(sql`task.pin`)} ORDER BY pin LIMIT ${limit}`,
-    unclaimed: sql<TaskRecord>`SELECT * FROM ${tasks} WHERE worker IS NULL AND deadline <= ${now} ORDER BY deadline LIMIT ${limit}`,
+    unclaimed: sql<TaskRecord>`SELECT * FROM ${tasks} WHERE (run, id) IN
+      (SELECT run, id ${withinBytes(dialect, late, sql`deadline, run, id`, pageBytes)}) ORDER BY deadline`,
     runs: sql<RunRecord>`SELECT * FROM ${runs} WHERE ended_at IS NULL AND deadline <= ${now} ORDER BY deadline LIMIT ${limit}`,
     cancelled: sql<{
       run: string

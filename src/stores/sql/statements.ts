@@ -3,10 +3,10 @@ import type { Statement } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
 import type { RunState } from "../../runtime/engine/store/apply.ts"
 import { orphaned } from "../../runtime/engine/store/Store.ts"
-import { recordLife, type SaveWorker, type WakeParked } from "../../runtime/engine/store/writes.ts"
+import { blankMessage, recordLife, type SaveWorker, type WakeParked } from "../../runtime/engine/store/writes.ts"
 import { bulk } from "./bulk.ts"
 import type { Changes } from "./Changes.ts"
-import type { AnyColumns, Columns } from "./columns.ts"
+import { type AnyColumns, type Columns, text } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
 import { columnList, textColumn } from "./selects.ts"
 import * as Tables from "./tables.ts"
@@ -17,6 +17,7 @@ const runKey = Struct.pick(Tables.runRow, ["key"])
 const ownedByRun: Columns<RunState> = { run: Tables.runRow.key }
 const revised = Struct.pick(Tables.runRow, ["id", "deadline"])
 const historyLength = Struct.pick(Tables.runState, ["events"])
+const blank: Columns<Tables.Numbered> = { message: text(() => blankMessage) }
 const workerKey = Struct.pick(Tables.all.workers, ["id"])
 const tallyKey = Struct.pick(Tables.all.tallies, ["minute", "worker"])
 
@@ -84,6 +85,7 @@ export const toStatements = (dialect: Dialect, changes: Changes): Statements => 
       ([run, before]) => sql`DELETE FROM ${table("events")} WHERE run = ${run} AND number > 0 AND number < ${before}`
     ),
     ...insert("messages", Tables.all.messages, changes.messages),
+    ...update("messages", Tables.numbered, blank, changes.blankedMessages),
     ...remove("messages", Tables.numbered, changes.readMessages),
     ...update("tasks", Tables.taskKey, Tables.taskState, [...changes.savedTasks]),
     ...remove("tasks", Tables.taskKey, changes.removedTasks),

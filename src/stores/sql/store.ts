@@ -7,6 +7,7 @@ import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
 import { listRuns } from "./listing.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
+import { page } from "./pages.ts"
 import {
   type RunRecord,
   type TableRecord,
@@ -49,12 +50,8 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     runsByKey: (keys) =>
       select(sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE key IN (${texts(dialect, keys)})`, toRun),
     listRuns: (filter) => listRuns(dialect, filter),
-    history: (key, from, before = 2 ** 31 - 1) =>
-      select(
-        sql<{ event: string }>`SELECT event FROM ${table("events")}
-          WHERE run = ${key} AND number >= ${from} AND number < ${before} ORDER BY number`,
-        ({ event }) => event
-      ),
+    history: (...range) => select(page(dialect, "event", range), ({ text }) => text),
+    messages: (...range) => select(page(dialect, "message", range), ({ text }) => text),
     tasksOf: (key) => select(sql<TaskRecord>`SELECT * FROM ${table("tasks")} WHERE run = ${key} ORDER BY id`, toTask),
     workers: () => select(sql<WorkerRecord>`${selectWorkers(dialect)} ORDER BY id`, toWorker),
     tallies: (since) =>

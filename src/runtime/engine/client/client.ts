@@ -68,7 +68,7 @@ export const makeClient = (backend: Backend): Client => {
       const { key } = yield* findRun(backend, id)
       const at = clock.currentTimeMillisUnsafe()
       const message = JSON.stringify({ _tag: "Cancel", at, ...(note !== undefined && { note }) } satisfies Message)
-      return yield* recovery.retryBrieflyFor(id, submit({ _tag: "Post", key, at, message }))
+      return yield* recovery.retryBrieflyFor(id, submit({ _tag: "Post", kind: "operator", key, at, message }))
     }),
     terminate: Effect.fnUntraced(function* (id, note) {
       const run = yield* findRun(backend, id)

@@ -7,10 +7,11 @@ import { findsNothing, toFilter } from "../../contract/filter.ts"
 import type { Engine } from "../../contract/service.ts"
 import { readWorkerInfo, type RunSummary } from "../../contract/views.ts"
 import { type Event, type EventOf, positioned } from "../../model/history.ts"
-import { decoding, read } from "../../model/messages.ts"
+import { decoding, read, unreadable } from "../../model/messages.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
-import type { RunRow } from "../store/Store.ts"
+import { pageBytes, type RunRow, suspectAt } from "../store/Store.ts"
 import type { Backend } from "./Backend.ts"
+import { readOutline } from "./outline.ts"
 
 /** The run that has this id now. */
 export const findRun = Effect.fnUntraced(function* (
@@ -30,6 +31,16 @@ export const eventsOf = (
 ): Effect.Effect<Array<Event>, WorkflowError> =>
   Effect.flatMap(recovery.retryBrieflyFor(id, store.history(key, from, before)), (stored) =>
     decoding(id, () => stored.map(read.event))
+  )
+
+/** A run's stored events. In a large history the values of steps are left out. */
+export const outlineOf = (
+  { recovery, store }: Backend,
+  { id, key }: RunRow
+): Effect.Effect<Array<Event>, WorkflowError> =>
+  readOutline((from) => recovery.retryBrieflyFor(id, store.history(key, from, Infinity, pageBytes))).pipe(
+    Effect.map(({ events }) => events),
+    Effect.catchDefect((defect) => unreadable(id, defect))
   )
 
 /** A run's first event, unless it has been purged. */
@@ -58,8 +69,8 @@ export const makeInspector = (backend: Backend): Inspector => {
   const { clock, recovery, store } = backend
 
   /** The row must be read first: once it says that the run has ended, history is complete. */
-  const historyOf = Effect.fnUntraced(function* (run: RunRow, from = 0) {
-    const events = yield* eventsOf(backend, run, from)
+  const historyOf = Effect.fnUntraced(function* (run: RunRow, stored: Effect.Effect<Array<Event>, WorkflowError>) {
+    const events = yield* stored
     if (run.endedAt === null) return events
     events.push({
       _tag: "RunEnded",
@@ -76,7 +87,7 @@ export const makeInspector = (backend: Backend): Inspector => {
         if (from > 0) yield* Effect.sleep(followInterval)
         const [run] = yield* recovery.retryBrieflyFor(id, store.runsByKey([key]))
         if (run === undefined) return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
-        const events = yield* historyOf(run, from)
+        const events = yield* historyOf(run, eventsOf(backend, run, from))
         const [last = from - 1] = positioned(events, from).at(-1) ?? []
         return [events, run.endedAt === null ? Option.some(last + 1) : Option.none()] as const
       })
@@ -84,7 +95,7 @@ export const makeInspector = (backend: Backend): Inspector => {
 
   const describe = Effect.fnUntraced(function* (id: string) {
     const run = yield* findRun(backend, id)
-    const events = yield* historyOf(run)
+    const events = yield* historyOf(run, outlineOf(backend, run))
     const tasks = new Map((yield* recovery.retryBrieflyFor(id, store.tasksOf(run.key))).map((task) => [task.id, task]))
     const workers = tasks.size === 0 ? [] : yield* recovery.retryBrieflyFor(id, store.workers())
     const running: LiveState["running"] = (open) => {
@@ -99,7 +110,12 @@ export const makeInspector = (backend: Backend): Inspector => {
         checkpoint: progress?.checkpoint
       }
     }
-    const live = { now: clock.currentTimeMillisUnsafe(), deadline: run.deadline ?? undefined, running }
+    const live = {
+      now: clock.currentTimeMillisUnsafe(),
+      deadline: run.deadline ?? undefined,
+      running,
+      killsWorkers: run.takeovers > suspectAt
+    }
     return yield* decoding(id, () =>
       describeRun(summary(run), events, { ...live, parked: run.status === "parked" ? run.detail! : undefined })
     )
@@ -111,11 +127,11 @@ export const makeInspector = (backend: Backend): Inspector => {
         ? Effect.succeed([])
         : Effect.map(recovery.retryBriefly(store.listRuns(toFilter(options))), (runs) => runs.map(summary)),
     describe,
-    history: (id) => Effect.flatMap(findRun(backend, id), historyOf),
+    history: (id) => Effect.flatMap(findRun(backend, id), (run) => historyOf(run, eventsOf(backend, run))),
     exportHistory: Effect.fnUntraced(function* (id) {
       const run = yield* findRun(backend, id)
       const { key, taskList, workflow } = run
-      return { format: 1, id, key, workflow, taskList, events: yield* historyOf(run) }
+      return { format: 1, id, key, workflow, taskList, events: yield* historyOf(run, eventsOf(backend, run)) }
     }),
     follow: (id) => Stream.unwrap(Effect.map(findRun(backend, id), follow))
   }

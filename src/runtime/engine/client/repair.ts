@@ -107,12 +107,12 @@ const resume = Effect.fnUntraced(function* (
 
 const retryNow = Effect.fnUntraced(function* (backend: Backend, id: string): Effect.fn.Return<boolean, WorkflowError> {
   const { clock, recovery, store, submit } = backend
-  const { key } = yield* findRun(backend, id)
+  const { key, status } = yield* findRun(backend, id)
   const tasks = yield* recovery.retryBrieflyFor(id, store.tasksOf(key))
   const at = clock.currentTimeMillisUnsafe()
-  if (!tasks.some((task) => task.dueAt > at && !task.cancelled)) return false
+  if (status !== "parked" && !tasks.some((task) => task.dueAt > at && !task.cancelled)) return false
   const message = JSON.stringify({ _tag: "RetryNow", at } satisfies Message)
-  return yield* recovery.retryBrieflyFor(id, submit({ _tag: "Post", key, at, message }))
+  return yield* recovery.retryBrieflyFor(id, submit({ _tag: "Post", kind: "operator", key, at, message }))
 })
 
 /** The engine's `resume` and `retryNow`. */

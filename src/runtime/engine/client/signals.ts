@@ -7,7 +7,7 @@ import type { SignalRequest, StartRequest } from "../../model/Starter.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { Backend } from "./Backend.ts"
-import { eventsOf, findRun } from "./inspect.ts"
+import { findRun, outlineOf } from "./inspect.ts"
 import { toCreateRun } from "./starting.ts"
 
 type Keyed = SignalRequest & SignalMessage
@@ -15,16 +15,26 @@ type Keyed = SignalRequest & SignalMessage
 const toMessage = ({ key, signal, value }: Keyed, at: number): string =>
   JSON.stringify({ _tag: "Signal", at, signal, value, key } satisfies Message)
 
+/** A sealed inbox opens or closes for good within moments. After five seconds its owner is taken for dead. */
+const [sealedPause, sealedTries] = [50, 100]
+
 /** Posts a signal, and says whether the run has it. A run that has ended may have had it before. */
 const deliver = Effect.fnUntraced(function* (
   backend: Backend,
   run: RunRow,
   request: Keyed
 ): Effect.fn.Return<boolean, WorkflowError> {
-  const at = backend.clock.currentTimeMillisUnsafe()
-  const write = backend.submit({ _tag: "Post", key: run.key, at, message: toMessage(request, at) })
-  if (yield* backend.recovery.retryBrieflyFor(run.id, write)) return true
-  return hasHadSignal(yield* eventsOf(backend, run), request.key)
+  const { clock, recovery, store, submit } = backend
+  const { id, key } = run
+  for (let tries = 0; ; tries++) {
+    const at = clock.currentTimeMillisUnsafe()
+    const kind = tries < sealedTries ? "signal" : undefined
+    if (yield* recovery.retryBrieflyFor(id, submit({ _tag: "Post", kind, key, at, message: toMessage(request, at) })))
+      return true
+    const [current] = yield* recovery.retryBrieflyFor(id, store.runsByKey([key]))
+    if (current?.endedAt !== null) return hasHadSignal(yield* outlineOf(backend, run), request.key)
+    yield* Effect.sleep(sealedPause)
+  }
 })
 
 /** Stores a signal for a run. Its key makes a repeated write harmless. */

@@ -3,14 +3,14 @@ import type { Mutable } from "effect/Types"
 import { TimeQueue } from "../../../internal/TimeQueue.ts"
 import type { RunState, Tables, TaskState } from "./apply.ts"
 import { orphaned, type RunRow, type TallyRow, type TaskRow, type WorkerRow } from "./Store.ts"
-import { recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
+import { blankMessage, recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
 
 /** A run with all that belongs to it. */
 export interface RunRecord {
   readonly state: RunState
   readonly history: Map<number, string>
   readonly children: Set<RunState>
-  readonly inbox: Array<string>
+  readonly inbox: Map<number, string>
   readonly tasks: Map<number, Mutable<TaskRow>>
 }
 
@@ -70,7 +70,13 @@ export class MemoryTables implements Tables {
   }
 
   addRun(state: RunState): void {
-    this.records.set(state.row.key, { state, history: new Map(), children: new Set(), inbox: [], tasks: new Map() })
+    this.records.set(state.row.key, {
+      state,
+      history: new Map(),
+      children: new Set(),
+      inbox: new Map(),
+      tasks: new Map()
+    })
     this.#ids.set(state.row.id, state)
     if (state.row.parent?.attached) this.records.get(state.row.parent.key)!.children.add(state)
     this.saveRun(state)
@@ -109,12 +115,16 @@ export class MemoryTables implements Tables {
     children.clear()
   }
 
-  addMessage({ row }: RunState, _number: number, message: string): void {
-    this.records.get(row.key)!.inbox.push(message)
+  addMessage({ row }: RunState, number: number, message: string): void {
+    this.records.get(row.key)!.inbox.set(number, message)
+  }
+
+  blankMessage(run: RunState, number: number): void {
+    this.addMessage(run, number, blankMessage)
   }
 
   removeMessages({ read, row }: RunState, upTo: number): void {
-    this.records.get(row.key)!.inbox.splice(0, upTo - read)
+    for (let number = read + 1; number <= upTo; number++) this.records.get(row.key)!.inbox.delete(number)
   }
 
   task(run: string, id: number): Mutable<TaskRow> | undefined {

@@ -17,6 +17,15 @@ export interface Parent {
 /** The deadline that a child gets when its parent has ended. It has always passed, so a worker ends the child. */
 export const orphaned = -1
 
+/** Takeovers are counted up to this. The run is then a suspect, and its owner counts on, once for each trial. */
+export const suspectAt = 2
+
+/** About how many bytes one read or one write may carry. One value may be larger, and then goes alone. */
+export const pageBytes = 4 * 2 ** 20
+
+/** A claim brings a run's messages only if there are so few, and each is so small. Its owner reads the rest. */
+export const claimedMessages = { count: 20, bytes: 8192 }
+
 /** A stored run. Times are milliseconds since the epoch. */
 export interface RunRow {
   /** Unique for ever and ordered by time, where an `id` may be used again. */
@@ -106,7 +115,7 @@ export interface ClaimRequest {
   readonly repeated: boolean
 }
 
-/** A run that is due, with its unread messages. A run that the worker already holds keeps its token. */
+/** A run that is due, with the first of its unread messages. A run that the worker already holds keeps its token. */
 export interface ClaimedRun {
   readonly run: RunRow
   readonly token: string
@@ -114,6 +123,8 @@ export interface ClaimedRun {
   readonly events: number
   /** How many messages have been read. The first of `messages` is number `read + 1`. */
   readonly read: number
+  /** The number of its last message. */
+  readonly posted: number
   readonly messages: ReadonlyArray<string>
 }
 
@@ -148,6 +159,17 @@ export interface BacklogRow {
   readonly limited: number
 }
 
+/**
+ * Reads texts in order, from number `from` and before number `before`. With `bytes` it may stop early: at the latest
+ * after the text that reaches so many.
+ */
+export type ReadPage = (
+  key: string,
+  from: number,
+  before?: number,
+  bytes?: number
+) => Effect.Effect<ReadonlyArray<string>, StoreError>
+
 /** What an engine needs from storage. */
 export interface Store {
   /** Whether other processes use it. If not, it ends together with its workers, so leases need no renewing. */
@@ -162,8 +184,9 @@ export interface Store {
   readonly runsByKey: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
   /** May leave out `detail`. */
   readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
-  /** A run's events in order, from position `from` and before position `before`. */
-  readonly history: (key: string, from: number, before?: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
+  /** A run's events by their positions, and its unread messages by their numbers. */
+  readonly history: ReadPage
+  readonly messages: ReadPage
   readonly tasksOf: (key: string) => Effect.Effect<ReadonlyArray<TaskRow>, StoreError>
   readonly workers: () => Effect.Effect<ReadonlyArray<WorkerRow>, StoreError>
   readonly tallies: (since: number) => Effect.Effect<ReadonlyArray<TallyRow>, StoreError>

@@ -1,6 +1,6 @@
 // What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
 import type { Mutable } from "effect/Types"
-import type { Claim, RunRow, TaskRow } from "./Store.ts"
+import { type Claim, type RunRow, suspectAt, type TaskRow } from "./Store.ts"
 import type {
   AdvanceRun,
   CreateRun,
@@ -45,6 +45,7 @@ export interface Tables {
   /** Removes all of a run's events but the first and the last. */
   forgetEvents(run: RunState): void
   addMessage(run: RunState, number: number, message: string): void
+  blankMessage(run: RunState, number: number): void
   /** Removes the messages after `run.read`, up to this number. */
   removeMessages(run: RunState, upTo: number): void
   task(run: string, id: number): TaskState | undefined
@@ -87,7 +88,7 @@ const cancel = (tables: Tables, task: TaskState | undefined, at: number): void =
 const end = (tables: Tables, run: RunState, { outcome, status }: Ending, at: number): void => {
   run.row = { ...run.row, status, endedAt: at, detail: outcome }
   run.wakeAt = null
-  markRead(tables, run, run.posted)
+  run.isSealed = false
   // A body that succeeds has waited for its children, so it leaves none behind.
   if (status !== "succeeded") tables.orphanChildren(run)
 }
@@ -150,15 +151,18 @@ const purge = (tables: Tables, run: RunState, write: PurgeRun): boolean => {
 
 const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   const { at, ending, key, parked } = write
+  const takeovers = write.takeovers ?? run.row.takeovers
   if (run.claim?.token !== write.token) return false
   if (run.events !== write.position || run.row.endedAt !== null) {
     const isRepeat = run.events === write.position + write.events.length
     return isRepeat && (run.row.endedAt !== null) === (ending !== null)
   }
-  if (ending !== null && write.read < run.posted) return false
+  const hasNews = write.seen !== null && write.seen < run.posted
+  if (ending !== null && hasNews) return false
   for (const event of write.events) tables.addEvent(run, run.events++, event)
   if (write.forget) tables.forgetEvents(run)
   markRead(tables, run, write.read)
+  for (const number of write.blank) tables.blankMessage(run, number)
   for (const id of write.removeTasks) tables.removeTask(key, id)
   for (const id of write.cancelTasks) cancel(tables, tables.task(key, id), at)
   for (const task of write.addTasks) tables.addTask(task)
@@ -167,9 +171,10 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
     if (task?.claim === null && !task.cancelled) tables.saveTask(Object.assign(task, { dueAt: at, deadline }))
   }
   send(tables, write.outbox, at)
-  if (parked !== run.row.detail)
-    run.row = { ...run.row, status: parked === null ? "running" : "parked", detail: parked }
-  run.wakeAt = run.read < run.posted && parked === null ? at : write.wakeAt
+  if (parked !== run.row.detail || takeovers !== run.row.takeovers)
+    run.row = { ...run.row, status: parked === null ? "running" : "parked", detail: parked, takeovers }
+  run.wakeAt = hasNews ? at : write.wakeAt
+  run.isSealed = write.seal
   if (write.release) run.claim = null
   if (ending !== null) end(tables, run, ending, at)
   tables.saveRun(run)
@@ -190,12 +195,15 @@ export const apply = (tables: Tables, write: Write): boolean => {
     case "AdvanceRun":
       return advance(tables, run, write)
     case "Post":
+      if (write.kind === "signal" && run.isSealed) return false
+      if (write.kind === "operator" && run.row.status === "parked") run.row = { ...run.row, takeovers: suspectAt }
       return post(tables, run, write.message, write.at)
     case "EndRun":
       if (run.row.endedAt !== null) return run.row.endedAt === write.at && run.row.detail === write.ending.outcome
       if (write.deadline !== undefined && write.deadline !== run.row.deadline) return false
       for (const task of tables.tasks(write.key)) cancel(tables, task, write.at)
       run.claim = null
+      markRead(tables, run, run.posted)
       end(tables, run, write.ending, write.at)
       tables.saveRun(run)
       send(tables, write.outbox, write.at)

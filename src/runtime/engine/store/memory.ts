@@ -4,7 +4,19 @@ import type { RunFilter } from "../../contract/filter.ts"
 import { apply, type RunState } from "./apply.ts"
 import { nextAfter, room } from "./limits.ts"
 import { MemoryTables } from "./MemoryTables.ts"
-import type { BacklogRow, Claimed, ClaimRequest, Overdue, RunRow, Store, TaskRow, WorkerRow } from "./Store.ts"
+import { withinBytes } from "./pages.ts"
+import {
+  type BacklogRow,
+  type Claimed,
+  claimedMessages,
+  type ClaimRequest,
+  type Overdue,
+  type RunRow,
+  type Store,
+  suspectAt,
+  type TaskRow,
+  type WorkerRow
+} from "./Store.ts"
 
 const orNull = (time: number): number | null => (time === Infinity ? null : time)
 
@@ -21,10 +33,14 @@ const claimRuns = (tables: MemoryTables, request: ClaimRequest): Claimed["runs"]
     .dueRuns(request.taskList)
     .due(now, request.maxRuns, wanted)
     .map((run) => {
+      const isTakenOver = run.claim !== null && !isMine(run)
+      if (isTakenOver && run.row.takeovers < suspectAt) run.row = { ...run.row, takeovers: run.row.takeovers + 1 }
       if (!isMine(run)) run.claim = claim
       tables.saveRun(Object.assign(run, { wakeAt: request.runsDueAgainAt }))
-      const { events, read, row } = run
-      return { run: row, token: run.claim!.token, events, read, messages: [...tables.records.get(row.key)!.inbox] }
+      const { events, posted, read, row } = run
+      const messages = posted - read > claimedMessages.count ? [] : [...tables.records.get(row.key)!.inbox.values()]
+      const small = Arr.takeWhile(messages, (message) => message.length <= claimedMessages.bytes)
+      return { run: row, token: run.claim!.token, events, read, posted, messages: small }
     })
 }
 
@@ -121,6 +137,11 @@ const backlog = (tables: MemoryTables, taskList: string, now: number, since: num
   ]
 }
 
+function* messagesOf(tables: MemoryTables, key: string, from: number, before: number): Iterable<string> {
+  const inbox = tables.records.get(key)?.inbox
+  for (let number = from; number < before && inbox?.has(number); number++) yield inbox.get(number)!
+}
+
 /** A store that lives and ends with its process. */
 export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) => {
   const tables = new MemoryTables(clock)
@@ -140,12 +161,14 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
           .toSorted((a, b) => (a.key < b.key ? 1 : -1))
           .slice(0, filter.limit)
       ),
-    history: (key, from, before = Infinity) =>
-      Effect.sync(() =>
-        [...(tables.records.get(key)?.history ?? [])].flatMap(([position, event]) =>
-          position >= from && position < before ? event : []
-        )
-      ),
+    history: (key, from, before = Infinity, bytes) =>
+      Effect.sync(() => {
+        const history = [...(tables.records.get(key)?.history ?? [])]
+        const wanted = history.flatMap(([position, event]) => (position >= from && position < before ? event : []))
+        return withinBytes(wanted, bytes ?? Infinity, (event) => event.length)
+      }),
+    messages: (key, from, before = Infinity, bytes = Infinity) =>
+      Effect.sync(() => withinBytes(messagesOf(tables, key, from, before), bytes, (message) => message.length)),
     tasksOf: (key) => Effect.sync(() => Array.from(tables.tasks(key), (task) => ({ ...task }))),
     workers: () => Effect.sync(() => Array.from(tables.workers.keys(), (id) => tables.worker(id)!)),
     tallies: (since) => Effect.sync(() => [...tables.tallies.values()].filter(({ minute }) => minute >= since)),

@@ -14,6 +14,9 @@ export interface OutboundMessage {
   readonly message: string
 }
 
+/** A report on no task, which every release ignores. */
+export const blankMessage = '{"_tag":"Report","at":0,"task":-1,"end":{"_tag":"Interrupted"}}'
+
 /** Creates a run. Refused if another run has the id, and for a child unless `parentToken` is its parent's token. */
 export interface CreateRun {
   readonly _tag: "CreateRun"
@@ -37,8 +40,16 @@ export interface AdvanceRun {
   readonly at: number
   readonly position: number
   readonly events: ReadonlyArray<string>
-  /** Messages up to this number are dropped. While later ones wait, a run that is not parked is due at once. */
+  /** Messages up to this number are dropped. */
   readonly read: number
+  /** Later messages that have been read out of turn. Each becomes `blankMessage`, so that the numbers have no gaps. */
+  readonly blank: ReadonlyArray<number>
+  /** The last message that the owner knows of. If there is a later one the run is due at once, unless this is null. */
+  readonly seen: number | null
+  /** Keeps signals out of its inbox until the next write. */
+  readonly seal: boolean
+  /** `null` leaves the count as it is. */
+  readonly takeovers: number | null
   /** What `read` was before this write. */
   readonly readBefore: number
   readonly wakeAt: number | null
@@ -54,7 +65,7 @@ export interface AdvanceRun {
   /** Gives up the run. */
   readonly release: boolean
   readonly parked: string | null
-  /** Refused while a message is unread, so that a run sees every cancellation that was acknowledged. */
+  /** Refused if there is a message that the owner has not seen, so that a run sees every cancellation that was acknowledged. */
   readonly ending: Ending | null
 }
 
@@ -89,6 +100,8 @@ export interface ReopenRun extends Reopening {
 /** Adds to a run's inbox and makes it due. Refused if it has ended. */
 export interface Post {
   readonly _tag: "Post"
+  /** A signal is refused while the inbox is sealed. An operator's message gives a parked run another trial. */
+  readonly kind?: "signal" | "operator" | undefined
   readonly key: string
   readonly at: number
   readonly message: string

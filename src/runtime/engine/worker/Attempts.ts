@@ -6,7 +6,7 @@ import type { OpenActivity } from "../../decider/Steps.ts"
 import { read, type Report, type TaskSpec } from "../../model/messages.ts"
 import { type Conclusion, HostedAttempt } from "../../supervisor/HostedAttempt.ts"
 import type { Claim, TaskRow } from "../store/Store.ts"
-import { endTask, noHandler, orNever, storedDeadline, unreadableTask } from "./tasks.ts"
+import { endTask, limitOf, noHandler, orNever, storedDeadline, unreadableTask } from "./tasks.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
 
 /** Hands a report straight to its run, if this worker owns that, and says whether it was stored. */
@@ -19,20 +19,28 @@ export class Attempts {
   readonly #worker: WorkerContext
   readonly #reportToOwner: ReportToOwner
   readonly #claimed = new Map<string, HostedAttempt | undefined>()
+  /** The stored size of the tasks that it holds. */
+  #bytes = 0
 
   constructor(worker: WorkerContext, reportToOwner: ReportToOwner) {
     this.#worker = worker
     this.#reportToOwner = reportToOwner
   }
 
+  /** How many more bytes of tasks it may take on. */
+  get bytesLeft(): number {
+    return this.#worker.budget.attempts - this.#bytes
+  }
+
   /** Takes a slot for a new attempt that can start here and now, without passing through the queue. */
-  reserve({ dueAt, scheduled }: OpenActivity, now: number): Claim | null {
+  reserve(open: OpenActivity, now: number): Claim | null {
+    const { dueAt, scheduled } = open
     const { id, registry, settings, slots } = this.#worker
-    const { activity, limit, pin, taskList } = scheduled
+    const { activity, pin, taskList } = scheduled
     const isForHere =
       taskList === settings.taskList && registry.activities.has(activity) && (typeof pin !== "string" || pin === id)
     // A task with a limit goes through the queue, because only the store can count across workers.
-    const fits = dueAt <= now && isForHere && limit === undefined
+    const fits = dueAt <= now && isForHere && limitOf(open) === null && this.bytesLeft > 0
     return fits && !slots.backlog && this.#worker.isOpen && slots.take(1) === 1 ? this.#worker.newClaim() : null
   }
 
@@ -43,14 +51,24 @@ export class Attempts {
   start(task: TaskRow, term: number, known?: TaskSpec): void {
     const { backend, lease } = this.#worker
     const isFresh = backend.clock.currentTimeMillisUnsafe() - task.startedAt! < interruptGrace
-    this.#claimed.set(nameOf(task), undefined)
+    this.hold(task)
     const work = Effect.suspend(() =>
       this.#worker.isOpen && lease.holds(term) && isFresh && !task.cancelled
         ? this.#perform(task, known)
         : this.#handBack(task)
     )
-    const forget = Effect.sync(() => this.#claimed.delete(nameOf(task)))
+    const forget = Effect.sync(() => {
+      if (this.bytesLeft <= 0) this.#worker.wakeups.poll.now()
+      if (this.#claimed.delete(nameOf(task))) this.#bytes -= task.spec.length
+    })
     this.#worker.fork(Effect.ensuring(work, forget))
+  }
+
+  /** Counts a task as held. One with a reserved slot counts from before its write. */
+  hold(task: TaskRow): void {
+    if (this.holds(task)) return
+    this.#claimed.set(nameOf(task), undefined)
+    this.#bytes += task.spec.length
   }
 
   holds(task: TaskRow): boolean {
@@ -77,19 +95,22 @@ export class Attempts {
     const startedAt = backend.clock.currentTimeMillisUnsafe()
     statistics.arrivals.mark(task.dueAt, startedAt)
     statistics.running++
-    const conclusion = Result.match(
-      Result.try(() => known ?? read.taskSpec(task.spec)),
-      {
-        onSuccess: (spec) => this.#run(task, spec, startedAt),
-        onFailure: (error) => Effect.succeed<Conclusion>({ end: unreadableTask(messageOf(error)) })
-      }
-    )
+    const spec = Result.try(() => known ?? read.taskSpec(task.spec))
+    const wasLost = Result.isSuccess(spec) && spec.success.losses !== undefined
+    const conclusion = Result.match(spec, {
+      onSuccess: (readable) => this.#run(task, readable, startedAt),
+      onFailure: (error) => Effect.succeed<Conclusion>({ end: unreadableTask(messageOf(error)) })
+    })
     return Effect.flatMap(conclusion, (concluded) => {
       const at = backend.clock.currentTimeMillisUnsafe()
       statistics.running--
       statistics.completions.mark(at, at)
       slots.release()
-      return this.#report(task, { _tag: "Report", at, task: task.id, worker: identity, pin, startedAt, ...concluded })
+      return this.#report(
+        task,
+        { _tag: "Report", at, task: task.id, worker: identity, pin, startedAt, ...concluded },
+        wasLost
+      )
     })
   }
 
@@ -121,11 +142,12 @@ export class Attempts {
     return attempt.run()
   }
 
-  #report(task: TaskRow, report: Report): Effect.Effect<void> {
+  #report(task: TaskRow, report: Report, wasLost = false): Effect.Effect<void> {
     const { recovery, submit } = this.#worker.backend
-    // The end of a task frees its limit, so it goes through the store, where every worker hears of it.
+    // The end of a task frees its limit, so it goes through the store, where every worker hears of it. So does the
+    // end of one that has lost a worker before: if it is the body that dies of the result, the result is then kept.
     return Effect.flatMap(
-      task.limit === null ? this.#reportToOwner(task.run, report) : Effect.succeed(false),
+      task.limit === null && !wasLost ? this.#reportToOwner(task.run, report) : Effect.succeed(false),
       (stored) => (stored ? Effect.void : recovery.retryForever(submit(endTask(task, report))))
     )
   }

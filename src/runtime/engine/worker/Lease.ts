@@ -64,6 +64,11 @@ export class Lease {
     )
   }
 
+  /** Stores what the worker says about itself now, without waiting for the next renewal. */
+  announce(): Effect.Effect<void> {
+    return this.#backend.recovery.retryForever(this.#save(this.#backend.store.shared ? this.#options.length : null))
+  }
+
   /** Ends the lease, so that others need not wait for it. */
   giveUp(): Effect.Effect<void> {
     return this.#backend.recovery.retryForever(this.#save(0))

@@ -1,26 +1,35 @@
+import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
-import { messageOf, oneLine } from "../../../internal/text.ts"
-import { type Advance, Execution, type ExecutionOptions } from "../../decider/Execution.ts"
+import { messageOf } from "../../../internal/text.ts"
+import type { Advance } from "../../decider/Advance.ts"
+import { Execution, type ExecutionOptions } from "../../decider/Execution.ts"
 import { toSpec } from "../../decider/settle.ts"
 import type { OutboundRequest } from "../../decider/Steps.ts"
 import type { Event } from "../../model/history.ts"
-import { read, type Report, type RunInput } from "../../model/messages.ts"
+import type { Message, Report } from "../../model/messages.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
-import type { ClaimedRun, RunRow } from "../store/Store.ts"
-import type { AdvanceRun } from "../store/writes.ts"
+import { type ClaimedRun, pageBytes, type ReadPage, suspectAt } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
+import { bytesAtHand } from "./Inbox.ts"
+import { type LocalInput, MergedInputs } from "./inputs.ts"
+import { loadRun } from "./loadRun.ts"
 import { outboundAtOnce, paced, sendOutbound } from "./outbound.ts"
+import { StoredRun } from "./StoredRun.ts"
 import { changesOf, toTask } from "./tasks.ts"
+import { quarantineAt } from "./Trials.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
 
 /** What an owned run needs from its worker. */
 export interface Owner {
   readonly worker: WorkerContext
   readonly attempts: Attempts
-  readonly executionOptions: Pick<ExecutionOptions, "telemetry" | "drawWait" | "policyOf" | "newId">
+  readonly executionOptions: Omit<ExecutionOptions, "code" | "runId" | "seed" | "taskList" | "onHalt">
+  /** Reads a page once there is memory for it. */
+  readonly read: (table: "history" | "messages", ...range: Parameters<ReadPage>) => Effect.Effect<ReadonlyArray<string>>
+  /** The run has been used, and its `bytes` may have changed. */
   readonly onActive: (run: OwnedRun) => void
   readonly onUnloaded: (run: OwnedRun) => void
 }
@@ -29,7 +38,7 @@ export interface Owner {
 type State =
   /** It takes every input. */
   | "Owned"
-  /** The worker wants it unloaded. It is released as soon as its outbound requests have their answers. */
+  /** The worker wants it unloaded. It is released as soon as it has no work at hand, and no request without an answer. */
   | "Draining"
   /** It is released with its next write. */
   | "Releasing"
@@ -38,182 +47,262 @@ type State =
 /** Why a run was unloaded: its write ended it, parked it or gave it up, or the store refused that write. */
 type FinalState = "Ended" | "Parked" | "Released" | "Refused"
 
-/** What moves a run on. */
-type Input =
-  /** A message from its inbox in the store. */
-  | { readonly _tag: "Message"; readonly text: string }
-  /** The end of an attempt on this worker. `stored` tells the attempt whether its run has stored that. */
-  | { readonly _tag: "Report"; readonly report: Report; readonly stored: Deferred.Deferred<boolean> }
-  | { readonly _tag: "Answer"; readonly answer: RunInput }
-  /** Time has passed, or the state has changed. */
-  | { readonly _tag: "Wake" }
-
-const wake: Input = { _tag: "Wake" }
-const none: ReadonlyArray<never> = []
-
-/** How soon a parked run is tried again. Another worker may have the code that it needs. */
-const parkedRetry = 30_000
+type Step = Effect.Effect<FinalState | undefined>
 
 /**
- * A run that this worker owns. One fiber at a time takes all its queued inputs, lets the body decide, and stores the
- * result in one write. Nothing takes effect before that write is accepted. The run is unloaded only after its fencing
- * token can no longer write, so two of these never write under one token.
+ * A run that this worker owns. One fiber at a time takes its inputs, lets the body decide, and stores the result in one
+ * write. Nothing takes effect before that write is accepted. The run is unloaded only after its fencing token can no
+ * longer write, so two of these never write under one token.
  */
 export class OwnedRun {
-  readonly row: RunRow
-  readonly token: string
+  readonly stored: StoredRun
   readonly unloaded = Deferred.makeUnsafe<void>()
   readonly #owner: Owner
   #state: State = "Owned"
-  /** An input stays here until its write is done, so a fiber is at work exactly while this is not empty. */
-  readonly #inputs: Array<Input> = []
+  /** An input stays here until its write is done. */
+  readonly #inputs: Array<LocalInput> = []
+  #fiber: "idle" | "working" | "workingWithMoreToDo" = "idle"
   /** Absent until its history has been replayed. */
   #execution: Execution | undefined
   /** Its history, where that is known without a read. */
   #knownHistory: ReadonlyArray<Event> | undefined
-  /** The position of its next event. */
-  #position: number
-  /** How many of its messages are stored as read, and how many it has been given. */
-  #read: number
-  #received: number
+  #isOnTrial = false
   #outboundTurns: Semaphore.Semaphore | undefined
 
   /** `firstEvent` saves a read for a run that this worker has just created. */
   constructor(owner: Owner, claimed: ClaimedRun, firstEvent?: string) {
     this.#owner = owner
-    this.row = claimed.run
-    this.token = claimed.token
-    this.#position = claimed.events
-    this.#received = this.#read = claimed.read
-    if (firstEvent !== undefined) this.#knownHistory = [JSON.parse(firstEvent)]
+    this.stored = new StoredRun(owner.worker, claimed)
+    if (firstEvent === undefined) return
+    this.#knownHistory = [JSON.parse(firstEvent)]
+    this.stored.historyBytes = firstEvent.length
   }
 
-  /** Takes in a claim. Two claims may bring the same messages. */
-  deliver({ messages, read }: ClaimedRun): void {
-    const fresh = messages.slice(Math.max(0, this.#received - read))
-    this.#received += fresh.length
-    this.#enqueue(fresh.length === 0 ? [wake] : fresh.map((text) => ({ _tag: "Message", text })))
+  deliver(claimed: ClaimedRun): void {
+    this.stored.inbox.offer(claimed)
+    this.#wake()
   }
 
   /** Takes in the report of an attempt that ran here, and says whether it was stored. */
-  report(report: Report): Effect.Effect<boolean> {
+  report(input: Report): Effect.Effect<boolean> {
     if (this.#state !== "Owned") return Effect.succeed(false)
     const stored = Deferred.makeUnsafe<boolean>()
-    this.#enqueue([{ _tag: "Report", report, stored }])
+    this.#wake({ input, stored })
     return Deferred.await(stored)
   }
 
   /** Gives the run up. Its fibers are dropped, and no finalizer runs. */
   unload(): void {
     if (this.#state === "Owned") this.#state = "Draining"
-    this.#enqueue([wake])
+    this.#wake()
   }
 
   get #sendsRequests(): boolean {
     return this.#state === "Owned" || this.#state === "Draining"
   }
 
-  #enqueue(inputs: ReadonlyArray<Input>): void {
+  #wake(input?: LocalInput): void {
     if (!this.#sendsRequests && this.#state !== "Releasing") return
-    const isIdle = this.#inputs.length === 0
-    for (const input of inputs) this.#inputs.push(input)
+    if (input !== undefined) this.#inputs.push(input)
+    const isIdle = this.#fiber === "idle"
+    this.#fiber = "workingWithMoreToDo"
     if (isIdle) this.#owner.worker.fork(this.#work())
   }
 
+  /** Makes one write after another, for as long as there is something to take in. */
   #work(): Effect.Effect<void> {
-    const { recovery, store } = this.#owner.worker.backend
-    return this.#execution || this.#knownHistory
-      ? Effect.suspend(() => this.#step(none))
-      : Effect.flatMap(recovery.retryForever(store.history(this.row.key, 0)), (stored) => this.#step(stored))
-  }
-
-  /** Makes one write for the inputs that are queued, and goes on if more have come meanwhile. */
-  #step(storedHistory: ReadonlyArray<string>): Effect.Effect<void> {
-    const inputs = this.#inputs.slice()
-    const now = this.#owner.worker.backend.clock.currentTimeMillisUnsafe()
-    const decided = Result.try(() => this.#decide(storedHistory, inputs, now))
-    const problem = Result.isFailure(decided) ? messageOf(decided.failure) : this.#execution?.problem
-    const write =
-      problem === undefined ? this.#commit(Result.getOrThrow(decided), inputs, now) : this.#park(problem, now)
-    return Effect.flatMap(write, (final) => {
+    const step = Effect.suspend(() => (this.#isReady ? this.#step() : this.#prepareAndStep()))
+    return Effect.flatMap(step, (final) => {
       if (final !== undefined) return this.#finish(final)
-      this.#inputs.splice(0, inputs.length)
-      return this.#inputs.length > 0 ? this.#work() : Effect.void
+      if (this.#fiber === "workingWithMoreToDo") return this.#work()
+      this.#fiber = "idle"
+      return Effect.void
     })
   }
 
-  #decide(storedHistory: ReadonlyArray<string>, inputs: ReadonlyArray<Input>, now: number): Advance {
-    this.#execution ??= this.#replay(this.#knownHistory ?? storedHistory.map(read.event))
-    this.#knownHistory = undefined
-    const runInputs: Array<RunInput> = []
-    for (const input of inputs) {
-      if (input._tag === "Message") runInputs.push(read.message(input.text))
-      else if (input._tag !== "Wake") runInputs.push(input._tag === "Report" ? input.report : input.answer)
-    }
-    const advance = this.#execution.advance(runInputs, now)
-    // The store refuses an ending while a message is unread. If that undid the record of a sent signal, the signal would be
-    // sent again, and two runs that signal each other might never end. So the next owner stores the ending.
-    if (advance.outcome !== undefined && runInputs.some(({ _tag }) => _tag === "SignalSent")) {
-      Object.assign(advance, { outcome: undefined, isEndPostponed: true })
-      this.#state = "Releasing"
-    }
-    return advance
+  get #isReady(): boolean {
+    const { inbox } = this.stored
+    return (this.#execution ?? this.#knownHistory) !== undefined && !inbox.needsRead && inbox.size === 0
   }
 
-  #replay(history: ReadonlyArray<Event>): Execution {
+  #prepareAndStep(): Step {
+    const { inbox, row, takeovers } = this.stored
+    const { trials } = this.#owner.worker
+    if (takeovers >= quarantineAt && !this.#isOnTrial) return this.#park()
+    if (takeovers >= suspectAt) trials.spinning.delete(row.key)
+    if (trials.spinning.has(row.key)) return this.#park(trials.spinning.get(row.key)!)
+    const prepare = Effect.gen({ self: this }, function* () {
+      if (takeovers >= suspectAt && !this.#isOnTrial && !(yield* this.#beginTrial())) return false
+      const execution = yield* this.#load()
+      while (inbox.needsRead && (yield* this.#scanPage(execution)).length > 0);
+      inbox.scan(execution)
+      // A cancellation goes first, so that it may end the run before the body comes to what kills its worker.
+      if (this.#isOnTrial && inbox.cancel) this.#inputs.unshift({ input: { ...inbox.cancel, at: -Infinity } })
+      const next = inbox.next(execution)
+      if (next !== undefined && next.message === undefined)
+        inbox.refill(next.number, yield* this.#owner.read("messages", row.key, next.number, Infinity, bytesAtHand))
+      return true
+    })
+    return this.#orPark(prepare, (isOwned) => (isOwned ? this.#step() : Effect.succeed("Refused")))
+  }
+
+  /** Parks the run if what is stored cannot be read. */
+  #orPark<A>(read: Effect.Effect<A>, next: (value: A) => Step): Step {
+    return Effect.matchCauseEffect(read, {
+      onSuccess: next,
+      onFailure: (cause) => this.#park(messageOf(Cause.squash(cause)))
+    })
+  }
+
+  #beginTrial(): Effect.Effect<boolean> {
+    const { lease, trials } = this.#owner.worker
+    return Effect.gen({ self: this }, function* () {
+      yield* trials.begin(this.stored.row.id)
+      this.#isOnTrial = true
+      yield* lease.announce()
+      return yield* this.stored.write({ takeovers: this.stored.takeovers + 1 })
+    })
+  }
+
+  #endTrial(): void {
+    if (this.#isOnTrial) this.#owner.worker.fork(this.#owner.worker.trials.end())
+    this.#isOnTrial = false
+  }
+
+  get #options(): ExecutionOptions {
     const { executionOptions, worker } = this.#owner
-    const { id: runId, key: seed, taskList, workflow } = this.row
+    const { id: runId, key: seed, taskList, workflow } = this.stored.row
     const code = worker.registry.workflows.get(workflow)!
     // The fiber that has halted the body is still in the middle of an operation, so the write waits a turn.
-    const onHalt = (): void => worker.fork(Effect.map(Effect.yieldNow, () => this.#enqueue([wake])))
-    return new Execution({ ...executionOptions, code, runId, seed, taskList, onHalt }, history)
+    const onHalt = (): void => worker.fork(Effect.map(Effect.yieldNow, () => this.#wake()))
+    return { ...executionOptions, code, runId, seed, taskList, onHalt }
+  }
+
+  #loaded(): Execution {
+    this.#execution ??= new Execution(this.#options, this.#knownHistory!)
+    this.#knownHistory = undefined
+    return this.#execution
+  }
+
+  #load(): Effect.Effect<Execution> {
+    if (this.#execution ?? this.#knownHistory) return Effect.sync(() => this.#loaded())
+    const { position, row } = this.stored
+    const load = loadRun(this.#options, position, (from) =>
+      this.#owner.read("history", row.key, from, position, pageBytes)
+    )
+    return Effect.map(load, ({ bytes, execution }) => {
+      this.stored.historyBytes = bytes
+      this.#owner.onActive(this)
+      return (this.#execution = execution)
+    })
+  }
+
+  /** Looks at the next page of messages. */
+  #scanPage(execution: Execution): Effect.Effect<ReadonlyArray<Message | undefined>> {
+    const { inbox, row } = this.stored
+    const page = this.#owner.read("messages", row.key, inbox.seen + 1, Infinity, bytesAtHand)
+    return Effect.map(page, (texts) => inbox.scan(execution, texts))
+  }
+
+  /** Lets the body decide on what is at hand, and stores that. */
+  #step(): Step {
+    const now = this.#owner.worker.backend.clock.currentTimeMillisUnsafe()
+    const { inbox, row } = this.stored
+    // Messages that a claim has announced meanwhile are left to the next step.
+    this.#fiber = inbox.needsRead ? "workingWithMoreToDo" : "working"
+    const decided = Result.try(() => {
+      const execution = this.#loaded()
+      inbox.scan(execution)
+      const inputs = new MergedInputs(execution, inbox, this.#inputs)
+      return [execution, execution.advance(inputs, now), inputs.taken] as const
+    })
+    if (Result.isFailure(decided)) return this.#park(messageOf(decided.failure))
+    const [execution, advance, taken] = decided.success
+    if (execution.problem === undefined) return this.#commit(execution, advance, taken, now)
+    if (execution.hasSpun) this.#owner.worker.trials.spinning.set(row.key, execution.problem)
+    return this.#park(execution.problem)
   }
 
   /** Stores what the body has decided, and then starts its attempts and sends its requests. */
-  #commit(advance: Advance, inputs: ReadonlyArray<Input>, now: number): Effect.Effect<FinalState | undefined> {
-    const { attempts, worker } = this.#owner
-    const execution = this.#execution!
+  #commit(execution: Execution, advance: Advance, taken: number, now: number): Step {
+    const { attempts, onActive, worker } = this.#owner
+    const { inbox, isSealed, row, takeovers } = this.stored
     const { term } = worker.lease
-    const reports = inputs.filter((input) => input._tag === "Report")
-    const read = this.#read + inputs.filter(({ _tag }) => _tag === "Message").length
-    const release = this.#state === "Releasing" || (this.#state === "Draining" && execution.steps.outbound.size === 0)
+    const { steps } = execution
+    const hasWork = advance.isPartial || steps.outbound.size > 0 || (advance.continued !== undefined && inbox.size > 0)
+    const release = this.#state === "Releasing" || (this.#state === "Draining" && !hasWork)
     const tasks = Array.from(advance.schedule, (open) => {
-      const spec = toSpec(this.row.id, open, execution.started.trace)
-      return { spec, task: toTask(this.row, open, spec, release ? null : attempts.reserve(open, now), now) }
+      const spec = toSpec(row.id, open, execution.started.trace)
+      const task = toTask(row, open, spec, release ? null : attempts.reserve(open, now), now)
+      if (task.claim !== null) attempts.hold(task)
+      return { spec, task }
     })
-    const write = this.#write(
-      now,
-      changesOf(this.row, execution.steps, advance, now, release ? 0 : worker.settings.lease),
+    const reports = this.#inputs.slice(0, taken).filter(({ stored }) => stored !== undefined)
+    const changes = Object.assign(
+      changesOf(row, steps, advance, now, release ? 0 : worker.settings.lease),
+      inbox.changes,
       {
-        read,
+        at: now,
         release,
+        seal: isSealed && advance.isPartial && !release,
+        // Until the answers to its requests are in, a write without events does not show that the body can go on.
+        takeovers: advance.events.length === 0 && hasWork ? takeovers : 0,
         addTasks: tasks.map(({ task }) => task),
-        removeTasks: reports.map(({ report }) => report.task)
+        removeTasks: reports.map(({ input }) => (input as Report).task)
       }
     )
-    return Effect.flatMap(write, (accepted) => {
+    return Effect.flatMap(this.stored.write(changes), (accepted) => {
+      if (!accepted && advance.outcome !== undefined) return this.#endAgain(execution, advance)
       const final = !accepted ? "Refused" : advance.outcome ? "Ended" : release ? "Released" : undefined
-      if (accepted) {
-        this.#position += advance.events.length
-        this.#read = read
-        worker.statistics.countAttempts(advance.attempts)
-        reportAttempts(worker.context, this.row, advance.attempts)
-      }
       if (final !== undefined) this.#state = final
-      else if (advance.continued) this.#startAfresh([execution.started, advance.continued])
-      else for (const request of advance.outbound) this.#send(execution, request)
-      for (const { stored } of reports) Deferred.doneUnsafe(stored, Effect.succeed(accepted))
+      if (accepted) this.#onStored(execution, advance, changes.read)
+      for (const { stored } of this.#inputs.splice(0, taken))
+        if (stored) Deferred.doneUnsafe(stored, Effect.succeed(accepted))
       // A refused write may be the repeat of one that was stored, so its tasks are handed back to be sure.
       for (const { spec, task } of tasks)
         if (task.claim !== null) attempts.start(accepted ? task : { ...task, cancelled: true }, term, spec)
-      return accepted ? Effect.succeed(final) : Effect.as(this.#write(now, { wakeAt: now, release: true }), final)
+      if (final === undefined) onActive(this)
+      return accepted ? Effect.succeed(final) : this.#giveUp()
     })
   }
 
-  #startAfresh(history: ReadonlyArray<Event>): void {
-    this.#execution = undefined
-    this.#knownHistory = history
-    this.#enqueue([wake])
+  #onStored(execution: Execution, advance: Advance, read: number): void {
+    const { worker } = this.#owner
+    const { inbox, row, takeovers } = this.stored
+    inbox.settle(read)
+    if (takeovers === 0) this.#endTrial()
+    worker.statistics.countAttempts(advance.attempts)
+    reportAttempts(worker.context, row, advance.attempts)
+    this.stored.countStored(advance, execution.length)
+    if (!this.#sendsRequests) return
+    if (advance.continued) {
+      this.#execution = undefined
+      this.#knownHistory = [execution.started, advance.continued]
+      this.stored.historyBytes = advance.events.at(-1)!.length
+    } else for (const request of advance.outbound) this.#send(execution, request)
+    if (advance.continued || advance.isPartial) this.#wake()
+  }
+
+  /**
+   * An ending is refused if a message has come meanwhile. With the inbox sealed no more signals can, so the next try gets
+   * through. The body is replayed only if it might have ended otherwise: it has missed a cancellation, or a signal that
+   * it asked for.
+   */
+  #endAgain(execution: Execution, ending: Advance): Step {
+    const { inbox } = this.stored
+    const lookAgain = Effect.gen({ self: this }, function* () {
+      if (!(yield* this.stored.write({ seal: true }))) return false
+      let hasMissed = false
+      for (let page; (page = yield* this.#scanPage(execution)).length > 0;)
+        hasMissed ||= page.some((message) => message !== undefined && execution.hasMissed(ending, message))
+      if (hasMissed) {
+        this.#execution = undefined
+        inbox.rewind()
+      } else execution.takeBack(ending)
+      this.#wake()
+      return true
+    })
+    return this.#orPark(lookAgain, (isOwned) => (isOwned ? Effect.undefined : this.#giveUp()))
   }
 
   #send(execution: Execution, request: OutboundRequest): void {
@@ -222,65 +311,35 @@ export class OwnedRun {
     const send = Effect.suspend(() => {
       if (!this.#sendsRequests || this.#execution !== execution || !steps.outbound.has(request.requested.step))
         return Effect.void
-      const sender = { row: this.row, token: this.token, trace: started.trace }
-      return Effect.map(sendOutbound(worker.backend, sender, request), (answer) => {
-        if (answer === undefined && this.#sendsRequests) this.#state = "Releasing"
+      const sender = { row: this.stored.row, token: this.stored.token, trace: started.trace }
+      return Effect.map(sendOutbound(worker.backend, sender, request), (input) => {
+        if (input === undefined && this.#sendsRequests) this.#state = "Releasing"
         onActive(this)
-        this.#enqueue([answer === undefined ? wake : { _tag: "Answer", answer }])
+        this.#wake(input && { input })
       })
     })
     const inTurn = Effect.suspend(() => (this.#state === "Owned" ? paced(worker, steps, send) : send))
     worker.fork((this.#outboundTurns ??= Semaphore.makeUnsafe(outboundAtOnce)).withPermit(inTurn))
   }
 
-  #park(reason: string, now: number): Effect.Effect<FinalState> {
-    const { detail, id, workflow } = this.row
-    const problem = reason
-      .split("\n")
-      .map((line) => oneLine(line))
-      .join("\n")
+  #giveUp(): Step {
+    return Effect.as(this.stored.release(), "Refused")
+  }
+
+  /** Without a reason, it is parked for killing its workers. */
+  #park(reason?: string): Step {
     this.#state = "Releasing"
-    const write = this.#write(now, { wakeAt: now + parkedRetry, release: true, parked: problem })
-    const warn = Effect.annotateLogs(Effect.logWarning(`Run "${id}" is parked. ${problem}`), { workflow, run: id })
-    return Effect.flatMap(write, (accepted) =>
-      Effect.as(accepted && problem !== detail ? warn : Effect.void, accepted ? "Parked" : "Refused")
-    )
+    const write = reason === undefined ? this.stored.quarantine() : this.stored.park(reason)
+    return Effect.map(write, (accepted) => (accepted ? "Parked" : "Refused"))
   }
 
   #finish(state: FinalState): Effect.Effect<void> {
     this.#state = state
+    this.#endTrial()
     // The cache's Map keeps this object alive for a while after it is deleted, so let go of what is large.
     this.#execution = this.#knownHistory = undefined
     this.#owner.onUnloaded(this)
-    for (const input of this.#inputs.splice(0))
-      if (input._tag === "Report") Deferred.doneUnsafe(input.stored, Effect.succeed(false))
+    for (const { stored } of this.#inputs.splice(0)) if (stored) Deferred.doneUnsafe(stored, Effect.succeed(false))
     return Effect.asVoid(Deferred.succeed(this.unloaded, undefined))
-  }
-
-  /** Stores changes under this owner's token, and says whether they were accepted. */
-  #write(at: number, changes: Partial<AdvanceRun>, more?: Partial<AdvanceRun>): Effect.Effect<boolean> {
-    const { backend, id } = this.#owner.worker
-    const unchanged: AdvanceRun = {
-      _tag: "AdvanceRun",
-      key: this.row.key,
-      worker: id,
-      token: this.token,
-      at,
-      position: this.#position,
-      readBefore: this.#read,
-      read: this.#read,
-      events: none,
-      wakeAt: null,
-      addTasks: none,
-      removeTasks: none,
-      cancelTasks: none,
-      hastenTasks: none,
-      outbox: none,
-      forget: false,
-      release: false,
-      parked: null,
-      ending: null
-    }
-    return backend.recovery.retryForever(backend.submit(Object.assign(unchanged, changes, more)))
   }
 }

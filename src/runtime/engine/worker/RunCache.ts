@@ -1,24 +1,32 @@
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Semaphore from "effect/Semaphore"
 import { waitAfter } from "../../../policy/backoff.ts"
 import { NamedPolicies, resolvePolicy } from "../../../policy/resources.ts"
 import { telemetryOf } from "../../decider/Sandbox.ts"
 import type { Report } from "../../model/messages.ts"
-import type { ClaimedRun } from "../store/Store.ts"
+import { type ClaimedRun, pageBytes } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
 import { OwnedRun, type Owner } from "./OwnedRun.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
+
+/** How many pages are read at once. */
+const readsAtOnce = 4
 
 /** The runs that a worker owns, with their fibers alive so that a step costs no replay. */
 export class RunCache {
   readonly #owner: Owner
   readonly #byKey = new Map<string, OwnedRun>()
-  /** Those that are not being unloaded, least recently used first. */
-  readonly #recent = new Set<OwnedRun>()
+  /** Those that are not being unloaded, least recently used first, with the bytes that each counts for. */
+  readonly #recent = new Map<OwnedRun, number>()
+  #bytes = 0
+  /** The large ones that are being unloaded to make room. */
+  readonly #leaving = new Set<OwnedRun>()
 
   constructor(worker: WorkerContext, attempts: Attempts) {
-    const { context } = worker
+    const { backend, context, settings } = worker
+    const turns = Semaphore.makeUnsafe(readsAtOnce)
     this.#owner = {
       worker,
       attempts,
@@ -26,12 +34,20 @@ export class RunCache {
         telemetry: telemetryOf(context),
         drawWait: (policy, number) => Effect.runSyncWith(context)(waitAfter(policy, number)),
         policyOf: (retry) => resolvePolicy(retry, Context.get(context, NamedPolicies)),
-        newId: worker.backend.nextKey
+        newId: backend.nextKey,
+        maxBytes: pageBytes,
+        // In time to store that before the lease ends.
+        maxBlock: settings.lease / 2
       },
+      read: (table, ...range) =>
+        turns.withPermit(
+          Effect.flatMap(this.#awaitRoom(), () => backend.recovery.retryForever(backend.store[table](...range)))
+        ),
       onActive: (run) => this.#touch(run),
       onUnloaded: (run) => {
-        this.#byKey.delete(run.row.key)
-        this.#recent.delete(run)
+        this.#byKey.delete(run.stored.row.key)
+        this.#leaving.delete(run)
+        this.#forget(run)
       }
     }
   }
@@ -40,7 +56,7 @@ export class RunCache {
   deliver(claimed: ClaimedRun, firstEvent?: string): void {
     const { worker } = this.#owner
     let run = this.#byKey.get(claimed.run.key)
-    if (run !== undefined && run.token !== claimed.token) {
+    if (run !== undefined && run.stored.token !== claimed.token) {
       // Either token may be the stale one. Releasing the first settles that.
       this.#evict(run)
       return worker.fork(Effect.map(Deferred.await(run.unloaded), () => this.deliver(claimed)))
@@ -48,11 +64,10 @@ export class RunCache {
     if (run === undefined) {
       run = new OwnedRun(this.#owner, claimed, firstEvent)
       this.#byKey.set(claimed.run.key, run)
-      this.#recent.add(run)
+      this.#recent.set(run, 0)
     }
-    this.#touch(run).deliver(claimed)
-    const [oldest] = this.#recent
-    if (this.#recent.size > worker.settings.cachedRuns) this.#evict(oldest!)
+    run.deliver(claimed)
+    this.#touch(run)
   }
 
   has(key: string): boolean {
@@ -61,8 +76,7 @@ export class RunCache {
 
   /** Hands a report to its run, if that is loaded, and says whether it was stored. */
   report(key: string, report: Report): Effect.Effect<boolean> {
-    const run = this.#byKey.get(key)
-    return run === undefined ? Effect.succeed(false) : this.#touch(run).report(report)
+    return this.#byKey.get(key)?.report(report) ?? Effect.succeed(false)
   }
 
   unload(key: string): void {
@@ -70,13 +84,41 @@ export class RunCache {
     if (run !== undefined) this.#evict(run)
   }
 
+  /** Memory comes free only with a write. The run that is to make it may itself be waiting to read, hence the timeout. */
+  #awaitRoom(): Effect.Effect<unknown> {
+    return Effect.suspend(() => {
+      const [first] = this.#leaving
+      return this.#leaving.size < readsAtOnce
+        ? Effect.void
+        : Effect.timeoutOption(Deferred.await(first!.unloaded), "100 millis")
+    })
+  }
+
   #evict(run: OwnedRun): void {
-    this.#recent.delete(run)
+    this.#forget(run)
     run.unload()
   }
 
-  #touch(run: OwnedRun): OwnedRun {
-    if (this.#recent.delete(run)) this.#recent.add(run)
-    return run
+  #forget(run: OwnedRun): boolean {
+    this.#bytes -= this.#recent.get(run) ?? 0
+    return this.#recent.delete(run)
+  }
+
+  /** Marks a run as the last to be used, and evicts others if there are too many or they are too large. */
+  #touch(run: OwnedRun): void {
+    const { budget, settings } = this.#owner.worker
+    if (!this.#forget(run)) return
+    // A body seldom keeps all that its history has, and a huge run that is evicted at each step would never finish.
+    const bytes = Math.min(run.stored.bytes, budget.runs / 4)
+    this.#recent.set(run, bytes)
+    this.#bytes += bytes
+    for (const [oldest, size] of this.#bytes > budget.runs ? this.#recent : []) {
+      if (this.#bytes <= budget.runs) break
+      // One that is still to be loaded has nothing to give back.
+      if (size === 0) continue
+      this.#leaving.add(oldest)
+      this.#evict(oldest)
+    }
+    if (this.#recent.size > settings.cachedRuns) this.#evict(this.#recent.keys().next().value!)
   }
 }

@@ -1,6 +1,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
+import { heapLimit } from "../../../internal/heap.ts"
 import type { WorkerInfo } from "../../contract/views.ts"
 import type { WorkerSettings } from "../../contract/workerOptions.ts"
 import { Executor } from "../../model/activity.ts"
@@ -12,6 +13,7 @@ import type { Claim } from "../store/Store.ts"
 import { Lease } from "./Lease.ts"
 import { Slots } from "./Slots.ts"
 import { Statistics } from "./Statistics.ts"
+import { Trials } from "./Trials.ts"
 
 /** One worker's identity, lease, slots and fibers, which its pollers, attempts and runs share. */
 export class WorkerContext {
@@ -26,6 +28,9 @@ export class WorkerContext {
   readonly lease: Lease
   readonly slots: Slots
   readonly statistics = new Statistics()
+  readonly trials = new Trials()
+  /** How many bytes of stored JSON its loaded runs and its attempts may stand for. In memory they take several times that. */
+  readonly budget = { runs: heapLimit() / 8, attempts: heapLimit() / 16 }
   /** The claims, attempts and writes that are under way. A shutdown waits for these. */
   readonly busy: FiberSet.FiberSet<void, never>
   isStopping = false
@@ -85,6 +90,7 @@ export class WorkerContext {
       slotsInUse: statistics.running,
       ...(settings.ratePerSecond < Infinity && { ratePerSecond: settings.ratePerSecond }),
       ...(lease.stall && { stall: lease.stall }),
+      ...(this.trials.current !== undefined && { onTrial: this.trials.current }),
       arrivals: statistics.arrivals.total(now),
       completions: statistics.completions.total(now)
     }

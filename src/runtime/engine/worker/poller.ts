@@ -17,7 +17,9 @@ export const poll = Effect.fnUntraced(function* (
   const { clock, recovery, store } = backend
   const { term } = lease
   const wakeup = worker.wakeups.poll
-  const maxTasks = slots.take(Math.min(maxTasksPerClaim, Math.ceil(settings.concurrency / settings.pollers)))
+  const share = Math.min(maxTasksPerClaim, Math.ceil(settings.concurrency / settings.pollers))
+  const isFull = attempts.bytesLeft <= 0
+  const maxTasks = isFull ? 0 : slots.take(share)
   const wanted = {
     claim: worker.newClaim(),
     taskList: settings.taskList,
@@ -25,7 +27,7 @@ export const poll = Effect.fnUntraced(function* (
     activities: [...registry.activities.keys()],
     maxRuns,
     maxTasks,
-    maxBytes: Infinity
+    maxBytes: Math.ceil(attempts.bytesLeft / settings.pollers)
   }
   let tries = 0
   const claimed = yield* recovery.retryForever(
@@ -37,7 +39,7 @@ export const poll = Effect.fnUntraced(function* (
 
   slots.refund(maxTasks - claimed.tasks.length)
   slots.backlog = claimed.tasks.length === maxTasks
-  if (slots.backlog) slots.wakeWhenFree()
+  if (slots.backlog && !isFull) slots.wakeWhenFree()
   if (claimed.runs.length === maxRuns) wakeup.now()
   wakeup.at(claimed.nextDueAt)
   if (store.shared) wakeup.at(clock.currentTimeMillisUnsafe() + pollInterval)

@@ -3,12 +3,13 @@ import * as Result from "effect/Result"
 import { messageOf } from "../../../internal/text.ts"
 import { nextDeadline } from "../../../policy/timeouts.ts"
 import { readWorkerInfo } from "../../contract/views.ts"
+import { blame } from "../../decider/suspicion.ts"
 import type { Reason } from "../../model/ActivityError.ts"
 import { type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
 import { timeoutReason, whyNotStarted } from "../../supervisor/deadlines.ts"
 import { pollInterval } from "../client/Backend.ts"
 import { expire, makeQueueSnapshot, type QueueSnapshot } from "../client/endings.ts"
-import type { Overdue } from "../store/Store.ts"
+import type { Overdue, TaskRow } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
 import { endTask, unreadableTask } from "./tasks.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
@@ -21,7 +22,11 @@ const timeoutOfSilentTask = (startedAt: number, spec: TaskSpec, progress: Progre
 }
 
 /** Reports on a task in place of a worker that is missing, dead or silent. */
-const reportOverdue = ({ holder, task }: Overdue["tasks"][number], at: number): Report => {
+const reportOverdue = (
+  { holder, task }: Overdue["tasks"][number],
+  at: number,
+  suspects: number | undefined
+): Report => {
   const base = { _tag: "Report", at, task: task.id } as const
   const report = Result.try((): Report => {
     const spec = read.taskSpec(task.spec)
@@ -40,6 +45,7 @@ const reportOverdue = ({ holder, task }: Overdue["tasks"][number], at: number): 
         holder?.alive ? timeoutOfSilentTask(task.startedAt!, spec, progress) : { _tag: "WorkerLost", worker }
       ),
       observed: {
+        ...(suspects !== undefined && !task.cancelled && { suspects }),
         ...(holder && { workerSeenAt: holder.lastSeenAt }),
         ...(progress && { beats: progress.beats, lastBeatAt: progress.at })
       },
@@ -49,14 +55,27 @@ const reportOverdue = ({ holder, task }: Overdue["tasks"][number], at: number): 
   return Result.getOrElse(report, (error) => ({ ...base, end: unreadableTask(messageOf(error)) }))
 }
 
+/** What the death of each worker says about the attempts that it held. */
+const blameByTask = (overdue: Overdue["tasks"]): Map<TaskRow, number | undefined> => {
+  const lost = overdue.filter(({ holder, task }) => task.claim !== null && !holder?.alive)
+  const orElse = <A>(readIt: () => A): A | undefined => Result.getOrUndefined(Result.try(readIt))
+  const entries = [...Map.groupBy(lost, ({ task }) => task.claim!.worker).values()].flatMap((held) => {
+    const losses = held.map(({ task }) => orElse(() => read.taskSpec(task.spec).losses) ?? 0)
+    const onTrial = orElse(() => readWorkerInfo(held[0]!.holder!.info).onTrial)
+    return blame(losses, onTrial !== undefined).map((suspects, index) => [held[index]!.task, suspects] as const)
+  })
+  return new Map(entries)
+}
+
 /** The write that ends an overdue task. If it timed out in the queue, its report says how the task list looked. */
 const endOverdueTask = Effect.fnUntraced(function* (
   found: Overdue["tasks"][number],
   at: number,
-  snapshot: QueueSnapshot
+  snapshot: QueueSnapshot,
+  suspects: number | undefined
 ) {
   const { task } = found
-  const report = reportOverdue(found, at)
+  const report = reportOverdue(found, at, suspects)
   const wasQueued = report.worker === undefined && report.end._tag === "Failed" && task.dueAt <= at
   const observed = wasQueued && { observed: { queue: yield* snapshot(task.taskList, "activity", task.activity) } }
   return endTask(task, { ...report, ...observed }, { progress: task.progress })
@@ -79,10 +98,11 @@ export const rescue = Effect.fnUntraced(function* (worker: WorkerContext, attemp
       ? true
       : worker.lease.mayRescueOthers && !attempts.holds(task)
   )
+  const suspects = blameByTask(tasks)
   const snapshot = makeQueueSnapshot(worker.backend)
   const writes = [
     ...(yield* Effect.forEach(overdue.runs, (run) => expire(worker.backend, run, snapshot))),
-    ...(yield* Effect.forEach(tasks, (found) => endOverdueTask(found, now, snapshot)))
+    ...(yield* Effect.forEach(tasks, (found) => endOverdueTask(found, now, snapshot, suspects.get(found.task))))
   ]
   yield* Effect.forEach(writes, (write) => recovery.retryForever(submit(write)), {
     concurrency: "unbounded",

@@ -55,7 +55,17 @@ export const serve = Effect.fnUntraced(function* (
         : undefined,
     adopt: ({ event, message, run }, token) =>
       runs.has(run.key) ||
-      runs.deliver({ run, token, events: 1, read: 0, messages: message === null ? [] : [message] }, event),
+      runs.deliver(
+        {
+          run,
+          token,
+          events: 1,
+          read: 0,
+          posted: Number(message !== null),
+          messages: message === null ? [] : [message]
+        },
+        event
+      ),
     unload: (key) => runs.unload(key)
   }
 

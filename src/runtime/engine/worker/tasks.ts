@@ -1,12 +1,13 @@
 // Turns what a run has decided into tasks and writes, with the deadlines after which other workers step in.
 import { heartbeatThrottle, interruptGrace, nextDeadline } from "../../../policy/timeouts.ts"
-import type { Advance } from "../../decider/Execution.ts"
+import type { Advance } from "../../decider/Advance.ts"
 import type { OpenActivity, Steps } from "../../decider/Steps.ts"
 import { limitName } from "../../model/limit.ts"
 import type { Message, Report, TaskSpec } from "../../model/messages.ts"
 import { startDeadline } from "../../supervisor/deadlines.ts"
+import { activityKills } from "../../findings/poison.ts"
 import { notifyParent, toEnding } from "../client/endings.ts"
-import type { Claim, RunRow, TaskRow } from "../store/Store.ts"
+import type { Claim, RunRow, TaskLimit, TaskRow } from "../store/Store.ts"
 import type { AdvanceRun, EndTask } from "../store/writes.ts"
 
 /** A stored time, where `null` is never. */
@@ -24,10 +25,18 @@ export const storedDeadline = (spec: TaskSpec, startedAt: number, lastBeatAt: nu
 export const queueDeadline = (run: RunRow, { closeAt, dueAt, scheduled }: OpenActivity): number | null =>
   orNever(Math.min(startDeadline({ timeouts: scheduled.timeouts, dueAt, closeAt }), run.deadline ?? Infinity))
 
+/** A suspect runs in a small group: under its own limit made tighter, or else under one that its group shares. */
+export const limitOf = ({ scheduled: { limit }, suspicion }: OpenActivity): TaskLimit | null => {
+  const concurrency = orNever(Math.min(limit?.concurrency ?? Infinity, suspicion?.groupSize ?? Infinity))
+  if (limit === undefined)
+    return concurrency === null ? null : { name: `\nsuspects ${concurrency}`, concurrency, spacing: 0 }
+  return { name: limitName(limit), concurrency, spacing: 1000 / (limit.ratePerSecond ?? Infinity) }
+}
+
 /** The task for an activity's next attempt. With a `claim` it is stored as started. */
 export const toTask = (run: RunRow, open: OpenActivity, spec: TaskSpec, claim: Claim | null, now: number): TaskRow => {
   const { dueAt, scheduled } = open
-  const { limit, pin } = scheduled
+  const { pin } = scheduled
   return {
     run: run.key,
     id: open.task,
@@ -39,13 +48,7 @@ export const toTask = (run: RunRow, open: OpenActivity, spec: TaskSpec, claim: C
     claim,
     startedAt: claim === null ? null : now,
     cancelled: false,
-    limit: limit
-      ? {
-          name: limitName(limit),
-          concurrency: limit.concurrency ?? null,
-          spacing: 1000 / (limit.ratePerSecond ?? Infinity)
-        }
-      : null,
+    limit: limitOf(open),
     pin: typeof pin === "string" ? pin : null,
     spec: JSON.stringify(spec),
     progress: null
@@ -85,6 +88,9 @@ export const noHandler = (worker: string): Report["end"] => ({
   }
 })
 
+const quarantineOf = ({ quarantined: [open] }: Steps): string | null =>
+  open === undefined ? null : activityKills(open.scheduled.activity, open.suspicion!.losses)
+
 /** The changes that store what a run has decided, apart from its new tasks. */
 export const changesOf = (
   run: RunRow,
@@ -99,7 +105,7 @@ export const changesOf = (
     return { key: child.key!, message: JSON.stringify(cancel) }
   })
   // No task or message stands for this work, so `wakeAt` has to bring the run back if its worker dies.
-  const hasPendingWork = advance.isEndPostponed || continued !== undefined || steps.outbound.size > 0
+  const hasPendingWork = advance.isPartial || continued !== undefined || steps.outbound.size > 0
   return {
     events,
     wakeAt: orNever(Math.min(steps.timers.first?.at ?? Infinity, hasPendingWork ? now + takeoverAfter : Infinity)),
@@ -109,6 +115,7 @@ export const changesOf = (
       return open === undefined ? [] : { id, deadline: queueDeadline(run, open) }
     }),
     outbox: outcome === undefined ? outbox : [...outbox, ...notifyParent(run, outcome, now)],
+    parked: outcome === undefined ? quarantineOf(steps) : null,
     forget: continued !== undefined,
     ending: outcome === undefined ? null : toEnding(outcome)
   }

@@ -1,0 +1,42 @@
+import type { EventOf, Outcome } from "../model/history.ts"
+import type { RunInput } from "../model/messages.ts"
+import type { EndedAttempt } from "../supervisor/metrics.ts"
+import type { OpenActivity, OpenChild, OutboundRequest } from "./Steps.ts"
+
+/** Gives a run its inputs one at a time, because which comes next may depend on what the body waits for by then. */
+export interface Inputs {
+  /** The next input. `"later"` means that there is one, but it is not at hand, so time must not move on either. */
+  peek(): RunInput | "later" | undefined
+  shift(): void
+}
+
+/** Inputs that are all at hand. */
+export const allOf = (inputs: ReadonlyArray<RunInput>): Inputs => {
+  let next = 0
+  return { peek: () => inputs[next], shift: () => void next++ }
+}
+
+/** What one batch of inputs has led to. It has to be stored before any of it may take effect. */
+export class Advance {
+  /** The new events. They are turned into JSON at once, before the body can change a value. */
+  readonly events: Array<string> = []
+  bytes = 0
+  /** The activities that need a task for their next attempt. */
+  readonly schedule = new Set<OpenActivity>()
+  readonly cancelTasks: Array<number> = []
+  /** The tasks that are due now, whatever their backoff. */
+  readonly hastenTasks: Array<number> = []
+  readonly timers: Array<EventOf<"TimerStarted" | "TimerCancelled">> = []
+  readonly outbound: Array<OutboundRequest> = []
+  readonly cancelChildren: Array<OpenChild> = []
+  readonly attempts: Array<readonly [EventOf<"ActivityScheduled">, EndedAttempt]> = []
+  /** The signals of which the body has taken all that there were. */
+  readonly drained: Array<string> = []
+  /** When the latest input or timer that the body was given had happened. */
+  reached = -Infinity
+  /** It stopped before everything was taken in and recorded, so another has to follow. */
+  isPartial = false
+  outcome: Outcome | undefined
+  /** The last of `events`, if the body is to start afresh. This execution is then over. */
+  continued: EventOf<"ContinuedAsNew"> | undefined
+}

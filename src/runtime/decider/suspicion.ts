@@ -1,0 +1,66 @@
+// Finds an activity that kills its workers. Those that die with it pay no retries, and run in ever smaller groups.
+import { isSameData } from "../../internal/roundTrip.ts"
+import type { Verdict } from "../../policy/verdict.ts"
+import type { EventOf } from "../model/history.ts"
+import type { OpenActivity } from "./Steps.ts"
+
+/** How far a call is suspected. */
+export interface Suspicion {
+  /** How many workers have died in a row with its attempts, with no new checkpoint. */
+  readonly losses: number
+  /** How many suspects may run at once with it, on all workers. */
+  readonly groupSize: number
+}
+
+/** The due time of a quarantined attempt. It is the last that a `Date` can hold. */
+export const never = 8.64e15
+
+/** Each death divides a group by this. */
+const parts = 4
+
+/** A lone suspect is quarantined at so many losses, or at one fewer if it has no retry left. */
+const quarantineAt = 5
+
+/** By so many losses a group has had time to shrink, so one in a group of its own counts as alone. */
+const aloneAt = 8
+
+const standing = ({ checkpoint, suspicion }: OpenActivity, newer: unknown): Suspicion =>
+  suspicion !== undefined && (newer === undefined || isSameData(newer, checkpoint))
+    ? suspicion
+    : { losses: 0, groupSize: Infinity }
+
+/** A call's suspicion once an attempt has ended. */
+export const suspicionAfter = (
+  open: OpenActivity,
+  event: EventOf<"AttemptFailed" | "AttemptHandedOver">
+): Suspicion | undefined => {
+  const { suspects } = event.attempt
+  if (event._tag === "AttemptFailed" && event.attempt.cause._tag !== "WorkerLost") return undefined
+  if (event._tag === "AttemptHandedOver" && suspects === undefined) return open.suspicion
+  const { groupSize, losses } = standing(open, event.checkpoint)
+  const isShared = suspects !== undefined && suspects > 1
+  return { losses: losses + 1, groupSize: isShared ? Math.ceil(Math.min(groupSize, suspects) / parts) : groupSize }
+}
+
+/**
+ * For each attempt of a dead worker, given its losses so far: what to record as its `suspects`. Nothing is recorded if
+ * nothing points at any of them. `wasOnTrial` says that the worker was trying a suspect body.
+ */
+export const blame = (losses: ReadonlyArray<number>, wasOnTrial: boolean): Array<number | undefined> => {
+  const threshold = Math.min(2, Math.max(...losses))
+  const suspects = losses.filter((count) => count >= threshold).length
+  return losses.map((count) => (wasOnTrial || count < threshold ? 0 : threshold === 0 ? undefined : suspects))
+}
+
+/** What follows the loss of an attempt that its policy would retry, were it the first to be lost. */
+export const sentence = (
+  open: OpenActivity,
+  suspects: number,
+  checkpoint: unknown,
+  verdict: Verdict
+): "excused" | "charged" | "quarantined" => {
+  const { groupSize, losses: before } = standing(open, checkpoint)
+  const losses = before + 1
+  if (suspects !== 1 && (groupSize > 1 || losses < aloneAt)) return "excused"
+  return losses >= (verdict.retry ? quarantineAt : quarantineAt - 1) ? "quarantined" : "charged"
+}

@@ -1,0 +1,164 @@
+import type { Execution } from "../../decider/Execution.ts"
+import { type Message, read } from "../../model/messages.ts"
+import type { ClaimedRun } from "../store/Store.ts"
+import { type AdvanceRun, blankMessage } from "../store/writes.ts"
+
+/** An unread message. */
+export interface Unread {
+  readonly number: number
+  readonly at: number
+  readonly bytes: number
+  /** The name and the key of a signal. */
+  readonly signal: string | undefined
+  readonly key: string | undefined
+  /** Absent while it is only in the store. */
+  message: Message | undefined
+}
+
+/** The unread messages of one kind, in order. The first `taken` of them are in a write that is not stored yet. */
+interface Queue {
+  readonly messages: Array<Unread>
+  taken: number
+}
+
+/** So many bytes of messages are kept at hand. */
+export const bytesAtHand = 2 ** 20
+
+const nothing = read.message(blankMessage)
+
+/**
+ * An owner's view of its run's inbox. Signals stay in the store until the body is near taking them, so that a backlog
+ * fills neither history nor memory. Other messages pass them, and so does a signal that the body asks for.
+ */
+export class Inbox {
+  /** Messages up to `read` are gone, those up to `seen` have been looked at, and `posted` is the last that is known of. */
+  read: number
+  seen: number
+  posted: number
+  /** The bytes at hand. */
+  bytes = 0
+  /** The latest cancellation that it has seen. */
+  cancel: Message | undefined
+  /** By the name of their signal. */
+  readonly #queues = new Map<string | undefined, Queue>()
+  readonly #byNumber = new Map<number, Unread>()
+  readonly #keys = new Set<string>()
+  /** The messages after `seen` that claims have brought. */
+  #brought: Array<string> = []
+
+  constructor(read: number) {
+    this.read = this.seen = this.posted = read
+  }
+
+  /** How many messages are unread. */
+  get size(): number {
+    return this.#byNumber.size
+  }
+
+  /** Whether there are messages to look at that no claim has brought. */
+  get needsRead(): boolean {
+    return this.seen + this.#brought.length < this.posted
+  }
+
+  /** Takes in a claim. Two claims may bring the same messages. */
+  offer({ messages, posted, read }: ClaimedRun): void {
+    this.posted = Math.max(this.posted, posted)
+    const known = this.seen + this.#brought.length - read
+    if (known >= 0) this.#brought.push(...messages.slice(known))
+  }
+
+  /** Looks at the messages that follow `seen`, and gives them, with `undefined` for a blank. Throws if one cannot be read. */
+  scan(execution: Execution, page?: ReadonlyArray<string>): Array<Message | undefined> {
+    const texts = page ?? this.#brought
+    this.#brought = this.#brought.slice(texts.length)
+    this.posted = Math.max(this.posted, this.seen + texts.length)
+    return texts.map((text) => {
+      const number = ++this.seen
+      return text === blankMessage ? undefined : this.#add(execution, number, text)
+    })
+  }
+
+  /** Takes a page that has been read again from message `from` on, and lets go of others if that is too much. */
+  refill(from: number, page: ReadonlyArray<string>): void {
+    const others = this.bytes < 2 * bytesAtHand ? [] : this.#byNumber.values()
+    for (const unread of others) if (unread.message !== nothing) this.#hold(unread, undefined)
+    for (const [index, text] of page.entries()) {
+      const unread = this.#byNumber.get(from + index)
+      if (unread !== undefined && unread.message === undefined) this.#hold(unread, read.message(text))
+    }
+  }
+
+  /** The message that the body should be given next. */
+  next(execution: Execution): Unread | undefined {
+    if (this.#queues.size === 0) return undefined
+    const heads = [...this.#queues.values()].flatMap(({ messages, taken }) => messages[taken] ?? [])
+    heads.sort((a, b) => a.number - b.number)
+    const oldestSignal = heads.find(({ signal }) => signal !== undefined)
+    return heads.find(
+      (head) =>
+        head.signal === undefined ||
+        execution.asksFor(head.signal) ||
+        (head === oldestSignal && execution.hasRoomFor(head.signal, head.bytes))
+    )
+  }
+
+  take({ signal }: Unread): void {
+    this.#queues.get(signal)!.taken++
+  }
+
+  /** The part of a write that marks what has been taken as read. */
+  get changes(): Pick<AdvanceRun, "read" | "blank"> {
+    const queues = [...this.#queues.values()]
+    const read = Math.min(this.seen, ...queues.map(({ messages, taken }) => (messages[taken]?.number ?? Infinity) - 1))
+    const taken = queues.flatMap(({ messages, taken }) => messages.slice(0, taken))
+    return { read, blank: taken.flatMap(({ number }) => (number > read ? number : [])) }
+  }
+
+  /** Forgets what has been taken, now that it is stored as read. */
+  settle(read: number): void {
+    this.read = read
+    for (const [signal, queue] of this.#queues) {
+      for (const unread of queue.messages.splice(0, queue.taken)) {
+        this.#hold(unread, undefined)
+        this.#byNumber.delete(unread.number)
+        if (unread.key !== undefined) this.#keys.delete(unread.key)
+      }
+      queue.taken = 0
+      if (queue.messages.length === 0) this.#queues.delete(signal)
+    }
+  }
+
+  /** Puts back what has been taken. */
+  rewind(): void {
+    for (const queue of this.#queues.values()) queue.taken = 0
+  }
+
+  #add(execution: Execution, number: number, text: string): Message {
+    const given = read.message(text)
+    // A repeated signal is disposed of at once. By its turn, `continueAsNew` may have forgotten its key.
+    const isRepeat = given._tag === "Signal" && (this.#keys.has(given.key) || execution.steps.signalKeys.has(given.key))
+    const message = isRepeat ? nothing : given
+    const { key, signal } = message._tag === "Signal" ? message : { key: undefined, signal: undefined }
+    const unread: Unread = {
+      number,
+      at: message.at,
+      bytes: isRepeat ? 0 : text.length,
+      signal,
+      key,
+      message: undefined
+    }
+    if (this.bytes < bytesAtHand || isRepeat) this.#hold(unread, message)
+    if (key !== undefined) this.#keys.add(key)
+    if (message._tag === "Cancel") this.cancel = message
+    this.#byNumber.set(number, unread)
+    ;(this.#queues.get(signal) ?? this.#queues.set(signal, { messages: [], taken: 0 }).get(signal)!).messages.push(
+      unread
+    )
+    return message
+  }
+
+  #hold(unread: Unread, message: Message | undefined): void {
+    this.bytes += (Number(message !== undefined) - Number(unread.message !== undefined)) * unread.bytes
+    unread.message = message
+  }
+}

@@ -1,0 +1,121 @@
+import * as Effect from "effect/Effect"
+import { counted, oneLine } from "../../../internal/text.ts"
+import type { Advance } from "../../decider/Advance.ts"
+import { inWords } from "../../findings/Finding.ts"
+import { ofHistorySize } from "../../findings/history.ts"
+import { bodyKills } from "../../findings/poison.ts"
+import type { ClaimedRun, RunRow } from "../store/Store.ts"
+import type { AdvanceRun } from "../store/writes.ts"
+import { Inbox } from "./Inbox.ts"
+import type { WorkerContext } from "./WorkerContext.ts"
+
+const none: ReadonlyArray<never> = []
+
+/** How soon a parked run is tried again. Another worker may have the code that it needs. */
+const parkedRetry = 30_000
+
+/** What the store has of a claimed run, and the writes that change it under the owner's token. */
+export class StoredRun {
+  readonly row: RunRow
+  readonly token: string
+  readonly inbox: Inbox
+  /** The position of its next event. */
+  position: number
+  takeovers: number
+  isSealed = false
+  /** The size of its history, once that has been loaded. */
+  historyBytes = 0
+  readonly #worker: WorkerContext
+
+  constructor(worker: WorkerContext, claimed: ClaimedRun) {
+    this.#worker = worker
+    this.row = claimed.run
+    this.token = claimed.token
+    this.inbox = new Inbox(claimed.read)
+    this.position = claimed.events
+    this.takeovers = claimed.run.takeovers
+  }
+
+  /** The stored size of what its owner may have in memory. */
+  get bytes(): number {
+    return this.historyBytes + this.inbox.bytes
+  }
+
+  /** Stores changes, and says whether they were accepted. By default the run stays due, in case this worker dies. */
+  write(changes: Partial<AdvanceRun>): Effect.Effect<boolean> {
+    const { backend, id, settings } = this.#worker
+    const at = changes.at ?? this.#now()
+    const write: AdvanceRun = {
+      _tag: "AdvanceRun",
+      key: this.row.key,
+      worker: id,
+      token: this.token,
+      at,
+      position: this.position,
+      readBefore: this.inbox.read,
+      read: this.inbox.read,
+      blank: none,
+      seen: this.inbox.seen,
+      seal: false,
+      takeovers: this.takeovers,
+      events: none,
+      wakeAt: at + settings.lease,
+      addTasks: none,
+      removeTasks: none,
+      cancelTasks: none,
+      hastenTasks: none,
+      outbox: none,
+      forget: false,
+      release: false,
+      parked: null,
+      ending: null
+    }
+    return Effect.map(backend.recovery.retryForever(backend.submit(Object.assign(write, changes))), (accepted) => {
+      if (!accepted) return false
+      this.position += write.events.length
+      this.takeovers = write.takeovers ?? this.takeovers
+      this.isSealed = write.seal
+      return true
+    })
+  }
+
+  /** Counts an advance that has been stored, and warns of what deserves it. History now has so many `events`. */
+  countStored(advance: Advance, events: number): void {
+    const before = ofHistorySize(events - advance.events.length, this.historyBytes)
+    const [finding] = ofHistorySize(events, (this.historyBytes += advance.bytes))
+    if (finding && before.length === 0) this.#worker.fork(this.#warn(`is growing. ${inWords(finding)}`))
+    if (advance.outcome && this.inbox.size > 0)
+      this.#worker.fork(this.#warn(`has ended with ${counted(this.inbox.size, "message")} that it never took.`))
+  }
+
+  /** Gives the run up, for any worker to take at once. */
+  release(): Effect.Effect<boolean> {
+    return this.write({ wakeAt: this.#now(), release: true, takeovers: 0 })
+  }
+
+  /** Parks the run until code may have changed. */
+  park(reason: string): Effect.Effect<boolean> {
+    const lines = reason.split("\n").map((line) => oneLine(line))
+    return this.#parkWith({ parked: lines.join("\n"), wakeAt: this.#now() + parkedRetry, seen: null, takeovers: 0 })
+  }
+
+  /** Parks the run until a message wakes it. Only an operator's lowers its count of takeovers, and so releases it. */
+  quarantine(): Effect.Effect<boolean> {
+    return this.#parkWith({ parked: bodyKills(this.takeovers), wakeAt: null, seen: this.inbox.posted, takeovers: null })
+  }
+
+  #parkWith(changes: Partial<AdvanceRun>): Effect.Effect<boolean> {
+    return Effect.tap(this.write({ ...changes, release: true }), (accepted) =>
+      accepted && changes.parked !== this.row.detail ? this.#warn(`is parked. ${changes.parked}`) : Effect.void
+    )
+  }
+
+  #now(): number {
+    return this.#worker.backend.clock.currentTimeMillisUnsafe()
+  }
+
+  #warn(message: string): Effect.Effect<void> {
+    const { id, workflow } = this.row
+    return Effect.annotateLogs(Effect.logWarning(`Run "${id}" ${message}`), { workflow, run: id })
+  }
+}

@@ -1,0 +1,29 @@
+import * as Effect from "effect/Effect"
+import * as Semaphore from "effect/Semaphore"
+import { suspectAt } from "../store/Store.ts"
+
+/** A run's `takeovers` once it has been through both of its trials, and lost its owner in each. */
+export const quarantineAt = suspectAt + 2
+
+/**
+ * A run that has lost two owners without progress may have killed them, or may only have been beside one that did. A
+ * worker tries such suspects one at a time, and stores which beforehand. If it then dies, only that run is blamed, and
+ * the attempts that die with it pay no retry.
+ */
+export class Trials {
+  /** The id of the run on trial. */
+  current: string | undefined
+  /** By key: why runs that kept this worker's event loop were parked. The same code would do so again. */
+  readonly spinning = new Map<string, string>()
+  readonly #turn = Semaphore.makeUnsafe(1)
+
+  /** Waits for the run's turn. */
+  begin(id: string): Effect.Effect<void> {
+    return Effect.map(this.#turn.take(1), () => void (this.current = id))
+  }
+
+  end(): Effect.Effect<void> {
+    this.current = undefined
+    return Effect.asVoid(this.#turn.release(1))
+  }
+}

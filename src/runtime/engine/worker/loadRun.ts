@@ -1,0 +1,54 @@
+// Replays a stored history in pages, so that a run need not fit into memory.
+import * as Effect from "effect/Effect"
+import { Execution, type ExecutionOptions } from "../../decider/Execution.ts"
+import { replaying } from "../../decider/Replay.ts"
+import { inEffect } from "../../decider/resume.ts"
+import { type Entry, type Event, positioned } from "../../model/history.ts"
+import { read } from "../../model/messages.ts"
+import { type Outline, readOutline } from "../client/outline.ts"
+
+/** Reads a page of a run's events from a position on. */
+export type ReadEvents = (from: number) => Effect.Effect<ReadonlyArray<string>>
+
+/** Gives an entry's whole event. It is quick if they are asked for in order. */
+const wholeEvents = (readEvents: ReadEvents): ((position: number) => Effect.Effect<Event>) => {
+  let page = { from: 0, texts: [] as ReadonlyArray<string> }
+  return Effect.fnUntraced(function* (position) {
+    if (page.texts[position - page.from] === undefined) page = { from: position, texts: yield* readEvents(position) }
+    return read.event(page.texts[position - page.from]!)
+  })
+}
+
+const replayOutline = Effect.fnUntraced(function* (
+  options: ExecutionOptions,
+  { events, omitted }: Outline,
+  readEvents: ReadEvents
+): Effect.fn.Return<Execution> {
+  const wholeAt = wholeEvents(readEvents)
+  const { entries, voided } = inEffect(events)
+  const steps = replaying(options, entries)
+  let step = steps.next()
+  while (!step.done) {
+    const [position, event]: Entry = step.value
+    step = steps.next(omitted.has(position) ? yield* wholeAt(position) : event)
+  }
+  const isVoided = new Set(voided.flat().map(([position]) => position))
+  const history = yield* Effect.forEach(positioned(events), ([position, event]) =>
+    isVoided.has(position) && omitted.has(position) ? wholeAt(position) : Effect.succeed(event)
+  )
+  return new Execution(options, history, step.value)
+})
+
+/** Replays the events before position `end`, and counts their bytes. It dies if one cannot be read. */
+export const loadRun = Effect.fnUntraced(function* (
+  options: ExecutionOptions,
+  end: number,
+  readEvents: ReadEvents
+): Effect.fn.Return<{ readonly execution: Execution; readonly bytes: number }> {
+  const outline = yield* readOutline(readEvents, end)
+  const execution =
+    outline.omitted.size === 0
+      ? new Execution(options, outline.events)
+      : yield* replayOutline(options, outline, readEvents)
+  return { execution, bytes: outline.bytes }
+})
