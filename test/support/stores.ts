@@ -33,7 +33,7 @@ const unshared = (make) => Effect.map(make, (store) => ({ ...store, shared: fals
 export const stores = { memory: makeMemoryStore, SQLite: unshared(sqlite), PostgreSQL: unshared(postgres) }
 
 /** Declares tests that run with an engine on each store. `test(name, body, options)` takes a generator. */
-export const onEveryStore = (declare) =>
-  describe.each(Object.entries(stores))("on %s", (_, makeStore) =>
+export const onEveryStore = (declare, only = Object.keys(stores)) =>
+  describe.each(only.map((name) => [name, stores[name]]))("on %s", (_, makeStore) =>
     declare((name, body, options) => it.effect(name, () => withEngine(body, { makeStore, ...options })))
   )
