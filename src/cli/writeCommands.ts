@@ -130,7 +130,7 @@ const retryNow = Command.make(
       id === undefined ? yield* Runs.retryNowAll(given) : { ids: (yield* Runs.retryNow(id)) ? [id] : [], refused: [] }
     yield* printRepaired("Found a backoff to skip in", repaired)
   }, withEngine)
-).pipe(Command.withDescription("Skip the backoffs of runs"))
+).pipe(Command.withDescription("Skip the backoffs of runs, or release a parked run"))
 
 const purge = Command.make(
   "purge",

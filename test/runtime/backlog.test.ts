@@ -115,7 +115,11 @@ onEveryStore((test) => {
     let starts = 0
     yield* startWorker([work, Flow.implement(() => (starts++, Effect.andThen(Work.execute(), lastStep)))])
     const result = yield* Effect.catch(Flow.execute(0, { id: "run" }), ({ reason }) => Effect.succeed(reason._tag))
-    return { result, starts, signals: tags(yield* Runs.history("run")).filter((tag) => tag === "SignalReceived").length }
+    return {
+      result,
+      starts,
+      signals: tags(yield* Runs.history("run")).filter((tag) => tag === "SignalReceived").length
+    }
   })
 
   test(
@@ -139,7 +143,9 @@ onEveryStore((test) => {
     wrap: (store) =>
       intercept(store, (call, method, [writes]) => {
         if (method === "commit") for (const write of writes) sizes.commits.push(write.events?.join("").length ?? 0)
-        return method === "history" ? Effect.tap(call, (page) => Effect.succeed(sizes.reads.push(page.join("").length))) : call
+        return method === "history"
+          ? Effect.tap(call, (page) => Effect.succeed(sizes.reads.push(page.join("").length)))
+          : call
       })
   }
   const megabyte = (index) => String(index).padEnd(2 ** 20)
@@ -170,9 +176,12 @@ onEveryStore((test) => {
     const Last = Activity.make("Last", { retry: { maxAttempts: 0 } })
     const body = Effect.fnUntraced(function* () {
       for (const index of upTo(3)) yield* Echo.execute(megabyte(index))
-      const [failure, kept] = yield* Effect.all([Effect.exit(Last.execute()), Effect.delay(Echo.execute(megabyte(3)), 50)], {
-        concurrency: 2
-      })
+      const [failure, kept] = yield* Effect.all(
+        [Effect.exit(Last.execute()), Effect.delay(Echo.execute(megabyte(3)), 50)],
+        {
+          concurrency: 2
+        }
+      )
       yield* failure
       return kept.length
     })
@@ -188,7 +197,13 @@ onEveryStore((test) => {
 })
 
 onEveryStore(
-  (test) =>
+  (test) => {
+    test("fails a body whose last receiveAll cannot take everything, in place of leaving signals out", function* (store) {
+      const run = yield* withBacklog(store, 46_000)
+      yield* startWorker([Flow.implement(() => Effect.map(Item.receiveAll, sum))])
+      expect((yield* Effect.flip(run.result)).reason._tag).toBe("HistoryTooLong")
+    })
+
     test("warns once, well before a history is full", function* (store) {
       const logs = recordLogs()
       yield* withBacklog(store, 21_000)
@@ -197,6 +212,7 @@ onEveryStore(
       yield* Effect.sleep(1000)
       expect(logs.lines).toEqual([expect.stringMatching(/"run" is growing. HISTORY_GROWING: .* and fails at 50000/)])
       expect(yield* Diagnosis.ofRun("run")).toMatchObject([{ cause: "HISTORY_GROWING" }])
-    }),
+    })
+  },
   ["memory"]
 )

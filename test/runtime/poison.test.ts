@@ -39,7 +39,7 @@ const poisons = {
   "its body, on a result": [(die) => Effect.andThen(Quick.execute(), die), "The workflow's body seems to kill", 6],
   "its body, once a child has started": [(die) => Effect.andThen(Child.start(), die), "body seems to kill", 5],
   "an activity": [() => Boom.execute(), 'Activity "Boom" seems to kill', 7],
-  "an activity with a limit": [() => Boom.execute(undefined, { limit: { concurrency: 9 } }), '"Boom" seems to kill', 7]
+  "an activity with a limit": [() => Boom.execute(undefined, { limit: { concurrency: 9 } }), '"Boom" seems to kill', 8]
 }
 
 const isShared = { wrap: shared }

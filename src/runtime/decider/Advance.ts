@@ -8,12 +8,14 @@ export interface Inputs {
   /** The next input. `"later"` means that there is one, but it is not at hand, so time must not move on either. */
   peek(): RunInput | "later" | undefined
   shift(): void
+  /** Whether signals of this name are being kept back. */
+  has(signal: string): boolean
 }
 
 /** Inputs that are all at hand. */
 export const allOf = (inputs: ReadonlyArray<RunInput>): Inputs => {
   let next = 0
-  return { peek: () => inputs[next], shift: () => void next++ }
+  return { peek: () => inputs[next], shift: () => void next++, has: () => false }
 }
 
 /** What one batch of inputs has led to. It has to be stored before any of it may take effect. */

@@ -19,6 +19,8 @@ export interface ExecutionOptions extends ReplayOptions, Defaults {
   readonly maxBytes?: number
 }
 
+const tooLong = aborted({ _tag: "HistoryTooLong", limit: eventLimit })
+
 /** How many signal keys `continueAsNew` carries over. */
 const keptKeys = 1000
 
@@ -143,8 +145,11 @@ export class Execution {
     } else {
       const [drain] = draining
       if (drain === undefined || this.#hasEnded) return false
+      const isCut = inputs.has(drain[1])
       this.#advance.drained.push(drain[1])
       this.#takeInput({ _tag: "TimerFired", at: now, step: drain[0] }, now)
+      // As a body's last step, `receiveAll` promises to miss nothing.
+      if (isCut && this.#advance.outcome?._tag === "Succeeded") this.#advance.outcome = tooLong
     }
     return true
   }
@@ -260,8 +265,7 @@ export class Execution {
     const { steps } = this
     const advance = this.#advance
     // The event that ends the run counts too.
-    if (this.#position >= this.#fullAt)
-      return void (advance.outcome ??= aborted({ _tag: "HistoryTooLong", limit: eventLimit }))
+    if (this.#position >= this.#fullAt) return void (advance.outcome ??= tooLong)
     const position = this.#position++
     const step = "step" in event ? event.step : 0
     if (isEnd(event)) advance.schedule.delete(steps.activities.get(step)!)

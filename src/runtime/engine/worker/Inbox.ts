@@ -102,6 +102,11 @@ export class Inbox {
     )
   }
 
+  has(signal: string): boolean {
+    const queue = this.#queues.get(signal)
+    return queue !== undefined && queue.taken < queue.messages.length
+  }
+
   take({ signal }: Unread): void {
     this.#queues.get(signal)!.taken++
   }

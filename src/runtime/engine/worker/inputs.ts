@@ -32,6 +32,10 @@ export class MergedInputs implements Inputs {
     return this.#unread === undefined ? local : (this.#unread.message ?? "later")
   }
 
+  has(signal: string): boolean {
+    return this.#inbox.has(signal)
+  }
+
   shift(): void {
     if (this.#unread === undefined) this.taken++
     else this.#inbox.take(this.#unread)
