@@ -8,12 +8,21 @@ import { byLikelihood, type Finding } from "./Finding.ts"
 import { behindLimit, ofQueue } from "./queue.ts"
 import { type ActivitySettings, ineffective } from "./settings.ts"
 
+/** What is known of the failed attempts that a call has not kept. */
+export interface Omitted {
+  readonly count: number
+  readonly beats: number
+  /** Whether each had the code of the call's first attempt. */
+  readonly haveFirstCode: boolean
+}
+
 /** One call of an activity, with its failed attempts so far. */
 export interface Call extends ActivitySettings {
   readonly activity: string
   readonly autoHeartbeat: boolean
   readonly limit?: ResolvedLimit | undefined
   readonly attempts: ReadonlyArray<FailedAttempt>
+  readonly omitted?: Omitted | undefined
   /** The longest attempt of this activity that is known to have succeeded, in milliseconds. */
   readonly longestSuccess?: number | undefined
 }
@@ -60,7 +69,7 @@ const ofSilence = (
   checkpoint: string | undefined
 ): Array<Finding> => {
   const silent = `${label(call, attempt)} was silent for ${formatMillis(timeout)} on a live worker`
-  const beats = call.attempts.reduce((sum, each) => sum + (each.beats ?? 0), 0)
+  const beats = call.attempts.reduce((sum, each) => sum + (each.beats ?? 0), call.omitted?.beats ?? 0)
   const how: Finding =
     beats === 0 && checkpoint === undefined
       ? {
@@ -147,15 +156,19 @@ export const ofAttempt = (call: Call, attempt: FailedAttempt): Array<Finding> =>
 
 /** Why retrying did not help, or did not happen. */
 export const ofRetries = (call: Call): Array<Finding> => {
-  const { activity, attempts } = call
+  const { activity, attempts, omitted } = call
   const last = attempts.at(-1)
   if (last === undefined || (last.cause._tag !== "Failed" && last.cause._tag !== "PayloadTooLarge")) return []
   const facts = factsOf(last.cause)
   const { category, code } = facts
   const { verdict } = last
   const said = last.cause._tag === "Failed" ? `: ${last.cause.message.replace(/\.?$/, ".")}` : "."
-  if (attempts.length > 1 && attempts.every(({ cause }) => factsOf(cause).code === code)) {
-    const evidence = `All ${attempts.length} attempts of "${activity}" failed with ${code} (${category})${said}`
+  if (
+    attempts.length > 1 &&
+    omitted?.haveFirstCode !== false &&
+    attempts.every(({ cause }) => factsOf(cause).code === code)
+  ) {
+    const evidence = `All ${attempts.length + (omitted?.count ?? 0)} attempts of "${activity}" failed with ${code} (${category})${said}`
     const fix = `If waiting cannot help, add "${code}" to nonRetryableErrorCodes. If it is an outage, raise maxAttempts or delay.`
     return [{ cause: "RETRIED_IN_VAIN", evidence, fix }]
   }

@@ -121,7 +121,10 @@ export class ActivityError extends Schema.TaggedError<ActivityError>()("Activity
   activity: Schema.String,
   /** Why the last attempt failed, or why there was none. */
   reason: Reason,
-  /** Every attempt, oldest first. */
+  /**
+   * Every attempt, oldest first. If a Schedule has allowed more than 100, only the first and the latest ten. The
+   * `number` of the last is always their count.
+   */
   attempts: Schema.Array(FailedAttempt),
   /** What happened, its likely cause and the fix. History keeps it, so a replay sees the same words. */
   message: Schema.String

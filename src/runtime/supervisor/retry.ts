@@ -10,9 +10,10 @@ import { monotonicMillis } from "../../internal/duration.ts"
 import { toSchedule, waitOf } from "../../policy/backoff.ts"
 import type { RetryPolicy } from "../../policy/policy.ts"
 import { explainFailure } from "../findings/attempts.ts"
-import { ActivityError, type FailedAttempt, unattempted } from "../model/ActivityError.ts"
+import { ActivityError, unattempted } from "../model/ActivityError.ts"
 import type { ActivityDefinition, Settings } from "../model/definition.ts"
 import { failedAttempt, logAttempt, ownError, reasonOf } from "./failure.ts"
+import { Failures } from "./Failures.ts"
 import { attemptIn, type CallKeys, LiveAttempt } from "./LiveAttempt.ts"
 import type { LocalLimiter } from "./LocalLimiter.ts"
 import { countAttempt } from "./metrics.ts"
@@ -41,7 +42,7 @@ type ScheduleStep = Effect.Success<ReturnType<typeof Schedule.toStep<unknown, un
 class CallState<A> implements CallKeys {
   readonly call: LocalCall<A>
   attempt: LiveAttempt | undefined
-  failures: Array<FailedAttempt> | undefined
+  failures: Failures | undefined
   step: ScheduleStep | undefined
   #keys: CallKeys | undefined
 
@@ -77,7 +78,7 @@ class CallState<A> implements CallKeys {
 }
 
 /** Fails a call whose last attempt has failed. */
-const giveUp = <A>(call: LocalCall<A>, cause: Cause.Cause<unknown>, attempts: ReadonlyArray<FailedAttempt>) => {
+const giveUp = <A>(call: LocalCall<A>, cause: Cause.Cause<unknown>, { attempts, omitted }: Failures) => {
   const { name: activity, outer, policy, settings } = call
   const reason = attempts.at(-1)!.cause
   const explained = (): ActivityError =>
@@ -85,7 +86,7 @@ const giveUp = <A>(call: LocalCall<A>, cause: Cause.Cause<unknown>, attempts: Re
       activity,
       reason,
       attempts,
-      message: explainFailure({ ...settings, activity, policy, attempts })
+      message: explainFailure({ ...settings, activity, policy, attempts, omitted })
     })
   const failure = call.isPassedOn(cause) ? cause : Cause.fail(outer ? unattempted(activity, reason) : explained())
   const error = failure.reasons.find(Cause.isFailReason)?.error
@@ -124,7 +125,8 @@ const backOff = Effect.fnUntraced(function* <A>(
     backoff,
     timeLeft: attempt.closeAt - monotonicMillis(attempt.clock)
   })
-  ;(state.failures ??= []).push(failed)
+  state.failures ??= new Failures(call.schedule === undefined)
+  state.failures.add(failed)
   countAttempt(call.context, call.name, failed)
   if (!call.outer) yield* logAttempt(call.name, failed)
   yield* failed.verdict.retry ? Effect.sleep(failed.verdict.wait) : giveUp(call, cause, state.failures)
