@@ -21,6 +21,7 @@ export const checkCount = (option: string, count: number, max = Infinity): numbe
 
 /** Gives back a rate above zero, and throws a `RangeError` that names the option on any other. */
 export const checkRate = (option: string, rate: number): number => {
-  if (rate > 0) return rate
+  // A rate that is too near zero would give a wait that no number can hold.
+  if (rate > 0 && 1000 / rate < Infinity) return rate
   throw new RangeError(`${option} must be above zero, but is ${rate}.`)
 }

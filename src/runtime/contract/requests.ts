@@ -6,7 +6,7 @@ import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import { checkName, nameProblem } from "../../internal/checks.ts"
 import { millisOrZero, positiveMillis } from "../../internal/duration.ts"
-import { oneLine } from "../../internal/text.ts"
+import { messageOf, oneLine } from "../../internal/text.ts"
 import { codecErrorReason } from "../decider/outcome.ts"
 import { type Codec, type Encoded, toEncoded } from "../model/codec.ts"
 import { CurrentRun } from "../model/CurrentRun.ts"
@@ -75,30 +75,41 @@ export const encodeFor = (
       : refuse(id, codecErrorReason(what, encoded.failure))
   })
 
-/** Applies a workflow's defaults. An invalid option other than `id` is a defect. */
+type Startable = Pick<WorkflowDefinition, "name" | "payload" | "taskList" | "timeout">
+
+/** Throws a `RangeError` on an invalid option. */
+const toStartSettings = (
+  definition: Startable,
+  { delay, detached, id, ifExists = "attach", taskList = definition.taskList, timeout }: StartOptions
+): Omit<StartRequest, "payload" | "matches"> => {
+  if (!IfExists.literals.includes(ifExists))
+    throw new RangeError(`ifExists must be one of ${IfExists.literals.join(", ")}.`)
+  return {
+    workflow: definition.name,
+    id: id === undefined ? undefined : checkName("its id", id),
+    taskList: taskList === undefined ? undefined : checkName("its task list's name", taskList),
+    timeout: timeout === undefined ? definition.timeout : positiveMillis("timeout", timeout),
+    delay: delay === undefined ? 0 : Math.min(millisOrZero("delay", delay), Number.MAX_SAFE_INTEGER),
+    ifExists,
+    detached: Boolean(detached)
+  }
+}
+
+/** Applies a workflow's defaults. Options may come from data, so an invalid one is a failure and not a defect. */
 export const toStartRequest = (
-  definition: Pick<WorkflowDefinition, "name" | "payload" | "taskList" | "timeout">,
+  definition: Startable,
   input: unknown,
   options: StartOptions = {}
 ): Effect.Effect<StartRequest, WorkflowError> =>
   Effect.suspend(() => {
-    const { delay, detached = false, id, ifExists = "attach", taskList = definition.taskList, timeout } = options
-    if (!IfExists.literals.includes(ifExists))
-      throw new RangeError(`ifExists must be one of ${IfExists.literals.join(", ")}.`)
-    return (
-      invalid(id, "its id", id) ??
-      Effect.map(encodeFor(id ?? definition.name, "payload", definition.payload, input), ({ json, matches }) => ({
-        workflow: definition.name,
-        id,
-        payload: json,
-        matches,
-        taskList: taskList === undefined ? undefined : checkName("A task list's name", taskList),
-        timeout: timeout === undefined ? definition.timeout : positiveMillis("timeout", timeout),
-        delay: delay === undefined ? 0 : Math.min(millisOrZero("delay", delay), Number.MAX_SAFE_INTEGER),
-        ifExists,
-        detached
-      }))
-    )
+    const id = options.id ?? definition.name
+    const settings = Result.try(() => toStartSettings(definition, options))
+    if (Result.isFailure(settings)) return refuse(id, { _tag: "Invalid", message: messageOf(settings.failure) })
+    return Effect.map(encodeFor(id, "payload", definition.payload, input), ({ json, matches }) => ({
+      ...settings.success,
+      payload: json,
+      matches
+    }))
   })
 
 /** Encodes a signal for a run. */

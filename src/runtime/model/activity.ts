@@ -2,14 +2,16 @@
 /// <reference path="../../index.ts" preserve="true" />
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { checkName, nameProblem } from "../../internal/checks.ts"
 import { type SchemaOf, type Schemas, schemasOf } from "../../internal/schemas.ts"
+import { messageOf } from "../../internal/text.ts"
 import type { Classification } from "../../policy/category.ts"
 import { toPolicy } from "../../policy/make.ts"
 import { type ActivityError, unattempted } from "./ActivityError.ts"
-import type { Attempt, CurrentAttempt } from "./attempt.ts"
+import { type Attempt, CurrentAttempt } from "./attempt.ts"
 import { makeCodec, makeResultCodec, type PayloadOf, type PayloadSchema, type Plain } from "./codec.ts"
 import {
   type ActivityDefinition,
@@ -156,28 +158,51 @@ export const defineActivity = <
     settings: toSettings(defaults),
     classify: classify && options.error ? (failure) => (error.is(failure) ? classify(failure) : undefined) : classify
   }
-  const settingsOf = (payload: PayloadOf<P>, overrides: CallOptions | undefined): Settings => {
+  const keyOf = (payload: PayloadOf<P>): string | undefined =>
+    typeof key === "function"
+      ? Result.getOrThrowWith(
+          Result.try(() => key(payload)),
+          (error) => new RangeError(`limit.key threw: ${messageOf(error)}`)
+        )
+      : key
+  const settingsOf = (payload: PayloadOf<P>, overrides: CallOptions | undefined, isInner: boolean): Settings => {
     if (typeof key !== "function" && !setsAny(overrides)) return definition.settings
-    const keyed = typeof key === "function" ? mergeOptions(defaults, { limit: { key: key(payload) } }) : defaults
-    return toSettings(mergeOptions(keyed, overrides))
+    const options = mergeOptions(mergeOptions(defaults, { limit: { key: keyOf(payload) } }), overrides)
+    // An inner call gets one try, so its policy is never read.
+    return toSettings(isInner ? options : { ...options, retry: checkRetry(options.retry) })
   }
   return {
     name,
     ...schemasOf(options),
     execute: (payload, overrides, cleanup) =>
-      Executor.use(
-        (executor) =>
+      Effect.withFiber((fiber) => {
+        const executor = Context.getUnsafe(fiber.context, Executor)
+        const isInner = Context.getOrUndefined(fiber.context, CurrentAttempt) !== undefined
+        const settings = Result.try(() => settingsOf(payload, overrides, isInner))
+        if (Result.isFailure(settings)) return refuse(name, "INVALID_OPTION", messageOf(settings.failure))
+        return (
           refuseKey(name, overrides?.idempotencyKey) ??
-          executor.execute(definition, payload, settingsOf(payload, overrides), cleanup as Cleanup | undefined)
-      ),
+          executor.execute(definition, payload, settings.success, cleanup as Cleanup | undefined)
+        )
+      }),
     implement: (run) => ({ build: Effect.succeed([{ definition, run } as ActivityCode]) })
   }
 }
 
-/** The error for an invalid idempotency key. Keys come from data, so it is a failure and not a defect. */
+/** A policy's name is looked up later, because a deploy can supply one that is missing. */
+const checkRetry = (retry: CallOptions["retry"]): CallOptions["retry"] => {
+  if (retry === undefined) return undefined
+  return typeof retry === "string" ? checkName("A policy's name", retry) : toPolicy(retry)
+}
+
+/** A call's options may come from data, so an invalid one is a failure and not a defect. */
+const refuse = (activity: string, code: string, message: string): ActivityError =>
+  unattempted(activity, { _tag: "Failed", category: "VALIDATION", code, message })
+
+/** The error for an invalid idempotency key. */
 export const refuseKey = (activity: string, key: string | undefined): ActivityError | undefined => {
   const problem = key === undefined ? undefined : nameProblem(key)
-  if (problem === undefined) return undefined
-  const message = `Its idempotencyKey ${problem}`
-  return unattempted(activity, { _tag: "Failed", category: "VALIDATION", code: "INVALID_IDEMPOTENCY_KEY", message })
+  return problem === undefined
+    ? undefined
+    : refuse(activity, "INVALID_IDEMPOTENCY_KEY", `Its idempotencyKey ${problem}`)
 }

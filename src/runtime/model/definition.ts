@@ -67,8 +67,8 @@ export const toSettings = (options: CallOptions): Settings => ({
   taskList: options.taskList === undefined ? undefined : checkName("A task list's name", options.taskList),
   timeouts: resolveTimeouts(options.timeouts, options.autoHeartbeat),
   retry: options.retry,
-  autoHeartbeat: options.autoHeartbeat ?? false,
-  atMostOnce: options.atMostOnce ?? false,
+  autoHeartbeat: Boolean(options.autoHeartbeat),
+  atMostOnce: Boolean(options.atMostOnce),
   idempotencyKey: options.idempotencyKey,
   limit: options.limit && resolveLimit(options.limit)
 })

@@ -32,7 +32,8 @@ export const resolveLimit = ({ concurrency, key, name, ratePerSecond }: Limit = 
     name: checkName("limit.name", name!),
     ...(key !== undefined && { key: checkName("limit.key", key) }),
     ...(concurrency !== undefined && { concurrency: checkCount("limit.concurrency", concurrency, 1_000_000) }),
-    ...(ratePerSecond !== undefined && checkRate("limit.ratePerSecond", ratePerSecond) < Infinity && { ratePerSecond })
+    ...(ratePerSecond !== undefined &&
+      checkRate("limit.ratePerSecond", ratePerSecond) < Infinity && { ratePerSecond: Number(ratePerSecond) })
   }
 }
 
