@@ -10,6 +10,22 @@ export const safely = <A>(read: () => A): A | undefined => {
   }
 }
 
+/** What `work` gives, or what `otherwise` does if it overflows the stack, as a recursive Schema does on a deep value. */
+export const unlessOverflow = <A>(work: () => A, otherwise: () => A): A => {
+  try {
+    return work()
+  } catch (error) {
+    const below = (link: unknown): Array<unknown> => [
+      ...causesOf(link),
+      field(link, "defect"),
+      ...[field(link, "reasons")].flat()
+    ]
+    const isOverflow = (link: unknown): boolean => link instanceof RangeError && link.message.includes("call stack")
+    if (chainOf(error, below).some(isOverflow)) return otherwise()
+    throw error
+  }
+}
+
 /** A property of anything. */
 export const field = (value: unknown, key: string): unknown =>
   Predicate.isObjectKeyword(value) ? safely(() => Reflect.get(value, key)) : undefined

@@ -38,13 +38,30 @@ const keysOf = (a: object, b: object): Array<string> => [...new Set([...Object.k
 
 const own = (fields: object, key: string): unknown => (Object.hasOwn(fields, key) ? (fields as Fields)[key] : undefined)
 
-/** Whether two values are the same plain data. The order of keys does not count, nor does a key that is `undefined`. */
-export const isSameData = (a: unknown, b: unknown): boolean => {
+type Pair = readonly [unknown, unknown]
+
+/** Compares `levels` deep, and adds what lies below that to `rest`, once. */
+const isSameTo = (a: unknown, b: unknown, levels: number, rest: Array<Pair>): boolean => {
   if (a === b) return true
-  if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && b.every((item, i) => isSameData(a[i], item))
+  if (levels === 0) {
+    if (!rest.some((pair) => Object.is(pair[0], a) && Object.is(pair[1], b))) rest.push([a, b])
+    return true
+  }
+  if (Array.isArray(a))
+    return Array.isArray(b) && a.length === b.length && b.every((item, i) => isSameTo(a[i], item, levels - 1, rest))
   if (!isPlain(a) || !isPlain(b)) return false
-  for (const key in a) if (!isSameData(a[key], own(b, key))) return false
+  for (const key in a) if (!isSameTo(a[key], own(b, key), levels - 1, rest)) return false
   for (const key in b) if (b[key] !== undefined && !Object.hasOwn(a, key)) return false
+  return true
+}
+
+/**
+ * Whether two values are the same plain data, however deep. The order of keys does not count, nor does a key that is
+ * `undefined`.
+ */
+export const isSameData = (a: unknown, b: unknown): boolean => {
+  const pairs: Array<Pair> = [[a, b]]
+  for (const pair of pairs) if (!isSameTo(pair[0], pair[1], 1024, pairs)) return false
   return true
 }
 

@@ -1,6 +1,6 @@
 import * as Formatter from "effect/Formatter"
 import * as Predicate from "effect/Predicate"
-import { field, unwrapped } from "./errors.ts"
+import { field, unlessOverflow, unwrapped } from "./errors.ts"
 
 /** Text from outside, made safe for a log or a terminal: one line, no control characters, at most `limit` long. */
 export const oneLine = (text: string, limit = 1000): string => {
@@ -12,14 +12,27 @@ export const oneLine = (text: string, limit = 1000): string => {
   return text.length > limit ? `${line}…` : line
 }
 
+/** Any value as one line. */
+export const shown = (value: unknown, limit?: number): string =>
+  oneLine(
+    unlessOverflow(
+      () => Formatter.format(value),
+      () => "a value that is too deep to show"
+    ),
+    limit
+  )
+
 /** What an error says about itself, whatever was thrown or failed with. */
 export const messageOf = (failure: unknown): string => {
   const error = unwrapped(failure)
   const message = Predicate.isString(error) ? error : field(error, "message")
   if (Predicate.isString(message) && message !== "") return oneLine(message)
   // Tagged errors often have fields in place of a message.
-  return oneLine(Formatter.format(Predicate.isError(error) ? { ...error } : error))
+  return shown(Predicate.isError(error) ? { ...error } : error)
 }
+
+/** Text that any database can hold: U+FFFD stands in for NUL and for half a surrogate pair. */
+export const storable = (text: string): string => text.toWellFormed().replaceAll("\0", "\uFFFD")
 
 /** The stack of a defect, or its message if it has none. */
 export const stackOf = (defect: unknown): string => {

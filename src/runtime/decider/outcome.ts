@@ -5,7 +5,8 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { messageOf, stackOf } from "../../internal/text.ts"
 import { ActivityError } from "../model/ActivityError.ts"
-import { type CodecError, type Encoded, makeCodec, sizeLimit } from "../model/codec.ts"
+import { sizeLimit, tooDeep } from "../model/bounds.ts"
+import { type CodecError, type Encoded, makeCodec } from "../model/codec.ts"
 import type { WorkflowDefinition } from "../model/definition.ts"
 import type { Outcome } from "../model/history.ts"
 import { RestError, SftpError } from "../model/ServiceErrors.ts"
@@ -27,14 +28,17 @@ export class UndoFailed extends Data.TaggedError("UndoFailed")<{ readonly messag
 /** The outcome of a run that gave neither a result nor an error. */
 export const aborted = (reason: Reason): Outcome => ({ _tag: "Aborted", reason })
 
-/** The failure of a run whose value does not fit its Schema or the size limit. */
+/** The failure of a run whose value does not fit its Schema or a limit. */
 export const codecErrorReason = (
   what: Extract<Reason, { _tag: "PayloadTooLarge" }>["what"],
   error: CodecError
 ): Reason =>
   error._tag === "TooLarge"
     ? { _tag: "PayloadTooLarge", what, size: error.size, limit: sizeLimit }
-    : { _tag: "Invalid", message: `its ${what} does not fit its Schema: ${error.message}` }
+    : {
+        _tag: "Invalid",
+        message: `its ${what} ${error._tag === "TooDeep" ? tooDeep : `does not fit its Schema: ${error.message}`}`
+      }
 
 const encoded = (
   what: "result" | "error",
@@ -44,7 +48,7 @@ const encoded = (
   Result.match(result, {
     onSuccess: ({ json }) => Result.succeed(toOutcome(json)),
     onFailure: (error) =>
-      error._tag === "TooLarge"
+      error._tag !== "Invalid"
         ? Result.succeed(aborted(codecErrorReason(what, error)))
         : Result.fail(`The workflow's ${what} does not fit its Schema: ${error.message}`)
   })

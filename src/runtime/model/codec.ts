@@ -1,11 +1,14 @@
+import { constFalse, constTrue, constUndefined } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type { ParseOptions } from "effect/SchemaAST"
+import { unlessOverflow } from "../../internal/errors.ts"
 import { type Change, compare, isAlwaysExact, isSameData } from "../../internal/roundTrip.ts"
 import { byteSize, messageOf, oneLine } from "../../internal/text.ts"
 import { isMarker, markingUndefined, withoutKeys } from "../../internal/undefinedJson.ts"
 import { warnOnce } from "../../internal/warnOnce.ts"
+import { type Excess, excessOf, isTooDeep, sizeLimit } from "./bounds.ts"
 
 /** A Schema that needs no services. */
 export type Plain = Schema.Codec<unknown, unknown>
@@ -20,9 +23,6 @@ export type PayloadOf<P extends PayloadSchema> = P extends Plain
     ? Schema.Struct<P>["Type"]
     : never
 
-/** The most bytes that a payload, result, error or checkpoint may have as JSON. */
-export const sizeLimit = 2 * 1024 * 1024
-
 /** Why a value cannot be encoded or decoded. */
 export type CodecError =
   | {
@@ -31,7 +31,7 @@ export type CodecError =
       /** Present if the value can be encoded, but this JSON would come back as another value. */
       readonly inexact?: Schema.Json
     }
-  | { readonly _tag: "TooLarge"; readonly size: number }
+  | Excess
 
 /** A value as JSON. */
 export interface Encoded {
@@ -45,8 +45,10 @@ export interface Codec {
   readonly is: (value: unknown) => boolean
   /** Checks a value that stays in this process. */
   readonly check: (value: unknown) => Result.Result<unknown, CodecError>
-  /** Refuses a value that `decode` would not give back as it is. */
+  /** Refuses a value that `decode` would not give back as it is, and one that is too large or too deep. */
   readonly encode: (value: unknown) => Result.Result<Schema.Json, CodecError>
+  /** `encode` as format 1 did it: with no limit on depth, and with the exact size of what is too large. */
+  readonly encodeAnyDepth: (value: unknown) => Result.Result<Schema.Json, CodecError>
   /** For JSON that is never decoded, such as the input of a hash. */
   readonly encodeUnchecked: (value: unknown) => Result.Result<Schema.Json, CodecError>
   readonly decode: (json: Schema.Json) => Result.Result<unknown, CodecError>
@@ -56,9 +58,22 @@ export interface Codec {
 
 const invalid = (error: unknown): CodecError => ({ _tag: "Invalid", message: messageOf(error) })
 
+const failTooDeep = (): Result.Result<never, CodecError> => Result.fail({ _tag: "TooDeep" })
+
+const guarded =
+  <From, To>(convert: (value: From) => Result.Result<To, CodecError>): typeof convert =>
+  (value) =>
+    unlessOverflow(() => convert(value), failTooDeep)
+
+const stringify = (json: unknown): Result.Result<string, CodecError> =>
+  Result.flatMap(
+    Result.try({ try: () => unlessOverflow(() => JSON.stringify(json) ?? "null", constUndefined), catch: invalid }),
+    (text) => (text === undefined ? failTooDeep() : Result.succeed(text))
+  )
+
 /** Copies JSON by way of its text, so that the first run sees exactly the value that a replay will read. */
 const snapshot = (json: unknown): Result.Result<Schema.Json, CodecError> =>
-  Result.flatMap(Result.try({ try: () => JSON.stringify(json) ?? "null", catch: invalid }), (text) => {
+  Result.flatMap(stringify(json), (text) => {
     const size = byteSize(text, sizeLimit)
     return size <= sizeLimit ? Result.succeed(JSON.parse(text)) : Result.fail<CodecError>({ _tag: "TooLarge", size })
   })
@@ -126,37 +141,56 @@ export const makeCodec = (subject: string, declared: PayloadSchema): Codec => {
       Result.orElse(verify(value, withoutKeys(json, isMarker)), () => verify(value, json))
     )
 
+  const encodeAnyDepth = guarded((value: unknown) =>
+    isExact
+      ? encodeUnchecked(value)
+      : Result.flatMap(encodeUnchecked(value), (json) =>
+          Result.orElse(verify(value, json), () =>
+            Result.mapError(encodeUndefined(value), (error) => ({ ...error, inexact: json }))
+          )
+        )
+  )
+
+  const meansSame = (stored: Schema.Json, value: unknown): boolean => {
+    // A stored field that the Schema no longer has is a difference, unless it had no value.
+    const strict = { onExcessProperty: "error" } as const
+    const old = Result.orElse(decode(stored, strict), () => decode(withoutKeys(stored, Predicate.isNull), strict))
+    // Format 1 stored `undefined` as `null`.
+    const isOldNull = ({ back, given, wasAbsent }: Change): boolean =>
+      given === undefined && back === null && !wasAbsent
+    return Result.isSuccess(old) && compare(schema.ast, value, old.success).changes.every(isOldNull)
+  }
+
+  const is = Schema.is(schema)
   return {
-    is: Schema.is(schema),
-    check: (value) =>
+    // A value that is too deep to check counts as one of the Schema's, so that `encode` can say what is wrong.
+    is: (value) => unlessOverflow(() => is(value), constTrue),
+    check: guarded((value) =>
       Result.flatMap(Result.mapError(validate(value), invalid), (checked) => {
         const [change] = isExact || isSameData(value, checked) ? [] : compare(schema.ast, value, checked).changes
         return change ? Result.fail(changed(change)) : Result.succeed(checked)
-      }),
-    encode: (value) =>
-      isExact
-        ? encodeUnchecked(value)
-        : Result.flatMap(encodeUnchecked(value), (json) =>
-            Result.orElse(verify(value, json), () =>
-              Result.mapError(encodeUndefined(value), (error) => ({ ...error, inexact: json }))
-            )
-          ),
-    encodeUnchecked,
-    decode: (json) => decode(json),
-    matches(stored, value, json) {
-      if (isSameData(stored, json)) return true
-      // A stored field that the Schema no longer has is a difference, unless it had no value.
-      const strict = { onExcessProperty: "error" } as const
-      const old = Result.orElse(decode(stored, strict), () => decode(withoutKeys(stored, Predicate.isNull), strict))
-      // Format 1 stored `undefined` as `null`.
-      const isOldNull = ({ back, given, wasAbsent }: Change): boolean =>
-        given === undefined && back === null && !wasAbsent
-      return Result.isSuccess(old) && compare(schema.ast, value, old.success).changes.every(isOldNull)
-    }
+      })
+    ),
+    encode(value) {
+      const excess = excessOf(schema.ast, value)
+      if (excess !== undefined) return Result.fail(excess)
+      const result = encodeAnyDepth(value)
+      return Result.isSuccess(result) && isTooDeep(result.success) ? failTooDeep() : result
+    },
+    encodeAnyDepth,
+    encodeUnchecked: guarded(encodeUnchecked),
+    decode: guarded(decode),
+    matches: (stored, value, json) =>
+      isSameData(stored, json) || unlessOverflow(() => meansSame(stored, value), constFalse)
   }
 }
 
-/** Encodes a value that may be compared with a stored one. `allowsInexact` is asked before it is refused for changing. */
+const isNewRefusal = (error: CodecError): boolean => error._tag === "TooDeep" || "isEstimate" in error
+
+/**
+ * Encodes a value that may be compared with a stored one. `allowsInexact` is asked before the value is refused in a way
+ * that format 1 did not know.
+ */
 export const toEncoded = (
   codec: Codec,
   value: unknown,
@@ -164,7 +198,9 @@ export const toEncoded = (
 ): Result.Result<Encoded, CodecError> => {
   const withMatches = (json: Schema.Json): Result.Result<Encoded, never> =>
     Result.succeed({ json, matches: (stored) => codec.matches(stored, value, json) })
-  const result = codec.encode(value)
+  let result = codec.encode(value)
+  if (Result.isFailure(result) && isNewRefusal(result.failure) && allowsInexact?.())
+    result = codec.encodeAnyDepth(value)
   if (Result.isSuccess(result)) return withMatches(result.success)
   const inexact = result.failure._tag === "Invalid" ? result.failure.inexact : undefined
   return inexact !== undefined && allowsInexact?.() ? withMatches(inexact) : Result.fail(result.failure)

@@ -1,6 +1,5 @@
 // When an attempt times out and why, for local calls, workers and Temporal alike. Times are milliseconds on one clock.
-import * as Formatter from "effect/Formatter"
-import { oneLine } from "../../internal/text.ts"
+import { shown } from "../../internal/text.ts"
 import type { Deadline, ResolvedTimeouts } from "../../policy/timeouts.ts"
 import type { Reason } from "../model/ActivityError.ts"
 import type { TaskSpec } from "../model/messages.ts"
@@ -33,8 +32,8 @@ export const timeoutReason = (
   const timeout = timeouts[which] ?? 0
   if (which === "scheduleToClose") return { _tag: "ScheduleToCloseTimeout", timeout }
   if (which === "startToClose") return { _tag: "StartToCloseTimeout", timeout }
-  const shown = checkpoint !== undefined && { checkpoint: oneLine(Formatter.format(checkpoint), 200) }
-  return { _tag: "HeartbeatTimeout", timeout, beats, ...shown }
+  const last = checkpoint !== undefined && { checkpoint: shown(checkpoint, 200) }
+  return { _tag: "HeartbeatTimeout", timeout, beats, ...last }
 }
 
 /** The timeout that a queued task has passed. If it has passed none, its run has timed out. */

@@ -13,7 +13,8 @@ import {
   type FailedAttempt,
   type Reason
 } from "../model/ActivityError.ts"
-import { type CodecError, sizeLimit } from "../model/codec.ts"
+import { sizeLimit, tooDeep } from "../model/bounds.ts"
+import type { CodecError } from "../model/codec.ts"
 import type { ActivityDefinition } from "../model/definition.ts"
 import type { LiveAttempt } from "./LiveAttempt.ts"
 import { Stopped } from "./runAttempt.ts"
@@ -21,7 +22,7 @@ import { Stopped } from "./runAttempt.ts"
 type Classifier = ActivityDefinition["classify"]
 type Part = Extract<Reason, { _tag: "PayloadTooLarge" }>["what"]
 
-/** The failure of an attempt whose value does not fit its Schema or the size limit. */
+/** The failure of an attempt whose value does not fit its Schema or a limit. */
 export const codecErrorReason = (what: Part, error: CodecError): Reason =>
   error._tag === "TooLarge"
     ? { _tag: "PayloadTooLarge", what, size: error.size, limit: sizeLimit }
@@ -29,7 +30,7 @@ export const codecErrorReason = (what: Part, error: CodecError): Reason =>
         _tag: "Failed",
         category: "VALIDATION",
         code: `INVALID_${what.toUpperCase()}`,
-        message: `Its ${what} does not fit its Schema: ${error.message}`
+        message: `Its ${what} ${error._tag === "TooDeep" ? tooDeep : `does not fit its Schema: ${error.message}`}`
       }
 
 /** Gives an encoded or decoded value, or ends the attempt if that has failed. */
