@@ -32,7 +32,7 @@ export type Table = keyof typeof Tables.all | "pulse_migrations"
 export interface Dialect {
   readonly sql: SqlClient
   readonly lanes: Store["lanes"]
-  readonly table: (name: Table) => Fragment
+  readonly table: (name: Table | "digest_limit") => Fragment
   /** The type of text that sorts by its bytes. */
   readonly text: string
   /** The elements of a JSON array, as a table with the column `value`. */

@@ -3,6 +3,7 @@ import type { Statement } from "effect/sql/Statement"
 import type { UnionToIntersection } from "effect/Types"
 import type { Column, SqlType } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
+import { digestOldLimits } from "./shortNames.ts"
 import type * as Tables from "./tables.ts"
 
 /** What a format adds to the one before it. */
@@ -103,7 +104,8 @@ const format1 = {
 } as const satisfies Format
 
 const format2 = {
-  columns: { runs: { takeovers: "integer NOT NULL DEFAULT 0", sealed: "integer NOT NULL DEFAULT 0" } }
+  columns: { runs: { takeovers: "integer NOT NULL DEFAULT 0", sealed: "integer NOT NULL DEFAULT 0" } },
+  statements: (dialect) => dialect.sql.onDialectOrElse({ pg: () => digestOldLimits(dialect), orElse: () => [] })
 } as const satisfies Format
 
 /** Every format, oldest first. */

@@ -19,6 +19,7 @@ import {
   type WorkerRecord
 } from "./rows.ts"
 import { distinct, texts } from "./selects.ts"
+import { withShortNames } from "./withShortNames.ts"
 
 const backlog = ({ sql, table }: Dialect, taskList: string, now: number, since: number): Statement<BacklogRow> => {
   const summary = (due: Fragment): Fragment => sql`CAST(count(*) AS integer) AS size, min(${due}) AS "oldestDueAt",
@@ -31,8 +32,7 @@ const backlog = ({ sql, table }: Dialect, taskList: string, now: number, since: 
       WHERE task_list = ${taskList} AND wake_at <= ${now} GROUP BY 2`
 }
 
-/** The store over any SQL database. */
-export const makeSqlStore = (dialect: Dialect): Store => {
+const makeStore = (dialect: Dialect): Store => {
   const { sql, table } = dialect
   const select = <Row extends object, A>(
     statement: Statement<Row>,
@@ -74,3 +74,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     watch: dialect.watch
   }
 }
+
+/** The store over any SQL database. */
+export const makeSqlStore = (dialect: Dialect): Store =>
+  dialect.sql.onDialectOrElse({ pg: () => withShortNames(makeStore(dialect)), orElse: () => makeStore(dialect) })
