@@ -42,23 +42,31 @@ export const startPostgres = async (settings = []) => {
     "max_connections=200",
     ...settings
   ]
-  const server = spawn(...unprivileged("postgres", ["-D", folder, ...options.flatMap((option) => ["-c", option])]), {
-    cwd: folder,
-    stdio: ["ignore", "ignore", "pipe"]
-  })
-  const exited = once(server, "exit")
-  await new Promise((resolve, reject) => {
-    let log = ""
-    const isReady = () => log.includes("ready to accept connections")
-    server.stderr.on("data", (data) => isReady() || ((log += data), isReady() && resolve()))
-    exited.then(() => reject(new Error(`PostgreSQL did not start: ${log}`)))
-  })
+  const launch = async () => {
+    const server = spawn(...unprivileged("postgres", ["-D", folder, ...options.flatMap((option) => ["-c", option])]), {
+      cwd: folder,
+      stdio: ["ignore", "ignore", "pipe"]
+    })
+    const exited = once(server, "exit")
+    await new Promise((resolve, reject) => {
+      let log = ""
+      const isReady = () => log.includes("ready to accept connections")
+      server.stderr.on("data", (data) => isReady() || ((log += data), isReady() && resolve()))
+      exited.then(() => reject(new Error(`PostgreSQL did not start: ${log}`)))
+    })
+    return () => (server.kill("SIGQUIT"), exited)
+  }
+  let halt = await launch()
   return {
     port,
     url: `postgres://pulse@127.0.0.1:${port}/postgres`,
+    /** Stops it with no checkpoint, as a crash does, and starts it again on the same port. */
+    async restart() {
+      await halt()
+      halt = await launch()
+    },
     async stop() {
-      server.kill("SIGQUIT")
-      await exited
+      await halt()
       rmSync(folder, { recursive: true, force: true })
     }
   }
