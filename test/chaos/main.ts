@@ -1,21 +1,31 @@
-// npm run chaos -- [COUNT]
+// npm run chaos -- [COUNT] [--no-poison]
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
+import { parseArgs } from "node:util"
 import { startPostgres } from "../support/postgres.ts"
 import { chaos } from "./chaos.ts"
 
-const count = Number(process.argv[2] ?? 2000)
+const { positionals, values } = parseArgs({ allowPositionals: true, options: { "no-poison": { type: "boolean" } } })
+const [count, hasPoison] = [Number(positionals[0] ?? 2000), !values["no-poison"]]
 const folder = mkdtempSync(join(tmpdir(), "pulse-chaos-"))
 const postgres = await startPostgres()
 try {
-  const places = { SQLite: { filename: join(folder, "pulse.db") }, PostgreSQL: { url: postgres.url } }
-  for (const [name, place] of Object.entries(places)) {
-    const { kills, lost, repeatedAttempts, wrong } = await chaos(place, join(folder, `${name}.ledger`), count)
-    console.log(
-      `${name}: ${count} workflows, ${kills} kills, ${repeatedAttempts} attempts repeated, ${lost} lost, ${wrong} wrong`
-    )
-    if (lost + wrong > 0) process.exitCode = 1
+  const databases = {
+    SQLite: { place: { filename: join(folder, "pulse.db") } },
+    PostgreSQL: { place: { url: postgres.url }, restart: postgres.restart }
+  }
+  for (const [name, database] of Object.entries(databases)) {
+    const found = await chaos({ ...database, count, hasPoison, ledger: join(folder, `${name}.ledger`) })
+    const { isPoisonParked, kills, lost, overLimit, poisoned, repeatedAttempts, wrong } = found
+    const parts = [
+      `${count} workflows, ${kills} kills`,
+      database.restart && "1 restart",
+      `${repeatedAttempts} attempts repeated, ${lost} lost, ${wrong} wrong, ${overLimit} over their limit`,
+      hasPoison && `the poison run ${isPoisonParked ? "parked" : "not parked"} after ${poisoned} deaths`
+    ]
+    console.log(`${name}: ${parts.filter(Boolean).join(", ")}`)
+    if (lost + wrong + overLimit > 0 || isPoisonParked === false) process.exitCode = 1
   }
 } finally {
   await postgres.stop()
