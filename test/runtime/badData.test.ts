@@ -124,7 +124,8 @@ describe("size", () => {
     for (const schema of [Schema.Unknown, Schema.Json, Schema.Array(Schema.Struct({ text: Schema.String }))]) {
       reads = 0
       const { reason } = yield* Effect.flip(startWith(schema, Array(1_000_000).fill(item)))
-      expect([reason._tag, reads < 5000]).toEqual(["PayloadTooLarge", true])
+      expect(reason).toMatchObject({ _tag: "PayloadTooLarge", isEstimate: true })
+      expect(reads).toBeLessThan(5000)
     }
   })
 

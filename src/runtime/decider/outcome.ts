@@ -34,7 +34,7 @@ export const codecErrorReason = (
   error: CodecError
 ): Reason =>
   error._tag === "TooLarge"
-    ? { _tag: "PayloadTooLarge", what, size: error.size, limit: sizeLimit }
+    ? { ...error, _tag: "PayloadTooLarge", what, limit: sizeLimit }
     : {
         _tag: "Invalid",
         message: `its ${what} ${error._tag === "TooDeep" ? tooDeep : `does not fit its Schema: ${error.message}`}`

@@ -22,6 +22,8 @@ export const Reason = Schema.Union([
   Schema.TaggedStruct("PayloadTooLarge", {
     what: Schema.Literals(["payload", "result", "error", "checkpoint"]),
     size: Schema.Int,
+    /** Set if counting stopped at `size`. */
+    isEstimate: Schema.optionalKey(Schema.Boolean),
     limit: Schema.Int
   }),
   Schema.TaggedStruct("Failed", {
@@ -92,7 +94,7 @@ const whatHappened = (reason: Reason, when: string): string => {
     case "WorkerLost":
       return `lost its worker "${reason.worker}"${when}.`
     case "PayloadTooLarge":
-      return `has a ${reason.what} of ${reason.size} bytes, above the limit of ${reason.limit}.`
+      return `has a ${reason.what} of ${reason.isEstimate ? "at least " : ""}${reason.size} bytes, above the limit of ${reason.limit}.`
     case "Failed":
       return `failed${when} with ${reason.code} (${reason.category}): ${reason.message.replace(/\.?$/, ".")}`
   }

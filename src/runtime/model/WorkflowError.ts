@@ -17,6 +17,8 @@ export const Reason = Schema.Union([
   Schema.TaggedStruct("PayloadTooLarge", {
     what: Schema.Literals(["payload", "result", "error", "signal"]),
     size: Schema.Int,
+    /** Set if counting stopped at `size`. */
+    isEstimate: Schema.optionalKey(Schema.Boolean),
     limit: Schema.Int
   }),
   Schema.TaggedStruct("HistoryTooLong", { limit: Schema.Int }),
@@ -45,7 +47,7 @@ const whatHappened = (reason: Reason): string => {
     case "CompensationFailed":
       return `could not undo a step: ${reason.message}`
     case "PayloadTooLarge":
-      return `has a ${reason.what} of ${reason.size} bytes, above the limit of ${reason.limit}. Pass a reference instead.`
+      return `has a ${reason.what} of ${reason.isEstimate ? "at least " : ""}${reason.size} bytes, above the limit of ${reason.limit}. Pass a reference instead.`
     case "HistoryTooLong":
       return `passed the limit of ${reason.limit} events. Loop inside an activity, or use continueAsNew.`
     case "AlreadyExists":

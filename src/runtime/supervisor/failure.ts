@@ -25,7 +25,7 @@ type Part = Extract<Reason, { _tag: "PayloadTooLarge" }>["what"]
 /** The failure of an attempt whose value does not fit its Schema or a limit. */
 export const codecErrorReason = (what: Part, error: CodecError): Reason =>
   error._tag === "TooLarge"
-    ? { _tag: "PayloadTooLarge", what, size: error.size, limit: sizeLimit }
+    ? { ...error, _tag: "PayloadTooLarge", what, limit: sizeLimit }
     : {
         _tag: "Failed",
         category: "VALIDATION",
