@@ -34,13 +34,16 @@ const countOverLimit = (byRun) => {
 /** Three worker processes, each of which is replaced when it dies. */
 const startWorkers = (settings) => {
   let isStopped = false
-  const start = (index) =>
-    fork(new URL("worker.ts", import.meta.url), [JSON.stringify(settings)], { execArgv: [] }).on("exit", () => {
-      if (!isStopped) workers[index] = start(index)
-    })
+  const serving = new Set()
+  const start = (index) => {
+    const worker = fork(new URL("worker.ts", import.meta.url), [JSON.stringify(settings)], { execArgv: [] })
+    worker.on("message", () => serving.add(worker))
+    return worker.on("exit", () => isStopped || (workers[index] = start(index)))
+  }
   const workers = [0, 1, 2].map(start)
   return {
-    kill: (index) => workers[index].kill("SIGKILL"),
+    /** Spares one that is still starting. On a busy machine, none would otherwise ever get to work. */
+    kill: (index) => serving.delete(workers[index]) && workers[index].kill("SIGKILL"),
     stop() {
       isStopped = true
       for (const worker of workers) worker.kill("SIGKILL")

@@ -1,5 +1,5 @@
 import { NodeRuntime } from "@effect/platform-node"
-import { Layer, Logger } from "effect"
+import { Effect, Layer, Logger } from "effect"
 import { Worker } from "effect-pulse"
 import { engineFor } from "../support/app.ts"
 import { handlers } from "./app.ts"
@@ -8,6 +8,7 @@ const { ledger, place } = JSON.parse(process.argv[2])
 process.on("disconnect", () => process.exit())
 Worker.layer({ handlers: handlers(ledger), concurrency: 20, lease: "2 seconds" }).pipe(
   Layer.provide([engineFor(place), Logger.layer([])]),
+  Layer.tap(() => Effect.sync(() => process.send("ready"))),
   Layer.launch,
   NodeRuntime.runMain
 )
