@@ -22,6 +22,10 @@ export const tooDeep = `is nested too deeply: the limit is ${depthLimit} levels.
 
 const isAnyJson = (ast: AST.AST): boolean => ast._tag === "Unknown" || ast._tag === "Any" || ast === Schema.Json.ast
 
+/** A plain object of any realm. A class's instance is no JSON, and its Schema will say so. */
+const isPlain = (value: object): boolean =>
+  Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype) === null
+
 /** Adds up the bytes that a value's JSON has at least. It skips what a Schema may drop or transform. */
 class Measure {
   size = 0
@@ -38,7 +42,7 @@ class Measure {
       else if (ast._tag === "Arrays")
         this.#addItems(ast.elements.length === 0 && ast.rest.length === 1 ? ast.rest[0] : undefined, value, depth)
     } else if (isAny) {
-      if (!Predicate.hasProperty(value, "toJSON")) this.#addFields(Object.keys(value), () => ast, value, depth)
+      if (isPlain(value)) this.#addFields(Object.keys(value), () => ast, value, depth)
     } else if (ast._tag === "Objects") this.#addDeclared(ast, value, depth)
   }
 
