@@ -2,6 +2,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { TestClock } from "effect/testing"
+import { blankMessage } from "../../src/runtime/engine/store/writes.ts"
 import { stores } from "../support/stores.ts"
 
 const [a, b] = [
@@ -179,6 +180,34 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
       true,
       false
     ])
+  })
+
+  test("takes no other ending for the repeat of one", function* (store) {
+    const end = (outcome, at) => advance("r", { events: ["x"], ending: { ...ending, outcome }, at })
+    yield* store.commit([create("r", { claim: a }), end("first", 1)])
+    expect(yield* store.commit([end("second", 1), end("first", 2), end("first", 1)])).toEqual([false, false, true])
+  })
+
+  test("keeps signals out of a sealed inbox, blanks what is read out of turn, and reads in pages", function* (store) {
+    const signal = (message) => ({ ...post(message), kind: "signal" })
+    yield* store.commit([create("r", { claim: a }), signal("m1"), signal("m2"), signal("m3")])
+    const seal = advance("r", { seen: 3, blank: [2], seal: true, events: ["ab", "cd", "ef"] })
+    expect(yield* store.commit([seal, signal("late"), post("m4")])).toEqual([true, false, true])
+    expect(yield* store.commit([advance("r", { position: 4, seen: 4 }), signal("m5")])).toEqual([true, true])
+    expect(yield* store.messages("r", 1)).toEqual(["m1", blankMessage, "m3", "m4", "m5"])
+    const pages = [store.messages("r", 3, Infinity, 3), store.history("r", 1, 4, 4), store.history("r", 2, 3, 9)]
+    expect(yield* Effect.all(pages)).toEqual([["m3", "m4"], ["ab", "cd"], ["cd"]])
+  })
+
+  test("counts takeovers up to two, and an operator's message lowers a parked run's count to that", function* (store) {
+    yield* store.commit([create("r")])
+    const counts = []
+    for (const worker of ["w", "x", "x", "y", "a"])
+      counts.push((yield* store.claim({ worker, token: "a1" }, { runsDueAgainAt: 0 })).runs[0].run.takeovers)
+    yield* store.commit([advance("r", { parked: "why", takeovers: 4 }), post("m")])
+    counts.push((yield* store.runById("r")).takeovers)
+    yield* store.commit([{ ...post("m"), kind: "operator" }])
+    expect([...counts, (yield* store.runById("r")).takeovers]).toEqual([0, 1, 1, 2, 2, 4, 2])
   })
 
   test("wakes parked runs when asked", function* (store) {

@@ -93,6 +93,9 @@ const end = (tables: Tables, run: RunState, { outcome, status }: Ending, at: num
   if (status !== "succeeded") tables.orphanChildren(run)
 }
 
+const hasEndedSo = ({ row }: RunState, { outcome }: Ending, at: number): boolean =>
+  row.endedAt === at && row.detail === outcome
+
 const create = (tables: Tables, write: CreateRun): boolean => {
   const { event, claim, message, replaces, run: row, wakeAt } = write
   if (tables.run(row.key) !== undefined) return true
@@ -155,7 +158,8 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   if (run.claim?.token !== write.token) return false
   if (run.events !== write.position || run.row.endedAt !== null) {
     const isRepeat = run.events === write.position + write.events.length
-    return isRepeat && (run.row.endedAt !== null) === (ending !== null)
+    // A claim that was under way when the run ended has a token that still fits, and may come to another ending.
+    return isRepeat && (ending === null ? run.row.endedAt === null : hasEndedSo(run, ending, at))
   }
   const hasNews = write.seen !== null && write.seen < run.posted
   if (ending !== null && hasNews) return false
@@ -199,7 +203,7 @@ export const apply = (tables: Tables, write: Write): boolean => {
       if (write.kind === "operator" && run.row.status === "parked") run.row = { ...run.row, takeovers: suspectAt }
       return post(tables, run, write.message, write.at)
     case "EndRun":
-      if (run.row.endedAt !== null) return run.row.endedAt === write.at && run.row.detail === write.ending.outcome
+      if (run.row.endedAt !== null) return hasEndedSo(run, write.ending, write.at)
       if (write.deadline !== undefined && write.deadline !== run.row.deadline) return false
       for (const task of tables.tasks(write.key)) cancel(tables, task, write.at)
       run.claim = null
