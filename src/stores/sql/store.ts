@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { Fragment, Statement } from "effect/sql/Statement"
+import * as Struct from "effect/Struct"
 import type { BacklogRow, Store } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { claim } from "./claim.ts"
@@ -18,7 +19,10 @@ import {
   toWorker,
   type WorkerRecord
 } from "./rows.ts"
-import { distinct, texts } from "./selects.ts"
+import { columnList, distinct, texts } from "./selects.ts"
+import * as Tables from "./tables.ts"
+
+const withoutSpec = Struct.omit(Tables.all.tasks, ["spec"])
 import { withShortNames } from "./withShortNames.ts"
 
 const backlog = ({ sql, table }: Dialect, taskList: string, now: number, since: number): Statement<BacklogRow> => {
@@ -52,7 +56,11 @@ const makeStore = (dialect: Dialect): Store => {
     listRuns: (filter) => listRuns(dialect, filter),
     history: (...range) => select(page(dialect, "event", range), ({ text }) => text),
     messages: (...range) => select(page(dialect, "message", range), ({ text }) => text),
-    tasksOf: (key) => select(sql<TaskRecord>`SELECT * FROM ${table("tasks")} WHERE run = ${key} ORDER BY id`, toTask),
+    tasksOf: (key) =>
+      select(
+        sql<TaskRecord>`SELECT ${columnList(dialect, withoutSpec)}, '' AS spec FROM ${table("tasks")} WHERE run = ${key} ORDER BY id`,
+        toTask
+      ),
     workers: () => select(sql<WorkerRecord>`${selectWorkers(dialect)} ORDER BY id`, toWorker),
     tallies: (since) =>
       select(sql<TableRecord<"tallies">>`SELECT * FROM ${table("tallies")} WHERE minute >= ${since}`, toTally),

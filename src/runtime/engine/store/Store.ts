@@ -187,6 +187,7 @@ export interface Store {
   /** A run's events by their positions, and its unread messages by their numbers. */
   readonly history: ReadPage
   readonly messages: ReadPage
+  /** May leave `spec` empty, because that can be large. */
   readonly tasksOf: (key: string) => Effect.Effect<ReadonlyArray<TaskRow>, StoreError>
   readonly workers: () => Effect.Effect<ReadonlyArray<WorkerRow>, StoreError>
   readonly tallies: (since: number) => Effect.Effect<ReadonlyArray<TallyRow>, StoreError>
