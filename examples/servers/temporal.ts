@@ -24,7 +24,12 @@ export const startTemporal = async () => {
     "--metrics-port",
     metricsPort!,
     "--log-level",
-    "never"
+    "never",
+    // Otherwise deleting a run takes up to a minute.
+    ...["transfer", "visibility"].flatMap((queue) => [
+      "--dynamic-config-value",
+      `history.${queue}ProcessorUpdateAckInterval="500ms"`
+    ])
   ]
   const server = spawn("temporal", args, { stdio: ["ignore", "pipe", "inherit"] })
   const exited = once(server, "exit")

@@ -2,7 +2,7 @@
 import type { TLSConfig } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Redacted from "effect/Redacted"
+import type * as Redacted from "effect/Redacted"
 import { resolve } from "node:path"
 import { fileURLToPath, pathToFileURL } from "node:url"
 import { messageOf } from "../internal/text.ts"
@@ -19,6 +19,7 @@ import {
 } from "../runtime/model/handler.ts"
 import { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Worker from "../runtime/Worker.ts"
+import { makeApiKey } from "./apiKey.ts"
 import { makeClient } from "./client.ts"
 import { exportedHandlers } from "./exportedHandlers.ts"
 import { makeInspector } from "./inspect.ts"
@@ -33,7 +34,12 @@ export interface Options {
   readonly namespace?: string | undefined
   /** `true`, or the certificates for a private authority or for mutual TLS. On by default if there is an `apiKey`. */
   readonly tls?: boolean | TLSConfig | undefined
-  readonly apiKey?: Redacted.Redacted<string> | string | undefined
+  /** A key, or an Effect that gives the current one. That runs every 5 seconds, and whenever a call is denied. */
+  readonly apiKey?:
+    | Redacted.Redacted<string>
+    | string
+    | Effect.Effect<Redacted.Redacted<string> | string, unknown>
+    | undefined
 }
 
 const engineOn = (link: Link): EngineService => ({
@@ -81,13 +87,8 @@ export const layer = <E = never, R = never>(
     Engine,
     Effect.gen(function* () {
       const { address = "localhost:7233", apiKey, namespace = "default", tls } = yield* configured(options)
-      const key = Redacted.isRedacted(apiKey) ? Redacted.value(apiKey) : apiKey
-      return engineOn(
-        yield* connect(
-          { address, ...(tls !== undefined && { tls }), ...(key !== undefined && { apiKey: key }) },
-          namespace
-        )
-      )
+      const key = apiKey === undefined ? undefined : yield* makeApiKey(apiKey)
+      return engineOn(yield* connect({ address, tls: tls ?? key !== undefined, apiKey: key }, namespace))
     })
   )
 

@@ -1,14 +1,15 @@
 // Runs each of Temporal's activity tasks as one attempt, under our supervisor.
 import { Context as Activity } from "@temporalio/activity"
-import type { Client } from "@temporalio/client"
 import { ApplicationFailure, CancelledFailure } from "@temporalio/common"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
+import { textField } from "../internal/errors.ts"
 import { factsOf } from "../runtime/model/ActivityError.ts"
 import type { Registry } from "../runtime/model/handler.ts"
 import type { Progress } from "../runtime/model/messages.ts"
 import { type Conclusion, HostedAttempt } from "../runtime/supervisor/HostedAttempt.ts"
+import type { Link } from "./link.ts"
 import { type AttemptInput, type AttemptResult, type Beat, retrySettingsOf, tooLarge } from "./protocol.ts"
 
 /** The worker that runs attempts. */
@@ -16,13 +17,16 @@ export interface AttemptHost {
   readonly identity: string
   readonly registry: Registry
   readonly context: Context.Context<never>
-  readonly client: Client
+  readonly link: Link
   /** Gives the name of a task queue that only this worker polls. */
   readonly ownQueue: () => Promise<string>
 }
 
-/** Milliseconds between heartbeats to Temporal. A cancellation arrives in the reply to one, so it can be this late. */
-const beatInterval = 1000
+/**
+ * Milliseconds between heartbeats to Temporal, so that one may be lost within a lease. A cancellation arrives in the
+ * reply to one, so it can be this late. The bound is the longest that a timer can wait.
+ */
+const beatInterval = (lease: number | undefined): number => Math.min((lease || Infinity) / 3, 2 ** 31 - 1)
 
 /** Milliseconds until the first heartbeat. An attempt that ends sooner sends none. */
 const firstBeat = 200
@@ -50,7 +54,7 @@ const runAttempt = async (
   input: AttemptInput,
   startedAt: number
 ): Promise<Conclusion> => {
-  const { client, context, identity: worker, registry } = host
+  const { context, identity: worker, link, registry } = host
   const task = Activity.current()
   const code = registry.activities.get(task.info.activityType)
   if (code === undefined) return noHandler(worker)
@@ -59,6 +63,7 @@ const runAttempt = async (
   const beat = (): Beat => {
     const details = { worker, startedAt, seenAt: Date.now(), progress, terms: retrySettingsOf(input) }
     task.heartbeat(details)
+    lease.refresh()
     return details
   }
   const attempt = new HostedAttempt({
@@ -68,20 +73,23 @@ const runAttempt = async (
     context,
     // The SDK does not confirm its heartbeats, so a checkpoint is also sent through the client, which does.
     save: (newest) =>
-      Effect.promise(async () => {
+      Effect.suspend(() => {
         progress = newest()
         const cause = tooLarge("checkpoint", progress)
         if (cause === undefined)
-          return client.activity.heartbeat(task.info.taskToken, beat()).then(
-            () => true,
-            ({ name }) => name === "ActivityCancelledError"
+          return Effect.match(
+            link.call(() => link.client.activity.heartbeat(task.info.taskToken, beat())),
+            {
+              onSuccess: () => true,
+              onFailure: (error) => textField(error.cause, "name") === "ActivityCancelledError"
+            }
           )
         progress = undefined
         attempt.interrupt({ _tag: "Failed", cause })
-        return false
+        return Effect.succeed(false)
       })
   })
-  const lease = setInterval(beat, Math.min(beatInterval, (task.info.heartbeatTimeoutMs ?? Infinity) / 3))
+  const lease = setInterval(beat, beatInterval(task.info.heartbeatTimeoutMs))
   const first = setTimeout(beat, firstBeat)
   task.cancelled.catch(() => attempt.interrupt())
   return Effect.runPromiseWith(context)(attempt.run()).finally(() => [first, lease].forEach(clearTimeout))

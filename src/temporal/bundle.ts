@@ -1,4 +1,4 @@
-import { bundleWorkflowCode, DefaultLogger, type WorkflowBundle } from "@temporalio/worker"
+import { type BundlerPlugin, bundleWorkflowCode, DefaultLogger, type WorkflowBundle } from "@temporalio/worker"
 import * as Effect from "effect/Effect"
 import { mkdtemp, rm, writeFile } from "node:fs/promises"
 import { createRequire } from "node:module"
@@ -6,6 +6,19 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { BundleSettings } from "./sandbox.ts"
+
+/**
+ * Straight after it is configured, Temporal's bundler copies all of `node:fs`, and Node warns that `fs.F_OK` is
+ * deprecated. This mutes such warnings for that one turn.
+ */
+const quiet: BundlerPlugin = {
+  name: "effect-pulse",
+  configureBundler: (options) => {
+    if (!process.noDeprecation && Reflect.set(process, "noDeprecation", true))
+      queueMicrotask(() => void (process.noDeprecation = false))
+    return options
+  }
+}
 
 const build = async (module: string, settings: BundleSettings, errors: Array<string>): Promise<WorkflowBundle> => {
   const folder = await mkdtemp(join(tmpdir(), "pulse-bundle-"))
@@ -21,6 +34,7 @@ const build = async (module: string, settings: BundleSettings, errors: Array<str
   )
   return bundleWorkflowCode({
     workflowsPath: entry,
+    plugins: [quiet],
     // Otherwise each run would load Effect anew.
     preloadModules: [entry],
     logger: new DefaultLogger(

@@ -5,50 +5,19 @@ import { byteSize } from "../internal/text.ts"
 import { clashOf, ofAnotherWorkflow, payloadClash } from "../runtime/contract/requests.ts"
 import { type EngineService, traced } from "../runtime/contract/service.ts"
 import { defaultTaskList } from "../runtime/model/definition.ts"
-import { hasHadSignal, type Outcome, type Trace } from "../runtime/model/history.ts"
+import { hasHadSignal, type Trace } from "../runtime/model/history.ts"
 import type { SignalRequest, StartedRun, StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { plainOutcome } from "./history.ts"
-import { findRun, makeInspector, summary, translate } from "./inspect.ts"
+import { findRun, makeInspector, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
+import { summary } from "./list.ts"
+import { outcomeOf } from "./outcome.ts"
 import { retryNowSignal, type SignalInput, startOptions, tooLarge, type WorkflowInput } from "./protocol.ts"
 
 type Client = Pick<
   EngineService,
   "start" | "execute" | "signal" | "startOrSignal" | "attach" | "cancel" | "terminate" | "retryNow"
 >
-
-/** Temporal's `HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT`, which returns only the last event. */
-const closeEvent = 2
-
-/** Waits for a run's end, through each `continueAsNew` and any outage. */
-const outcomeOf = Effect.fnUntraced(function* (
-  link: Link,
-  id: string,
-  runId: string
-): Effect.fn.Return<Outcome, WorkflowError> {
-  const { options, workflowService } = link.client
-  while (true) {
-    const request = {
-      namespace: options.namespace,
-      execution: { workflowId: id, runId },
-      waitNewEvent: true,
-      historyEventFilterType: closeEvent
-    }
-    const poll = callFor(link, id, () => workflowService.getWorkflowExecutionHistory(request))
-    const reply = yield* Effect.catchReason(poll, "WorkflowError", "StoreFailed", () =>
-      Effect.as(Effect.sleep("1 second"), undefined)
-    )
-    const [last] = reply?.history?.events ?? []
-    const next = last?.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId
-    if (next) runId = next
-    else if (last)
-      return (
-        plainOutcome(last) ??
-        (yield* translate(link, id, runId)).events.find((event) => event._tag === "RunEnded")!.outcome
-      )
-  }
-})
 
 const toOptions = (
   id: string,

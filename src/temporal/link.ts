@@ -1,18 +1,32 @@
 // A process's connection to a Temporal namespace, and calls over it.
-import { Client, Connection, isGrpcServiceError, type TLSConfig, WorkflowNotFoundError } from "@temporalio/client"
+import { Client, Connection, type TLSConfig, WorkflowNotFoundError } from "@temporalio/client"
 import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { chainOf } from "../internal/errors.ts"
-import { messageOf } from "../internal/text.ts"
+import * as SubscriptionRef from "effect/SubscriptionRef"
 import { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
+import type { ApiKey } from "./apiKey.ts"
+import { failureAt, isDenied, isMissing } from "./failures.ts"
+import { retries } from "./retries.ts"
 
-/** A connected client, with the options from which a worker makes its own connection. */
+/** Where the cluster is, and how to be let in. */
+export interface Endpoint {
+  readonly address: string
+  readonly tls: TLSConfig | boolean
+  readonly apiKey: ApiKey | undefined
+}
+
+/** A connected client, with the endpoint to which a worker makes its own connection. */
 export interface Link {
   readonly client: Client
-  readonly connection: { readonly address: string; readonly tls?: TLSConfig | boolean; readonly apiKey?: string }
+  readonly endpoint: Endpoint
+  /** Calls Temporal. Interrupting it cancels the request, and so does closing the link. */
+  readonly call: <A>(request: () => Promise<A>) => Effect.Effect<A, StoreError>
   /** Why workers in this process have stopped. */
   readonly problems: Set<string>
+  /** When the last run of each recent page of a listing started, by its key. */
+  readonly pageEnds: Map<string, number>
 }
 
 /** The bundle of the worker that is being started, and the workflows that are in it. */
@@ -25,22 +39,11 @@ export const WorkflowBundle = Context.Reference<
 /** A page of history can be far above the 4 MB that gRPC takes by default. */
 const channelArgs = { "grpc.max_receive_message_length": -1 }
 
-/** gRPC's status for something that does not exist. */
-const notFound = 5
-
-/** Calls Temporal. Interrupting it cancels the request. */
-export const call = <A>({ client, connection }: Link, request: () => Promise<A>): Effect.Effect<A, StoreError> =>
-  Effect.tryPromise({
-    try: (signal) => client.withAbortSignal(signal, request),
-    catch: (cause) =>
-      new StoreError({ cause, message: `Temporal at ${connection.address}: ${messageOf(chainOf(cause).at(-1))}` })
-  })
-
 /** Calls Temporal about one run, and fails with a `WorkflowError` for that run. */
 export const callFor = <A>(link: Link, id: string, request: () => Promise<A>): Effect.Effect<A, WorkflowError> =>
-  Effect.mapError(call(link, request), ({ cause, message }) => {
-    const isMissing = cause instanceof WorkflowNotFoundError || (isGrpcServiceError(cause) && cause.code === notFound)
-    return new WorkflowError({ id, reason: isMissing ? { _tag: "NotFound" } : { _tag: "StoreFailed", message } })
+  Effect.mapError(link.call(request), ({ cause, message }) => {
+    const isGone = cause instanceof WorkflowNotFoundError || isMissing(cause)
+    return new WorkflowError({ id, reason: isGone ? { _tag: "NotFound" } : { _tag: "StoreFailed", message } })
   })
 
 /** Gives `undefined` for a run that does not exist, or has ended. */
@@ -51,27 +54,51 @@ export const unlessMissing = <A>(
 
 /** Connects, and makes sure that the namespace exists. */
 export const connect = Effect.fnUntraced(function* (
-  options: Link["connection"],
+  endpoint: Endpoint,
   namespace: string
 ): Effect.fn.Return<Link, StoreError, Scope.Scope> {
+  const { address, apiKey, tls } = endpoint
+  const key = (): string => (apiKey ? SubscriptionRef.getUnsafe(apiKey.current) : "")
+  const closed = yield* Deferred.make<never, StoreError>()
+  const isClosed = (): boolean => Deferred.isDoneUnsafe(closed)
+  let retried = 0
+  const interceptors = [retries({ isClosed, onRetry: () => void retried++ })]
   const open = Effect.try({
-    try: () => Connection.lazy({ ...options, channelArgs }),
-    catch: (cause) => new StoreError({ message: `Temporal at ${options.address}: ${messageOf(cause)}` })
+    try: () => Connection.lazy({ address, tls, apiKey: key, channelArgs, interceptors }),
+    catch: (cause) => failureAt(endpoint, cause)
   })
   const connection = yield* Effect.acquireRelease(open, (opened) => Effect.promise(() => opened.close()))
-  const link: Link = { client: new Client({ connection, namespace }), connection: options, problems: new Set() }
+  const message = `The Layer of Temporal at ${address} has closed. Runs go on, and another client can attach to them.`
+  yield* Effect.addFinalizer(() => Deferred.fail(closed, new StoreError({ message, permanent: true })))
+  const client = new Client({ connection, namespace })
+
+  const send: Link["call"] = (request) =>
+    Effect.suspend(() => {
+      const [sentWith, retriedBefore] = [key(), retried]
+      const once = Effect.tryPromise({
+        try: (signal) => client.withAbortSignal(signal, request),
+        catch: (cause) => failureAt(endpoint, cause)
+      })
+      // A denied request has had no effect, unless gRPC had sent it before. So it can go again with a newer key.
+      return Effect.catch(once, (error) =>
+        apiKey && isDenied(error)
+          ? Effect.flatMap(apiKey.refresh, () => (key() !== sentWith && retried === retriedBefore ? once : error))
+          : error
+      )
+    })
+  const call: Link["call"] = (request) => Effect.raceFirst(Deferred.await(closed), send(request))
+
+  const link: Link = { client, endpoint, call, problems: new Set(), pageEnds: new Map() }
   yield* probe(link, 10_000)
   return link
 })
 
 /** Checks that the namespace can be reached within `millis`. */
-export const probe = (link: Link, millis: number): Effect.Effect<void, StoreError> => {
-  const { client } = link
-  return Effect.asVoid(
-    call(link, () =>
+export const probe = ({ call, client }: Link, millis: number): Effect.Effect<void, StoreError> =>
+  Effect.asVoid(
+    call(() =>
       client.withDeadline(Date.now() + millis, () =>
         client.workflowService.describeNamespace({ namespace: client.options.namespace })
       )
     )
   )
-}

@@ -1,8 +1,12 @@
 import * as Temporal from "@temporalio/worker"
+import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import type * as LogLevel from "effect/LogLevel"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import * as SubscriptionRef from "effect/SubscriptionRef"
 import { uniqueId } from "../internal/ids.ts"
 import { messageOf } from "../internal/text.ts"
 import type { WorkerSettings } from "../runtime/contract/workerOptions.ts"
@@ -11,7 +15,8 @@ import type { Registry } from "../runtime/model/handler.ts"
 import { localExecutor, withoutCallers } from "../runtime/supervisor/localExecutor.ts"
 import { reportAttempts } from "../runtime/supervisor/metrics.ts"
 import { makeActivity } from "./attempts.ts"
-import { type Link, WorkflowBundle } from "./link.ts"
+import { failureAt } from "./failures.ts"
+import { type Endpoint, type Link, probe, WorkflowBundle } from "./link.ts"
 import type { Sinks } from "./sandbox.ts"
 
 /**
@@ -55,6 +60,60 @@ const checkHandlers = (
   }
 }
 
+/** A worker's own connection, which is given each new API key. */
+const connect = Effect.fnUntraced(function* (endpoint: Endpoint) {
+  const { address, apiKey, tls } = endpoint
+  const key = apiKey && SubscriptionRef.getUnsafe(apiKey.current)
+  const open = Effect.tryPromise({
+    try: () => Temporal.NativeConnection.connect({ address, tls, ...(key && { apiKey: key }) }),
+    catch: (cause) => failureAt(endpoint, cause)
+  })
+  const connection = yield* Effect.acquireRelease(Effect.orDie(open), (opened) => Effect.promise(() => opened.close()))
+  if (apiKey) {
+    const keys = Stream.filter(Stream.changes(SubscriptionRef.changes(apiKey.current)), (next) => next !== "")
+    yield* Effect.forkScoped(Stream.runForEach(keys, (next) => Effect.promise(() => connection.setApiKey(next))))
+  }
+  return connection
+})
+
+/** Creates one of Temporal's workers, which runs until the Scope closes. It gives a wait for why it stopped sooner. */
+const launch = (options: Temporal.WorkerOptions): Effect.Effect<Effect.Effect<unknown>, never, Scope.Scope> =>
+  Effect.acquireRelease(
+    Effect.promise(async () => {
+      const worker = await Temporal.Worker.create(options)
+      return { worker, stopped: worker.run().catch((error: unknown) => error) }
+    }),
+    ({ stopped, worker }) =>
+      Effect.promise(() => {
+        if (worker.getState() === "RUNNING") worker.shutdown()
+        return stopped
+      })
+  ).pipe(Effect.map(({ stopped }) => Effect.promise(() => stopped)))
+
+/**
+ * Keeps a worker running until the Scope closes. Temporal stops one for good once its polls have been denied for a
+ * minute, so another takes its place when the namespace can be reached again.
+ */
+const keepRunning = Effect.fnUntraced(function* (link: Link, options: Temporal.WorkerOptions) {
+  let stopped = yield* launch(options)
+  const relaunch = Effect.andThen(probe(link, 10_000), launch(options)).pipe(
+    Effect.delay("5 seconds"),
+    Effect.sandbox,
+    Effect.eventually
+  )
+  const replace = Effect.gen(function* () {
+    const error = yield* stopped
+    // The app has shut down Temporal's runtime.
+    if (error === undefined) return yield* Effect.never
+    const problem = `Worker "${options.identity}" has stopped, and will start again when it can: ${messageOf(error)}`
+    link.problems.add(problem)
+    yield* Effect.logError(problem)
+    stopped = yield* relaunch
+    link.problems.delete(problem)
+  })
+  yield* Effect.forkScoped(Effect.forever(replace))
+})
+
 /** Runs one of Temporal's workers until the Scope closes. */
 export const serve = Effect.fnUntraced(function* (
   link: Link,
@@ -68,35 +127,22 @@ export const serve = Effect.fnUntraced(function* (
   const id = uniqueId(services).slice(-12)
   const identity = settings.identity ?? `worker-${id.slice(-6)}`
   yield* setUpRuntime
-  const connection = yield* Effect.acquireRelease(
-    Effect.promise(() => Temporal.NativeConnection.connect(link.connection)),
-    (open) => Effect.promise(() => open.close())
-  )
+  const connection = yield* connect(link.endpoint)
+  const workers = yield* Scope.fork(yield* Effect.scope, "parallel")
+  const start = (options: Temporal.WorkerOptions): Effect.Effect<void> =>
+    Scope.provide(keepRunning(link, options), workers)
 
-  const running: Array<Promise<readonly [Temporal.Worker, Promise<void>]>> = []
-  const start = (options: Temporal.WorkerOptions): Promise<unknown> => {
-    const started = Temporal.Worker.create(options).then((worker) => {
-      const stopped = worker.run().catch((error) => {
-        const problem = `Worker "${identity}" has stopped: ${messageOf(error)}`
-        link.problems.add(problem)
-        Effect.runSyncWith(services)(Effect.logError(problem))
-      })
-      return [worker, stopped] as const
-    })
-    running.push(started)
-    return started
-  }
-  const stop = async ([worker, stopped]: readonly [Temporal.Worker, Promise<void>]): Promise<void> => {
-    if (worker.getState() === "RUNNING") worker.shutdown()
-    await stopped
-  }
-  yield* Effect.addFinalizer(() =>
-    Effect.promise(() => Promise.allSettled(running.map((started) => started.then(stop))))
-  )
-
+  const ownName = `${identity}@${id}`
   let own: Promise<string> | undefined
+  // If the worker is shutting down, the queue stays unserved, and the block's next step finds its worker lost.
   const ownQueue = (): Promise<string> =>
-    (own ??= start({ ...shared, taskQueue: `${identity}@${id}` }).then(() => `${identity}@${id}`))
+    (own ??= Effect.runPromiseWith(services)(
+      Effect.forkIn(start({ ...shared, taskQueue: ownName }), workers).pipe(
+        Effect.flatMap(Fiber.join),
+        Effect.catchCauseIf(Cause.hasInterruptsOnly, () => Effect.void),
+        Effect.as(ownName)
+      )
+    ))
   const context = Context.add(services, Executor, localExecutor(registry, services))
   const shared: Temporal.WorkerOptions = {
     connection,
@@ -109,7 +155,7 @@ export const serve = Effect.fnUntraced(function* (
     maxHeartbeatThrottleInterval: 200,
     ...(ratePerSecond < Infinity && { maxActivitiesPerSecond: ratePerSecond }),
     ...(registry.activities.size > 0 && {
-      activities: { default: makeActivity({ identity, registry, context, client: link.client, ownQueue }) }
+      activities: { default: makeActivity({ identity, registry, context, link, ownQueue }) }
     })
   }
   const workflows = bundle && {
@@ -119,5 +165,5 @@ export const serve = Effect.fnUntraced(function* (
     maxConcurrentWorkflowTaskPolls: 5 * pollers,
     sinks: sinksFor(services)
   }
-  if (workflows || shared.activities) yield* Effect.promise(() => start({ ...shared, ...workflows }))
+  if (workflows || shared.activities) yield* start({ ...shared, ...workflows })
 })

@@ -10,7 +10,7 @@ import {
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { millisOf } from "./history.ts"
 import { makeInspector } from "./inspect.ts"
-import { call, type Link } from "./link.ts"
+import type { Link } from "./link.ts"
 
 /** A poller that has not polled for this long is gone. A poll lasts a minute, but Temporal lists pollers for longer. */
 const pollerTimeout = 70_000
@@ -26,7 +26,7 @@ export const describeTaskList = Effect.fnUntraced(function* (
   const { options, workflowService } = link.client
   const queues = yield* Effect.forEach(kinds, (kind, index) =>
     Effect.map(
-      call(link, () =>
+      link.call(() =>
         workflowService.describeTaskQueue({
           namespace: options.namespace,
           taskQueue: { name },

@@ -1,0 +1,134 @@
+// Lists runs, newest first. Temporal's own order changes whenever a run ends, so pages cannot follow it.
+import type { WorkflowExecutionInfo } from "@temporalio/client"
+import * as Effect from "effect/Effect"
+import { findsNothing, type RunFilter, toFilter } from "../runtime/contract/filter.ts"
+import type { ListOptions, RunSummary, Status } from "../runtime/contract/views.ts"
+import { StoreError } from "../runtime/model/WorkflowError.ts"
+import type { Link } from "./link.ts"
+
+const nativeStatuses: Record<Status, string> = {
+  running: "Running",
+  parked: "Running",
+  succeeded: "Completed",
+  failed: "Failed",
+  cancelled: "Canceled",
+  timedOut: "TimedOut",
+  terminated: "Terminated"
+}
+
+const statuses: Record<WorkflowExecutionInfo["status"]["name"], Status> = {
+  UNSPECIFIED: "running",
+  UNKNOWN: "running",
+  RUNNING: "running",
+  PAUSED: "running",
+  CONTINUED_AS_NEW: "running",
+  COMPLETED: "succeeded",
+  FAILED: "failed",
+  CANCELLED: "cancelled",
+  TIMED_OUT: "timedOut",
+  TERMINATED: "terminated"
+}
+
+/** A run as a listing shows it. */
+export const summary = (
+  run: Pick<WorkflowExecutionInfo, "workflowId" | "runId" | "type" | "taskQueue" | "status" | "startTime" | "closeTime">
+): RunSummary => {
+  // A later SDK may have a status that the table lacks.
+  const status = statuses[run.status.name] ?? "running"
+  return {
+    id: run.workflowId,
+    key: run.runId,
+    workflow: run.type,
+    taskList: run.taskQueue,
+    status,
+    startedAt: run.startTime.getTime(),
+    endedAt: status === "running" ? undefined : run.closeTime?.getTime()
+  }
+}
+
+const literal = (text: string): string => `'${text}'`
+
+/**
+ * The start of a text, up to its first special character. Only that goes into a query, because Temporal's databases
+ * differ in how they read quotes and wildcards.
+ */
+const safePrefix = (text = ""): string => /^[\w:@. -]*/.exec(text)![0]
+
+const time = (millis: number): string => literal(new Date(millis).toISOString())
+
+const toQuery = ({ idPrefix, startedBefore, startedFrom, statuses: wanted, workflow }: RunFilter): string =>
+  [
+    `ExecutionStatus IN (${(wanted?.map((status) => nativeStatuses[status]) ?? Object.values(nativeStatuses)).map(literal).join(", ")})`,
+    workflow && workflow === safePrefix(workflow) && `WorkflowType = ${literal(workflow)}`,
+    safePrefix(idPrefix) && `WorkflowId STARTS_WITH ${literal(safePrefix(idPrefix))}`,
+    startedFrom !== undefined && `StartTime >= ${time(startedFrom)}`,
+    startedBefore !== undefined && `StartTime < ${time(startedBefore)}`
+  ]
+    .filter(Boolean)
+    .join(" AND ")
+
+/** A run's place in a listing. It never changes. */
+type Place = Pick<RunSummary, "key" | "startedAt">
+
+const newestFirst = (a: Place, b: Place): number =>
+  b.startedAt - a.startedAt || (a.key < b.key ? 1 : a.key > b.key ? -1 : 0)
+
+/** How many ends of pages a link remembers, so that a listing can go on after a run that has since been removed. */
+const rememberedPages = 1000
+
+const placeOf = Effect.fnUntraced(function* ({ call, client, pageEnds }: Link, key: string) {
+  const startedAt =
+    pageEnds.get(key) ??
+    (yield* call(async () => {
+      for await (const run of client.workflow.list({ query: `RunId = ${literal(key)}` })) return run.startTime.getTime()
+      return undefined
+    }))
+  if (startedAt !== undefined) return { key, startedAt }
+  return yield* new StoreError({
+    message: `Temporal has no run with the key ${key}, so a listing cannot go on after it. Start again, or use until.`
+  })
+})
+
+/**
+ * The newest runs that match and come after a place. Temporal cannot sort by start. So once it has given twice as many
+ * runs as are wanted, it is asked again for only those that are as new as the better half.
+ */
+const newest = async (link: Link, filter: RunFilter, after: Place | undefined): Promise<Array<RunSummary>> => {
+  const { idPrefix = "", limit, startedFrom = -Infinity, workflow } = filter
+  const enough = Math.max(2 * limit, 100)
+  // A run that ends meanwhile may come twice.
+  const runs = new Map<string, RunSummary>()
+  const best = (): Array<RunSummary> => [...runs.values()].sort(newestFirst).slice(0, limit)
+  for await (const found of link.client.workflow.list({ query: toQuery(filter), pageSize: Math.min(enough, 1000) })) {
+    const run = summary(found)
+    if (!run.id.startsWith(idPrefix) || run.workflow !== (workflow ?? run.workflow)) continue
+    if (after && newestFirst(after, run) >= 0) continue
+    if (runs.set(run.key, run).size % enough !== 0) continue
+    const { startedAt } = best().at(-1)!
+    if (startedAt <= startedFrom) continue
+    // The better half stays in, even if it has ended by now. A page that is short would look like the last one.
+    for (const newer of await newest(link, { ...filter, startedFrom: startedAt }, after)) runs.set(newer.key, newer)
+    break
+  }
+  return best()
+}
+
+/** One page of runs. */
+export const list = Effect.fnUntraced(function* (
+  link: Link,
+  options: ListOptions
+): Effect.fn.Return<Array<RunSummary>, StoreError> {
+  if (findsNothing(options)) return []
+  const filter = toFilter(options)
+  if (filter.statuses?.includes("parked") && !filter.statuses.includes("running")) {
+    return yield* new StoreError({ message: "Temporal lists parked runs as running. Runs.describe tells them apart." })
+  }
+  const after = options.after === undefined ? undefined : yield* placeOf(link, options.after)
+  const startedBefore = after ? Math.min(after.startedAt + 1, filter.startedBefore ?? Infinity) : filter.startedBefore
+  const runs = yield* link.call(() => newest(link, { ...filter, startedBefore }, after))
+  const { pageEnds } = link
+  const last = runs.at(-1)
+  if (last) pageEnds.set(last.key, last.startedAt)
+  if (pageEnds.size > rememberedPages) pageEnds.delete(pageEnds.keys().next().value!)
+  return runs
+})

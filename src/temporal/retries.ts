@@ -1,0 +1,36 @@
+// When gRPC sends a request again. Such a request keeps its id, so Temporal carries it out only once.
+import { type ConnectionOptions, defaultGrpcRetryOptions, makeGrpcRetryInterceptor } from "@temporalio/client"
+import { isTlsMistake } from "./failures.ts"
+
+type Interceptor = NonNullable<ConnectionOptions["interceptors"]>[number]
+type Call = ReturnType<Interceptor>
+
+/** Milliseconds for a request that has no deadline of its own. The server answers a long poll well before. */
+const requestTimeout = 60_000
+
+/** Milliseconds that a retry must have before its deadline. */
+const timeToAnswer = 500
+
+const standard = defaultGrpcRetryOptions()
+
+/** Stands in for a retry that falls due after its connection has closed. gRPC would throw from a timer. */
+const unsent = { start() {}, sendMessage() {}, halfClose() {} } as unknown as Call
+
+/**
+ * Temporal's own retries, except that they stop short of the deadline. A retry after it would fail with "Deadline
+ * exceeded", and hide the cause.
+ */
+export const retries =
+  (connection: { readonly isClosed: () => boolean; readonly onRetry: () => void }): Interceptor =>
+  (options, nextCall) => {
+    const deadline = Number(options.deadline ?? Date.now() + requestTimeout)
+    const timeLeft = (): number => deadline - timeToAnswer - Date.now()
+    return makeGrpcRetryInterceptor({
+      retryableDecider: (attempt, status) =>
+        timeLeft() > 0 && !isTlsMistake(status.details) && standard.retryableDecider(attempt, status),
+      delayFunction: (attempt, status) => {
+        connection.onRetry()
+        return Math.max(0, Math.min(standard.delayFunction(attempt, status), timeLeft()))
+      }
+    })({ ...options, deadline }, (next) => (connection.isClosed() ? unsent : nextCall(next)))
+  }

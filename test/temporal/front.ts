@@ -1,0 +1,83 @@
+// A gateway before the Temporal server, as a hosted cluster has. It ends TLS, checks API keys and counts requests.
+import { execFileSync } from "node:child_process"
+import { once } from "node:events"
+import { readFileSync } from "node:fs"
+import http2 from "node:http2"
+import { join } from "node:path"
+import { inject, onTestFinished } from "vitest"
+import { folderWith } from "../support/files.ts"
+
+/** A private authority, with a certificate from it for the server and one for a client, and a stranger's. */
+export const makeCertificates = () => {
+  const cwd = folderWith()
+  const make = (name, more) => {
+    const args = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=${name} -keyout ${name}.key -out ${name}.crt ${more}`
+    execFileSync("openssl", args.trim().split(" "), { cwd, stdio: "ignore" })
+    return { crt: readFileSync(join(cwd, `${name}.crt`)), key: readFileSync(join(cwd, `${name}.key`)) }
+  }
+  const issued = "-CA authority.crt -CAkey authority.key -addext basicConstraints=CA:FALSE"
+  return {
+    authority: make("authority", "").crt,
+    server: make("server", `${issued} -addext subjectAltName=DNS:temporal.test`),
+    client: make("client", issued),
+    stranger: make("stranger", "")
+  }
+}
+
+/** While `key` is set, any other is denied. While `status` is set, every request is answered with it. */
+export const startFront = async (tls?) => {
+  const server = tls ? http2.createSecureServer(tls) : http2.createServer()
+  const [sessions, streams] = [new Set(), new Set()]
+  const answer = (stream, status, message) => {
+    const headers = {
+      ":status": 200,
+      "content-type": "application/grpc",
+      "grpc-status": status,
+      "grpc-message": message
+    }
+    if (!stream.closed && !stream.headersSent) stream.resume().respond(headers, { endStream: true })
+  }
+  const front = {
+    address: "",
+    key: undefined,
+    status: undefined,
+    requests: [],
+    count: (name) => front.requests.filter((each) => each === name).length,
+    /** Accepts only this key from now on, and ends the long polls that are open. */
+    accept(key) {
+      front.key = key
+      for (const stream of streams) answer(stream, 14, "Try again.")
+    },
+    stop() {
+      server.close()
+      for (const session of sessions) session.destroy()
+    }
+  }
+  const pass = (upstream, stream, headers) => {
+    stream.on("error", () => {})
+    front.requests.push(headers[":path"].split("/").pop())
+    if (front.status) return answer(stream, front.status, "Not now.")
+    if (front.key && headers.authorization !== `Bearer ${front.key}`) return answer(stream, 16, "Request unauthorized.")
+    const request = upstream.request({ ...headers, ":scheme": "http" })
+    let trailers = {}
+    streams.add(stream)
+    stream.on("close", () => (streams.delete(stream), request.close(http2.constants.NGHTTP2_CANCEL))).pipe(request)
+    request.on("error", () => stream.close()).on("trailers", (given) => (trailers = given))
+    request.on("response", (reply) => {
+      if (stream.closed || stream.headersSent) return
+      if (reply["grpc-status"]) return stream.respond(reply, { endStream: true })
+      stream.respond(reply, { waitForTrailers: true })
+      request.pipe(stream.on("wantTrailers", () => stream.sendTrailers(trailers)))
+    })
+  }
+  server.on("session", (session) => {
+    const upstream = http2.connect(`http://${inject("temporalAddress")}`).on("error", () => {})
+    sessions.add(session)
+    session.on("close", () => upstream.destroy()).on("error", () => {})
+    session.on("stream", (stream, headers) => pass(upstream, stream, headers))
+  })
+  await once(server.listen(0, "127.0.0.1"), "listening")
+  onTestFinished(front.stop)
+  front.address = `127.0.0.1:${server.address().port}`
+  return front
+}
