@@ -52,7 +52,7 @@ const tasks = {
   start: () => example(["demo", ...args]),
   example: () => example(args),
   test() {
-    setUp(["nodejs", "openssh", "rclone", "asyncssh", "proftpd", "postgresql", "temporal", "chromium"])
+    setUp(["nodejs", "openssh", "rclone", "asyncssh", "proftpd", "postgresql", "pgbouncer", "temporal", "chromium"])
     build()
     // With arguments, only the tests that they name run.
     if (args.length === 0) {

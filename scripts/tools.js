@@ -132,6 +132,13 @@ const tools = {
     description: "ProFTPD, with mod_sftp.so in ../lib/proftpd as seen from its program",
     isPresent: () => findProftpdModules() !== undefined && capture("proftpd", ["-v"]).status === 0
   },
+  pgbouncer: {
+    from: debian,
+    packages: ["pgbouncer"],
+    program: "pgbouncer",
+    description: "PgBouncer",
+    isPresent: () => capture("pgbouncer", ["--version"]).status === 0
+  },
   temporal: {
     spec: "temporalio-cli",
     description: "Temporal's command, temporal",

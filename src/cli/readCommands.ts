@@ -17,7 +17,7 @@ import * as Schedules from "../runtime/Schedules.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { findingLines, table } from "./format.ts"
 import { filter, maybeRunId, runId, text, toggle } from "./inputs.ts"
-import { printResult, UsageError, withEngine } from "./root.ts"
+import { printResult, UsageError, withReader } from "./root.ts"
 import { removeSchedule } from "./writeCommands.ts"
 
 /** What a run waits for, or what has ended it. */
@@ -54,7 +54,7 @@ const list = Command.make(
       runs,
       runs.length === 0 ? ["No runs."] : [...table([["ID", "WORKFLOW", "STATUS", "STARTED", "TOOK"], ...rows]), ...more]
     )
-  }, withEngine)
+  }, withReader)
 ).pipe(Command.withDescription("List runs, newest first"))
 
 const show = Command.make(
@@ -82,7 +82,7 @@ const show = Command.make(
       ...(run.outcome ? [] : waitsOrProblem(run, yield* Clock.currentTimeMillis)),
       ...(run.parked === undefined ? [] : [`Parked: ${oneLine(run.parked, 4000)}`])
     ])
-  }, withEngine)
+  }, withReader)
 ).pipe(Command.withDescription("Show a run's timeline of attempts, and what it waits for"))
 
 const diagnose = Command.make(
@@ -102,7 +102,7 @@ const diagnose = Command.make(
         ? waitsOrProblem(yield* Runs.describe(id), yield* Clock.currentTimeMillis)
         : []
     yield* printResult(findings, [...findingLines(findings), ...state], findings.length === 0)
-  }, withEngine)
+  }, withReader)
 ).pipe(
   Command.withDescription("Say why a run, a task list or any task list is stuck; exit with 1 if there are findings")
 )
@@ -124,7 +124,7 @@ const taskLists = Command.make(
     ])
     const head = ["TASK LIST", "BACKLOG", "OLDEST", "IN/MIN", "DONE/MIN", "WORKERS (SLOTS IN USE)"]
     yield* printResult(lists, lists.length === 0 ? ["No task list has a worker or work."] : table([head, ...rows]))
-  }, withEngine)
+  }, withReader)
 ).pipe(Command.withDescription("List the task lists with their workers and backlog"))
 
 const schedules = Command.make(
@@ -146,11 +146,11 @@ const schedules = Command.make(
         ? ["No schedules."]
         : table([["NAME", "WORKFLOW", "CRON", "TIME ZONE", "NEXT", "LAST RUN"], ...rows])
     )
-  }, withEngine)
+  }, withReader)
 ).pipe(Command.withDescription("List the schedules"), Command.withSubcommands([removeSchedule]))
 
 const exportRun = Command.make("export", { id: runId }, ({ id }) =>
-  withEngine(Effect.flatMap(Runs.exportHistory(id), (exported) => Console.log(JSON.stringify(exported))))
+  withReader(Effect.flatMap(Runs.exportHistory(id), (exported) => Console.log(JSON.stringify(exported))))
 ).pipe(Command.withDescription("Print a run's history as JSON, for TestEngine.replay"))
 
 const dashboard = Command.make(
@@ -175,7 +175,7 @@ const dashboard = Command.make(
       return yield* Effect.never
     },
     Effect.scoped,
-    withEngine
+    withReader
   )
 ).pipe(Command.withDescription("Serve the read-only dashboard on this machine"))
 

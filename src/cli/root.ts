@@ -6,6 +6,7 @@ import * as Console from "effect/Console"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as References from "effect/References"
 import type { Engine } from "../runtime/contract/service.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { optional, toggle } from "./inputs.ts"
@@ -42,42 +43,49 @@ export type Root = Effect.Services<typeof pulse>
 const load = <A>(needs: string, module: () => Promise<A>): Effect.Effect<A, UsageError> =>
   Effect.tryPromise({ try: module, catch: (error) => new UsageError({ message: `This needs ${needs}. ${error}` }) })
 
-const engine: Layer.Layer<Engine, UsageError | StoreError, Root> = Layer.unwrap(
-  Effect.gen(function* () {
-    const { db, namespace, schema, temporal, tls } = yield* pulse
-    if (temporal && db)
-      return yield* new UsageError({
-        message: "Give --db (or PULSE_DB) or --temporal (or PULSE_TEMPORAL), and not both."
-      })
-    if (temporal) {
-      const options = {
-        address: temporal,
-        namespace,
-        tls: tls || undefined,
-        apiKey: process.env.TEMPORAL_API_KEY || undefined
+const engine = (migrate: boolean): Layer.Layer<Engine, UsageError | StoreError, Root> =>
+  Layer.unwrap(
+    Effect.gen(function* () {
+      const { db, namespace, schema, temporal, tls } = yield* pulse
+      if (temporal && db)
+        return yield* new UsageError({
+          message: "Give --db (or PULSE_DB) or --temporal (or PULSE_TEMPORAL), and not both."
+        })
+      if (temporal) {
+        const options = {
+          address: temporal,
+          namespace,
+          tls: tls || undefined,
+          apiKey: process.env.TEMPORAL_API_KEY || undefined
+        }
+        return (yield* load("the packages of Temporal", () => import("../temporal/Temporal.ts"))).layer(options)
       }
-      return (yield* load("the packages of Temporal", () => import("../temporal/Temporal.ts"))).layer(options)
-    }
-    if (!db)
-      return yield* new UsageError({ message: "Say where the runs are, with --db or PULSE_DB, or with --temporal." })
-    if (/^postgres(ql)?:/.test(db)) {
-      return (yield* load("the package @effect/sql-pg", () => import("../stores/Postgres.ts"))).layer({
-        url: db,
-        schema,
-        create: false
+      if (!db)
+        return yield* new UsageError({ message: "Say where the runs are, with --db or PULSE_DB, or with --temporal." })
+      if (/^postgres(ql)?:/.test(db)) {
+        const { layer } = yield* load("the package @effect/sql-pg", () => import("../stores/Postgres.ts"))
+        // Its advice on options is for programs, and not for the user of a command.
+        const quiet = Layer.succeed(References.MinimumLogLevel, "Warn")
+        return Layer.provide(layer({ url: db, schema, create: false, migrate }), quiet)
+      }
+      // A URL may hold a password, so it must not appear in a message as the name of a file.
+      if (db.includes("://"))
+        return yield* new UsageError({ message: "--db must be a file, or a URL that starts with postgres://." })
+      return (yield* load("node:sqlite", () => import("../stores/Sqlite.ts"))).layer({
+        filename: db,
+        create: false,
+        migrate
       })
-    }
-    // A URL may hold a password, so it must not appear in a message as the name of a file.
-    if (db.includes("://"))
-      return yield* new UsageError({ message: "--db must be a file, or a URL that starts with postgres://." })
-    return (yield* load("node:sqlite", () => import("../stores/Sqlite.ts"))).layer({ filename: db, create: false })
-  })
-)
+    })
+  )
 
 /** Runs an Effect on the engine that the flags name. It never creates a database. */
 export const withEngine = <A, E, R>(
   effect: Effect.Effect<A, E, R>
-): Effect.Effect<A, E | UsageError | StoreError, Exclude<R, Engine> | Root> => Effect.provide(effect, engine)
+): Effect.Effect<A, E | UsageError | StoreError, Exclude<R, Engine> | Root> => Effect.provide(effect, engine(true))
+
+/** `withEngine` for a command that only reads. It leaves the store in the format that it has. */
+export const withReader: typeof withEngine = (effect) => Effect.provide(effect, engine(false))
 
 /** Prints a command's result: `value` with `--json`, and otherwise `lines`. If `ok` is false, the exit code is 1. */
 export const printResult = Effect.fnUntraced(function* (

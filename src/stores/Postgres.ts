@@ -2,7 +2,7 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Redacted from "effect/Redacted"
+import type * as Redacted from "effect/Redacted"
 import type { ConnectionOptions } from "node:tls"
 import { positiveMillis } from "../internal/duration.ts"
 import { Engine } from "../runtime/contract/service.ts"
@@ -10,22 +10,32 @@ import { type EngineOptions, makeEngine } from "../runtime/engine/makeEngine.ts"
 import { type Configured, configured } from "../runtime/model/handler.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import { openPostgres } from "./dialects/postgres.ts"
+import { toAddress } from "./dialects/postgresUrl.ts"
 import { makeSqlStore } from "./sql/store.ts"
 
 /** Where runs are kept. */
 export interface Options extends EngineOptions {
-  /** As in `postgres://user:password@host/database?sslmode=verify-full`. It is never shown. */
+  /** As in `postgres://user:password@host/database?sslmode=verify-full`. It may lead to a pooler, and is never shown. */
   readonly url: Redacted.Redacted<string> | string
+  /**
+   * If `url` leads to a pooler: the same database, directly or in session mode, for one connection that uses `LISTEN`.
+   * Without it, what other processes write is found by polling, within a second.
+   */
+  readonly listenUrl?: Redacted.Redacted<string> | string | undefined
   /** A schema for effect-pulse alone, `"pulse"` by default. It is made if it is missing. */
   readonly schema?: string | undefined
-  /** For a private certificate authority, or a client certificate. */
+  /** For a private certificate authority, or a client certificate. It goes before what a URL says. */
   readonly tls?: boolean | ConnectionOptions | undefined
-  /** How long a query may go unanswered before its connection is given up, 10 seconds by default. */
+  /** How long a query may take before the server stops it and its connection is given up, 10 seconds by default. */
   readonly timeout?: Duration.Input | undefined
+  /** `false` leaves a store of an earlier format as it is. It can then be read, and not written. */
+  readonly migrate?: boolean | undefined
 }
 
 /** One connection each for two concurrent commits, the listener, two pollers, the rescuer and a reader. */
 const maxConnections = 7
+
+const pooling = { maxConnections, applicationName: "effect-pulse", keepAlive: "10 seconds" } as const
 
 /**
  * An engine on PostgreSQL. Its options may come from an Effect, such as a `Config`.
@@ -45,17 +55,16 @@ export const layer = <E = never, R = never>(
     Engine,
     Effect.gen(function* () {
       const given = yield* configured(options)
-      const { create, schema = "pulse", tls: ssl } = given
-      const url = Redacted.isRedacted(given.url) ? given.url : Redacted.make(given.url)
-      if (!/^postgres(ql)?:\/\//.test(Redacted.value(url)))
-        return yield* new StoreError({ message: "url must start with postgres://." })
+      const { create, listenUrl, migrate, schema = "pulse", tls } = given
+      const connection = { ...(yield* toAddress("url", given.url, tls)), ...pooling }
+      const listener = listenUrl ? { ...(yield* toAddress("listenUrl", listenUrl, tls)), ...pooling } : undefined
       if (!/^[a-z_][a-z\d_]{0,62}$/.test(schema)) {
         return yield* new StoreError({
           message: "schema must be at most 63 lower-case letters, digits and underscores."
         })
       }
       const timeout = positiveMillis("timeout", given.timeout ?? "10 seconds")
-      const connection = { url, ssl, maxConnections, applicationName: "effect-pulse", keepAlive: "10 seconds" } as const
-      return yield* makeEngine(makeSqlStore(yield* openPostgres({ connection, schema, timeout, create })), given)
+      const dialect = yield* openPostgres({ connection, listener, schema, timeout, create, migrate })
+      return yield* makeEngine(makeSqlStore(dialect), given)
     })
   )

@@ -13,6 +13,8 @@ import { makeSqlStore } from "./sql/store.ts"
 export interface Options extends EngineOptions {
   /** A file on a local disk. It is made if it is missing, but its folder is not. */
   readonly filename: string
+  /** `false` leaves a store of an earlier format as it is. It can then be read, and not written. */
+  readonly migrate?: boolean | undefined
 }
 
 /**
@@ -35,9 +37,6 @@ export const layer = <E = never, R = never>(
     Engine,
     Effect.gen(function* () {
       const given = yield* configured(options)
-      return yield* makeEngine(
-        makeSqlStore(yield* openSqlite(checkName("filename", given.filename), given.create)),
-        given
-      )
+      return yield* makeEngine(makeSqlStore(yield* openSqlite(checkName("filename", given.filename), given)), given)
     })
   )

@@ -1,12 +1,12 @@
-// A real PostgreSQL in a temporary folder, on loopback. It imports no test framework, so benchmarks use it too.
+// A real PostgreSQL or PgBouncer in a temporary folder, on loopback. It imports no test framework, so benchmarks use it too.
 import { execFileSync, spawn } from "node:child_process"
 import { once } from "node:events"
-import { chownSync, mkdtempSync, rmSync } from "node:fs"
+import { chownSync, mkdtempSync, rmSync, writeFileSync } from "node:fs"
 import { createServer } from "node:net"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 
-/** PostgreSQL refuses to run as root. It keeps the right to read, because its programs may be in root's own folders. */
+/** Both refuse to run as root. They keep the right to read, because their programs may be in root's own folders. */
 const unprivileged = (program, args) =>
   process.getuid() === 0
     ? [
@@ -23,38 +23,38 @@ const unprivileged = (program, args) =>
       ]
     : [program, args]
 
-export const startPostgres = async (settings = []) => {
+const own = (path) => process.getuid() === 0 && chownSync(path, 65534, 65534)
+
+const newFolder = () => {
   const folder = mkdtempSync(join(tmpdir(), "pulse-postgres-"))
-  if (process.getuid() === 0) chownSync(folder, 65534, 65534)
-  execFileSync(
-    ...unprivileged("initdb", ["-D", folder, "-U", "pulse", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]),
-    { cwd: folder }
-  )
+  own(folder)
+  return folder
+}
+
+const freePort = async () => {
   const probe = createServer()
   await once(probe.listen(0, "127.0.0.1"), "listening")
   const { port } = probe.address()
   await once(probe.close(), "close")
+  return port
+}
 
-  const options = [
-    "listen_addresses=127.0.0.1",
-    "unix_socket_directories=",
-    `port=${port}`,
-    "max_connections=200",
-    ...settings
-  ]
+/** Runs a server in a folder with these files, until its log says `ready`. */
+const serve = async ({ args, files, folder, port, program, ready, signal }) => {
+  for (const [name, content] of Object.entries(files)) {
+    writeFileSync(join(folder, name), content, { mode: 0o600 })
+    own(join(folder, name))
+  }
   const launch = async () => {
-    const server = spawn(...unprivileged("postgres", ["-D", folder, ...options.flatMap((option) => ["-c", option])]), {
-      cwd: folder,
-      stdio: ["ignore", "ignore", "pipe"]
-    })
+    const server = spawn(...unprivileged(program, args), { cwd: folder, stdio: ["ignore", "ignore", "pipe"] })
     const exited = once(server, "exit")
     await new Promise((resolve, reject) => {
       let log = ""
-      const isReady = () => log.includes("ready to accept connections")
+      const isReady = () => log.includes(ready)
       server.stderr.on("data", (data) => isReady() || ((log += data), isReady() && resolve()))
-      exited.then(() => reject(new Error(`PostgreSQL did not start: ${log}`)))
+      exited.then(() => reject(new Error(`${program} did not start: ${log}`)), reject)
     })
-    return () => (server.kill("SIGQUIT"), exited)
+    return () => (server.kill(signal), exited)
   }
   let halt = await launch()
   return {
@@ -70,4 +70,56 @@ export const startPostgres = async (settings = []) => {
       rmSync(folder, { recursive: true, force: true })
     }
   }
+}
+
+/** `files` go into its data folder. */
+export const startPostgres = async (settings = [], files = {}) => {
+  const [folder, port] = [newFolder(), await freePort()]
+  execFileSync(
+    ...unprivileged("initdb", ["-D", folder, "-U", "pulse", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]),
+    { cwd: folder }
+  )
+  const options = [
+    "listen_addresses=127.0.0.1",
+    "unix_socket_directories=",
+    `port=${port}`,
+    "max_connections=200",
+    ...settings
+  ]
+  const args = ["-D", folder, ...options.flatMap((option) => ["-c", option])]
+  return serve({
+    program: "postgres",
+    args,
+    folder,
+    files,
+    port,
+    ready: "ready to accept connections",
+    signal: "SIGQUIT"
+  })
+}
+
+/** PgBouncer in transaction mode, with `size` connections to the PostgreSQL at `url`. */
+export const startPgBouncer = async (url, size) => {
+  const port = await freePort()
+  const lines = [
+    "[databases]",
+    `* = host=127.0.0.1 port=${new URL(url).port} user=pulse`,
+    "[pgbouncer]",
+    "listen_addr = 127.0.0.1",
+    `listen_port = ${port}`,
+    "unix_socket_dir =",
+    "auth_type = any",
+    "pool_mode = transaction",
+    `default_pool_size = ${size}`
+  ]
+  const files = { "pgbouncer.ini": `${lines.join("\n")}\n` }
+  return serve({
+    program: "pgbouncer",
+    args: ["pgbouncer.ini"],
+    folder: newFolder(),
+    files,
+    port,
+    ready: "process up",
+    signal: "SIGKILL"
+  })
 }

@@ -16,10 +16,14 @@ import { chainOf, field } from "../../internal/errors.ts"
 import { Wakeup } from "../../runtime/engine/client/Wakeup.ts"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { byName, type Dialect, toStoreError } from "../sql/Dialect.ts"
-import { checkVersion, formatVersion, migrate } from "../sql/migrations.ts"
+import { checkVersion, formatVersion, migrate, type Opening } from "../sql/migrations.ts"
+import { unmigrated } from "../sql/unmigrated.ts"
 
 /** Marks a file as effect-pulse's: "Puls" in ASCII. */
 const applicationId = 0x50756c73
+
+/** Four times what the log holds between two checkpoints, so that ordinary use never truncates it. */
+const maxLogBytes = 64 * 2 ** 20
 
 /** SQLite's own wait for a lock would block the event loop, so waiting happens here. */
 const lockWait = Schedule.upTo(Schedule.jittered(Schedule.min([Schedule.exponential(1, 1.2), Schedule.spaced(20)])), {
@@ -27,6 +31,20 @@ const lockWait = Schedule.upTo(Schedule.jittered(Schedule.min([Schedule.exponent
 })
 
 const isBusy = (error: unknown): boolean => chainOf(error).some((link) => field(link, "_tag") === "LockTimeoutError")
+
+/** SQLITE_TOOBIG, SQLITE_MISMATCH, SQLITE_CONSTRAINT_CHECK and SQLITE_CONSTRAINT_NOTNULL. */
+const isPermanent = (error: unknown): boolean =>
+  chainOf(error).some((link) => [18, 20, 275, 1299].includes(field(link, "errcode") as number))
+
+/** Warns of the WAL-reset bug, which SQLite mended in 3.51.3, and in 3.44.6 and 3.50.7 for those lines. */
+export const warnOfWalReset = (version: string): Effect.Effect<void> => {
+  const [major = 0, minor = 0, patch = 0] = version.split(".").map(Number)
+  const mendedIn = { 44: 6, 50: 7, 51: 3 }[minor] ?? Infinity
+  if (major > 3 || minor > 51 || patch >= mendedIn) return Effect.void
+  return Effect.logWarning(
+    `This Node.js has SQLite ${version}, whose WAL-reset bug can lose commits when several processes write to one file. Use a Node.js with SQLite 3.51.3 or newer, such as 24.16.`
+  )
+}
 
 /** Turns off spans for the engine's own statements, and keeps the fiber from yielding while it holds the write lock. */
 const statementContext = Context.add(
@@ -37,7 +55,9 @@ const statementContext = Context.add(
 
 const retryWhileBusy = <A, R>(name: string, effect: Effect.Effect<A, Error, R>): Effect.Effect<A, StoreError, R> =>
   Effect.retry(Effect.provideContext(effect, statementContext), { while: isBusy, schedule: lockWait }).pipe(
-    Effect.mapError((error) => (error instanceof StoreError ? error : toStoreError(name, error)))
+    Effect.mapError((error) =>
+      error instanceof StoreError ? error : toStoreError(name, error, { permanent: isPermanent(error) })
+    )
   )
 
 const connect = (filename: string, readonly: boolean): Effect.Effect<SqlClient, SqlError, Scope.Scope> =>
@@ -127,7 +147,7 @@ const values: Dialect["values"] = (columns, rows) => {
  */
 export const openSqlite = Effect.fnUntraced(function* (
   filename: string,
-  create = true
+  { create = true, migrate: mayMigrate = true }: Opening = {}
 ): Effect.fn.Return<Dialect, StoreError, Scope.Scope> {
   const name = `The SQLite file ${JSON.stringify(filename)}`
   const clock = yield* Clock.Clock
@@ -161,17 +181,22 @@ export const openSqlite = Effect.fnUntraced(function* (
     },
     watch
   }
+  const staysBehind = !mayMigrate && version > 0 && version < formatVersion
   const prepare = Effect.gen(function* () {
     yield* sql`PRAGMA journal_mode = WAL`
     yield* sql`PRAGMA synchronous = FULL`
     // Checkpoint less often: the same few pages are written again and again, and a checkpoint copies each only once.
     yield* sql`PRAGMA wal_autocheckpoint = 4000`
+    // The log grows while a long read, such as a backup, holds up checkpoints. This gives the space back afterwards.
+    yield* sql`PRAGMA journal_size_limit = ${sql.literal(String(maxLogBytes))}`
     // On macOS a plain fsync leaves the data in the drive's cache.
     yield* sql`PRAGMA fullfsync = ON`
-    if (version === formatVersion) return
+    if (version === formatVersion || staysBehind) return
     yield* sql`PRAGMA application_id = ${sql.literal(String(applicationId))}`
     yield* migrate(dialect, "pulse_migrations")
   })
   yield* retryWhileBusy(name, prepare)
-  return dialect
+  const [library] = yield* retryWhileBusy(name, sql<{ version: string }>`SELECT sqlite_version() AS version`)
+  yield* warnOfWalReset(library!.version)
+  return staysBehind ? unmigrated(name, dialect, version) : dialect
 })

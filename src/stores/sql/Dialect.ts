@@ -75,5 +75,11 @@ export const byName = <S extends Statements>(
 }
 
 /** The database's own message, after the name of the store. It contains no statement, value or password. */
-export const toStoreError = (store: string, error: SqlError | Error): StoreError =>
-  new StoreError({ message: `${store}: ${messageOf(chainOf(error).at(-1))}` })
+export const toStoreError = (
+  store: string,
+  error: SqlError | Error,
+  { advice, permanent }: { readonly permanent: boolean; readonly advice?: string | undefined }
+): StoreError => {
+  const message = `${store}: ${messageOf(chainOf(error).at(-1))}`
+  return new StoreError({ message: advice ? `${message}. ${advice}` : message, ...(permanent && { permanent }) })
+}

@@ -36,16 +36,30 @@ export const checkVersion = (store: string, version: number, create: boolean): E
   })
 }
 
-/** Brings the tables up to date, in one transaction. `table` is the name of the table of migrations. */
+/** What a process may do to the store that it opens. */
+export interface Opening {
+  readonly create?: boolean | undefined
+  readonly migrate?: boolean | undefined
+}
+
+/** A statement that reads the format of a store that has a table of migrations. */
+export const selectVersion = ({ sql, table }: Dialect): Statement<{ version: number }> =>
+  sql`SELECT coalesce(max(migration_id), 0) AS version FROM ${table("pulse_migrations")}`
+
+/**
+ * Brings the tables up to date, in one transaction. `table` is the name of the table of migrations, and `first` runs
+ * before any other table is touched.
+ */
 export const migrate = (
   dialect: Dialect,
-  table: string
+  table: string,
+  first: ReadonlyArray<Statement<object>> = []
 ): Effect.Effect<unknown, SqlError | Migrator.MigrationError> => {
   const loader = Migrator.fromRecord(
     Object.fromEntries(
       formats.map((format, index) => [
         `${index + 1}_format`,
-        Effect.all(upgrade(dialect, format, formats.slice(0, index)))
+        Effect.all([...first, ...upgrade(dialect, format, formats.slice(0, index))])
       ])
     )
   )

@@ -1,0 +1,160 @@
+// Lends out connections. Behind a pooler, other programs use the same server process between our transactions, so
+// nothing there may outlast one: no setting, no prepared statement and no LISTEN.
+import type { BatchStatement, PgConnection, Row } from "@effect/sql-pg/PgConnection"
+import * as PgPool from "@effect/sql-pg/PgPool"
+import * as Effect from "effect/Effect"
+import * as Queue from "effect/Queue"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
+import type { SqlError } from "effect/sql/SqlError"
+import type { Statement } from "effect/sql/Statement"
+import { isReadOnly } from "./postgresErrors.ts"
+
+/** Makes a process that is paused in a transaction lose its locks well within a lease. */
+export const idleLimit = { idle_in_transaction_session_timeout: "3s" }
+
+/** The planner cannot see how few rows a JSON parameter has, and would read whole tables. */
+const planning = {
+  enable_seqscan: "off",
+  enable_hashjoin: "off",
+  enable_mergejoin: "off",
+  // Only a plain index scan marks the entries of deleted rows as dead, and most entries of a queue are such.
+  enable_bitmapscan: "off",
+  plan_cache_mode: "force_generic_plan",
+  // Every statement touches few rows, so compiling it or starting parallel workers costs more than running it.
+  jit: "off",
+  max_parallel_workers_per_gather: "0"
+}
+
+/** A statement that applies settings. */
+export const configure = (settings: Record<string, string | number>, until: "commit" | "disconnect"): string =>
+  `SELECT ${Object.entries(settings)
+    .map(([name, value]) => `set_config('${name}', '${value}', ${until === "commit"})`)
+    .join(", ")}`
+
+const begin = { sql: "BEGIN ISOLATION LEVEL READ COMMITTED" }
+const commit = { sql: "COMMIT" }
+const readOnly = { sql: "SELECT current_setting('transaction_read_only') = 'on' AS on" }
+
+type Statements = ReadonlyArray<Statement<object>>
+
+/** Sends statements in one round trip. It gives the rows of each, after those of any statements of its own. */
+type Send<E = SqlError> = (statements: Statements) => Effect.Effect<ReadonlyArray<ReadonlyArray<Row>>, E>
+
+/** The server took writes once and no longer does, so another has probably taken its place. */
+export class Demoted extends Error {
+  override readonly message = "the server has become read-only, as after a failover. Point the URL at the primary."
+}
+
+const isOnReplica = (error: unknown): boolean => error instanceof Demoted || isReadOnly(error)
+
+/** One connection, with the store's settings. */
+export interface Session {
+  /** Whether the server process is this connection's alone, and ends with it. */
+  readonly isDirect: boolean
+  /** Fails on a former primary, whose answers may be out of date. */
+  readonly read: Send<SqlError | Demoted>
+  /** Runs one statement as a transaction, in one round trip. */
+  readonly write: (statement: Statement<object>) => Effect.Effect<ReadonlyArray<Row>, SqlError>
+  /** A transaction of two round trips. If it is left unfinished, its connection is closed, which rolls it back. */
+  readonly transaction: Effect.Effect<{ readonly begin: Send; readonly commit: Send }, never, Scope.Scope>
+  /** Calls `hear` once it listens, and then with each payload, until the connection fails or the server is demoted. */
+  readonly listen: (channel: string, hear: (payload?: string) => void) => Effect.Effect<unknown, SqlError | Demoted>
+}
+
+/** Runs a function with a session. */
+export type WithSession = <A, E>(use: (session: Session) => Effect.Effect<A, E>) => Effect.Effect<A, E | SqlError>
+
+const compile = (statement: Statement<object>): BatchStatement => {
+  const [sql, params] = statement.compile()
+  return { sql, params }
+}
+
+const sender =
+  (connection: PgConnection, before: ReadonlyArray<BatchStatement>, after: ReadonlyArray<BatchStatement>): Send =>
+  (statements) =>
+    Effect.map(connection.batch([...before, ...statements.map(compile), ...after]), (results) =>
+      results.slice(0, results.length - after.length).map(({ rows }) => rows)
+    )
+
+/** Opens a pool. The server stops any statement that takes longer than `timeout`, in milliseconds. */
+export const makeSessions = Effect.fnUntraced(function* (
+  config: PgPool.Config,
+  timeout: number
+): Effect.fn.Return<WithSession, SqlError, Scope.Scope> {
+  const pool = yield* PgPool.make(config)
+  const settings = { ...idleLimit, ...planning, statement_timeout: timeout < 2 ** 31 - 1 ? Math.ceil(timeout) : 0 }
+  const sessions = new WeakMap<PgConnection, Session>()
+  // A store that has only ever seen a replica may go on reading it.
+  let hasSeenPrimary = false
+
+  const open = Effect.fnUntraced(function* (connection: PgConnection): Effect.fn.Return<Session, SqlError> {
+    // A pooler makes up the process id that it gives to a client, since no one process serves it.
+    const [process, mode] = yield* connection.batch([{ sql: "SELECT pg_backend_pid() AS id" }, readOnly])
+    const isDirect = process!.rows[0]!.id === connection.processId
+    hasSeenPrimary ||= !mode!.rows[0]!.on
+    // A statement cannot set its own timeout, and the driver prepares only a statement that it sends alone.
+    if (isDirect) {
+      const all = { ...settings, default_transaction_isolation: "read committed" }
+      yield* connection.batch([{ sql: configure(all, "disconnect") }])
+    }
+    const local = isDirect ? [] : [{ sql: configure(settings, "commit") }]
+    const read = (on: PgConnection, statements: Statements): ReturnType<Session["read"]> =>
+      Effect.filterOrFail(
+        sender(on, [readOnly, ...local], [])(statements),
+        ([found]) => !(hasSeenPrimary && found![0]!.on),
+        () => new Demoted()
+      )
+    const session: Session = {
+      isDirect,
+      read: (statements) => read(connection, statements),
+      write: (statement) =>
+        isDirect
+          ? Effect.map(connection.query(...statement.compile()), ({ rows }) => rows)
+          : connection.pin.pipe(
+              Effect.flatMap((pinned) => sender(pinned, [begin, ...local], [commit])([statement])),
+              Effect.map((results) => results.at(-1)!),
+              Effect.scoped
+            ),
+      transaction: Effect.map(connection.pin, (pinned) => ({
+        begin: sender(pinned, [begin, ...local], []),
+        commit: sender(pinned, [], [commit])
+      })),
+      listen: Effect.fnUntraced(function* (channel, hear) {
+        const pinned = yield* connection.pin
+        const notifications = yield* pinned.listen(channel)
+        hear()
+        yield* Effect.raceFirst(
+          Effect.forever(Effect.map(Queue.take(notifications), ({ payload }) => hear(payload))),
+          Effect.repeat(read(pinned, []), Schedule.spaced("5 seconds"))
+        )
+      }, Effect.scoped)
+    }
+    sessions.set(connection, session)
+    return session
+  })
+
+  /**
+   * Drops a connection whose server only reads, and tries the next, which may reach the new primary. It gives up after
+   * `tries` unused ones.
+   */
+  const withSession = <A, E>(
+    use: (session: Session) => Effect.Effect<A, E>,
+    tries: number
+  ): Effect.Effect<A, E | SqlError> =>
+    Effect.suspend(() => {
+      let known: Session | undefined
+      const attempt = pool.use((connection) => {
+        known = sessions.get(connection)
+        return Effect.tapError(known ? use(known) : Effect.flatMap(open(connection), use), (error) =>
+          isOnReplica(error) ? pool.invalidate(connection) : Effect.void
+        )
+      })
+      return Effect.catch(attempt, (error) => {
+        const left = known ? tries : tries - 1
+        return isOnReplica(error) && left > 0 ? withSession(use, left) : Effect.fail(error)
+      })
+    })
+  // The pool replaces a dropped connection at once, so the first unused one may date from before the address moved.
+  return (use) => withSession(use, 2)
+})

@@ -1,0 +1,48 @@
+// What is particular to SQLite: its log, its versions and its errors.
+import { Effect, Layer } from "effect"
+import { statSync } from "node:fs"
+import { expect, it } from "vitest"
+import { openSqlite, warnOfWalReset } from "../../src/stores/dialects/sqlite.ts"
+import { folderWith } from "../support/files.ts"
+import { running } from "../support/hosted.ts"
+
+const withFile = (use) => {
+  const filename = `${folderWith()}/pulse.db`
+  return Effect.runPromise(Effect.scoped(Effect.flatMap(openSqlite(filename), (dialect) => use(dialect, filename))))
+}
+
+const write = ({ sql, transact }, counts) =>
+  transact({}, () => ({
+    writes: [sql.unsafe(`INSERT INTO tallies VALUES (random(), '', ${counts})`)],
+    answer: () => true
+  }))
+
+it("warns of the WAL-reset bug in just the versions that have it", async () => {
+  const affected = ["3.44.5", "3.47.2", "3.49.9", "3.50.4", "3.50.6", "3.51.0", "3.51.2"]
+  const mended = ["3.44.6", "3.50.7", "3.50.10", "3.51.3", "3.53.0", "4.0.0"]
+  const { logs, run } = running(Layer.empty)
+  await run(Effect.forEach([...affected, ...mended], warnOfWalReset))
+  expect(logs).toEqual(affected.map((version) => expect.stringMatching(`SQLite ${version},.*such as 24.16`)))
+})
+
+it("gives back the space of a log that has grown", async () => {
+  const sizes = await withFile((dialect, filename) =>
+    Effect.forEach(["zeroblob(70e6)", "''"], (counts) =>
+      Effect.map(write(dialect, counts), () => statSync(`${filename}-wal`).size)
+    )
+  )
+  expect([sizes[0] > 70e6, sizes[1]]).toEqual([true, 64 * 2 ** 20])
+})
+
+it("calls a write permanent if it is too big, and not if the disk is full", async () => {
+  const errors = await withFile((dialect) =>
+    Effect.andThen(
+      dialect.sql`PRAGMA max_page_count = 1`,
+      Effect.forEach(["zeroblob(2e9)", "zeroblob(1e6)"], (counts) => Effect.flip(write(dialect, counts)))
+    )
+  )
+  expect(errors.map(({ message, permanent }) => [message, permanent])).toEqual([
+    [expect.stringContaining("too big"), true],
+    [expect.stringContaining("disk is full"), undefined]
+  ])
+})
