@@ -1,8 +1,8 @@
 /** Answers "why is this stuck?". Each finding has a cause, evidence and a fix, and the likeliest root cause comes first. */
-import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { NamedPolicies } from "../policy/resources.ts"
 import type { Engine } from "../runtime/contract/service.ts"
+import { engineTime } from "../runtime/contract/time.ts"
 import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
 import { ofRegistry } from "../runtime/findings/settings.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
@@ -34,7 +34,7 @@ const explain = Effect.fnUntraced(function* (
     run,
     events,
     lists,
-    now: yield* Clock.currentTimeMillis
+    now: yield* engineTime
   })
   const inherited: Array<Finding> = []
   for (const child of generation < maxGenerations ? children.slice(0, maxChildren) : []) {
@@ -80,7 +80,7 @@ export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, Workflo
 export const ofTaskList = Effect.fnUntraced(function* (
   name: string
 ): Effect.fn.Return<ReadonlyArray<Finding>, StoreError, Engine> {
-  return explainTaskList(yield* TaskList.describe(name), yield* readContext, yield* Clock.currentTimeMillis)
+  return explainTaskList(yield* TaskList.describe(name), yield* readContext, yield* engineTime)
 })
 
 /** The settings of activities that cannot work as they were meant to. A worker logs these when it starts. */

@@ -7,9 +7,11 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Option from "effect/Option"
+import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { checkName } from "../internal/checks.ts"
 import type { Engine } from "./contract/service.ts"
+import { engineTime } from "./contract/time.ts"
 import { after, CronPlan, dueTick, later, onOverlap, State } from "./cron/plan.ts"
 import { defineActivity } from "./model/activity.ts"
 import { combine, type Handler } from "./model/handler.ts"
@@ -70,7 +72,7 @@ const runsOf = (
 
 const takeTick = Effect.fnUntraced(function* <Payload>(name: string, options: Options<Payload>, state: State) {
   const { plan } = state
-  const now = yield* Clock.currentTimeMillis
+  const now = yield* engineTime
   const tick = dueTick(state, now)
   if (tick === undefined) return after(plan, now)
   const id = `${name}@${new Date(tick).toISOString().replace(".000", "")}`
@@ -143,14 +145,14 @@ export const make = <Payload>(name: string, options: Options<Payload>): Handler 
 
   const onStart = Effect.fnUntraced(
     function* (taskList: string) {
-      const state = after(plan, yield* Clock.currentTimeMillis)
+      const state = after(plan, yield* engineTime)
       const before = yield* Effect.catchReason(Runs.describe(id), "WorkflowError", "NotFound", () => Effect.undefined)
       const moves = before !== undefined && before.endedAt === undefined && before.taskList !== taskList
       if (moves) yield* Runs.terminate(id, { note: `it moves to task list "${taskList}".` })
       const from = moves && Schema.is(State)(before.payload) ? before.payload : state
       yield* Ticker.startOrSignal(from, { id, taskList, signal: Planned, value: state })
     },
-    Effect.retry({ while: ({ reason }) => reason._tag === "StoreFailed" }),
+    Effect.retry({ while: ({ reason }) => reason._tag === "StoreFailed", schedule: Schedule.spaced("100 millis") }),
     Effect.orDie
   )
 

@@ -2,10 +2,12 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
-import { positiveMillis } from "../../internal/duration.ts"
-import type { Engine } from "../contract/service.ts"
+import * as Stream from "effect/Stream"
+import { formatMillis, positiveMillis } from "../../internal/duration.ts"
+import type { EngineWithTime } from "../contract/time.ts"
 import type { Health } from "../contract/views.ts"
 import { type Backend, makeBackend } from "./client/Backend.ts"
+import { call, callFor, syncClock } from "./client/call.ts"
 import { makeClient } from "./client/client.ts"
 import { makeInspector } from "./client/inspect.ts"
 import { purge, retain } from "./client/purge.ts"
@@ -14,8 +16,23 @@ import { describeTaskList, tallies, taskListNames } from "./client/taskLists.ts"
 import type { Store } from "./store/Store.ts"
 import { serve } from "./worker/serve.ts"
 
+/** A worker's clock may be this far from the store's before `health` says so. */
+const toleratedSkew = 1000
+
+/** The engine makes up for a skew, so that leaves a worker healthy. Its handlers and its logs still see the wrong time. */
+const skewsOf = ({ time: { skew }, workers }: Backend): Array<string> =>
+  Math.abs(skew) <= toleratedSkew
+    ? []
+    : Array.from(
+        workers.values(),
+        (worker) =>
+          `Worker "${worker.info().identity}" has a clock skew: it is ${formatMillis(Math.abs(skew))} ` +
+          `${skew > 0 ? "ahead of" : "behind"} the store. Set both clocks by NTP.`
+      )
+
 /** A process with workers is healthy while they poll the store. One without any makes a read of its own. */
-export const health = Effect.fnUntraced(function* ({ recovery, store, workers }: Backend): Effect.fn.Return<Health> {
+export const health = Effect.fnUntraced(function* (backend: Backend): Effect.fn.Return<Health> {
+  const { recovery, store, workers } = backend
   const problems = [...workers.values()].flatMap((worker) => {
     const problem = worker.problem()
     return problem === undefined ? [] : `Worker "${worker.info().identity}" ${problem}.`
@@ -29,7 +46,7 @@ export const health = Effect.fnUntraced(function* ({ recovery, store, workers }:
     const silent = Effect.succeed(["The store does not answer."])
     problems.push(...(yield* Effect.timeoutOrElse(Fiber.join(probe), { duration: "2 seconds", orElse: () => silent })))
   }
-  return { healthy: problems.length === 0, problems }
+  return { healthy: problems.length === 0, problems: [...problems, ...skewsOf(backend)] }
 })
 
 /** What the engine on any store may be told. */
@@ -44,19 +61,25 @@ export interface EngineOptions {
 export const makeEngine = Effect.fnUntraced(function* (
   store: Store,
   options: EngineOptions = {}
-): Effect.fn.Return<Engine["Service"], never, Scope.Scope> {
+): Effect.fn.Return<EngineWithTime, never, Scope.Scope> {
   const retention = positiveMillis("retention", options.retention ?? Infinity)
   const backend = yield* makeBackend(store)
   if (retention < Infinity) yield* Effect.forkScoped(retain(backend, retention))
+  const inspector = makeInspector(backend)
+  const { resume, retryNow } = repair(backend)
   return {
     ...makeClient(backend),
-    ...makeInspector(backend),
-    ...repair(backend),
+    ...inspector,
+    describe: (id) => callFor(backend, id, () => inspector.describe(id)),
+    follow: (id) => Stream.interruptWhen(inspector.follow(id), Effect.andThen(backend.closed, Effect.interrupt)),
+    resume: (id, request) => callFor(backend, id, () => resume(id, request)),
+    retryNow: (id) => callFor(backend, id, () => retryNow(id)),
+    now: Effect.andThen(Effect.ignore(syncClock(backend)), backend.clock.currentTimeMillis),
     taskLists: taskListNames(backend),
     tallies: (since) => tallies(backend, since),
     purge: (age) => purge(backend, age),
     health: health(backend),
-    describeTaskList: (name) => describeTaskList(backend, name),
+    describeTaskList: (name) => call(backend, () => describeTaskList(backend, name)),
     serve: (settings, registry) => serve(backend, settings, registry)
   }
 })

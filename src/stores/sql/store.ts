@@ -46,6 +46,10 @@ const makeStore = (dialect: Dialect): Store => {
   return {
     shared: true,
     lanes: dialect.lanes,
+    now() {
+      const time = sql.onDialectOrElse({ sqlite: () => sql`round(unixepoch('subsec') * 1000)`, orElse: dialect.now })
+      return Effect.map(dialect.read({ rows: sql<{ now: number }>`SELECT ${time} AS now` }), ({ rows }) => rows[0]!.now)
+    },
     commit: (writes) => commit(dialect, writes),
     claim: (request) => claim(dialect, request),
     overdue: (worker, now, limit) => overdue(dialect, worker, now, limit),

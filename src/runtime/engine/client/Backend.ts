@@ -1,13 +1,15 @@
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { uniqueId } from "../../../internal/ids.ts"
 import type { Tally, WorkerInfo } from "../../contract/views.ts"
-import type { Claim, RunRow, Store } from "../store/Store.ts"
+import type { Claim, Store } from "../store/Store.ts"
 import type { CreateRun, Write } from "../store/writes.ts"
 import { makeJournal, type Submit } from "./journal.ts"
 import { Recovery } from "./Recovery.ts"
+import { StoreTime } from "./StoreTime.ts"
 import { Waiters } from "./Waiters.ts"
 import { Wakeup } from "./Wakeup.ts"
 
@@ -32,6 +34,8 @@ export interface LocalWorker {
 /** One process's connection to a store, shared by its clients and workers. */
 export interface Backend {
   readonly store: Store
+  readonly time: StoreTime
+  /** Tells the store's time. Every time that is stored, or compared with a stored one, comes from it. */
   readonly clock: Clock.Clock
   readonly recovery: Recovery
   readonly submit: Submit
@@ -40,8 +44,8 @@ export interface Backend {
   readonly workers: Map<string, LocalWorker>
   /** Makes the key of a run or a worker. Each sorts after the one before. */
   readonly nextKey: () => string
-  /** Tells a run's waiters if its row says that it has ended or is parked. */
-  readonly notifyWaiters: (run: RunRow) => void
+  /** Waits until the engine's Layer closes. */
+  readonly closed: Effect.Effect<void>
 }
 
 /** How often a shared store is read when nothing signals a change. A lease, for one, ends without a write. */
@@ -97,19 +101,25 @@ const wakeAffected = (workers: Backend["workers"], waiters: Waiters, write: Writ
 
 /** Connects this process to a store for the life of the Scope. */
 export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn.Return<Backend, never, Scope.Scope> {
-  const context = yield* Effect.context<never>()
-  const clock = Context.get(context, Clock.Clock)
-  const recovery = new Recovery()
+  const time = new StoreTime(store, yield* Clock.Clock)
+  const { clock } = time
+  const context = Context.add(yield* Effect.context<never>(), Clock.Clock, clock)
+  const recovery = new Recovery(store)
   const waiters = new Waiters()
   const workers: Backend["workers"] = new Map()
-  const submit = yield* makeJournal(store, (write) => wakeAffected(workers, waiters, write))
+  const closed = Latch.makeUnsafe()
+  const submit = yield* makeJournal(store, (write, accepted) => {
+    recovery.answered()
+    if (accepted) wakeAffected(workers, waiters, write)
+  })
+  yield* Effect.addFinalizer(() =>
+    Effect.sync(() => {
+      recovery.close()
+      waiters.close()
+      closed.openUnsafe()
+    })
+  )
   let rank = 0
-
-  const notifyWaiters = ({ detail, endedAt, key }: RunRow): void => {
-    if (detail === null) return
-    if (endedAt === null) waiters.parked(key, detail)
-    else waiters.ended(key, detail)
-  }
 
   if (store.shared) {
     const changed = new Wakeup(clock)
@@ -122,12 +132,12 @@ export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn
     })
     const checkWaiters = Effect.gen(function* () {
       yield* changed.wait
-      const { keys } = waiters
-      if (keys.length > 0) for (const run of yield* recovery.retryForever(store.runsByKey(keys))) notifyWaiters(run)
+      yield* waiters.check((keys) => recovery.retryForever(store.runsByKey(keys)))
       changed.at(clock.currentTimeMillisUnsafe() + pollInterval)
     })
     yield* Effect.forkScoped(Effect.forever(checkWaiters))
   }
 
-  return { store, clock, recovery, submit, waiters, workers, notifyWaiters, nextKey: () => uniqueId(context, rank++) }
+  const nextKey = (): string => uniqueId(context, rank++)
+  return { store, time, clock, recovery, submit, waiters, workers, closed: closed.await, nextKey }
 })

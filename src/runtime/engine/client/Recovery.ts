@@ -1,54 +1,151 @@
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import * as Schedule from "effect/Schedule"
-import { type StoreError, WorkflowError } from "../../model/WorkflowError.ts"
+import { formatMillis } from "../../../internal/duration.ts"
+import { StoreError, WorkflowError } from "../../model/WorkflowError.ts"
+import { awaitAtMost } from "../../supervisor/timers.ts"
+import type { Store } from "../store/Store.ts"
 
 const backoff = Schedule.jittered(Schedule.min([Schedule.exponential("25 millis"), Schedule.spaced("1 second")]))
 
-/** How long a client keeps trying before it reports a store's failure. */
-const briefly = Schedule.upTo(backoff, { duration: "10 seconds" })
+/** How long a client's call waits for a store that fails or is silent. */
+const patience = 10_000
+
+/** Waiting is counted in ticks, so that a pause of this process is not held against the store. */
+const tick = 1000
+
+/** How long a worker waits after a permanent failure of something that it cannot do without. */
+const afterRefusal = "5 seconds"
+
+/** What is left of a call's patience, if it has several steps. */
+const Patience = Context.Reference<{ left: number } | undefined>("effect-pulse/Patience", {
+  defaultValue: () => undefined
+})
+
+/** Makes all the `retryBriefly` steps of an Effect, which must come one after another, share one limit. */
+export const asOneCall = <A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+  Effect.suspend(() => Effect.provideService(effect, Patience, { left: patience }))
+
+/** A store's failure as that of one run. What the store will never take is invalid, and not worth another try. */
+export const forRun = <A>(id: string, effect: Effect.Effect<A, StoreError>): Effect.Effect<A, WorkflowError> =>
+  Effect.mapError(effect, ({ message, permanent }) => {
+    const reason = permanent
+      ? ({ _tag: "Invalid", message: `the store can never take it. ${message}` } as const)
+      : ({ _tag: "StoreFailed", message } as const)
+    return new WorkflowError({ id, reason })
+  })
 
 /** Retries what a store fails to do, and logs an outage once, however many fibers meet it. */
 export class Recovery {
   /** The last failure, until something succeeds. */
   failure: StoreError | undefined
+  #answers = 0
+  #failures = 0
+  #isClosed = false
+  readonly #mayBeSilent: boolean
 
-  /** Tries until the store answers. For a worker, which has nobody to report to. */
-  retryForever<A>(effect: Effect.Effect<A, StoreError>): Effect.Effect<A> {
-    return Effect.orDie(this.#retry(effect, backoff))
+  /** A store in this process always answers, so a first try on it needs no timer. */
+  constructor({ shared }: Pick<Store, "shared">) {
+    this.#mayBeSilent = shared
   }
 
-  /** Tries for a while. For a client, whose caller is waiting. */
+  /** Notes that the store has done something, so that a call which waits its turn does not take it for silent. */
+  answered(): void {
+    this.#answers++
+  }
+
+  /** Ends all retries, because the store has been closed. */
+  close(): void {
+    this.#isClosed = true
+  }
+
+  /** Tries until the store answers, or says that it never will. For a worker's write that holds a run's data. */
+  retryUnlessPermanent<A>(effect: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> {
+    return Effect.catch(effect, (first) =>
+      Effect.catch(this.#retry(effect, first), (error) => (error.permanent ? Effect.fail(error) : Effect.interrupt))
+    )
+  }
+
+  /**
+   * Tries until the store answers. For what a worker cannot do without, such as its lease or a claim. A permanent
+   * failure makes it unhealthy, until someone has mended the store.
+   */
+  retryForever<A>(effect: Effect.Effect<A, StoreError>): Effect.Effect<A> {
+    const once = this.retryUnlessPermanent(effect)
+    return Effect.catch(once, (first) => {
+      const pause = (error: StoreError): Effect.Effect<void> =>
+        Effect.andThen(this.#failed(error), Effect.sleep(afterRefusal))
+      const again = Effect.eventually(Effect.tapError(once, pause))
+      return Effect.tap(Effect.andThen(pause(first), again), () => this.#recovered())
+    })
+  }
+
+  /** Tries for a while, unless the failure is permanent. For a client, whose caller is waiting. */
   retryBriefly<A>(effect: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> {
-    // Nobody may try again after this, so the outage is forgotten and the next failure is logged anew.
-    const giveUp = Effect.sync(() => (this.failure = undefined))
-    return Effect.tapError(this.#retry(effect, briefly), () => giveUp)
+    const retry = (first: StoreError): Effect.Effect<A, StoreError> => this.#retry(effect, first)
+    return this.#mayBeSilent
+      ? this.#withinLimit(Effect.catch(effect, retry))
+      : Effect.catch(effect, (first) => this.#withinLimit(retry(first)))
   }
 
   /** `retryBriefly`, on behalf of one run. */
   retryBrieflyFor<A>(id: string, effect: Effect.Effect<A, StoreError>): Effect.Effect<A, WorkflowError> {
-    return Effect.mapError(
-      this.retryBriefly(effect),
-      ({ message }) => new WorkflowError({ id, reason: { _tag: "StoreFailed", message } })
-    )
+    return forRun(id, this.retryBriefly(effect))
   }
 
-  #retry<A>(effect: Effect.Effect<A, StoreError>, schedule: Schedule.Schedule<unknown>): Effect.Effect<A, StoreError> {
-    return Effect.catch(effect, (first) =>
-      this.#failed(first).pipe(
-        Effect.andThen(
-          Effect.retry(
-            Effect.tapError(effect, (error) => this.#failed(error)),
-            schedule
-          )
-        ),
-        Effect.tap(() => this.#recovered())
+  /** A query can take long to give up, so it has a fiber of its own, whose end the caller does not wait for. */
+  #withinLimit<A>(effect: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> {
+    return Effect.withFiber(({ context }) => {
+      const trying = Effect.runForkWith(context)(effect)
+      return (
+        trying.pollUnsafe() ??
+        Effect.onInterrupt(this.#await(trying, context), () => Effect.sync(() => trying.interruptUnsafe()))
       )
-    )
+    })
+  }
+
+  /** Waits until the call's patience is spent. It spends none while the store only has others to serve first. */
+  #await<A>(trying: Fiber.Fiber<A, StoreError>, context: Context.Context<never>): Effect.Effect<A, StoreError> {
+    const call = Context.get(context, Patience) ?? { left: patience }
+    const { left } = call
+    const failures = this.#failures
+    let answers = this.#answers
+    const look: Effect.Effect<A, StoreError> = Effect.suspend(() => {
+      const exit = trying.pollUnsafe()
+      if (exit?._tag === "Success") this.answered()
+      if (exit !== undefined) return exit
+      call.left = this.#failures === failures && this.#answers > answers ? left : call.left - tick
+      answers = this.#answers
+      if (call.left > 0) return wait
+      trying.interruptUnsafe()
+      return Effect.fail(this.#giveUp())
+    })
+    const wait = awaitAtMost(trying, Context.get(context, Clock.Clock), tick, look)
+    return wait
+  }
+
+  /** Nobody may try again after this, so the outage is forgotten and the next failure is logged anew. */
+  #giveUp(): StoreError {
+    const message = `The store has not answered for ${formatMillis(patience)}. Check that it is up and can be reached.`
+    const error = this.failure ?? new StoreError({ message })
+    this.failure = undefined
+    return error
+  }
+
+  /** Goes on after a first failure. It fails only with a permanent error, or once the store is closed. */
+  #retry<A>(effect: Effect.Effect<A, StoreError>, first: StoreError): Effect.Effect<A, StoreError> {
+    const mayPass = (error: StoreError): Effect.Effect<boolean> =>
+      error.permanent || this.#isClosed ? Effect.succeed(false) : Effect.as(this.#failed(error), true)
+    const again = Effect.tap(Effect.retry(effect, { while: mayPass, schedule: backoff }), () => this.#recovered())
+    return Effect.flatMap(mayPass(first), (retries) => (retries ? again : Effect.fail(first)))
   }
 
   #failed(error: StoreError): Effect.Effect<void> {
     const isNew = this.failure === undefined
     this.failure = error
+    this.#failures++
     return isNew ? Effect.logWarning(`The store failed, and is being tried again: ${error.message}`) : Effect.void
   }
 

@@ -1,6 +1,8 @@
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import { monotonicMillis } from "../../../internal/duration.ts"
+import { smallestStep } from "./StoreTime.ts"
 
 /** Wakes a loop at the earliest time that anyone has asked for. While nobody has, it holds no timer. */
 export class Wakeup {
@@ -8,6 +10,8 @@ export class Wakeup {
   readonly #moved = Latch.makeUnsafe()
   /** A new one is due, so that its loop runs once at the start. */
   #dueAt = -Infinity
+  /** How far the clock was ahead of the monotonic one at the last look. */
+  #lead = -Infinity
 
   constructor(clock: Clock.Clock) {
     this.#clock = clock
@@ -26,8 +30,13 @@ export class Wakeup {
 
   /** Each wake-up lets one waiting fiber through. */
   readonly wait: Effect.Effect<void> = Effect.suspend(() => {
-    const left = this.#dueAt - this.#clock.currentTimeMillisUnsafe()
-    if (left <= 0) {
+    const now = this.#clock.currentTimeMillisUnsafe()
+    const left = this.#dueAt - now
+    const lead = now - monotonicMillis(this.#clock)
+    // Once the clock has been set back, what was meant as "in a second" is far off, so the loop has to ask anew.
+    const wasSetBack = lead < this.#lead - smallestStep
+    this.#lead = lead
+    if (left <= 0 || wasSetBack) {
       this.#dueAt = Infinity
       return Effect.void
     }

@@ -1,41 +1,49 @@
 import * as Effect from "effect/Effect"
 import { type EngineService, traced } from "../../contract/service.ts"
+import { callFor, syncClock } from "./call.ts"
 import { aborted } from "../../decider/outcome.ts"
-import type { Outcome } from "../../model/history.ts"
+import type { Outcome, Trace } from "../../model/history.ts"
 import { decoding, type Message, read } from "../../model/messages.ts"
-import type { StartedRun } from "../../model/Starter.ts"
+import type { StartedRun, StartRequest } from "../../model/Starter.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { Backend } from "./Backend.ts"
 import { abort, expire, makeQueueSnapshot } from "./endings.ts"
 import { findRun } from "./inspect.ts"
+import { asOneCall, forRun } from "./Recovery.ts"
 import { sendSignal, startOrSignal } from "./signals.ts"
 import { createOrFind } from "./starting.ts"
+import type { AwaitOutcome } from "./Waiters.ts"
 
 type Client = Pick<EngineService, "start" | "execute" | "signal" | "startOrSignal" | "attach" | "cancel" | "terminate">
 
 /** Starts, signals, awaits and ends runs. None of it needs a worker in this process. */
 export const makeClient = (backend: Backend): Client => {
-  const { clock, nextKey, recovery, store, submit, waiters } = backend
+  const { clock, nextKey, recovery, store, submit, time, waiters } = backend
 
   const reread = Effect.fnUntraced(function* ({ id, key }: RunRow) {
     const [current] = yield* recovery.retryForever(store.runsByKey([key]))
     if (current === undefined) return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
-    backend.notifyWaiters(current)
+    waiters.notify(current)
     return current
   })
 
   /** Waits for a run's outcome. The waiter also fires the run's timeout, because there may be no worker to do it. */
-  const untilEnded = (run: RunRow, stored: Effect.Effect<string>): Effect.Effect<Outcome, WorkflowError> => {
+  const untilEnded = (run: RunRow, stored: AwaitOutcome): Effect.Effect<Outcome, WorkflowError> => {
     const outcome = Effect.flatMap(stored, (text) => decoding(run.id, () => read.outcome(text)))
     if (run.deadline === null || run.endedAt !== null) return outcome
     const orElse = Effect.fnUntraced(function* (): Effect.fn.Return<Outcome, WorkflowError> {
       const current = yield* reread(run)
-      if (current.endedAt !== null || current.deadline! > run.deadline!) return yield* untilEnded(current, stored)
-      const hasEnded = yield* recovery.retryForever(submit(yield* expire(backend, current, makeQueueSnapshot(backend))))
+      if (time.isStale) yield* recovery.retryForever(time.measure)
+      if (current.endedAt !== null || (current.deadline ?? Infinity) > clock.currentTimeMillisUnsafe())
+        return yield* untilEnded(current, stored)
+      const write = submit(yield* expire(backend, current, makeQueueSnapshot(backend)))
+      const hasEnded = yield* forRun(run.id, recovery.retryUnlessPermanent(write))
       return yield* hasEnded ? outcome : untilEnded(yield* reread(run), stored)
     })
-    return Effect.timeoutOrElse(outcome, { duration: run.deadline - clock.currentTimeMillisUnsafe(), orElse })
+    const left = run.deadline - clock.currentTimeMillisUnsafe()
+    // With a clock that has to be measured first, `left` may be far too long.
+    return Effect.timeoutOrElse(outcome, { duration: time.isStale ? 0 : left, orElse })
   }
 
   const outcomeOf = (run: RunRow): Effect.Effect<Outcome, WorkflowError> =>
@@ -43,37 +51,60 @@ export const makeClient = (backend: Backend): Client => {
 
   const started = (run: RunRow): StartedRun => ({ id: run.id, workflow: run.workflow, outcome: outcomeOf(run) })
 
+  /** A run that is given no id gets its key, which holds the store's time. Until that is known it has no name. */
+  const nameOf = ({ id, workflow }: StartRequest): string => id ?? workflow
+
+  const execute = (request: StartRequest, trace: Trace | undefined): ReturnType<Client["execute"]> => {
+    const key = nextKey()
+    // It listens before the run is stored, which saves a read. If another run has the id, that one is waited for.
+    const own = waiters.listen(request.id ?? key, key, (stored) =>
+      Effect.flatMap(asOneCall(createOrFind(backend, request, { key, trace })), (run) => {
+        if (run.key !== key) return Effect.succeed([run, undefined] as const)
+        waiters.notify(run)
+        return Effect.map(untilEnded(run, stored), (outcome): readonly [RunRow, Outcome | undefined] => [run, outcome])
+      })
+    )
+    return Effect.flatMap(own, ([run, outcome]) =>
+      outcome ? Effect.succeed([run.id, outcome] as const) : Effect.map(outcomeOf(run), (found) => [run.id, found])
+    )
+  }
+
+  const cancel = Effect.fnUntraced(function* (id: string, note: string | undefined) {
+    const { key } = yield* findRun(backend, id)
+    const at = clock.currentTimeMillisUnsafe()
+    const message = JSON.stringify({ _tag: "Cancel", at, ...(note !== undefined && { note }) } satisfies Message)
+    return yield* recovery.retryBrieflyFor(id, submit({ _tag: "Post", kind: "operator", key, at, message }))
+  })
+
+  const terminate = Effect.fnUntraced(function* (id: string, note: string | undefined) {
+    const run = yield* findRun(backend, id)
+    const outcome = aborted({ _tag: "Terminated", ...(note !== undefined && { note }) })
+    return yield* recovery.retryBrieflyFor(id, submit(abort(run, outcome, clock.currentTimeMillisUnsafe())))
+  })
+
   return {
     start: (request) =>
-      traced(request, (trace) => Effect.map(createOrFind(backend, request, { key: nextKey(), trace }), started)),
-    execute: (request) =>
-      traced(request, (trace) => {
-        const key = nextKey()
-        return waiters.listen(request.id ?? key, key, (stored) =>
-          Effect.flatMap(createOrFind(backend, request, { key, trace }), (run) =>
-            Effect.map(
-              run.key === key ? untilEnded(run, stored) : outcomeOf(run),
-              (outcome) => [run.id, outcome] as const
-            )
-          )
+      traced(request, (trace) =>
+        callFor(backend, nameOf(request), () =>
+          Effect.map(createOrFind(backend, request, { key: nextKey(), trace }), started)
         )
-      }),
-    signal: (request) => sendSignal(backend, { ...request, key: request.key ?? nextKey() }),
+      ),
+    execute: (request) =>
+      traced(request, (trace) =>
+        time.isStale
+          ? Effect.flatMap(forRun(nameOf(request), syncClock(backend)), () => execute(request, trace))
+          : execute(request, trace)
+      ),
+    signal: (request) =>
+      callFor(backend, request.to, () => sendSignal(backend, { ...request, key: request.key ?? nextKey() })),
     startOrSignal: (start, request) =>
       traced(start, (trace) =>
-        Effect.map(startOrSignal(backend, start, { ...request, key: request.key ?? nextKey() }, trace), started)
+        callFor(backend, request.to, () =>
+          Effect.map(startOrSignal(backend, start, { ...request, key: request.key ?? nextKey() }, trace), started)
+        )
       ),
     attach: (id) => Effect.map(findRun(backend, id), started),
-    cancel: Effect.fnUntraced(function* (id, note) {
-      const { key } = yield* findRun(backend, id)
-      const at = clock.currentTimeMillisUnsafe()
-      const message = JSON.stringify({ _tag: "Cancel", at, ...(note !== undefined && { note }) } satisfies Message)
-      return yield* recovery.retryBrieflyFor(id, submit({ _tag: "Post", kind: "operator", key, at, message }))
-    }),
-    terminate: Effect.fnUntraced(function* (id, note) {
-      const run = yield* findRun(backend, id)
-      const outcome = aborted({ _tag: "Terminated", ...(note !== undefined && { note }) })
-      return yield* recovery.retryBrieflyFor(id, submit(abort(run, outcome, clock.currentTimeMillisUnsafe())))
-    })
+    cancel: (id, note) => callFor(backend, id, () => cancel(id, note)),
+    terminate: (id, note) => callFor(backend, id, () => terminate(id, note))
   }
 }

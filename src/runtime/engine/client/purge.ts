@@ -2,15 +2,15 @@ import * as Effect from "effect/Effect"
 import { idsFrom } from "../../../internal/ids.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Backend } from "./Backend.ts"
+import { syncClock } from "./call.ts"
 
 /** How many runs are purged at a time. It is small, so that the writes of live runs get their turn in between. */
 const page = 200
 
 /** Removes the runs that ended at least `age` milliseconds ago, each whole or not at all, and counts them. */
-export const purge = Effect.fnUntraced(function* (
-  { clock, recovery, store, submit }: Backend,
-  age: number
-): Effect.fn.Return<number, StoreError> {
+export const purge = Effect.fnUntraced(function* (backend: Backend, age: number): Effect.fn.Return<number, StoreError> {
+  const { clock, recovery, store, submit } = backend
+  yield* syncClock(backend)
   const endedBy = clock.currentTimeMillisUnsafe() - age
   let keyBelow = idsFrom(endedBy + 1)
   let count = 0

@@ -76,9 +76,10 @@ export const toCreateRun = (
  */
 const createAndStartAtOnce = ({ submit, workers }: Backend, write: CreateRun): Effect.Effect<boolean, StoreError> => {
   let tries = 0
+  let unclaimed: CreateRun | undefined
   return Effect.suspend(() =>
     tries++ > 0
-      ? submit({ ...write, claim: null, wakeAt: write.run.startedAt })
+      ? submit((unclaimed ??= { ...write, claim: null, wakeAt: write.run.startedAt }))
       : submit(write, () => write.claim && workers.get(write.claim.worker)?.adopt(write, write.claim.token))
   )
 }
@@ -106,7 +107,7 @@ export const createOrFind = Effect.fnUntraced(function* (
     if (
       yield* recovery.retryBrieflyFor(
         id,
-        request.id === undefined ? createAndStartAtOnce(backend, write) : submit(write)
+        request.id === undefined && write.claim ? createAndStartAtOnce(backend, write) : submit(write)
       )
     )
       return write.run

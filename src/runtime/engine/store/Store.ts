@@ -176,6 +176,8 @@ export interface Store {
   readonly shared: boolean
   /** How many commits may usefully be under way at once. */
   readonly lanes: number
+  /** The time on its own clock, which all its users follow. */
+  readonly now: () => Effect.Effect<number, StoreError>
   /** Applies writes in one transaction, and says for each whether it was accepted. Repeating a batch is harmless. */
   readonly commit: (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<boolean>, StoreError>
   readonly claim: (request: ClaimRequest) => Effect.Effect<Claimed, StoreError>

@@ -149,6 +149,7 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
   return Effect.succeed<Store>({
     shared: false,
     lanes: 1,
+    now: () => clock.currentTimeMillis,
     commit: (writes) => Effect.sync(() => writes.map((write) => apply(tables, write))),
     claim: (request) => Effect.sync(() => claim(tables, request)),
     overdue: (worker, now, limit) => Effect.sync(() => overdue(tables, worker, now, limit)),

@@ -3,16 +3,23 @@ import * as Result from "effect/Result"
 import { messageOf } from "../../../internal/text.ts"
 import { interruptGrace } from "../../../policy/timeouts.ts"
 import type { OpenActivity } from "../../decider/Steps.ts"
-import { read, type Report, type TaskSpec } from "../../model/messages.ts"
+import { type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
+import type { StoreError } from "../../model/WorkflowError.ts"
 import { type Conclusion, HostedAttempt } from "../../supervisor/HostedAttempt.ts"
 import type { Claim, TaskRow } from "../store/Store.ts"
-import { endTask, limitOf, noHandler, orNever, storedDeadline, unreadableTask } from "./tasks.ts"
+import { limitOf, noHandler, orNever, storedDeadline, storeReport, unreadableTask, unstorable } from "./tasks.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
 
 /** Hands a report straight to its run, if this worker owns that, and says whether it was stored. */
 export type ReportToOwner = (run: string, report: Report) => Effect.Effect<boolean>
 
 const nameOf = (task: { readonly run: string; readonly id: number }): string => `${task.run}/${task.id}`
+
+const onStoreTime = (conclusion: Conclusion, skew: number): Conclusion => {
+  const { observed } = conclusion
+  if (observed?.lastBeatAt === undefined) return conclusion
+  return { ...conclusion, observed: { ...observed, lastBeatAt: observed.lastBeatAt - skew } }
+}
 
 /** The tasks that a worker holds, each from its claim until its report is stored. */
 export class Attempts {
@@ -106,11 +113,8 @@ export class Attempts {
       statistics.running--
       statistics.completions.mark(at, at)
       slots.release()
-      return this.#report(
-        task,
-        { _tag: "Report", at, task: task.id, worker: identity, pin, startedAt, ...concluded },
-        wasLost
-      )
+      const ended = onStoreTime(concluded, backend.time.skew)
+      return this.#report(task, { _tag: "Report", at, task: task.id, worker: identity, pin, startedAt, ...ended }, wasLost)
     })
   }
 
@@ -118,24 +122,27 @@ export class Attempts {
     const { backend, context, identity, registry } = this.#worker
     const code = registry.activities.get(task.activity)
     if (code === undefined) return Effect.succeed({ end: noHandler(identity) })
-    const attempt = new HostedAttempt({
+    // The attempt keeps to this process's clock, and what is stored to the store's.
+    const { recovery, submit, time } = backend
+    const save = (local: Progress): Effect.Effect<boolean, StoreError> => {
+      const progress = { ...local, at: local.at - time.skew }
+      return submit({
+        _tag: "Beat",
+        key: task.run,
+        id: task.id,
+        token: task.claim!.token,
+        progress: JSON.stringify(progress),
+        deadline: orNever(storedDeadline(spec, startedAt, progress.at))
+      })
+    }
+    const attempt: HostedAttempt = new HostedAttempt({
       code,
-      spec,
+      spec: spec.closeAt === undefined ? spec : { ...spec, closeAt: spec.closeAt + time.skew },
       callKey: `${task.run}-${spec.call}`,
       context,
       save: (newest) =>
-        backend.recovery.retryForever(
-          Effect.suspend(() => {
-            const progress = newest()
-            return backend.submit({
-              _tag: "Beat",
-              key: task.run,
-              id: task.id,
-              token: task.claim!.token,
-              progress: JSON.stringify(progress),
-              deadline: orNever(storedDeadline(spec, startedAt, progress.at))
-            })
-          })
+        Effect.catch(recovery.retryUnlessPermanent(Effect.suspend(() => save(newest()))), (error) =>
+          Effect.sync(() => (attempt.interrupt(unstorable("checkpoint", error)), false))
         )
     })
     this.#claimed.set(nameOf(task), attempt)
@@ -143,12 +150,11 @@ export class Attempts {
   }
 
   #report(task: TaskRow, report: Report, wasLost = false): Effect.Effect<void> {
-    const { recovery, submit } = this.#worker.backend
     // The end of a task frees its limit, so it goes through the store, where every worker hears of it. So does the
     // end of one that has lost a worker before: if it is the body that dies of the result, the result is then kept.
     return Effect.flatMap(
       task.limit === null && !wasLost ? this.#reportToOwner(task.run, report) : Effect.succeed(false),
-      (stored) => (stored ? Effect.void : recovery.retryForever(submit(endTask(task, report))))
+      (stored) => (stored ? Effect.void : storeReport(this.#worker.backend, task, report))
     )
   }
 }

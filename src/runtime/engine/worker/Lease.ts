@@ -5,7 +5,7 @@ import type * as Scope from "effect/Scope"
 import { formatMillis, monotonicMillis } from "../../../internal/duration.ts"
 import type { WorkerInfo } from "../../contract/views.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
-import type { Backend } from "../client/Backend.ts"
+import { type Backend, pollInterval } from "../client/Backend.ts"
 import type { Statistics } from "./Statistics.ts"
 
 /** The worker that a lease belongs to, and the callbacks for losing and gaining it. */
@@ -46,18 +46,26 @@ export class Lease {
   }
 
   /**
-   * Whether it may end other workers' tasks. After an outage of the store, they first get half a lease to renew theirs.
+   * Whether it may end other workers' tasks. After an outage of the store or a step of a clock, they first get half a
+   * lease to renew theirs.
    */
   get mayRescueOthers(): boolean {
-    return this.holds() && (this.term === 1 || this.#now() - this.#gainedAt >= this.#options.length / 2)
+    const upsetAt = Math.max(this.term === 1 ? -Infinity : this.#gainedAt, this.#backend.time.steppedAt)
+    return this.holds() && this.#now() - upsetAt >= this.#options.length / 2
   }
 
-  /** Takes the lease and keeps it until the Scope closes. On a store that is not shared it never ends. */
+  /**
+   * Takes the lease and keeps it until the Scope closes, and the store's time too. On a store that is not shared it
+   * never ends.
+   */
   keep(): Effect.Effect<void, never, Scope.Scope> {
-    const { recovery, store } = this.#backend
+    const { recovery, store, time } = this.#backend
     if (!store.shared) return recovery.retryForever(this.#renew(null))
     const renew = recovery.retryForever(this.#renew(this.#options.length))
-    return renew.pipe(
+    const syncClock = Effect.suspend(() => (time.isStale ? recovery.retryForever(time.measure) : Effect.void))
+    return syncClock.pipe(
+      Effect.andThen(renew),
+      Effect.andThen(Effect.forkScoped(Effect.forever(Effect.delay(syncClock, pollInterval)))),
       Effect.andThen(Effect.forkScoped(Effect.forever(Effect.andThen(this.#pause(), renew)))),
       Effect.andThen(Effect.forkScoped(Effect.forever(this.#watch()))),
       Effect.asVoid

@@ -4,6 +4,7 @@ import type { Advance } from "../../decider/Advance.ts"
 import { inWords } from "../../findings/Finding.ts"
 import { ofHistorySize } from "../../findings/history.ts"
 import { bodyKills } from "../../findings/poison.ts"
+import type { StoreError } from "../../model/WorkflowError.ts"
 import type { ClaimedRun, RunRow } from "../store/Store.ts"
 import type { AdvanceRun } from "../store/writes.ts"
 import { Inbox } from "./Inbox.ts"
@@ -70,7 +71,13 @@ export class StoredRun {
       parked: null,
       ending: null
     }
-    return Effect.map(backend.recovery.retryForever(backend.submit(Object.assign(write, changes))), (accepted) => {
+    const stored = backend.recovery.retryUnlessPermanent(backend.submit(Object.assign(write, changes)))
+    // A run whose write can never succeed is parked, and so is no longer this owner's.
+    const orPark = (error: StoreError): Effect.Effect<boolean> =>
+      write.release && write.events.length === 0 && write.ending === null
+        ? Effect.as(this.#warn(`cannot be stored. ${error.message}`), false)
+        : Effect.as(this.park(`The store can never take its next write. ${error.message}`), false)
+    return Effect.map(Effect.catch(stored, orPark), (accepted) => {
       if (!accepted) return false
       this.position += write.events.length
       this.takeovers = write.takeovers ?? this.takeovers

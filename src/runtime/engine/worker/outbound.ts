@@ -57,7 +57,7 @@ export const sendOutbound = (
   Effect.catch(
     request.kind === "child" ? startChild(backend, sender, request) : signal(backend, sender, request),
     ({ reason }) => {
-      if (reason._tag === "StoreFailed") return sendOutbound(backend, sender, request)
+      if (reason._tag === "StoreFailed") return Effect.delay(sendOutbound(backend, sender, request), "100 millis")
       if (reason._tag === "NotFound" && request.kind === "child") return Effect.undefined
       return Effect.succeed<RunInput>({
         _tag: "Refused",

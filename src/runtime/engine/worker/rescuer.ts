@@ -11,7 +11,7 @@ import { pollInterval } from "../client/Backend.ts"
 import { expire, makeQueueSnapshot, type QueueSnapshot } from "../client/endings.ts"
 import type { Overdue, TaskRow } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
-import { endTask, unreadableTask } from "./tasks.ts"
+import { storeOrLog, storeReport, unreadableTask } from "./tasks.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
 
 const batch = 500
@@ -67,8 +67,8 @@ const blameByTask = (overdue: Overdue["tasks"]): Map<TaskRow, number | undefined
   return new Map(entries)
 }
 
-/** The write that ends an overdue task. If it timed out in the queue, its report says how the task list looked. */
-const endOverdueTask = Effect.fnUntraced(function* (
+/** Reports on an overdue task. If it timed out in the queue, its report says how the task list looked. */
+const reportWithQueue = Effect.fnUntraced(function* (
   found: Overdue["tasks"][number],
   at: number,
   snapshot: QueueSnapshot,
@@ -78,7 +78,7 @@ const endOverdueTask = Effect.fnUntraced(function* (
   const report = reportOverdue(found, at, suspects)
   const wasQueued = report.worker === undefined && report.end._tag === "Failed" && task.dueAt <= at
   const observed = wasQueued && { observed: { queue: yield* snapshot(task.taskList, "activity", task.activity) } }
-  return endTask(task, { ...report, ...observed }, { progress: task.progress })
+  return [task, { ...report, ...observed }] as const
 })
 
 /**
@@ -86,11 +86,14 @@ const endOverdueTask = Effect.fnUntraced(function* (
  * pass.
  */
 export const rescue = Effect.fnUntraced(function* (worker: WorkerContext, attempts: Attempts): Effect.fn.Return<void> {
-  const { clock, recovery, store, submit } = worker.backend
+  const { backend } = worker
+  const { clock, recovery, store, time } = backend
   const wakeup = worker.wakeups.rescue
   const overdue = yield* recovery.retryForever(
     Effect.suspend(() => store.overdue(worker.id, clock.currentTimeMillisUnsafe(), batch))
   )
+  // A lease also looks ended when the store's clock has just stepped.
+  if (overdue.tasks.some(({ holder }) => holder?.alive === false)) yield* recovery.retryForever(time.measure)
   const now = clock.currentTimeMillisUnsafe()
   for (const task of overdue.cancelled) attempts.interrupt(task)
   const tasks = overdue.tasks.filter(({ holder, task }) =>
@@ -100,15 +103,14 @@ export const rescue = Effect.fnUntraced(function* (worker: WorkerContext, attemp
   )
   const suspects = blameByTask(tasks)
   const snapshot = makeQueueSnapshot(worker.backend)
+  const endings = yield* Effect.forEach(overdue.runs, (run) => expire(backend, run, snapshot))
+  const reports = yield* Effect.forEach(tasks, (found) => reportWithQueue(found, now, snapshot, suspects.get(found.task)))
   const writes = [
-    ...(yield* Effect.forEach(overdue.runs, (run) => expire(worker.backend, run, snapshot))),
-    ...(yield* Effect.forEach(tasks, (found) => endOverdueTask(found, now, snapshot, suspects.get(found.task))))
+    ...endings.map((write) => storeOrLog(backend, write)),
+    ...reports.map(([task, report]) => storeReport(backend, task, report, { progress: task.progress }))
   ]
-  yield* Effect.forEach(writes, (write) => recovery.retryForever(submit(write)), {
-    concurrency: "unbounded",
-    discard: true
-  })
-  if (writes.length > 0) wakeup.now()
+  const answered = yield* Effect.all(writes, { concurrency: "unbounded" })
+  if (answered.includes(true)) wakeup.now()
   wakeup.at(overdue.nextDueAt)
   if (store.shared) wakeup.at(now + pollInterval)
 })

@@ -1,14 +1,18 @@
 // Turns what a run has decided into tasks and writes, with the deadlines after which other workers step in.
+import * as Effect from "effect/Effect"
+import { oneLine } from "../../../internal/text.ts"
 import { heartbeatThrottle, interruptGrace, nextDeadline } from "../../../policy/timeouts.ts"
 import type { Advance } from "../../decider/Advance.ts"
 import type { OpenActivity, Steps } from "../../decider/Steps.ts"
+import { activityKills } from "../../findings/poison.ts"
 import { limitName } from "../../model/limit.ts"
 import type { Message, Report, TaskSpec } from "../../model/messages.ts"
+import type { StoreError } from "../../model/WorkflowError.ts"
 import { startDeadline } from "../../supervisor/deadlines.ts"
-import { activityKills } from "../../findings/poison.ts"
+import type { Backend } from "../client/Backend.ts"
 import { notifyParent, toEnding } from "../client/endings.ts"
 import type { Claim, RunRow, TaskLimit, TaskRow } from "../store/Store.ts"
-import type { AdvanceRun, EndTask } from "../store/writes.ts"
+import type { AdvanceRun, EndRun, EndTask } from "../store/writes.ts"
 
 /** A stored time, where `null` is never. */
 export const orNever = (time: number): number | null => (time === Infinity ? null : time)
@@ -56,7 +60,7 @@ export const toTask = (run: RunRow, open: OpenActivity, spec: TaskSpec, claim: C
 }
 
 /** The write that ends a task and tells its run. */
-export const endTask = (task: TaskRow, report: Report, seen: EndTask["seen"] = null): EndTask => ({
+const endTask = (task: TaskRow, report: Report, seen: EndTask["seen"]): EndTask => ({
   _tag: "EndTask",
   key: task.run,
   id: task.id,
@@ -76,6 +80,37 @@ export const unreadableTask = (problem: string): Report["end"] => ({
     message: `Its stored task cannot be read: ${problem}`
   }
 })
+
+/** How a task ends whose data the store can never take. */
+export const unstorable = (what: "checkpoint" | "outcome", { message }: StoreError): Report["end"] => ({
+  _tag: "Failed",
+  cause: {
+    _tag: "Failed",
+    category: "VALIDATION",
+    code: "UNSTORABLE",
+    message: `The store can never take its ${what}. ${oneLine(message)}`
+  }
+})
+
+/** Makes a write that nobody waits for. One that can never succeed is logged, and gives `false`. */
+export const storeOrLog = ({ recovery, submit }: Backend, write: EndRun | EndTask): Effect.Effect<boolean> =>
+  Effect.catch(Effect.as(recovery.retryUnlessPermanent(submit(write)), true), ({ message }) =>
+    Effect.as(Effect.logError(`The store can never take a write to the run with key ${write.key}. ${message}`), false)
+  )
+
+/** Like `storeOrLog` for a report. If the store can never take that, the run is told why instead. */
+export const storeReport = (
+  backend: Backend,
+  task: TaskRow,
+  report: Report,
+  seen: EndTask["seen"] = null
+): Effect.Effect<boolean> => {
+  const whole = backend.recovery.retryUnlessPermanent(backend.submit(endTask(task, report, seen)))
+  return Effect.catch(Effect.as(whole, true), (error) => {
+    const { checkpoint: _, ...rest } = report
+    return storeOrLog(backend, endTask(task, { ...rest, end: unstorable("outcome", error) }, seen))
+  })
+}
 
 /** How a task ends that is pinned to a worker which cannot run it. */
 export const noHandler = (worker: string): Report["end"] => ({
