@@ -9,4 +9,5 @@ if (!names.includes(name)) {
 }
 console.log(`Node ${process.versions.node} on ${availableParallelism()} cores of ${cpus()[0].model}\n`)
 const benchmark = await import(`./${name}.ts`)
-for (const [part, run] of Object.entries(benchmark.parts)) if (parts.length === 0 || parts.includes(part)) await run()
+for (const [part, run] of Object.entries(benchmark.parts))
+  if (parts.length === 0 || parts.includes(part)) await run(parts)

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { Runs } from "../dist/index.js"
 import { Long, Parent, runtimeFor, step, workflows } from "./engines/pulse.ts"
+import { growth } from "./growth.ts"
 import { fill } from "./support/fill.ts"
 import { child, contend, interleaved, report, seconds, verdict } from "./support/measure.ts"
 import { withStore } from "./support/places.ts"
@@ -103,5 +104,6 @@ export const parts = {
   "sqlite-stored": () => stored("SQLite"),
   "sqlite-long": () => long("SQLite"),
   "postgres-stored": () => stored("PostgreSQL"),
-  "postgres-long": () => long("PostgreSQL")
+  "postgres-long": () => long("PostgreSQL"),
+  growth
 }

@@ -1,6 +1,7 @@
-import { mkdtempSync, rmSync } from "node:fs"
+import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
+import { setTimeout } from "node:timers/promises"
 import postgres from "postgres"
 import { startPostgres } from "../../test/support/postgres.ts"
 
@@ -11,7 +12,17 @@ export const inFolder = async (use) => {
   return use(folder).finally(() => rmSync(folder, { recursive: true }))
 }
 
-/** Each calls `use` with a function that makes an empty database. PostgreSQL has its default settings, fsync included. */
+/** The CPU milliseconds of a process and of its children that have ended, or 0 where there is no /proc. */
+const cpuOf = (pid) => {
+  const file = `/proc/${pid}/stat`
+  const ticks = existsSync(file) ? readFileSync(file, "utf8").split(" ").slice(13, 17) : []
+  return 10 * ticks.reduce((sum, value) => sum + Number(value), 0)
+}
+
+/**
+ * Each calls `use` with a function that makes an empty database. PostgreSQL has its default settings, fsync included,
+ * and also passes a function that gives the CPU time of the server's sessions, once they have ended.
+ */
 export const withStore = {
   SQLite: (use) => inFolder((folder) => use(async () => ({ filename: join(folder, `${count++}.db`) }))),
   async PostgreSQL(use) {
@@ -21,6 +32,13 @@ export const withStore = {
       await sql`CREATE DATABASE ${sql(name)}`
       return { url: server.url.replace(/postgres$/, name) }
     }
-    return use(create).finally(() => sql.end().then(server.stop))
+    const [{ folder }] = await sql`SELECT current_setting('data_directory') AS folder`
+    const serverCpu = async () => {
+      const sessions = () => sql`SELECT 1 FROM pg_stat_activity WHERE datname LIKE 'bench%'`
+      do await setTimeout(100)
+      while ((await sessions()).length > 0)
+      return cpuOf(Number.parseInt(readFileSync(join(folder, "postmaster.pid"), "utf8")))
+    }
+    return use(create, serverCpu).finally(() => sql.end().then(server.stop))
   }
 }

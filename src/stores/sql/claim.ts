@@ -1,13 +1,15 @@
 import * as Effect from "effect/Effect"
 import type { Fragment, Statement } from "effect/sql/Statement"
-import type { Claimed, ClaimRequest, TaskRow } from "../../runtime/engine/store/Store.ts"
+import { withinBudget } from "../../runtime/engine/store/limits.ts"
+import type { Claimed, ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import * as ClaimRuns from "./claimRuns.ts"
-import type { Decision, Dialect } from "./Dialect.ts"
+import type { Dialect, Results } from "./Dialect.ts"
 import * as Limits from "./limits.ts"
-import { earliest, type RunRecord, type TaskRecord, toTask } from "./rows.ts"
-import { rowsAsSelect, texts } from "./selects.ts"
+import { earliest, type LimitRecord, type RunRecord, type TaskRecord, toTask } from "./rows.ts"
+import { columnList, rowsAsSelect, texts } from "./selects.ts"
 import * as Tables from "./tables.ts"
+import * as Turns from "./turns.ts"
 
 /**
  * Milliseconds until the next claim if runs were due. One that another transaction had locked is skipped, and no
@@ -15,62 +17,33 @@ import * as Tables from "./tables.ts"
  */
 const recheckAfter = 10
 
-/** The most limits that one claim serves, because each costs a statement. */
-const maxLimits = 50
-
-/** The rows that a worker may claim. */
-const claimable = (dialect: Dialect, request: ClaimRequest): Record<"dueRuns" | "queued" | "eligible", Fragment> => {
-  const { sql, table } = dialect
-  const { claim, now, taskList } = request
-  const isBeforeDeadline = sql`(deadline IS NULL OR deadline > ${now})`
-  return {
-    dueRuns: ClaimRuns.due(dialect, request),
-    queued: sql`FROM ${table("tasks")} WHERE task_list = ${taskList} AND worker IS NULL AND cancelled = 0`,
-    eligible: sql`${isBeforeDeadline} AND coalesce(pin = ${claim.worker}, activity IN (${texts(dialect, request.activities)}))`
-  }
+/** What a claim reads of a task before it decides to take it. */
+interface Candidate extends LimitRecord, Pick<TaskRecord, "run" | "id" | "due_at"> {
+  readonly bytes: number
 }
 
-/**
- * Marks what was found as claimed, and reads the runs' messages. `reclaimed` are the tasks that an earlier try with the
- * same token took.
- */
-const markClaimed = (
-  dialect: Dialect,
-  request: ClaimRequest,
-  found: {
-    readonly runs: ReadonlyArray<RunRecord>
-    readonly fresh: ReadonlyArray<TaskRecord>
-    readonly reclaimed: ReadonlyArray<TaskRecord>
-  },
-  nextDueAt: number | null
-): Decision<{ messages: Statement<ClaimRuns.MessageRecord> | false }, Claimed> => {
-  const { sql, table } = dialect
-  const { fresh, reclaimed, runs } = found
-  const { claim, now } = request
-  const limited = fresh.filter(({ gate }) => gate !== "")
-  const started = (task: TaskRow): TaskRow => ({
-    ...task,
-    claim,
-    startedAt: now,
-    deadline: task.deadlineAfterClaim === null ? null : now + task.deadlineAfterClaim
-  })
-  const writes = [
-    ClaimRuns.mark(dialect, request, runs),
-    fresh.length > 0 &&
-      sql`UPDATE ${table("tasks")} SET worker = ${claim.worker}, token = ${claim.token}, started_at = ${now},
-        deadline = allowance + ${now} WHERE (run, id) IN (${rowsAsSelect(dialect, Tables.taskKey, fresh)})`,
-    limited.length > 0 && Limits.recordStarts(dialect, limited, now)
-  ]
-  return {
-    writes: writes.filter((write) => write !== false),
-    last: { messages: ClaimRuns.messages(dialect, runs) },
-    answer: ({ messages }) => ({
-      runs: ClaimRuns.toClaimed(request, runs, messages),
-      tasks: [...reclaimed.map(toTask), ...fresh.map(toTask).map(started)],
-      nextDueAt
-    })
-  }
+/** Both databases know the length of a value without reading it. */
+const bytes = "octet_length(spec) + coalesce(octet_length(progress), 0) AS bytes"
+
+const oldestFirst = (a: Omit<Candidate, "bytes">, b: Omit<Candidate, "bytes">): number =>
+  a.due_at - b.due_at || (a.run === b.run ? a.id - b.id : a.run < b.run ? -1 : 1)
+
+/** Locks the oldest of some tasks that are due. */
+const oldest = (dialect: Dialect, tasks: Fragment, now: number, most: number): Statement<Candidate> => {
+  const { skipLocked, sql } = dialect
+  return sql<Candidate>`SELECT run, id, due_at, ${columnList(dialect, Tables.taskLimit)}, ${sql.literal(bytes)}
+    ${tasks} AND due_at <= ${now} ORDER BY due_at, run, id LIMIT ${most} ${skipLocked}`
 }
+
+/** Marks tasks as claimed. */
+const mark = (dialect: Dialect, { claim, now }: ClaimRequest, tasks: ReadonlyArray<Candidate>): Statement<object> =>
+  dialect.sql`UPDATE ${dialect.table("tasks")} SET worker = ${claim.worker}, token = ${claim.token}, started_at = ${now},
+    deadline = allowance + ${now} WHERE (run, id) IN (${rowsAsSelect(dialect, Tables.taskKey, tasks)})`
+
+/** Reads tasks whole. */
+const load = (dialect: Dialect, tasks: ReadonlyArray<Candidate>): Statement<TaskRecord> =>
+  dialect.sql<TaskRecord>`SELECT * FROM ${dialect.table("tasks")}
+    WHERE (run, id) IN (${rowsAsSelect(dialect, Tables.taskKey, tasks)})`
 
 /** Claims the oldest work that is due. It checks first without a lock, because usually there is none. */
 export const claim = Effect.fnUntraced(function* (
@@ -78,60 +51,79 @@ export const claim = Effect.fnUntraced(function* (
   request: ClaimRequest
 ): Effect.fn.Return<Claimed, StoreError> {
   const { skipLocked, sql, table } = dialect
-  const { claim, maxRuns, maxTasks, now, repeated, taskList } = request
-  const { dueRuns, eligible, queued } = claimable(dialect, request)
-  const dueTasks = (limit: string): Fragment => sql`${queued} AND gate = ${limit} AND due_at <= ${now} AND ${eligible}`
-  const oldest = (limit: string, most: number): Statement<TaskRecord> =>
-    sql<TaskRecord>`SELECT * ${dueTasks(limit)} ORDER BY due_at, run, id LIMIT ${most} ${skipLocked}`
+  const { activities, claim, maxBytes, maxRuns, maxTasks, now, repeated, taskList } = request
+  const dueRuns = ClaimRuns.due(dialect, request)
+  const queued = sql`FROM ${table("tasks")} WHERE task_list = ${taskList} AND gate = '' AND worker IS NULL AND cancelled = 0`
+  const eligible = sql`${queued} AND (deadline IS NULL OR deadline > ${now})
+    AND coalesce(pin = ${claim.worker}, activity IN (${texts(dialect, activities)}))`
+  const nextTurn = sql`${Turns.next(dialect, request)} AS next_turn`
 
   const { peek } = yield* dialect.read({
-    peek: sql<Record<"run_due" | "task_due" | "next_run" | "next_task" | "limited", number | null>>`SELECT
+    peek: sql<Record<"run_due" | "task_due" | "next_run" | "next_task" | "next_turn", number | null>>`SELECT
       (SELECT wake_at ${dueRuns} ORDER BY wake_at LIMIT 1) AS run_due,
-      (SELECT due_at ${dueTasks("")} ORDER BY due_at LIMIT 1) AS task_due,
+      (SELECT due_at ${eligible} AND due_at <= ${now} ORDER BY due_at LIMIT 1) AS task_due,
       (SELECT min(wake_at) FROM ${table("runs")} WHERE task_list = ${taskList} AND wake_at > ${now}) AS next_run,
-      (SELECT min(due_at) ${queued} AND gate = '' AND due_at > ${now}) AS next_task,
-      (SELECT 1 ${queued} AND gate > '' ORDER BY gate LIMIT 1) AS limited`
+      (SELECT min(due_at) ${queued} AND due_at > ${now}) AS next_task, ${nextTurn}`
   })
-  const { limited, next_run, next_task, run_due, task_due } = peek[0]!
-  const heads = limited === null ? [] : (yield* dialect.read({ heads: Limits.heads(dialect, queued, eligible) })).heads
-  const withRoom = heads
-    .filter((head) => head.due_at <= now && Limits.roomAt(head, head, now) > 0)
-    .slice(0, Math.min(maxTasks, maxLimits))
-  const [hasRuns, hasTasks, hasLimited] = [run_due !== null, task_due !== null && maxTasks > 0, withRoom.length > 0]
-  const nextStarts = heads.map((head) => Math.max(head.due_at, head.next_at ?? 0)).filter((time) => time > now)
-  // The next task in a limit's queue shows only once the head is claimed, so the worker claims again at once.
-  const nextDueAt = earliest([
-    next_run,
-    next_task,
-    hasRuns ? now + recheckAfter : null,
-    hasLimited ? now : null,
-    ...nextStarts
-  ])
-  if (!hasRuns && !hasTasks && !hasLimited && !repeated) return { runs: [], tasks: [], nextDueAt }
+  const { next_run, next_task, next_turn, run_due, task_due } = peek[0]!
+  const takesTasks = maxTasks > 0 && maxBytes > 0
+  const hasTurn = takesTasks && next_turn !== null && next_turn <= now
+  const heads = hasTurn ? (yield* dialect.read({ heads: Limits.heads(dialect, request) })).heads : []
+  const { names, reads } = Limits.plan(request, heads)
+  const [hasRuns, hasTasks, hasLimits] = [run_due !== null, takesTasks && task_due !== null, names.length > 0]
+  /** A worker that has no free slot is not told of tasks that are due. It claims again when it has one. */
+  const nextDueAt = (...times: ReadonlyArray<number | null>): number | null =>
+    earliest([
+      next_run,
+      next_task,
+      hasRuns ? now + recheckAfter : null,
+      ...times.map((time) => (time === null || time > now ? time : maxTasks > 0 ? now : null))
+    ])
+  const unserved = takesTasks ? null : task_due
+  if (!hasRuns && !hasTasks && !hasLimits && !repeated)
+    return { runs: [], tasks: [], nextDueAt: nextDueAt(next_turn, unserved) }
 
-  const names = withRoom.map(({ gate }) => gate)
-  const queues = withRoom.map((head) => [
-    `limit ${head.gate}`,
-    oldest(head.gate, Math.min(maxTasks, Limits.roomAt(head, head, now)))
-  ])
+  const queues = reads.map(([queue, most], index) => {
+    const tasks = Turns.tasksOf(dialect, (column) => queue[column], now)
+    return [`queue ${index}`, oldest(dialect, tasks, now, most)]
+  })
   return yield* dialect.transact(
     {
-      locked: hasLimited && Limits.lock(dialect, names),
-      usages: hasLimited && Limits.usage(dialect, names),
+      locked: hasLimits && Limits.lock(dialect, names),
+      usages: hasLimits && Limits.usage(dialect, names),
       runs: hasRuns && sql<RunRecord>`SELECT * ${dueRuns} ORDER BY wake_at, key LIMIT ${maxRuns} ${skipLocked}`,
-      tasks: hasTasks && oldest("", maxTasks),
+      unlimited: hasTasks && oldest(dialect, eligible, now, maxTasks),
+      // What an earlier try with the same token has taken.
       reclaimed:
         repeated &&
-        sql<TaskRecord>`SELECT * FROM ${table("tasks")} WHERE worker = ${claim.worker} AND token = ${claim.token} ORDER BY due_at, run, id`,
+        sql<TaskRecord & Candidate>`SELECT *, ${sql.literal(bytes)} FROM ${table("tasks")}
+          WHERE worker = ${claim.worker} AND token = ${claim.token} ORDER BY due_at, run, id`,
       ...(Object.fromEntries(queues) as object)
     },
-    ({ usages, locked: _, runs, reclaimed, tasks, ...byLimit }) => {
-      const admitted = usages.flatMap((usage) => {
-        const waiting = (byLimit as Record<string, ReadonlyArray<TaskRecord>>)[`limit ${usage.gate}`]!
-        return waiting.slice(0, waiting[0] && Limits.roomAt(waiting[0], usage, now))
-      })
-      const fresh = [...tasks, ...admitted].sort((a, b) => a.due_at - b.due_at).slice(0, maxTasks - reclaimed.length)
-      return markClaimed(dialect, request, { runs, fresh, reclaimed }, nextDueAt)
+    ({ locked: _, reclaimed, runs, unlimited, usages, ...byQueue }) => {
+      const waiting = Object.values<ReadonlyArray<Candidate>>(byQueue).flat().sort(oldestFirst)
+      const admission = Limits.admission(usages, waiting, now)
+      const due = [...unlimited, ...admission.admitted].sort(oldestFirst)
+      const { isOverBudget, taken } = withinBudget<Candidate>(request, reclaimed, due, (task) => task.bytes)
+      const writes = [
+        ClaimRuns.mark(dialect, request, runs),
+        taken.length > 0 && mark(dialect, request, taken),
+        ...(hasLimits ? Limits.store(dialect, usages, admission, taken, now) : [])
+      ]
+      const last = {
+        messages: ClaimRuns.messages(dialect, runs),
+        tasks: taken.length > 0 && load(dialect, taken),
+        turn: hasLimits && sql<{ next_turn: number | null }>`SELECT ${nextTurn}`
+      }
+      return {
+        writes: writes.filter((write) => write !== false),
+        last,
+        answer: ({ messages, tasks, turn }: Results<typeof last>) => ({
+          runs: ClaimRuns.toClaimed(request, runs, messages),
+          tasks: [...reclaimed, ...tasks.toSorted(oldestFirst)].map(toTask),
+          nextDueAt: nextDueAt(hasLimits ? turn[0]!.next_turn : next_turn, isOverBudget ? now : unserved)
+        })
+      }
     }
   )
 })

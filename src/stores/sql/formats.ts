@@ -1,5 +1,5 @@
 // The stored formats. A released one never changes: a new column is a new format, with a fixture to prove it.
-import type { Statement } from "effect/sql/Statement"
+import type { Fragment, Statement } from "effect/sql/Statement"
 import type { UnionToIntersection } from "effect/Types"
 import type { Column, SqlType } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
@@ -103,9 +103,66 @@ const format1 = {
   }
 } as const satisfies Format
 
+/** Triggers add the turns that turns.ts describes, so that the writes of a worker of format 1 add them too. */
+const turnTriggers = ({ sql, table }: Dialect): Array<Statement<object>> => {
+  const [tasks, turns] = [table("tasks"), table("turns")]
+  const ofQueue = "NEW.gate, NEW.task_list, NEW.activity, coalesce(NEW.pin, ''), NEW.due_at"
+  const ofLimit = "OLD.gate, '', '', '', 0"
+  const isQueued = "NEW.gate <> '' AND NEW.worker IS NULL"
+  const triggers = [
+    ["task_added AFTER INSERT", isQueued, ofQueue],
+    ["task_hastened AFTER UPDATE OF due_at", isQueued, ofQueue],
+    ["task_removed AFTER DELETE", "OLD.gate <> ''", ofLimit]
+  ] as const
+  const create = (action: (values: string) => Fragment): Array<Statement<object>> =>
+    triggers.map(
+      ([event, condition, values]) =>
+        sql`CREATE TRIGGER ${sql.literal(event)} ON ${tasks} FOR EACH ROW WHEN (${sql.literal(condition)}) ${action(values)}`
+    )
+  const insert = (values: string): string =>
+    `EXECUTE format('INSERT INTO %I.turns VALUES ($1, $2, $3, $4, $5)', TG_TABLE_SCHEMA) USING ${values}`
+  return sql.onDialectOrElse({
+    pg: () => [
+      // Without this, a database that publishes its changes refuses to delete from a table that has no primary key.
+      sql`ALTER TABLE ${turns} REPLICA IDENTITY FULL`,
+      // The function has the name of the table that it fills.
+      sql`CREATE FUNCTION ${turns}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        IF TG_OP = 'DELETE' THEN ${sql.literal(insert(ofLimit))}; ELSE ${sql.literal(insert(ofQueue))}; END IF;
+        RETURN NULL; END $$`,
+      ...create(() => sql`EXECUTE FUNCTION ${turns}()`)
+    ],
+    orElse: () => create((values) => sql`BEGIN INSERT INTO ${turns} VALUES (${sql.literal(values)}); END`)
+  })
+}
+
 const format2 = {
-  columns: { runs: { takeovers: "integer NOT NULL DEFAULT 0", sealed: "integer NOT NULL DEFAULT 0" } },
-  statements: (dialect) => dialect.sql.onDialectOrElse({ pg: () => digestOldLimits(dialect), orElse: () => [] })
+  columns: {
+    runs: { takeovers: "integer NOT NULL DEFAULT 0", sealed: "integer NOT NULL DEFAULT 0" },
+    turns: {
+      gate: "text NOT NULL",
+      task_list: "text NOT NULL",
+      activity: "text NOT NULL",
+      pin: "text NOT NULL",
+      due_at: "double precision"
+    }
+  },
+  statements(dialect) {
+    const { sql, table } = dialect
+    const [tasks, turns] = [table("tasks"), table("turns")]
+    const isQueued = sql`worker IS NULL AND cancelled = 0 AND gate <> ''`
+    return [
+      ...sql.onDialectOrElse({ pg: () => digestOldLimits(dialect), orElse: () => [] }),
+      sql`CREATE INDEX turns_due ON ${turns} (task_list, due_at) WHERE due_at IS NOT NULL`,
+      sql`CREATE INDEX turns_by_gate ON ${turns} (gate)`,
+      // An entry has a bounded size, so this holds only the start of a name. The expressions also keep planners off `tasks_due`.
+      sql`CREATE INDEX tasks_limited ON ${tasks}
+        (gate, substr(task_list, 1, 48), substr(activity, 1, 48), coalesce(pin, ''), due_at, run, id) WHERE ${isQueued}`,
+      ...turnTriggers(dialect),
+      sql`INSERT INTO ${turns} SELECT gate, task_list, activity, coalesce(pin, ''), min(due_at)
+        FROM ${tasks} WHERE ${isQueued} GROUP BY 1, 2, 3, 4`,
+      sql`INSERT INTO ${turns} SELECT name, '', '', '', next_at FROM ${table("gates")}`
+    ]
+  }
 } as const satisfies Format
 
 /** Every format, oldest first. */

@@ -1,38 +1,75 @@
-// The part of a claim that takes tasks with a limit. Each limit has a queue of its own, so a full one blocks no other.
+// The part of a claim that takes tasks with a limit. Each limit has queues of its own, so a full one blocks no other.
 import type { Fragment, Statement } from "effect/sql/Statement"
-import { nextAfter, room } from "../../runtime/engine/store/limits.ts"
+import { admit, type LimitState, nextAfter, room } from "../../runtime/engine/store/limits.ts"
+import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
+import { bulk } from "./bulk.ts"
 import type { Dialect } from "./Dialect.ts"
-import { type LimitRecord, type TaskRecord, toLimit } from "./rows.ts"
-import { columnList, distinct, rowsAsSelect, texts } from "./selects.ts"
+import { type LimitRecord, toLimit } from "./rows.ts"
+import { columnList, rowsAsSelect, texts } from "./selects.ts"
 import * as Tables from "./tables.ts"
+import * as Turns from "./turns.ts"
 
-/** How much of a limit is in use: the tasks that run under it, and when its rate allows the next. */
-export interface Usage {
-  readonly gate: string
+/** A queue, with how much of its limit is in use: the tasks that run under it, and when its rate allows the next. */
+export interface Usage extends Tables.Queue {
+  readonly turns: number
   readonly running: number
   readonly next_at: number | null
 }
 
-/** The first task in a limit's queue, with the limit's usage. */
-export interface Head extends LimitRecord, Usage {
-  readonly due_at: number
+/** A queue with its first task. `due_at` is null if it has none. */
+export interface Head extends Usage, LimitRecord {
+  readonly due_at: number | null
 }
 
-const usageColumns = ({ sql, table }: Dialect, name: Fragment): Fragment => sql`
-  (SELECT CAST(count(*) AS integer) FROM ${table("tasks")} WHERE gate = ${name} AND worker IS NOT NULL AND gate <> '') AS running,
-  (SELECT next_at FROM ${table("gates")} AS rate WHERE rate.name = ${name}) AS next_at`
+/** The limits that a claim locks, and how many tasks it reads from each queue that it may take some from. */
+export interface Plan {
+  readonly names: ReadonlyArray<string>
+  readonly reads: ReadonlyArray<readonly [queue: Tables.Queue, most: number]>
+}
 
-/** How many tasks a limit allows to start now. */
-export const roomAt = (limit: LimitRecord, { next_at, running }: Usage, now: number): number =>
-  room(toLimit(limit), { running, nextAt: next_at ?? 0 }, now)
+/** What the limits make of the tasks that were read. */
+export interface Admission<Task> {
+  readonly admitted: ReadonlyArray<Task>
+  /** The first task that each limit has refused. */
+  readonly refused: ReadonlyMap<string, Task>
+}
 
-/** The head of each limit's queue in the rows `queued`, among those that are `eligible`. */
-export const heads = (dialect: Dialect, queued: Fragment, eligible: Fragment): Statement<Head> => {
-  const { sql, table } = dialect
-  return sql<Head>`SELECT ${columnList(dialect, Tables.taskLimit)}, head.due_at, ${usageColumns(dialect, sql`head.gate`)}
-    FROM (${distinct(dialect, sql`gate`, queued)}) AS names CROSS JOIN ${table("tasks")} AS head
-    WHERE (head.run, head.id) = (SELECT run, id ${queued} AND gate = names.name AND ${eligible} ORDER BY due_at, run, id LIMIT 1)
-    ORDER BY head.due_at`
+/** How many turns a claim looks at: one for each free slot, within these bounds. Each may cost a statement. */
+const [minTurns, maxTurns] = [16, 100]
+
+const toState = ({ next_at, running }: Usage): LimitState => ({ running, nextAt: next_at ?? 0 })
+
+const statesOf = (usages: ReadonlyArray<Usage>): Map<string, LimitState> =>
+  new Map(usages.map((usage) => [usage.gate, toState(usage)]))
+
+const usageColumns = (dialect: Dialect): Fragment =>
+  dialect.sql`queue.*, ${Turns.running(dialect)} AS running,
+    (SELECT next_at FROM ${dialect.table("gates")} WHERE name = queue.gate) AS next_at`
+
+/** Reads the queues of the limits whose turn has come. */
+export const heads = (dialect: Dialect, request: ClaimRequest): Statement<Head> => {
+  const { sql } = dialect
+  const limits = Turns.due(dialect, request, Math.min(Math.max(request.maxTasks, minTurns), maxTurns))
+  const first = ["due_at", "concurrency", "spacing"].map(
+    (column) => sql`${Turns.ofFirstTask(dialect, column, request.now)} AS ${sql.literal(column)}`
+  )
+  return sql<Head>`SELECT ${usageColumns(dialect)}, ${sql.csv(first)} FROM (${Turns.queuesOf(dialect, limits)}) AS queue`
+}
+
+/** Serves the limits with the oldest tasks. One that has room, and only lacks a slot, keeps its turn as it is. */
+export const plan = (request: ClaimRequest, heads: ReadonlyArray<Head>): Plan => {
+  const { maxTasks, now } = request
+  const roomOf = (head: Head): number => Math.min(maxTasks, room(toLimit(head), toState(head), now))
+  const due = heads
+    .filter((head) => head.due_at !== null && head.due_at <= now && Turns.isFor(request, head))
+    .sort((a, b) => a.due_at! - b.due_at!)
+  const withRoom = [...new Set(due.filter((head) => roomOf(head) > 0).map(({ gate }) => gate))]
+  const [served, passed] = [new Set(withRoom.slice(0, maxTasks)), new Set(withRoom.slice(maxTasks))]
+  const toRenew = heads.filter(({ gate, task_list, turns }) => !passed.has(gate) || task_list === "" || turns > 1)
+  return {
+    names: [...new Set(toRenew.map(({ gate }) => gate))],
+    reads: due.filter(({ gate }) => served.has(gate)).map((head) => [head, Math.max(1, roomOf(head))])
+  }
 }
 
 /**
@@ -47,19 +84,56 @@ export const lock = (dialect: Dialect, names: ReadonlyArray<string>): Statement<
     ON CONFLICT (name) DO UPDATE SET next_at = rate.next_at`
 }
 
-/** Reads the usage of some limits. */
+/** Reads the queues of some limits. A limit that has none left still gives a row, with no task list. */
 export const usage = (dialect: Dialect, names: ReadonlyArray<string>): Statement<Usage> => {
   const { sql } = dialect
-  return sql<Usage>`SELECT text AS gate, ${usageColumns(dialect, sql`names.text`)} FROM (${texts(dialect, names)}) AS names`
+  const limits = texts(dialect, names)
+  return sql<Usage>`SELECT ${usageColumns(dialect)} FROM (${Turns.queuesOf(dialect, limits)}
+    UNION ALL SELECT text, '', '', '', 0 FROM (${limits}) AS names) AS queue`
 }
 
-/** Stores when each limit's rate allows its next task, now that these have started. */
-export const recordStarts = (dialect: Dialect, started: ReadonlyArray<TaskRecord>, now: number): Statement<object> => {
-  const byLimit = Map.groupBy(started, ({ gate }) => gate)
-  const rows = Array.from(byLimit, ([name, tasks]) => ({
-    name,
-    nextAt: nextAfter(toLimit(tasks[0]!), tasks.length, now)
+/** Lets tasks through their limits. They come oldest first. */
+export const admission = <Task extends LimitRecord>(
+  usages: ReadonlyArray<Usage>,
+  waiting: ReadonlyArray<Task>,
+  now: number
+): Admission<Task> => {
+  const states = statesOf(usages)
+  const refused = new Map<string, Task>()
+  const admitted = [...Map.groupBy(waiting, ({ gate }) => gate)].flatMap(([name, tasks]) => {
+    const count = admit(tasks.map(toLimit), states.get(name)!, now)
+    if (count < tasks.length) refused.set(name, tasks[count]!)
+    return tasks.slice(0, count)
+  })
+  return { admitted, refused }
+}
+
+/**
+ * Stores the state of the locked limits, once the `started` tasks are marked as claimed. A limit keeps its row only
+ * until its rate allows the next start.
+ */
+export const store = (
+  dialect: Dialect,
+  usages: ReadonlyArray<Usage>,
+  { refused }: Admission<LimitRecord>,
+  started: ReadonlyArray<LimitRecord>,
+  now: number
+): Array<Statement<object>> => {
+  const { remove, update } = bulk(dialect)
+  const { name, next_at } = Tables.all.gates
+  const nextAts = new Map(usages.map((usage) => [usage.gate, toState(usage).nextAt]))
+  for (const task of started)
+    if (task.gate !== "") nextAts.set(task.gate, nextAfter(toLimit(task), nextAts.get(task.gate)!, now))
+  const limits = Array.from(nextAts, ([name, nextAt]) => ({ name, nextAt }))
+  const { idle = [], rated = [] } = Object.groupBy(limits, ({ nextAt }) => (nextAt > now ? "rated" : "idle"))
+  const queues = usages.map((queue) => ({
+    ...queue,
+    nextAt: nextAts.get(queue.gate)!,
+    ceiling: refused.get(queue.gate)?.concurrency ?? null
   }))
-  return dialect.sql`UPDATE ${dialect.table("gates")} AS rate SET next_at = given.next_at
-    FROM (${rowsAsSelect(dialect, Tables.all.gates, rows)}) AS given WHERE rate.name = given.name`
+  return [
+    ...update("gates", { name }, { next_at }, rated),
+    ...remove("gates", { name }, idle),
+    ...Turns.renew(dialect, queues, now)
+  ]
 }

@@ -51,11 +51,10 @@ const saveWorker = (dialect: Dialect, worker: SaveWorker): Statements => {
   ]
 }
 
-/** A worker wakes parked runs once, when it starts. That is also often enough to delete old workers and limits. */
+/** A worker wakes parked runs once, when it starts. That is also often enough to delete old workers. */
 const wakeParked = ({ now, sql, table }: Dialect, { at, taskList }: WakeParked): Statements => [
   sql`UPDATE ${table("runs")} SET wake_at = ${at} WHERE status = 'parked' AND status <> 'succeeded' AND task_list = ${taskList}`,
-  sql`DELETE FROM ${table("workers")} WHERE lease_ends_at < ${now()} - ${recordLife}`,
-  sql`DELETE FROM ${table("gates")} WHERE next_at < ${at - recordLife}`
+  sql`DELETE FROM ${table("workers")} WHERE lease_ends_at < ${now()} - ${recordLife}`
 ]
 
 /** The statements that store a batch's changes. Their order frees a run's id before another run takes it. */

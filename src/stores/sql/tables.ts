@@ -78,6 +78,17 @@ export const numbered = {
   number: integer(({ number }) => number)
 } satisfies Columns<Numbered>
 
+/** Names the tasks under one limit that the same workers can run. `pin` is empty for none. */
+export type Queue = Readonly<Record<"gate" | "task_list" | "activity" | "pin", string>>
+
+/** The columns that identify such a queue. */
+export const queue = {
+  gate: text(({ gate }) => gate),
+  task_list: text(({ task_list }) => task_list),
+  activity: text(({ activity }) => activity),
+  pin: text(({ pin }) => pin)
+} satisfies Columns<Queue>
+
 /** All columns of each table. An insert writes every one of them. */
 export const all = {
   runs: { ...runRow, ...runState },
@@ -97,6 +108,7 @@ export const all = {
     name: text((limit) => limit.name),
     next_at: millis((limit) => limit.nextAt)
   } satisfies Columns<{ name: string; nextAt: number }>,
+  turns: { ...queue, due_at: millis(({ dueAt }) => dueAt) } satisfies Columns<Queue & { dueAt: number | null }>,
   workers: {
     id: text((worker) => worker.id),
     task_list: text((worker) => worker.taskList),

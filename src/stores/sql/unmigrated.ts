@@ -35,7 +35,7 @@ export const unmigrated = (store: string, dialect: Dialect, opened: number): Dia
   })
   return {
     ...dialect,
-    table: (name) => (behind.has(name) ? view(name) : dialect.table(name)),
+    table: (name) => (behind.has(name as Table) ? view(name as Table) : dialect.table(name)),
     read: (statements) =>
       Effect.flatMap(version, (current) => {
         const views = [...behind].map(

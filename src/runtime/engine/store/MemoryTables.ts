@@ -2,6 +2,7 @@ import type * as Clock from "effect/Clock"
 import type { Mutable } from "effect/Types"
 import { TimeQueue } from "../../../internal/TimeQueue.ts"
 import type { RunState, Tables, TaskState } from "./apply.ts"
+import { MemoryQueues } from "./MemoryQueues.ts"
 import { orphaned, type RunRow, type TallyRow, type TaskRow, type WorkerRow } from "./Store.ts"
 import { blankMessage, recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
 
@@ -25,14 +26,12 @@ export class MemoryTables implements Tables {
   readonly heldTasks = new Set<TaskRow>()
   /** The queued tasks that are pinned. */
   readonly pinnedTasks = new Set<TaskRow>()
-  /** For each limit with a rate: when its next task may start. */
-  readonly limits = new Map<string, number>()
+  readonly queues = new MemoryQueues()
   readonly runDeadlines = new TimeQueue<RunState>()
   /** The deadlines of the tasks that have no worker. */
   readonly taskDeadlines = new TimeQueue<TaskRow>()
   readonly #ids = new Map<string, RunState>()
   readonly #dueRuns = new Map<string, TimeQueue<RunState>>()
-  readonly #queues = new Map<string, Map<string, TimeQueue<Mutable<TaskRow>>>>()
   readonly #clock: Clock.Clock
 
   constructor(clock: Clock.Clock) {
@@ -43,15 +42,11 @@ export class MemoryTables implements Tables {
     return entryOf(this.#dueRuns, taskList)
   }
 
-  /** A task list's queued tasks by the name of their limit, which is empty for none. */
-  queues(taskList: string): Map<string, TimeQueue<Mutable<TaskRow>>> {
-    return this.#queues.get(taskList) ?? this.#queues.set(taskList, new Map()).get(taskList)!
-  }
-
   get taskLists(): Array<string> {
-    const names = new Set([...this.#dueRuns.keys(), ...this.#queues.keys()])
-    const waiting = [...names].filter((name) => this.dueRuns(name).first !== undefined || this.queues(name).size > 0)
-    return [...new Set([...waiting, ...Array.from(this.heldTasks, ({ taskList }) => taskList)])]
+    const waking = [...this.#dueRuns.keys()].filter((name) => this.dueRuns(name).first !== undefined)
+    return [
+      ...new Set([...waking, ...this.queues.taskLists, ...Array.from(this.heldTasks, ({ taskList }) => taskList)])
+    ]
   }
 
   worker(id: string): WorkerRow | null {
@@ -163,10 +158,7 @@ export class MemoryTables implements Tables {
 
   #index(task: Mutable<TaskRow>, exists: boolean): void {
     const isQueued = exists && task.claim === null
-    const [queues, limit] = [this.queues(task.taskList), task.limit?.name ?? ""]
-    const queue = entryOf(queues, limit)
-    queue.set(task, isQueued && !task.cancelled ? task.dueAt : null)
-    if (queue.first === undefined) queues.delete(limit)
+    this.queues.index(task, exists)
     if (isQueued && task.pin !== null) this.pinnedTasks.add(task)
     else this.pinnedTasks.delete(task)
     this.taskDeadlines.set(task, isQueued ? task.deadline : null)

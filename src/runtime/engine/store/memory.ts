@@ -1,8 +1,9 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import { byteSize } from "../../../internal/text.ts"
 import type { RunFilter } from "../../contract/filter.ts"
 import { apply, type RunState } from "./apply.ts"
-import { nextAfter, room } from "./limits.ts"
+import { withinBudget } from "./limits.ts"
 import { MemoryTables } from "./MemoryTables.ts"
 import { withinBytes } from "./pages.ts"
 import {
@@ -44,23 +45,22 @@ const claimRuns = (tables: MemoryTables, request: ClaimRequest): Claimed["runs"]
     })
 }
 
-const claimTasks = (tables: MemoryTables, request: ClaimRequest): Claimed["tasks"] => {
-  const { activities, claim, now } = request
-  const held = [...tables.heldTasks]
-  const taken = request.repeated ? held.filter((task) => task.claim?.token === claim.token) : []
-  const most = request.maxTasks - taken.length
+const bytesOf = ({ progress, spec }: TaskRow): number => byteSize(spec + (progress ?? ""), 0)
+
+const claimTasks = (tables: MemoryTables, request: ClaimRequest): Omit<Claimed, "runs"> => {
+  const { activities, claim, maxTasks, now, taskList } = request
+  const reclaimed = request.repeated ? [...tables.heldTasks].filter((task) => task.claim?.token === claim.token) : []
   const wanted = ({ activity, deadline, pin }: TaskRow): boolean =>
     (pin === null ? activities.includes(activity) : pin === claim.worker) && isOpenAt(now, deadline)
-  const admitted = [...tables.queues(request.taskList)].flatMap(([name, queue]) => {
-    const due = queue.due(now, most, wanted)
-    if (!due[0]?.limit) return due
-    const running = held.filter((task) => task.limit?.name === name).length
-    return due.slice(0, room(due[0].limit, { running, nextAt: tables.limits.get(name) ?? 0 }, now))
-  })
-  for (const [name, nextAt] of tables.limits) if (nextAt <= now) tables.limits.delete(name)
-  for (const task of admitted.sort((a, b) => a.dueAt - b.dueAt).slice(0, most)) {
-    const { deadlineAfterClaim, limit } = task
-    if (limit?.spacing) tables.limits.set(limit.name, nextAfter(limit, 1, tables.limits.get(limit.name) ?? now))
+  const { isOverBudget, taken } = withinBudget(
+    request,
+    reclaimed,
+    tables.queues.admitted(taskList, now, maxTasks, wanted),
+    bytesOf
+  )
+  for (const task of taken) {
+    const { deadlineAfterClaim } = task
+    tables.queues.recordStart(task, now)
     tables.saveTask(
       Object.assign(task, {
         claim,
@@ -68,18 +68,16 @@ const claimTasks = (tables: MemoryTables, request: ClaimRequest): Claimed["tasks
         deadline: deadlineAfterClaim === null ? null : now + deadlineAfterClaim
       })
     )
-    taken.push(task)
   }
-  return taken.map((task) => ({ ...task }))
+  const tasks = [...reclaimed, ...taken].map((task) => ({ ...task }))
+  const next = isOverBudget ? now : tables.queues.next(taskList, now, tasks.length < maxTasks ? wanted : undefined)
+  return { tasks, nextDueAt: orNull(next) }
 }
 
 const claim = (tables: MemoryTables, request: ClaimRequest): Claimed => {
-  const { now, taskList } = request
-  const [runs, tasks] = [claimRuns(tables, request), claimTasks(tables, request)]
-  let next = tables.dueRuns(taskList).next(now)
-  for (const [name, queue] of tables.queues(taskList))
-    next = Math.min(next, queue.next(now), tables.limits.get(name) ?? Infinity)
-  return { runs, tasks, nextDueAt: orNull(next) }
+  const [runs, { nextDueAt, tasks }] = [claimRuns(tables, request), claimTasks(tables, request)]
+  const nextRun = tables.dueRuns(request.taskList).next(request.now)
+  return { runs, tasks, nextDueAt: orNull(Math.min(nextRun, nextDueAt ?? Infinity)) }
 }
 
 const overdue = (tables: MemoryTables, worker: string, now: number, limit: number): Overdue => {
@@ -122,8 +120,7 @@ const backlog = (tables: MemoryTables, taskList: string, now: number, since: num
       recent: group.filter(({ at }) => at >= since).length,
       limited: group.filter(({ limited }) => limited).length
     }))
-  const queued = [...tables.queues(taskList).values()].flatMap((queue) => queue.due(now, Infinity))
-  const tasks = queued.sort((a, b) => a.dueAt - b.dueAt)
+  const tasks = tables.queues.due(taskList, now)
   const runs = tables.dueRuns(taskList).due(now, Infinity)
   return [
     ...summarise(

@@ -114,7 +114,11 @@ export class Attempts {
       statistics.completions.mark(at, at)
       slots.release()
       const ended = onStoreTime(concluded, backend.time.skew)
-      return this.#report(task, { _tag: "Report", at, task: task.id, worker: identity, pin, startedAt, ...ended }, wasLost)
+      return this.#report(
+        task,
+        { _tag: "Report", at, task: task.id, worker: identity, pin, startedAt, ...ended },
+        wasLost
+      )
     })
   }
 

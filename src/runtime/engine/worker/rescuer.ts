@@ -104,7 +104,9 @@ export const rescue = Effect.fnUntraced(function* (worker: WorkerContext, attemp
   const suspects = blameByTask(tasks)
   const snapshot = makeQueueSnapshot(worker.backend)
   const endings = yield* Effect.forEach(overdue.runs, (run) => expire(backend, run, snapshot))
-  const reports = yield* Effect.forEach(tasks, (found) => reportWithQueue(found, now, snapshot, suspects.get(found.task)))
+  const reports = yield* Effect.forEach(tasks, (found) =>
+    reportWithQueue(found, now, snapshot, suspects.get(found.task))
+  )
   const writes = [
     ...endings.map((write) => storeOrLog(backend, write)),
     ...reports.map(([task, report]) => storeReport(backend, task, report, { progress: task.progress }))

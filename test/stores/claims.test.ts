@@ -1,0 +1,284 @@
+// What a claim takes under limits and a budget of bytes, and what that costs.
+import { describe, expect, inject, it } from "@effect/vitest"
+import { Effect, Random, Redacted } from "effect"
+import { DatabaseSync } from "node:sqlite"
+import { TimeQueue } from "../../src/internal/TimeQueue.ts"
+import { openPostgres } from "../../src/stores/dialects/postgres.ts"
+import { openSqlite } from "../../src/stores/dialects/sqlite.ts"
+import { makeSqlStore } from "../../src/stores/sql/store.ts"
+import { folderWith } from "../support/files.ts"
+import { newSchema, stores } from "../support/stores.ts"
+
+const owner = { worker: "a", token: "a1" }
+const run = {
+  ...{ key: "r", id: "r", workflow: "Flow", taskList: "list", status: "running", startedAt: 0 },
+  ...{ deadline: null, endedAt: null, detail: null, takeovers: 0, parent: null }
+}
+const create = {
+  ...{ _tag: "CreateRun", run, event: "start", claim: owner, wakeAt: null },
+  ...{ replaces: null, parentToken: null, message: null }
+}
+const advance = (fields) => ({
+  ...{ _tag: "AdvanceRun", key: "r", ...owner, at: 0, position: 1, events: [], read: 0, readBefore: 0, wakeAt: null },
+  ...{ addTasks: [], removeTasks: [], cancelTasks: [], hastenTasks: [], outbox: [] },
+  ...{ forget: false, release: false, parked: null, ending: null, ...fields }
+})
+const task = (id, limit, fields) => ({
+  ...{ run: "r", id, taskList: "list", activity: "Work", dueAt: 0, deadline: null, deadlineAfterClaim: null },
+  ...{ claim: null, startedAt: null, cancelled: false, limit, pin: null, spec: "spec", progress: null, ...fields }
+})
+const atOnce = (name, concurrency = 1) => ({ name, concurrency, spacing: 0 })
+const every = (name, spacing) => ({ name, concurrency: null, spacing })
+const range = (count, from = 0) => Array.from({ length: count }, (_, index) => from + index)
+
+/** A store with one run, and short ways to change its tasks. */
+const drive = Effect.fnUntraced(function* (store) {
+  const write = (fields) => store.commit([advance(fields)])
+  const claim = (fields) =>
+    store.claim({
+      ...{ claim: owner, now: 100, taskList: "list", workflows: [], activities: ["Work", "Other"], maxRuns: 9 },
+      ...{ maxTasks: 100, maxBytes: Infinity, runsDueAgainAt: 0, repeated: false, ...fields }
+    })
+  /** Claims for as long as the store says that more is due, and gives the ids. */
+  const drain = Effect.fnUntraced(function* (fields) {
+    const taken = []
+    for (let claims = 0; claims < 200; claims++) {
+      const { nextDueAt, tasks } = yield* claim(fields)
+      taken.push(...tasks.map(({ id }) => id))
+      if ((nextDueAt ?? Infinity) > (fields?.now ?? 100)) return taken
+    }
+    throw new Error("The store never stops saying that more is due.")
+  })
+  yield* store.commit([create])
+  return {
+    claim,
+    drain,
+    write,
+    take: (fields) => Effect.map(claim(fields), ({ tasks }) => tasks.map(({ id }) => id)),
+    add: (addTasks) => write({ addTasks }),
+    end: (removeTasks) => write({ removeTasks })
+  }
+})
+
+describe.each(Object.entries(stores))("a claim on the %s store", (_, makeStore) => {
+  const test = (name, body) =>
+    it.effect(name, () => Effect.flatMap(Effect.flatMap(makeStore, drive), (store) => Effect.gen(() => body(store))))
+
+  test("takes the oldest tasks, whatever their limits", function* ({ add, end, take }) {
+    const limits = [atOnce("z"), null, atOnce("z"), atOnce("b"), null, atOnce("a")]
+    yield* add(limits.map((limit, id) => task(id, limit, { dueAt: id })))
+    expect(yield* take({ maxTasks: 3 })).toEqual([0, 1, 3])
+    yield* end([0])
+    expect(yield* take({ maxTasks: 2 })).toEqual([2, 4])
+  })
+
+  test("gets past full keys, keys that wait and a long queue", function* ({ add, claim, drain }) {
+    yield* add([
+      ...range(150).map((id) => task(id, atOnce(`full ${id}`), { claim: owner })),
+      ...range(150).map((id) => task(1000 + id, atOnce(`full ${id}`))),
+      ...range(150).map((id) => task(2000 + id, atOnce(`backoff ${id}`), { dueAt: 900 })),
+      ...range(300).map((id) => task(3000 + id, every("long", 500))),
+      task(4000, atOnce("free"), { dueAt: 50 })
+    ])
+    expect(yield* drain()).toEqual([3000, 4000])
+    expect(yield* claim()).toEqual({ runs: [], tasks: [], nextDueAt: 600 })
+  })
+
+  test("admits each task by its own concurrency, and lets none pass one that waits", function* ({ add, drain, end }) {
+    const concurrencies = [3, 3, 1, 3, 3, 3]
+    yield* add(concurrencies.map((most, id) => task(id, atOnce("l", most), { activity: id > 2 ? "Other" : "Work" })))
+    expect(yield* drain()).toEqual([0, 1])
+    yield* end([0])
+    expect(yield* drain()).toEqual([])
+    yield* end([1])
+    expect(yield* drain()).toEqual([2, 3, 4])
+  })
+
+  test("shares a limit between task lists, handlers and pins", function* ({ add, drain, end }) {
+    const others = [{ taskList: "far" }, { activity: "Rare" }, { pin: "b" }]
+    yield* add([{}, ...others].map((fields, id) => task(id, atOnce("l"), { dueAt: id, ...fields })))
+    const workers = [{ taskList: "far" }, { activities: ["Rare"] }, { claim: { worker: "b", token: "b1" } }]
+    expect(yield* drain()).toEqual([0])
+    for (const [index, worker] of workers.entries()) {
+      expect(yield* drain(worker)).toEqual([])
+      yield* end([index])
+      expect([yield* drain(), yield* drain(worker)]).toEqual([[], [index + 1]])
+    }
+  })
+
+  test("takes a task that skips its backoff, and none that is cancelled or too late", function* (store) {
+    const fields = [{}, { deadline: 50 }, { dueAt: 900 }]
+    yield* store.add(fields.map((own, id) => task(id, atOnce("l"), own)))
+    yield* store.write({ cancelTasks: [0] })
+    expect(yield* store.drain()).toEqual([])
+    yield* store.write({ hastenTasks: [{ id: 2, deadline: null }] })
+    expect(yield* store.drain()).toEqual([2])
+  })
+
+  test("keeps the rate of a key that has no task for a while", function* ({ add, drain, end }) {
+    yield* add([task(0, every("l", 500))])
+    yield* end(yield* drain())
+    yield* drain({ now: 200 })
+    yield* add([task(1, every("l", 500))])
+    expect([yield* drain({ now: 599 }), yield* drain({ now: 600 })]).toEqual([[], [1]])
+  })
+
+  for (const [kind, limitOf] of Object.entries({ plain: () => null, limited: (id) => every(`l${id}`, 500) })) {
+    test(`stops taking ${kind} tasks at its budget of bytes`, function* ({ add, claim }) {
+      yield* add(range(5).map((id) => task(id, limitOf(id), { dueAt: id, spec: "語語", progress: "1234" })))
+      const within = (maxBytes, fields) =>
+        Effect.map(claim({ maxBytes, ...fields }), ({ nextDueAt, tasks }) => [tasks.map(({ id }) => id), nextDueAt])
+      expect(yield* within(0)).toEqual([[], 100])
+      expect(yield* within(11)).toEqual([[0, 1], 100])
+      expect(yield* within(20, { repeated: true })).toEqual([[0, 1], 100])
+      expect(yield* within(10)).toEqual([[2], 100])
+      expect(yield* within(11)).toEqual([[3, 4], null])
+    })
+  }
+})
+
+const postgres = (schema, connection) =>
+  openPostgres({ connection: { url: Redacted.make(inject("postgresUrl")), ...connection }, schema, timeout: 30_000 })
+const sqlite = () => openSqlite(`${folderWith()}/pulse.db`)
+
+const rowsOfLimits = ({ sql, table }) =>
+  sql`SELECT name FROM ${table("gates")} UNION ALL SELECT gate FROM ${table("turns")}`
+
+describe.each([
+  ["SQLite", sqlite],
+  ["PostgreSQL", () => postgres(newSchema())]
+])("the limits on %s", (_, open) => {
+  it.live("leave no rows once they are idle", () =>
+    Effect.gen(function* () {
+      const dialect = yield* open()
+      const { add, drain, end } = yield* drive(makeSqlStore(dialect))
+      yield* add([task(0, atOnce("a")), task(1, every("b", 500)), task(2, atOnce("c"), { activity: "Nobody's" })])
+      yield* end([...(yield* drain()), 2])
+      yield* drain()
+      expect(yield* rowsOfLimits(dialect)).toEqual([{ name: "b" }, { name: "b" }])
+      yield* drain({ now: 600 })
+      expect(yield* rowsOfLimits(dialect)).toEqual([])
+    })
+  )
+
+  it.live("hold, and lose no task, while workers add, claim and end tasks at once", () =>
+    Effect.gen(function* () {
+      const store = makeSqlStore(yield* open())
+      const { add, claim, end } = yield* drive(store)
+      const [running, ended] = [[0, 0, 0], new Set()]
+      const work = Effect.fnUntraced(function* (worker) {
+        const own = range(25, 25 * worker)
+        while (ended.size < 100) {
+          const limited = (id) => task(id, atOnce(String(id % 3), 2), { activity: id % 2 ? "Work" : "Other" })
+          yield* add(own.splice(0, 2).map(limited))
+          const { tasks } = yield* claim({ maxTasks: 2 })
+          for (const { id } of tasks) expect(++running[id % 3]).toBeLessThanOrEqual(2)
+          yield* Effect.sleep(1)
+          for (const { id } of tasks) running[id % 3]--
+          yield* end(tasks.map(({ id }) => id))
+          for (const { id } of tasks) ended.add(id)
+        }
+      })
+      yield* Effect.forEach(range(4), work, { concurrency: 4 })
+      expect(yield* store.tasksOf("r")).toEqual([])
+    })
+  )
+})
+
+describe("the cost of a claim", () => {
+  /** Adds keys that are full, wait for their rate or are in backoff, and tasks in one long queue. */
+  const crowd = Effect.fnUntraced(function* ({ add, drain }, count) {
+    const kinds = [
+      (id, n) => task(id, atOnce(`full ${n}`), { claim: owner }),
+      (id, n) => task(id, atOnce(`full ${n}`)),
+      (id, n) => task(id, every(`rate ${n}`, 500)),
+      (id, n) => task(id, every(`rate ${n}`, 500)),
+      (id, n) => task(id, atOnce(`backoff ${n}`), { dueAt: 900 }),
+      (id) => task(id, atOnce("long"))
+    ]
+    yield* add(range(count).flatMap((n) => kinds.map((make, kind) => make(10 + 6 * n + kind, n))))
+    yield* drain()
+  })
+
+  /** One task ends in the long queue, and one comes with a key of its own. */
+  const step = Effect.fnUntraced(function* ({ add, end, take }, id) {
+    yield* end([15 + 6 * id])
+    yield* add([task(id, atOnce(`new ${id}`), { dueAt: 1 })])
+    expect(yield* take()).toEqual([21 + 6 * id, id])
+  })
+
+  it.live("is a few rows on PostgreSQL, among thousands that wait", () =>
+    Effect.gen(function* () {
+      const schema = newSchema()
+      const dialect = yield* postgres(schema, { maxConnections: 1 })
+      const { sql } = dialect
+      const rowsRead = Effect.andThen(
+        sql`SELECT pg_stat_force_next_flush()`,
+        sql`SELECT CAST((SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = ${schema})
+          + (SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE schemaname = ${schema}) AS integer) AS rows`
+      )
+      const store = yield* drive(makeSqlStore(dialect))
+      yield* crowd(store, 1000)
+      // An open transaction of another test would keep the entries of deleted rows in the indexes.
+      for (const name of ["turns", "tasks", "gates"]) yield* sql`REINDEX TABLE ${dialect.table(name)}`
+      yield* step(store, 0)
+      const [before] = yield* rowsRead
+      yield* step(store, 1)
+      const [after] = yield* rowsRead
+      expect(after.rows - before.rows).toBeLessThan(200)
+    })
+  )
+
+  it.live("has no scan of a table and no sort of a queue on SQLite", () =>
+    Effect.gen(function* () {
+      const filename = `${folderWith()}/pulse.db`
+      const dialect = yield* openSqlite(filename)
+      const sent = new Set()
+      const note = (statements) => {
+        for (const statement of Object.values(statements)) if (statement) sent.add(statement.compile()[0])
+        return statements
+      }
+      const store = yield* drive(
+        makeSqlStore({
+          ...dialect,
+          read: (statements) => dialect.read(note(statements)),
+          transact: (first, decide) =>
+            dialect.transact(note(first), (rows) => {
+              const decision = decide(rows)
+              note({ ...decision.writes, ...decision.last })
+              return decision
+            })
+        })
+      )
+      yield* crowd(store, 2)
+      yield* step(store, 0)
+      using database = new DatabaseSync(filename, { readOnly: true })
+      const steps = [...sent].flatMap((text) => database.prepare(`EXPLAIN QUERY PLAN ${text}`).all())
+      const details = steps.map(({ detail }) => detail)
+      expect(details.filter((detail) => /^SCAN (tasks|turns|gates|stored)/.test(detail))).toEqual([])
+      const ofQueues = details.filter((detail) => detail.includes("tasks_limited"))
+      expect(new Set(ofQueues.map((detail) => detail.match(/=\?/g).length))).toEqual(new Set([4]))
+    })
+  )
+})
+
+it.effect("keeps a time queue of many pages in order", () =>
+  Effect.gen(function* () {
+    const [queue, times] = [new TimeQueue(), new Map()]
+    for (let change = 0; change < 10_000; change++) {
+      const [item, time] = [yield* Random.nextIntBetween(0, 3000), yield* Random.nextIntBetween(-10, 50)]
+      const at = time < 0 ? null : time
+      if (times.get(item) !== at) times.delete(item)
+      if (at !== null) times.set(item, at)
+      queue.set(item, at)
+    }
+    const sorted = [...times].sort((a, b) => a[1] - b[1])
+    expect(queue.due(20, Infinity)).toEqual(sorted.filter(([, at]) => at <= 20).map(([item]) => item))
+    expect([queue.next(20), queue.next(50)]).toEqual([21, Infinity])
+    for (const [item, at] of sorted) {
+      expect(queue.first).toMatchObject({ item, at })
+      queue.set(item, null)
+    }
+    expect(queue.first).toBeUndefined()
+  }).pipe(Random.withSeed(1))
+)
