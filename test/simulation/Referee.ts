@@ -10,7 +10,8 @@ export class Referee {
   seen = {}
   #tokens = new Map()
   #histories = new Map()
-  #gated = new Set()
+  /** The limit of each task that has been claimed under one. */
+  #limits = new Map()
   #children = new Map()
   #endings = new Map()
   #executions = new Map()
@@ -29,9 +30,7 @@ export class Referee {
         Effect.map(store.claim(request), (claimed) => {
           for (const { run, token } of claimed.runs) this.#tokens.set(run.key, token)
           for (const task of claimed.tasks) this.#tokens.set(`${task.run}/${task.id}`, task.claim.token)
-          for (const task of claimed.tasks) if (task.limit !== null) this.#gated.add(`${task.run}/${task.id}`)
-          const holders = [...this.#gated].filter((name) => this.#tokens.get(name) !== "nobody")
-          this.#check(holders.length <= 1, "a limit was passed", holders.join())
+          for (const task of claimed.tasks) if (task.limit !== null) this.#onLimited(task)
           return claimed
         })
     }
@@ -133,6 +132,14 @@ export class Referee {
       if (write.ending.status === "terminated") this.#count("Terminated")
     }
     if (write._tag === "AdvanceRun") this.#onEvents(key, write)
+  }
+
+  #onLimited({ id, limit, run }) {
+    this.#limits.set(`${run}/${id}`, limit.name)
+    const holders = [...this.#limits].filter(
+      ([task, name]) => name === limit.name && this.#tokens.get(task) !== "nobody"
+    )
+    this.#check(holders.length <= limit.concurrency, "a limit was passed", holders.join())
   }
 
   #onRestart(key) {

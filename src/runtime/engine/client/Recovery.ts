@@ -5,7 +5,7 @@ import type * as Fiber from "effect/Fiber"
 import * as Schedule from "effect/Schedule"
 import { formatMillis } from "../../../internal/duration.ts"
 import { StoreError, WorkflowError } from "../../model/WorkflowError.ts"
-import { awaitAtMost } from "../../supervisor/timers.ts"
+import { awaitAtMost, type Waiter } from "../../supervisor/timers.ts"
 import type { Store } from "../store/Store.ts"
 
 const backoff = Schedule.jittered(Schedule.min([Schedule.exponential("25 millis"), Schedule.spaced("1 second")]))
@@ -99,16 +99,23 @@ export class Recovery {
   #withinLimit<A>(effect: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> {
     return Effect.withFiber(({ context }) => {
       const trying = Effect.runForkWith(context)(effect)
-      return (
-        trying.pollUnsafe() ??
-        Effect.onInterrupt(this.#await(trying, context), () => Effect.sync(() => trying.interruptUnsafe()))
-      )
+      const exit = trying.pollUnsafe()
+      if (exit !== undefined) return exit
+      const waiter: Waiter = { clock: Context.get(context, Clock.Clock), wake: undefined }
+      const stop = Effect.sync(() => {
+        waiter.wake?.()
+        trying.interruptUnsafe()
+      })
+      return Effect.onInterrupt(this.#await(waiter, trying, Context.get(context, Patience)), () => stop)
     })
   }
 
   /** Waits until the call's patience is spent. It spends none while the store only has others to serve first. */
-  #await<A>(trying: Fiber.Fiber<A, StoreError>, context: Context.Context<never>): Effect.Effect<A, StoreError> {
-    const call = Context.get(context, Patience) ?? { left: patience }
+  #await<A>(
+    waiter: Waiter,
+    trying: Fiber.Fiber<A, StoreError>,
+    call = { left: patience }
+  ): Effect.Effect<A, StoreError> {
     const { left } = call
     const failures = this.#failures
     let answers = this.#answers
@@ -122,7 +129,7 @@ export class Recovery {
       trying.interruptUnsafe()
       return Effect.fail(this.#giveUp())
     })
-    const wait = awaitAtMost(trying, Context.get(context, Clock.Clock), tick, look)
+    const wait = awaitAtMost(waiter, trying, tick, look)
     return wait
   }
 
