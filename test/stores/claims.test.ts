@@ -21,6 +21,7 @@ const create = {
 const advance = (fields) => ({
   ...{ _tag: "AdvanceRun", key: "r", ...owner, at: 0, position: 1, events: [], read: 0, readBefore: 0, wakeAt: null },
   ...{ addTasks: [], removeTasks: [], cancelTasks: [], hastenTasks: [], outbox: [] },
+  ...{ blank: [], seen: null, seal: false, takeovers: null },
   ...{ forget: false, release: false, parked: null, ending: null, ...fields }
 })
 const task = (id, limit, fields) => ({

@@ -21,9 +21,9 @@ import {
 } from "./rows.ts"
 import { columnList, distinct, texts } from "./selects.ts"
 import * as Tables from "./tables.ts"
+import { withShortNames } from "./withShortNames.ts"
 
 const withoutSpec = Struct.omit(Tables.all.tasks, ["spec"])
-import { withShortNames } from "./withShortNames.ts"
 
 const backlog = ({ sql, table }: Dialect, taskList: string, now: number, since: number): Statement<BacklogRow> => {
   const summary = (due: Fragment): Fragment => sql`CAST(count(*) AS integer) AS size, min(${due}) AS "oldestDueAt",
