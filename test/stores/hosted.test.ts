@@ -57,6 +57,8 @@ describe("PgBouncer in transaction mode", () => {
       other(`SELECT name || '=' || setting AS found FROM pg_settings UNION ALL SELECT CAST(pg_backend_pid() AS text)
         UNION ALL SELECT name FROM pg_prepared_statements UNION ALL SELECT pg_listening_channels()
         UNION ALL SELECT mode FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()`)
+    // Loading the language of our triggers adds its settings to the list, at their defaults.
+    await other("DO $$ BEGIN END $$")
     const before = await state()
     const worker = workerOn(place)
     expect(await worker.run(Steps.execute([...quick, ...quick]))).toEqual([1, 1])
