@@ -1,5 +1,5 @@
 // Says why a request to Temporal has failed, and what to do about it.
-import { isGrpcServiceError } from "@temporalio/client"
+import { isGrpcServiceError, WorkflowNotFoundError } from "@temporalio/client"
 import { chainOf } from "../internal/errors.ts"
 import { messageOf } from "../internal/text.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
@@ -27,8 +27,9 @@ export const isDenied = hasStatus(Status.unauthenticated, Status.permissionDenie
 export const isRefused = (error: unknown): boolean =>
   isDenied(error) || hasStatus(Status.invalidArgument, Status.unimplemented)(error)
 
-/** Whether the run or the namespace does not exist. */
-export const isMissing = hasStatus(Status.notFound)
+/** Whether the run or the namespace does not exist. A handle's methods say so by a class, and drop the status. */
+export const isMissing = (error: unknown): boolean =>
+  hasStatus(Status.notFound)(error) || chainOf(error).some((link) => link instanceof WorkflowNotFoundError)
 
 // gRPC has one status for every failure to connect, and passes the cause on only as text.
 const tlsAdvice: ReadonlyArray<readonly [RegExp, string]> = [

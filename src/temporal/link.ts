@@ -1,5 +1,5 @@
 // A process's connection to a Temporal namespace, and calls over it.
-import { Client, Connection, type TLSConfig, WorkflowNotFoundError } from "@temporalio/client"
+import { Client, Connection, type TLSConfig } from "@temporalio/client"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -41,10 +41,11 @@ const channelArgs = { "grpc.max_receive_message_length": -1 }
 
 /** Calls Temporal about one run, and fails with a `WorkflowError` for that run. */
 export const callFor = <A>(link: Link, id: string, request: () => Promise<A>): Effect.Effect<A, WorkflowError> =>
-  Effect.mapError(link.call(request), ({ cause, message }) => {
-    const isGone = cause instanceof WorkflowNotFoundError || isMissing(cause)
-    return new WorkflowError({ id, reason: isGone ? { _tag: "NotFound" } : { _tag: "StoreFailed", message } })
-  })
+  Effect.mapError(
+    link.call(request),
+    ({ cause, message }) =>
+      new WorkflowError({ id, reason: isMissing(cause) ? { _tag: "NotFound" } : { _tag: "StoreFailed", message } })
+  )
 
 /** Gives `undefined` for a run that does not exist, or has ended. */
 export const unlessMissing = <A>(

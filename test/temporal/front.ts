@@ -41,6 +41,8 @@ export const startFront = async (tls?) => {
     address: "",
     key: undefined,
     status: undefined,
+    /** The status for requests of one name. */
+    statusOf: {},
     requests: [],
     count: (name) => front.requests.filter((each) => each === name).length,
     /** Accepts only this key from now on, and ends the long polls that are open. */
@@ -55,8 +57,10 @@ export const startFront = async (tls?) => {
   }
   const pass = (upstream, stream, headers) => {
     stream.on("error", () => {})
-    front.requests.push(headers[":path"].split("/").pop())
-    if (front.status) return answer(stream, front.status, "Not now.")
+    const name = headers[":path"].split("/").pop()
+    const status = front.status ?? front.statusOf[name]
+    front.requests.push(name)
+    if (status) return answer(stream, status, "Not now.")
     if (front.key && headers.authorization !== `Bearer ${front.key}`) return answer(stream, 16, "Request unauthorized.")
     const request = upstream.request({ ...headers, ":scheme": "http" })
     let trailers = {}

@@ -162,6 +162,15 @@ it("ends a wait for a run that is deleted", async () => {
   expect((await failureOf(run(result))).reason._tag).toBe("NotFound")
 })
 
+it("ends a wait for a run that is deleted just after its last event was read", async () => {
+  const front = await startFront()
+  const { run } = await open({ address: front.address })
+  const { result } = await run(idle("vanishing"))
+  await run(Runs.terminate("vanishing"))
+  front.statusOf.DescribeWorkflowExecution = 5
+  expect((await failureOf(run(result))).reason._tag).toBe("NotFound")
+})
+
 it("follows a run through resets, and beats three times in a lease", async () => {
   const front = await startFront()
   const attempts = []
