@@ -24,7 +24,7 @@ const taskField = (add: string): Edit => ({ file: "runtime/engine/store/Store.ts
 const taskColumn: Edit = {
   file: "stores/sql/tables.ts",
   after: "...taskLimit,",
-  add: "priority: integer((task) => task.priority),"
+  add: "probe: integer((task) => task.probe),"
 }
 
 const formatColumn = (add: string): Edit => ({ file: "stores/sql/formats.ts", after: "tasks: {", add })
@@ -46,38 +46,49 @@ const guards: ReadonlyArray<Guard> = [
   },
   {
     change: "a call option that is not merged",
-    edits: [optionIn("interface CallOptions {", "readonly priority?: number | undefined")],
-    failsIn: { "runtime/model/definition.ts": "priority" }
+    edits: [optionIn("interface CallOptions {", "readonly probe?: number | undefined")],
+    failsIn: { "runtime/model/definition.ts": "probe" }
   },
   {
     change: "a call option that is not recorded",
-    edits: [optionIn("Record<keyof CallOptions, unknown> {", "readonly priority: number")],
-    failsIn: { "runtime/decider/commands.ts": "priority" }
+    edits: [optionIn("Record<keyof CallOptions, unknown> {", "readonly probe: number")],
+    failsIn: { "runtime/decider/commands.ts": "probe" }
   },
   {
     change: "a recorded call option that reaches no worker",
-    edits: [eventEdit('"ActivityScheduled", {', "priority: Schema.optionalKey(Schema.Int),")],
-    failsIn: { "runtime/decider/settle.ts": "priority" }
+    edits: [eventEdit('"ActivityScheduled", {', "probe: Schema.optionalKey(Schema.Int),")],
+    failsIn: { "runtime/decider/settle.ts": "probe" }
   },
   {
     change: "an optional field of a task, without a column",
-    edits: [taskField("readonly priority?: number")],
-    failsIn: { "stores/sql/rows.ts": "priority" }
+    edits: [taskField("readonly probe?: number")],
+    failsIn: { "stores/sql/rows.ts": "probe" }
   },
   {
     change: "a column that is neither migrated nor read",
-    edits: [taskField("readonly priority: number"), taskColumn],
-    failsIn: { "stores/sql/formats.ts": "priority", "stores/sql/rows.ts": "priority" }
+    edits: [taskField("readonly probe: number"), taskColumn],
+    failsIn: { "stores/sql/formats.ts": "probe", "stores/sql/rows.ts": "probe" }
   },
   {
     change: "a column that is migrated with another type",
-    edits: [taskField("readonly priority: number"), taskColumn, formatColumn('priority: "text NOT NULL",')],
-    failsIn: { "stores/sql/formats.ts": "priority" }
+    edits: [taskField("readonly probe: number"), taskColumn, formatColumn('probe: "text NOT NULL",')],
+    failsIn: { "stores/sql/formats.ts": "probe" }
+  },
+  {
+    change: "a column that an older worker's inserts would leave without a value",
+    edits: [
+      {
+        file: "stores/sql/formats.ts",
+        after: "const format2 = {\n  columns: {",
+        add: 'tasks: { probe: "text NOT NULL" },'
+      }
+    ],
+    failsIn: { "stores/sql/formats.ts": "DEFAULT" }
   },
   {
     change: "a column that is migrated and not declared",
-    edits: [formatColumn('priority: "integer",')],
-    failsIn: { "stores/sql/formats.ts": "priority" }
+    edits: [formatColumn('probe: "integer",')],
+    failsIn: { "stores/sql/formats.ts": "probe" }
   },
   {
     change: "an SFTP operation without a handler or a method",

@@ -78,7 +78,7 @@ const makePrepare = (name: string): Prepare => {
     })
 }
 
-/** Format 1 rounded large integers, and a run that has acted on one can replay only if it gets the same again. */
+/** The first release rounded large integers, and a run that has acted on one replays only if it gets the same again. */
 const isRounded = ({ body, exact }: StoredReply, context: Context.Context<never>): boolean => {
   const run = exact ? undefined : Context.getOrUndefined(context, CurrentRun)
   return run !== undefined && hasLargeInteger(body) && run.roundsIntegers()

@@ -47,7 +47,7 @@ export const StoredReply = Schema.Struct({
   headers: Headers,
   body: Schema.optionalKey(Content),
   /**
-   * Set if its large integers are read exactly. Replies of format 1 lack it, and their runs may have seen them rounded.
+   * Set if its large integers are read exactly. The first release did not set it, and rounded them.
    */
   exact: Schema.optionalKey(Schema.Boolean)
 })

@@ -10,7 +10,7 @@ export interface Caller {
   readonly isStored: boolean
   /** Called for a value that is sent, though it may not be what the caller meant. */
   readonly warn: (problem: string) => void
-  /** Whether it replays a call from format 1, which sent values that are now refused. */
+  /** Whether it replays a call from the first release, which sent values that are now refused. */
   readonly allowsInexact: () => boolean
 }
 

@@ -106,7 +106,7 @@ export class Decider implements StepContext {
     return toEncoded(codec, value, () => this.#allowsInexact())
   }
 
-  /** Format 1 took values that changed on the way. A marker tells its runs from those in which one was refused. */
+  /** The first release took values that changed on the way. A marker tells its runs from those that refused one. */
   #allowsInexact(): boolean {
     return !this.#options.patched(`${refusedPrefix}${this.#steps}`)
   }

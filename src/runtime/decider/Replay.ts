@@ -151,8 +151,8 @@ export class Replay {
 }
 
 /**
- * Replays the events that are in effect. Format 1 rounded the large integers of a REST reply, so a history that does not
- * match with exact ones is tried with those. An engine that keeps its own history gets only one try.
+ * Replays the events that are in effect. The first release rounded the large integers of a REST reply, so a
+ * history that does not match with exact ones is tried with those. An engine that keeps its own history gets one try.
  */
 export function* replaying(options: ReplayOptions, entries: ReadonlyArray<Entry>): Replaying<Replay> {
   let hasOldIntegers = false

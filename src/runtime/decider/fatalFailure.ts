@@ -35,7 +35,7 @@ const isProgress = (event: Event): boolean =>
     ? !event.compensation
     : event._tag === "TimerStarted" || event._tag === "SignalReceived" || event._tag === "SignalsAwaited"
 
-/** For an outcome that names no step, as those of format 1 do not: the only one that its history leaves. */
+/** For an outcome that names no step, as those of the first release do not: the only one that its history leaves. */
 const inferred = (entries: ReadonlyArray<Entry>, outcome: Outcome): Entry | undefined => {
   const failures = failuresIn(entries)
   // A body may make a declared error that equals a step's. A built-in one it can only pass on.

@@ -93,7 +93,7 @@ export const eventsFor = (steps: Steps, input: RunInput, at: number, drawWait: D
 }
 
 /** The fields of a scheduled activity that its worker does not get in a `TaskSpec`. A new field has to be in one or the other. */
-type KeptByRun =
+type NotInSpec =
   | "_tag"
   | "at"
   | "step"
@@ -108,8 +108,8 @@ type KeptByRun =
 /** What a worker needs to run an activity's next attempt. */
 export const toSpec = (runId: string, open: OpenActivity, trace: Trace | undefined): TaskSpec => {
   const { attempts, call, checkpoint, closeAt, scheduled } = open
-  const { atMostOnce, autoHeartbeat, idempotencyKey, limit, payload, timeouts, ...kept } = scheduled
-  kept satisfies Record<Exclude<keyof typeof kept, KeptByRun>, never>
+  const { atMostOnce, autoHeartbeat, idempotencyKey, limit, payload, timeouts, ...rest } = scheduled
+  rest satisfies Record<Exclude<keyof typeof rest, NotInSpec>, never>
   return {
     runId,
     call,

@@ -13,9 +13,9 @@ export class CurrentRun extends Context.Service<
     /** Whether `continueAsNew` is interrupting the body. */
     readonly isContinuing: () => boolean
     readonly patched: (name: string) => boolean
-    /** Whether the body replays a point at which format 1 took a value that is now refused, because it would change. */
+    /** Whether the body replays a point at which the first release took a value that is now refused as inexact. */
     readonly allowsInexact: () => boolean
-    /** Whether the large integers of a reply from format 1 have to be rounded, as they were then. */
+    /** Whether the large integers of a reply from the first release have to be rounded, as they were then. */
     readonly roundsIntegers: () => boolean
     /** Both drop a signal whose value does not fit the codec. */
     readonly receive: (signal: string, codec: Codec) => Effect.Effect<unknown>

@@ -29,7 +29,7 @@ const request = {
 /** The most events that a run may have. */
 export const eventLimit = 50_000
 
-/** The step that a run failed by, or `null` if it failed by none. Format 1 does not say. */
+/** The step that a run failed by, or `null` if it failed by none. The first release does not say. */
 const failedStep = Schema.optionalKey(Schema.NullOr(step))
 
 /** How a run ended. Values and errors are encoded by their Schemas. */

@@ -16,6 +16,14 @@ export interface Format {
   readonly statements?: (dialect: Dialect) => ReadonlyArray<Statement<object>>
 }
 
+/** A later format. In a table that exists, a column needs null or a default, since older workers insert without it. */
+type After<Earlier extends Format> = Format & {
+  readonly columns: {
+    readonly [Name in keyof Earlier["columns"]]?: Record<string, SqlType | `${SqlType} NOT NULL DEFAULT ${string}`>
+  }
+}
+
+/** Released: never edit it. */
 const format1 = {
   columns: {
     runs: {
@@ -103,7 +111,7 @@ const format1 = {
   }
 } as const satisfies Format
 
-/** Triggers add the turns that turns.ts describes, so that the writes of a worker of format 1 add them too. */
+/** Triggers add the turns that turns.ts describes, so that the writes of a worker of the first release add them too. */
 const turnTriggers = ({ sql, table }: Dialect): Array<Statement<object>> => {
   const [tasks, turns] = [table("tasks"), table("turns")]
   const ofQueue = "NEW.gate, NEW.task_list, NEW.activity, coalesce(NEW.pin, ''), NEW.due_at"
@@ -163,7 +171,7 @@ const format2 = {
       sql`INSERT INTO ${turns} SELECT name, '', '', '', next_at FROM ${table("gates")}`
     ]
   }
-} as const satisfies Format
+} as const satisfies After<typeof format1>
 
 /** Every format, oldest first. */
 export const formats = [format1, format2] as const

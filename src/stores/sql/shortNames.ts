@@ -48,8 +48,8 @@ export const digestLimit = (name: string): string =>
   byteSize(name, room.limit) <= room.limit ? name : `\t${createHash("sha256").update(name).digest("hex")}`
 
 /**
- * `digestLimit` in the database, for the tasks of format 1 and for those that its workers still add. They read a limit's
- * name from its tasks, so all workers go on sharing each limit.
+ * `digestLimit` in the database, for the tasks of the first release and for those that its workers still add.
+ * They read a limit's name from its tasks, so all workers go on sharing each limit.
  */
 export const digestOldLimits = ({ sql, table }: Dialect): Array<Statement<object>> => {
   const isLong = (column: string) => sql.literal(`octet_length(${column}) > ${room.limit}`)

@@ -1,5 +1,5 @@
 // Puts the stored forms of long names into what a store is given, and takes them out of what it gives back.
-// Format 1 stored a long name as it was if it compressed well enough, so each is looked for in that form too.
+// The first release stored a long name as it was if it compressed well enough, so each is looked for in that form too.
 import * as Effect from "effect/Effect"
 import { storable } from "../../internal/text.ts"
 import type { RunFilter } from "../../runtime/contract/filter.ts"
