@@ -80,6 +80,14 @@ const runPoison = retried(Poison.start(undefined, { id: "poison" })).pipe(
   Effect.isSuccess
 )
 
+/** Random kills can strike a healthy run in both of its trials. This releases such runs, and says how many there were. */
+const releaseHealthy = Effect.gen(function* () {
+  const parked = yield* Effect.orElseSucceed(Runs.list({ status: "parked" }), () => [])
+  const healthy = parked.filter(({ id }) => id !== "poison")
+  const released = yield* Effect.filter(healthy, ({ id }) => Effect.orElseSucceed(Runs.retryNow(id), () => false))
+  return released.length
+})
+
 /**
  * Runs workflows on three worker processes, kills one of those about once a second, and checks the ledger. `restart`
  * restarts the database, and is called once a third of the runs have ended.
@@ -87,11 +95,13 @@ const runPoison = retried(Poison.start(undefined, { id: "poison" })).pipe(
 export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
   const workers = startWorkers({ place, ledger })
   const aThirdEnded = Deferred.makeUnsafe()
-  let [kills, ended] = [0, 0]
+  let [kills, ended, released] = [0, 0, 0]
   const killOne = Effect.gen(function* () {
     yield* Effect.sleep(yield* Random.nextIntBetween(500, 1500))
     if (workers.kill(yield* Random.nextIntBetween(0, 2))) kills++
   })
+  const operate = Effect.map(Effect.delay(releaseHealthy, "2 seconds"), (count) => (released += count))
+  const meddle = Effect.race(Effect.forever(killOne), Effect.forever(operate))
   const runOne = (_, n) =>
     Effect.tap(Effect.result(Effect.timeout(runChain(n), "3 minutes")), () =>
       ++ended >= count / 3 ? Deferred.succeed(aThirdEnded, undefined) : Effect.void
@@ -104,13 +114,14 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
     ],
     { concurrency: "unbounded" }
   )
-    .pipe(Effect.raceFirst(Effect.forever(killOne)), Effect.provide(engineFor(place)), Effect.runPromise)
+    .pipe(Effect.raceFirst(meddle), Effect.provide(engineFor(place)), Effect.runPromise)
     .finally(workers.stop)
 
   const entries = readLedger(ledger)
   const byRun = Map.groupBy(entries, (entry) => entry.n)
   return {
     kills,
+    released,
     repeatedAttempts: entries.length - 3 * count,
     lost: results.filter(Result.isFailure).length,
     wrong: results.filter((result, n) => Result.isSuccess(result) && !isRight(n, result.success, byRun.get(n))).length,

@@ -17,11 +17,12 @@ try {
   }
   for (const [name, database] of Object.entries(databases)) {
     const found = await chaos({ ...database, count, hasPoison, ledger: join(folder, `${name}.ledger`) })
-    const { isPoisonParked, kills, lost, overLimit, poisoned, repeatedAttempts, wrong } = found
+    const { isPoisonParked, kills, lost, overLimit, poisoned, released, repeatedAttempts, wrong } = found
     const parts = [
       `${count} workflows, ${kills} kills`,
       database.restart && "1 restart",
       `${repeatedAttempts} attempts repeated, ${lost} lost, ${wrong} wrong, ${overLimit} over their limit`,
+      released > 0 && `${released} healthy runs parked as suspects and released`,
       hasPoison && `the poison run ${isPoisonParked ? "parked" : "not parked"} after ${poisoned} deaths`
     ]
     console.log(`${name}: ${parts.filter(Boolean).join(", ")}`)

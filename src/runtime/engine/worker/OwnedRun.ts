@@ -159,8 +159,9 @@ export class OwnedRun {
     return Effect.gen({ self: this }, function* () {
       yield* trials.begin(this.stored.row.id)
       this.#isOnTrial = true
-      yield* lease.announce()
-      return yield* this.stored.write({ takeovers: this.stored.takeovers + 1 })
+      // Other suspects wait meanwhile, so the two writes share a commit.
+      const counted = this.stored.write({ takeovers: this.stored.takeovers + 1 })
+      return yield* Effect.zipWith(lease.announce(), counted, (_, accepted) => accepted, { concurrent: true })
     })
   }
 
