@@ -1,29 +1,13 @@
 // Signals that come faster than a body takes them, and values too large for one read or write.
 import { expect } from "@effect/vitest"
 import { Effect, Fiber, Schema } from "effect"
-import { Activity, Diagnosis, Runs, Signal, Workflow } from "effect-pulse"
+import { Activity, Diagnosis, Runs } from "effect-pulse"
 import { pageBytes } from "../../src/runtime/engine/store/Store.ts"
+import { Close, Flow, Item, upTo, withBacklog, Work, work } from "../support/backlog.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { intercept, recordLogs, startWorker, tags } from "../support/world.ts"
 
-const [Item, Close] = [Signal.make("Item", Schema.Int), Signal.make("Close")]
-const Flow = Workflow.make("Flow", { payload: Schema.Int, success: Schema.Int })
-const Work = Activity.make("Work")
-const work = Work.implement(() => Effect.sleep(10))
-const upTo = (count) => Array.from({ length: count }, (_, index) => index)
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0)
-
-/** Starts a run with no worker, and puts items straight into its inbox. */
-const withBacklog = Effect.fnUntraced(function* (store, count, keyOf = String) {
-  const run = yield* Flow.start(0, { id: "run" })
-  const { key, startedAt: at } = yield* store.runById("run")
-  const toPost = (value) => {
-    const message = JSON.stringify({ _tag: "Signal", at, signal: "Item", value, key: keyOf(value) })
-    return { _tag: "Post", key, at, message }
-  }
-  yield* store.commit(upTo(count).map(toPost))
-  return run
-})
 
 /** Calls `before` ahead of each commit, with its writes. */
 const beforeCommits = (before) => ({

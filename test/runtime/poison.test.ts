@@ -1,12 +1,15 @@
 // Runs that kill their workers. A process that has died is one that is cut off from the store for good.
-import { expect } from "@effect/vitest"
+import { expect, it } from "@effect/vitest"
 import { Effect, Logger, Schema } from "effect"
 import { Activity, Diagnosis, Runs, Workflow } from "effect-pulse"
+import { Spinning } from "../../src/runtime/engine/worker/Spinning.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { shared, startProcess, startWorker } from "../support/world.ts"
 
 const [Bad, Good] = [Workflow.make("Bad"), Workflow.make("Good")]
 const [Boom, Slow, Quick] = [Activity.make("Boom"), Activity.make("Slow"), Activity.make("Quick")]
+const Creeping = Activity.make("Creeping", { checkpoint: Schema.Int, retry: { maxAttempts: 5 } })
+const Parent = Workflow.make("Parent")
 const Child = Workflow.make("Child", { success: Schema.Void })
 
 /** Keeps one worker running, as a process supervisor does. `body` and `Boom` get a way to kill it. */
@@ -17,6 +20,8 @@ const supervised = Effect.fnUntraced(function* (store, body) {
     const handlers = [
       Bad.implement(() => body(die)),
       Boom.implement(() => Effect.delay(die, 100)),
+      Creeping.implement((_, attempt) => Effect.andThen(attempt.heartbeat(world.deaths), Effect.delay(die, 2500))),
+      Parent.implement(() => Effect.ignore(Effect.timeout(Bad.execute(undefined, { id: "bad" }), "2 minutes"))),
       Good.implement(() => Slow.execute()),
       Slow.implement(() => Effect.sleep("8 seconds")),
       Quick.implement(() => Effect.void),
@@ -73,6 +78,30 @@ onEveryStore(
       )
     }
 
+    test(
+      "blames an activity that leaves a checkpoint before each kill, and not its neighbour",
+      function* (store) {
+        const world = yield* supervised(store, () => Creeping.execute())
+        const [good, bad] = yield* Effect.delay(Effect.all([Good.start(), Bad.start()]), 2000)
+        yield* good.result
+        expect((yield* Effect.flip(bad.result)).message).toMatch(/"Creeping".*(WorkerLost|worker)/s)
+        expect(world.deaths).toBeGreaterThanOrEqual(6)
+      },
+      isShared
+    )
+
+    test(
+      "ends a parked child whose parent no longer waits for it",
+      function* (store) {
+        yield* supervised(store, poisons["its body, after a timer"][0])
+        const parent = yield* Parent.start()
+        expect((yield* Effect.delay(untilParked("bad"), 1000)).status).toBe("parked")
+        yield* parent.result
+        expect((yield* Effect.flip(Bad.result("bad"))).reason._tag).toBe("Cancelled")
+      },
+      isShared
+    )
+
     for (const what of ["its body, after a timer", "an activity"]) {
       test(
         `cancels a run that is parked for ${what}, at no further death`,
@@ -119,3 +148,10 @@ onEveryStore(
   },
   ["memory"]
 )
+
+it("halts further runs of a workflow that has looped sooner, unless an operator has released them", () => {
+  const spinning = new Spinning(10_000)
+  spinning.add({ key: "first", workflow: "Bad" }, "It loops")
+  const budgetOf = (workflow, takeovers) => spinning.budgetOf({ row: { key: "second", workflow }, takeovers })
+  expect([budgetOf("Good", 0), budgetOf("Bad", 0), budgetOf("Bad", 2)]).toEqual([5000, 500, 5000])
+})

@@ -184,7 +184,14 @@ describe("a server of its own", () => {
       run("psql", [postgres.url, "-c", "CREATE ROLE secure LOGIN SUPERUSER; CREATE ROLE localhost LOGIN SUPERUSER"])
     )
     const urlOf = (who, query) => {
-      const files = { root: server.cert, other: stranger.cert, cert: client.cert, key: client.key, junk: "MARKER" }
+      const files = {
+        root: server.cert,
+        other: stranger.cert,
+        cert: client.cert,
+        key: client.key,
+        "a+b": server.cert,
+        junk: "MARKER"
+      }
       const folder = folderWith(files)
       return `postgres://${who.replace("@", ":MARKER@")}:${postgres.port}/postgres?${query.replaceAll("./", `${folder}/`)}`
     }
@@ -195,6 +202,7 @@ describe("a server of its own", () => {
       ["secure@localhost", "sslmode=require&sslrootcert=./root"],
       ["secure@localhost", "ssl=true&sslrootcert=./root"],
       ["secure@localhost", "sslrootcert=./root"],
+      ["secure@localhost", "sslrootcert=./a+b"],
       ["secure@127.0.0.1", "sslmode=verify-ca&sslrootcert=./root"],
       ["secure@127.0.0.1", "sslmode=no-verify"],
       ["localhost@localhost", "sslmode=verify-full&sslrootcert=./root&sslcert=./cert&sslkey=./key"],

@@ -1,3 +1,4 @@
+import { constFalse } from "effect/Function"
 import type { EventOf, Outcome } from "../model/history.ts"
 import type { RunInput } from "../model/messages.ts"
 import type { EndedAttempt } from "../supervisor/metrics.ts"
@@ -8,14 +9,24 @@ export interface Inputs {
   /** The next input. `"later"` means that there is one, but it is not at hand, so time must not move on either. */
   peek(): RunInput | "later" | undefined
   shift(): void
-  /** Whether signals of this name are being kept back. */
-  has(signal: string): boolean
+  /** Whether signals of this name are being kept back, one of them sent by the time `by`. */
+  has(signal: string, by?: number): boolean
+  /** Whether they are, and a later input or a timer may have gone ahead of them. */
+  hasPassed(signal: string): boolean
+  /** Whether the last advance was thrown away for what it had `missed`. */
+  readonly isSecondTry: boolean
 }
 
 /** Inputs that are all at hand. */
 export const allOf = (inputs: ReadonlyArray<RunInput>): Inputs => {
   let next = 0
-  return { peek: () => inputs[next], shift: () => void next++, has: () => false }
+  return {
+    peek: () => inputs[next],
+    shift: () => void next++,
+    has: constFalse,
+    hasPassed: constFalse,
+    isSecondTry: false
+  }
 }
 
 /** What one batch of inputs has led to. It has to be stored before any of it may take effect. */
@@ -34,6 +45,11 @@ export class Advance {
   readonly attempts: Array<readonly [EventOf<"ActivityScheduled">, EndedAttempt]> = []
   /** The signals of which the body has taken all that there were. */
   readonly drained: Array<string> = []
+  /**
+   * A signal that the body looked for without waiting, and did not find only because it was kept back, and how many of
+   * that name it had taken. The advance must not be stored: the body is replayed, and given more of them beforehand.
+   */
+  missed: { readonly signal: string; readonly taken: number } | undefined
   /** When the latest input or timer that the body was given had happened. */
   reached = -Infinity
   /** It stopped before everything was taken in and recorded, so another has to follow. */

@@ -39,7 +39,7 @@ export interface DeciderOptions {
   readonly roundsIntegers: () => boolean
   readonly onHalt: () => void
   /** A body that runs for this many milliseconds without waiting is halted. */
-  readonly maxBlock?: number
+  readonly maxBlock?: () => number
 }
 
 /**
@@ -75,6 +75,12 @@ export class Decider implements StepContext {
     const scope = Scope.makeUnsafe()
     const body = Effect.onExit(Effect.flatMap(begun, code.run), (exit) => this.#unwind(scope, exit))
     this.#deliver(at, () => (this.#root = Effect.runForkWith(this.#context(scope))(body)))
+  }
+
+  /** Continues as new again in place of a start. */
+  skip(payload: Schema.Json): void {
+    this.#finished = true
+    this.commands.push({ _tag: "Continue", payload })
   }
 
   /** Resumes the fiber that waits for a step. */

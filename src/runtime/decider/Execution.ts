@@ -92,19 +92,24 @@ export class Execution {
   }
 
   /** Whether a signal that is not needed yet should be recorded all the same. */
-  hasRoomFor(signal: string, bytes: number): boolean {
-    return this.#replay.decider.mailbox.hasRoom(signal, bytes)
+  hasRoomFor(signal: string, bytes: number, atLeast = 0): boolean {
+    return this.#replay.decider.mailbox.hasRoom(signal, bytes, atLeast)
   }
 
   /** Takes in inputs and fires the timers that are due, in the order in which they happened. */
   advance(given: Inputs | ReadonlyArray<RunInput>, now: number): Advance {
     const inputs = "peek" in given ? given : allOf(given)
     const advance = this.#advance
-    this.#replay.begin(now)
+    const { continuedAt, decider } = this.#replay
+    decider.mailbox.resetCounts()
+    this.#replay.begin(now, inputs.isSecondTry)
     this.#applyCommands(now, this.#resumed === undefined)
     this.#reopen(now)
-    while (!this.#isFull && this.#takeNext(inputs, now));
-    if (this.#hasEnded) this.#recordEnd(now)
+    this.#noteMissed((signal) => continuedAt !== undefined && inputs.has(signal, continuedAt))
+    const hasPassed = (signal: string): boolean => inputs.hasPassed(signal)
+    while (!this.#isFull && !advance.missed && this.#takeNext(inputs, now)) this.#noteMissed(hasPassed)
+    // Signals that come later are not owed to the body's start, or a steady stream could put that off for ever.
+    if (this.#hasEnded) this.#recordEnd(inputs.isSecondTry ? (continuedAt ?? now) : now)
     else if (this.#isFull || inputs.peek() === "later") advance.isPartial = true
     else this.#recordAwaitedSignals(now)
     this.#advance = new Advance()
@@ -129,6 +134,13 @@ export class Execution {
 
   get #isFull(): boolean {
     return this.#advance.bytes >= (this.#options.maxBytes ?? Infinity)
+  }
+
+  #noteMissed(wasKeptBack: (signal: string) => boolean): void {
+    const { givenUp } = this.#replay.decider.mailbox
+    if (givenUp.size === 0) return
+    for (const [signal, taken] of givenUp) if (wasKeptBack(signal)) this.#advance.missed = { signal, taken }
+    givenUp.clear()
   }
 
   /** Takes in the earliest timer or input, and says whether there was one. The timer of a `receiveAll` comes last. */

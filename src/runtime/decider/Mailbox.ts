@@ -8,6 +8,9 @@ const lookAhead = { count: 100, bytes: 2 ** 20 }
 export class Mailbox {
   /** The signals that `receiveAll` is about to take, by the step of its timer. That fires once they are all here. */
   readonly draining = new Map<number, string>()
+  /** The signals that a fiber has given up waiting for, each with how many the body had taken since `resetCounts`. */
+  readonly givenUp = new Map<string, number>()
+  readonly #taken = new Map<string, number>()
   readonly #buffers = new Map<string, Array<SignalMessage>>()
   readonly #takers = new Set<{ readonly signal: string; readonly wake: () => void }>()
 
@@ -21,9 +24,14 @@ export class Mailbox {
   }
 
   /** Whether it should be given one more signal, of this size, that no fiber has asked for yet. */
-  hasRoom(signal: string, bytes: number): boolean {
+  hasRoom(signal: string, bytes: number, atLeast: number): boolean {
     const count = this.#buffers.get(signal)?.length ?? 0
-    return count < lookAhead.count && count * bytes < lookAhead.bytes
+    return count < atLeast || (count < lookAhead.count && count * bytes < lookAhead.bytes)
+  }
+
+  resetCounts(): void {
+    if (this.#taken.size > 0) this.#taken.clear()
+    if (this.givenUp.size > 0) this.givenUp.clear()
   }
 
   whileDraining(signal: string, timer: Effect.Effect<void>, step: number): Effect.Effect<void> {
@@ -44,22 +52,34 @@ export class Mailbox {
   }
 
   takeAll(signal: string): Array<SignalMessage> {
-    return this.#buffers.get(signal)?.splice(0) ?? []
+    const all = this.#buffers.get(signal)?.splice(0) ?? []
+    this.#count(signal, all.length)
+    return all
   }
 
   /** A waiting fiber holds nothing and takes a signal only as it returns, so one that is interrupted loses none. */
   take(signal: string): Effect.Effect<SignalMessage> {
     return Effect.suspend(() => {
       const next = this.#buffers.get(signal)?.shift()
-      if (next !== undefined) return Effect.succeed(next)
+      if (next !== undefined) {
+        this.#count(signal, 1)
+        return Effect.succeed(next)
+      }
       return Effect.callback<SignalMessage>(
         (resume) => {
           const taker = { signal, wake: () => resume(this.take(signal)) }
           this.#takers.add(taker)
-          return Effect.sync(() => this.#takers.delete(taker))
+          return Effect.sync(() => {
+            this.#takers.delete(taker)
+            this.givenUp.set(signal, this.#taken.get(signal) ?? 0)
+          })
         },
         { blockedOn: this }
       )
     })
+  }
+
+  #count(signal: string, taken: number): void {
+    this.#taken.set(signal, (this.#taken.get(signal) ?? 0) + taken)
   }
 }

@@ -60,14 +60,23 @@ export class Replay {
     this.#rest = entries.slice(continued ? 2 : 1)
   }
 
-  /** Starts the body unless it is running. `at` becomes the time on its clock. */
-  begin(at: number): void {
+  /** When the run continued as new, if its body is still to start afresh. */
+  get continuedAt(): number | undefined {
+    return this.#startEvent?._tag === "ContinuedAsNew" ? this.#startEvent.at : undefined
+  }
+
+  /**
+   * Starts the body unless it is running. `at` becomes the time on its clock. If it `needsMore` signals than were carried
+   * over to it, the run continues as new once more instead.
+   */
+  begin(at: number, needsMore = false): void {
     const event = this.#startEvent
     if (event === undefined) return
     this.#startEvent = undefined
     if (event._tag === "RunStarted") return this.decider.start(at, event.payload, event.startAt)
     for (const signal of event.signals) this.decider.mailbox.put(signal)
-    this.decider.start(at, event.payload)
+    if (needsMore) this.decider.skip(event.payload)
+    else this.decider.start(at, event.payload)
   }
 
   apply(position: number, event: Event): void {

@@ -49,7 +49,7 @@ export class Sandbox {
   /** Whether that is because they kept the event loop for `maxBlock`. Trying again would cost as much. */
   hasSpun = false
   readonly #tasks: Array<() => void> = []
-  readonly #maxBlock: number
+  readonly #maxBlock: (() => number) | undefined
   #operations = 0
   #busySince = 0
   readonly #onHalt: () => void
@@ -60,7 +60,7 @@ export class Sandbox {
   constructor(
     onHalt: () => void,
     onFailure: (cause: Cause.Cause<unknown>) => Cause.Cause<unknown>,
-    maxBlock = Infinity
+    maxBlock?: () => number
   ) {
     this.#maxBlock = maxBlock
     this.#onFailure = onFailure
@@ -126,9 +126,9 @@ export class Sandbox {
 
   /** Counts an operation, and looks at the time now and then. */
   #mayGoOn(): boolean {
-    if (++this.#operations % 1024 === 0 && this.#maxBlock < Infinity) {
+    if (++this.#operations % 1024 === 0 && this.#maxBlock !== undefined) {
       if (this.#operations === 1024) this.#busySince = performance.now()
-      this.hasSpun ||= this.#operations > manyOperations && performance.now() - this.#busySince > this.#maxBlock
+      this.hasSpun ||= this.#operations > manyOperations && performance.now() - this.#busySince > this.#maxBlock()
       if (this.hasSpun) this.halt(endlessLoop)
     }
     return this.#draining && this.problem === undefined

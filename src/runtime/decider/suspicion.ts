@@ -6,8 +6,10 @@ import type { OpenActivity } from "./Steps.ts"
 
 /** How far a call is suspected. */
 export interface Suspicion {
-  /** How many workers have died in a row with its attempts, with no new checkpoint. */
+  /** How many workers have died in a row with its attempts. */
   readonly losses: number
+  /** How many of the latest did so with no new checkpoint. One that gets on may be to blame, but is not quarantined. */
+  readonly stuck: number
   /** How many suspects may run at once with it, on all workers. */
   readonly groupSize: number
 }
@@ -18,16 +20,17 @@ export const never = 8.64e15
 /** Each death divides a group by this. */
 const parts = 4
 
-/** A lone suspect is quarantined at so many losses, or at one fewer if it has no retry left. */
-const quarantineAt = 5
+/** A lone suspect is quarantined once it is `stuck` for so many losses, or for one fewer if it has no retry left. */
+const stuckLimit = 5
 
 /** By so many losses a group has had time to shrink, so one in a group of its own counts as alone. */
 const aloneAt = 8
 
-const standing = ({ checkpoint, suspicion }: OpenActivity, newer: unknown): Suspicion =>
-  suspicion !== undefined && (newer === undefined || isSameData(newer, checkpoint))
-    ? suspicion
-    : { losses: 0, groupSize: Infinity }
+/** A call's suspicion after one more loss, in which its attempt got as far as the checkpoint `newer`. */
+const afterLoss = ({ checkpoint, suspicion }: OpenActivity, newer: unknown): Suspicion => {
+  const { groupSize, losses, stuck } = suspicion ?? { losses: 0, stuck: 0, groupSize: Infinity }
+  return { losses: losses + 1, stuck: newer === undefined || isSameData(newer, checkpoint) ? stuck + 1 : 1, groupSize }
+}
 
 /** A call's suspicion once an attempt has ended. */
 export const suspicionAfter = (
@@ -37,14 +40,17 @@ export const suspicionAfter = (
   const { suspects } = event.attempt
   if (event._tag === "AttemptFailed" && event.attempt.cause._tag !== "WorkerLost") return undefined
   if (event._tag === "AttemptHandedOver" && suspects === undefined) return open.suspicion
-  const { groupSize, losses } = standing(open, event.checkpoint)
+  const next = afterLoss(open, event.checkpoint)
   const isShared = suspects !== undefined && suspects > 1
-  return { losses: losses + 1, groupSize: isShared ? Math.ceil(Math.min(groupSize, suspects) / parts) : groupSize }
+  return isShared ? { ...next, groupSize: Math.ceil(Math.min(next.groupSize, suspects) / parts) } : next
 }
 
 /**
- * For each attempt of a dead worker, given its losses so far: what to record as its `suspects`. Nothing is recorded if
- * nothing points at any of them. `wasOnTrial` says that the worker was trying a suspect body.
+ * For each attempt of a dead worker, given its losses so far: what to record as its `suspects`.
+ *
+ * - Nothing, if it is the first loss for all of them. Each then pays a retry.
+ * - 0, if something else is the likelier cause: an attempt with more losses, or a body that `wasOnTrial`.
+ * - Otherwise how many attempts share the blame, this one included.
  */
 export const blame = (losses: ReadonlyArray<number>, wasOnTrial: boolean): Array<number | undefined> => {
   const threshold = Math.min(2, Math.max(...losses))
@@ -59,8 +65,7 @@ export const sentence = (
   checkpoint: unknown,
   verdict: Verdict
 ): "excused" | "charged" | "quarantined" => {
-  const { groupSize, losses: before } = standing(open, checkpoint)
-  const losses = before + 1
+  const { groupSize, losses, stuck } = afterLoss(open, checkpoint)
   if (suspects !== 1 && (groupSize > 1 || losses < aloneAt)) return "excused"
-  return losses >= (verdict.retry ? quarantineAt : quarantineAt - 1) ? "quarantined" : "charged"
+  return stuck >= (verdict.retry ? stuckLimit : stuckLimit - 1) ? "quarantined" : "charged"
 }

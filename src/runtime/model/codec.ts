@@ -71,11 +71,21 @@ const stringify = (json: unknown): Result.Result<string, CodecError> =>
     (text) => (text === undefined ? failTooDeep() : Result.succeed(text))
   )
 
+/** Puts the original's strings into a copy, so that a fan-out of one long string holds it once. */
+const sharingStrings = (copy: unknown, original: unknown): unknown => {
+  if (Predicate.isObjectKeyword(copy) && Predicate.isObjectKeyword(original))
+    for (const [key, item] of Object.entries(copy))
+      Reflect.set(copy, key, sharingStrings(item, Reflect.get(original, key)))
+  return Predicate.isString(copy) && copy === original ? original : copy
+}
+
 /** Copies JSON by way of its text, so that the first run sees exactly the value that a replay will read. */
 const snapshot = (json: unknown): Result.Result<Schema.Json, CodecError> =>
   Result.flatMap(stringify(json), (text) => {
     const size = byteSize(text, sizeLimit)
-    return size <= sizeLimit ? Result.succeed(JSON.parse(text)) : Result.fail<CodecError>({ _tag: "TooLarge", size })
+    if (size > sizeLimit) return Result.fail<CodecError>({ _tag: "TooLarge", size })
+    const copy = JSON.parse(text)
+    return Result.succeed(text.length < 2 ** 16 ? copy : sharingStrings(copy, json))
   })
 
 /** A value may be a secret, so an error names only its kind. */

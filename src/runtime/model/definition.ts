@@ -30,7 +30,7 @@ export interface CallOptions {
 
 /** An `undefined` overrides nothing, so that an optional setting can be passed on. */
 const overlay = <A extends object>(base: A | undefined, over: A | undefined): A | undefined =>
-  over === undefined
+  Predicate.isNullish(over)
     ? base
     : ({ ...base, ...Record.filter(over as Record<string, unknown>, Predicate.isNotUndefined) } as A)
 

@@ -38,7 +38,7 @@ const unknownAuthority = [
 
 const adviceFor = (error: unknown): string | undefined => {
   if (has(error, "code", unknownAuthority))
-    return "Add sslrootcert=FILE to the URL, with the certificate of the server's authority. sslmode=no-verify encrypts without checking who answers."
+    return "Add sslrootcert=FILE to the URL, or check that its file has the certificate of the server's authority. sslmode=no-verify encrypts without checking who answers."
   if (has(error, "code", ["ERR_TLS_CERT_ALTNAME_INVALID"]))
     return "Connect by a name in the certificate, or add sslmode=verify-ca and sslrootcert=FILE to check only its authority."
   if (has(error, "code", ["28000"]) && has(error, "routine", ["ClientAuthentication"]))

@@ -79,6 +79,8 @@ export const toAddress = Effect.fnUntraced(function* (
     })
   }
   const parameters = url.searchParams
+  // As in libpq, a + in a path or a password is no space.
+  const literal = new URLSearchParams(url.search.replaceAll("+", "%2B"))
   const [sslmode, ssl] = ["sslmode", "ssl"].map((name) => parameters.getAll(name).at(-1) || undefined)
   const mode = sslmode ?? (ssl && (switches.get(ssl.toLowerCase()) ?? ssl))
   if (mode !== undefined && !modes.includes(mode)) {
@@ -93,5 +95,5 @@ export const toAddress = Effect.fnUntraced(function* (
   if (tls === false || (tls === undefined && mode === "disable")) return address(false)
   const isOptional = mode === undefined || mode === "allow" || mode === "prefer"
   if (isOptional && tls === undefined && !files.some(([, name]) => parameters.get(name))) return address(undefined)
-  return address(yield* tlsOptions(option, parameters, mode, typeof tls === "object" ? tls : {}))
+  return address(yield* tlsOptions(option, literal, mode, typeof tls === "object" ? tls : {}))
 })

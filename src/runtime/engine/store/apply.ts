@@ -71,10 +71,17 @@ const post = (tables: Tables, run: RunState, message: string, at: number): boole
   return true
 }
 
+/** A cancellation or a `retryNow` gives a parked run another try, and a suspect both of its trials again. */
+const release = (run: RunState): void => {
+  if (run.row.status === "parked" || run.row.takeovers > suspectAt) run.row = { ...run.row, takeovers: suspectAt }
+}
+
 const send = (tables: Tables, outbox: ReadonlyArray<OutboundMessage>, at: number): void => {
-  for (const { key, message } of outbox) {
+  for (const { isCancel, key, message } of outbox) {
     const run = tables.run(key)
-    if (run !== undefined) post(tables, run, message, at)
+    if (run === undefined) continue
+    if (isCancel) release(run)
+    post(tables, run, message, at)
   }
 }
 
@@ -200,7 +207,7 @@ export const apply = (tables: Tables, write: Write): boolean => {
       return advance(tables, run, write)
     case "Post":
       if (write.kind === "signal" && run.isSealed) return false
-      if (write.kind === "operator" && run.row.status === "parked") run.row = { ...run.row, takeovers: suspectAt }
+      if (write.kind === "operator") release(run)
       return post(tables, run, write.message, write.at)
     case "EndRun":
       if (run.row.endedAt !== null) return hasEndedSo(run, write.ending, write.at)

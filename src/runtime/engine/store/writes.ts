@@ -12,6 +12,8 @@ export interface Ending {
 export interface OutboundMessage {
   readonly key: string
   readonly message: string
+  /** A cancellation also releases a parked run. */
+  readonly isCancel?: boolean
 }
 
 /** A report on no task, which every release ignores. */

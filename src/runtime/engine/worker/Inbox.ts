@@ -1,3 +1,4 @@
+import type { Advance } from "../../decider/Advance.ts"
 import type { Execution } from "../../decider/Execution.ts"
 import { type Message, read } from "../../model/messages.ts"
 import type { ClaimedRun } from "../store/Store.ts"
@@ -24,6 +25,9 @@ interface Queue {
 /** So many bytes of messages are kept at hand. */
 export const bytesAtHand = 2 ** 20
 
+/** A message that is read out of turn leaves a blank behind. So many of those are put up with, and one for so many bytes. */
+const blanks = { count: 1000, bytesEach: 16 }
+
 const nothing = read.message(blankMessage)
 
 /**
@@ -39,6 +43,11 @@ export class Inbox {
   bytes = 0
   /** The latest cancellation that it has seen. */
   cancel: Message | undefined
+  /** Whether what the body last decided was thrown away, because it had missed a signal. */
+  isSecondTry = false
+  /** By signal: how many a body that looks for it without waiting is given beforehand. */
+  readonly #wanted = new Map<string, number>()
+  #unreadBytes = 0
   /** By the name of their signal. */
   readonly #queues = new Map<string | undefined, Queue>()
   readonly #byNumber = new Map<number, Unread>()
@@ -88,23 +97,31 @@ export class Inbox {
     }
   }
 
-  /** The message that the body should be given next. */
-  next(execution: Execution): Unread | undefined {
+  /** The message that the body should be given next. The signals that it goes ahead of are added to `passed`. */
+  next(execution: Execution, passed?: Array<string>): Unread | undefined {
     if (this.#queues.size === 0) return undefined
     const heads = [...this.#queues.values()].flatMap(({ messages, taken }) => messages[taken] ?? [])
     heads.sort((a, b) => a.number - b.number)
     const oldestSignal = heads.find(({ signal }) => signal !== undefined)
-    return heads.find(
-      (head) =>
-        head.signal === undefined ||
-        execution.asksFor(head.signal) ||
-        (head === oldestSignal && execution.hasRoomFor(head.signal, head.bytes))
-    )
+    for (const head of heads) {
+      const { bytes, signal } = head
+      if (signal === undefined || execution.asksFor(signal) || this.#isClogged) return head
+      const wanted = this.#wanted.get(signal)
+      if ((head === oldestSignal || wanted !== undefined) && execution.hasRoomFor(signal, bytes, wanted)) return head
+      if (passed?.includes(signal) === false) passed.push(signal)
+    }
+    return undefined
   }
 
-  has(signal: string): boolean {
+  /** Blanks are removed only up to the oldest unread message. So signals that nobody takes go into history in the end. */
+  get #isClogged(): boolean {
+    return this.seen - this.read - this.size > blanks.count + this.#unreadBytes / blanks.bytesEach
+  }
+
+  has(signal: string, by: number): boolean {
     const queue = this.#queues.get(signal)
-    return queue !== undefined && queue.taken < queue.messages.length
+    const head = queue?.messages[queue.taken]
+    return head !== undefined && head.at <= by
   }
 
   take({ signal }: Unread): void {
@@ -122,10 +139,12 @@ export class Inbox {
   /** Forgets what has been taken, now that it is stored as read. */
   settle(read: number): void {
     this.read = read
+    this.isSecondTry = false
     for (const [signal, queue] of this.#queues) {
       for (const unread of queue.messages.splice(0, queue.taken)) {
         this.#hold(unread, undefined)
         this.#byNumber.delete(unread.number)
+        this.#unreadBytes -= unread.bytes
         if (unread.key !== undefined) this.#keys.delete(unread.key)
       }
       queue.taken = 0
@@ -136,6 +155,13 @@ export class Inbox {
   /** Puts back what has been taken. */
   rewind(): void {
     for (const queue of this.#queues.values()) queue.taken = 0
+  }
+
+  /** Puts that back, and from now on gives the body twice as many of a signal as it took before it missed one. */
+  tryAgain({ signal, taken }: NonNullable<Advance["missed"]>): void {
+    this.rewind()
+    this.isSecondTry = true
+    this.#wanted.set(signal, Math.max(2 * taken + 1, this.#wanted.get(signal) ?? 0))
   }
 
   #add(execution: Execution, number: number, text: string): Message {
@@ -156,6 +182,7 @@ export class Inbox {
     if (key !== undefined) this.#keys.add(key)
     if (message._tag === "Cancel") this.cancel = message
     this.#byNumber.set(number, unread)
+    this.#unreadBytes += unread.bytes
     ;(this.#queues.get(signal) ?? this.#queues.set(signal, { messages: [], taken: 0 }).get(signal)!).messages.push(
       unread
     )

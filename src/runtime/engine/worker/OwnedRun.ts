@@ -5,18 +5,18 @@ import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
 import { messageOf } from "../../../internal/text.ts"
 import type { Advance } from "../../decider/Advance.ts"
-import { Execution, type ExecutionOptions } from "../../decider/Execution.ts"
+import type { Execution, ExecutionOptions } from "../../decider/Execution.ts"
 import { toSpec } from "../../decider/settle.ts"
 import type { OutboundRequest } from "../../decider/Steps.ts"
-import type { Event } from "../../model/history.ts"
 import type { Message, Report } from "../../model/messages.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
 import { type ClaimedRun, pageBytes, type ReadPage, suspectAt } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
+import { CachedExecution } from "./CachedExecution.ts"
 import { bytesAtHand } from "./Inbox.ts"
 import { type LocalInput, MergedInputs } from "./inputs.ts"
-import { loadRun } from "./loadRun.ts"
 import { outboundAtOnce, paced, sendOutbound } from "./outbound.ts"
+import type { Spinning } from "./Spinning.ts"
 import { StoredRun } from "./StoredRun.ts"
 import { changesOf, toTask } from "./tasks.ts"
 import { quarantineAt } from "./Trials.ts"
@@ -27,6 +27,7 @@ export interface Owner {
   readonly worker: WorkerContext
   readonly attempts: Attempts
   readonly executionOptions: Omit<ExecutionOptions, "code" | "runId" | "seed" | "taskList" | "onHalt">
+  readonly spinning: Spinning
   /** Reads a page once there is memory for it. */
   readonly read: (table: "history" | "messages", ...range: Parameters<ReadPage>) => Effect.Effect<ReadonlyArray<string>>
   /** The run has been used, and its `bytes` may have changed. */
@@ -62,10 +63,7 @@ export class OwnedRun {
   /** An input stays here until its write is done. */
   readonly #inputs: Array<LocalInput> = []
   #fiber: "idle" | "working" | "workingWithMoreToDo" = "idle"
-  /** Absent until its history has been replayed. */
-  #execution: Execution | undefined
-  /** Its history, where that is known without a read. */
-  #knownHistory: ReadonlyArray<Event> | undefined
+  readonly #execution: CachedExecution
   #isOnTrial = false
   #outboundTurns: Semaphore.Semaphore | undefined
 
@@ -73,9 +71,8 @@ export class OwnedRun {
   constructor(owner: Owner, claimed: ClaimedRun, firstEvent?: string) {
     this.#owner = owner
     this.stored = new StoredRun(owner.worker, claimed)
-    if (firstEvent === undefined) return
-    this.#knownHistory = [JSON.parse(firstEvent)]
-    this.stored.historyBytes = firstEvent.length
+    this.#execution = new CachedExecution(this.stored, () => this.#options)
+    if (firstEvent !== undefined) this.#execution.startFrom([JSON.parse(firstEvent)], firstEvent.length)
   }
 
   deliver(claimed: ClaimedRun): void {
@@ -122,18 +119,19 @@ export class OwnedRun {
 
   get #isReady(): boolean {
     const { inbox } = this.stored
-    return (this.#execution ?? this.#knownHistory) !== undefined && !inbox.needsRead && inbox.size === 0
+    return this.#execution.isAtHand && !inbox.needsRead && inbox.size === 0
   }
 
   #prepareAndStep(): Step {
     const { inbox, row, takeovers } = this.stored
-    const { trials } = this.#owner.worker
+    const { spinning } = this.#owner
     if (takeovers >= quarantineAt && !this.#isOnTrial) return this.#park()
-    if (takeovers >= suspectAt) trials.spinning.delete(row.key)
-    if (trials.spinning.has(row.key)) return this.#park(trials.spinning.get(row.key)!)
+    const spun = spinning.reasonToSkip(this.stored)
+    if (spun !== undefined) return this.#park(spun)
     const prepare = Effect.gen({ self: this }, function* () {
       if (takeovers >= suspectAt && !this.#isOnTrial && !(yield* this.#beginTrial())) return false
-      const execution = yield* this.#load()
+      if (!this.#execution.isAtHand) yield* this.#load()
+      const execution = this.#execution.get()
       while (inbox.needsRead && (yield* this.#scanPage(execution)).length > 0);
       inbox.scan(execution)
       // A cancellation goes first, so that it may end the run before the body comes to what kills its worker.
@@ -171,31 +169,19 @@ export class OwnedRun {
   }
 
   get #options(): ExecutionOptions {
-    const { executionOptions, worker } = this.#owner
+    const { executionOptions, spinning, worker } = this.#owner
     const { id: runId, key: seed, taskList, workflow } = this.stored.row
     const code = worker.registry.workflows.get(workflow)!
     // The fiber that has halted the body is still in the middle of an operation, so the write waits a turn.
     const onHalt = (): void => worker.fork(Effect.map(Effect.yieldNow, () => this.#wake()))
-    return { ...executionOptions, code, runId, seed, taskList, onHalt }
+    return { ...executionOptions, code, runId, seed, taskList, onHalt, maxBlock: () => spinning.budgetOf(this.stored) }
   }
 
-  #loaded(): Execution {
-    this.#execution ??= new Execution(this.#options, this.#knownHistory!)
-    this.#knownHistory = undefined
-    return this.#execution
-  }
-
-  #load(): Effect.Effect<Execution> {
-    if (this.#execution ?? this.#knownHistory) return Effect.sync(() => this.#loaded())
+  #load(): Effect.Effect<void> {
+    const { onActive, read } = this.#owner
     const { position, row } = this.stored
-    const load = loadRun(this.#options, position, (from) =>
-      this.#owner.read("history", row.key, from, position, pageBytes)
-    )
-    return Effect.map(load, ({ bytes, execution }) => {
-      this.stored.historyBytes = bytes
-      this.#owner.onActive(this)
-      return (this.#execution = execution)
-    })
+    const load = this.#execution.load((from) => read("history", row.key, from, position, pageBytes))
+    return Effect.map(load, () => onActive(this))
   }
 
   /** Looks at the next page of messages. */
@@ -212,15 +198,21 @@ export class OwnedRun {
     // Messages that a claim has announced meanwhile are left to the next step.
     this.#fiber = inbox.needsRead ? "workingWithMoreToDo" : "working"
     const decided = Result.try(() => {
-      const execution = this.#loaded()
+      const execution = this.#execution.get()
       inbox.scan(execution)
       const inputs = new MergedInputs(execution, inbox, this.#inputs)
       return [execution, execution.advance(inputs, now), inputs.taken] as const
     })
     if (Result.isFailure(decided)) return this.#park(messageOf(decided.failure))
     const [execution, advance, taken] = decided.success
+    if (advance.missed !== undefined) {
+      inbox.tryAgain(advance.missed)
+      this.#execution.drop()
+      this.#wake()
+      return Effect.undefined
+    }
     if (execution.problem === undefined) return this.#commit(execution, advance, taken, now)
-    if (execution.hasSpun) this.#owner.worker.trials.spinning.set(row.key, execution.problem)
+    if (execution.hasSpun) this.#owner.spinning.add(row, execution.problem)
     return this.#park(execution.problem)
   }
 
@@ -276,11 +268,9 @@ export class OwnedRun {
     reportAttempts(worker.context, row, advance.attempts)
     this.stored.countStored(advance, execution.length)
     if (!this.#sendsRequests) return
-    if (advance.continued) {
-      this.#execution = undefined
-      this.#knownHistory = [execution.started, advance.continued]
-      this.stored.historyBytes = advance.events.at(-1)!.length
-    } else for (const request of advance.outbound) this.#send(execution, request)
+    if (advance.continued)
+      this.#execution.startFrom([execution.started, advance.continued], advance.events.at(-1)!.length)
+    else for (const request of advance.outbound) this.#send(execution, request)
     if (advance.continued || advance.isPartial) this.#wake()
   }
 
@@ -297,7 +287,7 @@ export class OwnedRun {
       for (let page; (page = yield* this.#scanPage(execution)).length > 0;)
         hasMissed ||= page.some((message) => message !== undefined && execution.hasMissed(ending, message))
       if (hasMissed) {
-        this.#execution = undefined
+        this.#execution.drop()
         inbox.rewind()
       } else execution.takeBack(ending)
       this.#wake()
@@ -310,7 +300,7 @@ export class OwnedRun {
     const { onActive, worker } = this.#owner
     const { started, steps } = execution
     const send = Effect.suspend(() => {
-      if (!this.#sendsRequests || this.#execution !== execution || !steps.outbound.has(request.requested.step))
+      if (!this.#sendsRequests || !this.#execution.is(execution) || !steps.outbound.has(request.requested.step))
         return Effect.void
       const sender = { row: this.stored.row, token: this.stored.token, trace: started.trace }
       return Effect.map(sendOutbound(worker.backend, sender, request), (input) => {
@@ -338,7 +328,7 @@ export class OwnedRun {
     this.#state = state
     this.#endTrial()
     // The cache's Map keeps this object alive for a while after it is deleted, so let go of what is large.
-    this.#execution = this.#knownHistory = undefined
+    this.#execution.drop()
     this.#owner.onUnloaded(this)
     for (const { stored } of this.#inputs.splice(0)) if (stored) Deferred.doneUnsafe(stored, Effect.succeed(false))
     return Effect.asVoid(Deferred.succeed(this.unloaded, undefined))

@@ -9,6 +9,7 @@ import type { Report } from "../../model/messages.ts"
 import { type ClaimedRun, pageBytes } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
 import { OwnedRun, type Owner } from "./OwnedRun.ts"
+import { Spinning } from "./Spinning.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
 
 /** How many pages are read at once. */
@@ -35,10 +36,9 @@ export class RunCache {
         drawWait: (policy, number) => Effect.runSyncWith(context)(waitAfter(policy, number)),
         policyOf: (retry) => resolvePolicy(retry, Context.get(context, NamedPolicies)),
         newId: backend.nextKey,
-        maxBytes: pageBytes,
-        // In time to store that before the lease ends.
-        maxBlock: settings.lease / 2
+        maxBytes: pageBytes
       },
+      spinning: new Spinning(settings.lease),
       read: (table, ...range) =>
         turns.withPermit(
           Effect.flatMap(this.#awaitRoom(), () => backend.recovery.retryForever(backend.store[table](...range)))

@@ -13,8 +13,6 @@ export const quarantineAt = suspectAt + 2
 export class Trials {
   /** The id of the run on trial. */
   current: string | undefined
-  /** By key: why runs that kept this worker's event loop were parked. The same code would do so again. */
-  readonly spinning = new Map<string, string>()
   readonly #turn = Semaphore.makeUnsafe(1)
 
   /** Waits for the run's turn. */

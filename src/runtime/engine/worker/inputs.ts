@@ -18,6 +18,7 @@ export class MergedInputs implements Inputs {
   readonly #execution: Execution
   readonly #inbox: Inbox
   readonly #local: ReadonlyArray<LocalInput>
+  readonly #passed: Array<string> = []
   #unread: Unread | undefined
 
   constructor(execution: Execution, inbox: Inbox, local: ReadonlyArray<LocalInput>) {
@@ -26,14 +27,22 @@ export class MergedInputs implements Inputs {
     this.#local = local
   }
 
+  get isSecondTry(): boolean {
+    return this.#inbox.isSecondTry
+  }
+
   peek(): RunInput | "later" | undefined {
-    const [unread, local] = [this.#inbox.next(this.#execution), this.#local[this.taken]?.input]
+    const [unread, local] = [this.#inbox.next(this.#execution, this.#passed), this.#local[this.taken]?.input]
     this.#unread = unread !== undefined && unread.at <= (local?.at ?? Infinity) ? unread : undefined
     return this.#unread === undefined ? local : (this.#unread.message ?? "later")
   }
 
-  has(signal: string): boolean {
-    return this.#inbox.has(signal)
+  has(signal: string, by = Infinity): boolean {
+    return this.#inbox.has(signal, by)
+  }
+
+  hasPassed(signal: string): boolean {
+    return this.#passed.includes(signal) && this.has(signal)
   }
 
   shift(): void {

@@ -137,7 +137,7 @@ export const changesOf = (
   const { cancelTasks, continued, events, outcome } = advance
   const outbox = advance.cancelChildren.map((child) => {
     const cancel: Message = { _tag: "Cancel", at: now, note: "its parent no longer waits for it." }
-    return { key: child.key!, message: JSON.stringify(cancel) }
+    return { key: child.key!, message: JSON.stringify(cancel), isCancel: true }
   })
   // No task or message stands for this work, so `wakeAt` has to bring the run back if its worker dies.
   const hasPendingWork = advance.isPartial || continued !== undefined || steps.outbound.size > 0

@@ -1,0 +1,52 @@
+import * as Effect from "effect/Effect"
+import { Execution, type ExecutionOptions } from "../../decider/Execution.ts"
+import type { Event } from "../../model/history.ts"
+import { loadRun, type ReadEvents } from "./loadRun.ts"
+import type { StoredRun } from "./StoredRun.ts"
+
+/** An owned run's execution, which is replayed from its history when it is first needed, and after it is dropped. */
+export class CachedExecution {
+  readonly #stored: StoredRun
+  readonly #options: () => ExecutionOptions
+  #execution: Execution | undefined
+  /** The history, where that is known without a read. */
+  #knownHistory: ReadonlyArray<Event> | undefined
+
+  constructor(stored: StoredRun, options: () => ExecutionOptions) {
+    this.#stored = stored
+    this.#options = options
+  }
+
+  /** Whether `get` may be called without a `load`. */
+  get isAtHand(): boolean {
+    return (this.#execution ?? this.#knownHistory) !== undefined
+  }
+
+  is(execution: Execution): boolean {
+    return this.#execution === execution
+  }
+
+  get(): Execution {
+    this.#execution ??= new Execution(this.#options(), this.#knownHistory!)
+    this.#knownHistory = undefined
+    return this.#execution
+  }
+
+  load(readEvents: ReadEvents): Effect.Effect<void> {
+    return Effect.map(loadRun(this.#options(), this.#stored.position, readEvents), ({ bytes, execution }) => {
+      this.#stored.historyBytes = bytes
+      this.#execution = execution
+    })
+  }
+
+  /** The body is to start afresh from this history. */
+  startFrom(history: ReadonlyArray<Event>, bytes: number): void {
+    this.#execution = undefined
+    this.#knownHistory = history
+    this.#stored.historyBytes = bytes
+  }
+
+  drop(): void {
+    this.#execution = this.#knownHistory = undefined
+  }
+}
