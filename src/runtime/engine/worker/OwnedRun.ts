@@ -16,6 +16,7 @@ import { CachedExecution } from "./CachedExecution.ts"
 import { bytesAtHand } from "./Inbox.ts"
 import { type LocalInput, MergedInputs } from "./inputs.ts"
 import { outboundAtOnce, paced, sendOutbound } from "./outbound.ts"
+import type { ReadTurns } from "./ReadTurns.ts"
 import type { Spinning } from "./Spinning.ts"
 import { StoredRun } from "./StoredRun.ts"
 import { changesOf, toTask } from "./tasks.ts"
@@ -28,7 +29,8 @@ export interface Owner {
   readonly attempts: Attempts
   readonly executionOptions: Omit<ExecutionOptions, "code" | "runId" | "seed" | "taskList" | "onHalt">
   readonly spinning: Spinning
-  /** Reads a page once there is memory for it. */
+  readonly turns: ReadTurns
+  /** Reads a page. A run does so only in its turn. */
   readonly read: (table: "history" | "messages", ...range: Parameters<ReadPage>) => Effect.Effect<ReadonlyArray<string>>
   /** The run has been used, and its `bytes` may have changed. */
   readonly onActive: (run: OwnedRun) => void
@@ -124,21 +126,23 @@ export class OwnedRun {
 
   #prepareAndStep(): Step {
     const { inbox, row, takeovers } = this.stored
-    const { spinning } = this.#owner
+    const { read, spinning, turns } = this.#owner
     if (takeovers >= quarantineAt && !this.#isOnTrial) return this.#park()
     const spun = spinning.reasonToSkip(this.stored)
     if (spun !== undefined) return this.#park(spun)
     const prepare = Effect.gen({ self: this }, function* () {
       if (takeovers >= suspectAt && !this.#isOnTrial && !(yield* this.#beginTrial())) return false
-      if (!this.#execution.isAtHand) yield* this.#load()
+      if (!this.#execution.isAtHand) yield* turns.inTurn(this, "load", this.#catchUp())
+      else if (inbox.needsRead) yield* turns.inTurn(this, "messages", this.#catchUp())
       const execution = this.#execution.get()
-      while (inbox.needsRead && (yield* this.#scanPage(execution)).length > 0);
       inbox.scan(execution)
       // A cancellation goes first, so that it may end the run before the body comes to what kills its worker.
       if (this.#isOnTrial && inbox.cancel) this.#inputs.unshift({ input: { ...inbox.cancel, at: -Infinity } })
       const next = inbox.next(execution)
-      if (next !== undefined && next.message === undefined)
-        inbox.refill(next.number, yield* this.#owner.read("messages", row.key, next.number, Infinity, bytesAtHand))
+      if (next !== undefined && next.message === undefined) {
+        const page = read("messages", row.key, next.number, Infinity, bytesAtHand)
+        inbox.refill(next.number, yield* turns.inTurn(this, "messages", page))
+      }
       return true
     })
     return this.#orPark(prepare, (isOwned) => (isOwned ? this.#step() : Effect.succeed("Refused")))
@@ -177,11 +181,16 @@ export class OwnedRun {
     return { ...executionOptions, code, runId, seed, taskList, onHalt, maxBlock: () => spinning.budgetOf(this.stored) }
   }
 
-  #load(): Effect.Effect<void> {
+  /** Loads the execution unless it is at hand, and looks at the messages that are new. */
+  #catchUp(): Effect.Effect<void> {
     const { onActive, read } = this.#owner
-    const { position, row } = this.stored
-    const load = this.#execution.load((from) => read("history", row.key, from, position, pageBytes))
-    return Effect.map(load, () => onActive(this))
+    const { inbox, position, row } = this.stored
+    return Effect.gen({ self: this }, function* () {
+      if (!this.#execution.isAtHand)
+        yield* this.#execution.load((from) => read("history", row.key, from, position, pageBytes))
+      while (inbox.needsRead && (yield* this.#scanPage(this.#execution.get())).length > 0);
+      onActive(this)
+    })
   }
 
   /** Looks at the next page of messages. */
@@ -284,7 +293,8 @@ export class OwnedRun {
     const lookAgain = Effect.gen({ self: this }, function* () {
       if (!(yield* this.stored.write({ seal: true }))) return false
       let hasMissed = false
-      for (let page; (page = yield* this.#scanPage(execution)).length > 0;)
+      const nextPage = Effect.suspend(() => this.#owner.turns.inTurn(this, "messages", this.#scanPage(execution)))
+      for (let page; (page = yield* nextPage).length > 0;)
         hasMissed ||= page.some((message) => message !== undefined && execution.hasMissed(ending, message))
       if (hasMissed) {
         this.#execution.drop()

@@ -1,7 +1,6 @@
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Semaphore from "effect/Semaphore"
 import { waitAfter } from "../../../policy/backoff.ts"
 import { NamedPolicies, resolvePolicy } from "../../../policy/resources.ts"
 import { telemetryOf } from "../../decider/Sandbox.ts"
@@ -9,11 +8,9 @@ import type { Report } from "../../model/messages.ts"
 import { type ClaimedRun, pageBytes } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
 import { OwnedRun, type Owner } from "./OwnedRun.ts"
+import { ReadTurns } from "./ReadTurns.ts"
 import { Spinning } from "./Spinning.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
-
-/** How many pages are read at once. */
-const readsAtOnce = 4
 
 /** The runs that a worker owns, with their fibers alive so that a step costs no replay. */
 export class RunCache {
@@ -22,12 +19,10 @@ export class RunCache {
   /** Those that are not being unloaded, least recently used first, with the bytes that each counts for. */
   readonly #recent = new Map<OwnedRun, number>()
   #bytes = 0
-  /** The large ones that are being unloaded to make room. */
-  readonly #leaving = new Set<OwnedRun>()
 
   constructor(worker: WorkerContext, attempts: Attempts) {
     const { backend, context, settings } = worker
-    const turns = Semaphore.makeUnsafe(readsAtOnce)
+    const turns = new ReadTurns()
     this.#owner = {
       worker,
       attempts,
@@ -39,14 +34,12 @@ export class RunCache {
         maxBytes: pageBytes
       },
       spinning: new Spinning(settings.lease),
-      read: (table, ...range) =>
-        turns.withPermit(
-          Effect.flatMap(this.#awaitRoom(), () => backend.recovery.retryForever(backend.store[table](...range)))
-        ),
+      turns,
+      read: (table, ...range) => backend.recovery.retryForever(backend.store[table](...range)),
       onActive: (run) => this.#touch(run),
       onUnloaded: (run) => {
         this.#byKey.delete(run.stored.row.key)
-        this.#leaving.delete(run)
+        turns.onUnloaded(run)
         this.#forget(run)
       }
     }
@@ -84,16 +77,6 @@ export class RunCache {
     if (run !== undefined) this.#evict(run)
   }
 
-  /** Memory comes free only with a write. The run that is to make it may itself be waiting to read, hence the timeout. */
-  #awaitRoom(): Effect.Effect<unknown> {
-    return Effect.suspend(() => {
-      const [first] = this.#leaving
-      return this.#leaving.size < readsAtOnce
-        ? Effect.void
-        : Effect.timeoutOption(Deferred.await(first!.unloaded), "100 millis")
-    })
-  }
-
   #evict(run: OwnedRun): void {
     this.#forget(run)
     run.unload()
@@ -116,7 +99,7 @@ export class RunCache {
       if (this.#bytes <= budget.runs) break
       // One that is still to be loaded has nothing to give back.
       if (size === 0) continue
-      this.#leaving.add(oldest)
+      this.#owner.turns.onEvicted(oldest)
       this.#evict(oldest)
     }
     if (this.#recent.size > settings.cachedRuns) this.#evict(this.#recent.keys().next().value!)

@@ -1,0 +1,67 @@
+// Many runs that are to be read into memory at once.
+import { expect, it } from "@effect/vitest"
+import { Deferred, Effect } from "effect"
+import { TestClock } from "effect/testing"
+import { ReadTurns } from "../../src/runtime/engine/worker/ReadTurns.ts"
+import { Close, Flow, upTo, Work, work } from "../support/backlog.ts"
+import { onEveryStore } from "../support/stores.ts"
+import { intercept, startWorker } from "../support/world.ts"
+
+const newRun = () => ({ unloaded: Deferred.makeUnsafe() })
+
+/** Queues twenty loads, each of which evicts a run. */
+const evictingLoads = Effect.fnUntraced(function* (turns) {
+  const evicted = []
+  const load = Effect.sync(() => turns.onEvicted(evicted[evicted.push(newRun()) - 1]))
+  yield* Effect.forEach(upTo(20), () => Effect.forkChild(turns.inTurn(newRun(), "load", load)))
+  yield* TestClock.adjust(500)
+  return evicted
+})
+
+it.effect("loads one more run for each evicted run that has left", () =>
+  Effect.gen(function* () {
+    const turns = new ReadTurns()
+    const evicted = yield* evictingLoads(turns)
+    expect(evicted).toHaveLength(4)
+    turns.onUnloaded(evicted[0])
+    yield* Effect.andThen(Deferred.succeed(evicted[0].unloaded, undefined), TestClock.adjust(100))
+    expect(evicted).toHaveLength(5)
+  })
+)
+
+it.effect("waits neither for an evicted run that needs a turn itself, nor for ever for one that stays", () =>
+  Effect.gen(function* () {
+    const turns = new ReadTurns()
+    const evicted = yield* evictingLoads(turns)
+    expect(yield* turns.inTurn(evicted[3], "messages", Effect.succeed("read"))).toBe("read")
+    yield* TestClock.adjust("20 seconds")
+    expect(evicted).toHaveLength(20)
+  })
+)
+
+onEveryStore((test) => {
+  const readKeys = []
+  const oneEventAPage = (store) =>
+    intercept(store, (call, method, [key]) =>
+      method === "history" ? Effect.map(Effect.delay(call, 1), (page) => (readKeys.push(key), page.slice(0, 1))) : call
+    )
+
+  test(
+    "has no more than four histories half read",
+    function* () {
+      const handlers = [Flow.implement((n) => Effect.as(Effect.andThen(Work.execute(), Close.receive), n)), work]
+      const first = yield* startWorker(handlers)
+      const runs = yield* Effect.forEach(upTo(12), (n) => Flow.start(n, { id: `run-${n}` }))
+      yield* Effect.delay(first.stop, 1000)
+      yield* Effect.forEach(runs, (run) => Close.send(run.id))
+      readKeys.length = 0
+      yield* startWorker(handlers)
+      expect(yield* Effect.forEach(runs, (run) => run.result)).toEqual(upTo(12))
+      const halfRead = readKeys.map((_, at) =>
+        new Set(readKeys.slice(0, at + 1)).intersection(new Set(readKeys.slice(at)))
+      )
+      expect(Math.max(...halfRead.map(({ size }) => size))).toBe(4)
+    },
+    { wrap: oneEventAPage }
+  )
+})
