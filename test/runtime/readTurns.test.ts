@@ -7,6 +7,7 @@ import { Close, Flow, upTo, Work, work } from "../support/backlog.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { intercept, startWorker } from "../support/world.ts"
 
+const newTurns = () => new ReadTurns(32 * 2 ** 20, () => {})
 const newRun = () => ({ unloaded: Deferred.makeUnsafe() })
 
 /** Queues twenty loads, each of which evicts a run. */
@@ -20,7 +21,7 @@ const evictingLoads = Effect.fnUntraced(function* (turns) {
 
 it.effect("loads one more run for each evicted run that has left", () =>
   Effect.gen(function* () {
-    const turns = new ReadTurns()
+    const turns = newTurns()
     const evicted = yield* evictingLoads(turns)
     expect(evicted).toHaveLength(4)
     turns.onUnloaded(evicted[0])
@@ -31,7 +32,7 @@ it.effect("loads one more run for each evicted run that has left", () =>
 
 it.effect("waits neither for an evicted run that needs a turn itself, nor for ever for one that stays", () =>
   Effect.gen(function* () {
-    const turns = new ReadTurns()
+    const turns = newTurns()
     const evicted = yield* evictingLoads(turns)
     expect(yield* turns.inTurn(evicted[3], "messages", Effect.succeed("read"))).toBe("read")
     yield* TestClock.adjust("20 seconds")
@@ -40,27 +41,36 @@ it.effect("waits neither for an evicted run that needs a turn itself, nor for ev
 )
 
 onEveryStore((test) => {
-  const readKeys = []
+  const [readKeys, claimed, ahead] = [[], new Set(), []]
+  const onClaimed = ({ runs }) => {
+    for (const { run } of runs) claimed.add(run.key)
+    ahead.push(claimed.difference(new Set(readKeys)).size)
+  }
   const oneEventAPage = (store) =>
-    intercept(store, (call, method, [key]) =>
-      method === "history" ? Effect.map(Effect.delay(call, 1), (page) => (readKeys.push(key), page.slice(0, 1))) : call
-    )
+    intercept(store, (call, method, [key]) => {
+      if (method === "claim") return Effect.tap(call, (answer) => Effect.sync(() => onClaimed(answer)))
+      return method === "history"
+        ? Effect.map(Effect.delay(call, 1), (page) => (readKeys.push(key), page.slice(0, 1)))
+        : call
+    })
 
   test(
-    "has no more than four histories half read",
+    "has few histories half read, and claims few runs ahead of its reads",
     function* () {
       const handlers = [Flow.implement((n) => Effect.as(Effect.andThen(Work.execute(), Close.receive), n)), work]
       const first = yield* startWorker(handlers)
-      const runs = yield* Effect.forEach(upTo(12), (n) => Flow.start(n, { id: `run-${n}` }))
+      const runs = yield* Effect.forEach(upTo(400), (n) => Flow.start(n, { id: `run-${n}` }))
       yield* Effect.delay(first.stop, 1000)
       yield* Effect.forEach(runs, (run) => Close.send(run.id))
-      readKeys.length = 0
+      readKeys.length = ahead.length = 0
+      claimed.clear()
       yield* startWorker(handlers)
-      expect(yield* Effect.forEach(runs, (run) => run.result)).toEqual(upTo(12))
+      expect(yield* Effect.forEach(runs, (run) => run.result)).toEqual(upTo(400))
       const halfRead = readKeys.map((_, at) =>
         new Set(readKeys.slice(0, at + 1)).intersection(new Set(readKeys.slice(at)))
       )
-      expect(Math.max(...halfRead.map(({ size }) => size))).toBe(4)
+      expect(Math.max(...halfRead.map(({ size }) => size))).toBeLessThanOrEqual(16)
+      expect(Math.max(...ahead)).toBeLessThanOrEqual(300)
     },
     { wrap: oneEventAPage }
   )

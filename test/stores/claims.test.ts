@@ -124,6 +124,12 @@ describe.each(Object.entries(stores))("a claim on the %s store", (_, makeStore) 
     expect([yield* drain({ now: 599 }), yield* drain({ now: 600 })]).toEqual([[], [1]])
   })
 
+  test("neither gives nor announces a due run to a worker that has no room for one", function* ({ claim, write }) {
+    yield* write({ wakeAt: 50 })
+    expect(yield* claim({ workflows: ["Flow"], maxRuns: 0 })).toEqual({ runs: [], tasks: [], nextDueAt: null })
+    expect((yield* claim({ workflows: ["Flow"] })).runs).toHaveLength(1)
+  })
+
   for (const [kind, limitOf] of Object.entries({ plain: () => null, limited: (id) => every(`l${id}`, 500) })) {
     test(`stops taking ${kind} tasks at its budget of bytes`, function* ({ add, claim }) {
       yield* add(range(5).map((id) => task(id, limitOf(id), { dueAt: id, spec: "語語", progress: "1234" })))

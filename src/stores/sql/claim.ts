@@ -66,11 +66,15 @@ export const claim = Effect.fnUntraced(function* (
       (SELECT min(due_at) ${queued} AND due_at > ${now}) AS next_task, ${nextTurn}`
   })
   const { next_run, next_task, next_turn, run_due, task_due } = peek[0]!
-  const takesTasks = maxTasks > 0 && maxBytes > 0
+  const [takesRuns, takesTasks] = [maxRuns > 0, maxTasks > 0 && maxBytes > 0]
   const hasTurn = takesTasks && next_turn !== null && next_turn <= now
   const heads = hasTurn ? (yield* dialect.read({ heads: Limits.heads(dialect, request) })).heads : []
   const { names, reads } = Limits.plan(request, heads)
-  const [hasRuns, hasTasks, hasLimits] = [run_due !== null, takesTasks && task_due !== null, names.length > 0]
+  const [hasRuns, hasTasks, hasLimits] = [
+    takesRuns && run_due !== null,
+    takesTasks && task_due !== null,
+    names.length > 0
+  ]
   /** A worker that has no free slot is not told of tasks that are due. It claims again when it has one. */
   const nextDueAt = (...times: ReadonlyArray<number | null>): number | null =>
     earliest([

@@ -1,12 +1,13 @@
 import * as Effect from "effect/Effect"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
-import type { BacklogRow, Store } from "../../runtime/engine/store/Store.ts"
+import type { BacklogRow, RunRow, Store } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { claim } from "./claim.ts"
 import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
 import { listRuns } from "./listing.ts"
+import { batchedLookups, directLookups } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
 import { page } from "./pages.ts"
 import {
@@ -43,6 +44,10 @@ const makeStore = (dialect: Dialect): Store => {
     convert: (row: Row) => A
   ): Effect.Effect<Array<A>, StoreError> =>
     Effect.map(dialect.read({ rows: statement }), ({ rows }) => rows.map(convert))
+  const runsBy =
+    (field: "id" | "key") =>
+    (values: ReadonlyArray<string>): Effect.Effect<Array<RunRow>, StoreError> =>
+      select(sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE ${sql(field)} IN (${texts(dialect, values)})`, toRun)
   return {
     shared: true,
     lanes: dialect.lanes,
@@ -53,10 +58,7 @@ const makeStore = (dialect: Dialect): Store => {
     commit: (writes) => commit(dialect, writes),
     claim: (request) => claim(dialect, request),
     overdue: (worker, now, limit) => overdue(dialect, worker, now, limit),
-    runById: (id) =>
-      Effect.map(select(sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE id = ${id}`, toRun), ([run]) => run),
-    runsByKey: (keys) =>
-      select(sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE key IN (${texts(dialect, keys)})`, toRun),
+    ...sql.onDialectOrElse({ pg: () => batchedLookups(runsBy), orElse: () => directLookups(runsBy) }),
     listRuns: (filter) => listRuns(dialect, filter),
     history: (...range) => select(page(dialect, "event", range), ({ text }) => text),
     messages: (...range) => select(page(dialect, "message", range), ({ text }) => text),

@@ -105,6 +105,7 @@ export interface ClaimRequest {
   readonly taskList: string
   readonly workflows: ReadonlyArray<string>
   readonly activities: ReadonlyArray<string>
+  /** With 0, runs that are due now do not count towards `nextDueAt`. */
   readonly maxRuns: number
   readonly maxTasks: number
   /** No more tasks are taken once their `spec` and `progress` add up to this many bytes. */

@@ -22,7 +22,7 @@ export class RunCache {
 
   constructor(worker: WorkerContext, attempts: Attempts) {
     const { backend, context, settings } = worker
-    const turns = new ReadTurns()
+    const turns = new ReadTurns(worker.budget.runs, () => worker.wakeups.poll.now())
     this.#owner = {
       worker,
       attempts,
@@ -61,6 +61,11 @@ export class RunCache {
     }
     run.deliver(claimed)
     this.#touch(run)
+  }
+
+  /** Whether so many runs wait to be read that no more should be claimed. */
+  get isBehind(): boolean {
+    return this.#owner.turns.isBehind
   }
 
   has(key: string): boolean {

@@ -4,7 +4,7 @@ import type { Attempts } from "./Attempts.ts"
 import type { RunCache } from "./RunCache.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
 
-const maxRuns = 100
+const maxRunsPerClaim = 100
 const maxTasksPerClaim = 500
 
 /** Claims one batch of due runs and as many tasks as there are free slots, and schedules the next poll. */
@@ -20,6 +20,7 @@ export const poll = Effect.fnUntraced(function* (
   const share = Math.min(maxTasksPerClaim, Math.ceil(settings.concurrency / settings.pollers))
   const isFull = attempts.bytesLeft <= 0
   const maxTasks = isFull ? 0 : slots.take(share)
+  const maxRuns = runs.isBehind ? 0 : maxRunsPerClaim
   const wanted = {
     claim: worker.newClaim(),
     taskList: settings.taskList,
@@ -40,7 +41,7 @@ export const poll = Effect.fnUntraced(function* (
   slots.refund(maxTasks - claimed.tasks.length)
   slots.backlog = claimed.tasks.length === maxTasks
   if (slots.backlog && !isFull) slots.wakeWhenFree()
-  if (claimed.runs.length === maxRuns) wakeup.now()
+  if (claimed.runs.length === maxRunsPerClaim) wakeup.now()
   wakeup.at(claimed.nextDueAt)
   if (store.shared) wakeup.at(clock.currentTimeMillisUnsafe() + pollInterval)
 

@@ -1,0 +1,45 @@
+// Finds runs by their ids and keys.
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Request from "effect/Request"
+import * as RequestResolver from "effect/RequestResolver"
+import type { RunRow, Store } from "../../runtime/engine/store/Store.ts"
+import type { StoreError } from "../../runtime/model/WorkflowError.ts"
+
+type Lookups = Pick<Store, "runById" | "runsByKey">
+
+/** Reads the runs that have one of some values in a unique field. */
+type RunsBy = (field: "id" | "key") => Store["runsByKey"]
+
+const batchSize = 200
+
+class Lookup extends Request.Class<{ readonly value: string }, RunRow | undefined, StoreError> {}
+
+const inBatches = (field: "id" | "key", runsBy: RunsBy): Store["runById"] => {
+  const resolver = RequestResolver.make<Lookup>((entries) =>
+    Effect.map(runsBy(field)(entries.map(({ request }) => request.value)), (runs) => {
+      const found = new Map(runs.map((run) => [run[field], run]))
+      for (const entry of entries) entry.completeUnsafe(Exit.succeed(found.get(entry.request.value)))
+    })
+  ).pipe(RequestResolver.batchN(batchSize))
+  return (value) => Effect.request(new Lookup({ value }), resolver)
+}
+
+/** For a database in this process, which answers at once. */
+export const directLookups = (runsBy: RunsBy): Lookups => ({
+  runById: (id) => Effect.map(runsBy("id")([id]), ([run]) => run),
+  runsByKey: runsBy("key")
+})
+
+/**
+ * For a server. Lookups of single runs that begin in one turn of the event loop share a query. Thousands of callers would
+ * otherwise queue for connections, ahead of the worker in their process.
+ */
+export const batchedLookups = (runsBy: RunsBy): Lookups => {
+  const runByKey = inBatches("key", runsBy)
+  return {
+    runById: inBatches("id", runsBy),
+    runsByKey: (keys) => (keys.length === 1 ? Effect.map(runByKey(keys[0]!), Arr.fromNullishOr) : runsBy("key")(keys))
+  }
+}
