@@ -90,20 +90,27 @@ const releaseHealthy = Effect.gen(function* () {
 
 /**
  * Runs workflows on three worker processes, kills one of those about once a second, and checks the ledger. `restart`
- * restarts the database, and is called once a third of the runs have ended.
+ * restarts the database, and is called once a third of the runs have ended. The kills pause while a run is over a minute
+ * old, and it is lost if it has not ended after three. So a run that the kills only hold up is not taken for a lost one.
  */
 export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
   const workers = startWorkers({ place, ledger })
   const aThirdEnded = Deferred.makeUnsafe()
-  let [kills, ended, released] = [0, 0, 0]
+  let [kills, ended, released, late] = [0, 0, 0, 0]
   const killOne = Effect.gen(function* () {
     yield* Effect.sleep(yield* Random.nextIntBetween(500, 1500))
-    if (workers.kill(yield* Random.nextIntBetween(0, 2))) kills++
+    if (late === 0 && workers.kill(yield* Random.nextIntBetween(0, 2))) kills++
   })
   const operate = Effect.map(Effect.delay(releaseHealthy, "2 seconds"), (count) => (released += count))
   const meddle = Effect.race(Effect.forever(killOne), Effect.forever(operate))
+  const countAsLate = Effect.acquireUseRelease(
+    Effect.sync(() => late++),
+    () => Effect.never,
+    () => Effect.sync(() => late--)
+  )
+  const watched = (n) => Effect.raceFirst(runChain(n), Effect.delay(countAsLate, "1 minute"))
   const runOne = (_, n) =>
-    Effect.tap(Effect.result(Effect.timeout(runChain(n), "3 minutes")), () =>
+    Effect.tap(Effect.result(Effect.timeout(watched(n), "3 minutes")), () =>
       ++ended >= count / 3 ? Deferred.succeed(aThirdEnded, undefined) : Effect.void
     )
   const [results, isPoisonParked] = await Effect.all(
