@@ -395,6 +395,22 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     expect((yield* store.claim(b)).runs).toMatchObject([{ run: { key: "r" } }])
   })
 
+  test("keeps a purged run's held task, which fills its limit, until its worker or a rescuer ends it", function* (store) {
+    const limit = { name: "one", concurrency: 1, spacing: 0 }
+    const terminate = { _tag: "EndRun", key: "r", at: 0, ending: { status: "terminated", outcome: "{}" }, outbox: [] }
+    const end = { _tag: "EndTask", key: "r", id: 1, token: a.token, seen: null, at: 0, message: "{}" }
+    yield* store.commit([...withTasks(task(1, { claim: a, limit }), task(2)), worker("a", 100)])
+    yield* store.commit([create("s", { claim: a }), advance("s", { addTasks: [task(3, { run: "s", limit })] })])
+    expect(yield* store.commit([terminate, purgeOf("r")])).toEqual([true, true])
+    expect([ids(yield* store.tasksOf("r")), (yield* store.claim(b)).tasks]).toEqual([[1], []])
+    expect((yield* store.overdue("a", 0, 9)).cancelled).toEqual([{ run: "r", id: 1 }])
+    yield* TestClock.adjust(100)
+    expect((yield* store.overdue("b", 100, 9)).tasks).toMatchObject([{ task: { run: "r", id: 1 } }])
+    expect(yield* store.commit([end])).toEqual([true])
+    expect([yield* store.tasksOf("r"), yield* store.messages("r", 0)]).toEqual([[], []])
+    expect(ids((yield* store.claim(b, { now: 100 })).tasks)).toEqual([3])
+  })
+
   test("lets tasks through a limit as far as its concurrency and its rate allow, and others past it", function* (store) {
     const [two, slow] = [
       { name: "two", concurrency: 2, spacing: 0 },

@@ -4,7 +4,7 @@ import { Activity, Engine, Runs, Workflow } from "effect-pulse"
 import { Engine as Service } from "../../src/runtime/contract/service.ts"
 import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
 import { onEveryStore } from "../support/stores.ts"
-import { intercept, startWorker, tags } from "../support/world.ts"
+import { intercept, startProcess, startWorker, tags } from "../support/world.ts"
 
 const Work = Activity.make("Work", { payload: Schema.String, success: Schema.String })
 const Flow = Workflow.make("Flow", { payload: Schema.String, success: Schema.String })
@@ -97,5 +97,23 @@ onEveryStore((test) => {
     expect([yield* Runs.purge({ olderThan: "45 minutes" }), yield* left]).toEqual([450, ["open", "recent"]])
     yield* on(store, Effect.sleep("1 hour"), { retention: "1 hour" })
     expect(yield* left).toEqual(["open"])
+  })
+
+  test("stops the attempt of a run that is terminated and purged at once, and holds its limit until then", function* (store) {
+    const seen = []
+    const note = (what) => Effect.sync(() => (seen.push(what), what))
+    const slowToStop = Effect.onInterrupt(Effect.never, () => Effect.delay(note("stopped"), 500))
+    const handlers = [
+      Work.implement((word) => (word === "first" ? Effect.andThen(note(word), slowToStop) : note(word))),
+      Flow.implement((word) => Work.execute(word, { limit: { concurrency: 1 } }))
+    ]
+    yield* startProcess(store, handlers)
+    yield* Effect.andThen(Flow.start("first", { id: "first" }), Effect.sleep("3 seconds"))
+    yield* Effect.andThen(Flow.start("second", { id: "second" }), Effect.sleep("3 seconds"))
+    const { key } = yield* store.runById("first")
+    yield* Runs.terminate("first")
+    expect([yield* Runs.purge({ olderThan: 0 }), yield* store.runById("first")]).toEqual([1, undefined])
+    yield* Effect.sleep("5 seconds")
+    expect([seen, yield* store.tasksOf(key)]).toEqual([["first", "stopped", "second"], []])
   })
 })

@@ -40,6 +40,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
       for (const { key } of write.descendants) keys.add(key)
       return named
     case "PurgeRun":
+      allTasksOf.add(write.key)
       if (write.parent !== null) keys.add(write.parent)
       return named
     case "Beat":

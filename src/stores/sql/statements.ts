@@ -89,7 +89,7 @@ export const toStatements = (dialect: Dialect, changes: Changes): Statements => 
     ...update("tasks", Tables.taskKey, Tables.taskState, [...changes.savedTasks]),
     ...remove("tasks", Tables.taskKey, changes.removedTasks),
     ...insert("tasks", Tables.all.tasks, [...changes.newTasks.values()]),
-    ...(["events", "messages", "tasks"] as const).flatMap((name) => remove(name, ownedByRun, purged)),
+    ...(["events", "messages"] as const).flatMap((name) => remove(name, ownedByRun, purged)),
     ...[...changes.workers.values()].flatMap((worker) => saveWorker(dialect, worker)),
     ...changes.parkedToWake.flatMap((write) => wakeParked(dialect, write))
   ]

@@ -6,13 +6,12 @@ import { MemoryQueues } from "./MemoryQueues.ts"
 import { orphaned, type RunRow, type TallyRow, type TaskRow, type WorkerRow } from "./Store.ts"
 import { blankMessage, recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
 
-/** A run with all that belongs to it. */
+/** A run with all that belongs to it but its tasks, which may outlast it. */
 export interface RunRecord {
   readonly state: RunState
   readonly history: Map<number, string>
   readonly children: Set<RunState>
   readonly inbox: Map<number, string>
-  readonly tasks: Map<number, Mutable<TaskRow>>
 }
 
 const entryOf = <A>(queues: Map<string, TimeQueue<A>>, key: string): TimeQueue<A> =>
@@ -31,6 +30,7 @@ export class MemoryTables implements Tables {
   /** The deadlines of the tasks that have no worker. */
   readonly taskDeadlines = new TimeQueue<TaskRow>()
   readonly #ids = new Map<string, RunState>()
+  readonly #tasks = new Map<string, Map<number, Mutable<TaskRow>>>()
   readonly #dueRuns = new Map<string, TimeQueue<RunState>>()
   readonly #clock: Clock.Clock
 
@@ -65,13 +65,7 @@ export class MemoryTables implements Tables {
   }
 
   addRun(state: RunState): void {
-    this.records.set(state.row.key, {
-      state,
-      history: new Map(),
-      children: new Set(),
-      inbox: new Map(),
-      tasks: new Map()
-    })
+    this.records.set(state.row.key, { state, history: new Map(), children: new Set(), inbox: new Map() })
     this.#ids.set(state.row.id, state)
     if (state.row.parent?.attached) this.records.get(state.row.parent.key)!.children.add(state)
     this.saveRun(state)
@@ -95,7 +89,6 @@ export class MemoryTables implements Tables {
   }
 
   removeRun({ row }: RunState): void {
-    for (const task of this.tasks(row.key)) this.removeTask(row.key, task.id)
     this.records.delete(row.key)
     this.#ids.delete(row.id)
   }
@@ -123,15 +116,16 @@ export class MemoryTables implements Tables {
   }
 
   task(run: string, id: number): Mutable<TaskRow> | undefined {
-    return this.records.get(run)?.tasks.get(id)
+    return this.#tasks.get(run)?.get(id)
   }
 
   tasks(run: string): Iterable<Mutable<TaskRow>> {
-    return this.records.get(run)?.tasks.values() ?? []
+    return this.#tasks.get(run)?.values() ?? []
   }
 
   addTask(task: TaskRow): void {
-    this.records.get(task.run)!.tasks.set(task.id, { ...task })
+    const tasks = this.#tasks.get(task.run) ?? new Map<number, Mutable<TaskRow>>()
+    this.#tasks.set(task.run, tasks.set(task.id, { ...task }))
     this.saveTask(task)
   }
 
@@ -141,7 +135,10 @@ export class MemoryTables implements Tables {
 
   removeTask(run: string, id: number): void {
     const task = this.task(run, id)
-    if (task !== undefined && this.records.get(run)!.tasks.delete(id)) this.#index(task, false)
+    if (task === undefined) return
+    const tasks = this.#tasks.get(run)!
+    if (tasks.delete(id) && tasks.size === 0) this.#tasks.delete(run)
+    this.#index(task, false)
   }
 
   saveWorker({ id, info, lease, tallies, taskList }: SaveWorker): void {

@@ -3,8 +3,10 @@ import type { Mutable } from "effect/Types"
 import { type Claim, type RunRow, suspectAt, type TaskRow } from "./Store.ts"
 import type {
   AdvanceRun,
+  Beat,
   CreateRun,
   Ending,
+  EndTask,
   OutboundMessage,
   PurgeRun,
   Reopening,
@@ -39,7 +41,7 @@ export interface Tables {
   reviseRun(run: RunState, changes: Partial<Pick<RunRow, "id" | "deadline">>): void
   /** Sets the deadline of a run's attached children to `orphaned`, unless they have ended. */
   orphanChildren(run: RunState): void
-  /** Removes a run with its history, messages and tasks. */
+  /** Removes a run with its history and messages. */
   removeRun(run: RunState): void
   addEvent(run: RunState, position: number, event: string): void
   /** Removes all of a run's events but the first and the last. */
@@ -150,6 +152,7 @@ const reopen = (tables: Tables, root: RunState, write: ReopenRun): boolean => {
 
 const purge = (tables: Tables, run: RunState, write: PurgeRun): boolean => {
   if (run.row.endedAt === null || run.row.endedAt > write.endedBy) return false
+  for (const { claim, id } of tables.tasks(write.key)) if (claim === null) tables.removeTask(write.key, id)
   tables.removeRun(run)
   const parent = write.parent === null ? undefined : tables.run(write.parent)
   if (parent?.row.endedAt === null && parent.claim !== null) {
@@ -192,9 +195,27 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   return true
 }
 
+const beat = (tables: Tables, { deadline, id, key, progress, token }: Beat): boolean => {
+  const task = tables.task(key, id)
+  if (task?.claim?.token !== token) return false
+  tables.saveTask(Object.assign(task, { progress, deadline }))
+  return true
+}
+
+const endTask = (tables: Tables, { at, id, key, message, seen, token }: EndTask): boolean => {
+  const [run, task] = [tables.run(key), tables.task(key, id)]
+  if (task === undefined || (task.claim?.token ?? null) !== token) return false
+  if (seen !== null && seen.progress !== task.progress) return false
+  tables.removeTask(key, id)
+  if (run !== undefined) post(tables, run, message, at)
+  return true
+}
+
 /** Applies a write, and says whether it was accepted. */
 export const apply = (tables: Tables, write: Write): boolean => {
   if (write._tag === "CreateRun") return create(tables, write)
+  if (write._tag === "Beat") return beat(tables, write)
+  if (write._tag === "EndTask") return endTask(tables, write)
   if (write._tag === "SaveWorker" || write._tag === "WakeParked") {
     if (write._tag === "SaveWorker") tables.saveWorker(write)
     else tables.wakeParked(write)
@@ -223,19 +244,5 @@ export const apply = (tables: Tables, write: Write): boolean => {
       return reopen(tables, run, write)
     case "PurgeRun":
       return purge(tables, run, write)
-    case "Beat": {
-      const task = tables.task(write.key, write.id)
-      if (task?.claim?.token !== write.token) return false
-      tables.saveTask(Object.assign(task, { progress: write.progress, deadline: write.deadline }))
-      return true
-    }
-    case "EndTask": {
-      const task = tables.task(write.key, write.id)
-      if (task === undefined || (task.claim?.token ?? null) !== write.token) return false
-      if (write.seen !== null && write.seen.progress !== task.progress) return false
-      tables.removeTask(write.key, write.id)
-      post(tables, run, write.message, write.at)
-      return true
-    }
   }
 }
