@@ -69,7 +69,7 @@ export const cancel = (id: string, { note }: EndOptions = {}): Effect.Effect<boo
 export const terminate = (id: string, { note }: EndOptions = {}): Effect.Effect<boolean, WorkflowError, Engine> =>
   Engine.use((engine) => engine.terminate(id, note && oneLine(note)))
 
-/** Removes the runs that ended at least this long ago, each whole or not at all, and counts them. Their ids become free. */
+/** Removes the runs that ended at least this long ago, each in one transaction, and counts them. Their ids become free. */
 export const purge = (options: { readonly olderThan: Duration.Input }): Effect.Effect<number, StoreError, Engine> =>
   Engine.use((engine) => engine.purge(millisOrZero("olderThan", options.olderThan)))
 

@@ -1,6 +1,6 @@
 // Many runs that are to be read into memory at once.
 import { expect, it } from "@effect/vitest"
-import { Deferred, Effect } from "effect"
+import { Deferred, Effect, Fiber } from "effect"
 import { TestClock } from "effect/testing"
 import { ReadTurns } from "../../src/runtime/engine/worker/ReadTurns.ts"
 import { Close, Flow, upTo, Work, work } from "../support/backlog.ts"
@@ -37,6 +37,25 @@ it.effect("waits neither for an evicted run that needs a turn itself, nor for ev
     expect(yield* turns.inTurn(evicted[3], "messages", Effect.succeed("read"))).toBe("read")
     yield* TestClock.adjust("20 seconds")
     expect(evicted).toHaveLength(20)
+  })
+)
+
+it.effect("stops waiting for an evicted run as soon as that queues behind those who wait", () =>
+  Effect.gen(function* () {
+    const [turns, evicted, read] = [newTurns(), upTo(4).map(newRun), []]
+    const queue = (run) =>
+      Effect.forkChild(
+        turns.inTurn(
+          run,
+          "messages",
+          Effect.sync(() => read.push(run))
+        )
+      )
+    for (const run of evicted) turns.onEvicted(run)
+    yield* Effect.andThen(Effect.forEach(upTo(4).map(newRun), queue), TestClock.adjust(10))
+    expect(read).toHaveLength(0)
+    yield* Effect.flatMap(Effect.forEach(evicted, queue), Fiber.joinAll)
+    expect(read).toHaveLength(8)
   })
 )
 

@@ -85,6 +85,8 @@ onEveryStore((test) => {
     expect(yield* Echo.execute(text)).toBe(text)
     for (const id of ["a\0", "a\ud800"])
       expect((yield* Effect.flip(Echo.start("", { id }))).reason._tag).toBe("Invalid")
+    for (const id of ["a\0", `${"a".repeat(1000)}\0`, `${"a".repeat(1000)}\ud800`])
+      expect((yield* Effect.flip(Runs.describe(id))).reason._tag).toBe("NotFound")
     yield* Throws.start(undefined, { id: "throws" })
     yield* Effect.sleep(1000)
     expect((yield* Runs.describe("throws")).status).toBe("parked")

@@ -1,6 +1,7 @@
 import { expect, inject, it } from "@effect/vitest"
-import { Effect, Redacted } from "effect"
+import { Deferred, Effect, Fiber, Redacted } from "effect"
 import { openPostgres } from "../../src/stores/dialects/postgres.ts"
+import { batchedLookups } from "../../src/stores/sql/lookups.ts"
 import { makeSqlStore } from "../../src/stores/sql/store.ts"
 import { upTo } from "../support/backlog.ts"
 import { newSchema } from "../support/stores.ts"
@@ -13,13 +14,12 @@ const create = (n) => ({
   }
 })
 
+const open = () =>
+  openPostgres({ connection: { url: Redacted.make(inject("postgresUrl")) }, schema: newSchema(), timeout: 30_000 })
+
 it.live("PostgreSQL answers many lookups at once with few queries, and each with its own run", () =>
   Effect.gen(function* () {
-    const dialect = yield* openPostgres({
-      connection: { url: Redacted.make(inject("postgresUrl")) },
-      schema: newSchema(),
-      timeout: 30_000
-    })
+    const dialect = yield* open()
     let queries = 0
     const store = makeSqlStore({ ...dialect, read: (statements) => (queries++, dialect.read(statements)) })
     yield* store.commit(upTo(300).map(create))
@@ -31,5 +31,31 @@ it.live("PostgreSQL answers many lookups at once with few queries, and each with
     expect(yield* each(({ id }) => store.runById(id))).toEqual(expected)
     expect(yield* each(({ key }) => store.runsByKey([key]))).toEqual(expected.map((run) => (run ? [run] : [])))
     expect(queries).toBeLessThan(20)
+  })
+)
+
+it.live("a value that PostgreSQL refuses fails no lookup but its own", () =>
+  Effect.gen(function* () {
+    const store = makeSqlStore(yield* open())
+    const write = create(1)
+    yield* store.commit([write])
+    const both = Effect.all([store.runById(write.run.id), Effect.flip(store.runById("a\0"))], { concurrency: 2 })
+    expect(yield* both).toMatchObject([write.run, { permanent: true }])
+  })
+)
+
+it.live("a shared query is interrupted once all its callers have been, and no sooner", () =>
+  Effect.gen(function* () {
+    const [sent, stopped] = [Deferred.makeUnsafe(), Deferred.makeUnsafe()]
+    const silent = (ids) =>
+      Effect.andThen(Deferred.succeed(sent, ids), Effect.never).pipe(
+        Effect.onInterrupt(() => Deferred.succeed(stopped, undefined))
+      )
+    const { runById } = batchedLookups(() => silent)
+    const [a, b] = yield* Effect.forEach(["a", "b"], (id) => Effect.forkChild(runById(id), { startImmediately: true }))
+    expect(yield* Deferred.await(sent)).toEqual(["a", "b"])
+    yield* Effect.andThen(Fiber.interrupt(a), Effect.yieldNow)
+    expect(yield* Deferred.isDone(stopped)).toBe(false)
+    yield* Effect.andThen(Fiber.interrupt(b), Deferred.await(stopped))
   })
 )

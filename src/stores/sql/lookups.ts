@@ -2,6 +2,7 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Latch from "effect/Latch"
 import * as Request from "effect/Request"
 import * as RequestResolver from "effect/RequestResolver"
 import type { RunRow, Store } from "../../runtime/engine/store/Store.ts"
@@ -14,21 +15,40 @@ type RunsBy = (field: "id" | "key") => Store["runsByKey"]
 
 const batchSize = 200
 
-class Lookup extends Request.Class<{ readonly value: string }, RunRow | undefined, StoreError> {}
+class Lookup extends Request.Class<
+  { readonly value: string; readonly abandoned: Latch.Latch },
+  RunRow | undefined,
+  StoreError
+> {}
+
+const alone =
+  (field: "id" | "key", runsBy: RunsBy): Store["runById"] =>
+  (value) =>
+    Effect.map(runsBy(field)([value]), ([run]) => run)
 
 const inBatches = (field: "id" | "key", runsBy: RunsBy): Store["runById"] => {
-  const resolver = RequestResolver.make<Lookup>((entries) =>
-    Effect.map(runsBy(field)(entries.map(({ request }) => request.value)), (runs) => {
+  const resolver = RequestResolver.make<Lookup>((entries) => {
+    const query = Effect.map(runsBy(field)(entries.map(({ request }) => request.value)), (runs) => {
       const found = new Map(runs.map((run) => [run[field], run]))
       for (const entry of entries) entry.completeUnsafe(Exit.succeed(found.get(entry.request.value)))
     })
-  ).pipe(RequestResolver.batchN(batchSize))
-  return (value) => Effect.request(new Lookup({ value }), resolver)
+    // A resolver outlives its callers, and its connection would keep the store from closing.
+    const allAbandoned = Effect.forEach(entries, ({ request }) => request.abandoned.await, { discard: true })
+    return Effect.raceFirst(query, Effect.andThen(allAbandoned, Effect.interrupt))
+  }).pipe(RequestResolver.batchN(batchSize))
+  return (value) =>
+    Effect.flatMap(Latch.make(), (abandoned) =>
+      Effect.request(new Lookup({ value, abandoned }), resolver).pipe(
+        Effect.onInterrupt(() => abandoned.open),
+        // The server may have refused another caller's value.
+        Effect.catch((error) => (error.permanent ? alone(field, runsBy)(value) : Effect.fail(error)))
+      )
+    )
 }
 
 /** For a database in this process, which answers at once. */
 export const directLookups = (runsBy: RunsBy): Lookups => ({
-  runById: (id) => Effect.map(runsBy("id")([id]), ([run]) => run),
+  runById: alone("id", runsBy),
   runsByKey: runsBy("key")
 })
 

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { nameProblem } from "../../../internal/checks.ts"
+import { storable } from "../../../internal/text.ts"
 import { describeRun, type LiveState } from "../../contract/description.ts"
 import { findsNothing, toFilter } from "../../contract/filter.ts"
 import type { Engine } from "../../contract/service.ts"
@@ -18,7 +19,9 @@ export const findRun = Effect.fnUntraced(function* (
   { recovery, store }: Backend,
   id: string
 ): Effect.fn.Return<RunRow, WorkflowError> {
-  const run = nameProblem(id.slice(0, 1000)) ? undefined : yield* recovery.retryBrieflyFor(id, store.runById(id))
+  // The id of a replaced run has a suffix, which may take it past the limit on names.
+  const isPossible = nameProblem(id.slice(0, 1000)) === undefined && storable(id) === id
+  const run = isPossible ? yield* recovery.retryBrieflyFor(id, store.runById(id)) : undefined
   return run ?? (yield* new WorkflowError({ id, reason: { _tag: "NotFound" } }))
 })
 

@@ -7,7 +7,7 @@ import { syncClock } from "./call.ts"
 /** How many runs are purged at a time. It is small, so that the writes of live runs get their turn in between. */
 const page = 200
 
-/** Removes the runs that ended at least `age` milliseconds ago, each whole or not at all, and counts them. */
+/** Removes the runs that ended at least `age` milliseconds ago, each in one transaction, and counts them. */
 export const purge = Effect.fnUntraced(function* (backend: Backend, age: number): Effect.fn.Return<number, StoreError> {
   const { clock, recovery, store, submit } = backend
   yield* syncClock(backend)

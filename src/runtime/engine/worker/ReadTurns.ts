@@ -1,5 +1,6 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import * as Num from "effect/Number"
 import * as Semaphore from "effect/Semaphore"
 import { pageBytes } from "../store/Store.ts"
@@ -25,6 +26,7 @@ export class ReadTurns {
   readonly #leaving = new Set<Run>()
   /** These cannot leave before their turn, so no turn waits for them. */
   readonly #queued = new Set<Run>()
+  readonly #leaverQueued = Latch.makeUnsafe()
   readonly #onCaughtUp: () => void
 
   /** `budget` is the bytes that loaded runs may stand for. A turn may hold two pages. */
@@ -57,16 +59,17 @@ export class ReadTurns {
         if (wasBehind && !this.isBehind) this.#onCaughtUp()
         return reading
       })
-      return this.#turns[kind].withPermit(whenThereIsRoom)
+      const turn = this.#turns[kind].withPermit(whenThereIsRoom)
+      return this.#leaving.has(run) ? Effect.andThen(this.#leaverQueued.release, turn) : turn
     })
   }
 
   readonly #awaitRoom: Effect.Effect<void> = Effect.suspend(() => {
     const leaving = [...this.#leaving].filter((run) => !this.#queued.has(run))
     if (leaving.length < this.#atOnce) return Effect.void
-    return Effect.flatMap(Effect.timeoutOption(Deferred.await(leaving[0]!.unloaded), patience), () => {
+    const oldestGone = Effect.map(Effect.timeoutOption(Deferred.await(leaving[0]!.unloaded), patience), () =>
       this.#leaving.delete(leaving[0]!)
-      return this.#awaitRoom
-    })
+    )
+    return Effect.andThen(Effect.raceFirst(oldestGone, this.#leaverQueued.await), this.#awaitRoom)
   })
 }
