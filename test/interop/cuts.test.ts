@@ -1,4 +1,5 @@
 // Wherever a connection is cut, the right file arrives and nothing else is left.
+import { Effect } from "effect"
 import { RetryPolicy } from "effect-pulse"
 import { expect, it } from "vitest"
 import { seededRandom } from "../../src/internal/random.ts"
@@ -63,6 +64,14 @@ onEveryServer(({ name, newFolder, resumesUploads }) => {
     expect(proxy.bytes < content.length + MiB ? "resumes" : "starts over").toBe(outcome)
   })
 
+  it("leaves no partial file where the server learns of a cut only during the retry", async () => {
+    const { expectDelivered, port, run, transfer } = await prepare("write")
+    const proxy = await proxyTo(port, (connection) => (connection === 1 ? { after: MiB, how: "half-open" } : {}))
+    const onProgress = () => (proxy.connections > 1 ? Effect.promise(proxy.closeHalfOpen) : undefined)
+    await run(transfer({ retry: exactly(0, 1) }), { port: proxy.port, onProgress })
+    await expectDelivered()
+  })
+
   it("replaces a file with a cut upload", async () => {
     const { expectDelivered, path, port, run, transfer } = await prepare("upload")
     await run(Bank.write({ path: `${path}/file`, content: "old" }))
@@ -73,8 +82,9 @@ onEveryServer(({ name, newFolder, resumesUploads }) => {
 
   it("removes the partial file of an upload that finally fails", async () => {
     const { expectFiles, path, port, run, transfer } = await prepare("upload")
-    const proxy = await cutting(port, [MiB])
-    const error = await failureOf(run(transfer({ retry: RetryPolicy.none }), { port: proxy.port }))
+    const proxy = await cutting(port, [MiB / 4])
+    // With no writes queued, the server closes the file before the removal has logged in. rclone keeps an open one.
+    const error = await failureOf(run(transfer({ window: 1, retry: RetryPolicy.none }), { port: proxy.port }))
     expect(error.code).toBe("CONNECTION_LOST")
     await expectFiles({})
     // This is refused if the server still has the file in a cache.

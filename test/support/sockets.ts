@@ -49,25 +49,29 @@ export const json = (response, body, status = 200, headers = {}) =>
 
 /**
  * A proxy to a loopback port. `fault(connection)` may give `{ after, how }`: once that many bytes have passed in
- * either direction, the connection is cut or stalls.
+ * either direction, the connection is cut or stalls. With "half-open" only the client is cut, and the server learns of
+ * it at `closeHalfOpen`.
  */
 export const proxyTo = async (target, fault = () => undefined) => {
-  const proxy = { connections: 0, bytes: 0 }
+  const halfOpen = []
+  const closeHalfOpen = () => Promise.all(halfOpen.splice(0).map((socket) => once(socket.end(), "close")))
+  const proxy = { connections: 0, bytes: 0, closeHalfOpen }
   const server = createServer({ noDelay: true }, (client) => {
     const upstream = connect({ host: "127.0.0.1", port: target, noDelay: true }).on("error", () => {})
     const { after = Infinity, how = "cut" } = fault(++proxy.connections) ?? {}
     let passed = 0
+    if (how === "half-open") halfOpen.push(upstream)
     for (const [from, to] of [
       [client, upstream],
       [upstream, client]
     ]) {
-      from.on("close", () => to.destroySoon())
+      from.on("close", () => halfOpen.includes(to) || to.destroySoon())
       from.on("data", (data) => {
         const allowed = data.subarray(0, Math.max(0, after - passed))
         passed += data.length
         proxy.bytes += allowed.length
         if (allowed.length > 0) to.write(allowed)
-        if (passed >= after && how === "cut") client.resetAndDestroy()
+        if (passed >= after && how !== "stall") client.resetAndDestroy()
       })
     }
   })

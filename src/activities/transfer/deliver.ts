@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Attempt } from "../../runtime/model/attempt.ts"
 import { defined } from "./calls.ts"
-import { type Checkpoint, type Destination, partialPaths } from "./checkpoint.ts"
+import { type Checkpoint, type Destination, partialPaths, removePartials } from "./checkpoint.ts"
 import { writePieces } from "./copy.ts"
 import { notAFile } from "./move.ts"
 import { publish, publishAgain } from "./publish.ts"
@@ -55,6 +55,9 @@ const copyToPartial = Effect.fnUntraced(function* <E>(
     isRefusal(error) ? transfer.discardProgress() : Effect.void
   )
   if (whole !== undefined) yield* confirm(whole.length)
+  // `startAnew` has removed these, but a server may confirm that and keep a file which a lost connection still had open.
+  if (earlier !== undefined && destination.temporaryName !== false)
+    yield* removePartials(target, destination, tag, earlier.generation)
 }, Effect.scoped)
 
 /** The codes with which a server may turn down a name. */
