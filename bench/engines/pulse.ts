@@ -19,9 +19,17 @@ export const runtimeFor = (place, worker) => {
   return ManagedRuntime.make(Layer.provideMerge(place.address ? bundled : Worker.layer(worker), engine))
 }
 
-/** With `remote`, the activities go to a task list that another process serves. */
-export const open = async ({ ids, remote, ...place }) => {
-  const runtime = runtimeFor(place, { handlers: remote ? workflows({ taskList: "remote" }) : [...workflows(), step] })
+/** What each kind of worker serves. */
+export const workers = {
+  all: { handlers: [...workflows(), step] },
+  bodies: { handlers: workflows({ taskList: "remote" }) },
+  activities: { taskList: "remote", handlers: [step] },
+  none: undefined
+}
+
+/** `role` is the worker in the caller's own process. */
+export const open = async ({ ids, role = "all", ...place }) => {
+  const runtime = runtimeFor(place, workers[role])
   return (n) =>
     runtime.runPromise(Flow.execute(n, ids === "random" ? { id: `order:${crypto.randomUUID()}` } : undefined))
 }

@@ -7,23 +7,57 @@ import { dual } from "effect/Function"
 import * as Layer from "effect/Layer"
 import type * as Schema from "effect/Schema"
 import type { SchemaOf } from "../internal/schemas.ts"
-import { type Activity, defineActivity, Executor, type Options } from "./model/activity.ts"
+import { resultOf, type Run, toRun } from "./contract/handles.ts"
+import { type JobOptions, toJobRequest } from "./contract/requests.ts"
+import { type Engine, type Starter, useStarter } from "./contract/service.ts"
+import type { BuiltInError } from "./decider/outcome.ts"
+import { type Activity as Callable, checkActivity, defineActivity, Executor, type Options } from "./model/activity.ts"
 import { type Attempt, CurrentAttempt, type HeartbeatOptions } from "./model/attempt.ts"
 import type { PayloadOf, PayloadSchema, Plain } from "./model/codec.ts"
 import type { CallOptions } from "./model/definition.ts"
 import * as Handler from "./model/handler.ts"
+import type { WorkflowError } from "./model/WorkflowError.ts"
 import { localExecutor } from "./supervisor/localExecutor.ts"
 import { type Supervised, type SuperviseOptions, superviseWith } from "./supervisor/supervise.ts"
 
 export type { Timeouts } from "../policy/timeouts.ts"
 export type { SchemaOf, Schemas } from "../internal/schemas.ts"
 export type { PayloadOf, PayloadSchema, Plain } from "./model/codec.ts"
-export type { Activity, Executor, Options, Provided } from "./model/activity.ts"
+export type { JobOptions } from "./contract/requests.ts"
+export type { Executor, Options, Provided } from "./model/activity.ts"
 export type { CallOptions } from "./model/definition.ts"
 export type { Limit } from "./model/limit.ts"
 export { ActivityError, type FailedAttempt, type Reason } from "./model/ActivityError.ts"
 export type { Attempt, CurrentAttempt, HeartbeatOptions } from "./model/attempt.ts"
 export { type Supervised, type SuperviseOptions, superviseWith } from "./supervisor/supervise.ts"
+
+/** The definition of an activity: its name, its Schemas and its defaults. It holds no code. */
+export interface Activity<
+  Payload,
+  Success,
+  Error,
+  Checkpoint = unknown,
+  P = unknown,
+  S = unknown,
+  E = unknown
+> extends Callable<Payload, Success, Error, Checkpoint, P, S, E> {
+  /**
+   * Starts it as a job, which is a run of this activity alone, and returns once that is stored. In a workflow's body
+   * the job is a child.
+   *
+   * @example
+   * ```ts
+   * import { Effect, Schema } from "effect"
+   * import { Activity } from "effect-pulse"
+   *
+   * const Mail = Activity.make("Mail", { payload: { to: Schema.String } })
+   * const jobId = Effect.map(Mail.start({ to: "ada@example.com" }, { delay: "1 hour" }), (job) => job.id)
+   * ```
+   */
+  readonly start: (payload: Payload, options?: JobOptions) => Effect.Effect<Run<Success, Error>, WorkflowError, Starter>
+  /** Waits for the end of a job that has been started, by this process or another. */
+  readonly result: (id: string) => Effect.Effect<Success, Error | BuiltInError, Engine>
+}
 
 /**
  * Supervises any Effect, with no engine. It fails with its own error, or with an `ActivityError` if the last attempt
@@ -85,15 +119,26 @@ export const heartbeat = (
  * })
  * ```
  */
-export const make: <
+export const make = <
   const P extends PayloadSchema = Schema.Void,
   S extends Plain = Schema.Void,
   E extends Plain = Schema.Never,
   C extends Plain = Schema.Unknown
 >(
   name: string,
-  options?: Options<P, S, E, C>
-) => Activity<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, SchemaOf<S>, SchemaOf<E>> = defineActivity
+  options: Options<P, S, E, C> = {}
+): Activity<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, SchemaOf<S>, SchemaOf<E>> => {
+  const defined = checkActivity(name, options)
+  const { definition } = defined
+  return {
+    ...defineActivity(name, options, defined),
+    start: (payload, overrides) =>
+      Effect.flatMap(toJobRequest(defined, payload, overrides), (request) =>
+        useStarter((starter) => Effect.map(starter.start(request), (run) => toRun(definition, run)))
+      ),
+    result: (id) => resultOf(definition, id)
+  }
+}
 
 /**
  * Runs activities in this process with no engine. They are supervised and retried, and nothing is stored.

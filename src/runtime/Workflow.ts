@@ -8,6 +8,7 @@ import type * as Scope from "effect/Scope"
 import { checkName } from "../internal/checks.ts"
 import { positiveMillis } from "../internal/duration.ts"
 import { type SchemaOf, type Schemas, schemasOf } from "../internal/schemas.ts"
+import { ofAnother, resultOf, type Run, toRun } from "./contract/handles.ts"
 import {
   encodeFor,
   type RunOptions,
@@ -23,8 +24,8 @@ import { makeCodec, makeResultCodec, type PayloadOf, type PayloadSchema, type Pl
 import { CurrentRun } from "./model/CurrentRun.ts"
 import type { WorkflowDefinition } from "./model/definition.ts"
 import type { Handler, WorkflowCode } from "./model/handler.ts"
-import type { StartedRun } from "./model/Starter.ts"
-import { WorkflowError } from "./model/WorkflowError.ts"
+import { checkPrecedence } from "./model/precedence.ts"
+import type { WorkflowError } from "./model/WorkflowError.ts"
 import type { Signal } from "./Signal.ts"
 
 export type { CurrentRun } from "./model/CurrentRun.ts"
@@ -33,6 +34,8 @@ export { type Reason, WorkerLostError, WorkflowError } from "./model/WorkflowErr
 export { type Undo, withCompensation } from "./decider/compensation.ts"
 export { onOneWorker } from "./decider/onOneWorker.ts"
 export type { IfExists } from "./model/history.ts"
+export type { Run } from "./contract/handles.ts"
+export type { PrecedenceOptions } from "./model/precedence.ts"
 export type { RunOptions, StartOptions } from "./contract/requests.ts"
 
 /** All that a workflow's body may require. Any other service belongs in an activity, as `Fix` says in a type error. */
@@ -56,13 +59,6 @@ export const runId: Effect.Effect<string, never, CurrentRun> = CurrentRun.useSyn
  */
 export const patched = (name: string): Effect.Effect<boolean, never, CurrentRun> =>
   CurrentRun.useSync((run) => run.patched(checkName("A patch's name", name)))
-
-/** A run that has been started. */
-export interface Run<Success, Error> {
-  readonly id: string
-  /** Waits for its end. Interrupting this does not cancel the run. */
-  readonly result: Effect.Effect<Success, Error | BuiltInError>
-}
 
 /** Which run to signal or start, and with what signal. */
 export interface StartOrSignalOptions<A> extends RunOptions, SendOptions {
@@ -150,7 +146,7 @@ export interface Options<P, S, E> extends RunOptions {
 }
 
 /**
- * Defines a workflow. Throws a `RangeError` if its name, its task list or its timeout is invalid.
+ * Defines a workflow. Throws a `RangeError` if its name or an option is invalid.
  *
  * @example
  * ```ts
@@ -175,17 +171,9 @@ export const make = <
     success: makeResultCodec(`workflow "${name}"`, options.success),
     error: makeCodec(`An error of workflow "${name}"`, options.error ?? Schema.Never),
     taskList: options.taskList === undefined ? undefined : checkName("A task list's name", options.taskList),
-    timeout: positiveMillis("timeout", options.timeout ?? Infinity)
+    timeout: positiveMillis("timeout", options.timeout ?? Infinity),
+    ...checkPrecedence(options)
   }
-  const wrongWorkflow = (id: string, workflow: string): WorkflowError =>
-    new WorkflowError({ id, reason: { _tag: "Invalid", message: `it is a run of "${workflow}", not of "${name}".` } })
-  const toRun = ({ id, outcome, workflow }: StartedRun): Run<unknown, unknown> => ({
-    id,
-    result:
-      workflow === name
-        ? Effect.flatMap(outcome, (ended) => fromOutcome(definition, id, ended))
-        : wrongWorkflow(id, workflow)
-  })
   return {
     name,
     ...schemasOf(options),
@@ -196,21 +184,21 @@ export const make = <
       ),
     start: (payload, overrides) =>
       Effect.flatMap(toStartRequest(definition, payload, overrides), (request) =>
-        useStarter((starter) => Effect.map(starter.start(request), toRun))
+        useStarter((starter) => Effect.map(starter.start(request), (run) => toRun(definition, run)))
       ),
     startOrSignal: Effect.fnUntraced(function* (payload, given) {
       const start = yield* toStartRequest(definition, payload, given)
       const signal = yield* toSignalRequest(given.signal, given.id, given.value, given)
-      return toRun(yield* Engine.use((engine) => engine.startOrSignal(start, signal)))
+      return toRun(definition, yield* Engine.use((engine) => engine.startOrSignal(start, signal)))
     }),
-    result: (id) => Engine.use((engine) => Effect.flatMap(engine.attach(id), (run) => toRun(run).result)),
+    result: (id) => resultOf(definition, id),
     continueAsNew: (payload) =>
       CurrentRun.use((run) =>
         run.workflow === name
           ? Effect.flatMap(encodeFor(run.id, "payload", definition.payload, payload), ({ json }) =>
               run.continueAsNew(json)
             )
-          : wrongWorkflow(run.id, run.workflow)
+          : ofAnother(definition, run)
       ),
     implement: (run) => ({ build: Effect.succeed([{ definition, run } as WorkflowCode]) })
   }

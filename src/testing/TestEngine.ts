@@ -24,6 +24,7 @@ import {
 } from "../runtime/model/handler.ts"
 import { localExecutor } from "../runtime/supervisor/localExecutor.ts"
 import { TestEngineError } from "./TestEngineError.ts"
+import { fromRunType } from "../runtime/model/job.ts"
 import { makeTimeDriver } from "./TimeDriver.ts"
 
 export { replay } from "./replay.ts"
@@ -50,7 +51,10 @@ type Kind = "workflows" | "activities"
 
 /** The workflows and activities that a write puts on a task list. */
 const workIn = (write: Write): Array<{ taskList: string; kind: Kind; name: string }> => {
-  if (write._tag === "CreateRun") return [{ taskList: write.run.taskList, kind: "workflows", name: write.run.workflow }]
+  if (write._tag === "CreateRun") {
+    const { job, workflow: name } = fromRunType(write.run.workflow)
+    return [{ taskList: write.run.taskList, kind: job ? "activities" : "workflows", name }]
+  }
   if (write._tag !== "AdvanceRun") return []
   return write.addTasks.map(({ activity, taskList }) => ({ taskList, kind: "activities", name: activity }))
 }

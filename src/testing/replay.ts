@@ -41,7 +41,8 @@ export const replay = <const H extends Handlers>(
     yield* checkEffect
     const { events, id: runId, key: seed, taskList, workflow } = yield* decode(exported)
     const code = (yield* buildRegistry(handlers)).workflows.get(workflow)
-    if (code === undefined)
+    const isJob = events[0]?._tag === "RunStarted" && events[0].job !== undefined
+    if (code === undefined && !isJob)
       return yield* new TestEngineError({ message: `Workflow "${workflow}" is not among the handlers.` })
     const { entries } = inEffect(events.filter(({ _tag }) => _tag !== "RunEnded"))
     const options = { code, runId, seed, taskList, telemetry: Context.empty(), onHalt() {} }

@@ -12,21 +12,22 @@ import { newSchema, stores } from "../support/stores.ts"
 const owner = { worker: "a", token: "a1" }
 const run = {
   ...{ key: "r", id: "r", workflow: "Flow", taskList: "list", status: "running", startedAt: 0 },
-  ...{ deadline: null, endedAt: null, detail: null, takeovers: 0, parent: null }
+  ...{ deadline: null, endedAt: null, detail: null, takeovers: 0, parent: null, bucket: "" }
 }
 const create = {
   ...{ _tag: "CreateRun", run, event: "start", claim: owner, wakeAt: null },
   ...{ replaces: null, parentToken: null, message: null }
 }
 const advance = (fields) => ({
-  ...{ _tag: "AdvanceRun", key: "r", ...owner, at: 0, position: 1, events: [], read: 0, readBefore: 0, wakeAt: null },
+  ...{ _tag: "AdvanceRun", key: "r", taskList: "list", ...owner, at: 0, position: 1, events: [], read: 0, readBefore: 0, wakeAt: null },
   ...{ addTasks: [], removeTasks: [], cancelTasks: [], hastenTasks: [], outbox: [] },
   ...{ blank: [], seen: null, seal: false, takeovers: null },
   ...{ forget: false, release: false, parked: null, ending: null, ...fields }
 })
 const task = (id, limit, fields) => ({
   ...{ run: "r", id, taskList: "list", activity: "Work", dueAt: 0, deadline: null, deadlineAfterClaim: null },
-  ...{ claim: null, startedAt: null, cancelled: false, limit, pin: null, spec: "spec", progress: null, ...fields }
+  ...{ claim: null, startedAt: null, cancelled: false, limit, pin: null, spec: "spec", progress: null },
+  ...{ bucket: "", ...fields }
 })
 const atOnce = (name, concurrency = 1) => ({ name, concurrency, spacing: 0 })
 const every = (name, spacing) => ({ name, concurrency: null, spacing })

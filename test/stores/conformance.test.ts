@@ -21,6 +21,7 @@ const row = (key, fields) => ({
   detail: null,
   takeovers: 0,
   parent: null,
+  bucket: "",
   ...fields
 })
 const create = (
@@ -40,6 +41,7 @@ const advance = (key, fields) => ({
   ...{
     _tag: "AdvanceRun",
     key,
+    taskList: "list",
     worker: "a",
     token: a.token,
     readBefore: 0,
@@ -68,7 +70,8 @@ const advance = (key, fields) => ({
 })
 const task = (id, fields) => ({
   ...{ run: "r", id, taskList: "list", activity: "Work", dueAt: 0, deadline: null, deadlineAfterClaim: 500 },
-  ...{ claim: null, startedAt: null, cancelled: false, limit: null, pin: null, spec: "spec", progress: null, ...fields }
+  ...{ claim: null, startedAt: null, cancelled: false, limit: null, pin: null, spec: "spec", progress: null },
+  ...{ bucket: "", ...fields }
 })
 const post = (message, at = 0) => ({ _tag: "Post", key: "r", at, message })
 const endTask = (id, token, fields) => ({

@@ -5,13 +5,15 @@ import type { OpenActivity } from "../decider/Steps.ts"
 import { similarity } from "../findings/queue.ts"
 import type { QueueFacts } from "../model/attempt.ts"
 import type { Event } from "../model/history.ts"
+import { defaultPriority, inherit } from "../model/precedence.ts"
 import {
   anyHandler,
   type PendingActivity,
   type RunDescription,
   type RunSummary,
   type TaskListDescription,
-  type TaskListName
+  type TaskListName,
+  type WorkerDescription
 } from "./views.ts"
 
 /** An attempt that a worker has started. */
@@ -56,6 +58,7 @@ export const describeRun = (
     ...run,
     payload: second?._tag === "ContinuedAsNew" ? second.payload : (started?.payload ?? null),
     parent: started?.parent,
+    ...inherit(started ?? {}),
     deadline,
     outcome: last?._tag === "RunEnded" ? last.outcome : undefined,
     parked,
@@ -67,18 +70,31 @@ export const describeRun = (
   }
 }
 
-/** A task list as it looks to one activity or workflow that waits on it. */
+const serves = (worker: WorkerDescription, kind: QueueFacts["kind"], name: string): boolean =>
+  worker[kind === "activity" ? "activities" : "workflows"].some((own) => own === name || own === anyHandler)
+
+/** The backlog of one handler by priority. */
+export const prioritiesOf = (waiting: TaskListDescription["waiting"][number]): NonNullable<typeof waiting.priorities> =>
+  waiting.priorities ?? [{ ...waiting, priority: defaultPriority }]
+
+/** A task list as it looks to one activity or workflow that waits on it with a priority. */
 export const queueFacts = (
   list: TaskListDescription,
   names: ReadonlyArray<TaskListName>,
   kind: QueueFacts["kind"],
-  name: string
+  name: string,
+  priority = defaultPriority
 ): QueueFacts => {
   const { arrivalsPerMinute, backlog, completionsPerMinute, workers } = list
   const handlers = kind === "activity" ? "activities" : "workflows"
-  const capable = workers.filter((worker) => worker[handlers].includes(name) || worker[handlers].includes(anyHandler))
+  const capable = workers.filter((worker) => serves(worker, kind, name))
   const total = (field: "slots" | "slotsInUse" | "pollers" | "ratePerSecond"): number =>
     sumAll(capable.map((worker) => worker[field] ?? Infinity))
+  // Work that a limit holds back, or that only other workers can take, is in nobody's way.
+  const rivals = list.waiting.filter(
+    (other) => !other.limited && capable.some((worker) => serves(worker, other.kind, other.name))
+  )
+  const ahead = sumAll(rivals.flatMap(prioritiesOf).map((other) => (other.priority < priority ? other.size : 0)))
   const [sought, others] =
     workers.length === 0
       ? [list.name, names.flatMap((other) => (other.served ? other.name : []))]
@@ -94,6 +110,7 @@ export const queueFacts = (
     pollers: total("pollers"),
     ...(capable.length > 0 && total("ratePerSecond") < Infinity && { ratePerSecond: total("ratePerSecond") }),
     backlog,
+    ...(ahead > 0 && { starved: { priority, ahead } }),
     arrivalsPerMinute,
     completionsPerMinute,
     instead: [...new Set(others)].sort((a, b) => similarity(b, sought) - similarity(a, sought)).slice(0, 20)

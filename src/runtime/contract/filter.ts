@@ -60,3 +60,13 @@ export const toFilter = (options: ListOptions): RunFilter => {
 /** Whether a filter has a name that no run can have. A database may refuse to search for such text. */
 export const findsNothing = ({ idPrefix, workflow }: ListOptions): boolean =>
   [workflow, idPrefix].some((text) => text && nameProblem(text))
+
+/** One page of a listing out of several. */
+export const newestOf = <Run extends { readonly key: string }>(
+  pages: ReadonlyArray<ReadonlyArray<Run>>,
+  limit: number
+): Array<Run> =>
+  pages
+    .flat()
+    .sort((a, b) => (a.key < b.key ? 1 : -1))
+    .slice(0, limit)

@@ -7,17 +7,21 @@ import type * as Schema from "effect/Schema"
 import { checkName, nameProblem } from "../../internal/checks.ts"
 import { millisOrZero, positiveMillis } from "../../internal/duration.ts"
 import { messageOf, oneLine } from "../../internal/text.ts"
+import { toPolicy } from "../../policy/make.ts"
 import { codecErrorReason } from "../decider/outcome.ts"
+import type { Defined } from "../model/activity.ts"
 import { type Codec, type Encoded, toEncoded } from "../model/codec.ts"
 import { CurrentRun } from "../model/CurrentRun.ts"
-import type { WorkflowDefinition } from "../model/definition.ts"
+import type { CallOptions, Settings, WorkflowDefinition } from "../model/definition.ts"
 import { IfExists } from "../model/history.ts"
+import { describeRunOf, type JobSettings, type RunOf, runType } from "../model/job.ts"
+import { checkPrecedence, inherit, type PrecedenceOptions } from "../model/precedence.ts"
 import type { SignalRequest, StartRequest } from "../model/Starter.ts"
 import { type Reason, WorkflowError } from "../model/WorkflowError.ts"
 import type { RunSummary } from "./views.ts"
 
 /** Where a run goes and how long it may take. A definition sets defaults, and each start may override them. */
-export interface RunOptions {
+export interface RunOptions extends PrecedenceOptions {
   /** The task list whose workers run its body, and its activities unless they name another. If left out, its parent's or `"default"`. */
   readonly taskList?: string | undefined
   /** Bounds the whole run, with its activities and children. It ends the run at once, and no finalizer runs. No default. */
@@ -38,6 +42,9 @@ export interface StartOptions extends RunOptions {
   /** Lets a child go on when its parent ends or is cancelled. */
   readonly detached?: boolean | undefined
 }
+
+/** How to start one job. */
+export interface JobOptions extends CallOptions, Pick<StartOptions, "id" | "ifExists" | "delay" | "detached"> {}
 
 /** How to send one signal. */
 export interface SendOptions {
@@ -75,13 +82,11 @@ export const encodeFor = (
       : refuse(id, codecErrorReason(what, encoded.failure))
   })
 
-type Startable = Pick<WorkflowDefinition, "name" | "payload" | "taskList" | "timeout">
+type Startable = Pick<WorkflowDefinition, "name" | "payload" | "taskList" | "timeout" | "priority" | "fairness">
 
 /** Throws a `RangeError` on an invalid option. */
-const toStartSettings = (
-  definition: Startable,
-  { delay, detached, id, ifExists = "attach", taskList = definition.taskList, timeout }: StartOptions
-): Omit<StartRequest, "payload" | "matches"> => {
+const toStartSettings = (definition: Startable, options: StartOptions): Omit<StartRequest, "payload" | "matches"> => {
+  const { delay, detached, id, ifExists = "attach", taskList = definition.taskList, timeout } = options
   if (!IfExists.literals.includes(ifExists))
     throw new RangeError(`ifExists must be one of ${IfExists.literals.join(", ")}.`)
   return {
@@ -91,7 +96,8 @@ const toStartSettings = (
     timeout: timeout === undefined ? definition.timeout : positiveMillis("timeout", timeout),
     delay: delay === undefined ? 0 : Math.min(millisOrZero("delay", delay), Number.MAX_SAFE_INTEGER),
     ifExists,
-    detached: Boolean(detached)
+    detached: Boolean(detached),
+    ...checkPrecedence(inherit(options, definition))
   }
 }
 
@@ -110,6 +116,40 @@ export const toStartRequest = (
       payload: json,
       matches
     }))
+  })
+
+/** Throws a `RangeError` on an invalid option. */
+const toJobSettings = (settings: Settings): JobSettings => {
+  const { atMostOnce, autoHeartbeat, idempotencyKey, limit, retry, timeouts } = settings
+  return {
+    timeouts,
+    ...(retry !== undefined && {
+      retry: typeof retry === "string" ? checkName("A policy's name", retry) : toPolicy(retry)
+    }),
+    ...(autoHeartbeat && { autoHeartbeat }),
+    ...(atMostOnce && { atMostOnce }),
+    ...(limit && { limit }),
+    ...(idempotencyKey !== undefined && { idempotencyKey: checkName("its idempotencyKey", idempotencyKey) })
+  }
+}
+
+/** `toStartRequest` for a job. */
+export const toJobRequest = (
+  { definition, settingsOf }: Defined,
+  input: unknown,
+  options: JobOptions = {}
+): Effect.Effect<StartRequest, WorkflowError> =>
+  Effect.suspend(() => {
+    const { delay, detached, id, ifExists } = options
+    const checked = Result.try(() => {
+      const settings = settingsOf(input, options, false)
+      return [settings, toJobSettings(settings)] as const
+    })
+    if (Result.isFailure(checked))
+      return refuse(id ?? definition.name, { _tag: "Invalid", message: messageOf(checked.failure) })
+    const [{ fairness, priority, taskList }, job] = checked.success
+    const startable = { ...definition, taskList, priority, fairness, timeout: Infinity }
+    return Effect.map(toStartRequest(startable, input, { delay, detached, id, ifExists }), (run) => ({ ...run, job }))
   })
 
 /** Encodes a signal for a run. */
@@ -137,15 +177,15 @@ export const alreadyExists = (id: string, message: string): WorkflowError =>
   new WorkflowError({ id, reason: { _tag: "AlreadyExists", message } })
 
 /** The error for an id that a run of another workflow has. */
-export const ofAnotherWorkflow = ({ id, workflow }: Pick<RunSummary, "id" | "workflow">): WorkflowError =>
-  alreadyExists(id, `It is a run of "${workflow}". Choose another id.`)
+export const ofAnotherWorkflow = (run: RunOf & { readonly id: string }): WorkflowError =>
+  alreadyExists(run.id, `It is ${describeRunOf(run)}. Choose another id.`)
 
 /** Why a start can neither attach to the run that has its id nor replace it, if that is so. */
 export const clashOf = (
-  run: Pick<RunSummary, "id" | "workflow" | "status">,
+  run: Pick<RunSummary, "id" | "workflow" | "job" | "status">,
   request: StartRequest
 ): WorkflowError | undefined => {
-  if (run.workflow !== request.workflow) return ofAnotherWorkflow(run)
+  if (runType(run) !== runType(request)) return ofAnotherWorkflow(run)
   return request.ifExists === "fail" ? alreadyExists(run.id, `Its status is ${run.status}.`) : undefined
 }
 

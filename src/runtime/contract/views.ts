@@ -15,7 +15,10 @@ export interface RunSummary {
   readonly id: string
   /** Tells apart the runs that have had this id, and marks a place in a listing. */
   readonly key: string
+  /** For a job, the name of its activity. */
   readonly workflow: string
+  /** Set if it is a job: a run of one activity, with no workflow. */
+  readonly job?: true
   readonly taskList: string
   readonly status: Status
   readonly startedAt: number
@@ -47,6 +50,9 @@ export interface RunDescription extends RunSummary {
   readonly payload: Schema.Json
   /** The id of the run that started it. */
   readonly parent: string | undefined
+  /** As it was started with them, if it was. */
+  readonly priority?: number
+  readonly fairness?: string
   /** When its timeout passes. */
   readonly deadline: number | undefined
   readonly outcome: Outcome | undefined
@@ -64,6 +70,7 @@ export interface RunDescription extends RunSummary {
 /** Narrows a listing, which is ordered newest first. */
 export interface ListOptions {
   readonly status?: Status | ReadonlyArray<Status> | undefined
+  /** The name of a workflow, or of a job's activity. */
   readonly workflow?: string | undefined
   readonly idPrefix?: string | undefined
   /** Runs that started at or after this time. */
@@ -150,6 +157,12 @@ export interface TaskListDescription {
     readonly oldestAge: number
     /** Whether all of them have a limit. */
     readonly limited: boolean
+    /** Present unless all of them have priority 3: how many have each priority, the first priority first. */
+    readonly priorities?: ReadonlyArray<{
+      readonly priority: number
+      readonly size: number
+      readonly oldestAge: number
+    }>
   }>
   /** How many attempts became due in the last minute. */
   readonly arrivalsPerMinute: number

@@ -30,6 +30,7 @@ export class Children implements StarterService {
       Effect.map(this.#waitFor(child, child.id), (id) => ({
         id,
         workflow: request.workflow,
+        job: request.job,
         outcome: this.#waitFor(child, child.outcome)
       }))
     )

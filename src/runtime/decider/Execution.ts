@@ -222,7 +222,10 @@ export class Execution {
   #applyCommand(command: Command, at: number): void {
     if (command._tag === "Finish") return void (this.#advance.outcome = command.outcome)
     if (command._tag === "Continue") return void (this.#continuation = command)
-    const event = toEvent(command, at, this.#options)
+    const { started } = this
+    // A job's call is due when the job is, so its wait for a first worker counts against its timeouts.
+    const dueAt = started.job && command._tag === "ScheduleActivity" ? (started.startAt ?? started.at) : at
+    const event = toEvent(command, dueAt, this.#options, started)
     if (this.#voidedCalls.length > 0 && isRequest(event)) return this.#callAgain(command, event)
     if (event._tag === "ActivityCancelRequested") {
       const open = this.steps.activities.get(event.step)!

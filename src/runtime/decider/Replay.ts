@@ -2,11 +2,14 @@ import { isSameData } from "../../internal/roundTrip.ts"
 import type { Entry, Event, EventOf } from "../model/history.ts"
 import type { Command } from "./commands.ts"
 import { Decider, type DeciderOptions } from "./Decider.ts"
+import { jobCode } from "./jobCode.ts"
 import { type CommandEvent, matches, mismatch, recordsCommand } from "./matching.ts"
 import { Steps } from "./Steps.ts"
 
 /** The code and the identity of the run to replay. */
-export interface ReplayOptions extends Omit<DeciderOptions, "patched" | "roundsIntegers" | "trace"> {
+export interface ReplayOptions extends Omit<DeciderOptions, "code" | "patched" | "roundsIntegers" | "trace"> {
+  /** A job needs none. */
+  readonly code: DeciderOptions["code"] | undefined
   /** Answers `Workflow.patched` on an engine that records version markers itself. */
   readonly patched?: DeciderOptions["patched"]
 }
@@ -49,8 +52,10 @@ export class Replay {
     const continued = second?.[1]._tag === "ContinuedAsNew" ? second[1] : undefined
     this.started = first[1]
     this.#startEvent = continued ?? this.started
+    const { job, workflow } = this.started
     this.decider = new Decider({
       ...options,
+      code: job ? jobCode(workflow, job) : options.code!,
       seed: continued ? `${options.seed}/${continued.position}` : options.seed,
       trace: this.started.trace,
       roundsIntegers,

@@ -10,6 +10,7 @@ import type { FailedAttempt } from "../model/ActivityError.ts"
 import type { Codec, CodecError, Encoded } from "../model/codec.ts"
 import type { Settings } from "../model/definition.ts"
 import type { Event, Outcome, Request } from "../model/history.ts"
+import { inherit, type Precedence } from "../model/precedence.ts"
 import type { SignalRequest, StartRequest } from "../model/Starter.ts"
 import type { Reason } from "../model/WorkflowError.ts"
 import type { FailureTracker } from "./FailureTracker.ts"
@@ -103,7 +104,8 @@ export interface Defaults {
 export const toEvent = (
   command: Extract<Command, { readonly step: number }>,
   at: number,
-  defaults: Defaults
+  defaults: Defaults,
+  inherited: Precedence
 ): Event => {
   const { step } = command
   switch (command._tag) {
@@ -112,8 +114,10 @@ export const toEvent = (
       const {
         atMostOnce,
         autoHeartbeat,
+        fairness,
         idempotencyKey,
         limit,
+        priority,
         retry,
         taskList = defaults.taskList,
         timeouts,
@@ -129,6 +133,7 @@ export const toEvent = (
         payload,
         taskList,
         timeouts,
+        ...inherit({ priority, fairness }, inherited),
         ...(policy !== defaultPolicy && { policy }),
         ...(autoHeartbeat && { autoHeartbeat }),
         ...(atMostOnce && { atMostOnce }),
@@ -145,6 +150,7 @@ export const toEvent = (
         detached,
         id = defaults.newId(),
         ifExists,
+        job,
         payload,
         taskList = defaults.taskList,
         timeout,
@@ -159,6 +165,8 @@ export const toEvent = (
         payload,
         taskList,
         ifExists,
+        ...(job && { job }),
+        ...inherit(request, inherited),
         ...(timeout < Infinity && { timeout }),
         ...(delay > 0 && { delay }),
         ...(detached && { detached }),

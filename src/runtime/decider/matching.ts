@@ -1,6 +1,7 @@
 import type * as Schema from "effect/Schema"
 import { oneLine } from "../../internal/text.ts"
 import type { Event } from "../model/history.ts"
+import type { RunOf } from "../model/job.ts"
 import type { Command } from "./commands.ts"
 
 const recordedAs = {
@@ -19,6 +20,8 @@ export type CommandEvent = Extract<Event, { readonly _tag: keyof typeof recorded
 /** Whether an event records what the body asked for, as opposed to what happened to it. */
 export const recordsCommand = (event: Event): event is CommandEvent => event._tag in recordedAs
 
+const childName = ({ job, workflow }: RunOf): string => `${job ? "job" : "child"} "${workflow}"`
+
 /** The activity, child or signal that a command or an event names, and its value. */
 export const subjectOf = (step: Command | Event): readonly [what: string, value: Schema.Json] | undefined => {
   switch (step._tag) {
@@ -26,9 +29,9 @@ export const subjectOf = (step: Command | Event): readonly [what: string, value:
     case "ActivityScheduled":
       return [`activity "${step.activity}"`, step.payload]
     case "StartChild":
-      return [`child "${step.request.workflow}"`, step.request.payload]
+      return [childName(step.request), step.request.payload]
     case "ChildRequested":
-      return [`child "${step.workflow}"`, step.payload]
+      return [childName(step), step.payload]
     case "SendSignal":
       return [`signal "${step.request.signal}" to "${step.request.to}"`, step.request.value]
     case "SignalRequested":

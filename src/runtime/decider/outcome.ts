@@ -105,7 +105,7 @@ export const toOutcome = (
 
 /** What a stored outcome gives to whoever waits for the run. */
 export const fromOutcome = (
-  definition: WorkflowDefinition,
+  definition: Pick<WorkflowDefinition, "success" | "error">,
   id: string,
   outcome: Outcome
 ): Exit.Exit<unknown, unknown> => {

@@ -100,6 +100,8 @@ type NotInSpec =
   | "call"
   | "activity"
   | "taskList"
+  | "priority"
+  | "fairness"
   | "policy"
   | "pin"
   | "compensation"

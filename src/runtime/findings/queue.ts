@@ -65,12 +65,19 @@ export const ofQueue = (queue: QueueFacts, waited: number, limit?: ResolvedLimit
       fix: `Add it to the handlers of a worker on that list. Their handlers of that kind are: ${quoted(instead) || "none"}.`
     }
   }
+  const { starved } = queue
+  const [behind, reorder] = starved
+    ? [
+        ` Its priority ${starved.priority} was starved: ${counted(starved.ahead, "task")} of a higher priority went first.`,
+        " Or give it a higher priority, or a task list of its own."
+      ]
+    : ["", ""]
   const load = queue.slots === 0 ? "served it" : `had ${queue.slotsInUse} of ${counted(queue.slots, "slot")} in use`
   return {
     cause: "BACKLOG",
     evidence:
-      `${wait}, in a backlog of ${queue.backlog}. ${counted(capable, "worker")} ${load}. In the last minute ` +
+      `${wait}, in a backlog of ${queue.backlog}.${behind} ${counted(capable, "worker")} ${load}. In the last minute ` +
       `${counted(queue.arrivalsPerMinute, "task")} arrived and ${queue.completionsPerMinute} finished.`,
-    fix: bottleneck(queue, limit)
+    fix: bottleneck(queue, limit) + reorder
   }
 }

@@ -3,11 +3,15 @@ import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import type { Encoded } from "./codec.ts"
 import type { IfExists, Outcome } from "./history.ts"
+import type { JobSettings, RunOf } from "./job.ts"
+import type { Precedence } from "./precedence.ts"
 import type { WorkflowError } from "./WorkflowError.ts"
 
 /** A request to start a run. Durations are in milliseconds. */
-export interface StartRequest {
+export interface StartRequest extends Precedence {
   readonly workflow: string
+  /** Set for a job. `workflow` is then the name of its activity. */
+  readonly job?: JobSettings
   readonly id: string | undefined
   readonly payload: Schema.Json
   /** Whether a stored payload means the same. */
@@ -32,9 +36,8 @@ export interface SignalRequest {
 }
 
 /** A run that is stored. */
-export interface StartedRun {
+export interface StartedRun extends RunOf {
   readonly id: string
-  readonly workflow: string
   readonly outcome: Effect.Effect<Outcome, WorkflowError>
 }
 

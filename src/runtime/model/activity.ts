@@ -43,7 +43,7 @@ export class Executor<_Fix = "call it in a workflow, or provide Activity.layerLo
 /** The services that the runtime gives to an activity's code, so a worker does not have to provide them. */
 export type Provided = CurrentAttempt | Executor | Scope.Scope
 
-/** The definition of an activity: its name, its Schemas and its defaults. It holds no code. */
+/** An activity that can be called and implemented. The public `Activity` can also be started as a job. */
 export interface Activity<
   Payload,
   Success,
@@ -127,16 +127,18 @@ export interface WithCleanup<
   ) => Effect.Effect<Success, Error | ActivityError, Executor>
 }
 
-/** Defines an activity. Throws if its name, a timeout or its policy is invalid. */
-export const defineActivity = <
-  const P extends PayloadSchema = Schema.Void,
-  S extends Plain = Schema.Void,
-  E extends Plain = Schema.Never,
-  C extends Plain = Schema.Unknown
->(
+/** An activity with its options checked. */
+export interface Defined {
+  readonly definition: ActivityDefinition
+  /** The settings of one call. Throws if an option is invalid. */
+  readonly settingsOf: (payload: unknown, overrides: CallOptions | undefined, isInner: boolean) => Settings
+}
+
+/** Throws if the activity's name, a timeout or its policy is invalid. */
+export const checkActivity = <P extends PayloadSchema, S extends Plain, E extends Plain, C extends Plain>(
   name: string,
-  options: Options<P, S, E, C> = {}
-): WithCleanup<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, SchemaOf<S>, SchemaOf<E>> => {
+  options: Options<P, S, E, C>
+): Defined => {
   checkName("An activity's name", name)
   if ((options as CallOptions).idempotencyKey !== undefined)
     throw new RangeError(`Activity "${name}" would give every call the same idempotencyKey. Pass it to each call.`)
@@ -158,19 +160,33 @@ export const defineActivity = <
     settings: toSettings(defaults),
     classify: classify && options.error ? (failure) => (error.is(failure) ? classify(failure) : undefined) : classify
   }
-  const keyOf = (payload: PayloadOf<P>): string | undefined =>
+  const keyOf = (payload: unknown): string | undefined =>
     typeof key === "function"
       ? Result.getOrThrowWith(
-          Result.try(() => key(payload)),
+          Result.try(() => key(payload as PayloadOf<P>)),
           (error) => new RangeError(`limit.key threw: ${messageOf(error)}`)
         )
       : key
-  const settingsOf = (payload: PayloadOf<P>, overrides: CallOptions | undefined, isInner: boolean): Settings => {
+  const settingsOf: Defined["settingsOf"] = (payload, overrides, isInner) => {
     if (typeof key !== "function" && !setsAny(overrides)) return definition.settings
     const options = mergeOptions(mergeOptions(defaults, { limit: { key: keyOf(payload) } }), overrides)
     // An inner call gets one try, so its policy is never read.
     return toSettings(isInner ? options : { ...options, retry: checkRetry(options.retry) })
   }
+  return { definition, settingsOf }
+}
+
+/** Defines an activity that can be called and implemented. */
+export const defineActivity = <
+  const P extends PayloadSchema = Schema.Void,
+  S extends Plain = Schema.Void,
+  E extends Plain = Schema.Never,
+  C extends Plain = Schema.Unknown
+>(
+  name: string,
+  options: Options<P, S, E, C> = {},
+  { definition, settingsOf }: Defined = checkActivity(name, options)
+): WithCleanup<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, SchemaOf<S>, SchemaOf<E>> => {
   return {
     name,
     ...schemasOf(options),

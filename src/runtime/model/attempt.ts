@@ -38,6 +38,8 @@ export const QueueFacts = Schema.Struct({
   pollers: Schema.Int,
   ratePerSecond: Schema.optionalKey(Schema.Finite),
   backlog: Schema.Int,
+  /** Present if work of a higher priority was waiting too: its own priority, and how much was ahead of it. */
+  starved: Schema.optionalKey(Schema.Struct({ priority: Schema.Int, ahead: Schema.Int })),
   arrivalsPerMinute: Schema.Int,
   completionsPerMinute: Schema.Int,
   /**

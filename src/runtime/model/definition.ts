@@ -6,9 +6,10 @@ import type { Fields } from "../../policy/fields.ts"
 import { type ResolvedTimeouts, resolveTimeouts, type Timeouts } from "../../policy/timeouts.ts"
 import type { Codec } from "./codec.ts"
 import { type Limit, type ResolvedLimit, resolveLimit } from "./limit.ts"
+import { checkPrecedence, type PrecedenceOptions } from "./precedence.ts"
 
 /** How an activity is run. A definition sets defaults, and each call may override them. They are all data. */
-export interface CallOptions {
+export interface CallOptions extends PrecedenceOptions {
   /** The task list whose workers run it. If left out, that of the calling workflow. */
   readonly taskList?: string | undefined
   /** Overrides are per timeout: the ones left out stay. */
@@ -42,7 +43,9 @@ export const mergeOptions = (base: CallOptions, over: CallOptions = {}): Require
   autoHeartbeat: over.autoHeartbeat ?? base.autoHeartbeat,
   atMostOnce: over.atMostOnce ?? base.atMostOnce,
   idempotencyKey: over.idempotencyKey ?? base.idempotencyKey,
-  limit: overlay(base.limit, over.limit)
+  limit: overlay(base.limit, over.limit),
+  priority: over.priority ?? base.priority,
+  fairness: over.fairness ?? base.fairness
 })
 
 const optionNames = Object.keys(mergeOptions({})) as ReadonlyArray<keyof CallOptions>
@@ -60,6 +63,8 @@ export interface Settings extends Record<keyof CallOptions, unknown> {
   readonly atMostOnce: boolean
   readonly limit: ResolvedLimit | undefined
   readonly idempotencyKey: string | undefined
+  readonly priority: number | undefined
+  readonly fairness: string | undefined
 }
 
 /** Throws a `RangeError` on an invalid option. */
@@ -70,7 +75,10 @@ export const toSettings = (options: CallOptions): Settings => ({
   autoHeartbeat: Boolean(options.autoHeartbeat),
   atMostOnce: Boolean(options.atMostOnce),
   idempotencyKey: options.idempotencyKey,
-  limit: options.limit && resolveLimit(options.limit)
+  limit: options.limit && resolveLimit(options.limit),
+  priority: undefined,
+  fairness: undefined,
+  ...checkPrecedence(options)
 })
 
 /** An activity as the runtime sees it, without its static types. */
@@ -86,7 +94,7 @@ export interface ActivityDefinition {
 }
 
 /** A workflow as the runtime sees it, without its static types. */
-export interface WorkflowDefinition {
+export interface WorkflowDefinition extends PrecedenceOptions {
   readonly _tag: "Workflow"
   readonly name: string
   readonly payload: Codec

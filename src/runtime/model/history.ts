@@ -4,7 +4,9 @@ import { RetryPolicy } from "../../policy/policy.ts"
 import { ResolvedTimeouts } from "../../policy/timeouts.ts"
 import { AttemptTiming, FailedAttempt } from "./ActivityError.ts"
 import { Observed } from "./attempt.ts"
+import { JobSettings } from "./job.ts"
 import { ResolvedLimit } from "./limit.ts"
+import { Precedence } from "./precedence.ts"
 import { Reason as RunReason } from "./WorkflowError.ts"
 
 const at = Schema.Finite
@@ -13,6 +15,9 @@ const checkpoint = Schema.optionalKey(Schema.Json)
 const text = Schema.optionalKey(Schema.String)
 const millis = Schema.optionalKey(Schema.Finite)
 const flag = Schema.optionalKey(Schema.Boolean)
+
+/** Set if the run is a job. Its `workflow` is then the name of its activity. */
+const job = Schema.optionalKey(JobSettings)
 
 /** What the events that begin an activity, a child or the sending of a signal have in common. */
 const request = {
@@ -84,6 +89,8 @@ export const Event = Schema.Union([
   Schema.TaggedStruct("RunStarted", {
     at,
     workflow: Schema.String,
+    job,
+    ...Precedence.fields,
     payload: Schema.Json,
     timeout: millis,
     /** Set for a delayed start: the time at which the body begins. */
@@ -95,6 +102,7 @@ export const Event = Schema.Union([
   Schema.TaggedStruct("ActivityScheduled", {
     ...request,
     activity: Schema.String,
+    ...Precedence.fields,
     payload: Schema.Json,
     taskList: Schema.String,
     timeouts: ResolvedTimeouts,
@@ -137,6 +145,8 @@ export const Event = Schema.Union([
   Schema.TaggedStruct("ChildRequested", {
     ...request,
     workflow: Schema.String,
+    job,
+    ...Precedence.fields,
     id: Schema.String,
     payload: Schema.Json,
     taskList: Schema.String,

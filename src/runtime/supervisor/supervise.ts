@@ -18,7 +18,10 @@ import { type LocalCall, retryLocally } from "./retry.ts"
 import { Stopped } from "./runAttempt.ts"
 
 /** How to supervise an Effect that fails with `E`. A Schedule in `retry` may fail with `E2` and need `R2`. */
-export interface SuperviseOptions<E, E2 = never, R2 = never> extends Omit<CallOptions, "retry" | "taskList" | "limit"> {
+export interface SuperviseOptions<E, E2 = never, R2 = never> extends Omit<
+  CallOptions,
+  "retry" | "taskList" | "limit" | "priority" | "fairness"
+> {
   /** Names its spans, log lines and errors. */
   readonly name: string
   /**

@@ -7,7 +7,7 @@ import * as Queue from "effect/Queue"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { SqlError } from "effect/sql/SqlError"
-import type { Statement } from "effect/sql/Statement"
+import type { Query } from "../sql/prepared.ts"
 import { isReadOnly } from "./postgresErrors.ts"
 
 /** Makes a process that is paused in a transaction lose its locks well within a lease. */
@@ -36,7 +36,7 @@ const begin = { sql: "BEGIN ISOLATION LEVEL READ COMMITTED" }
 const commit = { sql: "COMMIT" }
 const readOnly = { sql: "SELECT current_setting('transaction_read_only') = 'on' AS on" }
 
-type Statements = ReadonlyArray<Statement<object>>
+type Statements = ReadonlyArray<Query>
 
 /** Sends statements in one round trip. It gives the rows of each, after those of any statements of its own. */
 type Send<E = SqlError> = (statements: Statements) => Effect.Effect<ReadonlyArray<ReadonlyArray<Row>>, E>
@@ -55,7 +55,7 @@ export interface Session {
   /** Fails on a former primary, whose answers may be out of date. */
   readonly read: Send<SqlError | Demoted>
   /** Runs one statement as a transaction, in one round trip. */
-  readonly write: (statement: Statement<object>) => Effect.Effect<ReadonlyArray<Row>, SqlError>
+  readonly write: (statement: Query) => Effect.Effect<ReadonlyArray<Row>, SqlError>
   /** A transaction of two round trips. If it is left unfinished, its connection is closed, which rolls it back. */
   readonly transaction: Effect.Effect<{ readonly begin: Send; readonly commit: Send }, never, Scope.Scope>
   /** Calls `hear` once it listens, and then with each payload, until the connection fails or the server is demoted. */
@@ -65,7 +65,7 @@ export interface Session {
 /** Runs a function with a session. */
 export type WithSession = <A, E>(use: (session: Session) => Effect.Effect<A, E>) => Effect.Effect<A, E | SqlError>
 
-const compile = (statement: Statement<object>): BatchStatement => {
+const compile = (statement: Query): BatchStatement => {
   const [sql, params] = statement.compile()
   return { sql, params }
 }
@@ -77,12 +77,37 @@ const sender =
       results.slice(0, results.length - after.length).map(({ rows }) => rows)
     )
 
+/** For how many milliseconds a server that takes writes is trusted still to do so. The check cannot be prepared. */
+const primaryFor = 100
+
+/** How many milliseconds of work a connection's plans serve. Making them anew takes about a hundredth of that. */
+const planLife = 1000
+
+/**
+ * Runs a statement that the server plans only once. A plan that was made while a table was small may scan it for ever,
+ * so now and then a comment changes every text.
+ */
+const preparedOn = (connection: PgConnection): Session["write"] => {
+  let [spent, generation] = [0, 0]
+  let texts = new Map<string, string>()
+  return (statement) =>
+    Effect.suspend(() => {
+      if (spent > planLife) [spent, generation, texts] = [0, generation + 1, new Map()]
+      const [[text, parameters], startedAt] = [statement.compile(), performance.now()]
+      if (!texts.has(text)) texts.set(text, `${text} /* ${generation} */`)
+      return Effect.map(connection.query(texts.get(text)!, parameters), ({ rows }) => {
+        spent += performance.now() - startedAt
+        return rows
+      })
+    })
+}
+
 /** Opens a pool. The server stops any statement that takes longer than `timeout`, in milliseconds. */
 export const makeSessions = Effect.fnUntraced(function* (
   config: PgPool.Config,
   timeout: number
 ): Effect.fn.Return<WithSession, SqlError, Scope.Scope> {
-  const pool = yield* PgPool.make(config)
+  const pool = yield* PgPool.make({ preparedStatementCacheSize: 32, ...config })
   const settings = { ...idleLimit, ...planning, statement_timeout: timeout < 2 ** 31 - 1 ? Math.ceil(timeout) : 0 }
   const sessions = new WeakMap<PgConnection, Session>()
   // A store that has only ever seen a replica may go on reading it.
@@ -105,12 +130,18 @@ export const makeSessions = Effect.fnUntraced(function* (
         ([found]) => !(hasSeenPrimary && found![0]!.on),
         () => new Demoted()
       )
+    const prepared = preparedOn(connection)
+    let checkedAt = -Infinity
     const session: Session = {
       isDirect,
-      read: (statements) => read(connection, statements),
+      read(statements) {
+        if (isDirect && statements.length === 1 && performance.now() < checkedAt + primaryFor)
+          return Effect.map(prepared(statements[0]!), (rows) => [rows])
+        return Effect.tap(read(connection, statements), () => Effect.sync(() => (checkedAt = performance.now())))
+      },
       write: (statement) =>
         isDirect
-          ? Effect.map(connection.query(...statement.compile()), ({ rows }) => rows)
+          ? prepared(statement)
           : connection.pin.pipe(
               Effect.flatMap((pinned) => sender(pinned, [begin, ...local], [commit])([statement])),
               Effect.map((results) => results.at(-1)!),

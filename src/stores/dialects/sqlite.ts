@@ -13,11 +13,13 @@ import * as Statement from "effect/sql/Statement"
 import { existsSync, statSync } from "node:fs"
 import { dirname } from "node:path"
 import { chainOf, field } from "../../internal/errors.ts"
-import { Wakeup } from "../../runtime/engine/client/Wakeup.ts"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { byName, type Dialect, toStoreError } from "../sql/Dialect.ts"
 import { checkVersion, formatVersion, migrate, type Opening } from "../sql/migrations.ts"
+import { bound, type Query } from "../sql/prepared.ts"
 import { unmigrated } from "../sql/unmigrated.ts"
+import { connected } from "./sqliteConnection.ts"
+import { makeNotices } from "./sqliteNotices.ts"
 
 /** Marks a file as effect-pulse's: "Puls" in ASCII. */
 const applicationId = 0x50756c73
@@ -88,57 +90,11 @@ const readFormat = Effect.fnUntraced(function* (name: string, filename: string, 
   )
 }, Effect.scoped)
 
-/**
- * Watches for commits by other connections, which change `data_version`. It polls often after any activity, and seldom
- * when idle.
- */
-const makeWatch = (
-  sql: SqlClient,
-  clock: Clock.Clock
-): { readonly watch: Dialect["watch"]; readonly onWrite: () => void } => {
-  const wakeup = new Wakeup(clock)
-  const read = Effect.provideContext(sql<{ data_version: number }>`PRAGMA data_version`, statementContext)
-  let activeAt = clock.currentTimeMillisUnsafe()
-  let version: number | undefined
-  const poll = Effect.fnUntraced(function* (listener: () => void) {
-    yield* wakeup.wait
-    const current = (yield* Effect.orElseSucceed(read, () => []))[0]?.data_version ?? version
-    const now = clock.currentTimeMillisUnsafe()
-    if (current !== version) {
-      ;[version, activeAt] = [current, now]
-      listener()
-    }
-    const quiet = now - activeAt
-    wakeup.at(now + (quiet > 10_000 ? 400 : Math.min(Math.max(quiet / 4, 2), 100)))
-  })
-  return {
-    watch: (listener) => Effect.asVoid(Effect.forkScoped(Effect.forever(poll(listener)))),
-    onWrite: () => wakeup.at((activeAt = clock.currentTimeMillisUnsafe()) + 2)
-  }
-}
-
-const maxRows = 64
-
-/**
- * Sends rows as bound values, which is three times as quick as parsing JSON. Statements are cached by their text, so
- * rows go in chunks of only a few sizes.
- */
-const values: Dialect["values"] = (columns, rows) => {
+/** Sends rows as bound values, which is three times as quick as parsing JSON. */
+const values: Dialect["values"] = (columns, count) => {
   const names = columns.map((name, index) => `column${index + 1} AS ${name}`).join(", ")
   const row = `(${"?,".repeat(columns.length - 1)}?)`
-  const selects: Array<Statement.Fragment> = []
-  for (let from = 0; from < rows.length;) {
-    const left = rows.length - from
-    const count = left < 8 ? left : Math.min(left - (left % 8), maxRows)
-    const bound: Array<unknown> = []
-    for (const end = from + count; from < end; from++) for (const value of rows[from]!) bound.push(value)
-    selects.push(
-      Statement.fragment([
-        Statement.literal(`SELECT ${names} FROM (VALUES ${`${row},`.repeat(count - 1)}${row})`, bound)
-      ])
-    )
-  }
-  return selects
+  return Statement.fragment([Statement.literal(`SELECT ${names} FROM (VALUES ${`${row},`.repeat(count - 1)}${row})`)])
 }
 
 /**
@@ -154,7 +110,11 @@ export const openSqlite = Effect.fnUntraced(function* (
   const version = yield* retryWhileBusy(name, readFormat(name, filename, create))
   yield* checkVersion(name, version, create)
   const sql = yield* retryWhileBusy(name, connect(filename, false))
-  const { onWrite, watch } = makeWatch(sql, clock)
+  const { inTransaction, read, unsynced } = connected(sql)
+  const dataVersion = Effect.match(read([bound("PRAGMA data_version", [])]), {
+    onSuccess: ([rows]) => (rows![0] as { data_version: number }).data_version,
+    onFailure: () => undefined
+  })
   const dialect: Dialect = {
     sql,
     lanes: 1,
@@ -162,24 +122,38 @@ export const openSqlite = Effect.fnUntraced(function* (
     text: "text",
     elements: (json) => sql`json_each(${json})`,
     values,
+    rowId: "rowid",
+    clock,
     now: () => sql`${clock.currentTimeMillisUnsafe()}`,
     forUpdate: sql``,
     skipLocked: sql``,
+    unsynced: sql`1`,
+    isServer: false,
     read(statements) {
       const [needed, named] = byName(statements)
-      return retryWhileBusy(name, Effect.map(sql.batch(needed), named))
+      return retryWhileBusy(name, Effect.map(read(needed), named))
     },
     transact(first, decide) {
-      const transaction = Effect.gen(function* () {
-        const [reads, nameFirst] = byName(first)
-        const { answer, last, notify, writes } = decide(nameFirst(yield* sql.batch(reads)))
-        const [lastReads, nameLast] = byName(last)
-        if (notify) onWrite()
-        return answer(nameLast(yield* sql.batch([...writes, ...lastReads])))
-      })
-      return retryWhileBusy(name, sql.withTransaction(transaction))
+      const [reads, nameFirst] = byName(first)
+      const transaction = inTransaction((run) =>
+        Effect.flatMap(run(reads), (found) => {
+          const { answer, last, writes } = decide(nameFirst(found))
+          const [lastReads, nameLast] = byName(last)
+          return Effect.map(run([...writes, ...lastReads]), (rows) => () => answer(nameLast(rows)))
+        })
+      )
+      return Effect.map(retryWhileBusy(name, transaction), (answer) => answer())
     },
-    watch
+    write<Row extends object>(statement: Query<Row>, options?: { readonly mayBeLost: boolean }) {
+      const rows = options?.mayBeLost
+        ? unsynced(statement)
+        : Effect.map(
+            inTransaction((run) => run([statement])),
+            ([own]) => own!
+          )
+      return retryWhileBusy(name, rows as Effect.Effect<ReadonlyArray<Row>, SqlError>)
+    },
+    ...(yield* makeNotices(filename, dataVersion))
   }
   const staysBehind = !mayMigrate && version > 0 && version < formatVersion
   const prepare = Effect.gen(function* () {

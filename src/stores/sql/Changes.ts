@@ -1,4 +1,5 @@
 import type { RunState, Tables, TaskState } from "../../runtime/engine/store/apply.ts"
+import type { Notice } from "../../runtime/engine/store/notices.ts"
 import type { RunRow, TaskRow } from "../../runtime/engine/store/Store.ts"
 import type { SaveWorker, WakeParked } from "../../runtime/engine/store/writes.ts"
 import type { Numbered } from "./tables.ts"
@@ -22,6 +23,7 @@ export class Changes implements Tables {
   readonly removedTasks: Array<Pick<TaskRow, "run" | "id">> = []
   readonly workers = new Map<string, SaveWorker>()
   readonly parkedToWake: Array<WakeParked> = []
+  readonly notices: Array<Notice> = []
   /** Each run as it was read, before any write changed it. */
   readonly #before = new Map<RunState, RunState>()
   readonly #byKey = new Map<string, RunState>()
@@ -127,6 +129,10 @@ export class Changes implements Tables {
 
   wakeParked(write: WakeParked): void {
     this.parkedToWake.push(write)
+  }
+
+  notify(notice: Notice): void {
+    this.notices.push(notice)
   }
 
   #index(run: RunState): void {

@@ -1,27 +1,32 @@
+import type * as Clock from "effect/Clock"
 import type * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
-import type { Fragment, Statement } from "effect/sql/Statement"
+import type { Fragment } from "effect/sql/Statement"
 import { chainOf } from "../../internal/errors.ts"
 import { messageOf } from "../../internal/text.ts"
+import type { Listener } from "../../runtime/engine/store/notices.ts"
 import type { Store } from "../../runtime/engine/store/Store.ts"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
+import type { Bound, Late, Query } from "./prepared.ts"
 import type * as Tables from "./tables.ts"
 
 /** Statements by name. One that is `false` is not needed, and gives no rows. */
-export type Statements = Readonly<Record<string, Statement<object> | false>>
+export type Statements = Readonly<Record<string, Query | false>>
+
+type RowsOf<Q> =
+  Q extends Effect.Effect<infer Rows, unknown> ? Rows : Q extends Bound<infer Row> ? ReadonlyArray<Row> : never
 
 /** The rows of each statement. */
 export type Results<S extends Statements> = {
-  readonly [Name in keyof S]: Effect.Success<Exclude<S[Name], false>>
+  readonly [Name in keyof S]: RowsOf<Exclude<S[Name], false>>
 }
 
 /** The second half of a transaction: its writes, what it reads last, and its answer. */
 export interface Decision<Last extends Statements, A> {
-  readonly writes: ReadonlyArray<Statement<object>>
-  /** Whether to tell other processes that there is something new for them. */
-  readonly notify?: boolean
+  readonly writes: ReadonlyArray<Query>
   readonly last?: Last
+  /** Is called once the transaction is committed. */
   readonly answer: (rows: Results<Last>) => A
 }
 
@@ -36,11 +41,15 @@ export interface Dialect {
   /** The type of text that sorts by its bytes. */
   readonly text: string
   /** The elements of a JSON array, as a table with the column `value`. */
-  readonly elements: (json: string) => Fragment
-  /** A quicker way than JSON to send rows, if the database has one. It gives one SELECT for each chunk of them. */
-  readonly values?: (columns: ReadonlyArray<string>, rows: ReadonlyArray<ReadonlyArray<unknown>>) => Array<Fragment>
+  readonly elements: (json: string | Late<never>) => Fragment
+  /** A quicker way than JSON to send rows, if the database has one. It gives a SELECT that binds so many of them. */
+  readonly values?: (columns: ReadonlyArray<string>, count: number) => Fragment
+  /** The column that names a version of a row, for the length of a statement. */
+  readonly rowId: "ctid" | "rowid"
   /** The time on the clock that judges leases, in milliseconds. */
   readonly now: () => Fragment
+  /** That clock, if it is this process's. */
+  readonly clock: Clock.Clock | undefined
   /** The suffix of a SELECT that locks its rows. */
   readonly forUpdate: Fragment
   /** The suffix of a SELECT that locks its rows, and skips those that are locked already. */
@@ -51,8 +60,20 @@ export interface Dialect {
     first: First,
     decide: (rows: Results<First>) => Decision<Last, A>
   ) => Effect.Effect<A, StoreError>
-  /** Runs the parts of a WITH clause as one statement, and gives the column `ok` of the part `guard`. */
-  readonly inOneStatement?: (parts: ReadonlyArray<Fragment>, notify: boolean) => Effect.Effect<boolean, StoreError>
+  /**
+   * Runs one statement as a transaction. One that `mayBeLost` in a power cut need not wait for the disk. A database
+   * server has to be told that in the statement itself, by `unsynced`.
+   */
+  readonly write: <Row extends object>(
+    statement: Query<Row>,
+    options?: { readonly mayBeLost: boolean }
+  ) => Effect.Effect<ReadonlyArray<Row>, StoreError>
+  /** An expression that keeps the statement which works it out from waiting for the disk. */
+  readonly unsynced: Fragment
+  /** Whether a statement costs a round trip, and may write to several tables. */
+  readonly isServer: boolean
+  /** Sends the notices of a commit to every `watch`. */
+  readonly announce: Listener
   readonly watch: Store["watch"]
 }
 
@@ -62,7 +83,7 @@ export interface Dialect {
  */
 export const byName = <S extends Statements>(
   statements: S | undefined
-): readonly [Array<Statement<object>>, (rows: ReadonlyArray<unknown>) => Results<S>] => {
+): readonly [Array<Query>, (rows: ReadonlyArray<unknown>) => Results<S>] => {
   const entries = Object.entries(statements ?? {})
   const needed = entries.flatMap(([, statement]) => (statement === false ? [] : [statement]))
   const name = (rows: ReadonlyArray<unknown>): Results<S> => {

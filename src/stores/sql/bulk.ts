@@ -1,34 +1,49 @@
-// Statements that write many rows at once.
-import type { Fragment, Statement } from "effect/sql/Statement"
+// Statements that take many rows at once.
+import { memoize } from "effect/Function"
+import type { Fragment } from "effect/sql/Statement"
 import { type AnyColumns, type Columns, toValues } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
-import { columnList, valuesAsSelect } from "./selects.ts"
+import { bound, type Bound } from "./prepared.ts"
+import { columnList, jsonAsSelect } from "./selects.ts"
+
+/** A statement for any number of rows. Its text is kept, so `make` must add no parameter of its own. */
+export interface Bulk<in Row> {
+  readonly columns: Columns<Row>
+  /** Is given the rows as a SELECT. */
+  readonly make: (dialect: Dialect, rows: Fragment) => Fragment
+}
+
+const assignments = (columns: AnyColumns, prefix: string, separator: string): string =>
+  Object.keys(columns)
+    .map((name) => `${prefix}${name} = given.${name}`)
+    .join(separator)
+
+/** Inserts rows. */
+export const insert = <Row>(name: Table, columns: Columns<Row>): Bulk<Row> => ({
+  columns,
+  make: (dialect, rows) => dialect.sql`INSERT INTO ${dialect.table(name)} (${columnList(dialect, columns)}) ${rows}`
+})
+
+/** Sets some columns of the rows that have these keys. */
+export const update = <Row>(name: Table, keys: Columns<Row>, columns: Columns<Row>): Bulk<Row> => ({
+  columns: { ...keys, ...columns },
+  make: ({ sql, table }, rows) => sql`UPDATE ${table(name)} AS stored SET ${sql.literal(assignments(columns, "", ", "))}
+    FROM (${rows}) AS given WHERE ${sql.literal(assignments(keys, "stored.", " AND "))}`
+})
+
+/** Deletes the rows that have these keys. */
+export const remove = <Row>(name: Table, keys: Columns<Row>): Bulk<Row> => ({
+  columns: keys,
+  make: (dialect, rows) =>
+    dialect.sql`DELETE FROM ${dialect.table(name)} WHERE (${columnList(dialect, keys)}) IN (${rows})`
+})
 
 type Values = ReadonlyArray<ReadonlyArray<unknown>>
-type Statements = Array<Statement<object>>
-
-/** Builds statements for any number of rows, and none for no rows. */
-export interface Bulk {
-  /** Calls `make` with the rows as a SELECT, or with several SELECTs in turn if they are too many for one. */
-  readonly each: <Row>(
-    columns: Columns<Row>,
-    rows: ReadonlyArray<Row>,
-    make: (select: Fragment) => Statement<object>
-  ) => Statements
-  readonly insert: <Row>(table: Table, columns: Columns<NoInfer<Row>>, rows: ReadonlyArray<Row>) => Statements
-  readonly update: <Row>(
-    table: Table,
-    keys: Columns<NoInfer<Row>>,
-    columns: Columns<NoInfer<Row>>,
-    rows: ReadonlyArray<Row>
-  ) => Statements
-  readonly remove: <Row>(table: Table, keys: Columns<NoInfer<Row>>, rows: ReadonlyArray<Row>) => Statements
-}
 
 const maxCharacters = 8_000_000
 
 /** Splits rows so that no parameter outgrows what a string or a database can hold. */
-const inGroups = (rows: Values): Array<Values> => {
+const bySize = (rows: Values): Array<Values> => {
   const groups: Array<Array<ReadonlyArray<unknown>>> = []
   let size = Infinity
   for (const row of rows) {
@@ -42,35 +57,43 @@ const inGroups = (rows: Values): Array<Values> => {
   return groups
 }
 
-/** The bulk statements of a dialect. */
-export const bulk = (dialect: Dialect): Bulk => {
-  const { sql, table } = dialect
-  const assignments = (columns: AnyColumns, prefix: string, separator: string): Fragment => {
-    const pairs = Object.keys(columns).map((name) => `${prefix}${name} = given.${name}`)
-    return sql`${sql.literal(pairs.join(separator))}`
+/** The texts of a statement, by how many rows each binds. The one that takes JSON binds none. */
+const textsOf = memoize((_: Dialect) => memoize((_: Bulk<never>) => new Map<number, string>()))
+
+const textOf = (dialect: Dialect, bulk: Bulk<never>, count: number): string => {
+  const texts = textsOf(dialect)(bulk)
+  if (!texts.has(count)) {
+    const { columns, make } = bulk
+    const rows = count === 0 ? jsonAsSelect(dialect, columns, "") : dialect.values!(Object.keys(columns), count)
+    texts.set(count, dialect.sql`${make(dialect, rows)}`.compile()[0])
   }
-  const each: Bulk["each"] = (columns, rows, make) => {
-    if (rows.length === 0) return []
-    const values = toValues(columns, rows)
-    const selects =
-      dialect.values?.(Object.keys(columns), values) ??
-      inGroups(values).map((group) => valuesAsSelect(dialect, columns, group))
-    return selects.map(make)
+  return texts.get(count)!
+}
+
+/** The most rows that one statement binds. A database caches statements by their text, so chunks have few sizes. */
+const maxChunk = 64
+
+const chunkSize = (left: number): number => (left < 8 ? left : Math.min(left - (left % 8), maxChunk))
+
+/** The statements for some rows, and none for no rows. */
+export const withRows = <Row, Found = object>(
+  dialect: Dialect,
+  bulk: Bulk<Row>,
+  rows: ReadonlyArray<NoInfer<Row>>
+): Array<Bound<Found>> => {
+  if (rows.length === 0) return []
+  if (dialect.values === undefined) {
+    const text = textOf(dialect, bulk, 0)
+    return bySize(toValues(bulk.columns, rows)).map((group) => bound(text, [JSON.stringify(group)]))
   }
-  return {
-    each,
-    insert: (name, columns, rows) =>
-      each(columns, rows, (select) => sql`INSERT INTO ${table(name)} (${columnList(dialect, columns)}) ${select}`),
-    update(name, keys, columns, rows) {
-      if (rows.length === 0) return []
-      const [set, where] = [assignments(columns, "", ", "), assignments(keys, "stored.", " AND ")]
-      return each(
-        { ...keys, ...columns },
-        rows,
-        (select) => sql`UPDATE ${table(name)} AS stored SET ${set} FROM (${select}) AS given WHERE ${where}`
-      )
-    },
-    remove: (name, keys, rows) =>
-      each(keys, rows, (select) => sql`DELETE FROM ${table(name)} WHERE (${columnList(dialect, keys)}) IN (${select})`)
+  const columns = Object.values(bulk.columns)
+  const statements: Array<Bound<Found>> = []
+  for (let from = 0; from < rows.length;) {
+    const count = chunkSize(rows.length - from)
+    const parameters: Array<unknown> = []
+    for (const end = from + count; from < end; from++)
+      for (const column of columns) parameters.push(column.from(rows[from]!))
+    statements.push(bound(textOf(dialect, bulk, count), parameters))
   }
+  return statements
 }

@@ -1,133 +1,127 @@
 import * as Effect from "effect/Effect"
-import type { Fragment, Statement } from "effect/sql/Statement"
-import { withinBudget } from "../../runtime/engine/store/limits.ts"
+import { memoize } from "effect/Function"
+import type { Fragment } from "effect/sql/Statement"
 import type { Claimed, ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import * as ClaimRuns from "./claimRuns.ts"
-import type { Dialect, Results } from "./Dialect.ts"
-import * as Limits from "./limits.ts"
-import { earliest, type LimitRecord, type RunRecord, type TaskRecord, toTask } from "./rows.ts"
-import { columnList, rowsAsSelect, texts } from "./selects.ts"
-import * as Tables from "./tables.ts"
-import * as Turns from "./turns.ts"
+import * as ClaimTasks from "./claimTasks.ts"
+import type { Dialect } from "./Dialect.ts"
+import { type Look, look } from "./look.ts"
+import { place } from "./placing.ts"
+import { late, prepare } from "./prepared.ts"
+import * as Queues from "./queues.ts"
+import { earliest } from "./rows.ts"
 
-/**
- * Milliseconds until the next claim if runs were due. One that another transaction had locked is skipped, and no
- * notification may follow.
- */
+/** Milliseconds until the next claim if another transaction had locked what was due. No notice may follow that. */
 const recheckAfter = 10
 
-/** What a claim reads of a task before it decides to take it. */
-interface Candidate extends LimitRecord, Pick<TaskRecord, "run" | "id" | "due_at"> {
-  readonly bytes: number
+/** What is due, and what has been taken of it. */
+interface Found {
+  readonly look: Look
+  readonly runs: ReadonlyArray<ClaimRuns.ClaimedRecord>
+  readonly tasks: ReadonlyArray<ClaimTasks.TakenRecord>
 }
 
-/** Both databases know the length of a value without reading it. */
-const bytes = "octet_length(spec) + coalesce(octet_length(progress), 0) AS bytes"
+/** With `mode` "ifPlain" nothing is taken unless `isPlain`. */
+type Asked = ClaimRequest & { readonly mode: "ifPlain" | "take" }
 
-const oldestFirst = (a: Omit<Candidate, "bytes">, b: Omit<Candidate, "bytes">): number =>
-  a.due_at - b.due_at || (a.run === b.run ? a.id - b.id : a.run < b.run ? -1 : 1)
+/** Looks, and takes runs and the tasks that have no limit. */
+type LookAndTake = (request: Asked) => Effect.Effect<Found, StoreError>
 
-/** Locks the oldest of some tasks that are due. */
-const oldest = (dialect: Dialect, tasks: Fragment, now: number, most: number): Statement<Candidate> => {
-  const { skipLocked, sql } = dialect
-  return sql<Candidate>`SELECT run, id, due_at, ${columnList(dialect, Tables.taskLimit)}, ${sql.literal(bytes)}
-    ${tasks} AND due_at <= ${now} ORDER BY due_at, run, id LIMIT ${most} ${skipLocked}`
+/** Whether the first rows of each queue are the ones to take. */
+const isPlain = ({ has_turn, places_runs, places_tasks }: Look): boolean => !(has_turn || places_runs || places_tasks)
+
+/**
+ * One statement. If it takes no task it does not wait for the disk: nothing happens under the claim of a run before its
+ * owner's next write, which is refused if the claim is lost, and otherwise syncs it.
+ */
+const onServer = (dialect: Dialect): LookAndTake => {
+  const { sql, unsynced } = dialect
+  const most = (field: "maxRuns" | "maxTasks"): Fragment =>
+    sql`(SELECT CASE WHEN ${late<Asked>(({ mode }) => mode === "take")} OR NOT (has_turn OR places_runs OR places_tasks)
+      THEN ${Queues.asked(field)} ELSE 0 END FROM look)`
+  const statement = prepare<Asked, Look & Record<"runs" | "tasks", string | null>>(
+    dialect,
+    sql`WITH ${look(dialect)}, ${ClaimRuns.first(dialect, most("maxRuns"))},
+        taken_runs AS (${ClaimRuns.take(dialect)}), taken_tasks AS (${ClaimTasks.take(dialect, most("maxTasks"))})
+      SELECT look.*, CAST((SELECT json_agg(taken_runs) FROM taken_runs) AS text) AS runs,
+        CAST((SELECT json_agg(taken_tasks) FROM taken_tasks) AS text) AS tasks,
+        CASE WHEN NOT EXISTS (SELECT 1 FROM taken_tasks) THEN ${unsynced} END FROM look`
+  )
+  return (request) =>
+    Effect.map(dialect.write(statement(request)), ([row]) => ({
+      look: row!,
+      runs: JSON.parse(row!.runs ?? "[]"),
+      tasks: JSON.parse(row!.tasks ?? "[]")
+    }))
 }
 
-/** Marks tasks as claimed. */
-const mark = (dialect: Dialect, { claim, now }: ClaimRequest, tasks: ReadonlyArray<Candidate>): Statement<object> =>
-  dialect.sql`UPDATE ${dialect.table("tasks")} SET worker = ${claim.worker}, token = ${claim.token}, started_at = ${now},
-    deadline = allowance + ${now} WHERE (run, id) IN (${rowsAsSelect(dialect, Tables.taskKey, tasks)})`
+/** The same in a file, which has one lock for all writers. It is asked for only if something is due. */
+const inFile = (dialect: Dialect): LookAndTake => {
+  const { sql } = dialect
+  const { asked, namesOf } = Queues
+  const looks = prepare<Asked, Look>(dialect, sql`WITH ${look(dialect)} SELECT * FROM look`)
+  const takesRuns = prepare<Asked, ClaimRuns.ClaimedRecord>(
+    dialect,
+    sql`WITH ${namesOf(dialect, Queues.runs)}, ${ClaimRuns.first(dialect, asked("maxRuns"))} ${ClaimRuns.take(dialect)}`
+  )
+  const takesTasks = prepare<Asked, ClaimTasks.TakenRecord>(
+    dialect,
+    sql`WITH ${namesOf(dialect, Queues.tasks)} ${ClaimTasks.take(dialect, asked("maxTasks"))}`
+  )
+  return Effect.fnUntraced(function* (request) {
+    const found = (yield* dialect.read({ rows: looks(request) })).rows[0]!
+    const takes = (due: number, most: number): boolean => due * most > 0 && (request.mode === "take" || isPlain(found))
+    // Tasks go first: if the second write fails, a repeated claim finds them again, which it would not do with runs.
+    const tasks = takes(found.tasks_due, request.maxTasks) ? yield* dialect.write(takesTasks(request)) : []
+    const runs = takes(found.runs_due, request.maxRuns)
+      ? yield* dialect.write(takesRuns(request), { mayBeLost: true })
+      : []
+    return { look: found, runs, tasks }
+  })
+}
 
-/** Reads tasks whole. */
-const load = (dialect: Dialect, tasks: ReadonlyArray<Candidate>): Statement<TaskRecord> =>
-  dialect.sql<TaskRecord>`SELECT * FROM ${dialect.table("tasks")}
-    WHERE (run, id) IN (${rowsAsSelect(dialect, Tables.taskKey, tasks)})`
+const lookAndTake = memoize((dialect: Dialect) => (dialect.isServer ? onServer(dialect) : inFile(dialect)))
 
-/** Claims the oldest work that is due. It checks first without a lock, because usually there is none. */
+/** A worker that has no free slot is not told of tasks that are due. It claims again when it has one. */
+const toClaimed = (request: ClaimRequest, { look, runs, tasks }: Found, inSteps?: ClaimTasks.Taken): Claimed => {
+  const { maxBytes, maxRuns, maxTasks, now } = request
+  const leavesTasks = tasks.length < Math.min(look.tasks_due, maxTasks)
+  const isOverBudget =
+    inSteps?.isOverBudget || (leavesTasks && tasks.reduce((sum, { size }) => sum + size, 0) >= maxBytes)
+  const turn = inSteps ? inSteps.nextTurn : look.next_turn
+  return {
+    runs: ClaimRuns.toClaimed(runs),
+    tasks: ClaimTasks.toTaken(tasks),
+    nextDueAt: earliest([
+      look.next_run,
+      look.next_task,
+      turn === null || turn > now ? turn : maxTasks > 0 ? now : null,
+      isOverBudget ? now : null,
+      leavesTasks || runs.length < Math.min(look.runs_due, maxRuns) ? now + recheckAfter : null
+    ])
+  }
+}
+
+/** Claims the first work that is due. That is one step, unless a limit, a priority or a failure calls for more. */
 export const claim = Effect.fnUntraced(function* (
   dialect: Dialect,
   request: ClaimRequest
 ): Effect.fn.Return<Claimed, StoreError> {
-  const { skipLocked, sql, table } = dialect
-  const { activities, claim, maxBytes, maxRuns, maxTasks, now, repeated, taskList } = request
-  const dueRuns = ClaimRuns.due(dialect, request)
-  const queued = sql`FROM ${table("tasks")} WHERE task_list = ${taskList} AND gate = '' AND worker IS NULL AND cancelled = 0`
-  const eligible = sql`${queued} AND (deadline IS NULL OR deadline > ${now})
-    AND coalesce(pin = ${claim.worker}, activity IN (${texts(dialect, activities)}))`
-  const nextTurn = sql`${Turns.next(dialect, request)} AS next_turn`
+  const take = lookAndTake(dialect)
+  const reclaimed =
+    request.repeated && (yield* ClaimTasks.takeInSteps(dialect, request, { hasTurn: false, hasUnlimited: false }))
+  if (reclaimed && reclaimed.tasks.length > 0)
+    return { runs: [], tasks: ClaimTasks.toTaken(reclaimed.tasks), nextDueAt: request.now }
 
-  const { peek } = yield* dialect.read({
-    peek: sql<Record<"run_due" | "task_due" | "next_run" | "next_task" | "next_turn", number | null>>`SELECT
-      (SELECT wake_at ${dueRuns} ORDER BY wake_at LIMIT 1) AS run_due,
-      (SELECT due_at ${eligible} AND due_at <= ${now} ORDER BY due_at LIMIT 1) AS task_due,
-      (SELECT min(wake_at) FROM ${table("runs")} WHERE task_list = ${taskList} AND wake_at > ${now}) AS next_run,
-      (SELECT min(due_at) ${queued} AND due_at > ${now}) AS next_task, ${nextTurn}`
-  })
-  const { next_run, next_task, next_turn, run_due, task_due } = peek[0]!
-  const [takesRuns, takesTasks] = [maxRuns > 0, maxTasks > 0 && maxBytes > 0]
-  const hasTurn = takesTasks && next_turn !== null && next_turn <= now
-  const heads = hasTurn ? (yield* dialect.read({ heads: Limits.heads(dialect, request) })).heads : []
-  const { names, reads } = Limits.plan(request, heads)
-  const [hasRuns, hasTasks, hasLimits] = [
-    takesRuns && run_due !== null,
-    takesTasks && task_due !== null,
-    names.length > 0
-  ]
-  /** A worker that has no free slot is not told of tasks that are due. It claims again when it has one. */
-  const nextDueAt = (...times: ReadonlyArray<number | null>): number | null =>
-    earliest([
-      next_run,
-      next_task,
-      hasRuns ? now + recheckAfter : null,
-      ...times.map((time) => (time === null || time > now ? time : maxTasks > 0 ? now : null))
-    ])
-  const unserved = takesTasks ? null : task_due
-  if (!hasRuns && !hasTasks && !hasLimits && !repeated)
-    return { runs: [], tasks: [], nextDueAt: nextDueAt(next_turn, unserved) }
+  const found = yield* take({ ...request, mode: "ifPlain" })
+  const { look } = found
+  if (isPlain(look)) return toClaimed(request, found)
+  if (look.places_runs) yield* place(dialect, Queues.runs, request)
+  if (look.places_tasks) yield* place(dialect, Queues.tasks, request)
+  if (!look.has_turn) return toClaimed(request, yield* take({ ...request, mode: "take" }))
 
-  const queues = reads.map(([queue, most], index) => {
-    const tasks = Turns.tasksOf(dialect, (column) => queue[column], now)
-    return [`queue ${index}`, oldest(dialect, tasks, now, most)]
-  })
-  return yield* dialect.transact(
-    {
-      locked: hasLimits && Limits.lock(dialect, names),
-      usages: hasLimits && Limits.usage(dialect, names),
-      runs: hasRuns && sql<RunRecord>`SELECT * ${dueRuns} ORDER BY wake_at, key LIMIT ${maxRuns} ${skipLocked}`,
-      unlimited: hasTasks && oldest(dialect, eligible, now, maxTasks),
-      // What an earlier try with the same token has taken.
-      reclaimed:
-        repeated &&
-        sql<TaskRecord & Candidate>`SELECT *, ${sql.literal(bytes)} FROM ${table("tasks")}
-          WHERE worker = ${claim.worker} AND token = ${claim.token} ORDER BY due_at, run, id`,
-      ...(Object.fromEntries(queues) as object)
-    },
-    ({ locked: _, reclaimed, runs, unlimited, usages, ...byQueue }) => {
-      const waiting = Object.values<ReadonlyArray<Candidate>>(byQueue).flat().sort(oldestFirst)
-      const admission = Limits.admission(usages, waiting, now)
-      const due = [...unlimited, ...admission.admitted].sort(oldestFirst)
-      const { isOverBudget, taken } = withinBudget<Candidate>(request, reclaimed, due, (task) => task.bytes)
-      const writes = [
-        ClaimRuns.mark(dialect, request, runs),
-        taken.length > 0 && mark(dialect, request, taken),
-        ...(hasLimits ? Limits.store(dialect, usages, admission, taken, now) : [])
-      ]
-      const last = {
-        messages: ClaimRuns.messages(dialect, runs),
-        tasks: taken.length > 0 && load(dialect, taken),
-        turn: hasLimits && sql<{ next_turn: number | null }>`SELECT ${nextTurn}`
-      }
-      return {
-        writes: writes.filter((write) => write !== false),
-        last,
-        answer: ({ messages, tasks, turn }: Results<typeof last>) => ({
-          runs: ClaimRuns.toClaimed(request, runs, messages),
-          tasks: [...reclaimed, ...tasks.toSorted(oldestFirst)].map(toTask),
-          nextDueAt: nextDueAt(hasLimits ? turn[0]!.next_turn : next_turn, isOverBudget ? now : unserved)
-        })
-      }
-    }
-  )
+  const taken = yield* ClaimTasks.takeInSteps(dialect, request, { hasTurn: true, hasUnlimited: look.tasks_due > 0 })
+  const { runs } = look.runs_due > 0 ? yield* take({ ...request, maxTasks: 0, mode: "take" }) : found
+  return toClaimed(request, { look, runs, tasks: taken.tasks }, taken)
 })

@@ -1,12 +1,15 @@
 import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
+import type { Fragment } from "effect/sql/Statement"
 import { apply } from "../../runtime/engine/store/apply.ts"
 import type { Write } from "../../runtime/engine/store/writes.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { Changes } from "./Changes.ts"
 import type { Dialect } from "./Dialect.ts"
 import { optimistically } from "./optimistic.ts"
+import { type Bound, prepare } from "./prepared.ts"
 import { type LockedTaskRecord, type RunRecord, toRunState, toTaskState } from "./rows.ts"
-import { columnList, rowsAsSelect, texts } from "./selects.ts"
+import { byUnique, columnList, rowsAsSelect, texts } from "./selects.ts"
 import { toStatements } from "./statements.ts"
 import * as Tables from "./tables.ts"
 
@@ -57,71 +60,57 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
 const namedIn = (writes: ReadonlyArray<Write>): NamedRows =>
   writes.reduce(addNamedRows, { keys: new Set(), ids: new Set(), tasks: [], allTasksOf: new Set() })
 
-/** Whether a write may give another process work or an answer, so that it should be notified. */
-const concernsOthers = (write: Write): boolean => {
-  switch (write._tag) {
-    case "CreateRun":
-      return write.claim === null || write.run.deadline !== null
-    case "AdvanceRun":
-      return (
-        write.release ||
-        write.ending !== null ||
-        write.cancelTasks.length + write.hastenTasks.length + write.outbox.length > 0 ||
-        write.addTasks.some((task) => task.claim === null)
-      )
-    case "PurgeRun":
-      return write.parent !== null
-    case "SaveWorker":
-      return write.lease === 0
-    case "Beat":
-      return false
-    case "EndRun":
-    case "ReopenRun":
-    case "Post":
-    case "EndTask":
-    case "WakeParked":
-      return true
+const locksOf = memoize((dialect: Dialect) => {
+  const { forUpdate, sql, table } = dialect
+  const ofTasks = (condition: Fragment): ((named: NamedRows) => Bound<LockedTaskRecord>) =>
+    prepare(
+      dialect,
+      sql`SELECT ${columnList(dialect, Tables.lockedTask)} FROM ${table("tasks")} WHERE ${condition} ${forUpdate}`
+    )
+  const runsBy = (column: "key" | "id", values: (named: NamedRows) => Array<string>, lock?: Fragment) =>
+    prepare<NamedRows, RunRecord>(
+      dialect,
+      sql`SELECT found.* ${byUnique(dialect, column, texts(dialect, values), lock)}`
+    )
+  return {
+    byKey: runsBy("key", ({ keys }) => [...keys].sort(), forUpdate),
+    // Not locked: a write changes one of these only if it also names its key, and the unique index guards a new id.
+    byId: runsBy("id", ({ ids }) => [...ids]),
+    some: ofTasks(sql`(run, id) IN (${rowsAsSelect(dialect, Tables.taskKey, ({ tasks }: NamedRows) => tasks)})`),
+    all: ofTasks(sql`run IN (${texts(dialect, ({ allTasksOf }: NamedRows) => [...allTasksOf])})`)
   }
-}
+})
 
 /** Locks the rows that a batch names, runs first and in order, applies its writes to them, and stores what changed. */
-const lockAndApply = (
-  dialect: Dialect,
-  writes: ReadonlyArray<Write>
-): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
-  const { forUpdate, sql, table } = dialect
-  const { allTasksOf, ids, keys, tasks } = namedIn(writes)
-  const selectTasks = sql`SELECT ${columnList(dialect, Tables.lockedTask)} FROM ${table("tasks")}`
+const lockAndApply = (dialect: Dialect, writes: ReadonlyArray<Write>): Effect.Effect<Array<boolean>, StoreError> => {
+  const [named, locks] = [namedIn(writes), locksOf(dialect)]
   return dialect.transact(
     {
-      byKey:
-        keys.size > 0 &&
-        sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE key IN (${texts(dialect, keys)}) ORDER BY key ${forUpdate}`,
-      // Not locked: a write changes one of these only if it also names its key, and the unique index guards a new id.
-      byId: ids.size > 0 && sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE id IN (${texts(dialect, ids)})`,
-      some:
-        tasks.length > 0 &&
-        sql<LockedTaskRecord>`${selectTasks} WHERE (run, id) IN (${rowsAsSelect(dialect, Tables.taskKey, tasks)}) ${forUpdate}`,
-      all:
-        allTasksOf.size > 0 &&
-        sql<LockedTaskRecord>`${selectTasks} WHERE run IN (${texts(dialect, allTasksOf)}) ${forUpdate}`
+      byKey: named.keys.size > 0 && locks.byKey(named),
+      byId: named.ids.size > 0 && locks.byId(named),
+      some: named.tasks.length > 0 && locks.some(named),
+      all: named.allTasksOf.size > 0 && locks.all(named)
     },
     ({ all, byId, byKey, some }) => {
       const changes = new Changes([...byId, ...byKey].map(toRunState), [...some, ...all].map(toTaskState))
       const accepted = writes.map((write) => apply(changes, write))
-      return { writes: toStatements(dialect, changes), notify: writes.some(concernsOthers), answer: () => accepted }
+      return { writes: toStatements(dialect, changes), answer: () => (dialect.announce(changes.notices), accepted) }
     }
   )
 }
 
-/** Stores a batch in one transaction, and says for each write whether it was accepted. */
+/** Stores a batch, and says for each write whether it was accepted. */
 export const commit = (
   dialect: Dialect,
   writes: ReadonlyArray<Write>
 ): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
-  const parts = dialect.inOneStatement && optimistically(dialect, writes)
-  if (parts === undefined) return lockAndApply(dialect, writes)
-  return Effect.flatMap(dialect.inOneStatement!(parts, writes.some(concernsOthers)), (ok) =>
-    ok ? Effect.succeed(writes.map(() => true)) : lockAndApply(dialect, writes)
-  )
+  const attempt = dialect.isServer ? optimistically(dialect, writes) : undefined
+  if (attempt === undefined) return lockAndApply(dialect, writes)
+  return Effect.flatMap(attempt, (stored) => {
+    const rest = writes.filter((_, index) => !stored[index])
+    if (rest.length === 0) return Effect.succeed(stored)
+    return Effect.map(lockAndApply(dialect, rest), (accepted) =>
+      stored.map((isStored) => isStored || accepted.shift()!)
+    )
+  })
 }

@@ -114,12 +114,12 @@ const format1 = {
 /** Triggers add the turns that turns.ts describes, so that the writes of a worker of the first release add them too. */
 const turnTriggers = ({ sql, table }: Dialect): Array<Statement<object>> => {
   const [tasks, turns] = [table("tasks"), table("turns")]
-  const ofQueue = "NEW.gate, NEW.task_list, NEW.activity, coalesce(NEW.pin, ''), NEW.due_at"
+  const ofQueue = "NEW.gate, NEW.task_list, NEW.activity, coalesce(NEW.pin, ''), coalesce(NEW.place, NEW.due_at)"
   const ofLimit = "OLD.gate, '', '', '', 0"
   const isQueued = "NEW.gate <> '' AND NEW.worker IS NULL"
   const triggers = [
     ["task_added AFTER INSERT", isQueued, ofQueue],
-    ["task_hastened AFTER UPDATE OF due_at", isQueued, ofQueue],
+    ["task_moved AFTER UPDATE OF due_at, place", isQueued, ofQueue],
     ["task_removed AFTER DELETE", "OLD.gate <> ''", ofLimit]
   ] as const
   const create = (action: (values: string) => Fragment): Array<Statement<object>> =>
@@ -143,9 +143,33 @@ const turnTriggers = ({ sql, table }: Dialect): Array<Statement<object>> => {
   })
 }
 
+const ordering = { bucket: "text NOT NULL DEFAULT ''", place: "double precision" } as const
+
+/** The indexes of queues.ts and placing.ts. An entry has a bounded size, so they hold only the start of a name. */
+const queueIndexes = ({ sql, table }: Dialect): Array<Statement<object>> => {
+  const [list, activity] = ["substr(task_list, 1, 200)", "substr(activity, 1, 200)"]
+  const [ofRuns, ofTasks] = ["wake_at IS NOT NULL", "worker IS NULL AND cancelled = 0"]
+  const [isPlaced, order] = ["place IS NOT NULL", "coalesce(place, due_at), run, id"]
+  // `place + 0` keeps a planner from taking one of two indexes for the other.
+  const indexes = [
+    ["runs", "queued", `${list}, substr(workflow, 1, 200), coalesce(place, wake_at), key`, ofRuns],
+    ["runs", "by_bucket", `${list}, bucket, place`, `${ofRuns} AND (bucket <> '' OR ${isPlaced})`],
+    ["runs", "placed", `${list}, (place + 0)`, `${ofRuns} AND ${isPlaced}`],
+    ["tasks", "queued", `${list}, ${activity}, (CASE WHEN gate = '' THEN 0 ELSE 1 END), ${order}`, ofTasks],
+    ["tasks", "by_bucket", `${list}, bucket, gate, place`, `${ofTasks} AND (bucket <> '' OR ${isPlaced})`],
+    ["tasks", "placed", `${list}, gate, (place + 0)`, `${ofTasks} AND ${isPlaced}`],
+    ["tasks", "limited", `gate, ${list}, ${activity}, coalesce(pin, ''), ${order}`, `${ofTasks} AND gate <> ''`]
+  ] as const
+  return indexes.map(
+    ([on, name, columns, condition]) =>
+      sql`CREATE INDEX ${sql.literal(`${on}_${name}`)} ON ${table(on)} ${sql.literal(`(${columns}) WHERE ${condition}`)}`
+  )
+}
+
 const format2 = {
   columns: {
-    runs: { takeovers: "integer NOT NULL DEFAULT 0", sealed: "integer NOT NULL DEFAULT 0" },
+    runs: { takeovers: "integer NOT NULL DEFAULT 0", sealed: "integer NOT NULL DEFAULT 0", ...ordering },
+    tasks: ordering,
     turns: {
       gate: "text NOT NULL",
       task_list: "text NOT NULL",
@@ -162,9 +186,7 @@ const format2 = {
       ...sql.onDialectOrElse({ pg: () => digestOldLimits(dialect), orElse: () => [] }),
       sql`CREATE INDEX turns_due ON ${turns} (task_list, due_at) WHERE due_at IS NOT NULL`,
       sql`CREATE INDEX turns_by_gate ON ${turns} (gate)`,
-      // An entry has a bounded size, so this holds only the start of a name. The expressions also keep planners off `tasks_due`.
-      sql`CREATE INDEX tasks_limited ON ${tasks}
-        (gate, substr(task_list, 1, 48), substr(activity, 1, 48), coalesce(pin, ''), due_at, run, id) WHERE ${isQueued}`,
+      ...queueIndexes(dialect),
       ...turnTriggers(dialect),
       sql`INSERT INTO ${turns} SELECT gate, task_list, activity, coalesce(pin, ''), min(due_at)
         FROM ${tasks} WHERE ${isQueued} GROUP BY 1, 2, 3, 4`,

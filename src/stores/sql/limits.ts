@@ -1,9 +1,12 @@
 // The part of a claim that takes tasks with a limit. Each limit has queues of its own, so a full one blocks no other.
+import { memoize } from "effect/Function"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import { admit, type LimitState, nextAfter, room } from "../../runtime/engine/store/limits.ts"
 import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
-import { bulk } from "./bulk.ts"
+import { remove, update, withRows } from "./bulk.ts"
 import type { Dialect } from "./Dialect.ts"
+import { type Bound, late, prepare, type Query } from "./prepared.ts"
+import { asked, tasks } from "./queues.ts"
 import { type LimitRecord, toLimit } from "./rows.ts"
 import { columnList, rowsAsSelect, texts } from "./selects.ts"
 import * as Tables from "./tables.ts"
@@ -16,7 +19,7 @@ export interface Usage extends Tables.Queue {
   readonly next_at: number | null
 }
 
-/** A queue with its first task. `due_at` is null if it has none. */
+/** A queue with its first task. `due_at` is that task's place or time, and is null if it has none. */
 export interface Head extends Usage, LimitRecord {
   readonly due_at: number | null
 }
@@ -37,6 +40,10 @@ export interface Admission<Task> {
 /** How many turns a claim looks at: one for each free slot, within these bounds. Each may cost a statement. */
 const [minTurns, maxTurns] = [16, 100]
 
+const limitKey = { name: Tables.all.gates.name }
+const saveRates = update("gates", limitKey, { next_at: Tables.all.gates.next_at })
+const forgetRates = remove("gates", limitKey)
+
 const toState = ({ next_at, running }: Usage): LimitState => ({ running, nextAt: next_at ?? 0 })
 
 const statesOf = (usages: ReadonlyArray<Usage>): Map<string, LimitState> =>
@@ -47,16 +54,22 @@ const usageColumns = (dialect: Dialect): Fragment =>
     (SELECT next_at FROM ${dialect.table("gates")} WHERE name = queue.gate) AS next_at`
 
 /** Reads the queues of the limits whose turn has come. */
-export const heads = (dialect: Dialect, request: ClaimRequest): Statement<Head> => {
+export const heads: (dialect: Dialect) => (request: ClaimRequest) => Bound<Head> = memoize((dialect: Dialect) => {
   const { sql } = dialect
-  const limits = Turns.due(dialect, request, Math.min(Math.max(request.maxTasks, minTurns), maxTurns))
-  const first = ["due_at", "concurrency", "spacing"].map(
-    (column) => sql`${Turns.ofFirstTask(dialect, column, request.now)} AS ${sql.literal(column)}`
+  const limits = Turns.due(
+    dialect,
+    late(({ maxTasks }) => Math.min(Math.max(maxTasks, minTurns), maxTurns))
   )
-  return sql<Head>`SELECT ${usageColumns(dialect)}, ${sql.csv(first)} FROM (${Turns.queuesOf(dialect, limits)}) AS queue`
-}
+  const first = Object.entries({ due_at: tasks.sortKey, concurrency: "concurrency", spacing: "spacing" }).map(
+    ([name, value]) => sql`${Turns.ofFirstTask(dialect, value, asked("now"))} AS ${sql.literal(name)}`
+  )
+  return prepare(
+    dialect,
+    sql`SELECT ${usageColumns(dialect)}, ${sql.csv(first)} FROM (${Turns.queuesOf(dialect, limits)}) AS queue`
+  )
+})
 
-/** Serves the limits with the oldest tasks. One that has room, and only lacks a slot, keeps its turn as it is. */
+/** Serves the limits whose tasks come first. One that has room, and only lacks a slot, keeps its turn as it is. */
 export const plan = (request: ClaimRequest, heads: ReadonlyArray<Head>): Plan => {
   const { maxTasks, now } = request
   const roomOf = (head: Head): number => Math.min(maxTasks, room(toLimit(head), toState(head), now))
@@ -92,7 +105,7 @@ export const usage = (dialect: Dialect, names: ReadonlyArray<string>): Statement
     UNION ALL SELECT text, '', '', '', 0 FROM (${limits}) AS names) AS queue`
 }
 
-/** Lets tasks through their limits. They come oldest first. */
+/** Lets tasks through their limits. They come in order. */
 export const admission = <Task extends LimitRecord>(
   usages: ReadonlyArray<Usage>,
   waiting: ReadonlyArray<Task>,
@@ -118,9 +131,7 @@ export const store = (
   { refused }: Admission<LimitRecord>,
   started: ReadonlyArray<LimitRecord>,
   now: number
-): Array<Statement<object>> => {
-  const { remove, update } = bulk(dialect)
-  const { name, next_at } = Tables.all.gates
+): Array<Query> => {
   const nextAts = new Map(usages.map((usage) => [usage.gate, toState(usage).nextAt]))
   for (const task of started)
     if (task.gate !== "") nextAts.set(task.gate, nextAfter(toLimit(task), nextAts.get(task.gate)!, now))
@@ -132,8 +143,8 @@ export const store = (
     ceiling: refused.get(queue.gate)?.concurrency ?? null
   }))
   return [
-    ...update("gates", { name }, { next_at }, rated),
-    ...remove("gates", { name }, idle),
+    ...withRows(dialect, saveRates, rated),
+    ...withRows(dialect, forgetRates, idle),
     ...Turns.renew(dialect, queues, now)
   ]
 }

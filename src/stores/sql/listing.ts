@@ -1,7 +1,7 @@
 // Lists runs at a cost that depends on the size of the page, and not of the table.
 import * as Effect from "effect/Effect"
 import type { Fragment, Statement } from "effect/sql/Statement"
-import type { RunFilter } from "../../runtime/contract/filter.ts"
+import { newestOf, type RunFilter } from "../../runtime/contract/filter.ts"
 import type { Status } from "../../runtime/contract/views.ts"
 import type { RunRow } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
@@ -62,9 +62,5 @@ export const listRuns = Effect.fnUntraced(function* (
   const pages = yield* dialect.read(
     Object.fromEntries(statuses.map((status) => [String(status), page(dialect, filter, status, byId)]))
   )
-  return Object.values(pages)
-    .flat()
-    .sort((a, b) => (a.key < b.key ? 1 : -1))
-    .slice(0, limit)
-    .map(toRun)
+  return newestOf(Object.values(pages), limit).map(toRun)
 })

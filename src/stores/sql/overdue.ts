@@ -46,7 +46,7 @@ export const overdue = Effect.fnUntraced(function* (
     ids.size === 0
       ? { holders: [] }
       : yield* dialect.read({
-          holders: sql<WorkerRecord>`${selectWorkers(dialect)} WHERE id IN (${texts(dialect, ids)})`
+          holders: sql<WorkerRecord>`${selectWorkers(dialect)} WHERE id IN (${texts(dialect, [...ids])})`
         })
   const withHolder = (task: TaskRecord): Overdue["tasks"][number] => ({
     task: toTask(task),

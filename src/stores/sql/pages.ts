@@ -1,32 +1,36 @@
 // Reads that are bounded in bytes. A size is known without reading the value, so what is left out costs little.
-import type { Fragment, Statement } from "effect/sql/Statement"
+import type { Fragment } from "effect/sql/Statement"
+import type { ReadPage } from "../../runtime/engine/store/Store.ts"
 import type { Dialect } from "./Dialect.ts"
+import { type Bound, late, type Late, prepare } from "./prepared.ts"
 
 /** The most rows in a page. Each page looks at the sizes of so many. */
 const pageRows = 5000
 
 /** The first of some rows, which have a `size`, up to the one that reaches `bytes`. A FROM clause. */
-export const withinBytes = ({ sql }: Dialect, rows: Fragment, order: Fragment, bytes: number): Fragment =>
+export const withinBytes = ({ sql }: Dialect, rows: Fragment, order: Fragment, bytes: number | Late<never>): Fragment =>
   sql`FROM (SELECT *, sum(size) OVER (ORDER BY ${order}) - size AS earlier FROM (${rows}) AS sized) AS summed
     WHERE earlier < ${bytes}`
 
+/** The arguments of `ReadPage`. */
+type Range = Parameters<ReadPage>
+
 /** A run's events or messages, as `ReadPage` describes. */
-export const page = (
-  dialect: Dialect,
-  what: "event" | "message",
-  [key, from, before = Infinity, bytes = Infinity]: readonly [
-    string,
-    number,
-    (number | undefined)?,
-    (number | undefined)?
-  ]
-): Statement<{ text: string }> => {
+export const pagesOf = (dialect: Dialect, what: "event" | "message"): ((range: Range) => Bound<{ text: string }>) => {
   const { sql, table } = dialect
+  const [key, from, bytes] = [0, 1, 3].map((index) => late<Range>((range) => range[index]))
+  const end = sql`${late<Range>(([, , before = Infinity]) => Math.min(before, 2 ** 31 - 1))}`
   const [rows, column] = [sql`FROM ${table(`${what}s`)} WHERE run = ${key} AND number >= ${from}`, sql.literal(what)]
-  const end = sql`${Math.min(before, 2 ** 31 - 1)}`
   const sizes = sql`SELECT number, octet_length(${column}) AS size ${rows} AND number < ${end} ORDER BY number
     LIMIT ${sql.literal(String(pageRows))}`
-  const stop =
-    bytes === Infinity ? end : sql`(SELECT max(number) + 1 ${withinBytes(dialect, sizes, sql`number`, bytes)})`
-  return sql`SELECT ${column} AS text ${rows} AND number < ${stop} ORDER BY number`
+  const upTo = (stop: Fragment) =>
+    prepare<Range, { text: string }>(
+      dialect,
+      sql`SELECT ${column} AS text ${rows} AND number < ${stop} ORDER BY number`
+    )
+  const [all, some] = [
+    upTo(end),
+    upTo(sql`(SELECT max(number) + 1 ${withinBytes(dialect, sizes, sql`number`, bytes!)})`)
+  ]
+  return (range) => ((range[3] ?? Infinity) === Infinity ? all : some)(range)
 }

@@ -41,6 +41,7 @@ export const toRun = (row: RunRowRecord): Required<RunRow> => ({
   endedAt: row.ended_at,
   detail: row.detail,
   takeovers: row.takeovers,
+  bucket: row.bucket,
   parent: row.parent === null ? null : { key: row.parent, task: row.parent_task!, attached: row.attached === 1 }
 })
 
@@ -49,6 +50,7 @@ export const toRunState = (row: RunRecord): Required<RunState> => ({
   row: toRun(row),
   claim: toClaim(row),
   wakeAt: row.wake_at,
+  place: row.place,
   events: row.events,
   posted: row.messages_posted,
   read: row.messages_read,
@@ -74,12 +76,13 @@ export const toLimit = ({ concurrency, gate, spacing }: LimitRecord): Required<T
 })
 
 /** A task as the engine sees it. */
-export const toTask = (row: TaskRecord): Required<TaskRow> => ({
+export const toTask = (row: Omit<TaskRecord, "place">): Required<TaskRow> => ({
   ...toTaskState(row),
   taskList: row.task_list,
   activity: row.activity,
   limit: row.gate === "" ? null : toLimit(row),
   pin: row.pin,
+  bucket: row.bucket,
   deadlineAfterClaim: row.allowance,
   startedAt: row.started_at,
   spec: row.spec

@@ -1,23 +1,20 @@
 // Turns what a batch has changed into a few statements, however many rows there are.
-import type { Statement } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
-import type { RunState } from "../../runtime/engine/store/apply.ts"
+import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
 import { orphaned } from "../../runtime/engine/store/Store.ts"
 import { blankMessage, recordLife, type SaveWorker, type WakeParked } from "../../runtime/engine/store/writes.ts"
-import { bulk } from "./bulk.ts"
+import { type Bulk, insert, remove, update, withRows } from "./bulk.ts"
 import type { Changes } from "./Changes.ts"
 import { type AnyColumns, type Columns, text } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
+import type { Query } from "./prepared.ts"
 import { columnList, textColumn } from "./selects.ts"
 import * as Tables from "./tables.ts"
 
-type Statements = Array<Statement<object>>
+type Statements = Array<Query>
 
 const runKey = Struct.pick(Tables.runRow, ["key"])
 const ownedByRun: Columns<RunState> = { run: Tables.runRow.key }
-const revised = Struct.pick(Tables.runRow, ["id", "deadline"])
-const historyLength = Struct.pick(Tables.runState, ["events"])
-const blank: Columns<Tables.Numbered> = { message: text(() => blankMessage) }
 const workerKey = Struct.pick(Tables.all.workers, ["id"])
 const tallyKey = Struct.pick(Tables.all.tallies, ["minute", "worker"])
 
@@ -28,7 +25,7 @@ const upsert = <Row>(
   keys: AnyColumns,
   columns: Columns<NoInfer<Row>, unknown>,
   row: Row
-): Statement<object> => {
+): Query => {
   const { sql, table } = dialect
   const values = Object.values(columns).map(({ from }) => sql`${from(row)}`)
   const updates = Object.keys(columns).flatMap((column) => (column in keys ? [] : `${column} = excluded.${column}`))
@@ -57,10 +54,45 @@ const wakeParked = ({ now, sql, table }: Dialect, { at, taskList }: WakeParked):
   sql`DELETE FROM ${table("workers")} WHERE lease_ends_at < ${now()} - ${recordLife}`
 ]
 
-/** The statements that store a batch's changes. Their order frees a run's id before another run takes it. */
-export const toStatements = (dialect: Dialect, changes: Changes): Statements => {
-  const { sql, table } = dialect
-  const { each, insert, remove, update } = bulk(dialect)
+/** A bulk statement with its rows. */
+export interface Part {
+  readonly bulk: Bulk<never>
+  readonly rows: ReadonlyArray<never>
+}
+
+const part = <Row>(bulk: Bulk<Row>, rows: ReadonlyArray<NoInfer<Row>>): Part => ({ bulk, rows: rows as Array<never> })
+
+const orphanChildren: Bulk<string> = {
+  columns: textColumn,
+  make: ({ sql, table }, parents) => sql`UPDATE ${table("runs")} SET deadline = ${sql.literal(String(orphaned))}
+    WHERE parent IN (${parents}) AND attached = 1 AND ended_at IS NULL`
+}
+
+const runs = {
+  remove: remove("runs", runKey),
+  revise: update("runs", runKey, Struct.pick(Tables.runRow, ["id", "deadline"])),
+  save: update("runs", runKey, Tables.runState),
+  grow: update("runs", runKey, Struct.pick(Tables.runState, ["events"])),
+  insert: insert("runs", Tables.all.runs)
+}
+const events = { insert: insert("events", Tables.all.events), removeAll: remove("events", ownedByRun) }
+const messages = {
+  insert: insert("messages", Tables.all.messages),
+  blank: update("messages", Tables.numbered, { message: text(() => blankMessage) }),
+  remove: remove("messages", Tables.numbered),
+  removeAll: remove("messages", ownedByRun)
+}
+const tasks = {
+  save: update<TaskState>("tasks", Tables.taskKey, Tables.taskState),
+  remove: remove("tasks", Tables.taskKey),
+  insert: insert("tasks", Tables.all.tasks)
+}
+
+/**
+ * The rows that a batch has changed. Their order frees a run's id before another run takes it. The first column of each
+ * part is the key of a run.
+ */
+export const toParts = (changes: Changes): Array<Part> => {
   const { changed = [], grown = [] } = Object.groupBy(changes.savedRuns, (run) =>
     changes.hasOnlyGrown(run) ? "grown" : "changed"
   )
@@ -68,28 +100,32 @@ export const toStatements = (dialect: Dialect, changes: Changes): Statements => 
   // Two transactions that take the same ids in the same order cannot deadlock.
   const created = [...changes.newRuns].sort((a, b) => (a.row.id < b.row.id ? -1 : 1))
   return [
-    ...remove("runs", runKey, purged),
-    ...update("runs", runKey, revised, [...changes.revisedRuns]),
-    ...update("runs", runKey, Tables.runState, changed),
-    ...update("runs", runKey, historyLength, grown),
-    ...insert("runs", Tables.all.runs, created),
-    ...each(
-      textColumn,
-      changes.endedParents,
-      (parents) =>
-        sql`UPDATE ${table("runs")} SET deadline = ${orphaned} WHERE parent IN (${parents}) AND attached = 1 AND ended_at IS NULL`
-    ),
-    ...insert("events", Tables.all.events, changes.events),
+    part(runs.remove, purged),
+    part(runs.revise, [...changes.revisedRuns]),
+    part(runs.save, changed),
+    part(runs.grow, grown),
+    part(runs.insert, created),
+    part(orphanChildren, changes.endedParents),
+    part(events.insert, changes.events),
+    part(messages.insert, changes.messages),
+    part(messages.blank, changes.blankedMessages),
+    part(messages.remove, changes.readMessages),
+    part(tasks.save, [...changes.savedTasks]),
+    part(tasks.remove, changes.removedTasks),
+    part(tasks.insert, [...changes.newTasks.values()]),
+    part(events.removeAll, purged),
+    part(messages.removeAll, purged)
+  ]
+}
+
+/** The statements that store a batch's changes. */
+export const toStatements = (dialect: Dialect, changes: Changes): Statements => {
+  const { sql, table } = dialect
+  return [
+    ...toParts(changes).flatMap(({ bulk, rows }) => withRows(dialect, bulk, rows)),
     ...changes.truncatedHistories.map(
       ([run, before]) => sql`DELETE FROM ${table("events")} WHERE run = ${run} AND number > 0 AND number < ${before}`
     ),
-    ...insert("messages", Tables.all.messages, changes.messages),
-    ...update("messages", Tables.numbered, blank, changes.blankedMessages),
-    ...remove("messages", Tables.numbered, changes.readMessages),
-    ...update("tasks", Tables.taskKey, Tables.taskState, [...changes.savedTasks]),
-    ...remove("tasks", Tables.taskKey, changes.removedTasks),
-    ...insert("tasks", Tables.all.tasks, [...changes.newTasks.values()]),
-    ...(["events", "messages"] as const).flatMap((name) => remove(name, ownedByRun, purged)),
     ...[...changes.workers.values()].flatMap((worker) => saveWorker(dialect, worker)),
     ...changes.parkedToWake.flatMap((write) => wakeParked(dialect, write))
   ]

@@ -1,17 +1,22 @@
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
-import type { BacklogRow, RunRow, Store } from "../../runtime/engine/store/Store.ts"
+import type { BacklogRow, ReadPage, Store } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { claim } from "./claim.ts"
+import { toUnread, unreadColumns } from "./claimRuns.ts"
 import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
 import { listRuns } from "./listing.ts"
 import { batchedLookups, directLookups } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
-import { page } from "./pages.ts"
+import { pagesOf } from "./pages.ts"
+import { priority } from "./placing.ts"
+import { prepare, type Query } from "./prepared.ts"
 import {
   type RunRecord,
+  type RunRowRecord,
   type TableRecord,
   type TaskRecord,
   toRun,
@@ -20,34 +25,57 @@ import {
   toWorker,
   type WorkerRecord
 } from "./rows.ts"
-import { columnList, distinct, texts } from "./selects.ts"
+import { byUnique, columnList, distinct, texts } from "./selects.ts"
 import * as Tables from "./tables.ts"
 import { withShortNames } from "./withShortNames.ts"
+
+type Texts = ReadonlyArray<string>
 
 const withoutSpec = Struct.omit(Tables.all.tasks, ["spec"])
 
 const backlog = ({ sql, table }: Dialect, taskList: string, now: number, since: number): Statement<BacklogRow> => {
-  const summary = (due: Fragment): Fragment => sql`CAST(count(*) AS integer) AS size, min(${due}) AS "oldestDueAt",
+  const summary = (due: Fragment): Fragment => sql`${sql.literal(priority)} AS priority,
+    CAST(count(*) AS integer) AS size, min(${due}) AS "oldestDueAt",
     CAST(count(*) FILTER (WHERE ${due} >= ${since}) AS integer) AS recent`
   return sql<BacklogRow>`
     SELECT 'activity' AS kind, activity AS name, ${summary(sql`due_at`)},
       CAST(count(*) FILTER (WHERE gate <> '') AS integer) AS limited FROM ${table("tasks")}
-      WHERE task_list = ${taskList} AND worker IS NULL AND cancelled = 0 AND due_at <= ${now} GROUP BY 2
+      WHERE task_list = ${taskList} AND worker IS NULL AND cancelled = 0 AND due_at <= ${now} GROUP BY 2, 3
     UNION ALL SELECT 'workflow', workflow || '', ${summary(sql`wake_at`)}, 0 FROM ${table("runs")}
-      WHERE task_list = ${taskList} AND wake_at <= ${now} GROUP BY 2`
+      WHERE task_list = ${taskList} AND wake_at <= ${now} GROUP BY 2, 3`
 }
 
 const makeStore = (dialect: Dialect): Store => {
   const { sql, table } = dialect
   const select = <Row extends object, A>(
-    statement: Statement<Row>,
+    statement: Query<Row>,
     convert: (row: Row) => A
   ): Effect.Effect<Array<A>, StoreError> =>
-    Effect.map(dialect.read({ rows: statement }), ({ rows }) => rows.map(convert))
-  const runsBy =
-    (field: "id" | "key") =>
-    (values: ReadonlyArray<string>): Effect.Effect<Array<RunRow>, StoreError> =>
-      select(sql<RunRecord>`SELECT * FROM ${table("runs")} WHERE ${sql(field)} IN (${texts(dialect, values)})`, toRun)
+    Effect.map(dialect.read({ rows: statement }), ({ rows }) => (rows as ReadonlyArray<Row>).map(convert))
+  const named = (column: "key" | "id"): Fragment => byUnique(dialect, column, texts(dialect, identity<Texts>))
+  const runsBy = (field: "id" | "key"): Store["runsByKey"] => {
+    const statement = prepare<Texts, RunRowRecord>(
+      dialect,
+      sql`SELECT ${columnList(dialect, Tables.runRow)} ${named(field)}`
+    )
+    return (values) => select(statement(values), toRun)
+  }
+  const byKey = <Row extends object, A>(columns: Fragment, condition: Fragment, convert: (row: Row) => A) => {
+    const statement = prepare<Texts, Row & { key: string }>(
+      dialect,
+      sql`SELECT key, ${columns} ${named("key")} WHERE ${condition}`
+    )
+    return (keys: Texts): Effect.Effect<Map<string, A>, StoreError> =>
+      Effect.map(
+        select(statement(keys), (row) => [row.key, convert(row)] as const),
+        (entries) => new Map(entries)
+      )
+  }
+  const pages = (what: "event" | "message"): ReadPage => {
+    const statement = pagesOf(dialect, what)
+    return (...range) => select(statement(range), ({ text }) => text)
+  }
+  const find = { id: runsBy("id"), key: runsBy("key") }
   return {
     shared: true,
     lanes: dialect.lanes,
@@ -58,10 +86,12 @@ const makeStore = (dialect: Dialect): Store => {
     commit: (writes) => commit(dialect, writes),
     claim: (request) => claim(dialect, request),
     overdue: (worker, now, limit) => overdue(dialect, worker, now, limit),
-    ...sql.onDialectOrElse({ pg: () => batchedLookups(runsBy), orElse: () => directLookups(runsBy) }),
+    ...(dialect.isServer ? batchedLookups : directLookups)((field) => find[field]),
+    unread: byKey(unreadColumns(dialect, "found"), sql`token IS NOT NULL AND ended_at IS NULL`, toUnread),
+    positions: byKey(sql`events`, sql`ended_at IS NULL`, ({ events }: Pick<RunRecord, "events">) => events),
     listRuns: (filter) => listRuns(dialect, filter),
-    history: (...range) => select(page(dialect, "event", range), ({ text }) => text),
-    messages: (...range) => select(page(dialect, "message", range), ({ text }) => text),
+    history: pages("event"),
+    messages: pages("message"),
     tasksOf: (key) =>
       select(
         sql<TaskRecord>`SELECT ${columnList(dialect, withoutSpec)}, '' AS spec FROM ${table("tasks")} WHERE run = ${key} ORDER BY id`,

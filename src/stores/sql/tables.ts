@@ -25,6 +25,7 @@ export const runRow = {
   deadline: millis(({ row }) => row.deadline),
   ended_at: millis(({ row }) => row.endedAt),
   takeovers: integer(({ row }) => row.takeovers),
+  bucket: text(({ row }) => row.bucket),
   parent: text(({ row }) => row.parent?.key ?? null),
   parent_task: integer(({ row }) => row.parent?.task ?? null),
   attached: integer(({ row }) => row.parent && Number(row.parent.attached)),
@@ -36,6 +37,7 @@ export const runState = {
   ...Struct.pick(runRow, ["status", "ended_at", "detail", "takeovers"]),
   ...claim,
   wake_at: millis((run) => run.wakeAt),
+  place: millis((run) => run.place),
   events: integer((run) => run.events),
   messages_posted: integer((run) => run.posted),
   messages_read: integer((run) => run.read),
@@ -102,6 +104,8 @@ export const all = {
     allowance: millis((task) => task.deadlineAfterClaim),
     started_at: millis((task) => task.startedAt),
     pin: text((task) => task.pin),
+    bucket: text((task) => task.bucket),
+    place: millis((): number | null => null),
     spec: text((task) => task.spec)
   } satisfies Columns<TaskRow>,
   gates: {

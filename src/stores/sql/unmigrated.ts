@@ -1,6 +1,6 @@
 // Reads a store of an earlier format without changing it.
 import * as Effect from "effect/Effect"
-import type { Fragment } from "effect/sql/Statement"
+import { type Fragment, literal } from "effect/sql/Statement"
 import * as Record from "effect/Record"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Dialect, Table } from "./Dialect.ts"
@@ -43,11 +43,12 @@ export const unmigrated = (store: string, dialect: Dialect, opened: number): Dia
         )
         const wrapped = Record.map(
           statements,
-          (statement) => statement && sql`WITH ${sql.csv(views)} SELECT * FROM (${statement}) AS found`
+          (statement) =>
+            statement && sql`WITH ${sql.csv(views)} SELECT * FROM (${literal(...statement.compile())}) AS found`
         )
         return dialect.read(wrapped as typeof statements)
       }),
     transact: () => Effect.fail(refusal),
-    inOneStatement: () => Effect.fail(refusal)
+    write: () => Effect.fail(refusal)
   }
 }

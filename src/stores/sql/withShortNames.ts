@@ -2,7 +2,8 @@
 // The first release stored a long name as it was if it compressed well enough, so each is looked for in that form too.
 import * as Effect from "effect/Effect"
 import { storable } from "../../internal/text.ts"
-import type { RunFilter } from "../../runtime/contract/filter.ts"
+import { newestOf, type RunFilter } from "../../runtime/contract/filter.ts"
+import type { Notice } from "../../runtime/engine/store/notices.ts"
 import type { Claimed, ClaimRequest, RunRow, Store, TaskRow } from "../../runtime/engine/store/Store.ts"
 import type { Reopening, Write } from "../../runtime/engine/store/writes.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
@@ -31,6 +32,11 @@ const readRun = (run: RunRow): RunRow =>
   changing(run, { id: unpack(run.id), workflow: unpack(run.workflow), taskList: unpack(run.taskList) })
 
 const readTask = (task: TaskRow): TaskRow => changing(task, { taskList: unpack(task.taskList) })
+
+const readNotice = (notice: Notice): Notice =>
+  "taskList" in notice && notice.taskList !== undefined
+    ? changing(notice, { taskList: unpack(notice.taskList) })
+    : notice
 
 const storedTask = (task: TaskRow): TaskRow =>
   changing(task, {
@@ -124,13 +130,7 @@ const listRuns = (store: Store, filter: RunFilter): Stored<Array<RunRow>> => {
     ...filters.map(store.listRuns),
     ...(idPrefix.length < headOf(idPrefix).length ? [] : filters.map((each) => listPacked(store, each, idPrefix)))
   ]
-  return Effect.map(Effect.all(pages), (found) =>
-    found
-      .flat()
-      .sort((a, b) => (a.key < b.key ? 1 : -1))
-      .slice(0, limit)
-      .map(readRun)
-  )
+  return Effect.map(Effect.all(pages), (found) => newestOf(found, limit).map(readRun))
 }
 
 /** A store on PostgreSQL that can hold every valid name. */
@@ -149,6 +149,7 @@ export const withShortNames = (store: Store): Store => ({
   listRuns: (filter) => listRuns(store, filter),
   tasksOf: (...args) => Effect.map(store.tasksOf(...args), (tasks) => tasks.map(readTask)),
   taskLists: () => Effect.map(store.taskLists(), (names) => [...new Set(names.map(unpack))]),
+  watch: (listener) => store.watch((notices) => listener(notices.map(readNotice))),
   backlog: (taskList, ...args) =>
     Effect.map(
       Effect.forEach(formsOf(taskList, room.taskList), (form) => store.backlog(form, ...args)),

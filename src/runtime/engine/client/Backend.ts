@@ -6,12 +6,14 @@ import type * as Scope from "effect/Scope"
 import { uniqueId } from "../../../internal/ids.ts"
 import type { Tally, WorkerInfo } from "../../contract/views.ts"
 import type { Claim, Store } from "../store/Store.ts"
-import type { CreateRun, Write } from "../store/writes.ts"
+import type { CreateRun } from "../store/writes.ts"
+import { Followers } from "./Followers.ts"
 import { makeJournal, type Submit } from "./journal.ts"
 import { Recovery } from "./Recovery.ts"
 import { StoreTime } from "./StoreTime.ts"
 import { Waiters } from "./Waiters.ts"
-import { Wakeup } from "./Wakeup.ts"
+import { wakeForNotice, wakeForWrite } from "./wake.ts"
+import type { Wakeup } from "./Wakeup.ts"
 
 /** A worker in this process, which is woken directly and not through the store. */
 export interface LocalWorker {
@@ -20,12 +22,16 @@ export interface LocalWorker {
   readonly poll: Wakeup
   /** Wakes its rescuer, which looks for what is overdue or cancelled. */
   readonly rescue: Wakeup
+  /** Has it claim a task that becomes due at this time, as soon as it has a slot. */
+  readonly expectTask: (dueAt: number) => void
+  /** Has it read the new messages of a run that it owns. */
+  readonly collect: (key: string) => void
   readonly info: () => WorkerInfo
   readonly tallies: () => ReadonlyArray<Tally>
   /** What keeps it from taking work, if anything does. */
   readonly problem: () => string | undefined
-  /** A claim for a new run of this workflow, if the worker can run it. */
-  readonly offer: (workflow: string) => { readonly claim: Claim; readonly dueAgainAt: number } | undefined
+  /** A claim for a new run of this type, if the worker can run it. */
+  readonly offer: (type: string) => { readonly claim: Claim; readonly dueAgainAt: number } | undefined
   readonly adopt: (created: CreateRun, token: string) => void
   /** Unloads a run that was terminated or has timed out. */
   readonly unload: (key: string) => void
@@ -40,6 +46,7 @@ export interface Backend {
   readonly recovery: Recovery
   readonly submit: Submit
   readonly waiters: Waiters
+  readonly followers: Followers
   /** By worker id. */
   readonly workers: Map<string, LocalWorker>
   /** Makes the key of a run or a worker. Each sorts after the one before. */
@@ -51,66 +58,17 @@ export interface Backend {
 /** How often a shared store is read when nothing signals a change. A lease, for one, ends without a write. */
 export const pollInterval = 1000
 
-/** The least time between two passes of the rescuer that other processes' writes set off. */
-const rescueDelay = 100
-
-/** Wakes the workers and waiters in this process that an accepted write concerns. */
-const wakeAffected = (workers: Backend["workers"], waiters: Waiters, write: Write): void => {
-  for (const [id, worker] of workers) {
-    const { rescue, taskList, poll } = worker
-    switch (write._tag) {
-      case "CreateRun":
-        rescue.at(write.run.deadline)
-        if (write.run.taskList === taskList) poll.at(write.message === null ? write.wakeAt : -Infinity)
-        if (write.claim?.worker === id) worker.adopt(write, write.claim.token)
-        break
-      case "AdvanceRun":
-        poll.at(write.release || write.outbox.length + write.hastenTasks.length > 0 ? write.at : write.wakeAt)
-        if (write.cancelTasks.length > 0 || (write.ending?.status ?? "succeeded") !== "succeeded") rescue.now()
-        for (const task of write.hastenTasks) rescue.at(task.deadline)
-        for (const task of write.addTasks) {
-          if (task.claim !== null) continue
-          rescue.at(task.pin === null ? task.deadline : write.at)
-          if (task.taskList === taskList) poll.at(task.dueAt)
-        }
-        break
-      case "EndRun":
-        rescue.now()
-        poll.now()
-        worker.unload(write.key)
-        break
-      case "ReopenRun":
-        for (const { deadline } of [write, ...write.descendants]) rescue.at(deadline)
-        poll.now()
-        break
-      case "PurgeRun":
-        if (write.parent !== null) poll.now()
-        break
-      case "SaveWorker":
-        if (write.lease === 0) for (const wakeup of [poll, rescue]) wakeup.now()
-        break
-      case "Post":
-      case "EndTask":
-      case "WakeParked":
-        poll.now()
-    }
-  }
-  if ("ending" in write && write.ending !== null) waiters.ended(write.key, write.ending.outcome)
-  if ("parked" in write && write.parked !== null) waiters.parked(write.key, write.parked)
-}
-
 /** Connects this process to a store for the life of the Scope. */
 export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn.Return<Backend, never, Scope.Scope> {
   const time = new StoreTime(store, yield* Clock.Clock)
   const { clock } = time
   const context = Context.add(yield* Effect.context<never>(), Clock.Clock, clock)
   const recovery = new Recovery(store)
-  const waiters = new Waiters()
-  const workers: Backend["workers"] = new Map()
+  const waiters = new Waiters(clock)
   const closed = Latch.makeUnsafe()
   const submit = yield* makeJournal(store, (write, accepted) => {
     recovery.answered()
-    if (accepted) wakeAffected(workers, waiters, write)
+    if (accepted) wakeForWrite(backend, write)
   })
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => {
@@ -121,23 +79,21 @@ export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn
   )
   let rank = 0
 
-  if (store.shared) {
-    const changed = new Wakeup(clock)
-    yield* store.watch(() => {
-      changed.now()
-      for (const { rescue, poll } of workers.values()) {
-        poll.now()
-        rescue.at(clock.currentTimeMillisUnsafe() + rescueDelay)
-      }
-    })
-    const checkWaiters = Effect.gen(function* () {
-      yield* changed.wait
-      yield* waiters.check((keys) => recovery.retryForever(store.runsByKey(keys)))
-      changed.at(clock.currentTimeMillisUnsafe() + pollInterval)
-    })
-    yield* Effect.forkScoped(Effect.forever(checkWaiters))
+  const backend: Backend = {
+    store,
+    time,
+    clock,
+    recovery,
+    submit,
+    waiters,
+    followers: new Followers((keys) => recovery.retryBriefly(store.positions(keys))),
+    workers: new Map(),
+    closed: closed.await,
+    nextKey: () => uniqueId(context, rank++)
   }
-
-  const nextKey = (): string => uniqueId(context, rank++)
-  return { store, time, clock, recovery, submit, waiters, workers, closed: closed.await, nextKey }
+  if (store.shared) {
+    yield* store.watch((notices) => notices.forEach((notice) => wakeForNotice(backend, notice)))
+    yield* waiters.keepChecking((keys) => recovery.retryForever(store.runsByKey(keys)), pollInterval)
+  }
+  return backend
 })

@@ -1,8 +1,12 @@
+import * as Arr from "effect/Array"
+import type * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import { WorkflowError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
+import { Wakeup } from "./Wakeup.ts"
 
 /** Called when a run that someone waits for is parked. `TestEngine` fails its test through this. */
 export const OnParked = Context.Reference<(id: string, reason: string) => Effect.Effect<void>>(
@@ -29,6 +33,22 @@ const failAsPurged = ({ id, outcome }: Waiter): void =>
 /** How many runs are read at a time. */
 const pageSize = 200
 
+/** How many runs are read in one interval although no notice has named them. */
+const sweepSize = 1000
+
+/** Reads in pages, and rests for a millisecond per ten items. However many there are, the store bears a fixed load. */
+export const inPages = <A>(
+  items: ReadonlyArray<A>,
+  read: (page: ReadonlyArray<A>) => Effect.Effect<void>
+): Effect.Effect<void> =>
+  Effect.forEach(
+    Arr.chunksOf(items, pageSize),
+    (page) => (page.length < 10 ? read(page) : Effect.andThen(read(page), Effect.sleep(Math.floor(page.length / 10)))),
+    { discard: true }
+  )
+
+type Read = (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<RunRow>>
+
 /** So many of the latest runs are on every page, so that a short wait does not queue behind many long ones. */
 const mostRecent = 20
 
@@ -36,7 +56,19 @@ const mostRecent = 20
 export class Waiters {
   readonly #byKey = new Map<string, Set<Waiter>>()
   readonly #recent = new Set<string>()
+  /** The runs that notices have named, and that are still to be read. */
+  readonly #named = new Set<string>()
+  readonly #clock: Clock.Clock
+  readonly #onNamed: Wakeup
+  readonly #onSweep: Wakeup
+  #sweepsAll = false
   #isClosed = false
+
+  constructor(clock: Clock.Clock) {
+    this.#clock = clock
+    this.#onNamed = new Wakeup(clock)
+    this.#onSweep = new Wakeup(clock)
+  }
 
   /** Listens while `use` runs. */
   listen<A, E>(id: string, key: string, use: (stored: AwaitOutcome) => Effect.Effect<A, E>): Effect.Effect<A, E> {
@@ -80,22 +112,46 @@ export class Waiters {
       for (const { outcome } of this.#storedOf(key)) Deferred.doneUnsafe(outcome, Effect.interrupt)
   }
 
+  /** Has a run read, if anyone here waits for it. */
+  checkSoon(key: string): void {
+    if (!this.#byKey.has(key)) return
+    this.#named.add(key)
+    this.#onNamed.now()
+  }
+
+  /** Has every run read that is waited for. */
+  checkAllSoon(): void {
+    this.#sweepsAll = true
+    this.#onSweep.now()
+  }
+
   /**
-   * Reads each run that is waited for. It rests for a millisecond per ten runs, so however often it is called, and
-   * however many wait, it puts no more than a fixed load on the store.
+   * Reads runs for the life of the Scope: at once those that notices name, and in each `interval` a fixed number of the
+   * others, in case a notice was lost.
    */
-  check(read: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<RunRow>>): Effect.Effect<void> {
-    return Effect.gen({ self: this }, function* () {
-      const all = [...this.#byKey.keys()]
-      for (let from = 0; from < all.length; from += pageSize) {
-        const page = new Set([...all.slice(from, from + pageSize), ...this.#recent])
-        const keys = [...page].filter((key) => this.#byKey.has(key))
-        if (keys.length === 0) continue
-        const expected = keys.map((key) => [key, this.#storedOf(key)] as const)
-        for (const run of yield* read(keys)) if (page.delete(run.key)) this.notify(run)
-        for (const [key, waiters] of expected) if (page.has(key)) waiters.forEach(failAsPurged)
-        if (keys.length >= 10) yield* Effect.sleep(Math.floor(keys.length / 10))
-      }
+  keepChecking(read: Read, interval: number): Effect.Effect<unknown, never, Scope.Scope> {
+    const checkNamed = Effect.flatMap(this.#onNamed.wait, () => {
+      const keys = [...this.#named]
+      this.#named.clear()
+      return Effect.forEach(Arr.chunksOf(keys, pageSize), (page) => this.#check(read, page))
+    })
+    let unswept: Array<string> = []
+    const sweep = Effect.flatMap(this.#onSweep.wait, () => {
+      if (this.#sweepsAll || unswept.length === 0) unswept = [...this.#byKey.keys()]
+      const keys = unswept.splice(0, this.#sweepsAll ? Infinity : sweepSize)
+      this.#sweepsAll = false
+      this.#onSweep.at(this.#clock.currentTimeMillisUnsafe() + interval)
+      return inPages(keys, (page) => this.#check(read, [...page, ...this.#recent]))
+    })
+    return Effect.forEach([checkNamed, sweep], (loop) => Effect.forkScoped(Effect.forever(loop)))
+  }
+
+  #check(read: Read, page: ReadonlyArray<string>): Effect.Effect<void> {
+    const expected = new Map(page.filter((key) => this.#byKey.has(key)).map((key) => [key, this.#storedOf(key)]))
+    if (expected.size === 0) return Effect.void
+    return Effect.map(read([...expected.keys()]), (runs) => {
+      for (const run of runs) if (expected.delete(run.key)) this.notify(run)
+      for (const waiters of expected.values()) waiters.forEach(failAsPurged)
     })
   }
 

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import { type EngineService, traced } from "../../contract/service.ts"
 import { aborted } from "../../decider/outcome.ts"
 import type { Outcome, Trace } from "../../model/history.ts"
+import { fromRunType } from "../../model/job.ts"
 import { decoding, type Message, read } from "../../model/messages.ts"
 import type { StartedRun, StartRequest } from "../../model/Starter.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
@@ -49,7 +50,7 @@ export const makeClient = (backend: Backend): Client => {
   const outcomeOf = (run: RunRow): Effect.Effect<Outcome, WorkflowError> =>
     waiters.listen(run.id, run.key, (stored) => Effect.flatMap(reread(run), (current) => untilEnded(current, stored)))
 
-  const started = (run: RunRow): StartedRun => ({ id: run.id, workflow: run.workflow, outcome: outcomeOf(run) })
+  const started = (run: RunRow): StartedRun => ({ id: run.id, ...fromRunType(run.workflow), outcome: outcomeOf(run) })
 
   /** A run that is given no id gets its key, which holds the store's time. Until that is known it has no name. */
   const nameOf = ({ id, workflow }: StartRequest): string => id ?? workflow

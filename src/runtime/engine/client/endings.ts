@@ -5,8 +5,10 @@ import type { TaskListDescription, TaskListName } from "../../contract/views.ts"
 import { aborted } from "../../decider/outcome.ts"
 import type { QueueFacts } from "../../model/attempt.ts"
 import type { Outcome } from "../../model/history.ts"
+import { fromRunType, handlerOf } from "../../model/job.ts"
 import { type Message, read } from "../../model/messages.ts"
 import type { Reason, StoreError } from "../../model/WorkflowError.ts"
+import { priorityOf } from "../store/places.ts"
 import { orphaned, type RunRow, type TaskRow } from "../store/Store.ts"
 import type { Ending, EndRun, OutboundMessage } from "../store/writes.ts"
 import type { Backend } from "./Backend.ts"
@@ -49,7 +51,12 @@ export const abort = (run: RunRow, outcome: Outcome, at: number): EndRun => ({
 })
 
 /** Says how a task list looks to something that waits on it. */
-export type QueueSnapshot = (taskList: string, kind: QueueFacts["kind"], name: string) => Effect.Effect<QueueFacts>
+export type QueueSnapshot = (
+  taskList: string,
+  kind: QueueFacts["kind"],
+  name: string,
+  priority?: number
+) => Effect.Effect<QueueFacts>
 
 type Waiting = NonNullable<Extract<Outcome, { _tag: "Aborted" }>["waiting"]>[number]
 
@@ -64,15 +71,18 @@ export const makeQueueSnapshot = (backend: Backend): QueueSnapshot => {
       Effect.all([describeTaskList(backend, taskList), taskListNames(backend)]),
       (found) => void seen.set(taskList, found)
     )
-  return Effect.fnUntraced(function* (taskList, kind, name) {
+  return Effect.fnUntraced(function* (taskList, kind, name, priority) {
     if (!seen.has(taskList)) yield* backend.recovery.retryForever(look(taskList))
-    return queueFacts(...seen.get(taskList)!, kind, name)
+    return queueFacts(...seen.get(taskList)!, kind, name, priority)
   })
 }
 
+/** How a task's list looks to it. */
+export const queueOf = (task: TaskRow, snapshot: QueueSnapshot): Effect.Effect<QueueFacts> =>
+  snapshot(task.taskList, "activity", task.activity, priorityOf(task.bucket))
+
 const stateOf = (task: TaskRow, snapshot: QueueSnapshot): Effect.Effect<Waiting> => {
-  if (task.claim === null)
-    return Effect.map(snapshot(task.taskList, "activity", task.activity), (queue) => ({ task: task.id, queue }))
+  if (task.claim === null) return Effect.map(queueOf(task, snapshot), (queue) => ({ task: task.id, queue }))
   const beats = Effect.try(() => {
     const { at, beats } = read.progress(task.progress ?? "")
     return { beats, lastBeatAt: at }
@@ -98,7 +108,8 @@ export const expire = Effect.fnUntraced(function* (
     (task) => task.dueAt <= at && !task.cancelled
   )
   const attempts = yield* Effect.forEach(tasks.slice(0, mostWaiting), (task) => stateOf(task, snapshot))
-  const queue = yield* snapshot(run.taskList, "workflow", run.workflow)
+  const { kind, name } = handlerOf(fromRunType(run.workflow))
+  const queue = yield* snapshot(run.taskList, kind, name)
   const outcome: Outcome = {
     _tag: "Aborted",
     reason: { _tag: "TimedOut", timeout: started?.timeout ?? run.deadline! - run.startedAt },

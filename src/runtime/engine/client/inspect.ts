@@ -4,15 +4,17 @@ import * as Stream from "effect/Stream"
 import { nameProblem } from "../../../internal/checks.ts"
 import { storable } from "../../../internal/text.ts"
 import { describeRun, type LiveState } from "../../contract/description.ts"
-import { findsNothing, toFilter } from "../../contract/filter.ts"
+import { findsNothing, newestOf, type RunFilter, toFilter } from "../../contract/filter.ts"
 import type { Engine } from "../../contract/service.ts"
 import { readWorkerInfo, type RunSummary } from "../../contract/views.ts"
 import { type Event, type EventOf, positioned } from "../../model/history.ts"
+import { fromRunType, runTypesOf } from "../../model/job.ts"
 import { decoding, read, unreadable } from "../../model/messages.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
 import { pageBytes, type RunRow, suspectAt } from "../store/Store.ts"
 import type { Backend } from "./Backend.ts"
 import { readOutline } from "./outline.ts"
+import { forRun } from "./Recovery.ts"
 
 /** The run that has this id now. */
 export const findRun = Effect.fnUntraced(function* (
@@ -55,12 +57,11 @@ export const startOf = (
 
 type Inspector = Pick<Engine["Service"], "list" | "describe" | "history" | "follow" | "exportHistory">
 
-const followInterval = "100 millis"
-
-const summary = ({ endedAt, id, key, startedAt, status, taskList, workflow }: RunRow): RunSummary => ({
+/** A run as a listing shows it. */
+export const summary = ({ endedAt, id, key, startedAt, status, taskList, workflow }: RunRow): RunSummary => ({
   id,
   key,
-  workflow,
+  ...fromRunType(workflow),
   taskList,
   status,
   startedAt,
@@ -69,7 +70,7 @@ const summary = ({ endedAt, id, key, startedAt, status, taskList, workflow }: Ru
 
 /** Reads runs. It needs none of their code. */
 export const makeInspector = (backend: Backend): Inspector => {
-  const { clock, recovery, store } = backend
+  const { clock, followers, recovery, store } = backend
 
   /** The row must be read first: once it says that the run has ended, history is complete. */
   const historyOf = Effect.fnUntraced(function* (run: RunRow, stored: Effect.Effect<Array<Event>, WorkflowError>) {
@@ -87,7 +88,7 @@ export const makeInspector = (backend: Backend): Inspector => {
     Stream.paginate(
       0,
       Effect.fnUntraced(function* (from) {
-        if (from > 0) yield* Effect.sleep(followInterval)
+        if (from > 0) yield* forRun(id, followers.await(key, from))
         const [run] = yield* recovery.retryBrieflyFor(id, store.runsByKey([key]))
         if (run === undefined) return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
         const events = yield* historyOf(run, eventsOf(backend, run, from))
@@ -124,16 +125,19 @@ export const makeInspector = (backend: Backend): Inspector => {
     )
   })
 
+  const list = (filter: RunFilter): ReturnType<Inspector["list"]> => {
+    const types = filter.workflow === undefined ? [undefined] : runTypesOf(filter.workflow)
+    const pages = Effect.forEach(types, (workflow) => store.listRuns({ ...filter, workflow }))
+    return Effect.map(recovery.retryBriefly(pages), (found) => newestOf(found, filter.limit).map(summary))
+  }
+
   return {
-    list: (options) =>
-      findsNothing(options)
-        ? Effect.succeed([])
-        : Effect.map(recovery.retryBriefly(store.listRuns(toFilter(options))), (runs) => runs.map(summary)),
+    list: (options) => (findsNothing(options) ? Effect.succeed([]) : list(toFilter(options))),
     describe,
     history: (id) => Effect.flatMap(findRun(backend, id), (run) => historyOf(run, eventsOf(backend, run))),
     exportHistory: Effect.fnUntraced(function* (id) {
       const run = yield* findRun(backend, id)
-      const { key, taskList, workflow } = run
+      const { key, taskList, workflow } = summary(run)
       return { format: 1, id, key, workflow, taskList, events: yield* historyOf(run, eventsOf(backend, run)) }
     }),
     follow: (id) => Stream.unwrap(Effect.map(findRun(backend, id), follow))

@@ -7,7 +7,7 @@ import type { SignalRequest, StartRequest } from "../../model/Starter.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { Backend } from "./Backend.ts"
-import { findRun, outlineOf } from "./inspect.ts"
+import { findRun, outlineOf, summary } from "./inspect.ts"
 import { toCreateRun } from "./starting.ts"
 
 type Keyed = SignalRequest & SignalMessage
@@ -56,7 +56,7 @@ export const startOrSignal = Effect.fnUntraced(function* (
   const { clock, recovery, store, submit } = backend
   while (true) {
     const run = yield* recovery.retryBrieflyFor(request.to, store.runById(request.to))
-    if (run !== undefined && run.workflow !== start.workflow) return yield* ofAnotherWorkflow(run)
+    if (run !== undefined && run.workflow !== start.workflow) return yield* ofAnotherWorkflow(summary(run))
     if (run !== undefined && (yield* deliver(backend, run, request))) return run
     const message = toMessage(request, clock.currentTimeMillisUnsafe())
     const write = toCreateRun(backend, start, { key: backend.nextKey(), trace, message }, run ?? null)

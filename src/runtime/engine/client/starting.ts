@@ -3,12 +3,15 @@ import * as Effect from "effect/Effect"
 import { clashOf, payloadClash } from "../../contract/requests.ts"
 import { defaultTaskList } from "../../model/definition.ts"
 import type { Event, Trace } from "../../model/history.ts"
+import { runType } from "../../model/job.ts"
+import { inherit } from "../../model/precedence.ts"
 import type { StartRequest } from "../../model/Starter.ts"
 import { type StoreError, WorkflowError } from "../../model/WorkflowError.ts"
+import { bucketOf } from "../store/places.ts"
 import type { Parent, RunRow } from "../store/Store.ts"
 import type { CreateRun } from "../store/writes.ts"
 import type { Backend } from "./Backend.ts"
-import { startOf } from "./inspect.ts"
+import { startOf, summary } from "./inspect.ts"
 
 /** Where a new run comes from. */
 export interface Origin {
@@ -31,16 +34,19 @@ export const toCreateRun = (
   replaces: RunRow | null
 ): CreateRun => {
   const { key, message = null, parent, trace } = origin
-  const { delay, id = key, payload, taskList = defaultTaskList, timeout, workflow } = request
+  const { delay, id = key, job, payload, taskList = defaultTaskList, timeout, workflow } = request
+  const type = runType(request)
   const at = backend.clock.currentTimeMillisUnsafe()
   const deadline = timeout === Infinity ? null : at + delay + timeout
   let offer
-  for (const worker of backend.workers.values()) if (worker.taskList === taskList) offer ??= worker.offer(workflow)
+  for (const worker of backend.workers.values()) if (worker.taskList === taskList) offer ??= worker.offer(type)
   const event: Event = {
     _tag: "RunStarted",
     at,
     workflow,
     payload,
+    ...(job && { job }),
+    ...inherit(request),
     ...(deadline !== null && { timeout }),
     ...(delay > 0 && { startAt: at + delay }),
     ...(parent && { parent: parent.id }),
@@ -51,7 +57,7 @@ export const toCreateRun = (
     run: {
       key,
       id,
-      workflow,
+      workflow: type,
       taskList,
       status: "running",
       startedAt: at,
@@ -59,6 +65,7 @@ export const toCreateRun = (
       endedAt: null,
       detail: null,
       takeovers: 0,
+      bucket: bucketOf(request),
       parent: parent?.link ?? null
     },
     event: JSON.stringify(event),
@@ -117,7 +124,7 @@ export const createOrFind = Effect.fnUntraced(function* (
     return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
   if (run === undefined) return yield* creates ? createOrFind(backend, request, origin) : purged(id)
   if (isChildOf(run, origin.parent?.link)) return run
-  const clash = clashOf(run, request)
+  const clash = clashOf(summary(run), request)
   if (clash) return yield* clash
   if (request.ifExists === "restartIfFailed" && run.endedAt !== null && run.status !== "succeeded") {
     return yield* createOrFind(backend, request, origin, run)

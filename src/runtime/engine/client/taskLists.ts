@@ -2,8 +2,33 @@ import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
 import * as Schema from "effect/Schema"
 import { rateWindow, readWorkerInfo, Tally, type TaskListDescription, type TaskListName } from "../../contract/views.ts"
+import { fromRunType, handlerOf } from "../../model/job.ts"
+import { defaultPriority } from "../../model/precedence.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
+import type { BacklogRow } from "../store/Store.ts"
 import type { Backend } from "./Backend.ts"
+
+/** A job that no worker has taken up waits for its activity, just as its task will. */
+export const handlerFor = ({ kind, name }: BacklogRow): Pick<BacklogRow, "kind" | "name"> =>
+  kind === "activity" ? { kind, name } : handlerOf(fromRunType(name))
+
+const total = (rows: ReadonlyArray<BacklogRow>, now: number): { size: number; oldestAge: number } => ({
+  size: sumAll(rows.map(({ size }) => size)),
+  oldestAge: now - Math.min(...rows.map(({ oldestDueAt }) => oldestDueAt))
+})
+
+const byHandler = (backlog: ReadonlyArray<BacklogRow>, now: number): TaskListDescription["waiting"] =>
+  Array.from(Map.groupBy(backlog, (row) => JSON.stringify(handlerFor(row))).values(), (rows) => {
+    const byPriority = [...Map.groupBy(rows, ({ priority }) => priority)].sort(([a], [b]) => a - b)
+    return {
+      ...handlerFor(rows[0]!),
+      ...total(rows, now),
+      limited: rows.every(({ limited, size }) => limited === size),
+      ...(rows.some(({ priority }) => priority !== defaultPriority) && {
+        priorities: byPriority.map(([priority, some]) => ({ priority, ...total(some, now) }))
+      })
+    }
+  })
 
 /** Adds up a task list's backlog and what its workers say about themselves. */
 export const describeTaskList = Effect.fnUntraced(function* (
@@ -25,13 +50,7 @@ export const describeTaskList = Effect.fnUntraced(function* (
     workers: workers.flatMap(({ alive, arrivals: _, completions: __, ...worker }) => (alive ? [worker] : [])),
     backlog: sumAll(backlog.map((row) => row.size)),
     oldestAge: backlog.length === 0 ? undefined : now - Math.min(...backlog.map((row) => row.oldestDueAt)),
-    waiting: backlog.map(({ kind, limited, name, oldestDueAt, size }) => ({
-      kind,
-      name,
-      size,
-      limited: limited === size,
-      oldestAge: now - oldestDueAt
-    })),
+    waiting: byHandler(backlog, now),
     arrivalsPerMinute: sumAll([...unclaimed, ...recent.map((worker) => worker.arrivals)]),
     completionsPerMinute: sumAll(recent.map((worker) => worker.completions))
   }

@@ -1,6 +1,8 @@
 import type { Mutable } from "effect/Types"
 import { TimeQueue } from "../../../internal/TimeQueue.ts"
 import { admit, type LimitState, nextAfter, room } from "./limits.ts"
+import { MemoryPlaces } from "./MemoryPlaces.ts"
+import { band, firstPlace } from "./places.ts"
 import type { TaskRow } from "./Store.ts"
 
 type Task = Mutable<TaskRow>
@@ -15,7 +17,7 @@ interface Limit {
 interface TaskList {
   /** Its queued tasks, by the name of their limit, which is empty for none. */
   readonly queues: Map<string, TimeQueue<Task>>
-  /** The names of its limits that are not full, by when their first task may start. */
+  /** The names of its limits that are not full, by the position of their first task or when their rate allows that. */
   readonly turns: TimeQueue<string>
 }
 
@@ -30,6 +32,12 @@ export class MemoryQueues {
   readonly #limits = new Map<string, Limit>()
   /** The names of the limits with a rate, by when that allows the next start. */
   readonly #rates = new TimeQueue<string>()
+  readonly #places = new MemoryPlaces<Task>(({ bucket, limit, taskList }) => ({
+    bucket,
+    limit: limit?.name ?? "",
+    taskList
+  }))
+  readonly #placeOf = new WeakMap<Task, number>()
 
   /** The task lists that have a queued task. */
   get taskLists(): Iterable<string> {
@@ -41,7 +49,8 @@ export class MemoryQueues {
     const name = task.limit?.name ?? ""
     const list = this.#lists.get(task.taskList) ?? { queues: new Map(), turns: new TimeQueue() }
     const queue: TimeQueue<Task> = list.queues.get(name) ?? new TimeQueue()
-    queue.set(task, exists && task.claim === null && !task.cancelled ? task.dueAt : null)
+    const dueAt = exists && task.claim === null && !task.cancelled ? task.dueAt : null
+    queue.set(task, this.#places.index(task, dueAt, this.#placeOf.get(task) ?? null))
     keepIf(queue.first !== undefined, list.queues, name, queue)
     keepIf(list.queues.size > 0, this.#lists, task.taskList, list)
     if (task.limit === null) return
@@ -52,11 +61,7 @@ export class MemoryQueues {
     keepIf(queue.first !== undefined, limit.queues, task.taskList, queue)
     keepIf(limit.running.size + limit.queues.size > 0, this.#limits, name, limit)
     if (queue.first === undefined) list.turns.set(name, null)
-    const state = this.#state(name)
-    for (const [taskList, { first }] of limit.queues) {
-      const at = Math.max(first!.at, state.nextAt)
-      this.#lists.get(taskList)!.turns.set(name, room(first!.item.limit!, state, at) > 0 ? at : null)
-    }
+    this.#setTurns(name)
   }
 
   /** Counts a task against its limit's rate. Call it before the task is indexed as claimed. */
@@ -64,14 +69,27 @@ export class MemoryQueues {
     if (limit?.spacing) this.#rates.set(limit.name, nextAfter(limit, this.#state(limit.name).nextAt, now))
   }
 
-  /** The tasks that may start now, oldest first. Among them are the `most` that have waited longest. */
+  /** The tasks that may start now, in order. Among them are the first `most`. */
   admitted(taskList: string, now: number, most: number, wanted: (task: Task) => boolean): Array<Task> {
-    for (const name of this.#rates.due(now, Infinity)) this.#rates.set(name, null)
+    for (const name of this.#rates.due(now, Infinity)) {
+      this.#rates.set(name, null)
+      this.#setTurns(name)
+    }
     const list = this.#lists.get(taskList)
-    if (list === undefined) return []
+    if (list === undefined || most === 0) return []
+    const place = (task: Task, at: number): void => {
+      this.#placeOf.set(task, at)
+      this.index(task, true)
+    }
+    this.#places.assign({ now, taskList }, wanted, place, (priority) => {
+      const first = list.turns.next(firstPlace(priority))
+      return first < firstPlace(priority) + band ? first : undefined
+    })
+    const positionOf = (task: Task): number => this.#placeOf.get(task) ?? task.dueAt
     const admittedBy = (name: string): Array<Task> => this.#admittedBy(list, name, now, most, wanted)
     const names = list.turns.due(now, most, (name) => admittedBy(name).length > 0)
-    return [...(list.queues.get("")?.due(now, most, wanted) ?? []), ...names.flatMap(admittedBy)].sort(byDueAt)
+    const unlimited = list.queues.get("")?.due(now, most, wanted) ?? []
+    return [...unlimited, ...names.flatMap(admittedBy)].sort((a, b) => positionOf(a) - positionOf(b))
   }
 
   /** All the tasks that are due, whatever their limits, oldest first. */
@@ -92,6 +110,15 @@ export class MemoryQueues {
       next = Math.min(next, list.queues.get(name)!.next(now))
     }
     return next
+  }
+
+  #setTurns(name: string): void {
+    const state = this.#state(name)
+    for (const [taskList, { first }] of this.#limits.get(name)?.queues ?? []) {
+      const at = Math.max(first!.at, this.#rates.timeOf(name) ?? -Infinity)
+      const hasRoom = room(first!.item.limit!, state, Infinity) > 0
+      this.#lists.get(taskList)!.turns.set(name, hasRoom ? at : null)
+    }
   }
 
   #admittedBy(list: TaskList, name: string, now: number, most: number, wanted: (task: Task) => boolean): Array<Task> {

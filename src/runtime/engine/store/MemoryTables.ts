@@ -2,7 +2,9 @@ import type * as Clock from "effect/Clock"
 import type { Mutable } from "effect/Types"
 import { TimeQueue } from "../../../internal/TimeQueue.ts"
 import type { RunState, Tables, TaskState } from "./apply.ts"
+import { MemoryPlaces } from "./MemoryPlaces.ts"
 import { MemoryQueues } from "./MemoryQueues.ts"
+import type { Notice } from "./notices.ts"
 import { orphaned, type RunRow, type TallyRow, type TaskRow, type WorkerRow } from "./Store.ts"
 import { blankMessage, recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
 
@@ -26,6 +28,13 @@ export class MemoryTables implements Tables {
   /** The queued tasks that are pinned. */
   readonly pinnedTasks = new Set<TaskRow>()
   readonly queues = new MemoryQueues()
+  readonly runPlaces = new MemoryPlaces<RunState>(({ row }) => ({
+    bucket: row.bucket,
+    limit: "",
+    taskList: row.taskList
+  }))
+  /** The notices of the batch that is being applied. */
+  readonly notices: Array<Notice> = []
   readonly runDeadlines = new TimeQueue<RunState>()
   /** The deadlines of the tasks that have no worker. */
   readonly taskDeadlines = new TimeQueue<TaskRow>()
@@ -72,7 +81,7 @@ export class MemoryTables implements Tables {
   }
 
   saveRun(run: RunState): void {
-    this.dueRuns(run.row.taskList).set(run, run.wakeAt)
+    this.dueRuns(run.row.taskList).set(run, this.runPlaces.index(run, run.wakeAt, run.place))
     this.runDeadlines.set(run, run.row.endedAt === null ? run.row.deadline : null)
   }
 
@@ -151,6 +160,10 @@ export class MemoryTables implements Tables {
   wakeParked({ at, taskList }: WakeParked): void {
     const parked = this.dueRuns(taskList).due(Infinity, Infinity, (run) => run.row.status === "parked")
     for (const run of parked) this.saveRun(Object.assign(run, { wakeAt: at }))
+  }
+
+  notify(notice: Notice): void {
+    this.notices.push(notice)
   }
 
   #index(task: Mutable<TaskRow>, exists: boolean): void {

@@ -4,6 +4,7 @@ import type * as Scope from "effect/Scope"
 import type { RunFilter } from "../../contract/filter.ts"
 import type { Status } from "../../contract/views.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
+import type { Listener } from "./notices.ts"
 import type { Write } from "./writes.ts"
 
 /** The step of another run that has started a run. */
@@ -26,6 +27,9 @@ export const pageBytes = 4 * 2 ** 20
 /** A claim brings a run's messages only if there are so few, and each is so small. Its owner reads the rest. */
 export const claimedMessages = { count: 20, bytes: 8192 }
 
+/** A claim brings the history of a run that changes hands only if that has so few events, and each is so small. */
+export const claimedEvents = { count: 10, bytes: 4096 }
+
 /** A stored run. Times are milliseconds since the epoch. */
 export interface RunRow {
   /** Unique for ever and ordered by time, where an `id` may be used again. */
@@ -43,6 +47,8 @@ export interface RunRow {
   readonly parent: Parent | null
   /** How many owners it has lost since it last made progress. */
   readonly takeovers: number
+  /** Its priority and fairness key, as `bucketOf` gives them. */
+  readonly bucket: string
 }
 
 /** A worker's claim on a run or a task. A write that brings another fencing token is refused. */
@@ -76,6 +82,8 @@ export interface TaskRow {
   readonly limit: TaskLimit | null
   /** The only worker that may claim it, which does so even without its handler. */
   readonly pin: string | null
+  /** Its priority and fairness key, as `bucketOf` gives them. */
+  readonly bucket: string
   readonly spec: string
   readonly progress: string | null
 }
@@ -98,7 +106,7 @@ export interface TallyRow {
   readonly counts: string
 }
 
-/** Asks for the oldest work that is due. */
+/** Asks for the work that is due, in the order that places.ts describes. */
 export interface ClaimRequest {
   readonly claim: Claim
   readonly now: number
@@ -116,9 +124,8 @@ export interface ClaimRequest {
   readonly repeated: boolean
 }
 
-/** A run that is due, with the first of its unread messages. A run that the worker already holds keeps its token. */
-export interface ClaimedRun {
-  readonly run: RunRow
+/** How a run that has an owner stands, with the first of its unread messages. */
+export interface Unread {
   readonly token: string
   /** The position of its next event. */
   readonly events: number
@@ -127,6 +134,13 @@ export interface ClaimedRun {
   /** The number of its last message. */
   readonly posted: number
   readonly messages: ReadonlyArray<string>
+}
+
+/** A run that is due. One that the worker already holds keeps its token. */
+export interface ClaimedRun extends Unread {
+  readonly run: RunRow
+  /** All its events, if they are within `claimedEvents`. */
+  readonly history?: ReadonlyArray<string> | undefined
 }
 
 /** The answer to a claim. */
@@ -148,10 +162,11 @@ export interface Overdue {
   readonly nextDueAt: number | null
 }
 
-/** The work on a task list that is due and unclaimed, for one handler. */
+/** The work on a task list that is due and unclaimed, for one handler and one priority. */
 export interface BacklogRow {
   readonly kind: "activity" | "workflow"
   readonly name: string
+  readonly priority: number
   readonly size: number
   readonly oldestDueAt: number
   /** How many of them became due at or after `since`. */
@@ -179,12 +194,16 @@ export interface Store {
   readonly lanes: number
   /** The time on its own clock, which all its users follow. */
   readonly now: () => Effect.Effect<number, StoreError>
-  /** Applies writes in one transaction, and says for each whether it was accepted. Repeating a batch is harmless. */
+  /** Applies writes, each run's in order, and says for each whether it was accepted. Repeating a batch is harmless. */
   readonly commit: (writes: ReadonlyArray<Write>) => Effect.Effect<ReadonlyArray<boolean>, StoreError>
   readonly claim: (request: ClaimRequest) => Effect.Effect<Claimed, StoreError>
   readonly overdue: (worker: string, now: number, limit: number) => Effect.Effect<Overdue, StoreError>
   readonly runById: (id: string) => Effect.Effect<RunRow | undefined, StoreError>
   readonly runsByKey: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
+  /** What a claim would bring of those runs that have an owner and have not ended, by their keys. It changes nothing. */
+  readonly unread: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, Unread>, StoreError>
+  /** The position of the next event of those runs that have not ended, by their keys. */
+  readonly positions: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, number>, StoreError>
   /** May leave out `detail`. */
   readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
   /** A run's events by their positions, and its unread messages by their numbers. */
@@ -201,6 +220,6 @@ export interface Store {
     now: number,
     since: number
   ) => Effect.Effect<ReadonlyArray<BacklogRow>, StoreError>
-  /** Calls `listener` soon after another process has written. It may be called more often than that. */
-  readonly watch: (listener: () => void) => Effect.Effect<void, never, Scope.Scope>
+  /** Passes on the notices of every process's commits, this one's included. */
+  readonly watch: (listener: Listener) => Effect.Effect<void, never, Scope.Scope>
 }

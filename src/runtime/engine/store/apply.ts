@@ -1,5 +1,6 @@
 // What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
 import type { Mutable } from "effect/Types"
+import { type Notice, ofFreedLimit, ofMessage } from "./notices.ts"
 import { type Claim, type RunRow, suspectAt, type TaskRow } from "./Store.ts"
 import type {
   AdvanceRun,
@@ -21,6 +22,8 @@ export interface RunState {
   row: RunRow
   claim: Claim | null
   wakeAt: number | null
+  /** Its place in the queue, if a claim has given it one since it became due. */
+  place: number | null
   /** How many events it has, how many messages have been posted to it, and how many of those it has read. */
   events: number
   posted: number
@@ -57,6 +60,17 @@ export interface Tables {
   removeTask(run: string, id: number): void
   saveWorker(write: SaveWorker): void
   wakeParked(write: WakeParked): void
+  /** Sends a notice once the batch is stored. */
+  notify(notice: Notice): void
+}
+
+/** Tells workers of a run that has no owner. */
+const offer = (tables: Tables, { row, wakeAt }: RunState): void => {
+  if (wakeAt !== null) tables.notify({ _tag: "RunQueued", taskList: row.taskList, at: wakeAt })
+}
+
+const rescueAt = (tables: Tables, at: number | null): void => {
+  if (at !== null) tables.notify({ _tag: "Overdue", at })
 }
 
 const markRead = (tables: Tables, run: RunState, read: number): void => {
@@ -70,6 +84,7 @@ const post = (tables: Tables, run: RunState, message: string, at: number): boole
   tables.addMessage(run, ++run.posted, message)
   run.wakeAt = Math.min(run.wakeAt ?? at, at)
   tables.saveRun(run)
+  tables.notify(ofMessage(run.row.key, run.row.taskList, run.claim?.worker ?? null, at))
   return true
 }
 
@@ -92,14 +107,18 @@ const cancel = (tables: Tables, task: TaskState | undefined, at: number): void =
   task.cancelled = true
   if (task.claim === null) task.deadline = at
   tables.saveTask(task)
+  rescueAt(tables, at)
 }
 
 const end = (tables: Tables, run: RunState, { outcome, status }: Ending, at: number): void => {
   run.row = { ...run.row, status, endedAt: at, detail: outcome }
-  run.wakeAt = null
+  run.wakeAt = run.place = null
   run.isSealed = false
+  tables.notify({ _tag: "Settled", key: run.row.key })
   // A body that succeeds has waited for its children, so it leaves none behind.
-  if (status !== "succeeded") tables.orphanChildren(run)
+  if (status === "succeeded") return
+  tables.orphanChildren(run)
+  rescueAt(tables, at)
 }
 
 const hasEndedSo = ({ row }: RunState, { outcome }: Ending, at: number): boolean =>
@@ -119,9 +138,11 @@ const create = (tables: Tables, write: CreateRun): boolean => {
       return false
     tables.reviseRun(old, { id: `${row.id}~${key}` })
   }
-  const run: RunState = { row, claim, wakeAt, events: 1, posted: 0, read: 0, isSealed: false }
+  const run: RunState = { row, claim, wakeAt, place: null, events: 1, posted: 0, read: 0, isSealed: false }
   tables.addRun(run)
   tables.addEvent(run, 0, event)
+  if (claim === null) offer(tables, run)
+  rescueAt(tables, row.deadline)
   return message === null || post(tables, run, message, row.startedAt)
 }
 
@@ -146,6 +167,8 @@ const reopen = (tables: Tables, root: RunState, write: ReopenRun): boolean => {
     tables.reviseRun(run, { deadline })
     run.row = { ...run.row, status: "running", endedAt: null, detail: null }
     tables.saveRun(Object.assign(run, { claim: null, wakeAt: write.at }))
+    offer(tables, run)
+    rescueAt(tables, deadline)
   }
   return true
 }
@@ -158,8 +181,17 @@ const purge = (tables: Tables, run: RunState, write: PurgeRun): boolean => {
   if (parent?.row.endedAt === null && parent.claim !== null) {
     const wakeAt = parent.wakeAt === null ? null : Math.min(parent.wakeAt, write.at)
     tables.saveRun(Object.assign(parent, { claim: null, wakeAt }))
+    offer(tables, parent)
   }
   return true
+}
+
+const addTask = (tables: Tables, task: TaskRow, at: number): void => {
+  tables.addTask(task)
+  if (task.claim !== null) return
+  tables.notify({ _tag: "TaskQueued", taskList: task.taskList, at: task.dueAt })
+  // The worker that it is pinned to may be gone.
+  if (task.pin !== null) rescueAt(tables, at)
 }
 
 const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
@@ -179,18 +211,23 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   for (const number of write.blank) tables.blankMessage(run, number)
   for (const id of write.removeTasks) tables.removeTask(key, id)
   for (const id of write.cancelTasks) cancel(tables, tables.task(key, id), at)
-  for (const task of write.addTasks) tables.addTask(task)
+  for (const task of write.addTasks) addTask(tables, task, at)
   for (const { deadline, id } of write.hastenTasks) {
     const task = tables.task(key, id)
-    if (task?.claim === null && !task.cancelled) tables.saveTask(Object.assign(task, { dueAt: at, deadline }))
+    if (task?.claim !== null || task.cancelled) continue
+    tables.saveTask(Object.assign(task, { dueAt: at, deadline }))
+    tables.notify({ _tag: "TaskQueued", taskList: undefined, at })
   }
   send(tables, write.outbox, at)
   if (parked !== run.row.detail || takeovers !== run.row.takeovers)
     run.row = { ...run.row, status: parked === null ? "running" : "parked", detail: parked, takeovers }
   run.wakeAt = hasNews ? at : write.wakeAt
+  run.place = null
   run.isSealed = write.seal
   if (write.release) run.claim = null
   if (ending !== null) end(tables, run, ending, at)
+  else if (write.release) offer(tables, run)
+  if (parked !== null) tables.notify({ _tag: "Settled", key })
   tables.saveRun(run)
   return true
 }
@@ -202,12 +239,13 @@ const beat = (tables: Tables, { deadline, id, key, progress, token }: Beat): boo
   return true
 }
 
-const endTask = (tables: Tables, { at, id, key, message, seen, token }: EndTask): boolean => {
+const endTask = (tables: Tables, { at, hasLimit, id, key, message, seen, token }: EndTask): boolean => {
   const [run, task] = [tables.run(key), tables.task(key, id)]
   if (task === undefined || (task.claim?.token ?? null) !== token) return false
   if (seen !== null && seen.progress !== task.progress) return false
   tables.removeTask(key, id)
   if (run !== undefined) post(tables, run, message, at)
+  if (hasLimit) tables.notify(ofFreedLimit(at))
   return true
 }
 
@@ -216,9 +254,14 @@ export const apply = (tables: Tables, write: Write): boolean => {
   if (write._tag === "CreateRun") return create(tables, write)
   if (write._tag === "Beat") return beat(tables, write)
   if (write._tag === "EndTask") return endTask(tables, write)
-  if (write._tag === "SaveWorker" || write._tag === "WakeParked") {
-    if (write._tag === "SaveWorker") tables.saveWorker(write)
-    else tables.wakeParked(write)
+  if (write._tag === "SaveWorker") {
+    tables.saveWorker(write)
+    if (write.lease === 0) tables.notify({ _tag: "Unknown" })
+    return true
+  }
+  if (write._tag === "WakeParked") {
+    tables.wakeParked(write)
+    tables.notify({ _tag: "RunQueued", taskList: write.taskList, at: write.at })
     return true
   }
   const run = tables.run(write.key)

@@ -5,10 +5,13 @@ import type { RunFilter } from "../../contract/filter.ts"
 import { apply, type RunState } from "./apply.ts"
 import { withinBudget } from "./limits.ts"
 import { MemoryTables } from "./MemoryTables.ts"
+import type { Listener } from "./notices.ts"
 import { withinBytes } from "./pages.ts"
+import { priorityOf } from "./places.ts"
 import {
   type BacklogRow,
   type Claimed,
+  claimedEvents,
   claimedMessages,
   type ClaimRequest,
   type Overdue,
@@ -16,12 +19,24 @@ import {
   type Store,
   suspectAt,
   type TaskRow,
+  type Unread,
   type WorkerRow
 } from "./Store.ts"
 
 const orNull = (time: number): number | null => (time === Infinity ? null : time)
 
 const isOpenAt = (now: number, deadline: number | null): boolean => deadline === null || deadline > now
+
+const unreadOf = (tables: MemoryTables, { claim, events, posted, read, row }: RunState): Unread => {
+  const messages = posted - read > claimedMessages.count ? [] : [...tables.records.get(row.key)!.inbox.values()]
+  const small = Arr.takeWhile(messages, (message) => message.length <= claimedMessages.bytes)
+  return { token: claim!.token, events, read, posted, messages: small }
+}
+
+const shortHistoryOf = (tables: MemoryTables, { events, row }: RunState): Array<string> | undefined => {
+  const history = events > claimedEvents.count ? undefined : [...tables.records.get(row.key)!.history.values()]
+  return history?.every((event) => event.length <= claimedEvents.bytes) ? history : undefined
+}
 
 const claimRuns = (tables: MemoryTables, request: ClaimRequest): Claimed["runs"] => {
   const { claim, now, workflows } = request
@@ -30,18 +45,17 @@ const claimRuns = (tables: MemoryTables, request: ClaimRequest): Claimed["runs"]
     run.claim === null || isMine(run) || !tables.worker(run.claim.worker)?.alive
   const wanted = (run: RunState): boolean =>
     workflows.includes(run.row.workflow) && isOpenAt(now, run.row.deadline) && isFree(run)
+  tables.runPlaces.assign(request, wanted, (run, place) => tables.saveRun(Object.assign(run, { place })))
   return tables
     .dueRuns(request.taskList)
     .due(now, request.maxRuns, wanted)
     .map((run) => {
       const isTakenOver = run.claim !== null && !isMine(run)
       if (isTakenOver && run.row.takeovers < suspectAt) run.row = { ...run.row, takeovers: run.row.takeovers + 1 }
+      const history = isMine(run) ? undefined : shortHistoryOf(tables, run)
       if (!isMine(run)) run.claim = claim
-      tables.saveRun(Object.assign(run, { wakeAt: request.runsDueAgainAt }))
-      const { events, posted, read, row } = run
-      const messages = posted - read > claimedMessages.count ? [] : [...tables.records.get(row.key)!.inbox.values()]
-      const small = Arr.takeWhile(messages, (message) => message.length <= claimedMessages.bytes)
-      return { run: row, token: run.claim!.token, events, read, posted, messages: small }
+      tables.saveRun(Object.assign(run, { wakeAt: request.runsDueAgainAt, place: null }))
+      return { run: run.row, ...unreadOf(tables, run), history }
     })
 }
 
@@ -110,13 +124,14 @@ const passes = (filter: RunFilter, run: RunRow): boolean =>
 const backlog = (tables: MemoryTables, taskList: string, now: number, since: number): Array<BacklogRow> => {
   const summarise = (
     kind: BacklogRow["kind"],
-    due: Array<{ name: string; at: number; limited?: boolean }>
+    due: Array<{ name: string; bucket: string; at: number; limited?: boolean }>
   ): Array<BacklogRow> =>
-    Object.values(Arr.groupBy(due, ({ name }) => `:${name}`)).map((group) => ({
+    Object.values(Arr.groupBy(due, ({ bucket, name }) => `${priorityOf(bucket)}:${name}`)).map((group) => ({
       kind,
       name: group[0].name,
+      priority: priorityOf(group[0].bucket),
       size: group.length,
-      oldestDueAt: group[0].at,
+      oldestDueAt: group.reduce((oldest, { at }) => Math.min(oldest, at), Infinity),
       recent: group.filter(({ at }) => at >= since).length,
       limited: group.filter(({ limited }) => limited).length
     }))
@@ -125,11 +140,11 @@ const backlog = (tables: MemoryTables, taskList: string, now: number, since: num
   return [
     ...summarise(
       "activity",
-      tasks.map((task) => ({ name: task.activity, at: task.dueAt, limited: task.limit !== null }))
+      tasks.map((task) => ({ name: task.activity, bucket: task.bucket, at: task.dueAt, limited: task.limit !== null }))
     ),
     ...summarise(
       "workflow",
-      runs.map((run) => ({ name: run.row.workflow, at: run.wakeAt! }))
+      runs.map((run) => ({ name: run.row.workflow, bucket: run.row.bucket, at: run.wakeAt! }))
     )
   ]
 }
@@ -143,15 +158,33 @@ function* messagesOf(tables: MemoryTables, key: string, from: number, before: nu
 export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) => {
   const tables = new MemoryTables(clock)
   const rows = (): Array<RunRow> => Array.from(tables.records.values(), ({ state }) => state.row)
+  const listeners = new Set<Listener>()
+  const byKey = <A>(
+    keys: ReadonlyArray<string>,
+    read: (run: RunState) => A | undefined
+  ): Effect.Effect<Map<string, A>> =>
+    Effect.sync(() => {
+      const found = keys.map((key) => [key, tables.run(key) && read(tables.run(key)!)] as const)
+      return new Map(found.filter((entry): entry is [string, A] => entry[1] !== undefined))
+    })
   return Effect.succeed<Store>({
     shared: false,
     lanes: 1,
     now: () => clock.currentTimeMillis,
-    commit: (writes) => Effect.sync(() => writes.map((write) => apply(tables, write))),
+    commit: (writes) =>
+      Effect.sync(() => {
+        const accepted = writes.map((write) => apply(tables, write))
+        const notices = tables.notices.splice(0)
+        for (const listener of listeners) listener(notices)
+        return accepted
+      }),
     claim: (request) => Effect.sync(() => claim(tables, request)),
     overdue: (worker, now, limit) => Effect.sync(() => overdue(tables, worker, now, limit)),
     runById: (id) => Effect.sync(() => tables.runWithId(id)?.row),
     runsByKey: (keys) => Effect.sync(() => keys.flatMap((key) => tables.run(key)?.row ?? [])),
+    unread: (keys) =>
+      byKey(keys, (run) => (run.claim === null || run.row.endedAt !== null ? undefined : unreadOf(tables, run))),
+    positions: (keys) => byKey(keys, ({ events, row }) => (row.endedAt === null ? events : undefined)),
     listRuns: (filter) =>
       Effect.sync(() =>
         rows()
@@ -172,6 +205,10 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
     tallies: (since) => Effect.sync(() => [...tables.tallies.values()].filter(({ minute }) => minute >= since)),
     taskLists: () => Effect.sync(() => tables.taskLists),
     backlog: (taskList, now, since) => Effect.sync(() => backlog(tables, taskList, now, since)),
-    watch: () => Effect.void
+    watch: (listener) =>
+      Effect.suspend(() => {
+        listeners.add(listener)
+        return Effect.addFinalizer(() => Effect.sync(() => listeners.delete(listener)))
+      })
   })
 })

@@ -37,6 +37,8 @@ export interface CreateRun {
 export interface AdvanceRun {
   readonly _tag: "AdvanceRun"
   readonly key: string
+  /** The run's task list. */
+  readonly taskList: string
   readonly worker: string
   readonly token: string
   readonly at: number
@@ -119,6 +121,8 @@ export interface EndTask {
    * Set by a worker that ends another's task: the progress that it saw. Refused if a newer checkpoint has been stored.
    */
   readonly seen: { readonly progress: string | null } | null
+  /** Whether the task has a limit, which others may be waiting for. */
+  readonly hasLimit: boolean
   readonly at: number
   readonly message: string
 }

@@ -5,6 +5,7 @@ import { interruptGrace } from "../../../policy/timeouts.ts"
 import type { OpenActivity } from "../../decider/Steps.ts"
 import { type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
+import { startDeadline } from "../../supervisor/deadlines.ts"
 import { type Conclusion, HostedAttempt } from "../../supervisor/HostedAttempt.ts"
 import type { Claim, TaskRow } from "../store/Store.ts"
 import { limitOf, noHandler, orNever, storedDeadline, storeReport, unreadableTask, unstorable } from "./tasks.ts"
@@ -41,13 +42,14 @@ export class Attempts {
 
   /** Takes a slot for a new attempt that can start here and now, without passing through the queue. */
   reserve(open: OpenActivity, now: number): Claim | null {
-    const { dueAt, scheduled } = open
+    const { closeAt, dueAt, scheduled } = open
     const { id, registry, settings, slots } = this.#worker
     const { activity, pin, taskList } = scheduled
     const isForHere =
       taskList === settings.taskList && registry.activities.has(activity) && (typeof pin !== "string" || pin === id)
     // A task with a limit goes through the queue, because only the store can count across workers.
-    const fits = dueAt <= now && isForHere && limitOf(open) === null && this.bytesLeft > 0
+    const isInTime = dueAt <= now && now < startDeadline({ timeouts: scheduled.timeouts, dueAt, closeAt })
+    const fits = isInTime && isForHere && limitOf(open) === null && this.bytesLeft > 0
     return fits && !slots.backlog && this.#worker.isOpen && slots.take(1) === 1 ? this.#worker.newClaim() : null
   }
 

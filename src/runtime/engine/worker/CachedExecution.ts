@@ -10,7 +10,7 @@ export class CachedExecution {
   readonly #options: () => ExecutionOptions
   #execution: Execution | undefined
   /** The history, where that is known without a read. */
-  #knownHistory: ReadonlyArray<Event> | undefined
+  #knownHistory: (() => ReadonlyArray<Event>) | undefined
 
   constructor(stored: StoredRun, options: () => ExecutionOptions) {
     this.#stored = stored
@@ -27,7 +27,7 @@ export class CachedExecution {
   }
 
   get(): Execution {
-    this.#execution ??= new Execution(this.#options(), this.#knownHistory!)
+    this.#execution ??= new Execution(this.#options(), this.#knownHistory!())
     this.#knownHistory = undefined
     return this.#execution
   }
@@ -39,8 +39,8 @@ export class CachedExecution {
     })
   }
 
-  /** The body is to start afresh from this history. */
-  startFrom(history: ReadonlyArray<Event>, bytes: number): void {
+  /** The body is to start afresh from this history. Reading that may throw, as `get` then does. */
+  startFrom(history: () => ReadonlyArray<Event>, bytes: number): void {
     this.#execution = undefined
     this.#knownHistory = history
     this.#stored.historyBytes = bytes

@@ -1,7 +1,7 @@
 import type { Advance } from "../../decider/Advance.ts"
 import type { Execution } from "../../decider/Execution.ts"
 import { type Message, read } from "../../model/messages.ts"
-import type { ClaimedRun } from "../store/Store.ts"
+import type * as Store from "../store/Store.ts"
 import { type AdvanceRun, blankMessage } from "../store/writes.ts"
 
 /** An unread message. */
@@ -70,7 +70,7 @@ export class Inbox {
   }
 
   /** Takes in a claim. Two claims may bring the same messages. */
-  offer({ messages, posted, read }: ClaimedRun): void {
+  offer({ messages, posted, read }: Store.Unread): void {
     this.posted = Math.max(this.posted, posted)
     const known = this.seen + this.#brought.length - read
     if (known >= 0) this.#brought.push(...messages.slice(known))

@@ -1,6 +1,7 @@
 import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import { constant } from "effect/Function"
 import * as Result from "effect/Result"
 import * as Semaphore from "effect/Semaphore"
 import { messageOf } from "../../../internal/text.ts"
@@ -8,9 +9,9 @@ import type { Advance } from "../../decider/Advance.ts"
 import type { Execution, ExecutionOptions } from "../../decider/Execution.ts"
 import { toSpec } from "../../decider/settle.ts"
 import type { OutboundRequest } from "../../decider/Steps.ts"
-import type { Message, Report } from "../../model/messages.ts"
+import { type Message, read, type Report } from "../../model/messages.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
-import { type ClaimedRun, pageBytes, type ReadPage, suspectAt } from "../store/Store.ts"
+import { type ClaimedRun, pageBytes, type ReadPage, suspectAt, type Unread } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
 import { CachedExecution } from "./CachedExecution.ts"
 import { bytesAtHand } from "./Inbox.ts"
@@ -74,11 +75,15 @@ export class OwnedRun {
     this.#owner = owner
     this.stored = new StoredRun(owner.worker, claimed)
     this.#execution = new CachedExecution(this.stored, () => this.#options)
-    if (firstEvent !== undefined) this.#execution.startFrom([JSON.parse(firstEvent)], firstEvent.length)
+    const { history } = claimed
+    if (firstEvent !== undefined) this.#execution.startFrom(() => [JSON.parse(firstEvent)], firstEvent.length)
+    // A run that may be killing or stalling its workers takes the long way, which looks into that first.
+    else if (history && claimed.run.takeovers === 0 && owner.spinning.reasonToSkip(this.stored) === undefined)
+      this.#execution.startFrom(() => history.map(read.event), history.join("").length)
   }
 
-  deliver(claimed: ClaimedRun): void {
-    this.stored.inbox.offer(claimed)
+  deliver(unread: Unread): void {
+    this.stored.inbox.offer(unread)
     this.#wake()
   }
 
@@ -175,7 +180,7 @@ export class OwnedRun {
   get #options(): ExecutionOptions {
     const { executionOptions, spinning, worker } = this.#owner
     const { id: runId, key: seed, taskList, workflow } = this.stored.row
-    const code = worker.registry.workflows.get(workflow)!
+    const code = worker.registry.workflows.get(workflow)
     // The fiber that has halted the body is still in the middle of an operation, so the write waits a turn.
     const onHalt = (): void => worker.fork(Effect.map(Effect.yieldNow, () => this.#wake()))
     return { ...executionOptions, code, runId, seed, taskList, onHalt, maxBlock: () => spinning.budgetOf(this.stored) }
@@ -274,11 +279,11 @@ export class OwnedRun {
     inbox.settle(read)
     if (takeovers === 0) this.#endTrial()
     worker.statistics.countAttempts(advance.attempts)
-    reportAttempts(worker.context, row, advance.attempts)
+    reportAttempts(worker.context, { id: row.id, workflow: execution.started.workflow }, advance.attempts)
     this.stored.countStored(advance, execution.length)
     if (!this.#sendsRequests) return
     if (advance.continued)
-      this.#execution.startFrom([execution.started, advance.continued], advance.events.at(-1)!.length)
+      this.#execution.startFrom(constant([execution.started, advance.continued]), advance.events.at(-1)!.length)
     else for (const request of advance.outbound) this.#send(execution, request)
     if (advance.continued || advance.isPartial) this.#wake()
   }

@@ -1,11 +1,12 @@
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Iterable from "effect/Iterable"
 import { waitAfter } from "../../../policy/backoff.ts"
 import { NamedPolicies, resolvePolicy } from "../../../policy/resources.ts"
 import { telemetryOf } from "../../decider/Sandbox.ts"
 import type { Report } from "../../model/messages.ts"
-import { type ClaimedRun, pageBytes } from "../store/Store.ts"
+import { type ClaimedRun, pageBytes, type Unread } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
 import { OwnedRun, type Owner } from "./OwnedRun.ts"
 import { ReadTurns } from "./ReadTurns.ts"
@@ -18,6 +19,8 @@ export class RunCache {
   readonly #byKey = new Map<string, OwnedRun>()
   /** Those that are not being unloaded, least recently used first, with the bytes that each counts for. */
   readonly #recent = new Map<OwnedRun, number>()
+  /** The keys of those that have messages which are still to be read. */
+  readonly #announced = new Set<string>()
   #bytes = 0
 
   constructor(worker: WorkerContext, attempts: Attempts) {
@@ -58,9 +61,28 @@ export class RunCache {
       run = new OwnedRun(this.#owner, claimed, firstEvent)
       this.#byKey.set(claimed.run.key, run)
       this.#recent.set(run, 0)
-    }
+    } else if (run.stored.hasOvertaken(claimed)) return
     run.deliver(claimed)
     this.#touch(run)
+  }
+
+  /** Notes that a run has a new message, and says whether the run is loaded. */
+  announce(key: string): boolean {
+    return this.has(key) && Boolean(this.#announced.add(key))
+  }
+
+  takeAnnounced(most: number): Array<string> {
+    const keys = [...Iterable.take(this.#announced, most)]
+    for (const key of keys) this.#announced.delete(key)
+    return keys
+  }
+
+  /** Hands a run what has been read of its inbox, and says whether it is loaded under that token. */
+  offer(key: string, unread: Unread): boolean {
+    const run = this.#byKey.get(key)
+    if (run?.stored.token !== unread.token) return false
+    if (unread.posted > run.stored.inbox.posted) run.deliver(unread)
+    return true
   }
 
   /** Whether so many runs wait to be read that no more should be claimed. */

@@ -46,6 +46,12 @@ export class Slots {
     this.release(count)
   }
 
+  /** A task waits in the store. Without a free slot there is no point in looking, but new tasks must not pass it. */
+  onQueued(): void {
+    if (this.#free === 0) this.backlog = true
+    this.wakeWhenFree()
+  }
+
   /** Wakes a poller as soon as `take` would give a slot. */
   wakeWhenFree(): void {
     this.#wanted = this.#free === 0

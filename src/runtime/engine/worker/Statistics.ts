@@ -11,6 +11,7 @@ import type { Registry } from "../../model/handler.ts"
 import type { EndedAttempt } from "../../supervisor/metrics.ts"
 import type { Backend } from "../client/Backend.ts"
 import { makeQueueSnapshot } from "../client/endings.ts"
+import { handlerFor } from "../client/taskLists.ts"
 import type { Wakeup } from "../client/Wakeup.ts"
 import type { SaveWorker } from "../store/writes.ts"
 
@@ -127,7 +128,7 @@ export const keepGauges = (
         Metric.withAttributes(backlog, { task_list: taskList }),
         rows.reduce((sum, row) => sum + row.size, 0)
       )
-    for (const { kind, name, oldestDueAt } of rows ?? []) {
+    for (const { kind, name, oldestDueAt } of rows?.map((row) => ({ ...row, ...handlerFor(row) })) ?? []) {
       if (registry[kind === "activity" ? "activities" : "workflows"].has(name) || warned.has(`${kind} ${name}`))
         continue
       // A worker with that handler may still be starting, so look again later.

@@ -5,6 +5,7 @@ import { inWords } from "../../findings/Finding.ts"
 import { ofHistorySize } from "../../findings/history.ts"
 import { bodyKills } from "../../findings/poison.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
+import { summary } from "../client/inspect.ts"
 import type { ClaimedRun, RunRow } from "../store/Store.ts"
 import type { AdvanceRun } from "../store/writes.ts"
 import { Inbox } from "./Inbox.ts"
@@ -26,6 +27,8 @@ export class StoredRun {
   isSealed = false
   /** The size of its history, once that has been loaded. */
   historyBytes = 0
+  /** The position that follows its latest write, which may still be under way. */
+  #writtenTo = 0
   readonly #worker: WorkerContext
 
   constructor(worker: WorkerContext, claimed: ClaimedRun) {
@@ -42,6 +45,11 @@ export class StoredRun {
     return this.historyBytes + this.inbox.bytes
   }
 
+  /** Whether a claim brings no message, and a later write has already said when the run is due again. */
+  hasOvertaken({ events, posted }: ClaimedRun): boolean {
+    return events < this.#writtenTo && posted <= this.inbox.posted
+  }
+
   /** Stores changes, and says whether they were accepted. By default the run stays due, in case this worker dies. */
   write(changes: Partial<AdvanceRun>): Effect.Effect<boolean> {
     const { backend, id, settings } = this.#worker
@@ -49,6 +57,7 @@ export class StoredRun {
     const write: AdvanceRun = {
       _tag: "AdvanceRun",
       key: this.row.key,
+      taskList: this.row.taskList,
       worker: id,
       token: this.token,
       at,
@@ -72,6 +81,7 @@ export class StoredRun {
       ending: null
     }
     const stored = backend.recovery.retryUnlessPermanent(backend.submit(Object.assign(write, changes)))
+    this.#writtenTo = write.position + write.events.length
     // A run whose write can never succeed is parked, and so is no longer this owner's.
     const orPark = (error: StoreError): Effect.Effect<boolean> =>
       write.release && write.events.length === 0 && write.ending === null
@@ -122,7 +132,7 @@ export class StoredRun {
   }
 
   #warn(message: string): Effect.Effect<void> {
-    const { id, workflow } = this.row
+    const { id, workflow } = summary(this.row)
     return Effect.annotateLogs(Effect.logWarning(`Run "${id}" ${message}`), { workflow, run: id })
   }
 }

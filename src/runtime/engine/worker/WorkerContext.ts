@@ -6,6 +6,7 @@ import type { WorkerInfo } from "../../contract/views.ts"
 import type { WorkerSettings } from "../../contract/workerOptions.ts"
 import { Executor } from "../../model/activity.ts"
 import type { Registry } from "../../model/handler.ts"
+import { runType } from "../../model/job.ts"
 import { localExecutor } from "../../supervisor/localExecutor.ts"
 import type { Backend } from "../client/Backend.ts"
 import { Wakeup } from "../client/Wakeup.ts"
@@ -22,9 +23,11 @@ export class WorkerContext {
   readonly backend: Backend
   readonly settings: WorkerSettings
   readonly registry: Registry
+  /** The names of what it can claim. Each of its activities is also a type of run, as a job. */
+  readonly handles: { readonly workflows: ReadonlyArray<string>; readonly activities: ReadonlyArray<string> }
   /** The services of its handlers. */
   readonly context: Context.Context<never>
-  readonly wakeups: Readonly<Record<"poll" | "rescue" | "gauges", Wakeup>>
+  readonly wakeups: Readonly<Record<"poll" | "collect" | "rescue" | "gauges", Wakeup>>
   readonly lease: Lease
   readonly slots: Slots
   readonly statistics = new Statistics()
@@ -46,11 +49,19 @@ export class WorkerContext {
     this.backend = backend
     this.settings = settings
     this.registry = registry
+    const activities = [...registry.activities.keys()]
+    const jobs = activities.map((workflow) => runType({ workflow, job: true }))
+    this.handles = { workflows: [...registry.workflows.keys(), ...jobs], activities }
     this.busy = busy
     this.id = backend.nextKey()
     this.identity = settings.identity ?? `worker-${this.id.slice(-6)}`
     this.context = Context.add(services, Executor, localExecutor(registry, services))
-    this.wakeups = { poll: new Wakeup(clock), rescue: new Wakeup(clock), gauges: new Wakeup(clock) }
+    this.wakeups = {
+      poll: new Wakeup(clock),
+      collect: new Wakeup(clock),
+      rescue: new Wakeup(clock),
+      gauges: new Wakeup(clock)
+    }
     this.slots = new Slots(settings, clock, this.wakeups.poll)
     this.lease = new Lease(backend, {
       worker: this.id,

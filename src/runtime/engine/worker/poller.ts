@@ -1,11 +1,13 @@
 import * as Effect from "effect/Effect"
 import { pollInterval } from "../client/Backend.ts"
+import { pageBytes } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
 import type { RunCache } from "./RunCache.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
 
 const maxRunsPerClaim = 100
 const maxTasksPerClaim = 500
+const maxBytesPerClaim = 4 * pageBytes
 
 /** Claims one batch of due runs and as many tasks as there are free slots, and schedules the next poll. */
 export const poll = Effect.fnUntraced(function* (
@@ -13,7 +15,7 @@ export const poll = Effect.fnUntraced(function* (
   runs: RunCache,
   attempts: Attempts
 ): Effect.fn.Return<void> {
-  const { backend, lease, registry, settings, slots } = worker
+  const { backend, lease, settings, slots } = worker
   const { clock, recovery, store } = backend
   const { term } = lease
   const wakeup = worker.wakeups.poll
@@ -24,11 +26,10 @@ export const poll = Effect.fnUntraced(function* (
   const wanted = {
     claim: worker.newClaim(),
     taskList: settings.taskList,
-    workflows: [...registry.workflows.keys()],
-    activities: [...registry.activities.keys()],
+    ...worker.handles,
     maxRuns,
     maxTasks,
-    maxBytes: Math.ceil(attempts.bytesLeft / settings.pollers)
+    maxBytes: Math.min(maxBytesPerClaim, Math.ceil(attempts.bytesLeft / settings.pollers))
   }
   let tries = 0
   const claimed = yield* recovery.retryForever(
@@ -48,3 +49,13 @@ export const poll = Effect.fnUntraced(function* (
   for (const task of claimed.tasks) attempts.start(task, term)
   for (const run of claimed.runs) runs.deliver(run)
 })
+
+/** Reads the messages that notices have announced. Their runs are this worker's already, so that takes no claim. */
+export const collect = ({ backend, wakeups }: WorkerContext, runs: RunCache): Effect.Effect<void> => {
+  const keys = runs.takeAnnounced(maxRunsPerClaim)
+  if (keys.length === 0) return Effect.void
+  if (keys.length === maxRunsPerClaim) wakeups.collect.now()
+  return Effect.map(backend.recovery.retryForever(backend.store.unread(keys)), (found) => {
+    for (const [key, unread] of found) if (!runs.offer(key, unread)) wakeups.poll.now()
+  })
+}

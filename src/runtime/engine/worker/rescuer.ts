@@ -8,7 +8,7 @@ import type { Reason } from "../../model/ActivityError.ts"
 import { type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
 import { timeoutReason, whyNotStarted } from "../../supervisor/deadlines.ts"
 import { pollInterval } from "../client/Backend.ts"
-import { expire, makeQueueSnapshot, type QueueSnapshot } from "../client/endings.ts"
+import { expire, makeQueueSnapshot, queueOf, type QueueSnapshot } from "../client/endings.ts"
 import type { Overdue, TaskRow } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
 import { storeOrLog, storeReport, unreadableTask } from "./tasks.ts"
@@ -77,7 +77,7 @@ const reportWithQueue = Effect.fnUntraced(function* (
   const { task } = found
   const report = reportOverdue(found, at, suspects)
   const wasQueued = report.worker === undefined && report.end._tag === "Failed" && task.dueAt <= at
-  const observed = wasQueued && { observed: { queue: yield* snapshot(task.taskList, "activity", task.activity) } }
+  const observed = wasQueued && { observed: { queue: yield* queueOf(task, snapshot) } }
   return [task, { ...report, ...observed }] as const
 })
 

@@ -9,7 +9,7 @@ import type { Registry } from "../../model/handler.ts"
 import { withoutCallers } from "../../supervisor/localExecutor.ts"
 import { type Backend, type LocalWorker, pollInterval } from "../client/Backend.ts"
 import { Attempts } from "./Attempts.ts"
-import { poll } from "./poller.ts"
+import { collect, poll } from "./poller.ts"
 import { rescue } from "./rescuer.ts"
 import { RunCache } from "./RunCache.ts"
 import { keepGauges } from "./Statistics.ts"
@@ -49,8 +49,10 @@ export const serve = Effect.fnUntraced(function* (
         ? `has not polled the store for ${formatMillis(silence)}`
         : undefined
     },
-    offer: (workflow) =>
-      worker.isOpen && registry.workflows.has(workflow)
+    expectTask: (dueAt) => (dueAt > clock.currentTimeMillisUnsafe() ? wakeups.poll.at(dueAt) : worker.slots.onQueued()),
+    collect: (key) => (runs.announce(key) ? wakeups.collect : wakeups.poll).now(),
+    offer: (type) =>
+      worker.isOpen && worker.handles.workflows.includes(type)
         ? { claim: worker.newClaim(), dueAgainAt: clock.currentTimeMillisUnsafe() + settings.lease }
         : undefined,
     adopt: ({ event, message, run }, token) =>
@@ -87,6 +89,8 @@ export const serve = Effect.fnUntraced(function* (
     wakeups.gauges.now()
   })
   for (let i = 0; i < pollers; i++) yield* Effect.forkScoped(Effect.forever(pollWhenDue))
+  const collectIfOpen = (): Effect.Effect<void> => (worker.isOpen ? collect(worker, runs) : Effect.void)
+  yield* Effect.forkScoped(Effect.forever(Effect.flatMap(wakeups.collect.wait, collectIfOpen)))
   yield* Effect.forkScoped(Effect.forever(Effect.andThen(wakeups.rescue.wait, rescue(worker, attempts))))
   yield* Effect.forkScoped(keepGauges(worker, wakeups.gauges))
 

@@ -11,6 +11,7 @@ import type { StoreError } from "../../model/WorkflowError.ts"
 import { startDeadline } from "../../supervisor/deadlines.ts"
 import type { Backend } from "../client/Backend.ts"
 import { notifyParent, toEnding } from "../client/endings.ts"
+import { bucketOf } from "../store/places.ts"
 import type { Claim, RunRow, TaskLimit, TaskRow } from "../store/Store.ts"
 import type { AdvanceRun, EndRun, EndTask } from "../store/writes.ts"
 
@@ -54,6 +55,7 @@ export const toTask = (run: RunRow, open: OpenActivity, spec: TaskSpec, claim: C
     cancelled: false,
     limit: limitOf(open),
     pin: typeof pin === "string" ? pin : null,
+    bucket: bucketOf(scheduled),
     spec: JSON.stringify(spec),
     progress: null
   }
@@ -66,6 +68,7 @@ const endTask = (task: TaskRow, report: Report, seen: EndTask["seen"]): EndTask 
   id: task.id,
   token: task.claim?.token ?? null,
   seen,
+  hasLimit: task.limit !== null,
   at: report.at,
   message: JSON.stringify(report)
 })

@@ -1,0 +1,64 @@
+// The body that stands in for a job's. It passes stored JSON on as it is, so it needs nothing of the activity's code.
+import { constTrue } from "effect/Function"
+import * as Result from "effect/Result"
+import type * as Schema from "effect/Schema"
+import { isSameData } from "../../internal/roundTrip.ts"
+import { messageOf } from "../../internal/text.ts"
+import { Executor } from "../model/activity.ts"
+import type { Codec } from "../model/codec.ts"
+import type { ActivityDefinition, Settings } from "../model/definition.ts"
+import type { WorkflowCode } from "../model/handler.ts"
+import type { JobSettings } from "../model/job.ts"
+
+const passingOn = (
+  is: Codec["is"],
+  toJson: (value: unknown) => Schema.Json,
+  fromJson: (json: Schema.Json) => unknown
+): Codec => {
+  const encode: Codec["encode"] = (value) => Result.succeed(toJson(value))
+  return {
+    is,
+    check: Result.succeed,
+    encode,
+    encodeAnyDepth: encode,
+    encodeUnchecked: encode,
+    decode: (json) => Result.succeed(fromJson(json)),
+    matches: (stored, _, json) => isSameData(stored, json)
+  }
+}
+
+/** An error that the activity declares, still encoded. */
+class Declared {
+  readonly json: Schema.Json
+  readonly message: string
+
+  constructor(json: Schema.Json) {
+    this.json = json
+    this.message = messageOf(json)
+  }
+}
+
+const json = passingOn(
+  constTrue,
+  (value) => value as Schema.Json,
+  (value) => value
+)
+
+const error = passingOn(
+  (value) => value instanceof Declared,
+  (value) => (value as Declared).json,
+  (value) => new Declared(value)
+)
+
+/** The code of a job of the activity with this name. Its call inherits the run's task list, priority and fairness. */
+export const jobCode = (name: string, job: JobSettings): WorkflowCode => {
+  const { atMostOnce = false, autoHeartbeat = false, idempotencyKey, limit, retry, timeouts } = job
+  const inherited = { taskList: undefined, priority: undefined, fairness: undefined }
+  const settings: Settings = { ...inherited, timeouts, retry, autoHeartbeat, atMostOnce, limit, idempotencyKey }
+  const shared = { name, payload: json, success: json, error }
+  const activity: ActivityDefinition = { _tag: "Activity", ...shared, checkpoint: json, settings, classify: undefined }
+  return {
+    definition: { _tag: "Workflow", ...shared, ...inherited, timeout: Infinity },
+    run: (payload) => Executor.use((executor) => executor.execute(activity, payload, settings))
+  }
+}

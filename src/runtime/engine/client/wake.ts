@@ -1,0 +1,86 @@
+// Who in this process has to look after a commit.
+import type { Notice } from "../store/notices.ts"
+import type { Write } from "../store/writes.ts"
+import type { Backend, LocalWorker } from "./Backend.ts"
+
+/** The least time between two passes of the rescuer that notices set off. */
+const rescueDelay = 100
+
+/** A message is for its run's owner. Others look this much later, in case that worker is gone. */
+const ownerMayBeGone = 100
+
+const wakeWorker = (id: string, worker: LocalWorker, write: Write, isShared: boolean): void => {
+  const { poll, rescue, taskList } = worker
+  switch (write._tag) {
+    case "CreateRun":
+      rescue.at(write.run.deadline)
+      if (write.run.taskList === taskList) poll.at(write.message === null ? write.wakeAt : -Infinity)
+      if (write.claim?.worker === id) worker.adopt(write, write.claim.token)
+      return
+    case "AdvanceRun":
+      poll.at(write.release || write.outbox.length + write.hastenTasks.length > 0 ? write.at : write.wakeAt)
+      if (write.cancelTasks.length > 0 || (write.ending?.status ?? "succeeded") !== "succeeded") rescue.now()
+      for (const task of write.hastenTasks) rescue.at(task.deadline)
+      for (const task of write.addTasks) {
+        if (task.claim !== null) continue
+        rescue.at(task.pin === null ? task.deadline : write.at)
+        if (task.taskList === taskList) worker.expectTask(task.dueAt)
+      }
+      return
+    case "EndRun":
+      rescue.now()
+      poll.now()
+      return worker.unload(write.key)
+    case "ReopenRun":
+      for (const { deadline } of [write, ...write.descendants]) rescue.at(deadline)
+      return poll.now()
+    case "PurgeRun":
+      if (write.parent !== null) poll.now()
+      return
+    case "SaveWorker":
+      if (write.lease === 0) for (const wakeup of [poll, rescue]) wakeup.now()
+      return
+    case "EndTask":
+      // Only the store knows whose run it is. One that is shared says so in a notice.
+      if (!isShared) poll.now()
+      return
+    case "Post":
+    case "WakeParked":
+      poll.now()
+  }
+}
+
+/** Wakes the workers and waiters that an accepted write of this process concerns. */
+export const wakeForWrite = ({ store, waiters, workers }: Backend, write: Write): void => {
+  for (const [id, worker] of workers) wakeWorker(id, worker, write, store.shared)
+  if ("ending" in write && write.ending !== null) waiters.ended(write.key, write.ending.outcome)
+  if ("parked" in write && write.parked !== null) waiters.parked(write.key, write.parked)
+}
+
+/** Wakes the workers and waiters that a notice concerns. */
+export const wakeForNotice = ({ clock, waiters, workers }: Backend, notice: Notice): void => {
+  if (notice._tag === "Settled") return waiters.checkSoon(notice.key)
+  if (notice._tag === "Unknown") waiters.checkAllSoon()
+  for (const [id, worker] of workers) {
+    const isOnList = !("taskList" in notice) || (notice.taskList ?? worker.taskList) === worker.taskList
+    if (!isOnList) continue
+    switch (notice._tag) {
+      case "RunQueued":
+        worker.poll.at(notice.at)
+        break
+      case "TaskQueued":
+        worker.expectTask(notice.at)
+        break
+      case "Posted":
+        if (notice.owner === id) worker.collect(notice.key)
+        else worker.poll.at(clock.currentTimeMillisUnsafe() + ownerMayBeGone)
+        break
+      case "Overdue":
+        worker.rescue.at(Math.max(notice.at, clock.currentTimeMillisUnsafe() + rescueDelay))
+        break
+      case "Unknown":
+        worker.poll.now()
+        worker.rescue.at(clock.currentTimeMillisUnsafe() + rescueDelay)
+    }
+  }
+}

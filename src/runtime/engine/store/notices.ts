@@ -1,0 +1,32 @@
+/**
+ * Tells the processes on a store that a commit concerns them. It is only a hint: one that is lost delays work until the
+ * next poll, and one that is wrong costs a read.
+ */
+export type Notice =
+  /** A run or a task can be claimed at this time. Without a task list, that may be on any. */
+  | {
+      readonly _tag: "RunQueued" | "TaskQueued"
+      readonly taskList: string | undefined
+      readonly at: number
+    }
+  /** A run that has an owner has a new message. */
+  | { readonly _tag: "Posted"; readonly key: string; readonly owner: string; readonly taskList: string }
+  /** A run has ended or is parked. */
+  | { readonly _tag: "Settled"; readonly key: string }
+  /** A rescuer has something to end or to interrupt at this time. */
+  | { readonly _tag: "Overdue"; readonly at: number }
+  /** Anything may have changed. */
+  | { readonly _tag: "Unknown" }
+
+/** Is given notices, soon after their commit. */
+export type Listener = (notices: ReadonlyArray<Notice>) => void
+
+/** Stands for notices that cannot be had. */
+export const unknown: ReadonlyArray<Notice> = [{ _tag: "Unknown" }]
+
+/** The notice that a run has a new message: for its owner, or else for any worker on its task list. */
+export const ofMessage = (key: string, taskList: string, owner: string | null, at: number): Notice =>
+  owner === null ? { _tag: "RunQueued", taskList, at } : { _tag: "Posted", key, owner, taskList }
+
+/** The notice that a task's end has made room under its limit, which all task lists share. */
+export const ofFreedLimit = (at: number): Notice => ({ _tag: "TaskQueued", taskList: undefined, at })

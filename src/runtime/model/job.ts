@@ -1,0 +1,48 @@
+// A job is a run that makes one call of an activity. It has no body, so its first event says how to make that call.
+import * as Schema from "effect/Schema"
+import { RetryPolicy } from "../../policy/policy.ts"
+import { ResolvedTimeouts } from "../../policy/timeouts.ts"
+import { ResolvedLimit } from "./limit.ts"
+
+/** The settings of a job's call, as history keeps them. */
+export const JobSettings = Schema.Struct({
+  timeouts: ResolvedTimeouts,
+  /** A policy or the name of one. `RetryPolicy.default` if it is absent. */
+  retry: Schema.optionalKey(Schema.Union([Schema.String, RetryPolicy])),
+  autoHeartbeat: Schema.optionalKey(Schema.Boolean),
+  atMostOnce: Schema.optionalKey(Schema.Boolean),
+  limit: Schema.optionalKey(ResolvedLimit),
+  idempotencyKey: Schema.optionalKey(Schema.String)
+})
+export type JobSettings = typeof JobSettings.Type
+
+/** What a run is a run of. For a job, `workflow` is the name of its activity. */
+export interface RunOf {
+  readonly workflow: string
+  readonly job?: JobSettings | true | undefined
+}
+
+/** No name contains a control character, so a job is never taken for a workflow of the same name. */
+const mark = "\tjob"
+
+/** The name under which a run is stored and claimed. */
+export const runType = ({ job, workflow }: RunOf): string => (job ? workflow + mark : workflow)
+
+/** The opposite of `runType`. */
+export const fromRunType = (type: string): { readonly workflow: string; readonly job?: true } =>
+  type.endsWith(mark) ? { workflow: type.slice(0, -mark.length), job: true } : { workflow: type }
+
+/** The types of the runs that have a name, which are those of a workflow and those of a job. */
+export const runTypesOf = (workflow: string): ReadonlyArray<string> => [workflow, runType({ workflow, job: true })]
+
+/** The handler that a worker needs to carry a run on. */
+export const handlerOf = ({
+  job,
+  workflow
+}: RunOf): { readonly kind: "activity" | "workflow"; readonly name: string } => ({
+  kind: job ? "activity" : "workflow",
+  name: workflow
+})
+
+/** What a run is, for a message. */
+export const describeRunOf = ({ job, workflow }: RunOf): string => `a ${job ? "job" : "run"} of "${workflow}"`

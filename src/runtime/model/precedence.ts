@@ -1,0 +1,38 @@
+import * as Schema from "effect/Schema"
+import { checkName } from "../../internal/checks.ts"
+
+/** Decides what goes first when work has to wait for a worker. Steps and children inherit both fields. */
+export interface PrecedenceOptions {
+  /** From 1, which goes first, to 5. It is 3 by default. Work waits for as long as any with a lower number does. */
+  readonly priority?: number | undefined
+  /** A key, such as a tenant. Within a priority, the keys that have work waiting take turns. At most 1,000 characters. */
+  readonly fairness?: string | undefined
+}
+
+/** The same as history keeps it. What is left out is inherited. */
+export const Precedence = Schema.Struct({
+  priority: Schema.optionalKey(Schema.Int),
+  fairness: Schema.optionalKey(Schema.String)
+})
+export type Precedence = typeof Precedence.Type
+
+/** The priority of work that names none. */
+export const defaultPriority = 3
+
+/** Every priority, from first to last. */
+export const priorities: ReadonlyArray<number> = [1, 2, 3, 4, 5]
+
+/** Throws a `RangeError` on an invalid option. */
+export const checkPrecedence = ({ fairness, priority }: PrecedenceOptions): Precedence => {
+  if (priority !== undefined && !priorities.includes(priority)) {
+    const given = typeof priority === "string" ? JSON.stringify(priority) : String(priority)
+    throw new RangeError(`priority must be a whole number from 1 (first) to 5, but is ${given}.`)
+  }
+  return inherit({ priority, fairness: fairness === undefined ? undefined : checkName("fairness", fairness) })
+}
+
+/** The fields of `own`, or else of `parent`, without those that neither has. */
+export const inherit = (own: PrecedenceOptions, parent?: PrecedenceOptions): Precedence => {
+  const [priority, fairness] = [own.priority ?? parent?.priority, own.fairness ?? parent?.fairness]
+  return { ...(priority !== undefined && { priority }), ...(fairness !== undefined && { fairness }) }
+}

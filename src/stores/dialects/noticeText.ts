@@ -1,0 +1,74 @@
+// Notices as they pass between processes: a line each, with tabs between its fields. No name contains either.
+import { type Notice, unknown } from "../../runtime/engine/store/notices.ts"
+
+/** The notices that are still to be sent. Of those that differ only in their time, it keeps the earliest. */
+export class PendingNotices {
+  readonly #times = new Map<string, number>()
+
+  get isEmpty(): boolean {
+    return this.#times.size === 0
+  }
+
+  add(notices: ReadonlyArray<Notice>): this {
+    for (const notice of notices) {
+      const [line, at] = [fieldsOf(notice), "at" in notice ? notice.at : 0]
+      if (at < (this.#times.get(line) ?? Infinity)) this.#times.set(line, at)
+    }
+    return this
+  }
+
+  /** Takes them out, as messages of at most 7,999 bytes, which is what PostgreSQL allows. Each begins with its sender. */
+  take(sender: string): Array<string> {
+    const messages: Array<string> = []
+    let bytes = Infinity
+    for (const [fields, at] of this.#times) {
+      const line = `\n${at}\t${fields}`
+      const size = Buffer.byteLength(line)
+      if (bytes + size >= 8000) bytes = Buffer.byteLength(messages[messages.push(sender) - 1]!)
+      messages[messages.length - 1] += line
+      bytes += size
+    }
+    this.#times.clear()
+    return messages
+  }
+}
+
+const fieldsOf = (notice: Notice): string => {
+  switch (notice._tag) {
+    case "RunQueued":
+    case "TaskQueued":
+      return `${notice._tag}\t${notice.taskList ?? ""}`
+    case "Posted":
+      return `Posted\t${notice.key}\t${notice.owner}\t${notice.taskList}`
+    case "Settled":
+      return `Settled\t${notice.key}`
+    case "Overdue":
+    case "Unknown":
+      return notice._tag
+  }
+}
+
+const fromLine = (line: string): Notice => {
+  const [time, _tag, first = "", owner = "", taskList = ""] = line.split("\t")
+  const at = Number(time) || 0
+  switch (_tag) {
+    case "RunQueued":
+    case "TaskQueued":
+      return { _tag, taskList: first || undefined, at }
+    case "Posted":
+      return { _tag, key: first, owner, taskList }
+    case "Settled":
+      return { _tag, key: first }
+    case "Overdue":
+      return { _tag, at }
+    default:
+      return { _tag: "Unknown" }
+  }
+}
+
+/** The notices in a message, unless it is the reader's own. The first release sends only its name. */
+export const fromMessage = (message: string, reader: string): ReadonlyArray<Notice> => {
+  if (message.startsWith(reader)) return []
+  const [, ...lines] = message.split("\n")
+  return lines.length === 0 ? unknown : lines.map(fromLine)
+}

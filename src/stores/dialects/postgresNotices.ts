@@ -1,0 +1,95 @@
+// Notices by NOTIFY and LISTEN. They are sent after their commit and not in it, because the server lets only one
+// transaction that notifies commit at a time.
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import * as References from "effect/References"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
+import { pollInterval } from "../../runtime/engine/client/Backend.ts"
+import { type Listener, unknown } from "../../runtime/engine/store/notices.ts"
+import type { Dialect } from "../sql/Dialect.ts"
+import { bound } from "../sql/prepared.ts"
+import { fromMessage, PendingNotices } from "./noticeText.ts"
+import { explain } from "./postgresErrors.ts"
+import type { Session, WithSession } from "./postgresSessions.ts"
+
+/** Where notices go, and where they are heard. */
+export interface Channel {
+  /** The name of the store, for a log line. */
+  readonly name: string
+  readonly schema: string
+  readonly withSession: WithSession
+  /** For when `withSession` leads to a pooler. */
+  readonly withListener: WithSession | undefined
+}
+
+/** How long notices may take to send, also when the store closes. */
+const patience = "1 second"
+
+const notify = "SELECT pg_notify($1, message) FROM unnest(CAST($2 AS text[])) AS message"
+
+/** Listens for as long as it can. `use` is what to do with a connection. */
+const keepListening = (
+  { name, withListener, withSession }: Channel,
+  use: (session: Session) => Effect.Effect<unknown, Error>
+): Effect.Effect<unknown, Error> => {
+  const polling = Effect.logInfo(
+    `${name} is behind a pooler, so the writes of other processes are found by polling. Set listenUrl to hear of them at once.`
+  )
+  const again = (effect: Effect.Effect<unknown, Error>): typeof effect =>
+    Effect.retry(effect, Schedule.spaced("1 second"))
+  if (!withListener) return again(withSession((session) => (session.isDirect ? use(session) : polling)))
+  return Effect.catch(withListener(use), (error) =>
+    Effect.andThen(
+      Effect.logWarning(`Polling until listenUrl works. ${explain(name, error).message}`),
+      again(withListener(use))
+    )
+  )
+}
+
+/** Notices that arise while others are being sent share the next statement. */
+export const makeNotices = Effect.fnUntraced(function* (
+  channel: Channel
+): Effect.fn.Return<Pick<Dialect, "announce" | "watch">, never, Scope.Scope> {
+  const { schema, withSession } = channel
+  const sender = crypto.randomUUID()
+  const pending = new PendingNotices()
+  const listeners = new Set<Listener>()
+  const sending = yield* FiberSet.make<void, never>()
+  const fork = yield* FiberSet.runtime(sending)<never>()
+  yield* Effect.addFinalizer(() => Effect.timeoutOption(Effect.interruptible(FiberSet.awaitEmpty(sending)), patience))
+  let isSending = false
+  const send: Effect.Effect<void> = Effect.suspend(() => {
+    if (!(isSending = !pending.isEmpty)) return Effect.void
+    const statement = bound(notify, [schema, pending.take(sender)])
+    const sent = withSession((session) => session.write(statement))
+    return Effect.andThen(Effect.ignore(Effect.timeout(sent, patience)), send)
+  })
+
+  const watch = Effect.fnUntraced(function* (listener: Listener) {
+    listeners.add(listener)
+    let isListening = false
+    const hear = (message?: string): void => {
+      isListening = true
+      listener(message === undefined ? unknown : fromMessage(message, sender))
+    }
+    const listen = (session: Session): Effect.Effect<unknown, Error> =>
+      Effect.ensuring(
+        session.listen(schema, hear),
+        Effect.sync(() => (isListening = false))
+      )
+    const poll = Effect.sync(() => isListening || listener(unknown))
+    yield* Effect.forkScoped(Effect.provideService(keepListening(channel, listen), References.TracerEnabled, false))
+    yield* Effect.forkScoped(Effect.forever(Effect.delay(poll, pollInterval)))
+  })
+
+  return {
+    announce(notices) {
+      if (notices.length === 0) return
+      pending.add(notices)
+      if (!isSending) fork(send)
+      for (const listener of listeners) listener(notices)
+    },
+    watch
+  }
+})

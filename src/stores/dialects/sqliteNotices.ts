@@ -1,0 +1,128 @@
+// Notices through a small file beside the database. A process appends to it after a commit, and the others watch it.
+// It is never synced and holds no values, so it may be deleted at any time.
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import type * as Scope from "effect/Scope"
+import * as Fs from "node:fs"
+import { Wakeup } from "../../runtime/engine/client/Wakeup.ts"
+import { type Listener, type Notice, unknown } from "../../runtime/engine/store/notices.ts"
+import type { Dialect } from "../sql/Dialect.ts"
+import { fromMessage, PendingNotices } from "./noticeText.ts"
+
+/** A file that has grown past this is emptied. */
+const maxBytes = 256 * 1024
+
+/** Ends a message. */
+const end = "\n\n"
+
+/** One process's handle on the file. */
+class NoticeFile {
+  readonly #descriptor: number
+  readonly #name = crypto.randomUUID()
+  readonly #pending = new PendingNotices()
+  /** How far it has been read. */
+  #offset: number
+
+  /** Whoever may write to the database may write to this. */
+  constructor(path: string, database: string) {
+    const { gid, mode, uid } = Fs.statSync(database)
+    this.#descriptor = Fs.openSync(
+      path,
+      Fs.constants.O_RDWR | Fs.constants.O_CREAT | Fs.constants.O_APPEND | Fs.constants.O_NOFOLLOW,
+      mode
+    )
+    Result.try(() => Fs.fchmodSync(this.#descriptor, mode))
+    Result.try(() => Fs.fchownSync(this.#descriptor, uid, gid))
+    this.#offset = Fs.fstatSync(this.#descriptor).size
+  }
+
+  get isDeleted(): boolean {
+    return Fs.fstatSync(this.#descriptor).nlink === 0
+  }
+
+  append(notices: ReadonlyArray<Notice>): void {
+    if (Fs.fstatSync(this.#descriptor).size > maxBytes) Fs.ftruncateSync(this.#descriptor)
+    Fs.writeSync(this.#descriptor, this.#pending.add(notices).take(this.#name).join(end) + end)
+  }
+
+  /** The notices of others since the last call. Any that were not read before the file was emptied are lost. */
+  read(): ReadonlyArray<Notice> {
+    const { size } = Fs.fstatSync(this.#descriptor)
+    const wasEmptied = size < this.#offset
+    if (wasEmptied) this.#offset = 0
+    const bytes = Buffer.allocUnsafe(size - this.#offset)
+    const read = bytes.subarray(0, Fs.readSync(this.#descriptor, bytes, 0, bytes.length, this.#offset))
+    const length = read.lastIndexOf(end)
+    if (length !== -1) this.#offset += length + end.length
+    const messages = length === -1 ? [] : read.toString("utf8", 0, length).split(end)
+    return [...(wasEmptied ? unknown : []), ...messages.flatMap((message) => fromMessage(message, this.#name))]
+  }
+
+  close(): void {
+    Fs.closeSync(this.#descriptor)
+  }
+}
+
+/** How often `data_version` is read when nothing has happened for a while, or while the file is watched. */
+const seldom = 400
+
+/**
+ * Without the file or a watch on it, another connection's commit shows only in `dataVersion`. That is then read often
+ * after any activity. It is read now and then in any case, because the first release sends no notices.
+ */
+export const makeNotices = Effect.fnUntraced(function* (
+  database: string,
+  dataVersion: Effect.Effect<number | undefined>
+): Effect.fn.Return<Pick<Dialect, "announce" | "watch">, never, Scope.Scope> {
+  const clock = yield* Effect.clockWith(Effect.succeed)
+  const listeners = new Set<Listener>()
+  const tell: Listener = (notices) => listeners.forEach((listener) => listener(notices))
+  const wakeup = new Wakeup(clock)
+  let [file, watcher] = [undefined as NoticeFile | undefined, undefined as Fs.FSWatcher | undefined]
+  let activeAt = clock.currentTimeMillisUnsafe()
+
+  const close = (): void => {
+    watcher?.close()
+    file?.close()
+    file = watcher = undefined
+  }
+  /** The file only hastens what polling finds, so any failure of it leaves the work to that. */
+  const orClose = (use: () => void): void => void (Result.isFailure(Result.try(use)) && close())
+  const path = (): string => `${Fs.realpathSync(database)}-notices`
+  const open = (): void => {
+    if (file?.isDeleted) close()
+    file ??= new NoticeFile(path(), database)
+    if (listeners.size === 0 || watcher !== undefined) return
+    const hear = (): void => orClose(() => tell(file!.read()))
+    watcher = Result.getOrUndefined(Result.try(() => Fs.watch(path(), { persistent: false }, hear).on("error", close)))
+  }
+  yield* Effect.addFinalizer(() => Effect.sync(close))
+
+  let version: number | undefined
+  const poll = Effect.gen(function* () {
+    yield* wakeup.wait
+    const [wasWatched, current] = [watcher !== undefined, (yield* dataVersion) ?? version]
+    const now = clock.currentTimeMillisUnsafe()
+    if (current !== version) {
+      ;[version, activeAt] = [current, now]
+      orClose(open)
+      tell(wasWatched ? [{ _tag: "RunQueued", taskList: undefined, at: now }] : unknown)
+    }
+    const quiet = now - activeAt
+    wakeup.at(now + (watcher !== undefined || quiet > 10_000 ? seldom : Math.min(Math.max(quiet / 4, 2), 100)))
+  })
+
+  return {
+    announce(notices) {
+      if (notices.length === 0) return
+      orClose(() => (file === undefined && open(), file!.append(notices)))
+      if (watcher === undefined) wakeup.at((activeAt = clock.currentTimeMillisUnsafe()) + 2)
+      tell(notices)
+    },
+    watch(listener) {
+      listeners.add(listener)
+      orClose(open)
+      return Effect.asVoid(Effect.forkScoped(Effect.forever(poll)))
+    }
+  }
+})
