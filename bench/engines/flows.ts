@@ -5,6 +5,7 @@ import { Activity, Workflow } from "../../dist/index.js"
 const numbers = { payload: Schema.Number, success: Schema.Number }
 export const Step = Activity.make("Step", numbers)
 export const [Flow, Long, Parent] = ["Flow", "Long", "Parent"].map((name) => Workflow.make(name, numbers))
+export const Job = Activity.make("Job", numbers)
 export const Sleeper = Workflow.make("Sleeper")
 
 const repeat = (call, concurrency) => (count) =>

@@ -1,6 +1,6 @@
 import { Effect, Layer, ManagedRuntime } from "effect"
 import { Worker } from "../../dist/index.js"
-import { Flow, Step, workflows } from "./flows.ts"
+import { Flow, Job, Step, workflows } from "./flows.ts"
 
 export * from "./flows.ts"
 export const step = Step.implement((n) => Effect.succeed(n + 1))
@@ -19,17 +19,21 @@ export const runtimeFor = (place, worker) => {
   return ManagedRuntime.make(Layer.provideMerge(place.address ? bundled : Worker.layer(worker), engine))
 }
 
+const waiting = Step.implement((n) => Effect.as(Effect.sleep(20), n + 1))
+
 /** What each kind of worker serves. */
 export const workers = {
   all: { handlers: [...workflows(), step] },
   bodies: { handlers: workflows({ taskList: "remote" }) },
   activities: { taskList: "remote", handlers: [step] },
+  jobs: { handlers: [Job.implement((n) => Effect.succeed(n + 3))], concurrency: 50 },
+  tenSlots: { handlers: [...workflows(), waiting], concurrency: 10 },
   none: undefined
 }
 
 /** `role` is the worker in the caller's own process. */
-export const open = async ({ ids, role = "all", ...place }) => {
+export const open = async ({ ids, job, role = "all", ...place }) => {
   const runtime = runtimeFor(place, workers[role])
-  return (n) =>
-    runtime.runPromise(Flow.execute(n, ids === "random" ? { id: `order:${crypto.randomUUID()}` } : undefined))
+  const execute = job ? (n, options) => Effect.flatMap(Job.start(n, options), ({ result }) => result) : Flow.execute
+  return (n) => runtime.runPromise(execute(n, ids === "random" ? { id: `order:${crypto.randomUUID()}` } : undefined))
 }

@@ -1,12 +1,23 @@
 // Measures one engine, in a process of its own.
-import { latency, throughput } from "./load.ts"
+import { setTimeout } from "node:timers/promises"
+import { cpuOf } from "./cpu.ts"
+import { latency, load, timeOne } from "./load.ts"
+import { median } from "./measure.ts"
 import { watchMemory } from "./memory.ts"
 
 const peak = watchMemory()
-const { alone, count, engine, place } = JSON.parse(process.argv[2])
+const { alone, amount, cpuOfAll, engine, idle, place } = JSON.parse(process.argv[2])
 const run = await (await import(`../engines/${engine}.ts`)).open(place)
-await throughput(run, count / 5)
-const result = { throughput: await throughput(run, count), latency: alone && (await latency(run)) }
-process.send({ ...result, megabytes: peak(), cpu: (process.cpuUsage().user + process.cpuUsage().system) / 1000 }, () =>
-  process.exit()
-)
+await load(run, amount.count ? { ...amount, count: amount.count / 5 } : amount)
+
+const cpu = () => cpuOfAll?.map(cpuOf) ?? []
+const before = cpu()
+const { runs, throughput } = await load(run, amount)
+const result = { throughput, cpu: cpu().map((millis, index) => (millis - before[index]) / runs) }
+if (alone) result.latency = await latency(run)
+if (idle) {
+  const times = []
+  for (let i = 0; i < 3; i++) times.push(await setTimeout(1000 * idle).then(() => timeOne(run)))
+  result.afterIdling = median(times)
+}
+process.send({ ...result, megabytes: peak() }, () => process.exit())

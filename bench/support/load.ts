@@ -8,18 +8,29 @@ const checked = async (run) => {
   if (result !== n + 3) throw new Error(`Workflow ${n} gave ${result}.`)
 }
 
-/** Workflows per second, with 50 in flight. */
-export const throughput = async (run, count) => {
-  let left = count
-  const lane = async () => {
-    while (left-- > 0) await checked(run)
+/** Keeps runs in flight until there have been `count` of them, or for some `seconds`. Gives their number and rate. */
+export const load = async (run, { count = Infinity, inFlight = 50, seconds: limit = Infinity }) => {
+  const until = performance.now() + 1000 * limit
+  let runs = 0
+  const keepBusy = async () => {
+    while (runs < count && performance.now() < until) {
+      runs++
+      await checked(run)
+    }
   }
-  return count / (await seconds(() => Promise.all(Array.from({ length: 50 }, lane))))
+  const taken = await seconds(() => Promise.all(Array.from({ length: inFlight }, keepBusy)))
+  return { runs, throughput: runs / taken }
 }
+
+/** Workflows per second, with 50 in flight. */
+export const throughput = async (run, count) => (await load(run, { count })).throughput
+
+/** The milliseconds of one workflow. */
+export const timeOne = async (run) => 1000 * (await seconds(() => checked(run)))
 
 /** The median milliseconds of a workflow that runs alone. */
 export const latency = async (run) => {
   const times = []
-  for (let i = 0; i < 60; i++) times.push(1000 * (await seconds(() => checked(run))))
+  for (let i = 0; i < 60; i++) times.push(await timeOne(run))
   return median(times)
 }

@@ -48,7 +48,12 @@ export const child = async (url, args = [], execArgv = []) => {
   return { process, message }
 }
 
-/** Runs `count` workflows on one of the engines, in a process of its own. With `alone`, it also times single ones. */
-export const contend = async (engine, place, count, { alone = false, flags } = {}) =>
-  (await child(new URL("contender.ts", import.meta.url), [JSON.stringify({ engine, place, count, alone })], flags))
-    .message
+/**
+ * Runs workflows on one of the engines, in a process of its own: a count of them, or the `amount` that `load` takes.
+ * With `alone` it also times single ones, and with `idle` some that follow so many seconds of rest. `cpuOfAll` names
+ * the processes whose CPU milliseconds for each run are wanted.
+ */
+export const contend = async (engine, place, amount, { flags, ...options } = {}) => {
+  const task = { engine, place, amount: typeof amount === "number" ? { count: amount } : amount, ...options }
+  return (await child(new URL("contender.ts", import.meta.url), [JSON.stringify(task)], flags)).message
+}

@@ -1,22 +1,16 @@
-import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs"
+import { mkdtempSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { setTimeout } from "node:timers/promises"
 import postgres from "postgres"
 import { startPostgres } from "../../test/support/postgres.ts"
+import { cpuOf } from "./cpu.ts"
 
 let count = 0
 
 export const inFolder = async (use) => {
   const folder = mkdtempSync(join(tmpdir(), "pulse-bench-"))
   return use(folder).finally(() => rmSync(folder, { recursive: true }))
-}
-
-/** The CPU milliseconds of a process and of its children that have ended, or 0 where there is no /proc. */
-const cpuOf = (pid) => {
-  const file = `/proc/${pid}/stat`
-  const ticks = existsSync(file) ? readFileSync(file, "utf8").split(" ").slice(13, 17) : []
-  return 10 * ticks.reduce((sum, value) => sum + Number(value), 0)
 }
 
 /**
@@ -26,7 +20,7 @@ const cpuOf = (pid) => {
 export const withStore = {
   SQLite: (use) => inFolder((folder) => use(async () => ({ filename: join(folder, `${count++}.db`) }))),
   async PostgreSQL(use) {
-    const server = await startPostgres()
+    const server = await startPostgres(process.env.PGSET?.split(" "))
     const sql = postgres(server.url)
     const create = async (name = `bench_${count++}`) => {
       await sql`CREATE DATABASE ${sql(name)}`

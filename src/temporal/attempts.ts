@@ -92,7 +92,7 @@ const runAttempt = async (
   const lease = setInterval(beat, beatInterval(task.info.heartbeatTimeoutMs))
   const first = setTimeout(beat, firstBeat)
   task.cancelled.catch(() => attempt.interrupt())
-  return Effect.runPromiseWith(context)(attempt.run()).finally(() => [first, lease].forEach(clearTimeout))
+  return Effect.runPromiseWith(attempt.context)(attempt.run()).finally(() => [first, lease].forEach(clearTimeout))
 }
 
 /**

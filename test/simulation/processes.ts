@@ -23,7 +23,7 @@ export const startProcess = Effect.fnUntraced(function* (store, weather) {
       Effect.flatten,
       Effect.map((all) => all[3])
     )
-  const link = { shared: true, lanes: 1 + roll(2), watch: () => Effect.void }
+  const link = { shared: true, commitsAtOnce: 1 + roll(2), watch: () => Effect.void }
   for (const method in store)
     link[method] ??= (...args) => Effect.suspend(() => (weather.over ? Effect.never : travel(store[method](...args))))
 

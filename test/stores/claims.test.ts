@@ -19,7 +19,18 @@ const create = {
   ...{ replaces: null, parentToken: null, message: null }
 }
 const advance = (fields) => ({
-  ...{ _tag: "AdvanceRun", key: "r", taskList: "list", ...owner, at: 0, position: 1, events: [], read: 0, readBefore: 0, wakeAt: null },
+  ...{
+    _tag: "AdvanceRun",
+    key: "r",
+    taskList: "list",
+    ...owner,
+    at: 0,
+    position: 1,
+    events: [],
+    read: 0,
+    readBefore: 0,
+    wakeAt: null
+  },
   ...{ addTasks: [], removeTasks: [], cancelTasks: [], hastenTasks: [], outbox: [] },
   ...{ blank: [], seen: null, seal: false, takeovers: null },
   ...{ forget: false, release: false, parked: null, ending: null, ...fields }

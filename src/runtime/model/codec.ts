@@ -79,14 +79,22 @@ const sharingStrings = (copy: unknown, original: unknown): unknown => {
   return Predicate.isString(copy) && copy === original ? original : copy
 }
 
+/** Whether a value needs no copy, and is too short to need measuring. `-0` would come back as `0`. */
+const survivesAsItIs = (json: unknown): json is Schema.Json =>
+  json === null ||
+  Predicate.isBoolean(json) ||
+  (Predicate.isString(json) ? json.length < 2 ** 16 : Number.isFinite(json) && !Object.is(json, -0))
+
 /** Copies JSON by way of its text, so that the first run sees exactly the value that a replay will read. */
 const snapshot = (json: unknown): Result.Result<Schema.Json, CodecError> =>
-  Result.flatMap(stringify(json), (text) => {
-    const size = byteSize(text, sizeLimit)
-    if (size > sizeLimit) return Result.fail<CodecError>({ _tag: "TooLarge", size })
-    const copy = JSON.parse(text)
-    return Result.succeed(text.length < 2 ** 16 ? copy : sharingStrings(copy, json))
-  })
+  survivesAsItIs(json)
+    ? Result.succeed(json)
+    : Result.flatMap(stringify(json), (text) => {
+        const size = byteSize(text, sizeLimit)
+        if (size > sizeLimit) return Result.fail<CodecError>({ _tag: "TooLarge", size })
+        const copy = JSON.parse(text)
+        return Result.succeed(text.length < 2 ** 16 ? copy : sharingStrings(copy, json))
+      })
 
 /** A value may be a secret, so an error names only its kind. */
 const kindOf = (value: unknown): string => {

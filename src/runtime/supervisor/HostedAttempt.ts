@@ -3,7 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
+import type * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as References from "effect/References"
 import * as Result from "effect/Result"
@@ -49,10 +49,11 @@ const contextOf = ({ code, context, spec }: HostedCall): Context.Context<never> 
  * Runs one attempt on a worker. It decodes the payload, encodes the result, and stores heartbeats at a throttled pace.
  */
 export class HostedAttempt implements BeatListener {
+  /** The services to run it with. */
+  readonly context: Context.Context<never>
   readonly #call: HostedCall
   readonly #clock: Clock.Clock
   #live: LiveAttempt | undefined
-  #fiber: Fiber.Fiber<Schema.Json, unknown> | undefined
   #writer: Fiber.Fiber<void> | undefined
   #turns: Semaphore.Semaphore | undefined
   #savedBeats = 0
@@ -61,14 +62,14 @@ export class HostedAttempt implements BeatListener {
   #stopped: Report["end"] | undefined
 
   constructor(call: HostedCall) {
+    this.context = contextOf(call)
     this.#call = call
     this.#clock = Context.get(call.context, Clock.Clock)
   }
 
-  /** Runs the attempt to its end. */
+  /** Runs the attempt to its end. The calling fiber supervises it, and must have its `context`. */
   run(): Effect.Effect<Conclusion> {
     const { callKey, code, spec } = this.#call
-    const context = contextOf(this.#call)
     const { definition } = code
     const { atMostOnce = false, closeAt = Infinity, number } = spec
     const stored =
@@ -91,20 +92,21 @@ export class HostedAttempt implements BeatListener {
     live.wasHandedOver = spec.handedOver ?? false
     this.#live = live
     const run = (): Effect.Effect<Schema.Json, unknown, unknown> =>
-      orStop("payload", definition.payload.decode(spec.payload)).pipe(
-        Effect.flatMap((payload) => code.run(payload, live)),
-        Effect.flatMap((value) => orStop("result", definition.success.encode(value)))
+      Effect.flatMap(
+        Effect.flatMap(orStop("payload", definition.payload.decode(spec.payload)), (payload) =>
+          code.run(payload, live)
+        ),
+        (value) => orStop("result", definition.success.encode(value))
       )
-    const supervised = runAttempt({ name: definition.name, settings: spec, context, run }, live)
-    const fiber = (this.#fiber = Effect.runForkWith(context)(supervised))
-    if (this.#stopped !== undefined) fiber.interruptUnsafe()
-    return Effect.map(Fiber.await(fiber), (exit) => this.#conclude(live, exit))
+    const supervised = runAttempt({ name: definition.name, settings: spec, context: this.context, run }, live)
+    if (this.#stopped !== undefined) live.stop()
+    return Effect.map(Effect.exit(supervised), (exit) => this.#conclude(live, exit))
   }
 
   /** Stops the attempt, because it is cancelled or handed over. */
   interrupt(end: Report["end"] = { _tag: "Interrupted" }): void {
     this.#stopped ??= end
-    this.#fiber?.interruptUnsafe()
+    this.#live?.stop()
   }
 
   beat(): void {

@@ -38,6 +38,8 @@ export class LiveAttempt implements Attempt {
   fiber: Fiber.Fiber<unknown, unknown> | undefined
   /** Ends its supervisor's latest wait for it, if there has been one. */
   wake: (() => void) | undefined
+  /** Set once it has been told to stop, for a reason that its supervisor cannot see. */
+  isStopped = false
   /** Set if it did not stop in time after being interrupted. */
   isAbandoned = false
   /** The newest checkpoint that this attempt sent. */
@@ -76,6 +78,12 @@ export class LiveAttempt implements Attempt {
   start(): void {
     this.#startedAt = this.clock.currentTimeMillisUnsafe()
     this.beganAt = this.lastBeatAt = monotonicMillis(this.clock)
+  }
+
+  /** Has its supervisor interrupt it. */
+  stop(): void {
+    this.isStopped = true
+    this.wake?.()
   }
 
   /** Its times, if it ends now. */

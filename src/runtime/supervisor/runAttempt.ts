@@ -35,10 +35,10 @@ const fork = <A, E>(
   span: Tracer.Span
 ): Fiber.Fiber<A, E> => {
   const scope = Scope.makeUnsafe()
-  const services = context.pipe(
-    Context.add(CurrentAttempt, attempt),
-    Context.add(Tracer.ParentSpan, span),
-    Context.add(Scope.Scope, scope)
+  const services = Context.add(
+    Context.add(Context.add(context, CurrentAttempt, attempt), Tracer.ParentSpan, span),
+    Scope.Scope,
+    scope
   )
   // A process may hold very many attempts, and a bound function is smaller than a closure.
   const body = Effect.suspend(run.bind(undefined, attempt)) as Effect.Effect<A, E>
@@ -55,6 +55,7 @@ const watch = <A, E>(
 ): Effect.Effect<A, E | Stopped> => {
   const exit = fiber.pollUnsafe()
   if (exit !== undefined) return exit
+  if (attempt.isStopped) return Effect.interrupt
   const { autoHeartbeat, timeouts } = code.settings
   const beatEvery = autoHeartbeat ? (timeouts.heartbeat ?? Infinity) / 2 : Infinity
   const now = monotonicMillis(attempt.clock)

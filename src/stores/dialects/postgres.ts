@@ -55,7 +55,7 @@ export const openPostgres = Effect.fnUntraced(function* (
 
   const dialect: Dialect = {
     sql,
-    lanes: 2,
+    commitsAtOnce: 2,
     table: (table) => sql`${sql(schema)}.${sql.literal(table)}`,
     text: 'text COLLATE "C"',
     elements: (json) => sql`jsonb_array_elements(CAST(${json} AS jsonb))`,

@@ -81,7 +81,7 @@ const sender =
 const primaryFor = 100
 
 /** How many milliseconds of work a connection's plans serve. Making them anew takes about a hundredth of that. */
-const planLife = 1000
+const planLife = 2000
 
 /**
  * Runs a statement that the server plans only once. A plan that was made while a table was small may scan it for ever,

@@ -117,7 +117,7 @@ export const openSqlite = Effect.fnUntraced(function* (
   })
   const dialect: Dialect = {
     sql,
-    lanes: 1,
+    commitsAtOnce: 1,
     table: (table) => sql`${sql.literal(table)}`,
     text: "text",
     elements: (json) => sql`json_each(${json})`,

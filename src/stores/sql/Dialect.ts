@@ -36,7 +36,7 @@ export type Table = keyof typeof Tables.all | "pulse_migrations"
 /** All that differs between two databases. */
 export interface Dialect {
   readonly sql: SqlClient
-  readonly lanes: Store["lanes"]
+  readonly commitsAtOnce: Store["commitsAtOnce"]
   readonly table: (name: Table | "digest_limit") => Fragment
   /** The type of text that sorts by its bytes. */
   readonly text: string

@@ -57,6 +57,10 @@ const statement = (dialect: Dialect, queue: Queue): Fragment => {
   const [order, most] = [sql.literal(`sort_key, ${queue.ties}`), sql`${sql.literal(String(batch))}`]
   const columns = `${queue.ties}, bucket, ${queue === tasks ? "gate" : "'' AS gate"}`
   const due = unplaced(dialect, queue).map((rows) => firstOfEach(dialect, queue, { rows, columns, most }))
+  const bySeek = sql.onDialectOrElse({
+    sqlite: () => sql`AND stored.rowid IN (SELECT row_id FROM given)`,
+    orElse: () => sql``
+  })
   return sql`WITH ${namesOf(dialect, queue)},
     numbered AS MATERIALIZED (
       SELECT row_id, bucket, gate, ${sql.literal(`(${priority} - ${pastLastPriority}) * CAST(${band} AS double precision)`)} AS band,
@@ -67,7 +71,7 @@ const statement = (dialect: Dialect, queue: Queue): Fragment => {
         + max(CASE WHEN number = 1 THEN ${placeBefore(dialect, queue)} END) OVER (PARTITION BY bucket, gate) AS place
       FROM numbered AS fresh)
     UPDATE ${table(queue.table)} AS stored SET place = given.place FROM given
-    WHERE stored.${sql.literal(rowId)} = given.row_id RETURNING ${unsynced} AS placed`
+    WHERE stored.${sql.literal(rowId)} = given.row_id ${bySeek} RETURNING ${unsynced} AS placed`
 }
 
 const statementOf = memoize((dialect: Dialect) =>

@@ -34,7 +34,12 @@ export const prepare = <Values, Row extends object = object>(
   { sql }: Dialect,
   statement: Fragment
 ): ((values: Values) => Bound<Row>) => {
-  const [text, parameters] = sql`${statement}`.compile()
+  const [compiled, parameters] = sql`${statement}`.compile()
+  // If its planner has looked at the value of a parameter, SQLite prepares the statement anew for each use.
+  const text = sql.onDialectOrElse({
+    sqlite: () => compiled.replaceAll("?", "coalesce(?, NULL)"),
+    orElse: () => compiled
+  })
   return (values) =>
     bound(
       text,

@@ -78,7 +78,7 @@ const makeStore = (dialect: Dialect): Store => {
   const find = { id: runsBy("id"), key: runsBy("key") }
   return {
     shared: true,
-    lanes: dialect.lanes,
+    commitsAtOnce: dialect.commitsAtOnce,
     now() {
       const time = sql.onDialectOrElse({ sqlite: () => sql`round(unixepoch('subsec') * 1000)`, orElse: dialect.now })
       return Effect.map(dialect.read({ rows: sql<{ now: number }>`SELECT ${time} AS now` }), ({ rows }) => rows[0]!.now)

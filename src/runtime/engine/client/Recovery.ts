@@ -63,8 +63,13 @@ export class Recovery {
 
   /** Tries until the store answers, or says that it never will. For a worker's write that holds a run's data. */
   retryUnlessPermanent<A>(effect: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> {
-    return Effect.catch(effect, (first) =>
-      Effect.catch(this.#retry(effect, first), (error) => (error.permanent ? Effect.fail(error) : Effect.interrupt))
+    return Effect.catch(effect, (first) => this.retryAfter(first, effect))
+  }
+
+  /** The same, once a first try has failed. */
+  retryAfter<A>(first: StoreError, effect: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> {
+    return Effect.catch(this.#retry(effect, first), (error) =>
+      error.permanent ? Effect.fail(error) : Effect.interrupt
     )
   }
 

@@ -18,18 +18,26 @@ export type Submit = (write: Write, onQueued?: () => void) => Effect.Effect<bool
 /** Is told of each write that a store has accepted or refused. */
 export type OnAnswer = (write: Write, accepted: boolean) => void
 
+type Resume = (result: Effect.Effect<boolean, StoreError>) => void
+
 interface Entry {
   readonly write: Write
-  readonly resume: (result: Effect.Effect<boolean, StoreError>) => void
+  readonly resume: Resume
 }
 
 interface LaneOptions {
   readonly store: Store
   readonly onAnswer: OnAnswer
-  /** The writes whose batch has failed. The lane adds to it. */
-  readonly failed: WeakSet<Write>
+  /** Is given each write whose batch has failed. */
+  readonly onFailed: (write: Write) => void
   /** Whether the lane is for those. */
   readonly isForRetries: boolean
+}
+
+/** Where writes wait for their batch. */
+interface Lane {
+  readonly add: (entry: Entry) => void
+  readonly remove: (entry: Entry) => void
 }
 
 const maxWrites = 500
@@ -37,17 +45,27 @@ const maxWrites = 500
 /** The most data in a batch. A write that is larger goes alone. */
 const maxSize = 8 * 1024 * 1024
 
-/** Takes the next batch off a queue. */
-const takeBatch = (queue: Set<Entry>, limit: number): Array<Entry> => {
-  const batch: Array<Entry> = []
-  let size = 0
-  for (const entry of queue) {
-    size += sizeOf(entry.write)
-    if (batch.length === limit || (size > maxSize && batch.length > 0)) break
-    batch.push(entry)
-    queue.delete(entry)
+/** A transaction has a fixed cost, so one begins beside another only for at least so many writes. */
+const worthwhile = 16
+
+const keyOf = (write: Write): string => (write._tag === "CreateRun" ? write.run.key : "key" in write ? write.key : "")
+
+/** Splits a queue into the next batch and the rest. A run's write does not pass an earlier one that is `underWay`. */
+const split = (
+  queue: ReadonlyArray<Entry>,
+  limit: number,
+  underWay: ReadonlyArray<ReadonlyArray<Entry>>
+): readonly [batch: Array<Entry>, rest: Array<Entry>] => {
+  const [batch, rest] = [new Array<Entry>(), new Array<Entry>()]
+  const busy = new Set(underWay.flat().map(({ write }) => keyOf(write)))
+  let [size, next] = [0, 0]
+  for (; next < queue.length && batch.length < limit; next++) {
+    const entry = queue[next]!
+    if (busy.size > 0 && busy.has(keyOf(entry.write))) rest.push(entry)
+    else if ((size += sizeOf(entry.write)) <= maxSize || batch.length === 0) batch.push(entry)
+    else break
   }
-  return batch
+  return [batch, rest.concat(queue.slice(next))]
 }
 
 /** Whether the same writes would fail again: the store says so, or they have met a defect. */
@@ -56,18 +74,20 @@ const isPermanent = (cause: Cause.Cause<StoreError>): boolean =>
 
 /**
  * Group commit. All writes that arrive while a transaction is under way share the next one, so a lone write never
- * waits and a busy process pays for one fsync per batch.
+ * waits and a busy process pays for one fsync per batch. A database server can commit one batch while this process
+ * prepares the next, so a long queue goes to it in parts.
  */
 const makeLane = Effect.fnUntraced(function* ({
-  failed,
   isForRetries,
   onAnswer,
+  onFailed,
   store
-}: LaneOptions): Effect.fn.Return<Submit, never, Scope.Scope> {
-  const queue = new Set<Entry>()
+}: LaneOptions): Effect.fn.Return<Lane, never, Scope.Scope> {
+  const atOnce = isForRetries ? 1 : store.commitsAtOnce
   const hasWork = Latch.makeUnsafe()
+  let queue: Array<Entry> = []
+  let underWay: ReadonlyArray<ReadonlyArray<Entry>> = []
   let closed: Effect.Effect<never, StoreError> | undefined
-  let underWay: ReadonlyArray<Entry> = []
   let limit = maxWrites
 
   /** A batch that can never succeed is halved, until only the writes that are to blame fail. */
@@ -75,55 +95,59 @@ const makeLane = Effect.fnUntraced(function* ({
     Effect.flatMap(Effect.exit(Effect.suspend(() => store.commit(batch.map((entry) => entry.write)))), (exit) => {
       if (Exit.isSuccess(exit)) limit = Math.min(2 * limit, maxWrites)
       else if (!isPermanent(exit.cause)) {
-        for (const { write } of batch) failed.add(write)
+        for (const { write } of batch) onFailed(write)
         if (isForRetries) limit = Math.ceil(batch.length / 8)
       } else if (batch.length > 1) {
         const half = Math.ceil(batch.length / 2)
         return Effect.andThen(commit(batch.slice(0, half)), commit(batch.slice(half)))
       }
-      for (const [index, { resume, write }] of batch.entries()) {
-        if (Exit.isSuccess(exit)) onAnswer(write, exit.value[index]!)
-        resume(Exit.map(exit, (accepted) => accepted[index]!))
-      }
+      batch.forEach(({ resume, write }, index) => {
+        if (Exit.isFailure(exit)) return resume(Exit.failCause(exit.cause))
+        onAnswer(write, exit.value[index]!)
+        resume(Exit.succeed(exit.value[index]!))
+      })
       return Effect.void
     })
 
-  const commitNext = Effect.gen(function* () {
-    yield* hasWork.await
-    yield* Effect.yieldNow
-    underWay = takeBatch(queue, limit)
-    if (queue.size === 0) hasWork.closeUnsafe()
-    if (underWay.length > 0) yield* commit(underWay)
-    underWay = []
+  const takeBatch = (): ReadonlyArray<Entry> => {
+    if (underWay.length > 0 && queue.length < worthwhile) return []
+    const parts = Math.max(1, Math.min(atOnce - underWay.length, Math.floor(queue.length / worthwhile)))
+    const [batch, rest] = split(queue, Math.min(limit, Math.ceil(queue.length / parts)), underWay)
+    queue = rest
+    return batch
+  }
+
+  const commitNext = Effect.suspend(() => {
+    const batch = takeBatch()
+    if (batch.length === 0 || queue.length === 0) hasWork.closeUnsafe()
+    if (batch.length === 0) return Effect.void
+    underWay = [...underWay, batch]
+    return Effect.map(commit(batch), () => {
+      underWay = underWay.filter((other) => other !== batch)
+      if (queue.length > 0) hasWork.openUnsafe()
+    })
   })
 
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => {
       closed = Effect.fail(new StoreError({ message: "The engine's Layer has been closed." }))
-      for (const entry of [...underWay, ...queue]) entry.resume(closed)
+      for (const entry of [...underWay.flat(), ...queue]) entry.resume(closed)
     })
   )
-  yield* Effect.forkScoped(Effect.forever(commitNext, { disableYield: true }))
+  const whenThereIsWork = Effect.andThen(hasWork.await, Effect.andThen(Effect.yieldNow, commitNext))
+  yield* Effect.replicateEffect(Effect.forkScoped(Effect.forever(whenThereIsWork, { disableYield: true })), atOnce)
 
-  return (write, onQueued) =>
-    closed ??
-    Effect.callback(
-      (resume) => {
-        const entry = { write, resume }
-        queue.add(entry)
-        hasWork.openUnsafe()
-        onQueued?.()
-        // A write whose caller has given up must not be stored when an outage ends, long after that.
-        return isForRetries ? Effect.sync(() => queue.delete(entry)) : undefined
-      },
-      { blockedOn: queue }
-    )
+  return {
+    add(entry) {
+      if (closed) return entry.resume(closed)
+      queue.push(entry)
+      hasWork.openUnsafe()
+    },
+    remove: (entry) => void (queue = queue.filter((other) => other !== entry))
+  }
 })
 
 /**
- * A database server can commit one batch while this process prepares the next, so writes go to it in lanes. Those of one
- * run share a lane, and keep their order.
- *
  * A write whose batch has failed may be what made it fail or time out. It is tried again in a lane apart, where it holds
  * up no new write. Batches there shrink with each failure, until the culprit is alone, and grow with each success.
  */
@@ -131,12 +155,17 @@ export const makeJournal = Effect.fnUntraced(function* (
   store: Store,
   onAnswer: OnAnswer
 ): Effect.fn.Return<Submit, never, Scope.Scope> {
-  const failed = new WeakSet<Write>()
-  const lanes = yield* Effect.replicateEffect(makeLane({ store, onAnswer, failed, isForRetries: false }), store.lanes)
-  const retries = yield* makeLane({ store, onAnswer, failed, isForRetries: true })
-  return (write, onQueued) => {
-    const key = write._tag === "CreateRun" ? write.run.key : "key" in write ? write.key : "0"
-    const lane = lanes[Number.parseInt(key.slice(-2), 16) % lanes.length]!
-    return Effect.suspend(() => (failed.has(write) ? retries : lane)(write, onQueued))
-  }
+  let failed: WeakSet<Write> | undefined
+  const onFailed = (write: Write): void => void (failed ??= new WeakSet()).add(write)
+  const fresh = yield* makeLane({ store, onAnswer, onFailed, isForRetries: false })
+  const retries = yield* makeLane({ store, onAnswer, onFailed, isForRetries: true })
+  const blockedOnFresh = { blockedOn: fresh }
+  return (write, onQueued) =>
+    Effect.callback((resume) => {
+      const [entry, lane] = [{ write, resume }, failed?.has(write) ? retries : fresh]
+      lane.add(entry)
+      onQueued?.()
+      // A write whose caller has given up must not be stored when an outage ends, long after that.
+      return lane === retries ? Effect.sync(() => lane.remove(entry)) : undefined
+    }, blockedOnFresh)
 })

@@ -191,7 +191,7 @@ export interface Store {
   /** Whether other processes use it. If not, it ends together with its workers, so leases need no renewing. */
   readonly shared: boolean
   /** How many commits may usefully be under way at once. */
-  readonly lanes: number
+  readonly commitsAtOnce: number
   /** The time on its own clock, which all its users follow. */
   readonly now: () => Effect.Effect<number, StoreError>
   /** Applies writes, each run's in order, and says for each whether it was accepted. Repeating a batch is harmless. */

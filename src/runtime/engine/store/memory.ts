@@ -169,7 +169,7 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
     })
   return Effect.succeed<Store>({
     shared: false,
-    lanes: 1,
+    commitsAtOnce: 1,
     now: () => clock.currentTimeMillis,
     commit: (writes) =>
       Effect.sync(() => {

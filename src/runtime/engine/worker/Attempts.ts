@@ -3,6 +3,7 @@ import * as Result from "effect/Result"
 import { messageOf } from "../../../internal/text.ts"
 import { interruptGrace } from "../../../policy/timeouts.ts"
 import type { OpenActivity } from "../../decider/Steps.ts"
+import type { ActivityCode } from "../../model/handler.ts"
 import { type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { startDeadline } from "../../supervisor/deadlines.ts"
@@ -11,8 +12,13 @@ import type { Claim, TaskRow } from "../store/Store.ts"
 import { limitOf, noHandler, orNever, storedDeadline, storeReport, unreadableTask, unstorable } from "./tasks.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
 
-/** Hands a report straight to its run, if this worker owns that, and says whether it was stored. */
-export type ReportToOwner = (run: string, report: Report) => Effect.Effect<boolean>
+/** Hands a report straight to its run, if this worker owns that. `onAnswer` is told whether it was stored. */
+export type ReportToOwner = (run: string, report: Report, onAnswer: (isStored: boolean) => void) => void
+
+/** A task from its claim until its report is stored. */
+interface Held {
+  attempt: HostedAttempt | undefined
+}
 
 const nameOf = (task: { readonly run: string; readonly id: number }): string => `${task.run}/${task.id}`
 
@@ -26,7 +32,7 @@ const onStoreTime = (conclusion: Conclusion, skew: number): Conclusion => {
 export class Attempts {
   readonly #worker: WorkerContext
   readonly #reportToOwner: ReportToOwner
-  readonly #claimed = new Map<string, HostedAttempt | undefined>()
+  readonly #held = new Map<string, Held>()
   /** The stored size of the tasks that it holds. */
   #bytes = 0
 
@@ -58,78 +64,63 @@ export class Attempts {
    * the store's answer came so late that others could take it for timed out before this worker does.
    */
   start(task: TaskRow, term: number, known?: TaskSpec): void {
-    const { backend, lease } = this.#worker
-    const isFresh = backend.clock.currentTimeMillisUnsafe() - task.startedAt! < interruptGrace
-    this.hold(task)
-    const work = Effect.suspend(() =>
-      this.#worker.isOpen && lease.holds(term) && isFresh && !task.cancelled
-        ? this.#perform(task, known)
-        : this.#handBack(task)
-    )
-    const forget = Effect.sync(() => {
-      if (this.bytesLeft <= 0) this.#worker.wakeups.poll.now()
-      if (this.#claimed.delete(nameOf(task))) this.#bytes -= task.spec.length
-    })
-    this.#worker.fork(Effect.ensuring(work, forget))
+    const { backend, identity, lease, slots } = this.#worker
+    const at = backend.clock.currentTimeMillisUnsafe()
+    const held = this.hold(task)
+    if (!this.#worker.isStopping && lease.holds(term) && at - task.startedAt! < interruptGrace && !task.cancelled)
+      return this.#perform(task, held, known, at)
+    slots.refund(1)
+    this.#report(task, { _tag: "Report", at, task: task.id, worker: identity, end: { _tag: "Interrupted" } }, false)
   }
 
   /** Counts a task as held. One with a reserved slot counts from before its write. */
-  hold(task: TaskRow): void {
-    if (this.holds(task)) return
-    this.#claimed.set(nameOf(task), undefined)
+  hold(task: TaskRow): Held {
+    const name = nameOf(task)
+    let held = this.#held.get(name)
+    if (held !== undefined) return held
+    this.#held.set(name, (held = { attempt: undefined }))
     this.#bytes += task.spec.length
+    return held
   }
 
   holds(task: TaskRow): boolean {
-    return this.#claimed.has(nameOf(task))
+    return this.#held.has(nameOf(task))
   }
 
   interrupt(task: { readonly run: string; readonly id: number }): void {
-    this.#claimed.get(nameOf(task))?.interrupt()
+    this.#held.get(nameOf(task))?.attempt?.interrupt()
   }
 
   interruptAll(): void {
-    for (const attempt of this.#claimed.values()) attempt?.interrupt()
+    for (const { attempt } of this.#held.values()) attempt?.interrupt()
   }
 
-  #handBack(task: TaskRow): Effect.Effect<void> {
-    const { backend, identity, slots } = this.#worker
-    slots.refund(1)
-    const at = backend.clock.currentTimeMillisUnsafe()
-    return this.#report(task, { _tag: "Report", at, task: task.id, worker: identity, end: { _tag: "Interrupted" } })
-  }
-
-  #perform(task: TaskRow, known: TaskSpec | undefined): Effect.Effect<void> {
-    const { backend, id: pin, identity, slots, statistics } = this.#worker
-    const startedAt = backend.clock.currentTimeMillisUnsafe()
+  #perform(task: TaskRow, held: Held, known: TaskSpec | undefined, startedAt: number): void {
+    const { backend, id: pin, identity, registry, slots, statistics } = this.#worker
     statistics.arrivals.mark(task.dueAt, startedAt)
     statistics.running++
-    const spec = Result.try(() => known ?? read.taskSpec(task.spec))
-    const wasLost = Result.isSuccess(spec) && spec.success.losses !== undefined
-    const conclusion = Result.match(spec, {
-      onSuccess: (readable) => this.#run(task, readable, startedAt),
-      onFailure: (error) => Effect.succeed<Conclusion>({ end: unreadableTask(messageOf(error)) })
-    })
-    return Effect.flatMap(conclusion, (concluded) => {
+    const spec = known ? Result.succeed(known) : Result.try(() => read.taskSpec(task.spec))
+    const conclude = (concluded: Conclusion): void => {
       const at = backend.clock.currentTimeMillisUnsafe()
+      // A Map keeps what is deleted from it alive for a while, so let go of what is large.
+      held.attempt = undefined
       statistics.running--
       statistics.completions.mark(at, at)
       slots.release()
       const ended = onStoreTime(concluded, backend.time.skew)
-      return this.#report(
-        task,
-        { _tag: "Report", at, task: task.id, worker: identity, pin, startedAt, ...ended },
-        wasLost
-      )
-    })
+      const wasLost = Result.isSuccess(spec) && spec.success.losses !== undefined
+      this.#report(task, { _tag: "Report", at, task: task.id, worker: identity, pin, startedAt, ...ended }, wasLost)
+    }
+    if (Result.isFailure(spec)) return conclude({ end: unreadableTask(messageOf(spec.failure)) })
+    const code = registry.activities.get(task.activity)
+    if (code === undefined) return conclude({ end: noHandler(identity) })
+    const attempt = (held.attempt = this.#host(task, code, spec.success, startedAt))
+    this.#worker.fork(Effect.map(attempt.run(), conclude), attempt.context)
   }
 
-  #run(task: TaskRow, spec: TaskSpec, startedAt: number): Effect.Effect<Conclusion> {
-    const { backend, context, identity, registry } = this.#worker
-    const code = registry.activities.get(task.activity)
-    if (code === undefined) return Effect.succeed({ end: noHandler(identity) })
+  #host(task: TaskRow, code: ActivityCode, spec: TaskSpec, startedAt: number): HostedAttempt {
     // The attempt keeps to this process's clock, and what is stored to the store's.
-    const { recovery, submit, time } = backend
+    const { recovery, submit, time } = this.#worker.backend
     const save = (local: Progress): Effect.Effect<boolean, StoreError> => {
       const progress = { ...local, at: local.at - time.skew }
       return submit({
@@ -145,22 +136,28 @@ export class Attempts {
       code,
       spec: spec.closeAt === undefined ? spec : { ...spec, closeAt: spec.closeAt + time.skew },
       callKey: `${task.run}-${spec.call}`,
-      context,
+      context: this.#worker.context,
       save: (newest) =>
         Effect.catch(recovery.retryUnlessPermanent(Effect.suspend(() => save(newest()))), (error) =>
           Effect.sync(() => (attempt.interrupt(unstorable("checkpoint", error)), false))
         )
     })
-    this.#claimed.set(nameOf(task), attempt)
-    return attempt.run()
+    return attempt
   }
 
-  #report(task: TaskRow, report: Report, wasLost = false): Effect.Effect<void> {
+  #report(task: TaskRow, report: Report, wasLost: boolean): void {
+    const onAnswer = (isStored: boolean): void =>
+      isStored
+        ? this.#forget(task)
+        : this.#worker.fork(Effect.map(storeReport(this.#worker.backend, task, report), () => this.#forget(task)))
     // The end of a task frees its limit, so it goes through the store, where every worker hears of it. So does the
     // end of one that has lost a worker before: if it is the body that dies of the result, the result is then kept.
-    return Effect.flatMap(
-      task.limit === null && !wasLost ? this.#reportToOwner(task.run, report) : Effect.succeed(false),
-      (stored) => (stored ? Effect.void : storeReport(this.#worker.backend, task, report))
-    )
+    if (task.limit === null && !wasLost) this.#reportToOwner(task.run, report, onAnswer)
+    else onAnswer(false)
+  }
+
+  #forget(task: TaskRow): void {
+    if (this.bytesLeft <= 0) this.#worker.wakeups.poll.now()
+    if (this.#held.delete(nameOf(task))) this.#bytes -= task.spec.length
   }
 }

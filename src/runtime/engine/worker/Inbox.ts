@@ -1,3 +1,4 @@
+import type { Mutable } from "effect/Types"
 import type { Advance } from "../../decider/Advance.ts"
 import type { Execution } from "../../decider/Execution.ts"
 import { type Message, read } from "../../model/messages.ts"
@@ -79,6 +80,7 @@ export class Inbox {
   /** Looks at the messages that follow `seen`, and gives them, with `undefined` for a blank. Throws if one cannot be read. */
   scan(execution: Execution, page?: ReadonlyArray<string>): Array<Message | undefined> {
     const texts = page ?? this.#brought
+    if (texts.length === 0) return []
     this.#brought = this.#brought.slice(texts.length)
     this.posted = Math.max(this.posted, this.seen + texts.length)
     return texts.map((text) => {
@@ -100,6 +102,8 @@ export class Inbox {
   /** The message that the body should be given next. The signals that it goes ahead of are added to `passed`. */
   next(execution: Execution, passed?: Array<string>): Unread | undefined {
     if (this.#queues.size === 0) return undefined
+    const others = this.#queues.size === 1 ? this.#queues.get(undefined) : undefined
+    if (others !== undefined) return others.messages[others.taken]
     const heads = [...this.#queues.values()].flatMap(({ messages, taken }) => messages[taken] ?? [])
     heads.sort((a, b) => a.number - b.number)
     const oldestSignal = heads.find(({ signal }) => signal !== undefined)
@@ -128,12 +132,16 @@ export class Inbox {
     this.#queues.get(signal)!.taken++
   }
 
-  /** The part of a write that marks what has been taken as read. */
-  get changes(): Pick<AdvanceRun, "read" | "blank"> {
+  /** Has a write mark what has been taken as read. */
+  markRead(write: Mutable<AdvanceRun>): void {
+    write.read = this.seen
+    if (this.size === 0) return
     const queues = [...this.#queues.values()]
-    const read = Math.min(this.seen, ...queues.map(({ messages, taken }) => (messages[taken]?.number ?? Infinity) - 1))
+    for (const { messages, taken } of queues)
+      write.read = Math.min(write.read, (messages[taken]?.number ?? Infinity) - 1)
+    if (write.read === this.seen) return
     const taken = queues.flatMap(({ messages, taken }) => messages.slice(0, taken))
-    return { read, blank: taken.flatMap(({ number }) => (number > read ? number : [])) }
+    write.blank = taken.flatMap(({ number }) => (number > write.read ? number : []))
   }
 
   /** Forgets what has been taken, now that it is stored as read. */

@@ -9,9 +9,9 @@ import type { Advance } from "../../decider/Advance.ts"
 import type { Execution, ExecutionOptions } from "../../decider/Execution.ts"
 import { toSpec } from "../../decider/settle.ts"
 import type { OutboundRequest } from "../../decider/Steps.ts"
-import { type Message, read, type Report } from "../../model/messages.ts"
+import { type Message, read, type Report, type TaskSpec } from "../../model/messages.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
-import { type ClaimedRun, pageBytes, type ReadPage, suspectAt, type Unread } from "../store/Store.ts"
+import { type ClaimedRun, pageBytes, type ReadPage, suspectAt, type TaskRow, type Unread } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
 import { CachedExecution } from "./CachedExecution.ts"
 import { bytesAtHand } from "./Inbox.ts"
@@ -20,7 +20,7 @@ import { outboundAtOnce, paced, sendOutbound } from "./outbound.ts"
 import type { ReadTurns } from "./ReadTurns.ts"
 import type { Spinning } from "./Spinning.ts"
 import { StoredRun } from "./StoredRun.ts"
-import { changesOf, toTask } from "./tasks.ts"
+import { recordAdvance, toTask } from "./tasks.ts"
 import { quarantineAt } from "./Trials.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
 
@@ -87,12 +87,9 @@ export class OwnedRun {
     this.#wake()
   }
 
-  /** Takes in the report of an attempt that ran here, and says whether it was stored. */
-  report(input: Report): Effect.Effect<boolean> {
-    if (this.#state !== "Owned") return Effect.succeed(false)
-    const stored = Deferred.makeUnsafe<boolean>()
-    this.#wake({ input, stored })
-    return Deferred.await(stored)
+  /** Takes in the report of an attempt that ran here. `onAnswer` is told whether it was stored. */
+  report(input: Report, onAnswer: (isStored: boolean) => void): void {
+    return this.#state === "Owned" ? this.#wake({ input, onAnswer }) : onAnswer(false)
   }
 
   /** Gives the run up. Its fibers are dropped, and no finalizer runs. */
@@ -238,36 +235,34 @@ export class OwnedRun {
     const { steps } = execution
     const hasWork = advance.isPartial || steps.outbound.size > 0 || (advance.continued !== undefined && inbox.size > 0)
     const release = this.#state === "Releasing" || (this.#state === "Draining" && !hasWork)
-    const tasks = Array.from(advance.schedule, (open) => {
+    const write = this.stored.draft(now)
+    recordAdvance(write, row, steps, advance, release ? 0 : worker.settings.lease)
+    inbox.markRead(write)
+    write.release = release
+    write.seal = isSealed && advance.isPartial && !release
+    // Until the answers to its requests are in, a write without events does not show that the body can go on.
+    write.takeovers = advance.events.length === 0 && hasWork ? takeovers : 0
+    const [specs, tasks, reported] = [new Array<TaskSpec>(), new Array<TaskRow>(), new Array<number>()]
+    for (const open of advance.schedule) {
       const spec = toSpec(row.id, open, execution.started.trace)
       const task = toTask(row, open, spec, release ? null : attempts.reserve(open, now), now)
       if (task.claim !== null) attempts.hold(task)
-      return { spec, task }
-    })
-    const reports = this.#inputs.slice(0, taken).filter(({ stored }) => stored !== undefined)
-    const changes = Object.assign(
-      changesOf(row, steps, advance, now, release ? 0 : worker.settings.lease),
-      inbox.changes,
-      {
-        at: now,
-        release,
-        seal: isSealed && advance.isPartial && !release,
-        // Until the answers to its requests are in, a write without events does not show that the body can go on.
-        takeovers: advance.events.length === 0 && hasWork ? takeovers : 0,
-        addTasks: tasks.map(({ task }) => task),
-        removeTasks: reports.map(({ input }) => (input as Report).task)
-      }
-    )
-    return Effect.flatMap(this.stored.write(changes), (accepted) => {
+      specs.push(spec)
+      tasks.push(task)
+    }
+    for (const { input, onAnswer } of this.#inputs.slice(0, taken)) if (onAnswer) reported.push((input as Report).task)
+    write.addTasks = tasks
+    write.removeTasks = reported
+    return Effect.flatMap(this.stored.commit(write), (accepted) => {
       if (!accepted && advance.outcome !== undefined) return this.#endAgain(execution, advance)
       const final = !accepted ? "Refused" : advance.outcome ? "Ended" : release ? "Released" : undefined
       if (final !== undefined) this.#state = final
-      if (accepted) this.#onStored(execution, advance, changes.read)
-      for (const { stored } of this.#inputs.splice(0, taken))
-        if (stored) Deferred.doneUnsafe(stored, Effect.succeed(accepted))
+      if (accepted) this.#onStored(execution, advance, write.read)
+      this.#inputs.splice(0, taken).forEach(({ onAnswer }) => onAnswer?.(accepted))
       // A refused write may be the repeat of one that was stored, so its tasks are handed back to be sure.
-      for (const { spec, task } of tasks)
-        if (task.claim !== null) attempts.start(accepted ? task : { ...task, cancelled: true }, term, spec)
+      tasks.forEach((task, index) => {
+        if (task.claim !== null) attempts.start(accepted ? task : { ...task, cancelled: true }, term, specs[index])
+      })
       if (final === undefined) onActive(this)
       return accepted ? Effect.succeed(final) : this.#giveUp()
     })
@@ -345,7 +340,7 @@ export class OwnedRun {
     // The cache's Map keeps this object alive for a while after it is deleted, so let go of what is large.
     this.#execution.drop()
     this.#owner.onUnloaded(this)
-    for (const { stored } of this.#inputs.splice(0)) if (stored) Deferred.doneUnsafe(stored, Effect.succeed(false))
+    for (const { onAnswer } of this.#inputs.splice(0)) onAnswer?.(false)
     return Effect.asVoid(Deferred.succeed(this.unloaded, undefined))
   }
 }

@@ -94,9 +94,10 @@ export class RunCache {
     return this.#byKey.has(key)
   }
 
-  /** Hands a report to its run, if that is loaded, and says whether it was stored. */
-  report(key: string, report: Report): Effect.Effect<boolean> {
-    return this.#byKey.get(key)?.report(report) ?? Effect.succeed(false)
+  /** Hands a report to its run, if that is loaded. `onAnswer` is told whether it was stored. */
+  report(key: string, report: Report, onAnswer: (isStored: boolean) => void): void {
+    const run = this.#byKey.get(key)
+    return run === undefined ? onAnswer(false) : run.report(report, onAnswer)
   }
 
   unload(key: string): void {

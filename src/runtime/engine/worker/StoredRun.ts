@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import type { Mutable } from "effect/Types"
 import { counted, oneLine } from "../../../internal/text.ts"
 import type { Advance } from "../../decider/Advance.ts"
 import { inWords } from "../../findings/Finding.ts"
@@ -50,11 +51,10 @@ export class StoredRun {
     return events < this.#writtenTo && posted <= this.inbox.posted
   }
 
-  /** Stores changes, and says whether they were accepted. By default the run stays due, in case this worker dies. */
-  write(changes: Partial<AdvanceRun>): Effect.Effect<boolean> {
-    const { backend, id, settings } = this.#worker
-    const at = changes.at ?? this.#now()
-    const write: AdvanceRun = {
+  /** A write that changes nothing, except that the run stays due in case this worker dies. */
+  draft(at: number): Mutable<AdvanceRun> {
+    const { id, settings } = this.#worker
+    return {
       _tag: "AdvanceRun",
       key: this.row.key,
       taskList: this.row.taskList,
@@ -80,20 +80,41 @@ export class StoredRun {
       parked: null,
       ending: null
     }
-    const stored = backend.recovery.retryUnlessPermanent(backend.submit(Object.assign(write, changes)))
+  }
+
+  /** Stores a write, and says whether it was accepted. */
+  commit(write: AdvanceRun): Effect.Effect<boolean> {
+    const { recovery, submit } = this.#worker.backend
+    const stored = submit(write)
     this.#writtenTo = write.position + write.events.length
-    // A run whose write can never succeed is parked, and so is no longer this owner's.
-    const orPark = (error: StoreError): Effect.Effect<boolean> =>
-      write.release && write.events.length === 0 && write.ending === null
-        ? Effect.as(this.#warn(`cannot be stored. ${error.message}`), false)
-        : Effect.as(this.park(`The store can never take its next write. ${error.message}`), false)
-    return Effect.map(Effect.catch(stored, orPark), (accepted) => {
-      if (!accepted) return false
-      this.position += write.events.length
-      this.takeovers = write.takeovers ?? this.takeovers
-      this.isSealed = write.seal
-      return true
-    })
+    const onSuccess = (accepted: boolean): Effect.Effect<boolean> => {
+      if (accepted) this.#onAccepted(write)
+      return Effect.succeed(accepted)
+    }
+    const onFailure = (first: StoreError): Effect.Effect<boolean> =>
+      Effect.matchEffect(recovery.retryAfter(first, stored), {
+        onSuccess,
+        onFailure: (error) => this.#giveUp(write, error)
+      })
+    return Effect.matchEffect(stored, { onSuccess, onFailure })
+  }
+
+  /** Stores some changes to a `draft`. */
+  write(changes: Partial<AdvanceRun>): Effect.Effect<boolean> {
+    return this.commit(Object.assign(this.draft(this.#now()), changes))
+  }
+
+  #onAccepted(write: AdvanceRun): void {
+    this.position += write.events.length
+    this.takeovers = write.takeovers ?? this.takeovers
+    this.isSealed = write.seal
+  }
+
+  /** A run whose write can never succeed is parked, and so is no longer this owner's. */
+  #giveUp(write: AdvanceRun, error: StoreError): Effect.Effect<boolean> {
+    return write.release && write.events.length === 0 && write.ending === null
+      ? Effect.as(this.#warn(`cannot be stored. ${error.message}`), false)
+      : Effect.as(this.park(`The store can never take its next write. ${error.message}`), false)
   }
 
   /** Counts an advance that has been stored, and warns of what deserves it. History now has so many `events`. */

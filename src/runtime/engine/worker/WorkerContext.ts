@@ -85,8 +85,9 @@ export class WorkerContext {
   }
 
   /** Runs work that a shutdown waits for. */
-  fork(effect: Effect.Effect<void>): void {
-    FiberSet.addUnsafe(this.busy, Effect.runForkWith(this.context)(effect))
+  fork(effect: Effect.Effect<void>, context = this.context): void {
+    const fiber = Effect.runForkWith(context)(effect)
+    if (fiber.pollUnsafe() === undefined) FiberSet.addUnsafe(this.busy, fiber)
   }
 
   info(): WorkerInfo {

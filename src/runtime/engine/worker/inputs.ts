@@ -1,4 +1,3 @@
-import type * as Deferred from "effect/Deferred"
 import type { Inputs } from "../../decider/Advance.ts"
 import type { Execution } from "../../decider/Execution.ts"
 import type { RunInput } from "../../model/messages.ts"
@@ -8,7 +7,7 @@ import type { Inbox, Unread } from "./Inbox.ts"
 export interface LocalInput {
   readonly input: RunInput
   /** For the report of an attempt: tells the attempt whether its run has stored that. */
-  readonly stored?: Deferred.Deferred<boolean>
+  readonly onAnswer?: (isStored: boolean) => void
 }
 
 /** A run's messages and its local inputs, earliest first. */

@@ -31,7 +31,7 @@ export const serve = Effect.fnUntraced(function* (
   const worker: WorkerContext = new WorkerContext({ backend, settings, registry, busy }, services, () =>
     attempts.interruptAll()
   )
-  const attempts: Attempts = new Attempts(worker, (run, report) => runs.report(run, report))
+  const attempts: Attempts = new Attempts(worker, (run, report, onAnswer) => runs.report(run, report, onAnswer))
   const runs = new RunCache(worker, attempts)
   const { id, lease, wakeups } = worker
   let polledAt = monotonicMillis(clock)

@@ -1,5 +1,6 @@
 // Turns what a run has decided into tasks and writes, with the deadlines after which other workers step in.
 import * as Effect from "effect/Effect"
+import type { Mutable } from "effect/Types"
 import { oneLine } from "../../../internal/text.ts"
 import { heartbeatThrottle, interruptGrace, nextDeadline } from "../../../policy/timeouts.ts"
 import type { Advance } from "../../decider/Advance.ts"
@@ -126,35 +127,39 @@ export const noHandler = (worker: string): Report["end"] => ({
   }
 })
 
-const quarantineOf = ({ quarantined: [open] }: Steps): string | null =>
-  open === undefined ? null : activityKills(open.scheduled.activity, open.suspicion!.losses)
+const quarantineOf = ({ quarantined }: Steps): string | null => {
+  if (quarantined.size === 0) return null
+  const [open] = quarantined
+  return activityKills(open!.scheduled.activity, open!.suspicion!.losses)
+}
 
-/** The changes that store what a run has decided, apart from its new tasks. */
-export const changesOf = (
+/** Puts what a run has decided into a write, apart from its new tasks. */
+export const recordAdvance = (
+  write: Mutable<AdvanceRun>,
   run: RunRow,
   steps: Steps,
   advance: Advance,
-  now: number,
   takeoverAfter: number
-): Partial<AdvanceRun> => {
-  const { cancelTasks, continued, events, outcome } = advance
-  const outbox = advance.cancelChildren.map((child) => {
-    const cancel: Message = { _tag: "Cancel", at: now, note: "its parent no longer waits for it." }
-    return { key: child.key!, message: JSON.stringify(cancel), isCancel: true }
-  })
+): void => {
+  const { cancelChildren, continued, hastenTasks, outcome } = advance
+  const { at } = write
   // No task or message stands for this work, so `wakeAt` has to bring the run back if its worker dies.
   const hasPendingWork = advance.isPartial || continued !== undefined || steps.outbound.size > 0
-  return {
-    events,
-    wakeAt: orNever(Math.min(steps.timers.first?.at ?? Infinity, hasPendingWork ? now + takeoverAfter : Infinity)),
-    cancelTasks,
-    hastenTasks: advance.hastenTasks.flatMap((id) => {
+  write.wakeAt = orNever(Math.min(steps.timers.first?.at ?? Infinity, hasPendingWork ? at + takeoverAfter : Infinity))
+  write.events = advance.events
+  write.cancelTasks = advance.cancelTasks
+  write.forget = continued !== undefined
+  if (hastenTasks.length > 0) {
+    write.hastenTasks = hastenTasks.flatMap((id) => {
       const open = steps.byTask.get(id)
       return open === undefined ? [] : { id, deadline: queueDeadline(run, open) }
-    }),
-    outbox: outcome === undefined ? outbox : [...outbox, ...notifyParent(run, outcome, now)],
-    parked: outcome === undefined ? quarantineOf(steps) : null,
-    forget: continued !== undefined,
-    ending: outcome === undefined ? null : toEnding(outcome)
+    })
   }
+  if (cancelChildren.length > 0) {
+    const message = JSON.stringify({ _tag: "Cancel", at, note: "its parent no longer waits for it." } satisfies Message)
+    write.outbox = cancelChildren.map((child) => ({ key: child.key!, message, isCancel: true }))
+  }
+  if (outcome === undefined) return void (write.parked = quarantineOf(steps))
+  write.outbox = [...write.outbox, ...notifyParent(run, outcome, at)]
+  write.ending = toEnding(outcome)
 }
