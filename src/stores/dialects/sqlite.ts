@@ -11,7 +11,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import * as Statement from "effect/sql/Statement"
 import { existsSync, statSync } from "node:fs"
-import { dirname } from "node:path"
+import { dirname, resolve } from "node:path"
 import { chainOf, field } from "../../internal/errors.ts"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { byName, type Dialect, toStoreError } from "../sql/Dialect.ts"
@@ -20,12 +20,29 @@ import { bound, type Query } from "../sql/prepared.ts"
 import { unmigrated } from "../sql/unmigrated.ts"
 import { connected } from "./sqliteConnection.ts"
 import { makeNotices } from "./sqliteNotices.ts"
+import { makeWriterThread } from "./sqliteThread.ts"
 
 /** Marks a file as effect-pulse's: "Puls" in ASCII. */
 const applicationId = 0x50756c73
 
 /** Four times what the log holds between two checkpoints, so that ordinary use never truncates it. */
 const maxLogBytes = 64 * 2 ** 20
+
+/** The settings of each connection. */
+const pragmas = [
+  "PRAGMA synchronous = FULL",
+  // Checkpoint less often: the same few pages are written again and again, and a checkpoint copies each only once.
+  "PRAGMA wal_autocheckpoint = 4000",
+  // The log grows while a long read, such as a backup, holds up checkpoints. This gives the space back afterwards.
+  `PRAGMA journal_size_limit = ${maxLogBytes}`,
+  // On macOS a plain fsync leaves the data in the drive's cache.
+  "PRAGMA fullfsync = ON",
+  // A statement that inserts many rows would otherwise keep its undo log in a temporary file.
+  "PRAGMA temp_store = MEMORY"
+]
+
+/** Handing a batch to another thread costs time, which fewer writes than this do not win back. */
+const worthAThread = 12
 
 /** SQLite's own wait for a lock would block the event loop, so waiting happens here. */
 const lockWait = Schedule.upTo(Schedule.jittered(Schedule.min([Schedule.exponential(1, 1.2), Schedule.spaced(20)])), {
@@ -111,13 +128,14 @@ export const openSqlite = Effect.fnUntraced(function* (
   yield* checkVersion(name, version, create)
   const sql = yield* retryWhileBusy(name, connect(filename, false))
   const { inTransaction, read, unsynced } = connected(sql)
+  const thread = yield* makeWriterThread(resolve(filename), pragmas.join(";"))
   const dataVersion = Effect.match(read([bound("PRAGMA data_version", [])]), {
     onSuccess: ([rows]) => (rows![0] as { data_version: number }).data_version,
     onFailure: () => undefined
   })
   const dialect: Dialect = {
     sql,
-    commitsAtOnce: 1,
+    commitsAtOnce: 2,
     table: (table) => sql`${sql.literal(table)}`,
     text: "text",
     elements: (json) => sql`json_each(${json})`,
@@ -153,18 +171,25 @@ export const openSqlite = Effect.fnUntraced(function* (
           )
       return retryWhileBusy(name, rows as Effect.Effect<ReadonlyArray<Row>, SqlError>)
     },
+    writeUnlessFound(batch) {
+      const here = inTransaction((run) =>
+        Effect.flatMap(run(batch.checks), (found) =>
+          found.some((rows) => rows.length > 0) ? Effect.succeed(false) : Effect.as(run(batch.writes), true)
+        )
+      )
+      if (!(thread.isBusy || (batch.size >= worthAThread && thread.isReady))) return retryWhileBusy(name, here)
+      const stored = Effect.repeat(thread.store(batch), {
+        while: (answer) => answer === "busy",
+        schedule: lockWait.pipe(Schedule.passthrough)
+      })
+      return Effect.map(stored, (answer) => answer === "stored")
+    },
     ...(yield* makeNotices(filename, dataVersion))
   }
   const staysBehind = !mayMigrate && version > 0 && version < formatVersion
   const prepare = Effect.gen(function* () {
     yield* sql`PRAGMA journal_mode = WAL`
-    yield* sql`PRAGMA synchronous = FULL`
-    // Checkpoint less often: the same few pages are written again and again, and a checkpoint copies each only once.
-    yield* sql`PRAGMA wal_autocheckpoint = 4000`
-    // The log grows while a long read, such as a backup, holds up checkpoints. This gives the space back afterwards.
-    yield* sql`PRAGMA journal_size_limit = ${sql.literal(String(maxLogBytes))}`
-    // On macOS a plain fsync leaves the data in the drive's cache.
-    yield* sql`PRAGMA fullfsync = ON`
+    for (const pragma of pragmas) yield* sql.unsafe(pragma)
     if (version === formatVersion || staysBehind) return
     yield* sql`PRAGMA application_id = ${sql.literal(String(applicationId))}`
     yield* migrate(dialect, "pulse_migrations")

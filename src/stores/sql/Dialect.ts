@@ -30,6 +30,14 @@ export interface Decision<Last extends Statements, A> {
   readonly answer: (rows: Results<Last>) => A
 }
 
+/** Writes, with the SELECTs that find what would make them wrong. */
+export interface Checked {
+  readonly checks: ReadonlyArray<Query>
+  readonly writes: ReadonlyArray<Query>
+  /** How many of the engine's writes they stand for. */
+  readonly size: number
+}
+
 /** The names of the tables. */
 export type Table = keyof typeof Tables.all | "pulse_migrations"
 
@@ -68,6 +76,8 @@ export interface Dialect {
     statement: Query<Row>,
     options?: { readonly mayBeLost: boolean }
   ) => Effect.Effect<ReadonlyArray<Row>, StoreError>
+  /** For a file: runs the writes in one transaction unless a check gives a row, and says whether it has. */
+  readonly writeUnlessFound?: (batch: Checked) => Effect.Effect<boolean, StoreError>
   /** An expression that keeps the statement which works it out from waiting for the disk. */
   readonly unsynced: Fragment
   /** Whether a statement costs a round trip, and may write to several tables. */

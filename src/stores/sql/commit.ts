@@ -6,7 +6,9 @@ import type { Write } from "../../runtime/engine/store/writes.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { Changes } from "./Changes.ts"
 import type { Dialect } from "./Dialect.ts"
-import { optimistically } from "./optimistic.ts"
+import { toPlain } from "./plain.ts"
+import { storeInFile } from "./plainInFile.ts"
+import { storeOnServer } from "./plainOnServer.ts"
 import { type Bound, prepare } from "./prepared.ts"
 import { type LockedTaskRecord, type RunRecord, toRunState, toTaskState } from "./rows.ts"
 import { byUnique, columnList, rowsAsSelect, texts } from "./selects.ts"
@@ -104,9 +106,9 @@ export const commit = (
   dialect: Dialect,
   writes: ReadonlyArray<Write>
 ): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
-  const attempt = dialect.isServer ? optimistically(dialect, writes) : undefined
-  if (attempt === undefined) return lockAndApply(dialect, writes)
-  return Effect.flatMap(attempt, (stored) => {
+  const plain = toPlain(writes)
+  if (plain === undefined) return lockAndApply(dialect, writes)
+  return Effect.flatMap((dialect.isServer ? storeOnServer : storeInFile)(dialect, plain), (stored) => {
     const rest = writes.filter((_, index) => !stored[index])
     if (rest.length === 0) return Effect.succeed(stored)
     return Effect.map(lockAndApply(dialect, rest), (accepted) =>

@@ -49,6 +49,7 @@ export const unmigrated = (store: string, dialect: Dialect, opened: number): Dia
         return dialect.read(wrapped as typeof statements)
       }),
     transact: () => Effect.fail(refusal),
-    write: () => Effect.fail(refusal)
+    write: () => Effect.fail(refusal),
+    writeUnlessFound: () => Effect.fail(refusal)
   }
 }

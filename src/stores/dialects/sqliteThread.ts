@@ -1,0 +1,110 @@
+// Commits large batches on a thread with a connection of its own. The event loop then goes on, and prepares the next
+// batch, while SQLite writes and the disk syncs.
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import type * as Scope from "effect/Scope"
+import { Worker } from "node:worker_threads"
+import type { Checked } from "../sql/Dialect.ts"
+import type { Query } from "../sql/prepared.ts"
+
+/** A statement with its parameters. The thread keeps each text under its number, so a text is sent only once. */
+type Sent = readonly [number: number, parameters: ReadonlyArray<unknown>, text?: string]
+
+/** Whether the writes are stored. After `"failed"` they may be, and trying them again shows what is wrong. */
+export type Answer = "stored" | "found" | "busy" | "failed"
+
+/** The thread's code. It is text, so that it needs no file beside a bundle. */
+const program = `
+  const { parentPort, workerData } = require("node:worker_threads")
+  const database = new (require("node:sqlite").DatabaseSync)(workerData.filename)
+  database.exec(workerData.pragmas)
+  const [texts, prepared] = [[], []]
+  const statement = (number) => (prepared[number] ??= database.prepare(texts[number]))
+  const store = ({ checks, writes }) => {
+    for (const [number, , text] of [...checks, ...writes]) texts[number] ??= text
+    try {
+      database.exec("BEGIN IMMEDIATE")
+      if (checks.some(([number, parameters]) => statement(number).get(...parameters))) return "found"
+      for (const [number, parameters] of writes) statement(number).run(...parameters)
+      database.exec("COMMIT")
+      return "stored"
+    } catch (error) {
+      return error.errcode % 256 === 5 ? "busy" : "failed"
+    } finally {
+      if (database.isTransaction) database.exec("ROLLBACK")
+    }
+  }
+  parentPort.on("message", (batch) => (batch === null ? process.exit(database.close()) : parentPort.postMessage(store(batch))))
+  parentPort.postMessage("ready")
+`
+
+/** The thread of one store. It is started for the first batch that is worth it. */
+export class WriterThread {
+  readonly #workerData: { readonly filename: string; readonly pragmas: string }
+  readonly #numbers = new Map<string, number>()
+  /** Those who wait for an answer, in the order of their batches. */
+  readonly #waiting: Array<(answer: Answer) => void> = []
+  #worker: Worker | undefined
+  #state: "unused" | "starting" | "ready" | "gone" = "unused"
+
+  constructor(filename: string, pragmas: string) {
+    this.#workerData = { filename, pragmas }
+  }
+
+  /** Whether it has batches to commit, and so is likely to hold the write lock. */
+  get isBusy(): boolean {
+    return this.#waiting.length > 0
+  }
+
+  /** Starts it unless that has been tried, and says whether it can be used. It never can if Node allows no thread. */
+  get isReady(): boolean {
+    if (this.#state === "unused") this.#state = Result.isSuccess(Result.try(() => this.#start())) ? "starting" : "gone"
+    return this.#state === "ready"
+  }
+
+  store({ checks, writes }: Checked): Effect.Effect<Answer> {
+    return Effect.callback((resume) => {
+      if (this.#state !== "ready") return resume(Effect.succeed("failed"))
+      if (this.#waiting.push((answer) => resume(Effect.succeed(answer))) === 1) this.#worker!.ref()
+      this.#worker!.postMessage({ checks: checks.map(this.#toSent), writes: writes.map(this.#toSent) })
+    })
+  }
+
+  /** Lets it finish its batches and close its connection. */
+  readonly close: Effect.Effect<void> = Effect.callback((resume) => {
+    if (this.#state === "unused" || this.#state === "gone") resume(Effect.void)
+    this.#state = "gone"
+    this.#worker?.once("exit", () => resume(Effect.void)).ref()
+    this.#worker?.postMessage(null)
+  })
+
+  readonly #toSent = (query: Query): Sent => {
+    const [text, parameters] = query.compile()
+    const known = this.#numbers.get(text)
+    return known === undefined
+      ? [this.#numbers.set(text, this.#numbers.size).size - 1, parameters, text]
+      : [known, parameters]
+  }
+
+  #start(): void {
+    const options = { eval: true, workerData: this.#workerData, execArgv: ["--no-warnings"], env: {} }
+    const worker = (this.#worker = new Worker(program, options))
+    worker.on("message", (answer: Answer | "ready") => {
+      if (answer !== "ready") this.#waiting.shift()!(answer)
+      else if (this.#state === "starting") this.#state = "ready"
+      if (!this.isBusy && this.#state === "ready") worker.unref()
+    })
+    worker.on("error", () => {})
+    worker.on("exit", () => {
+      this.#state = "gone"
+      for (const answer of this.#waiting.splice(0)) answer("failed")
+    })
+  }
+}
+
+/** A thread that ends with the Scope. */
+export const makeWriterThread = (filename: string, pragmas: string): Effect.Effect<WriterThread, never, Scope.Scope> =>
+  Effect.acquireRelease(
+    Effect.sync(() => new WriterThread(filename, pragmas)),
+    (thread) => thread.close
+  )

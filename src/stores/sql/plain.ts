@@ -1,0 +1,77 @@
+// Most batches hold only new runs, reports, and writes by owners, which know the state of their runs. What such a batch
+// changes is worked out without a read. The database then checks that state in the step that stores it.
+import * as Struct from "effect/Struct"
+import { apply, type RunState } from "../../runtime/engine/store/apply.ts"
+import type { Notice } from "../../runtime/engine/store/notices.ts"
+import type { RunRow } from "../../runtime/engine/store/Store.ts"
+import type { AdvanceRun, CreateRun, EndTask, Write } from "../../runtime/engine/store/writes.ts"
+import { Changes } from "./Changes.ts"
+import { type Part, toParts } from "./statements.ts"
+import * as Tables from "./tables.ts"
+
+/** The columns that must be stored as an owner assumes them to be. */
+export const checked = Struct.pick(Tables.all.runs, ["key", "token", "events", "messages_posted", "messages_read"])
+
+/** The columns of a new run that no other may have. */
+export const unique = Struct.pick(Tables.runRow, ["key", "id"])
+
+/** A plain batch. */
+export interface Plain {
+  /** The key of each write's run. */
+  readonly keys: ReadonlyArray<string>
+  /** The runs as their owners assume them to be. */
+  readonly assumed: ReadonlyArray<RunState>
+  readonly created: ReadonlyArray<RunState>
+  readonly reports: ReadonlyArray<readonly [EndTask, index: number]>
+  /** What all writes but the reports change, and their notices. */
+  readonly parts: ReadonlyArray<Part>
+  readonly notices: ReadonlyArray<Notice>
+}
+
+/** Whether a write looks at no row but that of its own run, and of the task that it ends. */
+const isPlain = (write: Write): write is CreateRun | AdvanceRun | EndTask => {
+  if (write._tag === "CreateRun") return write.run.parent === null && write.replaces === null && write.message === null
+  if (write._tag === "EndTask") return write.token !== null && write.seen === null
+  if (write._tag !== "AdvanceRun" || write.forget || write.seen === null || write.takeovers === null) return false
+  const others = write.cancelTasks.length + write.hastenTasks.length + write.outbox.length
+  return others === 0 && (write.ending?.status ?? "succeeded") === "succeeded"
+}
+
+const keyOf = (write: CreateRun | AdvanceRun | EndTask): string =>
+  write._tag === "CreateRun" ? write.run.key : write.key
+
+/**
+ * The state that an owner's write expects its run to have. Only the fields that `apply` reads are filled in. `wakeAt`
+ * is unknown, and NaN makes it count as changed.
+ */
+const assumedBy = ({ key, position, readBefore, seen, taskList, token, worker }: AdvanceRun): RunState => ({
+  row: { key, id: key, taskList, status: "running", endedAt: null, detail: null, takeovers: 0 } as RunRow,
+  claim: { worker, token },
+  wakeAt: Number.NaN,
+  place: null,
+  events: position,
+  posted: seen!,
+  read: readBefore,
+  isSealed: false
+})
+
+/** Gives `undefined` unless each run has one kind of plain write: its creation and what follows, its owner's, or reports. */
+export const toPlain = (writes: ReadonlyArray<Write>): Plain | undefined => {
+  if (writes.length === 0 || !writes.every(isPlain)) return undefined
+  const keys = writes.map(keyOf)
+  const kinds = new Map<string, Write["_tag"]>()
+  const owners: Array<AdvanceRun> = []
+  const reports: Array<readonly [EndTask, number]> = []
+  for (let index = 0; index < writes.length; index++) {
+    const [write, earlier] = [writes[index]!, kinds.get(keys[index]!)]
+    if (earlier === undefined) kinds.set(keys[index]!, write._tag)
+    else if (earlier !== (write._tag === "AdvanceRun" ? "CreateRun" : write._tag)) return undefined
+    if (write._tag === "EndTask") reports.push([write, index])
+    else if (write._tag === "AdvanceRun" && earlier === undefined) owners.push(write)
+  }
+  // Applying the writes changes the states that it is given.
+  const changes = new Changes(owners.map(assumedBy), [])
+  if (!writes.every((write) => write._tag === "EndTask" || apply(changes, write))) return undefined
+  const { newRuns, notices } = changes
+  return { keys, assumed: owners.map(assumedBy), created: [...newRuns], reports, parts: toParts(changes), notices }
+}

@@ -1,0 +1,32 @@
+// In a file a plain batch is a list of prepared statements, which is stored whole if no run differs.
+import * as Effect from "effect/Effect"
+import type { RunState } from "../../runtime/engine/store/apply.ts"
+import type { StoreError } from "../../runtime/model/WorkflowError.ts"
+import { type Bulk, withRows } from "./bulk.ts"
+import type { Dialect } from "./Dialect.ts"
+import { checked, type Plain, unique } from "./plain.ts"
+
+const differing: Bulk<RunState> = {
+  columns: checked,
+  make: ({ sql, table }, rows) => sql`SELECT 1 FROM (${rows}) AS given WHERE NOT EXISTS (SELECT 1 FROM ${table("runs")}
+    WHERE key = given.key AND token = given.token AND events = given.events AND status || '' = 'running'
+      AND messages_posted = given.messages_posted AND messages_read = given.messages_read)`
+}
+
+const taken: Bulk<RunState> = {
+  columns: unique,
+  make: ({ sql, table }, rows) =>
+    sql`SELECT 1 FROM (${rows}) AS given WHERE EXISTS (SELECT 1 FROM ${table("runs")} WHERE id = given.id)`
+}
+
+/** Says for each write whether it has been stored. A report needs a read, so a batch with one is not. */
+export const storeInFile = (dialect: Dialect, plain: Plain): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
+  const { assumed, created, keys, notices, parts, reports } = plain
+  if (reports.length > 0) return Effect.succeed(keys.map(() => false))
+  const checks = [...withRows(dialect, differing, assumed), ...withRows(dialect, taken, created)]
+  const writes = parts.flatMap(({ bulk, rows }) => withRows(dialect, bulk, rows))
+  return Effect.map(dialect.writeUnlessFound!({ checks, writes, size: keys.length }), (isStored) => {
+    if (isStored) dialect.announce(notices)
+    return keys.map(() => isStored)
+  })
+}

@@ -1,0 +1,103 @@
+// On a database server a plain batch is one prepared statement. It leaves out the writes of any run that differs.
+import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
+import type { Fragment } from "effect/sql/Statement"
+import type { RunState } from "../../runtime/engine/store/apply.ts"
+import { ofFreedLimit, ofMessage } from "../../runtime/engine/store/notices.ts"
+import type { EndTask } from "../../runtime/engine/store/writes.ts"
+import type { StoreError } from "../../runtime/model/WorkflowError.ts"
+import { type Columns, integer, millis, text, toValues } from "./columns.ts"
+import type { Dialect } from "./Dialect.ts"
+import { checked, type Plain, unique } from "./plain.ts"
+import { type Bound, late, prepare } from "./prepared.ts"
+import { jsonAsSelect, rowsAsSelect } from "./selects.ts"
+
+const reported = {
+  run: text(([{ key }]) => key),
+  id: integer(([{ id }]) => id),
+  token: text(([{ token }]) => token),
+  at: millis(([{ at }]) => at),
+  message: text(([{ message }]) => message),
+  number: integer(([, index]) => index)
+} satisfies Columns<readonly [EndTask, index: number]>
+
+/** The keys of the runs that were left out, and the reports that were stored with their runs' task lists and owners. */
+type Answer = Record<"missed" | "posted", string | null>
+
+/** The values of `checked` for each run to lock, in the order of their keys. One that gets reports has only its key. */
+const toLock = ({ assumed, reports }: Plain): string => {
+  const reported = Array.from(new Set(reports.map(([{ key }]) => key)), (key) => [key])
+  const rows = [...toValues<RunState, unknown>(checked, assumed), ...reported]
+  return JSON.stringify(rows.sort((a, b) => (a[0]! < b[0]! ? -1 : 1)))
+}
+
+/** `endTask` of apply.ts, which cannot be worked out beforehand: only the store knows the number of a run's next message. */
+const storeReports = (dialect: Dialect): Fragment => {
+  const { sql, table } = dialect
+  return sql`ended AS (DELETE FROM ${table("tasks")} AS task
+      USING (${rowsAsSelect(dialect, reported, (plain: Plain) => plain.reports)}) AS given
+      WHERE (task.run, task.id) = (given.run, given.id) AND task.token || '' = given.token
+        AND given.run NOT IN (SELECT key FROM missed) RETURNING given.*),
+    woken AS (UPDATE ${table("runs")} AS run
+      SET messages_posted = messages_posted + sent.count, wake_at = least(wake_at, sent.at)
+      FROM (SELECT run, count(*), min(at) AS at, array_agg(message ORDER BY number) AS messages, array_agg(number) AS numbers
+        FROM ended GROUP BY run) AS sent
+      WHERE run.key = sent.run RETURNING key, task_list, worker, messages_posted - sent.count AS before, messages, numbers),
+    posted AS (INSERT INTO ${table("messages")} (run, number, message)
+      SELECT key, before + number, message FROM woken, unnest(messages) WITH ORDINALITY AS sent (message, number))`
+}
+
+const statementFor = (dialect: Dialect, { assumed, created, parts, reports }: Plain): Fragment => {
+  const { elements, forUpdate, sql, table } = dialect
+  const differing = sql`SELECT given.key FROM (${jsonAsSelect(dialect, checked, late(toLock))}) AS given
+    LEFT JOIN LATERAL (SELECT token, events, messages_posted, messages_read, status FROM ${table("runs")}
+      WHERE key = given.key OFFSET 0 ${forUpdate}) AS run ON true
+    WHERE run.status IS DISTINCT FROM 'running' OR (given.token IS NOT NULL
+      AND (run.token, run.events, run.messages_posted, run.messages_read)
+        IS DISTINCT FROM (given.token, given.events, given.messages_posted, given.messages_read))`
+  const taken = sql`SELECT key FROM (${rowsAsSelect(dialect, unique, (plain: Plain) => plain.created)}) AS given
+    WHERE EXISTS (SELECT 1 FROM ${table("runs")} WHERE id = given.id OFFSET 0)`
+  const missed = sql.join(
+    " UNION ALL ",
+    false
+  )([...(assumed.length + reports.length > 0 ? [differing] : []), ...(created.length > 0 ? [taken] : [])])
+  const guarded: Dialect = {
+    ...dialect,
+    elements: (json) => sql`${elements(json)} WHERE value ->> 0 NOT IN (SELECT key FROM missed)`
+  }
+  const writes = parts.flatMap(({ bulk, rows }, index) => {
+    const given = rowsAsSelect(guarded, bulk.columns, (plain: Plain) => plain.parts[index]!.rows)
+    return rows.length === 0 ? [] : sql`${sql.literal(`write_${index}`)} AS (${bulk.make(dialect, given)})`
+  })
+  const posted =
+    reports.length > 0 ? sql`(SELECT json_agg(json_build_array(numbers, task_list, worker)) FROM woken)` : sql`NULL`
+  return sql`WITH missed AS MATERIALIZED (${missed}), ${sql.csv(reports.length > 0 ? [...writes, storeReports(dialect)] : writes)}
+    SELECT CAST((SELECT json_agg(key) FROM missed) AS text) AS missed, CAST(${posted} AS text) AS posted`
+}
+
+const statementsOf = memoize((_: Dialect) => new Map<string, (plain: Plain) => Bound<Answer>>())
+
+/** A statement has only the parts that its batch needs, so there is one for each shape of batch. */
+const statementOf = (dialect: Dialect, plain: Plain): Bound<Answer> => {
+  const lists = [plain.assumed, plain.reports, ...plain.parts.map(({ rows }) => rows)]
+  const [shape, statements] = [lists.map(({ length }) => Math.sign(length)).join(""), statementsOf(dialect)]
+  if (!statements.has(shape)) statements.set(shape, prepare(dialect, statementFor(dialect, plain)))
+  return statements.get(shape)!(plain)
+}
+
+/** Says for each write whether it has been stored. One that has not may still be accepted when it is looked into. */
+export const storeOnServer = (dialect: Dialect, plain: Plain): Effect.Effect<ReadonlyArray<boolean>, StoreError> =>
+  Effect.map(dialect.write(statementOf(dialect, plain)), ([answer]) => {
+    const missed = new Set<string>(JSON.parse(answer!.missed ?? "[]"))
+    const posted: Array<[Array<number>, string, string | null]> = JSON.parse(answer!.posted ?? "[]")
+    const runOf = new Map(posted.flatMap(([indexes, ...run]) => indexes.map((index) => [index, run] as const)))
+    const stored = plain.keys.map((key) => !missed.has(key))
+    const notices = [...plain.notices]
+    for (const [{ at, hasLimit, key }, index] of plain.reports) {
+      const run = runOf.get(index)
+      stored[index] = run !== undefined
+      if (run !== undefined) notices.push(ofMessage(key, ...run, at), ...(hasLimit ? [ofFreedLimit(at)] : []))
+    }
+    dialect.announce(notices)
+    return stored
+  })
