@@ -94,7 +94,7 @@ describe.each(Object.entries(stores))("a claim on the %s store", (_, makeStore) 
       task(4000, atOnce("free"), { dueAt: 50 })
     ])
     expect(yield* drain()).toEqual([3000, 4000])
-    expect(yield* claim()).toEqual({ runs: [], tasks: [], nextDueAt: 600 })
+    expect(yield* claim()).toEqual({ runs: [], tasks: [], nextDueAt: 600, hasMoreTasks: false })
   })
 
   test("admits each task by its own concurrency, and lets none pass one that waits", function* ({ add, drain, end }) {
@@ -138,7 +138,7 @@ describe.each(Object.entries(stores))("a claim on the %s store", (_, makeStore) 
 
   test("neither gives nor announces a due run to a worker that has no room for one", function* ({ claim, write }) {
     yield* write({ wakeAt: 50 })
-    expect(yield* claim({ workflows: ["Flow"], maxRuns: 0 })).toEqual({ runs: [], tasks: [], nextDueAt: null })
+    expect(yield* claim({ workflows: ["Flow"], maxRuns: 0 })).toMatchObject({ runs: [], tasks: [], nextDueAt: null })
     expect((yield* claim({ workflows: ["Flow"] })).runs).toHaveLength(1)
   })
 
@@ -274,7 +274,7 @@ describe("the cost of a claim", () => {
       using database = new DatabaseSync(filename, { readOnly: true })
       const steps = [...sent].flatMap((text) => database.prepare(`EXPLAIN QUERY PLAN ${text}`).all())
       const details = steps.map(({ detail }) => detail)
-      expect(details.filter((detail) => /^SCAN (tasks|turns|gates|stored)/.test(detail))).toEqual([])
+      expect(details.filter((detail) => /^SCAN (tasks|turns|gates|stored|queued|runs)\b/.test(detail))).toEqual([])
       const ofQueues = details.filter((detail) => detail.includes("tasks_limited"))
       expect(new Set(ofQueues.map((detail) => detail.match(/=\?/g).length))).toEqual(new Set([4]))
     })

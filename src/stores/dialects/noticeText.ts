@@ -5,16 +5,9 @@ import { type Notice, unknown } from "../../runtime/engine/store/notices.ts"
 export class PendingNotices {
   readonly #times = new Map<string, number>()
 
-  get isEmpty(): boolean {
-    return this.#times.size === 0
-  }
-
-  add(notices: ReadonlyArray<Notice>): this {
-    for (const notice of notices) {
-      const [line, at] = [fieldsOf(notice), "at" in notice ? notice.at : 0]
-      if (at < (this.#times.get(line) ?? Infinity)) this.#times.set(line, at)
-    }
-    return this
+  add(notice: Notice): void {
+    const [line, at] = [fieldsOf(notice), "at" in notice ? notice.at : 0]
+    if (at < (this.#times.get(line) ?? Infinity)) this.#times.set(line, at)
   }
 
   /** Takes them out, as messages of at most 7,999 bytes, which is what PostgreSQL allows. Each begins with its sender. */

@@ -2,7 +2,6 @@ import * as PgClient from "@effect/sql-pg/PgClient"
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Reactivity from "effect/reactivity/Reactivity"
-import * as References from "effect/References"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
@@ -39,16 +38,17 @@ export const openPostgres = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Dialect, StoreError, Scope.Scope> {
   const { clock, connection, schema, timeout } = settings
   const name = `The PostgreSQL schema "${schema}"`
-  const asStoreCall = <A, R>(effect: Effect.Effect<A, Error, R>, limit = timeout): Effect.Effect<A, StoreError, R> =>
-    effect.pipe(
-      Effect.retry({ while: isConflict, times: 5 }),
-      Effect.mapError((error) => explain(name, error)),
-      Effect.timeoutOrElse({
-        duration: limit,
-        orElse: () => new StoreError({ message: `${name}: no answer within ${formatMillis(limit)}` })
-      }),
-      Effect.provideService(References.TracerEnabled, false)
-    )
+  const asStoreCall = <A, R>(effect: Effect.Effect<A, Error, R>, limit = timeout): Effect.Effect<A, StoreError, R> => {
+    const orRetry = (first: Error): Effect.Effect<A, StoreError, R> =>
+      Effect.mapError(
+        isConflict(first) ? Effect.retry(effect, { while: isConflict, times: 4 }) : Effect.fail(first),
+        (error) => explain(name, error)
+      )
+    return Effect.timeoutOrElse(Effect.catch(effect, orRetry), {
+      duration: limit,
+      orElse: () => new StoreError({ message: `${name}: no answer within ${formatMillis(limit)}` })
+    })
+  }
   const sql = yield* asStoreCall(makeClient(connection))
   const withSession = yield* asStoreCall(makeSessions(connection, timeout))
   const withListener = settings.listener && (yield* asStoreCall(makeSessions(settings.listener, timeout)))
@@ -90,6 +90,6 @@ export const openPostgres = Effect.fnUntraced(function* (
   const prepare = Effect.flatMap(makeClient(connection), (own) =>
     prepareSchema(name, { ...dialect, sql: own }, schema, settings)
   )
-  const version = yield* asStoreCall(Effect.scoped(prepare), Infinity)
+  const version = yield* asStoreCall(Effect.withTracerEnabled(Effect.scoped(prepare), false), Infinity)
   return version < formatVersion ? unmigrated(name, dialect, version) : dialect
 })

@@ -6,7 +6,7 @@ import * as References from "effect/References"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import { pollInterval } from "../../runtime/engine/client/Backend.ts"
-import { type Listener, unknown } from "../../runtime/engine/store/notices.ts"
+import { type Listener, type Topic, topicOf, unknown } from "../../runtime/engine/store/notices.ts"
 import type { Dialect } from "../sql/Dialect.ts"
 import { bound } from "../sql/prepared.ts"
 import { fromMessage, PendingNotices } from "./noticeText.ts"
@@ -26,7 +26,13 @@ export interface Channel {
 /** How long notices may take to send, also when the store closes. */
 const patience = "1 second"
 
-const notify = "SELECT pg_notify($1, message) FROM unnest(CAST($2 AS text[])) AS message"
+const notify = "SELECT pg_notify(value ->> 0, value ->> 1) FROM json_array_elements(CAST($1 AS json))"
+
+const topics: ReadonlyArray<Topic> = ["work", "endings"]
+
+/** A channel's name has at most 63 bytes. The first release uses the schema's for everything. */
+const channelOf = (schema: string, topic: Topic): string =>
+  topic === "work" ? schema : `${schema.slice(0, 55)}/${topic}`
 
 /** Listens for as long as it can. `use` is what to do with a connection. */
 const keepListening = (
@@ -53,20 +59,24 @@ export const makeNotices = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Pick<Dialect, "announce" | "watch">, never, Scope.Scope> {
   const { schema, withSession } = channel
   const sender = crypto.randomUUID()
-  const pending = new PendingNotices()
+  const pending = { work: new PendingNotices(), endings: new PendingNotices() }
   const listeners = new Set<Listener>()
   const sending = yield* FiberSet.make<void, never>()
   const fork = yield* FiberSet.runtime(sending)<never>()
   yield* Effect.addFinalizer(() => Effect.timeoutOption(Effect.interruptible(FiberSet.awaitEmpty(sending)), patience))
   let isSending = false
   const send: Effect.Effect<void> = Effect.suspend(() => {
-    if (!(isSending = !pending.isEmpty)) return Effect.void
-    const statement = bound(notify, [schema, pending.take(sender)])
+    const messages = topics.flatMap((topic) =>
+      pending[topic].take(sender).map((text) => [channelOf(schema, topic), text])
+    )
+    if (!(isSending = messages.length > 0)) return Effect.void
+    const statement = bound(notify, [JSON.stringify(messages)])
     const sent = withSession((session) => session.write(statement))
     return Effect.andThen(Effect.ignore(Effect.timeout(sent, patience)), send)
   })
 
-  const watch = Effect.fnUntraced(function* (listener: Listener) {
+  const watch = Effect.fnUntraced(function* (listener: Listener, whenNeeded: (topic: Topic) => Effect.Effect<void>) {
+    const channels = topics.map((topic) => Effect.as(whenNeeded(topic), channelOf(schema, topic)))
     listeners.add(listener)
     let isListening = false
     const hear = (message?: string): void => {
@@ -75,7 +85,7 @@ export const makeNotices = Effect.fnUntraced(function* (
     }
     const listen = (session: Session): Effect.Effect<unknown, Error> =>
       Effect.ensuring(
-        session.listen(schema, hear),
+        session.listen(channels, hear),
         Effect.sync(() => (isListening = false))
       )
     const poll = Effect.sync(() => isListening || listener(unknown))
@@ -86,7 +96,7 @@ export const makeNotices = Effect.fnUntraced(function* (
   return {
     announce(notices) {
       if (notices.length === 0) return
-      pending.add(notices)
+      for (const notice of notices) pending[topicOf(notice)].add(notice)
       if (!isSending) fork(send)
       for (const listener of listeners) listener(notices)
     },

@@ -58,8 +58,14 @@ export interface Session {
   readonly write: (statement: Query) => Effect.Effect<ReadonlyArray<Row>, SqlError>
   /** A transaction of two round trips. If it is left unfinished, its connection is closed, which rolls it back. */
   readonly transaction: Effect.Effect<{ readonly begin: Send; readonly commit: Send }, never, Scope.Scope>
-  /** Calls `hear` once it listens, and then with each payload, until the connection fails or the server is demoted. */
-  readonly listen: (channel: string, hear: (payload?: string) => void) => Effect.Effect<unknown, SqlError | Demoted>
+  /**
+   * Listens on each channel once it has its name. It calls `hear` then, and with each payload, until the connection fails
+   * or the server is demoted.
+   */
+  readonly listen: (
+    channels: ReadonlyArray<Effect.Effect<string>>,
+    hear: (payload?: string) => void
+  ) => Effect.Effect<unknown, SqlError | Demoted>
 }
 
 /** Runs a function with a session. */
@@ -77,8 +83,8 @@ const sender =
       results.slice(0, results.length - after.length).map(({ rows }) => rows)
     )
 
-/** For how many milliseconds a server that takes writes is trusted still to do so. The check cannot be prepared. */
-const primaryFor = 100
+/** For how many milliseconds a server that takes writes is trusted still to do so. The check costs a round trip. */
+const primaryFor = 250
 
 /** How many milliseconds of work a connection's plans serve. Making them anew takes about a hundredth of that. */
 const planLife = 2000
@@ -135,9 +141,10 @@ export const makeSessions = Effect.fnUntraced(function* (
     const session: Session = {
       isDirect,
       read(statements) {
-        if (isDirect && statements.length === 1 && performance.now() < checkedAt + primaryFor)
-          return Effect.map(prepared(statements[0]!), (rows) => [rows])
-        return Effect.tap(read(connection, statements), () => Effect.sync(() => (checkedAt = performance.now())))
+        if (!isDirect || statements.length !== 1) return read(connection, statements)
+        const rows = Effect.map(prepared(statements[0]!), (own) => [own])
+        if (performance.now() < checkedAt + primaryFor) return rows
+        return Effect.flatMap(read(connection, []), () => ((checkedAt = performance.now()), rows))
       },
       write: (statement) =>
         isDirect
@@ -151,14 +158,17 @@ export const makeSessions = Effect.fnUntraced(function* (
         begin: sender(pinned, [begin, ...local], []),
         commit: sender(pinned, [], [commit])
       })),
-      listen: Effect.fnUntraced(function* (channel, hear) {
+      listen: Effect.fnUntraced(function* (channels, hear) {
         const pinned = yield* connection.pin
-        const notifications = yield* pinned.listen(channel)
-        hear()
-        yield* Effect.raceFirst(
-          Effect.forever(Effect.map(Queue.take(notifications), ({ payload }) => hear(payload))),
+        const listen = Effect.fnUntraced(function* (channel: Effect.Effect<string>) {
+          const notifications = yield* pinned.listen(yield* channel)
+          hear()
+          return yield* Effect.forever(Effect.map(Queue.take(notifications), ({ payload }) => hear(payload)))
+        })
+        yield* Effect.raceAllFirst([
+          ...channels.map(listen),
           Effect.repeat(read(pinned, []), Schedule.spaced("5 seconds"))
-        )
+        ])
       }, Effect.scoped)
     }
     sessions.set(connection, session)

@@ -72,12 +72,15 @@ const statementContext = Context.add(
   true
 )
 
-const retryWhileBusy = <A, R>(name: string, effect: Effect.Effect<A, Error, R>): Effect.Effect<A, StoreError, R> =>
-  Effect.retry(Effect.provideContext(effect, statementContext), { while: isBusy, schedule: lockWait }).pipe(
-    Effect.mapError((error) =>
-      error instanceof StoreError ? error : toStoreError(name, error, { permanent: isPermanent(error) })
+const retryWhileBusy = <A, R>(name: string, effect: Effect.Effect<A, Error, R>): Effect.Effect<A, StoreError, R> => {
+  const once = Effect.provideContext(effect, statementContext)
+  return Effect.catch(once, (first) =>
+    Effect.mapError(
+      isBusy(first) ? Effect.retry(once, { while: isBusy, schedule: lockWait }) : Effect.fail(first),
+      (error) => (error instanceof StoreError ? error : toStoreError(name, error, { permanent: isPermanent(error) }))
     )
   )
+}
 
 const connect = (filename: string, readonly: boolean): Effect.Effect<SqlClient, SqlError, Scope.Scope> =>
   Effect.provideServiceEffect(

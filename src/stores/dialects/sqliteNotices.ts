@@ -42,7 +42,8 @@ class NoticeFile {
 
   append(notices: ReadonlyArray<Notice>): void {
     if (Fs.fstatSync(this.#descriptor).size > maxBytes) Fs.ftruncateSync(this.#descriptor)
-    Fs.writeSync(this.#descriptor, this.#pending.add(notices).take(this.#name).join(end) + end)
+    for (const notice of notices) this.#pending.add(notice)
+    Fs.writeSync(this.#descriptor, this.#pending.take(this.#name).join(end) + end)
   }
 
   /** The notices of others since the last call. Any that were not read before the file was emptied are lost. */

@@ -93,6 +93,7 @@ const toClaimed = (request: ClaimRequest, { look, runs, tasks }: Found, inSteps?
   return {
     runs: ClaimRuns.toClaimed(runs),
     tasks: ClaimTasks.toTaken(tasks),
+    hasMoreTasks: inSteps !== undefined || look.tasks_due > tasks.length || (turn ?? Infinity) <= now,
     nextDueAt: earliest([
       look.next_run,
       look.next_task,
@@ -112,7 +113,7 @@ export const claim = Effect.fnUntraced(function* (
   const reclaimed =
     request.repeated && (yield* ClaimTasks.takeInSteps(dialect, request, { hasTurn: false, hasUnlimited: false }))
   if (reclaimed && reclaimed.tasks.length > 0)
-    return { runs: [], tasks: ClaimTasks.toTaken(reclaimed.tasks), nextDueAt: request.now }
+    return { runs: [], tasks: ClaimTasks.toTaken(reclaimed.tasks), nextDueAt: request.now, hasMoreTasks: true }
 
   const found = yield* take({ ...request, mode: "ifPlain" })
   const { look } = found

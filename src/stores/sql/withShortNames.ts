@@ -106,8 +106,12 @@ const claim = (store: Store, request: ClaimRequest): Stored<Claimed> => {
   if (old === undefined) return from(taskList!)
   return Effect.flatMap(from(old), (first) =>
     first.runs.length + first.tasks.length > 0
-      ? Effect.succeed({ ...first, nextDueAt: request.now })
-      : Effect.map(from(taskList!), (next) => ({ ...next, nextDueAt: earliest([first.nextDueAt, next.nextDueAt]) }))
+      ? Effect.succeed({ ...first, nextDueAt: request.now, hasMoreTasks: true })
+      : Effect.map(from(taskList!), (next) => ({
+          ...next,
+          hasMoreTasks: first.hasMoreTasks || next.hasMoreTasks,
+          nextDueAt: earliest([first.nextDueAt, next.nextDueAt])
+        }))
   )
 }
 
@@ -149,7 +153,7 @@ export const withShortNames = (store: Store): Store => ({
   listRuns: (filter) => listRuns(store, filter),
   tasksOf: (...args) => Effect.map(store.tasksOf(...args), (tasks) => tasks.map(readTask)),
   taskLists: () => Effect.map(store.taskLists(), (names) => [...new Set(names.map(unpack))]),
-  watch: (listener) => store.watch((notices) => listener(notices.map(readNotice))),
+  watch: (listener, whenNeeded) => store.watch((notices) => listener(notices.map(readNotice)), whenNeeded),
   backlog: (taskList, ...args) =>
     Effect.map(
       Effect.forEach(formsOf(taskList, room.taskList), (form) => store.backlog(form, ...args)),

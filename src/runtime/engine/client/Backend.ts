@@ -5,6 +5,7 @@ import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { uniqueId } from "../../../internal/ids.ts"
 import type { Tally, WorkerInfo } from "../../contract/views.ts"
+import type { Topic } from "../store/notices.ts"
 import type { Claim, Store } from "../store/Store.ts"
 import type { CreateRun } from "../store/writes.ts"
 import { Followers } from "./Followers.ts"
@@ -47,6 +48,8 @@ export interface Backend {
   readonly submit: Submit
   readonly waiters: Waiters
   readonly followers: Followers
+  /** Each opens once this process needs the notices of its topic. */
+  readonly needs: Record<Topic, Latch.Latch>
   /** By worker id. */
   readonly workers: Map<string, LocalWorker>
   /** Makes the key of a run or a worker. Each sorts after the one before. */
@@ -64,7 +67,8 @@ export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn
   const { clock } = time
   const context = Context.add(yield* Effect.context<never>(), Clock.Clock, clock)
   const recovery = new Recovery(store)
-  const waiters = new Waiters(clock)
+  const needs = { work: Latch.makeUnsafe(), endings: Latch.makeUnsafe() }
+  const waiters = new Waiters(clock, needs.endings)
   const closed = Latch.makeUnsafe()
   const submit = yield* makeJournal(store, (write, accepted) => {
     recovery.answered()
@@ -87,12 +91,16 @@ export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn
     submit,
     waiters,
     followers: new Followers((keys) => recovery.retryBriefly(store.positions(keys))),
+    needs,
     workers: new Map(),
     closed: closed.await,
     nextKey: () => uniqueId(context, rank++)
   }
   if (store.shared) {
-    yield* store.watch((notices) => notices.forEach((notice) => wakeForNotice(backend, notice)))
+    yield* store.watch(
+      (notices) => notices.forEach((notice) => wakeForNotice(backend, notice)),
+      (topic) => needs[topic].await
+    )
     yield* waiters.keepChecking((keys) => recovery.retryForever(store.runsByKey(keys)), pollInterval)
   }
   return backend

@@ -3,6 +3,7 @@ import type * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import type * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { WorkflowError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
@@ -59,12 +60,15 @@ export class Waiters {
   /** The runs that notices have named, and that are still to be read. */
   readonly #named = new Set<string>()
   readonly #clock: Clock.Clock
+  readonly #isUsed: Latch.Latch
   readonly #onNamed: Wakeup
   readonly #onSweep: Wakeup
   #sweepsAll = false
   #isClosed = false
 
-  constructor(clock: Clock.Clock) {
+  /** `isUsed` is opened by the first wait. */
+  constructor(clock: Clock.Clock, isUsed: Latch.Latch) {
+    this.#isUsed = isUsed
     this.#clock = clock
     this.#onNamed = new Wakeup(clock)
     this.#onSweep = new Wakeup(clock)
@@ -73,6 +77,7 @@ export class Waiters {
   /** Listens while `use` runs. */
   listen<A, E>(id: string, key: string, use: (stored: AwaitOutcome) => Effect.Effect<A, E>): Effect.Effect<A, E> {
     return Effect.withFiber((fiber) => {
+      this.#isUsed.openUnsafe()
       const onParked = (reason: string): void =>
         void Effect.runForkWith(fiber.context)(fiber.getRef(OnParked)(id, reason))
       const waiter: Waiter = { id, outcome: Deferred.makeUnsafe(), onParked, parked: undefined, isStored: false }

@@ -135,7 +135,9 @@ const makeLane = Effect.fnUntraced(function* ({
     })
   )
   // The yield lets more writes join. Beside another batch it would let that one's answer come first, and merge the two.
-  const gather = Effect.suspend(() => (underWay.length > 0 && queue.length >= worthwhile ? Effect.void : Effect.yieldNow))
+  const gather = Effect.suspend(() =>
+    underWay.length > 0 && queue.length >= worthwhile ? Effect.void : Effect.yieldNow
+  )
   const whenThereIsWork = Effect.andThen(hasWork.await, Effect.andThen(gather, commitNext))
   yield* Effect.replicateEffect(Effect.forkScoped(Effect.forever(whenThereIsWork, { disableYield: true })), atOnce)
 

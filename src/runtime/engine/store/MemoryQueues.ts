@@ -112,6 +112,11 @@ export class MemoryQueues {
     return next
   }
 
+  /** Whether a task without a limit is due. */
+  hasUnlimited(taskList: string, now: number, wanted: (task: Task) => boolean): boolean {
+    return Boolean(this.#lists.get(taskList)?.queues.get("")?.due(now, 1, wanted).length)
+  }
+
   #setTurns(name: string): void {
     const state = this.#state(name)
     for (const [taskList, { first }] of this.#limits.get(name)?.queues ?? []) {

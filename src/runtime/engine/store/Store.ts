@@ -4,7 +4,7 @@ import type * as Scope from "effect/Scope"
 import type { RunFilter } from "../../contract/filter.ts"
 import type { Status } from "../../contract/views.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
-import type { Listener } from "./notices.ts"
+import type { Listener, Topic } from "./notices.ts"
 import type { Write } from "./writes.ts"
 
 /** The step of another run that has started a run. */
@@ -149,6 +149,8 @@ export interface Claimed {
   readonly tasks: ReadonlyArray<TaskRow>
   /** When to claim again. Unless something is written, nothing more becomes due before then. */
   readonly nextDueAt: number | null
+  /** Whether it may have left a task that the worker could start now. */
+  readonly hasMoreTasks: boolean
 }
 
 /** What has passed a deadline or lost its worker, on any task list. */
@@ -220,6 +222,12 @@ export interface Store {
     now: number,
     since: number
   ) => Effect.Effect<ReadonlyArray<BacklogRow>, StoreError>
-  /** Passes on the notices of every process's commits, this one's included. */
-  readonly watch: (listener: Listener) => Effect.Effect<void, never, Scope.Scope>
+  /**
+   * Passes on the notices of every process's commits, this one's included. It may leave out those of a topic until
+   * `whenNeeded` has ended for that.
+   */
+  readonly watch: (
+    listener: Listener,
+    whenNeeded: (topic: Topic) => Effect.Effect<void>
+  ) => Effect.Effect<void, never, Scope.Scope>
 }

@@ -85,13 +85,15 @@ const claimTasks = (tables: MemoryTables, request: ClaimRequest): Omit<Claimed, 
   }
   const tasks = [...reclaimed, ...taken].map((task) => ({ ...task }))
   const next = isOverBudget ? now : tables.queues.next(taskList, now, tasks.length < maxTasks ? wanted : undefined)
-  return { tasks, nextDueAt: orNull(next) }
+  const hasMoreTasks =
+    tables.queues.hasUnlimited(taskList, now, wanted) || tables.queues.next(taskList, now, wanted) <= now
+  return { tasks, nextDueAt: orNull(next), hasMoreTasks }
 }
 
 const claim = (tables: MemoryTables, request: ClaimRequest): Claimed => {
-  const [runs, { nextDueAt, tasks }] = [claimRuns(tables, request), claimTasks(tables, request)]
+  const [runs, { hasMoreTasks, nextDueAt, tasks }] = [claimRuns(tables, request), claimTasks(tables, request)]
   const nextRun = tables.dueRuns(request.taskList).next(request.now)
-  return { runs, tasks, nextDueAt: orNull(Math.min(nextRun, nextDueAt ?? Infinity)) }
+  return { runs, tasks, hasMoreTasks, nextDueAt: orNull(Math.min(nextRun, nextDueAt ?? Infinity)) }
 }
 
 const overdue = (tables: MemoryTables, worker: string, now: number, limit: number): Overdue => {

@@ -18,6 +18,12 @@ export type Notice =
   /** Anything may have changed. */
   | { readonly _tag: "Unknown" }
 
+/** Who needs a notice: a process with a worker, or one that waits for a run. */
+export type Topic = "work" | "endings"
+
+/** The topic of a notice. */
+export const topicOf = ({ _tag }: Notice): Topic => (_tag === "Settled" ? "endings" : "work")
+
 /** Is given notices, soon after their commit. */
 export type Listener = (notices: ReadonlyArray<Notice>) => void
 

@@ -5,8 +5,6 @@ import type { Wakeup } from "../client/Wakeup.ts"
 
 /** Limits a worker's attempts. Starting one takes a slot, and a token from a bucket that fills at `ratePerSecond`. */
 export class Slots {
-  /** Whether tasks may be waiting in the store. If so, a new task must queue behind them. */
-  backlog = false
   readonly #clock: Clock.Clock
   readonly #wakeup: Wakeup
   readonly #perMilli: number
@@ -16,6 +14,9 @@ export class Slots {
   #tokens: number
   #filledAt: number
   #wanted = false
+  #backlog = false
+  /** How often it has been told of a task. */
+  #queued = 0
 
   constructor({ concurrency, ratePerSecond }: WorkerSettings, clock: Clock.Clock, wakeup: Wakeup) {
     this.#clock = clock
@@ -24,6 +25,11 @@ export class Slots {
     this.#perMilli = ratePerSecond / 1000
     this.#tokens = this.#capacity = Math.max(1, ratePerSecond / 100)
     this.#filledAt = monotonicMillis(clock)
+  }
+
+  /** Whether tasks may be waiting in the store. If so, a new task must queue behind them. */
+  get backlog(): boolean {
+    return this.#backlog
   }
 
   /** Takes up to `most` slots, and says how many. */
@@ -48,8 +54,15 @@ export class Slots {
 
   /** A task waits in the store. Without a free slot there is no point in looking, but new tasks must not pass it. */
   onQueued(): void {
-    if (this.#free === 0) this.backlog = true
+    this.#queued++
+    if (this.#free === 0) this.#backlog = true
     this.wakeWhenFree()
+  }
+
+  /** A claim begins. Call what this gives with whether it has left tasks for lack of slots. */
+  onClaim(): (hasLeftTasks: boolean) => void {
+    const queued = this.#queued
+    return (hasLeftTasks) => void (this.#backlog = hasLeftTasks || (this.#backlog && this.#queued > queued))
   }
 
   /** Wakes a poller as soon as `take` would give a slot. */

@@ -31,6 +31,7 @@ export const poll = Effect.fnUntraced(function* (
     maxTasks,
     maxBytes: Math.min(maxBytesPerClaim, Math.ceil(attempts.bytesLeft / settings.pollers))
   }
+  const setBacklog = slots.onClaim()
   let tries = 0
   const claimed = yield* recovery.retryForever(
     Effect.suspend(() => {
@@ -39,9 +40,10 @@ export const poll = Effect.fnUntraced(function* (
     })
   )
 
+  const hasLeftTasks = claimed.tasks.length === maxTasks && claimed.hasMoreTasks
+  setBacklog(hasLeftTasks)
   slots.refund(maxTasks - claimed.tasks.length)
-  slots.backlog = claimed.tasks.length === maxTasks
-  if (slots.backlog && !isFull) slots.wakeWhenFree()
+  if (hasLeftTasks && !isFull) slots.wakeWhenFree()
   if (claimed.runs.length === maxRunsPerClaim) wakeup.now()
   wakeup.at(claimed.nextDueAt)
   if (store.shared) wakeup.at(clock.currentTimeMillisUnsafe() + pollInterval)

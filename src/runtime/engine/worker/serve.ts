@@ -77,6 +77,7 @@ export const serve = Effect.fnUntraced(function* (
       Effect.timeoutOption(Effect.interruptible(lease.giveUp()), lastWrites)
     )
   )
+  backend.needs.work.openUnsafe()
   yield* lease.keep()
   backend.workers.set(id, local)
   yield* recovery.retryForever(submit({ _tag: "WakeParked", taskList, at: clock.currentTimeMillisUnsafe() }))
