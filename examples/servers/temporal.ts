@@ -25,6 +25,8 @@ export const startTemporal = async () => {
     metricsPort!,
     "--log-level",
     "never",
+    "--dynamic-config-value",
+    "matching.enableFairness=true",
     // Otherwise deleting a run takes up to a minute.
     ...["transfer", "visibility"].flatMap((queue) => [
       "--dynamic-config-value",

@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { serveDashboard } from "../dashboard/server.ts"
 import * as Diagnosis from "../diagnosis/Diagnosis.ts"
-import { type Line, narrator, utc, waitingFor } from "../diagnosis/narrate.ts"
+import { type Line, nameOfRun, narrator, precedenceOf, utc, waitingFor } from "../diagnosis/narrate.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { oneLine } from "../internal/text.ts"
 import { statuses } from "../runtime/contract/views.ts"
@@ -44,7 +44,7 @@ const list = Command.make(
     ]
     const rows = runs.map((run) => [
       run.id,
-      run.workflow,
+      nameOfRun(run),
       run.status,
       utc(run.startedAt),
       formatMillis((run.endedAt ?? now) - run.startedAt)
@@ -75,7 +75,7 @@ const show = Command.make(
     const parent = run.parent === undefined ? "" : `, child of "${run.parent}"`
     yield* printResult({ ...run, events }, [
       oneLine(
-        `${run.workflow} "${id}": ${run.status}. Started ${utc(run.startedAt)} on "${run.taskList}"${parent}.`,
+        `${nameOfRun(run)} "${id}": ${run.status}. Started ${utc(run.startedAt)} on "${run.taskList}"${precedenceOf(run)}${parent}.`,
         4000
       ),
       ...events.flatMap(narrate).map(print),

@@ -26,6 +26,8 @@ const start = Command.make(
     taskList: text("task-list", "The workflow's task list, if it is not default; pulse cannot read its definition"),
     timeout: optional(duration("timeout", "The longest that the run may take")),
     delay: optional(duration("delay", "Begin this much later")),
+    priority: optional(Flag.Int("priority").pipe(Flag.withDescription("From 1, which goes first, to 5; 3 by default"))),
+    fairness: text("fairness", "A key, such as a tenant; keys that have work waiting take turns"),
     wait: toggle("wait", "Wait for its end; exit with 1 unless it succeeds")
   },
   Effect.fnUntraced(function* ({ payload, wait, workflow, ...options }) {

@@ -2,7 +2,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Diagnosis from "../diagnosis/Diagnosis.ts"
-import { narrator, utc, waitingFor } from "../diagnosis/narrate.ts"
+import { nameOfRun, precedenceOf, narrator, utc, waitingFor } from "../diagnosis/narrate.ts"
 import { lanesOf } from "../diagnosis/timeline.ts"
 import { formatMillis, toMillis } from "../internal/duration.ts"
 import type { Engine } from "../runtime/contract/service.ts"
@@ -42,7 +42,7 @@ export const runsPage = Effect.fnUntraced(function* (query: Query): Effect.fn.Re
   })
   const rows = runs.map((run) => [
     runLink(run.id),
-    run.workflow,
+    nameOfRun(run),
     badge(run.status),
     run.taskList,
     utc(run.startedAt),
@@ -69,7 +69,7 @@ export const runPage = Effect.fnUntraced(function* ({ id = "" }: Query): Effect.
     .map(({ at, what, who }) => [`+${formatMillis(Math.max(0, at - run.startedAt))}`, who, what])
   return {
     title: id,
-    body: markup`<p>${badge(run.status)} ${run.workflow} on ${run.taskList}, started ${utc(run.startedAt)},
+    body: markup`<p>${badge(run.status)} ${nameOfRun(run)} on ${run.taskList}${precedenceOf(run)}, started ${utc(run.startedAt)},
       ${run.endedAt === undefined ? "going for" : "took"} ${formatMillis(end - run.startedAt)}${run.parent !== undefined && markup`, child of ${runLink(run.parent)}`}</p>
       <div class="columns"><div>
         <section><h2>Timeline</h2>${timelinePicture(lanesOf(run, events, now), events, run.startedAt, end)}</section>

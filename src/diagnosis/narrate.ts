@@ -7,6 +7,8 @@ import type { PendingActivity, RunDescription } from "../runtime/contract/views.
 import { problemOf } from "../runtime/decider/outcome.ts"
 import { type AttemptTiming, factsOf, type FailedAttempt } from "../runtime/model/ActivityError.ts"
 import { droppedPrefix, type Event, type Outcome, refusedPrefix } from "../runtime/model/history.ts"
+import type { RunOf } from "../runtime/model/job.ts"
+import type { PrecedenceOptions } from "../runtime/model/precedence.ts"
 
 /** A stored value, cut short. */
 export const brief = (value: unknown, limit = 120): string => oneLine(JSON.stringify(value), limit)
@@ -142,3 +144,10 @@ export const waitingFor = (run: RunDescription, now: number): Array<string> =>
     ...run.awaitedSignals.map((signal) => `signal ${signal}`),
     ...run.timers.map(({ fireAt }) => `a timer at ${utc(fireAt)}`)
   ].map((line) => oneLine(line))
+
+/** A run's workflow, or a job's activity. */
+export const nameOfRun = ({ job, workflow }: RunOf): string => (job ? `${workflow} (job)` : workflow)
+
+/** A run's priority and fairness key as the end of a sentence, if it has either. */
+export const precedenceOf = ({ fairness, priority }: PrecedenceOptions): string =>
+  (priority === undefined ? "" : `, priority ${priority}`) + (fairness === undefined ? "" : `, fairness "${fairness}"`)

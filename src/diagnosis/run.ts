@@ -15,6 +15,7 @@ import { tooFast } from "../runtime/findings/settings.ts"
 import type { FailedAttempt } from "../runtime/model/ActivityError.ts"
 import type { QueueFacts } from "../runtime/model/attempt.ts"
 import type { Event, EventOf } from "../runtime/model/history.ts"
+import { handlerOf } from "../runtime/model/job.ts"
 import type { DiagnosisContext } from "./DiagnosisContext.ts"
 import { ofRates } from "./rates.ts"
 import { longWait } from "./taskList.ts"
@@ -81,7 +82,8 @@ const mostlyBackoff = (backoff: number, total: number): Array<Finding> =>
 
 const queueNow = ({ lists, names, run }: RunFacts, lane?: ActivityLane): QueueFacts | undefined => {
   const list = lists.find(({ name }) => name === (lane?.event ?? run).taskList)
-  return list && queueFacts(list, names, lane ? "activity" : "workflow", lane?.name ?? run.workflow)
+  const { kind, name } = lane ? ({ kind: "activity", name: lane.name } as const) : handlerOf(run)
+  return list && queueFacts(list, names, kind, name, (lane?.event ?? run).priority)
 }
 
 /**
@@ -146,7 +148,7 @@ const ofWait = (facts: RunFacts, lane: ActivityLane): Array<Finding> => {
   return queue !== undefined && (queue.capable === 0 || isLong) ? [ofQueue(queue, waited, lane.event.limit)] : []
 }
 
-/** Finds that no worker can run the workflow's body. A run that is asleep or delayed needs none yet. */
+/** Finds that no worker can run the workflow's body, or that none gets round to it. A run that is asleep or delayed needs none yet. */
 const ofBody = (facts: RunFacts): Array<Finding> => {
   const { events, lists, now, run } = facts
   const queue = queueOf(facts)
@@ -154,12 +156,12 @@ const ofBody = (facts: RunFacts): Array<Finding> => {
   const backlog = lists.find(({ name }) => name === run.taskList)?.waiting ?? []
   const isDue =
     run.outcome !== undefined ||
-    backlog.some(({ kind, name }) => kind === "workflow" && [run.workflow, anyHandler].includes(name))
+    backlog.some(({ kind, name }) => kind === handlerOf(run).kind && [run.workflow, anyHandler].includes(name))
   const isUntouched = events.length === 1
   const isEarly = events[0]?._tag === "RunStarted" && (events[0].startAt ?? 0) > now && run.outcome === undefined
-  return queue?.capable === 0 && !isEarly && (isDue || isUntouched)
-    ? [ofQueue(queue, (run.endedAt ?? now) - since)]
-    : []
+  const waited = (run.endedAt ?? now) - since
+  const isStarved = queue?.starved !== undefined && isUntouched && waited >= longWait
+  return (queue?.capable === 0 || isStarved) && !isEarly && (isDue || isUntouched) ? [ofQueue(queue!, waited)] : []
 }
 
 /** The findings about a run, from its own facts alone. */

@@ -1,6 +1,6 @@
 // Why work waits on a task list.
 import { quoted } from "../internal/text.ts"
-import { queueFacts } from "../runtime/contract/description.ts"
+import { prioritiesOf, queueFacts } from "../runtime/contract/description.ts"
 import type { TaskListDescription } from "../runtime/contract/views.ts"
 import { blockedLoop } from "../runtime/findings/attempts.ts"
 import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
@@ -18,12 +18,19 @@ export const explainTaskList = (
   now: number
 ): Array<Finding> => {
   const waits = list.waiting
-    .toSorted((a, b) => b.oldestAge - a.oldestAge)
-    .flatMap(({ kind, limited, name, oldestAge }) => {
-      const queue = queueFacts(list, names, kind, name)
+    .flatMap((waiting) => {
+      const { kind, limited, name } = waiting
+      const all = prioritiesOf(waiting).map(({ oldestAge, priority }) => ({
+        oldestAge,
+        queue: queueFacts(list, names, kind, name, priority)
+      }))
+      if (all[0]!.queue.capable === 0) return { ...all[0]!, oldestAge: waiting.oldestAge }
       // A task that waits because of its limit is working as intended.
-      return queue.capable === 0 || (oldestAge >= longWait && !limited) ? ofQueue(queue, oldestAge) : []
+      return limited ? [] : all.filter(({ oldestAge }) => oldestAge >= longWait)
     })
+    // A starved priority comes first, because its finding says all that another's would.
+    .toSorted((a, b) => Number("starved" in b.queue) - Number("starved" in a.queue) || b.oldestAge - a.oldestAge)
+    .map(({ oldestAge, queue }) => ofQueue(queue, oldestAge))
   const unserved: Finding = {
     cause: "MISSING_POLLERS",
     evidence: `No worker serves task list "${list.name}", and nothing is queued on it.`,

@@ -16,6 +16,7 @@ import { after, CronPlan, dueTick, later, onOverlap, State } from "./cron/plan.t
 import { defineActivity } from "./model/activity.ts"
 import { combine, type Handler } from "./model/handler.ts"
 import type { StoreError, WorkflowError } from "./model/WorkflowError.ts"
+import { checkPrecedence } from "./model/precedence.ts"
 import * as Runs from "./Runs.ts"
 import * as Signal from "./Signal.ts"
 import * as Workflow from "./Workflow.ts"
@@ -88,10 +89,10 @@ const takeTick = Effect.fnUntraced(function* <Payload>(name: string, options: Op
   if (action === "cancel") for (const run of others) yield* Runs.cancel(run.id, { note: `"${id}" takes its place.` })
   if (action === "cancel" || action === "wait") return later(plan, tick, now, Math.max(tick, others[0]!.startedAt))
   if (action === "start") {
-    const { taskList, timeout, workflow } = options
+    const { fairness, priority, taskList, timeout, workflow } = options
     const payload = options.payload?.(DateTime.makeZonedUnsafe(tick, { timeZone: plan.timeZone }))
     yield* Effect.catchReason(
-      workflow.start(payload as Payload, { id, taskList, timeout }),
+      workflow.start(payload as Payload, { id, taskList, timeout, priority, fairness }),
       "WorkflowError",
       "AlreadyExists",
       () => Effect.void
@@ -122,6 +123,7 @@ export const make = <Payload>(name: string, options: Options<Payload>): Handler 
   const { cron, missed = "latest", overlap = "skip", timeZone = "UTC" } = options
   const plan = decodePlan({ workflow: options.workflow.name, cron, timeZone, overlap, missed })
   after(plan, 0)
+  checkPrecedence(options)
   const id = prefix + checkName("A schedule's name", name)
   const Ticker = Workflow.make(id, { payload: State })
   const Tick = defineActivity(`${id}.tick`, {

@@ -7,11 +7,15 @@ import { toSpec } from "../runtime/decider/settle.ts"
 import type { OpenActivity, OpenChild, OpenSignal } from "../runtime/decider/Steps.ts"
 import type { Reason } from "../runtime/model/ActivityError.ts"
 import type { Trace } from "../runtime/model/history.ts"
+import { runType } from "../runtime/model/job.ts"
 import type { RunInput } from "../runtime/model/messages.ts"
+import { inherit } from "../runtime/model/precedence.ts"
 import type * as WorkflowError from "../runtime/model/WorkflowError.ts"
+import { whyNotStarted } from "../runtime/supervisor/deadlines.ts"
 import {
   type AttemptInput,
   type AttemptResult,
+  nativePriority,
   type SignalInput,
   sleepSummary,
   startOptions,
@@ -39,12 +43,14 @@ export class NativeSteps {
   /** Results and signals that the run has not been given yet. */
   readonly inbox: Array<RunInput> = []
   readonly #lease: number
+  readonly #isJob: boolean
   readonly #trace: Trace | undefined
   /** The scope of each open step, by its task. A timer has no task, and uses its step number negated. */
   readonly #scopes = new Map<number, Temporal.CancellationScope>()
   readonly #backoffs = new Map<number, Temporal.CancellationScope>()
 
-  constructor(lease: number, trace: Trace | undefined) {
+  constructor(lease: number, { job, trace }: WorkflowInput) {
+    this.#isJob = job !== undefined
     this.#lease = lease
     this.#trace = trace
   }
@@ -98,16 +104,20 @@ export class NativeSteps {
       spec,
       key: `${originalExecutionRunId}-${step}`
     }
-    const refusal = limit ? noLimits : tooLarge("payload", [payload, input])
+    // A job is due before any worker has it, so part of its time in the queue may be gone.
+    const waited = this.#isJob && open.attempts.length === 0 && !open.wasHandedOver ? Date.now() - dueAt : 0
+    const tooLate = waited > 0 ? whyNotStarted({ dueAt, taskList }, spec, Date.now()) : undefined
+    const refusal = tooLate ?? (limit ? noLimits : tooLarge("payload", [payload, input]))
     if (refusal) return { _tag: "Report", at: Date.now(), task, end: { _tag: "Failed", cause: refusal } }
     // Nobody else polls a worker's own queue, so a task that waits there for a lease has lost its worker.
     const maxQueueTime = Math.min(
-      timeouts.scheduleToStart ?? Infinity,
+      (timeouts.scheduleToStart ?? Infinity) - waited,
       closeAt - Date.now(),
       typeof pin === "string" ? this.#lease : Infinity
     )
     return Temporal.scheduleActivity<AttemptResult>(activity, [payload, input], {
       taskQueue: typeof pin === "string" ? pin : taskList,
+      ...nativePriority(scheduled),
       retry: { maximumAttempts: 1 },
       startToCloseTimeout: noTimeout,
       heartbeatTimeout: this.#lease,
@@ -123,15 +133,14 @@ export class NativeSteps {
   }
 
   async #child({ requested: { payload, ...requested }, task }: OpenChild): Promise<RunInput> {
-    const { delay, detached, id, ifExists, taskList, timeout, workflow } = requested
-    const input: WorkflowInput = { timeout, delay, trace: this.#trace, requested }
+    const { delay, detached, id, ifExists, job, taskList, timeout } = requested
+    const input: WorkflowInput = { timeout, delay, trace: this.#trace, requested, job, ...inherit(requested) }
     const refused = (reason: WorkflowError.Reason): RunInput => ({ _tag: "Refused", at: Date.now(), task, reason })
     const oversized = tooLarge("payload", [payload, input])
     if (oversized) return refused(oversized)
-    return Temporal.startChild(workflow, {
-      ...startOptions(input, ifExists),
+    return Temporal.startChild(runType(requested), {
+      ...startOptions(input, taskList, ifExists),
       workflowId: id,
-      taskQueue: taskList,
       args: [payload, input],
       parentClosePolicy: detached ? "ABANDON" : "TERMINATE",
       cancellationType: "WAIT_CANCELLATION_COMPLETED"

@@ -20,10 +20,14 @@ const quiet: BundlerPlugin = {
   }
 }
 
-const build = async (module: string, settings: BundleSettings, errors: Array<string>): Promise<WorkflowBundle> => {
+const build = async (
+  module: string | undefined,
+  settings: BundleSettings,
+  errors: Array<string>
+): Promise<WorkflowBundle> => {
   const folder = await mkdtemp(join(tmpdir(), "pulse-bundle-"))
   const entry = join(folder, "workflows.js")
-  const [sandbox, user, fixed] = [join(import.meta.dirname, "sandbox"), module, settings].map((value) =>
+  const [sandbox, user, fixed] = [join(import.meta.dirname, "sandbox"), module ?? "./first.js", settings].map((value) =>
     JSON.stringify(value)
   )
   // If `FinalizationRegistry` exists, Effect's HTTP client makes one as it loads, and the sandbox's version throws.
@@ -60,15 +64,18 @@ const build = async (module: string, settings: BundleSettings, errors: Array<str
   }).finally(() => rm(folder, { recursive: true }))
 }
 
-/** Bundles a module of workflow handlers for Temporal's sandbox. */
-export const bundle = (module: string, settings: BundleSettings): Effect.Effect<WorkflowBundle, StoreError> => {
+/** Bundles a module of workflow handlers for Temporal's sandbox. Without one, the bundle runs only jobs. */
+export const bundle = (
+  module: string | undefined,
+  settings: BundleSettings
+): Effect.Effect<WorkflowBundle, StoreError> => {
   const errors: Array<string> = []
   return Effect.tryPromise({
     try: () => build(module, settings, errors),
     catch: (cause) =>
       new StoreError({
         cause,
-        message: `${module} cannot be bundled. It must import nothing that needs Node, so keep activity handlers out of it. ${errors[0] ?? String(cause).split("These modules")[0]}`
+        message: `${module ?? "The code of jobs"} cannot be bundled. It must import nothing that needs Node, so keep activity handlers out of it. ${errors[0] ?? String(cause).split("These modules")[0]}`
       })
   })
 }

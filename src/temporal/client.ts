@@ -6,6 +6,8 @@ import { clashOf, ofAnotherWorkflow, payloadClash } from "../runtime/contract/re
 import { type EngineService, traced } from "../runtime/contract/service.ts"
 import { defaultTaskList } from "../runtime/model/definition.ts"
 import { hasHadSignal, type Trace } from "../runtime/model/history.ts"
+import { fromRunType, runType } from "../runtime/model/job.ts"
+import { inherit } from "../runtime/model/precedence.ts"
 import type { SignalRequest, StartedRun, StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { findRun, makeInspector, translate } from "./inspect.ts"
@@ -24,13 +26,19 @@ const toOptions = (
   request: StartRequest,
   trace: Trace | undefined
 ): Effect.Effect<WorkflowStartOptions, WorkflowError> => {
-  const { delay, ifExists, payload, taskList = defaultTaskList, timeout } = request
-  const input: WorkflowInput = { ...(timeout < Infinity && { timeout }), ...(delay > 0 && { delay }), trace }
+  const { delay, ifExists, job, payload, taskList = defaultTaskList, timeout } = request
+  const input: WorkflowInput = {
+    ...(timeout < Infinity && { timeout }),
+    ...(delay > 0 && { delay }),
+    trace,
+    job,
+    ...inherit(request)
+  }
   const longId = { _tag: "Invalid", message: "on Temporal its id may have at most 1000 bytes." } as const
   const reason = byteSize(id, 1000) > 1000 ? longId : tooLarge("payload", payload)
   return reason
     ? new WorkflowError({ id, reason })
-    : Effect.succeed({ ...startOptions(input, ifExists), workflowId: id, taskQueue: taskList, args: [payload, input] })
+    : Effect.succeed({ ...startOptions(input, taskList, ifExists), workflowId: id, args: [payload, input] })
 }
 
 const signalArguments = ({ key, to, value }: SignalRequest): Effect.Effect<SignalInput, WorkflowError> => {
@@ -41,9 +49,9 @@ const signalArguments = ({ key, to, value }: SignalRequest): Effect.Effect<Signa
 /** Starts, signals, awaits and ends runs on Temporal. */
 export const makeClient = (link: Link): Client => {
   const { options, workflow: runs, workflowService } = link.client
-  const started = (id: string, workflow: string, runId: string): StartedRun => ({
+  const started = (id: string, type: string, runId: string): StartedRun => ({
     id,
-    workflow,
+    ...fromRunType(type),
     outcome: outcomeOf(link, id, runId)
   })
 
@@ -64,8 +72,8 @@ export const makeClient = (link: Link): Client => {
         const given = yield* toOptions(id, request, trace)
         const unlessTaken = (error: unknown): Promise<undefined> =>
           error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
-        const handle = yield* callFor(link, id, () => runs.start(request.workflow, given).catch(unlessTaken))
-        return handle ? started(id, request.workflow, handle.firstExecutionRunId) : yield* attachTo(id, request)
+        const handle = yield* callFor(link, id, () => runs.start(runType(request), given).catch(unlessTaken))
+        return handle ? started(id, runType(request), handle.firstExecutionRunId) : yield* attachTo(id, request)
       })
     )
 
@@ -115,7 +123,7 @@ export const makeClient = (link: Link): Client => {
           const id = signal.to
           const [given, signalArgs] = [yield* toOptions(id, request, trace), yield* signalArguments(signal)]
           const run = yield* unlessMissing(Effect.map(findRun(link, id), summary))
-          if (run && run.workflow !== request.workflow) return yield* ofAnotherWorkflow(run)
+          if (run && runType(run) !== request.workflow) return yield* ofAnotherWorkflow(run)
           if (run?.endedAt !== undefined && (yield* hasReceived(signal, run.key)))
             return started(id, run.workflow, run.key)
           const both = {

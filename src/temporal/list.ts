@@ -3,8 +3,10 @@ import type { WorkflowExecutionInfo } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import { findsNothing, type RunFilter, toFilter } from "../runtime/contract/filter.ts"
 import type { ListOptions, RunSummary, Status } from "../runtime/contract/views.ts"
+import { fromRunType, runTypesOf } from "../runtime/model/job.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { Link } from "./link.ts"
+import { taskListOf } from "./protocol.ts"
 
 const nativeStatuses: Record<Status, string> = {
   running: "Running",
@@ -38,8 +40,8 @@ export const summary = (
   return {
     id: run.workflowId,
     key: run.runId,
-    workflow: run.type,
-    taskList: run.taskQueue,
+    ...fromRunType(run.type),
+    taskList: taskListOf(run.type, run.taskQueue),
     status,
     startedAt: run.startTime.getTime(),
     endedAt: status === "running" ? undefined : run.closeTime?.getTime()
@@ -59,7 +61,9 @@ const time = (millis: number): string => literal(new Date(millis).toISOString())
 const toQuery = ({ idPrefix, startedBefore, startedFrom, statuses: wanted, workflow }: RunFilter): string =>
   [
     `ExecutionStatus IN (${(wanted?.map((status) => nativeStatuses[status]) ?? Object.values(nativeStatuses)).map(literal).join(", ")})`,
-    workflow && workflow === safePrefix(workflow) && `WorkflowType = ${literal(workflow)}`,
+    workflow &&
+      workflow === safePrefix(workflow) &&
+      `WorkflowType IN (${runTypesOf(workflow).map(literal).join(", ")})`,
     safePrefix(idPrefix) && `WorkflowId STARTS_WITH ${literal(safePrefix(idPrefix))}`,
     startedFrom !== undefined && `StartTime >= ${time(startedFrom)}`,
     startedBefore !== undefined && `StartTime < ${time(startedBefore)}`

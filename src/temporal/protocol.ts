@@ -1,7 +1,9 @@
 // What goes into Temporal's history beside the user's own values. It is stored: add optional keys, and change none.
+import type { Priority } from "@temporalio/common"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import type * as Schema from "effect/Schema"
+import { shortHash } from "../internal/ids.ts"
 import { seededRandom } from "../internal/random.ts"
 import { byteSize } from "../internal/text.ts"
 import { waitAfter } from "../policy/backoff.ts"
@@ -9,10 +11,13 @@ import { defaultPolicy } from "../policy/make.ts"
 import type { RetryPolicy } from "../policy/policy.ts"
 import type { DrawWait } from "../runtime/decider/settle.ts"
 import type { Event, EventOf, IfExists, Trace } from "../runtime/model/history.ts"
+import { fromRunType, type JobSettings } from "../runtime/model/job.ts"
 import type { Progress, Report, TaskSpec } from "../runtime/model/messages.ts"
+import { inherit, type PrecedenceOptions } from "../runtime/model/precedence.ts"
 
 /** A workflow's second argument. A run that Temporal's own tools start has none. */
-export interface WorkflowInput {
+export interface WorkflowInput extends PrecedenceOptions {
+  readonly job?: JobSettings | undefined
   readonly timeout?: number | undefined
   readonly delay?: number | undefined
   readonly trace?: Trace | undefined
@@ -79,32 +84,58 @@ export const tooLarge = <const What>(
   return size > sizeLimit ? { _tag: "PayloadTooLarge", what, size, limit: sizeLimit } : undefined
 }
 
+const jobsSuffix = "/pulse-jobs"
+
+/** The queue of the workflows that stand for a task list's jobs. Any worker with activities can run those. */
+export const jobQueueOf = (taskList: string): string => taskList + jobsSuffix
+
+/** The task list of a run, given its type and its queue. */
+export const taskListOf = (type: string, queue: string): string =>
+  fromRunType(type).job ? queue.slice(0, -jobsSuffix.length) : queue
+
+/** The most bytes in one of Temporal's fairness keys. */
+const longestKey = 64
+
+/** Temporal's option for a priority and a fairness key. */
+export const nativePriority = ({ fairness, priority }: PrecedenceOptions): { priority?: Priority } => {
+  const fairnessKey = fairness && (byteSize(fairness, 0) > longestKey ? shortHash(fairness) : fairness)
+  if (priority === undefined && fairnessKey === undefined) return {}
+  return { priority: { ...(priority && { priorityKey: priority }), ...(fairnessKey && { fairnessKey }) } }
+}
+
 /** Temporal's options for a start. Its timeout covers the delay too. */
 export const startOptions = (
-  { delay = 0, timeout = Infinity }: WorkflowInput,
+  input: WorkflowInput,
+  taskList: string,
   ifExists: IfExists
 ): {
+  taskQueue: string
+  priority?: Priority
   workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY" | "REJECT_DUPLICATE"
   workflowExecutionTimeout?: number
 } => ({
+  taskQueue: input.job ? jobQueueOf(taskList) : taskList,
+  ...nativePriority(input),
   workflowIdReusePolicy: ifExists === "restartIfFailed" ? "ALLOW_DUPLICATE_FAILED_ONLY" : "REJECT_DUPLICATE",
-  ...(timeout < Infinity && { workflowExecutionTimeout: delay + timeout })
+  ...((input.timeout ?? Infinity) < Infinity && { workflowExecutionTimeout: (input.delay ?? 0) + input.timeout! })
 })
 
 /** The events with which one of Temporal's runs begins. */
 export const firstEvents = (
-  workflow: string,
+  type: string,
   payload: Schema.Json,
   input: WorkflowInput,
   at: number,
   parent: string | undefined
 ): Array<Event> => {
-  const { continued, delay, startedAt = at, timeout, trace } = input
+  const { continued, delay, job, startedAt = at, timeout, trace } = input
   const started: Event = {
     _tag: "RunStarted",
     at: startedAt,
-    workflow,
+    workflow: fromRunType(type).workflow,
     payload,
+    ...(job && { job }),
+    ...inherit(input),
     ...(timeout !== undefined && { timeout }),
     ...(delay ? { startAt: startedAt + delay } : {}),
     ...(parent !== undefined && { parent }),

@@ -14,6 +14,7 @@ import { Execution } from "../runtime/decider/Execution.ts"
 import { aborted, problemOf } from "../runtime/decider/outcome.ts"
 import { buildRegistry, type Registry } from "../runtime/model/handler.ts"
 import type { Outcome } from "../runtime/model/history.ts"
+import { fromRunType } from "../runtime/model/job.ts"
 import type { EndedAttempt } from "../runtime/supervisor/metrics.ts"
 import { exportedHandlers } from "./exportedHandlers.ts"
 import { NativeSteps } from "./NativeSteps.ts"
@@ -23,6 +24,7 @@ import {
   firstEvents,
   retryNowSignal,
   type SignalInput,
+  taskListOf,
   tooLarge,
   type WorkflowInput
 } from "./protocol.ts"
@@ -91,15 +93,17 @@ const runWorkflow = async (
     originalExecutionRunId,
     parent,
     runStartTime,
-    taskQueue: taskList,
+    taskQueue,
     workflowId: id,
-    workflowType: workflow
+    workflowType
   } = Temporal.workflowInfo()
+  const [{ workflow }, taskList] = [fromRunType(workflowType), taskListOf(workflowType, taskQueue)]
   const code = registry.workflows.get(workflow)
   // A plain error fails only the workflow's task, which Temporal tries again. That is what parks a run here.
-  if (code === undefined) throw new Error(`Workflow "${workflow}" has no handler in this worker's workflows module.`)
-  const first = firstEvents(workflow, payload, input, runStartTime.getTime(), parent?.workflowId)
-  const native = new NativeSteps(settings.lease, input.trace)
+  if (code === undefined && input.job === undefined)
+    throw new Error(`Workflow "${workflow}" has no handler in this worker's workflows module.`)
+  const first = firstEvents(workflowType, payload, input, runStartTime.getTime(), parent?.workflowId)
+  const native = new NativeSteps(settings.lease, input)
   const { inbox } = native
   const execution = new Execution(
     {

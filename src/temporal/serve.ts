@@ -9,14 +9,19 @@ import * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { uniqueId } from "../internal/ids.ts"
 import { messageOf } from "../internal/text.ts"
+import { NamedPolicies } from "../policy/resources.ts"
 import type { WorkerSettings } from "../runtime/contract/workerOptions.ts"
 import { Executor } from "../runtime/model/activity.ts"
 import type { Registry } from "../runtime/model/handler.ts"
+import { fromRunType } from "../runtime/model/job.ts"
 import { localExecutor, withoutCallers } from "../runtime/supervisor/localExecutor.ts"
 import { reportAttempts } from "../runtime/supervisor/metrics.ts"
 import { makeActivity } from "./attempts.ts"
+import { bundle as bundleCode } from "./bundle.ts"
 import { failureAt } from "./failures.ts"
+import { awaitFirstJob } from "./jobs.ts"
 import { type Endpoint, type Link, probe, WorkflowBundle } from "./link.ts"
+import { jobQueueOf } from "./protocol.ts"
 import type { Sinks } from "./sandbox.ts"
 
 /**
@@ -37,7 +42,7 @@ const sinksFor = (context: Context.Context<never>): Temporal.InjectedSinks<Sinks
     },
     attempts: {
       fn: ({ workflowId, workflowType }, ended) =>
-        reportAttempts(context, { id: workflowId, workflow: workflowType }, ended)
+        reportAttempts(context, { id: workflowId, workflow: fromRunType(workflowType).workflow }, ended)
     }
   }
 })
@@ -158,12 +163,29 @@ export const serve = Effect.fnUntraced(function* (
       activities: { default: makeActivity({ identity, registry, context, link, ownQueue }) }
     })
   }
-  const workflows = bundle && {
-    workflowBundle: { code: bundle.code },
+  const running = (code: string): Partial<Temporal.WorkerOptions> => ({
+    workflowBundle: { code },
     maxCachedWorkflows: cachedRuns,
     stickyQueueScheduleToStartTimeout: settings.lease,
     maxConcurrentWorkflowTaskPolls: 5 * pollers,
     sinks: sinksFor(services)
+  })
+  if (bundle || shared.activities) yield* start({ ...shared, ...(bundle && running(bundle.code)) })
+
+  const serveJobs = Effect.gen(function* () {
+    const taskQueue = jobQueueOf(taskList)
+    yield* awaitFirstJob(link, taskQueue, identity)
+    const { code } =
+      bundle ?? (yield* bundleCode(undefined, { lease: settings.lease, policies: [...(yield* NamedPolicies)] }))
+    const { activities: _, ...rest } = shared
+    yield* start({ ...rest, ...running(code), taskQueue })
+  })
+  const orReport = (cause: Cause.Cause<unknown>): Effect.Effect<void> => {
+    const problem = `Worker "${identity}" cannot run jobs: ${messageOf(Cause.squash(cause))}`
+    return Effect.andThen(
+      Effect.logError(problem),
+      Effect.sync(() => void link.problems.add(problem))
+    )
   }
-  if (workflows || shared.activities) yield* start({ ...shared, ...workflows })
+  if (shared.activities) yield* Effect.forkScoped(Effect.catchCause(serveJobs, orReport))
 })

@@ -7,16 +7,33 @@ import {
   type TaskListName,
   type WorkerDescription
 } from "../runtime/contract/views.ts"
+import { defaultPriority } from "../runtime/model/precedence.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { millisOf } from "./history.ts"
 import { makeInspector } from "./inspect.ts"
 import type { Link } from "./link.ts"
+import { jobQueueOf } from "./protocol.ts"
 
 /** A poller that has not polled for this long is gone. A poll lasts a minute, but Temporal lists pollers for longer. */
 const pollerTimeout = 70_000
 
-/** The kinds of queue, in the order of Temporal's numbers for them. */
-const kinds = ["workflow", "activity"] as const
+/** Temporal's numbers for the types of queue. */
+const [ofWorkflows, ofActivities] = [1, 2]
+
+/** The queues that make up a task list, with the kind of handler that their work waits for. */
+const queuesOf = (name: string) =>
+  [
+    { kind: "workflow", name, type: ofWorkflows },
+    { kind: "activity", name, type: ofActivities },
+    { kind: "activity", name: jobQueueOf(name), type: ofWorkflows }
+  ] as const
+
+type Stats = Awaited<ReturnType<Link["client"]["workflowService"]["describeTaskQueue"]>>["stats"]
+
+const backlogOf = (stats: Stats): { size: number; oldestAge: number } => ({
+  size: Number(stats?.approximateBacklogCount ?? 0),
+  oldestAge: millisOf(stats?.approximateBacklogAge)
+})
 
 /** A task queue's pollers and backlog. */
 export const describeTaskList = Effect.fnUntraced(function* (
@@ -24,19 +41,22 @@ export const describeTaskList = Effect.fnUntraced(function* (
   name: string
 ): Effect.fn.Return<TaskListDescription, StoreError> {
   const { options, workflowService } = link.client
-  const queues = yield* Effect.forEach(kinds, (kind, index) =>
+  const queues = yield* Effect.forEach(queuesOf(name), ({ kind, name, type }) =>
     Effect.map(
       link.call(() =>
         workflowService.describeTaskQueue({
           namespace: options.namespace,
           taskQueue: { name },
-          taskQueueType: index + 1,
+          taskQueueType: type,
           reportStats: true
         })
       ),
-      ({ pollers, stats }) => ({
+      ({ pollers, stats, statsByPriorityKey }) => ({
         kind,
         stats,
+        priorities: Object.entries(statsByPriorityKey)
+          .map(([priority, own]) => ({ priority: Number(priority), ...backlogOf(own) }))
+          .filter(({ size }) => size > 0),
         pollers: pollers.filter(({ lastAccessTime }) => millisOf(lastAccessTime) > Date.now() - pollerTimeout)
       })
     )
@@ -61,12 +81,12 @@ export const describeTaskList = Effect.fnUntraced(function* (
     }
   )
   const waiting = queues
-    .map(({ kind, stats }) => ({
+    .map(({ kind, priorities, stats }) => ({
       kind,
       name: anyHandler,
-      size: Number(stats?.approximateBacklogCount ?? 0),
-      oldestAge: millisOf(stats?.approximateBacklogAge),
-      limited: false
+      ...backlogOf(stats),
+      limited: false,
+      ...(priorities.some(({ priority }) => priority !== defaultPriority) && { priorities })
     }))
     .filter(({ size }) => size > 0)
   const attempts = queues[1]!.stats

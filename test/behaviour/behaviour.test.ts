@@ -313,6 +313,28 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     expect((yield* Runs.describe(tag)).outcome).toMatchObject({ _tag: "Failed", step: 3 })
   })
 
+  test("runs an activity as a job, which is retried, listed and cancelled like any run", function* (tools) {
+    const { did, expect, tag, until } = tools
+    const job = (id, ...does) => Act.start({ tag: id, does }, { id, taskList, priority: 2, fairness: "é".repeat(99) })
+    expect([yield* (yield* job(tag, "503", "done")).result, did()]).toEqual(["done", ["503", "done"]])
+    expect(yield* Runs.describe(tag)).toMatchObject({ workflow: "Act", job: true, taskList, priority: 2 })
+    yield* until(Effect.map(Runs.list({ workflow: "Act" }), (runs) => runs.some(({ id, job }) => id === tag && job)))
+    yield* job(`${tag} 1`, "sold out")
+    expect(yield* Effect.flip(Act.result(`${tag} 1`))).toEqual(new SoldOut({ at: new Date(5) }))
+    const hanging = yield* job(`${tag} 2`, "hang")
+    yield* Effect.andThen(
+      until(() => tools.attempts(hanging.id).length > 0),
+      Runs.cancel(hanging.id)
+    )
+    expect((yield* Effect.flip(hanging.result)).reason._tag).toBe("Cancelled")
+  })
+
+  test("starts a job from a body, and hands priority and fairness down", function* ({ expect, start, tag }) {
+    expect(yield* (yield* start("job", { priority: 1, fairness: "acme" })).result).toBe("done")
+    const scheduled = (yield* Runs.history(`${tag} job`)).find(({ _tag }) => _tag === "ActivityScheduled")
+    expect(scheduled).toMatchObject({ priority: 4, fairness: "acme" })
+  })
+
   test("skips a backoff", function* ({ call, expect, tag, until }) {
     const skip = until(Effect.orElseSucceed(Runs.retryNow(tag), () => false))
     expect(

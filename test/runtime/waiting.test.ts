@@ -58,7 +58,7 @@ it.effect(
   "fails the waits for a run that is purged between two reads, and answers those for one that is replaced",
   () =>
     withEngine(function* (store) {
-      const client = yield* openClient(store)
+      const client = yield* openClient({ ...store, watch: () => Effect.void })
       yield* Effect.forEach(["purged", "replaced"], (id) => Flow.start(undefined, { id }))
       const waits = [
         Flow.result("purged"),
@@ -102,7 +102,7 @@ it.effect("reads a number of rows that grows in line with the number of waiters"
       )
       const ids = Array.from({ length: count }, (_, n) => `${count}-${n}`)
       const fibers = yield* Effect.forEach(ids, (id) => client.fork(Effect.flip(Flow.execute(undefined, { id }))))
-      for (const id of ids) yield* Effect.map(Effect.delay(Runs.terminate(id), 1), () => changed())
+      for (const id of ids) yield* Effect.map(Effect.delay(Runs.terminate(id), 1), () => changed([{ _tag: "Unknown" }]))
       yield* Effect.andThen(Fiber.joinAll(fibers), client.close)
       return rows
     })

@@ -151,7 +151,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   test("keeps a run with its owner until that one's lease ends, and then refuses its writes", function* (store) {
     yield* store.commit([worker("a", 1000), worker("b", null), create("r")])
     expect((yield* store.claim(a)).runs).toEqual([
-      { run: row("r"), token: "a1", events: 1, read: 0, posted: 0, messages: [] }
+      { run: row("r"), token: "a1", events: 1, read: 0, posted: 0, messages: [], history: ["start"] }
     ])
     yield* store.commit([post("m")])
     expect((yield* store.claim(b)).runs).toEqual([])
@@ -178,7 +178,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     ).toEqual([false, true])
     expect((yield* store.claim(b)).runs).toMatchObject([{ read: 1, messages: ["m2"] }])
     yield* store.commit([advance("r", { worker: "b", token: "b1", read: 2, wakeAt: 5000 })])
-    expect(yield* store.claim(b)).toEqual({ runs: [], tasks: [], nextDueAt: 5000 })
+    expect(yield* store.claim(b)).toEqual({ runs: [], tasks: [], nextDueAt: 5000, hasMoreTasks: false })
     expect(yield* store.commit([advance("r", { worker: "b", token: "b1", read: 2, ending }), post("late")])).toEqual([
       true,
       false
@@ -238,6 +238,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     expect(yield* store.backlog("list", 10, 2)).toContainEqual({
       kind: "activity",
       name: "Work",
+      priority: 3,
       size: 4,
       oldestDueAt: 0,
       recent: 2,

@@ -32,17 +32,19 @@ const withDialect = (url, use, settings = {}) =>
   )
 
 /** The three ways that a statement is sent. Each runs a SELECT of the column `ok`, and gives that. */
-const ways = ({ inOneStatement, read, sql, transact }, select) => [
+const ways = ({ read, transact, write }, select) => [
   Effect.map(read({ rows: select }), ({ rows }) => rows[0].ok),
   transact({ rows: select }, ({ rows }) => ({ writes: [], answer: () => rows[0].ok })),
-  inOneStatement([sql`guard AS (${select})`], false)
+  Effect.map(write(select), ([row]) => row.ok)
 ]
 
 /** Counts how often a store is told of a change, which it also is each time that it starts to listen. */
 const watching = async (url, settings) => {
   const seen = { count: 0 }
   const opened = openPostgres({ connection: { url: Redacted.make(url) }, timeout: 30_000, ...settings })
-  await running(Layer.effectDiscard(Effect.flatMap(opened, ({ watch }) => watch(() => seen.count++)))).run(Effect.void)
+  const onlyWork = (topic) => (topic === "work" ? Effect.void : Effect.never)
+  const watch = Effect.flatMap(opened, (dialect) => dialect.watch(() => seen.count++, onlyWork))
+  await running(Layer.effectDiscard(watch)).run(Effect.void)
   await until(() => seen.count === 1)
   return seen
 }

@@ -72,7 +72,8 @@ export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn
   const closed = Latch.makeUnsafe()
   const submit = yield* makeJournal(store, (write, accepted) => {
     recovery.answered()
-    if (accepted) wakeForWrite(backend, write)
+    // A report is also refused if an earlier try, whose answer was lost, has stored it.
+    if (accepted || write._tag === "EndTask") wakeForWrite(backend, write)
   })
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => {

@@ -96,7 +96,7 @@ export class Attempts {
   }
 
   #perform(task: TaskRow, held: Held, known: TaskSpec | undefined, startedAt: number): void {
-    const { backend, id: pin, identity, registry, slots, statistics } = this.#worker
+    const { backend, id: pin, identity, registry, slots, statistics, wakeups } = this.#worker
     statistics.arrivals.mark(task.dueAt, startedAt)
     statistics.running++
     const spec = known ? Result.succeed(known) : Result.try(() => read.taskSpec(task.spec))
@@ -105,6 +105,7 @@ export class Attempts {
       // A Map keeps what is deleted from it alive for a while, so let go of what is large.
       held.attempt = undefined
       statistics.running--
+      wakeups.gauges.now()
       statistics.completions.mark(at, at)
       slots.release()
       const ended = onStoreTime(concluded, backend.time.skew)

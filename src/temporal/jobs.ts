@@ -1,0 +1,23 @@
+// A job is one of Temporal's workflows, on a queue beside its task list. A worker serves that queue only once a job has
+// come, because doing so takes a bundle and a sandbox.
+import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
+import type { Link } from "./link.ts"
+
+/** Temporal's number for a workflow task that has failed through no fault of its workflow. */
+const resetStickyQueue = 13
+
+/** Waits until a queue has a workflow task, and gives that back for a real worker to take. */
+export const awaitFirstJob = (link: Link, queue: string, identity: string): Effect.Effect<void> => {
+  const { options, workflowService } = link.client
+  const from = { namespace: options.namespace, identity }
+  const poll = link.call(() => workflowService.pollWorkflowTaskQueue({ ...from, taskQueue: { name: queue } }))
+  return Effect.retry(poll, Schedule.spaced("5 seconds")).pipe(
+    Effect.repeat({ until: ({ taskToken }) => taskToken.length > 0 }),
+    Effect.flatMap(({ taskToken }) =>
+      link.call(() => workflowService.respondWorkflowTaskFailed({ ...from, taskToken, cause: resetStickyQueue }))
+    ),
+    // A task that cannot be given back times out, and is then handed out again.
+    Effect.ignore
+  )
+}

@@ -1,0 +1,124 @@
+import { expect, it } from "@effect/vitest"
+import { Effect, Option, Schema } from "effect"
+import { Activity, Diagnosis, Runs, TaskList, Workflow } from "effect-pulse"
+import { TestEngine } from "effect-pulse/testing"
+import { onEveryStore } from "../support/stores.ts"
+import { exactly, now, startWorker, tags, unavailable } from "../support/world.ts"
+
+class Bounced extends Schema.TaggedError()("Bounced", { to: Schema.String, at: Schema.Date }) {}
+
+const Mail = Activity.make("Mail", {
+  payload: { to: Schema.String },
+  success: Schema.Date,
+  error: Bounced,
+  checkpoint: Schema.Int,
+  retry: exactly(1000, 1)
+})
+const sentAt = Effect.map(now, (time) => new Date(time))
+const mail = Mail.implement(() => sentAt)
+const ada = { to: "ada" }
+const execute = (options, payload = ada) => Effect.flatMap(Mail.start(payload, options), (job) => job.result)
+const problem = (effect) => Effect.map(Effect.flip(effect), ({ message }) => message)
+
+onEveryStore((test) => {
+  test("runs a job after its delay, on a worker that has only its activity", function* () {
+    const job = yield* Mail.start(ada, { id: "a", delay: "1 hour" })
+    yield* startWorker([mail])
+    expect([job.id, yield* job.result, yield* Mail.result("a")]).toEqual(["a", new Date(3_600_000), new Date(3_600_000)])
+    expect(yield* Runs.list({ workflow: "Mail" })).toMatchObject([{ id: "a", workflow: "Mail", job: true, status: "succeeded" }])
+  })
+
+  test("runs once for an id, and refuses that id to another payload or to a workflow of the same name", function* () {
+    let sent = 0
+    const Wrapper = Workflow.make("Mail", { payload: { to: Schema.String } })
+    yield* startWorker([Mail.implement(() => (sent++, sentAt)), Wrapper.implement(() => Effect.void)])
+    yield* Effect.all([execute({ id: "a" }), execute({ id: "a" }), Wrapper.execute(ada, { id: "w" })], { concurrency: 3 })
+    yield* execute({ id: "a" })
+    const refused = [execute({ id: "a" }, { to: "bob" }), Wrapper.start(ada, { id: "a" }), execute({ id: "w" }), Mail.result("w"), Wrapper.result("a")]
+    expect(yield* Effect.forEach(refused, problem)).toEqual([
+      expect.stringContaining("another payload"),
+      expect.stringContaining('It is a job of "Mail".'),
+      expect.stringContaining('It is a run of "Mail".'),
+      expect.stringContaining('it is a run of "Mail", not a job of "Mail".'),
+      expect.stringContaining('it is a job of "Mail", not a run of "Mail".')
+    ])
+    expect({ sent, listed: (yield* Runs.list({ workflow: "Mail" })).length }).toEqual({ sent: 1, listed: 2 })
+  })
+
+  test("has the activity's timeouts, policy and checkpoints, and can be resumed", function* () {
+    const seen = []
+    const stalling = Mail.implement((_, { checkpoint, heartbeat, idempotencyKey }) => {
+      seen.push([Option.getOrNull(checkpoint), idempotencyKey])
+      return seen.length > 2 ? sentAt : Effect.andThen(heartbeat(seen.length), Effect.never)
+    })
+    yield* startWorker([stalling])
+    const error = yield* Effect.flip(execute({ id: "a", timeouts: { heartbeat: 2000 }, idempotencyKey: "key" }))
+    expect([error._tag, error.code, yield* now]).toEqual(["ActivityError", "HEARTBEAT_TIMEOUT", 5000])
+    expect((yield* Diagnosis.ofRun("a")).map(({ cause }) => cause)).toContain("HEARTBEAT_STALLED")
+    yield* Runs.resume("a")
+    expect([yield* Mail.result("a"), seen]).toEqual([new Date(5000), [[null, "key"], [1, "key"], [2, "key"]]])
+  })
+
+  test("gives the declared error, and fails on a payload that the worker's Schema refuses", function* () {
+    const bounced = new Bounced({ to: "ada", at: new Date(7) })
+    yield* startWorker([Mail.implement(() => bounced)])
+    expect(yield* Effect.flip(execute())).toEqual(bounced)
+    const older = yield* Activity.make("Mail", { payload: Schema.Int }).start(5)
+    expect((yield* Effect.flip(older.result)).category).toBe("VALIDATION")
+  })
+
+  test("keeps to the activity's limit, by the key of each payload", function* () {
+    const Limited = Activity.make("Limited", { payload: Schema.String, success: Schema.Int, limit: { concurrency: 1, key: (key) => key } })
+    yield* startWorker([Limited.implement(() => Effect.delay(now, 1000))])
+    const jobs = yield* Effect.forEach(["a", "a", "b"], (key) => Limited.start(key))
+    expect(yield* Effect.forEach(jobs, (job) => job.result)).toEqual([1000, 2000, 1000])
+  })
+
+  test("counts the wait for a first worker against its timeouts, and says what it waits for", function* () {
+    let sent = 0
+    const options = [{ scheduleToStart: 5000 }, { scheduleToClose: 5000 }, { scheduleToStart: 20_000 }]
+    const [queued, closed, patient] = yield* Effect.forEach(options, (timeouts) => Mail.start(ada, { timeouts }))
+    yield* startWorker([Workflow.make("Mail").implement(() => Effect.void)])
+    yield* Effect.sleep(10_000)
+    expect((yield* TaskList.describe("default")).waiting).toEqual([{ kind: "activity", name: "Mail", size: 3, oldestAge: 10_000, limited: false }])
+    expect(yield* Diagnosis.ofRun(queued.id)).toMatchObject([{ cause: "MISSING_HANDLER", evidence: expect.stringContaining('The activity "Mail"') }])
+    yield* startWorker([Mail.implement(() => (sent++, sentAt))])
+    const codes = yield* Effect.forEach([queued, closed], (job) => Effect.map(Effect.flip(job.result), ({ code }) => code))
+    expect([codes, yield* patient.result, sent]).toEqual([["SCHEDULE_TO_START_TIMEOUT", "SCHEDULE_TO_CLOSE_TIMEOUT"], new Date(10_000), 1])
+  })
+
+  test("never runs a job that is cancelled before a worker has it", function* () {
+    const job = yield* Effect.tap(Mail.start(ada), ({ id }) => Runs.cancel(id))
+    yield* startWorker([Mail.implement(() => Effect.die("It ran."))])
+    expect((yield* Effect.flip(job.result)).reason._tag).toBe("Cancelled")
+    expect(tags(yield* Runs.history(job.id))).not.toContain("ActivityFailed")
+  })
+
+  test("goes on with another worker between two attempts, and replays", function* () {
+    const first = yield* startWorker([Mail.implement(() => Effect.fail(unavailable))])
+    const job = yield* Mail.start(ada, { delay: 100 })
+    yield* Effect.delay(first.stop, 500)
+    yield* startWorker([mail])
+    expect(yield* job.result).toEqual(new Date(1100))
+    expect(yield* TestEngine.replay([], yield* Runs.exportHistory(job.id))).toBeUndefined()
+  })
+
+  test("refuses invalid options, and stores nothing", function* () {
+    const options = [{ priority: 0 }, { priority: "1" }, { fairness: "" }, { idempotencyKey: "\n" }, { retry: { maxAttempts: 9 } }]
+    expect(yield* Effect.forEach(options, (own) => problem(Mail.start(ada, own)))).toEqual([
+      'Run "Mail" is invalid: priority must be a whole number from 1 (first) to 5, but is 0.',
+      'Run "Mail" is invalid: priority must be a whole number from 1 (first) to 5, but is "1".',
+      'Run "Mail" is invalid: fairness must be a string that is not empty.',
+      'Run "Mail" is invalid: its idempotencyKey must not contain control characters.',
+      expect.stringContaining("maxAttempts")
+    ])
+    expect(yield* Runs.list()).toEqual([])
+  })
+})
+
+it.effect("runs a job on TestEngine", () =>
+  Effect.gen(function* () {
+    const start = yield* TestEngine.run(now)
+    expect(yield* TestEngine.run(execute({ delay: "1 day" }))).toEqual(new Date(start + 86_400_000))
+  }).pipe(Effect.provide(TestEngine.layer([mail])))
+)
