@@ -19,7 +19,10 @@ export const runtimeFor = (place, worker) => {
   return ManagedRuntime.make(Layer.provideMerge(place.address ? bundled : Worker.layer(worker), engine))
 }
 
-const waiting = Step.implement((n) => Effect.as(Effect.sleep(20), n + 1))
+const tenSlots = (millis) => ({
+  handlers: [...workflows(), Step.implement((n) => Effect.as(Effect.sleep(millis), n + 1))],
+  concurrency: 10
+})
 
 /** What each kind of worker serves. */
 export const workers = {
@@ -27,7 +30,8 @@ export const workers = {
   bodies: { handlers: workflows({ taskList: "remote" }) },
   activities: { taskList: "remote", handlers: [step] },
   jobs: { handlers: [Job.implement((n) => Effect.succeed(n + 3))], concurrency: 50 },
-  tenSlots: { handlers: [...workflows(), waiting], concurrency: 10 },
+  tenSlots: tenSlots(20),
+  tenSlowSlots: tenSlots(200),
   none: undefined
 }
 

@@ -13,13 +13,13 @@ const isUp = (url) =>
     () => false
   )
 
-/** Runs a new Restate server with its default settings, which sync every commit. */
-export const withRestate = (use) =>
+/** Runs a new Restate server, which syncs every commit. */
+export const withRestate = (use, settings = []) =>
   inFolder(async (folder) => {
     if (!isIsolated()) throw new Error("Restate's server may only run in a network namespace of its own.")
     const program = import.meta.resolve(`@restatedev/restate-server-linux-${process.arch}/bin/restate-server`)
     const options = ["--base-dir", folder, "--bind-ip", "127.0.0.1", "--listen-mode", "tcp", "--log-filter", "off"]
-    const server = spawn(fileURLToPath(program), options, { stdio: "ignore" })
+    const server = spawn(fileURLToPath(program), [...options, ...settings], { stdio: "ignore" })
     const exited = once(server, "exit")
     try {
       while (!(await isUp(`${place.admin}/health`)) || !(await isUp(`${place.ingress}/restate/health`))) {

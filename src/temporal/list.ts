@@ -3,7 +3,7 @@ import type { WorkflowExecutionInfo } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import { findsNothing, type RunFilter, toFilter } from "../runtime/contract/filter.ts"
 import type { ListOptions, RunSummary, Status } from "../runtime/contract/views.ts"
-import { fromRunType, runTypesOf } from "../runtime/model/job.ts"
+import { fromRunType } from "../runtime/model/job.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { Link } from "./link.ts"
 import { taskListOf } from "./protocol.ts"
@@ -61,9 +61,8 @@ const time = (millis: number): string => literal(new Date(millis).toISOString())
 const toQuery = ({ idPrefix, startedBefore, startedFrom, statuses: wanted, workflow }: RunFilter): string =>
   [
     `ExecutionStatus IN (${(wanted?.map((status) => nativeStatuses[status]) ?? Object.values(nativeStatuses)).map(literal).join(", ")})`,
-    workflow &&
-      workflow === safePrefix(workflow) &&
-      `WorkflowType IN (${runTypesOf(workflow).map(literal).join(", ")})`,
+    // A job's type begins with its name.
+    workflow && workflow === safePrefix(workflow) && `WorkflowType STARTS_WITH ${literal(workflow)}`,
     safePrefix(idPrefix) && `WorkflowId STARTS_WITH ${literal(safePrefix(idPrefix))}`,
     startedFrom !== undefined && `StartTime >= ${time(startedFrom)}`,
     startedBefore !== undefined && `StartTime < ${time(startedBefore)}`

@@ -93,6 +93,7 @@ const runWorkflow = async (
     originalExecutionRunId,
     parent,
     runStartTime,
+    startTime,
     taskQueue,
     workflowId: id,
     workflowType
@@ -102,7 +103,9 @@ const runWorkflow = async (
   // A plain error fails only the workflow's task, which Temporal tries again. That is what parks a run here.
   if (code === undefined && input.job === undefined)
     throw new Error(`Workflow "${workflow}" has no handler in this worker's workflows module.`)
-  const first = firstEvents(workflowType, payload, input, runStartTime.getTime(), parent?.workflowId)
+  // The run's time is that of its first workflow task, and a job's timeouts count from before that.
+  const at = (input.job ? startTime : runStartTime).getTime()
+  const first = firstEvents(workflowType, payload, input, at, parent?.workflowId)
   const native = new NativeSteps(settings.lease, input)
   const { inbox } = native
   const execution = new Execution(
