@@ -7,7 +7,8 @@ export const jobs = () =>
   withStore.PostgreSQL(async (newPlace) => {
     const medians = await inRounds({
       "effect-pulse": async () => withRoles({ ...(await newPlace()), job: true }, ["jobs"]),
-      "effect-pulse, a client and a worker": async () => withRoles({ ...(await newPlace()), job: true }, ["none", "jobs"]),
+      "effect-pulse, a client and a worker": async () =>
+        withRoles({ ...(await newPlace()), job: true }, ["none", "jobs"]),
       "graphile-worker": async () => contend("graphile", await newPlace(), amount)
     })
     const rates = medians("throughput")

@@ -15,8 +15,10 @@ const contenders = {
 
 export const embedded = (store, target) =>
   withStore[store](async (newPlace) => {
-    const measure = ([engine, amount, options]) => async () =>
-      contend(engine, { ...(await newPlace()), ...options }, amount, { alone: true })
+    const measure =
+      ([engine, amount, options]) =>
+      async () =>
+        contend(engine, { ...(await newPlace()), ...options }, amount, { alone: true })
     const fitting = Object.entries(contenders).filter(([name]) => name !== "DBOS" || store === "PostgreSQL")
     const medians = await inRounds(Object.fromEntries(fitting.map(([name, how]) => [name, measure(how)])))
     const ofPeers = ({ [ours]: _, ...peers }) => Object.values(peers)

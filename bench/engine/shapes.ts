@@ -11,21 +11,32 @@ const all = {
 }
 
 const cases = Object.keys(withStore).flatMap((store) =>
-  Object.entries(all).map(([shape, { roles, [store]: target }]) => ({ name: `${store}, ${shape}`, store, roles, target }))
+  Object.entries(all).map(([shape, { roles, [store]: target }]) => ({
+    name: `${store}, ${shape}`,
+    store,
+    roles,
+    target
+  }))
 )
 
 const restate = (settings) => () => withRestate((place) => contend("restate", place, amount, { alone: true }), settings)
 
-const ours = ({ roles, store }) => () =>
-  withStore[store](async (newPlace) => withRoles(await newPlace(), roles, amount, { alone: true }))
+const ours =
+  ({ roles, store }) =>
+  () =>
+    withStore[store](async (newPlace) => withRoles(await newPlace(), roles, amount, { alone: true }))
 
 export const shapes = async () => {
   // On a small machine it is much quicker with one partition than with its default of 24.
-  const peers = { "Restate, as it comes": restate([]), "Restate, one partition": restate(["--default-num-partitions", "1"]) }
+  const peers = {
+    "Restate, as it comes": restate([]),
+    "Restate, one partition": restate(["--default-num-partitions", "1"])
+  }
   const medians = await inRounds({ ...peers, ...Object.fromEntries(cases.map((each) => [each.name, ours(each)])) })
   const rates = medians("throughput")
   report("One workflow alone", "ms", medians("latency"))
   report("Three activities per workflow, 50 workflows in flight", "workflows/s", rates)
   const best = Math.max(...Object.keys(peers).map((name) => rates[name]))
-  for (const { name, target } of cases) verdict(`${name}, over Restate at its best`, rates[name] / best, { atLeast: target })
+  for (const { name, target } of cases)
+    verdict(`${name}, over Restate at its best`, rates[name] / best, { atLeast: target })
 }

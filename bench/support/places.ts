@@ -20,7 +20,7 @@ export const inFolder = async (use) => {
 export const withStore = {
   SQLite: (use) => inFolder((folder) => use(async () => ({ filename: join(folder, `${count++}.db`) }))),
   async PostgreSQL(use) {
-    const server = await startPostgres(process.env.PGSET?.split(" "))
+    const server = await startPostgres()
     const sql = postgres(server.url)
     const create = async (name = `bench_${count++}`) => {
       await sql`CREATE DATABASE ${sql(name)}`

@@ -39,7 +39,8 @@ const act = (tag, ...does) => Act.execute({ tag, does })
 const undoable = (tag, name) => Workflow.withCompensation(act(tag, name), () => act(tag, `undo ${name}`))
 
 const stories = {
-  job: (tag) => Effect.flatMap(Act.start({ tag, does: ["done"] }, { id: `${tag} job`, priority: 4 }), (job) => job.result),
+  job: (tag) =>
+    Effect.flatMap(Act.start({ tag, does: ["done"] }, { id: `${tag} job`, priority: 4 }), (job) => job.result),
   concurrency: Effect.fnUntraced(function* (tag) {
     const [, winner] = yield* Effect.all([
       act(tag, "a"),

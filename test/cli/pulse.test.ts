@@ -76,6 +76,14 @@ it("starts runs and skips a backoff on PostgreSQL", async () => {
   expect(await pulse("show", "slow", "--follow")).toEqual(printing(/is retried now.*was cancelled/s, 1))
 })
 
+it("starts a run with a priority and a fairness key, and refuses a priority that does not exist", async () => {
+  const { json, pulse } = commandOn({ PULSE_DB: await busyShop() })
+  await pulse("start", "Pay", '"quick"', "--id", "urgent", "--priority", "1", "--fairness", "acme")
+  expect(await json("show", "urgent")).toMatchObject({ priority: 1, fairness: "acme" })
+  expect(await pulse("show", "urgent")).toEqual(printing(/priority 1, fairness "acme"/))
+  expect(await pulse("start", "Pay", '"quick"', "--priority", "0")).toEqual(printing(/from 1 \(first\) to 5/, 2))
+})
+
 it("names what is wrong with its input, and creates nothing", async () => {
   const { pulse } = commandOn({})
   const folder = folderWith()

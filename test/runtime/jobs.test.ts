@@ -24,17 +24,31 @@ onEveryStore((test) => {
   test("runs a job after its delay, on a worker that has only its activity", function* () {
     const job = yield* Mail.start(ada, { id: "a", delay: "1 hour" })
     yield* startWorker([mail])
-    expect([job.id, yield* job.result, yield* Mail.result("a")]).toEqual(["a", new Date(3_600_000), new Date(3_600_000)])
-    expect(yield* Runs.list({ workflow: "Mail" })).toMatchObject([{ id: "a", workflow: "Mail", job: true, status: "succeeded" }])
+    expect([job.id, yield* job.result, yield* Mail.result("a")]).toEqual([
+      "a",
+      new Date(3_600_000),
+      new Date(3_600_000)
+    ])
+    expect(yield* Runs.list({ workflow: "Mail" })).toMatchObject([
+      { id: "a", workflow: "Mail", job: true, status: "succeeded" }
+    ])
   })
 
   test("runs once for an id, and refuses that id to another payload or to a workflow of the same name", function* () {
     let sent = 0
     const Wrapper = Workflow.make("Mail", { payload: { to: Schema.String } })
     yield* startWorker([Mail.implement(() => (sent++, sentAt)), Wrapper.implement(() => Effect.void)])
-    yield* Effect.all([execute({ id: "a" }), execute({ id: "a" }), Wrapper.execute(ada, { id: "w" })], { concurrency: 3 })
+    yield* Effect.all([execute({ id: "a" }), execute({ id: "a" }), Wrapper.execute(ada, { id: "w" })], {
+      concurrency: 3
+    })
     yield* execute({ id: "a" })
-    const refused = [execute({ id: "a" }, { to: "bob" }), Wrapper.start(ada, { id: "a" }), execute({ id: "w" }), Mail.result("w"), Wrapper.result("a")]
+    const refused = [
+      execute({ id: "a" }, { to: "bob" }),
+      Wrapper.start(ada, { id: "a" }),
+      execute({ id: "w" }),
+      Mail.result("w"),
+      Wrapper.result("a")
+    ]
     expect(yield* Effect.forEach(refused, problem)).toEqual([
       expect.stringContaining("another payload"),
       expect.stringContaining('It is a job of "Mail".'),
@@ -56,7 +70,14 @@ onEveryStore((test) => {
     expect([error._tag, error.code, yield* now]).toEqual(["ActivityError", "HEARTBEAT_TIMEOUT", 5000])
     expect((yield* Diagnosis.ofRun("a")).map(({ cause }) => cause)).toContain("HEARTBEAT_STALLED")
     yield* Runs.resume("a")
-    expect([yield* Mail.result("a"), seen]).toEqual([new Date(5000), [[null, "key"], [1, "key"], [2, "key"]]])
+    expect([yield* Mail.result("a"), seen]).toEqual([
+      new Date(5000),
+      [
+        [null, "key"],
+        [1, "key"],
+        [2, "key"]
+      ]
+    ])
   })
 
   test("gives the declared error, and fails on a payload that the worker's Schema refuses", function* () {
@@ -68,7 +89,11 @@ onEveryStore((test) => {
   })
 
   test("keeps to the activity's limit, by the key of each payload", function* () {
-    const Limited = Activity.make("Limited", { payload: Schema.String, success: Schema.Int, limit: { concurrency: 1, key: (key) => key } })
+    const Limited = Activity.make("Limited", {
+      payload: Schema.String,
+      success: Schema.Int,
+      limit: { concurrency: 1, key: (key) => key }
+    })
     yield* startWorker([Limited.implement(() => Effect.delay(now, 1000))])
     const jobs = yield* Effect.forEach(["a", "a", "b"], (key) => Limited.start(key))
     expect(yield* Effect.forEach(jobs, (job) => job.result)).toEqual([1000, 2000, 1000])
@@ -80,11 +105,21 @@ onEveryStore((test) => {
     const [queued, closed, patient] = yield* Effect.forEach(options, (timeouts) => Mail.start(ada, { timeouts }))
     yield* startWorker([Workflow.make("Mail").implement(() => Effect.void)])
     yield* Effect.sleep(10_000)
-    expect((yield* TaskList.describe("default")).waiting).toEqual([{ kind: "activity", name: "Mail", size: 3, oldestAge: 10_000, limited: false }])
-    expect(yield* Diagnosis.ofRun(queued.id)).toMatchObject([{ cause: "MISSING_HANDLER", evidence: expect.stringContaining('The activity "Mail"') }])
+    expect((yield* TaskList.describe("default")).waiting).toEqual([
+      { kind: "activity", name: "Mail", size: 3, oldestAge: 10_000, limited: false }
+    ])
+    expect(yield* Diagnosis.ofRun(queued.id)).toMatchObject([
+      { cause: "MISSING_HANDLER", evidence: expect.stringContaining('The activity "Mail"') }
+    ])
     yield* startWorker([Mail.implement(() => (sent++, sentAt))])
-    const codes = yield* Effect.forEach([queued, closed], (job) => Effect.map(Effect.flip(job.result), ({ code }) => code))
-    expect([codes, yield* patient.result, sent]).toEqual([["SCHEDULE_TO_START_TIMEOUT", "SCHEDULE_TO_CLOSE_TIMEOUT"], new Date(10_000), 1])
+    const codes = yield* Effect.forEach([queued, closed], (job) =>
+      Effect.map(Effect.flip(job.result), ({ code }) => code)
+    )
+    expect([codes, yield* patient.result, sent]).toEqual([
+      ["SCHEDULE_TO_START_TIMEOUT", "SCHEDULE_TO_CLOSE_TIMEOUT"],
+      new Date(10_000),
+      1
+    ])
   })
 
   test("never runs a job that is cancelled before a worker has it", function* () {
@@ -104,7 +139,13 @@ onEveryStore((test) => {
   })
 
   test("refuses invalid options, and stores nothing", function* () {
-    const options = [{ priority: 0 }, { priority: "1" }, { fairness: "" }, { idempotencyKey: "\n" }, { retry: { maxAttempts: 9 } }]
+    const options = [
+      { priority: 0 },
+      { priority: "1" },
+      { fairness: "" },
+      { idempotencyKey: "\n" },
+      { retry: { maxAttempts: 9 } }
+    ]
     expect(yield* Effect.forEach(options, (own) => problem(Mail.start(ada, own)))).toEqual([
       'Run "Mail" is invalid: priority must be a whole number from 1 (first) to 5, but is 0.',
       'Run "Mail" is invalid: priority must be a whole number from 1 (first) to 5, but is "1".',

@@ -7,11 +7,16 @@ import { onEveryStore } from "../support/stores.ts"
 import { startWorker } from "../support/world.ts"
 
 const job = (name, options, takes = 1000) => Step.start({ name, takes }, options)
-const jobs = (count, name, options) => Effect.forEach(Array(count), () => job(name, options), { concurrency: "unbounded" })
+const jobs = (count, name, options) =>
+  Effect.forEach(Array(count), () => job(name, options), { concurrency: "unbounded" })
 const finish = (...all) => Effect.forEach(all.flat(), (run) => run.result, { concurrency: "unbounded", discard: true })
 
 onEveryStore((test) => {
-  const ways = { "a worker's slots": {}, "a limit": { limit: { concurrency: 1 } }, "a rate": { limit: { ratePerSecond: 0.5 } } }
+  const ways = {
+    "a worker's slots": {},
+    "a limit": { limit: { concurrency: 1 } },
+    "a rate": { limit: { ratePerSecond: 0.5 } }
+  }
   for (const [way, own] of Object.entries(ways)) {
     const worker = (started) => startWorker([stepHandler(started)], { concurrency: own.limit ? 10 : 1, pollers: 1 })
 
@@ -28,14 +33,19 @@ onEveryStore((test) => {
       ])
       yield* finish(first, ...waiting)
       const order = started.join("")
-      const rounds = [order.slice(3, 6), order.slice(6, 9), order.slice(9, 11)].map((round) => [...round].sort().join(""))
+      const rounds = [order.slice(3, 6), order.slice(6, 9), order.slice(9, 11)].map((round) =>
+        [...round].sort().join("")
+      )
       expect([order.slice(0, 3), rounds, order.slice(11)]).toEqual(["-11", ["abd", "abd", "ab"], "a55"])
     })
 
     test(`gives a key that comes late its turn at ${way} within a round, and no more than its turn`, function* () {
       const started = []
       yield* worker(started)
-      const early = yield* Effect.all([jobs(20, "a", { ...own, fairness: "a" }), jobs(20, "b", { ...own, fairness: "b" })])
+      const early = yield* Effect.all([
+        jobs(20, "a", { ...own, fairness: "a" }),
+        jobs(20, "b", { ...own, fairness: "b" })
+      ])
       yield* Effect.sleep(10_500)
       const before = started.length
       yield* finish(...early, yield* jobs(5, "c", { ...own, fairness: "c" }))
@@ -66,7 +76,9 @@ onEveryStore((test) => {
   test("takes up runs that have waited for a worker by priority and in turn", function* () {
     const started = []
     const Note = Workflow.make("Note", { payload: Schema.String })
-    const many = yield* Effect.forEach(Array(250), () => Note.start("a", { fairness: "a" }), { concurrency: "unbounded" })
+    const many = yield* Effect.forEach(Array(250), () => Note.start("a", { fairness: "a" }), {
+      concurrency: "unbounded"
+    })
     const few = yield* Effect.all([Note.start("b", { fairness: "b" }), Note.start("1", { priority: 1 })])
     yield* startWorker([Note.implement((name) => Effect.sync(() => void started.push(name)))], { pollers: 1 })
     yield* finish(many, few)
@@ -76,17 +88,24 @@ onEveryStore((test) => {
   test("hands both down to steps and children, unless they or their definitions say otherwise", function* () {
     const Child = Workflow.make("Child", { priority: 4 })
     const Urgent = Activity.make("Urgent", { priority: 1 })
-    const body = Effect.all([step("a"), step("b", 0, { fairness: "own" }), Urgent.execute(), Child.execute(undefined, { id: "child" })])
+    const body = Effect.all([
+      step("a"),
+      step("b", 0, { fairness: "own" }),
+      Urgent.execute(),
+      Child.execute(undefined, { id: "child" })
+    ])
     const child = Child.implement(() => Effect.asVoid(step("c")))
-    yield* startWorker([Flow.implement(() => Effect.as(body, null)), child, stepHandler(), Urgent.implement(() => Effect.void)])
+    yield* startWorker([
+      Flow.implement(() => Effect.as(body, null)),
+      child,
+      stepHandler(),
+      Urgent.implement(() => Effect.void)
+    ])
     yield* Flow.execute(undefined, { id: "run", priority: 2, fairness: "acme" })
     const events = [...(yield* Runs.history("run")), ...(yield* Runs.history("child"))]
-    expect(events.flatMap(({ _tag, fairness, priority }) => (_tag === "ActivityScheduled" ? `${priority} ${fairness}` : []))).toEqual([
-      "2 acme",
-      "2 own",
-      "1 acme",
-      "4 acme"
-    ])
+    expect(
+      events.flatMap(({ _tag, fairness, priority }) => (_tag === "ActivityScheduled" ? `${priority} ${fairness}` : []))
+    ).toEqual(["2 acme", "2 own", "1 acme", "4 acme"])
   })
 
   test("gives them to the runs of a schedule", function* () {
@@ -105,14 +124,22 @@ onEveryStore((test) => {
       { priority: 1, size: 19, oldestAge: 10_500 },
       { priority: 5, size: 1, oldestAge: 10_500 }
     ])
-    const starved = (ahead) => ({ cause: "BACKLOG", evidence: expect.stringContaining(`Its priority 5 was starved: ${ahead} tasks of a higher priority`) })
-    expect([yield* Diagnosis.ofTaskList("default"), yield* Diagnosis.ofRun(low.id)]).toMatchObject([[starved(19)], [starved(19)]])
+    const starved = (ahead) => ({
+      cause: "BACKLOG",
+      evidence: expect.stringContaining(`Its priority 5 was starved: ${ahead} tasks of a higher priority`)
+    })
+    expect([yield* Diagnosis.ofTaskList("default"), yield* Diagnosis.ofRun(low.id)]).toMatchObject([
+      [starved(19)],
+      [starved(19)]
+    ])
     expect((yield* Effect.flip(low.result)).message).toContain("Its priority 5 was starved: 9 tasks")
   })
 })
 
 it("refuses an invalid priority or fairness key in a definition", () => {
-  expect(() => Workflow.make("W", { priority: 6 })).toThrow("priority must be a whole number from 1 (first) to 5, but is 6.")
+  expect(() => Workflow.make("W", { priority: 6 })).toThrow(
+    "priority must be a whole number from 1 (first) to 5, but is 6."
+  )
   expect(() => Activity.make("A", { priority: 1.5 })).toThrow("but is 1.5.")
   expect(() => Activity.make("A", { fairness: "x".repeat(1001) })).toThrow("fairness has 1001 characters")
 })

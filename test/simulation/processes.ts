@@ -23,7 +23,15 @@ export const startProcess = Effect.fnUntraced(function* (store, weather) {
       Effect.flatten,
       Effect.map((all) => all[3])
     )
-  const link = { shared: true, commitsAtOnce: 1 + roll(2), watch: () => Effect.void }
+  // A process hears of every commit, of two in three or of none, and may hear late.
+  const hearing = [3, 2, 0][roll(3)]
+  const watch = (listener) =>
+    store.watch((notices) => {
+      if (weather.over || notices.length === 0 || roll(3) >= hearing) return
+      const hear = Effect.sync(() => listener(notices))
+      Effect.runForkWith(base)(Effect.all([lag(), running.await, hear]))
+    })
+  const link = { shared: true, commitsAtOnce: 1 + roll(2), watch }
   for (const method in store)
     link[method] ??= (...args) => Effect.suspend(() => (weather.over ? Effect.never : travel(store[method](...args))))
 

@@ -38,6 +38,7 @@ const bodies = [
     Workflow.withCompensation(add(1), () => Effect.ignore(add(0))),
     add
   ),
+  Effect.flatMap(Add.start(2), (job) => job.result),
   Effect.flatMap(add(1, { limit: { concurrency: 1 } }), (n) => add(n, { limit: { concurrency: 1 } })),
   Effect.retry(Workflow.onOneWorker(Effect.flatMap(add(1), add)), { while: ({ _tag }) => _tag === "WorkerLostError" })
 ]
@@ -99,10 +100,11 @@ const scenario = Effect.fnUntraced(function* (weather, referee, fencing) {
       if (!weather.calm) yield* Fiber.await(yield* desk.run(choices[roll(choices.length)]))
     }
   })
-  const operators = []
+  const [operators, isOrdered] = [[], roll(2) === 0]
   const runOne = Effect.fnUntraced(function* (id, workflow, payload) {
     yield* Effect.sleep(roll(8000))
-    yield* Fiber.join(yield* (roll(2) ? client : workers[roll(3)]).run(workflow.start(payload, { id })))
+    const precedence = isOrdered ? { priority: 1 + roll(5), fairness: `tenant ${roll(2)}` } : {}
+    yield* Fiber.join(yield* (roll(2) ? client : workers[roll(3)]).run(workflow.start(payload, { id, ...precedence })))
     const [cancelled, operated] = [roll(6) === 0, workflow === Order || roll(6) === 0]
     accepted.push({ id, workflow, cancelled, operated })
     if (cancelled) yield* client.run(Effect.delay(Runs.cancel(id), roll(3000)))
@@ -110,6 +112,7 @@ const scenario = Effect.fnUntraced(function* (weather, referee, fencing) {
     if (operated) operators.push(yield* Effect.forkDetach(operate(id, restart)))
   })
   for (let n = 0; n < 6; n++) yield* Effect.forkDetach(runOne(`run-${n}`, Flow, roll(bodies.length)))
+  yield* Effect.forkDetach(runOne("job", Add, 2))
   for (const order of ["order-0", "order-1", "order-2"])
     yield* Effect.forkDetach(runOne(order, Order, { order, shape: roll(orderShapes), round: 0 }))
 

@@ -6,6 +6,7 @@ import { TimeQueue } from "../../src/internal/TimeQueue.ts"
 import { openPostgres } from "../../src/stores/dialects/postgres.ts"
 import { openSqlite } from "../../src/stores/dialects/sqlite.ts"
 import { makeSqlStore } from "../../src/stores/sql/store.ts"
+import { rowsVisited } from "../support/counted.ts"
 import { folderWith } from "../support/files.ts"
 import { newSchema, stores } from "../support/stores.ts"
 
@@ -226,25 +227,34 @@ describe("the cost of a claim", () => {
     expect(yield* take()).toEqual([21 + 6 * id, id])
   })
 
-  it.live("is a few rows on PostgreSQL, among thousands that wait", () =>
+  /** Adds a backlog from so many tenants, which the first claim puts in order. */
+  const tenants = Effect.fnUntraced(function* ({ add, take }, count) {
+    yield* add(range(6 * count).map((n) => task(10 + n, null, { bucket: `3tenant ${n % count}`, dueAt: n / 1000 })))
+    yield* take({ maxTasks: 1 })
+  })
+
+  /** A new tenant's urgent task goes first, and the next in turn follows. */
+  const stepOfTenant = Effect.fnUntraced(function* ({ add, take }, id) {
+    yield* add([task(id, null, { bucket: `1new ${id}`, dueAt: 99 })])
+    expect(yield* take({ maxTasks: 2 })).toEqual([id, 11 + id])
+  })
+
+  const cases = { limits: [crowd, step], "fairness keys": [tenants, stepOfTenant] }
+
+  it.live.each(Object.keys(cases))("is a few rows on PostgreSQL, among thousands that wait with %s", (name) =>
     Effect.gen(function* () {
-      const schema = newSchema()
+      const [schema, [fill, next]] = [newSchema(), cases[name]]
       const dialect = yield* postgres(schema, { maxConnections: 1 })
-      const { sql } = dialect
-      const rowsRead = Effect.andThen(
-        sql`SELECT pg_stat_force_next_flush()`,
-        sql`SELECT CAST((SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = ${schema})
-          + (SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE schemaname = ${schema}) AS integer) AS rows`
-      )
       const store = yield* drive(makeSqlStore(dialect))
-      yield* crowd(store, 1000)
-      // An open transaction of another test would keep the entries of deleted rows in the indexes.
-      for (const name of ["turns", "tasks", "gates"]) yield* sql`REINDEX TABLE ${dialect.table(name)}`
-      yield* step(store, 0)
-      const [before] = yield* rowsRead
-      yield* step(store, 1)
-      const [after] = yield* rowsRead
-      expect(after.rows - before.rows).toBeLessThan(200)
+      yield* fill(store, 1000)
+      yield* next(store, 0)
+      const [before, , after] = yield* Effect.all([
+        rowsVisited(dialect, schema),
+        next(store, 1),
+        rowsVisited(dialect, schema)
+      ])
+      expect(after - before).toBeGreaterThan(0)
+      expect(after - before).toBeLessThan(100)
     })
   )
 
@@ -261,6 +271,7 @@ describe("the cost of a claim", () => {
         makeSqlStore({
           ...dialect,
           read: (statements) => dialect.read(note(statements)),
+          write: (statement, options) => dialect.write(note([statement])[0], options),
           transact: (first, decide) =>
             dialect.transact(note(first), (rows) => {
               const decision = decide(rows)
@@ -271,6 +282,8 @@ describe("the cost of a claim", () => {
       )
       yield* crowd(store, 2)
       yield* step(store, 0)
+      yield* store.add([task(1, null, { bucket: "1new" })])
+      expect(yield* store.take()).toEqual([1])
       using database = new DatabaseSync(filename, { readOnly: true })
       const steps = [...sent].flatMap((text) => database.prepare(`EXPLAIN QUERY PLAN ${text}`).all())
       const details = steps.map(({ detail }) => detail)

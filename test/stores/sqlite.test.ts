@@ -1,9 +1,13 @@
-// What is particular to SQLite: its log, its versions and its errors.
+// What is particular to SQLite: its log, its thread, its versions and its errors.
 import { Effect, Layer } from "effect"
+import { Worker, Workflow } from "effect-pulse"
+import * as Sqlite from "effect-pulse/Sqlite"
 import { statSync } from "node:fs"
-import { expect, it } from "vitest"
+import { expect, it, vi } from "vitest"
 import { openSqlite, warnOfWalReset } from "../../src/stores/dialects/sqlite.ts"
+import { makeWriterThread } from "../../src/stores/dialects/sqliteThread.ts"
 import { folderWith } from "../support/files.ts"
+import { Flow, step, stepHandler } from "../support/flows.ts"
 import { running } from "../support/hosted.ts"
 
 const withFile = (use) => {
@@ -32,6 +36,45 @@ it("gives back the space of a log that has grown", async () => {
     )
   )
   expect([sizes[0] > 70e6, sizes[1]]).toEqual([true, 64 * 2 ** 20])
+})
+
+it("stores a batch on its thread whole or not at all, and says why not", async () => {
+  const outcome = await withFile(
+    Effect.fnUntraced(function* ({ sql }, filename) {
+      const thread = yield* makeWriterThread(filename, "")
+      const insert = (minute, worker = "") => sql`INSERT INTO tallies VALUES (${minute}, ${worker}, '')`
+      const store = (writes, checks = []) => thread.store({ checks, writes })
+      yield* Effect.promise(() => vi.waitUntil(() => thread.isReady, { timeout: 20_000 }))
+      const answers = yield* Effect.all([
+        store([insert(1), insert(2)]),
+        store([insert(3)], [sql`SELECT 1 FROM tallies`]),
+        store([insert(4), insert(5, null)]),
+        Effect.acquireUseRelease(
+          sql`BEGIN IMMEDIATE`,
+          () => store([insert(6)]),
+          () => Effect.orDie(sql`ROLLBACK`)
+        ),
+        store([insert(7)]),
+        Effect.andThen(thread.close, store([insert(8)]))
+      ])
+      return [answers, (yield* sql`SELECT minute FROM tallies`).map(({ minute }) => minute)]
+    })
+  )
+  expect(outcome).toEqual([
+    ["stored", "found", "failed", "busy", "stored", "failed"],
+    [1, 2, 7]
+  ])
+})
+
+it("runs each id once, when two engines start the same ids in large batches", async () => {
+  const filename = `${folderWith()}/pulse.db`
+  const started = []
+  const body = Flow.implement(() => Effect.flatMap(Workflow.runId, step))
+  const Main = Layer.provideMerge(Worker.layer({ handlers: [body, stepHandler(started)] }), Sqlite.layer({ filename }))
+  const ids = Array.from({ length: 1500 }, (_, n) => `run ${n}`)
+  const all = Effect.forEach(ids, (id) => Flow.execute(undefined, { id }), { concurrency: 50 })
+  const results = await Promise.all([all, all].map((own) => Effect.runPromise(Effect.provide(own, Main))))
+  expect([results, started.toSorted()]).toEqual([[ids, ids], ids.toSorted()])
 })
 
 it("calls a write permanent if it is too big, and not if the disk is full", async () => {

@@ -12,9 +12,9 @@ export const newSchema = () => `test_${crypto.randomUUID().replaceAll("-", "")}`
 const sqlite = Effect.suspend(() => Effect.map(openSqlite(`${folderWith()}/pulse.db`), makeSqlStore))
 
 /** Its sockets need real time, so its calls run outside the test's fibers, one after another to keep their order. */
-const postgres = Effect.gen(function* () {
+export const postgresOutside = Effect.fnUntraced(function* (connection = {}) {
   const settings = {
-    connection: { url: Redacted.make(inject("postgresUrl")) },
+    connection: { url: Redacted.make(inject("postgresUrl")), ...connection },
     schema: newSchema(),
     timeout: 30_000,
     clock: yield* Clock.Clock
@@ -23,8 +23,10 @@ const postgres = Effect.gen(function* () {
   const outside = (effect) =>
     Effect.flatten(Effect.promise(() => (last = last.then(() => Effect.runPromiseExit(effect)))))
   const scope = yield* Effect.acquireRelease(Scope.make(), (opened) => outside(Scope.close(opened, Exit.void)))
-  return intercept(makeSqlStore(yield* outside(Scope.provide(openPostgres(settings), scope))), outside)
+  return { dialect: yield* outside(Scope.provide(openPostgres(settings), scope)), outside, schema: settings.schema }
 })
+
+const postgres = Effect.map(postgresOutside(), ({ dialect, outside }) => intercept(makeSqlStore(dialect), outside))
 
 /** Without polling, which would turn an hour on the test's clock into thousands of queries. */
 const unshared = (make) => Effect.map(make, (store) => ({ ...store, shared: false, watch: () => Effect.void }))

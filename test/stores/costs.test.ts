@@ -1,0 +1,97 @@
+// What one run costs its database in each way to deploy. The clock stands still meanwhile, so nothing is found by
+// polling, and no load on the machine changes a count.
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Schema } from "effect"
+import { Activity, Workflow } from "effect-pulse"
+import { Engine } from "../../src/runtime/contract/service.ts"
+import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
+import { counted } from "../support/counted.ts"
+import { now, onJumpingClock, startWorker } from "../support/world.ts"
+
+const Add = Activity.make("Add", { payload: Schema.Int, success: Schema.Int })
+const Three = Workflow.make("Three", { success: Schema.Int })
+const add = Add.implement((n) => Effect.succeed(n + 1))
+const next = (n) => Add.execute(n)
+const three = Three.implement(() => Effect.flatMap(Effect.flatMap(next(0), next), next))
+const workflow = (id) => Three.execute(undefined, { id })
+const job = (id) => Effect.flatMap(Add.start(2, { id }), ({ result }) => result)
+
+/** The handlers of each process. The first is the caller. */
+const shapes = {
+  "one process": [workflow, [three, add]],
+  "a client and a worker": [workflow, [], [three, add]],
+  "activities elsewhere": [workflow, [three], [add]],
+  "a job in one process": [job, [add]],
+  "a job from a client": [job, [], [add]]
+}
+
+/** Commits, statements and rows given back. A claim that takes nothing counts as a commit on PostgreSQL. */
+const costs = {
+  SQLite: {
+    "one process": [5, 21, 0],
+    "a client and a worker": [6, 24, 3],
+    "activities elsewhere": [11, 48, 18],
+    "a job in one process": [2, 9, 1],
+    "a job from a client": [4, 15, 4]
+  },
+  PostgreSQL: {
+    "one process": [5, 5, 5],
+    "a client and a worker": [6, 7, 7],
+    "activities elsewhere": [14, 17, 17],
+    "a job in one process": [2, 3, 3],
+    "a job from a client": [4, 6, 6]
+  }
+}
+
+const Other = Workflow.make("Other")
+const Unserved = Activity.make("Unserved")
+
+/** Work that is none of the run's business: no handler for it, another list, a later time. Its callers all wait. */
+const crowd = (count) =>
+  Effect.forEach(
+    Array.from({ length: count }, (_, n) => [
+      Other.start(),
+      Unserved.start(),
+      Three.start(undefined, { taskList: "far", fairness: `key ${n}` }),
+      Three.start(undefined, { delay: "1 day" })
+    ]).flat(),
+    (start) => Effect.flatMap(start, ({ result }) => Effect.forkScoped(result)),
+    { concurrency: "unbounded" }
+  )
+
+describe.each(Object.keys(costs))("on %s", (name) => {
+  for (const [shape, [run, ...processes]] of Object.entries(shapes)) {
+    it.effect(`${shape} has a fixed cost, whatever else is stored or awaited`, () =>
+      Effect.gen(function* () {
+        const { count, store } = yield* counted[name]
+        const start = Effect.fnUntraced(function* (handlers, options) {
+          const engine = yield* makeEngine(store)
+          if (handlers.length > 0) yield* Effect.provideService(startWorker(handlers, options), Engine, engine)
+          return engine
+        })
+        const measure = Effect.fnUntraced(function* (id) {
+          yield* Effect.sleep(20)
+          const before = yield* now
+          const cost = yield* count(Effect.tap(run(id), (sum) => Effect.as(Effect.sleep(1), expect(sum).toBe(3))))
+          expect((yield* now) - before).toBe(1)
+          return cost
+        })
+        const test = Effect.gen(function* () {
+          const [caller] = yield* Effect.forEach(processes, (handlers) => start(handlers))
+          yield* start([three, add], { taskList: "idle" })
+          const costsNow = Effect.gen(function* () {
+            yield* run("first")
+            const alone = yield* measure("alone")
+            yield* crowd(200)
+            return [alone, yield* measure("in a crowd")]
+          })
+          return yield* Effect.provideService(costsNow, Engine, caller)
+        })
+        for (const { commits, rows, statements, visited } of yield* onJumpingClock(test)) {
+          expect([commits, statements, rows]).toEqual(costs[name][shape])
+          if (name === "PostgreSQL") expect(visited).toSatisfy((count) => count > 0 && count <= 5 * statements)
+        }
+      })
+    )
+  }
+})
