@@ -3,7 +3,7 @@ import { contend, interleaved, report, verdict } from "./support/measure.ts"
 
 const rate = (engine) => async () => {
   const { address, stop } = await startTemporal()
-  return (await contend(engine, { address }, 300).finally(stop)).throughput
+  return (await contend(engine, { address }, { seconds: 10 }).finally(stop)).throughput
 }
 
 export const parts = {

@@ -46,7 +46,7 @@ const guards: ReadonlyArray<Guard> = [
   },
   {
     change: "a call option that is not merged",
-    edits: [optionIn("interface CallOptions {", "readonly probe?: number | undefined")],
+    edits: [optionIn("interface CallOptions extends PrecedenceOptions {", "readonly probe?: number | undefined")],
     failsIn: { "runtime/model/definition.ts": "probe" }
   },
   {
@@ -80,7 +80,7 @@ const guards: ReadonlyArray<Guard> = [
       {
         file: "stores/sql/formats.ts",
         after: "const format2 = {\n  columns: {",
-        add: 'tasks: { probe: "text NOT NULL" },'
+        add: 'workers: { probe: "text NOT NULL" },'
       }
     ],
     failsIn: { "stores/sql/formats.ts": "DEFAULT" }

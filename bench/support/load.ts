@@ -22,9 +22,6 @@ export const load = async (run, { count = Infinity, inFlight = 50, seconds: limi
   return { runs, throughput: runs / taken }
 }
 
-/** Workflows per second, with 50 in flight. */
-export const throughput = async (run, count) => (await load(run, { count })).throughput
-
 /** The milliseconds of one workflow. */
 export const timeOne = async (run) => 1000 * (await seconds(() => checked(run)))
 

@@ -121,7 +121,7 @@ it("starts one run for each tick of a schedule", async () => {
   expect(await run(Schedules.remove("often"))).toBe(true)
 })
 
-it("runs jobs on a worker that has only their activity, by priority, and times their wait", async () => {
+it("runs jobs on a worker that has only their activity, by priority and in turn, and times their wait", async () => {
   const [started, taskList] = [[], "jobs"]
   const { promise: isFree, resolve: free } = Promise.withResolvers()
   const act = Act.implement(({ tag }) => Effect.promise(() => (started.push(tag), isFree.then(() => tag))))
@@ -131,14 +131,14 @@ it("runs jobs on a worker that has only their activity, by priority, and times t
   await open(Worker.layer({ taskList, concurrency: 1, shutdownGrace: 0, handlers: [act] }))
   expect((await failureOf(run(impatient.result))).code).toBe("SCHEDULE_TO_START_TIMEOUT")
 
-  const jobs = []
-  for (const priority of [3, 5, 5, 1, 1]) {
-    const { id } = jobs[jobs.push(await job(String(priority), { priority })) - 1]
-    await until(async () => started.length > 0 && (await run(Runs.describe(id))).activities.length > 0)
+  const [jobs, names] = [[], [..."-5aaaab1"]]
+  for (const [waiting, name] of names.entries()) {
+    jobs.push(await job(name, Number(name) ? { priority: Number(name) } : { fairness: name }))
+    await until(async () => started.length > 0 && (await run(TaskList.describe(taskList))).backlog === waiting)
   }
   free()
-  expect(await Promise.all(jobs.map(({ result }) => run(result)))).toEqual(["3", "5", "5", "1", "1"])
-  expect(started).toEqual(["3", "1", "1", "5", "5"])
+  expect(await Promise.all(jobs.map(({ result }) => run(result)))).toEqual(names)
+  expect(started.join("")).toMatch(/^-1a{0,2}ba{2,4}5$/)
 })
 
 it("says what it cannot do", async () => {

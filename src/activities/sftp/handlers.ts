@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import type { Activity } from "../../runtime/model/activity.ts"
+import type { Callable } from "../../runtime/model/activity.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
 import type { Handler } from "../../runtime/model/handler.ts"
 import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
@@ -45,7 +45,7 @@ const read = Effect.fnUntraced(function* (
 
 /** Runs one attempt of an activity. It connects by running `connection`, if it needs the server. */
 type Run<A> =
-  A extends Pick<Activity<infer P, infer S, SftpError, infer C>, "implement">
+  A extends Pick<Callable<infer P, infer S, SftpError, infer C>, "implement">
     ? (payload: P, connection: Connection, attempt: Attempt<C>) => Effect.Effect<S, FileError, Scope.Scope>
     : never
 
@@ -82,7 +82,7 @@ export const handlersOf = (
   const activities = definitionsOf(name)
   return Record.collect(implementations(onProgress), (operation, implementation) => {
     // The table's type has paired each activity with its function, which a loop cannot express.
-    const activity = activities[operation] as Activity<unknown, unknown, SftpError, unknown>
+    const activity = activities[operation] as Callable<unknown, unknown, SftpError, unknown>
     const run = implementation as Run<typeof activity>
     return activity.implement((payload, attempt) =>
       Effect.mapError(run(payload, connect(attempt.heartbeat(), operation), attempt), toSftpError)

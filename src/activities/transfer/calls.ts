@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { none } from "../../policy/RetryPolicy.ts"
-import type { Activity, Executor } from "../../runtime/model/activity.ts"
+import type { Callable, Executor } from "../../runtime/model/activity.ts"
 import type { CallOptions } from "../../runtime/model/definition.ts"
 import type { Checkpoint, Destination, Leftovers } from "./checkpoint.ts"
 
@@ -48,7 +48,7 @@ export const toDestination = (
  */
 export const discarding =
   (
-    discard: Pick<Activity<typeof Leftovers.Type, void, unknown>, "execute">,
+    discard: Pick<Callable<typeof Leftovers.Type, void, unknown>, "execute">,
     destination: Destination,
     { limit, taskList }: CallOptions
   ) =>

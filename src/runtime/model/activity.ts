@@ -43,8 +43,8 @@ export class Executor<_Fix = "call it in a workflow, or provide Activity.layerLo
 /** The services that the runtime gives to an activity's code, so a worker does not have to provide them. */
 export type Provided = CurrentAttempt | Executor | Scope.Scope
 
-/** An activity that can be called and implemented. The public `Activity` can also be started as a job. */
-export interface Activity<
+/** The part of an activity that calls and implements it. */
+export interface Callable<
   Payload,
   Success,
   Error,
@@ -118,7 +118,7 @@ export interface WithCleanup<
   P = unknown,
   S = unknown,
   E = unknown
-> extends Activity<Payload, Success, Error, Checkpoint, P, S, E> {
+> extends Callable<Payload, Success, Error, Checkpoint, P, S, E> {
   /** `cleanup` gets the last checkpoint, if there is one, when the call has finally failed or been interrupted. */
   readonly execute: (
     payload: Payload,
