@@ -115,11 +115,27 @@ onEveryStore((test) => {
     const codes = yield* Effect.forEach([queued, closed], (job) =>
       Effect.map(Effect.flip(job.result), ({ code }) => code)
     )
+    expect(yield* Diagnosis.ofRun(queued.id)).toMatchObject([{ cause: "MISSING_HANDLER" }])
     expect([codes, yield* patient.result, sent]).toEqual([
       ["SCHEDULE_TO_START_TIMEOUT", "SCHEDULE_TO_CLOSE_TIMEOUT"],
       new Date(10_000),
       1
     ])
+  })
+
+  test("blames a timeout on the time without a worker, although one has come since", function* () {
+    const job = yield* Mail.start(ada, { timeouts: { scheduleToStart: 500 } })
+    const run = yield* Workflow.make("Late").start(undefined, { timeout: 500 })
+    yield* Effect.delay(startWorker([mail, Workflow.make("Late").implement(() => Effect.void)]), 3000)
+    yield* Effect.sleep(1000)
+    for (const { id } of [job, run]) expect((yield* Diagnosis.ofRun(id))[0].cause).toBe("MISSING_POLLERS")
+  })
+
+  test("restarts a job that has failed at once", function* () {
+    let tries = 0
+    yield* startWorker([Mail.implement(({ to }) => (tries++ === 0 ? new Bounced({ to, at: new Date(0) }) : sentAt))])
+    yield* Effect.flip(execute({ id: "a" }))
+    expect(yield* execute({ id: "a", ifExists: "restartIfFailed" })).toEqual(new Date(0))
   })
 
   test("never runs a job that is cancelled before a worker has it", function* () {

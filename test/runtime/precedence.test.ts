@@ -85,6 +85,14 @@ onEveryStore((test) => {
     expect(started.slice(0, 4)).toEqual(["1", "a", "b", "a"])
   })
 
+  test("gives a new worker's first slots to the urgent jobs of a short backlog", function* () {
+    const started = []
+    const waiting = yield* Effect.all([jobs(3, "5", { priority: 5 }), jobs(3, "1", { priority: 1 })])
+    yield* startWorker([stepHandler(started)], { concurrency: 2 })
+    yield* finish(...waiting)
+    expect(started.join("")).toBe("111555")
+  })
+
   test("hands both down to steps and children, unless they or their definitions say otherwise", function* () {
     const Child = Workflow.make("Child", { priority: 4 })
     const Urgent = Activity.make("Urgent", { priority: 1 })

@@ -31,14 +31,14 @@ const costs = {
     "one process": [5, 21, 0],
     "a client and a worker": [6, 24, 3],
     "activities elsewhere": [11, 48, 18],
-    "a job in one process": [2, 9, 1],
+    "a job in one process": [3, 12, 1],
     "a job from a client": [4, 15, 4]
   },
   PostgreSQL: {
     "one process": [5, 5, 5],
     "a client and a worker": [6, 7, 7],
     "activities elsewhere": [14, 17, 17],
-    "a job in one process": [2, 3, 3],
+    "a job in one process": [3, 4, 4],
     "a job from a client": [4, 6, 6]
   }
 }

@@ -1,8 +1,8 @@
 // What is particular to SQLite: its log, its thread, its versions and its errors.
 import { Effect, Layer } from "effect"
-import { Worker, Workflow } from "effect-pulse"
+import { Runs, Worker, Workflow } from "effect-pulse"
 import * as Sqlite from "effect-pulse/Sqlite"
-import { statSync } from "node:fs"
+import { globSync, rmSync, statSync, symlinkSync } from "node:fs"
 import { expect, it, vi } from "vitest"
 import { openSqlite, warnOfWalReset } from "../../src/stores/dialects/sqlite.ts"
 import { makeWriterThread } from "../../src/stores/dialects/sqliteThread.ts"
@@ -64,6 +64,20 @@ it("stores a batch on its thread whole or not at all, and says why not", async (
     ["stored", "found", "failed", "busy", "stored", "failed"],
     [1, 2, 7]
   ])
+})
+
+it("keeps to the file that it has opened, when its name leads elsewhere later", async () => {
+  const folder = folderWith()
+  const [link, first, second] = ["link", "first", "second"].map((name) => `${folder}/${name}.db`)
+  const startMany = Effect.forEach(Array(50), () => Flow.start(), { concurrency: 50 })
+  const count = Effect.map(Runs.list({ limit: 10_000 }), ({ length }) => length)
+  const on = (filename, effect) => Effect.runPromise(Effect.provide(effect, Sqlite.layer({ filename })))
+  for (const filename of [first, second]) await on(filename, count)
+  symlinkSync(first, link)
+  const retarget = Effect.sync(() => (rmSync(link), symlinkSync(second, link)))
+  await on(link, Effect.andThen(retarget, Effect.repeat(Effect.delay(startMany, 30), { times: 19 })))
+  expect([await on(first, count), await on(second, count)]).toEqual([1000, 0])
+  expect([await on(":memory:", Effect.andThen(startMany, count)), globSync("{:memory:*,-notices}")]).toEqual([50, []])
 })
 
 it("runs each id once, when two engines start the same ids in large batches", async () => {

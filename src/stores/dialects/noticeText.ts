@@ -17,7 +17,10 @@ export class PendingNotices {
     for (const [fields, at] of this.#times) {
       const line = `\n${at}\t${fields}`
       const size = Buffer.byteLength(line)
-      if (bytes + size >= 8000) bytes = Buffer.byteLength(messages[messages.push(sender) - 1]!)
+      if (bytes + size >= 8000) {
+        messages.push(sender)
+        bytes = Buffer.byteLength(sender)
+      }
       messages[messages.length - 1] += line
       bytes += size
     }

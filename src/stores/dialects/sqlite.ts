@@ -11,7 +11,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import * as Statement from "effect/sql/Statement"
 import { existsSync, statSync } from "node:fs"
-import { dirname, resolve } from "node:path"
+import { dirname } from "node:path"
 import { chainOf, field } from "../../internal/errors.ts"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { byName, type Dialect, toStoreError } from "../sql/Dialect.ts"
@@ -131,7 +131,9 @@ export const openSqlite = Effect.fnUntraced(function* (
   yield* checkVersion(name, version, create)
   const sql = yield* retryWhileBusy(name, connect(filename, false))
   const { inTransaction, read, unsynced } = connected(sql)
-  const thread = yield* makeWriterThread(resolve(filename), pragmas.join(";"))
+  // The name may lead elsewhere later, through a link or another working directory. In memory there is no file.
+  const [{ file }] = (yield* retryWhileBusy(name, sql`PRAGMA database_list`)) as [{ file: string }]
+  const thread = file === "" ? undefined : yield* makeWriterThread(file, pragmas.join(";"))
   const dataVersion = Effect.match(read([bound("PRAGMA data_version", [])]), {
     onSuccess: ([rows]) => (rows![0] as { data_version: number }).data_version,
     onFailure: () => undefined
@@ -180,14 +182,14 @@ export const openSqlite = Effect.fnUntraced(function* (
           found.some((rows) => rows.length > 0) ? Effect.succeed(false) : Effect.as(run(batch.writes), true)
         )
       )
-      if (!(thread.isBusy || (batch.size >= worthAThread && thread.isReady))) return retryWhileBusy(name, here)
+      if (!(thread?.isBusy || (batch.size >= worthAThread && thread?.isReady))) return retryWhileBusy(name, here)
       const stored = Effect.repeat(thread.store(batch), {
         while: (answer) => answer === "busy",
         schedule: lockWait.pipe(Schedule.passthrough)
       })
       return Effect.map(stored, (answer) => answer === "stored")
     },
-    ...(yield* makeNotices(filename, dataVersion))
+    ...(yield* makeNotices(file, dataVersion))
   }
   const staysBehind = !mayMigrate && version > 0 && version < formatVersion
   const prepare = Effect.gen(function* () {

@@ -89,13 +89,13 @@ export const makeNotices = Effect.fnUntraced(function* (
   }
   /** The file only hastens what polling finds, so any failure of it leaves the work to that. */
   const orClose = (use: () => void): void => void (Result.isFailure(Result.try(use)) && close())
-  const path = (): string => `${Fs.realpathSync(database)}-notices`
+  const path = `${database}-notices`
   const open = (): void => {
     if (file?.isDeleted) close()
-    file ??= new NoticeFile(path(), database)
+    file ??= new NoticeFile(path, database)
     if (listeners.size === 0 || watcher !== undefined) return
     const hear = (): void => orClose(() => tell(file!.read()))
-    watcher = Result.getOrUndefined(Result.try(() => Fs.watch(path(), { persistent: false }, hear).on("error", close)))
+    watcher = Result.getOrUndefined(Result.try(() => Fs.watch(path, { persistent: false }, hear).on("error", close)))
   }
   yield* Effect.addFinalizer(() => Effect.sync(close))
 

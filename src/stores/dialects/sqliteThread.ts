@@ -3,6 +3,7 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
+import { statSync } from "node:fs"
 import { Worker } from "node:worker_threads"
 import type { Checked } from "../sql/Dialect.ts"
 import type { Query } from "../sql/prepared.ts"
@@ -16,7 +17,10 @@ export type Answer = "stored" | "found" | "busy" | "failed"
 /** The thread's code. It is text, so that it needs no file beside a bundle. */
 const program = `
   const { parentPort, workerData } = require("node:worker_threads")
+  const exitIfReplaced = () => require("node:fs").statSync(workerData.filename, { bigint: true }).ino === workerData.inode || process.exit()
+  exitIfReplaced()
   const database = new (require("node:sqlite").DatabaseSync)(workerData.filename)
+  exitIfReplaced()
   database.exec(workerData.pragmas)
   const [texts, prepared] = [[], []]
   const statement = (number) => (prepared[number] ??= database.prepare(texts[number]))
@@ -40,7 +44,7 @@ const program = `
 
 /** The thread of one store. It is started for the first batch that is worth it. */
 export class WriterThread {
-  readonly #workerData: { readonly filename: string; readonly pragmas: string }
+  readonly #workerData: { readonly filename: string; readonly inode: bigint; readonly pragmas: string }
   readonly #numbers = new Map<string, number>()
   /** Those who wait for an answer, in the order of their batches. */
   readonly #waiting: Array<(answer: Answer) => void> = []
@@ -48,7 +52,7 @@ export class WriterThread {
   #state: "unused" | "starting" | "ready" | "gone" = "unused"
 
   constructor(filename: string, pragmas: string) {
-    this.#workerData = { filename, pragmas }
+    this.#workerData = { filename, inode: statSync(filename, { bigint: true }).ino, pragmas }
   }
 
   /** Whether it has batches to commit, and so is likely to hold the write lock. */
@@ -56,7 +60,7 @@ export class WriterThread {
     return this.#waiting.length > 0
   }
 
-  /** Starts it unless that has been tried, and says whether it can be used. It never can if Node allows no thread. */
+  /** Starts it unless that has been tried, and says whether it can be used. It never can if Node allows no thread, or if another file has taken the name. */
   get isReady(): boolean {
     if (this.#state === "unused") this.#state = Result.isSuccess(Result.try(() => this.#start())) ? "starting" : "gone"
     return this.#state === "ready"
@@ -81,9 +85,10 @@ export class WriterThread {
   readonly #toSent = (query: Query): Sent => {
     const [text, parameters] = query.compile()
     const known = this.#numbers.get(text)
-    return known === undefined
-      ? [this.#numbers.set(text, this.#numbers.size).size - 1, parameters, text]
-      : [known, parameters]
+    if (known !== undefined) return [known, parameters]
+    const number = this.#numbers.size
+    this.#numbers.set(text, number)
+    return [number, parameters, text]
   }
 
   #start(): void {

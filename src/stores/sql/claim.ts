@@ -22,14 +22,16 @@ interface Found {
   readonly tasks: ReadonlyArray<ClaimTasks.TakenRecord>
 }
 
-/** With `mode` "ifPlain" nothing is taken unless `isPlain`. */
-type Asked = ClaimRequest & { readonly mode: "ifPlain" | "take" }
+/** With `mode` "ifInOrder" nothing is taken unless `isInOrder`. */
+type Asked = ClaimRequest & { readonly mode: "ifInOrder" | "take" }
 
 /** Looks, and takes runs and the tasks that have no limit. */
 type LookAndTake = (request: Asked) => Effect.Effect<Found, StoreError>
 
-/** Whether the first rows of each queue are the ones to take. */
-const isPlain = ({ has_turn, places_runs, places_tasks }: Look): boolean => !(has_turn || places_runs || places_tasks)
+/** If any of these is set, the first rows of a queue may not be the ones to take. */
+const complications = ["has_turn", "places_runs", "places_tasks"] as const
+
+const isInOrder = (found: Look): boolean => !complications.some((name) => found[name])
 
 /**
  * One statement. If it takes no task it does not wait for the disk: nothing happens under the claim of a run before its
@@ -38,7 +40,7 @@ const isPlain = ({ has_turn, places_runs, places_tasks }: Look): boolean => !(ha
 const onServer = (dialect: Dialect): LookAndTake => {
   const { sql, unsynced } = dialect
   const most = (field: "maxRuns" | "maxTasks"): Fragment =>
-    sql`(SELECT CASE WHEN ${late<Asked>(({ mode }) => mode === "take")} OR NOT (has_turn OR places_runs OR places_tasks)
+    sql`(SELECT CASE WHEN ${late<Asked>(({ mode }) => mode === "take")} OR NOT (${sql.literal(complications.join(" OR "))})
       THEN ${Queues.asked(field)} ELSE 0 END FROM look)`
   const statement = prepare<Asked, Look & Record<"runs" | "tasks", string | null>>(
     dialect,
@@ -71,7 +73,8 @@ const inFile = (dialect: Dialect): LookAndTake => {
   )
   return Effect.fnUntraced(function* (request) {
     const found = (yield* dialect.read({ rows: looks(request) })).rows[0]!
-    const takes = (due: number, most: number): boolean => due * most > 0 && (request.mode === "take" || isPlain(found))
+    const takes = (due: number, most: number): boolean =>
+      due * most > 0 && (request.mode === "take" || isInOrder(found))
     // Tasks go first: if the second write fails, a repeated claim finds them again, which it would not do with runs.
     const tasks = takes(found.tasks_due, request.maxTasks) ? yield* dialect.write(takesTasks(request)) : []
     const runs = takes(found.runs_due, request.maxRuns)
@@ -115,9 +118,9 @@ export const claim = Effect.fnUntraced(function* (
   if (reclaimed && reclaimed.tasks.length > 0)
     return { runs: [], tasks: ClaimTasks.toTaken(reclaimed.tasks), nextDueAt: request.now, hasMoreTasks: true }
 
-  const found = yield* take({ ...request, mode: "ifPlain" })
+  const found = yield* take({ ...request, mode: "ifInOrder" })
   const { look } = found
-  if (isPlain(look)) return toClaimed(request, found)
+  if (isInOrder(look)) return toClaimed(request, found)
   if (look.places_runs) yield* place(dialect, Queues.runs, request)
   if (look.places_tasks) yield* place(dialect, Queues.tasks, request)
   if (!look.has_turn) return toClaimed(request, yield* take({ ...request, mode: "take" }))

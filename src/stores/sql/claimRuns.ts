@@ -9,6 +9,7 @@ import {
   suspectAt,
   type Unread
 } from "../../runtime/engine/store/Store.ts"
+import { priorityOf } from "../../runtime/engine/store/places.ts"
 import type { Dialect } from "./Dialect.ts"
 import type { Late } from "./prepared.ts"
 import * as Queues from "./queues.ts"
@@ -72,10 +73,12 @@ export const take = (dialect: Dialect): Fragment => {
         THEN ${textsOf(dialect, "event", "runs.key", claimedEvents.bytes)} END AS history`
 }
 
-/** The runs as their new owner gets them, in order. */
+/** The runs as their new owner gets them, in order. When a claim can take all that are due, they have no places. */
 export const toClaimed = (records: ReadonlyArray<ClaimedRecord>): Array<ClaimedRun> =>
   records
-    .toSorted((a, b) => a.sort_key - b.sort_key || (a.key < b.key ? -1 : 1))
+    .toSorted(
+      (a, b) => priorityOf(a.bucket) - priorityOf(b.bucket) || a.sort_key - b.sort_key || (a.key < b.key ? -1 : 1)
+    )
     .map((record) => {
       const history = parse(record.history)
       const isWhole = history.length > 0 && history.every(Predicate.isNotNull)

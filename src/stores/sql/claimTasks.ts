@@ -27,7 +27,8 @@ export interface TakenRecord extends TaskRecord, Pick<Candidate, "sort_key" | "s
 /** Both databases know the length of a value without reading it. */
 const size = "octet_length(spec) + coalesce(octet_length(progress), 0) AS size"
 const sortKey = `${Queues.tasks.sortKey} AS sort_key`
-const candidate = `run, id, ${Object.keys(Tables.taskLimit).join(", ")}, ${size}`
+const keyAndLimit = `run, id, ${Object.keys(Tables.taskLimit).join(", ")}`
+const candidate = `${keyAndLimit}, ${size}`
 const whole = `*, ${sortKey}, ${size}`
 
 const inOrder = (a: Candidate, b: Candidate): number =>
@@ -59,7 +60,7 @@ const preparedFor = memoize((dialect: Dialect) => {
   return {
     unlimited: prepare<ClaimRequest, Candidate>(
       dialect,
-      sql`WITH ${namesOf(dialect, tasks)} SELECT ${sql.literal(candidate.replace(size, "size"))}, sort_key
+      sql`WITH ${namesOf(dialect, tasks)} SELECT ${sql.literal(keyAndLimit)}, size, sort_key
         FROM (${first(dialect, tasks, candidate, asked("maxTasks"))}) AS found`
     ),
     nextTurn: prepare<ClaimRequest, { next_turn: number | null }>(

@@ -85,5 +85,5 @@ export const place = Effect.fnUntraced(function* (
   request: ClaimRequest
 ): Effect.fn.Return<void, StoreError> {
   const next = dialect.write(statementOf(dialect)(queue)(request), { mayBeLost: true })
-  for (let batches = 1; (yield* next).length === batch && batches < mostBatches; batches++);
+  for (let batches = 0; batches < mostBatches; batches++) if ((yield* next).length < batch) return
 })

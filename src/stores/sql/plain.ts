@@ -12,6 +12,10 @@ import * as Tables from "./tables.ts"
 /** The columns that must be stored as an owner assumes them to be. */
 export const checked = Struct.pick(Tables.all.runs, ["key", "token", "events", "messages_posted", "messages_read"])
 
+/** The checked columns of the row with this name, as SQL. */
+export const checkedOf = (row: string): string =>
+  `(${Object.keys(checked).flatMap((column) => (column === "key" ? [] : `${row}.${column}`))})`
+
 /** The columns of a new run that no other may have. */
 export const unique = Struct.pick(Tables.runRow, ["key", "id"])
 
@@ -41,8 +45,8 @@ const keyOf = (write: CreateRun | AdvanceRun | EndTask): string =>
   write._tag === "CreateRun" ? write.run.key : write.key
 
 /**
- * The state that an owner's write expects its run to have. Only the fields that `apply` reads are filled in. `wakeAt`
- * is unknown, and NaN makes it count as changed.
+ * The state that an owner's write expects its run to have. Every column of `Tables.runState` is written back from it, so
+ * each must be checked, or set by `apply`. `wakeAt` is unknown, and NaN makes it count as changed.
  */
 const assumedBy = ({ key, position, readBefore, seen, taskList, token, worker }: AdvanceRun): RunState => ({
   row: { key, id: key, taskList, status: "running", endedAt: null, detail: null, takeovers: 0 } as RunRow,

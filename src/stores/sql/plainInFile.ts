@@ -4,13 +4,12 @@ import type { RunState } from "../../runtime/engine/store/apply.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { type Bulk, withRows } from "./bulk.ts"
 import type { Dialect } from "./Dialect.ts"
-import { checked, type Plain, unique } from "./plain.ts"
+import { checked, checkedOf, type Plain, unique } from "./plain.ts"
 
 const differing: Bulk<RunState> = {
   columns: checked,
   make: ({ sql, table }, rows) => sql`SELECT 1 FROM (${rows}) AS given WHERE NOT EXISTS (SELECT 1 FROM ${table("runs")}
-    WHERE key = given.key AND token = given.token AND events = given.events AND status || '' = 'running'
-      AND messages_posted = given.messages_posted AND messages_read = given.messages_read)`
+    WHERE key = given.key AND status || '' = 'running' AND ${sql.literal(`${checkedOf("runs")} = ${checkedOf("given")}`)})`
 }
 
 const taken: Bulk<RunState> = {

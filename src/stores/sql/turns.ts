@@ -1,9 +1,10 @@
 // Tells a claim which limits to look at, so that its cost does not depend on how many there are.
 //
 // A turn says when the first task of a queue may start, or an earlier time, or has that task's place. It has no time
-// while the limit is full. Triggers add a turn for each task that is queued or placed. For each that is removed they add one with no task list, which asks
-// any worker to look at the whole limit. They only insert, so a commit never waits for a claim. A claim locks the limits
-// that it looks at, and leaves one exact turn for each of their queues that still has a task.
+// while the limit is full. Triggers add a turn for each task that is queued or placed. For each that is removed they add
+// one with no task list, which asks any worker to look at the whole limit. They only insert, so a commit never waits for
+// a claim. A claim locks the limits that it looks at, and leaves one exact turn for each of their queues that still
+// has a task.
 import type { Fragment } from "effect/sql/Statement"
 import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import { insert, withRows } from "./bulk.ts"

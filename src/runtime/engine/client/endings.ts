@@ -13,7 +13,7 @@ import { orphaned, type RunRow, type TaskRow } from "../store/Store.ts"
 import type { Ending, EndRun, OutboundMessage } from "../store/writes.ts"
 import type { Backend } from "./Backend.ts"
 import { startOf } from "./inspect.ts"
-import { describeTaskList, taskListNames } from "./taskLists.ts"
+import { readTaskList, taskListNames } from "./taskLists.ts"
 
 const abortedAs: Partial<Record<Reason["_tag"], Ending["status"]>> = {
   Cancelled: "cancelled",
@@ -50,12 +50,15 @@ export const abort = (run: RunRow, outcome: Outcome, at: number): EndRun => ({
   outbox: notifyParent(run, outcome, at)
 })
 
-/** Says how a task list looks to something that waits on it. */
+/**
+ * Says how a task list looks to something that waits on it. A timeout may be noticed late, so workers that have started
+ * after its `deadline` are left out.
+ */
 export type QueueSnapshot = (
   taskList: string,
   kind: QueueFacts["kind"],
   name: string,
-  priority?: number
+  waiter?: { readonly priority?: number; readonly deadline: number | null }
 ) => Effect.Effect<QueueFacts>
 
 type Waiting = NonNullable<Extract<Outcome, { _tag: "Aborted" }>["waiting"]>[number]
@@ -65,21 +68,23 @@ const mostWaiting = 100
 
 /** A snapshot that reads each task list once, when it is first asked about. */
 export const makeQueueSnapshot = (backend: Backend): QueueSnapshot => {
-  const seen = new Map<string, readonly [TaskListDescription, ReadonlyArray<TaskListName>]>()
+  const seen = new Map<string, readonly [(startedBy: number) => TaskListDescription, ReadonlyArray<TaskListName>]>()
   const look = (taskList: string): Effect.Effect<void, StoreError> =>
     Effect.map(
-      Effect.all([describeTaskList(backend, taskList), taskListNames(backend)]),
+      Effect.all([readTaskList(backend, taskList), taskListNames(backend)]),
       (found) => void seen.set(taskList, found)
     )
-  return Effect.fnUntraced(function* (taskList, kind, name, priority) {
+  return Effect.fnUntraced(function* (taskList, kind, name, waiter) {
     if (!seen.has(taskList)) yield* backend.recovery.retryForever(look(taskList))
-    return queueFacts(...seen.get(taskList)!, kind, name, priority)
+    const [describe, names] = seen.get(taskList)!
+    const others = names.filter((other) => other.name !== taskList)
+    return queueFacts(describe(waiter?.deadline ?? Infinity), others, kind, name, waiter?.priority)
   })
 }
 
 /** How a task's list looks to it. */
 export const queueOf = (task: TaskRow, snapshot: QueueSnapshot): Effect.Effect<QueueFacts> =>
-  snapshot(task.taskList, "activity", task.activity, priorityOf(task.bucket))
+  snapshot(task.taskList, "activity", task.activity, { priority: priorityOf(task.bucket), deadline: task.deadline })
 
 const stateOf = (task: TaskRow, snapshot: QueueSnapshot): Effect.Effect<Waiting> => {
   if (task.claim === null) return Effect.map(queueOf(task, snapshot), (queue) => ({ task: task.id, queue }))
@@ -109,7 +114,7 @@ export const expire = Effect.fnUntraced(function* (
   )
   const attempts = yield* Effect.forEach(tasks.slice(0, mostWaiting), (task) => stateOf(task, snapshot))
   const { kind, name } = handlerOf(fromRunType(run.workflow))
-  const queue = yield* snapshot(run.taskList, kind, name)
+  const queue = yield* snapshot(run.taskList, kind, name, run)
   const outcome: Outcome = {
     _tag: "Aborted",
     reason: { _tag: "TimedOut", timeout: started?.timeout ?? run.deadline! - run.startedAt },

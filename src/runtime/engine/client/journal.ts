@@ -74,7 +74,7 @@ const isPermanent = (cause: Cause.Cause<StoreError>): boolean =>
 
 /**
  * Group commit. All writes that arrive while a transaction is under way share the next one, so a lone write never
- * waits and a busy process pays for one fsync per batch. A database server can commit one batch while this process
+ * waits and a busy process pays for one fsync per batch. A server or a thread can commit one batch while this process
  * prepares the next, so a long queue goes to it in parts.
  */
 const makeLane = Effect.fnUntraced(function* ({

@@ -78,8 +78,8 @@ export const toCreateRun = (
 }
 
 /**
- * A generated id cannot be taken, and a job has no body that could be seen to begin. So the worker starts such a run
- * before the commit, and the first step shares that commit. If the commit fails, the run is created unclaimed.
+ * A generated id cannot be taken, so the worker starts such a run before the commit, and the first step shares that
+ * commit. If the commit fails, the run is created unclaimed.
  */
 const createAndStartAtOnce = ({ submit, workers }: Backend, write: CreateRun): Effect.Effect<boolean, StoreError> => {
   let tries = 0
@@ -114,7 +114,7 @@ export const createOrFind = Effect.fnUntraced(function* (
     if (
       yield* recovery.retryBrieflyFor(
         id,
-        (request.id === undefined || request.job) && write.claim ? createAndStartAtOnce(backend, write) : submit(write)
+        request.id === undefined && write.claim ? createAndStartAtOnce(backend, write) : submit(write)
       )
     )
       return write.run

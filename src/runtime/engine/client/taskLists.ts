@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
 import * as Schema from "effect/Schema"
+import { idsFrom } from "../../../internal/ids.ts"
 import { rateWindow, readWorkerInfo, Tally, type TaskListDescription, type TaskListName } from "../../contract/views.ts"
 import { fromRunType, handlerOf } from "../../model/job.ts"
 import { defaultPriority } from "../../model/precedence.ts"
@@ -30,31 +31,41 @@ const byHandler = (backlog: ReadonlyArray<BacklogRow>, now: number): TaskListDes
     }
   })
 
-/** Adds up a task list's backlog and what its workers say about themselves. */
-export const describeTaskList = Effect.fnUntraced(function* (
+/** Reads a task list. It gives a function that adds up its backlog, and the workers that had started by a time. */
+export const readTaskList = Effect.fnUntraced(function* (
   { clock, recovery, store, workers: local }: Backend,
   name: string
-): Effect.fn.Return<TaskListDescription, StoreError> {
+): Effect.fn.Return<(startedBy: number) => TaskListDescription, StoreError> {
   const now = clock.currentTimeMillisUnsafe()
   const backlog = yield* recovery.retryBriefly(store.backlog(name, now, now - rateWindow))
-  const workers = (yield* recovery.retryBriefly(store.workers()))
+  const all = (yield* recovery.retryBriefly(store.workers()))
     .filter(({ taskList }) => taskList === name)
     .map(({ alive, id, info, lastSeenAt }) => {
       const current = local.get(id)?.info()
-      return { alive, lastSeenAt: current ? now : lastSeenAt, ...(current ?? readWorkerInfo(info)) }
+      return { id, alive, lastSeenAt: current ? now : lastSeenAt, ...(current ?? readWorkerInfo(info)) }
     })
-  const recent = workers.filter((worker) => worker.lastSeenAt > now - rateWindow)
   const unclaimed = backlog.map((row) => (row.kind === "activity" ? row.recent : 0))
-  return {
-    name,
-    workers: workers.flatMap(({ alive, arrivals: _, completions: __, ...worker }) => (alive ? [worker] : [])),
-    backlog: sumAll(backlog.map((row) => row.size)),
-    oldestAge: backlog.length === 0 ? undefined : now - Math.min(...backlog.map((row) => row.oldestDueAt)),
-    waiting: byHandler(backlog, now),
-    arrivalsPerMinute: sumAll([...unclaimed, ...recent.map((worker) => worker.arrivals)]),
-    completionsPerMinute: sumAll(recent.map((worker) => worker.completions))
+  const waiting = byHandler(backlog, now)
+  return (startedBy) => {
+    const workers = all.filter(({ id }) => id < idsFrom(startedBy + 1))
+    const recent = workers.filter((worker) => worker.lastSeenAt > now - rateWindow)
+    return {
+      name,
+      workers: workers.flatMap(({ alive, arrivals: _, completions: __, id: ___, ...worker }) =>
+        alive ? [worker] : []
+      ),
+      backlog: sumAll(backlog.map((row) => row.size)),
+      oldestAge: backlog.length === 0 ? undefined : now - Math.min(...backlog.map((row) => row.oldestDueAt)),
+      waiting,
+      arrivalsPerMinute: sumAll([...unclaimed, ...recent.map((worker) => worker.arrivals)]),
+      completionsPerMinute: sumAll(recent.map((worker) => worker.completions))
+    }
   }
 })
+
+/** A task list as it is now. */
+export const describeTaskList = (backend: Backend, name: string): Effect.Effect<TaskListDescription, StoreError> =>
+  Effect.map(readTaskList(backend, name), (describe) => describe(Infinity))
 
 /** The task lists that have a worker or work, by name. */
 export const taskListNames = Effect.fnUntraced(function* ({

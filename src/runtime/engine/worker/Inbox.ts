@@ -70,7 +70,7 @@ export class Inbox {
     return this.seen + this.#brought.length < this.posted
   }
 
-  /** Takes in a claim. Two claims may bring the same messages. */
+  /** Takes in a claim, or a read without one. Two may bring the same messages. */
   offer({ messages, posted, read }: Store.Unread): void {
     this.posted = Math.max(this.posted, posted)
     const known = this.seen + this.#brought.length - read

@@ -27,6 +27,8 @@ export const serve = Effect.fnUntraced(function* (
   const { clock, recovery, submit } = backend
   const { pollers, taskList } = settings
   const services = withoutCallers(yield* Effect.context<never>())
+  // A worker's id holds the store's time at which it started.
+  if (backend.time.isStale) yield* recovery.retryForever(backend.time.measure)
   const busy = yield* FiberSet.make<void, never>()
   const worker: WorkerContext = new WorkerContext({ backend, settings, registry, busy }, services, () =>
     attempts.interruptAll()
