@@ -1,4 +1,5 @@
 import { closeSync, fsyncSync, openSync, writeSync } from "node:fs"
+import { encryption } from "./engine/encryption.ts"
 import { fairness } from "./engine/fairness.ts"
 import { idle } from "./engine/idle.ts"
 import { jobs } from "./engine/jobs.ts"
@@ -25,5 +26,6 @@ export const parts = {
   jobs,
   idle,
   workers,
-  fairness
+  fairness,
+  encryption
 }

@@ -20,6 +20,14 @@ const pages = [
   "/schedules"
 ]
 
+const listings = {
+  "Runs.list": {},
+  "by a label": { labels: { tenant: "tenant7" } },
+  "by a label that no run has": { labels: { tenant: "none" } },
+  "by two labels": { labels: { region: "region1", tenant: "tenant7" }, limit: 50 },
+  "by a label and a rare status": { labels: { region: "region1" }, status: "failed" }
+}
+
 const throughput = async (store, empty, full) => {
   let megabytes = 0
   const rate = async (place, ids) => {
@@ -66,7 +74,10 @@ const reading = async (store, places) => {
       await reply.text()
     }
   const reads = [
-    ["Runs.list", ({ runtime }) => runtime.runPromise(Runs.list())],
+    ...Object.entries(listings).map(([name, options]) => [
+      name,
+      ({ runtime }) => runtime.runPromise(Runs.list(options))
+    ]),
     ...pages.map((path) => [path, page(path)])
   ]
   const ratios = {}
@@ -79,6 +90,14 @@ const reading = async (store, places) => {
   verdict("the worst", Math.max(...Object.values(ratios)), { atMost: 2 })
   for (const { runtime, server } of readers) await runtime.dispose().then(() => server.kill())
 }
+
+/** The processes of a system in which many schedules and followers wait. */
+const waiting = (store) =>
+  withStore[store](async (newPlace) => {
+    const place = JSON.stringify(await newPlace())
+    const { message } = await child(new URL("support/idle.ts", import.meta.url), [place, String(process.pid)])
+    verdict(`${store}: 10,000 schedules and 1,000 followers of a state, in % of a core`, 100 * message, { atMost: 2 })
+  })
 
 const stored = (store) =>
   withStore[store](async (newPlace) => {
@@ -105,5 +124,7 @@ export const parts = {
   "sqlite-long": () => long("SQLite"),
   "postgres-stored": () => stored("PostgreSQL"),
   "postgres-long": () => long("PostgreSQL"),
+  "sqlite-waiting": () => waiting("SQLite"),
+  "postgres-waiting": () => waiting("PostgreSQL"),
   growth
 }

@@ -52,7 +52,18 @@ const tasks = {
   start: () => example(["demo", ...args]),
   example: () => example(args),
   test() {
-    setUp(["nodejs", "openssh", "rclone", "asyncssh", "proftpd", "postgresql", "pgbouncer", "temporal", "chromium"])
+    setUp([
+      "nodejs",
+      "openssh",
+      "rclone",
+      "asyncssh",
+      "proftpd",
+      "postgresql",
+      "pgbouncer",
+      "temporal",
+      "chromium",
+      "bun"
+    ])
     build()
     // With arguments, only the tests that they name run.
     if (args.length === 0) {

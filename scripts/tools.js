@@ -115,6 +115,7 @@ const tools = {
     isPresent: () => ["sshd", "sftp", "ssh-keygen"].every(which),
     prepare: prepareSshd
   },
+  bun: { spec: "bun", description: "Bun", isPresent: () => which("bun") !== undefined },
   rclone: {
     spec: "rclone",
     description: "rclone",

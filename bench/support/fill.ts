@@ -12,7 +12,9 @@ const copies = ({ key, numbers, random, schema }, id, from, count) => {
   return `
     INSERT INTO ${schema}runs (key, id, ${columns}) SELECT ${key}, 'order:' || ${random}, ${columns} ${source} ${schema}runs WHERE id = '${id}';
     INSERT INTO ${schema}events (run, number, event) SELECT ${key}, number, event ${source} ${schema}events
-      WHERE run = (SELECT key FROM ${schema}runs WHERE id = '${id}');`
+      WHERE run = (SELECT key FROM ${schema}runs WHERE id = '${id}');
+    INSERT INTO ${schema}entries (run, kind, name, value) SELECT ${key}, 'label', name, name || n % CASE WHEN name = 'tenant' THEN 50 ELSE 3 END ${source}
+      (SELECT 'tenant' AS name UNION ALL SELECT 'region') AS labels;`
 }
 
 const sqlite = {
@@ -29,7 +31,7 @@ const postgresql = {
   numbers: (from, to) => `SELECT generate_series(${from}, ${to}) AS n`
 }
 
-/** The copies have random ids. The originals are "finished" and "sleeping". */
+/** The copies have random ids, and the labels of 50 tenants and 3 regions. The originals are "finished" and "sleeping". */
 export const fill = async (place, finished, sleeping) => {
   const runtime = runtimeFor(place, { handlers: [...workflows(), step] })
   await runtime.runPromise(

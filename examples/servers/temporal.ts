@@ -25,6 +25,8 @@ export const startTemporal = async () => {
     metricsPort!,
     "--log-level",
     "never",
+    "--search-attribute",
+    "PulseLabels=KeywordList",
     "--dynamic-config-value",
     "matching.enableFairness=true",
     // Otherwise deleting a run takes up to a minute.

@@ -6,6 +6,7 @@ import * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import { checkName } from "../internal/checks.ts"
 import { toMillis } from "../internal/duration.ts"
+import type { Labels } from "../runtime/model/labels.ts"
 
 /** Makes a flag optional: it is `undefined` if it is left out. */
 export const optional = <A>(flag: Flag.Flag<A>): Flag.Flag<A | undefined> =>
@@ -36,7 +37,7 @@ export const maybeRunId: Argument.Argument<string | undefined> = runId.pipe(
   Argument.map(Option.getOrUndefined)
 )
 
-/** The name of a workflow or a signal. */
+/** The name of a workflow, a signal or the like. */
 export const name = (what: string): Argument.Argument<string> =>
   Argument.String(what).pipe(
     Argument.withDescription(`The name of the ${what}`),
@@ -76,17 +77,40 @@ const parseTime = (given: string): Option.Option<number> => {
   return exists ? Option.map(DateTime.make(given), DateTime.toEpochMillis) : Option.none()
 }
 
-const time = (flag: string, description: string): Flag.Flag<number | undefined> =>
+/** A point in time, in milliseconds since the epoch. */
+export const time = (flag: string, description: string): Flag.Flag<number> =>
   Flag.String(flag).pipe(
     Flag.withDescription(description),
-    Flag.filterMap(parseTime, () => "a time such as 2026-03-02T08:00Z, or a duration such as 2h"),
-    optional
+    Flag.filterMap(parseTime, () => "a time such as 2026-03-02T08:00Z, or a duration such as 2h")
   )
+
+/** Labels, each as `--label NAME=VALUE`. */
+export const labels = (description: string): Flag.Flag<Labels | undefined> =>
+  Flag.String("label").pipe(
+    Flag.withDescription(`${description}, as NAME=VALUE; may be repeated`),
+    Flag.filterMap(
+      (given) =>
+        Option.map(Option.fromNullOr(/^([^=]+)=(.+)$/s.exec(given)), ([, label, value]) => [label!, value!] as const),
+      () => "NAME=VALUE, such as tenant=acme"
+    ),
+    Flag.atLeast(0),
+    Flag.map((pairs) => (pairs.length === 0 ? undefined : Object.fromEntries(pairs)))
+  )
+
+/** How a run is started. */
+export const runOptions = {
+  taskList: text("task-list", "The workflow's task list, if it is not default; pulse cannot read its definition"),
+  timeout: optional(duration("timeout", "The longest that the run may take")),
+  priority: optional(Flag.Int("priority").pipe(Flag.withDescription("From 1, which goes first, to 5; 3 by default"))),
+  fairness: text("fairness", "A key, such as a tenant; keys that have work waiting take turns"),
+  labels: labels("A label for the run")
+}
 
 /** Which runs a command is about. */
 export const filter = {
   workflow: text("workflow", "Only runs of this workflow"),
   idPrefix: text("id-prefix", "Only runs whose id starts with this"),
-  since: time("since", "Only runs started since this time, or this long ago"),
-  until: time("until", "Only runs started before this time, or this long ago")
+  labels: labels("Only runs with this label"),
+  since: optional(time("since", "Only runs started since this time, or this long ago")),
+  until: optional(time("until", "Only runs started before this time, or this long ago"))
 }

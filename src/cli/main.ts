@@ -12,6 +12,7 @@ import { policy } from "./policy.ts"
 import { readCommands } from "./readCommands.ts"
 import { exitCodes, pulse } from "./root.ts"
 import { writeCommands } from "./writeCommands.ts"
+import { schedules } from "./schedules.ts"
 
 const { version } = createRequire(import.meta.url)("../../package.json") as { readonly version: string }
 
@@ -45,7 +46,7 @@ const fail = (error: Error): Effect.Effect<void> => {
 }
 
 pulse.pipe(
-  Command.withSubcommands([...readCommands, ...writeCommands, policy]),
+  Command.withSubcommands([...readCommands, ...writeCommands, schedules, policy]),
   Command.run({ version }),
   Effect.catch(fail),
   // The library throws these for an option that is out of its bounds.

@@ -7,18 +7,20 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { serveDashboard } from "../dashboard/server.ts"
 import * as Diagnosis from "../diagnosis/Diagnosis.ts"
-import { type Line, nameOfRun, narrator, precedenceOf, utc, waitingFor } from "../diagnosis/narrate.ts"
+import { brief, type Line, nameOfRun, narrator, precedenceOf, utc, waitingFor } from "../diagnosis/narrate.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { oneLine } from "../internal/text.ts"
 import { statuses } from "../runtime/contract/views.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
 import * as Runs from "../runtime/Runs.ts"
-import * as Schedules from "../runtime/Schedules.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { findingLines, table } from "./format.ts"
-import { filter, maybeRunId, runId, text, toggle } from "./inputs.ts"
+import { filter, maybeRunId, name, runId, text, toggle } from "./inputs.ts"
 import { printResult, UsageError, withReader } from "./root.ts"
-import { removeSchedule } from "./writeCommands.ts"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import * as Argument from "effect/cli/Argument"
+import * as State from "../runtime/State.ts"
 
 /** What a run waits for, or what has ended it. */
 const waitsOrProblem = (run: Runs.RunDescription, now: number): Array<string> => {
@@ -78,6 +80,9 @@ const show = Command.make(
         `${nameOfRun(run)} "${id}": ${run.status}. Started ${utc(run.startedAt)} on "${run.taskList}"${precedenceOf(run)}${parent}.`,
         4000
       ),
+      ...Object.entries(run.labels ?? {}).map(([label, value]) => oneLine(`Label ${label}=${value}`)),
+      ...Object.entries(run.states ?? {}).map(([state, value]) => oneLine(`State ${state}: ${brief(value)}`)),
+      ...(run.encrypted === undefined ? [] : [run.encrypted]),
       ...events.flatMap(narrate).map(print),
       ...(run.outcome ? [] : waitsOrProblem(run, yield* Clock.currentTimeMillis)),
       ...(run.parked === undefined ? [] : [`Parked: ${oneLine(run.parked, 4000)}`])
@@ -127,27 +132,29 @@ const taskLists = Command.make(
   }, withReader)
 ).pipe(Command.withDescription("List the task lists with their workers and backlog"))
 
-const schedules = Command.make(
-  "schedules",
-  {},
-  Effect.fnUntraced(function* () {
-    const all = yield* Schedules.list
-    const rows = all.map(({ cron, lastRun, name, nextTickAt, timeZone, workflow }) => [
-      name,
-      workflow,
-      cron,
-      timeZone,
-      utc(nextTickAt),
-      lastRun ? `${lastRun.id} (${lastRun.status})` : "-"
-    ])
-    yield* printResult(
-      all,
-      all.length === 0
-        ? ["No schedules."]
-        : table([["NAME", "WORKFLOW", "CRON", "TIME ZONE", "NEXT", "LAST RUN"], ...rows])
-    )
+const state = Command.make(
+  "state",
+  {
+    id: runId,
+    state: Argument.optional(name("state")),
+    follow: toggle("follow", "Print each new value until the run ends")
+  },
+  Effect.fnUntraced(function* ({ follow, id, state }) {
+    if (Option.isNone(state)) {
+      if (follow) return yield* new UsageError({ message: "Name the state to follow." })
+      const { states = {} } = yield* Runs.describe(id)
+      const rows = Object.entries(states).map(([own, value]) => [own, brief(value, 1000)])
+      return yield* printResult(states, rows.length === 0 ? ["It has set no state."] : table(rows))
+    }
+    const { changes, get } = State.make(state.value, Schema.Json)
+    const print = (value: Schema.Json) => printResult(value, [brief(value, Infinity)])
+    if (follow) return yield* Stream.runForEach(changes(id), print)
+    yield* Option.match(yield* get(id), {
+      onSome: print,
+      onNone: () => printResult(null, ["It has not set that state."], false)
+    })
   }, withReader)
-).pipe(Command.withDescription("List the schedules"), Command.withSubcommands([removeSchedule]))
+).pipe(Command.withDescription("Print a run's states, or one of them; exit with 1 if that has not been set"))
 
 const exportRun = Command.make("export", { id: runId }, ({ id }) =>
   withReader(Effect.flatMap(Runs.exportHistory(id), (exported) => Console.log(JSON.stringify(exported))))
@@ -180,4 +187,4 @@ const dashboard = Command.make(
 ).pipe(Command.withDescription("Serve the read-only dashboard on this machine"))
 
 /** The commands that look at runs. */
-export const readCommands = [list, show, diagnose, taskLists, schedules, exportRun, dashboard] as const
+export const readCommands = [list, show, diagnose, taskLists, state, exportRun, dashboard] as const

@@ -10,6 +10,8 @@ import * as References from "effect/References"
 import type { Engine } from "../runtime/contract/service.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { optional, toggle } from "./inputs.ts"
+import * as Redacted from "effect/Redacted"
+import type { Encryption } from "../encryption/Keyring.ts"
 
 /** A command was given something that it cannot use. */
 export class UsageError extends Data.TaggedError("UsageError")<{ readonly message: string }> {}
@@ -43,10 +45,22 @@ export type Root = Effect.Services<typeof pulse>
 const load = <A>(needs: string, module: () => Promise<A>): Effect.Effect<A, UsageError> =>
   Effect.tryPromise({ try: module, catch: (error) => new UsageError({ message: `This needs ${needs}. ${error}` }) })
 
+/** The keys in `PULSE_KEYS`: each as `ID:BASE64`, with commas between them. */
+const encryptionOf = (keys: string | undefined): Encryption | undefined =>
+  keys?.trim()
+    ? {
+        keys: keys.split(",").map((entry) => {
+          const [, id = "", key = ""] = /^([^:]*):(.*)$/.exec(entry.trim()) ?? []
+          return { id, key: Redacted.make(key) }
+        })
+      }
+    : undefined
+
 const engine = (migrate: boolean): Layer.Layer<Engine, UsageError | StoreError, Root> =>
   Layer.unwrap(
     Effect.gen(function* () {
       const { db, namespace, schema, temporal, tls } = yield* pulse
+      const encryption = encryptionOf(process.env.PULSE_KEYS)
       if (temporal && db)
         return yield* new UsageError({
           message: "Give --db (or PULSE_DB) or --temporal (or PULSE_TEMPORAL), and not both."
@@ -56,6 +70,7 @@ const engine = (migrate: boolean): Layer.Layer<Engine, UsageError | StoreError, 
           address: temporal,
           namespace,
           tls: tls || undefined,
+          encryption,
           apiKey: process.env.TEMPORAL_API_KEY || undefined
         }
         return (yield* load("the packages of Temporal", () => import("../temporal/Temporal.ts"))).layer(options)
@@ -66,13 +81,14 @@ const engine = (migrate: boolean): Layer.Layer<Engine, UsageError | StoreError, 
         const { layer } = yield* load("the package @effect/sql-pg", () => import("../stores/Postgres.ts"))
         // Its advice on options is for programs, and not for the user of a command.
         const quiet = Layer.succeed(References.MinimumLogLevel, "Warn")
-        return Layer.provide(layer({ url: db, schema, create: false, migrate }), quiet)
+        return Layer.provide(layer({ url: db, schema, create: false, migrate, encryption }), quiet)
       }
       // A URL may hold a password, so it must not appear in a message as the name of a file.
       if (db.includes("://"))
         return yield* new UsageError({ message: "--db must be a file, or a URL that starts with postgres://." })
       return (yield* load("node:sqlite", () => import("../stores/Sqlite.ts"))).layer({
         filename: db,
+        encryption,
         create: false,
         migrate
       })

@@ -1,5 +1,4 @@
-// The commands that start, end and repair runs, and the one that removes a schedule.
-import * as Argument from "effect/cli/Argument"
+// The commands that start, message, end and repair runs.
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
@@ -7,15 +6,21 @@ import * as Schema from "effect/Schema"
 import { brief } from "../diagnosis/narrate.ts"
 import { counted, oneLine } from "../internal/text.ts"
 import * as RetryPolicy from "../policy/RetryPolicy.ts"
-import { toStartRequest } from "../runtime/contract/requests.ts"
+import { toStartRequest, toUpdateRequest } from "../runtime/contract/requests.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
 import { makeCodec } from "../runtime/model/codec.ts"
 import * as Runs from "../runtime/Runs.ts"
-import * as Schedules from "../runtime/Schedules.ts"
 import * as Signal from "../runtime/Signal.ts"
-import { duration, filter, json, maybeRunId, name, optional, runId, text, toggle } from "./inputs.ts"
+import { duration, filter, json, maybeRunId, name, optional, runId, runOptions, text, toggle } from "./inputs.ts"
 import { printResult, type Root, UsageError, withEngine } from "./root.ts"
+
+const printOutcome = (id: string, outcome: Runs.Outcome): Effect.Effect<void, never, Root> => {
+  // A declared error may have no message.
+  const error = outcome._tag === "Failed" ? brief(outcome.error, 4000) : ""
+  const words = outcome._tag === "Succeeded" ? brief(outcome.value, Infinity) : oneLine(problemOf(id, outcome)!, 4000)
+  return printResult({ id, outcome }, [words || error], outcome._tag === "Succeeded")
+}
 
 const start = Command.make(
   "start",
@@ -23,11 +28,9 @@ const start = Command.make(
     workflow: name("workflow"),
     payload: json("payload"),
     id: text("id", "The run's id; starting it twice is harmless"),
-    taskList: text("task-list", "The workflow's task list, if it is not default; pulse cannot read its definition"),
-    timeout: optional(duration("timeout", "The longest that the run may take")),
+    ...runOptions,
     delay: optional(duration("delay", "Begin this much later")),
-    priority: optional(Flag.Int("priority").pipe(Flag.withDescription("From 1, which goes first, to 5; 3 by default"))),
-    fairness: text("fairness", "A key, such as a tenant; keys that have work waiting take turns"),
+
     wait: toggle("wait", "Wait for its end; exit with 1 unless it succeeds")
   },
   Effect.fnUntraced(function* ({ payload, wait, workflow, ...options }) {
@@ -39,9 +42,7 @@ const start = Command.make(
     }
     const { id, outcome } = yield* (yield* Engine).start(yield* toStartRequest(definition, payload, options))
     if (!wait) return yield* printResult({ id }, [id])
-    const ended = yield* outcome
-    const words = ended._tag === "Succeeded" ? brief(ended.value, Infinity) : oneLine(problemOf(id, ended)!, 4000)
-    yield* printResult({ id, outcome: ended }, [words], ended._tag === "Succeeded")
+    yield* printOutcome(id, yield* outcome)
   }, withEngine)
 ).pipe(Command.withDescription("Start a run, and print its id"))
 
@@ -58,6 +59,20 @@ const signal = Command.make(
     yield* printResult({ id, signal }, ["Sent."])
   }, withEngine)
 ).pipe(Command.withDescription("Send a signal to a run"))
+
+const update = Command.make(
+  "update",
+  {
+    id: runId,
+    update: name("update"),
+    request: json("request"),
+    key: text("key", "The same key gives the same answer")
+  },
+  Effect.fnUntraced(function* ({ id, key, request, update }) {
+    const definition = { name: update, payload: makeCodec("The request", Schema.Json) }
+    yield* printOutcome(id, yield* (yield* Engine).request(yield* toUpdateRequest(definition, id, request, { key })))
+  }, withEngine)
+).pipe(Command.withDescription("Send a request to a run, and print its answer; exit with 1 if it is refused"))
 
 const endCommand = (verb: string, end: typeof Runs.cancel, description: string, done: string) =>
   Command.make(
@@ -143,20 +158,11 @@ const purge = Command.make(
   }, withEngine)
 ).pipe(Command.withDescription("Remove old runs that have ended"))
 
-/** `pulse schedules remove`. */
-export const removeSchedule = Command.make(
-  "remove",
-  { name: Argument.String("name") },
-  Effect.fnUntraced(function* ({ name }) {
-    const removed = yield* Schedules.remove(name)
-    yield* printResult({ name, removed }, [removed ? "Removed." : "It had been removed already."], removed)
-  }, withEngine)
-).pipe(Command.withDescription("End a schedule, until a worker that has it starts"))
-
 /** The commands that change runs. */
 export const writeCommands = [
   start,
   signal,
+  update,
   endCommand("cancel", Runs.cancel, "Interrupt a run; its finalizers and compensation run", "It is being cancelled."),
   endCommand("terminate", Runs.terminate, "End a run at once, with no finalizer", "Terminated."),
   resume,

@@ -89,11 +89,11 @@ export const retriesPage: Effect.Effect<Page, StoreError, Engine> = Effect.gen(f
 export const schedulesPage: Effect.Effect<Page, StoreError | WorkflowError, Engine> = Effect.map(
   Schedules.list,
   (all) => {
-    const rows = all.map(({ cron, lastRun, name, nextTickAt, timeZone, workflow }) => [
+    const rows = all.map(({ cron, lastRun, name, nextTickAt, paused, timeZone, workflow }) => [
       name,
       workflow,
       `${cron} (${timeZone})`,
-      utc(nextTickAt),
+      paused ? "paused" : utc(nextTickAt),
       lastRun && markup`${runLink(lastRun.id)} ${badge(lastRun.status)}`
     ])
     return {

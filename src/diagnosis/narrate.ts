@@ -6,9 +6,11 @@ import { never } from "../runtime/decider/suspicion.ts"
 import type { PendingActivity, RunDescription } from "../runtime/contract/views.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
 import { type AttemptTiming, factsOf, type FailedAttempt } from "../runtime/model/ActivityError.ts"
-import { droppedPrefix, type Event, type Outcome, refusedPrefix } from "../runtime/model/history.ts"
+import { droppedPrefix, type Event, longPrefix, type Outcome, refusedPrefix } from "../runtime/model/history.ts"
 import type { RunOf } from "../runtime/model/job.ts"
 import type { PrecedenceOptions } from "../runtime/model/precedence.ts"
+import { describeSignal } from "../runtime/model/update.ts"
+import { notTaken } from "../runtime/findings/signals.ts"
 
 /** A stored value, cut short. */
 export const brief = (value: unknown, limit = 120): string => oneLine(JSON.stringify(value), limit)
@@ -43,6 +45,7 @@ const describeEvent = (event: Event, id: string): string | undefined => {
     case "ActivityFailed":
       return describeFailure(event.attempt)
     case "AttemptHandedOver":
+      if (event.unreadable !== undefined) return `attempt ${event.attempt.number} was handed over. ${event.unreadable}`
       if (event.attempt.suspects === undefined)
         return `attempt ${event.attempt.number} was handed over ${timing(event.attempt)}`
       return `attempt ${event.attempt.number} lost its worker ${timing(event.attempt)}, and ${event.quarantined ? "waits for an operator" : "runs again at no cost"}`
@@ -69,10 +72,16 @@ const describeEvent = (event: Event, id: string): string | undefined => {
     case "SignalSent":
       return event.refusal ? `could not be sent: ${event.refusal._tag}` : `sent to "${id}"`
     case "SignalReceived":
-      return `received signal ${event.signal} with ${brief(event.value)}`
+      return `received ${describeSignal(event.signal)} with ${brief(event.value)}`
     case "SignalsAwaited":
-      return event.signals.length === 0 ? undefined : `waits for signal ${event.signals.join(" or ")}`
+      if (event.abandoned) return notTaken(event.abandoned[0]!).evidence
+      return event.signals.length === 0
+        ? undefined
+        : `waits for ${event.signals.map(describeSignal).join(" or ").replaceAll(" or signal ", " or ")}`
+    case "RequestAnswered":
+      return `${event.refused ? "refused" : "answered"} ${describeSignal(event.signal)}`
     case "Patched":
+      if (event.name.startsWith(longPrefix)) return "was told that it should continue as new"
       if (event.name.startsWith(refusedPrefix)) return `${event.name}, because storing would have changed it`
       return event.name.startsWith(droppedPrefix)
         ? `${event.name}, which did not fit its Schema`
@@ -142,6 +151,7 @@ export const waitingFor = (run: RunDescription, now: number): Array<string> =>
     ...run.activities.map((activity) => describePending(activity, now)),
     ...run.children.map(({ id, workflow }) => `child "${id}" of ${workflow}`),
     ...run.awaitedSignals.map((signal) => `signal ${signal}`),
+    ...(run.awaitedUpdates ?? []).map((update) => `request ${update}`),
     ...run.timers.map(({ fireAt }) => `a timer at ${utc(fireAt)}`)
   ].map((line) => oneLine(line))
 

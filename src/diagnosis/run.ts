@@ -20,6 +20,7 @@ import type { DiagnosisContext } from "./DiagnosisContext.ts"
 import { ofRates } from "./rates.ts"
 import { longWait } from "./taskList.ts"
 import { type Lane, lanesOf, timeSpent, type Use, uses } from "./timeline.ts"
+import { notTaken } from "../runtime/findings/signals.ts"
 
 /** What is known about a run. */
 export interface RunFacts extends DiagnosisContext {
@@ -204,6 +205,8 @@ export const explainRun = (facts: RunFacts): Explanation => {
   const spent = timeSpent(lanes)
   const reason = run.parked ?? aborted?.parked
   if (reason !== undefined) decisive.push(run.quarantined ? poisonRun(reason) : parked(reason, lanes.length > 0))
+  const awaited = outcome === undefined ? events.findLast((event) => event._tag === "SignalsAwaited") : undefined
+  decisive.push(...(awaited?.abandoned ?? []).map(notTaken))
   if (outcome === undefined) others.push(...ofHistorySize(events.length))
   if (aborted?.reason._tag === "TimedOut") decisive.push(timedOut(aborted.reason.timeout, spent))
   others.push(...mostlyBackoff(spent.backoff, (run.endedAt ?? now) - run.startedAt))

@@ -2,6 +2,8 @@
 import type { RunDescription } from "../runtime/contract/views.ts"
 import type { AttemptTiming, FailedAttempt } from "../runtime/model/ActivityError.ts"
 import { type Event, type EventOf, positioned } from "../runtime/model/history.ts"
+import { updateOf } from "../runtime/model/update.ts"
+import { parkedRetry } from "../runtime/decider/Steps.ts"
 
 /** What a run's time is spent on. Where two uses overlap, the one that comes first in this list counts. */
 export const uses = ["attempt", "queue", "backoff", "child", "signal", "timer"] as const
@@ -72,6 +74,7 @@ const applyEvent = (lane: Lane, position: number, event: Event): void => {
     case "AttemptHandedOver":
       addAttempt(lane, event.attempt, "cancelled")
       if (event.quarantined) lane.dueAt = Infinity
+      if (event.unreadable !== undefined) lane.dueAt += parkedRetry
       return void (lane.task = position)
     case "ActivitySucceeded":
       // A resume records a success a second time.
@@ -115,6 +118,7 @@ const applyEvent = (lane: Lane, position: number, event: Event): void => {
     case "ChildCancelRequested":
     case "SignalReceived":
     case "Patched":
+    case "RequestAnswered":
     case "CancelRequested":
     case "Resumed":
     case "ContinuedAsNew":
@@ -136,7 +140,9 @@ const laneBegunBy = (event: Event): readonly [Use, name: string] | undefined => 
     case "SignalRequested":
       return ["signal", `send ${event.signal}`]
     case "SignalsAwaited":
-      return event.signals.length === 0 ? undefined : ["signal", `wait for ${event.signals.join(" or ")}`]
+      return event.signals.length === 0
+        ? undefined
+        : ["signal", `wait for ${event.signals.map((signal) => updateOf(signal) ?? signal).join(" or ")}`]
   }
 }
 

@@ -22,6 +22,15 @@ export const quick: RetryPolicy = make({ maxAttempts: 2, delay: 1000, maxDelay: 
 /** Three retries, after 5, 10 and 20 seconds, each plus up to a second. For a service that recovers slowly. */
 export const patient: RetryPolicy = make({ maxAttempts: 3, delay: 5000, maxDelay: 20_000, maxJitter: 1000 })
 
+/**
+ * The default waits with no end to retries, for polling. It still retries only the errors that the default does. In a
+ * workflow each retry is an event, so a history is full after about six days. A policy file cannot choose it.
+ */
+export const forever: RetryPolicy = make(
+  { maxAttempts: Number.MAX_SAFE_INTEGER },
+  { attemptLimit: Number.MAX_SAFE_INTEGER }
+)
+
 /** One try and no retry. */
 export const none: RetryPolicy = make({ maxAttempts: 0 })
 

@@ -28,7 +28,7 @@ export type { Callable, Executor, Options, Provided } from "./model/activity.ts"
 export type { CallOptions } from "./model/definition.ts"
 export type { Limit } from "./model/limit.ts"
 export { ActivityError, type FailedAttempt, type Reason } from "./model/ActivityError.ts"
-export type { Attempt, CurrentAttempt, HeartbeatOptions } from "./model/attempt.ts"
+export type { Attempt, AttemptRun, CurrentAttempt, HeartbeatOptions } from "./model/attempt.ts"
 export { type Supervised, type SuperviseOptions, superviseWith } from "./supervisor/supervise.ts"
 
 /** The definition of an activity: its name, its Schemas and its defaults. It holds no code. */

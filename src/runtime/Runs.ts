@@ -47,7 +47,7 @@ export const history = (id: string): Effect.Effect<ReadonlyArray<Event>, Workflo
 export const exportHistory = (id: string): Effect.Effect<ExportedRun, WorkflowError, Engine> =>
   Engine.use((engine) => engine.exportHistory(id))
 
-/** A run's history, and then its events as they are stored. It ends with the run. */
+/** A run's history, and then its events as they are stored, also across `continueAsNew`. It ends with the run. */
 export const follow = (id: string): Stream.Stream<Event, WorkflowError, Engine> =>
   Stream.unwrap(Engine.useSync((engine) => engine.follow(id)))
 
@@ -106,7 +106,7 @@ export const retryNow = (id: string): Effect.Effect<boolean, WorkflowError, Engi
   Engine.use((engine) => engine.retryNow(id))
 
 /** Which runs a bulk repair looks at. */
-export type Filter = Pick<ListOptions, "workflow" | "idPrefix" | "since" | "until">
+export type Filter = Pick<ListOptions, "workflow" | "idPrefix" | "labels" | "since" | "until">
 
 /** What a bulk repair has done. */
 export interface Repaired {

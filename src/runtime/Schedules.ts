@@ -2,24 +2,29 @@
  * A schedule starts a workflow at the times of a cron expression. It is itself a run, with the id `schedule:NAME`, so
  * each tick happens once however many workers have it.
  */
-import * as Clock from "effect/Clock"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
-import * as Equal from "effect/Equal"
 import * as Option from "effect/Option"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { checkName } from "../internal/checks.ts"
+import { isSameData } from "../internal/roundTrip.ts"
+import { messageOf, oneLine } from "../internal/text.ts"
 import type { Engine } from "./contract/service.ts"
+import { requestOf, toStoredStart } from "./contract/storedStart.ts"
 import { engineTime } from "./contract/time.ts"
-import { after, CronPlan, dueTick, later, onOverlap, State } from "./cron/plan.ts"
-import { defineActivity } from "./model/activity.ts"
+import { abbreviationProblem, parse } from "./cron/expression.ts"
+import { CronPlan, type Order, State, tickAfter } from "./cron/plan.ts"
+import { defaultTaskList } from "./model/definition.ts"
 import { combine, type Handler } from "./model/handler.ts"
-import type { StoreError, WorkflowError } from "./model/WorkflowError.ts"
+import { checkLabels } from "./model/labels.ts"
 import { checkPrecedence } from "./model/precedence.ts"
+import type { StartRequest } from "./model/Starter.ts"
+import { type StoreError, WorkflowError } from "./model/WorkflowError.ts"
 import * as Runs from "./Runs.ts"
-import * as Signal from "./Signal.ts"
-import * as Workflow from "./Workflow.ts"
+import { builtInTicker, makeTicker, Ordered, prefix } from "./schedules/ticker.ts"
+import { runsOf, tickId, triggeredId } from "./schedules/ticks.ts"
+import type * as Workflow from "./Workflow.ts"
 
 export type { CronPlan } from "./cron/plan.ts"
 
@@ -36,7 +41,7 @@ export interface Payloads<Payload> {
 /** The rest of a schedule's options. */
 export interface Timing<Payload> extends Workflow.RunOptions {
   readonly workflow: Pick<Workflow.Workflow<Payload, unknown, unknown>, "name" | "start">
-  /** Five fields, or six with seconds first. */
+  /** Five fields, six with seconds first, or a name such as `"@daily"`. */
   readonly cron: string
   /** An IANA name such as `"Europe/Berlin"`. `"UTC"` if left out. */
   readonly timeZone?: string | undefined
@@ -49,57 +54,41 @@ export interface Timing<Payload> extends Workflow.RunOptions {
 /** An active schedule. */
 export interface Description extends CronPlan {
   readonly name: string
+  /** While it is paused, this is the tick at which it stopped. */
   readonly nextTickAt: number
+  /** Set while it is paused. */
+  readonly paused?: true
   /** The run of its latest tick, unless that has been purged. */
   readonly lastRun: Runs.RunSummary | undefined
 }
 
-const prefix = "schedule:"
-
-/** Each worker sends its version of the schedule when it starts, and the latest one wins. */
-const Planned = Signal.make("Planned", State)
+/** What a schedule that is created at run time starts, and when. */
+export type CreateOptions<Payload> = Timing<Payload> &
+  (void extends NoInfer<Payload> ? { readonly payload?: NoInfer<Payload> } : { readonly payload: NoInfer<Payload> })
 
 const decodePlan = Schema.decodeUnknownSync(CronPlan)
 
-/** The runs of a schedule's ticks, newest first. Their children are left out, whose ids may have the same prefix. */
-const runsOf = (
-  name: string,
-  { workflow }: CronPlan,
-  options: Runs.ListOptions
-): Effect.Effect<Array<Runs.RunSummary>, StoreError, Engine> =>
-  Effect.map(Runs.list({ ...options, workflow, idPrefix: `${name}@` }), (runs) =>
-    runs.filter(({ id }) => /^@[\dT:-]+Z$/.test(id.slice(name.length)))
-  )
+/** Throws if the name or an option is invalid. */
+const toPlan = <Payload>(name: string, options: Timing<Payload>): CronPlan => {
+  const { cron, missed = "latest", overlap = "skip", timeZone = "UTC" } = options
+  const plan = decodePlan({ workflow: options.workflow.name, cron, timeZone, overlap, missed })
+  tickAfter(plan, 0)
+  checkPrecedence(options)
+  checkLabels(options.labels ?? {})
+  checkName("A schedule's name", name)
+  return plan
+}
 
-const takeTick = Effect.fnUntraced(function* <Payload>(name: string, options: Options<Payload>, state: State) {
-  const { plan } = state
-  const now = yield* engineTime
-  const tick = dueTick(state, now)
-  if (tick === undefined) return after(plan, now)
-  const id = `${name}@${new Date(tick).toISOString().replace(".000", "")}`
-  const open = plan.overlap === "allow" ? [] : yield* runsOf(name, plan, { status: ["running", "parked"] })
-  const others = open.filter((run) => run.id !== id)
-  const action = onOverlap(
-    plan,
-    tick,
-    others.map((run) => run.startedAt)
-  )
-  if (action === "skip")
-    yield* Effect.logInfo(`Schedule "${name}" skips "${id}", because "${others[0]!.id}" has not ended.`)
-  if (action === "cancel") for (const run of others) yield* Runs.cancel(run.id, { note: `"${id}" takes its place.` })
-  if (action === "cancel" || action === "wait") return later(plan, tick, now, Math.max(tick, others[0]!.startedAt))
-  if (action === "start") {
-    const { fairness, priority, taskList, timeout, workflow } = options
-    const payload = options.payload?.(DateTime.makeZonedUnsafe(tick, { timeZone: plan.timeZone }))
-    yield* Effect.catchReason(
-      workflow.start(payload as Payload, { id, taskList, timeout, priority, fairness }),
-      "WorkflowError",
-      "AlreadyExists",
-      () => Effect.void
-    )
-  }
-  return after(plan, tick)
+const runOptionsOf = ({ fairness, labels, priority, taskList, timeout }: Workflow.RunOptions): Workflow.RunOptions => ({
+  taskList,
+  timeout,
+  priority,
+  fairness,
+  labels
 })
+
+const invalid = (name: string, message: string): WorkflowError =>
+  new WorkflowError({ id: prefix + oneLine(String(name)), reason: { _tag: "Invalid", message } })
 
 /**
  * Makes a schedule, to be listed among a worker's handlers. It is active from the first start of such a worker, and
@@ -120,68 +109,153 @@ const takeTick = Effect.fnUntraced(function* <Payload>(name: string, options: Op
  * ```
  */
 export const make = <Payload>(name: string, options: Options<Payload>): Handler => {
-  const { cron, missed = "latest", overlap = "skip", timeZone = "UTC" } = options
-  const plan = decodePlan({ workflow: options.workflow.name, cron, timeZone, overlap, missed })
-  after(plan, 0)
-  checkPrecedence(options)
-  const id = prefix + checkName("A schedule's name", name)
-  const Ticker = Workflow.make(id, { payload: State })
-  const Tick = defineActivity(`${id}.tick`, {
-    payload: State,
-    success: State,
-    classify: () => ({ category: "SERVER_ERROR", code: "TICK_FAILED" })
-  })
+  const plan = toPlan(name, options)
+  const { handlers, install } = makeTicker(
+    prefix + name,
+    () => (id, tick) => options.workflow.start(options.payload?.(tick) as Payload, { id, ...runOptionsOf(options) })
+  )
+  const onStart = Effect.fnUntraced(function* (taskList: string) {
+    const doubt = abbreviationProblem(plan.timeZone)
+    if (doubt !== undefined) yield* Effect.logWarning(`Schedule "${name}": ${doubt}`)
+    yield* Effect.retry(
+      Effect.flatMap(engineTime, (now) => install(name, { plan, tick: tickAfter(plan, now) }, taskList)),
+      { while: ({ reason }) => reason._tag === "StoreFailed", schedule: Schedule.spaced("100 millis") }
+    )
+  }, Effect.orDie)
+  return combine(Effect.succeed([...handlers, { build: Effect.succeed([{ onStart }]) }]))
+}
 
-  const body = Effect.fnUntraced(function* (state: State) {
-    const wait = (state.retryAt ?? state.tick) - (yield* Clock.currentTimeMillis)
-    // The timer is always set, so that the steps do not depend on the clock.
-    const planned = yield* Effect.timeoutOption(Planned.receive, Math.max(1, wait))
-    if (Option.isSome(planned)) {
-      const next = planned.value
-      const hasSameTicks = Equal.equals([next.plan.cron, next.plan.timeZone], [state.plan.cron, state.plan.timeZone])
-      return yield* Ticker.continueAsNew(hasSameTicks ? { ...state, plan: next.plan } : next)
-    }
-    const again = Effect.as(Effect.sleep("1 minute"), state)
-    return yield* Ticker.continueAsNew(yield* Effect.catch(Tick.execute(state), () => again))
-  })
+const stateOf = Effect.fnUntraced(function* (name: string) {
+  const { encrypted, endedAt, id, payload } = yield* Runs.describe(prefix + name)
+  if (endedAt === undefined && Schema.is(State)(payload)) return payload
+  return yield* endedAt === undefined && encrypted
+    ? invalid(name, encrypted)
+    : new WorkflowError({ id, reason: { _tag: "NotFound" } })
+})
 
-  const onStart = Effect.fnUntraced(
-    function* (taskList: string) {
-      const state = after(plan, yield* engineTime)
-      const before = yield* Effect.catchReason(Runs.describe(id), "WorkflowError", "NotFound", () => Effect.undefined)
-      const moves = before !== undefined && before.endedAt === undefined && before.taskList !== taskList
-      if (moves) yield* Runs.terminate(id, { note: `it moves to task list "${taskList}".` })
-      const from = moves && Schema.is(State)(before.payload) ? before.payload : state
-      yield* Ticker.startOrSignal(from, { id, taskList, signal: Planned, value: state })
-    },
-    Effect.retry({ while: ({ reason }) => reason._tag === "StoreFailed", schedule: Schedule.spaced("100 millis") }),
-    Effect.orDie
+/** A change is stored at once, and a worker applies it. This gives that a moment, so that a listing shows it. */
+const awaitApplied = (name: string, isApplied: (state: State) => boolean): Effect.Effect<void, never, Engine> =>
+  stateOf(name).pipe(
+    Effect.repeat({
+      until: isApplied,
+      schedule: Schedule.upTo(Schedule.exponential(5, 1.5), { duration: "2 seconds" })
+    }),
+    Effect.ignore
   )
 
-  const handlers = [
-    Ticker.implement(body),
-    Tick.implement((state) => takeTick(name, options, state)),
-    { build: Effect.succeed([{ onStart }]) }
-  ]
-  // The cast drops `Engine` from the services, because every worker has one.
-  return combine(Effect.succeed(handlers)) as Handler
+/**
+ * Creates a schedule at run time, or changes the one that has this name. Any worker on the workflow's task list runs it.
+ *
+ * @example
+ * ```ts
+ * import { Schema } from "effect"
+ * import { Schedules, Workflow } from "effect-pulse"
+ *
+ * const Remind = Workflow.make("Remind", { payload: { user: Schema.String } })
+ *
+ * const remindDaily = (user: string, timeZone: string) =>
+ *   Schedules.create(`remind-${user}`, { workflow: Remind, cron: "0 9 * * *", timeZone, payload: { user } })
+ * ```
+ */
+export const create = Effect.fnUntraced(function* <Payload>(
+  name: string,
+  options: CreateOptions<Payload>
+): Effect.fn.Return<void, WorkflowError, Engine> {
+  const plan = yield* Effect.try({
+    try: () => toPlan(name, options),
+    catch: (error) => invalid(name, messageOf(error))
+  })
+  const doubt = abbreviationProblem(plan.timeZone)
+  if (doubt !== undefined) return yield* invalid(name, doubt)
+  // The id checks that those of its runs are not too long.
+  const first = options.workflow.start(options.payload as Payload, {
+    id: triggeredId(name, 0),
+    ...runOptionsOf(options)
+  })
+  const start = toStoredStart(yield* requestOf<StartRequest>(first))
+  const state = { plan, start, tick: tickAfter(plan, yield* engineTime) }
+  yield* builtInTicker.install(name, state, start.taskList ?? defaultTaskList)
+  yield* awaitApplied(name, (stored) => isSameData([stored.plan, stored.start], [plan, start]))
+})
+
+const order = (name: string, toOrder: (now: number) => Order): Effect.Effect<number, WorkflowError, Engine> =>
+  Effect.tap(Effect.andThen(stateOf(name), engineTime), (now) => Ordered.send(prefix + name, toOrder(now)))
+
+/** Stops a schedule's ticks until `unpause`. Its runs go on. It fails with `NotFound` if there is no such schedule. */
+export const pause = (name: string): Effect.Effect<void, WorkflowError, Engine> =>
+  Effect.andThen(
+    order(name, () => ({ _tag: "Pause" })),
+    awaitApplied(name, ({ paused }) => paused === true)
+  )
+
+/** Lets a paused schedule go on with its next tick. Those of the pause are left out, and `backfill` starts them. */
+export const unpause = (name: string): Effect.Effect<void, WorkflowError, Engine> =>
+  Effect.andThen(
+    order(name, (at) => ({ _tag: "Unpause", at })),
+    awaitApplied(name, ({ paused }) => !paused)
+  )
+
+/** Has a schedule start one run now, also while it is paused or an earlier run goes on. It gives the id that this run will have. */
+export const trigger = (name: string): Effect.Effect<string, WorkflowError, Engine> =>
+  Effect.map(
+    order(name, (at) => ({ _tag: "Trigger", at })),
+    (at) => triggeredId(name, at)
+  )
+
+/** The ticks at or after `from`, and at or before `to`. */
+export interface BackfillOptions {
+  readonly from: DateTime.DateTime.Input
+  readonly to: DateTime.DateTime.Input
 }
+
+const mostTicks = 1000
+
+/**
+ * Has a schedule start the runs of some past ticks, and gives their ids. A tick that has its run is left alone. Unless
+ * `overlap` is `"allow"`, each run waits for the one before.
+ */
+export const backfill = Effect.fnUntraced(function* (
+  name: string,
+  options: BackfillOptions
+): Effect.fn.Return<ReadonlyArray<string>, WorkflowError, Engine> {
+  const [{ plan }, now] = [yield* stateOf(name), yield* engineTime]
+  const [from = Number.NaN, to = Number.NaN] = [options.from, options.to].map((time) =>
+    Option.getOrUndefined(Option.map(DateTime.make(time), DateTime.toEpochMillis))
+  )
+  if (!(from <= to)) return yield* invalid(name, "from and to must be points in time, and from must not be the later.")
+  const [next, ticks] = [parse(plan.cron, plan.timeZone), new Array<number>()]
+  for (let tick = next(from - 1); tick <= Math.min(to, now); tick = next(tick)) {
+    if (ticks.push(tick) > mostTicks)
+      return yield* invalid(name, `one backfill may have ${mostTicks} ticks. Choose a shorter time.`)
+  }
+  yield* Ordered.send(prefix + name, { _tag: "Backfill", ticks })
+  return ticks.map((tick) => tickId(name, tick))
+})
+
+const describe = Effect.fnUntraced(function* ({ id }: Runs.RunSummary) {
+  const { encrypted, payload } = yield* Runs.describe(id)
+  const name = id.slice(prefix.length)
+  if (encrypted) yield* Effect.logWarning(`Schedule "${name}" is left out. ${encrypted}`)
+  if (!Schema.is(State)(payload)) return []
+  const [lastRun] = yield* runsOf(name, payload.plan, { limit: 10 })
+  return [
+    { name, ...payload.plan, nextTickAt: payload.tick, ...(payload.paused && { paused: true as const }), lastRun }
+  ]
+})
 
 /** The active schedules, sorted by name. */
 export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.gen(
   function* () {
-    const found: Array<Description> = []
-    for (const { id } of yield* Runs.list({ idPrefix: prefix, status: ["running", "parked"], limit: 10_000 })) {
-      const { payload } = yield* Runs.describe(id)
-      if (!Schema.is(State)(payload)) continue
-      const name = id.slice(prefix.length)
-      const [lastRun] = yield* runsOf(name, payload.plan, { limit: 10 })
-      found.push({ name, ...payload.plan, nextTickAt: payload.tick, lastRun })
+    const [found, limit] = [new Array<Description>(), 10_000]
+    for (let after: string | undefined; ;) {
+      const page = yield* Runs.list({ idPrefix: prefix, status: ["running", "parked"], limit, after })
+      found.push(...(yield* Effect.forEach(page, describe, { concurrency: 10 })).flat())
+      if (page.length < limit) return found.sort((a, b) => (a.name < b.name ? -1 : 1))
+      after = page.at(-1)!.key
     }
-    return found.sort((a, b) => (a.name < b.name ? -1 : 1))
   }
 )
 
-/** Ends a schedule, and leaves its runs alone. Take it out of the handlers first, or the next worker brings it back. */
+/** Ends a schedule, and leaves its runs alone. If it is among the handlers, take it out first, or the next worker brings it back. */
 export const remove = (name: string): Effect.Effect<boolean, WorkflowError, Engine> =>
   Runs.terminate(prefix + name, { note: "the schedule was removed." })

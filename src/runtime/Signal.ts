@@ -11,8 +11,8 @@ import type { WorkflowError } from "./model/WorkflowError.ts"
 
 export type { Encodes, SendOptions } from "./contract/requests.ts"
 
-/** The definition of a signal: its name and its Schema. */
-export interface Signal<A, P = unknown> extends Encodes {
+/** The definition of a signal: its name and its Schema. `_Name` lets `receiveAny` tell signals apart. */
+export interface Signal<A, P = unknown, _Name extends string = string> extends Encodes {
   /** A struct if it was declared as fields. `P` is its exact type, which an annotation may leave out. */
   readonly payloadSchema: P & Schema.Codec<A, unknown>
   /** Takes the run's oldest unread signal of this name, or waits for one. Interrupting the wait loses no signal. */
@@ -36,16 +36,17 @@ export interface Signal<A, P = unknown> extends Encodes {
  * const fromOutside = Approved.send("order:17", { by: "Ada" })
  * ```
  */
-export const make = <const P extends PayloadSchema = Schema.Void>(
-  name: string,
+export const make = <const P extends PayloadSchema = Schema.Void, const Name extends string = string>(
+  name: Name,
   schema?: P
-): Signal<PayloadOf<P>, SchemaOf<P>> => {
+): Signal<PayloadOf<P>, SchemaOf<P>, Name> => {
   const codec = makeCodec(`Signal "${name}"`, schema ?? Schema.Void)
-  const signal: Signal<PayloadOf<P>, SchemaOf<P>> = {
+  const codecs = new Map([[name, codec]])
+  const signal: Signal<PayloadOf<P>, SchemaOf<P>, Name> = {
     name: checkName("A signal's name", name),
     payloadSchema: toSchema(schema, Schema.Void),
     [encoderKey]: codec,
-    receive: CurrentRun.use((run) => run.receive(name, codec) as Effect.Effect<PayloadOf<P>>),
+    receive: CurrentRun.use((run) => Effect.map(run.receive(codecs), ({ value }) => value as PayloadOf<P>)),
     receiveAll: CurrentRun.use((run) => run.receiveAll(name, codec) as Effect.Effect<Array<PayloadOf<P>>>),
     send: (runId, value, options) =>
       Effect.flatMap(toSignalRequest(signal, runId, value, options), (request) =>
@@ -53,4 +54,31 @@ export const make = <const P extends PayloadSchema = Schema.Void>(
       )
   }
   return signal
+}
+
+/** What `receiveAny` gives for each of some signals: its name, and a value of its type. */
+export type Received<S> =
+  S extends Signal<infer A, unknown, infer Name> ? { readonly signal: Name; readonly value: A } : never
+
+/**
+ * Takes the oldest unread one of several signals, or waits for one. Unlike a race of their `receive`s, it keeps the order
+ * in which they came.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { Signal } from "effect-pulse"
+ *
+ * const Add = Signal.make("Add", Schema.String)
+ * const Clear = Signal.make("Clear")
+ *
+ * const nextCart = (cart: ReadonlyArray<string>) =>
+ *   Effect.map(Signal.receiveAny([Add, Clear]), (next) => (next.signal === "Add" ? [...cart, next.value] : []))
+ * ```
+ */
+export const receiveAny = <const S extends readonly [Encodes, ...Array<Encodes>]>(
+  signals: S
+): Effect.Effect<Received<S[number]>, never, CurrentRun> => {
+  const codecs = new Map(signals.map((signal) => [signal.name, signal[encoderKey]]))
+  return CurrentRun.use((run) => run.receive(codecs) as Effect.Effect<Received<S[number]>>)
 }

@@ -8,6 +8,7 @@ import { toWorkerSettings, type WorkerOptions } from "./contract/workerOptions.t
 import { inWords } from "./findings/Finding.ts"
 import { ofRegistry } from "./findings/settings.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf, startUp } from "./model/handler.ts"
+import { builtInTicker } from "./schedules/ticker.ts"
 
 export type { WorkerOptions } from "./contract/workerOptions.ts"
 export type { Code, Configured, ErrorOf, Handler, Handlers, ServicesOf } from "./model/handler.ts"
@@ -40,8 +41,8 @@ export const layer = <const H extends Handlers>(
   const settings = toWorkerSettings(options)
   return Layer.effectDiscard(
     Effect.gen(function* () {
-      const registry = yield* buildRegistry(options.handlers)
-      if (registry.workflows.size > 0) yield* checkEffect
+      const registry = yield* buildRegistry<H>([...options.handlers, ...builtInTicker.handlers] as Handlers as H)
+      yield* checkEffect
       for (const finding of ofRegistry(registry, yield* NamedPolicies)) yield* Effect.logWarning(inWords(finding))
       yield* Engine.use((engine) => engine.serve(settings, registry))
       yield* startUp(registry, settings.taskList)

@@ -25,14 +25,16 @@ import { CurrentRun } from "./model/CurrentRun.ts"
 import type { WorkflowDefinition } from "./model/definition.ts"
 import type { Handler, WorkflowCode } from "./model/handler.ts"
 import { checkPrecedence } from "./model/precedence.ts"
-import type { WorkflowError } from "./model/WorkflowError.ts"
+import { WorkflowError } from "./model/WorkflowError.ts"
 import type { Signal } from "./Signal.ts"
+import { checkLabels, type Labels, labelsProblem } from "./model/labels.ts"
 
 export type { CurrentRun } from "./model/CurrentRun.ts"
 export type { BuiltInError } from "./decider/outcome.ts"
 export { type Reason, WorkerLostError, WorkflowError } from "./model/WorkflowError.ts"
 export { type Undo, withCompensation } from "./decider/compensation.ts"
 export { onOneWorker } from "./decider/onOneWorker.ts"
+export type { Labels } from "./model/labels.ts"
 export type { IfExists } from "./model/history.ts"
 export type { Run } from "./contract/handles.ts"
 export type { PrecedenceOptions } from "./model/precedence.ts"
@@ -59,6 +61,24 @@ export const runId: Effect.Effect<string, never, CurrentRun> = CurrentRun.useSyn
  */
 export const patched = (name: string): Effect.Effect<boolean, never, CurrentRun> =>
   CurrentRun.useSync((run) => run.patched(checkName("A patch's name", name)))
+
+/** The labels of the current run, inside a workflow's body. */
+export const labels: Effect.Effect<Labels, never, CurrentRun> = CurrentRun.useSync((run) => run.labels())
+
+/** Adds labels to the current run, or changes them. That is no step: they are stored with the run's next write. */
+export const label = (given: Labels): Effect.Effect<void, WorkflowError, CurrentRun> =>
+  CurrentRun.use((run) => {
+    const all = Object.freeze({ ...run.labels(), ...given })
+    const message = labelsProblem(given) ?? labelsProblem(all)
+    return message === undefined
+      ? Effect.sync(() => run.setLabels(all))
+      : new WorkflowError({ id: run.id, reason: { _tag: "Invalid", message } })
+  })
+
+/** Whether the run's history is so long or large that it is time for `continueAsNew`. A replay gets the same answers. */
+export const shouldContinueAsNew: Effect.Effect<boolean, never, CurrentRun> = CurrentRun.useSync((run) =>
+  run.shouldContinueAsNew()
+)
 
 /** Which run to signal or start, and with what signal. */
 export interface StartOrSignalOptions<A> extends RunOptions, SendOptions {
@@ -172,6 +192,7 @@ export const make = <
     error: makeCodec(`An error of workflow "${name}"`, options.error ?? Schema.Never),
     taskList: options.taskList === undefined ? undefined : checkName("A task list's name", options.taskList),
     timeout: positiveMillis("timeout", options.timeout ?? Infinity),
+    labels: options.labels && checkLabels(options.labels),
     ...checkPrecedence(options)
   }
   return {

@@ -6,15 +6,17 @@ import type * as Redacted from "effect/Redacted"
 import type { ConnectionOptions } from "node:tls"
 import { positiveMillis } from "../internal/duration.ts"
 import { Engine } from "../runtime/contract/service.ts"
-import { type EngineOptions, makeEngine } from "../runtime/engine/makeEngine.ts"
 import { type Configured, configured } from "../runtime/model/handler.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import { openPostgres } from "./dialects/postgres.ts"
 import { toAddress } from "./dialects/postgresUrl.ts"
-import { makeSqlStore } from "./sql/store.ts"
+import { type DatabaseOptions, engineOn } from "./engine.ts"
+
+export type { Encryption, EncryptionKey } from "../encryption/Keyring.ts"
+export type { DatabaseOptions } from "./engine.ts"
 
 /** Where runs are kept. */
-export interface Options extends EngineOptions {
+export interface Options extends DatabaseOptions {
   /** As in `postgres://user:password@host/database?sslmode=verify-full`. It may lead to a pooler, and is never shown. */
   readonly url: Redacted.Redacted<string> | string
   /**
@@ -28,8 +30,6 @@ export interface Options extends EngineOptions {
   readonly tls?: boolean | ConnectionOptions | undefined
   /** How long a query may take before the server stops it and its connection is given up, 10 seconds by default. */
   readonly timeout?: Duration.Input | undefined
-  /** `false` leaves a store of an earlier format as it is. It can then be read, and not written. */
-  readonly migrate?: boolean | undefined
 }
 
 /** One connection each for two concurrent commits, the listener, two pollers, the rescuer and a reader. */
@@ -64,7 +64,6 @@ export const layer = <E = never, R = never>(
         })
       }
       const timeout = positiveMillis("timeout", given.timeout ?? "10 seconds")
-      const dialect = yield* openPostgres({ connection, listener, schema, timeout, create, migrate })
-      return yield* makeEngine(makeSqlStore(dialect), given)
+      return yield* engineOn(openPostgres({ connection, listener, schema, timeout, create, migrate }), given)
     })
   )

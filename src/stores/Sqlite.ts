@@ -3,18 +3,18 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { checkName } from "../internal/checks.ts"
 import { Engine } from "../runtime/contract/service.ts"
-import { type EngineOptions, makeEngine } from "../runtime/engine/makeEngine.ts"
 import { type Configured, configured } from "../runtime/model/handler.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { openSqlite } from "./dialects/sqlite.ts"
-import { makeSqlStore } from "./sql/store.ts"
+import { type DatabaseOptions, engineOn } from "./engine.ts"
+
+export type { Encryption, EncryptionKey } from "../encryption/Keyring.ts"
+export type { DatabaseOptions } from "./engine.ts"
 
 /** Where runs are kept. */
-export interface Options extends EngineOptions {
+export interface Options extends DatabaseOptions {
   /** A file on a local disk. It is made if it is missing, but its folder is not. */
   readonly filename: string
-  /** `false` leaves a store of an earlier format as it is. It can then be read, and not written. */
-  readonly migrate?: boolean | undefined
 }
 
 /**
@@ -37,6 +37,6 @@ export const layer = <E = never, R = never>(
     Engine,
     Effect.gen(function* () {
       const given = yield* configured(options)
-      return yield* makeEngine(makeSqlStore(yield* openSqlite(checkName("filename", given.filename), given)), given)
+      return yield* engineOn(openSqlite(checkName("filename", given.filename), given), given)
     })
   )

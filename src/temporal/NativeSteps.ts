@@ -3,10 +3,10 @@ import * as Temporal from "@temporalio/workflow"
 import { messageOf } from "../internal/text.ts"
 import { defaultPolicy } from "../policy/make.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
-import { toSpec } from "../runtime/decider/settle.ts"
+import { type RunOfTask, toSpec } from "../runtime/decider/settle.ts"
 import type { OpenActivity, OpenChild, OpenSignal } from "../runtime/decider/Steps.ts"
 import type { Reason } from "../runtime/model/ActivityError.ts"
-import type { Trace } from "../runtime/model/history.ts"
+
 import { runType } from "../runtime/model/job.ts"
 import type { RunInput } from "../runtime/model/messages.ts"
 import { inherit } from "../runtime/model/precedence.ts"
@@ -15,6 +15,7 @@ import { whyNotStarted } from "../runtime/supervisor/deadlines.ts"
 import {
   type AttemptInput,
   type AttemptResult,
+  jobQueueOf,
   nativePriority,
   type SignalInput,
   sleepSummary,
@@ -23,6 +24,8 @@ import {
   type WorkflowInput
 } from "./protocol.ts"
 import { outcomeOfFailure, reportOfResult, reportOfFailure } from "./reports.ts"
+import { isBuiltIn } from "../runtime/model/builtIn.ts"
+import { tooManyLabels } from "./labels.ts"
 
 /**
  * Temporal requires a start-to-close timeout. The user's own is enforced by our supervisor, so this one never fires.
@@ -44,15 +47,18 @@ export class NativeSteps {
   readonly inbox: Array<RunInput> = []
   readonly #lease: number
   readonly #isJob: boolean
-  readonly #trace: Trace | undefined
+  readonly #run: () => RunOfTask
   /** The scope of each open step, by its task. A timer has no task, and uses its step number negated. */
   readonly #scopes = new Map<number, Temporal.CancellationScope>()
   readonly #backoffs = new Map<number, Temporal.CancellationScope>()
 
-  constructor(lease: number, { job, trace }: WorkflowInput) {
+  /** The activities that wait before their next attempt, because a worker could not decrypt the last. */
+  readonly #unreadable = new WeakSet<OpenActivity>()
+
+  constructor(lease: number, { job }: WorkflowInput, run: () => RunOfTask) {
     this.#isJob = job !== undefined
     this.#lease = lease
-    this.#trace = trace
+    this.#run = run
   }
 
   apply(advance: Advance): void {
@@ -89,7 +95,7 @@ export class NativeSteps {
     const { closeAt, dueAt, policy, task } = open
     const { payload, ...scheduled } = open.scheduled
     const { activity, limit, pin, step, taskList, timeouts } = scheduled
-    if (dueAt > Date.now() && open.attempts.length > 0) {
+    if ((this.#unreadable.delete(open) || open.attempts.length > 0) && dueAt > Date.now()) {
       const backoff = new Temporal.CancellationScope()
       this.#backoffs.set(task, backoff)
       await backoff
@@ -97,8 +103,8 @@ export class NativeSteps {
         .catch(() => {})
       this.#backoffs.delete(task)
     }
-    const { originalExecutionRunId, workflowId } = Temporal.workflowInfo()
-    const { payload: _, ...spec } = toSpec(workflowId, open, this.#trace)
+    const { originalExecutionRunId } = Temporal.workflowInfo()
+    const { payload: _, ...spec } = toSpec(this.#run(), open)
     const input: AttemptInput = {
       scheduled: { ...scheduled, ...(policy !== defaultPolicy && { policy }) },
       spec,
@@ -116,7 +122,7 @@ export class NativeSteps {
       typeof pin === "string" ? this.#lease : Infinity
     )
     return Temporal.scheduleActivity<AttemptResult>(activity, [payload, input], {
-      taskQueue: typeof pin === "string" ? pin : taskList,
+      taskQueue: typeof pin === "string" ? pin : isBuiltIn(activity) ? jobQueueOf(taskList) : taskList,
       ...nativePriority(scheduled),
       retry: { maximumAttempts: 1 },
       startToCloseTimeout: noTimeout,
@@ -125,21 +131,31 @@ export class NativeSteps {
       ...(maxQueueTime < Infinity && { scheduleToStartTimeout: Math.max(1, maxQueueTime) })
     }).then(
       (result) => reportOfResult(open, result),
-      (error) =>
-        error instanceof Temporal.ActivityFailure
-          ? reportOfFailure(open, error.cause, error.identity ?? "", Date.now())
-          : reportOfFailure(open, error, "", Date.now())
+      (error) => {
+        const [failure, identity] = error instanceof Temporal.ActivityFailure ? [error.cause, error.identity] : [error]
+        const report = reportOfFailure(open, failure, identity ?? "", Date.now())
+        if ("unreadable" in report.end) this.#unreadable.add(open)
+        return report
+      }
     )
   }
 
   async #child({ requested: { payload, ...requested }, task }: OpenChild): Promise<RunInput> {
-    const { delay, detached, id, ifExists, job, taskList, timeout } = requested
-    const input: WorkflowInput = { timeout, delay, trace: this.#trace, requested, job, ...inherit(requested) }
+    const { delay, detached, id, ifExists, job, labels, taskList, timeout, workflow } = requested
+    const input: WorkflowInput = {
+      timeout,
+      delay,
+      trace: this.#run().trace,
+      requested,
+      job,
+      labels,
+      ...inherit(requested)
+    }
     const refused = (reason: WorkflowError.Reason): RunInput => ({ _tag: "Refused", at: Date.now(), task, reason })
-    const oversized = tooLarge("payload", [payload, input])
+    const oversized = tooLarge("payload", [payload, input]) ?? tooManyLabels(labels)
     if (oversized) return refused(oversized)
     return Temporal.startChild(runType(requested), {
-      ...startOptions(input, taskList, ifExists),
+      ...startOptions(workflow, input, taskList, ifExists),
       workflowId: id,
       args: [payload, input],
       parentClosePolicy: detached ? "ABANDON" : "TERMINATE",

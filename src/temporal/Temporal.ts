@@ -25,6 +25,11 @@ import { exportedHandlers } from "./exportedHandlers.ts"
 import { makeInspector } from "./inspect.ts"
 import { connect, type Link, probe, WorkflowBundle } from "./link.ts"
 import { describeTaskList, taskListNames } from "./taskLists.ts"
+import { type Encryption, makeKeyring } from "../encryption/Keyring.ts"
+import { toCipher } from "../encryption/cipher.ts"
+import { makeEntryReader } from "./entries.ts"
+
+export type { Encryption, EncryptionKey } from "../encryption/Keyring.ts"
 
 /** Where the cluster is. */
 export interface Options {
@@ -34,6 +39,8 @@ export interface Options {
   readonly namespace?: string | undefined
   /** `true`, or the certificates for a private authority or for mutual TLS. On by default if there is an `apiKey`. */
   readonly tls?: boolean | TLSConfig | undefined
+  /** Keeps values out of the cluster in plain text, as a payload codec. What was stored without it still reads. */
+  readonly encryption?: Encryption | undefined
   /** A key, or an Effect that gives the current one. That runs every 5 seconds, and whenever a call is denied. */
   readonly apiKey?:
     | Redacted.Redacted<string>
@@ -45,6 +52,8 @@ export interface Options {
 const engineOn = (link: Link): EngineService => ({
   ...makeClient(link),
   ...makeInspector(link),
+  ...makeEntryReader(link),
+  cipher: toCipher(link.keyring),
   resume: (id) =>
     new WorkflowError({
       id,
@@ -86,9 +95,10 @@ export const layer = <E = never, R = never>(
   Layer.effect(
     Engine,
     Effect.gen(function* () {
-      const { address = "localhost:7233", apiKey, namespace = "default", tls } = yield* configured(options)
+      const { address = "localhost:7233", apiKey, encryption, namespace = "default", tls } = yield* configured(options)
+      const keyring = yield* makeKeyring(encryption)
       const key = apiKey === undefined ? undefined : yield* makeApiKey(apiKey)
-      return engineOn(yield* connect({ address, tls: tls ?? key !== undefined, apiKey: key }, namespace))
+      return engineOn(yield* connect({ address, tls: tls ?? key !== undefined, apiKey: key }, namespace, keyring))
     })
   )
 
@@ -137,7 +147,11 @@ export const layerWorker = <const H extends Handlers>(
       )
       if (own.workflows.size === 0) return yield* refuse("exports no workflow handler.")
       const { bundle } = yield* Effect.promise(() => import("./bundle.ts"))
-      const code = yield* bundle(path, { lease, policies: [...(yield* NamedPolicies)] })
+      const code = yield* bundle(path, {
+        lease,
+        isEncrypted: (yield* Engine).cipher !== undefined,
+        policies: [...(yield* NamedPolicies)]
+      })
       const handlers = [...new Set([...options.handlers, ...exported])] as unknown as H
       return Layer.provide(
         Worker.layer({ ...options, handlers }),

@@ -122,8 +122,10 @@ export const makeActivity =
     const details = [{ ...result, terms: retrySettingsOf(input) }]
     if (end._tag === "Interrupted" && Activity.current().cancellationDetails?.cancelRequested)
       throw new CancelledFailure("Cancelled", details)
+    // A codec encrypts the details, and leaves the message alone.
+    const isPlain = host.link.keyring.current === undefined
     const type = end._tag === "Failed" ? factsOf(end.cause).code : "HANDED_OVER"
-    const message = end._tag === "Failed" && end.cause._tag === "Failed" ? end.cause.message : type
+    const message = isPlain && end._tag === "Failed" && end.cause._tag === "Failed" ? end.cause.message : type
     // The run logs the failure with its verdict, so Temporal need not.
     throw ApplicationFailure.create({ message, type, details, nonRetryable: true, category: "BENIGN" })
   }

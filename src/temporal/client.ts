@@ -2,7 +2,7 @@ import { WorkflowExecutionAlreadyStartedError, type WorkflowStartOptions } from 
 import * as Effect from "effect/Effect"
 import { uniqueId } from "../internal/ids.ts"
 import { byteSize } from "../internal/text.ts"
-import { clashOf, ofAnotherWorkflow, payloadClash } from "../runtime/contract/requests.ts"
+import { clashOf, payloadClash, signalClashOf } from "../runtime/contract/requests.ts"
 import { type EngineService, traced } from "../runtime/contract/service.ts"
 import { defaultTaskList } from "../runtime/model/definition.ts"
 import { hasHadSignal, type Trace } from "../runtime/model/history.ts"
@@ -15,6 +15,8 @@ import { callFor, type Link, unlessMissing } from "./link.ts"
 import { summary } from "./list.ts"
 import { outcomeOf } from "./outcome.ts"
 import { retryNowSignal, type SignalInput, startOptions, tooLarge, type WorkflowInput } from "./protocol.ts"
+import { withLabels } from "../runtime/model/labels.ts"
+import { tooManyLabels } from "./labels.ts"
 
 type Client = Pick<
   EngineService,
@@ -32,13 +34,18 @@ const toOptions = (
     ...(delay > 0 && { delay }),
     trace,
     job,
-    ...inherit(request)
+    ...inherit(request),
+    ...withLabels(request.labels)
   }
   const longId = { _tag: "Invalid", message: "on Temporal its id may have at most 1000 bytes." } as const
-  const reason = byteSize(id, 1000) > 1000 ? longId : tooLarge("payload", payload)
+  const reason = byteSize(id, 1000) > 1000 ? longId : (tooLarge("payload", payload) ?? tooManyLabels(request.labels))
   return reason
     ? new WorkflowError({ id, reason })
-    : Effect.succeed({ ...startOptions(input, taskList, ifExists), workflowId: id, args: [payload, input] })
+    : Effect.succeed({
+        ...startOptions(request.workflow, input, taskList, ifExists),
+        workflowId: id,
+        args: [payload, input]
+      })
 }
 
 const signalArguments = ({ key, to, value }: SignalRequest): Effect.Effect<SignalInput, WorkflowError> => {
@@ -123,7 +130,8 @@ export const makeClient = (link: Link): Client => {
           const id = signal.to
           const [given, signalArgs] = [yield* toOptions(id, request, trace), yield* signalArguments(signal)]
           const run = yield* unlessMissing(Effect.map(findRun(link, id), summary))
-          if (run && runType(run) !== request.workflow) return yield* ofAnotherWorkflow(run)
+          const clash = run && signalClashOf(run, request)
+          if (clash) return yield* clash
           if (run?.endedAt !== undefined && (yield* hasReceived(signal, run.key)))
             return started(id, run.workflow, run.key)
           const both = {

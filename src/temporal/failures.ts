@@ -3,6 +3,7 @@ import { isGrpcServiceError, WorkflowNotFoundError } from "@temporalio/client"
 import { chainOf } from "../internal/errors.ts"
 import { messageOf } from "../internal/text.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
+import { labelsKey } from "./labels.ts"
 
 /** The statuses of gRPC that we tell apart. */
 export const Status = {
@@ -59,6 +60,8 @@ export const isTlsMistake = (text: string): boolean => tlsAdvice.some(([pattern]
 
 const adviceFor = (cause: unknown, text: string, usesTls: boolean): string | undefined => {
   if (isDenied(cause)) return "Its credentials were denied. Check that apiKey is valid, and may use this namespace."
+  if (text.includes(labelsKey.name))
+    return `Labels need a search attribute: temporal operator search-attribute create --name ${labelsKey.name} --type KeywordList`
   const known = [...tlsAdvice, ...networkAdvice].find(([pattern]) => pattern.test(text))
   if (known) return known[1]
   if (hasStatus(Status.deadlineExceeded)(cause)) return "It did not answer in time."

@@ -20,12 +20,14 @@ import {
   type AttemptResult,
   drawWaitFor,
   firstEvents,
+  type RequestInput,
   retryNowSignal,
   type SignalInput,
   sleepSummary,
   type WorkflowInput
 } from "./protocol.ts"
-import { outcomeOfFailure, reportOfResult, reportOfFailure } from "./reports.ts"
+import { outcomeOfFailure, ownOutcome, reportOfFailure, reportOfResult } from "./reports.ts"
+import { signalKeyOf, signalOf } from "../runtime/model/update.ts"
 
 /** One of Temporal's events. */
 export type NativeEvent = NonNullable<Awaited<ReturnType<WorkflowHandle["fetchHistory"]>>["events"]>[number]
@@ -59,6 +61,12 @@ export class Translation {
   readonly events: Array<Event> = []
   /** The message of the workflow task that failed last, unless a later one has succeeded. */
   parked: string | undefined
+  /** The ids of the runs before and after this one, if it has continued as new. */
+  previous: string | undefined
+  next: string | undefined
+  /** The answers to requests, by the keys of their signals. */
+  readonly answers = new Map<string, Outcome>()
+  readonly #requests = new Map<string, string>()
   /** The step of each of Temporal's activity ids. */
   readonly activities = new Map<string, number>()
   readonly #steps = new Steps()
@@ -76,6 +84,7 @@ export class Translation {
       this.#readTimerEvent(event, at)
       this.#readChildEvent(event, at)
       this.#readSignalEvent(event, at)
+      this.#readUpdateEvent(event, at)
     }
   }
 
@@ -102,6 +111,7 @@ export class Translation {
     } = event
     if (started) {
       const [payload = null, input] = decoded<[Schema.Json, WorkflowInput]>(started.input)
+      this.previous = started.continuedExecutionRunId || undefined
       this.#drawWait = drawWaitFor(started.originalExecutionRunId!)
       this.#add(
         ...firstEvents(
@@ -113,11 +123,13 @@ export class Translation {
         )
       )
     }
+    this.next ??= event.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId || undefined
     if (cancel) this.#add({ _tag: "CancelRequested", at, ...toNote(cancel.cause) })
     if (event.workflowTaskCompletedEventAttributes) this.parked = undefined
     const failure = event.workflowTaskFailedEventAttributes?.failure
     // The server also fails a workflow task when an event arrives during it, and that does not park the run.
-    if (failure?.message && !failure.serverFailureInfo) this.parked = failure.message
+    if (failure?.message && !failure.serverFailureInfo)
+      this.parked = decoded<[string]>(failure.cause?.applicationFailureInfo?.details)[0] ?? failure.message
     const outcome = plainOutcome(event) ?? this.#abortedOutcome(event, at)
     if (outcome) this.#add({ _tag: "RunEnded", at, outcome })
   }
@@ -228,6 +240,28 @@ export class Translation {
     ended(event.childWorkflowExecutionTimedOutEventAttributes, (step) =>
       aborted({ _tag: "TimedOut", timeout: this.#steps.children.get(step)?.requested.timeout ?? 0 })
     )
+  }
+
+  #readUpdateEvent(event: NativeEvent, at: number): void {
+    const accepted = event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest
+    const completed = event.workflowExecutionUpdateCompletedEventAttributes
+    const key = signalKeyOf((accepted ?? completed)?.meta?.updateId ?? "")
+    if (accepted) {
+      const [signal, [value = null]] = [signalOf(accepted.input!.name!), decoded<RequestInput>(accepted.input!.args)]
+      this.#requests.set(key, signal)
+      this.#add(...eventsFor(this.#steps, { _tag: "Signal", at, signal, value, key }, at, this.#drawWait))
+    }
+    const { failure, success } = completed?.outcome ?? {}
+    const outcome = success ? succeeded(success) : failure ? ownOutcome(toError(failure)) : undefined
+    if (outcome === undefined) return
+    this.answers.set(key, outcome)
+    this.#add({
+      _tag: "RequestAnswered",
+      at,
+      signal: this.#requests.get(key) ?? "",
+      key,
+      ...(failure && { refused: true })
+    })
   }
 
   #readSignalEvent(event: NativeEvent, at: number): void {

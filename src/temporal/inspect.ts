@@ -12,7 +12,10 @@ import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { decoded, millisOf, Translation } from "./history.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { list, summary } from "./list.ts"
-import { type Beat, exportQuery } from "./protocol.ts"
+import { type Beat, exportQuery, stateKey } from "./protocol.ts"
+import type * as Schema from "effect/Schema"
+import { readable, reveal } from "./codec.ts"
+import { fromKeywords, labelsKey } from "./labels.ts"
 
 type Inspector = Pick<EngineService, "list" | "describe" | "history" | "follow" | "exportHistory">
 
@@ -26,7 +29,7 @@ export const findRun = (link: Link, id: string): Effect.Effect<WorkflowExecution
 export const translate = (link: Link, id: string, runId: string): Effect.Effect<Translation, WorkflowError> =>
   Effect.flatMap(
     callFor(link, id, () => link.client.workflow.getHandle(id, runId).fetchHistory()),
-    ({ events }) => decoding(id, () => new Translation(events ?? []))
+    ({ events }) => decoding(id, () => new Translation(reveal(link.keyring, events ?? [])))
   )
 
 /**
@@ -42,11 +45,26 @@ export const resetOf = Effect.fnUntraced(function* (link: Link, id: string, runI
   return isSameChain && latest.runId !== runId ? latest.runId : undefined
 })
 
+/** The latest values of a run's states, by their names. */
+export const statesOf = ({
+  memo = {},
+  workflowId
+}: WorkflowExecutionDescription): Effect.Effect<Record<string, Schema.Json>, WorkflowError> =>
+  decoding(workflowId, () =>
+    Object.fromEntries(
+      Object.entries(memo).flatMap(([key, stored]) =>
+        key.startsWith(stateKey(""))
+          ? [[key.slice(stateKey("").length), readable(stored as { value: Schema.Json }).value]]
+          : []
+      )
+    )
+  )
+
 const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const found = yield* findRun(link, id)
   const { activities, events, parked } = yield* translate(link, id, found.runId)
   const started = new Map(
-    (found.raw.pendingActivities ?? []).flatMap((pending) =>
+    (yield* decoding(id, () => reveal(link.keyring, found.raw.pendingActivities ?? []))).flatMap((pending) =>
       pending.lastStartedTime ? [[activities.get(pending.activityId!), pending]] : []
     )
   )
@@ -71,27 +89,32 @@ const describe = Effect.fnUntraced(function* (link: Link, id: string) {
     now: Date.now(),
     deadline: expiry ? millisOf(expiry) : undefined,
     parked: reason,
+    labels: fromKeywords(found.typedSearchAttributes.get(labelsKey)),
+    states: yield* statesOf(found),
     running
   })
 })
 
 const follow: (link: Link, id: string) => ReturnType<Inspector["follow"]> = (link, id) =>
   Stream.paginate(
-    { runId: "", seen: 0 },
+    { runId: "", seen: 0, isOver: true },
     Effect.fnUntraced(function* (before) {
-      if (before.seen > 0) yield* Effect.sleep("250 millis")
-      const { runId } = yield* findRun(link, id)
-      const { events } = yield* translate(link, id, runId)
+      if (!before.isOver) yield* Effect.sleep("250 millis")
+      const runId = before.runId || (yield* findRun(link, id)).runId
+      const { events, next } = yield* translate(link, id, runId)
       const last = events.at(-1)!
       const isTerminated =
         last._tag === "RunEnded" && last.outcome._tag === "Aborted" && last.outcome.reason._tag === "Terminated"
-      // A reset between the two reads is not the end.
-      if (isTerminated && (yield* resetOf(link, id, runId))) events.pop()
+      const reset = isTerminated ? yield* resetOf(link, id, runId) : undefined
+      if (reset) events.pop()
       // After continueAsNew or a reset, only the first event has been seen.
-      const fresh = events.slice(runId === before.runId ? before.seen : Math.min(before.seen, 1))
+      const successor = next ?? reset
+      const after = successor
+        ? { runId: successor, seen: 1, isOver: true }
+        : { runId, seen: events.length, isOver: false }
       return [
-        fresh,
-        events.at(-1)!._tag === "RunEnded" ? Option.none() : Option.some({ runId, seen: events.length })
+        events.slice(before.seen),
+        events.at(-1)!._tag === "RunEnded" ? Option.none() : Option.some(after)
       ] as const
     })
   )
@@ -103,10 +126,11 @@ const exportHistory = Effect.fnUntraced(function* (link: Link, id: string) {
   yield* findRun(link, id)
   const message = "on Temporal an export needs a worker whose code matches the run."
   const query = callFor(link, id, () => link.client.workflow.getHandle(id).query<ExportedRun>(exportQuery))
-  return yield* Effect.mapError(
+  const exported = yield* Effect.mapError(
     Effect.timeout(query, "10 seconds"),
     () => new WorkflowError({ id, reason: { _tag: "Unsupported", message } })
   )
+  return yield* decoding(id, () => readable(exported))
 })
 
 /** Reads runs from a namespace. */

@@ -1,5 +1,5 @@
-// A job is one of Temporal's workflows, on a queue beside its task list. A worker serves that queue only once a job has
-// come, because doing so takes a bundle and a sandbox.
+// A job, like a schedule that is created at run time, is one of Temporal's workflows on a queue beside its task list. A
+// worker serves that queue only once one has come, because doing so takes a bundle and a sandbox.
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type { Link } from "./link.ts"

@@ -9,6 +9,8 @@ import { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import type { ApiKey } from "./apiKey.ts"
 import { failureAt, isDenied, isMissing } from "./failures.ts"
 import { retries } from "./retries.ts"
+import type { Keyring } from "../encryption/Keyring.ts"
+import { lenientCodec } from "./codec.ts"
 
 /** Where the cluster is, and how to be let in. */
 export interface Endpoint {
@@ -21,6 +23,7 @@ export interface Endpoint {
 export interface Link {
   readonly client: Client
   readonly endpoint: Endpoint
+  readonly keyring: Keyring
   /** Calls Temporal. Interrupting it cancels the request, and so does closing the link. */
   readonly call: <A>(request: () => Promise<A>) => Effect.Effect<A, StoreError>
   /** Why workers in this process have stopped. */
@@ -56,7 +59,8 @@ export const unlessMissing = <A>(
 /** Connects, and makes sure that the namespace exists. */
 export const connect = Effect.fnUntraced(function* (
   endpoint: Endpoint,
-  namespace: string
+  namespace: string,
+  keyring: Keyring
 ): Effect.fn.Return<Link, StoreError, Scope.Scope> {
   const { address, apiKey, tls } = endpoint
   const key = (): string => (apiKey ? SubscriptionRef.getUnsafe(apiKey.current) : "")
@@ -71,7 +75,7 @@ export const connect = Effect.fnUntraced(function* (
   const connection = yield* Effect.acquireRelease(open, (opened) => Effect.promise(() => opened.close()))
   const message = `The Layer of Temporal at ${address} has closed. Runs go on, and another client can attach to them.`
   yield* Effect.addFinalizer(() => Deferred.fail(closed, new StoreError({ message, permanent: true })))
-  const client = new Client({ connection, namespace })
+  const client = new Client({ connection, namespace, dataConverter: { payloadCodecs: [lenientCodec(keyring)] } })
 
   const send: Link["call"] = (request) =>
     Effect.suspend(() => {
@@ -89,7 +93,7 @@ export const connect = Effect.fnUntraced(function* (
     })
   const call: Link["call"] = (request) => Effect.raceFirst(Deferred.await(closed), send(request))
 
-  const link: Link = { client, endpoint, call, problems: new Set(), pageEnds: new Map() }
+  const link: Link = { client, endpoint, keyring, call, problems: new Set(), pageEnds: new Map() }
   yield* probe(link, 10_000)
   return link
 })

@@ -7,6 +7,7 @@ import { fromRunType } from "../runtime/model/job.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { Link } from "./link.ts"
 import { taskListOf } from "./protocol.ts"
+import { labelsKey, toKeywords } from "./labels.ts"
 
 const nativeStatuses: Record<Status, string> = {
   running: "Running",
@@ -58,12 +59,20 @@ const safePrefix = (text = ""): string => /^[\w:@. -]*/.exec(text)![0]
 
 const time = (millis: number): string => literal(new Date(millis).toISOString())
 
-const toQuery = ({ idPrefix, startedBefore, startedFrom, statuses: wanted, workflow }: RunFilter): string =>
+const toQuery = ({
+  idPrefix,
+  labels = {},
+  startedBefore,
+  startedFrom,
+  statuses: wanted,
+  workflow
+}: RunFilter): string =>
   [
     `ExecutionStatus IN (${(wanted?.map((status) => nativeStatuses[status]) ?? Object.values(nativeStatuses)).map(literal).join(", ")})`,
     // A job's type begins with its name.
     workflow && workflow === safePrefix(workflow) && `WorkflowType STARTS_WITH ${literal(workflow)}`,
     safePrefix(idPrefix) && `WorkflowId STARTS_WITH ${literal(safePrefix(idPrefix))}`,
+    ...toKeywords(labels).map((keyword) => `${labelsKey.name} = ${literal(keyword)}`),
     startedFrom !== undefined && `StartTime >= ${time(startedFrom)}`,
     startedBefore !== undefined && `StartTime < ${time(startedBefore)}`
   ]
@@ -97,7 +106,7 @@ const placeOf = Effect.fnUntraced(function* ({ call, client, pageEnds }: Link, k
  * runs as are wanted, it is asked again for only those that are as new as the better half.
  */
 const newest = async (link: Link, filter: RunFilter, after: Place | undefined): Promise<Array<RunSummary>> => {
-  const { idPrefix = "", limit, startedFrom = -Infinity, workflow } = filter
+  const { idPrefix = "", labels = {}, limit, startedFrom = -Infinity, workflow } = filter
   const enough = Math.max(2 * limit, 100)
   // A run that ends meanwhile may come twice.
   const runs = new Map<string, RunSummary>()
@@ -105,6 +114,8 @@ const newest = async (link: Link, filter: RunFilter, after: Place | undefined): 
   for await (const found of link.client.workflow.list({ query: toQuery(filter), pageSize: Math.min(enough, 1000) })) {
     const run = summary(found)
     if (!run.id.startsWith(idPrefix) || run.workflow !== (workflow ?? run.workflow)) continue
+    // A database may match a keyword loosely.
+    if (!toKeywords(labels).every((keyword) => found.typedSearchAttributes.get(labelsKey)?.includes(keyword))) continue
     if (after && newestFirst(after, run) >= 0) continue
     if (runs.set(run.key, run).size % enough !== 0) continue
     const { startedAt } = best().at(-1)!

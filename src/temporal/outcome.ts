@@ -8,6 +8,8 @@ import { isMissing, isRefused } from "./failures.ts"
 import { plainOutcome } from "./history.ts"
 import { resetOf, translate } from "./inspect.ts"
 import { callFor, type Link } from "./link.ts"
+import { decoding } from "../runtime/model/messages.ts"
+import { reveal } from "./codec.ts"
 
 /** Temporal's `HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT`, which returns only the last event. */
 const closeEvent = 2
@@ -16,7 +18,7 @@ const closeEvent = 2
 const [warningInterval, refusalGrace] = [60_000, 60_000]
 
 /** A link whose calls outlast any outage, and say so in the log. */
-const patient = (link: Link, id: string): Link => ({
+export const patient = (link: Link, id: string): Link => ({
   ...link,
   call: (request) =>
     Clock.clockWith((clock) => {
@@ -60,7 +62,7 @@ export const outcomeOf = Effect.fnUntraced(function* (
     if (next) runId = next
     else if (last)
       return (
-        plainOutcome(last) ??
+        (yield* decoding(id, () => plainOutcome(reveal(link.keyring, last)))) ??
         (yield* translate(link, id, runId)).events.find((event) => event._tag === "RunEnded")!.outcome
       )
   }

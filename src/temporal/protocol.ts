@@ -14,10 +14,14 @@ import type { Event, EventOf, IfExists, Trace } from "../runtime/model/history.t
 import { fromRunType, type JobSettings } from "../runtime/model/job.ts"
 import type { Progress, Report, TaskSpec } from "../runtime/model/messages.ts"
 import { inherit, type PrecedenceOptions } from "../runtime/model/precedence.ts"
+import { type Labels, withLabels } from "../runtime/model/labels.ts"
+import { isBuiltIn } from "../runtime/model/builtIn.ts"
+import { toAttributes } from "./labels.ts"
 
 /** A workflow's second argument. A run that Temporal's own tools start has none. */
 export interface WorkflowInput extends PrecedenceOptions {
   readonly job?: JobSettings | undefined
+  readonly labels?: Labels | undefined
   readonly timeout?: number | undefined
   readonly delay?: number | undefined
   readonly trace?: Trace | undefined
@@ -69,6 +73,20 @@ export interface Beat extends WithRetrySettings {
 /** The names of our own signal and query. */
 export const [retryNowSignal, exportQuery] = ["pulse/retry-now", "pulse/export"]
 
+/** An update's arguments. One that Temporal's own tools send has only the first. */
+export type RequestInput = [value: Schema.Json, sentAt?: number]
+
+/** The types of the failures with which a run turns a request away unanswered. */
+export const unanswered = {
+  /** It has continued as new, and the request is to be sent again. */
+  again: "SendAgain",
+  /** It was answered before the run continued as new, or never will be. */
+  over: "NotAnsweredHere"
+} as const
+
+/** The key of a state in a run's memo. */
+export const stateKey = (name: string): string => `pulse/state/${name}`
+
 /** Begins the summary of a sleep's timer, which tells it apart from a backoff's. */
 export const sleepSummary = "sleep, step "
 
@@ -86,12 +104,12 @@ export const tooLarge = <const What>(
 
 const jobsSuffix = "/pulse-jobs"
 
-/** The queue of the workflows that stand for a task list's jobs. Any worker with activities can run those. */
+/** The queue of our own workflows beside a task list: its jobs, and the schedules that are created at run time. */
 export const jobQueueOf = (taskList: string): string => taskList + jobsSuffix
 
 /** The task list of a run, given its type and its queue. */
 export const taskListOf = (type: string, queue: string): string =>
-  fromRunType(type).job ? queue.slice(0, -jobsSuffix.length) : queue
+  fromRunType(type).job || isBuiltIn(type) ? queue.slice(0, -jobsSuffix.length) : queue
 
 /** The most bytes in one of Temporal's fairness keys. */
 const longestKey = 64
@@ -105,16 +123,19 @@ export const nativePriority = ({ fairness, priority }: PrecedenceOptions): { pri
 
 /** Temporal's options for a start. Its timeout covers the delay too. */
 export const startOptions = (
+  workflow: string,
   input: WorkflowInput,
   taskList: string,
   ifExists: IfExists
 ): {
   taskQueue: string
+  typedSearchAttributes?: ReturnType<typeof toAttributes>
   priority?: Priority
   workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY" | "REJECT_DUPLICATE"
   workflowExecutionTimeout?: number
 } => ({
-  taskQueue: input.job ? jobQueueOf(taskList) : taskList,
+  taskQueue: input.job || isBuiltIn(workflow) ? jobQueueOf(taskList) : taskList,
+  ...(input.labels && { typedSearchAttributes: toAttributes(input.labels) }),
   ...nativePriority(input),
   workflowIdReusePolicy: ifExists === "restartIfFailed" ? "ALLOW_DUPLICATE_FAILED_ONLY" : "REJECT_DUPLICATE",
   ...((input.timeout ?? Infinity) < Infinity && { workflowExecutionTimeout: (input.delay ?? 0) + input.timeout! })
@@ -136,6 +157,7 @@ export const firstEvents = (
     payload,
     ...(job && { job }),
     ...inherit(input),
+    ...withLabels(input.labels),
     ...(timeout !== undefined && { timeout }),
     ...(delay ? { startAt: startedAt + delay } : {}),
     ...(parent !== undefined && { parent }),

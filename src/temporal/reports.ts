@@ -52,6 +52,8 @@ export const reportOfFailure = (open: OpenActivity, failure: unknown, identity: 
   const base = { _tag: "Report", at, task: open.task } as const
   const failed = (cause: Reason): Report => ({ ...base, end: { _tag: "Failed", cause } })
   if (failure instanceof CancelledFailure) return { ...base, end: { _tag: "Interrupted" } }
+  if (failure instanceof ApplicationFailure && failure.type === "EncryptionError")
+    return { ...base, end: { _tag: "Interrupted", unreadable: failure.message } }
   if (!(failure instanceof TimeoutFailure))
     return failed({ _tag: "Failed", category: "UNKNOWN", code: "TEMPORAL_FAILURE", message: messageOf(failure) })
   if (failure.timeoutType !== "SCHEDULE_TO_START")
@@ -69,10 +71,18 @@ export const reportOfFailure = (open: OpenActivity, failure: unknown, identity: 
   return failed(cause ?? { _tag: "WorkerLost", worker: String(pin) })
 }
 
+/** The outcome in the details of a failure that we have made. */
+export const ownOutcome = (failure: unknown): Outcome | undefined => {
+  const [details] = (failure instanceof ApplicationFailure ? failure.details : []) ?? []
+  return Predicate.isTagged(details, "Failed") || Predicate.isTagged(details, "Aborted")
+    ? (details as Outcome)
+    : undefined
+}
+
 /** The outcome of a run that Temporal calls failed, cancelled, terminated or timed out. */
 export const outcomeOfFailure = (failure: unknown, timeout = 0): Outcome => {
-  const [details] = (failure instanceof ApplicationFailure ? failure.details : []) ?? []
-  if (Predicate.isTagged(details, "Failed") || Predicate.isTagged(details, "Aborted")) return details as Outcome
+  const own = ownOutcome(failure)
+  if (own !== undefined) return own
   if (failure instanceof CancelledFailure) return aborted({ _tag: "Cancelled" })
   if (failure instanceof TerminatedFailure) return aborted({ _tag: "Terminated" })
   if (failure instanceof TimeoutFailure) return aborted({ _tag: "TimedOut", timeout })

@@ -13,7 +13,7 @@ import type { Advance } from "../runtime/decider/Advance.ts"
 import { Execution } from "../runtime/decider/Execution.ts"
 import { aborted, problemOf } from "../runtime/decider/outcome.ts"
 import { buildRegistry, type Registry } from "../runtime/model/handler.ts"
-import type { Outcome } from "../runtime/model/history.ts"
+import type { Outcome, SignalMessage } from "../runtime/model/history.ts"
 import { fromRunType } from "../runtime/model/job.ts"
 import type { EndedAttempt } from "../runtime/supervisor/metrics.ts"
 import { exportedHandlers } from "./exportedHandlers.ts"
@@ -28,10 +28,15 @@ import {
   tooLarge,
   type WorkflowInput
 } from "./protocol.ts"
+import { builtInTicker } from "../runtime/schedules/ticker.ts"
+import { patched } from "./markers.ts"
+import { NativeEntries } from "./NativeEntries.ts"
+import { NativeRequests } from "./NativeRequests.ts"
 
 /** What a worker builds into its bundle. */
 export interface BundleSettings {
   readonly lease: number
+  readonly isEncrypted: boolean
   readonly policies: ReadonlyArray<readonly [string, RetryPolicy]>
 }
 
@@ -60,25 +65,26 @@ const telemetry = Context.add(
   "All"
 )
 
-/**
- * `Workflow.patched` on Temporal. The marker is recorded as deprecated from the start, so that it can be taken out of
- * the code in one step, as on the other engines.
- */
-const patched = (name: string): boolean => {
-  if (!Temporal.workflowInfo().unsafe.isReplaying) Temporal.deprecatePatch(name)
-  return Temporal.patched(name)
+/** An outcome in the details of a failure. Temporal's codecs leave a message alone, so that may say less. */
+const toFailure = (outcome: Outcome, { isEncrypted }: BundleSettings): Temporal.ApplicationFailure => {
+  const type = outcome._tag === "Aborted" ? outcome.reason._tag : outcome._tag
+  const message = isEncrypted ? type : problemOf(Temporal.workflowInfo().workflowId, outcome)
+  return Temporal.ApplicationFailure.nonRetryable(message, type, outcome)
 }
 
-/** Returns the value of a run that succeeded. Any other outcome is thrown, in the details of a failure. */
-const conclude = (outcome: Outcome, wasCancelled: boolean): Schema.Json => {
+/** A plain error fails only the workflow's task, which Temporal tries again. That is what parks a run here. */
+const toParking = (reason: string, { isEncrypted }: BundleSettings): Error =>
+  isEncrypted
+    ? new Error("The run is parked.", { cause: Temporal.ApplicationFailure.nonRetryable("", "Parked", reason) })
+    : new Error(reason)
+
+/** Returns the value of a run that succeeded. Any other outcome is thrown. */
+const conclude = (outcome: Outcome, settings: BundleSettings, wasCancelled = false): Schema.Json => {
   const oversized = tooLarge(outcome._tag === "Succeeded" ? "result" : "error", outcome)
-  if (oversized) return conclude(aborted(oversized), false)
+  if (oversized) return conclude(aborted(oversized), settings)
   if (outcome._tag === "Succeeded") return outcome.value
-  const message = problemOf(Temporal.workflowInfo().workflowId, outcome)
-  const type = outcome._tag === "Aborted" ? outcome.reason._tag : outcome._tag
-  throw wasCancelled && type === "Cancelled"
-    ? new Temporal.CancelledFailure(message)
-    : Temporal.ApplicationFailure.nonRetryable(message, type, outcome)
+  const failure = toFailure(outcome, settings)
+  throw wasCancelled && failure.type === "Cancelled" ? new Temporal.CancelledFailure(failure.message) : failure
 }
 
 const runWorkflow = async (
@@ -100,15 +106,15 @@ const runWorkflow = async (
   } = Temporal.workflowInfo()
   const [{ workflow }, taskList] = [fromRunType(workflowType), taskListOf(workflowType, taskQueue)]
   const code = registry.workflows.get(workflow)
-  // A plain error fails only the workflow's task, which Temporal tries again. That is what parks a run here.
   if (code === undefined && input.job === undefined)
     throw new Error(`Workflow "${workflow}" has no handler in this worker's workflows module.`)
   // The run's time is that of its first workflow task, and a job's timeouts count from before that.
   const at = (input.job ? startTime : runStartTime).getTime()
   const first = firstEvents(workflowType, payload, input, at, parent?.workflowId)
-  const native = new NativeSteps(settings.lease, input)
+  const native = new NativeSteps(settings.lease, input, () => execution.forTasks)
+  const [entries, requests] = [new NativeEntries(), new NativeRequests((outcome) => toFailure(outcome, settings))]
   const { inbox } = native
-  const execution = new Execution(
+  const execution: Execution = new Execution(
     {
       code,
       runId: id,
@@ -116,6 +122,7 @@ const runWorkflow = async (
       taskList,
       telemetry,
       firesTimers: false,
+      isLong: () => Temporal.workflowInfo().continueAsNewSuggested,
       patched,
       newId: Temporal.uuid4,
       drawWait: drawWaitFor(originalExecutionRunId),
@@ -134,13 +141,17 @@ const runWorkflow = async (
     events: [...first, ...recorded.flat().map((event) => JSON.parse(event))]
   }))
   let lastSentAt = 0
+  const receive = (message: SignalMessage, sentAt: unknown): void => {
+    lastSentAt = Math.min(Math.max(lastSentAt, Number(sentAt) || 0), Date.now())
+    inbox.push({ _tag: "Signal", at: lastSentAt, ...message })
+  }
   Temporal.setDefaultSignalHandler((signal, ...given) => {
     // Sorted last, so that it also skips the backoffs after failures that arrive in this same workflow task.
     if (signal === retryNowSignal) return void inbox.push({ _tag: "RetryNow", at: Infinity })
     const [value = null, key, sentAt] = given as SignalInput
-    const at = (lastSentAt = Math.min(Math.max(lastSentAt, Number(sentAt) || 0), Date.now()))
-    inbox.push({ _tag: "Signal", at, signal, value, key: typeof key === "string" ? key : Temporal.uuid4() })
+    receive({ signal, value, key: typeof key === "string" ? key : Temporal.uuid4() }, sentAt)
   })
+  requests.listen((key) => execution.steps.signalKeys.has(key), receive)
   cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
 
   while (true) {
@@ -151,17 +162,27 @@ const runWorkflow = async (
       inbox.splice(0).sort((a, b) => a.at - b.at),
       Date.now()
     )
-    if (execution.problem !== undefined) throw new Error(execution.problem)
+    if (execution.problem !== undefined) throw toParking(execution.problem, settings)
     recorded.push(advance.events)
     if (advance.attempts.length > 0)
       pulse.attempts(advance.attempts.map(([{ activity }, attempt]) => [{ activity }, attempt]))
-    if (advance.outcome !== undefined) return conclude(advance.outcome, execution.steps.cancelRequested)
+    entries.apply(advance.news)
+    requests.answer(advance.answers)
+    if (advance.outcome !== undefined) {
+      if (requests.isBusy) await requests.end()
+      return conclude(advance.outcome, settings, execution.steps.cancelRequested)
+    }
     if (advance.continued !== undefined) {
-      const { payload: next, ...continued } = advance.continued
-      const oversized = tooLarge("payload", advance.continued)
+      const carried = requests.isBusy ? await requests.withoutRequests(advance.continued) : advance.continued
+      const [{ payload: next, ...continued }, { memo }] = [carried, Temporal.workflowInfo()]
+      const oversized = tooLarge("payload", carried)
       return oversized
-        ? conclude(aborted(oversized), false)
-        : Temporal.continueAsNew(next, { ...input, startedAt: first[0]!.at, continued })
+        ? conclude(aborted(oversized), settings)
+        : Temporal.makeContinueAsNewFunc({ ...(memo && { memo }) })(next, {
+            ...input,
+            startedAt: first[0]!.at,
+            continued
+          })
     }
     native.apply(advance)
     await Temporal.condition(() => inbox.length > 0 || execution.problem !== undefined)
@@ -170,7 +191,9 @@ const runWorkflow = async (
 
 /** The one function that serves every workflow type of a module. */
 export const makeWorkflow = (module: object, settings: BundleSettings): Temporal.Workflow => {
-  const registry = Effect.runSync(Effect.scoped(buildRegistry(exportedHandlers(module))))
+  const registry = Effect.runSync(
+    Effect.scoped(buildRegistry([...exportedHandlers(module), ...builtInTicker.handlers]))
+  )
   return (payload: Schema.Json = null, input: WorkflowInput = {}) => {
     const { cancelRequested } = Temporal.CancellationScope.current()
     // A cancellation goes to the body, which cancels its steps one by one.

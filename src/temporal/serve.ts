@@ -23,6 +23,8 @@ import { awaitFirstJob } from "./jobs.ts"
 import { type Endpoint, type Link, probe, WorkflowBundle } from "./link.ts"
 import { jobQueueOf } from "./protocol.ts"
 import type { Sinks } from "./sandbox.ts"
+import { ownNames } from "../runtime/model/builtIn.ts"
+import { strictCodec } from "./codec.ts"
 
 /**
  * Keeps Temporal from handling the process's signals, which Effect does. If the app has installed Temporal's runtime
@@ -51,7 +53,7 @@ const checkHandlers = (
   { activities, workflows }: Registry,
   bundled: ReadonlyMap<string, unknown> | undefined
 ): void => {
-  const missing = [...workflows.keys()].find((name) => !bundled?.has(name))
+  const missing = ownNames(workflows).find((name) => !bundled?.has(name))
   if (missing !== undefined) {
     throw new Error(
       `On Temporal, workflow "${missing}" runs from a bundle. Export its handler from the module that you give to Temporal.layerWorker as workflows.`
@@ -149,19 +151,19 @@ export const serve = Effect.fnUntraced(function* (
       )
     ))
   const context = Context.add(services, Executor, localExecutor(registry, services))
+  const activities = { default: makeActivity({ identity, registry, context, link, ownQueue }) }
   const shared: Temporal.WorkerOptions = {
     connection,
     identity,
     namespace: link.client.options.namespace,
     taskQueue: taskList,
+    dataConverter: { payloadCodecs: [strictCodec(link.keyring)] },
     shutdownGraceTime: shutdownGrace,
     maxConcurrentActivityTaskExecutions: concurrency,
     maxConcurrentActivityTaskPolls: Math.min(concurrency, 5 * pollers),
     maxHeartbeatThrottleInterval: 200,
     ...(ratePerSecond < Infinity && { maxActivitiesPerSecond: ratePerSecond }),
-    ...(registry.activities.size > 0 && {
-      activities: { default: makeActivity({ identity, registry, context, link, ownQueue }) }
-    })
+    ...(ownNames(registry.activities).length > 0 && { activities })
   }
   const running = (code: string): Partial<Temporal.WorkerOptions> => ({
     workflowBundle: { code },
@@ -176,16 +178,20 @@ export const serve = Effect.fnUntraced(function* (
     const taskQueue = jobQueueOf(taskList)
     yield* awaitFirstJob(link, taskQueue, identity)
     const { code } =
-      bundle ?? (yield* bundleCode(undefined, { lease: settings.lease, policies: [...(yield* NamedPolicies)] }))
-    const { activities: _, ...rest } = shared
-    yield* start({ ...rest, ...running(code), taskQueue })
+      bundle ??
+      (yield* bundleCode(undefined, {
+        lease: settings.lease,
+        isEncrypted: link.keyring.current !== undefined,
+        policies: [...(yield* NamedPolicies)]
+      }))
+    yield* start({ ...shared, ...running(code), activities, taskQueue })
   })
   const orReport = (cause: Cause.Cause<unknown>): Effect.Effect<void> => {
-    const problem = `Worker "${identity}" cannot run jobs: ${messageOf(Cause.squash(cause))}`
+    const problem = `Worker "${identity}" cannot run jobs or schedules: ${messageOf(Cause.squash(cause))}`
     return Effect.andThen(
       Effect.logError(problem),
       Effect.sync(() => void link.problems.add(problem))
     )
   }
-  if (shared.activities) yield* Effect.forkScoped(Effect.catchCause(serveJobs, orReport))
+  if (bundle || shared.activities) yield* Effect.forkScoped(Effect.catchCause(serveJobs, orReport))
 })

@@ -26,6 +26,11 @@ import { localExecutor } from "../runtime/supervisor/localExecutor.ts"
 import { TestEngineError } from "./TestEngineError.ts"
 import { fromRunType } from "../runtime/model/job.ts"
 import { makeTimeDriver } from "./TimeDriver.ts"
+import { ownNames } from "../runtime/model/builtIn.ts"
+import { builtInTicker, prefix as schedulePrefix } from "../runtime/schedules/ticker.ts"
+import { inEffect, stepsAfter } from "../runtime/decider/resume.ts"
+import { describeSignal } from "../runtime/model/update.ts"
+import { notTaken, unanswered } from "../runtime/findings/signals.ts"
 
 export { replay } from "./replay.ts"
 
@@ -45,6 +50,11 @@ export interface Options {
   readonly seed?: number | string | undefined
   /** The slots of each task list's worker, 100 by default. */
   readonly concurrency?: number | undefined
+  /**
+   * Replays a body from its start before each step, as a worker that takes a run over does. A body that would not
+   * replay, as one that calls `crypto.randomUUID()`, then fails the test.
+   */
+  readonly replay?: boolean | undefined
 }
 
 type Kind = "workflows" | "activities"
@@ -61,19 +71,45 @@ const workIn = (write: Write): Array<{ taskList: string; kind: Kind; name: strin
 
 const noHandler = (registry: Registry, kind: Kind, name: string): string =>
   `${kind === "workflows" ? "Workflow" : "Activity"} "${name}" has no handler. Add it to TestEngine.layer, which has ` +
-  `these ${kind}: ${[...registry[kind].keys()].join(", ") || "none"}.`
+  `these ${kind}: ${ownNames(registry[kind]).join(", ") || "none"}.`
+
+/** What the runs that have not ended are waiting for, and what their callers are. */
+const whatIsAwaited: Effect.Effect<Array<string>, never, Engine> = Effect.gen(function* () {
+  const engine = yield* Engine
+  const lines: Array<string> = []
+  for (const { id } of yield* engine.list({ status: "running", limit: 10 })) {
+    const events = yield* engine.history(id)
+    const { abandonedSignals, awaitedSignals } = stepsAfter(inEffect(events).entries)
+    if (awaitedSignals.length > 0 && !id.startsWith(schedulePrefix))
+      lines.push(`Run "${id}" waits for ${awaitedSignals.map(describeSignal).join(" or ")}.`)
+    for (const signal of new Set(unanswered(events)))
+      lines.push(`Run "${id}" has not answered a ${describeSignal(signal)}.`)
+    lines.push(...abandonedSignals.map((abandoned) => notTaken(abandoned).evidence))
+  }
+  return lines
+}).pipe(Effect.orDie)
 
 /** Builds the engine, and starts a worker for each task list that gets work. `missing` collects what none can run. */
-const startEngine = Effect.fnUntraced(function* (handlers: Handlers, { concurrency }: Options, missing: Set<string>) {
-  const registry = yield* buildRegistry(handlers as ReadonlyArray<never>)
-  if (registry.workflows.size > 0) yield* checkEffect
+const startEngine = Effect.fnUntraced(function* (
+  handlers: Handlers,
+  { concurrency, replay }: Options,
+  missing: Set<string>
+) {
+  const registry = yield* buildRegistry([...handlers, ...builtInTicker.handlers] as Array<never>)
+  yield* checkEffect
   const context = yield* Effect.context<Scope.Scope>()
   const store = yield* makeMemoryStore
   const served = new Set<string>()
 
   const serve = (taskList: string): Effect.Effect<void, never, Scope.Scope> => {
     served.add(taskList)
-    const settings = toWorkerSettings({ taskList, identity: `test-${taskList}`, concurrency, shutdownGrace: 0 })
+    const settings = toWorkerSettings({
+      taskList,
+      identity: `test-${taskList}`,
+      concurrency,
+      shutdownGrace: 0,
+      cachedRuns: replay ? 0 : undefined
+    })
     return Effect.provideService(engine.serve(settings, registry), Engine, engine)
   }
   const onWrite = (write: Write): void => {
@@ -126,9 +162,10 @@ export const layer = <const H extends Handlers>(
         Context.add(Random.Random, seededRandom(String(options.seed ?? 0))),
         Context.add(OnParked, (id, reason) => Effect.sync(() => void parked.push(`Run "${id}" is parked. ${reason}`)))
       )
+      let awaited: Effect.Effect<Array<string>> = Effect.succeed([])
       const drive = Effect.gen(function* () {
         while (yield* time.step(() => parked.length > 0));
-        const stuck = ["The test would hang: nothing is running and no timer is set.", ...missing]
+        const stuck = ["The test would hang: nothing is running and no timer is set.", ...missing, ...(yield* awaited)]
         return yield* new TestEngineError({ message: (parked.length > 0 ? parked.splice(0) : stuck).join(" ") })
       })
       // The clock must also move during shutdown, which waits for any uninterruptible attempt.
@@ -142,13 +179,14 @@ export const layer = <const H extends Handlers>(
         Scope.provide(startEngine(handlers, options, missing), scope),
         services
       )
+      awaited = Effect.provideContext(whatIsAwaited, engine)
       return Context.add(Context.merge(services, engine), Driver, drive)
     })
   )
 
 /**
  * Runs an Effect, and jumps to the next timer whenever all is idle. Time stands still during real I/O. It fails where
- * the Effect would hang: on a missing handler, or on a parked run.
+ * the Effect would hang: on a missing handler, a parked run, or a signal or a request that never comes.
  */
 export const run = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | TestEngineError, R | TestEngine> =>
   Driver.use((drive) => Effect.raceFirst(effect, drive))

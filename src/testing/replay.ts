@@ -9,6 +9,7 @@ import { replay as replayEntries } from "../runtime/decider/Replay.ts"
 import { inEffect } from "../runtime/decider/resume.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
 import { TestEngineError } from "./TestEngineError.ts"
+import { builtInTicker } from "../runtime/schedules/ticker.ts"
 
 const decode = (exported: ExportedRun | string): Effect.Effect<ExportedRun, TestEngineError> =>
   Effect.mapError(
@@ -40,7 +41,9 @@ export const replay = <const H extends Handlers>(
   Effect.gen(function* () {
     yield* checkEffect
     const { events, id: runId, key: seed, taskList, workflow } = yield* decode(exported)
-    const code = (yield* buildRegistry(handlers)).workflows.get(workflow)
+    const code = (yield* buildRegistry<H>([...handlers, ...builtInTicker.handlers] as Handlers as H)).workflows.get(
+      workflow
+    )
     const isJob = events[0]?._tag === "RunStarted" && events[0].job !== undefined
     if (code === undefined && !isJob)
       return yield* new TestEngineError({ message: `Workflow "${workflow}" is not among the handlers.` })

@@ -1,7 +1,9 @@
 // The same cases on every engine, through the public API and on the real clock.
 import { NodeServices } from "@effect/platform-node"
-import { Effect, Layer, ManagedRuntime, Option, Stream } from "effect"
-import { Diagnosis, Engine, RetryPolicy, Runs, TaskList, Worker } from "effect-pulse"
+import { SqliteClient } from "@effect/sql-sqlite-node"
+import { Effect, Fiber, Layer, ManagedRuntime, Option, Redacted, Stream } from "effect"
+import { Diagnosis, Engine, RetryPolicy, Runs, Schedules, TaskList, Worker } from "effect-pulse"
+import * as Outbox from "effect-pulse/Outbox"
 import * as Postgres from "effect-pulse/Postgres"
 import * as Sqlite from "effect-pulse/Sqlite"
 import * as Temporal from "effect-pulse/Temporal"
@@ -12,7 +14,7 @@ import { afterAll, beforeAll, describe, inject, it } from "vitest"
 import { root } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
 import { recordLogs, tags } from "../support/world.ts"
-import { Act, Call, handlers, Note, SoldOut, Story, Sum } from "./workflows.ts"
+import { Act, Add, Call, Close, handlers, Note, SoldOut, Stage, Story, Sum, Tab } from "./workflows.ts"
 
 const folder = mkdtempSync(`${tmpdir()}/pulse-`)
 afterAll(() => rmSync(folder, { recursive: true }))
@@ -25,11 +27,13 @@ const onTemporal = (more) => (options) =>
     Temporal.layer({ address: inject("temporalAddress") })
   )
 
+const encryption = { keys: [{ id: "a", key: Redacted.make(btoa("k".repeat(32))) }] }
+
 const engines = {
   memory: on(() => Engine.layerMemory),
   SQLite: on(() => Sqlite.layer({ filename: `${folder}/pulse.db` })),
-  "SQLite with no cache": (options) =>
-    on(() => Sqlite.layer({ filename: `${folder}/other.db` }))({ ...options, cachedRuns: 0 }),
+  "encrypted SQLite with no cache": (options) =>
+    on(() => Sqlite.layer({ filename: `${folder}/other.db`, encryption }))({ ...options, cachedRuns: 0 }),
   PostgreSQL: on(() => Postgres.layer({ url: inject("postgresUrl"), schema: newSchema() })),
   Temporal: onTemporal({}),
   "Temporal with no cache": onTemporal({ cachedRuns: 0 })
@@ -39,10 +43,10 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   const taskList = engine
   const seen = []
   const logs = recordLogs()
-  const act = Act.implement(({ does, tag }, { checkpoint, heartbeat, idempotencyKey: key, number }) => {
+  const act = Act.implement(({ does, tag }, { checkpoint, heartbeat, idempotencyKey: key, number, run }) => {
     const action = does[Math.min(number, does.length) - 1]
     const note = (what) => seen.push({ tag, what, key, at: Date.now(), from: Option.getOrNull(checkpoint) })
-    note(action)
+    note(action === "run" ? run : action)
     const hang = Effect.onInterrupt(Effect.never, () => Effect.sync(() => note("interrupted")))
     if (action === "hang") return hang
     if (action === "beat") return Effect.andThen(Effect.andThen(heartbeat(6, { flush: true }), heartbeat(7)), hang)
@@ -333,6 +337,84 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     expect(yield* (yield* start("job", { priority: 1, fairness: "acme" })).result).toBe("done")
     const scheduled = (yield* Runs.history(`${tag} job`)).find(({ _tag }) => _tag === "ActivityScheduled")
     expect(scheduled).toMatchObject({ priority: 4, fairness: "acme" })
+  })
+
+  test("answers requests once for each key, and shows a state, across continueAsNew and after the end", function* ({
+    did,
+    expect,
+    tag,
+    until
+  }) {
+    const { result } = yield* Tab.start({ tag, sum: 0 }, { id: tag, taskList })
+    const add = (n, key) => Add.execute(tag, n, { key })
+    yield* until(Effect.map(Stage.get(tag), Option.isSome))
+    const stages = yield* Effect.forkChild(Stream.runCollect(Stage.changes(tag)))
+    expect([yield* Effect.flip(add(-1, "no")), yield* add(1, "first")]).toEqual([new SoldOut({ at: new Date(5) }), 1])
+    expect((yield* Effect.all([add(2), add(2), add(2)], { concurrency: 3 })).sort()).toEqual([3, 5, 7])
+    expect([yield* add(9, "first"), yield* Stage.get(tag)]).toEqual([1, Option.some(7)])
+    expect([yield* add(3, "last"), yield* result, did().length]).toEqual([10, 10, 5])
+    expect([yield* add(9, "first"), yield* add(9, "last"), (yield* Effect.flip(add(1, "no")))._tag]).toEqual([
+      1,
+      10,
+      "SoldOut"
+    ])
+    expect((yield* Effect.flip(add(1))).reason._tag).toBe("AlreadyEnded")
+    const seen = yield* Fiber.join(stages)
+    expect([seen.at(-1), seen]).toEqual([10, [...new Set(seen)].sort((a, b) => a - b)])
+    expect(yield* Runs.describe(tag)).toMatchObject({ labels: { tab: tag }, states: { Stage: 10 } })
+  })
+
+  test("hands labels to children and attempts, and lists by them", function* ({ did, expect, start, tag, until }) {
+    const labels = { tenant: tag, stage: "it's 50% 語" }
+    expect(yield* (yield* start("labels", { labels: { tenant: tag } })).result).toEqual([labels, false])
+    expect(did()).toEqual([{ id: `${tag} child`, workflow: "Call", labels }])
+    yield* until(Effect.map(Runs.list({ labels }), (runs) => runs.length === 2))
+    expect(yield* Runs.list({ labels: { ...labels, stage: "it's" } })).toEqual([])
+  })
+
+  test("takes several signals in their order", function* ({ expect, start, tag }) {
+    const { result } = yield* start("any", { delay: 500 })
+    yield* Effect.all([Note.send(tag, 1), Close.send(tag), Note.send(tag, 2)])
+    expect(yield* result).toEqual(["Note", "Close", "Note"])
+  })
+
+  test("follows every event across continueAsNew", function* ({ expect, tag }) {
+    yield* Sum.start(0, { id: tag, taskList })
+    const send = Effect.forEach([1, 2, 3, 4, 0], (n) => Note.send(tag, n))
+    const events = Stream.tap(Runs.follow(tag), ({ _tag }) => (_tag === "RunStarted" ? send : Effect.void))
+    const continued = (yield* Stream.runCollect(events)).filter(({ _tag }) => _tag === "ContinuedAsNew")
+    expect(continued.map(({ payload }) => payload)).toEqual([1, 3, 6, 10])
+  })
+
+  test("creates, pauses, triggers and backfills a schedule at run time", function* ({ did, expect, tag, until }) {
+    const name = engine.replaceAll(" ", "-")
+    yield* Schedules.create(name, {
+      workflow: Call,
+      cron: "@yearly",
+      taskList,
+      overlap: "allow",
+      payload: { tag, does: ["done"] }
+    })
+    yield* Schedules.pause(name)
+    const ids = [
+      yield* Schedules.trigger(name),
+      ...(yield* Schedules.backfill(name, { from: "2020-01-01", to: "2021-01-01" }))
+    ]
+    yield* until(() => did().length === 3)
+    expect(yield* Effect.forEach(ids, Call.result)).toEqual(["done", "done", "done"])
+    yield* until(Effect.map(Schedules.list, (all) => all.find((each) => each.name === name)?.paused))
+    expect(yield* Schedules.remove(name)).toBe(true)
+  })
+
+  test("starts and signals a run through an outbox", function* ({ expect, tag, until }) {
+    const outbox = Layer.provide(Outbox.layer(), SqliteClient.layer({ filename: ":memory:" }))
+    const rows = Effect.all([
+      Outbox.start(Sum, 1, { id: tag, taskList }),
+      Outbox.signal(Note, tag, 2),
+      Outbox.signal(Note, tag, 0)
+    ])
+    const ended = until(Effect.orElseSucceed(Sum.result(tag), () => false))
+    expect(yield* Effect.provide(Effect.andThen(rows, ended), outbox)).toBe(3)
   })
 
   test("skips a backoff", function* ({ call, expect, tag, until }) {

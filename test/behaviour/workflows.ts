@@ -1,6 +1,6 @@
 // The workflows of the behaviour suite. Temporal bundles this file, so it imports nothing of Node's.
 import { Effect, Option, Random, Schema } from "effect"
-import { Activity, Signal, Workflow } from "../../src/index.ts"
+import { Activity, Signal, State, Update, Workflow } from "../../src/index.ts"
 
 export class SoldOut extends Schema.TaggedError()("SoldOut", { at: Schema.Date }) {}
 
@@ -34,6 +34,12 @@ export const Echo = Workflow.make("Echo", {
   },
   success: Schema.Array(Schema.String)
 })
+
+export const Stage = State.make("Stage", Schema.Int)
+export const Close = Signal.make("Close")
+export const Add = Update.make("Add", { payload: Schema.Int, success: Schema.Int, error: SoldOut })
+/** Adds up requests, shows the sum, and continues as new after each. */
+export const Tab = Workflow.make("Tab", { payload: { tag: Schema.String, sum: Schema.Int }, success: Schema.Int })
 
 const act = (tag, ...does) => Act.execute({ tag, does })
 const undoable = (tag, name) => Workflow.withCompensation(act(tag, name), () => act(tag, `undo ${name}`))
@@ -78,6 +84,12 @@ const stories = {
     const keys = yield* Echo.execute({ phone: undefined, code: 7n })
     return [refused.reason.message.split(".")[0], keys, yield* act(tag, "a")]
   }),
+  any: () => Effect.forEach(Array(3), () => Effect.map(Signal.receiveAny([Note, Close]), ({ signal }) => signal)),
+  labels: Effect.fnUntraced(function* (tag) {
+    yield* Workflow.label({ stage: "it's 50% 語" })
+    yield* Call.execute({ tag, does: ["run"] }, { id: `${tag} child` })
+    return [yield* Workflow.labels, yield* Workflow.shouldContinueAsNew]
+  }),
   promise: () => Effect.promise(() => new Promise(() => {})),
   logs: (tag) => Effect.andThen(Effect.log(`before ${tag}`), Effect.andThen(Effect.sleep(50), act(tag, "a")))
 }
@@ -85,6 +97,15 @@ const stories = {
 export const handlers = [
   Call.implement(({ options, ...payload }) => Act.execute(payload, options)),
   Story.implement(({ story, tag }) => stories[story](tag)),
+  Tab.implement(
+    Effect.fnUntraced(function* ({ sum, tag }) {
+      if (sum === 0) yield* Effect.andThen(Stage.set(0), Workflow.label({ tab: tag }))
+      const add = (n) => (n < 0 ? new SoldOut({ at: new Date(5) }) : Effect.as(act(tag, "a"), sum + n))
+      const next = yield* Add.next(add)
+      yield* Stage.set(next)
+      return next >= 10 ? next : yield* Tab.continueAsNew({ tag, sum: next })
+    })
+  ),
   Echo.implement((payload) => Effect.succeed(Object.keys(payload))),
   Sum.implement((total) =>
     Effect.flatMap(Note.receive, (n) => (n === 0 ? Effect.succeed(total) : Sum.continueAsNew(total + n)))

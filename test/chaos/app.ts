@@ -1,8 +1,8 @@
 // Three steps, each of which writes what it was given into a ledger before it answers. The second has a limit and
-// follows two signals, and the third is a child's.
+// follows two signals and a request, and the third is a child's.
 import { appendFileSync } from "node:fs"
-import { Effect, Random, Schema } from "effect"
-import { Activity, RetryPolicy, Signal, Workflow } from "effect-pulse"
+import { Clock, Effect, Random, Schema } from "effect"
+import { Activity, RetryPolicy, Signal, Update, Workflow } from "effect-pulse"
 
 /** How many second steps of one tenant may run at once. */
 export const concurrency = 3
@@ -21,9 +21,10 @@ const Mix = Activity.make("Mix", {
 
 const Last = Workflow.make("Last", { payload: Step, success: Value })
 export const Note = Signal.make("Note", Schema.String)
+export const Confirm = Update.make("Confirm", { success: Schema.Int })
 export const Chain = Workflow.make("Chain", {
   payload: Schema.Int,
-  success: Schema.Struct({ ...Value.fields, notes: Schema.Array(Schema.String) })
+  success: Schema.Struct({ ...Value.fields, notes: Schema.Array(Schema.String), confirmed: Schema.Int })
 })
 
 /** Its body kills each worker that runs it. */
@@ -37,10 +38,11 @@ export const handlers = (ledger) => {
       Effect.fnUntraced(function* (n) {
         const first = yield* Mix.execute({ n, step: 0, input: { value: n, bulk: bulkOf(n) } })
         const notes = [yield* Note.receive, yield* Note.receive]
+        const confirmed = yield* Confirm.next(() => Effect.map(Clock.currentTimeMillis, (time) => time % 1e9))
         const limit = { concurrency, key: tenantOf(n) }
         const second = yield* Effect.delay(Mix.execute({ n, step: 1, input: first }, { limit }), 20)
         const third = yield* Last.execute({ n, step: 2, input: second })
-        return { ...third, notes: [...notes, ...(yield* Note.receiveAll)] }
+        return { ...third, confirmed, notes: [...notes, ...(yield* Note.receiveAll)] }
       })
     ),
     Last.implement((step) => Effect.delay(Mix.execute(step), 40)),

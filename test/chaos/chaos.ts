@@ -1,14 +1,17 @@
 import { fork } from "node:child_process"
-import { Deferred, Effect, Random, Result, Schedule } from "effect"
+import { SqliteClient } from "@effect/sql-sqlite-node"
+import { Deferred, Effect, Layer, Random, Result, Schedule } from "effect"
 import { Runs } from "effect-pulse"
+import * as Outbox from "effect-pulse/Outbox"
+import { SqlClient } from "effect/sql"
 import { engineFor, readLedger } from "../support/app.ts"
-import { bulkOf, Chain, concurrency, Note, Poison, tenantOf } from "./app.ts"
+import { bulkOf, Chain, concurrency, Confirm, Note, Poison, tenantOf } from "./app.ts"
 
 const notes = ["first", "second"]
 
 /**
  * Each step was always given what the last execution of the one before gave, and under one key of its own. Each signal
- * arrived once and in order, and the large value came through whole.
+ * arrived once and in order, and the large value came through whole. The request had one answer, which is the one that the body saw.
  */
 const isRight = (n, result, entries = []) => {
   const steps = [0, 1, 2].map((step) => entries.filter((entry) => entry.step === step))
@@ -19,7 +22,8 @@ const isRight = (n, result, entries = []) => {
     keys.size === 3 &&
     entries.every((entry) => entry.input === values[entry.step]) &&
     result.notes.join() === notes.join() &&
-    result.bulk === bulkOf(n)
+    result.bulk === bulkOf(n) &&
+    result.answers.every((answer) => answer === result.confirmed)
   )
 }
 
@@ -54,18 +58,27 @@ const startWorkers = (settings) => {
 /** A client repeats a call that could not reach the store. Ids and keys make that harmless. */
 const retried = Effect.retry({ while: (error) => error.reason?._tag === "StoreFailed", schedule: Schedule.spaced(200) })
 
+const untilStarted = Effect.retry({
+  while: (error) => error.reason._tag === "NotFound",
+  schedule: Schedule.spaced(200)
+})
+
 const runChain = Effect.fnUntraced(function* (n) {
-  const { id } = yield* retried(Chain.start(n, { id: `run-${n}` }))
-  // The first signal is sent twice. Only a repeat of the second can find that the run has ended.
-  for (const note of [notes[0], ...notes]) {
-    const send = retried(Note.send(id, note, { key: note }))
-    yield* Effect.catchIf(
-      send,
-      ({ reason }) => reason._tag === "AlreadyEnded",
-      () => Effect.void
+  const [id, sql] = [`run-${n}`, yield* SqlClient.SqlClient]
+  // Every other run starts through the outbox, after a start that is rolled back. The first signal is sent twice.
+  if (n % 2 === 0) {
+    yield* Effect.flip(
+      sql.withTransaction(Effect.andThen(Outbox.start(Chain, n, { id: `undone-${n}` }), Effect.fail("no")))
     )
-  }
-  return yield* retried(Chain.result(id))
+    yield* sql.withTransaction(
+      Effect.andThen(Outbox.start(Chain, n, { id }), Outbox.signal(Note, id, notes[0], { key: notes[0] }))
+    )
+  } else yield* retried(Chain.start(n, { id }))
+  for (const note of [notes[0], ...notes]) yield* untilStarted(retried(Note.send(id, note, { key: note })))
+  const confirm = retried(Confirm.execute(id, undefined, { key: "once" }))
+  const answers = yield* Effect.all([confirm, confirm], { concurrency: 2 })
+  const result = yield* retried(Chain.result(id))
+  return { ...result, answers: [...answers, yield* confirm] }
 })
 
 /** Whether the poison run ends up parked. */
@@ -113,15 +126,17 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
     Effect.tap(Effect.result(Effect.timeout(watched(n), "3 minutes")), () =>
       ++ended >= count / 3 ? Deferred.succeed(aThirdEnded, undefined) : Effect.void
     )
-  const [results, isPoisonParked] = await Effect.all(
+  const app = Layer.provideMerge(Outbox.layer(), [SqliteClient.layer({ filename: `${ledger}.db` }), engineFor(place)])
+  const countUndone = Effect.map(Runs.list({ idPrefix: "undone-" }), ({ length }) => length)
+  const [[results, undone], isPoisonParked] = await Effect.all(
     [
-      Effect.forEach(Array(count), runOne, { concurrency: 200 }),
+      Effect.all([Effect.forEach(Array(count), runOne, { concurrency: 200 }), countUndone]),
       hasPoison ? runPoison : Effect.undefined,
       restart ? Effect.andThen(Deferred.await(aThirdEnded), Effect.promise(restart)) : Effect.void
     ],
     { concurrency: "unbounded" }
   )
-    .pipe(Effect.raceFirst(meddle), Effect.provide(engineFor(place)), Effect.runPromise)
+    .pipe(Effect.raceFirst(meddle), Effect.provide(app), Effect.runPromise)
     .finally(workers.stop)
 
   const entries = readLedger(ledger)
@@ -131,7 +146,9 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
     released,
     repeatedAttempts: entries.length - 3 * count,
     lost: results.filter(Result.isFailure).length,
-    wrong: results.filter((result, n) => Result.isSuccess(result) && !isRight(n, result.success, byRun.get(n))).length,
+    wrong:
+      undone +
+      results.filter((result, n) => Result.isSuccess(result) && !isRight(n, result.success, byRun.get(n))).length,
     overLimit: countOverLimit(byRun),
     isPoisonParked,
     poisoned: readLedger(`${ledger}.poison`).length

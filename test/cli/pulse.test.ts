@@ -4,6 +4,7 @@ import { Effect, Layer, Logger, ManagedRuntime } from "effect"
 import { Worker } from "effect-pulse"
 import { TestEngine } from "effect-pulse/testing"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
+import { Act, handlers as flows } from "../behaviour/workflows.ts"
 import { engineFor } from "../support/app.ts"
 import { busyShop, handlers, hostile } from "../support/busyShop.ts"
 import { folderWith } from "../support/files.ts"
@@ -82,6 +83,37 @@ it("starts a run with a priority and a fairness key, and refuses a priority that
   expect(await json("show", "urgent")).toMatchObject({ priority: 1, fairness: "acme" })
   expect(await pulse("show", "urgent")).toEqual(printing(/priority 1, fairness "acme"/))
   expect(await pulse("start", "Pay", '"quick"', "--priority", "0")).toEqual(printing(/from 1 \(first\) to 5/, 2))
+})
+
+it("sends requests, reads states, selects by label and steers schedules", async () => {
+  const filename = `${folderWith()}/pulse.db`
+  const { json, pulse } = commandOn({ PULSE_DB: filename })
+  const act = Act.implement(() => Effect.succeed(""))
+  const runtime = ManagedRuntime.make(
+    Layer.provide(Worker.layer({ handlers: [...flows, act] }), engineFor({ filename }))
+  )
+  onTestFinished(() => runtime.dispose())
+  await runtime.runPromise(Effect.void)
+  await pulse("start", "Tab", '{"tag":"t","sum":0}', "--id", "tab", "--label", "tenant=a=b", "--label", "region=eu")
+  expect(await pulse("update", "tab", "Add", "--", "-1")).toEqual(printing(/SoldOut/, 1))
+  const following = pulse("state", "tab", "Stage", "--follow")
+  expect(await pulse("update", "tab", "Add", "10", "--key", "k")).toEqual({ code: 0, output: "10\n" })
+  expect([await following, await json("state", "tab")]).toEqual([printing(/10\n$/), { Stage: 10 }])
+  expect(await pulse("state", "tab", "Typo")).toEqual(printing(/has not set/, 1))
+  expect(await pulse("list", "--label", "tenant=a=b", "--label", "region=eu")).toEqual(printing(/\ntab +Tab/))
+  expect(await pulse("list", "--label", "tenant")).toEqual(printing(/NAME=VALUE/, 2))
+
+  const create = (...flags) =>
+    pulse("schedules", "create", "s", "Call", '{"tag":"","does":[]}', "--cron", "@yearly", ...flags)
+  expect([await create("--time-zone", "BST"), await create()]).toEqual([printing(/Asia.Dhaka/, 2), printing(/Stored/)])
+  await pulse("schedules", "pause", "s")
+  expect(await pulse("schedules")).toEqual(printing(/\ns +Call +@yearly +UTC +paused/))
+  expect(await pulse("schedules", "trigger", "s")).toEqual(printing(/^s@.*Z\n$/))
+  expect(await json("schedules", "backfill", "s", "--from", "2020-01-01", "--to", "2020-06-01")).toEqual({
+    name: "s",
+    ids: ["s@2020-01-01T00:00:00Z"]
+  })
+  expect(await pulse("schedules", "unpause", "none")).toEqual(printing(/does not exist/, 3))
 })
 
 it("names what is wrong with its input, and creates nothing", async () => {

@@ -87,6 +87,11 @@ export class Referee {
     this.#check(!hasEnded || isRight, "a run ended wrongly", id)
   }
 
+  /** What callers and the app have seen of a run that takes requests and outbox rows. */
+  onTab(facts) {
+    for (const [what, holds] of Object.entries(facts)) this.#check(holds, what, "tab")
+  }
+
   #check(holds, what, where) {
     if (holds) return
     this.violations.push(`${what}: ${where}`)

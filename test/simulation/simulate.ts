@@ -5,6 +5,7 @@ import { seededRandom } from "../../src/internal/random.ts"
 import { makeMemoryStore } from "../../src/runtime/engine/store/memory.ts"
 import { makeTimeDriver } from "../../src/testing/TimeDriver.ts"
 import { operations, Order, orderShapes, shopHandlers } from "./orders.ts"
+import { tabHandler, useTab } from "./tab.ts"
 import { startProcess } from "./processes.ts"
 import { Referee } from "./Referee.ts"
 
@@ -75,7 +76,7 @@ const scenario = Effect.fnUntraced(function* (weather, referee, fencing) {
     const work = Effect.forEach(Array(roll(4)), () => Effect.delay(attempt.heartbeat(1), roll(1600)))
     return Effect.andThen(work, roll(5) === 0 ? Effect.fail({ status: 503 }) : Effect.succeed(n + 1))
   })
-  const shop = shopHandlers(weather, referee)
+  const shop = [...shopHandlers(weather, referee), tabHandler(add)]
   const startWorker = Effect.gen(function* () {
     const handlers = [addHandler, Flow.implement((shape) => bodies[shape]), ...shop]
     const options = {
@@ -116,6 +117,8 @@ const scenario = Effect.fnUntraced(function* (weather, referee, fencing) {
   for (const order of ["order-0", "order-1", "order-2"])
     yield* Effect.forkDetach(runOne(order, Order, { order, shape: roll(orderShapes), round: 0 }))
 
+  const checkTab = yield* useTab(store, weather, referee)
+
   for (let blows = 0; blows < 6; blows++) {
     yield* Effect.sleep(roll(4000))
     const index = roll(3)
@@ -131,6 +134,7 @@ const scenario = Effect.fnUntraced(function* (weather, referee, fencing) {
 
   weather.calm = true
   yield* Fiber.awaitAll(operators)
+  yield* checkTab
   const repaired = (id, workflow) =>
     Effect.catchTag(workflow.result(id), ["ActivityError", "Refused"], () =>
       Effect.andThen(Effect.ignore(Runs.resume(id)), workflow.result(id))

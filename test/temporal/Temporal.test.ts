@@ -5,7 +5,7 @@ import { Effect, Layer, Logger, ManagedRuntime, Redacted } from "effect"
 import { Activity, RetryPolicy, Runs, Schedules, TaskList, Worker, Workflow } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
-import { Act, Call, handlers, Note, Story, Sum } from "../behaviour/workflows.ts"
+import { Act, Call, handlers, Note, Story, Sum, Tab } from "../behaviour/workflows.ts"
 import { failureOf } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
 import { run as runProgram } from "../support/processes.ts"
@@ -43,6 +43,10 @@ it("can be started, shown, signalled and cancelled with Temporal's command, and 
     code: 0,
     output: expect.stringMatching(/Act +attempt 1 succeeded.*succeeded with \["a","b"\]/s)
   })
+
+  await run(Tab.start({ tag: "cli", sum: 0 }, { id: "tab", taskList: "cli" }))
+  expect(await temporal("update", "execute", "-w", "tab", "--name", "Add", "--input", "12")).toMatch(/Result +12/)
+  expect(await temporal("describe", "-w", "tab")).toMatch(/pulse.state.Stage.*PulseLabels/s)
 
   const { result } = await run(Sum.start(0, { id: "unwanted", taskList: "cli" }))
   await temporal("cancel", "-w", "unwanted")
@@ -94,18 +98,25 @@ it("goes on across a deploy and a time with no worker as the other engines do", 
   const start = (id) => run(Changing.start(id, { id, taskList: "deploys" }))
   const has = (id, tag) => until(async () => (await run(Runs.history(id))).some(({ _tag }) => _tag === tag))
   const old = await deploy("before.ts")
-  for (const id of ["marker", "deadline"]) await start(id)
-  await Promise.all([has("marker", "TimerFired"), has("deadline", "ActivityFailed")])
+  for (const id of ["marker", "added", "removed", "deadline"]) await start(id)
+  await Promise.all([
+    ...["marker", "added", "removed"].map((id) => has(id, "TimerFired")),
+    has("deadline", "ActivityFailed")
+  ])
   await start("late").then(() => has("late", "TimerStarted"))
   await old.dispose()
   await has("late", "TimerFired")
-  for (const id of ["marker", "deadline", "late"]) await run(Note.send(id, 1))
+  for (const id of ["marker", "added", "removed", "deadline", "late"]) await run(Note.send(id, 1))
   await Promise.all([start("itself"), start("continuing").then(() => run(Runs.cancel("continuing")))])
   await deploy("after.ts")
   const results = ["marker", "deadline", "late", "itself", "continuing"].map((id) =>
     Effect.catch(Changing.result(id), ({ reason }) => Effect.succeed(reason._tag))
   )
   expect(await run(Effect.all(results))).toEqual([1, "gave up", null, 5, "Cancelled"])
+  for (const id of ["added", "removed"]) {
+    expect(await run(Changing.result(id))).toBe(1)
+    expect(await run(Runs.describe(id))).toMatchObject({ states: { Stage: 7 }, labels: { stage: "seven" } })
+  }
 })
 
 it("starts one run for each tick of a schedule", async () => {

@@ -1,7 +1,7 @@
 // One workflow before and after a deploy.
 import { Effect, Option, Schema } from "effect"
 import { Workflow } from "../../src/index.ts"
-import { Act, Note } from "../behaviour/workflows.ts"
+import { Act, Note, Stage } from "../behaviour/workflows.ts"
 
 export const Changing = Workflow.make("Changing", { payload: Schema.String, success: Schema.Json })
 
@@ -11,11 +11,14 @@ export const handlerFor = (isNew) => {
     Act.execute({ tag: "", does: [] }, { timeouts, retry: { delay: "10 seconds" } }),
     () => "gave up"
   )
+  const marks = Effect.andThen(Stage.set(7), Workflow.label({ stage: "seven" }))
   const bodies = {
     marker: Effect.andThen(
       isNew ? Effect.void : Workflow.patched("marker"),
       Effect.andThen(Effect.sleep(1), Note.receive)
     ),
+    added: Effect.andThen(isNew ? marks : Effect.void, Effect.andThen(Effect.sleep(1), Note.receive)),
+    removed: Effect.andThen(isNew ? Effect.void : marks, Effect.andThen(Effect.sleep(1), Note.receive)),
     deadline: Effect.tap(call, Note.receive),
     late: Effect.map(Effect.timeoutOption(Note.receive, "2 seconds"), Option.getOrNull),
     continuing: Changing.continueAsNew("marker"),

@@ -15,6 +15,9 @@ import {
   type TaskListName,
   type WorkerDescription
 } from "./views.ts"
+import { type Labels, withLabels } from "../model/labels.ts"
+import { updateOf } from "../model/update.ts"
+import { isBuiltIn } from "../model/builtIn.ts"
 
 /** An attempt that a worker has started. */
 export type Running = Pick<PendingActivity, "startedAt" | "worker" | "lastHeartbeatAt" | "checkpoint">
@@ -22,6 +25,8 @@ export type Running = Pick<PendingActivity, "startedAt" | "worker" | "lastHeartb
 /** The facts about a run that are not in its history. */
 export interface LiveState extends Pick<RunDescription, "deadline" | "parked"> {
   readonly now: number
+  readonly labels: Labels
+  readonly states: NonNullable<RunDescription["states"]>
   /** Whether its body is in quarantine. */
   readonly killsWorkers?: boolean
   /** `undefined` while the attempt waits for a worker. */
@@ -49,16 +54,19 @@ const pending = (open: OpenActivity, running: Running | undefined, now: number):
 export const describeRun = (
   run: RunSummary,
   events: ReadonlyArray<Event>,
-  { deadline, killsWorkers, now, parked, running }: LiveState
+  { deadline, killsWorkers, labels, now, parked, running, states }: LiveState
 ): RunDescription => {
   const steps = stepsAfter(run.endedAt === undefined ? inEffect(events).entries : [])
   const [first, second, last] = [events[0], events[1], events.at(-1)]
+  const awaitedUpdates = steps.awaitedSignals.flatMap((signal) => updateOf(signal) ?? [])
   const started = first?._tag === "RunStarted" ? first : undefined
   return {
     ...run,
     payload: second?._tag === "ContinuedAsNew" ? second.payload : (started?.payload ?? null),
     parent: started?.parent,
     ...inherit(started ?? {}),
+    ...withLabels(labels),
+    ...(Object.keys(states).length > 0 && { states }),
     deadline,
     outcome: last?._tag === "RunEnded" ? last.outcome : undefined,
     parked,
@@ -66,11 +74,13 @@ export const describeRun = (
     activities: Array.from(steps.activities.values(), (open) => pending(open, running(open), now)),
     timers: steps.timers.all.map(({ at, item }) => ({ step: item, fireAt: at })),
     children: Array.from(steps.children.values(), ({ requested: { id, step, workflow } }) => ({ step, workflow, id })),
-    awaitedSignals: steps.awaitedSignals
+    awaitedSignals: steps.awaitedSignals.filter((signal) => updateOf(signal) === undefined),
+    ...(awaitedUpdates.length > 0 && { awaitedUpdates })
   }
 }
 
 const serves = (worker: WorkerDescription, kind: QueueFacts["kind"], name: string): boolean =>
+  isBuiltIn(name) ||
   worker[kind === "activity" ? "activities" : "workflows"].some((own) => own === name || own === anyHandler)
 
 /** The backlog of one handler by priority. */

@@ -3,12 +3,14 @@ import * as Option from "effect/Option"
 import { checkCount, nameProblem } from "../../internal/checks.ts"
 import { idsFrom } from "../../internal/ids.ts"
 import { type ListOptions, type Status, statuses } from "./views.ts"
+import { type Labels, labelsProblem, withLabels } from "../model/labels.ts"
 
 /** Narrows a listing, which is ordered by `key`, newest first. */
 export interface RunFilter {
   readonly statuses?: ReadonlyArray<Status> | undefined
   readonly workflow?: string | undefined
   readonly idPrefix?: string | undefined
+  readonly labels?: Labels | undefined
   readonly startedFrom?: number | undefined
   readonly startedBefore?: number | undefined
   readonly endedBy?: number | undefined
@@ -49,6 +51,7 @@ export const toFilter = (options: ListOptions): RunFilter => {
     statuses: options.status === undefined ? undefined : [options.status].flat().map(checkStatus),
     workflow: options.workflow,
     idPrefix: options.idPrefix,
+    ...withLabels(options.labels),
     startedFrom: since,
     startedBefore: until,
     keyFrom: since === undefined ? undefined : idsFrom(since - keyLead),
@@ -57,9 +60,14 @@ export const toFilter = (options: ListOptions): RunFilter => {
   }
 }
 
-/** Whether a filter has a name that no run can have. A database may refuse to search for such text. */
-export const findsNothing = ({ idPrefix, workflow }: ListOptions): boolean =>
-  [workflow, idPrefix].some((text) => text && nameProblem(text))
+/** Whether a filter has a name that no run can have. A database may refuse to search for such text. Throws a `RangeError` on a label that is no string. */
+export const findsNothing = ({ idPrefix, labels = {}, workflow }: ListOptions): boolean => {
+  // A tenant that is missing by mistake must not list the runs of all.
+  for (const [name, value] of Object.entries(labels))
+    if (typeof value !== "string")
+      throw new RangeError(`the label "${name}" must be a string, but is ${String(value)}.`)
+  return [workflow, idPrefix].some((text) => text && nameProblem(text)) || labelsProblem(labels) !== undefined
+}
 
 /** One page of a listing out of several. */
 export const newestOf = <Run extends { readonly key: string }>(

@@ -11,7 +11,7 @@ import { toPolicy } from "../../policy/make.ts"
 import { codecErrorReason } from "../decider/outcome.ts"
 import type { Defined } from "../model/activity.ts"
 import { type Codec, type Encoded, toEncoded } from "../model/codec.ts"
-import { CurrentRun } from "../model/CurrentRun.ts"
+import { CurrentRun, type UpdateDefinition } from "../model/CurrentRun.ts"
 import type { CallOptions, Settings, WorkflowDefinition } from "../model/definition.ts"
 import { IfExists } from "../model/history.ts"
 import { describeRunOf, type JobSettings, type RunOf, runType } from "../model/job.ts"
@@ -19,11 +19,17 @@ import { checkPrecedence, inherit, type PrecedenceOptions } from "../model/prece
 import type { SignalRequest, StartRequest } from "../model/Starter.ts"
 import { type Reason, WorkflowError } from "../model/WorkflowError.ts"
 import type { RunSummary } from "./views.ts"
+import { checkLabels, type Labels, withLabels } from "../model/labels.ts"
+import { requestId } from "../model/update.ts"
+import { uniqueId } from "../../internal/ids.ts"
+import { isBuiltIn } from "../model/builtIn.ts"
 
 /** Where a run goes and how long it may take. A definition sets defaults, and each start may override them. */
 export interface RunOptions extends PrecedenceOptions {
   /** The task list whose workers run its body, and its activities unless they name another. If left out, its parent's or `"default"`. */
   readonly taskList?: string | undefined
+  /** Names with values, such as a tenant. They annotate its logs and spans, reach its attempts and children, and can be searched. */
+  readonly labels?: Labels | undefined
   /** Bounds the whole run, with its activities and children. It ends the run at once, and no finalizer runs. No default. */
   readonly timeout?: Duration.Input | undefined
 }
@@ -44,12 +50,22 @@ export interface StartOptions extends RunOptions {
 }
 
 /** How to start one job. */
-export interface JobOptions extends CallOptions, Pick<StartOptions, "id" | "ifExists" | "delay" | "detached"> {}
+export interface JobOptions
+  extends CallOptions, Pick<StartOptions, "id" | "ifExists" | "delay" | "detached" | "labels"> {}
 
 /** How to send one signal. */
 export interface SendOptions {
   /** A run takes only the first signal with this key, so sending twice is harmless. At most 1,000 characters. */
   readonly key?: string | undefined
+}
+
+/** A request to an update of the run with the id `to`. */
+export interface UpdateRequest {
+  readonly to: string
+  readonly update: string
+  readonly value: Schema.Json
+  /** As `requestId` gives it. */
+  readonly id: string
 }
 
 /** The property in which a signal's definition keeps its codec. */
@@ -71,7 +87,7 @@ const invalid = (id: unknown, what: string, text: string | undefined): WorkflowE
 /** A value as JSON, or the error that says why it cannot be stored. */
 export const encodeFor = (
   id: string,
-  what: "payload" | "signal",
+  what: "payload" | "signal" | "state",
   codec: Codec,
   value: unknown
 ): Effect.Effect<Encoded, WorkflowError> =>
@@ -82,11 +98,16 @@ export const encodeFor = (
       : refuse(id, codecErrorReason(what, encoded.failure))
   })
 
-type Startable = Pick<WorkflowDefinition, "name" | "payload" | "taskList" | "timeout" | "priority" | "fairness">
+type Startable = Pick<WorkflowDefinition, "name" | "payload" | "taskList" | "timeout" | "priority" | "fairness"> &
+  Pick<RunOptions, "labels">
 
 /** Throws a `RangeError` on an invalid option. */
 const toStartSettings = (definition: Startable, options: StartOptions): Omit<StartRequest, "payload" | "matches"> => {
   const { delay, detached, id, ifExists = "attach", taskList = definition.taskList, timeout } = options
+  const { labels } = withLabels(
+    options.labels === undefined ? undefined : checkLabels(options.labels),
+    definition.labels
+  )
   if (!IfExists.literals.includes(ifExists))
     throw new RangeError(`ifExists must be one of ${IfExists.literals.join(", ")}.`)
   return {
@@ -97,7 +118,8 @@ const toStartSettings = (definition: Startable, options: StartOptions): Omit<Sta
     delay: delay === undefined ? 0 : Math.min(millisOrZero("delay", delay), Number.MAX_SAFE_INTEGER),
     ifExists,
     detached: Boolean(detached),
-    ...checkPrecedence(inherit(options, definition))
+    ...checkPrecedence(inherit(options, definition)),
+    ...(labels && { labels: checkLabels(labels) })
   }
 }
 
@@ -140,7 +162,7 @@ export const toJobRequest = (
   options: JobOptions = {}
 ): Effect.Effect<StartRequest, WorkflowError> =>
   Effect.suspend(() => {
-    const { delay, detached, id, ifExists } = options
+    const { delay, detached, id, ifExists, labels } = options
     const checked = Result.try(() => {
       const settings = settingsOf(input, options, false)
       return [settings, toJobSettings(settings)] as const
@@ -149,8 +171,30 @@ export const toJobRequest = (
       return refuse(id ?? definition.name, { _tag: "Invalid", message: messageOf(checked.failure) })
     const [{ fairness, priority, taskList }, job] = checked.success
     const startable = { ...definition, taskList, priority, fairness, timeout: Infinity }
-    return Effect.map(toStartRequest(startable, input, { delay, detached, id, ifExists }), (run) => ({ ...run, job }))
+    return Effect.map(toStartRequest(startable, input, { delay, detached, id, ifExists, labels }), (run) => ({
+      ...run,
+      job
+    }))
   })
+
+/** Encodes a request to an update. Without a key, it is one of its own. */
+export const toUpdateRequest = (
+  update: Pick<UpdateDefinition, "name" | "payload">,
+  to: string,
+  value: unknown,
+  { key }: SendOptions = {}
+): Effect.Effect<UpdateRequest, WorkflowError> =>
+  Effect.withFiber(
+    ({ context }) =>
+      invalid(to, "its id", to) ??
+      invalid(to, "the key of a request", key) ??
+      Effect.map(encodeFor(to, "payload", update.payload, value), ({ json }) => ({
+        to,
+        update: update.name,
+        value: json,
+        id: requestId(update.name, key ?? uniqueId(context))
+      }))
+  )
 
 /** Encodes a signal for a run. */
 export const toSignalRequest = (
@@ -177,8 +221,14 @@ export const alreadyExists = (id: string, message: string): WorkflowError =>
   new WorkflowError({ id, reason: { _tag: "AlreadyExists", message } })
 
 /** The error for an id that a run of another workflow has. */
-export const ofAnotherWorkflow = (run: RunOf & { readonly id: string }): WorkflowError =>
+const ofAnotherWorkflow = (run: RunOf & { readonly id: string }): WorkflowError =>
   alreadyExists(run.id, `It is ${describeRunOf(run)}. Choose another id.`)
+
+/** Why `startOrSignal` must leave the run that has its id alone, if so. A schedule's name is free once that is removed. */
+export const signalClashOf = (run: RunSummary, { workflow }: StartRequest): WorkflowError | undefined =>
+  runType(run) === workflow || (run.endedAt !== undefined && [run.workflow, workflow].some(isBuiltIn))
+    ? undefined
+    : ofAnotherWorkflow(run)
 
 /** Why a start can neither attach to the run that has its id nor replace it, if that is so. */
 export const clashOf = (

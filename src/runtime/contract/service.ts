@@ -9,7 +9,7 @@ import * as Tracer from "effect/Tracer"
 import type { RetryPolicy } from "../../policy/policy.ts"
 import type { Consent } from "../decider/resumePoint.ts"
 import type { Registry } from "../model/handler.ts"
-import type { Event, Trace } from "../model/history.ts"
+import type { Event, Outcome, Trace } from "../model/history.ts"
 import {
   ChildStarter,
   type SignalRequest,
@@ -29,6 +29,10 @@ import type {
   TaskListName
 } from "./views.ts"
 import type { WorkerSettings } from "./workerOptions.ts"
+import type * as Option from "effect/Option"
+import type * as Schema from "effect/Schema"
+import type { UpdateRequest } from "./requests.ts"
+import type { Cipher } from "../model/sealed.ts"
 
 /** How to resume a run. */
 export interface ResumeRequest extends Consent {
@@ -39,6 +43,12 @@ export interface ResumeRequest extends Consent {
 export interface EngineService extends StarterService {
   readonly startOrSignal: (start: StartRequest, signal: SignalRequest) => Effect.Effect<StartedRun, WorkflowError>
   readonly attach: (id: string) => Effect.Effect<StartedRun, WorkflowError>
+  /** Sends a request, and waits for its answer. */
+  readonly request: (request: UpdateRequest) => Effect.Effect<Outcome, WorkflowError>
+  /** The latest value of one of a run's states. */
+  readonly state: (id: string, name: string) => Effect.Effect<Option.Option<Schema.Json>, WorkflowError>
+  /** That value and then each that is found to follow it, until the run ends. */
+  readonly stateChanges: (id: string, name: string) => Stream.Stream<Schema.Json, WorkflowError>
   readonly cancel: (id: string, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
   readonly terminate: (id: string, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
   readonly resume: (id: string, request: ResumeRequest) => Effect.Effect<void, WorkflowError>
@@ -55,6 +65,8 @@ export interface EngineService extends StarterService {
   readonly describeTaskList: (name: string) => Effect.Effect<TaskListDescription, StoreError>
   /** The attempts that have ended since a time, on all task lists, oldest first. Not every engine counts them. */
   readonly tallies: ((since: number) => Effect.Effect<ReadonlyArray<Tally>, StoreError>) | undefined
+  /** What it encrypts with, if anything. */
+  readonly cipher?: Cipher | undefined
   /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */
   readonly serve: (settings: WorkerSettings, registry: Registry) => Effect.Effect<void, never, Scope.Scope>
 }
@@ -78,7 +90,7 @@ export const useStarter = <A, E>(use: (starter: StarterService) => Effect.Effect
 
 /** Starts a run in a span that all its later spans descend from. With no exporter there is no span, and nothing to store. */
 export const traced = <A, E, R>(
-  { id, workflow }: { readonly id: string | undefined; readonly workflow: string },
+  { id, labels, workflow }: Pick<StartRequest, "id" | "labels" | "workflow">,
   start: (trace: Trace | undefined) => Effect.Effect<A, E, R>
 ): Effect.Effect<A, E, R> =>
   Effect.withFiber((fiber) =>
@@ -86,7 +98,7 @@ export const traced = <A, E, R>(
       ? start(undefined)
       : Effect.useSpan(
           workflow,
-          { kind: "producer", attributes: id === undefined ? {} : { "pulse.run": id } },
+          { kind: "producer", attributes: { ...labels, ...(id !== undefined && { "pulse.run": id }) } },
           ({ sampled, spanId, traceId }) => start({ traceId, spanId, sampled })
         )
   )

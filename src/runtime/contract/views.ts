@@ -3,6 +3,7 @@ import type * as DateTime from "effect/DateTime"
 import * as Schema from "effect/Schema"
 import type { FailedAttempt } from "../model/ActivityError.ts"
 import { Event, type Outcome } from "../model/history.ts"
+import type { Labels } from "../model/labels.ts"
 
 /** Every status of a run. */
 export const statuses = ["running", "parked", "succeeded", "failed", "cancelled", "timedOut", "terminated"] as const
@@ -53,6 +54,12 @@ export interface RunDescription extends RunSummary {
   /** As it was started with them, if it was. */
   readonly priority?: number
   readonly fairness?: string
+  /** Present if it has any. */
+  readonly labels?: Labels
+  /** Present if it has set any: the latest value of each of its states. */
+  readonly states?: Readonly<Record<string, Schema.Json>>
+  /** Present if this process cannot decrypt it: the reason. Each of its values then says that it is encrypted. */
+  readonly encrypted?: string
   /** When its timeout passes. */
   readonly deadline: number | undefined
   readonly outcome: Outcome | undefined
@@ -65,6 +72,8 @@ export interface RunDescription extends RunSummary {
   /** Those that have not ended. */
   readonly children: ReadonlyArray<{ readonly step: number; readonly workflow: string; readonly id: string }>
   readonly awaitedSignals: ReadonlyArray<string>
+  /** Present if it waits for a request to any: the names of those updates. */
+  readonly awaitedUpdates?: ReadonlyArray<string>
 }
 
 /** Narrows a listing, which is ordered newest first. */
@@ -73,6 +82,8 @@ export interface ListOptions {
   /** The name of a workflow, or of a job's activity. */
   readonly workflow?: string | undefined
   readonly idPrefix?: string | undefined
+  /** Runs that have all of these labels now. */
+  readonly labels?: Labels | undefined
   /** Runs that started at or after this time. */
   readonly since?: DateTime.DateTime.Input | undefined
   /** Runs that started before this time. */

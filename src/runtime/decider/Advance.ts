@@ -3,6 +3,8 @@ import type { EventOf, Outcome } from "../model/history.ts"
 import type { RunInput } from "../model/messages.ts"
 import type { EndedAttempt } from "../supervisor/metrics.ts"
 import type { OpenActivity, OpenChild, OutboundRequest } from "./Steps.ts"
+import type { GivenUp } from "./Mailbox.ts"
+import type { Answer, News } from "./Published.ts"
 
 /** Gives a run its inputs one at a time, because which comes next may depend on what the body waits for by then. */
 export interface Inputs {
@@ -46,10 +48,12 @@ export class Advance {
   /** The signals of which the body has taken all that there were. */
   readonly drained: Array<string> = []
   /**
-   * A signal that the body looked for without waiting, and did not find only because it was kept back, and how many of
-   * that name it had taken. The advance must not be stored: the body is replayed, and given more of them beforehand.
+   * A signal that the body looked for without waiting, and did not find only because it was kept back.
+   * The advance must not be stored: the body is replayed, and given more of them beforehand.
    */
-  missed: { readonly signal: string; readonly taken: number } | undefined
+  missed: GivenUp | undefined
+  news: News | undefined
+  readonly answers: Array<Answer> = []
   /** When the latest input or timer that the body was given had happened. */
   reached = -Infinity
   /** It stopped before everything was taken in and recorded, so another has to follow. */

@@ -16,7 +16,7 @@ import { Executor } from "../model/activity.ts"
 import { type Codec, type CodecError, type Encoded, toEncoded } from "../model/codec.ts"
 import { CurrentRun } from "../model/CurrentRun.ts"
 import type { WorkflowCode } from "../model/handler.ts"
-import { droppedPrefix, refusedPrefix, type SignalMessage, type Trace } from "../model/history.ts"
+import { longPrefix, refusedPrefix, type SignalMessage, type Trace } from "../model/history.ts"
 import { ChildStarter } from "../model/Starter.ts"
 import type { Reason } from "../model/WorkflowError.ts"
 import { callActivity } from "./callActivity.ts"
@@ -26,6 +26,11 @@ import { FailureTracker } from "./FailureTracker.ts"
 import { Mailbox } from "./Mailbox.ts"
 import { toOutcome } from "./outcome.ts"
 import { Sandbox } from "./Sandbox.ts"
+import { constFalse } from "effect/Function"
+import type { Labels } from "../model/labels.ts"
+import { Forks } from "./Forks.ts"
+import { type Answer, Published } from "./Published.ts"
+import { Receiver, type ReceiverContext } from "./Receiver.ts"
 
 /** The code and the identity of a run, and what its body may ask of the engine. */
 export interface DeciderOptions {
@@ -34,6 +39,7 @@ export interface DeciderOptions {
   readonly taskList: string
   readonly seed: string
   readonly trace: Trace | undefined
+  readonly labels: Labels
   readonly telemetry: Context.Context<never>
   readonly patched: (name: string) => boolean
   readonly roundsIntegers: () => boolean
@@ -46,12 +52,21 @@ export interface DeciderOptions {
  * Runs a workflow's body as ordinary fibers. It is synchronous and does no I/O: each input runs every fiber until it
  * waits again, and leaves what they asked for in `commands`. The same inputs always give the same commands.
  */
-export class Decider implements StepContext {
+export class Decider implements StepContext, ReceiverContext {
   readonly commands: Array<Command> = []
   readonly waiting = new Map<number, (end: StepEnd) => void>()
   readonly mailbox = new Mailbox()
   readonly failures = new FailureTracker()
   readonly sandbox: Sandbox
+  readonly published: Published
+  readonly answers: Array<Answer> = []
+  readonly answered = new Set<string>()
+  readonly forks = new Forks(
+    (blockedOn) => blockedOn === this || blockedOn === this.mailbox,
+    (message) => this.#warn(message)
+  )
+  /** Is set by whoever records its history. */
+  isHistoryLong: () => boolean = constFalse
   readonly #options: DeciderOptions
   readonly #children = new Children(this)
   #root: Fiber.Fiber<unknown, unknown> | undefined
@@ -60,11 +75,14 @@ export class Decider implements StepContext {
   #unwinding = false
   #finished = false
   #steps = 0
+  #looks = 0
+  #isLong = false
   #now = 0
 
   constructor(options: DeciderOptions) {
     this.#options = options
     this.sandbox = new Sandbox(options.onHalt, (cause) => this.failures.track(cause), options.maxBlock)
+    this.published = new Published(options.labels, { workflow: options.code.definition.name, run: options.runId })
   }
 
   /** Starts the body, at `startAt` if that is later. */
@@ -117,6 +135,14 @@ export class Decider implements StepContext {
     return !this.#options.patched(`${refusedPrefix}${this.#steps}`)
   }
 
+  patched(name: string): boolean {
+    return this.#options.patched(name)
+  }
+
+  drain(signal: string): Effect.Effect<void> {
+    return this.mailbox.whileDraining(signal, this.#timer(0), this.#steps)
+  }
+
   flagsOf(fiber: Fiber.Fiber<unknown, unknown>): StepFlags {
     const purpose = fiber.getRef(Purpose)
     if (purpose !== undefined) return purpose === "compensation" ? { compensation: true } : undefined
@@ -138,6 +164,12 @@ export class Decider implements StepContext {
       this.sandbox.halt(`${what}, as stored, does not fit its Schema${detail}`)
       return Effect.never
     })
+  }
+
+  #warn(message: string): void {
+    if (this.sandbox.replaying) return
+    const warning = Effect.annotateLogs(Effect.logWarning(message), this.published.ofLogs)
+    Effect.runForkWith(this.#options.telemetry)(warning)
   }
 
   #deliver(at: number, wake: () => void): void {
@@ -193,41 +225,10 @@ export class Decider implements StepContext {
     return Effect.asVoid(Effect.onInterrupt(this.wait(step), () => cancel))
   }
 
-  /**
-   * Decodes a signal. A sender can give any value, so one that does not fit is dropped and a marker records that. One
-   * that fitted at first and no longer does on replay parks the run.
-   */
-  #decodeSignal({ key, signal, value }: SignalMessage, codec: Codec): Effect.Effect<Array<unknown>> {
-    this.failures.movedOn()
-    const result = codec.decode(value)
-    if (Result.isSuccess(result)) return Effect.succeed([result.success])
-    if (!this.#options.patched(`${droppedPrefix}${signal} (${key})`))
-      return Effect.as(this.decoded(codec, value, `A signal "${signal}"`), [])
-    const detail = result.failure._tag === "Invalid" ? result.failure.message : ""
-    return Effect.as(
-      Effect.logWarning(`A signal "${signal}" is dropped, because it does not fit its Schema: ${detail}`),
-      []
-    )
-  }
-
-  #receive(signal: string, codec: Codec): Effect.Effect<unknown> {
-    this.failures.movedOn()
-    const next = Effect.flatMap(this.mailbox.take(signal), (message) => this.#decodeSignal(message, codec))
-    return Effect.flatMap(next, (values) =>
-      values.length > 0 ? Effect.succeed(values[0]) : this.#receive(signal, codec)
-    )
-  }
-
-  #receiveAll(signal: string, codec: Codec): Effect.Effect<Array<unknown>> {
-    const all = (): Effect.Effect<Array<Array<unknown>>> =>
-      Effect.forEach(this.mailbox.takeAll(signal), (message) => this.#decodeSignal(message, codec))
-    return Effect.map(
-      Effect.flatMap(
-        Effect.suspend(() => this.mailbox.whileDraining(signal, this.#timer(0), this.#steps)),
-        all
-      ),
-      (values) => values.flat()
-    )
+  /** A marker keeps the answer, because a replay cannot tell how long its history was at this point. */
+  #shouldContinueAsNew(): boolean {
+    const name = `${longPrefix}${++this.#looks}`
+    return (this.#isLong ||= (this.sandbox.replaying || this.isHistoryLong()) && this.patched(name))
   }
 
   #context(scope: Scope.Scope): Context.Context<unknown> {
@@ -247,6 +248,7 @@ export class Decider implements StepContext {
     const executor = Executor.of({
       execute: (definition, payload, settings, cleanup) => callActivity(this, definition, payload, settings, cleanup)
     })
+    const [{ published }, { answer, receive, receiveAll }] = [this, new Receiver(this)]
     const run = CurrentRun.of({
       id: runId,
       workflow,
@@ -255,20 +257,29 @@ export class Decider implements StepContext {
       allowsInexact: () => this.#allowsInexact(),
       roundsIntegers: this.#options.roundsIntegers,
       isContinuing: () => this.#continuation !== undefined,
-      receive: (signal, codec) => this.#receive(signal, codec),
-      receiveAll: (signal, codec) => this.#receiveAll(signal, codec),
+      receive,
+      receiveAll,
+      answer,
+      setState: (name, value) => published.setState(name, value),
+      labels: () => published.labels,
+      setLabels: (labels) => published.setLabels(labels),
+      shouldContinueAsNew: () => this.#shouldContinueAsNew(),
       continueAsNew: (payload) => this.#continueAsNew(payload)
     })
-    const annotations = Context.get(telemetry, References.CurrentLogAnnotations)
+    Object.assign(published.ofLogs, {
+      ...Context.get(telemetry, References.CurrentLogAnnotations),
+      ...published.ofLogs
+    })
     const services = this.sandbox
-      .services(telemetry)
+      .services(telemetry, this.forks)
       .set(Clock.Clock.key, clock)
       .set(Random.Random.key, seededRandom(seed))
       .set(Scope.Scope.key, scope)
       .set(Executor.key, executor)
       .set(ChildStarter.key, this.#children)
       .set(CurrentRun.key, run)
-      .set(References.CurrentLogAnnotations.key, { ...annotations, workflow, run: runId })
+      .set(References.CurrentLogAnnotations.key, published.ofLogs)
+      .set(References.TracerSpanAnnotations.key, published.ofSpans)
     return Context.makeUnsafe(trace ? services.set(Tracer.ParentSpan.key, Tracer.externalSpan(trace)) : services)
   }
 }

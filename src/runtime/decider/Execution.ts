@@ -7,8 +7,9 @@ import { type Command, type Defaults, toEvent } from "./commands.ts"
 import { aborted } from "./outcome.ts"
 import { type Replay, replay, type ReplayOptions } from "./Replay.ts"
 import { inEffect, isSameCall, reopening, repeatEnd, voidedCalls } from "./resume.ts"
-import { type DrawWait, eventsFor } from "./settle.ts"
+import { type DrawWait, eventsFor, type RunOfTask } from "./settle.ts"
 import type { Steps } from "./Steps.ts"
+import { withLabels } from "../model/labels.ts"
 
 /** What a replay needs, with the defaults and the jitter for new events. */
 export interface ExecutionOptions extends ReplayOptions, Defaults {
@@ -17,6 +18,8 @@ export interface ExecutionOptions extends ReplayOptions, Defaults {
   readonly firesTimers?: boolean
   /** An advance stops once its events have this many bytes. */
   readonly maxBytes?: number
+  /** Whether the history has grown so that it is time to continue as new, given its number of events. */
+  readonly isLong: (events: number) => boolean
 }
 
 const tooLong = aborted({ _tag: "HistoryTooLong", limit: eventLimit })
@@ -64,6 +67,7 @@ export class Execution {
     this.#replay = replayed ?? replay(options, effective.entries)
     this.steps = this.#replay.steps
     this.started = this.#replay.started
+    this.#replay.decider.isHistoryLong = () => options.isLong(this.length)
     if (last._tag === "Resumed") this.#resumed = [last, effective.voided.at(-1)!]
     else this.#advance.outbound.push(...this.steps.outbound.values())
   }
@@ -81,6 +85,12 @@ export class Execution {
   /** How many events its history has. */
   get length(): number {
     return eventLimit - 1 - (this.#fullAt - this.#position)
+  }
+
+  /** What its tasks say about it now. */
+  get forTasks(): RunOfTask {
+    const { trace, workflow } = this.started
+    return { runId: this.#options.runId, workflow, trace, ...withLabels(this.#replay.decider.published.labels) }
   }
 
   /** Whether a signal is needed now. One that has ended takes them all, to keep them on record. */
@@ -112,6 +122,7 @@ export class Execution {
     if (this.#hasEnded) this.#recordEnd(inputs.isSecondTry ? (continuedAt ?? now) : now)
     else if (this.#isFull || inputs.peek() === "later") advance.isPartial = true
     else this.#recordAwaitedSignals(now)
+    advance.news = decider.published.takeNews(advance.news)
     this.#advance = new Advance()
     return advance
   }
@@ -139,7 +150,7 @@ export class Execution {
   #noteMissed(wasKeptBack: (signal: string) => boolean): void {
     const { givenUp } = this.#replay.decider.mailbox
     if (givenUp.size === 0) return
-    for (const [signal, taken] of givenUp) if (wasKeptBack(signal)) this.#advance.missed = { signal, taken }
+    for (const missed of givenUp.values()) if (wasKeptBack(missed.signal)) this.#advance.missed = missed
     givenUp.clear()
   }
 
@@ -202,6 +213,7 @@ export class Execution {
     const { decider, newPatches } = this.#replay
     while (!this.#hasEnded) {
       for (const name of newPatches.splice(0)) this.#record({ _tag: "Patched", at, name })
+      if (decider.answers.length > 0) this.#recordAnswers(at)
       const commands = decider.commands.splice(0)
       for (const [index, command] of commands.entries()) {
         if (mayStop && this.#isFull && this.#immediate.length === 0)
@@ -225,7 +237,7 @@ export class Execution {
     const { started } = this
     // A job's call is due when the job is, so its wait for a first worker counts against its timeouts.
     const dueAt = started.job && command._tag === "ScheduleActivity" ? (started.startAt ?? started.at) : at
-    const event = toEvent(command, dueAt, this.#options, started)
+    const event = toEvent(command, dueAt, this.#options, started, this.#replay.decider.published.labels)
     if (this.#voidedCalls.length > 0 && isRequest(event)) return this.#callAgain(command, event)
     if (event._tag === "ActivityCancelRequested") {
       const open = this.steps.activities.get(event.step)!
@@ -247,10 +259,19 @@ export class Execution {
       this.#record({ _tag: "ActivityReopened", at: event.at, step: event.step, attempts: [], checkpoint })
   }
 
+  #recordAnswers(at: number): void {
+    for (const { key, outcome, signal } of this.#replay.decider.answers.splice(0)) {
+      this.#advance.answers.push({ signal, key, outcome })
+      this.#record({ _tag: "RequestAnswered", at, signal, key, ...(outcome._tag !== "Succeeded" && { refused: true }) })
+    }
+  }
+
   #recordAwaitedSignals(at: number): void {
-    const signals = this.#replay.decider.mailbox.awaited
-    if (signals.join("\n") !== this.steps.awaitedSignals.join("\n"))
-      this.#record({ _tag: "SignalsAwaited", at, signals })
+    const { forks, mailbox } = this.#replay.decider
+    const { abandonedSignals, awaitedSignals } = this.steps
+    const [signals, abandoned] = [mailbox.awaited, forks.abandoned((signal) => mailbox.has(signal), abandonedSignals)]
+    if (signals.join("\n") !== awaitedSignals.join("\n") || abandoned.length !== abandonedSignals.length)
+      this.#record({ _tag: "SignalsAwaited", at, signals, ...(abandoned.length > 0 && { abandoned }) })
   }
 
   #recordEnd(at: number): void {
@@ -264,6 +285,7 @@ export class Execution {
       at,
       position: this.#position,
       payload: this.#continuation.payload,
+      ...withLabels(this.#replay.decider.published.labels),
       signals: this.#replay.decider.mailbox.untaken,
       keys: [...this.steps.signalKeys].slice(-keptKeys)
     }

@@ -4,23 +4,43 @@ import type { SignalMessage } from "../model/history.ts"
 /** A mailbox is filled ahead of the body with so many signals of one name, or so many bytes of them. */
 const lookAhead = { count: 100, bytes: 2 ** 20 }
 
+/** A signal that a fiber has given up waiting for. */
+export interface GivenUp {
+  readonly signal: string
+  /** How many the body had taken since `resetCounts`. */
+  readonly taken: number
+  /** All that the fiber waited for. They must come in order. */
+  readonly among: ReadonlyArray<string>
+}
+
+/** A signal with its place among those of all names. */
+type Arrival = readonly [number: number, message: SignalMessage]
+
 /** The signals that a run has received and its body has not taken yet. */
 export class Mailbox {
   /** The signals that `receiveAll` is about to take, by the step of its timer. That fires once they are all here. */
   readonly draining = new Map<number, string>()
-  /** The signals that a fiber has given up waiting for, each with how many the body had taken since `resetCounts`. */
-  readonly givenUp = new Map<string, number>()
+  /** The signals that a fiber has given up waiting for. */
+  readonly givenUp = new Map<string, GivenUp>()
   readonly #taken = new Map<string, number>()
-  readonly #buffers = new Map<string, Array<SignalMessage>>()
-  readonly #takers = new Set<{ readonly signal: string; readonly wake: () => void }>()
+  readonly #buffers = new Map<string, Array<Arrival>>()
+  readonly #takers = new Set<{ readonly signals: ReadonlyArray<string>; readonly wake: () => void }>()
+  #arrivals = 0
 
   get untaken(): Array<SignalMessage> {
-    return [...this.#buffers.values()].flat()
+    return [...this.#buffers.values()]
+      .flat()
+      .sort(([a], [b]) => a - b)
+      .map(([, message]) => message)
   }
 
   /** The signals that a fiber waits for. */
   get awaited(): Array<string> {
-    return this.#takers.size === 0 ? [] : [...new Set(Array.from(this.#takers, ({ signal }) => signal))]
+    return this.#takers.size === 0 ? [] : [...new Set([...this.#takers].flatMap(({ signals }) => signals))]
+  }
+
+  has(signal: string): boolean {
+    return this.#buffers.get(signal)?.[0] !== undefined
   }
 
   /** Whether it should be given one more signal, of this size, that no fiber has asked for yet. */
@@ -44,34 +64,37 @@ export class Mailbox {
 
   put({ key, signal, value }: SignalMessage): void {
     const buffer = this.#buffers.get(signal) ?? this.#buffers.set(signal, []).get(signal)!
-    buffer.push({ signal, value, key })
+    buffer.push([this.#arrivals++, { signal, value, key }])
     for (const taker of this.#takers) {
       if (buffer.length === 0) return
-      if (taker.signal === signal && this.#takers.delete(taker)) taker.wake()
+      if (taker.signals.includes(signal) && this.#takers.delete(taker)) taker.wake()
     }
   }
 
   takeAll(signal: string): Array<SignalMessage> {
     const all = this.#buffers.get(signal)?.splice(0) ?? []
     this.#count(signal, all.length)
-    return all
+    return all.map(([, message]) => message)
   }
 
-  /** A waiting fiber holds nothing and takes a signal only as it returns, so one that is interrupted loses none. */
-  take(signal: string): Effect.Effect<SignalMessage> {
+  /** Takes the oldest of any of these names. A waiting fiber holds nothing and takes a signal only as it returns, so one that is interrupted loses none. */
+  take(signals: ReadonlyArray<string>): Effect.Effect<SignalMessage> {
     return Effect.suspend(() => {
-      const next = this.#buffers.get(signal)?.shift()
+      const heads = signals.flatMap((signal) => this.#buffers.get(signal)?.slice(0, 1) ?? [])
+      const next = heads.sort(([a], [b]) => a - b)[0]?.[1]
       if (next !== undefined) {
-        this.#count(signal, 1)
+        this.#buffers.get(next.signal)!.shift()
+        this.#count(next.signal, 1)
         return Effect.succeed(next)
       }
       return Effect.callback<SignalMessage>(
         (resume) => {
-          const taker = { signal, wake: () => resume(this.take(signal)) }
+          const taker = { signals, wake: () => resume(this.take(signals)) }
           this.#takers.add(taker)
           return Effect.sync(() => {
             this.#takers.delete(taker)
-            this.givenUp.set(signal, this.#taken.get(signal) ?? 0)
+            for (const signal of signals)
+              this.givenUp.set(signal, { signal, taken: this.#taken.get(signal) ?? 0, among: signals })
           })
         },
         { blockedOn: this }

@@ -5,9 +5,13 @@ import { Decider, type DeciderOptions } from "./Decider.ts"
 import { jobCode } from "./jobCode.ts"
 import { type CommandEvent, matches, mismatch, recordsCommand } from "./matching.ts"
 import { Steps } from "./Steps.ts"
+import { noLabels } from "../model/labels.ts"
 
 /** The code and the identity of the run to replay. */
-export interface ReplayOptions extends Omit<DeciderOptions, "code" | "patched" | "roundsIntegers" | "trace"> {
+export interface ReplayOptions extends Omit<
+  DeciderOptions,
+  "code" | "patched" | "roundsIntegers" | "trace" | "labels"
+> {
   /** A job needs none. */
   readonly code: DeciderOptions["code"] | undefined
   /** Answers `Workflow.patched` on an engine that records version markers itself. */
@@ -17,7 +21,7 @@ export interface ReplayOptions extends Omit<DeciderOptions, "code" | "patched" |
 /** The events that a body does not wait for: its own requests, and what only its run's owner needs. */
 type UnseenByBody =
   | CommandEvent
-  | EventOf<"RunStarted" | "RunEnded" | "ContinuedAsNew" | "Resumed" | "Patched" | "SignalsAwaited">
+  | EventOf<"RunStarted" | "RunEnded" | "ContinuedAsNew" | "Resumed" | "Patched" | "SignalsAwaited" | "RequestAnswered">
   | EventOf<"AttemptFailed" | "AttemptHandedOver" | "BackoffSkipped" | "ActivityReopened" | "ChildReopened">
 
 /** A replay under way. It yields each entry and is given its event, so the entries may leave out large values. */
@@ -58,6 +62,7 @@ export class Replay {
       code: job ? jobCode(workflow, job) : options.code!,
       seed: continued ? `${options.seed}/${continued.position}` : options.seed,
       trace: this.started.trace,
+      labels: continued?.labels ?? this.started.labels ?? noLabels,
       roundsIntegers,
       patched: (name) => this.#isPatched(name, options.patched)
     })
@@ -130,13 +135,16 @@ export class Replay {
     const { commands, sandbox } = this.decider
     const entries = this.#rest.splice(0)
     if (entries.length === 0) return
-    for (const [, event] of entries) if (event._tag === "Patched") this.#patches.set(event.name, true)
+    for (const [, event] of entries) {
+      if (event._tag === "Patched") this.#patches.set(event.name, true)
+      if (event._tag === "RequestAnswered") this.decider.answered.add(event.key)
+    }
     sandbox.replaying = true
     this.begin(entries[0]![1].at)
     let matched = 0
     for (const entry of entries) {
       const [position, outline] = entry
-      if (outline._tag === "Patched") continue
+      if (outline._tag === "Patched" || outline._tag === "RequestAnswered") continue
       const event = yield entry
       const isCommand = recordsCommand(event)
       // Signals that come with a run's last write are recorded although its body has ended.

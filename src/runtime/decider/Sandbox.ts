@@ -92,8 +92,8 @@ export class Sandbox {
     this.#tasks.push(task)
   }
 
-  /** The services that put fibers into this sandbox, on top of a worker's telemetry. */
-  services(telemetry: Context.Context<never>): Map<string, unknown> {
+  /** The services that put fibers into this sandbox, on top of a worker's telemetry. `watcher` sees every fiber. */
+  services(telemetry: Context.Context<never>, watcher: Supervisor.Supervisor): Map<string, unknown> {
     const loggers = Context.get(telemetry, References.CurrentLoggers)
     const logger = Logger.make((entry) => {
       if (!this.replaying) for (const each of loggers) each.log(entry)
@@ -104,7 +104,7 @@ export class Sandbox {
     })
     return new Map(telemetry.mapUnsafe)
       .set(Scheduler.Scheduler.key, this.#scheduler())
-      .set(Supervisor.Supervisor.key, this.#supervisor())
+      .set(Supervisor.Supervisor.key, Supervisor.combine(this.#supervisor(), watcher))
       .set(Tracer.Tracer.key, this.#tracer(Context.get(telemetry, Tracer.Tracer)))
       .set(Metric.MetricRegistry.key, this.#metrics(Context.get(telemetry, Metric.MetricRegistry)))
       .set(References.CurrentLoggers.key, new Set([logger]))

@@ -4,9 +4,12 @@ import { TimeQueue } from "../../internal/TimeQueue.ts"
 import { defaultPolicy } from "../../policy/make.ts"
 import type { RetryPolicy } from "../../policy/policy.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
-import type { Event, EventOf, Request } from "../model/history.ts"
+import type { Abandoned, Event, EventOf, Request } from "../model/history.ts"
 import type { End } from "./calls.ts"
 import { never, type Suspicion, suspicionAfter } from "./suspicion.ts"
+
+/** How soon a parked run is tried again. Another worker may have the code or the key that it needs. */
+export const parkedRetry = 30_000
 
 /** An activity that has been scheduled and has not ended. */
 export interface OpenActivity {
@@ -59,6 +62,8 @@ export class Steps {
   readonly byTask = new Map<number, OpenActivity>()
   /** The activities that wait for an operator, because they kill their workers. */
   readonly quarantined = new Set<OpenActivity>()
+  /** The activities whose last worker could not decrypt them, with the reason. */
+  readonly unreadable = new Map<OpenActivity, string>()
   readonly children = new Map<number, OpenChild>()
   /** The open children and signals, by task. */
   readonly outboundByTask = new Map<number, OutboundRequest>()
@@ -68,6 +73,7 @@ export class Steps {
   readonly timers = new TimeQueue<number>()
   readonly signalKeys = new Set<string>()
   awaitedSignals: ReadonlyArray<string> = []
+  abandonedSignals: Abandoned = []
   cancelRequested = false
 
   /** Whether an activity, a child or the sending of a signal has been asked for and has not ended. */
@@ -120,6 +126,7 @@ export class Steps {
       case "SignalReceived":
         return void this.signalKeys.add(event.key)
       case "SignalsAwaited":
+        this.abandonedSignals = event.abandoned ?? []
         return void (this.awaitedSignals = event.signals)
       case "ContinuedAsNew":
         return event.keys.forEach((key) => this.signalKeys.add(key))
@@ -130,6 +137,7 @@ export class Steps {
       case "RunStarted":
       case "RunEnded":
       case "Patched":
+      case "RequestAnswered":
         return
       default:
         return absurd(event)
@@ -159,16 +167,20 @@ export class Steps {
     const open = this.activities.get(event.step)
     if (open === undefined) return
     this.quarantined.delete(open)
+    this.unreadable.delete(open)
     switch (event._tag) {
       case "ActivityCancelRequested":
         return void (open.cancelRequested = true)
       case "BackoffSkipped":
         return void (open.dueAt = event.at)
-      case "AttemptHandedOver":
+      case "AttemptHandedOver": {
         open.wasHandedOver ||= event.attempt.startedAt !== undefined
         open.suspicion = suspicionAfter(open, event)
         if (event.quarantined) this.quarantined.add(open)
-        return this.#nextTask(open, position, event.quarantined ? never : event.attempt.endedAt, event.checkpoint)
+        if (event.unreadable !== undefined) this.unreadable.set(open, event.unreadable)
+        const dueAt = event.attempt.endedAt + (event.unreadable === undefined ? 0 : parkedRetry)
+        return this.#nextTask(open, position, event.quarantined ? never : dueAt, event.checkpoint)
+      }
       case "AttemptFailed": {
         const { endedAt, verdict } = event.attempt
         open.attempts.push(event.attempt)

@@ -14,6 +14,7 @@ import { inherit, type Precedence } from "../model/precedence.ts"
 import type { SignalRequest, StartRequest } from "../model/Starter.ts"
 import type { Reason } from "../model/WorkflowError.ts"
 import type { FailureTracker } from "./FailureTracker.ts"
+import { type Labels, withLabels } from "../model/labels.ts"
 
 /** Marks a step as compensation or as part of a finalizer, so that resume can refuse. */
 export type StepFlags = Pick<Request, "compensation" | "finalizer"> | undefined
@@ -105,7 +106,8 @@ export const toEvent = (
   command: Extract<Command, { readonly step: number }>,
   at: number,
   defaults: Defaults,
-  inherited: Precedence
+  inherited: Precedence,
+  labels: Labels
 ): Event => {
   const { step } = command
   switch (command._tag) {
@@ -167,6 +169,7 @@ export const toEvent = (
         ifExists,
         ...(job && { job }),
         ...inherit(request, inherited),
+        ...withLabels(request.labels, labels),
         ...(timeout < Infinity && { timeout }),
         ...(delay > 0 && { delay }),
         ...(detached && { detached }),

@@ -42,6 +42,7 @@ export const codecErrorReason = (
 
 const encoded = (
   what: "result" | "error",
+  name: string,
   result: Result.Result<Encoded, CodecError>,
   toOutcome: (json: Schema.Json) => Outcome
 ): Result.Result<Outcome, string> =>
@@ -50,18 +51,22 @@ const encoded = (
     onFailure: (error) =>
       error._tag !== "Invalid"
         ? Result.succeed(aborted(codecErrorReason(what, error)))
-        : Result.fail(`The workflow's ${what} does not fit its Schema: ${error.message}`)
+        : Result.fail(`The workflow's ${name} does not fit its Schema: ${error.message}`)
   })
 
-/** What to store for a body's exit. A value that does not fit its Schema is a bug, and gives a reason to park. */
+/** What to store for the exit of a body, or of what has this `name` in it. A value that does not fit its Schema is a bug, and gives a reason to park. */
 export const toOutcome = (
-  definition: WorkflowDefinition,
+  definition: Pick<WorkflowDefinition, "success" | "error">,
   exit: Exit.Exit<unknown, unknown>,
   cancellation: Reason | undefined,
-  decider: Pick<StepContext, "encode" | "failures">
+  decider: Pick<StepContext, "encode" | "failures">,
+  name?: string
 ): Result.Result<Outcome, string> => {
   if (Exit.isSuccess(exit)) {
-    return encoded("result", decider.encode(definition.success, exit.value), (value) => ({ _tag: "Succeeded", value }))
+    return encoded("result", name ?? "result", decider.encode(definition.success, exit.value), (value) => ({
+      _tag: "Succeeded",
+      value
+    }))
   }
   const { cause } = exit
   const step = decider.failures.stepOf(cause)
@@ -94,7 +99,7 @@ export const toOutcome = (
   const error = !declared && Cause.isTimeoutError(failure.error) ? StoredTimeout.make({ message }) : failure.error
   if (!declared && !builtIn.is(error)) return escalated(error)
   const codec = declared ? definition.error : builtIn
-  return encoded("error", decider.encode(codec, error), (json) => ({
+  return encoded("error", name ?? "error", decider.encode(codec, error), (json) => ({
     _tag: "Failed",
     declared,
     error: json,

@@ -8,6 +8,7 @@ import type { Report, RunInput, TaskSpec } from "../model/messages.ts"
 import { failedAttempt } from "../supervisor/failure.ts"
 import type { OpenActivity, Steps } from "./Steps.ts"
 import { sentence } from "./suspicion.ts"
+import type { Labels } from "../model/labels.ts"
 
 /** Draws the wait that follows attempt `number` of a step, or gives `undefined` if no retry is left. */
 export type DrawWait = (policy: RetryPolicy, number: number, step: number) => number | undefined
@@ -33,7 +34,9 @@ export const settle = (open: OpenActivity, report: Report, at: number, drawWait:
   if (end._tag === "Interrupted") {
     if (open.cancelRequested)
       return { _tag: "ActivityCancelled", at, step, ...(startedAt !== undefined && { startedAt }), ...progress }
-    if (!atMostOnce || startedAt === undefined) return { _tag: "AttemptHandedOver", at, step, attempt, ...progress }
+    const unreadable = end.unreadable !== undefined && { unreadable: end.unreadable }
+    if (!atMostOnce || startedAt === undefined)
+      return { _tag: "AttemptHandedOver", at, step, attempt, ...progress, ...unreadable }
   }
 
   const cause: Reason = end._tag === "Failed" ? end.cause : { _tag: "WorkerLost", worker: worker ?? "" }
@@ -107,13 +110,23 @@ type NotInSpec =
   | "compensation"
   | "finalizer"
 
+/** What a task says about its run. */
+export interface RunOfTask {
+  readonly runId: string
+  readonly workflow: string
+  readonly labels?: Labels | undefined
+  readonly trace: Trace | undefined
+}
+
 /** What a worker needs to run an activity's next attempt. */
-export const toSpec = (runId: string, open: OpenActivity, trace: Trace | undefined): TaskSpec => {
+export const toSpec = ({ labels, runId, trace, workflow }: RunOfTask, open: OpenActivity): TaskSpec => {
   const { attempts, call, checkpoint, closeAt, scheduled } = open
   const { atMostOnce, autoHeartbeat, idempotencyKey, limit, payload, timeouts, ...rest } = scheduled
   rest satisfies Record<Exclude<keyof typeof rest, NotInSpec>, never>
   return {
     runId,
+    workflow,
+    ...(labels && { labels }),
     call,
     ...(idempotencyKey !== undefined && { idempotencyKey }),
     number: attempts.length + 1,

@@ -15,6 +15,8 @@ import { repair } from "./client/repair.ts"
 import { describeTaskList, tallies, taskListNames } from "./client/taskLists.ts"
 import type { Store } from "./store/Store.ts"
 import { serve } from "./worker/serve.ts"
+import { makeEntryReader } from "./client/entries.ts"
+import { follow } from "./client/follow.ts"
 
 /** A worker's clock may be this far from the store's before `health` says so. */
 const toleratedSkew = 1000
@@ -70,8 +72,9 @@ export const makeEngine = Effect.fnUntraced(function* (
   return {
     ...makeClient(backend),
     ...inspector,
+    ...makeEntryReader(backend),
     describe: (id) => callFor(backend, id, () => inspector.describe(id)),
-    follow: (id) => Stream.interruptWhen(inspector.follow(id), Effect.andThen(backend.closed, Effect.interrupt)),
+    follow: (id) => Stream.interruptWhen(follow(backend, id), Effect.andThen(backend.closed, Effect.interrupt)),
     resume: (id, request) => callFor(backend, id, () => resume(id, request)),
     retryNow: (id) => callFor(backend, id, () => retryNow(id)),
     now: Effect.andThen(Effect.ignore(syncClock(backend)), backend.clock.currentTimeMillis),

@@ -2,6 +2,16 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import type { Codec } from "./codec.ts"
+import type { Labels } from "./labels.ts"
+import type * as Exit from "effect/Exit"
+
+/** An update's name and codecs. */
+export interface UpdateDefinition extends Record<"payload" | "success" | "error", Codec> {
+  readonly name: string
+}
+
+/** What a body does with a request. */
+export type RequestHandler = (request: unknown) => Effect.Effect<unknown, unknown>
 
 /** The run that a workflow's body belongs to. */
 export class CurrentRun extends Context.Service<
@@ -17,9 +27,21 @@ export class CurrentRun extends Context.Service<
     readonly allowsInexact: () => boolean
     /** Whether the large integers of a reply from the first release have to be rounded, as they were then. */
     readonly roundsIntegers: () => boolean
-    /** Both drop a signal whose value does not fit the codec. */
-    readonly receive: (signal: string, codec: Codec) => Effect.Effect<unknown>
+    /** Both drop a signal whose value does not fit its codec. */
+    readonly receive: (
+      codecs: ReadonlyMap<string, Codec>
+    ) => Effect.Effect<{ readonly signal: string; readonly value: unknown }>
     readonly receiveAll: (signal: string, codec: Codec) => Effect.Effect<Array<unknown>>
     readonly continueAsNew: (payload: Schema.Json) => Effect.Effect<never>
+    readonly shouldContinueAsNew: () => boolean
+    /** Takes one request, and answers it. It gives the handler's exit, or nothing if the request did not fit its Schema. */
+    readonly answer: (
+      update: UpdateDefinition,
+      handler: RequestHandler,
+      onTaken?: () => void
+    ) => Effect.Effect<Exit.Exit<unknown, unknown> | undefined>
+    readonly setState: (name: string, value: Schema.Json) => void
+    readonly labels: () => Labels
+    readonly setLabels: (labels: Labels) => void
   }
 >()("effect-pulse/CurrentRun") {}

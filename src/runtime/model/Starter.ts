@@ -6,12 +6,14 @@ import type { IfExists, Outcome } from "./history.ts"
 import type { JobSettings, RunOf } from "./job.ts"
 import type { Precedence } from "./precedence.ts"
 import type { WorkflowError } from "./WorkflowError.ts"
+import type { Labels } from "./labels.ts"
 
 /** A request to start a run. Durations are in milliseconds. */
 export interface StartRequest extends Precedence {
   readonly workflow: string
   /** Set for a job. `workflow` is then the name of its activity. */
   readonly job?: JobSettings
+  readonly labels?: Labels
   readonly id: string | undefined
   readonly payload: Schema.Json
   /** Whether a stored payload means the same. */

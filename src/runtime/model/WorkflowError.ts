@@ -15,7 +15,7 @@ export const Reason = Schema.Union([
   /** An undo step failed, so something that the run did may still stand. */
   Schema.TaggedStruct("CompensationFailed", { message }),
   Schema.TaggedStruct("PayloadTooLarge", {
-    what: Schema.Literals(["payload", "result", "error", "signal"]),
+    what: Schema.Literals(["payload", "result", "error", "signal", "state"]),
     size: Schema.Int,
     /** Set if counting stopped at `size`. */
     isEstimate: Schema.optionalKey(Schema.Boolean),
@@ -24,7 +24,7 @@ export const Reason = Schema.Union([
   Schema.TaggedStruct("HistoryTooLong", { limit: Schema.Int }),
   Schema.TaggedStruct("AlreadyExists", { message }),
   Schema.TaggedStruct("NotFound", {}),
-  /** A signal came too late. */
+  /** A signal came too late, or a request was never answered. */
   Schema.TaggedStruct("AlreadyEnded", {}),
   Schema.TaggedStruct("NotResumable", { message }),
   /** The engine in use cannot do this. */
@@ -55,7 +55,7 @@ const whatHappened = (reason: Reason): string => {
     case "NotFound":
       return "does not exist."
     case "AlreadyEnded":
-      return "has ended, so it takes no more signals."
+      return "has ended, so it takes no more signals or requests."
     case "NotResumable":
       return `cannot be resumed: ${reason.message}`
     case "Unsupported":

@@ -3,11 +3,21 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import type { Labels } from "./labels.ts"
 
 /** Options of one heartbeat. */
 export interface HeartbeatOptions {
   /** Return only once the checkpoint is stored. An attempt that has been taken over is interrupted instead. */
   readonly flush?: boolean | undefined
+}
+
+/** The run that an attempt works for. */
+export interface AttemptRun {
+  readonly id: string
+  /** For a job, the name of its activity. */
+  readonly workflow: string
+  /** As they were when the attempt was queued. */
+  readonly labels: Labels
 }
 
 /** One try at an activity, as its code sees it. */
@@ -18,6 +28,8 @@ export interface Attempt<Checkpoint = unknown> {
   readonly checkpoint: Option.Option<Checkpoint>
   /** The same on every attempt of one call, and different between calls unless they choose the same. */
   readonly idempotencyKey: string
+  /** `undefined` with no engine. An inner call has that of the attempt which made it. */
+  readonly run?: AttemptRun | undefined
   /** Shows progress, and may leave a checkpoint for the next attempt. It is cheap: call it as often as you like. */
   readonly heartbeat: (checkpoint?: Checkpoint, options?: HeartbeatOptions) => Effect.Effect<void>
 }

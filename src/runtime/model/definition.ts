@@ -7,6 +7,7 @@ import { type ResolvedTimeouts, resolveTimeouts, type Timeouts } from "../../pol
 import type { Codec } from "./codec.ts"
 import { type Limit, type ResolvedLimit, resolveLimit } from "./limit.ts"
 import { checkPrecedence, type PrecedenceOptions } from "./precedence.ts"
+import type { Labels } from "./labels.ts"
 
 /** How an activity is run. A definition sets defaults, and each call may override them. They are all data. */
 export interface CallOptions extends PrecedenceOptions {
@@ -95,6 +96,7 @@ export interface ActivityDefinition {
 
 /** A workflow as the runtime sees it, without its static types. */
 export interface WorkflowDefinition extends PrecedenceOptions {
+  readonly labels?: Labels | undefined
   readonly _tag: "Workflow"
   readonly name: string
   readonly payload: Codec

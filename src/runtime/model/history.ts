@@ -8,6 +8,7 @@ import { JobSettings } from "./job.ts"
 import { ResolvedLimit } from "./limit.ts"
 import { Precedence } from "./precedence.ts"
 import { Reason as RunReason } from "./WorkflowError.ts"
+import { Labels } from "./labels.ts"
 
 const at = Schema.Finite
 const step = Schema.Int
@@ -18,6 +19,8 @@ const flag = Schema.optionalKey(Schema.Boolean)
 
 /** Set if the run is a job. Its `workflow` is then the name of its activity. */
 const job = Schema.optionalKey(JobSettings)
+
+const labels = Schema.optionalKey(Labels)
 
 /** What the events that begin an activity, a child or the sending of a signal have in common. */
 const request = {
@@ -33,6 +36,9 @@ const request = {
 
 /** The most events that a run may have. */
 export const eventLimit = 50_000
+
+/** Whether a history with so many events and bytes is due to be replaced by `continueAsNew`. */
+export const isLongHistory = (events: number, bytes: number): boolean => events >= 10_000 || bytes >= 10 * 2 ** 20
 
 /** The step that a run failed by, or `null` if it failed by none. The first release does not say. */
 const failedStep = Schema.optionalKey(Schema.NullOr(step))
@@ -71,11 +77,18 @@ export type Trace = typeof Trace.Type
 export const SignalMessage = Schema.Struct({ signal: Schema.String, value: Schema.Json, key: Schema.String })
 export type SignalMessage = typeof SignalMessage.Type
 
+/** The signals that wait in vain, because the fiber that took them has failed with this message. */
+export const Abandoned = Schema.Array(Schema.Struct({ signal: Schema.String, message: Schema.String }))
+export type Abandoned = typeof Abandoned.Type
+
 /** Begins the name of the marker that records a signal which did not fit its Schema. */
 export const droppedPrefix = "dropped the signal "
 
 /** Begins the name of the marker that records a value which was refused because storing would have changed it. */
 export const refusedPrefix = "refused a value after step "
+
+/** Begins the name of the marker that records when `Workflow.shouldContinueAsNew` first said yes. */
+export const longPrefix = "found its history long at look "
 
 /** What to do when a run with the id exists. */
 export const IfExists = Schema.Literals(["attach", "fail", "restartIfFailed"])
@@ -90,6 +103,7 @@ export const Event = Schema.Union([
     at,
     workflow: Schema.String,
     job,
+    labels,
     ...Precedence.fields,
     payload: Schema.Json,
     timeout: millis,
@@ -122,7 +136,15 @@ export const Event = Schema.Union([
    * A worker gave an attempt back, or died for what may be another's fault. It starts again under the same number, but
    * if it is `quarantined`, only when an operator says so.
    */
-  Schema.TaggedStruct("AttemptHandedOver", { at, step, attempt: AttemptTiming, checkpoint, quarantined: flag }),
+  Schema.TaggedStruct("AttemptHandedOver", {
+    at,
+    step,
+    attempt: AttemptTiming,
+    checkpoint,
+    quarantined: flag,
+    /** Why the worker could not decrypt it. Its run is parked until another has tried. */
+    unreadable: text
+  }),
   Schema.TaggedStruct("BackoffSkipped", { at, step }),
   Schema.TaggedStruct("ActivitySucceeded", { at, step, attempt: AttemptTiming, value: Schema.Json, pin: text }),
   /** The last attempt failed. */
@@ -146,6 +168,7 @@ export const Event = Schema.Union([
     ...request,
     workflow: Schema.String,
     job,
+    labels,
     ...Precedence.fields,
     id: Schema.String,
     payload: Schema.Json,
@@ -168,7 +191,13 @@ export const Event = Schema.Union([
   Schema.TaggedStruct("SignalSent", { at, step, refusal: Schema.optionalKey(RunReason) }),
   Schema.TaggedStruct("SignalReceived", { at, ...SignalMessage.fields }),
   /** The signals that the body waits for from now on. Replay does not depend on it. */
-  Schema.TaggedStruct("SignalsAwaited", { at, signals: Schema.Array(Schema.String) }),
+  Schema.TaggedStruct("SignalsAwaited", {
+    at,
+    signals: Schema.Array(Schema.String),
+    abandoned: Schema.optionalKey(Abandoned)
+  }),
+  /** The body has answered the request that came as this signal. The answer is kept beside history. Replay does not depend on it. */
+  Schema.TaggedStruct("RequestAnswered", { at, signal: Schema.String, key: Schema.String, refused: flag }),
 
   Schema.TaggedStruct("Patched", { at, name: Schema.String }),
   Schema.TaggedStruct("CancelRequested", { at, note: text }),
@@ -186,6 +215,7 @@ export const Event = Schema.Union([
     at,
     position: Schema.Int,
     payload: Schema.Json,
+    labels,
     /** The signals that the body had not taken yet. */
     signals: Schema.Array(SignalMessage),
     /** The keys of the latest signals. */

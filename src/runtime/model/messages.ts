@@ -7,6 +7,8 @@ import { Reason } from "./ActivityError.ts"
 import { Observed } from "./attempt.ts"
 import { Event, Outcome, SignalMessage, Trace } from "./history.ts"
 import { type Reason as RunReason, WorkflowError } from "./WorkflowError.ts"
+import { Labels } from "./labels.ts"
+import { refuseSealed, withoutSecrets } from "./sealed.ts"
 
 const at = Schema.Finite
 const text = Schema.optionalKey(Schema.String)
@@ -30,7 +32,10 @@ export const Report = Schema.TaggedStruct("Report", {
     Schema.TaggedStruct("Succeeded", { value: Schema.Json }),
     Schema.TaggedStruct("Failed", { cause: Reason }),
     /** The attempt was cancelled or handed over. Only its run knows which. */
-    Schema.TaggedStruct("Interrupted", {})
+    Schema.TaggedStruct("Interrupted", {
+      /** Set if it is handed over because it cannot be decrypted: the reason. */
+      unreadable: text
+    })
   ])
 })
 export type Report = typeof Report.Type
@@ -59,6 +64,9 @@ export type RunInput =
 /** All that a worker needs to run one attempt. */
 export const TaskSpec = Schema.Struct({
   runId: Schema.String,
+  /** The first release leaves it out. */
+  workflow: text,
+  labels: Schema.optionalKey(Labels),
   /** The same for all attempts of a call, and different for each call of a run. */
   call: Schema.Int,
   /** Set if the call chose its own key. */
@@ -85,17 +93,29 @@ export type TaskSpec = typeof TaskSpec.Type
 export const Progress = Schema.Struct({ at, beats: Schema.Int, checkpoint })
 export type Progress = typeof Progress.Type
 
-const reader = <S extends Schema.Codec<unknown, unknown>>(schema: S): ((text: string) => S["Type"]) =>
-  Schema.decodeUnknownSync(Schema.fromJsonString(schema))
+/** The latest value of one of a run's states. */
+export const StoredState = Schema.Struct({ value: Schema.Json })
 
-/** Each reads stored JSON text, and throws a `SchemaError` if it cannot. */
-export const read = {
-  event: reader(Event),
-  outcome: reader(Outcome),
-  message: reader(Message),
-  taskSpec: reader(TaskSpec),
-  progress: reader(Progress)
+const readers = (toJson: (text: string) => string) => {
+  const reader = <S extends Schema.Codec<unknown, unknown>>(schema: S): ((text: string) => S["Type"]) => {
+    const decode = Schema.decodeUnknownSync(Schema.fromJsonString(schema))
+    return (text) => decode(toJson(text))
+  }
+  return {
+    event: reader(Event),
+    outcome: reader(Outcome),
+    message: reader(Message),
+    taskSpec: reader(TaskSpec),
+    progress: reader(Progress),
+    state: reader(StoredState)
+  }
 }
+
+/** Each reads stored JSON text. It throws a `SchemaError` if it cannot, and an `EncryptionError` if that is still encrypted. */
+export const read = readers(refuseSealed)
+
+/** The same for a text that is only shown. If that is still encrypted, each value says so in its place. */
+export const readToShow = readers(withoutSecrets)
 
 /** The error for what a reader has thrown. */
 export const unreadable = (id: string, error: unknown): WorkflowError =>

@@ -18,6 +18,7 @@ import type { Progress, Report, TaskSpec } from "../model/messages.ts"
 import { codecErrorReason, orStop, ownError, reasonOf } from "./failure.ts"
 import { type BeatListener, LiveAttempt } from "./LiveAttempt.ts"
 import { runAttempt } from "./runAttempt.ts"
+import { noLabels } from "../model/labels.ts"
 
 /** An attempt that a run has asked for, with the code and the services to run it. */
 export interface HostedCall {
@@ -34,14 +35,19 @@ export type Conclusion = Pick<Report, "end" | "checkpoint" | "observed">
 
 const failed = (cause: Reason): Report["end"] => ({ _tag: "Failed", cause })
 
-/** The call's services, with its run in its logs and its spans in the run's trace. */
+/** The call's services, with its run and labels in its logs, and its spans in the run's trace. */
 const contextOf = ({ code, context, spec }: HostedCall): Context.Context<never> => {
   const annotations = {
     ...Context.get(context, References.CurrentLogAnnotations),
+    ...spec.labels,
     run: spec.runId,
     activity: code.definition.name
   }
-  const annotated = Context.add(context, References.CurrentLogAnnotations, annotations)
+  let annotated = Context.add(context, References.CurrentLogAnnotations, annotations)
+  if (spec.labels) {
+    const ofSpans = { ...Context.get(context, References.TracerSpanAnnotations), ...spec.labels }
+    annotated = Context.add(annotated, References.TracerSpanAnnotations, ofSpans)
+  }
   return spec.trace ? Context.add(annotated, Tracer.ParentSpan, Tracer.externalSpan(spec.trace)) : annotated
 }
 
@@ -89,6 +95,7 @@ export class HostedAttempt implements BeatListener {
       call: { callKey, idempotencyKey: spec.idempotencyKey ?? callKey }
     })
     live.listener = this
+    live.run = { id: spec.runId, workflow: spec.workflow ?? "", labels: spec.labels ?? noLabels }
     live.wasHandedOver = spec.handedOver ?? false
     this.#live = live
     const run = (): Effect.Effect<Schema.Json, unknown, unknown> =>

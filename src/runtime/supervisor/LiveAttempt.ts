@@ -6,7 +6,14 @@ import * as Option from "effect/Option"
 import { monotonicMillis } from "../../internal/duration.ts"
 import { uniqueId } from "../../internal/ids.ts"
 import type { AttemptTiming, Reason } from "../model/ActivityError.ts"
-import { type Attempt, CurrentAttempt, type HeartbeatOptions, type Observed, shortestStall } from "../model/attempt.ts"
+import {
+  type Attempt,
+  type AttemptRun,
+  CurrentAttempt,
+  type HeartbeatOptions,
+  type Observed,
+  shortestStall
+} from "../model/attempt.ts"
 
 /** Receives an attempt's heartbeats: the store's writer, or the attempt that made the call. */
 export interface BeatListener {
@@ -53,6 +60,7 @@ export class LiveAttempt implements Attempt {
   /** Why those calls failed, by their errors, so that an error which it passes on keeps its classification. */
   innerReasons: WeakMap<object, Reason> | undefined
   listener: BeatListener | undefined
+  run: AttemptRun | undefined
   /** The name of the limit that it runs under. */
   limit: string | undefined
   /** Whether a worker had started an earlier attempt and handed it back, which leaves `number` as it was. */
@@ -105,6 +113,7 @@ export class LiveAttempt implements Attempt {
     if (inner.atMostOnce && !this.atMostOnce)
       throw new Error(`Activity "${activity}" is atMostOnce, so the activity that calls it must be atMostOnce too.`)
     inner.listener = this
+    inner.run = this.run
     inner.limit = this.limit ?? inner.limit
   }
 

@@ -20,6 +20,7 @@ import { codecErrorReason, orStop, ownError } from "./failure.ts"
 import { attemptIn, type CallKeys, newKeys } from "./LiveAttempt.ts"
 import { LocalLimiter } from "./LocalLimiter.ts"
 import { retryLocally } from "./retry.ts"
+import { ownNames } from "../model/builtIn.ts"
 
 /** JSON in which neither the order of keys nor a key without a value counts. */
 const canonical = (_: string, value: unknown): unknown =>
@@ -63,7 +64,7 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
       Effect.withFiber((fiber) => {
         const code = registry.activities.get(name)
         if (code === undefined) {
-          const known = [...registry.activities.keys()].join(", ") || "none"
+          const known = ownNames(registry.activities).join(", ") || "none"
           throw new Error(`Activity "${name}" has no handler here. Add it to the handlers, which are: ${known}.`)
         }
         const outer = attemptIn(fiber.context)

@@ -37,7 +37,8 @@ const fieldsOf = (notice: Notice): string => {
     case "Posted":
       return `Posted\t${notice.key}\t${notice.owner}\t${notice.taskList}`
     case "Settled":
-      return `Settled\t${notice.key}`
+    case "Published":
+      return `${notice._tag}\t${notice.key}`
     case "Overdue":
     case "Unknown":
       return notice._tag
@@ -54,6 +55,7 @@ const fromLine = (line: string): Notice => {
     case "Posted":
       return { _tag, key: first, owner, taskList }
     case "Settled":
+    case "Published":
       return { _tag, key: first }
     case "Overdue":
       return { _tag, at }

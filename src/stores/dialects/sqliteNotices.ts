@@ -64,12 +64,12 @@ class NoticeFile {
   }
 }
 
-/** How often `data_version` is read when nothing has happened for a while, or while the file is watched. */
-const seldom = 400
+/** How often `data_version` is read while the file is watched, and otherwise when nothing has happened for a while. */
+const [whileWatched, seldom] = [3000, 400]
 
 /**
  * Without the file or a watch on it, another connection's commit shows only in `dataVersion`. That is then read often
- * after any activity. It is read now and then in any case, because the first release sends no notices.
+ * after any activity. It is read now and then in any case, to find out when the file has been replaced.
  */
 export const makeNotices = Effect.fnUntraced(function* (
   database: string,
@@ -107,10 +107,11 @@ export const makeNotices = Effect.fnUntraced(function* (
     if (current !== version) {
       ;[version, activeAt] = [current, now]
       orClose(open)
-      tell(wasWatched ? [{ _tag: "RunQueued", taskList: undefined, at: now }] : unknown)
+      if (!wasWatched) tell(unknown)
     }
     const quiet = now - activeAt
-    wakeup.at(now + (watcher !== undefined || quiet > 10_000 ? seldom : Math.min(Math.max(quiet / 4, 2), 100)))
+    const polling = quiet > 10_000 ? seldom : Math.min(Math.max(quiet / 4, 2), 100)
+    wakeup.at(now + (watcher === undefined ? polling : whileWatched))
   })
 
   return {

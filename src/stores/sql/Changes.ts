@@ -1,7 +1,7 @@
 import type { RunState, Tables, TaskState } from "../../runtime/engine/store/apply.ts"
 import type { Notice } from "../../runtime/engine/store/notices.ts"
-import type { RunRow, TaskRow } from "../../runtime/engine/store/Store.ts"
-import type { SaveWorker, WakeParked } from "../../runtime/engine/store/writes.ts"
+import type { EntryRow, RunRow, TaskRow } from "../../runtime/engine/store/Store.ts"
+import type { Follow, SaveWorker, WakeParked } from "../../runtime/engine/store/writes.ts"
 import type { Numbered } from "./tables.ts"
 
 const taskKey = (run: string, id: number): string => `${run}/${id}`
@@ -12,7 +12,9 @@ export class Changes implements Tables {
   readonly savedRuns = new Set<RunState>()
   readonly revisedRuns = new Set<RunState>()
   readonly endedParents: Array<string> = []
-  readonly truncatedHistories: Array<readonly [run: string, before: number]> = []
+  readonly truncatedHistories: Array<readonly [run: string, before: number, at: number]> = []
+  readonly entries = new Map<string, EntryRow & { readonly run: string }>()
+  readonly followers: Array<Follow> = []
   readonly removedRuns = new Set<RunState>()
   readonly readMessages: Array<Numbered> = []
   readonly blankedMessages: Array<Numbered> = []
@@ -84,8 +86,17 @@ export class Changes implements Tables {
     this.events.push({ run: run.row.key, number: position, event })
   }
 
-  forgetEvents(run: RunState): void {
-    this.truncatedHistories.push([run.row.key, run.events - 1])
+  forgetEvents(run: RunState, at: number): void {
+    this.truncatedHistories.push([run.row.key, run.events - 1, at])
+  }
+
+  saveEntry({ row }: RunState, entry: EntryRow): void {
+    const name = `${row.key} ${entry.kind} ${entry.name}`
+    if (entry.kind !== "answer" || !this.entries.has(name)) this.entries.set(name, { ...entry, run: row.key })
+  }
+
+  saveFollower(write: Follow): void {
+    this.followers.push(write)
   }
 
   addMessage(run: RunState, number: number, message: string): void {

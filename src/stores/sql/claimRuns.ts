@@ -35,7 +35,7 @@ const textsOf = ({ sql, table }: Dialect, what: "event" | "message", key: string
     pg: () => sql`CAST(json_agg(${small} ORDER BY number) AS text)`,
     orElse: () => sql`json_group_array(${small} ORDER BY number)`
   })
-  return sql`(SELECT ${all} FROM ${table(`${what}s`)} WHERE run = ${sql.literal(key)})`
+  return sql`(SELECT ${all} FROM ${table(`${what}s`)} WHERE run = ${sql.literal(key)} AND number >= 0)`
 }
 
 const parse = (json: string | null): Array<string | null> => JSON.parse(json ?? "[]")

@@ -53,6 +53,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
       tasks.push({ run: write.key, id: write.id })
       return named
     case "Post":
+    case "Follow":
     case "SaveWorker":
     case "WakeParked":
       return named

@@ -176,8 +176,16 @@ const format2 = {
       activity: "text NOT NULL",
       pin: "text NOT NULL",
       due_at: "double precision"
+    },
+    entries: { run: "text NOT NULL", kind: "text NOT NULL", name: "text NOT NULL", value: "text NOT NULL" },
+    followers: {
+      run: "text NOT NULL",
+      id: "text NOT NULL",
+      number: "integer NOT NULL",
+      ends_at: "double precision NOT NULL"
     }
   },
+  primaryKeys: { entries: "run, kind, name", followers: "run, id" },
   statements(dialect) {
     const { sql, table } = dialect
     const [tasks, turns] = [table("tasks"), table("turns")]
@@ -186,6 +194,7 @@ const format2 = {
       ...sql.onDialectOrElse({ pg: () => digestOldLimits(dialect), orElse: () => [] }),
       sql`CREATE INDEX turns_due ON ${turns} (task_list, due_at) WHERE due_at IS NOT NULL`,
       sql`CREATE INDEX turns_by_gate ON ${turns} (gate)`,
+      sql`CREATE INDEX entries_by_label ON ${table("entries")} (name, value, run) WHERE kind = 'label'`,
       ...queueIndexes(dialect),
       ...turnTriggers(dialect),
       sql`INSERT INTO ${turns} SELECT gate, task_list, activity, coalesce(pin, ''), min(due_at)

@@ -1,44 +1,72 @@
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
-import { type Overdue, pageBytes } from "../../runtime/engine/store/Store.ts"
+import { type Overdue, pageBytes, type Store } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Dialect } from "./Dialect.ts"
 import { withinBytes } from "./pages.ts"
 import { earliest, type RunRecord, type TaskRecord, toRun, toTask, toWorker, type WorkerRecord } from "./rows.ts"
 import { texts } from "./selects.ts"
+import { memoize } from "effect/Function"
+import { late, leaseTime, prepare } from "./prepared.ts"
 
 /** A SELECT of workers that gives a `WorkerRecord`. */
 export const selectWorkers = ({ now, sql, table }: Dialect): Fragment =>
   sql`SELECT *, lease_ends_at > ${now()} AS alive FROM ${table("workers")}`
 
+type Asked = Parameters<Store["overdue"]>
+
+const statementsOf = memoize((dialect: Dialect) => {
+  const { sql, table } = dialect
+  const [runs, tasks] = [table("runs"), table("tasks")]
+  const [worker, now, limit] = [0, 1, 2].map((index) => late<Asked>((asked) => asked[index]))
+  const isGone = (id: string): Fragment =>
+    sql`NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = ${sql.literal(id)} AND lease_ends_at > ${leaseTime(dialect)})`
+  const due = sql`SELECT run, id, deadline, octet_length(spec) AS size FROM ${tasks}
+    WHERE worker IS NULL AND deadline <= ${now} ORDER BY deadline LIMIT ${limit}`
+  const of = <Row extends object>(statement: Fragment) => prepare<Asked, Row>(dialect, statement)
+  return {
+    lost: of<TaskRecord>(sql`SELECT * FROM ${tasks} AS task WHERE worker IS NOT NULL
+      AND (deadline <= ${now} OR ${isGone("task.worker")}) ORDER BY worker LIMIT ${limit}`),
+    stranded: of<TaskRecord>(sql`SELECT * FROM ${tasks} AS task WHERE worker IS NULL AND pin IS NOT NULL
+      AND (deadline IS NULL OR deadline > ${now}) AND ${isGone("task.pin")} ORDER BY pin LIMIT ${limit}`),
+    unclaimed: of<TaskRecord>(sql`SELECT * FROM ${tasks} WHERE (run, id) IN
+      (SELECT run, id ${withinBytes(dialect, due, sql`deadline, run, id`, pageBytes)}) ORDER BY deadline`),
+    runs: of<RunRecord>(
+      sql`SELECT * FROM ${runs} WHERE ended_at IS NULL AND deadline <= ${now} ORDER BY deadline LIMIT ${limit}`
+    ),
+    cancelled: of<{ run: string; id: number }>(
+      sql`SELECT run, id FROM ${tasks} WHERE worker = ${worker} AND cancelled = 1`
+    ),
+    // While nothing runs or is due, this one statement is all.
+    first: of<Record<"run" | "task", number | null> & { has_any: boolean | number }>(sql`SELECT
+      (SELECT min(deadline) FROM ${runs} WHERE ended_at IS NULL AND deadline > ${now}) AS run,
+      (SELECT min(deadline) FROM ${tasks} WHERE worker IS NULL AND deadline > ${now}) AS task,
+      coalesce((SELECT min(deadline) FROM ${runs} WHERE ended_at IS NULL AND deadline IS NOT NULL) <= ${now}, false)
+        OR coalesce((SELECT min(deadline) FROM ${tasks} WHERE worker IS NULL AND deadline IS NOT NULL) <= ${now}, false)
+        OR (SELECT min(worker) FROM ${tasks} WHERE worker IS NOT NULL) IS NOT NULL
+        OR (SELECT min(pin) FROM ${tasks} WHERE worker IS NULL AND pin IS NOT NULL) IS NOT NULL AS has_any`)
+  }
+})
+
 /** Finds the runs and tasks that have passed a deadline or lost their worker. */
 export const overdue = Effect.fnUntraced(function* (
   dialect: Dialect,
-  worker: string,
-  now: number,
-  limit: number
+  ...asked: Asked
 ): Effect.fn.Return<Overdue, StoreError> {
-  const { sql, table } = dialect
-  const [runs, tasks] = [table("runs"), table("tasks")]
-  const isGone = (worker: Fragment): Fragment =>
-    sql`NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = ${worker} AND lease_ends_at > ${dialect.now()})`
-  const late = sql`SELECT run, id, deadline, octet_length(spec) AS size FROM ${tasks}
-    WHERE worker IS NULL AND deadline <= ${now} ORDER BY deadline LIMIT ${limit}`
+  const [{ sql }, [, now], { cancelled, first, lost, runs, stranded, unclaimed }] = [
+    dialect,
+    asked,
+    statementsOf(dialect)
+  ]
+  const { has_any, run, task } = (yield* dialect.read({ rows: first(asked) })).rows[0]!
+  const nextDueAt = earliest([run, task])
+  if (!has_any) return { tasks: [], runs: [], cancelled: [], nextDueAt }
   const found = yield* dialect.read({
-    lost: sql<TaskRecord>`SELECT * FROM ${tasks} AS task WHERE worker IS NOT NULL
-      AND (deadline <= ${now} OR ${isGone(sql`task.worker`)}) ORDER BY worker LIMIT ${limit}`,
-    stranded: sql<TaskRecord>`SELECT * FROM ${tasks} AS task WHERE worker IS NULL AND pin IS NOT NULL
-      AND (deadline IS NULL OR deadline > ${now}) AND ${isGone(sql`task.pin`)} ORDER BY pin LIMIT ${limit}`,
-    unclaimed: sql<TaskRecord>`SELECT * FROM ${tasks} WHERE (run, id) IN
-      (SELECT run, id ${withinBytes(dialect, late, sql`deadline, run, id`, pageBytes)}) ORDER BY deadline`,
-    runs: sql<RunRecord>`SELECT * FROM ${runs} WHERE ended_at IS NULL AND deadline <= ${now} ORDER BY deadline LIMIT ${limit}`,
-    cancelled: sql<{
-      run: string
-      id: number
-    }>`SELECT run, id FROM ${tasks} WHERE worker = ${worker} AND cancelled = 1`,
-    next: sql<Record<"run" | "task", number | null>>`SELECT
-      (SELECT min(deadline) FROM ${runs} WHERE ended_at IS NULL AND deadline > ${now}) AS run,
-      (SELECT min(deadline) FROM ${tasks} WHERE worker IS NULL AND deadline > ${now}) AS task`
+    lost: lost(asked),
+    stranded: stranded(asked),
+    unclaimed: unclaimed(asked),
+    runs: runs(asked),
+    cancelled: cancelled(asked)
   })
   const all = [...found.lost, ...found.stranded, ...found.unclaimed]
   const ids = new Set(all.flatMap((task) => task.worker ?? task.pin ?? []))
@@ -59,6 +87,6 @@ export const overdue = Effect.fnUntraced(function* (
     tasks: all.map(withHolder).filter(isStillDue),
     runs: found.runs.map(toRun),
     cancelled: found.cancelled.map(({ id, run }) => ({ run, id })),
-    nextDueAt: earliest(Object.values(found.next[0]!))
+    nextDueAt
   }
 })

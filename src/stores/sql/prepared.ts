@@ -24,6 +24,10 @@ export class Late<Values> {
 /** Makes such a parameter. */
 export const late = <Values>(from: (values: Values) => unknown): Late<Values> => new Late(from)
 
+/** `dialect.now()` for a prepared statement. */
+export const leaseTime = ({ clock, now }: Dialect): Fragment | Late<never> =>
+  clock ? late(() => clock.currentTimeMillisUnsafe()) : now()
+
 /** A statement with its text and its parameters given. */
 export const bound = <Row = object>(text: string, parameters: ReadonlyArray<unknown>): Bound<Row> => ({
   compile: () => [text, parameters]

@@ -5,7 +5,7 @@
 import type { Fragment } from "effect/sql/Statement"
 import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { Dialect } from "./Dialect.ts"
-import { late, type Late } from "./prepared.ts"
+import { type Late, late, leaseTime } from "./prepared.ts"
 import { distinct, texts } from "./selects.ts"
 
 /** A field of the request, as a parameter. */
@@ -45,12 +45,11 @@ export const runs: Queue = {
   sortKey: "coalesce(place, wake_at)",
   ties: "key",
   isForWorker(dialect) {
-    const { clock, sql, table } = dialect
-    const now = clock ? late(() => clock.currentTimeMillisUnsafe()) : dialect.now()
+    const { sql, table } = dialect
     return sql`wake_at + 0 <= ${asked("now")} AND ${isInTime(dialect)}
       AND coalesce(workflow || '' IN (SELECT text FROM runs_handled), false)
       AND (worker IS NULL OR worker = ${worker}
-        OR NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = queued.worker AND lease_ends_at > ${now} LIMIT 1 OFFSET 0))`
+        OR NOT EXISTS (SELECT 1 FROM ${table("workers")} WHERE id = queued.worker AND lease_ends_at > ${leaseTime(dialect)} LIMIT 1 OFFSET 0))`
   }
 }
 

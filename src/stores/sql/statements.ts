@@ -1,8 +1,14 @@
 // Turns what a batch has changed into a few statements, however many rows there are.
 import * as Struct from "effect/Struct"
 import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
-import { orphaned } from "../../runtime/engine/store/Store.ts"
-import { blankMessage, recordLife, type SaveWorker, type WakeParked } from "../../runtime/engine/store/writes.ts"
+import { type EntryRow, orphaned } from "../../runtime/engine/store/Store.ts"
+import {
+  blankMessage,
+  type Follow,
+  recordLife,
+  type SaveWorker,
+  type WakeParked
+} from "../../runtime/engine/store/writes.ts"
 import { type Bulk, insert, remove, update, withRows } from "./bulk.ts"
 import type { Changes } from "./Changes.ts"
 import { type AnyColumns, type Columns, text } from "./columns.ts"
@@ -54,6 +60,26 @@ const wakeParked = ({ now, sql, table }: Dialect, { at, taskList }: WakeParked):
   sql`DELETE FROM ${table("workers")} WHERE lease_ends_at < ${now()} - ${recordLife}`
 ]
 
+/** Drops a run's events before a position, and those that were kept, unless a follower has yet to read them. */
+const dropEvents = ({ sql, table }: Dialect, run: string, before: number, at: number): Statements => {
+  const needed = sql`(SELECT min(number) FROM ${table("followers")} WHERE run = ${run} AND ends_at > ${at})`
+  const rows = sql`run = ${run} AND number <> 0 AND number < ${before}`
+  return [
+    sql`UPDATE ${table("events")} SET number = -number WHERE ${rows} AND number >= ${needed}`,
+    sql`DELETE FROM ${table("events")} WHERE ${rows} AND number > coalesce(-${needed}, number - 1)`
+  ]
+}
+
+const saveFollower = (dialect: Dialect, write: Follow): Statements => {
+  const { sql, table } = dialect
+  const { at, follower, key, until } = write
+  return [
+    sql`DELETE FROM ${table("followers")} WHERE run = ${key} AND (id = ${follower} OR ends_at <= ${at})`,
+    ...(until === null ? [] : withRows(dialect, followers.insert, [write])),
+    ...dropEvents(dialect, key, 0, at)
+  ]
+}
+
 /** A bulk statement with its rows. */
 export interface Part {
   readonly bulk: Bulk<never>
@@ -82,6 +108,16 @@ const messages = {
   remove: remove("messages", Tables.numbered),
   removeAll: remove("messages", ownedByRun)
 }
+const entries = {
+  save: {
+    columns: Tables.all.entries,
+    make: ({ sql, table }, rows) => sql`INSERT INTO ${table("entries")} AS stored (run, kind, name, value)
+      SELECT * FROM (${rows}) AS given WHERE true ON CONFLICT (run, kind, name)
+      DO UPDATE SET value = excluded.value WHERE stored.kind <> 'answer' AND stored.value <> excluded.value`
+  } satisfies Bulk<EntryRow & { run: string }>,
+  removeAll: remove("entries", ownedByRun)
+}
+const followers = { insert: insert("followers", Tables.all.followers), removeAll: remove("followers", ownedByRun) }
 const tasks = {
   save: update<TaskState>("tasks", Tables.taskKey, Tables.taskState),
   remove: remove("tasks", Tables.taskKey),
@@ -113,6 +149,9 @@ export const toParts = (changes: Changes): Array<Part> => {
     part(tasks.save, [...changes.savedTasks]),
     part(tasks.remove, changes.removedTasks),
     part(tasks.insert, [...changes.newTasks.values()]),
+    part(entries.save, [...changes.entries.values()]),
+    part(entries.removeAll, purged),
+    part(followers.removeAll, purged),
     part(events.removeAll, purged),
     part(messages.removeAll, purged)
   ]
@@ -120,12 +159,10 @@ export const toParts = (changes: Changes): Array<Part> => {
 
 /** The statements that store a batch's changes. */
 export const toStatements = (dialect: Dialect, changes: Changes): Statements => {
-  const { sql, table } = dialect
   return [
+    ...changes.followers.flatMap((write) => saveFollower(dialect, write)),
     ...toParts(changes).flatMap(({ bulk, rows }) => withRows(dialect, bulk, rows)),
-    ...changes.truncatedHistories.map(
-      ([run, before]) => sql`DELETE FROM ${table("events")} WHERE run = ${run} AND number > 0 AND number < ${before}`
-    ),
+    ...changes.truncatedHistories.flatMap((history) => dropEvents(dialect, ...history)),
     ...[...changes.workers.values()].flatMap((worker) => saveWorker(dialect, worker)),
     ...changes.parkedToWake.flatMap((write) => wakeParked(dialect, write))
   ]

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
-import type { BacklogRow, ReadPage, Store } from "../../runtime/engine/store/Store.ts"
+import type { BacklogRow, EntryRow, ReadPage, Store } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { claim } from "./claim.ts"
 import { toUnread, unreadColumns } from "./claimRuns.ts"
@@ -13,7 +13,7 @@ import { batchedLookups, directLookups } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
 import { pagesOf } from "./pages.ts"
 import { priority } from "./placing.ts"
-import { prepare, type Query } from "./prepared.ts"
+import { late, prepare, type Query } from "./prepared.ts"
 import {
   type RunRecord,
   type RunRowRecord,
@@ -75,6 +75,14 @@ const makeStore = (dialect: Dialect): Store => {
     const statement = pagesOf(dialect, what)
     return (...range) => select(statement(range), ({ text }) => text)
   }
+  type Asked = Parameters<Store["entries"]>
+  const entries = sql`SELECT kind, name, value FROM ${table("entries")}
+    WHERE run = ${late<Asked>(([key]) => key)} AND kind IN (${texts<Asked>(dialect, ([, kinds]) => kinds)})`
+  const allEntries = prepare<Asked, EntryRow>(dialect, entries)
+  const namedEntries = prepare<Asked, EntryRow>(
+    dialect,
+    sql`${entries} AND name = ${late<Asked>(([, , name]) => name)}`
+  )
   const find = { id: runsBy("id"), key: runsBy("key") }
   return {
     shared: true,
@@ -90,6 +98,8 @@ const makeStore = (dialect: Dialect): Store => {
     unread: byKey(unreadColumns(dialect, "found"), sql`token IS NOT NULL AND ended_at IS NULL`, toUnread),
     positions: byKey(sql`events`, sql`ended_at IS NULL`, ({ events }: Pick<RunRecord, "events">) => events),
     listRuns: (filter) => listRuns(dialect, filter),
+    entries: (key, kinds, name) =>
+      select((name === undefined ? allEntries : namedEntries)([key, kinds, name]), (row) => ({ ...row })),
     history: pages("event"),
     messages: pages("message"),
     tasksOf: (key) =>

@@ -4,8 +4,8 @@
 import type { Fragment } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
 import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
-import type { Claim, TallyRow, TaskRow } from "../../runtime/engine/store/Store.ts"
-import type { SaveWorker } from "../../runtime/engine/store/writes.ts"
+import type { Claim, EntryRow, TallyRow, TaskRow } from "../../runtime/engine/store/Store.ts"
+import type { Follow, SaveWorker } from "../../runtime/engine/store/writes.ts"
 import { type Columns, integer, millis, text } from "./columns.ts"
 
 /** The columns that say who has claimed a run or a task. */
@@ -96,6 +96,18 @@ export const all = {
   runs: { ...runRow, ...runState },
   events: { ...numbered, event: text(({ event }) => event) } satisfies Columns<Numbered & { event: string }>,
   messages: { ...numbered, message: text(({ message }) => message) } satisfies Columns<Numbered & { message: string }>,
+  entries: {
+    run: text((entry) => entry.run),
+    kind: text((entry) => entry.kind),
+    name: text((entry) => entry.name),
+    value: text((entry) => entry.value)
+  } satisfies Columns<EntryRow & { run: string }>,
+  followers: {
+    run: text((write) => write.key),
+    id: text((write) => write.follower),
+    number: integer((write) => write.position),
+    ends_at: millis((write) => write.until!)
+  } satisfies Columns<Follow>,
   tasks: {
     ...lockedTask,
     ...taskLimit,

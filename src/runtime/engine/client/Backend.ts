@@ -15,6 +15,7 @@ import { StoreTime } from "./StoreTime.ts"
 import { Waiters } from "./Waiters.ts"
 import { wakeForNotice, wakeForWrite } from "./wake.ts"
 import type { Wakeup } from "./Wakeup.ts"
+import { Watchers } from "./Watchers.ts"
 
 /** A worker in this process, which is woken directly and not through the store. */
 export interface LocalWorker {
@@ -48,6 +49,7 @@ export interface Backend {
   readonly submit: Submit
   readonly waiters: Waiters
   readonly followers: Followers
+  readonly watchers: Watchers
   /** Each opens once this process needs the notices of its topic. */
   readonly needs: Record<Topic, Latch.Latch>
   /** By worker id. */
@@ -58,9 +60,6 @@ export interface Backend {
   readonly closed: Effect.Effect<void>
 }
 
-/** How often a shared store is read when nothing signals a change. A lease, for one, ends without a write. */
-export const pollInterval = 1000
-
 /** Connects this process to a store for the life of the Scope. */
 export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn.Return<Backend, never, Scope.Scope> {
   const time = new StoreTime(store, yield* Clock.Clock)
@@ -69,6 +68,7 @@ export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn
   const recovery = new Recovery(store)
   const needs = { work: Latch.makeUnsafe(), endings: Latch.makeUnsafe() }
   const waiters = new Waiters(clock, needs.endings)
+  const watchers = new Watchers(clock, needs.endings)
   const closed = Latch.makeUnsafe()
   const submit = yield* makeJournal(store, (write, accepted) => {
     recovery.answered()
@@ -92,6 +92,7 @@ export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn
     submit,
     waiters,
     followers: new Followers((keys) => recovery.retryBriefly(store.positions(keys))),
+    watchers,
     needs,
     workers: new Map(),
     closed: closed.await,
@@ -102,7 +103,8 @@ export const makeBackend = Effect.fnUntraced(function* (store: Store): Effect.fn
       (notices) => notices.forEach((notice) => wakeForNotice(backend, notice)),
       (topic) => needs[topic].await
     )
-    yield* waiters.keepChecking((keys) => recovery.retryForever(store.runsByKey(keys)), pollInterval)
+    yield* waiters.keepChecking((keys) => recovery.retryForever(store.runsByKey(keys)))
+    yield* watchers.keepChecking((keys) => recovery.retryForever(store.positions(keys)))
   }
   return backend
 })

@@ -8,6 +8,8 @@ import type * as Scope from "effect/Scope"
 import { WorkflowError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
 import { Wakeup } from "./Wakeup.ts"
+import { withoutSecrets } from "../../model/sealed.ts"
+import { pollInterval } from "../store/notices.ts"
 
 /** Called when a run that someone waits for is parked. `TestEngine` fails its test through this. */
 export const OnParked = Context.Reference<(id: string, reason: string) => Effect.Effect<void>>(
@@ -78,6 +80,7 @@ export class Waiters {
   listen<A, E>(id: string, key: string, use: (stored: AwaitOutcome) => Effect.Effect<A, E>): Effect.Effect<A, E> {
     return Effect.withFiber((fiber) => {
       this.#isUsed.openUnsafe()
+      if (this.#byKey.size === 0) this.#sweepLater()
       const onParked = (reason: string): void =>
         void Effect.runForkWith(fiber.context)(fiber.getRef(OnParked)(id, reason))
       const waiter: Waiter = { id, outcome: Deferred.makeUnsafe(), onParked, parked: undefined, isStored: false }
@@ -106,7 +109,7 @@ export class Waiters {
   /** Tells a run's waiters if its row says that it has ended or is parked. */
   notify({ detail, endedAt, key }: RunRow): void {
     if (detail === null) return
-    if (endedAt === null) this.parked(key, detail)
+    if (endedAt === null) this.parked(key, withoutSecrets(detail))
     else this.ended(key, detail)
   }
 
@@ -131,10 +134,10 @@ export class Waiters {
   }
 
   /**
-   * Reads runs for the life of the Scope: at once those that notices name, and in each `interval` a fixed number of the
+   * Reads runs for the life of the Scope: at once those that notices name, and in each `pollInterval` a fixed number of the
    * others, in case a notice was lost.
    */
-  keepChecking(read: Read, interval: number): Effect.Effect<unknown, never, Scope.Scope> {
+  keepChecking(read: Read): Effect.Effect<unknown, never, Scope.Scope> {
     const checkNamed = Effect.flatMap(this.#onNamed.wait, () => {
       const keys = [...this.#named]
       this.#named.clear()
@@ -145,7 +148,7 @@ export class Waiters {
       if (this.#sweepsAll || unswept.length === 0) unswept = [...this.#byKey.keys()]
       const keys = unswept.splice(0, this.#sweepsAll ? Infinity : sweepSize)
       this.#sweepsAll = false
-      this.#onSweep.at(this.#clock.currentTimeMillisUnsafe() + interval)
+      if (this.#byKey.size > 0) this.#sweepLater()
       return inPages(keys, (page) => this.#check(read, [...page, ...this.#recent]))
     })
     return Effect.forEach([checkNamed, sweep], (loop) => Effect.forkScoped(Effect.forever(loop)))
@@ -162,5 +165,9 @@ export class Waiters {
 
   #storedOf(key: string): Array<Waiter> {
     return [...(this.#byKey.get(key) ?? [])].filter((waiter) => waiter.isStored)
+  }
+
+  #sweepLater(): void {
+    this.#onSweep.at(this.#clock.currentTimeMillisUnsafe() + pollInterval)
   }
 }

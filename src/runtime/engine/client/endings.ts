@@ -6,7 +6,7 @@ import { aborted } from "../../decider/outcome.ts"
 import type { QueueFacts } from "../../model/attempt.ts"
 import type { Outcome } from "../../model/history.ts"
 import { fromRunType, handlerOf } from "../../model/job.ts"
-import { type Message, read } from "../../model/messages.ts"
+import { type Message, readToShow } from "../../model/messages.ts"
 import type { Reason, StoreError } from "../../model/WorkflowError.ts"
 import { priorityOf } from "../store/places.ts"
 import { orphaned, type RunRow, type TaskRow } from "../store/Store.ts"
@@ -14,6 +14,7 @@ import type { Ending, EndRun, OutboundMessage } from "../store/writes.ts"
 import type { Backend } from "./Backend.ts"
 import { startOf } from "./inspect.ts"
 import { readTaskList, taskListNames } from "./taskLists.ts"
+import { withoutSecrets } from "../../model/sealed.ts"
 
 const abortedAs: Partial<Record<Reason["_tag"], Ending["status"]>> = {
   Cancelled: "cancelled",
@@ -89,7 +90,7 @@ export const queueOf = (task: TaskRow, snapshot: QueueSnapshot): Effect.Effect<Q
 const stateOf = (task: TaskRow, snapshot: QueueSnapshot): Effect.Effect<Waiting> => {
   if (task.claim === null) return Effect.map(queueOf(task, snapshot), (queue) => ({ task: task.id, queue }))
   const beats = Effect.try(() => {
-    const { at, beats } = read.progress(task.progress ?? "")
+    const { at, beats } = readToShow.progress(task.progress ?? "")
     return { beats, lastBeatAt: at }
   })
   return Effect.map(
@@ -108,7 +109,7 @@ export const expire = Effect.fnUntraced(function* (
   const at = clock.currentTimeMillisUnsafe()
   const endWith = (outcome: Outcome): EndRun => ({ ...abort(run, outcome, at), deadline: run.deadline! })
   if (run.deadline === orphaned) return endWith(aborted({ _tag: "Terminated", note: "its parent has ended." }))
-  const started = yield* Effect.orElseSucceed(startOf(backend, run), () => undefined)
+  const started = yield* Effect.orElseSucceed(startOf(backend, run, readToShow), () => undefined)
   const tasks = (yield* recovery.retryForever(store.tasksOf(run.key))).filter(
     (task) => task.dueAt <= at && !task.cancelled
   )
@@ -119,7 +120,7 @@ export const expire = Effect.fnUntraced(function* (
     _tag: "Aborted",
     reason: { _tag: "TimedOut", timeout: started?.timeout ?? run.deadline! - run.startedAt },
     waiting: queue.capable === 0 ? [{ queue }, ...attempts] : attempts,
-    ...(run.status === "parked" && { parked: run.detail! })
+    ...(run.status === "parked" && { parked: withoutSecrets(run.detail!) })
   }
   return endWith(outcome)
 })

@@ -1,20 +1,19 @@
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
-import * as Stream from "effect/Stream"
 import { nameProblem } from "../../../internal/checks.ts"
 import { storable } from "../../../internal/text.ts"
 import { describeRun, type LiveState } from "../../contract/description.ts"
 import { findsNothing, newestOf, type RunFilter, toFilter } from "../../contract/filter.ts"
 import type { Engine } from "../../contract/service.ts"
 import { readWorkerInfo, type RunSummary } from "../../contract/views.ts"
-import { type Event, type EventOf, positioned } from "../../model/history.ts"
+import { type Event, type EventOf } from "../../model/history.ts"
 import { fromRunType, runTypesOf } from "../../model/job.ts"
-import { decoding, read, unreadable } from "../../model/messages.ts"
+import { decoding, read, readToShow, unreadable } from "../../model/messages.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
-import { pageBytes, type RunRow, suspectAt } from "../store/Store.ts"
+import { type EntryRow, pageBytes, type RunRow, suspectAt } from "../store/Store.ts"
 import type { Backend } from "./Backend.ts"
 import { readOutline } from "./outline.ts"
-import { forRun } from "./Recovery.ts"
+import { identity } from "effect/Function"
+import { whySealed, withoutSecrets } from "../../model/sealed.ts"
 
 /** The run that has this id now. */
 export const findRun = Effect.fnUntraced(function* (
@@ -27,23 +26,28 @@ export const findRun = Effect.fnUntraced(function* (
   return run ?? (yield* new WorkflowError({ id, reason: { _tag: "NotFound" } }))
 })
 
-/** A run's stored events, from a position and before another. */
+/** A run's stored events, from a position and before another. With `readToShow` they need no key. */
 export const eventsOf = (
   { recovery, store }: Backend,
   { id, key }: RunRow,
   from = 0,
-  before?: number
+  before?: number,
+  { event } = read
 ): Effect.Effect<Array<Event>, WorkflowError> =>
   Effect.flatMap(recovery.retryBrieflyFor(id, store.history(key, from, before)), (stored) =>
-    decoding(id, () => stored.map(read.event))
+    decoding(id, () => stored.map(event))
   )
 
-/** A run's stored events. In a large history the values of steps are left out. */
+/** A run's stored events. In a large history the values of steps are left out, and without its key all values are. */
 export const outlineOf = (
   { recovery, store }: Backend,
   { id, key }: RunRow
 ): Effect.Effect<Array<Event>, WorkflowError> =>
-  readOutline((from) => recovery.retryBrieflyFor(id, store.history(key, from, Infinity, pageBytes))).pipe(
+  readOutline(
+    (from) => recovery.retryBrieflyFor(id, store.history(key, from, Infinity, pageBytes)),
+    Infinity,
+    readToShow
+  ).pipe(
     Effect.map(({ events }) => events),
     Effect.catchDefect((defect) => unreadable(id, defect))
   )
@@ -51,11 +55,22 @@ export const outlineOf = (
 /** A run's first event, unless it has been purged. */
 export const startOf = (
   backend: Backend,
-  run: RunRow
+  run: RunRow,
+  readers = read
 ): Effect.Effect<EventOf<"RunStarted"> | undefined, WorkflowError> =>
-  Effect.map(eventsOf(backend, run, 0, 1), ([first]) => (first?._tag === "RunStarted" ? first : undefined))
+  Effect.map(eventsOf(backend, run, 0, 1, readers), ([first]) => (first?._tag === "RunStarted" ? first : undefined))
 
-type Inspector = Pick<Engine["Service"], "list" | "describe" | "history" | "follow" | "exportHistory">
+/** Adds a run's end to its events. The row must be read first: once it says that the run has ended, history is complete. */
+export const withEnd = (
+  run: RunRow,
+  events: Array<Event>,
+  { outcome } = readToShow
+): Effect.Effect<Array<Event>, WorkflowError> =>
+  run.endedAt === null
+    ? Effect.succeed(events)
+    : decoding(run.id, () => [...events, { _tag: "RunEnded", at: run.endedAt!, outcome: outcome(run.detail!) }])
+
+type Inspector = Pick<Engine["Service"], "list" | "describe" | "history" | "exportHistory">
 
 /** A run as a listing shows it. */
 export const summary = ({ endedAt, id, key, startedAt, status, taskList, workflow }: RunRow): RunSummary => ({
@@ -70,43 +85,22 @@ export const summary = ({ endedAt, id, key, startedAt, status, taskList, workflo
 
 /** Reads runs. It needs none of their code. */
 export const makeInspector = (backend: Backend): Inspector => {
-  const { clock, followers, recovery, store } = backend
-
-  /** The row must be read first: once it says that the run has ended, history is complete. */
-  const historyOf = Effect.fnUntraced(function* (run: RunRow, stored: Effect.Effect<Array<Event>, WorkflowError>) {
-    const events = yield* stored
-    if (run.endedAt === null) return events
-    events.push({
-      _tag: "RunEnded",
-      at: run.endedAt,
-      outcome: yield* decoding(run.id, () => read.outcome(run.detail!))
-    })
-    return events
-  })
-
-  const follow = ({ id, key }: RunRow): Stream.Stream<Event, WorkflowError> =>
-    Stream.paginate(
-      0,
-      Effect.fnUntraced(function* (from) {
-        if (from > 0) yield* forRun(id, followers.await(key, from))
-        const [run] = yield* recovery.retryBrieflyFor(id, store.runsByKey([key]))
-        if (run === undefined) return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
-        const events = yield* historyOf(run, eventsOf(backend, run, from))
-        const [last = from - 1] = positioned(events, from).at(-1) ?? []
-        return [events, run.endedAt === null ? Option.some(last + 1) : Option.none()] as const
-      })
-    )
+  const { clock, recovery, store } = backend
 
   const describe = Effect.fnUntraced(function* (id: string) {
     const run = yield* findRun(backend, id)
-    const events = yield* historyOf(run, outlineOf(backend, run))
+    const events = yield* withEnd(run, yield* outlineOf(backend, run))
+    const [first = null] = yield* recovery.retryBrieflyFor(id, store.history(run.key, 0, 1))
+    const entries = yield* recovery.retryBrieflyFor(id, store.entries(run.key, ["label", "state"]))
+    const ofKind = <A>(wanted: EntryRow["kind"], toValue: (stored: string) => A): Record<string, A> =>
+      Object.fromEntries(entries.flatMap(({ kind, name, value }) => (kind === wanted ? [[name, toValue(value)]] : [])))
     const tasks = new Map((yield* recovery.retryBrieflyFor(id, store.tasksOf(run.key))).map((task) => [task.id, task]))
     const workers = tasks.size === 0 ? [] : yield* recovery.retryBrieflyFor(id, store.workers())
     const running: LiveState["running"] = (open) => {
       const task = tasks.get(open.task)
       if (task?.claim === null) return undefined
       const holder = workers.find((worker) => worker.id === task?.claim?.worker)
-      const progress = task?.progress ? read.progress(task.progress) : undefined
+      const progress = task?.progress ? readToShow.progress(task.progress) : undefined
       return {
         startedAt: task?.startedAt ?? undefined,
         worker: holder && readWorkerInfo(holder.info).identity,
@@ -120,9 +114,16 @@ export const makeInspector = (backend: Backend): Inspector => {
       running,
       killsWorkers: run.takeovers > suspectAt
     }
-    return yield* decoding(id, () =>
-      describeRun(summary(run), events, { ...live, parked: run.status === "parked" ? run.detail! : undefined })
+    const description = yield* decoding(id, () =>
+      describeRun(summary(run), events, {
+        ...live,
+        labels: ofKind("label", identity),
+        states: ofKind("state", (stored) => readToShow.state(stored).value),
+        parked: run.status === "parked" ? withoutSecrets(run.detail!) : undefined
+      })
     )
+    const encrypted = whySealed(first)?.message
+    return encrypted === undefined ? description : { ...description, encrypted }
   })
 
   const list = (filter: RunFilter): ReturnType<Inspector["list"]> => {
@@ -134,12 +135,21 @@ export const makeInspector = (backend: Backend): Inspector => {
   return {
     list: (options) => (findsNothing(options) ? Effect.succeed([]) : list(toFilter(options))),
     describe,
-    history: (id) => Effect.flatMap(findRun(backend, id), (run) => historyOf(run, eventsOf(backend, run))),
+    history: (id) =>
+      Effect.flatMap(findRun(backend, id), (run) =>
+        Effect.flatMap(eventsOf(backend, run, 0, undefined, readToShow), (events) => withEnd(run, events))
+      ),
     exportHistory: Effect.fnUntraced(function* (id) {
       const run = yield* findRun(backend, id)
       const { key, taskList, workflow } = summary(run)
-      return { format: 1, id, key, workflow, taskList, events: yield* historyOf(run, eventsOf(backend, run)) }
-    }),
-    follow: (id) => Stream.unwrap(Effect.map(findRun(backend, id), follow))
+      return {
+        format: 1,
+        id,
+        key,
+        workflow,
+        taskList,
+        events: yield* withEnd(run, yield* eventsOf(backend, run), read)
+      }
+    })
   }
 }

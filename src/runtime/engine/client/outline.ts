@@ -26,13 +26,14 @@ const withoutValue = (event: Event): Event => {
 /** Reads the events before position `end`, or all of them. It dies if one cannot be read. */
 export const readOutline = Effect.fnUntraced(function* <E>(
   readPage: (from: number) => Effect.Effect<ReadonlyArray<string>, E>,
-  end = Infinity
+  end = Infinity,
+  readers = read
 ): Effect.fn.Return<Outline, E> {
   const outline: Outline = { events: [], omitted: new Set(), bytes: 0 }
   for (let from = 0; from < end;) {
     const page = yield* readPage(from)
     if (page.length === 0) break
-    for (const [index, [position, event]] of positioned(page.map(read.event), from).entries()) {
+    for (const [index, [position, event]] of positioned(page.map(readers.event), from).entries()) {
       const { length } = page[index]!
       // A run that has continued as new since the last page has dropped what was read of it.
       if (event._tag === "ContinuedAsNew") outline.events.length = 1

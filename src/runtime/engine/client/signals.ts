@@ -1,6 +1,6 @@
 // Sends signals, for clients and for bodies alike.
 import * as Effect from "effect/Effect"
-import { ofAnotherWorkflow } from "../../contract/requests.ts"
+import { signalClashOf } from "../../contract/requests.ts"
 import { hasHadSignal, type SignalMessage, type Trace } from "../../model/history.ts"
 import type { Message } from "../../model/messages.ts"
 import type { SignalRequest, StartRequest } from "../../model/Starter.ts"
@@ -19,7 +19,7 @@ const toMessage = ({ key, signal, value }: Keyed, at: number): string =>
 const [sealedPause, sealedTries] = [50, 100]
 
 /** Posts a signal, and says whether the run has it. A run that has ended may have had it before. */
-const deliver = Effect.fnUntraced(function* (
+export const deliver = Effect.fnUntraced(function* (
   backend: Backend,
   run: RunRow,
   request: Keyed
@@ -56,7 +56,8 @@ export const startOrSignal = Effect.fnUntraced(function* (
   const { clock, recovery, store, submit } = backend
   while (true) {
     const run = yield* recovery.retryBrieflyFor(request.to, store.runById(request.to))
-    if (run !== undefined && run.workflow !== start.workflow) return yield* ofAnotherWorkflow(summary(run))
+    const clash = run && signalClashOf(summary(run), start)
+    if (clash) return yield* clash
     if (run !== undefined && (yield* deliver(backend, run, request))) return run
     const message = toMessage(request, clock.currentTimeMillisUnsafe())
     const write = toCreateRun(backend, start, { key: backend.nextKey(), trace, message }, run ?? null)

@@ -20,6 +20,7 @@ export const sizeOf = (write: Write): number => {
         sum(write.events, ofText) +
         sum(write.addTasks, ({ spec }) => spec.length) +
         sum(write.outbox, ofMessage) +
+        sum(write.entries ?? [], ({ value }) => value.length) +
         ofText(write.ending?.outcome)
       )
     case "EndRun":
@@ -34,6 +35,7 @@ export const sizeOf = (write: Write): number => {
     case "SaveWorker":
     case "WakeParked":
     case "PurgeRun":
+    case "Follow":
       return 0
   }
 }

@@ -12,6 +12,8 @@ import type { Parent, RunRow } from "../store/Store.ts"
 import type { CreateRun } from "../store/writes.ts"
 import type { Backend } from "./Backend.ts"
 import { startOf, summary } from "./inspect.ts"
+import { withLabels } from "../../model/labels.ts"
+import { ofLabels } from "../store/entries.ts"
 
 /** Where a new run comes from. */
 export interface Origin {
@@ -47,6 +49,7 @@ export const toCreateRun = (
     payload,
     ...(job && { job }),
     ...inherit(request),
+    ...withLabels(request.labels),
     ...(deadline !== null && { timeout }),
     ...(delay > 0 && { startAt: at + delay }),
     ...(parent && { parent: parent.id }),
@@ -73,7 +76,8 @@ export const toCreateRun = (
     wakeAt: offer?.dueAgainAt ?? at,
     replaces: replaces && { key: replaces.key, status: replaces.status, endedAt: replaces.endedAt },
     parentToken: parent?.token ?? null,
-    message
+    message,
+    ...(request.labels && { entries: ofLabels(request.labels) })
   }
 }
 

@@ -51,16 +51,18 @@ const wakeWorker = (id: string, worker: LocalWorker, write: Write, isShared: boo
 }
 
 /** Wakes the workers and waiters that an accepted write of this process concerns. */
-export const wakeForWrite = ({ store, waiters, workers }: Backend, write: Write): void => {
+export const wakeForWrite = ({ store, waiters, watchers, workers }: Backend, write: Write): void => {
   for (const [id, worker] of workers) wakeWorker(id, worker, write, store.shared)
   if ("ending" in write && write.ending !== null) waiters.ended(write.key, write.ending.outcome)
+  if ("ending" in write && (write.ending !== null || "entries" in write)) watchers.wake(write.key)
   if ("parked" in write && write.parked !== null) waiters.parked(write.key, write.parked)
 }
 
 /** Wakes the workers and waiters that a notice concerns. */
-export const wakeForNotice = ({ clock, waiters, workers }: Backend, notice: Notice): void => {
-  if (notice._tag === "Settled") return waiters.checkSoon(notice.key)
-  if (notice._tag === "Unknown") waiters.checkAllSoon()
+export const wakeForNotice = ({ clock, waiters, watchers, workers }: Backend, notice: Notice): void => {
+  if (notice._tag === "Settled") waiters.checkSoon(notice.key)
+  if (notice._tag === "Settled" || notice._tag === "Published") return watchers.wake(notice.key)
+  if (notice._tag === "Unknown") for (const each of [waiters, watchers]) each.checkAllSoon()
   for (const [id, worker] of workers) {
     const isOnList = !("taskList" in notice) || (notice.taskList ?? worker.taskList) === worker.taskList
     if (!isOnList) continue

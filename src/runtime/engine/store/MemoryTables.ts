@@ -5,8 +5,8 @@ import type { RunState, Tables, TaskState } from "./apply.ts"
 import { MemoryPlaces } from "./MemoryPlaces.ts"
 import { MemoryQueues } from "./MemoryQueues.ts"
 import type { Notice } from "./notices.ts"
-import { orphaned, type RunRow, type TallyRow, type TaskRow, type WorkerRow } from "./Store.ts"
-import { blankMessage, recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
+import { type EntryRow, orphaned, type RunRow, type TallyRow, type TaskRow, type WorkerRow } from "./Store.ts"
+import { blankMessage, type Follow, recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
 
 /** A run with all that belongs to it but its tasks, which may outlast it. */
 export interface RunRecord {
@@ -14,10 +14,25 @@ export interface RunRecord {
   readonly history: Map<number, string>
   readonly children: Set<RunState>
   readonly inbox: Map<number, string>
+  /** By kind and name. */
+  entries?: Map<string, EntryRow>
+  followers?: Map<string, Follow>
 }
 
 const entryOf = <A>(queues: Map<string, TimeQueue<A>>, key: string): TimeQueue<A> =>
   queues.get(key) ?? queues.set(key, new TimeQueue()).get(key)!
+
+/** Drops the events before a position, and those that were kept, unless a follower has yet to read them. */
+const dropEvents = ({ followers, history }: RunRecord, before: number, at: number): void => {
+  const needed = Math.min(
+    ...[...(followers?.values() ?? [])].flatMap(({ position, until }) => (until! > at ? position : []))
+  )
+  for (const [position, event] of [...history]) {
+    if (position === 0 || position >= before) continue
+    history.delete(position)
+    if (Math.abs(position) >= needed) history.set(-Math.abs(position), event)
+  }
+}
 
 /** The rows of the memory store, and their indexes. */
 export class MemoryTables implements Tables {
@@ -106,10 +121,23 @@ export class MemoryTables implements Tables {
     this.records.get(row.key)!.history.set(position, event)
   }
 
-  forgetEvents({ events, row }: RunState): void {
-    const { children, history } = this.records.get(row.key)!
-    for (const position of history.keys()) if (position > 0 && position < events - 1) history.delete(position)
-    children.clear()
+  forgetEvents({ events, row }: RunState, at: number): void {
+    const record = this.records.get(row.key)!
+    dropEvents(record, events - 1, at)
+    record.children.clear()
+  }
+
+  saveEntry({ row }: RunState, entry: EntryRow): void {
+    const [entries, name] = [(this.records.get(row.key)!.entries ??= new Map()), `${entry.kind} ${entry.name}`]
+    if (entry.kind !== "answer" || !entries.has(name)) entries.set(name, entry)
+  }
+
+  saveFollower(write: Follow): void {
+    const record = this.records.get(write.key)!
+    const followers = (record.followers ??= new Map())
+    if (write.until === null) followers.delete(write.follower)
+    else followers.set(write.follower, write)
+    dropEvents(record, 0, write.at)
   }
 
   addMessage({ row }: RunState, number: number, message: string): void {

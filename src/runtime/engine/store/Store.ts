@@ -6,6 +6,7 @@ import type { Status } from "../../contract/views.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Listener, Topic } from "./notices.ts"
 import type { Write } from "./writes.ts"
+import { shortHash } from "../../../internal/ids.ts"
 
 /** The step of another run that has started a run. */
 export interface Parent {
@@ -87,6 +88,18 @@ export interface TaskRow {
   readonly spec: string
   readonly progress: string | null
 }
+
+/** Something that a run shows beside its history. It outlasts `continueAsNew`, and goes with the run. */
+export interface EntryRow {
+  readonly kind: "label" | "state" | "answer"
+  /** For a state or an answer, as `entryName` gives it. */
+  readonly name: string
+  readonly value: string
+}
+
+/** A name as an entry has it: short enough for an index. */
+export const entryName = (name: string): string =>
+  name.length > 250 ? `${name.slice(0, 200)}\t${shortHash(name)}` : name
 
 /** A worker, present or past. */
 export interface WorkerRow {
@@ -208,7 +221,16 @@ export interface Store {
   readonly positions: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, number>, StoreError>
   /** May leave out `detail`. */
   readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
-  /** A run's events by their positions, and its unread messages by their numbers. */
+  /** A run's entries of some kinds, or those among them with a name. */
+  readonly entries: (
+    key: string,
+    kinds: ReadonlyArray<EntryRow["kind"]>,
+    name?: string
+  ) => Effect.Effect<ReadonlyArray<EntryRow>, StoreError>
+  /**
+   * A run's events by their positions, and its unread messages by their numbers. An event that `continueAsNew` has dropped,
+   * and that is kept for a follower, has its position negated.
+   */
   readonly history: ReadPage
   readonly messages: ReadPage
   /** May leave `spec` empty, because that can be large. */

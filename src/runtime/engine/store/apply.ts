@@ -1,13 +1,14 @@
 // What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
 import type { Mutable } from "effect/Types"
 import { type Notice, ofFreedLimit, ofMessage } from "./notices.ts"
-import { type Claim, type RunRow, suspectAt, type TaskRow } from "./Store.ts"
+import { type Claim, type EntryRow, type RunRow, suspectAt, type TaskRow } from "./Store.ts"
 import type {
   AdvanceRun,
   Beat,
   CreateRun,
   Ending,
   EndTask,
+  Follow,
   OutboundMessage,
   PurgeRun,
   Reopening,
@@ -44,11 +45,13 @@ export interface Tables {
   reviseRun(run: RunState, changes: Partial<Pick<RunRow, "id" | "deadline">>): void
   /** Sets the deadline of a run's attached children to `orphaned`, unless they have ended. */
   orphanChildren(run: RunState): void
-  /** Removes a run with its history and messages. */
+  /** Removes a run with its history, messages, entries and followers. */
   removeRun(run: RunState): void
   addEvent(run: RunState, position: number, event: string): void
-  /** Removes all of a run's events but the first and the last. */
-  forgetEvents(run: RunState): void
+  /** Does what `AdvanceRun.forget` says. */
+  forgetEvents(run: RunState, at: number): void
+  saveEntry(run: RunState, entry: EntryRow): void
+  saveFollower(write: Follow): void
   addMessage(run: RunState, number: number, message: string): void
   blankMessage(run: RunState, number: number): void
   /** Removes the messages after `run.read`, up to this number. */
@@ -141,6 +144,7 @@ const create = (tables: Tables, write: CreateRun): boolean => {
   const run: RunState = { row, claim, wakeAt, place: null, events: 1, posted: 0, read: 0, isSealed: false }
   tables.addRun(run)
   tables.addEvent(run, 0, event)
+  for (const entry of write.entries ?? []) tables.saveEntry(run, entry)
   if (claim === null) offer(tables, run)
   rescueAt(tables, row.deadline)
   return message === null || post(tables, run, message, row.startedAt)
@@ -206,7 +210,11 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   const hasNews = write.seen !== null && write.seen < run.posted
   if (ending !== null && hasNews) return false
   for (const event of write.events) tables.addEvent(run, run.events++, event)
-  if (write.forget) tables.forgetEvents(run)
+  if (write.forget) tables.forgetEvents(run, at)
+  if (write.entries !== undefined) {
+    for (const entry of write.entries) tables.saveEntry(run, entry)
+    tables.notify({ _tag: "Published", key })
+  }
   markRead(tables, run, write.read)
   for (const number of write.blank) tables.blankMessage(run, number)
   for (const id of write.removeTasks) tables.removeTask(key, id)
@@ -282,6 +290,9 @@ export const apply = (tables: Tables, write: Write): boolean => {
       end(tables, run, write.ending, write.at)
       tables.saveRun(run)
       send(tables, write.outbox, write.at)
+      return true
+    case "Follow":
+      tables.saveFollower(write)
       return true
     case "ReopenRun":
       return reopen(tables, run, write)

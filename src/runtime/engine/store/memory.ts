@@ -4,7 +4,7 @@ import { byteSize } from "../../../internal/text.ts"
 import type { RunFilter } from "../../contract/filter.ts"
 import { apply, type RunState } from "./apply.ts"
 import { withinBudget } from "./limits.ts"
-import { MemoryTables } from "./MemoryTables.ts"
+import { MemoryTables, type RunRecord } from "./MemoryTables.ts"
 import type { Listener } from "./notices.ts"
 import { withinBytes } from "./pages.ts"
 import { priorityOf } from "./places.ts"
@@ -14,8 +14,8 @@ import {
   claimedEvents,
   claimedMessages,
   type ClaimRequest,
+  type EntryRow,
   type Overdue,
-  type RunRow,
   type Store,
   suspectAt,
   type TaskRow,
@@ -34,8 +34,9 @@ const unreadOf = (tables: MemoryTables, { claim, events, posted, read, row }: Ru
 }
 
 const shortHistoryOf = (tables: MemoryTables, { events, row }: RunState): Array<string> | undefined => {
-  const history = events > claimedEvents.count ? undefined : [...tables.records.get(row.key)!.history.values()]
-  return history?.every((event) => event.length <= claimedEvents.bytes) ? history : undefined
+  if (events > claimedEvents.count) return undefined
+  const history = [...tables.records.get(row.key)!.history].flatMap(([position, event]) => (position < 0 ? [] : event))
+  return history.every((event) => event.length <= claimedEvents.bytes) ? history : undefined
 }
 
 const claimRuns = (tables: MemoryTables, request: ClaimRequest): Claimed["runs"] => {
@@ -113,7 +114,8 @@ const overdue = (tables: MemoryTables, worker: string, now: number, limit: numbe
   }
 }
 
-const passes = (filter: RunFilter, run: RunRow): boolean =>
+const passes = (filter: RunFilter, { entries, state: { row: run } }: RunRecord): boolean =>
+  Object.entries(filter.labels ?? {}).every(([name, value]) => entries?.get(`label ${name}`)?.value === value) &&
   (filter.statuses?.includes(run.status) ?? true) &&
   (filter.workflow ?? run.workflow) === run.workflow &&
   run.id.startsWith(filter.idPrefix ?? "") &&
@@ -159,7 +161,7 @@ function* messagesOf(tables: MemoryTables, key: string, from: number, before: nu
 /** A store that lives and ends with its process. */
 export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) => {
   const tables = new MemoryTables(clock)
-  const rows = (): Array<RunRow> => Array.from(tables.records.values(), ({ state }) => state.row)
+
   const listeners = new Set<Listener>()
   const byKey = <A>(
     keys: ReadonlyArray<string>,
@@ -189,14 +191,20 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
     positions: (keys) => byKey(keys, ({ events, row }) => (row.endedAt === null ? events : undefined)),
     listRuns: (filter) =>
       Effect.sync(() =>
-        rows()
-          .filter((run) => passes(filter, run))
+        [...tables.records.values()]
+          .flatMap((record) => (passes(filter, record) ? record.state.row : []))
           .toSorted((a, b) => (a.key < b.key ? 1 : -1))
           .slice(0, filter.limit)
       ),
+    entries: (key, kinds, name) =>
+      Effect.sync(() => {
+        const { entries = new Map<string, EntryRow>() } = tables.records.get(key) ?? {}
+        if (name !== undefined) return kinds.flatMap((kind) => entries.get(`${kind} ${name}`) ?? [])
+        return [...entries.values()].filter(({ kind }) => kinds.includes(kind))
+      }),
     history: (key, from, before = Infinity, bytes) =>
       Effect.sync(() => {
-        const history = [...(tables.records.get(key)?.history ?? [])]
+        const history = [...(tables.records.get(key)?.history ?? [])].sort(([a], [b]) => a - b)
         const wanted = history.flatMap(([position, event]) => (position >= from && position < before ? event : []))
         return withinBytes(wanted, bytes ?? Infinity, (event) => event.length)
       }),

@@ -13,6 +13,8 @@ export type Notice =
   | { readonly _tag: "Posted"; readonly key: string; readonly owner: string; readonly taskList: string }
   /** A run has ended or is parked. */
   | { readonly _tag: "Settled"; readonly key: string }
+  /** A run has new entries. */
+  | { readonly _tag: "Published"; readonly key: string }
   /** A rescuer has something to end or to interrupt at this time. */
   | { readonly _tag: "Overdue"; readonly at: number }
   /** Anything may have changed. */
@@ -22,7 +24,7 @@ export type Notice =
 export type Topic = "work" | "endings"
 
 /** The topic of a notice. */
-export const topicOf = ({ _tag }: Notice): Topic => (_tag === "Settled" ? "endings" : "work")
+export const topicOf = ({ _tag }: Notice): Topic => (_tag === "Settled" || _tag === "Published" ? "endings" : "work")
 
 /** Is given notices, soon after their commit. */
 export type Listener = (notices: ReadonlyArray<Notice>) => void
@@ -36,3 +38,6 @@ export const ofMessage = (key: string, taskList: string, owner: string | null, a
 
 /** The notice that a task's end has made room under its limit, which all task lists share. */
 export const ofFreedLimit = (at: number): Notice => ({ _tag: "TaskQueued", taskList: undefined, at })
+
+/** How often a shared store is read when no notice comes. A lease, for one, ends without a write. */
+export const pollInterval = 1000

@@ -1,6 +1,6 @@
 // Each write is accepted or refused whole, and on its own. Those in one batch are applied in order.
 import type { Status } from "../../contract/views.ts"
-import type { Claim, RunRow, TallyRow, TaskRow } from "./Store.ts"
+import type { Claim, EntryRow, RunRow, TallyRow, TaskRow } from "./Store.ts"
 
 /** How a run ended. */
 export interface Ending {
@@ -31,6 +31,7 @@ export interface CreateRun {
   readonly parentToken: string | null
   /** A message that is in its inbox from the start. */
   readonly message: string | null
+  readonly entries?: ReadonlyArray<EntryRow> | undefined
 }
 
 /** The owner's write. Refused unless it has the run's token and `position` is that of the run's next event. */
@@ -64,7 +65,9 @@ export interface AdvanceRun {
   /** The tasks that skip their backoff. Unless they have a worker they become due now, with a new deadline. */
   readonly hastenTasks: ReadonlyArray<Pick<TaskRow, "id" | "deadline">>
   readonly outbox: ReadonlyArray<OutboundMessage>
-  /** Drops every event but the run's first and its last. */
+  /** Each replaces the one of its kind and name, but an answer never does. */
+  readonly entries?: ReadonlyArray<EntryRow> | undefined
+  /** Drops every event but the run's first and its last, apart from those that a follower has yet to read. */
   readonly forget: boolean
   /** Gives up the run. */
   readonly release: boolean
@@ -170,6 +173,16 @@ export interface PurgeRun {
   readonly at: number
 }
 
+/** Has `continueAsNew` keep a run's events from a position on, until a time. With `until` null, it no longer does. */
+export interface Follow {
+  readonly _tag: "Follow"
+  readonly key: string
+  readonly follower: string
+  readonly position: number
+  readonly until: number | null
+  readonly at: number
+}
+
 /** A change to a store. */
 export type Write =
   | CreateRun
@@ -182,3 +195,4 @@ export type Write =
   | Beat
   | SaveWorker
   | WakeParked
+  | Follow

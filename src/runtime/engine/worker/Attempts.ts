@@ -11,6 +11,7 @@ import { type Conclusion, HostedAttempt } from "../../supervisor/HostedAttempt.t
 import type { Claim, TaskRow } from "../store/Store.ts"
 import { limitOf, noHandler, orNever, storedDeadline, storeReport, unreadableTask, unstorable } from "./tasks.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
+import { whySealed } from "../../model/sealed.ts"
 
 /** Hands a report straight to its run, if this worker owns that. `onAnswer` is told whether it was stored. */
 export type ReportToOwner = (run: string, report: Report, onAnswer: (isStored: boolean) => void) => void
@@ -60,17 +61,29 @@ export class Attempts {
   }
 
   /**
-   * Runs a task that is stored as started and has a slot. It is handed back if the lease has lapsed since `term`, or if
+   * Runs a task that is stored as started and has a slot. It is handed back if it cannot be decrypted, if the lease has lapsed since `term`, or if
    * the store's answer came so late that others could take it for timed out before this worker does.
    */
   start(task: TaskRow, term: number, known?: TaskSpec): void {
     const { backend, identity, lease, slots } = this.#worker
     const at = backend.clock.currentTimeMillisUnsafe()
     const held = this.hold(task)
-    if (!this.#worker.isStopping && lease.holds(term) && at - task.startedAt! < interruptGrace && !task.cancelled)
+    const unreadable = whySealed(task.spec)?.message
+    const isInTime = lease.holds(term) && at - task.startedAt! < interruptGrace
+    if (!this.#worker.isStopping && isInTime && !task.cancelled && unreadable === undefined)
       return this.#perform(task, held, known, at)
     slots.refund(1)
-    this.#report(task, { _tag: "Report", at, task: task.id, worker: identity, end: { _tag: "Interrupted" } }, false)
+    this.#report(
+      task,
+      {
+        _tag: "Report",
+        at,
+        task: task.id,
+        worker: identity,
+        end: { _tag: "Interrupted", ...(unreadable !== undefined && { unreadable }) }
+      },
+      false
+    )
   }
 
   /** Counts a task as held. One with a reserved slot counts from before its write. */

@@ -48,6 +48,8 @@ export class Inbox {
   isSecondTry = false
   /** By signal: how many a body that looks for it without waiting is given beforehand. */
   readonly #wanted = new Map<string, number>()
+  /** By signal: those that the body has looked for together with it. It does not go ahead of them. */
+  readonly #among = new Map<string, ReadonlyArray<string>>()
   #unreadBytes = 0
   /** By the name of their signal. */
   readonly #queues = new Map<string | undefined, Queue>()
@@ -111,7 +113,8 @@ export class Inbox {
       const { bytes, signal } = head
       if (signal === undefined || execution.asksFor(signal) || this.#isClogged) return head
       const wanted = this.#wanted.get(signal)
-      if ((head === oldestSignal || wanted !== undefined) && execution.hasRoomFor(signal, bytes, wanted)) return head
+      if ((head === oldestSignal || wanted !== undefined) && execution.hasRoomFor(signal, bytes, wanted))
+        return heads.find((other) => this.#among.get(signal)?.includes(other.signal!)) ?? head
       if (passed?.includes(signal) === false) passed.push(signal)
     }
     return undefined
@@ -166,9 +169,10 @@ export class Inbox {
   }
 
   /** Puts that back, and from now on gives the body twice as many of a signal as it took before it missed one. */
-  tryAgain({ signal, taken }: NonNullable<Advance["missed"]>): void {
+  tryAgain({ among, signal, taken }: NonNullable<Advance["missed"]>): void {
     this.rewind()
     this.isSecondTry = true
+    this.#among.set(signal, among)
     this.#wanted.set(signal, Math.max(2 * taken + 1, this.#wanted.get(signal) ?? 0))
   }
 

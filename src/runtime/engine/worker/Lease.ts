@@ -5,8 +5,9 @@ import type * as Scope from "effect/Scope"
 import { formatMillis, monotonicMillis } from "../../../internal/duration.ts"
 import type { WorkerInfo } from "../../contract/views.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
-import { type Backend, pollInterval } from "../client/Backend.ts"
+import { type Backend } from "../client/Backend.ts"
 import type { Statistics } from "./Statistics.ts"
+import { pollInterval } from "../store/notices.ts"
 
 /** The worker that a lease belongs to, and the callbacks for losing and gaining it. */
 export interface LeaseOptions {

@@ -23,12 +23,13 @@ import { StoredRun } from "./StoredRun.ts"
 import { recordAdvance, toTask } from "./tasks.ts"
 import { quarantineAt } from "./Trials.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
+import { isLongHistory } from "../../model/history.ts"
 
 /** What an owned run needs from its worker. */
 export interface Owner {
   readonly worker: WorkerContext
   readonly attempts: Attempts
-  readonly executionOptions: Omit<ExecutionOptions, "code" | "runId" | "seed" | "taskList" | "onHalt">
+  readonly executionOptions: Omit<ExecutionOptions, "code" | "runId" | "seed" | "taskList" | "onHalt" | "isLong">
   readonly spinning: Spinning
   readonly turns: ReadTurns
   /** Reads a page. A run does so only in its turn. */
@@ -180,7 +181,17 @@ export class OwnedRun {
     const code = worker.registry.workflows.get(workflow)
     // The fiber that has halted the body is still in the middle of an operation, so the write waits a turn.
     const onHalt = (): void => worker.fork(Effect.map(Effect.yieldNow, () => this.#wake()))
-    return { ...executionOptions, code, runId, seed, taskList, onHalt, maxBlock: () => spinning.budgetOf(this.stored) }
+    const isLong = (events: number): boolean => isLongHistory(events, this.stored.historyBytes)
+    return {
+      ...executionOptions,
+      isLong,
+      code,
+      runId,
+      seed,
+      taskList,
+      onHalt,
+      maxBlock: () => spinning.budgetOf(this.stored)
+    }
   }
 
   /** Loads the execution unless it is at hand, and looks at the messages that are new. */
@@ -244,7 +255,7 @@ export class OwnedRun {
     write.takeovers = advance.events.length === 0 && hasWork ? takeovers : 0
     const [specs, tasks, reported] = [new Array<TaskSpec>(), new Array<TaskRow>(), new Array<number>()]
     for (const open of advance.schedule) {
-      const spec = toSpec(row.id, open, execution.started.trace)
+      const spec = toSpec(execution.forTasks, open)
       const task = toTask(row, open, spec, release ? null : attempts.reserve(open, now), now)
       if (task.claim !== null) attempts.hold(task)
       specs.push(spec)

@@ -11,11 +11,9 @@ import type { ClaimedRun, RunRow } from "../store/Store.ts"
 import type { AdvanceRun } from "../store/writes.ts"
 import { Inbox } from "./Inbox.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
+import { parkedRetry } from "../../decider/Steps.ts"
 
 const none: ReadonlyArray<never> = []
-
-/** How soon a parked run is tried again. Another worker may have the code that it needs. */
-const parkedRetry = 30_000
 
 /** What the store has of a claimed run, and the writes that change it under the owner's token. */
 export class StoredRun {

@@ -15,6 +15,7 @@ import { Lease } from "./Lease.ts"
 import { Slots } from "./Slots.ts"
 import { Statistics } from "./Statistics.ts"
 import { Trials } from "./Trials.ts"
+import { ownNames } from "../../model/builtIn.ts"
 
 /** One worker's identity, lease, slots and fibers, which its pollers, attempts and runs share. */
 export class WorkerContext {
@@ -95,8 +96,8 @@ export class WorkerContext {
     const now = backend.clock.currentTimeMillisUnsafe()
     return {
       identity,
-      workflows: [...registry.workflows.keys()],
-      activities: [...registry.activities.keys()],
+      workflows: ownNames(registry.workflows),
+      activities: ownNames(registry.activities),
       pollers: settings.pollers,
       slots: settings.concurrency,
       slotsInUse: statistics.running,

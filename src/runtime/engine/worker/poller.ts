@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
-import { pollInterval } from "../client/Backend.ts"
 import { pageBytes } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
 import type { RunCache } from "./RunCache.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
+import { pollInterval } from "../store/notices.ts"
 
 const maxRunsPerClaim = 100
 const maxTasksPerClaim = 500

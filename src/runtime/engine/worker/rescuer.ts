@@ -7,12 +7,13 @@ import { blame } from "../../decider/suspicion.ts"
 import type { Reason } from "../../model/ActivityError.ts"
 import { type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
 import { timeoutReason, whyNotStarted } from "../../supervisor/deadlines.ts"
-import { pollInterval } from "../client/Backend.ts"
 import { expire, makeQueueSnapshot, queueOf, type QueueSnapshot } from "../client/endings.ts"
 import type { Overdue, TaskRow } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
 import { storeOrLog, storeReport, unreadableTask } from "./tasks.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
+import { lacksKey, whySealed } from "../../model/sealed.ts"
+import { pollInterval } from "../store/notices.ts"
 
 const batch = 500
 
@@ -28,6 +29,9 @@ const reportOverdue = (
   suspects: number | undefined
 ): Report => {
   const base = { _tag: "Report", at, task: task.id } as const
+  const unreadable = (whySealed(task.spec) ?? whySealed(task.progress))?.message
+  const started = task.startedAt !== null && { startedAt: task.startedAt }
+  if (unreadable !== undefined) return { ...base, ...started, end: { _tag: "Interrupted", unreadable } }
   const report = Result.try((): Report => {
     const spec = read.taskSpec(task.spec)
     const ending = (cause: Reason | undefined): Report["end"] =>
@@ -40,7 +44,7 @@ const reportOverdue = (
     return {
       ...base,
       worker,
-      ...(task.startedAt !== null && { startedAt: task.startedAt }),
+      ...started,
       end: ending(
         holder?.alive ? timeoutOfSilentTask(task.startedAt!, spec, progress) : { _tag: "WorkerLost", worker }
       ),
@@ -96,11 +100,14 @@ export const rescue = Effect.fnUntraced(function* (worker: WorkerContext, attemp
   if (overdue.tasks.some(({ holder }) => holder?.alive === false)) yield* recovery.retryForever(time.measure)
   const now = clock.currentTimeMillisUnsafe()
   for (const task of overdue.cancelled) attempts.interrupt(task)
-  const tasks = overdue.tasks.filter(({ holder, task }) =>
-    task.claim === null && (task.pin === null || holder?.alive)
-      ? true
-      : worker.lease.mayRescueOthers && !attempts.holds(task)
-  )
+  // Ending a task without its key would lose its checkpoint, so that is left to a worker that has it.
+  const tasks = overdue.tasks
+    .filter(({ task }) => !lacksKey(task.spec) && !lacksKey(task.progress))
+    .filter(({ holder, task }) =>
+      task.claim === null && (task.pin === null || holder?.alive)
+        ? true
+        : worker.lease.mayRescueOthers && !attempts.holds(task)
+    )
   const suspects = blameByTask(tasks)
   const snapshot = makeQueueSnapshot(worker.backend)
   const endings = yield* Effect.forEach(overdue.runs, (run) => expire(backend, run, snapshot))

@@ -7,13 +7,14 @@ import { interruptGrace } from "../../../policy/timeouts.ts"
 import type { WorkerSettings } from "../../contract/workerOptions.ts"
 import type { Registry } from "../../model/handler.ts"
 import { withoutCallers } from "../../supervisor/localExecutor.ts"
-import { type Backend, type LocalWorker, pollInterval } from "../client/Backend.ts"
+import { type Backend, type LocalWorker } from "../client/Backend.ts"
 import { Attempts } from "./Attempts.ts"
 import { collect, poll } from "./poller.ts"
 import { rescue } from "./rescuer.ts"
 import { RunCache } from "./RunCache.ts"
 import { keepGauges } from "./Statistics.ts"
 import { WorkerContext } from "./WorkerContext.ts"
+import { pollInterval } from "../store/notices.ts"
 
 /** How long a stopping worker waits for a store that does not answer. */
 const lastWrites = 3000

@@ -15,6 +15,7 @@ import { notifyParent, toEnding } from "../client/endings.ts"
 import { bucketOf } from "../store/places.ts"
 import type { Claim, RunRow, TaskLimit, TaskRow } from "../store/Store.ts"
 import type { AdvanceRun, EndRun, EndTask } from "../store/writes.ts"
+import { entriesOf } from "../store/entries.ts"
 
 /** A stored time, where `null` is never. */
 export const orNever = (time: number): number | null => (time === Infinity ? null : time)
@@ -127,7 +128,10 @@ export const noHandler = (worker: string): Report["end"] => ({
   }
 })
 
-const quarantineOf = ({ quarantined }: Steps): string | null => {
+/** Why a run is parked although its body can go on, if it is. */
+const blockedBy = ({ quarantined, unreadable }: Steps): string | null => {
+  for (const [{ scheduled }, why] of unreadable)
+    return `A worker cannot read the task of "${scheduled.activity}". ${why}`
   if (quarantined.size === 0) return null
   const [open] = quarantined
   return activityKills(open!.scheduled.activity, open!.suspicion!.losses)
@@ -148,6 +152,8 @@ export const recordAdvance = (
   write.wakeAt = orNever(Math.min(steps.timers.first?.at ?? Infinity, hasPendingWork ? at + takeoverAfter : Infinity))
   write.events = advance.events
   write.cancelTasks = advance.cancelTasks
+  const entries = entriesOf(advance)
+  if (entries !== undefined) write.entries = entries
   write.forget = continued !== undefined
   if (hastenTasks.length > 0) {
     write.hastenTasks = hastenTasks.flatMap((id) => {
@@ -159,7 +165,7 @@ export const recordAdvance = (
     const message = JSON.stringify({ _tag: "Cancel", at, note: "its parent no longer waits for it." } satisfies Message)
     write.outbox = cancelChildren.map((child) => ({ key: child.key!, message, isCancel: true }))
   }
-  if (outcome === undefined) return void (write.parked = quarantineOf(steps))
+  if (outcome === undefined) return void (write.parked = blockedBy(steps))
   write.outbox = [...write.outbox, ...notifyParent(run, outcome, at)]
   write.ending = toEnding(outcome)
 }

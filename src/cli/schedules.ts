@@ -1,0 +1,110 @@
+// `pulse schedules` and its verbs.
+import * as Argument from "effect/cli/Argument"
+import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { utc } from "../diagnosis/narrate.ts"
+import { CronPlan } from "../runtime/cron/plan.ts"
+import * as Schedules from "../runtime/Schedules.ts"
+import * as Workflow from "../runtime/Workflow.ts"
+import { table } from "./format.ts"
+import { json, name, optional, runOptions, text, time } from "./inputs.ts"
+import { printResult, withEngine, withReader } from "./root.ts"
+
+const schedule = Argument.String("name").pipe(Argument.withDescription("The name of the schedule"))
+
+const create = Command.make(
+  "create",
+  {
+    name: schedule,
+    workflow: name("workflow"),
+    payload: json("payload"),
+    cron: Flag.String("cron").pipe(Flag.withDescription('When it ticks, such as "30 2 * * *" or @daily')),
+    timeZone: text("time-zone", "An IANA name such as Europe/Berlin; UTC by default"),
+    overlap: optional(
+      Flag.Literals("overlap", CronPlan.fields.overlap.literals).pipe(
+        Flag.withDescription("If an earlier run has not ended")
+      )
+    ),
+    missed: optional(
+      Flag.Literals("missed", CronPlan.fields.missed.literals).pipe(
+        Flag.withDescription("For ticks that passed with no worker")
+      )
+    ),
+    ...runOptions
+  },
+  Effect.fnUntraced(function* ({ name, workflow, ...options }) {
+    yield* Schedules.create(name, { ...options, workflow: Workflow.make(workflow, { payload: Schema.Json }) })
+    yield* printResult({ name }, ["Stored."])
+  }, withEngine)
+).pipe(Command.withDescription("Create a schedule, or change one that was created so"))
+
+const toggleCommand = (verb: "pause" | "unpause", done: string, description: string) =>
+  Command.make(verb, { name: schedule }, ({ name }) =>
+    withEngine(
+      Effect.andThen(
+        (verb === "pause" ? Schedules.pause : Schedules.unpause)(name),
+        printResult({ name, paused: verb === "pause" }, [done])
+      )
+    )
+  ).pipe(Command.withDescription(description))
+
+const trigger = Command.make("trigger", { name: schedule }, ({ name }) =>
+  withEngine(Effect.flatMap(Schedules.trigger(name), (id) => printResult({ name, id }, [id])))
+).pipe(Command.withDescription("Start one of its runs now, and print that run's id"))
+
+const backfill = Command.make(
+  "backfill",
+  {
+    name: schedule,
+    from: time("from", "The first time, or this long ago"),
+    to: time("to", "The last time, or this long ago")
+  },
+  Effect.fnUntraced(function* ({ name, ...range }) {
+    const ids = yield* Schedules.backfill(name, range)
+    yield* printResult({ name, ids }, ids.length === 0 ? ["It had no tick in that time."] : ids, ids.length > 0)
+  }, withEngine)
+).pipe(Command.withDescription("Start the runs of past ticks, and print their ids"))
+
+const remove = Command.make(
+  "remove",
+  { name: schedule },
+  Effect.fnUntraced(function* ({ name }) {
+    const removed = yield* Schedules.remove(name)
+    yield* printResult({ name, removed }, [removed ? "Removed." : "It had been removed already."], removed)
+  }, withEngine)
+).pipe(Command.withDescription("End a schedule, until it is created again or a worker that has it starts"))
+
+/** Lists the schedules, unless a verb follows. */
+export const schedules = Command.make(
+  "schedules",
+  {},
+  Effect.fnUntraced(function* () {
+    const all = yield* Schedules.list
+    const rows = all.map(({ cron, lastRun, name, nextTickAt, paused, timeZone, workflow }) => [
+      name,
+      workflow,
+      cron,
+      timeZone,
+      paused ? "paused" : utc(nextTickAt),
+      lastRun ? `${lastRun.id} (${lastRun.status})` : "-"
+    ])
+    yield* printResult(
+      all,
+      all.length === 0
+        ? ["No schedules."]
+        : table([["NAME", "WORKFLOW", "CRON", "TIME ZONE", "NEXT", "LAST RUN"], ...rows])
+    )
+  }, withReader)
+).pipe(
+  Command.withDescription("List the schedules"),
+  Command.withSubcommands([
+    create,
+    toggleCommand("pause", "Paused.", "Stop its ticks"),
+    toggleCommand("unpause", "Unpaused.", "Go on with its next tick"),
+    trigger,
+    backfill,
+    remove
+  ])
+)

@@ -1,0 +1,114 @@
+/**
+ * Starts and signals runs as part of the app's own transaction. The request is a row in the app's database, so it commits
+ * or rolls back with the app's writes, and is then handed to any engine.
+ */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { SqlError } from "effect/sql/SqlError"
+import { uniqueId } from "../internal/ids.ts"
+import type { SendOptions } from "../runtime/contract/requests.ts"
+import type { Engine, Starter } from "../runtime/contract/service.ts"
+import { requestOf, toStoredStart } from "../runtime/contract/storedStart.ts"
+import type { SignalRequest, StartRequest } from "../runtime/model/Starter.ts"
+import { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import type { Signal } from "../runtime/Signal.ts"
+import { makeOutbox, type OutboxService } from "./service.ts"
+
+/** A row that the engine has refused. It holds up the later rows of its run, and no others. */
+export interface Refused {
+  /** Names the row, for `retry` and `discard`. */
+  readonly id: string
+  /** The id of its run. */
+  readonly run: string
+  readonly reason: string
+}
+
+/** What `layer` provides. Use it through the functions of this module. `_Fix` shows in type errors. */
+export class Outbox<_Fix = "provide Outbox.layer() with Layer.provideMerge"> extends Context.Service<
+  Outbox,
+  OutboxService
+>()("effect-pulse/Outbox") {}
+
+/** How to start a run or a job through the outbox. It always attaches to a run that has its id. */
+export type StartOptions<Options> = Omit<Options, "ifExists" | "detached">
+
+/**
+ * Stores the start of a workflow or a job, in the current transaction if there is one, and gives the id that its run will
+ * have. A `delay` and a `timeout` count from when it reaches the engine.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { Workflow } from "effect-pulse"
+ * import * as Outbox from "effect-pulse/Outbox"
+ * import { SqlClient } from "effect/sql"
+ *
+ * const Order = Workflow.make("Order", { payload: { id: Schema.String } })
+ *
+ * const place = (id: string) =>
+ *   SqlClient.SqlClient.use((sql) =>
+ *     sql.withTransaction(Effect.andThen(sql`INSERT INTO orders VALUES (${id})`, Outbox.start(Order, { id }, { id })))
+ *   )
+ * ```
+ */
+export const start = <Payload, Options>(
+  definition: {
+    readonly start: (payload: Payload, options?: Options) => Effect.Effect<unknown, WorkflowError, Starter>
+  },
+  payload: NoInfer<Payload>,
+  options?: StartOptions<NoInfer<Options>>
+): Effect.Effect<{ readonly id: string }, WorkflowError | SqlError, Outbox> =>
+  Effect.gen(function* () {
+    const request = yield* requestOf<StartRequest>(definition.start(payload, options as Options))
+    const id = request.id ?? uniqueId(yield* Effect.context<never>())
+    if (request.ifExists !== "attach") {
+      const message = "the outbox may repeat a start, so it takes no ifExists."
+      return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
+    }
+    yield* (yield* Outbox).add(id, () => ({ _tag: "Start", ...toStoredStart(request) }))
+    return { id }
+  })
+
+/** Stores a signal for a run, in the current transaction if there is one. It arrives after all that was stored for that run before. */
+export const signal = <A>(
+  definition: Signal<A>,
+  runId: string,
+  value: NoInfer<A>,
+  options?: SendOptions
+): Effect.Effect<void, WorkflowError | SqlError, Outbox> =>
+  Effect.flatMap(requestOf<SignalRequest>(definition.send(runId, value, options)), (request) =>
+    Outbox.use(({ add }) =>
+      add(runId, (row) => ({ _tag: "Signal", signal: request.signal, value: request.value, key: request.key ?? row }))
+    )
+  )
+
+/** The rows that the engine has refused, oldest first. */
+export const refused: Effect.Effect<ReadonlyArray<Refused>, SqlError, Outbox> = Outbox.use(({ table }) =>
+  Effect.map(table.refused, (rows) => rows.map(({ id, reason, run }) => ({ id, run, reason: reason! })))
+)
+
+/** Hands a refused row to the engine again. `false` if there is no such row. */
+export const retry = (id: string): Effect.Effect<boolean, SqlError, Outbox> =>
+  Outbox.use(({ table, wake }) => Effect.zipWith(table.setReason(id, null), wake, (count) => count > 0))
+
+/** Removes a refused row, so that the later rows of its run go on. `false` if there is no such row. */
+export const discard = (id: string): Effect.Effect<boolean, SqlError, Outbox> =>
+  Outbox.use(({ table, wake }) => Effect.zipWith(table.remove([id]), wake, (count) => count > 0))
+
+/** Where the rows are kept. */
+export interface Options {
+  /** `"pulse_outbox"` if left out. On PostgreSQL it may begin with a schema and a dot. It is made if it is missing. */
+  readonly table?: string | undefined
+}
+
+/**
+ * Keeps the outbox in the database of the app's `SqlClient`, which is PostgreSQL or SQLite, and hands its committed rows to
+ * the engine for the life of the Layer. Throws a `RangeError` on an invalid option.
+ */
+export const layer = ({ table = "pulse_outbox" }: Options = {}): Layer.Layer<Outbox, SqlError, SqlClient | Engine> => {
+  if (!/^([a-z_][a-z\d_]{0,62}\.)?[a-z_][a-z\d_]{0,49}$/.test(table))
+    throw new RangeError("table must be at most 50 lower-case letters, digits and underscores.")
+  return Layer.effect(Outbox, makeOutbox(table))
+}

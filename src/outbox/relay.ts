@@ -1,0 +1,77 @@
+// Hands committed rows to the engine. It takes no lock: a repeated start attaches, and a repeated signal is known by its
+// key. So any number of processes may relay the same rows, each in order, and one may die at any point.
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
+import type * as Latch from "effect/Latch"
+import { oneLine } from "../internal/text.ts"
+import type { EngineService } from "../runtime/contract/service.ts"
+import { fromStoredStart } from "../runtime/contract/storedStart.ts"
+import { decoding } from "../runtime/model/messages.ts"
+import { lacksKey, refuseSealed } from "../runtime/model/sealed.ts"
+import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { Request, type Row, type Table } from "./table.ts"
+
+const batch = 100
+
+/** How often the table is read for the rows of a process that has none of its own to relay, or has died. */
+const pollInterval = "1 second"
+
+const decode = Schema.decodeUnknownSync(Schema.fromJsonString(Request))
+
+/** Reads what a row asks for. Throws if it cannot. */
+const requestIn = ({ cipher }: EngineService, { id, request }: Row): Request =>
+  decode(refuseSealed(cipher ? cipher.open(request, id) : request))
+
+const send = (engine: EngineService, row: Row): Effect.Effect<unknown, WorkflowError> =>
+  Effect.flatMap(
+    decoding(row.run, () => requestIn(engine, row)),
+    (request) =>
+      request._tag === "Start"
+        ? engine.start(fromStoredStart(Struct.omit(request, ["_tag"]), row.run))
+        : engine.signal({ ...request, to: row.run })
+  )
+
+/** Sends one run's rows in order, up to the first that does not get through. It gives those that have. */
+const sendInOrder = Effect.fnUntraced(function* (engine: EngineService, table: Table, rows: ReadonlyArray<Row>) {
+  const sent: Array<string> = []
+  for (const row of rows) {
+    const result = yield* Effect.result(send(engine, row))
+    if (Result.isSuccess(result)) {
+      sent.push(row.id)
+      continue
+    }
+    const { message, reason } = result.failure
+    // Another process may have the key.
+    const isPassing = reason._tag === "StoreFailed" || lacksKey(engine.cipher?.open(row.request, row.id) ?? row.request)
+    if (isPassing) return { sent, problem: message }
+    if ((yield* table.setReason(row.id, oneLine(message))) > 0)
+      yield* Effect.logWarning(`The engine has refused row ${row.id} of the outbox, which stays there. ${message}`)
+    break
+  }
+  return { sent, problem: undefined }
+})
+
+/** Relays rows for as long as it runs. `committed` is opened when there is a new one. */
+export const relay = Effect.fnUntraced(function* (engine: EngineService, table: Table, committed: Latch.Latch) {
+  let lastProblem: string | undefined
+  const pass = Effect.gen(function* () {
+    const rows = yield* table.due(batch)
+    const byRun = Map.groupBy(rows, ({ run }) => run).values()
+    const results = yield* Effect.forEach(byRun, (own) => sendInOrder(engine, table, own), { concurrency: "unbounded" })
+    const sent = results.flatMap((result) => result.sent)
+    if (sent.length > 0) yield* table.remove(sent)
+    const problem = results.find((result) => result.problem !== undefined)?.problem
+    if (rows.length === batch && problem === undefined) committed.openUnsafe()
+    return problem
+  })
+  while (true) {
+    committed.closeUnsafe()
+    const problem = yield* Effect.catch(pass, ({ message }) => Effect.succeed(message))
+    if (problem !== undefined && lastProblem === undefined)
+      yield* Effect.logWarning(`The outbox keeps trying. ${problem}`)
+    lastProblem = problem
+    yield* Effect.timeoutOption(committed.await, pollInterval)
+  }
+})

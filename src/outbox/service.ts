@@ -1,0 +1,35 @@
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import type * as Scope from "effect/Scope"
+import { SqlClient } from "effect/sql/SqlClient"
+import type { SqlError } from "effect/sql/SqlError"
+import { Engine } from "../runtime/contract/service.ts"
+import { relay } from "./relay.ts"
+import { openTable, type Request, type Table } from "./table.ts"
+
+/** One process's outbox. */
+export interface OutboxService {
+  readonly table: Table
+  /** Stores a row for a run. `request` is given the row's id. */
+  readonly add: (run: string, request: (row: string) => Request) => Effect.Effect<void, SqlError>
+  /** Has the table read once the current transaction has committed. */
+  readonly wake: Effect.Effect<void>
+}
+
+/** Opens the table, and relays its rows until the Scope closes. */
+export const makeOutbox = Effect.fnUntraced(function* (
+  name: string
+): Effect.fn.Return<OutboxService, SqlError, SqlClient | Engine | Scope.Scope> {
+  const [sql, engine] = [yield* SqlClient, yield* Engine]
+  const table = yield* openTable(sql, name)
+  const committed = Latch.makeUnsafe()
+  const wake = sql.afterCommit(Effect.asVoid(committed.open))
+  yield* Effect.forkScoped(Effect.withTracerEnabled(relay(engine, table, committed), false))
+  const add: OutboxService["add"] = (run, toRequest) =>
+    Effect.suspend(() => {
+      const id = crypto.randomUUID()
+      const json = JSON.stringify(toRequest(id))
+      return Effect.andThen(table.insert({ id, run, request: engine.cipher?.seal(json, id, "json") ?? json }), wake)
+    })
+  return { table, add, wake }
+})

@@ -1,0 +1,69 @@
+/** A state is a typed value that a body sets, and that anyone can read with no worker, also after the run has ended. */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import { checkName } from "../internal/checks.ts"
+import { type SchemaOf, toSchema } from "../internal/schemas.ts"
+import { Engine } from "./contract/service.ts"
+import { codecErrorReason } from "./decider/outcome.ts"
+import { type CodecError, makeCodec, type PayloadOf, type PayloadSchema } from "./model/codec.ts"
+import { CurrentRun } from "./model/CurrentRun.ts"
+import { WorkflowError } from "./model/WorkflowError.ts"
+
+/** The definition of a state: its name and its Schema. */
+export interface State<A, S = unknown> {
+  readonly name: string
+  /** A struct if it was declared as fields. `S` is its exact type, which an annotation may leave out. */
+  readonly schema: S & Schema.Codec<A, unknown>
+  /** Sets it in a body. That is no step: the value is stored with the run's next write, and runs in flight still replay. */
+  readonly set: (value: A) => Effect.Effect<void, WorkflowError, CurrentRun>
+  /** Its latest stored value, if the run has set one. It fails if the run does not exist. */
+  readonly get: (runId: string) => Effect.Effect<Option.Option<A>, WorkflowError, Engine>
+  /** Its value now and then newer ones, until the run ends. A value that is soon replaced may be left out, but never the last. */
+  readonly changes: (runId: string) => Stream.Stream<A, WorkflowError, Engine>
+}
+
+/**
+ * Defines a state, from a Schema or the fields of a struct. Throws a `RangeError` if its name is invalid.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { State, Workflow } from "effect-pulse"
+ *
+ * const Stage = State.make("Stage", Schema.String)
+ * const order = Workflow.make("Order").implement(() => Effect.andThen(Stage.set("packing"), Effect.sleep("1 day")))
+ * const stageNow = Stage.get("order:A-17")
+ * ```
+ */
+export const make = <const S extends PayloadSchema>(name: string, schema: S): State<PayloadOf<S>, SchemaOf<S>> => {
+  const codec = makeCodec(`State "${name}"`, schema)
+  const decode = (id: string, json: Schema.Json): Effect.Effect<PayloadOf<S>, WorkflowError> =>
+    Effect.mapError(
+      Effect.fromResult(codec.decode(json) as Result.Result<PayloadOf<S>, CodecError>),
+      (error) => new WorkflowError({ id, reason: codecErrorReason("state", error) })
+    )
+  return {
+    name: checkName("A state's name", name),
+    schema: toSchema(schema, Schema.Void),
+    set: (value) =>
+      CurrentRun.useSync((run) => [run, codec.encode(value)] as const).pipe(
+        Effect.flatMap(([run, json]) =>
+          Result.isSuccess(json)
+            ? Effect.sync(() => run.setState(name, json.success))
+            : new WorkflowError({ id: run.id, reason: codecErrorReason("state", json.failure) })
+        )
+      ),
+    get: (id) =>
+      Effect.flatMap(
+        Engine.use((engine) => engine.state(id, name)),
+        Option.match({ onNone: () => Effect.succeedNone, onSome: (json) => Effect.asSome(decode(id, json)) })
+      ),
+    changes: (id) =>
+      Stream.mapEffect(Stream.unwrap(Engine.useSync((engine) => engine.stateChanges(id, name))), (json) =>
+        decode(id, json)
+      )
+  }
+}

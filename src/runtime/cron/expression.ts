@@ -1,0 +1,123 @@
+// Reads cron expressions as people write them, on top of Effect's `Cron`. Times are milliseconds since the epoch.
+import * as Cron from "effect/Cron"
+import * as DateTime from "effect/DateTime"
+import * as Option from "effect/Option"
+import * as Result from "effect/Result"
+
+const nicknames: Readonly<Record<string, string>> = {
+  "@yearly": "0 0 1 1 *",
+  "@annually": "0 0 1 1 *",
+  "@monthly": "0 0 1 * *",
+  "@weekly": "0 0 * * 0",
+  "@daily": "0 0 * * *",
+  "@midnight": "0 0 * * *",
+  "@hourly": "0 * * * *"
+}
+
+const weekdays = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"]
+
+/** A range of weekdays that passes the end of the week, such as `SAT-SUN` or `FRI-MON`, as a list. */
+const unwrap = (item: string): string => {
+  const [, first, last, step = "1"] = /^(\w+)-(\w+)(?:\/([1-7]))?$/.exec(item) ?? []
+  const [from, to] = [first, last].map((day = "") => (/^[0-7]$/.test(day) ? Number(day) : weekdays.indexOf(day))) as [
+    number,
+    number
+  ]
+  if (to < 0 || from <= to) return item
+  const days = Array.from({ length: to + 8 - from }, (_, index) => (from + index) % 7)
+  return days.filter((_, index) => index % Number(step) === 0).join()
+}
+
+/** An expression that `Cron` reads. If it is for `L`, only a month's last day counts among its days. */
+interface Part {
+  readonly text: string
+  readonly isForLastDay: boolean
+}
+
+const partsOf = (expression: string): Array<Part> => {
+  const written = expression.trim().toLowerCase()
+  const fields = (nicknames[written] ?? written).split(/\s+/)
+  if (fields.length < 5) return [{ text: written, isForLastDay: false }]
+  const [days, months, weekday] = fields.splice(-3).map((field) => (field === "?" ? "*" : field)) as [
+    string,
+    string,
+    string
+  ]
+  const part = (day: string, ofWeek: string, isForLastDay = false): Part => ({
+    text: [...fields, day, months, ofWeek.split(",").map(unwrap).join()].join(" "),
+    isForLastDay
+  })
+  const others = days.split(",").filter((day) => day !== "l")
+  if (others.length === days.split(",").length) return [part(days, weekday)]
+  // As in any cron, a day matches by either field if both name some.
+  const rest = others.length > 0 ? [part(others.join(), weekday)] : weekday === "*" ? [] : [part("*", weekday)]
+  return [part("28-31", "*", true), ...rest]
+}
+
+/** Gives the first time after the one that it is given, or `Infinity` if there is none. */
+export type Next = (time: number) => number
+
+const search = (cron: Cron.Cron, time: number): number =>
+  Result.getOrElse(
+    Result.try(() => Cron.next(cron, time).getTime()),
+    () => Infinity
+  )
+
+const hours = 3_600_000
+
+/** When clocks go back, a daily time ticks once and an hourly one goes on ticking. When they go forward, each time in the gap ticks. */
+const nextOf = ({ isForLastDay, text }: Part, parsed: Cron.Cron): Next => {
+  const timeZone = Option.getOrThrow(parsed.tz)
+  const cron = parsed.hours.size % 24 === 0 ? Cron.parseUnsafe(text, timeZone, { onDstOverlap: "both" }) : parsed
+  const zoned = (time: number): DateTime.Zoned => DateTime.makeZonedUnsafe(time, { timeZone })
+  const offsetAt = (time: number): number => DateTime.zonedOffset(zoned(time))
+  /** Once the gap has begun `Cron` no longer looks into it, so the clock from before is asked. */
+  const inGap = (time: number): number => {
+    const before = offsetAt(time - 3 * hours)
+    const gap = offsetAt(time) - before
+    const found = gap > 0 ? search(Cron.parseUnsafe(text, DateTime.zoneMakeOffset(before)), time) : Infinity
+    return found - time < gap && offsetAt(found - gap) === before ? found : Infinity
+  }
+  const isLastDay = (time: number): boolean => DateTime.getPart(DateTime.add(zoned(time), { days: 1 }), "day") === 1
+  const next: Next = (time) => {
+    const found = Math.min(search(cron, time), inGap(time))
+    if (!isForLastDay || found === Infinity || isLastDay(found)) return found
+    return next(DateTime.toEpochMillis(DateTime.endOf(zoned(found), "day")))
+  }
+  return next
+}
+
+/** Parses an expression for a time zone. Throws a `RangeError` if either is invalid, or if it never matches. */
+export const parse = (expression: string, timeZone: string): Next => {
+  const invalid = (problem: string): RangeError =>
+    new RangeError(`${problem}: cron is ${JSON.stringify(expression)}, and timeZone is ${JSON.stringify(timeZone)}.`)
+  const parts = partsOf(expression).map((part) =>
+    nextOf(
+      part,
+      Result.getOrThrowWith(Cron.parse(part.text, timeZone), ({ message }) => invalid(message))
+    )
+  )
+  return (time) => {
+    const found = Math.min(...parts.map((next) => next(time)))
+    if (found === Infinity) throw invalid("The expression never matches, since no such day exists")
+    return found
+  }
+}
+
+/** The last time up to `now`, where `first` is known to be one. */
+export const latest = (next: Next, first: number, now: number): number => {
+  let time = first
+  for (let back = 1000; now - back > first && time === first; back *= 2) {
+    const found = next(now - back)
+    if (found <= now) time = found
+  }
+  for (let following = next(time); following <= now; following = next(time)) time = following
+  return time
+}
+
+/** What is wrong with naming a time zone so, if it is an abbreviation. */
+export const abbreviationProblem = (timeZone: string): string | undefined => {
+  if (!/^[a-z]{3}$/i.test(timeZone) || /^(utc|gmt|uct)$/i.test(timeZone)) return undefined
+  const zone = new Intl.DateTimeFormat("en", { timeZone }).resolvedOptions().timeZone
+  return `timeZone "${timeZone}" is an abbreviation, which means ${zone} here. Name the zone by its place, as in "Europe/London".`
+}

@@ -1,0 +1,84 @@
+import * as Cause from "effect/Cause"
+import * as Deferred from "effect/Deferred"
+import type * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import type * as Supervisor from "effect/Supervisor"
+import { messageOf, oneLine } from "../../internal/text.ts"
+import type { Abandoned } from "../model/history.ts"
+
+type AnyFiber = Fiber.Fiber<unknown, unknown>
+
+interface Failure {
+  readonly message: string
+  isLogged: boolean
+}
+
+/** Notices when a fiber that a body has forked fails and nothing waits for it. Effect keeps silent about that. */
+export class Forks implements Supervisor.Supervisor {
+  readonly #isOwnWait: (blockedOn: object) => boolean
+  readonly #warn: (message: string) => void
+  /** It is made at the first fork, so a body without one tracks nothing. */
+  #fibers: WeakMap<AnyFiber, { parent?: AnyFiber; isElsewhere?: boolean; signals?: Set<string> }> | undefined
+  #hasStarted = false
+  /** The signals whose last receiver has failed. */
+  #lost: Map<string, Failure> | undefined
+
+  /** `isOwnWait` tells a wait for a step or a signal from one for other fibers. */
+  constructor(isOwnWait: (blockedOn: object) => boolean, warn: (message: string) => void) {
+    this.#isOwnWait = isOwnWait
+    this.#warn = warn
+  }
+
+  /** The first fiber is the body's own. Those of a race are given no parent, and have the one that runs. */
+  onStart(fiber: AnyFiber, given: AnyFiber | undefined): void {
+    const parent = this.#hasStarted ? (given ?? Fiber.getCurrent()) : undefined
+    this.#hasStarted = true
+    if (parent === undefined) return
+    const fibers = (this.#fibers ??= new WeakMap()).set(fiber, { parent })
+    if (!fibers.has(parent)) fibers.set(parent, {})
+  }
+
+  onBlock(fiber: AnyFiber, blockedOn: object | undefined): void {
+    const known = this.#fibers?.get(fiber)
+    if (known && blockedOn) known.isElsewhere = this.#isOwnWait(blockedOn) || Deferred.isDeferred(blockedOn)
+  }
+
+  onUnblock(fiber: AnyFiber): void {
+    const known = this.#fibers?.get(fiber)
+    if (known) known.isElsewhere = false
+  }
+
+  onEnd(fiber: AnyFiber, exit: Exit.Exit<unknown, unknown>): void {
+    if (exit._tag === "Success" || Cause.hasInterruptsOnly(exit.cause)) return
+    const { parent, signals = [] } = this.#fibers?.get(fiber) ?? {}
+    if (parent === undefined) return
+    const failure = { message: oneLine(messageOf(Cause.squash(exit.cause))), isLogged: false }
+    for (const signal of signals) (this.#lost ??= new Map()).set(signal, failure)
+    if (this.#fibers!.get(parent)?.isElsewhere) this.#log(failure)
+  }
+
+  /** A fiber asks for signals, and does so for the fibers that have forked it. */
+  onReceive(fiber: AnyFiber, signals: Iterable<string>): void {
+    for (const signal of this.#fibers ? signals : []) {
+      this.#lost?.delete(signal)
+      for (let known = this.#fibers!.get(fiber); known?.parent; known = this.#fibers!.get(known.parent))
+        (known.signals ??= new Set()).add(signal)
+    }
+  }
+
+  /** The signals that wait in vain, with why. That is logged, unless it has been or is `known`. */
+  abandoned(waits: (signal: string) => boolean, known: Abandoned): Abandoned {
+    if (this.#lost === undefined) return []
+    return [...this.#lost].flatMap(([signal, failure]) => {
+      if (!waits(signal)) return []
+      if (!known.some((other) => other.signal === signal)) this.#log(failure)
+      return { signal, message: failure.message }
+    })
+  }
+
+  #log(failure: Failure): void {
+    if (!failure.isLogged)
+      this.#warn(`A fiber that the body has forked has failed, and the run goes on without it: ${failure.message}`)
+    failure.isLogged = true
+  }
+}

@@ -1,0 +1,65 @@
+import type * as Schema from "effect/Schema"
+import { isSameData } from "../../internal/roundTrip.ts"
+import type { Outcome, SignalMessage } from "../model/history.ts"
+import { type Labels, noLabels } from "../model/labels.ts"
+
+/** The answer to the request that came as this signal. */
+export interface Answer extends Pick<SignalMessage, "signal" | "key"> {
+  readonly outcome: Outcome
+}
+
+/** What a body has told the outside since its run's last write. None of it is a step. */
+export interface News {
+  readonly states: ReadonlyMap<string, Schema.Json>
+  /** All of them, if any has changed. */
+  readonly labels: Labels | undefined
+}
+
+/**
+ * A body's states and labels. A replay sets them again, so the next write has them all, also those that the code has
+ * only just begun to set.
+ */
+export class Published {
+  /** The annotations of the body's logs and spans, which change with its labels. */
+  readonly ofLogs: Record<string, unknown> = {}
+  readonly ofSpans: Record<string, unknown> = {}
+  #labels: Labels = noLabels
+  #hasNewLabels = false
+  #states: Map<string, Schema.Json> | undefined
+  readonly #own: Readonly<Record<string, string>>
+
+  /** `own` annotates its logs, whatever its labels are. */
+  constructor(labels: Labels, own: Readonly<Record<string, string>>) {
+    this.#own = own
+    this.#use(labels)
+  }
+
+  get labels(): Labels {
+    return this.#labels
+  }
+
+  setLabels(labels: Labels): void {
+    this.#hasNewLabels ||= !isSameData(labels, this.#labels)
+    this.#use(labels)
+  }
+
+  /** The value is copied, because the body may change it before it is stored. */
+  setState(name: string, value: Schema.Json): void {
+    ;(this.#states ??= new Map()).set(name, JSON.parse(JSON.stringify(value)))
+  }
+
+  /** What has changed since the last call, added to what was taken `before` and has not been stored. */
+  takeNews(before: News | undefined): News | undefined {
+    if (this.#states === undefined && !this.#hasNewLabels) return before
+    const states = new Map([...(before?.states ?? []), ...(this.#states ?? [])])
+    const labels = this.#hasNewLabels ? this.#labels : before?.labels
+    ;[this.#states, this.#hasNewLabels] = [undefined, false]
+    return { states, labels }
+  }
+
+  #use(labels: Labels): void {
+    this.#labels = labels
+    Object.assign(this.ofLogs, labels, this.#own)
+    Object.assign(this.ofSpans, labels)
+  }
+}

@@ -1,0 +1,120 @@
+import * as Arr from "effect/Array"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Result from "effect/Result"
+import type * as Exit from "effect/Exit"
+import type { Codec, CodecError } from "../model/codec.ts"
+import type { CurrentRun, UpdateDefinition } from "../model/CurrentRun.ts"
+import { droppedPrefix, type Outcome, type SignalMessage } from "../model/history.ts"
+import { signalOf, updateOf } from "../model/update.ts"
+import type { Reason } from "../model/WorkflowError.ts"
+import type { StepContext } from "./commands.ts"
+import type { Forks } from "./Forks.ts"
+import type { Mailbox } from "./Mailbox.ts"
+import { aborted, codecErrorReason, toOutcome } from "./outcome.ts"
+import type { Answer } from "./Published.ts"
+import type { Sandbox } from "./Sandbox.ts"
+
+/** What receiving needs from the decider. */
+export interface ReceiverContext extends Pick<StepContext, "decoded" | "encode" | "failures"> {
+  readonly mailbox: Mailbox
+  readonly forks: Forks
+  readonly sandbox: Sandbox
+  /** The answers that are still to be recorded. */
+  readonly answers: Array<Answer>
+  /** The keys of the requests whose answers a replay will give again. */
+  readonly answered: Set<string>
+  patched(name: string): boolean
+  /** Waits until the signals of this name that have been sent are all in the mailbox. */
+  drain(signal: string): Effect.Effect<void>
+}
+
+const cutShort: Reason = { _tag: "Cancelled", note: "its body stopped handling this request before it had an answer." }
+
+/** How a workflow's body takes signals, and answers requests. */
+export class Receiver {
+  readonly #decider: ReceiverContext
+
+  constructor(decider: ReceiverContext) {
+    this.#decider = decider
+  }
+
+  readonly receive: CurrentRun["Service"]["receive"] = (codecs) =>
+    Effect.flatMap(this.#take([...codecs.keys()]), (message) =>
+      Effect.flatMap(this.#decode(message, codecs.get(message.signal)!), (value) =>
+        Result.isSuccess(value)
+          ? Effect.succeed({ signal: message.signal, value: value.success })
+          : this.receive(codecs)
+      )
+    )
+
+  readonly receiveAll: CurrentRun["Service"]["receiveAll"] = (signal, codec) =>
+    Effect.withFiber((fiber) => {
+      const { forks, mailbox } = this.#decider
+      forks.onReceive(fiber, [signal])
+      const all = () => Effect.forEach(mailbox.takeAll(signal), (message) => this.#decode(message, codec))
+      return Effect.map(Effect.flatMap(this.#decider.drain(signal), all), Arr.getSuccesses)
+    })
+
+  /**
+   * The handler has a fiber of its own. If it ends the body, as by completing a `Deferred`, it is interrupted only once it
+   * waits, so what it has done is answered.
+   */
+  readonly answer: CurrentRun["Service"]["answer"] = (update, handler, onTaken) =>
+    Effect.uninterruptibleMask((restore) =>
+      Effect.gen({ self: this }, function* () {
+        const message = yield* restore(this.#take([signalOf(update.name)]))
+        const request = yield* this.#decode(message, update.payload)
+        if (Result.isFailure(request))
+          return this.#reply(message, aborted(codecErrorReason("payload", request.failure)))
+        onTaken?.()
+        const handling = Effect.onExit(
+          Effect.suspend(() => handler(request.success)),
+          (exit) => Effect.sync(() => this.#conclude(update, message, exit))
+        )
+        const fiber = yield* Effect.forkDetach(handling, { startImmediately: true })
+        return yield* Effect.onInterrupt(restore(Fiber.await(fiber)), () =>
+          Effect.andThen(Effect.yieldNow, Fiber.interrupt(fiber))
+        )
+      })
+    )
+
+  #conclude(update: UpdateDefinition, message: SignalMessage, exit: Exit.Exit<unknown, unknown>): void {
+    const wasCut = exit._tag === "Failure" && Cause.hasInterruptsOnly(exit.cause)
+    Result.match(toOutcome(update, exit, wasCut ? cutShort : undefined, this.#decider, `answer to "${update.name}"`), {
+      onSuccess: (outcome) => this.#reply(message, outcome),
+      onFailure: (problem) => this.#decider.sandbox.halt(problem)
+    })
+  }
+
+  #reply({ key, signal }: SignalMessage, outcome: Outcome): undefined {
+    const { answered, answers } = this.#decider
+    if (!answered.delete(key)) answers.push({ signal, key, outcome: JSON.parse(JSON.stringify(outcome)) })
+  }
+
+  #take(signals: ReadonlyArray<string>): Effect.Effect<SignalMessage> {
+    return Effect.withFiber((fiber) => {
+      const { failures, forks, mailbox } = this.#decider
+      failures.movedOn()
+      forks.onReceive(fiber, signals)
+      return mailbox.take(signals)
+    })
+  }
+
+  /**
+   * A sender can give any value, so one that does not fit is dropped and a marker records that. One that fitted at first
+   * and no longer does on replay parks the run.
+   */
+  #decode({ key, signal, value }: SignalMessage, codec: Codec): Effect.Effect<Result.Result<unknown, CodecError>> {
+    const decider = this.#decider
+    decider.failures.movedOn()
+    const result = codec.decode(value)
+    if (Result.isSuccess(result)) return Effect.succeed(result)
+    const what = updateOf(signal) === undefined ? `A signal "${signal}"` : `A request to "${updateOf(signal)}"`
+    if (!decider.patched(`${droppedPrefix}${signal} (${key})`))
+      return Effect.as(decider.decoded(codec, value, what), result)
+    const detail = result.failure._tag === "Invalid" ? result.failure.message : ""
+    return Effect.as(Effect.logWarning(`${what} is dropped, because it does not fit its Schema: ${detail}`), result)
+  }
+}

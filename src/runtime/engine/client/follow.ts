@@ -1,0 +1,66 @@
+// Streams a run's events. A follower has the store keep what `continueAsNew` would drop before it is read.
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import { counted } from "../../../internal/text.ts"
+import { type Event, positioned } from "../../model/history.ts"
+import { readToShow } from "../../model/messages.ts"
+import { WorkflowError } from "../../model/WorkflowError.ts"
+import type { RunRow } from "../store/Store.ts"
+import type { Backend } from "./Backend.ts"
+import { callFor } from "./call.ts"
+import { eventsOf, findRun, withEnd } from "./inspect.ts"
+import { forRun } from "./Recovery.ts"
+
+/** How long the store keeps events for a follower that has gone silent. */
+const patience = 300_000
+
+/** Says where a follower stands, until the Scope closes. One that may only read the store goes without. */
+const register = Effect.fnUntraced(function* (backend: Backend, key: string, position: () => number) {
+  const follower = backend.nextKey()
+  const save = (keeps: boolean): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      const at = backend.clock.currentTimeMillisUnsafe()
+      const write = { key, follower, position: Math.max(1, position()), until: keeps ? at + patience : null, at }
+      return Effect.ignore(
+        Effect.timeout(Effect.interruptible(backend.submit({ _tag: "Follow", ...write })), "2 seconds")
+      )
+    })
+  yield* Effect.acquireRelease(save(true), () => save(false))
+  yield* Effect.forkScoped(Effect.forever(Effect.delay(save(true), patience / 3)))
+})
+
+/** The events from one position and before another, which a `continueAsNew` has dropped. */
+const dropped = Effect.fnUntraced(function* (backend: Backend, run: RunRow, from: number, before: number) {
+  const events = yield* eventsOf(backend, run, 1 - before, 1 - from, readToShow)
+  if (events.length < before - from) {
+    yield* Effect.logWarning(
+      `Run "${run.id}" has continued as new, and ${counted(before - from - events.length, "event")} could not be kept for this follower. ` +
+        "That takes a store that it can write to, and workers of this release."
+    )
+  }
+  return events.reverse()
+})
+
+/** A run's history, and then its events as they are stored. */
+export const follow = (backend: Backend, id: string): Stream.Stream<Event, WorkflowError> =>
+  Stream.unwrap(
+    Effect.gen(function* () {
+      const { followers, recovery, store } = backend
+      const { endedAt, key } = yield* callFor(backend, id, () => findRun(backend, id))
+      let position = 0
+      if (endedAt === null) yield* register(backend, key, () => position)
+      const next = Effect.fnUntraced(function* (from: number) {
+        if (from > 0) yield* forRun(id, followers.await(key, from))
+        const [run] = yield* recovery.retryBrieflyFor(id, store.runsByKey([key]))
+        if (run === undefined) return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
+        const stored = positioned(yield* eventsOf(backend, run, from, undefined, readToShow), from)
+        const first = stored[0]?.[0] ?? from
+        const missed = first > from ? yield* dropped(backend, run, from, first) : []
+        position = (stored.at(-1)?.[0] ?? from - 1) + 1
+        const events = yield* withEnd(run, [...missed, ...stored.map(([, event]) => event)])
+        return [events, run.endedAt === null ? Option.some(position) : Option.none()] as const
+      })
+      return Stream.paginate(0, next)
+    })
+  )

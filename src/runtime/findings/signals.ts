@@ -1,0 +1,20 @@
+import type { Abandoned, Event, SignalMessage } from "../model/history.ts"
+import { describeSignal, updateOf } from "../model/update.ts"
+import type { Finding } from "./Finding.ts"
+
+/** The finding for signals whose receiver has failed. */
+export const notTaken = ({ message, signal }: Abandoned[number]): Finding => ({
+  cause: "SIGNALS_NOT_TAKEN",
+  evidence: `A ${describeSignal(signal)} waits, and the forked fiber that took those has failed: ${message}`,
+  fix: "Catch the error inside that fiber's loop, or join the fiber so that the run fails with it. Put the change behind Workflow.patched for runs in flight."
+})
+
+/** The signals of the requests in a history that have no answer. */
+export const unanswered = (events: ReadonlyArray<Event>): Array<string> => {
+  const answered = new Set(events.flatMap((event) => (event._tag === "RequestAnswered" ? event.key : [])))
+  return events
+    .flatMap((event): ReadonlyArray<SignalMessage> =>
+      event._tag === "ContinuedAsNew" ? event.signals : event._tag === "SignalReceived" ? [event] : []
+    )
+    .flatMap(({ key, signal }) => (updateOf(signal) === undefined || answered.has(key) ? [] : signal))
+}

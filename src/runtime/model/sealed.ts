@@ -1,0 +1,53 @@
+// The stored form of an encrypted text: `sealed:KEY:CIPHERTEXT`, a line break, and a copy without its secrets. That
+// copy lets a process without the key show a run. It is no JSON, so the first release cannot take it for the real one.
+import { oneLine } from "../../internal/text.ts"
+
+/** A stored value cannot be decrypted. Its name crosses Temporal. */
+export class EncryptionError extends Error {
+  override readonly name = "EncryptionError"
+}
+
+/** Why a value that was encrypted with a key cannot be read. */
+export const cannotDecrypt = (key: string, why: "missing" | "damaged"): EncryptionError =>
+  new EncryptionError(
+    why === "missing"
+      ? `It is encrypted with the key "${oneLine(key, 64)}", which this process lacks. Add that to encryption.keys, or to PULSE_KEYS for pulse.`
+      : `It cannot be decrypted with the key "${key}": another key had that id, or the stored bytes have changed.`
+  )
+
+/** Begins an encrypted text. */
+export const sealedMark = "sealed:"
+
+/** Takes the place of `sealedMark` in a text that has been read, and that its key has failed to decrypt. */
+export const damagedMark = "broken:"
+
+/** Whether a stored text is still encrypted. */
+export const isSealed = (text: string): boolean => text.startsWith(sealedMark) || text.startsWith(damagedMark)
+
+/** Whether a stored text is encrypted with a key that this process does not have. */
+export const lacksKey = (text: string | null): boolean => text !== null && text.startsWith(sealedMark)
+
+/** The id of the key of an encrypted text. */
+export const keyOf = (sealed: string): string => sealed.slice(sealedMark.length, sealed.indexOf(":", sealedMark.length))
+
+/** Why a stored text cannot be read, if it is still encrypted. */
+export const whySealed = (text: string | null): EncryptionError | undefined =>
+  text !== null && isSealed(text) ? cannotDecrypt(keyOf(text), lacksKey(text) ? "missing" : "damaged") : undefined
+
+/** Gives back a text, unless it is still encrypted. */
+export const refuseSealed = (text: string): string => {
+  const error = whySealed(text)
+  if (error !== undefined) throw error
+  return text
+}
+
+/** A text as it is, or without its secrets if it is still encrypted. */
+export const withoutSecrets = (text: string): string => (isSealed(text) ? text.slice(text.indexOf("\n") + 1) : text)
+
+/** Encrypts with one key, and decrypts with any that it has. */
+export interface Cipher {
+  /** The stored form of a text. `owner` names what it belongs to, so that it cannot be moved to another. */
+  seal(text: string, owner: string, format: "json" | "words"): string
+  /** The text of a stored form. A plain one is given back as it is, and one that cannot be decrypted stays sealed. */
+  open(stored: string, owner: string): string
+}

@@ -1,0 +1,84 @@
+// A schedule is itself a run, so each tick happens once however many workers have it.
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import { alreadyExists } from "../contract/requests.ts"
+import { Engine } from "../contract/service.ts"
+import { fromStoredStart } from "../contract/storedStart.ts"
+import { dueAt, Order, ordered, replanned, State } from "../cron/plan.ts"
+import { defineActivity } from "../model/activity.ts"
+import { scheduleWorkflow } from "../model/builtIn.ts"
+import type { Handler } from "../model/handler.ts"
+import type { WorkflowError } from "../model/WorkflowError.ts"
+import * as Runs from "../Runs.ts"
+import * as Signal from "../Signal.ts"
+import * as Workflow from "../Workflow.ts"
+import { type StartRun, takeTurn } from "./ticks.ts"
+
+/** Begins the id of a schedule's own run. */
+export const prefix = "schedule:"
+
+/** A new version of the schedule. The latest one wins. */
+const Planned = Signal.make("Planned", State)
+
+/** An operator's order. */
+export const Ordered = Signal.make("Ordered", Order)
+
+/** The workflow of a schedule's own run, with its code. */
+export interface Ticker {
+  readonly handlers: ReadonlyArray<Handler>
+  /** Starts a schedule's run on a task list, or gives the one that exists its new version and moves it there. */
+  readonly install: (name: string, state: State, taskList: string) => Effect.Effect<void, WorkflowError, Engine>
+}
+
+/** `startFor` says how a schedule in some state starts its runs. */
+export const makeTicker = (workflow: string, startFor: (state: State) => StartRun): Ticker => {
+  const Own = Workflow.make(workflow, { payload: State })
+  const Tick = defineActivity(`${workflow}.tick`, {
+    payload: State,
+    success: State,
+    classify: () => ({ category: "SERVER_ERROR", code: "TICK_FAILED" })
+  })
+
+  const body = Effect.fnUntraced(function* (state: State) {
+    const wait = dueAt(state) - (yield* Clock.currentTimeMillis)
+    // Unless it is paused the timer is always set, so that the steps do not depend on the clock.
+    const next = yield* Effect.timeoutOption(Signal.receiveAny([Planned, Ordered]), Math.max(1, wait))
+    if (Option.isSome(next)) {
+      const { signal, value } = next.value
+      return yield* Own.continueAsNew(signal === "Planned" ? replanned(state, value) : ordered(state, value))
+    }
+    const again = Effect.as(Effect.sleep("1 minute"), state)
+    return yield* Own.continueAsNew(yield* Effect.catch(Tick.execute(state), () => again))
+  })
+
+  const tick = Tick.implement((state, { run }) =>
+    takeTurn((workflow === scheduleWorkflow ? run!.id : workflow).slice(prefix.length), state, startFor(state))
+  )
+
+  const install = Effect.fnUntraced(function* (name: string, state: State, taskList: string) {
+    const id = prefix + name
+    const before = yield* Effect.catchReason(Runs.describe(id), "WorkflowError", "NotFound", () => Effect.undefined)
+    const isActive = before !== undefined && before.endedAt === undefined
+    if (isActive && before.workflow !== workflow) {
+      const origin = before.workflow === scheduleWorkflow ? "was created at run time" : "is among a worker's handlers"
+      return yield* alreadyExists(id, `That schedule ${origin}. Remove it first, or choose another name.`)
+    }
+    const moves = isActive && before.taskList !== taskList
+    if (moves) yield* Runs.terminate(id, { note: `it moves to task list "${taskList}".` })
+    const from = moves && Schema.is(State)(before.payload) ? before.payload : state
+    yield* Own.startOrSignal(from, { id, taskList, signal: Planned, value: state })
+  })
+
+  // The cast drops `Engine` from the services, because every worker has one.
+  return { handlers: [Own.implement(body), tick as Handler], install }
+}
+
+/** The ticker of the schedules that are created at run time. Every worker has it. */
+export const builtInTicker: Ticker = makeTicker(
+  scheduleWorkflow,
+  ({ start }) =>
+    (id) =>
+      Engine.use((engine) => engine.start(fromStoredStart(start!, id)))
+)

@@ -1,0 +1,42 @@
+// A run's labels are the values of one search attribute, each as `name=value`. They are stored.
+import * as Result from "effect/Result"
+import type { Labels } from "../runtime/model/labels.ts"
+import type { Reason } from "../runtime/model/WorkflowError.ts"
+
+/** The search attribute, which a namespace must have before a run has labels. */
+export const labelsKey = { name: "PulseLabels", type: "KEYWORD_LIST" } as const
+
+/** Temporal's databases differ in how they read quotes, so none is left in. */
+export const toKeywords = (labels: Labels): Array<string> =>
+  Object.entries(labels).map(([name, value]) => `${name}=${encodeURIComponent(value).replaceAll("'", "%27")}`)
+
+/** The opposite of `toKeywords`. */
+export const fromKeywords = (keywords: ReadonlyArray<string> = []): Labels =>
+  Object.fromEntries(
+    keywords.map((keyword) => {
+      const [name, value = ""] = keyword.split("=")
+      return [
+        name,
+        Result.getOrElse(
+          Result.try(() => decodeURIComponent(value)),
+          () => value
+        )
+      ]
+    })
+  )
+
+/** The search attributes of a run with these labels. */
+export const toAttributes = (labels: Labels): Array<{ key: typeof labelsKey; value: Array<string> }> => [
+  { key: labelsKey, value: toKeywords(labels) }
+]
+
+/** The most bytes in one search attribute. */
+const mostBytes = 2000
+
+/** A reason if the labels do not fit into the attribute, and otherwise `undefined`. */
+export const tooManyLabels = (labels: Labels = {}): Reason | undefined => {
+  const size = JSON.stringify(toKeywords(labels)).length
+  return size > mostBytes
+    ? { _tag: "Invalid", message: `its labels take ${size} bytes, above the ${mostBytes} that they may on Temporal.` }
+    : undefined
+}

@@ -1,0 +1,222 @@
+// Encryption on each engine that stores anything, checked against what is really stored.
+import { PgClient } from "@effect/sql-pg"
+import { Effect, Layer, Logger, ManagedRuntime, Option, Redacted } from "effect"
+import { Runs, Worker } from "effect-pulse"
+import * as Outbox from "effect-pulse/Outbox"
+import * as Postgres from "effect-pulse/Postgres"
+import * as Sqlite from "effect-pulse/Sqlite"
+import * as Temporal from "effect-pulse/Temporal"
+import { randomBytes } from "node:crypto"
+import { readdirSync, readFileSync } from "node:fs"
+import { DatabaseSync } from "node:sqlite"
+import { inspect } from "node:util"
+import { describe, expect, inject, it, onTestFinished, vi } from "vitest"
+import { folderWith } from "../support/files.ts"
+import { run as runProgram } from "../support/processes.ts"
+import { newSchema } from "../support/stores.ts"
+import { Ask, Far, handlers, Keep, Parks, Shown, Told, Use } from "./secrets.ts"
+
+const secret = "hunter2"
+const [older, newer] = ["2026", "2027"].map((id) => ({ id, key: Redacted.make(randomBytes(32).toString("base64")) }))
+const until = (condition) => vi.waitUntil(condition, { timeout: 40_000, interval: 100 })
+
+/** It leaves the secret in a checkpoint and an error's message before it succeeds. */
+const use = Use.implement((text, { checkpoint, heartbeat, number }) =>
+  number === 1
+    ? Effect.andThen(heartbeat(text, { flush: true }), Effect.fail({ status: 503, message: text }))
+    : Effect.succeed(Option.getOrThrow(checkpoint))
+)
+
+const worker = (options) => Worker.layer({ ...options, handlers: [...handlers, ...options.handlers] })
+const places = {
+  SQLite() {
+    const folder = folderWith()
+    const filename = `${folder}/pulse.db`
+    const stored = () =>
+      readdirSync(folder)
+        .map((file) => readFileSync(`${folder}/${file}`, "latin1"))
+        .join()
+    return {
+      filename,
+      worker,
+      stored,
+      flags: ["--db", filename],
+      engine: (more) => Sqlite.layer({ filename, ...more })
+    }
+  },
+  PostgreSQL() {
+    const [url, schema] = [inject("postgresUrl"), newSchema()]
+    const stored = async () => (await runProgram("pg_dump", [`--schema=${schema}`, url])).output
+    return {
+      url,
+      schema,
+      worker,
+      stored,
+      flags: ["--db", url, "--schema", schema],
+      engine: (more) => Postgres.layer({ url, schema, ...more })
+    }
+  },
+  Temporal() {
+    const address = inject("temporalAddress")
+    const temporal = async (...args) =>
+      (await runProgram("temporal", ["workflow", ...args, "--address", address, "-o", "json"])).output
+    const stored = async (taskList, count) => {
+      const list = async () => JSON.parse(await temporal("list", "--query", `TaskQueue = '${taskList}'`))
+      const runs = await until(() => list().then((found) => found.length === count && found))
+      const shown = await Promise.all(
+        runs.map(({ execution }) => temporal("show", "-w", execution.workflowId, "-r", execution.runId))
+      )
+      const text = JSON.stringify(runs) + shown.join()
+      return text + text.replaceAll(/"data": ?"([^"]*)"/g, (_, data) => atob(data))
+    }
+    return {
+      stored,
+      flags: ["--temporal", address],
+      engine: (more) => Temporal.layer({ address, ...more }),
+      worker: (options) => Temporal.layerWorker({ ...options, workflows: new URL("secrets.ts", import.meta.url) })
+    }
+  }
+}
+
+/** Opens processes on a place, each with some keys and perhaps a worker. */
+const opener =
+  (place) =>
+  async (keys, layer = Layer.empty) => {
+    const engine = place.engine(keys.length > 0 ? { encryption: { keys } } : {})
+    const runtime = ManagedRuntime.make(Layer.provide(Layer.provideMerge(layer, engine), Logger.layer([])))
+    onTestFinished(() => runtime.dispose())
+    await runtime.runPromise(Effect.void)
+    const parked = (id) => until(async () => (await runtime.runPromise(Runs.describe(id))).parked)
+    return {
+      run: runtime.runPromise,
+      stop: () => runtime.dispose(),
+      parked,
+      problem: (effect) => runtime.runPromise(Effect.map(Effect.flip(effect), ({ message }) => message))
+    }
+  }
+
+describe.each(Object.keys(places))("on %s", (name) => {
+  it("stores no secret, and lets a process without the key list runs and say what it lacks", async () => {
+    const [place, taskList, id] = [places[name](), `secrets-${name}`, `secret ${name}`]
+    const open = opener(place)
+    const { parked, problem, run } = await open([newer], place.worker({ taskList, shutdownGrace: 0, handlers: [use] }))
+    const { result } = await run(Keep.start(secret, { id, taskList, labels: { tenant: "visible" } }))
+    expect([await problem(Ask.execute(id, `${secret}?`)), await run(Ask.execute(id, secret, { key: "k" }))]).toEqual([
+      `${secret}?`,
+      secret
+    ])
+    await run(Told.send(id, secret))
+    expect([await run(result), await run(Shown.get(id))]).toEqual([`${secret}!`, Option.some(secret)])
+    await run(Parks.start(secret, { id: `parks ${name}`, taskList }))
+    expect(await parked(`parks ${name}`)).toContain(secret)
+    const stored = await place.stored(taskList, 4)
+    expect([stored.includes(secret), stored.includes("visible"), stored.includes("HTTP_503")]).toEqual([
+      false,
+      true,
+      true
+    ])
+
+    const keyless = await open([])
+    expect(await keyless.run(Runs.list({ idPrefix: id, labels: { tenant: "visible" } }))).toMatchObject([
+      { id, status: "succeeded" }
+    ])
+    for (const read of [Keep.result(id), Shown.get(id), Ask.execute(id, "", { key: "k" })])
+      expect(await keyless.problem(read)).toContain('encrypted with the key "2027", which this process lacks')
+    const pulse = (env) =>
+      runProgram("node", ["bin/pulse.js", "show", id, ...place.flags], { env: { PATH: process.env.PATH, ...env } })
+    const [without, withKey] = [await pulse({}), await pulse({ PULSE_KEYS: `2027:${Redacted.value(newer.key)}` })]
+    expect([
+      without.output.includes("PULSE_KEYS"),
+      without.output.includes(secret),
+      withKey.output.includes(secret)
+    ]).toEqual([true, false, true])
+  })
+
+  it("parks a run whose key is missing, carries it on with the key, and reads plain and older values", async () => {
+    const [place, taskList] = [places[name](), `rotation-${name}`]
+    const open = opener(place)
+    const serve = (keys) => open(keys, place.worker({ taskList, shutdownGrace: 0, handlers: [use] }))
+    const [plain, old] = [await open([]), await open([older])]
+    const [first, second] = [`plain ${name}`, `old ${name}`]
+    await plain.run(Keep.start("one", { id: first, taskList }))
+    await old.run(Keep.start("two", { id: second, taskList }))
+    const lacking = await serve([newer])
+    const both = await open([newer, older])
+    expect(await both.parked(second)).toContain('the key "2026", which this process lacks')
+    await lacking.stop()
+    const { run } = await serve([newer, older])
+    const finish = (id) => Effect.all([Ask.execute(id, ""), Told.send(id, ""), Keep.result(id), Shown.get(id)])
+    expect((await run(Effect.forEach([first, second], finish))).map((all) => all[3].value)).toEqual(["one", "two"])
+  })
+
+  it("charges no attempt to a worker that lacks the key of a task", async () => {
+    const [place, taskList, id] = [places[name](), `mixed-${name}`, `mixed ${name}`]
+    const open = opener(place)
+    const { run } = await open([newer], place.worker({ taskList, shutdownGrace: 0, handlers: [] }))
+    const activities = (keys) =>
+      open(keys, Worker.layer({ taskList: `${taskList}-2`, shutdownGrace: 0, handlers: [use] }))
+    const lacking = await activities([])
+    await run(Far.start(`${taskList}-2`, { id, taskList }))
+    const handedOver = await until(async () => (await run(Runs.history(id))).find(({ unreadable }) => unreadable))
+    expect(handedOver.unreadable).toContain('the key "2027"')
+    if (name !== "Temporal") expect((await run(Runs.describe(id))).parked).toContain('cannot read the task of "Use"')
+    await lacking.stop()
+    await activities([newer])
+    await run(Runs.retryNow(id))
+    await run(Far.result(id))
+    expect(
+      (await run(Runs.history(id))).flatMap(({ _tag, attempt }) => (_tag === "ActivitySucceeded" ? attempt.number : []))
+    ).toEqual([2])
+  })
+})
+
+it("parks a run with a changed byte, or with a value that was moved from another run, until that is mended", async () => {
+  const place = places.SQLite()
+  const open = opener(place)
+  const { run } = await open([newer])
+  const ids = ["cipher", "outline", "moved"]
+  for (const id of ids) await run(Keep.start(secret, { id }))
+  using database = new DatabaseSync(place.filename, { timeout: 5000 })
+  const rows = database.prepare("SELECT run, event FROM events ORDER BY run").all()
+  const store = (texts) =>
+    texts.forEach((text, index) =>
+      database.prepare("UPDATE events SET event = ? WHERE run = ?").run(text, rows[index].run)
+    )
+  const flip = (text) => text.slice(0, 40) + (text[40] === "A" ? "B" : "A") + text.slice(41)
+  store([flip(rows[0].event), rows[1].event.replace("Keep", "Kept"), rows[0].event])
+  const { parked } = await open([newer], place.worker({ handlers: [use] }))
+  for (const id of ids) expect(await parked(id)).toContain("the stored bytes have changed")
+  store(rows.map(({ event }) => event))
+  expect(await run(Effect.forEach(ids, (id) => Effect.andThen(Runs.retryNow(id), Ask.execute(id, id))))).toEqual(ids)
+})
+
+it("encrypts the rows of an outbox", async () => {
+  const place = places.PostgreSQL()
+  const outbox = Layer.provide(
+    Outbox.layer({ table: `${place.schema}.outbox` }),
+    PgClient.layer({ url: Redacted.make(place.url) })
+  )
+  const { run } = await opener(place)([newer], outbox)
+  await run(Effect.all([Outbox.start(Keep, secret, { id: "started" }), Outbox.signal(Told, "refused", secret)]))
+  await until(async () => (await run(Outbox.refused)).length > 0)
+  expect([(await run(Runs.describe("started"))).payload, (await place.stored()).includes(secret)]).toEqual([
+    secret,
+    false
+  ])
+})
+
+it("refuses keys that cannot work, and prints none", async () => {
+  const text = Redacted.value(newer.key)
+  const mistakes = [
+    [[], "must have a key"],
+    [[newer, newer], "the same id"],
+    [[{ id: "a", key: Redacted.make(text.slice(8)) }], "32 bytes in base64"],
+    [[{ id: text, key: newer.key }], "key number 1"]
+  ]
+  for (const [keys, words] of mistakes) {
+    const error = await Effect.runPromise(
+      Effect.flip(Effect.provide(Effect.void, places.SQLite().engine({ encryption: { keys } })))
+    )
+    expect([error.message, inspect(error).includes(text.slice(8))]).toEqual([expect.stringContaining(words), false])
+  }
+})

@@ -1,0 +1,140 @@
+// Requests to a run, and their answers.
+import { Deferred, Effect, Fiber, Option, Schema } from "effect"
+import { Runs, Signal, Update } from "effect-pulse"
+import { expect } from "vitest"
+import { breakable, Flow, step, stepHandler } from "../support/flows.ts"
+import { onEveryStore } from "../support/stores.ts"
+import { now, startWorker, tags } from "../support/world.ts"
+
+class No extends Schema.TaggedError()("No", { at: Schema.Date }) {}
+
+const Ask = Update.make("Ask", { payload: Schema.Int, success: Schema.Int, error: No })
+const End = Signal.make("End")
+const ask = (n, key) => Ask.execute("run", n, { key })
+const reasonOf = (effect) => Effect.map(Effect.flip(effect), ({ reason }) => reason._tag)
+const counting = Effect.suspend(() => {
+  let sum = 0
+  return Ask.serve((n) => Effect.sync(() => (sum += n)))
+})
+
+onEveryStore((test) => {
+  for (const cachedRuns of [10, 0]) {
+    const start = (body, activities = stepHandler()) =>
+      Effect.andThen(
+        startWorker([Flow.implement(body), activities], { cachedRuns }),
+        Flow.start(undefined, { id: "run" })
+      )
+    const check = (name, body) => test(`${name}, with ${cachedRuns} cached runs`, body)
+
+    check("refuses requests until one succeeds, and then ends", function* () {
+      const { result } = yield* start(() =>
+        Ask.next((n) => (n < 0 ? new No({ at: new Date(n) }) : Effect.as(step("a", 500), n)))
+      )
+      const answers = yield* Effect.all([Effect.flip(ask(-1)), ask(7, "key"), reasonOf(ask(8))], { concurrency: 3 })
+      expect([answers, yield* result, yield* now]).toEqual([[new No({ at: new Date(-1) }), 7, "AlreadyEnded"], 7, 500])
+      expect([yield* ask(9, "key"), yield* reasonOf(ask(9)), yield* reasonOf(Ask.execute("none", 1))]).toEqual([
+        7,
+        "AlreadyEnded",
+        "NotFound"
+      ])
+      expect(tags(yield* Runs.history("run")).filter((tag) => tag === "RequestAnswered")).toHaveLength(2)
+    })
+
+    check("handles a key once, also after continueAsNew has forgotten it", function* () {
+      yield* start(() => Effect.all([counting, End.receive, Flow.continueAsNew()]))
+      expect(yield* Effect.all([ask(1, "a"), ask(1, "a"), ask(2, "b")], { concurrency: 3 })).toEqual([1, 1, 3])
+      yield* Effect.forEach(Array(1001), () => Signal.make("Other").send("run"), { concurrency: "unbounded" })
+      yield* End.send("run")
+      expect([yield* ask(5, "a"), yield* ask(5, "c")]).toEqual([1, 5])
+    })
+
+    check("answers the request whose handler ends the body", function* () {
+      const body = Effect.flatMap(Deferred.make(), (done) =>
+        Effect.andThen(
+          Ask.serve((n) => Effect.as(Deferred.succeed(done, n), n)),
+          Effect.flatMap(Deferred.await(done), () => Effect.die("Rejected"))
+        )
+      )
+      const { result } = yield* start(() => body)
+      expect([yield* ask(4), yield* reasonOf(result)]).toEqual([4, "Failed"])
+    })
+
+    check("finishes the request in hand before it ends or continues as new, and carries the others over", function* () {
+      const body = Effect.andThen(
+        Ask.serve((n) => Effect.as(step("slow", 1000), n)),
+        Effect.sleep(1500)
+      )
+      yield* start(() => Effect.andThen(body, Flow.continueAsNew()))
+      expect([yield* Effect.forEach([1, 2, 3], (n) => ask(n), { concurrency: 3 }), yield* now]).toEqual([
+        [1, 2, 3],
+        3000
+      ])
+    })
+
+    check("tells the caller when a timeout cuts its handler short", function* () {
+      const { result } = yield* start(() =>
+        Effect.map(
+          Effect.timeoutOption(
+            Ask.next((n) => Effect.as(step("slow", 5000), n)),
+            1000
+          ),
+          Option.getOrNull
+        )
+      )
+      expect([yield* reasonOf(ask(1)), yield* result, yield* now]).toEqual(["Cancelled", null, 1000])
+    })
+
+    check("refuses a request that does not fit, or whose activity fails, and goes on", function* () {
+      const handler = (n) => Effect.as(step(n === 0 ? "bad" : "good", 0, { retry: { maxAttempts: 0 } }), n)
+      const { result } = yield* start(() => Ask.next(handler), breakable([]))
+      const wrong = yield* Effect.flip(Update.make("Ask", { payload: Schema.String }).execute("run", "one"))
+      expect([wrong.message, (yield* Effect.flip(ask(0))).code, yield* ask(2), yield* result]).toEqual([
+        expect.stringContaining("its payload does not fit its Schema"),
+        "HTTP_503",
+        2,
+        2
+      ])
+    })
+  }
+
+  test("keeps a request until a worker comes, and says what a run waits for", function* () {
+    yield* Flow.start(undefined, { id: "run" })
+    yield* Effect.timeoutOption(ask(3, "key"), 1000)
+    yield* startWorker([Flow.implement(() => Effect.andThen(counting, End.receive))])
+    expect([yield* ask(1), yield* ask(3, "key")]).toEqual([4, 3])
+    expect(yield* Runs.describe("run")).toMatchObject({ awaitedSignals: ["End"], awaitedUpdates: ["Ask"] })
+  })
+
+  test("answers a request that had waited in history, once the code takes it", function* () {
+    const old = yield* startWorker([Flow.implement(() => End.receive)])
+    yield* Flow.start(undefined, { id: "run" })
+    const asking = yield* Effect.forkScoped(ask(3))
+    yield* Effect.delay(old.stop, 1000)
+    const { result } = yield* Flow.start(undefined, { id: "run" })
+    yield* startWorker([Flow.implement(() => Effect.as(Effect.andThen(counting, End.receive), null))])
+    yield* End.send("run")
+    expect([yield* Fiber.join(asking), yield* result]).toEqual([3, null])
+  })
+
+  test("fails a waiting request when its run is terminated", function* () {
+    yield* Flow.start(undefined, { id: "run" })
+    expect(yield* Effect.all([reasonOf(ask(1)), Effect.delay(Runs.terminate("run"), 100)], { concurrency: 2 })).toEqual(
+      ["AlreadyEnded", true]
+    )
+  })
+
+  test("resumes past an answer only if it is told to", function* () {
+    const broken = { now: true }
+    const body = Effect.andThen(
+      counting,
+      Effect.tapError(step("bad", 0, { retry: { maxAttempts: 0 } }), () => Effect.sleep(1000))
+    )
+    yield* startWorker([Flow.implement(() => body), breakable([], broken)])
+    const { result } = yield* Flow.start(undefined, { id: "run" })
+    yield* Effect.andThen(Effect.delay(ask(1, "key"), 500), Effect.flip(result))
+    broken.now = false
+    expect((yield* Effect.flip(Runs.resume("run"))).message).toContain("it has answered a request Ask")
+    yield* Runs.resume("run", { fromStep: 1 })
+    expect([yield* Flow.result("run"), yield* ask(5, "key")]).toEqual(["bad", 1])
+  })
+})

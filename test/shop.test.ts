@@ -1,0 +1,50 @@
+// The example shop, as a process with a browser in front of it.
+import { spawn } from "node:child_process"
+import { DatabaseSync } from "node:sqlite"
+import { chromium } from "playwright-core"
+import { expect, it, onTestFinished, vi } from "vitest"
+import { findChromium } from "../scripts/tools.js"
+import { folderWith } from "./support/files.ts"
+import { root, run } from "./support/processes.ts"
+
+it("stores an order with its run, streams its stage, takes one decision and refuses the second", async () => {
+  const cwd = folderWith()
+  const shop = spawn("node", [`${root}/examples/shop.ts`, "0"], { cwd })
+  onTestFinished(() => shop.kill("SIGKILL"))
+  let output = ""
+  for (const stream of [shop.stdout, shop.stderr]) stream.on("data", (data) => (output += data))
+  const [url] = await vi.waitUntil(() => /http:[\d/.:]+/.exec(output), { timeout: 30_000 })
+  const post = (path, body) =>
+    fetch(url + path, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) })
+
+  const overCredit = await post("/orders", { customer: "bob", cents: 200_000 })
+  expect([overCredit.status, await overCredit.json()]).toEqual([422, { _tag: "OverCredit", limit: 100_000 }])
+
+  const { id } = await (await post("/orders", { customer: "eve", cents: 5 })).json()
+  const decisions = ["one", "two"].map((by) => post(`/orders/${id}/decision`, { approved: true, by }))
+  const replies = await Promise.all(decisions)
+  const winner = replies.findIndex(({ ok }) => ok)
+  expect([replies[1 - winner].status, await replies[1 - winner].json()]).toEqual([
+    409,
+    { _tag: "AlreadyDecided", by: ["one", "two"][winner] }
+  ])
+
+  const browser = await chromium.launch({ executablePath: findChromium() })
+  onTestFinished(() => browser.close())
+  const page = await browser.newPage()
+  const shows = (selector, text) => expect.poll(() => page.textContent(selector), { timeout: 20_000 }).toMatch(text)
+  await page.goto(url)
+  await page.click("#place")
+  await shows("#stage", "waiting")
+  await page.click("#approve")
+  await shows("#stage", "shipped")
+  await page.click("#reject")
+  await shows("#answer", "410")
+
+  const list = await run("node", ["bin/pulse.js", "list", "--db", `${cwd}/pulse.db`, "--json"])
+  using database = new DatabaseSync(`${cwd}/shop.db`, { readOnly: true })
+  const orders = database.prepare("SELECT id FROM orders ORDER BY id DESC").all()
+  expect(JSON.parse(list.output).map((each) => each.id)).toEqual(orders.map((order) => order.id))
+  expect([orders.length, (await fetch(`${url}/orders/none/stage`)).status]).toEqual([2, 404])
+  expect(output).toMatch(/Charged 5 cents.*customer: 'eve'/s)
+})

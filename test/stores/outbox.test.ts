@@ -1,0 +1,131 @@
+// The outbox, in an app's own database of either kind.
+import { PgClient } from "@effect/sql-pg"
+import { SqliteClient } from "@effect/sql-sqlite-node"
+import { describe, expect, inject, it } from "@effect/vitest"
+import { Effect, Layer, Redacted, Schema, String as Str } from "effect"
+import { Activity, Engine, Runs, Signal, Worker, Workflow } from "effect-pulse"
+import * as Outbox from "effect-pulse/Outbox"
+import { SqlClient } from "effect/sql"
+import { Engine as EngineTag } from "../../src/runtime/contract/service.ts"
+import { WorkflowError } from "../../src/runtime/model/WorkflowError.ts"
+import { folderWith } from "../support/files.ts"
+import { newSchema } from "../support/stores.ts"
+import { recordLogs } from "../support/world.ts"
+
+const Note = Signal.make("Note", Schema.Int)
+const Collect = Workflow.make("Collect", { payload: { since: Schema.Date }, success: Schema.Array(Schema.Int) })
+const Mail = Activity.make("Mail", { payload: Schema.Int, success: Schema.Int })
+const collect = Effect.fnUntraced(function* () {
+  const notes = []
+  while (notes.at(-1) !== 0) notes.push(yield* Note.receive)
+  return notes
+})
+const handlers = [Collect.implement(collect), Mail.implement((n) => Effect.succeed(n + 1))]
+const payload = { since: new Date(5) }
+const until = (check) => Effect.repeat(Effect.delay(check, 10), { until: Boolean })
+const resultOf = (definition, id) =>
+  Effect.retry(Effect.delay(definition.result(id), 10), { while: ({ reason }) => reason._tag === "NotFound" })
+
+const names = { transformResultNames: Str.snakeToCamel, transformQueryNames: Str.camelToSnake }
+const clients = {
+  SQLite: () => SqliteClient.layer({ filename: `${folderWith()}/app.db`, ...names }),
+  PostgreSQL: () => PgClient.layer({ url: Redacted.make(inject("postgresUrl")), ...names })
+}
+
+describe.each(Object.keys(clients))("on %s", (name) => {
+  const test = (title, body) =>
+    it.live(title, () => {
+      const [table, logs] = [newSchema(), recordLogs()]
+      const services = [clients[name](), Layer.provideMerge(Worker.layer({ handlers }), Engine.layerMemory), logs.layer]
+      return Effect.gen(function* () {
+        const sql = yield* SqlClient.SqlClient
+        const isEmpty = Effect.map(sql`SELECT id FROM ${sql.literal(table)}`, (rows) => rows.length === 0)
+        const withOutbox = (effect) => Effect.provide(effect, Outbox.layer({ table }), { local: true })
+        yield* Effect.gen(() => body({ sql, isEmpty, logs, withOutbox }))
+      }).pipe(Effect.provide(services))
+    })
+
+  test("starts and signals what has committed, and nothing that was rolled back", function* ({
+    isEmpty,
+    sql,
+    withOutbox
+  }) {
+    const place = (id) =>
+      Effect.all([
+        Outbox.start(Collect, payload, { id, labels: { a: "b" } }),
+        Outbox.signal(Note, id, 7),
+        Outbox.signal(Note, id, 0)
+      ])
+    yield* withOutbox(
+      Effect.gen(function* () {
+        yield* Effect.flip(sql.withTransaction(Effect.all([place("undone"), Effect.sleep(50), Effect.fail("no")])))
+        const [, job] = yield* sql.withTransaction(Effect.all([place("done"), Outbox.start(Mail, 1, { priority: 1 })]))
+        expect([yield* resultOf(Collect, "done"), yield* resultOf(Mail, job.id)]).toEqual([[7, 0], 2])
+        yield* until(isEmpty)
+        const invalid = [
+          Outbox.start(Collect, {}),
+          Outbox.start(Collect, payload, { ifExists: "fail" }),
+          Outbox.signal(Note, "done", "x")
+        ]
+        for (const call of invalid) expect((yield* Effect.flip(call)).reason._tag).toBe("Invalid")
+      })
+    )
+    expect((yield* Runs.list({ labels: { a: "b" } })).map(({ id }) => id)).toEqual(["done"])
+  })
+
+  test("keeps order and repeats nothing, with three relays and an engine that loses its answers", function* ({
+    isEmpty,
+    withOutbox
+  }) {
+    const engine = yield* EngineTag
+    let calls = 0
+    const lost = new WorkflowError({ id: "", reason: { _tag: "StoreFailed", message: "lost" } })
+    const losing = (call) => (request) => Effect.tap(call(request), () => (++calls % 97 === 1 ? lost : Effect.void))
+    const flaky = { ...engine, start: losing(engine.start), signal: losing(engine.signal) }
+    const notes = Array.from({ length: 120 }, (_, n) => 119 - n)
+    const produce = (id) =>
+      Effect.all([
+        Outbox.start(Collect, payload, { id }),
+        Effect.forEach(notes, (n) => Outbox.signal(Note, id, n)),
+        until(isEmpty)
+      ])
+    const relays = Effect.forEach(["a", "b", "c"], (id) => withOutbox(produce(id)), { concurrency: 3 })
+    yield* Effect.provideService(relays, EngineTag, flaky)
+    expect(yield* Effect.forEach(["a", "b", "c"], Collect.result)).toEqual([notes, notes, notes])
+  })
+
+  test("hands over the rows of a process that has died", function* ({ withOutbox }) {
+    const stuck = { ...(yield* EngineTag), start: () => Effect.never }
+    const { id } = yield* Effect.provideService(withOutbox(Outbox.start(Mail, 1)), EngineTag, stuck)
+    expect(yield* withOutbox(resultOf(Mail, id))).toBe(2)
+  })
+
+  test("keeps a refused row with its reason, which holds up only its own run", function* ({
+    isEmpty,
+    logs,
+    withOutbox
+  }) {
+    yield* withOutbox(
+      Effect.gen(function* () {
+        yield* Effect.all([
+          Outbox.signal(Note, "late", 1),
+          Outbox.signal(Note, "late", 0),
+          Outbox.signal(Note, "never", 1)
+        ])
+        expect(yield* resultOf(Mail, (yield* Outbox.start(Mail, 1)).id)).toBe(2)
+        const [late, never] = yield* until(Effect.map(Outbox.refused, (rows) => rows.length === 2 && rows))
+        expect([late, logs.lines[0]]).toMatchObject([
+          { run: "late", reason: 'Run "late" does not exist.' },
+          expect.stringContaining("stays there")
+        ])
+        const { result } = yield* Collect.start(payload, { id: "late" })
+        expect([yield* Outbox.retry(late.id), yield* Outbox.discard(never.id), yield* Outbox.discard("none")]).toEqual([
+          true,
+          true,
+          false
+        ])
+        expect([yield* result, yield* until(isEmpty)]).toEqual([[1, 0], true])
+      })
+    )
+  })
+})
