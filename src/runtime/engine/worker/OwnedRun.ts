@@ -9,6 +9,7 @@ import type { Advance } from "../../decider/Advance.ts"
 import type { Execution, ExecutionOptions } from "../../decider/Execution.ts"
 import { toSpec } from "../../decider/settle.ts"
 import type { OutboundRequest } from "../../decider/Steps.ts"
+import { isLongHistory } from "../../model/history.ts"
 import { type Message, read, type Report, type TaskSpec } from "../../model/messages.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
 import { type ClaimedRun, pageBytes, type ReadPage, suspectAt, type TaskRow, type Unread } from "../store/Store.ts"
@@ -21,9 +22,9 @@ import type { ReadTurns } from "./ReadTurns.ts"
 import type { Spinning } from "./Spinning.ts"
 import { StoredRun } from "./StoredRun.ts"
 import { recordAdvance, toTask } from "./tasks.ts"
+import { Trial } from "./Trial.ts"
 import { quarantineAt } from "./Trials.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
-import { isLongHistory } from "../../model/history.ts"
 
 /** What an owned run needs from its worker. */
 export interface Owner {
@@ -68,7 +69,7 @@ export class OwnedRun {
   readonly #inputs: Array<LocalInput> = []
   #fiber: "idle" | "working" | "workingWithMoreToDo" = "idle"
   readonly #execution: CachedExecution
-  #isOnTrial = false
+  #trial: Trial | undefined
   #outboundTurns: Semaphore.Semaphore | undefined
 
   /** `firstEvent` saves a read for a run that this worker has just created. */
@@ -130,17 +131,20 @@ export class OwnedRun {
   #prepareAndStep(): Step {
     const { inbox, row, takeovers } = this.stored
     const { read, spinning, turns } = this.#owner
-    if (takeovers >= quarantineAt && !this.#isOnTrial) return this.#park()
+    if (takeovers >= quarantineAt && !this.#trial?.isOn) return this.#park()
     const spun = spinning.reasonToSkip(this.stored)
     if (spun !== undefined) return this.#park(spun)
     const prepare = Effect.gen({ self: this }, function* () {
-      if (takeovers >= suspectAt && !this.#isOnTrial && !(yield* this.#beginTrial())) return false
+      if (takeovers >= suspectAt && !this.#trial?.isOn) {
+        this.#trial = new Trial(this.#owner.worker, this.stored)
+        if (!(yield* this.#trial.begin())) return false
+      }
       if (!this.#execution.isAtHand) yield* turns.inTurn(this, "load", this.#catchUp())
       else if (inbox.needsRead) yield* turns.inTurn(this, "messages", this.#catchUp())
       const execution = this.#execution.get()
       inbox.scan(execution)
       // A cancellation goes first, so that it may end the run before the body comes to what kills its worker.
-      if (this.#isOnTrial && inbox.cancel) this.#inputs.unshift({ input: { ...inbox.cancel, at: -Infinity } })
+      if (this.#trial?.isOn && inbox.cancel) this.#inputs.unshift({ input: { ...inbox.cancel, at: -Infinity } })
       const next = inbox.next(execution)
       if (next !== undefined && next.message === undefined) {
         const page = read("messages", row.key, next.number, Infinity, bytesAtHand)
@@ -157,22 +161,6 @@ export class OwnedRun {
       onSuccess: next,
       onFailure: (cause) => this.#park(messageOf(Cause.squash(cause)))
     })
-  }
-
-  #beginTrial(): Effect.Effect<boolean> {
-    const { lease, trials } = this.#owner.worker
-    return Effect.gen({ self: this }, function* () {
-      yield* trials.begin(this.stored.row.id)
-      this.#isOnTrial = true
-      // Other suspects wait meanwhile, so the two writes share a commit.
-      const counted = this.stored.write({ takeovers: this.stored.takeovers + 1 })
-      return yield* Effect.zipWith(lease.announce(), counted, (_, accepted) => accepted, { concurrent: true })
-    })
-  }
-
-  #endTrial(): void {
-    if (this.#isOnTrial) this.#owner.worker.fork(this.#owner.worker.trials.end())
-    this.#isOnTrial = false
   }
 
   get #options(): ExecutionOptions {
@@ -283,7 +271,7 @@ export class OwnedRun {
     const { worker } = this.#owner
     const { inbox, row, takeovers } = this.stored
     inbox.settle(read)
-    if (takeovers === 0) this.#endTrial()
+    if (takeovers === 0) this.#trial?.end()
     worker.statistics.countAttempts(advance.attempts)
     reportAttempts(worker.context, { id: row.id, workflow: execution.started.workflow }, advance.attempts)
     this.stored.countStored(advance, execution.length)
@@ -347,7 +335,7 @@ export class OwnedRun {
 
   #finish(state: FinalState): Effect.Effect<void> {
     this.#state = state
-    this.#endTrial()
+    this.#trial?.end()
     // The cache's Map keeps this object alive for a while after it is deleted, so let go of what is large.
     this.#execution.drop()
     this.#owner.onUnloaded(this)
