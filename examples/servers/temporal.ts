@@ -3,6 +3,18 @@ import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { type AddressInfo, createServer } from "node:net"
 
+const settings = [
+  "matching.enableFairness=true",
+  // Temporal orders each partition of a task queue on its own.
+  "matching.numTaskqueueReadPartitions=1",
+  "matching.numTaskqueueWritePartitions=1",
+  // Otherwise the size of a backlog is up to five seconds old.
+  'matching.TaskQueueInfoByBuildIdTTL="100ms"',
+  // Otherwise deleting a run takes up to a minute.
+  'history.transferProcessorUpdateAckInterval="500ms"',
+  'history.visibilityProcessorUpdateAckInterval="500ms"'
+]
+
 const freePorts = async (count: number) => {
   const probes = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"))
   await Promise.all(probes.map((probe) => once(probe, "listening")))
@@ -27,13 +39,7 @@ export const startTemporal = async () => {
     "never",
     "--search-attribute",
     "PulseLabels=KeywordList",
-    "--dynamic-config-value",
-    "matching.enableFairness=true",
-    // Otherwise deleting a run takes up to a minute.
-    ...["transfer", "visibility"].flatMap((queue) => [
-      "--dynamic-config-value",
-      `history.${queue}ProcessorUpdateAckInterval="500ms"`
-    ])
+    ...settings.flatMap((setting) => ["--dynamic-config-value", setting])
   ]
   const server = spawn("temporal", args, { stdio: ["ignore", "pipe", "inherit"] })
   const exited = once(server, "exit")

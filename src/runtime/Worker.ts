@@ -7,6 +7,7 @@ import { Engine } from "./contract/service.ts"
 import { toWorkerSettings, type WorkerOptions } from "./contract/workerOptions.ts"
 import { inWords } from "./findings/Finding.ts"
 import { ofRegistry } from "./findings/settings.ts"
+import { ownNames } from "./model/builtIn.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf, startUp } from "./model/handler.ts"
 import { builtInTicker } from "./schedules/ticker.ts"
 
@@ -42,7 +43,8 @@ export const layer = <const H extends Handlers>(
   return Layer.effectDiscard(
     Effect.gen(function* () {
       const registry = yield* buildRegistry<H>([...options.handlers, ...builtInTicker.handlers] as Handlers as H)
-      yield* checkEffect
+      // A worker with activities alone needs none of this, unless it is given a job or a schedule.
+      yield* ownNames(registry.workflows).length > 0 ? checkEffect : Effect.catchDefect(checkEffect, Effect.logWarning)
       for (const finding of ofRegistry(registry, yield* NamedPolicies)) yield* Effect.logWarning(inWords(finding))
       yield* Engine.use((engine) => engine.serve(settings, registry))
       yield* startUp(registry, settings.taskList)
