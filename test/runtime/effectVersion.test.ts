@@ -14,11 +14,12 @@ it("can still tell a finalizer by its fiber's interruptible field", () => {
 const startWorkers = `
   import * as Effect from "effect/Effect"
   import * as Layer from "effect/Layer"
+  import * as Logger from "effect/Logger"
   import { Activity, Engine, Worker, Workflow } from "effect-pulse"
   import { TestEngine } from "effect-pulse/testing"
   const [flow, step] = [Workflow.make("Flow"), Activity.make("Step")].map((each) => each.implement(() => Effect.void))
   const worker = (handlers) => Layer.provide(Worker.layer({ handlers }), Engine.layerMemory)
-  const start = (layer) => Effect.runPromise(Effect.scoped(Layer.build(layer))).then(() => "started", (error) => error.message)
+  const start = (layer) => Effect.runPromise(Effect.scoped(Layer.build(Layer.provide(layer, Logger.layer([]))))).then(() => "started", (error) => error.message)
   console.log(JSON.stringify({
     worker: await start(worker([flow, step])),
     testEngine: await start(TestEngine.layer([flow])),
