@@ -45,22 +45,20 @@ export type Root = Effect.Services<typeof pulse>
 const load = <A>(needs: string, module: () => Promise<A>): Effect.Effect<A, UsageError> =>
   Effect.tryPromise({ try: module, catch: (error) => new UsageError({ message: `This needs ${needs}. ${error}` }) })
 
-/** The keys in `PULSE_KEYS`: each as `ID:BASE64`, with commas between them. */
-const encryptionOf = (keys: string | undefined): Encryption | undefined =>
-  keys?.trim()
-    ? {
-        keys: keys.split(",").map((entry) => {
-          const [, id = "", key = ""] = /^([^:]*):(.*)$/.exec(entry.trim()) ?? []
-          return { id, key: Redacted.make(key) }
-        })
-      }
-    : undefined
+/** The keys in `PULSE_KEYS`: each as `ID:BASE64`, with commas or line breaks between them. */
+const encryptionOf = (text = ""): Effect.Effect<Encryption | undefined, UsageError> => {
+  const entries = (text.replace(/\s*:\s*/g, ":").match(/[^\s,]+/g) ?? []).map((entry) => entry.split(":"))
+  if (entries.some((parts) => parts.length !== 2 || parts.includes("")))
+    return new UsageError({ message: "PULSE_KEYS must have each key as ID:BASE64, with commas between them." })
+  const keys = entries.map(([id, key]) => ({ id: id!, key: Redacted.make(key!) }))
+  return Effect.succeed(keys.length > 0 ? { keys } : undefined)
+}
 
 const engine = (migrate: boolean): Layer.Layer<Engine, UsageError | StoreError, Root> =>
   Layer.unwrap(
     Effect.gen(function* () {
       const { db, namespace, schema, temporal, tls } = yield* pulse
-      const encryption = encryptionOf(process.env.PULSE_KEYS)
+      const encryption = yield* encryptionOf(process.env.PULSE_KEYS)
       if (temporal && db)
         return yield* new UsageError({
           message: "Give --db (or PULSE_DB) or --temporal (or PULSE_TEMPORAL), and not both."

@@ -1,6 +1,7 @@
 // Hands committed rows to the engine. It takes no lock: a repeated start attaches, and a repeated signal is known by its
 // key. So any number of processes may relay the same rows, each in order, and one may die at any point.
 import * as Effect from "effect/Effect"
+import { sumAll } from "effect/Number"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
@@ -33,7 +34,7 @@ const send = (engine: EngineService, row: Row): Effect.Effect<unknown, WorkflowE
         : engine.signal({ ...request, to: row.run })
   )
 
-/** Sends one run's rows in order, up to the first that does not get through. It gives those that have. */
+/** Sends one run's rows in order, up to the first that does not get through. It gives those that have, and counts those that it leaves to other processes. */
 const sendInOrder = Effect.fnUntraced(function* (engine: EngineService, table: Table, rows: ReadonlyArray<Row>) {
   const sent: Array<string> = []
   for (const row of rows) {
@@ -43,27 +44,33 @@ const sendInOrder = Effect.fnUntraced(function* (engine: EngineService, table: T
       continue
     }
     const { message, reason } = result.failure
+    if (reason._tag === "StoreFailed") return { sent, problem: message, left: 0 }
     // Another process may have the key.
-    const isPassing = reason._tag === "StoreFailed" || lacksKey(engine.cipher?.open(row.request, row.id) ?? row.request)
-    if (isPassing) return { sent, problem: message }
+    if (lacksKey(engine.cipher?.open(row.request, row.id) ?? row.request))
+      return { sent, problem: message, left: rows.length - sent.length }
     if ((yield* table.setReason(row.id, oneLine(message))) > 0)
       yield* Effect.logWarning(`The engine has refused row ${row.id} of the outbox, which stays there. ${message}`)
     break
   }
-  return { sent, problem: undefined }
+  return { sent, problem: undefined, left: 0 }
 })
 
 /** Relays rows for as long as it runs. `committed` is opened when there is a new one. */
 export const relay = Effect.fnUntraced(function* (engine: EngineService, table: Table, committed: Latch.Latch) {
   let lastProblem: string | undefined
+  /** How many of the oldest rows this process cannot read. They must not fill its batches. */
+  let left = 0
   const pass = Effect.gen(function* () {
-    const rows = yield* table.due(batch)
+    const most = batch + left
+    const rows = yield* table.due(most)
     const byRun = Map.groupBy(rows, ({ run }) => run).values()
     const results = yield* Effect.forEach(byRun, (own) => sendInOrder(engine, table, own), { concurrency: "unbounded" })
     const sent = results.flatMap((result) => result.sent)
     if (sent.length > 0) yield* table.remove(sent)
     const problem = results.find((result) => result.problem !== undefined)?.problem
-    if (rows.length === batch && problem === undefined) committed.openUnsafe()
+    left = sumAll(results.map((result) => result.left))
+    const isEngineUp = results.every((result) => result.problem === undefined || result.left > 0)
+    if (rows.length === most && isEngineUp) committed.openUnsafe()
     return problem
   })
   while (true) {

@@ -24,7 +24,8 @@ export const patient: RetryPolicy = make({ maxAttempts: 3, delay: 5000, maxDelay
 
 /**
  * The default waits with no end to retries, for polling. It still retries only the errors that the default does. In a
- * workflow each retry is an event, so a history is full after about six days. A policy file cannot choose it.
+ * workflow each retry is an event, so a history is full after about six days, or 12 hours on Temporal.
+ * A policy file cannot choose it.
  */
 export const forever: RetryPolicy = make(
   { maxAttempts: Number.MAX_SAFE_INTEGER },

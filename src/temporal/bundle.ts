@@ -20,6 +20,14 @@ const quiet: BundlerPlugin = {
   }
 }
 
+/** Runs in the sandbox before Effect loads. */
+const prelude = [
+  // If `FinalizationRegistry` exists, Effect's HTTP client makes one as it loads, and the sandbox's version throws.
+  "globalThis.FinalizationRegistry = undefined",
+  // Effect notes once whether it may set this, and Temporal freezes `Error` only afterwards.
+  'Object.defineProperty(Error, "stackTraceLimit", { writable: false })'
+].join("\n")
+
 const build = async (
   module: string | undefined,
   settings: BundleSettings,
@@ -30,8 +38,8 @@ const build = async (
   const [sandbox, user, fixed] = [join(import.meta.dirname, "sandbox"), module ?? "./first.js", settings].map((value) =>
     JSON.stringify(value)
   )
-  // If `FinalizationRegistry` exists, Effect's HTTP client makes one as it loads, and the sandbox's version throws.
-  await writeFile(join(folder, "first.js"), "globalThis.FinalizationRegistry = undefined")
+
+  await writeFile(join(folder, "first.js"), prelude)
   await writeFile(
     entry,
     `import "./first.js"; import { makeWorkflow } from ${sandbox}; import * as user from ${user}; export default makeWorkflow(user, ${fixed})`

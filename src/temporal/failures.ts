@@ -3,7 +3,7 @@ import { isGrpcServiceError, WorkflowNotFoundError } from "@temporalio/client"
 import { chainOf } from "../internal/errors.ts"
 import { messageOf } from "../internal/text.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
-import { labelsKey } from "./labels.ts"
+import { attributeAdvice, labelsKey } from "./labels.ts"
 
 /** The statuses of gRPC that we tell apart. */
 export const Status = {
@@ -31,6 +31,10 @@ export const isRefused = (error: unknown): boolean =>
 /** Whether the run or the namespace does not exist. A handle's methods say so by a class, and drop the status. */
 export const isMissing = (error: unknown): boolean =>
   hasStatus(Status.notFound)(error) || chainOf(error).some((link) => link instanceof WorkflowNotFoundError)
+
+/** Whether the namespace lacks the search attribute of labels. */
+export const lacksAttribute = (error: unknown): boolean =>
+  hasStatus(Status.invalidArgument)(error) && messageOf(chainOf(error).at(-1)).includes(labelsKey.name)
 
 // gRPC has one status for every failure to connect, and passes the cause on only as text.
 const tlsAdvice: ReadonlyArray<readonly [RegExp, string]> = [
@@ -60,8 +64,7 @@ export const isTlsMistake = (text: string): boolean => tlsAdvice.some(([pattern]
 
 const adviceFor = (cause: unknown, text: string, usesTls: boolean): string | undefined => {
   if (isDenied(cause)) return "Its credentials were denied. Check that apiKey is valid, and may use this namespace."
-  if (text.includes(labelsKey.name))
-    return `Labels need a search attribute: temporal operator search-attribute create --name ${labelsKey.name} --type KeywordList`
+  if (lacksAttribute(cause)) return attributeAdvice
   const known = [...tlsAdvice, ...networkAdvice].find(([pattern]) => pattern.test(text))
   if (known) return known[1]
   if (hasStatus(Status.deadlineExceeded)(cause)) return "It did not answer in time."

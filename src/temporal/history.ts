@@ -28,6 +28,10 @@ import {
 } from "./protocol.ts"
 import { outcomeOfFailure, ownOutcome, reportOfFailure, reportOfResult } from "./reports.ts"
 import { signalKeyOf, signalOf } from "../runtime/model/update.ts"
+import { attributeAdvice } from "./labels.ts"
+
+/** Temporal's number for a workflow task that it has refused over a search attribute. */
+const badSearchAttributes = 23
 
 /** One of Temporal's events. */
 export type NativeEvent = NonNullable<Awaited<ReturnType<WorkflowHandle["fetchHistory"]>>["events"]>[number]
@@ -130,6 +134,7 @@ export class Translation {
     // The server also fails a workflow task when an event arrives during it, and that does not park the run.
     if (failure?.message && !failure.serverFailureInfo)
       this.parked = decoded<[string]>(failure.cause?.applicationFailureInfo?.details)[0] ?? failure.message
+    if (event.workflowTaskFailedEventAttributes?.cause === badSearchAttributes) this.parked = attributeAdvice
     const outcome = plainOutcome(event) ?? this.#abortedOutcome(event, at)
     if (outcome) this.#add({ _tag: "RunEnded", at, outcome })
   }

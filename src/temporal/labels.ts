@@ -6,6 +6,9 @@ import type { Reason } from "../runtime/model/WorkflowError.ts"
 /** The search attribute, which a namespace must have before a run has labels. */
 export const labelsKey = { name: "PulseLabels", type: "KEYWORD_LIST" } as const
 
+/** What to do if it has not. */
+export const attributeAdvice = `Labels need a search attribute: temporal operator search-attribute create --name ${labelsKey.name} --type KeywordList`
+
 /** Temporal's databases differ in how they read quotes, so none is left in. */
 export const toKeywords = (labels: Labels): Array<string> =>
   Object.entries(labels).map(([name, value]) => `${name}=${encodeURIComponent(value).replaceAll("'", "%27")}`)

@@ -7,7 +7,7 @@ import type * as Scope from "effect/Scope"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import type { ApiKey } from "./apiKey.ts"
-import { failureAt, isDenied, isMissing } from "./failures.ts"
+import { failureAt, isDenied, isMissing, lacksAttribute } from "./failures.ts"
 import { retries } from "./retries.ts"
 import type { Keyring } from "../encryption/Keyring.ts"
 import { lenientCodec } from "./codec.ts"
@@ -47,7 +47,12 @@ export const callFor = <A>(link: Link, id: string, request: () => Promise<A>): E
   Effect.mapError(
     link.call(request),
     ({ cause, message }) =>
-      new WorkflowError({ id, reason: isMissing(cause) ? { _tag: "NotFound" } : { _tag: "StoreFailed", message } })
+      new WorkflowError({
+        id,
+        reason: isMissing(cause)
+          ? { _tag: "NotFound" }
+          : { _tag: lacksAttribute(cause) ? "Invalid" : "StoreFailed", message }
+      })
   )
 
 /** Gives `undefined` for a run that does not exist, or has ended. */

@@ -124,7 +124,10 @@ describe.each(Object.keys(places))("on %s", (name) => {
       expect(await keyless.problem(read)).toContain('encrypted with the key "2027", which this process lacks')
     const pulse = (env) =>
       runProgram("node", ["bin/pulse.js", "show", id, ...place.flags], { env: { PATH: process.env.PATH, ...env } })
-    const [without, withKey] = [await pulse({}), await pulse({ PULSE_KEYS: `2027:${Redacted.value(newer.key)}` })]
+    const [without, withKey] = [
+      await pulse({}),
+      await pulse({ PULSE_KEYS: ` 2027 : ${Redacted.value(newer.key)},\r\n` })
+    ]
     expect([
       without.output.includes("PULSE_KEYS"),
       without.output.includes(secret),

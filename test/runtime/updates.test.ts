@@ -59,12 +59,44 @@ onEveryStore((test) => {
       expect([yield* ask(4), yield* reasonOf(result)]).toEqual([4, "Failed"])
     })
 
-    check("finishes the request in hand before it ends or continues as new, and carries the others over", function* () {
+    check("lets only one of two racing requests succeed, even if their handlers end in the same turn", function* () {
+      const Other = Update.make("Other", { payload: Schema.Int, success: Schema.Int })
+      const body = Effect.flatMap(Effect.forkChild(step("shared", 1000)), (shared) => {
+        const handler = (n) => Effect.as(Fiber.await(shared), n)
+        return Effect.race(Ask.next(handler), Other.next(handler))
+      })
+      const { result } = yield* start(() => body)
+      const answers = [ask(1), Other.execute("run", 2)].map(Effect.catch(({ reason }) => Effect.succeed(reason._tag)))
+      expect([yield* Effect.all(answers, { concurrency: 2 }), yield* result]).toEqual([[1, "Cancelled"], 1])
+    })
+
+    check("cancels the request in hand at continueAsNew, and leaves the others to the next body", function* () {
+      const body = Effect.suspend(() => {
+        let sum = 0
+        return Ask.serve((n) => Effect.map(step("slow", 1000), () => (sum += n)))
+      })
+      yield* start(() => Effect.all([body, Effect.sleep(1500), Flow.continueAsNew()]))
+      expect(yield* Effect.all([ask(1), reasonOf(ask(2)), ask(4)], { concurrency: 3 })).toEqual([1, "Cancelled", 4])
+    })
+
+    check("answers the request whose handler has the body continue as new", function* () {
+      const body = Effect.flatMap(Deferred.make(), (done) =>
+        Effect.all([
+          Ask.serve((n) => Effect.as(Deferred.succeed(done, n), n)),
+          Deferred.await(done),
+          Flow.continueAsNew()
+        ])
+      )
+      yield* start(() => body)
+      expect(yield* Effect.forEach([1, 2, 3], (n) => ask(n), { concurrency: 3 })).toEqual([1, 2, 3])
+    })
+
+    check("finishes the request in hand when its Scope closes, and carries the others over", function* () {
       const body = Effect.andThen(
         Ask.serve((n) => Effect.as(step("slow", 1000), n)),
         Effect.sleep(1500)
       )
-      yield* start(() => Effect.andThen(body, Flow.continueAsNew()))
+      yield* start(() => Effect.andThen(Effect.scoped(body), Flow.continueAsNew()))
       expect([yield* Effect.forEach([1, 2, 3], (n) => ask(n), { concurrency: 3 }), yield* now]).toEqual([
         [1, 2, 3],
         3000

@@ -5,6 +5,7 @@ import { describe, expect, inject, it } from "@effect/vitest"
 import { Effect, Layer, Redacted, Schema, String as Str } from "effect"
 import { Activity, Engine, Runs, Signal, Worker, Workflow } from "effect-pulse"
 import * as Outbox from "effect-pulse/Outbox"
+import * as Sqlite from "effect-pulse/Sqlite"
 import { SqlClient } from "effect/sql"
 import { Engine as EngineTag } from "../../src/runtime/contract/service.ts"
 import { WorkflowError } from "../../src/runtime/model/WorkflowError.ts"
@@ -41,9 +42,24 @@ describe.each(Object.keys(clients))("on %s", (name) => {
         const sql = yield* SqlClient.SqlClient
         const isEmpty = Effect.map(sql`SELECT id FROM ${sql.literal(table)}`, (rows) => rows.length === 0)
         const withOutbox = (effect) => Effect.provide(effect, Outbox.layer({ table }), { local: true })
-        yield* Effect.gen(() => body({ sql, isEmpty, logs, withOutbox }))
+        yield* Effect.gen(() => body({ sql, isEmpty, logs, table, withOutbox }))
       }).pipe(Effect.provide(services))
     })
+
+  test("relays a row from behind more than a batch that it has no key for", function* ({ sql, table, withOutbox }) {
+    const keys = [{ id: "other", key: Redacted.make(Buffer.alloc(32).toString("base64")) }]
+    const encrypting = Sqlite.layer({ filename: `${folderWith()}/other.db`, encryption: { keys } })
+    const { cipher } = yield* Effect.provide(EngineTag, encrypting)
+    yield* withOutbox(Effect.void)
+    for (let n = 0; n < 150; n++) {
+      const id = `sealed ${n}`
+      yield* sql`INSERT INTO ${sql.literal(table)} (id, run, request) VALUES (${id}, ${id}, ${cipher.seal("{}", id, "json")})`
+    }
+    const found = yield* withOutbox(
+      Effect.all([Outbox.start(Mail, 1, { id: "mail" }), resultOf(Mail, "mail"), Outbox.refused])
+    )
+    expect(found.slice(1)).toEqual([2, []])
+  })
 
   test("starts and signals what has committed, and nothing that was rolled back", function* ({
     isEmpty,

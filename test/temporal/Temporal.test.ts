@@ -1,8 +1,8 @@
 // What only Temporal has, or lacks. test/behaviour has what it shares with the other engines.
 import { inspect } from "node:util"
 import { NodeServices } from "@effect/platform-node"
-import { Effect, Layer, Logger, ManagedRuntime, Redacted } from "effect"
-import { Activity, RetryPolicy, Runs, Schedules, TaskList, Worker, Workflow } from "effect-pulse"
+import { Effect, Layer, Logger, ManagedRuntime, Redacted, Schema } from "effect"
+import { Activity, RetryPolicy, Runs, Schedules, Signal, TaskList, Update, Worker, Workflow } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
 import { Act, Call, handlers, Note, Story, Sum, Tab } from "../behaviour/workflows.ts"
@@ -150,6 +150,26 @@ it("runs jobs on a worker that has only their activity, by priority and in turn,
   free()
   expect(await Promise.all(jobs.map(({ result }) => run(result)))).toEqual(names)
   expect(started.join("")).toMatch(/^-1a{0,2}ba{2,4}5$/)
+})
+
+it("drops a signal and refuses a request that do not fit their Schemas, and goes on", async () => {
+  const { runPromise: run } = await worker("misfits", [echo])
+  const { id, result } = await run(Sum.start(1, { taskList: "misfits" }))
+  await run(Effect.all([Signal.make("Note", Schema.String).send(id, "two"), Note.send(id, 0)]))
+  const tab = await run(Tab.start({ tag: "", sum: 1 }, { taskList: "misfits" }))
+  const { message } = await failureOf(run(Update.make("Add", { payload: Schema.String }).execute(tab.id, "two")))
+  expect([await run(result), message]).toEqual([1, expect.stringContaining("does not fit its Schema")])
+})
+
+it("says that a namespace lacks the attribute for labels, at a start and in a body", async () => {
+  await runProgram("temporal", ["operator", "namespace", "create", "-n", "bare", "--address", address])
+  const layer = Temporal.layerWorker({ workflows, shutdownGrace: 0, handlers: [] })
+  const { runPromise: run } = await vi.waitFor(() => open(layer, { address, namespace: "bare" }), 30_000)
+  const advice = expect.stringContaining("search-attribute create")
+  const { reason } = await failureOf(run(Sum.start(0, { labels: { a: "b" } })))
+  const { id } = await run(Tab.start({ tag: "bare", sum: 0 }))
+  await until(async () => (await run(Runs.describe(id))).status === "parked")
+  expect([reason, (await run(Runs.describe(id))).parked]).toEqual([{ _tag: "Invalid", message: advice }, advice])
 })
 
 it("says what it cannot do", async () => {

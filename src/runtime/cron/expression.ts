@@ -91,6 +91,8 @@ const nextOf = ({ isForLastDay, text }: Part, parsed: Cron.Cron): Next => {
 export const parse = (expression: string, timeZone: string): Next => {
   const invalid = (problem: string): RangeError =>
     new RangeError(`${problem}: cron is ${JSON.stringify(expression)}, and timeZone is ${JSON.stringify(timeZone)}.`)
+  if (/#|\d[LW]\b|\bL[-W]/i.test(expression))
+    throw invalid('"#" and "W" are not supported, and "L" only by itself, as the last day of the month')
   const parts = partsOf(expression).map((part) =>
     nextOf(
       part,

@@ -69,6 +69,7 @@ export class Decider implements StepContext, ReceiverContext {
   isHistoryLong: () => boolean = constFalse
   readonly #options: DeciderOptions
   readonly #children = new Children(this)
+  readonly #receiver = new Receiver(this)
   #root: Fiber.Fiber<unknown, unknown> | undefined
   #cancellation: Reason | undefined
   #continuation: { readonly payload: Schema.Json } | undefined
@@ -185,6 +186,7 @@ export class Decider implements StepContext, ReceiverContext {
 
   /** Children stop before anything is undone, and again afterwards in case a finalizer has started one. */
   #unwind(scope: Scope.Closeable, exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
+    if (Exit.isSuccess(exit)) this.#receiver.stop(false)
     const close = Effect.suspend(() => {
       this.#unwinding = Exit.isFailure(exit) && this.#continuation === undefined
       return Scope.close(scope, this.#continuation === undefined ? exit : Exit.void)
@@ -208,6 +210,7 @@ export class Decider implements StepContext, ReceiverContext {
 
   #continueAsNew(payload: Schema.Json): Effect.Effect<never> {
     if (this.#cancellation === undefined) this.#continuation ??= { payload }
+    this.#receiver.stop(true)
     this.sandbox.later(() => this.#root?.interruptUnsafe())
     return Effect.interrupt
   }
@@ -248,7 +251,7 @@ export class Decider implements StepContext, ReceiverContext {
     const executor = Executor.of({
       execute: (definition, payload, settings, cleanup) => callActivity(this, definition, payload, settings, cleanup)
     })
-    const [{ published }, { answer, receive, receiveAll }] = [this, new Receiver(this)]
+    const [{ published }, { answer, receive, receiveAll }] = [this, this.#receiver]
     const run = CurrentRun.of({
       id: runId,
       workflow,

@@ -3,7 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Result from "effect/Result"
-import type * as Exit from "effect/Exit"
+import * as Exit from "effect/Exit"
 import type { Codec, CodecError } from "../model/codec.ts"
 import type { CurrentRun, UpdateDefinition } from "../model/CurrentRun.ts"
 import { droppedPrefix, type Outcome, type SignalMessage } from "../model/history.ts"
@@ -17,7 +17,7 @@ import type { Answer } from "./Published.ts"
 import type { Sandbox } from "./Sandbox.ts"
 
 /** What receiving needs from the decider. */
-export interface ReceiverContext extends Pick<StepContext, "decoded" | "encode" | "failures"> {
+export interface ReceiverContext extends Pick<StepContext, "decoded" | "encode" | "failures" | "flagsOf"> {
   readonly mailbox: Mailbox
   readonly forks: Forks
   readonly sandbox: Sandbox
@@ -26,6 +26,7 @@ export interface ReceiverContext extends Pick<StepContext, "decoded" | "encode" 
   /** The keys of the requests whose answers a replay will give again. */
   readonly answered: Set<string>
   patched(name: string): boolean
+
   /** Waits until the signals of this name that have been sent are all in the mailbox. */
   drain(signal: string): Effect.Effect<void>
 }
@@ -35,6 +36,11 @@ const cutShort: Reason = { _tag: "Cancelled", note: "its body stopped handling t
 /** How a workflow's body takes signals, and answers requests. */
 export class Receiver {
   readonly #decider: ReceiverContext
+  /** The fibers that wait for a request, and those that wait for their handler. */
+  readonly #answering = new Map<Fiber.Fiber<unknown, unknown>, "waiting" | "handling">()
+  #isStopped = false
+  /** Set for the rest of the turn in which a request has succeeded. */
+  #hasJustSucceeded = false
 
   constructor(decider: ReceiverContext) {
     this.#decider = decider
@@ -59,28 +65,61 @@ export class Receiver {
 
   /**
    * The handler has a fiber of its own. If it ends the body, as by completing a `Deferred`, it is interrupted only once it
-   * waits, so what it has done is answered.
+   * waits, so what it has done is answered. One that loses a race to another request gets no such grace.
    */
   readonly answer: CurrentRun["Service"]["answer"] = (update, handler, onTaken) =>
     Effect.uninterruptibleMask((restore) =>
       Effect.gen({ self: this }, function* () {
-        const message = yield* restore(this.#take([signalOf(update.name)]))
+        const own = yield* Effect.fiber
+        if (this.#isStopped && this.#decider.flagsOf(own) === undefined) return yield* Effect.interrupt
+        const message = yield* this.#as(own, "waiting", restore(this.#take([signalOf(update.name)])))
+        this.#hasJustSucceeded = false
         const request = yield* this.#decode(message, update.payload)
         if (Result.isFailure(request))
           return this.#reply(message, aborted(codecErrorReason("payload", request.failure)))
         onTaken?.()
+        let hasLost = false
         const handling = Effect.onExit(
           Effect.suspend(() => handler(request.success)),
-          (exit) => Effect.sync(() => this.#conclude(update, message, exit))
+          (exit) =>
+            Effect.sync(() =>
+              this.#conclude(update, message, hasLost && exit._tag === "Success" ? Exit.interrupt() : exit)
+            )
         )
         const fiber = yield* Effect.forkDetach(handling, { startImmediately: true })
-        return yield* Effect.onInterrupt(restore(Fiber.await(fiber)), () =>
-          Effect.andThen(Effect.yieldNow, Fiber.interrupt(fiber))
-        )
+        return yield* Effect.onInterrupt(this.#as(own, "handling", restore(Fiber.await(fiber))), () => {
+          hasLost = this.#hasJustSucceeded
+          return Effect.andThen(hasLost ? Effect.void : Effect.yieldNow, Fiber.interrupt(fiber))
+        })
       })
     )
 
+  /**
+   * Called once the body has its result, or the payload to continue with. A later request could change neither, so none
+   * is taken. Nor may one in hand succeed if the run goes on, since the next body would not know of it.
+   */
+  stop(isContinuing: boolean): void {
+    this.#isStopped = true
+    for (const [fiber, doing] of [...this.#answering]) if (isContinuing || doing === "waiting") fiber.interruptUnsafe()
+  }
+
+  #as<A>(
+    fiber: Fiber.Fiber<unknown, unknown>,
+    doing: "waiting" | "handling",
+    wait: Effect.Effect<A>
+  ): Effect.Effect<A> {
+    this.#answering.set(fiber, doing)
+    return Effect.ensuring(
+      wait,
+      Effect.sync(() => this.#answering.delete(fiber))
+    )
+  }
+
   #conclude(update: UpdateDefinition, message: SignalMessage, exit: Exit.Exit<unknown, unknown>): void {
+    if (exit._tag === "Success") {
+      this.#hasJustSucceeded = true
+      this.#decider.sandbox.later(() => (this.#hasJustSucceeded = false))
+    }
     const wasCut = exit._tag === "Failure" && Cause.hasInterruptsOnly(exit.cause)
     Result.match(toOutcome(update, exit, wasCut ? cutShort : undefined, this.#decider, `answer to "${update.name}"`), {
       onSuccess: (outcome) => this.#reply(message, outcome),
