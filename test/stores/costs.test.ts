@@ -2,7 +2,7 @@
 // polling, and no load on the machine changes a count.
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Schema } from "effect"
-import { Activity, Workflow } from "effect-pulse"
+import { Activity, Runs, TaskList, Workflow } from "effect-pulse"
 import { Engine } from "../../src/runtime/contract/service.ts"
 import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
 import { counted } from "../support/counted.ts"
@@ -95,3 +95,22 @@ describe.each(Object.keys(costs))("on %s", (name) => {
     )
   }
 })
+
+it.effect("PostgreSQL lists a rare workflow and counts a backlog without reading the runs that sleep", () =>
+  Effect.gen(function* () {
+    const { analyze, count, store } = yield* counted.PostgreSQL
+    const test = Effect.gen(function* () {
+      yield* Other.start()
+      yield* Effect.forEach(Array(1000), () => Three.start(undefined, { delay: "1 day" }), { concurrency: "unbounded" })
+      yield* startWorker([three])
+      yield* Effect.sleep(20)
+      yield* analyze
+      const visited = (read) => Effect.map(count(read), (cost) => cost.visited)
+      expect({
+        listing: yield* visited(Runs.list({ workflow: "Other", limit: 50 })),
+        backlog: yield* visited(TaskList.describe("default"))
+      }).toEqual({ listing: 1, backlog: 2 })
+    })
+    yield* onJumpingClock(Effect.provideServiceEffect(test, Engine, makeEngine(store)))
+  })
+)

@@ -57,6 +57,7 @@ export const counted = {
     const { dialect, outside, schema } = yield* postgresOutside({ maxConnections: 1 })
     const { counts, store } = counting(dialect)
     const read = outside(Effect.map(rowsVisited(dialect, schema), (visited) => ({ ...counts, visited })))
-    return { store: intercept(store, outside), count: differences(read) }
+    const analyze = outside(dialect.write(dialect.sql`ANALYZE ${dialect.table("runs")}`))
+    return { store: intercept(store, outside), count: differences(read), analyze }
   })
 }

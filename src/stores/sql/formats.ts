@@ -150,9 +150,14 @@ const queueIndexes = ({ sql, table }: Dialect): Array<Statement<object>> => {
   const [list, activity] = ["substr(task_list, 1, 200)", "substr(activity, 1, 200)"]
   const [ofRuns, ofTasks] = ["wake_at IS NOT NULL", "worker IS NULL AND cancelled = 0"]
   const [isPlaced, order] = ["place IS NOT NULL", "coalesce(place, due_at), run, id"]
-  // `place + 0` keeps a planner from taking one of two indexes for the other.
+  // `place + 0` and a test of the list for null keep a planner from taking one of two indexes for the other.
   const indexes = [
-    ["runs", "queued", `${list}, substr(workflow, 1, 200), coalesce(place, wake_at), key`, ofRuns],
+    [
+      "runs",
+      "queued",
+      `${list}, substr(workflow, 1, 200), coalesce(place, wake_at), key`,
+      `${ofRuns} AND ${list} IS NOT NULL`
+    ],
     ["runs", "by_bucket", `${list}, bucket, place`, `${ofRuns} AND (bucket <> '' OR ${isPlaced})`],
     ["runs", "placed", `${list}, (place + 0)`, `${ofRuns} AND ${isPlaced}`],
     ["tasks", "queued", `${list}, ${activity}, (CASE WHEN gate = '' THEN 0 ELSE 1 END), ${order}`, ofTasks],

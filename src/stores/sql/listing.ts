@@ -7,6 +7,7 @@ import type { RunRow } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Dialect } from "./Dialect.ts"
 import { type RunRowRecord, toRun } from "./rows.ts"
+import { leads } from "./selects.ts"
 import * as Tables from "./tables.ts"
 
 /** A run's `detail` can be large, and a listing does not show it. */
@@ -34,11 +35,14 @@ const page = (
   const byStatus = !byId && !label && status !== undefined && status !== "succeeded"
   const column = (name: string, isIndexed: boolean): Fragment => sql`${sql.literal(isIndexed ? name : `${name} || ''`)}`
   const [id, key] = [column("id", byId), label ? sql`run` : column("key", !byId)]
+  const leading = byStatus ? "status" : !byId && !label && filter.workflow !== undefined ? "workflow" : undefined
+  const equals = (name: string, value: string): Fragment =>
+    name === leading ? leads(dialect, name, value) : sql`${column(name, false)} = ${value}`
   const conditions = [
-    ...when(status, (value) => sql`${column("status", byStatus)} = ${value}`),
+    ...when(status, (value) => equals("status", value)),
     // A planner uses the partial index `runs_by_status` only if the query repeats its condition.
     ...(byStatus ? [sql`status <> 'succeeded'`] : []),
-    ...when(filter.workflow, (workflow) => sql`${column("workflow", !byId && !byStatus && !label)} = ${workflow}`),
+    ...when(filter.workflow, (workflow) => equals("workflow", workflow)),
     ...when(filter.idPrefix || undefined, (prefix) => sql`${id} >= ${prefix} AND ${id} < ${`${prefix}\u{10FFFF}`}`),
     ...Object.entries(filter.labels ?? {}).flatMap(([name, value]) =>
       name === label?.[0]
@@ -58,7 +62,7 @@ const page = (
       })}`
     : sql`${table("runs")} AS found`
   return sql<RunRowRecord>`SELECT ${sql.csv(listed)} FROM ${runs}
-    WHERE ${sql.and(conditions)} ORDER BY ${key} DESC LIMIT ${filter.limit}`
+    WHERE ${sql.and(conditions)} ORDER BY ${sql.literal(leading ? `${leading} DESC,` : "")} ${key} DESC LIMIT ${filter.limit}`
 }
 
 /** The rows of `entries` that give runs a label. */
@@ -108,8 +112,8 @@ export const listRuns = Effect.fnUntraced(function* (
   const byId = idPrefix ? yield* isRare(idPrefix) : false
   const [label] = byId ? [] : yield* rarestFirst(dialect, Object.entries(filter.labels ?? {}))
   const pageOf = Effect.fnUntraced(function* (status: Status | undefined) {
-    const leads = label !== undefined && !(yield* hasFewRuns(dialect, status))
-    return [String(status), page(dialect, filter, status, byId, leads ? label : undefined)] as const
+    const isByLabel = label !== undefined && !(yield* hasFewRuns(dialect, status))
+    return [String(status), page(dialect, filter, status, byId, isByLabel ? label : undefined)] as const
   })
   const pages = yield* dialect.read(Object.fromEntries(yield* Effect.forEach(statuses, pageOf)))
   return newestOf(Object.values(pages), limit).map(toRun)

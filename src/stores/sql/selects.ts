@@ -38,6 +38,16 @@ export const textColumn: Columns<string> = { text: text((value) => value) }
 export const texts = <Values>(dialect: Dialect, values: Given<string, Values>): Fragment =>
   rowsAsSelect(dialect, textColumn, values)
 
+/**
+ * Says that the first column of an index has a value, for a query that is ordered as that index is. After a plain `=`,
+ * PostgreSQL drops the column from the order, and may then scan another index.
+ */
+export const leads = ({ sql }: Dialect, column: string, value: string): Fragment =>
+  sql.onDialectOrElse({
+    pg: () => sql`${sql.literal(column)} = ANY (ARRAY[CAST(${value} AS text)])`,
+    orElse: () => sql`${sql.literal(column)} = ${value}`
+  })
+
 /** The distinct, non-empty values of an indexed column, as a SELECT of `name`. Each value costs one index seek. */
 export const distinct = ({ sql }: Dialect, column: Fragment, rows: Fragment): Fragment => {
   const after = (name: string): Fragment =>
