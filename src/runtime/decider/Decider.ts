@@ -83,7 +83,10 @@ export class Decider implements StepContext, ReceiverContext {
   constructor(options: DeciderOptions) {
     this.#options = options
     this.sandbox = new Sandbox(options.onHalt, (cause) => this.failures.track(cause), options.maxBlock)
-    this.published = new Published(options.labels, { workflow: options.code.definition.name, run: options.runId })
+    this.published = new Published(options.labels, Context.get(options.telemetry, References.CurrentLogAnnotations), {
+      workflow: options.code.definition.name,
+      run: options.runId
+    })
   }
 
   /** Starts the body, at `startAt` if that is later. */
@@ -269,10 +272,7 @@ export class Decider implements StepContext, ReceiverContext {
       shouldContinueAsNew: () => this.#shouldContinueAsNew(),
       continueAsNew: (payload) => this.#continueAsNew(payload)
     })
-    Object.assign(published.ofLogs, {
-      ...Context.get(telemetry, References.CurrentLogAnnotations),
-      ...published.ofLogs
-    })
+
     const services = this.sandbox
       .services(telemetry, this.forks)
       .set(Clock.Clock.key, clock)

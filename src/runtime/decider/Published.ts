@@ -1,7 +1,7 @@
 import type * as Schema from "effect/Schema"
 import { isSameData } from "../../internal/roundTrip.ts"
 import type { Outcome, SignalMessage } from "../model/history.ts"
-import { type Labels, noLabels } from "../model/labels.ts"
+import type { Labels } from "../model/labels.ts"
 
 /** The answer to the request that came as this signal. */
 export interface Answer extends Pick<SignalMessage, "signal" | "key"> {
@@ -21,17 +21,19 @@ export interface News {
  */
 export class Published {
   /** The annotations of the body's logs and spans, which change with its labels. */
-  readonly ofLogs: Record<string, unknown> = {}
-  readonly ofSpans: Record<string, unknown> = {}
-  #labels: Labels = noLabels
+  readonly ofLogs: Record<string, unknown>
+  readonly ofSpans: Record<string, unknown>
+  #labels: Labels
   #hasNewLabels = false
   #states: Map<string, Schema.Json> | undefined
   readonly #own: Readonly<Record<string, string>>
 
-  /** `own` annotates its logs, whatever its labels are. */
-  constructor(labels: Labels, own: Readonly<Record<string, string>>) {
+  /** In its logs, labels go before the annotations `ofWorker`, and its `own` before both. */
+  constructor(labels: Labels, ofWorker: Readonly<Record<string, unknown>>, own: Readonly<Record<string, string>>) {
     this.#own = own
-    this.#use(labels)
+    this.#labels = labels
+    this.ofLogs = { ...ofWorker, ...labels, ...own }
+    this.ofSpans = { ...labels }
   }
 
   get labels(): Labels {
@@ -40,7 +42,9 @@ export class Published {
 
   setLabels(labels: Labels): void {
     this.#hasNewLabels ||= !isSameData(labels, this.#labels)
-    this.#use(labels)
+    this.#labels = labels
+    Object.assign(this.ofLogs, labels, this.#own)
+    Object.assign(this.ofSpans, labels)
   }
 
   /** The value is copied, because the body may change it before it is stored. */
@@ -55,11 +59,5 @@ export class Published {
     const labels = this.#hasNewLabels ? this.#labels : before?.labels
     ;[this.#states, this.#hasNewLabels] = [undefined, false]
     return { states, labels }
-  }
-
-  #use(labels: Labels): void {
-    this.#labels = labels
-    Object.assign(this.ofLogs, labels, this.#own)
-    Object.assign(this.ofSpans, labels)
   }
 }

@@ -61,14 +61,14 @@ export class Attempts {
   }
 
   /**
-   * Runs a task that is stored as started and has a slot. It is handed back if it cannot be decrypted, if the lease has lapsed since `term`, or if
-   * the store's answer came so late that others could take it for timed out before this worker does.
+   * Runs a task that is stored as started and has a slot. It is handed back if it cannot be decrypted, if the lease has
+   * lapsed since `term`, or if the store's answer came so late that others could take it for timed out before this worker does.
    */
   start(task: TaskRow, term: number, known?: TaskSpec): void {
     const { backend, identity, lease, slots } = this.#worker
     const at = backend.clock.currentTimeMillisUnsafe()
     const held = this.hold(task)
-    const unreadable = whySealed(task.spec)?.message
+    const unreadable = known ? undefined : whySealed(task.spec)?.message
     const isInTime = lease.holds(term) && at - task.startedAt! < interruptGrace
     if (!this.#worker.isStopping && isInTime && !task.cancelled && unreadable === undefined)
       return this.#perform(task, held, known, at)
