@@ -1,6 +1,6 @@
-// Copies a URL to an SFTP server of your own. Both legs are retried, and resume where they broke off.
+// Copies a URL to an SFTP server of your own. It needs no disk, and a retry resumes where it broke off.
 import { NodeRuntime, NodeServices } from "@effect/platform-node"
-import { Console, Effect, FileSystem, Layer } from "effect"
+import { Console, Effect, Layer } from "effect"
 import { Activity, RestClient, Sftp } from "effect-pulse"
 import * as NodeSftp from "effect-pulse/NodeSftp"
 import { FetchHttpClient } from "effect/http"
@@ -16,13 +16,11 @@ const Web = RestClient.make("web")
 const Server = Sftp.make("server")
 
 const copy = Effect.gen(function* () {
-  const file = `${yield* FileSystem.FileSystem.use((fs) => fs.makeTempDirectoryScoped())}/download`
-  yield* Web.download(url, { to: file })
-  const { bytes } = yield* Server.upload({ from: file, to: path })
+  const { bytes } = yield* Server.upload({ from: Web.file(url), to: path })
   yield* Console.log(`Delivered ${bytes} bytes to ${path}`)
 })
 
-Effect.scoped(copy).pipe(
+copy.pipe(
   Effect.provide(
     Activity.layerLocal([RestClient.implement(Web), NodeSftp.implement(Server, login)]).pipe(
       Layer.provideMerge([FetchHttpClient.layer, NodeServices.layer])

@@ -84,7 +84,7 @@ function unpackFromDebian({ description, packages, program }, prefix) {
     'for folder in "$root"/lib/*-linux-* "$root"/usr/lib/*-linux-*; do',
     '  export LD_LIBRARY_PATH="$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"',
     "done",
-    `exec "$root/usr/sbin/${program}" "$@"\n`
+    `exec "$root/usr/${existsSync(join(root, "usr", "sbin", program)) ? "sbin" : "bin"}/${program}" "$@"\n`
   ]
   writeFileSync(join(prefix, "bin", program), launcher.join("\n"), { mode: 0o755 })
 }
@@ -140,6 +140,21 @@ const tools = {
     description: "PgBouncer",
     isPresent: () => capture("pgbouncer", ["--version"]).status === 0
   },
+  tinyproxy: {
+    from: debian,
+    packages: ["tinyproxy-bin"],
+    program: "tinyproxy",
+    description: "Tinyproxy",
+    isPresent: () => capture("tinyproxy", ["-v"]).status === 0
+  },
+  puttygen: {
+    from: debian,
+    packages: ["putty-tools"],
+    program: "puttygen",
+    description: "PuTTY's puttygen (on Debian: apt-get install putty-tools)",
+    isPresent: () => capture("puttygen", ["--version"]).status === 0
+  },
+  gnupg: { spec: "gnupg", description: "GnuPG's gpg", isPresent: () => ["gpg", "gpg-agent", "gpgconf"].every(which) },
   temporal: {
     spec: "temporalio-cli",
     description: "Temporal's command, temporal",

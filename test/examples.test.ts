@@ -65,7 +65,7 @@ it("copies a URL to an SFTP server", async () => {
 
 it("mirrors a folder, and then only what has changed", async () => {
   const [remote, local] = [folderWith({ a: noise(1_000_000), "sub/b": "b" }), folderWith()]
-  expect(await example("mirror", sftpUrl(remote), local)).toEqual(printing(/#\] 100%\nFetched 2 of 2/))
+  expect(await example("mirror", sftpUrl(remote), local)).toEqual(printing(/#\] 100%.*\nFetched 2 of 2/))
   writeFileSync(`${remote}/sub/b`, "changed")
   expect(await example("mirror", sftpUrl(remote), local)).toEqual(printing(/Fetched 1 of 2/))
   expect(readFileSync(`${local}/sub/b`, "utf8")).toBe("changed")

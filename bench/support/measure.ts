@@ -10,9 +10,9 @@ export const seconds = async (work) => {
 }
 
 /** Runs the contenders in turn, starting with another each round, after one round to warm up. Gives their medians. */
-export const interleaved = async (contenders, rounds) => {
+export const interleaved = async (contenders, rounds, { warmUp = true } = {}) => {
   const entries = Object.entries(contenders).map(([name, measure]) => ({ name, measure, values: [] }))
-  for (let round = -1; round < rounds; round++) {
+  for (let round = warmUp ? -1 : 0; round < rounds; round++) {
     for (const index of entries.keys()) {
       const { measure, values } = entries[(index + round + 1) % entries.length]
       const value = await measure()

@@ -8,29 +8,44 @@ import ssh2 from "ssh2"
 import * as NodeSftp from "../../dist/activities/sftp/NodeSftp.js"
 import { Activity, Sftp } from "../../dist/index.js"
 
-const Server = Sftp.make("server")
+const [Server, Other] = [Sftp.make("server"), Sftp.make("other")]
+
+const calls = {
+  upload: Server.upload,
+  download: Server.download,
+  copy: ({ from, to }) => Server.upload({ from: Other.file(from), to }),
+  streams: ({ from, to }) => Server.writeStream({ path: to, content: Other.stream({ path: from }) })
+}
+
+const withServers = ({ keyPath: _, ...login }, effect) => {
+  const handlers = [Server, Other].map((client) => NodeSftp.implement(client, login))
+  return Effect.runPromise(Effect.provide(effect, Layer.provide(Activity.layerLocal(handlers), NodeServices.layer)))
+}
+
+const runSftp = async ({ host, keyPath, port, username }, commands) => {
+  const options = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"].flatMap((option) => [
+    "-o",
+    option
+  ])
+  const sftp = spawn(
+    "sftp",
+    ["-q", "-F", "/dev/null", ...options, "-i", keyPath, "-P", port, "-b", "-", `${username}@${host}`],
+    { stdio: ["pipe", "ignore", "inherit"] }
+  )
+  sftp.stdin.end(commands)
+  const [code] = await once(sftp, "exit")
+  if (code !== 0) throw new Error(`sftp ended with ${code}`)
+}
 
 export const movers = {
-  "effect-pulse": ({ keyPath: _, ...login }, direction, pairs) =>
-    Effect.forEach(pairs, ([from, to]) => Server[direction]({ from, to, overwrite: true }), { discard: true }).pipe(
-      Effect.provide(Layer.provide(Activity.layerLocal([NodeSftp.implement(Server, login)]), NodeServices.layer)),
-      Effect.runPromise
+  "effect-pulse": (login, direction, pairs) =>
+    withServers(
+      login,
+      Effect.forEach(pairs, ([from, to]) => calls[direction]({ from, to }), { discard: true })
     ),
 
-  async "OpenSSH sftp"({ host, keyPath, port, username }, direction, pairs) {
-    const options = ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=ERROR"].flatMap((option) => [
-      "-o",
-      option
-    ])
-    const sftp = spawn(
-      "sftp",
-      ["-q", "-F", "/dev/null", ...options, "-i", keyPath, "-P", port, "-b", "-", `${username}@${host}`],
-      { stdio: ["pipe", "ignore", "inherit"] }
-    )
-    sftp.stdin.end(pairs.map(([from, to]) => `${direction === "upload" ? "put" : "get"} ${from} ${to}\n`).join(""))
-    const [code] = await once(sftp, "exit")
-    if (code !== 0) throw new Error(`sftp ended with ${code}`)
-  },
+  "OpenSSH sftp": (login, direction, pairs) =>
+    runSftp(login, pairs.map(([from, to]) => `${direction === "upload" ? "put" : "get"} ${from} ${to}\n`).join("")),
 
   async "ssh2 fastPut / fastGet"({ host, port, privateKey, username }, direction, pairs) {
     const client = new ssh2.Client().connect({ host, port, username, privateKey }).setNoDelay(true)
@@ -40,4 +55,11 @@ export const movers = {
     for (const [from, to] of pairs) await move(from, to)
     client.end()
   }
+}
+
+/** Each copies the files of one folder into another. */
+export const folderMovers = {
+  "effect-pulse": (login, direction, from, to) => withServers(login, Server[`${direction}Folder`]({ from, to })),
+  "OpenSSH sftp": (login, direction, from, to) =>
+    runSftp(login, `${direction === "upload" ? "put" : "get"} -r ${from} ${to}\n`)
 }

@@ -19,9 +19,14 @@ export const uniqueId = (context: Context.Context<never>, rank = draw(context, 6
   return `${time}-7${order.slice(0, 3)}-8${order.slice(3)}-${hex(draw(context, 12), 12)}`
 }
 
-/** Sixteen hex digits that stand for a text in a name. Not for security. */
-export const shortHash = (text: string): string =>
-  Hex.encode(Digest.md5.implementation!(new TextEncoder().encode(text))).slice(0, 16)
+const encoder = new TextEncoder()
+
+/** Sixteen bytes that stand for a text or for bytes. Not for security. */
+export const digestOf = (data: string | Uint8Array): Uint8Array =>
+  Digest.md5.implementation!(typeof data === "string" ? encoder.encode(data) : data)
+
+/** Sixteen hex digits that stand for them in a name. */
+export const shortHash = (data: string | Uint8Array): string => Hex.encode(digestOf(data)).slice(0, 16)
 
 /** Sorts before every id that was made at or after a time, and after every earlier one. */
 export const idsFrom = (millis: number): string => {

@@ -10,6 +10,7 @@ import * as Schema from "effect/Schema"
 import { checkName } from "../internal/checks.ts"
 import { isSameData } from "../internal/roundTrip.ts"
 import { messageOf, oneLine } from "../internal/text.ts"
+import { runOptionsOf } from "./contract/requests.ts"
 import type { Engine } from "./contract/service.ts"
 import { requestOf, toStoredStart } from "./contract/storedStart.ts"
 import { engineTime } from "./contract/time.ts"
@@ -22,6 +23,7 @@ import { checkPrecedence } from "./model/precedence.ts"
 import type { StartRequest } from "./model/Starter.ts"
 import { type StoreError, WorkflowError } from "./model/WorkflowError.ts"
 import * as Runs from "./Runs.ts"
+import { atStartup } from "./schedules/startup.ts"
 import { builtInTicker, makeTicker, Ordered, prefix } from "./schedules/ticker.ts"
 import { runsOf, tickId, triggeredId } from "./schedules/ticks.ts"
 import type * as Workflow from "./Workflow.ts"
@@ -79,14 +81,6 @@ const toPlan = <Payload>(name: string, options: Timing<Payload>): CronPlan => {
   return plan
 }
 
-const runOptionsOf = ({ fairness, labels, priority, taskList, timeout }: Workflow.RunOptions): Workflow.RunOptions => ({
-  taskList,
-  timeout,
-  priority,
-  fairness,
-  labels
-})
-
 const invalid = (name: string, message: string): WorkflowError =>
   new WorkflowError({ id: prefix + oneLine(String(name)), reason: { _tag: "Invalid", message } })
 
@@ -115,14 +109,11 @@ export const make = <Payload>(name: string, options: Options<Payload>): Handler 
     () => (id, tick) => options.workflow.start(options.payload?.(tick) as Payload, { id, ...runOptionsOf(options) })
   )
   const onStart = Effect.fnUntraced(function* (taskList: string) {
+    yield* install(name, { plan, tick: tickAfter(plan, yield* engineTime) }, taskList)
     const doubt = abbreviationProblem(plan.timeZone)
     if (doubt !== undefined) yield* Effect.logWarning(`Schedule "${name}": ${doubt}`)
-    yield* Effect.retry(
-      Effect.flatMap(engineTime, (now) => install(name, { plan, tick: tickAfter(plan, now) }, taskList)),
-      { while: ({ reason }) => reason._tag === "StoreFailed", schedule: Schedule.spaced("100 millis") }
-    )
-  }, Effect.orDie)
-  return combine(Effect.succeed([...handlers, { build: Effect.succeed([{ onStart }]) }]))
+  })
+  return combine(Effect.succeed([...handlers, atStartup(onStart)]))
 }
 
 const stateOf = Effect.fnUntraced(function* (name: string) {

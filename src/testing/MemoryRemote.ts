@@ -120,6 +120,9 @@ export class MemoryRemote implements Remote {
       this.get(path) ? refuse("FILE_EXISTS", path, "is a file") : Effect.sync(() => this.put(path, undefined, now))
     )
 
+  readonly setModifiedAt: Remote["setModifiedAt"] = (path, modifiedAt) =>
+    Effect.sync(() => void Object.assign(this.#nodes.get(normalise(path)) ?? {}, { modifiedAt }))
+
   readonly entries: Remote["entries"] = (path) =>
     Stream.suspend(() =>
       this.#nodes.has(normalise(path)) && !this.get(path)

@@ -1,14 +1,18 @@
 /** Stands in for an HTTP API. Only the socket is left out: statuses, Schemas and retries work as they do for real. */
+import * as Bytes from "effect/Bytes"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import { HttpClientError, TransportError } from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import * as HttpClientResponse from "effect/http/HttpClientResponse"
+import * as Stream from "effect/Stream"
+import { openConnection } from "../activities/rest/connection.ts"
 import { handlersOf } from "../activities/rest/handlers.ts"
 import { parseJson, toJsonNumber } from "../activities/rest/integers.ts"
 import { isJson, parseMediaType } from "../activities/rest/mediaType.ts"
 import type { RestClient } from "../activities/rest/RestClient.ts"
+import { makeTransport } from "../activities/rest/transport.ts"
 import { CurrentAttempt } from "../runtime/model/attempt.ts"
 import { combine, type Handler } from "../runtime/model/handler.ts"
 
@@ -21,10 +25,12 @@ export interface Request {
   readonly query: Readonly<Record<string, string>>
   readonly url: URL
   readonly headers: Readonly<Record<string, string>>
-  /** Parsed if it is JSON, bytes if it was sent as bytes, and otherwise text. */
+  /** Parsed if it is JSON, bytes if it was sent as bytes or from a `file`, and otherwise text. */
   readonly body: unknown
   /** The number of the attempt that sent it, from 1. */
   readonly attempt: number
+  /** Present if the call was made through `for(tenant)`. */
+  readonly tenant?: string
 }
 
 /** An answer, or a failure of the network such as `{ error: "ECONNRESET" }`. */
@@ -38,7 +44,15 @@ export type Reply =
     }
   | { readonly error: string }
 
-const bodyOf = ({ body, headers }: HttpClientRequest): unknown => {
+const bodyOf = (request: HttpClientRequest): Effect.Effect<unknown, HttpClientError> =>
+  request.body._tag === "Stream"
+    ? Effect.mapBoth(Stream.runCollect(request.body.stream), {
+        onSuccess: (chunks) => Bytes.concat(chunks),
+        onFailure: (cause) => new HttpClientError({ reason: new TransportError({ request, cause }) })
+      })
+    : Effect.succeed(parsedBodyOf(request))
+
+const parsedBodyOf = ({ body, headers }: HttpClientRequest): unknown => {
   if (body._tag !== "Uint8Array") return undefined
   const type = headers["content-type"] ?? ""
   if (type === "application/octet-stream") return body.body
@@ -88,18 +102,23 @@ const toResponse = (
  * ```
  */
 export const implement = (client: RestClient, answer: (request: Request) => Reply | Effect.Effect<Reply>): Handler => {
-  const server = HttpClient.make((request, url, _, fiber) => {
-    const reply = answer({
-      method: request.method,
-      path: url.pathname,
-      query: Object.fromEntries(url.searchParams),
-      url,
-      headers: Object.fromEntries(Object.entries(request.headers)),
-      body: bodyOf(request),
-      attempt: Context.getUnsafe(fiber.context, CurrentAttempt).number
-    })
-    return Effect.flatMap(Effect.isEffect(reply) ? reply : Effect.succeed(reply), (given) => toResponse(request, given))
-  })
-  const handlers = handlersOf(client.name, { baseUrl: "http://api.test" })
-  return combine(Effect.orDie(Effect.provideService(handlers, HttpClient.HttpClient, server)))
+  const serverFor = (tenant: string | undefined): HttpClient.HttpClient =>
+    HttpClient.make(
+      Effect.fnUntraced(function* (request, url, _, fiber) {
+        const reply = answer({
+          method: request.method,
+          path: url.pathname,
+          query: Object.fromEntries(url.searchParams),
+          url,
+          headers: Object.fromEntries(Object.entries(request.headers)),
+          body: yield* bodyOf(request),
+          attempt: Context.getUnsafe(fiber.context, CurrentAttempt).number,
+          ...(tenant !== undefined && { tenant })
+        })
+        return yield* toResponse(request, Effect.isEffect(reply) ? yield* reply : reply)
+      })
+    )
+  const connect = (tenant: string | undefined) =>
+    openConnection({ baseUrl: "http://api.test" }, () => Effect.succeed(makeTransport(serverFor(tenant))))
+  return combine(Effect.succeed(handlersOf(client.name, (tenant, work) => Effect.flatMap(connect(tenant), work))))
 }

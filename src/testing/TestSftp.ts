@@ -2,6 +2,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { bytesOf, toContent } from "../activities/content.ts"
+import { makeEndpoints } from "../activities/endpoints.ts"
 import { handlersOf } from "../activities/sftp/handlers.ts"
 import type { Connect } from "../activities/sftp/remote.ts"
 import type { Sftp } from "../activities/sftp/Sftp.ts"
@@ -10,7 +11,10 @@ import type { Category } from "../policy/category.ts"
 import { combine, type Handler } from "../runtime/model/handler.ts"
 import { MemoryRemote } from "./MemoryRemote.ts"
 
-/** What a call does on the server. `exists` and `waitFor` are `stat`. */
+/**
+ * What a call does on the server. `exists` is `stat`, and so is `waitFor`, or `list` with a pattern. An `upload` from another
+ * client's `file` is `copy` here and `read` there. A watch does `scan`, and then `putAway` for each file.
+ */
 export type Operation =
   | "read"
   | "write"
@@ -21,6 +25,13 @@ export type Operation =
   | "remove"
   | "rename"
   | "makeDirectory"
+  | "stream"
+  | "writeStream"
+  | "copy"
+  | "uploadFolder"
+  | "downloadFolder"
+  | "scan"
+  | "putAway"
 
 /** How attempts are to fail. By default, the next one loses its connection. */
 export interface Failure {
@@ -36,7 +47,7 @@ export interface Failure {
 
 /** One fake server. */
 export interface TestSftp {
-  /** The handler for a client. */
+  /** The handler for a client. It serves every tenant alike. */
   readonly implement: (client: Sftp) => Handler
   /** Puts a file there, with its folders. A path that ends in a slash makes a folder. */
   readonly put: (path: string, content: string | Uint8Array) => void
@@ -48,6 +59,8 @@ export interface TestSftp {
   /** Makes the next attempts fail. Several calls queue up. */
   readonly failNext: (failure?: Failure) => void
 }
+
+const connections = new WeakMap<TestSftp, Connect>()
 
 /**
  * Makes a server with these files. As on a real one, a folder must exist before a file can go in: give `"/in/": ""`.
@@ -71,6 +84,8 @@ export const make = (files: Readonly<Record<string, string | Uint8Array>> = {}):
   const failures: Array<Failure & { left: number }> = []
   let clock: Clock.Clock | undefined
 
+  const takeClock = Clock.clockWith((current) => Effect.succeed((clock = current)))
+
   const put: TestSftp["put"] = (path, content) =>
     remote.put(
       path,
@@ -79,7 +94,7 @@ export const make = (files: Readonly<Record<string, string | Uint8Array>> = {}):
     )
   for (const [path, content] of Object.entries(files)) put(path, content)
 
-  const connect: Connect = (_, operation) =>
+  const connect: Connect = ({ operation }) =>
     Effect.suspend(() => {
       const failure = failures.find((each) => each.left > 0 && (each.operation ?? operation) === operation)
       if (failure === undefined) return Effect.succeed(remote)
@@ -88,18 +103,32 @@ export const make = (files: Readonly<Record<string, string | Uint8Array>> = {}):
       return hang ? Effect.never : new FileError({ category, code, message: `The test made this ${operation} fail.` })
     })
 
-  return {
-    implement: (client) =>
-      combine(
-        Clock.clockWith((current) => {
-          clock = current
-          return Effect.succeed(handlersOf(client.name, connect, undefined))
-        })
-      ),
+  const server: TestSftp = {
+    implement: (client) => combine(Effect.as(takeClock, handlersOf(client.name, connect))),
     put,
     text: (path) => remote.get(path) && new TextDecoder().decode(remote.get(path)),
     bytes: (path) => remote.get(path),
     paths: () => remote.files.map(([path]) => path).sort(),
     failNext: (failure = {}) => void failures.push({ ...failure, left: failure.times ?? 1 })
   }
+  connections.set(server, (loan) => Effect.andThen(takeClock, connect(loan)))
+  return server
+}
+
+/** The handler for a client whose tenants have servers of their own. As for real, each call must name its tenant. */
+export const implement = (client: Sftp, serverOf: (tenant: string) => TestSftp): Handler => {
+  const open = ({ server }: { server: TestSftp }): Effect.Effect<Connect> => Effect.succeed(connections.get(server)!)
+  const endpoints = makeEndpoints<{ server: TestSftp }, Connect, FileError, never, never, never>(
+    (tenant) => ({ server: serverOf(tenant) }),
+    {
+      client: client.name,
+      open,
+      toError: (problem) => new FileError(problem)
+    }
+  )
+  return combine<never, never, never>(
+    Effect.map(Effect.orDie(endpoints), (withServer) =>
+      handlersOf(client.name, (loan) => withServer(loan.tenant, (connect) => connect(loan)))
+    )
+  )
 }

@@ -8,7 +8,7 @@ import { Effect, Layer, Schema } from "effect"
 import { RetryPolicy } from "effect-pulse"
 import { FetchHttpClient } from "effect/http"
 import { TestEngine, TestRest } from "effect-pulse/testing"
-import { Api, failureOf, withApi } from "../support/clients.ts"
+import { Api, failureOf, withApi, withNodeApi } from "../support/clients.ts"
 import { folderWith, hash } from "../support/files.ts"
 import { httpServer } from "../support/sockets.ts"
 import { recordLogs } from "../support/world.ts"
@@ -19,7 +19,8 @@ const clients = {
   fetch: FetchHttpClient.layer,
   "undici's fetch": withFetch(Undici.fetch),
   "node:http": NodeHttpClient.layerNodeHttp,
-  undici: NodeHttpClient.layerUndici
+  undici: NodeHttpClient.layerUndici,
+  NodeRest: Layer.empty
 }
 
 const csv = Buffer.from(Array.from({ length: 30_000 }, (_, row) => `${row},${(row * 7919) % 10_007}\n`).join(""))
@@ -57,7 +58,7 @@ describe.each(Object.keys(clients))("with %s", (client) => {
     const server = await httpServer((response, request, count) =>
       answers[Math.min(count, answers.length) - 1](response, request)
     )
-    const outcome = await withApi(
+    const outcome = await (client === "NodeRest" ? withNodeApi : withApi)(
       { baseUrl: server.url },
       effect,
       Layer.merge(clients[client], NodeServices.layer)
@@ -182,11 +183,14 @@ describe.each(Object.keys(clients))("with %s", (client) => {
   })
 })
 
-it("does not take a reset for the end of a reply that has no length", async () => {
+it.each([
+  ["fetch", withApi],
+  ["NodeRest", withNodeApi]
+])("does not take a reset for the end of a reply that has no length, with %s", async (_, run) => {
   const server = await httpServer((_, { socket }) => socket.write("HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nabc"))
   const onProgress = ({ bytes }) => void (bytes === 3 && server.requests[0].socket.resetAndDestroy())
   const call = Api.download("/", { to: `${folderWith()}/file`, retry: RetryPolicy.none })
-  expect((await failureOf(withApi({ baseUrl: server.url, onProgress }, call))).code).toBe("ECONNRESET")
+  expect((await failureOf(run({ baseUrl: server.url, onProgress }, call))).code).toBe("ECONNRESET")
 })
 
 describe("a media type", () => {

@@ -2,6 +2,7 @@
 import { NodeServices } from "@effect/platform-node"
 import { Effect, Layer } from "effect"
 import { Activity, RestClient, Sftp } from "effect-pulse"
+import * as NodeRest from "effect-pulse/NodeRest"
 import * as NodeSftp from "effect-pulse/NodeSftp"
 import { FetchHttpClient } from "effect/http"
 import { exactly } from "./world.ts"
@@ -9,18 +10,21 @@ import { exactly } from "./world.ts"
 export const Api = RestClient.make("api", { retry: exactly(0) })
 export const Bank = Sftp.make("bank", { retry: exactly(0) })
 
+export const Partner = Sftp.make("partner", { retry: exactly(0) })
+
 export const platform = Layer.merge(FetchHttpClient.layer, NodeServices.layer)
 
-const run = (handler, effect, layer = platform) =>
+export const withHandlers = (handlers, effect, layer = platform) =>
   Effect.runPromise(
     Effect.provide(
       Effect.isEffect(effect) ? effect : Effect.gen(effect),
-      Layer.provide(Activity.layerLocal([handler]), layer)
+      Layer.provide(Activity.layerLocal(handlers), layer)
     )
   )
 
-export const withApi = (options, effect, layer) => run(RestClient.implement(Api, options), effect, layer)
-export const withBank = (options, effect) => run(NodeSftp.implement(Bank, options), effect)
+export const withApi = (options, effect, layer) => withHandlers([RestClient.implement(Api, options)], effect, layer)
+export const withNodeApi = (options, effect) => withHandlers([NodeRest.implement(Api, options)], effect)
+export const withBank = (options, effect) => withHandlers([NodeSftp.implement(Bank, options)], effect)
 
 /** The error that a promise rejects with. */
 export const failureOf = (promise) =>

@@ -4,32 +4,52 @@
  */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type * as HttpClient from "effect/http/HttpClient"
+import * as HttpClient from "effect/http/HttpClient"
+import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
+import type * as Stream from "effect/Stream"
 import type { Executor } from "../../runtime/model/activity.ts"
 import type { ActivityError } from "../../runtime/model/ActivityError.ts"
 import { CurrentRun } from "../../runtime/model/CurrentRun.ts"
 import type { CallOptions } from "../../runtime/model/definition.ts"
-import { combine, type Configured, configured, type Handler } from "../../runtime/model/handler.ts"
+import type { Handler } from "../../runtime/model/handler.ts"
 import type { RestError } from "../../runtime/model/ServiceErrors.ts"
+import type { OptionsSource } from "../endpoints.ts"
+import { forTenant } from "../tenants.ts"
 import { discarding, toDestination, type Transferred } from "../transfer/calls.ts"
-import { definitionsOf, type Request, type StoredReply, type Verb, verbs } from "./definitions.ts"
-import { handlersOf } from "./handlers.ts"
+import type { FileAddress, RemoteFile } from "../transfer/RemoteFile.ts"
+import { openConnection } from "./connection.ts"
+import { type Definitions, definitionsOf, type Request, type StoredReply, type Verb, verbs } from "./definitions.ts"
+import { implementWith } from "./handlers.ts"
 import { checking } from "./invalid.ts"
-import type { DownloadOptions, VerbOptions } from "./options.ts"
+import type { DownloadOptions, Page, PagesOptions, RequestOptions, VerbOptions } from "./options.ts"
+import { pages } from "./pages.ts"
 import { hasLargeInteger, type Reply, toReply } from "./reply.ts"
 import { labelOf, toRequest } from "./request.ts"
 import type { Options } from "./server.ts"
+import { makeTransport } from "./transport.ts"
 import type { Caller } from "./values.ts"
 
 export { RestError } from "../../runtime/model/ServiceErrors.ts"
+export type { OptionsSource } from "../endpoints.ts"
 export type { Secret } from "../secret.ts"
 export type { DeliveryOptions, Transferred } from "../transfer/calls.ts"
 export type { Progress } from "../transfer/deliver.ts"
+export type { FileAddress, RemoteFile } from "../transfer/RemoteFile.ts"
 export type { OnProgress } from "../transfer/Transfer.ts"
 export type { Auth, OAuth2 } from "./auth.ts"
 export type { Verb } from "./definitions.ts"
-export type { DownloadOptions, Fields, FilePart, RequestOptions, Value, VerbOptions } from "./options.ts"
+export type {
+  DownloadOptions,
+  Fields,
+  FilePart,
+  NextPage,
+  Page,
+  PagesOptions,
+  RequestOptions,
+  Value,
+  VerbOptions
+} from "./options.ts"
 export type { Reply } from "./reply.ts"
 export type { Options } from "./server.ts"
 
@@ -53,6 +73,31 @@ export interface RestClient extends Readonly<Record<Verb, Method>> {
   readonly name: string
   /** Streams a reply of any size to a file. A retry resumes, if the server confirms that the resource is unchanged. */
   readonly download: (url: string, options: DownloadOptions) => Call<Transferred>
+  /** The same activities for one tenant, whose options the handler looks up. Only the key is stored. */
+  readonly for: (tenant: string) => RestClient
+  /** Names the reply to a GET, for another client's `upload` or `put`. */
+  readonly file: (
+    url: string,
+    options?: Pick<RequestOptions, "path" | "query" | "headers" | "statuses">
+  ) => RemoteFile<RestError>
+  /**
+   * Gets one page after another. Each is a call of `get`.
+   *
+   * @example
+   * ```ts
+   * import { Schema, Stream } from "effect"
+   * import { RestClient } from "effect-pulse"
+   *
+   * const schema = Schema.Array(Schema.Struct({ id: Schema.Int }))
+   * const orders = RestClient.make("shop")
+   *   .pages("/orders", { schema, next: "link", retry: { maxAttempts: 5 } })
+   *   .pipe(Stream.flatMap(({ body }) => Stream.fromArray(body)))
+   * ```
+   */
+  readonly pages: <A = unknown>(
+    url: string,
+    options: PagesOptions<A>
+  ) => Stream.Stream<Page<A>, RestError | ActivityError, Executor>
 }
 
 type Prepare = (verb: Verb, url: string, options: VerbOptions) => Effect.Effect<Request, RestError>
@@ -84,6 +129,66 @@ const isRounded = ({ body, exact }: StoredReply, context: Context.Context<never>
   return run !== undefined && hasLargeInteger(body) && run.roundsIntegers()
 }
 
+const read = (
+  verb: Verb,
+  request: Request,
+  stored: StoredReply,
+  options: VerbOptions
+): Effect.Effect<Reply<unknown>, RestError> =>
+  Effect.withFiber((fiber) => toReply(labelOf(verb, request), stored, options, isRounded(stored, fiber.context)))
+
+const clientOf = (
+  name: string,
+  activities: Definitions,
+  prepare: Prepare,
+  whose: { tenant?: string },
+  forOne: RestClient["for"]
+): RestClient => {
+  const send = (verb: Verb, request: Request, options: VerbOptions): Call<StoredReply> => {
+    const { file } = options
+    if (file === undefined) return activities[verb].execute(request, options)
+    const found = Predicate.hasProperty(file, "address") ? file.address : Effect.succeed(file)
+    return Effect.flatMap(found as Effect.Effect<FileAddress | string, RestError>, (file) =>
+      activities.upload.execute({ ...request, verb, file }, options)
+    )
+  }
+  const method =
+    (verb: Verb) =>
+    (url: string, options: VerbOptions = {}): Call<Reply<unknown>> =>
+      Effect.flatMap(prepare(verb, url, options), (request) =>
+        Effect.flatMap(send(verb, request, options), (stored) => read(verb, request, stored, options))
+      )
+  return {
+    name,
+    for: forOne,
+    ...(Object.fromEntries(verbs.map((verb) => [verb, method(verb)])) as Record<Verb, Method>),
+    download(url, options) {
+      const destination = toDestination(options.to, options)
+      return Effect.flatMap(prepare("get", url, options), (request) =>
+        activities.download.execute(
+          { request, destination },
+          options,
+          discarding(activities.discard, destination, options)
+        )
+      )
+    },
+    file: (url, options = {}) => ({
+      address: Effect.map(prepare("get", url, options), (request) => ({
+        client: name,
+        location: request as Schema.Json,
+        ...whose
+      }))
+    }),
+    pages(url, options) {
+      const get = (request: Request) =>
+        Effect.flatMap(activities.get.execute(request, options), (stored) =>
+          Effect.map(read("get", request, stored, options), (reply) => [reply, stored] as const)
+        )
+      return pages({ prepare: (...given) => prepare("get", ...given), get }, url, options)
+    }
+  }
+}
+
 /**
  * Defines the activities `name.get`, `name.post` and so on. `defaults` apply to all of them.
  *
@@ -98,37 +203,16 @@ const isRounded = ({ body, exact }: StoredReply, context: Context.Context<never>
  * ```
  */
 export const make = (name: string, defaults?: CallOptions): RestClient => {
-  const activities = definitionsOf(name, defaults)
-  const prepare = makePrepare(name)
-  const method =
-    (verb: Verb) =>
-    (url: string, options: VerbOptions = {}): Call<Reply<unknown>> =>
-      Effect.flatMap(prepare(verb, url, options), (request) =>
-        Effect.flatMap(activities[verb].execute(request, options), (stored) =>
-          Effect.withFiber((fiber) =>
-            toReply(labelOf(verb, request), stored, options, isRounded(stored, fiber.context))
-          )
-        )
-      )
-  return {
-    name,
-    ...(Object.fromEntries(verbs.map((verb) => [verb, method(verb)])) as Record<Verb, Method>),
-    download(url, options) {
-      const destination = toDestination(options.to, options)
-      return Effect.flatMap(prepare("get", url, options), (request) =>
-        activities.download.execute(
-          { request, destination },
-          options,
-          discarding(activities.discard, destination, options)
-        )
-      )
-    }
-  }
+  const [shared, prepare] = [definitionsOf(name, defaults), makePrepare(name)]
+  const forOne = (tenant: string): RestClient =>
+    clientOf(name, forTenant(shared, tenant, defaults), prepare, { tenant }, forOne)
+  return clientOf(name, shared, prepare, {}, forOne)
 }
 
 /**
- * The handler for a client. Its options may come from an Effect, such as a `Config`, and an invalid one fails the
- * worker's Layer. `download` and multipart bodies with a `file` also need a `FileSystem`.
+ * The handler for a client. Its options may come from an Effect, such as a `Config`, or from a function of the tenant.
+ * Both are read again after an authentication failure. An invalid one fails the worker's Layer, unless it is a tenant's.
+ * `download` and bodies with a `file` also need a `FileSystem`.
  *
  * @example
  * ```ts
@@ -141,6 +225,10 @@ export const make = (name: string, defaults?: CallOptions): RestClient => {
  */
 export const implement = <E = never, R = never>(
   client: RestClient,
-  options: Configured<Options, E, R> = {}
+  options: OptionsSource<Options, E, R> = {}
 ): Handler<NoInfer<E> | RestError, NoInfer<R> | HttpClient.HttpClient> =>
-  combine(Effect.flatMap(configured(options), (given) => handlersOf(client.name, given)))
+  implementWith(client.name, options, (given) =>
+    openConnection(given, () =>
+      Effect.map(given.client ? Effect.succeed(given.client) : HttpClient.HttpClient, makeTransport)
+    )
+  )

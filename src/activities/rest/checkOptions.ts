@@ -6,13 +6,13 @@ import { unknownOption } from "../options.ts"
 import { invalid } from "./invalid.ts"
 import type { Options } from "./server.ts"
 
-const known: Record<keyof Options, true> = {
+const common: Record<Exclude<keyof Options, "client">, true> = {
   baseUrl: true,
   auth: true,
   headers: true,
   query: true,
   idempotencyHeader: true,
-  client: true,
+
   onProgress: true
 }
 
@@ -55,13 +55,16 @@ const checkAuth = (auth: unknown): void => {
 }
 
 /** Throws a `RestError` on an option that would be ignored or misread. No message shows a credential. */
-export const checkOptions = (options: Options): void => {
+export const checkOptions = (options: Options, ownOptions: ReadonlyArray<string>): void => {
+  const known = { ...common, ...Object.fromEntries(ownOptions.map((name) => [name, true as const])) }
   const unknown = unknownOption(options, known)
   if (unknown !== undefined) {
     refuse(
       authKinds.includes(unknown)
         ? `${unknown} belongs in auth: { ${unknown}: … }.`
-        : `There is no option "${unknown}". The options are ${Object.keys(known).join(", ")}.`
+        : ["tls", "proxy"].includes(unknown)
+          ? `${unknown} is an option of NodeRest.implement.`
+          : `There is no option "${unknown}". The options are ${Object.keys(known).join(", ")}.`
     )
   }
   if (options.auth !== undefined) checkAuth(options.auth)

@@ -5,13 +5,10 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { type Dispatcher, hiddenEncoding, makeDispatcher } from "./dispatcher.ts"
 import type { ErrorContext } from "./response.ts"
-import { codingsOf, unpack } from "./unpack.ts"
+import { codingsOf, hasBody, unpack } from "./unpack.ts"
 
 /** Who has unpacked each response that came through `fetch` with a `Content-Encoding`. */
 const unpackedBy = new WeakMap<Response, "us" | "fetch">()
-
-const hasBody = (method: string | undefined, status: number): boolean =>
-  method !== "HEAD" && status >= 200 && status < 600 && ![204, 205, 304].includes(status)
 
 const toUnpacked = (
   body: ReadableStream<Uint8Array>,

@@ -1,5 +1,4 @@
 import * as Effect from "effect/Effect"
-import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Result from "effect/Result"
 import { oneLine } from "../../internal/text.ts"
 import { RestError } from "../../runtime/model/ServiceErrors.ts"
@@ -8,7 +7,7 @@ import { decodeText } from "./decodeText.ts"
 import type { Request } from "./definitions.ts"
 import { isBinary, isText, type MediaType, parseMediaType } from "./mediaType.ts"
 import { isSuccess } from "./reply.ts"
-import type { ErrorContext } from "./response.ts"
+import type { ErrorContext, RawReply } from "./response.ts"
 
 /**
  * Control characters that text never has. They reveal binary data, which decoding cannot: any bytes are valid Latin-1.
@@ -17,7 +16,7 @@ const binaryCharacter = /(?![\t\n\f\r])(?=\p{ASCII})\p{Cc}/u
 
 const notText = (
   { label }: ErrorContext,
-  { headers, status }: HttpClientResponse,
+  { headers, status }: RawReply,
   type: MediaType,
   error: unknown
 ): RestError => {
@@ -35,7 +34,7 @@ const notText = (
 /** Gives a body as exactly the text that was sent, or as bytes, or fails. No character is ever replaced. */
 export const decodeBody = (
   errorContext: ErrorContext,
-  response: HttpClientResponse,
+  response: RawReply,
   bytes: Uint8Array,
   as: Request["as"]
 ): Effect.Effect<Content | undefined, RestError> => {

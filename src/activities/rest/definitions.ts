@@ -4,8 +4,10 @@ import { defineActivity, type WithCleanup } from "../../runtime/model/activity.t
 import { type CallOptions, mergeOptions } from "../../runtime/model/definition.ts"
 import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { Content } from "../content.ts"
+import { tenantField } from "../tenants.ts"
 import { Transferred } from "../transfer/calls.ts"
 import { Checkpoint, Destination, Leftovers } from "../transfer/checkpoint.ts"
+import { FileAddress } from "../transfer/RemoteFile.ts"
 
 /** The verbs, each of which is an activity. */
 export const verbs = ["get", "head", "post", "put", "patch", "delete"] as const
@@ -37,7 +39,9 @@ export const Request = Schema.Struct({
   as: Schema.optionalKey(Schema.Literals(["json", "text", "bytes"])),
   accept: Schema.optionalKey(Schema.Array(Schema.Int)),
   statuses: Schema.optionalKey(Schema.Record(Schema.String, Category)),
-  maxBytes: Schema.optionalKey(Schema.Int.check(Schema.isGreaterThan(0)))
+  maxBytes: Schema.optionalKey(Schema.Int.check(Schema.isGreaterThan(0))),
+  /** Asks for the `next` of its reply. */
+  findsNext: Schema.optionalKey(Schema.Boolean)
 })
 export type Request = typeof Request.Type
 
@@ -49,7 +53,9 @@ export const StoredReply = Schema.Struct({
   /**
    * Set if its large integers are read exactly. The first release did not set it, and rounded them.
    */
-  exact: Schema.optionalKey(Schema.Boolean)
+  exact: Schema.optionalKey(Schema.Boolean),
+  /** The next page that its `Link` header names, as a call's URL. */
+  next: Schema.optionalKey(Schema.String)
 })
 export type StoredReply = typeof StoredReply.Type
 
@@ -57,10 +63,18 @@ export type StoredReply = typeof StoredReply.Type
 export const Sent = Schema.Struct({ attempt: Schema.Int, mayHaveActed: Schema.Boolean })
 export type Sent = typeof Sent.Type
 
-const Download = Schema.Struct({ request: Request, destination: Destination })
+const Call = Schema.Struct({ ...Request.fields, ...tenantField })
+const Upload = Schema.Struct({
+  ...Call.fields,
+  verb: Schema.Literals(verbs),
+  file: Schema.Union([Schema.String, FileAddress])
+})
+const Download = Schema.Struct({ request: Request, destination: Destination, ...tenantField })
 
 /** The activities behind one REST client. */
-export type Definitions = Record<Verb, WithCleanup<Request, StoredReply, RestError, Sent>> & {
+export type Definitions = Record<Verb, WithCleanup<typeof Call.Type, StoredReply, RestError, Sent>> & {
+  /** A verb whose body is a file. */
+  readonly upload: WithCleanup<typeof Upload.Type, StoredReply, RestError, Sent>
   readonly download: WithCleanup<typeof Download.Type, Transferred, RestError, Checkpoint>
   readonly discard: WithCleanup<typeof Leftovers.Type, void, RestError>
 }
@@ -72,8 +86,15 @@ export const definitionsOf = (name: string, defaults?: CallOptions): Definitions
   const transfer = mergeOptions({ timeouts: { heartbeat: "30 seconds" }, limit: { name } }, defaults)
   return {
     ...byVerb((verb) =>
-      defineActivity(`${name}.${verb}`, { ...call, payload: Request, success: StoredReply, checkpoint: Sent, error })
+      defineActivity(`${name}.${verb}`, { ...call, payload: Call, success: StoredReply, checkpoint: Sent, error })
     ),
+    upload: defineActivity(`${name}.upload`, {
+      ...transfer,
+      payload: Upload,
+      success: StoredReply,
+      checkpoint: Sent,
+      error
+    }),
     download: defineActivity(`${name}.download`, {
       ...transfer,
       payload: Download,

@@ -1,13 +1,13 @@
 import * as Effect from "effect/Effect"
-import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import type { OpenSource, Source } from "../transfer/sources.ts"
 import type { Request } from "./definitions.ts"
-import { type Connection, exchange } from "./exchange.ts"
+import type { Connection } from "./connection.ts"
+import { exchange } from "./exchange.ts"
 import { isSuccess } from "./reply.ts"
-import { bodyOf, type ErrorContext, failWithStatus, lengthOf, readExcerpt } from "./response.ts"
+import { type ErrorContext, failWithStatus, lengthOf, type RawReply, readExcerpt } from "./response.ts"
 import type { Hop } from "./transport.ts"
 import { codingsOf } from "./unpack.ts"
 
@@ -15,7 +15,7 @@ import { codingsOf } from "./unpack.ts"
  * The resource's version for `If-Range`: a strong ETag, or else a `Last-Modified` older than the reply, since a newer
  * one could be shared by a change in the same second.
  */
-const versionOf = ({ headers }: HttpClientResponse): string | undefined => {
+const versionOf = ({ headers }: RawReply): string | undefined => {
   const { date = "", etag, "last-modified": modified = "" } = headers
   if (codingsOf(headers["content-encoding"]).length > 0) return undefined
   if (etag !== undefined) return etag.startsWith("W/") ? undefined : etag
@@ -23,7 +23,7 @@ const versionOf = ({ headers }: HttpClientResponse): string | undefined => {
 }
 
 /** The size of the whole, if a response is a range from `offset` to the end. */
-const totalIfFrom = ({ headers, status }: HttpClientResponse, offset: number): number | undefined => {
+const totalIfFrom = ({ headers, status }: RawReply, offset: number): number | undefined => {
   const range = /^bytes (\d+)-(\d+)\/(\d+)$/i.exec(headers["content-range"] ?? "")
   const [first, last, total] = range?.slice(1).map(Number) ?? []
   const isPlain = codingsOf(headers["content-encoding"]).length === 0
@@ -31,14 +31,14 @@ const totalIfFrom = ({ headers, status }: HttpClientResponse, offset: number): n
 }
 
 /** Some servers honour Range and ignore If-Range. */
-const isOfVersion = ({ headers }: HttpClientResponse, version: string): boolean =>
+const isOfVersion = ({ headers }: RawReply, version: string): boolean =>
   (headers[version.endsWith("GMT") ? "last-modified" : "etag"] ?? version) === version
 
 const notReady = { category: "SERVICE_UNAVAILABLE", why: "the file is not ready yet" } as const
 
 const toSource = (
   errorContext: ErrorContext,
-  response: HttpClientResponse,
+  response: RawReply,
   found: Omit<OpenSource<never>, "pieces">
 ): OpenSource<RestError> => {
   let end = found.offset
@@ -51,7 +51,7 @@ const toSource = (
           message: `${errorContext.label} ended after ${end} of ${found.total} bytes.`
         })
   )
-  const pieces = Stream.map(bodyOf(errorContext, response), (bytes) => ({
+  const pieces = Stream.map(response.body, (bytes) => ({
     position: (end += bytes.length) - bytes.length,
     bytes
   }))
@@ -66,7 +66,7 @@ export const urlSource = (
   statuses: Request["statuses"]
 ): Source<RestError> =>
   Effect.fnUntraced(function* (resumable) {
-    const get = (headers?: Hop["headers"]): Effect.Effect<HttpClientResponse, RestError, Scope.Scope> => {
+    const get = (headers?: Hop["headers"]): Effect.Effect<RawReply, RestError, Scope.Scope> => {
       const request = { ...hop, headers: { "accept-encoding": "identity", ...hop.headers, ...headers } }
       return Effect.map(
         exchange(connection, errorContext, request, { statuses: statuses ?? {} }),

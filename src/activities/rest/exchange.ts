@@ -1,25 +1,17 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
-import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as HttpTraceContext from "effect/http/HttpTraceContext"
 import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
 import * as Struct from "effect/Struct"
 import * as Tracer from "effect/Tracer"
 import { RestError } from "../../runtime/model/ServiceErrors.ts"
-import type { Tokens } from "./auth.ts"
+import type { Connection } from "./connection.ts"
 import type { Request } from "./definitions.ts"
-import { type ErrorContext, readExcerpt } from "./response.ts"
-import type { Server } from "./server.ts"
-import type { Hop, Transport } from "./transport.ts"
-
-/** What a handler sends requests with. */
-export interface Connection {
-  readonly server: Server
-  readonly transport: Transport
-  readonly tokens: Tokens | undefined
-}
+import { type ErrorContext, type RawReply, readExcerpt } from "./response.ts"
+import { removeOwnQuery, type Server } from "./server.ts"
+import type { Hop } from "./transport.ts"
 
 const maxRedirects = 10
 
@@ -48,7 +40,7 @@ const sendWithCredentials = Effect.fnUntraced(function* (
     Context.get(context, HttpClient.TracerPropagationEnabled) &&
     HttpTraceContext.toHeaders(span)
   const url = withQuery(hop.url, server.query)
-  const send = (token?: string): Effect.Effect<HttpClientResponse, RestError, Scope.Scope> =>
+  const send = (token?: string): Effect.Effect<RawReply, RestError, Scope.Scope> =>
     transport(errorContext, {
       ...hop,
       url,
@@ -84,9 +76,7 @@ const redirected = (server: Server, hop: Hop, status: number, location: string):
   // Browsers would send a GET instead, and it would look as if the write had succeeded.
   if (!reads && status === 301) return `301, which does not say whether to repeat a ${hop.method}. Update baseUrl`
   const leaves = url.origin !== hop.url.origin
-  if (leaves)
-    for (const [name, value] of server.query)
-      if (url.searchParams.has(name, value)) url.searchParams.delete(name, value)
+  if (leaves) removeOwnQuery(server, url)
   const headers = leaves ? (Struct.pick(hop.headers, crossOriginHeaders) as Hop["headers"]) : hop.headers
   const becomesGet = !reads && (status === 303 || (status === 302 && hop.method === "POST"))
   return becomesGet
@@ -96,9 +86,11 @@ const redirected = (server: Server, hop: Hop, status: number, location: string):
 
 /** The last response of an exchange. */
 export interface Exchanged {
-  readonly response: HttpClientResponse
+  readonly response: RawReply
   /** A write was answered with a redirect to its result, and this is the response to the GET for that. */
   readonly hasActed: boolean
+  /** Where the response came from. */
+  readonly url: URL
 }
 
 /** Sends a request and follows its redirects. Credentials go along only until it first leaves the handler's origin. */
@@ -120,7 +112,7 @@ export const exchange = Effect.fnUntraced(function* (
     const { headers, status } = response
     const isRedirect = [301, 302, 303, 307, 308].includes(status) && headers.location !== undefined
     if (!isRedirect || accept?.includes(status) || statuses?.[status] !== undefined)
-      return { response, hasActed: hop.method !== first.method }
+      return { response, hasActed: hop.method !== first.method, url: hop.url }
     yield* readExcerpt(errorContext, response)
     const tooMany = count === maxRedirects
     const next = tooMany ? `more than ${maxRedirects} redirects` : redirected(server, hop, status, headers.location!)

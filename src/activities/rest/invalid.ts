@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import { RestError } from "../../runtime/model/ServiceErrors.ts"
+import type { FileError } from "../transfer/Volume.ts"
 
 /** The error for a request that cannot be sent. */
 export const invalid = (code: string, message: string): RestError =>
@@ -14,3 +15,7 @@ export const checking = <A>(check: () => A): Effect.Effect<A, RestError> =>
       throw thrown
     }
   })
+
+/** A failure of a file that a request reads or writes. */
+export const fromFileError = ({ category, code, message }: FileError): RestError =>
+  new RestError({ category, code, message, noEffect: true })

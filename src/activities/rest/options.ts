@@ -1,8 +1,11 @@
 import type * as Schema from "effect/Schema"
 import type { Category } from "../../policy/category.ts"
 import type { CallOptions } from "../../runtime/model/definition.ts"
+import type { RestError } from "../../runtime/model/ServiceErrors.ts"
 import type { Secret } from "../secret.ts"
 import type { DeliveryOptions } from "../transfer/calls.ts"
+import type { RemoteFile } from "../transfer/RemoteFile.ts"
+import type { Reply } from "./reply.ts"
 
 /** A value in a path, a query or a form. A `Date` goes in ISO form. */
 export type Value = string | number | bigint | boolean | Date
@@ -27,7 +30,7 @@ export interface RequestOptions extends CallOptions {
   readonly statuses?: Readonly<Record<number, Category>> | undefined
 }
 
-/** Options of the verbs. At most one of `body`, `form` and `multipart` may be given. */
+/** Options of the verbs. At most one of `body`, `form`, `multipart` and `file` may be given. */
 export interface VerbOptions extends RequestOptions {
   /** A string goes as text, a `Uint8Array` as bytes, and anything else as JSON, with a `bigint` as a number. */
   readonly body?: unknown
@@ -35,6 +38,8 @@ export interface VerbOptions extends RequestOptions {
   readonly multipart?:
     | Readonly<Record<string, Value | FilePart | ReadonlyArray<Value | FilePart> | undefined>>
     | undefined
+  /** A path on the worker, or another client's `file`. It is streamed, under a heartbeat timeout in place of `startToClose`. */
+  readonly file?: string | RemoteFile<RestError> | undefined
   /** Statuses that count as a success, as well as 200 to 299. */
   readonly accept?: ReadonlyArray<number> | undefined
   /** Reads the reply as JSON and decodes it. For a status in `accept`, `body` is `undefined`: see `acceptedBody`. */
@@ -49,4 +54,24 @@ export interface VerbOptions extends RequestOptions {
 export interface DownloadOptions extends RequestOptions, DeliveryOptions {
   /** A path on the worker that runs the call. If it ends in `.gz` or `.tgz`, a gzip `Content-Encoding` is kept. */
   readonly to: string
+}
+
+/** Where the next page is. `query` and `path` are added to those of the first, and `url` takes the place of its URL. */
+export interface NextPage extends Pick<RequestOptions, "path" | "query"> {
+  readonly url?: string | undefined
+}
+
+/** Options of `pages`. The activity options apply to each page. */
+export interface PagesOptions<A> extends RequestOptions, Pick<VerbOptions, "maxBytes"> {
+  readonly schema?: Schema.Codec<A, unknown> | undefined
+  /** `"link"` follows the `Link` header. A function gives the next page, or nothing after the last. */
+  readonly next: "link" | ((reply: Reply<NoInfer<A>>) => NextPage | undefined | null | false)
+  /** The `cursor` of the last page that was dealt with. */
+  readonly from?: string | undefined
+}
+
+/** One page. */
+export interface Page<A> extends Reply<A> {
+  /** Pass it as `from` to go on after this page. After the last, that gives none. */
+  readonly cursor: string
 }

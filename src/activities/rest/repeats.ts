@@ -1,7 +1,7 @@
 // Knows whether a request may have reached its server before, because that changes what a 404 or a 409 means.
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { LiveAttempt } from "../../runtime/supervisor/LiveAttempt.ts"
+import type { LiveAttempt } from "../../runtime/supervisor/LiveAttempt.ts"
 import type { Request, Sent } from "./definitions.ts"
 import type { Server } from "./server.ts"
 
@@ -9,8 +9,7 @@ import type { Server } from "./server.ts"
 const maxRecords = 1000
 
 /** The attempts that a call is made inside of, innermost first. */
-const outerAttempts = ({ listener }: LiveAttempt): Array<LiveAttempt> =>
-  listener instanceof LiveAttempt ? [listener, ...outerAttempts(listener)] : []
+const outerAttempts = ({ outer }: LiveAttempt): Array<LiveAttempt> => (outer ? [outer, ...outerAttempts(outer)] : [])
 
 /** One attempt's view of the earlier ones. */
 export interface Repeat {
@@ -20,6 +19,13 @@ export interface Repeat {
   readonly hasOwnKey: boolean
   /** Records for the next attempt that this one certainly had no effect. */
   readonly didNothing: Effect.Effect<void>
+}
+
+/** The requests of one attempt. There is a second if the first was refused and the credentials have changed. */
+export interface Requests {
+  /** Called before each goes out. */
+  readonly sending: () => Repeat
+  readonly hasDoneNothing: () => boolean
 }
 
 /** The `Repeat` of a read, which never has an effect. */
@@ -34,24 +40,34 @@ export class Repeats {
   readonly #inner = new Map<string, Sent>()
 
   /**
-   * Called before an attempt sends its request. The record is its checkpoint, which is stored with a failure or a
+   * The record is its checkpoint, which is stored with a failure or a
    * handover and so costs no write. An attempt that left none, as on a lost worker, may have taken effect.
    */
-  begin(attempt: LiveAttempt): Repeat {
+  begin(attempt: LiveAttempt): Requests {
     const outer = outerAttempts(attempt)
     const isInner = outer.length > 0
-    const number = outer.reduce((sum, each) => sum + each.number - 1, attempt.number)
-    const isFirst = number === 1 && outer.every((each) => Option.isNone(each.checkpoint) && !each.wasHandedOver)
-    const earlier = isInner ? this.#take(attempt, isFirst) : (Option.getOrUndefined(attempt.checkpoint) as Sent)
+    // An inner call's own retries follow each other in this process, so only the outer attempts are counted.
+    const number = outer.reduce((sum, each) => sum + each.number - 1, isInner ? 1 : attempt.number)
+    const isFirst =
+      number === 1 &&
+      attempt.number === 1 &&
+      outer.every((each) => Option.isNone(each.checkpoint) && !each.wasHandedOver)
+    const fromOuter = isInner ? this.#take(attempt, isFirst) : undefined
+    const earlier = (Option.getOrUndefined(attempt.checkpoint) as Sent | undefined) ?? fromOuter
     const mayHaveActed = earlier ? earlier.mayHaveActed || earlier.attempt < number - 1 : !isFirst
-    attempt.sent = { attempt: number, mayHaveActed: true } satisfies Sent
+    const unsent: Sent = (attempt.sent = { attempt: number, mayHaveActed })
     const didNothing = Effect.sync(() => {
-      const record: Sent = (attempt.sent = { attempt: number, mayHaveActed })
+      attempt.sent = unsent
       if (!isInner) return
-      this.#inner.set(attempt.callKey, record)
+      this.#inner.set(attempt.callKey, unsent)
       if (this.#inner.size > maxRecords) this.#inner.delete(this.#inner.keys().next().value!)
     })
-    return { mayHaveActed, hasOwnKey: attempt.idempotencyKey !== attempt.callKey, didNothing }
+    const sending = (): Repeat => {
+      attempt.sent = { attempt: number, mayHaveActed: true } satisfies Sent
+      if (isInner) this.#inner.delete(attempt.callKey)
+      return { mayHaveActed, hasOwnKey: attempt.idempotencyKey !== attempt.callKey, didNothing }
+    }
+    return { sending, hasDoneNothing: () => attempt.sent === unsent }
   }
 
   #take({ callKey }: LiveAttempt, isFirst: boolean): Sent | undefined {

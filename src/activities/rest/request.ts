@@ -113,6 +113,8 @@ const toExactContent = (what: string, value: string | Uint8Array, caller: Caller
   return toContent(value)
 }
 
+const typeOfFile = (name: string): string => Option.getOrElse(Mime.getType(name), () => "application/octet-stream")
+
 const toPart = ([name, value]: [string, Value | FilePart], caller: Caller): Part => {
   if (!Predicate.isObject(value) || value instanceof Date)
     return { name, source: { text: toText(name, value as Value, caller) } }
@@ -127,7 +129,7 @@ const toPart = ([name, value]: [string, Value | FilePart], caller: Caller): Part
     )
   }
   const filename = value.filename ?? ("file" in value ? value.file.split(/[/\\]/).at(-1)! : name)
-  const contentType = value.contentType ?? Option.getOrElse(Mime.getType(filename), () => "application/octet-stream")
+  const contentType = value.contentType ?? typeOfFile(filename)
   checkHeader("content-type", contentType)
   wellFormed("INVALID_BODY", `The filename of the part "${name}"`, String(filename), caller)
   const source = "file" in value ? { file: value.file } : toExactContent(`The part "${name}"`, value.content, caller)
@@ -156,9 +158,9 @@ const toBody = ({ body, form }: VerbOptions, caller: Caller): readonly [Content,
 
 /** Builds the request that history keeps from a call's options. */
 export const toRequest = (verb: Verb, template: string, options: VerbOptions, caller: Caller): Request => {
-  const { accept, body, form, maxBytes, multipart, schema, statuses } = options
-  const bodies = [body, form, multipart].filter(Predicate.isNotUndefined).length
-  if (bodies > 1) throw invalid("INVALID_BODY", "Give only one of body, form and multipart.")
+  const { accept, body, file, form, maxBytes, multipart, schema, statuses } = options
+  const bodies = [body, form, multipart, file].filter(Predicate.isNotUndefined).length
+  if (bodies > 1) throw invalid("INVALID_BODY", "Give only one of body, form, multipart and file.")
   if (bodies > 0 && (verb === "get" || verb === "head"))
     throw invalid("INVALID_BODY", `A ${verb.toUpperCase()} has no body.`)
   if (/^\w+:\/\/[^/?#]*@/.test(template))
@@ -170,7 +172,8 @@ export const toRequest = (verb: Verb, template: string, options: VerbOptions, ca
   // A form has only one type, which the handler's must not replace.
   const isForm = contentType === formType
   const headers = { ...(isForm && { "content-type": formType }), ...toHeaders(options.headers, caller) }
-  const bodyType = isForm ? undefined : contentType
+  const bodyType =
+    file !== undefined ? typeOfFile(typeof file === "string" ? file : "") : isForm ? undefined : contentType
   const parts = multipart && pairsOf(multipart, caller).map((pair) => toPart(pair, caller))
   const url = toUrl(template, options, caller)
   return defined({ url, headers, body: content, bodyType, parts, as, accept, statuses, maxBytes })

@@ -2,13 +2,10 @@
 import * as Bytes from "effect/Bytes"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import type { HttpClientError } from "effect/http/HttpClientError"
-import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
-import { chainOf } from "../../internal/errors.ts"
-import { messageOf, oneLine } from "../../internal/text.ts"
-import { type Category, classify, fromStatus } from "../../policy/Classification.ts"
+import { oneLine } from "../../internal/text.ts"
+import { type Category, fromStatus } from "../../policy/Classification.ts"
 import { isRateLimited, retryAfterMillis } from "../../policy/retryAfter.ts"
 import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { decodeText } from "./decodeText.ts"
@@ -24,34 +21,22 @@ export interface ErrorContext {
   readonly secrets: Secrets
 }
 
-/** The error for a request that got no reply, or only part of one. Effect's own message would show the whole URL. */
-export const brokenOff = ({ label, secrets }: ErrorContext, error: HttpClientError): RestError => {
-  const root = chainOf(error).at(-1)
-  const detail = root === error.reason ? error.reason._tag : secrets.scrub(messageOf(root))
-  const message = `${label} failed: ${detail}`
-  if (detail === "bad port")
-    return new RestError({ category: "VALIDATION", code: "INVALID_URL", message, noEffect: true })
-  const { category, code, noEffect = false } = classify(error)
-  // A truncated body is a network failure, though Effect reports it as a failure to decode.
-  if (code === "DecodeError") {
-    const encoding = "response" in error.reason && error.reason.response.headers["content-encoding"]
-    const hint = encoding ? `. Its ${oneLine(encoding, 50)} stream is cut or damaged.` : ""
-    return new RestError({ category: "NETWORK", code: "BROKEN_REPLY", message: message + hint })
-  }
-  return new RestError({ category, code, message, ...(noEffect && { noEffect }) })
+/** A response whose body is still to be read, once, in one of the two ways. It is unpacked, and empty if there is none. */
+export interface RawReply {
+  readonly status: number
+  readonly headers: Readonly<Record<string, string | undefined>>
+  readonly body: Stream.Stream<Uint8Array, RestError>
+  readonly whole: Effect.Effect<Uint8Array, RestError>
 }
 
-/** A response's body, which is empty if it has none. */
-export const bodyOf = (
-  errorContext: ErrorContext,
-  response: HttpClientResponse
-): Stream.Stream<Uint8Array, RestError> =>
-  Stream.catch(response.stream, (error) =>
-    error.reason._tag === "EmptyBodyError" ? Stream.empty : Stream.fail(brokenOff(errorContext, error))
-  )
+/** The error for a body that could not be read to its end. `message` says why. */
+export const brokenReply = (message: string, encoding: string | undefined): RestError => {
+  const hint = encoding ? `. Its ${oneLine(encoding, 50)} stream is cut or damaged.` : ""
+  return new RestError({ category: "NETWORK", code: "BROKEN_REPLY", message: message + hint })
+}
 
 /** The length of the body that will be read, if it is stated. */
-export const lengthOf = ({ headers }: HttpClientResponse): number | undefined =>
+export const lengthOf = ({ headers }: RawReply): number | undefined =>
   /^\d+$/.test(headers["content-length"] ?? "") && codingsOf(headers["content-encoding"]).length === 0
     ? Number(headers["content-length"])
     : undefined
@@ -73,7 +58,7 @@ const readInto = (
 /** Reads a whole body, and stops as soon as it is known to be too long. */
 export const readBody = (
   errorContext: ErrorContext,
-  response: HttpClientResponse,
+  response: RawReply,
   limit: number
 ): Effect.Effect<Uint8Array, RestError> => {
   const tooLarge = (): RestError =>
@@ -84,15 +69,9 @@ export const readBody = (
       message: `${errorContext.label} answered with more than ${limit} bytes. Use download, or raise maxBytes.`
     })
   const length = lengthOf(response)
-  if (length !== undefined) {
-    if (length > limit) return tooLarge()
-    return Effect.mapBoth(response.arrayBuffer, {
-      onSuccess: (buffer) => new Uint8Array(buffer),
-      onFailure: (error) => brokenOff(errorContext, error)
-    })
-  }
+  if (length !== undefined) return length > limit ? tooLarge() : response.whole
   const chunks: Array<Uint8Array> = []
-  return Effect.flatMap(readInto(chunks, bodyOf(errorContext, response), limit), (over) =>
+  return Effect.flatMap(readInto(chunks, response.body, limit), (over) =>
     over ? tooLarge() : Effect.succeed(Bytes.concat(chunks))
   )
 }
@@ -100,10 +79,10 @@ export const readBody = (
 /**
  * Reads the start of a body for an error message. Only the status matters, so this never fails and waits at most 1s.
  */
-export const readExcerpt = Effect.fnUntraced(function* (errorContext: ErrorContext, response: HttpClientResponse) {
+export const readExcerpt = Effect.fnUntraced(function* (errorContext: ErrorContext, response: RawReply) {
   const chunks: Array<Uint8Array> = []
   // Enough beyond the excerpt that a secret at its end is whole, and so can be recognised.
-  yield* Effect.ignore(Effect.timeout(readInto(chunks, bodyOf(errorContext, response), 8 * excerptLength), "1 second"))
+  yield* Effect.ignore(Effect.timeout(readInto(chunks, response.body, 8 * excerptLength), "1 second"))
   const text = Result.try(() =>
     decodeText(Bytes.concat(chunks), parseMediaType(response.headers["content-type"]), { lossy: true })
   )
@@ -125,7 +104,7 @@ export interface StatusContext {
 /** Fails with the error for a status that the call does not accept. */
 export const failWithStatus = Effect.fnUntraced(function* (
   errorContext: ErrorContext,
-  response: HttpClientResponse,
+  response: RawReply,
   { hasActed = false, meaning, statuses }: StatusContext = {}
 ): Effect.fn.Return<never, RestError> {
   const { headers, status } = response

@@ -110,3 +110,8 @@ export const resolveUrl = ({ prefix }: Server, url: string): URL => {
     throw invalid("INVALID_URL", "The call's URL is not a whole one, and its handler has no baseUrl.")
   return parseUrl("The call's URL", /^($|[/?])/.test(url) ? prefix + url : `${prefix}/${url}`)
 }
+
+/** Takes the handler's own query out of a URL that a server has sent, since that may be a credential. */
+export const removeOwnQuery = ({ query }: Server, url: URL): void => {
+  for (const [name, value] of query) if (url.searchParams.has(name, value)) url.searchParams.delete(name, value)
+}

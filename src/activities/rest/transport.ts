@@ -5,29 +5,76 @@ import { constTrue } from "effect/Function"
 import * as FetchHttpClient from "effect/http/FetchHttpClient"
 import * as HttpBody from "effect/http/HttpBody"
 import * as HttpClient from "effect/http/HttpClient"
+import type { HttpClientError } from "effect/http/HttpClientError"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import type { HttpMethod } from "effect/http/HttpMethod"
 import * as Scope from "effect/Scope"
-import type { RestError } from "../../runtime/model/ServiceErrors.ts"
+import * as Stream from "effect/Stream"
+import { chainOf } from "../../internal/errors.ts"
+import { messageOf } from "../../internal/text.ts"
+import { classify } from "../../policy/Classification.ts"
+import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { fetchUnpacked, unpackResponse } from "./contentEncoding.ts"
-import { brokenOff, type ErrorContext } from "./response.ts"
+import { brokenReply, type ErrorContext, type RawReply } from "./response.ts"
+
+/** A body that is read as it is sent. Each run of `chunks` starts from its first byte. */
+export interface StreamedBody {
+  readonly length: number | undefined
+  readonly chunks: Stream.Stream<Uint8Array, RestError>
+}
 
 /** One request on the wire. */
 export interface Hop {
   readonly method: HttpMethod
   readonly url: URL
   readonly headers: Readonly<Record<string, string>>
-  readonly body: Uint8Array | undefined
+  readonly body: Uint8Array | StreamedBody | undefined
   /** The reply goes to a file whose name says gzip. */
   readonly wantsGzip?: boolean
 }
 
 /** Sends one request, follows no redirect and unpacks the body. It is aborted if the Scope closes on a failure. */
-export type Transport = (
-  errorContext: ErrorContext,
-  hop: Hop
-) => Effect.Effect<HttpClientResponse, RestError, Scope.Scope>
+export type Transport = (errorContext: ErrorContext, hop: Hop) => Effect.Effect<RawReply, RestError, Scope.Scope>
+
+/** The error for a request that got no reply, or only part of one. Effect's own message would show the whole URL. */
+const brokenOff = ({ label, secrets }: ErrorContext, error: HttpClientError): RestError => {
+  const root = chainOf(error).at(-1)
+  const detail = root === error.reason ? error.reason._tag : secrets.scrub(messageOf(root))
+  const message = `${label} failed: ${detail}`
+  if (detail === "bad port")
+    return new RestError({ category: "VALIDATION", code: "INVALID_URL", message, noEffect: true })
+  const { category, code, noEffect = false } = classify(error)
+  // A truncated body is a network failure, though Effect reports it as a failure to decode.
+  if (code === "DecodeError")
+    return brokenReply(
+      message,
+      "response" in error.reason ? error.reason.response.headers["content-encoding"] : undefined
+    )
+  return new RestError({ category, code, message, ...(noEffect && { noEffect }) })
+}
+
+const toRawReply = (errorContext: ErrorContext, response: HttpClientResponse): RawReply => ({
+  status: response.status,
+  headers: response.headers,
+  get body() {
+    return Stream.catch(response.stream, (error) =>
+      error.reason._tag === "EmptyBodyError" ? Stream.empty : Stream.fail(brokenOff(errorContext, error))
+    )
+  },
+  get whole() {
+    return Effect.mapBoth(response.arrayBuffer, {
+      onSuccess: (buffer) => new Uint8Array(buffer),
+      onFailure: (error) => brokenOff(errorContext, error)
+    })
+  }
+})
+
+/** The client drops `Content-Length`, which `fetch` cannot work out for a stream. Many servers refuse a file without it. */
+const withLength = ({ body }: HttpClientRequest.HttpClientRequest, init: RequestInit | undefined): RequestInit =>
+  body._tag === "Stream" && body.contentLength !== undefined
+    ? { headers: [...new Headers(init?.headers), ["content-length", String(body.contentLength)]] }
+    : {}
 
 /**
  * Stops `fetch` from following redirects, which would take an API key to any origin. This runs in the client's own
@@ -40,7 +87,7 @@ const withOwnFetch = (
   Effect.withFiber((fiber) => {
     const own = Context.getOrUndefined(fiber.context, FetchHttpClient.Fetch)
     const manual: typeof fetch = (input, init) =>
-      fetchUnpacked(own ?? fetch, input, { ...init, redirect: "manual" }, wantsGzip)
+      fetchUnpacked(own ?? fetch, input, { ...init, ...withLength(request, init), redirect: "manual" }, wantsGzip)
     fiber.setContext(Context.add(fiber.context, FetchHttpClient.Fetch, manual))
     return Effect.succeed(request)
   })
@@ -52,9 +99,13 @@ export const makeTransport = (given: HttpClient.HttpClient): Transport => {
     // Aborting a request that has been read to its end does nothing, but costs a tenth of the request.
     const scope = Scope.makeUnsafe()
     yield* Effect.addFinalizer((exit) => (Exit.isSuccess(exit) ? Effect.void : Scope.close(scope, exit)))
+    const type = headers["content-type"]
     const request = HttpClientRequest.make(method)(url.href, {
       headers,
-      ...(body && { body: HttpBody.uint8Array(body, headers["content-type"]) })
+      ...(body && {
+        body:
+          body instanceof Uint8Array ? HttpBody.uint8Array(body, type) : HttpBody.stream(body.chunks, type, body.length)
+      })
     })
     return yield* client.preprocess(request).pipe(
       Effect.flatMap((prepared) => client.postprocess(withOwnFetch(prepared, wantsGzip))),
@@ -66,7 +117,8 @@ export const makeTransport = (given: HttpClient.HttpClient): Transport => {
       Effect.catch((error) =>
         error.reason._tag === "StatusCodeError" ? Effect.succeed(error.reason.response) : brokenOff(errorContext, error)
       ),
-      Effect.flatMap((response) => unpackResponse(errorContext, response, wantsGzip))
+      Effect.flatMap((response) => unpackResponse(errorContext, response, wantsGzip)),
+      Effect.map((response) => toRawReply(errorContext, response))
     )
   })
 }

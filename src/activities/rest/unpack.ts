@@ -22,6 +22,10 @@ export const codingsOf = (header: string | null | undefined): ReadonlyArray<Codi
   return names.every((name): name is Coding => known.includes(name as Coding)) ? names.toReversed() : []
 }
 
+/** Whether a response can have a body to unpack. */
+export const hasBody = (method: string | undefined, status: number): boolean =>
+  method !== "HEAD" && status >= 200 && status < 600 && ![204, 205, 304].includes(status)
+
 /** Reads at least `count` bytes, if there are that many. `all` gives the chunks again from their start. */
 const peek = async (chunks: Chunks, count: number): Promise<{ head: Uint8Array; all: Chunks }> => {
   const rest = chunks[Symbol.asyncIterator]()

@@ -1,10 +1,12 @@
 /** Runs the activities of an `Sftp` client against a real server, over SSH. */
 import * as Effect from "effect/Effect"
 import type * as FileSystem from "effect/FileSystem"
-import { checkCount, checkName } from "../../internal/checks.ts"
+import { checkCount } from "../../internal/checks.ts"
 import { positiveMillis } from "../../internal/duration.ts"
-import { combine, type Configured, configured, type Handler } from "../../runtime/model/handler.ts"
+import { combine, type Handler } from "../../runtime/model/handler.ts"
 import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
+import { makeEndpoints, type OptionsSource } from "../endpoints.ts"
+import { FileError } from "../transfer/Volume.ts"
 import { handlersOf } from "./handlers.ts"
 import { toSftpError } from "./remote.ts"
 import type { Sftp } from "./Sftp.ts"
@@ -12,13 +14,27 @@ import { checkOptions } from "./ssh/checkOptions.ts"
 import { connector } from "./ssh/connect.ts"
 import type { Options } from "./ssh/options.ts"
 import { makePool } from "./ssh/pool.ts"
-import { readPrivateKey } from "./ssh/privateKey.ts"
+import { toRemote } from "./ssh/sshRemote.ts"
 
+export type { OptionsSource } from "../endpoints.ts"
 export type { Algorithms, HostKey, Options, PrivateKey, Prompt } from "./ssh/options.ts"
 
+const open = Effect.fnUntraced(function* (options: Options) {
+  yield* checkOptions(options)
+  const { idleTimeout = "30 seconds", maxConnections = 2, onProgress, shareConnections = true } = options
+  return yield* makePool({
+    connect: yield* connector(options),
+    toRemote: (session, retire) => ({ ...toRemote(session, retire), onProgress }),
+    size: checkCount("maxConnections", maxConnections),
+    idleTimeout: positiveMillis("idleTimeout", idleTimeout),
+    shares: shareConnections
+  })
+})
+
 /**
- * The handler for a client. Its options may come from an Effect, such as a `Config`. It connects when a call needs it
- * to, but a misplaced option or an unreadable private key fails the worker's Layer at once.
+ * The handler for a client. Its options may come from an Effect, such as a `Config`, or from a function of the tenant.
+ * Both are read again after a failed login. It connects when a call needs it to, but a misplaced option or an unreadable
+ * private key fails the worker's Layer at once, unless it is a tenant's.
  *
  * @example
  * ```ts
@@ -37,30 +53,10 @@ export type { Algorithms, HostKey, Options, PrivateKey, Prompt } from "./ssh/opt
  */
 export const implement = <E = never, R = never>(
   client: Sftp,
-  options: Configured<Options, E, R>
+  options: OptionsSource<Options, E, R>
 ): Handler<NoInfer<E> | SftpError, NoInfer<R> | FileSystem.FileSystem> =>
-  combine(
-    Effect.gen(function* () {
-      const given = yield* configured(options)
-      yield* Effect.mapError(checkOptions(given), toSftpError)
-      const {
-        host,
-        idleTimeout = "30 seconds",
-        maxConnections = 2,
-        passphrase,
-        port = 22,
-        privateKey,
-        username
-      } = given
-      checkName("host", host)
-      checkName("username", username)
-      checkCount("port", port, 65_535)
-      const key =
-        privateKey === undefined
-          ? undefined
-          : yield* Effect.mapError(readPrivateKey(privateKey, passphrase), toSftpError)
-      const size = checkCount("maxConnections", maxConnections)
-      const connect = yield* makePool(connector(given, key), size, positiveMillis("idleTimeout", idleTimeout))
-      return handlersOf(client.name, connect, given.onProgress)
-    })
+  makeEndpoints(options, { client: client.name, open, toError: (problem) => new FileError(problem) }).pipe(
+    Effect.mapError((error) => (error instanceof FileError ? toSftpError(error) : error)),
+    Effect.map((withPool) => handlersOf(client.name, (loan) => withPool(loan.tenant, (connect) => connect(loan)))),
+    combine
   )

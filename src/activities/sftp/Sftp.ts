@@ -2,79 +2,62 @@
  * Activities for one SFTP server. A client holds only a name and defaults, so workflows may import it. Its host and
  * credentials go to `NodeSftp.implement`, on a worker.
  */
-import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import { formatMillis, positiveMillis } from "../../internal/duration.ts"
+import * as Predicate from "effect/Predicate"
+import type * as Stream from "effect/Stream"
 import type { Executor } from "../../runtime/model/activity.ts"
 import type { ActivityError } from "../../runtime/model/ActivityError.ts"
 import type { CallOptions } from "../../runtime/model/definition.ts"
-import { SftpError } from "../../runtime/model/ServiceErrors.ts"
+import type { Handler } from "../../runtime/model/handler.ts"
+import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { fromContent, toContent } from "../content.ts"
-import { defined, type DeliveryOptions, discarding, toDestination, type Transferred } from "../transfer/calls.ts"
+import { forTenant } from "../tenants.ts"
+import { defined, discarding, toDestination, type Transferred } from "../transfer/calls.ts"
+import type { FolderTransferred } from "../transfer/folder.ts"
+import type { Entry } from "../transfer/list.ts"
+import type { RemoteFile } from "../transfer/RemoteFile.ts"
 import { type FileInfo, noSuchFile } from "../transfer/Volume.ts"
-import { definitionsOf, type Entry, type Operation } from "./definitions.ts"
+import { type Definitions, definitionsOf } from "./definitions.ts"
+import type {
+  Call,
+  CopyOptions,
+  FolderOptions,
+  ListOptions,
+  PathOptions,
+  ReadOptions,
+  RemoteCopyOptions,
+  RemoveOptions,
+  RenameOptions,
+  StreamOptions,
+  TransferOptions,
+  WaitOptions,
+  WriteStreamOptions
+} from "./options.ts"
 import { toSftpError } from "./remote.ts"
+import { stream, writeStream } from "./streams.ts"
+import { waitFor } from "./waitFor.ts"
+import type { WatchOptions } from "./watch/options.ts"
+import { watch } from "./watch/watch.ts"
 
 export { SftpError } from "../../runtime/model/ServiceErrors.ts"
 export type { DeliveryOptions, Transferred } from "../transfer/calls.ts"
 export type { Progress } from "../transfer/deliver.ts"
+export type { FolderTransferred } from "../transfer/folder.ts"
+export type { Entry } from "../transfer/list.ts"
+export type { FileAddress, RemoteFile } from "../transfer/RemoteFile.ts"
 export type { OnProgress } from "../transfer/Transfer.ts"
 export type { FileInfo } from "../transfer/Volume.ts"
-export type { Entry } from "./definitions.ts"
-
-/** One call of an SFTP activity. */
-export type Call<A> = Effect.Effect<A, SftpError | ActivityError, Executor>
-
-/** A path on the server. A relative one starts at the folder that the login lands in. */
-export interface PathOptions extends CallOptions {
-  readonly path: string
-}
-
-/** Options of `read`. */
-export interface ReadOptions extends PathOptions {
-  /** How the text is encoded, `"utf-8"` by default. A byte order mark is dropped. */
-  readonly encoding?: string | undefined
-  /** 16 MiB by default. In a workflow, the limit of 2 MiB on a result applies too. */
-  readonly maxBytes?: number | undefined
-}
-
-/** How a file is moved. */
-export interface TransferOptions extends DeliveryOptions, CallOptions {
-  /** The most requests in flight. By default as many as make 8 MiB, up to 64. Use 1 for a server that needs it. */
-  readonly window?: number | undefined
-}
-
-/** Options of `upload` and `download`. The local path is on the worker that runs the call. */
-export interface CopyOptions extends TransferOptions {
-  readonly from: string
-  readonly to: string
-}
-
-/** Options of `list`. */
-export interface ListOptions extends Omit<PathOptions, "limit"> {
-  /** A glob such as `*.csv`. One with a slash needs `recursive`, and is matched against the path below the folder. */
-  readonly pattern?: string | undefined
-  /** Also lists the folders below. Links are not followed. */
-  readonly recursive?: boolean | undefined
-  /** `"name"` by default, which orders by path. */
-  readonly sort?: "name" | "modifiedAt" | "size" | undefined
-  readonly descending?: boolean | undefined
-  /** The most entries to return, after sorting. */
-  readonly limit?: number | undefined
-}
-
-/** Options of `waitFor`. The activity options apply to each check. */
-export interface WaitOptions extends PathOptions {
-  /** The pause between two checks, 30 seconds by default. */
-  readonly every?: Duration.Input | undefined
-  /** After this long, one hour by default, it fails with the code `WAIT_TIMEOUT`. */
-  readonly timeout?: Duration.Input | undefined
-}
+export type * from "./options.ts"
+export type { AfterRun, Readiness, WatchOptions } from "./watch/options.ts"
 
 /** The activities for one server. */
 export interface Sftp {
   readonly name: string
+  /** The same activities for one tenant, whose options the handler looks up. Only the key is stored. */
+  readonly for: (tenant: string) => Sftp
+  /** Names a file here, for another client's `upload` or `put`. */
+  readonly file: (path: string) => RemoteFile
   /** Reads a small file into memory, as text or with `as: "bytes"`. */
   readonly read: {
     (options: ReadOptions & { readonly as: "bytes" }): Call<Uint8Array>
@@ -84,24 +67,134 @@ export interface Sftp {
   readonly write: (
     options: PathOptions & TransferOptions & { readonly content: string | Uint8Array }
   ) => Call<Transferred>
-  /** Sends a local file of any size. A retry resumes. */
-  readonly upload: (options: CopyOptions) => Call<Transferred>
+  /** A file's bytes, as fast as they are taken. It works inside a handler or under `Activity.layerLocal`. */
+  readonly stream: (options: StreamOptions) => Stream.Stream<Uint8Array, SftpError | ActivityError, Executor>
+  /** Writes a stream to a file, which appears only once it is whole. It works where `stream` does. */
+  readonly writeStream: <E = never, R = never>(
+    options: WriteStreamOptions<E, R>
+  ) => Effect.Effect<Transferred, SftpError | ActivityError | E, Executor | R>
+  /** Sends a file of any size, from the local disk or from another client's `file`. A retry resumes. */
+  readonly upload: {
+    <E>(options: RemoteCopyOptions<E>): Call<Transferred, E>
+    (options: CopyOptions): Call<Transferred>
+  }
   /** Fetches a file of any size to the local disk. A retry resumes. */
   readonly download: (options: CopyOptions) => Call<Transferred>
+  /** Sends the files of a local folder, except those that are there already and unchanged. A retry resumes. */
+  readonly uploadFolder: (options: FolderOptions) => Call<FolderTransferred>
+  /** The same, from the server to the local disk. */
+  readonly downloadFolder: (options: FolderOptions) => Call<FolderTransferred>
   /** Lists a folder, without the temporary files of transfers. */
   readonly list: (options: ListOptions) => Call<ReadonlyArray<Entry>>
   /** Follows links. Fails with `NO_SUCH_FILE` if nothing is there. */
   readonly stat: (options: PathOptions) => Call<FileInfo>
   readonly exists: (options: PathOptions) => Call<boolean>
-  /** Polls until the path (not a glob) exists. It holds no slot in between, and finding nothing is not a failure. */
-  readonly waitFor: (options: WaitOptions) => Call<FileInfo>
+  /** Polls until the path exists, or a file in it that matches `pattern`. It holds no slot in between. */
+  readonly waitFor: {
+    (options: WaitOptions & ({ readonly pattern: string } | { readonly stableFor: Duration.Input })): Call<Entry>
+    (options: WaitOptions): Call<FileInfo>
+  }
+  /**
+   * Starts one run for each file that is ready in a folder. List it among a worker's handlers. Throws if an option is
+   * invalid.
+   *
+   * @example
+   * ```ts
+   * import { Schema } from "effect"
+   * import { Sftp, Workflow } from "effect-pulse"
+   *
+   * const inbox = Sftp.make("partner").watch("orders", {
+   *   path: "/out",
+   *   pattern: "*.csv",
+   *   workflow: Workflow.make("ImportFile", { payload: { path: Schema.String } }),
+   *   payload: (file) => ({ path: file.path }),
+   *   onSuccess: { moveTo: "/archive" }
+   * })
+   * ```
+   */
+  readonly watch: <Payload>(name: string, options: WatchOptions<Payload>) => Handler
   /** Removes a file, a link or an empty folder. */
-  readonly remove: (options: PathOptions) => Call<void>
-  readonly rename: (
-    options: CallOptions & { readonly from: string; readonly to: string; readonly overwrite?: boolean | undefined }
-  ) => Call<void>
+  readonly remove: (options: RemoveOptions) => Call<void>
+  readonly rename: (options: RenameOptions) => Call<void>
   /** Makes a folder and its parents. It may exist. */
   readonly makeDirectory: (options: PathOptions) => Call<void>
+}
+
+const clientOf = (name: string, activities: Definitions, whose: { tenant?: string }, forOne: Sftp["for"]): Sftp => {
+  const statOrNull = (options: PathOptions): Call<FileInfo | null> =>
+    activities.stat.execute({ path: options.path }, options)
+
+  const upload = <E>(options: CopyOptions | RemoteCopyOptions<E>): Call<Transferred, E> => {
+    const { from, to } = options
+    const destination = toDestination(to, options)
+    const discard = discarding(activities.discardRemote, destination, options)
+    return Predicate.hasProperty(from, "address")
+      ? Effect.flatMap(from.address, (from) => activities.copy.execute({ from, destination }, options, discard))
+      : activities.upload.execute({ from, destination }, options, discard)
+  }
+
+  const folder =
+    (copy: Definitions["uploadFolder"], discard: Definitions["discardRemoteFolder"]) =>
+    (options: FolderOptions): Call<FolderTransferred> => {
+      const { from, pattern, recursive, to } = options
+      const destination = toDestination(to, options)
+      return copy.execute(
+        defined({ from, pattern, recursive, destination }),
+        options,
+        discarding(discard, destination, options)
+      )
+    }
+
+  const read = (options: ReadOptions & { readonly as?: "text" | "bytes" | undefined }): Call<string | Uint8Array> => {
+    const { as, encoding = "utf-8", maxBytes, path } = options
+    return Effect.map(
+      activities.read.execute(defined({ path, encoding: as === "bytes" ? null : encoding, maxBytes }), options),
+      fromContent
+    )
+  }
+
+  return {
+    name,
+    for: forOne,
+    file: (path) => ({ address: Effect.succeed({ client: name, location: path, ...whose }) }),
+    read: read as Sftp["read"],
+    write(options) {
+      const destination = toDestination(options.path, options)
+      const payload = { destination, content: toContent(options.content) }
+      return activities.write.execute(payload, options, discarding(activities.discardRemote, destination, options))
+    },
+    stream: (options) => stream(activities, options),
+    writeStream: (options) => writeStream(activities, options),
+    upload,
+    download(options) {
+      const destination = toDestination(options.to, options)
+      const discard = discarding(activities.discardLocal, destination, options)
+      return activities.download.execute({ from: options.from, destination }, options, discard)
+    },
+    uploadFolder: folder(activities.uploadFolder, activities.discardRemoteFolder),
+    downloadFolder: folder(activities.downloadFolder, activities.discardLocalFolder),
+    list(options) {
+      const { descending, limit, path, pattern, recursive, skipUnreadable, sort } = options
+      return activities.list.execute(defined({ path, pattern, recursive, sort, descending, limit, skipUnreadable }), {
+        ...options,
+        limit: undefined
+      })
+    },
+    stat: (options) =>
+      Effect.flatMap(statOrNull(options), (info) =>
+        info ? Effect.succeed(info) : toSftpError(noSuchFile(options.path))
+      ),
+    exists: (options) => Effect.map(statOrNull(options), (info) => info !== null),
+    waitFor: ((options) => waitFor(activities, options)) as Sftp["waitFor"],
+    watch: (watchName, options) => watch(activities, watchName, options),
+    remove: (options) =>
+      activities.remove.execute(defined({ path: options.path, ifExists: options.ifExists }), options),
+    rename(options) {
+      const { createDirectories, from, overwrite, to } = options
+      return activities.rename.execute(defined({ from, to, overwrite, createDirectories }), options)
+    },
+    makeDirectory: (options) => activities.makeDirectory.execute({ path: options.path }, options)
+  }
 }
 
 /**
@@ -120,70 +213,7 @@ export interface Sftp {
  * ```
  */
 export const make = (name: string, defaults?: CallOptions): Sftp => {
-  const activities = definitionsOf(name, defaults)
-  const statOrNull = (options: PathOptions): Call<FileInfo | null> =>
-    activities.stat.execute({ path: options.path }, options)
-
-  const copy =
-    (direction: "upload" | "download") =>
-    (options: CopyOptions): Call<Transferred> => {
-      const destination = toDestination(options.to, options)
-      const discard = direction === "upload" ? activities.discardRemote : activities.discardLocal
-      return activities[direction].execute(
-        { from: options.from, destination },
-        options,
-        discarding(discard, destination, options)
-      )
-    }
-
-  const read = (options: ReadOptions & { readonly as?: "text" | "bytes" | undefined }): Call<string | Uint8Array> => {
-    const { as, encoding = "utf-8", maxBytes, path } = options
-    return Effect.map(
-      activities.read.execute(defined({ path, encoding: as === "bytes" ? null : encoding, maxBytes }), options),
-      fromContent
-    )
-  }
-
-  return {
-    name,
-    read: read as Sftp["read"],
-    write(options) {
-      const destination = toDestination(options.path, options)
-      const payload = { destination, content: toContent(options.content) }
-      return activities.write.execute(payload, options, discarding(activities.discardRemote, destination, options))
-    },
-    upload: copy("upload"),
-    download: copy("download"),
-    list(options) {
-      const { descending, limit, path, pattern, recursive, sort } = options
-      return activities.list.execute(defined({ path, pattern, recursive, sort, descending, limit }), {
-        ...options,
-        limit: undefined
-      })
-    },
-    stat: (options) =>
-      Effect.flatMap(statOrNull(options), (info) =>
-        info ? Effect.succeed(info) : toSftpError(noSuchFile(options.path))
-      ),
-    exists: (options) => Effect.map(statOrNull(options), (info) => info !== null),
-    waitFor: Effect.fnUntraced(function* (options) {
-      const { path } = options
-      const every = positiveMillis("every", options.every ?? "30 seconds")
-      const timeout = positiveMillis("timeout", options.timeout ?? "1 hour")
-      const endsAt = (yield* Clock.currentTimeMillis) + timeout
-      while (true) {
-        const info = yield* statOrNull(options)
-        if (info !== null) return info
-        const left = endsAt - (yield* Clock.currentTimeMillis)
-        if (left <= 0) break
-        yield* Effect.sleep(Math.min(every, left))
-      }
-      const message = `${JSON.stringify(path)} did not appear within ${formatMillis(timeout)}.`
-      return yield* new SftpError({ category: "TIMEOUT", code: "WAIT_TIMEOUT", path, message })
-    }),
-    remove: (options) => activities.remove.execute({ path: options.path }, options),
-    rename: (options) =>
-      activities.rename.execute(defined({ from: options.from, to: options.to, overwrite: options.overwrite }), options),
-    makeDirectory: (options) => activities.makeDirectory.execute({ path: options.path }, options)
-  } satisfies Sftp & Record<Operation, unknown>
+  const shared = definitionsOf(name, defaults)
+  const forOne = (tenant: string): Sftp => clientOf(name, forTenant(shared, tenant, defaults), { tenant }, forOne)
+  return clientOf(name, shared, {}, forOne)
 }

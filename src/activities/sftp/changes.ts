@@ -34,14 +34,18 @@ const typeAt = (remote: Remote, path: string): Effect.Effect<FileInfo["type"] | 
   )
 
 /** Removes a file, a link or an empty folder. */
-export const remove = Effect.fnUntraced(function* (remote: Remote, path: string, attempt: Attempt<"sent">) {
+export const remove = Effect.fnUntraced(function* (
+  remote: Remote,
+  { ifExists, path }: { path: string; ifExists?: boolean },
+  attempt: Attempt<"sent">
+) {
   yield* attempt.heartbeat("sent", { flush: true })
   const refusal = yield* refusalOf(remote.remove(path))
   if (refusal === undefined) return
   const type = yield* typeAt(withStatFallback(remote), path)
   if (type === "directory") return yield* remote.removeDirectory(path)
   const isGone = type === "missing" || (type === "unknown" && refusal.category === "NOT_FOUND")
-  if (!isGone || Option.isNone(attempt.checkpoint)) return yield* refusal
+  if (!isGone || (!ifExists && Option.isNone(attempt.checkpoint))) return yield* refusal
 })
 
 /** A server does not say which of a rename's two paths it could not find. */
@@ -55,7 +59,7 @@ const explainNotFound = Effect.fnUntraced(function* (remote: Remote, { from, to 
   if (folder !== undefined && target !== "directory" && (isSourceThere || target !== "unknown"))
     return notFound(
       folder,
-      `The folder for ${JSON.stringify(to)} does not exist. Make ${JSON.stringify(folder)} first.`
+      `The folder for ${JSON.stringify(to)} does not exist. Make ${JSON.stringify(folder)} first, or pass createDirectories: true.`
     )
   if (isSourceThere) return undefined
   const orFolder = target === "unknown" ? `, or the folder for ${JSON.stringify(to)},` : ""
@@ -66,7 +70,12 @@ const explainNotFound = Effect.fnUntraced(function* (remote: Remote, { from, to 
 /** Renames a file or a folder. */
 export const rename = Effect.fnUntraced(function* (
   server: Remote,
-  { from, overwrite = false, to }: { from: string; to: string; overwrite?: boolean },
+  {
+    createDirectories,
+    from,
+    overwrite = false,
+    to
+  }: { from: string; to: string; overwrite?: boolean; createDirectories?: boolean },
   attempt: Attempt<"sent">
 ) {
   const remote = withStatFallback(server)
@@ -74,6 +83,8 @@ export const rename = Effect.fnUntraced(function* (
   const isRetry = Option.isSome(attempt.checkpoint)
   const type = yield* typeAt(remote, from)
   if (type !== "missing") {
+    const folder = createDirectories ? parentOf(to) : undefined
+    if (folder !== undefined) yield* remote.makeDirectory(folder)
     if (overwrite && type !== "directory" && remote.replacesAnything) yield* checkFree(remote, to, true)
     yield* attempt.heartbeat("sent", { flush: true })
     const refusal = yield* refusalOf(move(remote, plan))

@@ -1,35 +1,34 @@
+import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { defineActivity, type WithCleanup } from "../../runtime/model/activity.ts"
-import type { PayloadOf, PayloadSchema, Plain } from "../../runtime/model/codec.ts"
+import type { PayloadOf, Plain } from "../../runtime/model/codec.ts"
 import { type CallOptions, mergeOptions } from "../../runtime/model/definition.ts"
-import { SftpError } from "../../runtime/model/ServiceErrors.ts"
+import { RestError, SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { Content } from "../content.ts"
+import { tenantField } from "../tenants.ts"
 import { Transferred } from "../transfer/calls.ts"
 import { Checkpoint, Destination, Leftovers } from "../transfer/checkpoint.ts"
-import { FileInfo } from "../transfer/Volume.ts"
+import { FolderCheckpoint, FolderTransferred } from "../transfer/folder.ts"
+import { Entry, Listing } from "../transfer/list.ts"
+import { FileAddress, inProcess } from "../transfer/RemoteFile.ts"
+import type { Supply } from "../transfer/sources.ts"
+import { FileInfo, Path } from "../transfer/Volume.ts"
+import { PutAway, Scan, Scanned, WasPutAway } from "./watch/model.ts"
 
-/** OpenSSH ends the whole session over a NUL in a path. */
-const path = Schema.String.check(
-  Schema.makeFilter((text) => (text !== "" && !text.includes("\0")) || "Expected a path")
-)
+const path = Path
 const destination = Schema.Struct({ ...Destination.fields, to: path })
 const count = Schema.Int.check(Schema.isGreaterThan(0))
+const flag = Schema.optionalKey(Schema.Boolean)
 
-/** A file or folder in a listing. */
-export const Entry = Schema.Struct({ name: Schema.String, path: Schema.String, ...FileInfo.fields })
-export type Entry = typeof Entry.Type
+/** Takes a stream's next bytes, and returns once there is room for more. */
+export type Sink = (bytes: Uint8Array) => Effect.Effect<unknown>
 
-/** What to list. */
-export const Listing = Schema.Struct({
-  path,
-  pattern: Schema.optionalKey(Schema.String),
-  recursive: Schema.optionalKey(Schema.Boolean),
-  sort: Schema.optionalKey(Schema.Literals(["name", "modifiedAt", "size"])),
-  descending: Schema.optionalKey(Schema.Boolean),
-  limit: Schema.optionalKey(count)
-})
-export type Listing = typeof Listing.Type
-
+const folder = {
+  payload: { from: path, pattern: Listing.fields.pattern, recursive: flag, destination },
+  success: FolderTransferred,
+  checkpoint: FolderCheckpoint
+}
+const FolderLeftovers = { destination: Destination, checkpoint: FolderCheckpoint }
 const transfer = { success: Transferred, checkpoint: Checkpoint }
 /**
  * For a request that must not run twice. `"sent"` is stored just before it goes out, so a retry that finds the work
@@ -37,6 +36,12 @@ const transfer = { success: Transferred, checkpoint: Checkpoint }
  */
 const once = { success: Schema.Void, checkpoint: Schema.Literal("sent") }
 const simple = { success: Schema.Void, checkpoint: Schema.Never }
+
+interface Shape {
+  readonly payload: Readonly<Record<string, Plain>>
+  readonly success: Plain
+  readonly checkpoint: Plain
+}
 
 const shapes = {
   read: {
@@ -47,24 +52,35 @@ const shapes = {
   write: { ...transfer, payload: { destination, content: Content } },
   upload: { ...transfer, payload: { from: path, destination } },
   download: { ...transfer, payload: { from: path, destination } },
-  list: { ...simple, payload: Listing, success: Schema.Array(Entry) },
+  copy: { ...transfer, payload: { from: FileAddress, destination } },
+  uploadFolder: folder,
+  downloadFolder: folder,
+  /** Says whether the file has stayed the same. If not, no retry in place could mend that. */
+  stream: {
+    payload: { path, offset: Schema.Natural, window: Destination.fields.window, sink: inProcess<Sink>() },
+    success: Schema.Boolean,
+    checkpoint: Schema.Struct({ bytes: Schema.Finite, version: Schema.optionalKey(Schema.String) })
+  },
+  writeStream: { ...transfer, payload: { destination, content: inProcess<Supply<unknown>>() } },
+  list: { ...simple, payload: Listing.fields, success: Schema.Array(Entry) },
   stat: { ...simple, payload: { path }, success: Schema.NullOr(FileInfo) },
-  remove: { ...once, payload: { path } },
-  rename: { ...once, payload: { from: path, to: path, overwrite: Schema.optionalKey(Schema.Boolean) } },
+  remove: { ...once, payload: { path, ifExists: flag } },
+  rename: { ...once, payload: { from: path, to: path, overwrite: flag, createDirectories: flag } },
   makeDirectory: { ...simple, payload: { path } },
-  discardRemote: { ...simple, payload: Leftovers },
-  discardLocal: { ...simple, payload: Leftovers }
-} satisfies Record<string, { payload: PayloadSchema; success: Plain; checkpoint: Plain }>
+  scan: { ...simple, payload: Scan.fields, success: Scanned },
+  putAway: { payload: PutAway.fields, success: WasPutAway, checkpoint: Schema.String },
+  discardRemote: { ...simple, payload: Leftovers.fields },
+  discardLocal: { ...simple, payload: Leftovers.fields },
+  discardRemoteFolder: { ...simple, payload: FolderLeftovers },
+  discardLocalFolder: { ...simple, payload: FolderLeftovers }
+} satisfies Record<string, Shape>
 
 type Shapes = typeof shapes
-
-/** The activities that users call. The other two clean up after a failed transfer. */
-export type Operation = Exclude<keyof Shapes, "discardRemote" | "discardLocal">
 
 /** The activities behind one SFTP client. */
 export type Definitions = {
   readonly [Name in keyof Shapes]: WithCleanup<
-    PayloadOf<Shapes[Name]["payload"]>,
+    PayloadOf<Shapes[Name]["payload"]> & { readonly tenant?: string },
     Shapes[Name]["success"]["Type"],
     SftpError,
     Shapes[Name]["checkpoint"]["Type"]
@@ -77,12 +93,14 @@ const builtIn: CallOptions = { timeouts: { heartbeat: "30 seconds" } }
 /** Defines `name.read`, `name.upload` and the rest. */
 export const definitionsOf = (name: string, defaults?: CallOptions): Definitions =>
   Object.fromEntries(
-    Object.entries<{ payload: PayloadSchema; success: Plain; checkpoint: Plain }>(shapes).map(([operation, shape]) => [
+    Object.entries<Shape>(shapes).map(([operation, shape]) => [
       operation,
       defineActivity(`${name}.${operation}`, {
         ...mergeOptions({ ...builtIn, limit: { name } }, defaults),
         ...shape,
-        error: SftpError
+        payload: { ...shape.payload, ...tenantField },
+        // A copy passes on the errors of its source.
+        error: operation === "copy" ? Schema.Union([SftpError, RestError]) : SftpError
       })
     ])
   ) as never

@@ -1,91 +1,121 @@
-import * as Bytes from "effect/Bytes"
 import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import type * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
-import type { Callable } from "../../runtime/model/activity.ts"
+import type { Callable, Executor } from "../../runtime/model/activity.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
 import type { Handler } from "../../runtime/model/handler.ts"
 import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
-import { bytesOf, type Content, decodeAs, defaultMaxBytes } from "../content.ts"
+import { bytesOf } from "../content.ts"
+import { defined } from "../transfer/calls.ts"
 import { discard } from "../transfer/checkpoint.ts"
 import { deliver, type OnProgress } from "../transfer/deliver.ts"
+import { deliverFolder, discardFolder, type Reach } from "../transfer/folder.ts"
+import { list } from "../transfer/list.ts"
 import { localVolume } from "../transfer/localVolume.ts"
-import { bytesSource, fileSource } from "../transfer/sources.ts"
-import { FileError } from "../transfer/Volume.ts"
+import { defineFile, sourceAt } from "../transfer/RemoteFile.ts"
+import { bytesSource, fileSource, streamSource } from "../transfer/sources.ts"
+import { FileError, ifAllowed } from "../transfer/Volume.ts"
 import { remove, rename } from "./changes.ts"
 import { type Definitions, definitionsOf } from "./definitions.ts"
-import { list } from "./list.ts"
-import { type Connect, type Remote, toSftpError } from "./remote.ts"
+import { read, remoteSource, stream } from "./reading.ts"
+import { type Borrow, type Connect, type Remote, toSftpError, useFor } from "./remote.ts"
+import { putAway } from "./watch/putAway.ts"
+import { scan } from "./watch/scan.ts"
 
-type Connection = Effect.Effect<Remote, FileError, Scope.Scope>
-
-const invalid = (path: string, code: string, problem: string): FileError =>
-  new FileError({ category: "VALIDATION", code, path, message: `${JSON.stringify(path)} ${problem}` })
-
-const read = Effect.fnUntraced(function* (
-  { encoding, maxBytes = defaultMaxBytes, path }: { path: string; encoding: string | null; maxBytes?: number },
-  connection: Connection,
-  attempt: Attempt<never>
-): Effect.fn.Return<Content, FileError, Scope.Scope> {
-  const checkSize = (size: number): Effect.Effect<void, FileError> =>
-    size <= maxBytes
-      ? attempt.heartbeat()
-      : Effect.fail(invalid(path, "TOO_LARGE", `has more than ${maxBytes} bytes. Use download, or raise maxBytes.`))
-  const { pieces, total = 0 } = yield* fileSource(connection, path)(undefined, Infinity)
-  yield* checkSize(total)
-  const all = yield* Stream.runCollect(Stream.tap(pieces, (piece) => checkSize(piece.position + piece.bytes.length)))
-  const bytes = Bytes.concat(all.map((piece) => piece.bytes))
-  if (encoding === null) return { bytes }
-  return yield* Effect.try({
-    try: () => ({ text: decodeAs(encoding, bytes, true) }),
-    catch: () => invalid(path, "NOT_TEXT", `is not text in ${encoding}. Pass its encoding, or as: "bytes".`)
-  })
-})
-
-/** Runs one attempt of an activity. It connects by running `connection`, if it needs the server. */
+/** Runs one attempt of an activity. */
 type Run<A> =
   A extends Pick<Callable<infer P, infer S, SftpError, infer C>, "implement">
-    ? (payload: P, connection: Connection, attempt: Attempt<C>) => Effect.Effect<S, FileError, Scope.Scope>
+    ? (
+        payload: P,
+        borrow: Borrow,
+        attempt: Attempt<C>,
+        onProgress: OnProgress
+      ) => Effect.Effect<S, unknown, Executor | Scope.Scope>
     : never
 
+/** For an operation that moves no file. */
+const briefly =
+  <P, C, S>(run: (remote: Remote, payload: P, attempt: Attempt<C>) => Effect.Effect<S, FileError>) =>
+  (payload: P, borrow: Borrow, attempt: Attempt<C>) =>
+    Effect.flatMap(borrow("small"), (remote) => run(remote, payload, attempt))
+
+const folder = (direction: "up" | "down"): Run<Definitions["uploadFolder"]> =>
+  Effect.fnUntraced(function* ({ destination, from, pattern, recursive }, borrow, attempt, onProgress) {
+    const volume = yield* localVolume
+    const disk: Reach = () => Effect.succeed(volume)
+    const server: Reach = (size, beat) => borrow(useFor(size, destination.window), beat)
+    const [source, target] = direction === "up" ? [disk, server] : [server, disk]
+    const listing = defined({ path: from, pattern, recursive })
+    return yield* deliverFolder({ listing, destination, source, target, attempt, onProgress })
+  })
+
 /** What each activity does. */
-const implementations = (
-  onProgress: OnProgress | undefined
-): { readonly [Name in keyof Definitions]: Run<Definitions[Name]> } => ({
+const implementations: { readonly [Name in keyof Definitions]: Run<Definitions[Name]> } = {
   read,
-  write: ({ content, destination }, target, attempt) =>
-    deliver({ source: bytesSource(bytesOf(content)), target, destination, attempt, onProgress }),
-  upload: ({ destination, from }, target, attempt) =>
-    deliver({ source: fileSource(localVolume, from), target, destination, attempt, onProgress }),
-  download: ({ destination, from }, connection, attempt) =>
-    Effect.flatMap(localVolume, (target) =>
-      deliver({ source: fileSource(connection, from, destination.window), target, destination, attempt, onProgress })
+  stream,
+  write({ content, destination }, borrow, attempt, onProgress) {
+    const bytes = bytesOf(content)
+    const target = borrow(useFor(bytes.length, destination.window))
+    return deliver({ source: bytesSource(bytes), target, destination, attempt, onProgress })
+  },
+  writeStream: ({ content, destination }, borrow, attempt, onProgress) =>
+    deliver({ source: streamSource(content), target: borrow("stream"), destination, attempt, onProgress }),
+  upload({ destination, from }, borrow, attempt, onProgress) {
+    const info = Effect.flatMap(localVolume, (disk) => ifAllowed(disk.stat(from)))
+    const target = Effect.flatMap(info, (found) => borrow(useFor(found?.size, destination.window)))
+    return deliver({ source: fileSource(localVolume, from), target, destination, attempt, onProgress })
+  },
+  copy: ({ destination, from }, borrow, attempt, onProgress) =>
+    Effect.flatMap(sourceAt(from, { beat: attempt.heartbeat(), to: destination.to }), (source) =>
+      deliver({ source, target: borrow("large"), destination, attempt, onProgress })
     ),
-  list: (listing, connection, attempt) =>
-    Effect.flatMap(connection, (remote) => list(remote, listing, attempt.heartbeat())),
-  stat: ({ path }, connection) =>
-    Effect.flatMap(connection, (remote) => Effect.map(remote.stat(path), (info) => info ?? null)),
-  remove: ({ path }, connection, attempt) => Effect.flatMap(connection, (remote) => remove(remote, path, attempt)),
-  rename: (paths, connection, attempt) => Effect.flatMap(connection, (remote) => rename(remote, paths, attempt)),
-  makeDirectory: ({ path }, connection) => Effect.flatMap(connection, (remote) => remote.makeDirectory(path)),
-  discardRemote: (leftovers, connection) => Effect.flatMap(connection, (remote) => discard(remote, leftovers)),
-  discardLocal: (leftovers) => Effect.flatMap(localVolume, (disk) => discard(disk, leftovers))
-})
+  download: ({ destination, from }, borrow, attempt, onProgress) =>
+    Effect.flatMap(localVolume, (target) =>
+      deliver({ source: remoteSource(borrow, from, destination.window), target, destination, attempt, onProgress })
+    ),
+  uploadFolder: folder("up"),
+  downloadFolder: folder("down"),
+  list: briefly((remote, listing, attempt) => list(remote, listing, attempt.heartbeat())),
+  stat: briefly((remote, { path }) => Effect.map(remote.stat(path), (info) => info ?? null)),
+  remove: briefly(remove),
+  rename: briefly(rename),
+  makeDirectory: briefly((remote, { path }) => remote.makeDirectory(path)),
+  scan: briefly((remote, request, attempt) => scan(remote, request, attempt.heartbeat())),
+  putAway: briefly(putAway),
+  discardRemote: briefly(discard),
+  discardRemoteFolder: briefly(discardFolder),
+  discardLocal: (leftovers) => Effect.flatMap(localVolume, (disk) => discard(disk, leftovers)),
+  discardLocalFolder: (leftovers) => Effect.flatMap(localVolume, (disk) => discardFolder(disk, leftovers))
+}
 
 /** The handlers of an SFTP client, over any way of reaching its server. */
-export const handlersOf = (
-  name: string,
-  connect: Connect,
-  onProgress: OnProgress | undefined
-): ReadonlyArray<Handler> => {
+export const handlersOf = (name: string, connect: Connect): ReadonlyArray<Handler> => {
   const activities = definitionsOf(name)
-  return Record.collect(implementations(onProgress), (operation, implementation) => {
+  const operations = Record.collect(implementations, (operation, implementation) => {
     // The table's type has paired each activity with its function, which a loop cannot express.
-    const activity = activities[operation] as Callable<unknown, unknown, SftpError, unknown>
+    const activity = activities[operation] as Pick<
+      Callable<{ tenant?: string }, unknown, SftpError, unknown>,
+      "implement"
+    >
     const run = implementation as Run<typeof activity>
-    return activity.implement((payload, attempt) =>
-      Effect.mapError(run(payload, connect(attempt.heartbeat(), operation), attempt), toSftpError)
-    )
+    return activity.implement((payload, attempt) => {
+      // Which options apply is known only once there is a connection, and no byte moves before that.
+      let onProgress: OnProgress | undefined
+      const borrow: Borrow = (use, beat = attempt.heartbeat()) =>
+        Effect.map(connect({ use, beat, operation, tenant: payload.tenant }), (remote) => {
+          onProgress = remote.onProgress
+          return remote
+        })
+      return Effect.mapError(
+        run(payload, borrow, attempt, (progress) => onProgress?.(progress)),
+        (error) => (error instanceof FileError ? toSftpError(error) : error)
+      )
+    })
   })
+  const file = defineFile(name).implement(({ location, tenant }) =>
+    Effect.succeed(({ beat }) =>
+      fileSource(connect({ use: "stream", beat, operation: "read", tenant }), String(location))
+    )
+  )
+  return [...operations, file]
 }

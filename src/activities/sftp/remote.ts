@@ -1,20 +1,48 @@
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type * as Stream from "effect/Stream"
 import { SftpError } from "../../runtime/model/ServiceErrors.ts"
+import type { Problem } from "../endpoints.ts"
 import { defined } from "../transfer/calls.ts"
-import type { FileError, FileInfo, Volume } from "../transfer/Volume.ts"
+import type { OnProgress } from "../transfer/Transfer.ts"
+import type { FileError, Volume } from "../transfer/Volume.ts"
 
 /** An SFTP server, over one connection. */
 export interface Remote extends Volume {
-  /** What is in a folder. Links are not followed. */
-  readonly entries: (path: string) => Stream.Stream<FileInfo & { readonly name: string }, FileError>
   readonly removeDirectory: (path: string) => Effect.Effect<void, FileError>
+  /** From the options that it was made with. */
+  readonly onProgress?: OnProgress | undefined
 }
 
-/** Lends a connection for the Scope. `beat` keeps the attempt alive while it waits for its turn. */
-export type Connect = (beat: Effect.Effect<void>, operation: string) => Effect.Effect<Remote, FileError, Scope.Scope>
+/**
+ * What a connection is wanted for. Small operations share one, and a large one has its own. A stream goes at the pace
+ * of other code, which may itself need a connection.
+ */
+export type Use = "small" | "large" | "stream"
+
+/** A call that sets `window` has a server which cannot take many requests at once. */
+export const useFor = (size: number | undefined, window: number | undefined): Use =>
+  size !== undefined && size <= 1024 * 1024 && window === undefined ? "small" : "large"
+
+/** A request for a connection. `beat` keeps the attempt alive while it waits for its turn. */
+export interface Loan {
+  readonly use: Use
+  readonly beat: Effect.Effect<void>
+  readonly operation: string
+  readonly tenant: string | undefined
+}
+
+/** Lends a connection for the Scope. */
+export type Connect = (loan: Loan) => Effect.Effect<Remote, FileError, Scope.Scope>
+
+/** `Connect` for one attempt. It waits with that attempt's heartbeat, unless it is given another. */
+export type Borrow = (use: Use, beat?: Effect.Effect<void>) => Effect.Effect<Remote, FileError, Scope.Scope>
 
 /** A failure as SFTP's callers see it. */
-export const toSftpError = ({ category, code, message, noEffect, path }: FileError): SftpError =>
+export const toSftpError = ({
+  category,
+  code,
+  message,
+  noEffect,
+  path
+}: Problem & { readonly path?: string }): SftpError =>
   new SftpError(defined({ category, code, message, noEffect, path }))

@@ -17,6 +17,12 @@ export interface Progress {
 /** Called with a transfer's progress. It is called often, and the transfer waits for it. */
 export type OnProgress = (progress: Progress) => Effect.Effect<void> | void
 
+/** Where a transfer keeps its checkpoint: in an attempt of its own, or in that of a folder. */
+export interface Keeper extends Pick<Attempt<Checkpoint>, "checkpoint" | "heartbeat"> {
+  /** The same on every attempt, and never shared with another transfer. */
+  readonly callKey?: string
+}
+
 /** The state of a transfer during one attempt, which may take several connections. */
 export class Transfer {
   readonly destination: Destination
@@ -26,13 +32,13 @@ export class Transfer {
   readonly beat: Effect.Effect<void>
   /** The newest checkpoint, from this attempt or an earlier one. */
   checkpoint: Checkpoint | undefined
-  readonly #attempt: Attempt<Checkpoint>
+  readonly #attempt: Keeper
   readonly #onProgress: OnProgress | undefined
 
-  constructor(destination: Destination, attempt: Attempt<Checkpoint>, onProgress: OnProgress | undefined) {
+  constructor(destination: Destination, attempt: Keeper, onProgress: OnProgress | undefined) {
     this.destination = destination
     this.checkpoint = Option.getOrUndefined(attempt.checkpoint)
-    this.tag = this.checkpoint?.tag ?? shortHash(callKeyOf(attempt))
+    this.tag = this.checkpoint?.tag ?? shortHash(callKeyOf(attempt as Attempt<Checkpoint>))
     this.beat = attempt.heartbeat()
     this.#attempt = attempt
     this.#onProgress = onProgress
@@ -44,9 +50,10 @@ export class Transfer {
   }
 
   /** Notes that the file which `started` names is written up to `bytes` without a gap. */
-  confirm(started: Checkpoint, bytes: number): Effect.Effect<void> {
+  confirm(started: Checkpoint, bytes: number, samples?: number): Effect.Effect<void> {
     return Effect.suspend(() => {
-      const beat = this.#attempt.heartbeat((this.checkpoint = { ...started, stage: "copying", bytes }))
+      this.checkpoint = { ...started, stage: "copying", bytes, ...(samples !== undefined && { samples }) }
+      const beat = this.#attempt.heartbeat(this.checkpoint)
       const reported = this.#onProgress?.({ to: this.destination.to, bytes, total: started.total })
       return Effect.isEffect(reported) ? Effect.andThen(beat, reported) : beat
     })

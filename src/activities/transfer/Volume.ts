@@ -2,6 +2,7 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
 import type { Category } from "../../policy/category.ts"
 
 /** A file operation failed. Each activity passes it on as its own error. */
@@ -12,6 +13,11 @@ export class FileError extends Data.TaggedError("FileError")<{
   readonly path?: string
   readonly noEffect?: boolean
 }> {}
+
+/** OpenSSH ends the whole session over a NUL in a path. */
+export const Path = Schema.String.check(
+  Schema.makeFilter((text) => (text !== "" && !text.includes("\0")) || "Expected a path")
+)
 
 /** What is known about a file. `modifiedAt` is in milliseconds since the epoch; SFTP has whole seconds. */
 export const FileInfo = Schema.Struct({
@@ -52,9 +58,12 @@ export interface Volume {
   /** Replaces a file at `to` in one step, where the volume can. */
   readonly replace: (from: string, to: string) => Effect.Effect<void, FileError>
   readonly remove: (path: string) => Effect.Effect<void, FileError>
+  readonly setModifiedAt: (path: string, time: number) => Effect.Effect<void, FileError>
+  /** What is in a folder. Links are not followed. */
+  readonly entries: (path: string) => Stream.Stream<FileInfo & { readonly name: string }, FileError>
   /** Makes a folder and its parents. It succeeds if the folder exists. */
   readonly makeDirectory: (path: string) => Effect.Effect<void, FileError>
-  /** Drops its connection, if it has one. It cannot be used after that. */
+  /** Has its connection dropped with its Scope, if it has one. */
   readonly disconnect: Effect.Effect<void>
 }
 
@@ -65,6 +74,14 @@ export const isRefusal = (error: FileError): boolean =>
 /** Gives `undefined` in place of a refusal. Upload-only servers (drop boxes) refuse nearly everything. */
 export const ifAllowed = <A, R>(effect: Effect.Effect<A, FileError, R>): Effect.Effect<A | undefined, FileError, R> =>
   Effect.catchIf(effect, isRefusal, () => Effect.undefined)
+
+/** Gives `undefined` if what an operation is about does not exist. */
+export const ifFound = <A, R>(effect: Effect.Effect<A, FileError, R>): Effect.Effect<A | undefined, FileError, R> =>
+  Effect.catchIf(
+    effect,
+    (error) => error.category === "NOT_FOUND",
+    () => Effect.undefined
+  )
 
 /** Gives an operation's refusal, or `undefined` if it worked. */
 export const refusalOf = <R>(

@@ -4,7 +4,7 @@ import * as Schema from "effect/Schema"
 import { none } from "../../policy/RetryPolicy.ts"
 import type { Callable, Executor } from "../../runtime/model/activity.ts"
 import type { CallOptions } from "../../runtime/model/definition.ts"
-import type { Checkpoint, Destination, Leftovers } from "./checkpoint.ts"
+import type { Destination } from "./checkpoint.ts"
 
 /** How a file is put in place. */
 export interface DeliveryOptions {
@@ -12,8 +12,13 @@ export interface DeliveryOptions {
   readonly overwrite?: boolean | undefined
   /** Make the folders that are missing. */
   readonly createDirectories?: boolean | undefined
-  /** `false` writes straight to the final name, where a receiver may see half a file, or a file twice. */
-  readonly temporaryName?: boolean | undefined
+  /**
+   * A pattern such as `"{name}.filepart"`, in place of our hidden name. `false` writes straight to the final name, where
+   * a receiver may see half a file, or a file twice.
+   */
+  readonly temporaryName?: boolean | string | undefined
+  /** A pattern such as `"{name}.done"` for an empty file that is made once the file is in place. */
+  readonly doneFile?: string | undefined
   /** `false` has every retry start from the first byte, and never read or write a partial file again. */
   readonly resume?: boolean | undefined
   /** Have the file put on the disk before it is renamed. An SFTP server must offer this. */
@@ -38,8 +43,8 @@ export const toDestination = (
   to: string,
   options: DeliveryOptions & { readonly window?: number | undefined }
 ): Destination => {
-  const { createDirectories, fsync, mode, overwrite, resume, temporaryName, window } = options
-  return defined({ to, overwrite, createDirectories, temporaryName, fsync, mode, window, resume })
+  const { createDirectories, doneFile, fsync, mode, overwrite, resume, temporaryName, window } = options
+  return defined({ to, overwrite, createDirectories, temporaryName, fsync, mode, window, resume, doneFile })
 }
 
 /**
@@ -47,8 +52,8 @@ export const toDestination = (
  * the transfer's own error.
  */
 export const discarding =
-  (
-    discard: Pick<Callable<typeof Leftovers.Type, void, unknown>, "execute">,
+  <Checkpoint>(
+    discard: Pick<Callable<{ destination: Destination; checkpoint: Checkpoint }, void, unknown>, "execute">,
     destination: Destination,
     { limit, taskList }: CallOptions
   ) =>

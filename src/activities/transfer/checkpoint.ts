@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { settleAside } from "./move.ts"
+import { hasPlace, namedAfter, NamePattern } from "./names.ts"
 import { type FileError, folderOf, ifAllowed, type Volume } from "./Volume.ts"
 
 /** A transfer's progress. It is stored before any file that it names is made. */
@@ -9,8 +10,11 @@ export const Checkpoint = Schema.Struct({
   bytes: Schema.Finite,
   total: Schema.optionalKey(Schema.Finite),
   version: Schema.optionalKey(Schema.String),
-  /** At `renaming` the copy is complete, so if its temporary name is gone, it has been delivered. */
-  stage: Schema.Literals(["opening", "copying", "renaming"]),
+  /**
+   * At `renaming` the copy is complete, so if its temporary name is gone, it has been delivered. At `marking` it has
+   * been, and only its `doneFile` may be missing.
+   */
+  stage: Schema.Literals(["opening", "copying", "renaming", "marking"]),
   /** Tells this transfer's temporary names from any other's. */
   tag: Schema.String,
   /**
@@ -20,7 +24,9 @@ export const Checkpoint = Schema.Struct({
   /** The first generation whose file held this version. */
   since: Schema.Int,
   /** How many resumes in a row have begun, and got no further than their first write. */
-  unansweredResumes: Schema.optionalKey(Schema.Int)
+  unansweredResumes: Schema.optionalKey(Schema.Int),
+  /** For a source that cannot be read again, a hash of samples of what is copied. */
+  samples: Schema.optionalKey(Schema.Int)
 })
 export type Checkpoint = typeof Checkpoint.Type
 
@@ -29,22 +35,35 @@ const Mode = Schema.Int.check(
   Schema.makeFilter((mode) => (mode >= 0o600 && mode <= 0o777) || "Expected an octal mode from 0o600 to 0o777")
 )
 
+/** Files that shared one temporary name would be written into each other. */
+const TemporaryName = NamePattern.check(
+  Schema.makeFilter((pattern) => hasPlace(pattern) || 'Expected a pattern with {name} in it, such as "{name}.part"')
+)
+
 /** Where a transfer goes, and how. */
 export const Destination = Schema.Struct({
   to: Schema.String,
   overwrite: Schema.optionalKey(Schema.Boolean),
   createDirectories: Schema.optionalKey(Schema.Boolean),
-  temporaryName: Schema.optionalKey(Schema.Boolean),
+  temporaryName: Schema.optionalKey(Schema.Union([Schema.Boolean, TemporaryName])),
   fsync: Schema.optionalKey(Schema.Boolean),
   mode: Schema.optionalKey(Mode),
   window: Schema.optionalKey(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 1024 }))),
-  resume: Schema.optionalKey(Schema.Boolean)
+  resume: Schema.optionalKey(Schema.Boolean),
+  doneFile: Schema.optionalKey(NamePattern)
 })
 export type Destination = typeof Destination.Type
 
-/** The name under which one generation writes. It is hidden, and ends in no extension that a receiver looks for. */
+/** Whether each generation has a name of its own. Otherwise all write under the final name, or under the caller's. */
+export const hasOwnNames = ({ temporaryName = true }: Destination): boolean => temporaryName === true
+
+/** The name under which one generation writes. Ours is hidden, and ends in no extension that a receiver looks for. */
 export const partialPath = ({ temporaryName, to }: Destination, tag: string, generation: number): string =>
-  temporaryName === false ? to : `${folderOf(to)}.pulse-${tag}-${generation}.part`
+  temporaryName === false
+    ? to
+    : typeof temporaryName === "string"
+      ? namedAfter(temporaryName, to)
+      : `${folderOf(to)}.pulse-${tag}-${generation}.part`
 
 /** The names of all generations up to this one. */
 export const partialPaths = (destination: Destination, tag: string, generation: number): ReadonlySet<string> =>
@@ -76,6 +95,7 @@ export const discard = Effect.fnUntraced(function* (
   { checkpoint, destination }: typeof Leftovers.Type
 ) {
   const { generation, stage, tag } = checkpoint
+  if (stage === "marking") return
   // Until it has been opened, a file under the final name is someone else's.
   if (destination.temporaryName === false && stage === "opening") return
   yield* removePartials(volume, destination, tag, generation)

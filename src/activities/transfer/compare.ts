@@ -1,6 +1,7 @@
 // Compares a partial copy with its source by samples. Reading all of it back would cost as much as sending it again.
 import * as Bytes from "effect/Bytes"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import { readFully } from "./copy.ts"
 import type { FileError, OpenFile } from "./Volume.ts"
@@ -38,12 +39,25 @@ export const endsMatch = Effect.fnUntraced(function* (files: Comparison, length:
   return startsAlike && (yield* commonBytes(files, length - size, length)) !== undefined
 })
 
+const everyBlock = (
+  { blockSize, window }: Comparison,
+  length: number,
+  holds: (start: number, end: number) => Effect.Effect<boolean, FileError>
+): Effect.Effect<boolean, FileError> =>
+  Stream.range(0, Math.ceil(length / blockSize) - 1).pipe(
+    Stream.mapEffect((index) => holds(index * blockSize, Math.min((index + 1) * blockSize, length)), {
+      concurrency: window
+    }),
+    Stream.takeUntil((matches) => !matches),
+    Stream.runFold(
+      () => true,
+      (all, matches) => all && matches
+    )
+  )
+
 /** Whether each block of the first `length` bytes ends alike, and the next begins alike. Any lost write shows here. */
 export const blocksMatch = (files: Comparison, length: number): Effect.Effect<boolean, FileError> => {
-  const { blockSize, window } = files
-  const blockMatches = Effect.fnUntraced(function* (index: number) {
-    const start = index * blockSize
-    const end = Math.min(start + blockSize, length)
+  const blockMatches = Effect.fnUntraced(function* (start: number, end: number) {
     const sampleAt = Math.max(start, end - borderSampleSize)
     const sample = yield* commonBytes(files, sampleAt, Math.min(end + borderSampleSize, length))
     if (sample === undefined) return false
@@ -51,15 +65,12 @@ export const blocksMatch = (files: Comparison, length: number): Effect.Effect<bo
     const isConclusive = sample.subarray(0, end - sampleAt).some((byte) => byte !== 0)
     return isConclusive || (yield* commonBytes(files, start, end)) !== undefined
   })
-  return Stream.range(0, Math.ceil(length / blockSize) - 1).pipe(
-    Stream.mapEffect(blockMatches, { concurrency: window }),
-    Stream.takeUntil((matches) => !matches),
-    Stream.runFold(
-      () => true,
-      (all, matches) => all && matches
-    )
-  )
+  return everyBlock(files, length, blockMatches)
 }
+
+/** Whether two files of this length are the same in every byte. */
+export const allMatch = (files: Comparison, length: number): Effect.Effect<boolean, FileError> =>
+  everyBlock(files, length, (start, end) => Effect.map(commonBytes(files, start, end), Predicate.isNotUndefined))
 
 /** Whether a file has nothing from `length` on. A read shows this where a stated size may be stale or refused. */
 export const endsBy = (file: OpenFile, length: number): Effect.Effect<boolean, FileError> =>

@@ -8,6 +8,8 @@ export interface Piece {
   readonly bytes: Uint8Array
   /** Lets its buffer be used again. */
   readonly done?: () => void
+  /** The hash of the samples up to its end, if the source keeps one. */
+  readonly samples?: number
 }
 
 /**
@@ -80,13 +82,13 @@ export const writePieces = <E>(
   pieces: Stream.Stream<Piece, E>,
   file: OpenFile,
   window: number,
-  confirm: (bytes: number) => Effect.Effect<void>
+  confirm: (bytes: number, samples?: number) => Effect.Effect<void>
 ): Effect.Effect<void, E | FileError> =>
   pieces.pipe(
     Stream.filter((piece) => piece.bytes.length > 0),
     Stream.mapEffect((piece) => Effect.as(file.write(piece.bytes, piece.position), piece), { concurrency: window }),
     Stream.runForEach((piece) => {
       piece.done?.()
-      return confirm(piece.position + piece.bytes.length)
+      return confirm(piece.position + piece.bytes.length, piece.samples)
     })
   )

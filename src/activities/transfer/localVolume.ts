@@ -3,12 +3,14 @@ import * as Effect from "effect/Effect"
 import * as FileSystem from "effect/FileSystem"
 import * as Option from "effect/Option"
 import type { PlatformError } from "effect/PlatformError"
+import * as Predicate from "effect/Predicate"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
+import * as Stream from "effect/Stream"
 import { field } from "../../internal/errors.ts"
 import { messageOf } from "../../internal/text.ts"
 import { classify } from "../../policy/Classification.ts"
-import { FileError, type FileInfo, type OpenFile, type OpenMode, type Volume } from "./Volume.ts"
+import { FileError, type FileInfo, ifFound, type OpenFile, type OpenMode, type Volume } from "./Volume.ts"
 
 const flags: Record<OpenMode, FileSystem.OpenFlag> = { read: "r", create: "wx", truncate: "w", resume: "r+" }
 
@@ -28,7 +30,7 @@ const onDisk = <A, R>(path: string, effect: Effect.Effect<A, PlatformError, R>):
   })
 
 const toInfo = ({ mtime, size, type }: FileSystem.File.Info): FileInfo => ({
-  type: type === "File" ? "file" : type === "Directory" ? "directory" : "other",
+  type: type === "File" ? "file" : type === "Directory" ? "directory" : type === "SymbolicLink" ? "link" : "other",
   size: ByteSize.toNumberUnsafe(size),
   modifiedAt: Option.getOrUndefined(mtime)?.getTime() ?? 0
 })
@@ -46,17 +48,19 @@ const toOpenFile = (path: string, file: FileSystem.File): OpenFile => {
 
 const fromFileSystem = (fs: FileSystem.FileSystem): Volume => {
   const rename: Volume["rename"] = (from, to) => onDisk(to, fs.rename(from, to))
+  const entry = (folder: string, name: string): Effect.Effect<(FileInfo & { name: string }) | undefined, FileError> =>
+    ifFound(
+      onDisk(
+        folder,
+        Effect.map(fs.lstat(`${folder}/${name}`), (info) => ({ name, ...toInfo(info) }))
+      )
+    )
   return {
     isRemote: false,
     replacesAnything: false,
     requestSize: 256 * 1024,
     window: 2,
-    stat: (path) =>
-      Effect.catchIf(
-        onDisk(path, Effect.map(fs.stat(path), toInfo)),
-        (error) => error.category === "NOT_FOUND",
-        () => Effect.undefined
-      ),
+    stat: (path) => ifFound(onDisk(path, Effect.map(fs.stat(path), toInfo))),
     open: Effect.fnUntraced(function* (path, mode, permissions) {
       // Nothing has to wait for a file that was only read to be closed.
       const scope = yield* Effect.acquireRelease(Scope.make(), (own, exit) =>
@@ -70,6 +74,13 @@ const fromFileSystem = (fs: FileSystem.FileSystem): Volume => {
     rename,
     replace: rename,
     remove: (path) => onDisk(path, fs.remove(path)),
+    setModifiedAt: (path, time) => onDisk(path, fs.utimes(path, new Date(time), new Date(time))),
+    entries: (folder) =>
+      Stream.fromArrayEffect(onDisk(folder, fs.readDirectory(folder))).pipe(
+        Stream.rechunk(1000),
+        Stream.mapArrayEffect((names) => Effect.forEach(names, (name) => entry(folder, name), { concurrency: 16 })),
+        Stream.filter(Predicate.isNotUndefined)
+      ),
     makeDirectory: (path) => onDisk(path, fs.makeDirectory(path, { recursive: true })),
     disconnect: Effect.void
   }

@@ -4,6 +4,7 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import { samplesOf } from "./blocks.ts"
 import { type Checkpoint, partialPath } from "./checkpoint.ts"
 import { blocksMatch, type Comparison, endsBy, endsMatch } from "./compare.ts"
 import { type Piece, writePieces } from "./copy.ts"
@@ -37,7 +38,7 @@ export const takeOver = Effect.fnUntraced(function* (
 ): Effect.fn.Return<PartialFile | undefined, FileError> {
   const { checkpoint: earlier, destination } = transfer
   if (earlier === undefined || destination.resume === false) return undefined
-  const { bytes, generation, since, tag, unansweredResumes = 0, version } = earlier
+  const { bytes, generation, samples, since, tag, unansweredResumes = 0, version } = earlier
   if (bytes === 0 || version === undefined || unansweredResumes >= maxUnansweredResumes) return undefined
   const path = partialPath(destination, tag, generation + 1)
   for (let older = generation; older >= since; older--) {
@@ -47,7 +48,7 @@ export const takeOver = Effect.fnUntraced(function* (
     if (found.size < bytes) return undefined
     yield* transfer.save({ ...earlier, generation: generation + 1 })
     const renamed = oldPath === path || (yield* ifAllowed(Effect.as(target.rename(oldPath, path), true)))
-    return renamed ? { bytes, version, size: found.size } : undefined
+    return renamed ? { bytes, version, samples, size: found.size } : undefined
   }
   return undefined
 })
@@ -64,6 +65,41 @@ export interface Resume<E> {
 
 const verify = (check: Effect.Effect<boolean, FileError>): Effect.Effect<void, FileError | ResumeFailed> =>
   Effect.flatMap(check, (holds) => (holds ? Effect.void : Effect.fail(new ResumeFailed())))
+
+/** For a server, if the source is no file that its copy could be compared with. */
+const writeRestOfStream = Effect.fnUntraced(function* <E>({ partial, source, started, target, transfer }: Resume<E>) {
+  const { destination } = transfer
+  const path = partialPath(destination, started.tag, started.generation)
+  const check = Effect.fnUntraced(function* (
+    copy: OpenFile,
+    length: number,
+    samples: number | undefined,
+    size: number
+  ) {
+    const sampling = {
+      copy,
+      blockSize: target.requestSize,
+      window: destination.window ?? sampleWindow,
+      beat: transfer.beat
+    }
+    yield* verify(Effect.map(samplesOf(sampling, length), (found) => found === samples))
+    yield* verify(endsBy(copy, size))
+  })
+  const confirm = (bytes: number, samples?: number): Effect.Effect<void> => transfer.confirm(started, bytes, samples)
+  const file = yield* target.open(path, "resume")
+  const trial = Effect.fnUntraced(function* (first: Piece) {
+    const end = first.position + first.bytes.length
+    if (first.bytes.length > 0) yield* file.write(first.bytes, first.position)
+    yield* check(file, end, first.samples, Math.max(end, partial.size))
+    yield* confirm(end, first.samples)
+    return { position: end, bytes: new Uint8Array() }
+  })
+  const pieces = Stream.mapEffect(source.pieces, (piece, index) => (index === 0 ? trial(piece) : Effect.succeed(piece)))
+  yield* writePieces(pieces, file, destination.window ?? target.window, confirm)
+  yield* file.finish(destination.fsync ?? false)
+  const { bytes, samples } = transfer.checkpoint!
+  yield* check(yield* target.open(path, "read"), bytes, samples, bytes)
+})
 
 const writeRest = Effect.fnUntraced(function* <E>({ partial, source, started, target, transfer }: Resume<E>) {
   const { destination } = transfer
@@ -117,14 +153,17 @@ export const resume = Effect.fnUntraced(function* <E>(
 ): Effect.fn.Return<void, E | FileError | ResumeFailed, Scope.Scope> {
   const { source, target, transfer } = plan
   const taken = transfer.checkpoint!
-  if (source.original !== undefined)
+  if (source.original !== undefined || target.isRemote)
     yield* transfer.save({ ...taken, unansweredResumes: (taken.unansweredResumes ?? 0) + 1 })
   yield* Effect.catch(
-    writeRest(plan),
+    source.original === undefined && target.isRemote ? writeRestOfStream(plan) : writeRest(plan),
     Effect.fnUntraced(function* (error) {
       const isRejected = error instanceof ResumeFailed || (error instanceof FileError && isRefusal(error))
       const isUnanswered = transfer.checkpoint!.unansweredResumes !== undefined
       if (!isRejected && !isUnanswered) return yield* Effect.fail(error)
+      // The failure of a stream says nothing about the server.
+      if (!isRejected && !(error instanceof FileError))
+        return yield* Effect.andThen(transfer.save(taken), Effect.fail(error))
       // The server may still be working through requests on the old handle.
       yield* target.disconnect
       yield* source.original?.volume.disconnect ?? Effect.void

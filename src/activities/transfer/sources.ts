@@ -8,7 +8,11 @@ import { FileError, type FileInfo, ifAllowed, type OpenFile, type Volume } from 
 export interface Resumable {
   readonly bytes: number
   readonly version: string
+  readonly samples?: number | undefined
 }
+
+/** As a `version`, asks a file for its bytes from some offset on, whatever it was before. */
+export const anyVersion = "*"
 
 /** A source that is ready to be copied. */
 export interface OpenSource<E> {
@@ -25,7 +29,7 @@ export interface OpenSource<E> {
   readonly whole?: Uint8Array
 }
 
-/** Where a transfer's bytes come from. No piece may be longer than `requestSize`. */
+/** Where a transfer's bytes come from. No piece of a file is longer than `requestSize`. */
 export type Source<E> = (
   resumable: Resumable | undefined,
   requestSize: number
@@ -44,28 +48,56 @@ export const bytesSource =
   (bytes: Uint8Array): Source<never> =>
   (_, requestSize) => {
     if (bytes.length <= requestSize) return Effect.succeed(inOnePiece(bytes))
-    const pieces = Array.from({ length: Math.ceil(bytes.length / requestSize) }, (_, index) => {
-      const position = index * requestSize
-      return { position, bytes: bytes.subarray(position, position + requestSize) }
-    })
-    return Effect.succeed({ offset: 0, total: bytes.length, version: undefined, pieces: Stream.fromArray(pieces) })
+    const pieces = Stream.succeed({ position: 0, bytes })
+    return Effect.succeed({ offset: 0, total: bytes.length, version: undefined, pieces })
   }
+
+/** Gives chunks their places, from an offset on. */
+export const toPieces = <E>(chunks: Stream.Stream<Uint8Array, E>, offset: number): Stream.Stream<Piece, E> =>
+  Stream.mapAccum(
+    chunks,
+    () => offset,
+    (position, bytes) => [position + bytes.length, [{ position, bytes }]]
+  )
+
+/** A caller's bytes from an offset on. It resumes only if that can make them from any offset. */
+export interface Supply<E> {
+  readonly from: (offset: number) => Stream.Stream<Uint8Array, E>
+  readonly canResume: boolean
+}
+
+/** The `Source` of a `Supply`. */
+export const streamSource =
+  <E>({ canResume, from }: Supply<E>): Source<E> =>
+  (resumable) =>
+    Effect.sync(() => {
+      const offset = canResume ? (resumable?.bytes ?? 0) : 0
+      return {
+        offset,
+        total: undefined,
+        version: canResume ? "stream" : undefined,
+        pieces: toPieces(from(offset), offset)
+      }
+    })
 
 const versionOf = (info: FileInfo | undefined): string | undefined => info && `${info.size}@${info.modifiedAt}`
 
 const unstableSource = (path: string, code: string, problem: string): FileError =>
   new FileError({ category: "SERVER_ERROR", code, path, message: `${JSON.stringify(path)} ${problem}.` })
 
-/** A file on a volume. It is read to its end, whatever size is stated. */
+/** A file on a volume. It is read to its end, whatever size is stated. `known` is a `stat` that has just been made. */
 export const fileSource = (
   connect: Effect.Effect<Volume, FileError, Scope.Scope>,
   path: string,
-  window?: number
+  window?: number,
+  known?: FileInfo
 ): Source<FileError> =>
   Effect.fnUntraced(function* (resumable, limit) {
     const volume = yield* connect
-    const both = [ifAllowed(volume.stat(path)), Effect.exit(volume.open(path, "read"))] as const
-    const [info, opened] = yield* Effect.all(both, { concurrency: window ?? 2 })
+    const open = Effect.exit(volume.open(path, "read"))
+    const [info, opened] = known
+      ? [known, yield* open]
+      : yield* Effect.all([ifAllowed(volume.stat(path)), open], { concurrency: window ?? 2 })
     if (info?.type === "directory") {
       return yield* new FileError({
         category: "CLIENT_ERROR",
@@ -76,7 +108,7 @@ export const fileSource = (
     }
     const file = yield* opened
     const version = versionOf(info)
-    const offset = resumable !== undefined && resumable.version === version ? resumable.bytes : 0
+    const offset = resumable !== undefined && [version, anyVersion].includes(resumable.version) ? resumable.bytes : 0
     const size = info?.size ?? 0
     const requestSize = Math.min(limit, volume.requestSize)
     let head: Piece | undefined

@@ -1,7 +1,7 @@
 // Opens the file that a copy from the first byte goes to.
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { type Checkpoint, partialPath, removePartials } from "./checkpoint.ts"
+import { type Checkpoint, hasOwnNames, partialPath, removePartials } from "./checkpoint.ts"
 import { checkFree, fileExists } from "./move.ts"
 import type { Transfer } from "./Transfer.ts"
 import { FileError, ifAllowed, isRefusal, type OpenFile, parentOf, refusalOf, type Volume } from "./Volume.ts"
@@ -86,7 +86,8 @@ export const startAnew = Effect.fnUntraced(function* (
   // A drop box may refuse to make or to show a folder that is there, so only the file can tell whether that matters.
   const folderRefusal = folder === undefined ? undefined : yield* refusalOf(target.makeDirectory(folder))
   yield* transfer.save(started)
-  if (!direct && !isFirst) yield* removePartials(target, destination, tag, generation)
+  // A name of the caller's may be left from another call.
+  if (!direct && !(isFirst && hasOwnNames(destination))) yield* removePartials(target, destination, tag, generation)
   const open = direct
     ? openInPlace(transfer, target, started)
     : openPartial(transfer, target, partialPath(destination, tag, generation), checksFirst)

@@ -34,6 +34,15 @@ export interface RunOptions extends PrecedenceOptions {
   readonly timeout?: Duration.Input | undefined
 }
 
+/** Picks those options out of others. */
+export const runOptionsOf = ({ fairness, labels, priority, taskList, timeout }: RunOptions): RunOptions => ({
+  taskList,
+  timeout,
+  priority,
+  fairness,
+  labels
+})
+
 /** How to start one run. */
 export interface StartOptions extends RunOptions {
   /** At most 1,000 characters. Derive it from the work, and starting twice is harmless. Made up if left out. */

@@ -167,11 +167,12 @@ export const checkActivity = <P extends PayloadSchema, S extends Plain, E extend
           (error) => new RangeError(`limit.key threw: ${messageOf(error)}`)
         )
       : key
+  // An inner call is retried only by a policy that the call itself gives.
+  const innerSettings = { ...definition.settings, retry: undefined }
   const settingsOf: Defined["settingsOf"] = (payload, overrides, isInner) => {
-    if (typeof key !== "function" && !setsAny(overrides)) return definition.settings
+    if (typeof key !== "function" && !setsAny(overrides)) return isInner ? innerSettings : definition.settings
     const options = mergeOptions(mergeOptions(defaults, { limit: { key: keyOf(payload) } }), overrides)
-    // An inner call gets one try, so its policy is never read.
-    return toSettings(isInner ? options : { ...options, retry: checkRetry(options.retry) })
+    return toSettings({ ...options, retry: isInner ? overrides?.retry : checkRetry(options.retry) })
   }
   return { definition, settingsOf }
 }

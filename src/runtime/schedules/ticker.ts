@@ -11,9 +11,10 @@ import { defineActivity } from "../model/activity.ts"
 import { scheduleWorkflow } from "../model/builtIn.ts"
 import type { Handler } from "../model/handler.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
-import * as Runs from "../Runs.ts"
+
 import * as Signal from "../Signal.ts"
 import * as Workflow from "../Workflow.ts"
+import { endIfElsewhere, findRun } from "./startup.ts"
 import { type StartRun, takeTurn } from "./ticks.ts"
 
 /** Begins the id of a schedule's own run. */
@@ -59,15 +60,14 @@ export const makeTicker = (workflow: string, startFor: (state: State) => StartRu
 
   const install = Effect.fnUntraced(function* (name: string, state: State, taskList: string) {
     const id = prefix + name
-    const before = yield* Effect.catchReason(Runs.describe(id), "WorkflowError", "NotFound", () => Effect.undefined)
+    const before = yield* findRun(id)
     const isActive = before !== undefined && before.endedAt === undefined
     if (isActive && before.workflow !== workflow) {
       const origin = before.workflow === scheduleWorkflow ? "was created at run time" : "is among a worker's handlers"
       return yield* alreadyExists(id, `That schedule ${origin}. Remove it first, or choose another name.`)
     }
-    const moves = isActive && before.taskList !== taskList
-    if (moves) yield* Runs.terminate(id, { note: `it moves to task list "${taskList}".` })
-    const from = moves && Schema.is(State)(before.payload) ? before.payload : state
+    const moves = yield* endIfElsewhere(before, taskList)
+    const from = moves && Schema.is(State)(before?.payload) ? before.payload : state
     yield* Own.startOrSignal(from, { id, taskList, signal: Planned, value: state })
   })
 

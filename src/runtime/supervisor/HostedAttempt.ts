@@ -136,9 +136,10 @@ export class HostedAttempt implements BeatListener {
     })
   }
 
-  /** Writes take turns, so that an older checkpoint cannot overwrite a newer one. */
+  /** Writes take turns, so that an older checkpoint cannot overwrite a newer one. Those that wait share the next. */
   #save(): Effect.Effect<boolean> {
     const live = this.#live!
+    const wanted = live.beats
     let beats = 0
     const progress = (): Progress => {
       this.#encodeCheckpoint(live)
@@ -146,7 +147,7 @@ export class HostedAttempt implements BeatListener {
       return { at: live.lastBeatTime, beats, ...(this.#checkpoint !== undefined && { checkpoint: this.#checkpoint }) }
     }
     const write = Effect.gen({ self: this }, function* () {
-      if (this.#savedBeats === live.beats) return this.#stopped === undefined
+      if (this.#savedBeats >= wanted) return this.#stopped === undefined
       if (yield* this.#call.save(progress)) this.#savedBeats = beats
       else this.interrupt()
       return this.#stopped === undefined

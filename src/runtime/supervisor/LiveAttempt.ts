@@ -65,6 +65,10 @@ export class LiveAttempt implements Attempt {
   limit: string | undefined
   /** Whether a worker had started an earlier attempt and handed it back, which leaves `number` as it was. */
   wasHandedOver = false
+  /** Its heartbeat timeout, if it has one. */
+  heartbeatTimeout: number | undefined
+  /** Set while its caller holds it up, which is no stall of its own. */
+  isHeldUp = false
   /** The longest time for which the event loop was seen to be blocked. */
   stall = 0
 
@@ -115,6 +119,11 @@ export class LiveAttempt implements Attempt {
     inner.listener = this
     inner.run = this.run
     inner.limit = this.limit ?? inner.limit
+  }
+
+  /** The attempt that made its call, if it is an inner one. */
+  get outer(): LiveAttempt | undefined {
+    return this.listener instanceof LiveAttempt ? this.listener : undefined
   }
 
   get idempotencyKey(): string {
@@ -176,6 +185,31 @@ export const newKeys = (context: Context.Context<never>): CallKeys => {
 /** A key for what one call owns, such as a temporary file. Calls that share an idempotency key do not share this. */
 export const callKeyOf = <Checkpoint>(attempt: Attempt<Checkpoint>): string =>
   (attempt as unknown as LiveAttempt).callKey
+
+const shortestHeartbeatTimeout = (attempt: LiveAttempt | undefined): number =>
+  attempt ? Math.min(attempt.heartbeatTimeout ?? Infinity, shortestHeartbeatTimeout(attempt.outer)) : Infinity
+
+/** Beats for an attempt during a wait that is known to end, such as a backoff. */
+export const keepingAlive = <A, E>(
+  attempt: LiveAttempt | undefined,
+  wait: Effect.Effect<A, E>
+): Effect.Effect<A, E> => {
+  const every = shortestHeartbeatTimeout(attempt) / 2
+  if (attempt === undefined || every === Infinity) return wait
+  const beat = attempt.heartbeat()
+  return Effect.tap(Effect.raceFirst(wait, Effect.forever(Effect.andThen(beat, Effect.sleep(every)))), () => beat)
+}
+
+/** Stops an attempt's heartbeat timeout while it waits for its caller. Those of the attempts around it go on. */
+export const heldUpBy = <Checkpoint>(attempt: Attempt<Checkpoint>, wait: Effect.Effect<unknown>): Effect.Effect<void> =>
+  Effect.suspend(() => {
+    const live = attempt as unknown as LiveAttempt
+    live.isHeldUp = true
+    return Effect.map(wait, () => {
+      live.isHeldUp = false
+      live.lastBeatAt = monotonicMillis(live.clock)
+    })
+  })
 
 /** The attempt that a fiber belongs to, if it is inside one. */
 export const attemptIn = (context: Context.Context<never>): LiveAttempt | undefined =>

@@ -5,11 +5,11 @@ import { monotonicMillis } from "../../internal/duration.ts"
 import type { Settings } from "../model/definition.ts"
 import { limitName, type ResolvedLimit } from "../model/limit.ts"
 import { notStartedReason, startDeadline } from "./deadlines.ts"
-import type { LiveAttempt } from "./LiveAttempt.ts"
+import { keepingAlive, type LiveAttempt } from "./LiveAttempt.ts"
 import { type AttemptCode, runAttempt, Stopped } from "./runAttempt.ts"
 
 interface LimitState {
-  readonly slots: Semaphore.Semaphore
+  slots?: Semaphore.Semaphore
   /** Attempts wait for the rate one at a time, so that one which gives up uses none of it. */
   readonly turn: Semaphore.Semaphore
   /** No attempt starts before this time. */
@@ -30,7 +30,7 @@ const awaitRate = (state: LimitState, perSecond: number, clock: Clock.Clock): Ef
     return state.turn.withPermit(takeTurn)
   })
 
-/** Enforces limits within one process, for activities that run with no engine. */
+/** Enforces limits within one process: those of activities that run with no engine, and the rates of inner calls. */
 export class LocalLimiter {
   readonly #limits = new Map<string, LimitState>()
   /** Idle limits are dropped once there are this many. */
@@ -42,16 +42,20 @@ export class LocalLimiter {
     attempt: LiveAttempt
   ): Effect.Effect<A, E | Stopped> {
     return Effect.suspend(() => {
-      const { clock, closeAt } = attempt
+      const { clock, closeAt, outer } = attempt
       const { limit, timeouts } = code.settings
       const waiting = { timeouts, closeAt, dueAt: monotonicMillis(clock) }
       const deadline = startDeadline(waiting)
       const tooLate = Effect.failSync(() => new Stopped({ reason: notStartedReason(waiting, "") }))
       const start = Effect.suspend(() => (monotonicMillis(clock) < deadline ? runAttempt(code, attempt) : tooLate))
       const state = this.#enter(limit!, waiting.dueAt)
-      const paced = limit!.ratePerSecond ? Effect.andThen(awaitRate(state, limit!.ratePerSecond, clock), start) : start
+      const { concurrency = Infinity, ratePerSecond } = limit!
+      const paced = ratePerSecond
+        ? Effect.andThen(keepingAlive(outer, awaitRate(state, ratePerSecond, clock)), start)
+        : start
       const limited = Effect.ensuring(
-        state.slots.withPermit(paced),
+        // An inner call runs in the slot of the attempt that made it.
+        outer ? paced : (state.slots ??= Semaphore.makeUnsafe(concurrency)).withPermit(paced),
         Effect.sync(() => state.users--)
       )
       if (deadline === Infinity) return limited
@@ -67,7 +71,6 @@ export class LocalLimiter {
     }
     const name = limitName(limit)
     const state = this.#limits.get(name) ?? {
-      slots: Semaphore.makeUnsafe(limit.concurrency ?? Infinity),
       turn: Semaphore.makeUnsafe(1),
       nextAt: now,
       users: 0

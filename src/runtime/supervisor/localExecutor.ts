@@ -1,47 +1,41 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Formatter from "effect/Formatter"
 import * as Option from "effect/Option"
-import * as Predicate from "effect/Predicate"
 import * as References from "effect/References"
 import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
-import { shortHash } from "../../internal/ids.ts"
+import { messageOf } from "../../internal/text.ts"
 import { warnOnce } from "../../internal/warnOnce.ts"
+import type { RetryPolicy } from "../../policy/policy.ts"
 import { NamedPolicies, resolvePolicy } from "../../policy/resources.ts"
 import { Executor } from "../model/activity.ts"
 import { unattempted } from "../model/ActivityError.ts"
 import { CurrentAttempt } from "../model/attempt.ts"
 import { CurrentRun } from "../model/CurrentRun.ts"
-import type { ActivityDefinition } from "../model/definition.ts"
+import type { ActivityDefinition, Settings } from "../model/definition.ts"
 import type { Registry } from "../model/handler.ts"
 import { codecErrorReason, orStop, ownError } from "./failure.ts"
-import { attemptIn, type CallKeys, newKeys } from "./LiveAttempt.ts"
+import { fingerprint } from "./fingerprint.ts"
+import { attemptIn, newKeys } from "./LiveAttempt.ts"
 import { LocalLimiter } from "./LocalLimiter.ts"
 import { retryLocally } from "./retry.ts"
 import { ownNames } from "../model/builtIn.ts"
 
-/** JSON in which neither the order of keys nor a key without a value counts. */
-const canonical = (_: string, value: unknown): unknown =>
-  Predicate.isObject(value)
-    ? Object.fromEntries(
-        Object.entries(value)
-          .filter(([, field]) => field !== null)
-          .sort(([a], [b]) => (a < b ? -1 : 1))
-      )
-    : value
-
 /**
- * Tells inner calls apart by what they ask, not by their order. After a retry that resumes from a checkpoint, page 7 is
- * the first call, and it must not get the key of page 1. A key that the outer call chose may outlive a change of Schema.
- * A generated one keeps the form that attempts in flight have sent.
+ * The policy of an inner call, if it gives one. The first release never read it, so one that is invalid gets a warning.
  */
-const fingerprint = ({ name, payload }: ActivityDefinition, value: unknown, outer: CallKeys): string => {
-  const json = Result.getOrUndefined(payload.encodeUnchecked(value))
-  if (json === undefined) return shortHash(Formatter.format([name, value]))
-  return shortHash(JSON.stringify([name, json], outer.idempotencyKey === outer.callKey ? undefined : canonical))
-}
+const innerPolicy = (
+  definition: ActivityDefinition,
+  { retry }: Settings,
+  named: ReadonlyMap<string, RetryPolicy>
+): RetryPolicy | undefined =>
+  retry === undefined
+    ? undefined
+    : Result.getOrElse(
+        Result.try(() => resolvePolicy(retry, named)),
+        (error) => void warnOnce(definition, `An inner call of "${definition.name}" gets one try. ${messageOf(error)}`)
+      )
 
 /** Drops the services that belong to one call from those that a handler was set up with. */
 export const withoutCallers = Context.omit(
@@ -53,8 +47,8 @@ export const withoutCallers = Context.omit(
 )
 
 /**
- * Runs activities on the handlers of this process, with their `services`. A call from inside an attempt gets one try,
- * and the outer policy retries.
+ * Runs activities on the handlers of this process, with their `services`. A call from inside an attempt gets one try
+ * unless it gives a policy, and then the outer policy retries.
  */
 export const localExecutor = (registry: Registry, services: Context.Context<never>): Executor["Service"] => {
   const shared = withoutCallers(services)
@@ -69,7 +63,7 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
         }
         const outer = attemptIn(fiber.context)
         const { limit } = settings
-        if (outer !== undefined && limit !== undefined && outer.limit !== limit.name) {
+        if (outer !== undefined && limit?.concurrency !== undefined && outer.limit !== limit.name) {
           throw new Error(
             `Activity "${name}" has a limit, which only a task can wait for. Call it from a workflow, or give the ` +
               `activity that calls it a limit with the name "${limit.name}".`
@@ -89,11 +83,13 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
           return unattempted(name, codecErrorReason("payload", payload.failure))
         }
         const context = Context.merge(fiber.context, shared)
-        const policy = resolvePolicy(outer ? undefined : settings.retry, Context.get(context, NamedPolicies))
+        const named = Context.get(context, NamedPolicies)
+        const policy = outer ? innerPolicy(definition, settings, named) : resolvePolicy(settings.retry, named)
         return retryLocally({
           name,
           settings,
-          policy,
+          policy: policy ?? resolvePolicy(undefined, named),
+          hasOneTry: policy === undefined,
           classify: definition.classify,
           context,
           makeKeys: () => (outer ? outer.innerKeys(fingerprint(definition, payload.success, outer)) : newKeys(context)),
@@ -109,7 +105,7 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
             return failure !== undefined && definition.error.is(failure.error)
           },
           outer,
-          limiter: limit && !outer ? limiter : undefined,
+          limiter: limit && limiter,
           cleanup
         }) as Effect.Effect<unknown, unknown>
       })

@@ -14,7 +14,7 @@ import { ActivityError, unattempted } from "../model/ActivityError.ts"
 import type { ActivityDefinition, Settings } from "../model/definition.ts"
 import { failedAttempt, logAttempt, ownError, reasonOf } from "./failure.ts"
 import { Failures } from "./Failures.ts"
-import { attemptIn, type CallKeys, LiveAttempt } from "./LiveAttempt.ts"
+import { attemptIn, type CallKeys, keepingAlive, LiveAttempt } from "./LiveAttempt.ts"
 import type { LocalLimiter } from "./LocalLimiter.ts"
 import { countAttempt } from "./metrics.ts"
 import { type AttemptCode, runAttempt } from "./runAttempt.ts"
@@ -30,8 +30,9 @@ export interface LocalCall<A> extends AttemptCode<A, unknown> {
   readonly makeKeys: (context: Context.Context<never>) => CallKeys
   /** Whether the last attempt's failure reaches the caller as it is, and not as an `ActivityError`. */
   readonly isPassedOn: (cause: Cause.Cause<unknown>) => boolean
-  /** Set for a call inside a handler, which gets one try and logs nothing. The outer attempt is retried in its place. */
+  /** Set for a call inside a handler. If that finally fails, the outer attempt logs it and is retried in its place. */
   readonly outer?: LiveAttempt | undefined
+  readonly hasOneTry?: boolean | undefined
   readonly limiter?: LocalLimiter | undefined
   readonly cleanup?: ((checkpoint: unknown) => Effect.Effect<void>) | undefined
 }
@@ -77,6 +78,10 @@ class CallState<A> implements CallKeys {
   }
 }
 
+/** An inner call may not repeat what an attempt around it has promised to do at most once. */
+const isWithinAtMostOnce = (outer: LiveAttempt | undefined): boolean =>
+  outer !== undefined && (outer.atMostOnce || isWithinAtMostOnce(outer.outer))
+
 /** Fails a call whose last attempt has failed. */
 const giveUp = <A>(call: LocalCall<A>, cause: Cause.Cause<unknown>, { attempts, omitted }: Failures) => {
   const { name: activity, outer, policy, settings } = call
@@ -118,18 +123,19 @@ const backOff = Effect.fnUntraced(function* <A>(
   const reason = reasonOf(cause, call.classify, attempt)
   state.step ??= yield* Schedule.toStep(call.schedule ?? toSchedule(call.policy))
   const error = ownError(cause)?.error ?? unattempted(call.name, reason)
-  const backoff = call.outer || Cause.hasDies(cause) ? undefined : yield* waitOf(state.step(timing.endedAt, error))
+  const backoff = call.hasOneTry || Cause.hasDies(cause) ? undefined : yield* waitOf(state.step(timing.endedAt, error))
   const failed = failedAttempt({ ...timing, ...attempt.observed }, reason, {
     policy: call.policy,
-    atMostOnce: attempt.atMostOnce,
+    atMostOnce: attempt.atMostOnce || isWithinAtMostOnce(call.outer),
     backoff,
     timeLeft: attempt.closeAt - monotonicMillis(attempt.clock)
   })
   state.failures ??= new Failures(call.schedule === undefined)
   state.failures.add(failed)
   countAttempt(call.context, call.name, failed)
-  if (!call.outer) yield* logAttempt(call.name, failed)
-  yield* failed.verdict.retry ? Effect.sleep(failed.verdict.wait) : giveUp(call, cause, state.failures)
+  if (!call.outer || failed.verdict.retry) yield* logAttempt(call.name, failed)
+  if (!failed.verdict.retry) return yield* giveUp(call, cause, state.failures)
+  yield* keepingAlive(call.outer, Effect.sleep(failed.verdict.wait))
 })
 
 /** Runs attempts until one succeeds or the verdict is to stop. It stands for one call, so run it once, and at once. */

@@ -30,7 +30,7 @@ export interface AttemptCode<A, E> {
 
 /** Starts an attempt in a fiber, a Scope and a span of its own. */
 const fork = <A, E>(
-  { context, run }: AttemptCode<A, E>,
+  { context, run, settings }: AttemptCode<A, E>,
   attempt: LiveAttempt,
   span: Tracer.Span
 ): Fiber.Fiber<A, E> => {
@@ -42,6 +42,7 @@ const fork = <A, E>(
   )
   // A process may hold very many attempts, and a bound function is smaller than a closure.
   const body = Effect.suspend(run.bind(undefined, attempt)) as Effect.Effect<A, E>
+  attempt.heartbeatTimeout = settings.timeouts.heartbeat
   attempt.start()
   return Effect.runForkWith(services)(Effect.onExit(body, Scope.close.bind(undefined, scope)))
 }
@@ -59,6 +60,7 @@ const watch = <A, E>(
   const { autoHeartbeat, timeouts } = code.settings
   const beatEvery = autoHeartbeat ? (timeouts.heartbeat ?? Infinity) / 2 : Infinity
   const now = monotonicMillis(attempt.clock)
+  if (attempt.isHeldUp) attempt.lastBeatAt = now
   if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
   const deadline = nextDeadline(timeouts, attempt.beganAt, attempt.lastBeatAt, attempt.closeAt)
   if (now >= deadline.at) {

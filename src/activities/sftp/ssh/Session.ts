@@ -29,6 +29,10 @@ export class Session {
     return this.#loss === undefined && this.#unanswered.size === 0
   }
 
+  get isLost(): boolean {
+    return this.#loss !== undefined
+  }
+
   /** Ends the connection, and fails every request that is waiting. */
   close(cause: unknown = "It was closed."): void {
     if (this.#loss !== undefined) return

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import { unknownOption } from "../../options.ts"
+import { parseProxy, proxyProblem } from "../../proxy.ts"
 import type { FileError } from "../../transfer/Volume.ts"
 import { beforeLogin } from "./errors.ts"
 import type { Options } from "./options.ts"
@@ -17,7 +18,10 @@ const known: Record<keyof Options, true> = {
   keyboardInteractive: true,
   agent: true,
   algorithms: true,
+  via: true,
+  proxy: true,
   maxConnections: true,
+  shareConnections: true,
   connectTimeout: true,
   idleTimeout: true,
   keepalive: true,
@@ -51,7 +55,14 @@ const problemIn = (options: Options): string | undefined => {
       continue
     return `${name} must be a string or a Redacted one. To use a Config, give all the options as one, with Config.all.`
   }
-  return hostKeyProblem(options.hostKey)
+  const { proxy, via } = options
+  if (proxy !== undefined && via !== undefined)
+    return "proxy and via are both given. A proxy before a jump host belongs in via."
+  if (proxy !== undefined && parseProxy(proxy) === undefined) return proxyProblem
+  if (via !== undefined && !Predicate.isObject(via))
+    return "via must be the options of a jump host: { host, username, hostKey, … }."
+  const ofJumpHost = via && problemIn(via)
+  return ofJumpHost ? `In via: ${ofJumpHost}` : hostKeyProblem(options.hostKey)
 }
 
 /** Refuses options that would otherwise be ignored or misread. No message shows a credential. */

@@ -99,8 +99,13 @@ export const trustFrom = Effect.fnUntraced(function* ({
       try: () => readFile(path, "utf8"),
       catch: (error) => invalid(`hostKey.knownHosts cannot be read: ${messageOf(error)}`)
     })
-    const { hasEntry, revoked, trusted } = knownKeys(file, host, port)
-    const missing = hasEntry ? undefined : `${JSON.stringify(path)} has no entry for ${entryName(host, port)}`
+    const { authorities, hasEntry, revoked, trusted } = knownKeys(file, host, port)
+    const name = entryName(host, port)
+    const lack =
+      authorities.length > 0
+        ? `trusts ${name} by a @cert-authority line, but host certificates are not supported`
+        : `has no entry for ${name}`
+    const missing = hasEntry ? undefined : `${JSON.stringify(path)} ${lack}`
     return { ...trusting(trusted, revoked), missing }
   }
   const trustsAny = "dangerouslyTrustAnyServer" in given && given.dangerouslyTrustAnyServer === true

@@ -5,6 +5,8 @@ import * as RegularExpression from "effect/RegExp"
 export interface KnownKeys {
   readonly trusted: ReadonlyArray<string>
   readonly revoked: ReadonlyArray<string>
+  /** The keys of `@cert-authority` lines. */
+  readonly authorities: ReadonlyArray<string>
 }
 
 const matchesPattern = (pattern: string, name: string): boolean => {
@@ -25,12 +27,13 @@ const matchesList = (list: string, name: string): boolean => {
 }
 
 const keysFor = (file: string, name: string): KnownKeys => {
-  const keys = { trusted: [] as Array<string>, revoked: [] as Array<string> }
+  const keys = { trusted: [] as Array<string>, revoked: [] as Array<string>, authorities: [] as Array<string> }
   for (const line of file.split(/[\r\n]+/)) {
     const [, marker, hosts, key] = /^(@\S+\s+)?([^#\s]\S*)\s+\S+\s+(\S+)/.exec(line.trim()) ?? []
     if (key === undefined || !matchesList(hosts!, name)) continue
     if (marker === undefined) keys.trusted.push(key)
     else if (marker.trim() === "@revoked") keys.revoked.push(key)
+    else if (marker.trim() === "@cert-authority") keys.authorities.push(key)
   }
   return keys
 }
@@ -40,12 +43,17 @@ export const entryName = (host: string, port: number): string =>
   (port === 22 ? host : `[${host}]:${port}`).toLowerCase()
 
 /**
- * Reads OpenSSH's format: plain, hashed and `[host]:port` names, wildcards and `@revoked`. Certificates are skipped.
+ * Reads OpenSSH's format: plain, hashed and `[host]:port` names, wildcards and `@revoked`.
  * As in OpenSSH, the lines without a port count for any port that has none of its own.
  */
 export const knownKeys = (file: string, host: string, port: number): KnownKeys & { readonly hasEntry: boolean } => {
   const own = keysFor(file, entryName(host, port))
   if (own.trusted.length > 0) return { ...own, hasEntry: true }
-  const { revoked, trusted } = keysFor(file, host.toLowerCase())
-  return { trusted, revoked: [...own.revoked, ...revoked], hasEntry: false }
+  const { authorities, revoked, trusted } = keysFor(file, host.toLowerCase())
+  return {
+    trusted,
+    revoked: [...own.revoked, ...revoked],
+    authorities: [...own.authorities, ...authorities],
+    hasEntry: false
+  }
 }

@@ -41,7 +41,7 @@ export interface Options {
   readonly username: string
   /** Without it no login is tried, and the error shows the server's fingerprint. */
   readonly hostKey?: HostKey | undefined
-  /** The text of a key in OpenSSH, PKCS#1, PKCS#8 or PuTTY form. `\n` may stand for its line breaks. */
+  /** The text of a key in OpenSSH, PKCS#1 or PKCS#8 form. `\n` may stand for its line breaks. */
   readonly privateKey?: PrivateKey | undefined
   readonly passphrase?: Secret | undefined
   /** Also answers a keyboard-interactive login, where a server offers only that. */
@@ -54,15 +54,21 @@ export interface Options {
   readonly agent?: string | undefined
   /** For a server that has only algorithms which are no longer offered by default. */
   readonly algorithms?: Algorithms | undefined
-  /** How many operations run at once on this worker, each on a connection of its own. 2 by default. */
+  /** A jump host, with its own login and `hostKey`. It may have a `via` or a `proxy` itself. */
+  readonly via?: Options | undefined
+  /** A URL such as `socks5://host:1080` or `http://user:password@host:3128`. */
+  readonly proxy?: Secret | URL | undefined
+  /** The most connections from this worker, 2 by default. A transfer of more than 1 MiB has one to itself. */
   readonly maxConnections?: number | undefined
+  /** `false` gives each small operation a connection to itself too. By default up to 64 share one. */
+  readonly shareConnections?: boolean | undefined
   /** Bounds connecting and logging in, 20 seconds by default. */
   readonly connectTimeout?: Duration.Input | undefined
   /** How long an unused connection stays open, 30 seconds by default. */
   readonly idleTimeout?: Duration.Input | undefined
   /** The time between keepalives, 10 seconds by default. After three without an answer, the connection is dropped. */
   readonly keepalive?: Duration.Input | undefined
-  /** Called with the progress of each `upload`, `download` and `write`. */
+  /** Called with the progress of each transfer. */
   readonly onProgress?: OnProgress | undefined
 }
 

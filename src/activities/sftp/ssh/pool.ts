@@ -1,16 +1,67 @@
+// Lends connections. Effect's `Pool` would connect in the background, where a timed-out attempt could not stop it.
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import type * as Fiber from "effect/Fiber"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
-import * as Semaphore from "effect/Semaphore"
 import type { FileError } from "../../transfer/Volume.ts"
-import type { Connect, Remote } from "../remote.ts"
+import type { Connect, Remote, Use } from "../remote.ts"
 import type { Session } from "./Session.ts"
-import { toRemote } from "./sshRemote.ts"
+import { choose, type Occupancy } from "./sharing.ts"
 
-interface Connection {
-  readonly session: Session
-  readonly remote: Remote
-  expiry?: Fiber.Fiber<void>
+/** How a pool makes and keeps its connections. */
+export interface PoolOptions {
+  readonly connect: Effect.Effect<Session, FileError>
+  /** `retire` keeps a connection from being lent again. */
+  readonly toRemote: (session: Session, retire: Effect.Effect<void>) => Remote
+  readonly size: number
+  readonly idleTimeout: number
+  readonly shares: boolean
+}
+
+class Connection implements Occupancy {
+  readonly users: Record<Use, number> = { small: 0, large: 0, stream: 0 }
+  readonly opening: Fiber.Fiber<Remote, FileError>
+  session: Session | undefined
+  expiry: Fiber.Fiber<void> | undefined
+  #isRetired = false
+
+  constructor({ connect, toRemote }: PoolOptions, fork: Fork) {
+    const retire = Effect.sync(() => this.retire())
+    this.opening = fork(
+      Effect.onError(
+        Effect.map(connect, (session) => toRemote((this.session = session), retire)),
+        () => retire
+      )
+    )
+  }
+
+  get count(): number {
+    return this.users.small + this.users.large + this.users.stream
+  }
+
+  get isRetired(): boolean {
+    return this.#isRetired || this.session?.isLost === true
+  }
+
+  retire(): void {
+    this.#isRetired = true
+  }
+
+  close(): void {
+    this.expiry?.interruptUnsafe()
+    this.opening.interruptUnsafe()
+    this.session?.close()
+  }
+}
+
+type Fork = <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
+
+/** One who wants a connection. */
+interface Borrower {
+  readonly use: Use
+  readonly served: Deferred.Deferred<Connection>
+  connection?: Connection
 }
 
 /**
@@ -19,57 +70,68 @@ interface Connection {
  */
 const queueBeat = "200 millis"
 
-/**
- * Lends each operation a connection of its own, so that dropping a stalled one harms no other. Effect's `Pool` would
- * connect in the background, where a timed-out attempt could not stop it.
- */
+/** Serves borrowers in the order in which they came. `sharing.ts` says who gets which connection. */
 export const makePool = Effect.fnUntraced(function* (
-  connect: Effect.Effect<Session, FileError>,
-  size: number,
-  idleTimeout: number
+  options: PoolOptions
 ): Effect.fn.Return<Connect, never, Scope.Scope> {
-  const fork = Effect.runForkWith(yield* Effect.context<never>())
-  const permits = Semaphore.makeUnsafe(size)
-  const idle: Array<Connection> = []
-  let closed = false
+  const fork: Fork = Effect.runForkWith(yield* Effect.context<never>())
+  const connections = new Set<Connection>()
+  const queue = new Set<Borrower>()
+  let isClosed = false
 
-  const take = Effect.suspend((): Effect.Effect<Connection, FileError> => {
-    const connection = idle.pop()
-    if (connection === undefined) return Effect.map(connect, (session) => ({ session, remote: toRemote(session) }))
+  const drop = (connection: Connection): void => {
+    connections.delete(connection)
+    connection.close()
+  }
+
+  const lend = (borrower: Borrower): boolean => {
+    for (const each of connections) if (each.isRetired && each.count === 0) drop(each)
+    const choice = choose([...connections], borrower.use, options.size)
+    if (choice === "wait") return false
+    const connection = choice === "new" ? new Connection(options, fork) : choice
+    connections.add(connection)
+    connection.users[borrower.use]++
+    borrower.connection = connection
+    queue.delete(borrower)
     connection.expiry?.interruptUnsafe()
-    return connection.session.isReusable ? Effect.succeed(connection) : take
-  })
+    return true
+  }
 
-  const giveBack = (connection: Connection): void => {
-    if (closed || !connection.session.isReusable) return connection.session.close()
-    connection.expiry = fork(Effect.map(Effect.sleep(idleTimeout), () => connection.session.close()))
-    idle.push(connection)
+  const giveBack = (borrower: Borrower, exit: Exit.Exit<unknown, unknown>): void => {
+    const { connection, use } = borrower
+    queue.delete(borrower)
+    if (connection !== undefined) {
+      connection.users[use]--
+      // An unanswered request may show a stall, and may yet take effect. Its neighbours are let finish.
+      if ((connection.count === 0 || Exit.hasInterrupts(exit)) && !connection.session?.isReusable) connection.retire()
+      if (connection.count === 0 && (isClosed || connection.isRetired)) drop(connection)
+      else if (connection.count === 0)
+        connection.expiry = fork(Effect.map(Effect.sleep(options.idleTimeout), () => drop(connection)))
+    }
+    for (const next of queue) {
+      if (!lend(next)) break
+      Deferred.doneUnsafe(next.served, Effect.succeed(next.connection!))
+    }
   }
 
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => {
-      closed = true
-      for (const { expiry, session } of idle.splice(0)) {
-        expiry?.interruptUnsafe()
-        session.close()
-      }
+      isClosed = true
+      for (const each of connections) if (each.count === 0) drop(each)
     })
   )
 
-  return Effect.fnUntraced(function* (beat) {
-    const release = (): Effect.Effect<unknown> => permits.release(1)
-    const isFree = yield* Effect.acquireRelease(permits.takeIfAvailable(1), (taken) =>
-      taken ? release() : Effect.void
-    )
-    if (!isFree) {
-      const beating = yield* Effect.forkChild(Effect.forever(Effect.delay(beat, queueBeat)))
-      yield* Effect.acquireRelease(permits.take(1), release, { interruptible: true })
-      beating.interruptUnsafe()
+  return Effect.fnUntraced(function* ({ beat, use }) {
+    const borrower: Borrower = {
+      use: use === "small" && !options.shares ? "large" : use,
+      served: Deferred.makeUnsafe()
+    }
+    yield* Effect.addFinalizer((exit) => Effect.sync(() => giveBack(borrower, exit)))
+    if ((queue.size > 0 && use !== "stream") || !lend(borrower)) {
+      queue.add(borrower)
+      yield* Effect.raceFirst(Deferred.await(borrower.served), Effect.forever(Effect.delay(beat, queueBeat)))
       yield* beat
     }
-    const connection = yield* Effect.acquireRelease(take, (used) => Effect.sync(() => giveBack(used)), {
-      interruptible: true
-    })
-    return connection.remote
+    return yield* Fiber.join(borrower.connection!.opening)
   })
 })

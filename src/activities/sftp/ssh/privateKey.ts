@@ -42,7 +42,8 @@ const parse = (text: string, passphrase: string | undefined): ParsedKey => {
 /** Parses a private key, even with escaped line breaks or indentation. No error message has any of its text. */
 export const readPrivateKey = (
   key: PrivateKey,
-  passphrase: Secret | undefined
+  passphrase: Secret | undefined,
+  option: string
 ): Effect.Effect<ParsedKey, FileError> => {
   const given = Redacted.isRedacted(key) ? Redacted.value(key) : key
   const text = (typeof given === "string" ? given : new TextDecoder().decode(given))
@@ -52,13 +53,18 @@ export const readPrivateKey = (
   return Effect.try({
     try: () => parse(text, passphrase === undefined ? undefined : reveal(passphrase)),
     catch(error) {
+      // ssh2 reads only the old version of PuTTY's format, and in that only RSA and DSA keys.
+      if (text.startsWith("PuTTY-User-Key-File") && !/^PuTTY-User-Key-File-2: ssh-(rsa|dss)/.test(text)) {
+        const message = `${option} is in a PuTTY format that cannot be read. Convert it: puttygen key.ppk -O private-openssh -o key`
+        return beforeLogin("AUTHENTICATION", "INVALID_PRIVATE_KEY", message)
+      }
       if (!/ENCRYPTED/.test(text) && !/passphrase|decrypt|integrity/i.test(String(error))) {
         const expected =
-          "Pass the text of a private key in OpenSSH, PKCS#1, PKCS#8 or PuTTY form, not its path or its .pub file."
-        return beforeLogin("AUTHENTICATION", "INVALID_PRIVATE_KEY", `privateKey cannot be read. ${expected}`)
+          "Pass the text of a private key in OpenSSH, PKCS#1 or PKCS#8 form, not its path or its .pub file."
+        return beforeLogin("AUTHENTICATION", "INVALID_PRIVATE_KEY", `${option} cannot be read. ${expected}`)
       }
       const problem = passphrase === undefined ? "no passphrase is given" : "the passphrase is wrong"
-      return beforeLogin("AUTHENTICATION", "WRONG_PASSPHRASE", `privateKey is encrypted, and ${problem}.`)
+      return beforeLogin("AUTHENTICATION", "WRONG_PASSPHRASE", `${option} is encrypted, and ${problem}.`)
     }
   })
 }

@@ -8,6 +8,7 @@ import {
   FileError,
   type FileInfo,
   ifAllowed,
+  ifFound,
   isRefusal,
   type OpenFile,
   type OpenMode,
@@ -112,20 +113,17 @@ const entries = Effect.fnUntraced(function* (session: Session, path: string) {
 })
 
 /** The `Remote` for a session. It uses only the requests that every server has, and extensions that are announced. */
-export const toRemote = (session: Session): Remote => {
+export const toRemote = (session: Session, disconnect: Effect.Effect<void>): Remote => {
   const { sftp } = session
   const { posixRename, requestSize } = session.server
 
   const stat: Remote["stat"] = (path) =>
-    session
-      .request<Stats>("stat", path, (done) => sftp.stat(path, done))
-      .pipe(
-        Effect.map(toInfo),
-        Effect.catchIf(
-          (error) => error.category === "NOT_FOUND",
-          () => Effect.undefined
-        )
+    ifFound(
+      Effect.map(
+        session.request<Stats>("stat", path, (done) => sftp.stat(path, done)),
+        toInfo
       )
+    )
 
   const rename: Remote["rename"] = (from, to) =>
     session.request(`rename ${JSON.stringify(from)} to`, to, (done) => sftp.rename(from, to, done))
@@ -188,7 +186,9 @@ export const toRemote = (session: Session): Remote => {
             : error
       ),
     makeDirectory,
-    disconnect: Effect.sync(() => session.close()),
+    setModifiedAt: (path, time) =>
+      session.request("set the time of", path, (done) => sftp.utimes(path, time / 1000, time / 1000, done)),
+    disconnect,
     entries: (path) => Stream.unwrap(entries(session, path))
   }
 }

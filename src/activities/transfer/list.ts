@@ -1,11 +1,26 @@
 import * as Effect from "effect/Effect"
 import * as Glob from "effect/Glob"
 import * as Order from "effect/Order"
+import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { isTemporaryName } from "../transfer/checkpoint.ts"
-import { FileError, ifAllowed, isRefusal } from "../transfer/Volume.ts"
-import type { Entry, Listing } from "./definitions.ts"
-import type { Remote } from "./remote.ts"
+import { isTemporaryName } from "./checkpoint.ts"
+import { FileError, FileInfo, ifAllowed, isRefusal, Path, type Volume } from "./Volume.ts"
+
+/** A file or folder in a listing. */
+export const Entry = Schema.Struct({ name: Schema.String, path: Schema.String, ...FileInfo.fields })
+export type Entry = typeof Entry.Type
+
+/** What to list. */
+export const Listing = Schema.Struct({
+  path: Path,
+  pattern: Schema.optionalKey(Schema.String),
+  recursive: Schema.optionalKey(Schema.Boolean),
+  sort: Schema.optionalKey(Schema.Literals(["name", "modifiedAt", "size"])),
+  descending: Schema.optionalKey(Schema.Boolean),
+  limit: Schema.optionalKey(Schema.Int.check(Schema.isGreaterThan(0))),
+  skipUnreadable: Schema.optionalKey(Schema.Boolean)
+})
+export type Listing = typeof Listing.Type
 
 const maxEntries = 200_000
 
@@ -26,7 +41,7 @@ const orderOf = ({ descending, sort = "name" }: Listing): Order.Order<Entry> => 
 const isListed = (name: string): boolean => !/^\.{0,2}$|[/\0]/.test(name) && !isTemporaryName(name)
 
 /** Why a pattern could never match, if that is so. */
-const patternProblem = ({ pattern = "", recursive }: Listing): string | undefined => {
+export const patternProblem = ({ pattern = "", recursive }: Listing): string | undefined => {
   if (/^\.{0,2}\/|\/$/.test(pattern))
     return 'is matched against paths such as "sub/a.csv". Put the folder in path, and end with a name.'
   return pattern.includes("/") && !recursive
@@ -35,8 +50,8 @@ const patternProblem = ({ pattern = "", recursive }: Listing): string | undefine
 }
 
 /** Gives a clearer error where the path is a file, for which servers answer "No such file". */
-const explain = Effect.fnUntraced(function* (remote: Remote, path: string, refusal: FileError) {
-  const found = yield* ifAllowed(remote.stat(path.replace(/(?<=.)\/+$/, "")))
+const explain = Effect.fnUntraced(function* (volume: Volume, path: string, refusal: FileError) {
+  const found = yield* ifAllowed(volume.stat(path.replace(/(?<=.)\/+$/, "")))
   if (found === undefined || found.type === "directory") return yield* refusal
   const message = `${JSON.stringify(path)} is a file, not a folder. Use stat, or list its folder with a pattern.`
   return yield* new FileError({ category: "CLIENT_ERROR", code: "NOT_A_FOLDER", path, message })
@@ -44,11 +59,11 @@ const explain = Effect.fnUntraced(function* (remote: Remote, path: string, refus
 
 /** Lists a folder. With a limit, memory stays in proportion to that and not to the folder. */
 export const list = Effect.fnUntraced(function* (
-  remote: Remote,
+  volume: Volume,
   listing: Listing,
   beat: Effect.Effect<void>
 ): Effect.fn.Return<ReadonlyArray<Entry>, FileError> {
-  const { limit = Infinity, path, pattern, recursive } = listing
+  const { limit = Infinity, path, pattern, recursive, skipUnreadable } = listing
   const problem = patternProblem(listing)
   if (problem !== undefined) {
     const message = `The pattern ${JSON.stringify(pattern)} ${problem}`
@@ -60,8 +75,12 @@ export const list = Effect.fnUntraced(function* (
   const folders = [path]
   let kept: Array<Entry> = []
   for (const folder of folders) {
-    const entries = Stream.catchIf(remote.entries(folder), isRefusal, (refusal) =>
-      Stream.fromEffect(explain(remote, folder, refusal))
+    const entries = Stream.catchIf(volume.entries(folder), isRefusal, (refusal) =>
+      skipUnreadable && folder !== path
+        ? Stream.drain(
+            Stream.fromEffect(Effect.logWarning(`${refusal.message.replace(/\.$/, "")}. That folder is left out.`))
+          )
+        : Stream.fromEffect(explain(volume, folder, refusal))
     )
     yield* Stream.runForEachArray(entries, (batch) => {
       for (const found of batch) {

@@ -1,0 +1,56 @@
+// Watches a partner's folder, decrypts and parses each file as it streams, posts its rows to an API, and archives it.
+import { Effect, Option, Schema, Stream } from "effect"
+import { Activity, RestClient, Sftp, Workflow } from "effect-pulse"
+import * as NodeRest from "effect-pulse/NodeRest"
+import * as NodeSftp from "effect-pulse/NodeSftp"
+import type { PrivateKey } from "openpgp"
+import { decrypt, parseCsv } from "./stages.ts"
+
+const Partner = Sftp.make("partner")
+const Api = RestClient.make("api", { limit: { ratePerSecond: 20 } })
+const payload = { path: Schema.String }
+const ImportFile = Workflow.make("ImportFile", { payload })
+const PostRows = Activity.make("PostRows", {
+  payload,
+  checkpoint: Schema.Int,
+  timeouts: { heartbeat: "1 minute" },
+  retry: { maxAttempts: 10 },
+  // One file at a time, so that the API's rate holds across workers.
+  limit: { concurrency: 1 }
+})
+const Row = Schema.Struct({ id: Schema.NonEmptyString, cents: Schema.FiniteFromString })
+
+const postRows = (key: PrivateKey) =>
+  PostRows.implement(
+    Effect.fnUntraced(function* ({ path }, { checkpoint, heartbeat, idempotencyKey }) {
+      const rows = Partner.stream({ path }).pipe(decrypt(key), parseCsv(Row))
+      // PGP shows only at its end that a file is genuine. So a first pass checks it all, and posts nothing.
+      if (Option.isNone(checkpoint)) yield* Stream.runDrain(rows)
+      yield* Stream.grouped(rows, 100).pipe(
+        Stream.zipWithIndex,
+        Stream.drop(Option.getOrElse(checkpoint, () => 0)),
+        Stream.runForEach(([body, batch]) =>
+          Api.post("/rows", { body, idempotencyKey: `${idempotencyKey}:${batch}`, retry: { maxAttempts: 5 } }).pipe(
+            Effect.andThen(heartbeat(batch + 1))
+          )
+        )
+      )
+    })
+  )
+
+export const handlers = (partner: NodeSftp.Options, api: NodeRest.Options, key: PrivateKey, seconds = 30) => [
+  Partner.watch("orders", {
+    path: "out",
+    pattern: "*.csv.pgp",
+    every: `${seconds} seconds`,
+    ready: { stableFor: `${seconds} seconds` },
+    workflow: ImportFile,
+    payload: ({ path }) => ({ path }),
+    onSuccess: { moveTo: "archive" },
+    onFailure: { moveTo: "error" }
+  }),
+  ImportFile.implement((file) => PostRows.execute(file)),
+  postRows(key),
+  NodeSftp.implement(Partner, partner),
+  NodeRest.implement(Api, api)
+]

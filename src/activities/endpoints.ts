@@ -1,0 +1,131 @@
+// Turns a handler's options into what it connects with, once or for each tenant, and again when a secret has changed.
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
+import * as RcMap from "effect/RcMap"
+import * as Redacted from "effect/Redacted"
+import * as Result from "effect/Result"
+import * as Scope from "effect/Scope"
+import { field } from "../internal/errors.ts"
+import { messageOf } from "../internal/text.ts"
+import { type Category, classify } from "../policy/Classification.ts"
+import { type Configured, configured } from "../runtime/model/handler.ts"
+
+/** A handler's options: as they are, from an Effect such as a `Config`, or from a function of the tenant. */
+export type OptionsSource<Options, E, R> =
+  | Configured<Options, E, R>
+  | ((tenant: string) => Configured<Options, unknown, R>)
+
+/** What the errors of REST and SFTP have in common. */
+export interface Problem {
+  readonly category: Category
+  readonly code: string
+  readonly message: string
+  readonly noEffect?: boolean
+}
+
+/**
+ * Runs `work` with a tenant's endpoint. After an authentication failure the options are read again. If they have
+ * changed and `mayRepeat` agrees, the work is repeated with the new ones.
+ */
+export type WithEndpoint<Endpoint, Err> = <A, E, R>(
+  tenant: string | undefined,
+  work: (endpoint: Endpoint) => Effect.Effect<A, E, R>,
+  mayRepeat?: () => boolean
+) => Effect.Effect<A, E | Err, R | Scope.Scope>
+
+/** How one kind of client makes its endpoints. */
+export interface Kind<Options, Endpoint, Err, R> {
+  readonly client: string
+  readonly open: (options: Options) => Effect.Effect<Endpoint, Err, R | Scope.Scope>
+  readonly toError: (problem: Problem) => Err
+}
+
+class Unreadable extends Data.TaggedError("Unreadable")<{ readonly error: unknown }> {}
+
+/** How long a tenant's connections and tokens outlive its last call. */
+const tenantIdleTime = "1 minute"
+
+/** Options as text, with their secrets, to see whether they have changed. */
+const textOf = (options: unknown): string =>
+  JSON.stringify(options, function (this: Record<string, unknown>, key, value: unknown) {
+    if (key === "client") return undefined
+    return Redacted.isRedacted(this[key]) ? Redacted.value(this[key]) : value
+  })
+
+const tenantProblem = (client: string, tenant: string | undefined): Problem => ({
+  category: "VALIDATION",
+  code: "INVALID_TENANT",
+  noEffect: true,
+  message:
+    tenant === undefined
+      ? `The handler of "${client}" has options for each tenant, and this call names none. Call it through for(tenant).`
+      : `This call is for the tenant ${JSON.stringify(tenant)}, but the handler of "${client}" has the same options for all. Give implement a function of the tenant.`
+})
+
+const lookupProblem = (client: string, tenant: string | undefined, error: unknown): Problem => {
+  const { category, code } = classify(error)
+  const whose = tenant === undefined ? "" : ` for the tenant ${JSON.stringify(tenant)}`
+  const message = `The options of "${client}"${whose} could not be read: ${messageOf(error)}`
+  return { category, code, message, noEffect: true }
+}
+
+/** Unless the options are by tenant, they are read and checked at once. */
+export const makeEndpoints = Effect.fnUntraced(function* <Options, Endpoint, Err, E, R, R2>(
+  source: OptionsSource<Options, E, R>,
+  { client, open, toError }: Kind<Options, Endpoint, Err, R2>
+): Effect.fn.Return<WithEndpoint<Endpoint, Err>, E | Err, R | R2 | Scope.Scope> {
+  const isByTenant = typeof source === "function" && !Effect.isEffect(source)
+  if (!isByTenant && !Effect.isEffect(source)) {
+    const endpoint = yield* open(source as Options)
+    return (tenant, work) =>
+      tenant === undefined ? work(endpoint) : Effect.fail(toError(tenantProblem(client, tenant)))
+  }
+
+  // Options are read with the handler's services, and hold on to nothing of the call that happened to come first.
+  const services = yield* Effect.context<R | R2>()
+  const asHandler = <A, F>(effect: Effect.Effect<A, F, R | R2 | Scope.Scope>): Effect.Effect<A, F, Scope.Scope> =>
+    Effect.updateContext(effect, (own: Context.Context<Scope.Scope>) =>
+      Context.add(services, Scope.Scope, Context.get(own, Scope.Scope))
+    )
+  const ofTenant = source as (tenant: string) => Configured<Options, unknown, R>
+  const read = (tenant: string | undefined): Effect.Effect<Options, Unreadable, R> =>
+    Effect.mapError(
+      tenant === undefined
+        ? (source as Effect.Effect<Options, unknown, R>)
+        : Effect.timeout(configured(ofTenant(tenant)), "20 seconds"),
+      (error) => new Unreadable({ error })
+    )
+  const entries = yield* RcMap.make({
+    lookup: Effect.fnUntraced(function* (tenant: string | undefined) {
+      const options = yield* read(tenant)
+      return { endpoint: yield* open(options), text: textOf(options), isReplaced: false }
+    }, asHandler),
+    idleTimeToLive: isByTenant ? tenantIdleTime : Infinity
+  })
+  const get = (tenant: string | undefined, ifUnreadable: (error: unknown) => unknown) =>
+    RcMap.get(entries, tenant).pipe(
+      Effect.onError((cause) => (Cause.hasInterruptsOnly(cause) ? Effect.void : RcMap.invalidate(entries, tenant))),
+      Effect.mapError((error) => (error instanceof Unreadable ? (ifUnreadable(error.error) as Err) : error))
+    )
+  if (!isByTenant) yield* Effect.scoped(get(undefined, identity))
+
+  return Effect.fnUntraced(function* (tenant, work, mayRepeat) {
+    if (isByTenant === (tenant === undefined)) return yield* Effect.fail(toError(tenantProblem(client, tenant)))
+    const current = get(tenant, (error) => toError(lookupProblem(client, tenant, error)))
+    const entry = yield* current
+    const result = yield* Effect.result(work(entry.endpoint))
+    if (Result.isSuccess(result) || field(result.failure, "category") !== "AUTHENTICATION")
+      return yield* Effect.fromResult(result)
+    const now = yield* Effect.result(Effect.scoped(asHandler(read(tenant))))
+    if (Result.isFailure(now)) yield* Effect.logWarning(lookupProblem(client, tenant, now.failure.error).message)
+    if (Result.isFailure(now) || textOf(now.success) === entry.text) return yield* Effect.fail(result.failure)
+    if (!entry.isReplaced) {
+      entry.isReplaced = true
+      yield* RcMap.invalidate(entries, tenant)
+    }
+    return yield* (mayRepeat?.() ?? true) ? work((yield* current).endpoint) : Effect.fail(result.failure)
+  })
+})

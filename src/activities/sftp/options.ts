@@ -1,0 +1,102 @@
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import type * as Stream from "effect/Stream"
+import type { Executor } from "../../runtime/model/activity.ts"
+import type { ActivityError } from "../../runtime/model/ActivityError.ts"
+import type { CallOptions } from "../../runtime/model/definition.ts"
+import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
+import type { DeliveryOptions } from "../transfer/calls.ts"
+import type { RemoteFile } from "../transfer/RemoteFile.ts"
+
+/** One call of an SFTP activity. */
+export type Call<A, E = never> = Effect.Effect<A, SftpError | ActivityError | E, Executor>
+
+/** A path on the server. A relative one starts at the folder that the login lands in. */
+export interface PathOptions extends CallOptions {
+  readonly path: string
+}
+
+/** Options of `read`. */
+export interface ReadOptions extends PathOptions {
+  /** How the text is encoded, `"utf-8"` by default. A byte order mark is dropped. */
+  readonly encoding?: string | undefined
+  /** 16 MiB by default. In a workflow, the limit of 2 MiB on a result applies too. */
+  readonly maxBytes?: number | undefined
+}
+
+/** How a file is moved. */
+export interface TransferOptions extends DeliveryOptions, CallOptions {
+  /** The most requests in flight. By default as many as make 8 MiB, up to 64. Use 1 for a server that needs it. */
+  readonly window?: number | undefined
+}
+
+/** Options of `upload` and `download`. The local path is on the worker that runs the call. */
+export interface CopyOptions extends TransferOptions {
+  readonly from: string
+  readonly to: string
+}
+
+/** Options of `upload`, for a file that is on another server or behind a URL. */
+export interface RemoteCopyOptions<E> extends TransferOptions {
+  readonly from: RemoteFile<E>
+  readonly to: string
+}
+
+/** Options of `uploadFolder` and `downloadFolder`. Those of a transfer apply to each file. */
+export interface FolderOptions extends CopyOptions, Pick<ListOptions, "pattern" | "recursive"> {}
+
+/** Options of `remove`. */
+export interface RemoveOptions extends PathOptions {
+  /** Succeed if nothing is there. */
+  readonly ifExists?: boolean | undefined
+}
+
+/** Options of `rename`. */
+export interface RenameOptions extends CallOptions, Pick<DeliveryOptions, "overwrite" | "createDirectories"> {
+  readonly from: string
+  readonly to: string
+}
+
+/** Options of `list`. */
+export interface ListOptions extends Omit<PathOptions, "limit"> {
+  /** A glob such as `*.csv`. One with a slash needs `recursive`, and is matched against the path below the folder. */
+  readonly pattern?: string | undefined
+  /** Also lists the folders below. Links are not followed. */
+  readonly recursive?: boolean | undefined
+  /** `"name"` by default, which orders by path. */
+  readonly sort?: "name" | "modifiedAt" | "size" | undefined
+  readonly descending?: boolean | undefined
+  /** The most entries to return, after sorting. */
+  readonly limit?: number | undefined
+  /** Leaves out a folder below that cannot be read, with a warning. */
+  readonly skipUnreadable?: boolean | undefined
+}
+
+/** Options of `waitFor`. The activity options apply to each check. */
+export interface WaitOptions extends PathOptions {
+  /** A glob such as `ACK_*.xml`. `path` is then the folder to look in. */
+  readonly pattern?: string | undefined
+  /** Also waits until the file has kept its size and time for this long. */
+  readonly stableFor?: Duration.Input | undefined
+  /** The pause between two checks, 30 seconds by default. */
+  readonly every?: Duration.Input | undefined
+  /** After this long, one hour by default, it fails with the code `WAIT_TIMEOUT`. */
+  readonly timeout?: Duration.Input | undefined
+}
+
+/** Options of `stream`. */
+export interface StreamOptions extends PathOptions {
+  /** How many bytes to leave out at the start. */
+  readonly offset?: number | undefined
+  /** The most reads in flight, 16 by default. */
+  readonly window?: number | undefined
+}
+
+/** Options of `writeStream`. */
+export interface WriteStreamOptions<E, R> extends PathOptions, TransferOptions {
+  /**
+   * The file's bytes. If this is a function of an offset, a retry resumes, and the function must then give the same
+   * bytes as before from that offset on. Otherwise a retry starts over.
+   */
+  readonly content: Stream.Stream<Uint8Array, E, R> | ((offset: number) => Stream.Stream<Uint8Array, E, R>)
+}

@@ -1,0 +1,77 @@
+// The caller's side of `stream` and `writeStream`. Each is one call in this process, whose payload holds a function.
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Queue from "effect/Queue"
+import * as Stream from "effect/Stream"
+import type { Executor } from "../../runtime/model/activity.ts"
+import type { ActivityError } from "../../runtime/model/ActivityError.ts"
+import { CurrentRun } from "../../runtime/model/CurrentRun.ts"
+import { SftpError } from "../../runtime/model/ServiceErrors.ts"
+import { attemptIn } from "../../runtime/supervisor/LiveAttempt.ts"
+import { defined, discarding, toDestination, type Transferred } from "../transfer/calls.ts"
+import type { Supply } from "../transfer/sources.ts"
+import type { Definitions } from "./definitions.ts"
+import type { StreamOptions, WriteStreamOptions } from "./options.ts"
+
+const outsideWorkflows = (operation: string, path: string): Effect.Effect<void, SftpError> =>
+  Effect.contextWith((context) =>
+    Context.getOrUndefined(context, CurrentRun) === undefined
+      ? Effect.void
+      : new SftpError({
+          category: "VALIDATION",
+          code: "STREAM_IN_WORKFLOW",
+          path,
+          message: `A workflow cannot store a stream. Call ${operation} inside an activity's handler.`
+        })
+  )
+
+/** The call ends before its reader has taken the last bytes, and that is progress too. */
+const beatOuter = Effect.withFiber(({ context }) => attemptIn(context)?.heartbeat() ?? Effect.void)
+
+/** A file's bytes. */
+export const stream = (
+  activities: Definitions,
+  options: StreamOptions
+): Stream.Stream<Uint8Array, SftpError | ActivityError, Executor> =>
+  Stream.callback<Uint8Array, SftpError | ActivityError, Executor>(
+    (queue) => {
+      const { offset = 0, path, window } = options
+      const sink = (bytes: Uint8Array): Effect.Effect<boolean> => Queue.offer(queue, bytes)
+      const message = `${JSON.stringify(path)} may have changed while it was read, so the stream cannot go on.`
+      return outsideWorkflows("stream", path).pipe(
+        Effect.andThen(activities.stream.execute(defined({ path, offset, window, sink }), options)),
+        Effect.flatMap((isSame) =>
+          isSame ? Effect.void : new SftpError({ category: "SERVER_ERROR", code: "SOURCE_CHANGED", path, message })
+        ),
+        Queue.into(queue)
+      )
+    },
+    { bufferSize: 1 }
+  ).pipe(Stream.tap(() => beatOuter))
+
+/** Writes a stream to a file. If the stream's own error ends the call, the caller gets that as it is. */
+export const writeStream = Effect.fnUntraced(function* <E, R>(
+  activities: Definitions,
+  options: WriteStreamOptions<E, R>
+): Effect.fn.Return<Transferred, E | SftpError | ActivityError, R | Executor> {
+  const { content: given, path } = options
+  yield* outsideWorkflows("writeStream", path)
+  let failure: { readonly error: E } | undefined
+  const from = (offset: number): Stream.Stream<Uint8Array, E, R> => {
+    failure = undefined
+    const bytes = Stream.isStream(given) ? given : given(offset)
+    return Stream.tapError(bytes, (error) => Effect.sync(() => (failure = { error })))
+  }
+  // A function that ignores the offset would add the whole file to its first part. The attempt has the caller's services.
+  const content = { from, canResume: !Stream.isStream(given) && given.length > 0 } as Supply<E>
+  const destination = toDestination(path, options)
+  return yield* Effect.mapError(
+    activities.writeStream.execute(
+      { destination, content },
+      options,
+      discarding(activities.discardRemote, destination, options)
+    ),
+    (error) =>
+      failure !== undefined && error._tag === "ActivityError" && error.reason._tag === "Failed" ? failure.error : error
+  )
+})

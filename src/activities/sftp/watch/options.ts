@@ -1,0 +1,58 @@
+import type * as Duration from "effect/Duration"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { millisOrZero, positiveMillis } from "../../../internal/duration.ts"
+import { messageOf } from "../../../internal/text.ts"
+import type * as Workflow from "../../../runtime/Workflow.ts"
+import { defined } from "../../transfer/calls.ts"
+import { type Entry, patternProblem } from "../../transfer/list.ts"
+import { Plan } from "./model.ts"
+
+/** How to tell that a file is complete. If both are given, both must hold. */
+export interface Readiness {
+  /** It has kept its size and time for this long. */
+  readonly stableFor?: Duration.Input | undefined
+  /** A file with a name such as `"{name}.done"` or `"{stem}.ok"` is beside it, and is not the older of the two. */
+  readonly marker?: string | undefined
+}
+
+/** What becomes of a file once its run has ended. A folder is made if it is missing, and nothing in it is replaced. */
+export type AfterRun = { readonly moveTo: string } | "remove"
+
+/** What a watch looks for, and what it starts. The options of a run apply to each. */
+export interface WatchOptions<Payload> extends Workflow.RunOptions {
+  /** The folder. Those below it are not watched. */
+  readonly path: string
+  /** A glob for the names, `"*"` by default, which leaves out those that start with a dot. */
+  readonly pattern?: string | undefined
+  /** The pause between two looks, 1 minute by default. */
+  readonly every?: Duration.Input | undefined
+  /** `{ stableFor: "30 seconds" }` by default. */
+  readonly ready?: Readiness | undefined
+  readonly workflow: Pick<Workflow.Workflow<Payload, unknown, unknown>, "name" | "start">
+  readonly payload: (file: Entry) => NoInfer<Payload>
+  /** If left out, the file stays, and is taken again only if it changes. */
+  readonly onSuccess?: AfterRun | undefined
+  readonly onFailure?: AfterRun | undefined
+}
+
+const decodePlan = Schema.decodeUnknownResult(Plan)
+
+const withoutSlash = (folder: string): string => folder.replace(/\/+$/, "")
+
+/** Throws a `RangeError` that names an invalid option. */
+export const toPlan = <Payload>(options: WatchOptions<Payload>): Plan => {
+  const { every = "1 minute", onFailure, onSuccess, path, pattern = "*", ready = {} } = options
+  const { marker, stableFor = marker === undefined ? "30 seconds" : 0, ...others } = ready
+  if (Object.keys(others).length > 0) throw new RangeError("ready must be { stableFor }, { marker } or both.")
+  const times = { every: positiveMillis("every", every), stableFor: millisOrZero("ready.stableFor", stableFor) }
+  const decoded = decodePlan(defined({ path, pattern, ...times, marker, onSuccess, onFailure }))
+  const plan = Result.getOrThrowWith(decoded, (error) => new RangeError(messageOf(error)))
+  if (patternProblem(plan) !== undefined)
+    throw new RangeError("pattern is matched against the names in one folder, so it must have no slash.")
+  for (const action of [plan.onSuccess, plan.onFailure]) {
+    if (typeof action === "object" && withoutSlash(action.moveTo) === withoutSlash(path))
+      throw new RangeError("moveTo must be another folder than path.")
+  }
+  return plan
+}

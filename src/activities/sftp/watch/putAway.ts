@@ -1,0 +1,52 @@
+// Takes a file out of a watched folder once its run has ended. This runs in an activity.
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import type { Attempt } from "../../../runtime/model/attempt.ts"
+import { within } from "../../transfer/folderFiles.ts"
+import { namedAfter, stemOf } from "../../transfer/names.ts"
+import { type FileError, type FileInfo, ifAllowed, ifFound, isRefusal } from "../../transfer/Volume.ts"
+import type { Remote } from "../remote.ts"
+import type { PutAway, ReadyFile, WasPutAway } from "./model.ts"
+
+const isSame = (file: ReadyFile, found: Pick<FileInfo, "size" | "modifiedAt"> | undefined): boolean =>
+  found?.size === file.size && found.modifiedAt === file.modifiedAt
+
+/** The file's own name if that is known to be free, and otherwise one such as `a.20260302T013000Z.csv`. */
+const freePath = Effect.fnUntraced(function* (remote: Remote, folder: string, { at, file: { name } }: PutAway) {
+  const [stem, time] = [stemOf(name), new Date(at).toISOString().replace(/[-:]|\.\d+/g, "")]
+  for (let count = 0; ; count++) {
+    const addition = count === 0 ? "" : count === 1 ? `.${time}` : `.${time}-${count}`
+    const path = within(folder, stem + addition + name.slice(stem.length))
+    const isFree = yield* ifAllowed(Effect.map(remote.stat(path), (found) => found === undefined))
+    if (isFree ?? count > 0) return path
+  }
+})
+
+/** Touches only the version of the file that has had the run. Its checkpoint is where that was about to go. */
+export const putAway = Effect.fnUntraced(function* (
+  remote: Remote,
+  request: PutAway,
+  attempt: Attempt<string>
+): Effect.fn.Return<WasPutAway, FileError> {
+  const { action, file, plan } = request
+  const path = within(plan.path, file.name)
+  const gone = (to: string): WasPutAway => (action === "remove" ? { isGone: true } : { isGone: true, movedTo: to })
+  const found = yield* Effect.catchIf(remote.stat(path), isRefusal, () => Effect.succeed(file))
+  const earlier = Option.getOrUndefined(attempt.checkpoint)
+  if (earlier !== undefined) {
+    const isMoved = action !== "remove" && isSame(file, yield* ifAllowed(remote.stat(earlier)))
+    if (isMoved || found === undefined) return gone(earlier)
+  }
+  if (found !== undefined && !isSame(file, found)) {
+    yield* Effect.logWarning(`${JSON.stringify(path)} has changed since its run began. It stays, and gets another run.`)
+    return { isGone: false }
+  }
+  // The marker goes first, or it would vouch for the next file with this name.
+  if (plan.marker !== undefined) yield* ifFound(remote.remove(namedAfter(plan.marker, path)))
+  if (found === undefined) return { isGone: false }
+  if (action !== "remove") yield* ifAllowed(remote.makeDirectory(action.moveTo))
+  const to = action === "remove" ? path : yield* freePath(remote, action.moveTo, request)
+  yield* attempt.heartbeat(to, { flush: true })
+  yield* action === "remove" ? remote.remove(path) : remote.rename(path, to)
+  return gone(to)
+})

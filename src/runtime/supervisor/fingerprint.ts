@@ -1,0 +1,49 @@
+import * as Formatter from "effect/Formatter"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import * as Result from "effect/Result"
+import { unlessOverflow } from "../../internal/errors.ts"
+import { shortHash } from "../../internal/ids.ts"
+import { sizeLimit } from "../model/bounds.ts"
+import type { ActivityDefinition } from "../model/definition.ts"
+import type { CallKeys } from "./LiveAttempt.ts"
+
+/** JSON in which neither the order of keys nor a key without a value counts. */
+const canonical = (_: string, value: unknown): unknown =>
+  Predicate.isObject(value)
+    ? Object.fromEntries(
+        Object.entries(value)
+          .filter(([, field]) => field !== null)
+          .sort(([a], [b]) => (a < b ? -1 : 1))
+      )
+    : value
+
+/** Maps the bytes in plain data, at any depth. */
+const mapBytes = (value: unknown, f: (bytes: Uint8Array) => unknown): unknown => {
+  if (value instanceof Uint8Array) return f(value)
+  if (Array.isArray(value)) return value.map((item) => mapBytes(item, f))
+  const isPlain = Predicate.isObject(value) && Object.getPrototypeOf(value) === Object.prototype
+  return isPlain ? Record.map(value as Record<string, unknown>, (field) => mapBytes(field, f)) : value
+}
+
+const countBytes = (value: unknown): number => {
+  let count = 0
+  unlessOverflow(
+    () => mapBytes(value, (bytes) => (count += bytes.length)),
+    () => (count = 0)
+  )
+  return count
+}
+
+/**
+ * Tells inner calls apart by what they ask, not by their order. After a retry that resumes from a checkpoint, page 7 is
+ * the first call, and it must not get the key of page 1. A key that the outer call chose may outlive a change of Schema.
+ * A generated one keeps the form that attempts in flight have sent.
+ */
+export const fingerprint = ({ name, payload }: ActivityDefinition, value: unknown, outer: CallKeys): string => {
+  // Turning this many bytes into text would cost far more than sending them.
+  if (countBytes(value) > sizeLimit) return shortHash(Formatter.format([name, mapBytes(value, shortHash)]))
+  const json = Result.getOrUndefined(payload.encodeUnchecked(value))
+  if (json === undefined) return shortHash(Formatter.format([name, value]))
+  return shortHash(JSON.stringify([name, json], outer.idempotencyKey === outer.callKey ? undefined : canonical))
+}

@@ -1,0 +1,195 @@
+// A watch, on a fake server and a clock that jumps.
+import { Effect, Schema } from "effect"
+import { Activity, Runs, Sftp, Workflow } from "effect-pulse"
+import { TestEngine, TestSftp } from "effect-pulse/testing"
+import { expect, it } from "vitest"
+import { afterScan, keyOf } from "../../src/activities/sftp/watch/memory.ts"
+import { onEveryStore } from "../support/stores.ts"
+import { startWorker } from "../support/world.ts"
+
+const Partner = Sftp.make("partner")
+const Import = Workflow.make("Import", { payload: { path: Schema.String }, error: Schema.String })
+const moving = { onSuccess: { moveTo: "/archive" }, onFailure: { moveTo: "/error" } }
+const watchWith = (options) =>
+  Partner.watch("orders", {
+    path: "/out",
+    every: 10_000,
+    ready: { stableFor: 5000 },
+    workflow: Import,
+    payload: ({ path }) => ({ path }),
+    ...options
+  })
+
+/** A file that says "bad" fails its run, and one that says "slow" takes a minute. */
+const setUp = (files = { "/out/": "" }) => {
+  const [server, imported] = [TestSftp.make(files), []]
+  const Note = Activity.make("Note", { payload: Schema.String })
+  const body = Effect.fnUntraced(function* ({ path }) {
+    const text = yield* Partner.read({ path })
+    if (text === "bad") return yield* Effect.fail(text)
+    if (text === "slow") yield* Effect.sleep("1 minute")
+    yield* Note.execute(text)
+  })
+  const handlers = [
+    Import.implement(body),
+    Note.implement((text) => Effect.sync(() => void imported.push(text))),
+    server.implement(Partner)
+  ]
+  const start = (options, worker) => startWorker([watchWith(options), ...handlers], worker)
+  const contents = () => Object.fromEntries(server.paths().map((path) => [path, server.text(path)]))
+  return { server, imported, start, contents }
+}
+
+onEveryStore((test) => {
+  for (const cachedRuns of [10, 0]) {
+    test(`imports each file once on two workers, never one that grows, with ${cachedRuns} cached runs`, function* () {
+      const { contents, imported, server, start } = setUp({
+        "/out/a.csv": "a",
+        "/out/bad.csv": "bad",
+        "/out/slow.csv": "slow",
+        "/out/other": "",
+        "/archive/a.csv": "older"
+      })
+      yield* Effect.replicateEffect(start({ pattern: "*.csv", ...moving }, { cachedRuns }), 2)
+      for (let size = 1; size <= 8; size++)
+        yield* Effect.delay(
+          Effect.sync(() => server.put("/out/grows.csv", "x".repeat(size))),
+          3000
+        )
+      expect(imported).toEqual(["a"])
+      yield* Effect.sleep("1 minute")
+      expect([imported, contents()]).toEqual([
+        ["a", "xxxxxxxx", "slow"],
+        {
+          "/archive/a.csv": "older",
+          "/archive/a.19700101T000005Z.csv": "a",
+          "/archive/grows.csv": "xxxxxxxx",
+          "/archive/slow.csv": "slow",
+          "/error/bad.csv": "bad",
+          "/out/other": ""
+        }
+      ])
+    })
+  }
+
+  test("takes a file that stays again only if it changes, through purges, outages, new options and a new task list", function* () {
+    const { imported, server, start } = setUp({ "/out/a": "a", "/out/bad": "bad" })
+    const later = Effect.andThen(Effect.sleep(30_000), Runs.purge({ olderThan: 0 }))
+    const first = yield* start()
+    yield* later
+    server.failNext({ operation: "scan", times: 2, category: "NOT_FOUND" })
+    yield* Effect.andThen(later, first.stop)
+    yield* start({ every: 20_000 }, { taskList: "other" })
+    yield* later
+    expect([imported, (yield* Runs.list()).map(({ id }) => id)]).toEqual([["a"], ["watch:orders"]])
+    server.put("/out/a", "b")
+    yield* later
+    expect([imported, (yield* Runs.history("watch:orders")).length < 10]).toEqual([["a", "b"], true])
+  })
+})
+
+onEveryStore(
+  (test) => {
+    test("waits for a marker that is no older than its file, and removes it", function* () {
+      const { contents, imported, server, start } = setUp({ "/out/a.done": "" })
+      yield* start({ ready: { marker: "{stem}.done" }, onSuccess: "remove" })
+      yield* Effect.sleep(1000)
+      server.put("/out/a.csv", "a")
+      server.put("/out/b.csv", "b")
+      yield* Effect.sleep(30_000)
+      server.put("/out/b.done", "")
+      yield* Effect.sleep(30_000)
+      expect([imported, contents()]).toEqual([["b"], { "/out/a.csv": "a", "/out/a.done": "" }])
+    })
+
+    test("does not archive a file that has replaced the one it imported", function* () {
+      const { contents, imported, server, start } = setUp({ "/out/a": "slow" })
+      yield* start({ ...moving, every: "5 minutes" })
+      yield* Effect.sleep(30_000)
+      server.put("/out/a", "newer")
+      yield* Effect.sleep("2 minutes")
+      expect(contents()).toEqual({ "/out/a": "newer" })
+      yield* Effect.sleep("5 minutes")
+      expect([imported, contents()]).toEqual([["slow", "newer"], { "/archive/a": "newer" }])
+    })
+
+    test("takes a file that is moved back before its next look, and waits out a server that is down", function* () {
+      const { contents, server, start } = setUp({ "/out/a": "bad" })
+      server.failNext({ operation: "putAway", times: 6 })
+      yield* start({ ...moving, every: "5 minutes" })
+      yield* Effect.sleep("2 minutes")
+      const Back = Workflow.make("Back")
+      yield* startWorker([Back.implement(() => Partner.rename({ from: "/error/a", to: "/out/a" }))])
+      yield* Back.execute()
+      yield* Effect.sleep("5 minutes")
+      expect([(yield* Runs.list({ workflow: "Import", status: "failed" })).length, contents()]).toEqual([
+        2,
+        { "/error/a": "bad" }
+      ])
+    })
+
+    test("gives runs their options, copes with any name, and fails a file whose payload cannot be made", function* () {
+      const { contents, start } = setUp({
+        "/out/a": "a",
+        "/out/two\nlines": "b",
+        "/out/unfit": "c",
+        "/out/.hidden": ""
+      })
+      yield* start({
+        ...moving,
+        labels: { from: "acme" },
+        payload: ({ name, path }) => ({ path: name === "unfit" ? 7 : path })
+      })
+      yield* Effect.sleep(20_000)
+      expect((yield* Runs.list({ labels: { from: "acme" } })).map(({ id }) => id)).toEqual(
+        expect.arrayContaining([
+          expect.stringMatching(/^orders\/a@1970-01-01T00:00:05/),
+          expect.stringMatching(/^orders\/[\w+/]{9}@/)
+        ])
+      )
+      expect(contents()).toEqual({
+        "/archive/a": "a",
+        "/archive/two\nlines": "b",
+        "/error/unfit": "c",
+        "/out/.hidden": ""
+      })
+    })
+  },
+  ["memory"]
+)
+
+it("copes with a folder that is too large for a list in a workflow", async () => {
+  const names = Array.from({ length: 17_000 }, (_, n) => `/out/${String(n).padStart(60, "0")}`)
+  const ready = names.slice(0, 1500)
+  const server = TestSftp.make(
+    Object.fromEntries([...names, ...ready.map((name) => `${name}.ok`)].map((name) => [name, ""]))
+  )
+  const handlers = [
+    watchWith({ every: "1 hour", ready: { stableFor: 5000, marker: "{name}.ok" } }),
+    Import.implement(() => Effect.void),
+    server.implement(Partner)
+  ]
+  const runs = Effect.andThen(
+    Effect.sleep("1 minute"),
+    Runs.list({ workflow: "Import", status: "succeeded", limit: 10_000 })
+  )
+  expect(await Effect.runPromise(Effect.provide(TestEngine.run(runs), TestEngine.layer(handlers)))).toHaveLength(1500)
+})
+
+it("remembers 200,000 files that came one by one within the smallest limit on a payload", () => {
+  const key = keyOf({ path: "", size: 0, modifiedAt: 0 })
+  const taken = Array.from({ length: 200_000 }, (_, n) => ({ at: 1.8e12 + n, keys: key }))
+  const scanned = { memory: { seen: [], taken }, newKeys: "", ready: [], hasMore: false }
+  expect(
+    JSON.stringify(afterScan({ plan: { every: 1, stableFor: 0 }, at: 0 }, scanned, 2e12, 2e12)).length
+  ).toBeLessThan(1_850_000)
+})
+
+it.each([
+  [{ pattern: "sub/*.csv" }, "no slash"],
+  [{ ready: { marker: "READY" } }, "{name}.done"],
+  [{ ready: { stable: 5 } }, "ready must be"],
+  [{ onSuccess: "delete" }, "onSuccess"],
+  [{ onFailure: { moveTo: "/out/" } }, "another folder"],
+  [{ every: 0 }, "every"]
+])("refuses %j", (options, words) => expect(() => watchWith(options)).toThrow(words))

@@ -1,0 +1,75 @@
+// Shared connections, folders and streams.
+import { Effect, Stream } from "effect"
+import { RetryPolicy } from "effect-pulse"
+import { chmodSync, mkdirSync } from "node:fs"
+import { expect, it, onTestFinished } from "vitest"
+import { Bank, failureOf, withBank } from "../support/clients.ts"
+import { folderWith, hash, noise } from "../support/files.ts"
+import { proxyTo } from "../support/sockets.ts"
+import { servers, startServer } from "./servers.ts"
+import { hashesIn, onEveryServer } from "./suite.ts"
+
+const MiB = 1024 * 1024
+const files = Object.fromEntries(Array.from({ length: 64 }, (_, n) => [`${n}.bin`, noise(n * 999)]))
+
+onEveryServer(({ newFolder, resumesUploads }) => {
+  it("serves 64 chains of small operations at once on one connection, with no retry", async () => {
+    const { expectFiles, path, port, run } = await newFolder()
+    const [proxy, retry] = [await proxyTo(port), RetryPolicy.none]
+    const chain = Effect.fnUntraced(function* ([name, content]) {
+      const [first, last] = [`${path}/first ${name}`, `${path}/${name}`]
+      yield* Bank.write({ path: first, content, retry })
+      yield* Bank.rename({ from: first, to: last, retry })
+      yield* Bank.write({ path: first, content: "", retry })
+      yield* Bank.remove({ path: first, retry })
+      const listed = yield* Bank.list({ path, pattern: name, retry })
+      return [listed.length, hash(yield* Bank.read({ path: last, as: "bytes", retry }))]
+    })
+    const results = await run(Effect.forEach(Object.entries(files), chain, { concurrency: 64 }), { port: proxy.port })
+    expect([results, proxy.connections]).toEqual([Object.values(files).map((content) => [1, hash(content)]), 1])
+    await expectFiles(files)
+  })
+
+  it("moves a folder up and down through a cut each way, and then skips all of it", async () => {
+    const { expectFiles, path, port, run } = await newFolder()
+    const all = { ...files, "sub/large": noise(2 * MiB) }
+    const [from, to] = [folderWith(all), folderWith()]
+    for (const call of [
+      Bank.uploadFolder({ from, to: path, recursive: true }),
+      Bank.downloadFolder({ from: path, to, recursive: true })
+    ]) {
+      const proxy = await proxyTo(port, (connection) => (connection === 1 ? { after: MiB } : {}))
+      expect(await run(Effect.all([call, call]), { port: proxy.port })).toMatchObject([{ files: 65 }, { skipped: 65 }])
+    }
+    expect(hashesIn(to)).toEqual(hashesIn(from))
+    await expectFiles(all)
+  })
+
+  it(`${resumesUploads ? "resumes" : "starts over"} a stream after a cut, under a name of the caller's`, async () => {
+    const { expectFiles, path, port, run } = await newFolder()
+    const content = noise(3 * MiB)
+    const proxy = await proxyTo(port, (connection) => (connection === 1 ? { after: 2 * MiB } : {}))
+    const names = { temporaryName: "{name}.part", doneFile: "{name}.done" }
+    const write = Bank.writeStream({
+      path: `${path}/a`,
+      content: (offset) => Stream.make(content.subarray(offset)),
+      window: 2,
+      ...names
+    })
+    await run(write, { port: proxy.port })
+    await expectFiles({ a: content, "a.done": "" })
+    const back = await run(Stream.runCollect(Bank.stream({ path: `${path}/a`, offset: 5 })))
+    expect([proxy.bytes < 4 * MiB, hash(Buffer.concat(back))]).toEqual([resumesUploads, hash(content.subarray(5))])
+  })
+})
+
+it("leaves out a folder that cannot be read only if it is told to", async () => {
+  // This server never runs as root, which could read any folder.
+  const { options, root, stop } = await startServer(servers.find(({ name }) => name === "ProFTPD"))
+  onTestFinished(() => (chmodSync(`${root}/closed`, 0o700), stop()))
+  mkdirSync(`${root}/closed`, 0)
+  mkdirSync(`${root}/open/below`, { recursive: true })
+  const list = (path, skipUnreadable) => withBank(options, Bank.list({ path, recursive: true, skipUnreadable }))
+  const found = [await failureOf(list(".", false)), await failureOf(list("closed", true)), await list(".", true)]
+  expect(found).toMatchObject([{ path: "./closed" }, { path: "closed" }, ["closed", "open", "below"].map((name) => ({ name }))])
+})
