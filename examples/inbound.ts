@@ -14,7 +14,7 @@ const PostRows = Activity.make("PostRows", {
   payload,
   checkpoint: Schema.Int,
   timeouts: { heartbeat: "1 minute" },
-  retry: { maxAttempts: 10 },
+  retry: { maxAttempts: 5 },
   // One file at a time, so that the API's rate holds across workers.
   limit: { concurrency: 1 }
 })

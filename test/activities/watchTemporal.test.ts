@@ -1,6 +1,7 @@
 import { Effect, Layer, Logger } from "effect"
 import { Runs } from "effect-pulse"
-import * as Temporal from "effect-pulse/Temporal"
+// The built engine, because the bundle gets the built package, and must not hold two copies of it.
+import * as Temporal from "../../dist/temporal/Temporal.js"
 import { TestSftp } from "effect-pulse/testing"
 import { expect, inject, it, vi } from "vitest"
 import { Bank, Partner } from "./watchWorkflow.ts"
