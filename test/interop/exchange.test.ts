@@ -71,5 +71,9 @@ it("leaves out a folder that cannot be read only if it is told to", async () => 
   mkdirSync(`${root}/open/below`, { recursive: true })
   const list = (path, skipUnreadable) => withBank(options, Bank.list({ path, recursive: true, skipUnreadable }))
   const found = [await failureOf(list(".", false)), await failureOf(list("closed", true)), await list(".", true)]
-  expect(found).toMatchObject([{ path: "./closed" }, { path: "closed" }, ["closed", "open", "below"].map((name) => ({ name }))])
+  expect(found).toMatchObject([
+    { path: "./closed" },
+    { path: "closed" },
+    ["closed", "open", "below"].map((name) => ({ name }))
+  ])
 })

@@ -10,7 +10,7 @@ import { callKeyOf } from "../../runtime/supervisor/LiveAttempt.ts"
 import { Checkpoint, type Destination, discard } from "./checkpoint.ts"
 import { deliver } from "./deliver.ts"
 import { filesIn, type FolderListing, isUnchanged, timeForCopy, within } from "./folderFiles.ts"
-import { fileSource } from "./sources.ts"
+import { listedSource } from "./sources.ts"
 import type { Keeper, OnProgress } from "./Transfer.ts"
 import { type FileError, type FileInfo, ifAllowed, parentOf, type Volume } from "./Volume.ts"
 
@@ -75,7 +75,8 @@ export const deliverFolder = Effect.fnUntraced(function* (
   const { attempt, destination, listing, onProgress } = delivery
   const beat = attempt.heartbeat()
   let done = Option.getOrElse(attempt.checkpoint, () => ({ files: 0, bytes: 0, skipped: 0, after: "", open: [] }))
-  const open = new Map(done.open)
+  // The entries are kept as the checkpoint has them, because each file makes several.
+  const open = new Map(done.open.map((entry) => [entry[0], entry]))
 
   // A file that waits for its turn must not hide the stall of one that has a connection.
   let connected = 0
@@ -103,11 +104,13 @@ export const deliverFolder = Effect.fnUntraced(function* (
 
   const keeperOf = (name: string): Keeper => ({
     callKey: `${callKeyOf(attempt)}/${name}`,
-    checkpoint: Option.fromUndefinedOr(open.get(name)),
+    checkpoint: Option.fromUndefinedOr(open.get(name)?.[1]),
     heartbeat: (checkpoint, options) =>
       checkpoint === undefined
         ? beat
-        : Effect.suspend(() => attempt.heartbeat({ ...done, open: [...open.set(name, checkpoint)] }, options))
+        : Effect.suspend(() =>
+            attempt.heartbeat({ ...done, open: [...open.set(name, [name, checkpoint]).values()] }, options)
+          )
   })
 
   /** Gives the bytes that it has copied, or why there were none. */
@@ -121,7 +124,7 @@ export const deliverFolder = Effect.fnUntraced(function* (
       if (yield* isUnchanged(pair, info, old, modifiedAt!)) return "skipped" as const
     }
     const delivered = deliver({
-      source: fileSource(reachSource, from, own.window),
+      source: listedSource(reachSource, from, info?.size ?? Infinity, own.window),
       target: reachTarget,
       destination: own,
       attempt: keeperOf(name),
@@ -132,7 +135,7 @@ export const deliverFolder = Effect.fnUntraced(function* (
       delivered,
       ({ category, path }) => category === "NOT_FOUND" && path === from,
       Effect.fnUntraced(function* () {
-        const checkpoint = open.get(name)
+        const checkpoint = open.get(name)?.[1]
         if (checkpoint) yield* using(target, (volume) => discard(volume, { destination: own, checkpoint }))
         yield* Effect.logWarning(`${JSON.stringify(from)} is left out, since it was listed but cannot be found.`)
         return "gone" as const
@@ -151,7 +154,7 @@ export const deliverFolder = Effect.fnUntraced(function* (
         typeof result === "object"
           ? { files: files + 1, bytes: bytes + result.bytes }
           : { skipped: skipped + Number(result === "skipped") }
-      return attempt.heartbeat((done = { ...done, ...counts, after: name, open: [...open] }))
+      return attempt.heartbeat((done = { ...done, ...counts, after: name, open: [...open.values()] }))
     })
   )
   return { files: done.files, bytes: done.bytes, skipped: done.skipped }

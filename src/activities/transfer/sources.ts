@@ -135,3 +135,22 @@ export const fileSource = (
     )
     return { offset, total: info?.size, version, pieces, original: { file, volume } }
   })
+
+/** A file that a listing has shown. A small one that still has that size needs no `stat`. */
+export const listedSource =
+  (
+    connect: Effect.Effect<Volume, FileError, Scope.Scope>,
+    path: string,
+    size: number,
+    window?: number
+  ): Source<FileError> =>
+  (resumable, limit) =>
+    Effect.flatMap(connect, (volume) => {
+      const anew = fileSource(Effect.succeed(volume), path, window)
+      if (resumable !== undefined || size >= Math.min(limit, volume.requestSize)) return anew(resumable, limit)
+      return Effect.flatMap(volume.open(path, "read"), (file) =>
+        readFully(file, new Uint8Array(size + 1), 0, size)
+      ).pipe(
+        Effect.flatMap((bytes) => (bytes.length === size ? Effect.succeed(inOnePiece(bytes)) : anew(resumable, limit)))
+      )
+    })

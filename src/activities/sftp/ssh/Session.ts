@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import type { SFTPWrapper } from "ssh2"
 import type { FileError } from "../../transfer/Volume.ts"
 import { lost, refused, statusOf } from "./errors.ts"
-import { type Capabilities, capabilitiesOf, reuseReplyBuffer } from "./tuning.ts"
+import { type Capabilities, capabilitiesOf, joinRequests, reuseReplyBuffer } from "./tuning.ts"
 
 /** How ssh2 answers a request. */
 export type Callback<A> = (error?: Error | null, value?: A) => void
@@ -21,6 +21,7 @@ export class Session {
     reuseReplyBuffer(sftp)
     this.sftp = sftp
     this.server = capabilitiesOf(sftp)
+    if (this.server.inOrder) joinRequests(sftp)
     this.#end = end
   }
 

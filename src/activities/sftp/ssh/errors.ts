@@ -24,6 +24,9 @@ const statuses: Record<number, readonly [Category, string]> = {
 /** The status that a server answered a request with, if it did answer. */
 export const statusOf = (error: unknown): number | undefined => [field(error, "code")].find(Predicate.isNumber)
 
+/** Whether a server has answered that there is no such file. */
+export const isNotFound = (error: unknown): boolean => statuses[statusOf(error)!]?.[0] === "NOT_FOUND"
+
 /** A request that the server refused. */
 export const refused = (action: string, path: string, error: unknown): FileError => {
   const [category, code] = statuses[statusOf(error)!] ?? ["SERVER_ERROR", "FAILURE"]

@@ -32,7 +32,9 @@ export const throughJumpHost =
       jump.onLoss(fail)
       jump.client.forwardOut("127.0.0.1", 0, host, port, (error, channel) => {
         if (error) return fail(error)
-        jump.onLoss((cause) => channel.emit("error", new Error(`The jump host ${address} was lost: ${messageOf(cause)}`)))
+        jump.onLoss((cause) =>
+          channel.emit("error", new Error(`The jump host ${address} was lost: ${messageOf(cause)}`))
+        )
         resolve(channel.on("error", () => {}))
       })
     })

@@ -8,7 +8,6 @@ import {
   FileError,
   type FileInfo,
   ifAllowed,
-  ifFound,
   isRefusal,
   type OpenFile,
   type OpenMode,
@@ -16,7 +15,7 @@ import {
   refusalOf
 } from "../../transfer/Volume.ts"
 import type { Remote } from "../remote.ts"
-import { statusOf } from "./errors.ts"
+import { isNotFound, statusOf } from "./errors.ts"
 import type { Callback, Session } from "./Session.ts"
 import { widenWindow, writeUncopied } from "./tuning.ts"
 
@@ -118,11 +117,8 @@ export const toRemote = (session: Session, disconnect: Effect.Effect<void>): Rem
   const { posixRename, requestSize } = session.server
 
   const stat: Remote["stat"] = (path) =>
-    ifFound(
-      Effect.map(
-        session.request<Stats>("stat", path, (done) => sftp.stat(path, done)),
-        toInfo
-      )
+    session.request<FileInfo | undefined>("stat", path, (done) =>
+      sftp.stat(path, (error, stats) => done(isNotFound(error) ? null : error, stats && toInfo(stats)))
     )
 
   const rename: Remote["rename"] = (from, to) =>

@@ -228,3 +228,25 @@ export const widenWindow = (sftp: SFTPWrapper): void => {
   incoming.window += extra
   _protocol.channelWindowAdjust(outgoing.id, extra)
 }
+
+/**
+ * Sends the small requests of one turn of the event loop in one SSH packet, since each packet costs as much to encrypt as
+ * a request does to make.
+ */
+export const joinRequests = (sftp: SFTPWrapper): void => {
+  if (!isChannel(sftp)) return
+  const { _protocol, outgoing } = sftp
+  const send = _protocol.channelData.bind(_protocol)
+  let [waiting, size] = [new Array<Buffer>(), 0]
+  const flush = (): void => {
+    if (size > 0 && outgoing.state === "open") send(outgoing.id, Buffer.concat(waiting, size))
+    ;[waiting, size] = [[], 0]
+  }
+  _protocol.channelData = (channel, data) => {
+    const isLarge = data.length > large
+    if (isLarge || size + data.length > outgoing.packetSize) flush()
+    if (isLarge) return send(channel, data)
+    if (waiting.push(data) === 1) setImmediate(flush)
+    size += data.length
+  }
+}
