@@ -135,7 +135,7 @@ const read = (
   stored: StoredReply,
   options: VerbOptions
 ): Effect.Effect<Reply<unknown>, RestError> =>
-  Effect.withFiber((fiber) => toReply(labelOf(verb, request), stored, options, isRounded(stored, fiber.context)))
+  Effect.withFiber((fiber) => toReply(() => labelOf(verb, request), stored, options, isRounded(stored, fiber.context)))
 
 const clientOf = (
   name: string,

@@ -54,8 +54,9 @@ export const toHop = Effect.fnUntraced(function* (
 
 /** The headers to keep in history: no cookies, and no credential that another header, such as a link, repeats. */
 const storedHeaders = ({ credentials }: Server, response: RawReply): StoredReply["headers"] => {
-  const { "set-cookie": _, ...headers } = response.headers as Record<string, string>
-  for (const name in headers) headers[name] = credentials.scrub(headers[name]!)
+  const headers: Record<string, string> = {}
+  for (const name of Object.keys(response.headers))
+    if (name !== "set-cookie") headers[name] = credentials.scrub(response.headers[name]!)
   return headers
 }
 

@@ -51,7 +51,7 @@ const toSource = (
           message: `${errorContext.label} ended after ${end} of ${found.total} bytes.`
         })
   )
-  const pieces = Stream.map(response.body, (bytes) => ({
+  const pieces = Stream.map(response.body(), (bytes) => ({
     position: (end += bytes.length) - bytes.length,
     bytes
   }))

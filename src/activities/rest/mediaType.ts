@@ -10,6 +10,7 @@ const listMember = /(?:"(?:[^"\\]|\\.)*"?|[^",])+/g
 const parameter = /;\s*([^\s;=]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"?|([^;]*))/g
 
 const parseOne = (text: string): MediaType => {
+  if (!text.includes(";")) return { essence: text.trim().toLowerCase(), charset: undefined }
   const [, , quoted, bare] = [...text.matchAll(parameter)].find(([, name]) => name!.toLowerCase() === "charset") ?? []
   const charset = quoted?.replace(/\\(.)/g, "$1") ?? bare?.match(/[^\s']+/)?.[0]
   return { essence: text.split(";", 1)[0]!.trim().toLowerCase(), charset: charset || undefined }

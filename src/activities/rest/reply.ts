@@ -41,7 +41,7 @@ const replyLost = (label: string, status: number): RestError =>
 
 /** Parses and checks a reply's body. `label` names the request in an error. */
 export const toReply = (
-  label: string,
+  label: () => string,
   stored: StoredReply,
   { accept, as, schema }: VerbOptions,
   rounds: boolean
@@ -57,7 +57,7 @@ export const toReply = (
       category: "VALIDATION",
       code,
       status,
-      message: `${label} answered ${status}, but its body ${problem}: ${messageOf(error)}`,
+      message: `${label()} answered ${status}, but its body ${problem}: ${messageOf(error)}`,
       ...(typeof content === "string" && { body: content.slice(0, excerptLength) })
     })
   const notJson = badBody("INVALID_JSON", "is not JSON")
@@ -71,7 +71,7 @@ export const toReply = (
   }
   // Only a repeated DELETE succeeds with a status that the caller has not accepted.
   if (schema !== undefined && content === undefined && !accept?.includes(status)) {
-    const onFailure = (): RestError => replyLost(label, status)
+    const onFailure = (): RestError => replyLost(label(), status)
     return Effect.mapBoth(Schema.decodeUnknownEffect(schema)(undefined), { onSuccess: reply, onFailure })
   }
   const wantsJson = schema !== undefined || as === "json" || isJson(parseMediaType(headers["content-type"]))

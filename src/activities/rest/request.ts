@@ -16,7 +16,7 @@ import { type Caller, encodeFields, pairsOf, toHeaderText, toPathText, toText, w
 
 /** Names a request in errors, without its query. */
 export const labelOf = (verb: Verb, { url }: Request): string =>
-  `${verb.toUpperCase()} ${oneLine(url.split("?")[0]!, 200)}`
+  `${verb.toUpperCase()} ${oneLine(url.split("?", 1)[0]!, 200)}`
 
 const place = /\{([\w-]+)\}/g
 
@@ -35,8 +35,8 @@ const fillIn = (
 /** Refuses a URL with a placeholder that cannot be filled, or with characters that a URL parser would change. */
 const checkUrl = (route: string, search: string, path: RequestOptions["path"], caller: Caller): void => {
   const url = `${route}?${search}`
-  const places = Array.from(url.matchAll(place), ([, name]) => name)
-  const unfilled = path && Object.keys(path).find((name) => !places.includes(name))
+  const places: ReadonlyArray<string> = url.match(place) ?? []
+  const unfilled = path && Object.keys(path).find((name) => !places.includes(`{${name}}`))
   if (unfilled !== undefined && !caller.allowsInexact()) {
     throw invalid(
       "INVALID_URL",

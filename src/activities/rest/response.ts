@@ -25,7 +25,7 @@ export interface ErrorContext {
 export interface RawReply {
   readonly status: number
   readonly headers: Readonly<Record<string, string | undefined>>
-  readonly body: Stream.Stream<Uint8Array, RestError>
+  readonly body: () => Stream.Stream<Uint8Array, RestError>
   readonly whole: Effect.Effect<Uint8Array, RestError>
 }
 
@@ -71,7 +71,7 @@ export const readBody = (
   const length = lengthOf(response)
   if (length !== undefined) return length > limit ? tooLarge() : response.whole
   const chunks: Array<Uint8Array> = []
-  return Effect.flatMap(readInto(chunks, response.body, limit), (over) =>
+  return Effect.flatMap(readInto(chunks, response.body(), limit), (over) =>
     over ? tooLarge() : Effect.succeed(Bytes.concat(chunks))
   )
 }
@@ -82,7 +82,7 @@ export const readBody = (
 export const readExcerpt = Effect.fnUntraced(function* (errorContext: ErrorContext, response: RawReply) {
   const chunks: Array<Uint8Array> = []
   // Enough beyond the excerpt that a secret at its end is whole, and so can be recognised.
-  yield* Effect.ignore(Effect.timeout(readInto(chunks, response.body, 8 * excerptLength), "1 second"))
+  yield* Effect.ignore(Effect.timeout(readInto(chunks, response.body(), 8 * excerptLength), "1 second"))
   const text = Result.try(() =>
     decodeText(Bytes.concat(chunks), parseMediaType(response.headers["content-type"]), { lossy: true })
   )

@@ -57,17 +57,16 @@ const brokenOff = ({ label, secrets }: ErrorContext, error: HttpClientError): Re
 const toRawReply = (errorContext: ErrorContext, response: HttpClientResponse): RawReply => ({
   status: response.status,
   headers: response.headers,
-  get body() {
-    return Stream.catch(response.stream, (error) =>
+  body: () =>
+    Stream.catch(response.stream, (error) =>
       error.reason._tag === "EmptyBodyError" ? Stream.empty : Stream.fail(brokenOff(errorContext, error))
-    )
-  },
-  get whole() {
-    return Effect.mapBoth(response.arrayBuffer, {
+    ),
+  whole: Effect.suspend(() =>
+    Effect.mapBoth(response.arrayBuffer, {
       onSuccess: (buffer) => new Uint8Array(buffer),
       onFailure: (error) => brokenOff(errorContext, error)
     })
-  }
+  )
 })
 
 /** The client drops `Content-Length`, which `fetch` cannot work out for a stream. Many servers refuse a file without it. */

@@ -42,7 +42,10 @@ export class Receiver implements Dispatcher.DispatchHandler {
   onResponseStart(_: Controller, status: number, headers: Record<string, string | Array<string> | undefined>): void {
     if (status < 200) return
     this.status = status
-    for (const name in headers) this.headers[name] = [headers[name]].flat().join(", ")
+    for (const name in headers) {
+      const value = headers[name]!
+      this.headers[name] = typeof value === "string" ? value : value.join(", ")
+    }
     this.#notify()
   }
 

@@ -39,7 +39,7 @@ const toRestError = ({ label, secrets }: ErrorContext, receiver: Receiver, error
 const toRawReply = (errorContext: ErrorContext, receiver: Receiver, { method, wantsGzip = false }: Hop): RawReply => {
   const { headers, status } = receiver
   const codings = hasBody(method, status) ? codingsOf(headers["content-encoding"]) : []
-  const body = (): RawReply["body"] => {
+  const body: RawReply["body"] = () => {
     const received = Stream.fromPull(Effect.succeed(Effect.suspend(() => receiver.pull())))
     const isFramed = (headers["content-length"] ?? headers["transfer-encoding"]) !== undefined
     const unpacked: Stream.Stream<Uint8Array, unknown> =
@@ -57,9 +57,7 @@ const toRawReply = (errorContext: ErrorContext, receiver: Receiver, { method, wa
   return {
     status,
     headers,
-    get body() {
-      return body()
-    },
+    body,
     whole: Effect.suspend(() =>
       receiver.isComplete && codings.length === 0
         ? Effect.succeed(Bytes.concat(receiver.take()))
