@@ -18,7 +18,9 @@ const PostRows = Activity.make("PostRows", {
   // One file at a time, so that the API's rate holds across workers.
   limit: { concurrency: 1 }
 })
-const Row = Schema.Struct({ id: Schema.NonEmptyString, cents: Schema.FiniteFromString })
+// `FiniteFromString` alone would read an empty cell as 0.
+const Cents = Schema.NonEmptyString.pipe(Schema.decodeTo(Schema.FiniteFromString))
+const Row = Schema.Struct({ id: Schema.NonEmptyString, cents: Cents })
 
 const postRows = (key: PrivateKey) =>
   PostRows.implement(

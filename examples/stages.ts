@@ -48,12 +48,15 @@ export const decrypt = (decryptionKeys: Pgp.PrivateKey) =>
     return (await Pgp.decrypt({ message, decryptionKeys, format: "binary", config })).data
   })
 
-const records = stage((input) => {
-  const options = { columns: true, bom: true, skip_empty_lines: true, record_delimiter: ["\r\n", "\n", "\r"] }
-  return input.pipeThrough(Duplex.toWeb(parse(options)) as ReadableWritablePair<unknown, Uint8Array<ArrayBuffer>>)
-})
+const csvOptions = { columns: true, trim: true, skip_empty_lines: true, record_delimiter: ["\r\n", "\n", "\r"] }
 
-/** Reads a file whose first line names its columns. */
+const records = stage((input) =>
+  input
+    .pipeThrough(new TextDecoderStream("utf-8", { fatal: true }))
+    .pipeThrough(Duplex.toWeb(parse(csvOptions)) as ReadableWritablePair<unknown, string>)
+)
+
+/** Reads a file in UTF-8, with commas, whose first line names its columns. */
 export const parseCsv =
   <A>(row: Schema.Codec<A, unknown>) =>
   <E, R>(input: Stream.Stream<Uint8Array, E, R>) =>

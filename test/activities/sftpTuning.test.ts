@@ -21,7 +21,7 @@ const roundTrip = (folder) => `
   import Protocol from "ssh2/lib/protocol/Protocol.js"
   import { SFTP } from "ssh2/lib/protocol/SFTP.js"
 
-  const tuned = { freesPackets: false, reusesReplyBuffer: false, widensWindow: false }
+  const tuned = { joinsRequests: false, freesPackets: false, reusesReplyBuffer: false, widensWindow: false }
   let copied = 0
   const spy = ({ prototype }, name, see) => {
     const real = prototype[name]
@@ -32,6 +32,7 @@ const roundTrip = (folder) => `
   }
   spy(ArrayBuffer, "transfer", () => (tuned.freesPackets = true))
   spy(SFTP, "open", (sftp) => (tuned.reusesReplyBuffer = !!Object.getOwnPropertyDescriptor(sftp, "_pkt")?.get))
+  spy(SFTP, "close", (sftp) => (tuned.joinsRequests = Object.hasOwn(sftp._protocol ?? {}, "channelData")))
   spy(SFTP, "write", (_sftp, _handle, _data, _offset, length) => (copied += length))
   spy(Protocol, "channelWindowAdjust", (_, _id, amount) => (tuned.widensWindow ||= amount === 2 ** 30))
 
@@ -47,8 +48,14 @@ const roundTrip = (folder) => `
   )
   console.log(JSON.stringify({ ...tuned, skipsCopies: copied < ${content.length} }))`
 
-const all = { freesPackets: true, reusesReplyBuffer: true, widensWindow: true, skipsCopies: true }
-const none = { freesPackets: false, reusesReplyBuffer: false, widensWindow: false, skipsCopies: false }
+const all = { joinsRequests: true, freesPackets: true, reusesReplyBuffer: true, widensWindow: true, skipsCopies: true }
+const none = {
+  joinsRequests: false,
+  freesPackets: false,
+  reusesReplyBuffer: false,
+  widensWindow: false,
+  skipsCopies: false
+}
 const renamed = (names) => [[new RegExp(`\\b(${names.replaceAll(" ", "|")})\\b`, "g"), "$1Renamed"]]
 
 it.each([

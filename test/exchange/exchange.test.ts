@@ -141,8 +141,9 @@ it("reads CSV as people save it, and passes a lost connection through its stages
     Effect.all([
       read(Stream.make(saved)),
       Effect.flip(read(cut)),
-      Effect.flip(read(Stream.make(saved.subarray(0, -9))))
+      Effect.flip(read(Stream.make(saved.subarray(0, -9)))),
+      Effect.flip(read(Stream.make(gpg.encrypt(Buffer.from("id,cents\nü,6", "latin1")))))
     ])
   )
-  expect(results).toMatchObject([[{ id: "a,\n1" }, { id: "ü" }], lost, { _tag: "BadFile" }])
+  expect(results).toMatchObject([[{ id: "a,\n1" }, { id: "ü" }], lost, { _tag: "BadFile" }, { _tag: "BadFile" }])
 })
