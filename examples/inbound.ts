@@ -8,7 +8,7 @@ import { decrypt, parseCsv } from "./stages.ts"
 
 const Partner = Sftp.make("partner")
 const Api = RestClient.make("api", { limit: { ratePerSecond: 20 } })
-const payload = { path: Schema.String }
+const payload = Sftp.Entry
 const ImportFile = Workflow.make("ImportFile", { payload })
 const PostRows = Activity.make("PostRows", {
   payload,
@@ -24,8 +24,8 @@ const Row = Schema.Struct({ id: Schema.NonEmptyString, cents: Cents })
 
 const postRows = (key: PrivateKey) =>
   PostRows.implement(
-    Effect.fnUntraced(function* ({ path }, { checkpoint, heartbeat, idempotencyKey }) {
-      const rows = Partner.stream({ path }).pipe(decrypt(key), parseCsv(Row))
+    Effect.fnUntraced(function* (file, { checkpoint, heartbeat, idempotencyKey }) {
+      const rows = Partner.stream({ path: file.path, expected: file }).pipe(decrypt(key), parseCsv(Row))
       // PGP shows only at its end that a file is genuine. So a first pass checks it all, and posts nothing.
       if (Option.isNone(checkpoint)) yield* Stream.runDrain(rows)
       yield* Stream.grouped(rows, 100).pipe(
@@ -47,7 +47,7 @@ export const handlers = (partner: NodeSftp.Options, api: NodeRest.Options, key: 
     every: `${seconds} seconds`,
     ready: { stableFor: `${seconds} seconds` },
     workflow: ImportFile,
-    payload: ({ path }) => ({ path }),
+    payload: (file) => file,
     onSuccess: { moveTo: "archive" },
     onFailure: { moveTo: "error" }
   }),

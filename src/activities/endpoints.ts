@@ -1,9 +1,11 @@
 // Turns a handler's options into what it connects with, once or for each tenant, and again when a secret has changed.
 import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
+import * as Predicate from "effect/Predicate"
 import * as RcMap from "effect/RcMap"
 import * as Redacted from "effect/Redacted"
 import * as Result from "effect/Result"
@@ -27,8 +29,8 @@ export interface Problem {
 }
 
 /**
- * Runs `work` with a tenant's endpoint. After an authentication failure the options are read again. If they have
- * changed and `mayRepeat` agrees, the work is repeated with the new ones.
+ * Runs `work` with a tenant's endpoint. After a failure that other options could mend, those are read again. If they
+ * have changed, and it was one of authentication, and `mayRepeat` agrees, the work is repeated with the new ones.
  */
 export type WithEndpoint<Endpoint, Err> = <A, E, R>(
   tenant: string | undefined,
@@ -47,6 +49,9 @@ class Unreadable extends Data.TaggedError("Unreadable")<{ readonly error: unknow
 
 /** How long a tenant's connections and tokens outlive its last call. */
 const tenantIdleTime = "1 minute"
+
+/** How long a busy tenant's options are used without being read again, in milliseconds. */
+const tenantMaxAge = 5 * 60_000
 
 /** Options as text, with their secrets, to see whether they have changed. */
 const textOf = (options: unknown): string =>
@@ -95,13 +100,22 @@ export const makeEndpoints = Effect.fnUntraced(function* <Options, Endpoint, Err
     Effect.mapError(
       tenant === undefined
         ? (source as Effect.Effect<Options, unknown, R>)
-        : Effect.timeout(configured(ofTenant(tenant)), "20 seconds"),
+        : Effect.filterOrFail(
+            Effect.timeout(configured(ofTenant(tenant)), "20 seconds"),
+            (options) => Predicate.isObject(options),
+            () => "there are none."
+          ),
       (error) => new Unreadable({ error })
     )
   const entries = yield* RcMap.make({
     lookup: Effect.fnUntraced(function* (tenant: string | undefined) {
       const options = yield* read(tenant)
-      return { endpoint: yield* open(options), text: textOf(options), isReplaced: false }
+      return {
+        endpoint: yield* open(options),
+        text: textOf(options),
+        isReplaced: false,
+        readAt: yield* Clock.currentTimeMillis
+      }
     }, asHandler),
     idleTimeToLive: isByTenant ? tenantIdleTime : Infinity
   })
@@ -112,20 +126,34 @@ export const makeEndpoints = Effect.fnUntraced(function* <Options, Endpoint, Err
     )
   if (!isByTenant) yield* Effect.scoped(get(undefined, identity))
 
+  type Entry = Effect.Success<ReturnType<typeof get>>
+  const drop = Effect.fnUntraced(function* (tenant: string | undefined, entry: Entry) {
+    if (entry.isReplaced) return
+    entry.isReplaced = true
+    yield* RcMap.invalidate(entries, tenant)
+  })
+  const hasChanged = (tenant: string | undefined, entry: Entry): Effect.Effect<boolean, Unreadable> =>
+    Effect.map(Effect.scoped(asHandler(read(tenant))), (options) => textOf(options) !== entry.text)
+
   return Effect.fnUntraced(function* (tenant, work, mayRepeat) {
     if (isByTenant === (tenant === undefined)) return yield* Effect.fail(toError(tenantProblem(client, tenant)))
     const current = get(tenant, (error) => toError(lookupProblem(client, tenant, error)))
-    const entry = yield* current
-    const result = yield* Effect.result(work(entry.endpoint))
-    if (Result.isSuccess(result) || field(result.failure, "category") !== "AUTHENTICATION")
-      return yield* Effect.fromResult(result)
-    const now = yield* Effect.result(Effect.scoped(asHandler(read(tenant))))
-    if (Result.isFailure(now)) yield* Effect.logWarning(lookupProblem(client, tenant, now.failure.error).message)
-    if (Result.isFailure(now) || textOf(now.success) === entry.text) return yield* Effect.fail(result.failure)
-    if (!entry.isReplaced) {
-      entry.isReplaced = true
-      yield* RcMap.invalidate(entries, tenant)
+    let entry = yield* current
+    const now = yield* Clock.currentTimeMillis
+    if (isByTenant && now - entry.readAt >= tenantMaxAge) {
+      entry.readAt = now
+      // Options that cannot be read may be those of a tenant that has been removed.
+      if (yield* Effect.orElseSucceed(hasChanged(tenant, entry), () => true))
+        entry = yield* Effect.andThen(drop(tenant, entry), current)
     }
-    return yield* (mayRepeat?.() ?? true) ? work((yield* current).endpoint) : Effect.fail(result.failure)
+    const result = yield* Effect.result(work(entry.endpoint))
+    const category = Result.isFailure(result) && field(result.failure, "category")
+    if (category !== "AUTHENTICATION" && category !== "NETWORK") return yield* Effect.fromResult(result)
+    const isOutdated = yield* Effect.catch(hasChanged(tenant, entry), ({ error }) =>
+      Effect.as(Effect.logWarning(lookupProblem(client, tenant, error).message), false)
+    )
+    if (isOutdated) yield* drop(tenant, entry)
+    const repeats = isOutdated && category === "AUTHENTICATION" && (mayRepeat?.() ?? true)
+    return yield* repeats ? work((yield* current).endpoint) : Effect.fromResult(result)
   })
 })

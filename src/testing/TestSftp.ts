@@ -27,7 +27,6 @@ export type Operation =
   | "makeDirectory"
   | "stream"
   | "writeStream"
-  | "copy"
   | "uploadFolder"
   | "downloadFolder"
   | "scan"
@@ -35,7 +34,7 @@ export type Operation =
 
 /** How attempts are to fail. By default, the next one loses its connection. */
 export interface Failure {
-  /** Only attempts of this operation. */
+  /** Only attempts of this operation. A watch looks with `scan`, and moves or removes a file with `putAway`. */
   readonly operation?: Operation | undefined
   /** How many attempts, 1 by default. */
   readonly times?: number | undefined
@@ -94,8 +93,9 @@ export const make = (files: Readonly<Record<string, string | Uint8Array>> = {}):
     )
   for (const [path, content] of Object.entries(files)) put(path, content)
 
-  const connect: Connect = ({ operation }) =>
+  const connect: Connect = (request) =>
     Effect.suspend(() => {
+      const operation = request.operation === "copy" ? "upload" : request.operation
       const failure = failures.find((each) => each.left > 0 && (each.operation ?? operation) === operation)
       if (failure === undefined) return Effect.succeed(remote)
       failure.left--

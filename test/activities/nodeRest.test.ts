@@ -55,6 +55,23 @@ it("shows a client certificate in either form, and trusts only the authority and
     expect((await failureOf(withNodeApi({ baseUrl, tls: { ...tls, ...wrong } }, get))).category).toBe("AUTHENTICATION")
 })
 
+it("shows its certificate to no other origin that it is redirected to", async () => {
+  const [own, client] = [certificate("localhost"), certificate("client")]
+  const serve = (listener) =>
+    createServer(
+      { cert: own.cert, key: own.key, ca: client.cert, requestCert: true, rejectUnauthorized: false },
+      listener
+    )
+  const other = await httpServer((response, { socket }) => json(response, socket.authorized), serve)
+  const location = `https://localhost:${other.port}`
+  const api = await httpServer(
+    (response, { socket }) => response.writeHead(socket.authorized ? 302 : 403, { location }).end(),
+    serve
+  )
+  const tls = { ca: own.cert, cert: client.cert, key: client.key }
+  expect(await withNodeApi({ baseUrl: `https://localhost:${api.port}`, tls }, get)).toBe(false)
+})
+
 it.each([
   [{ tls: { ca: "/etc/ca.pem" } }, "not the path"],
   [{ tls: { key: "-----BEGIN marker" } }, "together"],

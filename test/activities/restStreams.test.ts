@@ -57,12 +57,28 @@ describe.each([
   it.each([
     ["BAD_LINK", "<http://127.0.0.1:1/items>; rel=next", {}],
     ["PAGE_LOOP", "</items>; rel=next", {}],
+    ["PAGE_LOOP", "</items>; rel='next'", {}],
+
+    ["PAGE_LOOP", "</items>; rel=next", { from: "next:/items?p=2" }],
+    ["BAD_LINK", "/items?p=2; rel=next", {}],
+    ["INVALID_OPTION", "", { next: () => ({ url: undefined }) }],
     ["INVALID_OPTION", "", { from: "/items?page=2" }],
     ["INVALID_OPTION", "", { next: undefined }]
   ])("stops paging with %s", async (code, link, options) => {
     const server = await httpServer((response) => json(response, [], 200, { link }))
     const pages = Stream.runDrain(Api.pages("/items", { next: "link", ...options }))
     expect((await failureOf(run({ baseUrl: server.url }, pages))).code).toBe(code)
+  })
+
+  it("keeps a credential that a link repeats out of the cursor", async () => {
+    const server = await httpServer((response) =>
+      json(response, [], 200, { link: "</items?p=2&access_token=marker>; rel=next" })
+    )
+    const [{ cursor }] = await run(
+      { baseUrl: server.url, auth: { bearer: "marker" } },
+      Stream.runCollect(Stream.take(Api.pages("/items", { next: "link" }), 1))
+    )
+    expect(cursor).toBe("next:/items?p=2")
   })
 
   it.each([0, 10, 3 * MiB + 1])(

@@ -136,7 +136,8 @@ it("puts the old file back when a replacement in steps finally fails", async () 
     { "/a": "old" }
   )
   await failureOf(server.run(Bank.write({ path: "/a", content: "new", overwrite: true, retry })))
-  expect([server.names(), server.text("/a")]).toEqual([["/a"], "old"])
+  // The copy stays too, since its rename has had no answer.
+  expect([server.names(), server.text("/a")]).toEqual([[expect.stringMatching(/part$/), "/a"], "old"])
 })
 
 it("succeeds on a retry when the reply to a rename or a remove was lost", async () => {

@@ -34,9 +34,9 @@ it.each(["uploadFolder", "downloadFolder"])(
     symlinkSync(".", `${from}/loop.csv`)
     const copy = (options) => run(Bank[operation]({ from, to, pattern: "*.csv", recursive: true, ...options }))
     expect([await copy({ recursive: false }), await copy(), await copy()]).toEqual([
-      { files: 4, bytes: 3, skipped: 0 },
-      { files: 1, bytes: 1, skipped: 4 },
-      { files: 0, bytes: 0, skipped: 5 }
+      { files: 4, bytes: 3, skipped: 0, missing: 0 },
+      { files: 1, bytes: 1, skipped: 4, missing: 0 },
+      { files: 0, bytes: 0, skipped: 5, missing: 0 }
     ])
     // The same size, and as far as SFTP can tell the same time.
     const { mtime } = statSync(`${from}/new.csv`)
@@ -45,7 +45,7 @@ it.each(["uploadFolder", "downloadFolder"])(
     utimesSync(`${to}/new.csv`, 5, 5)
     expect([(await failureOf(copy())).code, await copy({ overwrite: true })]).toEqual([
       "FILE_EXISTS",
-      { files: 1, bytes: 1, skipped: 4 }
+      { files: 1, bytes: 1, skipped: 4, missing: 0 }
     ])
     expect([textsIn(to), statSync(`${to}/old.csv`).mtimeMs]).toEqual([
       { "old.csv": "1", "link.csv": "1", "new.csv": "9", "empty.csv": "", "sub/deep/c.csv": "3" },
@@ -93,7 +93,12 @@ it("times a folder out whose large file stalls while the others wait for its con
   )
   const [from, to] = [folderWith({ a: noise(2_000_000), b: noise(2_000_000) }), folderWith()]
   const call = Bank.uploadFolder({ from, to, timeouts: { heartbeat: 1000 } })
-  expect(await run(call, { port: proxy.port, maxConnections: 1 })).toEqual({ files: 2, bytes: 4_000_000, skipped: 0 })
+  expect(await run(call, { port: proxy.port, maxConnections: 1 })).toEqual({
+    files: 2,
+    bytes: 4_000_000,
+    skipped: 0,
+    missing: 0
+  })
 })
 
 it.each([
@@ -198,4 +203,16 @@ it("waits for a file by pattern until it has stopped growing, in a folder that c
 it("points from a glob in path to pattern", async () => {
   const advice = expect.stringContaining("the glob as pattern")
   expect(await waiting({ path: "/out/*.ack" })).toEqual({ found: advice, after: 3_600_000, logs: [advice] })
+})
+
+it.each([
+  { temporaryName: "{stem}.tmp" },
+  { temporaryName: "/tmp/{name}" },
+  { temporaryName: "{name}.sig" },
+  { doneFile: "{stem}.done" },
+  { doneFile: "batch.done" }
+])("copies nothing with %j, which would give two files one name", async (options) => {
+  const [from, to] = [folderWith({ "a.csv": "1", "a.csv.sig": "2", "a.xml": "3", "sub/a.csv": "4" }), folderWith()]
+  const { code } = await failureOf(run(Bank.uploadFolder({ from, to, recursive: true, ...options })))
+  expect([code, readdirSync(to)]).toEqual(["INVALID_OPTION", []])
 })

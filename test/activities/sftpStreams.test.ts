@@ -92,8 +92,7 @@ it("beats as bytes move, waits for a slow reader, and does not hide one that han
 
 it.each([
   ["a function of the offset", (offset) => Stream.make(content.subarray(offset)), true],
-  ["a function that ignores it", () => Stream.make(content), false],
-  ["a Stream", Stream.make(content), false]
+  ["a function that ignores it", () => Stream.make(content), false]
 ])("writes %s whole after a cut", async (_, given, resumes) => {
   const [folder, proxy] = [folderWith(), await cutAt(8 * MiB)]
   const result = await withBank(through(proxy), Bank.writeStream({ path: `${folder}/a`, content: given, window: 4 }))
@@ -228,4 +227,73 @@ it("copies between fakes in a workflow, passes the source's error on, and refuse
     ...Array(2).fill("SftpError STREAM_IN_WORKFLOW")
   ])
   expect([bank.paths().map(bank.text), sent]).toEqual([["rows", "/7 of acme"], ["rows"]])
+})
+
+it("never starts a Stream over, since it may go on from where it was", async () => {
+  const [folder, proxy] = [folderWith(), await cutAt(MiB)]
+  const chunks = Array.from({ length: 12 }, (_, n) => content.subarray(n * MiB, (n + 1) * MiB)).values()
+  const write = Bank.writeStream({ path: `${folder}/a`, content: Stream.fromIterable(chunks, { chunkSize: 1 }) })
+  expect([(await failureOf(withBank(through(proxy), write))).category, readdirSync(folder)]).toEqual(["NETWORK", []])
+})
+
+it.each([
+  ["a retry for a Stream", { content: Stream.empty, retry: {} }],
+  ["numbers", { content: Stream.make(1, 2) }],
+  ["a string", { content: "text" }]
+])("refuses to write %s", async (_, options) => {
+  const folder = folderWith()
+  const { code } = await failureOf(withBank(sshd.options, Bank.writeStream({ path: `${folder}/a`, ...options })))
+  expect([code, readdirSync(folder)]).toEqual(["INVALID_OPTION", []])
+})
+
+it("reads only the version that is expected, in every way, and copies no file onto itself", async () => {
+  const folder = folderWith({ a: "old" })
+  const [path, to] = [`${folder}/a`, `${folder}/b`]
+  const codes = await withBank(sshd.options, function* () {
+    const expected = yield* Bank.stat({ path })
+    const calls = [
+      Bank.read({ path, expected }),
+      hashOf(Bank.stream({ path, expected })),
+      Bank.download({ from: path, to, expected, overwrite: true }),
+      Bank.upload({ from: Bank.file(path, { expected, window: 1 }), to, overwrite: true })
+    ]
+    yield* Effect.all(calls)
+    writeFileSync(path, "newer")
+    const ontoItself = Bank.upload({ from: Bank.file(path), to: path, overwrite: true, temporaryName: false })
+    return yield* Effect.forEach([...calls, ontoItself], (call) => Effect.map(Effect.flip(call), ({ code }) => code))
+  })
+  expect(codes).toEqual([...Array(4).fill("SOURCE_REPLACED"), "INVALID_OPTION"])
+})
+
+it("gives each attempt of the activity around it a temporary file of its own, and removes the last one's", async () => {
+  const [folder, seen] = [folderWith(), []]
+  const Outer = Activity.make("Outer", { retry: exactly(0) })
+  const outer = Outer.implement((_, { number }) => {
+    const look = Effect.suspend(() => {
+      seen.push(...readdirSync(folder))
+      return number === 1 ? Effect.fail({ category: "NETWORK" }) : Effect.succeed(content)
+    })
+    // As if the first attempt's worker had died.
+    if (number === 2) writeFileSync(`${folder}/${seen[0]}`, "left")
+    return Effect.asVoid(Bank.writeStream({ path: `${folder}/a`, content: Stream.fromEffect(look) }))
+  })
+  await withHandlers([outer, NodeSftp.implement(Bank, sshd.options)], Outer.execute())
+  expect([new Set(seen).size, seen.length, readdirSync(folder)]).toEqual([2, 2, ["a"]])
+})
+
+it("leaves the names that it has added since the first release to a program's own activities", async () => {
+  const own = ["bank.copy", "bank.uploadFolder", "api.upload"].map((name) =>
+    Activity.make(name, { success: Schema.String })
+  )
+  const handlers = [
+    TestSftp.make().implement(Bank),
+    TestRest.implement(Api, () => ({})),
+    ...own.map((each) => each.implement(() => Effect.succeed("own")))
+  ]
+  expect(
+    await withHandlers(
+      handlers,
+      Effect.forEach(own, (each) => each.execute())
+    )
+  ).toEqual(["own", "own", "own"])
 })

@@ -1,7 +1,7 @@
 // Options that are looked up for each tenant, and read again when a secret has changed.
 import { inspect } from "node:util"
 import { Effect, Layer, Redacted, Schema } from "effect"
-import { Activity, Engine, RestClient, Runs, Sftp, Worker, Workflow } from "effect-pulse"
+import { Activity, Engine, RestClient, RetryPolicy, Runs, Sftp, Worker, Workflow } from "effect-pulse"
 import * as NodeRest from "effect-pulse/NodeRest"
 import * as NodeSftp from "effect-pulse/NodeSftp"
 import { TestEngine, TestSftp } from "effect-pulse/testing"
@@ -9,7 +9,7 @@ import { TestClock } from "effect/testing"
 import { afterAll, beforeAll, expect, it, vi } from "vitest"
 import { Api, Bank, failureOf, platform, withApi, withBank, withNodeApi } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
-import { httpServer, json, proxyTo } from "../support/sockets.ts"
+import { freePort, httpServer, json, proxyTo } from "../support/sockets.ts"
 import { keygen, startSshd } from "../support/sshd.ts"
 import { recordLogs } from "../support/world.ts"
 
@@ -181,4 +181,30 @@ it("has a fake server for each tenant, each under a limit of its own", async () 
     ["/0", "/1"],
     ["/2"]
   ])
+})
+
+it("follows a busy tenant that has moved, and drops one that has been removed", async () => {
+  const [first, second] = [
+    await httpServer((response) => json(response, 1)),
+    await httpServer((response) => json(response, 2))
+  ]
+  const outdated = [{ baseUrl: `http://127.0.0.1:${await freePort()}` }]
+  let options = { baseUrl: first.url }
+  const get = Effect.match(Api.for("a").get("/", { retry: RetryPolicy.none }), {
+    onSuccess: ({ body }) => body,
+    onFailure: ({ message }) => message
+  })
+  const busy = Effect.map(Effect.replicateEffect(Effect.andThen(TestClock.adjust("50 seconds"), get), 6), (all) =>
+    all.at(-1)
+  )
+  const lookUp = () => Effect.sync(() => outdated.pop() ?? options)
+  const program = function* () {
+    expect([yield* get, yield* get]).toEqual([expect.stringContaining("ECONNREFUSED"), 1])
+    options = { baseUrl: second.url }
+    expect([yield* get, yield* busy]).toEqual([1, 2])
+    options = undefined
+    expect(yield* busy).toContain('for the tenant "a" could not be read: there are none')
+  }
+  const services = Layer.provideMerge(Activity.layerLocal([NodeRest.implement(Api, lookUp)]), TestClock.layer())
+  await Effect.runPromise(Effect.provide(Effect.gen(program), services))
 })

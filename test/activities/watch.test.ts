@@ -102,6 +102,49 @@ onEveryStore(
       expect([imported, contents()]).toEqual([["b"], { "/out/a.csv": "a", "/out/a.done": "" }])
     })
 
+    test("takes every file that shares a marker, and one whose doneFile is made a second time", function* () {
+      const { imported, server, start } = setUp({ "/out/a.csv": "csv", "/out/a.xml": "x" })
+      yield* start({ ready: { marker: "{stem}.done", stableFor: 25_000 }, onSuccess: "remove" })
+      yield* Effect.sleep(15_000)
+      server.put("/out/a.xml", "xml")
+      server.put("/out/a.done", "")
+      yield* Effect.sleep("2 minutes")
+      const write = Partner.write({ path: "/out/a.csv", content: "again", doneFile: "{stem}.done" })
+      yield* Effect.provide(write, Activity.layerLocal([server.implement(Partner)]))
+      yield* Effect.sleep("2 minutes")
+      expect(imported).toEqual(["csv", "xml", "again"])
+    })
+
+    test("imports no file again when its pattern changes, or its folder has another name", function* () {
+      const { contents, imported, start } = setUp({ "/out/a.csv": "a" })
+      for (const options of [{ onSuccess: { moveTo: "out/." } }, { pattern: "*.xml" }, { path: "./out/" }]) {
+        const worker = yield* start(options)
+        yield* Effect.andThen(Effect.sleep("1 minute"), worker.stop)
+      }
+      expect([imported, contents()]).toEqual([["a"], { "/out/a.csv": "a" }])
+    })
+
+    test("fails the run that expects a file which has been replaced, and imports the new one once", function* () {
+      const [server, read] = [TestSftp.make({ "/out/a": "monday" }), []]
+      const Late = Workflow.make("Late", { payload: Sftp.Entry })
+      const Read = Activity.make("Read", { payload: Sftp.Entry })
+      yield* startWorker([
+        watchWith({ ...moving, workflow: Late, payload: (file) => file }),
+        Late.implement((file) => Effect.delay(Read.execute(file), "1 minute")),
+        Read.implement((file) =>
+          Partner.read({ path: file.path, expected: file }).pipe(
+            Effect.tapError(({ code }) => Effect.sync(() => read.push(code))),
+            Effect.map((text) => void read.push(text))
+          )
+        ),
+        server.implement(Partner)
+      ])
+      yield* Effect.sleep(30_000)
+      server.put("/out/a", "tuesday")
+      yield* Effect.sleep("3 minutes")
+      expect([read, server.paths()]).toEqual([["SOURCE_REPLACED", "tuesday"], ["/archive/a"]])
+    })
+
     test("does not archive a file that has replaced the one it imported", function* () {
       const { contents, imported, server, start } = setUp({ "/out/a": "slow" })
       yield* start({ ...moving, every: "5 minutes" })
@@ -193,3 +236,7 @@ it.each([
   [{ onFailure: { moveTo: "/out/" } }, "another folder"],
   [{ every: 0 }, "every"]
 ])("refuses %j", (options, words) => expect(() => watchWith(options)).toThrow(words))
+
+it("refuses an option that it does not have", () => {
+  expect(() => watchWith({ stableFor: "10 minutes" })).toThrow('no option "stableFor"')
+})

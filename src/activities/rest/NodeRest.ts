@@ -36,5 +36,12 @@ export const implement = <E = never, R = never>(
   options: OptionsSource<Options, E, R> = {}
 ): Handler<NoInfer<E> | RestError, NoInfer<R>> =>
   implementWith<Options, E, R, never>(client.name, options, (given) =>
-    openConnection(given, (server) => Effect.map(makeAgent(given, server.configured), transportOn), ["tls", "proxy"])
+    openConnection(
+      given,
+      ({ configured, origin }) => {
+        const tokens = given.auth && "oauth2" in given.auth ? URL.parse(given.auth.oauth2.tokenUrl)?.origin : undefined
+        return Effect.map(makeAgent(given, configured, { api: origin, tokens }), transportOn)
+      },
+      ["tls", "proxy"]
+    )
   )

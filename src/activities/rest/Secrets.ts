@@ -21,6 +21,10 @@ export class Secrets {
     this.#known = [...new Set([...this.#known, ...forms])]
   }
 
+  has(text: string): boolean {
+    return this.#known.includes(text)
+  }
+
   scrub(text: string): string {
     if (!this.#known.some((secret) => text.includes(secret))) return text
     const found = this.#known.filter((secret) => text.includes(secret)).sort((a, b) => b.length - a.length)

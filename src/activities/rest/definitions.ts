@@ -3,6 +3,7 @@ import { Category } from "../../policy/category.ts"
 import { defineActivity, type WithCleanup } from "../../runtime/model/activity.ts"
 import { type CallOptions, mergeOptions } from "../../runtime/model/definition.ts"
 import { RestError } from "../../runtime/model/ServiceErrors.ts"
+import { activityName } from "../activityName.ts"
 import { Content } from "../content.ts"
 import { tenantField } from "../tenants.ts"
 import { Transferred } from "../transfer/calls.ts"
@@ -88,7 +89,7 @@ export const definitionsOf = (name: string, defaults?: CallOptions): Definitions
     ...byVerb((verb) =>
       defineActivity(`${name}.${verb}`, { ...call, payload: Call, success: StoredReply, checkpoint: Sent, error })
     ),
-    upload: defineActivity(`${name}.upload`, {
+    upload: defineActivity(activityName(name, "upload"), {
       ...transfer,
       payload: Upload,
       success: StoredReply,

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
+import { shortHash } from "../../internal/ids.ts"
 import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import type { Request, StoredReply } from "./definitions.ts"
 import { invalid } from "./invalid.ts"
@@ -33,10 +34,17 @@ export const pages = <A, E, R>(
         return yield* invalid("INVALID_OPTION", "from must be the cursor of a page.")
       const first = yield* prepare(template, options)
 
+      const visited = new Set([shortHash(first.url)])
+
       const urlAfter = Effect.fnUntraced(function* (reply: Reply<A>, stored: StoredReply) {
         if (find === "link") return stored.next
         const found = find(reply)
         if (!found) return undefined
+        if ((found.url ?? found.query ?? found.path) === undefined)
+          return yield* invalid(
+            "INVALID_OPTION",
+            "next must give { query }, { path } or { url } with a value, or nothing after the last page."
+          )
         const own =
           found.url === undefined ? { path: { ...path, ...found.path }, query: { ...query, ...found.query } } : found
         return (yield* prepare(found.url ?? template, own)).url
@@ -48,8 +56,9 @@ export const pages = <A, E, R>(
           const request = { ...first, url, ...(find === "link" && { findsNext: true }) }
           const [reply, stored] = yield* get(request)
           const after = yield* urlAfter(reply as Reply<A>, stored)
-          if (after === url) {
-            const message = `${labelOf("get", request)} leads to itself as the next page, so paging would never end.`
+          visited.add(shortHash(url))
+          if (after !== undefined && visited.has(shortHash(after))) {
+            const message = `${labelOf("get", request)} leads to ${after === url ? "itself" : "an earlier page"} as the next page, so paging would never end.`
             return yield* new RestError({ category: "VALIDATION", code: "PAGE_LOOP", message })
           }
           const page = { ...(reply as Reply<A>), cursor: after === undefined ? end : next + after }

@@ -40,8 +40,8 @@ export class Repeats {
   readonly #inner = new Map<string, Sent>()
 
   /**
-   * The record is its checkpoint, which is stored with a failure or a
-   * handover and so costs no write. An attempt that left none, as on a lost worker, may have taken effect.
+   * Begins the record of whether an attempt may have taken effect. That is its checkpoint, which is stored with a failure or
+   * a handover and so costs no write. An attempt that left none, as on a lost worker, may have taken effect.
    */
   begin(attempt: LiveAttempt): Requests {
     const outer = outerAttempts(attempt)

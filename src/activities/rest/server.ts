@@ -111,6 +111,12 @@ export const resolveUrl = ({ prefix }: Server, url: string): URL => {
   return parseUrl("The call's URL", /^($|[/?])/.test(url) ? prefix + url : `${prefix}/${url}`)
 }
 
+/** Takes the credentials that a server has echoed out of a URL that is to be stored. The handler sends its own. */
+export const removeCredentials = ({ credentials }: Server, url: URL): void => {
+  const echoed = [...url.searchParams].filter(([name, value]) => credentialName.test(name) && credentials.has(value))
+  for (const [name, value] of echoed) url.searchParams.delete(name, value)
+}
+
 /** Takes the handler's own query out of a URL that a server has sent, since that may be a credential. */
 export const removeOwnQuery = ({ query }: Server, url: URL): void => {
   for (const [name, value] of query) if (url.searchParams.has(name, value)) url.searchParams.delete(name, value)

@@ -6,14 +6,15 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Stream from "effect/Stream"
+import { field } from "../../internal/errors.ts"
 import type { Executor } from "../../runtime/model/activity.ts"
 import type { ActivityError } from "../../runtime/model/ActivityError.ts"
 import type { CallOptions } from "../../runtime/model/definition.ts"
 import type { Handler } from "../../runtime/model/handler.ts"
-import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
+import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { fromContent, toContent } from "../content.ts"
 import { forTenant } from "../tenants.ts"
-import { defined, discarding, toDestination, type Transferred } from "../transfer/calls.ts"
+import { defined, discarding, expectedBy, toDestination, type Transferred } from "../transfer/calls.ts"
 import type { FolderTransferred } from "../transfer/folder.ts"
 import type { Entry } from "../transfer/list.ts"
 import type { RemoteFile } from "../transfer/RemoteFile.ts"
@@ -22,6 +23,7 @@ import { type Definitions, definitionsOf } from "./definitions.ts"
 import type {
   Call,
   CopyOptions,
+  FileOptions,
   FolderOptions,
   ListOptions,
   PathOptions,
@@ -29,6 +31,7 @@ import type {
   RemoteCopyOptions,
   RemoveOptions,
   RenameOptions,
+  SourceOptions,
   StreamOptions,
   TransferOptions,
   WaitOptions,
@@ -44,10 +47,10 @@ export { SftpError } from "../../runtime/model/ServiceErrors.ts"
 export type { DeliveryOptions, Transferred } from "../transfer/calls.ts"
 export type { Progress } from "../transfer/deliver.ts"
 export type { FolderTransferred } from "../transfer/folder.ts"
-export type { Entry } from "../transfer/list.ts"
+export { Entry } from "../transfer/list.ts"
 export type { FileAddress, RemoteFile } from "../transfer/RemoteFile.ts"
 export type { OnProgress } from "../transfer/Transfer.ts"
-export type { FileInfo } from "../transfer/Volume.ts"
+export type { FileInfo, FileVersion } from "../transfer/Volume.ts"
 export type * from "./options.ts"
 export type { AfterRun, Readiness, WatchOptions } from "./watch/options.ts"
 
@@ -57,7 +60,7 @@ export interface Sftp {
   /** The same activities for one tenant, whose options the handler looks up. Only the key is stored. */
   readonly for: (tenant: string) => Sftp
   /** Names a file here, for another client's `upload` or `put`. */
-  readonly file: (path: string) => RemoteFile
+  readonly file: (path: string, options?: FileOptions) => RemoteFile
   /** Reads a small file into memory, as text or with `as: "bytes"`. */
   readonly read: {
     (options: ReadOptions & { readonly as: "bytes" }): Call<Uint8Array>
@@ -79,7 +82,7 @@ export interface Sftp {
     (options: CopyOptions): Call<Transferred>
   }
   /** Fetches a file of any size to the local disk. A retry resumes. */
-  readonly download: (options: CopyOptions) => Call<Transferred>
+  readonly download: (options: CopyOptions & SourceOptions) => Call<Transferred>
   /** Sends the files of a local folder, except those that are there already and unchanged. A retry resumes. */
   readonly uploadFolder: (options: FolderOptions) => Call<FolderTransferred>
   /** The same, from the server to the local disk. */
@@ -100,14 +103,13 @@ export interface Sftp {
    *
    * @example
    * ```ts
-   * import { Schema } from "effect"
    * import { Sftp, Workflow } from "effect-pulse"
    *
    * const inbox = Sftp.make("partner").watch("orders", {
    *   path: "/out",
    *   pattern: "*.csv",
-   *   workflow: Workflow.make("ImportFile", { payload: { path: Schema.String } }),
-   *   payload: (file) => ({ path: file.path }),
+   *   workflow: Workflow.make("ImportFile", { payload: Sftp.Entry }),
+   *   payload: (file) => file,
    *   onSuccess: { moveTo: "/archive" }
    * })
    * ```
@@ -128,9 +130,21 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
     const { from, to } = options
     const destination = toDestination(to, options)
     const discard = discarding(activities.discardRemote, destination, options)
-    return Predicate.hasProperty(from, "address")
-      ? Effect.flatMap(from.address, (from) => activities.copy.execute({ from, destination }, options, discard))
-      : activities.upload.execute({ from, destination }, options, discard)
+    if (!Predicate.hasProperty(from, "address"))
+      return activities.upload.execute({ from, destination }, options, discard)
+    return Effect.flatMap(from.address, (from) =>
+      options.temporaryName === false &&
+      from.client === name &&
+      from.tenant === whose.tenant &&
+      field(from.location, "path") === to
+        ? new SftpError({
+            category: "VALIDATION",
+            code: "INVALID_OPTION",
+            path: to,
+            message: "A file cannot be copied onto itself."
+          })
+        : activities.copy.execute({ from, destination }, options, discard)
+    )
   }
 
   const folder =
@@ -148,7 +162,10 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
   const read = (options: ReadOptions & { readonly as?: "text" | "bytes" | undefined }): Call<string | Uint8Array> => {
     const { as, encoding = "utf-8", maxBytes, path } = options
     return Effect.map(
-      activities.read.execute(defined({ path, encoding: as === "bytes" ? null : encoding, maxBytes }), options),
+      activities.read.execute(
+        defined({ path, encoding: as === "bytes" ? null : encoding, maxBytes, expected: expectedBy(options) }),
+        options
+      ),
       fromContent
     )
   }
@@ -156,7 +173,10 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
   return {
     name,
     for: forOne,
-    file: (path) => ({ address: Effect.succeed({ client: name, location: path, ...whose }) }),
+    file(path, options = {}) {
+      const location = defined({ path, window: options.window, expected: expectedBy(options) })
+      return { address: Effect.succeed({ client: name, location, ...whose }) }
+    },
     read: read as Sftp["read"],
     write(options) {
       const destination = toDestination(options.path, options)
@@ -169,7 +189,11 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
     download(options) {
       const destination = toDestination(options.to, options)
       const discard = discarding(activities.discardLocal, destination, options)
-      return activities.download.execute({ from: options.from, destination }, options, discard)
+      return activities.download.execute(
+        defined({ from: options.from, destination, expected: expectedBy(options) }),
+        options,
+        discard
+      )
     },
     uploadFolder: folder(activities.uploadFolder, activities.discardRemoteFolder),
     downloadFolder: folder(activities.downloadFolder, activities.discardLocalFolder),
@@ -186,7 +210,7 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
       ),
     exists: (options) => Effect.map(statOrNull(options), (info) => info !== null),
     waitFor: ((options) => waitFor(activities, options)) as Sftp["waitFor"],
-    watch: (watchName, options) => watch(activities, watchName, options),
+    watch: (watchName, options) => watch(activities, watchName, options, whose.tenant),
     remove: (options) =>
       activities.remove.execute(defined({ path: options.path, ifExists: options.ifExists }), options),
     rename(options) {

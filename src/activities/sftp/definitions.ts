@@ -4,6 +4,7 @@ import { defineActivity, type WithCleanup } from "../../runtime/model/activity.t
 import type { PayloadOf, Plain } from "../../runtime/model/codec.ts"
 import { type CallOptions, mergeOptions } from "../../runtime/model/definition.ts"
 import { RestError, SftpError } from "../../runtime/model/ServiceErrors.ts"
+import { activityName } from "../activityName.ts"
 import { Content } from "../content.ts"
 import { tenantField } from "../tenants.ts"
 import { Transferred } from "../transfer/calls.ts"
@@ -12,13 +13,17 @@ import { FolderCheckpoint, FolderTransferred } from "../transfer/folder.ts"
 import { Entry, Listing } from "../transfer/list.ts"
 import { FileAddress, inProcess } from "../transfer/RemoteFile.ts"
 import type { Supply } from "../transfer/sources.ts"
-import { FileInfo, Path } from "../transfer/Volume.ts"
+import { FileInfo, FileVersion, Path } from "../transfer/Volume.ts"
 import { PutAway, Scan, Scanned, WasPutAway } from "./watch/model.ts"
 
 const path = Path
 const destination = Schema.Struct({ ...Destination.fields, to: path })
 const count = Schema.Int.check(Schema.isGreaterThan(0))
 const flag = Schema.optionalKey(Schema.Boolean)
+const expected = Schema.optionalKey(FileVersion)
+
+/** Where a file is, and how to read it. */
+export const Location = Schema.Struct({ path, expected, window: Destination.fields.window })
 
 /** Takes a stream's next bytes, and returns once there is room for more. */
 export type Sink = (bytes: Uint8Array) => Effect.Effect<unknown>
@@ -46,18 +51,18 @@ interface Shape {
 const shapes = {
   read: {
     ...simple,
-    payload: { path, encoding: Schema.NullOr(Schema.String), maxBytes: Schema.optionalKey(count) },
+    payload: { path, encoding: Schema.NullOr(Schema.String), maxBytes: Schema.optionalKey(count), expected },
     success: Content
   },
   write: { ...transfer, payload: { destination, content: Content } },
   upload: { ...transfer, payload: { from: path, destination } },
-  download: { ...transfer, payload: { from: path, destination } },
+  download: { ...transfer, payload: { from: path, destination, expected } },
   copy: { ...transfer, payload: { from: FileAddress, destination } },
   uploadFolder: folder,
   downloadFolder: folder,
   /** Says whether the file has stayed the same. If not, no retry in place could mend that. */
   stream: {
-    payload: { path, offset: Schema.Natural, window: Destination.fields.window, sink: inProcess<Sink>() },
+    payload: { ...Location.fields, offset: Schema.Natural, sink: inProcess<Sink>() },
     success: Schema.Boolean,
     checkpoint: Schema.Struct({ bytes: Schema.Finite, version: Schema.optionalKey(Schema.String) })
   },
@@ -90,12 +95,26 @@ export type Definitions = {
 /** Every operation sends heartbeats as it makes progress, so one timeout fits them all, whatever the file's size. */
 const builtIn: CallOptions = { timeouts: { heartbeat: "30 seconds" } }
 
+const firstOperations: ReadonlyArray<keyof Shapes> = [
+  "read",
+  "write",
+  "upload",
+  "download",
+  "list",
+  "stat",
+  "remove",
+  "rename",
+  "makeDirectory",
+  "discardRemote",
+  "discardLocal"
+]
+
 /** Defines `name.read`, `name.upload` and the rest. */
 export const definitionsOf = (name: string, defaults?: CallOptions): Definitions =>
   Object.fromEntries(
     Object.entries<Shape>(shapes).map(([operation, shape]) => [
       operation,
-      defineActivity(`${name}.${operation}`, {
+      defineActivity(activityName(name, operation, firstOperations), {
         ...mergeOptions({ ...builtIn, limit: { name } }, defaults),
         ...shape,
         payload: { ...shape.payload, ...tenantField },

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
+import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { Callable, Executor } from "../../runtime/model/activity.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
@@ -12,11 +13,11 @@ import { deliver, type OnProgress } from "../transfer/deliver.ts"
 import { deliverFolder, discardFolder, type Reach } from "../transfer/folder.ts"
 import { list } from "../transfer/list.ts"
 import { localVolume } from "../transfer/localVolume.ts"
-import { defineFile, sourceAt } from "../transfer/RemoteFile.ts"
+import { defineFile, type Opener, sourceAt } from "../transfer/RemoteFile.ts"
 import { bytesSource, fileSource, streamSource } from "../transfer/sources.ts"
 import { FileError, ifAllowed } from "../transfer/Volume.ts"
 import { remove, rename } from "./changes.ts"
-import { type Definitions, definitionsOf } from "./definitions.ts"
+import { type Definitions, definitionsOf, Location } from "./definitions.ts"
 import { read, remoteSource, stream } from "./reading.ts"
 import { type Borrow, type Connect, type Remote, toSftpError, useFor } from "./remote.ts"
 import { putAway } from "./watch/putAway.ts"
@@ -69,10 +70,10 @@ const implementations: { readonly [Name in keyof Definitions]: Run<Definitions[N
     Effect.flatMap(sourceAt(from, { beat: attempt.heartbeat(), to: destination.to }), (source) =>
       deliver({ source, target: borrow("large"), destination, attempt, onProgress })
     ),
-  download: ({ destination, from }, borrow, attempt, onProgress) =>
-    Effect.flatMap(localVolume, (target) =>
-      deliver({ source: remoteSource(borrow, from, destination.window), target, destination, attempt, onProgress })
-    ),
+  download({ destination, expected, from }, borrow, attempt, onProgress) {
+    const source = remoteSource(borrow, from, { expected, window: destination.window })
+    return Effect.flatMap(localVolume, (target) => deliver({ source, target, destination, attempt, onProgress }))
+  },
   uploadFolder: folder("up"),
   downloadFolder: folder("down"),
   list: briefly((remote, listing, attempt) => list(remote, listing, attempt.heartbeat())),
@@ -87,6 +88,8 @@ const implementations: { readonly [Name in keyof Definitions]: Run<Definitions[N
   discardLocal: (leftovers) => Effect.flatMap(localVolume, (disk) => discard(disk, leftovers)),
   discardLocalFolder: (leftovers) => Effect.flatMap(localVolume, (disk) => discardFolder(disk, leftovers))
 }
+
+const decodeLocation = Schema.decodeUnknownEffect(Location)
 
 /** The handlers of an SFTP client, over any way of reaching its server. */
 export const handlersOf = (name: string, connect: Connect): ReadonlyArray<Handler> => {
@@ -113,8 +116,11 @@ export const handlersOf = (name: string, connect: Connect): ReadonlyArray<Handle
     })
   })
   const file = defineFile(name).implement(({ location, tenant }) =>
-    Effect.succeed(({ beat }) =>
-      fileSource(connect({ use: "stream", beat, operation: "read", tenant }), String(location))
+    Effect.map(
+      Effect.orDie(decodeLocation(location)),
+      ({ path, ...reading }): Opener =>
+        ({ beat }) =>
+          fileSource(connect({ use: "stream", beat, operation: "read", tenant }), path, reading)
     )
   )
   return [...operations, file]

@@ -7,6 +7,7 @@ import type { CallOptions } from "../../runtime/model/definition.ts"
 import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import type { DeliveryOptions } from "../transfer/calls.ts"
 import type { RemoteFile } from "../transfer/RemoteFile.ts"
+import type { FileVersion } from "../transfer/Volume.ts"
 
 /** One call of an SFTP activity. */
 export type Call<A, E = never> = Effect.Effect<A, SftpError | ActivityError | E, Executor>
@@ -16,8 +17,17 @@ export interface PathOptions extends CallOptions {
   readonly path: string
 }
 
+/** Options of a call that reads a file on the server. */
+export interface SourceOptions {
+  /** The file as a watch, `waitFor`, `list` or `stat` has shown it. With another size or time, it is `SOURCE_REPLACED`. */
+  readonly expected?: FileVersion | undefined
+}
+
+/** Options of `file`. */
+export interface FileOptions extends SourceOptions, Pick<TransferOptions, "window"> {}
+
 /** Options of `read`. */
-export interface ReadOptions extends PathOptions {
+export interface ReadOptions extends PathOptions, SourceOptions {
   /** How the text is encoded, `"utf-8"` by default. A byte order mark is dropped. */
   readonly encoding?: string | undefined
   /** 16 MiB by default. In a workflow, the limit of 2 MiB on a result applies too. */
@@ -85,7 +95,7 @@ export interface WaitOptions extends PathOptions {
 }
 
 /** Options of `stream`. */
-export interface StreamOptions extends PathOptions {
+export interface StreamOptions extends PathOptions, SourceOptions {
   /** How many bytes to leave out at the start. */
   readonly offset?: number | undefined
   /** The most reads in flight, 16 by default. */
@@ -95,8 +105,8 @@ export interface StreamOptions extends PathOptions {
 /** Options of `writeStream`. */
 export interface WriteStreamOptions<E, R> extends PathOptions, TransferOptions {
   /**
-   * The file's bytes. If this is a function of an offset, a retry resumes, and the function must then give the same
-   * bytes as before from that offset on. Otherwise a retry starts over.
+   * The file's bytes. A Stream gets one try, since it may not give them again. With `() => stream` a retry starts over.
+   * With `(offset) => stream` it resumes, and must get the same bytes as before from that offset on.
    */
   readonly content: Stream.Stream<Uint8Array, E, R> | ((offset: number) => Stream.Stream<Uint8Array, E, R>)
 }

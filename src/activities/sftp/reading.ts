@@ -8,7 +8,7 @@ import type { Attempt } from "../../runtime/model/attempt.ts"
 import { heldUpBy } from "../../runtime/supervisor/LiveAttempt.ts"
 import { type Content, decodeAs, defaultMaxBytes } from "../content.ts"
 import { defined } from "../transfer/calls.ts"
-import { anyVersion, fileSource, type Source } from "../transfer/sources.ts"
+import { anyVersion, fileSource, type Reading, type Source } from "../transfer/sources.ts"
 import { FileError, ifAllowed } from "../transfer/Volume.ts"
 import type { Sink } from "./definitions.ts"
 import { type Borrow, useFor } from "./remote.ts"
@@ -17,17 +17,26 @@ const invalid = (path: string, code: string, problem: string): FileError =>
   new FileError({ category: "VALIDATION", code, path, message: `${JSON.stringify(path)} ${problem}` })
 
 /** Asks for the file's size first, so that a large one gets a connection of its own. */
-export const remoteSource = (borrow: Borrow, path: string, window?: number): Source<FileError> =>
+export const remoteSource = (borrow: Borrow, path: string, reading: Reading): Source<FileError> =>
   Effect.fnUntraced(function* (resumable, requestSize) {
+    const { window } = reading
     const stat = Effect.flatMap(borrow("small"), (remote) => ifAllowed(remote.stat(path)))
     const info = window === undefined ? yield* Effect.scoped(stat) : undefined
     const use = useFor(info?.size, window)
-    return yield* fileSource(borrow(use), path, window, use === "small" ? info : undefined)(resumable, requestSize)
+    return yield* fileSource(borrow(use), path, { ...reading, known: use === "small" ? info : undefined })(
+      resumable,
+      requestSize
+    )
   })
 
 /** Reads a whole file. */
 export const read = Effect.fnUntraced(function* (
-  { encoding, maxBytes = defaultMaxBytes, path }: { path: string; encoding: string | null; maxBytes?: number },
+  {
+    encoding,
+    expected,
+    maxBytes = defaultMaxBytes,
+    path
+  }: Reading & { path: string; encoding: string | null; maxBytes?: number },
   borrow: Borrow,
   attempt: Attempt<never>
 ): Effect.fn.Return<Content, FileError, Scope.Scope> {
@@ -35,7 +44,7 @@ export const read = Effect.fnUntraced(function* (
     size <= maxBytes
       ? attempt.heartbeat()
       : Effect.fail(invalid(path, "TOO_LARGE", `has more than ${maxBytes} bytes. Use download, or raise maxBytes.`))
-  const { pieces, total = 0 } = yield* remoteSource(borrow, path)(undefined, Infinity)
+  const { pieces, total = 0 } = yield* remoteSource(borrow, path, { expected })(undefined, Infinity)
   yield* checkSize(total)
   const all = yield* Stream.runCollect(Stream.tap(pieces, (piece) => checkSize(piece.position + piece.bytes.length)))
   const bytes = Bytes.concat(all.map((piece) => piece.bytes))
@@ -51,13 +60,14 @@ const streamWindow = 16
 
 /** Gives a file's bytes to a sink, and says whether it has stayed the same. A retry gives none of them twice. */
 export const stream = Effect.fnUntraced(function* (
-  { offset, path, sink, window = streamWindow }: { path: string; offset: number; window?: number; sink: Sink },
+  { expected, offset, path, sink, window = streamWindow }: Reading & { path: string; offset: number; sink: Sink },
   borrow: Borrow,
   attempt: Attempt<{ readonly bytes: number; readonly version?: string }>
 ): Effect.fn.Return<boolean, FileError, Scope.Scope> {
   const earlier = Option.getOrUndefined(attempt.checkpoint)
   const resumable = { bytes: earlier?.bytes ?? offset, version: anyVersion }
-  const { pieces, total = Infinity, version } = yield* fileSource(borrow("stream"), path, window)(resumable, Infinity)
+  const source = fileSource(borrow("stream"), path, { expected, window })
+  const { pieces, total = Infinity, version } = yield* source(resumable, Infinity)
   if (earlier !== undefined && (version === undefined || version !== earlier.version)) return false
   if (offset > total) return yield* invalid(path, "INVALID_OPTION", `has ${total} bytes, but offset is ${offset}.`)
   yield* Stream.runForEach(pieces, ({ bytes, position }) =>

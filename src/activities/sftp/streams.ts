@@ -1,14 +1,16 @@
 // The caller's side of `stream` and `writeStream`. Each is one call in this process, whose payload holds a function.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
+import { none } from "../../policy/RetryPolicy.ts"
 import type { Executor } from "../../runtime/model/activity.ts"
 import type { ActivityError } from "../../runtime/model/ActivityError.ts"
 import { CurrentRun } from "../../runtime/model/CurrentRun.ts"
 import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { attemptIn } from "../../runtime/supervisor/LiveAttempt.ts"
-import { defined, discarding, toDestination, type Transferred } from "../transfer/calls.ts"
+import { defined, discarding, expectedBy, toDestination, type Transferred } from "../transfer/calls.ts"
 import type { Supply } from "../transfer/sources.ts"
 import type { Definitions } from "./definitions.ts"
 import type { StreamOptions, WriteStreamOptions } from "./options.ts"
@@ -39,7 +41,9 @@ export const stream = (
       const sink = (bytes: Uint8Array): Effect.Effect<boolean> => Queue.offer(queue, bytes)
       const message = `${JSON.stringify(path)} may have changed while it was read, so the stream cannot go on.`
       return outsideWorkflows("stream", path).pipe(
-        Effect.andThen(activities.stream.execute(defined({ path, offset, window, sink }), options)),
+        Effect.andThen(
+          activities.stream.execute(defined({ path, offset, window, sink, expected: expectedBy(options) }), options)
+        ),
         Effect.flatMap((isSame) =>
           isSame ? Effect.void : new SftpError({ category: "SERVER_ERROR", code: "SOURCE_CHANGED", path, message })
         ),
@@ -56,19 +60,33 @@ export const writeStream = Effect.fnUntraced(function* <E, R>(
 ): Effect.fn.Return<Transferred, E | SftpError | ActivityError, R | Executor> {
   const { content: given, path } = options
   yield* outsideWorkflows("writeStream", path)
+  const isOnce = Stream.isStream(given)
+  const invalid = (message: string): SftpError =>
+    new SftpError({ category: "VALIDATION", code: "INVALID_OPTION", path, message })
+  if (!isOnce && typeof given !== "function")
+    return yield* invalid("content must be an Effect Stream, or a function that gives one.")
+  if (isOnce && options.retry !== undefined)
+    return yield* invalid("A Stream may not give its bytes a second time. To retry, pass content: () => stream.")
   let failure: { readonly error: E } | undefined
-  const from = (offset: number): Stream.Stream<Uint8Array, E, R> => {
+  const from = (offset: number): Stream.Stream<Uint8Array, E | SftpError, R> => {
     failure = undefined
-    const bytes = Stream.isStream(given) ? given : given(offset)
-    return Stream.tapError(bytes, (error) => Effect.sync(() => (failure = { error })))
+    const bytes = isOnce ? given : given(offset)
+    return bytes.pipe(
+      Stream.tapError((error) => Effect.sync(() => (failure = { error }))),
+      Stream.mapArrayEffect((chunks) =>
+        chunks.every(Predicate.isUint8Array)
+          ? Effect.succeed(chunks)
+          : invalid("content must give Uint8Arrays. For text, add Stream.encodeText.")
+      )
+    )
   }
   // A function that ignores the offset would add the whole file to its first part. The attempt has the caller's services.
-  const content = { from, canResume: !Stream.isStream(given) && given.length > 0 } as Supply<E>
+  const content = { from, canResume: !isOnce && given.length > 0 } as Supply<E>
   const destination = toDestination(path, options)
   return yield* Effect.mapError(
     activities.writeStream.execute(
       { destination, content },
-      options,
+      isOnce ? { ...options, retry: none } : options,
       discarding(activities.discardRemote, destination, options)
     ),
     (error) =>

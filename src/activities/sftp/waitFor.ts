@@ -4,7 +4,7 @@ import { formatMillis, millisOrZero, positiveMillis } from "../../internal/durat
 import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import type { Entry } from "../transfer/list.ts"
 import { nameOf } from "../transfer/names.ts"
-import type { FileInfo } from "../transfer/Volume.ts"
+import { type FileInfo, versionOf } from "../transfer/Volume.ts"
 import type { Definitions } from "./definitions.ts"
 import type { Call, WaitOptions } from "./options.ts"
 
@@ -41,7 +41,7 @@ export const waitFor = Effect.fnUntraced(function* (
     const before = yield* Clock.currentTimeMillis
     const entries = yield* check(activities, options)
     const now = yield* Clock.currentTimeMillis
-    const versions = entries.map(({ modifiedAt, path, size }) => `${size}@${modifiedAt} ${path}`)
+    const versions = entries.map((entry) => `${versionOf(entry)} ${entry.path}`)
     const found = entries.find((_, index) => stableFor === 0 || stableAt.get(versions[index]!)! <= before)
     if (found !== undefined) {
       const { name: _name, path: _path, ...info } = found

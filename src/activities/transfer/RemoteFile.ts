@@ -4,16 +4,18 @@ import * as Schema from "effect/Schema"
 import { defineActivity, type Executor, type WithCleanup } from "../../runtime/model/activity.ts"
 import type { ActivityError } from "../../runtime/model/ActivityError.ts"
 import type { RestError } from "../../runtime/model/ServiceErrors.ts"
+import { activityName } from "../activityName.ts"
 import { tenantField } from "../tenants.ts"
 import type { Source } from "./sources.ts"
 import type { FileError } from "./Volume.ts"
 
-/** A client's name, and where the file is: a path for SFTP, and a request for REST. */
+/** A client's name, and where the file is: a `Location` for SFTP, and a `Request` for REST. */
 export const FileAddress = Schema.Struct({ client: Schema.String, location: Schema.Json, ...tenantField })
 export type FileAddress = typeof FileAddress.Type
 
 /** A file on an SFTP server or behind a URL, as `file` gives it. It is read only by the call that it is passed to. */
 export interface RemoteFile<out E = never> {
+  /** For the call that it is passed to. What it holds is no part of the API. */
   readonly address: Effect.Effect<FileAddress, E>
 }
 
@@ -29,9 +31,9 @@ export interface Reader {
 /** Makes the source of a file. */
 export type Opener = (reader: Reader) => Source<FileError | RestError>
 
-/** Defines `name.file`. By calling it, the handler of another client on the same worker gets at this one's files. */
+/** Defines `name/file`. By calling it, the handler of another client on the same worker gets at this one's files. */
 export const defineFile = (name: string): WithCleanup<FileAddress, Opener, never> =>
-  defineActivity(`${name}.file`, { payload: FileAddress, success: inProcess<Opener>() })
+  defineActivity(activityName(name, "file"), { payload: FileAddress, success: inProcess<Opener>() })
 
 const definitions = new Map<string, ReturnType<typeof defineFile>>()
 

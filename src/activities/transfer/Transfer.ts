@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { shortHash } from "../../internal/ids.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
-import { callKeyOf } from "../../runtime/supervisor/LiveAttempt.ts"
+import { ownerKeysOf } from "../../runtime/supervisor/LiveAttempt.ts"
 import type { Checkpoint, Destination } from "./checkpoint.ts"
 
 /** How far a transfer has come. */
@@ -19,8 +19,8 @@ export type OnProgress = (progress: Progress) => Effect.Effect<void> | void
 
 /** Where a transfer keeps its checkpoint: in an attempt of its own, or in that of a folder. */
 export interface Keeper extends Pick<Attempt<Checkpoint>, "checkpoint" | "heartbeat"> {
-  /** The same on every attempt, and never shared with another transfer. */
-  readonly callKey?: string
+  /** Tells a file of a folder from the others. */
+  readonly ownerKeys?: ReadonlyArray<string>
 }
 
 /** The state of a transfer during one attempt, which may take several connections. */
@@ -28,6 +28,8 @@ export class Transfer {
   readonly destination: Destination
   /** Tells this transfer's temporary names from any other's. */
   readonly tag: string
+  /** The tags under which earlier attempts of the activity around it may have left a file. */
+  readonly earlierTags: ReadonlyArray<string>
   /** Shows that the attempt is alive. */
   readonly beat: Effect.Effect<void>
   /** The newest checkpoint, from this attempt or an earlier one. */
@@ -38,7 +40,9 @@ export class Transfer {
   constructor(destination: Destination, attempt: Keeper, onProgress: OnProgress | undefined) {
     this.destination = destination
     this.checkpoint = Option.getOrUndefined(attempt.checkpoint)
-    this.tag = this.checkpoint?.tag ?? shortHash(callKeyOf(attempt as Attempt<Checkpoint>))
+    const [key, ...earlier] = attempt.ownerKeys ?? ownerKeysOf(attempt as Attempt<Checkpoint>)
+    this.tag = this.checkpoint?.tag ?? shortHash(key!)
+    this.earlierTags = earlier.map(shortHash)
     this.beat = attempt.heartbeat()
     this.#attempt = attempt
     this.#onProgress = onProgress
@@ -57,6 +61,11 @@ export class Transfer {
       const reported = this.#onProgress?.({ to: this.destination.to, bytes, total: started.total })
       return Effect.isEffect(reported) ? Effect.andThen(beat, reported) : beat
     })
+  }
+
+  /** Notes that the copy is known to have its temporary name still. If that note is lost, the copy is only kept longer. */
+  notRenamed(): Effect.Effect<void> {
+    return Effect.suspend(() => this.#attempt.heartbeat((this.checkpoint = { ...this.checkpoint!, renamed: "no" })))
   }
 
   /** Stores that nothing counts as copied, so that the next try starts a new file. */

@@ -27,6 +27,14 @@ export const FileInfo = Schema.Struct({
 })
 export type FileInfo = typeof FileInfo.Type
 
+/** What tells one version of a file from the next. */
+export const FileVersion = Schema.Struct({ size: Schema.Finite, modifiedAt: Schema.Finite })
+export type FileVersion = typeof FileVersion.Type
+
+/** A version as text, for comparing and storing. */
+export const versionOf = (file: FileVersion | undefined): string | undefined =>
+  file && `${file.size}@${file.modifiedAt}`
+
 /** An open file. It is closed with its Scope at the latest. */
 export interface OpenFile {
   /** Reads some bytes, and says how many. Only 0 means the end. */
@@ -63,7 +71,7 @@ export interface Volume {
   readonly entries: (path: string) => Stream.Stream<FileInfo & { readonly name: string }, FileError>
   /** Makes a folder and its parents. It succeeds if the folder exists. */
   readonly makeDirectory: (path: string) => Effect.Effect<void, FileError>
-  /** Has its connection dropped with its Scope, if it has one. */
+  /** Has its connection, if it has one, lent to nobody else, and dropped once those who use it are done. */
   readonly disconnect: Effect.Effect<void>
 }
 

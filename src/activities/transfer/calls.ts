@@ -5,6 +5,7 @@ import { none } from "../../policy/RetryPolicy.ts"
 import type { Callable, Executor } from "../../runtime/model/activity.ts"
 import type { CallOptions } from "../../runtime/model/definition.ts"
 import type { Destination } from "./checkpoint.ts"
+import type { FileVersion } from "./Volume.ts"
 
 /** How a file is put in place. */
 export interface DeliveryOptions {
@@ -37,6 +38,10 @@ export const defined = <const A extends object>(fields: A): { [Key in keyof A]: 
   for (const key in fields) if (fields[key] !== undefined) kept[key] = fields[key]
   return kept as never
 }
+
+/** The version that a call expects, without the rest of the entry that it was given. */
+export const expectedBy = ({ expected }: { readonly expected?: FileVersion | undefined }): FileVersion | undefined =>
+  expected && { size: expected.size, modifiedAt: expected.modifiedAt }
 
 /** The part of a call's options that says where a file goes. */
 export const toDestination = (

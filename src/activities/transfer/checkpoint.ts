@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { settleAside } from "./move.ts"
 import { hasPlace, namedAfter, NamePattern } from "./names.ts"
-import { type FileError, folderOf, ifAllowed, type Volume } from "./Volume.ts"
+import { FileError, folderOf, ifAllowed, type Volume } from "./Volume.ts"
 
 /** A transfer's progress. It is stored before any file that it names is made. */
 export const Checkpoint = Schema.Struct({
@@ -11,10 +11,14 @@ export const Checkpoint = Schema.Struct({
   total: Schema.optionalKey(Schema.Finite),
   version: Schema.optionalKey(Schema.String),
   /**
-   * At `renaming` the copy is complete, so if its temporary name is gone, it has been delivered. At `marking` it has
-   * been, and only its `doneFile` may be missing.
+   * At `renaming` the copy is complete. At `marking` it is delivered, and only its `doneFile` may be missing.
    */
   stage: Schema.Literals(["opening", "copying", "renaming", "marking"]),
+  /**
+   * At `renaming`: with `maybe`, the file has been delivered if its temporary name is gone, so nothing else may remove
+   * that. The first release set neither.
+   */
+  renamed: Schema.optionalKey(Schema.Literals(["maybe", "no"])),
   /** Tells this transfer's temporary names from any other's. */
   tag: Schema.String,
   /**
@@ -69,6 +73,25 @@ export const partialPath = ({ temporaryName, to }: Destination, tag: string, gen
 export const partialPaths = (destination: Destination, tag: string, generation: number): ReadonlySet<string> =>
   new Set(Array.from({ length: generation }, (_, index) => partialPath(destination, tag, index + 1)))
 
+/** Fails if any two of the names that some transfers write to are the same. */
+export const checkApart = (destinations: Iterable<Destination>): Effect.Effect<void, FileError> => {
+  const owners = new Map<string, string>()
+  for (const { doneFile, temporaryName, to } of destinations) {
+    const patterns = [doneFile, temporaryName].filter((pattern) => typeof pattern === "string")
+    for (const path of [to, ...patterns.map((pattern) => namedAfter(pattern, to))]) {
+      const other = owners.get(path)
+      owners.set(path, to)
+      if (other === undefined) continue
+      const message =
+        other === to
+          ? `${JSON.stringify(to)}, its temporaryName and its doneFile must all be different names.`
+          : `${JSON.stringify(other)} and ${JSON.stringify(to)} would both use the name ${JSON.stringify(path)}. Give a temporaryName and a doneFile that keep them apart.`
+      return Effect.fail(new FileError({ category: "VALIDATION", code: "INVALID_OPTION", path: to, message }))
+    }
+  }
+  return Effect.void
+}
+
 /** The name under which a file waits while it is being replaced. */
 export const asidePath = (to: string, tag: string): string => `${folderOf(to)}.pulse-${tag}.old`
 
@@ -94,10 +117,11 @@ export const discard = Effect.fnUntraced(function* (
   volume: Volume,
   { checkpoint, destination }: typeof Leftovers.Type
 ) {
-  const { generation, stage, tag } = checkpoint
+  const { generation, renamed, stage, tag } = checkpoint
   if (stage === "marking") return
   // Until it has been opened, a file under the final name is someone else's.
   if (destination.temporaryName === false && stage === "opening") return
-  yield* removePartials(volume, destination, tag, generation)
+  // The run may be resumed, and would take a copy that is gone for one that is delivered.
+  if (stage !== "renaming" || renamed !== "maybe") yield* removePartials(volume, destination, tag, generation)
   if (stage === "renaming") yield* settleAside(volume, { to: destination.to, aside: asidePath(destination.to, tag) })
 })

@@ -3,6 +3,7 @@ import type * as Scope from "effect/Scope"
 import { inBlocks } from "./blocks.ts"
 import { defined } from "./calls.ts"
 import {
+  checkApart,
   type Checkpoint,
   type Destination,
   hasOwnNames,
@@ -109,14 +110,6 @@ const namingDestination = <E>(error: E | FileError, { checkpoint, destination, t
   return new FileError(defined({ category: error.category, code: error.code, noEffect: error.noEffect, message, path }))
 }
 
-const sameNames = (path: string): FileError =>
-  new FileError({
-    category: "VALIDATION",
-    code: "INVALID_OPTION",
-    path,
-    message: `${JSON.stringify(path)}, its temporaryName and its doneFile must all be different names.`
-  })
-
 /** Copies a source to a temporary name and renames it, carrying on from wherever an earlier attempt got to. */
 export const deliver = Effect.fnUntraced(function* <E>(
   delivery: Delivery<E>
@@ -125,10 +118,7 @@ export const deliver = Effect.fnUntraced(function* <E>(
   if (/(^|\/)\.{0,2}$/.test(destination.to)) return yield* notAFile(destination.to)
   const { doneFile, temporaryName, to } = destination
   const marker = doneFile === undefined ? undefined : namedAfter(doneFile, to)
-  const names = [to, marker, typeof temporaryName === "string" ? namedAfter(temporaryName, to) : undefined].filter(
-    Boolean
-  )
-  if (new Set(names).size < names.length) return yield* sameNames(to)
+  yield* checkApart([destination])
   const transfer = new Transfer(destination, attempt, onProgress)
   const onOneConnection = Effect.gen(function* () {
     const target = Effect.isEffect(delivery.target) ? yield* delivery.target : delivery.target

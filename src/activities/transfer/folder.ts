@@ -1,21 +1,31 @@
 // Copies the files of a folder, several at once, under one checkpoint.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Iterable from "effect/Iterable"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Attempt } from "../../runtime/model/attempt.ts"
-import { callKeyOf } from "../../runtime/supervisor/LiveAttempt.ts"
-import { Checkpoint, type Destination, discard } from "./checkpoint.ts"
+import { ownerKeysOf } from "../../runtime/supervisor/LiveAttempt.ts"
+import { checkApart, Checkpoint, type Destination, discard } from "./checkpoint.ts"
 import { deliver } from "./deliver.ts"
-import { filesIn, type FolderListing, isUnchanged, timeForCopy, within } from "./folderFiles.ts"
-import { listedSource } from "./sources.ts"
+import { filesIn, type FolderListing, isUnchanged, timeForCopy } from "./folderFiles.ts"
+import { hasPlace, notFound, within } from "./names.ts"
+import { listedSource, type Source } from "./sources.ts"
 import type { Keeper, OnProgress } from "./Transfer.ts"
-import { type FileError, type FileInfo, ifAllowed, parentOf, type Volume } from "./Volume.ts"
+import { FileError, type FileInfo, ifAllowed, parentOf, type Volume } from "./Volume.ts"
 
-/** What a folder's transfer gives: how many files it copied, with how many bytes, and how many were there already. */
-export const FolderTransferred = Schema.Struct({ files: Schema.Int, bytes: Schema.Finite, skipped: Schema.Int })
+/** What a folder's transfer gives. */
+export const FolderTransferred = Schema.Struct({
+  /** How many files it has copied. */
+  files: Schema.Int,
+  bytes: Schema.Finite,
+  /** How many were there already. */
+  skipped: Schema.Int,
+  /** How many were listed, but could not be found. */
+  missing: Schema.Int
+})
 export type FolderTransferred = typeof FolderTransferred.Type
 
 /** Files go in the order of their names. All up to `after` are done and counted, and those in `open` have begun. */
@@ -74,7 +84,19 @@ export const deliverFolder = Effect.fnUntraced(function* (
 ): Effect.fn.Return<FolderTransferred, FileError> {
   const { attempt, destination, listing, onProgress } = delivery
   const beat = attempt.heartbeat()
-  let done = Option.getOrElse(attempt.checkpoint, () => ({ files: 0, bytes: 0, skipped: 0, after: "", open: [] }))
+  if (destination.doneFile !== undefined && !hasPlace(destination.doneFile)) {
+    const message =
+      'In a folder, each file has its own doneFile, such as "{name}.done". For one marker, call write afterwards.'
+    return yield* new FileError({ category: "VALIDATION", code: "INVALID_OPTION", path: destination.to, message })
+  }
+  let done = Option.getOrElse(attempt.checkpoint, () => ({
+    files: 0,
+    bytes: 0,
+    skipped: 0,
+    missing: 0,
+    after: "",
+    open: []
+  }))
   // The entries are kept as the checkpoint has them, because each file makes several.
   const open = new Map(done.open.map((entry) => [entry[0], entry]))
 
@@ -94,6 +116,7 @@ export const deliverFolder = Effect.fnUntraced(function* (
   const listedAt = yield* Clock.currentTimeMillis
   const files = yield* using(source, (volume) => filesIn(volume, listing, beat))
   const names = [...new Set([...files.keys(), ...open.keys()])].filter((name) => name > done.after).sort()
+  yield* checkApart(Iterable.map(files.keys(), (name) => destinationOf(destination, name)))
   const present = yield* using(
     target,
     Effect.fnUntraced(function* (volume) {
@@ -103,7 +126,7 @@ export const deliverFolder = Effect.fnUntraced(function* (
   )
 
   const keeperOf = (name: string): Keeper => ({
-    callKey: `${callKeyOf(attempt)}/${name}`,
+    ownerKeys: ownerKeysOf(attempt).map((key) => `${key}/${name}`),
     checkpoint: Option.fromUndefinedOr(open.get(name)?.[1]),
     heartbeat: (checkpoint, options) =>
       checkpoint === undefined
@@ -123,8 +146,12 @@ export const deliverFolder = Effect.fnUntraced(function* (
       const pair = { from, to: own.to, source: reachSource, target: reachTarget, window: own.window, beat }
       if (yield* isUnchanged(pair, info, old, modifiedAt!)) return "skipped" as const
     }
+    let isMissing = false
+    const listed = listedSource(reachSource, from, info?.size ?? Infinity, own.window)
+    const found: Source<FileError> = (...request) =>
+      Effect.tapError(listed(...request), ({ category }) => Effect.sync(() => (isMissing = category === "NOT_FOUND")))
     const delivered = deliver({
-      source: listedSource(reachSource, from, info?.size ?? Infinity, own.window),
+      source: found,
       target: reachTarget,
       destination: own,
       attempt: keeperOf(name),
@@ -133,12 +160,12 @@ export const deliverFolder = Effect.fnUntraced(function* (
     })
     return yield* Effect.catchIf(
       delivered,
-      ({ category, path }) => category === "NOT_FOUND" && path === from,
+      () => isMissing,
       Effect.fnUntraced(function* () {
         const checkpoint = open.get(name)?.[1]
         if (checkpoint) yield* using(target, (volume) => discard(volume, { destination: own, checkpoint }))
-        yield* Effect.logWarning(`${JSON.stringify(from)} is left out, since it was listed but cannot be found.`)
-        return "gone" as const
+        yield* Effect.logWarning(`${notFound(from)} It is left out.`)
+        return "missing" as const
       })
     )
   })
@@ -149,15 +176,13 @@ export const deliverFolder = Effect.fnUntraced(function* (
     }),
     Stream.runForEach(({ name, result }) => {
       open.delete(name)
-      const { bytes, files, skipped } = done
+      const { bytes, files } = done
       const counts =
-        typeof result === "object"
-          ? { files: files + 1, bytes: bytes + result.bytes }
-          : { skipped: skipped + Number(result === "skipped") }
+        typeof result === "object" ? { files: files + 1, bytes: bytes + result.bytes } : { [result]: done[result] + 1 }
       return attempt.heartbeat((done = { ...done, ...counts, after: name, open: [...open.values()] }))
     })
   )
-  return { files: done.files, bytes: done.bytes, skipped: done.skipped }
+  return { files: done.files, bytes: done.bytes, skipped: done.skipped, missing: done.missing }
 })
 
 /** Removes what a folder's failed transfer has left behind. */

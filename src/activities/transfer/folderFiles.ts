@@ -3,13 +3,11 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { allMatch } from "./compare.ts"
 import { list, type Listing } from "./list.ts"
+import { within } from "./names.ts"
 import { type FileError, type FileInfo, ifAllowed, type Volume } from "./Volume.ts"
 
 /** The part of a listing that chooses a folder's files. */
 export type FolderListing = Pick<Listing, "path" | "pattern" | "recursive">
-
-/** The path of a name below a folder. */
-export const within = (folder: string, name: string): string => folder.replace(/\/*$/, "/") + name
 
 /** On Windows a backslash separates folders too, so a server could name a file that leads out of the destination. */
 const leadsOut = (name: string): boolean => name.split(/[/\\]/).includes("..")

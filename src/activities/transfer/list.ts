@@ -4,6 +4,7 @@ import * as Order from "effect/Order"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { isTemporaryName } from "./checkpoint.ts"
+import { within } from "./names.ts"
 import { FileError, FileInfo, ifAllowed, isRefusal, Path, type Volume } from "./Volume.ts"
 
 /** A file or folder in a listing. */
@@ -71,7 +72,7 @@ export const list = Effect.fnUntraced(function* (
   }
   const glob = pattern === undefined ? undefined : Glob.make(pattern)
   const order = orderOf(listing)
-  const root = path.replace(/\/*$/, "/")
+  const root = within(path, "")
   const folders = [path]
   let kept: Array<Entry> = []
   for (const folder of folders) {

@@ -8,6 +8,13 @@ const place = /\{(name|stem)\}/g
 /** The last part of a path. */
 export const nameOf = (path: string): string => path.slice(folderOf(path).length)
 
+/** The path of a name below a folder. */
+export const within = (folder: string, name: string): string => folder.replace(/\/*$/, "/") + name
+
+/** Says of a listed file that it cannot be found, and why if its name shows that. */
+export const notFound = (path: string): string =>
+  `${JSON.stringify(path)} is listed, but cannot be found.${path.includes("\ufffd") ? " Its name is not in UTF-8." : ""}`
+
 /** A name without its last extension. */
 export const stemOf = (name: string): string => name.replace(/(?<=.)\.[^.]*$/, "")
 
@@ -22,7 +29,7 @@ export const namedAfter = (pattern: string, path: string): string => {
 export const namesFrom = (pattern: string): RegExp =>
   new RegExp(`^${pattern.replace(place, "\0").split("\0").map(RegularExpression.escape).join(".+")}$`, "s")
 
-/** Whether a pattern gives each file a name of its own. */
+/** Whether what a pattern gives depends on the file. */
 export const hasPlace = (pattern: string): boolean => pattern.replace(place, "") !== pattern
 
 /** A pattern with no unknown placeholder. */

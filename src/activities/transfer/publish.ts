@@ -1,9 +1,9 @@
 // Gives a complete copy its final name, once.
 import * as Effect from "effect/Effect"
 import { asidePath, hasOwnNames, partialPath } from "./checkpoint.ts"
-import { type Move, move, settleAside } from "./move.ts"
+import { checkFree, type Move, move, settleAside } from "./move.ts"
 import type { Transfer } from "./Transfer.ts"
-import { FileError, ifAllowed, isRefusal, refusalOf, type Volume } from "./Volume.ts"
+import { FileError, ifAllowed, isRefusal, type OpenMode, refusalOf, type Volume } from "./Volume.ts"
 
 const moveOf = ({ checkpoint, destination, tag }: Transfer): Move => {
   const { overwrite = false, to } = destination
@@ -20,21 +20,47 @@ const checkOwn = Effect.fnUntraced(function* (transfer: Transfer, target: Volume
   return yield* new FileError({ category: "SERVER_ERROR", code: "SIZE_MISMATCH", path, message })
 })
 
+/** Checks a file by opening it, because `stat` may answer from a cache about a file that has been delivered since. */
+const isStillThere = (target: Volume, path: string): Effect.Effect<boolean, FileError> =>
+  Effect.map(refusalOf(Effect.scoped(target.open(path, "read"))), (refusal) => refusal?.category !== "NOT_FOUND")
+
+/** Renames a copy. Where that is known not to have happened, the checkpoint says so, and the copy may be discarded. */
+const rename = Effect.fnUntraced(function* (transfer: Transfer, target: Volume, isChecked: boolean) {
+  const plan = moveOf(transfer)
+  const { renamed, stage } = transfer.checkpoint!
+  const wasTried = stage === "renaming" && renamed !== "no"
+  const prepare = Effect.andThen(
+    transfer.save({ ...transfer.checkpoint!, stage: "renaming", renamed: "maybe" }),
+    isChecked || plan.overwrite ? Effect.void : checkFree(target, plan.to)
+  )
+  const afterRefusal = Effect.fnUntraced(function* (error: FileError) {
+    if (!isRefusal(error) || error.category === "NOT_FOUND") return
+    // What a drop box refuses may be the repeat of a rename that has worked.
+    if (wasTried && (yield* target.stat(plan.from)) === undefined) return
+    if (yield* isStillThere(target, plan.from)) yield* transfer.notRenamed()
+  }, Effect.ignore)
+  yield* wasTried ? Effect.tapError(prepare, afterRefusal) : Effect.onError(prepare, () => transfer.notRenamed())
+  yield* Effect.tapError(move(target, plan, !plan.overwrite), afterRefusal)
+})
+
 /** Renames the copy that this attempt has completed. `isChecked` says that its name has just been found free. */
 export const publish = Effect.fnUntraced(function* (transfer: Transfer, target: Volume, isChecked: boolean) {
-  const rename = moveOf(transfer)
-  if (!hasOwnNames(transfer.destination)) yield* checkOwn(transfer, target, rename.from)
-  yield* transfer.save({ ...transfer.checkpoint!, stage: "renaming" })
-  yield* move(target, rename, isChecked)
+  if (!hasOwnNames(transfer.destination)) yield* checkOwn(transfer, target, moveOf(transfer).from)
+  yield* rename(transfer, target, isChecked)
 })
 
 /** Makes the empty file that tells a receiver of a delivery. */
 export const markDone = Effect.fnUntraced(function* (transfer: Transfer, target: Volume, path: string) {
   yield* transfer.save({ ...transfer.checkpoint!, stage: "marking" })
   const { fsync = false, mode } = transfer.destination
-  const create = Effect.flatMap(target.open(path, "create", mode), (file) => file.finish(fsync))
-  const refusal = yield* refusalOf(Effect.scoped(create))
-  if (refusal === undefined || (yield* ifAllowed(target.stat(path))) !== undefined) return
+  const make = (how: OpenMode): Effect.Effect<void, FileError> =>
+    Effect.scoped(Effect.flatMap(target.open(path, how, mode), (file) => file.finish(fsync)))
+  const refusal = yield* refusalOf(make("create"))
+  if (refusal === undefined) return
+  const old = yield* ifAllowed(target.stat(path))
+  // One from an earlier delivery gets a new time, since a receiver may ignore a marker that is older than its file.
+  if (old?.type === "file" && old.size === 0) yield* ifAllowed(make("truncate"))
+  if (old !== undefined) return
   const message = `${JSON.stringify(transfer.destination.to)} is delivered, but its doneFile could not be made. ${refusal.message}`
   return yield* new FileError({ category: refusal.category, code: refusal.code, path, message })
 })
@@ -47,38 +73,46 @@ const removesHidden = Effect.fnUntraced(function* (target: Volume, path: string)
   return (yield* refusalOf(target.remove(path))) === undefined && (yield* refusalOf(target.remove(path))) !== undefined
 })
 
-/** Checks a file by opening it, because `stat` may answer from a cache about a file that has been delivered since. */
-const isStillThere = (target: Volume, path: string): Effect.Effect<boolean, FileError> =>
-  Effect.map(refusalOf(Effect.scoped(target.open(path, "read"))), (refusal) => refusal?.category !== "NOT_FOUND")
+/**
+ * The first release removed the copy of a transfer that had failed, so after a resume its absence proves nothing. Only
+ * the delivered file does.
+ */
+const checkDelivered = Effect.fnUntraced(function* ({ checkpoint, destination: { to } }: Transfer, target: Volume) {
+  if ((yield* ifAllowed(target.stat(to)))?.size === checkpoint!.bytes) return
+  const message = `${JSON.stringify(to)} is not there, and an earlier release has left no record of whether it was delivered. Ask the receiver, and start a new run if it was not.`
+  return yield* new FileError({ category: "CLIENT_ERROR", code: "DELIVERY_UNKNOWN", path: to, message })
+})
 
 /**
- * Finishes the rename of an earlier attempt, and says whether the file is delivered. If its temporary name is gone, it
- * is. If the server has not kept the copy whole, it has to be made again.
+ * Finishes the rename of an earlier attempt, and says whether the file is delivered. If the copy has been discarded, or
+ * the server has not kept it whole, it has to be made again.
  */
 export const publishAgain = Effect.fnUntraced(function* (
   transfer: Transfer,
   target: Volume
 ): Effect.fn.Return<boolean, FileError> {
-  const rename = moveOf(transfer)
-  const statCopy = ifAllowed(Effect.map(target.stat(rename.from), (found) => found ?? ("gone" as const)))
+  const plan = moveOf(transfer)
+  const { bytes, renamed } = transfer.checkpoint!
+  const statCopy = ifAllowed(Effect.map(target.stat(plan.from), (found) => found ?? ("gone" as const)))
   const found = yield* statCopy
-  const isDamaged =
-    found === "gone"
-      ? yield* removesHidden(target, rename.from)
-      : found !== undefined && found.size !== transfer.checkpoint!.bytes && (yield* isStillThere(target, rename.from))
-  if (isDamaged) {
-    if (rename.overwrite) yield* settleAside(target, rename)
+  const isLost =
+    typeof found === "object"
+      ? (found.size !== bytes && (yield* isStillThere(target, plan.from))) ||
+        (renamed === "no" && !(yield* isStillThere(target, plan.from)))
+      : renamed === "no" || (found === "gone" && (yield* removesHidden(target, plan.from)))
+  if (isLost) {
+    if (plan.overwrite) yield* settleAside(target, plan)
     yield* transfer.discardProgress()
     return false
   }
   if (found !== "gone") {
     // The rename of an abandoned attempt may still get there first.
-    yield* Effect.catchIf(move(target, rename), isRefusal, (refusal) =>
+    yield* Effect.catchIf(rename(transfer, target, false), isRefusal, (refusal) =>
       Effect.flatMap(statCopy, (now) =>
         now === "gone" || (now === undefined && refusal.category === "NOT_FOUND") ? Effect.void : Effect.fail(refusal)
       )
     )
-  }
-  if (rename.overwrite) yield* ifAllowed(target.remove(rename.aside))
+  } else if (renamed === undefined) yield* checkDelivered(transfer, target)
+  if (plan.overwrite) yield* ifAllowed(target.remove(plan.aside))
   return true
 })

@@ -147,7 +147,7 @@ const writeRest = Effect.fnUntraced(function* <E>({ partial, source, started, ta
   yield* verify(endsBy(stored.copy, bytes))
 })
 
-/** Copies the rest. Where that is refused or cannot be verified, it drops its connection and fails with `ResumeFailed`. */
+/** Copies the rest. Where that is refused or cannot be verified, it retires its connection and fails with `ResumeFailed`. */
 export const resume = Effect.fnUntraced(function* <E>(
   plan: Resume<E>
 ): Effect.fn.Return<void, E | FileError | ResumeFailed, Scope.Scope> {

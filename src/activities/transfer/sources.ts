@@ -2,7 +2,15 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { type Piece, readFully, readPieces } from "./copy.ts"
-import { FileError, type FileInfo, ifAllowed, type OpenFile, type Volume } from "./Volume.ts"
+import {
+  FileError,
+  type FileInfo,
+  type FileVersion,
+  ifAllowed,
+  type OpenFile,
+  versionOf,
+  type Volume
+} from "./Volume.ts"
 
 /** What earlier attempts have copied. */
 export interface Resumable {
@@ -80,17 +88,31 @@ export const streamSource =
       }
     })
 
-const versionOf = (info: FileInfo | undefined): string | undefined => info && `${info.size}@${info.modifiedAt}`
+const replaced = (path: string): FileError =>
+  new FileError({
+    category: "CLIENT_ERROR",
+    code: "SOURCE_REPLACED",
+    path,
+    message: `${JSON.stringify(path)} no longer has the size and time that were expected.`
+  })
+
+/** How to read a file. */
+export interface Reading {
+  readonly window?: number | undefined
+  /** The only version that will do. */
+  readonly expected?: FileVersion | undefined
+  /** A `stat` that has just been made. */
+  readonly known?: FileInfo | undefined
+}
 
 const unstableSource = (path: string, code: string, problem: string): FileError =>
   new FileError({ category: "SERVER_ERROR", code, path, message: `${JSON.stringify(path)} ${problem}.` })
 
-/** A file on a volume. It is read to its end, whatever size is stated. `known` is a `stat` that has just been made. */
+/** A file on a volume. It is read to its end, whatever size is stated.  */
 export const fileSource = (
   connect: Effect.Effect<Volume, FileError, Scope.Scope>,
   path: string,
-  window?: number,
-  known?: FileInfo
+  { expected, known, window }: Reading = {}
 ): Source<FileError> =>
   Effect.fnUntraced(function* (resumable, limit) {
     const volume = yield* connect
@@ -108,6 +130,7 @@ export const fileSource = (
     }
     const file = yield* opened
     const version = versionOf(info)
+    if (expected && info && version !== versionOf(expected)) return yield* replaced(path)
     const offset = resumable !== undefined && [version, anyVersion].includes(resumable.version) ? resumable.bytes : 0
     const size = info?.size ?? 0
     const requestSize = Math.min(limit, volume.requestSize)
@@ -124,6 +147,7 @@ export const fileSource = (
       // Some servers remove a file as soon as it has been read.
       if (now !== undefined && versionOf(now) !== version)
         return yield* unstableSource(path, "SOURCE_CHANGED", "changed while it was read")
+      if (expected && end !== expected.size && info === undefined) return yield* replaced(path)
       if (end < size) return yield* unstableSource(path, "SIZE_MISMATCH", `ended after ${end} of its ${size} bytes`)
     })
     const from = head?.bytes.length ?? offset
@@ -146,7 +170,7 @@ export const listedSource =
   ): Source<FileError> =>
   (resumable, limit) =>
     Effect.flatMap(connect, (volume) => {
-      const anew = fileSource(Effect.succeed(volume), path, window)
+      const anew = fileSource(Effect.succeed(volume), path, { window })
       if (resumable !== undefined || size >= Math.min(limit, volume.requestSize)) return anew(resumable, limit)
       return Effect.flatMap(volume.open(path, "read"), (file) =>
         readFully(file, new Uint8Array(size + 1), 0, size)

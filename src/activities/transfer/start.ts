@@ -88,6 +88,8 @@ export const startAnew = Effect.fnUntraced(function* (
   yield* transfer.save(started)
   // A name of the caller's may be left from another call.
   if (!direct && !(isFirst && hasOwnNames(destination))) yield* removePartials(target, destination, tag, generation)
+  if (isFirst && hasOwnNames(destination))
+    for (const earlier of transfer.earlierTags) yield* removePartials(target, destination, earlier, 1)
   const open = direct
     ? openInPlace(transfer, target, started)
     : openPartial(transfer, target, partialPath(destination, tag, generation), checksFirst)

@@ -186,6 +186,18 @@ export const newKeys = (context: Context.Context<never>): CallKeys => {
 export const callKeyOf = <Checkpoint>(attempt: Attempt<Checkpoint>): string =>
   (attempt as unknown as LiveAttempt).callKey
 
+/**
+ * The key of what a call owns, and then those that it had in the last few attempts of the activity around it. An inner
+ * call has no checkpoint from those, and one of them may still be running on another worker.
+ */
+export const ownerKeysOf = <Checkpoint>(attempt: Attempt<Checkpoint>): Array<string> => {
+  const { callKey, outer } = attempt as unknown as LiveAttempt
+  const outermost = (inner: LiveAttempt): LiveAttempt => (inner.outer ? outermost(inner.outer) : inner)
+  if (outer === undefined) return [callKey]
+  const { number } = outermost(outer)
+  return Array.from({ length: Math.min(number, 4) }, (_, back) => `${callKey}@${number - back}`)
+}
+
 const shortestHeartbeatTimeout = (attempt: LiveAttempt | undefined): number =>
   attempt ? Math.min(attempt.heartbeatTimeout ?? Infinity, shortestHeartbeatTimeout(attempt.outer)) : Infinity
 

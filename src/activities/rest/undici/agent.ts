@@ -108,10 +108,17 @@ const throughProxy =
       )
   }
 
+/** The origins of `baseUrl` and `tokenUrl`. Without the first, every origin counts as the API's. */
+export interface OwnOrigins {
+  readonly api: string | undefined
+  readonly tokens: string | undefined
+}
+
 /** Its connections are closed with the Scope. The login of a proxy is added to `secrets`. */
 export const makeAgent = Effect.fnUntraced(function* (
   { proxy: given, tls }: NetworkOptions,
-  secrets: Secrets
+  secrets: Secrets,
+  own: OwnOrigins
 ): Effect.fn.Return<Agent, RestError, Scope.Scope> {
   const proxy = given === undefined ? undefined : parseProxy(given)
   if (given !== undefined && proxy === undefined) return yield* invalid("INVALID_OPTION", proxyProblem)
@@ -119,8 +126,14 @@ export const makeAgent = Effect.fnUntraced(function* (
   for (const secret of [proxy?.password, login["proxy-authorization"]?.slice("Basic ".length)])
     secrets.add(secret ?? "")
   const common = { timeout: connectTimeout, allowH2: false }
-  const own = tls && { secureContext: yield* contextOf(tls), ...(tls.servername && { servername: tls.servername }) }
-  const direct = buildConnector({ ...common, ...own })
+  const withCertificate = buildConnector({ ...common, ...(tls && { secureContext: yield* contextOf(tls) }) })
+  const without = buildConnector({ ...common, ...(tls?.ca && { secureContext: yield* contextOf({ ca: tls.ca }) }) })
+  // A client certificate is a credential, so it follows no redirect to another origin.
+  const direct: buildConnector.connector = (options, done) => {
+    const origin = `${options.protocol}//${options.host}`
+    if (origin !== (own.api ?? origin)) return (origin === own.tokens ? withCertificate : without)(options, done)
+    withCertificate({ ...options, ...(tls?.servername && { servername: tls.servername }) }, done)
+  }
 
   let socketError: Error | undefined
   const watch = (socket: Socket | null): void =>
@@ -137,11 +150,7 @@ export const makeAgent = Effect.fnUntraced(function* (
             headersTimeout: 0,
             bodyTimeout: 0,
             allowH2: false,
-            connect: (options, done) =>
-              connect(
-                { ...options, ...(own?.servername && { servername: own.servername }) },
-                (...result) => (watch(result[1]), done(...result))
-              )
+            connect: (options, done) => connect(options, (...result) => (watch(result[1]), done(...result)))
           })
       ),
       (agent) => Effect.promise(() => agent.destroy())

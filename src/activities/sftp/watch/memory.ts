@@ -3,6 +3,7 @@
 import * as Base64 from "effect/encoding/Base64"
 import { digestOf } from "../../../internal/ids.ts"
 import type { Entry } from "../../transfer/list.ts"
+import { versionOf } from "../../transfer/Volume.ts"
 import type { Group, Memory, Scanned, State } from "./model.ts"
 
 /** With 54 bits, a new file in a folder of 200,000 is mistaken for a known one, and left there, once in 10^11 times. */
@@ -12,8 +13,8 @@ const keyLength = 9
 const mostGroups = 1000
 
 /** Stands for one version of a file. */
-export const keyOf = ({ modifiedAt, path, size }: Entry): string =>
-  Base64.encode(digestOf(`${size}@${modifiedAt} ${path}`)).slice(0, keyLength)
+export const keyOf = (file: Entry): string =>
+  Base64.encode(digestOf(`${versionOf(file)} ${file.name}`)).slice(0, keyLength)
 
 /** The keys in a group. */
 export const keysOf = ({ keys }: Group): Array<string> =>

@@ -32,12 +32,13 @@ export type Group = typeof Group.Type
 export const Memory = Schema.Struct({ seen: Schema.Array(Group), taken: Schema.Array(Group) })
 export type Memory = typeof Memory.Type
 
-/** A file that is ready. Its key stands for its path, size and time. */
+/** A file that is ready. Its key stands for its name, size and time. */
 export const ReadyFile = Schema.Struct({
   name: Schema.String,
   size: Schema.Finite,
   modifiedAt: Schema.Finite,
-  key: Schema.String
+  key: Schema.String,
+  sharesMarker: Schema.optionalKey(Schema.Boolean)
 })
 export type ReadyFile = typeof ReadyFile.Type
 

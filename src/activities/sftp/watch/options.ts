@@ -4,6 +4,7 @@ import * as Schema from "effect/Schema"
 import { millisOrZero, positiveMillis } from "../../../internal/duration.ts"
 import { messageOf } from "../../../internal/text.ts"
 import type * as Workflow from "../../../runtime/Workflow.ts"
+import { unknownOption } from "../../options.ts"
 import { defined } from "../../transfer/calls.ts"
 import { type Entry, patternProblem } from "../../transfer/list.ts"
 import { Plan } from "./model.ts"
@@ -38,10 +39,29 @@ export interface WatchOptions<Payload> extends Workflow.RunOptions {
 
 const decodePlan = Schema.decodeUnknownResult(Plan)
 
+const known: Record<keyof WatchOptions<unknown>, true> = {
+  path: true,
+  pattern: true,
+  every: true,
+  ready: true,
+  workflow: true,
+  payload: true,
+  onSuccess: true,
+  onFailure: true,
+  taskList: true,
+  timeout: true,
+  priority: true,
+  fairness: true,
+  labels: true
+}
+
 const withoutSlash = (folder: string): string => folder.replace(/\/+$/, "")
 
 /** Throws a `RangeError` that names an invalid option. */
 export const toPlan = <Payload>(options: WatchOptions<Payload>): Plan => {
+  const unknown = unknownOption(options, known)
+  if (unknown !== undefined)
+    throw new RangeError(`A watch has no option "${unknown}". It has ${Object.keys(known).join(", ")}.`)
   const { every = "1 minute", onFailure, onSuccess, path, pattern = "*", ready = {} } = options
   const { marker, stableFor = marker === undefined ? "30 seconds" : 0, ...others } = ready
   if (Object.keys(others).length > 0) throw new RangeError("ready must be { stableFor }, { marker } or both.")

@@ -2,14 +2,11 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type { Attempt } from "../../../runtime/model/attempt.ts"
-import { within } from "../../transfer/folderFiles.ts"
-import { namedAfter, stemOf } from "../../transfer/names.ts"
-import { type FileError, type FileInfo, ifAllowed, ifFound, isRefusal } from "../../transfer/Volume.ts"
-import type { Remote } from "../remote.ts"
-import type { PutAway, ReadyFile, WasPutAway } from "./model.ts"
 
-const isSame = (file: ReadyFile, found: Pick<FileInfo, "size" | "modifiedAt"> | undefined): boolean =>
-  found?.size === file.size && found.modifiedAt === file.modifiedAt
+import { namedAfter, nameOf, stemOf, within } from "../../transfer/names.ts"
+import { FileError, ifAllowed, ifFound, isRefusal, versionOf } from "../../transfer/Volume.ts"
+import type { Remote } from "../remote.ts"
+import type { PutAway, WasPutAway } from "./model.ts"
 
 /** The file's own name if that is known to be free, and otherwise one such as `a.20260302T013000Z.csv`. */
 const freePath = Effect.fnUntraced(function* (remote: Remote, folder: string, { at, file: { name } }: PutAway) {
@@ -20,6 +17,15 @@ const freePath = Effect.fnUntraced(function* (remote: Remote, folder: string, { 
     const isFree = yield* ifAllowed(Effect.map(remote.stat(path), (found) => found === undefined))
     if (isFree ?? count > 0) return path
   }
+})
+
+/** Puts back a file that its move has only renamed, since it would be imported again and again. */
+const checkLeft = Effect.fnUntraced(function* (remote: Remote, { file, plan }: PutAway, to: string) {
+  if (versionOf(yield* ifAllowed(remote.stat(within(plan.path, nameOf(to))))) !== versionOf(file)) return
+  const path = within(plan.path, file.name)
+  yield* remote.rename(to, path)
+  const message = `${JSON.stringify(path)} stays, since moveTo is another name for the folder that is watched.`
+  return yield* new FileError({ category: "VALIDATION", code: "INVALID_OPTION", path, message })
 })
 
 /** Touches only the version of the file that has had the run. Its checkpoint is where that was about to go. */
@@ -34,19 +40,20 @@ export const putAway = Effect.fnUntraced(function* (
   const found = yield* Effect.catchIf(remote.stat(path), isRefusal, () => Effect.succeed(file))
   const earlier = Option.getOrUndefined(attempt.checkpoint)
   if (earlier !== undefined) {
-    const isMoved = action !== "remove" && isSame(file, yield* ifAllowed(remote.stat(earlier)))
+    const isMoved = action !== "remove" && versionOf(yield* ifAllowed(remote.stat(earlier))) === versionOf(file)
     if (isMoved || found === undefined) return gone(earlier)
   }
-  if (found !== undefined && !isSame(file, found)) {
+  if (found !== undefined && versionOf(found) !== versionOf(file)) {
     yield* Effect.logWarning(`${JSON.stringify(path)} has changed since its run began. It stays, and gets another run.`)
     return { isGone: false }
   }
   // The marker goes first, or it would vouch for the next file with this name.
-  if (plan.marker !== undefined) yield* ifFound(remote.remove(namedAfter(plan.marker, path)))
+  if (plan.marker !== undefined && !file.sharesMarker) yield* ifFound(remote.remove(namedAfter(plan.marker, path)))
   if (found === undefined) return { isGone: false }
   if (action !== "remove") yield* ifAllowed(remote.makeDirectory(action.moveTo))
   const to = action === "remove" ? path : yield* freePath(remote, action.moveTo, request)
   yield* attempt.heartbeat(to, { flush: true })
   yield* action === "remove" ? remote.remove(path) : remote.rename(path, to)
+  if (action !== "remove" && nameOf(to) !== file.name) yield* checkLeft(remote, request, to)
   return gone(to)
 })

@@ -15,7 +15,7 @@ import type { StartRequest } from "../../../runtime/model/Starter.ts"
 import { atStartup, endIfElsewhere, findRun } from "../../../runtime/schedules/startup.ts"
 import * as Signal from "../../../runtime/Signal.ts"
 import * as Workflow from "../../../runtime/Workflow.ts"
-import { within } from "../../transfer/folderFiles.ts"
+import { within } from "../../transfer/names.ts"
 import type { Definitions } from "../definitions.ts"
 import { afterScan, forgetting } from "./memory.ts"
 import { Plan, State, Taken } from "./model.ts"
@@ -51,8 +51,15 @@ const awaitScan = Effect.fnUntraced(function* (state: State) {
 })
 
 /** The handler of a watch. Throws if its name or an option is invalid. */
-export const watch = <Payload>(activities: Definitions, name: string, options: WatchOptions<Payload>): Handler => {
-  const id = `watch:${checkName("A watch's name", name)}`
+export const watch = <Payload>(
+  activities: Definitions,
+  ownName: string,
+  options: WatchOptions<Payload>,
+  tenant: string | undefined
+): Handler => {
+  checkName("A watch's name", ownName)
+  const name = tenant === undefined ? ownName : `${ownName}(${tenant})`
+  const id = `watch:${name}`
   const plan = toPlan(options)
   const runOptions = runOptionsOf(options)
   const Own = Workflow.make(id, { payload: State })
@@ -112,9 +119,8 @@ export const watch = <Payload>(activities: Definitions, name: string, options: W
 
   // A run that takes the place of an earlier one carries its memory on.
   const install = Effect.fnUntraced(function* (taskList: string) {
-    const before = yield* findRun(id)
-    yield* endIfElsewhere(before, taskList)
-    const payload = before?.payload
+    yield* endIfElsewhere(yield* findRun(id), taskList)
+    const payload = (yield* findRun(id))?.payload
     const first = { plan, memory: { seen: [], taken: [] }, ready: [], at: 0, nextScanAt: 0 }
     yield* Own.startOrSignal(Schema.is(State)(payload) ? payload : first, {
       id,
