@@ -118,10 +118,10 @@ const guards: ReadonlyArray<Guard> = [
       {
         file: "activities/rest/definitions.ts",
         after: "RestError, Sent>> & {",
-        add: "readonly upload: WithCleanup<Request, StoredReply, RestError>"
+        add: "readonly probe: WithCleanup<Request, StoredReply, RestError>"
       }
     ],
-    failsIn: { "activities/rest/definitions.ts": "upload", "activities/rest/handlers.ts": "upload" }
+    failsIn: { "activities/rest/definitions.ts": "probe", "activities/rest/handlers.ts": "probe" }
   }
 ]
 

@@ -19,7 +19,7 @@ import type { FolderTransferred } from "../transfer/folder.ts"
 import type { Entry } from "../transfer/list.ts"
 import type { RemoteFile } from "../transfer/RemoteFile.ts"
 import { type FileInfo, noSuchFile } from "../transfer/Volume.ts"
-import { type Definitions, definitionsOf } from "./definitions.ts"
+import { type Definitions, definitionsOf, type Operation } from "./definitions.ts"
 import type {
   Call,
   CopyOptions,
@@ -218,7 +218,7 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
       return activities.rename.execute(defined({ from, to, overwrite, createDirectories }), options)
     },
     makeDirectory: (options) => activities.makeDirectory.execute({ path: options.path }, options)
-  }
+  } satisfies Sftp & Record<Operation, unknown>
 }
 
 /**

@@ -82,6 +82,9 @@ const shapes = {
 
 type Shapes = typeof shapes
 
+/** The activities that users call by their names. */
+export type Operation = Exclude<keyof Shapes, `discard${string}` | "copy" | "scan" | "putAway">
+
 /** The activities behind one SFTP client. */
 export type Definitions = {
   readonly [Name in keyof Shapes]: WithCleanup<
