@@ -1,15 +1,12 @@
 // Knows whether a request may have reached its server before, because that changes what a 404 or a 409 means.
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import type { LiveAttempt } from "../../runtime/supervisor/LiveAttempt.ts"
+import { type LiveAttempt, outerAttempts } from "../../runtime/supervisor/LiveAttempt.ts"
 import type { Request, Sent } from "./definitions.ts"
 import type { Server } from "./server.ts"
 
 /** The most records that a handler keeps of calls that are made inside other activities. */
 const maxRecords = 1000
-
-/** The attempts that a call is made inside of, innermost first. */
-const outerAttempts = ({ outer }: LiveAttempt): Array<LiveAttempt> => (outer ? [outer, ...outerAttempts(outer)] : [])
 
 /** One attempt's view of the earlier ones. */
 export interface Repeat {

@@ -13,7 +13,7 @@ import { deliver, type OnProgress } from "../transfer/deliver.ts"
 import { deliverFolder, discardFolder, type Reach } from "../transfer/folder.ts"
 import { list } from "../transfer/list.ts"
 import { localVolume } from "../transfer/localVolume.ts"
-import { defineFile, type Opener, sourceAt } from "../transfer/RemoteFile.ts"
+import { defineFile, sourceAt } from "../transfer/RemoteFile.ts"
 import { bytesSource, fileSource, streamSource } from "../transfer/sources.ts"
 import { FileError, ifAllowed } from "../transfer/Volume.ts"
 import { remove, rename } from "./changes.ts"
@@ -89,7 +89,7 @@ const implementations: { readonly [Name in keyof Definitions]: Run<Definitions[N
   discardLocalFolder: (leftovers) => Effect.flatMap(localVolume, (disk) => discardFolder(disk, leftovers))
 }
 
-const decodeLocation = Schema.decodeUnknownEffect(Location)
+const decodeLocation = Schema.decodeUnknownSync(Location)
 
 /** The handlers of an SFTP client, over any way of reaching its server. */
 export const handlersOf = (name: string, connect: Connect): ReadonlyArray<Handler> => {
@@ -115,13 +115,11 @@ export const handlersOf = (name: string, connect: Connect): ReadonlyArray<Handle
       )
     })
   })
-  const file = defineFile(name).implement(({ location, tenant }) =>
-    Effect.map(
-      Effect.orDie(decodeLocation(location)),
-      ({ path, ...reading }): Opener =>
-        ({ beat }) =>
-          fileSource(connect({ use: "stream", beat, operation: "read", tenant }), path, reading)
+  const file = defineFile(name).implement(({ location, tenant }) => {
+    const { path, ...options } = decodeLocation(location)
+    return Effect.succeed(({ beat }) =>
+      fileSource(connect({ use: "stream", beat, operation: "read", tenant }), path, options)
     )
-  )
+  })
   return [...operations, file]
 }

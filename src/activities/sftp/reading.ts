@@ -8,7 +8,7 @@ import type { Attempt } from "../../runtime/model/attempt.ts"
 import { heldUpBy } from "../../runtime/supervisor/LiveAttempt.ts"
 import { type Content, decodeAs, defaultMaxBytes } from "../content.ts"
 import { defined } from "../transfer/calls.ts"
-import { anyVersion, fileSource, type Reading, type Source } from "../transfer/sources.ts"
+import { anyVersion, fileSource, type FileSourceOptions, type Source } from "../transfer/sources.ts"
 import { FileError, ifAllowed } from "../transfer/Volume.ts"
 import type { Sink } from "./definitions.ts"
 import { type Borrow, useFor } from "./remote.ts"
@@ -17,7 +17,7 @@ const invalid = (path: string, code: string, problem: string): FileError =>
   new FileError({ category: "VALIDATION", code, path, message: `${JSON.stringify(path)} ${problem}` })
 
 /** Asks for the file's size first, so that a large one gets a connection of its own. */
-export const remoteSource = (borrow: Borrow, path: string, reading: Reading): Source<FileError> =>
+export const remoteSource = (borrow: Borrow, path: string, reading: FileSourceOptions): Source<FileError> =>
   Effect.fnUntraced(function* (resumable, requestSize) {
     const { window } = reading
     const stat = Effect.flatMap(borrow("small"), (remote) => ifAllowed(remote.stat(path)))
@@ -36,7 +36,7 @@ export const read = Effect.fnUntraced(function* (
     expected,
     maxBytes = defaultMaxBytes,
     path
-  }: Reading & { path: string; encoding: string | null; maxBytes?: number },
+  }: FileSourceOptions & { path: string; encoding: string | null; maxBytes?: number },
   borrow: Borrow,
   attempt: Attempt<never>
 ): Effect.fn.Return<Content, FileError, Scope.Scope> {
@@ -60,7 +60,13 @@ const streamWindow = 16
 
 /** Gives a file's bytes to a sink, and says whether it has stayed the same. A retry gives none of them twice. */
 export const stream = Effect.fnUntraced(function* (
-  { expected, offset, path, sink, window = streamWindow }: Reading & { path: string; offset: number; sink: Sink },
+  {
+    expected,
+    offset,
+    path,
+    sink,
+    window = streamWindow
+  }: FileSourceOptions & { path: string; offset: number; sink: Sink },
   borrow: Borrow,
   attempt: Attempt<{ readonly bytes: number; readonly version?: string }>
 ): Effect.fn.Return<boolean, FileError, Scope.Scope> {

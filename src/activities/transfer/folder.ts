@@ -125,8 +125,9 @@ export const deliverFolder = Effect.fnUntraced(function* (
     })
   )
 
+  const ownerKeys = ownerKeysOf(attempt)
   const keeperOf = (name: string): Keeper => ({
-    ownerKeys: ownerKeysOf(attempt).map((key) => `${key}/${name}`),
+    ownerKeys: ownerKeys.map((key) => `${key}/${name}`),
     checkpoint: Option.fromUndefinedOr(open.get(name)?.[1]),
     heartbeat: (checkpoint, options) =>
       checkpoint === undefined

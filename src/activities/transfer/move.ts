@@ -65,9 +65,9 @@ const replaceInSteps = Effect.fnUntraced(function* (volume: Volume, { aside, fro
 })
 
 /** Renames with the same result on every server, whether its own rename overwrites or refuses. */
-export const move = (volume: Volume, plan: Move, isChecked = false): Effect.Effect<void, FileError> => {
+export const move = (volume: Volume, plan: Move): Effect.Effect<void, FileError> => {
   const { from, overwrite, to } = plan
-  if (isChecked) return volume.rename(from, to)
+
   if (!overwrite) return Effect.andThen(checkFree(volume, to), volume.rename(from, to))
   return Effect.catchIf(
     volume.replace(from, to),

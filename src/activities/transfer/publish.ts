@@ -1,9 +1,9 @@
 // Gives a complete copy its final name, once.
 import * as Effect from "effect/Effect"
-import { asidePath, hasOwnNames, partialPath } from "./checkpoint.ts"
+import { asidePath, type Checkpoint, hasOwnNames, partialPath } from "./checkpoint.ts"
 import { checkFree, type Move, move, settleAside } from "./move.ts"
 import type { Transfer } from "./Transfer.ts"
-import { FileError, ifAllowed, isRefusal, type OpenMode, refusalOf, type Volume } from "./Volume.ts"
+import { FileError, type FileInfo, ifAllowed, isRefusal, type OpenMode, refusalOf, type Volume } from "./Volume.ts"
 
 const moveOf = ({ checkpoint, destination, tag }: Transfer): Move => {
   const { overwrite = false, to } = destination
@@ -40,7 +40,7 @@ const rename = Effect.fnUntraced(function* (transfer: Transfer, target: Volume, 
     if (yield* isStillThere(target, plan.from)) yield* transfer.notRenamed()
   }, Effect.ignore)
   yield* wasTried ? Effect.tapError(prepare, afterRefusal) : Effect.onError(prepare, () => transfer.notRenamed())
-  yield* Effect.tapError(move(target, plan, !plan.overwrite), afterRefusal)
+  yield* Effect.tapError(plan.overwrite ? move(target, plan) : target.rename(plan.from, plan.to), afterRefusal)
 })
 
 /** Renames the copy that this attempt has completed. `isChecked` says that its name has just been found free. */
@@ -73,6 +73,21 @@ const removesHidden = Effect.fnUntraced(function* (target: Volume, path: string)
   return (yield* refusalOf(target.remove(path))) === undefined && (yield* refusalOf(target.remove(path))) !== undefined
 })
 
+/** Whether a copy is neither whole nor delivered. `found` is what `stat` has said of it, if that is allowed. */
+const isLost = Effect.fnUntraced(function* (
+  { bytes, renamed }: Checkpoint,
+  target: Volume,
+  path: string,
+  found: FileInfo | "gone" | undefined
+) {
+  const isUndelivered = renamed === "no"
+  if (found === undefined) return isUndelivered
+  if (found === "gone") return isUndelivered || (yield* removesHidden(target, path))
+  const isDamaged = found.size !== bytes
+  if (!isDamaged && !isUndelivered) return false
+  return (yield* isStillThere(target, path)) ? isDamaged : isUndelivered
+})
+
 /**
  * The first release removed the copy of a transfer that had failed, so after a resume its absence proves nothing. Only
  * the delivered file does.
@@ -92,15 +107,10 @@ export const publishAgain = Effect.fnUntraced(function* (
   target: Volume
 ): Effect.fn.Return<boolean, FileError> {
   const plan = moveOf(transfer)
-  const { bytes, renamed } = transfer.checkpoint!
+  const { renamed } = transfer.checkpoint!
   const statCopy = ifAllowed(Effect.map(target.stat(plan.from), (found) => found ?? ("gone" as const)))
   const found = yield* statCopy
-  const isLost =
-    typeof found === "object"
-      ? (found.size !== bytes && (yield* isStillThere(target, plan.from))) ||
-        (renamed === "no" && !(yield* isStillThere(target, plan.from)))
-      : renamed === "no" || (found === "gone" && (yield* removesHidden(target, plan.from)))
-  if (isLost) {
+  if (yield* isLost(transfer.checkpoint!, target, plan.from, found)) {
     if (plan.overwrite) yield* settleAside(target, plan)
     yield* transfer.discardProgress()
     return false

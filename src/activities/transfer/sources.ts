@@ -97,7 +97,7 @@ const replaced = (path: string): FileError =>
   })
 
 /** How to read a file. */
-export interface Reading {
+export interface FileSourceOptions {
   readonly window?: number | undefined
   /** The only version that will do. */
   readonly expected?: FileVersion | undefined
@@ -108,11 +108,11 @@ export interface Reading {
 const unstableSource = (path: string, code: string, problem: string): FileError =>
   new FileError({ category: "SERVER_ERROR", code, path, message: `${JSON.stringify(path)} ${problem}.` })
 
-/** A file on a volume. It is read to its end, whatever size is stated.  */
+/** A file on a volume. It is read to its end, whatever size is stated. */
 export const fileSource = (
   connect: Effect.Effect<Volume, FileError, Scope.Scope>,
   path: string,
-  { expected, known, window }: Reading = {}
+  { expected, known, window }: FileSourceOptions = {}
 ): Source<FileError> =>
   Effect.fnUntraced(function* (resumable, limit) {
     const volume = yield* connect

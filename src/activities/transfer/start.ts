@@ -86,10 +86,9 @@ export const startAnew = Effect.fnUntraced(function* (
   // A drop box may refuse to make or to show a folder that is there, so only the file can tell whether that matters.
   const folderRefusal = folder === undefined ? undefined : yield* refusalOf(target.makeDirectory(folder))
   yield* transfer.save(started)
-  // A name of the caller's may be left from another call.
-  if (!direct && !(isFirst && hasOwnNames(destination))) yield* removePartials(target, destination, tag, generation)
-  if (isFirst && hasOwnNames(destination))
-    for (const earlier of transfer.earlierTags) yield* removePartials(target, destination, earlier, 1)
+  // Our own first name is new. A name of the caller's may be left from another call.
+  const leftBehind = direct ? [] : isFirst && hasOwnNames(destination) ? transfer.earlierTags : [tag]
+  for (const each of leftBehind) yield* removePartials(target, destination, each, generation)
   const open = direct
     ? openInPlace(transfer, target, started)
     : openPartial(transfer, target, partialPath(destination, tag, generation), checksFirst)

@@ -182,6 +182,10 @@ export const newKeys = (context: Context.Context<never>): CallKeys => {
   return { idempotencyKey: callKey, callKey }
 }
 
+/** The attempts that a call is made inside of, innermost first. */
+export const outerAttempts = ({ outer }: LiveAttempt): Array<LiveAttempt> =>
+  outer ? [outer, ...outerAttempts(outer)] : []
+
 /** A key for what one call owns, such as a temporary file. Calls that share an idempotency key do not share this. */
 export const callKeyOf = <Checkpoint>(attempt: Attempt<Checkpoint>): string =>
   (attempt as unknown as LiveAttempt).callKey
@@ -191,10 +195,9 @@ export const callKeyOf = <Checkpoint>(attempt: Attempt<Checkpoint>): string =>
  * call has no checkpoint from those, and one of them may still be running on another worker.
  */
 export const ownerKeysOf = <Checkpoint>(attempt: Attempt<Checkpoint>): Array<string> => {
-  const { callKey, outer } = attempt as unknown as LiveAttempt
-  const outermost = (inner: LiveAttempt): LiveAttempt => (inner.outer ? outermost(inner.outer) : inner)
-  if (outer === undefined) return [callKey]
-  const { number } = outermost(outer)
+  const callKey = callKeyOf(attempt)
+  const number = outerAttempts(attempt as unknown as LiveAttempt).at(-1)?.number
+  if (number === undefined) return [callKey]
   return Array.from({ length: Math.min(number, 4) }, (_, back) => `${callKey}@${number - back}`)
 }
 

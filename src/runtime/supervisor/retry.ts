@@ -14,7 +14,7 @@ import { ActivityError, unattempted } from "../model/ActivityError.ts"
 import type { ActivityDefinition, Settings } from "../model/definition.ts"
 import { failedAttempt, logAttempt, ownError, reasonOf } from "./failure.ts"
 import { Failures } from "./Failures.ts"
-import { attemptIn, type CallKeys, keepingAlive, LiveAttempt } from "./LiveAttempt.ts"
+import { attemptIn, type CallKeys, keepingAlive, LiveAttempt, outerAttempts } from "./LiveAttempt.ts"
 import type { LocalLimiter } from "./LocalLimiter.ts"
 import { countAttempt } from "./metrics.ts"
 import { type AttemptCode, runAttempt } from "./runAttempt.ts"
@@ -78,10 +78,6 @@ class CallState<A> implements CallKeys {
   }
 }
 
-/** An inner call may not repeat what an attempt around it has promised to do at most once. */
-const isWithinAtMostOnce = (outer: LiveAttempt | undefined): boolean =>
-  outer !== undefined && (outer.atMostOnce || isWithinAtMostOnce(outer.outer))
-
 /** Fails a call whose last attempt has failed. */
 const giveUp = <A>(call: LocalCall<A>, cause: Cause.Cause<unknown>, { attempts, omitted }: Failures) => {
   const { name: activity, outer, policy, settings } = call
@@ -126,7 +122,8 @@ const backOff = Effect.fnUntraced(function* <A>(
   const backoff = call.hasOneTry || Cause.hasDies(cause) ? undefined : yield* waitOf(state.step(timing.endedAt, error))
   const failed = failedAttempt({ ...timing, ...attempt.observed }, reason, {
     policy: call.policy,
-    atMostOnce: attempt.atMostOnce || isWithinAtMostOnce(call.outer),
+    // An inner call may not repeat what an attempt around it has promised to do at most once.
+    atMostOnce: [attempt, ...outerAttempts(attempt)].some((each) => each.atMostOnce),
     backoff,
     timeLeft: attempt.closeAt - monotonicMillis(attempt.clock)
   })

@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type { Attempt } from "../../../runtime/model/attempt.ts"
-
 import { namedAfter, nameOf, stemOf, within } from "../../transfer/names.ts"
 import { FileError, ifAllowed, ifFound, isRefusal, versionOf } from "../../transfer/Volume.ts"
 import type { Remote } from "../remote.ts"

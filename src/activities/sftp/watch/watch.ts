@@ -119,8 +119,10 @@ export const watch = <Payload>(
 
   // A run that takes the place of an earlier one carries its memory on.
   const install = Effect.fnUntraced(function* (taskList: string) {
-    yield* endIfElsewhere(yield* findRun(id), taskList)
-    const payload = (yield* findRun(id))?.payload
+    const before = yield* findRun(id)
+    // It may have taken more files until it was ended.
+    const last = (yield* endIfElsewhere(before, taskList)) ? yield* findRun(id) : before
+    const payload = last?.payload
     const first = { plan, memory: { seen: [], taken: [] }, ready: [], at: 0, nextScanAt: 0 }
     yield* Own.startOrSignal(Schema.is(State)(payload) ? payload : first, {
       id,
