@@ -260,7 +260,9 @@ describe("a server of its own", () => {
     const [writer, reader] = [clientOn(place), clientOn(place)]
     const start = Effect.all(Array(5).fill(Steps.start(quick)), { concurrency: 5 })
     await Promise.all([writer.run(start), reader.run(Effect.all(Array(5).fill(Runs.list()), { concurrency: 5 }))])
-    const listener = await watching(place.url, { schema: newSchema() })
+    // With a spare connection from before the failover, it would listen there first, and so be counted twice.
+    const connection = { url: Redacted.make(place.url), maxConnections: 1 }
+    const listener = await watching(place.url, { schema: newSchema(), connection })
     await ask(
       "SET default_transaction_read_only = off",
       "ALTER SYSTEM SET default_transaction_read_only = on",
