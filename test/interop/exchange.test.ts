@@ -30,6 +30,16 @@ onEveryServer(({ newFolder, resumesUploads }) => {
     await expectFiles(files)
   })
 
+  it("gives a file the same size and time in a listing and a stat, as a watch needs", async () => {
+    const { path, run } = await newFolder()
+    const found = await run(function* () {
+      yield* Bank.write({ path: `${path}/a`, content: "text" })
+      const [expected] = yield* Bank.list({ path })
+      return yield* Bank.read({ path: expected.path, expected })
+    })
+    expect(found).toBe("text")
+  })
+
   it("moves a folder up and down through a cut each way, and then skips all of it", async () => {
     const { expectFiles, path, port, run } = await newFolder()
     const all = { ...files, "sub/large": noise(2 * MiB) }
