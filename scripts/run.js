@@ -60,6 +60,7 @@ const tasks = {
       "proftpd",
       "tinyproxy",
       "puttygen",
+      "promtool",
       "gnupg",
       "postgresql",
       "pgbouncer",

@@ -154,6 +154,13 @@ const tools = {
     description: "PuTTY's puttygen (on Debian: apt-get install putty-tools)",
     isPresent: () => capture("puttygen", ["--version"]).status === 0
   },
+  promtool: {
+    from: debian,
+    packages: ["prometheus"],
+    program: "promtool",
+    description: "Prometheus's promtool",
+    isPresent: () => capture("promtool", ["--version"]).status === 0
+  },
   gnupg: { spec: "gnupg", description: "GnuPG's gpg", isPresent: () => ["gpg", "gpg-agent", "gpgconf"].every(which) },
   temporal: {
     spec: "temporalio-cli",

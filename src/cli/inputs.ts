@@ -110,6 +110,11 @@ export const runOptions = {
 export const filter = {
   workflow: text("workflow", "Only runs of this workflow"),
   idPrefix: text("id-prefix", "Only runs whose id starts with this"),
+  idContains: text("id-contains", "Only runs whose id has this in it"),
+  taskList: text("task-list", "Only runs on this task list"),
+  waitingOn: text("waiting-on", "Only runs that wait for a worker on this task list, or whose activity does"),
+  activity: text("activity", "Only runs that are retrying this activity, or have failed by it"),
+  code: text("code", "Only runs that are retrying after an error with this code, or have failed by it"),
   labels: labels("Only runs with this label"),
   since: optional(time("since", "Only runs started since this time, or this long ago")),
   until: optional(time("until", "Only runs started before this time, or this long ago"))

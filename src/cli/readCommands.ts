@@ -5,9 +5,18 @@ import * as Clock from "effect/Clock"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { serveDashboard } from "../dashboard/server.ts"
+
 import * as Diagnosis from "../diagnosis/Diagnosis.ts"
-import { brief, type Line, nameOfRun, narrator, precedenceOf, utc, waitingFor } from "../diagnosis/narrate.ts"
+import {
+  brief,
+  lastFailureOf,
+  type Line,
+  nameOfRun,
+  narrator,
+  precedenceOf,
+  utc,
+  waitingFor
+} from "../diagnosis/narrate.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { oneLine } from "../internal/text.ts"
 import { statuses } from "../runtime/contract/views.ts"
@@ -25,7 +34,7 @@ import * as State from "../runtime/State.ts"
 /** What a run waits for, or what has ended it. */
 const waitsOrProblem = (run: Runs.RunDescription, now: number): Array<string> => {
   const problem = run.outcome && problemOf(run.id, run.outcome)
-  return problem ? [oneLine(problem, 4000)] : waitingFor(run, now).map((line) => `Waiting for ${line}`)
+  return problem ? [oneLine(problem, 4000)] : waitingFor(run, now).map(({ words }) => `Waiting for ${words}`)
 }
 
 const list = Command.make(
@@ -49,13 +58,19 @@ const list = Command.make(
       nameOfRun(run),
       run.status,
       utc(run.startedAt),
-      formatMillis((run.endedAt ?? now) - run.startedAt)
+      formatMillis((run.endedAt ?? now) - run.startedAt),
+      lastFailureOf(run)
     ])
+    const head = [
+      "ID",
+      "WORKFLOW",
+      "STATUS",
+      "STARTED",
+      "TOOK",
+      runs.some(({ lastFailure }) => lastFailure) ? "LAST FAILURE" : ""
+    ]
     const more = runs.length === options.limit ? [`For more, add --after ${runs.at(-1)!.key}`] : []
-    yield* printResult(
-      runs,
-      runs.length === 0 ? ["No runs."] : [...table([["ID", "WORKFLOW", "STATUS", "STARTED", "TOOK"], ...rows]), ...more]
-    )
+    yield* printResult(runs, runs.length === 0 ? ["No runs."] : [...table([head, ...rows]), ...more])
   }, withReader)
 ).pipe(Command.withDescription("List runs, newest first"))
 
@@ -89,6 +104,24 @@ const show = Command.make(
     ])
   }, withReader)
 ).pipe(Command.withDescription("Show a run's timeline of attempts, and what it waits for"))
+
+const failures = Command.make(
+  "failures",
+  {},
+  Effect.fnUntraced(function* () {
+    const all = yield* Runs.failures
+    const rows = all.map(({ activity, at, code, failed, retrying, since }) => [
+      activity,
+      code,
+      retrying,
+      failed,
+      utc(since),
+      utc(at)
+    ])
+    const head = ["ACTIVITY", "CODE", "RETRYING", "FAILED", "SINCE", "LATEST"]
+    yield* printResult(all, all.length === 0 ? ["No activity is failing."] : table([head, ...rows]))
+  }, withReader)
+).pipe(Command.withDescription("List the activities that runs are retrying, or have failed by within a day"))
 
 const diagnose = Command.make(
   "diagnose",
@@ -160,31 +193,5 @@ const exportRun = Command.make("export", { id: runId }, ({ id }) =>
   withReader(Effect.flatMap(Runs.exportHistory(id), (exported) => Console.log(JSON.stringify(exported))))
 ).pipe(Command.withDescription("Print a run's history as JSON, for TestEngine.replay"))
 
-const dashboard = Command.make(
-  "dashboard",
-  {
-    port: Flag.Int("port").pipe(
-      Flag.withDescription("The port on 127.0.0.1; 0 picks a free one"),
-      Flag.filter(
-        (port) => port >= 0 && port < 65_536,
-        () => "a port from 0 to 65535"
-      ),
-      Flag.withDefault(4680)
-    )
-  },
-  Effect.fnUntraced(
-    function* ({ port }) {
-      const url = yield* Effect.mapError(
-        serveDashboard(port),
-        ({ cause }) => new UsageError({ message: `Cannot listen on --port ${port}: ${cause}` })
-      )
-      yield* printResult({ url }, [`The dashboard is at ${url}`])
-      return yield* Effect.never
-    },
-    Effect.scoped,
-    withReader
-  )
-).pipe(Command.withDescription("Serve the read-only dashboard on this machine"))
-
 /** The commands that look at runs. */
-export const readCommands = [list, show, diagnose, taskLists, state, exportRun, dashboard] as const
+export const readCommands = [list, show, failures, diagnose, taskLists, state, exportRun] as const

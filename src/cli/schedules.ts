@@ -82,12 +82,12 @@ export const schedules = Command.make(
   {},
   Effect.fnUntraced(function* () {
     const all = yield* Schedules.list
-    const rows = all.map(({ cron, lastRun, name, nextTickAt, paused, timeZone, workflow }) => [
+    const rows = all.map(({ cron, lastRun, name, nextTickAt, overdue, paused, timeZone, workflow }) => [
       name,
       workflow,
       cron,
       timeZone,
-      paused ? "paused" : utc(nextTickAt),
+      paused ? "paused" : `${utc(nextTickAt)}${overdue ? " (overdue)" : ""}`,
       lastRun ? `${lastRun.id} (${lastRun.status})` : "-"
     ])
     yield* printResult(

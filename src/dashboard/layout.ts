@@ -1,40 +1,48 @@
-// What all pages share.
-import type { Finding } from "../runtime/findings/Finding.ts"
+// What a page is, and the document around it.
+import type * as Effect from "effect/Effect"
+import type { Engine } from "../runtime/contract/service.ts"
+import type { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { type Content, type Html, markup } from "./html.ts"
+import { address } from "./links.ts"
+
+/** What a page is made from. */
+export interface PageRequest {
+  /** Without the parameters that are empty. */
+  readonly query: URLSearchParams
+  /** Whether actions are offered. */
+  readonly actions: boolean
+}
 
 /** What a route gives. */
 export interface Page {
   readonly title: string
-  /** Stays as it is when the page refreshes itself, so that nobody's typing is lost. */
-  readonly controls?: Content
   readonly body: Content
+  /** 200 if left out. */
+  readonly status?: number
+  /** `false` if it does not refresh itself, or the address that it does so from if that is not its own. */
+  readonly live?: string | false
 }
 
-const sections = { "/": "Runs", "/task-lists": "Task lists", "/retries": "Retries", "/schedules": "Schedules" }
+/** A read of the engine for a page. It throws a `RangeError` on a bad parameter. */
+export type Read<A> = Effect.Effect<A, StoreError | WorkflowError, Engine>
 
-/** A whole document. */
-export const layout = (path: string, { body, controls, title }: Page): Html => markup`<!doctype html>
+/** The same as a generator. */
+export type Reading<A> = Effect.fn.Return<A, StoreError | WorkflowError, Engine>
+
+const sections = { "": "Runs", "task-lists": "Task lists", retries: "Retries", schedules: "Schedules" }
+
+/** A whole document. `base` leads to the folder of the pages, if its own address is not in that. */
+export const layout = (
+  path: string,
+  base: string | undefined,
+  { body, live = "", title }: Page
+): Html => markup`<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<title>${title} · pulse</title><link rel="icon" href="data:,"><link rel="stylesheet" href="/style.css">
-<script src="/refresh.js" defer></script></head>
+${base !== undefined && markup`<base href="${base}">`}<title>${title} · pulse</title>
+<link rel="icon" href="data:,"><link rel="stylesheet" href="./style.css">
+${live !== false && markup`<script type="module" src="./refresh.js"></script>`}</head>
 <body><nav><strong>pulse</strong>${Object.entries(sections).map(
-  ([href, name]) => markup`<a href="${href}" aria-current="${href === path ? "page" : "false"}">${name}</a>`
-)}<span id="stale" hidden>Not up to date: the dashboard does not answer.</span></nav>
-<header><h1>${title}</h1>${controls}</header><main>${body}</main></body></html>`
-
-/** A status or a state, in its colour. */
-export const badge = (status: string): Html => markup`<span class="badge ${status}">${status}</span>`
-
-/** Findings, each with its evidence and its fix. */
-export const findingCards = (findings: ReadonlyArray<Finding>): Content =>
-  findings.map(
-    ({ cause, evidence, fix }) =>
-      markup`<article class="finding"><h3>${cause}</h3><p>${evidence}</p><p><b>Fix:</b> ${fix}</p></article>`
-  )
-
-/** Explains the colours of a picture. Each key is a class. */
-export const legend = (entries: Readonly<Record<string, string>>): Html =>
-  markup`<p class="legend">${Object.entries(entries).map(
-    ([kind, name]) =>
-      markup`<span><svg width="12" height="12"><rect class="${kind}" width="12" height="12" rx="2"/></svg>${name}</span>`
-  )}</p>`
+  ([page, name]) =>
+    markup`<a href="${address(page)}" aria-current="${`/${page}` === path ? "page" : "false"}">${name}</a>`
+)}</nav>
+<main ${live !== false && markup`data-live="${live}"`}><h1>${title}</h1>${body}</main><p id="stale" hidden></p></body></html>`

@@ -1,82 +1,75 @@
-// The pages about runs.
-import * as Clock from "effect/Clock"
+// The front page: what needs attention, and the runs that match some filters.
 import * as Effect from "effect/Effect"
-import * as Diagnosis from "../diagnosis/Diagnosis.ts"
-import { nameOfRun, precedenceOf, narrator, utc, waitingFor } from "../diagnosis/narrate.ts"
-import { lanesOf } from "../diagnosis/timeline.ts"
-import { formatMillis, toMillis } from "../internal/duration.ts"
-import type { Engine } from "../runtime/contract/service.ts"
-import { statuses } from "../runtime/contract/views.ts"
-import type { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { lastFailureOf, nameOfRun, utc } from "../diagnosis/narrate.ts"
+import { formatMillis } from "../internal/duration.ts"
+import { Engine } from "../runtime/contract/service.ts"
+import { engineTime } from "../runtime/contract/time.ts"
 import * as Runs from "../runtime/Runs.ts"
-import { type Html, link, markup, runLink, table } from "./html.ts"
-import { badge, findingCards, type Page } from "./layout.ts"
-import { timelinePicture } from "./timelinePicture.ts"
-
-type Query = Readonly<Record<string, string | undefined>>
+import { attention } from "./attention.ts"
+import { filterForm, filtersIn, toListOptions } from "./filters.ts"
+import type { Content, Html } from "./html.ts"
+import type { Page, PageRequest, Reading } from "./layout.ts"
+import { address, button, link, runLink, runsLink } from "./links.ts"
+import { badge, buttons, section, short, table } from "./parts.ts"
 
 const pageSize = 50
-const maxLines = 300
 
-const choice = (label: string, name: string, options: ReadonlyArray<string>, query: Query): Html =>
-  markup`<label>${label}<select name="${name}"><option value="">any</option>${options.map((option) =>
-    option === query[name] ? markup`<option selected>${option}</option>` : markup`<option>${option}</option>`
-  )}</select></label>`
+/** A run's status, which tells one that is retrying from one that is getting on. */
+export const statusBadge = ({ lastFailure, status }: Runs.RunSummary): Html =>
+  badge(status === "running" && lastFailure ? "retrying" : status)
 
-const field = (label: string, name: string, query: Query): Html =>
-  markup`<label>${label}<input name="${name}" value="${query[name]}"></label>`
+/** A link to the runs that have the same failure as this one. */
+export const failureLink = (run: Runs.RunSummary): Content =>
+  run.lastFailure && runsLink({ activity: run.lastFailure.activity, code: run.lastFailure.code }, lastFailureOf(run))
 
-/** Runs, newest first, with filters. */
-export const runsPage = Effect.fnUntraced(function* (query: Query): Effect.fn.Return<Page, StoreError, Engine> {
-  const { after, idPrefix, status, within, workflow } = query
-  const now = yield* Clock.currentTimeMillis
-  const age = toMillis(within)
-  const since = age === undefined ? undefined : Math.max(0, now - age)
-  const runs = yield* Runs.list({
-    after,
-    idPrefix,
-    since,
-    workflow,
-    status: status as Runs.Status | undefined,
-    limit: pageSize
-  })
-  const rows = runs.map((run) => [
-    runLink(run.id),
-    nameOfRun(run),
-    badge(run.status),
-    run.taskList,
-    utc(run.startedAt),
-    formatMillis((run.endedAt ?? now) - run.startedAt)
+/** Runs as a table. */
+export const runsTable = (runs: ReadonlyArray<Runs.RunSummary>, now: number): Content =>
+  table(
+    ["Id", "Workflow", "Status", "Last failure", "Task list", "Started", "Took"],
+    runs.map((run) => ({
+      id: `run-${run.key}`,
+      cells: [
+        runLink(run.id),
+        nameOfRun(run),
+        statusBadge(run),
+        failureLink(run),
+        run.taskList,
+        short(utc(run.startedAt)),
+        short(formatMillis(Math.max(0, (run.endedAt ?? now) - run.startedAt)))
+      ]
+    })),
+    "No run matches."
+  )
+
+/** The repairs that suit the runs of some filters. */
+const repairs = (filters: URLSearchParams): Content => {
+  const status = filters.get("status")
+  return buttons([
+    (status === null || status === "running" || status === "parked") &&
+      button(address("retry-all", {}, filters), "Retry all now"),
+    (status === null || status === "failed") && button(address("resume-all", {}, filters), "Resume all")
   ])
+}
+
+/** Runs, newest first. With no filter, what needs attention comes before them. */
+export const runsPage = Effect.fnUntraced(function* ({ actions, query }: PageRequest): Reading<Page> {
+  const [engine, now, filters] = [yield* Engine, yield* engineTime, filtersIn(query)]
+  const after = query.get("after") ?? undefined
+  // One more than a page says whether there is another.
+  const found = yield* Runs.list({ ...toListOptions(filters, now), after, limit: pageSize + 1 })
+  const runs = found.slice(0, pageSize)
+  const offers = { workflow: yield* engine.workflows, taskList: (yield* engine.taskLists).map(({ name }) => name) }
   return {
     title: "Runs",
-    controls: markup`<form>${choice("Status", "status", statuses, query)}${field("Workflow", "workflow", query)}
-      ${field("Id starts with", "idPrefix", query)}${choice("Started within", "within", ["1 hour", "1 day", "7 days"], query)}<button>Filter</button></form>`,
-    body: markup`<section>${table(["Id", "Workflow", "Status", "Task list", "Started", "Took"], rows, "No run matches.")}</section>
-      ${runs.length === pageSize && markup`<a href="${link("/", { ...query, after: runs.at(-1)!.key })}">Older runs</a>`}`
-  }
-})
-
-/** One run: its timeline, with the findings beside it. */
-export const runPage = Effect.fnUntraced(function* ({ id = "" }: Query): Effect.fn.Return<Page, WorkflowError, Engine> {
-  const [run, events, findings] = [yield* Runs.describe(id), yield* Runs.history(id), yield* Diagnosis.ofRun(id)]
-  const now = yield* Clock.currentTimeMillis
-  const end = run.endedAt ?? now
-  const waits = waitingFor(run, now)
-  const story = events.flatMap(narrator(run))
-  const lines = story
-    .slice(-maxLines)
-    .map(({ at, what, who }) => [`+${formatMillis(Math.max(0, at - run.startedAt))}`, who, what])
-  return {
-    title: id,
-    body: markup`<p>${badge(run.status)} ${nameOfRun(run)} on ${run.taskList}${precedenceOf(run)}, started ${utc(run.startedAt)},
-      ${run.endedAt === undefined ? "going for" : "took"} ${formatMillis(end - run.startedAt)}${run.parent !== undefined && markup`, child of ${runLink(run.parent)}`}</p>
-      <div class="columns"><div>
-        <section><h2>Timeline</h2>${timelinePicture(lanesOf(run, events, now), events, run.startedAt, end)}</section>
-        <section class="story"><h2>${story.length > lines.length ? `The last ${lines.length} events` : "Events"}</h2>${table(["Time", "Step", "What happened"], lines, "")}</section>
-      </div><aside>
-        <section><h2>Findings</h2>${findings.length === 0 ? markup`<p class="muted">None.</p>` : findingCards(findings)}</section>
-        ${waits.length > 0 && markup`<section><h2>Waiting for</h2>${waits.slice(0, 20).map((wait) => markup`<p>${wait}</p>`)}${waits.length > 20 && `and ${waits.length - 20} more`}</section>`}
-      </aside></div>`
+    body: [
+      filters.size === 0 && after === undefined && (yield* attention(now, actions)),
+      filterForm(filters, offers),
+      actions && filters.size > 0 && runs.length > 0 && repairs(filters),
+      section("runs", "", runsTable(runs, now)),
+      buttons([
+        after !== undefined && link(address("", {}, filters), "Newest runs"),
+        found.length > pageSize && link(address("", { after: runs.at(-1)!.key }, filters), "Older runs")
+      ])
+    ]
   }
 })

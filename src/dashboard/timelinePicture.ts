@@ -3,14 +3,19 @@ import { describeFailure } from "../diagnosis/narrate.ts"
 import type { Lane, Span } from "../diagnosis/timeline.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { oneLine } from "../internal/text.ts"
+import type { RunDescription } from "../runtime/contract/views.ts"
 import { factsOf, type FailedAttempt } from "../runtime/model/ActivityError.ts"
 import type { Event } from "../runtime/model/history.ts"
-import { type Content, type Html, link, markup } from "./html.ts"
-import { legend } from "./layout.ts"
+import { eventAddress } from "./events.ts"
+import { type Content, type Html, markup } from "./html.ts"
+import { link, runAddress } from "./links.ts"
+import { legend, note, picture } from "./parts.ts"
 
 const [width, left, right, top, rowHeight] = [920, 190, 30, 24, 24]
 
-/** A run with more lanes than this shows only its last ones. */
+const labelLength = 24
+
+/** A run with more lanes than this shows only some, unless all are asked for. */
 const maxLanes = 200
 
 /**
@@ -28,7 +33,7 @@ const kinds = {
   cancelled: "interrupted",
   backoff: "backoff",
   timer: "timer",
-  child: "child",
+
   signal: "signal",
   beat: "heartbeats, up to the last"
 }
@@ -36,7 +41,7 @@ const kinds = {
 const kindOf = ({ attempt, state, use }: Span): keyof typeof kinds => {
   if (attempt?.cause !== undefined)
     return attempt.cause._tag !== "Failed" && factsOf(attempt.cause).category === "TIMEOUT" ? "timedOut" : "failed"
-  return use === "attempt" ? state! : state === "failed" ? state : use
+  return use === "attempt" || use === "child" ? state! : state === "failed" ? state : use
 }
 
 type Scale = (time: number) => number
@@ -61,30 +66,59 @@ const bar = (span: Span, x: Scale, y: number): Html => {
   return markup`<rect class="${kind}" x="${x(from)}" y="${y + inset}" width="${Math.max(3, x(to) - x(from))}" height="${rowHeight - 2 * inset}" rx="2"><title>${title}</title></rect>${beats}`
 }
 
-const row = ({ event, name, spans }: Lane, x: Scale, y: number): Html => {
-  const full = `${"compensation" in event ? "undo: " : ""}${name}`
-  const label = markup`<text x="0" y="${y + 16}">${oneLine(full, 26)}<title>${full}</title></text>`
-  // Attempts are drawn last, so that a short one is not hidden.
-  const ordered = spans.toSorted((a, b) => Number(a.state !== undefined) - Number(b.state !== undefined))
-  return markup`<g>${event._tag === "ChildRequested" ? markup`<a href="${link("/run", { id: event.id })}">${label}</a>` : label}${ordered.map((span) => bar(span, x, y))}</g>`
+/** Ids often begin alike, so a long one keeps its end. */
+const lastPart = (id: string): string => (id.length > labelLength ? `…${id.slice(1 - labelLength).toWellFormed()}` : id)
+
+/** A child is named by its id, and a step that shares its name with others by its number too. */
+const labelOf = (
+  id: string,
+  { event, name, position }: Lane,
+  isShared: boolean
+): Record<"text" | "title" | "href", string> => {
+  const undo = "compensation" in event ? "undo: " : ""
+  if (event._tag === "ChildRequested")
+    return { text: lastPart(event.id), title: `${undo}${name} ${event.id}`, href: runAddress(event.id) }
+  const number = isShared && "step" in event ? ` #${event.step}` : ""
+  return {
+    text: oneLine(undo + name, labelLength - number.length) + number,
+    title: undo + name + number,
+    href: eventAddress(id, position)
+  }
 }
 
-/** The picture of a run from its start to `end`, with a mark for each signal that it has received. */
+/** Which steps a picture has, and until when. */
+export interface TimelineOptions {
+  readonly end: number
+  /** The children that findings name. */
+  readonly named: ReadonlyArray<string>
+  /** A link to the picture with every step, unless this is it. */
+  readonly showAll: Content
+}
+
+/** The lanes to draw, in order: first choice goes to those that findings name, then the open, the failed and the latest. */
+const chosen = (all: ReadonlyArray<Lane>, named: ReadonlyArray<string>): Array<Lane> => {
+  const rank = ({ event, state }: Lane): number =>
+    event._tag === "ChildRequested" && named.includes(event.id) ? 3 : ["failed", "open"].indexOf(state) + 1
+  return all
+    .toSorted((a, b) => rank(b) - rank(a) || b.position - a.position)
+    .slice(0, maxLanes)
+    .sort((a, b) => a.position - b.position)
+}
+
+/** The picture of a run, with a mark for each signal that it has received. */
 export const timelinePicture = (
-  all: ReadonlyArray<Lane>,
+  { id, startedAt }: RunDescription,
   events: ReadonlyArray<Event>,
-  startedAt: number,
-  end: number
+  all: ReadonlyArray<Lane>,
+  { end, named, showAll }: TimelineOptions
 ): Content => {
-  const lanes = all.slice(-maxLanes)
-  const begin =
-    all.length > lanes.length
-      ? lanes[0]!.event.at
-      : (events.find(({ _tag }) => _tag === "ContinuedAsNew")?.at ?? startedAt)
+  const lanes = showAll ? chosen(all, named) : all
+  const isCut = all.length > lanes.length
+  const begin = isCut ? lanes[0]!.event.at : (events.find(({ _tag }) => _tag === "ContinuedAsNew")?.at ?? startedAt)
   const signals = events
     .flatMap((event) => (event._tag === "SignalReceived" && event.at >= begin ? event : []))
     .slice(-maxLanes)
-  if (lanes.length + signals.length === 0) return markup`<p class="muted">It has taken no step yet.</p>`
+  if (lanes.length + signals.length === 0) return note("It has taken no step yet.")
   const length = Math.max(1, end - begin)
   const x: Scale = (time) =>
     Math.round(10 * (left + (Math.min(Math.max(time - begin, 0), length) / length) * (width - left - right))) / 10
@@ -102,11 +136,18 @@ export const timelinePicture = (
   const used = new Set<string>(
     lanes.flatMap(({ spans }) => spans.flatMap((span) => [kindOf(span), span.attempt?.lastBeatAt ? "beat" : ""]))
   )
+  const byName = Map.groupBy(all, ({ name }) => name)
+  const rows = lanes.map((lane, index) => {
+    const [y, { href, text, title }] = [top + index * rowHeight, labelOf(id, lane, byName.get(lane.name)!.length > 1)]
+    // Attempts are drawn last, so that a short one is not hidden.
+    const ordered = lane.spans.toSorted((a, b) => Number(a.state !== undefined) - Number(b.state !== undefined))
+    const label = markup`<text x="0" y="${y + 16}">${text}<title>${title}</title></text>`
+    return markup`<g id="lane-${lane.position}">${link(href, label)}${ordered.map((span) => bar(span, x, y))}</g>`
+  })
+  const received = signals.length > 0 && markup`<text x="0" y="${below + 16}">signals received</text>${marks}`
   return [
-    all.length > lanes.length && markup`<p class="muted">The last ${lanes.length} of ${all.length} steps.</p>`,
-    markup`<svg class="picture" role="img" aria-label="The run's timeline" viewBox="0 0 ${width} ${height}">${grid}
-      ${lanes.map((lane, index) => row(lane, x, top + index * rowHeight))}
-      ${signals.length > 0 && markup`<text x="0" y="${below + 16}">signals received</text>${marks}`}</svg>`,
+    isCut && note(markup`${lanes.length} of ${all.length} steps: the open, the failed and the latest. ${showAll}`),
+    picture("The run's timeline", width, height, [markup`<g id="grid">${grid}</g>`, rows, received]),
     legend(Object.fromEntries(Object.entries(kinds).filter(([kind]) => used.has(kind))))
   ]
 }

@@ -2,8 +2,9 @@
 import { formatMillis } from "../internal/duration.ts"
 import { counted, oneLine } from "../internal/text.ts"
 import { explain } from "../policy/verdict.ts"
+import { transferOf } from "./progress.ts"
 import { never } from "../runtime/decider/suspicion.ts"
-import type { PendingActivity, RunDescription } from "../runtime/contract/views.ts"
+import type { PendingActivity, ReportedAttempt, RunDescription, RunSummary } from "../runtime/contract/views.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
 import { type AttemptTiming, factsOf, type FailedAttempt } from "../runtime/model/ActivityError.ts"
 import { droppedPrefix, type Event, longPrefix, type Outcome, refusedPrefix } from "../runtime/model/history.ts"
@@ -109,6 +110,8 @@ export interface Line {
   readonly at: number
   readonly who: string
   readonly what: string
+  /** The other run that the step is about, if any. */
+  readonly run?: string
 }
 
 /** Makes a function that describes a run's events, which it must be given in order. Some events give no line. */
@@ -121,7 +124,9 @@ export const narrator = (run: Pick<RunDescription, "id" | "workflow">): ((event:
     if (event._tag === "SignalRequested") subjects.set(event.step, [event.signal, event.to])
     const [who = "", id = ""] = subjects.get("step" in event ? event.step : 0) ?? []
     const words = describeEvent(event, id)
-    return words === undefined ? [] : [{ at: event.at, who: oneLine(who, 60), what: oneLine(words) }]
+    return words === undefined
+      ? []
+      : [{ at: event.at, who: oneLine(who, 60), what: oneLine(words), ...(id !== "" && id !== run.id && { run: id }) }]
   }
 }
 
@@ -137,23 +142,38 @@ const describePending = (activity: PendingActivity, now: number): string => {
     worker = "a worker"
   } = activity
   const subject = `attempt ${attempt} of ${activity.activity}`
+  const last = activity.attempts.at(-1)
+  const after = last === undefined ? "" : `, after ${factsOf(last.cause).code}`
   if (dueAt === never) return `${subject}, waits for an operator`
-  if (state === "backoff") return `${subject}, due in ${formatMillis(dueAt - now)}`
+  if (state === "backoff") return `${subject}, due in ${formatMillis(Math.max(0, dueAt - now))}${after}`
   if (state === "queued") return `${subject}, queued on "${taskList}" for ${formatMillis(Math.max(0, now - dueAt))}`
   const beat =
     lastHeartbeatAt === undefined ? "" : `, last heartbeat ${formatMillis(Math.max(0, now - lastHeartbeatAt))} ago`
-  return `${subject}, running on ${worker} for ${formatMillis(Math.max(0, now - startedAt))}${beat}${checkpoint === undefined ? "" : `, checkpoint ${brief(checkpoint)}`}`
+  const progress =
+    checkpoint === undefined ? "" : `, ${transferOf(checkpoint)?.words ?? `checkpoint ${brief(checkpoint)}`}`
+  return `${subject}, running on ${worker} for ${formatMillis(Math.max(0, now - startedAt))}${beat}${progress}`
 }
 
+/** One thing that a run is waiting for, with the child or the checkpoint that its words are about. */
+export interface Wait {
+  readonly words: string
+  readonly run?: string
+  readonly checkpoint?: unknown
+}
+
+const describeReported = ({ activity, attempt, result }: ReportedAttempt): string =>
+  `its body to take note that attempt ${attempt} of ${activity} has ${result === "cancelled" ? "been interrupted" : result}`
+
 /** What a run is waiting for. */
-export const waitingFor = (run: RunDescription, now: number): Array<string> =>
+export const waitingFor = (run: RunDescription, now: number): Array<Wait> =>
   [
-    ...run.activities.map((activity) => describePending(activity, now)),
-    ...run.children.map(({ id, workflow }) => `child "${id}" of ${workflow}`),
-    ...run.awaitedSignals.map((signal) => `signal ${signal}`),
-    ...(run.awaitedUpdates ?? []).map((update) => `request ${update}`),
-    ...run.timers.map(({ fireAt }) => `a timer at ${utc(fireAt)}`)
-  ].map((line) => oneLine(line))
+    ...run.activities.map((activity) => ({ words: describePending(activity, now), checkpoint: activity.checkpoint })),
+    ...(run.reported ?? []).map((attempt) => ({ words: describeReported(attempt) })),
+    ...run.children.map(({ id, workflow }) => ({ words: `child "${id}" of ${workflow}`, run: id })),
+    ...run.awaitedSignals.map((signal) => ({ words: `signal ${signal}` })),
+    ...(run.awaitedUpdates ?? []).map((update) => ({ words: `request ${update}` })),
+    ...run.timers.map(({ fireAt }) => ({ words: `a timer at ${utc(fireAt)}` }))
+  ].map((wait) => ({ ...wait, words: oneLine(wait.words, 2100) }))
 
 /** A run's workflow, or a job's activity. */
 export const nameOfRun = ({ job, workflow }: RunOf): string => (job ? `${workflow} (job)` : workflow)
@@ -161,3 +181,7 @@ export const nameOfRun = ({ job, workflow }: RunOf): string => (job ? `${workflo
 /** A run's priority and fairness key as the end of a sentence, if it has either. */
 export const precedenceOf = ({ fairness, priority }: PrecedenceOptions): string =>
   (priority === undefined ? "" : `, priority ${priority}`) + (fairness === undefined ? "" : `, fairness "${fairness}"`)
+
+/** A run's latest failure, for a cell of a table. */
+export const lastFailureOf = ({ lastFailure }: RunSummary): string =>
+  lastFailure === undefined ? "" : `${lastFailure.activity}: ${lastFailure.code}`

@@ -3,7 +3,7 @@ import { formatMillis } from "../internal/duration.ts"
 import { counted } from "../internal/text.ts"
 import { defaultPolicy } from "../policy/make.ts"
 import { queueFacts } from "../runtime/contract/description.ts"
-import { anyHandler, type RunDescription, type TaskListDescription } from "../runtime/contract/views.ts"
+import type { RunDescription, TaskListDescription } from "../runtime/contract/views.ts"
 import { fatalFailure } from "../runtime/decider/fatalFailure.ts"
 import { inEffect } from "../runtime/decider/resume.ts"
 import { type Call, ofAttempt, ofRetries, tooShort } from "../runtime/findings/attempts.ts"
@@ -19,7 +19,8 @@ import { handlerOf } from "../runtime/model/job.ts"
 import type { DiagnosisContext } from "./DiagnosisContext.ts"
 import { ofRates } from "./rates.ts"
 import { longWait } from "./taskList.ts"
-import { type Lane, lanesOf, timeSpent, type Use, uses } from "./timeline.ts"
+import { type Lane, lanesOf, timeSpent } from "./timeline.ts"
+import { failed, mostlyBackoff, parked, timedOut } from "./wholeRun.ts"
 import { notTaken } from "../runtime/findings/signals.ts"
 
 /** What is known about a run. */
@@ -29,6 +30,8 @@ export interface RunFacts extends DiagnosisContext {
   readonly now: number
   /** The task lists that it uses, as they are now. */
   readonly lists: ReadonlyArray<TaskListDescription>
+  /** Whether it is in the backlog of its own task list. That is only looked into if no worker there can run it. */
+  readonly isInBacklog: boolean
 }
 
 /** Findings, and the children that may have more. */
@@ -42,44 +45,6 @@ export interface Explanation {
 }
 
 type ActivityLane = Lane & { readonly event: EventOf<"ActivityScheduled"> }
-
-const useInWords: Record<Use, readonly [spentOn: string, remedy: string]> = {
-  attempt: ["in attempts", "make its activities quicker"],
-  queue: ["in the queue", "add workers or raise their concurrency"],
-  backoff: ["in backoff", "lower delay or maxAttempts"],
-  child: ["waiting for children", "look at its children"],
-  signal: ["waiting for signals", "bound that wait with Effect.timeout"],
-  timer: ["on timers", "shorten its sleeps"]
-}
-
-const parked = (reason: string, hasTakenSteps: boolean): Finding => ({
-  cause: "RUN_PARKED",
-  evidence: reason,
-  fix:
-    "Deploy code that matches its history, or terminate it. Put a change to its steps behind Workflow.patched, and check it with TestEngine.replay." +
-    (hasTakenSteps ? "" : " If it was started with a wrong payload, terminate it and start another.")
-})
-
-const timedOut = (timeout: number, spent: Record<Use, number>): Finding => {
-  const parts = uses.filter((use) => spent[use] > 0).sort((a, b) => spent[b] - spent[a])
-  const where = parts.map((use) => `${formatMillis(spent[use])} ${useInWords[use][0]}`).join(", ")
-  return {
-    cause: "WORKFLOW_TIMED_OUT",
-    evidence: `The run reached its timeout of ${formatMillis(timeout)}${where === "" ? " before its first step" : `, having spent ${where}`}.`,
-    fix: `Raise the workflow's timeout${parts[0] === undefined ? "" : `, or ${useInWords[parts[0]][1]}`}.`
-  }
-}
-
-const mostlyBackoff = (backoff: number, total: number): Array<Finding> =>
-  backoff < 1000 || 2 * backoff <= total
-    ? []
-    : [
-        {
-          cause: "BACKOFF_DOMINATES",
-          evidence: `The run spent ${formatMillis(backoff)} of its ${formatMillis(total)} waiting to retry.`,
-          fix: "Lower delay or maxAttempts if it should end sooner. Runs.retryNow skips a wait."
-        }
-      ]
 
 const queueNow = ({ lists, names, run }: RunFacts, lane?: ActivityLane): QueueFacts | undefined => {
   const list = lists.find(({ name }) => name === (lane?.event ?? run).taskList)
@@ -140,6 +105,9 @@ const ofDeadWorker = ({ lists }: RunFacts, { event, name }: ActivityLane, worker
 }
 
 const ofWait = (facts: RunFacts, lane: ActivityLane): Array<Finding> => {
+  const { activities, endedAt } = facts.run
+  // Its attempt has ended, and the run has not taken note of that yet.
+  if (endedAt === undefined && !activities.some(({ step }) => step === lane.event.step)) return []
   const span = lane.spans.at(-1)
   if (span?.state === "open" && span.attempt?.worker !== undefined)
     return ofDeadWorker(facts, lane, span.attempt.worker)
@@ -151,13 +119,13 @@ const ofWait = (facts: RunFacts, lane: ActivityLane): Array<Finding> => {
 
 /** Finds that no worker can run the workflow's body, or that none gets round to it. A run that is asleep or delayed needs none yet. */
 const ofBody = (facts: RunFacts): Array<Finding> => {
-  const { events, lists, now, run } = facts
+  const { events, isInBacklog, now, run } = facts
   const queue = queueOf(facts)
-  const since = events.findLast(({ _tag }) => _tag !== "RunEnded")!.at
-  const backlog = lists.find(({ name }) => name === run.taskList)?.waiting ?? []
-  const isDue =
-    run.outcome !== undefined ||
-    backlog.some(({ kind, name }) => kind === handlerOf(run).kind && [run.workflow, anyHandler].includes(name))
+  const [news] = [...run.timers.map(({ fireAt }) => fireAt), ...(run.reported ?? []).map(({ endedAt }) => endedAt)]
+    .filter((at) => at <= now)
+    .sort((a, b) => a - b)
+  const since = Math.max(events.findLast(({ _tag }) => _tag !== "RunEnded")!.at, news ?? 0)
+  const isDue = run.outcome !== undefined || isInBacklog
   const isUntouched = events.length === 1
   const isEarly = events[0]?._tag === "RunStarted" && (events[0].startAt ?? 0) > now && run.outcome === undefined
   const waited = (run.endedAt ?? now) - since
@@ -209,6 +177,8 @@ export const explainRun = (facts: RunFacts): Explanation => {
   decisive.push(...(awaited?.abandoned ?? []).map(notTaken))
   if (outcome === undefined) others.push(...ofHistorySize(events.length))
   if (aborted?.reason._tag === "TimedOut") decisive.push(timedOut(aborted.reason.timeout, spent))
+  if (run.status === "failed" && (fatal === undefined || aborted?.reason._tag === "CompensationFailed"))
+    decisive.push(failed(run.id, outcome!))
   others.push(...mostlyBackoff(spent.backoff, (run.endedAt ?? now) - run.startedAt))
   const children = lanes.flatMap((lane) =>
     lane.event._tag === "ChildRequested" && isBlocking(lane) ? lane.event.id : []

@@ -43,7 +43,8 @@ export const explainTaskList = (
   const stuck: Finding = {
     cause: "RUN_PARKED",
     evidence: `On task list "${list.name}" these runs are parked: ${quoted(ids, 3)}.`,
-    fix: "Diagnose one of them for the reason."
+    fix: "Diagnose one of them for the reason.",
+    runs: ids.slice(0, 3)
   }
   return byLikelihood([
     ...(ids.length > 0 ? [stuck] : []),

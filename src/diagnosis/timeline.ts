@@ -27,8 +27,9 @@ export interface Span {
 export interface Lane {
   readonly name: string
   readonly use: Use
-  /** The event that began it. */
+  /** The event that began it, and where in history that is. */
   readonly event: Event
+  readonly position: number
   readonly spans: Array<Span>
   /** Its failed attempts. */
   readonly attempts: Array<FailedAttempt>
@@ -163,6 +164,24 @@ const lastSeen = (run: RunDescription, lane: Lane): Partial<AttemptTiming> => {
   }
 }
 
+/** Adds what history does not have yet: the attempt that waits or runs, or that has just ended. */
+const addLastAttempt = (run: RunDescription, lane: Lane, endedAt: number): void => {
+  const { step } = lane.event as EventOf<"ActivityScheduled">
+  const report = run.reported?.find((each) => each.step === step)
+  if (report !== undefined) {
+    const { attempt: number, result, startedAt, worker } = report
+    const timing = {
+      number,
+      endedAt: report.endedAt,
+      ...(startedAt !== undefined && { startedAt }),
+      ...(worker && { worker })
+    }
+    addAttempt(lane, timing, result)
+    if (result === "succeeded") lane.state = result
+  } else if (run.endedAt !== undefined || run.activities.some((each) => each.step === step))
+    addAttempt({ ...lane }, { ...lastSeen(run, lane), endedAt }, "open")
+}
+
 /** The lanes of a run, in the order in which they began, up to its end or to `now`. */
 export const lanesOf = (run: RunDescription, events: ReadonlyArray<Event>, now: number): Array<Lane> => {
   const lanes: Array<Lane> = []
@@ -178,6 +197,7 @@ export const lanesOf = (run: RunDescription, events: ReadonlyArray<Event>, now: 
         name,
         use,
         event,
+        position: task,
         spans: [],
         attempts: [],
         state: "open",
@@ -191,7 +211,7 @@ export const lanesOf = (run: RunDescription, events: ReadonlyArray<Event>, now: 
   const endedAt = run.endedAt ?? now
   for (const lane of lanes) {
     if (lane.state !== "open") continue
-    if (lane.use === "attempt") addAttempt({ ...lane }, { ...lastSeen(run, lane), endedAt }, "open")
+    if (lane.use === "attempt") addLastAttempt(run, lane, endedAt)
     else addSpan(lane, { use: lane.use, from: lane.since, to: endedAt, state: "open" })
   }
   return lanes

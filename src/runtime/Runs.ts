@@ -6,14 +6,27 @@ import { millisOrZero } from "../internal/duration.ts"
 import { oneLine } from "../internal/text.ts"
 import type { Fields } from "../policy/fields.ts"
 import { NamedPolicies, resolvePolicy } from "../policy/resources.ts"
+import { repairAll, type Repaired } from "./contract/repairAll.ts"
 import { Engine } from "./contract/service.ts"
-import type { ExportedRun, ListOptions, RunDescription, RunSummary } from "./contract/views.ts"
+import type { ExportedRun, FailingActivity, ListOptions, RunDescription, RunSummary } from "./contract/views.ts"
 import type { Consent } from "./decider/resumePoint.ts"
 import type { Event } from "./model/history.ts"
 import type { StoreError, WorkflowError } from "./model/WorkflowError.ts"
 
 export type { Event, Outcome } from "./model/history.ts"
-export type { ExportedRun, ListOptions, PendingActivity, RunDescription, RunSummary, Status } from "./contract/views.ts"
+export type { Repaired } from "./contract/repairAll.ts"
+export type { Failure } from "./model/failure.ts"
+export type {
+  ExportedRun,
+  FailingActivity,
+  LastFailure,
+  ListOptions,
+  PendingActivity,
+  ReportedAttempt,
+  RunDescription,
+  RunSummary,
+  Status
+} from "./contract/views.ts"
 export type { Consent } from "./decider/resumePoint.ts"
 
 /** Says why a run is being ended. */
@@ -34,6 +47,23 @@ export interface EndOptions {
  */
 export const list = (options: ListOptions = {}): Effect.Effect<ReadonlyArray<RunSummary>, StoreError, Engine> =>
   Engine.use((engine) => engine.list(options))
+
+/**
+ * The activities that runs are retrying, or that a run has failed by within a day, with an entry for each code.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Runs } from "effect-pulse"
+ *
+ * const report = Effect.gen(function* () {
+ *   for (const { activity, code, retrying } of yield* Runs.failures) yield* Effect.log(activity, code, retrying)
+ * })
+ * ```
+ */
+export const failures: Effect.Effect<ReadonlyArray<FailingActivity>, StoreError, Engine> = Engine.use(
+  (engine) => engine.failures
+)
 
 /** A run's status, and what it is waiting for or how it ended. */
 export const describe = (id: string): Effect.Effect<RunDescription, WorkflowError, Engine> =>
@@ -106,32 +136,7 @@ export const retryNow = (id: string): Effect.Effect<boolean, WorkflowError, Engi
   Engine.use((engine) => engine.retryNow(id))
 
 /** Which runs a bulk repair looks at. */
-export type Filter = Pick<ListOptions, "workflow" | "idPrefix" | "labels" | "since" | "until">
-
-/** What a bulk repair has done. */
-export interface Repaired {
-  /** The runs that were resumed or retried. */
-  readonly ids: ReadonlyArray<string>
-  /** An error for each run that could not be. */
-  readonly refused: ReadonlyArray<WorkflowError>
-}
-
-const pageSize = 200
-
-const repairAll = Effect.fnUntraced(function* (
-  filter: ListOptions,
-  repair: (id: string) => Effect.Effect<boolean, WorkflowError, Engine>
-): Effect.fn.Return<Repaired, StoreError, Engine> {
-  const [ids, refused] = [new Array<string>(), new Array<WorkflowError>()]
-  const each = ({ id }: RunSummary): Effect.Effect<unknown, never, Engine> =>
-    Effect.match(repair(id), { onSuccess: (done) => done && ids.push(id), onFailure: (error) => refused.push(error) })
-  for (let after: string | undefined; ;) {
-    const page = yield* list({ ...filter, after, limit: pageSize })
-    yield* Effect.forEach(page, each, { concurrency: 10, discard: true })
-    if (page.length < pageSize) return { ids, refused }
-    after = page.at(-1)!.key
-  }
-})
+export type Filter = Omit<ListOptions, "status" | "after" | "limit">
 
 /**
  * `resume` for every failed run that matches.
@@ -146,19 +151,9 @@ const repairAll = Effect.fnUntraced(function* (
  * )
  * ```
  */
-export const resumeAll = Effect.fnUntraced(function* (
-  filter: Filter = {},
-  options?: ResumeOptions
-): Effect.fn.Return<Repaired, StoreError, Engine> {
-  const { ids, refused } = yield* repairAll({ ...filter, status: "failed" }, (id) =>
-    Effect.as(resume(id, options), true)
-  )
-  // A child that was refused on its own may have been resumed with its parent.
-  const isStillFailed = ({ id }: WorkflowError): Effect.Effect<boolean, never, Engine> =>
-    Effect.match(describe(id), { onSuccess: ({ status }) => status === "failed", onFailure: () => true })
-  return { ids, refused: yield* Effect.filter(refused, isStillFailed) }
-})
+export const resumeAll = (filter: Filter = {}, options?: ResumeOptions): Effect.Effect<Repaired, StoreError, Engine> =>
+  repairAll({ ...filter, status: "failed" }, ({ id }) => Effect.as(resume(id, options), true))
 
 /** `retryNow` for every running run that matches. */
 export const retryNowAll = (filter: Filter = {}): Effect.Effect<Repaired, StoreError, Engine> =>
-  repairAll({ ...filter, status: "running" }, retryNow)
+  repairAll({ ...filter, status: "running" }, ({ id }) => retryNow(id))

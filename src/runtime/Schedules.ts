@@ -23,12 +23,14 @@ import { checkPrecedence } from "./model/precedence.ts"
 import type { StartRequest } from "./model/Starter.ts"
 import { type StoreError, WorkflowError } from "./model/WorkflowError.ts"
 import * as Runs from "./Runs.ts"
+import { describeSchedule, type Description, scheduleNames } from "./schedules/describe.ts"
 import { atStartup } from "./schedules/startup.ts"
 import { builtInTicker, makeTicker, Ordered, prefix } from "./schedules/ticker.ts"
-import { runsOf, tickId, triggeredId } from "./schedules/ticks.ts"
+import { tickId, triggeredId } from "./schedules/ticks.ts"
 import type * as Workflow from "./Workflow.ts"
 
 export type { CronPlan } from "./cron/plan.ts"
+export type { Description } from "./schedules/describe.ts"
 
 /** What a schedule starts, and when. Each run has the id `NAME@TICK`, with the tick's time in UTC. */
 export type Options<Payload> = Timing<Payload> &
@@ -51,17 +53,6 @@ export interface Timing<Payload> extends Workflow.RunOptions {
   readonly overlap?: CronPlan["overlap"] | undefined
   /** Of the ticks that passed with no worker: start the `"latest"` (the default), `"skip"` them, or start `"all"` in turn. */
   readonly missed?: CronPlan["missed"] | undefined
-}
-
-/** An active schedule. */
-export interface Description extends CronPlan {
-  readonly name: string
-  /** While it is paused, this is the tick at which it stopped. */
-  readonly nextTickAt: number
-  /** Set while it is paused. */
-  readonly paused?: true
-  /** The run of its latest tick, unless that has been purged. */
-  readonly lastRun: Runs.RunSummary | undefined
 }
 
 /** What a schedule that is created at run time starts, and when. */
@@ -223,27 +214,14 @@ export const backfill = Effect.fnUntraced(function* (
   return ticks.map((tick) => tickId(name, tick))
 })
 
-const describe = Effect.fnUntraced(function* ({ id }: Runs.RunSummary) {
-  const { encrypted, payload } = yield* Runs.describe(id)
-  const name = id.slice(prefix.length)
-  if (encrypted) yield* Effect.logWarning(`Schedule "${name}" is left out. ${encrypted}`)
-  if (!Schema.is(State)(payload)) return []
-  const [lastRun] = yield* runsOf(name, payload.plan, { limit: 10 })
-  return [
-    { name, ...payload.plan, nextTickAt: payload.tick, ...(payload.paused && { paused: true as const }), lastRun }
-  ]
-})
-
 /** The active schedules, sorted by name. */
 export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.gen(
   function* () {
-    const [found, limit] = [new Array<Description>(), 10_000]
-    for (let after: string | undefined; ;) {
-      const page = yield* Runs.list({ idPrefix: prefix, status: ["running", "parked"], limit, after })
-      found.push(...(yield* Effect.forEach(page, describe, { concurrency: 10 })).flat())
-      if (page.length < limit) return found.sort((a, b) => (a.name < b.name ? -1 : 1))
-      after = page.at(-1)!.key
-    }
+    const found = yield* Effect.forEach(yield* scheduleNames, describeSchedule, { concurrency: 10 })
+    for (const each of found)
+      if (each && "encrypted" in each)
+        yield* Effect.logWarning(`Schedule "${each.name}" is left out. ${each.encrypted}`)
+    return found.flatMap((each) => (each && "cron" in each ? each : []))
   }
 )
 

@@ -11,13 +11,17 @@ import { decoding } from "../runtime/model/messages.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { decoded, millisOf, Translation } from "./history.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
-import { list, summary } from "./list.ts"
+import { list, namesInUse, summary } from "./list.ts"
 import { type Beat, exportQuery, stateKey } from "./protocol.ts"
 import type * as Schema from "effect/Schema"
 import { readable, reveal } from "./codec.ts"
 import { fromKeywords, labelsKey } from "./labels.ts"
+import { failures } from "./search.ts"
 
-type Inspector = Pick<EngineService, "list" | "describe" | "history" | "follow" | "exportHistory">
+type Inspector = Pick<
+  EngineService,
+  "list" | "failures" | "workflows" | "describe" | "history" | "follow" | "exportHistory"
+>
 
 /** Temporal's newest run with an id. */
 export const findRun = (link: Link, id: string): Effect.Effect<WorkflowExecutionDescription, WorkflowError> =>
@@ -136,6 +140,8 @@ const exportHistory = Effect.fnUntraced(function* (link: Link, id: string) {
 /** Reads runs from a namespace. */
 export const makeInspector = (link: Link): Inspector => ({
   list: (options) => list(link, options),
+  failures: failures(link),
+  workflows: namesInUse(link, "workflow"),
   describe: (id) => describe(link, id),
   history: (id) =>
     Effect.flatMap(findRun(link, id), ({ runId }) => Effect.map(translate(link, id, runId), ({ events }) => events)),

@@ -1,13 +1,15 @@
 // Lists runs, newest first. Temporal's own order changes whenever a run ends, so pages cannot follow it.
 import type { WorkflowExecutionInfo } from "@temporalio/client"
 import * as Effect from "effect/Effect"
+import { withLastFailure } from "../runtime/contract/failures.ts"
 import { findsNothing, type RunFilter, toFilter } from "../runtime/contract/filter.ts"
 import type { ListOptions, RunSummary, Status } from "../runtime/contract/views.ts"
 import { fromRunType } from "../runtime/model/job.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { Link } from "./link.ts"
-import { taskListOf } from "./protocol.ts"
+import { jobQueueOf, taskListOf } from "./protocol.ts"
 import { labelsKey, toKeywords } from "./labels.ts"
+import { failureOf, mostExamined, passes } from "./search.ts"
 
 const nativeStatuses: Record<Status, string> = {
   running: "Running",
@@ -34,7 +36,10 @@ const statuses: Record<WorkflowExecutionInfo["status"]["name"], Status> = {
 
 /** A run as a listing shows it. */
 export const summary = (
-  run: Pick<WorkflowExecutionInfo, "workflowId" | "runId" | "type" | "taskQueue" | "status" | "startTime" | "closeTime">
+  run: Pick<
+    WorkflowExecutionInfo,
+    "workflowId" | "runId" | "type" | "taskQueue" | "status" | "startTime" | "closeTime" | "memo"
+  >
 ): RunSummary => {
   // A later SDK may have a status that the table lacks.
   const status = statuses[run.status.name] ?? "running"
@@ -45,7 +50,8 @@ export const summary = (
     taskList: taskListOf(run.type, run.taskQueue),
     status,
     startedAt: run.startTime.getTime(),
-    endedAt: status === "running" ? undefined : run.closeTime?.getTime()
+    endedAt: status === "running" ? undefined : run.closeTime?.getTime(),
+    ...withLastFailure(status, failureOf(run))
   }
 }
 
@@ -65,12 +71,18 @@ const toQuery = ({
   startedBefore,
   startedFrom,
   statuses: wanted,
+  taskList,
+  waiting,
   workflow
 }: RunFilter): string =>
   [
     `ExecutionStatus IN (${(wanted?.map((status) => nativeStatuses[status]) ?? Object.values(nativeStatuses)).map(literal).join(", ")})`,
     // A job's type begins with its name.
     workflow && workflow === safePrefix(workflow) && `WorkflowType STARTS_WITH ${literal(workflow)}`,
+    taskList &&
+      taskList === safePrefix(taskList) &&
+      `TaskQueue IN (${[taskList, jobQueueOf(taskList)].map(literal).join(", ")})`,
+    waiting && "ExecutionStatus = 'Running'",
     safePrefix(idPrefix) && `WorkflowId STARTS_WITH ${literal(safePrefix(idPrefix))}`,
     ...toKeywords(labels).map((keyword) => `${labelsKey.name} = ${literal(keyword)}`),
     startedFrom !== undefined && `StartTime >= ${time(startedFrom)}`,
@@ -106,17 +118,21 @@ const placeOf = Effect.fnUntraced(function* ({ call, client, pageEnds }: Link, k
  * runs as are wanted, it is asked again for only those that are as new as the better half.
  */
 const newest = async (link: Link, filter: RunFilter, after: Place | undefined): Promise<Array<RunSummary>> => {
-  const { idPrefix = "", labels = {}, limit, startedFrom = -Infinity, workflow } = filter
+  const { limit, startedFrom = -Infinity } = filter
   const enough = Math.max(2 * limit, 100)
   // A run that ends meanwhile may come twice.
   const runs = new Map<string, RunSummary>()
   const best = (): Array<RunSummary> => [...runs.values()].sort(newestFirst).slice(0, limit)
-  for await (const found of link.client.workflow.list({ query: toQuery(filter), pageSize: Math.min(enough, 1000) })) {
+  const most = mostExamined(filter)
+  const pageSize = most < Infinity ? 1000 : Math.min(enough, 1000)
+  let examined = 0
+  for await (const found of link.client.workflow.list({ query: toQuery(filter), pageSize })) {
+    if (++examined > most)
+      throw new Error(
+        `this filter would have to look at more than ${most} runs. Narrow it by workflow, status or time.`
+      )
     const run = summary(found)
-    if (!run.id.startsWith(idPrefix) || run.workflow !== (workflow ?? run.workflow)) continue
-    // A database may match a keyword loosely.
-    if (!toKeywords(labels).every((keyword) => found.typedSearchAttributes.get(labelsKey)?.includes(keyword))) continue
-    if (after && newestFirst(after, run) >= 0) continue
+    if ((after && newestFirst(after, run) >= 0) || !(await passes(link, filter, found, run))) continue
     if (runs.set(run.key, run).size % enough !== 0) continue
     const { startedAt } = best().at(-1)!
     if (startedAt <= startedFrom) continue
@@ -133,9 +149,13 @@ export const list = Effect.fnUntraced(function* (
   options: ListOptions
 ): Effect.fn.Return<Array<RunSummary>, StoreError> {
   if (findsNothing(options)) return []
-  const filter = toFilter(options)
+  const filter = toFilter(options, Date.now())
+  if (filter.statuses?.length === 0) return []
   if (filter.statuses?.includes("parked") && !filter.statuses.includes("running")) {
-    return yield* new StoreError({ message: "Temporal lists parked runs as running. Runs.describe tells them apart." })
+    return yield* new StoreError({
+      message: "Temporal lists parked runs as running. Runs.describe tells them apart.",
+      permanent: true
+    })
   }
   const after = options.after === undefined ? undefined : yield* placeOf(link, options.after)
   const startedBefore = after ? Math.min(after.startedAt + 1, filter.startedBefore ?? Infinity) : filter.startedBefore
@@ -146,3 +166,7 @@ export const list = Effect.fnUntraced(function* (
   if (pageEnds.size > rememberedPages) pageEnds.delete(pageEnds.keys().next().value!)
   return runs
 })
+
+/** Temporal cannot list the types of its runs, or its task queues. Those of the latest runs stand in for them. */
+export const namesInUse = (link: Link, field: "workflow" | "taskList"): Effect.Effect<Array<string>, StoreError> =>
+  Effect.map(list(link, { limit: 200 }), (runs) => [...new Set(runs.map((run) => run[field]))].sort())

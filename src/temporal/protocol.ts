@@ -87,6 +87,9 @@ export const unanswered = {
 /** The key of a state in a run's memo. */
 export const stateKey = (name: string): string => `pulse/state/${name}`
 
+/** The key of a run's `Failure` in its memo. */
+export const failureKey = "pulse/failure"
+
 /** Begins the summary of a sleep's timer, which tells it apart from a backoff's. */
 export const sleepSummary = "sleep, step "
 

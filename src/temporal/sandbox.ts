@@ -11,7 +11,7 @@ import type { RetryPolicy } from "../policy/policy.ts"
 import { resolvePolicy } from "../policy/resources.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
 import { Execution } from "../runtime/decider/Execution.ts"
-import { aborted, problemOf } from "../runtime/decider/outcome.ts"
+import { aborted, type EndStatus, problemOf, statusOf } from "../runtime/decider/outcome.ts"
 import { buildRegistry, type Registry } from "../runtime/model/handler.ts"
 import type { Outcome, SignalMessage } from "../runtime/model/history.ts"
 import { fromRunType } from "../runtime/model/job.ts"
@@ -45,6 +45,7 @@ export interface Sinks extends Temporal.Sinks {
   readonly pulse: {
     log(level: LogLevel.LogLevel, message: string, annotations: Record<string, string>): void
     attempts(ended: Array<readonly [{ readonly activity: string }, EndedAttempt]>): void
+    ended(status: EndStatus, took: number): void
   }
 }
 
@@ -79,9 +80,10 @@ const toParking = (reason: string, { isEncrypted }: BundleSettings): Error =>
     : new Error(reason)
 
 /** Returns the value of a run that succeeded. Any other outcome is thrown. */
-const conclude = (outcome: Outcome, settings: BundleSettings, wasCancelled = false): Schema.Json => {
+const conclude = (outcome: Outcome, settings: BundleSettings, startedAt: number, wasCancelled = false): Schema.Json => {
   const oversized = tooLarge(outcome._tag === "Succeeded" ? "result" : "error", outcome)
-  if (oversized) return conclude(aborted(oversized), settings)
+  if (oversized) return conclude(aborted(oversized), settings, startedAt)
+  pulse.ended(statusOf(outcome), Date.now() - startedAt)
   if (outcome._tag === "Succeeded") return outcome.value
   const failure = toFailure(outcome, settings)
   throw wasCancelled && failure.type === "Cancelled" ? new Temporal.CancelledFailure(failure.message) : failure
@@ -166,18 +168,18 @@ const runWorkflow = async (
     recorded.push(advance.events)
     if (advance.attempts.length > 0)
       pulse.attempts(advance.attempts.map(([{ activity }, attempt]) => [{ activity }, attempt]))
-    entries.apply(advance.news)
+    entries.apply(advance)
     requests.answer(advance.answers)
     if (advance.outcome !== undefined) {
       if (requests.isBusy) await requests.end()
-      return conclude(advance.outcome, settings, execution.steps.cancelRequested)
+      return conclude(advance.outcome, settings, first[0]!.at, execution.steps.cancelRequested)
     }
     if (advance.continued !== undefined) {
       const carried = requests.isBusy ? await requests.withoutRequests(advance.continued) : advance.continued
       const [{ payload: next, ...continued }, { memo }] = [carried, Temporal.workflowInfo()]
       const oversized = tooLarge("payload", carried)
       return oversized
-        ? conclude(aborted(oversized), settings)
+        ? conclude(aborted(oversized), settings, first[0]!.at)
         : Temporal.makeContinueAsNewFunc({ ...(memo && { memo }) })(next, {
             ...input,
             startedAt: first[0]!.at,

@@ -15,7 +15,7 @@ import { Executor } from "../runtime/model/activity.ts"
 import type { Registry } from "../runtime/model/handler.ts"
 import { fromRunType } from "../runtime/model/job.ts"
 import { localExecutor, withoutCallers } from "../runtime/supervisor/localExecutor.ts"
-import { reportAttempts } from "../runtime/supervisor/metrics.ts"
+import { countRun, reportAttempts } from "../runtime/supervisor/metrics.ts"
 import { makeActivity } from "./attempts.ts"
 import { bundle as bundleCode } from "./bundle.ts"
 import { failureAt } from "./failures.ts"
@@ -41,6 +41,9 @@ const sinksFor = (context: Context.Context<never>): Temporal.InjectedSinks<Sinks
         Effect.runSyncWith(context)(
           Effect.annotateLogs(Effect.logWithLevel(level as LogLevel.Severity)(message), annotations)
         )
+    },
+    ended: {
+      fn: ({ workflowType }, status, took) => countRun(context, fromRunType(workflowType).workflow, status, took)
     },
     attempts: {
       fn: ({ workflowId, workflowType }, ended) =>

@@ -10,8 +10,9 @@ import {
 import { defaultPriority } from "../runtime/model/precedence.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { millisOf } from "./history.ts"
-import { makeInspector } from "./inspect.ts"
+
 import type { Link } from "./link.ts"
+import { namesInUse } from "./list.ts"
 import { jobQueueOf } from "./protocol.ts"
 
 /** A poller that has not polled for this long is gone. A poll lasts a minute, but Temporal lists pollers for longer. */
@@ -101,13 +102,12 @@ export const describeTaskList = Effect.fnUntraced(function* (
   }
 })
 
-/** Temporal cannot list its task queues, so these are the ones of its latest runs. */
+/** The task lists of the latest runs. */
 export const taskListNames = Effect.fnUntraced(function* (
   link: Link
 ): Effect.fn.Return<Array<TaskListName>, StoreError> {
-  const names = new Set((yield* makeInspector(link).list({ limit: 200 })).map(({ taskList }) => taskList))
   return yield* Effect.forEach(
-    [...names].sort(),
+    yield* namesInUse(link, "taskList"),
     (name) => Effect.map(describeTaskList(link, name), ({ workers }) => ({ name, served: workers.length > 0 })),
     { concurrency: 10 }
   )

@@ -13,7 +13,7 @@ import { newSchema, stores } from "../support/stores.ts"
 const owner = { worker: "a", token: "a1" }
 const run = {
   ...{ key: "r", id: "r", workflow: "Flow", taskList: "list", status: "running", startedAt: 0 },
-  ...{ deadline: null, endedAt: null, detail: null, takeovers: 0, parent: null, bucket: "" }
+  ...{ deadline: null, endedAt: null, detail: null, takeovers: 0, parent: null, bucket: "", failure: null }
 }
 const create = {
   ...{ _tag: "CreateRun", run, event: "start", claim: owner, wakeAt: null },

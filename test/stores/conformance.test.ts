@@ -22,6 +22,7 @@ const row = (key, fields) => ({
   takeovers: 0,
   parent: null,
   bucket: "",
+  failure: null,
   ...fields
 })
 const create = (

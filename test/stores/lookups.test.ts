@@ -10,7 +10,7 @@ const create = (n) => ({
   ...{ _tag: "CreateRun", event: "start", claim: null, wakeAt: null, replaces: null, parentToken: null, message: null },
   run: {
     ...{ key: `key ${n}`, id: `"id", ${n}`, workflow: "Flow", taskList: "list", status: "running", startedAt: 0 },
-    ...{ deadline: null, endedAt: null, detail: null, takeovers: 0, parent: null, bucket: "" }
+    ...{ deadline: null, endedAt: null, detail: null, takeovers: 0, parent: null, bucket: "", failure: null }
   }
 })
 

@@ -1,14 +1,16 @@
 // What every engine says about a run, given its events.
 import { sumAll } from "effect/Number"
 import { inEffect, stepsAfter } from "../decider/resume.ts"
-import type { OpenActivity } from "../decider/Steps.ts"
+import type { OpenActivity, Steps } from "../decider/Steps.ts"
 import { similarity } from "../findings/queue.ts"
 import type { QueueFacts } from "../model/attempt.ts"
 import type { Event } from "../model/history.ts"
+import type { Report } from "../model/messages.ts"
 import { defaultPriority, inherit } from "../model/precedence.ts"
 import {
   anyHandler,
   type PendingActivity,
+  type ReportedAttempt,
   type RunDescription,
   type RunSummary,
   type TaskListDescription,
@@ -31,6 +33,8 @@ export interface LiveState extends Pick<RunDescription, "deadline" | "parked"> {
   readonly killsWorkers?: boolean
   /** `undefined` while the attempt waits for a worker. */
   readonly running: (open: OpenActivity) => Running | undefined
+  /** The attempts that have ended although history does not say so yet, by task. Each has its report, if that was found. */
+  readonly ended?: ReadonlyMap<number, Report | undefined>
 }
 
 const pending = (open: OpenActivity, running: Running | undefined, now: number): PendingActivity => {
@@ -50,13 +54,37 @@ const pending = (open: OpenActivity, running: Running | undefined, now: number):
   }
 }
 
+const results = { Succeeded: "succeeded", Failed: "failed", Interrupted: "cancelled" } as const
+
+const toReported = (
+  { attempts, scheduled }: OpenActivity,
+  { at, end, startedAt, worker }: Report
+): ReportedAttempt => ({
+  step: scheduled.step,
+  activity: scheduled.activity,
+  attempt: attempts.length + 1,
+  result: results[end._tag],
+  worker,
+  startedAt,
+  endedAt: at
+})
+
+/** The steps that a run has open. */
+export const openSteps = (run: Pick<RunSummary, "status">, events: ReadonlyArray<Event>): Steps =>
+  stepsAfter(run.status === "running" || run.status === "parked" ? inEffect(events).entries : [])
+
 /** A run, with what it is waiting for or how it ended. */
 export const describeRun = (
   run: RunSummary,
   events: ReadonlyArray<Event>,
-  { deadline, killsWorkers, labels, now, parked, running, states }: LiveState
+  { deadline, ended, killsWorkers, labels, now, parked, running, states }: LiveState
 ): RunDescription => {
-  const steps = stepsAfter(run.endedAt === undefined ? inEffect(events).entries : [])
+  const steps = openSteps(run, events)
+  const activities = [...steps.activities.values()]
+  const reported = activities.flatMap((open) => {
+    const report = ended?.get(open.task)
+    return report === undefined ? [] : toReported(open, report)
+  })
   const [first, second, last] = [events[0], events[1], events.at(-1)]
   const awaitedUpdates = steps.awaitedSignals.flatMap((signal) => updateOf(signal) ?? [])
   const started = first?._tag === "RunStarted" ? first : undefined
@@ -71,7 +99,8 @@ export const describeRun = (
     outcome: last?._tag === "RunEnded" ? last.outcome : undefined,
     parked,
     ...(parked !== undefined && (killsWorkers || steps.quarantined.size > 0) && { quarantined: true }),
-    activities: Array.from(steps.activities.values(), (open) => pending(open, running(open), now)),
+    activities: activities.flatMap((open) => (ended?.has(open.task) ? [] : pending(open, running(open), now))),
+    ...(reported.length > 0 && { reported }),
     timers: steps.timers.all.map(({ at, item }) => ({ step: item, fireAt: at })),
     children: Array.from(steps.children.values(), ({ requested: { id, step, workflow } }) => ({ step, workflow, id })),
     awaitedSignals: steps.awaitedSignals.filter((signal) => updateOf(signal) === undefined),

@@ -2,15 +2,18 @@ import * as DateTime from "effect/DateTime"
 import * as Option from "effect/Option"
 import { checkCount, nameProblem } from "../../internal/checks.ts"
 import { idsFrom } from "../../internal/ids.ts"
+import { failingStatuses } from "./failures.ts"
 import { type ListOptions, type Status, statuses } from "./views.ts"
-import { type Labels, labelsProblem, withLabels } from "../model/labels.ts"
+import { labelsProblem, withLabels } from "../model/labels.ts"
 
 /** Narrows a listing, which is ordered by `key`, newest first. */
-export interface RunFilter {
+export interface RunFilter extends Pick<
+  ListOptions,
+  "workflow" | "idPrefix" | "idContains" | "taskList" | "labels" | "activity" | "code"
+> {
   readonly statuses?: ReadonlyArray<Status> | undefined
-  readonly workflow?: string | undefined
-  readonly idPrefix?: string | undefined
-  readonly labels?: Labels | undefined
+  /** The task list on which they have work that is due by a time, and that no worker has. */
+  readonly waiting?: { readonly taskList: string; readonly dueBy: number } | undefined
   readonly startedFrom?: number | undefined
   readonly startedBefore?: number | undefined
   readonly endedBy?: number | undefined
@@ -40,17 +43,31 @@ const checkStatus = (status: Status): Status => {
  */
 const keyLead = 60_000
 
+/** Whether a filter asks for a `lastFailure`. */
+export const asksForFailure = ({ activity, code }: Pick<RunFilter, "activity" | "code">): boolean =>
+  activity !== undefined || code !== undefined
+
+const statusesOf = (options: ListOptions): ReadonlyArray<Status> | undefined => {
+  const given = options.status === undefined ? undefined : [options.status].flat().map(checkStatus)
+  return asksForFailure(options) ? failingStatuses.filter((status) => given?.includes(status) ?? true) : given
+}
+
 /** Throws a `RangeError` that names an invalid option. */
-export const toFilter = (options: ListOptions): RunFilter => {
+export const toFilter = (options: ListOptions, now: number): RunFilter => {
   const [since, until] = [toMillis("since", options.since), toMillis("until", options.until)]
   if (options.after !== undefined && !/^[\da-f-]{36}$/.test(options.after)) {
     throw new RangeError("after must be the key of a listed run, and not its id.")
   }
   const [keyBelow] = [options.after, until === undefined ? undefined : idsFrom(until + 1)].sort()
   return {
-    statuses: options.status === undefined ? undefined : [options.status].flat().map(checkStatus),
+    statuses: statusesOf(options),
     workflow: options.workflow,
     idPrefix: options.idPrefix,
+    idContains: options.idContains,
+    taskList: options.taskList,
+    waiting: options.waitingOn === undefined ? undefined : { taskList: options.waitingOn, dueBy: now },
+    activity: options.activity,
+    code: options.code,
     ...withLabels(options.labels),
     startedFrom: since,
     startedBefore: until,
@@ -61,12 +78,22 @@ export const toFilter = (options: ListOptions): RunFilter => {
 }
 
 /** Whether a filter has a name that no run can have. A database may refuse to search for such text. Throws a `RangeError` on a label that is no string. */
-export const findsNothing = ({ idPrefix, labels = {}, workflow }: ListOptions): boolean => {
+export const findsNothing = ({
+  idContains,
+  idPrefix,
+  labels = {},
+  taskList,
+  waitingOn,
+  workflow
+}: ListOptions): boolean => {
   // A tenant that is missing by mistake must not list the runs of all.
   for (const [name, value] of Object.entries(labels))
     if (typeof value !== "string")
       throw new RangeError(`the label "${name}" must be a string, but is ${String(value)}.`)
-  return [workflow, idPrefix].some((text) => text && nameProblem(text)) || labelsProblem(labels) !== undefined
+  return (
+    [workflow, idPrefix, idContains, taskList, waitingOn].some((text) => text && nameProblem(text)) ||
+    labelsProblem(labels) !== undefined
+  )
 }
 
 /** One page of a listing out of several. */

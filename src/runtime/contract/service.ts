@@ -20,6 +20,7 @@ import {
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import type {
   ExportedRun,
+  FailingActivity,
   Health,
   ListOptions,
   RunDescription,
@@ -54,6 +55,9 @@ export interface EngineService extends StarterService {
   readonly resume: (id: string, request: ResumeRequest) => Effect.Effect<void, WorkflowError>
   readonly retryNow: (id: string) => Effect.Effect<boolean, WorkflowError>
   readonly list: (options: ListOptions) => Effect.Effect<ReadonlyArray<RunSummary>, StoreError>
+  readonly failures: Effect.Effect<ReadonlyArray<FailingActivity>, StoreError>
+  /** Some hundreds of the names of the workflows and jobs that have runs, sorted. */
+  readonly workflows: Effect.Effect<ReadonlyArray<string>, StoreError>
   readonly describe: (id: string) => Effect.Effect<RunDescription, WorkflowError>
   readonly history: (id: string) => Effect.Effect<ReadonlyArray<Event>, WorkflowError>
   readonly exportHistory: (id: string) => Effect.Effect<ExportedRun, WorkflowError>

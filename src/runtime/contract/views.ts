@@ -2,6 +2,7 @@
 import type * as DateTime from "effect/DateTime"
 import * as Schema from "effect/Schema"
 import type { FailedAttempt } from "../model/ActivityError.ts"
+import type { Failure } from "../model/failure.ts"
 import { Event, type Outcome } from "../model/history.ts"
 import type { Labels } from "../model/labels.ts"
 
@@ -10,6 +11,16 @@ export const statuses = ["running", "parked", "succeeded", "failed", "cancelled"
 
 /** Where a run stands. A parked run waits for code that can carry it on, or for an operator. */
 export type Status = (typeof statuses)[number]
+
+/** The latest failed attempt of an activity: the activity's name, the code of its error, and when it ended. */
+export type LastFailure = Omit<Failure, "since">
+
+/** The runs whose latest failure was one activity's, with one code. */
+export interface FailingActivity extends Failure {
+  /** How many of them are running, and how many have failed by it. */
+  readonly retrying: number
+  readonly failed: number
+}
 
 /** A run in a listing. */
 export interface RunSummary {
@@ -24,6 +35,8 @@ export interface RunSummary {
   readonly status: Status
   readonly startedAt: number
   readonly endedAt: number | undefined
+  /** Present while it is retrying an activity, and once it has failed by one, or by a child that has. */
+  readonly lastFailure?: LastFailure
 }
 
 /** An activity that has been scheduled and has not ended. */
@@ -43,6 +56,15 @@ export interface PendingActivity {
   readonly checkpoint: Schema.Json | undefined
   /** The attempts that have failed so far. */
   readonly attempts: ReadonlyArray<FailedAttempt>
+}
+
+/** An attempt that has ended, of which its run has not taken note yet. */
+export interface ReportedAttempt extends Pick<
+  PendingActivity,
+  "step" | "activity" | "attempt" | "startedAt" | "worker"
+> {
+  readonly result: "succeeded" | "failed" | "cancelled"
+  readonly endedAt: number
 }
 
 /** A run, with what it is waiting for or how it ended. Values are as their Schemas encode them. */
@@ -68,6 +90,8 @@ export interface RunDescription extends RunSummary {
   /** Set if it is parked because it kills its workers. It then stays so until an operator releases or ends it. */
   readonly quarantined?: true
   readonly activities: ReadonlyArray<PendingActivity>
+  /** Present if attempts have ended while the run is parked or has no worker. They are not among `activities`. */
+  readonly reported?: ReadonlyArray<ReportedAttempt>
   readonly timers: ReadonlyArray<{ readonly step: number; readonly fireAt: number }>
   /** Those that have not ended. */
   readonly children: ReadonlyArray<{ readonly step: number; readonly workflow: string; readonly id: string }>
@@ -82,6 +106,15 @@ export interface ListOptions {
   /** The name of a workflow, or of a job's activity. */
   readonly workflow?: string | undefined
   readonly idPrefix?: string | undefined
+  /** Runs whose id has this text anywhere in it. */
+  readonly idContains?: string | undefined
+  /** The task list of the run itself. */
+  readonly taskList?: string | undefined
+  /** Runs that are in the backlog of this task list, or that have an attempt in it. */
+  readonly waitingOn?: string | undefined
+  /** Runs whose `lastFailure` has this activity, and this code. */
+  readonly activity?: string | undefined
+  readonly code?: string | undefined
   /** Runs that have all of these labels now. */
   readonly labels?: Labels | undefined
   /** Runs that started at or after this time. */

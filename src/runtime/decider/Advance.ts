@@ -1,4 +1,5 @@
 import { constFalse } from "effect/Function"
+import type { Failure } from "../model/failure.ts"
 import type { EventOf, Outcome } from "../model/history.ts"
 import type { RunInput } from "../model/messages.ts"
 import type { EndedAttempt } from "../supervisor/metrics.ts"
@@ -59,6 +60,8 @@ export class Advance {
   /** It stopped before everything was taken in and recorded, so another has to follow. */
   isPartial = false
   outcome: Outcome | undefined
+  /** What the run is retrying after this advance, or has failed by. */
+  failure: Failure | undefined
   /** The last of `events`, if the body is to start afresh. This execution is then over. */
   continued: EventOf<"ContinuedAsNew"> | undefined
 }

@@ -4,6 +4,7 @@ import type { RunInput } from "../model/messages.ts"
 import { Advance, allOf, type Inputs } from "./Advance.ts"
 import { type Call, Calls, isEnd } from "./calls.ts"
 import { type Command, type Defaults, toEvent } from "./commands.ts"
+import { failureIn } from "./FailedSteps.ts"
 import { aborted } from "./outcome.ts"
 import { type Replay, replay, type ReplayOptions } from "./Replay.ts"
 import { inEffect, isSameCall, reopening, repeatEnd, voidedCalls } from "./resume.ts"
@@ -123,6 +124,7 @@ export class Execution {
     else if (this.#isFull || inputs.peek() === "later") advance.isPartial = true
     else this.#recordAwaitedSignals(now)
     advance.news = decider.published.takeNews(advance.news)
+    advance.failure = this.#hasEnded ? advance.outcome && failureIn(advance.outcome) : this.steps.failed?.latest
     this.#advance = new Advance()
     return advance
   }
@@ -232,7 +234,8 @@ export class Execution {
   }
 
   #applyCommand(command: Command, at: number): void {
-    if (command._tag === "Finish") return void (this.#advance.outcome = command.outcome)
+    if (command._tag === "Finish")
+      return void (this.#advance.outcome = this.steps.failed?.explain(command.outcome) ?? command.outcome)
     if (command._tag === "Continue") return void (this.#continuation = command)
     const { started } = this
     // A job's call is due when the job is, so its wait for a first worker counts against its timeouts.

@@ -6,6 +6,7 @@ import type { RetryPolicy } from "../../policy/policy.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
 import type { Abandoned, Event, EventOf, Request } from "../model/history.ts"
 import type { End } from "./calls.ts"
+import { FailedSteps, failureIn } from "./FailedSteps.ts"
 import { never, type Suspicion, suspicionAfter } from "./suspicion.ts"
 
 /** How soon a parked run is tried again. Another worker may have the code or the key that it needs. */
@@ -72,6 +73,8 @@ export class Steps {
   /** The steps that are open timers, by when they fire. */
   readonly timers = new TimeQueue<number>()
   readonly signalKeys = new Set<string>()
+  /** Made at the first failure. */
+  failed: FailedSteps | undefined
   awaitedSignals: ReadonlyArray<string> = []
   abandonedSignals: Abandoned = []
   cancelRequested = false
@@ -168,6 +171,8 @@ export class Steps {
     if (open === undefined) return
     this.quarantined.delete(open)
     this.unreadable.delete(open)
+    if (event._tag === "AttemptFailed" || event._tag === "ActivityFailed")
+      (this.failed ??= new FailedSteps()).attemptFailed(event.step, open.scheduled.activity, event.attempt)
     switch (event._tag) {
       case "ActivityCancelRequested":
         return void (open.cancelRequested = true)
@@ -188,12 +193,14 @@ export class Steps {
         return this.#nextTask(open, position, endedAt + (verdict.retry ? verdict.wait : 0), event.checkpoint)
       }
       case "ActivityReopened":
+        this.failed?.close(event.step, false)
         open.attemptsBeforeResume = open.attempts.push(...event.attempts)
         open.policy = event.policy ?? open.policy
         open.closeAt = event.at + (open.scheduled.timeouts.scheduleToClose ?? Infinity)
         return this.#nextTask(open, position, event.at, event.checkpoint)
       default:
         event satisfies End
+        this.failed?.close(event.step, event._tag === "ActivityFailed")
         this.activities.delete(event.step)
         this.byTask.delete(open.task)
     }
@@ -208,6 +215,8 @@ export class Steps {
   #applyToChild(event: ChildEvent): void {
     const child = this.children.get(event.step)
     if (child === undefined) return
+    const failure = event._tag === "ChildEnded" && failureIn(event.outcome)
+    if (failure) (this.failed ??= new FailedSteps()).childFailed(event.step, failure)
     switch (event._tag) {
       case "ChildStarted":
         child.key = event.key

@@ -139,3 +139,18 @@ export const problemOf = (id: string, outcome: Outcome): string | undefined => {
   if (outcome._tag === "Aborted") return new WorkflowError({ id, reason: outcome.reason }).message
   return outcome._tag === "Failed" ? outcome.message : undefined
 }
+
+/** The status of a run that has ended. */
+export type EndStatus = "succeeded" | "failed" | "cancelled" | "timedOut" | "terminated"
+
+const abortedAs: Partial<Record<Reason["_tag"], EndStatus>> = {
+  Cancelled: "cancelled",
+  Terminated: "terminated",
+  TimedOut: "timedOut"
+}
+
+/** The status that an outcome gives its run. */
+export const statusOf = (outcome: Outcome): EndStatus =>
+  outcome._tag === "Succeeded"
+    ? "succeeded"
+    : (outcome._tag === "Aborted" && abortedAs[outcome.reason._tag]) || "failed"

@@ -9,7 +9,9 @@ import type { Health } from "../contract/views.ts"
 import { type Backend, makeBackend } from "./client/Backend.ts"
 import { call, callFor, syncClock } from "./client/call.ts"
 import { makeClient } from "./client/client.ts"
-import { makeInspector } from "./client/inspect.ts"
+import { describe } from "./client/describe.ts"
+import { makeHistoryReader } from "./client/inspect.ts"
+import { makeListings } from "./client/listings.ts"
 import { purge, retain } from "./client/purge.ts"
 import { repair } from "./client/repair.ts"
 import { describeTaskList, tallies, taskListNames } from "./client/taskLists.ts"
@@ -67,13 +69,14 @@ export const makeEngine = Effect.fnUntraced(function* (
   const retention = positiveMillis("retention", options.retention ?? Infinity)
   const backend = yield* makeBackend(store)
   if (retention < Infinity) yield* Effect.forkScoped(retain(backend, retention))
-  const inspector = makeInspector(backend)
+
   const { resume, retryNow } = repair(backend)
   return {
     ...makeClient(backend),
-    ...inspector,
+    ...makeListings(backend),
+    ...makeHistoryReader(backend),
     ...makeEntryReader(backend),
-    describe: (id) => callFor(backend, id, () => inspector.describe(id)),
+    describe: (id) => callFor(backend, id, () => describe(backend, id)),
     follow: (id) => Stream.interruptWhen(follow(backend, id), Effect.andThen(backend.closed, Effect.interrupt)),
     resume: (id, request) => callFor(backend, id, () => resume(id, request)),
     retryNow: (id) => callFor(backend, id, () => retryNow(id)),

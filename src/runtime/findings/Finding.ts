@@ -19,6 +19,7 @@ export const causes = [
   "NOT_RETRIED",
   "HIGH_RETRY_RATE",
   "RETRIED_IN_VAIN",
+  "WORKFLOW_FAILED",
   "RETRIES_TOO_FAST",
   "BACKOFF_DOMINATES",
   "HISTORY_GROWING"
@@ -34,6 +35,8 @@ export interface Finding {
   readonly evidence: string
   /** What to change. */
   readonly fix: string
+  /** Present if the evidence names other runs: their ids. */
+  readonly runs?: ReadonlyArray<string>
 }
 
 /** Orders findings by their causes. */

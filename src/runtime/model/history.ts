@@ -4,6 +4,7 @@ import { RetryPolicy } from "../../policy/policy.ts"
 import { ResolvedTimeouts } from "../../policy/timeouts.ts"
 import { AttemptTiming, FailedAttempt } from "./ActivityError.ts"
 import { Observed } from "./attempt.ts"
+import { Failure } from "./failure.ts"
 import { JobSettings } from "./job.ts"
 import { ResolvedLimit } from "./limit.ts"
 import { Precedence } from "./precedence.ts"
@@ -43,6 +44,9 @@ export const isLongHistory = (events: number, bytes: number): boolean => events 
 /** The step that a run failed by, or `null` if it failed by none. The first release does not say. */
 const failedStep = Schema.optionalKey(Schema.NullOr(step))
 
+/** Set if that step is an activity, or a child that failed by one. */
+const failure = Schema.optionalKey(Failure)
+
 /** How a run ended. Values and errors are encoded by their Schemas. */
 export const Outcome = Schema.Union([
   Schema.TaggedStruct("Succeeded", { value: Schema.Json }),
@@ -51,11 +55,13 @@ export const Outcome = Schema.Union([
     declared: Schema.Boolean,
     error: Schema.Json,
     message: Schema.String,
-    step: failedStep
+    step: failedStep,
+    failure
   }),
   Schema.TaggedStruct("Aborted", {
     reason: RunReason,
     step: failedStep,
+    failure,
     /**
      * For a run that timed out: the attempts that it was waiting for, by task. An entry with no task means that no
      * worker had its workflow.

@@ -20,6 +20,9 @@ import { type StartRun, takeTurn } from "./ticks.ts"
 /** Begins the id of a schedule's own run. */
 export const prefix = "schedule:"
 
+/** The code of an attempt at a tick that has failed. */
+export const tickFailed = "TICK_FAILED"
+
 /** A new version of the schedule. The latest one wins. */
 const Planned = Signal.make("Planned", State)
 
@@ -39,7 +42,7 @@ export const makeTicker = (workflow: string, startFor: (state: State) => StartRu
   const Tick = defineActivity(`${workflow}.tick`, {
     payload: State,
     success: State,
-    classify: () => ({ category: "SERVER_ERROR", code: "TICK_FAILED" })
+    classify: () => ({ category: "SERVER_ERROR", code: tickFailed })
   })
 
   const body = Effect.fnUntraced(function* (state: State) {

@@ -1,4 +1,4 @@
-// The metrics of attempts. docs/monitoring.md lists them, with those of workers.
+// The metrics of attempts, runs and backlogs. docs/monitoring.md lists them, with those of workers.
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
@@ -10,9 +10,13 @@ export type EndedAttempt = Pick<FailedAttempt, "startedAt" | "endedAt"> & Partia
 
 const boundaries = [0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 60, 300, 1800, 3600, Infinity]
 
-const attempts = Metric.counter("pulse_attempts_total", { description: "Attempts that have ended" })
-const retries = Metric.counter("pulse_retries_total", { description: "Failed attempts that are retried" })
-const timeouts = Metric.counter("pulse_timeouts_total", { description: "Attempts that timed out" })
+/** OTLP takes a counter for a gauge unless it is `incremental`. */
+const counter = (name: string, description: string): Metric.Counter<number> =>
+  Metric.counter(name, { description, incremental: true })
+
+const attempts = counter("pulse_attempts_total", "Attempts that have ended")
+const retries = counter("pulse_retries_total", "Failed attempts that are retried")
+const timeouts = counter("pulse_timeouts_total", "Attempts that timed out")
 const queueWait = Metric.histogram("pulse_queue_wait_seconds", { description: "From due to started", boundaries })
 const duration = Metric.histogram("pulse_attempt_duration_seconds", {
   description: "From started to ended",
@@ -59,3 +63,28 @@ export const reportAttempts = (
     Effect.runForkWith(context)(Effect.annotateLogs(line, { workflow: run.workflow, run: run.id }))
   }
 }
+
+const runs = counter("pulse_runs_total", "Runs that have ended")
+const runDuration = Metric.histogram("pulse_run_duration_seconds", {
+  description: "From a run's start to its end",
+  boundaries: [...boundaries.slice(0, -1), 6 * 3600, 86_400, 7 * 86_400, Infinity]
+})
+
+const makeRunSeries = (workflow: string) => ({
+  succeeded: Metric.withAttributes(runs, { workflow, outcome: "succeeded" }),
+  duration: Metric.withAttributes(runDuration, { workflow })
+})
+const byWorkflow = new Map<string, ReturnType<typeof makeRunSeries>>()
+
+/** Counts a run that has ended with a status, so many milliseconds after its start. */
+export const countRun = (context: Context.Context<never>, workflow: string, outcome: string, took: number): void => {
+  const series = byWorkflow.get(workflow) ?? byWorkflow.set(workflow, makeRunSeries(workflow)).get(workflow)!
+  const ended = outcome === "succeeded" ? series.succeeded : Metric.withAttributes(runs, { workflow, outcome })
+  ended.updateUnsafe(1, context)
+  series.duration.updateUnsafe(Math.max(0, took) / 1000, context)
+}
+
+/** The size of a task list's backlog. */
+export const backlog: Metric.Gauge<number> = Metric.gauge("pulse_backlog", {
+  description: "Attempts and runs that are due and wait for a worker"
+})

@@ -10,6 +10,7 @@ const taskKey = (run: string, id: number): string => `${run}/${id}`
 export class Changes implements Tables {
   readonly newRuns = new Set<RunState>()
   readonly savedRuns = new Set<RunState>()
+  readonly runsWithNewFailure = new Set<RunState>()
   readonly revisedRuns = new Set<RunState>()
   readonly endedParents: Array<string> = []
   readonly truncatedHistories: Array<readonly [run: string, before: number, at: number]> = []
@@ -69,6 +70,10 @@ export class Changes implements Tables {
     run.row = { ...run.row, ...changes }
     this.#index(run)
     this.revisedRuns.add(run)
+  }
+
+  failureChanged(run: RunState): void {
+    this.runsWithNewFailure.add(run)
   }
 
   orphanChildren(run: RunState): void {

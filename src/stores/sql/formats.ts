@@ -173,7 +173,14 @@ const queueIndexes = ({ sql, table }: Dialect): Array<Statement<object>> => {
 
 const format2 = {
   columns: {
-    runs: { takeovers: "integer NOT NULL DEFAULT 0", sealed: "integer NOT NULL DEFAULT 0", ...ordering },
+    runs: {
+      takeovers: "integer NOT NULL DEFAULT 0",
+      sealed: "integer NOT NULL DEFAULT 0",
+      ...ordering,
+      failure: "text",
+      failed_at: "double precision",
+      failing_since: "double precision"
+    },
     tasks: ordering,
     turns: {
       gate: "text NOT NULL",
@@ -193,13 +200,16 @@ const format2 = {
   primaryKeys: { entries: "run, kind, name", followers: "run, id" },
   statements(dialect) {
     const { sql, table } = dialect
-    const [tasks, turns] = [table("tasks"), table("turns")]
+    const [runs, tasks, turns] = [table("runs"), table("tasks"), table("turns")]
     const isQueued = sql`worker IS NULL AND cancelled = 0 AND gate <> ''`
     return [
       ...sql.onDialectOrElse({ pg: () => digestOldLimits(dialect), orElse: () => [] }),
       sql`CREATE INDEX turns_due ON ${turns} (task_list, due_at) WHERE due_at IS NOT NULL`,
       sql`CREATE INDEX turns_by_gate ON ${turns} (gate)`,
       sql`CREATE INDEX entries_by_label ON ${table("entries")} (name, value, run) WHERE kind = 'label'`,
+      sql`CREATE INDEX runs_by_failure ON ${runs} (failure, status, key, failed_at, failing_since) WHERE failure IS NOT NULL`,
+      // Most runs are on the default list, and cost this index nothing. No other query has its condition.
+      sql`CREATE INDEX runs_by_task_list ON ${runs} (task_list, key) WHERE task_list || '' <> 'default'`,
       ...queueIndexes(dialect),
       ...turnTriggers(dialect),
       sql`INSERT INTO ${turns} SELECT gate, task_list, activity, coalesce(pin, ''), min(due_at)

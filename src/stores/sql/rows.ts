@@ -42,6 +42,7 @@ export const toRun = (row: RunRowRecord): Required<RunRow> => ({
   detail: row.detail,
   takeovers: row.takeovers,
   bucket: row.bucket,
+  failure: row.failure === null ? null : { kind: row.failure, at: row.failed_at!, since: row.failing_since! },
   parent: row.parent === null ? null : { key: row.parent, task: row.parent_task!, attached: row.attached === 1 }
 })
 

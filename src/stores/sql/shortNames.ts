@@ -12,7 +12,7 @@ import type { Dialect } from "./Dialect.ts"
 export const room = { id: 2650, workflow: 2650, taskList: 2530, limit: 100 } as const
 
 /** No name contains a control character, so this marks the packed part of one. */
-const mark = "\u001f"
+export const mark = "\u001f"
 const [radix, zero] = [85, 0x28]
 const places = [4, 3, 2, 1, 0].map((power) => radix ** power)
 

@@ -98,6 +98,7 @@ const runs = {
   remove: remove("runs", runKey),
   revise: update("runs", runKey, Struct.pick(Tables.runRow, ["id", "deadline"])),
   save: update("runs", runKey, Tables.runState),
+  saveWithFailure: update("runs", runKey, { ...Tables.runState, ...Tables.runFailure }),
   grow: update("runs", runKey, Struct.pick(Tables.runState, ["events"])),
   insert: insert("runs", Tables.all.runs)
 }
@@ -129,8 +130,12 @@ const tasks = {
  * part is the key of a run.
  */
 export const toParts = (changes: Changes): Array<Part> => {
-  const { changed = [], grown = [] } = Object.groupBy(changes.savedRuns, (run) =>
-    changes.hasOnlyGrown(run) ? "grown" : "changed"
+  const {
+    changed = [],
+    failed = [],
+    grown = []
+  } = Object.groupBy(changes.savedRuns, (run) =>
+    changes.runsWithNewFailure.has(run) ? "failed" : changes.hasOnlyGrown(run) ? "grown" : "changed"
   )
   const purged = [...changes.removedRuns]
   // Two transactions that take the same ids in the same order cannot deadlock.
@@ -139,6 +144,7 @@ export const toParts = (changes: Changes): Array<Part> => {
     part(runs.remove, purged),
     part(runs.revise, [...changes.revisedRuns]),
     part(runs.save, changed),
+    part(runs.saveWithFailure, failed),
     part(runs.grow, grown),
     part(runs.insert, created),
     part(orphanChildren, changes.endedParents),

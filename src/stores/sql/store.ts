@@ -8,7 +8,7 @@ import { claim } from "./claim.ts"
 import { toUnread, unreadColumns } from "./claimRuns.ts"
 import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
-import { listRuns } from "./listing.ts"
+import { countFailures, listRuns } from "./listing.ts"
 import { batchedLookups, directLookups } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
 import { pagesOf } from "./pages.ts"
@@ -98,6 +98,14 @@ const makeStore = (dialect: Dialect): Store => {
     unread: byKey(unreadColumns(dialect, "found"), sql`token IS NOT NULL AND ended_at IS NULL`, toUnread),
     positions: byKey(sql`events`, sql`ended_at IS NULL`, ({ events }: Pick<RunRecord, "events">) => events),
     listRuns: (filter) => listRuns(dialect, filter),
+    failures: (after) => countFailures(dialect, after),
+    runTypes: (limit) =>
+      select(
+        sql<{
+          name: string
+        }>`${distinct(dialect, sql`workflow`, sql`FROM ${table("runs")} WHERE true`)} LIMIT ${limit}`,
+        ({ name }) => name
+      ),
     entries: (key, kinds, name) =>
       select((name === undefined ? allEntries : namedEntries)([key, kinds, name]), (row) => ({ ...row })),
     history: pages("event"),

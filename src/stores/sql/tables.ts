@@ -14,6 +14,13 @@ export const claim = {
   token: text(({ claim }) => claim?.token ?? null)
 } satisfies Columns<{ readonly claim: Claim | null }>
 
+/** The columns of `runs` that hold its failure. */
+export const runFailure = {
+  failure: text(({ row }) => row.failure?.kind ?? null),
+  failed_at: millis(({ row }) => row.failure?.at ?? null),
+  failing_since: millis(({ row }) => row.failure?.since ?? null)
+} satisfies Columns<RunState>
+
 /** The columns of `runs` that make up a `RunRow`. */
 export const runRow = {
   key: text(({ row }) => row.key),
@@ -29,7 +36,8 @@ export const runRow = {
   parent: text(({ row }) => row.parent?.key ?? null),
   parent_task: integer(({ row }) => row.parent?.task ?? null),
   attached: integer(({ row }) => row.parent && Number(row.parent.attached)),
-  detail: text(({ row }) => row.detail)
+  detail: text(({ row }) => row.detail),
+  ...runFailure
 } satisfies Columns<RunState>
 
 /** The columns of `runs` that `saveRun` updates. */

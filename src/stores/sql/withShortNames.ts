@@ -115,12 +115,12 @@ const claim = (store: Store, request: ClaimRequest): Stored<Claimed> => {
   )
 }
 
-/** The runs with packed ids that have a prefix which goes on past their head. */
-const listPacked = Effect.fnUntraced(function* (store: Store, filter: RunFilter, prefix: string) {
+/** A page of the runs that a filter finds by their stored ids, and whose real ids pass a test too. */
+const listWhere = Effect.fnUntraced(function* (store: Store, filter: RunFilter, passes: (id: string) => boolean) {
   const found: Array<RunRow> = []
   for (let { keyBelow } = filter; found.length < filter.limit;) {
-    const page = yield* store.listRuns({ ...filter, idPrefix: headOf(prefix), keyBelow })
-    found.push(...page.filter(({ id }) => unpack(id).startsWith(prefix)))
+    const page = yield* store.listRuns({ ...filter, keyBelow })
+    found.push(...page.filter(({ id }) => passes(unpack(id))))
     if (page.length < filter.limit) break
     keyBelow = page.at(-1)!.key
   }
@@ -128,13 +128,23 @@ const listPacked = Effect.fnUntraced(function* (store: Store, filter: RunFilter,
 })
 
 const listRuns = (store: Store, filter: RunFilter): Stored<Array<RunRow>> => {
-  const { idPrefix = "", limit, workflow } = filter
-  const filters = workflow ? formsOf(workflow, room.workflow).map((form) => ({ ...filter, workflow: form })) : [filter]
-  const pages = [
-    ...filters.map(store.listRuns),
-    ...(idPrefix.length < headOf(idPrefix).length ? [] : filters.map((each) => listPacked(store, each, idPrefix)))
-  ]
-  return Effect.map(Effect.all(pages), (found) => newestOf(found, limit).map(readRun))
+  const { idContains = "", idPrefix = "", limit, taskList, waiting, workflow } = filter
+  const forms = (name: string | undefined, most: number): Array<string | undefined> =>
+    name ? formsOf(name, most) : [name]
+  const filters = forms(workflow, room.workflow)
+    .map((form) => ({ ...filter, workflow: form }))
+    .flatMap((each) => forms(taskList, room.taskList).map((form) => ({ ...each, taskList: form })))
+    .flatMap((each) =>
+      waiting
+        ? formsOf(waiting.taskList, room.taskList).map((form) => ({ ...each, waiting: { ...waiting, taskList: form } }))
+        : each
+    )
+  // A prefix that goes on past the head of a packed id finds that only by its head.
+  const packed =
+    idPrefix.length < headOf(idPrefix).length ? [] : filters.map((each) => ({ ...each, idPrefix: headOf(idPrefix) }))
+  const passes = (id: string): boolean => id.startsWith(idPrefix) && id.includes(idContains)
+  const pages = Effect.forEach([...filters, ...packed], (each) => listWhere(store, each, passes))
+  return Effect.map(pages, (found) => newestOf(found, limit).map(readRun))
 }
 
 /** A store on PostgreSQL that can hold every valid name. */
@@ -151,6 +161,7 @@ export const withShortNames = (store: Store): Store => ({
   runById: (id) => Effect.map(findRun(store, id), (run) => run && readRun(run)),
   runsByKey: (...args) => Effect.map(store.runsByKey(...args), (runs) => runs.map(readRun)),
   listRuns: (filter) => listRuns(store, filter),
+  runTypes: (limit) => Effect.map(store.runTypes(limit), (types) => types.map(unpack)),
   tasksOf: (...args) => Effect.map(store.tasksOf(...args), (tasks) => tasks.map(readTask)),
   taskLists: () => Effect.map(store.taskLists(), (names) => [...new Set(names.map(unpack))]),
   watch: (listener, whenNeeded) => store.watch((notices) => listener(notices.map(readNotice)), whenNeeded),

@@ -9,7 +9,7 @@ import { WorkflowError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { Backend } from "./Backend.ts"
 import { callFor, syncClock } from "./call.ts"
-import { abort, expire, makeQueueSnapshot } from "./endings.ts"
+import { abort, expire, makeQueueSnapshot, submitEnding } from "./endings.ts"
 import { findRun } from "./inspect.ts"
 import { asOneCall, forRun } from "./Recovery.ts"
 import { sendSignal, startOrSignal } from "./signals.ts"
@@ -38,7 +38,7 @@ export const makeClient = (backend: Backend): Client => {
       if (time.isStale) yield* recovery.retryForever(time.measure)
       if (current.endedAt !== null || (current.deadline ?? Infinity) > clock.currentTimeMillisUnsafe())
         return yield* untilEnded(current, stored)
-      const write = submit(yield* expire(backend, current, makeQueueSnapshot(backend)))
+      const write = submitEnding(backend, current, yield* expire(backend, current, makeQueueSnapshot(backend)))
       const hasEnded = yield* forRun(run.id, recovery.retryUnlessPermanent(write))
       return yield* hasEnded ? outcome : untilEnded(yield* reread(run), stored)
     })
@@ -80,7 +80,10 @@ export const makeClient = (backend: Backend): Client => {
   const terminate = Effect.fnUntraced(function* (id: string, note: string | undefined) {
     const run = yield* findRun(backend, id)
     const outcome = aborted({ _tag: "Terminated", ...(note !== undefined && { note }) })
-    return yield* recovery.retryBrieflyFor(id, submit(abort(run, outcome, clock.currentTimeMillisUnsafe())))
+    return yield* recovery.retryBrieflyFor(
+      id,
+      submitEnding(backend, run, abort(run, outcome, clock.currentTimeMillisUnsafe()))
+    )
   })
 
   return {

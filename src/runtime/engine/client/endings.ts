@@ -1,13 +1,15 @@
 // The writes that end a run: by its own outcome, by `terminate`, or by its timeout with the facts of that moment.
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { queueFacts } from "../../contract/description.ts"
 import type { TaskListDescription, TaskListName } from "../../contract/views.ts"
-import { aborted } from "../../decider/outcome.ts"
+import { aborted, statusOf } from "../../decider/outcome.ts"
 import type { QueueFacts } from "../../model/attempt.ts"
 import type { Outcome } from "../../model/history.ts"
 import { fromRunType, handlerOf } from "../../model/job.ts"
 import { type Message, readToShow } from "../../model/messages.ts"
-import type { Reason, StoreError } from "../../model/WorkflowError.ts"
+import type { StoreError } from "../../model/WorkflowError.ts"
+import { countRun } from "../../supervisor/metrics.ts"
 import { priorityOf } from "../store/places.ts"
 import { orphaned, type RunRow, type TaskRow } from "../store/Store.ts"
 import type { Ending, EndRun, OutboundMessage } from "../store/writes.ts"
@@ -16,20 +18,18 @@ import { startOf } from "./inspect.ts"
 import { readTaskList, taskListNames } from "./taskLists.ts"
 import { withoutSecrets } from "../../model/sealed.ts"
 
-const abortedAs: Partial<Record<Reason["_tag"], Ending["status"]>> = {
-  Cancelled: "cancelled",
-  Terminated: "terminated",
-  TimedOut: "timedOut"
-}
-
 /** An outcome as a store keeps it. */
-export const toEnding = (outcome: Outcome): Ending => ({
-  status:
-    outcome._tag === "Succeeded"
-      ? "succeeded"
-      : (outcome._tag === "Aborted" && abortedAs[outcome.reason._tag]) || "failed",
-  outcome: JSON.stringify(outcome)
-})
+export const toEnding = (outcome: Outcome): Ending => ({ status: statusOf(outcome), outcome: JSON.stringify(outcome) })
+
+/** Counts a run whose ending has been stored. */
+export const countEnding = (context: Context.Context<never>, run: RunRow, { status }: Ending, at: number): void =>
+  countRun(context, fromRunType(run.workflow).workflow, status, at - run.startedAt)
+
+/** Stores an ending from outside, and says whether that has ended the run. */
+export const submitEnding = ({ submit }: Backend, run: RunRow, write: EndRun): Effect.Effect<boolean, StoreError> =>
+  Effect.tap(submit(write), (hasEnded) =>
+    Effect.map(Effect.context<never>(), (context) => hasEnded && countEnding(context, run, write.ending, write.at))
+  )
 
 /** The message that tells a run's parent, if it has one, how the run has ended. */
 export const notifyParent = ({ key, parent }: RunRow, outcome: Outcome, at: number): Array<OutboundMessage> =>

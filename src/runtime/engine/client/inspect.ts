@@ -1,19 +1,17 @@
 import * as Effect from "effect/Effect"
 import { nameProblem } from "../../../internal/checks.ts"
 import { storable } from "../../../internal/text.ts"
-import { describeRun, type LiveState } from "../../contract/description.ts"
-import { findsNothing, newestOf, type RunFilter, toFilter } from "../../contract/filter.ts"
-import type { Engine } from "../../contract/service.ts"
-import { readWorkerInfo, type RunSummary } from "../../contract/views.ts"
-import { type Event, type EventOf } from "../../model/history.ts"
-import { fromRunType, runTypesOf } from "../../model/job.ts"
+import { withLastFailure } from "../../contract/failures.ts"
+import type { EngineService } from "../../contract/service.ts"
+import type { RunSummary } from "../../contract/views.ts"
+import type { Event, EventOf } from "../../model/history.ts"
+import { fromRunType } from "../../model/job.ts"
 import { decoding, read, readToShow, unreadable } from "../../model/messages.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
-import { type EntryRow, pageBytes, type RunRow, suspectAt } from "../store/Store.ts"
+import { fromFailureRow } from "../store/failures.ts"
+import { pageBytes, type RunRow } from "../store/Store.ts"
 import type { Backend } from "./Backend.ts"
 import { readOutline } from "./outline.ts"
-import { identity } from "effect/Function"
-import { whySealed, withoutSecrets } from "../../model/sealed.ts"
 
 /** The run that has this id now. */
 export const findRun = Effect.fnUntraced(function* (
@@ -70,86 +68,27 @@ export const withEnd = (
     ? Effect.succeed(events)
     : decoding(run.id, () => [...events, { _tag: "RunEnded", at: run.endedAt!, outcome: outcome(run.detail!) }])
 
-type Inspector = Pick<Engine["Service"], "list" | "describe" | "history" | "exportHistory">
-
 /** A run as a listing shows it. */
-export const summary = ({ endedAt, id, key, startedAt, status, taskList, workflow }: RunRow): RunSummary => ({
+export const summary = ({ endedAt, failure, id, key, startedAt, status, taskList, workflow }: RunRow): RunSummary => ({
   id,
   key,
   ...fromRunType(workflow),
   taskList,
   status,
   startedAt,
-  endedAt: endedAt ?? undefined
+  endedAt: endedAt ?? undefined,
+  ...(failure && withLastFailure(status, fromFailureRow(failure)))
 })
 
-/** Reads runs. It needs none of their code. */
-export const makeInspector = (backend: Backend): Inspector => {
-  const { clock, recovery, store } = backend
-
-  const describe = Effect.fnUntraced(function* (id: string) {
+/** Reads histories. It needs none of their code. */
+export const makeHistoryReader = (backend: Backend): Pick<EngineService, "history" | "exportHistory"> => ({
+  history: (id) =>
+    Effect.flatMap(findRun(backend, id), (run) =>
+      Effect.flatMap(eventsOf(backend, run, 0, undefined, readToShow), (events) => withEnd(run, events))
+    ),
+  exportHistory: Effect.fnUntraced(function* (id) {
     const run = yield* findRun(backend, id)
-    const events = yield* withEnd(run, yield* outlineOf(backend, run))
-    const [first = null] = yield* recovery.retryBrieflyFor(id, store.history(run.key, 0, 1))
-    const entries = yield* recovery.retryBrieflyFor(id, store.entries(run.key, ["label", "state"]))
-    const ofKind = <A>(wanted: EntryRow["kind"], toValue: (stored: string) => A): Record<string, A> =>
-      Object.fromEntries(entries.flatMap(({ kind, name, value }) => (kind === wanted ? [[name, toValue(value)]] : [])))
-    const tasks = new Map((yield* recovery.retryBrieflyFor(id, store.tasksOf(run.key))).map((task) => [task.id, task]))
-    const workers = tasks.size === 0 ? [] : yield* recovery.retryBrieflyFor(id, store.workers())
-    const running: LiveState["running"] = (open) => {
-      const task = tasks.get(open.task)
-      if (task?.claim === null) return undefined
-      const holder = workers.find((worker) => worker.id === task?.claim?.worker)
-      const progress = task?.progress ? readToShow.progress(task.progress) : undefined
-      return {
-        startedAt: task?.startedAt ?? undefined,
-        worker: holder && readWorkerInfo(holder.info).identity,
-        lastHeartbeatAt: progress?.at,
-        checkpoint: progress?.checkpoint
-      }
-    }
-    const live = {
-      now: clock.currentTimeMillisUnsafe(),
-      deadline: run.deadline ?? undefined,
-      running,
-      killsWorkers: run.takeovers > suspectAt
-    }
-    const description = yield* decoding(id, () =>
-      describeRun(summary(run), events, {
-        ...live,
-        labels: ofKind("label", identity),
-        states: ofKind("state", (stored) => readToShow.state(stored).value),
-        parked: run.status === "parked" ? withoutSecrets(run.detail!) : undefined
-      })
-    )
-    const encrypted = whySealed(first)?.message
-    return encrypted === undefined ? description : { ...description, encrypted }
+    const { key, taskList, workflow } = summary(run)
+    return { format: 1, id, key, workflow, taskList, events: yield* withEnd(run, yield* eventsOf(backend, run), read) }
   })
-
-  const list = (filter: RunFilter): ReturnType<Inspector["list"]> => {
-    const types = filter.workflow === undefined ? [undefined] : runTypesOf(filter.workflow)
-    const pages = Effect.forEach(types, (workflow) => store.listRuns({ ...filter, workflow }))
-    return Effect.map(recovery.retryBriefly(pages), (found) => newestOf(found, filter.limit).map(summary))
-  }
-
-  return {
-    list: (options) => (findsNothing(options) ? Effect.succeed([]) : list(toFilter(options))),
-    describe,
-    history: (id) =>
-      Effect.flatMap(findRun(backend, id), (run) =>
-        Effect.flatMap(eventsOf(backend, run, 0, undefined, readToShow), (events) => withEnd(run, events))
-      ),
-    exportHistory: Effect.fnUntraced(function* (id) {
-      const run = yield* findRun(backend, id)
-      const { key, taskList, workflow } = summary(run)
-      return {
-        format: 1,
-        id,
-        key,
-        workflow,
-        taskList,
-        events: yield* withEnd(run, yield* eventsOf(backend, run), read)
-      }
-    })
-  }
-}
+})

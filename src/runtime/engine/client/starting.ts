@@ -69,6 +69,7 @@ export const toCreateRun = (
       detail: null,
       takeovers: 0,
       bucket: bucketOf(request),
+      failure: null,
       parent: parent?.link ?? null
     },
     event: JSON.stringify(event),

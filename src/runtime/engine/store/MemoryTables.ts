@@ -106,6 +106,8 @@ export class MemoryTables implements Tables {
     this.saveRun(run)
   }
 
+  failureChanged(): void {}
+
   orphanChildren({ row }: RunState): void {
     for (const child of this.records.get(row.key)!.children) {
       if (child.row.endedAt === null) this.reviseRun(child, { deadline: orphaned })

@@ -1,6 +1,7 @@
 // The interface of a store. It keeps rows and checks fencing tokens, and never reads the JSON in them.
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import type { FailureCount } from "../../contract/failures.ts"
 import type { RunFilter } from "../../contract/filter.ts"
 import type { Status } from "../../contract/views.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
@@ -31,6 +32,13 @@ export const claimedMessages = { count: 20, bytes: 8192 }
 /** A claim brings the history of a run that changes hands only if that has so few events, and each is so small. */
 export const claimedEvents = { count: 10, bytes: 4096 }
 
+/** The failure that a run is retrying or has failed by. `kind` is as `kindOf` gives it. */
+export interface FailureRow {
+  readonly kind: string
+  readonly at: number
+  readonly since: number
+}
+
 /** A stored run. Times are milliseconds since the epoch. */
 export interface RunRow {
   /** Unique for ever and ordered by time, where an `id` may be used again. */
@@ -50,6 +58,7 @@ export interface RunRow {
   readonly takeovers: number
   /** Its priority and fairness key, as `bucketOf` gives them. */
   readonly bucket: string
+  readonly failure: FailureRow | null
 }
 
 /** A worker's claim on a run or a task. A write that brings another fencing token is refused. */
@@ -221,6 +230,10 @@ export interface Store {
   readonly positions: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, number>, StoreError>
   /** May leave out `detail`. */
   readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
+  /** Counts the runs that have a failure. Those that failed by `after` have no part in `since`. */
+  readonly failures: (after: number) => Effect.Effect<ReadonlyArray<FailureCount>, StoreError>
+  /** The first so many of the types that runs have. */
+  readonly runTypes: (limit: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
   /** A run's entries of some kinds, or those among them with a name. */
   readonly entries: (
     key: string,

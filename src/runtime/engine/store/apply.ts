@@ -1,7 +1,7 @@
 // What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
 import type { Mutable } from "effect/Types"
 import { type Notice, ofFreedLimit, ofMessage } from "./notices.ts"
-import { type Claim, type EntryRow, type RunRow, suspectAt, type TaskRow } from "./Store.ts"
+import { type Claim, type EntryRow, type FailureRow, type RunRow, suspectAt, type TaskRow } from "./Store.ts"
 import type {
   AdvanceRun,
   Beat,
@@ -43,6 +43,8 @@ export interface Tables {
   addRun(run: RunState): void
   saveRun(run: RunState): void
   reviseRun(run: RunState, changes: Partial<Pick<RunRow, "id" | "deadline">>): void
+  /** Has the next `saveRun` store the run's failure too, which it otherwise leaves as it is. */
+  failureChanged(run: RunState): void
   /** Sets the deadline of a run's attached children to `orphaned`, unless they have ended. */
   orphanChildren(run: RunState): void
   /** Removes a run with its history, messages, entries and followers. */
@@ -113,6 +115,11 @@ const cancel = (tables: Tables, task: TaskState | undefined, at: number): void =
   rescueAt(tables, at)
 }
 
+const setFailure = (tables: Tables, run: RunState, failure: FailureRow | null): void => {
+  run.row = { ...run.row, failure }
+  tables.failureChanged(run)
+}
+
 const end = (tables: Tables, run: RunState, { outcome, status }: Ending, at: number): void => {
   run.row = { ...run.row, status, endedAt: at, detail: outcome }
   run.wakeAt = run.place = null
@@ -169,6 +176,7 @@ const reopen = (tables: Tables, root: RunState, write: ReopenRun): boolean => {
     const run = tables.run(key)!
     tables.addEvent(run, run.events++, event)
     tables.reviseRun(run, { deadline })
+    setFailure(tables, run, null)
     run.row = { ...run.row, status: "running", endedAt: null, detail: null }
     tables.saveRun(Object.assign(run, { claim: null, wakeAt: write.at }))
     offer(tables, run)
@@ -229,6 +237,7 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   send(tables, write.outbox, at)
   if (parked !== run.row.detail || takeovers !== run.row.takeovers)
     run.row = { ...run.row, status: parked === null ? "running" : "parked", detail: parked, takeovers }
+  if (write.failure !== undefined) setFailure(tables, run, write.failure)
   run.wakeAt = hasNews ? at : write.wakeAt
   run.place = null
   run.isSealed = write.seal
@@ -287,6 +296,7 @@ export const apply = (tables: Tables, write: Write): boolean => {
       for (const task of tables.tasks(write.key)) cancel(tables, task, write.at)
       run.claim = null
       markRead(tables, run, run.posted)
+      setFailure(tables, run, null)
       end(tables, run, write.ending, write.at)
       tables.saveRun(run)
       send(tables, write.outbox, write.at)

@@ -1,10 +1,11 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { byteSize } from "../../../internal/text.ts"
-import type { RunFilter } from "../../contract/filter.ts"
+
 import { apply, type RunState } from "./apply.ts"
 import { withinBudget } from "./limits.ts"
-import { MemoryTables, type RunRecord } from "./MemoryTables.ts"
+import { memoryListings } from "./memoryListings.ts"
+import { MemoryTables } from "./MemoryTables.ts"
 import type { Listener } from "./notices.ts"
 import { withinBytes } from "./pages.ts"
 import { priorityOf } from "./places.ts"
@@ -114,17 +115,6 @@ const overdue = (tables: MemoryTables, worker: string, now: number, limit: numbe
   }
 }
 
-const passes = (filter: RunFilter, { entries, state: { row: run } }: RunRecord): boolean =>
-  Object.entries(filter.labels ?? {}).every(([name, value]) => entries?.get(`label ${name}`)?.value === value) &&
-  (filter.statuses?.includes(run.status) ?? true) &&
-  (filter.workflow ?? run.workflow) === run.workflow &&
-  run.id.startsWith(filter.idPrefix ?? "") &&
-  run.startedAt >= (filter.startedFrom ?? -Infinity) &&
-  run.startedAt < (filter.startedBefore ?? Infinity) &&
-  (run.endedAt ?? Infinity) <= (filter.endedBy ?? Infinity) &&
-  run.key >= (filter.keyFrom ?? "") &&
-  (filter.keyBelow === undefined || run.key < filter.keyBelow)
-
 const backlog = (tables: MemoryTables, taskList: string, now: number, since: number): Array<BacklogRow> => {
   const summarise = (
     kind: BacklogRow["kind"],
@@ -154,8 +144,11 @@ const backlog = (tables: MemoryTables, taskList: string, now: number, since: num
 }
 
 function* messagesOf(tables: MemoryTables, key: string, from: number, before: number): Iterable<string> {
-  const inbox = tables.records.get(key)?.inbox
-  for (let number = from; number < before && inbox?.has(number); number++) yield inbox.get(number)!
+  const record = tables.records.get(key)
+  if (record === undefined) return
+  const { inbox, state } = record
+  for (let number = Math.max(from, state.read + 1); number < before && inbox.has(number); number++)
+    yield inbox.get(number)!
 }
 
 /** A store that lives and ends with its process. */
@@ -189,13 +182,7 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
     unread: (keys) =>
       byKey(keys, (run) => (run.claim === null || run.row.endedAt !== null ? undefined : unreadOf(tables, run))),
     positions: (keys) => byKey(keys, ({ events, row }) => (row.endedAt === null ? events : undefined)),
-    listRuns: (filter) =>
-      Effect.sync(() =>
-        [...tables.records.values()]
-          .flatMap((record) => (passes(filter, record) ? record.state.row : []))
-          .toSorted((a, b) => (a.key < b.key ? 1 : -1))
-          .slice(0, filter.limit)
-      ),
+    ...memoryListings(tables),
     entries: (key, kinds, name) =>
       Effect.sync(() => {
         const { entries = new Map<string, EntryRow>() } = tables.records.get(key) ?? {}

@@ -1,10 +1,10 @@
 // Each write is accepted or refused whole, and on its own. Those in one batch are applied in order.
-import type { Status } from "../../contract/views.ts"
-import type { Claim, EntryRow, RunRow, TallyRow, TaskRow } from "./Store.ts"
+import type { EndStatus } from "../../decider/outcome.ts"
+import type { Claim, EntryRow, FailureRow, RunRow, TallyRow, TaskRow } from "./Store.ts"
 
 /** How a run ended. */
 export interface Ending {
-  readonly status: Exclude<Status, "running" | "parked">
+  readonly status: EndStatus
   readonly outcome: string
 }
 
@@ -67,6 +67,8 @@ export interface AdvanceRun {
   readonly outbox: ReadonlyArray<OutboundMessage>
   /** Each replaces the one of its kind and name, but an answer never does. */
   readonly entries?: ReadonlyArray<EntryRow> | undefined
+  /** Set if the run's failure has changed. */
+  readonly failure?: FailureRow | null | undefined
   /** Drops every event but the run's first and its last, apart from those that a follower has yet to read. */
   readonly forget: boolean
   /** Gives up the run. */

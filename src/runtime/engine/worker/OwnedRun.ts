@@ -236,6 +236,7 @@ export class OwnedRun {
     const release = this.#state === "Releasing" || (this.#state === "Draining" && !hasWork)
     const write = this.stored.draft(now)
     recordAdvance(write, row, steps, advance, release ? 0 : worker.settings.lease)
+    this.stored.noteFailure(write, advance.failure)
     inbox.markRead(write)
     write.release = release
     write.seal = isSealed && advance.isPartial && !release

@@ -8,7 +8,7 @@ import { inWords } from "../../findings/Finding.ts"
 import { ofQueue } from "../../findings/queue.ts"
 import { factsOf } from "../../model/ActivityError.ts"
 import type { Registry } from "../../model/handler.ts"
-import type { EndedAttempt } from "../../supervisor/metrics.ts"
+import { backlog, type EndedAttempt } from "../../supervisor/metrics.ts"
 import type { Backend } from "../client/Backend.ts"
 import { makeQueueSnapshot } from "../client/endings.ts"
 import { handlerFor } from "../client/taskLists.ts"
@@ -90,7 +90,6 @@ export class Statistics {
   }
 }
 
-const backlog = Metric.gauge("pulse_backlog", { description: "Attempts and runs that are due and wait for a worker" })
 const slots = Metric.gauge("pulse_slots", { description: "A worker's concurrency" })
 const slotsInUse = Metric.gauge("pulse_slots_in_use", { description: "A worker's running attempts" })
 

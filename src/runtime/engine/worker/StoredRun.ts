@@ -6,8 +6,10 @@ import { inWords } from "../../findings/Finding.ts"
 import { ofHistorySize } from "../../findings/history.ts"
 import { bodyKills } from "../../findings/poison.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
+import { countEnding } from "../client/endings.ts"
 import { summary } from "../client/inspect.ts"
-import type { ClaimedRun, RunRow } from "../store/Store.ts"
+import { toFailureRow } from "../store/failures.ts"
+import type { ClaimedRun, FailureRow, RunRow } from "../store/Store.ts"
 import type { AdvanceRun } from "../store/writes.ts"
 import { Inbox } from "./Inbox.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
@@ -24,6 +26,8 @@ export class StoredRun {
   position: number
   takeovers: number
   isSealed = false
+  /** The failure that its row has. */
+  #failure: FailureRow | null
   /** The size of its history, once that has been loaded. */
   historyBytes = 0
   /** The position that follows its latest write, which may still be under way. */
@@ -37,6 +41,7 @@ export class StoredRun {
     this.inbox = new Inbox(claimed.read)
     this.position = claimed.events
     this.takeovers = claimed.run.takeovers
+    this.#failure = claimed.run.failure
   }
 
   /** The stored size of what its owner may have in memory. */
@@ -80,6 +85,12 @@ export class StoredRun {
     }
   }
 
+  /** Puts a failure into a write, unless it is the one that is stored. */
+  noteFailure(write: Mutable<AdvanceRun>, failure: Advance["failure"]): void {
+    const next = failure === undefined ? null : toFailureRow(failure)
+    if (next?.at !== this.#failure?.at || next?.kind !== this.#failure?.kind) write.failure = next
+  }
+
   /** Stores a write, and says whether it was accepted. */
   commit(write: AdvanceRun): Effect.Effect<boolean> {
     const { recovery, submit } = this.#worker.backend
@@ -106,6 +117,8 @@ export class StoredRun {
     this.position += write.events.length
     this.takeovers = write.takeovers ?? this.takeovers
     this.isSealed = write.seal
+    if (write.failure !== undefined) this.#failure = write.failure
+    if (write.ending !== null) countEnding(this.#worker.context, this.row, write.ending, write.at)
   }
 
   /** A run whose write can never succeed is parked, and so is no longer this owner's. */

@@ -7,7 +7,7 @@ import { blame } from "../../decider/suspicion.ts"
 import type { Reason } from "../../model/ActivityError.ts"
 import { type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
 import { timeoutReason, whyNotStarted } from "../../supervisor/deadlines.ts"
-import { expire, makeQueueSnapshot, queueOf, type QueueSnapshot } from "../client/endings.ts"
+import { expire, makeQueueSnapshot, queueOf, type QueueSnapshot, submitEnding } from "../client/endings.ts"
 import type { Overdue, TaskRow } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
 import { storeOrLog, storeReport, unreadableTask } from "./tasks.ts"
@@ -115,7 +115,7 @@ export const rescue = Effect.fnUntraced(function* (worker: WorkerContext, attemp
     reportWithQueue(found, now, snapshot, suspects.get(found.task))
   )
   const writes = [
-    ...endings.map((write) => storeOrLog(backend, write)),
+    ...overdue.runs.map((run, index) => storeOrLog(backend, run.key, submitEnding(backend, run, endings[index]!))),
     ...reports.map(([task, report]) => storeReport(backend, task, report, { progress: task.progress }))
   ]
   const answered = yield* Effect.all(writes, { concurrency: "unbounded" })

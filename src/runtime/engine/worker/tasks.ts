@@ -14,7 +14,7 @@ import type { Backend } from "../client/Backend.ts"
 import { notifyParent, toEnding } from "../client/endings.ts"
 import { bucketOf } from "../store/places.ts"
 import type { Claim, RunRow, TaskLimit, TaskRow } from "../store/Store.ts"
-import type { AdvanceRun, EndRun, EndTask } from "../store/writes.ts"
+import type { AdvanceRun, EndTask } from "../store/writes.ts"
 import { entriesOf } from "../store/entries.ts"
 
 /** A stored time, where `null` is never. */
@@ -98,9 +98,13 @@ export const unstorable = (what: "checkpoint" | "outcome", { message }: StoreErr
 })
 
 /** Makes a write that nobody waits for. One that can never succeed is logged, and gives `false`. */
-export const storeOrLog = ({ recovery, submit }: Backend, write: EndRun | EndTask): Effect.Effect<boolean> =>
-  Effect.catch(Effect.as(recovery.retryUnlessPermanent(submit(write)), true), ({ message }) =>
-    Effect.as(Effect.logError(`The store can never take a write to the run with key ${write.key}. ${message}`), false)
+export const storeOrLog = (
+  { recovery }: Backend,
+  key: string,
+  write: Effect.Effect<boolean, StoreError>
+): Effect.Effect<boolean> =>
+  Effect.catch(Effect.as(recovery.retryUnlessPermanent(write), true), ({ message }) =>
+    Effect.as(Effect.logError(`The store can never take a write to the run with key ${key}. ${message}`), false)
   )
 
 /** Like `storeOrLog` for a report. If the store can never take that, the run is told why instead. */
@@ -113,7 +117,11 @@ export const storeReport = (
   const whole = backend.recovery.retryUnlessPermanent(backend.submit(endTask(task, report, seen)))
   return Effect.catch(Effect.as(whole, true), (error) => {
     const { checkpoint: _, ...rest } = report
-    return storeOrLog(backend, endTask(task, { ...rest, end: unstorable("outcome", error) }, seen))
+    return storeOrLog(
+      backend,
+      task.run,
+      backend.submit(endTask(task, { ...rest, end: unstorable("outcome", error) }, seen))
+    )
   })
 }
 

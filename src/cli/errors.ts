@@ -1,0 +1,57 @@
+// How a command reports that it has failed.
+import * as CliError from "effect/cli/CliError"
+import * as CliOutput from "effect/cli/CliOutput"
+import * as Console from "effect/Console"
+import * as Effect from "effect/Effect"
+import { oneLine } from "../internal/text.ts"
+import { type Reason, StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { exitCodes } from "./root.ts"
+
+const byReason: Record<Reason["_tag"], number> = {
+  NotFound: exitCodes.notFound,
+  StoreFailed: exitCodes.store,
+  Invalid: exitCodes.usage,
+  PayloadTooLarge: exitCodes.usage,
+  TimedOut: exitCodes.no,
+  Cancelled: exitCodes.no,
+  Terminated: exitCodes.no,
+  Failed: exitCodes.no,
+  CompensationFailed: exitCodes.no,
+  HistoryTooLong: exitCodes.no,
+  AlreadyExists: exitCodes.no,
+  AlreadyEnded: exitCodes.no,
+  NotResumable: exitCodes.no,
+  Unsupported: exitCodes.no
+}
+
+const exitCodeOf = (error: Error): number => {
+  if (error instanceof WorkflowError) return byReason[error.reason._tag]
+  if (error instanceof CliError.ShowHelp && error.errors.length === 0) return exitCodes.ok
+  return error instanceof StoreError ? exitCodes.store : exitCodes.usage
+}
+
+/** Read from the arguments as they are, because the error may be that they cannot be parsed. */
+const wantsJson = process.argv.some((argument) => /^--json(=true)?$/.test(argument))
+
+const detailsOf = (error: Error): object => {
+  if (error instanceof WorkflowError) return { _tag: error._tag, id: error.id, reason: error.reason._tag }
+  return { _tag: error instanceof StoreError ? error._tag : "UsageError" }
+}
+
+const printJson = (details: object, message: string): Effect.Effect<void> =>
+  Console.error(JSON.stringify({ error: { ...details, message } }))
+
+/** Prints the help with the errors in the arguments, or with `--json` those errors alone. */
+export const presenter: CliOutput.Presenter = {
+  present: (event) =>
+    wantsJson && event._tag === "InvalidInvocation"
+      ? printJson({ _tag: "UsageError" }, event.errors.map(({ message }) => message).join(" "))
+      : CliOutput.defaultPresenter.present(event)
+}
+
+/** Sets the exit code and prints the error, unless it is a `CliError`, which the presenter has printed. */
+export const fail = (error: Error): Effect.Effect<void> => {
+  process.exitCode = exitCodeOf(error)
+  if (CliError.isCliError(error)) return Effect.void
+  return wantsJson ? printJson(detailsOf(error), error.message) : Console.error(oneLine(error.message, 4000))
+}

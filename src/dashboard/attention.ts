@@ -1,0 +1,105 @@
+// What the front page leads with.
+import * as Effect from "effect/Effect"
+import { doubtfulSchedules, mostCounted, parkedRuns, unservedOn } from "../diagnosis/attention.ts"
+import { nameOfRun } from "../diagnosis/narrate.ts"
+import { formatMillis } from "../internal/duration.ts"
+import { counted, quoted } from "../internal/text.ts"
+import { anyHandler, type RunSummary, type TaskListDescription } from "../runtime/contract/views.ts"
+
+import * as Runs from "../runtime/Runs.ts"
+import { describeSchedule } from "../runtime/schedules/describe.ts"
+import { prefix } from "../runtime/schedules/ticker.ts"
+import * as TaskList from "../runtime/TaskList.ts"
+import { failuresTable, withExamples } from "./failures.ts"
+import { type Content, markup } from "./html.ts"
+import type { Read, Reading } from "./layout.ts"
+import { address, link, runLink, runsLink } from "./links.ts"
+import { folded, idFor, note, type Row, section, short, table, timeAgo } from "./parts.ts"
+
+const shown = 10
+
+const alert = (id: string, heading: string, head: ReadonlyArray<string>, rows: ReadonlyArray<Row>): Content =>
+  rows.length > 0 &&
+  section(
+    id,
+    heading,
+    folded(rows, shown, (some) => table(head, some)),
+    "parked"
+  )
+
+const unservedRow = (list: TaskListDescription): Array<Row> => {
+  const [{ name, workers }, { size, waiting }] = [list, unservedOn(list)]
+  if (size === 0 && workers.length > 0) return []
+  const handlers = waiting.map((each) => (each.name === anyHandler ? `any ${each.kind}` : each.name))
+  const cells = [
+    link(address("task-lists"), name),
+    workers.length === 0 ? "It has no worker" : `No worker has ${quoted(handlers, 3)}`,
+    size > 0
+      ? short(runsLink({ waitingOn: name }, counted(size, "task")))
+      : runsLink({ taskList: name, status: "running" }, "nothing yet"),
+    size > 0 && short(formatMillis(Math.max(...waiting.map(({ oldestAge }) => oldestAge))))
+  ]
+  return [{ id: idFor("unserved", name), cells }]
+}
+
+const parkedRows = (parked: ReadonlyArray<RunSummary>): Array<Row> =>
+  Array.from(
+    Map.groupBy(parked, ({ workflow }) => workflow),
+    ([workflow, runs]) => {
+      const count = `${parked.length === mostCounted ? "at least " : ""}${counted(runs.length, "run")}`
+      return {
+        id: idFor("parked", workflow),
+        cells: [nameOfRun(runs[0]!), short(runsLink({ status: "parked", workflow }, count)), runLink(runs[0]!.id)]
+      }
+    }
+  )
+
+/** Each schedule has to be read to tell whether it is overdue, so only so many are. */
+const mostSchedules = 20
+
+const overdueSchedules = Effect.fnUntraced(function* (
+  lists: ReadonlyArray<TaskListDescription>,
+  parked: ReadonlyArray<RunSummary>,
+  now: number
+) {
+  const doubtful = yield* doubtfulSchedules(lists, parked)
+  const found = yield* Effect.forEach(doubtful.slice(0, mostSchedules), ({ id }) =>
+    describeSchedule(id.slice(prefix.length))
+  )
+  const rows = found.flatMap((each) =>
+    each && "overdue" in each
+      ? {
+          id: idFor("overdue", each.name),
+          cells: [runLink(prefix + each.name, each.name), each.workflow, timeAgo(each.nextTickAt, now)]
+        }
+      : []
+  )
+  const more = doubtful.length - mostSchedules
+  const rest = more > 0 && note(link(address("schedules"), `${counted(more, "more schedule")} may be overdue`))
+  return (
+    (rows.length > 0 || more > 0) &&
+    section("overdue", "Overdue schedules", [table(["Schedule", "Workflow", "Was due"], rows), rest], "overdue")
+  )
+})
+
+/** A part that cannot be read says so, and leaves the others in place. */
+const orWhyNot = (id: string, heading: string, part: Read<Content>): Read<Content> =>
+  Effect.catch(part, ({ message }) => Effect.succeed(section(id, heading, note(`They cannot be read. ${message}`))))
+
+/** The failing activities, the unserved task lists, the parked runs and the overdue schedules. */
+export const attention = Effect.fnUntraced(function* (now: number, actions: boolean): Reading<Content> {
+  const [lists, parked] = [yield* TaskList.list, yield* parkedRuns]
+  const failing = Effect.map(
+    Effect.flatMap(Runs.failures, withExamples),
+    (all) => all.length > 0 && section("failing", "Failing activities", failuresTable(all, now, actions), "failed")
+  )
+  const parts = [
+    yield* orWhyNot("failing", "Failing activities", failing),
+    alert("unserved", "Unserved task lists", ["Task list", "Problem", "Waiting", "Oldest"], lists.flatMap(unservedRow)),
+    alert("parked", "Parked runs", ["Workflow", "Parked", "Newest"], parkedRows(parked ?? [])),
+    yield* orWhyNot("overdue", "Overdue schedules", overdueSchedules(lists, parked ?? [], now))
+  ]
+  const calm = `No activity is failing, every task list is served, ${parked ? "no run is parked, " : ""}and no schedule is overdue.`
+  return markup`<div id="attention">${parts.some(Boolean) ? parts : section("calm", "", calm, "succeeded")}
+    ${parked === undefined && note("This engine lists parked runs as running. A run's own page tells them apart.")}</div>`
+})

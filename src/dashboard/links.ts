@@ -1,0 +1,36 @@
+// Addresses. All are relative, and all pages are in one folder, so the dashboard works under any path.
+import { type Content, type Html, markup } from "./html.ts"
+
+/** Parameters to set. One that is `undefined` is left out. */
+export type Parameters = Readonly<Record<string, string | number | undefined>>
+
+/** The address of a page, with the parameters of `kept` that are not replaced. */
+export const address = (page: string, parameters: Parameters = {}, kept?: URLSearchParams): string => {
+  const query = new URLSearchParams(kept)
+  for (const [name, value] of Object.entries(parameters)) {
+    if (value === undefined) query.delete(name)
+    else query.set(name, String(value))
+  }
+  return `./${page}${query.size > 0 ? `?${query}` : ""}`
+}
+
+/** A link. */
+export const link = (href: string, text: Content): Html => markup`<a href="${href}">${text}</a>`
+
+/** A link that leads to an action's preview. */
+export const button = (href: string, text: string): Html => markup`<a class="button" href="${href}">${text}</a>`
+
+/** The address of a run. Its id goes in the query, where `..` and `/` mean nothing. */
+export const runAddress = (id: string): string => address("run", { id })
+
+/** A link to a run. */
+export const runLink = (id: string, text: Content = id): Html => link(runAddress(id), text)
+
+/** A link to the runs that match a filter. */
+export const runsLink = (filter: Parameters, text: Content): Html => link(address("", filter), text)
+
+/** A text in which each of these ids is a link, wherever it stands in quotes. */
+export const withRunLinks = (text: string, [id, ...others]: ReadonlyArray<string> = []): Content =>
+  id === undefined
+    ? text
+    : text.split(`"${id}"`).map((part, index) => [index > 0 && markup`"${runLink(id)}"`, withRunLinks(part, others)])

@@ -1,0 +1,41 @@
+// The page about task lists.
+import * as Effect from "effect/Effect"
+import { readContext } from "../diagnosis/DiagnosisContext.ts"
+import { explainTaskList } from "../diagnosis/taskList.ts"
+import { formatMillis } from "../internal/duration.ts"
+import { counted, quoted } from "../internal/text.ts"
+import { engineTime } from "../runtime/contract/time.ts"
+import * as TaskList from "../runtime/TaskList.ts"
+import { markup } from "./html.ts"
+import type { Page, Read } from "./layout.ts"
+import { runsLink } from "./links.ts"
+import { findingCards, idFor, note, section, short, table } from "./parts.ts"
+
+/** Each task list with its workers, its backlog and its findings. */
+export const taskListsPage: Read<Page> = Effect.gen(function* () {
+  const [lists, context, now] = [yield* TaskList.list, yield* readContext, yield* engineTime]
+  const sections = lists.map((list) => {
+    const workers = list.workers.map(({ activities, identity, lastSeenAt, slots, slotsInUse, workflows }, index) => ({
+      id: idFor(list.name, "worker", identity, String(index)),
+      cells: [
+        identity,
+        short(slots === 0 ? "unknown" : `${slotsInUse} of ${slots}`),
+        short(`${formatMillis(Math.max(0, now - lastSeenAt))} ago`),
+        quoted([...new Set([...workflows, ...activities])], 6)
+      ]
+    }))
+    const backlog = { waitingOn: list.name }
+    const waiting = list.waiting.map(({ kind, limited, name, oldestAge, size }) => ({
+      id: idFor(list.name, kind, name),
+      cells: [name, limited ? `${kind}, with a limit` : kind, runsLink(backlog, size), short(formatMillis(oldestAge))]
+    }))
+    return section(idFor(list.name), runsLink({ taskList: list.name }, list.name), [
+      markup`<p>A backlog of ${list.backlog > 0 ? runsLink(backlog, list.backlog) : 0}.
+        In the last minute ${counted(list.arrivalsPerMinute, "task")} arrived and ${list.completionsPerMinute} finished.</p>`,
+      findingCards(explainTaskList(list, context, now)),
+      table(["Worker", "Slots in use", "Last seen", "Handlers"], workers, "It has no worker."),
+      table(["Waiting", "Kind", "Number", "Oldest"], waiting)
+    ])
+  })
+  return { title: "Task lists", body: sections.length > 0 ? sections : note("No task list has a worker or work.") }
+})

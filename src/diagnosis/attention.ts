@@ -1,0 +1,43 @@
+// What needs attention across all runs, beside their failures.
+import * as Effect from "effect/Effect"
+import { sumAll } from "effect/Number"
+import { queueFacts } from "../runtime/contract/description.ts"
+import type { Engine } from "../runtime/contract/service.ts"
+import type { RunSummary, TaskListDescription } from "../runtime/contract/views.ts"
+import type { StoreError } from "../runtime/model/WorkflowError.ts"
+import * as Runs from "../runtime/Runs.ts"
+import { overdueAfter } from "../runtime/schedules/describe.ts"
+import { prefix, tickFailed } from "../runtime/schedules/ticker.ts"
+
+/** The part of a task list's backlog for which no worker has the handler, and its size. */
+export const unservedOn = (list: TaskListDescription): { waiting: TaskListDescription["waiting"]; size: number } => {
+  const waiting = list.waiting.filter(({ kind, name }) => queueFacts(list, [], kind, name).capable === 0)
+  return { waiting, size: sumAll(waiting.map(({ size }) => size)) }
+}
+
+/** The most runs that are counted by listing them. */
+export const mostCounted = 10_000
+
+/** The parked runs, or `undefined` on an engine that cannot list them. */
+export const parkedRuns: Effect.Effect<ReadonlyArray<RunSummary> | undefined, StoreError, Engine> = Effect.catchIf(
+  Runs.list({ status: "parked", limit: mostCounted }),
+  ({ permanent }) => permanent === true,
+  () => Effect.undefined
+)
+
+/** The runs of the schedules that may be overdue: those in an old backlog, and those that are parked or failing. */
+export const doubtfulSchedules = (
+  lists: ReadonlyArray<TaskListDescription>,
+  parked: ReadonlyArray<RunSummary>
+): Effect.Effect<Array<RunSummary>, StoreError, Engine> => {
+  const late = lists.flatMap(({ name, oldestAge = 0 }) => (oldestAge >= overdueAfter ? { waitingOn: name } : []))
+  const found = Effect.forEach([...late, { code: tickFailed }], (filter) =>
+    Runs.list({ ...filter, idPrefix: prefix, limit: mostCounted })
+  )
+  return Effect.map(found, (pages) => {
+    const runs = [...pages.flat(), ...parked].filter(
+      ({ endedAt, id }) => endedAt === undefined && id.startsWith(prefix)
+    )
+    return [...new Map(runs.map((run) => [run.id, run])).values()]
+  })
+}

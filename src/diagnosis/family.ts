@@ -1,0 +1,116 @@
+// Diagnoses a run together with the descendants that hold it up.
+import * as Cache from "effect/Cache"
+import * as Effect from "effect/Effect"
+import { counted } from "../internal/text.ts"
+import { queueFacts } from "../runtime/contract/description.ts"
+import type { Engine } from "../runtime/contract/service.ts"
+import { engineTime } from "../runtime/contract/time.ts"
+import {
+  anyHandler,
+  type ListOptions,
+  type RunDescription,
+  type TaskListDescription
+} from "../runtime/contract/views.ts"
+import { byLikelihood, type Finding } from "../runtime/findings/Finding.ts"
+import type { Event } from "../runtime/model/history.ts"
+import { handlerOf } from "../runtime/model/job.ts"
+import type { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
+import * as Runs from "../runtime/Runs.ts"
+import * as TaskList from "../runtime/TaskList.ts"
+import { type DiagnosisContext, readContext } from "./DiagnosisContext.ts"
+import { type Explanation, explainRun } from "./run.ts"
+import { failed } from "./wholeRun.ts"
+
+type Read<A> = Effect.Effect<A, WorkflowError | StoreError, Engine>
+
+/** How many generations are looked into, and how many runs of each. */
+const [maxGenerations, maxRuns] = [3, 250]
+
+/** What all runs of one diagnosis share. */
+interface Shared extends DiagnosisContext {
+  /** Reads each task list once. */
+  readonly listNamed: (name: string) => Read<TaskListDescription>
+}
+
+/** Whether a run whose workflow no worker has is due. Others of that workflow may be, while this one sleeps. */
+const isUnserved = (run: RunDescription, list: TaskListDescription, { names }: Shared): Read<boolean> => {
+  const { kind, name } = handlerOf(run)
+  const someWait = list.waiting.some((each) => each.kind === kind && [name, anyHandler].includes(each.name))
+  if (run.endedAt !== undefined || !someWait || queueFacts(list, names, kind, name).capable > 0)
+    return Effect.succeed(false)
+  const waiting = Runs.list({
+    waitingOn: list.name,
+    workflow: run.workflow,
+    idPrefix: run.id.slice(0, 1000),
+    limit: 10_000
+  })
+  return Effect.map(waiting, (runs) => runs.some(({ id }) => id === run.id))
+}
+
+const explain = Effect.fnUntraced(function* (run: RunDescription, events: ReadonlyArray<Event>, shared: Shared) {
+  const used = events.flatMap((event) => (event._tag === "ActivityScheduled" ? event.taskList : []))
+  const lists = yield* Effect.forEach(new Set([run.taskList, ...used]), shared.listNamed)
+  const isInBacklog = yield* isUnserved(run, lists[0]!, shared)
+  return explainRun({ ...shared, run, events, lists, isInBacklog, now: yield* engineTime })
+})
+
+/** The ids of runs that may be stuck, the likeliest first: those that are parked, unserved, failing, or in a backlog. */
+const suspects = Effect.fnUntraced(function* ({ names, parked }: Shared) {
+  const lists = (served: boolean): Array<ListOptions> =>
+    names.flatMap((list) => (list.served === served ? { waitingOn: list.name } : []))
+  const failing = (yield* Effect.orElseSucceed(Runs.failures, () => [])).slice(0, 10)
+  const filters = [...lists(false), ...failing.map(({ activity, code }) => ({ activity, code })), ...lists(true)]
+  const found = yield* Effect.forEach(filters, (filter) =>
+    Effect.orElseSucceed(Runs.list({ ...filter, limit: 10_000 }), () => [])
+  )
+  return [parked, ...found].flat().map(({ id }) => id)
+})
+
+/** The ids that lead from a child down to a descendant. */
+type Path = ReadonlyArray<string>
+
+const choose = Effect.fnUntraced(function* (paths: ReadonlyArray<Path>, shared: Shared) {
+  if (paths.length <= maxRuns) return paths
+  const byId = new Map(paths.map((path) => [path.at(-1)!, path]))
+  const first = (yield* suspects(shared)).filter((id) => byId.has(id))
+  return [...new Set([...first, ...byId.keys()])].slice(0, maxRuns).map((id) => byId.get(id)!)
+})
+
+const explainChild = (id: string, shared: Shared): Read<Explanation | undefined> =>
+  Effect.all([Runs.describe(id), Runs.history(id)]).pipe(
+    Effect.flatMap(([run, events]) => explain(run, events, shared)),
+    // It may not have started yet, or have been purged.
+    Effect.catchReason("WorkflowError", "NotFound", () => Effect.undefined)
+  )
+
+/** One finding for each cause that is decisive for a descendant. */
+const ofDescendants = Effect.fnUntraced(function* (children: ReadonlyArray<string>, shared: Shared) {
+  const found: Array<Required<Finding>> = []
+  let paths: ReadonlyArray<Path> = children.map((id) => [id])
+  for (let generation = 1; generation <= maxGenerations; generation++) {
+    const chosen = yield* choose(paths, shared)
+    const explained = yield* Effect.forEach(chosen, (path) => explainChild(path.at(-1)!, shared), { concurrency: 10 })
+    found.push(
+      ...chosen.flatMap((runs, index) => explained[index]?.decisive.map((finding) => ({ ...finding, runs })) ?? [])
+    )
+    paths = chosen.flatMap((path, index) => explained[index]?.children.map((id) => [...path, id]) ?? [])
+  }
+  return Array.from(Map.groupBy(found, ({ cause }) => cause).values(), (same): Finding => {
+    const [first, others] = [same[0]!, new Set(same.map(({ runs }) => runs.at(-1))).size - 1]
+    const more = others > 0 ? ` ${counted(others, "other child has", "other children have")} this finding too.` : ""
+    return { ...first, evidence: first.runs.map((id) => `In child "${id}": `).join("") + first.evidence + more }
+  })
+})
+
+/** The findings about a run that has been read, the likeliest root cause first. */
+export const explainFamily = Effect.fnUntraced(function* (
+  run: RunDescription,
+  events: ReadonlyArray<Event>
+): Effect.fn.Return<Array<Finding>, WorkflowError | StoreError, Engine> {
+  const lists = yield* Cache.make({ capacity: 1000, lookup: TaskList.describe })
+  const shared: Shared = { ...(yield* readContext), listNamed: (name) => Cache.get(lists, name) }
+  const own = yield* explain(run, events, shared)
+  const decisive = byLikelihood([...own.decisive, ...(yield* ofDescendants(own.children, shared))])
+  const isUnexplained = run.status === "failed" && decisive.length === 0
+  return [...(isUnexplained ? [failed(run.id, run.outcome!)] : decisive), ...own.others]
+})

@@ -1,0 +1,71 @@
+// The findings about a run as a whole, and not about one of its steps.
+import { formatMillis } from "../internal/duration.ts"
+import { problemOf } from "../runtime/decider/outcome.ts"
+import type { Finding } from "../runtime/findings/Finding.ts"
+import type { Outcome } from "../runtime/model/history.ts"
+import { brief } from "./narrate.ts"
+import { type Use, uses } from "./timeline.ts"
+
+const useInWords: Record<Use, readonly [spentOn: string, remedy: string]> = {
+  attempt: ["in attempts", "make its activities quicker"],
+  queue: ["in the queue", "add workers or raise their concurrency"],
+  backoff: ["in backoff", "lower delay or maxAttempts"],
+  child: ["waiting for children", "look at its children"],
+  signal: ["waiting for signals", "bound that wait with Effect.timeout"],
+  timer: ["on timers", "shorten its sleeps"]
+}
+
+/** The finding for a run that its code cannot carry on. */
+export const parked = (reason: string, hasTakenSteps: boolean): Finding => ({
+  cause: "RUN_PARKED",
+  evidence: reason,
+  fix:
+    "Deploy code that matches its history, or terminate it. Put a change to its steps behind Workflow.patched, and check it with TestEngine.replay." +
+    (hasTakenSteps ? "" : " If it was started with a wrong payload, terminate it and start another.")
+})
+
+/** The finding for a run that has reached its timeout. */
+export const timedOut = (timeout: number, spent: Record<Use, number>): Finding => {
+  const parts = uses.filter((use) => spent[use] > 0).sort((a, b) => spent[b] - spent[a])
+  const where = parts.map((use) => `${formatMillis(spent[use])} ${useInWords[use][0]}`).join(", ")
+  return {
+    cause: "WORKFLOW_TIMED_OUT",
+    evidence: `The run reached its timeout of ${formatMillis(timeout)}${where === "" ? " before its first step" : `, having spent ${where}`}.`,
+    fix: `Raise the workflow's timeout${parts[0] === undefined ? "" : `, or ${useInWords[parts[0]][1]}`}.`
+  }
+}
+
+/** Finds that most of the time of a run went into waiting for retries. */
+export const mostlyBackoff = (backoff: number, total: number): Array<Finding> =>
+  backoff < 1000 || 2 * backoff <= total
+    ? []
+    : [
+        {
+          cause: "BACKOFF_DOMINATES",
+          evidence: `The run spent ${formatMillis(backoff)} of its ${formatMillis(total)} waiting to retry.`,
+          fix: "Lower delay or maxAttempts if it should end sooner. Runs.retryNow skips a wait."
+        }
+      ]
+
+const fixOf = (outcome: Outcome): string => {
+  if (outcome._tag === "Failed" && outcome.declared)
+    return "The workflow declares this error, so it may be the right answer. If it is not, mend what led to it and start a new run."
+  switch (outcome._tag === "Aborted" && outcome.reason._tag) {
+    case "CompensationFailed":
+      return "What that step did may still stand. Undo it by hand, and give the undo a more patient retry policy."
+    case "Failed":
+      return "Look at the stack in its outcome. Declare the error in the workflow's error Schema, or catch it in the body."
+    default:
+      return "Mend the cause or catch the error in the body, and start a new run."
+  }
+}
+
+/** The finding for a run whose failure no step accounts for. */
+export const failed = (id: string, outcome: Outcome): Finding => ({
+  cause: "WORKFLOW_FAILED",
+  evidence:
+    outcome._tag === "Failed"
+      ? `The body failed with ${outcome.declared ? `its own error ${brief(outcome.error, 1000)}` : `an error that it did not catch: ${outcome.message}`}`
+      : problemOf(id, outcome)!,
+  fix: fixOf(outcome)
+})

@@ -1,0 +1,52 @@
+// The reads of the store in memory that look at every run.
+import * as Effect from "effect/Effect"
+import { countOne } from "../../contract/failures.ts"
+import { asksForFailure, newestOf, type RunFilter } from "../../contract/filter.ts"
+import { fromFailureRow, isKindFor } from "./failures.ts"
+import type { MemoryTables, RunRecord } from "./MemoryTables.ts"
+import type { RunRow, Store } from "./Store.ts"
+
+const passes = (filter: RunFilter, { entries, state: { row: run } }: RunRecord): boolean =>
+  Object.entries(filter.labels ?? {}).every(([name, value]) => entries?.get(`label ${name}`)?.value === value) &&
+  (filter.statuses?.includes(run.status) ?? true) &&
+  (filter.workflow ?? run.workflow) === run.workflow &&
+  (filter.taskList ?? run.taskList) === run.taskList &&
+  (!asksForFailure(filter) || (run.failure !== null && isKindFor(filter, run.failure.kind))) &&
+  run.id.startsWith(filter.idPrefix ?? "") &&
+  run.id.includes(filter.idContains ?? "") &&
+  run.startedAt >= (filter.startedFrom ?? -Infinity) &&
+  run.startedAt < (filter.startedBefore ?? Infinity) &&
+  (run.endedAt ?? Infinity) <= (filter.endedBy ?? Infinity) &&
+  run.key >= (filter.keyFrom ?? "") &&
+  (filter.keyBelow === undefined || run.key < filter.keyBelow)
+
+/** The keys of the runs in a backlog. */
+const waitingKeys = (tables: MemoryTables, { dueBy, taskList }: NonNullable<RunFilter["waiting"]>): Set<string> =>
+  new Set([
+    ...tables.queues.due(taskList, dueBy).map(({ run }) => run),
+    ...tables
+      .dueRuns(taskList)
+      .due(dueBy, Infinity)
+      .map(({ row }) => row.key)
+  ])
+
+/** Lists and counts runs. */
+export const memoryListings = (tables: MemoryTables): Pick<Store, "listRuns" | "failures" | "runTypes"> => {
+  const rows = (isWanted: (record: RunRecord) => boolean = () => true): Array<RunRow> =>
+    [...tables.records.values()].flatMap((record) => (isWanted(record) ? record.state.row : []))
+  return {
+    listRuns: (filter) =>
+      Effect.sync(() => {
+        const keys = filter.waiting && waitingKeys(tables, filter.waiting)
+        return newestOf(
+          [rows((record) => passes(filter, record) && (keys?.has(record.state.row.key) ?? true))],
+          filter.limit
+        )
+      }),
+    failures: (after) =>
+      Effect.sync(() =>
+        rows().flatMap(({ failure, status }) => (failure ? countOne(status, fromFailureRow(failure), after) : []))
+      ),
+    runTypes: (limit) => Effect.sync(() => [...new Set(rows().map(({ workflow }) => workflow))].sort().slice(0, limit))
+  }
+}

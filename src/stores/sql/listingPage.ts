@@ -1,0 +1,120 @@
+// The statement for one page of runs. It is told which index to use: `column || ''` keeps a planner from any other.
+import type { Fragment, Statement } from "effect/sql/Statement"
+import type { RunFilter } from "../../runtime/contract/filter.ts"
+import type { Status } from "../../runtime/contract/views.ts"
+import type { Dialect } from "./Dialect.ts"
+import type { RunRowRecord } from "./rows.ts"
+import { byUnique, leads, texts } from "./selects.ts"
+import { mark } from "./shortNames.ts"
+import * as Tables from "./tables.ts"
+
+/** A run's `detail` can be large, and a listing does not show it. */
+const listed = Object.keys(Tables.runRow).map((name) => (name === "detail" ? "NULL AS detail" : name))
+
+/** A label's name and value. */
+export type Label = readonly [name: string, value: string]
+
+/** The conditions of the partial indexes. A planner uses one only if the query repeats its condition. */
+export const onlyFor = {
+  status: "status <> 'succeeded'",
+  task_list: "task_list || '' <> 'default'",
+  failure: "failure IS NOT NULL",
+  workflow: "true"
+} as const
+
+/** Where a listing finds the runs that it then checks against the rest of its filter. */
+export type Lead =
+  /** The index that begins with this column. */
+  | { readonly by: "key" | "id" | keyof typeof onlyFor }
+  | { readonly by: "ids"; readonly ids: ReadonlyArray<string> }
+  | { readonly by: "label"; readonly label: Label }
+  | { readonly by: "backlog" }
+
+/** A filter for at most one status. `kinds` are the failures that have its activity and code. */
+export interface PageFilter extends Omit<RunFilter, "statuses" | "activity" | "code"> {
+  readonly status: Status | undefined
+  readonly kinds: ReadonlyArray<string> | undefined
+}
+
+/** Says that a text begins with a prefix. */
+export const startsWith = ({ sql }: Dialect, text: string, prefix: string): Fragment =>
+  sql`${sql.literal(text)} >= ${prefix} AND ${sql.literal(text)} < ${`${prefix}\u{10FFFF}`}`
+
+/** Says that an id has a part. On PostgreSQL any packed id may, which is looked into once it is unpacked. */
+export const idHas = ({ sql }: Dialect, part: string): Fragment =>
+  sql.onDialectOrElse({
+    pg: () => sql`(strpos(id, ${part}) > 0 OR (octet_length(id) > 2000 AND strpos(id, ${mark}) > 0))`,
+    orElse: () => sql`instr(id, ${part}) > 0`
+  })
+
+/** The rows of `entries` that give runs a label. */
+export const withLabel = ({ sql, table }: Dialect, [name, value]: Label): Fragment =>
+  sql`FROM ${table("entries")} WHERE kind = 'label' AND name = ${name} AND value = ${value}`
+
+type Waiting = NonNullable<RunFilter["waiting"]>
+
+const inBacklog = ({ sql, table }: Dialect, { dueBy, taskList }: Waiting): Fragment =>
+  sql`SELECT run FROM ${table("tasks")} WHERE task_list = ${taskList} AND worker IS NULL AND cancelled = 0 AND due_at <= ${dueBy}
+    UNION SELECT key FROM ${table("runs")} WHERE task_list = ${taskList} AND wake_at <= ${dueBy}`
+
+const isWaiting = ({ sql, table }: Dialect, { dueBy, taskList }: Waiting): Fragment =>
+  sql`((task_list || '' = ${taskList} AND wake_at + 0 <= ${dueBy}) OR (SELECT count(*) FROM ${table("tasks")} WHERE run = found.key
+    AND task_list || '' = ${taskList} AND worker || '' IS NULL AND cancelled = 0 AND due_at <= ${dueBy}) > 0)`
+
+/** A FROM clause with the runs `found`, and the column that has their keys. */
+const sourceOf = (dialect: Dialect, filter: PageFilter, lead: Lead): readonly [from: Fragment, key: string] => {
+  const { sql, table } = dialect
+  const withKeys = (keys: Fragment): Fragment =>
+    sql`FROM (${keys}) AS given ${sql.onDialectOrElse({
+      pg: () => sql`CROSS JOIN LATERAL (SELECT * FROM ${table("runs")} WHERE key = given.run OFFSET 0) AS found`,
+      orElse: () => sql`CROSS JOIN ${table("runs")} AS found ON found.key = given.run`
+    })}`
+  switch (lead.by) {
+    case "label":
+      return [withKeys(sql`SELECT run ${withLabel(dialect, lead.label)}`), "run"]
+    case "backlog":
+      return [withKeys(sql`${inBacklog(dialect, filter.waiting!)} ORDER BY 1 DESC`), "run"]
+    case "ids":
+      return [byUnique(dialect, "id", texts(dialect, lead.ids)), "key || ''"]
+    default:
+      return [sql`FROM ${table("runs")} AS found`, lead.by === "id" ? "key || ''" : "key"]
+  }
+}
+
+/** One page of runs, newest first. If it is led by a failure, the filter must have just one kind. */
+export const selectPage = (dialect: Dialect, filter: PageFilter, lead: Lead): Statement<RunRowRecord> => {
+  const { sql, table } = dialect
+  const when = <A>(value: A | undefined, condition: (value: A) => Fragment): Array<Fragment> =>
+    value === undefined ? [] : [condition(value)]
+  const equals = (name: keyof typeof onlyFor, value: string): Fragment =>
+    name === lead.by
+      ? sql`${leads(dialect, name, value)} AND ${sql.literal(onlyFor[name])}`
+      : sql`${sql.literal(name)} || '' = ${value}`
+  const [from, keyColumn] = sourceOf(dialect, filter, lead)
+  const [key, byFailure] = [sql.literal(keyColumn), lead.by === "failure"]
+  const conditions = [
+    ...when(filter.kinds, (kinds) =>
+      byFailure ? equals("failure", kinds[0]!) : sql`failure || '' IN (${texts(dialect, kinds)})`
+    ),
+    ...when(filter.status, (status) => (byFailure ? sql`status = ${status}` : equals("status", status))),
+    ...when(filter.workflow, (workflow) => equals("workflow", workflow)),
+    ...when(filter.taskList, (taskList) => equals("task_list", taskList)),
+    ...when(filter.idPrefix || undefined, (prefix) =>
+      startsWith(dialect, lead.by === "id" ? "id" : "id || ''", prefix)
+    ),
+    ...when(filter.idContains || undefined, (part) => idHas(dialect, part)),
+    ...when(lead.by === "backlog" ? undefined : filter.waiting, (waiting) => isWaiting(dialect, waiting)),
+    ...Object.entries(filter.labels ?? {}).flatMap(([name, value]) =>
+      lead.by === "label" && name === lead.label[0]
+        ? []
+        : sql`(SELECT value FROM ${table("entries")} WHERE run = found.key AND kind = 'label' AND name || '' = ${name}) = ${value}`
+    ),
+    ...when(filter.startedFrom, (time) => sql`started_at >= ${time}`),
+    ...when(filter.startedBefore, (time) => sql`started_at < ${time}`),
+    ...when(filter.endedBy, (time) => sql`ended_at <= ${time}`),
+    ...when(filter.keyFrom, (first) => sql`${key} >= ${first}`),
+    ...when(filter.keyBelow, (below) => sql`${key} < ${below}`)
+  ]
+  return sql<RunRowRecord>`SELECT ${sql.csv(listed)} ${from} WHERE ${sql.and(conditions)}
+    ORDER BY ${sql.literal(lead.by in onlyFor ? `${lead.by} DESC,` : "")} ${key} DESC LIMIT ${filter.limit}`
+}
