@@ -100,6 +100,38 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     expect((yield* Diagnosis.ofRun(tag)).map(({ cause }) => cause)).toContain("RETRIED_IN_VAIN")
   })
 
+  test("finds runs by their failure, a part of their id and their task list", function* ({ expect, tag, until }) {
+    const [code, retry] = ["HTTP_507", { maxAttempts: 1, delay: 60_000, maxDelay: 60_000 }]
+    const start = (id, options) =>
+      Call.start({ tag: id, does: ["507", "done"], options }, { id: `${tag} ${id}`, taskList })
+    const ids = (filter) =>
+      Effect.map(Runs.list({ idContains: tag.slice(1), ...filter }), (runs) =>
+        runs.map(({ id }) => id.slice(tag.length + 1))
+      )
+    const retrying = yield* start("retrying", { retry })
+    yield* start("failed", { retry: { maxAttempts: 0 } })
+    yield* start("lost", { taskList: `${taskList} nobody` })
+    const counts = Effect.map(Runs.failures, (all) => all.find((each) => each.code === code))
+    yield* until(
+      Effect.map(
+        Effect.all([ids({ code, status: "failed" }), ids({ code, status: "running" })]),
+        (found) => found.flat().length === 2
+      )
+    )
+    expect([
+      yield* ids({ activity: "Act", code, taskList }),
+      yield* ids({ activity: "Other" }),
+      yield* ids({ taskList: "other" })
+    ]).toEqual([["failed", "retrying"], [], []])
+    expect([(yield* Runs.describe(retrying.id)).lastFailure, yield* counts]).toMatchObject([
+      { activity: "Act", code, at: expect.closeTo(Date.now(), -5) },
+      { activity: "Act", retrying: 1 }
+    ])
+    yield* until(Effect.map(ids({ waitingOn: `${taskList} nobody` }), (found) => String(found) === "lost"))
+    expect((yield* Runs.retryNowAll({ code, taskList })).ids).toEqual([retrying.id])
+    expect([yield* retrying.result, (yield* Runs.describe(retrying.id)).lastFailure]).toEqual(["done", undefined])
+  })
+
   test("decides by the six rules", function* ({ call, expect, tag }) {
     const cases = [
       ["404", { retryableErrorCodes: [404] }],

@@ -158,3 +158,28 @@ it("says in one line that Node is too old", async () => {
     output: "pulse needs Node.js 22.19 or newer, and this is 20.11.0.\n"
   })
 })
+
+it("leads from a failing activity to its runs, and prints errors as JSON", async () => {
+  const { json, pulse } = commandOn({ PULSE_DB: await busyShop() })
+  const { failed, retrying } = (await json("failures")).find(({ code }) => code === "HTTP_503")
+  const found = await json("list", "--activity", "Charge", "--code", "HTTP_503")
+  expect([found.length, found.length > 0]).toEqual([failed + retrying, true])
+  expect(await pulse("list", "--id-contains", "A-17", "--task-list", "default")).toEqual(
+    printing(/LAST FAILURE\ninvoice:A-17 .*\norder:A-17 .* Ship: HTTP_422\n$/)
+  )
+  expect((await json("list", "--waiting-on", "defualt")).map(({ id }) => id)).toEqual(["pay:lost"])
+  expect((await json("resume", "--code", "HTTP_401")).ids).toEqual([hostile])
+
+  const errors = await Promise.all([
+    json("show", "nobody"),
+    json("list", "--limit", "many"),
+    json("list", "--db", "none.db"),
+    json("resume")
+  ])
+  expect(errors.map(({ error }) => error)).toEqual([
+    { _tag: "WorkflowError", id: "nobody", reason: "NotFound", message: 'Run "nobody" does not exist.' },
+    { _tag: "UsageError", message: expect.stringContaining("--limit") },
+    { _tag: "StoreError", message: expect.stringContaining("does not exist") },
+    { _tag: "UsageError", message: expect.stringContaining("Give either") }
+  ])
+})

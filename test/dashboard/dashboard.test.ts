@@ -1,43 +1,33 @@
-// The dashboard of a real process, in headless Chromium.
+// `pulse dashboard` as a process, in headless Chromium.
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { request } from "node:http"
-import { chromium } from "playwright-core"
-import { afterAll, beforeAll, expect, it, onTestFinished, vi } from "vitest"
-import { findChromium } from "../../scripts/tools.js"
+import { expect, it, onTestFinished } from "vitest"
 import { busyShop, hostile } from "../support/busyShop.ts"
-import { root, run } from "../support/processes.ts"
+import { root } from "../support/processes.ts"
+import { useBrowser } from "./site.ts"
 
-let browser
-beforeAll(async () => {
-  browser = await chromium.launch({
-    executablePath: findChromium(),
-    args: ["--disable-background-networking", "--disable-quic"]
-  })
-})
-afterAll(() => browser.close())
+const newPage = useBrowser()
 
-const open = async () => {
-  const db = await busyShop()
-  const server = spawn("node", ["bin/pulse.js", "dashboard", "--port", "0", "--json", "--db", db], { cwd: root })
+const open = async (...flags) => {
+  const args = ["bin/pulse.js", "dashboard", "--port", "0", "--json", "--db", await busyShop(), ...flags]
+  const server = spawn("node", args, { cwd: root })
   onTestFinished(() => server.kill("SIGKILL"))
   const { url } = JSON.parse((await once(server.stdout, "data"))[0])
-  const page = await browser.newPage()
-  const problems = []
-  page.on("console", (message) => problems.push(message.text())).on("pageerror", (error) => problems.push(error))
-  await page.goto(url)
-  return { db, page, problems, server, url, texts: (selector) => page.locator(selector).allTextContents() }
+  const browser = await newPage()
+  await browser.page.goto(url)
+  return { ...browser, server, url }
 }
 
 it("leads from the runs, by page and by filter, to a run's timeline and findings", async () => {
-  const { page, problems, texts } = await open()
+  const { ids, page, problems, texts } = await open()
   await page.click("text=Older runs")
   await page.waitForURL(/after/)
-  expect((await texts("tbody a")).slice(-3)).toEqual([hostile, "pay:fine", "schedule:invoices"])
+  expect((await ids()).slice(-3)).toEqual([hostile, "pay:fine", "schedule:invoices"])
   await page.selectOption("[name=status]", "failed")
   await page.fill("[name=workflow]", "Order")
   await Promise.all([page.waitForURL(/Order/), page.click("button")])
-  expect(await texts("tbody a")).toEqual(["order:A-17"])
+  expect(await ids()).toEqual(["order:A-17"])
 
   await Promise.all([page.waitForURL(/run\?/), page.click("tbody a")])
   expect(await texts(".finding h3")).toEqual(["NOT_RETRIED", "HEARTBEAT_STALLED"])
@@ -46,7 +36,7 @@ it("leads from the runs, by page and by filter, to a run's timeline and findings
     "timer",
     "wait for Approved",
     "Upload",
-    "Invoice",
+    "Invoice invoice:A-17",
     "Ship",
     "undo: Refund"
   ])
@@ -56,8 +46,8 @@ it("leads from the runs, by page and by filter, to a run's timeline and findings
     )
   )
   expect(counts).toEqual([3, 1, 3, 12, 1])
-  await Promise.all([page.waitForURL(/invoice/), page.click(".picture a text")])
-  expect([await texts("main > p a"), problems]).toEqual([["order:A-17"], []])
+  await Promise.all([page.waitForURL(/invoice/), page.click(".picture a:has-text('invoice:') text")])
+  expect([await texts("#summary a:last-of-type"), problems]).toEqual([["order:A-17"], []])
 })
 
 it("shows task lists, retry rates and schedules, in light and dark", async () => {
@@ -77,14 +67,15 @@ it("shows task lists, retry rates and schedules, in light and dark", async () =>
   expect([light, await background(), problems]).toEqual(["rgb(247, 247, 245)", "rgb(20, 22, 26)", []])
 })
 
-it("refreshes itself without losing what is being typed, and says when it cannot", async () => {
-  const { db, page, server, texts } = await open()
-  await page.fill("[name=workflow]", "half a wo")
-  await run("node", ["bin/pulse.js", "start", "Ask", "--id", "new", "--db", db])
-  await vi.waitUntil(async () => (await texts("tbody a"))[0] === "new", { timeout: 15_000 })
-  expect(await page.inputValue("[name=workflow]")).toBe("half a wo")
+it("acts with --actions, and says when its server has gone", async () => {
+  const { follow, page, server, texts, url } = await open("--actions")
+  await page.goto(`${url}/run?id=ask`)
+  await follow("text=Terminate")
+  await follow("button")
+  await follow("text=Back")
+  expect(await texts("#summary .badge")).toEqual(["terminated"])
   server.kill("SIGKILL")
-  await page.waitForSelector("#stale")
+  await page.waitForSelector("#stale >> text=does not answer")
 })
 
 it("keeps stored text as text, and answers only reads for its own host", async () => {

@@ -239,7 +239,7 @@ onEveryStore((test) => {
     ])
     yield* Effect.andThen(Flow.start(undefined, { id: "run" }), Effect.sleep(1000))
     expect(yield* Diagnosis.ofRun("run")).toEqual([
-      finding("RUN_PARKED", 'In child "child": The workflow\'s body waits', "Workflow.patched")
+      { ...finding("RUN_PARKED", 'In child "child": The workflow\'s body waits', "Workflow.patched"), runs: ["child"] }
     ])
     expect(yield* Diagnosis.ofTaskList("default")).toEqual([finding("RUN_PARKED", '"child"', "Diagnose")])
   })

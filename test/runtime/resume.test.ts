@@ -119,7 +119,7 @@ onEveryStore((test) => {
       expect(yield* refusal({ ignoreFinalizers: true })).toMatch(
         /after it had got over the failure of activity "Act".*fromStep/
       )
-      expect(yield* Diagnosis.ofRun("run")).toEqual([])
+      expect((yield* Diagnosis.ofRun("run")).map(({ cause }) => cause)).toEqual(["WORKFLOW_FAILED"])
     })
   }
 

@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Metric, Tracer } from "effect"
-import { Activity, Workflow } from "effect-pulse"
+import { Effect, Layer, Metric, Schema, Tracer } from "effect"
+import { Activity, Diagnosis, Runs, Workflow } from "effect-pulse"
 import { PrometheusMetrics } from "effect/observability"
 import { Flow, step, stepHandler } from "../support/flows.ts"
 import { exactly, shared, startProcess, startWorker, unavailable, withEngine } from "../support/world.ts"
@@ -33,6 +33,52 @@ it.effect("counts attempts, retries, timeouts, waits, backlog and slots", () =>
         'pulse_slots_in_use{task_list="default",worker="w"} 0'
       ])
     )
+  }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
+)
+
+it.effect("counts each run once however it ends, in counters that only go up", () =>
+  withEngine(function* () {
+    const Nap = Workflow.make("Nap", { payload: Schema.Int, error: Schema.String })
+    yield* startWorker([Nap.implement((millis) => (millis < 0 ? Effect.fail("No") : Effect.sleep(millis)))])
+    for (const [id, millis] of Object.entries({ a: 2000, b: 3000, failed: -1, cancelled: 9000, terminated: 9000 }))
+      yield* Nap.start(millis, { id })
+    yield* Effect.all([Runs.cancel("cancelled"), Runs.terminate("terminated"), Runs.terminate("terminated")])
+    yield* Effect.flip(Nap.execute(9000, { timeout: 5000 }))
+    const lines = (yield* Effect.delay(PrometheusMetrics.format(), 10_000)).split("\n")
+    expect(
+      lines.filter((line) => /^pulse_(runs_total|run_duration_seconds_(sum|count))/.test(line)).toSorted()
+    ).toEqual([
+      'pulse_run_duration_seconds_count{workflow="Nap"} 6',
+      'pulse_run_duration_seconds_sum{workflow="Nap"} 10',
+      'pulse_runs_total{workflow="Nap",outcome="cancelled"} 1',
+      'pulse_runs_total{workflow="Nap",outcome="failed"} 1',
+      'pulse_runs_total{workflow="Nap",outcome="succeeded"} 2',
+      'pulse_runs_total{workflow="Nap",outcome="terminated"} 1',
+      'pulse_runs_total{workflow="Nap",outcome="timedOut"} 1'
+    ])
+    const counters = (yield* Metric.snapshot).filter(({ type }) => type === "Counter")
+    expect(new Set(counters.map(({ state }) => state.incremental))).toEqual(new Set([true]))
+  }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
+)
+
+it.effect("reports unserved work and parked runs, and takes that back once they are gone", () =>
+  withEngine(function* () {
+    yield* Layer.build(Diagnosis.layerGauges)
+    yield* startWorker([Flow.implement(() => Effect.sync(() => JSON.parse("{")))])
+    yield* Flow.start(undefined, { id: "lost", taskList: "nobody" })
+    yield* Flow.start(undefined, { id: "parked" })
+    const read = Effect.map(Effect.delay(PrometheusMetrics.format(), 16_000), (text) =>
+      text.match(/^pulse_(unserved.*nobody|backlog.*nobody|parked|gauges).*/gm).toSorted()
+    )
+    const expected = (count, seconds) => [
+      `pulse_backlog{task_list="nobody"} ${count}`,
+      `pulse_gauges_timestamp_seconds ${seconds}`,
+      `pulse_parked_runs ${count}`,
+      `pulse_unserved{task_list="nobody"} ${count}`
+    ]
+    expect(yield* read).toEqual(expected(1, 15))
+    yield* Effect.all([Runs.terminate("lost"), Runs.terminate("parked")])
+    expect(yield* read).toEqual(expected(0, 30))
   }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
 )
 

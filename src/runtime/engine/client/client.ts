@@ -82,7 +82,7 @@ export const makeClient = (backend: Backend): Client => {
     const outcome = aborted({ _tag: "Terminated", ...(note !== undefined && { note }) })
     return yield* recovery.retryBrieflyFor(
       id,
-      submitEnding(backend, run, abort(run, outcome, clock.currentTimeMillisUnsafe()))
+      submitEnding(backend, run, abort(backend, run, outcome, clock.currentTimeMillisUnsafe()))
     )
   })
 

@@ -42,12 +42,15 @@ export const notifyParent = ({ key, parent }: RunRow, outcome: Outcome, at: numb
         }
       ]
 
-/** The write that ends a run from outside. Its body is not run again, so none of its finalizers are. */
-export const abort = (run: RunRow, outcome: Outcome, at: number): EndRun => ({
+/**
+ * The write that ends a run from outside. Its body is not run again, so none of its finalizers are. A store takes an
+ * equal ending for a repeat, so each has a `nonce`, which readers ignore: of two at one moment only one is accepted.
+ */
+export const abort = ({ nextKey }: Backend, run: RunRow, outcome: Outcome, at: number): EndRun => ({
   _tag: "EndRun",
   key: run.key,
   at,
-  ending: toEnding(outcome),
+  ending: { status: statusOf(outcome), outcome: JSON.stringify({ ...outcome, nonce: nextKey() }) },
   outbox: notifyParent(run, outcome, at)
 })
 
@@ -107,7 +110,7 @@ export const expire = Effect.fnUntraced(function* (
 ): Effect.fn.Return<EndRun> {
   const { clock, recovery, store } = backend
   const at = clock.currentTimeMillisUnsafe()
-  const endWith = (outcome: Outcome): EndRun => ({ ...abort(run, outcome, at), deadline: run.deadline! })
+  const endWith = (outcome: Outcome): EndRun => ({ ...abort(backend, run, outcome, at), deadline: run.deadline! })
   if (run.deadline === orphaned) return endWith(aborted({ _tag: "Terminated", note: "its parent has ended." }))
   const started = yield* Effect.orElseSucceed(startOf(backend, run, readToShow), () => undefined)
   const tasks = (yield* recovery.retryForever(store.tasksOf(run.key))).filter(

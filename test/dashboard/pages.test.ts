@@ -1,0 +1,233 @@
+// What the pages show.
+import { Effect, Redacted } from "effect"
+import { Engine, Runs, Schedules } from "effect-pulse"
+import * as Postgres from "effect-pulse/Postgres"
+import * as Sqlite from "effect-pulse/Sqlite"
+import * as Temporal from "effect-pulse/Temporal"
+import { expect, inject, it } from "vitest"
+import { hostile } from "../support/busyShop.ts"
+import { folderWith } from "../support/files.ts"
+import { run as runProgram } from "../support/processes.ts"
+import { newSchema } from "../support/stores.ts"
+import { openSite, until, useBrowser } from "./site.ts"
+import { Note, Pay, Report } from "./workflows.ts"
+
+const newPage = useBrowser()
+const hasStatus = (run, id, status) => until(async () => (await run(Runs.describe(id))).status === status)
+
+it("searches by a part of an id, a label and a task list, and has the right fields after Back", async () => {
+  const { follow, ids, open, page, tell, texts } = await openSite(newPage, Engine.layerMemory)
+  for (let n = 0; n < 100; n++)
+    await tell(`order:${49_200 + n}`, "give", n, { labels: { tenant: n === 7 ? "acme" : "other" } })
+  await tell("mail", "give", 1, { taskList: "emails" })
+  const search = async (name, text) => {
+    await open()
+    await page.fill(`[name=${name}]`, text)
+    await follow("button")
+    return ids()
+  }
+  expect([
+    await search("label", "tenant=acme "),
+    await search("taskList", "emails"),
+    await search("idContains", "  49221 ")
+  ]).toEqual([["order:49207"], ["mail"], ["order:49221"]])
+  await page.goBack()
+  await until(async () => (await page.inputValue("[name=idContains]")) === "")
+  expect(await page.locator("#workflow-offers option").evaluateAll((all) => all.map(({ value }) => value))).toEqual([
+    "Story"
+  ])
+
+  await search("idContains", "order")
+  await follow("text=Older runs")
+  expect([(await ids()).length, await texts("main > .buttons a:not(.button)")]).toEqual([50, ["Newest runs"]])
+  await search("label", "acme")
+  expect(await texts("main p")).toEqual(['A label must be NAME=VALUE, such as tenant=acme, but is "acme".'])
+})
+
+it("shows the whole of a run", async () => {
+  const { follow, open, page, run, tell, texts } = await openSite(newPage, Engine.layerMemory)
+  const [large, error] = [`${"x".repeat(5000)}END`, `say ${"y".repeat(600)}END`]
+  await tell("run", "listen", large, { labels: { tenant: "acme" }, priority: 2 })
+  await run(Effect.replicateEffect(Note.send("run", 1), 250))
+  await Promise.all([
+    tell("bug", "charge", "bug"),
+    tell("own", "refuse", { soldOut: 7 }),
+    tell("copy", "copy"),
+    tell("said", "charge", error),
+    tell("parked", "throw")
+  ])
+  await until(
+    async () => (await run(Runs.history("run"))).filter(({ _tag }) => _tag === "ActivitySucceeded").length === 250
+  )
+  await hasStatus(run, "parked", "parked")
+
+  await open("/run?id=run")
+  expect([await texts("#labels a, #states h3"), (await texts("#summary"))[0]]).toEqual([
+    ["Stage", "tenant=acme"],
+    expect.stringContaining("priority 2")
+  ])
+  await follow("#payload >> text=Show all")
+  expect(await texts("pre")).toEqual([expect.stringContaining(large), `"${large}"`])
+  await page.goBack()
+  await follow("text=First events")
+  const seen = await texts("#events tbody tr")
+  await follow("text=Later events")
+  expect(
+    [...seen, ...(await texts("#events tbody tr"))].filter((line) => line.includes("attempt 1 succeeded")).length
+  ).toBe(250)
+
+  await open("/run?id=said")
+  await follow("#events tr:has-text('attempt 1 failed') >> text=details")
+  expect((await texts("pre"))[0]).toContain(error)
+  await open("/run?id=bug")
+  expect((await texts("#outcome pre"))[0]).toMatch(/^TypeError: No such field at .*chargeTheCard/)
+  await open("/run?id=own")
+  expect([await texts(".finding h3"), await texts("#outcome pre")]).toEqual([["WORKFLOW_FAILED"], ['{"soldOut":7}']])
+  await open("/run?id=copy")
+  expect([(await texts("#waits p"))[0], await page.getAttribute("progress", "value")]).toEqual([
+    expect.stringContaining("3 MiB of 12 MiB copied (25%)"),
+    "0.25"
+  ])
+  await open("/run?id=parked")
+  expect([await texts(".finding h3"), await texts("#timeline .legend span")]).toEqual([
+    ["RUN_PARKED"],
+    expect.not.arrayContaining(["running"])
+  ])
+  expect(await page.locator(".picture rect.succeeded").count()).toBe(1)
+})
+
+it("points to the one child of 260 that is on an unserved list", async () => {
+  const { follow, open, page, run, tell, texts } = await openSite(newPage, Engine.layerMemory)
+  await tell("batch", "batch", { size: 260, lost: 17 })
+  await until(async () => (await run(Runs.describe("batch"))).children.length === 7)
+  await open("/run?id=batch")
+  const lanesWith = (kind) => page.locator(`.picture g:has(rect.${kind}) a title`).allTextContents()
+  expect([await lanesWith("open"), (await lanesWith("succeeded")).length]).toEqual([
+    [0, 17, 50, 100, 150, 200, 250].map((n) => `Story batch/item-${n}`),
+    193
+  ])
+  await follow("#timeline >> text=Show all")
+  expect((await lanesWith("succeeded")).length).toBe(253)
+  await follow(".finding a")
+  expect(await texts("h1, .finding h3")).toEqual(["batch/item-17", "MISSING_POLLERS"])
+})
+
+it("shows encrypted values as such without the key", async () => {
+  const filename = `${folderWith()}/pulse.db`
+  const encryption = { keys: [{ id: "a", key: Redacted.make(btoa("k".repeat(32))) }] }
+  const { run, tell } = await openSite(newPage, Sqlite.layer({ filename, encryption }))
+  await Promise.all([
+    tell("state", "listen", "secret"),
+    tell("error", "charge", "say secret"),
+    run(Schedules.create("nightly", { workflow: Report, cron: "@daily" }))
+  ])
+  await hasStatus(run, "error", "failed")
+  const { open, page } = await openSite(newPage, Sqlite.layer({ filename }), { worker: null })
+  for (const path of [
+    "",
+    "/retries",
+    "/schedules",
+    "/run?id=state",
+    "/run?id=error",
+    "/values?id=state",
+    "/event?id=error&position=2",
+    "/resume?id=error"
+  ]) {
+    const [reply, text] = [await open(path), await page.textContent("main")]
+    expect([
+      path,
+      reply.status(),
+      text.includes("secret"),
+      text.includes("encrypted") || path.startsWith("/resume")
+    ]).toEqual([path, 200, false, true])
+  }
+})
+
+const onTemporal = async () => {
+  const [address, namespace] = [inject("temporalAddress"), newSchema()]
+  const operator = (...args) =>
+    runProgram("temporal", ["operator", ...args, "--namespace", namespace, "--address", address])
+  await operator("namespace", "create")
+  await until(
+    async () =>
+      (await operator("search-attribute", "create", "--name", "PulseLabels", "--type", "KeywordList")).code === 0
+  )
+  const workflows = new URL("workflows.ts", import.meta.url)
+  return [
+    Temporal.layer({ address, namespace }),
+    { worker: (options) => Temporal.layerWorker({ ...options, workflows }) }
+  ]
+}
+
+it.each([
+  ["SQLite", () => [Sqlite.layer({ filename: `${folderWith()}/pulse.db` })]],
+  ["PostgreSQL", () => [Postgres.layer({ url: inject("postgresUrl"), schema: newSchema() })]],
+  ["Temporal", onTemporal]
+])(
+  "opens every page on %s, with stored text as text and nothing wider than 390 px",
+  { timeout: 120_000 },
+  async (_, make) => {
+    const [engine, options] = await make()
+    const { open, page, problems, run, tell, texts } = await openSite(newPage, engine, options)
+    const long = `${hostile}${"w".repeat(300)}`
+    await tell(long, "listen", hostile, { labels: { tenant: hostile } })
+    await Promise.all([tell("said", "charge", `say ${hostile}`), tell("lost", "give", 1, { taskList: hostile })])
+    await run(
+      Effect.all([
+        Pay.start({ retries: 3 }, { id: "pay" }),
+        Schedules.create(hostile, { workflow: Report, cron: "@daily" })
+      ])
+    )
+    await until(
+      async () => (await run(Runs.failures)).length === 2 && (await run(Runs.list({ waitingOn: hostile }))).length === 1
+    )
+
+    const [id, name] = [encodeURIComponent(long), encodeURIComponent(hostile)]
+    const paths = {
+      "": hostile,
+      [`/?waitingOn=${name}`]: "lost",
+      [`/?label=tenant=${name}&idContains=${name}`]: long,
+      "/?activity=Charge&code=HTTP_503": "pay",
+      "/retries": "HTTP_503",
+      "/task-lists": hostile,
+      "/schedules": hostile,
+      [`/run?id=${id}`]: `tenant=${hostile}`,
+      "/run?id=said": `say ${hostile}`,
+      [`/values?id=${id}`]: JSON.stringify(hostile),
+      [`/event?id=${id}&position=0`]: JSON.stringify(hostile),
+      ...Object.fromEntries(["signal", "cancel", "terminate"].map((action) => [`/${action}?id=${id}`, long])),
+      ...Object.fromEntries(["pause", "unpause", "trigger"].map((action) => [`/${action}?name=${name}`, hostile])),
+      "/retry-now?id=pay": "backoff",
+      "/resume?id=said": "Charge",
+      "/retry-all?code=HTTP_503": "Retry 1 run",
+      "/resume-all?activity=Charge": "Resume 1 run"
+    }
+    await page.setViewportSize({ width: 390, height: 700 })
+    for (const [path, text] of Object.entries(paths)) {
+      const reply = await open(path)
+      const found = await page.evaluate(() => ({
+        text: document.querySelector("main").textContent,
+        width: document.documentElement.scrollWidth,
+        images: document.images.length
+      }))
+      expect({ path, status: reply.status(), ...found }).toEqual({
+        path,
+        status: 200,
+        text: expect.stringContaining(text),
+        width: 390,
+        images: 0
+      })
+    }
+
+    const widths = () =>
+      page.locator("#runs tbody tr:first-child td").evaluateAll((cells) => cells.map((cell) => cell.clientWidth))
+    await open("/?idContains=www")
+    expect((await widths())[0]).toBeGreaterThan(300)
+    await page.setViewportSize({ width: 1280, height: 700 })
+    expect([Math.min(...(await widths())) > 60, await texts("#runs td:first-child"), problems]).toEqual([
+      true,
+      [long],
+      []
+    ])
+  }
+)

@@ -1,0 +1,195 @@
+// From an outage to its repair, in a browser.
+import { Effect } from "effect"
+import { Engine, Runs, Schedules } from "effect-pulse"
+import * as Sqlite from "effect-pulse/Sqlite"
+import { expect, it } from "vitest"
+import { folderWith } from "../support/files.ts"
+import { openSite, until, useBrowser } from "./site.ts"
+import { Pay, Report, Story } from "./workflows.ts"
+
+const newPage = useBrowser()
+const pay = (from, count, retries) =>
+  Effect.forEach(Array.from({ length: count }), (_, n) => Pay.start({ retries }, { id: `pay:${from + n}` }), {
+    concurrency: 50
+  })
+const count = (filter) => Effect.map(Runs.list({ ...filter, limit: 1000 }), ({ length }) => length)
+
+it("leads from 420 failing runs to their repair, and touches only those that it has shown", async () => {
+  const { bank, follow, ids, open, page, problems, run, texts } = await openSite(
+    newPage,
+    Sqlite.layer({ filename: `${folderWith()}/pulse.db` })
+  )
+  await run(Effect.all([pay(0, 400, 3), pay(400, 20, 0)]))
+  await until(async () => (await run(count({ code: "HTTP_503" }))) === 420)
+  await open()
+  const row = [
+    "Charge",
+    "HTTP_503 Down for maintenance",
+    expect.stringMatching(/Z \(.* ago\)/),
+    "400 runs",
+    "20 runs",
+    "Retry nowResume"
+  ]
+  expect(await texts("#failing td")).toEqual(row.with(1, expect.stringMatching(/^HTTP_503 .*Down for maintenance/)))
+  await follow("nav >> text=Retries")
+  await follow("text=400 runs")
+  expect([
+    (await ids()).length,
+    new Set(await texts("#runs .badge")),
+    (await texts("#runs td:nth-child(4)"))[0]
+  ]).toEqual([50, new Set(["retrying"]), "Charge: HTTP_503"])
+
+  await follow("text=Retry all now")
+  expect([await texts("h1"), (await ids()).length, await run(count({ code: "HTTP_503" }))]).toEqual([
+    ["Retry 400 running runs"],
+    400,
+    420
+  ])
+  await run(Effect.andThen(pay(500, 1, 3), Runs.terminate("pay:7")))
+  await until(async () => (await run(Runs.describe("pay:500"))).lastFailure)
+  bank.isDown = false
+  await follow("button")
+  expect((await texts("#result"))[0]).toMatch(/^Retried 399 runs .* 1 needed nothing done/)
+
+  await follow("nav >> text=Runs")
+  await follow("#failing >> text=Resume")
+  await follow("text=Resume 20 runs")
+  expect((await texts("#changed a")).length).toBe(20)
+  await follow("nav >> text=Runs")
+  await until(async () => (await run(count({ status: "succeeded" }))) === 419)
+  await page.waitForSelector("#failing >> text='1 run'")
+  await run(Runs.retryNow("pay:500"))
+  await page.waitForSelector("#calm")
+  expect(problems).toEqual([])
+})
+
+it("retries, resumes, signals, cancels and terminates one run, and says what it refuses", async () => {
+  const { bank, follow, open, page, run, tell, texts } = await openSite(newPage, Engine.layerMemory)
+  await run(Effect.all([pay(1, 1, 3), pay(2, 1, 0)]))
+  for (const id of ["signal", "cancel", "terminate", "late"]) await tell(id, "ask")
+  await tell("own", "refuse", "Sold out")
+  await until(async () => (await run(count({ code: "HTTP_503" }))) === 2)
+  bank.isDown = false
+  const act = async (id, name, fill = async () => {}) => {
+    await open(`/run?id=${id}`)
+    await follow(`.buttons >> text='${name}'`)
+    const [effect] = await texts("main > p")
+    await fill()
+    await follow("button")
+    return [effect, ...(await texts("h1, #result"))].join(" | ")
+  }
+  expect(await act("pay:1", "Retry now")).toMatch(/tried at once.* \| Done \| Run "pay:1" is being retried/)
+  expect(await act("pay:2", "Resume")).toMatch(/goes on from activity "Charge".* \| Done/)
+  expect(await act("own", "Resume")).toMatch(/will be refused: .* \| Refused \| .*did not fail by a step/)
+  expect(await act("cancel", "Cancel", () => page.fill("[name=note]", "Withdrawn"))).toMatch(
+    /compensation run.* \| Done/
+  )
+  expect(await act("terminate", "Terminate")).toMatch(/No finalizer.* \| Done/)
+  expect(await act("late", "Cancel", () => run(Runs.terminate("late")))).toMatch(
+    /Not done \| .*has ended since it was shown/
+  )
+
+  await act("signal", "Signal", () => page.fill("[name=value]", "{ by: 1 }"))
+  expect([await texts("#problem p"), await page.inputValue("[name=value]")]).toEqual([
+    [expect.stringContaining("must be JSON")],
+    "{ by: 1 }"
+  ])
+  await page.fill("[name=value]", "12345678901234567890")
+  await follow("button")
+  expect(await texts("#problem p")).toEqual([expect.stringContaining("too large")])
+  await page.fill("[name=value]", '{ "by": "sales" }')
+  await follow("button")
+  expect(await run(Effect.all([Story.result("signal"), Pay.result("pay:1"), Pay.result("pay:2")]))).toEqual([
+    { by: "sales" },
+    undefined,
+    undefined
+  ])
+  expect((await run(Runs.describe("cancel"))).outcome.reason).toEqual({ _tag: "Cancelled", note: "Withdrawn" })
+})
+
+it("pauses and triggers a schedule, once however often the form is posted, and warns when it is overdue", async () => {
+  const { follow, open, page, run, stopWorker, texts } = await openSite(newPage, Engine.layerMemory)
+  await run(Schedules.create("nightly", { workflow: Report, cron: "0 2 1 1 *" }))
+  await open("/schedules")
+  await follow("text=Trigger")
+  const [, id] = /"(nightly@.*)"/.exec((await texts("main > p"))[0])
+  await follow("button")
+  await page.reload()
+  await until(() => run(count({ workflow: "Report", status: "succeeded" })))
+  await follow("text=Back")
+  await follow("text=Pause")
+  await follow("button")
+  expect([await texts("#result"), (await run(Runs.list({ workflow: "Report" }))).map((each) => each.id)]).toEqual([
+    ['Schedule "nightly" is paused.'],
+    [id]
+  ])
+
+  await run(Schedules.create("often", { workflow: Report, cron: "* * * * * *" }))
+  await stopWorker()
+  await open()
+  await page.waitForSelector("#overdue >> text=often")
+  expect(await texts("#unserved td")).toEqual([
+    "default",
+    "It has no worker",
+    expect.stringMatching(/^\d tasks?$/),
+    expect.any(String)
+  ])
+  await open("/schedules")
+  expect(await texts("td:nth-child(4) .badge")).toEqual(["paused", "overdue"])
+  await follow("text=Why?")
+  expect(await texts(".finding h3")).toEqual(["MISSING_POLLERS"])
+})
+
+it("takes an action only as a POST from its own pages, behind the app's login, and only if actions are on", async () => {
+  const sites = [
+    await openSite(newPage, Engine.layerMemory),
+    await openSite(newPage, Engine.layerMemory, { actions: false })
+  ]
+  const [{ origin, run, tell, url }, readOnly] = sites
+  await Promise.all([tell("run", "ask"), readOnly.tell("run", "ask")])
+  const body = new URLSearchParams({ startedAt: (await run(Runs.describe("run"))).startedAt, endedAt: "" })
+  const status = async (base, headers, method = "POST") =>
+    (
+      await fetch(`${base}/terminate?id=run`, {
+        method,
+        headers: { cookie: "user=on-call", ...headers },
+        ...(method === "POST" && { body })
+      })
+    ).status
+  expect({
+    preview: await status(url, {}, "GET"),
+    signedOut: await status(url, { cookie: "", origin }),
+    fromNowhere: await status(url, {}),
+    fromNull: await status(url, { origin: "null" }),
+    fromAnotherPort: await status(url, { origin: readOnly.origin }),
+    readOnly: await status(readOnly.url, { origin: readOnly.origin }),
+    readOnlyPreview: await status(readOnly.url, {}, "GET")
+  }).toEqual({
+    preview: 200,
+    signedOut: 401,
+    fromNowhere: 403,
+    fromNull: 403,
+    fromAnotherPort: 403,
+    readOnly: 405,
+    readOnlyPreview: 404
+  })
+
+  // A page of another app on this host, whose form has the right fields and gets the same cookie.
+  const { follow, page, texts } = readOnly
+  await readOnly.open("/run?id=run")
+  expect(await texts(".button")).toEqual([])
+  const fields = Array.from(body, ([name, value]) => `<input name="${name}" value="${value}">`).join("")
+  await page.route("**/forged", (route) =>
+    route.fulfill({
+      contentType: "text/html",
+      body: `<form method="post" action="${url}/terminate?id=run">${fields}<button>Go</button></form>`
+    })
+  )
+  await page.goto(`${readOnly.origin}/forged`)
+  await follow("button")
+  expect([await texts("body"), (await run(Runs.describe("run"))).status]).toEqual([
+    ["An action must come from a page of this dashboard."],
+    "running"
+  ])
+  expect([await status(url, { origin }), (await run(Runs.describe("run"))).status]).toEqual([200, "terminated"])
+})

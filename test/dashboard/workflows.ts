@@ -1,0 +1,49 @@
+// The workflows that the dashboard's tests look at. Temporal bundles this file, so it imports nothing of Node's.
+import { Effect, Schema } from "effect"
+import { Activity, Signal, State, Workflow } from "../../src/index.ts"
+
+export const Charge = Activity.make("Charge", { payload: Schema.String })
+export const Copy = Activity.make("Copy", { checkpoint: Schema.Json, timeouts: { startToClose: "1 hour" } })
+export const Note = Signal.make("Note", Schema.Json)
+export const Stage = State.make("Stage", Schema.Json)
+export const Pay = Workflow.make("Pay", { payload: { retries: Schema.Int } })
+export const Story = Workflow.make("Story", {
+  payload: { does: Schema.String, with: Schema.Json },
+  success: Schema.Json,
+  error: Schema.Json
+})
+export const Report = Workflow.make("Report")
+
+const stories = {
+  give: Effect.succeed,
+  refuse: Effect.fail,
+  charge: (card) => Effect.as(Charge.execute(card), null),
+  throw: () => Effect.map(Charge.execute("fine"), () => JSON.parse("{")),
+  copy: () => Effect.as(Copy.execute(), null),
+  sleep: () => Effect.as(Effect.sleep("1 day"), null),
+  listen: (stage) =>
+    Effect.andThen(Stage.set(stage), Effect.forever(Effect.andThen(Note.receive, Charge.execute("fine")))),
+  ask: () => Note.receive,
+  batch: ({ lost, size }) => {
+    const child = (n) =>
+      Story.execute(
+        { does: n % 50 === 0 ? "sleep" : "give", with: n },
+        { id: `batch/item-${n}`, ...(n === lost && { taskList: "nobody" }) }
+      )
+    return Effect.as(
+      Effect.all(
+        Array.from({ length: size }, (_, n) => child(n)),
+        { concurrency: "unbounded" }
+      ),
+      null
+    )
+  }
+}
+
+export const handlers = [
+  Pay.implement(({ retries }) =>
+    Charge.execute("card", { retry: { maxAttempts: retries, delay: 3_600_000, maxDelay: 3_600_000 } })
+  ),
+  Story.implement((story) => stories[story.does](story.with)),
+  Report.implement(() => Effect.void)
+]

@@ -1,0 +1,147 @@
+// Random workflows, each with one fault at a random place. Diagnosis must name that first, and nothing that is not so.
+import { expect, it } from "@effect/vitest"
+import { Effect, Logger, Random, Schema } from "effect"
+import { Activity, Diagnosis, RetryPolicy, Runs, Signal, Workflow } from "effect-pulse"
+import { exactly, shared, startProcess, startWorker, unavailable, withEngine } from "../support/world.ts"
+
+const Work = Activity.make("Work", { payload: Schema.String, checkpoint: Schema.Int })
+const Unknown = Activity.make("Unknown")
+const Plan = Workflow.make("Plan", { payload: Schema.Json, error: Schema.String })
+const Go = Signal.make("Go")
+
+const work = Work.implement(
+  (does, { heartbeat, number }) =>
+    ({
+      fine: Effect.sleep(200),
+      flaky: number === 1 ? Effect.fail(unavailable) : Effect.void,
+      down: Effect.fail(unavailable),
+      missing: Effect.fail({ status: 404 }),
+      bug: Effect.die("A bug"),
+      hang: Effect.never,
+      stall: Effect.andThen(heartbeat(1), Effect.never),
+      slow: Effect.forever(Effect.delay(heartbeat(1), 500))
+    })[does]
+)
+
+const once = { retry: RetryPolicy.none }
+const endless = { timeouts: { startToClose: "1 day" } }
+const fine = Work.execute("fine")
+
+/** What a body does for each fault, the cause that must come first, and what else is true of it. */
+const faults = {
+  none: [() => fine],
+  "a signal that does not come": [() => Go.receive],
+  "a long sleep": [() => Effect.sleep("1 day")],
+  "an unserved list": [() => Work.execute("fine", { taskList: "nobody" }), "MISSING_POLLERS"],
+  "a queue timeout": [
+    () => Work.execute("fine", { taskList: "nobody", timeouts: { scheduleToStart: 5000 } }),
+    "MISSING_POLLERS"
+  ],
+  "a missing handler": [() => Unknown.execute(), "MISSING_HANDLER"],
+  "a full worker": [() => Work.execute("fine", { taskList: "full" }), "BACKLOG"],
+  "a body that throws": [() => Effect.map(fine, () => JSON.parse("{")), "RUN_PARKED"],
+  "an error of its own": [() => Effect.andThen(fine, Effect.fail("Sold out")), "WORKFLOW_FAILED"],
+  "an undo that fails": [
+    () =>
+      Effect.andThen(
+        Workflow.withCompensation(fine, () => Work.execute("missing")),
+        Effect.fail("Sold out")
+      ),
+    "NOT_RETRIED",
+    "WORKFLOW_FAILED"
+  ],
+  "a refusal": [() => Work.execute("missing"), "NOT_RETRIED"],
+  "a bug": [() => Work.execute("bug"), "NOT_RETRIED"],
+  "an outage": [() => Work.execute("down", { retry: exactly(1000, 2) }), "RETRIED_IN_VAIN", "BACKOFF_DOMINATES"],
+  "no heartbeat": [
+    () => Work.execute("hang", { timeouts: { heartbeat: 2000 }, ...once }),
+    "HEARTBEAT_NEVER_SENT",
+    "HEARTBEAT_WITHOUT_RETRY"
+  ],
+  "a stall": [
+    () => Work.execute("stall", { timeouts: { heartbeat: 2000 }, retry: exactly(1000, 1) }),
+    "HEARTBEAT_STALLED"
+  ],
+  "a short timeout": [() => Work.execute("slow", { timeouts: { startToClose: 5000 }, ...once }), "TIMEOUT_TOO_SHORT"],
+  "a hang": [() => Work.execute("hang", { timeouts: { startToClose: 5000 }, ...once }), "NO_HEARTBEAT_NO_RETRY"],
+  "a dead worker": [() => Work.execute("hang", { taskList: "doomed", ...endless, ...once }), "WORKER_DIED"]
+}
+
+/** Steps that do no harm. */
+const harmless = {
+  work: () => fine,
+  sleep: () => Effect.sleep(500),
+  flaky: () => Work.execute("flaky", { retry: exactly(1000) }),
+  caught: () => Effect.ignore(Work.execute("missing")),
+  raced: () => Effect.race(Work.execute("hang", endless), Effect.sleep(300))
+}
+
+const carryOut = (step) => {
+  if (typeof step === "string") return (harmless[step] ?? faults[step][0])()
+  if (step.child) return Plan.execute(step.does, { id: step.child })
+  return Effect.forEach(step.steps, carryOut, { concurrency: step.together ? "unbounded" : 1, discard: true })
+}
+
+const pick = (options) => Effect.map(Random.nextIntBetween(0, options.length - 1), (index) => options[index])
+
+/** A random step. With a `fault` it has that somewhere, and the children that lead to it are added to `path`. */
+const draw = Effect.fnUntraced(function* (depth, name, fault, path) {
+  const shape = depth === 0 ? "leaf" : yield* pick(["leaf", "child", "child", "group", "group", "group"])
+  if (shape === "leaf") return fault ?? (yield* pick(Object.keys(harmless)))
+  if (shape === "child") {
+    if (fault) path.push(name)
+    return { child: name, does: yield* draw(depth - 1, `${name}/`, fault, path) }
+  }
+  const size = yield* pick([2, 3, 8])
+  const at = yield* Random.nextIntBetween(0, size - 1)
+  const steps = yield* Effect.forEach(Array.from({ length: size }), (_, n) =>
+    draw(depth - 1, name + n, n === at ? fault : undefined, path)
+  )
+  return { steps, together: yield* Random.nextBoolean }
+})
+
+const check = (seed) =>
+  withEngine(
+    function* (store) {
+      const [fault, path] = [Object.keys(faults)[seed % Object.keys(faults).length], []]
+      const plan = yield* draw(3, "child ", fault, path)
+      const lease = { lease: "1 minute" }
+      yield* startWorker([Plan.implement(carryOut), work], lease)
+      yield* startWorker([work], { taskList: "full", concurrency: 1, ...lease })
+      const doomed = yield* startProcess(store, [work], { taskList: "doomed", ...lease })
+      // Other runs are in trouble too, which is none of this one's.
+      yield* Work.start("hang", { taskList: "full", ...endless })
+      yield* Plan.start("none", { taskList: "nobody" })
+      yield* Plan.start("a body that throws")
+
+      yield* Plan.start(plan, { id: "run" })
+      yield* Effect.sleep("2 minutes")
+      doomed.cut = true
+      yield* Effect.sleep("2 minutes")
+      const findings = yield* Diagnosis.ofRun("run")
+      doomed.cut = false
+
+      const [, cause, ...alsoTrue] = faults[fault]
+      const { endedAt, startedAt } = yield* Runs.describe("run")
+      const retries = (yield* Runs.history("run")).filter(({ _tag }) => _tag === "AttemptFailed").length
+      const mayBeBackoff = 2000 * retries > endedAt - startedAt
+      const others = findings.filter((each) => each.cause !== "BACKOFF_DOMINATES" || !mayBeBackoff)
+      const told = {
+        first: others[0]?.cause,
+        where: others[0]?.runs ?? [],
+        untrue: others.slice(1).filter((each) => !alsoTrue.includes(each.cause))
+      }
+      expect(told, `seed ${seed}, ${fault} in ${JSON.stringify(plan)}`).toEqual({
+        first: cause,
+        where: cause ? path : [],
+        untrue: []
+      })
+    },
+    { seed: `faults ${seed}`, wrap: shared }
+  ).pipe(Effect.provide(Logger.layer([])))
+
+const seeds = (count) => Array.from({ length: count }, (_, seed) => seed)
+
+it.effect("names the injected fault first and finds nothing false, in 180 random workflows", () =>
+  Effect.forEach(seeds(Number(process.env.SEEDS ?? 180)), (seed) => check(seed))
+)

@@ -1,0 +1,227 @@
+// Finding runs: by their latest failure, a part of their id, their task list and the backlog that they are in.
+import { expect } from "@effect/vitest"
+import { Effect, Schema } from "effect"
+import { Activity, Runs, Workflow } from "effect-pulse"
+import { Engine } from "../../src/runtime/contract/service.ts"
+import { onEveryStore } from "../support/stores.ts"
+import { exactly, now, startWorker } from "../support/world.ts"
+
+const hour = 3_600_000
+const Codes = Schema.Array(Schema.String)
+const long = "長".repeat(1000)
+const activities = Object.fromEntries(
+  ["Charge", "Ship", long].map((name) => [name, Activity.make(name, { payload: Codes })])
+)
+
+/** Each call has a code for each of its attempts, and succeeds when they run out. */
+const Call = Schema.Struct({
+  activity: Schema.String,
+  codes: Codes,
+  retries: Schema.Int,
+  taskList: Schema.optionalKey(Schema.String)
+})
+const Pay = Workflow.make("Pay", {
+  payload: { calls: Schema.Array(Call), ending: Schema.optionalKey(Schema.String) },
+  error: Schema.String
+})
+const Parent = Workflow.make("Parent", { payload: Call, error: Schema.String })
+
+const call = (codes, retries = 5, activity = "Charge") => ({ activity, codes, retries })
+
+const handlers = (service = { isUp: false }) => [
+  ...Object.values(activities).map((activity) =>
+    activity.implement((codes, { number }) =>
+      service.isUp || number > codes.length
+        ? Effect.void
+        : Effect.fail({ category: "SERVICE_UNAVAILABLE", code: codes[number - 1], message: "Down" })
+    )
+  ),
+  Pay.implement(({ calls, ending }) => {
+    const each = ({ activity, codes, retries, taskList }) =>
+      activities[activity].execute(codes, { retry: exactly(hour, retries), taskList })
+    const all = Effect.forEach(calls, each, { concurrency: "unbounded", discard: true })
+    if (ending === "wrap") return Effect.mapError(all, () => "wrapped")
+    return ending === "refuse"
+      ? Effect.ignore(all).pipe(Effect.andThen(Effect.sleep(1000)), Effect.andThen(Effect.fail("refused")))
+      : all
+  }),
+  Parent.implement((own) => Pay.execute({ calls: [own], ending: "wrap" }, { id: "child" }))
+]
+
+const start = (id, calls, ending, options) =>
+  Effect.andThen(Pay.start({ calls, ...(ending && { ending }) }, { id, ...options }), Effect.sleep(10))
+const ids = (options) => Effect.map(Runs.list(options), (runs) => runs.map(({ id }) => id))
+const failureOf = (id) => Effect.map(Runs.describe(id), ({ lastFailure }) => lastFailure)
+
+onEveryStore((test) => {
+  test("has a run's latest failure for as long as it is open", function* () {
+    yield* startWorker(handlers())
+    const began = yield* now
+    yield* start("run", [call(["A", "B", "B"]), call(["C"], 5, "Ship")])
+    const seen = []
+    for (let hours = 0; hours < 4; hours++) {
+      seen.push([(yield* Runs.list())[0].lastFailure, (yield* Runs.failures).map(({ since }) => since - began)])
+      yield* Effect.sleep(hour)
+    }
+    expect(seen).toEqual([
+      [{ activity: "Ship", code: "C", at: began }, [0]],
+      [{ activity: "Charge", code: "B", at: began + hour }, [hour]],
+      [{ activity: "Charge", code: "B", at: began + 2 * hour }, [hour]],
+      [undefined, []]
+    ])
+  })
+
+  test("goes back to an earlier failure that is still open, also on another worker", function* () {
+    const first = yield* startWorker(handlers())
+    yield* start("run", [call(["A", "A", "A"]), call(["C"], 5, "Ship")])
+    yield* first.stop
+    yield* startWorker(handlers().slice(1))
+    yield* Effect.sleep(hour + 1000)
+    expect(yield* failureOf("run")).toMatchObject({ activity: "Charge", code: "A" })
+  })
+
+  test("keeps the failure that ended a run, and no other", function* () {
+    yield* startWorker(handlers())
+    yield* start("fatal", [call(["A"], 0)])
+    yield* start("wrapped", [call(["A"], 0)], "wrap")
+    yield* start("own error", [call(["A"], 0)], "refuse")
+    yield* start("timed out", [call(["A"])], undefined, { timeout: 5000 })
+    for (const id of ["cancelled", "terminated"]) yield* start(id, [call(["A"])])
+    yield* Effect.all([Runs.cancel("cancelled"), Runs.terminate("terminated"), Effect.sleep(10_000)])
+    const failing = (yield* Runs.list()).flatMap(({ id, lastFailure }) => (lastFailure ? id : []))
+    expect([failing, yield* ids({ code: "A" })]).toEqual([
+      ["wrapped", "fatal"],
+      ["wrapped", "fatal"]
+    ])
+  })
+
+  test("finds a parent by its child's failure, and resumes both", function* () {
+    const service = { isUp: false }
+    yield* startWorker(handlers(service))
+    yield* Effect.flip(Parent.execute(call(["A"], 0), { id: "parent" }))
+    expect(yield* ids({ activity: "Charge", code: "A" })).toEqual(["child", "parent"])
+    service.isUp = true
+    expect(yield* Runs.resumeAll({ activity: "Charge" })).toEqual({ ids: ["parent"], refused: [] })
+    expect(yield* ids({ activity: "Charge" })).toEqual([])
+    yield* Parent.result("parent")
+  })
+
+  test("filters, counts and repairs by activity and code", function* () {
+    const service = { isUp: false }
+    yield* startWorker(handlers(service))
+    const began = yield* now
+    yield* start("a", [call(["HTTP_503"])], undefined, { labels: { tenant: "acme" } })
+    yield* start("b", [call(["HTTP_503"], 0)])
+    yield* start("c", [call(["HTTP_429"])])
+    yield* start("d", [call(["HTTP_503"], 5, "Ship")])
+    yield* start("e", [call(["HTTP_503"])])
+    const [newest] = yield* Runs.list({ activity: "Charge", limit: 1 })
+    const filters = [
+      { activity: "Charge" },
+      { code: "HTTP_503" },
+      { activity: "Charge", code: "HTTP_503" },
+      { activity: "Charge", status: "failed" },
+      { activity: "Charge", after: newest.key, limit: 2 },
+      { code: "HTTP_503", labels: { tenant: "acme" } },
+      { code: "HTTP_503", idPrefix: "d" },
+      { activity: "Charge", status: "succeeded" },
+      { activity: "Char" },
+      { activity: "" },
+      { code: "\0'%" }
+    ]
+    expect((yield* Effect.forEach(filters, ids)).map((found) => found.join(""))).toEqual([
+      "ecba",
+      "edba",
+      "eba",
+      "b",
+      "cb",
+      "a",
+      "d",
+      "",
+      "",
+      "",
+      ""
+    ])
+    expect(yield* Runs.failures).toEqual([
+      { activity: "Charge", code: "HTTP_503", retrying: 2, failed: 1, since: began, at: began + 40 },
+      { activity: "Ship", code: "HTTP_503", retrying: 1, failed: 0, since: began + 30, at: began + 30 },
+      { activity: "Charge", code: "HTTP_429", retrying: 1, failed: 0, since: began + 20, at: began + 20 }
+    ])
+    service.isUp = true
+    expect((yield* Runs.retryNowAll({ activity: "Charge", code: "HTTP_503" })).ids.toSorted()).toEqual(["a", "e"])
+    yield* Effect.sleep(1000)
+    expect(yield* ids({ status: "succeeded" })).toEqual(["e", "a"])
+    yield* Effect.sleep("25 hours")
+    expect([yield* Runs.failures, yield* ids({ activity: "Charge" })]).toEqual([[], ["b"]])
+  })
+
+  test("finds an activity with many codes, and one with the longest name", function* () {
+    yield* startWorker(handlers())
+    const codes = Array.from({ length: 25 }, (_, n) => `CODE_${n}`)
+    for (const code of codes) yield* start(code, [call([code])])
+    yield* start("long", [call(["A"], 5, long)])
+    const { activity } = yield* failureOf("long")
+    expect(yield* Effect.forEach(["Charge", long, activity, long.slice(1)], (name) => ids({ activity: name }))).toEqual(
+      [codes.toReversed(), ["long"], ["long"], []]
+    )
+  })
+
+  test("finds a part of an id as it is written", function* () {
+    const packed = `${"語".repeat(900)}49221${"語".repeat(90)}`
+    for (const id of ["order:49221", "49221", "a%b_c", "A49", packed, "語".repeat(1000)]) yield* start(id, [])
+    const parts = ["4922", "%", "_", "a", "語4", "(", "x\n", ""]
+    expect((yield* Effect.forEach(parts, (idContains) => ids({ idContains }))).map(({ length }) => length)).toEqual([
+      3, 1, 1, 1, 1, 0, 0, 6
+    ])
+    expect(yield* ids({ idContains: "4922", idPrefix: "order" })).toEqual(["order:49221"])
+  })
+
+  test("finds the runs of a task list, and those in its backlog", function* () {
+    yield* startWorker(handlers())
+    yield* start("own", [], undefined, { taskList: "emails" })
+    yield* start("its activity", [{ ...call([]), taskList: "emails" }])
+    yield* start("in backoff", [call(["A"])])
+    yield* start("long", [], undefined, { taskList: long })
+    const filters = [
+      { taskList: "emails" },
+      { taskList: "default" },
+      { taskList: long },
+      { taskList: "emails", status: "running", workflow: "Pay" },
+      { taskList: "" },
+      { waitingOn: "emails" },
+      { waitingOn: "emails", idPrefix: "its" },
+      { waitingOn: "emails", idPrefix: "in" },
+      { waitingOn: "default" },
+      { waitingOn: long }
+    ]
+    expect((yield* Effect.forEach(filters, ids)).map(String)).toEqual([
+      "own",
+      "in backoff,its activity",
+      "long",
+      "own",
+      "",
+      "its activity,own",
+      "its activity",
+      "",
+      "",
+      "long"
+    ])
+    yield* activities.Ship.start([])
+    expect(yield* (yield* Engine).workflows).toEqual(["Pay", "Ship"])
+  })
+
+  test("pages through more matches than any index is probed for", function* () {
+    const all = Array.from({ length: 1100 }, (_, n) => `order:${n}`)
+    const options = { taskList: "emails", labels: { tenant: "acme" } }
+    yield* Effect.forEach(all, (id) => Pay.start({ calls: [] }, { id, ...options }), { concurrency: "unbounded" })
+    for (const filter of [
+      { idContains: "der:" },
+      { ...options, status: "running" },
+      { waitingOn: "emails", idPrefix: "order" }
+    ]) {
+      const first = yield* Runs.list({ ...filter, limit: 700 })
+      const rest = yield* ids({ ...filter, limit: 700, after: first.at(-1).key })
+      expect([...first.map(({ id }) => id), ...rest]).toEqual(all.toReversed())
+    }
+  })
+})
