@@ -33,7 +33,12 @@ const mostlyFail = (tallies: ReadonlyArray<Tally>): boolean => 2 * failuresIn(ta
  * Finds a high failure rate in the latest unbroken series of minutes, up to `until`, in which most of an activity's
  * attempts failed.
  */
-const ofActivity = (activity: string, tallies: ReadonlyArray<Tally>, until: number): Array<Finding> => {
+const ofActivity = (
+  activity: string,
+  tallies: ReadonlyArray<Tally>,
+  until: number,
+  codes?: ReadonlySet<string>
+): Array<Finding> => {
   const minutes = [
     ...Map.groupBy(
       tallies.filter(({ minute }) => minute <= until),
@@ -42,17 +47,26 @@ const ofActivity = (activity: string, tallies: ReadonlyArray<Tally>, until: numb
   ]
   const bad = minutes.slice(minutes.findLastIndex((minute) => !mostlyFail(minute)) + 1).flat()
   if (attemptsIn(bad) < minAttempts || bad.at(-1)!.minute < until - recentWindow) return []
+  const alike = bad.flatMap(({ failures }) =>
+    failures.flatMap(({ code, count }) => ((codes?.has(code) ?? true) ? count : []))
+  )
+  if (4 * sumAll(alike) < failuresIn(bad)) return []
   const [code, count] = leadingCode(bad)!
   const since = new Date(bad[0]!.minute).toISOString().slice(0, 16)
   return [
     {
       cause: "HIGH_RETRY_RATE",
       evidence: `${failuresIn(bad)} of the ${attemptsIn(bad)} attempts of "${activity}" since ${since}Z have failed, ${count} of them with ${code}.`,
-      fix: `Check the service that it calls: these failures have a common cause, which began at that time. Set limit.ratePerSecond to ease the load, or add "${code}" to nonRetryableErrorCodes if waiting cannot help.`
+      fix: `Check the service that it calls: so many failures tend to have one cause, which began at that time. Set limit.ratePerSecond to ease the load, or add "${code}" to nonRetryableErrorCodes if waiting cannot help.`
     }
   ]
 }
 
-/** The activities whose attempts mostly failed shortly before a time. */
-export const ofRates = (tallies: ReadonlyArray<Tally>, until: number): Array<Finding> =>
-  [...Map.groupBy(tallies, ({ activity }) => activity)].flatMap(([activity, own]) => ofActivity(activity, own, until))
+/**
+ * The activities whose attempts mostly failed shortly before a time. To concern a run that has failed with some `codes`,
+ * a quarter of the failures must have those.
+ */
+export const ofRates = (tallies: ReadonlyArray<Tally>, until: number, codes?: ReadonlySet<string>): Array<Finding> =>
+  [...Map.groupBy(tallies, ({ activity }) => activity)].flatMap(([activity, own]) =>
+    ofActivity(activity, own, until, codes)
+  )

@@ -12,7 +12,7 @@ import { ofHistorySize } from "../runtime/findings/history.ts"
 import { poisonRun } from "../runtime/findings/poison.ts"
 import { ofQueue } from "../runtime/findings/queue.ts"
 import { tooFast } from "../runtime/findings/settings.ts"
-import type { FailedAttempt } from "../runtime/model/ActivityError.ts"
+import { factsOf, type FailedAttempt } from "../runtime/model/ActivityError.ts"
 import type { QueueFacts } from "../runtime/model/attempt.ts"
 import type { Event, EventOf } from "../runtime/model/history.ts"
 import { handlerOf } from "../runtime/model/job.ts"
@@ -157,7 +157,9 @@ export const explainRun = (facts: RunFacts): Explanation => {
     )
     const longest = [...successes, ...recorded.map((tally) => tally.longest)].reduce((a, b) => Math.max(a, b), 0)
     const [blocking, past] = [own.filter(isBlocking), own.filter((lane) => !isBlocking(lane))]
-    const failing = own.some(({ attempts }) => attempts.length > 0) ? ofRates(recorded, run.endedAt ?? now) : []
+    // A failure that was not retried, and that the body has caught, is none of its troubles.
+    const troubles = own.flatMap((lane) => lane.attempts.filter(({ verdict }) => verdict.retry || isBlocking(lane)))
+    const failing = ofRates(recorded, run.endedAt ?? now, new Set(troubles.map(({ cause }) => factsOf(cause).code)))
     const found = onePerCause([
       ...blocking.flatMap((lane) => [...ofWait(facts, lane), ...ofCall(facts, lane, true, longest)]),
       ...(blocking.length > 0 ? failing : [])

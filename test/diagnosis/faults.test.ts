@@ -2,18 +2,20 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Logger, Random, Schema } from "effect"
 import { Activity, Diagnosis, RetryPolicy, Runs, Signal, Workflow } from "effect-pulse"
-import { exactly, shared, startProcess, startWorker, unavailable, withEngine } from "../support/world.ts"
+import { exactly, startProcess, startWorker, unavailable, withEngine } from "../support/world.ts"
 
 const Work = Activity.make("Work", { payload: Schema.String, checkpoint: Schema.Int })
+const Lookup = Activity.make("Lookup")
+const Flaky = Activity.make("Flaky", { payload: Schema.Boolean, retry: exactly(1000) })
 const Unknown = Activity.make("Unknown")
 const Plan = Workflow.make("Plan", { payload: Schema.Json, error: Schema.String })
 const Go = Signal.make("Go")
 
 const work = Work.implement(
-  (does, { heartbeat, number }) =>
+  (does, { heartbeat }) =>
     ({
       fine: Effect.sleep(200),
-      flaky: number === 1 ? Effect.fail(unavailable) : Effect.void,
+
       down: Effect.fail(unavailable),
       missing: Effect.fail({ status: 404 }),
       bug: Effect.die("A bug"),
@@ -22,6 +24,11 @@ const work = Work.implement(
       slow: Effect.forever(Effect.delay(heartbeat(1), 500))
     })[does]
 )
+
+const others = [
+  Lookup.implement(() => Effect.fail({ status: 404 })),
+  Flaky.implement((fails, { number }) => (fails && number === 1 ? Effect.fail(unavailable) : Effect.void))
+]
 
 const once = { retry: RetryPolicy.none }
 const endless = { timeouts: { startToClose: "1 day" } }
@@ -71,8 +78,8 @@ const faults = {
 const harmless = {
   work: () => fine,
   sleep: () => Effect.sleep(500),
-  flaky: () => Work.execute("flaky", { retry: exactly(1000) }),
-  caught: () => Effect.ignore(Work.execute("missing")),
+  flaky: () => Effect.andThen(Flaky.execute(false), Flaky.execute(true)),
+  caught: () => Effect.ignore(Lookup.execute()),
   raced: () => Effect.race(Work.execute("hang", endless), Effect.sleep(300))
 }
 
@@ -105,19 +112,19 @@ const check = (seed) =>
     function* (store) {
       const [fault, path] = [Object.keys(faults)[seed % Object.keys(faults).length], []]
       const plan = yield* draw(3, "child ", fault, path)
-      const lease = { lease: "1 minute" }
-      yield* startWorker([Plan.implement(carryOut), work], lease)
-      yield* startWorker([work], { taskList: "full", concurrency: 1, ...lease })
-      const doomed = yield* startProcess(store, [work], { taskList: "doomed", ...lease })
+
+      yield* startWorker([Plan.implement(carryOut), work, ...others])
+      yield* startWorker([work], { taskList: "full", concurrency: 1 })
+      const doomed = fault === "a dead worker" ? yield* startProcess(store, [work], { taskList: "doomed" }) : {}
       // Other runs are in trouble too, which is none of this one's.
       yield* Work.start("hang", { taskList: "full", ...endless })
       yield* Plan.start("none", { taskList: "nobody" })
       yield* Plan.start("a body that throws")
 
       yield* Plan.start(plan, { id: "run" })
-      yield* Effect.sleep("2 minutes")
+      yield* Effect.sleep("3 minutes")
       doomed.cut = true
-      yield* Effect.sleep("2 minutes")
+      yield* Effect.sleep("1 minute")
       const findings = yield* Diagnosis.ofRun("run")
       doomed.cut = false
 
@@ -125,11 +132,11 @@ const check = (seed) =>
       const { endedAt, startedAt } = yield* Runs.describe("run")
       const retries = (yield* Runs.history("run")).filter(({ _tag }) => _tag === "AttemptFailed").length
       const mayBeBackoff = 2000 * retries > endedAt - startedAt
-      const others = findings.filter((each) => each.cause !== "BACKOFF_DOMINATES" || !mayBeBackoff)
+      const rest = findings.filter((each) => each.cause !== "BACKOFF_DOMINATES" || !mayBeBackoff)
       const told = {
-        first: others[0]?.cause,
-        where: others[0]?.runs ?? [],
-        untrue: others.slice(1).filter((each) => !alsoTrue.includes(each.cause))
+        first: rest[0]?.cause,
+        where: rest[0]?.runs ?? [],
+        untrue: rest.slice(1).filter((each) => !alsoTrue.includes(each.cause))
       }
       expect(told, `seed ${seed}, ${fault} in ${JSON.stringify(plan)}`).toEqual({
         first: cause,
@@ -137,7 +144,7 @@ const check = (seed) =>
         untrue: []
       })
     },
-    { seed: `faults ${seed}`, wrap: shared }
+    { seed: `faults ${seed}` }
   ).pipe(Effect.provide(Logger.layer([])))
 
 const seeds = (count) => Array.from({ length: count }, (_, seed) => seed)

@@ -104,6 +104,15 @@ onEveryStore((test) => {
     expect(seen).toEqual(["backup", "report", "ship!"])
   })
 
+  const beside = { "an activity": act("check", 100), "a child": Child.execute(["check"]), "a timer": Effect.sleep(100) }
+  for (const [what, step] of Object.entries(beside)) {
+    test(`does not blame a failure that was caught for an error that another fiber raises after ${what}`, function* () {
+      yield* failed(both(Effect.ignore(act("optional!")), Effect.andThen(step, new Refused({ message: "declined" }))))
+      const { lastFailure, outcome } = yield* Runs.describe("run")
+      expect([outcome.step, lastFailure]).toEqual([null, undefined])
+    })
+  }
+
   const gotOver = {
     "a fallback": charge,
     "a fallback that cannot be interrupted": Effect.uninterruptible(charge),

@@ -4,7 +4,7 @@ import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import type * as Fiber from "effect/Fiber"
+import * as Fiber from "effect/Fiber"
 import * as Random from "effect/Random"
 import * as References from "effect/References"
 import * as Result from "effect/Result"
@@ -155,9 +155,14 @@ export class Decider implements StepContext, ReceiverContext {
   }
 
   wait(step: number): Effect.Effect<StepEnd> {
-    return Effect.callback((resume) => void this.waiting.set(step, (end) => resume(Effect.succeed(end))), {
-      blockedOn: this
-    })
+    const register = (resume: (end: Effect.Effect<StepEnd>) => void): void => {
+      const fiber = Fiber.getCurrent()
+      this.waiting.set(step, (end) => {
+        this.failures.wokeUp(fiber)
+        resume(Effect.succeed(end))
+      })
+    }
+    return Effect.callback(register, { blockedOn: this })
   }
 
   decoded(codec: Codec, json: Schema.Json, what: string): Effect.Effect<unknown> {
