@@ -8,7 +8,7 @@ import { child, contend, interleaved, report, seconds, verdict } from "./support
 import { withStore } from "./support/places.ts"
 
 const pages = [
-  "/",
+  "/?activity=Step&code=HTTP_503",
   "/?status=failed",
   "/?status=running",
   "/?workflow=Flow",
@@ -16,7 +16,7 @@ const pages = [
   "/?idPrefix=finished",
   "/run?id=finished",
   "/task-lists",
-  "/retries",
+
   "/schedules"
 ]
 
@@ -25,8 +25,18 @@ const listings = {
   "by a label": { labels: { tenant: "tenant7" } },
   "by a label that no run has": { labels: { tenant: "none" } },
   "by two labels": { labels: { region: "region1", tenant: "tenant7" }, limit: 50 },
-  "by a label and a rare status": { labels: { region: "region1" }, status: "failed" }
+  "by a label and a rare status": { labels: { region: "region1" }, status: "cancelled" },
+  "by a failure": { activity: "Step", code: "HTTP_503" },
+  "by an activity": { activity: "Step", status: "failed", limit: 50 },
+  "by a code that no run has": { code: "HTTP_404" },
+  "by a task list": { taskList: "emails" },
+  "by a task list that no run has": { taskList: "none", status: "running" },
+  "by a backlog": { waitingOn: "default" },
+  "by a part of most ids": { idContains: "order" }
 }
+
+/** These read an index from end to end: that of the failures, or of all ids. */
+const scans = ["/", "/retries", "/?idContains=inishe"]
 
 const throughput = async (store, empty, full) => {
   let megabytes = 0
@@ -88,6 +98,14 @@ const reading = async (store, places) => {
   }
   report(`${store}: reading with 1,000,000 runs, over the time with 10,000`, "times", ratios)
   verdict("the worst", Math.max(...Object.values(ratios)), { atMost: 2 })
+  const slow = await interleaved(
+    Object.fromEntries(
+      scans.map((path) => [path, () => seconds(() => page(path)(readers[1])).then((time) => 1000 * time)])
+    ),
+    21
+  )
+  report(`${store}: pages that count or search, with 1,000,000 runs`, "ms", slow)
+  verdict("the slowest", Math.max(...Object.values(slow)), { atMost: 500 })
   for (const { runtime, server } of readers) await runtime.dispose().then(() => server.kill())
 }
 
@@ -99,11 +117,11 @@ const waiting = (store) =>
     verdict(`${store}: 10,000 schedules and 1,000 followers of a state, in % of a core`, 100 * message, { atMost: 2 })
   })
 
-const stored = (store) =>
+const stored = (store, named) =>
   withStore[store](async (newPlace) => {
     const [small, full] = [await fill(await newPlace(), 10_000, 1000), await fill(await newPlace(), 1_000_000, 100_000)]
     await reading(store, [small, full])
-    await throughput(store, newPlace, full)
+    if (!named.includes("reads")) await throughput(store, newPlace, full)
   })
 
 const long = (store) =>
@@ -120,9 +138,9 @@ const long = (store) =>
   })
 
 export const parts = {
-  "sqlite-stored": () => stored("SQLite"),
+  "sqlite-stored": (named) => stored("SQLite", named),
   "sqlite-long": () => long("SQLite"),
-  "postgres-stored": () => stored("PostgreSQL"),
+  "postgres-stored": (named) => stored("PostgreSQL", named),
   "postgres-long": () => long("PostgreSQL"),
   "sqlite-waiting": () => waiting("SQLite"),
   "postgres-waiting": () => waiting("PostgreSQL"),

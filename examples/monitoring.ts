@@ -3,7 +3,7 @@
 import { createServer } from "node:http"
 import { NodeHttpServer, NodeRuntime } from "@effect/platform-node"
 import { Effect, Layer } from "effect"
-import { Activity, Engine, RetryPolicy, Worker, Workflow } from "effect-pulse"
+import { Activity, Diagnosis, Engine, RetryPolicy, Worker, Workflow } from "effect-pulse"
 import { FetchHttpClient, HttpRouter, HttpServerResponse } from "effect/http"
 import { Otlp, PrometheusMetrics } from "effect/observability"
 
@@ -29,7 +29,7 @@ const Export = baseUrl
     )
   : Layer.empty
 
-const Main = Layer.merge(Http, Worker.layer({ handlers })).pipe(
+const Main = Layer.mergeAll(Http, Diagnosis.layerGauges, Worker.layer({ handlers })).pipe(
   Layer.provideMerge(Engine.layerMemory),
   Layer.provideMerge(Export)
 )

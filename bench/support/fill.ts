@@ -17,6 +17,15 @@ const copies = ({ key, numbers, random, schema }, id, from, count) => {
       (SELECT 'tenant' AS name UNION ALL SELECT 'region') AS labels;`
 }
 
+/** An outage: the runs of every hundredth key have failed or are retrying, and every fiftieth is on another task list. */
+const outage = ({ key, numbers, schema }, count) => {
+  const every = (step) => `key IN (SELECT ${key} FROM (${numbers(0, count - 1)}) AS numbers WHERE n % ${step} = 0)`
+  return `
+    UPDATE ${schema}runs SET failure = '["Step","HTTP_503"]', failed_at = started_at, failing_since = started_at,
+      status = CASE WHEN status = 'succeeded' THEN 'failed' ELSE status END WHERE ${every(100)};
+    UPDATE ${schema}runs SET task_list = 'emails' WHERE ${every(50)};`
+}
+
 const sqlite = {
   schema: "",
   key: "printf('00000000-0000-7000-8000-%012x', n)",
@@ -39,7 +48,10 @@ export const fill = async (place, finished, sleeping) => {
   )
   await runtime.dispose()
   const dialect = place.filename ? sqlite : postgresql
-  const script = copies(dialect, "sleeping", 0, sleeping) + copies(dialect, "finished", sleeping, finished)
+  const script =
+    copies(dialect, "sleeping", 0, sleeping) +
+    copies(dialect, "finished", sleeping, finished) +
+    outage(dialect, sleeping + finished)
   if (place.filename) {
     using database = new DatabaseSync(place.filename)
     database.exec(`PRAGMA cache_size = -500000; ${script} PRAGMA wal_checkpoint(TRUNCATE)`)

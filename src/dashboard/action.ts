@@ -25,6 +25,8 @@ export interface Preview {
 /** What an action has done or refused. */
 export interface Report {
   readonly isDone: boolean
+  /** Set if a part of it was refused. */
+  readonly isPartial?: boolean
   readonly words: string
   readonly details?: Content
 }
@@ -83,7 +85,8 @@ export const resultPage = (action: Action, query: URLSearchParams, form: URLSear
   const outcome = Effect.matchEffect(
     Effect.suspend(() => action.perform(query, form)),
     {
-      onSuccess: ({ details, isDone, words }) => page(isDone ? "Done" : "Not done", isDone ? 200 : 409, words, details),
+      onSuccess: ({ details, isDone, isPartial, words }) =>
+        page(isDone ? (isPartial ? "Partly done" : "Done") : "Not done", isDone ? 200 : 409, words, details),
       onFailure: (error) =>
         error._tag === "StoreError" || error.reason._tag === "StoreFailed"
           ? page(

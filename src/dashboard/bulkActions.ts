@@ -67,6 +67,7 @@ const toAction = ({ done, effect, repair, statuses, verb }: BulkAction): Action 
       const reasons = refused.map(({ id, message }) => paragraph(withRunLinks(message, [id])))
       return {
         isDone: ids.length > 0,
+        isPartial: refused.length > 0,
         words: words.filter(Boolean).join(" "),
         details: [
           refused.length > 0 &&

@@ -1,9 +1,10 @@
 // The failing activities, as the front page and Retries show them.
 import * as Effect from "effect/Effect"
+import { field } from "../internal/errors.ts"
 import { counted, oneLine } from "../internal/text.ts"
 import type { Engine } from "../runtime/contract/service.ts"
 import type { FailingActivity } from "../runtime/contract/views.ts"
-import { problemOf } from "../runtime/decider/outcome.ts"
+
 import { factsOf } from "../runtime/model/ActivityError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { type Content, markup } from "./html.ts"
@@ -25,7 +26,10 @@ const exampleOf = Effect.fnUntraced(
     const cause = run?.activities
       .flatMap((open) => (open.activity === activity ? open.attempts.slice(-1) : []))
       .find((attempt) => factsOf(attempt.cause).code === code)?.cause
-    return cause?._tag === "Failed" ? cause.message : run?.outcome && problemOf(run.id, run.outcome)
+    if (run?.outcome?._tag !== "Failed") return cause?._tag === "Failed" ? cause.message : undefined
+    // An `ActivityError` has the words of the attempt in its reason, without those about its retries.
+    const own = field(field(run.outcome.error, "reason"), "message")
+    return typeof own === "string" ? own : run.outcome.message
   },
   Effect.orElseSucceed(() => undefined)
 )

@@ -61,10 +61,6 @@ export const findingCards = (findings: ReadonlyArray<Finding>): Content =>
       markup`<article class="finding"><h3>${cause}</h3><p>${withRunLinks(evidence, runs)}</p><p><b>Fix:</b> ${fix}</p></article>`
   )
 
-/** A picture, which scrolls sideways where it does not fit. */
-export const picture = (label: string, width: number, height: number, shapes: Content): Html =>
-  markup`<div class="wide"><svg class="picture" role="group" aria-label="${label}" viewBox="0 0 ${width} ${height}">${shapes}</svg></div>`
-
 /** Explains the colours of a picture. Each key is a class. */
 export const legend = (entries: Readonly<Record<string, string>>): Html =>
   markup`<p class="legend">${Object.entries(entries).map(

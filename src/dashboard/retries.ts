@@ -12,32 +12,27 @@ import * as TaskList from "../runtime/TaskList.ts"
 import { failuresTable, withExamples } from "./failures.ts"
 import { type Html, markup } from "./html.ts"
 import type { Page, PageRequest, Reading } from "./layout.ts"
-import { idFor, legend, note, paragraph, picture, section } from "./parts.ts"
+import { idFor, legend, note, paragraph, section } from "./parts.ts"
 
-const [width, height, left] = [1300, 90, 50]
+const [top, bottom] = [18, 90]
 
-/** A chart with a bar for each minute. It starts at `first`, or half an hour ago if that is earlier. */
+/** A chart with a bar for each minute, as wide as its page. It starts at `first`, or half an hour ago if that is earlier. */
 const rateChart = (tallies: ReadonlyArray<Tally>, first: number, now: number): Html => {
   const minutes = [...Map.groupBy(tallies, ({ minute }) => minute)]
   const begin = Math.min(first, now - 30 * 60_000)
-  const perMinute = (width - left) / ((now - begin) / 60_000 + 1)
+  const percent = 100 / ((now - begin) / 60_000 + 1)
   const most = Math.max(...minutes.map(([, own]) => attemptsIn(own)))
   const bars = minutes.map(([minute, own]) => {
-    const x = left + ((minute - begin) / 60_000) * perMinute
     const block = (kind: string, count: number): Html => {
-      const size = (count / most) * (height - 6)
-      return markup`<rect class="${kind}" x="${x}" y="${height - size}" width="${0.8 * perMinute}" height="${size}"/>`
+      const [x, size] = [((minute - begin) / 60_000) * percent, (count / most) * (bottom - top)]
+      return markup`<rect class="${kind}" x="${x}%" y="${bottom - size}" width="${0.8 * percent}%" height="${size}"/>`
     }
     return markup`<g>${block("succeeded", attemptsIn(own))}${block("failed", failuresIn(own))}<title>${utc(minute)}: ${failuresIn(own)} of ${attemptsIn(own)} failed</title></g>`
   })
-  return picture(
-    "Attempts per minute",
-    width,
-    height + 18,
-    markup`<line x1="${left}" x2="${width}" y1="${height}" y2="${height}"/><line x1="${left}" x2="${width}" y1="6" y2="6"/>${bars}
-    <text class="muted" x="${left - 6}" y="10" text-anchor="end">${most}</text><text class="muted" x="${left - 6}" y="${height}" text-anchor="end">0</text>
-    <text class="muted" x="${left}" y="${height + 15}">${utc(begin)}</text><text class="muted" x="${width}" y="${height + 15}" text-anchor="end">now</text>`
-  )
+  return markup`<svg role="img" aria-label="Attempts per minute" width="100%" height="${bottom + 18}">
+    ${[top, bottom].map((y) => markup`<line x2="100%" y1="${y}" y2="${y}"/>`)}${bars}
+    <text class="muted" y="${top - 5}">${most} a minute</text><text class="muted" y="${bottom + 15}">${utc(begin)}</text>
+    <text class="muted" x="100%" y="${bottom + 15}" text-anchor="end">now</text></svg>`
 }
 
 const rateInWords = (tallies: ReadonlyArray<Tally>): string => {

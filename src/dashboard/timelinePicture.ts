@@ -9,7 +9,7 @@ import type { Event } from "../runtime/model/history.ts"
 import { eventAddress } from "./events.ts"
 import { type Content, type Html, markup } from "./html.ts"
 import { link, runAddress } from "./links.ts"
-import { legend, note, picture } from "./parts.ts"
+import { legend, note } from "./parts.ts"
 
 const [width, left, right, top, rowHeight] = [920, 190, 30, 24, 24]
 
@@ -147,7 +147,8 @@ export const timelinePicture = (
   const received = signals.length > 0 && markup`<text x="0" y="${below + 16}">signals received</text>${marks}`
   return [
     isCut && note(markup`${lanes.length} of ${all.length} steps: the open, the failed and the latest. ${showAll}`),
-    picture("The run's timeline", width, height, [markup`<g id="grid">${grid}</g>`, rows, received]),
+    markup`<div class="wide"><svg class="picture" role="group" aria-label="The run's timeline" viewBox="0 0 ${width} ${height}">
+      <g id="grid">${grid}</g>${rows}${received}</svg></div>`,
     legend(Object.fromEntries(Object.entries(kinds).filter(([kind]) => used.has(kind))))
   ]
 }
