@@ -24,8 +24,8 @@ async function refresh(main) {
   const reply = await fetch(main.dataset.live || location.href, { signal: AbortSignal.timeout(patience) })
   const page = new DOMParser().parseFromString(await reply.text(), "text/html")
   const next = page.querySelector("main[data-live]")
+  if (reply.status >= 500) return next?.querySelector("p").textContent ?? `The answer was an error (${reply.status}).`
   if (next === null) return "The answer was another page. You may have to sign in again."
-  if (reply.status >= 500) return next.querySelector("p").textContent
   if (isPressed || isSelecting()) return undefined
   document.title = page.title
   Idiomorph.morph(main, next, { callbacks })

@@ -115,6 +115,7 @@ export const filter = {
   waitingOn: text("waiting-on", "Only runs that wait for a worker on this task list, or whose activity does"),
   activity: text("activity", "Only runs that are retrying this activity, or have failed by it"),
   code: text("code", "Only runs that are retrying after an error with this code, or have failed by it"),
+  failedSince: optional(time("failed-since", "Only runs whose last failure was since this time, or this long ago")),
   labels: labels("Only runs with this label"),
   since: optional(time("since", "Only runs started since this time, or this long ago")),
   until: optional(time("until", "Only runs started before this time, or this long ago"))

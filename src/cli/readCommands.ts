@@ -100,7 +100,8 @@ const show = Command.make(
       ...(run.encrypted === undefined ? [] : [run.encrypted]),
       ...events.flatMap(narrate).map(print),
       ...(run.outcome ? [] : waitsOrProblem(run, yield* Clock.currentTimeMillis)),
-      ...(run.parked === undefined ? [] : [`Parked: ${oneLine(run.parked, 4000)}`])
+      ...(run.parked === undefined ? [] : [`Parked: ${oneLine(run.parked, 4000)}`]),
+      ...(run.parked !== undefined && run.cancelRequested ? ["It is to be cancelled once it can go on."] : [])
     ])
   }, withReader)
 ).pipe(Command.withDescription("Show a run's timeline of attempts, and what it waits for"))

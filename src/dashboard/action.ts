@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { oneLine } from "../internal/text.ts"
 import { type Content, markup } from "./html.ts"
-import type { Page, Read } from "./layout.ts"
+import { onBadInput, type Page, type Read } from "./layout.ts"
 import { link } from "./links.ts"
 import { paragraph, section } from "./parts.ts"
 
@@ -97,7 +97,7 @@ export const resultPage = (action: Action, query: URLSearchParams, form: URLSear
           : page("Refused", 409, error.message)
     }
   )
-  return Effect.catchDefect(Effect.flatMap(Effect.forkDetach(outcome), Fiber.join), (defect) =>
-    defect instanceof RangeError ? previewPage(action, query, form, defect.message) : Effect.die(defect)
+  return onBadInput(Effect.flatMap(Effect.forkDetach(outcome), Fiber.join), (message) =>
+    previewPage(action, query, form, message)
   )
 }

@@ -8,6 +8,7 @@ import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import type { Action } from "./action.ts"
 import { filtersIn, filtersInWords, toListOptions } from "./filters.ts"
+import type { Content } from "./html.ts"
 import { address, runLink, withRunLinks } from "./links.ts"
 import { folded, paragraph, section } from "./parts.ts"
 import { runsTable } from "./runs.ts"
@@ -19,30 +20,42 @@ interface BulkAction {
   readonly verb: string
   readonly done: string
   readonly effect: string
-  /** The statuses that it can repair. The first is taken if the filter has none. */
-  readonly statuses: readonly [Runs.Status, ...Array<Runs.Status>]
+  /** What leaves only those runs of a listing that it can repair. */
+  readonly narrow: (options: Runs.ListOptions) => Runs.ListOptions
   readonly repair: (id: string) => Effect.Effect<boolean, WorkflowError, Engine>
 }
 
-const toAction = ({ done, effect, repair, statuses, verb }: BulkAction): Action => {
+/** Names a run as it was shown. One that has failed again since is another, so a form that is posted twice costs no retry. */
+const versionOf = ({ endedAt, key, lastFailure }: Runs.RunSummary): string =>
+  `${key}@${endedAt ?? lastFailure?.at ?? ""}`
+
+const reasons = (id: string, heading: string, errors: ReadonlyArray<WorkflowError>): Content =>
+  errors.length > 0 &&
+  section(
+    id,
+    heading,
+    folded(errors, shown, (some) => some.map(({ id, message }) => paragraph(withRunLinks(message, [id])))),
+    "failed"
+  )
+
+const toAction = ({ done, effect, narrow, repair, verb }: BulkAction): Action => {
   /** The runs of a query that it can repair, as they were to be found at a time. */
   const listing = (query: URLSearchParams, at: number): Runs.ListOptions => {
     const options = toListOptions(filtersIn(query), at)
-    const { status = statuses[0] } = options
-    return { ...options, status: statuses.includes(status) ? status : [] }
+    return { ...options, ...narrow(options) }
   }
   return {
     back: (query) => address("", {}, filtersIn(query)),
     preview: Effect.fnUntraced(function* (query) {
       const at = yield* engineTime
       const runs = yield* Runs.list({ ...listing(query, at), limit: most })
-      const count = counted(runs.length, `${runs[0]?.status ?? statuses[0]} run`)
+      const count = counted(runs.length, "run")
       const limit =
         runs.length === most ? " These are the newest. For more, narrow the filter or use the pulse command." : ""
       return {
         title: `${verb} ${count}`,
-        effect: `With ${filtersInWords(filtersIn(query))}. ${runs.length > 0 ? effect + limit : "There is nothing to do."}`,
-        confirm: runs.length > 0 && `${verb} ${counted(runs.length, "run")}`,
+        effect: `${filtersInWords(filtersIn(query))} ${runs.length > 0 ? effect + limit : "It finds no run that this could help."}`,
+        confirm: runs.length > 0 && `${verb} ${count}`,
         touches:
           runs.length > 0 &&
           section(
@@ -50,33 +63,35 @@ const toAction = ({ done, effect, repair, statuses, verb }: BulkAction): Action 
             "",
             folded(runs, shown, (some) => runsTable(some, at))
           ),
-        shown: { at, keys: runs.map(({ key }) => key).join(" ") }
+        shown: { at, runs: runs.map(versionOf).join(" ") }
       }
     }),
     perform: Effect.fnUntraced(function* (query, form) {
-      const keys = new Set(form.get("keys")?.match(/\S+/g))
-      const { ids, refused } = yield* repairAll(listing(query, Number(form.get("at"))), ({ id, key }) =>
-        keys.has(key) ? repair(id) : Effect.succeed(false)
+      const [versions, failed] = [new Set(form.get("runs")?.match(/\S+/g)), new Set<string>()]
+      const { ids, refused: errors } = yield* repairAll(listing(query, Number(form.get("at"))), (run) =>
+        versions.has(versionOf(run))
+          ? Effect.tapError(repair(run.id), () => Effect.succeed(failed.add(run.id)))
+          : Effect.succeed(false)
       )
-      const left = keys.size - ids.length - refused.length
+      const { refused = [], unsure = [] } = Object.groupBy(errors, ({ reason }) =>
+        reason._tag === "StoreFailed" ? "unsure" : "refused"
+      )
+      const [withParents, left] = [failed.size - errors.length, versions.size - ids.length - failed.size]
       const words = [
-        `${done} ${counted(ids.length, "run")} with ${filtersInWords(filtersIn(query))}.`,
+        `${done} ${counted(ids.length, "run")}.`,
+        withParents > 0 && `${withParents} more went on with a parent, or otherwise meanwhile.`,
         refused.length > 0 && `Refused ${refused.length}.`,
-        left > 0 && `${left} needed nothing done, or had changed since they were shown.`
+        unsure.length > 0 && `For ${unsure.length} the store did not confirm it, so look before you try again.`,
+        left > 0 && `${left} needed nothing done, or had changed since they were shown.`,
+        filtersInWords(filtersIn(query))
       ]
-      const reasons = refused.map(({ id, message }) => paragraph(withRunLinks(message, [id])))
       return {
         isDone: ids.length > 0,
-        isPartial: refused.length > 0,
+        isPartial: errors.length > 0,
         words: words.filter(Boolean).join(" "),
         details: [
-          refused.length > 0 &&
-            section(
-              "refused",
-              "Refused",
-              folded(reasons, shown, (some) => some),
-              "failed"
-            ),
+          reasons("unsure", "Not confirmed", unsure),
+          reasons("refused", "Refused", refused),
           ids.length > 0 &&
             section(
               "changed",
@@ -95,16 +110,18 @@ export const bulkActions: Readonly<Record<string, Action>> = {
     verb: "Retry",
     done: "Retried",
     effect:
-      "Each activity that waits out a backoff is tried at once, which uses up one of its retries. A parked run is given another try.",
-    statuses: ["running", "parked"],
+      "In each, every activity that waits out a backoff is tried at once, which uses up one of its retries. A parked run is given another try.",
+    narrow: ({ failedSince = 0, status = "running" }) =>
+      status === "parked" ? {} : { status: status === "running" ? status : [], failedSince },
     repair: Runs.retryNow
   }),
   "resume-all": toAction({
     verb: "Resume",
     done: "Resumed",
     effect:
-      "Each goes on from the step that failed, with fresh retries, and a child goes on with its parent. One for which that is not safe is refused.",
-    statuses: ["failed"],
+      "Each goes on from the step that failed, with fresh retries, and a child goes on with its parent. One for which that is not safe is refused. " +
+      "Steps that a run took after its failure, such as a refund, are not undone, and may run again: the preview of a single run names them.",
+    narrow: ({ status = "failed" }) => ({ status: status === "failed" ? status : [] }),
     repair: (id) => Effect.as(Runs.resume(id), true)
   })
 }

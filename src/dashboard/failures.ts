@@ -2,13 +2,14 @@
 import * as Effect from "effect/Effect"
 import { field } from "../internal/errors.ts"
 import { counted, oneLine } from "../internal/text.ts"
+import { failureWindow } from "../runtime/contract/failures.ts"
 import type { Engine } from "../runtime/contract/service.ts"
 import type { FailingActivity } from "../runtime/contract/views.ts"
 
 import { factsOf } from "../runtime/model/ActivityError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { type Content, markup } from "./html.ts"
-import { address, button, runsLink } from "./links.ts"
+import { address, button, type Query, runsLink } from "./links.ts"
 import { folded, idFor, type Row, short, table, timeAgo } from "./parts.ts"
 
 /** So many are shown at once. Each costs a look into one of its runs, for an example of the error. */
@@ -44,19 +45,19 @@ export const withExamples = (all: ReadonlyArray<FailingActivity>): Effect.Effect
 export const failuresTable = (all: ReadonlyArray<Failing>, now: number, actions: boolean): Content => {
   const row = ({ activity, code, example, failed, retrying, since }: Failing): Row => {
     const filter = { activity, code }
-    const count = (size: number, status: string): Content =>
-      size > 0 && short(runsLink({ ...filter, status }, counted(size, "run")))
+    const lately = { ...filter, failedWithin: `${failureWindow / 86_400_000} day` }
+    const count = (size: number, runs: Query): Content => size > 0 && short(runsLink(runs, counted(size, "run")))
     return {
       id: idFor("failing", activity, code),
       cells: [
         runsLink(filter, activity),
         markup`<b>${code}</b> <span class="muted">${example && oneLine(example, 160)}</span>`,
         timeAgo(since, now),
-        count(retrying, "running"),
-        count(failed, "failed"),
+        count(retrying, { ...filter, status: "running" }),
+        count(failed, { ...lately, status: "failed" }),
         [
           retrying > 0 && button(address("retry-all", filter), "Retry now"),
-          failed > 0 && button(address("resume-all", filter), "Resume")
+          failed > 0 && button(address("resume-all", lately), "Resume")
         ]
       ]
     }

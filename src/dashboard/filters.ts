@@ -15,8 +15,11 @@ const names = {
   waitingOn: "Waiting on",
   activity: "Failing activity",
   code: "Error code",
+  failedWithin: "Failed within",
   label: "Label",
-  within: "Started within"
+  within: "Started within",
+  since: "Started since",
+  until: "Started before"
 } as const
 type Name = keyof typeof names
 
@@ -46,30 +49,38 @@ const toLabels = (texts: ReadonlyArray<string>): Labels => {
 }
 
 /** The listing that some filters ask for. Throws a `RangeError` on one that is invalid. */
-export const toListOptions = (
-  filters: URLSearchParams,
-  now: number
-): ListOptions & { readonly status: Status | undefined } => {
-  const { label: _, status, within, ...texts } = Object.fromEntries(filters)
-  const age = toMillis(within)
-  if (within !== undefined && age === undefined)
-    throw new RangeError(`within must be a duration, such as 2 hours, but is "${within}".`)
+export const toListOptions = (filters: URLSearchParams, now: number): ListOptions => {
+  const { failedWithin, label: _, since, status, within, ...texts } = Object.fromEntries(filters)
+  const ago = (name: Name, duration: string | undefined): number | undefined => {
+    if (duration === undefined) return undefined
+    const age = toMillis(duration)
+    if (age === undefined) throw new RangeError(`${name} must be a duration, such as 2 hours, but is "${duration}".`)
+    return Math.max(0, now - age)
+  }
+  if (since !== undefined && within !== undefined) throw new RangeError("Give since or within, and not both.")
+  const isRetrying = status === "retrying"
   return {
     ...texts,
-    status: status as Status | undefined,
+    status: isRetrying ? "running" : (status as Status | undefined),
     labels: toLabels(filters.getAll("label")),
-    since: age === undefined ? undefined : Math.max(0, now - age)
+    since: since ?? ago("within", within),
+    failedSince: ago("failedWithin", failedWithin) ?? (isRetrying ? 0 : undefined)
   }
 }
 
-/** Some filters in words. */
+/** Some filters as a sentence. */
 export const filtersInWords = (filters: URLSearchParams): string =>
-  Array.from(filters, ([name, value]) => `${names[name as Name].toLowerCase()} "${value}"`).join(", ") || "no filter"
+  `Filter: ${Array.from(filters, ([name, value]) => `${names[name as Name].toLowerCase()} "${value}"`).join(", ") || "none"}.`
 
+const durations = ["1 hour", "1 day", "7 days"]
 const choices: Partial<Record<Name, ReadonlyArray<string>>> = {
-  status: statuses,
-  within: ["1 hour", "1 day", "7 days"]
+  status: statuses.flatMap((status) => (status === "running" ? [status, "retrying"] : status)),
+  within: durations,
+  failedWithin: durations
 }
+
+/** The fields that only links lead to. */
+const rare: ReadonlyArray<Name> = ["idPrefix", "waitingOn", "failedWithin", "since", "until"]
 
 /** Values to offer for some fields. */
 export type Offers = Partial<Record<Name, ReadonlyArray<string>>>
@@ -86,11 +97,11 @@ const field = (name: Name, value: string, offered: ReadonlyArray<string> | undef
   return markup`<label>${names[name]}${control}</label>${offers}`
 }
 
-/** The form. A field that only links lead to is there while it is in use, and there is always a free one for a label. */
+/** The form. A rare field is there while it is in use, and there is always a free one for a label. */
 export const filterForm = (filters: URLSearchParams, offers: Offers): Html => {
   const fieldsOf = (name: Name): Content => {
     const given = filters.getAll(name)
-    const hasFreeField = name === "label" || (given.length === 0 && name !== "idPrefix" && name !== "waitingOn")
+    const hasFreeField = name === "label" || (given.length === 0 && !rare.includes(name))
     return [...given, ...(hasFreeField ? [""] : [])].map((value) => field(name, value, offers[name]))
   }
   return markup`<form id="filters" action="./" autocomplete="off">${all.map(fieldsOf)}

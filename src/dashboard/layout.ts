@@ -1,5 +1,5 @@
 // What a page is, and the document around it.
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import type { Engine } from "../runtime/contract/service.ts"
 import type { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { type Content, type Html, markup } from "./html.ts"
@@ -28,6 +28,10 @@ export type Read<A> = Effect.Effect<A, StoreError | WorkflowError, Engine>
 
 /** The same as a generator. */
 export type Reading<A> = Effect.fn.Return<A, StoreError | WorkflowError, Engine>
+
+/** Gives another page if a read throws a `RangeError`. */
+export const onBadInput = (page: Read<Page>, instead: (message: string) => Read<Page>): Read<Page> =>
+  Effect.catchDefect(page, (defect) => (defect instanceof RangeError ? instead(defect.message) : Effect.die(defect)))
 
 const sections = { "": "Runs", "task-lists": "Task lists", retries: "Retries", schedules: "Schedules" }
 

@@ -2,10 +2,10 @@
 import { type Content, type Html, markup } from "./html.ts"
 
 /** Parameters to set. One that is `undefined` is left out. */
-export type Parameters = Readonly<Record<string, string | number | undefined>>
+export type Query = Readonly<Record<string, string | number | undefined>>
 
 /** The address of a page, with the parameters of `kept` that are not replaced. */
-export const address = (page: string, parameters: Parameters = {}, kept?: URLSearchParams): string => {
+export const address = (page: string, parameters: Query = {}, kept?: URLSearchParams): string => {
   const query = new URLSearchParams(kept)
   for (const [name, value] of Object.entries(parameters)) {
     if (value === undefined) query.delete(name)
@@ -27,7 +27,7 @@ export const runAddress = (id: string): string => address("run", { id })
 export const runLink = (id: string, text: Content = id): Html => link(runAddress(id), text)
 
 /** A link to the runs that match a filter. */
-export const runsLink = (filter: Parameters, text: Content): Html => link(address("", filter), text)
+export const runsLink = (filter: Query, text: Content): Html => link(address("", filter), text)
 
 /** A text in which each of these ids is a link, wherever it stands in quotes. */
 export const withRunLinks = (text: string, [id, ...others]: ReadonlyArray<string> = []): Content =>

@@ -8,7 +8,7 @@ import type { Engine } from "../runtime/contract/service.ts"
 import { previewPage, resultPage } from "./action.ts"
 import type { Assets } from "./assets.ts"
 import { bulkActions } from "./bulkActions.ts"
-import { layout, type Page, type PageRequest, type Read } from "./layout.ts"
+import { layout, onBadInput, type Page, type PageRequest, type Read } from "./layout.ts"
 import { paragraph } from "./parts.ts"
 import { retriesPage } from "./retries.ts"
 import { runPage } from "./run.ts"
@@ -62,25 +62,22 @@ const largestForm = ByteSize.mebibytes(8)
 const problem = (status: number, title: string, message: string): Page => ({ status, title, body: paragraph(message) })
 
 const withProblems = (page: () => Read<Page>): Effect.Effect<Page, never, Engine> =>
-  Effect.suspend(page).pipe(
-    Effect.catch((error) =>
+  Effect.catch(
+    onBadInput(Effect.suspend(page), (message) =>
+      Effect.succeed<Page>({ ...problem(400, "Bad request", message), live: false })
+    ),
+    (error) =>
       Effect.succeed(
         error._tag === "WorkflowError" && error.reason._tag === "NotFound"
           ? problem(404, "Not found", error.message)
           : problem(503, "Cannot be read", error.message)
       )
-    ),
-    Effect.catchDefect((defect) =>
-      defect instanceof RangeError
-        ? Effect.succeed<Page>({ ...problem(400, "Bad filter", defect.message), live: false })
-        : Effect.die(defect)
-    )
   )
 
-/** The folder of the pages as seen from the front page, if its address does not end in a slash. */
+/** The folder of the pages as seen from an address that is not in it: one below it, or its own without the last slash. */
 const baseOf = (path: string, { originalUrl }: HttpServerRequest): string | undefined => {
   const last = originalUrl.split("?")[0]!.split("/").at(-1)
-  return path === "/" && last ? `./${last}/` : undefined
+  return path === "/" && last ? `./${last}/` : "../".repeat(Math.max(0, path.split("/").length - 2)) || undefined
 }
 
 /** Answers a request whose `url` is relative to the dashboard. */
@@ -91,7 +88,11 @@ export const respond = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Response, never, Engine> {
   const [path = "", ...search] = request.url.split("?")
   const query = new URLSearchParams([...new URLSearchParams(search.join("?"))].filter(([, value]) => value !== ""))
-  const [asset, route, action] = [assets.get(path), pages.get(path), actions ? allActions.get(path) : undefined]
+  const [asset, route, action] = [
+    assets.get(path),
+    pages.get(path.replace(/(?<=.)\/$/, "")),
+    actions ? allActions.get(path) : undefined
+  ]
   const send = (page: Page): Response =>
     reply(page.status ?? 200, "text/html", layout(path, baseOf(path, request), page).text)
 

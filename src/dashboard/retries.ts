@@ -57,7 +57,7 @@ export const retriesPage = Effect.fnUntraced(function* ({ actions }: PageRequest
     ])
   })
   const intro = keepsTallies
-    ? `${rates.size > 0 ? "Attempts per minute" : "No attempt has ended"} in the last ${formatMillis(tallyWindow)}.`
+    ? `${rates.size > 0 ? "Attempts per minute, for up to" : "No attempt has ended in"} the last ${formatMillis(tallyWindow)}.`
     : `${failing.size > 0 ? "" : "No activity is failing. "}This engine keeps no counts of attempts. The metrics have them.`
   return {
     title: "Retries",

@@ -11,6 +11,7 @@ import { describeStep } from "../runtime/decider/matching.ts"
 import { resumePoint } from "../runtime/decider/resumePoint.ts"
 import { isRequest } from "../runtime/model/history.ts"
 import * as Runs from "../runtime/Runs.ts"
+import { prefix } from "../runtime/schedules/ticker.ts"
 import * as Signal from "../runtime/Signal.ts"
 import type { Action, Preview, Report } from "./action.ts"
 import { type Content, type Html, markup } from "./html.ts"
@@ -22,6 +23,8 @@ import { runSummary, waits } from "./runParts.ts"
 interface RunAction {
   readonly name: string
   readonly suits: (run: Runs.RunDescription) => boolean
+  /** Set if it must not follow an attempt that has failed since its preview, as it would if its form were posted again. */
+  readonly costsRetry?: true
   readonly preview: (run: Runs.RunDescription, form: URLSearchParams) => Read<Pick<Preview, "effect" | "fields">>
   readonly perform: (run: Runs.RunDescription, form: URLSearchParams) => Read<Report>
 }
@@ -38,6 +41,7 @@ const checkbox = (name: string, words: string, form: URLSearchParams): Html =>
 
 const retryNow: RunAction = {
   name: "Retry now",
+  costsRetry: true,
   suits: ({ activities, status }) => status === "parked" || activities.some(({ state }) => state === "backoff"),
   preview: ({ status }) =>
     Effect.succeed({
@@ -61,14 +65,19 @@ const resume: RunAction = {
     if (Result.isSuccess(point)) {
       const {
         children,
-        from: [, failure]
+        from: [, failure],
+        laterSteps
       } = point.success
+      const later =
+        laterSteps.length > 0 &&
+        markup` <b>After its failure it went on with ${laterSteps.slice(0, 5).join(", ")}.
+        A resume undoes none of that, and runs it again unless the body asks for it with the same payload or idempotencyKey.</b>`
       const request = history.findLast((event) => isRequest(event) && "step" in failure && event.step === failure.step)!
       const others =
         children.length > 0 &&
         `, and so ${children.length === 1 ? "does" : "do"} ${counted(children.length, "child", "children")}`
       return {
-        effect: markup`The run goes on from ${describeStep(request)}, with fresh retries${others}. Steps that have succeeded do not run again.${hint}`
+        effect: markup`The run goes on from ${describeStep(request)}, with fresh retries${others}. Steps that had succeeded before do not run again.${later}${hint}`
       }
     }
     const fields = [
@@ -98,7 +107,10 @@ const ending = (
   suits: isOpen,
   preview: (run) =>
     Effect.succeed({
-      effect: effect(run),
+      effect: [
+        effect(run),
+        run.id.startsWith(prefix) && markup` <b>This is a schedule's own run, so ending it removes the schedule.</b>`
+      ],
       fields: markup`<label>A note for its history, if you like<input name="note" size="36"></label>`
     }),
   perform: ({ id }, form) =>
@@ -167,7 +179,7 @@ export const runButtons = (run: Runs.RunDescription): Content =>
     Object.entries(all).map(([page, { name, suits }]) => suits(run) && button(address(page, { id: run.id }), name))
   )
 
-const toAction = ({ name, perform, preview, suits }: RunAction): Action => ({
+const toAction = ({ costsRetry, name, perform, preview, suits }: RunAction): Action => ({
   back: (query) => runAddress(query.get("id") ?? ""),
   preview: Effect.fnUntraced(function* (query, form) {
     const [run, now] = [yield* Runs.describe(query.get("id") ?? ""), yield* engineTime]
@@ -176,15 +188,23 @@ const toAction = ({ name, perform, preview, suits }: RunAction): Action => ({
       ...(suits(run) ? yield* preview(run, form) : { effect: "There is nothing to do for this run as it is now." }),
       confirm: suits(run) && name,
       touches: [section("run", runLink(run.id), runSummary(run, now)), waits(run, now)],
-      shown: { startedAt: run.startedAt, endedAt: run.endedAt ?? "", nonce: uniqueId(yield* Effect.context<never>()) }
+      shown: {
+        startedAt: run.startedAt,
+        endedAt: run.endedAt ?? "",
+        failedAt: run.lastFailure?.at ?? "",
+        nonce: uniqueId(yield* Effect.context<never>())
+      }
     }
   }),
   perform: Effect.fnUntraced(function* (query, form) {
     const run = yield* Runs.describe(query.get("id") ?? "")
     const refusal = (why: string): Report => ({ isDone: false, words: `Run "${run.id}" ${why}, so nothing was done.` })
-    if (String(run.startedAt) !== form.get("startedAt")) return refusal("is another than the one that was shown")
+    if (String(run.startedAt) !== form.get("startedAt"))
+      return refusal("is a new run with the id of the one that was shown")
     if (String(run.endedAt ?? "") !== form.get("endedAt"))
       return refusal(`has ${run.endedAt === undefined ? "been resumed" : "ended"} since it was shown`)
+    if (costsRetry && String(run.lastFailure?.at ?? "") !== form.get("failedAt"))
+      return refusal("has been tried again since it was shown")
     return yield* perform(run, form)
   })
 })

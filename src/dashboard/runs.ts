@@ -8,9 +8,9 @@ import * as Runs from "../runtime/Runs.ts"
 import { attention } from "./attention.ts"
 import { filterForm, filtersIn, toListOptions } from "./filters.ts"
 import type { Content, Html } from "./html.ts"
-import type { Page, PageRequest, Reading } from "./layout.ts"
+import { onBadInput, type Page, type PageRequest, type Reading } from "./layout.ts"
 import { address, button, link, runLink, runsLink } from "./links.ts"
-import { badge, buttons, section, short, table } from "./parts.ts"
+import { badge, buttons, paragraph, section, short, table } from "./parts.ts"
 
 const pageSize = 50
 
@@ -41,30 +41,29 @@ export const runsTable = (runs: ReadonlyArray<Runs.RunSummary>, now: number): Co
     "No run matches."
   )
 
-/** The repairs that suit the runs of some filters. */
-const repairs = (filters: URLSearchParams): Content => {
-  const status = filters.get("status")
+/** The repairs that suit the runs of some filters. Parked runs are retried only on their own, since one may kill its worker. */
+const repairs = (filters: URLSearchParams, runs: ReadonlyArray<Runs.RunSummary>): Content => {
+  const mayHave = (...statuses: ReadonlyArray<string>): boolean =>
+    statuses.some((status) => (filters.get("status") ?? status) === status)
   return buttons([
-    (status === null || status === "running" || status === "parked") &&
-      button(address("retry-all", {}, filters), "Retry all now"),
-    (status === null || status === "failed") && button(address("resume-all", {}, filters), "Resume all")
+    mayHave("running", "retrying") && button(address("retry-all", {}, filters), "Retry all now"),
+    runs.some(({ status }) => status === "parked") &&
+      button(address("retry-all", { status: "parked" }, filters), "Retry all that are parked"),
+    mayHave("failed") && button(address("resume-all", {}, filters), "Resume all")
   ])
 }
 
-/** Runs, newest first. With no filter, what needs attention comes before them. */
-export const runsPage = Effect.fnUntraced(function* ({ actions, query }: PageRequest): Reading<Page> {
-  const [engine, now, filters] = [yield* Engine, yield* engineTime, filtersIn(query)]
-  const after = query.get("after") ?? undefined
+const listing = Effect.fnUntraced(function* ({ actions, query }: PageRequest, form: Html): Reading<Page> {
+  const [now, filters, after] = [yield* engineTime, filtersIn(query), query.get("after") ?? undefined]
   // One more than a page says whether there is another.
   const found = yield* Runs.list({ ...toListOptions(filters, now), after, limit: pageSize + 1 })
   const runs = found.slice(0, pageSize)
-  const offers = { workflow: yield* engine.workflows, taskList: (yield* engine.taskLists).map(({ name }) => name) }
   return {
     title: "Runs",
     body: [
       filters.size === 0 && after === undefined && (yield* attention(now, actions)),
-      filterForm(filters, offers),
-      actions && filters.size > 0 && runs.length > 0 && repairs(filters),
+      form,
+      actions && filters.size > 0 && runs.length > 0 && repairs(filters, runs),
       section("runs", "", runsTable(runs, now)),
       buttons([
         after !== undefined && link(address("", {}, filters), "Newest runs"),
@@ -72,4 +71,14 @@ export const runsPage = Effect.fnUntraced(function* ({ actions, query }: PageReq
       ])
     ]
   }
+})
+
+/** Runs, newest first. With no filter, what needs attention comes before them. A bad filter stays in its form. */
+export const runsPage = Effect.fnUntraced(function* (request: PageRequest): Reading<Page> {
+  const engine = yield* Engine
+  const offers = { workflow: yield* engine.workflows, taskList: (yield* engine.taskLists).map(({ name }) => name) }
+  const form = filterForm(filtersIn(request.query), offers)
+  return yield* onBadInput(listing(request, form), (message) =>
+    Effect.succeed<Page>({ title: "Bad filter", status: 400, live: false, body: [form, paragraph(message)] })
+  )
 })

@@ -19,7 +19,7 @@ import { handlerOf } from "../runtime/model/job.ts"
 import type { DiagnosisContext } from "./DiagnosisContext.ts"
 import { ofRates } from "./rates.ts"
 import { longWait } from "./taskList.ts"
-import { type Lane, lanesOf, timeSpent } from "./timeline.ts"
+import { isWaitingOrStarted, type Lane, lanesOf, timeSpent } from "./timeline.ts"
 import { failed, mostlyBackoff, parked, timedOut } from "./wholeRun.ts"
 import { notTaken } from "../runtime/findings/signals.ts"
 
@@ -105,9 +105,7 @@ const ofDeadWorker = ({ lists }: RunFacts, { event, name }: ActivityLane, worker
 }
 
 const ofWait = (facts: RunFacts, lane: ActivityLane): Array<Finding> => {
-  const { activities, endedAt } = facts.run
-  // Its attempt has ended, and the run has not taken note of that yet.
-  if (endedAt === undefined && !activities.some(({ step }) => step === lane.event.step)) return []
+  if (facts.run.endedAt === undefined && !isWaitingOrStarted(facts.run, lane.event.step)) return []
   const span = lane.spans.at(-1)
   if (span?.state === "open" && span.attempt?.worker !== undefined)
     return ofDeadWorker(facts, lane, span.attempt.worker)

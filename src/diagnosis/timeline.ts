@@ -164,6 +164,10 @@ const lastSeen = (run: RunDescription, lane: Lane): Partial<AttemptTiming> => {
   }
 }
 
+/** Whether a step's attempt is known to wait or to run. That of a run which has just moved on is neither. */
+export const isWaitingOrStarted = ({ activities }: RunDescription, step: number): boolean =>
+  activities.some((each) => each.step === step && (each.state !== "running" || each.startedAt !== undefined))
+
 /** Adds what history does not have yet: the attempt that waits or runs, or that has just ended. */
 const addLastAttempt = (run: RunDescription, lane: Lane, endedAt: number): void => {
   const { step } = lane.event as EventOf<"ActivityScheduled">
@@ -178,7 +182,7 @@ const addLastAttempt = (run: RunDescription, lane: Lane, endedAt: number): void 
     }
     addAttempt(lane, timing, result)
     if (result === "succeeded") lane.state = result
-  } else if (run.endedAt !== undefined || run.activities.some((each) => each.step === step))
+  } else if (run.endedAt !== undefined || isWaitingOrStarted(run, step))
     addAttempt({ ...lane }, { ...lastSeen(run, lane), endedAt }, "open")
 }
 

@@ -20,7 +20,7 @@ export const parked = (reason: string, hasTakenSteps: boolean): Finding => ({
   cause: "RUN_PARKED",
   evidence: reason,
   fix:
-    "Deploy code that matches its history, or terminate it. Put a change to its steps behind Workflow.patched, and check it with TestEngine.replay." +
+    "Deploy code that mends this and matches its history, or terminate it. Put a change to its steps behind Workflow.patched, and check it with TestEngine.replay." +
     (hasTakenSteps ? "" : " If it was started with a wrong payload, terminate it and start another.")
 })
 

@@ -15,7 +15,7 @@ import type { StoreError, WorkflowError } from "./model/WorkflowError.ts"
 
 export type { Event, Outcome } from "./model/history.ts"
 export type { Repaired } from "./contract/repairAll.ts"
-export type { Failure } from "./model/failure.ts"
+
 export type {
   ExportedRun,
   FailingActivity,

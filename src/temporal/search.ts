@@ -58,6 +58,7 @@ export const passes = async (
   const { activity, code, idContains = "", idPrefix = "", labels = {}, taskList, waiting, workflow } = filter
   const hasFailure = (failure: Failure | undefined): boolean =>
     failure !== undefined &&
+    failure.at >= (filter.failedSince ?? -Infinity) &&
     (activity ?? failure.activity) === failure.activity &&
     (code ?? failure.code) === failure.code
   return (
@@ -77,7 +78,7 @@ const mostCounted = 10_000
 /** The failing activities of the newest runs. */
 export const failures = (link: Link): Effect.Effect<Array<FailingActivity>, StoreError> =>
   link.call(async () => {
-    const [counts, after] = [new Array<FailureCount>(), Date.now() - failureWindow]
+    const [counts, failedSince] = [new Array<FailureCount>(), Date.now() - failureWindow]
     for (const [status, native] of [
       ["running", "Running"],
       ["failed", "Failed"]
@@ -85,7 +86,7 @@ export const failures = (link: Link): Effect.Effect<Array<FailingActivity>, Stor
       let left = mostCounted
       for await (const found of link.client.workflow.list({ query: `ExecutionStatus = '${native}'`, pageSize: 1000 })) {
         const failure = requireFailure(found)
-        if (failure !== undefined) counts.push(countOne(status, failure, after))
+        if (failure !== undefined) counts.push(...countOne(status, failure, failedSince))
         if (--left === 0) break
       }
     }

@@ -189,6 +189,7 @@ it.each([
       [`/?label=tenant=${name}&idContains=${name}`]: long,
       "/?activity=Charge&code=HTTP_503": "pay",
       "/retries": "HTTP_503",
+      "/retries/": "HTTP_503",
       "/task-lists": hostile,
       "/schedules": hostile,
       [`/run?id=${id}`]: `tenant=${hostile}`,

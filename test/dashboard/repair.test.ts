@@ -41,7 +41,7 @@ it("leads from 420 failing runs to their repair, and touches only those that it 
 
   await follow("text=Retry all now")
   expect([await texts("h1"), (await ids()).length, await run(count({ code: "HTTP_503" }))]).toEqual([
-    ["Retry 400 running runs"],
+    ["Retry 400 runs"],
     400,
     420
   ])
@@ -49,7 +49,7 @@ it("leads from 420 failing runs to their repair, and touches only those that it 
   await until(async () => (await run(Runs.describe("pay:500"))).lastFailure)
   bank.isDown = false
   await follow("button")
-  expect((await texts("#result"))[0]).toMatch(/^Retried 399 runs .* 1 needed nothing done/)
+  expect((await texts("#result"))[0]).toMatch(/^Retried 399 runs. 1 needed nothing done/)
 
   await follow("nav >> text=Runs")
   await follow("#failing >> text=Resume")
@@ -107,6 +107,45 @@ it("retries, resumes, signals, cancels and terminates one run, and says what it 
   expect((await run(Runs.describe("cancel"))).outcome.reason).toEqual({ _tag: "Cancelled", note: "Withdrawn" })
 })
 
+it("warns of the steps after a failure, counts a child with its parent, and resumes nothing twice for one preview", async () => {
+  const { follow, open, page, run, tell, texts } = await openSite(newPage, Engine.layerMemory)
+  await Promise.all([tell("refund", "refund"), tell("parent", "parent")])
+  const hasFailed = () => until(async () => (await run(count({ status: "failed" }))) === 3)
+  await hasFailed()
+  await open("/resume?id=refund")
+  expect((await texts("main > p b"))[0]).toMatch(/^After its failure it went on with activity "Charge" with "fine"/)
+  await open("/resume-all?status=failed")
+  await follow("button")
+  expect((await texts("#result"))[0]).toMatch(/^Resumed 2 runs. 1 more went on with a parent/)
+  await hasFailed()
+  await page.reload()
+  expect(await texts("h1, #result")).toEqual([
+    "Not done",
+    expect.stringMatching(/^Resumed 0 runs. 3 needed nothing done/)
+  ])
+})
+
+it("uses up one retry however often a form is posted, and retries parked runs only on their own", async () => {
+  const { follow, ids, open, page, run, tell, texts } = await openSite(newPage, Engine.layerMemory)
+  await Promise.all([run(pay(1, 1, 5)), tell("parked", "throw"), tell("asleep", "sleep")])
+  const failures = async () => (await run(Runs.describe("pay:1"))).activities[0]?.attempts.length
+  for (const [index, path] of ["/retry-now?id=pay:1", "/retry-all"].entries()) {
+    await until(async () => (await failures()) === index + 1)
+    await open(path)
+    await follow("button")
+    await until(async () => (await failures()) === index + 2)
+    await page.reload()
+    expect([await texts("h1"), await failures()]).toEqual([["Not done"], index + 2])
+  }
+  await open("/?status=retrying")
+  expect(await ids()).toEqual(["pay:1"])
+  await open("/?workflow=Story")
+  await follow("text=Retry all that are parked")
+  expect(await ids()).toEqual(["parked"])
+  await open("/resume-all?since=2100-01-01")
+  expect(await texts("main > p")).toContain('Filter: started since "2100-01-01". It finds no run that this could help.')
+})
+
 it("pauses and triggers a schedule, once however often the form is posted, and warns when it is overdue", async () => {
   const { follow, open, page, run, stopWorker, texts } = await openSite(newPage, Engine.layerMemory)
   await run(Schedules.create("nightly", { workflow: Report, cron: "0 2 1 1 *" }))
@@ -138,6 +177,8 @@ it("pauses and triggers a schedule, once however often the form is posted, and w
   expect(await texts("td:nth-child(4) .badge")).toEqual(["paused", "overdue"])
   await follow("text=Why?")
   expect(await texts(".finding h3")).toEqual(["MISSING_POLLERS"])
+  await follow("text=Terminate")
+  expect(await texts("main > p b")).toEqual([expect.stringContaining("removes the schedule")])
 })
 
 it("takes an action only as a POST from its own pages, behind the app's login, and only if actions are on", async () => {

@@ -46,7 +46,8 @@ const activities = (bank) => [
       return Effect.sync(function chargeTheCard() {
         throw new TypeError("No such field")
       })
-    if (card.startsWith("say ")) return Effect.fail({ status: 422, message: card })
+    if (card.startsWith("say "))
+      return Effect.delay(Effect.fail({ status: 422, message: card }), card.endsWith("slowly") ? 1500 : 0)
     return bank.isDown && card === "card" ? Effect.fail({ status: 503, message: "Down for maintenance" }) : Effect.void
   }),
   Copy.implement((_, { heartbeat }) => {

@@ -24,6 +24,13 @@ const stories = {
   listen: (stage) =>
     Effect.andThen(Stage.set(stage), Effect.forever(Effect.andThen(Note.receive, Charge.execute("fine")))),
   ask: () => Note.receive,
+  refund: () =>
+    Effect.as(
+      Effect.tapError(Charge.execute("say no"), () => Charge.execute("fine")),
+      null
+    ),
+  parent: () => Story.execute({ does: "late", with: null }, { id: "child" }),
+  late: () => Effect.as(Charge.execute("say no slowly"), null),
   batch: ({ lost, size }) => {
     const child = (n) =>
       Story.execute(

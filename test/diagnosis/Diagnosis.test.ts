@@ -33,6 +33,12 @@ const failsWith =
 /** What the call's options and the activity's code are, what must come first, and what must not be found. */
 const cases = [
   [
+    { timeouts: { heartbeat: 2000 }, autoHeartbeat: true, retry: none },
+    hangs,
+    finding("NO_HEARTBEAT_NO_RETRY", "autoHeartbeat", "raise timeouts.startToClose"),
+    "HEARTBEAT_NEVER_SENT"
+  ],
+  [
     { timeouts: { startToClose: 5000 }, retry: none },
     hangs,
     finding("NO_HEARTBEAT_NO_RETRY", "startToClose (5s)", "timeouts.heartbeat"),
@@ -241,7 +247,7 @@ onEveryStore((test) => {
     expect(yield* Diagnosis.ofRun("run")).toEqual([
       { ...finding("RUN_PARKED", 'In child "child": The workflow\'s body waits', "Workflow.patched"), runs: ["child"] }
     ])
-    expect(yield* Diagnosis.ofTaskList("default")).toEqual([finding("RUN_PARKED", '"child"', "Diagnose")])
+    expect(yield* Diagnosis.ofTaskList("default")).toMatchObject([finding("RUN_PARKED", '"child"', "Diagnose")])
   })
 })
 

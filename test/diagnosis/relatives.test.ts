@@ -45,6 +45,8 @@ onEveryStore((test) => {
         }
       ]
     ])
+    yield* Effect.andThen(Runs.cancel("run"), Effect.sleep(1000))
+    expect(yield* Runs.describe("run")).toMatchObject({ status: "parked", cancelRequested: true })
   })
 
   test("blames the workflow's list if its activity has ended elsewhere, and not for a run that sleeps", function* () {
@@ -62,6 +64,23 @@ onEveryStore((test) => {
         })
       ],
       []
+    ])
+  })
+
+  test("keeps an attempt among the activities while its report is on its way", function* () {
+    const worker = yield* startWorker([
+      Flow.implement(() => Effect.as(Work.execute(undefined, { taskList: "other" }), null))
+    ])
+    yield* startWorker([work], { taskList: "other" })
+    yield* Flow.start(undefined, { id: "run" })
+    yield* Effect.andThen(Effect.sleep(500), worker.stop)
+    const counts = Effect.map(Runs.describe("run"), ({ activities, reported = [] }) => [
+      activities.length,
+      reported.length
+    ])
+    expect([yield* Effect.delay(counts, 1000), yield* Effect.delay(counts, 2000)]).toEqual([
+      [1, 0],
+      [0, 1]
     ])
   })
 

@@ -166,3 +166,9 @@ it("says what to write in place of a Schedule, which cannot be stored", () => {
     /it is a Schedule, which is code.*stored with each call.*write \{ delay: 100 \}/
   )
 })
+
+it.effect("says what to do about a call that nothing can run", () =>
+  Effect.map(Effect.catchDefect(Activity.make("Charge").execute(), Effect.succeed), ({ message }) =>
+    expect(message).toMatch(/^Activity "Charge" was executed where nothing can run it. Call it in a workflow/)
+  )
+)

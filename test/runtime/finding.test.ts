@@ -125,6 +125,7 @@ onEveryStore((test) => {
       { code: "HTTP_503", labels: { tenant: "acme" } },
       { code: "HTTP_503", idPrefix: "d" },
       { activity: "Charge", status: "succeeded" },
+      { failedSince: began + 20 },
       { activity: "Char" },
       { activity: "" },
       { code: "\0'%" }
@@ -138,6 +139,7 @@ onEveryStore((test) => {
       "a",
       "d",
       "",
+      "edc",
       "",
       "",
       ""
@@ -153,6 +155,9 @@ onEveryStore((test) => {
     expect(yield* ids({ status: "succeeded" })).toEqual(["e", "a"])
     yield* Effect.sleep("25 hours")
     expect([yield* Runs.failures, yield* ids({ activity: "Charge" })]).toEqual([[], ["b"]])
+    service.isUp = false
+    yield* start("f", [call(["HTTP_503"], 0)])
+    expect(yield* Runs.failures).toMatchObject([{ failed: 1, since: (yield* now) - 10 }])
   })
 
   test("finds an activity with many codes, and one with the longest name", function* () {

@@ -114,6 +114,7 @@ onEveryStore((test) => {
   }
 
   const gotOver = {
+    "the end of a step beside it": both(Effect.ignore(act("primary!")), act("check", 100)),
     "a fallback": charge,
     "a fallback that cannot be interrupted": Effect.uninterruptible(charge),
     "a timer": Effect.andThen(Effect.ignore(act("primary!")), Effect.sleep(10)),

@@ -31,6 +31,8 @@ export interface LiveState extends Pick<RunDescription, "deadline" | "parked"> {
   readonly states: NonNullable<RunDescription["states"]>
   /** Whether its body is in quarantine. */
   readonly killsWorkers?: boolean
+  /** Whether a cancellation waits in its inbox. */
+  readonly hasUnreadCancel?: boolean
   /** `undefined` while the attempt waits for a worker. */
   readonly running: (open: OpenActivity) => Running | undefined
   /** The attempts that have ended although history does not say so yet, by task. Each has its report, if that was found. */
@@ -77,7 +79,7 @@ export const openSteps = (run: Pick<RunSummary, "status">, events: ReadonlyArray
 export const describeRun = (
   run: RunSummary,
   events: ReadonlyArray<Event>,
-  { deadline, ended, killsWorkers, labels, now, parked, running, states }: LiveState
+  { deadline, ended, hasUnreadCancel, killsWorkers, labels, now, parked, running, states }: LiveState
 ): RunDescription => {
   const steps = openSteps(run, events)
   const activities = [...steps.activities.values()]
@@ -99,6 +101,7 @@ export const describeRun = (
     outcome: last?._tag === "RunEnded" ? last.outcome : undefined,
     parked,
     ...(parked !== undefined && (killsWorkers || steps.quarantined.size > 0) && { quarantined: true }),
+    ...((steps.cancelRequested || hasUnreadCancel) && { cancelRequested: true }),
     activities: activities.flatMap((open) => (ended?.has(open.task) ? [] : pending(open, running(open), now))),
     ...(reported.length > 0 && { reported }),
     timers: steps.timers.all.map(({ at, item }) => ({ step: item, fireAt: at })),

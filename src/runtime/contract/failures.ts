@@ -12,39 +12,29 @@ export const withLastFailure = (status: Status, failure: Failure | undefined): P
     ? {}
     : { lastFailure: { activity: failure.activity, code: failure.code, at: failure.at } }
 
-/** For how long a run that has failed keeps its activity among the failing ones. */
+/** For how long a run that has failed counts among those of a failing activity. */
 export const failureWindow = 24 * 60 * 60 * 1000
 
 /** Some runs with one status, whose latest failures have the same activity and code. */
-export interface FailureCount extends Omit<Failure, "since"> {
+export interface FailureCount extends Failure {
   readonly status: Status
   readonly count: number
-  /** The earliest among those that are running, or that failed after the time asked about. */
-  readonly since: number | null
 }
 
-/** One run as a count. */
-export const countOne = (status: Status, failure: Failure, after: number): FailureCount => ({
-  ...failure,
-  status,
-  count: 1,
-  since: status === "running" || failure.at > after ? failure.since : null
-})
+/** One run as a count, if it is running or has failed since a time. */
+export const countOne = (status: Status, failure: Failure, failedSince: number): Array<FailureCount> =>
+  status === "running" || (status === "failed" && failure.at >= failedSince) ? [{ ...failure, status, count: 1 }] : []
 
 /** Adds counts up. The activity with the most runs that are retrying comes first, and then the latest to fail. */
-export const toFailingActivities = (counts: ReadonlyArray<FailureCount>): Array<FailingActivity> => {
-  const wanted = counts.filter(({ status }) => status === "running" || status === "failed")
-  return Array.from(Map.groupBy(wanted, ({ activity, code }) => `${activity}\n${code}`).values(), (own) => {
+export const toFailingActivities = (counts: ReadonlyArray<FailureCount>): Array<FailingActivity> =>
+  Array.from(Map.groupBy(counts, ({ activity, code }) => `${activity}\n${code}`).values(), (own) => {
     const total = (of: Status): number => sumAll(own.map(({ count, status }) => (status === of ? count : 0)))
     return {
       activity: own[0]!.activity,
       code: own[0]!.code,
       retrying: total("running"),
       failed: total("failed"),
-      since: own.reduce((first, { since }) => Math.min(first, since ?? Infinity), Infinity),
+      since: own.reduce((first, { since }) => Math.min(first, since), Infinity),
       at: own.reduce((last, { at }) => Math.max(last, at), -Infinity)
     }
-  })
-    .filter(({ since }) => since < Infinity)
-    .sort((a, b) => b.retrying - a.retrying || b.at - a.at)
-}
+  }).sort((a, b) => b.retrying - a.retrying || b.at - a.at)

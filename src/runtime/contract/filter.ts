@@ -16,6 +16,7 @@ export interface RunFilter extends Pick<
   readonly waiting?: { readonly taskList: string; readonly dueBy: number } | undefined
   readonly startedFrom?: number | undefined
   readonly startedBefore?: number | undefined
+  readonly failedSince?: number | undefined
   readonly endedBy?: number | undefined
   readonly keyFrom?: string | undefined
   readonly keyBelow?: string | undefined
@@ -44,8 +45,12 @@ const checkStatus = (status: Status): Status => {
 const keyLead = 60_000
 
 /** Whether a filter asks for a `lastFailure`. */
-export const asksForFailure = ({ activity, code }: Pick<RunFilter, "activity" | "code">): boolean =>
-  activity !== undefined || code !== undefined
+export const asksForFailure = ({
+  activity,
+  code,
+  failedSince
+}: Pick<ListOptions, "activity" | "code" | "failedSince">): boolean =>
+  activity !== undefined || code !== undefined || failedSince !== undefined
 
 const statusesOf = (options: ListOptions): ReadonlyArray<Status> | undefined => {
   const given = options.status === undefined ? undefined : [options.status].flat().map(checkStatus)
@@ -68,6 +73,7 @@ export const toFilter = (options: ListOptions, now: number): RunFilter => {
     waiting: options.waitingOn === undefined ? undefined : { taskList: options.waitingOn, dueBy: now },
     activity: options.activity,
     code: options.code,
+    failedSince: toMillis("failedSince", options.failedSince),
     ...withLabels(options.labels),
     startedFrom: since,
     startedBefore: until,
@@ -96,12 +102,11 @@ export const findsNothing = ({
   )
 }
 
-/** One page of a listing out of several. */
+/** One page of a listing out of several. A run that has changed between their reads may be in two. */
 export const newestOf = <Run extends { readonly key: string }>(
   pages: ReadonlyArray<ReadonlyArray<Run>>,
   limit: number
 ): Array<Run> =>
-  pages
-    .flat()
+  [...new Map(pages.flat().map((run) => [run.key, run])).values()]
     .sort((a, b) => (a.key < b.key ? 1 : -1))
     .slice(0, limit)

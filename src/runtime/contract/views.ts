@@ -2,7 +2,7 @@
 import type * as DateTime from "effect/DateTime"
 import * as Schema from "effect/Schema"
 import type { FailedAttempt } from "../model/ActivityError.ts"
-import type { Failure } from "../model/failure.ts"
+
 import { Event, type Outcome } from "../model/history.ts"
 import type { Labels } from "../model/labels.ts"
 
@@ -13,11 +13,17 @@ export const statuses = ["running", "parked", "succeeded", "failed", "cancelled"
 export type Status = (typeof statuses)[number]
 
 /** The latest failed attempt of an activity: the activity's name, the code of its error, and when it ended. */
-export type LastFailure = Omit<Failure, "since">
+export interface LastFailure {
+  readonly activity: string
+  readonly code: string
+  readonly at: number
+}
 
 /** The runs whose latest failure was one activity's, with one code. */
-export interface FailingActivity extends Failure {
-  /** How many of them are running, and how many have failed by it. */
+export interface FailingActivity extends LastFailure {
+  /** When the first of them began to fail so. `at` is the latest failure of all. */
+  readonly since: number
+  /** How many of them are running, and how many have failed by it within a day. */
   readonly retrying: number
   readonly failed: number
 }
@@ -89,6 +95,8 @@ export interface RunDescription extends RunSummary {
   readonly parked: string | undefined
   /** Set if it is parked because it kills its workers. It then stays so until an operator releases or ends it. */
   readonly quarantined?: true
+  /** Set if it is being cancelled, or is parked and will be once it can go on. */
+  readonly cancelRequested?: true
   readonly activities: ReadonlyArray<PendingActivity>
   /** Present if attempts have ended while the run is parked or has no worker. They are not among `activities`. */
   readonly reported?: ReadonlyArray<ReportedAttempt>
@@ -115,6 +123,8 @@ export interface ListOptions {
   /** Runs whose `lastFailure` has this activity, and this code. */
   readonly activity?: string | undefined
   readonly code?: string | undefined
+  /** Runs whose `lastFailure` was at or after this time. */
+  readonly failedSince?: DateTime.DateTime.Input | undefined
   /** Runs that have all of these labels now. */
   readonly labels?: Labels | undefined
   /** Runs that started at or after this time. */

@@ -1,6 +1,5 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import * as Result from "effect/Result"
 import type { Outcome } from "../model/history.ts"
 import type { SignalRequest, StartedRun, StarterService, StartRequest } from "../model/Starter.ts"
@@ -77,7 +76,6 @@ export class Children implements StarterService {
     return Effect.flatMap(Effect.result(Deferred.await(input)), (result) => {
       if (Result.isFailure(result) || (typeof result.success !== "string" && result.success._tag !== "Succeeded"))
         this.#decider.failures.stepFailed(step)
-      else this.#decider.failures.wokeUp(Fiber.getCurrent())
       return Result.isFailure(result) ? Effect.fail(result.failure) : Effect.succeed(result.success)
     })
   }

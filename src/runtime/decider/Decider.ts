@@ -4,7 +4,7 @@ import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
+import type * as Fiber from "effect/Fiber"
 import * as Random from "effect/Random"
 import * as References from "effect/References"
 import * as Result from "effect/Result"
@@ -109,6 +109,7 @@ export class Decider implements StepContext, ReceiverContext {
   resolve(at: number, step: number, end: StepEnd): void {
     const resume = this.waiting.get(step)
     if (end._tag !== "ChildStarted") this.waiting.delete(step)
+    this.failures.movedOn()
     if ((end._tag === "ChildEnded" ? end.outcome : end)._tag === "Succeeded") this.failures.stepSucceeded(step)
     this.#deliver(at, () => resume?.(end))
   }
@@ -155,14 +156,9 @@ export class Decider implements StepContext, ReceiverContext {
   }
 
   wait(step: number): Effect.Effect<StepEnd> {
-    const register = (resume: (end: Effect.Effect<StepEnd>) => void): void => {
-      const fiber = Fiber.getCurrent()
-      this.waiting.set(step, (end) => {
-        this.failures.wokeUp(fiber)
-        resume(Effect.succeed(end))
-      })
-    }
-    return Effect.callback(register, { blockedOn: this })
+    return Effect.callback((resume) => void this.waiting.set(step, (end) => resume(Effect.succeed(end))), {
+      blockedOn: this
+    })
   }
 
   decoded(codec: Codec, json: Schema.Json, what: string): Effect.Effect<unknown> {

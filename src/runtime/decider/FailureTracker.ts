@@ -1,6 +1,5 @@
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
-import * as Fiber from "effect/Fiber"
 import * as Predicate from "effect/Predicate"
 import { chainOf } from "../../internal/errors.ts"
 
@@ -34,27 +33,19 @@ export class FailureTracker {
   /** The errors of steps. It is made at the first failure, so a run without one tracks nothing. */
   #errors: WeakMap<object, number> | undefined
   #latestSuccess = 0
-  /** The fibers that another step has woken since then. What they raise is about that step, and not the failed one. */
-  #woken: Set<object> | undefined
 
   /** The body is about to get this step's error. */
   stepFailed(step: number): void {
     this.#errors ??= new WeakMap()
     this.#current = step
     this.#isRaising = true
-    this.#woken = undefined
   }
 
   stepSucceeded(step: number): void {
     this.#latestSuccess = Math.max(this.#latestSuccess, step)
   }
 
-  /** A step has ended that this fiber was waiting for. */
-  wokeUp(fiber: object | undefined): void {
-    if (this.#current !== undefined && fiber !== undefined) (this.#woken ??= new Set()).add(fiber)
-  }
-
-  /** The body has asked for another step or for a signal, so it has got over the failures so far. */
+  /** The body has asked for another step or for a signal, or another step has ended. An error may now be about that. */
   movedOn(): void {
     this.#current = undefined
   }
@@ -70,9 +61,7 @@ export class FailureTracker {
       ? Cause.fromReasons(cause.reasons.map((reason) => (isNew(reason) ? annotate(reason) : reason)))
       : cause
     // Whatever a handler raises in its place comes from the same step, even if finalizers have run in between.
-    if (Cause.hasInterruptsOnly(tracked)) return tracked
-    this.#current = this.stepOf(tracked) ?? undefined
-    this.#woken = undefined
+    if (!Cause.hasInterruptsOnly(tracked)) this.#current = this.stepOf(tracked) ?? undefined
     return tracked
   }
 
@@ -83,7 +72,7 @@ export class FailureTracker {
 
   /** In doubt the later step counts, because work that succeeded after the earlier one may have taken its place. */
   #stepFor(error: unknown): number | null {
-    const current = this.#woken?.has(Fiber.getCurrent()!) ? undefined : this.#current
+    const current = this.#current
     if (this.#isRaising && Predicate.isObjectKeyword(error)) this.#errors!.set(error, current!)
     this.#isRaising = false
     const steps = chainOf({ errors: error }).flatMap((link) => this.#errors!.get(link as object) ?? [])

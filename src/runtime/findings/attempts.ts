@@ -115,12 +115,12 @@ const ofClosing = (call: Call, attempt: FailedAttempt, option: string, timeout: 
       beats === 0 ? "before a heartbeat was due" : `${formatMillis(endedAt - lastBeatAt)} after heartbeat ${beats}`
     return [tooShort(option, `${cutOff} while it was making progress, ${progress}.`, timeout)]
   }
-  const unwatched = `${cutOff} with no heartbeat timeout to show whether it was stuck`
+  const unwatched = `${cutOff} ${autoHeartbeat ? "under autoHeartbeat, which cannot" : "with no heartbeat timeout to"} show whether it was stuck`
   const heartbeat = autoHeartbeat
     ? "Call attempt.heartbeat in place of autoHeartbeat"
     : "Set timeouts.heartbeat and call attempt.heartbeat"
   if (!allowsRetry(call, attempt)) {
-    const fix = `${heartbeat}, and give it ${retryFix(attempt)}.`
+    const fix = `${heartbeat}, and give it ${retryFix(attempt)}.${autoHeartbeat ? ` If it only needs longer, raise timeouts.${option}.` : ""}`
     return [{ cause: "NO_HEARTBEAT_NO_RETRY", evidence: `${unwatched}, and it may not be retried.`, fix }]
   }
   const fix = `${heartbeat}, so that a stuck attempt is found sooner. For a single request, adjust timeouts.startToClose instead.`

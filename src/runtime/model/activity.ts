@@ -193,7 +193,11 @@ export const defineActivity = <
     ...schemasOf(options),
     execute: (payload, overrides, cleanup) =>
       Effect.withFiber((fiber) => {
-        const executor = Context.getUnsafe(fiber.context, Executor)
+        const executor = Context.getOrUndefined(fiber.context, Executor)
+        if (executor === undefined) {
+          const choices = "Call it in a workflow, start it as a job, or provide Activity.layerLocal."
+          return Effect.die(new Error(`Activity "${name}" was executed where nothing can run it. ${choices}`))
+        }
         const isInner = Context.getOrUndefined(fiber.context, CurrentAttempt) !== undefined
         const settings = Result.try(() => settingsOf(payload, overrides, isInner))
         if (Result.isFailure(settings)) return refuse(name, "INVALID_OPTION", messageOf(settings.failure))

@@ -122,12 +122,13 @@ export const listRuns = Effect.fnUntraced(function* (
   return newestOf(Object.values(pages), filter.limit).map(toRun)
 })
 
-/** Counts the runs that have a failure. It reads nothing but their index. */
-export const countFailures = ({ read, sql, table }: Dialect, after: number): Read<Array<FailureCount>> => {
+/** Counts the runs that are retrying, or have failed since a time. It reads nothing but their index. */
+export const countFailures = ({ read, sql, table }: Dialect, failedSince: number): Read<Array<FailureCount>> => {
   const counts = sql<Omit<FailureCount, "activity" | "code"> & { failure: string }>`
     SELECT failure, status, CAST(count(*) AS integer) AS count, max(failed_at) AS at,
-      min(failing_since) FILTER (WHERE status = 'running' OR failed_at > ${after}) AS since
-    FROM ${table("runs")} WHERE ${sql.literal(onlyFor.failure)} GROUP BY failure, status`
+      min(failing_since) AS since
+    FROM ${table("runs")} WHERE ${sql.literal(onlyFor.failure)}
+      AND (status || '' = 'running' OR (status || '' = 'failed' AND failed_at >= ${failedSince})) GROUP BY failure, status`
   return Effect.map(read({ counts }), (found) =>
     found.counts.map(({ failure, ...rest }) => ({ ...fromKind(failure), ...rest }))
   )

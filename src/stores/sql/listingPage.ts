@@ -111,6 +111,7 @@ export const selectPage = (dialect: Dialect, filter: PageFilter, lead: Lead): St
     ),
     ...when(filter.startedFrom, (time) => sql`started_at >= ${time}`),
     ...when(filter.startedBefore, (time) => sql`started_at < ${time}`),
+    ...when(filter.failedSince, (time) => sql`failed_at >= ${time}`),
     ...when(filter.endedBy, (time) => sql`ended_at <= ${time}`),
     ...when(filter.keyFrom, (first) => sql`${key} >= ${first}`),
     ...when(filter.keyBelow, (below) => sql`${key} < ${below}`)

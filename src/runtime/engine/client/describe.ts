@@ -4,33 +4,30 @@ import * as Result from "effect/Result"
 import { describeRun, type LiveState, openSteps } from "../../contract/description.ts"
 import { readWorkerInfo, type RunDescription } from "../../contract/views.ts"
 import type { Event } from "../../model/history.ts"
-import { decoding, readToShow } from "../../model/messages.ts"
+import { decoding, type Message, readToShow } from "../../model/messages.ts"
 import { whySealed, withoutSecrets } from "../../model/sealed.ts"
 import type { WorkflowError } from "../../model/WorkflowError.ts"
 import { type EntryRow, pageBytes, type RunRow, suspectAt, type TaskRow } from "../store/Store.ts"
 import type { Backend } from "./Backend.ts"
 import { findRun, outlineOf, summary, withEnd } from "./inspect.ts"
 
-/** The open attempts whose tasks are gone. Each has left a report in the inbox, unless the run has just read that. */
-const endedAttempts = Effect.fnUntraced(function* (
-  { recovery, store }: Backend,
-  run: RunRow,
-  events: ReadonlyArray<Event>,
-  tasks: ReadonlyMap<number, TaskRow>
-): Effect.fn.Return<NonNullable<LiveState["ended"]>, WorkflowError> {
-  // After a resume the steps are open again, and get their tasks once a worker has the run.
-  const open = events.at(-1)?._tag === "Resumed" ? [] : [...openSteps(run, events).byTask.keys()]
-  const gone = open.filter((task) => !tasks.has(task))
-  const inbox =
-    gone.length === 0 ? [] : yield* recovery.retryBrieflyFor(run.id, store.messages(run.key, 0, Infinity, pageBytes))
-  const reports = new Map(
-    inbox.flatMap((text) => {
-      const message = Result.getOrUndefined(Result.try(() => readToShow.message(text)))
-      return message?._tag === "Report" ? [[message.task, message]] : []
-    })
+/** The open attempts whose tasks are gone. After a resume there are none: its steps get their tasks once a worker has the run. */
+const goneTasks = (run: RunRow, events: ReadonlyArray<Event>, tasks: ReadonlyMap<number, TaskRow>): Array<number> =>
+  events.at(-1)?._tag === "Resumed" ? [] : [...openSteps(run, events).byTask.keys()].filter((task) => !tasks.has(task))
+
+/** The first page of a run's unread messages, without any that cannot be read. */
+const inboxOf = ({ recovery, store }: Backend, { id, key }: RunRow): Effect.Effect<Array<Message>, WorkflowError> =>
+  Effect.map(recovery.retryBrieflyFor(id, store.messages(key, 0, Infinity, pageBytes)), (texts) =>
+    texts.flatMap((text) =>
+      Result.getOrElse(
+        Result.try(() => readToShow.message(text)),
+        () => []
+      )
+    )
   )
-  return new Map(gone.map((task) => [task, reports.get(task)]))
-})
+
+/** A run that has a worker reads a report within this time. Until then its attempt counts as running. */
+const readWithin = 2000
 
 /** A run, with what it is waiting for or how it ended. It needs none of its code. */
 export const describe = Effect.fnUntraced(function* (
@@ -41,7 +38,14 @@ export const describe = Effect.fnUntraced(function* (
   const run = yield* findRun(backend, id)
   const events = yield* withEnd(run, yield* outlineOf(backend, run))
   const tasks = new Map((yield* recovery.retryBrieflyFor(id, store.tasksOf(run.key))).map((task) => [task.id, task]))
-  const ended = yield* endedAttempts(backend, run, events, tasks)
+  const [gone, now] = [goneTasks(run, events, tasks), clock.currentTimeMillisUnsafe()]
+  const inbox = gone.length > 0 || run.status === "parked" ? yield* inboxOf(backend, run) : []
+  const unread = new Map(inbox.flatMap((message) => (message._tag === "Report" ? [[message.task, message]] : [])))
+  // A report is missing if the run has read it since its events were read.
+  const reports = new Map(gone.map((task) => [task, unread.get(task)]))
+  const ended = new Map(
+    [...reports].filter(([, report]) => run.status === "parked" || (report && report.at < now - readWithin))
+  )
   const [first = null] = yield* recovery.retryBrieflyFor(id, store.history(run.key, 0, 1))
   const entries = yield* recovery.retryBrieflyFor(id, store.entries(run.key, ["label", "state"]))
   const ofKind = <A>(wanted: EntryRow["kind"], toValue: (stored: string) => A): Record<string, A> =>
@@ -49,6 +53,9 @@ export const describe = Effect.fnUntraced(function* (
   const workers = tasks.size === 0 ? [] : yield* recovery.retryBrieflyFor(id, store.workers())
   const running: LiveState["running"] = (open) => {
     const task = tasks.get(open.task)
+    const report = reports.get(open.task)
+    if (reports.has(open.task))
+      return { startedAt: report?.startedAt, worker: report?.worker, lastHeartbeatAt: undefined, checkpoint: undefined }
     if (!task?.claim) return undefined
     const holder = workers.find((worker) => worker.id === task.claim?.worker)
     const progress = task.progress ? readToShow.progress(task.progress) : undefined
@@ -61,10 +68,11 @@ export const describe = Effect.fnUntraced(function* (
   }
   const description = yield* decoding(id, () =>
     describeRun(summary(run), events, {
-      now: clock.currentTimeMillisUnsafe(),
+      now,
       deadline: run.deadline ?? undefined,
       running,
       ended,
+      hasUnreadCancel: inbox.some(({ _tag }) => _tag === "Cancel"),
       killsWorkers: run.takeovers > suspectAt,
       labels: ofKind("label", identity),
       states: ofKind("state", (stored) => readToShow.state(stored).value),

@@ -230,8 +230,8 @@ export interface Store {
   readonly positions: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, number>, StoreError>
   /** May leave out `detail`. */
   readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
-  /** Counts the runs that have a failure. Those that failed by `after` have no part in `since`. */
-  readonly failures: (after: number) => Effect.Effect<ReadonlyArray<FailureCount>, StoreError>
+  /** Counts the runs that `countOne` does. */
+  readonly failures: (failedSince: number) => Effect.Effect<ReadonlyArray<FailureCount>, StoreError>
   /** The first so many of the types that runs have. */
   readonly runTypes: (limit: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
   /** A run's entries of some kinds, or those among them with a name. */

@@ -11,7 +11,10 @@ const passes = (filter: RunFilter, { entries, state: { row: run } }: RunRecord):
   (filter.statuses?.includes(run.status) ?? true) &&
   (filter.workflow ?? run.workflow) === run.workflow &&
   (filter.taskList ?? run.taskList) === run.taskList &&
-  (!asksForFailure(filter) || (run.failure !== null && isKindFor(filter, run.failure.kind))) &&
+  (!asksForFailure(filter) ||
+    (run.failure !== null &&
+      isKindFor(filter, run.failure.kind) &&
+      run.failure.at >= (filter.failedSince ?? -Infinity))) &&
   run.id.startsWith(filter.idPrefix ?? "") &&
   run.id.includes(filter.idContains ?? "") &&
   run.startedAt >= (filter.startedFrom ?? -Infinity) &&
@@ -43,9 +46,9 @@ export const memoryListings = (tables: MemoryTables): Pick<Store, "listRuns" | "
           filter.limit
         )
       }),
-    failures: (after) =>
+    failures: (failedSince) =>
       Effect.sync(() =>
-        rows().flatMap(({ failure, status }) => (failure ? countOne(status, fromFailureRow(failure), after) : []))
+        rows().flatMap(({ failure, status }) => (failure ? countOne(status, fromFailureRow(failure), failedSince) : []))
       ),
     runTypes: (limit) => Effect.sync(() => [...new Set(rows().map(({ workflow }) => workflow))].sort().slice(0, limit))
   }
