@@ -69,8 +69,11 @@ it("starts runs and skips a backoff on PostgreSQL", async () => {
   const place = { url: inject("postgresUrl"), schema: newSchema() }
   const { json, pulse } = commandOn({ PULSE_DB: place.url, PULSE_SCHEMA: place.schema })
   expect(await pulse("list")).toEqual(printing(/does not exist/, 4))
-  await withWorker(place)
+  const shop = { isDown: false }
+  await withWorker(place, shop)
   expect(await pulse("start", "Pay", '"quick"', "--wait")).toEqual({ code: 0, output: '"paid"\n' })
+  // With no attempt that succeeds, the run outlasts the commands that follow.
+  shop.isDown = true
   expect(await json("start", "Pay", '"flaky"', "--id", "slow")).toEqual({ id: "slow" })
   await vi.waitUntil(async () => (await pulse("retry-now", "slow")).code === 0, { timeout: 20_000 })
   expect(await pulse("cancel", "slow")).toEqual(printing(/being cancelled/))

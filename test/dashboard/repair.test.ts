@@ -53,7 +53,7 @@ it("leads from 420 failing runs to their repair, and touches only those that it 
 
   await follow("nav >> text=Runs")
   await follow("#failing >> text=Resume")
-  await follow("text=Resume 20 runs")
+  await follow("button >> text=Resume 20 runs")
   expect((await texts("#changed a")).length).toBe(20)
   await follow("nav >> text=Runs")
   await until(async () => (await run(count({ status: "succeeded" }))) === 419)

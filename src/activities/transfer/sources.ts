@@ -61,7 +61,7 @@ export const bytesSource =
   }
 
 /** Gives chunks their places, from an offset on. */
-export const toPieces = <E>(chunks: Stream.Stream<Uint8Array, E>, offset: number): Stream.Stream<Piece, E> =>
+const toPieces = <E>(chunks: Stream.Stream<Uint8Array, E>, offset: number): Stream.Stream<Piece, E> =>
   Stream.mapAccum(
     chunks,
     () => offset,

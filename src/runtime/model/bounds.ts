@@ -7,7 +7,7 @@ import type * as AST from "effect/SchemaAST"
 export const sizeLimit = 2 * 1024 * 1024
 
 /** The most arrays and objects that may lie one inside another in its JSON. */
-export const depthLimit = 1000
+const depthLimit = 1000
 
 /** A value that is sure to have more bytes than this is not encoded to find its exact size. */
 const countLimit = 2 * sizeLimit

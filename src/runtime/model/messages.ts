@@ -94,7 +94,7 @@ export const Progress = Schema.Struct({ at, beats: Schema.Int, checkpoint })
 export type Progress = typeof Progress.Type
 
 /** The latest value of one of a run's states. */
-export const StoredState = Schema.Struct({ value: Schema.Json })
+const StoredState = Schema.Struct({ value: Schema.Json })
 
 const readers = (toJson: (text: string) => string) => {
   const reader = <S extends Schema.Codec<unknown, unknown>>(schema: S): ((text: string) => S["Type"]) => {

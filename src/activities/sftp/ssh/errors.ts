@@ -39,8 +39,7 @@ export const refused = (action: string, path: string, error: unknown): FileError
 }
 
 /** Whether ssh2 could not read what came on the SFTP channel. On a length above 2 GiB its parser throws. */
-export const isGarbled = (error: unknown): boolean =>
-  field(error, "level") === "sftp-protocol" || error instanceof TypeError
+const isGarbled = (error: unknown): boolean => field(error, "level") === "sftp-protocol" || error instanceof TypeError
 
 const textInChannel =
   "Most likely a login script or a forced command prints text. Ask the server's owner to silence it, or to use internal-sftp."

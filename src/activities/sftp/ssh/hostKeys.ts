@@ -20,7 +20,7 @@ export interface Trust {
 }
 
 /** A key's fingerprint, as `ssh-keygen -l` prints it. */
-export const fingerprintOf = (key: Buffer): string =>
+const fingerprintOf = (key: Buffer): string =>
   `SHA256:${createHash("sha256").update(key).digest("base64").replace(/=+$/, "")}`
 
 /** A key's type, such as `ssh-rsa`. */

@@ -29,7 +29,7 @@ export const storedDeadline = (spec: TaskSpec, startedAt: number, lastBeatAt: nu
   interruptGrace
 
 /** When an activity's next attempt may wait no longer for a worker. */
-export const queueDeadline = (run: RunRow, { closeAt, dueAt, scheduled }: OpenActivity): number | null =>
+const queueDeadline = (run: RunRow, { closeAt, dueAt, scheduled }: OpenActivity): number | null =>
   orNever(Math.min(startDeadline({ timeouts: scheduled.timeouts, dueAt, closeAt }), run.deadline ?? Infinity))
 
 /** A suspect runs in a small group: under its own limit made tighter, or else under one that its group shares. */
