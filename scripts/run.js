@@ -75,6 +75,8 @@ const tasks = {
       run("oxlint", ["--deny-warnings"])
       run("tsc", [])
     }
+    // The tests start hundreds of processes, which would each compile Effect again.
+    process.env.NODE_COMPILE_CACHE ??= join(root, "node_modules", ".cache", "node")
     run("vitest", ["run", ...args])
   },
   bench() {

@@ -1,11 +1,13 @@
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
-import { serveDashboard } from "../dashboard/server.ts"
+
 import { toggle } from "./inputs.ts"
 import { printResult, UsageError, withEngine, withReader } from "./root.ts"
 
 const serve = Effect.fnUntraced(function* (port: number, actions: boolean) {
+  // Imported on demand, so that no other command loads a server.
+  const { serveDashboard } = yield* Effect.promise(() => import("../dashboard/server.ts"))
   const url = yield* Effect.mapError(
     serveDashboard(port, actions),
     ({ cause }) => new UsageError({ message: `Cannot listen on --port ${port}: ${cause}` })

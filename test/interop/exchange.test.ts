@@ -12,7 +12,7 @@ import { hashesIn, onEveryServer } from "./suite.ts"
 const MiB = 1024 * 1024
 const files = Object.fromEntries(Array.from({ length: 64 }, (_, n) => [`${n}.bin`, noise(n * 999)]))
 
-onEveryServer(({ newFolder, resumesUploads }) => {
+onEveryServer(({ keepsOpenFiles, newFolder, resumesUploads }) => {
   it("serves 64 chains of small operations at once on one connection, with no retry", async () => {
     const { expectFiles, path, port, run } = await newFolder()
     const [proxy, retry] = [await proxyTo(port), RetryPolicy.none]
@@ -52,7 +52,8 @@ onEveryServer(({ newFolder, resumesUploads }) => {
       expect(await run(Effect.all([call, call]), { port: proxy.port })).toMatchObject([{ files: 65 }, { skipped: 65 }])
     }
     expect(hashesIn(to)).toEqual(hashesIn(from))
-    await expectFiles(all)
+    // A small file can be sent again before such a server has closed the lost connection, and its old copy then stays.
+    await expectFiles(all, undefined, (name) => keepsOpenFiles === true && /^\.pulse-.*\.part$/.test(name))
   })
 
   it(`${resumesUploads ? "resumes" : "starts over"} a stream after a cut, under a name of the caller's`, async () => {

@@ -84,6 +84,7 @@ export const servers = [
     name: "rclone, `--vfs-cache-mode writes`",
     // By default a file reaches the disk five seconds after it is closed.
     start: rclone("--vfs-cache-mode", "writes", "--vfs-write-back", "100ms"),
+    keepsOpenFiles: true,
     resumesUploads: false,
     fsync: false,
     mode: false

@@ -1,6 +1,7 @@
 // To add a case to the interoperability suite, call `onEveryServer` from a test file in this folder.
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs"
 import { join } from "node:path"
+import { Record } from "effect"
 import { afterAll, beforeAll, describe, expect, vi } from "vitest"
 import { Bank, withBank } from "../support/clients.ts"
 import { hash } from "../support/files.ts"
@@ -31,9 +32,16 @@ export const onEveryServer = (define) =>
       await run(Bank.makeDirectory({ path }))
       const onDisk = join(server.root, path)
       /** Waits until exactly these files are on the server's disk. Some servers write them after their reply. */
-      const expectFiles = (files, note) => {
+      const expectFiles = (files, note, isIgnored = () => false) => {
         const hashes = Object.fromEntries(Object.entries(files).map(([name, content]) => [name, hash(content)]))
-        return vi.waitFor(() => expect(hashesIn(onDisk), note).toEqual(hashes), 10_000)
+        return vi.waitFor(
+          () =>
+            expect(
+              Record.filter(hashesIn(onDisk), (_, name) => !isIgnored(name)),
+              note
+            ).toEqual(hashes),
+          10_000
+        )
       }
       return { path, onDisk, port: server.options.port, run, expectFiles }
     }

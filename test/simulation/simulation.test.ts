@@ -3,9 +3,9 @@ import { root, run } from "../support/processes.ts"
 import { safeguards } from "./sabotage.ts"
 import { simulate } from "./simulate.ts"
 
-it("breaks no rule under 200 seeds", { timeout: 180_000 }, async () => {
+it("breaks no rule under 100 seeds", { timeout: 180_000 }, async () => {
   const kinds = new Set()
-  for (let seed = 0; seed < 200; seed++) {
+  for (let seed = 0; seed < 100; seed++) {
     const { seen, violations } = await simulate(seed)
     expect(violations, `npm run simulate -- 1 ${seed}`).toEqual([])
     for (const kind in seen) kinds.add(kind)

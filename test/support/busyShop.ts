@@ -1,4 +1,6 @@
 // Fills a store with half an hour of real runs of every kind, for the command and the dashboard to look at.
+import { readFileSync } from "node:fs"
+import { DatabaseSync } from "node:sqlite"
 import { Effect, Layer, Logger, Schema } from "effect"
 import { Activity, RetryPolicy, Schedules, Signal, Worker, Workflow } from "effect-pulse"
 import * as Sqlite from "effect-pulse/Sqlite"
@@ -64,8 +66,7 @@ const trade = Effect.fnUntraced(function* (shop) {
   yield* Effect.sleep(10_000)
 })
 
-/** Gives the name of a SQLite file whose runs end about now. */
-export const busyShop = async () => {
+const makeShop = async () => {
   const filename = `${folderWith()}/pulse.db`
   const shop = { isDown: false }
   const nightly = Schedules.make("invoices", {
@@ -81,5 +82,12 @@ export const busyShop = async () => {
   }).pipe(Layer.provideMerge(Sqlite.layer({ filename })), Layer.provide(Logger.layer([])))
   const earlier = TestClock.setTime(Date.now() - 27 * 60_000)
   await Effect.runPromise(onJumpingClock(Effect.andThen(earlier, Effect.provide(trade(shop), app))))
-  return filename
+  // The last connection to close takes the log into the file.
+  new DatabaseSync(filename).close()
+  return readFileSync(filename)
 }
+
+let stored
+
+/** Gives the name of a new SQLite file, whose runs ended at the first call. */
+export const busyShop = async () => `${folderWith({ "pulse.db": await (stored ??= makeShop()) })}/pulse.db`
