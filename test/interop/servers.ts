@@ -82,8 +82,9 @@ export const servers = [
   { name: "rclone", start: rclone(), resumesUploads: false, fsync: false, mode: false },
   {
     name: "rclone, `--vfs-cache-mode writes`",
-    // By default a file reaches the disk five seconds after it is closed.
-    start: rclone("--vfs-cache-mode", "writes", "--vfs-write-back", "100ms"),
+    // By default a file reaches the disk five seconds after it is closed. A rename that meets that write can be lost on
+    // the disk, so any short delay makes a race. With none, the file is written as it is closed.
+    start: rclone("--vfs-cache-mode", "writes", "--vfs-write-back", "0s"),
     keepsOpenFiles: true,
     resumesUploads: false,
     fsync: false,
