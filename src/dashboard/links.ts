@@ -1,16 +1,13 @@
 // Addresses. All are relative, and all pages are in one folder, so the dashboard works under any path.
 import { type Content, type Html, markup } from "./html.ts"
 
-/** Parameters to set. One that is `undefined` is left out. */
-export type Query = Readonly<Record<string, string | number | undefined>>
+/** Parameters to set.  */
+export type Query = Readonly<Record<string, string | number>>
 
 /** The address of a page, with the parameters of `kept` that are not replaced. */
 export const address = (page: string, parameters: Query = {}, kept?: URLSearchParams): string => {
   const query = new URLSearchParams(kept)
-  for (const [name, value] of Object.entries(parameters)) {
-    if (value === undefined) query.delete(name)
-    else query.set(name, String(value))
-  }
+  for (const [name, value] of Object.entries(parameters)) query.set(name, String(value))
   return `./${page}${query.size > 0 ? `?${query}` : ""}`
 }
 

@@ -1,7 +1,7 @@
 // The page of one run.
 import * as Effect from "effect/Effect"
 import { explainFamily } from "../diagnosis/family.ts"
-import { type Lane, lanesOf } from "../diagnosis/timeline.ts"
+import { type Lane, laneOf, lanesOf } from "../diagnosis/timeline.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
 import * as Runs from "../runtime/Runs.ts"
@@ -17,9 +17,7 @@ import { block, excerpt, stackOfOutcome } from "./values.ts"
 
 /** The lane of the step that a run has failed by. */
 const fatalLane = ({ outcome }: Runs.RunDescription, lanes: ReadonlyArray<Lane>): Lane | undefined =>
-  outcome && "step" in outcome
-    ? lanes.findLast(({ event }) => "step" in event && event.step === outcome.step)
-    : undefined
+  outcome && "step" in outcome ? laneOf(lanes, outcome.step) : undefined
 
 /** How a run has ended. The stack of an activity's defect says more than that of the error which passed it on. */
 const ending = (run: Runs.RunDescription, fatal: Lane | undefined, whole: string): Content => {

@@ -74,7 +74,7 @@ export const schedulesPage = Effect.fnUntraced(function* ({ actions, query }: Pa
         )
       ),
       buttons([
-        names.length > pageSize && link(address("schedules", { after: names[pageSize - 1] }, query), "More schedules")
+        names.length > pageSize && link(address("schedules", { after: names[pageSize - 1]! }, query), "More schedules")
       ])
     ]
   }

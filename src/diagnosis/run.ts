@@ -19,7 +19,7 @@ import { handlerOf } from "../runtime/model/job.ts"
 import type { DiagnosisContext } from "./DiagnosisContext.ts"
 import { ofRates } from "./rates.ts"
 import { longWait } from "./taskList.ts"
-import { isWaitingOrStarted, type Lane, lanesOf, timeSpent } from "./timeline.ts"
+import { isWaitingOrStarted, type Lane, laneOf, lanesOf, timeSpent } from "./timeline.ts"
 import { failed, mostlyBackoff, parked, timedOut } from "./wholeRun.ts"
 import { notTaken } from "../runtime/findings/signals.ts"
 
@@ -138,8 +138,7 @@ export const explainRun = (facts: RunFacts): Explanation => {
   const aborted = outcome?._tag === "Aborted" ? outcome : undefined
   const lanes = lanesOf(run, events, now)
   const fatal = run.status === "failed" ? fatalFailure(inEffect(events).entries, outcome!)?.[1] : undefined
-  const fatalLane =
-    fatal && "step" in fatal ? lanes.findLast(({ event }) => "step" in event && event.step === fatal.step) : undefined
+  const fatalLane = fatal && "step" in fatal ? laneOf(lanes, fatal.step) : undefined
   const isBlocking = (lane: Lane): boolean =>
     lane === fatalLane || (lane.state === "open" && (outcome === undefined || run.status === "timedOut"))
   const explanation: Explanation = { decisive: ofBody(facts), others: [], children: [] }

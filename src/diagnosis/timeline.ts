@@ -237,3 +237,7 @@ export const timeSpent = (lanes: ReadonlyArray<Lane>): Record<Use, number> => {
   }
   return spent
 }
+
+/** The lane of a step. After a resume several may have its number, and the last counts. */
+export const laneOf = (lanes: ReadonlyArray<Lane>, step: number | null | undefined): Lane | undefined =>
+  lanes.findLast(({ event }) => "step" in event && event.step === step)

@@ -54,7 +54,7 @@ export const withLabel = ({ sql, table }: Dialect, [name, value]: Label): Fragme
 type Waiting = NonNullable<RunFilter["waiting"]>
 
 const inBacklog = ({ sql, table }: Dialect, { dueBy, taskList }: Waiting): Fragment =>
-  sql`SELECT run FROM ${table("tasks")} WHERE task_list = ${taskList} AND worker IS NULL AND cancelled = 0 AND due_at <= ${dueBy}
+  sql`SELECT run AS text FROM ${table("tasks")} WHERE task_list = ${taskList} AND worker IS NULL AND cancelled = 0 AND due_at <= ${dueBy}
     UNION SELECT key FROM ${table("runs")} WHERE task_list = ${taskList} AND wake_at <= ${dueBy}`
 
 const isWaiting = ({ sql, table }: Dialect, { dueBy, taskList }: Waiting): Fragment =>
@@ -64,16 +64,11 @@ const isWaiting = ({ sql, table }: Dialect, { dueBy, taskList }: Waiting): Fragm
 /** A FROM clause with the runs `found`, and the column that has their keys. */
 const sourceOf = (dialect: Dialect, filter: PageFilter, lead: Lead): readonly [from: Fragment, key: string] => {
   const { sql, table } = dialect
-  const withKeys = (keys: Fragment): Fragment =>
-    sql`FROM (${keys}) AS given ${sql.onDialectOrElse({
-      pg: () => sql`CROSS JOIN LATERAL (SELECT * FROM ${table("runs")} WHERE key = given.run OFFSET 0) AS found`,
-      orElse: () => sql`CROSS JOIN ${table("runs")} AS found ON found.key = given.run`
-    })}`
   switch (lead.by) {
     case "label":
-      return [withKeys(sql`SELECT run ${withLabel(dialect, lead.label)}`), "run"]
+      return [byUnique(dialect, "key", sql`SELECT run AS text ${withLabel(dialect, lead.label)}`), "given.text"]
     case "backlog":
-      return [withKeys(sql`${inBacklog(dialect, filter.waiting!)} ORDER BY 1 DESC`), "run"]
+      return [byUnique(dialect, "key", sql`${inBacklog(dialect, filter.waiting!)} ORDER BY 1 DESC`), "given.text"]
     case "ids":
       return [byUnique(dialect, "id", texts(dialect, lead.ids)), "key || ''"]
     default:

@@ -98,7 +98,7 @@ const makeStore = (dialect: Dialect): Store => {
     unread: byKey(unreadColumns(dialect, "found"), sql`token IS NOT NULL AND ended_at IS NULL`, toUnread),
     positions: byKey(sql`events`, sql`ended_at IS NULL`, ({ events }: Pick<RunRecord, "events">) => events),
     listRuns: (filter) => listRuns(dialect, filter),
-    failures: (after) => countFailures(dialect, after),
+    failures: (failedSince) => countFailures(dialect, failedSince),
     runTypes: (limit) =>
       select(
         sql<{
