@@ -5,11 +5,13 @@ import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { utc } from "../diagnosis/narrate.ts"
-import { CronPlan } from "../runtime/cron/plan.ts"
+import { isBehind, skipReasons } from "../diagnosis/schedules.ts"
+import { counted } from "../internal/text.ts"
+import { CronPlan, describeTicks } from "../runtime/cron/plan.ts"
 import * as Schedules from "../runtime/schedules/Schedules.ts"
 import * as Workflow from "../runtime/Workflow.ts"
 import { table } from "./format.ts"
-import { json, name, optional, runOptions, text, time } from "./inputs.ts"
+import { duration, json, name, optional, runOptions, text, time } from "./inputs.ts"
 import { printResult, withEngine, withReader } from "./root.ts"
 
 const schedule = Argument.String("name").pipe(Argument.withDescription("The name of the schedule"))
@@ -20,7 +22,10 @@ const create = Command.make(
     name: schedule,
     workflow: name("workflow"),
     payload: json("payload"),
-    cron: Flag.String("cron").pipe(Flag.withDescription('When it ticks, such as "30 2 * * *" or @daily')),
+    cron: text("cron", 'When it ticks, such as "30 2 * * *" or @daily'),
+    every: optional(duration("every", "In place of --cron, an interval such as 90m")),
+    from: text("from", "No tick is earlier, such as 2026-03-02T09:00 in its time zone"),
+    until: text("until", "No tick is later; a date includes that day"),
     timeZone: text("time-zone", "An IANA name such as Europe/Berlin; UTC by default"),
     overlap: optional(
       Flag.Literals("overlap", CronPlan.fields.overlap.literals).pipe(
@@ -29,7 +34,7 @@ const create = Command.make(
     ),
     missed: optional(
       Flag.Literals("missed", CronPlan.fields.missed.literals).pipe(
-        Flag.withDescription("For ticks that passed with no worker")
+        Flag.withDescription("For ticks that are over a minute late")
       )
     ),
     ...runOptions
@@ -76,25 +81,48 @@ const remove = Command.make(
   }, withEngine)
 ).pipe(Command.withDescription("End a schedule, until it is created again or a worker that has it starts"))
 
+const nextTick = (schedule: Schedules.Description): string => {
+  const { finished, nextTickAt, overdue, paused } = schedule
+  const notes = [overdue && " (overdue)", isBehind(schedule) && " (behind)"].filter(Boolean).join("")
+  return (paused ? "paused" : finished ? "finished" : utc(nextTickAt)) + notes
+}
+
+const stillToStart = ({ pending: { backfill, ticks, triggered } }: Schedules.Description): string =>
+  [
+    ticks > 0 && counted(ticks, "tick"),
+    triggered.length > 0 && `${triggered.length} triggered`,
+    backfill > 0 && `${backfill} to backfill`
+  ]
+    .filter(Boolean)
+    .join(", ") || "-"
+
+const skippedTicks = ({ keepsSkipping, skipped: { count, latest } }: Schedules.Description): string => {
+  const last = latest.at(-1)
+  if (last === undefined) return "0"
+  return `${count} (${keepsSkipping ? "keeps skipping; " : ""}last at ${utc(last.to)}: ${skipReasons[last.reason]})`
+}
+
 /** Lists the schedules, unless a verb follows. */
 export const schedules = Command.make(
   "schedules",
   {},
   Effect.fnUntraced(function* () {
     const all = yield* Schedules.list
-    const rows = all.map(({ cron, lastRun, name, nextTickAt, overdue, paused, timeZone, workflow }) => [
-      name,
-      workflow,
-      cron,
-      timeZone,
-      paused ? "paused" : `${utc(nextTickAt)}${overdue ? " (overdue)" : ""}`,
-      lastRun ? `${lastRun.id} (${lastRun.status})` : "-"
+    const rows = all.map((each) => [
+      each.name,
+      each.workflow,
+      describeTicks(each),
+      each.timeZone,
+      nextTick(each),
+      stillToStart(each),
+      each.lastRun ? `${each.lastRun.id} (${each.lastRun.status})` : "-",
+      skippedTicks(each)
     ])
     yield* printResult(
       all,
       all.length === 0
         ? ["No schedules."]
-        : table([["NAME", "WORKFLOW", "CRON", "TIME ZONE", "NEXT", "LAST RUN"], ...rows])
+        : table([["NAME", "WORKFLOW", "TICKS", "TIME ZONE", "NEXT", "TO START", "LAST RUN", "SKIPPED"], ...rows])
     )
   }, withReader)
 ).pipe(

@@ -2,17 +2,18 @@
 import * as Effect from "effect/Effect"
 import { doubtfulSchedules, mostCounted, parkedRuns, unservedOn } from "../diagnosis/attention.ts"
 import { nameOfRun } from "../diagnosis/narrate.ts"
+import { mostSchedules, ofSchedule, someSchedules } from "../diagnosis/schedules.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { counted, quoted } from "../internal/text.ts"
 import { anyHandler, type RunSummary, type TaskListDescription } from "../runtime/contract/views.ts"
+import { schedulePrefix } from "../runtime/model/ownRuns.ts"
 import * as Runs from "../runtime/Runs.ts"
-import { describeSchedule } from "../runtime/schedules/describe.ts"
-import { prefix } from "../runtime/schedules/ticker.ts"
+import { scheduleNames } from "../runtime/schedules/describe.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { failuresTable, withExamples } from "./failures.ts"
 import { type Content, markup } from "./html.ts"
 import type { Read, Reading } from "./layout.ts"
-import { address, link, runLink, runsLink } from "./links.ts"
+import { address, link, runLink, runsLink, withRunLinks } from "./links.ts"
 import { folded, idFor, note, type Row, section, short, table, timeAgo } from "./parts.ts"
 
 const shown = 10
@@ -53,39 +54,43 @@ const parkedRows = (parked: ReadonlyArray<RunSummary>): Array<Row> =>
     }
   )
 
-/** Each schedule has to be read to tell whether it is overdue, so only so many are. */
-const mostSchedules = 20
-
-const overdueSchedules = Effect.fnUntraced(function* (
+/** The schedules that are overdue, keep skipping or fall behind. Those that may be overdue are read first. */
+const troubledSchedules = Effect.fnUntraced(function* (
   lists: ReadonlyArray<TaskListDescription>,
   parked: ReadonlyArray<RunSummary>,
   now: number
 ) {
   const doubtful = yield* doubtfulSchedules(lists, parked)
-  const found = yield* Effect.forEach(doubtful.slice(0, mostSchedules), ({ id }) =>
-    describeSchedule(id.slice(prefix.length))
-  )
-  const rows = found.flatMap((each) =>
-    each && "overdue" in each
+  const found = yield* someSchedules([...new Set([...doubtful, ...(yield* scheduleNames())])])
+  const rows = found.flatMap(({ name, nextTickAt, overdue, workflow }) =>
+    overdue
       ? {
-          id: idFor("overdue", each.name),
-          cells: [runLink(prefix + each.name, each.name), each.workflow, timeAgo(each.nextTickAt, now)]
+          id: idFor("overdue", name),
+          cells: [runLink(schedulePrefix + name, name), workflow, timeAgo(nextTickAt, now)]
         }
       : []
   )
   const more = doubtful.length - mostSchedules
   const rest = more > 0 && note(link(address("schedules"), `${counted(more, "more schedule")} may be overdue`))
-  return (
-    (rows.length > 0 || more > 0) &&
-    section("overdue", "Overdue schedules", [table(["Schedule", "Workflow", "Was due"], rows), rest], "overdue")
+  const lagging = found.flatMap((schedule) =>
+    ofSchedule(schedule).map(({ cause, evidence, runs }) => ({
+      id: idFor(cause, schedule.name),
+      cells: [runLink(schedulePrefix + schedule.name, schedule.name), withRunLinks(evidence, runs)]
+    }))
   )
+  const parts = [
+    (rows.length > 0 || more > 0) &&
+      section("overdue", "Overdue schedules", [table(["Schedule", "Workflow", "Was due"], rows), rest], "overdue"),
+    alert("lagging", "Schedules that skip or fall behind", ["Schedule", "Problem"], lagging)
+  ]
+  return parts.some(Boolean) && parts
 })
 
 /** A part that cannot be read says so, and leaves the others in place. */
 const orWhyNot = (id: string, heading: string, part: Read<Content>): Read<Content> =>
   Effect.catch(part, ({ message }) => Effect.succeed(section(id, heading, note(`They cannot be read. ${message}`))))
 
-/** The failing activities, the unserved task lists, the parked runs and the overdue schedules. */
+/** The failing activities, the unserved task lists, the parked runs and the schedules in trouble. */
 export const attention = Effect.fnUntraced(function* (now: number, actions: boolean): Reading<Content> {
   const [lists, parked] = [yield* TaskList.list, yield* parkedRuns]
   const failing = Effect.map(
@@ -96,7 +101,7 @@ export const attention = Effect.fnUntraced(function* (now: number, actions: bool
     yield* orWhyNot("failing", "Failing activities", failing),
     alert("unserved", "Unserved task lists", ["Task list", "Problem", "Waiting", "Oldest"], lists.flatMap(unservedRow)),
     alert("parked", "Parked runs", ["Workflow", "Parked", "Newest"], parkedRows(parked ?? [])),
-    yield* orWhyNot("overdue", "Overdue schedules", overdueSchedules(lists, parked ?? [], now))
+    yield* orWhyNot("overdue", "Overdue schedules", troubledSchedules(lists, parked ?? [], now))
   ]
   const calm = `No activity is failing, every task list is served, ${parked ? "no run is parked, " : ""}and no schedule is overdue.`
   return markup`<div id="attention">${parts.some(Boolean) ? parts : section("calm", "", calm, "succeeded")}

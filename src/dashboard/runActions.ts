@@ -12,8 +12,8 @@ import { namesStep } from "../runtime/decider/fatalFailure.ts"
 import { describeStep } from "../runtime/decider/matching.ts"
 import { resumePoint } from "../runtime/decider/resumePoint.ts"
 import { isRequest } from "../runtime/model/history.ts"
+import { scheduleOf } from "../runtime/model/ownRuns.ts"
 import * as Runs from "../runtime/Runs.ts"
-import { prefix } from "../runtime/schedules/ticker.ts"
 import * as Signal from "../runtime/Signal.ts"
 import type { Action, Preview, Report } from "./action.ts"
 import { type Content, type Html, markup } from "./html.ts"
@@ -120,7 +120,8 @@ const ending = (
     Effect.succeed({
       effect: [
         effect(run),
-        run.id.startsWith(prefix) && markup` <b>This is a schedule's own run, so ending it removes the schedule.</b>`
+        scheduleOf(run) !== undefined &&
+          markup` <b>This is a schedule's own run, so ending it removes the schedule.</b>`
       ],
       fields: markup`<label>A note for its history, if you like<input name="note" size="36"></label>`
     }),

@@ -1,10 +1,11 @@
 // The actions on a schedule.
 import * as Effect from "effect/Effect"
 import { engineTime } from "../runtime/contract/time.ts"
+import { schedulePrefix } from "../runtime/model/ownRuns.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Schedules from "../runtime/schedules/Schedules.ts"
 import { describeSchedule } from "../runtime/schedules/describe.ts"
-import { Ordered, prefix } from "../runtime/schedules/ticker.ts"
+import { Ordered } from "../runtime/schedules/stored.ts"
 import { triggeredId } from "../runtime/schedules/ticks.ts"
 import type { Action, Report } from "./action.ts"
 import type { Read } from "./layout.ts"
@@ -14,9 +15,9 @@ import { schedulesTable } from "./schedules.ts"
 
 const find = Effect.fnUntraced(function* (name: string) {
   const found = yield* describeSchedule(name)
-  if (found && "cron" in found) return found
+  if (found && !("encrypted" in found)) return found
   return yield* new WorkflowError({
-    id: prefix + name,
+    id: schedulePrefix + name,
     reason: found ? { _tag: "Invalid", message: found.encrypted } : { _tag: "NotFound" }
   })
 })
@@ -43,12 +44,7 @@ const toAction = (
 const setPaused = (paused: boolean) =>
   Effect.fnUntraced(function* (name: string) {
     yield* (paused ? Schedules.pause : Schedules.unpause)(name)
-    const isApplied = ((yield* find(name)).paused ?? false) === paused
-    const state = paused ? "paused" : "unpaused"
-    return {
-      isDone: true,
-      words: `Schedule "${name}" ${isApplied ? `is ${state}` : `will be ${state} once a worker runs it`}.`
-    }
+    return { isDone: true, words: `Schedule "${name}" is ${paused ? "paused" : "unpaused"}.` }
   })
 
 /** A run's payload is made from the time of its preview, which must not be much older than this. */
@@ -59,7 +55,7 @@ const trigger = Effect.fnUntraced(function* (name: string, at: number) {
   const age = (yield* engineTime) - at
   if (!(Math.abs(age) < previewLife)) throw new RangeError("That preview was too old. Here is a new one.")
   yield* find(name)
-  yield* Ordered.send(prefix + name, { _tag: "Trigger", at }, { key: `trigger ${at}` })
+  yield* Ordered.send(schedulePrefix + name, { _tag: "Trigger", at }, { key: `trigger ${at}` })
   const id = triggeredId(name, at)
   return {
     isDone: true,
@@ -72,12 +68,12 @@ const trigger = Effect.fnUntraced(function* (name: string, at: number) {
 export const scheduleActions: Readonly<Record<string, Action>> = {
   pause: toAction(
     "Pause",
-    () => "It starts no run until it is unpaused. The runs that it has started go on.",
+    () => "Its ticks are skipped until it is unpaused. Its runs go on, and ticks that have come already still start.",
     setPaused(true)
   ),
   unpause: toAction(
     "Unpause",
-    () => "It goes on with its next tick. The ticks of its pause are left out.",
+    () => "It goes on with its next tick. The ticks of its pause stay skipped.",
     setPaused(false)
   ),
   trigger: toAction(

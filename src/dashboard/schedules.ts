@@ -1,15 +1,18 @@
 // The page about schedules.
 import * as Effect from "effect/Effect"
 import { utc } from "../diagnosis/narrate.ts"
+import { isBehind, skipReasons } from "../diagnosis/schedules.ts"
+import { counted } from "../internal/text.ts"
 import { engineTime } from "../runtime/contract/time.ts"
+import { describeTicks } from "../runtime/cron/plan.ts"
+import type { SkippedTicks } from "../runtime/cron/skips.ts"
+import { schedulePrefix } from "../runtime/model/ownRuns.ts"
 import {
   describeSchedule,
   type Description,
   type EncryptedSchedule,
-  overdueAfter,
   scheduleNames
 } from "../runtime/schedules/describe.ts"
-import { prefix } from "../runtime/schedules/ticker.ts"
 import { type Content, markup } from "./html.ts"
 import type { Page, PageRequest, Reading } from "./layout.ts"
 import { address, button, link, runLink, runsLink } from "./links.ts"
@@ -18,21 +21,51 @@ import { statusBadge } from "./runs.ts"
 
 const pageSize = 50
 
-const nextTick = ({ name, nextTickAt, overdue, paused }: Description, now: number): Content => {
-  if (paused) return badge("paused")
-  if (overdue) return markup`${badge("overdue")} ${timeAgo(nextTickAt, now)} ${short(runLink(prefix + name, "Why?"))}`
-  return [short(utc(nextTickAt)), nextTickAt < now - overdueAfter && " (waits for the run before)"]
+/** So many spans of skipped ticks are shown for each schedule. */
+const shownSpans = 10
+
+const line = (content: Content): Content => markup`<div class="muted">${content}</div>`
+
+const why = (name: string): Content => short(runLink(schedulePrefix + name, "Why?"))
+
+const nextTick = (schedule: Description, now: number): Content => {
+  const { finished, name, nextTickAt, overdue, paused } = schedule
+  if (overdue) return markup`${paused && badge("paused")} ${badge("overdue")} ${timeAgo(nextTickAt, now)} ${why(name)}`
+  if (paused || finished) return badge(paused ? "paused" : "finished")
+  return markup`${short(utc(nextTickAt))} ${isBehind(schedule) && why(name)}`
 }
+
+const stillToStart = ({ pending: { backfill, ticks, triggered }, waitsFor }: Description): Content => [
+  ticks > 0 && line([`${counted(ticks, "tick")} to start`, waitsFor && markup`, after ${runLink(waitsFor)}`]),
+  triggered.length > 0 && line(`${counted(triggered.length, "triggered run")} to start`),
+  backfill > 0 && line(`${counted(backfill, "tick")} to backfill`)
+]
+
+const spanLine = ({ count, from, reason, to }: SkippedTicks): Content =>
+  line([short(utc(from)), count > 1 && markup` to ${short(utc(to))} (${count})`, `: ${skipReasons[reason]}`])
+
+const skippedTicks = ({ keepsSkipping, name, skipped: { count, latest } }: Description): Content =>
+  count > 0 && [
+    markup`<details><summary class="short">${counted(count, "tick")}</summary>${latest.slice(-shownSpans).reverse().map(spanLine)}</details>`,
+    keepsSkipping && markup`<span class="badge overdue">keeps skipping</span> ${why(name)}`
+  ]
+
+const timesOf = (schedule: Description): Content => [
+  `${describeTicks(schedule)} (${schedule.timeZone})`,
+  schedule.from !== undefined && line(short(`from ${utc(schedule.from)}`)),
+  schedule.until !== undefined && line(short(`until ${utc(schedule.until)}`))
+]
 
 const cellsOf = (schedule: Description | EncryptedSchedule, now: number): Array<Content> => {
   const { name } = schedule
-  if ("encrypted" in schedule) return [runLink(prefix + name, name), badge("encrypted")]
-  const { cron, lastRun, paused, timeZone, workflow } = schedule
+  if ("encrypted" in schedule) return [runLink(schedulePrefix + name, name), badge("encrypted")]
+  const { lastRun, paused, workflow } = schedule
   return [
     runsLink({ idPrefix: `${name}@` }, name),
     workflow,
-    `${cron} (${timeZone})`,
-    nextTick(schedule, now),
+    timesOf(schedule),
+    [nextTick(schedule, now), stillToStart(schedule)],
+    skippedTicks(schedule),
     lastRun && markup`${runLink(lastRun.id)} ${statusBadge(lastRun)}`,
     [
       button(address(paused ? "unpause" : "pause", { name }), paused ? "Unpause" : "Pause"),
@@ -48,15 +81,15 @@ export const schedulesTable = (
   actions: boolean
 ): Content =>
   table(
-    ["Name", "Workflow", "Cron", "Next tick", "Last run", ...(actions ? ["Actions"] : [])],
+    ["Name", "Workflow", "Ticks", "Next tick", "Skipped", "Last run", ...(actions ? ["Actions"] : [])],
     all.map((schedule) => ({ id: idFor(schedule.name), cells: cellsOf(schedule, now) })),
     "There are none."
   )
 
-/** The schedules by name, with their next tick and their last run. */
+/** The schedules by name, with their next tick, their skipped ticks and their last run. */
 export const schedulesPage = Effect.fnUntraced(function* ({ actions, query }: PageRequest): Reading<Page> {
   const [part, after] = [query.get("name")?.trim() ?? "", query.get("after") ?? ""]
-  const all = yield* scheduleNames
+  const all = yield* scheduleNames()
   const names = all.filter((name) => name.includes(part) && name > after)
   const found = yield* Effect.forEach(names.slice(0, pageSize), describeSchedule, { concurrency: 10 })
   const search = markup`<form id="filters" autocomplete="off"><label>Name contains<input name="name" value="${part}"></label><button>Filter</button></form>`

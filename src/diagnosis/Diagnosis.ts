@@ -8,12 +8,15 @@ import { toFailingWatch } from "../runtime/contract/watches.ts"
 import { byLikelihood, type Finding } from "../runtime/findings/Finding.ts"
 import { ofRegistry } from "../runtime/findings/settings.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
+import { scheduleOf } from "../runtime/model/ownRuns.ts"
 import { type StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
+import { scheduleNames } from "../runtime/schedules/describe.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { readContext } from "./DiagnosisContext.ts"
 import { explainFamily } from "./family.ts"
 import { keepGauges } from "./gauges.ts"
+import { ofSchedule, someSchedules } from "./schedules.ts"
 import { explainTaskList } from "./taskList.ts"
 import { ofFailingWatch, ofWatchesOn } from "./watches.ts"
 
@@ -35,7 +38,11 @@ export { type Cause, causes, type Finding } from "../runtime/findings/Finding.ts
 export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, WorkflowError, Engine> =>
   Effect.all([Runs.describe(id), Runs.history(id)]).pipe(
     Effect.flatMap(([run, events]) => {
-      const watch = toFailingWatch(run)
+      const [watch, schedule] = [toFailingWatch(run), scheduleOf(run)]
+      if (schedule !== undefined)
+        return Effect.zipWith(explainFamily(run, events), someSchedules([schedule]), (found, schedules) =>
+          byLikelihood([...found, ...schedules.flatMap(ofSchedule)])
+        )
       return Effect.map(explainFamily(run, events), (found) => (watch ? ofFailingWatch(watch, found) : found))
     }),
     Effect.catchTag("StoreError", ({ message }) => new WorkflowError({ id, reason: { _tag: "StoreFailed", message } }))
@@ -46,7 +53,8 @@ export const ofTaskList = Effect.fnUntraced(function* (
   name: string
 ): Effect.fn.Return<ReadonlyArray<Finding>, StoreError, Engine> {
   const found = explainTaskList(yield* TaskList.describe(name), yield* readContext, yield* engineTime)
-  return byLikelihood([...found, ...(yield* ofWatchesOn(name))])
+  const schedules = yield* someSchedules(yield* scheduleNames(name))
+  return byLikelihood([...found, ...(yield* ofWatchesOn(name)), ...schedules.flatMap(ofSchedule)])
 })
 
 /** The settings of activities that cannot work as they were meant to. A worker logs these when it starts. */

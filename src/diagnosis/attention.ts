@@ -4,10 +4,11 @@ import { sumAll } from "effect/Number"
 import { queueFacts } from "../runtime/contract/description.ts"
 import type { Engine } from "../runtime/contract/service.ts"
 import type { RunSummary, TaskListDescription } from "../runtime/contract/views.ts"
+import { scheduleOf, schedulePrefix } from "../runtime/model/ownRuns.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { overdueAfter } from "../runtime/schedules/describe.ts"
-import { prefix, tickFailed } from "../runtime/schedules/ticker.ts"
+import { tickFailed } from "../runtime/schedules/ticker.ts"
 
 /** The part of a task list's backlog for which no worker has the handler, and its size. */
 export const unservedOn = (list: TaskListDescription): { waiting: TaskListDescription["waiting"]; size: number } => {
@@ -25,19 +26,17 @@ export const parkedRuns: Effect.Effect<ReadonlyArray<RunSummary> | undefined, St
   () => Effect.undefined
 )
 
-/** The runs of the schedules that may be overdue: those in an old backlog, and those that are parked or failing. */
+/** The names of the schedules that may be overdue: those in an old backlog, and those that are parked or failing. */
 export const doubtfulSchedules = (
   lists: ReadonlyArray<TaskListDescription>,
   parked: ReadonlyArray<RunSummary>
-): Effect.Effect<Array<RunSummary>, StoreError, Engine> => {
+): Effect.Effect<Array<string>, StoreError, Engine> => {
   const late = lists.flatMap(({ name, oldestAge = 0 }) => (oldestAge >= overdueAfter ? { waitingOn: name } : []))
   const found = Effect.forEach([...late, { code: tickFailed }], (filter) =>
-    Runs.list({ ...filter, idPrefix: prefix, limit: mostCounted })
+    Runs.list({ ...filter, idPrefix: schedulePrefix, limit: mostCounted })
   )
   return Effect.map(found, (pages) => {
-    const runs = [...pages.flat(), ...parked].filter(
-      ({ endedAt, id }) => endedAt === undefined && id.startsWith(prefix)
-    )
-    return [...new Map(runs.map((run) => [run.id, run])).values()]
+    const active = [...pages.flat(), ...parked].filter(({ endedAt }) => endedAt === undefined)
+    return [...new Set(active.flatMap((run) => scheduleOf(run) ?? []))]
   })
 }

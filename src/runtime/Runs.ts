@@ -16,7 +16,7 @@ import type { ExportedRun, FailingActivity, ListOptions, RunDescription, RunSumm
 import { failuresWithWatches } from "./contract/watches.ts"
 import type { Consent } from "./decider/resumePoint.ts"
 import type { Event } from "./model/history.ts"
-import { watchPrefix } from "./model/watches.ts"
+import { fileRunOf } from "./model/ownRuns.ts"
 import { type StoreError, WorkflowError } from "./model/WorkflowError.ts"
 
 export type { Event, Outcome } from "./model/history.ts"
@@ -227,11 +227,11 @@ export const resumeAll = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Repaired, StoreError, Engine> {
   yield* checkFilter(filter)
   // A watched file's run is resumed with its parent, which is listed later, and by then both may have failed again.
-  const parents = new Set<string>()
-  return yield* repairAll({ ...filter, status: "failed" }, ({ id }) => {
-    if (parents.has(id)) return Effect.succeed(false)
-    parents.add(watchPrefix + id)
-    return Effect.as(resume(id, options), true)
+  const seen = new Set<string | undefined>()
+  return yield* repairAll({ ...filter, status: "failed" }, (run) => {
+    if (seen.has(fileRunOf(run))) return Effect.succeed(false)
+    seen.add(run.id)
+    return Effect.as(resume(run.id, options), true)
   })
 })
 

@@ -21,7 +21,7 @@ import { failures } from "./search.ts"
 
 type Inspector = Pick<
   EngineService,
-  "list" | "failures" | "workflows" | "describe" | "history" | "follow" | "exportHistory"
+  "list" | "failures" | "workflows" | "summary" | "describe" | "history" | "follow" | "exportHistory"
 >
 
 /** Temporal's newest run with an id. */
@@ -143,6 +143,7 @@ export const makeInspector = (link: Link): Inspector => ({
   list: (options) => list(link, options),
   failures: failures(link),
   workflows: namesInUse(link, "workflow"),
+  summary: (id) => Effect.map(findRun(link, id), summary),
   describe: (id) => describe(link, id),
   history: (id) =>
     Effect.flatMap(findRun(link, id), ({ runId }) => Effect.map(translate(link, id, runId), ({ events }) => events)),

@@ -28,7 +28,8 @@ import { localExecutor } from "../runtime/supervisor/localExecutor.ts"
 import { TestEngineError } from "./TestEngineError.ts"
 import { makeTimeDriver } from "./TimeDriver.ts"
 import { ownNames } from "../runtime/model/builtIn.ts"
-import { builtInTicker, prefix as schedulePrefix } from "../runtime/schedules/ticker.ts"
+import { scheduleOf } from "../runtime/model/ownRuns.ts"
+import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { inEffect, stepsAfter } from "../runtime/decider/resume.ts"
 import { describeSignal } from "../runtime/model/update.ts"
 import { notTaken, unanswered } from "../runtime/findings/signals.ts"
@@ -82,10 +83,11 @@ const noHandler = (registry: Registry, kind: Kind, name: string): string =>
 const whatIsAwaited: Effect.Effect<Array<string>, never, Engine> = Effect.gen(function* () {
   const engine = yield* Engine
   const lines: Array<string> = []
-  for (const { id } of yield* engine.list({ status: "running", limit: 10 })) {
+  for (const run of yield* engine.list({ status: "running", limit: 10 })) {
+    const { id } = run
     const events = yield* engine.history(id)
     const { abandonedSignals, awaitedSignals } = stepsAfter(inEffect(events).entries)
-    if (awaitedSignals.length > 0 && !id.startsWith(schedulePrefix))
+    if (awaitedSignals.length > 0 && scheduleOf(run) === undefined)
       lines.push(`Run "${id}" waits for ${awaitedSignals.map(describeSignal).join(" or ")}.`)
     for (const signal of new Set(unanswered(events)))
       lines.push(`Run "${id}" has not answered a ${describeSignal(signal)}.`)

@@ -2,6 +2,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Schema } from "effect"
 import { Activity, Runs, Schedules, TaskList, Workflow } from "effect-pulse"
+import { countTimes } from "../../src/runtime/cron/count.ts"
 import { latest, parse } from "../../src/runtime/cron/expression.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { now, startWorker, withEngine } from "../support/world.ts"
@@ -22,6 +23,10 @@ it.each([
   ["0 9 L * *", "2028-01-31T09:00 2028-02-29T09:00 2028-03-31T09:00 2028-04-30T09:00"],
   ["0 0 9 15,L FEB ?", "2028-02-15T09:00 2028-02-29T09:00 2029-02-15T09:00 2029-02-28T09:00"],
   ["0 9 L * SAT", "2028-01-29T09:00 2028-01-31T09:00 2028-02-05T09:00"],
+  ["0 9 * * MON#2", "2028-02-14T09:00 2028-03-13T09:00 2028-04-10T09:00"],
+  ["0 9 ? * tue#1,FRI#3", "2028-02-01T09:00 2028-02-18T09:00 2028-03-07T09:00"],
+  ["0 9 3,L * 1#1,SAT", "2028-01-29T09:00 2028-01-31T09:00 2028-02-03T09:00 2028-02-05T09:00 2028-02-07T09:00"],
+  ["0 9 * FEB TUE#5", "2028-02-29T09:00 2056-02-29T09:00"],
   ["0 9 ? * SAT-SUN", "2028-01-29T09:00 2028-01-30T09:00 2028-02-05T09:00"],
   ["0 9 * * 6-1", "2028-01-29T09:00 2028-01-30T09:00 2028-01-31T09:00 2028-02-05T09:00"]
 ])("reads %j", (cron, expected) => {
@@ -47,8 +52,41 @@ it("finds the latest tick after any pause", () => {
   ).toEqual(["2028-03-15T10:00:00.000Z", "2028-02-29T00:00:00.000Z"])
 })
 
+it.each([
+  ["*/20 1-3 * * *", "Europe/Berlin"],
+  ["*/30 * * * *", "Australia/Lord_Howe"],
+  ["*/20 30 0 * * SAT-SUN", "America/Santiago"],
+  ["15 */6 L * MON#2", "Asia/Kathmandu"]
+])("counts the ticks of %j in %s without visiting each", (cron, timeZone) => {
+  const next = parse(cron, timeZone)
+  for (const from of ["2027-03-25T01:10Z", "2027-09-02T07:00Z", "2027-09-30T00:40Z", "2027-10-28T00:40Z"]) {
+    const [first, last] = [next(Date.parse(from)), Date.parse(from) + 12.3 * 86_400_000]
+    let visited = 0
+    for (let tick = first; tick <= last; tick = next(tick)) visited++
+    expect(countTimes(next, timeZone, first, last)).toBe(visited)
+  }
+})
+
 const Remind = Workflow.make("Remind", { payload: Schema.String })
 const hour = 3_600_000
+
+it.each([
+  [{ cron: "0 9 * * MON#6" }, "a number from 1 to 5"],
+  [{ cron: "0 9 * * MON-FRI#2" }, "follows one weekday"],
+  [{ cron: "0 9 */10 * MON#4" }, "has no step"],
+  [{ cron: "0 9 ? * 2#1" }, '"0 9 * * MON#1"'],
+  [{}, "needs either cron"],
+  [{ cron: "@daily", every: "1 day" }, "needs either cron"],
+  [{ every: 90 }, "whole seconds"],
+  [{ every: Infinity }, "at most 100 years"],
+  [{ every: "1 day", timeZone: "Berlin" }, "Invalid time zone"],
+  [{ every: "1 day", from: "2026-02-30" }, "from must be a point in time"],
+  [{ every: "1 day", until: "03/04/2026" }, "until must be a point in time"],
+  [{ cron: "@yearly", from: "2026-02-01", until: "2026-12-31" }, "no tick between from and until"],
+  [{ cron: "@daily", workflow: Activity.make("Mail"), timeout: "1 hour" }, "A job takes no timeout"]
+])("refuses %j", (options, words) => {
+  expect(() => Schedules.make("n", { workflow: Remind, payload: "a", ...options })).toThrow(words)
+})
 
 it.effect("says that an expression never matches, and refuses an abbreviation", () =>
   withEngine(function* () {

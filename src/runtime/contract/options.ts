@@ -18,10 +18,10 @@ export interface RunOptions extends PrecedenceOptions {
   readonly timeout?: Duration.Input | undefined
 }
 
-/** Picks the `RunOptions` out of a schedule's or a watch's. */
+/** Picks the `RunOptions` out of a schedule's or a watch's. A job would refuse the name `timeout`, even with no value. */
 export const runOptionsOf = ({ fairness, labels, priority, taskList, timeout }: RunOptions): RunOptions => ({
   taskList,
-  timeout,
+  ...(timeout !== undefined && { timeout }),
   priority,
   fairness,
   labels

@@ -61,6 +61,8 @@ export interface EngineService extends StarterService {
   readonly failures: Effect.Effect<ReadonlyArray<FailingActivity>, StoreError>
   /** Some hundreds of the names of the workflows and jobs that have runs, sorted. */
   readonly workflows: Effect.Effect<ReadonlyArray<string>, StoreError>
+  /** The run that has an id, as it is now. Unlike a listing it never lags, and unlike `describe` it reads no history. */
+  readonly summary: (id: string) => Effect.Effect<RunSummary, WorkflowError>
   readonly describe: (id: string) => Effect.Effect<RunDescription, WorkflowError>
   readonly history: (id: string) => Effect.Effect<ReadonlyArray<Event>, WorkflowError>
   /** The oldest of the signals that are stored for a run, and are not in its history yet. */

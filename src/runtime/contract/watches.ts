@@ -1,7 +1,8 @@
 // Which watches cannot look at their folders. All watches of a client share one activity, so its failures do not say.
 import * as Effect from "effect/Effect"
 import { field } from "../../internal/errors.ts"
-import { isLook, watchPrefix } from "../model/watches.ts"
+import { watchOf, watchPrefix } from "../model/ownRuns.ts"
+import { isLook } from "../model/watches.ts"
 import type { StoreError } from "../model/WorkflowError.ts"
 import type { EngineService } from "./service.ts"
 import type { FailingActivity, FailingWatch, RunDescription } from "./views.ts"
@@ -10,16 +11,10 @@ import type { FailingActivity, FailingWatch, RunDescription } from "./views.ts"
 const mostNamed = 100
 
 /** The watch whose own run this is, if its latest look has failed. */
-export const toFailingWatch = ({
-  activities,
-  endedAt,
-  id,
-  payload,
-  taskList
-}: RunDescription): FailingWatch | undefined => {
+export const toFailingWatch = (run: RunDescription): FailingWatch | undefined => {
+  const [{ activities, endedAt, id, payload, taskList }, name] = [run, watchOf(run)]
   const cause = activities.find(({ activity }) => isLook(activity))?.attempts.at(-1)?.cause
-  if (cause === undefined || endedAt !== undefined || !id.startsWith(watchPrefix)) return undefined
-  const name = id.slice(watchPrefix.length)
+  if (cause === undefined || endedAt !== undefined || name === undefined) return undefined
   const folder = String(field(field(payload, "plan"), "path") ?? "")
   const noAnswer = `Watch "${name}" cannot look at ${JSON.stringify(folder)}. Its server does not answer.`
   return { id, name, folder, taskList, message: cause._tag === "Failed" ? cause.message : noAnswer }

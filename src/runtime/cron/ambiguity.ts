@@ -1,4 +1,6 @@
 // Refuses a new schedule that its author may have meant another way. A stored schedule keeps the meaning that it has.
+import * as DateTime from "effect/DateTime"
+import * as Option from "effect/Option"
 
 /** What people usually mean by an abbreviation. */
 const places: Readonly<Record<string, string>> = {
@@ -18,9 +20,12 @@ const places: Readonly<Record<string, string>> = {
   AEST: "Australia/Sydney"
 }
 
-/** What is wrong with naming a time zone so, if it is an abbreviation. `BST` would be read as Bangladesh. */
+/** What is wrong with naming a time zone so, if it is unknown or an abbreviation. `BST` would be read as Bangladesh. */
 export const timeZoneProblem = (timeZone: string): string | undefined => {
-  if (!/^([a-z]{3}|[a-z]{3}t)$/i.test(timeZone) || /^(utc|gmt|uct)$/i.test(timeZone)) return undefined
+  if (!/^([a-z]{3}|[a-z]{3}t)$/i.test(timeZone) || /^(utc|gmt|uct)$/i.test(timeZone))
+    return Option.isSome(DateTime.zoneFromString(timeZone))
+      ? undefined
+      : `Invalid time zone "${timeZone}". Name the zone by its place, as in "Europe/Berlin".`
   const place = places[timeZone.toUpperCase()] ?? "Europe/London"
   return `timeZone "${timeZone}" is an abbreviation, which may stand for several zones or miss daylight saving time. Name the zone by its place, as in "${place}".`
 }
@@ -44,7 +49,7 @@ const dialectProblem = (written: string): string | undefined => {
   const fields = (inAws ?? written).split(/\s+/)
   const [first = "", second = "", third, , fifth] = fields
   const last = fields.at(-1)!
-  const noYear = last === "*" || last === "?" ? "" : " A schedule has no year: remove it when its time is over."
+  const noYear = last === "*" || last === "?" ? "" : " A schedule has no year, but takes from and until."
   if (fields.length === 7) {
     const ours = first === "0" ? fields.slice(1, 6) : fields.slice(0, 6)
     return `has seven fields, as in Quartz, whose last is a year. Write ${inOurDialect(ours)}.${noYear}`

@@ -28,30 +28,46 @@ const unwrap = (item: string): string => {
   return days.filter((_, index) => index % Number(step) === 0).join()
 }
 
-/** An expression that `Cron` reads. If it is for `L`, only a month's last day counts among its days. */
+/** An expression that `Cron` reads. For `L` and `#`, only some of its days count. */
 interface Part {
   readonly text: string
-  readonly isForLastDay: boolean
+  readonly isOnDay?: ((time: DateTime.Zoned) => boolean) | undefined
 }
 
-const partsOf = (expression: string): Array<Part> => {
+const isLastDay = (time: DateTime.Zoned): boolean => DateTime.getPart(DateTime.add(time, { days: 1 }), "day") === 1
+
+/** A weekday with its number in the month, such as `MON#2`. */
+const nthWeekday = /^([a-z]{3}|[0-7])#([1-5])$/
+
+/** Throws what `invalid` gives for a form that `Cron` might misread. */
+const partsOf = (expression: string, invalid: (problem: string) => RangeError): Array<Part> => {
+  if (/\d[LW]\b|\bL[-W]/i.test(expression))
+    throw invalid('"W" is not supported, and "L" only by itself, as the last day of the month')
   const written = expression.trim().toLowerCase()
   const fields = (nicknames[written] ?? written).split(/\s+/)
-  if (fields.length < 5) return [{ text: written, isForLastDay: false }]
+  if (fields.length < 5) return [{ text: written }]
   const [days, months, weekday] = fields.splice(-3).map((field) => (field === "?" ? "*" : field)) as [
     string,
     string,
     string
   ]
-  const part = (day: string, ofWeek: string, isForLastDay = false): Part => ({
+  const part = (day: string, ofWeek: string, isOnDay?: Part["isOnDay"]): Part => ({
     text: [...fields, day, months, ofWeek.split(",").map(unwrap).join()].join(" "),
-    isForLastDay
+    isOnDay
   })
-  const others = days.split(",").filter((day) => day !== "l")
-  if (others.length === days.split(",").length) return [part(days, weekday)]
+  const [allDays, allWeekdays] = [days.split(","), weekday.split(",")]
+  const plainDays = allDays.filter((day) => day !== "l")
+  const plainWeekdays = allWeekdays.filter((day) => !nthWeekday.test(day))
+  const nths = allWeekdays.flatMap((day) => {
+    const [, name, nth] = nthWeekday.exec(day) ?? []
+    return name ? part("*", name, (time) => Math.ceil(DateTime.getPart(time, "day") / 7) === Number(nth)) : []
+  })
+  if (written.split("#").length - 1 > nths.length || (nths.length > 0 && /^\*./.test(days)))
+    throw invalid('"#" follows one weekday and has a number from 1 to 5, as in MON#2, and the day then has no step')
+  const special = plainDays.length < allDays.length ? [part("28-31", "*", isLastDay), ...nths] : nths
   // As in any cron, a day matches by either field if both name some.
-  const rest = others.length > 0 ? [part(others.join(), weekday)] : weekday === "*" ? [] : [part("*", weekday)]
-  return [part("28-31", "*", true), ...rest]
+  const [day, ofWeek] = [plainDays, plainWeekdays].map((all) => (all.length > 0 ? all.join() : "*")) as [string, string]
+  return special.length > 0 && day === "*" && ofWeek === "*" ? special : [...special, part(day, ofWeek)]
 }
 
 /** Gives the first time after the one that it is given, or `Infinity` if there is none. */
@@ -66,7 +82,7 @@ const search = (cron: Cron.Cron, time: number): number =>
 const hours = 3_600_000
 
 /** When clocks go back, a daily time ticks once and an hourly one goes on ticking. When they go forward, each time in the gap ticks. */
-const nextOf = ({ isForLastDay, text }: Part, parsed: Cron.Cron): Next => {
+const nextOf = ({ isOnDay, text }: Part, parsed: Cron.Cron): Next => {
   const timeZone = Option.getOrThrow(parsed.tz)
   const cron = parsed.hours.size % 24 === 0 ? Cron.parseUnsafe(text, timeZone, { onDstOverlap: "both" }) : parsed
   const zoned = (time: number): DateTime.Zoned => DateTime.makeZonedUnsafe(time, { timeZone })
@@ -78,10 +94,9 @@ const nextOf = ({ isForLastDay, text }: Part, parsed: Cron.Cron): Next => {
     const found = gap > 0 ? search(Cron.parseUnsafe(text, DateTime.zoneMakeOffset(before)), time) : Infinity
     return found - time < gap && offsetAt(found - gap) === before ? found : Infinity
   }
-  const isLastDay = (time: number): boolean => DateTime.getPart(DateTime.add(zoned(time), { days: 1 }), "day") === 1
   const next: Next = (time) => {
     const found = Math.min(search(cron, time), inGap(time))
-    if (!isForLastDay || found === Infinity || isLastDay(found)) return found
+    if (!isOnDay || found === Infinity || isOnDay(zoned(found))) return found
     return next(DateTime.toEpochMillis(DateTime.endOf(zoned(found), "day")))
   }
   return next
@@ -91,9 +106,7 @@ const nextOf = ({ isForLastDay, text }: Part, parsed: Cron.Cron): Next => {
 export const parse = (expression: string, timeZone: string): Next => {
   const invalid = (problem: string): RangeError =>
     new RangeError(`${problem}: cron is ${JSON.stringify(expression)}, and timeZone is ${JSON.stringify(timeZone)}.`)
-  if (/#|\d[LW]\b|\bL[-W]/i.test(expression))
-    throw invalid('"#" and "W" are not supported, and "L" only by itself, as the last day of the month')
-  const parts = partsOf(expression).map((part) =>
+  const parts = partsOf(expression, invalid).map((part) =>
     nextOf(
       part,
       Result.getOrThrowWith(Cron.parse(part.text, timeZone), ({ message }) => invalid(message))

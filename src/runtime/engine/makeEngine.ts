@@ -12,7 +12,7 @@ import { cancel, execute, start, startMany, terminate } from "./client/client.ts
 import { describe, signalsInInbox } from "./client/describe.ts"
 import { request, state, stateChanges } from "./client/entries.ts"
 import { follow } from "./client/follow.ts"
-import { exportHistory, findRun, history } from "./client/inspect.ts"
+import { exportHistory, findRun, history, summary } from "./client/inspect.ts"
 import { failures, list, workflows } from "./client/listings.ts"
 import { outcomeOf } from "./client/outcome.ts"
 import { purge, retain } from "./client/purge.ts"
@@ -71,6 +71,7 @@ export const makeEngine = Effect.fnUntraced(function* (
     discardSignal: (id, reference) => provideFor(id, discardSignal(id, reference)),
     purge: (age) => provide(purge(age)),
 
+    summary: (id) => provide(Effect.map(findRun(id), summary)),
     describe: (id) => provideFor(id, describe(id)),
     inbox: (id) => provideFor(id, signalsInInbox(id)),
     history: (id) => provide(history(id)),

@@ -1,8 +1,5 @@
 // What the runtime knows of the watches of folders. These names are stored.
 
-/** Begins the id of a watch's own run. Before the id of a file's run, it gives that of the parent which puts the file away. */
-export const watchPrefix = "watch:"
-
 /** The label by which a file's run, its children and their attempts know which version of the file they are for. */
 export const fileLabel = "pulse.file"
 

@@ -1,94 +1,44 @@
 /**
- * A schedule starts a workflow at the times of a cron expression. It is itself a run, with the id `schedule:NAME`, so
- * each tick happens once however many workers have it.
+ * A schedule starts a workflow or a job at the times of a cron expression, or at an interval. It is itself a run, with
+ * the id `schedule:NAME`, so each tick happens once however many workers have it.
  */
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import * as Schedule from "effect/Schedule"
-import * as Schema from "effect/Schema"
-import { checkName } from "../../internal/checks.ts"
-import { checkOptionNames, type OptionNames, optionsProblem } from "../../internal/options.ts"
-import { isSameData } from "../../internal/roundTrip.ts"
-import { messageOf, oneLine } from "../../internal/text.ts"
-import { runOptionNames, runOptionsOf } from "../contract/options.ts"
-import { Engine } from "../contract/service.ts"
+import * as Predicate from "effect/Predicate"
+import { optionsProblem } from "../../internal/options.ts"
+import { counted, messageOf, oneLine } from "../../internal/text.ts"
+import { runOptionsOf } from "../contract/options.ts"
+import type { Engine } from "../contract/service.ts"
 import { requestOf, toStoredStart } from "../contract/storedStart.ts"
 import { engineTime } from "../contract/time.ts"
-import { cronProblem, timeZoneProblem } from "../cron/ambiguity.ts"
-import { parse } from "../cron/expression.ts"
-import { CronPlan, type Order, State, tickAfter } from "../cron/plan.ts"
+import type { Order } from "../cron/orders.ts"
+import { nextOf } from "../cron/plan.ts"
+import { advanced } from "../cron/state.ts"
 import { defaultTaskList } from "../model/definition.ts"
 import { combine, type Handler } from "../model/handler.ts"
-import { checkLabels } from "../model/labels.ts"
-import { checkPrecedence } from "../model/precedence.ts"
+import { schedulePrefix } from "../model/ownRuns.ts"
 import type { StartRequest } from "../model/Starter.ts"
 import { type StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
-import { describeSchedule, type Description, scheduleNames } from "./describe.ts"
+import { describeSchedule, type Description, pendingOf, scheduleNames } from "./describe.ts"
+import { install } from "./install.ts"
+import { type CreateOptions, type Options, toPlan } from "./options.ts"
 import { atStartup } from "./startup.ts"
-import { builtInTicker, isSchedule, makeTicker, Ordered, prefix } from "./ticker.ts"
+import { Ordered, readSchedule } from "./stored.ts"
+import { builtInTicker, makeTicker } from "./ticker.ts"
 import { tickId, triggeredId } from "./ticks.ts"
-import type * as Workflow from "../Workflow.ts"
 
 export type { CronPlan } from "../cron/plan.ts"
+export type { SkippedTicks } from "../cron/skips.ts"
 export type { Description } from "./describe.ts"
-
-/** What a schedule starts, and when. Each run has the id `NAME@TICK`, with the tick's time in UTC. */
-export type Options<Payload> = Timing<Payload> &
-  (void extends NoInfer<Payload> ? Partial<Payloads<Payload>> : Payloads<Payload>)
-
-/** Not needed for a workflow that has no payload. */
-export interface Payloads<Payload> {
-  /** Makes a run's payload from the time of its tick, which stays the same however late the run starts. */
-  readonly payload: (tick: DateTime.Zoned) => NoInfer<Payload>
-}
-
-/** The rest of a schedule's options. */
-export interface Timing<Payload> extends Workflow.RunOptions {
-  readonly workflow: Pick<Workflow.Workflow<Payload, unknown, unknown>, "name" | "start">
-  /** Five fields, six with seconds first, or a name such as `"@daily"`. What AWS or Quartz would read differently is refused. */
-  readonly cron: string
-  /** An IANA name such as `"Europe/Berlin"`, and no abbreviation. `"UTC"` if left out. */
-  readonly timeZone?: string | undefined
-  /** If the run before has not ended: `"skip"` this tick (the default), `"wait"` for that run, `"cancel"` it, or `"allow"` both. */
-  readonly overlap?: CronPlan["overlap"] | undefined
-  /** Of the ticks that passed with no worker: start the `"latest"` (the default), `"skip"` them, or start `"all"` in turn. */
-  readonly missed?: CronPlan["missed"] | undefined
-}
-
-/** What a schedule that is created at run time starts, and when. */
-export type CreateOptions<Payload> = Timing<Payload> &
-  (void extends NoInfer<Payload> ? { readonly payload?: NoInfer<Payload> } : { readonly payload: NoInfer<Payload> })
-
-const decodePlan = Schema.decodeUnknownSync(CronPlan)
-
-const optionNames: OptionNames<Options<never>> = {
-  workflow: true,
-  cron: true,
-  timeZone: true,
-  payload: true,
-  overlap: true,
-  missed: true,
-  ...runOptionNames
-}
-
-/** Throws if the name or an option is invalid. */
-const toPlan = <Payload>(name: string, options: Timing<Payload>): CronPlan => {
-  checkOptionNames("A schedule", options, optionNames)
-  const { cron, missed = "latest", overlap = "skip", timeZone = "UTC" } = options
-  const plan = decodePlan({ workflow: options.workflow.name, cron, timeZone, overlap, missed })
-  const problem = timeZoneProblem(timeZone) ?? cronProblem(cron)
-  if (problem !== undefined) throw new RangeError(problem)
-  tickAfter(plan, 0)
-  checkPrecedence(options)
-  checkLabels(options.labels ?? {})
-  checkName("A schedule's name", name)
-  return plan
-}
+export type { CreateOptions, Options, Payloads, Timing } from "./options.ts"
 
 const invalid = (name: string, message: string): WorkflowError =>
-  new WorkflowError({ id: prefix + oneLine(String(name)), reason: { _tag: "Invalid", message } })
+  new WorkflowError({ id: schedulePrefix + oneLine(String(name)), reason: { _tag: "Invalid", message } })
+
+const notFound = (name: string): WorkflowError =>
+  new WorkflowError({ id: schedulePrefix + name, reason: { _tag: "NotFound" } })
 
 /**
  * Makes a schedule, to be listed among a worker's handlers. It is active from the first start of such a worker, and
@@ -110,41 +60,22 @@ const invalid = (name: string, message: string): WorkflowError =>
  */
 export const make = <Payload>(name: string, options: Options<Payload>): Handler => {
   const plan = toPlan(name, options)
-  const { handlers, install } = makeTicker(
-    prefix + name,
-    () => (id, tick) => options.workflow.start(options.payload?.(tick) as Payload, { id, ...runOptionsOf(options) })
+  const { payload, workflow } = options
+  const start = (id: string, value: unknown) => workflow.start(value as Payload, { id, ...runOptionsOf(options) })
+  const ticker = makeTicker(schedulePrefix + name, (id, tick) =>
+    start(id, Predicate.isFunction(payload) ? payload(tick) : payload)
   )
-  const onStart = Effect.fnUntraced(function* (taskList: string) {
-    yield* install(name, { plan, tick: tickAfter(plan, yield* engineTime) }, taskList)
-  })
-  return combine(Effect.succeed([...handlers, atStartup(onStart)]))
+  // A value that does not fit its Schema stops the worker now, and not each tick later.
+  const check = Predicate.isFunction(payload) ? Effect.void : Effect.suspend(() => requestOf(start(name, payload)))
+  const onStart = (taskList: string) => Effect.andThen(check, install(ticker, name, { plan }, taskList))
+  return combine(Effect.succeed([...ticker.handlers, atStartup(onStart)]))
 }
 
-/** A schedule's own run, active or not. */
-const runOf = (name: string): Effect.Effect<Runs.RunDescription, WorkflowError, Engine> =>
-  Effect.filterOrFail(
-    Engine.use((engine) => engine.describe(prefix + name)),
-    isSchedule,
-    ({ id }) => new WorkflowError({ id, reason: { _tag: "NotFound" } })
-  )
-
 const stateOf = Effect.fnUntraced(function* (name: string) {
-  const { encrypted, endedAt, id, payload } = yield* runOf(name)
-  if (endedAt === undefined && Schema.is(State)(payload)) return payload
-  return yield* endedAt === undefined && encrypted
-    ? invalid(name, encrypted)
-    : new WorkflowError({ id, reason: { _tag: "NotFound" } })
+  const stored = yield* readSchedule(name)
+  if (stored === undefined || stored.run.endedAt !== undefined) return yield* notFound(name)
+  return "state" in stored ? stored.state : yield* invalid(name, stored.encrypted)
 })
-
-/** A change is stored at once, and a worker applies it. This gives that a moment, so that a listing shows it. */
-const awaitApplied = (name: string, isApplied: (state: State) => boolean): Effect.Effect<void, never, Engine> =>
-  stateOf(name).pipe(
-    Effect.repeat({
-      until: isApplied,
-      schedule: Schedule.upTo(Schedule.exponential(5, 1.5), { duration: "2 seconds" })
-    }),
-    Effect.ignore
-  )
 
 /**
  * Creates a schedule at run time, or changes the one that has this name. Any worker on the workflow's task list runs it.
@@ -168,33 +99,27 @@ export const create = Effect.fnUntraced(function* <Payload>(
     try: () => toPlan(name, options),
     catch: (error) => invalid(name, messageOf(error))
   })
-  // The id checks that those of its runs are not too long.
-  const first = options.workflow.start(options.payload as Payload, {
-    id: triggeredId(name, 0),
-    ...runOptionsOf(options)
-  })
+  const first = options.workflow.start(options.payload as Payload, { id: name, ...runOptionsOf(options) })
   const start = toStoredStart(yield* requestOf<StartRequest>(first))
-  const state = { plan, start, tick: tickAfter(plan, yield* engineTime) }
-  yield* builtInTicker.install(name, state, start.taskList ?? defaultTaskList)
-  yield* awaitApplied(name, (stored) => isSameData([stored.plan, stored.start], [plan, start]))
+  yield* install(builtInTicker, name, { plan, start }, start.taskList ?? defaultTaskList)
 })
 
+/** Stores an order, and gives its time. */
 const order = (name: string, toOrder: (now: number) => Order): Effect.Effect<number, WorkflowError, Engine> =>
-  Effect.tap(Effect.andThen(stateOf(name), engineTime), (now) => Ordered.send(prefix + name, toOrder(now)))
+  Effect.tap(Effect.andThen(stateOf(name), Effect.map(engineTime, Math.floor)), (now) =>
+    Ordered.send(schedulePrefix + name, toOrder(now))
+  )
 
-/** Stops a schedule's ticks until `unpause`. Its runs go on. It fails with `NotFound` if there is no such schedule. */
+/**
+ * Skips a schedule's ticks from now until `unpause`. Its runs go on, and the ticks that have come already still start.
+ * It fails with `NotFound` if there is no such schedule.
+ */
 export const pause = (name: string): Effect.Effect<void, WorkflowError, Engine> =>
-  Effect.andThen(
-    order(name, () => ({ _tag: "Pause" })),
-    awaitApplied(name, ({ paused }) => paused === true)
-  )
+  Effect.asVoid(order(name, (at) => ({ _tag: "Pause", at })))
 
-/** Lets a paused schedule go on with its next tick. Those of the pause are left out, and `backfill` starts them. */
+/** Lets a paused schedule go on with its next tick. Those of the pause stay skipped, and `backfill` starts them. */
 export const unpause = (name: string): Effect.Effect<void, WorkflowError, Engine> =>
-  Effect.andThen(
-    order(name, (at) => ({ _tag: "Unpause", at })),
-    awaitApplied(name, ({ paused }) => !paused)
-  )
+  Effect.asVoid(order(name, (at) => ({ _tag: "Unpause", at })))
 
 /** Has a schedule start one run now, also while it is paused or an earlier run goes on. It gives the id that this run will have. */
 export const trigger = (name: string): Effect.Effect<string, WorkflowError, Engine> =>
@@ -226,26 +151,35 @@ export const backfill = Effect.fnUntraced(function* (
     Option.getOrUndefined(Option.map(DateTime.make(time), DateTime.toEpochMillis))
   )
   if (!(from <= to)) return yield* invalid(name, "from and to must be points in time, and from must not be the later.")
-  const [next, ticks] = [parse(plan.cron, plan.timeZone), new Array<number>()]
-  for (let tick = next(from - 1); tick <= Math.min(to, now); tick = next(tick)) {
+  const [next, ticks] = [nextOf(plan), new Array<number>()]
+  for (let tick = next(from - 1); tick <= Math.min(to, now, plan.until ?? Infinity); tick = next(tick)) {
     if (ticks.push(tick) > mostTicks)
       return yield* invalid(name, `one backfill may have ${mostTicks} ticks. Choose a shorter time.`)
   }
-  yield* Ordered.send(prefix + name, { _tag: "Backfill", ticks })
+  yield* Ordered.send(schedulePrefix + name, { _tag: "Backfill", ticks })
   return ticks.map((tick) => tickId(name, tick))
 })
 
 /** The active schedules, sorted by name. */
 export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.gen(
   function* () {
-    const found = yield* Effect.forEach(yield* scheduleNames, describeSchedule, { concurrency: 10 })
+    const found = yield* Effect.forEach(yield* scheduleNames(), describeSchedule, { concurrency: 10 })
     for (const each of found)
       if (each && "encrypted" in each)
         yield* Effect.logWarning(`Schedule "${each.name}" is left out. ${each.encrypted}`)
-    return found.flatMap((each) => (each && "cron" in each ? each : []))
+    return found.flatMap((each) => (each === undefined || "encrypted" in each ? [] : each))
   }
 )
 
-/** Ends a schedule, and leaves its runs alone. If it is among the handlers, take it out first, or the next worker brings it back. */
-export const remove = (name: string): Effect.Effect<boolean, WorkflowError, Engine> =>
-  Effect.flatMap(runOf(name), ({ id }) => Runs.terminate(id, { note: "the schedule was removed." }))
+/**
+ * Ends a schedule, and leaves its runs alone. What it had still to start is dropped, and counted in its own run's last
+ * event. If it is among the handlers, take it out first, or the next worker brings it back.
+ */
+export const remove = Effect.fnUntraced(function* (name: string): Effect.fn.Return<boolean, WorkflowError, Engine> {
+  const stored = yield* readSchedule(name)
+  if (stored === undefined) return yield* notFound(name)
+  const pending = "state" in stored && pendingOf(name, advanced(stored.state, Math.floor(yield* engineTime)))
+  const left = pending ? pending.ticks + pending.backfill + pending.triggered.length : 0
+  const note = `the schedule was removed${left > 0 ? `, with ${counted(left, "run")} still to start` : ""}.`
+  return yield* Runs.terminate(stored.run.id, { note })
+})

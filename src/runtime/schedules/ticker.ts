@@ -2,111 +2,74 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import * as Schema from "effect/Schema"
-import { alreadyExists } from "../contract/requests.ts"
 import { Engine } from "../contract/service.ts"
 import { fromStoredStart } from "../contract/storedStart.ts"
-import type { RunDescription, RunSummary } from "../contract/views.ts"
-import { dueAt, Order, ordered, replanned, State } from "../cron/plan.ts"
+import { allOrdered, fromPlanned, type Order } from "../cron/orders.ts"
+import { dueAt, State } from "../cron/state.ts"
 import { defineActivity } from "../model/activity.ts"
 import { scheduleWorkflow } from "../model/builtIn.ts"
+import { CurrentRun } from "../model/CurrentRun.ts"
 import type { Handler } from "../model/handler.ts"
-import { describeRunOf } from "../model/job.ts"
-import type { WorkflowError } from "../model/WorkflowError.ts"
-
+import { schedulePrefix } from "../model/ownRuns.ts"
 import * as Signal from "../Signal.ts"
 import * as Workflow from "../Workflow.ts"
-import { endIfElsewhere, findRun } from "./startup.ts"
+import { aheadOfBacklog } from "./startup.ts"
+import { Ordered, Planned } from "./stored.ts"
 import { type StartRun, takeTurn } from "./ticks.ts"
-
-/** Begins the id of a schedule's own run. */
-export const prefix = "schedule:"
-
-/** Whether a run is a schedule's own. A user's run may have such an id too. */
-export const isSchedule = ({ id, job, workflow }: Pick<RunSummary, "id" | "job" | "workflow">): boolean =>
-  !job && (workflow === scheduleWorkflow || workflow === id)
 
 /** The code of an attempt at a tick that has failed. */
 export const tickFailed = "TICK_FAILED"
 
-/** A new version of the schedule. The latest one wins. */
-const Planned = Signal.make("Planned", State)
-
-/** An operator's order. */
-export const Ordered = Signal.make("Ordered", Order)
-
-/**
- * Ends a schedule's run on its old task list, and gives its state with the orders that no worker has carried out. The run
- * continues as new after each order, so its history has only those. An order that is applied twice changes nothing more.
- */
-const takeOver = Effect.fnUntraced(function* (run: RunDescription, taskList: string) {
-  const engine = yield* Engine
-  const waiting = yield* engine.inbox(run.id)
-  yield* endIfElsewhere(run, taskList)
-  const [{ payload }, history] = [yield* engine.describe(run.id), yield* engine.history(run.id)]
-  if (!Schema.is(State)(payload)) return undefined
-  const recorded = history.flatMap((event) =>
-    event._tag === "SignalReceived" ? [event] : event._tag === "ContinuedAsNew" ? event.signals : []
-  )
-  return [...recorded, ...waiting]
-    .flatMap(({ signal, value }) => (signal === Ordered.name && Schema.is(Order)(value) ? [value] : []))
-    .reduce(ordered, payload)
-})
-
 /** The workflow of a schedule's own run, with its code. */
 export interface Ticker {
+  readonly workflow: Workflow.Workflow<State, void, never>
   readonly handlers: ReadonlyArray<Handler>
-  /** Starts a schedule's run on a task list, or gives the one that exists its new version and moves it there. */
-  readonly install: (name: string, state: State, taskList: string) => Effect.Effect<void, WorkflowError, Engine>
 }
 
-/** `startFor` says how a schedule in some state starts its runs. */
-export const makeTicker = (workflow: string, startFor: (state: State) => StartRun): Ticker => {
-  const Own = Workflow.make(workflow, { payload: State })
-  const Tick = defineActivity(`${workflow}.tick`, {
-    payload: State,
-    success: State,
-    classify: () => ({ category: "SERVER_ERROR", code: tickFailed })
-  })
-
-  const body = Effect.fnUntraced(function* (state: State) {
-    const wait = dueAt(state) - (yield* Clock.currentTimeMillis)
-    // Unless it is paused the timer is always set, so that the steps do not depend on the clock.
-    const next = yield* Effect.timeoutOption(Signal.receiveAny([Planned, Ordered]), Math.max(1, wait))
-    if (Option.isSome(next)) {
-      const { signal, value } = next.value
-      return yield* Own.continueAsNew(signal === "Planned" ? replanned(state, value) : ordered(state, value))
-    }
-    const again = Effect.as(Effect.sleep("1 minute"), state)
-    return yield* Own.continueAsNew(yield* Effect.catch(Tick.execute(state), () => again))
-  })
-
-  const tick = Tick.implement((state, { run }) =>
-    takeTurn((workflow === scheduleWorkflow ? run!.id : workflow).slice(prefix.length), state, startFor(state))
+/** The next order, unless none comes in time. */
+const orderWithin = (millis: number): Effect.Effect<Array<Order>, never, CurrentRun> =>
+  Effect.map(Effect.timeoutOption(Signal.receiveAny([Planned, Ordered]), millis), (next) =>
+    Option.toArray(next).map(({ signal, value }) => (signal === "Planned" ? fromPlanned(value) : value))
   )
 
-  const install = Effect.fnUntraced(function* (name: string, state: State, taskList: string) {
-    const id = prefix + name
-    const before = yield* findRun(id)
-    const isActive = before !== undefined && before.endedAt === undefined
-    if (before !== undefined && isActive && !isSchedule(before))
-      return yield* alreadyExists(id, `It is ${describeRunOf(before)}. Choose another name for the schedule.`)
-    if (isActive && before.workflow !== workflow) {
-      const origin = before.workflow === scheduleWorkflow ? "was created at run time" : "is among a worker's handlers"
-      return yield* alreadyExists(id, `That schedule ${origin}. Remove it first, or choose another name.`)
-    }
-    const from = isActive && before.taskList !== taskList ? yield* takeOver(before, taskList) : undefined
-    yield* Own.startOrSignal(from ?? state, { id, taskList, signal: Planned, value: state })
+/** Every order that is stored. After an outage a timer fires before the later ones are delivered. */
+const storedOrders = Effect.fnUntraced(function* ({ runs }: State) {
+  // Only a state that format 1 or 2 has stored lacks its runs.
+  const planned = runs === undefined ? yield* Planned.receiveAll : []
+  return [...planned.map(fromPlanned), ...(yield* Ordered.receiveAll)]
+})
+
+/** Makes the ticker that has a name. */
+export const makeTicker = (name: string, startRun: StartRun): Ticker => {
+  const workflow = Workflow.make(name, { payload: State })
+  const Tick = defineActivity(`${name}.tick`, {
+    payload: State,
+    success: State,
+    classify: () => ({ category: "SERVER_ERROR", code: tickFailed }),
+    ...aheadOfBacklog("pulse/ticks")
   })
 
+  const turn = (state: State) => Effect.catch(Tick.execute(state), () => Effect.as(Effect.sleep("1 minute"), state))
+
+  const nextState = Effect.fnUntraced(function* (given: State) {
+    const wait = dueAt(given) - (yield* Clock.currentTimeMillis)
+    if (!(yield* CurrentRun).rules.drainsOrders) {
+      const orders = yield* orderWithin(Math.max(1, wait))
+      return orders.length > 0 ? allOrdered(given, orders, yield* Clock.currentTimeMillis) : yield* turn(given)
+    }
+    const orders = [...(wait > 0 ? yield* orderWithin(wait) : []), ...(yield* storedOrders(given))]
+    const now = yield* Clock.currentTimeMillis
+    const state = allOrdered(given, orders, now)
+    return dueAt(state) > now ? state : yield* turn({ ...state, now: Math.max(now, state.now ?? now) })
+  })
+
+  const tick = Tick.implement((state, { run }) => takeTurn(run!.id.slice(schedulePrefix.length), state, startRun))
+  const body = workflow.implement((state) => Effect.flatMap(nextState(state), workflow.continueAsNew))
   // The cast drops `Engine` from the services, because every worker has one.
-  return { handlers: [Own.implement(body), tick as Handler], install }
+  return { workflow, handlers: [body, tick as Handler] }
 }
 
 /** The ticker of the schedules that are created at run time. Every worker has it. */
-export const builtInTicker: Ticker = makeTicker(
-  scheduleWorkflow,
-  ({ start }) =>
-    (id) =>
-      Engine.use((engine) => engine.start(fromStoredStart(start!, id)))
+export const builtInTicker: Ticker = makeTicker(scheduleWorkflow, (id, _, { start }) =>
+  Engine.use((engine) => engine.start(fromStoredStart(start!, id)))
 )

@@ -1,14 +1,26 @@
-// What a schedule does when it is due. This runs in an activity.
+// What a schedule does when it is due. This runs in an activity, whose attempt may be lost after it has started runs. So
+// each tick is first asked for its run, and a turn that skips missed ticks starts none.
+import * as Context from "effect/Context"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
+import * as Struct from "effect/Struct"
+import * as Tracer from "effect/Tracer"
 import type { Engine } from "../contract/service.ts"
 import { engineTime } from "../contract/time.ts"
-import { after, type CronPlan, dueTick, later, onOverlap, type State, tickDueAt } from "../cron/plan.ts"
+import type { RunSummary } from "../contract/views.ts"
+import { noSkips, withStarted } from "../cron/skips.ts"
+import { advanced, type Due, dueTicks, type Started, type State, type Version, versionOf } from "../cron/state.ts"
+import { later, missed, overlapping, type Skip, skipped, without } from "../cron/turn.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
+import { findSummary } from "./startup.ts"
 
 /** Starts the run of a tick. */
-export type StartRun = (id: string, tick: DateTime.Zoned) => Effect.Effect<unknown, WorkflowError, Engine>
+export type StartRun = (
+  id: string,
+  tick: DateTime.Zoned,
+  version: Version
+) => Effect.Effect<unknown, WorkflowError, Engine>
 
 /** The id of a tick's run. */
 export const tickId = (name: string, tick: number): string =>
@@ -17,63 +29,177 @@ export const tickId = (name: string, tick: number): string =>
 /** The id of a run that is asked for by hand. Its milliseconds keep it apart from a tick's. */
 export const triggeredId = (name: string, at: number): string => `${name}@${new Date(at).toISOString()}`
 
-/** The runs of a schedule, newest first. Their children are left out, whose ids may have the same prefix. */
+/** The id of a run that a schedule has started. */
+export const idOf = (name: string, { suffix }: Started): string => `${name}@${suffix}`
+
+/** The runs that a schedule keeps track of. If format 1 or 2 has stored it, they come from a listing until its next turn. */
 export const runsOf = (
   name: string,
-  { workflow }: CronPlan,
+  { plan, runs }: State,
   options: Runs.ListOptions
-): Effect.Effect<Array<Runs.RunSummary>, StoreError, Engine> =>
-  Effect.map(Runs.list({ ...options, workflow, idPrefix: `${name}@` }), (runs) =>
-    runs.filter(({ id }) => /^@[\dT:.-]+Z$/.test(id.slice(name.length)))
-  )
+): Effect.Effect<ReadonlyArray<Started>, StoreError, Engine> =>
+  runs !== undefined
+    ? Effect.succeed(runs)
+    : Effect.map(Runs.list({ ...options, workflow: plan.workflow, idPrefix: `${name}@` }), (listed) =>
+        listed
+          .map(({ id, startedAt }) => ({ suffix: id.slice(name.length + 1), at: startedAt }))
+          .filter(({ suffix }) => /^[\dT:.-]+Z$/.test(suffix))
+          .reverse()
+      )
 
-/** Does the first thing that a schedule has to do, and gives its next state. */
+/** One turn takes at most so many steps, so that an order need not wait long. */
+const mostSteps = 100
+
+/** A failed run may be resumed, so a schedule keeps track of so many of the latest. */
+const mostFailed = 5
+
+/** With `"allow"` no run is read, and so many are kept in case `overlap` changes. */
+const mostUnread = 20
+
+type Step = Effect.Effect<"goOn" | "stop", WorkflowError, Engine>
+
+/** One turn of a schedule, up to the time `now`. */
+class Turn {
+  state: State
+  readonly #name: string
+  readonly #now: number
+  readonly #startRun: StartRun
+  /** The runs that hold up a tick, oldest first. */
+  readonly #going: Array<Started>
+
+  constructor(name: string, state: State, going: Array<Started>, now: number, startRun: StartRun) {
+    this.state = state
+    this.#name = name
+    this.#going = going
+    this.#now = now
+    this.#startRun = startRun
+  }
+
+  /** Does the first thing that is left to do. */
+  step(): Step {
+    const [next] = this.state.due ?? []
+    if (next === undefined) return this.#backfill()
+    return next.isTrigger ? this.#trigger(next) : this.#tick(next)
+  }
+
+  #tick(due: Due): Step {
+    return Effect.gen({ self: this }, function* () {
+      const [id, version] = [tickId(this.#name, due.first), versionOf(this.state, due)]
+      const [found, span] = [yield* findSummary(id), { first: due.first, last: due.first }]
+      if (found === undefined) {
+        const [oldest] = this.#going
+        const skip = (oldest && overlapping(this.state, oldest.at)) ?? missed(this.state, this.#now)
+        if (skip !== undefined) return yield* this.#skip(skip)
+        if (oldest !== undefined) return yield* this.#wait(due, oldest)
+      } else if (found.workflow !== version.plan.workflow) {
+        return yield* this.#skip({ of: due, span, reason: "idTaken" })
+      }
+      yield* this.#start(id, due.first, version, found)
+      this.state = { ...without(this.state, due, span), skips: withStarted(this.state.skips ?? noSkips) }
+      return "goOn"
+    })
+  }
+
+  #skip(skip: Skip): Step {
+    const { reason, span } = skip
+    const ids = [...new Set([span.first, span.last])].map((tick) => `"${tickId(this.#name, tick)}"`).join(" to ")
+    const skips = `Schedule "${this.#name}" skips ${ids}`
+    this.state = skipped(this.state, skip)
+    const log =
+      reason === "overlap"
+        ? Effect.logInfo(`${skips}, because "${idOf(this.#name, this.#going[0]!)}" has not ended.`)
+        : Effect.logWarning(
+            `${skips}, ${reason === "missed" ? "as over a minute late" : "because another run has that id"}.`
+          )
+    return Effect.as(log, reason === "missed" ? "stop" : "goOn")
+  }
+
+  /** A trigger passes a tick that waits. `"cancel"` spares a run that catches up, until a tick has come since it began. */
+  #wait(due: Due, oldest: Started): Step {
+    return Effect.gen({ self: this }, function* () {
+      const newest = dueTicks(this.state).at(-1)!.last
+      const replaced = this.state.plan.overlap === "cancel" ? this.#going.filter(({ at }) => at < newest) : []
+      const note = `"${tickId(this.#name, due.first)}" takes its place.`
+      for (const run of replaced) yield* Runs.cancel(idOf(this.#name, run), { note })
+      const since = replaced.length > 0 ? newest : Math.max(due.first, oldest.at)
+      this.state = { ...this.state, retryAt: later(this.#now, since) }
+      const trigger = this.state.due?.find(({ isTrigger }) => isTrigger)
+      return trigger === undefined ? ("stop" as const) : yield* this.#trigger(trigger)
+    })
+  }
+
+  #trigger(due: Due): Step {
+    return Effect.gen({ self: this }, function* () {
+      const id = triggeredId(this.#name, due.first)
+      yield* this.#start(id, due.first, versionOf(this.state, due), yield* findSummary(id))
+      this.state = without(this.state, due, due)
+      return "goOn"
+    })
+  }
+
+  #backfill(): Step {
+    return Effect.gen({ self: this }, function* () {
+      const [[tick, ...backfill], [oldest]] = [this.state.backfill ?? [], this.#going]
+      if (tick === undefined) return "stop"
+      const id = tickId(this.#name, tick)
+      const found = yield* findSummary(id)
+      if (found === undefined && oldest !== undefined) {
+        this.state = { ...this.state, backfillAt: later(this.#now, oldest.at) }
+        return "stop"
+      }
+      yield* this.#start(id, tick, this.state, found)
+      this.state = { ...Struct.omit(this.state, ["backfillAt"]), backfill }
+      return "goOn"
+    })
+  }
+
+  /** Starts a run in a trace of its own, unless it has been `found`, and keeps track of it. */
+  #start(
+    id: string,
+    tick: number,
+    version: Version,
+    found: RunSummary | undefined
+  ): Effect.Effect<void, WorkflowError, Engine> {
+    return Effect.gen({ self: this }, function* () {
+      if (found === undefined)
+        yield* this.#startRun(id, DateTime.makeZonedUnsafe(tick, { timeZone: version.plan.timeZone }), version).pipe(
+          Effect.updateContext((context: Context.Context<Engine>) => Context.omit(Tracer.ParentSpan)(context))
+        )
+      const run = { suffix: id.slice(this.#name.length + 1), at: found?.startedAt ?? (yield* engineTime) }
+      const runs = [...(this.state.runs ?? []).filter(({ suffix }) => suffix !== run.suffix), run]
+      const allows = this.state.plan.overlap === "allow"
+      this.state = { ...this.state, runs: allows ? runs.slice(-mostUnread) : runs }
+      if (!allows && found?.endedAt === undefined) this.#going.push(run)
+    })
+  }
+}
+
+/** Reads each run by its id, since a listing may lag. It gives those that are going, and all that are still of interest. */
+const readRuns = Effect.fnUntraced(function* (name: string, state: State) {
+  const runs = yield* runsOf(name, state, { status: ["running", "parked"] })
+  if (state.plan.overlap === "allow") return { runs, going: [] }
+  const found = yield* Effect.forEach(runs, (run) => findSummary(idOf(name, run)), { concurrency: 10 })
+  const going = runs.filter((_, index) => found[index] && found[index].endedAt === undefined)
+  const failed = runs.filter((_, index) => found[index]?.status === "failed").slice(-mostFailed)
+  return { runs: runs.filter((run) => going.includes(run) || failed.includes(run) || run === runs.at(-1)), going }
+})
+
+/** Does what a schedule has to do by the time of its state, and gives its next state. */
 export const takeTurn = Effect.fnUntraced(function* (
   name: string,
   state: State,
   startRun: StartRun
 ): Effect.fn.Return<State, StoreError | WorkflowError, Engine> {
-  const { backfill = [], plan, triggered = [] } = state
-  const now = yield* engineTime
-  const start = (id: string, tick: number): Effect.Effect<unknown, WorkflowError, Engine> =>
-    Effect.catchReason(
-      startRun(id, DateTime.makeZonedUnsafe(tick, { timeZone: plan.timeZone })),
-      "WorkflowError",
-      "AlreadyExists",
-      () => Effect.void
+  // A body of format 1 or 2 has not looked for earlier orders. The body that follows it will.
+  if (state.now === undefined) return state
+  const { going, runs } = yield* readRuns(name, state)
+  const turn = new Turn(name, { ...advanced(state, state.now), runs }, going, state.now, startRun)
+  let next = yield* turn.step()
+  // What is done gets stored first. A step that has failed is the first of the next turn, which then reports it.
+  for (let steps = 1; next === "goOn" && steps < mostSteps; steps++)
+    next = yield* Effect.catchCause(
+      Effect.suspend(() => turn.step()),
+      () => Effect.succeed("stop" as const)
     )
-  const othersThan = (id: string): Effect.Effect<Array<Runs.RunSummary>, StoreError, Engine> =>
-    plan.overlap === "allow"
-      ? Effect.succeed([])
-      : Effect.map(runsOf(name, plan, { status: ["running", "parked"] }), (runs) => runs.filter((run) => run.id !== id))
-
-  if (triggered.length > 0)
-    return yield* Effect.as(start(triggeredId(name, triggered[0]!), triggered[0]!), {
-      ...state,
-      triggered: triggered.slice(1)
-    })
-
-  if (backfill.length > 0 && tickDueAt(state) > now) {
-    const id = tickId(name, backfill[0]!)
-    const [other] = yield* othersThan(id)
-    if (other !== undefined) return { ...state, backfillAt: later(now, other.startedAt) }
-    return yield* Effect.as(start(id, backfill[0]!), { ...state, backfill: backfill.slice(1) })
-  }
-
-  const tick = dueTick(state, now)
-  if (tick === undefined) return after(state, now)
-  const id = tickId(name, tick)
-  const others = yield* othersThan(id)
-  const action = onOverlap(
-    plan,
-    tick,
-    others.map((run) => run.startedAt)
-  )
-  if (action === "skip")
-    yield* Effect.logInfo(`Schedule "${name}" skips "${id}", because "${others[0]!.id}" has not ended.`)
-  if (action === "cancel") for (const run of others) yield* Runs.cancel(run.id, { note: `"${id}" takes its place.` })
-  if (action === "cancel" || action === "wait")
-    return { ...state, tick, retryAt: later(now, Math.max(tick, others[0]!.startedAt)) }
-  if (action === "start") yield* start(id, tick)
-  return after(state, tick)
+  return turn.state
 })

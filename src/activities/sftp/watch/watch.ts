@@ -13,12 +13,12 @@ import { problemOf } from "../../../runtime/decider/outcome.ts"
 import { defineActivity } from "../../../runtime/model/activity.ts"
 import { CurrentRun } from "../../../runtime/model/CurrentRun.ts"
 import { combine, type Handler } from "../../../runtime/model/handler.ts"
+import { fileSuffix, watchOf, watchPrefix } from "../../../runtime/model/ownRuns.ts"
 import type { StartRequest } from "../../../runtime/model/Starter.ts"
 import { StoredStart } from "../../../runtime/model/StoredStart.ts"
-import { watchPrefix } from "../../../runtime/model/watches.ts"
 import { type Reason, WorkflowError } from "../../../runtime/model/WorkflowError.ts"
 import * as Runs from "../../../runtime/Runs.ts"
-import { atStartup, endIfElsewhere, findRun } from "../../../runtime/schedules/startup.ts"
+import { aheadOfBacklog, atStartup, endIfElsewhere, findRun, idTaken } from "../../../runtime/schedules/startup.ts"
 import * as Signal from "../../../runtime/Signal.ts"
 import * as Workflow from "../../../runtime/Workflow.ts"
 import { within } from "../../transfer/names.ts"
@@ -74,7 +74,7 @@ export const watch = <Payload>(
   const plan = toPlan(options)
   const runOptions = runOptionsOf(options)
   const Own = Workflow.make(id, { payload: State })
-  const OfFile = Workflow.make(`${id}.file`, {
+  const OfFile = Workflow.make(id + fileSuffix, {
     payload: Taken,
     success: Schema.Struct({ succeeded: Schema.Boolean, movedTo: Schema.optionalKey(Schema.String) })
   })
@@ -91,7 +91,7 @@ export const watch = <Payload>(
   })
 
   const runFor = Effect.fnUntraced(function* (taken: Taken) {
-    const start = yield* Prepare.execute(taken, { retry: forever })
+    const start = yield* Prepare.execute(taken, { retry: forever, priority: options.priority })
     const [id, outcome] = yield* useStarter((starter) => starter.execute(fromStoredStart(start, runIdOf(name, taken))))
     if (outcome._tag === "Succeeded") return true
     // A resume of this run would revive a child that an operator has stopped, so this run must not fail with it.
@@ -125,7 +125,7 @@ export const watch = <Payload>(
       return yield* activities.scan.execute({ plan, memory, now }, { atMostOnce: false })
     const call = activities.scan.execute(
       { plan, memory, now, watch: name },
-      { retry: policyOfLooks(plan), atMostOnce: false }
+      { retry: policyOfLooks(plan), atMostOnce: false, ...aheadOfBacklog("pulse/looks") }
     )
     return yield* Effect.raceFirst(call, Planned.receive)
   })
@@ -164,6 +164,7 @@ export const watch = <Payload>(
   // A run that takes the place of an earlier one carries its memory on.
   const install = Effect.fnUntraced(function* (taskList: string) {
     const before = yield* findRun(id)
+    if (before !== undefined && watchOf(before) === undefined) return yield* idTaken(before, "watch")
     // It may have taken more files until it was ended.
     const last = ((yield* endIfElsewhere(before, taskList)) ? yield* findRun(id) : undefined) ?? before
     const first = { plan, memory: { seen: [], taken: [] }, ready: [], at: 0, nextScanAt: 0 }

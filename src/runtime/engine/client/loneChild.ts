@@ -1,6 +1,6 @@
 // When an attached child may be resumed on its own.
 import type { Outcome } from "../../model/history.ts"
-import { watchPrefix } from "../../model/watches.ts"
+import { fileRunOf } from "../../model/ownRuns.ts"
 import type { RunRow } from "../store/Store.ts"
 
 /**
@@ -16,7 +16,7 @@ export const whyNotAlone = (
   if (parent === undefined) return "it is a child whose parent has been purged. Start a new run."
   const { id, status } = parent
   if (status === "failed") return `it is a child. Resume its parent, "${id}".`
-  if (id === watchPrefix + childId && parent.endedAt === null)
+  if (fileRunOf(parent) === childId && parent.endedAt === null)
     return `its file is still being put away by "${id}". Resume it once that run has ended.`
   if (status !== "succeeded" && parent.endedAt !== null)
     return `it is a child of "${id}", whose status is ${status}. Resume the failed run above that, if there is one, or start a new run.`

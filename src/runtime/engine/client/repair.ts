@@ -4,7 +4,7 @@ import type { ResumeRequest } from "../../contract/service.ts"
 import { resumePoint } from "../../decider/resumePoint.ts"
 import { type Event, positioned } from "../../model/history.ts"
 import { decoding, type Message, read } from "../../model/messages.ts"
-import { watchPrefix } from "../../model/watches.ts"
+import { fileRunOf } from "../../model/ownRuns.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { Reopening } from "../store/writes.ts"
@@ -91,8 +91,9 @@ export const resume = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, WorkflowError, Services> {
   let run: RunRow | undefined = yield* findRun(id)
   // The parent of a watched file's run only puts the file away, so whoever resumes the one means both.
-  const ofWatch = run.parent?.attached ? yield* brieflyFor(id, (store) => store.runById(watchPrefix + id)) : undefined
-  if (ofWatch?.status === "failed" && ofWatch.key === run.parent?.key) run = ofWatch
+  const link = run.parent
+  const [parent] = link?.attached ? yield* brieflyFor(id, (store) => store.runsByKey([link.key])) : []
+  if (parent?.status === "failed" && fileRunOf(parent) === id) run = parent
   const { key } = run
   while (run !== undefined) {
     if (run.id.endsWith(`~${key}`)) return yield* refuse(id, "a new run has taken its place.")

@@ -21,7 +21,9 @@ const since = {
   /** `pages` resolves a next URL against its page, and tells a scroll from a loop. Before, a next URL was a call's. */
   resolvesPages: 3,
   /** `waitFor` wants a stable file and lasts through outages, and a watch retries a look until it works. */
-  guardsFiles: 3
+  guardsFiles: 3,
+  /** A schedule takes all its orders before it looks at its ticks. Before, it took one order or else one tick. */
+  drainsOrders: 3
 }
 
 /** Which of those rules hold for a body. */
