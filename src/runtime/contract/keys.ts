@@ -1,0 +1,78 @@
+// What an engine tells about its encryption keys, and how it reaches the values that they hold.
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { StoreError } from "../model/WorkflowError.ts"
+
+/** What one key still holds. */
+export interface KeyUsage {
+  /** The id of the key, or `null` for plain text. */
+  readonly key: string | null
+  readonly values: number
+  /** How many of those values release 0.2 has tied only to their run, and not to their place in it. */
+  readonly unbound: number
+  /** The identities of the live workers that write with this key. Temporal does not know them. */
+  readonly workers: ReadonlyArray<string>
+}
+
+/** How to move values to the current key. */
+export interface ReencryptOptions {
+  /**
+   * Rewrites the store afterwards whatever its size, so that its free space keeps no earlier form of a value. A rewrite holds
+   * up every write while it lasts, so by default only a store of at most 32 MiB gets one.
+   */
+  readonly rewrite?: boolean | undefined
+}
+
+/** What moving the values has done. */
+export interface Reencryption {
+  readonly moved: number
+  /** How many values are not under the current key afterwards: they cannot be decrypted, or were written meanwhile. */
+  readonly left: number
+  /** Whether the store has been rewritten. If not, its free space may keep earlier forms of values. */
+  readonly erased: boolean
+  /** What each key holds afterwards. */
+  readonly usage: ReadonlyArray<KeyUsage>
+}
+
+/** A stored text that encryption covers. `owner` and `place` are what a `Cipher` ties it to. */
+export interface StoredValue {
+  /** The primary key of its row. */
+  readonly row: ReadonlyArray<string | number>
+  readonly owner: string
+  readonly place: string
+  readonly text: string
+}
+
+/** Asks for the next values of a column, in the order of their rows. */
+export interface ValuePage {
+  readonly after: StoredValue["row"] | undefined
+  /** A text that begins with this may be cut short after `headLength` characters. */
+  readonly skip: string
+}
+
+/** The most rows in a page of values. */
+export const valuesPerPage = 500
+
+/** So many characters at the start of a stored text say what it is encrypted with. */
+export const headLength = 80
+
+/** A stored value, with the text that is to take its place. */
+export interface Replacement extends StoredValue {
+  readonly next: string
+}
+
+/** A column of values. */
+export interface ValueColumn {
+  /** Gives an empty page only at the end. */
+  readonly read: (page: ValuePage) => Effect.Effect<ReadonlyArray<StoredValue>, StoreError>
+  /** Replaces the values that still have the text that was read, and counts them. It may pass over a row that is locked. */
+  readonly replace: (values: ReadonlyArray<Replacement>) => Effect.Effect<number, StoreError>
+}
+
+/** The keys of an engine that stores its values outside the process. */
+export interface KeysService {
+  readonly usage: Effect.Effect<ReadonlyArray<KeyUsage>, StoreError>
+  readonly reencrypt: (options: ReencryptOptions) => Effect.Effect<Reencryption, StoreError>
+  /** Has both cover a column outside the store, such as an outbox's, until the Scope closes. */
+  readonly include: (column: ValueColumn) => Effect.Effect<void, never, Scope.Scope>
+}
