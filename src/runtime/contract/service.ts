@@ -33,6 +33,7 @@ import type { WorkerSettings } from "./workerOptions.ts"
 import type * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import type { UpdateRequest } from "./requests.ts"
+import type { KeysService } from "./keys.ts"
 import type { Cipher } from "../model/sealed.ts"
 
 /** How to resume a run. */
@@ -76,6 +77,8 @@ export interface EngineService extends StarterService {
   readonly tallies: ((since: number) => Effect.Effect<ReadonlyArray<Tally>, StoreError>) | undefined
   /** What it encrypts with, if anything. */
   readonly cipher?: Cipher | undefined
+  /** An engine that keeps its values in memory has none. */
+  readonly keys?: KeysService | undefined
   /** Fails if its store is encrypted and this process does not encrypt. An engine that cannot be in that state has none. */
   readonly checkKey?: Effect.Effect<void, StoreError> | undefined
   /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */

@@ -16,11 +16,14 @@ export const withinBytes = ({ sql }: Dialect, rows: Fragment, order: Fragment, b
 /** The arguments of `ReadPage`. */
 type Range = Parameters<ReadPage>
 
+/** An event, or a message with the columns of its signal. */
+type Paged = { number: number; text: string } & Partial<Pick<InboxRecord, "signal" | "signal_key" | "sent_at">>
+
 /** A run's events or messages, as `ReadPage` describes. */
 export const pagesOf = (
   dialect: Dialect,
   name: "events" | "kept_events" | "messages"
-): ((range: Range) => Bound<{ number: number; text: string }>) => {
+): ((range: Range) => Bound<Paged>) => {
   const { sql, table } = dialect
   const [key, from, bytes] = [0, 1, 3].map((index) => late<Range>((range) => range[index]))
   const end = sql`${late<Range>(([, , before = Infinity]) => Math.min(before, 2 ** 31 - 1))}`
@@ -30,10 +33,11 @@ export const pagesOf = (
   ]
   const sizes = sql`SELECT number, octet_length(${column}) AS size ${rows} AND number < ${end} ORDER BY number
     LIMIT ${sql.literal(String(pageRows))}`
+  const head = sql.literal(name === "messages" ? ", signal, signal_key, sent_at" : "")
   const upTo = (stop: Fragment) =>
-    prepare<Range, { number: number; text: string }>(
+    prepare<Range, Paged>(
       dialect,
-      sql`SELECT number, ${column} AS text ${rows} AND number < ${stop} ORDER BY number`
+      sql`SELECT number, ${column} AS text${head} ${rows} AND number < ${stop} ORDER BY number`
     )
   const [all, some] = [
     upTo(end),

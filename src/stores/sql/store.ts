@@ -26,6 +26,7 @@ import {
 import { byUnique, columnList, distinct, isNamed, texts, waitsOnTaskList } from "./selects.ts"
 import * as Tables from "./tables.ts"
 import { toInboxRow, toUnread, unreadColumns } from "./unread.ts"
+import { sqlValues } from "./values.ts"
 import { selectDueRuns } from "./waiters.ts"
 
 type Texts = ReadonlyArray<string>
@@ -99,6 +100,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     )
   const find = { id: selectRuns(dialect, "id"), key: selectRuns(dialect, "key") }
   return {
+    ...sqlValues(dialect),
     shared: true,
     commitsAtOnce: dialect.commitsAtOnce,
     now: dialect.followsLocalClock ? undefined : now,
@@ -134,7 +136,12 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     keyEntries: (name) => select(keyEntries(name), (row) => ({ ...row })),
     history: (...range) => select(events(range), ({ text }) => text),
     keptEvents: (...range) => select(keptEvents(range), ({ text }) => text),
-    messages: (...range) => select(messages(range), ({ number, text }) => ({ number, message: text })),
+    messages: (...range) =>
+      select(messages(range), ({ number, sent_at, signal, signal_key, text }) => ({
+        number,
+        message: text,
+        signal: typeof signal === "string" ? { signal, key: signal_key!, at: sent_at! } : undefined
+      })),
     inbox: (...range) => select(inbox(range), toInboxRow),
     tasksOf: (key) =>
       select(

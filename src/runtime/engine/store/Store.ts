@@ -8,6 +8,7 @@ import type { Status } from "../../contract/views.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Listener, Topic } from "./notices.ts"
 import type { Rank } from "./queues.ts"
+import type { KeyDuties, StoredValues } from "./values.ts"
 import type { Write } from "./writes.ts"
 import { shortHash } from "../../../internal/ids.ts"
 
@@ -166,6 +167,7 @@ export interface ClaimRequest {
 export interface MessageRow {
   readonly number: number
   readonly message: string
+  readonly signal?: SignalHead | null | undefined
 }
 
 /** What is stored beside a signal or a request, so that its run's owner knows what waits without reading any value. */
@@ -267,7 +269,9 @@ export type ReadPage<Row = string> = (
 ) => Effect.Effect<ReadonlyArray<Row>, StoreError>
 
 /** What an engine needs from storage. */
-export interface Store {
+export interface Store extends StoredValues {
+  /** Set if it has encryption keys. */
+  readonly keys?: KeyDuties | undefined
   /** Whether other processes use it. If not, it ends together with its workers, so leases need no renewing. */
   readonly shared: boolean
   /** How many commits may usefully be under way at once. */

@@ -273,7 +273,7 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   run.wakeAt = hasNews ? at : write.wakeAt
   run.firstAttempt = null
   run.isSealed = write.seal
-  if (write.release) run.claim = null
+  if (write.release) run.claim = write.heir ?? null
   if (ending !== null) end(tables, run, ending, at)
   else if (write.release) offer(tables, run)
   if (parked !== null) tables.notify({ _tag: "Settled", key })

@@ -6,6 +6,7 @@ import { Rotations } from "./claiming.ts"
 import { claim, isOpenAt, unreadOf } from "./memoryClaim.ts"
 import { memoryListings } from "./memoryListings.ts"
 import { MemoryTables } from "./MemoryTables.ts"
+import { memoryValues } from "./memoryValues.ts"
 import type { Listener } from "./notices.ts"
 import { withinBytes } from "./pages.ts"
 import type {
@@ -115,6 +116,7 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
         row.endedAt === null ? { events, isParked: row.status === "parked" } : undefined
       ),
     ...memoryListings(tables),
+    ...memoryValues(tables),
     entries: (key, kinds, name) =>
       Effect.sync(() => {
         const { entries = new Map<string, EntryRow>() } = tables.records.get(key) ?? {}
@@ -132,10 +134,9 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
     keptEvents: pagesOf("keptEvents"),
     messages: (key, from, before = Infinity, bytes = Infinity) =>
       Effect.sync(() =>
-        withinBytes(messagesOf(tables, key, from, before), bytes, (row) => row.bytes).map(({ message, number }) => ({
-          number,
-          message
-        }))
+        withinBytes(messagesOf(tables, key, from, before), bytes, (row) => row.bytes).map(
+          ({ message, number, signal }) => ({ number, message, signal: signal ?? undefined })
+        )
       ),
     inbox: (key, from, bytes) =>
       Effect.sync(() => {

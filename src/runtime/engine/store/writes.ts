@@ -77,6 +77,8 @@ export interface AdvanceRun {
   readonly forget: boolean
   /** Gives up the run. */
   readonly release: boolean
+  /** With `release`: the claim of the worker that is to have the run next. Others may take it only if that worker is gone. */
+  readonly heir?: Claim | undefined
   readonly parked: string | null
   /** Refused if there is a message that the owner has not seen, so that a run sees every cancellation that was acknowledged. */
   readonly ending: Ending | null
