@@ -2,13 +2,12 @@
 import * as Effect from "effect/Effect"
 import { doubtfulSchedules, mostCounted, parkedRuns, unservedOn } from "../diagnosis/attention.ts"
 import { nameOfRun } from "../diagnosis/narrate.ts"
-import { mostSchedules, ofSchedule, someSchedules } from "../diagnosis/schedules.ts"
+import { deployedSchedules, mostSchedules, newestSchedules, ofSchedule, someSchedules } from "../diagnosis/schedules.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { counted, quoted } from "../internal/text.ts"
 import { anyHandler, type RunSummary, type TaskListDescription } from "../runtime/contract/views.ts"
 import { schedulePrefix } from "../runtime/model/ownRuns.ts"
 import * as Runs from "../runtime/Runs.ts"
-import { scheduleNames } from "../runtime/schedules/describe.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { failuresTable, withExamples } from "./failures.ts"
 import { type Content, markup } from "./html.ts"
@@ -61,7 +60,8 @@ const troubledSchedules = Effect.fnUntraced(function* (
   now: number
 ) {
   const doubtful = yield* doubtfulSchedules(lists, parked)
-  const found = yield* someSchedules([...new Set([...doubtful, ...(yield* scheduleNames())])])
+  const names = new Set([...doubtful, ...(yield* deployedSchedules), ...(yield* newestSchedules())])
+  const found = yield* someSchedules([...names])
   const rows = found.flatMap(({ name, nextTickAt, overdue, workflow }) =>
     overdue
       ? {

@@ -89,7 +89,7 @@ export const schedulesTable = (
 /** The schedules by name, with their next tick, their skipped ticks and their last run. */
 export const schedulesPage = Effect.fnUntraced(function* ({ actions, query }: PageRequest): Reading<Page> {
   const [part, after] = [query.get("name")?.trim() ?? "", query.get("after") ?? ""]
-  const all = yield* scheduleNames()
+  const all = yield* scheduleNames
   const names = all.filter((name) => name.includes(part) && name > after)
   const found = yield* Effect.forEach(names.slice(0, pageSize), describeSchedule, { concurrency: 10 })
   const search = markup`<form id="filters" autocomplete="off"><label>Name contains<input name="name" value="${part}"></label><button>Filter</button></form>`

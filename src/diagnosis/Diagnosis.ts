@@ -11,12 +11,11 @@ import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../
 import { scheduleOf } from "../runtime/model/ownRuns.ts"
 import { type StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
-import { scheduleNames } from "../runtime/schedules/describe.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { readContext } from "./DiagnosisContext.ts"
 import { explainFamily } from "./family.ts"
 import { keepGauges } from "./gauges.ts"
-import { ofSchedule, someSchedules } from "./schedules.ts"
+import { newestSchedules, ofSchedule, someSchedules } from "./schedules.ts"
 import { explainTaskList } from "./taskList.ts"
 import { ofFailingWatch, ofWatchesOn } from "./watches.ts"
 
@@ -53,7 +52,7 @@ export const ofTaskList = Effect.fnUntraced(function* (
   name: string
 ): Effect.fn.Return<ReadonlyArray<Finding>, StoreError, Engine> {
   const found = explainTaskList(yield* TaskList.describe(name), yield* readContext, yield* engineTime)
-  const schedules = yield* someSchedules(yield* scheduleNames(name))
+  const schedules = yield* someSchedules(yield* newestSchedules(name))
   return byLikelihood([...found, ...(yield* ofWatchesOn(name)), ...schedules.flatMap(ofSchedule)])
 })
 

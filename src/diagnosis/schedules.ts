@@ -1,11 +1,12 @@
 // A schedule whose ticks start no runs, or start them ever later, looks like any run that sleeps.
 import * as Effect from "effect/Effect"
 import { counted } from "../internal/text.ts"
-import type { Engine } from "../runtime/contract/service.ts"
+import { Engine } from "../runtime/contract/service.ts"
 import type { SkippedTicks } from "../runtime/cron/skips.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
-import { schedulePrefix } from "../runtime/model/ownRuns.ts"
-import { describeSchedule, type Description } from "../runtime/schedules/describe.ts"
+import { scheduleOf, schedulePrefix } from "../runtime/model/ownRuns.ts"
+import type { StoreError } from "../runtime/model/WorkflowError.ts"
+import { describeSchedule, type Description, listOwnRuns } from "../runtime/schedules/describe.ts"
 import { utc } from "./narrate.ts"
 
 /** Why ticks were skipped, in words. */
@@ -52,6 +53,16 @@ export const ofSchedule = (schedule: Description): Array<Finding> => [...ofSkipp
 
 /** Each schedule has to be read to tell how it does, so only so many are. */
 export const mostSchedules = 50
+
+/** The names of the newest schedules, on one task list or on any. */
+export const newestSchedules = (taskList?: string): Effect.Effect<Array<string>, StoreError, Engine> =>
+  Effect.map(listOwnRuns({ taskList, limit: mostSchedules }), (runs) => runs.flatMap((run) => scheduleOf(run) ?? []))
+
+/** The names of the schedules among workers' handlers, which thousands that are created at run time must not hide. */
+export const deployedSchedules: Effect.Effect<Array<string>, StoreError, Engine> = Effect.map(
+  Engine.use((engine) => engine.workflows),
+  (workflows) => workflows.flatMap((workflow) => scheduleOf({ workflow, id: workflow }) ?? [])
+)
 
 /** The first of some schedules, without those that cannot be read. */
 export const someSchedules = (names: ReadonlyArray<string>): Effect.Effect<Array<Description>, never, Engine> =>

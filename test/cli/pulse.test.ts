@@ -119,6 +119,8 @@ it("sends requests, reads states, selects by label and steers schedules", async 
     name: "s",
     ids: ["s@2020-01-01T00:00:00Z"]
   })
+  await pulse("schedules", "create", "past", "Call", "--every", "90m", "--from", "2020-01-01", "--until", "2020-01-31")
+  expect(await pulse("schedules")).toEqual(printing(/\npast +Call +every 1h 30m +UTC +finished/))
   expect(await pulse("schedules", "unpause", "none")).toEqual(printing(/does not exist/, 3))
 })
 

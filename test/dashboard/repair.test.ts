@@ -202,8 +202,13 @@ it("pauses and triggers a schedule, once however often the form is posted, and w
     expect.stringMatching(/^\d tasks?$/),
     expect.any(String)
   ])
+  await run(Schedules.trigger("nightly"))
   await open("/schedules")
   expect(await texts("td:nth-child(4) .badge")).toEqual(["paused", "overdue"])
+  expect(await texts("td:nth-child(4) div")).toEqual([
+    "1 triggered run to start",
+    expect.stringMatching(/^\d+ ticks to start$/)
+  ])
   await follow("text=Why?")
   expect(await texts(".finding h3")).toEqual(["MISSING_POLLERS"])
   await follow("text=Terminate")

@@ -2,6 +2,7 @@ import { expect, it } from "@effect/vitest"
 import { DateTime, Effect, Logger, Schema, Tracer } from "effect"
 import { Activity, Diagnosis, Runs, Schedules, Sftp, Signal, Workflow } from "effect-pulse"
 import { TestEngine, TestSftp } from "effect-pulse/testing"
+import { describeSchedule } from "../../src/runtime/schedules/describe.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { now, startWorker } from "../support/world.ts"
 
@@ -242,6 +243,27 @@ onEveryStore(
       ])
       expect(yield* Effect.andThen(until(8.5 * hour), causes)).toEqual([])
       expect(yield* skips()).toEqual(["overlap 2-2 (1)", "overlap 4-4 (1)", "overlap 6-6 (1)"])
+    })
+
+    test(
+      "takes no decision about overlap from a listing",
+      function* () {
+        yield* Effect.andThen(startWorker(handlers({ overlap: "skip" }, 1.1 * hour)), until(3.5 * hour))
+        expect(yield* Effect.map(Runs.describe("job@1970-01-01T03:00:00Z"), ({ status }) => status)).toBe("running")
+        expect(yield* Effect.map(describeSchedule("job"), ({ skipped }) => skipped.count)).toBe(1)
+      },
+      { wrap: (store) => ({ ...store, listRuns: () => Effect.die("A listing may lag.") }) }
+    )
+
+    test("looks at a watch's folder ahead of a backlog", function* () {
+      const [Bulk, Partner] = [Activity.make("Bulk"), Sftp.make("partner")]
+      const options = { path: "/in", every: "1 minute", ready: { stableFor: "30 seconds" }, priority: 1 }
+      const watch = Partner.watch("orders", { ...options, workflow: Job, payload: ({ name }) => name })
+      const server = TestSftp.make({ "/in/a": "a" }).implement(Partner)
+      yield* Bulk.startMany(Array.from({ length: 100 }, () => ({})))
+      yield* startWorker([watch, server, Bulk.implement(() => Effect.sleep(7000))], { concurrency: 1 })
+      yield* until(150_000)
+      expect((yield* jobs).map(({ payload }) => payload)).toEqual(["a"])
     })
 
     test("counts a tick whose id another run has", function* () {

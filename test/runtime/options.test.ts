@@ -108,7 +108,10 @@ it.each([
 it.effect("keeps a stored schedule running, although a new one like it would be refused", () =>
   Effect.gen(function* () {
     const plan = { workflow: "Flow", cron: "0 12 * * ? *", timeZone: "BST", overlap: "skip", missed: "latest" }
-    yield* builtInTicker.install("old", { plan, tick: 720_000, start: { workflow: "Flow", payload: null } }, "default")
+    yield* builtInTicker.workflow.start(
+      { plan, tick: 720_000, start: { workflow: "Flow", payload: null } },
+      { id: "schedule:old" }
+    )
     yield* Effect.sleep("2 hours")
     expect((yield* Runs.list({ workflow: "Flow" })).map(({ id }) => id)).toEqual([
       "old@1970-01-01T01:12:00Z",

@@ -5,6 +5,8 @@ import { Effect, Layer, Logger, ManagedRuntime, Redacted, Schema } from "effect"
 import { Activity, RetryPolicy, Runs, Schedules, TaskList, Update, Worker, Workflow } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
+import { describeSchedule } from "../../src/runtime/schedules/describe.ts"
+import { tickId } from "../../src/runtime/schedules/ticks.ts"
 import { Act, Add, Call, handlers, Note, Story, Sum, Tab } from "../behaviour/workflows.ts"
 import { failureOf } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
@@ -145,6 +147,27 @@ it("starts one run for each tick of a schedule", async () => {
     [{ name: "often", workflow: "Call" }]
   ])
   expect(await run(Schedules.remove("often"))).toBe(true)
+})
+
+it("starts the ticks before a pause that came with no worker, one after another, and none after it", async () => {
+  const { runPromise: run } = await open()
+  const options = { workflow: Call, every: "1 second", missed: "all", taskList: "outage" }
+  const described = () => run(describeSchedule("outage"))
+  await run(Schedules.create("outage", { ...options, payload: { tag: "", does: ["done"] } }))
+  await until(async () => (await described()).pending.ticks >= 2)
+  await run(Schedules.pause("outage"))
+  const { nextTickAt, paused, pending } = await described()
+  await until(async () => (await described()).skipped.count > 0)
+  await worker("outage", [echo])
+  await until(async () => (await described()).pending.ticks === 0)
+  const ticks = Array.from({ length: pending.ticks + 1 }, (_, index) => tickId("outage", nextTickAt + 1000 * index))
+  const runs = await Promise.all(ticks.map((id) => run(Effect.orElseSucceed(Runs.describe(id), () => undefined))))
+  expect({ paused, started: runs.map(Boolean), isInTurn: runs[1].startedAt >= runs[0].endedAt }).toEqual({
+    paused: true,
+    started: ticks.map((_, index) => index < pending.ticks),
+    isInTurn: true
+  })
+  await run(Schedules.remove("outage"))
 })
 
 it("runs jobs on a worker that has only their activity, by priority and in turn, and times their wait", async () => {

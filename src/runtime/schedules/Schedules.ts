@@ -163,7 +163,7 @@ export const backfill = Effect.fnUntraced(function* (
 /** The active schedules, sorted by name. */
 export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.gen(
   function* () {
-    const found = yield* Effect.forEach(yield* scheduleNames(), describeSchedule, { concurrency: 10 })
+    const found = yield* Effect.forEach(yield* scheduleNames, describeSchedule, { concurrency: 10 })
     for (const each of found)
       if (each && "encrypted" in each)
         yield* Effect.logWarning(`Schedule "${each.name}" is left out. ${each.encrypted}`)

@@ -81,13 +81,17 @@ export const describeSchedule = Effect.fnUntraced(function* (
   }
 })
 
+/** A page of the active runs among which the schedules' own are. `scheduleOf` tells which. */
+export const listOwnRuns = (
+  options: Runs.ListOptions
+): Effect.Effect<ReadonlyArray<Runs.RunSummary>, StoreError, Engine> =>
+  Runs.list({ ...options, idPrefix: schedulePrefix, status: ["running", "parked"] })
+
 /** The names of the active schedules, sorted. */
-export const scheduleNames = Effect.fnUntraced(function* (
-  taskList?: string
-): Effect.fn.Return<Array<string>, StoreError, Engine> {
+export const scheduleNames: Effect.Effect<Array<string>, StoreError, Engine> = Effect.gen(function* () {
   const [names, limit] = [new Array<string>(), 10_000]
   for (let after: string | undefined; ;) {
-    const page = yield* Runs.list({ idPrefix: schedulePrefix, taskList, status: ["running", "parked"], limit, after })
+    const page = yield* listOwnRuns({ limit, after })
     names.push(...page.flatMap((run) => scheduleOf(run) ?? []))
     if (page.length < limit) return names.sort()
     after = page.at(-1)!.key

@@ -124,7 +124,8 @@ class Turn {
       const since = replaced.length > 0 ? newest : Math.max(due.first, oldest.at)
       this.state = { ...this.state, retryAt: later(this.#now, since) }
       const trigger = this.state.due?.find(({ isTrigger }) => isTrigger)
-      return trigger === undefined ? ("stop" as const) : yield* this.#trigger(trigger)
+      if (trigger === undefined) return "stop"
+      return yield* this.#trigger(trigger)
     })
   }
 
@@ -133,7 +134,7 @@ class Turn {
       const id = triggeredId(this.#name, due.first)
       yield* this.#start(id, due.first, versionOf(this.state, due), yield* findSummary(id))
       this.state = without(this.state, due, due)
-      return "goOn"
+      return "goOn" as const
     })
   }
 
