@@ -7,6 +7,7 @@ import * as Logger from "effect/Logger"
 import { createRequire } from "node:module"
 import { dashboard } from "./dashboard.ts"
 import { fail, presenter } from "./errors.ts"
+import { keys } from "./keys.ts"
 import { policy } from "./policy.ts"
 import { readCommands } from "./readCommands.ts"
 import { pulse } from "./root.ts"
@@ -16,7 +17,7 @@ import { writeCommands } from "./writeCommands.ts"
 const { version } = createRequire(import.meta.url)("../../package.json") as { readonly version: string }
 
 pulse.pipe(
-  Command.withSubcommands([...readCommands, dashboard, ...writeCommands, schedules, policy]),
+  Command.withSubcommands([...readCommands, dashboard, ...writeCommands, schedules, keys, policy]),
   Command.run({ version }),
   Effect.catch(fail),
   // The library throws these for an option that is out of its bounds.

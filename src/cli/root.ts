@@ -19,7 +19,8 @@ export class UsageError extends Data.TaggedError("UsageError")<{ readonly messag
 /** The exit codes. `no` is a negative answer, such as a run that failed or a diagnosis with findings. */
 export const exitCodes = { ok: 0, no: 1, usage: 2, notFound: 3, store: 4 } as const
 
-const setting = (name: string, variable: string, description: string): Flag.Flag<string | undefined> =>
+/** A flag that an environment variable may stand in for. */
+export const setting = (name: string, variable: string, description: string): Flag.Flag<string | undefined> =>
   Flag.String(name).pipe(
     Flag.withDescription(`${description} (or ${variable})`),
     Flag.withFallbackConfig(Config.String(variable)),
@@ -42,7 +43,8 @@ export const pulse = Command.make("pulse").pipe(
 /** The services through which a subcommand reads the shared flags. */
 export type Root = Effect.Services<typeof pulse>
 
-const load = <A>(needs: string, module: () => Promise<A>): Effect.Effect<A, UsageError> =>
+/** Imports a module that needs an optional package. */
+export const load = <A>(needs: string, module: () => Promise<A>): Effect.Effect<A, UsageError> =>
   Effect.tryPromise({ try: module, catch: (error) => new UsageError({ message: `This needs ${needs}. ${error}` }) })
 
 /** The keys in `PULSE_KEYS`: each as `ID:BASE64`, with commas or line breaks between them. */

@@ -1,7 +1,14 @@
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as Result from "effect/Result"
-import { createCipheriv, createDecipheriv, createSecretKey, type KeyObject, randomFillSync } from "node:crypto"
+import {
+  createCipheriv,
+  createDecipheriv,
+  createHmac,
+  createSecretKey,
+  type KeyObject,
+  randomFillSync
+} from "node:crypto"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 
 /** A key, and the id that is stored with all that it encrypts. */
@@ -44,6 +51,13 @@ export class Keyring {
   constructor(keys: ReadonlyMap<string, KeyObject>) {
     this.#keys = keys
     ;[this.current] = keys.keys()
+  }
+
+  /** Each key's id, with a digest that tells it from another key of that id and gives nothing away. */
+  get fingerprints(): Record<string, string> {
+    const digestOf = (key: KeyObject): string =>
+      createHmac("sha256", key).update("fingerprint").digest("hex").slice(0, 16)
+    return Object.fromEntries(Array.from(this.#keys, ([id, key]) => [id, digestOf(key)]))
   }
 
   /** `context` is not stored, and has to be the same to decrypt. */

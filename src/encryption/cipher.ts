@@ -1,6 +1,7 @@
+import { identity } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import { type Cipher, damagedMark, keyOf, sealedMark } from "../runtime/model/sealed.ts"
+import { boundMark, type Cipher, damagedMark, isBound, keyOf, sealedMark } from "../runtime/model/sealed.ts"
 import type { Keyring } from "./Keyring.ts"
 
 /** The fields of stored JSON that hold a user's data, or words that may quote it. */
@@ -35,24 +36,47 @@ const hasSecretField = (json: unknown): boolean =>
 /** Whether a JSON text holds anything that encryption would hide. */
 export const holdsSecrets = (text: string): boolean => hasSecretField(JSON.parse(text))
 
-/** Encrypts texts into the form that sealed.ts describes, unless the ring is empty. Every byte of that is authenticated. */
-export const toCipher = (keyring: Keyring): Cipher | undefined => {
-  const { current } = keyring
+/** A cipher that says which keys it has. */
+export interface KeyedCipher extends Cipher {
+  /** The id of the key that it writes with, or `null` if it writes plain text. */
+  readonly current: string | null
+  readonly fingerprints: Keyring["fingerprints"]
+  /** How the stored form of a JSON text begins if this cipher has written it. */
+  readonly prefix: string
+  /** Whether a stored text has the form that this cipher writes. */
+  readonly isCurrent: (stored: string) => boolean
+}
+
+/**
+ * Encrypts texts into the form that sealed.ts describes, unless the ring is empty. Every byte of that is authenticated.
+ * Unless it `encrypts`, it writes plain text and only decrypts.
+ */
+export const toCipher = (keyring: Keyring, encrypts = true): KeyedCipher | undefined => {
+  const { current, fingerprints } = keyring
   if (current === undefined) return undefined
-  const placeholder = `(encrypted with key ${current})`
+  const open: Cipher["open"] = (stored, owner, place = "") => {
+    if (!stored.startsWith(sealedMark)) return stored
+    const [id, end, hasPlace] = [keyOf(stored), stored.indexOf("\n"), isBound(stored)]
+    const bytes = Buffer.from(stored.slice(sealedMark.length + id.length + 1 + Number(hasPlace), end), "base64")
+    return Result.match(keyring.decrypt(id, bytes, (hasPlace ? `${owner}\t${place}` : owner) + stored.slice(end)), {
+      onSuccess: String,
+      onFailure: (why) => (why === "missing" ? stored : damagedMark + stored.slice(sealedMark.length))
+    })
+  }
+  if (!encrypts) {
+    const isCurrent = (stored: string): boolean => !stored.startsWith(sealedMark)
+    return { current: null, fingerprints, prefix: "{", isCurrent, seal: identity, open }
+  }
+  const [prefix, placeholder] = [`${sealedMark}${current}:${boundMark}`, `(encrypted with key ${current})`]
   return {
-    seal(text, owner, format) {
+    current,
+    fingerprints,
+    prefix,
+    isCurrent: (stored) => stored.startsWith(prefix),
+    seal(text, owner, format, place = "") {
       const outline = format === "json" ? JSON.stringify(hide(JSON.parse(text), placeholder)) : placeholder
-      return `${sealedMark}${current}:${keyring.encrypt(text, `${owner}\n${outline}`).toString("base64")}\n${outline}`
+      return `${prefix}${keyring.encrypt(text, `${owner}\t${place}\n${outline}`).toString("base64")}\n${outline}`
     },
-    open(stored, owner) {
-      if (!stored.startsWith(sealedMark)) return stored
-      const [id, end] = [keyOf(stored), stored.indexOf("\n")]
-      const bytes = Buffer.from(stored.slice(sealedMark.length + id.length + 1, end), "base64")
-      return Result.match(keyring.decrypt(id, bytes, owner + stored.slice(end)), {
-        onSuccess: String,
-        onFailure: (why) => (why === "missing" ? stored : damagedMark + stored.slice(sealedMark.length))
-      })
-    }
+    open
   }
 }

@@ -1,13 +1,15 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import { identity } from "effect/Function"
 import type * as Scope from "effect/Scope"
-import { toCipher } from "../encryption/cipher.ts"
+import { type KeyedCipher, toCipher } from "../encryption/cipher.ts"
 import { type Encryption, makeKeyring } from "../encryption/Keyring.ts"
 import { checkOptionNames, type OptionNames } from "../internal/options.ts"
 import type { EngineService } from "../runtime/contract/service.ts"
+import type { EngineWithTime } from "../runtime/contract/time.ts"
 import { type EngineOptions, makeEngine } from "../runtime/engine/makeEngine.ts"
+import type { Store } from "../runtime/engine/store/Store.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
+import { keysOf, type KeysOptions } from "./keys.ts"
 import type { Dialect } from "./sql/Dialect.ts"
 import { isEncrypted, keyRequired, setEncrypted } from "./sql/encrypted.ts"
 import { makeSqlStore } from "./sql/store.ts"
@@ -55,14 +57,30 @@ const makeKeyCheck = (dialect: Dialect, wasEncrypted: boolean): Effect.Effect<vo
   )
 }
 
+/** A tool that has keys by chance must neither decrypt a store nor turn its encryption on. */
+const notEncrypted = ({ name }: Dialect): string =>
+  `${name} is not encrypted, and pulse does not change that. Start your app with the option encryption first.`
+
+/** The engine over any store, with the keys of one process. */
+export const engineWithKeys = (
+  store: Store,
+  cipher: KeyedCipher | undefined,
+  options: EngineOptions & KeysOptions = {}
+): Effect.Effect<EngineWithTime, never, Scope.Scope> =>
+  Effect.map(makeEngine(cipher ? withEncryption(store, cipher) : store, options), (engine) => ({
+    ...engine,
+    cipher,
+    keys: keysOf(store, cipher, options)
+  }))
+
 /** The engine on a database. Its keys are checked before that is opened. */
 export const engineOn = Effect.fnUntraced(function* (
   open: Effect.Effect<Dialect, StoreError, Scope.Scope>,
   options: DatabaseOptions
 ): Effect.fn.Return<EngineService, StoreError, Scope.Scope> {
   checkOptionNames("encryption", options.encryption, encryptionNames)
-  const keys = toCipher(yield* makeKeyring(options.encryption))
-  const mode = keys && (options.encryption?.mode ?? "on")
+  const keyring = yield* makeKeyring(options.encryption)
+  const mode = keyring.current && (options.encryption?.mode ?? "on")
   if (mode !== undefined && !["on", "off", "asStored"].includes(mode))
     return yield* new StoreError({ message: 'encryption.mode must be "on", "off" or "asStored".' })
   const dialect = yield* open
@@ -70,12 +88,14 @@ export const engineOn = Effect.fnUntraced(function* (
   const isOn = mode === "on" || (mode !== "off" && wasOn)
   if (isOn !== wasOn) yield* setEncrypted(dialect, isOn)
 
-  const encrypts = isOn && keys !== undefined
-  const cipher = encrypts ? keys : keys && { ...keys, seal: identity }
-  const store = makeSqlStore({ ...dialect, encrypts })
-  const engine = yield* makeEngine(cipher ? withEncryption(store, cipher) : store, options)
-  if (encrypts) return { ...engine, cipher }
+  const encrypts = isOn && mode !== undefined
+  const engine = yield* engineWithKeys(makeSqlStore({ ...dialect, encrypts }), toCipher(keyring, encrypts), {
+    ...options,
+    erase: dialect.eraseReplaced,
+    refusal: mode === "asStored" && !isOn ? notEncrypted(dialect) : undefined
+  })
+  if (encrypts) return engine
   const checkKey = makeKeyCheck(dialect, isOn)
   const serve: EngineService["serve"] = (...args) => Effect.andThen(Effect.orDie(checkKey), engine.serve(...args))
-  return { ...engine, cipher, checkKey, serve }
+  return { ...engine, checkKey, serve }
 })

@@ -1,62 +1,27 @@
-// Encrypts the texts that a store is given, and decrypts those that it gives back. Each is tied to its run's key.
+// Encrypts the texts that a store is given, and decrypts those that it gives back.
 import * as Effect from "effect/Effect"
-import type { EntryRow, InboxRow, MessageRow, RunRow, Store, TaskRow } from "../runtime/engine/store/Store.ts"
+import * as Result from "effect/Result"
+import type { KeyedCipher } from "../encryption/cipher.ts"
+import { moveColumn } from "../encryption/columns.ts"
 import type { Notice } from "../runtime/engine/store/notices.ts"
-import type { CreateRun, Ending, OutboundMessage, Reopening, Write } from "../runtime/engine/store/writes.ts"
-import type { Cipher } from "../runtime/model/sealed.ts"
+import type { EntryRow, InboxRow, MessageRow, RunRow, Store, TaskRow } from "../runtime/engine/store/Store.ts"
+import { columnsOf, placeOf, sites } from "../runtime/engine/store/values.ts"
+import type { Reopening, Write } from "../runtime/engine/store/writes.ts"
+import { type Cipher, withoutSecrets } from "../runtime/model/sealed.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
+import { findHolders } from "./keyHolders.ts"
+import { sealWrite } from "./sealWrite.ts"
 
 type Stored<A> = Effect.Effect<A, StoreError>
 
-const sealWrite = (cipher: Cipher, write: Write): Write => {
-  const key = write._tag === "CreateRun" ? write.run.key : "key" in write ? write.key : ""
-  const seal = (json: string, owner = key): string => cipher.seal(json, owner, "json")
-  const ofEnding = (ending: Ending): Ending => ({ ...ending, outcome: seal(ending.outcome) })
-  const ofMessage = (sent: OutboundMessage): OutboundMessage => ({ ...sent, message: seal(sent.message, sent.key) })
-  const ofEntry = (entry: EntryRow): EntryRow =>
-    entry.kind === "label" ? entry : { ...entry, value: seal(entry.value) }
-  const ofReopening = <A extends Reopening>(run: A): A => ({ ...run, event: seal(run.event, run.key) })
-  switch (write._tag) {
-    case "CreateRun":
-      return {
-        ...write,
-        event: seal(write.event),
-        message: write.message && { ...write.message, message: seal(write.message.message) },
-        entries: write.entries?.map(ofEntry)
-      }
-    case "AdvanceRun":
-      return {
-        ...write,
-        events: write.events.map((event) => seal(event)),
-        addTasks: write.addTasks.map((task) => ({ ...task, spec: seal(task.spec) })),
-        outbox: write.outbox.map(ofMessage),
-        entries: write.entries?.map(ofEntry),
-        successor: write.successor && (sealWrite(cipher, write.successor) as CreateRun),
-        parked: write.parked && cipher.seal(write.parked, key, "words"),
-        ending: write.ending && ofEnding(write.ending)
-      }
-    case "EndRun":
-      return { ...write, ending: ofEnding(write.ending), outbox: write.outbox.map(ofMessage) }
-    case "ReopenRun":
-      return { ...ofReopening(write), descendants: write.descendants.map(ofReopening) }
-    case "Post":
-      return { ...write, message: seal(write.message), entry: write.entry && ofEntry(write.entry) }
-    case "EndTask":
-      return { ...write, message: seal(write.message) }
-    case "Beat":
-      return { ...write, progress: seal(write.progress) }
-    case "EndTrial":
-    case "PurgeRun":
-    case "SaveWorker":
-    case "WakeParked":
-    case "Follow":
-      return write
-  }
-}
-
 /** The stored form of a text that has been read, if that is still what is stored. No two encryptions are alike. */
-const asStored = (cipher: Cipher, key: string, stored: string | null | undefined, text: string): string =>
-  stored && cipher.open(stored, key) === text ? stored : text
+const asStored = (
+  cipher: Cipher,
+  key: string,
+  place: string,
+  stored: string | null | undefined,
+  text: string
+): string => (stored && cipher.open(stored, key, place) === text ? stored : text)
 
 const comparesTexts = (write: Write): boolean =>
   write._tag === "ReopenRun" || (write._tag === "EndTask" && Boolean(write.seen?.progress))
@@ -68,7 +33,7 @@ const withStoredForms = (store: Store, cipher: Cipher, write: Write): Stored<Wri
       const details = new Map(runs.map(({ detail, key }) => [key, detail]))
       const of = <A extends Reopening>(run: A): A => ({
         ...run,
-        outcome: asStored(cipher, run.key, details.get(run.key), run.outcome)
+        outcome: asStored(cipher, run.key, placeOf.detail(true), details.get(run.key), run.outcome)
       })
       return { ...of(write), descendants: write.descendants.map(of) }
     })
@@ -76,27 +41,72 @@ const withStoredForms = (store: Store, cipher: Cipher, write: Write): Stored<Wri
   if (write._tag !== "EndTask" || !write.seen?.progress) return Effect.succeed(write)
   const { id, key, seen } = write
   return Effect.map(store.tasksOf(key), (tasks) => {
-    const progress = asStored(cipher, key, tasks.find((task) => task.id === id)?.progress, seen.progress!)
+    const progress = asStored(
+      cipher,
+      key,
+      placeOf.checkpoint(id),
+      tasks.find((task) => task.id === id)?.progress,
+      seen.progress!
+    )
     return { ...write, seen: { progress } }
   })
 }
 
+/**
+ * The position of an event that is read where the one at `next` is expected. Only `ContinuedAsNew` may be at a later one, which
+ * it names in the part that needs no key.
+ */
+const positionOf = (stored: string, next: number): number => {
+  const json = withoutSecrets(stored)
+  if (next === 0 || !json.includes('"ContinuedAsNew"')) return next
+  const { _tag, position } = Result.getOrElse(
+    Result.try(() => ({ ...JSON.parse(json) })),
+    () => ({})
+  )
+  return _tag === "ContinuedAsNew" && position > next ? position : next
+}
+
+/** A process remembers for so many runs that their values are under the current key. */
+const mostSettled = 10_000
+
 /** A store that keeps no value in plain text. */
-export const withEncryption = (store: Store, cipher: Cipher): Store => {
-  const openAll = (key: string, texts: ReadonlyArray<string>): Array<string> =>
-    texts.map((text) => cipher.open(text, key))
+export const withEncryption = (store: Store, cipher: KeyedCipher): Store => {
+  /** The runs that have been moved to the current key, and of which no value has been read under another since. */
+  const settled = new Set<string>()
+  const open = (stored: string, key: string, place: string): string => {
+    if (settled.size > 0 && stored !== "" && !cipher.isCurrent(stored)) settled.delete(key)
+    return cipher.open(stored, key, place)
+  }
+  const moveRun = (key: string): Stored<void> =>
+    Effect.suspend(() => {
+      if (settled.has(key)) return Effect.void
+      if (settled.size >= mostSettled) settled.clear()
+      settled.add(key)
+      const move = Effect.forEach(columnsOf(store, sites, key), (column) => moveColumn(cipher, column), {
+        discard: true
+      })
+      return Effect.onError(move, () => Effect.sync(() => settled.delete(key)))
+    })
+  const ofEvents = (key: string, from: number, events: ReadonlyArray<string>): Array<string> => {
+    let position = from - 1
+    return events.map((event) => open(event, key, placeOf.event((position = positionOf(event, position + 1)))))
+  }
   const ofRun = (run: RunRow): RunRow =>
-    run.detail === null ? run : { ...run, detail: cipher.open(run.detail, run.key) }
+    run.detail === null ? run : { ...run, detail: open(run.detail, run.key, placeOf.detail(run.endedAt !== null)) }
   const ofTask = (task: TaskRow): TaskRow => ({
     ...task,
-    spec: cipher.open(task.spec, task.run),
-    progress: task.progress && cipher.open(task.progress, task.run)
+    spec: open(task.spec, task.run, placeOf.spec(task.id)),
+    progress: task.progress && open(task.progress, task.run, placeOf.checkpoint(task.id))
   })
   const ofMessages = <Row extends InboxRow | MessageRow>(key: string, rows: ReadonlyArray<Row>): Array<Row> =>
-    rows.map((row) => (row.message === null ? row : { ...row, message: cipher.open(row.message, key) }))
+    rows.map((row) =>
+      row.message === null ? row : { ...row, message: open(row.message, key, placeOf.message(row.signal)) }
+    )
+  const ofEntry = <Row extends EntryRow>(key: string, entry: Row): Row =>
+    entry.kind === "label" ? entry : { ...entry, value: open(entry.value, key, placeOf.entry(entry)) }
   const ofNotice = (notice: Notice): Notice =>
     notice._tag === "Settled" && notice.outcome
-      ? { ...notice, outcome: () => cipher.open(notice.outcome!(), notice.key) }
+      ? { ...notice, outcome: () => open(notice.outcome!(), notice.key, placeOf.detail(true)) }
       : notice
   /** A store knows that an ending is a repeat by its text, so that is encrypted only once. */
   const endings = new WeakMap<Write, Write>()
@@ -106,6 +116,7 @@ export const withEncryption = (store: Store, cipher: Cipher): Store => {
   }
   return {
     ...store,
+    keys: { moveRun, ...findHolders(store, cipher) },
     commit: (writes) =>
       writes.some(comparesTexts)
         ? Effect.flatMap(
@@ -121,7 +132,7 @@ export const withEncryption = (store: Store, cipher: Cipher): Store => {
           ...rest,
           run: ofRun(run),
           messages: ofMessages(run.key, messages),
-          history: history && openAll(run.key, history)
+          history: history && ofEvents(run.key, 0, history)
         }))
       })),
     overdue: (...args) =>
@@ -141,15 +152,13 @@ export const withEncryption = (store: Store, cipher: Cipher): Store => {
           )
       ),
     entries: (key, ...which) =>
-      Effect.map(store.entries(key, ...which), (entries) =>
-        entries.map((entry) => (entry.kind === "label" ? entry : { ...entry, value: cipher.open(entry.value, key) }))
-      ),
+      Effect.map(store.entries(key, ...which), (entries) => entries.map((entry) => ofEntry(key, entry))),
     keyEntries: (name) =>
-      Effect.map(store.keyEntries(name), (entries) =>
-        entries.map((entry) => ({ ...entry, value: cipher.open(entry.value, entry.run) }))
-      ),
-    history: (key, ...range) => Effect.map(store.history(key, ...range), (events) => openAll(key, events)),
-    keptEvents: (key, ...range) => Effect.map(store.keptEvents(key, ...range), (events) => openAll(key, events)),
+      Effect.map(store.keyEntries(name), (entries) => entries.map((entry) => ofEntry(entry.run, entry))),
+    history: (key, from, ...end) =>
+      Effect.map(store.history(key, from, ...end), (events) => ofEvents(key, from, events)),
+    keptEvents: (key, from, ...end) =>
+      Effect.map(store.keptEvents(key, from, ...end), (events) => ofEvents(key, from, events)),
     messages: (key, ...range) => Effect.map(store.messages(key, ...range), (rows) => ofMessages(key, rows)),
     inbox: (key, ...range) => Effect.map(store.inbox(key, ...range), (rows) => ofMessages(key, rows)),
     watch: (listener, whenNeeded) =>

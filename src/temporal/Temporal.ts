@@ -27,6 +27,7 @@ import { makeClient } from "./client.ts"
 import { makeEntryReader } from "./entries.ts"
 import { exportedHandlers } from "./exportedHandlers.ts"
 import { makeInspector } from "./inspect.ts"
+import { keysOn } from "./keys.ts"
 import { connect, type Link, probe, WorkflowBundle } from "./link.ts"
 import { describeTaskList, taskListNames } from "./taskLists.ts"
 
@@ -57,6 +58,7 @@ const engineOn = (link: Link): EngineService => ({
   ...makeInspector(link),
   ...makeEntryReader(link),
   cipher: toCipher(link.keyring),
+  keys: keysOn(link),
   resume: (id) =>
     new WorkflowError({
       id,

@@ -61,10 +61,19 @@ export const readable = <A>(value: A): A => {
   return value
 }
 
+/** Every payload in a raw reply. */
+export function* payloadsIn(reply: unknown): Generator<Payload> {
+  if (!Predicate.isObjectKeyword(reply) || ArrayBuffer.isView(reply)) return
+  if ("metadata" in reply && "data" in reply) return yield reply as Payload
+  for (const part of Object.values(reply)) yield* payloadsIn(part)
+}
+
+/** The id of the key that a payload is encrypted with, or `null` for a plain one. */
+export const keyOfPayload = ({ metadata }: Payload): string | null =>
+  metadata?.["plain-encoding"] === undefined ? null : toText(metadata["encryption-key-id"])
+
 /** Decrypts every payload in a raw reply, in place. Throws if it cannot. */
 export const reveal = <A>(keyring: Keyring, reply: A): A => {
-  if (!Predicate.isObjectKeyword(reply) || ArrayBuffer.isView(reply)) return reply
-  if ("metadata" in reply && "data" in reply) return Object.assign(reply, decrypt(keyring, reply as Payload))
-  for (const part of Object.values(reply)) reveal(keyring, part)
+  for (const payload of payloadsIn(reply)) Object.assign(payload, decrypt(keyring, payload))
   return reply
 }

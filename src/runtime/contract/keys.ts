@@ -1,7 +1,7 @@
 // What an engine tells about its encryption keys, and how it reaches the values that they hold.
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { StoreError } from "../model/WorkflowError.ts"
+import { StoreError } from "../model/WorkflowError.ts"
 
 /** What one key still holds. */
 export interface KeyUsage {
@@ -18,10 +18,13 @@ export interface KeyUsage {
 export interface ReencryptOptions {
   /**
    * Rewrites the store afterwards whatever its size, so that its free space keeps no earlier form of a value. A rewrite holds
-   * up every write while it lasts, so by default only a store of at most 32 MiB gets one.
+   * up every write while it lasts, so by default only a store of at most 256 MiB gets one.
    */
   readonly rewrite?: boolean | undefined
 }
+
+/** The largest store that is rewritten without being asked. That takes a second or two, well within a lease. */
+export const rewrittenBytes = 256 * 2 ** 20
 
 /** What moving the values has done. */
 export interface Reencryption {
@@ -46,7 +49,7 @@ export interface StoredValue {
 /** Asks for the next values of a column, in the order of their rows. */
 export interface ValuePage {
   readonly after: StoredValue["row"] | undefined
-  /** A text that begins with this may be cut short after `headLength` characters. */
+  /** A text that begins with this may be cut short after `headLength` characters, or left out unless this is empty. */
   readonly skip: string
 }
 
@@ -69,10 +72,20 @@ export interface ValueColumn {
   readonly replace: (values: ReadonlyArray<Replacement>) => Effect.Effect<number, StoreError>
 }
 
+/** The refusal of a process that cannot move values. */
+export const cannotReencrypt = (why: string): StoreError =>
+  new StoreError({ message: `No value has been moved. ${why}`, permanent: true })
+
+/** That refusal for a process without keys. */
+export const hasNoKeys = (): StoreError =>
+  cannotReencrypt("This process has no keys. Give it encryption.keys, or PULSE_KEYS for pulse.")
+
 /** The keys of an engine that stores its values outside the process. */
 export interface KeysService {
   readonly usage: Effect.Effect<ReadonlyArray<KeyUsage>, StoreError>
   readonly reencrypt: (options: ReencryptOptions) => Effect.Effect<Reencryption, StoreError>
-  /** Has both cover a column outside the store, such as an outbox's, until the Scope closes. */
+  /** Moves the values of one column outside the store to the current key, and counts them. */
+  readonly move: (column: ValueColumn) => Effect.Effect<number, StoreError>
+  /** Has `usage` and `reencrypt` cover a column outside the store, such as an outbox's, until the Scope closes. */
   readonly include: (column: ValueColumn) => Effect.Effect<void, never, Scope.Scope>
 }

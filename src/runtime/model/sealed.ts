@@ -1,4 +1,4 @@
-// The stored form of an encrypted text: `sealed:KEY:CIPHERTEXT`, a line break, and a copy without its secrets. That
+// The stored form of an encrypted text: `sealed:KEY:@CIPHERTEXT`, a line break, and a copy without its secrets. That
 // copy lets a process without the key show a run. The whole is no JSON, so no reader takes the copy for the real text.
 import { oneLine } from "../../internal/text.ts"
 
@@ -12,11 +12,14 @@ export const cannotDecrypt = (key: string, why: "missing" | "damaged"): Encrypti
   new EncryptionError(
     why === "missing"
       ? `It is encrypted with the key "${oneLine(key, 64)}", which this process lacks. Add that to encryption.keys, or to PULSE_KEYS for pulse.`
-      : `It cannot be decrypted with the key "${key}": another key had that id, or the stored bytes have changed.`
+      : `It cannot be decrypted with the key "${key}": another key had that id, or the stored bytes have changed or been moved.`
   )
 
 /** Begins an encrypted text. */
 export const sealedMark = "sealed:"
+
+/** Begins a ciphertext that is tied to its place. Format 2 has no such mark, and tied a ciphertext only to its owner. */
+export const boundMark = "@"
 
 /** Takes the place of `sealedMark` in a text that has been read, and that its key has failed to decrypt. */
 export const damagedMark = "broken:"
@@ -29,6 +32,9 @@ export const lacksKey = (text: string | null): boolean => text !== null && text.
 
 /** The id of the key of an encrypted text. */
 export const keyOf = (sealed: string): string => sealed.slice(sealedMark.length, sealed.indexOf(":", sealedMark.length))
+
+/** Whether an encrypted text is tied to its place. */
+export const isBound = (sealed: string): boolean => sealed[sealed.indexOf(":", sealedMark.length) + 1] === boundMark
 
 /** Why a stored text cannot be read, if it is still encrypted. */
 export const whySealed = (text: string | null): EncryptionError | undefined =>
@@ -46,8 +52,8 @@ export const withoutSecrets = (text: string): string => (isSealed(text) ? text.s
 
 /** Encrypts with one key, and decrypts with any that it has. */
 export interface Cipher {
-  /** The stored form of a text. `owner` names what it belongs to, so that it cannot be moved to another. */
-  seal(text: string, owner: string, format: "json" | "words"): string
+  /** The stored form of a text, which opens only for the same `owner`, such as a run, and the same `place` in that. */
+  seal(text: string, owner: string, format: "json" | "words", place?: string): string
   /** The text of a stored form. A plain one is given back as it is, and one that cannot be decrypted stays sealed. */
-  open(stored: string, owner: string): string
+  open(stored: string, owner: string, place?: string): string
 }

@@ -12,6 +12,7 @@ import { byName, type Dialect } from "../sql/Dialect.ts"
 import { currentName } from "../sql/formats.ts"
 import type { Opening } from "../sql/migrations.ts"
 import type { Query } from "../sql/prepared.ts"
+import { eraseReplaced } from "./postgresErasure.ts"
 import { explain, isConflict } from "./postgresErrors.ts"
 import { makeNotices } from "./postgresNotices.ts"
 import { prepareSchema } from "./postgresSchema.ts"
@@ -70,6 +71,7 @@ export const openPostgres = Effect.fnUntraced(function* (
     clock,
     unsynced: sql`set_config('synchronous_commit', 'off', true)`,
     isServer: true,
+    eraseReplaced: (maxBytes) => eraseReplaced(sql, schema, maxBytes),
     forUpdate: sql`FOR UPDATE`,
     skipLocked: sql`FOR UPDATE SKIP LOCKED`,
     read(statements) {

@@ -15,7 +15,7 @@ import { currentName } from "../sql/formats.ts"
 import { checkVersion, formatVersion, migrateWhenFree, type Opening, tryMigration } from "../sql/migrations.ts"
 import { bound, type Query } from "../sql/prepared.ts"
 import { connected } from "./sqliteConnection.ts"
-import { eraseRemoved } from "./sqliteErasure.ts"
+import { eraseRemoved, eraseReplaced, rewrite } from "./sqliteErasure.ts"
 import { applicationId, connect, createPrivately, findRiskOfSharing, readFormat } from "./sqliteFile.ts"
 import { makeNotices } from "./sqliteNotices.ts"
 import { makeWriterThread } from "./sqliteThread.ts"
@@ -131,6 +131,7 @@ export const openSqlite = Effect.fnUntraced(function* (
     now: () => sql`${clock.currentTimeMillisUnsafe()}`,
     wallClock: sql`round(unixepoch('subsec') * 1000)`,
     eraseRemoved: () => eraseRemoved(read, scope),
+    eraseReplaced: (maxBytes) => eraseReplaced(sql, read, maxBytes),
     forUpdate: sql``,
     skipLocked: sql``,
     unsynced: sql`1`,
@@ -180,8 +181,7 @@ export const openSqlite = Effect.fnUntraced(function* (
   if (version === 0) yield* whileOpening(sql`PRAGMA application_id = ${sql.literal(String(applicationId))}`)
   const migration = waitForLock(tryMigration(dialect, "pulse_migrations"))
   yield* Effect.mapError(migrateWhenFree(name, migration, isBusy), (error) => explain(name, error))
-  // Earlier formats left deleted values in free pages, where no purge would reach them. The copy is too large for memory.
-  const rewrite = Effect.all([sql`PRAGMA temp_store = FILE`, sql`VACUUM`, sql`PRAGMA temp_store = MEMORY`])
-  if (version > 0) yield* Effect.andThen(whileOpening(rewrite), eraseRemoved(read, scope))
+  // Earlier formats left deleted values in free pages, where no purge would reach them.
+  if (version > 0) yield* Effect.andThen(whileOpening(rewrite(sql)), eraseRemoved(read, scope))
   return dialect
 })

@@ -1,6 +1,6 @@
 // Where a store keeps values, for encryption. The names of the places are part of each ciphertext, so they never change.
 import type * as Effect from "effect/Effect"
-import type { Replacement, StoredValue, ValuePage } from "../../contract/keys.ts"
+import type { Replacement, StoredValue, ValueColumn, ValuePage } from "../../contract/keys.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Claim, EntryRow, RunRow, SignalHead } from "./Store.ts"
 
@@ -35,3 +35,10 @@ export interface KeyDuties {
   /** Whether a live worker on a task list has an activity's handler, all the keys of this process, and one more `key`. */
   readonly hasStandIn: (taskList: string, activity: string, key: string) => Effect.Effect<boolean, StoreError>
 }
+
+/** Some sites of a store as columns: whole, or only what belongs to the run with a key. */
+export const columnsOf = (store: StoredValues, some: ReadonlyArray<Site>, run?: string): Array<ValueColumn> =>
+  some.map((site) => ({
+    read: (page) => store.values(site, page, run),
+    replace: (values) => store.replaceValues(site, values)
+  }))

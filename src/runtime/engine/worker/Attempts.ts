@@ -4,7 +4,6 @@ import { messageOf } from "../../../internal/text.ts"
 import { interruptGrace } from "../../../policy/timeouts.ts"
 import type { OpenActivity } from "../../decider/Steps.ts"
 import { leasesOnTrial } from "../../decider/suspicion.ts"
-import { standBack } from "../../decider/unreadable.ts"
 import type { ActivityCode } from "../../model/handler.ts"
 import { newCallKey, type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
@@ -12,6 +11,7 @@ import { startDeadline } from "../../supervisor/deadlines.ts"
 import { type Conclusion, HostedAttempt, startOf } from "../../supervisor/HostedAttempt.ts"
 import { rankOf } from "../store/queues.ts"
 import type { Claim, TaskRow } from "../store/Store.ts"
+import { LeftToOthers } from "./LeftToOthers.ts"
 import {
   limitOf,
   noHandler,
@@ -66,12 +66,12 @@ export class Attempts {
   /** The stored size of the tasks that it holds. */
   #bytes = 0
   #unstored = 0
-  /** The activities whose tasks it leaves to other workers, each until a time. */
-  readonly #leftToOthers = new Map<string, number>()
+  readonly #leftToOthers: LeftToOthers
 
   constructor(worker: WorkerContext, runs: OwnRuns) {
     this.#worker = worker
     this.#runs = runs
+    this.#leftToOthers = new LeftToOthers(worker)
   }
 
   /** How many more bytes of tasks it may take on. */
@@ -86,14 +86,7 @@ export class Attempts {
 
   /** The activities whose tasks it claims now. */
   get claimable(): ReadonlyArray<string> {
-    const { time, handles, wakeups } = this.#worker
-    if (this.#leftToOthers.size === 0) return handles.activities
-    const now = time.now()
-    for (const [activity, until] of this.#leftToOthers) {
-      if (until <= now) this.#leftToOthers.delete(activity)
-      else wakeups.poll.at(until)
-    }
-    return handles.activities.filter((activity) => !this.#leftToOthers.has(activity))
+    return this.#leftToOthers.claimable
   }
 
   /** Whether an activity's next attempt needs nothing but a slot to start here and now. */
@@ -129,8 +122,12 @@ export class Attempts {
     const isInTime = lease.holds(term) && at - task.startedAt! < interruptGrace
     if (this.#worker.isStopping || !isInTime || task.cancelled || unreadable !== undefined) {
       slots.refund(1)
-      const end = { _tag: "Interrupted", ...(unreadable !== undefined && { unreadable }) } as const
-      return this.#report(task, held, { _tag: "Report", at, task: task.id, worker: identity, end })
+      const handBack = (end: Report["end"]): void =>
+        this.#report(task, held, { _tag: "Report", at, task: task.id, worker: identity, end })
+      if (unreadable === undefined) return handBack({ _tag: "Interrupted" })
+      const withReason = (isLeft: boolean): void =>
+        handBack(isLeft ? { _tag: "Interrupted" } : unreadableTask(unreadable))
+      return this.#worker.fork(Effect.map(this.#leftToOthers.leaveToKeyHolder(task), withReason))
     }
     const spec = known ? Result.succeed(known) : Result.try(() => read.taskSpec(task.spec))
     if (held.wasLost || Result.isFailure(spec) || spec.success.losses === undefined)
@@ -234,7 +231,7 @@ export class Attempts {
   #report(task: TaskRow, held: Held, report: Report): void {
     if (held.wasLost) this.#worker.lostCalls.remove()
     this.#unstored++
-    if ("unreadable" in report.end) this.#leftToOthers.set(task.activity, report.at + standBack)
+    if ("unreadable" in report.end) this.#leftToOthers.add(task.activity)
     const onAnswer = (isStored: boolean): void =>
       isStored
         ? this.#forget(task, held)

@@ -11,6 +11,7 @@ import { blame } from "../../decider/suspicion.ts"
 import type { EventOf } from "../../model/history.ts"
 import { currentFormat } from "../../model/formats/rules.ts"
 import type { Report, TaskSpec } from "../../model/messages.ts"
+import { lacksKey } from "../../model/sealed.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
 import type { ClaimedRun, FirstAttempt, TaskRow } from "../store/Store.ts"
 import type { Attempts } from "./Attempts.ts"
@@ -193,14 +194,15 @@ export class Jobs {
     return Effect.gen({ self: this }, function* () {
       const [first] = claimed.history ?? (yield* recovery.retryForever(store.history(key, 0, 1)))
       const call = this.#callOf(claimed, first)
-      if (call === undefined) return this.#runs.deliver(claimed)
+      // Without the key only the report is stored. The body makes its call again at the same position, and finds that.
+      if (call === undefined && !lacksKey(first ?? null)) return this.#runs.deliver(claimed)
       const lost = (yield* recovery.retryForever(store.workers())).find((other) => other.id === id)
       const { identity: worker = id, onTrial, runsLostCall } = lost === undefined ? {} : readWorkerInfo(lost.info)
       const [suspects] = blame(runsLostCall ? [0, 1] : [0], onTrial !== undefined)
       const report: Report = {
         _tag: "Report",
         at: time.now(),
-        task: call.open.task,
+        task: call?.open.task ?? 1,
         worker,
         startedAt,
         end: { _tag: "Failed", cause: { _tag: "WorkerLost", worker } },
@@ -208,7 +210,7 @@ export class Jobs {
       }
       const outbox = [{ key, message: JSON.stringify(report) }]
       yield* new StoredRun(this.#worker, claimed).write({
-        events: [JSON.stringify(call.open.scheduled)],
+        events: call ? [JSON.stringify(call.open.scheduled)] : [],
         outbox,
         takeovers: 0
       })

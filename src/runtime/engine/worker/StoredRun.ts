@@ -97,7 +97,7 @@ export class StoredRun {
     this.#writtenTo = write.position + write.events.length
     const onSuccess = (accepted: boolean): Effect.Effect<boolean> => {
       if (accepted) this.#onAccepted(write)
-      return Effect.succeed(accepted)
+      return accepted && write.forget ? Effect.as(this.#moveToCurrentKey(), true) : Effect.succeed(accepted)
     }
     const onFailure = (first: StoreError): Effect.Effect<boolean> =>
       Effect.matchEffect(recovery.retryAfter(first, stored), {
@@ -122,6 +122,13 @@ export class StoredRun {
     if (write.ending !== null) countEnding(this.#worker.context, this.row, write.ending, write.at)
   }
 
+  /** What a run keeps when it continues as new would otherwise hold on to an old key for ever. */
+  #moveToCurrentKey(): Effect.Effect<void> {
+    return Effect.catch(this.#worker.store.keys?.moveRun(this.row.key) ?? Effect.void, ({ message }) =>
+      this.#warn(`keeps its values under their keys until it next continues as new. ${message}`)
+    )
+  }
+
   /** A run whose write can never succeed is parked, and so is no longer this owner's. */
   #giveUp(write: AdvanceRun, error: StoreError): Effect.Effect<boolean> {
     return write.release && write.events.length === 0 && write.ending === null
@@ -141,10 +148,19 @@ export class StoredRun {
     return this.write({ wakeAt: this.#now(), release: true, takeovers: 0 })
   }
 
-  /** Parks the run until code may have changed. */
+  /** Parks the run until code may have changed. If it needs a key that only another worker has, that one gets it instead. */
   park(reason: string): Effect.Effect<boolean> {
+    const { recovery, store } = this.#worker
     const lines = reason.split("\n").map((line) => oneLine(line))
-    return this.#parkWith({ parked: lines.join("\n"), wakeAt: this.#now() + parkedRetry, seen: null, takeovers: 0 })
+    const changes = { parked: lines.join("\n"), seen: null, takeovers: 0 }
+    const findHeir = store.keys ? recovery.retryForever(store.keys.heirOf(this.row)) : Effect.undefined
+    return Effect.flatMap(findHeir, (worker) => {
+      if (worker === undefined) return this.#parkWith({ ...changes, wakeAt: this.#now() + parkedRetry })
+      // Only a worker that can read a parked run knows whether its cause has gone.
+      const parked = this.row.status === "parked" ? changes.parked : null
+      const heir = { ...this.#worker.newClaim(), worker }
+      return this.write({ ...changes, parked, wakeAt: this.#now(), release: true, heir })
+    })
   }
 
   /** Parks the run until a message wakes it. Only an operator's lowers its count of takeovers, and so releases it. */

@@ -1,0 +1,102 @@
+// `pulse keys` and `pulse keys reencrypt`.
+import * as Command from "effect/cli/Command"
+import * as Effect from "effect/Effect"
+import * as Reactivity from "effect/reactivity/Reactivity"
+import type * as Scope from "effect/Scope"
+import type { SqlClient } from "effect/sql/SqlClient"
+import { existsSync } from "node:fs"
+import { counted, messageOf } from "../internal/text.ts"
+import { requestsIn } from "../outbox/values.ts"
+import { Engine } from "../runtime/contract/service.ts"
+import * as Keys from "../runtime/Keys.ts"
+import { StoreError } from "../runtime/model/WorkflowError.ts"
+import { table } from "./format.ts"
+import { text, toggle } from "./inputs.ts"
+import { load, printResult, setting, UsageError, withEngine, withReader } from "./root.ts"
+
+const outboxFlags = {
+  outbox: setting("outbox", "PULSE_OUTBOX", "Also cover the outbox in this SQLite file or postgres:// URL"),
+  outboxTable: text("outbox-table", "The outbox's table, if it is not pulse_outbox")
+}
+
+/** Opens the app's database, and changes none of its settings. */
+const connect = Effect.fnUntraced(function* (db: string): Effect.fn.Return<SqlClient, Error, Scope.Scope> {
+  const reactivity = Effect.provideServiceEffect(Reactivity.Reactivity, Reactivity.make)
+  if (db.includes("://")) {
+    const PgClient = yield* load("the package @effect/sql-pg", () => import("@effect/sql-pg/PgClient"))
+    const { toAddress } = yield* Effect.promise(() => import("../stores/dialects/postgresUrl.ts"))
+    return yield* reactivity(PgClient.make({ ...(yield* toAddress("--outbox", db, undefined)), prepare: false }))
+  }
+  if (!existsSync(db)) return yield* new StoreError({ message: `The file ${JSON.stringify(db)} does not exist.` })
+  const SqliteClient = yield* load("node:sqlite", () => import("@effect/sql-sqlite-node/SqliteClient"))
+  return yield* reactivity(SqliteClient.make({ filename: db, disableWAL: true }))
+})
+
+/** Has the engine's keys cover the outbox that the flags name. */
+const includeOutbox = Effect.fnUntraced(function* (db: string | undefined, name: string | undefined) {
+  if (!db) return name === undefined ? undefined : yield* new UsageError({ message: "--outbox-table needs --outbox." })
+  if (name !== undefined && !/^(\w+\.)?\w+$/.test(name))
+    return yield* new UsageError({ message: "--outbox-table must be letters, digits and underscores." })
+  const sql = yield* Effect.mapError(connect(db), (error) =>
+    error instanceof UsageError
+      ? error
+      : new StoreError({ message: `The outbox cannot be opened. ${messageOf(error)}` })
+  )
+  const requests = requestsIn(sql, name ?? "pulse_outbox")
+  // A wrong name should fail before the store has been gone through.
+  yield* requests.read({ after: undefined, skip: "" })
+  yield* (yield* Engine).keys!.include(requests)
+})
+
+const usageLines = (usage: ReadonlyArray<Keys.KeyUsage>): Array<string> =>
+  usage.length === 0
+    ? ["No values."]
+    : table([
+        ["KEY", "VALUES", "UNBOUND", "WORKERS"],
+        ...usage.map(({ key, unbound, values, workers }) => [
+          key ?? "(plain)",
+          values,
+          unbound,
+          workers.join(", ") || "-"
+        ])
+      ])
+
+const count = (flags: { readonly outbox: string | undefined; readonly outboxTable: string | undefined }) =>
+  Effect.gen(function* () {
+    yield* includeOutbox(flags.outbox, flags.outboxTable)
+    const usage = yield* Keys.usage
+    yield* printResult(usage, usageLines(usage))
+  }).pipe(Effect.scoped, withReader)
+
+const parent = Command.make("keys").pipe(Command.withSharedFlags(outboxFlags), Command.withHandler(count))
+
+const reencrypt = Command.make(
+  "reencrypt",
+  {
+    rewrite: toggle("rewrite", "Rewrite a store above 256 MiB too, which holds up its writes meanwhile")
+  },
+  Effect.fnUntraced(
+    function* ({ rewrite }) {
+      const { outbox, outboxTable } = yield* parent
+      yield* includeOutbox(outbox, outboxTable)
+      const result = yield* Keys.reencrypt({ rewrite })
+      const { erased, left, moved, usage } = result
+      const notes = [
+        `Moved ${counted(moved, "value")}.`,
+        left > 0 &&
+          `Left ${counted(left, "value")}: a process still writes with another key, or PULSE_KEYS cannot decrypt them. Drop no key yet.`,
+        !erased &&
+          "The store has not been rewritten, so its free space may keep earlier forms of values. Use --rewrite at a quiet time."
+      ]
+      yield* printResult(result, [...notes.filter((note) => note !== false), ...usageLines(usage)], left === 0)
+    },
+    Effect.scoped,
+    withEngine
+  )
+).pipe(Command.withDescription("Move every value to the first key in PULSE_KEYS, beside running workers"))
+
+/** Counts the values of each key, unless a verb follows. */
+export const keys = parent.pipe(
+  Command.withDescription("Show how many values each encryption key holds"),
+  Command.withSubcommands([reencrypt])
+)

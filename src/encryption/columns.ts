@@ -1,0 +1,76 @@
+// Goes through a column of stored values, a page at a time: to count them, or to move them to the current key.
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import type { KeysService, Replacement, StoredValue, ValueColumn } from "../runtime/contract/keys.ts"
+import { isSealed } from "../runtime/model/sealed.ts"
+import type { StoreError } from "../runtime/model/WorkflowError.ts"
+import type { Census } from "./Census.ts"
+import type { KeyedCipher } from "./cipher.ts"
+
+/** Adds the values of some columns to a census. */
+export const countColumns = Effect.fnUntraced(function* (
+  census: Census,
+  columns: Iterable<ValueColumn>
+): Effect.fn.Return<Census, StoreError> {
+  for (const { read } of columns) {
+    let page: ReadonlyArray<StoredValue> = []
+    while ((page = yield* read({ after: page.at(-1)?.row, skip: "" })).length > 0) {
+      for (const { text } of page) census.addText(text)
+      yield* Effect.yieldNow
+    }
+  }
+  return census
+})
+
+/** The current form of a value, unless it has that form or cannot be decrypted. */
+const toReplacement = (cipher: KeyedCipher, value: StoredValue): Array<Replacement> => {
+  const { owner, place, text } = value
+  if (cipher.isCurrent(text)) return []
+  const plain = cipher.open(text, owner, place)
+  if (isSealed(plain)) return []
+  // Every value is a JSON object, except for the reason why a run is parked.
+  const asJson = Result.try(() =>
+    cipher.seal(plain, owner, plain.startsWith("{") && place !== "parked" ? "json" : "words", place)
+  )
+  return [{ ...value, next: Result.getOrElse(asJson, () => cipher.seal(plain, owner, "words", place)) }]
+}
+
+/** How often a page is read again because some of its rows were locked or had changed, and the milliseconds in between. */
+const [retries, pause] = [5, 20]
+
+/**
+ * Moves a column's values to the current key, and counts them. Each is replaced only if it is still as it was read, and each
+ * page is a transaction. So this may run beside any writer, and be stopped at any point.
+ */
+export const moveColumn = Effect.fnUntraced(function* (
+  cipher: KeyedCipher,
+  { read, replace }: ValueColumn
+): Effect.fn.Return<number, StoreError> {
+  let [moved, tries] = [0, 0]
+  let after: StoredValue["row"] | undefined
+  for (let page; (page = yield* read({ after, skip: cipher.prefix })).length > 0;) {
+    const values = page.flatMap((value) => toReplacement(cipher, value))
+    const replaced = values.length === 0 ? 0 : yield* replace(values)
+    moved += replaced
+    if (replaced < values.length && tries < retries) yield* Effect.sleep(pause * 2 ** tries++)
+    else [after, tries] = [page.at(-1)!.row, 0]
+    yield* Effect.yieldNow
+  }
+  return moved
+})
+
+/** The part of a `KeysService` that is about columns outside the store. `columns` has those that are included now. */
+export const makeOutsiders = (
+  cipher: KeyedCipher | undefined
+): Pick<KeysService, "include" | "move"> & { readonly columns: ReadonlySet<ValueColumn> } => {
+  const columns = new Set<ValueColumn>()
+  return {
+    columns,
+    move: (column) => (cipher ? moveColumn(cipher, column) : Effect.succeed(0)),
+    include: (column) =>
+      Effect.acquireRelease(
+        Effect.sync(() => void columns.add(column)),
+        () => Effect.sync(() => columns.delete(column))
+      )
+  }
+}

@@ -1,0 +1,72 @@
+// What each key holds in a namespace. Temporal never changes a history, so its values can be counted and not moved.
+import * as Effect from "effect/Effect"
+import { Census } from "../encryption/Census.ts"
+import { toCipher } from "../encryption/cipher.ts"
+import { countColumns, makeOutsiders } from "../encryption/columns.ts"
+import { cannotReencrypt, type KeysService } from "../runtime/contract/keys.ts"
+import type { StoreError } from "../runtime/model/WorkflowError.ts"
+import { keyOfPayload, payloadsIn } from "./codec.ts"
+import { isMissing } from "./failures.ts"
+import type { Link } from "./link.ts"
+
+/** Goes through the pages of one of Temporal's replies. */
+const eachPage = Effect.fnUntraced(function* <Reply extends { readonly nextPageToken: Uint8Array }>(
+  link: Link,
+  request: (nextPageToken: Uint8Array | null) => Promise<Reply>,
+  use: (reply: Reply) => Effect.Effect<unknown, StoreError>
+): Effect.fn.Return<void, StoreError> {
+  let token: Uint8Array | null = null
+  do {
+    const reply: Reply = yield* link.call(() => request(token))
+    yield* use(reply)
+    token = reply.nextPageToken
+  } while (token.length > 0)
+})
+
+/** Counts the payloads in every history. A search attribute, which has a `type`, is never encrypted and is left out. */
+const countHistories = (link: Link, census: Census): Effect.Effect<void, StoreError> => {
+  const { options, workflowService } = link.client
+  const { namespace } = options
+  const count = (history: unknown): void => {
+    for (const payload of payloadsIn(history)) if (!payload.metadata?.type) census.add(keyOfPayload(payload))
+  }
+  return eachPage(
+    link,
+    (nextPageToken) => workflowService.listWorkflowExecutions({ namespace, nextPageToken }),
+    ({ executions }) =>
+      Effect.forEach(
+        executions,
+        ({ execution = null }) =>
+          eachPage(
+            link,
+            (nextPageToken) => workflowService.getWorkflowExecutionHistory({ namespace, execution, nextPageToken }),
+            ({ history }) => Effect.sync(() => count(history))
+          ).pipe(
+            Effect.catchIf(
+              ({ cause }) => isMissing(cause),
+              () => Effect.void
+            )
+          ),
+        { concurrency: 8, discard: true }
+      )
+  )
+}
+
+/** The keys of an engine on Temporal. */
+export const keysOn = (link: Link): KeysService => {
+  const { columns, include, move } = makeOutsiders(toCipher(link.keyring))
+  return {
+    include,
+    move,
+    usage: Effect.gen(function* () {
+      const census = new Census(link.keyring.current)
+      yield* countHistories(link, census)
+      return (yield* countColumns(census, columns)).usage
+    }),
+    reencrypt: () =>
+      cannotReencrypt(
+        "Temporal never changes a history. A run moves to the current key when it continues as new. " +
+          "Keep an old key until the namespace's retention has removed what pulse keys counts under it."
+      )
+  }
+}
