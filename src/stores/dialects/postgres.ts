@@ -1,14 +1,17 @@
 import * as PgClient from "@effect/sql-pg/PgClient"
+import * as PgTypes from "@effect/sql-pg/PgTypes"
 import * as Clock from "effect/Clock"
 import { standsStill } from "../../internal/duration.ts"
 import * as Effect from "effect/Effect"
 import * as Reactivity from "effect/reactivity/Reactivity"
+import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import { formatMillis } from "../../internal/duration.ts"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
-import { byName, type Dialect } from "../sql/Dialect.ts"
+import type { Columns } from "../sql/columns.ts"
+import { byName, type Dialect, type RowSet } from "../sql/Dialect.ts"
 import { currentName } from "../sql/formats.ts"
 import type { Opening } from "../sql/migrations.ts"
 import type { Query } from "../sql/prepared.ts"
@@ -32,6 +35,17 @@ export interface PostgresSettings extends Opening {
 /** A client connects only when it runs a statement itself. */
 const makeClient = (connection: PgClient.PgPoolConfig): Effect.Effect<SqlClient, SqlError, Scope.Scope> =>
   Effect.provideServiceEffect(PgClient.make({ ...connection, prepare: false }), Reactivity.Reactivity, Reactivity.make)
+
+const oids = { text: PgTypes.OID.text, integer: PgTypes.OID.int4, "double precision": PgTypes.OID.float8 }
+
+/** Sends rows as one binary array for each column, which the server need not parse. */
+const asArrays = <Row>(sql: SqlClient, columns: Columns<Row>): RowSet<Row> => ({
+  encoders: Object.values(columns).map(
+    ({ from, type }) => (rows) => Result.getOrThrow(PgTypes.array(rows.map((row) => from(row)), oids[type]))
+  ),
+  select: (arrays) =>
+    sql`SELECT ${sql.csv(Object.keys(columns).map((name, at) => sql`unnest(${arrays[at]}) AS ${sql.literal(name)}`))}`
+})
 
 /** Connects, and creates or migrates the schema. A transaction takes at most two round trips: its reads, and its writes. */
 export const openPostgres = Effect.fnUntraced(function* (
@@ -63,7 +77,7 @@ export const openPostgres = Effect.fnUntraced(function* (
     relation,
     table: (table) => relation(currentName(table)),
     text: 'text COLLATE "C"',
-    elements: (json) => sql`jsonb_array_elements(CAST(${json} AS jsonb))`,
+    rowSet: (columns) => asArrays(sql, columns),
     now: () => (clock ? sql`CAST(${clock.currentTimeMillisUnsafe()} AS double precision)` : wallClock),
     wallClock,
     followsLocalClock: standsStill(clock ?? (yield* Clock.Clock)),

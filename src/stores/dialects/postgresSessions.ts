@@ -13,7 +13,7 @@ import { isReadOnly } from "./postgresErrors.ts"
 /** Makes a process that is paused in a transaction lose its locks well within a lease. */
 export const idleLimit = { idle_in_transaction_session_timeout: "3s" }
 
-/** The planner cannot see how few rows a JSON parameter has, and would read whole tables. */
+/** The planner cannot see how few rows an array parameter has, and would read whole tables. */
 const planning = {
   enable_seqscan: "off",
   enable_hashjoin: "off",

@@ -6,11 +6,13 @@ import * as References from "effect/References"
 import * as Schedule from "effect/Schedule"
 import * as Scheduler from "effect/Scheduler"
 import type * as Scope from "effect/Scope"
+import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import * as Statement from "effect/sql/Statement"
 import { chainOf, field } from "../../internal/errors.ts"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
-import { byName, type Checked, type Dialect, toStoreError, type WriteOptions } from "../sql/Dialect.ts"
+import type { Columns } from "../sql/columns.ts"
+import { byName, type Checked, type Dialect, type RowSet, toStoreError, type WriteOptions } from "../sql/Dialect.ts"
 import { currentName } from "../sql/formats.ts"
 import { checkVersion, formatVersion, migrateWhenFree, type Opening, tryMigration } from "../sql/migrations.ts"
 import { bound, type Query } from "../sql/prepared.ts"
@@ -72,6 +74,16 @@ const retryWhileBusy = <A, R>(name: string, effect: Effect.Effect<A, Error, R>):
     Effect.mapError(isBusy(first) ? waitForLock(effect) : Effect.fail(first), (error) => explain(name, error))
   )
 
+/** Sends rows as one JSON array, with a list of values for each. */
+const asJson = <Row>(sql: SqlClient, columns: Columns<Row>): RowSet<Row> => {
+  const getters = Object.values(columns).map(({ from }) => from)
+  const list = Object.entries(columns).map(([name, { type }], at) => `CAST(value ->> ${at} AS ${type}) AS ${name}`)
+  return {
+    encoders: [(rows) => JSON.stringify(rows.map((row) => getters.map((get) => get(row))))],
+    select: ([json]) => sql`SELECT ${sql.csv(list)} FROM json_each(${json})`
+  }
+}
+
 /** Sends rows as bound values, which is three times as quick as parsing JSON. */
 const values: Dialect["values"] = (columns, count) => {
   const names = columns.map((name, index) => `column${index + 1} AS ${name}`).join(", ")
@@ -124,7 +136,7 @@ export const openSqlite = Effect.fnUntraced(function* (
     relation: (own) => sql`${sql.literal(own)}`,
     table: (table) => sql`${sql.literal(currentName(table))}`,
     text: "text",
-    elements: (json) => sql`json_each(${json})`,
+    rowSet: (columns) => asJson(sql, columns),
     values,
     clock,
     followsLocalClock: standsStill(clock),

@@ -8,7 +8,8 @@ import { messageOf } from "../../internal/text.ts"
 import type { Listener } from "../../runtime/engine/store/notices.ts"
 import type { Store } from "../../runtime/engine/store/Store.ts"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
-import type { Bound, Late, Query } from "./prepared.ts"
+import type { Columns } from "./columns.ts"
+import type { Bound, Query } from "./prepared.ts"
 import type * as Tables from "./tables.ts"
 
 /** Statements by name. One that is `false` is not needed, and gives no rows. */
@@ -45,6 +46,14 @@ export interface WriteOptions {
   readonly size?: number
 }
 
+/** How any number of rows go into a statement whose text stays the same. */
+export interface RowSet<Row> {
+  /** Each gives one parameter. */
+  readonly encoders: ReadonlyArray<(rows: ReadonlyArray<Row>) => unknown>
+  /** The rows as a SELECT, given those parameters. */
+  readonly select: (parameters: ReadonlyArray<unknown>) => Fragment
+}
+
 /** The names of the tables, with those that only earlier formats have. */
 export type Table = keyof typeof Tables.all | "gates" | "turns"
 
@@ -60,9 +69,8 @@ export interface Dialect {
   readonly relation: (name: string) => Fragment
   /** The type of text that sorts by its bytes. */
   readonly text: string
-  /** The elements of a JSON array, as a table with the column `value`. */
-  readonly elements: (json: string | Late<never>) => Fragment
-  /** A quicker way than JSON to send rows, if the database has one. It gives a SELECT that binds so many of them. */
+  readonly rowSet: <Row>(columns: Columns<Row>) => RowSet<Row>
+  /** A quicker way than a `rowSet` to send rows, if the database has one. It gives a SELECT that binds so many of them. */
   readonly values?: (columns: ReadonlyArray<string>, count: number) => Fragment
   /** The time on the clock that judges leases, in milliseconds. */
   readonly now: () => Fragment

@@ -1,10 +1,10 @@
 // Statements that take many rows at once.
 import { memoize } from "effect/Function"
 import type { Fragment } from "effect/sql/Statement"
-import { type AnyColumns, type Columns, toValues } from "./columns.ts"
+import type { AnyColumns, Columns } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
 import { bound, type Bound } from "./prepared.ts"
-import { columnList, jsonAsSelect } from "./selects.ts"
+import { columnList, rowsAsSelect } from "./selects.ts"
 
 /** A statement for any number of rows. Its text is kept, so `make` must add no parameter of its own. */
 export interface Bulk<in Row> {
@@ -45,14 +45,12 @@ export const remove = <Row>(name: Table, keys: Columns<Row>): Bulk<Row> => ({
     dialect.sql`DELETE FROM ${dialect.table(name)} WHERE (${columnList(dialect, keys)}) IN (${rows})`
 })
 
-type Values = ReadonlyArray<ReadonlyArray<unknown>>
-
-/** The most text in one parameter. PostgreSQL takes 256 MiB of `jsonb`, and a character may take six bytes there. */
+/** The most text in one statement. PostgreSQL takes a message of 1 GiB, and a character may take three bytes there. */
 export const maxCharacters = 8_000_000
 
-/** Splits rows so that no parameter outgrows what a string or a database can hold. */
-const bySize = (rows: Values): Array<Values> => {
-  const groups: Array<Array<ReadonlyArray<unknown>>> = []
+/** Splits rows so that no statement outgrows what a database can take. */
+const bySize = <Row>(columns: Columns<Row>, rows: ReadonlyArray<Row>): Array<Array<Row>> => {
+  const [groups, texts] = [new Array<Array<Row>>(), Object.values(columns).filter(({ type }) => type === "text")]
   let size = Infinity
   for (const row of rows) {
     if (size > maxCharacters) {
@@ -60,19 +58,19 @@ const bySize = (rows: Values): Array<Values> => {
       size = 0
     }
     groups.at(-1)!.push(row)
-    for (const value of row) if (typeof value === "string") size += value.length
+    for (const { from } of texts) size += (from(row) as string | null)?.length ?? 0
   }
   return groups
 }
 
-/** The texts of a statement, by how many rows each binds. The one that takes JSON binds none. */
+/** The texts of a statement, by how many rows each binds. The one that takes a `RowSet` binds none. */
 const textsOf = memoize((_: Dialect) => memoize((_: Bulk<never>) => new Map<number, string>()))
 
 const textOf = (dialect: Dialect, bulk: Bulk<never>, count: number): string => {
   const texts = textsOf(dialect)(bulk)
   if (!texts.has(count)) {
     const { columns, make } = bulk
-    const rows = count === 0 ? jsonAsSelect(dialect, columns, "") : dialect.values!(Object.keys(columns), count)
+    const rows = count === 0 ? rowsAsSelect(dialect, columns, []) : dialect.values!(Object.keys(columns), count)
     texts.set(count, dialect.sql`${make(dialect, rows)}`.compile()[0])
   }
   return texts.get(count)!
@@ -91,8 +89,8 @@ export const withRows = <Row, Found = object>(
 ): Array<Bound<Found>> => {
   if (rows.length === 0) return []
   if (dialect.values === undefined) {
-    const text = textOf(dialect, bulk, 0)
-    return bySize(toValues(bulk.columns, rows)).map((group) => bound(text, [JSON.stringify(group)]))
+    const [text, { encoders }] = [textOf(dialect, bulk, 0), dialect.rowSet(bulk.columns)]
+    return bySize(bulk.columns, rows).map((group) => bound(text, encoders.map((encode) => encode(group))))
   }
   const columns = Object.values(bulk.columns)
   const statements: Array<Bound<Found>> = []

@@ -39,12 +39,3 @@ export const millis = ofType<"double precision", number | Fragment>("double prec
 
 /** Declares a column of numbers that 32 bits cannot hold. */
 export const float = ofType<"double precision", number>("double precision")
-
-/** The values to store for each source, in the order of the columns. */
-export const toValues = <Source, Value>(
-  columns: Columns<Source, Value>,
-  sources: ReadonlyArray<Source>
-): Array<Array<Value>> => {
-  const getters = Object.values(columns).map(({ from }) => from)
-  return sources.map((source) => getters.map((get) => get(source)))
-}

@@ -1,17 +1,18 @@
 // On a database server a plain batch is one prepared statement. It leaves out the writes of any run that differs.
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
+import * as Record from "effect/Record"
 import type { Fragment } from "effect/sql/Statement"
 import type { RunState } from "../../runtime/engine/store/apply.ts"
 import { ofMessage } from "../../runtime/engine/store/notices.ts"
 import type { EndTask } from "../../runtime/engine/store/writes.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
-import { type Columns, integer, millis, text, toValues } from "./columns.ts"
+import { type Columns, integer, millis, text } from "./columns.ts"
 import type { Dialect } from "./Dialect.ts"
 import { lacksKey } from "./encrypted.ts"
 import { checked, checkedOf, type Plain, unique } from "./plain.ts"
-import { type Bound, late, prepare } from "./prepared.ts"
-import { isNamed, jsonAsSelect, rowsAsSelect } from "./selects.ts"
+import { type Bound, prepare } from "./prepared.ts"
+import { isNamed, rowsAsSelect } from "./selects.ts"
 
 const reported = {
   run: text(([{ key }]) => key),
@@ -25,12 +26,19 @@ const reported = {
 /** The keys of the runs that were left out, and the reports that were stored with their runs' task lists and owners. */
 type Answer = Record<"missed" | "posted", string | null>
 
-/** The values of `checked` for each run to lock, in the order of their keys. One that gets reports has only its key. */
-const toLock = ({ assumed, reports }: Plain): string => {
-  const reported = Array.from(new Set(reports.map(([{ key }]) => key)), (key) => [key])
-  const rows = [...toValues<RunState, unknown>(checked, assumed), ...reported]
-  return JSON.stringify(rows.sort((a, b) => (a[0]! < b[0]! ? -1 : 1)))
+/** A run to lock, with the state that its owner assumes. One that only gets reports has none. */
+type Locked = readonly [key: string, assumed: RunState | undefined]
+
+const locked: Columns<Locked> = {
+  ...Record.map(checked, ({ from, type }) => ({ type, from: ([, run]: Locked) => (run ? from(run) : null) })),
+  key: text(([key]) => key)
 }
+
+/** In the order of their keys. */
+const toLock = memoize(({ assumed, reports }: Plain): Array<Locked> => {
+  const reported = Array.from(new Set(reports.map(([{ key }]) => key)), (key): Locked => [key, undefined])
+  return [...assumed.map((run): Locked => [run.row.key, run]), ...reported].sort(([a], [b]) => (a < b ? -1 : 1))
+})
 
 /** `endTask` of apply.ts, which cannot be worked out beforehand: only the store knows the number of a run's next message. */
 const storeReports = (dialect: Dialect): Fragment => {
@@ -53,19 +61,16 @@ const storeReports = (dialect: Dialect): Fragment => {
  * rows whose first column is among those keys.
  */
 const statementFor = (dialect: Dialect, { parts, reports }: Plain): Fragment => {
-  const { elements, sql, table } = dialect
-  const guarded: Dialect = {
-    ...dialect,
-    elements: (json) => sql`${elements(json)} WHERE value ->> 0 NOT IN (SELECT key FROM missed)`
-  }
+  const { sql, table } = dialect
   const writes = parts.flatMap(({ bulk, rows }, index) => {
-    const given = rowsAsSelect(guarded, bulk.columns, (plain: Plain) => plain.parts[index]!.rows)
+    const given = sql`SELECT * FROM (${rowsAsSelect(dialect, bulk.columns, (plain: Plain) => plain.parts[index]!.rows)}) AS given
+      WHERE ${sql.literal(Object.keys(bulk.columns)[0]!)} NOT IN (SELECT key FROM missed)`
     return rows.length === 0 ? [] : sql`${sql.literal(`write_${index}`)} AS (${bulk.make(dialect, given)})`
   })
   const noReports = sql`woken AS (SELECT NULL AS numbers, NULL AS task_list, NULL AS worker WHERE false)`
   return sql`
     WITH missed AS MATERIALIZED (
-      SELECT given.key FROM (${jsonAsSelect(dialect, checked, late(toLock))}) AS given
+      SELECT given.key FROM (${rowsAsSelect(dialect, locked, toLock)}) AS given
       LEFT JOIN LATERAL (SELECT * FROM ${table("runs")} WHERE key = given.key OFFSET 0 FOR UPDATE) AS run ON true
       WHERE ${lacksKey(dialect)} OR run.status IS DISTINCT FROM 'running'
         OR (given.token IS NOT NULL AND ${sql.literal(`${checkedOf("run")} IS DISTINCT FROM ${checkedOf("given")}`)})

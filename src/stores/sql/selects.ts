@@ -1,18 +1,12 @@
 // Pieces of SELECT statements that several queries share.
 import type { Fragment } from "effect/sql/Statement"
-import { type AnyColumns, type Columns, text, toValues } from "./columns.ts"
+import { type AnyColumns, type Columns, text } from "./columns.ts"
 import type { Dialect } from "./Dialect.ts"
 import { late, type Late } from "./prepared.ts"
 
 /** The names of columns, with commas between them. */
 export const columnList = ({ sql }: Dialect, columns: AnyColumns): Fragment =>
   sql`${sql.literal(Object.keys(columns).join(", "))}`
-
-/** A JSON array of lists of values as a SELECT. It is one parameter, so the text is the same for any number of them. */
-export const jsonAsSelect = ({ elements, sql }: Dialect, columns: AnyColumns, json: string | Late<never>): Fragment => {
-  const list = Object.entries(columns).map(([name, { type }], at) => `CAST(value ->> ${at} AS ${type}) AS ${name}`)
-  return sql`SELECT ${sql.literal(list.join(", "))} FROM ${elements(json)}`
-}
 
 /** Rows now, or from the values of each use of a prepared statement. */
 type Given<Row, Values> = ReadonlyArray<Row> | ((values: Values) => ReadonlyArray<Row>)
@@ -23,11 +17,9 @@ export const rowsAsSelect = <Row, Values>(
   columns: Columns<Row>,
   rows: Given<Row, Values>
 ): Fragment => {
-  const toJson = (some: ReadonlyArray<Row>): string => JSON.stringify(toValues(columns, some))
-  return jsonAsSelect(
-    dialect,
-    columns,
-    typeof rows === "function" ? late<Values>((given) => toJson(rows(given))) : toJson(rows)
+  const { encoders, select } = dialect.rowSet(columns)
+  return select(
+    encoders.map((encode) => (typeof rows === "function" ? late((given: Values) => encode(rows(given))) : encode(rows)))
   )
 }
 

@@ -59,8 +59,8 @@ export interface Take {
   readonly returning: Fragment
 }
 
-const shares = (dialect: Dialect): Fragment =>
-  rowsAsSelect(dialect, shareColumns, ({ chosen }: Taking) => [...[...byLine(chosen).values()].entries()])
+const sharesOf = memoize(({ chosen }: Taking) => [...[...byLine(chosen).values()].entries()])
+const shares = (dialect: Dialect): Fragment => rowsAsSelect(dialect, shareColumns, sharesOf)
 
 /** Takes the first rows of each share that no other worker is taking, until their bytes reach `maxBytes`. */
 const onPostgres = (dialect: Dialect, { returning, set, table, waiter }: Take): Fragment => dialect.sql`
@@ -74,9 +74,7 @@ const onPostgres = (dialect: Dialect, { returning, set, table, waiter }: Take): 
   WHERE ctid = ANY (ARRAY(SELECT row_id FROM first WHERE bytes = 0 OR bytes_before < ${asked.maxBytes}))
   RETURNING ${returning}`
 
-const largestShare = late<Taking>(({ chosen }) =>
-  Math.max(...Array.from(byLine(chosen).values(), ({ length }) => length))
-)
+const largestShare = late<Taking>((taking) => Math.max(...sharesOf(taking).map(([, { length }]) => length)))
 
 /** The same for a file, which has one writer at a time. A LIMIT there cannot depend on the outer row, so rows are numbered. */
 const onSqlite = (dialect: Dialect, { returning, set, table, waiter }: Take): Fragment => dialect.sql`
