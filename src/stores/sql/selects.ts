@@ -30,6 +30,14 @@ const textColumn: Columns<string> = { text: text((value) => value) }
 export const texts = <Values>(dialect: Dialect, values: Given<string, Values>): Fragment =>
   rowsAsSelect(dialect, textColumn, values)
 
+/** Aggregates rows into a JSON array, with an array of these values for each. */
+export const jsonArrays = ({ isServer, sql }: Dialect, values: string, order = ""): Fragment =>
+  sql`${sql.literal(
+    isServer
+      ? `CAST(json_agg(json_build_array(${values}) ${order}) AS text)`
+      : `json_group_array(json_array(${values}) ${order})`
+  )}`
+
 /** The columns whose names may be too long for an entry of an index on PostgreSQL, which holds 2,704 bytes. */
 const longNames: ReadonlyArray<string> = ["id", "workflow", "task_list"]
 

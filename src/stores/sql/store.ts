@@ -8,7 +8,6 @@ import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { claim } from "./claim.ts"
 import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
-import { Floors } from "./Floors.ts"
 import { countFailures, listRuns } from "./listing.ts"
 import { batchedLookups, directLookups, selectRuns } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
@@ -27,6 +26,7 @@ import { byUnique, columnList, distinct, isNamed, texts, waitsOnTaskList } from 
 import * as Tables from "./tables.ts"
 import { toInboxRow, toUnread, unreadColumns } from "./unread.ts"
 import { selectDueRuns } from "./waiters.ts"
+import { Windows } from "./Windows.ts"
 
 type Texts = ReadonlyArray<string>
 
@@ -56,7 +56,7 @@ const taskLists = (dialect: Dialect): Statement<{ name: string }> => {
 /** The store over any SQL database. */
 export const makeSqlStore = (dialect: Dialect): Store => {
   const { sql, table } = dialect
-  const memory = { rotations: new Rotations(), floors: new Floors() }
+  const memory = { rotations: new Rotations(), windows: dialect.isServer ? new Windows() : undefined }
   const select = <Row extends object, A>(
     statement: Query<Row>,
     convert: (row: Row) => A
@@ -106,7 +106,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     // No notice says when a run that has an owner is due again.
     commit: (writes) =>
       Effect.map(commit(dialect, writes), (accepted) => {
-        memory.floors.lower(
+        memory.windows?.lower(
           writes.reduce((first, write) => Math.min(first, "at" in write ? write.at : first), Infinity)
         )
         return accepted
@@ -148,7 +148,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     backlog: (taskList, now, since) => select(backlog(dialect, taskList, now, since), (row) => ({ ...row })),
     watch: (listener, whenNeeded) =>
       dialect.watch((notices, isOwn) => {
-        for (const notice of notices) memory.floors.hear(notice)
+        for (const notice of notices) memory.windows?.hear(notice)
         listener(notices, isOwn)
       }, whenNeeded)
   }

@@ -10,14 +10,15 @@ import { lacksKey } from "./encrypted.ts"
 import { countRunning } from "./limits.ts"
 import { late, prepare } from "./prepared.ts"
 import { earliest, type LimitRecord, toLimit } from "./rows.ts"
-import { isNamed, texts } from "./selects.ts"
+import { isNamed, jsonArrays, texts } from "./selects.ts"
 import { asked, waiting } from "./waiters.ts"
+import type { Window } from "./Windows.ts"
 
 /** The values of these statements. `limits` are the names of the limits whose queues are read. */
 export interface Surveyed extends ClaimRequest {
   readonly rotation: Rotation
   readonly limits: ReadonlyArray<string>
-  readonly floor: number
+  readonly window: Window
 }
 
 /** The first due rows of one queue and one fairness key. */
@@ -52,10 +53,7 @@ export interface LimitedHead extends Head {
 }
 
 /** Turns the rows of `first` into a `Line.first`. */
-const asJson = ({ isServer, sql }: Dialect): Fragment =>
-  isServer
-    ? sql`CAST(json_agg(json_build_array(due_at, bytes, name, id)) AS text)`
-    : sql`json_group_array(json_array(due_at, bytes, name, id))`
+const asJson = (dialect: Dialect): Fragment => jsonArrays(dialect, "due_at, bytes, name, id")
 
 /** Selects a `Head` for each row of `queue` that has such waiters. A queue that has none costs two seeks. */
 const heads = (dialect: Dialect, waiter: Waiter, most: Fragment): Fragment => dialect.sql`

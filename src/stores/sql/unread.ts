@@ -4,6 +4,7 @@ import type { Fragment } from "effect/sql/Statement"
 import { claimedMessages, type InboxRow, type Unread } from "../../runtime/engine/store/Store.ts"
 import type { Dialect } from "./Dialect.ts"
 import { type RunRecord, type TableRecord, toFirstAttempt } from "./rows.ts"
+import { jsonArrays } from "./selects.ts"
 
 /** What `unreadColumns` gives. `mail` is a JSON array of `Mail`. */
 export interface UnreadRecord extends Pick<
@@ -29,18 +30,8 @@ type Mail = [
 ]
 
 /** Some values of each event or message of the run whose key is in a column, as a JSON array of arrays. */
-export const jsonRowsOf = (
-  { sql, table }: Dialect,
-  name: "events" | "messages",
-  key: string,
-  values: string
-): Fragment => {
-  const all = sql.onDialectOrElse({
-    pg: () => `CAST(json_agg(json_build_array(${values}) ORDER BY number) AS text)`,
-    orElse: () => `json_group_array(json_array(${values}) ORDER BY number)`
-  })
-  return sql`(SELECT ${sql.literal(all)} FROM ${table(name)} WHERE run = ${sql.literal(key)})`
-}
+export const jsonRowsOf = (dialect: Dialect, name: "events" | "messages", key: string, values: string): Fragment =>
+  dialect.sql`(SELECT ${jsonArrays(dialect, values, "ORDER BY number")} FROM ${dialect.table(name)} WHERE run = ${dialect.sql.literal(key)})`
 
 const mail = `number, octet_length(message), signal, signal_key, sent_at,
   CASE WHEN octet_length(message) <= ${claimedMessages.bytes} THEN message END`

@@ -8,6 +8,7 @@ import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { Dialect } from "./Dialect.ts"
 import { type Late, late, leaseTime } from "./prepared.ts"
 import { isNamed } from "./selects.ts"
+import type { Window } from "./Windows.ts"
 
 /** The fields of a request, as the parameters of a statement whose values are one or extend one. */
 export const asked = {
@@ -19,37 +20,40 @@ export const asked = {
   runsDueAgainAt: late<ClaimRequest>(({ runsDueAgainAt }) => runsDueAgainAt)
 } satisfies Record<string, Late<ClaimRequest>>
 
+const edge = (name: keyof Window): Late<{ window: Window }> => late(({ window }) => window[name])
+
 /** The stored size of a task. Both databases know the length of a value without reading it. */
 export const taskBytes = "octet_length(spec) + coalesce(octet_length(progress), 0)"
 
 /**
  * The rows of one kind that wait, now or for later. `name` and `id` settle a tie between two that are due at the same time, and
- * `is_for_worker` says whether the asking worker may take the row once it is due. Floors.ts explains the floor.
+ * `is_for_worker` says whether the asking worker may take the row once it is due. Windows.ts explains the window.
  */
 export const waiting = (dialect: Dialect, waiter: Waiter): Fragment => {
   const { sql, table } = dialect
   const { now, worker } = asked
-  const aboveFloor = (dueAt: string): Fragment =>
-    dialect.isServer ? sql`AND ${sql.literal(dueAt)} >= ${late<{ floor: number }>(({ floor }) => floor)}` : sql``
+  const [floor, horizon] = [edge("floor"), edge("horizon")]
+  const inWindow = (dueAt: string): Fragment =>
+    dialect.isServer ? sql`AND ${sql.literal(dueAt)} BETWEEN ${floor} AND ${horizon}` : sql``
   const rowId = sql.literal(dialect.isServer ? "ctid" : "rowid")
   switch (waiter) {
     case "task":
       return sql`
         SELECT ${rowId} AS row_id, queue, fairness, due_at, run AS name, id, ${sql.literal(taskBytes)} AS bytes,
           coalesce(deadline > ${now}, true) AND coalesce(pin = ${worker}, true) AS is_for_worker
-        FROM ${table("tasks")} WHERE worker IS NULL AND cancelled = 0 ${aboveFloor("due_at")}`
+        FROM ${table("tasks")} WHERE worker IS NULL AND cancelled = 0 ${inWindow("due_at")}`
     case "newRun":
       return sql`
         SELECT ${rowId} AS row_id, queue, fairness, wake_at AS due_at, key AS name, 0 AS id, 0 AS bytes,
           coalesce(deadline > ${now}, true) AS is_for_worker
-        FROM ${table("runs")} WHERE is_new = 1 AND wake_at IS NOT NULL ${aboveFloor("wake_at")}`
+        FROM ${table("runs")} WHERE is_new = 1 AND wake_at IS NOT NULL ${inWindow("wake_at")}`
     case "dueRun":
       return sql`
         SELECT ${rowId} AS row_id, queue, fairness, wake_at AS due_at, key AS name, 0 AS id, 0 AS bytes,
           coalesce(deadline > ${now}, true) AND (coalesce(worker = ${worker}, true) OR NOT EXISTS (
             SELECT 1 FROM ${table("workers")} WHERE id = run.worker AND lease_ends_at > ${leaseTime(dialect)} LIMIT 1 OFFSET 0
           )) AS is_for_worker
-        FROM ${table("runs")} AS run WHERE is_new = 0 AND wake_at IS NOT NULL ${aboveFloor("wake_at")}`
+        FROM ${table("runs")} AS run WHERE is_new = 0 AND wake_at IS NOT NULL ${inWindow("wake_at")}`
     case "limitedQueue":
       return sql`
         SELECT ${rowId} AS row_id, queue, fairness, due_at, limit_name AS name, 0 AS id, 0 AS bytes,

@@ -1,3 +1,4 @@
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import type { Mutable } from "effect/Types"
@@ -11,6 +12,7 @@ import type { Registry } from "../../model/handler.ts"
 import { backlog, type EndedAttempt } from "../../supervisor/metrics.ts"
 import { storeNow } from "../client/calls.ts"
 import type { Services } from "../client/services.ts"
+import { pauseAfterRead, pollInterval } from "../store/notices.ts"
 import { Store } from "../store/Store.ts"
 import { makeQueueSnapshot } from "../client/queueSnapshot.ts"
 import type { Wakeup } from "../client/Wakeup.ts"
@@ -94,7 +96,7 @@ export class Statistics {
 const slots = Metric.gauge("pulse_slots", { description: "A worker's concurrency" })
 const slotsInUse = Metric.gauge("pulse_slots_in_use", { description: "A worker's running attempts" })
 
-/** The least time between two readings, in milliseconds. */
+/** The least time between two readings, in milliseconds. It grows if a reading is slow. */
 const interval = 5000
 
 /** At each wake-up, sets a worker's gauges, and warns of work on its list that no worker has a handler for. */
@@ -118,7 +120,7 @@ export const keepGauges = (
   const read = Effect.gen(function* () {
     yield* wakeup.wait
     const now = yield* storeNow
-    const rows = yield* Effect.orElseSucceed((yield* Store).backlog(taskList, now, now), () => undefined)
+    const [took, rows] = yield* Effect.timed(Effect.orElseSucceed((yield* Store).backlog(taskList, now, now), () => undefined))
     yield* Metric.update(Metric.withAttributes(slots, ofWorker), settings.concurrency)
     yield* Metric.update(Metric.withAttributes(slotsInUse, ofWorker), statistics.running)
     if (rows)
@@ -138,7 +140,7 @@ export const keepGauges = (
       if (queue.capable === 0 && warned.add(`${kind} ${name}`))
         yield* Effect.logWarning(inWords(ofQueue(queue, now - oldestDueAt)))
     }
-    yield* Effect.sleep(interval)
+    yield* Effect.sleep((interval / pollInterval) * pauseAfterRead(Duration.toMillis(took)))
   })
   return Effect.forever(read)
 }
