@@ -199,14 +199,20 @@ export class Replay {
   }
 }
 
+function* replayOnce(
+  options: ReplayOptions,
+  entries: ReadonlyArray<Entry>,
+  roundsIntegers: () => boolean
+): Replaying<Replay> {
+  const made = new Replay(options, entries, roundsIntegers)
+  yield* made.run()
+  return made
+}
+
 /** Replays the events that are in effect. */
 export const replaying = (options: ReplayOptions, entries: ReadonlyArray<Entry>): Replaying<Replay> =>
   orWithRoundedIntegers({
-    *replay(roundsIntegers) {
-      const made = new Replay(options, entries, roundsIntegers)
-      yield* made.run()
-      return made
-    },
+    replay: (roundsIntegers) => replayOnce(options, entries, roundsIntegers),
     hasMatched: ({ decider }) => decider.sandbox.problem === undefined,
     hasOneTry: options.patched !== undefined
   })

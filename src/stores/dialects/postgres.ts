@@ -41,7 +41,14 @@ const oids = { text: PgTypes.OID.text, integer: PgTypes.OID.int4, "double precis
 /** Sends rows as one binary array for each column, which the server need not parse. */
 const asArrays = <Row>(sql: SqlClient, columns: Columns<Row>): RowSet<Row> => ({
   encoders: Object.values(columns).map(
-    ({ from, type }) => (rows) => Result.getOrThrow(PgTypes.array(rows.map((row) => from(row)), oids[type]))
+    ({ from, type }) =>
+      (rows) =>
+        Result.getOrThrow(
+          PgTypes.array(
+            rows.map((row) => from(row)),
+            oids[type]
+          )
+        )
   ),
   select: (arrays) =>
     sql`SELECT ${sql.csv(Object.keys(columns).map((name, at) => sql`unnest(${arrays[at]}) AS ${sql.literal(name)}`))}`

@@ -90,7 +90,12 @@ export const withRows = <Row, Found = object>(
   if (rows.length === 0) return []
   if (dialect.values === undefined) {
     const [text, { encoders }] = [textOf(dialect, bulk, 0), dialect.rowSet(bulk.columns)]
-    return bySize(bulk.columns, rows).map((group) => bound(text, encoders.map((encode) => encode(group))))
+    return bySize(bulk.columns, rows).map((group) =>
+      bound(
+        text,
+        encoders.map((encode) => encode(group))
+      )
+    )
   }
   const columns = Object.values(bulk.columns)
   const statements: Array<Bound<Found>> = []

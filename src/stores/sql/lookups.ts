@@ -81,15 +81,9 @@ const inBatches = (field: "id" | "key", runsBy: RunsBy): Store["runById"] => {
     )
 }
 
-/** For a database in this process, which answers at once. */
-export const directLookups = (runsBy: RunsBy): Lookups => ({
-  runById: alone("id", runsBy),
-  runsByKey: runsBy("key")
-})
-
 /**
- * For a server. Lookups of single runs that begin in one turn of the event loop share a query. Thousands of callers would
- * otherwise queue for connections, ahead of the worker in their process.
+ * Lookups of single runs that begin in one turn of the event loop share a query. One commit may wake thousands of waiters, who
+ * would otherwise queue for connections, ahead of the worker in their process.
  */
 export const batchedLookups = (runsBy: RunsBy): Lookups => {
   const runByKey = inBatches("key", runsBy)

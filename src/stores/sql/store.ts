@@ -9,7 +9,7 @@ import { claim } from "./claim.ts"
 import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
 import { countFailures, listRuns } from "./listing.ts"
-import { batchedLookups, directLookups, selectRuns } from "./lookups.ts"
+import { batchedLookups, selectRuns } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
 import { inboxPages, pagesOf } from "./pages.ts"
 import { late, prepare, type Query } from "./prepared.ts"
@@ -115,7 +115,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
       }),
     claim: (request) => claim(dialect, memory, request),
     overdue: (worker, now, limit) => overdue(dialect, worker, now, limit),
-    ...(dialect.isServer ? batchedLookups : directLookups)((field) => find[field]),
+    ...batchedLookups((field) => find[field]),
     unread: byKey(unreadColumns(dialect, "found"), sql`token IS NOT NULL AND ended_at IS NULL`, toUnread),
     progressions: byKey(
       sql`events, status`,

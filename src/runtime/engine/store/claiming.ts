@@ -11,7 +11,8 @@ export const turnsFrom = (key: number): Array<number> => Array<number>(prioritie
 
 /** Names the queues that a claim reads. Workers with other handlers see other rows, and must not move one another's turns. */
 export const servedBy = memoize(({ activities, jobs, taskList, workflows }: ClaimRequest): string =>
-  [taskList, workflows, jobs, activities].join("\n"))
+  [taskList, workflows, jobs, activities].join("\n")
+)
 
 /** A process's turns, for each task list and set of handlers. Nothing stores them, so fairness takes no write and no lock. */
 export class Rotations {

@@ -120,7 +120,9 @@ export const keepGauges = (
   const read = Effect.gen(function* () {
     yield* wakeup.wait
     const now = yield* storeNow
-    const [took, rows] = yield* Effect.timed(Effect.orElseSucceed((yield* Store).backlog(taskList, now, now), () => undefined))
+    const [took, rows] = yield* Effect.timed(
+      Effect.orElseSucceed((yield* Store).backlog(taskList, now, now), () => undefined)
+    )
     yield* Metric.update(Metric.withAttributes(slots, ofWorker), settings.concurrency)
     yield* Metric.update(Metric.withAttributes(slotsInUse, ofWorker), statistics.running)
     if (rows)
