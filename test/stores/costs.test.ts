@@ -36,8 +36,8 @@ const costs = {
   },
   PostgreSQL: {
     "one process": [5, 5, 5],
-    "a client and a worker": [6, 8, 9],
-    "activities elsewhere": [11, 20, 20],
+    "a client and a worker": [6, 8, 8],
+    "activities elsewhere": [11, 20, 17],
     "a job in one process": [2, 3, 3],
     "a job from a client": [3, 6, 6]
   }

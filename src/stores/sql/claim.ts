@@ -10,12 +10,12 @@ import { update, withRows } from "./bulk.ts"
 import { type Columns, float, text } from "./columns.ts"
 import type { Dialect, Results } from "./Dialect.ts"
 import { keyRequired } from "./encrypted.ts"
+import { type Floors, noFloor } from "./Floors.ts"
 import { lockLimits, scheduleLimits } from "./limits.ts"
 import { earliest, type RunRecord, toTask } from "./rows.ts"
 import { type LimitedHead, nextOf, ofLimits, ofQueues, type Surveyed, toCandidates } from "./survey.ts"
 import * as Tables from "./tables.ts"
 import { firstDueAt, pairUp, toTaking, type TakenTask, type TakesRuns, takes } from "./take.ts"
-import { unbounded, type Windows } from "./Windows.ts"
 
 /** Milliseconds until the next claim if another transaction had locked what was due. No notice may follow that. */
 const recheckAfter = 10
@@ -114,21 +114,21 @@ const byAge = (a: TakenTask, b: TakenTask): number =>
 export interface ClaimMemory {
   readonly rotations: Rotations
   /** Only a server has them. SQLite removes an index entry with its row. */
-  readonly windows: Windows | undefined
+  readonly floors: Floors | undefined
 }
 
 /** Claims the work that goes next. While nothing is due, that is one read. */
 export const claim = Effect.fnUntraced(function* (
   dialect: Dialect,
-  { rotations, windows }: ClaimMemory,
+  { floors, rotations }: ClaimMemory,
   request: ClaimRequest
 ): Effect.fn.Return<Claimed, StoreError> {
   const { maxBytes, now, repeated } = request
   const earlier = repeated ? (yield* dialect.read({ rows: takes(dialect).earlier(request) })).rows : []
   if (earlier.length > 0) return { runs: [], tasks: earlier.map(toTask), nextDueAt: now, backlog: null }
 
-  const [survey, reading] = [ofQueues(dialect), windows?.begin(request)]
-  const surveyed = { ...request, rotation: rotations.of(request), limits: [], window: reading?.window ?? unbounded }
+  const [survey, reading] = [ofQueues(dialect), floors?.begin(request)]
+  const surveyed = { ...request, rotation: rotations.of(request), limits: [], floor: reading?.floor ?? noFloor }
   const [took, { heads }] = yield* Effect.timed(dialect.read({ heads: survey.heads(surveyed) }))
   if (heads[0]?.lacks_key) return yield* keyRequired(dialect)
   const withKeys = new Set(
@@ -151,7 +151,7 @@ export const claim = Effect.fnUntraced(function* (
   // Tasks go first: if a later write fails, a repeated claim finds them again, which it would not do with runs.
   const { choice, nextUnderLimits, tasks } = yield* limits.length === 0
     ? takeTasks(dialect, request, chooseWith([], new Map()))
-    : takeTasksUnderLimits(dialect, { ...surveyed, limits, window: unbounded }, chooseWith)
+    : takeTasksUnderLimits(dialect, { ...surveyed, limits, floor: noFloor }, chooseWith)
   const dueRuns = yield* takeRuns(dialect, request, choice, takes(dialect).dueRun)
   // New runs go last, so that no later failure leaves a job with an attempt on record that has not begun.
   const runs = [...(yield* takeRuns(dialect, request, choice, takes(dialect).newRun)), ...dueRuns]
@@ -164,7 +164,6 @@ export const claim = Effect.fnUntraced(function* (
     backlog: choice.backlog,
     nextDueAt: earliest([
       nextOf(heads),
-      reading?.window.horizon ?? null,
       nextUnderLimits,
       choice.nextDueAt === Infinity ? null : choice.nextDueAt,
       isOverBudget ? now : hasMissed ? now + recheckAfter : null

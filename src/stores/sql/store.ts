@@ -8,6 +8,7 @@ import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { claim } from "./claim.ts"
 import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
+import { Floors } from "./Floors.ts"
 import { countFailures, listRuns } from "./listing.ts"
 import { batchedLookups, selectRuns } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
@@ -27,7 +28,6 @@ import * as Tables from "./tables.ts"
 import { toInboxRow, toUnread, unreadColumns } from "./unread.ts"
 import { sqlValues } from "./values.ts"
 import { selectDueRuns } from "./waiters.ts"
-import { Windows } from "./Windows.ts"
 
 type Texts = ReadonlyArray<string>
 
@@ -57,7 +57,7 @@ const taskLists = (dialect: Dialect): Statement<{ name: string }> => {
 /** The store over any SQL database. */
 export const makeSqlStore = (dialect: Dialect): Store => {
   const { sql, table } = dialect
-  const memory = { rotations: new Rotations(), windows: dialect.isServer ? new Windows() : undefined }
+  const memory = { rotations: new Rotations(), floors: dialect.isServer ? new Floors() : undefined }
   const select = <Row extends object, A>(
     statement: Query<Row>,
     convert: (row: Row) => A
@@ -108,7 +108,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     // No notice says when a run that has an owner is due again.
     commit: (writes) =>
       Effect.map(commit(dialect, writes), (accepted) => {
-        memory.windows?.lower(
+        memory.floors?.lower(
           writes.reduce((first, write) => Math.min(first, "at" in write ? write.at : first), Infinity)
         )
         return accepted
@@ -155,7 +155,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     backlog: (taskList, now, since) => select(backlog(dialect, taskList, now, since), (row) => ({ ...row })),
     watch: (listener, whenNeeded) =>
       dialect.watch((notices, isOwn) => {
-        for (const notice of notices) memory.windows?.hear(notice)
+        for (const notice of notices) memory.floors?.hear(notice)
         listener(notices, isOwn)
       }, whenNeeded)
   }

@@ -12,13 +12,12 @@ import { late, prepare } from "./prepared.ts"
 import { earliest, type LimitRecord, toLimit } from "./rows.ts"
 import { isNamed, jsonArrays, texts } from "./selects.ts"
 import { asked, waiting } from "./waiters.ts"
-import type { Window } from "./Windows.ts"
 
 /** The values of these statements. `limits` are the names of the limits whose queues are read. */
 export interface Surveyed extends ClaimRequest {
   readonly rotation: Rotation
   readonly limits: ReadonlyArray<string>
-  readonly window: Window
+  readonly floor: number
 }
 
 /** The first due rows of one queue and one fairness key. */

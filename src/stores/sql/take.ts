@@ -21,19 +21,19 @@ import * as Tables from "./tables.ts"
 import { fromDueRun, fromNewRun, newRunColumns, type TakenDueRun, type TakenNewRun } from "./takenRuns.ts"
 import { jsonRowsOf, unreadColumns } from "./unread.ts"
 import { asked, taskBytes, waiting } from "./waiters.ts"
-import type { Window } from "./Windows.ts"
 
 /** The values of these statements: the rows of one kind that were chosen, in order. */
 export interface Taking extends ClaimRequest {
   readonly chosen: ReadonlyArray<Candidate>
-  readonly window: Window
+  readonly floor: number
 }
 
 /** The values for taking some rows. None that is due before them all need be looked at. */
 export const toTaking = (request: ClaimRequest, chosen: ReadonlyArray<Candidate>): Taking => ({
   ...request,
   chosen,
-  window: { floor: firstDueAt(chosen), horizon: request.now }
+  floor: firstDueAt(chosen),
+  horizon: request.now
 })
 
 /** The earliest due time of some rows. */

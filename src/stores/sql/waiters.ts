@@ -6,13 +6,14 @@ import type { Fragment } from "effect/sql/Statement"
 import type { Waiter } from "../../runtime/engine/store/choose.ts"
 import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { Dialect } from "./Dialect.ts"
+import { noFloor } from "./Floors.ts"
 import { type Late, late, leaseTime } from "./prepared.ts"
 import { isNamed } from "./selects.ts"
-import type { Window } from "./Windows.ts"
 
 /** The fields of a request, as the parameters of a statement whose values are one or extend one. */
 export const asked = {
   now: late<ClaimRequest>(({ now }) => now),
+  horizon: late<ClaimRequest>(({ horizon = -noFloor }) => horizon),
   worker: late<ClaimRequest>(({ claim }) => claim.worker),
   token: late<ClaimRequest>(({ claim }) => claim.token),
   taskList: late<ClaimRequest>(({ taskList }) => taskList),
@@ -20,19 +21,17 @@ export const asked = {
   runsDueAgainAt: late<ClaimRequest>(({ runsDueAgainAt }) => runsDueAgainAt)
 } satisfies Record<string, Late<ClaimRequest>>
 
-const edge = (name: keyof Window): Late<{ window: Window }> => late(({ window }) => window[name])
-
 /** The stored size of a task. Both databases know the length of a value without reading it. */
 export const taskBytes = "octet_length(spec) + coalesce(octet_length(progress), 0)"
 
 /**
  * The rows of one kind that wait, now or for later. `name` and `id` settle a tie between two that are due at the same time, and
- * `is_for_worker` says whether the asking worker may take the row once it is due. Windows.ts explains the window.
+ * `is_for_worker` says whether the asking worker may take the row once it is due. Floors.ts explains why a server reads only a window of due times.
  */
 export const waiting = (dialect: Dialect, waiter: Waiter): Fragment => {
   const { sql, table } = dialect
-  const { now, worker } = asked
-  const [floor, horizon] = [edge("floor"), edge("horizon")]
+  const { horizon, now, worker } = asked
+  const floor = late<{ floor: number }>(({ floor }) => floor)
   const inWindow = (dueAt: string): Fragment =>
     dialect.isServer ? sql`AND ${sql.literal(dueAt)} BETWEEN ${floor} AND ${horizon}` : sql``
   const rowId = sql.literal(dialect.isServer ? "ctid" : "rowid")

@@ -143,6 +143,8 @@ export interface TallyRow {
 export interface ClaimRequest {
   readonly claim: Claim
   readonly now: number
+  /** The worker claims again by this time, so `nextDueAt` may leave out what is due later. */
+  readonly horizon?: number | undefined
   readonly taskList: string
   /** The handlers of the runs and the tasks that the worker takes. */
   readonly workflows: ReadonlyArray<string>

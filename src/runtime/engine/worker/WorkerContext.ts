@@ -13,6 +13,7 @@ import type { Services } from "../client/services.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { Wakeup } from "../client/Wakeup.ts"
 import { type Claim, Store } from "../store/Store.ts"
+import { Horizon } from "./Horizon.ts"
 import { Intake } from "./Intake.ts"
 import { Lease } from "./Lease.ts"
 import { LostCalls } from "./LostCalls.ts"
@@ -44,6 +45,7 @@ export class WorkerContext {
   readonly slots: Slots
   readonly intake: Intake
   readonly statistics = new Statistics()
+  readonly horizon = new Horizon()
   readonly trials = new Trials()
   readonly lostCalls = new LostCalls(() => this.lease.announce())
   /** How many bytes of stored JSON its loaded runs and its attempts may stand for. In memory they take several times that. */

@@ -7,7 +7,6 @@ import { starvedAfter } from "./Intake.ts"
 import type { Jobs } from "./Jobs.ts"
 import type { RunCache } from "./RunCache.ts"
 import type { WorkerContext } from "./WorkerContext.ts"
-import { pollInterval } from "../store/notices.ts"
 
 const maxRunsPerClaim = 100
 const maxSlotsPerClaim = 500
@@ -40,11 +39,13 @@ export const poll = Effect.fnUntraced(function* (worker: WorkerContext, work: Wo
     maxBytes: Math.min(maxBytesPerClaim, Math.ceil(attempts.bytesLeft / settings.pollers))
   }
   slots.beginClaim()
-  let tries = 0
+  const ahead = worker.horizon.ahead(time.now())
+  let [tries, horizon] = [0, undefined as number | undefined]
   const claimed = yield* recovery.retryForever(
     Effect.suspend(() => {
       const now = time.now()
-      return store.claim({ ...wanted, now, runsDueAgainAt: now + settings.lease, repeated: tries++ > 0 })
+      if (store.shared) horizon = now + ahead
+      return store.claim({ ...wanted, now, horizon, runsDueAgainAt: now + settings.lease, repeated: tries++ > 0 })
     })
   )
 
@@ -64,7 +65,7 @@ export const poll = Effect.fnUntraced(function* (worker: WorkerContext, work: Wo
   if (slots.backlog && !isFull) slots.wakeWhenFree()
   if (claimed.backlog?.hasWorkflows) wakeup.at(now + starvedAfter)
   wakeup.at(claimed.nextDueAt)
-  if (store.shared) wakeup.at(now + pollInterval)
+  wakeup.at(horizon ?? null)
 })
 
 /** Reads the messages that notices have announced. Their runs are this worker's already, so that takes no claim. */

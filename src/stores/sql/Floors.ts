@@ -1,42 +1,32 @@
 // PostgreSQL keeps the index entry of a row that has left a queue until a vacuum, and a held snapshot, as pg_dump's, puts that off.
-// A claim that read whole queues would step over all those entries, so most claims read only a window of due times.
+// A claim that began at the start of its queues would step over them all, so most claims begin at a floor: a due time below which nothing waits.
 import { servedBy } from "../../runtime/engine/store/claiming.ts"
 import { type Notice, pauseAfterRead, pollInterval } from "../../runtime/engine/store/notices.ts"
 import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
 
-/** The due times that a claim reads. Nothing is known to wait below the `floor`, and the next claim comes by the `horizon`. */
-export interface Window {
-  readonly floor: number
-  readonly horizon: number
-}
-
-/** The window of a claim that reads its queues whole. An infinite number would have another SQL type, and so another plan. */
-export const unbounded: Window = { floor: -9e15, horizon: 9e15 }
+/** The floor of a claim that reads its queues from their start. An infinite one would have another SQL type, and so another plan. */
+export const noFloor = -9e15
 
 /** A floor stays so many milliseconds behind, for the rows whose commits and notices are under way. */
 const margin = 100
 
-/** Each write of a run leaves an entry one lease ahead, so the busier a worker is, the less far it looks. */
-const lookAhead = (sinceLastClaim: number): number => Math.min(Math.max(20, 4 * sinceLastClaim), pollInterval)
-
 /** What one worker's claims have learnt. */
 interface Known {
   floor: number
-  claimedAt: number
   /** When a claim next goes without the floor, in case a notice was lost, and how long the pause before that is. */
   readonly checkAt: number
   readonly pause: number
 }
 
-/** One claim's window, and how that claim says what it has found. */
+/** One claim's floor, and how that claim says what it has found. */
 export interface Reading {
-  readonly window: Window
+  readonly floor: number
   /** Is given the due time of the first row that the claim has seen, and how many milliseconds its survey took. */
   readonly end: (firstDueAt: number, took: number) => void
 }
 
-/** The windows of a process's workers. Commits and notices lower their floors. */
-export class Windows {
+/** The floors of a process's workers. Commits and notices lower them. */
+export class Floors {
   readonly #byServed = new Map<string, Known>()
   /** For each claim that is under way, the earliest due time that has been announced since it began. */
   readonly #underWay = new Map<string, { floor: number }>()
@@ -47,7 +37,7 @@ export class Windows {
   }
 
   hear(notice: Notice): void {
-    if (notice._tag === "Unknown") this.lower(unbounded.floor)
+    if (notice._tag === "Unknown") this.lower(noFloor)
     else if (notice._tag === "RunQueued" || notice._tag === "TaskQueued") this.lower(notice.at)
   }
 
@@ -59,9 +49,7 @@ export class Windows {
     const isCheck = last.checkAt <= now
     // The worker's other pollers keep the floor while this one checks it.
     const known = isCheck ? { ...last, checkAt: now + last.pause } : last
-    const window = { floor: isCheck ? unbounded.floor : known.floor, horizon: now + lookAhead(now - known.claimedAt) }
     const announced = { floor: now - margin }
-    known.claimedAt = now
     this.#byServed.set(served, known)
     this.#underWay.set(claim.token, announced)
     const end: Reading["end"] = (firstDueAt, took) => {
@@ -72,12 +60,12 @@ export class Windows {
       if (isCheck) this.#byServed.set(served, { ...known, floor, checkAt: now + pause, pause })
       else known.floor = floor
     }
-    return { window, end }
+    return { floor: isCheck ? noFloor : known.floor, end }
   }
 
   /** What a new worker knows. Workers that no longer claim are forgotten then. */
   #first(now: number): Known {
     for (const [served, { checkAt }] of this.#byServed) if (checkAt < now - pollInterval) this.#byServed.delete(served)
-    return { floor: unbounded.floor, claimedAt: -Infinity, checkAt: now, pause: pollInterval }
+    return { floor: noFloor, checkAt: now, pause: pollInterval }
   }
 }

@@ -1,0 +1,21 @@
+import { pollInterval } from "../store/notices.ts"
+
+/** A claim looks as far ahead as so many claims have lately taken. */
+const claimsAhead = 20
+
+/**
+ * How far ahead a worker's claims look for due work. Each run that it has taken leaves a dead entry in PostgreSQL's index, one lease
+ * ahead, which a look has to step over. So a busy worker, which soon claims again anyway, looks less far than an idle one.
+ */
+export class Horizon {
+  #claimedAt = -Infinity
+  /** A moving average of the milliseconds between two claims. */
+  #gap = pollInterval
+
+  /** How many milliseconds ahead a claim looks that begins now. */
+  ahead(now: number): number {
+    this.#gap += (Math.min(Math.abs(now - this.#claimedAt), pollInterval) - this.#gap) / 10
+    this.#claimedAt = now
+    return Math.min(claimsAhead * Math.ceil(this.#gap), pollInterval)
+  }
+}
