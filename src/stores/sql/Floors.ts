@@ -1,17 +1,21 @@
-// While a snapshot is held, as by pg_dump, PostgreSQL keeps the index entry of every row that has left a queue. A claim that
-// began at the start of its queues would step over them all, so most claims begin at a floor: a due time below which nothing waits.
+// PostgreSQL keeps the index entry of a row that has left a queue until a vacuum, and a held snapshot, as pg_dump's, puts that off.
+// A claim that began at the start of its queues would step over them all, so most claims begin at a floor: a due time below which nothing waits.
 import { servedBy } from "../../runtime/engine/store/claiming.ts"
-import { type Notice, pauseAfterRead } from "../../runtime/engine/store/notices.ts"
+import { type Notice, pauseAfterRead, pollInterval } from "../../runtime/engine/store/notices.ts"
 import type { ClaimRequest } from "../../runtime/engine/store/Store.ts"
 
-/** The floor of a claim that reads its queues from their start. */
+/** The floor of a claim that reads its queues from their start. An infinite one would have another SQL type, and so another plan. */
 export const noFloor = -9e15
 
 /** A floor stays so many milliseconds behind, for the rows whose commits and notices are under way. */
 const margin = 100
 
-interface Floor {
-  dueAt: number
+/** What one worker's claims have learnt. */
+interface Known {
+  floor: number
+  /** When a claim next goes without the floor, in case a notice was lost, and how long the pause before that is. */
+  readonly checkAt: number
+  readonly pause: number
 }
 
 /** One claim's floor, and how that claim says what it has found. */
@@ -21,39 +25,47 @@ export interface Reading {
   readonly end: (firstDueAt: number, took: number) => void
 }
 
-/** A process's floors. Notices lower them. In case one is lost, a claim goes without a floor about once a second. */
+/** The floors of a process's workers. Commits and notices lower them. */
 export class Floors {
-  readonly #byServed = new Map<string, Floor & { readonly holdsUntil: number }>()
+  readonly #byServed = new Map<string, Known>()
   /** For each claim that is under way, the earliest due time that has been announced since it began. */
-  readonly #underWay = new Map<string, Floor>()
+  readonly #underWay = new Map<string, { floor: number }>()
 
   lower(dueAt: number): void {
     for (const floors of [this.#byServed, this.#underWay])
-      for (const floor of floors.values()) floor.dueAt = Math.min(floor.dueAt, dueAt)
+      for (const each of floors.values()) each.floor = Math.min(each.floor, dueAt)
   }
 
   hear(notice: Notice): void {
-    if (notice._tag === "Unknown") this.#byServed.clear()
+    if (notice._tag === "Unknown") this.lower(noFloor)
     else if (notice._tag === "RunQueued" || notice._tag === "TaskQueued") this.lower(notice.at)
   }
 
   begin(request: ClaimRequest): Reading {
     const { claim, now } = request
-    for (const [served, { holdsUntil }] of this.#byServed) if (holdsUntil <= now) this.#byServed.delete(served)
     // Some rows are for one worker only, so each has a floor of its own.
     const served = `${claim.worker}\n${servedBy(request)}`
-    const holding = this.#byServed.get(served)
-    const announced = { dueAt: now - margin }
+    const last = this.#byServed.get(served) ?? this.#first(now)
+    const isCheck = last.checkAt <= now
+    // The worker's other pollers keep the floor while this one checks it.
+    const known = isCheck ? { ...last, checkAt: now + last.pause } : last
+    const announced = { floor: now - margin }
+    this.#byServed.set(served, known)
     this.#underWay.set(claim.token, announced)
-    return {
-      floor: holding?.dueAt ?? noFloor,
-      end: (firstDueAt, took) => {
-        this.#underWay.delete(claim.token)
-        // The floor that this claim began with may have been dropped or renewed since.
-        if (holding && this.#byServed.get(served)?.holdsUntil !== holding.holdsUntil) return
-        const holdsUntil = holding?.holdsUntil ?? now + pauseAfterRead(took)
-        this.#byServed.set(served, { dueAt: Math.min(announced.dueAt, firstDueAt), holdsUntil })
-      }
+    const end: Reading["end"] = (firstDueAt, took) => {
+      this.#underWay.delete(claim.token)
+      // A check that has begun or ended since knows better.
+      if (this.#byServed.get(served) !== known) return
+      const [floor, pause] = [Math.min(announced.floor, firstDueAt), pauseAfterRead(took)]
+      if (isCheck) this.#byServed.set(served, { ...known, floor, checkAt: now + pause, pause })
+      else known.floor = floor
     }
+    return { floor: isCheck ? noFloor : known.floor, end }
+  }
+
+  /** What a new worker knows. Workers that no longer claim are forgotten then. */
+  #first(now: number): Known {
+    for (const [served, { checkAt }] of this.#byServed) if (checkAt < now - pollInterval) this.#byServed.delete(served)
+    return { floor: noFloor, checkAt: now, pause: pollInterval }
   }
 }

@@ -10,7 +10,7 @@ import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
 import { Floors } from "./Floors.ts"
 import { countFailures, listRuns } from "./listing.ts"
-import { batchedLookups, directLookups, selectRuns } from "./lookups.ts"
+import { batchedLookups, selectRuns } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
 import { inboxPages, pagesOf } from "./pages.ts"
 import { late, prepare, type Query } from "./prepared.ts"
@@ -57,7 +57,7 @@ const taskLists = (dialect: Dialect): Statement<{ name: string }> => {
 /** The store over any SQL database. */
 export const makeSqlStore = (dialect: Dialect): Store => {
   const { sql, table } = dialect
-  const memory = { rotations: new Rotations(), floors: new Floors() }
+  const memory = { rotations: new Rotations(), floors: dialect.isServer ? new Floors() : undefined }
   const select = <Row extends object, A>(
     statement: Query<Row>,
     convert: (row: Row) => A
@@ -108,14 +108,14 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     // No notice says when a run that has an owner is due again.
     commit: (writes) =>
       Effect.map(commit(dialect, writes), (accepted) => {
-        memory.floors.lower(
+        memory.floors?.lower(
           writes.reduce((first, write) => Math.min(first, "at" in write ? write.at : first), Infinity)
         )
         return accepted
       }),
     claim: (request) => claim(dialect, memory, request),
     overdue: (worker, now, limit) => overdue(dialect, worker, now, limit),
-    ...(dialect.isServer ? batchedLookups : directLookups)((field) => find[field]),
+    ...batchedLookups((field) => find[field]),
     unread: byKey(unreadColumns(dialect, "found"), sql`token IS NOT NULL AND ended_at IS NULL`, toUnread),
     progressions: byKey(
       sql`events, status`,
@@ -155,7 +155,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     backlog: (taskList, now, since) => select(backlog(dialect, taskList, now, since), (row) => ({ ...row })),
     watch: (listener, whenNeeded) =>
       dialect.watch((notices, isOwn) => {
-        for (const notice of notices) memory.floors.hear(notice)
+        for (const notice of notices) memory.floors?.hear(notice)
         listener(notices, isOwn)
       }, whenNeeded)
   }
