@@ -3,6 +3,7 @@ import { DateTime, Effect, Logger, Schema, Tracer } from "effect"
 import { Activity, Diagnosis, Runs, Schedules, Sftp, Signal, Workflow } from "effect-pulse"
 import { TestEngine, TestSftp } from "effect-pulse/testing"
 import { describeSchedule } from "../../src/runtime/schedules/describe.ts"
+import { endIfElsewhere } from "../../src/runtime/schedules/startup.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { now, startWorker } from "../support/world.ts"
 
@@ -307,6 +308,32 @@ onEveryStore(
       expect(yield* skips()).toEqual(["overlap 2-2 (1)"])
     })
 
+    test("lets no span of skipped ticks cover a tick of another version", function* () {
+      const create = (cron) => Schedules.create("job", { workflow: Job, cron, payload: "a" })
+      yield* Effect.all([create("@hourly"), Schedules.pause("job"), until(1.25 * hour), Schedules.unpause("job")])
+      yield* Effect.all([create("30 * * * *"), until(1.75 * hour), create("@hourly"), Schedules.pause("job")])
+      expect(yield* Effect.andThen(until(2.5 * hour), skips())).toEqual(["paused 1-1 (1)", "paused 2-2 (1)"])
+    })
+
+    test("refuses a change that its waiting ticks leave no room for, and a value that does not fit", function* () {
+      const create = (letter) =>
+        Schedules.create("job", { workflow: Job, cron: "@hourly", payload: letter.repeat(800_000) })
+      const tooMuch = yield* Effect.andThen(Effect.all([create("a"), until(1.5 * hour)]), Effect.flip(create("b")))
+      const unfit = Schedules.make("other", { workflow: Job, cron: "@hourly", payload: 5 })
+      expect([tooMuch.message, (yield* Effect.catchDefect(startWorker([unfit]), Effect.succeed)).message]).toEqual([
+        expect.stringContaining("Let those start first"),
+        expect.stringContaining("does not fit its Schema")
+      ])
+    })
+
+    test("keeps its pause if the worker that was moving it to another task list has died", function* () {
+      yield* Effect.andThen(brieflyServed(handlers()), Schedules.pause("job"))
+      yield* brieflyServed(handlers())
+      yield* endIfElsewhere(yield* Runs.describe("schedule:job"), "new")
+      yield* startWorker(handlers(), { taskList: "new" })
+      expect(yield* listed).toMatchObject({ paused: true })
+    })
+
     test("goes on from the state and the signals that format 2 has stored", function* () {
       const plan = { workflow: "Job", cron: "@hourly", timeZone: "UTC", overlap: "wait", missed: "skip" }
       const state = { plan, start: { workflow: "Job", payload: "old" }, tick: 2 * hour, retryAt: 2.1 * hour }
@@ -326,6 +353,21 @@ onEveryStore(
       expect(
         (yield* jobs).map(({ payload, startedAt }) => `${payload} ${Math.floor((10 * startedAt) / hour)}`)
       ).toEqual(["slow 10", "old 22", "old 24", "new 30"])
+    })
+
+    test("keeps a pause that format 2 has stored ahead of a later version", function* () {
+      const plan = { workflow: "Job", cron: "@hourly", timeZone: "UTC", overlap: "allow", missed: "all" }
+      const state = { plan, start: { workflow: "Job", payload: "a" }, tick: hour }
+      const Own = Workflow.make("pulse/schedule", { payload: Schema.Json })
+      const send = (name, value) =>
+        Own.startOrSignal(state, { id: "schedule:job", signal: Signal.make(name, Schema.Json), value })
+      yield* Effect.all([
+        send("Ordered", { _tag: "Pause" }),
+        until(2.5 * hour),
+        send("Planned", { ...state, tick: 3 * hour })
+      ])
+      yield* Effect.andThen(startWorker([Job.implement(() => Effect.void)]), until(3.5 * hour))
+      expect({ runs: yield* jobs, skipped: yield* skips() }).toEqual({ runs: [], skipped: ["paused 1-3 (3)"] })
     })
 
     test("takes no run of a user's for a schedule's or a watch's, whatever its id and its workflow's name", function* () {

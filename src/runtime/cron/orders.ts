@@ -3,6 +3,7 @@ import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import { isSameData } from "../../internal/roundTrip.ts"
 import { haveSameTicks, tickAfter } from "./plan.ts"
+import { noSkips } from "./skips.ts"
 import { advanced, dueTicks, pauseSkipped, type State, toTrigger, Version } from "./state.ts"
 
 const at = Schema.Finite
@@ -30,7 +31,8 @@ const replanned = (state: State, version: Version, now: number): State => {
   if (isSameData(before, version)) return state
   const due = (state.due ?? []).map((each) => ({ version: before, ...each }))
   if (haveSameTicks(state.plan, version.plan)) return { ...state, ...version, due }
-  return { ...pauseSkipped(state), ...version, due, tick: tickAfter(version.plan, now) }
+  const skips = { ...(pauseSkipped(state).skips ?? noSkips), changedAt: now }
+  return { ...state, ...version, due, skips, tick: tickAfter(version.plan, now) }
 }
 
 /** The state that an order leads to. It has been received by the time `latest`, whatever its sender's clock said. */

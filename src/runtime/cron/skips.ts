@@ -20,7 +20,9 @@ export const Skips = Schema.Struct({
   latest: Schema.Array(SkippedTicks),
   /** How often it has skipped since two ticks in a row last started their runs. An outage counts once, and a pause not at all. */
   streak: Schema.Int,
-  startedSince: Schema.Int
+  startedSince: Schema.Int,
+  /** When the schedule's times last changed. No entry grows past that, since it would then cover ticks of another plan. */
+  changedAt: Schema.optionalKey(Schema.Finite)
 })
 export type Skips = typeof Skips.Type
 
@@ -35,7 +37,7 @@ export const withSkipped = (skips: Skips, plan: CronPlan, span: Span, reason: Sk
   const added = { reason, from: span.first, to: span.last, count: sizeOf(plan, span) }
   const before = skips.latest.at(-1)
   const latest =
-    before?.reason === reason && tickAfter(plan, before.to) === added.from
+    before?.reason === reason && before.to > (skips.changedAt ?? 0) && tickAfter(plan, before.to) === added.from
       ? skips.latest.with(-1, { ...before, to: added.to, count: before.count + added.count })
       : [...skips.latest, added].slice(-mostEntries)
   const streak = skips.streak + (reason === "missed" ? 1 : added.count)

@@ -34,9 +34,11 @@ const orderWithin = (millis: number): Effect.Effect<Array<Order>, never, Current
 
 /** Every order that is stored. After an outage a timer fires before the later ones are delivered. */
 const storedOrders = Effect.fnUntraced(function* ({ runs }: State) {
-  // Only a state that format 1 or 2 has stored lacks its runs.
-  const planned = runs === undefined ? yield* Planned.receiveAll : []
-  return [...planned.map(fromPlanned), ...(yield* Ordered.receiveAll)]
+  if (runs !== undefined) return yield* Ordered.receiveAll
+  // Format 1 or 2 has stored this state, so signals of both names may wait, and their order counts.
+  const orders: Array<Order> = []
+  for (let next; (next = yield* orderWithin(1)).length > 0;) orders.push(...next)
+  return orders
 })
 
 /** Makes the ticker that has a name. */
