@@ -18,7 +18,7 @@ import {
 } from "../runtime/model/history.ts"
 import type { RunOf } from "../runtime/model/job.ts"
 import type { PrecedenceOptions } from "../runtime/model/precedence.ts"
-import { describeSignal } from "../runtime/model/update.ts"
+import { awaitedIn, describeSignal } from "../runtime/model/update.ts"
 import { transferOf } from "./progress.ts"
 
 /** A stored value, cut short. */
@@ -81,14 +81,15 @@ const describeEvent = (event: Event, id: string): string | undefined => {
     case "SignalSent":
       return event.refusal ? `could not be sent: ${event.refusal._tag}` : `sent to "${id}"`
     case "SignalReceived":
-      return `received ${describeSignal(event.signal)} with ${brief(event.value)}`
+      return `received ${describeSignal(event)} with ${brief(event.value)}`
     case "SignalsAwaited":
       if (event.abandoned) return notTaken(event.abandoned[0]!).evidence
-      return event.signals.length === 0
+      return awaitedIn(event).length === 0
         ? undefined
-        : `waits for ${event.signals.map(describeSignal).join(" or ").replaceAll(" or signal ", " or ")}`
+        : `waits for ${awaitedIn(event).map(describeSignal).join(" or ").replaceAll(" or signal ", " or ")}`
     case "RequestAnswered":
-      return `${event.refused ? "refused" : "answered"} ${describeSignal(event.signal)}`
+      if (event.withdrawn) return `dropped ${describeSignal(event)}, whose caller was told that the run had ended`
+      return `${event.refused ? "refused" : "answered"} ${describeSignal(event)}`
     case "Patched":
       if (event.name.startsWith(secretPrefix) || event.name.startsWith(fetchPrefix)) return undefined
       if (event.name.startsWith(longPrefix)) return "was told that it should continue as new"

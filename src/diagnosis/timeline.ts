@@ -3,7 +3,7 @@ import type { RunDescription } from "../runtime/contract/views.ts"
 import { parkedRetry } from "../runtime/decider/Steps.ts"
 import type { AttemptTiming, FailedAttempt } from "../runtime/model/ActivityError.ts"
 import { type Event, type EventOf, positioned } from "../runtime/model/history.ts"
-import { updateOf } from "../runtime/model/update.ts"
+import { awaitedIn } from "../runtime/model/update.ts"
 
 /** What a run's time is spent on. Where two uses overlap, the one that comes first in this list counts. */
 export const uses = ["attempt", "queue", "backoff", "child", "signal", "timer"] as const
@@ -141,9 +141,14 @@ const laneBegunBy = (event: Event): readonly [Use, name: string] | undefined => 
     case "SignalRequested":
       return ["signal", `send ${event.signal}`]
     case "SignalsAwaited":
-      return event.signals.length === 0
+      return awaitedIn(event).length === 0
         ? undefined
-        : ["signal", `wait for ${event.signals.map((signal) => updateOf(signal) ?? signal).join(" or ")}`]
+        : [
+            "signal",
+            `wait for ${awaitedIn(event)
+              .map(({ signal }) => signal)
+              .join(" or ")}`
+          ]
   }
 }
 

@@ -10,7 +10,7 @@ import type { SqlError } from "effect/sql/SqlError"
 import { uniqueId } from "../internal/ids.ts"
 import { checkOptionNames } from "../internal/options.ts"
 import type { SendOptions } from "../runtime/contract/options.ts"
-import { Engine, type Starter } from "../runtime/contract/service.ts"
+import { Engine, type Starter, traced } from "../runtime/contract/service.ts"
 import { requestOf, toStoredStart } from "../runtime/contract/storedStart.ts"
 import type { SignalRequest, StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
@@ -74,7 +74,10 @@ export const start = <Payload, Options>(
       const message = "the outbox may repeat a start, so it takes no ifExists."
       return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
     }
-    yield* (yield* Outbox).add(id, () => ({ _tag: "Start", ...toStoredStart(request) }))
+    const { add } = yield* Outbox
+    yield* traced({ ...request, id }, (trace) =>
+      add(id, () => ({ _tag: "Start", ...toStoredStart(request), ...(trace && { trace }) }))
+    )
     return { id }
   })
 
@@ -93,20 +96,20 @@ export const signal = <A>(
 
 /** The rows that the engine has refused, oldest first. */
 export const refused: Effect.Effect<ReadonlyArray<Refused>, SqlError, Outbox> = Outbox.use(({ table }) =>
-  Effect.map(table.refused, (rows) => rows.map(({ id, reason, run }) => ({ id, run, reason: reason! })))
+  Effect.map(table.refused, (rows) => rows.map(({ id, reason, run }) => ({ id, run, reason })))
 )
 
 /** Hands a refused row to the engine again. `false` if there is no such row. */
 export const retry = (id: string): Effect.Effect<boolean, SqlError, Outbox> =>
-  Outbox.use(({ table, wake }) => Effect.zipWith(table.setReason(id, null), wake, (count) => count > 0))
+  Outbox.use(({ table, wake }) => Effect.tap(table.retry(id), wake))
 
 /** Removes a refused row, so that the later rows of its run go on. `false` if there is no such row. */
 export const discard = (id: string): Effect.Effect<boolean, SqlError, Outbox> =>
-  Outbox.use(({ table, wake }) => Effect.zipWith(table.remove([id]), wake, (count) => count > 0))
+  Outbox.use(({ table, wake }) => Effect.tap(table.discard(id), wake))
 
 /** Where the rows are kept. */
 export interface Options {
-  /** `"pulse_outbox"` if left out. On PostgreSQL it may begin with a schema and a dot. It is made if it is missing. */
+  /** `"pulse_outbox"` if left out. On PostgreSQL it may begin with a schema and a dot. It is made if it is missing, with `NAME_turns` beside it. */
   readonly table?: string | undefined
 }
 

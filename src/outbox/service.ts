@@ -33,8 +33,9 @@ export const makeOutbox = Effect.fnUntraced(function* (
       ({ message }) => new WorkflowError({ id: run, reason: { _tag: "Invalid", message } })
     )
     const id = crypto.randomUUID()
-    const json = JSON.stringify(toRequest(id))
-    yield* table.insert({ id, run, request: engine.cipher?.seal(json, id, "json") ?? json })
+    const request = toRequest(id)
+    const [json, starts] = [JSON.stringify(request), Number(request._tag === "Start")]
+    yield* table.insert({ id, run, starts, request: engine.cipher?.seal(json, id, "json") ?? json })
     yield* wake
   })
   return { engine, table, add, wake }

@@ -1,14 +1,17 @@
 import { WorkflowExecutionAlreadyStartedError } from "@temporalio/client"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { uniqueId } from "../internal/ids.ts"
 import { clashOf, payloadClash } from "../runtime/contract/requests.ts"
 import { type EngineService, traced } from "../runtime/contract/service.ts"
 import { fromRunType, runType } from "../runtime/model/job.ts"
+import type { Receipt } from "../runtime/model/Receipt.ts"
 import type { StartedRun, StartRequest } from "../runtime/model/Starter.ts"
-import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { findRun, makeInspector, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { summary } from "./list.ts"
+import { millisOf } from "./nativeEvents.ts"
 import { outcomeOf } from "./outcome.ts"
 import { discardSignal, retryNowSignal } from "./protocol.ts"
 import { sendSignal, startOrSignal } from "./signals.ts"
@@ -31,6 +34,9 @@ type Client = Pick<
 /** Temporal takes one start in each call, so `startMany` makes this many calls at a time. */
 const startsAtOnce = 50
 
+/** No namespace keeps its runs for less than so many milliseconds. */
+const shortestRetention = 3_600_000
+
 /** Starts, signals, awaits and ends runs on Temporal. */
 export const makeClient = (link: Link): Client => {
   const { options, workflow: runs, workflowService } = link.client
@@ -49,11 +55,27 @@ export const makeClient = (link: Link): Client => {
     return clash ? yield* clash : started(id, found.type, found.runId)
   })
 
+  /**
+   * Temporal keeps nothing of a run that retention has removed. So a start that may first have been sent longer ago than
+   * that is taken only if its run is still there.
+   */
+  const checkNotLate = Effect.fnUntraced(function* (id: string, { at }: Receipt) {
+    const age = (yield* Clock.currentTimeMillis) - at
+    if (age < shortestRetention) return
+    const { config } = yield* callFor(link, id, () =>
+      workflowService.describeNamespace({ namespace: options.namespace })
+    )
+    if (age < millisOf(config?.workflowExecutionRetentionTtl) || (yield* unlessMissing(findRun(link, id)))) return
+    const message = "its start was first sent longer ago than the namespace keeps runs, and it may have run then."
+    return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
+  })
+
   const start = (request: StartRequest): Effect.Effect<StartedRun, WorkflowError> =>
     traced(
       request,
       Effect.fnUntraced(function* (trace) {
         const id = request.id ?? uniqueId(yield* Effect.context<never>())
+        if (request.receipt) yield* checkNotLate(id, request.receipt)
         const given = yield* toOptions(id, request, { trace })
         const unlessTaken = (error: unknown): Promise<undefined> =>
           error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)

@@ -15,7 +15,7 @@ import type { EngineService } from "../runtime/contract/service.ts"
 import type { Outcome } from "../runtime/model/history.ts"
 import { decoding } from "../runtime/model/messages.ts"
 import { type Keyed, SignalKeys } from "../runtime/model/SignalKeys.ts"
-import { signalKeyOf, signalOf } from "../runtime/model/update.ts"
+import { signalKeyOf } from "../runtime/model/update.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { readable } from "./codec.ts"
 import type { Translation } from "./history.ts"
@@ -50,12 +50,12 @@ const request = Effect.fnUntraced(function* (
   const send = (): Promise<Result.Result<Schema.Json, Error | undefined>> =>
     link.client.workflow
       .getHandle(id)
-      .executeUpdate<Schema.Json, RequestInput>(update, { updateId, args: [value, Date.now()] })
+      .executeUpdate<Schema.Json, RequestInput>(update, { updateId, args: [value, Date.now(), !given.hasOwnKey] })
       .then(Result.succeed, (error) =>
         error instanceof WorkflowUpdateFailedError ? Result.fail(error.cause) : Promise.reject(error)
       )
   const reply = yield* unlessMissing(callFor(patient(link, id), id, send))
-  const message = { signal: signalOf(update), value, key: signalKeyOf(updateId) }
+  const message = { signal: update, request: true, value, key: signalKeyOf(updateId) }
   // Temporal gives a request the answer to the first one with its id, whatever their values.
   if (given.hasOwnKey) yield* latestHasHad(link, id, message)
   if (reply?._tag === "Success")

@@ -8,7 +8,7 @@ import { type OpenActivity, Steps } from "../runtime/decider/Steps.ts"
 import { whyUnreadable } from "../runtime/decider/unreadable.ts"
 import type { Event, Outcome, Unread } from "../runtime/model/history.ts"
 import type { Report } from "../runtime/model/messages.ts"
-import { signalKeyOf, signalOf } from "../runtime/model/update.ts"
+import { signalKeyOf } from "../runtime/model/update.ts"
 import { attributeAdvice } from "./labels.ts"
 import {
   decoded,
@@ -35,6 +35,7 @@ import {
   unreadKey,
   type WorkflowInput
 } from "./protocol.ts"
+import { Receipts } from "./Receipts.ts"
 import { outcomeOfFailure, ownOutcome, reportOfFailure, reportOfResult } from "./reports.ts"
 
 /** Temporal's number for a workflow task that it has refused over a search attribute. */
@@ -52,6 +53,7 @@ export class Translation {
   next: string | undefined
   /** The answers to requests, by the keys of their signals. */
   readonly answers = new Map<string, Outcome>()
+  receipts = new Receipts()
   readonly #requests = new Map<string, string>()
   /** The step of each of Temporal's activity ids. */
   readonly activities = new Map<string, number>()
@@ -108,6 +110,7 @@ export class Translation {
       const [payload = null, input] = decoded<[Schema.Json, WorkflowInput]>(started.input)
       this.previous = started.continuedExecutionRunId || input?.follows?.runId
       this.#input = input ?? {}
+      this.receipts = new Receipts(input?.receipts)
       this.#runId = started.originalExecutionRunId!
       this.#drawWait = drawWaitFor(started.originalExecutionRunId!)
       this.#add(
@@ -258,9 +261,10 @@ export class Translation {
     const completed = event.workflowExecutionUpdateCompletedEventAttributes
     const key = signalKeyOf((accepted ?? completed)?.meta?.updateId ?? "")
     if (accepted) {
-      const [signal, [value = null]] = [signalOf(accepted.input!.name!), decoded<RequestInput>(accepted.input!.args)]
+      const [signal, [value = null]] = [accepted.input!.name!, decoded<RequestInput>(accepted.input!.args)]
       this.#requests.set(key, signal)
-      this.#add(...eventsFor(this.#steps, { _tag: "Signal", at, signal, value, key }, at, this.#drawWait))
+      const request = { _tag: "Signal", at, signal, request: true, value, key } as const
+      this.#add(...eventsFor(this.#steps, request, at, this.#drawWait))
     }
     const { failure, success } = completed?.outcome ?? {}
     const outcome = success ? succeeded(success) : failure ? ownOutcome(toError(failure)) : undefined
@@ -270,6 +274,7 @@ export class Translation {
       _tag: "RequestAnswered",
       at,
       signal: this.#requests.get(key) ?? "",
+      request: true,
       key,
       ...(failure && { refused: true })
     })
@@ -280,14 +285,15 @@ export class Translation {
       workflowExecutionSignaledEventAttributes: received,
       signalExternalWorkflowExecutionInitiatedEventAttributes: sent
     } = event
-    const [value = null, given] = decoded<SignalInput>((received ?? sent)?.input)
+    const [value = null, given, , , marks] = decoded<SignalInput>((received ?? sent)?.input)
     const key = given ?? `${this.#runId}#${event.eventId}`
     const signal = (received ?? sent)?.signalName ?? ""
-    if (received && signal !== discardSignal) {
+    if (received && signal !== discardSignal && this.receipts.take(marks?.receipt)) {
+      const keyless = (!given || marks?.keyless) && { keyless: true }
       const input =
         signal === retryNowSignal
           ? ({ _tag: "RetryNow", at } as const)
-          : ({ _tag: "Signal", at, signal, value, key } as const)
+          : ({ _tag: "Signal", at, signal, value, key, ...keyless } as const)
       this.#add(...eventsFor(this.#steps, input, at, this.#drawWait))
     }
     if (sent)

@@ -22,6 +22,7 @@ import { terminatedAfterGrace, timeoutGrace } from "../runtime/model/runTimeout.
 import type { StoredStart } from "../runtime/model/StoredStart.ts"
 import type { Forwarding } from "../runtime/model/unread.ts"
 import { toAttributes } from "./labels.ts"
+import type { LatestReceipts, SignalReceipt } from "./Receipts.ts"
 
 /** A workflow's second argument. A run that Temporal's own tools start has none. */
 export interface WorkflowInput extends PrecedenceOptions {
@@ -35,6 +36,10 @@ export interface WorkflowInput extends PrecedenceOptions {
   readonly salt?: string | undefined
   /** After `startOrSignal`: the ended run that had the id, and the latest signals of that run. */
   readonly follows?: { readonly runId: string; readonly keys: ReadonlyArray<string> } | undefined
+  /** What the runs before this one under its id have taken from each outbox. */
+  readonly receipts?: LatestReceipts | undefined
+  /** How many of the last `keys` in `continued` are those of requests whose callers gave none. */
+  readonly nonces?: number
   /** For a child: the event that asked for it. */
   readonly requested?: Omit<EventOf<"ChildRequested">, "payload">
   /** After `continueAsNew`: when the run first started, and what it carries over. */
@@ -43,7 +48,20 @@ export interface WorkflowInput extends PrecedenceOptions {
 }
 
 /** A signal's arguments. One that Temporal's own tools send has only the first. */
-export type SignalInput = [value: Schema.Json, key?: string | null, sentAt?: number, start?: StartOfSignal]
+export type SignalInput = [
+  value: Schema.Json,
+  key?: string | null,
+  sentAt?: number,
+  start?: StartOfSignal | null,
+  marks?: SignalMarks
+]
+
+/** What only some signals have. */
+interface SignalMarks {
+  readonly receipt?: SignalReceipt
+  /** Its key has been made up, and its receipt tells a repeat once history has forgotten that. */
+  readonly keyless?: boolean
+}
 
 /** The start that `startOrSignal` has asked for. If the run has its `salt`, the signal is the one that has started it. */
 interface StartOfSignal {
@@ -105,7 +123,7 @@ export const [retryNowSignal, discardSignal] = ["pulse/retry-now", "pulse/discar
 export const exportQuery = "pulse/export"
 
 /** An update's arguments. One that Temporal's own tools send has only the first. */
-export type RequestInput = [value: Schema.Json, sentAt?: number]
+export type RequestInput = [value: Schema.Json, sentAt?: number, keyless?: boolean]
 
 /** The types of the failures with which a run turns a request away unanswered. */
 export const unanswered = {
@@ -151,6 +169,13 @@ export const tooLarge = <const What>(
 ): { _tag: "PayloadTooLarge"; what: What; size: number; limit: number } | undefined => {
   const size = byteSize(JSON.stringify(values), sizeLimit)
   return size > sizeLimit ? { _tag: "PayloadTooLarge", what, size, limit: sizeLimit } : undefined
+}
+
+/** The latest of some keys: as many as fit into a run's input beside the `rest` of that. */
+export const keysThatFit = (keys: ReadonlyArray<string>, rest: unknown): Array<string> => {
+  let room = sizeLimit - byteSize(JSON.stringify(rest), 0)
+  const tooMany = keys.findLastIndex((key) => (room -= byteSize(JSON.stringify(key), 0) + 1) < 0)
+  return keys.slice(tooMany + 1)
 }
 
 const jobsSuffix = "/pulse-jobs"

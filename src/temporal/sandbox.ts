@@ -26,6 +26,7 @@ import {
   exportQuery,
   firstEvents,
   graceOf,
+  keysThatFit,
   retryNowSignal,
   type SignalInput,
   taskListOf,
@@ -36,6 +37,7 @@ import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { asRecorded } from "./markers.ts"
 import { NativeEntries } from "./NativeEntries.ts"
 import { NativeRequests } from "./NativeRequests.ts"
+import { Receipts } from "./Receipts.ts"
 
 /** What a worker builds into its bundle. */
 export interface BundleSettings {
@@ -119,7 +121,10 @@ const runWorkflow = async (
   const at = (input.job ? startTime : runStartTime).getTime()
   const first = firstEvents(workflowType, payload, input, at, parent?.workflowId)
   const native = new NativeSteps(settings.lease, input, () => execution.forTasks)
-  const [entries, requests] = [new NativeEntries(), new NativeRequests((outcome) => toFailure(outcome, settings))]
+  const [entries, requests] = [
+    new NativeEntries(),
+    new NativeRequests(input, (outcome) => toFailure(outcome, settings))
+  ]
   const { inbox } = native
   const execution: Execution = new Execution(
     {
@@ -150,6 +155,7 @@ const runWorkflow = async (
     taskList,
     events: [...first, ...recorded.flat().map((event) => JSON.parse(event))]
   }))
+  const receipts = new Receipts(input.receipts)
   let lastSentAt = 0
   const receive = (message: SignalMessage, sentAt: unknown): void => {
     lastSentAt = Math.min(Math.max(lastSentAt, Number(sentAt) || 0), Date.now())
@@ -160,9 +166,14 @@ const runWorkflow = async (
     if (signal === retryNowSignal) return void inbox.push({ _tag: "RetryNow", at: Infinity })
     if (signal === discardSignal)
       return void inbox.push({ _tag: "DiscardSignal", at: Date.now(), reference: String(given[0]) })
-    const [value = null, key, sentAt, asked] = given as SignalInput
+    const [value = null, key, sentAt, asked, marks] = given as SignalInput
+    if (!receipts.take(marks?.receipt)) return
     const start = asked?.salt === input.salt ? undefined : asked?.start
-    receive({ signal, value, key: typeof key === "string" ? key : Temporal.uuid4(), ...(start && { start }) }, sentAt)
+    const keyed =
+      typeof key === "string"
+        ? { key, ...(marks?.keyless && { keyless: true }) }
+        : { key: Temporal.uuid4(), keyless: true }
+    receive({ signal, value, ...keyed, ...(start && { start }) }, sentAt)
   })
   requests.listen((request) => execution.steps.signalKeys.has(request), receive)
   cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
@@ -198,15 +209,17 @@ const runWorkflow = async (
     requests.answer(advance.answers)
     if (advance.outcome !== undefined) return end(advance.outcome, execution.untaken)
     if (advance.continued !== undefined) {
-      const carried = requests.isBusy ? await requests.withoutRequests(advance.continued) : advance.continued
-      const [{ payload: next, ...continued }, { memo }] = [carried, Temporal.workflowInfo()]
-      const oversized = tooLarge("payload", carried)
+      const whole = { ...advance.continued, keys: execution.steps.signalKeys.repeatable }
+      const { payload: next, keys, ...carried } = requests.isBusy ? await requests.withoutRequests(whole) : whole
+      const [{ follows: _, ...kept }, { memo }] = [input, Temporal.workflowInfo()]
+      const [chosen, nonces] = requests.split(keys)
+      const rest = { ...kept, ...receipts.carried, nonces: nonces.length, startedAt: first[0]!.at }
+      const oversized = tooLarge("payload", { ...carried, payload: next })
       return oversized
         ? end(aborted(oversized), carried.signals)
         : Temporal.makeContinueAsNewFunc({ ...(memo && { memo }) })(next, {
-            ...input,
-            startedAt: first[0]!.at,
-            continued
+            ...rest,
+            continued: { ...carried, keys: [...keysThatFit(chosen, [next, rest, carried, nonces]), ...nonces] }
           })
     }
     native.apply(advance)

@@ -1,18 +1,19 @@
 // Sends signals. Temporal takes any signal and the run ignores a repeat, so only history can tell a sender about its key.
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
+import * as Struct from "effect/Struct"
 import { digestOfJson } from "../internal/digest.ts"
 import { signalClashOf } from "../runtime/contract/requests.ts"
 import { toStoredStart } from "../runtime/contract/storedStart.ts"
 import type { Event, SignalMessage, Trace } from "../runtime/model/history.ts"
-import { keyReused, SignalKeys } from "../runtime/model/SignalKeys.ts"
+import { keyReused, signalId, SignalKeys } from "../runtime/model/SignalKeys.ts"
 import type { SignalRequest, StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import type { Translation } from "./history.ts"
 import { findRun, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { summary } from "./list.ts"
-import { type SignalInput, tooLarge } from "./protocol.ts"
+import { keysThatFit, type SignalInput, tooLarge } from "./protocol.ts"
 import { toOptions } from "./starting.ts"
 
 /**
@@ -26,11 +27,10 @@ export const hasHad = Effect.fnUntraced(function* (
   message: SignalMessage
 ): Effect.fn.Return<boolean, WorkflowError> {
   if (!SignalKeys.of(history.events).has(message)) return false
-  const isFirst = (event: Event): boolean =>
-    event._tag === "SignalReceived" && event.signal === message.signal && event.key === message.key
+  const isFirst = (event: Event): boolean => event._tag === "SignalReceived" && signalId(event) === signalId(message)
   const first = history.events.find(isFirst)
   if (first?._tag === "SignalReceived")
-    return digestOfJson(first.value) === digestOfJson(message.value) || (yield* keyReused(id, message.signal))
+    return digestOfJson(first.value) === digestOfJson(message.value) || (yield* keyReused(id, message))
   const earlier = history.previous && (yield* unlessMissing(translate(link, id, history.previous)))
   if (earlier) yield* hasHad(link, id, earlier, message)
   return true
@@ -52,9 +52,13 @@ const checkKey = (link: Link, id: string, message: SignalMessage): Effect.Effect
   })
 
 const toArguments = (request: SignalRequest, start?: SignalInput[3]): Effect.Effect<SignalInput, WorkflowError> => {
-  const { key = request.madeUpKey ?? null, to, value } = request
+  const { key = request.madeUpKey ?? null, receipt, to, value } = request
   const reason = tooLarge("signal", start ? [value, start] : value)
   if (reason) return new WorkflowError({ id: to, reason })
+  if (receipt) {
+    const marks = { receipt: Struct.pick(receipt, ["sender", "number"]), keyless: request.key === undefined }
+    return Effect.succeed([value, key, Date.now(), null, marks])
+  }
   return Effect.succeed(start ? [value, key, Date.now(), start] : [value, key, Date.now()])
 }
 
@@ -71,13 +75,15 @@ export const sendSignal = Effect.fnUntraced(function* (
   link: Link,
   request: SignalRequest
 ): Effect.fn.Return<void, WorkflowError> {
-  const { key = request.madeUpKey, signal, to: id, value } = request
+  const { key = request.madeUpKey, receipt, signal, to: id, value } = request
   const isSent = yield* trySignal(link, id, signal, yield* toArguments(request))
   if (isSent)
     return void (request.key !== undefined && (yield* checkKey(link, id, { signal, value, key: request.key })))
-  const isKnown = yield* key === undefined
-    ? Effect.as(findRun(link, id), false)
-    : latestHasHad(link, id, { signal, value, key })
+  const { runId } = yield* findRun(link, id)
+  const ended = key === undefined ? undefined : yield* translate(link, id, runId)
+  const isKnown =
+    ended &&
+    ((yield* hasHad(link, id, ended, { signal, value, key: key! })) || (receipt && ended.receipts.has(receipt)))
   if (!isKnown) return yield* new WorkflowError({ id, reason: { _tag: "AlreadyEnded" } })
 })
 
@@ -104,8 +110,11 @@ export const startOrSignal = Effect.fnUntraced(function* (
       : startOrSignal(link, start, request, trace)
   const ended = run && (yield* translate(link, id, run.key))
   if (ended && message && (yield* hasHad(link, id, ended, message))) return run.key
-  const follows = ended && { runId: run.key, keys: SignalKeys.of(ended.events).latest }
-  const options = yield* toOptions(id, start, { trace, salt, follows })
+  const follows = ended && {
+    runId: run.key,
+    keys: keysThatFit(SignalKeys.of(ended.events).repeatable, [start, signalArgs])
+  }
+  const options = yield* toOptions(id, start, { trace, salt, follows, ...ended?.receipts.carried })
   const both = { ...options, workflowIdReusePolicy: "ALLOW_DUPLICATE", signal, signalArgs } as const
   const { signaledRunId } = yield* callFor(link, id, () => link.client.workflow.signalWithStart(start.workflow, both))
   return yield* checked(signaledRunId)

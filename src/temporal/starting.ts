@@ -14,7 +14,7 @@ import { startOptions, tooLarge, type WorkflowInput } from "./protocol.ts"
 export const toOptions = (
   id: string,
   request: StartRequest,
-  origin: Pick<WorkflowInput, "trace" | "salt" | "follows">
+  origin: Pick<WorkflowInput, "trace" | "salt" | "follows" | "receipts">
 ): Effect.Effect<WorkflowStartOptions, WorkflowError> => {
   const { delay, ifExists, job, payload, taskList = defaultTaskList, timeout } = request
   const input: WorkflowInput = {
@@ -23,6 +23,7 @@ export const toOptions = (
     ...(delay > 0 && { delay }),
     salt: crypto.randomUUID(),
     ...origin,
+    trace: origin.trace ?? request.trace,
     job,
     ...inherit(request),
     ...withLabels(request.labels)

@@ -1,10 +1,13 @@
 // Requests to a run, and their answers.
 import { Deferred, Effect, Fiber, Option, Schema } from "effect"
-import { Runs, Signal, Update } from "effect-pulse"
+import { Runs, Signal, Update, Workflow } from "effect-pulse"
 import { expect } from "vitest"
+import { Engine } from "../../src/runtime/contract/service.ts"
+import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
+import { StoreError } from "../../src/runtime/model/WorkflowError.ts"
 import { breakable, Flow, step, stepHandler } from "../support/flows.ts"
 import { onEveryStore } from "../support/stores.ts"
-import { now, startWorker, tags } from "../support/world.ts"
+import { intercept, now, startWorker, tags } from "../support/world.ts"
 import { discardParking } from "../support/discard.ts"
 
 class No extends Schema.TaggedError()("No", { at: Schema.Date }) {}
@@ -178,6 +181,98 @@ onEveryStore((test) => {
     expect(yield* Effect.all([reasonOf(ask(1)), Effect.delay(Runs.terminate("run"), 100)], { concurrency: 2 })).toEqual(
       ["AlreadyEnded", true]
     )
+  })
+
+  const failing = step("bad", 1000, { retry: { maxAttempts: 0 } })
+
+  for (const [when, sentAt, count] of [
+    ["before the failure", 500, 1],
+    ["after the failure", 1500, 1],
+    ["in a backlog of large ones", 500, 8]
+  ]) {
+    test(`gives a resumed body no request that was told AlreadyEnded, sent ${when}`, function* () {
+      const [broken, taken] = [{ now: true }, new Set()]
+      const Big = Update.make("Big", { payload: Schema.String })
+      const serve = Big.serve((text) => Effect.sync(() => void taken.add(text.trim())))
+      const body = Effect.all([Effect.tapError(failing, () => Effect.sleep(1000)), serve, End.receive])
+      yield* startWorker([Flow.implement(() => Effect.as(body, null)), breakable([], broken)], { cachedRuns: 0 })
+      yield* Flow.start(undefined, { id: "run" })
+      const keys = Array.from({ length: count }, (_, n) => `old ${n}`)
+      const send = (key) => reasonOf(Big.execute("run", key.padEnd(count > 1 ? 600_000 : 0), { key }))
+      const told = Effect.forEach(keys, send, { concurrency: count })
+      expect(yield* Effect.delay(told, sentAt)).toEqual(keys.map(() => "AlreadyEnded"))
+      broken.now = false
+      yield* Effect.andThen(Runs.resume("run"), Big.execute("run", "new"))
+      expect({ again: yield* told, taken: [...taken] }).toEqual({
+        again: keys.map(() => "AlreadyEnded"),
+        taken: ["new"]
+      })
+    })
+  }
+
+  test("cancels a request whose handler outlives the body, so that no plain resume goes on with it", function* () {
+    const body = Effect.andThen(Effect.forkDetach(Ask.next((n) => Effect.delay(Effect.succeed(n), 5000))), failing)
+    yield* Effect.andThen(
+      startWorker([Flow.implement(() => body), breakable([])]),
+      Flow.start(undefined, { id: "run" })
+    )
+    expect([yield* reasonOf(ask(1, "key")), yield* reasonOf(Runs.resume("run"))]).toEqual(["Cancelled", "NotResumable"])
+  })
+
+  test("keeps a request apart from a signal of the same name, by a field", function* () {
+    const Same = Signal.make("Ask", Schema.Int)
+    yield* startWorker([Flow.implement(() => Effect.all([Ask.next(Effect.succeed), Same.receive]))])
+    const { result } = yield* Flow.start(undefined, { id: "run" })
+    yield* Effect.andThen(Same.send("run", 1, { key: "key" }), ask(2, "key"))
+    expect(yield* result).toEqual([2, 1])
+    expect((yield* Runs.history("run")).filter((event) => "signal" in event || "updates" in event)).toMatchObject([
+      { _tag: "SignalsAwaited", signals: [], updates: ["Ask"] },
+      { _tag: "SignalReceived", signal: "Ask", value: 1 },
+      { _tag: "SignalReceived", signal: "Ask", request: true },
+      { _tag: "RequestAnswered", signal: "Ask", request: true }
+    ])
+  })
+
+  /** It continues as new after each request, and answers with their sum. */
+  const endless = () => {
+    const Sum = Workflow.make("Sum", { payload: Schema.Int })
+    const body = (sum) =>
+      Effect.flatMap(
+        Ask.next((n) => Effect.succeed(sum + n)),
+        Sum.continueAsNew
+      )
+    return Effect.andThen(startWorker([Sum.implement(body)]), Sum.start(0, { id: "run" }))
+  }
+
+  test("handles a request with no key once, if its write is repeated after continueAsNew", function* (store) {
+    yield* endless()
+    let writes = 0
+    const lost = Effect.delay(Effect.fail(new StoreError({ message: "The answer is lost" })), 5000)
+    const losing = intercept(store, (call, method) =>
+      method === "commit" && writes++ === 0 ? Effect.andThen(call, lost) : call
+    )
+    const slow = Effect.provideServiceEffect(ask(1), Engine, makeEngine(losing))
+    const answers = yield* Effect.all([slow, Effect.delay(ask(10), 1000)], { concurrency: 2 })
+    expect([...answers, yield* ask(0), writes]).toEqual([1, 11, 11, 2])
+  })
+
+  test("keeps the keys and answers of an endless run for the retention, and through any purge", function* (store) {
+    yield* Effect.all([endless(), makeEngine(store, { retention: "10 hours" }), ask(1, "a"), ask(2)])
+    const kept = Effect.flatMap(store.runById("run"), ({ key }) => store.entries(key, ["key", "nonce", "answer"]))
+    yield* Effect.andThen(Effect.sleep("9 hours"), Runs.purge({ olderThan: 0 }))
+    expect([yield* ask(1, "a"), (yield* kept).length]).toEqual([1, 4])
+    yield* Effect.sleep("2 hours")
+    expect([yield* kept, yield* ask(1, "a")]).toEqual([[], 4])
+  })
+
+  test("tells a caller who was cut off for longer than the retention that its answer is gone", function* (store) {
+    yield* Effect.andThen(endless(), makeEngine(store, { retention: "10 hours" }))
+    let reads = 0
+    const cutOff = intercept(store, (call, method) =>
+      method === "entries" && ++reads === 2 ? Effect.delay(call, "12 hours") : call
+    )
+    const { message } = yield* Effect.flip(Effect.provideServiceEffect(ask(1), Engine, makeEngine(cutOff)))
+    expect(message).toContain("that answer has been purged")
   })
 
   test("resumes past an answer only if it is told to", function* () {

@@ -5,8 +5,6 @@ export class Referee {
   violations = []
   /** Opens at the first violation. */
   whistle = Latch.makeUnsafe()
-  /** The keys of the runs that have been purged. A start whose answer was lost may store such a run again. */
-  purged = new Set()
   #writes = 0
   /** Counts of what happened, to show that a simulation did not pass by being idle. */
   seen = {}
@@ -162,7 +160,6 @@ export class Referee {
 
   #onPurge(key) {
     this.#count("Purged")
-    this.purged.add(key)
     if (this.#origins.get(key).key === key) this.#origins.get(key).writtenOff = true
     for (const records of [this.#histories, this.#endings, this.#children, this.#executions])
       for (const name of records.keys()) if (name.startsWith(key)) records.delete(name)

@@ -24,7 +24,6 @@ export const makeJobs = (store, weather, referee) => {
       const history = yield* retried(Runs.history(id))
       if (history[0]._tag !== "RunStarted") return { "a history lacks its start": false }
       const { key } = executions[number]
-      if (referee.purged.has(key.replace(/-\d+$/, ""))) return {}
       return {
         "a job got the result of another": executions[number].id === id,
         "a job ran again after its success": executions.findLastIndex((other) => other.key === key) === number,

@@ -24,9 +24,15 @@ export const tabHandler = (add) =>
 
 /** The app's table. It has only the rows that have been committed. */
 const tableOf = (rows) => ({
-  due: () => Effect.sync(() => [...rows.values()]),
-  remove: (ids) => Effect.sync(() => ids.filter((id) => rows.delete(id)).length),
-  setReason: (id, reason) => Effect.die(`Row ${id} was refused: ${reason}`)
+  due: () =>
+    Effect.sync(() => {
+      const [floor] = rows.keys()
+      const receiptOf = (number) => ({ sender: "app", number, floor, at: 0 })
+      return { rows: Array.from(rows.values(), (row) => ({ ...row, receipt: receiptOf(row.id) })), hasMore: false }
+    }),
+  remove: (sent) => Effect.sync(() => (sent.forEach(({ id }) => rows.delete(id)), false)),
+  refuse: ({ id }, reason) => (rows.has(id) ? Effect.die(`Row ${id} was refused: ${reason}`) : Effect.succeed(false)),
+  early: () => Effect.succeed([])
 })
 
 /** Starts the app and the callers. It gives the check to make once the weather is calm. */

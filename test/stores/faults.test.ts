@@ -1,7 +1,8 @@
 import { expect } from "@effect/vitest"
 import { Effect, Schema } from "effect"
-import { Activity, Engine, Runs, Workflow } from "effect-pulse"
+import { Activity, Engine, Runs, Signal, Workflow } from "effect-pulse"
 import { Engine as Service } from "../../src/runtime/contract/service.ts"
+import { fromStoredStart } from "../../src/runtime/contract/storedStart.ts"
 import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { intercept, startProcess, startWorker, tags } from "../support/world.ts"
@@ -13,6 +14,48 @@ const on = (store, effect, options) =>
 const fault = Effect.fail(new Engine.StoreError({ message: "It broke" }))
 
 onEveryStore((test) => {
+  const starts = { start: Work.start("a", { id: "job" }), startMany: Work.startMany([{ id: "job", payload: "a" }]) }
+  for (const [name, start] of Object.entries(starts)) {
+    test(`runs a job once if the answer to its ${name} is lost until it has been purged`, function* (store) {
+      let runs = 0
+      yield* startWorker([Work.implement((word) => Effect.sync(() => (runs++, word)))])
+      const services = yield* Effect.context()
+      const startWithLoss = (lostFor) => {
+        let writes = 0
+        const purge = Effect.provide(Effect.delay(Runs.purge({ olderThan: 0 }), lostFor), services)
+        const losing = intercept(store, (call, method) =>
+          method === "commit" && writes++ === 0 ? Effect.all([call, purge, fault]) : call
+        )
+        const told = Effect.match(on(losing, start), {
+          onSuccess: () => "stored",
+          onFailure: ({ reason }) => reason._tag
+        })
+        return Effect.tap(told, Effect.sleep(1000))
+      }
+      expect({ told: yield* startWithLoss(1000), runs }).toEqual({ told: "stored", runs: 1 })
+      expect({ told: yield* startWithLoss("1 hour"), runs }).toEqual({ told: "StoreFailed", runs: 2 })
+    })
+  }
+
+  test("takes each receipt once, whatever is purged, and none below its sender's floor", function* (store) {
+    const engine = yield* Service
+    const Note = Signal.make("Note")
+    let runs = 0
+    yield* startWorker([Flow.implement(() => Effect.map(Note.receive, () => String(++runs)))])
+    const receipt = (number, floor) => ({ sender: "app", number, floor, at: 0 })
+    const start = (...given) =>
+      engine.start({ ...fromStoredStart({ workflow: "Flow", payload: "" }, "run"), receipt: receipt(...given) })
+    const signal = (...given) => engine.signal({ to: "run", signal: "Note", value: null, receipt: receipt(...given) })
+    const purge = Effect.delay(Runs.purge({ olderThan: 0 }), "1 day")
+    yield* Effect.all([start("1", "1"), signal("2", "1"), purge, start("1", "1"), signal("2", "1")])
+    expect({ runs, stored: yield* Runs.list() }).toEqual({ runs: 1, stored: [] })
+
+    yield* Effect.all([start("3", "2"), signal("2", "1")])
+    const late = yield* Effect.flip(start("1", "1"))
+    expect({ late: late.reason._tag, purged: yield* purge, runs }).toEqual({ late: "Invalid", purged: 0, runs: 1 })
+    expect(yield* store.standing(receipt("1"))).toBe("late")
+  })
+
   test("finishes a run with no event or attempt doubled, whichever write fails, before or after its commit", function* (store) {
     for (const afterCommit of [false, true]) {
       for (let failing = 1, reached = true; reached; failing++) {

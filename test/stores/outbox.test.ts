@@ -2,7 +2,7 @@
 import { PgClient } from "@effect/sql-pg"
 import { SqliteClient } from "@effect/sql-sqlite-node"
 import { describe, expect, inject, it } from "@effect/vitest"
-import { Effect, Layer, Redacted, Schema, String as Str } from "effect"
+import { Deferred, Effect, Fiber, Layer, Redacted, Schema, String as Str, Tracer } from "effect"
 import { Activity, Engine, Runs, Signal, Worker, Workflow } from "effect-pulse"
 import * as Outbox from "effect-pulse/Outbox"
 import * as Sqlite from "effect-pulse/Sqlite"
@@ -116,6 +116,55 @@ describe.each(Object.keys(clients))("on %s", (name) => {
     expect(yield* withOutbox(resultOf(Mail, id))).toBe(2)
   })
 
+  test("repeats no row whose run is purged while a relay is paused with it, or has died", function* ({
+    isEmpty,
+    sql,
+    withOutbox
+  }) {
+    const engine = yield* EngineTag
+    const [hasRows, goOn, answered] = [yield* Deferred.make(), yield* Deferred.make(), yield* Deferred.make()]
+    const pause = Effect.andThen(Deferred.succeed(hasRows), Deferred.await(goOn))
+    const paused = {
+      ...engine,
+      start: (request) => Effect.andThen(pause, engine.start(request)),
+      signal: (request) => Effect.ensuring(engine.signal(request), Deferred.succeed(answered))
+    }
+    const dying = { ...engine, signal: (request) => Effect.andThen(engine.signal(request), Effect.never) }
+    const through = (own, effect) => Effect.provideService(withOutbox(effect), EngineTag, own)
+    const rows = sql.withTransaction(
+      Effect.all([Outbox.start(Collect, payload, { id: "a" }), Outbox.signal(Note, "a", 0)])
+    )
+    const stale = yield* Effect.forkChild(through(paused, Effect.andThen(rows, Deferred.await(answered))))
+    yield* Effect.andThen(Deferred.await(hasRows), through(dying, resultOf(Collect, "a")))
+    expect([yield* Runs.purge({ olderThan: 0 }), yield* isEmpty]).toEqual([1, false])
+    yield* Effect.all([withOutbox(until(isEmpty)), Deferred.succeed(goOn), Fiber.join(stale)])
+    expect(yield* Runs.list()).toEqual([])
+  })
+
+  test("delivers the signals that were stored before their run's start after it, in order", function* ({
+    isEmpty,
+    sql,
+    withOutbox
+  }) {
+    const isRefused = (id) => until(Effect.map(Outbox.refused, (rows) => rows.some(({ run }) => run === id)))
+    const [note, start] = [(id, n) => Outbox.signal(Note, id, n), (id) => Outbox.start(Collect, payload, { id })]
+    const rows = Effect.all([
+      sql.withTransaction(Effect.all([note("a", 1), note("a", 2), start("a"), note("a", 0)])),
+      Effect.all([note("b", 1), isRefused("b"), note("b", 2), start("b"), note("b", 0)]),
+      Effect.all([note("c", 1), note("c", 2), isRefused("c"), Collect.start(payload, { id: "c" }), note("c", 0)]),
+      until(isEmpty)
+    ])
+    yield* withOutbox(rows)
+    expect(yield* Effect.forEach(["a", "b", "c"], Collect.result)).toEqual(Array(3).fill([1, 2, 0]))
+  })
+
+  test("gives a run the trace of its caller", function* ({ withOutbox }) {
+    const tracer = Tracer.make({ span: (options) => new Tracer.NativeSpan(options) })
+    const caller = Effect.withSpan(Effect.andThen(Outbox.start(Mail, 1, { id: "mail" }), Effect.currentSpan), "request")
+    const [span] = yield* withOutbox(Effect.all([Effect.withTracer(caller, tracer), resultOf(Mail, "mail")]))
+    expect((yield* Runs.history("mail"))[0].trace.traceId).toBe(span.traceId)
+  })
+
   test("keeps a refused row with its reason, which holds up only its own run", function* ({
     isEmpty,
     logs,
@@ -123,24 +172,25 @@ describe.each(Object.keys(clients))("on %s", (name) => {
   }) {
     yield* withOutbox(
       Effect.gen(function* () {
+        yield* Collect.start({ since: new Date(6) }, { id: "taken" })
         yield* Effect.all([
-          Outbox.signal(Note, "late", 1),
-          Outbox.signal(Note, "late", 0),
+          Outbox.start(Collect, payload, { id: "taken" }),
+          Outbox.signal(Note, "taken", 1),
           Outbox.signal(Note, "never", 1)
         ])
         expect(yield* resultOf(Mail, (yield* Outbox.start(Mail, 1)).id)).toBe(2)
-        const [late, never] = yield* until(Effect.map(Outbox.refused, (rows) => rows.length === 2 && rows))
-        expect([late, logs.lines[0]]).toMatchObject([
-          { run: "late", reason: 'Run "late" does not exist.' },
+        const [taken, never] = yield* until(Effect.map(Outbox.refused, (rows) => rows.length === 2 && rows))
+        expect([taken, never, logs.lines[0]]).toMatchObject([
+          { run: "taken", reason: expect.stringContaining("another payload") },
+          { run: "never", reason: 'Run "never" does not exist.' },
           expect.stringContaining("stays there")
         ])
-        const { result } = yield* Collect.start(payload, { id: "late" })
-        expect([yield* Outbox.retry(late.id), yield* Outbox.discard(never.id), yield* Outbox.discard("none")]).toEqual([
-          true,
-          true,
-          false
-        ])
-        expect([yield* result, yield* until(isEmpty)]).toEqual([[1, 0], true])
+        yield* Effect.all([Outbox.signal(Note, "taken", 0), Note.send("taken", 0)])
+        expect([yield* Collect.result("taken"), yield* Runs.purge({ olderThan: 0 })]).toEqual([[0], 2])
+        expect([yield* Outbox.retry(taken.id), yield* Outbox.discard(never.id), yield* Outbox.discard("none")]).toEqual(
+          [true, true, false]
+        )
+        expect([yield* resultOf(Collect, "taken"), yield* until(isEmpty)]).toEqual([[1, 0], true])
       })
     )
   })

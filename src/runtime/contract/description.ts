@@ -10,7 +10,7 @@ import type { Event } from "../model/history.ts"
 import { type Labels, withLabels } from "../model/labels.ts"
 import type { Report } from "../model/messages.ts"
 import { defaultPriority, inherit } from "../model/precedence.ts"
-import { updateOf } from "../model/update.ts"
+import { namesOf } from "../model/update.ts"
 import {
   anyHandler,
   type PendingActivity,
@@ -89,7 +89,7 @@ export const describeRun = (
     return report === undefined ? [] : toReported(open, report)
   })
   const [first, second, last] = [events[0], events[1], events.at(-1)]
-  const awaitedUpdates = steps.awaitedSignals.flatMap((signal) => updateOf(signal) ?? [])
+  const { signals: awaitedSignals, updates: awaitedUpdates } = namesOf(steps.awaitedSignals)
   const started = first?._tag === "RunStarted" ? first : undefined
   return {
     ...run,
@@ -107,7 +107,7 @@ export const describeRun = (
     ...(reported.length > 0 && { reported }),
     timers: steps.timers.all.map(({ at, item }) => ({ step: item, fireAt: at })),
     children: Array.from(steps.children.values(), ({ requested: { id, step, workflow } }) => ({ step, workflow, id })),
-    awaitedSignals: steps.awaitedSignals.filter((signal) => updateOf(signal) === undefined),
+    awaitedSignals,
     ...(awaitedUpdates.length > 0 && { awaitedUpdates })
   }
 }

@@ -1,12 +1,21 @@
 import { digestOfJson } from "../../internal/digest.ts"
 import { withholdSecrets } from "../../internal/secrets.ts"
+import { addressOf } from "../model/formats/format2Requests.ts"
 import type { EventOf, Outcome, SignalMessage } from "../model/history.ts"
-import { describeSignal } from "../model/update.ts"
+import { aborted } from "./outcome.ts"
 
-/** The answer to the request that came as this signal. */
-export interface Answer extends Pick<SignalMessage, "signal" | "key"> {
+/** The answer to a request. */
+export interface Answer extends Pick<SignalMessage, "signal" | "key" | "keyless"> {
   readonly outcome: Outcome
 }
+
+/** The answer to a request that a run has ended without taking. It stands if the run is resumed. */
+export const turnedAway = ({ key, keyless = false, signal }: SignalMessage): Answer => ({
+  signal,
+  key,
+  keyless,
+  outcome: aborted({ _tag: "AlreadyEnded" })
+})
 
 /**
  * Stands for what an answer has told its caller. The words of our own errors may change, so they do not count. Nor do
@@ -19,8 +28,8 @@ export const digestOfAnswer = (answer: Outcome): string => {
 }
 
 /** The reason for parking a run whose code would not answer a request as it has been answered. */
-export const changedAnswer = (signal: string): string =>
-  `The code no longer matches the run's history. It does not give a ${describeSignal(signal)} the answer that the ` +
+export const changedAnswer = (update: string): string =>
+  `The code no longer matches the run's history. It does not give a request ${update} the answer that the ` +
   "caller has been given. Deploy code that matches, and the run carries on."
 
 /** The answers that a body gives. A replay must give each one that history has. */
@@ -40,17 +49,18 @@ export class Answers {
   }
 
   /** The outcome is copied, because the body may change its value before it is stored. */
-  give({ key, signal }: SignalMessage, outcome: Outcome): void {
+  give({ key, keyless = false, signal }: SignalMessage, outcome: Outcome): void {
     const recorded = this.#expected.get(key)
     this.#expected.delete(key)
-    if (recorded === undefined) this.unrecorded.push({ signal, key, outcome: JSON.parse(JSON.stringify(outcome)) })
+    if (recorded === undefined)
+      this.unrecorded.push({ signal, key, keyless, outcome: JSON.parse(JSON.stringify(outcome)) })
     else if (recorded.digest !== undefined && recorded.digest !== digestOfAnswer(outcome))
       this.#halt(changedAnswer(signal))
   }
 
   /** Parks the run if its replay has ended without giving them all. */
   endReplay(): void {
-    for (const { digest, signal } of this.#expected.values())
-      if (digest !== undefined) this.#halt(changedAnswer(signal))
+    for (const recorded of this.#expected.values())
+      if (recorded.digest !== undefined) this.#halt(changedAnswer(addressOf(recorded).signal))
   }
 }

@@ -133,6 +133,7 @@ export class Ending {
 
   #finish(exit: Exit.Exit<unknown, unknown>): void {
     this.hasFinished = true
+    this.#parts.receiver.end()
     if (this.#continuation !== undefined && !(Exit.isFailure(exit) && Cause.hasDies(exit.cause))) {
       return void this.#decider.commands.push({ _tag: "Continue", payload: this.#continuation.payload })
     }

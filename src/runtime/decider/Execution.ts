@@ -17,12 +17,14 @@ import { type Command, type Defaults, toEvent } from "./commands.ts"
 import { failureIn } from "./FailedSteps.ts"
 import { aborted, cancelledBy } from "./outcome.ts"
 import { type Replay, replay, type ReplayOptions } from "./Replay.ts"
-import { inEffect, isSameCall, reopening, repeatEnd, voidedCalls } from "./resume.ts"
+import { answeredIn, inEffect, isSameCall, reopening, repeatEnd, toWithdraw, voidedCalls } from "./resume.ts"
 import { type DrawWait, eventsFor, type RunOfTask } from "./settle.ts"
 import type { Steps } from "./Steps.ts"
 import { withLabels } from "../model/labels.ts"
 import { lastResumedAt } from "../model/runTimeout.ts"
-import { digestOfAnswer } from "./Answers.ts"
+import { addressOf } from "../model/formats/format2Requests.ts"
+import { channelOf, namesOf } from "../model/update.ts"
+import { digestOfAnswer, turnedAway } from "./Answers.ts"
 
 /** What a replay needs, with the defaults and the jitter for new events. */
 export interface ExecutionOptions extends ReplayOptions, Defaults {
@@ -57,8 +59,8 @@ export class Execution {
   /** The position of the next event, and the one at which the history is full. */
   #position: number
   readonly #fullAt: number
-  /** The resume that is still to be carried out, and the events that it has voided. */
-  #resumed: readonly [EventOf<"Resumed">, Array<Entry>] | undefined
+  /** The resume that is still to be carried out, the events that it has voided, and the requests that have an answer. */
+  #resumed: readonly [EventOf<"Resumed">, Array<Entry>, Set<string>] | undefined
   readonly #resumedAt: number | undefined
   /** The time up to which the body has been given what has happened. */
   #reached: number
@@ -83,7 +85,7 @@ export class Execution {
     this.steps = this.#replay.steps
     this.started = this.#replay.started
     this.#replay.decider.isHistoryLong = () => options.isLong(this.length)
-    if (last._tag === "Resumed") this.#resumed = [last, effective.voided.at(-1)!]
+    if (last._tag === "Resumed") this.#resumed = [last, effective.voided.at(-1)!, answeredIn(history)]
     else this.#advance.outbound.push(...this.steps.outbound.values())
   }
 
@@ -160,7 +162,8 @@ export class Execution {
 
   /** Whether the body might not have ended as it did in this advance, had it been given in time a signal that was sent `at`. */
   hasMissedSignal(ending: Advance, signal: string, at: number): boolean {
-    return (at < ending.reached && this.steps.awaitedSignals.includes(signal)) || ending.drained.includes(signal)
+    const isAwaited = this.steps.awaitedSignals.some((address) => channelOf(address) === signal)
+    return (at < ending.reached && isAwaited) || ending.drained.includes(signal)
   }
 
   /** Makes the next advance go on from an ending that could not be stored. */
@@ -219,6 +222,11 @@ export class Execution {
   #reopen(now: number): void {
     if (this.#resumed === undefined) return
     const events = reopening(this.steps, this.#calls!, ...this.#resumed, now)
+    for (const request of toWithdraw(this.untaken, this.#resumed[1], this.#resumed[2])) {
+      const { key } = request
+      this.#advance.answers.push(turnedAway(request))
+      this.#record({ _tag: "RequestAnswered", at: now, ...addressOf(request), key, refused: true, withdrawn: true })
+    }
     this.#resumed = undefined
     for (const request of this.steps.outbound.values())
       if (request.kind === "signal") this.#advance.outbound.push(request)
@@ -305,19 +313,40 @@ export class Execution {
   }
 
   #recordAnswers(at: number): void {
-    for (const { key, outcome, signal } of this.#replay.decider.answers.unrecorded.splice(0)) {
-      this.#advance.answers.push({ signal, key, outcome })
+    for (const answer of this.#replay.decider.answers.unrecorded.splice(0)) {
+      const { key, outcome, signal } = answer
+      this.#advance.answers.push(answer)
       const refused = outcome._tag !== "Succeeded" && { refused: true }
-      this.#record({ _tag: "RequestAnswered", at, signal, key, ...refused, digest: digestOfAnswer(outcome) })
+      this.#record({
+        _tag: "RequestAnswered",
+        at,
+        signal,
+        request: true,
+        key,
+        ...refused,
+        digest: digestOfAnswer(outcome)
+      })
     }
   }
 
   #recordAwaitedSignals(at: number): void {
     const { forks, mailbox } = this.#replay.decider
     const { abandonedSignals, awaitedSignals } = this.steps
-    const [signals, abandoned] = [mailbox.awaited, forks.abandoned((signal) => mailbox.has(signal), abandonedSignals)]
-    if (signals.join("\n") !== awaitedSignals.join("\n") || abandoned.length !== abandonedSignals.length)
-      this.#record({ _tag: "SignalsAwaited", at, signals, ...(abandoned.length > 0 && { abandoned }) })
+    const [awaited, abandoned] = [
+      mailbox.awaitedAddresses,
+      forks.abandoned((signal) => mailbox.first(signal), abandonedSignals)
+    ]
+    const channels = new Set(awaitedSignals.map(channelOf))
+    const isSame = awaited.length === channels.size && awaited.every((address) => channels.has(channelOf(address)))
+    if (isSame && abandoned.length === abandonedSignals.length) return
+    const { signals, updates } = namesOf(awaited)
+    this.#record({
+      _tag: "SignalsAwaited",
+      at,
+      signals,
+      ...(updates.length > 0 && { updates }),
+      ...(abandoned.length > 0 && { abandoned })
+    })
   }
 
   #recordEnd(at: number): void {
@@ -335,7 +364,7 @@ export class Execution {
       payload: this.#continuation.payload,
       ...withLabels(this.#replay.decider.published.labels),
       signals: this.#replay.decider.mailbox.untaken,
-      keys: this.steps.signalKeys.latest,
+      keys: this.steps.signalKeys.inherited,
       ...(unfinished.length > 0 && { unfinished }),
       ...(this.#resumedAt !== undefined && { resumedAt: this.#resumedAt })
     }

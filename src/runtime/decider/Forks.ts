@@ -4,7 +4,9 @@ import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import type * as Supervisor from "effect/Supervisor"
 import { messageOf, oneLine } from "../../internal/text.ts"
-import type { Abandoned } from "../model/history.ts"
+import { addressOf } from "../model/formats/format2Requests.ts"
+import type { Abandoned, Address } from "../model/history.ts"
+import { channelOf } from "../model/update.ts"
 import { ReadAhead } from "./ReadAhead.ts"
 
 type AnyFiber = Fiber.Fiber<unknown, unknown>
@@ -89,12 +91,13 @@ export class Forks implements Supervisor.Supervisor {
   }
 
   /** The signals that wait in vain, with why. That is logged, unless it has been or is `known`. */
-  abandoned(waits: (signal: string) => boolean, known: Abandoned): Abandoned {
+  abandoned(firstOf: (signal: string) => Address | undefined, known: Abandoned): Abandoned {
     if (this.#lost === undefined) return []
     return [...this.#lost].flatMap(([signal, failure]) => {
-      if (!waits(signal)) return []
-      if (!known.some((other) => other.signal === signal)) this.#log(failure)
-      return { signal, message: failure.message }
+      const waiting = firstOf(signal)
+      if (waiting === undefined) return []
+      if (!known.some((other) => channelOf(other) === signal)) this.#log(failure)
+      return { ...addressOf(waiting), message: failure.message }
     })
   }
 

@@ -1,5 +1,7 @@
 import * as Effect from "effect/Effect"
-import type { SignalMessage } from "../model/history.ts"
+import { addressOf } from "../model/formats/format2Requests.ts"
+import type { Address, SignalMessage } from "../model/history.ts"
+import { channelOf } from "../model/update.ts"
 
 /** A mailbox is filled ahead of the body with so many signals of one name, or so many bytes of them. */
 const lookAhead = { count: 100, bytes: 2 ** 20 }
@@ -9,6 +11,7 @@ type Arrival = readonly [number: number, message: SignalMessage]
 
 /** A fiber that waits for a signal. */
 interface Taker {
+  readonly addresses: ReadonlyArray<Address>
   readonly signals: ReadonlyArray<string>
   /** Whether it may take one after the body has its result. */
   readonly outlastsBody: boolean
@@ -18,7 +21,7 @@ interface Taker {
 /** Asks for signals that the inbox has kept back, and says whether there are any. If so, `onFetched` is called once they are here. */
 type Fetch = (signals: ReadonlyArray<string>, onFetched: () => void) => boolean
 
-/** The signals that a run has received and its body has not taken yet. */
+/** The signals that a run has received and its body has not taken yet. Here a signal is named by `channelOf`. */
 export class Mailbox {
   /** The signals that `receiveAll` is about to take, by the step of its timer. That fires once they are all here. */
   readonly draining = new Map<number, string>()
@@ -47,8 +50,19 @@ export class Mailbox {
     return this.#takers.size === 0 ? [] : [...new Set([...this.#takers].flatMap(({ signals }) => signals))]
   }
 
+  /** The same by their addresses. */
+  get awaitedAddresses(): Array<Address> {
+    if (this.#takers.size === 0) return []
+    const all = [...this.#takers].flatMap(({ addresses }) => addresses)
+    return [...new Map(all.map((address) => [channelOf(address), address])).values()]
+  }
+
   has(signal: string): boolean {
-    return this.#buffers.get(signal)?.[0] !== undefined
+    return this.first(signal) !== undefined
+  }
+
+  first(signal: string): SignalMessage | undefined {
+    return this.#buffers.get(signal)?.[0]?.[1]
   }
 
   /** Whether it should be given one more signal, of this size, that no fiber has asked for yet. */
@@ -65,13 +79,23 @@ export class Mailbox {
     )
   }
 
-  put({ key, signal, start, value }: SignalMessage): void {
+  put(message: SignalMessage): void {
+    const [{ key, keyless, start, value }, signal] = [message, channelOf(message)]
     const buffer = this.#buffers.get(signal) ?? this.#buffers.set(signal, []).get(signal)!
-    buffer.push([this.#arrivals++, { signal, value, key, ...(start && { start }) }])
+    buffer.push([
+      this.#arrivals++,
+      { ...addressOf(message), value, key, ...(keyless && { keyless }), ...(start && { start }) }
+    ])
     for (const taker of this.#takers) {
       if (buffer.length === 0) return
       if (taker.signals.includes(signal) && this.#takers.delete(taker)) taker.wake()
     }
+  }
+
+  withdraw(request: Address, key: string): void {
+    const buffer = this.#buffers.get(channelOf(request)) ?? []
+    const index = buffer.findIndex(([, message]) => message.key === key)
+    if (index !== -1) buffer.splice(index, 1)
   }
 
   /** Keeps further signals from the fibers that end with the body, so that they stay unread. */
@@ -85,18 +109,19 @@ export class Mailbox {
   }
 
   /** Takes the oldest of any of these names. A waiting fiber holds nothing and takes a signal only as it returns, so one that is interrupted loses none. */
-  take(signals: ReadonlyArray<string>, outlastsBody: boolean): Effect.Effect<SignalMessage> {
+  take(addresses: ReadonlyArray<Address>, outlastsBody: boolean): Effect.Effect<SignalMessage> {
+    const signals = addresses.map(channelOf)
     return Effect.suspend(() => {
       if (this.isHolding && !outlastsBody) return this.held
       const heads = signals.flatMap((signal) => this.#buffers.get(signal)?.slice(0, 1) ?? [])
       const next = heads.sort(([a], [b]) => a - b)[0]?.[1]
       if (next !== undefined) {
-        this.#buffers.get(next.signal)!.shift()
+        this.#buffers.get(channelOf(next))!.shift()
         return Effect.succeed(next)
       }
       return Effect.callback<SignalMessage>(
         (resume) => {
-          const taker = { signals, outlastsBody, wake: () => resume(this.take(signals, outlastsBody)) }
+          const taker = { addresses, signals, outlastsBody, wake: () => resume(this.take(addresses, outlastsBody)) }
           if (this.#fetch(signals, taker.wake)) return undefined
           this.#takers.add(taker)
           return Effect.sync(() => this.#takers.delete(taker))

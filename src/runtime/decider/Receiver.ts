@@ -8,8 +8,8 @@ import * as Exit from "effect/Exit"
 import { digestOfJson } from "../../internal/digest.ts"
 import type { Codec, CodecError } from "../model/codec.ts"
 import type { CurrentRun, UpdateDefinition } from "../model/CurrentRun.ts"
-import { droppedPrefix, type SignalMessage } from "../model/history.ts"
-import { signalOf, updateOf } from "../model/update.ts"
+import { type Address, droppedPrefix, type SignalMessage } from "../model/history.ts"
+import { channelOf } from "../model/update.ts"
 import type { Answers } from "./Answers.ts"
 import type { StepContext } from "./commands.ts"
 import type { Forks } from "./Forks.ts"
@@ -44,6 +44,8 @@ export class Receiver {
   readonly #decider: ReceiverContext
   /** The fibers that wait for a request, and those that wait for their handler. */
   readonly #answering = new Map<Fiber.Fiber<unknown, unknown>, "waiting" | "handling">()
+  /** The requests whose handlers are running. */
+  readonly #inHand = new Set<SignalMessage>()
   #isStopped = false
   /** Set for the rest of the turn in which a request has succeeded. */
   #hasJustSucceeded = false
@@ -53,7 +55,7 @@ export class Receiver {
   }
 
   readonly receive: CurrentRun["Service"]["receive"] = (codecs) =>
-    Effect.flatMap(this.#take([...codecs.keys()]), (message) =>
+    Effect.flatMap(this.#take(Array.from(codecs.keys(), (signal) => ({ signal }))), (message) =>
       Effect.flatMap(this.#decode(message, codecs.get(message.signal)!), (value) =>
         Result.isSuccess(value)
           ? Effect.withFiber((fiber) => {
@@ -84,12 +86,13 @@ export class Receiver {
       Effect.gen({ self: this }, function* () {
         const own = yield* Effect.fiber
         if (this.#isStopped && this.#decider.flagsOf(own) === undefined) return yield* Effect.interrupt
-        const message = yield* this.#as(own, "waiting", restore(this.#take([signalOf(update.name)])))
+        const message = yield* this.#as(own, "waiting", restore(this.#take([{ signal: update.name, request: true }])))
         this.#hasJustSucceeded = false
         const request = yield* this.#decode(message, update.payload)
         if (Result.isFailure(request))
           return void this.#decider.answers.give(message, aborted(codecErrorReason("payload", request.failure)))
         onTaken?.()
+        this.#inHand.add(message)
         let hasLost = false
         const handling = Effect.onExit(
           Effect.provideService(
@@ -119,6 +122,12 @@ export class Receiver {
     for (const [fiber, doing] of [...this.#answering]) if (isContinuing || doing === "waiting") fiber.interruptUnsafe()
   }
 
+  /** Called as the body ends. A handler in a fiber that outlives the body goes no further, and its caller is told so. */
+  end(): void {
+    for (const message of this.#inHand) this.#decider.answers.give(message, cutShort)
+    this.#inHand.clear()
+  }
+
   #as<A>(
     fiber: Fiber.Fiber<unknown, unknown>,
     doing: "waiting" | "handling",
@@ -132,6 +141,7 @@ export class Receiver {
   }
 
   #conclude(update: UpdateDefinition, message: SignalMessage, exit: Exit.Exit<unknown, unknown>): void {
+    if (!this.#inHand.delete(message)) return
     if (exit._tag === "Success") {
       this.#hasJustSucceeded = true
       this.#decider.sandbox.later(() => (this.#hasJustSucceeded = false))
@@ -143,12 +153,12 @@ export class Receiver {
     })
   }
 
-  #take(signals: ReadonlyArray<string>): Effect.Effect<SignalMessage> {
+  #take(addresses: ReadonlyArray<Address>): Effect.Effect<SignalMessage> {
     return Effect.withFiber((fiber) => {
       const { failures, forks, mailbox } = this.#decider
       failures.movedOn()
-      forks.onReceive(fiber, signals)
-      return mailbox.take(signals, this.outlastsBody(fiber))
+      forks.onReceive(fiber, addresses.map(channelOf))
+      return mailbox.take(addresses, this.outlastsBody(fiber))
     })
   }
 
@@ -158,15 +168,15 @@ export class Receiver {
   }
 
   /** A value that does not fit parks the run, since other code may take it. It gives a failure if an operator has discarded it. */
-  #decode({ key, signal, value }: SignalMessage, codec: Codec): Effect.Effect<Result.Result<unknown, CodecError>> {
-    const decider = this.#decider
+  #decode(message: SignalMessage, codec: Codec): Effect.Effect<Result.Result<unknown, CodecError>> {
+    const [decider, { key, request, signal, value }, channel] = [this.#decider, message, channelOf(message)]
     decider.failures.movedOn()
     const result = codec.decode(value)
-    const reference = Result.isSuccess(result) ? undefined : digestOfJson([signal, key]).slice(0, 12)
-    if (decider.isDiscarded(`${droppedPrefix}${signal} (${key})`, reference))
+    const reference = Result.isSuccess(result) ? undefined : digestOfJson([channel, key]).slice(0, 12)
+    if (decider.isDiscarded(`${droppedPrefix}${channel} (${key})`, reference))
       return Effect.succeed(Result.flatMap(result, () => Result.fail(discarded)))
     if (Result.isSuccess(result)) return Effect.succeed(result)
-    const what = updateOf(signal) === undefined ? `A signal "${signal}"` : `A request to "${updateOf(signal)}"`
+    const what = request ? `A request to "${signal}"` : `A signal "${signal}"`
     const detail = result.failure._tag === "Invalid" ? `: ${result.failure.message}` : "."
     const discard = decider.sandbox.replaying
       ? ""

@@ -26,7 +26,7 @@ export interface ReplayOptions extends Omit<
 /** The events that a body does not wait for: its own requests, and what only its run's owner needs. */
 type UnseenByBody =
   | CommandEvent
-  | EventOf<"RunStarted" | "RunEnded" | "ContinuedAsNew" | "Resumed" | "Patched" | "SignalsAwaited" | "RequestAnswered">
+  | EventOf<"RunStarted" | "RunEnded" | "ContinuedAsNew" | "Resumed" | "Patched" | "SignalsAwaited">
   | EventOf<"AttemptFailed" | "AttemptHandedOver" | "BackoffSkipped" | "ActivityReopened" | "ChildReopened">
 
 /** A replay under way. It yields each entry and is given its event, so the entries may leave out large values. */
@@ -143,6 +143,8 @@ export class Replay {
         )
       case "SignalReceived":
         return decider.signal(at, event)
+      case "RequestAnswered":
+        return event.withdrawn ? decider.mailbox.withdraw(event, event.key) : undefined
       case "CancelRequested":
         return decider.cancel(at, event)
       default:
@@ -157,14 +159,14 @@ export class Replay {
     if (entries.length === 0) return
     for (const [, event] of entries) {
       if (event._tag === "Patched") this.#patches.set(event.name, true)
-      if (event._tag === "RequestAnswered") this.decider.answers.expect(event)
+      if (event._tag === "RequestAnswered" && !event.withdrawn) this.decider.answers.expect(event)
     }
     sandbox.replaying = true
     this.begin(entries[0]![1].at)
     let matched = 0
     for (const entry of entries) {
       const [position, outline] = entry
-      if (outline._tag === "Patched" || outline._tag === "RequestAnswered") continue
+      if (outline._tag === "Patched" || (outline._tag === "RequestAnswered" && !outline.withdrawn)) continue
       const event = yield entry
       const isCommand = recordsCommand(event)
       // Signals that come with a run's last write are recorded although its body has ended.

@@ -4,11 +4,12 @@ import { TimeQueue } from "../../internal/TimeQueue.ts"
 import { defaultPolicy } from "../../policy/make.ts"
 import type { RetryPolicy } from "../../policy/policy.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
-import type { Abandoned, Event, EventOf, Request } from "../model/history.ts"
+import type { Abandoned, Address, Event, EventOf, Request } from "../model/history.ts"
 import type { End } from "./calls.ts"
 import { FailedSteps, failureIn } from "./FailedSteps.ts"
 import { never, type Suspicion, suspicionAfter } from "./suspicion.ts"
 import { SignalKeys } from "../model/SignalKeys.ts"
+import { awaitedIn } from "../model/update.ts"
 
 /** How soon a parked run is tried again. Another worker may have the code or the key that it needs. */
 export const parkedRetry = 30_000
@@ -94,7 +95,7 @@ export class Steps {
   readonly signalKeys = new SignalKeys()
   /** Made at the first failure. */
   failed: FailedSteps | undefined
-  awaitedSignals: ReadonlyArray<string> = []
+  awaitedSignals: ReadonlyArray<Address> = []
   abandonedSignals: Abandoned = []
   cancelRequested = false
 
@@ -148,17 +149,17 @@ export class Steps {
       case "RunStarted":
       case "ContinuedAsNew":
       case "SignalReceived":
+      case "RequestAnswered":
         return this.signalKeys.apply(event)
       case "SignalsAwaited":
         this.abandonedSignals = event.abandoned ?? []
-        return void (this.awaitedSignals = event.signals)
+        return void (this.awaitedSignals = awaitedIn(event))
       case "Resumed":
         return [...this.timers.all].forEach(({ at, item }) => this.timers.set(item, at + event.paused))
       case "CancelRequested":
         return void (this.cancelRequested = true)
       case "RunEnded":
       case "Patched":
-      case "RequestAnswered":
         return
       default:
         return absurd(event)

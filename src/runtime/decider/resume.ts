@@ -1,5 +1,6 @@
 // A resume voids a run's events from its fatal failure on. What had taken effect in them is kept.
-import { type Entry, type Event, type EventOf, isRequest, positioned } from "../model/history.ts"
+import { type Entry, type Event, type EventOf, isRequest, positioned, type SignalMessage } from "../model/history.ts"
+import { isForUpdate } from "../model/update.ts"
 import type { Call, Calls } from "./calls.ts"
 import type { Command } from "./commands.ts"
 import { asksForSame } from "./matching.ts"
@@ -57,12 +58,27 @@ const activityReopened = (step: number, own: ReadonlyArray<Event>, resumed: Even
   }
 }
 
+/** The keys of the requests that a body has answered, also in events that are voided. */
+export const answeredIn = (history: ReadonlyArray<Event>): Set<string> =>
+  new Set(history.flatMap((event) => (event._tag === "RequestAnswered" && !event.withdrawn ? event.key : [])))
+
+/** The requests that a resume would bring to the body, although their callers have been told that the run had ended. */
+export const toWithdraw = (
+  untaken: ReadonlyArray<SignalMessage>,
+  voided: ReadonlyArray<Entry>,
+  answered: ReadonlySet<string>
+): Array<SignalMessage> =>
+  [...untaken, ...voided.flatMap(([, event]) => (event._tag === "SignalReceived" ? event : []))].filter(
+    (message) => isForUpdate(message) && !answered.has(message.key)
+  )
+
 /** The events that take up again what was open at the fatal failure, and then those that happen a second time. */
 export const reopening = (
   steps: Steps,
   calls: Calls,
   resumed: EventOf<"Resumed">,
   voided: ReadonlyArray<Entry>,
+  answered: ReadonlySet<string>,
   at: number
 ): Array<Event> => {
   const byStep = Map.groupBy(
@@ -71,7 +87,9 @@ export const reopening = (
   )
   const reopened: Array<Event> = []
   const again = voided.flatMap(([position, event]) =>
-    event._tag === "SignalReceived" ? { position, events: [{ ...event, at } as Event] } : []
+    event._tag === "SignalReceived" && (!isForUpdate(event) || answered.has(event.key))
+      ? { position, events: [{ ...event, at } as Event] }
+      : []
   )
   const open = [
     ...Array.from(steps.activities, ([step, { call }]) => [step, call] as const),

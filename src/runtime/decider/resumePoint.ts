@@ -48,9 +48,9 @@ const whyUnsafe = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent):
   if (undo) return `compensation has undone earlier steps, with ${subjectOf(undo)![0]}. Start a new run.`
   const finalizer = consent.ignoreFinalizers ? undefined : requests.find((request) => request.finalizer)
   if (finalizer) return `a finalizer has run ${subjectOf(finalizer)![0]}. If that undid nothing, set ignoreFinalizers.`
-  const answer = consent.fromStep === undefined ? later.find((event) => event._tag === "RequestAnswered") : undefined
-  if (answer)
-    return `since its failure it has answered a ${describeSignal(answer.signal)}, which it would handle again while the caller keeps the first answer. If that may stand, set fromStep.`
+  const answer = later.filter((event) => event._tag === "RequestAnswered").find(({ withdrawn }) => !withdrawn)
+  if (answer && consent.fromStep === undefined)
+    return `since its failure it has answered a ${describeSignal(answer)}, which it would handle again while the caller keeps the first answer. If that may stand, set fromStep.`
   // Set anew, a timer that has beaten a step or a signal could lose to it, beside whatever was done in its place.
   const fired = later.findIndex(({ _tag }) => _tag === "TimerFired")
   const afterTimer = fired === -1 || consent.fromStep !== undefined ? [] : later.slice(fired)

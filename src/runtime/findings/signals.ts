@@ -1,12 +1,12 @@
 import { counted } from "../../internal/text.ts"
-import type { Abandoned, Event, SignalMessage, Unread } from "../model/history.ts"
-import { describeSignal, updateOf } from "../model/update.ts"
+import type { Abandoned, Address, Event, SignalMessage, Unread } from "../model/history.ts"
+import { channelOf, describeSignal, isForUpdate } from "../model/update.ts"
 import type { Finding } from "./Finding.ts"
 
 /** The finding for signals whose receiver has failed. */
-export const notTaken = ({ message, signal }: Abandoned[number]): Finding => ({
+export const notTaken = ({ message, ...address }: Abandoned[number]): Finding => ({
   cause: "SIGNALS_NOT_TAKEN",
-  evidence: `A ${describeSignal(signal)} waits, and the forked fiber that took those has failed: ${message}`,
+  evidence: `A ${describeSignal(address)} waits, and the forked fiber that took those has failed: ${message}`,
   fix: "Catch the error inside that fiber's loop, or join the fiber so that the run fails with it. Put the change behind Workflow.patched for runs in flight."
 })
 
@@ -21,12 +21,13 @@ export const neverRead = (unread: Unread): Finding => ({
 export const describeUnread = (unread: Unread): string =>
   unread.map(({ count, signal }) => `${counted(count, "unread signal")} ${signal}`).join(" and ")
 
-/** The signals of the requests in a history that have no answer. */
-export const unanswered = (events: ReadonlyArray<Event>): Array<string> => {
+/** The updates that have a request in a history, and no answer to it. */
+export const unanswered = (events: ReadonlyArray<Event>): Array<Address> => {
   const answered = new Set(events.flatMap((event) => (event._tag === "RequestAnswered" ? event.key : [])))
-  return events
+  const requests = events
     .flatMap((event): ReadonlyArray<SignalMessage> =>
       event._tag === "ContinuedAsNew" ? event.signals : event._tag === "SignalReceived" ? [event] : []
     )
-    .flatMap(({ key, signal }) => (updateOf(signal) === undefined || answered.has(key) ? [] : signal))
+    .filter((message) => isForUpdate(message) && !answered.has(message.key))
+  return [...new Map(requests.map((request) => [channelOf(request), request])).values()]
 }

@@ -1,20 +1,22 @@
 import { rulesOf } from "./formats/rules.ts"
-import type { Event, SignalMessage } from "./history.ts"
-import { describeSignal, updateOf } from "./update.ts"
+import type { Address, Event, SignalMessage } from "./history.ts"
+import { describeSignal, isForUpdate } from "./update.ts"
 import { WorkflowError } from "./WorkflowError.ts"
 
 /** What tells one signal from another. */
-export type Keyed = Pick<SignalMessage, "signal" | "key">
+export type Keyed = Address & Pick<SignalMessage, "key">
 
 /** Names one signal to a run. The key of a request holds its name already. */
-export const signalId = ({ key, signal }: Keyed): string => (updateOf(signal) === undefined ? `${signal}\t${key}` : key)
+export const signalId = (message: Keyed): string =>
+  isForUpdate(message) ? message.key : `${message.signal}\t${message.key}`
 
-/** How many signals a run remembers from before `continueAsNew`. */
-const remembered = 1000
+/** Format 2 kept keys only in history, and `continueAsNew` carried so many of them over. */
+const carriedByFormat2 = 1000
 
-/** The signals that a run has had, so that it ignores a repeat. */
+/** The signals that a history has had, so that its run ignores a repeat. */
 export class SignalKeys {
-  readonly #ids = new Set<string>()
+  /** In the order of their arrival. */
+  readonly #known = new Map<string, "inherited" | "keyed" | "keyless">()
   #isByName = true
 
   /** The signals in a history. */
@@ -24,27 +26,48 @@ export class SignalKeys {
     return keys
   }
 
-  /** The latest of them, for the next body. */
-  get latest(): Array<string> {
-    return [...this.#ids].slice(-remembered)
+  /** Those that could come again, oldest first. */
+  get repeatable(): Array<string> {
+    return this.#where((origin) => origin !== "keyless")
+  }
+
+  /** Those whose keys a caller has chosen, and a store has entries for. */
+  get chosen(): Array<string> {
+    return this.#where((origin) => origin === "keyed")
+  }
+
+  /** The latest of those that only history knows, for the next body. */
+  get inherited(): Array<string> {
+    return this.#where((origin) => origin === "inherited").slice(-carriedByFormat2)
   }
 
   /** A bare key comes from a body of format 1 or 2, and stands for every name. */
   has(message: Keyed): boolean {
-    return this.#ids.has(signalId(message)) || this.#ids.has(message.key)
+    return this.#known.has(signalId(message)) || this.#known.has(message.key)
   }
 
   apply(event: Event): void {
-    if (event._tag === "SignalReceived") this.#ids.add(this.#isByName ? signalId(event) : event.key)
+    if (event._tag === "SignalReceived" || event._tag === "RequestAnswered") return this.#add(event)
     if (event._tag !== "RunStarted" && event._tag !== "ContinuedAsNew") return
     this.#isByName = rulesOf(event).keysByName
-    for (const id of event.keys ?? []) this.#ids.add(id)
+    for (const id of event.keys ?? []) this.#known.set(id, "inherited")
+    if (event._tag === "ContinuedAsNew") for (const signal of event.signals) this.#add(signal)
+  }
+
+  #add(message: Keyed & Pick<SignalMessage, "keyless">): void {
+    if (this.has(message)) return
+    if (!this.#isByName) this.#known.set(message.key, "inherited")
+    else this.#known.set(signalId(message), message.keyless ? "keyless" : "keyed")
+  }
+
+  #where(matches: (origin: "inherited" | "keyed" | "keyless") => boolean): Array<string> {
+    return [...this.#known].flatMap(([id, origin]) => (matches(origin) ? id : []))
   }
 }
 
 /** The error for a signal or a request whose key has been used for another value. */
-export const keyReused = (id: string, signal: string): WorkflowError =>
+export const keyReused = (id: string, address: Address): WorkflowError =>
   new WorkflowError({
     id,
-    reason: { _tag: "KeyReused", message: `has had a ${describeSignal(signal)} with this key and another value.` }
+    reason: { _tag: "KeyReused", message: `has had a ${describeSignal(address)} with this key and another value.` }
   })

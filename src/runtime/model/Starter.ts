@@ -2,10 +2,11 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import type { Encoded } from "./codec.ts"
-import type { IfExists, Outcome } from "./history.ts"
+import type { IfExists, Outcome, Trace } from "./history.ts"
 import type { JobSettings, RunOf } from "./job.ts"
 import type { Labels } from "./labels.ts"
 import type { Precedence } from "./precedence.ts"
+import type { Receipt } from "./Receipt.ts"
 import type { WorkflowError } from "./WorkflowError.ts"
 
 /** What a body that succeeds or continues as new does about a child which it has started, and which has not ended. */
@@ -29,6 +30,9 @@ export interface StartRequest extends Precedence {
   readonly ifExists: IfExists
   readonly detached: boolean
   readonly onParentEnd?: OnParentEnd | undefined
+  /** The trace of its caller, if that has left the start to another process. */
+  readonly trace?: Trace | undefined
+  readonly receipt?: Receipt | undefined
 }
 
 /** A request to signal the run with the id `to`. */
@@ -42,6 +46,7 @@ export interface SignalRequest {
   readonly key?: string | undefined
   /** Serves as the key if there is none. It is never used for another value, so nothing checks for that. */
   readonly madeUpKey?: string | undefined
+  readonly receipt?: Receipt | undefined
 }
 
 /** A run that is stored. */

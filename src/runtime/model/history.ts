@@ -93,11 +93,17 @@ export type Outcome = typeof Outcome.Type
 export const Trace = Schema.Struct({ traceId: Schema.String, spanId: Schema.String, sampled: Schema.Boolean })
 export type Trace = typeof Trace.Type
 
-/** A signal with its value. A run ignores a second signal with the same name and `key`. */
+/** The name of a signal, or for a `request` that of its update. */
+export const Address = Schema.Struct({ signal: Schema.String, request: flag })
+export type Address = typeof Address.Type
+
+/** A signal or a request with its value. A run ignores a second one with the same address and `key`. */
 export const SignalMessage = Schema.Struct({
-  signal: Schema.String,
+  ...Address.fields,
   value: Schema.Json,
   key: Schema.String,
+  /** Set if its sender gave no key, and so cannot ask for it again. */
+  keyless: flag,
   /** Set by `startOrSignal`: the run to start for the signal, if this one ends without taking it. */
   start: Schema.optionalKey(StoredStart)
 })
@@ -112,7 +118,7 @@ export const Cancellation = Schema.Struct({ note: text, timedOut: Schema.optiona
 export type Cancellation = typeof Cancellation.Type
 
 /** The signals that wait in vain, because the fiber that took them has failed with this message. */
-export const Abandoned = Schema.Array(Schema.Struct({ signal: Schema.String, message: Schema.String }))
+export const Abandoned = Schema.Array(Schema.Struct({ ...Address.fields, message: Schema.String }))
 export type Abandoned = typeof Abandoned.Type
 
 /** Begins the name of the marker that records a signal which did not fit its Schema, and was discarded. */
@@ -242,18 +248,21 @@ export const Event = Schema.Union([
   }),
   Schema.TaggedStruct("SignalSent", { at, step, refusal: Schema.optionalKey(RunReason) }),
   Schema.TaggedStruct("SignalReceived", { at, ...SignalMessage.fields }),
-  /** The signals that the body waits for from now on. Replay does not depend on it. */
+  /** The signals and the updates that the body waits for from now on. Replay does not depend on it. */
   Schema.TaggedStruct("SignalsAwaited", {
     at,
     signals: Schema.Array(Schema.String),
+    updates: Schema.optionalKey(Schema.Array(Schema.String)),
     abandoned: Schema.optionalKey(Abandoned)
   }),
-  /** The body has answered the request that came as this signal. The answer is kept beside history, and a replay must give one with the same `digest`. */
+  /** The body has answered a request. The answer is kept beside history, and a replay must give one with the same `digest`. */
   Schema.TaggedStruct("RequestAnswered", {
     at,
-    signal: Schema.String,
+    ...Address.fields,
     key: Schema.String,
     refused: flag,
+    /** Set if a resume has taken it from the body, because its caller has been told that the run had ended. */
+    withdrawn: flag,
     digest: text
   }),
 
@@ -277,7 +286,7 @@ export const Event = Schema.Union([
     labels,
     /** The signals that the body had not taken yet. */
     signals: Schema.Array(SignalMessage),
-    /** The latest signals, as `signalId` names them. */
+    /** The latest of the signals that no store has an entry for, as `signalId` names them. */
     keys: Schema.Array(Schema.String),
     unfinished: Schema.optionalKey(Schema.Array(UnfinishedCall)),
     /** When the run was last resumed. Its timeout counts from then. */

@@ -1,7 +1,7 @@
 // What becomes of the signals that a body has not taken when its run ends.
-import type { Outcome, SignalMessage } from "./history.ts"
+import type { Address, Outcome, SignalMessage } from "./history.ts"
 import type { StoredStart } from "./StoredStart.ts"
-import { updateOf } from "./update.ts"
+import { isForUpdate } from "./update.ts"
 
 /** Signals that go to a new run under the same id, and how to start that run. */
 export interface Forwarding {
@@ -21,9 +21,9 @@ export const forwardingOf = (unread: ReadonlyArray<SignalMessage>): Forwarding |
 }
 
 /** Adds to an outcome the signals that no body will take. A request is left out, because its caller is told. */
-export const withUnread = (outcome: Outcome, signals: ReadonlyArray<Pick<SignalMessage, "signal">>): Outcome => {
+export const withUnread = (outcome: Outcome, signals: ReadonlyArray<Address>): Outcome => {
   const byName = Map.groupBy(
-    signals.filter(({ signal }) => updateOf(signal) === undefined),
+    signals.filter((message) => !isForUpdate(message)),
     ({ signal }) => signal
   )
   const unread = Array.from(byName, ([signal, { length }]) => ({ signal, count: length }))

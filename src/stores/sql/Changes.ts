@@ -7,17 +7,19 @@ import {
   queueOfRun,
   queueOfTask
 } from "../../runtime/engine/store/queues.ts"
-import type { EntryRow, RunRow, TaskRow } from "../../runtime/engine/store/Store.ts"
+import type { NewReceipt, ReceiptKey, Standing } from "../../runtime/engine/store/receipts.ts"
+import type { EntryKey, EntryRow, RunRow, TaskRow } from "../../runtime/engine/store/Store.ts"
 import type { Follow, NewMessage, SaveWorker, WakeParked } from "../../runtime/engine/store/writes.ts"
 import { storedLimitName } from "./limits.ts"
+import { ReceiptChanges, type ReceiptRecord } from "./receipts.ts"
 import type { Numbered } from "./tables.ts"
 
 const taskKey = (run: string, id: number): string => `${run}/${id}`
 
-/** What names one entry. */
-export type EntryKey = Pick<EntryRow, "kind" | "name"> & { readonly run: string }
+/** What names one entry among those of all runs. */
+export type RunEntryKey = EntryKey & { readonly run: string }
 
-const entryKey = (run: string, { kind, name }: Pick<EntryRow, "kind" | "name">): string => `${run} ${kind} ${name}`
+const entryKey = (run: string, { kind, name }: EntryKey): string => `${run} ${kind} ${name}`
 
 /** The rows that a batch has locked, and what its writes do to them. */
 export class Changes implements Tables {
@@ -28,6 +30,9 @@ export class Changes implements Tables {
   readonly endedParents: Array<RunState> = []
   readonly truncatedHistories: Array<readonly [run: string, before: number, at: number]> = []
   readonly entries = new Map<string, EntryRow & { readonly run: string }>()
+  readonly releasedEntries: Array<RunEntryKey & { readonly releasedAt: number }> = []
+  /** Absent unless the batch has asked about a receipt. */
+  readonly receipts: ReceiptChanges | undefined
   readonly followers: Array<Follow> = []
   readonly removedRuns = new Set<RunState>()
   readonly readMessages: Array<Numbered> = []
@@ -54,7 +59,13 @@ export class Changes implements Tables {
   /** The entries that the batch has asked about, and that are stored. */
   readonly #storedEntries: ReadonlySet<string>
 
-  constructor(runs: ReadonlyArray<RunState>, tasks: ReadonlyArray<TaskState>, entries: ReadonlyArray<EntryKey> = []) {
+  constructor(
+    runs: ReadonlyArray<RunState>,
+    tasks: ReadonlyArray<TaskState>,
+    entries: ReadonlyArray<RunEntryKey> = [],
+    receipts: ReadonlyArray<ReceiptRecord> = []
+  ) {
+    this.receipts = receipts.length === 0 ? undefined : new ReceiptChanges(receipts)
     this.#storedEntries = new Set(entries.map(({ run, ...entry }) => entryKey(run, entry)))
     for (const run of runs) {
       this.#index(run)
@@ -126,6 +137,21 @@ export class Changes implements Tables {
   saveEntry({ row }: RunState, entry: EntryRow): void {
     const name = entryKey(row.key, entry)
     if (entry.kind !== "answer" || !this.entries.has(name)) this.entries.set(name, { ...entry, run: row.key })
+  }
+
+  releaseEntry({ row }: RunState, entry: EntryKey, releasedAt: number): void {
+    const name = entryKey(row.key, entry)
+    const added = this.entries.get(name)
+    if (added) this.entries.set(name, { ...added, releasedAt: added.releasedAt ?? releasedAt })
+    else this.releasedEntries.push({ ...entry, run: row.key, releasedAt })
+  }
+
+  standing(receipt: ReceiptKey): Standing {
+    return this.receipts!.standing(receipt)
+  }
+
+  addReceipt(receipt: NewReceipt): void {
+    this.receipts!.add(receipt)
   }
 
   saveFollower(write: Follow): void {

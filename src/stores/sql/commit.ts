@@ -4,36 +4,41 @@ import * as Predicate from "effect/Predicate"
 import type { Fragment } from "effect/sql/Statement"
 import { sizeOf } from "../../runtime/engine/client/sizeOf.ts"
 import { apply } from "../../runtime/engine/store/apply.ts"
+import { type ReceiptKey, receiptOfRun } from "../../runtime/engine/store/receipts.ts"
 import type { Write } from "../../runtime/engine/store/writes.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { maxCharacters } from "./bulk.ts"
-import { Changes, type EntryKey } from "./Changes.ts"
+import { Changes, type RunEntryKey } from "./Changes.ts"
 import type { Decision, Dialect, Statements } from "./Dialect.ts"
 import { keyRequired, needsKey, selectEncrypted } from "./encrypted.ts"
 import { toPlain } from "./plain.ts"
 import { storeInFile } from "./plainInFile.ts"
 import { storeOnServer } from "./plainOnServer.ts"
 import { type Bound, prepare } from "./prepared.ts"
+import { lockSenders, selectReceipts } from "./receipts.ts"
 import { type LockedTaskRecord, type RunRecord, toRunState, toTaskState } from "./rows.ts"
 import { byUnique, columnList, rowsAsSelect, texts } from "./selects.ts"
 import { toStatements } from "./statements.ts"
 import * as Tables from "./tables.ts"
 
-/** The rows that a batch may look at: runs by key and by id, single tasks, all the tasks of some runs, and `key` entries by name. */
+/** The rows that a batch may look at: runs by key and by id, single tasks, all the tasks of some runs, entries and receipts. */
 interface NamedRows {
   readonly keys: Set<string>
   readonly ids: Set<string>
   readonly tasks: Array<{ readonly run: string; readonly id: number }>
   readonly allTasksOf: Set<string>
-  readonly keyEntries: Set<string>
+  readonly entries: Array<RunEntryKey>
+  readonly receipts: Array<ReceiptKey>
 }
 
 const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
   const { allTasksOf, ids, keys, tasks } = named
   if ("key" in write) keys.add(write.key)
   if ("outbox" in write) for (const { key } of write.outbox) keys.add(key)
+  if ("receipt" in write && write.receipt) named.receipts.push(write.receipt)
   switch (write._tag) {
     case "CreateRun":
+      if (write.isRepeat) named.receipts.push(receiptOfRun(write.run.key))
       keys.add(write.run.key)
       ids.add(write.run.id)
       if (write.run.parent !== null) keys.add(write.run.parent.key)
@@ -50,6 +55,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
       for (const { key } of write.descendants) keys.add(key)
       return named
     case "PurgeRun":
+      named.receipts.push(receiptOfRun(write.key))
       allTasksOf.add(write.key)
       if (write.parent !== null) keys.add(write.parent)
       return named
@@ -59,7 +65,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
       tasks.push({ run: write.key, id: write.id })
       return named
     case "Post":
-      if (write.entry) named.keyEntries.add(write.entry.name)
+      if (write.entry) named.entries.push({ ...write.entry, run: write.key })
       return named
     case "Follow":
     case "SaveWorker":
@@ -74,7 +80,8 @@ const namedIn = (writes: ReadonlyArray<Write>): NamedRows =>
     ids: new Set(),
     tasks: [],
     allTasksOf: new Set(),
-    keyEntries: new Set()
+    entries: [],
+    receipts: []
   })
 
 const locksOf = memoize((dialect: Dialect) => {
@@ -96,10 +103,10 @@ const locksOf = memoize((dialect: Dialect) => {
     some: ofTasks(sql`(run, id) IN (${rowsAsSelect(dialect, Tables.taskKey, ({ tasks }: NamedRows) => tasks)})`),
     all: ofTasks(sql`run IN (${texts(dialect, ({ allTasksOf }: NamedRows) => [...allTasksOf])})`),
     // Read after the runs are locked, so it finds an entry that the last holder of a lock has stored.
-    entries: prepare<NamedRows, EntryKey>(
+    entries: prepare<NamedRows, RunEntryKey>(
       dialect,
-      sql`SELECT run, kind, name FROM ${table("entries")}
-        WHERE kind = 'key' AND name IN (${texts(dialect, ({ keyEntries }: NamedRows) => [...keyEntries])})`
+      sql`SELECT run, kind, name FROM (${rowsAsSelect(dialect, Tables.entryKey, ({ entries }: NamedRows) => entries)}) AS given
+        WHERE (SELECT 1 FROM ${table("entries")} WHERE run = given.run AND kind = given.kind AND name = given.name) IS NOT NULL`
     )
   }
 })
@@ -114,11 +121,18 @@ const lockAndApply = (dialect: Dialect, writes: ReadonlyArray<Write>): Effect.Ef
       byId: named.ids.size > 0 && locks.byId(named),
       some: named.tasks.length > 0 && locks.some(named),
       all: named.allTasksOf.size > 0 && locks.all(named),
-      entries: named.keyEntries.size > 0 && locks.entries(named)
+      entries: named.entries.length > 0 && locks.entries(named),
+      senders: named.receipts.length > 0 && lockSenders(dialect, named.receipts),
+      receipts: named.receipts.length > 0 && selectReceipts(dialect, named.receipts)
     },
-    ({ all, byId, byKey, encrypted, entries, some }): Decision<Statements, Array<boolean> | undefined> => {
+    ({ all, byId, byKey, encrypted, entries, receipts, some }): Decision<Statements, Array<boolean> | undefined> => {
       if (encrypted.length > 0 && writes.some(needsKey)) return { writes: [], answer: () => undefined }
-      const changes = new Changes([...byId, ...byKey].map(toRunState), [...some, ...all].map(toTaskState), entries)
+      const changes = new Changes(
+        [...byId, ...byKey].map(toRunState),
+        [...some, ...all].map(toTaskState),
+        entries,
+        receipts
+      )
       const accepted = writes.map((write) => apply(changes, write))
       return { writes: toStatements(dialect, changes), answer: () => (dialect.announce(changes.notices), accepted) }
     }

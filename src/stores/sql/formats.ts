@@ -49,7 +49,8 @@ const createIndexes = (dialect: Dialect): Array<Statement<object>> => {
     sql`CREATE INDEX limited_with_key ON ${limited} (queue, due_at) WHERE due_at IS NOT NULL AND fairness <> 0`,
     sql`CREATE INDEX limited_by_limit ON ${limited} (limit_name)`,
     sql`CREATE INDEX limits_by_time ON ${table("limits")} (next_at)`,
-    sql`CREATE INDEX entries_by_key ON ${table("entries")} (name) WHERE kind = 'key'`
+    sql`CREATE INDEX entries_by_key ON ${table("entries")} (name) WHERE kind = 'key'`,
+    sql`CREATE INDEX entries_released ON ${table("entries")} (kind, released_at) WHERE released_at IS NOT NULL`
   ]
 }
 
@@ -66,7 +67,10 @@ const format3 = {
       attempt_started_at: "double precision",
       followed_until: "double precision"
     },
-    messages: { signal: "text", signal_key: "text", sent_at: "double precision" },
+    messages: { signal: "text", request: "integer", signal_key: "text", sent_at: "double precision" },
+    entries: { released_at: "double precision" },
+    senders: { name: "text PRIMARY KEY", floor: "text NOT NULL" },
+    receipts: { sender: "text NOT NULL", number: "text NOT NULL" },
     tasks: { ...queued, limit_name: "text", suspects: "integer" },
     kept_events: { run: "text NOT NULL", number: "integer NOT NULL", event: "text NOT NULL" },
     queues: {
@@ -90,7 +94,7 @@ const format3 = {
     limits: { name: "text PRIMARY KEY", next_at: "double precision NOT NULL" },
     flags: { name: "text PRIMARY KEY" }
   },
-  primaryKeys: { kept_events: "run, number" },
+  primaryKeys: { kept_events: "run, number", receipts: "sender, number" },
   statements: (dialect) => [
     ...dropOld(dialect),
     convertRows(dialect),

@@ -51,7 +51,7 @@ export const inboxPages = (dialect: Dialect): ((range: Parameters<Store["inbox"]
     ${rows} ORDER BY number LIMIT ${sql.literal(String(pageRows))}`
   return prepare(
     dialect,
-    sql`SELECT number, octet_length(message) AS bytes, signal, signal_key, sent_at, CASE WHEN signal IS NULL THEN message END AS message
+    sql`SELECT number, octet_length(message) AS bytes, signal, request, signal_key, sent_at, CASE WHEN signal IS NULL THEN message END AS message
       ${rows} AND number <= (SELECT max(number) ${withinBytes(dialect, sizes, sql`number`, bytes!)}) ORDER BY number`
   )
 }

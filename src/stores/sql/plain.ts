@@ -41,7 +41,8 @@ export interface Plain {
 
 /** Whether a write looks at no row but that of its own run, and of the task that it ends, and locks no limit. */
 const isPlain = (write: Write): write is CreateRun | AdvanceRun | EndTask => {
-  if (write._tag === "CreateRun") return write.run.parent === null && write.replaces === null && write.message === null
+  if (write._tag === "CreateRun")
+    return write.run.parent === null && !(write.replaces || write.message || write.receipt || write.isRepeat)
   if (write._tag === "EndTask") return write.token !== null && write.seen === null && !write.hasLimit
   if (write._tag !== "AdvanceRun" || write.forget || write.seen === null || write.takeovers === null) return false
   const others = write.cancelTasks.length + write.hastenTasks.length + write.outbox.length

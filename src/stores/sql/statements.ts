@@ -4,9 +4,10 @@ import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
 import type { EntryRow } from "../../runtime/engine/store/Store.ts"
 import { type Follow, recordLife, type SaveWorker, type WakeParked } from "../../runtime/engine/store/writes.ts"
 import { type Bulk, insert, insertMissing, remove, update, withRows } from "./bulk.ts"
-import type { Changes } from "./Changes.ts"
-import { type AnyColumns, type Columns, integer } from "./columns.ts"
+import type { Changes, RunEntryKey } from "./Changes.ts"
+import { type AnyColumns, type Columns, integer, millis } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
+import { removeOldNonces } from "./entries.ts"
 import { lockLimits, scheduleLimits } from "./limits.ts"
 import type { Query } from "./prepared.ts"
 import { columnList } from "./selects.ts"
@@ -111,10 +112,16 @@ const messages = {
 const entries = {
   save: {
     columns: Tables.all.entries,
-    make: ({ sql, table }, rows) => sql`INSERT INTO ${table("entries")} AS stored (run, kind, name, value)
+    make: ({ sql, table }, rows) => sql`INSERT INTO ${table("entries")} AS stored (run, kind, name, value, released_at)
       SELECT * FROM (${rows}) AS given WHERE true ON CONFLICT (run, kind, name)
       DO UPDATE SET value = excluded.value WHERE stored.kind <> 'answer' AND stored.value <> excluded.value`
   } satisfies Bulk<EntryRow & { run: string }>,
+  release: {
+    columns: { ...Tables.entryKey, released_at: millis(({ releasedAt }) => releasedAt) },
+    make: ({ sql, table }, rows) => sql`UPDATE ${table("entries")} AS stored SET released_at = given.released_at
+      FROM (${rows}) AS given WHERE stored.run = given.run AND stored.kind = given.kind AND stored.name = given.name
+        AND stored.released_at IS NULL`
+  } satisfies Bulk<RunEntryKey & { releasedAt: number }>,
   removeAll: remove("entries", ownedByRun)
 }
 const followers = { insert: insert("followers", Tables.all.followers), removeAll: remove("followers", ownedByRun) }
@@ -165,6 +172,7 @@ export const toParts = (changes: Changes): Array<Part> => {
     ),
     part(queues.insertLimited, [...changes.limitedQueues.values()]),
     part(entries.save, [...changes.entries.values()]),
+    part(entries.release, changes.releasedEntries),
     part(entries.removeAll, purged),
     part(followers.removeAll, purged),
     part(events.removeAll, purged),
@@ -181,6 +189,8 @@ export const toStatements = (dialect: Dialect, changes: Changes): Statements => 
     ...changes.followers.flatMap((write) => saveFollower(dialect, write)),
     ...toParts(changes).flatMap(({ bulk, rows }) => withRows(dialect, bulk, rows)),
     ...changes.truncatedHistories.flatMap((history) => dropEvents(dialect, ...history)),
+    ...changes.truncatedHistories.slice(-1).map(([, , at]) => removeOldNonces(dialect, at)),
+    ...(changes.receipts?.toStatements(dialect) ?? []),
     ...[...changes.workers.values()].flatMap((worker) => saveWorker(dialect, worker)),
     ...changes.parkedToWake.flatMap((write) => wakeParked(dialect, write)),
     ...(limits.length > 0 ? scheduleLimits(dialect, limits) : [])

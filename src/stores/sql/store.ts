@@ -3,17 +3,19 @@ import { identity } from "effect/Function"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
 import { Rotations } from "../../runtime/engine/store/claiming.ts"
-import type { BacklogRow, EntryRow, Store } from "../../runtime/engine/store/Store.ts"
+import type { BacklogRow, Store } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { claim } from "./claim.ts"
 import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
+import { entryMethods } from "./entries.ts"
 import { Floors } from "./Floors.ts"
 import { countFailures, listRuns } from "./listing.ts"
 import { batchedLookups, directLookups, selectRuns } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
 import { inboxPages, pagesOf } from "./pages.ts"
-import { late, prepare, type Query } from "./prepared.ts"
+import { prepare, type Query } from "./prepared.ts"
+import { standing } from "./receipts.ts"
 import {
   type RunRecord,
   type TableRecord,
@@ -79,18 +81,6 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     pagesOf(dialect, "kept_events"),
     pagesOf(dialect, "messages")
   ]
-  type Asked = Parameters<Store["entries"]>
-  const entries = sql`SELECT kind, name, value FROM ${table("entries")}
-    WHERE run = ${late<Asked>(([key]) => key)} AND kind IN (${texts<Asked>(dialect, ([, kinds]) => kinds)})`
-  const allEntries = prepare<Asked, EntryRow>(dialect, entries)
-  const namedEntries = prepare<Asked, EntryRow>(
-    dialect,
-    sql`${entries} AND name = ${late<Asked>(([, , name]) => name)}`
-  )
-  const keyEntries = prepare<string, EntryRow & { run: string }>(
-    dialect,
-    sql`SELECT run, kind, name, value FROM ${table("entries")} WHERE kind = 'key' AND name = ${late<string>((name) => name)}`
-  )
   const inbox = inboxPages(dialect)
   const now = (): Effect.Effect<number, StoreError> =>
     Effect.map(
@@ -129,9 +119,8 @@ export const makeSqlStore = (dialect: Dialect): Store => {
         }>`${distinct(dialect, "workflow", sql`FROM ${table("runs")} WHERE true`)} LIMIT ${limit}`,
         ({ name }) => name
       ),
-    entries: (key, kinds, name) =>
-      select((name === undefined ? allEntries : namedEntries)([key, kinds, name]), (row) => ({ ...row })),
-    keyEntries: (name) => select(keyEntries(name), (row) => ({ ...row })),
+    ...entryMethods(dialect),
+    standing: (receipt) => standing(dialect, receipt),
     history: (...range) => select(events(range), ({ text }) => text),
     keptEvents: (...range) => select(keptEvents(range), ({ text }) => text),
     messages: (...range) => select(messages(range), ({ number, text }) => ({ number, message: text })),

@@ -10,7 +10,8 @@ import {
   queueOfRun,
   type TaskPlacement
 } from "../../runtime/engine/store/queues.ts"
-import type { Claim, EntryRow, TallyRow, TaskRow } from "../../runtime/engine/store/Store.ts"
+import type { NewReceipt, ReceiptKey } from "../../runtime/engine/store/receipts.ts"
+import type { Claim, EntryKey, EntryRow, TallyRow, TaskRow } from "../../runtime/engine/store/Store.ts"
 import type { Follow, NewMessage, SaveWorker } from "../../runtime/engine/store/writes.ts"
 import { type Columns, float, integer, millis, text } from "./columns.ts"
 
@@ -107,9 +108,17 @@ export const numbered = {
 /** The columns of `messages` that are set for a signal or a request. */
 export const signalHead = {
   signal: text(({ signal }) => signal?.signal ?? null),
+  request: integer(({ signal }) => (signal?.request ? 1 : null)),
   signal_key: text(({ signal }) => signal?.key ?? null),
   sent_at: millis(({ signal }) => signal?.at ?? null)
 } satisfies Columns<Pick<NewMessage, "signal">>
+
+/** The columns that identify an entry. */
+export const entryKey = {
+  run: text((entry) => entry.run),
+  kind: text((entry) => entry.kind),
+  name: text((entry) => entry.name)
+} satisfies Columns<EntryKey & { run: string }>
 
 const events = { ...numbered, event: text(({ event }) => event) } satisfies Columns<Numbered & { event: string }>
 
@@ -120,11 +129,18 @@ export const all = {
   kept_events: events,
   messages: { ...numbered, ...signalHead, message: text(({ message }: Numbered & NewMessage) => message) },
   entries: {
-    run: text((entry) => entry.run),
-    kind: text((entry) => entry.kind),
-    name: text((entry) => entry.name),
-    value: text((entry) => entry.value)
+    ...entryKey,
+    value: text((entry) => entry.value),
+    released_at: millis((entry) => entry.releasedAt ?? null)
   } satisfies Columns<EntryRow & { run: string }>,
+  senders: {
+    name: text((receipt) => receipt.sender),
+    floor: text((receipt) => receipt.floor)
+  } satisfies Columns<Omit<NewReceipt, "number">>,
+  receipts: {
+    sender: text((receipt) => receipt.sender),
+    number: text((receipt) => receipt.number)
+  } satisfies Columns<ReceiptKey>,
   followers: {
     run: text((write) => write.key),
     id: text((write) => write.follower),

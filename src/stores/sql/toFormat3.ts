@@ -4,6 +4,7 @@ import * as Result from "effect/Result"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
 import { shortHash } from "../../internal/ids.ts"
+import { bareKeyEntryOf } from "../../runtime/engine/store/entries.ts"
 import {
   fairnessOfHash,
   limitedQueueOf,
@@ -15,6 +16,7 @@ import {
 } from "../../runtime/engine/store/queues.ts"
 import { pageBytes, type TaskLimit } from "../../runtime/engine/store/Store.ts"
 import type { NewMessage } from "../../runtime/engine/store/writes.ts"
+import { addressOf } from "../../runtime/model/formats/format2Requests.ts"
 import { readToShow } from "../../runtime/model/messages.ts"
 import { defaultPriority } from "../../runtime/model/precedence.ts"
 import { sealedMark } from "../../runtime/model/sealed.ts"
@@ -132,24 +134,30 @@ const queueTasks = (dialect: Dialect): Step => {
   )
 }
 
-/** Gives each waiting signal its columns. An encrypted message has the same fields in its copy without secrets. */
+/** Gives each waiting signal its columns and its key entry. An encrypted message has the same fields in its copy without secrets. */
 const nameSignals = (dialect: Dialect): Step => {
   const { sql, table } = dialect
   const save = update<Tables.Numbered & Pick<NewMessage, "signal">>("messages", Tables.numbered, Tables.signalHead)
   const sizes = (last: Tables.Numbered | undefined): Fragment =>
     sql`SELECT run, number, octet_length(message) AS size FROM ${table("messages")}
       WHERE (run, number) > (${last?.run ?? ""}, ${last?.number ?? 0}) ORDER BY run, number LIMIT ${pageSize}`
-  return inPages<Tables.Numbered & { message: string }>(
+  return inPages<Tables.Numbered & { message: string; id: string }>(
     dialect,
-    (last) => sql`SELECT run, number, message FROM ${table("messages")}
+    (
+      last
+    ) => sql`SELECT run, number, message, (SELECT id FROM ${table("runs")} WHERE key = run) AS id FROM ${table("messages")}
       WHERE (run, number) IN (SELECT run, number ${withinBytes(dialect, sizes(last), sql`run, number`, pageBytes)})
       ORDER BY run, number`,
     (page) => {
-      const signals = page.flatMap(({ message, number, run }) => {
+      const signals = page.flatMap(({ id, message, number, run }) => {
         const sent = Result.getOrUndefined(Result.try(() => readToShow.message(message)))
-        return sent?._tag === "Signal" ? { run, number, signal: sent } : []
+        return sent?._tag === "Signal" ? { run, id, number, signal: { ...sent, ...addressOf(sent) } } : []
       })
-      return store(dialect, save, signals)
+      const keys = signals.map(({ id, run, signal }) => ({ run, ...bareKeyEntryOf(id, signal) }))
+      return Effect.all([
+        store(dialect, save, signals),
+        store(dialect, insertMissing("entries", Tables.all.entries), keys)
+      ])
     }
   )
 }

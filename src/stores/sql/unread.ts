@@ -23,6 +23,7 @@ type Mail = [
   number: number,
   bytes: number,
   signal: string | null,
+  request: 1 | null,
   key: string | null,
   at: number | null,
   text: string | null
@@ -42,7 +43,7 @@ export const jsonRowsOf = (
   return sql`(SELECT ${sql.literal(all)} FROM ${table(name)} WHERE run = ${sql.literal(key)})`
 }
 
-const mail = `number, octet_length(message), signal, signal_key, sent_at,
+const mail = `number, octet_length(message), signal, request, signal_key, sent_at,
   CASE WHEN octet_length(message) <= ${claimedMessages.bytes} THEN message END`
 
 /** The columns of an `UnreadRecord`, for the run in the row `run`. */
@@ -52,15 +53,23 @@ export const unreadColumns = (dialect: Dialect, run: string): Fragment =>
       THEN ${jsonRowsOf(dialect, "messages", `${run}.key`, mail)} END AS mail`
 
 /** A message as its run's owner gets it. */
-export const toInboxRow = ({ bytes, message, number, sent_at, signal, signal_key }: InboxRecord): InboxRow => ({
+export const toInboxRow = ({
+  bytes,
+  message,
+  number,
+  request,
+  sent_at,
+  signal,
+  signal_key
+}: InboxRecord): InboxRow => ({
   number,
   bytes,
-  signal: signal === null ? null : { signal, key: signal_key!, at: sent_at! },
+  signal: signal === null ? null : { signal, ...(request === 1 && { request: true }), key: signal_key!, at: sent_at! },
   message
 })
 
-const fromMail = ([number, bytes, signal, signal_key, sent_at, message]: Mail): InboxRow =>
-  toInboxRow({ number, bytes, signal, signal_key, sent_at, message })
+const fromMail = ([number, bytes, signal, request, signal_key, sent_at, message]: Mail): InboxRow =>
+  toInboxRow({ number, bytes, signal, request, signal_key, sent_at, message })
 
 /** A run's messages as its owner gets them, up to the first that is too large. */
 export const toUnread = (record: UnreadRecord): Unread => ({

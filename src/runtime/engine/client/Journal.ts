@@ -13,7 +13,7 @@ import { sizeOf } from "./sizeOf.ts"
 
 /**
  * Tries a write once, and says whether it was accepted. After a failure it may or may not be stored, unless that is
- * permanent. What `onQueued` submits is applied after it. To try again, submit the same object.
+ * permanent. What `onQueued` submits is applied after it. To try again, submit the same object, or a start as a repeat.
  */
 export type Submit = (write: Write, onQueued?: () => void) => Effect.Effect<boolean, StoreError>
 
@@ -172,7 +172,7 @@ export const makeJournal = Effect.fnUntraced(function* (
   const fresh = yield* makeLane({ store, onAnswer, onFailed, isForRetries: false })
   const retries = yield* makeLane({ store, onAnswer, onFailed, isForRetries: true })
   const blockedOnFresh = { blockedOn: fresh }
-  const laneOf = (write: Write): Lane => (failed?.has(write) ? retries : fresh)
+  const laneOf = (write: Write): Lane => (failed?.has(write) || "isRepeat" in write ? retries : fresh)
   const submit: Submit = (write, onQueued) =>
     Effect.callback((resume) => {
       const [entry, lane] = [{ write, resume }, laneOf(write)]

@@ -2,7 +2,7 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { statusOf } from "../../decider/outcome.ts"
-import type { Outcome } from "../../model/history.ts"
+import type { Address, Outcome } from "../../model/history.ts"
 import type { Message } from "../../model/messages.ts"
 import { withUnread } from "../../model/unread.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
@@ -37,7 +37,7 @@ export const notifyParent = ({ key, parent }: RunRow, outcome: Outcome, at: numb
 
 /** The signals in a run's inbox. */
 const signalsIn = Effect.fnUntraced(function* (store: Store, { key }: RunRow) {
-  const signals: Array<{ readonly signal: string }> = []
+  const signals: Array<Address> = []
   for (let from = 0, page; (page = yield* store.inbox(key, from, pageBytes)).length > 0; from = page.at(-1)!.number + 1)
     for (const { signal } of page) if (signal !== null) signals.push(signal)
   return signals

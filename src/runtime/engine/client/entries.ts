@@ -2,19 +2,20 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import type * as Schema from "effect/Schema"
 import type { UpdateRequest } from "../../contract/requests.ts"
 import type { Outcome } from "../../model/history.ts"
 import { decoding, read } from "../../model/messages.ts"
-import { signalKeyOf, signalOf } from "../../model/update.ts"
+import { signalKeyOf } from "../../model/update.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
 import { entryName, type EntryRow, type RunRow } from "../store/Store.ts"
 import { brieflyFor, callFor, persistently } from "./calls.ts"
 import type { Services } from "./services.ts"
 import { Watchers } from "./Watchers.ts"
 import { findRun, reread } from "./inspect.ts"
-import { deliver, isKeyKnown, toOutgoing } from "./signals.ts"
+import { deliver, isKeyKnown, type Outgoing, toOutgoing } from "./signals.ts"
 
 type Kind = EntryRow["kind"]
 
@@ -34,12 +35,16 @@ const valueOf = (
     ([entry]) => entry?.value
   )
 
-/** Waits until an entry has another value than `last`, or its run has ended. It outlasts an outage, as a wait for a result does. */
+/**
+ * Waits until an entry has another value than `last`, or its run has ended. It outlasts an outage, as a wait for a result
+ * does. `check` may fail it each time that neither is so.
+ */
 const nextValue = (
   run: RunRow,
   kind: Kind,
   name: string,
-  last: string | undefined
+  last: string | undefined,
+  check: Effect.Effect<void, WorkflowError, Services> = Effect.void
 ): Effect.Effect<Found, WorkflowError, Services> =>
   Watchers.use((watchers) =>
     watchers.watch(
@@ -50,10 +55,24 @@ const nextValue = (
           const hasEnded = (yield* reread(run)).endedAt !== null
           const [entry] = yield* persistently((store) => store.entries(run.key, [kind], entryName(name)))
           if (hasEnded || entry?.value !== last) return { value: entry?.value, hasEnded }
+          yield* check
         }
       })
     )
   )
+
+/** Fails if a request has been answered, and that answer has been purged. Its key is released no sooner than it has one. */
+const checkNotPurged = Effect.fnUntraced(function* (
+  { id, key }: RunRow,
+  { entry, message }: Outgoing
+): Effect.fn.Return<void, WorkflowError, Services> {
+  const [own] = yield* persistently((store) => store.entries(key, [entry.kind], entry.name))
+  if (own !== undefined && !Predicate.isNumber(own.releasedAt)) return
+  const answers = yield* persistently((store) => store.entries(key, ["answer"], entryName(message.key)))
+  if (answers.length > 0 || (yield* persistently((store) => store.runsByKey([key]))).length === 0) return
+  const reason = { _tag: "Invalid", message: "it has answered this request, and that answer has been purged." } as const
+  return yield* new WorkflowError({ id, reason })
+})
 
 /** Sends a request unless it has been answered, and waits for its answer. */
 export const request = Effect.fnUntraced(function* ({
@@ -64,21 +83,18 @@ export const request = Effect.fnUntraced(function* ({
   value
 }: UpdateRequest): Effect.fn.Return<Outcome, WorkflowError, Services> {
   const key = signalKeyOf(id)
-  const signal = yield* toOutgoing({
-    to,
-    signal: signalOf(update),
-    value,
-    ...(hasOwnKey ? { key } : { madeUpKey: key })
-  })
+  const signal = yield* toOutgoing({ to, signal: update, value, ...(hasOwnKey ? { key } : { madeUpKey: key }) }, true)
+  const hasEnded = (): WorkflowError => new WorkflowError({ id: to, reason: { _tag: "AlreadyEnded" } })
   const send = Effect.gen(function* () {
     const run = yield* findRun(to)
-    const isAnswered = (yield* valueOf(run, "answer", key)) !== undefined
-    yield* isAnswered ? isKeyKnown(signal, run) : deliver(run, signal)
-    return run
+    const known = yield* valueOf(run, "answer", key)
+    if (known !== undefined) yield* isKeyKnown(signal, run)
+    else if (!(yield* deliver(run, signal))) return yield* hasEnded()
+    return [run, known] as const
   })
-  const { value: answer } = yield* nextValue(yield* callFor(to, send), "answer", key, undefined)
-  if (answer === undefined) return yield* new WorkflowError({ id: to, reason: { _tag: "AlreadyEnded" } })
-  return yield* decoding(to, () => read.outcome(answer))
+  const [run, known] = yield* callFor(to, send)
+  const answer = known ?? (yield* nextValue(run, "answer", key, undefined, checkNotPurged(run, signal))).value
+  return yield* answer === undefined ? hasEnded() : decoding(to, () => read.outcome(answer))
 })
 
 const toValues = ({ id }: RunRow, stored: string | undefined): Effect.Effect<Array<Schema.Json>, WorkflowError> =>

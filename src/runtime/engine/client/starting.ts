@@ -11,11 +11,12 @@ import { type StoreError, WorkflowError } from "../../model/WorkflowError.ts"
 import { rankOf } from "../store/queues.ts"
 import type { Parent, RunRow } from "../store/Store.ts"
 import type { CreateRun } from "../store/writes.ts"
-import { brieflyFor, storeNow, submitFor } from "./calls.ts"
+import { brieflyFor, storeNow } from "./calls.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
 import { Journal, type Submit } from "./Journal.ts"
 import { LocalWorkers, type Offer } from "./LocalWorkers.ts"
+import { checkRepeat, wasTaken } from "./receipts.ts"
 import { forRun, Recovery } from "./Recovery.ts"
 import { startOf, summary } from "./inspect.ts"
 import { withLabels } from "../../model/labels.ts"
@@ -45,7 +46,7 @@ const needsSlot = ({ delay, job }: StartRequest): boolean => {
 
 /** The write that creates a run. */
 export const toCreateRun = (request: StartRequest, origin: Origin, replaces: RunRow | null, at: number): CreateRun => {
-  const { key, parent, signal, trace } = origin
+  const { key, parent, signal, trace = request.trace } = origin
   const { delay, id = key, job, payload, taskList = defaultTaskList, timeout, workflow } = request
   const deadline = timeout === Infinity ? null : at + delay + timeout
   const { fairness, priority } = rankOf(request)
@@ -90,21 +91,30 @@ export const toCreateRun = (request: StartRequest, origin: Origin, replaces: Run
     replaces: replaces && { key: replaces.key, status: replaces.status, endedAt: replaces.endedAt },
     parentToken: parent?.token ?? null,
     message: signal ? toInboxMessage(signal, at) : null,
-    ...(request.labels && { entries: ofLabels(request.labels) })
+    ...(request.labels && { entries: ofLabels(request.labels) }),
+    ...(request.receipt && { receipt: request.receipt })
   }
 }
+
+/** A write for its second try. One with a receipt is known by that. */
+const asRepeat = (write: CreateRun): CreateRun => (write.receipt ? write : { ...write, isRepeat: true })
 
 /**
  * A generated id cannot be taken, so the worker starts such a workflow before the commit, and the first step shares that
  * commit. If the commit fails, the run is created unclaimed. A job has to wait: its attempt would start at once.
  */
-const submitOffered = (submit: Submit, created: CreateRun, offer: Offer): Effect.Effect<boolean, StoreError> => {
+const submitOffered = (
+  submit: Submit,
+  created: CreateRun,
+  offer: Offer,
+  isRepeat: boolean
+): Effect.Effect<boolean, StoreError> => {
   const { id, job, key } = created.run
-  let tries = 0
-  if (id === key && !job) return Effect.suspend(() => (tries++ > 0 ? submit(created) : submit(offer.write, offer.take)))
-  const takeOnceStored = Effect.tap(submit(offer.write), (isStored) => Effect.sync(() => isStored && offer.take()))
+  if (id === key && !job) return isRepeat ? submit(asRepeat(created)) : submit(offer.write, offer.take)
+  const stored = submit(isRepeat ? asRepeat(offer.write) : offer.write)
+  const takeOnceStored = Effect.tap(stored, (isStored) => Effect.sync(() => isStored && offer.take()))
   // A first try is stored even if its caller is interrupted, and the worker must then be told of its claim.
-  return Effect.suspend(() => (tries++ > 0 ? takeOnceStored : Effect.uninterruptible(takeOnceStored)))
+  return isRepeat ? takeOnceStored : Effect.uninterruptible(takeOnceStored)
 }
 
 /** Stores a new run, and says whether that was accepted. A worker in this process may take the run at once. */
@@ -113,9 +123,16 @@ export const create = Effect.fnUntraced(function* (
 ): Effect.fn.Return<boolean, WorkflowError, Services> {
   let offer: Offer | undefined
   for (const worker of (yield* LocalWorkers).values()) offer ??= worker.offer(created)
-  if (offer === undefined) return yield* submitFor(created.run.id, created)
-  const stored = (yield* Recovery).retryBriefly(submitOffered((yield* Journal).submit, created, offer))
-  return yield* Effect.ensuring(forRun(created.run.id, stored), Effect.sync(offer.withdraw))
+  const { submit } = yield* Journal
+  let tries = 0
+  const tryOnce = Effect.suspend(() => {
+    const isRepeat = tries++ > 0
+    return offer ? submitOffered(submit, created, offer, isRepeat) : submit(isRepeat ? asRepeat(created) : created)
+  })
+  const stored = forRun(created.run.id, (yield* Recovery).retryBriefly(tryOnce))
+  const isAccepted = yield* offer ? Effect.ensuring(stored, Effect.sync(offer.withdraw)) : stored
+  if (!isAccepted && tries > 1 && !created.receipt) yield* checkRepeat(created.run)
+  return isAccepted
 })
 
 /** Whether a run was started by this step of this parent. */
@@ -136,7 +153,7 @@ export const createOrFind = Effect.fnUntraced(function* (
   const creates = replaces !== null || !origin.wasStarted
   if (creates) {
     const write = toCreateRun(request, origin, replaces, yield* storeNow)
-    if (yield* create(write)) return write.run
+    if ((yield* create(write)) || (yield* wasTaken(id, request.receipt))) return write.run
   }
   const run = yield* brieflyFor(id, (store) => store.runById(id))
   if (origin.parent && creates && (run === undefined || run.key === replaces?.key))
@@ -166,11 +183,14 @@ const createPart = Effect.fnUntraced(function* (
   const [time, recovery, { submitAll }] = [yield* StoreTime, yield* Recovery, yield* Journal]
   const at = time.now()
   const writes = starts.map(([request, trace]) => toCreateRun(request, { key: time.nextKey(), trace }, null, at))
-  const accepted = yield* forRun(writes[0]!.run.id, recovery.retryBriefly(submitAll(writes)))
+  let tries = 0
+  const tryOnce = Effect.suspend(() => submitAll(tries++ > 0 ? writes.map(asRepeat) : writes))
+  const accepted = yield* forRun(writes[0]!.run.id, recovery.retryBriefly(tryOnce))
   const runs = writes.map(({ run }) => run)
   const find = (index: number): Effect.Effect<unknown, WorkflowError, Services> => {
     const [request, trace] = starts[index]!
-    return Effect.map(createOrFind(request, { key: time.nextKey(), trace }), (run) => (runs[index] = run))
+    const found = Effect.map(createOrFind(request, { key: time.nextKey(), trace }), (run) => (runs[index] = run))
+    return tries > 1 ? Effect.andThen(checkRepeat(runs[index]!), found) : found
   }
   yield* Effect.forEach(
     accepted.flatMap((isNew, index) => (isNew ? [] : index)),

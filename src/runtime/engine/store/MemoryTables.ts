@@ -1,10 +1,14 @@
 import type * as Clock from "effect/Clock"
+import * as Predicate from "effect/Predicate"
 import type { Mutable } from "effect/Types"
 import { TimeQueue } from "../../../internal/TimeQueue.ts"
 import type { RunState, Tables, TaskState } from "./apply.ts"
 import { MemoryQueues } from "./MemoryQueues.ts"
+import { MemoryReceipts } from "./MemoryReceipts.ts"
 import type { Notice } from "./notices.ts"
+import type { NewReceipt, ReceiptKey, Standing } from "./receipts.ts"
 import {
+  type EntryKey,
   type EntryRow,
   type InboxRow,
   type MessageRow,
@@ -13,7 +17,7 @@ import {
   type TaskRow,
   type WorkerRow
 } from "./Store.ts"
-import { type Follow, type NewMessage, recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
+import { type Follow, type NewMessage, noncesAtOnce, recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
 
 /** A run with all that belongs to it but its tasks, which may outlast it. */
 export interface RunRecord {
@@ -53,6 +57,9 @@ export class MemoryTables implements Tables {
   readonly taskDeadlines = new TimeQueue<TaskRow>()
   /** The keys of the runs that have a `key` entry, by its name. */
   readonly runsByKeyEntry = new Map<string, ReadonlyArray<string>>()
+  /** The entries that have been released, by kind, with the key of each one's run. They are in the order of their release. */
+  readonly #released = new Map<EntryRow["kind"], Map<EntryRow, string>>()
+  readonly #receipts = new MemoryReceipts()
   readonly #ids = new Map<string, RunState>()
   readonly #tasks = new Map<string, Map<number, Mutable<TaskRow>>>()
   readonly #clock: Clock.Clock
@@ -108,12 +115,7 @@ export class MemoryTables implements Tables {
   }
 
   removeRun({ row }: RunState): void {
-    for (const { kind, name } of this.records.get(row.key)!.entries?.values() ?? []) {
-      if (kind !== "key") continue
-      const others = this.runsByKeyEntry.get(name)!.filter((key) => key !== row.key)
-      if (others.length === 0) this.runsByKeyEntry.delete(name)
-      else this.runsByKeyEntry.set(name, others)
-    }
+    for (const entry of this.records.get(row.key)!.entries?.values() ?? []) this.#removeEntry(row.key, entry)
     this.records.delete(row.key)
     this.#ids.delete(row.id)
   }
@@ -126,6 +128,7 @@ export class MemoryTables implements Tables {
     const record = this.records.get(row.key)!
     dropEvents(record, events - 1, at)
     record.children.clear()
+    this.removeEntries("nonce", at - recordLife, noncesAtOnce)
   }
 
   hasEntry({ row }: RunState, { kind, name }: EntryRow): boolean {
@@ -133,10 +136,40 @@ export class MemoryTables implements Tables {
   }
 
   saveEntry({ row }: RunState, entry: EntryRow): void {
-    if (entry.kind === "key")
-      this.runsByKeyEntry.set(entry.name, [...(this.runsByKeyEntry.get(entry.name) ?? []), row.key])
     const [entries, name] = [(this.records.get(row.key)!.entries ??= new Map()), `${entry.kind} ${entry.name}`]
-    if (entry.kind !== "answer" || !entries.has(name)) entries.set(name, entry)
+    if (entry.kind === "answer" && entries.has(name)) return
+    if (entry.kind === "key" && !entries.has(name))
+      this.runsByKeyEntry.set(entry.name, [...(this.runsByKeyEntry.get(entry.name) ?? []), row.key])
+    entries.set(name, entry)
+    if (Predicate.isNumber(entry.releasedAt)) this.#releasedOf(entry.kind).set(entry, row.key)
+  }
+
+  releaseEntry({ row }: RunState, { kind, name }: EntryKey, at: number): void {
+    const { entries } = this.records.get(row.key)!
+    const entry = entries?.get(`${kind} ${name}`)
+    if (entry === undefined || Predicate.isNumber(entry.releasedAt)) return
+    const released = { ...entry, releasedAt: at }
+    entries!.set(`${kind} ${name}`, released)
+    this.#releasedOf(kind).set(released, row.key)
+  }
+
+  /** Does what `Store.removeEntries` says. */
+  removeEntries(kind: EntryRow["kind"], releasedBy: number, limit: number): number {
+    let count = 0
+    for (const [entry, run] of this.#releasedOf(kind)) {
+      if (count === limit || entry.releasedAt! > releasedBy) break
+      this.#removeEntry(run, entry)
+      count++
+    }
+    return count
+  }
+
+  standing(receipt: ReceiptKey): Standing {
+    return this.#receipts.standing(receipt)
+  }
+
+  addReceipt(receipt: NewReceipt): void {
+    this.#receipts.add(receipt)
   }
 
   saveFollower(write: Follow): void {
@@ -200,6 +233,20 @@ export class MemoryTables implements Tables {
 
   notify(notice: Notice): void {
     this.notices.push(notice)
+  }
+
+  #releasedOf(kind: EntryRow["kind"]): Map<EntryRow, string> {
+    return this.#released.get(kind) ?? this.#released.set(kind, new Map()).get(kind)!
+  }
+
+  #removeEntry(run: string, entry: EntryRow): void {
+    const { kind, name } = entry
+    this.records.get(run)!.entries!.delete(`${kind} ${name}`)
+    this.#released.get(kind)?.delete(entry)
+    if (kind !== "key") return
+    const others = this.runsByKeyEntry.get(name)!.filter((key) => key !== run)
+    if (others.length === 0) this.runsByKeyEntry.delete(name)
+    else this.runsByKeyEntry.set(name, others)
   }
 
   #index(task: Mutable<TaskRow>, exists: boolean): void {

@@ -5,9 +5,11 @@ import type * as Scope from "effect/Scope"
 import type { FailureCount } from "../../contract/failures.ts"
 import type { RunFilter } from "../../contract/filter.ts"
 import type { Status } from "../../contract/views.ts"
+import type { Address } from "../../model/history.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Listener, Topic } from "./notices.ts"
 import type { Rank } from "./queues.ts"
+import type { ReceiptKey, Standing } from "./receipts.ts"
 import type { Write } from "./writes.ts"
 import { shortHash } from "../../../internal/ids.ts"
 
@@ -108,13 +110,19 @@ export interface TaskRow extends Rank {
   readonly progress: string | null
 }
 
-/** Something that a run shows beside its history. It outlasts `continueAsNew`, and goes with the run. */
+/** Something that a run keeps beside its history. It outlasts `continueAsNew`, and goes with the run at the latest. */
 export interface EntryRow {
-  readonly kind: "label" | "state" | "answer" | "key"
-  /** For a state or an answer, as `entryName` gives it. For the key of a signal, as `keyEntryOf` does. */
+  /** A `key` is one that a caller has chosen. A `nonce` has been made up, and only a repeated write brings it again. */
+  readonly kind: "label" | "state" | "answer" | "key" | "nonce"
+  /** For a state or an answer, as `entryName` gives it. For a key or a nonce, as `keyEntryOf` does. */
   readonly name: string
   readonly value: string
+  /** When its run stopped needing it. Retention counts from then. */
+  readonly releasedAt?: number | null | undefined
 }
+
+/** What names one of a run's entries. */
+export type EntryKey = Pick<EntryRow, "kind" | "name">
 
 /** A name as an entry has it: short enough for an index. */
 export const entryName = (name: string): string =>
@@ -169,8 +177,7 @@ export interface MessageRow {
 }
 
 /** What is stored beside a signal or a request, so that its run's owner knows what waits without reading any value. */
-export interface SignalHead {
-  readonly signal: string
+export interface SignalHead extends Address {
   readonly key: string
   readonly at: number
 }
@@ -300,6 +307,14 @@ export interface Store {
   ) => Effect.Effect<ReadonlyArray<EntryRow>, StoreError>
   /** The `key` entries that have a name, with the keys of their runs. */
   readonly keyEntries: (name: string) => Effect.Effect<ReadonlyArray<EntryRow & { readonly run: string }>, StoreError>
+  /** Removes up to `limit` of the entries of one kind that were released by a time, and counts them. */
+  readonly removeEntries: (
+    kind: EntryRow["kind"],
+    releasedBy: number,
+    limit: number
+  ) => Effect.Effect<number, StoreError>
+  /** What it knows of a receipt. */
+  readonly standing: (receipt: ReceiptKey) => Effect.Effect<Standing, StoreError>
   /** A run's events by their positions. */
   readonly history: ReadPage
   /** Those that `continueAsNew` has dropped from its history, and that are kept for a follower. */

@@ -1,8 +1,10 @@
 // What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
 import type { Mutable } from "effect/Types"
 import { type Notice, ofMessage } from "./notices.ts"
+import { type NewReceipt, type ReceiptKey, receiptOfPurge, receiptOfRun, type Standing } from "./receipts.ts"
 import {
   type Claim,
+  type EntryKey,
   type EntryRow,
   type FailureRow,
   type FirstAttempt,
@@ -71,6 +73,10 @@ export interface Tables {
   /** Whether a run has the entry that a `Post` names. */
   hasEntry(run: RunState, entry: EntryRow): boolean
   saveEntry(run: RunState, entry: EntryRow): void
+  releaseEntry(run: RunState, entry: EntryKey, at: number): void
+  standing(receipt: ReceiptKey): Standing
+  /** Stores a receipt, raises its sender's floor, and drops the receipts below that. */
+  addReceipt(receipt: NewReceipt): void
   saveFollower(write: Follow): void
   addMessage(run: RunState, number: number, message: NewMessage): void
   /** Removes the messages with these numbers, or else all. */
@@ -149,8 +155,11 @@ const hasEndedSo = ({ row }: RunState, { outcome }: Ending, at: number): boolean
   row.endedAt === at && row.detail === outcome
 
 const create = (tables: Tables, write: CreateRun): boolean => {
-  const { event, claim, message, needsSlot, replaces, run: row, wakeAt } = write
+  const { event, claim, message, needsSlot, receipt, replaces, run: row, wakeAt } = write
   if (tables.run(row.key) !== undefined) return true
+  if (receipt && tables.standing(receipt) !== "new") return false
+  const before = write.isRepeat ? tables.standing(receiptOfRun(row.key)) : "new"
+  if (before !== "new") return before === "taken"
   if (row.parent !== null) {
     const parent = tables.run(row.parent.key)
     if (parent?.row.endedAt !== null || parent.claim?.token !== write.parentToken) return false
@@ -178,6 +187,7 @@ const create = (tables: Tables, write: CreateRun): boolean => {
   }
   tables.addRun(run)
   tables.addEvent(run, 0, event)
+  if (receipt) tables.addReceipt(receipt)
   for (const entry of write.entries ?? []) tables.saveEntry(run, entry)
   if (claim === null) offer(tables, run)
   rescueAt(tables, row.deadline)
@@ -218,6 +228,7 @@ const purge = (tables: Tables, run: RunState, write: PurgeRun): boolean => {
   if (run.row.endedAt === null || run.row.endedAt > write.endedBy) return false
   for (const { claim, id } of tables.tasks(write.key)) if (claim === null) tables.removeTask(write.key, id)
   tables.removeRun(run)
+  tables.addReceipt(receiptOfPurge(write.key, write.at))
   const parent = write.parent === null ? undefined : tables.run(write.parent)
   if (parent?.row.endedAt === null && parent.claim !== null) {
     const wakeAt = parent.wakeAt === null ? null : Math.min(parent.wakeAt, write.at)
@@ -255,6 +266,7 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
     tables.saveEntry(run, entry)
     if (entry.kind !== "label") tables.notify({ _tag: "Published", key, name: entry.name })
   }
+  for (const entry of write.released ?? []) tables.releaseEntry(run, entry, at)
   tables.removeMessages(run, write.read)
   run.read = write.readBefore + write.read.length
   for (const id of write.removeTasks) tables.removeTask(key, id)
@@ -284,9 +296,11 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
 }
 
 const postFromOutside = (tables: Tables, run: RunState, write: Post): boolean => {
-  const { at, deadline, entry, kind } = write
+  const { at, deadline, entry, kind, receipt } = write
   if (run.row.endedAt !== null || (kind === "signal" && run.isSealed)) return false
   if ((entry && tables.hasEntry(run, entry)) || (deadline && deadline.from !== run.row.deadline)) return false
+  if (receipt && tables.standing(receipt) !== "new") return false
+  if (receipt) tables.addReceipt(receipt)
   if (entry) tables.saveEntry(run, entry)
   if (deadline) {
     tables.reviseRun(run, { deadline: deadline.to })

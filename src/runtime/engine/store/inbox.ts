@@ -1,3 +1,4 @@
+import { addressOf } from "../../model/formats/format2Requests.ts"
 import type { SignalMessage } from "../../model/history.ts"
 import type { Message } from "../../model/messages.ts"
 import type { NewMessage } from "./writes.ts"
@@ -5,5 +6,5 @@ import type { NewMessage } from "./writes.ts"
 /** A signal or a request as an inbox keeps it. */
 export const toInboxMessage = (sent: SignalMessage, at: number): NewMessage => ({
   message: JSON.stringify({ _tag: "Signal", at, ...sent } satisfies Message),
-  signal: { signal: sent.signal, key: sent.key, at }
+  signal: { ...addressOf(sent), key: sent.key, at }
 })

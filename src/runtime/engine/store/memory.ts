@@ -128,6 +128,8 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
           run
         }))
       ),
+    removeEntries: (...which) => Effect.sync(() => tables.removeEntries(...which)),
+    standing: (receipt) => Effect.sync(() => tables.standing(receipt)),
     history: pagesOf("history"),
     keptEvents: pagesOf("keptEvents"),
     messages: (key, from, before = Infinity, bytes = Infinity) =>

@@ -1,6 +1,8 @@
 // Each write is accepted or refused whole, and on its own. Those in one batch are applied in order.
 import type { EndStatus } from "../../decider/outcome.ts"
-import type { Claim, EntryRow, FailureRow, RunRow, SignalHead, TallyRow, TaskRow } from "./Store.ts"
+import { eventLimit } from "../../model/history.ts"
+import type { NewReceipt } from "./receipts.ts"
+import type { Claim, EntryKey, EntryRow, FailureRow, RunRow, SignalHead, TallyRow, TaskRow } from "./Store.ts"
 
 /** How a run ended. */
 export interface Ending {
@@ -37,6 +39,10 @@ export interface CreateRun {
   /** A message that is in its inbox from the start. */
   readonly message: NewMessage | null
   readonly entries?: ReadonlyArray<EntryRow> | undefined
+  /** It is stored with the run. Refused unless it is new. */
+  readonly receipt?: NewReceipt | undefined
+  /** An earlier try may have been stored, and its run purged since. Refused if the store can no longer tell. */
+  readonly isRepeat?: boolean
 }
 
 /** The owner's write. Refused unless it has the run's token and `position` is that of the run's next event. */
@@ -71,9 +77,11 @@ export interface AdvanceRun {
   readonly outbox: ReadonlyArray<OutboundMessage>
   /** Each replaces the one of its kind and name, but an answer never does. */
   readonly entries?: ReadonlyArray<EntryRow> | undefined
+  /** The entries that the run no longer needs. It may name some that it does not have. */
+  readonly released?: ReadonlyArray<EntryKey> | undefined
   /** Set if the run's failure has changed. */
   readonly failure?: FailureRow | null | undefined
-  /** Drops every event but the run's first and its last, apart from those that a follower has yet to read. */
+  /** Drops every event but the run's first and its last, apart from those that a follower has yet to read. Old nonces of any run go too. */
   readonly forget: boolean
   /** Gives up the run. */
   readonly release: boolean
@@ -126,6 +134,8 @@ export interface Post extends NewMessage {
   readonly at: number
   /** The key of a signal, which is stored with it. Refused if the run has that entry. */
   readonly entry?: EntryRow | undefined
+  /** It is stored with the message. Refused unless it is new. */
+  readonly receipt?: NewReceipt | undefined
   /** Moves the run's deadline. Refused unless that is `from`. */
   readonly deadline?: { readonly from: number; readonly to: number }
 }
@@ -175,7 +185,10 @@ export interface SaveWorker {
   readonly tallies: ReadonlyArray<Omit<TallyRow, "worker">>
 }
 
-/** How long a store keeps a tally, an idle limit, or a worker whose lease has ended. */
+/** The most nonces that one `continueAsNew` removes. A history has no more signals. */
+export const noncesAtOnce = eventLimit
+
+/** How long a store keeps a tally, a nonce, an idle limit, or a worker whose lease has ended. */
 export const recordLife = 24 * 60 * 60 * 1000
 
 /** Makes the parked runs of a task list due. */

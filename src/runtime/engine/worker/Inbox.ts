@@ -1,6 +1,7 @@
 import type { Execution } from "../../decider/Execution.ts"
 import { type Message, read } from "../../model/messages.ts"
 import { signalId } from "../../model/SignalKeys.ts"
+import { channelOf } from "../../model/update.ts"
 import type { InboxRow, MessageRow, Unread } from "../store/Store.ts"
 
 /** An unread message. */
@@ -8,9 +9,10 @@ export interface WaitingMessage {
   readonly number: number
   readonly at: number
   readonly bytes: number
-  /** The name of a signal, and its `signalId`. */
+  /** The `channelOf` a signal, and its `signalId`. */
   readonly signal: string | undefined
   readonly id: string | undefined
+  readonly isRequest: boolean
   /** Absent while a signal's value is only in the store. */
   message: Message | undefined
 }
@@ -148,6 +150,11 @@ export class Inbox {
       .sort((a, b) => a - b)
   }
 
+  /** Those of them that are requests. An ending answers and deletes them, so that no resume finds them. */
+  get untakenRequests(): Array<number> {
+    return this.untakenSignals.filter((number) => this.#byNumber.get(number)!.isRequest)
+  }
+
   take({ signal }: WaitingMessage): void {
     this.#queues.get(signal)!.taken++
   }
@@ -178,11 +185,12 @@ export class Inbox {
   }
 
   #add(execution: Execution, { bytes, message: text, number, signal: head }: InboxRow): WaitingMessage {
-    // A repeated signal is disposed of at once. By its turn, `continueAsNew` may have forgotten its key.
+    // The store refuses a repeat, unless its entry is gone or format 2 made none. By its turn, history may have forgotten it too.
     const isRepeat = head !== null && (this.#ids.has(signalId(head)) || execution.steps.signalKeys.has(head))
     const message = text === null || isRepeat ? undefined : read.message(text)
-    const [signal, id] = head === null || isRepeat ? [] : [head.signal, signalId(head)]
-    const waiting: WaitingMessage = { number, at: (head ?? message!).at, bytes, signal, id, message: undefined }
+    const [signal, id] = head === null || isRepeat ? [] : [channelOf(head), signalId(head)]
+    const [{ at }, isRequest] = [head ?? message!, head?.request === true]
+    const waiting: WaitingMessage = { number, at, bytes, signal, id, isRequest, message: undefined }
     const isSetAside = isRepeat || message?._tag === "DiscardSignal"
     if (this.bytes < bytesAtHand || isSetAside || message?._tag === "Cancel") this.#hold(waiting, message)
     if (id !== undefined) this.#ids.add(id)

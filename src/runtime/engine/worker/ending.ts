@@ -1,17 +1,19 @@
 // The write with which an owner ends its run, and what becomes of the signals that the body has not taken.
 import type { Mutable } from "effect/Types"
 import { fromStoredStart } from "../../contract/storedStart.ts"
+import { turnedAway } from "../../decider/Answers.ts"
 import type { Outcome, SignalMessage } from "../../model/history.ts"
 import { forwardingOf, withUnread } from "../../model/unread.ts"
+import { isForUpdate } from "../../model/update.ts"
 import type { StoreTime } from "../client/StoreTime.ts"
 import { notifyParent, toEnding } from "../client/endings.ts"
 import { toInboxMessage } from "../store/inbox.ts"
 import { toCreateRun } from "../client/starting.ts"
-import { keyEntryOf } from "../store/entries.ts"
+import { keyEntryOf, ofAnswer } from "../store/entries.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { AdvanceRun } from "../store/writes.ts"
 
-/** Puts a run's ending into a write. Unread signals from `startOrSignal` go to a new run, and the others into the outcome. */
+/** Puts a run's ending into a write. Unread signals from `startOrSignal` go to a new run, the others into the outcome, and requests are answered. */
 export const recordEnding = (
   time: StoreTime["Service"],
   write: Mutable<AdvanceRun>,
@@ -29,11 +31,13 @@ export const recordEnding = (
         )
   write.ending = toEnding(outcome)
   write.outbox = [...write.outbox, ...notifyParent(run, outcome, at)]
+  const answers = unread.filter(isForUpdate).map((request) => ofAnswer(turnedAway(request), at))
+  if (answers.length > 0) write.entries = [...(write.entries ?? []), ...answers]
   const forwarding = forwardingOf(unread)
   if (forwarding === undefined) return
   const [key, ended] = [time.nextKey(), { ...run, status: write.ending.status, endedAt: at }]
   const created = toCreateRun(fromStoredStart(forwarding.start, run.id), { key, trace: undefined }, ended, at)
-  const keys = forwarding.signals.map((signal) => keyEntryOf(run.id, signal))
+  const keys = forwarding.signals.map((signal) => keyEntryOf(run.id, signal, at))
   write.successor = { ...created, entries: [...(created.entries ?? []), ...keys] }
   write.outbox = [...write.outbox, ...forwarding.signals.map((signal) => ({ key, ...toInboxMessage(signal, at) }))]
 }

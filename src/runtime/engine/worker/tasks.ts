@@ -16,7 +16,7 @@ import type { Services } from "../client/services.ts"
 import { limitOfSuspects, rankOf } from "../store/queues.ts"
 import type { Claim, RunRow, TaskLimit, TaskRow } from "../store/Store.ts"
 import type { AdvanceRun, EndTask, Write } from "../store/writes.ts"
-import { entriesOf } from "../store/entries.ts"
+import { entriesOf, releasedBy } from "../store/entries.ts"
 
 /** A stored time, where `null` is never. */
 export const orNever = (time: number): number | null => (time === Infinity ? null : time)
@@ -162,8 +162,10 @@ export const recordAdvance = (
   write.wakeAt = orNever(Math.min(steps.timers.first?.at ?? Infinity, lookAgainAt))
   write.events = advance.events
   write.cancelTasks = advance.cancelTasks
-  const entries = entriesOf(advance)
+  const entries = entriesOf(advance, at)
   if (entries !== undefined) write.entries = entries
+  const released = releasedBy(run.id, advance, steps.signalKeys)
+  if (released !== undefined) write.released = released
   write.forget = continued !== undefined
   if (hastenTasks.length > 0) {
     write.hastenTasks = hastenTasks.flatMap((id) => {
