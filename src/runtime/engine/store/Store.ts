@@ -10,6 +10,7 @@ import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Listener, Topic } from "./notices.ts"
 import type { Rank } from "./queues.ts"
 import type { ReceiptKey, Standing } from "./receipts.ts"
+import type { KeyDuties, StoredValues } from "./values.ts"
 import type { Write } from "./writes.ts"
 import { shortHash } from "../../../internal/ids.ts"
 
@@ -174,6 +175,7 @@ export interface ClaimRequest {
 export interface MessageRow {
   readonly number: number
   readonly message: string
+  readonly signal?: SignalHead | null | undefined
 }
 
 /** What is stored beside a signal or a request, so that its run's owner knows what waits without reading any value. */
@@ -274,7 +276,9 @@ export type ReadPage<Row = string> = (
 ) => Effect.Effect<ReadonlyArray<Row>, StoreError>
 
 /** What an engine needs from storage. */
-export interface Store {
+export interface Store extends StoredValues {
+  /** Set if it has encryption keys. */
+  readonly keys?: KeyDuties | undefined
   /** Whether other processes use it. If not, it ends together with its workers, so leases need no renewing. */
   readonly shared: boolean
   /** How many commits may usefully be under way at once. */
