@@ -16,6 +16,7 @@ import { decoding } from "../runtime/model/messages.ts"
 import { lacksKey, refuseSealed } from "../runtime/model/sealed.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { type Early, Request, type Row, type Table } from "./table.ts"
+import { openRequest } from "./values.ts"
 
 const batch = 100
 
@@ -25,8 +26,7 @@ const pollInterval = "1 second"
 const decode = Schema.decodeUnknownSync(Schema.fromJsonString(Request))
 
 /** Reads what a row asks for. Throws if it cannot. */
-const requestIn = ({ cipher }: EngineService, { id, request }: Row): Request =>
-  decode(refuseSealed(cipher ? cipher.open(request, id) : request))
+const requestIn = (engine: EngineService, row: Row): Request => decode(refuseSealed(openRequest(engine, row)))
 
 const send = (engine: EngineService, row: Row): Effect.Effect<unknown, WorkflowError> =>
   Effect.flatMap(
@@ -54,7 +54,7 @@ const sendInOrder = Effect.fnUntraced(function* (engine: EngineService, table: T
     const { message, reason } = result.failure
     if (reason._tag === "StoreFailed") return { sent, problem: message, left: 0 }
     // Another process may have the key that the row or the store needs.
-    const cannotRead = lacksKey(engine.cipher?.open(row.request, row.id) ?? row.request)
+    const cannotRead = lacksKey(openRequest(engine, row))
     if (cannotRead || (yield* Effect.isFailure(engine.checkKey ?? Effect.void)))
       return { sent, problem: message, left: rows.length - sent.length }
     const isEarly = reason._tag === "NotFound" && !row.starts

@@ -7,6 +7,7 @@ import { Engine } from "../runtime/contract/service.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { relay } from "./relay.ts"
 import { openTable, type Request, type Table } from "./table.ts"
+import { coverByKeys, sealRequest } from "./values.ts"
 
 /** One process's outbox. */
 export interface OutboxService {
@@ -24,6 +25,7 @@ export const makeOutbox = Effect.fnUntraced(function* (
 ): Effect.fn.Return<OutboxService, SqlError, SqlClient | Engine | Scope.Scope> {
   const [sql, engine] = [yield* SqlClient, yield* Engine]
   const table = yield* openTable(sql, name)
+  yield* coverByKeys(engine, sql, name)
   const committed = Latch.makeUnsafe()
   const wake = sql.afterCommit(Effect.asVoid(committed.open))
   yield* Effect.forkScoped(Effect.withTracerEnabled(relay(engine, table, committed), false))
@@ -35,7 +37,7 @@ export const makeOutbox = Effect.fnUntraced(function* (
     const id = crypto.randomUUID()
     const request = toRequest(id)
     const [json, starts] = [JSON.stringify(request), Number(request._tag === "Start")]
-    yield* table.insert({ id, run, starts, request: engine.cipher?.seal(json, id, "json") ?? json })
+    yield* table.insert({ id, run, starts, request: sealRequest(engine, { id, run, request: json }) })
     yield* wake
   })
   return { engine, table, add, wake }

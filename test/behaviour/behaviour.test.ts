@@ -11,6 +11,7 @@ import { TestEngine } from "effect-pulse/testing"
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { afterAll, beforeAll, describe, inject, it } from "vitest"
+import { Engine as EngineTag } from "../../src/runtime/contract/service.ts"
 import { root } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
 import { recordLogs, tags } from "../support/world.ts"
@@ -456,6 +457,19 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     ])
     const ended = until(Effect.orElseSucceed(Sum.result(tag), () => false))
     expect(yield* Effect.provide(Effect.andThen(rows, ended), outbox)).toBe(3)
+  })
+
+  test("takes a signal with a receipt once, and carries no key for it", function* ({ expect, tag, until }) {
+    const own = yield* EngineTag
+    const send = (number, value = 1) => {
+      const receipt = { sender: tag, number, floor: "", at: Date.now() }
+      return own.signal({ to: tag, signal: "Note", value, madeUpKey: number, receipt })
+    }
+    yield* Effect.all([Sum.start(0, { id: tag, taskList }), Note.send(tag, 100, { key: "own" }), send("1"), send("2")])
+    yield* until(Effect.map(Runs.describe(tag), ({ payload }) => payload === 102))
+    expect((yield* Runs.history(tag))[1].keys).toEqual(engine.startsWith("Temporal") ? ["Note\town"] : [])
+    yield* Effect.all([send("1"), send("2"), Note.send(tag, 100, { key: "own" }), send("3", 0)])
+    expect(yield* Effect.tap(Sum.result(tag), send("1"))).toBe(102)
   })
 
   test("skips a backoff", function* ({ call, expect, tag, until }) {

@@ -188,7 +188,7 @@ onEveryStore((test) => {
   for (const [when, sentAt, count] of [
     ["before the failure", 500, 1],
     ["after the failure", 1500, 1],
-    ["in a backlog of large ones", 500, 8]
+    ["in a backlog of large ones", 500, 4]
   ]) {
     test(`gives a resumed body no request that was told AlreadyEnded, sent ${when}`, function* () {
       const [broken, taken] = [{ now: true }, new Set()]

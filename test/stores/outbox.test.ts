@@ -123,11 +123,11 @@ describe.each(Object.keys(clients))("on %s", (name) => {
   }) {
     const engine = yield* EngineTag
     const [hasRows, goOn, answered] = [yield* Deferred.make(), yield* Deferred.make(), yield* Deferred.make()]
-    const pause = Effect.andThen(Deferred.succeed(hasRows), Deferred.await(goOn))
+    const pause = Effect.andThen(Deferred.succeed(hasRows, true), Deferred.await(goOn))
     const paused = {
       ...engine,
       start: (request) => Effect.andThen(pause, engine.start(request)),
-      signal: (request) => Effect.ensuring(engine.signal(request), Deferred.succeed(answered))
+      signal: (request) => Effect.ensuring(engine.signal(request), Deferred.succeed(answered, true))
     }
     const dying = { ...engine, signal: (request) => Effect.andThen(engine.signal(request), Effect.never) }
     const through = (own, effect) => Effect.provideService(withOutbox(effect), EngineTag, own)
@@ -137,7 +137,7 @@ describe.each(Object.keys(clients))("on %s", (name) => {
     const stale = yield* Effect.forkChild(through(paused, Effect.andThen(rows, Deferred.await(answered))))
     yield* Effect.andThen(Deferred.await(hasRows), through(dying, resultOf(Collect, "a")))
     expect([yield* Runs.purge({ olderThan: 0 }), yield* isEmpty]).toEqual([1, false])
-    yield* Effect.all([withOutbox(until(isEmpty)), Deferred.succeed(goOn), Fiber.join(stale)])
+    yield* Effect.all([withOutbox(until(isEmpty)), Deferred.succeed(goOn, true), Fiber.join(stale)])
     expect(yield* Runs.list()).toEqual([])
   })
 

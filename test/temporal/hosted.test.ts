@@ -6,6 +6,9 @@ import { Runs } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { TestClock } from "effect/testing"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
+import { Engine } from "../../src/runtime/contract/service.ts"
+import { fromStoredStart } from "../../src/runtime/contract/storedStart.ts"
+import { keysThatFit } from "../../src/temporal/protocol.ts"
 import { Act, Call, Note, Sum } from "../behaviour/workflows.ts"
 import { failureOf } from "../support/clients.ts"
 import { run as runProgram } from "../support/processes.ts"
@@ -200,6 +203,22 @@ it("follows a run through resets, and beats three times in a lease", async () =>
   await run(Runs.terminate("replaced"))
   await run(Call.start({ tag: "", does: [] }, { id: "replaced", taskList: "unserved", ifExists: "restartIfFailed" }))
   expect((await failureOf(run(ended.result))).reason._tag).toBe("Terminated")
+})
+
+it("refuses an outbox's start that is older than the retention, unless its run is there", async () => {
+  const { run } = await open()
+  await run(idle("still there"))
+  const receipt = { sender: "app", number: "4", floor: "", at: 0 }
+  const start = (id) =>
+    Engine.use((engine) => engine.start({ ...fromStoredStart({ workflow: "Sum", payload: 0 }, id), receipt }))
+  expect((await run(start("still there"))).id).toBe("still there")
+  expect((await failureOf(run(start("long gone")))).message).toContain("may have run then")
+})
+
+it("carries as many keys as fit", () => {
+  const keys = Array.from({ length: 30_000 }, (_, n) => String(n).padStart(97))
+  expect(keysThatFit(keys, "x".repeat(999_998))).toEqual(keys.slice(-10_000))
+  expect(keysThatFit(keys.slice(0, 5000), null)).toHaveLength(5000)
 })
 
 it("pages through runs newest first, whatever becomes of them meanwhile", async () => {

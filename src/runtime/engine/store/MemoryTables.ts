@@ -31,6 +31,13 @@ export interface RunRecord {
   keptEvents?: Map<number, string>
 }
 
+/** When a run has released an entry. */
+interface Released {
+  readonly run: string
+  readonly name: string
+  readonly at: number
+}
+
 /** Drops the events before a position, and those that were kept, unless a follower has yet to read them. */
 const dropEvents = (record: RunRecord, before: number, at: number): void => {
   const { followers, history } = record
@@ -57,8 +64,8 @@ export class MemoryTables implements Tables {
   readonly taskDeadlines = new TimeQueue<TaskRow>()
   /** The keys of the runs that have a `key` entry, by its name. */
   readonly runsByKeyEntry = new Map<string, ReadonlyArray<string>>()
-  /** The entries that have been released, by kind, with the key of each one's run. They are in the order of their release. */
-  readonly #released = new Map<EntryRow["kind"], Map<EntryRow, string>>()
+  /** The entries that have been released, by kind and then by run and name. They are in the order of their release. */
+  readonly #released = new Map<EntryRow["kind"], Map<string, Released>>()
   readonly #receipts = new MemoryReceipts()
   readonly #ids = new Map<string, RunState>()
   readonly #tasks = new Map<string, Map<number, Mutable<TaskRow>>>()
@@ -141,24 +148,23 @@ export class MemoryTables implements Tables {
     if (entry.kind === "key" && !entries.has(name))
       this.runsByKeyEntry.set(entry.name, [...(this.runsByKeyEntry.get(entry.name) ?? []), row.key])
     entries.set(name, entry)
-    if (Predicate.isNumber(entry.releasedAt)) this.#releasedOf(entry.kind).set(entry, row.key)
+    if (Predicate.isNumber(entry.releasedAt)) this.#noteReleased(row.key, entry, entry.releasedAt)
   }
 
   releaseEntry({ row }: RunState, { kind, name }: EntryKey, at: number): void {
     const { entries } = this.records.get(row.key)!
     const entry = entries?.get(`${kind} ${name}`)
     if (entry === undefined || Predicate.isNumber(entry.releasedAt)) return
-    const released = { ...entry, releasedAt: at }
-    entries!.set(`${kind} ${name}`, released)
-    this.#releasedOf(kind).set(released, row.key)
+    entries!.set(`${kind} ${name}`, { ...entry, releasedAt: at })
+    this.#noteReleased(row.key, entry, at)
   }
 
   /** Does what `Store.removeEntries` says. */
   removeEntries(kind: EntryRow["kind"], releasedBy: number, limit: number): number {
     let count = 0
-    for (const [entry, run] of this.#releasedOf(kind)) {
-      if (count === limit || entry.releasedAt! > releasedBy) break
-      this.#removeEntry(run, entry)
+    for (const { at, name, run } of this.#released.get(kind)?.values() ?? []) {
+      if (count === limit || at > releasedBy) break
+      this.#removeEntry(run, { kind, name })
       count++
     }
     return count
@@ -235,14 +241,14 @@ export class MemoryTables implements Tables {
     this.notices.push(notice)
   }
 
-  #releasedOf(kind: EntryRow["kind"]): Map<EntryRow, string> {
-    return this.#released.get(kind) ?? this.#released.set(kind, new Map()).get(kind)!
+  #noteReleased(run: string, { kind, name }: EntryKey, at: number): void {
+    const released = this.#released.get(kind) ?? new Map<string, Released>()
+    this.#released.set(kind, released.set(`${run} ${name}`, { run, name, at }))
   }
 
-  #removeEntry(run: string, entry: EntryRow): void {
-    const { kind, name } = entry
+  #removeEntry(run: string, { kind, name }: EntryKey): void {
     this.records.get(run)!.entries!.delete(`${kind} ${name}`)
-    this.#released.get(kind)?.delete(entry)
+    this.#released.get(kind)?.delete(`${run} ${name}`)
     if (kind !== "key") return
     const others = this.runsByKeyEntry.get(name)!.filter((key) => key !== run)
     if (others.length === 0) this.runsByKeyEntry.delete(name)
