@@ -6,22 +6,17 @@ import { aborted } from "../runtime/decider/outcome.ts"
 import type { EventOf, Outcome, SignalMessage } from "../runtime/model/history.ts"
 import type { Keyed } from "../runtime/model/SignalKeys.ts"
 import { signalKeyOf } from "../runtime/model/update.ts"
-import { type RequestInput, tooLarge, unanswered, type WorkflowInput } from "./protocol.ts"
+import { type RequestInput, tooLarge, unanswered } from "./protocol.ts"
 
 type Continued = EventOf<"ContinuedAsNew">
-
-/** Only a call that lost its answer repeats a key that was made up, so `continueAsNew` carries just so many of those. */
-const carriedNonces = 1000
 
 /** Answers Temporal's own updates. A refusal fails the update, with its outcome in the details of the failure. */
 export class NativeRequests {
   readonly #open = new Map<string, { resolve(value: Schema.Json): void; reject(failure: Error): void }>()
   readonly #fail: (outcome: Outcome) => Error
-  readonly #nonces: Set<string>
 
-  constructor({ continued, nonces }: WorkflowInput, fail: (outcome: Outcome) => Error) {
+  constructor(fail: (outcome: Outcome) => Error) {
     this.#fail = fail
-    this.#nonces = new Set(nonces ? continued?.keys.slice(-nonces) : [])
   }
 
   /** Whether a caller has yet to be told something. */
@@ -30,7 +25,10 @@ export class NativeRequests {
   }
 
   /** Passes each request on as a signal, unless the run has had it. */
-  listen(hasHad: (request: Keyed) => boolean, onRequest: (message: SignalMessage, sentAt: unknown) => void): void {
+  listen(
+    hasHad: (request: Keyed) => boolean,
+    onRequest: (message: SignalMessage, sentAt: unknown, isNonce?: boolean) => void
+  ): void {
     Temporal.setDefaultUpdateHandler((update, ...given) => {
       const [[value = null, sentAt, keyless], key] = [
         given as RequestInput,
@@ -38,8 +36,7 @@ export class NativeRequests {
       ]
       const request = { signal: update, request: true, value, key }
       if (hasHad(request)) throw turnedAway(unanswered.over, "It was answered before the run continued as new.")
-      if (keyless) this.#nonces.add(key)
-      onRequest(request, sentAt)
+      onRequest(request, sentAt, keyless)
       return new Promise((resolve, reject) => this.#open.set(key, { resolve, reject }))
     })
   }
@@ -68,12 +65,6 @@ export class NativeRequests {
     }
     await this.#turnAway(unanswered.again, "The run has continued as new. Send the request again.")
     return { ...continued, ...rest }
-  }
-
-  /** Splits keys into those that callers have chosen, and the latest of the others. */
-  split(keys: ReadonlyArray<string>): readonly [chosen: Array<string>, nonces: Array<string>] {
-    const isNonce = (key: string): boolean => this.#nonces.has(key)
-    return [keys.filter((key) => !isNonce(key)), keys.filter(isNonce).slice(-carriedNonces)]
   }
 
   #turnAway(type: string, message: string): Promise<void> {

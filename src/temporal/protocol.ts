@@ -38,7 +38,7 @@ export interface WorkflowInput extends PrecedenceOptions {
   readonly follows?: { readonly runId: string; readonly keys: ReadonlyArray<string> } | undefined
   /** What the runs before this one under its id have taken from each outbox. */
   readonly receipts?: LatestReceipts | undefined
-  /** How many of the last `keys` in `continued` are those of requests whose callers gave none. */
+  /** How many of the last `keys` in `continued` are nonces, which have been made up for callers who gave none. */
   readonly nonces?: number
   /** For a child: the event that asked for it. */
   readonly requested?: Omit<EventOf<"ChildRequested">, "payload">
@@ -59,7 +59,7 @@ export type SignalInput = [
 /** What only some signals have. */
 interface SignalMarks {
   readonly receipt?: SignalReceipt
-  /** Its key has been made up, and its receipt tells a repeat once history has forgotten that. */
+  /** Its key has been made up. */
   readonly keyless?: boolean
 }
 

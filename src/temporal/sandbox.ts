@@ -26,7 +26,6 @@ import {
   exportQuery,
   firstEvents,
   graceOf,
-  keysThatFit,
   retryNowSignal,
   type SignalInput,
   taskListOf,
@@ -36,6 +35,7 @@ import {
 import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { asRecorded } from "./markers.ts"
 import { NativeEntries } from "./NativeEntries.ts"
+import { NativeKeys } from "./NativeKeys.ts"
 import { NativeRequests } from "./NativeRequests.ts"
 import { Receipts } from "./Receipts.ts"
 
@@ -121,10 +121,7 @@ const runWorkflow = async (
   const at = (input.job ? startTime : runStartTime).getTime()
   const first = firstEvents(workflowType, payload, input, at, parent?.workflowId)
   const native = new NativeSteps(settings.lease, input, () => execution.forTasks)
-  const [entries, requests] = [
-    new NativeEntries(),
-    new NativeRequests(input, (outcome) => toFailure(outcome, settings))
-  ]
+  const [entries, requests] = [new NativeEntries(), new NativeRequests((outcome) => toFailure(outcome, settings))]
   const { inbox } = native
   const execution: Execution = new Execution(
     {
@@ -153,11 +150,16 @@ const runWorkflow = async (
     key,
     workflow,
     taskList,
-    events: [...first, ...recorded.flat().map((event) => JSON.parse(event))]
+    // A replay needs no keys, and they may be as much as an answer can hold.
+    events: [
+      ...first.map((event) => ("keys" in event ? { ...event, keys: [] } : event)),
+      ...recorded.flat().map((event) => JSON.parse(event))
+    ]
   }))
-  const receipts = new Receipts(input.receipts)
+  const [receipts, keys] = [new Receipts(input.receipts), new NativeKeys(input)]
   let lastSentAt = 0
-  const receive = (message: SignalMessage, sentAt: unknown): void => {
+  const receive = (message: SignalMessage, sentAt: unknown, isNonce?: boolean): void => {
+    if (isNonce) keys.addNonce(message)
     lastSentAt = Math.min(Math.max(lastSentAt, Number(sentAt) || 0), Date.now())
     inbox.push({ _tag: "Signal", at: lastSentAt, ...message })
   }
@@ -169,11 +171,10 @@ const runWorkflow = async (
     const [value = null, key, sentAt, asked, marks] = given as SignalInput
     if (!receipts.take(marks?.receipt)) return
     const start = asked?.salt === input.salt ? undefined : asked?.start
-    const keyed =
-      typeof key === "string"
-        ? { key, ...(marks?.keyless && { keyless: true }) }
-        : { key: Temporal.uuid4(), keyless: true }
-    receive({ signal, value, ...keyed, ...(start && { start }) }, sentAt)
+    // A signal with a receipt needs no key once history has forgotten it, and one that came with none cannot be repeated.
+    const keyless = (typeof key !== "string" || (marks?.receipt && marks.keyless)) && { keyless: true }
+    const message = { signal, value, key: typeof key === "string" ? key : Temporal.uuid4(), ...keyless }
+    receive({ ...message, ...(start && { start }) }, sentAt, marks?.keyless)
   })
   requests.listen((request) => execution.steps.signalKeys.has(request), receive)
   cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
@@ -210,17 +211,14 @@ const runWorkflow = async (
     if (advance.outcome !== undefined) return end(advance.outcome, execution.untaken)
     if (advance.continued !== undefined) {
       const whole = { ...advance.continued, keys: execution.steps.signalKeys.repeatable }
-      const { payload: next, keys, ...carried } = requests.isBusy ? await requests.withoutRequests(whole) : whole
+      const { payload: next, keys: all, ...carried } = requests.isBusy ? await requests.withoutRequests(whole) : whole
       const [{ follows: _, ...kept }, { memo }] = [input, Temporal.workflowInfo()]
-      const [chosen, nonces] = requests.split(keys)
-      const rest = { ...kept, ...receipts.carried, nonces: nonces.length, startedAt: first[0]!.at }
+      const rest = { ...kept, ...receipts.carried, startedAt: first[0]!.at }
       const oversized = tooLarge("payload", { ...carried, payload: next })
-      return oversized
-        ? end(aborted(oversized), carried.signals)
-        : Temporal.makeContinueAsNewFunc({ ...(memo && { memo }) })(next, {
-            ...rest,
-            continued: { ...carried, keys: [...keysThatFit(chosen, [next, rest, carried, nonces]), ...nonces] }
-          })
+      if (oversized) return end(aborted(oversized), carried.signals)
+      const { nonces, ...known } = keys.carried(all, [next, rest, carried])
+      const following: WorkflowInput = { ...rest, nonces, continued: { ...carried, ...known } }
+      return Temporal.makeContinueAsNewFunc({ ...(memo && { memo }) })(next, following)
     }
     native.apply(advance)
     await Temporal.condition(() => inbox.length > 0 || execution.problem !== undefined)

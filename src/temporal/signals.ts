@@ -51,15 +51,19 @@ const checkKey = (link: Link, id: string, message: SignalMessage): Effect.Effect
     times: 600
   })
 
-const toArguments = (request: SignalRequest, start?: SignalInput[3]): Effect.Effect<SignalInput, WorkflowError> => {
-  const { key = request.madeUpKey ?? null, receipt, to, value } = request
+/** gRPC repeats a call whose answer is lost, so every signal has a key. */
+const toArguments = (
+  request: SignalRequest,
+  start: SignalInput[3] = null
+): Effect.Effect<SignalInput, WorkflowError> => {
+  const { key = request.madeUpKey ?? crypto.randomUUID(), receipt, to, value } = request
   const reason = tooLarge("signal", start ? [value, start] : value)
   if (reason) return new WorkflowError({ id: to, reason })
-  if (receipt) {
-    const marks = { receipt: Struct.pick(receipt, ["sender", "number"]), keyless: request.key === undefined }
-    return Effect.succeed([value, key, Date.now(), null, marks])
+  const marks = {
+    keyless: request.key === undefined,
+    ...(receipt && { receipt: Struct.pick(receipt, ["sender", "number"]) })
   }
-  return Effect.succeed(start ? [value, key, Date.now(), start] : [value, key, Date.now()])
+  return Effect.succeed([value, key, Date.now(), start, marks])
 }
 
 /** Sends a signal, and says whether an open run has taken it. */

@@ -37,6 +37,21 @@ onEveryStore((test) => {
     })
   }
 
+  test("starts no second run for a signal whose answer is lost until its run has been purged", function* (store) {
+    const Note = Signal.make("Note")
+    let writes = 0
+    yield* startWorker([Flow.implement(() => Effect.as(Note.receive, "done"))])
+    const purge = Effect.provide(Effect.delay(Runs.purge({ olderThan: 0 }), 1000), yield* Effect.context())
+    const losing = intercept(store, (call, method) =>
+      method === "commit" && writes++ === 0 ? Effect.all([call, purge, fault]) : call
+    )
+    yield* Flow.start("", { id: "run" })
+    const { reason } = yield* Effect.flip(
+      on(losing, Flow.startOrSignal("", { id: "run", signal: Note, value: undefined }))
+    )
+    expect({ told: reason._tag, stored: yield* Runs.list() }).toEqual({ told: "StoreFailed", stored: [] })
+  })
+
   test("takes each receipt once, whatever is purged, and none below its sender's floor", function* (store) {
     const engine = yield* Service
     const Note = Signal.make("Note")

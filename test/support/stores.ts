@@ -10,7 +10,7 @@ import { intercept, withEngine } from "./world.ts"
 export const newSchema = () => `test_${crypto.randomUUID().replaceAll("-", "")}`
 
 /** Its notices stay in the process. */
-const toStore = (dialect) => {
+export const toStore = (dialect) => {
   const listeners = new Set()
   return makeSqlStore({
     ...dialect,

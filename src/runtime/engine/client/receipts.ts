@@ -17,13 +17,17 @@ export const wasTaken = Effect.fnUntraced(function* (
   return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
 })
 
+/** The error for a write whose answer was lost, and whose run may have been purged since. */
+export const untraceable = (id: string): WorkflowError => {
+  const message =
+    "An answer from the store was lost. The write may have taken effect, in a run that has been purged since."
+  return new WorkflowError({ id, reason: { _tag: "StoreFailed", message } })
+}
+
 /** Fails if a start has been repeated so late that its first try may have run and been purged without a trace. */
 export const checkRepeat = Effect.fnUntraced(function* ({
   id,
   key
 }: RunRow): Effect.fn.Return<void, WorkflowError, Services> {
-  if ((yield* brieflyFor(id, (store) => store.standing(receiptOfRun(key)))) !== "late") return
-  const message =
-    "The answer to its start was lost, and the store can no longer tell whether it has run and been purged."
-  return yield* new WorkflowError({ id, reason: { _tag: "StoreFailed", message } })
+  if ((yield* brieflyFor(id, (store) => store.standing(receiptOfRun(key)))) === "late") return yield* untraceable(id)
 })

@@ -12,11 +12,14 @@ import { WorkflowError } from "../../model/WorkflowError.ts"
 import { toInboxMessage } from "../store/inbox.ts"
 import { anyValue, keyEntryOf } from "../store/entries.ts"
 import type { EntryRow, RunRow } from "../store/Store.ts"
-import { brieflyFor, storeNow, submitFor } from "./calls.ts"
+import { brieflyFor, storeNow } from "./calls.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
 import { findRun, outlineOf, summary } from "./inspect.ts"
-import { wasTaken } from "./receipts.ts"
+import { Journal } from "./Journal.ts"
+import { untraceable, wasTaken } from "./receipts.ts"
+import { forRun, Recovery } from "./Recovery.ts"
+import type { Post } from "../store/writes.ts"
 import { create, toCreateRun } from "./starting.ts"
 
 /** A signal or a request on its way to the run with the id `to`, and the entry that keeps it from arriving twice. */
@@ -67,13 +70,17 @@ export const deliver = Effect.fnUntraced(function* (
   signal: Outgoing
 ): Effect.fn.Return<boolean, WorkflowError, Services> {
   const [{ id, key }, { entry, message, receipt }] = [run, signal]
+  const [{ submit }, recovery] = [yield* Journal, yield* Recovery]
+  let mayBeStored = false
   for (let tries = 0; ; tries++) {
     const at = yield* storeNow
     const kind = tries < sealedTries ? "signal" : undefined
-    if (yield* submitFor(id, { _tag: "Post", kind, key, at, entry, receipt, ...toInboxMessage(message, at) }))
-      return true
+    const post: Post = { _tag: "Post", kind, key, at, entry, receipt, ...toInboxMessage(message, at) }
+    const tryOnce = Effect.tapError(submit(post), () => Effect.sync(() => (mayBeStored = true)))
+    if (yield* forRun(id, recovery.retryBriefly(tryOnce))) return true
     const [current] = yield* brieflyFor(id, (store) => store.runsByKey([key]))
     if ((yield* wasTaken(id, receipt)) || (yield* isKeyKnown(signal, run))) return true
+    if (current === undefined && mayBeStored) return yield* untraceable(id)
     if (current?.endedAt !== null) return SignalKeys.of(yield* outlineOf(run)).has(message)
     yield* Effect.sleep(sealedPause)
   }

@@ -235,6 +235,7 @@ export class MemoryTables implements Tables {
   wakeParked({ at, taskList }: WakeParked): void {
     const parked = this.queues.runs(taskList, Infinity).filter(({ row }) => row.status === "parked")
     for (const run of parked) this.saveRun(Object.assign(run, { wakeAt: at }))
+    for (const [id, { leaseEndsAt }] of this.workers) if (leaseEndsAt < at - recordLife) this.workers.delete(id)
   }
 
   notify(notice: Notice): void {
