@@ -7,6 +7,7 @@ import * as Logger from "effect/Logger"
 import type * as LogLevel from "effect/LogLevel"
 import * as References from "effect/References"
 import type * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import type { RetryPolicy } from "../policy/policy.ts"
 import { resolvePolicy } from "../policy/resources.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
@@ -212,7 +213,7 @@ const runWorkflow = async (
     if (advance.continued !== undefined) {
       const whole = { ...advance.continued, keys: execution.steps.signalKeys.repeatable }
       const { payload: next, keys: all, ...carried } = requests.isBusy ? await requests.withoutRequests(whole) : whole
-      const [{ follows: _, ...kept }, { memo }] = [input, Temporal.workflowInfo()]
+      const [kept, { memo }] = [Struct.omit(input, ["follows", "continued"]), Temporal.workflowInfo()]
       const rest = { ...kept, ...receipts.carried, startedAt: first[0]!.at }
       const oversized = tooLarge("payload", { ...carried, payload: next })
       if (oversized) return end(aborted(oversized), carried.signals)

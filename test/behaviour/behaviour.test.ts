@@ -15,7 +15,7 @@ import { Engine as EngineTag } from "../../src/runtime/contract/service.ts"
 import { root } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
 import { recordLogs, tags } from "../support/world.ts"
-import { Act, Add, Call, Close, handlers, Note, SoldOut, Stage, Story, Sum, Tab } from "./workflows.ts"
+import { Act, Add, Call, Close, handlers, Keyed, longKey, Note, SoldOut, Stage, Story, Sum, Tab } from "./workflows.ts"
 import { safeDefaults } from "./defaults.ts"
 
 const folder = mkdtempSync(`${tmpdir()}/pulse-`)
@@ -471,6 +471,15 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     yield* Effect.all([send("1"), send("2"), Note.send(tag, 100, { key: "own" }), send("3", 0)])
     expect(yield* Effect.tap(Sum.result(tag), send("1"))).toBe(102)
   })
+
+  // A store has no limit that more keys would reach.
+  if (engine === "Temporal")
+    test("carries more than a thousand keys over continueAsNew", function* ({ expect, tag, until }) {
+      yield* Keyed.start(0, { id: tag, taskList })
+      yield* until(Effect.map(Runs.describe(tag), ({ payload }) => payload === 1500))
+      yield* Effect.all([Note.send(tag, 7), Note.send(tag, 1, { key: longKey(0) }), Note.send(tag, 0)])
+      expect(yield* Keyed.result(tag)).toBe(1507)
+    })
 
   test("skips a backoff", function* ({ call, expect, tag, until }) {
     const skip = until(Effect.orElseSucceed(Runs.retryNow(tag), () => false))

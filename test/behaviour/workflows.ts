@@ -41,6 +41,17 @@ export const Add = Update.make("Add", { payload: Schema.Int, success: Schema.Int
 /** Adds up requests, shows the sum, and continues as new after each. */
 export const Tab = Workflow.make("Tab", { payload: { tag: Schema.String, sum: Schema.Int }, success: Schema.Int })
 
+/** Sends itself 1,500 notes with long keys, 500 between two `continueAsNew`s, and then adds up notes as `Sum` does. */
+export const Keyed = Workflow.make("Keyed", { payload: Schema.Int, success: Schema.Int })
+export const longKey = (n) => String(n).padStart(900, "k")
+const keyed = Effect.fnUntraced(function* (total) {
+  const id = yield* Workflow.runId
+  const count = total < 1500 ? 500 : 0
+  yield* Effect.forEach(Array(count), (_, n) => Note.send(id, 1, { key: longKey(total + n) }), { concurrency: 500 })
+  const [note] = yield* Effect.replicateEffect(Note.receive, count || 1)
+  return note === 0 ? total : yield* Keyed.continueAsNew(total + (count || note))
+})
+
 const act = (tag, ...does) => Act.execute({ tag, does })
 const undoable = (tag, name) => Workflow.withCompensation(act(tag, name), () => act(tag, `undo ${name}`))
 
@@ -119,6 +130,7 @@ export const handlers = [
       return next >= 10 ? next : yield* Tab.continueAsNew({ tag, sum: next })
     })
   ),
+  Keyed.implement(keyed),
   Echo.implement((payload) => Effect.succeed(Object.keys(payload))),
   Sum.implement((total) =>
     Effect.flatMap(Note.receive, (n) => (n === 0 ? Effect.succeed(total) : Sum.continueAsNew(total + n)))
