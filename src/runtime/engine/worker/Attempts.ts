@@ -1,3 +1,4 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { messageOf } from "../../../internal/text.ts"
@@ -6,12 +7,19 @@ import type { OpenActivity } from "../../decider/Steps.ts"
 import { leasesOnTrial } from "../../decider/suspicion.ts"
 import type { ActivityCode } from "../../model/handler.ts"
 import { newCallKey, type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
+import { whySealed } from "../../model/sealed.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { startDeadline } from "../../supervisor/deadlines.ts"
 import { type Conclusion, HostedAttempt, startOf } from "../../supervisor/HostedAttempt.ts"
+import { Journal } from "../client/Journal.ts"
 import { rankOf } from "../store/queues.ts"
 import type { Claim, TaskRow } from "../store/Store.ts"
-import { LeftToOthers } from "./LeftToOthers.ts"
+import { Lease } from "./Lease.ts"
+import { LeftToOthers, leftToOthersNeeds } from "./LeftToOthers.ts"
+import { LostCalls } from "./LostCalls.ts"
+import { layerOf, type Parts } from "./parts.ts"
+import { Slots } from "./Slots.ts"
+import { Statistics } from "./Statistics.ts"
 import {
   limitOf,
   noHandler,
@@ -22,8 +30,6 @@ import {
   unreadableTask,
   unstorable
 } from "./tasks.ts"
-import type { WorkerContext } from "./WorkerContext.ts"
-import { whySealed } from "../../model/sealed.ts"
 
 /** What attempts need from the runs that their worker owns. */
 export interface OwnRuns {
@@ -58,30 +64,43 @@ const onStoreTime = (conclusion: Conclusion, skew: number): Conclusion => {
   return { ...conclusion, observed: { ...observed, lastBeatAt: observed.lastBeatAt - skew } }
 }
 
+const needs = {
+  ...leftToOthersNeeds,
+  journal: Journal,
+  lease: Lease.Service,
+  slots: Slots.Service,
+  statistics: Statistics.Service
+}
+
 /** The tasks that a worker holds, each from its claim until its report is stored. */
 export class Attempts {
-  readonly #worker: WorkerContext
-  readonly #runs: OwnRuns
+  static readonly Service = Context.Service<Attempts>("effect-pulse/worker/Attempts")
+  static readonly layer = layerOf(Attempts.Service, needs, (parts) => new Attempts(parts))
+  readonly #parts: Parts<typeof needs>
+  /** `Jobs` sets this as it is built, because it needs the attempts too. */
+  runs!: OwnRuns
+  readonly #lostCalls: LostCalls
   readonly #held = new Map<string, Held>()
   /** The stored size of the tasks that it holds. */
   #bytes = 0
   #unstored = 0
   readonly #leftToOthers: LeftToOthers
 
-  constructor(worker: WorkerContext, runs: OwnRuns) {
-    this.#worker = worker
-    this.#runs = runs
-    this.#leftToOthers = new LeftToOthers(worker)
+  constructor(parts: Parts<typeof needs>) {
+    this.#parts = parts
+    this.#leftToOthers = new LeftToOthers(parts)
+    this.#lostCalls = new LostCalls(parts.lease)
+    parts.lease.onLost = () => this.interruptAll()
   }
 
   /** How many more bytes of tasks it may take on. */
   get bytesLeft(): number {
-    return this.#worker.budget.attempts - this.#bytes
+    return this.#parts.self.budget.attempts - this.#bytes
   }
 
   /** Whether it holds so much that no more should be claimed. */
   get isFull(): boolean {
-    return this.bytesLeft <= 0 || this.#unstored >= Math.max(mostUnstored, this.#worker.settings.concurrency)
+    return this.bytesLeft <= 0 || this.#unstored >= Math.max(mostUnstored, this.#parts.self.settings.concurrency)
   }
 
   /** The activities whose tasks it claims now. */
@@ -92,7 +111,7 @@ export class Attempts {
   /** Whether an activity's next attempt needs nothing but a slot to start here and now. */
   isForHere(open: OpenActivity, now: number): boolean {
     const { closeAt, dueAt, scheduled } = open
-    const { id, registry, settings } = this.#worker
+    const { id, registry, settings } = this.#parts.self
     const { activity, pin, taskList, timeouts } = scheduled
     const isOwn =
       taskList === settings.taskList && registry.activities.has(activity) && (typeof pin !== "string" || pin === id)
@@ -103,11 +122,12 @@ export class Attempts {
 
   /** Takes a slot for a new attempt that can start without passing through the queue. */
   reserve(open: OpenActivity, now: number, standing: Standing): Claim | null {
-    const { isOpen, slots } = this.#worker
+    const { slots } = this.#parts
+    const { isOpen } = this.#parts.lease
     if (!isOpen || this.bytesLeft <= 0 || !this.isForHere(open, now)) return null
     const isNext =
       standing === "chosen" || !slots.backlog || slots.isAhead(rankOf(open.scheduled), standing === "inTurn")
-    return isNext && slots.take(1) === 1 ? this.#worker.newClaim() : null
+    return isNext && slots.take(1) === 1 ? this.#parts.self.newClaim() : null
   }
 
   /**
@@ -115,25 +135,26 @@ export class Attempts {
    * lapsed since `term`, or if the store's answer came so late that others could take it for timed out before this worker does.
    */
   start(task: TaskRow, term: number, known?: TaskSpec): void {
-    const { identity, lease, lostCalls, slots, time } = this.#worker
+    const { lease, slots, time } = this.#parts
+    const { identity } = this.#parts.self
     const at = time.now()
     const held = this.hold(task)
     const unreadable = known ? undefined : whySealed(task.spec)?.message
     const isInTime = lease.holds(term) && at - task.startedAt! < interruptGrace
-    if (this.#worker.isStopping || !isInTime || task.cancelled || unreadable !== undefined) {
+    if (this.#parts.lease.isStopping || !isInTime || task.cancelled || unreadable !== undefined) {
       slots.refund(1)
       const handBack = (end: Report["end"]): void =>
         this.#report(task, held, { _tag: "Report", at, task: task.id, worker: identity, end })
       if (unreadable === undefined) return handBack({ _tag: "Interrupted" })
       const withReason = (isLeft: boolean): void =>
         handBack(isLeft ? { _tag: "Interrupted" } : unreadableTask(unreadable))
-      return this.#worker.fork(Effect.map(this.#leftToOthers.leaveToKeyHolder(task), withReason))
+      return this.#parts.fibers.fork(Effect.map(this.#leftToOthers.leaveToKeyHolder(task), withReason))
     }
     const spec = known ? Result.succeed(known) : Result.try(() => read.taskSpec(task.spec))
     if (held.wasLost || Result.isFailure(spec) || spec.success.losses === undefined)
       return this.#perform(task, held, spec, at)
     held.wasLost = true
-    this.#worker.fork(Effect.map(lostCalls.add(), () => this.start(task, term, spec.success)))
+    this.#parts.fibers.fork(Effect.map(this.#lostCalls.add(), () => this.start(task, term, spec.success)))
   }
 
   /** Counts a task as held. One with a reserved slot counts from before its write. */
@@ -159,7 +180,8 @@ export class Attempts {
   }
 
   #perform(task: TaskRow, held: Held, spec: Result.Result<TaskSpec, unknown>, startedAt: number): void {
-    const { time, id: pin, identity, registry, slots, statistics, wakeups } = this.#worker
+    const { time, slots, statistics, wakeups } = this.#parts
+    const { id: pin, identity, registry } = this.#parts.self
     statistics.arrivals.mark(task.dueAt, startedAt)
     statistics.running++
     const conclude = (concluded: Conclusion): void => {
@@ -187,12 +209,14 @@ export class Attempts {
     const attempt = (held.attempt = this.#host(task, code, spec.success, startedAt))
     const supervised = Effect.map(attempt.run(), conclude)
     const trial = task.limit?.suspects ? Effect.forkChild(this.#endTrial(task, spec.success)) : undefined
-    this.#worker.forkWith(trial ? Effect.andThen(trial, supervised) : supervised, attempt.context)
+    this.#parts.fibers.forkWith(trial ? Effect.andThen(trial, supervised) : supervised, attempt.context)
   }
 
   /** A suspect that has let its worker live for long enough makes room for the next, although its attempt goes on. */
   #endTrial({ claim, id, run: key }: TaskRow, { losses = 0 }: TaskSpec): Effect.Effect<unknown> {
-    const { context, settings, time } = this.#worker
+    const { time } = this.#parts
+    const { settings } = this.#parts.self
+    const { context } = this.#parts.fibers
     const write = Effect.suspend(() => {
       const at = time.now()
       return Effect.provideContext(storeOrLog({ _tag: "EndTrial", key, id, token: claim!.token, at }), context)
@@ -202,7 +226,7 @@ export class Attempts {
 
   #host(task: TaskRow, code: ActivityCode, spec: TaskSpec, startedAt: number): HostedAttempt {
     // The attempt keeps to this process's clock, and what is stored to the store's.
-    const { journal, recovery, time } = this.#worker
+    const { journal, recovery, time } = this.#parts
     const save = (local: Progress): Effect.Effect<boolean, StoreError> => {
       const progress = { ...local, at: local.at - time.skew }
       return journal.submit({
@@ -218,10 +242,10 @@ export class Attempts {
       code,
       spec: spec.closeAt === undefined ? spec : { ...spec, closeAt: spec.closeAt + time.skew },
       callKey: spec.callKey ?? newCallKey(task.run, spec.call),
-      context: this.#worker.context,
+      context: this.#parts.fibers.context,
       save: (newest) =>
         Effect.catch(
-          recovery.retryUnlessPermanent(Effect.flatMap(this.#runs.awaitTask(task.run), () => save(newest()))),
+          recovery.retryUnlessPermanent(Effect.flatMap(this.runs.awaitTask(task.run), () => save(newest()))),
           (error) => Effect.sync(() => (attempt.interrupt(unstorable("checkpoint", error)), false))
         )
     })
@@ -229,21 +253,21 @@ export class Attempts {
   }
 
   #report(task: TaskRow, held: Held, report: Report): void {
-    if (held.wasLost) this.#worker.lostCalls.remove()
+    if (held.wasLost) this.#lostCalls.remove()
     this.#unstored++
     if ("unreadable" in report.end) this.#leftToOthers.add(task.activity)
     const onAnswer = (isStored: boolean): void =>
       isStored
         ? this.#forget(task, held)
-        : this.#worker.fork(Effect.map(storeReport(task, report), () => this.#forget(task, held)))
+        : this.#parts.fibers.fork(Effect.map(storeReport(task, report), () => this.#forget(task, held)))
     // The end of a task frees its limit, so it goes through the store, where every worker hears of it. So does the
     // end of one that has lost a worker before: if it is the body that dies of the result, the result is then kept.
-    if (task.limit === null && !held.wasLost) this.#runs.report(task.run, report, onAnswer)
+    if (task.limit === null && !held.wasLost) this.runs.report(task.run, report, onAnswer)
     else onAnswer(false)
   }
 
   #forget(task: TaskRow, { name }: Held): void {
-    if (this.isFull) this.#worker.wakeups.poll.now()
+    if (this.isFull) this.#parts.wakeups.poll.now()
     this.#unstored--
     if (this.#held.delete(name)) this.#bytes -= task.spec.length
   }

@@ -1,3 +1,5 @@
+import * as Context from "effect/Context"
+import * as Layer from "effect/Layer"
 import { pollInterval } from "../store/notices.ts"
 
 /** A claim looks as far ahead as so many claims have lately taken. */
@@ -8,6 +10,8 @@ const claimsAhead = 20
  * ahead, which a look has to step over. So a busy worker, which soon claims again anyway, looks less far than an idle one.
  */
 export class Horizon {
+  static readonly Service = Context.Service<Horizon>("effect-pulse/worker/Horizon")
+  static readonly layer = Layer.sync(Horizon.Service, () => new Horizon())
   #claimedAt = -Infinity
   /** A moving average of the milliseconds between two claims. */
   #gap = pollInterval

@@ -1,17 +1,23 @@
+import * as Context from "effect/Context"
 import type { RunRow } from "../store/Store.ts"
-import type { Slots } from "./Slots.ts"
+import { layerOf, type Parts } from "./parts.ts"
+import { Self } from "./Self.ts"
+import { Slots } from "./Slots.ts"
+import { Wakeups } from "./Wakeups.ts"
 
 /** A workflow that has had no new run taken up for so many milliseconds gets one all the same: that may need no slot. */
 export const starvedAfter = 250
+
+const needs = { self: Self.Service, slots: Slots.Service, wakeups: Wakeups }
 
 /**
  * Decides which new runs a worker takes up. Most begin with an attempt, so they are taken only for free slots. Any more
  * would only fill the cache, and send each of their steps through the queue.
  */
 export class Intake {
-  readonly #workflows: ReadonlyArray<string>
-  readonly #slots: Slots
-  readonly #onSlotless: () => void
+  static readonly Service = Context.Service<Intake>("effect-pulse/worker/Intake")
+  static readonly layer = layerOf(Intake.Service, needs, (parts) => new Intake(parts))
+  readonly #parts: Parts<typeof needs>
   /** The workflows whose latest run here began without asking for a slot. */
   readonly #slotless = new Set<string>()
   /** By workflow: when a new run of it was last taken up. */
@@ -19,10 +25,8 @@ export class Intake {
   /** How many runs it has agreed to take from this process's own starts, and has not been given yet. */
   #promised = 0
 
-  constructor(workflows: ReadonlyArray<string>, slots: Slots, onSlotless: () => void) {
-    this.#workflows = workflows
-    this.#slots = slots
-    this.#onSlotless = onSlotless
+  constructor(parts: Parts<typeof needs>) {
+    this.#parts = parts
   }
 
   get slotless(): Array<string> {
@@ -30,7 +34,7 @@ export class Intake {
   }
 
   starved(now: number): Array<string> {
-    return this.#workflows.filter((workflow) => this.#isStarved(workflow, now))
+    return this.#parts.self.handles.workflows.filter((workflow) => this.#isStarved(workflow, now))
   }
 
   onTaken({ job, workflow }: RunRow, now: number): void {
@@ -42,7 +46,7 @@ export class Intake {
     if (hasAskedForSlot) this.#slotless.delete(workflow)
     else if (!job && !this.#slotless.has(workflow)) {
       this.#slotless.add(workflow)
-      if (this.#slots.backlog?.hasWorkflows) this.#onSlotless()
+      if (this.#parts.slots.backlog?.hasWorkflows) this.#parts.wakeups.poll.now()
     }
   }
 
@@ -50,7 +54,7 @@ export class Intake {
   promise(run: RunRow): "withSlot" | "withoutSlot" | undefined {
     const { job, startedAt, workflow } = run
     const isSlotless = !job && this.#slotless.has(workflow)
-    const hasSlot = !isSlotless && this.#slots.free > this.#promised && this.#slots.isAhead(run, false)
+    const hasSlot = !isSlotless && this.#parts.slots.free > this.#promised && this.#parts.slots.isAhead(run, false)
     if (!hasSlot && !isSlotless && (job || !this.#isStarved(workflow, startedAt))) return undefined
     this.onTaken(run, startedAt)
     if (hasSlot) this.#promised++

@@ -1,3 +1,4 @@
+import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { constUndefined } from "effect/Function"
@@ -8,18 +9,19 @@ import { callOfJob } from "../../decider/jobCode.ts"
 import { settle, toSpec } from "../../decider/settle.ts"
 import { type OpenActivity, toOpenActivity } from "../../decider/Steps.ts"
 import { blame } from "../../decider/suspicion.ts"
-import type { EventOf } from "../../model/history.ts"
 import { currentFormat } from "../../model/formats/rules.ts"
+import type { EventOf } from "../../model/history.ts"
 import type { Report, TaskSpec } from "../../model/messages.ts"
 import { lacksKey } from "../../model/sealed.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
 import type { ClaimedRun, FirstAttempt, TaskRow } from "../store/Store.ts"
-import type { Attempts } from "./Attempts.ts"
+import { Attempts } from "./Attempts.ts"
 import { recordEnding } from "./ending.ts"
-import type { RunCache } from "./RunCache.ts"
-import { StoredRun } from "./StoredRun.ts"
+import { layerOf, type Parts } from "./parts.ts"
+import { RunCache } from "./RunCache.ts"
+import { Statistics } from "./Statistics.ts"
+import { StoredRun, storedRunNeeds } from "./StoredRun.ts"
 import { toTask } from "./tasks.ts"
-import type { WorkerContext } from "./WorkerContext.ts"
 
 /** An attempt that lasts for so many milliseconds gets a task, so that others can see it and stop it. */
 export const briefAttempt = 500
@@ -39,33 +41,35 @@ interface Job {
   waiting: Array<() => void> | undefined
 }
 
+const needs = { ...storedRunNeeds, attempts: Attempts.Service, runs: RunCache.Service, statistics: Statistics.Service }
+
 /**
  * Starts a job's first attempt under the claim of its run, with no body and no task. If that soon succeeds, one write
  * ends the run. Anything else makes it an ordinary run: its call and its task are stored, and its attempt goes on.
  */
 export class Jobs {
-  readonly #worker: WorkerContext
-  readonly #attempts: Attempts
-  readonly #runs: RunCache
+  static readonly Service = Context.Service<Jobs>("effect-pulse/worker/Jobs")
+  static readonly layer = layerOf(Jobs.Service, needs, (parts) => new Jobs(parts))
+  readonly #parts: Parts<typeof needs>
   /** Oldest first. */
   readonly #byKey = new Map<string, Job>()
   /** The jobs that a second claim has brought within the last lease, before the first had its answer. Each has that time. */
   readonly #reclaimed = new Map<string, number>()
 
-  constructor(worker: WorkerContext, attempts: Attempts, runs: RunCache) {
-    this.#worker = worker
-    this.#attempts = attempts
-    this.#runs = runs
+  constructor(parts: Parts<typeof needs>) {
+    this.#parts = parts
+    parts.attempts.runs = this
   }
 
   /** Takes in any run that was claimed in this term of the lease. What is no new job goes to the cache. */
   deliver(claimed: ClaimedRun, term: number): void {
     const { firstAttempt, hasSlot, run } = claimed
     if (this.#byKey.has(run.key)) return this.whenOrdinary(run.key, () => this.deliver(claimed, term))
-    if (firstAttempt === null || this.#runs.has(run.key)) return this.#runs.deliver(claimed)
-    if (run.takeovers > 0) return this.#worker.fork(this.#reportLoss(claimed, firstAttempt))
+    if (firstAttempt === null || this.#parts.runs.has(run.key)) return this.#parts.runs.deliver(claimed)
+    if (run.takeovers > 0) return this.#parts.fibers.fork(this.#reportLoss(claimed, firstAttempt))
     if (!hasSlot) this.#noteReclaimed(run.key)
-    if (!hasSlot || !this.#isFresh(run.key, firstAttempt) || !this.#start(claimed, term)) this.#runs.deliver(claimed)
+    if (!hasSlot || !this.#isFresh(run.key, firstAttempt) || !this.#start(claimed, term))
+      this.#parts.runs.deliver(claimed)
   }
 
   /** Calls `next` once the run is an ordinary one. A job whose attempt is under way is made one first. */
@@ -74,7 +78,7 @@ export class Jobs {
     if (job === undefined) return next()
     if (job.waiting !== undefined) return void job.waiting.push(next)
     job.waiting = [next]
-    this.#worker.fork(this.#makeOrdinary(job))
+    this.#parts.fibers.fork(this.#makeOrdinary(job))
   }
 
   /** Waits until a run's task is stored, so that a heartbeat can be. */
@@ -90,7 +94,7 @@ export class Jobs {
   report(key: string, report: Report, onAnswer: (isStored: boolean) => void): void {
     const job = this.#byKey.get(key)
     const { end } = report
-    const toBody = (): void => this.#runs.report(key, report, onAnswer)
+    const toBody = (): void => this.#parts.runs.report(key, report, onAnswer)
     if (job === undefined || job.waiting !== undefined || end._tag !== "Succeeded" || holdsSecret(end.value))
       return this.whenOrdinary(key, toBody)
     const waiting: Array<() => void> = (job.waiting = [])
@@ -98,12 +102,12 @@ export class Jobs {
       waiting.unshift(isStored ? () => onAnswer(true) : toBody)
       return isStored ? Effect.sync(() => this.#leave(job)) : this.#makeOrdinary(job)
     })
-    this.#worker.fork(stored)
+    this.#parts.fibers.fork(stored)
   }
 
   /** Makes the jobs ordinary whose attempts are no longer brief. */
   sweep(): void {
-    const { time, wakeups } = this.#worker
+    const { time, wakeups } = this.#parts
     const now = time.now()
     for (const [key, { task }] of this.#byKey) {
       if (task.startedAt! + briefAttempt > now) return wakeups.jobs.at(task.startedAt! + briefAttempt)
@@ -112,7 +116,8 @@ export class Jobs {
   }
 
   #noteReclaimed(key: string): void {
-    const { settings, time } = this.#worker
+    const { time } = this.#parts
+    const { settings } = this.#parts.self
     for (const [other, at] of this.#reclaimed) if (at < time.now() - settings.lease) this.#reclaimed.delete(other)
     this.#reclaimed.set(key, time.now())
   }
@@ -122,7 +127,8 @@ export class Jobs {
    * the job due again, and the job may then have run already.
    */
   #isFresh(key: string, { startedAt }: FirstAttempt): boolean {
-    const { settings, time } = this.#worker
+    const { time } = this.#parts
+    const { settings } = this.#parts.self
     return !this.#reclaimed.has(key) && time.now() - startedAt < settings.lease / 2
   }
 
@@ -132,7 +138,7 @@ export class Jobs {
       // Only this format's own code has written such a start, so it needs no Schema, which would cost a tenth of a job.
       const started: EventOf<"RunStarted"> = JSON.parse(first!)
       if (started.format !== currentFormat || holdsSecret(started.payload)) return undefined
-      const { isEncrypted, newId, policyOf } = this.#runs.defaults
+      const { isEncrypted, newId, policyOf } = this.#parts.runs.defaults
       const open = toOpenActivity(1, callOfJob(started, { taskList: run.taskList, policyOf, newId }))
       const { labels, trace, workflow } = started
       return { open, spec: toSpec({ runId: run.id, workflow, labels, trace, refusesSecrets: !isEncrypted }, open) }
@@ -141,22 +147,23 @@ export class Jobs {
   }
 
   #start(claimed: ClaimedRun, term: number): boolean {
-    const { time, wakeups } = this.#worker
+    const { time, wakeups } = this.#parts
     const now = time.now()
     const call = this.#callOf(claimed, claimed.history?.[0])
-    const claim = call && this.#attempts.reserve(call.open, now, "chosen")
+    const claim = call && this.#parts.attempts.reserve(call.open, now, "chosen")
     if (!call || !claim) return false
     const task = toTask(claimed.run, call.open, call.spec, claim, now)
     this.#byKey.set(claimed.run.key, { claimed, open: call.open, task, waiting: undefined })
     wakeups.jobs.at(now + briefAttempt)
-    this.#attempts.start(task, term, call.spec)
+    this.#parts.attempts.start(task, term, call.spec)
     return true
   }
 
   /** Stores the call, its success and the end of the run in one write. That is refused if a message has come. */
   #end({ claimed, open }: Job, report: Report): Effect.Effect<boolean> {
-    const { time, context, statistics } = this.#worker
-    const stored = new StoredRun(this.#worker, claimed)
+    const { time, statistics } = this.#parts
+    const { context } = this.#parts.fibers
+    const stored = new StoredRun(this.#parts, claimed)
     const write = stored.draft(time.now())
     const succeeded = settle(open, report, write.at, constUndefined) as EventOf<"ActivitySucceeded">
     write.events = [JSON.stringify(open.scheduled), JSON.stringify(succeeded)]
@@ -173,10 +180,10 @@ export class Jobs {
     const { claimed, open, task } = job
     const events = [JSON.stringify(open.scheduled)]
     return Effect.map(
-      new StoredRun(this.#worker, claimed).write({ events, addTasks: [task], wakeAt: null }),
+      new StoredRun(this.#parts, claimed).write({ events, addTasks: [task], wakeAt: null }),
       (isStored) => {
-        if (isStored) this.#runs.load({ ...claimed, events: 2, history: [...claimed.history!, ...events] })
-        else this.#attempts.interrupt(task)
+        if (isStored) this.#parts.runs.load({ ...claimed, events: 2, history: [...claimed.history!, ...events] })
+        else this.#parts.attempts.interrupt(task)
         this.#leave(job)
       }
     )
@@ -189,13 +196,13 @@ export class Jobs {
 
   /** An earlier owner may have begun the attempt, so that is stored as lost with it. The run's policy then decides. */
   #reportLoss(claimed: ClaimedRun, { startedAt, worker: id }: FirstAttempt): Effect.Effect<void> {
-    const { recovery, store, time } = this.#worker
+    const { recovery, store, time } = this.#parts
     const { key } = claimed.run
     return Effect.gen({ self: this }, function* () {
       const [first] = claimed.history ?? (yield* recovery.retryForever(store.history(key, 0, 1)))
       const call = this.#callOf(claimed, first)
       // Without the key only the report is stored. The body makes its call again at the same position, and finds that.
-      if (call === undefined && !lacksKey(first ?? null)) return this.#runs.deliver(claimed)
+      if (call === undefined && !lacksKey(first ?? null)) return this.#parts.runs.deliver(claimed)
       const lost = (yield* recovery.retryForever(store.workers())).find((other) => other.id === id)
       const { identity: worker = id, onTrial, runsLostCall } = lost === undefined ? {} : readWorkerInfo(lost.info)
       const [suspects] = blame(runsLostCall ? [0, 1] : [0], onTrial !== undefined)
@@ -209,7 +216,7 @@ export class Jobs {
         ...(lost && { observed: { workerSeenAt: lost.lastSeenAt, ...(suspects !== undefined && { suspects }) } })
       }
       const outbox = [{ key, message: JSON.stringify(report) }]
-      yield* new StoredRun(this.#worker, claimed).write({
+      yield* new StoredRun(this.#parts, claimed).write({
         events: call ? [JSON.stringify(call.open.scheduled)] : [],
         outbox,
         takeovers: 0

@@ -1,47 +1,84 @@
+import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import { constVoid } from "effect/Function"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { formatMillis, monotonicMillis } from "../../../internal/duration.ts"
 import type { WorkerInfo } from "../../contract/views.ts"
+import { ownNames } from "../../model/builtIn.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { Journal } from "../client/Journal.ts"
 import { Recovery } from "../client/Recovery.ts"
 import type { Services } from "../client/services.ts"
-import type { StoreTime } from "../client/StoreTime.ts"
-import { Store } from "../store/Store.ts"
-import type { Statistics } from "./Statistics.ts"
+import { StoreTime } from "../client/StoreTime.ts"
 import { pollInterval } from "../store/notices.ts"
-
-/** The worker that a lease belongs to, and the callbacks for losing and gaining it. */
-export interface LeaseOptions {
-  readonly time: StoreTime["Service"]
-  readonly worker: string
-  readonly taskList: string
-  readonly length: number
-  readonly info: () => WorkerInfo
-  readonly statistics: Statistics
-  readonly onLost: () => void
-  readonly onGained: () => void
-}
+import { Store } from "../store/Store.ts"
+import { layerOf, type Parts } from "./parts.ts"
+import { Self } from "./Self.ts"
+import { Statistics } from "./Statistics.ts"
+import { Trials } from "./Trials.ts"
+import { Wakeups } from "./Wakeups.ts"
 
 /** A worker trusts its lease for this share of its length, so that it has stopped before others may step in. */
 const trustedShare = 0.9
 
+const needs = {
+  self: Self.Service,
+  statistics: Statistics.Service,
+  time: StoreTime,
+  trials: Trials.Service,
+  wakeups: Wakeups
+}
+
 /** The one lease under which a worker holds all its runs and tasks, judged on the monotonic clock. */
 export class Lease {
+  static readonly Service = Context.Service<Lease>("effect-pulse/worker/Lease")
+  static readonly layer = layerOf(Lease.Service, needs, (parts) => new Lease(parts))
   /** Goes up each time that the lease is gained. Work that was claimed in an earlier term may have been taken over. */
   term = 0
   /** The last time that a blocked event loop held up a renewal. */
-  stall: WorkerInfo["stall"]
-  readonly #options: LeaseOptions
+  #stall: WorkerInfo["stall"]
+  /** Whether the worker runs a call that has lost a worker before. */
+  runsLostCall = false
+  isStopping = false
+  /** Is called when the lease is lost. */
+  onLost: () => void = constVoid
+  readonly #parts: Parts<typeof needs>
+  readonly #length: number
   readonly #gained = Latch.makeUnsafe()
   #trustedUntil = -Infinity
   #gainedAt = -Infinity
   #watched = false
 
-  constructor(options: LeaseOptions) {
-    this.#options = options
+  constructor(parts: Parts<typeof needs>) {
+    this.#parts = parts
+    this.#length = parts.self.settings.lease
+  }
+
+  /** Whether the worker takes on new work: it has its lease, and is not shutting down. */
+  get isOpen(): boolean {
+    return !this.isStopping && this.holds()
+  }
+
+  /** What the worker says about itself with each renewal. */
+  info(): WorkerInfo {
+    const { self, statistics, time, trials } = this.#parts
+    const [{ identity, registry, settings }, now] = [self, time.now()]
+    return {
+      identity,
+      workflows: ownNames(registry.workflows),
+      activities: ownNames(registry.activities),
+      pollers: settings.pollers,
+      slots: settings.concurrency,
+      slotsInUse: statistics.running,
+      ...(settings.ratePerSecond < Infinity && { ratePerSecond: settings.ratePerSecond }),
+      ...(this.#stall && { stall: this.#stall }),
+      ...(trials.current !== undefined && { onTrial: trials.current }),
+      ...(this.runsLostCall && { runsLostCall: true }),
+      arrivals: statistics.arrivals.total(now),
+      completions: statistics.completions.total(now)
+    }
   }
 
   /** Whether the lease holds, and has held without a break since `term`. */
@@ -54,8 +91,8 @@ export class Lease {
    * lease to renew theirs.
    */
   get mayRescueOthers(): boolean {
-    const upsetAt = Math.max(this.term === 1 ? -Infinity : this.#gainedAt, this.#options.time.steppedAt)
-    return this.holds() && this.#now() - upsetAt >= this.#options.length / 2
+    const upsetAt = Math.max(this.term === 1 ? -Infinity : this.#gainedAt, this.#parts.time.steppedAt)
+    return this.holds() && this.#now() - upsetAt >= this.#length / 2
   }
 
   /**
@@ -64,7 +101,7 @@ export class Lease {
    */
   keep(): Effect.Effect<void, never, Services | Scope.Scope> {
     return Effect.gen({ self: this }, function* () {
-      const [{ length, time }, recovery] = [this.#options, yield* Recovery]
+      const [{ time }, length, recovery] = [this.#parts, this.#length, yield* Recovery]
       if (!(yield* Store).shared) return yield* recovery.retryForever(this.#renew(null))
       const renew = recovery.retryForever(this.#renew(length))
       const syncClock = Effect.suspend(() => (time.isStale ? recovery.retryForever(time.measure) : Effect.void))
@@ -78,7 +115,7 @@ export class Lease {
 
   /** Stores what the worker says about itself now, without waiting for the next renewal. */
   announce(): Effect.Effect<void, never, Services> {
-    return Store.use(({ shared }) => this.#savePersistently(shared ? this.#options.length : null))
+    return Store.use(({ shared }) => this.#savePersistently(shared ? this.#length : null))
   }
 
   /** Ends the lease, so that others need not wait for it. */
@@ -91,26 +128,26 @@ export class Lease {
   }
 
   #now(): number {
-    return monotonicMillis(this.#options.time.clock)
+    return monotonicMillis(this.#parts.time.clock)
   }
 
   #pause(): Effect.Effect<void> {
-    const pause = this.#options.length / 3
+    const pause = this.#length / 3
     return Effect.map(Effect.timed(Effect.sleep(pause)), ([took]) => {
       const millis = Math.round(Duration.toMillis(took) - pause)
-      if (millis >= pause) this.stall = { millis, endedAt: this.#options.time.now() }
+      if (millis >= pause) this.#stall = { millis, endedAt: this.#parts.time.now() }
     })
   }
 
   #save(lease: number | null): Effect.Effect<void, StoreError, Journal> {
-    const { info, statistics, taskList, worker: id } = this.#options
+    const { self, statistics } = this.#parts
     return Journal.use(({ submit }) =>
       submit({
         _tag: "SaveWorker",
-        id,
-        taskList,
+        id: self.id,
+        taskList: self.settings.taskList,
         lease,
-        info: JSON.stringify(info()),
+        info: JSON.stringify(this.info()),
         tallies: statistics.takeUnsaved()
       })
     )
@@ -127,7 +164,7 @@ export class Lease {
       this.#gainedAt = this.#now()
       this.term++
       this.#gained.openUnsafe()
-      this.#options.onGained()
+      this.#parts.wakeups.poll.now()
     })
   }
 
@@ -143,9 +180,9 @@ export class Lease {
     if (!this.#watched || this.holds()) return Effect.void
     this.#watched = false
     this.#gained.closeUnsafe()
-    this.#options.onLost()
+    this.onLost()
     return Effect.logWarning(
-      `Worker "${this.#options.info().identity}" could not renew its lease of ${formatMillis(this.#options.length)}, ` +
+      `Worker "${this.#parts.self.identity}" could not renew its lease of ${formatMillis(this.#length)}, ` +
         "so it hands its attempts back. It carries on once it reaches the store."
     )
   }

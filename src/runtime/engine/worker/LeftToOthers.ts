@@ -1,38 +1,54 @@
 import * as Effect from "effect/Effect"
 import { standBack } from "../../decider/unreadable.ts"
 import { keyOf, lacksKey } from "../../model/sealed.ts"
-import type { TaskRow } from "../store/Store.ts"
-import type { WorkerContext } from "./WorkerContext.ts"
+import { Recovery } from "../client/Recovery.ts"
+import { StoreTime } from "../client/StoreTime.ts"
+import { Store, type TaskRow } from "../store/Store.ts"
+import { Fibers } from "./Fibers.ts"
+import { type Parts } from "./parts.ts"
+import { Self } from "./Self.ts"
+import { Wakeups } from "./Wakeups.ts"
+
+/** The services that it needs. */
+export const leftToOthersNeeds = {
+  fibers: Fibers.Service,
+  recovery: Recovery,
+  self: Self.Service,
+  store: Store,
+  time: StoreTime,
+  wakeups: Wakeups
+}
 
 /** The activities whose tasks a worker leaves to other workers, because it could not read one of them. */
 export class LeftToOthers {
-  readonly #worker: WorkerContext
+  readonly #parts: Parts<typeof leftToOthersNeeds>
   /** Until when each is left. */
   readonly #until = new Map<string, number>()
   /** Those that are left for as long as another worker has a key, with that key. */
   readonly #lackedKeys = new Map<string, string>()
 
-  constructor(worker: WorkerContext) {
-    this.#worker = worker
+  constructor(parts: Parts<typeof leftToOthersNeeds>) {
+    this.#parts = parts
   }
 
   /** The activities whose tasks the worker claims now. */
   get claimable(): ReadonlyArray<string> {
-    const { handles, time, wakeups } = this.#worker
+    const { time, wakeups } = this.#parts
+    const { handles } = this.#parts.self
     if (this.#until.size === 0) return handles.activities
     const now = time.now()
     for (const [activity, until] of this.#until) {
       const key = this.#lackedKeys.get(activity)
       if (until > now) wakeups.poll.at(until)
       else if (key === undefined) this.#until.delete(activity)
-      else this.#worker.fork(Effect.asVoid(this.#leaveIfServed(activity, key)))
+      else this.#parts.fibers.fork(Effect.asVoid(this.#leaveIfServed(activity, key)))
     }
     return handles.activities.filter((activity) => !this.#until.has(activity))
   }
 
   /** Leaves an activity's tasks to others for a moment. */
   add(activity: string): void {
-    const { time, wakeups } = this.#worker
+    const { time, wakeups } = this.#parts
     const until = time.now() + standBack
     this.#until.set(activity, until)
     wakeups.poll.at(until)
@@ -47,7 +63,8 @@ export class LeftToOthers {
   }
 
   #leaveIfServed(activity: string, key: string): Effect.Effect<boolean> {
-    const { identity, recovery, settings, store } = this.#worker
+    const { recovery, store } = this.#parts
+    const { identity, settings } = this.#parts.self
     if (store.keys === undefined) return Effect.succeed(false)
     this.add(activity)
     return Effect.tap(recovery.retryForever(store.keys.hasStandIn(settings.taskList, activity, key)), (isServed) => {

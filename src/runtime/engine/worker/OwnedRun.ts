@@ -12,44 +12,40 @@ import type { OutboundRequest } from "../../decider/Steps.ts"
 import { isLongHistory, type SignalMessage } from "../../model/history.ts"
 import { read, type Report, type TaskSpec } from "../../model/messages.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
-import {
-  type ClaimedRun,
-  type InboxRow,
-  type MessageRow,
-  pageBytes,
-  type ReadPage,
-  suspectAt,
-  type TaskRow,
-  type Unread
-} from "../store/Store.ts"
 import type { Services } from "../client/services.ts"
-import type { Attempts } from "./Attempts.ts"
+import { type ClaimedRun, suspectAt, type TaskRow, type Unread } from "../store/Store.ts"
+import { Attempts } from "./Attempts.ts"
 import { CachedExecution } from "./CachedExecution.ts"
-import { bytesAtHand, type WaitingMessage } from "./Inbox.ts"
+import { recordEnding } from "./ending.ts"
 import { type LocalInput, MergedInputs } from "./inputs.ts"
+import { Intake } from "./Intake.ts"
 import { outboundAtOnce, sendOutbound } from "./outbound.ts"
-import type { ReadTurns } from "./ReadTurns.ts"
+import { type Parts } from "./parts.ts"
+import type { RunReader } from "./RunReader.ts"
+import { Slots } from "./Slots.ts"
 import type { Spinning } from "./Spinning.ts"
-import { StoredRun } from "./StoredRun.ts"
+import { Statistics } from "./Statistics.ts"
+import { StoredRun, storedRunNeeds } from "./StoredRun.ts"
 import { forTasks, recordAdvance, toTask } from "./tasks.ts"
-import { Trial } from "./Trial.ts"
+import { Trial, trialNeeds } from "./Trial.ts"
 import { quarantineAt } from "./Trials.ts"
 import { Turn } from "./Turn.ts"
-import type { WorkerContext } from "./WorkerContext.ts"
-import { recordEnding } from "./ending.ts"
-import * as Struct from "effect/Struct"
 
-/** What an owned run needs from its worker. */
-export interface Owner {
-  readonly worker: WorkerContext
-  readonly attempts: Attempts
+/** The services that an owned run needs. */
+export const ownerNeeds = {
+  ...storedRunNeeds,
+  ...trialNeeds,
+  attempts: Attempts.Service,
+  intake: Intake.Service,
+  slots: Slots.Service,
+  statistics: Statistics.Service
+}
+
+/** What the runs of one worker share. */
+export interface Owner extends Parts<typeof ownerNeeds> {
   readonly executionOptions: Omit<ExecutionOptions, "code" | "runId" | "seed" | "taskList" | "onHalt" | "isLong">
   readonly spinning: Spinning
-  readonly turns: ReadTurns
-  /** Each reads a page. A run does so only in its turn. */
-  readonly readEvents: (...range: Parameters<ReadPage>) => Effect.Effect<ReadonlyArray<string>>
-  readonly readInbox: (key: string, from: number) => Effect.Effect<ReadonlyArray<InboxRow>>
-  readonly readMessages: (key: string, from: number, bytes: number) => Effect.Effect<ReadonlyArray<MessageRow>>
+  readonly reader: RunReader
   /** The run has been used, and its `bytes` may have changed. */
   readonly onActive: (run: OwnedRun) => void
   readonly onUnloaded: (run: OwnedRun) => void
@@ -77,13 +73,13 @@ type Step = Effect.Effect<FinalState | undefined, never, Services>
  */
 export class OwnedRun {
   readonly stored: StoredRun
+  readonly execution: CachedExecution
   readonly unloaded = Deferred.makeUnsafe<void>()
   readonly #owner: Owner
   #state: State = "Owned"
   /** An input stays here until its write is done. */
   readonly #inputs: Array<LocalInput> = []
   #fiber: "idle" | "working" | "workingWithMoreToDo" = "idle"
-  readonly #execution: CachedExecution
   readonly #turn: Turn
   #trial: Trial | undefined
   #outboundTurns: Semaphore.Semaphore | undefined
@@ -91,16 +87,16 @@ export class OwnedRun {
   /** `firstEvent` saves a read for a run that this worker has just created. */
   constructor(owner: Owner, claimed: ClaimedRun, firstEvent?: string) {
     this.#owner = owner
-    this.stored = new StoredRun(owner.worker, claimed)
-    this.#execution = new CachedExecution(this.stored, () => this.#options)
+    this.stored = new StoredRun(owner, claimed)
+    this.execution = new CachedExecution(this.stored, () => this.#options)
     this.#turn = new Turn(claimed.hasSlot)
     const { history } = claimed
     if (claimed.run.status === "parked")
-      this.#inputs.push({ input: { _tag: "WorkerStarted", at: owner.worker.startedAt } })
-    if (firstEvent !== undefined) this.#execution.startFrom(() => [JSON.parse(firstEvent)], firstEvent.length)
+      this.#inputs.push({ input: { _tag: "WorkerStarted", at: owner.self.startedAt } })
+    if (firstEvent !== undefined) this.execution.startFrom(() => [JSON.parse(firstEvent)], firstEvent.length)
     // A run that may be killing or stalling its workers takes the long way, which looks into that first.
     else if (history && claimed.run.takeovers === 0 && owner.spinning.reasonToSkip(this.stored) === undefined)
-      this.#execution.startFrom(() => history.map(read.event), history.join("").length)
+      this.execution.startFrom(() => history.map(read.event), history.join("").length)
   }
 
   deliver(unread: Unread): void {
@@ -128,7 +124,7 @@ export class OwnedRun {
     if (input !== undefined) this.#inputs.push(input)
     const isIdle = this.#fiber === "idle"
     this.#fiber = "workingWithMoreToDo"
-    if (isIdle) this.#owner.worker.fork(this.#work())
+    if (isIdle) this.#owner.fibers.fork(this.#work())
   }
 
   /** Makes one write after another, for as long as there is something to take in. */
@@ -144,31 +140,25 @@ export class OwnedRun {
 
   get #isReady(): boolean {
     const { inbox } = this.stored
-    return this.#execution.isAtHand && !inbox.needsRead && inbox.size === 0
+    return this.execution.isAtHand && !inbox.needsRead && inbox.size === 0
   }
 
   #prepareAndStep(): Step {
-    const { inbox, row, takeovers } = this.stored
-    const { readMessages, spinning, turns } = this.#owner
+    const { inbox, takeovers } = this.stored
+    const { reader, spinning } = this.#owner
     if (takeovers >= quarantineAt && !this.#trial?.isOn) return this.#park()
     const spun = spinning.reasonToSkip(this.stored)
     if (spun !== undefined) return this.#park(spun)
     const prepare = Effect.gen({ self: this }, function* () {
       if (takeovers >= suspectAt && !this.#trial?.isOn) {
-        this.#trial = new Trial(this.#owner.worker, this.stored)
+        this.#trial = new Trial(this.#owner, this.stored)
         if (!(yield* this.#trial.begin())) return false
       }
-      if (!this.#execution.isAtHand) yield* turns.inTurn(this, "load", this.#catchUp())
-      else if (inbox.needsRead) yield* turns.inTurn(this, "messages", this.#catchUp())
-      const execution = this.#execution.get()
-      inbox.scan(execution)
+      yield* reader.catchUp(this)
+      inbox.scan(this.execution.get())
       // A cancellation goes first, so that it may end the run before the body comes to what kills its worker.
       if (this.#trial?.isOn && inbox.cancel) this.#inputs.unshift({ input: { ...inbox.cancel, at: -Infinity } })
-      const next = inbox.next(execution)
-      if (next !== undefined && next.message === undefined) {
-        const page = readMessages(row.key, next.number, bytesAtHand)
-        inbox.refill(yield* turns.inTurn(this, "messages", page))
-      }
+      yield* reader.fetchNext(this)
       return true
     })
     return this.#orPark(prepare, (isOwned) => (isOwned ? this.#step() : Effect.succeed("Refused")))
@@ -183,11 +173,11 @@ export class OwnedRun {
   }
 
   get #options(): ExecutionOptions {
-    const { executionOptions, spinning, worker } = this.#owner
+    const { executionOptions, fibers, self, spinning } = this.#owner
     const { id: runId, key: seed, taskList, workflow } = this.stored.row
-    const code = worker.registry.workflows.get(workflow)
+    const code = self.registry.workflows.get(workflow)
     // The fiber that has halted the body is still in the middle of an operation, so the write waits a turn.
-    const onHalt = (): void => worker.fork(Effect.map(Effect.yieldNow, () => this.#wake()))
+    const onHalt = (): void => fibers.fork(Effect.map(Effect.yieldNow, () => this.#wake()))
     const isLong = (events: number): boolean => isLongHistory(events, this.stored.historyBytes)
     return {
       ...executionOptions,
@@ -201,36 +191,14 @@ export class OwnedRun {
     }
   }
 
-  /** Loads the execution unless it is at hand, and looks at the messages that are new. */
-  #catchUp(): Effect.Effect<void> {
-    const { onActive, readEvents } = this.#owner
-    const { inbox, position, row } = this.stored
-    return Effect.gen({ self: this }, function* () {
-      if (!this.#execution.isAtHand)
-        yield* this.#execution.load((from) => readEvents(row.key, from, position, pageBytes))
-      while (inbox.needsRead) yield* this.#scanPage(this.#execution.get())
-      onActive(this)
-    })
-  }
-
-  /** Looks at the next page of messages. */
-  #scanPage(execution: Execution): Effect.Effect<ReadonlyArray<WaitingMessage>> {
-    const { inbox, row } = this.stored
-    const { posted, seen } = inbox
-    return Effect.map(this.#owner.readInbox(row.key, seen + 1), (page) => {
-      inbox.bring(page, page.length === 0 ? posted : 0)
-      return inbox.scan(execution)
-    })
-  }
-
   /** Lets the body decide on what is at hand, and stores that. */
   #step(): Step {
-    const now = this.#owner.worker.time.now()
+    const now = this.#owner.time.now()
     const { inbox, row } = this.stored
     // Messages that a claim has announced meanwhile are left to the next step.
     this.#fiber = inbox.needsRead ? "workingWithMoreToDo" : "working"
     const decided = Result.try(() => {
-      const execution = this.#execution.get()
+      const execution = this.execution.get()
       inbox.scan(execution)
       const inputs = new MergedInputs(execution, inbox, this.#inputs)
       return [execution, execution.advance(inputs, now), inputs.taken] as const
@@ -241,30 +209,12 @@ export class OwnedRun {
       const left = advance.outcome === undefined ? [] : inbox.untakenSignals
       return left.length === 0
         ? this.#commit(execution, advance, taken, now, [])
-        : this.#orPark(this.#readSignals(left), (signals) => this.#commit(execution, advance, taken, now, signals))
+        : this.#orPark(this.#owner.reader.signals(this, left), (signals) =>
+            this.#commit(execution, advance, taken, now, signals)
+          )
     }
     if (execution.hasSpun) this.#owner.spinning.add(row, execution.problem)
     return this.#park(execution.problem)
-  }
-
-  /** Reads the signals with these numbers, which are in order. */
-  #readSignals(numbers: ReadonlyArray<number>): Effect.Effect<Array<SignalMessage>> {
-    const readAll = Effect.gen({ self: this }, function* () {
-      let page = new Map<number, string>()
-      const signals: Array<SignalMessage> = []
-      for (const number of numbers) {
-        if (!page.has(number)) {
-          const rows = yield* this.#owner.readMessages(this.stored.row.key, number, pageBytes)
-          page = new Map(rows.map((row) => [row.number, row.message]))
-        }
-        // It is gone if the run has been ended from outside meanwhile. Its write will then be refused.
-        if (!page.has(number)) break
-        const message = read.message(page.get(number)!)
-        if (message._tag === "Signal") signals.push(Struct.omit(message, ["_tag", "at"]))
-      }
-      return signals
-    })
-    return this.#owner.turns.inTurn(this, "messages", readAll)
   }
 
   /**
@@ -278,15 +228,15 @@ export class OwnedRun {
     now: number,
     left: ReadonlyArray<SignalMessage>
   ): Step {
-    const { attempts, onActive, worker } = this.#owner
+    const { attempts, lease, onActive, self, slots, time } = this.#owner
     const { inbox, isSealed, row, takeovers } = this.stored
-    const { term } = worker.lease
+    const { term } = lease
     const { steps } = execution
     const hasWork = advance.isPartial || steps.outbound.size > 0 || (advance.continued !== undefined && inbox.size > 0)
     const release = this.#state === "Releasing" || (this.#state === "Draining" && !hasWork)
     const write = this.stored.draft(now)
-    recordAdvance(write, row, steps, advance, release ? 0 : worker.settings.lease)
-    if (advance.outcome) recordEnding(worker.time, write, row, advance.outcome, [...execution.untaken, ...left])
+    recordAdvance(write, row, steps, advance, release ? 0 : self.settings.lease)
+    if (advance.outcome) recordEnding(time, write, row, advance.outcome, [...execution.untaken, ...left])
     this.stored.noteFailure(write, advance.failure)
     if (!advance.isPartial) inbox.takeSetAside()
     write.read = inbox.taken
@@ -298,9 +248,9 @@ export class OwnedRun {
     const [specs, tasks] = this.#makeTasks(execution, advance, reports, release, now)
     write.addTasks = tasks
     write.removeTasks = reports.map(({ task }) => task)
-    const keptSlots = worker.slots.keepFor(tasks, now)
+    const keptSlots = slots.keepFor(tasks, now)
     return Effect.flatMap(this.stored.commit(write), (accepted) => {
-      if (keptSlots > 0) worker.slots.refund(keptSlots)
+      if (keptSlots > 0) slots.refund(keptSlots)
       if (!accepted && advance.outcome !== undefined) return this.#endAgain(execution, advance)
       const final = !accepted ? "Refused" : advance.outcome ? "Ended" : release ? "Released" : undefined
       if (final !== undefined) this.#state = final
@@ -323,10 +273,10 @@ export class OwnedRun {
     isReleased: boolean,
     now: number
   ): readonly [Array<TaskSpec>, Array<TaskRow>] {
-    const { attempts, worker } = this.#owner
+    const { attempts, intake } = this.#owner
     const { position, row } = this.stored
     if (position === 1 && execution.started.startAt === undefined)
-      worker.intake.onBegun(
+      intake.onBegun(
         row,
         [...schedule].some((open) => attempts.isForHere(open, now))
       )
@@ -348,16 +298,16 @@ export class OwnedRun {
   }
 
   #onStored(execution: Execution, advance: Advance): void {
-    const { worker } = this.#owner
+    const { fibers, statistics } = this.#owner
     const { inbox, row, takeovers } = this.stored
     inbox.settle()
     if (takeovers === 0) this.#trial?.end()
-    worker.statistics.countAttempts(advance.attempts)
-    reportAttempts(worker.context, { id: row.id, workflow: execution.started.workflow }, advance.attempts)
+    statistics.countAttempts(advance.attempts)
+    reportAttempts(fibers.context, { id: row.id, workflow: execution.started.workflow }, advance.attempts)
     this.stored.countStored(advance, execution.length)
     if (!this.#sendsRequests) return
     if (advance.continued)
-      this.#execution.startFrom(constant([execution.started, advance.continued]), advance.events.at(-1)!.length)
+      this.execution.startFrom(constant([execution.started, advance.continued]), advance.events.at(-1)!.length)
     else for (const request of advance.outbound) this.#send(execution, request)
     if (advance.continued || advance.isPartial) this.#wake()
   }
@@ -371,16 +321,8 @@ export class OwnedRun {
     const { inbox } = this.stored
     const lookAgain = Effect.gen({ self: this }, function* () {
       if (!(yield* this.stored.write({ seal: true }))) return false
-      let hasMissed = false
-      const nextPage = Effect.suspend(() => this.#owner.turns.inTurn(this, "messages", this.#scanPage(execution)))
-      for (let page; (page = yield* nextPage).length > 0;)
-        hasMissed ||= page.some(({ at, message, signal }) =>
-          signal
-            ? execution.hasMissedSignal(ending, signal, at)
-            : message?._tag === "Cancel" && !execution.steps.cancelRequested
-        )
-      if (hasMissed) {
-        this.#execution.drop()
+      if (yield* this.#owner.reader.findMissed(this, execution, ending)) {
+        this.execution.drop()
         inbox.rewind()
       } else execution.takeBack(ending)
       this.#wake()
@@ -390,10 +332,10 @@ export class OwnedRun {
   }
 
   #send(execution: Execution, request: OutboundRequest): void {
-    const { onActive, worker } = this.#owner
+    const { fibers, onActive } = this.#owner
     const { started, steps } = execution
     const send = Effect.suspend(() => {
-      if (!this.#sendsRequests || !this.#execution.is(execution) || !steps.outbound.has(request.requested.step))
+      if (!this.#sendsRequests || !this.execution.is(execution) || !steps.outbound.has(request.requested.step))
         return Effect.void
       const sender = { row: this.stored.row, token: this.stored.token, trace: started.trace }
       return Effect.map(sendOutbound(sender, request), (input) => {
@@ -402,7 +344,7 @@ export class OwnedRun {
         this.#wake(input && { input })
       })
     })
-    worker.fork((this.#outboundTurns ??= Semaphore.makeUnsafe(outboundAtOnce)).withPermit(send))
+    fibers.fork((this.#outboundTurns ??= Semaphore.makeUnsafe(outboundAtOnce)).withPermit(send))
   }
 
   #giveUp(): Step {
@@ -420,7 +362,7 @@ export class OwnedRun {
     this.#state = state
     this.#trial?.end()
     // The cache's Map keeps this object alive for a while after it is deleted, so let go of what is large.
-    this.#execution.drop()
+    this.execution.drop()
     this.#owner.onUnloaded(this)
     for (const { onAnswer } of this.#inputs.splice(0)) onAnswer?.(false)
     return Effect.asVoid(Deferred.succeed(this.unloaded, undefined))

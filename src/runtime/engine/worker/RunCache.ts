@@ -8,16 +8,18 @@ import { encrypts } from "../../contract/requests.ts"
 import { telemetryOf } from "../../decider/Sandbox.ts"
 import type { Report } from "../../model/messages.ts"
 import { type ClaimedRun, pageBytes, type Unread } from "../store/Store.ts"
-import type { Attempts } from "./Attempts.ts"
-import { bytesAtHand } from "./Inbox.ts"
-import { OwnedRun, type Owner } from "./OwnedRun.ts"
+import { OwnedRun, type Owner, ownerNeeds } from "./OwnedRun.ts"
+import { layerOf, type Parts } from "./parts.ts"
 import { ReadTurns } from "./ReadTurns.ts"
+import { RunReader } from "./RunReader.ts"
 import { Spinning } from "./Spinning.ts"
-import type { WorkerContext } from "./WorkerContext.ts"
 
 /** The runs that a worker owns, with their fibers alive so that a step costs no replay. */
 export class RunCache {
+  static readonly Service = Context.Service<RunCache>("effect-pulse/worker/RunCache")
+  static readonly layer = layerOf(RunCache.Service, ownerNeeds, (parts) => new RunCache(parts))
   readonly #owner: Owner
+  readonly #turns: ReadTurns
   readonly #byKey = new Map<string, OwnedRun>()
   /** Those that are not being unloaded, least recently used first, with the bytes that each counts for. */
   readonly #recent = new Map<OwnedRun, number>()
@@ -25,12 +27,13 @@ export class RunCache {
   readonly #announced = new Set<string>()
   #bytes = 0
 
-  constructor(worker: WorkerContext, attempts: Attempts) {
-    const { context, recovery, settings, store, time } = worker
-    const turns = new ReadTurns(worker.budget.runs, () => worker.wakeups.poll.now())
+  constructor(parts: Parts<typeof ownerNeeds>) {
+    const { fibers, recovery, self, store, time, wakeups } = parts
+    const { context } = fibers
+    const turns = (this.#turns = new ReadTurns(self.budget.runs, () => wakeups.poll.now()))
+    const onActive = (run: OwnedRun): void => this.#touch(run)
     this.#owner = {
-      worker,
-      attempts,
+      ...parts,
       executionOptions: {
         telemetry: telemetryOf(context),
         isEncrypted: encrypts(context),
@@ -39,12 +42,9 @@ export class RunCache {
         newId: time.nextKey,
         maxBytes: pageBytes
       },
-      spinning: new Spinning(settings.lease),
-      turns,
-      readEvents: (...range) => recovery.retryForever(store.history(...range)),
-      readInbox: (key, from) => recovery.retryForever(store.inbox(key, from, bytesAtHand)),
-      readMessages: (key, from, bytes) => recovery.retryForever(store.messages(key, from, Infinity, bytes)),
-      onActive: (run) => this.#touch(run),
+      spinning: new Spinning(self.settings.lease),
+      reader: new RunReader({ store, recovery, turns, onRead: onActive }),
+      onActive,
       onUnloaded: (run) => {
         this.#byKey.delete(run.stored.row.key)
         turns.onUnloaded(run)
@@ -55,12 +55,11 @@ export class RunCache {
 
   /** Loads a claimed run unless it is loaded, and hands it its messages. */
   deliver(claimed: ClaimedRun, firstEvent?: string): void {
-    const { worker } = this.#owner
     let run = this.#byKey.get(claimed.run.key)
     if (run !== undefined && run.stored.token !== claimed.token) {
       // Either token may be the stale one. Releasing the first settles that.
       this.#evict(run)
-      return worker.fork(Effect.map(Deferred.await(run.unloaded), () => this.deliver(claimed)))
+      return this.#owner.fibers.fork(Effect.map(Deferred.await(run.unloaded), () => this.deliver(claimed)))
     }
     if (run?.stored.hasOvertaken(claimed)) return
     run ??= this.#add(claimed, firstEvent)
@@ -99,7 +98,7 @@ export class RunCache {
 
   /** Whether so many runs wait to be read that no more should be claimed. */
   get isBehind(): boolean {
-    return this.#owner.turns.isBehind
+    return this.#turns.isBehind
   }
 
   has(key: string): boolean {
@@ -136,7 +135,7 @@ export class RunCache {
 
   /** Marks a run as the last to be used, and evicts others if there are too many or they are too large. */
   #touch(run: OwnedRun): void {
-    const { budget, settings } = this.#owner.worker
+    const { budget, settings } = this.#owner.self
     if (!this.#forget(run)) return
     // A body seldom keeps all that its history has, and a huge run that is evicted at each step would never finish.
     const bytes = Math.min(run.stored.bytes, budget.runs / 4)
@@ -146,7 +145,7 @@ export class RunCache {
       if (this.#bytes <= budget.runs) break
       // One that is still to be loaded has nothing to give back.
       if (size === 0) continue
-      this.#owner.turns.onEvicted(oldest)
+      this.#turns.onEvicted(oldest)
       this.#evict(oldest)
     }
     if (this.#recent.size > settings.cachedRuns) this.#evict(this.#recent.keys().next().value!)

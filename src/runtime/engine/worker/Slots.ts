@@ -1,9 +1,13 @@
 import type * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import { monotonicMillis } from "../../../internal/duration.ts"
-import type { WorkerSettings } from "../../contract/workerOptions.ts"
+import { StoreTime } from "../client/StoreTime.ts"
 import type { Wakeup } from "../client/Wakeup.ts"
 import type { Rank } from "../store/queues.ts"
 import type { Backlog, TaskRow } from "../store/Store.ts"
+import { layerOf, type Parts } from "./parts.ts"
+import { Self } from "./Self.ts"
+import { Wakeups } from "./Wakeups.ts"
 
 /** The more urgent of two backlogs, or both together if they have the same priority. */
 const merge = (a: Backlog | null, b: Backlog | null): Backlog | null => {
@@ -13,8 +17,12 @@ const merge = (a: Backlog | null, b: Backlog | null): Backlog | null => {
   return { priority, fairness: hasSeveralKeys ? null : fairness, hasWorkflows: a.hasWorkflows || b.hasWorkflows }
 }
 
+const needs = { self: Self.Service, time: StoreTime, wakeups: Wakeups }
+
 /** Limits a worker's attempts. Starting one takes a slot, and a token from a bucket that fills at `ratePerSecond`. */
 export class Slots {
+  static readonly Service = Context.Service<Slots>("effect-pulse/worker/Slots")
+  static readonly layer = layerOf(Slots.Service, needs, (parts) => new Slots(parts))
   readonly #clock: Clock.Clock
   readonly #wakeup: Wakeup
   readonly #perMilli: number
@@ -28,9 +36,10 @@ export class Slots {
   /** The work that notices have announced since the latest claim began. That claim may have missed it. */
   #announced: Backlog | null = null
 
-  constructor({ concurrency, ratePerSecond }: WorkerSettings, clock: Clock.Clock, wakeup: Wakeup) {
+  constructor({ self, time: { clock }, wakeups }: Parts<typeof needs>) {
+    const { concurrency, ratePerSecond } = self.settings
     this.#clock = clock
-    this.#wakeup = wakeup
+    this.#wakeup = wakeups.poll
     this.#free = concurrency
     this.#perMilli = ratePerSecond / 1000
     this.#tokens = this.#capacity = Math.max(1, ratePerSecond / 100)

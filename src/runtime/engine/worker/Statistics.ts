@@ -1,22 +1,22 @@
+import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import * as Metric from "effect/Metric"
 import type { Mutable } from "effect/Types"
 import { rateWindow, type Tally, tallyWindow } from "../../contract/views.ts"
-import type { WorkerSettings } from "../../contract/workerOptions.ts"
 import type { Advance } from "../../decider/Advance.ts"
 import { inWords } from "../../findings/Finding.ts"
 import { ofQueue } from "../../findings/queue.ts"
 import { factsOf } from "../../model/ActivityError.ts"
-import type { Registry } from "../../model/handler.ts"
 import { backlog, type EndedAttempt } from "../../supervisor/metrics.ts"
 import { storeNow } from "../client/calls.ts"
-import type { Services } from "../client/services.ts"
+import { makeQueueSnapshot } from "../client/queueSnapshot.ts"
 import { pauseAfterRead, pollInterval } from "../store/notices.ts"
 import { Store } from "../store/Store.ts"
-import { makeQueueSnapshot } from "../client/queueSnapshot.ts"
-import type { Wakeup } from "../client/Wakeup.ts"
 import type { SaveWorker } from "../store/writes.ts"
+import { Self } from "./Self.ts"
+import { Wakeups } from "./Wakeups.ts"
 
 /** Counts what happened in the last minute, to the second. */
 class RateMeter {
@@ -45,6 +45,8 @@ const mostCodes = 10
 
 /** What a worker counts: its own attempts, and a tally for each minute, task list and activity of its runs' attempts. */
 export class Statistics {
+  static readonly Service = Context.Service<Statistics>("effect-pulse/worker/Statistics")
+  static readonly layer = Layer.sync(Statistics.Service, () => new Statistics())
   readonly arrivals = new RateMeter()
   readonly completions = new RateMeter()
   /** How many attempts are running. */
@@ -100,20 +102,9 @@ const slotsInUse = Metric.gauge("pulse_slots_in_use", { description: "A worker's
 const interval = 5000
 
 /** At each wake-up, sets a worker's gauges, and warns of work on its list that no worker has a handler for. */
-export const keepGauges = (
-  {
-    identity,
-    registry,
-    settings,
-    statistics
-  }: {
-    readonly identity: string
-    readonly registry: Registry
-    readonly settings: WorkerSettings
-    readonly statistics: Statistics
-  },
-  wakeup: Wakeup
-): Effect.Effect<never, never, Services> => {
+export const keepGauges = Effect.gen(function* () {
+  const [{ identity, registry, settings }, statistics] = [yield* Self.Service, yield* Statistics.Service]
+  const wakeup = (yield* Wakeups).gauges
   const { taskList } = settings
   const ofWorker = { task_list: taskList, worker: identity }
   const warned = new Set<string>()
@@ -144,5 +135,5 @@ export const keepGauges = (
     }
     yield* Effect.sleep((interval / pollInterval) * pauseAfterRead(Duration.toMillis(took)))
   })
-  return Effect.forever(read)
-}
+  return yield* Effect.forever(read)
+})

@@ -2,20 +2,37 @@ import * as Effect from "effect/Effect"
 import type { Mutable } from "effect/Types"
 import { oneLine } from "../../../internal/text.ts"
 import type { Advance } from "../../decider/Advance.ts"
+import { parkedRetry } from "../../decider/Steps.ts"
 import { inWords } from "../../findings/Finding.ts"
 import { ofHistorySize } from "../../findings/history.ts"
 import { bodyKills } from "../../findings/poison.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { countEnding } from "../client/endings.ts"
 import { summary } from "../client/inspect.ts"
+import { Journal } from "../client/Journal.ts"
+import { Recovery } from "../client/Recovery.ts"
+import { StoreTime } from "../client/StoreTime.ts"
 import { toFailureRow } from "../store/failures.ts"
-import type { ClaimedRun, FailureRow, RunRow } from "../store/Store.ts"
+import { type ClaimedRun, type FailureRow, type RunRow, Store } from "../store/Store.ts"
 import type { AdvanceRun } from "../store/writes.ts"
+import { Fibers } from "./Fibers.ts"
 import { Inbox } from "./Inbox.ts"
-import type { WorkerContext } from "./WorkerContext.ts"
-import { parkedRetry } from "../../decider/Steps.ts"
+import { type Parts } from "./parts.ts"
+import { Self } from "./Self.ts"
+import { Wakeups } from "./Wakeups.ts"
 
 const none: ReadonlyArray<never> = []
+
+/** The services that it needs. */
+export const storedRunNeeds = {
+  fibers: Fibers.Service,
+  journal: Journal,
+  recovery: Recovery,
+  self: Self.Service,
+  store: Store,
+  time: StoreTime,
+  wakeups: Wakeups
+}
 
 /** What the store has of a claimed run, and the writes that change it under the owner's token. */
 export class StoredRun {
@@ -32,10 +49,10 @@ export class StoredRun {
   historyBytes = 0
   /** The position that follows its latest write, which may still be under way. */
   #writtenTo = 0
-  readonly #worker: WorkerContext
+  readonly #parts: Parts<typeof storedRunNeeds>
 
-  constructor(worker: WorkerContext, claimed: ClaimedRun) {
-    this.#worker = worker
+  constructor(parts: Parts<typeof storedRunNeeds>, claimed: ClaimedRun) {
+    this.#parts = parts
     this.row = claimed.run
     this.token = claimed.token
     this.inbox = new Inbox(claimed.read)
@@ -56,7 +73,7 @@ export class StoredRun {
 
   /** A write that changes nothing, except that the run stays due in case this worker dies. */
   draft(at: number): Mutable<AdvanceRun> {
-    const { id, settings } = this.#worker
+    const { id, settings } = this.#parts.self
     return {
       _tag: "AdvanceRun",
       key: this.row.key,
@@ -92,7 +109,7 @@ export class StoredRun {
 
   /** Stores a write, and says whether it was accepted. */
   commit(write: AdvanceRun): Effect.Effect<boolean> {
-    const { journal, recovery } = this.#worker
+    const { journal, recovery } = this.#parts
     const stored = journal.submit(write)
     this.#writtenTo = write.position + write.events.length
     const onSuccess = (accepted: boolean): Effect.Effect<boolean> => {
@@ -117,14 +134,14 @@ export class StoredRun {
     this.takeovers = write.takeovers ?? this.takeovers
     this.isSealed = write.seal
     // No notice says when a run that has an owner is due again.
-    if (write.ending === null) this.#worker.wakeups.poll.at(write.wakeAt)
+    if (write.ending === null) this.#parts.wakeups.poll.at(write.wakeAt)
     if (write.failure !== undefined) this.#failure = write.failure
-    if (write.ending !== null) countEnding(this.#worker.context, this.row, write.ending, write.at)
+    if (write.ending !== null) countEnding(this.#parts.fibers.context, this.row, write.ending, write.at)
   }
 
   /** What a run keeps when it continues as new would otherwise hold on to an old key for ever. */
   #moveToCurrentKey(): Effect.Effect<void> {
-    return Effect.catch(this.#worker.store.keys?.moveRun(this.row.key) ?? Effect.void, ({ message }) =>
+    return Effect.catch(this.#parts.store.keys?.moveRun(this.row.key) ?? Effect.void, ({ message }) =>
       this.#warn(`keeps its values under their keys until it next continues as new. ${message}`)
     )
   }
@@ -140,7 +157,7 @@ export class StoredRun {
   countStored(advance: Advance, events: number): void {
     const before = ofHistorySize(events - advance.events.length, this.historyBytes)
     const [finding] = ofHistorySize(events, (this.historyBytes += advance.bytes))
-    if (finding && before.length === 0) this.#worker.fork(this.#warn(`is growing. ${inWords(finding)}`))
+    if (finding && before.length === 0) this.#parts.fibers.fork(this.#warn(`is growing. ${inWords(finding)}`))
   }
 
   /** Gives the run up, for any worker to take at once. */
@@ -150,7 +167,7 @@ export class StoredRun {
 
   /** Parks the run until code may have changed. If it needs a key that only another worker has, that one gets it instead. */
   park(reason: string): Effect.Effect<boolean> {
-    const { recovery, store } = this.#worker
+    const { recovery, store } = this.#parts
     const lines = reason.split("\n").map((line) => oneLine(line))
     const changes = { parked: lines.join("\n"), seen: null, takeovers: 0 }
     const findHeir = store.keys ? recovery.retryForever(store.keys.heirOf(this.row)) : Effect.undefined
@@ -158,7 +175,7 @@ export class StoredRun {
       if (worker === undefined) return this.#parkWith({ ...changes, wakeAt: this.#now() + parkedRetry })
       // Only a worker that can read a parked run knows whether its cause has gone.
       const parked = this.row.status === "parked" ? changes.parked : null
-      const heir = { ...this.#worker.newClaim(), worker }
+      const heir = { ...this.#parts.self.newClaim(), worker }
       return this.write({ ...changes, parked, wakeAt: this.#now(), release: true, heir })
     })
   }
@@ -175,7 +192,7 @@ export class StoredRun {
   }
 
   #now(): number {
-    return this.#worker.time.now()
+    return this.#parts.time.now()
   }
 
   #warn(message: string): Effect.Effect<void> {

@@ -1,22 +1,28 @@
 import * as Effect from "effect/Effect"
 import type { Services } from "../client/services.ts"
+import { Fibers } from "./Fibers.ts"
+import { Lease } from "./Lease.ts"
+import { type Parts } from "./parts.ts"
 import type { StoredRun } from "./StoredRun.ts"
-import type { WorkerContext } from "./WorkerContext.ts"
+import { Trials } from "./Trials.ts"
+
+/** The services that it needs. */
+export const trialNeeds = { fibers: Fibers.Service, lease: Lease.Service, trials: Trials.Service }
 
 /** One suspect run's turn in its worker's `Trials`. */
 export class Trial {
   isOn = false
-  readonly #worker: WorkerContext
+  readonly #parts: Parts<typeof trialNeeds>
   readonly #run: StoredRun
 
-  constructor(worker: WorkerContext, run: StoredRun) {
-    this.#worker = worker
+  constructor(parts: Parts<typeof trialNeeds>, run: StoredRun) {
+    this.#parts = parts
     this.#run = run
   }
 
   /** Waits for the turn, stores that the run is on trial, and says whether this worker still owns it. */
   begin(): Effect.Effect<boolean, never, Services> {
-    const { lease, trials } = this.#worker
+    const { lease, trials } = this.#parts
     return Effect.flatMap(trials.begin(this.#run.row.id), () => {
       this.isOn = true
       // Other suspects wait meanwhile, so the two writes share a commit.
@@ -26,7 +32,7 @@ export class Trial {
   }
 
   end(): void {
-    if (this.isOn) this.#worker.fork(this.#worker.trials.end())
+    if (this.isOn) this.#parts.fibers.fork(this.#parts.trials.end())
     this.isOn = false
   }
 }

@@ -1,4 +1,6 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
 import { suspectAt } from "../store/Store.ts"
 
@@ -11,6 +13,8 @@ export const quarantineAt = suspectAt + 2
  * the attempts that die with it pay no retry.
  */
 export class Trials {
+  static readonly Service = Context.Service<Trials>("effect-pulse/worker/Trials")
+  static readonly layer = Layer.sync(Trials.Service, () => new Trials())
   /** The id of the run on trial. */
   current: string | undefined
   readonly #turn = Semaphore.makeUnsafe(1)

@@ -1,18 +1,32 @@
 // A run that starts in a worker's own process is created as claimed, if a claim would have taken it.
 import type { Offer } from "../client/LocalWorkers.ts"
 import type { CreateRun } from "../store/writes.ts"
-import type { Work } from "./poller.ts"
-import type { WorkerContext } from "./WorkerContext.ts"
+import { Intake } from "./Intake.ts"
+import { Jobs } from "./Jobs.ts"
+import { Lease } from "./Lease.ts"
+import { type Parts } from "./parts.ts"
+import { RunCache } from "./RunCache.ts"
+import { Self } from "./Self.ts"
+
+/** The services that an offer needs. */
+export const offerNeeds = {
+  intake: Intake.Service,
+  jobs: Jobs.Service,
+  lease: Lease.Service,
+  runs: RunCache.Service,
+  self: Self.Service
+}
 
 /** The worker's offer to take a new run, unless that has to queue. */
-export const offerFor = (worker: WorkerContext, { jobs, runs }: Work, created: CreateRun): Offer | undefined => {
-  const { intake, isOpen, lease, registry, settings } = worker
+export const offerFor = (parts: Parts<typeof offerNeeds>, created: CreateRun): Offer | undefined => {
+  const { intake, jobs, lease, runs, self } = parts
+  const { registry, settings } = self
   const { event, message, needsSlot, run } = created
   const handlers = run.job ? registry.activities : registry.workflows
-  if (!isOpen || run.taskList !== settings.taskList || !handlers.has(run.workflow)) return undefined
+  if (!lease.isOpen || run.taskList !== settings.taskList || !handlers.has(run.workflow)) return undefined
   const terms = needsSlot ? intake.promise(run) : "withoutSlot"
   if (terms === undefined) return undefined
-  const [claim, hasSlot, { term }] = [worker.newClaim(), terms === "withSlot", lease]
+  const [claim, hasSlot, { term }] = [self.newClaim(), terms === "withSlot", lease]
   let isSettled = false
   const withdraw = (): void => {
     if (hasSlot && !isSettled) intake.settle()
@@ -20,7 +34,7 @@ export const offerFor = (worker: WorkerContext, { jobs, runs }: Work, created: C
   }
   const take = (): void => {
     withdraw()
-    const firstAttempt = run.job && hasSlot ? { worker: worker.id, startedAt: run.startedAt } : null
+    const firstAttempt = run.job && hasSlot ? { worker: self.id, startedAt: run.startedAt } : null
     const messages =
       message === null
         ? []

@@ -1,33 +1,49 @@
 import * as Effect from "effect/Effect"
 import { persistently } from "../client/calls.ts"
+import { Recovery } from "../client/Recovery.ts"
 import type { Services } from "../client/services.ts"
-import { pageBytes } from "../store/Store.ts"
-import type { Attempts } from "./Attempts.ts"
-import { starvedAfter } from "./Intake.ts"
-import type { Jobs } from "./Jobs.ts"
-import type { RunCache } from "./RunCache.ts"
-import type { WorkerContext } from "./WorkerContext.ts"
+import { StoreTime } from "../client/StoreTime.ts"
+import { pageBytes, Store } from "../store/Store.ts"
+import { Attempts } from "./Attempts.ts"
+import { Horizon } from "./Horizon.ts"
+import { Intake, starvedAfter } from "./Intake.ts"
+import { Jobs } from "./Jobs.ts"
+import { Lease } from "./Lease.ts"
+import { type Parts } from "./parts.ts"
+import { RunCache } from "./RunCache.ts"
+import { Self } from "./Self.ts"
+import { Slots } from "./Slots.ts"
+import { Wakeups } from "./Wakeups.ts"
 
 const maxRunsPerClaim = 100
 const maxSlotsPerClaim = 500
 const maxBytesPerClaim = 4 * pageBytes
 
-/** The parts of a worker that hold its work. */
-export interface Work {
-  readonly runs: RunCache
-  readonly jobs: Jobs
-  readonly attempts: Attempts
+/** The services that a poller needs. */
+export const pollerNeeds = {
+  attempts: Attempts.Service,
+  horizon: Horizon.Service,
+  intake: Intake.Service,
+  jobs: Jobs.Service,
+  lease: Lease.Service,
+  recovery: Recovery,
+  runs: RunCache.Service,
+  self: Self.Service,
+  slots: Slots.Service,
+  store: Store,
+  time: StoreTime,
+  wakeups: Wakeups
 }
 
 /** Claims one batch of due runs, and tasks and new runs for its free slots. It then schedules the next poll. */
-export const poll = Effect.fnUntraced(function* (worker: WorkerContext, work: Work): Effect.fn.Return<void> {
-  const { handles, intake, lease, recovery, settings, slots, store, time } = worker
-  const { attempts, jobs, runs } = work
-  const [{ term }, { isFull }, { isBehind }, wakeup] = [lease, attempts, runs, worker.wakeups.poll]
+export const poll = Effect.fnUntraced(function* (parts: Parts<typeof pollerNeeds>): Effect.fn.Return<void> {
+  const { attempts, intake, jobs, lease, recovery, runs, self, slots, store, time } = parts
+  const [{ handles, settings }, { term }, { isFull }, { isBehind }] = [self, lease, attempts, runs]
+  const wakeup = parts.wakeups.poll
   // A claim holds its slots while it is under way. Unless work is known to wait, some are left for steps that start here.
   const share = slots.backlog ? settings.concurrency : Math.ceil(settings.concurrency / settings.pollers)
   const wanted = {
-    claim: worker.newClaim(),
+    claim: self.newClaim(),
     taskList: settings.taskList,
     workflows: isBehind ? [] : handles.workflows,
     jobs: isBehind ? [] : handles.activities,
@@ -39,7 +55,7 @@ export const poll = Effect.fnUntraced(function* (worker: WorkerContext, work: Wo
     maxBytes: Math.min(maxBytesPerClaim, Math.ceil(attempts.bytesLeft / settings.pollers))
   }
   slots.beginClaim()
-  const ahead = worker.horizon.ahead(time.now())
+  const ahead = parts.horizon.ahead(time.now())
   let [tries, horizon] = [0, undefined as number | undefined]
   const claimed = yield* recovery.retryForever(
     Effect.suspend(() => {
@@ -69,7 +85,7 @@ export const poll = Effect.fnUntraced(function* (worker: WorkerContext, work: Wo
 })
 
 /** Reads the messages that notices have announced. Their runs are this worker's already, so that takes no claim. */
-export const collect = ({ wakeups }: WorkerContext, runs: RunCache): Effect.Effect<void, never, Services> => {
+export const collect = ({ runs, wakeups }: Parts<typeof pollerNeeds>): Effect.Effect<void, never, Services> => {
   const keys = runs.takeAnnounced(maxRunsPerClaim)
   if (keys.length === 0) return Effect.void
   if (keys.length === maxRunsPerClaim) wakeups.collect.now()

@@ -7,17 +7,21 @@ import { readWorkerInfo } from "../../contract/views.ts"
 import { blame } from "../../decider/suspicion.ts"
 import type { Reason } from "../../model/ActivityError.ts"
 import { type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
+import { lacksKey, whySealed } from "../../model/sealed.ts"
 import { timeoutReason, whyNotStarted } from "../../supervisor/deadlines.ts"
 import { countIfEnded } from "../client/endings.ts"
-import type { Services } from "../client/services.ts"
 import { expire } from "../client/expiry.ts"
 import { makeQueueSnapshot, queueOf, type QueueSnapshot } from "../client/queueSnapshot.ts"
-import type { Overdue, TaskRow } from "../store/Store.ts"
-import type { Attempts } from "./Attempts.ts"
-import { storeOrLog, storeReport, unreadableTask } from "./tasks.ts"
-import type { WorkerContext } from "./WorkerContext.ts"
-import { lacksKey, whySealed } from "../../model/sealed.ts"
+import { Recovery } from "../client/Recovery.ts"
+import { StoreTime } from "../client/StoreTime.ts"
 import { pauseAfterRead } from "../store/notices.ts"
+import { type Overdue, Store, type TaskRow } from "../store/Store.ts"
+import { Attempts } from "./Attempts.ts"
+import { Lease } from "./Lease.ts"
+import { partsOf } from "./parts.ts"
+import { Self } from "./Self.ts"
+import { storeOrLog, storeReport, unreadableTask } from "./tasks.ts"
+import { Wakeups } from "./Wakeups.ts"
 
 const batch = 500
 
@@ -90,17 +94,24 @@ const reportWithQueue = Effect.fnUntraced(function* (
   return [task, { ...report, ...observed }] as const
 })
 
+const needs = {
+  attempts: Attempts.Service,
+  lease: Lease.Service,
+  recovery: Recovery,
+  self: Self.Service,
+  store: Store,
+  time: StoreTime,
+  wakeups: Wakeups
+}
+
 /**
  * Ends the overdue runs and tasks of every task list, stops this worker's cancelled attempts, and schedules its next
  * pass.
  */
-export const rescue = Effect.fnUntraced(function* (
-  worker: WorkerContext,
-  attempts: Attempts
-): Effect.fn.Return<void, never, Services> {
-  const { recovery, store, time } = worker
-  const wakeup = worker.wakeups.rescue
-  const read = Effect.timed(Effect.suspend(() => store.overdue(worker.id, time.now(), batch)))
+export const rescue = Effect.gen(function* () {
+  const { attempts, lease, recovery, self, store, time, wakeups } = yield* partsOf(needs)
+  const wakeup = wakeups.rescue
+  const read = Effect.timed(Effect.suspend(() => store.overdue(self.id, time.now(), batch)))
   const [took, overdue] = yield* recovery.retryForever(read)
   // A lease also looks ended when the store's clock has just stepped.
   if (overdue.tasks.some(({ holder }) => holder?.alive === false)) yield* recovery.retryForever(time.measure)
@@ -112,7 +123,7 @@ export const rescue = Effect.fnUntraced(function* (
     .filter(({ holder, task }) =>
       task.claim === null && (task.pin === null || holder?.alive)
         ? true
-        : worker.lease.mayRescueOthers && !attempts.holds(task)
+        : lease.mayRescueOthers && !attempts.holds(task)
     )
   const suspects = blameByTask(tasks)
   const snapshot = makeQueueSnapshot()

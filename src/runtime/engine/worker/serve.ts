@@ -1,71 +1,94 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
+import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { formatMillis, monotonicMillis } from "../../../internal/duration.ts"
 import { interruptGrace } from "../../../policy/timeouts.ts"
 import type { WorkerSettings } from "../../contract/workerOptions.ts"
+import { Executor } from "../../model/activity.ts"
 import type { Registry } from "../../model/handler.ts"
-import { withoutCallers } from "../../supervisor/localExecutor.ts"
+import { localExecutor, withoutCallers } from "../../supervisor/localExecutor.ts"
+import { Journal } from "../client/Journal.ts"
 import { type LocalWorker, LocalWorkers } from "../client/LocalWorkers.ts"
 import { Recovery } from "../client/Recovery.ts"
 import type { Services } from "../client/services.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { Topics } from "../client/Topics.ts"
+import { pollInterval } from "../store/notices.ts"
 import { rankOf } from "../store/queues.ts"
 import { Attempts } from "./Attempts.ts"
+import { Fibers } from "./Fibers.ts"
+import { Horizon } from "./Horizon.ts"
+import { Intake } from "./Intake.ts"
 import { Jobs } from "./Jobs.ts"
+import { Lease } from "./Lease.ts"
 import { offerFor } from "./offers.ts"
-import { collect, poll } from "./poller.ts"
+import { partsOf } from "./parts.ts"
+import { collect, poll, pollerNeeds } from "./poller.ts"
 import { rescue } from "./rescuer.ts"
 import { RunCache } from "./RunCache.ts"
-import { keepGauges } from "./Statistics.ts"
-import { WorkerContext } from "./WorkerContext.ts"
-import { pollInterval } from "../store/notices.ts"
+import { Self } from "./Self.ts"
+import { Slots } from "./Slots.ts"
+import { keepGauges, Statistics } from "./Statistics.ts"
+import { Trials } from "./Trials.ts"
+import { Wakeups } from "./Wakeups.ts"
 
 /** How long a stopping worker waits for a store that does not answer. */
 const lastWrites = 3000
+
+const layerParts = Jobs.layer.pipe(
+  Layer.provideMerge(RunCache.layer),
+  Layer.provideMerge(Layer.merge(Attempts.layer, Intake.layer)),
+  Layer.provideMerge(Layer.merge(Lease.layer, Slots.layer)),
+  Layer.provideMerge(Layer.mergeAll(Horizon.layer, Statistics.layer, Trials.layer, Wakeups.layer))
+)
 
 /** Puts a worker together, and runs it until the Scope closes. */
 export const serve = Effect.fnUntraced(function* (
   settings: WorkerSettings,
   registry: Registry
 ): Effect.fn.Return<void, never, Services | Scope.Scope> {
-  const [time, recovery, workers] = [yield* StoreTime, yield* Recovery, yield* LocalWorkers]
-  const { clock } = time
-  const { pollers, taskList } = settings
+  const time = yield* StoreTime
   const services = withoutCallers(yield* Effect.context<Services>())
   // A worker's id holds the store's time at which it started.
-  if (time.isStale) yield* recovery.retryForever(time.measure)
-  const busy = yield* FiberSet.make<void, never>()
-  const worker: WorkerContext = new WorkerContext({ settings, registry, busy }, services, () => attempts.interruptAll())
-  const attempts: Attempts = new Attempts(worker, {
-    report: (run, report, onAnswer) => jobs.report(run, report, onAnswer),
-    awaitTask: (run) => jobs.awaitTask(run)
-  })
-  const runs = new RunCache(worker, attempts)
-  const jobs = new Jobs(worker, attempts, runs)
-  const work = { runs, jobs, attempts }
-  const { id, lease, wakeups } = worker
+  if (time.isStale) yield* (yield* Recovery).retryForever(time.measure)
+  const context = Context.add(services, Executor, localExecutor(registry, services))
+  const given = Layer.merge(
+    Layer.succeed(Self.Service, new Self(settings, registry, time)),
+    Layer.succeed(Fibers.Service, new Fibers(context, yield* FiberSet.make<void, never>()))
+  )
+  yield* Effect.provideContext(run, yield* Layer.build(Layer.fresh(Layer.provideMerge(layerParts, given))))
+})
+
+const needs = { ...pollerNeeds, fibers: Fibers.Service, statistics: Statistics.Service, workers: LocalWorkers }
+
+/** Takes the worker's lease, starts its loops, and stops them in order when the Scope closes. */
+const run = Effect.gen(function* () {
+  const parts = yield* partsOf(needs)
+  const { attempts, fibers, jobs, lease, recovery, runs, self, slots, statistics, store, time, wakeups, workers } =
+    parts
+  const [{ busy }, { id, settings }, { clock }] = [fibers, self, time]
+  const { pollers, taskList } = settings
   let polledAt = monotonicMillis(clock)
 
   const local: LocalWorker = {
     ...wakeups,
     taskList,
-    info: () => worker.info(),
-    tallies: () => worker.statistics.tallies,
+    info: () => lease.info(),
+    tallies: () => statistics.tallies,
     problem() {
       const silence = monotonicMillis(clock) - polledAt
-      if (worker.isStopping) return "is shutting down"
+      if (lease.isStopping) return "is shutting down"
       if (!lease.holds()) return "has lost its lease"
-      return worker.store.shared && silence > 3 * pollInterval
+      return store.shared && silence > 3 * pollInterval
         ? `has not polled the store for ${formatMillis(silence)}`
         : undefined
     },
-    expectTask: (dueAt, rank = rankOf({})) =>
-      dueAt > time.now() ? wakeups.poll.at(dueAt) : worker.slots.onQueued(rank),
+    expectTask: (dueAt, rank = rankOf({})) => (dueAt > time.now() ? wakeups.poll.at(dueAt) : slots.onQueued(rank)),
     collect: (key) => jobs.whenOrdinary(key, () => (runs.announce(key) ? wakeups.collect : wakeups.poll).now()),
-    offer: (created) => offerFor(worker, work, created),
+    offer: (created) => offerFor(parts, created),
     unload: (key) => jobs.whenOrdinary(key, () => runs.unload(key))
   }
 
@@ -78,28 +101,27 @@ export const serve = Effect.fnUntraced(function* (
   yield* (yield* Topics).work.open
   yield* lease.keep()
   workers.set(id, local)
-  yield* recovery.retryForever(worker.journal.submit({ _tag: "WakeParked", taskList, at: time.now() }))
+  yield* recovery.retryForever((yield* Journal).submit({ _tag: "WakeParked", taskList, at: time.now() }))
 
   const pollWhenDue = Effect.gen(function* () {
     yield* wakeups.poll.wait
-    if (!worker.isOpen) return
-    yield* Fiber.join(yield* FiberSet.run(busy, poll(worker, work)))
+    if (!lease.isOpen) return
+    yield* Fiber.join(yield* FiberSet.run(busy, poll(parts)))
     polledAt = monotonicMillis(clock)
     wakeups.gauges.now()
   })
   for (let i = 0; i < pollers; i++) yield* Effect.forkScoped(Effect.forever(pollWhenDue))
-  const collectIfOpen = (): Effect.Effect<void, never, Services> =>
-    worker.isOpen ? collect(worker, runs) : Effect.void
+  const collectIfOpen = (): Effect.Effect<void, never, Services> => (lease.isOpen ? collect(parts) : Effect.void)
   yield* Effect.forkScoped(Effect.forever(Effect.flatMap(wakeups.collect.wait, collectIfOpen)))
-  yield* Effect.forkScoped(Effect.forever(Effect.andThen(wakeups.rescue.wait, rescue(worker, attempts))))
+  yield* Effect.forkScoped(Effect.forever(Effect.andThen(wakeups.rescue.wait, rescue)))
   yield* Effect.forkScoped(Effect.forever(Effect.map(wakeups.jobs.wait, () => jobs.sweep())))
-  yield* Effect.forkScoped(keepGauges(worker, wakeups.gauges))
+  yield* Effect.forkScoped(keepGauges)
 
   const awaitIdle = (millis: number): Effect.Effect<unknown> =>
     Effect.timeoutOption(Effect.interruptible(FiberSet.awaitEmpty(busy)), millis)
   yield* Effect.addFinalizer(
     Effect.fnUntraced(function* () {
-      worker.isStopping = true
+      lease.isStopping = true
       yield* awaitIdle(settings.shutdownGrace)
       attempts.interruptAll()
       yield* awaitIdle(interruptGrace + lastWrites)

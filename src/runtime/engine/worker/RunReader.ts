@@ -1,0 +1,98 @@
+import * as Effect from "effect/Effect"
+import * as Struct from "effect/Struct"
+import type { Advance } from "../../decider/Advance.ts"
+import type { Execution } from "../../decider/Execution.ts"
+import type { SignalMessage } from "../../model/history.ts"
+import { read } from "../../model/messages.ts"
+import type { Recovery } from "../client/Recovery.ts"
+import { type MessageRow, pageBytes, type Store } from "../store/Store.ts"
+import { bytesAtHand, type WaitingMessage } from "./Inbox.ts"
+import type { OwnedRun } from "./OwnedRun.ts"
+import type { ReadTurns } from "./ReadTurns.ts"
+
+/** What a reader reads from, and whom it tells once a run's size may have changed. */
+export interface ReaderOptions {
+  readonly store: Store
+  readonly recovery: Recovery["Service"]
+  readonly turns: ReadTurns
+  readonly onRead: (run: OwnedRun) => void
+}
+
+/** Reads the histories and the inboxes of a worker's runs, page by page. Each run reads only in its turn. */
+export class RunReader {
+  readonly #options: ReaderOptions
+
+  constructor(options: ReaderOptions) {
+    this.#options = options
+  }
+
+  /** Loads a run's execution unless that is at hand, and looks at the messages that are new. */
+  catchUp(run: OwnedRun): Effect.Effect<void> {
+    const { onRead, recovery, store, turns } = this.#options
+    const [{ execution }, { inbox, position, row }] = [run, run.stored]
+    if (execution.isAtHand && !inbox.needsRead) return Effect.void
+    const reading = Effect.gen({ self: this }, function* () {
+      if (!execution.isAtHand)
+        yield* execution.load((from) => recovery.retryForever(store.history(row.key, from, position, pageBytes)))
+      while (inbox.needsRead) yield* this.#scanPage(run, execution.get())
+      onRead(run)
+    })
+    return turns.inTurn(run, execution.isAtHand ? "messages" : "load", reading)
+  }
+
+  /** Reads the text of the message that the body takes next, unless the inbox has it. */
+  fetchNext(run: OwnedRun): Effect.Effect<void> {
+    const { inbox } = run.stored
+    const next = inbox.next(run.execution.get())
+    if (next === undefined || next.message !== undefined) return Effect.void
+    const page = this.#options.turns.inTurn(run, "messages", this.#messages(run, next.number, bytesAtHand))
+    return Effect.map(page, (rows) => inbox.refill(rows))
+  }
+
+  /** Reads the signals with these numbers, which are in order. */
+  signals(run: OwnedRun, numbers: ReadonlyArray<number>): Effect.Effect<Array<SignalMessage>> {
+    const reading = Effect.gen({ self: this }, function* () {
+      let page = new Map<number, string>()
+      const signals: Array<SignalMessage> = []
+      for (const number of numbers) {
+        if (!page.has(number))
+          page = new Map((yield* this.#messages(run, number, pageBytes)).map((row) => [row.number, row.message]))
+        // It is gone if the run has been ended from outside meanwhile. Its write will then be refused.
+        if (!page.has(number)) break
+        const message = read.message(page.get(number)!)
+        if (message._tag === "Signal") signals.push(Struct.omit(message, ["_tag", "at"]))
+      }
+      return signals
+    })
+    return this.#options.turns.inTurn(run, "messages", reading)
+  }
+
+  /** Reads the rest of a sealed inbox, and says whether the body's `ending` has missed a cancellation or a signal that it asked for. */
+  findMissed(run: OwnedRun, execution: Execution, ending: Advance): Effect.Effect<boolean> {
+    const isMissed = ({ at, message, signal }: WaitingMessage): boolean =>
+      signal
+        ? execution.hasMissedSignal(ending, signal, at)
+        : message?._tag === "Cancel" && !execution.steps.cancelRequested
+    const nextPage = Effect.suspend(() => this.#options.turns.inTurn(run, "messages", this.#scanPage(run, execution)))
+    return Effect.gen(function* () {
+      let hasMissed = false
+      for (let page; (page = yield* nextPage).length > 0;) hasMissed ||= page.some(isMissed)
+      return hasMissed
+    })
+  }
+
+  /** Looks at the next page of messages. */
+  #scanPage({ stored }: OwnedRun, execution: Execution): Effect.Effect<ReadonlyArray<WaitingMessage>> {
+    const [{ recovery, store }, { inbox, row }] = [this.#options, stored]
+    const { posted, seen } = inbox
+    return Effect.map(recovery.retryForever(store.inbox(row.key, seen + 1, bytesAtHand)), (page) => {
+      inbox.bring(page, page.length === 0 ? posted : 0)
+      return inbox.scan(execution)
+    })
+  }
+
+  #messages({ stored }: OwnedRun, from: number, bytes: number): Effect.Effect<ReadonlyArray<MessageRow>> {
+    const { recovery, store } = this.#options
+    return recovery.retryForever(store.messages(stored.row.key, from, Infinity, bytes))
+  }
+}
