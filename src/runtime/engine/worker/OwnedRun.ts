@@ -239,7 +239,7 @@ export class OwnedRun {
     if (advance.outcome) recordEnding(time, write, row, advance.outcome, [...execution.untaken, ...left])
     this.stored.noteFailure(write, advance.failure)
     if (!advance.isPartial) inbox.takeSetAside()
-    write.read = inbox.taken
+    write.read = left.length === 0 ? inbox.taken : [...inbox.taken, ...inbox.untakenRequests]
     write.release = release
     write.seal = isSealed && advance.isPartial && !release
     // Until the answers to its requests are in, a write without events does not show that the body can go on.
