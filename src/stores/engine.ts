@@ -4,6 +4,7 @@ import type * as Scope from "effect/Scope"
 import { type KeyedCipher, toCipher } from "../encryption/cipher.ts"
 import { type Encryption, makeKeyring } from "../encryption/Keyring.ts"
 import { checkOptionNames, type OptionNames } from "../internal/options.ts"
+import { cannotReencrypt } from "../runtime/contract/keys.ts"
 import type { EngineService } from "../runtime/contract/service.ts"
 import type { EngineWithTime } from "../runtime/contract/time.ts"
 import { type EngineOptions, makeEngine } from "../runtime/engine/makeEngine.ts"
@@ -58,8 +59,8 @@ const makeKeyCheck = (dialect: Dialect, wasEncrypted: boolean): Effect.Effect<vo
 }
 
 /** A tool that has keys by chance must neither decrypt a store nor turn its encryption on. */
-const notEncrypted = ({ name }: Dialect): string =>
-  `${name} is not encrypted, and pulse does not change that. Start your app with the option encryption first.`
+const notEncrypted = ({ name }: Dialect): StoreError =>
+  cannotReencrypt(`${name} is not encrypted, and pulse does not change that. Start your app with the option encryption first.`)
 
 /** The engine over any store, with the keys of one process. */
 export const engineWithKeys = (
@@ -89,13 +90,13 @@ export const engineOn = Effect.fnUntraced(function* (
   if (isOn !== wasOn) yield* setEncrypted(dialect, isOn)
 
   const encrypts = isOn && mode !== undefined
+  const checkKey = encrypts ? undefined : makeKeyCheck(dialect, isOn)
   const engine = yield* engineWithKeys(makeSqlStore({ ...dialect, encrypts }), toCipher(keyring, encrypts), {
     ...options,
     erase: dialect.eraseReplaced,
-    refusal: mode === "asStored" && !isOn ? notEncrypted(dialect) : undefined
+    check: mode === "asStored" && !isOn ? notEncrypted(dialect) : checkKey
   })
-  if (encrypts) return engine
-  const checkKey = makeKeyCheck(dialect, isOn)
+  if (checkKey === undefined) return engine
   const serve: EngineService["serve"] = (...args) => Effect.andThen(Effect.orDie(checkKey), engine.serve(...args))
   return { ...engine, checkKey, serve }
 })

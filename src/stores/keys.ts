@@ -14,8 +14,8 @@ import type { Dialect } from "./sql/Dialect.ts"
 /** What a database adds. */
 export interface KeysOptions {
   readonly erase?: Dialect["eraseReplaced"] | undefined
-  /** Why this process may not move values, if it may not. */
-  readonly refusal?: string | undefined
+  /** Fails if this process may not move values. */
+  readonly check?: Effect.Effect<void, StoreError> | undefined
 }
 
 /** How often a worker that lacks the current key is looked at, and how many times, to see whether it is still there. */
@@ -45,7 +45,7 @@ const checkWorkers = Effect.fnUntraced(function* (
 })
 
 /** The keys of an engine. `store` gives its values as they are stored. */
-export const keysOf = (store: Store, cipher: KeyedCipher | undefined, { erase, refusal }: KeysOptions): KeysService => {
+export const keysOf = (store: Store, cipher: KeyedCipher | undefined, { check, erase }: KeysOptions): KeysService => {
   const { columns: outside, include, move } = makeOutsiders(cipher)
   const columns = Effect.sync(() => [...columnsOf(store, sites), ...outside])
   const usage = Effect.gen(function* () {
@@ -55,7 +55,7 @@ export const keysOf = (store: Store, cipher: KeyedCipher | undefined, { erase, r
   })
   const reencrypt: KeysService["reencrypt"] = Effect.fnUntraced(function* ({ rewrite }) {
     if (cipher === undefined) return yield* hasNoKeys()
-    if (refusal !== undefined) return yield* cannotReencrypt(refusal)
+    if (check !== undefined) yield* check
     yield* checkWorkers(store, cipher)
     const moved = sumAll(yield* Effect.forEach(yield* columns, (column) => moveColumn(cipher, column)))
     // Also if nothing has moved: an earlier call may have been stopped at this point.

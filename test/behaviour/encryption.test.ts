@@ -1,7 +1,7 @@
 // Encryption on each engine that stores anything, checked against what is really stored.
 import { PgClient } from "@effect/sql-pg"
 import { Effect, Layer, Logger, ManagedRuntime, Option, Redacted } from "effect"
-import { Runs, Worker } from "effect-pulse"
+import { Keys, Runs, Worker } from "effect-pulse"
 import * as Outbox from "effect-pulse/Outbox"
 import * as Postgres from "effect-pulse/Postgres"
 import * as Sqlite from "effect-pulse/Sqlite"
@@ -14,7 +14,7 @@ import { describe, expect, inject, it, onTestFinished, vi } from "vitest"
 import { folderWith } from "../support/files.ts"
 import { run as runProgram } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
-import { Ask, Far, handlers, Keep, Parks, Shown, Told, Use } from "./secrets.ts"
+import { Ask, Far, handlers, Keep, Loops, Parks, Shown, Told, Use } from "./secrets.ts"
 
 const secret = "hunter2"
 const [older, newer] = ["2026", "2027"].map((id) => ({ id, key: Redacted.make(randomBytes(32).toString("base64")) }))
@@ -170,6 +170,21 @@ describe.each(Object.keys(places))("on %s", (name) => {
       (await run(Runs.history(id))).flatMap(({ _tag, attempt }) => (_tag === "ActivitySucceeded" ? attempt.number : []))
     ).toEqual([2])
   })
+})
+
+it("moves a run on Temporal as it continues as new, and counts the histories that it cannot change", async () => {
+  const [place, taskList, id] = [places.Temporal(), "continuing", "loops"]
+  const [first, next] = ["first", "next"].map((name) => ({ id: name, key: Redacted.make(randomBytes(32).toString("base64")) }))
+  const open = opener(place)
+  await (await open([first])).run(Loops.start("shown", { id, taskList }))
+  const { problem, run } = await open([next, first], place.worker({ taskList, shutdownGrace: 0, handlers: [] }))
+  await run(Told.send(id, ""))
+  const only = await open([next])
+  await until(() => only.run(Effect.isSuccess(Runs.describe(id))))
+  await only.run(Told.send(id, "done"))
+  expect(await only.run(Effect.all([Loops.result(id), Shown.get(id)]))).toEqual(["done", Option.some("shown")])
+  await until(async () => (await only.run(Keys.usage)).some(({ key, values }) => key === "first" && values > 0))
+  expect(await problem(Keys.reencrypt())).toContain("Temporal never changes a history")
 })
 
 it("parks a run with a changed byte, or with a value that was moved from another run, until that is mended", async () => {

@@ -1,15 +1,20 @@
 // An encrypted store, and the processes that lack its key.
+import { PgClient } from "@effect/sql-pg"
 import { SqliteClient } from "@effect/sql-sqlite-node"
 import { Effect, Layer, Redacted, Schema } from "effect"
-import { Activity, Engine, Runs, Signal, Update, Worker, Workflow } from "effect-pulse"
+import { Activity, Engine, Keys, Runs, Schedules, Signal, Update, Worker, Workflow } from "effect-pulse"
 import * as Outbox from "effect-pulse/Outbox"
 import { SqlClient } from "effect/sql"
+import { randomBytes } from "node:crypto"
+import { readdirSync, readFileSync } from "node:fs"
+import { dirname } from "node:path"
 import { describe, expect, inject, it } from "vitest"
 import { encryption } from "../fixtures/features.ts"
 import { engineFor } from "../support/app.ts"
 import { failureOf } from "../support/clients.ts"
+import { pages } from "../support/docs.ts"
 import { folderWith } from "../support/files.ts"
-import { clientOn, running, until } from "../support/hosted.ts"
+import { clientOn, connectTo, running, until } from "../support/hosted.ts"
 import { run, succeeded } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
 
@@ -32,7 +37,91 @@ const open = async (place, layer = Layer.empty) => {
 
 const payloadSeenWithoutKey = async (place, id) => (await clientOn(place).run(Runs.describe(id))).payload
 
+/** An app's own database: its address for `pulse`, and its client. */
+const appDatabases = {
+  async SQLite() {
+    const filename = `${folderWith()}/app.db`
+    return [filename, SqliteClient.layer({ filename })]
+  },
+  async PostgreSQL() {
+    const url = new URL(`/${newSchema()}`, inject("postgresUrl"))
+    await connectTo(inject("postgresUrl"))(`CREATE DATABASE ${url.pathname.slice(1)}`)
+    return [url.href, PgClient.layer({ url: Redacted.make(url.href) })]
+  }
+}
+
+/** The bytes of a store's files, and on PostgreSQL the values that its planner has sampled. */
+const bytesOf = async ({ filename, schema, url }) => {
+  if (filename)
+    return readdirSync(dirname(filename)).map((file) => readFileSync(`${dirname(filename)}/${file}`, "latin1")).join()
+  const rows = await connectTo(url)(
+    "CHECKPOINT",
+    `SELECT encode(pg_read_binary_file(pg_relation_filepath(oid)), 'escape') AS text FROM pg_class
+      WHERE relnamespace = '${schema}'::regnamespace AND relkind = 'r'
+    UNION ALL SELECT concat(most_common_vals, histogram_bounds) FROM pg_stats WHERE schemaname = '${schema}'`
+  )
+  return rows.map(({ text }) => text).join()
+}
+
 describe.each(Object.keys(places))("on %s", (name) => {
+  it("changes keys by the steps in the docs, while a schedule ticks and a row waits in an outbox", async () => {
+    const [steps] = /## Changing keys.*?\n## /s.exec(pages["docs/encryption.md"])
+    const [first, second, last] = Array.from(steps.matchAll(/^\d\. .*: `([\d,]+)`/gm), ([, ids]) => ids.split(","))
+    const [, script] = /```sh\n(.*?)```/s.exec(steps)
+    const secrets = { 2026: randomBytes(32).toString("base64"), 2027: randomBytes(32).toString("base64") }
+    const [place, [APP_DATABASE, client]] = [places[name](), await appDatabases[name]()]
+    const Tick = Workflow.make("Tick")
+    const handlers = [Tick.implement(() => Effect.void), Keep.implement((text) => Effect.map(Told.receive, (told) => text + told))]
+    let app
+    /** A rolling deploy: the new process starts before the old one stops. */
+    const deploy = async (ids) => {
+      const keys = ids.map((id) => ({ id, key: Redacted.make(secrets[id]) }))
+      const layer = Layer.merge(Worker.layer({ handlers, identity: "app" }), Layer.provide(Outbox.layer(), client))
+      const [earlier, next] = [app, await open({ ...place, encryption: { keys } }, layer)]
+      app = next
+      return earlier
+    }
+    const tick = async () => app.run(Tick.result(await app.run(Schedules.trigger("tick"))))
+    await deploy(["2026"])
+    await app.run(Schedules.create("tick", { workflow: Tick, cron: "@yearly" }))
+    await app.run(Effect.all([Keep.start("kept ", { id: "waiting" }), Outbox.signal(Told, "later", "at first")]))
+    await tick()
+
+    await (await deploy(first)).close()
+    const draining = await deploy(second)
+    await until(async () => (await app.run(Keys.usage))[0].values > 0)
+    await draining.run(Outbox.signal(Told, "last", "meanwhile"))
+    await draining.close()
+    const PULSE_KEYS = second.map((id) => `${id}:${secrets[id]}`).join()
+    const env = { PATH: process.env.PATH, APP_DATABASE, PULSE_KEYS, PULSE_DB: place.filename ?? place.url, PULSE_SCHEMA: place.schema }
+    const npx = `npx() { shift; "${process.execPath}" bin/pulse.js "$@"; }`
+    expect(await run("sh", ["-ec", `${npx}\n${script}`], { env })).toEqual({
+      code: 0,
+      output: expect.stringMatching(/^Moved \d+ values\.\n(KEY +VALUES +UNBOUND +WORKERS\n2027 +\d+ +0 +app\n){2}$/)
+    })
+
+    await (await deploy(last)).close()
+    await tick()
+    await app.run(Effect.all([Told.send("waiting", "on"), Keep.start("", { id: "later" }), Keep.start("", { id: "last" })]))
+    await app.run(Effect.flatMap(Outbox.refused, Effect.forEach(({ id }) => Outbox.retry(id))))
+    expect(await app.run(Effect.forEach(["waiting", "later", "last"], Keep.result))).toEqual(["kept on", "at first", "meanwhile"])
+  })
+
+  it("leaves no plain copy of what it has encrypted, and moves nothing for a tool that has keys by chance", async () => {
+    const place = places[name]()
+    const starts = Array.from({ length: 600 }, (_, index) => ({ payload: `hunter2 ${index}` }))
+    await (await open(place)).run(Keep.startMany(starts))
+    if (place.url) await connectTo(place.url)(`ANALYZE ${place.schema}.v3_events`)
+    const tool = await open({ ...place, encryption: { ...encryption, mode: "asStored" } })
+    expect((await failureOf(tool.run(Keys.reencrypt()))).message).toContain("is not encrypted, and pulse does not change that")
+    const off = await open({ ...place, encryption: { ...encryption, mode: "off" } })
+    const keyed = await open({ ...place, encryption })
+    expect(await keyed.run(Keys.reencrypt())).toMatchObject({ moved: 600, left: 0, erased: true })
+    // On PostgreSQL a transaction of any other test may still see the earlier rows, so a rewrite has to keep them.
+    await until(async () => !(await bytesOf(place)).includes("hunter2") || !(await keyed.run(Keys.reencrypt())))
+    expect((await failureOf(off.run(Keys.reencrypt()))).message).toMatch(refusal)
+  })
+
   it("takes no value from a client without the key, whenever that was started", async () => {
     const place = places[name]()
     const earlier = await open(place)
