@@ -86,7 +86,7 @@ const reencrypt = Command.make(
         left > 0 &&
           `Left ${counted(left, "value")}: a process still writes with another key, or PULSE_KEYS cannot decrypt them. Drop no key yet.`,
         !erased &&
-          "The store has not been rewritten, so its free space may keep earlier forms of values. Use --rewrite at a quiet time."
+          "The store has not been rewritten, so its free space may keep earlier forms of values. Repeat this with --rewrite, while no backup runs."
       ]
       yield* printResult(result, [...notes.filter((note) => note !== false), ...usageLines(usage)], left === 0)
     },

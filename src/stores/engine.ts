@@ -60,7 +60,9 @@ const makeKeyCheck = (dialect: Dialect, wasEncrypted: boolean): Effect.Effect<vo
 
 /** A tool that has keys by chance must neither decrypt a store nor turn its encryption on. */
 const notEncrypted = ({ name }: Dialect): StoreError =>
-  cannotReencrypt(`${name} is not encrypted, and pulse does not change that. Start your app with the option encryption first.`)
+  cannotReencrypt(
+    `${name} is not encrypted, and pulse does not change that. Start your app with the option encryption first.`
+  )
 
 /** The engine over any store, with the keys of one process. */
 export const engineWithKeys = (

@@ -135,7 +135,7 @@ describe.each(Object.keys(places))("on %s", (name) => {
     ]).toEqual([true, false, true])
   })
 
-  it("parks a run whose key is missing, carries it on with the key, and reads plain and older values", async () => {
+  it("parks a run whose key is missing, carries it on with the key, and moves one that continues as new", async () => {
     const [place, taskList] = [places[name](), `rotation-${name}`]
     const open = opener(place)
     const serve = (keys) => open(keys, place.worker({ taskList, shutdownGrace: 0, handlers: [use] }))
@@ -146,9 +146,18 @@ describe.each(Object.keys(places))("on %s", (name) => {
     const both = await open([newer, older])
     expect(await both.parked(second)).toContain('the key "2026", which this process lacks')
     await lacking.stop()
-    const { run } = await serve([newer, older])
+    const { problem, run } = await serve([newer, older])
     const finish = (id) => Effect.all([Ask.execute(id, ""), Told.send(id, ""), Keep.result(id), Shown.get(id)])
     expect((await run(Effect.forEach([first, second], finish))).map((all) => all[3].value)).toEqual(["one", "two"])
+
+    const [id, only] = [`loops ${name}`, await open([newer])]
+    await (await open([older])).run(Loops.start("shown", { id, taskList }))
+    await run(Told.send(id, ""))
+    await until(async () => (await only.run(Effect.option(Runs.describe(id)))).value?.payload === "")
+    await only.run(Told.send(id, "done"))
+    expect(await only.run(Effect.all([Loops.result(id), Shown.get(id)]))).toEqual(["done", Option.some("shown")])
+    await until(async () => (await only.run(Keys.usage)).some(({ key, values }) => key === older.id && values > 0))
+    if (name === "Temporal") expect(await problem(Keys.reencrypt())).toContain("Temporal never changes a history")
   })
 
   it("charges no attempt to a worker that lacks the key of a task", async () => {
@@ -170,21 +179,6 @@ describe.each(Object.keys(places))("on %s", (name) => {
       (await run(Runs.history(id))).flatMap(({ _tag, attempt }) => (_tag === "ActivitySucceeded" ? attempt.number : []))
     ).toEqual([2])
   })
-})
-
-it("moves a run on Temporal as it continues as new, and counts the histories that it cannot change", async () => {
-  const [place, taskList, id] = [places.Temporal(), "continuing", "loops"]
-  const [first, next] = ["first", "next"].map((name) => ({ id: name, key: Redacted.make(randomBytes(32).toString("base64")) }))
-  const open = opener(place)
-  await (await open([first])).run(Loops.start("shown", { id, taskList }))
-  const { problem, run } = await open([next, first], place.worker({ taskList, shutdownGrace: 0, handlers: [] }))
-  await run(Told.send(id, ""))
-  const only = await open([next])
-  await until(() => only.run(Effect.isSuccess(Runs.describe(id))))
-  await only.run(Told.send(id, "done"))
-  expect(await only.run(Effect.all([Loops.result(id), Shown.get(id)]))).toEqual(["done", Option.some("shown")])
-  await until(async () => (await only.run(Keys.usage)).some(({ key, values }) => key === "first" && values > 0))
-  expect(await problem(Keys.reencrypt())).toContain("Temporal never changes a history")
 })
 
 it("parks a run with a changed byte, or with a value that was moved from another run, until that is mended", async () => {

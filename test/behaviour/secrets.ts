@@ -11,7 +11,9 @@ export const [Told, Shown, Ask] = [
   State.make("Shown", Schema.String),
   Update.make("Ask", strings)
 ]
-export const [Keep, Child, Far, Parks, Loops] = ["Keep", "Child", "Far", "Parks", "Loops"].map((name) => Workflow.make(name, strings))
+export const [Keep, Child, Far, Parks, Loops] = ["Keep", "Child", "Far", "Parks", "Loops"].map((name) =>
+  Workflow.make(name, strings)
+)
 
 export const handlers = [
   Keep.implement(
@@ -26,7 +28,10 @@ export const handlers = [
     secret.endsWith("!") ? new Leak({ message: secret }) : Child.continueAsNew(`${secret}!`)
   ),
   Loops.implement((text) =>
-    Effect.andThen(text === "" ? Effect.void : Shown.set(text), Effect.flatMap(Told.receive, (told) => (told === "" ? Loops.continueAsNew(told) : Effect.succeed(told))))
+    Effect.andThen(
+      text === "" ? Effect.void : Shown.set(text),
+      Effect.flatMap(Told.receive, (told) => (told === "" ? Loops.continueAsNew(told) : Effect.succeed(told)))
+    )
   ),
   Far.implement((taskList) => Use.execute("far", { taskList })),
   Parks.implement((secret) => Effect.sync(() => JSON.parse(secret)))

@@ -53,7 +53,9 @@ const appDatabases = {
 /** The bytes of a store's files, and on PostgreSQL the values that its planner has sampled. */
 const bytesOf = async ({ filename, schema, url }) => {
   if (filename)
-    return readdirSync(dirname(filename)).map((file) => readFileSync(`${dirname(filename)}/${file}`, "latin1")).join()
+    return readdirSync(dirname(filename))
+      .map((file) => readFileSync(`${dirname(filename)}/${file}`, "latin1"))
+      .join()
   const rows = await connectTo(url)(
     "CHECKPOINT",
     `SELECT encode(pg_read_binary_file(pg_relation_filepath(oid)), 'escape') AS text FROM pg_class
@@ -71,7 +73,10 @@ describe.each(Object.keys(places))("on %s", (name) => {
     const secrets = { 2026: randomBytes(32).toString("base64"), 2027: randomBytes(32).toString("base64") }
     const [place, [APP_DATABASE, client]] = [places[name](), await appDatabases[name]()]
     const Tick = Workflow.make("Tick")
-    const handlers = [Tick.implement(() => Effect.void), Keep.implement((text) => Effect.map(Told.receive, (told) => text + told))]
+    const handlers = [
+      Tick.implement(() => Effect.void),
+      Keep.implement((text) => Effect.map(Told.receive, (told) => text + told))
+    ]
     let app
     /** A rolling deploy: the new process starts before the old one stops. */
     const deploy = async (ids) => {
@@ -81,7 +86,10 @@ describe.each(Object.keys(places))("on %s", (name) => {
       app = next
       return earlier
     }
-    const tick = async () => app.run(Tick.result(await app.run(Schedules.trigger("tick"))))
+    const tick = async () => {
+      const id = await app.run(Schedules.trigger("tick"))
+      await until(() => app.run(Effect.isSuccess(Tick.result(id))))
+    }
     await deploy(["2026"])
     await app.run(Schedules.create("tick", { workflow: Tick, cron: "@yearly" }))
     await app.run(Effect.all([Keep.start("kept ", { id: "waiting" }), Outbox.signal(Told, "later", "at first")]))
@@ -93,18 +101,37 @@ describe.each(Object.keys(places))("on %s", (name) => {
     await draining.run(Outbox.signal(Told, "last", "meanwhile"))
     await draining.close()
     const PULSE_KEYS = second.map((id) => `${id}:${secrets[id]}`).join()
-    const env = { PATH: process.env.PATH, APP_DATABASE, PULSE_KEYS, PULSE_DB: place.filename ?? place.url, PULSE_SCHEMA: place.schema }
+    const env = {
+      PATH: process.env.PATH,
+      APP_DATABASE,
+      PULSE_KEYS,
+      PULSE_DB: place.filename ?? place.url,
+      PULSE_SCHEMA: place.schema
+    }
     const npx = `npx() { shift; "${process.execPath}" bin/pulse.js "$@"; }`
     expect(await run("sh", ["-ec", `${npx}\n${script}`], { env })).toEqual({
       code: 0,
-      output: expect.stringMatching(/^Moved \d+ values\.\n(KEY +VALUES +UNBOUND +WORKERS\n2027 +\d+ +0 +app\n){2}$/)
+      output: expect.stringMatching(
+        /^Moved \d+ values\.\n(The store has not been rewritten.*\n)?(KEY +VALUES +UNBOUND +WORKERS\n2027 +\d+ +0 +app\n){2}$/
+      )
     })
 
     await (await deploy(last)).close()
     await tick()
-    await app.run(Effect.all([Told.send("waiting", "on"), Keep.start("", { id: "later" }), Keep.start("", { id: "last" })]))
-    await app.run(Effect.flatMap(Outbox.refused, Effect.forEach(({ id }) => Outbox.retry(id))))
-    expect(await app.run(Effect.forEach(["waiting", "later", "last"], Keep.result))).toEqual(["kept on", "at first", "meanwhile"])
+    await app.run(
+      Effect.all([Told.send("waiting", "on"), Keep.start("", { id: "later" }), Keep.start("", { id: "last" })])
+    )
+    await app.run(
+      Effect.flatMap(
+        Outbox.refused,
+        Effect.forEach(({ id }) => Outbox.retry(id))
+      )
+    )
+    expect(await app.run(Effect.forEach(["waiting", "later", "last"], Keep.result))).toEqual([
+      "kept on",
+      "at first",
+      "meanwhile"
+    ])
   })
 
   it("leaves no plain copy of what it has encrypted, and moves nothing for a tool that has keys by chance", async () => {
@@ -113,12 +140,16 @@ describe.each(Object.keys(places))("on %s", (name) => {
     await (await open(place)).run(Keep.startMany(starts))
     if (place.url) await connectTo(place.url)(`ANALYZE ${place.schema}.v3_events`)
     const tool = await open({ ...place, encryption: { ...encryption, mode: "asStored" } })
-    expect((await failureOf(tool.run(Keys.reencrypt()))).message).toContain("is not encrypted, and pulse does not change that")
+    expect((await failureOf(tool.run(Keys.reencrypt()))).message).toContain(
+      "is not encrypted, and pulse does not change that"
+    )
     const off = await open({ ...place, encryption: { ...encryption, mode: "off" } })
     const keyed = await open({ ...place, encryption })
-    expect(await keyed.run(Keys.reencrypt())).toMatchObject({ moved: 600, left: 0, erased: true })
-    // On PostgreSQL a transaction of any other test may still see the earlier rows, so a rewrite has to keep them.
-    await until(async () => !(await bytesOf(place)).includes("hunter2") || !(await keyed.run(Keys.reencrypt())))
+    const { erased, ...counts } = await keyed.run(Keys.reencrypt())
+    expect(counts).toMatchObject({ moved: 600, left: 0 })
+    // On PostgreSQL another test's long transaction may hold the rewrite up.
+    if (!erased) await until(async () => (await keyed.run(Keys.reencrypt())).erased)
+    expect((await bytesOf(place)).includes("hunter2")).toBe(false)
     expect((await failureOf(off.run(Keys.reencrypt()))).message).toMatch(refusal)
   })
 

@@ -24,7 +24,8 @@ const open = Effect.fnUntraced(function* (store, keys, encrypts = true) {
 
 const settle = Effect.sleep(1)
 const valuesAt = (store, site) => store.values(site, { after: undefined, skip: "none" })
-const usedKeys = (run) => Effect.map(run(Keys.usage), (all) => all.flatMap(({ key, values }) => (values > 0 ? [key] : [])))
+const usedKeys = (run) =>
+  Effect.map(run(Keys.usage), (all) => all.flatMap(({ key, values }) => (values > 0 ? [key] : [])))
 
 const strings = { payload: Schema.String, success: Schema.String }
 const [Told, Later] = ["Told", "Later"].map((name) => Signal.make(name, Schema.String))
@@ -32,7 +33,9 @@ const [Shown, Other] = ["Shown", "Other"].map((name) => State.make(name, Schema.
 const Ask = Update.make("Ask", strings)
 const Echo = Activity.make("Echo", strings)
 const Slow = Activity.make("Slow", { ...strings, checkpoint: Schema.String, timeouts: { startToClose: "1 hour" } })
-const [Entity, Calls, Waits, Breaks] = ["Entity", "Calls", "Waits", "Breaks"].map((name) => Workflow.make(name, strings))
+const [Entity, Calls, Waits, Breaks] = ["Entity", "Calls", "Waits", "Breaks"].map((name) =>
+  Workflow.make(name, strings)
+)
 
 const echo = Echo.implement(Effect.succeed)
 const calls = Calls.implement((text) => Echo.execute(text))
@@ -54,7 +57,12 @@ const slow = Slow.implement((text, { checkpoint, heartbeat }) =>
 const fill = Effect.fnUntraced(function* (store, keys) {
   const run = yield* open(store, keys)
   const breaks = Breaks.implement((text) => Effect.sync(() => JSON.parse(text)))
-  const bodies = yield* run.worker([entity, breaks, Calls.implement((text) => Slow.execute(text, { taskList: "far" })), echo])
+  const bodies = yield* run.worker([
+    entity,
+    breaks,
+    Calls.implement((text) => Slow.execute(text, { taskList: "far" })),
+    echo
+  ])
   const attempts = yield* (yield* open(store, [...keys, fresh])).worker([slow], { taskList: "far" })
   yield* run(Effect.all([Entity.start("first", { id: "entity" }), Calls.start("slow", { id: "slow" })]))
   yield* run(Effect.all([Breaks.start("secret", { id: "parked" }), Echo.start("done", { id: "done" })]))
@@ -89,20 +97,33 @@ onEveryStore((test) => {
     expect((yield* run(Runs.describe("parked"))).parked).toContain("secret")
     yield* run.worker([entity, Calls.implement((text) => Slow.execute(text, { taskList: "far" }))])
     yield* run.worker([slow], { taskList: "far" })
-    const reads = [Entity.result("entity"), Calls.result("slow"), Echo.result("done"), Ask.execute("entity", "answer", { key: "k" })]
+    const reads = [
+      Entity.result("entity"),
+      Calls.result("slow"),
+      Echo.result("done"),
+      Ask.execute("entity", "answer", { key: "k" })
+    ]
     expect(yield* run(Effect.all(reads))).toEqual(["unread", "slow so far", "done", "answer"])
   })
 
   test("opens no value in another place of its own run", function* (store) {
     const run = yield* open(store, [fresh])
-    const bodies = yield* run.worker([entity, Calls.implement((text) => Effect.as(Effect.all([Echo.execute(text), Echo.execute("b")], { concurrency: 2 }), ""))])
+    const bodies = yield* run.worker([
+      entity,
+      Calls.implement((text) => Effect.as(Effect.all([Echo.execute(text), Echo.execute("b")], { concurrency: 2 }), ""))
+    ])
     yield* run(Effect.all([Entity.start("first", { id: "entity" }), Calls.start("a", { id: "calls" })]))
     yield* Effect.andThen(settle, bodies.stop)
     yield* run(Effect.all([Told.send("entity", "one"), Told.send("entity", "two")]))
     const swap = Effect.fnUntraced(function* (site, id, pick = (own) => own) {
       const { key } = yield* store.runById(id)
       const [a, b] = pick((yield* valuesAt(store, site)).filter(({ owner }) => owner === key))
-      expect(yield* store.replaceValues(site, [{ ...a, next: b.text }, { ...b, next: a.text }])).toBe(2)
+      expect(
+        yield* store.replaceValues(site, [
+          { ...a, next: b.text },
+          { ...b, next: a.text }
+        ])
+      ).toBe(2)
     })
     const moved = "have changed or been moved"
     yield* swap("entries", "entity", (own) => own.filter(({ place }) => place.startsWith("state")))
@@ -112,7 +133,10 @@ onEveryStore((test) => {
     const started = []
     yield* run.worker([entity, Echo.implement((text) => Effect.sync(() => (started.push(text), text)))])
     yield* run(Ask.execute("entity", "")).pipe(Effect.timeoutOption(100))
-    expect({ started, parked: (yield* run(Runs.describe("entity"))).parked }).toEqual({ started: [], parked: expect.stringContaining(moved) })
+    expect({ started, parked: (yield* run(Runs.describe("entity"))).parked }).toEqual({
+      started: [],
+      parked: expect.stringContaining(moved)
+    })
     yield* swap("events", "calls", (own) => own.slice(1))
     expect((yield* Effect.flip(run(Runs.exportHistory("calls")))).message).toContain(moved)
   })
@@ -123,7 +147,10 @@ onEveryStore((test) => {
     yield* before(Effect.andThen(Entity.start("first", { id: "e" }), Ask.execute("e", "answer", { key: "k" })))
     yield* first.stop
     let reads = 0
-    const run = yield* open(intercept(store, (call, method) => ((reads += method === "values"), call)), [fresh, old])
+    const run = yield* open(
+      intercept(store, (call, method) => ((reads += method === "values"), call)),
+      [fresh, old]
+    )
     yield* run.worker([entity])
     const tell = (client, key) => Effect.andThen(client(Told.send("e", "again", { key })), settle)
     yield* tell(run, "a")
@@ -148,7 +175,10 @@ onEveryStore((test) => {
     const killed = yield* open(atEntries(Effect.interrupt), [fresh, old])
     expect(Exit.hasInterrupts(yield* Fiber.await(yield* Effect.forkChild(killed(Keys.reencrypt()))))).toBe(true)
     expect(yield* usedKeys(run)).toEqual(["old", "new"])
-    const overtaken = yield* open(atEntries(yield* Effect.cached(Effect.andThen(run(Told.send("w", "newer")), settle))), [fresh, old])
+    const overtaken = yield* open(
+      atEntries(yield* Effect.cached(Effect.andThen(run(Told.send("w", "newer")), settle))),
+      [fresh, old]
+    )
     expect((yield* overtaken(Keys.reencrypt())).left).toBeGreaterThan(0)
     expect((yield* overtaken(Keys.reencrypt())).left).toBe(0)
     expect(yield* (yield* open(store, [fresh]))(Shown.get("w"))).toEqual(Option.some("newer"))
@@ -157,13 +187,19 @@ onEveryStore((test) => {
   test("hands runs, jobs and attempts to a worker that has their key, with no wait and no parking", function* (store) {
     const handlers = [calls, waits, echo]
     const [lacking, run] = [yield* open(store, [old]), yield* open(store, [fresh, old])]
-    for (const identity of ["a", "b"]) for (const taskList of ["default", "far"]) yield* lacking.worker(handlers, { identity, taskList })
+    for (const identity of ["a", "b"])
+      for (const taskList of ["default", "far"]) yield* lacking.worker(handlers, { identity, taskList })
     yield* Effect.andThen(lacking(Waits.start("", { id: "owned" })), settle)
     yield* run.worker([...handlers, Entity.implement((text) => Echo.execute(text, { taskList: "far" }))])
     yield* run.worker([echo], { taskList: "far" })
     const [client, from] = [yield* open(store, [fresh, old]), yield* now]
     yield* client(Told.send("owned", "signal"))
-    const results = [Waits.result("owned"), Calls.execute("run"), Effect.flatMap(Echo.start("job"), (job) => job.result), Entity.execute("far", { id: "far" })]
+    const results = [
+      Waits.result("owned"),
+      Calls.execute("run"),
+      Effect.flatMap(Echo.start("job"), (job) => job.result),
+      Entity.execute("far", { id: "far" })
+    ]
     expect(yield* client(Effect.all(results))).toEqual(["signal", "run", "job", "far"])
     expect((yield* now) - from).toBe(0)
     const handovers = (yield* client(Runs.history("far"))).filter(({ _tag }) => _tag === "AttemptHandedOver")
@@ -197,7 +233,10 @@ onEveryStore(
     test("counts the lost attempt of a job that a worker without its key has taken over", function* (store) {
       let isDead = false
       const down = new StoreError({ message: "cut off" })
-      const dying = yield* open(intercept(shared(store), (call) => (isDead ? Effect.fail(down) : call)), [fresh])
+      const dying = yield* open(
+        intercept(shared(store), (call) => (isDead ? Effect.fail(down) : call)),
+        [fresh]
+      )
       yield* dying.worker([Echo.implement(() => Effect.suspend(() => ((isDead = true), Effect.never)))])
       const run = yield* open(shared(store), [fresh, old])
       yield* Effect.andThen(run(Echo.start("job", { id: "job" })), settle)
@@ -234,7 +273,11 @@ onEveryStore(
       const run = yield* open(store, [fresh])
       yield* run(Entity.start("again", { id: "e" }))
       const follower = yield* Effect.forkChild(run(Stream.runCollect(Runs.follow("e"))))
-      yield* Effect.all([settle, run(Effect.forEach(["one", "two", "end"], (text) => Told.send("e", text))), run(Later.send("e", "last"))])
+      yield* Effect.all([
+        settle,
+        run(Effect.forEach(["one", "two", "end"], (text) => Told.send("e", text))),
+        run(Later.send("e", "last"))
+      ])
       yield* run.worker([entity])
       const continued = (yield* Fiber.join(follower)).filter(({ _tag }) => _tag === "ContinuedAsNew")
       expect(continued.map(({ payload }) => payload)).toEqual(["one", "two", "end"])
