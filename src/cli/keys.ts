@@ -73,7 +73,7 @@ const parent = Command.make("keys").pipe(Command.withSharedFlags(outboxFlags), C
 const reencrypt = Command.make(
   "reencrypt",
   {
-    rewrite: toggle("rewrite", "Rewrite a store above 256 MiB too, which holds up its writes meanwhile")
+    rewrite: toggle("rewrite", "Rewrite a store above 128 MiB too, which holds up its writes meanwhile")
   },
   Effect.fnUntraced(
     function* ({ rewrite }) {

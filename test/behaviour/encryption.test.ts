@@ -145,6 +145,8 @@ describe.each(Object.keys(places))("on %s", (name) => {
     const lacking = await serve([newer])
     const both = await open([newer, older])
     expect(await both.parked(second)).toContain('the key "2026", which this process lacks')
+    // Temporal may lose an attempt that it hands to a worker which is stopping.
+    await until(async () => Option.isSome(await both.run(Shown.get(first))))
     await lacking.stop()
     const { problem, run } = await serve([newer, older])
     const finish = (id) => Effect.all([Ask.execute(id, ""), Told.send(id, ""), Keep.result(id), Shown.get(id)])

@@ -18,13 +18,13 @@ export interface KeyUsage {
 export interface ReencryptOptions {
   /**
    * Rewrites the store afterwards whatever its size, so that its free space keeps no earlier form of a value. A rewrite holds
-   * up every write while it lasts, so by default only a store of at most 256 MiB gets one.
+   * up every write while it lasts, so by default only a store of at most 128 MiB gets one.
    */
   readonly rewrite?: boolean | undefined
 }
 
-/** The largest store that is rewritten without being asked. That takes a second or two, well within a lease. */
-export const rewrittenBytes = 256 * 2 ** 20
+/** The largest store that is rewritten without being asked. A file of that size held up writes for two seconds. */
+export const rewrittenBytes = 128 * 2 ** 20
 
 /** What moving the values has done. */
 export interface Reencryption {

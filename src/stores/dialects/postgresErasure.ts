@@ -1,6 +1,5 @@
 // Removes the earlier forms of replaced values from a schema's tables, and from the samples that its planner keeps of them.
 import * as Effect from "effect/Effect"
-import { identity } from "effect/Function"
 import { sumAll } from "effect/Number"
 import * as Schedule from "effect/Schedule"
 import type { SqlClient } from "effect/sql/SqlClient"
@@ -15,12 +14,11 @@ const awaitReaders = Effect.fnUntraced(function* (sql: SqlClient): Effect.fn.Ret
   const older = sql`SELECT 1 FROM pg_stat_activity WHERE usesysid IS NOT NULL
       AND (${isOlder("backend_xid")} OR (${isOlder("backend_xmin")} AND coalesce(datname = current_database(), true)))
     UNION ALL SELECT 1 FROM pg_replication_slots WHERE ${isOlder("xmin")}`
-  const isClear = Effect.map(older, (rows) => rows.length === 0)
-  return yield* Effect.repeat(isClear, {
-    until: identity,
-    times: 100,
-    schedule: Schedule.passthrough(Schedule.spaced(100))
-  })
+  for (let looks = 0; looks < 100; looks++) {
+    if ((yield* older).length === 0) return true
+    yield* Effect.sleep(100)
+  }
+  return false
 })
 
 /**
