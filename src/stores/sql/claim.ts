@@ -113,7 +113,8 @@ const byAge = (a: TakenTask, b: TakenTask): number =>
 /** What a process remembers from one claim to the next. */
 export interface ClaimMemory {
   readonly rotations: Rotations
-  readonly floors: Floors
+  /** Only a server has them. SQLite removes an index entry with its row. */
+  readonly floors: Floors | undefined
 }
 
 /** Claims the work that goes next. While nothing is due, that is one read. */
@@ -126,8 +127,8 @@ export const claim = Effect.fnUntraced(function* (
   const earlier = repeated ? (yield* dialect.read({ rows: takes(dialect).earlier(request) })).rows : []
   if (earlier.length > 0) return { runs: [], tasks: earlier.map(toTask), nextDueAt: now, backlog: null }
 
-  const [survey, { end, floor }] = [ofQueues(dialect), floors.begin(request)]
-  const surveyed = { ...request, rotation: rotations.of(request), limits: [], floor }
+  const [survey, reading] = [ofQueues(dialect), floors?.begin(request)]
+  const surveyed = { ...request, rotation: rotations.of(request), limits: [], floor: reading?.floor ?? noFloor }
   const [took, { heads }] = yield* Effect.timed(dialect.read({ heads: survey.heads(surveyed) }))
   if (heads[0]?.lacks_key) return yield* keyRequired(dialect)
   const withKeys = new Set(
@@ -139,7 +140,7 @@ export const claim = Effect.fnUntraced(function* (
     keys.flatMap(({ rows }) => rows)
   )
   const firstWithKey = earliest(heads.map(({ first_with_key }) => first_with_key)) ?? Infinity
-  end(Math.min(firstDueAt(found), firstWithKey), Duration.toMillis(took))
+  reading?.end(Math.min(firstDueAt(found), firstWithKey), Duration.toMillis(took))
 
   const [limits, others] = openLimits(request, found, surveyed.rotation)
   const chooseWith: Choose = (limited, states) => {
