@@ -54,7 +54,7 @@ export interface KeyedCipher extends Cipher {
 export const toCipher = (keyring: Keyring, encrypts = true): KeyedCipher | undefined => {
   const { current, fingerprints } = keyring
   if (current === undefined) return undefined
-  const open: Cipher["open"] = (stored, owner, place = "") => {
+  const open: Cipher["open"] = (stored, owner, place) => {
     if (!stored.startsWith(sealedMark)) return stored
     const [id, end, hasPlace] = [keyOf(stored), stored.indexOf("\n"), isBound(stored)]
     const bytes = Buffer.from(stored.slice(sealedMark.length + id.length + 1 + Number(hasPlace), end), "base64")
@@ -73,7 +73,7 @@ export const toCipher = (keyring: Keyring, encrypts = true): KeyedCipher | undef
     fingerprints,
     prefix,
     isCurrent: (stored) => stored.startsWith(prefix),
-    seal(text, owner, format, place = "") {
+    seal(text, owner, format, place) {
       const outline = format === "json" ? JSON.stringify(hide(JSON.parse(text), placeholder)) : placeholder
       return `${prefix}${keyring.encrypt(text, `${owner}\t${place}\n${outline}`).toString("base64")}\n${outline}`
     },

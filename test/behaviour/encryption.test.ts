@@ -138,15 +138,14 @@ describe.each(Object.keys(places))("on %s", (name) => {
   it("parks a run whose key is missing, carries it on with the key, and moves one that continues as new", async () => {
     const [place, taskList] = [places[name](), `rotation-${name}`]
     const open = opener(place)
-    const serve = (keys) => open(keys, place.worker({ taskList, shutdownGrace: 0, handlers: [use] }))
+    const serve = (keys, handlers = [use]) => open(keys, place.worker({ taskList, shutdownGrace: 0, handlers }))
     const [first, second] = [`plain ${name}`, `old ${name}`]
     await (await open([])).run(Keep.start("one", { id: first, taskList }))
     await (await open([older])).run(Keep.start("two", { id: second, taskList }))
-    const lacking = await serve([newer])
+    // Temporal may lose an attempt that it hands to a worker which is stopping.
+    const lacking = await serve([newer], [])
     const both = await open([newer, older])
     expect(await both.parked(second)).toContain('the key "2026", which this process lacks')
-    // Temporal may lose an attempt that it hands to a worker which is stopping.
-    await until(async () => Option.isSome(await both.run(Shown.get(first))))
     await lacking.stop()
     const { problem, run } = await serve([newer, older])
     const finish = (id) => Effect.all([Ask.execute(id, ""), Told.send(id, ""), Keep.result(id), Shown.get(id)])

@@ -53,7 +53,7 @@ export const withoutSecrets = (text: string): string => (isSealed(text) ? text.s
 /** Encrypts with one key, and decrypts with any that it has. */
 export interface Cipher {
   /** The stored form of a text, which opens only for the same `owner`, such as a run, and the same `place` in that. */
-  seal(text: string, owner: string, format: "json" | "words", place?: string): string
+  seal(text: string, owner: string, format: "json" | "words", place: string): string
   /** The text of a stored form. A plain one is given back as it is, and one that cannot be decrypted stays sealed. */
-  open(stored: string, owner: string, place?: string): string
+  open(stored: string, owner: string, place: string): string
 }

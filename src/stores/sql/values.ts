@@ -80,18 +80,21 @@ export const valueTables: ReadonlyArray<Table> = [...new Set(Object.values(sourc
 /** The next page. It first finds the page's last row from the sizes alone, and then reads up to that. */
 const selectPage = (dialect: Dialect, source: Source, { after, skip }: ValuePage, run?: string): Statement<Found> => {
   const { sql, table } = dialect
-  const [column, key] = [sql`${sql.literal(source.column)}`, sql`${sql.literal(source.key.join(", "))}`]
+  // Within one run only the rest of the key is compared, or each page would be looked for from the run's first row.
+  const fixed = run !== undefined && source.key.length > 1 ? 1 : 0
+  const order = source.key.slice(fixed)
+  const [column, key] = [sql`${sql.literal(source.column)}`, sql`${sql.literal(order.join(", "))}`]
   const conditions: Array<Fragment | string> = [source.where ?? "true"]
-  if (after) conditions.push(sql`(${key}) > (${sql.csv(after.map((part) => sql`${part}`))})`)
-  if (run) conditions.push(sql`${sql.literal(source.key[0]!)} = ${run}`)
+  if (after) conditions.push(sql`(${key}) > (${sql.csv(after.slice(fixed).map((part) => sql`${part}`))})`)
+  if (run !== undefined) conditions.push(sql`${sql.literal(source.key[0]!)} = ${run}`)
   const rows = sql`FROM ${table(source.table)} WHERE ${sql.and(conditions)}`
   const sizes = sql`SELECT ${key}, octet_length(${column}) AS size ${rows} ORDER BY ${key} LIMIT ${valuesPerPage}`
-  const descending = sql.literal(source.key.map((name) => `${name} DESC`).join(", "))
+  const descending = sql.literal(order.map((name) => `${name} DESC`).join(", "))
   return sql<Found>`SELECT ${sql.literal([...source.key, ...(source.reads ?? [])].join(", "))},
       CASE WHEN substr(${column}, 1, ${sql.literal(String(skip.length))}) = ${skip}
         THEN substr(${column}, 1, ${sql.literal(String(headLength))}) ELSE ${column} END AS stored
     ${rows} AND (${key}) <= (SELECT ${key} ${withinBytes(dialect, sizes, key, pageBytes)} ORDER BY ${descending} LIMIT 1)
-    ORDER BY ${key}`
+    ORDER BY ${key} LIMIT ${valuesPerPage}`
 }
 
 /**
