@@ -35,8 +35,9 @@ export const makeOutbox = Effect.fnUntraced(function* (
       ({ message }) => new WorkflowError({ id: run, reason: { _tag: "Invalid", message } })
     )
     const id = crypto.randomUUID()
-    const json = JSON.stringify(toRequest(id))
-    yield* table.insert({ id, run, request: sealRequest(engine, { id, run, request: json }) })
+    const request = toRequest(id)
+    const [json, starts] = [JSON.stringify(request), Number(request._tag === "Start")]
+    yield* table.insert({ id, run, starts, request: sealRequest(engine, { id, run, request: json }) })
     yield* wake
   })
   return { engine, table, add, wake }
