@@ -52,12 +52,12 @@ export const findHolders = (store: Store, cipher: KeyedCipher): Pick<KeyDuties, 
   const withAll = (workers: ReadonlyArray<KeyHolder>, ids: ReadonlyArray<string>): Array<KeyHolder> =>
     workers.filter(({ keys }) => ids.every((id) => keys.has(id)))
   return {
-    heirOf: Effect.fnUntraced(function* ({ job, key, taskList, workflow }) {
+    heirOf: Effect.fnUntraced(function* ({ job, key, taskList, workflow }, missingKey) {
       const workers = yield* serving(taskList, job ? "activities" : "workflows", workflow)
       if (workers.every(({ keys }) => [...keys.keys()].every((id) => own.includes(id)))) return undefined
       // An heir has every key of the run, or two workers that each lack one would pass it back and forth.
       const { usage } = yield* countColumns(new Census(), columnsOf(store, ["events", "messages"], key))
-      const needed = usage.flatMap((used) => used.key ?? [])
+      const needed = [...usage.flatMap((used) => used.key ?? []), ...(missingKey ? [missingKey, ...own] : [])]
       const able = needed.every((id) => own.includes(id)) ? [] : withAll(workers, needed)
       return able.length === 0 ? undefined : able[yield* Random.nextIntBetween(0, able.length - 1)]!.id
     }),

@@ -219,6 +219,32 @@ onEveryStore(
       expect([yield* both(Waits.result("w")), (yield* now) - from]).toEqual(["told", 0])
     })
 
+    test("refuses no child and no signal because it cannot decrypt what the other run has stored", function* (store) {
+      const [lacking, run] = [yield* open(store, [old]), yield* open(store, [fresh, old])]
+      const first = yield* run.worker([calls, echo])
+      yield* run(
+        Effect.all([
+          Calls.execute("child", { id: "child" }),
+          Waits.start("", { id: "w" }),
+          Told.send("w", "told", { key: "k" })
+        ])
+      )
+      yield* first.stop
+      const parent = Entity.implement((text) =>
+        text === "child" ? Calls.execute(text, { id: "child" }) : Effect.as(Told.send("w", "told", { key: "k" }), text)
+      )
+      const ids = ["child", "signal"]
+      yield* lacking.worker([parent])
+      yield* Effect.andThen(lacking(Effect.forEach(ids, (id) => Entity.start(id, { id: `for ${id}` }))), settle)
+      expect((yield* run(Runs.describe("for child"))).parked).toContain('the key "new", which this process lacks')
+      const from = yield* now
+      yield* run.worker([parent])
+      expect([yield* run(Effect.forEach(ids, (id) => Entity.result(`for ${id}`))), (yield* now) - from]).toEqual([
+        ids,
+        0
+      ])
+    })
+
     test("takes an activity's tasks again once the worker with more keys has gone", function* (store) {
       const [lacking, run] = [yield* open(store, [old]), yield* open(store, [fresh, old])]
       yield* lacking.worker([echo], { taskList: "far" })

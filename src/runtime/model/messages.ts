@@ -8,7 +8,7 @@ import { Observed } from "./attempt.ts"
 import { Cancellation, Event, Outcome, SignalMessage, Trace } from "./history.ts"
 import { type Reason as RunReason, WorkflowError } from "./WorkflowError.ts"
 import { Labels } from "./labels.ts"
-import { refuseSealed, withoutSecrets } from "./sealed.ts"
+import { EncryptionError, refuseSealed, withoutSecrets } from "./sealed.ts"
 
 const at = Schema.Finite
 const text = Schema.optionalKey(Schema.String)
@@ -129,9 +129,15 @@ export const read = readers(refuseSealed)
 /** The same for a text that is only shown. If that is still encrypted, each value says so in its place. */
 export const readToShow = readers(withoutSecrets)
 
-/** The error for what a reader has thrown. */
+/** The error for what a reader has thrown. An `EncryptionError` becomes its `cause`, because another process may have the key. */
 export const unreadable = (id: string, error: unknown): WorkflowError =>
-  new WorkflowError({ id, reason: { _tag: "Invalid", message: `what is stored cannot be read: ${messageOf(error)}` } })
+  Object.assign(
+    new WorkflowError({
+      id,
+      reason: { _tag: "Invalid", message: `what is stored cannot be read: ${messageOf(error)}` }
+    }),
+    error instanceof EncryptionError && { cause: error }
+  )
 
 /** Runs a reader of stored JSON, and turns its error into a `WorkflowError`. */
 export const decoding = <A>(id: string, decode: () => A): Effect.Effect<A, WorkflowError> =>

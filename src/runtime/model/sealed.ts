@@ -5,15 +5,22 @@ import { oneLine } from "../../internal/text.ts"
 /** A stored value cannot be decrypted. Its name crosses Temporal. */
 export class EncryptionError extends Error {
   override readonly name = "EncryptionError"
+  /** The id of the key, if all that is wrong is that this process lacks it. */
+  declare readonly missingKey?: string
 }
 
 /** Why a value that was encrypted with a key cannot be read. */
 export const cannotDecrypt = (key: string, why: "missing" | "damaged"): EncryptionError =>
-  new EncryptionError(
-    why === "missing"
-      ? `It is encrypted with the key "${oneLine(key, 64)}", which this process lacks. Add that to encryption.keys, or to PULSE_KEYS for pulse.`
-      : `It cannot be decrypted with the key "${key}": another key had that id, or the stored bytes have changed or been moved.`
-  )
+  why === "missing"
+    ? Object.assign(
+        new EncryptionError(
+          `It is encrypted with the key "${oneLine(key, 64)}", which this process lacks. Add that to encryption.keys, or to PULSE_KEYS for pulse.`
+        ),
+        { missingKey: key }
+      )
+    : new EncryptionError(
+        `It cannot be decrypted with the key "${key}": another key had that id, or the stored bytes have changed or been moved.`
+      )
 
 /** Begins an encrypted text. */
 export const sealedMark = "sealed:"

@@ -30,8 +30,11 @@ export interface StoredValues {
 export interface KeyDuties {
   /** Moves the values of a run that has continued as new to the current key. */
   readonly moveRun: (key: string) => Effect.Effect<void, StoreError>
-  /** If this process lacks a key that a run needs: a live worker that has the run's handler and all those keys. */
-  readonly heirOf: (run: RunRow) => Effect.Effect<Claim["worker"] | undefined, StoreError>
+  /**
+   * If this process lacks a key that a run needs: a live worker that has the run's handler and all those keys. `missingKey` is
+   * one that the run needs for another run's value.
+   */
+  readonly heirOf: (run: RunRow, missingKey?: string) => Effect.Effect<Claim["worker"] | undefined, StoreError>
   /** Whether a live worker on a task list has an activity's handler, all the keys of this process, and one more `key`. */
   readonly hasStandIn: (taskList: string, activity: string, key: string) => Effect.Effect<boolean, StoreError>
 }

@@ -27,7 +27,7 @@ import type { Attempts } from "./Attempts.ts"
 import { CachedExecution } from "./CachedExecution.ts"
 import { bytesAtHand, type WaitingMessage } from "./Inbox.ts"
 import { type LocalInput, MergedInputs } from "./inputs.ts"
-import { outboundAtOnce, sendOutbound } from "./outbound.ts"
+import { outboundAtOnce, sendOutbound, type Undecrypted } from "./outbound.ts"
 import type { ReadTurns } from "./ReadTurns.ts"
 import type { Spinning } from "./Spinning.ts"
 import { StoredRun } from "./StoredRun.ts"
@@ -87,6 +87,7 @@ export class OwnedRun {
   readonly #turn: Turn
   #trial: Trial | undefined
   #outboundTurns: Semaphore.Semaphore | undefined
+  #undecrypted: Undecrypted | undefined
 
   /** `firstEvent` saves a read for a run that this worker has just created. */
   constructor(owner: Owner, claimed: ClaimedRun, firstEvent?: string) {
@@ -144,13 +145,14 @@ export class OwnedRun {
 
   get #isReady(): boolean {
     const { inbox } = this.stored
-    return this.#execution.isAtHand && !inbox.needsRead && inbox.size === 0
+    return this.#execution.isAtHand && !inbox.needsRead && inbox.size === 0 && this.#undecrypted === undefined
   }
 
   #prepareAndStep(): Step {
     const { inbox, row, takeovers } = this.stored
     const { readMessages, spinning, turns } = this.#owner
     if (takeovers >= quarantineAt && !this.#trial?.isOn) return this.#park()
+    if (this.#undecrypted) return this.#park(this.#undecrypted.reason, this.#undecrypted.missingKey)
     const spun = spinning.reasonToSkip(this.stored)
     if (spun !== undefined) return this.#park(spun)
     const prepare = Effect.gen({ self: this }, function* () {
@@ -397,6 +399,10 @@ export class OwnedRun {
         return Effect.void
       const sender = { row: this.stored.row, token: this.stored.token, trace: started.trace }
       return Effect.map(sendOutbound(sender, request), (input) => {
+        if (input?._tag === "Undecrypted") {
+          this.#undecrypted = input
+          return this.#wake()
+        }
         if (input === undefined && this.#sendsRequests) this.#state = "Releasing"
         onActive(this)
         this.#wake(input && { input })
@@ -410,9 +416,9 @@ export class OwnedRun {
   }
 
   /** Without a reason, it is parked for killing its workers. */
-  #park(reason?: string): Step {
+  #park(reason?: string, missingKey?: string): Step {
     this.#state = "Releasing"
-    const write = reason === undefined ? this.stored.quarantine() : this.stored.park(reason)
+    const write = reason === undefined ? this.stored.quarantine() : this.stored.park(reason, missingKey)
     return Effect.map(write, (accepted) => (accepted ? "Parked" : "Refused"))
   }
 

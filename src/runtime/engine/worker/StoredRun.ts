@@ -149,11 +149,11 @@ export class StoredRun {
   }
 
   /** Parks the run until code may have changed. If it needs a key that only another worker has, that one gets it instead. */
-  park(reason: string): Effect.Effect<boolean> {
+  park(reason: string, missingKey?: string): Effect.Effect<boolean> {
     const { recovery, store } = this.#worker
     const lines = reason.split("\n").map((line) => oneLine(line))
     const changes = { parked: lines.join("\n"), seen: null, takeovers: 0 }
-    const findHeir = store.keys ? recovery.retryForever(store.keys.heirOf(this.row)) : Effect.undefined
+    const findHeir = store.keys ? recovery.retryForever(store.keys.heirOf(this.row, missingKey)) : Effect.undefined
     return Effect.flatMap(findHeir, (worker) => {
       if (worker === undefined) return this.#parkWith({ ...changes, wakeAt: this.#now() + parkedRetry })
       // Only a worker that can read a parked run knows whether its cause has gone.

@@ -5,6 +5,7 @@ import { alreadyExists } from "../../contract/requests.ts"
 import { type OpenChild, type OpenSignal, type OutboundRequest } from "../../decider/Steps.ts"
 import type { Trace } from "../../model/history.ts"
 import { decoding, read, type RunInput } from "../../model/messages.ts"
+import { EncryptionError } from "../../model/sealed.ts"
 import type { WorkflowError } from "../../model/WorkflowError.ts"
 import { storeNow } from "../client/calls.ts"
 import type { Services } from "../client/services.ts"
@@ -42,16 +43,28 @@ const signal = ({ row }: Sender, { requested, task }: OpenSignal): Effect.Effect
     Effect.map(storeNow, (at): RunInput => ({ _tag: "SignalSent", at, task }))
   )
 
+/** A request has no answer yet, because this worker cannot decrypt what the other run has stored. */
+export interface Undecrypted {
+  readonly _tag: "Undecrypted"
+  readonly reason: string
+  readonly missingKey: string | undefined
+}
+
 /** Sends a request and gives its answer, or `undefined` if another worker has taken the run over. */
 export const sendOutbound = (
   sender: Sender,
   request: OutboundRequest
-): Effect.Effect<RunInput | undefined, never, Services> =>
-  Effect.catch(request.kind === "child" ? startChild(sender, request) : signal(sender, request), ({ reason }) => {
-    if (reason._tag === "StoreFailed") return Effect.delay(sendOutbound(sender, request), "100 millis")
-    if (reason._tag === "NotFound" && request.kind === "child") return Effect.undefined
-    return Effect.map(storeNow, (at): RunInput => ({ _tag: "Refused", at, task: request.task, reason }))
-  })
+): Effect.Effect<RunInput | Undecrypted | undefined, never, Services> =>
+  Effect.catch(
+    request.kind === "child" ? startChild(sender, request) : signal(sender, request),
+    ({ cause, message, reason }): ReturnType<typeof sendOutbound> => {
+      if (cause instanceof EncryptionError)
+        return Effect.succeed({ _tag: "Undecrypted", reason: message, missingKey: cause.missingKey })
+      if (reason._tag === "StoreFailed") return Effect.delay(sendOutbound(sender, request), "100 millis")
+      if (reason._tag === "NotFound" && request.kind === "child") return Effect.undefined
+      return Effect.map(storeNow, (at): RunInput => ({ _tag: "Refused", at, task: request.task, reason }))
+    }
+  )
 
 /** Children are started this many at a time, so that the first can end while the last still wait. */
 export const outboundAtOnce = 100
