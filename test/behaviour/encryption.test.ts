@@ -1,7 +1,7 @@
 // Encryption on each engine that stores anything, checked against what is really stored.
 import { PgClient } from "@effect/sql-pg"
 import { Effect, Layer, Logger, ManagedRuntime, Option, Redacted } from "effect"
-import { Runs, Worker } from "effect-pulse"
+import { Keys, Runs, Worker } from "effect-pulse"
 import * as Outbox from "effect-pulse/Outbox"
 import * as Postgres from "effect-pulse/Postgres"
 import * as Sqlite from "effect-pulse/Sqlite"
@@ -14,7 +14,7 @@ import { describe, expect, inject, it, onTestFinished, vi } from "vitest"
 import { folderWith } from "../support/files.ts"
 import { run as runProgram } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
-import { Ask, Far, handlers, Keep, Parks, Shown, Told, Use } from "./secrets.ts"
+import { Ask, Far, handlers, Keep, Loops, Parks, Shown, Told, Use } from "./secrets.ts"
 
 const secret = "hunter2"
 const [older, newer] = ["2026", "2027"].map((id) => ({ id, key: Redacted.make(randomBytes(32).toString("base64")) }))
@@ -135,20 +135,30 @@ describe.each(Object.keys(places))("on %s", (name) => {
     ]).toEqual([true, false, true])
   })
 
-  it("parks a run whose key is missing, carries it on with the key, and reads plain and older values", async () => {
+  it("parks a run whose key is missing, carries it on with the key, and moves one that continues as new", async () => {
     const [place, taskList] = [places[name](), `rotation-${name}`]
     const open = opener(place)
-    const serve = (keys) => open(keys, place.worker({ taskList, shutdownGrace: 0, handlers: [use] }))
+    const serve = (keys, handlers = [use]) => open(keys, place.worker({ taskList, shutdownGrace: 0, handlers }))
     const [first, second] = [`plain ${name}`, `old ${name}`]
     await (await open([])).run(Keep.start("one", { id: first, taskList }))
     await (await open([older])).run(Keep.start("two", { id: second, taskList }))
-    const lacking = await serve([newer])
+    // Temporal may lose an attempt that it hands to a worker which is stopping.
+    const lacking = await serve([newer], [])
     const both = await open([newer, older])
     expect(await both.parked(second)).toContain('the key "2026", which this process lacks')
     await lacking.stop()
-    const { run } = await serve([newer, older])
+    const { problem, run } = await serve([newer, older])
     const finish = (id) => Effect.all([Ask.execute(id, ""), Told.send(id, ""), Keep.result(id), Shown.get(id)])
     expect((await run(Effect.forEach([first, second], finish))).map((all) => all[3].value)).toEqual(["one", "two"])
+
+    const [id, only] = [`loops ${name}`, await open([newer])]
+    await (await open([older])).run(Loops.start("shown", { id, taskList }))
+    await run(Told.send(id, ""))
+    await until(async () => (await only.run(Effect.option(Runs.describe(id)))).value?.payload === "")
+    await only.run(Told.send(id, "done"))
+    expect(await only.run(Effect.all([Loops.result(id), Shown.get(id)]))).toEqual(["done", Option.some("shown")])
+    await until(async () => (await only.run(Keys.usage)).some(({ key, values }) => key === older.id && values > 0))
+    if (name === "Temporal") expect(await problem(Keys.reencrypt())).toContain("Temporal never changes a history")
   })
 
   it("charges no attempt to a worker that lacks the key of a task", async () => {

@@ -5,15 +5,22 @@ import { oneLine } from "../../internal/text.ts"
 /** A stored value cannot be decrypted. Its name crosses Temporal. */
 export class EncryptionError extends Error {
   override readonly name = "EncryptionError"
+  /** The id of the key, if all that is wrong is that this process lacks it. */
+  declare readonly missingKey?: string
 }
 
 /** Why a value that was encrypted with a key cannot be read. */
 export const cannotDecrypt = (key: string, why: "missing" | "damaged"): EncryptionError =>
-  new EncryptionError(
-    why === "missing"
-      ? `It is encrypted with the key "${oneLine(key, 64)}", which this process lacks. Add that to encryption.keys, or to PULSE_KEYS for pulse.`
-      : `It cannot be decrypted with the key "${key}": another key had that id, or the stored bytes have changed or been moved.`
-  )
+  why === "missing"
+    ? Object.assign(
+        new EncryptionError(
+          `It is encrypted with the key "${oneLine(key, 64)}", which this process lacks. Add that to encryption.keys, or to PULSE_KEYS for pulse.`
+        ),
+        { missingKey: key }
+      )
+    : new EncryptionError(
+        `It cannot be decrypted with the key "${key}": another key had that id, or the stored bytes have changed or been moved.`
+      )
 
 /** Begins an encrypted text. */
 export const sealedMark = "sealed:"
@@ -53,7 +60,7 @@ export const withoutSecrets = (text: string): string => (isSealed(text) ? text.s
 /** Encrypts with one key, and decrypts with any that it has. */
 export interface Cipher {
   /** The stored form of a text, which opens only for the same `owner`, such as a run, and the same `place` in that. */
-  seal(text: string, owner: string, format: "json" | "words", place?: string): string
+  seal(text: string, owner: string, format: "json" | "words", place: string): string
   /** The text of a stored form. A plain one is given back as it is, and one that cannot be decrypted stays sealed. */
-  open(stored: string, owner: string, place?: string): string
+  open(stored: string, owner: string, place: string): string
 }

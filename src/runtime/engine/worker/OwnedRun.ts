@@ -19,7 +19,7 @@ import { CachedExecution } from "./CachedExecution.ts"
 import { recordEnding } from "./ending.ts"
 import { type LocalInput, MergedInputs } from "./inputs.ts"
 import { Intake } from "./Intake.ts"
-import { outboundAtOnce, sendOutbound } from "./outbound.ts"
+import { outboundAtOnce, sendOutbound, type Undecrypted } from "./outbound.ts"
 import { type Parts } from "./parts.ts"
 import type { RunReader } from "./RunReader.ts"
 import { Slots } from "./Slots.ts"
@@ -83,6 +83,7 @@ export class OwnedRun {
   readonly #turn: Turn
   #trial: Trial | undefined
   #outboundTurns: Semaphore.Semaphore | undefined
+  #undecrypted: Undecrypted | undefined
 
   /** `firstEvent` saves a read for a run that this worker has just created. */
   constructor(owner: Owner, claimed: ClaimedRun, firstEvent?: string) {
@@ -140,13 +141,14 @@ export class OwnedRun {
 
   get #isReady(): boolean {
     const { inbox } = this.stored
-    return this.execution.isAtHand && !inbox.needsRead && inbox.size === 0
+    return this.execution.isAtHand && !inbox.needsRead && inbox.size === 0 && this.#undecrypted === undefined
   }
 
   #prepareAndStep(): Step {
     const { inbox, takeovers } = this.stored
     const { reader, spinning } = this.#owner
     if (takeovers >= quarantineAt && !this.#trial?.isOn) return this.#park()
+    if (this.#undecrypted) return this.#park(this.#undecrypted.reason, this.#undecrypted.missingKey)
     const spun = spinning.reasonToSkip(this.stored)
     if (spun !== undefined) return this.#park(spun)
     const prepare = Effect.gen({ self: this }, function* () {
@@ -339,6 +341,10 @@ export class OwnedRun {
         return Effect.void
       const sender = { row: this.stored.row, token: this.stored.token, trace: started.trace }
       return Effect.map(sendOutbound(sender, request), (input) => {
+        if (input?._tag === "Undecrypted") {
+          this.#undecrypted = input
+          return this.#wake()
+        }
         if (input === undefined && this.#sendsRequests) this.#state = "Releasing"
         onActive(this)
         this.#wake(input && { input })
@@ -352,9 +358,9 @@ export class OwnedRun {
   }
 
   /** Without a reason, it is parked for killing its workers. */
-  #park(reason?: string): Step {
+  #park(reason?: string, missingKey?: string): Step {
     this.#state = "Releasing"
-    const write = reason === undefined ? this.stored.quarantine() : this.stored.park(reason)
+    const write = reason === undefined ? this.stored.quarantine() : this.stored.park(reason, missingKey)
     return Effect.map(write, (accepted) => (accepted ? "Parked" : "Refused"))
   }
 
