@@ -66,6 +66,9 @@ export interface Table {
 /** A relay that is paused with the lock loses its connection after this time, so that the others go on. */
 const lockTimeout = "5s"
 
+/** After a whole batch of rows that are held, so many more are looked at in one statement. */
+const heldAtOnce = 20_000
+
 const sortable = (number: number): string => String(number).padStart(16, "0")
 
 /** Opens an outbox, and makes its tables if they are missing. */
@@ -91,11 +94,19 @@ export const openTable = Effect.fnUntraced(function* (sql: SqlClient, name: stri
   /** A start passes the signals that wait for it. */
   const isBehindRefused = sql`(SELECT 1 FROM ${table} AS earlier WHERE earlier.run = own.run AND earlier.number < own.number
     AND earlier.reason IS NOT NULL AND (own.starts = 0 OR earlier.recheck IS NULL) LIMIT 1) IS NOT NULL`
+  const firstNew = (count: number): Fragment =>
+    sql`number IN (SELECT number FROM ${table} WHERE ${isNew} ORDER BY number LIMIT ${count})`
   const admit = (count: number): Sql<ReadonlyArray<unknown>> =>
     locked(
-      (turn) => sql`UPDATE ${table} AS own SET held = CASE WHEN ${isBehindRefused} THEN 1 ELSE 0 END,
-          turn = CASE WHEN ${isBehindRefused} THEN NULL ELSE CAST(${turn} AS double precision) END
-        WHERE number IN (SELECT number FROM ${table} WHERE ${isNew} ORDER BY number LIMIT ${count}) RETURNING id`
+      Effect.fnUntraced(function* (turn) {
+        const rows = yield* sql<{ held: number }>`UPDATE ${table} AS own
+          SET held = CASE WHEN ${isBehindRefused} THEN 1 ELSE 0 END,
+            turn = CASE WHEN ${isBehindRefused} THEN NULL ELSE CAST(${turn} AS double precision) END
+          WHERE ${firstNew(count)} RETURNING held`
+        if (rows.length === count && rows.every(({ held }) => Number(held) === 1))
+          yield* sql`UPDATE ${table} AS own SET held = 1 WHERE ${firstNew(heldAtOnce)} AND ${isBehindRefused}`
+        return rows
+      })
     )
 
   const due: Table["due"] = Effect.fnUntraced(function* (most) {

@@ -158,6 +158,20 @@ describe.each(Object.keys(clients))("on %s", (name) => {
     expect(yield* Effect.forEach(["a", "b", "c"], Collect.result)).toEqual(Array(3).fill([1, 2, 0]))
   })
 
+  test("relays a row from behind many that a refused row holds up", function* ({ sql, withOutbox }) {
+    const notes = Array.from({ length: 220 }, (_, n) => 219 - n)
+    const rows = Effect.all([
+      Outbox.signal(Note, "a", 220),
+      until(Effect.map(Outbox.refused, ({ length }) => length > 0)),
+      sql.withTransaction(
+        Effect.all([...notes.map((n) => Outbox.signal(Note, "a", n)), Outbox.start(Mail, 1, { id: "mail" })])
+      ),
+      resultOf(Mail, "mail"),
+      Outbox.start(Collect, payload, { id: "a" })
+    ])
+    expect(yield* withOutbox(Effect.andThen(rows, resultOf(Collect, "a")))).toEqual([220, ...notes])
+  })
+
   test("gives a run the trace of its caller", function* ({ withOutbox }) {
     const tracer = Tracer.make({ span: (options) => new Tracer.NativeSpan(options) })
     const caller = Effect.withSpan(Effect.andThen(Outbox.start(Mail, 1, { id: "mail" }), Effect.currentSpan), "request")
