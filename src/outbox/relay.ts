@@ -13,7 +13,7 @@ import { oneLine } from "../internal/text.ts"
 import type { EngineService } from "../runtime/contract/service.ts"
 import { fromStoredStart } from "../runtime/contract/storedStart.ts"
 import { decoding } from "../runtime/model/messages.ts"
-import { lacksKey, refuseSealed } from "../runtime/model/sealed.ts"
+import { EncryptionError, refuseSealed } from "../runtime/model/sealed.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { type Early, Request, type Row, type Table } from "./table.ts"
 import { openRequest } from "./values.ts"
@@ -51,10 +51,10 @@ const sendInOrder = Effect.fnUntraced(function* (engine: EngineService, table: T
       sent.push(row)
       continue
     }
-    const { message, reason } = result.failure
+    const { cause, message, reason } = result.failure
     if (reason._tag === "StoreFailed") return { sent, problem: message, left: 0 }
     // Another process may have the key that the row or the store needs.
-    const cannotRead = lacksKey(openRequest(engine, row))
+    const cannotRead = cause instanceof EncryptionError && cause.missingKey !== undefined
     if (cannotRead || (yield* Effect.isFailure(engine.checkKey ?? Effect.void)))
       return { sent, problem: message, left: rows.length - sent.length }
     const isEarly = reason._tag === "NotFound" && !row.starts
