@@ -22,9 +22,9 @@ let [ran, failed] = [0, 0]
 try {
   while (ran < count && !(values.bail && failed > 0)) {
     const seed = first + ran++
-    const { seen, violations } = await simulate(seed, { fencing: !values["no-fencing"], open })
+    const { parts, seen, violations } = await simulate(seed, { fencing: !values["no-fencing"], open })
     for (const what in seen) totals[what] = (totals[what] ?? 0) + seen[what]
-    if (violations.length > 0 && ++failed) console.log(`Seed ${seed}: ${violations.join("; ")}`)
+    if (violations.length > 0 && ++failed) console.log(`Seed ${seed}: ${violations.join("; ")} (with ${parts.join(", ")})`)
   }
 } finally {
   await server?.stop()

@@ -1,6 +1,7 @@
 // A shop whose steps take effect outside, and the operators who repair, restart and remove its orders at any moment.
 import { Effect, Schema } from "effect"
-import { Activity, Runs, Signal, Workflow } from "../../src/index.ts"
+import { Activity, Signal, Workflow } from "../../src/index.ts"
+import { startRuns } from "./operators.ts"
 
 class Refused extends Schema.TaggedError()("Refused", { message: Schema.String }) {}
 
@@ -12,7 +13,7 @@ const Do = Activity.make("Do", {
 })
 const Next = Signal.make("Next")
 const payload = { order: Schema.String, shape: Schema.Int, round: Schema.Int }
-export const Order = Workflow.make("Order", { payload, error: Refused })
+const Order = Workflow.make("Order", { payload, error: Refused })
 const Part = Workflow.make("Part", { payload, error: Refused })
 
 const work = (task) => {
@@ -30,10 +31,10 @@ const work = (task) => {
     Effect.all([act("pack"), Part.start(part, { detached: true })], { concurrency: 2 })
   ][task.shape].pipe(Effect.asVoid)
 }
-export const orderShapes = 6
+const orderShapes = 6
 
 /** The other side knows a key that it has seen. It refuses a key once, together with the requests that are under way. */
-export const shopHandlers = ({ roll }, referee) => {
+const shopHandlers = ({ referee, roll }) => {
   const [done, refusedUpTo] = [new Set(), new Map()]
   let requests = 0
   const answer = ({ order, step, way }, key, number, execution) => {
@@ -58,21 +59,15 @@ export const shopHandlers = ({ roll }, referee) => {
   ]
 }
 
-/** What an operator may do to a run. `restart` starts it again if it has failed. */
-export const operations = (id, restart, roll) => {
-  const resume = Runs.resume(id, { ignoreFinalizers: true, keepLaterSteps: true })
-  const purge = Runs.purge({ olderThan: roll(2) * roll(3000) })
-  const together = (...effects) => Effect.all(effects, { concurrency: "unbounded", mode: "result" })
-  return [
-    resume,
-    resume,
-    resume,
-    Runs.resumeAll(),
-    restart,
-    together(resume, restart),
-    purge,
-    together(purge, resume),
-    roll(3) === 0 ? Runs.terminate(id) : resume,
-    Next.send(id)
-  ]
+export const orders = (world) => {
+  const handlers = shopHandlers(world)
+  const runs = ["order-0", "order-1", "order-2"].map((id) => ({
+    id,
+    workflow: Order,
+    payload: { order: id, shape: world.roll(orderShapes), round: 0 },
+    operated: true,
+    mayBeRefused: true,
+    nudge: Next.send(id)
+  }))
+  return { handlers: () => handlers, start: startRuns(world, runs) }
 }

@@ -1,48 +1,119 @@
-// Simulated processes on one store and one TestClock. Each has its own engine, and its own way to the store.
-import { Clock, Context, Duration, Effect, Exit, Latch, Scope } from "effect"
+// Simulated processes on one store and one clock. Each has its own engine, and its own way to the databases.
+import { Clock, Context, Effect, Exit, Fiber, Scope } from "effect"
 import { Engine } from "../../src/runtime/contract/service.ts"
-import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
 import { StoreError } from "../../src/runtime/model/WorkflowError.ts"
+import { engineWithKeys } from "../../src/stores/engine.ts"
 
 const fault = Effect.fail(new StoreError({ message: "A simulated fault" }))
 
-/** While `running` is closed, no timer fires in it and no reply reaches it. A crash is a pause that never ends. */
-export const startProcess = Effect.fnUntraced(function* (store, weather) {
-  const { roll } = weather
-  const running = Latch.makeUnsafe(true)
-  const clock = yield* Clock.Clock
-  const process = { running, cutUntil: 0 }
-  const lag = () =>
-    weather.calm || roll(10) > 0 ? Effect.void : clock.sleep(Duration.millis(roll(15) === 0 ? roll(8000) : roll(100)))
-  const breaks = () =>
-    clock.currentTimeMillisUnsafe() < process.cutUntil || (!weather.calm && roll(25) === 0) ? fault : Effect.void
-  const travel = (call) =>
-    Effect.all([running.await, lag(), Effect.suspend(breaks), call, lag(), Effect.suspend(breaks)]).pipe(
-      Effect.exit,
-      Effect.tap(running.await),
-      Effect.flatten,
-      Effect.map((all) => all[3])
-    )
-  // A process hears of every commit, of two in three or of none, and may hear late.
-  const hearing = [3, 2, 0][roll(3)]
-  const watch = (listener) =>
-    store.watch((notices) => {
-      if (weather.over || notices.length === 0 || roll(3) >= hearing) return
-      const hear = Effect.sync(() => listener(notices))
-      Effect.runForkWith(base)(Effect.all([lag(), running.await, hear]))
-    })
-  const link = { shared: true, commitsAtOnce: 1 + roll(2), watch }
-  for (const method in store)
-    link[method] ??= (...args) => Effect.suspend(() => (weather.over ? Effect.never : travel(store[method](...args))))
-
-  const scope = Scope.makeUnsafe()
-  const base = Context.make(Clock.Clock, {
-    ...clock,
-    sleep: (duration) => Effect.andThen(clock.sleep(duration), running.await)
-  }).pipe(Context.add(Scope.Scope, scope))
-  const services = Context.add(base, Engine, yield* Effect.provideContext(makeEngine(link), base))
-  return Object.assign(process, {
-    run: (effect) => Effect.forkDetach(Effect.provideContext(effect, services)),
-    stop: Effect.forkDetach(Effect.provideContext(Scope.close(scope, Exit.void), services))
-  })
+/** Repeats a call until the store has answered it. */
+export const retried = Effect.retry({
+  while: (error) => error._tag === "StoreError" || error.reason?._tag === "StoreFailed"
 })
+
+/** While it is paused, no timer fires in it and no reply reaches it. A crash is a pause that never ends. */
+class Process {
+  #world
+  #scope = Scope.makeUnsafe()
+  #services
+  #cutUntil = 0
+  #hasCrashed = false
+  /** What waits for the end of a pause, during one. */
+  #held
+
+  constructor(world) {
+    this.#world = world
+    const clock = world.time.clock((wake) => this.#whenRunning(wake))
+    this.#services = Context.add(Context.make(Clock.Clock, clock), Scope.Scope, this.#scope)
+  }
+
+  /** Runs an Effect in this process, and gives its fiber. */
+  fork(effect) {
+    return Effect.forkDetach(Effect.provideContext(effect, this.#services))
+  }
+
+  /** The same, and waits for it. An interruption ends only the wait. */
+  run(effect) {
+    return Effect.flatMap(this.fork(effect), Fiber.join)
+  }
+
+  get stop() {
+    return this.run(Scope.close(this.#scope, Exit.void))
+  }
+
+  crash() {
+    this.#hasCrashed = true
+  }
+
+  pause(millis) {
+    if (this.#held !== undefined) return
+    const held = (this.#held = [])
+    this.#world.disturb(millis, () => {
+      this.#held = undefined
+      for (const action of held) this.#whenRunning(action)
+    })
+  }
+
+  /** Its calls fail for a while. */
+  cut(millis) {
+    this.#cutUntil = this.#world.time.now + millis
+  }
+
+  /** An object whose methods are called over this process's way to the databases. */
+  link(remote) {
+    const methods = Object.entries(remote).filter(([, method]) => typeof method === "function")
+    return Object.fromEntries(methods.map(([name, method]) => [name, (...args) => this.#travel(() => method(...args))]))
+  }
+
+  /** Gives it an engine. It hears of every commit, of two in three or of none, and may hear late. */
+  connect(cipher, options) {
+    const { line, roll, store, time } = this.#world
+    const hearing = [3, 2, 0][roll(3)]
+    const hear = (listener) => (notices) => {
+      if (!this.#hasCrashed && roll(3) < hearing) this.#afterLag(() => this.#whenRunning(() => listener(notices)))
+    }
+    const link = {
+      ...this.link({ ...store, now: () => Effect.succeed(time.now) }),
+      shared: true,
+      commitsAtOnce: 1 + roll(2),
+      watch: (listener) => Effect.sync(() => line.listen(hear(listener)))
+    }
+    return Effect.map(Effect.provideContext(engineWithKeys(link, cipher, options), this.#services), (engine) => {
+      this.#services = Context.add(this.#services, Engine, engine)
+      return Object.assign(this, { engine })
+    })
+  }
+
+  #whenRunning(action) {
+    if (this.#hasCrashed) return
+    if (this.#held === undefined) action()
+    else this.#held.push(action)
+  }
+
+  #afterLag(action) {
+    const { calm, disturb, roll } = this.#world
+    if (calm || roll(10) > 0) action()
+    else disturb(roll(15) === 0 ? roll(8000) : roll(100), action)
+  }
+
+  #breaks() {
+    const { calm, roll, time } = this.#world
+    return time.now < this.#cutUntil || (!calm && roll(25) === 0)
+  }
+
+  /** A call may be late or fail on its way there, and so may its answer. */
+  #travel(call) {
+    return Effect.callback((resume) => {
+      let isWanted = true
+      const reply = (exit) => this.#whenRunning(() => resume(exit))
+      const answer = (exit) => this.#afterLag(() => reply(this.#breaks() ? fault : exit))
+      const arrive = () => isWanted && (this.#breaks() ? reply(fault) : this.#world.line.add(call, answer, this))
+      this.#whenRunning(() => this.#afterLag(arrive))
+      return Effect.sync(() => (isWanted = false))
+    })
+  }
+}
+
+/** Starts a process. Unless it is given a `cipher` of its own, it follows the world's keys as they change. */
+export const startProcess = (world, { cipher = world.keys.ofClients, ...options } = {}) =>
+  Effect.suspend(() => new Process(world).connect(cipher, options))

@@ -34,6 +34,7 @@ import type * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import type { UpdateRequest } from "./requests.ts"
 import type { KeysService } from "./keys.ts"
+import type { Receipt } from "../model/Receipt.ts"
 import type { Cipher } from "../model/sealed.ts"
 
 /** How to resume a run. */
@@ -83,6 +84,8 @@ export interface EngineService extends StarterService {
   readonly keys?: KeysService | undefined
   /** Fails if its store is encrypted and this process does not encrypt. An engine that cannot be in that state has none. */
   readonly checkKey?: Effect.Effect<void, StoreError> | undefined
+  /** Whether it has taken the start or the signal with a receipt. An engine whose receipts go with their runs has none. */
+  readonly hasTaken?: ((id: string, receipt: Receipt) => Effect.Effect<boolean, WorkflowError>) | undefined
   /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */
   readonly serve: (settings: WorkerSettings, registry: Registry) => Effect.Effect<void, never, Scope.Scope>
 }

@@ -14,7 +14,7 @@ export const Order = Schema.Union([
   Schema.TaggedStruct("Pause", { at: Schema.optionalKey(at) }),
   Schema.TaggedStruct("Unpause", { at }),
   Schema.TaggedStruct("Trigger", { at }),
-  Schema.TaggedStruct("Backfill", { ticks: Schema.Array(Schema.Finite) })
+  Schema.TaggedStruct("Backfill", { at: Schema.optionalKey(at), ticks: Schema.Array(Schema.Finite) })
 ])
 export type Order = typeof Order.Type
 
@@ -47,9 +47,12 @@ export const ordered = (given: State, order: Order, latest: number): State => {
     case "Unpause":
       return Struct.omit(pauseSkipped(state), dueTicks(state).length > 0 ? ["paused"] : ["paused", "retryAt"])
     case "Trigger":
-      return { ...state, due: [...(state.due ?? []), toTrigger(order.at)] }
-    case "Backfill":
-      return { ...state, backfill: [...new Set([...(state.backfill ?? []), ...order.ticks])] }
+      return { ...state, due: [...(state.due ?? []), { ...toTrigger(order.at), since: time }] }
+    case "Backfill": {
+      const { backfill = [] } = state
+      const since = backfill.length === 0 && { backfillSince: time }
+      return { ...state, ...since, backfill: [...new Set([...backfill, ...order.ticks])] }
+    }
   }
 }
 

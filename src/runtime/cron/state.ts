@@ -17,6 +17,8 @@ export const Due = Schema.Struct({
   first: Schema.Finite,
   last: Schema.Finite,
   isTrigger: Schema.optionalKey(Schema.Boolean),
+  /** When a trigger became due. That is later than its own time if its order was held up. */
+  since: Schema.optionalKey(Schema.Finite),
   /** The version that it came under, if the schedule has changed since. */
   version: Schema.optionalKey(Version)
 })
@@ -35,13 +37,16 @@ export const State = Schema.Struct({
   tick: Schema.Finite,
   /** The time up to which all orders are applied. Formats 1 and 2 have none. */
   now: Schema.optionalKey(Schema.Finite),
+  /** The time of a turn that has been asked for, and has not been taken. */
+  turnAt: Schema.optionalKey(Schema.Finite),
   paused: Schema.optionalKey(Schema.Boolean),
   /** In the order in which they came. */
   due: Schema.optionalKey(Schema.Array(Due)),
   /** When to try the first due tick again, if it waits for an earlier run. */
   retryAt: Schema.optionalKey(Schema.Finite),
-  /** The past ticks that are still to start, and when to try the first. */
+  /** The past ticks that are still to start, since when there have been any, and when to try the first. */
   backfill: times,
+  backfillSince: Schema.optionalKey(Schema.Finite),
   backfillAt: Schema.optionalKey(Schema.Finite),
   /** Its latest run, after those that may still be going. Formats 1 and 2 did not keep them. */
   runs: Schema.optionalKey(Schema.Array(Started)),

@@ -16,6 +16,7 @@ import { exportHistory, findRun, history, summary } from "./client/inspect.ts"
 import { failures, list, workflows } from "./client/listings.ts"
 import { outcomeOf } from "./client/outcome.ts"
 import { purge, retain } from "./client/purge.ts"
+import { wasTaken } from "./client/receipts.ts"
 import { discardSignal, resume, retryNow } from "./client/repair.ts"
 import { connect, type Services } from "./client/services.ts"
 import { sendSignal, startOrSignal } from "./client/signals.ts"
@@ -60,6 +61,7 @@ export const makeEngine = Effect.fnUntraced(function* (
     signal: (signal) => provideFor(signal.to, sendSignal(signal)),
     startOrSignal: (asked, signal) =>
       traced(asked, (trace) => provideFor(signal.to, Effect.map(startOrSignal(asked, signal, trace), started))),
+    hasTaken: (id, receipt) => provideFor(id, wasTaken(id, receipt)),
     request: (update) => provide(request(update)),
     state: (id, name) => provide(state(id, name)),
     stateChanges: (id, name) => Stream.provideContext(stateChanges(id, name), services),

@@ -156,7 +156,7 @@ export const backfill = Effect.fnUntraced(function* (
     if (ticks.push(tick) > mostTicks)
       return yield* invalid(name, `one backfill may have ${mostTicks} ticks. Choose a shorter time.`)
   }
-  yield* Ordered.send(schedulePrefix + name, { _tag: "Backfill", ticks })
+  yield* Ordered.send(schedulePrefix + name, { _tag: "Backfill", at: Math.floor(now), ticks })
   return ticks.map((tick) => tickId(name, tick))
 })
 

@@ -57,7 +57,9 @@ export const install = Effect.fnUntraced(function* (
       return yield* invalid(id, before.encrypted)
     const last = (yield* endIfElsewhere(run, taskList)) ? yield* readRun(run, inbox) : before
     if (last !== undefined && "state" in last) {
-      const { runs: _, ...fresh } = first
+      // The receipts of its starts are still kept, so its time must not go back.
+      const now = Math.max(at, last.state.now ?? at)
+      const fresh = { ...version, tick: tickAfter(version.plan, now), now }
       // A schedule that was removed begins anew, but its runs may still be going.
       const isRemoved = run.endedAt !== undefined && !wasMoved(yield* findRun(id), taskList)
       first = isRemoved ? { ...fresh, ...(last.state.runs && { runs: last.state.runs }) } : last.state

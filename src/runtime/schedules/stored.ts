@@ -28,6 +28,17 @@ const toOrders = ({ signal, value }: SignalMessage): Array<Order> => {
   return signal === Ordered.name && isOrder(value) ? [value] : []
 }
 
+/** Whether a signal may change which ticks there are up to a time. One that cannot be decrypted may. */
+const bearsOnTicks = ({ signal, value }: SignalMessage, time: number): boolean =>
+  signal === Ordered.name &&
+  (!isOrder(value) || (value._tag !== "Trigger" && value._tag !== "Backfill" && (value.at ?? time) < time))
+
+/** Whether such an order is stored, and the schedule's run has not taken it. Its owner may hear of it only after a timer. */
+export const hasUnseenOrder = (name: string, time: number): Effect.Effect<boolean, WorkflowError, Engine> =>
+  Engine.use((engine) =>
+    Effect.map(engine.inbox(schedulePrefix + name), (inbox) => inbox.some((signal) => bearsOnTicks(signal, time)))
+  )
+
 /**
  * Reads a run, unless it is no schedule's. It continues as new once it has taken orders, so its history has only those
  * that its payload lacks. `inbox` must have been read before.

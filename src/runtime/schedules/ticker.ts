@@ -26,6 +26,9 @@ export interface Ticker {
   readonly handlers: ReadonlyArray<Handler>
 }
 
+/** A turn that has found an unseen order is held, and the run waits up to so many milliseconds to get that order. */
+const afterHeldTurn = 1000
+
 /** The next order, unless none comes in time. */
 const orderWithin = (millis: number): Effect.Effect<Array<Order>, never, CurrentRun> =>
   Effect.map(Effect.timeoutOption(Signal.receiveAny([Planned, Ordered]), millis), (next) =>
@@ -53,8 +56,8 @@ export const makeTicker = (name: string, startRun: StartRun): Ticker => {
 
   const turn = (state: State) => Effect.catch(Tick.execute(state), () => Effect.as(Effect.sleep("1 minute"), state))
 
-  const nextState = Effect.fnUntraced(function* (given: State) {
-    const wait = dueAt(given) - (yield* Clock.currentTimeMillis)
+  const nextState = Effect.fnUntraced(function* ({ turnAt, ...given }: State) {
+    const wait = turnAt === undefined ? dueAt(given) - (yield* Clock.currentTimeMillis) : afterHeldTurn
     if (!(yield* CurrentRun).rules.drainsOrders) {
       const orders = yield* orderWithin(Math.max(1, wait))
       return orders.length > 0 ? allOrdered(given, orders, yield* Clock.currentTimeMillis) : yield* turn(given)
@@ -62,7 +65,7 @@ export const makeTicker = (name: string, startRun: StartRun): Ticker => {
     const orders = [...(wait > 0 ? yield* orderWithin(wait) : []), ...(yield* storedOrders(given))]
     const now = yield* Clock.currentTimeMillis
     const state = allOrdered(given, orders, now)
-    return dueAt(state) > now ? state : yield* turn({ ...state, now: Math.max(now, state.now ?? now) })
+    return dueAt(state) > now ? state : yield* turn({ ...state, turnAt: Math.max(now, state.now ?? now) })
   })
 
   const tick = Tick.implement((state, { run }) => takeTurn(run!.id.slice(schedulePrefix.length), state, startRun))

@@ -1,5 +1,5 @@
 // What a schedule does when it is due. This runs in an activity, whose attempt may be lost after it has started runs. So
-// each tick is first asked for its run, and a turn that skips missed ticks starts none.
+// each tick is first asked for its run and its receipt, and a turn that skips missed ticks starts none.
 import * as Context from "effect/Context"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
@@ -9,11 +9,13 @@ import type { Engine } from "../contract/service.ts"
 import { engineTime } from "../contract/time.ts"
 import type { RunSummary } from "../contract/views.ts"
 import { noSkips, withStarted } from "../cron/skips.ts"
-import { advanced, type Due, dueTicks, type Started, type State, type Version, versionOf } from "../cron/state.ts"
+import { advanced, type Due, dueTicks, isOver, type Started, type State, type Version, versionOf } from "../cron/state.ts"
 import { later, missed, overlapping, type Skip, skipped, without } from "../cron/turn.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
+import { dueSince, Receipts } from "./receipts.ts"
 import { findSummary } from "./startup.ts"
+import { hasUnseenOrder } from "./stored.ts"
 
 /** Starts the run of a tick. */
 export type StartRun = (
@@ -58,12 +60,27 @@ const mostUnread = 20
 
 type Step = Effect.Effect<"goOn" | "stop", WorkflowError, Engine>
 
+/** The run of a tick or a trigger, unless that has not been started. */
+type Found = RunSummary | "purged" | undefined
+
+const findStarted = Effect.fnUntraced(function* (
+  receipts: Receipts,
+  id: string,
+  since: number
+): Effect.fn.Return<Found, WorkflowError, Engine> {
+  const run = yield* findSummary(id)
+  if (run !== undefined || !(yield* receipts.has(id, since))) return run
+  // An earlier attempt may have started it only now.
+  return (yield* findSummary(id)) ?? "purged"
+})
+
 /** One turn of a schedule, up to the time `now`. */
 class Turn {
   state: State
   readonly #name: string
   readonly #now: number
   readonly #startRun: StartRun
+  readonly #receipts: Receipts
   /** The runs that hold up a tick, oldest first. */
   readonly #going: Array<Started>
 
@@ -73,6 +90,7 @@ class Turn {
     this.#going = going
     this.#now = now
     this.#startRun = startRun
+    this.#receipts = new Receipts(name, state)
   }
 
   /** Does the first thing that is left to do. */
@@ -85,16 +103,16 @@ class Turn {
   #tick(due: Due): Step {
     return Effect.gen({ self: this }, function* () {
       const [id, version] = [tickId(this.#name, due.first), versionOf(this.state, due)]
-      const [found, span] = [yield* findSummary(id), { first: due.first, last: due.first }]
+      const [found, span] = [yield* findStarted(this.#receipts, id, due.first), { first: due.first, last: due.first }]
       if (found === undefined) {
         const [oldest] = this.#going
         const skip = (oldest && overlapping(this.state, oldest.at)) ?? missed(this.state, this.#now)
         if (skip !== undefined) return yield* this.#skip(skip)
         if (oldest !== undefined) return yield* this.#wait(due, oldest)
-      } else if (found.workflow !== version.plan.workflow) {
+      } else if (found !== "purged" && found.workflow !== version.plan.workflow) {
         return yield* this.#skip({ of: due, span, reason: "idTaken" })
       }
-      yield* this.#start(id, due.first, version, found)
+      yield* this.#start(id, { tick: due.first, since: due.first }, version, found)
       this.state = { ...without(this.state, due, span), skips: withStarted(this.state.skips ?? noSkips) }
       return "goOn"
     })
@@ -131,8 +149,9 @@ class Turn {
 
   #trigger(due: Due): Step {
     return Effect.gen({ self: this }, function* () {
-      const id = triggeredId(this.#name, due.first)
-      yield* this.#start(id, due.first, versionOf(this.state, due), yield* findSummary(id))
+      const [id, since] = [triggeredId(this.#name, due.first), dueSince(due)]
+      const found = yield* findStarted(this.#receipts, id, since)
+      yield* this.#start(id, { tick: due.first, since }, versionOf(this.state, due), found)
       this.state = without(this.state, due, due)
       return "goOn" as const
     })
@@ -142,13 +161,13 @@ class Turn {
     return Effect.gen({ self: this }, function* () {
       const [[tick, ...backfill], [oldest]] = [this.state.backfill ?? [], this.#going]
       if (tick === undefined) return "stop"
-      const id = tickId(this.#name, tick)
-      const found = yield* findSummary(id)
+      const [id, since] = [tickId(this.#name, tick), this.state.backfillSince ?? 0]
+      const found = yield* findStarted(this.#receipts, id, since)
       if (found === undefined && oldest !== undefined) {
         this.state = { ...this.state, backfillAt: later(this.#now, oldest.at) }
         return "stop"
       }
-      yield* this.#start(id, tick, this.state, found)
+      yield* this.#start(id, { tick, since }, this.state, found)
       this.state = { ...Struct.omit(this.state, ["backfillAt"]), backfill }
       return "goOn"
     })
@@ -157,13 +176,15 @@ class Turn {
   /** Starts a run in a trace of its own, unless it has been `found`, and keeps track of it. */
   #start(
     id: string,
-    tick: number,
+    { since, tick }: Record<"tick" | "since", number>,
     version: Version,
-    found: RunSummary | undefined
+    found: Found
   ): Effect.Effect<void, WorkflowError, Engine> {
     return Effect.gen({ self: this }, function* () {
+      if (found === "purged") return
+      const time = DateTime.makeZonedUnsafe(tick, { timeZone: version.plan.timeZone })
       if (found === undefined)
-        yield* this.#startRun(id, DateTime.makeZonedUnsafe(tick, { timeZone: version.plan.timeZone }), version).pipe(
+        yield* this.#receipts.sign(id, since, this.#startRun(id, time, version)).pipe(
           Effect.updateContext((context: Context.Context<Engine>) => Context.omit(Tracer.ParentSpan)(context))
         )
       const run = { suffix: id.slice(this.#name.length + 1), at: found?.startedAt ?? (yield* engineTime) }
@@ -185,16 +206,28 @@ const readRuns = Effect.fnUntraced(function* (name: string, state: State) {
   return { runs: runs.filter((run) => going.includes(run) || failed.includes(run) || run === runs.at(-1)), going }
 })
 
-/** Does what a schedule has to do by the time of its state, and gives its next state. */
+/** Gives up a turn for an order. The ticks whose runs a lost attempt has started stay ahead of that order. */
+const held = Effect.fnUntraced(function* (name: string, given: State, turnAt: number) {
+  const receipts = new Receipts(name, given)
+  let state = given
+  while (!state.paused && !isOver(state) && state.tick <= turnAt) {
+    if ((yield* findStarted(receipts, tickId(name, state.tick), state.tick)) === undefined) break
+    state = advanced(state, state.tick)
+  }
+  return { ...state, turnAt }
+})
+
+/** Does what a schedule has to do by the time of its turn, and gives its next state. */
 export const takeTurn = Effect.fnUntraced(function* (
   name: string,
-  state: State,
+  { turnAt, ...state }: State,
   startRun: StartRun
 ): Effect.fn.Return<State, StoreError | WorkflowError, Engine> {
   // A body of format 1 or 2 has not looked for earlier orders. The body that follows it will.
-  if (state.now === undefined) return state
+  if (turnAt === undefined) return state
+  if (yield* hasUnseenOrder(name, turnAt)) return yield* held(name, state, turnAt)
   const { going, runs } = yield* readRuns(name, state)
-  const turn = new Turn(name, { ...advanced(state, state.now), runs }, going, state.now, startRun)
+  const turn = new Turn(name, { ...advanced(state, turnAt), runs }, going, turnAt, startRun)
   let next = yield* turn.step()
   // What is done gets stored first. A step that has failed is the first of the next turn, which then reports it.
   for (let steps = 1; next === "goOn" && steps < mostSteps; steps++)

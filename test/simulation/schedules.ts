@@ -1,0 +1,67 @@
+// A schedule with any `missed` and `overlap`, which a deploy may change, and an operator who pauses and triggers it.
+import { Effect, Fiber, Schema } from "effect"
+import { Schedules, Workflow } from "../../src/index.ts"
+import { retried } from "./processes.ts"
+import { TickReferee } from "./TickReferee.ts"
+
+const name = "billing"
+const Bill = Workflow.make("Bill", { payload: Schema.Int })
+
+/** Some runs outlast the next tick. */
+const bill = Bill.implement((longest) =>
+  Effect.flatMap(Workflow.runId, (id) => (/[036]Z$/.test(id) ? Effect.sleep(longest) : Effect.void))
+)
+
+export const schedules = (world) => {
+  const { line, referee, roll, time } = world
+  const [every, isMadeAtRunTime] = [(3 + roll(6)) * 1000, roll(2) === 0]
+  const drawPolicy = () => ({
+    missed: ["all", "latest", "skip"][roll(3)],
+    overlap: ["skip", "wait", "cancel", "allow"][roll(4)]
+  })
+  const policies = [drawPolicy(), ...(roll(3) === 0 ? [drawPolicy()] : [])]
+  const timing = { workflow: Bill, payload: roll(every * 1.5), ...(60_000 % every ? { every } : { cron: `*/${every / 1000} * * * * *` }) }
+  const optionsOf = (release) => ({ ...timing, ...policies[release % policies.length] })
+  const ticks = new TickReferee(world, name, every, policies)
+  // The worker that has just started a run may stall before it says so.
+  referee.follow((id) => id.startsWith(`${name}@`), {
+    onStart: () => !world.calm && roll(6) === 0 && line.caller.pause(roll(12_000))
+  })
+
+  /** Lists the schedule for the referee, and says whether nothing is left to start. */
+  const audit = Effect.fnUntraced(function* (isFinal) {
+    const askedAt = time.now
+    const [found] = yield* retried(Schedules.list)
+    if (found === undefined) return false
+    const isIdle = found.pending.ticks + found.pending.triggered.length === 0
+    ticks.onDescription(found, askedAt, isFinal && isIdle)
+    return isIdle
+  })
+
+  const triggered = []
+  const operate = Effect.gen(function* () {
+    if (isMadeAtRunTime) yield* retried(Schedules.create(name, optionsOf(0)))
+    for (let isPaused = false; !world.calm; yield* Effect.sleep(roll(9000))) {
+      const toggle = () => ((isPaused = !isPaused) ? Schedules.pause(name) : Schedules.unpause(name))
+      const choices = [
+        toggle,
+        toggle,
+        () => Effect.map(Schedules.trigger(name), (id) => triggered.push(id)),
+        () => (isMadeAtRunTime ? Schedules.create(name, optionsOf(world.fleet.release)) : Effect.void),
+        () => audit(false)
+      ]
+      yield* Effect.ignore(choices[roll(choices.length)]())
+    }
+  })
+
+  const start = Effect.map(Effect.suspend(() => world.client.fork(operate)), (operator) =>
+    Effect.gen(function* () {
+      yield* Effect.andThen(Fiber.join(operator), Effect.sleep(Math.max(0, world.quietAt - time.now)))
+      const drained = Effect.repeat(Effect.delay(audit(true), 1300), { until: (isIdle) => isIdle })
+      const { _tag } = yield* world.client.run(Effect.timeoutOption(drained, "5 minutes"))
+      const facts = { "a tick stayed pending": _tag === "Some", "a trigger was lost": triggered.every((id) => ticks.hasRun(id)) }
+      referee.onFacts(facts, name)
+    })
+  )
+  return { handlers: (release) => [bill, ...(isMadeAtRunTime ? [] : [Schedules.make(name, optionsOf(release))])], start }
+}
