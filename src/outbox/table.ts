@@ -81,9 +81,12 @@ export const openTable = Effect.fnUntraced(function* (sql: SqlClient, name: stri
     orElse: () => sql``
   })
 
-  /** Takes the lock and the next turn. That keeps up with the clock, so a database from a backup repeats no turn. */
+  /**
+   * Takes the lock and the next turn. That keeps up with the clock, so a database from a backup repeats no turn. It is a whole
+   * number, or it would not sort as text.
+   */
   const locked = <A>(change: (turn: number, now: number) => Sql<A>, settings: Fragment = limitPause): Sql<A> =>
-    Effect.flatMap(Clock.currentTimeMillis, (now) => {
+    Effect.flatMap(Effect.map(Clock.currentTimeMillis, Math.floor), (now) => {
       const next = sql<{
         turn: number
       }>`UPDATE ${turns} SET turn = CASE WHEN turn < ${now} THEN ${now} ELSE turn + 1 END

@@ -5,7 +5,7 @@ import { TestEngine, TestSftp } from "effect-pulse/testing"
 import { describeSchedule } from "../../src/runtime/schedules/describe.ts"
 import { endIfElsewhere } from "../../src/runtime/schedules/startup.ts"
 import { onEveryStore } from "../support/stores.ts"
-import { now, startWorker } from "../support/world.ts"
+import { intercept, now, startProcess, startWorker } from "../support/world.ts"
 
 const hour = 3_600_000
 const Job = Workflow.make("Job", { payload: Schema.String })
@@ -278,6 +278,40 @@ onEveryStore(
       const lossy = handlers({ workflow: { name: "Job", start }, missed: "skip" })
       yield* Effect.andThen(Effect.provide(startWorker(lossy), Logger.layer([])), until(2.5 * hour))
       expect({ runs: (yield* jobs).length, skipped: yield* skips() }).toEqual({ runs: 2, skipped: [] })
+    })
+
+    test("starts no run twice if the attempt that started it is lost and the run is purged", function* (store) {
+      const started = []
+      const start = Effect.fnUntraced(function* (payload, options) {
+        yield* Effect.andThen(Job.start(payload, options), Job.result(options.id))
+        started.push(options.id)
+        return yield* Effect.andThen(Runs.purge({ olderThan: 0 }), Effect.die("lost"))
+      })
+      const lossy = handlers({ workflow: { name: "Job", start }, missed: "skip" })
+      yield* Effect.andThen(Effect.provide(startWorker(lossy), Logger.layer([])), until(1.5 * hour))
+      const triggered = yield* Schedules.trigger("job")
+      const backfilled = yield* Effect.delay(Schedules.backfill("job", { from: 0, to: 0 }), "10 minutes")
+      yield* until(1.9 * hour)
+      expect({ started, skipped: yield* skips() }).toEqual({
+        started: ["job@1970-01-01T01:00:00Z", triggered, ...backfilled],
+        skipped: []
+      })
+      const standing = store.standing({ sender: "schedule:job", number: "" })
+      const before = yield* standing
+      yield* Effect.andThen(Schedules.remove("job"), Runs.purge({ olderThan: 0 }))
+      expect({ before, after: yield* standing }).toEqual({ before: "late", after: "new" })
+    })
+
+    test("starts no tick after a pause that its worker has not heard of", function* (store) {
+      // It hears no notice, and the answer to each claim takes two seconds.
+      const deaf = { ...store, watch: () => Effect.void }
+      const slow = intercept(deaf, (call, method) => (method === "claim" ? Effect.tap(call, Effect.sleep(2000)) : call))
+      yield* Effect.andThen(startProcess(slow, handlers({ cron: "* * * * *" }), { pollers: 1 }), until(59_999))
+      yield* Effect.andThen(Schedules.pause("job"), until(90_000))
+      expect({ runs: (yield* jobs).length, skipped: yield* skips(60_000) }).toEqual({
+        runs: 0,
+        skipped: ["paused 1-1 (1)"]
+      })
     })
 
     test("starts a job at an interval between from and until, each in a trace of its own", function* () {

@@ -70,7 +70,9 @@ export class Fleet {
         lease: roll(2) ? 3000 : 10_000
       }
       const process = yield* startProcess(this.#world, { cipher: keys.ofNewWorker })
-      this.#workers[index] = Object.assign(process, { started: yield* process.fork(Layer.build(Worker.layer(options))) })
+      this.#workers[index] = Object.assign(process, {
+        started: yield* process.fork(Layer.build(Worker.layer(options)))
+      })
     })
   }
 

@@ -1,10 +1,8 @@
 // Watches the store and the activities from outside, and shares no code with the engine.
-import { Cause, Effect, Exit, Latch } from "effect"
+import { Cause, Effect, Exit } from "effect"
 
 export class Referee {
   violations = []
-  /** Opens at the first violation. */
-  whistle = Latch.makeUnsafe()
   #writes = 0
   /** Counts of what happened, to show that a simulation did not pass by being idle. */
   seen = {}
@@ -37,8 +35,8 @@ export class Referee {
   }
 
   /** Faults are added on the way to the store. The store itself has no cause to fail, and the engine would only retry. */
-  onAnswer(exit) {
-    if (Exit.isFailure(exit)) this.#check(false, "the store failed", Cause.pretty(exit.cause))
+  onAnswer(exit, what = "the store") {
+    if (Exit.isFailure(exit)) this.#check(false, `${what} failed`, Cause.pretty(exit.cause))
   }
 
   /** An activity's body starts. Its idempotency key is its run's key and the position of the event that first called it. */
@@ -99,18 +97,16 @@ export class Referee {
   }
 
   #check(holds, what, where) {
-    if (holds) return
-    this.violations.push(`${what}: ${where}`)
-    this.whistle.openUnsafe()
+    if (!holds) this.violations.push(`${what}: ${where}`)
   }
 
-  #count(what) {
+  count(what) {
     this.seen[what] = (this.seen[what] ?? 0) + 1
   }
 
   #onWrite(write, isAccepted) {
     this.#check(++this.#writes !== 20_000, "the workers write without end", write.key)
-    if (!isAccepted) return this.#count(`refused ${write._tag}`)
+    if (!isAccepted) return this.count(`refused ${write._tag}`)
     const key = write.key ?? write.run?.key
     if (write._tag === "CreateRun" && !this.#histories.has(key)) {
       this.#histories.set(key, [{}])
@@ -130,7 +126,7 @@ export class Referee {
         this.#endings.delete(run.key)
       }
       if (this.#origins.get(key).key === key) this.#origins.get(key).writtenOff = false
-      this.#count("Resumed")
+      this.count("Resumed")
     }
     if ("token" in write) {
       const name = "id" in write ? `${key}/${write.id}` : key
@@ -140,7 +136,7 @@ export class Referee {
     if (write.ending) {
       this.#check((this.#endings.get(key) ?? write.ending.outcome) === write.ending.outcome, "a run ended twice", key)
       this.#endings.set(key, write.ending.outcome)
-      if (write.ending.status === "terminated") this.#count("Terminated")
+      if (write.ending.status === "terminated") this.count("Terminated")
     }
     if (write._tag === "AdvanceRun") this.#onEvents(key, write)
   }
@@ -154,12 +150,12 @@ export class Referee {
   }
 
   #onRestart(key) {
-    this.#count("Restarted")
+    this.count("Restarted")
     this.#origins.get(key).writtenOff = JSON.parse(this.#endings.get(key) ?? "{}")._tag !== "Succeeded"
   }
 
   #onPurge(key) {
-    this.#count("Purged")
+    this.count("Purged")
     if (this.#origins.get(key).key === key) this.#origins.get(key).writtenOff = true
     for (const records of [this.#histories, this.#endings, this.#children, this.#executions])
       for (const name of records.keys()) if (name.startsWith(key)) records.delete(name)
@@ -175,7 +171,7 @@ export class Referee {
         key
       )
     history.push(...parsed)
-    for (const event of parsed) this.#count(event.attempt?.cause?._tag ?? event._tag)
+    for (const event of parsed) this.count(event.attempt?.cause?._tag ?? event._tag)
     for (const id of removeTasks) this.#tokens.set(`${key}/${id}`, "nobody")
     for (const task of addTasks) this.#tokens.set(`${key}/${task.id}`, task.claim?.token)
   }

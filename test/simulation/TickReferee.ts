@@ -38,7 +38,9 @@ export class TickReferee {
     const reasons = new Map(
       skipped.latest.flatMap(({ from, reason, to }) => this.#ticks(from - 1, to).map((tick) => [tick, reason]))
     )
-    const open = this.#ticks(this.#madeAt, askedAt).filter((tick) => !this.hasRun(this.#idOf(tick)) && !reasons.has(tick))
+    const open = this.#ticks(this.#madeAt, askedAt).filter(
+      (tick) => !this.hasRun(this.#idOf(tick)) && !reasons.has(tick)
+    )
     this.#referee.onFacts(
       {
         "a tick has no run, and is neither pending nor skipped": open.length <= pending.ticks,

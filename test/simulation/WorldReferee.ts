@@ -19,10 +19,6 @@ export class WorldReferee extends Referee {
     this.#followers.push({ matches, follower })
   }
 
-  count(what) {
-    this.seen[what] = (this.seen[what] ?? 0) + 1
-  }
-
   watch(store) {
     const asStored = new WeakMap()
     const commit = (writes) =>
@@ -61,7 +57,9 @@ export class WorldReferee extends Referee {
     }
     if (write._tag === "Post" && write.signal) {
       const { key: signalKey, signal } = write.signal
-      tell("onSignal", () => JSON.parse(this.#open(write.message, key, `signal ${signal.length} ${signal} ${signalKey}`)))
+      tell("onSignal", () =>
+        JSON.parse(this.#open(write.message, key, `signal ${signal.length} ${signal} ${signalKey}`))
+      )
     }
     if (write.ending) tell("onEnding", () => JSON.parse(write.ending.outcome))
     if (write._tag === "PurgeRun") tell("onPurge")

@@ -39,7 +39,8 @@ const factsOf = ({ answers, hasKey, stored }, places, retention) => {
     "a refused signal or request was carried out": !isRefused || given.length > 0 || places.length === 0,
     "one key had two answers": !isRefused || given.length === 0 || retention < Infinity,
     "a call was refused without cause": answers.every(
-      (answer) => [undefined, "AlreadyEnded"].includes(answer.refusal) || (answer.refusal === "Invalid" && retention < Infinity)
+      (answer) =>
+        [undefined, "AlreadyEnded"].includes(answer.refusal) || (answer.refusal === "Invalid" && retention < Infinity)
     )
   }
 }
@@ -55,7 +56,10 @@ export const endless = (world) => {
     onPurge: () => (isPurged = true)
   })
   const clerk = Clerk.implement((task) =>
-    Effect.andThen(Effect.sleep(roll(task === "close" ? 4000 : 1000)), task === "close" && !isOpen ? new Closed() : Effect.void)
+    Effect.andThen(
+      Effect.sleep(roll(task === "close" ? 4000 : 1000)),
+      task === "close" && !isOpen ? new Closed() : Effect.void
+    )
   )
 
   /** With a key, a caller may stop waiting and ask again, also once it has its answer. */

@@ -1,16 +1,13 @@
 // A batch of jobs, most of them brief, so that a worker may die with an attempt of which it has stored nothing.
 import { Effect, Fiber, Schema } from "effect"
 import { Activity, Runs } from "../../src/index.ts"
-import { startProcess } from "./processes.ts"
+import { retried } from "./processes.ts"
 
 /** It gives the number of its execution, counted over all jobs. */
 const Brief = Activity.make("Brief", { success: Schema.Int, retry: { maxAttempts: 2, delay: 200 } })
 
-const retried = Effect.retry({ while: (error) => error.reason?._tag === "StoreFailed" })
-
-/** Gives the handler, and `start`, which sends the batch and gives the check to make once the weather is calm. */
-export const makeJobs = (store, weather, referee) => {
-  const { roll } = weather
+export const jobs = (world) => {
+  const { referee, roll } = world
   const executions = []
   const handler = Brief.implement((_, { idempotencyKey, run }) => {
     const number = executions.push({ key: idempotencyKey, id: run.id }) - 1
@@ -45,8 +42,7 @@ export const makeJobs = (store, weather, referee) => {
       id: `brief-${n}`,
       ...(isFair && { fairness: `tenant ${n % 2}` })
     }))
-    const client = yield* startProcess(store, weather)
-    const followed = yield* client.run(
+    const followed = yield* world.client.fork(
       Effect.andThen(
         Effect.delay(retried(Brief.startMany(starts)), roll(10_000)),
         Effect.forEach(starts, ({ id }) => Effect.map(follow(id), (facts) => referee.onFacts(facts, id)), {
@@ -57,5 +53,5 @@ export const makeJobs = (store, weather, referee) => {
     const stuck = Effect.sync(() => referee.onFacts({ "a job did not end": false }, "the batch"))
     return Effect.timeoutOrElse(Fiber.join(followed), { duration: "3 minutes", orElse: () => stuck })
   })
-  return { handler, start }
+  return { handlers: () => [handler], start }
 }

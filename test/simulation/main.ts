@@ -1,33 +1,63 @@
-// npm run simulate -- [COUNT] [FIRST_SEED] [memory|sqlite|postgres] [--no-fencing] [--without SAFEGUARD] [--bail]
+// npm run simulate -- [COUNT] [FIRST_SEED] [memory|sqlite|postgres] [--no-fencing] [--without SAFEGUARD|each] [--bail]
 import { parseArgs } from "node:util"
 import { startPostgres } from "../support/postgres.ts"
-import { takeOut } from "./sabotage.ts"
+import { prepareSabotage, safeguards } from "./sabotage.ts"
 
 const options = { "no-fencing": { type: "boolean" }, without: { type: "string" }, bail: { type: "boolean" } }
 const { positionals, values } = parseArgs({ allowPositionals: true, options })
 const [count, first, store = "memory"] = [Number(positionals[0] ?? 1000), Number(positionals[1] ?? 0), positionals[2]]
-if (!(count > 0 && first >= 0 && ["memory", "sqlite", "postgres"].includes(store))) {
-  console.error("Usage: npm run simulate -- [COUNT] [FIRST_SEED] [memory|sqlite|postgres]")
+const names = Object.keys(safeguards)
+const isKnown =
+  ["memory", "sqlite", "postgres"].includes(store) && [undefined, "each", ...names].includes(values.without)
+if (!(count > 0 && first >= 0 && isKnown)) {
+  console.error("Usage: npm run simulate -- [COUNT] [FIRST_SEED] [memory|sqlite|postgres] [--without SAFEGUARD|each]")
+  console.error(`The safeguards: ${names.join(", ")}`)
   process.exit(2)
 }
-if (values.without) takeOut(values.without)
-const { simulate } = await import("./simulate.ts")
+const takeOut = values.without && prepareSabotage()
+const { partsOf, simulate } = await import("./simulate.ts")
 const stores = await import("./stores.ts")
 // No fault of the simulation reaches the server, so it need not wait for its disk.
 const server = store === "postgres" ? await startPostgres(["fsync=off"]) : undefined
-const open = server ? stores.postgres(server.url) : stores[store]
+const settings = { fencing: !values["no-fencing"], open: server ? stores.postgres(server.url) : stores[store] }
 
-const totals = {}
-let [ran, failed] = [0, 0]
-try {
+/** Runs the seeds, and says whether none broke a rule. */
+const runSeeds = async () => {
+  const totals = {}
+  let [ran, failed] = [0, 0]
   while (ran < count && !(values.bail && failed > 0)) {
     const seed = first + ran++
-    const { parts, seen, violations } = await simulate(seed, { fencing: !values["no-fencing"], open })
+    const { seen, violations } = await simulate(seed, settings)
     for (const what in seen) totals[what] = (totals[what] ?? 0) + seen[what]
-    if (violations.length > 0 && ++failed) console.log(`Seed ${seed}: ${violations.join("; ")} (with ${parts.join(", ")})`)
+    if (violations.length > 0 && ++failed)
+      console.log(`Seed ${seed}: ${violations.join("; ")} (with ${partsOf(seed).join(", ")})`)
   }
+  console.log(totals, `\n${failed} of ${ran} seeds broke a rule.`)
+  return failed === 0
+}
+
+/** Takes out one safeguard, and says whether its rule then breaks. It runs only the seeds that have the parts for that. */
+const isCaught = async (name) => {
+  const { parts, rule, seed: from } = safeguards[name]
+  takeOut(name)
+  for (let seed = first + from; seed < first + from + count; seed++) {
+    if (!parts.every((part) => partsOf(seed).includes(part))) continue
+    if (!(await simulate(seed, settings)).violations.some((violation) => violation.startsWith(rule))) continue
+    console.log(`Without ${name}, ${rule}: seed ${seed}`)
+    return true
+  }
+  console.log(`Without ${name}, no seed broke its rule.`)
+  return false
+}
+
+try {
+  const results = []
+  if (values.without === "each") for (const name of names) results.push(await isCaught(name))
+  else {
+    if (takeOut) takeOut(values.without)
+    results.push(await runSeeds())
+  }
+  process.exitCode = results.every(Boolean) ? 0 : 1
 } finally {
   await server?.stop()
 }
-console.log(totals, `\n${failed} of ${ran} seeds broke a rule.`)
-process.exitCode = failed > 0 ? 1 : 0

@@ -66,7 +66,9 @@ export const rotation = (world) => {
         values.some(({ text }) => !text.startsWith(both.prefix))
       )
     )
-  const reencrypt = Effect.tap(Keys.reencrypt(), ({ moved }) => Effect.sync(() => moved && referee.count("Reencrypted")))
+  const reencrypt = Effect.tap(Keys.reencrypt(), ({ moved }) =>
+    Effect.sync(() => moved && referee.count("Reencrypted"))
+  )
 
   const check = Effect.gen(function* () {
     const { client, fleet } = world

@@ -1,34 +1,121 @@
-// Takes one safeguard out of the source as it is loaded, to show that the simulation notices.
+// Takes a safeguard out of the source, to show that the simulation notices.
 import { registerHooks } from "node:module"
 
-/** For each safeguard: the files that hold it, its text, and what takes its place. */
+/**
+ * For each safeguard: the `parts` of a world that it protects, a `seed` to search from, the `rule` that breaks without it, and its
+ * `edits`. Each of those has a file, an expression in it, and what takes the place of that.
+ */
 export const safeguards = {
   // The failed step is guessed from the words of the run's error.
-  "failed-step": [
-    [
-      "fatalFailure.ts",
-      "failureOf(entries, outcome.step)",
-      "failuresIn(entries).findLast(([, event]) => outcome.message?.includes(event.attempt?.cause.message))"
+  "failed-step": {
+    parts: ["orders"],
+    seed: 0,
+    rule: "a business step took effect under two keys",
+    edits: [
+      [
+        "fatalFailure.ts",
+        "failureOf(entries, outcome.step)",
+        "failuresIn(entries).findLast(([, event]) => outcome.message?.includes(event.attempt?.cause.message))"
+      ]
     ]
-  ],
+  },
   // A failure that the body has got over runs again.
-  "handled-failure": [["decider/calls.ts", "firstFailedAt < this.#latestStanding", "false"]],
+  "handled-failure": {
+    parts: ["orders"],
+    seed: 0,
+    rule: "a business step took effect under two keys",
+    edits: [["decider/calls.ts", "firstFailedAt < this.#latestStanding", "false"]]
+  },
   // The store does not check that a run still has its id.
-  "replaced-run": [["apply.ts", "run.row.id === id", "true"]],
+  "replaced-run": {
+    parts: ["orders"],
+    seed: 0,
+    rule: "a business step took effect under two keys",
+    edits: [["apply.ts", "run.row.id === id", "true"]]
+  },
   // A child that has been purged is taken for one that has never started.
-  "purged-child": [["decider/calls.ts", "call.key = event.key", "void 0"]]
+  "purged-child": {
+    parts: ["orders"],
+    seed: 0,
+    rule: "a child was started twice",
+    edits: [["decider/calls.ts", "call.key = event.key", "void 0"]]
+  },
+  // Only history knows the keys of signals, so `continueAsNew` forgets them.
+  "stored-keys": {
+    parts: ["endless"],
+    seed: 0,
+    rule: "a signal or a request took effect twice",
+    edits: [["apply.ts", "tables.hasEntry(run, entry)", "false"]]
+  },
+  // A request that an ending has refused is still there for a resume.
+  "refused-request": {
+    parts: ["endless"],
+    seed: 0,
+    rule: "a refused signal or request was carried out",
+    edits: [
+      ["OwnedRun.ts", "inbox.untakenRequests", "[]"],
+      ["Execution.ts", "toWithdraw(this.untaken, this.#resumed[1], this.#resumed[2])", "[]"]
+    ]
+  },
+  // Only its run shows that an outbox row has been taken, so a stale relay repeats the row after a purge.
+  "row-receipt": {
+    parts: ["outbox", "purges"],
+    seed: 0,
+    rule: "an outbox row started its run twice",
+    edits: [["relay.ts", "row.receipt", "undefined"]]
+  },
+  // The same for a tick, whose attempt is lost.
+  "tick-receipt": {
+    parts: ["schedules", "purges"],
+    seed: 0,
+    rule: "a tick ran twice",
+    edits: [["makeEngine.ts", "(id, receipt) => provideFor(id, wasTaken(id, receipt))", "undefined"]]
+  },
+  // An order goes ahead of the ticks that came before it.
+  "ticks-before-pause": {
+    parts: ["schedules", "outage"],
+    seed: 0,
+    rule: "a tick was dropped as paused",
+    edits: [["cron/orders.ts", "advanced(given, time)", "{ ...given, now: time }"]]
+  },
+  // A turn does not look for an order that its run has yet to take.
+  "unseen-order": {
+    parts: ["schedules"],
+    seed: 0,
+    rule: "a tick passed a pause",
+    edits: [["ticks.ts", "hasUnseenOrder(name, turnAt)", "Effect.succeed(false)"]]
+  },
+  // A tick is missed once it is five seconds late.
+  "late-tick": {
+    parts: ["schedules", "outage"],
+    seed: 0,
+    rule: "a tick was dropped as missed",
+    edits: [["cron/turn.ts", "now - grace - 1", "now - 5000"]]
+  },
+  // A run's first event stays under its key when the run continues as new.
+  "current-key": {
+    parts: ["rotation"],
+    seed: 0,
+    rule: "a run continued as new and kept the old key",
+    edits: [["StoredRun.ts", "accepted && write.forget", "false"]]
+  }
 }
 
-/** Call it before the source is imported. */
-export const takeOut = (name) =>
+/** Call it before the source is imported. It gives the function that takes out one safeguard, and puts back the others. */
+export const prepareSabotage = () => {
   registerHooks({
     load(url, context, next) {
       const loaded = next(url, context)
-      for (const [file, text, replacement] of safeguards[name]) {
-        if (!url.endsWith(`/${file}`)) continue
-        if (!String(loaded.source).includes(text)) throw new Error(`${file} no longer has the text ${text}`)
-        loaded.source = String(loaded.source).replace(text, replacement)
+      for (const [name, { edits }] of Object.entries(safeguards)) {
+        for (const [file, text, replacement] of edits) {
+          if (!url.includes("/src/") || !url.endsWith(`/${file}`)) continue
+          if (!String(loaded.source).includes(text)) throw new Error(`${file} no longer has the text ${text}`)
+          const either = `(globalThis.missingSafeguard === "${name}" ? ${replacement} : ${text})`
+          loaded.source = String(loaded.source).replace(text, either)
+        }
       }
       return loaded
     }
   })
+  return (name) => (globalThis.missingSafeguard = name)
+}

@@ -20,7 +20,11 @@ export const schedules = (world) => {
     overlap: ["skip", "wait", "cancel", "allow"][roll(4)]
   })
   const policies = [drawPolicy(), ...(roll(3) === 0 ? [drawPolicy()] : [])]
-  const timing = { workflow: Bill, payload: roll(every * 1.5), ...(60_000 % every ? { every } : { cron: `*/${every / 1000} * * * * *` }) }
+  const timing = {
+    workflow: Bill,
+    payload: roll(every * 1.5),
+    ...(every === 6000 ? { cron: "*/6 * * * * *" } : { every })
+  }
   const optionsOf = (release) => ({ ...timing, ...policies[release % policies.length] })
   const ticks = new TickReferee(world, name, every, policies)
   // The worker that has just started a run may stall before it says so.
@@ -54,14 +58,22 @@ export const schedules = (world) => {
     }
   })
 
-  const start = Effect.map(Effect.suspend(() => world.client.fork(operate)), (operator) =>
-    Effect.gen(function* () {
-      yield* Effect.andThen(Fiber.join(operator), Effect.sleep(Math.max(0, world.quietAt - time.now)))
-      const drained = Effect.repeat(Effect.delay(audit(true), 1300), { until: (isIdle) => isIdle })
-      const { _tag } = yield* world.client.run(Effect.timeoutOption(drained, "5 minutes"))
-      const facts = { "a tick stayed pending": _tag === "Some", "a trigger was lost": triggered.every((id) => ticks.hasRun(id)) }
-      referee.onFacts(facts, name)
-    })
+  const start = Effect.map(
+    Effect.suspend(() => world.client.fork(operate)),
+    (operator) =>
+      Effect.gen(function* () {
+        yield* Effect.andThen(Fiber.join(operator), Effect.sleep(Math.max(0, world.quietAt - time.now)))
+        const drained = Effect.repeat(Effect.delay(audit(true), 1300), { until: (isIdle) => isIdle })
+        const { _tag } = yield* world.client.run(Effect.timeoutOption(drained, "5 minutes"))
+        const facts = {
+          "a tick stayed pending": _tag === "Some",
+          "a trigger was lost": triggered.every((id) => ticks.hasRun(id))
+        }
+        referee.onFacts(facts, name)
+      })
   )
-  return { handlers: (release) => [bill, ...(isMadeAtRunTime ? [] : [Schedules.make(name, optionsOf(release))])], start }
+  return {
+    handlers: (release) => [bill, ...(isMadeAtRunTime ? [] : [Schedules.make(name, optionsOf(release))])],
+    start
+  }
 }

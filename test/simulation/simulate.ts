@@ -6,7 +6,7 @@ import { withoutFencing } from "./fencing.ts"
 import { Fleet } from "./Fleet.ts"
 import { flows } from "./flows.ts"
 import { purges, retention } from "./housekeeping.ts"
-import { jobs } from "./batch.ts"
+import { jobs } from "./jobs.ts"
 import { orders } from "./orders.ts"
 import { outbox } from "./outbox.ts"
 import { startProcess } from "./processes.ts"
@@ -23,11 +23,15 @@ import { WorldReferee } from "./WorldReferee.ts"
 const workloads = { flows, orders, jobs, endless, outbox, schedules }
 const conditions = { rotation, purges, retention }
 
+const toDie = (random) => (sides) => Math.floor(random.nextDoubleUnsafe() * sides)
+
 /** A seed has some of the parts, so it is cheap and its faults meet them often. Every combination occurs. */
-const drawParts = (roll) => {
-  const some = (parts, oneIn) => Object.keys(parts).filter(() => roll(oneIn) === 0)
+export const partsOf = (seed) => {
+  const roll = toDie(seededRandom(`parts ${seed}`))
+  const some = (parts, oneIn) => parts.filter(() => roll(oneIn) === 0)
   const names = Object.keys(workloads)
-  return new Set([names[roll(names.length)], ...some(workloads, 5), ...some({ ...conditions, deploy: 0, outage: 0 }, 3)])
+  const troubles = some([...Object.keys(conditions), "deploy", "outage"], 3)
+  return [...new Set([names[roll(names.length)], ...some(names, 6), ...troubles])]
 }
 
 const scenario = Effect.fnUntraced(function* (world) {
@@ -55,21 +59,25 @@ const play = async (world, services) => {
     const serving = line.hasCalls ? line.serveNext((exit) => referee.onAnswer(exit)) : time.jump()
     if (serving !== undefined) await serving
   }
-  if (referee.violations.length === 0) referee.onAnswer(fiber.pollUnsafe())
+  if (referee.violations.length === 0) referee.onAnswer(fiber.pollUnsafe(), "the scenario")
 }
 
 /** Runs one seed, and gives the referee's findings. The same seed gives the same ones. */
 export const simulate = (seed, { fencing = true, open = memory } = {}) =>
   Effect.gen(function* () {
     const [random, time] = [seededRandom(`simulation ${seed}`), new SimulatedTime()]
-    const roll = (sides) => Math.floor(random.nextDoubleUnsafe() * sides)
-    const parts = drawParts(roll)
+    const [parts, roll] = [new Set(partsOf(seed)), toDie(random)]
     const keys = new Keyrings(parts.has("rotation"))
     const [line, referee] = [new Line(time, yield* Effect.context()), new WorldReferee(keys.read)]
     const store = yield* line.outside(open.store)
     yield* line.outside(line.relayNotices(store))
     const world = {
-      ...{ parts, roll, time, line, keys, referee },
+      parts,
+      roll,
+      time,
+      line,
+      keys,
+      referee,
       store: referee.watch(fencing ? store : withoutFencing(store)),
       app: parts.has("outbox") ? yield* line.outside(open.app) : undefined,
       /** Once it is set, no new fault begins. */
@@ -87,5 +95,5 @@ export const simulate = (seed, { fencing = true, open = memory } = {}) =>
       Context.add(References.MinimumLogLevel, "None")
     )
     yield* Effect.promise(() => play(world, services))
-    return { parts: [...parts], violations: referee.violations, seen: referee.seen, endedAt: time.now }
+    return { violations: referee.violations, seen: referee.seen, endedAt: time.now }
   }).pipe(Effect.scoped, Effect.runPromise)

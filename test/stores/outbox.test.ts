@@ -2,11 +2,12 @@
 import { PgClient } from "@effect/sql-pg"
 import { SqliteClient } from "@effect/sql-sqlite-node"
 import { describe, expect, inject, it } from "@effect/vitest"
-import { Deferred, Effect, Fiber, Layer, Redacted, Schema, String as Str, Tracer } from "effect"
+import { Clock, Deferred, Effect, Fiber, Layer, Redacted, Schema, String as Str, Tracer } from "effect"
 import { Activity, Engine, Runs, Signal, Worker, Workflow } from "effect-pulse"
 import * as Outbox from "effect-pulse/Outbox"
 import * as Sqlite from "effect-pulse/Sqlite"
 import { SqlClient } from "effect/sql"
+import { openTable } from "../../src/outbox/table.ts"
 import { Engine as EngineTag } from "../../src/runtime/contract/service.ts"
 import { WorkflowError } from "../../src/runtime/model/WorkflowError.ts"
 import { folderWith } from "../support/files.ts"
@@ -170,6 +171,17 @@ describe.each(Object.keys(clients))("on %s", (name) => {
       Outbox.start(Collect, payload, { id: "a" })
     ])
     expect(yield* withOutbox(Effect.andThen(rows, resultOf(Collect, "a")))).toEqual([220, ...notes])
+  })
+
+  test("numbers its receipts in order on a clock that has fractions", function* ({ sql, table: name }) {
+    const [table, clock, numbers] = [yield* openTable(sql, name), yield* Clock.Clock, []]
+    for (const now of [53.5, 224]) {
+      yield* table.insert({ id: `at ${now}`, run: "run", request: "{}", starts: 0 })
+      const stopped = Object.create(clock, { currentTimeMillis: { value: Effect.succeed(now) } })
+      const { rows } = yield* Effect.provideService(table.due(10), Clock.Clock, stopped)
+      numbers.push(rows.at(-1).receipt.number)
+    }
+    expect(numbers.toSorted()).toEqual(numbers)
   })
 
   test("gives a run the trace of its caller", function* ({ withOutbox }) {

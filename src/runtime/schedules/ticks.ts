@@ -9,7 +9,16 @@ import type { Engine } from "../contract/service.ts"
 import { engineTime } from "../contract/time.ts"
 import type { RunSummary } from "../contract/views.ts"
 import { noSkips, withStarted } from "../cron/skips.ts"
-import { advanced, type Due, dueTicks, isOver, type Started, type State, type Version, versionOf } from "../cron/state.ts"
+import {
+  advanced,
+  type Due,
+  dueTicks,
+  isOver,
+  type Started,
+  type State,
+  type Version,
+  versionOf
+} from "../cron/state.ts"
 import { later, missed, overlapping, type Skip, skipped, without } from "../cron/turn.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
@@ -184,9 +193,9 @@ class Turn {
       if (found === "purged") return
       const time = DateTime.makeZonedUnsafe(tick, { timeZone: version.plan.timeZone })
       if (found === undefined)
-        yield* this.#receipts.sign(id, since, this.#startRun(id, time, version)).pipe(
-          Effect.updateContext((context: Context.Context<Engine>) => Context.omit(Tracer.ParentSpan)(context))
-        )
+        yield* this.#receipts
+          .sign(id, since, this.#startRun(id, time, version))
+          .pipe(Effect.updateContext((context: Context.Context<Engine>) => Context.omit(Tracer.ParentSpan)(context)))
       const run = { suffix: id.slice(this.#name.length + 1), at: found?.startedAt ?? (yield* engineTime) }
       const runs = [...(this.state.runs ?? []).filter(({ suffix }) => suffix !== run.suffix), run]
       const allows = this.state.plan.overlap === "allow"

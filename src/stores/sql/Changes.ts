@@ -150,6 +150,10 @@ export class Changes implements Tables {
     return this.receipts!.standing(receipt)
   }
 
+  removeSender(sender: string): void {
+    this.receipts!.remove(sender)
+  }
+
   addReceipt(receipt: NewReceipt): void {
     this.receipts!.add(receipt)
   }

@@ -54,6 +54,7 @@ export class ReceiptChanges {
   readonly #raised = new Map<string, Floor>()
   readonly #stored = new Set<string>()
   readonly #added: Array<ReceiptKey> = []
+  readonly #removed: Array<string> = []
 
   constructor(found: ReadonlyArray<ReceiptRecord>) {
     for (const { floor, number, sender, stored } of found) {
@@ -76,6 +77,10 @@ export class ReceiptChanges {
     this.#raised.set(sender, receipt)
   }
 
+  remove(sender: string): void {
+    this.#removed.push(sender)
+  }
+
   toStatements(dialect: Dialect): Array<Query> {
     const { sql, table } = dialect
     const kept = this.#added.filter((receipt) => this.standing(receipt) === "taken")
@@ -84,7 +89,11 @@ export class ReceiptChanges {
         sql`UPDATE ${table("senders")} SET floor = ${floor} WHERE name = ${sender}`,
         sql`DELETE FROM ${table("receipts")} WHERE sender = ${sender} AND number < ${floor}`
       ]),
-      ...withRows(dialect, insertReceipts, kept)
+      ...withRows(dialect, insertReceipts, kept),
+      ...this.#removed.flatMap((sender) => [
+        sql`DELETE FROM ${table("senders")} WHERE name = ${sender}`,
+        sql`DELETE FROM ${table("receipts")} WHERE sender = ${sender}`
+      ])
     ]
   }
 }

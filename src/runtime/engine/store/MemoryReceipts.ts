@@ -9,6 +9,10 @@ export class MemoryReceipts {
     return standingOf(receipt, known?.floor, known?.numbers.has(receipt.number) ?? false)
   }
 
+  remove(sender: string): void {
+    this.#senders.delete(sender)
+  }
+
   add({ floor, number, sender }: NewReceipt): void {
     let known = this.#senders.get(sender)
     if (known === undefined || known.floor < floor) {

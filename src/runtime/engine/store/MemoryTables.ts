@@ -174,6 +174,10 @@ export class MemoryTables implements Tables {
     return this.#receipts.standing(receipt)
   }
 
+  removeSender(sender: string): void {
+    this.#receipts.remove(sender)
+  }
+
   addReceipt(receipt: NewReceipt): void {
     this.#receipts.add(receipt)
   }

@@ -1,5 +1,6 @@
 // What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
 import type { Mutable } from "effect/Types"
+import { schedulePrefix } from "../../model/ownRuns.ts"
 import { type Notice, ofMessage } from "./notices.ts"
 import { type NewReceipt, type ReceiptKey, receiptOfPurge, receiptOfRun, type Standing } from "./receipts.ts"
 import {
@@ -77,6 +78,8 @@ export interface Tables {
   standing(receipt: ReceiptKey): Standing
   /** Stores a receipt, raises its sender's floor, and drops the receipts below that. */
   addReceipt(receipt: NewReceipt): void
+  /** Forgets a sender, with its receipts. */
+  removeSender(sender: string): void
   saveFollower(write: Follow): void
   addMessage(run: RunState, number: number, message: NewMessage): void
   /** Removes the messages with these numbers, or else all. */
@@ -229,6 +232,8 @@ const purge = (tables: Tables, run: RunState, write: PurgeRun): boolean => {
   for (const { claim, id } of tables.tasks(write.key)) if (claim === null) tables.removeTask(write.key, id)
   tables.removeRun(run)
   tables.addReceipt(receiptOfPurge(write.key, write.at))
+  // A schedule sends its starts under the id of its own run.
+  if (run.row.id.startsWith(schedulePrefix)) tables.removeSender(run.row.id)
   const parent = write.parent === null ? undefined : tables.run(write.parent)
   if (parent?.row.endedAt === null && parent.claim !== null) {
     const wakeAt = parent.wakeAt === null ? null : Math.min(parent.wakeAt, write.at)
