@@ -303,10 +303,12 @@ onEveryStore(
     })
 
     test("starts no tick after a pause that its worker has not heard of", function* (store) {
-      // It hears no notice, and the answer to each claim takes two seconds.
-      const deaf = { ...store, watch: () => Effect.void }
-      const slow = intercept(deaf, (call, method) => (method === "claim" ? Effect.tap(call, Effect.sleep(2000)) : call))
-      yield* Effect.andThen(startProcess(slow, handlers({ cron: "* * * * *" }), { pollers: 1 }), until(59_999))
+      // The answer to each claim takes two seconds, so the first one has neither the pause nor the tick.
+      const slow = intercept(store, (call, method) =>
+        method === "claim" ? Effect.tap(call, Effect.sleep(2000)) : call
+      )
+      yield* Effect.delay(Schedules.create("job", { workflow: Job, cron: "* * * * *", payload: "a" }), 59_000)
+      yield* Effect.andThen(startProcess(slow, [Job.implement(() => Effect.void)]), until(59_900))
       yield* Effect.andThen(Schedules.pause("job"), until(90_000))
       expect({ runs: (yield* jobs).length, skipped: yield* skips(60_000) }).toEqual({
         runs: 0,

@@ -33,11 +33,20 @@ const bearsOnTicks = ({ signal, value }: SignalMessage, time: number): boolean =
   signal === Ordered.name &&
   (!isOrder(value) || (value._tag !== "Trigger" && value._tag !== "Backfill" && (value.at ?? time) < time))
 
-/** Whether such an order is stored, and the schedule's run has not taken it. Its owner may hear of it only after a timer. */
-export const hasUnseenOrder = (name: string, time: number): Effect.Effect<boolean, WorkflowError, Engine> =>
-  Engine.use((engine) =>
-    Effect.map(engine.inbox(schedulePrefix + name), (inbox) => inbox.some((signal) => bearsOnTicks(signal, time)))
-  )
+/**
+ * Whether such an order is stored that the body had not got when it asked for its turn, as happens if its owner hears late. The
+ * order moves from the inbox to the history, so they are read in that order.
+ */
+export const hasUnseenOrder = Effect.fnUntraced(function* (
+  name: string,
+  time: number
+): Effect.fn.Return<boolean, WorkflowError, Engine> {
+  const [engine, id] = [yield* Engine, schedulePrefix + name]
+  const [inbox, history] = [yield* engine.inbox(id), yield* engine.history(id)]
+  const since = history.slice(history.findLastIndex((event) => event._tag === "ActivityScheduled") + 1)
+  const received = since.filter((event) => event._tag === "SignalReceived")
+  return [...inbox, ...received].some((signal) => bearsOnTicks(signal, time))
+})
 
 /**
  * Reads a run, unless it is no schedule's. It continues as new once it has taken orders, so its history has only those
