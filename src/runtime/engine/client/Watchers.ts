@@ -36,8 +36,8 @@ const mostRecent = 20
 /** Notices wake the watchers that they concern. In case one is lost, a sweep reads how far the watched runs have come. */
 class RunWatchers {
   readonly #byKey = new Map<string, Map<Subject, Set<Watcher>>>()
-  /** Oldest first. */
   readonly #all = new Set<Watcher>()
+  readonly #recent = new Set<Watcher>()
   readonly #time: StoreTime["Service"]
   readonly #isUsed: Latch.Latch
   readonly #sweep: Wakeup
@@ -95,9 +95,7 @@ class RunWatchers {
       this.#sweepsAll = false
       if (this.#all.size > 0) this.#sweepLater()
       for (const page of Arr.chunksOf(swept, pageSize)) {
-        const watchers = [...new Set([...page, ...[...this.#all].slice(-mostRecent)])].filter((watcher) =>
-          this.#all.has(watcher)
-        )
+        const watchers = [...new Set([...page, ...this.#recent])].filter((watcher) => this.#all.has(watcher))
         if (watchers.length === 0) continue
         const running = yield* read([...new Set(watchers.map(({ key }) => key))])
         for (const watcher of watchers) compare(watcher, running.get(watcher.key))
@@ -120,6 +118,7 @@ class RunWatchers {
       bySubject.set(subject, (bySubject.get(subject) ?? new Set()).add(watcher))
       this.#isUsed.openUnsafe()
       if (this.#all.add(watcher).size === 1) this.#sweepLater()
+      if (this.#recent.add(watcher).size > mostRecent) this.#recent.delete(this.#recent.values().next().value!)
       return watcher
     })
   }
@@ -128,8 +127,7 @@ class RunWatchers {
     return Effect.sync(() => {
       const bySubject = this.#byKey.get(watcher.key)!
       const watchers = bySubject.get(watcher.subject)!
-      this.#all.delete(watcher)
-      watchers.delete(watcher)
+      for (const set of [watchers, this.#all, this.#recent]) set.delete(watcher)
       if (watchers.size === 0) bySubject.delete(watcher.subject)
       if (bySubject.size === 0) this.#byKey.delete(watcher.key)
     })

@@ -1,5 +1,6 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import { messageOf } from "../../../internal/text.ts"
 import { interruptGrace } from "../../../policy/timeouts.ts"
@@ -12,12 +13,15 @@ import type { StoreError } from "../../model/WorkflowError.ts"
 import { startDeadline } from "../../supervisor/deadlines.ts"
 import { type Conclusion, HostedAttempt, startOf } from "../../supervisor/HostedAttempt.ts"
 import { Journal } from "../client/Journal.ts"
+import { Recovery } from "../client/Recovery.ts"
+import { StoreTime } from "../client/StoreTime.ts"
 import { rankOf } from "../store/queues.ts"
 import type { Claim, TaskRow } from "../store/Store.ts"
+import { Fibers } from "./Fibers.ts"
 import { Lease } from "./Lease.ts"
-import { LeftToOthers, leftToOthersNeeds } from "./LeftToOthers.ts"
+import { LeftToOthers } from "./LeftToOthers.ts"
 import { LostCalls } from "./LostCalls.ts"
-import { layerOf, type Parts } from "./parts.ts"
+import { Self } from "./Self.ts"
 import { Slots } from "./Slots.ts"
 import { Statistics } from "./Statistics.ts"
 import {
@@ -30,6 +34,7 @@ import {
   unreadableTask,
   unstorable
 } from "./tasks.ts"
+import { Wakeups } from "./Wakeups.ts"
 
 /** What attempts need from the runs that their worker owns. */
 export interface OwnRuns {
@@ -64,19 +69,27 @@ const onStoreTime = (conclusion: Conclusion, skew: number): Conclusion => {
   return { ...conclusion, observed: { ...observed, lastBeatAt: observed.lastBeatAt - skew } }
 }
 
-const needs = {
-  ...leftToOthersNeeds,
+const needs = Effect.all({
+  fibers: Fibers.Service,
   journal: Journal,
   lease: Lease.Service,
+  leftToOthers: LeftToOthers.make,
+  recovery: Recovery,
+  self: Self.Service,
   slots: Slots.Service,
-  statistics: Statistics.Service
-}
+  statistics: Statistics.Service,
+  time: StoreTime,
+  wakeups: Wakeups
+})
 
 /** The tasks that a worker holds, each from its claim until its report is stored. */
 export class Attempts {
   static readonly Service = Context.Service<Attempts>("effect-pulse/worker/Attempts")
-  static readonly layer = layerOf(Attempts.Service, needs, (parts) => new Attempts(parts))
-  readonly #parts: Parts<typeof needs>
+  static readonly layer = Layer.effect(
+    Attempts.Service,
+    Effect.map(needs, (parts) => new Attempts(parts))
+  )
+  readonly #parts: Effect.Success<typeof needs>
   /** `Jobs` sets this as it is built, because it needs the attempts too. */
   runs!: OwnRuns
   readonly #lostCalls: LostCalls
@@ -84,11 +97,9 @@ export class Attempts {
   /** The stored size of the tasks that it holds. */
   #bytes = 0
   #unstored = 0
-  readonly #leftToOthers: LeftToOthers
 
-  constructor(parts: Parts<typeof needs>) {
+  constructor(parts: Effect.Success<typeof needs>) {
     this.#parts = parts
-    this.#leftToOthers = new LeftToOthers(parts)
     this.#lostCalls = new LostCalls(parts.lease)
     parts.lease.onLost = () => this.interruptAll()
   }
@@ -105,7 +116,7 @@ export class Attempts {
 
   /** The activities whose tasks it claims now. */
   get claimable(): ReadonlyArray<string> {
-    return this.#leftToOthers.claimable
+    return this.#parts.leftToOthers.claimable
   }
 
   /** Whether an activity's next attempt needs nothing but a slot to start here and now. */
@@ -148,7 +159,7 @@ export class Attempts {
       if (unreadable === undefined) return handBack({ _tag: "Interrupted" })
       const withReason = (isLeft: boolean): void =>
         handBack(isLeft ? { _tag: "Interrupted" } : unreadableTask(unreadable))
-      return this.#parts.fibers.fork(Effect.map(this.#leftToOthers.leaveToKeyHolder(task), withReason))
+      return this.#parts.fibers.fork(Effect.map(this.#parts.leftToOthers.leaveToKeyHolder(task), withReason))
     }
     const spec = known ? Result.succeed(known) : Result.try(() => read.taskSpec(task.spec))
     if (held.wasLost || Result.isFailure(spec) || spec.success.losses === undefined)
@@ -255,7 +266,7 @@ export class Attempts {
   #report(task: TaskRow, held: Held, report: Report): void {
     if (held.wasLost) this.#lostCalls.remove()
     this.#unstored++
-    if ("unreadable" in report.end) this.#leftToOthers.add(task.activity)
+    if ("unreadable" in report.end) this.#parts.leftToOthers.add(task.activity)
     const onAnswer = (isStored: boolean): void =>
       isStored
         ? this.#forget(task, held)

@@ -2,7 +2,7 @@ import * as Context from "effect/Context"
 import * as Layer from "effect/Layer"
 import { pollInterval } from "../store/notices.ts"
 
-/** A claim looks as far ahead as so many claims have lately taken. */
+/** A claim looks ahead by this many times the usual gap between two claims. */
 const claimsAhead = 20
 
 /**

@@ -1,6 +1,7 @@
 import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import type { RunRow } from "../store/Store.ts"
-import { layerOf, type Parts } from "./parts.ts"
 import { Self } from "./Self.ts"
 import { Slots } from "./Slots.ts"
 import { Wakeups } from "./Wakeups.ts"
@@ -8,7 +9,7 @@ import { Wakeups } from "./Wakeups.ts"
 /** A workflow that has had no new run taken up for so many milliseconds gets one all the same: that may need no slot. */
 export const starvedAfter = 250
 
-const needs = { self: Self.Service, slots: Slots.Service, wakeups: Wakeups }
+const needs = Effect.all({ self: Self.Service, slots: Slots.Service, wakeups: Wakeups })
 
 /**
  * Decides which new runs a worker takes up. Most begin with an attempt, so they are taken only for free slots. Any more
@@ -16,8 +17,11 @@ const needs = { self: Self.Service, slots: Slots.Service, wakeups: Wakeups }
  */
 export class Intake {
   static readonly Service = Context.Service<Intake>("effect-pulse/worker/Intake")
-  static readonly layer = layerOf(Intake.Service, needs, (parts) => new Intake(parts))
-  readonly #parts: Parts<typeof needs>
+  static readonly layer = Layer.effect(
+    Intake.Service,
+    Effect.map(needs, (parts) => new Intake(parts))
+  )
+  readonly #parts: Effect.Success<typeof needs>
   /** The workflows whose latest run here began without asking for a slot. */
   readonly #slotless = new Set<string>()
   /** By workflow: when a new run of it was last taken up. */
@@ -25,7 +29,7 @@ export class Intake {
   /** How many runs it has agreed to take from this process's own starts, and has not been given yet. */
   #promised = 0
 
-  constructor(parts: Parts<typeof needs>) {
+  constructor(parts: Effect.Success<typeof needs>) {
     this.#parts = parts
   }
 

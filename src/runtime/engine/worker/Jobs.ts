@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { constUndefined } from "effect/Function"
+import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import { holdsSecret } from "../../../internal/secrets.ts"
 import { readWorkerInfo } from "../../contract/views.ts"
@@ -14,14 +15,18 @@ import type { EventOf } from "../../model/history.ts"
 import type { Report, TaskSpec } from "../../model/messages.ts"
 import { lacksKey } from "../../model/sealed.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
-import type { ClaimedRun, FirstAttempt, TaskRow } from "../store/Store.ts"
+import { Recovery } from "../client/Recovery.ts"
+import { StoreTime } from "../client/StoreTime.ts"
+import { type ClaimedRun, type FirstAttempt, Store, type TaskRow } from "../store/Store.ts"
 import { Attempts } from "./Attempts.ts"
 import { recordEnding } from "./ending.ts"
-import { layerOf, type Parts } from "./parts.ts"
+import { Fibers } from "./Fibers.ts"
 import { RunCache } from "./RunCache.ts"
+import { Self } from "./Self.ts"
 import { Statistics } from "./Statistics.ts"
-import { StoredRun, storedRunNeeds } from "./StoredRun.ts"
+import { StoredRun } from "./StoredRun.ts"
 import { toTask } from "./tasks.ts"
+import { Wakeups } from "./Wakeups.ts"
 
 /** An attempt that lasts for so many milliseconds gets a task, so that others can see it and stop it. */
 export const briefAttempt = 500
@@ -41,7 +46,18 @@ interface Job {
   waiting: Array<() => void> | undefined
 }
 
-const needs = { ...storedRunNeeds, attempts: Attempts.Service, runs: RunCache.Service, statistics: Statistics.Service }
+const needs = Effect.all({
+  attempts: Attempts.Service,
+  fibers: Fibers.Service,
+  recovery: Recovery,
+  runs: RunCache.Service,
+  self: Self.Service,
+  statistics: Statistics.Service,
+  store: Store,
+  storedRun: StoredRun.maker,
+  time: StoreTime,
+  wakeups: Wakeups
+})
 
 /**
  * Starts a job's first attempt under the claim of its run, with no body and no task. If that soon succeeds, one write
@@ -49,14 +65,17 @@ const needs = { ...storedRunNeeds, attempts: Attempts.Service, runs: RunCache.Se
  */
 export class Jobs {
   static readonly Service = Context.Service<Jobs>("effect-pulse/worker/Jobs")
-  static readonly layer = layerOf(Jobs.Service, needs, (parts) => new Jobs(parts))
-  readonly #parts: Parts<typeof needs>
+  static readonly layer = Layer.effect(
+    Jobs.Service,
+    Effect.map(needs, (parts) => new Jobs(parts))
+  )
+  readonly #parts: Effect.Success<typeof needs>
   /** Oldest first. */
   readonly #byKey = new Map<string, Job>()
   /** The jobs that a second claim has brought within the last lease, before the first had its answer. Each has that time. */
   readonly #reclaimed = new Map<string, number>()
 
-  constructor(parts: Parts<typeof needs>) {
+  constructor(parts: Effect.Success<typeof needs>) {
     this.#parts = parts
     parts.attempts.runs = this
   }
@@ -163,7 +182,7 @@ export class Jobs {
   #end({ claimed, open }: Job, report: Report): Effect.Effect<boolean> {
     const { time, statistics } = this.#parts
     const { context } = this.#parts.fibers
-    const stored = new StoredRun(this.#parts, claimed)
+    const stored = this.#parts.storedRun(claimed)
     const write = stored.draft(time.now())
     const succeeded = settle(open, report, write.at, constUndefined) as EventOf<"ActivitySucceeded">
     write.events = [JSON.stringify(open.scheduled), JSON.stringify(succeeded)]
@@ -179,14 +198,11 @@ export class Jobs {
   #makeOrdinary(job: Job): Effect.Effect<void> {
     const { claimed, open, task } = job
     const events = [JSON.stringify(open.scheduled)]
-    return Effect.map(
-      new StoredRun(this.#parts, claimed).write({ events, addTasks: [task], wakeAt: null }),
-      (isStored) => {
-        if (isStored) this.#parts.runs.load({ ...claimed, events: 2, history: [...claimed.history!, ...events] })
-        else this.#parts.attempts.interrupt(task)
-        this.#leave(job)
-      }
-    )
+    return Effect.map(this.#parts.storedRun(claimed).write({ events, addTasks: [task], wakeAt: null }), (isStored) => {
+      if (isStored) this.#parts.runs.load({ ...claimed, events: 2, history: [...claimed.history!, ...events] })
+      else this.#parts.attempts.interrupt(task)
+      this.#leave(job)
+    })
   }
 
   #leave({ claimed, waiting }: Job): void {
@@ -216,7 +232,7 @@ export class Jobs {
         ...(lost && { observed: { workerSeenAt: lost.lastSeenAt, ...(suspects !== undefined && { suspects }) } })
       }
       const outbox = [{ key, message: JSON.stringify(report) }]
-      yield* new StoredRun(this.#parts, claimed).write({
+      yield* this.#parts.storedRun(claimed).write({
         events: call ? [JSON.stringify(call.open.scheduled)] : [],
         outbox,
         takeovers: 0

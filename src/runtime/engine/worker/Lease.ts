@@ -3,6 +3,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import * as Latch from "effect/Latch"
+import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { formatMillis, monotonicMillis } from "../../../internal/duration.ts"
 import type { WorkerInfo } from "../../contract/views.ts"
@@ -14,7 +15,6 @@ import type { Services } from "../client/services.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { pollInterval } from "../store/notices.ts"
 import { Store } from "../store/Store.ts"
-import { layerOf, type Parts } from "./parts.ts"
 import { Self } from "./Self.ts"
 import { Statistics } from "./Statistics.ts"
 import { Trials } from "./Trials.ts"
@@ -23,18 +23,21 @@ import { Wakeups } from "./Wakeups.ts"
 /** A worker trusts its lease for this share of its length, so that it has stopped before others may step in. */
 const trustedShare = 0.9
 
-const needs = {
+const needs = Effect.all({
   self: Self.Service,
   statistics: Statistics.Service,
   time: StoreTime,
   trials: Trials.Service,
   wakeups: Wakeups
-}
+})
 
 /** The one lease under which a worker holds all its runs and tasks, judged on the monotonic clock. */
 export class Lease {
   static readonly Service = Context.Service<Lease>("effect-pulse/worker/Lease")
-  static readonly layer = layerOf(Lease.Service, needs, (parts) => new Lease(parts))
+  static readonly layer = Layer.effect(
+    Lease.Service,
+    Effect.map(needs, (parts) => new Lease(parts))
+  )
   /** Goes up each time that the lease is gained. Work that was claimed in an earlier term may have been taken over. */
   term = 0
   /** The last time that a blocked event loop held up a renewal. */
@@ -44,14 +47,14 @@ export class Lease {
   isStopping = false
   /** Is called when the lease is lost. */
   onLost: () => void = constVoid
-  readonly #parts: Parts<typeof needs>
+  readonly #parts: Effect.Success<typeof needs>
   readonly #length: number
   readonly #gained = Latch.makeUnsafe()
   #trustedUntil = -Infinity
   #gainedAt = -Infinity
   #watched = false
 
-  constructor(parts: Parts<typeof needs>) {
+  constructor(parts: Effect.Success<typeof needs>) {
     this.#parts = parts
     this.#length = parts.self.settings.lease
   }

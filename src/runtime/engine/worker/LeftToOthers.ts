@@ -5,29 +5,28 @@ import { Recovery } from "../client/Recovery.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { Store, type TaskRow } from "../store/Store.ts"
 import { Fibers } from "./Fibers.ts"
-import { type Parts } from "./parts.ts"
 import { Self } from "./Self.ts"
 import { Wakeups } from "./Wakeups.ts"
 
-/** The services that it needs. */
-export const leftToOthersNeeds = {
+const needs = Effect.all({
   fibers: Fibers.Service,
   recovery: Recovery,
   self: Self.Service,
   store: Store,
   time: StoreTime,
   wakeups: Wakeups
-}
+})
 
 /** The activities whose tasks a worker leaves to other workers, because it could not read one of them. */
 export class LeftToOthers {
-  readonly #parts: Parts<typeof leftToOthersNeeds>
+  static readonly make = Effect.map(needs, (parts) => new LeftToOthers(parts))
+  readonly #parts: Effect.Success<typeof needs>
   /** Until when each is left. */
   readonly #until = new Map<string, number>()
   /** Those that are left for as long as another worker has a key, with that key. */
   readonly #lackedKeys = new Map<string, string>()
 
-  constructor(parts: Parts<typeof leftToOthersNeeds>) {
+  constructor(parts: Effect.Success<typeof needs>) {
     this.#parts = parts
   }
 

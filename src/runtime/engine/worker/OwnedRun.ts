@@ -13,36 +13,43 @@ import { isLongHistory, type SignalMessage } from "../../model/history.ts"
 import { read, type Report, type TaskSpec } from "../../model/messages.ts"
 import { reportAttempts } from "../../supervisor/metrics.ts"
 import type { Services } from "../client/services.ts"
+import { StoreTime } from "../client/StoreTime.ts"
 import { type ClaimedRun, suspectAt, type TaskRow, type Unread } from "../store/Store.ts"
 import { Attempts } from "./Attempts.ts"
 import { CachedExecution } from "./CachedExecution.ts"
 import { recordEnding } from "./ending.ts"
+import { Fibers } from "./Fibers.ts"
 import { type LocalInput, MergedInputs } from "./inputs.ts"
 import { Intake } from "./Intake.ts"
+import { Lease } from "./Lease.ts"
 import { outboundAtOnce, sendOutbound, type Undecrypted } from "./outbound.ts"
-import { type Parts } from "./parts.ts"
 import type { RunReader } from "./RunReader.ts"
+import { Self } from "./Self.ts"
 import { Slots } from "./Slots.ts"
 import type { Spinning } from "./Spinning.ts"
 import { Statistics } from "./Statistics.ts"
-import { StoredRun, storedRunNeeds } from "./StoredRun.ts"
+import { StoredRun } from "./StoredRun.ts"
 import { forTasks, recordAdvance, toTask } from "./tasks.ts"
-import { Trial, trialNeeds } from "./Trial.ts"
+import { Trial } from "./Trial.ts"
 import { quarantineAt } from "./Trials.ts"
 import { Turn } from "./Turn.ts"
 
 /** The services that an owned run needs. */
-export const ownerNeeds = {
-  ...storedRunNeeds,
-  ...trialNeeds,
+export const ownerNeeds = Effect.all({
   attempts: Attempts.Service,
+  fibers: Fibers.Service,
   intake: Intake.Service,
+  lease: Lease.Service,
+  self: Self.Service,
   slots: Slots.Service,
-  statistics: Statistics.Service
-}
+  statistics: Statistics.Service,
+  storedRun: StoredRun.maker,
+  time: StoreTime,
+  trialOf: Trial.maker
+})
 
 /** What the runs of one worker share. */
-export interface Owner extends Parts<typeof ownerNeeds> {
+export interface Owner extends Effect.Success<typeof ownerNeeds> {
   readonly executionOptions: Omit<ExecutionOptions, "code" | "runId" | "seed" | "taskList" | "onHalt" | "isLong">
   readonly spinning: Spinning
   readonly reader: RunReader
@@ -88,7 +95,7 @@ export class OwnedRun {
   /** `firstEvent` saves a read for a run that this worker has just created. */
   constructor(owner: Owner, claimed: ClaimedRun, firstEvent?: string) {
     this.#owner = owner
-    this.stored = new StoredRun(owner, claimed)
+    this.stored = owner.storedRun(claimed)
     this.execution = new CachedExecution(this.stored, () => this.#options)
     this.#turn = new Turn(claimed.hasSlot)
     const { history } = claimed
@@ -153,7 +160,7 @@ export class OwnedRun {
     if (spun !== undefined) return this.#park(spun)
     const prepare = Effect.gen({ self: this }, function* () {
       if (takeovers >= suspectAt && !this.#trial?.isOn) {
-        this.#trial = new Trial(this.#owner, this.stored)
+        this.#trial = this.#owner.trialOf(this.stored)
         if (!(yield* this.#trial.begin())) return false
       }
       yield* reader.catchUp(this)

@@ -2,22 +2,29 @@ import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Iterable from "effect/Iterable"
+import * as Layer from "effect/Layer"
 import { waitAfter } from "../../../policy/backoff.ts"
 import { NamedPolicies, resolvePolicy } from "../../../policy/resources.ts"
 import { encrypts } from "../../contract/requests.ts"
 import { telemetryOf } from "../../decider/Sandbox.ts"
 import type { Report } from "../../model/messages.ts"
-import { type ClaimedRun, pageBytes, type Unread } from "../store/Store.ts"
+import { Recovery } from "../client/Recovery.ts"
+import { type ClaimedRun, pageBytes, Store, type Unread } from "../store/Store.ts"
 import { OwnedRun, type Owner, ownerNeeds } from "./OwnedRun.ts"
-import { layerOf, type Parts } from "./parts.ts"
 import { ReadTurns } from "./ReadTurns.ts"
 import { RunReader } from "./RunReader.ts"
 import { Spinning } from "./Spinning.ts"
+import { Wakeups } from "./Wakeups.ts"
+
+const needs = Effect.all({ owner: ownerNeeds, recovery: Recovery, store: Store, wakeups: Wakeups })
 
 /** The runs that a worker owns, with their fibers alive so that a step costs no replay. */
 export class RunCache {
   static readonly Service = Context.Service<RunCache>("effect-pulse/worker/RunCache")
-  static readonly layer = layerOf(RunCache.Service, ownerNeeds, (parts) => new RunCache(parts))
+  static readonly layer = Layer.effect(
+    RunCache.Service,
+    Effect.map(needs, (parts) => new RunCache(parts))
+  )
   readonly #owner: Owner
   readonly #turns: ReadTurns
   readonly #byKey = new Map<string, OwnedRun>()
@@ -27,13 +34,14 @@ export class RunCache {
   readonly #announced = new Set<string>()
   #bytes = 0
 
-  constructor(parts: Parts<typeof ownerNeeds>) {
-    const { fibers, recovery, self, store, time, wakeups } = parts
+  constructor(parts: Effect.Success<typeof needs>) {
+    const { owner, recovery, store, wakeups } = parts
+    const { fibers, self, time } = owner
     const { context } = fibers
     const turns = (this.#turns = new ReadTurns(self.budget.runs, () => wakeups.poll.now()))
     const onActive = (run: OwnedRun): void => this.#touch(run)
     this.#owner = {
-      ...parts,
+      ...owner,
       executionOptions: {
         telemetry: telemetryOf(context),
         isEncrypted: encrypts(context),

@@ -1,11 +1,12 @@
 import type * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import { monotonicMillis } from "../../../internal/duration.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import type { Wakeup } from "../client/Wakeup.ts"
 import type { Rank } from "../store/queues.ts"
 import type { Backlog, TaskRow } from "../store/Store.ts"
-import { layerOf, type Parts } from "./parts.ts"
 import { Self } from "./Self.ts"
 import { Wakeups } from "./Wakeups.ts"
 
@@ -17,12 +18,15 @@ const merge = (a: Backlog | null, b: Backlog | null): Backlog | null => {
   return { priority, fairness: hasSeveralKeys ? null : fairness, hasWorkflows: a.hasWorkflows || b.hasWorkflows }
 }
 
-const needs = { self: Self.Service, time: StoreTime, wakeups: Wakeups }
+const needs = Effect.all({ self: Self.Service, time: StoreTime, wakeups: Wakeups })
 
 /** Limits a worker's attempts. Starting one takes a slot, and a token from a bucket that fills at `ratePerSecond`. */
 export class Slots {
   static readonly Service = Context.Service<Slots>("effect-pulse/worker/Slots")
-  static readonly layer = layerOf(Slots.Service, needs, (parts) => new Slots(parts))
+  static readonly layer = Layer.effect(
+    Slots.Service,
+    Effect.map(needs, (parts) => new Slots(parts))
+  )
   readonly #clock: Clock.Clock
   readonly #wakeup: Wakeup
   readonly #perMilli: number
@@ -36,7 +40,7 @@ export class Slots {
   /** The work that notices have announced since the latest claim began. That claim may have missed it. */
   #announced: Backlog | null = null
 
-  constructor({ self, time: { clock }, wakeups }: Parts<typeof needs>) {
+  constructor({ self, time: { clock }, wakeups }: Effect.Success<typeof needs>) {
     const { concurrency, ratePerSecond } = self.settings
     this.#clock = clock
     this.#wakeup = wakeups.poll

@@ -17,14 +17,12 @@ import { type ClaimedRun, type FailureRow, type RunRow, Store } from "../store/S
 import type { AdvanceRun } from "../store/writes.ts"
 import { Fibers } from "./Fibers.ts"
 import { Inbox } from "./Inbox.ts"
-import { type Parts } from "./parts.ts"
 import { Self } from "./Self.ts"
 import { Wakeups } from "./Wakeups.ts"
 
 const none: ReadonlyArray<never> = []
 
-/** The services that it needs. */
-export const storedRunNeeds = {
+const needs = Effect.all({
   fibers: Fibers.Service,
   journal: Journal,
   recovery: Recovery,
@@ -32,10 +30,11 @@ export const storedRunNeeds = {
   store: Store,
   time: StoreTime,
   wakeups: Wakeups
-}
+})
 
 /** What the store has of a claimed run, and the writes that change it under the owner's token. */
 export class StoredRun {
+  static readonly maker = Effect.map(needs, (parts) => (claimed: ClaimedRun) => new StoredRun(parts, claimed))
   readonly row: RunRow
   readonly token: string
   readonly inbox: Inbox
@@ -49,9 +48,9 @@ export class StoredRun {
   historyBytes = 0
   /** The position that follows its latest write, which may still be under way. */
   #writtenTo = 0
-  readonly #parts: Parts<typeof storedRunNeeds>
+  readonly #parts: Effect.Success<typeof needs>
 
-  constructor(parts: Parts<typeof storedRunNeeds>, claimed: ClaimedRun) {
+  constructor(parts: Effect.Success<typeof needs>, claimed: ClaimedRun) {
     this.#parts = parts
     this.row = claimed.run
     this.token = claimed.token

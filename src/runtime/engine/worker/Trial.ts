@@ -2,20 +2,19 @@ import * as Effect from "effect/Effect"
 import type { Services } from "../client/services.ts"
 import { Fibers } from "./Fibers.ts"
 import { Lease } from "./Lease.ts"
-import { type Parts } from "./parts.ts"
 import type { StoredRun } from "./StoredRun.ts"
 import { Trials } from "./Trials.ts"
 
-/** The services that it needs. */
-export const trialNeeds = { fibers: Fibers.Service, lease: Lease.Service, trials: Trials.Service }
+const needs = Effect.all({ fibers: Fibers.Service, lease: Lease.Service, trials: Trials.Service })
 
 /** One suspect run's turn in its worker's `Trials`. */
 export class Trial {
+  static readonly maker = Effect.map(needs, (parts) => (run: StoredRun) => new Trial(parts, run))
   isOn = false
-  readonly #parts: Parts<typeof trialNeeds>
+  readonly #parts: Effect.Success<typeof needs>
   readonly #run: StoredRun
 
-  constructor(parts: Parts<typeof trialNeeds>, run: StoredRun) {
+  constructor(parts: Effect.Success<typeof needs>, run: StoredRun) {
     this.#parts = parts
     this.#run = run
   }

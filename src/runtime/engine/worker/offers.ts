@@ -1,24 +1,22 @@
 // A run that starts in a worker's own process is created as claimed, if a claim would have taken it.
+import * as Effect from "effect/Effect"
 import type { Offer } from "../client/LocalWorkers.ts"
 import type { CreateRun } from "../store/writes.ts"
 import { Intake } from "./Intake.ts"
 import { Jobs } from "./Jobs.ts"
 import { Lease } from "./Lease.ts"
-import { type Parts } from "./parts.ts"
 import { RunCache } from "./RunCache.ts"
 import { Self } from "./Self.ts"
 
-/** The services that an offer needs. */
-export const offerNeeds = {
+const needs = Effect.all({
   intake: Intake.Service,
   jobs: Jobs.Service,
   lease: Lease.Service,
   runs: RunCache.Service,
   self: Self.Service
-}
+})
 
-/** The worker's offer to take a new run, unless that has to queue. */
-export const offerFor = (parts: Parts<typeof offerNeeds>, created: CreateRun): Offer | undefined => {
+const offerFor = (parts: Effect.Success<typeof needs>, created: CreateRun): Offer | undefined => {
   const { intake, jobs, lease, runs, self } = parts
   const { registry, settings } = self
   const { event, message, needsSlot, run } = created
@@ -46,3 +44,6 @@ export const offerFor = (parts: Parts<typeof offerNeeds>, created: CreateRun): O
   }
   return { write: { ...created, claim, wakeAt: run.startedAt + settings.lease }, take, withdraw }
 }
+
+/** Gives the worker's offer to take a new run, unless that has to queue. */
+export const makeOffers = Effect.map(needs, (parts) => (created: CreateRun) => offerFor(parts, created))

@@ -1,7 +1,6 @@
 import * as Effect from "effect/Effect"
 import { persistently } from "../client/calls.ts"
 import { Recovery } from "../client/Recovery.ts"
-import type { Services } from "../client/services.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { pageBytes, Store } from "../store/Store.ts"
 import { Attempts } from "./Attempts.ts"
@@ -9,7 +8,6 @@ import { Horizon } from "./Horizon.ts"
 import { Intake, starvedAfter } from "./Intake.ts"
 import { Jobs } from "./Jobs.ts"
 import { Lease } from "./Lease.ts"
-import { type Parts } from "./parts.ts"
 import { RunCache } from "./RunCache.ts"
 import { Self } from "./Self.ts"
 import { Slots } from "./Slots.ts"
@@ -19,8 +17,7 @@ const maxRunsPerClaim = 100
 const maxSlotsPerClaim = 500
 const maxBytesPerClaim = 4 * pageBytes
 
-/** The services that a poller needs. */
-export const pollerNeeds = {
+const needs = Effect.all({
   attempts: Attempts.Service,
   horizon: Horizon.Service,
   intake: Intake.Service,
@@ -33,10 +30,11 @@ export const pollerNeeds = {
   store: Store,
   time: StoreTime,
   wakeups: Wakeups
-}
+})
 
 /** Claims one batch of due runs, and tasks and new runs for its free slots. It then schedules the next poll. */
-export const poll = Effect.fnUntraced(function* (parts: Parts<typeof pollerNeeds>): Effect.fn.Return<void> {
+export const poll = Effect.gen(function* () {
+  const parts = yield* needs
   const { attempts, intake, jobs, lease, recovery, runs, self, slots, store, time } = parts
   const [{ handles, settings }, { term }, { isFull }, { isBehind }] = [self, lease, attempts, runs]
   const wakeup = parts.wakeups.poll
@@ -85,14 +83,11 @@ export const poll = Effect.fnUntraced(function* (parts: Parts<typeof pollerNeeds
 })
 
 /** Reads the messages that notices have announced. Their runs are this worker's already, so that takes no claim. */
-export const collect = ({ runs, wakeups }: Parts<typeof pollerNeeds>): Effect.Effect<void, never, Services> => {
+export const collect = Effect.gen(function* () {
+  const [runs, wakeups] = [yield* RunCache.Service, yield* Wakeups]
   const keys = runs.takeAnnounced(maxRunsPerClaim)
-  if (keys.length === 0) return Effect.void
+  if (keys.length === 0) return
   if (keys.length === maxRunsPerClaim) wakeups.collect.now()
-  return Effect.map(
-    persistently((store) => store.unread(keys)),
-    (found) => {
-      for (const [key, unread] of found) if (!runs.offer(key, unread)) wakeups.poll.now()
-    }
-  )
-}
+  for (const [key, unread] of yield* persistently((store) => store.unread(keys)))
+    if (!runs.offer(key, unread)) wakeups.poll.now()
+})

@@ -18,7 +18,6 @@ import { pauseAfterRead } from "../store/notices.ts"
 import { type Overdue, Store, type TaskRow } from "../store/Store.ts"
 import { Attempts } from "./Attempts.ts"
 import { Lease } from "./Lease.ts"
-import { partsOf } from "./parts.ts"
 import { Self } from "./Self.ts"
 import { storeOrLog, storeReport, unreadableTask } from "./tasks.ts"
 import { Wakeups } from "./Wakeups.ts"
@@ -94,7 +93,7 @@ const reportWithQueue = Effect.fnUntraced(function* (
   return [task, { ...report, ...observed }] as const
 })
 
-const needs = {
+const needs = Effect.all({
   attempts: Attempts.Service,
   lease: Lease.Service,
   recovery: Recovery,
@@ -102,14 +101,14 @@ const needs = {
   store: Store,
   time: StoreTime,
   wakeups: Wakeups
-}
+})
 
 /**
  * Ends the overdue runs and tasks of every task list, stops this worker's cancelled attempts, and schedules its next
  * pass.
  */
 export const rescue = Effect.gen(function* () {
-  const { attempts, lease, recovery, self, store, time, wakeups } = yield* partsOf(needs)
+  const { attempts, lease, recovery, self, store, time, wakeups } = yield* needs
   const wakeup = wakeups.rescue
   const read = Effect.timed(Effect.suspend(() => store.overdue(self.id, time.now(), batch)))
   const [took, overdue] = yield* recovery.retryForever(read)

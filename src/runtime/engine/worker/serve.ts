@@ -18,15 +18,15 @@ import { StoreTime } from "../client/StoreTime.ts"
 import { Topics } from "../client/Topics.ts"
 import { pollInterval } from "../store/notices.ts"
 import { rankOf } from "../store/queues.ts"
+import { Store } from "../store/Store.ts"
 import { Attempts } from "./Attempts.ts"
 import { Fibers } from "./Fibers.ts"
 import { Horizon } from "./Horizon.ts"
 import { Intake } from "./Intake.ts"
 import { Jobs } from "./Jobs.ts"
 import { Lease } from "./Lease.ts"
-import { offerFor } from "./offers.ts"
-import { partsOf } from "./parts.ts"
-import { collect, poll, pollerNeeds } from "./poller.ts"
+import { makeOffers } from "./offers.ts"
+import { collect, poll } from "./poller.ts"
 import { rescue } from "./rescuer.ts"
 import { RunCache } from "./RunCache.ts"
 import { Self } from "./Self.ts"
@@ -62,11 +62,26 @@ export const serve = Effect.fnUntraced(function* (
   yield* Effect.provideContext(run, yield* Layer.build(Layer.fresh(Layer.provideMerge(layerParts, given))))
 })
 
-const needs = { ...pollerNeeds, fibers: Fibers.Service, statistics: Statistics.Service, workers: LocalWorkers }
+const needs = Effect.all({
+  attempts: Attempts.Service,
+  fibers: Fibers.Service,
+  jobs: Jobs.Service,
+  lease: Lease.Service,
+  offer: makeOffers,
+  recovery: Recovery,
+  runs: RunCache.Service,
+  self: Self.Service,
+  slots: Slots.Service,
+  statistics: Statistics.Service,
+  store: Store,
+  time: StoreTime,
+  wakeups: Wakeups,
+  workers: LocalWorkers
+})
 
 /** Takes the worker's lease, starts its loops, and stops them in order when the Scope closes. */
 const run = Effect.gen(function* () {
-  const parts = yield* partsOf(needs)
+  const parts = yield* needs
   const { attempts, fibers, jobs, lease, recovery, runs, self, slots, statistics, store, time, wakeups, workers } =
     parts
   const [{ busy }, { id, settings }, { clock }] = [fibers, self, time]
@@ -88,7 +103,7 @@ const run = Effect.gen(function* () {
     },
     expectTask: (dueAt, rank = rankOf({})) => (dueAt > time.now() ? wakeups.poll.at(dueAt) : slots.onQueued(rank)),
     collect: (key) => jobs.whenOrdinary(key, () => (runs.announce(key) ? wakeups.collect : wakeups.poll).now()),
-    offer: (created) => offerFor(parts, created),
+    offer: parts.offer,
     unload: (key) => jobs.whenOrdinary(key, () => runs.unload(key))
   }
 
@@ -106,12 +121,12 @@ const run = Effect.gen(function* () {
   const pollWhenDue = Effect.gen(function* () {
     yield* wakeups.poll.wait
     if (!lease.isOpen) return
-    yield* Fiber.join(yield* FiberSet.run(busy, poll(parts)))
+    yield* Fiber.join(yield* FiberSet.run(busy, poll))
     polledAt = monotonicMillis(clock)
     wakeups.gauges.now()
   })
   for (let i = 0; i < pollers; i++) yield* Effect.forkScoped(Effect.forever(pollWhenDue))
-  const collectIfOpen = (): Effect.Effect<void, never, Services> => (lease.isOpen ? collect(parts) : Effect.void)
+  const collectIfOpen = () => (lease.isOpen ? collect : Effect.void)
   yield* Effect.forkScoped(Effect.forever(Effect.flatMap(wakeups.collect.wait, collectIfOpen)))
   yield* Effect.forkScoped(Effect.forever(Effect.andThen(wakeups.rescue.wait, rescue)))
   yield* Effect.forkScoped(Effect.forever(Effect.map(wakeups.jobs.wait, () => jobs.sweep())))
