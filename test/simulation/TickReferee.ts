@@ -13,8 +13,8 @@ export class TickReferee {
   #madeAt = Infinity
   /** Its pauses and unpauses. Each takes effect no sooner than `at`, and no later than `storedAt`. */
   #orders = []
-  #started = new Set()
-  #going = new Set()
+  /** By id: the time of each run's tick or trigger, and when the run ended. */
+  #runs = new Map()
 
   constructor({ referee, time }, name, every, policies) {
     ;[this.#referee, this.#time, this.#name, this.#every, this.#policies] = [referee, time, name, every, policies]
@@ -25,12 +25,12 @@ export class TickReferee {
     })
     referee.follow((id) => id.startsWith(`${name}@`), {
       onStart: (id) => this.#onRun(id),
-      onEnding: (id) => this.#going.delete(id)
+      onEnding: (id) => (this.#runs.get(id).endedAt = time.now)
     })
   }
 
   hasRun(id) {
-    return this.#started.has(id)
+    return this.#runs.has(id)
   }
 
   /** Checks a `Description` that was asked for at `askedAt`. Once it `isFinal`, no start is still under way. */
@@ -52,7 +52,9 @@ export class TickReferee {
       if (isFinal) this.#referee.count(`Skipped ${reason}`)
       const hasCause = {
         missed: this.#policies.some(({ missed }) => missed !== "all") && this.#time.now - tick > grace,
-        overlap: this.#policies.some(({ overlap }) => overlap === "skip") && this.#started.size > 0,
+        overlap:
+          this.#policies.some(({ overlap }) => overlap === "skip") &&
+          this.#runs.values().some((run) => run.tick < tick && run.endedAt >= tick),
         paused: !isFinal || this.#pausedAt(tick).includes(true)
       }[reason]
       const facts = {
@@ -72,12 +74,12 @@ export class TickReferee {
         "a tick ran twice": !this.hasRun(id),
         "a run started at no tick, or early": tick <= this.#time.now && (isTrigger || tick % this.#every === 0),
         "a tick passed a pause": isTrigger || this.#pausedAt(tick).includes(false),
-        "the runs of two ticks overlap": mayOverlap || this.#going.size === 0
+        "the runs of two ticks overlap":
+          mayOverlap || this.#runs.values().every((run) => run.isTrigger || run.endedAt < Infinity)
       },
       id
     )
-    this.#started.add(id)
-    if (!isTrigger) this.#going.add(id)
+    this.#runs.set(id, { tick, isTrigger, endedAt: Infinity })
   }
 
   /** Whether it was paused at a tick. That has several answers if an order was on its way then. */

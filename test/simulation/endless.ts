@@ -66,7 +66,8 @@ export const endless = (world) => {
   const call = Effect.fnUntraced(function* (name) {
     const { answers, hasKey } = calls.get(name)
     const once = (name.startsWith("book") ? Book.execute : Note.send)("tab", name, hasKey ? { key: name } : {})
-    for (let wanted = 1 + roll(3); answers.length < wanted && !isPurged;) {
+    const wanted = 1 + roll(3)
+    while (answers.length < wanted && !isPurged) {
       yield* Effect.sleep(roll(answers.length === 0 ? 6000 : 4000))
       const { failure, success } = yield* Effect.result(Effect.timeout(once, world.calm ? 60_000 : 200 + roll(8000)))
       const refusal = failure && (failure.reason?._tag ?? "StoreFailed")

@@ -46,7 +46,10 @@ export const schedules = (world) => {
   const operate = Effect.gen(function* () {
     if (isMadeAtRunTime) yield* retried(Schedules.create(name, optionsOf(0)))
     for (let isPaused = false; !world.calm; yield* Effect.sleep(roll(9000))) {
-      const toggle = () => ((isPaused = !isPaused) ? Schedules.pause(name) : Schedules.unpause(name))
+      const toggle = () => {
+        isPaused = !isPaused
+        return isPaused ? Schedules.pause(name) : Schedules.unpause(name)
+      }
       const choices = [
         toggle,
         toggle,
