@@ -86,6 +86,16 @@ export const time = (flag: string, description: string): Flag.Flag<number> =>
     Flag.filterMap(parseTime, () => "a time such as 2026-03-02T08:00Z, or a duration such as 2h")
   )
 
+/** `time` for a schedule. A date is passed on as it was written, to be read in that schedule's time zone. */
+export const localTime = (flag: string, description: string): Flag.Flag<number | string> =>
+  Flag.String(flag).pipe(
+    Flag.withDescription(description),
+    Flag.filterMap(
+      (given) => Option.map(parseTime(given), (millis) => (/^\d{4}-/.test(given) ? given : millis)),
+      () => "a time such as 2026-03-02T08:00, or a duration such as 2h"
+    )
+  )
+
 /** Labels, each as `--label NAME=VALUE`. */
 export const labels = (description: string): Flag.Flag<Labels | undefined> =>
   Flag.String("label").pipe(

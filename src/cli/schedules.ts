@@ -5,13 +5,15 @@ import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { utc } from "../diagnosis/narrate.ts"
-import { isBehind, skipReasons } from "../diagnosis/schedules.ts"
+import { skipReasons } from "../diagnosis/schedules.ts"
 import { counted } from "../internal/text.ts"
+import * as Activity from "../runtime/Activity.ts"
 import { CronPlan, describeTicks } from "../runtime/cron/plan.ts"
+import { describeSchedule, scheduleNames, sizeOfPending, startsInPause } from "../runtime/schedules/describe.ts"
 import * as Schedules from "../runtime/schedules/Schedules.ts"
 import * as Workflow from "../runtime/Workflow.ts"
 import { table } from "./format.ts"
-import { duration, json, name, optional, runOptions, text, time } from "./inputs.ts"
+import { duration, json, localTime, name, optional, runOptions, text, toggle } from "./inputs.ts"
 import { printResult, withEngine, withReader } from "./root.ts"
 
 const schedule = Argument.String("name").pipe(Argument.withDescription("The name of the schedule"))
@@ -22,6 +24,7 @@ const create = Command.make(
     name: schedule,
     workflow: name("workflow"),
     payload: json("payload"),
+    job: toggle("job", "Start the activity of that name as a job, with default timeouts and retries"),
     cron: text("cron", 'When it ticks, such as "30 2 * * *" or @daily'),
     every: optional(duration("every", "In place of --cron, an interval such as 90m")),
     from: text("from", "No tick is earlier, such as 2026-03-02T09:00 in its time zone"),
@@ -39,21 +42,42 @@ const create = Command.make(
     ),
     ...runOptions
   },
-  Effect.fnUntraced(function* ({ name, workflow, ...options }) {
-    yield* Schedules.create(name, { ...options, workflow: Workflow.make(workflow, { payload: Schema.Json }) })
+  Effect.fnUntraced(function* ({ job, name, workflow: started, ...options }) {
+    const schemas = { payload: Schema.Json }
+    const workflow = job ? Activity.make(started, schemas) : Workflow.make(started, schemas)
+    yield* Schedules.create(name, { ...options, workflow })
     yield* printResult({ name }, ["Stored."])
   }, withEngine)
 ).pipe(Command.withDescription("Create a schedule, or change one that was created so"))
 
-const toggleCommand = (verb: "pause" | "unpause", done: string, description: string) =>
-  Command.make(verb, { name: schedule }, ({ name }) =>
-    withEngine(
-      Effect.andThen(
-        (verb === "pause" ? Schedules.pause : Schedules.unpause)(name),
-        printResult({ name, paused: verb === "pause" }, [done])
-      )
+const pause = Command.make(
+  "pause",
+  { name: schedule },
+  Effect.fnUntraced(function* ({ name }) {
+    const found = yield* Effect.andThen(Schedules.pause(name), describeSchedule(name))
+    const stillToStart = found && "pending" in found ? startsInPause(found) : 0
+    const rest = ` ${counted(stillToStart, "run")} will still start, unless "pulse schedules skip" follows.`
+    yield* printResult({ name, paused: true, stillToStart }, [`Paused.${stillToStart > 0 ? rest : ""}`])
+  }, withEngine)
+).pipe(Command.withDescription("Stop its ticks, and hold its backfills"))
+
+const unpause = Command.make("unpause", { name: schedule }, ({ name }) =>
+  withEngine(Effect.andThen(Schedules.unpause(name), printResult({ name, paused: false }, ["Unpaused."])))
+).pipe(Command.withDescription("Go on with its next tick"))
+
+const skip = Command.make(
+  "skip",
+  { name: schedule, to: optional(localTime("to", "Only those up to this time, or this long ago")) },
+  Effect.fnUntraced(function* ({ name, to }) {
+    const skipped = yield* Schedules.skipPending(name, { to })
+    const size = sizeOfPending(skipped)
+    yield* printResult(
+      { name, skipped },
+      [size > 0 ? `Skipped ${counted(size, "run")}.` : "Nothing was pending."],
+      size > 0
     )
-  ).pipe(Command.withDescription(description))
+  }, withEngine)
+).pipe(Command.withDescription("Skip the ticks, backfills and triggers that it has still to start"))
 
 const trigger = Command.make("trigger", { name: schedule }, ({ name }) =>
   withEngine(Effect.flatMap(Schedules.trigger(name), (id) => printResult({ name, id }, [id])))
@@ -63,14 +87,15 @@ const backfill = Command.make(
   "backfill",
   {
     name: schedule,
-    from: time("from", "The first time, or this long ago"),
-    to: time("to", "The last time, or this long ago")
+    from: localTime("from", "The first time, or this long ago"),
+    to: localTime("to", "The last time, or this long ago; a date includes that day"),
+    force: toggle("force", "Start every tick whose run is not in the store, also if that run has been purged")
   },
   Effect.fnUntraced(function* ({ name, ...range }) {
     const ids = yield* Schedules.backfill(name, range)
-    yield* printResult({ name, ids }, ids.length === 0 ? ["It had no tick in that time."] : ids, ids.length > 0)
+    yield* printResult({ name, ids }, ids.length === 0 ? ["It has no skipped tick in that time."] : ids, ids.length > 0)
   }, withEngine)
-).pipe(Command.withDescription("Start the runs of past ticks, and print their ids"))
+).pipe(Command.withDescription("Start the runs of skipped ticks, and print their ids"))
 
 const remove = Command.make(
   "remove",
@@ -82,16 +107,18 @@ const remove = Command.make(
 ).pipe(Command.withDescription("End a schedule, until it is created again or a worker that has it starts"))
 
 const nextTick = (schedule: Schedules.Description): string => {
-  const { finished, nextTickAt, overdue, paused } = schedule
-  const notes = [overdue && " (overdue)", isBehind(schedule) && " (behind)"].filter(Boolean).join("")
+  const { behind, failure, finished, movesTo, nextTickAt, overdue, paused } = schedule
+  const notes = [overdue && " (overdue)", behind && " (behind)", (failure ?? movesTo) && " (failing)"]
+    .filter(Boolean)
+    .join("")
   return (paused ? "paused" : finished ? "finished" : utc(nextTickAt)) + notes
 }
 
-const stillToStart = ({ pending: { backfill, ticks, triggered } }: Schedules.Description): string =>
+const stillToStart = ({ held, pending: { backfill, ticks, triggered } }: Schedules.Description): string =>
   [
     ticks > 0 && counted(ticks, "tick"),
     triggered.length > 0 && `${triggered.length} triggered`,
-    backfill > 0 && `${backfill} to backfill`
+    backfill > 0 && `${backfill} to backfill${held ? ` (${held} held)` : ""}`
   ]
     .filter(Boolean)
     .join(", ") || "-"
@@ -108,6 +135,7 @@ export const schedules = Command.make(
   {},
   Effect.fnUntraced(function* () {
     const all = yield* Schedules.list
+    const hidden = all.length === 0 ? (yield* scheduleNames).length : 0
     const rows = all.map((each) => [
       each.name,
       each.workflow,
@@ -121,18 +149,11 @@ export const schedules = Command.make(
     yield* printResult(
       all,
       all.length === 0
-        ? ["No schedules."]
+        ? [hidden > 0 ? `${counted(hidden, "schedule")} cannot be read without the key.` : "No schedules."]
         : table([["NAME", "WORKFLOW", "TICKS", "TIME ZONE", "NEXT", "TO START", "LAST RUN", "SKIPPED"], ...rows])
     )
   }, withReader)
 ).pipe(
   Command.withDescription("List the schedules"),
-  Command.withSubcommands([
-    create,
-    toggleCommand("pause", "Paused.", "Stop its ticks"),
-    toggleCommand("unpause", "Unpaused.", "Go on with its next tick"),
-    trigger,
-    backfill,
-    remove
-  ])
+  Command.withSubcommands([create, pause, unpause, skip, trigger, backfill, remove])
 )

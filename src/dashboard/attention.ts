@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { doubtfulSchedules, mostCounted, parkedRuns, unservedOn } from "../diagnosis/attention.ts"
 import { nameOfRun } from "../diagnosis/narrate.ts"
-import { deployedSchedules, mostSchedules, newestSchedules, ofSchedule, someSchedules } from "../diagnosis/schedules.ts"
+import { ofSchedules, readSchedules } from "../diagnosis/schedules.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { counted, quoted } from "../internal/text.ts"
 import { anyHandler, type RunSummary, type TaskListDescription } from "../runtime/contract/views.ts"
@@ -16,6 +16,9 @@ import { address, link, runLink, runsLink, withRunLinks } from "./links.ts"
 import { folded, idFor, note, type Row, section, short, table, timeAgo } from "./parts.ts"
 
 const shown = 10
+
+/** Each schedule has to be read to tell whether it is overdue, so only so many are. */
+const mostSchedules = 50
 
 const alert = (id: string, heading: string, head: ReadonlyArray<string>, rows: ReadonlyArray<Row>): Content =>
   rows.length > 0 &&
@@ -53,15 +56,15 @@ const parkedRows = (parked: ReadonlyArray<RunSummary>): Array<Row> =>
     }
   )
 
-/** The schedules that are overdue, keep skipping or fall behind. Those that may be overdue are read first. */
+/** The schedules that are overdue, keep skipping, fall behind or fail. */
 const troubledSchedules = Effect.fnUntraced(function* (
   lists: ReadonlyArray<TaskListDescription>,
   parked: ReadonlyArray<RunSummary>,
   now: number
 ) {
   const doubtful = yield* doubtfulSchedules(lists, parked)
-  const names = new Set([...doubtful, ...(yield* deployedSchedules), ...(yield* newestSchedules())])
-  const found = yield* someSchedules([...names])
+  const read = yield* readSchedules(doubtful.slice(0, mostSchedules))
+  const found = read.flatMap((each) => ("encrypted" in each ? [] : each))
   const rows = found.flatMap(({ name, nextTickAt, overdue, workflow }) =>
     overdue
       ? {
@@ -70,18 +73,16 @@ const troubledSchedules = Effect.fnUntraced(function* (
         }
       : []
   )
-  const more = doubtful.length - mostSchedules
+  const more = Math.max(0, doubtful.length - mostSchedules) + read.length - found.length
   const rest = more > 0 && note(link(address("schedules"), `${counted(more, "more schedule")} may be overdue`))
-  const lagging = found.flatMap((schedule) =>
-    ofSchedule(schedule).map(({ cause, evidence, runs }) => ({
-      id: idFor(cause, schedule.name),
-      cells: [runLink(schedulePrefix + schedule.name, schedule.name), withRunLinks(evidence, runs)]
-    }))
-  )
+  const lagging = (yield* ofSchedules()).map(([name, { cause, evidence, runs }]) => ({
+    id: idFor(cause, name),
+    cells: [runLink(schedulePrefix + name, name), withRunLinks(evidence, runs)]
+  }))
   const parts = [
     (rows.length > 0 || more > 0) &&
       section("overdue", "Overdue schedules", [table(["Schedule", "Workflow", "Was due"], rows), rest], "overdue"),
-    alert("lagging", "Schedules that skip or fall behind", ["Schedule", "Problem"], lagging)
+    alert("lagging", "Schedules that skip, fail or fall behind", ["Schedule", "Problem"], lagging)
   ]
   return parts.some(Boolean) && parts
 })

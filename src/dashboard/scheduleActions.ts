@@ -1,12 +1,13 @@
 // The actions on a schedule.
 import * as Effect from "effect/Effect"
+import { counted } from "../internal/text.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import { schedulePrefix } from "../runtime/model/ownRuns.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Schedules from "../runtime/schedules/Schedules.ts"
-import { describeSchedule } from "../runtime/schedules/describe.ts"
-import { Ordered } from "../runtime/schedules/stored.ts"
-import { triggeredId } from "../runtime/schedules/ticks.ts"
+import { describeSchedule, sizeOfPending, startsInPause } from "../runtime/schedules/describe.ts"
+import { triggeredId } from "../runtime/schedules/ids.ts"
+import { give } from "../runtime/schedules/steering.ts"
 import type { Action, Report } from "./action.ts"
 import type { Read } from "./layout.ts"
 import { address, runLink } from "./links.ts"
@@ -44,8 +45,16 @@ const toAction = (
 const setPaused = (paused: boolean) =>
   Effect.fnUntraced(function* (name: string) {
     yield* (paused ? Schedules.pause : Schedules.unpause)(name)
-    return { isDone: true, words: `Schedule "${name}" is ${paused ? "paused" : "unpaused"}.` }
+    const left = paused ? startsInPause(yield* find(name)) : 0
+    const rest = left > 0 ? ` ${counted(left, "run")} will still start, unless you skip what is pending.` : ""
+    return { isDone: true, words: `Schedule "${name}" is ${paused ? "paused" : "unpaused"}.${rest}` }
   })
+
+/** It skips no tick that has come since the preview. */
+const skip = Effect.fnUntraced(function* (name: string, shownAt: number) {
+  const skipped = sizeOfPending(yield* Schedules.skipPending(name, { to: shownAt }))
+  return { isDone: true, words: `Schedule "${name}" skips ${counted(skipped, "run")}.` }
+})
 
 /** A run's payload is made from the time of its preview, which must not be much older than this. */
 const previewLife = 10 * 60_000
@@ -54,8 +63,7 @@ const previewLife = 10 * 60_000
 const trigger = Effect.fnUntraced(function* (name: string, at: number) {
   const age = (yield* engineTime) - at
   if (!(Math.abs(age) < previewLife)) throw new RangeError("That preview was too old. Here is a new one.")
-  yield* find(name)
-  yield* Ordered.send(schedulePrefix + name, { _tag: "Trigger", at }, { key: `trigger ${at}` })
+  yield* give(name, () => [{ _tag: "Trigger", at }, Effect.void], `trigger ${at}`)
   const id = triggeredId(name, at)
   return {
     isDone: true,
@@ -68,13 +76,21 @@ const trigger = Effect.fnUntraced(function* (name: string, at: number) {
 export const scheduleActions: Readonly<Record<string, Action>> = {
   pause: toAction(
     "Pause",
-    () => "Its ticks are skipped until it is unpaused. Its runs go on, and ticks that have come already still start.",
+    ({ pending }) =>
+      "Its ticks are skipped and its backfills held until it is unpaused. Its runs go on, and " +
+      `${counted(pending.ticks + pending.triggered.length, "run")} from before the pause will still start.`,
     setPaused(true)
   ),
   unpause: toAction(
     "Unpause",
     () => "It goes on with its next tick. The ticks of its pause stay skipped.",
     setPaused(false)
+  ),
+  skip: toAction(
+    "Skip pending",
+    ({ pending }) =>
+      `It skips the ${counted(sizeOfPending(pending), "run")} that it has still to start. A backfill can start those of ticks later.`,
+    skip
   ),
   trigger: toAction(
     "Trigger",

@@ -1,7 +1,7 @@
 // The page about schedules.
 import * as Effect from "effect/Effect"
 import { utc } from "../diagnosis/narrate.ts"
-import { isBehind, skipReasons } from "../diagnosis/schedules.ts"
+import { skipReasons } from "../diagnosis/schedules.ts"
 import { counted } from "../internal/text.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import { describeTicks } from "../runtime/cron/plan.ts"
@@ -11,7 +11,8 @@ import {
   describeSchedule,
   type Description,
   type EncryptedSchedule,
-  scheduleNames
+  scheduleNames,
+  sizeOfPending
 } from "../runtime/schedules/describe.ts"
 import { type Content, markup } from "./html.ts"
 import type { Page, PageRequest, Reading } from "./layout.ts"
@@ -29,16 +30,17 @@ const line = (content: Content): Content => markup`<div class="muted">${content}
 const why = (name: string): Content => short(runLink(schedulePrefix + name, "Why?"))
 
 const nextTick = (schedule: Description, now: number): Content => {
-  const { finished, name, nextTickAt, overdue, paused } = schedule
+  const { behind, failure, finished, movesTo, name, nextTickAt, overdue, paused } = schedule
   if (overdue) return markup`${paused && badge("paused")} ${badge("overdue")} ${timeAgo(nextTickAt, now)} ${why(name)}`
-  if (paused || finished) return badge(paused ? "paused" : "finished")
-  return markup`${short(utc(nextTickAt))} ${isBehind(schedule) && why(name)}`
+  const next = paused || finished ? badge(paused ? "paused" : "finished") : short(utc(nextTickAt))
+  return [next, (behind || failure !== undefined || movesTo !== undefined) && markup` ${why(name)}`]
 }
 
-const stillToStart = ({ pending: { backfill, ticks, triggered }, waitsFor }: Description): Content => [
+const stillToStart = ({ failure, held, pending: { backfill, ticks, triggered }, waitsFor }: Description): Content => [
   ticks > 0 && line([`${counted(ticks, "tick")} to start`, waitsFor && markup`, after ${runLink(waitsFor)}`]),
   triggered.length > 0 && line(`${counted(triggered.length, "triggered run")} to start`),
-  backfill > 0 && line(`${counted(backfill, "tick")} to backfill`)
+  backfill > 0 && line(`${counted(backfill, "tick")} to backfill${held ? `, ${held} held by the pause` : ""}`),
+  failure && line(`Cannot start ${failure.id}. ${failure.message}`)
 ]
 
 const spanLine = ({ count, from, reason, to }: SkippedTicks): Content =>
@@ -59,7 +61,7 @@ const timesOf = (schedule: Description): Content => [
 const cellsOf = (schedule: Description | EncryptedSchedule, now: number): Array<Content> => {
   const { name } = schedule
   if ("encrypted" in schedule) return [runLink(schedulePrefix + name, name), badge("encrypted")]
-  const { lastRun, paused, workflow } = schedule
+  const { lastRun, paused, pending, workflow } = schedule
   return [
     runsLink({ idPrefix: `${name}@` }, name),
     workflow,
@@ -69,7 +71,8 @@ const cellsOf = (schedule: Description | EncryptedSchedule, now: number): Array<
     lastRun && markup`${runLink(lastRun.id)} ${statusBadge(lastRun)}`,
     [
       button(address(paused ? "unpause" : "pause", { name }), paused ? "Unpause" : "Pause"),
-      button(address("trigger", { name }), "Trigger")
+      button(address("trigger", { name }), "Trigger"),
+      sizeOfPending(pending) > 0 && button(address("skip", { name }), "Skip pending")
     ]
   ]
 }

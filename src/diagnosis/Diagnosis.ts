@@ -15,7 +15,7 @@ import * as TaskList from "../runtime/TaskList.ts"
 import { readContext } from "./DiagnosisContext.ts"
 import { explainFamily } from "./family.ts"
 import { keepGauges } from "./gauges.ts"
-import { newestSchedules, ofSchedule, someSchedules } from "./schedules.ts"
+import { ofSchedules } from "./schedules.ts"
 import { explainTaskList } from "./taskList.ts"
 import { ofFailingWatch, ofWatchesOn } from "./watches.ts"
 
@@ -39,8 +39,8 @@ export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, Workflo
     Effect.flatMap(([run, events]) => {
       const [watch, schedule] = [toFailingWatch(run), scheduleOf(run)]
       if (schedule !== undefined)
-        return Effect.zipWith(explainFamily(run, events), someSchedules([schedule]), (found, schedules) =>
-          byLikelihood([...found, ...schedules.flatMap(ofSchedule)])
+        return Effect.zipWith(explainFamily(run, events), ofSchedules({ name: schedule }), (found, schedules) =>
+          byLikelihood([...found, ...schedules.map(([, finding]) => finding)])
         )
       return Effect.map(explainFamily(run, events), (found) => (watch ? ofFailingWatch(watch, found) : found))
     }),
@@ -52,8 +52,8 @@ export const ofTaskList = Effect.fnUntraced(function* (
   name: string
 ): Effect.fn.Return<ReadonlyArray<Finding>, StoreError, Engine> {
   const found = explainTaskList(yield* TaskList.describe(name), yield* readContext, yield* engineTime)
-  const schedules = yield* someSchedules(yield* newestSchedules(name))
-  return byLikelihood([...found, ...(yield* ofWatchesOn(name)), ...schedules.flatMap(ofSchedule)])
+  const schedules = yield* ofSchedules({ taskList: name })
+  return byLikelihood([...found, ...(yield* ofWatchesOn(name)), ...schedules.map(([, finding]) => finding)])
 })
 
 /** The settings of activities that cannot work as they were meant to. A worker logs these when it starts. */

@@ -2,11 +2,19 @@
 import * as Effect from "effect/Effect"
 import { counted } from "../internal/text.ts"
 import { Engine } from "../runtime/contract/service.ts"
-import type { SkippedTicks } from "../runtime/cron/skips.ts"
+import { isMishap, type SkippedTicks } from "../runtime/cron/skips.ts"
+import { troubled } from "../runtime/cron/trouble.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
 import { scheduleOf, schedulePrefix } from "../runtime/model/ownRuns.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
-import { describeSchedule, type Description, listOwnRuns } from "../runtime/schedules/describe.ts"
+import {
+  describeSchedule,
+  type Description,
+  type EncryptedSchedule,
+  listOwnRuns,
+  movingSchedules
+} from "../runtime/schedules/describe.ts"
+import { mostCounted } from "./attention.ts"
 import { utc } from "./narrate.ts"
 
 /** Why ticks were skipped, in words. */
@@ -14,7 +22,8 @@ export const skipReasons: Readonly<Record<SkippedTicks["reason"], string>> = {
   missed: "over a minute late",
   overlap: "an earlier run had not ended",
   paused: "paused",
-  idTaken: "another run had the id"
+  idTaken: "another run had the id",
+  byHand: "skipped by an operator"
 }
 
 const skipFixes: Readonly<Record<SkippedTicks["reason"], string>> = {
@@ -22,14 +31,12 @@ const skipFixes: Readonly<Record<SkippedTicks["reason"], string>> = {
   overlap:
     'End or mend a run that is stuck. If its runs are only slow, tick less often, or set overlap to "wait" or "allow".',
   paused: "Unpause it.",
-  idTaken: "Give your own runs other ids, or the schedule another name."
+  idTaken: "Give your own runs other ids, or the schedule another name.",
+  byHand: "Backfill them."
 }
 
-/** Whether a second tick has come while the first still waits for an earlier run. */
-export const isBehind = ({ pending, waitsFor }: Description): boolean => waitsFor !== undefined && pending.ticks > 1
-
 const ofSkipping = ({ keepsSkipping, lastRun, name, skipped }: Description): Array<Finding> => {
-  const last = skipped.latest.findLast(({ reason }) => reason !== "paused")
+  const last = skipped.latest.findLast(isMishap)
   if (!keepsSkipping || last === undefined) return []
   const going = lastRun && lastRun.endedAt === undefined ? lastRun : undefined
   const evidence =
@@ -39,38 +46,72 @@ const ofSkipping = ({ keepsSkipping, lastRun, name, skipped }: Description): Arr
   return [{ cause: "SCHEDULE_SKIPPING", evidence, fix, runs: going ? [going.id] : [schedulePrefix + name] }]
 }
 
-const ofBehind = (schedule: Description): Array<Finding> => {
-  const { name, nextTickAt, pending, waitsFor = "" } = schedule
-  if (!isBehind(schedule)) return []
-  const evidence = `Schedule "${name}" has ${counted(pending.ticks, "tick")} waiting for "${waitsFor}", the first since ${utc(nextTickAt)}.`
+const ofBehind = ({ behind, name, nextTickAt, pending, waitsFor = "" }: Description): Array<Finding> => {
+  if (!behind) return []
+  const evidence =
+    pending.ticks > 0
+      ? `Schedule "${name}" has ${counted(pending.ticks, "tick")} waiting for "${waitsFor}", the first since ${utc(nextTickAt)}.`
+      : `Schedule "${name}" has ${counted(pending.backfill, "tick")} of a backfill waiting for "${waitsFor}".`
   const fix =
     'End or mend that run if it is stuck. If its runs are only slow, tick less often, or set overlap to "allow".'
   return [{ cause: "SCHEDULE_BEHIND", evidence, fix, runs: [waitsFor] }]
 }
 
-/** The findings about a schedule. */
-export const ofSchedule = (schedule: Description): Array<Finding> => [...ofSkipping(schedule), ...ofBehind(schedule)]
+const failing = (name: string, problem: string, fix: string): Finding => ({
+  cause: "SCHEDULE_FAILING",
+  evidence: `Schedule "${name}" ${problem}`,
+  fix,
+  runs: [schedulePrefix + name]
+})
 
-/** Each schedule has to be read to tell how it does, so only so many are. */
-export const mostSchedules = 50
+const ofFailing = ({ failure, movesTo, name }: Description): Array<Finding> => {
+  if (movesTo !== undefined)
+    return [
+      failing(
+        name,
+        `starts nothing, because its move to task list "${movesTo}" was interrupted.`,
+        "Start a worker that has it, or create it again."
+      )
+    ]
+  if (failure === undefined) return []
+  const upTo = new Date(failure.tick).toISOString()
+  const fix = `Mend its payload, and it goes on within a minute. Or skip that run: pulse schedules skip NAME --to ${upTo}`
+  return [failing(name, `cannot start "${failure.id}". ${failure.message}`, fix)]
+}
 
-/** The names of the newest schedules, on one task list or on any. */
-export const newestSchedules = (taskList?: string): Effect.Effect<Array<string>, StoreError, Engine> =>
-  Effect.map(listOwnRuns({ taskList, limit: mostSchedules }), (runs) => runs.flatMap((run) => scheduleOf(run) ?? []))
+/** The findings about a schedule. An encrypted one is known to be in trouble by its label. */
+const ofSchedule = (schedule: Description | EncryptedSchedule): Array<Finding> =>
+  "encrypted" in schedule
+    ? [
+        failing(
+          schedule.name,
+          "skips ticks, is behind or cannot start a run.",
+          `To see which, give its key. ${schedule.encrypted}`
+        )
+      ]
+    : [...ofFailing(schedule), ...ofSkipping(schedule), ...ofBehind(schedule)]
 
-/** The names of the schedules among workers' handlers, which thousands that are created at run time must not hide. */
-export const deployedSchedules: Effect.Effect<Array<string>, StoreError, Engine> = Effect.map(
-  Engine.use((engine) => engine.workflows),
-  (workflows) => workflows.flatMap((workflow) => scheduleOf({ workflow, id: workflow }) ?? [])
-)
-
-/** The first of some schedules, without those that cannot be read. */
-export const someSchedules = (names: ReadonlyArray<string>): Effect.Effect<Array<Description>, never, Engine> =>
+/** Some schedules, without those that cannot be read. */
+export const readSchedules = (
+  names: Iterable<string>
+): Effect.Effect<Array<Description | EncryptedSchedule>, never, Engine> =>
   Effect.map(
-    Effect.forEach(
-      names.slice(0, mostSchedules),
-      (name) => Effect.orElseSucceed(describeSchedule(name), () => undefined),
-      { concurrency: 10 }
-    ),
-    (found) => found.flatMap((each) => (each === undefined || "encrypted" in each ? [] : each))
+    Effect.forEach(names, (name) => Effect.orElseSucceed(describeSchedule(name), () => undefined), { concurrency: 10 }),
+    (found) => found.flatMap((each) => each ?? [])
   )
+
+/** The findings about the schedules on one task list, or with one name, or about all. Each has its schedule's name. */
+export const ofSchedules = Effect.fnUntraced(function* (
+  only: { readonly taskList?: string; readonly name?: string } = {}
+): Effect.fn.Return<Array<readonly [string, Finding]>, StoreError, Engine> {
+  const [{ name, taskList }, { labelsNeedSetup }] = [only, yield* Engine]
+  // Where they have no labels, each has to be read.
+  const runs = yield* listOwnRuns({ taskList, limit: mostCounted, ...(!labelsNeedSetup && { labels: troubled }) })
+  const listed = new Set(runs.flatMap((run) => scheduleOf(run) ?? []))
+  const found = yield* readSchedules(
+    name === undefined ? new Set([...listed, ...(yield* movingSchedules(taskList))]) : [name]
+  )
+  return found
+    .filter((schedule) => !("encrypted" in schedule) || (!labelsNeedSetup && listed.has(schedule.name)))
+    .flatMap((schedule) => ofSchedule(schedule).map((finding) => [schedule.name, finding] as const))
+})

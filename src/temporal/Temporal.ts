@@ -67,6 +67,7 @@ const engineOn = (link: Link): EngineService => ({
   purge: () =>
     new StoreError({ message: "Runs cannot be purged on Temporal. The namespace's retention removes them." }),
   tallies: undefined,
+  labelsNeedSetup: true,
   inbox: () => Effect.succeed([]),
   taskLists: taskListNames(link),
   describeTaskList: (name) => describeTaskList(link, name),

@@ -34,7 +34,8 @@ interface Part {
   readonly isOnDay?: ((time: DateTime.Zoned) => boolean) | undefined
 }
 
-const isLastDay = (time: DateTime.Zoned): boolean => DateTime.getPart(DateTime.add(time, { days: 1 }), "day") === 1
+const isLastDay = (time: DateTime.Zoned): boolean =>
+  new Date(DateTime.toDate(time).getTime() + 86_400_000).getUTCDate() === 1
 
 /** A weekday with its number in the month, such as `MON#2`. */
 const nthWeekday = /^([a-z]{3}|[0-7])#([1-5])$/
@@ -94,12 +95,28 @@ const nextOf = ({ isOnDay, text }: Part, parsed: Cron.Cron): Next => {
     const found = gap > 0 ? search(Cron.parseUnsafe(text, DateTime.zoneMakeOffset(before)), time) : Infinity
     return found - time < gap && offsetAt(found - gap) === before ? found : Infinity
   }
-  const next: Next = (time) => {
-    const found = Math.min(search(cron, time), inGap(time))
-    if (!isOnDay || found === Infinity || isOnDay(zoned(found))) return found
-    return next(DateTime.toEpochMillis(DateTime.endOf(zoned(found), "day")))
+  /** The clock from before the gap, if a time may have been moved out of one, and so perhaps to the next day. */
+  const clockBefore = (time: number): DateTime.TimeZone | undefined => {
+    const before = offsetAt(time - 3 * hours)
+    const gap = offsetAt(time) - before
+    return gap > 0 && offsetAt(time - gap) === before ? DateTime.zoneMakeOffset(before) : undefined
   }
-  return next
+  /** The end of a time's day, or a little earlier if the clocks go forward by then. */
+  const endOfDay = (time: number): number => {
+    const end = (Math.floor((time + offsetAt(time)) / (24 * hours)) + 1) * 24 * hours - offsetAt(time) - 1
+    return Math.max(time, end - Math.max(0, offsetAt(end) - offsetAt(time)))
+  }
+  return (after) => {
+    for (let time = after; ;) {
+      const found = Math.min(search(cron, time), inGap(time))
+      if (!isOnDay || found === Infinity) return found
+      const before = clockBefore(found)
+      const countsIn = (zone: DateTime.TimeZone): boolean =>
+        isOnDay(DateTime.makeZonedUnsafe(found, { timeZone: zone })) && Cron.match(Cron.parseUnsafe(text, zone), found)
+      if (before ? [before, timeZone].some(countsIn) : isOnDay(zoned(found))) return found
+      time = before ? found : endOfDay(found)
+    }
+  }
 }
 
 /** Parses an expression for a time zone. Throws a `RangeError` if either is invalid, or if it never matches. */

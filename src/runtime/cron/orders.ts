@@ -2,8 +2,11 @@
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import { isSameData } from "../../internal/roundTrip.ts"
-import { haveSameTicks, tickAfter } from "./plan.ts"
-import { noSkips } from "./skips.ts"
+import { backfilled } from "./backfill.ts"
+import { fromBackfillTicks } from "./formats/format2.ts"
+import { dropped } from "./pass.ts"
+import { beginsNow, type CronPlan, firstTick, grace, haveSameTicks, spanUpTo, tickAfter } from "./plan.ts"
+import { noSkips, Period, withOldTimes } from "./skips.ts"
 import { advanced, dueTicks, pauseSkipped, type State, toTrigger, Version } from "./state.ts"
 
 const at = Schema.Finite
@@ -14,7 +17,10 @@ export const Order = Schema.Union([
   Schema.TaggedStruct("Pause", { at: Schema.optionalKey(at) }),
   Schema.TaggedStruct("Unpause", { at }),
   Schema.TaggedStruct("Trigger", { at }),
-  Schema.TaggedStruct("Backfill", { at: Schema.optionalKey(at), ticks: Schema.Array(Schema.Finite) })
+  Schema.TaggedStruct("SkipPending", { at, to: Schema.Finite }),
+  Schema.TaggedStruct("BackfillPeriod", { at, ...Period.fields, force: Schema.Boolean }),
+  // Only format 2 sent this one.
+  Schema.TaggedStruct("Backfill", { ticks: Schema.Array(Schema.Finite) })
 ])
 export type Order = typeof Order.Type
 
@@ -25,34 +31,54 @@ export const fromPlanned = ({ plan, start, tick }: State): Order => ({
   version: { plan, ...(start && { start }) }
 })
 
+/** Among the handlers, `from: new Date()` is another time in each process. An interval must not begin anew with each. */
+const keepingPhase = (before: CronPlan, version: Version, now: number): Version => {
+  const { plan, start } = version
+  const isRestart = start === undefined && beginsNow(plan, now) && before.every === plan.every
+  return isRestart && before.from !== undefined && before.from <= now + grace
+    ? { plan: { ...plan, from: before.from } }
+    : version
+}
+
+/** The first tick of new times. It comes after every tick of the old ones. */
+const tickOnChange = (before: CronPlan, plan: CronPlan, now: number): number => {
+  const lastOld = spanUpTo(before, tickAfter(before, now - grace - 1), now)?.last
+  return Math.max(firstTick(plan, now), lastOld === undefined ? -Infinity : tickAfter(plan, lastOld))
+}
+
 /** What is due already keeps the times and the payload that it came with. `overlap` and `missed` change for it too. */
-const replanned = (state: State, version: Version, now: number): State => {
-  const before = Struct.pick(state, ["plan", "start"])
+const replanned = (state: State, given: Version, now: number): State => {
+  const [before, version] = [Struct.pick(state, ["plan", "start"]), keepingPhase(state.plan, given, now)]
   if (isSameData(before, version)) return state
-  const due = (state.due ?? []).map((each) => ({ version: before, ...each }))
+  const due = (state.due ?? []).map((each) => (each.isBackfill ? each : { version: before, ...each }))
   if (haveSameTicks(state.plan, version.plan)) return { ...state, ...version, due }
-  const skips = { ...(pauseSkipped(state).skips ?? noSkips), changedAt: now }
-  return { ...state, ...version, due, skips, tick: tickAfter(version.plan, now) }
+  const skips = withOldTimes(pauseSkipped(state).skips ?? noSkips, state.plan)
+  return { ...state, ...version, due, skips, tick: tickOnChange(state.plan, version.plan, now) }
 }
 
 /** The state that an order leads to. It has been received by the time `latest`, whatever its sender's clock said. */
 export const ordered = (given: State, order: Order, latest: number): State => {
   const time = Math.max(given.now ?? 0, Math.min(("at" in order && order.at) || 0, latest))
   const state = advanced(given, time)
+  const { due = [] } = state
   switch (order._tag) {
     case "Replan":
       return replanned(state, order.version, time)
     case "Pause":
-      return { ...state, paused: true }
+      return { ...state, paused: true, due: due.map((each) => (each.isBackfill ? { ...each, isHeld: true } : each)) }
     case "Unpause":
-      return Struct.omit(pauseSkipped(state), dueTicks(state).length > 0 ? ["paused"] : ["paused", "retryAt"])
+      return {
+        ...Struct.omit(pauseSkipped(state), dueTicks(state).length > 0 ? ["paused"] : ["paused", "retryAt"]),
+        due: due.map((each) => Struct.omit(each, ["isHeld"]))
+      }
     case "Trigger":
-      return { ...state, due: [...(state.due ?? []), { ...toTrigger(order.at), since: time }] }
-    case "Backfill": {
-      const { backfill = [] } = state
-      const since = backfill.length === 0 && { backfillSince: time }
-      return { ...state, ...since, backfill: [...new Set([...backfill, ...order.ticks])] }
-    }
+      return { ...state, due: [...due, { ...toTrigger(order.at), since: time }] }
+    case "SkipPending":
+      return dropped(state, order.to)
+    case "BackfillPeriod":
+      return backfilled(state, order).state
+    case "Backfill":
+      return { ...state, due: [...due, ...fromBackfillTicks(order.ticks, time)] }
   }
 }
 

@@ -1,8 +1,10 @@
 // What a schedule has left to do. Each tick that has come is in `due`, until it has its run or is among the `skips`.
 import * as Schema from "effect/Schema"
 import { StoredStart } from "../model/StoredStart.ts"
-import { CronPlan, spanUpTo, tickAfter } from "./plan.ts"
+import { CronPlan, spanUpTo, tickAfter, Times } from "./plan.ts"
 import { noSkips, Skips, withSkipped } from "./skips.ts"
+
+const [flag, time] = [Schema.optionalKey(Schema.Boolean), Schema.optionalKey(Schema.Finite)]
 
 /** A schedule's options at one time. */
 export const Version = Schema.Struct({
@@ -12,70 +14,98 @@ export const Version = Schema.Struct({
 })
 export type Version = typeof Version.Type
 
-/** A span of ticks that have come, or one trigger. */
+/** A span of ticks that have come, a span of a backfill, or one trigger. */
 export const Due = Schema.Struct({
   first: Schema.Finite,
   last: Schema.Finite,
-  isTrigger: Schema.optionalKey(Schema.Boolean),
-  /** When a trigger became due. That is later than its own time if its order was held up. */
-  since: Schema.optionalKey(Schema.Finite),
-  /** The version that it came under, if the schedule has changed since. */
-  version: Schema.optionalKey(Version)
+  isTrigger: flag,
+  isBackfill: flag,
+  /** When it became due, if that may be later than its own time. */
+  since: time,
+  /** The version that it came under, if the schedule has changed since. A backfill starts the current version. */
+  version: Schema.optionalKey(Version),
+  /** The times that a backfill's ticks came by. */
+  times: Schema.optionalKey(Times),
+  /** A pause has come after this backfill. */
+  isHeld: flag,
+  /** An operator has skipped it. It stays until a pass has made sure that no lost attempt has started it. */
+  isDropped: flag,
+  /** Why its first run could not be started, since when, and when to try again. */
+  failure: Schema.optionalKey(Schema.Struct({ message: Schema.String, since: Schema.Finite, retryAt: Schema.Finite }))
 })
 export type Due = typeof Due.Type
 
 /** A run that a schedule has started: what follows the `@` in its id, and when it began. */
-export const Started = Schema.Struct({ suffix: Schema.String, at: Schema.Finite })
+export const Started = Schema.Struct({
+  suffix: Schema.String,
+  at: Schema.Finite,
+  isBackfill: flag,
+  /** If a backfill has held it up: the tick after its start, which therefore waits for it. */
+  delays: time
+})
 export type Started = typeof Started.Type
 
-const times = Schema.optionalKey(Schema.Array(Schema.Finite))
+const ticks = Schema.optionalKey(Schema.Array(Schema.Finite))
 
 /** The payload of a schedule's own run. It is stored: add optional keys, and change none. */
 export const State = Schema.Struct({
   ...Version.fields,
   /** The first tick that is not due or skipped yet. It may be after the plan's `until`. */
   tick: Schema.Finite,
-  /** The time up to which all orders are applied. Formats 1 and 2 have none. */
-  now: Schema.optionalKey(Schema.Finite),
-  /** The time of a turn that has been asked for, and has not been taken. */
-  turnAt: Schema.optionalKey(Schema.Finite),
-  paused: Schema.optionalKey(Schema.Boolean),
+  /** The time up to which all orders are applied. */
+  now: time,
+  /** The time of a pass that has been asked for, and has not been made. */
+  passAt: time,
+  paused: flag,
   /** In the order in which they came. */
   due: Schema.optionalKey(Schema.Array(Due)),
-  /** When to try the first due tick again, if it waits for an earlier run. */
-  retryAt: Schema.optionalKey(Schema.Finite),
-  /** The past ticks that are still to start, since when there have been any, and when to try the first. */
-  backfill: times,
-  backfillSince: Schema.optionalKey(Schema.Finite),
-  backfillAt: Schema.optionalKey(Schema.Finite),
-  /** Its latest run, after those that may still be going. Formats 1 and 2 did not keep them. */
+  /** When to try the first due tick again, and the first of a backfill, if it waits for an earlier run. */
+  retryAt: time,
+  backfillAt: time,
+  /** Its latest run, after those that may still be going. */
   runs: Schema.optionalKey(Schema.Array(Started)),
   skips: Schema.optionalKey(Skips),
-  /** Where format 2 kept triggers. */
-  triggered: times
+  /** Set once a pass has found that its own run can have labels. */
+  takesLabels: flag,
+  /** Where format 2 kept triggers and backfills. */
+  triggered: ticks,
+  backfill: ticks
 })
 export type State = typeof State.Type
 
 /** The entry of a trigger. */
 export const toTrigger = (at: number): Due => ({ first: at, last: at, isTrigger: true })
 
-/** The due ticks, without the triggers. */
-export const dueTicks = ({ due = [] }: State): Array<Due> => due.filter(({ isTrigger }) => !isTrigger)
+/** Whether an entry has ticks that have come by themselves. */
+export const isLive = ({ isBackfill, isTrigger }: Due): boolean => !isTrigger && !isBackfill
 
-/** The version that a tick or a trigger starts its run with. */
+/** The due ticks, without triggers and backfills. */
+export const dueTicks = ({ due = [] }: State): Array<Due> => due.filter(isLive)
+
+/** The span of a backfill that goes next. A backfill gives way to the ticks that are due. */
+export const nextBackfill = (state: State): Due | undefined =>
+  dueTicks(state).length > 0 ? undefined : state.due?.find(({ isBackfill, isHeld }) => isBackfill && !isHeld)
+
+/** The version that an entry starts its runs with. */
 export const versionOf = (state: State, due: Due): Version => due.version ?? state
 
+/** The times that an entry's ticks came by. */
+export const timesOf = (state: State, due: Due): Times => due.times ?? versionOf(state, due).plan
+
 /** The state at a time, by which all earlier ticks have become due. A paused schedule stays at its tick. */
-export const advanced = ({ triggered = [], ...given }: State, time: number): State => {
-  const due = [...triggered.map(toTrigger), ...(given.due ?? [])]
-  const state = { ...given, due, now: Math.max(time, given.now ?? time) }
+export const advanced = (given: State, time: number): State => {
+  const { due = [], now: since = -Infinity } = given
+  const state = { ...given, due, now: Math.max(time, since) }
   const span = state.paused ? undefined : spanUpTo(state.plan, state.tick, state.now)
   if (span === undefined) return state
   const before = due.at(-1)
-  const follows = before && !before.isTrigger && !before.version && tickAfter(state.plan, before.last) === span.first
+  const isOpen = before && isLive(before) && !before.version && !before.isDropped
   return {
     ...state,
-    due: follows ? due.with(-1, { ...before, last: span.last }) : [...due, span],
+    due:
+      isOpen && tickAfter(state.plan, before.last) === span.first
+        ? due.with(-1, { ...before, last: span.last })
+        : [...due, span.first < since ? { ...span, since } : span],
     tick: tickAfter(state.plan, span.last)
   }
 }
@@ -90,18 +120,16 @@ export const pauseSkipped = (state: State): State => {
 /** Whether its last tick has come. */
 export const isOver = ({ plan, tick }: State): boolean => tick > (plan.until ?? Infinity)
 
-/** When it next has to look at a tick. */
-export const tickDueAt = (state: State): number => {
-  const [waiting] = dueTicks(state)
-  return Math.min(
-    state.paused || isOver(state) ? Infinity : state.tick,
-    waiting ? (state.retryAt ?? waiting.first) : Infinity
-  )
-}
+const readyAt = (due: Due | undefined, retryAt = 0): number =>
+  due ? Math.max(retryAt, due.failure?.retryAt ?? 0, isLive(due) ? due.first : 0) : Infinity
 
-/** When it next has anything to do. A backfill gives way to the ticks that are due. */
-export const dueAt = (state: State): number => {
-  const { backfill = [], backfillAt = 0, due = [], triggered = [] } = state
-  if (triggered.length > 0 || due.some(({ isTrigger }) => isTrigger)) return 0
-  return Math.min(tickDueAt(state), backfill.length > 0 && due.length === 0 ? backfillAt : Infinity)
-}
+/** When it next has to look at a tick. */
+export const tickDueAt = (state: State): number =>
+  Math.min(state.paused || isOver(state) ? Infinity : state.tick, readyAt(dueTicks(state)[0], state.retryAt))
+
+/** When it next has anything to do. */
+export const dueAt = (state: State): number =>
+  (state.due ?? []).reduce(
+    (time, due) => Math.min(time, due.isDropped ? 0 : due.isTrigger ? readyAt(due) : Infinity),
+    Math.min(tickDueAt(state), readyAt(nextBackfill(state), state.backfillAt))
+  )

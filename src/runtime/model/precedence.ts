@@ -22,6 +22,15 @@ export const defaultPriority = 3
 /** Every priority, from first to last. */
 export const priorities: ReadonlyArray<number> = [1, 2, 3, 4, 5]
 
+const ownKeys = ["pulse/ticks", "pulse/looks"] as const
+
+/** Gets a call of our own the next free slot. On Temporal it takes turns with the other fairness keys of priority 1. */
+export const aheadOfBacklog = (fairness: (typeof ownKeys)[number]): Precedence => ({ priority: 1, fairness })
+
+/** The priority by which our engines order work. What is `aheadOfBacklog` has 0, which no option can give. */
+export const effectivePriority = ({ fairness, priority = defaultPriority }: PrecedenceOptions): number =>
+  priority === 1 && ownKeys.some((key) => key === fairness) ? 0 : priority
+
 /** Throws a `RangeError` on an invalid option. */
 export const checkPrecedence = ({ fairness, priority }: PrecedenceOptions): Precedence => {
   if (priority !== undefined && !priorities.includes(priority)) {

@@ -2,43 +2,34 @@
  * A schedule starts a workflow or a job at the times of a cron expression, or at an interval. It is itself a run, with
  * the id `schedule:NAME`, so each tick happens once however many workers have it.
  */
-import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
-import { optionsProblem } from "../../internal/options.ts"
-import { counted, messageOf, oneLine } from "../../internal/text.ts"
+import { counted } from "../../internal/text.ts"
 import { runOptionsOf } from "../contract/options.ts"
 import type { Engine } from "../contract/service.ts"
 import { requestOf, toStoredStart } from "../contract/storedStart.ts"
 import { engineTime } from "../contract/time.ts"
-import type { Order } from "../cron/orders.ts"
-import { nextOf } from "../cron/plan.ts"
+import { dropSkipped } from "../cron/pass.ts"
 import { advanced } from "../cron/state.ts"
 import { defaultTaskList } from "../model/definition.ts"
 import { combine, type Handler } from "../model/handler.ts"
 import { schedulePrefix } from "../model/ownRuns.ts"
 import type { StartRequest } from "../model/Starter.ts"
-import { type StoreError, WorkflowError } from "../model/WorkflowError.ts"
+import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
-import { describeSchedule, type Description, pendingOf, scheduleNames } from "./describe.ts"
+import { atStartup } from "../serving/atStartup.ts"
+import { describeSchedule, type Description, pendingOf, scheduleNames, sizeOfPending } from "./describe.ts"
 import { install } from "./install.ts"
 import { type CreateOptions, type Options, toPlan } from "./options.ts"
-import { atStartup } from "./startup.ts"
-import { Ordered, readSchedule } from "./stored.ts"
+import { checked, notFound, pause } from "./steering.ts"
+import { readSchedule } from "./stored.ts"
 import { builtInTicker, makeTicker } from "./ticker.ts"
-import { tickId, triggeredId } from "./ticks.ts"
 
 export type { CronPlan } from "../cron/plan.ts"
 export type { SkippedTicks } from "../cron/skips.ts"
 export type { Description } from "./describe.ts"
 export type { CreateOptions, Options, Payloads, Timing } from "./options.ts"
-
-const invalid = (name: string, message: string): WorkflowError =>
-  new WorkflowError({ id: schedulePrefix + oneLine(String(name)), reason: { _tag: "Invalid", message } })
-
-const notFound = (name: string): WorkflowError =>
-  new WorkflowError({ id: schedulePrefix + name, reason: { _tag: "NotFound" } })
+export { backfill, type BackfillOptions, pause, type SkipOptions, skipPending, trigger, unpause } from "./steering.ts"
 
 /**
  * Makes a schedule, to be listed among a worker's handlers. It is active from the first start of such a worker, and
@@ -71,12 +62,6 @@ export const make = <Payload>(name: string, options: Options<Payload>): Handler 
   return combine(Effect.succeed([...ticker.handlers, atStartup(onStart)]))
 }
 
-const stateOf = Effect.fnUntraced(function* (name: string) {
-  const stored = yield* readSchedule(name)
-  if (stored === undefined || stored.run.endedAt !== undefined) return yield* notFound(name)
-  return "state" in stored ? stored.state : yield* invalid(name, stored.encrypted)
-})
-
 /**
  * Creates a schedule at run time, or changes the one that has this name. Any worker on the workflow's task list runs it.
  *
@@ -95,69 +80,10 @@ export const create = Effect.fnUntraced(function* <Payload>(
   name: string,
   options: CreateOptions<Payload>
 ): Effect.fn.Return<void, WorkflowError, Engine> {
-  const plan = yield* Effect.try({
-    try: () => toPlan(name, options),
-    catch: (error) => invalid(name, messageOf(error))
-  })
+  const plan = yield* checked(name, () => toPlan(name, options))
   const first = options.workflow.start(options.payload as Payload, { id: name, ...runOptionsOf(options) })
   const start = toStoredStart(yield* requestOf<StartRequest>(first))
   yield* install(builtInTicker, name, { plan, start }, start.taskList ?? defaultTaskList)
-})
-
-/** Stores an order, and gives its time. */
-const order = (name: string, toOrder: (now: number) => Order): Effect.Effect<number, WorkflowError, Engine> =>
-  Effect.tap(Effect.andThen(stateOf(name), Effect.map(engineTime, Math.floor)), (now) =>
-    Ordered.send(schedulePrefix + name, toOrder(now))
-  )
-
-/**
- * Skips a schedule's ticks from now until `unpause`. Its runs go on, and the ticks that have come already still start.
- * It fails with `NotFound` if there is no such schedule.
- */
-export const pause = (name: string): Effect.Effect<void, WorkflowError, Engine> =>
-  Effect.asVoid(order(name, (at) => ({ _tag: "Pause", at })))
-
-/** Lets a paused schedule go on with its next tick. Those of the pause stay skipped, and `backfill` starts them. */
-export const unpause = (name: string): Effect.Effect<void, WorkflowError, Engine> =>
-  Effect.asVoid(order(name, (at) => ({ _tag: "Unpause", at })))
-
-/** Has a schedule start one run now, also while it is paused or an earlier run goes on. It gives the id that this run will have. */
-export const trigger = (name: string): Effect.Effect<string, WorkflowError, Engine> =>
-  Effect.map(
-    order(name, (at) => ({ _tag: "Trigger", at })),
-    (at) => triggeredId(name, at)
-  )
-
-/** The ticks at or after `from`, and at or before `to`. */
-export interface BackfillOptions {
-  readonly from: DateTime.DateTime.Input
-  readonly to: DateTime.DateTime.Input
-}
-
-const mostTicks = 1000
-
-/**
- * Has a schedule start the runs of some past ticks, and gives their ids. A tick that has its run is left alone. Unless
- * `overlap` is `"allow"`, each run waits for the one before.
- */
-export const backfill = Effect.fnUntraced(function* (
-  name: string,
-  options: BackfillOptions
-): Effect.fn.Return<ReadonlyArray<string>, WorkflowError, Engine> {
-  const unknown = optionsProblem("a backfill", options, { from: true, to: true })
-  if (unknown !== undefined) return yield* invalid(name, unknown)
-  const [{ plan }, now] = [yield* stateOf(name), yield* engineTime]
-  const [from = Number.NaN, to = Number.NaN] = [options.from, options.to].map((time) =>
-    Option.getOrUndefined(Option.map(DateTime.make(time), DateTime.toEpochMillis))
-  )
-  if (!(from <= to)) return yield* invalid(name, "from and to must be points in time, and from must not be the later.")
-  const [next, ticks] = [nextOf(plan), new Array<number>()]
-  for (let tick = next(from - 1); tick <= Math.min(to, now, plan.until ?? Infinity); tick = next(tick)) {
-    if (ticks.push(tick) > mostTicks)
-      return yield* invalid(name, `one backfill may have ${mostTicks} ticks. Choose a shorter time.`)
-  }
-  yield* Ordered.send(schedulePrefix + name, { _tag: "Backfill", at: Math.floor(now), ticks })
-  return ticks.map((tick) => tickId(name, tick))
 })
 
 /** The active schedules, sorted by name. */
@@ -178,8 +104,10 @@ export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | Workfl
 export const remove = Effect.fnUntraced(function* (name: string): Effect.fn.Return<boolean, WorkflowError, Engine> {
   const stored = yield* readSchedule(name)
   if (stored === undefined) return yield* notFound(name)
-  const pending = "state" in stored && pendingOf(name, advanced(stored.state, Math.floor(yield* engineTime)))
-  const left = pending ? pending.ticks + pending.backfill + pending.triggered.length : 0
+  // Only an active run can be ended for good, and any order completes a move.
+  if (stored.movesTo !== undefined) yield* pause(name)
+  const now = Math.floor(yield* engineTime)
+  const left = "state" in stored ? sizeOfPending(pendingOf(name, dropSkipped(advanced(stored.state, now)))) : 0
   const note = `the schedule was removed${left > 0 ? `, with ${counted(left, "run")} still to start` : ""}.`
   return yield* Runs.terminate(stored.run.id, { note })
 })

@@ -1,17 +1,32 @@
 // What an operator sees of a schedule.
 import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
+import * as Struct from "effect/Struct"
+import { findRun, findSummary } from "../contract/ownRuns.ts"
 import type { Engine } from "../contract/service.ts"
 import { engineTime } from "../contract/time.ts"
+import { dropSkipped } from "../cron/pass.ts"
 import { type CronPlan, sizeOf } from "../cron/plan.ts"
 import { keepsSkipping, noSkips, type SkippedTicks } from "../cron/skips.ts"
-import { advanced, dueTicks, isOver, pauseSkipped, type State, tickDueAt, versionOf } from "../cron/state.ts"
+import {
+  advanced,
+  type Due,
+  dueTicks,
+  isLive,
+  isOver,
+  nextBackfill,
+  pauseSkipped,
+  type State,
+  tickDueAt,
+  timesOf
+} from "../cron/state.ts"
+import { isBehind } from "../cron/trouble.ts"
+import { movesTo } from "../model/moves.ts"
 import { scheduleOf, schedulePrefix } from "../model/ownRuns.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
-import { findSummary } from "./startup.ts"
-import { readSchedule } from "./stored.ts"
-import { idOf, runsOf, triggeredId } from "./ticks.ts"
+import { firstId, idOf, runsOf } from "./ids.ts"
+import { isActive, readSchedule } from "./stored.ts"
 
 /** An active schedule, with every order that is stored. Each tick before `nextTickAt` has had its run or is `skipped`. */
 export interface Description extends CronPlan {
@@ -24,13 +39,21 @@ export interface Description extends CronPlan {
   readonly finished?: true
   /** Set if that tick should have started its run over five seconds ago. One that waits for an earlier run is not overdue. */
   readonly overdue?: true
-  /** Present while that tick waits for an earlier run: the id of that run. */
+  /** Present while that tick, or else a backfill, waits for an earlier run: the id of that run. */
   readonly waitsFor?: string
+  /** Set once several ticks wait for that run, or the wait has lasted an hour. */
+  readonly behind?: true
+  /** Present while a run cannot be started, as when `payload` throws: its id, the time of its tick, and the error. */
+  readonly failure?: { readonly id: string; readonly tick: number; readonly message: string }
+  /** Present if a process has died while it moved the schedule to this task list. It starts nothing until its next order. */
+  readonly movesTo?: string
   /** What is still to start: how many ticks have come, how many of a backfill are left, and the ids of triggered runs. */
   readonly pending: { readonly ticks: number; readonly backfill: number; readonly triggered: ReadonlyArray<string> }
-  /** How many ticks it has skipped since it was made, with the latest 100 spans of them, oldest first. A backfill takes none out. */
+  /** Present while a pause holds backfills: how many of their ticks wait for `unpause`. */
+  readonly held?: number
+  /** How many ticks it has skipped, with the latest 100 spans of them. A backfill takes its ticks out. */
   readonly skipped: { readonly count: number; readonly latest: ReadonlyArray<SkippedTicks> }
-  /** Set once it has skipped three times, until two ticks in a row start their runs. An outage counts once. */
+  /** Set once it has skipped three times, until two ticks in a row start their runs or it is backfilled. An outage counts once. */
   readonly keepsSkipping?: true
   /** The run that it started last, unless that has been purged. */
   readonly lastRun: Runs.RunSummary | undefined
@@ -45,27 +68,40 @@ export interface EncryptedSchedule {
   readonly encrypted: string
 }
 
+const countTicks = (state: State, counts: (due: Due) => boolean | undefined): number =>
+  sumAll((state.due ?? []).filter(counts).map((due) => sizeOf(timesOf(state, due), due)))
+
 /** What a schedule has still to start. */
 export const pendingOf = (name: string, state: State): Description["pending"] => ({
-  ticks: sumAll(dueTicks(state).map((due) => sizeOf(versionOf(state, due).plan, due))),
-  backfill: state.backfill?.length ?? 0,
-  triggered: (state.due ?? []).flatMap(({ first, isTrigger }) => (isTrigger ? triggeredId(name, first) : []))
+  ticks: countTicks(state, isLive),
+  backfill: countTicks(state, ({ isBackfill }) => isBackfill),
+  triggered: (state.due ?? []).flatMap((due) => (due.isTrigger ? firstId(name, due) : []))
 })
+
+/** How many runs that is. */
+export const sizeOfPending = ({ backfill, ticks, triggered }: Description["pending"]): number =>
+  ticks + backfill + triggered.length
+
+/** How many runs a schedule will start although it is paused. */
+export const startsInPause = ({ held = 0, pending }: Description): number => sizeOfPending(pending) - held
 
 /** The schedule with a name, unless it has been removed or its run is not one of a schedule. */
 export const describeSchedule = Effect.fnUntraced(function* (
   name: string
 ): Effect.fn.Return<Description | EncryptedSchedule | undefined, StoreError | WorkflowError, Engine> {
   const stored = yield* readSchedule(name)
-  if (stored === undefined || stored.run.endedAt !== undefined) return undefined
+  if (stored === undefined || !isActive(stored)) return undefined
   if ("encrypted" in stored) return { name, encrypted: stored.encrypted }
   const now = Math.floor(yield* engineTime)
-  const state = advanced(stored.state, now)
+  const state = dropSkipped(advanced(stored.state, now))
   const [[waiting], { skips = noSkips }] = [dueTicks(state), pauseSkipped(state)]
   const runs = yield* runsOf(name, state, { limit: 10 })
-  const read = state.retryAt === undefined ? runs.slice(-1) : runs
+  const waits = (waiting ? state.retryAt : nextBackfill(state) && state.backfillAt) !== undefined
+  const read = waits ? runs : runs.slice(-1)
   const found = yield* Effect.forEach(read, (run) => findSummary(idOf(name, run)), { concurrency: 10 })
-  const waitsFor = state.retryAt !== undefined && found.find((run) => run && run.endedAt === undefined)
+  const waitsFor = waits && found.find((run) => run && run.endedAt === undefined)
+  const [failing, held] = [state.due?.find(({ failure }) => failure), countTicks(state, ({ isHeld }) => isHeld)]
+  const isStranded = (stored.run.endedAt ?? now) < now - overdueAfter
   return {
     name,
     ...state.plan,
@@ -74,8 +110,12 @@ export const describeSchedule = Effect.fnUntraced(function* (
     ...(!waiting && isOver(state) && { finished: true as const }),
     ...(tickDueAt(stored.state) < now - overdueAfter && { overdue: true as const }),
     ...(waitsFor && { waitsFor: waitsFor.id }),
+    ...(waitsFor && isBehind(state, now) && { behind: true as const }),
+    ...(failing && { failure: { id: firstId(name, failing), tick: failing.first, message: failing.failure!.message } }),
+    ...(isStranded && { movesTo: stored.movesTo! }),
     pending: pendingOf(name, state),
-    skipped: { count: skips.count, latest: skips.latest },
+    ...(held > 0 && { held }),
+    skipped: { count: skips.count, latest: skips.latest.map((entry) => Struct.omit(entry, ["times"])) },
     ...(keepsSkipping(skips) && { keepsSkipping: true as const }),
     lastRun: found.at(-1)
   }
@@ -87,13 +127,24 @@ export const listOwnRuns = (
 ): Effect.Effect<ReadonlyArray<Runs.RunSummary>, StoreError, Engine> =>
   Runs.list({ ...options, idPrefix: schedulePrefix, status: ["running", "parked"] })
 
+/** The names of the schedules that are between two task lists. A listing shows them as it does removed ones, so the newest are read. */
+export const movingSchedules = Effect.fnUntraced(function* (
+  taskList?: string
+): Effect.fn.Return<Array<string>, StoreError, Engine> {
+  const ended = yield* Runs.list({ taskList, idPrefix: schedulePrefix, status: "terminated", limit: 100 })
+  const own = ended.filter(({ id, key }) => !id.endsWith(`~${key}`))
+  const isMoving = ({ id }: Runs.RunSummary) =>
+    Effect.match(findRun(id), { onSuccess: (run) => movesTo(run?.outcome) !== undefined, onFailure: () => false })
+  return (yield* Effect.filter(own, isMoving, { concurrency: 10 })).flatMap((run) => scheduleOf(run) ?? [])
+})
+
 /** The names of the active schedules, sorted. */
 export const scheduleNames: Effect.Effect<Array<string>, StoreError, Engine> = Effect.gen(function* () {
-  const [names, limit] = [new Array<string>(), 10_000]
+  const [names, limit] = [yield* movingSchedules(), 10_000]
   for (let after: string | undefined; ;) {
     const page = yield* listOwnRuns({ limit, after })
     names.push(...page.flatMap((run) => scheduleOf(run) ?? []))
-    if (page.length < limit) return names.sort()
+    if (page.length < limit) return [...new Set(names)].sort()
     after = page.at(-1)!.key
   }
 })

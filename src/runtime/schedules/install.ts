@@ -1,17 +1,18 @@
 // Starts a schedule's own run, or changes it.
 import * as Effect from "effect/Effect"
 import { byteSize } from "../../internal/text.ts"
+import { endIfElsewhere, findSummary, idTaken } from "../contract/ownRuns.ts"
 import { alreadyExists } from "../contract/requests.ts"
-import { Engine } from "../contract/service.ts"
+import type { Engine } from "../contract/service.ts"
 import { engineTime } from "../contract/time.ts"
 import { type Order, ordered } from "../cron/orders.ts"
-import { tickAfter } from "../cron/plan.ts"
+import { firstTick, tickAfter } from "../cron/plan.ts"
+import { newSkips } from "../cron/skips.ts"
 import type { State, Version } from "../cron/state.ts"
 import { scheduleWorkflow } from "../model/builtIn.ts"
 import { schedulePrefix } from "../model/ownRuns.ts"
 import { WorkflowError } from "../model/WorkflowError.ts"
-import { endIfElsewhere, findRun, findSummary, idTaken, wasMoved } from "./startup.ts"
-import { Ordered, readRun, type Stored } from "./stored.ts"
+import { isActive, readSchedule, startOrOrder, type Stored } from "./stored.ts"
 import type { Ticker } from "./ticker.ts"
 
 /** In bytes. Ticks that wait keep the payloads that they came with, and a state has to fit in one payload. */
@@ -37,6 +38,19 @@ const refusalOf = (before: Stored, { workflow }: Ticker, order: Order, now: numb
     : undefined
 }
 
+/** The state that a schedule's next run begins with. */
+const firstState = (before: Stored | undefined, version: Version, at: number): State => {
+  const last = before && "state" in before ? before.state : undefined
+  if (last !== undefined && isActive(before!)) return last
+  // A schedule that was removed begins anew. But its runs may still be going, and the receipts of its starts are still
+  // kept, so its time must not go back.
+  const [now, removedAt] = [Math.max(at, last?.now ?? at), before?.run.endedAt]
+  const first = firstTick(version.plan, now)
+  const tick = removedAt === undefined ? first : Math.max(first, tickAfter(version.plan, removedAt))
+  const runs = last === undefined ? [] : last.runs
+  return { ...version, tick, now, skips: newSkips(Math.min(now, tick - 1), removedAt), ...(runs && { runs }) }
+}
+
 /** Starts a schedule's run on a task list, or gives the one that exists its new version and moves it there. */
 export const install = Effect.fnUntraced(function* (
   ticker: Ticker,
@@ -46,28 +60,14 @@ export const install = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, WorkflowError, Engine> {
   const [id, at] = [schedulePrefix + name, Math.floor(yield* engineTime)]
   const order: Order = { _tag: "Replan", at, version }
-  let first: State = { ...version, tick: tickAfter(version.plan, at), now: at, runs: [] }
   const run = yield* findSummary(id)
-  if (run !== undefined) {
-    const inbox = yield* Engine.use((engine) => engine.inbox(id))
-    const before = yield* readRun(run, inbox)
-    if (before === undefined) return yield* idTaken(run, "schedule")
-    yield* (run.endedAt === undefined && refusalOf(before, ticker, order, at)) || Effect.void
-    if ("encrypted" in before && run.endedAt === undefined && run.taskList !== taskList)
-      return yield* invalid(id, before.encrypted)
-    const last = (yield* endIfElsewhere(run, taskList)) ? yield* readRun(run, inbox) : before
-    if (last !== undefined && "state" in last) {
-      // The receipts of its starts are still kept, so its time must not go back.
-      const now = Math.max(at, last.state.now ?? at)
-      const fresh = { ...version, tick: tickAfter(version.plan, now), now }
-      // A schedule that was removed begins anew, but its runs may still be going.
-      const isRemoved = run.endedAt !== undefined && !wasMoved(yield* findRun(id), taskList)
-      first = isRemoved ? { ...fresh, ...(last.state.runs && { runs: last.state.runs }) } : last.state
-    }
+  let before = run && (yield* readSchedule(name))
+  if (run !== undefined && before === undefined) return yield* idTaken(run, "schedule")
+  if (before !== undefined && isActive(before)) {
+    yield* refusalOf(before, ticker, order, at) ?? Effect.void
+    if ("encrypted" in before && before.run.taskList !== taskList) return yield* invalid(id, before.encrypted)
+    // It may have taken more orders and ticks until it was ended.
+    if (yield* endIfElsewhere(before.run, taskList)) before = yield* readSchedule(name)
   }
-  // The run never ends, and neither would its trace.
-  yield* Effect.withTracerEnabled(
-    ticker.workflow.startOrSignal(first, { id, taskList, signal: Ordered, value: order }),
-    false
-  )
+  yield* startOrOrder({ id, taskList, workflow: ticker.workflow.name }, firstState(before, version, at), order)
 })

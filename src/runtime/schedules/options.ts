@@ -1,18 +1,18 @@
 // The options of a schedule, and the plan that they give.
-import * as DateTime from "effect/DateTime"
+import type * as DateTime from "effect/DateTime"
 import type * as Duration from "effect/Duration"
-import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { checkName } from "../../internal/checks.ts"
 import { positiveMillis } from "../../internal/duration.ts"
 import { checkOptionNames, type OptionNames } from "../../internal/options.ts"
 import { runOptionNames } from "../contract/options.ts"
 import { cronProblem, timeZoneProblem } from "../cron/ambiguity.ts"
+import { toBound } from "../cron/bounds.ts"
 import { CronPlan, tickAfter } from "../cron/plan.ts"
 import { checkLabels } from "../model/labels.ts"
 import { checkPrecedence } from "../model/precedence.ts"
 import type * as Workflow from "../Workflow.ts"
-import { triggeredId } from "./ticks.ts"
+import { triggeredId } from "./ids.ts"
 
 /** What a schedule starts, and when. Each run has the id `NAME@TICK`, with the tick's time in UTC. */
 export type Options<Payload> = Timing<Payload> &
@@ -34,19 +34,22 @@ export interface Timing<Payload> extends Workflow.RunOptions {
   /** Five fields, six with seconds first, or a name such as `"@daily"`. What AWS or Quartz would read differently is refused. */
   readonly cron?: string | undefined
   /**
-   * In place of `cron`: a fixed interval in whole seconds. It counts from `from`, or else from 1970 in UTC, so neither a
-   * restart nor a change of the clocks moves it.
+   * In place of `cron`: a fixed interval in whole seconds. It counts from `from`, or else from 1970, so a restart does
+   * not move it. Whole days are days of the calendar in `timeZone`, and keep their time of day when the clocks change.
    */
   readonly every?: Duration.Input | undefined
   /** An IANA name such as `"Europe/Berlin"`, and no abbreviation. `"UTC"` if left out. */
   readonly timeZone?: string | undefined
-  /** No tick is earlier. A text with no offset is read in `timeZone`. Ticks from before the schedule was made need `backfill`. */
+  /**
+   * No tick is earlier. A time with no offset is read in `timeZone`. If it is over a minute ago, the ticks from before the
+   * schedule was made need `backfill`. Among the handlers, `new Date()` means the first start of a worker, and not each.
+   */
   readonly from?: DateTime.DateTime.Input | undefined
-  /** No tick is later. A text with no offset is read in `timeZone`, and a date such as `"2026-03-31"` includes that day. */
+  /** No tick is later. A time with no offset is read in `timeZone`, and a date such as `"2026-03-31"` includes that day. */
   readonly until?: DateTime.DateTime.Input | undefined
   /**
    * If a tick comes while an earlier run has not ended: `"skip"` it, `"wait"` for that run, `"cancel"` that run, or
-   * `"allow"` both. `"skip"` by default, unless `payload` is a function.
+   * `"allow"` both. By default `"wait"` if `payload` is a function and `missed` is `"all"`, and otherwise `"skip"`.
    */
   readonly overlap?: CronPlan["overlap"] | undefined
   /**
@@ -86,24 +89,13 @@ const toInterval = (every: Duration.Input): number => {
   )
 }
 
-const toTime = (option: "from" | "until", input: DateTime.DateTime.Input, timeZone: string): number => {
-  const [, date, time, offset] =
-    (typeof input === "string" && /^(\d{4}-\d\d-\d\d)(?:[T ]([\d:.]+)(Z|[+-][\d:]+)?)?$/.exec(input)) || []
-  // JavaScript would read 30 February as a day in March, and other forms of text in the zone of the machine.
-  const exists = date !== undefined && Option.exists(DateTime.make(date), (day) => DateTime.formatIsoDate(day) === date)
-  const zoned = DateTime.makeZoned(input, { timeZone, adjustForTimeZone: exists && offset === undefined })
-  if (Option.isNone(zoned) || (typeof input === "string" && !exists))
-    throw new RangeError(`${option} must be a point in time, such as "2026-03-02T09:00", but is ${String(input)}.`)
-  const isWholeDay = option === "until" && exists && time === undefined
-  return DateTime.toEpochMillis(isWholeDay ? DateTime.endOf(zoned.value, "day") : zoned.value)
-}
-
 /** Throws if the name or an option is invalid. */
 export const toPlan = <Payload>(name: string, options: Timing<Payload> & { readonly payload?: unknown }): CronPlan => {
   checkOptionNames("A schedule", options, optionNames)
   const { cron, every, from, timeZone = "UTC", until, workflow } = options
   const eachMatters = typeof options.payload === "function"
-  const { missed = eachMatters ? "all" : "latest", overlap = eachMatters ? "wait" : "skip" } = options
+  const { missed = eachMatters ? "all" : "latest", overlap = eachMatters && missed === "all" ? "wait" : "skip" } =
+    options
   if ((cron === undefined) === (every === undefined))
     throw new RangeError('A schedule needs either cron, such as "0 2 * * *", or every, such as "90 minutes".')
   const problem = timeZoneProblem(timeZone) ?? (typeof cron === "string" ? cronProblem(cron) : undefined)
@@ -115,8 +107,8 @@ export const toPlan = <Payload>(name: string, options: Timing<Payload> & { reado
     ...(every === undefined ? { cron } : { every: toInterval(every) }),
     timeZone,
     // Ticks fall on whole seconds.
-    ...(from !== undefined && { from: Math.ceil(toTime("from", from, timeZone) / 1000) * 1000 }),
-    ...(until !== undefined && { until: toTime("until", until, timeZone) }),
+    ...(from !== undefined && { from: Math.ceil(toBound("from", from, timeZone) / 1000) * 1000 }),
+    ...(until !== undefined && { until: toBound("until", until, timeZone) }),
     overlap,
     missed
   })

@@ -1,16 +1,19 @@
 // Reads a schedule from its own run, with the orders that are stored and that no worker has carried out yet.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { findRun, unlessMissing } from "../contract/ownRuns.ts"
 import { Engine } from "../contract/service.ts"
 import { engineTime } from "../contract/time.ts"
 import type { RunSummary } from "../contract/views.ts"
+import { fromFormat2 } from "../cron/formats/format2.ts"
 import { allOrdered, fromPlanned, Order } from "../cron/orders.ts"
 import { State } from "../cron/state.ts"
 import type { SignalMessage } from "../model/history.ts"
+import { movesTo } from "../model/moves.ts"
 import { scheduleOf, schedulePrefix } from "../model/ownRuns.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
 import * as Signal from "../Signal.ts"
-import { unlessMissing } from "./startup.ts"
+import * as Workflow from "../Workflow.ts"
 
 /** An order for a schedule. */
 export const Ordered = Signal.make("Ordered", Order)
@@ -19,7 +22,14 @@ export const Ordered = Signal.make("Ordered", Order)
 export const Planned = Signal.make("Planned", State)
 
 /** A schedule's own run, active or not, with its state or else the reason why this process cannot decrypt that. */
-export type Stored = { readonly run: RunSummary } & ({ readonly state: State } | { readonly encrypted: string })
+export type Stored = {
+  readonly run: RunSummary
+  /** The task list on which that run has yet to start again, if it has been ended for a move. */
+  readonly movesTo: string | undefined
+} & ({ readonly state: State } | { readonly encrypted: string })
+
+/** Whether a schedule has not been removed. */
+export const isActive = ({ movesTo, run }: Stored): boolean => run.endedAt === undefined || movesTo !== undefined
 
 const [isState, isOrder] = [Schema.is(State), Schema.is(Order)]
 
@@ -28,13 +38,15 @@ const toOrders = ({ signal, value }: SignalMessage): Array<Order> => {
   return signal === Ordered.name && isOrder(value) ? [value] : []
 }
 
-/** Whether a signal may change which ticks there are up to a time. One that cannot be decrypted may. */
-const bearsOnTicks = ({ signal, value }: SignalMessage, time: number): boolean =>
-  signal === Ordered.name &&
-  (!isOrder(value) || (value._tag !== "Trigger" && value._tag !== "Backfill" && (value.at ?? time) < time))
+/** Whether a signal may stop runs from starting, or change which ticks there are up to a time. One that cannot be decrypted may. */
+const bearsOnTicks = ({ signal, value }: SignalMessage, time: number): boolean => {
+  if (signal !== Ordered.name) return false
+  if (!isOrder(value) || value._tag === "Pause" || value._tag === "SkipPending") return true
+  return (value._tag === "Replan" || value._tag === "Unpause") && value.at < time
+}
 
 /**
- * Whether such an order is stored that the body had not got when it asked for its turn, as happens if its owner hears late. The
+ * Whether such an order is stored that the body had not got when it asked for its pass, as happens if its owner hears late. The
  * order moves from the inbox to the history, so they are read in that order.
  */
 export const hasUnseenOrder = Effect.fnUntraced(function* (
@@ -52,7 +64,7 @@ export const hasUnseenOrder = Effect.fnUntraced(function* (
  * Reads a run, unless it is no schedule's. It continues as new once it has taken orders, so its history has only those
  * that its payload lacks. `inbox` must have been read before.
  */
-export const readRun = Effect.fnUntraced(function* (
+const readRun = Effect.fnUntraced(function* (
   run: RunSummary,
   inbox: ReadonlyArray<SignalMessage>
 ): Effect.fn.Return<Stored | undefined, WorkflowError, Engine> {
@@ -62,13 +74,17 @@ export const readRun = Effect.fnUntraced(function* (
   const payload = history.findLast((event) => event._tag === "RunStarted" || event._tag === "ContinuedAsNew")?.payload
   if (!isState(payload)) {
     const { encrypted } = yield* engine.describe(run.id)
-    return encrypted === undefined ? undefined : { run, encrypted }
+    return encrypted === undefined ? undefined : { run, movesTo: undefined, encrypted }
   }
   const recorded = history.flatMap((event): ReadonlyArray<SignalMessage> =>
     event._tag === "SignalReceived" ? [event] : event._tag === "ContinuedAsNew" ? event.signals : []
   )
   const signals = new Map([...recorded, ...inbox].map((signal) => [signal.key, signal]))
-  return { run, state: allOrdered(payload, [...signals.values()].flatMap(toOrders), yield* engineTime) }
+  const state = allOrdered(fromFormat2(payload), [...signals.values()].flatMap(toOrders), yield* engineTime)
+  if (run.endedAt === undefined) return { run, movesTo: undefined, state }
+  const now = yield* findRun(run.id)
+  // The run that takes its place may have started since the summary was read.
+  return now?.key === run.key ? { run, movesTo: movesTo(now.outcome), state } : yield* readSchedule(scheduleOf(run)!)
 })
 
 /** The schedule with a name, also if it has been removed. */
@@ -77,3 +93,38 @@ export const readSchedule = (name: string): Effect.Effect<Stored | undefined, Wo
     Effect.flatMap(([run, inbox]) => readRun(run, inbox)),
     unlessMissing
   )
+
+/** Stores an order, and starts the schedule's run from a state unless it is active. */
+export const startOrOrder = (
+  { id, taskList, workflow }: Pick<RunSummary, "id" | "taskList" | "workflow">,
+  state: State,
+  order: Order,
+  key?: string
+): Effect.Effect<unknown, WorkflowError, Engine> =>
+  // The run never ends, and neither would its trace.
+  Effect.withTracerEnabled(
+    Workflow.make(workflow, { payload: State }).startOrSignal(state, {
+      id,
+      taskList,
+      signal: Ordered,
+      value: order,
+      key
+    }),
+    false
+  )
+
+/** Stores an order for an active schedule. If it is between two task lists, that completes its move. */
+export const sendOrder = (
+  name: string,
+  stored: Stored,
+  order: Order,
+  key?: string
+): Effect.Effect<unknown, WorkflowError, Engine> => {
+  if (stored.movesTo !== undefined && "state" in stored)
+    return startOrOrder({ ...stored.run, taskList: stored.movesTo }, stored.state, order, key)
+  return Effect.catchReason(Ordered.send(stored.run.id, order, { key }), "WorkflowError", "AlreadyEnded", (_, error) =>
+    Effect.flatMap(readSchedule(name), (now) =>
+      now !== undefined && isActive(now) ? sendOrder(name, now, order, key) : Effect.fail(error)
+    )
+  )
+}

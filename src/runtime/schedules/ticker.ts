@@ -4,18 +4,21 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { Engine } from "../contract/service.ts"
 import { fromStoredStart } from "../contract/storedStart.ts"
+import { fromFormat2, isOfFormat2 } from "../cron/formats/format2.ts"
 import { allOrdered, fromPlanned, type Order } from "../cron/orders.ts"
 import { dueAt, State } from "../cron/state.ts"
+import { labelsFor } from "../cron/trouble.ts"
 import { defineActivity } from "../model/activity.ts"
 import { scheduleWorkflow } from "../model/builtIn.ts"
 import { CurrentRun } from "../model/CurrentRun.ts"
 import type { Handler } from "../model/handler.ts"
 import { schedulePrefix } from "../model/ownRuns.ts"
+import { aheadOfBacklog } from "../model/precedence.ts"
 import * as Signal from "../Signal.ts"
 import * as Workflow from "../Workflow.ts"
-import { aheadOfBacklog } from "./startup.ts"
+import type { StartRun } from "./Pass.ts"
 import { Ordered, Planned } from "./stored.ts"
-import { type StartRun, takeTurn } from "./ticks.ts"
+import { makePass } from "./ticks.ts"
 
 /** The code of an attempt at a tick that has failed. */
 export const tickFailed = "TICK_FAILED"
@@ -26,8 +29,8 @@ export interface Ticker {
   readonly handlers: ReadonlyArray<Handler>
 }
 
-/** A turn that has found an unseen order is held, and the run waits up to so many milliseconds to get that order. */
-const afterHeldTurn = 1000
+/** A pass that has found an unseen order is held, and the run waits up to so many milliseconds to get that order. */
+const afterHeldPass = 1000
 
 /** The next order, unless none comes in time. */
 const orderWithin = (millis: number): Effect.Effect<Array<Order>, never, CurrentRun> =>
@@ -36,8 +39,8 @@ const orderWithin = (millis: number): Effect.Effect<Array<Order>, never, Current
   )
 
 /** Every order that is stored. After an outage a timer fires before the later ones are delivered. */
-const storedOrders = Effect.fnUntraced(function* ({ runs }: State) {
-  if (runs !== undefined) return yield* Ordered.receiveAll
+const storedOrders = Effect.fnUntraced(function* (state: State) {
+  if (!isOfFormat2(state)) return yield* Ordered.receiveAll
   // Format 1 or 2 has stored this state, so signals of both names may wait, and their order counts.
   const orders: Array<Order> = []
   for (let next; (next = yield* orderWithin(1)).length > 0;) orders.push(...next)
@@ -54,22 +57,29 @@ export const makeTicker = (name: string, startRun: StartRun): Ticker => {
     ...aheadOfBacklog("pulse/ticks")
   })
 
-  const turn = (state: State) => Effect.catch(Tick.execute(state), () => Effect.as(Effect.sleep("1 minute"), state))
+  const pass = (state: State) => Effect.catch(Tick.execute(state), () => Effect.as(Effect.sleep("1 minute"), state))
 
-  const nextState = Effect.fnUntraced(function* ({ turnAt, ...given }: State) {
-    const wait = turnAt === undefined ? dueAt(given) - (yield* Clock.currentTimeMillis) : afterHeldTurn
+  const nextState = Effect.fnUntraced(function* ({ passAt, ...given }: State) {
+    const before = fromFormat2(given)
+    const wait = passAt === undefined ? dueAt(before) - (yield* Clock.currentTimeMillis) : afterHeldPass
     if (!(yield* CurrentRun).rules.drainsOrders) {
       const orders = yield* orderWithin(Math.max(1, wait))
-      return orders.length > 0 ? allOrdered(given, orders, yield* Clock.currentTimeMillis) : yield* turn(given)
+      return orders.length > 0 ? allOrdered(before, orders, yield* Clock.currentTimeMillis) : yield* pass(given)
     }
     const orders = [...(wait > 0 ? yield* orderWithin(wait) : []), ...(yield* storedOrders(given))]
     const now = yield* Clock.currentTimeMillis
-    const state = allOrdered(given, orders, now)
-    return dueAt(state) > now ? state : yield* turn({ ...state, turnAt: Math.max(now, state.now ?? now) })
+    const state = allOrdered(before, orders, now)
+    return dueAt(state) > now ? state : yield* pass({ ...state, passAt: Math.max(now, state.now ?? now) })
   })
 
-  const tick = Tick.implement((state, { run }) => takeTurn(run!.id.slice(schedulePrefix.length), state, startRun))
-  const body = workflow.implement((state) => Effect.flatMap(nextState(state), workflow.continueAsNew))
+  const tick = Tick.implement((state, { run }) => makePass(run!.id.slice(schedulePrefix.length), state, startRun))
+  const body = workflow.implement(
+    Effect.fnUntraced(function* (given) {
+      const state = yield* nextState(given)
+      if (state.takesLabels) yield* Workflow.label(labelsFor(state, yield* Workflow.labels))
+      return yield* workflow.continueAsNew(state)
+    })
+  )
   // The cast drops `Engine` from the services, because every worker has one.
   return { workflow, handlers: [body, tick as Handler] }
 }

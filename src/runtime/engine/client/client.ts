@@ -12,6 +12,7 @@ import { findRun } from "./inspect.ts"
 import { outcomeOf, untilEnded } from "./outcome.ts"
 import { asOneCall, forRun } from "./Recovery.ts"
 import type { Services } from "./services.ts"
+import { movesTo } from "../../model/moves.ts"
 import { createOrFind, createOrFindAll, type Traced } from "./starting.ts"
 import { StoreTime } from "./StoreTime.ts"
 import { Watchers } from "./Watchers.ts"
@@ -59,7 +60,8 @@ export const cancel = Effect.fnUntraced(function* (id: string, note: string | un
 export const terminate = Effect.fnUntraced(function* (id: string, note: string | undefined) {
   const [run, time] = [yield* findRun(id), yield* StoreTime]
   const outcome = aborted({ _tag: "Terminated", ...(note !== undefined && { note }) })
-  const write = yield* brieflyFor(id, (store) => abort(store, time, run, outcome))
+  const ending = yield* brieflyFor(id, (store) => abort(store, time, run, outcome))
+  const write = movesTo(outcome) === undefined ? ending : { ...ending, keepsInbox: true }
   const isAccepted = yield* submitFor(id, write)
   if (isAccepted) yield* countIfEnded(run, write)
   return isAccepted

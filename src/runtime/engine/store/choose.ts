@@ -170,7 +170,7 @@ export const choose = (
   const admitted = [...byLimit].flatMap(([name, tasks]) => admit(tasks, limits.get(name)!, now))
   // A run that is taken without a slot may be about to ask for one, so less urgent work leaves one free for it.
   const urgentRuns = priorities.map((priority) => runs.filter((run) => run.priority < priority).length)
-  const slotsFor = (priority: number): number => slots - urgentRuns[priorities.indexOf(priority)]!
+  const slotsFor = (priority: number): number => slots - (urgentRuns[priorities.indexOf(priority)] ?? 0)
   const [forSlots, left] = split(inOrder([...unlimited, ...admitted], rotation.slots), slotsFor, maxBytes)
 
   // One run of each starved workflow is taken up all the same, because it may need no slot.

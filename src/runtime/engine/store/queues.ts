@@ -1,7 +1,7 @@
 // The queue that a run or a task waits in. docs/internals/queue.md explains the whole.
 import * as Hex from "effect/encoding/Hex"
 import { digestOf, shortHash } from "../../../internal/ids.ts"
-import { defaultPriority, type PrecedenceOptions } from "../../model/precedence.ts"
+import { effectivePriority, type PrecedenceOptions } from "../../model/precedence.ts"
 import type { RunRow, TaskLimit, TaskRow } from "./Store.ts"
 
 /** The priority and the fairness key of a run or a task. The key is a number, and is 0 for work that has none. */
@@ -14,9 +14,9 @@ export interface Rank {
 export const fairnessOfHash = (hash: string): number => Number.parseInt(hash.slice(0, 12), 16) + 1
 
 /** The rank that some options give. */
-export const rankOf = ({ fairness, priority = defaultPriority }: PrecedenceOptions): Rank => ({
-  priority,
-  fairness: fairness === undefined ? 0 : fairnessOfHash(shortHash(fairness))
+export const rankOf = (options: PrecedenceOptions): Rank => ({
+  priority: effectivePriority(options),
+  fairness: options.fairness === undefined ? 0 : fairnessOfHash(shortHash(options.fairness))
 })
 
 /** The work of one priority that the same workers can do. */
