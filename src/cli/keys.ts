@@ -1,11 +1,15 @@
 // `pulse keys` and `pulse keys reencrypt`.
+import * as Arr from "effect/Array"
 import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Reactivity from "effect/reactivity/Reactivity"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { existsSync } from "node:fs"
-import { counted, messageOf } from "../internal/text.ts"
+import { counted, messageOf, oneLine } from "../internal/text.ts"
+import { checkTable, idOfOutbox } from "../outbox/names.ts"
 import { requestsIn } from "../outbox/values.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import * as Keys from "../runtime/Keys.ts"
@@ -16,7 +20,11 @@ import { load, printResult, setting, UsageError, withEngine, withReader } from "
 
 const outboxFlags = {
   outbox: setting("outbox", "PULSE_OUTBOX", "Also cover the outbox in this SQLite file or postgres:// URL"),
-  outboxTable: text("outbox-table", "The outbox's table, if it is not pulse_outbox")
+  outboxTable: text("outbox-table", "The outbox's table, if it is not pulse_outbox"),
+  skipOutboxes: Flag.String("skip-outbox").pipe(
+    Flag.withDescription("The id of an outbox that is gone, or that another call covers"),
+    Flag.atLeast(0)
+  )
 }
 
 /** Opens the app's database, and changes none of its settings. */
@@ -35,18 +43,31 @@ const connect = Effect.fnUntraced(function* (db: string): Effect.fn.Return<SqlCl
 /** Has the engine's keys cover the outbox that the flags name. */
 const includeOutbox = Effect.fnUntraced(function* (db: string | undefined, name: string | undefined) {
   if (!db) return name === undefined ? undefined : yield* new UsageError({ message: "--outbox-table needs --outbox." })
-  if (name !== undefined && !/^(\w+\.)?\w+$/.test(name))
-    return yield* new UsageError({ message: "--outbox-table must be letters, digits and underscores." })
+  const checked = yield* Effect.try({
+    try: () => checkTable("--outbox-table", name),
+    catch: (error) => new UsageError({ message: messageOf(error) })
+  })
   const sql = yield* Effect.mapError(connect(db), (error) =>
     error instanceof UsageError
       ? error
       : new StoreError({ message: `The outbox cannot be opened. ${messageOf(error)}` })
   )
-  const requests = requestsIn(sql, name ?? "pulse_outbox")
+  const requests = requestsIn(sql, checked)
   // A wrong name should fail before the store has been gone through.
   yield* requests.read({ after: undefined, skip: "" })
-  yield* (yield* Engine).keys!.include(requests)
+  // An outbox of format 2 has no id yet, and no store knows of it.
+  yield* (yield* Engine).keys!.include(requests, yield* Effect.orElseSucceed(idOfOutbox(sql, checked), () => undefined))
 })
+
+const warnOfOutboxes = (ids: ReadonlyArray<string>): Effect.Effect<void> =>
+  Effect.forEach(
+    ids.map((id) => oneLine(id)),
+    (id) =>
+      Console.error(
+        `The outbox ${id} is not covered, so drop no key yet. Name its database with --outbox, or if it is gone, add --skip-outbox ${id}.`
+      ),
+    { discard: true }
+  )
 
 const usageLines = (usage: ReadonlyArray<Keys.KeyUsage>): Array<string> =>
   usage.length === 0
@@ -61,11 +82,13 @@ const usageLines = (usage: ReadonlyArray<Keys.KeyUsage>): Array<string> =>
         ])
       ])
 
-const count = (flags: { readonly outbox: string | undefined; readonly outboxTable: string | undefined }) =>
+const count = (flags: Command.Command.Config.Infer<typeof outboxFlags>) =>
   Effect.gen(function* () {
     yield* includeOutbox(flags.outbox, flags.outboxTable)
     const usage = yield* Keys.usage
-    yield* printResult(usage, usageLines(usage))
+    const others = Arr.difference(yield* (yield* Engine).keys!.otherOutboxes, flags.skipOutboxes)
+    yield* printResult(usage, usageLines(usage), others.length === 0)
+    yield* warnOfOutboxes(others)
   }).pipe(Effect.scoped, withReader)
 
 const parent = Command.make("keys").pipe(Command.withSharedFlags(outboxFlags), Command.withHandler(count))
@@ -77,18 +100,20 @@ const reencrypt = Command.make(
   },
   Effect.fnUntraced(
     function* ({ rewrite }) {
-      const { outbox, outboxTable } = yield* parent
+      const { outbox, outboxTable, skipOutboxes } = yield* parent
       yield* includeOutbox(outbox, outboxTable)
-      const result = yield* Keys.reencrypt({ rewrite })
-      const { erased, left, moved, usage } = result
+      const result = yield* Keys.reencrypt({ rewrite, skipOutboxes })
+      const { erased, left, moved, otherOutboxes, usage, whyNotErased } = result
       const notes = [
         `Moved ${counted(moved, "value")}.`,
-        left > 0 &&
-          `Left ${counted(left, "value")}: a process still writes with another key, or PULSE_KEYS cannot decrypt them. Drop no key yet.`,
+        left > otherOutboxes.length &&
+          `Left ${counted(left - otherOutboxes.length, "value")}: a process still writes with another key, or PULSE_KEYS cannot decrypt them. Drop no key yet.`,
         !erased &&
-          "The store has not been rewritten, so its free space may keep earlier forms of values. Repeat this with --rewrite, while no backup runs."
+          `The store has not been rewritten, so its free space may keep earlier forms of values. ${whyNotErased}`
       ]
-      yield* printResult(result, [...notes.filter((note) => note !== false), ...usageLines(usage)], left === 0)
+      const lines = [...notes.filter((note) => note !== false), ...usageLines(usage)]
+      yield* printResult(result, lines, left === 0 && (erased || !rewrite))
+      yield* warnOfOutboxes(otherOutboxes)
     },
     Effect.scoped,
     withEngine

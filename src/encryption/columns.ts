@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type { KeysService, Replacement, StoredValue, ValueColumn } from "../runtime/contract/keys.ts"
-import { isSealed } from "../runtime/model/sealed.ts"
+import { type Format, isSealed } from "../runtime/model/sealed.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { Census } from "./Census.ts"
 import type { KeyedCipher } from "./cipher.ts"
@@ -23,53 +23,59 @@ export const countColumns = Effect.fnUntraced(function* (
 })
 
 /** The current form of a value, unless it has that form or cannot be decrypted. */
-const toReplacement = (cipher: KeyedCipher, value: StoredValue): Array<Replacement> => {
+const toReplacement = (cipher: KeyedCipher, value: StoredValue, format: Format = "json"): Array<Replacement> => {
   const { owner, place, text } = value
   if (cipher.isCurrent(text)) return []
   const plain = cipher.open(text, owner, place)
   if (isSealed(plain)) return []
-  // Every value is a JSON object, except for the reason why a run is parked.
-  const asJson = Result.try(() =>
-    cipher.seal(plain, owner, plain.startsWith("{") && place !== "parked" ? "json" : "words", place)
-  )
-  return [{ ...value, next: Result.getOrElse(asJson, () => cipher.seal(plain, owner, "words", place)) }]
+  const seal = (as: Format): string => cipher.seal(plain, owner, as, place)
+  // JSON that has been damaged in the store still has to be encrypted.
+  return [
+    {
+      ...value,
+      next: Result.getOrElse(
+        Result.try(() => seal(format)),
+        () => seal("words")
+      )
+    }
+  ]
 }
 
 /** How often a page is read again because some of its rows were locked or had changed, and the milliseconds in between. */
 const [retries, pause] = [5, 20]
 
 /**
- * Moves a column's values to the current key, and counts them. Each is replaced only if it is still as it was read, and each
+ * Moves a column's values to the current key. It counts them, and those that stayed locked. Each is replaced only if it is still as it was read, and each
  * page is a transaction. So this may run beside any writer, and be stopped at any point.
  */
 export const moveColumn = Effect.fnUntraced(function* (
   cipher: KeyedCipher,
-  { read, replace }: ValueColumn
-): Effect.fn.Return<number, StoreError> {
-  let [moved, tries] = [0, 0]
+  { formatAt, read, replace }: ValueColumn
+): Effect.fn.Return<{ readonly moved: number; readonly locked: number }, StoreError> {
+  let [moved, locked, tries] = [0, 0, 0]
   let after: StoredValue["row"] | undefined
   for (let page; (page = yield* read({ after, skip: cipher.prefix })).length > 0;) {
-    const values = page.flatMap((value) => toReplacement(cipher, value))
+    const values = page.flatMap((value) => toReplacement(cipher, value, formatAt?.(value.place)))
     const replaced = values.length === 0 ? 0 : yield* replace(values)
     moved += replaced
     if (replaced < values.length && tries < retries) yield* Effect.sleep(pause * 2 ** tries++)
-    else [after, tries] = [page.at(-1)!.row, 0]
+    else [after, tries, locked] = [page.at(-1)!.row, 0, locked + values.length - replaced]
     yield* Effect.yieldNow
   }
-  return moved
+  return { moved, locked }
 })
 
-/** The part of a `KeysService` that is about columns outside the store. `columns` has those that are included now. */
+/** The part of a `KeysService` that is about columns outside the store. `columns` has those that are included now, with their ids. */
 export const makeOutsiders = (
   cipher: KeyedCipher | undefined
-): Pick<KeysService, "include" | "move"> & { readonly columns: ReadonlySet<ValueColumn> } => {
-  const columns = new Set<ValueColumn>()
+): Pick<KeysService, "include" | "move"> & { readonly columns: ReadonlyMap<ValueColumn, string | undefined> } => {
+  const columns = new Map<ValueColumn, string | undefined>()
   return {
     columns,
-    move: (column) => (cipher ? moveColumn(cipher, column) : Effect.succeed(0)),
-    include: (column) =>
+    move: (column) => (cipher ? Effect.map(moveColumn(cipher, column), ({ moved }) => moved) : Effect.succeed(0)),
+    include: (column, outbox) =>
       Effect.acquireRelease(
-        Effect.sync(() => void columns.add(column)),
+        Effect.sync(() => void columns.set(column, outbox)),
         () => Effect.sync(() => columns.delete(column))
       )
   }

@@ -17,7 +17,7 @@ export const usage: Effect.Effect<ReadonlyArray<KeyUsage>, StoreError, Engine> =
 
 /**
  * Moves every value to the key that this process writes with, plain values and the rows of its outboxes included. It runs
- * beside workers, and may be interrupted and repeated. It refuses while a live worker lacks that key, and on Temporal.
+ * beside workers, and may be interrupted and repeated. It refuses while a live worker writes with another key, and on Temporal.
  *
  * @example
  * ```ts
@@ -28,9 +28,11 @@ export const usage: Effect.Effect<ReadonlyArray<KeyUsage>, StoreError, Engine> =
  * ```
  */
 export const reencrypt = (options: ReencryptOptions = {}): Effect.Effect<Reencryption, StoreError, Engine> => {
-  checkOptionNames("Keys.reencrypt", options, { rewrite: true })
+  checkOptionNames("Keys.reencrypt", options, { rewrite: true, skipOutboxes: true })
   return Engine.use(({ cipher, keys }) => {
     if (keys !== undefined) return keys.reencrypt(options)
-    return cipher === undefined ? hasNoKeys() : Effect.succeed({ moved: 0, left: 0, erased: true, usage: [] })
+    return cipher === undefined
+      ? hasNoKeys()
+      : Effect.succeed({ moved: 0, left: 0, otherOutboxes: [], erased: true, usage: [] })
   })
 }

@@ -10,9 +10,11 @@ import type { EngineWithTime } from "../runtime/contract/time.ts"
 import { type EngineOptions, makeEngine } from "../runtime/engine/makeEngine.ts"
 import type { Store } from "../runtime/engine/store/Store.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
+import { claimIds, refuseEarlierKey } from "./keyIds.ts"
 import { keysOf, type KeysOptions } from "./keys.ts"
 import type { Dialect } from "./sql/Dialect.ts"
 import { isEncrypted, keyRequired, setEncrypted } from "./sql/encrypted.ts"
+import { keyRecordsIn } from "./sql/keyRecords.ts"
 import { makeSqlStore } from "./sql/store.ts"
 import { withEncryption } from "./withEncryption.ts"
 
@@ -64,6 +66,23 @@ const notEncrypted = ({ name }: Dialect): StoreError =>
     `${name} is not encrypted, and pulse does not change that. Start your app with the option encryption first.`
   )
 
+/** A tool may only be reading, so it claims the id of its key no sooner than it writes. `check` is that of `reencrypt`. */
+const asTool = (
+  dialect: Dialect,
+  store: Store,
+  cipher: KeyedCipher
+): { readonly store: Store; readonly check: Effect.Effect<void, StoreError> } => {
+  const [{ current }, records] = [cipher, keyRecordsIn(dialect)]
+  if (current === null) return { store, check: notEncrypted(dialect) }
+  let isClaimed = false
+  const claim = Effect.map(claimIds(store, records, cipher, [current]), () => void (isClaimed = true))
+  const commit: Store["commit"] = (writes) =>
+    isClaimed || writes.every(({ _tag }) => _tag === "Follow")
+      ? store.commit(writes)
+      : Effect.flatMap(claim, () => store.commit(writes))
+  return { store: { ...store, commit }, check: Effect.andThen(refuseEarlierKey(records, current), claim) }
+}
+
 /** The engine over any store, with the keys of one process. */
 export const engineWithKeys = (
   store: Store,
@@ -89,14 +108,20 @@ export const engineOn = Effect.fnUntraced(function* (
   const dialect = yield* open
   const wasOn = yield* isEncrypted(dialect)
   const isOn = mode === "on" || (mode !== "off" && wasOn)
+  const encrypts = isOn && mode !== undefined
+  const [store, cipher] = [makeSqlStore({ ...dialect, encrypts }), toCipher(keyring, encrypts)]
+  const [records, isTool] = [keyRecordsIn(dialect), mode === "asStored"]
+  if (cipher && !isTool) yield* claimIds(store, records, cipher, Object.keys(cipher.fingerprints))
   if (isOn !== wasOn) yield* setEncrypted(dialect, isOn)
 
-  const encrypts = isOn && mode !== undefined
   const checkKey = encrypts ? undefined : makeKeyCheck(dialect, isOn)
-  const engine = yield* engineWithKeys(makeSqlStore({ ...dialect, encrypts }), toCipher(keyring, encrypts), {
+  const tool = cipher && isTool ? asTool(dialect, store, cipher) : undefined
+  const engine = yield* engineWithKeys(tool?.store ?? store, cipher, {
     ...options,
     erase: dialect.eraseReplaced,
-    check: mode === "asStored" && !isOn ? notEncrypted(dialect) : checkKey
+    check: tool?.check ?? checkKey,
+    outboxes: records.outboxes,
+    addOutbox: cipher && !isTool ? records.addOutbox : undefined
   })
   if (checkKey === undefined) return engine
   const serve: EngineService["serve"] = (...args) => Effect.andThen(Effect.orDie(checkKey), engine.serve(...args))

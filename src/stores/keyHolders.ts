@@ -9,6 +9,7 @@ import { WorkerInfo } from "../runtime/contract/views.ts"
 import type { Store, WorkerRow } from "../runtime/engine/store/Store.ts"
 import { columnsOf, type KeyDuties } from "../runtime/engine/store/values.ts"
 import { isBuiltIn } from "../runtime/model/builtIn.ts"
+import { keyOf } from "../runtime/model/sealed.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 
 /** What a worker that has keys stores about itself. */
@@ -43,14 +44,16 @@ export const keyHolders = (store: Store): Effect.Effect<Array<KeyHolder>, StoreE
   )
 
 /** Finds other workers for what this process cannot decrypt. */
-export const findHolders = (store: Store, cipher: KeyedCipher): Pick<KeyDuties, "heirOf" | "hasStandIn"> => {
+export const findHolders = (store: Store, cipher: KeyedCipher): Pick<KeyDuties, "heirOf" | "heirOfTask"> => {
   const own = Object.keys(cipher.fingerprints)
   const serving = (taskList: string, kind: "workflows" | "activities", name: string) =>
     Effect.map(keyHolders(store), (workers) =>
       workers.filter((worker) => worker.taskList === taskList && (isBuiltIn(name) || worker[kind].includes(name)))
     )
-  const withAll = (workers: ReadonlyArray<KeyHolder>, ids: ReadonlyArray<string>): Array<KeyHolder> =>
-    workers.filter(({ keys }) => ids.every((id) => keys.has(id)))
+  const oneWithAll = Effect.fnUntraced(function* (workers: ReadonlyArray<KeyHolder>, ids: ReadonlyArray<string>) {
+    const able = workers.filter(({ keys }) => ids.every((id) => keys.has(id)))
+    return able.length === 0 ? undefined : able[yield* Random.nextIntBetween(0, able.length - 1)]!.id
+  })
   return {
     heirOf: Effect.fnUntraced(function* ({ job, key, taskList, workflow }, missingKey) {
       const workers = yield* serving(taskList, job ? "activities" : "workflows", workflow)
@@ -58,10 +61,9 @@ export const findHolders = (store: Store, cipher: KeyedCipher): Pick<KeyDuties, 
       // An heir has every key of the run, or two workers that each lack one would pass it back and forth.
       const { usage } = yield* countColumns(new Census(), columnsOf(store, ["events", "messages"], key))
       const needed = [...usage.flatMap((used) => used.key ?? []), ...(missingKey ? [missingKey, ...own] : [])]
-      const able = needed.every((id) => own.includes(id)) ? [] : withAll(workers, needed)
-      return able.length === 0 ? undefined : able[yield* Random.nextIntBetween(0, able.length - 1)]!.id
+      return needed.every((id) => own.includes(id)) ? undefined : yield* oneWithAll(workers, needed)
     }),
-    hasStandIn: (taskList, activity, key) =>
-      Effect.map(serving(taskList, "activities", activity), (workers) => withAll(workers, [...own, key]).length > 0)
+    heirOfTask: ({ activity, spec, taskList }) =>
+      Effect.flatMap(serving(taskList, "activities", activity), (workers) => oneWithAll(workers, [keyOf(spec)]))
   }
 }

@@ -1,7 +1,7 @@
 // Encrypts the texts of a write. Each is tied to its run's key, and to its place in that run.
 import type { KeyedCipher } from "../encryption/cipher.ts"
 import type { EntryRow } from "../runtime/engine/store/Store.ts"
-import { placeOf } from "../runtime/engine/store/values.ts"
+import { formatAt, placeOf } from "../runtime/engine/store/values.ts"
 import type {
   CreateRun,
   Ending,
@@ -15,7 +15,7 @@ import { withKeys } from "./keyHolders.ts"
 /** A write as an encrypted store keeps it. */
 export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
   const key = write._tag === "CreateRun" ? write.run.key : "key" in write ? write.key : ""
-  const seal = (json: string, place: string, owner = key): string => cipher.seal(json, owner, "json", place)
+  const seal = (text: string, place: string, owner = key): string => cipher.seal(text, owner, formatAt(place), place)
   const ofEnding = (ending: Ending): Ending => ({ ...ending, outcome: seal(ending.outcome, placeOf.detail(true)) })
   const ofMessage = <A extends NewMessage>(sent: A, to = key): A => ({
     ...sent,
@@ -44,7 +44,7 @@ export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
         outbox: write.outbox.map(ofOutbound),
         entries: write.entries?.map(ofEntry),
         successor: write.successor && (sealWrite(cipher, write.successor) as CreateRun),
-        parked: write.parked && cipher.seal(write.parked, key, "words", placeOf.detail(false)),
+        parked: write.parked && seal(write.parked, placeOf.detail(false)),
         ending: write.ending && ofEnding(write.ending)
       }
     case "EndRun":

@@ -5,7 +5,7 @@ import type { KeyedCipher } from "../encryption/cipher.ts"
 import { moveColumn } from "../encryption/columns.ts"
 import type { Notice } from "../runtime/engine/store/notices.ts"
 import type { EntryRow, InboxRow, MessageRow, RunRow, Store, TaskRow } from "../runtime/engine/store/Store.ts"
-import { columnsOf, placeOf, sites } from "../runtime/engine/store/values.ts"
+import { columnsOf, placeOf, type Site, sites } from "../runtime/engine/store/values.ts"
 import type { Reopening, Write } from "../runtime/engine/store/writes.ts"
 import { type Cipher, withoutSecrets } from "../runtime/model/sealed.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
@@ -66,27 +66,31 @@ const positionOf = (stored: string, next: number): number => {
   return _tag === "ContinuedAsNew" && position > next ? position : next
 }
 
-/** A process remembers for so many runs that their values are under the current key. */
-const mostSettled = 10_000
+/** A process remembers so many runs as stale. One that it forgets is found again when its history is next read. */
+const mostStale = 100_000
+
+/** Events move last, and only if all else has. So a run's history tells its next owner whether anything is left. */
+const lastEvents: ReadonlyArray<Site> = [...sites.filter((site) => site !== "events"), "events"]
 
 /** A store that keeps no value in plain text. */
 export const withEncryption = (store: Store, cipher: KeyedCipher): Store => {
-  /** The runs that have been moved to the current key, and of which no value has been read under another since. */
-  const settled = new Set<string>()
+  /** The runs of which a value has been read under another key than the current one. */
+  const stale = new Set<string>()
+  const markStale = (key: string): void => {
+    if (stale.add(key).size > mostStale) stale.delete(stale.values().next().value!)
+  }
   const open = (stored: string, key: string, place: string): string => {
-    if (settled.size > 0 && stored !== "" && !cipher.isCurrent(stored)) settled.delete(key)
+    if (stored !== "" && !cipher.isCurrent(stored)) markStale(key)
     return cipher.open(stored, key, place)
   }
+  const moveAll = Effect.fnUntraced(function* (key: string): Effect.fn.Return<void, StoreError> {
+    for (const column of columnsOf(store, lastEvents, key))
+      if ((yield* moveColumn(cipher, column)).locked > 0) return markStale(key)
+  })
   const moveRun = (key: string): Stored<void> =>
-    Effect.suspend(() => {
-      if (settled.has(key)) return Effect.void
-      if (settled.size >= mostSettled) settled.clear()
-      settled.add(key)
-      const move = Effect.forEach(columnsOf(store, sites, key), (column) => moveColumn(cipher, column), {
-        discard: true
-      })
-      return Effect.onError(move, () => Effect.sync(() => settled.delete(key)))
-    })
+    Effect.suspend(() =>
+      stale.delete(key) ? Effect.onError(moveAll(key), () => Effect.sync(() => markStale(key))) : Effect.void
+    )
   const ofEvents = (key: string, from: number, events: ReadonlyArray<string>): Array<string> => {
     let position = from - 1
     return events.map((event) => open(event, key, placeOf.event((position = positionOf(event, position + 1)))))
@@ -116,7 +120,7 @@ export const withEncryption = (store: Store, cipher: KeyedCipher): Store => {
   }
   return {
     ...store,
-    keys: { moveRun, ...findHolders(store, cipher) },
+    encryption: { moveRun, ...findHolders(store, cipher) },
     commit: (writes) =>
       writes.some(comparesTexts)
         ? Effect.flatMap(

@@ -58,10 +58,11 @@ export const keysOn = (link: Link): KeysService => {
   return {
     include,
     move,
+    otherOutboxes: Effect.succeed([]),
     usage: Effect.gen(function* () {
       const census = new Census(link.keyring.current)
       yield* countHistories(link, census)
-      return (yield* countColumns(census, columns)).usage
+      return (yield* countColumns(census, columns.keys())).usage
     }),
     reencrypt: () =>
       cannotReencrypt(

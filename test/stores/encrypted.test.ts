@@ -153,6 +153,31 @@ describe.each(Object.keys(places))("on %s", (name) => {
     expect((await failureOf(off.run(Keys.reencrypt()))).message).toMatch(refusal)
   })
 
+  it("writes nothing with another key under a known id, and lets no tool go back to an earlier key", async () => {
+    const place = places[name]()
+    const [old, real, other] = ["2026", "2027", "2027"].map((id) => ({
+      id,
+      key: Redacted.make(randomBytes(32).toString("base64"))
+    }))
+    const as = (mode, ...keys) => open({ ...place, encryption: { keys, mode } })
+    // A tool that only reads claims no id.
+    await (await as("on", old)).run(Keep.start("kept", { id: "run" }))
+    const tool = await as("asStored", other, old)
+    await tool.run(Runs.list())
+    const app = await as("on", old, real)
+    const refused = [
+      () => as("on", other, old),
+      () => as("on", old, other),
+      () => tool.run(Keys.reencrypt()),
+      () => tool.run(Keep.start("lost"))
+    ]
+    for (const call of refused) expect((await failureOf(call())).message).toContain('another key by the id "2027"')
+    await as("on", real, old)
+    const behind = await as("asStored", old, real)
+    expect((await failureOf(behind.run(Keys.reencrypt()))).message).toContain('"2027" has followed "2026"')
+    expect(await app.run(Keys.usage)).toMatchObject([{ key: "2026", values: 1 }])
+  })
+
   it("takes no value from a client without the key, whenever that was started", async () => {
     const place = places[name]()
     const earlier = await open(place)
@@ -253,6 +278,20 @@ describe.each(Object.keys(places))("on %s", (name) => {
     expect({ seen, earlier: (await run(Runs.describe("on"))).payload }).toEqual({ seen: "value", earlier: "value" })
     expect((await clientOn(place).run(Keep.start("", { id: "keyless" }))).id).toBe("keyless")
     expect((await failureOf(startAs("of", "typo"))).message).toContain("encryption.mode must be")
+  })
+})
+
+it("says why it could not erase the earlier forms", async () => {
+  const place = places.PostgreSQL()
+  await open({ ...place, encryption })
+  const url = Object.assign(new URL(place.url), { username: place.schema, password: "ops" })
+  await connectTo(place.url)(
+    `CREATE ROLE ${place.schema} LOGIN PASSWORD 'ops' IN ROLE pg_read_all_data, pg_write_all_data`
+  )
+  const { run } = await open({ ...place, url: url.href, encryption })
+  expect(await run(Keys.reencrypt({ rewrite: true }))).toMatchObject({
+    erased: false,
+    whyNotErased: expect.stringContaining("as the role that owns the tables")
   })
 })
 

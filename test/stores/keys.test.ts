@@ -1,6 +1,6 @@
 // Changing keys, on the test's clock and on every store. Each process is an engine with keys of its own.
 import { expect } from "@effect/vitest"
-import { Effect, Exit, Fiber, Option, Redacted, Schema, Stream } from "effect"
+import { Effect, Exit, Fiber, Option, Redacted, Schema, Scope, Stream } from "effect"
 import { Activity, Keys, Runs, Signal, State, Update, Workflow } from "effect-pulse"
 import { randomBytes } from "node:crypto"
 import { toCipher } from "../../src/encryption/cipher.ts"
@@ -63,7 +63,7 @@ const fill = Effect.fnUntraced(function* (store, keys) {
     Calls.implement((text) => Slow.execute(text, { taskList: "far" })),
     echo
   ])
-  const attempts = yield* (yield* open(store, [...keys, fresh])).worker([slow], { taskList: "far" })
+  const attempts = yield* (yield* open(store, [fresh, ...keys])).worker([slow], { taskList: "far" })
   yield* run(Effect.all([Entity.start("first", { id: "entity" }), Calls.start("slow", { id: "slow" })]))
   yield* run(Effect.all([Breaks.start("secret", { id: "parked" }), Echo.start("done", { id: "done" })]))
   yield* run(Ask.execute("entity", "answer", { key: "k" }))
@@ -80,18 +80,25 @@ onEveryStore((test) => {
   test("moves every kind of value, so that the new key alone carries every run on", function* (store) {
     const attempts = yield* fill(store, [old])
     const both = yield* open(store, [fresh, old])
+    // The checkpoint is put under the old key, although the attempt that holds it writes with the new one.
+    const [checkpoint] = yield* valuesAt(store, "checkpoints")
+    const [ofNew, ofOld] = [
+      toCipher(yield* makeKeyring({ keys: [fresh] })),
+      toCipher(yield* makeKeyring({ keys: [old] }))
+    ]
+    const { owner, place, text } = checkpoint
+    const next = ofOld.seal(ofNew.open(text, owner, place), owner, "json", place)
+    yield* store.replaceValues("checkpoints", [{ ...checkpoint, next }])
     const [, { values }] = yield* both(Keys.usage)
     expect(yield* both(Keys.reencrypt())).toEqual({
       moved: values,
       left: 0,
+      otherOutboxes: [],
       erased: true,
-      usage: [
-        { key: "new", values, unbound: 0, workers: [] },
-        { key: "old", values: 0, unbound: 0, workers: [expect.any(String)] }
-      ]
+      usage: [{ key: "new", values, unbound: 0, workers: [expect.any(String)] }]
     })
     yield* attempts.stop
-    expect([(yield* both(Keys.reencrypt())).moved, (yield* both(Keys.reencrypt())).moved]).toEqual([1, 0])
+    expect((yield* both(Keys.reencrypt())).moved).toBe(0)
 
     const run = yield* open(store, [fresh])
     expect((yield* run(Runs.describe("parked"))).parked).toContain("secret")
@@ -165,9 +172,10 @@ onEveryStore((test) => {
 
   test("never overwrites a newer value, and goes on after it has been stopped", function* (store) {
     const run = yield* open(store, [old, fresh])
-    yield* run.worker([Waits.implement(() => Effect.forever(Effect.flatMap(Told.receive, Shown.set)))])
-    yield* run(Effect.andThen(Waits.start("", { id: "w" }), Told.send("w", "earlier")))
-    yield* settle
+    const shows = Waits.implement(() => Effect.forever(Effect.flatMap(Told.receive, Shown.set)))
+    const show = (text) =>
+      Effect.flatMap(run.worker([shows]), ({ stop }) => Effect.all([run(Told.send("w", text)), settle, stop]))
+    yield* Effect.andThen(run(Waits.start("", { id: "w" })), show("earlier"))
     const atEntries = (first) =>
       intercept(store, (call, method, [site]) =>
         method === "replaceValues" && site === "entries" ? Effect.andThen(first, call) : call
@@ -176,7 +184,7 @@ onEveryStore((test) => {
     expect(Exit.hasInterrupts(yield* Fiber.await(yield* Effect.forkChild(killed(Keys.reencrypt()))))).toBe(true)
     expect(yield* usedKeys(run)).toEqual(["old", "new"])
     const overtaken = yield* open(
-      atEntries(yield* Effect.cached(Effect.andThen(run(Told.send("w", "newer")), settle))),
+      atEntries(yield* Effect.cached(yield* Effect.map(Effect.scope, (scope) => Scope.provide(show("newer"), scope)))),
       [fresh, old]
     )
     expect((yield* overtaken(Keys.reencrypt())).left).toBeGreaterThan(0)
@@ -203,7 +211,28 @@ onEveryStore((test) => {
     expect(yield* client(Effect.all(results))).toEqual(["signal", "run", "job", "far"])
     expect((yield* now) - from).toBe(0)
     const handovers = (yield* client(Runs.history("far"))).filter(({ _tag }) => _tag === "AttemptHandedOver")
-    expect(handovers.map(({ unreadable }) => unreadable)).toEqual([undefined, undefined])
+    expect(handovers).toMatchObject([{ heir: expect.any(String) }])
+  })
+
+  test("hands over only the task that it cannot read, and takes that back from an heir that has gone", function* (store) {
+    const [lacking, run] = [yield* open(shared(store), [old]), yield* open(shared(store), [fresh, old])]
+    const far = Calls.implement((text) => Echo.execute(text, { taskList: "far", retry: { maxAttempts: 1 } }))
+    const as = (name) => Echo.implement((text) => (text === "busy" ? Effect.never : Effect.succeed(name)))
+    const options = { taskList: "far", concurrency: 1, shutdownGrace: 0 }
+    const canary = yield* run.worker([as("canary")], options)
+    yield* Effect.andThen(lacking(Echo.start("busy", { id: "busy", taskList: "far" })), settle)
+    yield* Effect.all([lacking.worker([as("lacking")], options), run.worker([far])])
+    yield* Effect.andThen(run(Calls.start("new", { id: "new" })), settle)
+    yield* lacking.worker([far], { taskList: "old" })
+    const from = yield* now
+    const result = yield* lacking(Calls.execute("old", { taskList: "old" }))
+    expect({ result, took: (yield* now) - from }).toEqual({ result: "lacking", took: 0 })
+
+    yield* Effect.andThen(canary.stop, run(Runs.terminate("busy")))
+    yield* Effect.sleep("30 seconds")
+    expect((yield* run(Runs.describe("new"))).parked).toContain('the key "new", which this process lacks')
+    yield* run.worker([as("next")], options)
+    expect(yield* run(Calls.result("new"))).toBe("next")
   })
 })
 
@@ -245,15 +274,41 @@ onEveryStore(
       ])
     })
 
-    test("takes an activity's tasks again once the worker with more keys has gone", function* (store) {
-      const [lacking, run] = [yield* open(store, [old]), yield* open(store, [fresh, old])]
-      yield* lacking.worker([echo], { taskList: "far" })
-      const keyed = yield* run.worker([echo], { taskList: "far" })
-      const far = Calls.implement((text) => Echo.execute(text, { taskList: "far" }))
-      const bodies = yield* run.worker([far])
-      yield* Effect.all([run(Calls.execute("new")), Effect.sleep("1 minute"), keyed.stop, bodies.stop])
-      yield* lacking.worker([far])
-      expect(yield* lacking(Calls.execute("old"))).toBe("old")
+    test("scans no run that has one key, and moves a run's locked rows when it next continues", function* (store) {
+      let [reads, isLocked] = [0, true]
+      const watched = intercept(store, (call, method, [site]) => {
+        reads += method === "values"
+        return method === "replaceValues" && site === "entries" && isLocked ? Effect.succeed(0) : call
+      })
+      const tell = (client) => Effect.andThen(client(Told.send("e", "again")), Effect.sleep("5 seconds"))
+      const before = yield* open(watched, [old])
+      const first = yield* before.worker([entity])
+      yield* before(Effect.andThen(Entity.start("first", { id: "e" }), Ask.execute("e", "answer")))
+      yield* Effect.andThen(tell(before), first.stop)
+      expect(reads).toBe(0)
+      const run = yield* open(watched, [fresh, old])
+      const second = yield* run.worker([entity])
+      yield* Effect.andThen(tell(run), second.stop)
+      const restarted = yield* open(watched, [fresh, old])
+      yield* Effect.andThen(restarted.worker([entity]), tell(run))
+      expect(yield* usedKeys(run)).toEqual(["new", "old"])
+      isLocked = false
+      yield* tell(run)
+      expect(yield* usedKeys(run)).toEqual(["new"])
+    })
+
+    test("gives no all-clear beside a worker that writes with another key", function* (store) {
+      const [behind, ahead] = [yield* open(shared(store), [old, fresh]), yield* open(shared(store), [fresh, old])]
+      yield* behind(Waits.start(""))
+      const worker = yield* behind.worker([], { identity: "w1" })
+      const refusalOf = (run) => Effect.map(Effect.flip(run(Keys.reencrypt())), ({ message }) => message)
+      expect(yield* refusalOf(ahead)).toContain('"w1" writes with the key "old", and this process with the key "new"')
+      expect(yield* refusalOf(yield* open(store, [old], false))).toContain("and this process plain text")
+      expect(yield* usedKeys(behind)).toEqual(["old"])
+      yield* worker.stop
+      const starts = Scope.provide(behind.worker([], { identity: "w2" }), yield* Effect.scope)
+      const late = intercept(store, (call, method) => (method === "replaceValues" ? Effect.tap(call, starts) : call))
+      expect(yield* refusalOf(yield* open(late, [fresh, old]))).toContain('has started meanwhile. Worker "w2"')
     })
 
     test("counts the lost attempt of a job that a worker without its key has taken over", function* (store) {

@@ -1,6 +1,7 @@
 // What an engine tells about its encryption keys, and how it reaches the values that they hold.
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import type { Format } from "../model/sealed.ts"
 import { StoreError } from "../model/WorkflowError.ts"
 
 /** What one key still holds. */
@@ -21,18 +22,30 @@ export interface ReencryptOptions {
    * up every write while it lasts, so by default only a store of at most 128 MiB gets one.
    */
   readonly rewrite?: boolean | undefined
+  /** The ids of outboxes that are gone, or whose rows another call has moved. */
+  readonly skipOutboxes?: ReadonlyArray<string> | undefined
 }
 
 /** The largest store that is rewritten without being asked. A file of that size held up writes for two seconds. */
 export const rewrittenBytes = 128 * 2 ** 20
 
+/** Why a store has not been rewritten, if it is for its size. */
+export const tooLargeToRewrite = "It is larger than 128 MiB. Repeat this with --rewrite, while no backup runs."
+
 /** What moving the values has done. */
 export interface Reencryption {
   readonly moved: number
-  /** How many values are not under the current key afterwards: they cannot be decrypted, or were written meanwhile. */
+  /**
+   * How many values are not under the current key afterwards: they cannot be decrypted, or were written meanwhile. Each of
+   * `otherOutboxes` counts as one, so 0 means that the other keys may be dropped.
+   */
   readonly left: number
+  /** The ids of the store's outboxes that this process does not have. Their rows may be under any key. */
+  readonly otherOutboxes: ReadonlyArray<string>
   /** Whether the store has been rewritten. If not, its free space may keep earlier forms of values. */
   readonly erased: boolean
+  /** Why it has not been, and what to do. */
+  readonly whyNotErased?: string
   /** What each key holds afterwards. */
   readonly usage: ReadonlyArray<KeyUsage>
 }
@@ -66,6 +79,8 @@ export interface Replacement extends StoredValue {
 
 /** A column of values. */
 export interface ValueColumn {
+  /** What the value at a place is. Without this, all are JSON. */
+  readonly formatAt?: (place: string) => Format
   /** Gives an empty page only at the end. */
   readonly read: (page: ValuePage) => Effect.Effect<ReadonlyArray<StoredValue>, StoreError>
   /** Replaces the values that still have the text that was read, and counts them. It may pass over a row that is locked. */
@@ -86,6 +101,8 @@ export interface KeysService {
   readonly reencrypt: (options: ReencryptOptions) => Effect.Effect<Reencryption, StoreError>
   /** Moves the values of one column outside the store to the current key, and counts them. */
   readonly move: (column: ValueColumn) => Effect.Effect<number, StoreError>
-  /** Has `usage` and `reencrypt` cover a column outside the store, such as an outbox's, until the Scope closes. */
-  readonly include: (column: ValueColumn) => Effect.Effect<void, never, Scope.Scope>
+  /** Has `usage` and `reencrypt` cover the column of the outbox with an id, until the Scope closes. */
+  readonly include: (column: ValueColumn, outbox?: string) => Effect.Effect<void, never, Scope.Scope>
+  /** The ids of the outboxes that the store knows of, and that are not included. Temporal knows of none. */
+  readonly otherOutboxes: Effect.Effect<ReadonlyArray<string>, StoreError>
 }

@@ -33,6 +33,8 @@ export interface OpenActivity {
   suspicion: Suspicion | undefined
   /** Set while workers cannot read its task: why the last could not, when, and how many have tried. */
   unreadable?: { readonly reason: string; readonly at: number; readonly tries: number } | undefined
+  /** The worker that its current task has been handed to. */
+  heir?: string | undefined
   cancelRequested: boolean
 }
 
@@ -185,6 +187,7 @@ export class Steps {
       case "BackoffSkipped":
         return void (open.dueAt = event.at)
       case "AttemptHandedOver": {
+        open.heir = event.heir
         open.wasHandedOver ||= event.attempt.startedAt !== undefined
         open.suspicion = suspicionAfter(open, event)
         if (event.quarantined) this.quarantined.add(open)
@@ -198,7 +201,7 @@ export class Steps {
       case "AttemptFailed": {
         const { endedAt, verdict } = event.attempt
         open.attempts.push(event.attempt)
-        open.unreadable = undefined
+        open.unreadable = open.heir = undefined
         open.suspicion = suspicionAfter(open, event)
         return this.#nextTask(open, position, endedAt + (verdict.retry ? verdict.wait : 0), event.checkpoint)
       }

@@ -19,7 +19,11 @@ export type DrawWait = (policy: RetryPolicy, number: number, step: number) => nu
 export const settle = (open: OpenActivity, report: Report, at: number, drawWait: DrawWait): Event => {
   const { policy, scheduled } = open
   const { atMostOnce = false, autoHeartbeat = false, nonIdempotent = false, pin, step } = scheduled
-  const { end, startedAt, worker } = report
+  const { startedAt, worker } = report
+  // An heir that has gone before it started the task has lost no attempt.
+  const isUnclaimed = open.heir !== undefined && startedAt === undefined
+  const hasLostHeir = isUnclaimed && report.end._tag === "Failed" && report.end.cause._tag === "WorkerLost"
+  const end: Report["end"] = hasLostHeir ? { _tag: "Interrupted" } : report.end
   // Only a request's own handler can say that a started attempt had no effect.
   const isCutOff = end._tag === "Interrupted" || (end._tag === "Failed" && end.cause._tag !== "Failed")
   const isUnrepeatable = report.observed?.unrepeatable || (nonIdempotent && startedAt !== undefined && isCutOff)
@@ -49,9 +53,10 @@ export const settle = (open: OpenActivity, report: Report, at: number, drawWait:
         ...unrepeatable
       }
     const unreadable = end.unreadable !== undefined && { unreadable: end.unreadable, wait: unreadableWait(open) }
+    const heir = end.heir !== undefined && { heir: end.heir }
     const mayRepeat = !atMostOnce && (!isUnrepeatable || repeatsUnknown(policy))
     if (mayRepeat || startedAt === undefined)
-      return { _tag: "AttemptHandedOver", at, step, attempt, ...progress, ...unreadable }
+      return { _tag: "AttemptHandedOver", at, step, attempt, ...progress, ...unreadable, ...heir }
   }
 
   const cause: Reason = end._tag === "Failed" ? end.cause : { _tag: "WorkerLost", worker: worker ?? "" }

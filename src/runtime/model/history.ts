@@ -194,6 +194,8 @@ export const Event = Schema.Union([
     quarantined: flag,
     /** Why the worker could not decrypt or decode it. Its run is parked until another can. */
     unreadable: text,
+    /** The worker that gets the next task for as long as it lives, because it has the key that the last one lacked. */
+    heir: text,
     /** How long an unreadable attempt waits for its next try. 30 seconds if it is absent. */
     wait: millis
   }),

@@ -34,7 +34,9 @@ export const Report = Schema.TaggedStruct("Report", {
     /** The attempt was cancelled or handed over. Only its run knows which. */
     Schema.TaggedStruct("Interrupted", {
       /** Set if it is handed over because it cannot be decrypted or decoded: the reason. */
-      unreadable: text
+      unreadable: text,
+      /** The worker that is to get it, because it has the key that this one lacks. */
+      heir: text
     })
   ])
 })

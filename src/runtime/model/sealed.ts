@@ -57,10 +57,13 @@ export const refuseSealed = (text: string): string => {
 /** A text as it is, or without its secrets if it is still encrypted. */
 export const withoutSecrets = (text: string): string => (isSealed(text) ? text.slice(text.indexOf("\n") + 1) : text)
 
+/** What a text is. Beside the ciphertext of JSON there is a copy without its secrets. */
+export type Format = "json" | "words"
+
 /** Encrypts with one key, and decrypts with any that it has. */
 export interface Cipher {
   /** The stored form of a text, which opens only for the same `owner`, such as a run, and the same `place` in that. */
-  seal(text: string, owner: string, format: "json" | "words", place: string): string
+  seal(text: string, owner: string, format: Format, place: string): string
   /** The text of a stored form. A plain one is given back as it is, and one that cannot be decrypted stays sealed. */
   open(stored: string, owner: string, place: string): string
 }

@@ -142,7 +142,7 @@ export const openSqlite = Effect.fnUntraced(function* (
     followsLocalClock: standsStill(clock),
     now: () => sql`${clock.currentTimeMillisUnsafe()}`,
     wallClock: sql`round(unixepoch('subsec') * 1000)`,
-    eraseRemoved: () => eraseRemoved(read, scope),
+    eraseRemoved: () => eraseRemoved(sql, read, scope),
     eraseReplaced: (maxBytes) => eraseReplaced(sql, read, maxBytes),
     forUpdate: sql``,
     skipLocked: sql``,
@@ -194,6 +194,6 @@ export const openSqlite = Effect.fnUntraced(function* (
   const migration = waitForLock(tryMigration(dialect, "pulse_migrations"))
   yield* Effect.mapError(migrateWhenFree(name, migration, isBusy), (error) => explain(name, error))
   // Earlier formats left deleted values in free pages, where no purge would reach them.
-  if (version > 0) yield* Effect.andThen(whileOpening(rewrite(sql)), eraseRemoved(read, scope))
+  if (version > 0) yield* Effect.andThen(whileOpening(rewrite(sql, read, Infinity)), eraseRemoved(sql, read, scope))
   return dialect
 })

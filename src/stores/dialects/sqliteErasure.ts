@@ -5,10 +5,13 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
+import { chainOf } from "../../internal/errors.ts"
+import { messageOf } from "../../internal/text.ts"
+import { tooLargeToRewrite } from "../../runtime/contract/keys.ts"
 import { bound } from "../sql/prepared.ts"
 import type { Run } from "./sqliteConnection.ts"
 
-/** A rewrite holds up every writer and the event loop, so only a store of at most so many bytes gets one. */
+/** A rewrite holds up every writer and the event loop, so after a purge only a store of at most so many bytes gets one. */
 const maxRewrittenBytes = 32 * 2 ** 20
 
 const usedBytes = `SELECT (page_count - freelist_count) * page_size AS bytes
@@ -22,16 +25,20 @@ const backoff = Schedule.jittered(Schedule.min([Schedule.exponential(1, 1.2), Sc
 /**
  * When SQLite moves a row to another page, a copy may stay in the unused part of the first. That was so for 6 of 3,003
  * purged runs, among 2,000 that stayed. Only a rewrite of the file removes such copies.
+ *
+ * This rewrites a file of at most so many bytes, and says whether it has. The copy of a large file is made on the disk.
  */
-const rewriteIfSmall = (run: Run): Effect.Effect<unknown, SqlError> =>
-  Effect.flatMap(sizeOf(run), (bytes) => (bytes <= maxRewrittenBytes ? run([bound("VACUUM", [])]) : Effect.void))
-
-/** Rewrites a file of any size. Its copy is made on the disk, because it may be too large for memory. */
-export const rewrite = (sql: SqlClient): Effect.Effect<unknown, SqlError> =>
-  Effect.ensuring(
-    Effect.andThen(sql`PRAGMA temp_store = FILE`.unprepared, sql`VACUUM`),
-    Effect.ignore(sql`PRAGMA temp_store = MEMORY`.unprepared)
-  )
+export const rewrite = Effect.fnUntraced(function* (
+  sql: SqlClient,
+  run: Run,
+  maxBytes: number
+): Effect.fn.Return<boolean, SqlError> {
+  const bytes = yield* sizeOf(run)
+  if (bytes > maxBytes) return false
+  if (bytes > maxRewrittenBytes) yield* sql`PRAGMA temp_store = FILE`.unprepared
+  yield* Effect.ensuring(run([bound("VACUUM", [])]), Effect.ignore(sql`PRAGMA temp_store = MEMORY`.unprepared))
+  return true
+}, Effect.withTracerEnabled(false))
 
 /** Copies the log into the file and empties it, which removes the earlier versions of pages from both. */
 const emptyLog = (run: Run): Effect.Effect<unknown, SqlError> =>
@@ -41,23 +48,30 @@ const emptyLog = (run: Run): Effect.Effect<unknown, SqlError> =>
   })
 
 /** A long read, such as a backup, or a full disk holds the erasure up. After five seconds it goes on in the background. */
-export const eraseRemoved = (run: Run, scope: Scope.Scope): Effect.Effect<void> =>
-  Effect.forEach([rewriteIfSmall, emptyLog], (step) => Effect.retry(step(run), backoff)).pipe(
+export const eraseRemoved = (sql: SqlClient, run: Run, scope: Scope.Scope): Effect.Effect<void> =>
+  Effect.forEach([rewrite(sql, run, maxRewrittenBytes), emptyLog(run)], (step) => Effect.retry(step, backoff)).pipe(
     Effect.forkIn(scope),
     Effect.flatMap((fiber) => Effect.timeoutOption(Fiber.await(fiber), "5 seconds")),
     Effect.asVoid
   )
+
+const stillRead = "A long read, such as a backup, keeps the earlier values in the log. Repeat this once that has ended."
 
 /** `Dialect.eraseReplaced`. Each step gives up if a long read or a full disk has held it up for ten seconds. */
 export const eraseReplaced = Effect.fnUntraced(function* (
   sql: SqlClient,
   run: Run,
   maxBytes: number
-): Effect.fn.Return<boolean> {
-  const isDone = (step: Effect.Effect<unknown, SqlError>): Effect.Effect<boolean> =>
-    Effect.isSuccess(Effect.timeout(Effect.retry(step, backoff), "10 seconds"))
-  const isSmall = (yield* Effect.orElseSucceed(sizeOf(run), () => Infinity)) <= maxBytes
-  const isRewritten =
-    isSmall && (yield* Effect.isSuccess(Effect.retry(rewrite(sql), Schedule.upTo(backoff, { duration: "10 seconds" }))))
-  return (yield* isDone(emptyLog(run))) && isRewritten
+): Effect.fn.Return<string | undefined> {
+  const persistently = Schedule.upTo(backoff, { duration: "10 seconds" })
+  const whyNot = (error: SqlError): string => `SQLite: ${messageOf(chainOf(error).at(-1))}.`
+  const ofFile = yield* Effect.match(Effect.retry(rewrite(sql, run, maxBytes), persistently), {
+    onSuccess: (isRewritten) => (isRewritten ? undefined : tooLargeToRewrite),
+    onFailure: whyNot
+  })
+  const ofLog = yield* Effect.match(Effect.timeoutOption(Effect.retry(emptyLog(run), persistently), "11 seconds"), {
+    onSuccess: ({ _tag }) => (_tag === "Some" ? undefined : stillRead),
+    onFailure: whyNot
+  })
+  return ofFile ?? ofLog
 })

@@ -107,8 +107,8 @@ export interface Dialect {
   /** Whether this process encrypts what it writes. An encrypted store takes no value from one that does not. */
   readonly encrypts?: boolean
   readonly eraseRemoved?: Store["eraseRemoved"]
-  /** Erases the earlier forms of replaced values by a rewrite, if there are at most so many bytes. It says whether it has. */
-  readonly eraseReplaced: (maxBytes: number) => Effect.Effect<boolean>
+  /** Erases the earlier forms of replaced values by a rewrite, if there are at most so many bytes. If it has not, it says why. */
+  readonly eraseReplaced: (maxBytes: number) => Effect.Effect<string | undefined>
   /** Sends the notices of a commit to every `watch`. */
   readonly announce: Listener
   readonly watch: Store["watch"]

@@ -92,7 +92,8 @@ const format3 = {
       due_at: "double precision"
     },
     limits: { name: "text PRIMARY KEY", next_at: "double precision NOT NULL" },
-    flags: { name: "text PRIMARY KEY" }
+    flags: { name: "text PRIMARY KEY" },
+    encryption_keys: { id: "text PRIMARY KEY", fingerprint: "text", generation: "integer" }
   },
   primaryKeys: { kept_events: "run, number", receipts: "sender, number" },
   statements: (dialect) => [

@@ -182,6 +182,11 @@ export const all = {
     next_at: millis((limit) => limit.nextAt)
   } satisfies Columns<{ name: string; nextAt: number }>,
   flags: { name: text((name) => name) } satisfies Columns<string>,
+  encryption_keys: {
+    id: text((key) => key.id),
+    fingerprint: text((key) => key.fingerprint),
+    generation: integer((key) => key.generation)
+  } satisfies Columns<{ id: string; fingerprint: string | null; generation: number | null }>,
   workers: {
     id: text((worker) => worker.id),
     task_list: text((worker) => worker.taskList),

@@ -162,19 +162,31 @@ const nameSignals = (dialect: Dialect): Step => {
   )
 }
 
-/** Whether a column has an encrypted text. */
-const sealedIn = ({ sql, table }: Dialect, name: Table, column: string): Fragment =>
-  sql`EXISTS (SELECT 1 FROM ${table(name)} WHERE ${sql.literal(`substr(${column}, 1, ${sealedMark.length}) = '${sealedMark}'`)})`
+/** The ids of the keys of a column's encrypted texts. An id has at most 64 characters. */
+const keysIn = ({ isServer, sql, table }: Dialect, name: Table, column: string): Fragment => {
+  const rest = `substr(${column}, ${sealedMark.length + 1}, 65)`
+  const id = `substr(${rest}, 1, ${isServer ? "strpos" : "instr"}(${rest}, ':') - 1)`
+  return sql`SELECT DISTINCT ${sql.literal(id)} AS id FROM ${table(name)}
+    WHERE ${sql.literal(`substr(${column}, 1, ${sealedMark.length}) = '${sealedMark}'`)}`
+}
 
-const markIfEncrypted = (dialect: Dialect): Step => {
-  const holdsEncrypted = dialect.sql.or([
-    sealedIn(dialect, "runs", "detail"),
-    sealedIn(dialect, "tasks", "spec"),
-    sealedIn(dialect, "tasks", "progress"),
-    sealedIn(dialect, "messages", "message"),
-    sealedIn(dialect, "events", "event")
+/** Records the ids of the keys that hold values, and marks the store as encrypted if there are any. */
+const recordKeys = (dialect: Dialect): Step => {
+  const { sql, table } = dialect
+  const ids = sql.join(
+    " UNION ",
+    false
+  )([
+    keysIn(dialect, "runs", "detail"),
+    keysIn(dialect, "tasks", "spec"),
+    keysIn(dialect, "tasks", "progress"),
+    keysIn(dialect, "messages", "message"),
+    keysIn(dialect, "events", "event")
   ])
-  return dialect.sql`INSERT INTO ${dialect.table("flags")} (name) SELECT 'encrypted' WHERE ${holdsEncrypted}`
+  return Effect.andThen(
+    sql`INSERT INTO ${table("encryption_keys")} (id, generation) SELECT id, 0 FROM (${ids}) AS used`,
+    sql`INSERT INTO ${table("flags")} (name) SELECT 'encrypted' WHERE EXISTS (SELECT 1 FROM ${table("encryption_keys")})`
+  )
 }
 
 /** Fills the new columns and tables from the old ones. */
@@ -199,7 +211,7 @@ export const convertRows = Effect.fnUntraced(function* (dialect: Dialect): Effec
   const rates = yield* sql<{ name: string; next_at: number }>`SELECT name, next_at FROM ${table("gates")}`
   const limits = rates.map(({ name, next_at }) => ({ name: storedLimitName(name), nextAt: next_at }))
   yield* store(dialect, insertMissing("limits", Tables.all.limits), limits)
-  yield* markIfEncrypted(dialect)
+  yield* recordKeys(dialect)
 })
 
 /** Says when each limited queue is due. That needs the new indexes. */

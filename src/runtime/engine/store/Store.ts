@@ -280,7 +280,7 @@ export type ReadPage<Row = string> = (
 /** What an engine needs from storage. */
 export interface Store extends StoredValues {
   /** Set if it has encryption keys. */
-  readonly keys?: KeyDuties | undefined
+  readonly encryption?: KeyDuties | undefined
   /** Whether other processes use it. If not, it ends together with its workers, so leases need no renewing. */
   readonly shared: boolean
   /** How many commits may usefully be under way at once. */

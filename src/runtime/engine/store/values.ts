@@ -1,8 +1,9 @@
 // Where a store keeps values, for encryption. The names of the places are part of each ciphertext, so they never change.
 import type * as Effect from "effect/Effect"
 import type { Replacement, StoredValue, ValueColumn, ValuePage } from "../../contract/keys.ts"
+import type { Format } from "../../model/sealed.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
-import type { Claim, EntryRow, RunRow, SignalHead } from "./Store.ts"
+import type { Claim, EntryRow, RunRow, SignalHead, TaskRow } from "./Store.ts"
 
 /** The columns that hold values. Events are ahead of kept events, so that a pass finds one that moves meanwhile. */
 export const sites = ["events", "keptEvents", "messages", "specs", "checkpoints", "entries", "details"] as const
@@ -19,6 +20,9 @@ export const placeOf = {
   detail: (hasEnded: boolean): string => (hasEnded ? "outcome" : "parked")
 }
 
+/** Every value is JSON, except for the reason why a run is parked. */
+export const formatAt = (place: string): Format => (place === placeOf.detail(false) ? "words" : "json")
+
 /** How a store gives access to its values as they are stored. Each does for a site what `ValueColumn` says. */
 export interface StoredValues {
   /** With `run`, only the values of the run with that key. */
@@ -28,20 +32,21 @@ export interface StoredValues {
 
 /** What a worker asks of a store that has keys. */
 export interface KeyDuties {
-  /** Moves the values of a run that has continued as new to the current key. */
+  /** Moves the values of a run that has continued as new to the current key, if one has been read under another. */
   readonly moveRun: (key: string) => Effect.Effect<void, StoreError>
   /**
    * If this process lacks a key that a run needs: a live worker that has the run's handler and all those keys. `missingKey` is
    * one that the run needs for another run's value.
    */
   readonly heirOf: (run: RunRow, missingKey?: string) => Effect.Effect<Claim["worker"] | undefined, StoreError>
-  /** Whether a live worker on a task list has an activity's handler, all the keys of this process, and one more `key`. */
-  readonly hasStandIn: (taskList: string, activity: string, key: string) => Effect.Effect<boolean, StoreError>
+  /** A live worker that has a task's handler and the key of its `spec`. */
+  readonly heirOfTask: (task: TaskRow) => Effect.Effect<Claim["worker"] | undefined, StoreError>
 }
 
 /** Some sites of a store as columns: whole, or only what belongs to the run with a key. */
 export const columnsOf = (store: StoredValues, some: ReadonlyArray<Site>, run?: string): Array<ValueColumn> =>
   some.map((site) => ({
+    formatAt,
     read: (page) => store.values(site, page, run),
     replace: (values) => store.replaceValues(site, values)
   }))

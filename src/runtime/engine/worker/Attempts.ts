@@ -157,9 +157,9 @@ export class Attempts {
       const handBack = (end: Report["end"]): void =>
         this.#report(task, held, { _tag: "Report", at, task: task.id, worker: identity, end })
       if (unreadable === undefined) return handBack({ _tag: "Interrupted" })
-      const withReason = (isLeft: boolean): void =>
-        handBack(isLeft ? { _tag: "Interrupted" } : unreadableTask(unreadable))
-      return this.#parts.fibers.fork(Effect.map(this.#parts.leftToOthers.leaveToKeyHolder(task), withReason))
+      const handOver = (heir: string | undefined): void =>
+        handBack(heir === undefined ? unreadableTask(unreadable) : { _tag: "Interrupted", heir })
+      return this.#parts.fibers.fork(Effect.map(this.#parts.leftToOthers.heirOf(task), handOver))
     }
     const spec = known ? Result.succeed(known) : Result.try(() => read.taskSpec(task.spec))
     if (held.wasLost || Result.isFailure(spec) || spec.success.losses === undefined)

@@ -4,12 +4,10 @@ import { keyOf, lacksKey } from "../../model/sealed.ts"
 import { Recovery } from "../client/Recovery.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { Store, type TaskRow } from "../store/Store.ts"
-import { Fibers } from "./Fibers.ts"
 import { Self } from "./Self.ts"
 import { Wakeups } from "./Wakeups.ts"
 
 const needs = Effect.all({
-  fibers: Fibers.Service,
   recovery: Recovery,
   self: Self.Service,
   store: Store,
@@ -17,14 +15,14 @@ const needs = Effect.all({
   wakeups: Wakeups
 })
 
-/** The activities whose tasks a worker leaves to other workers, because it could not read one of them. */
+/** What a worker leaves to other workers, because it could not read a task. */
 export class LeftToOthers {
   static readonly make = Effect.map(needs, (parts) => new LeftToOthers(parts))
   readonly #parts: Effect.Success<typeof needs>
-  /** Until when each is left. */
+  /** Until when each activity is left. */
   readonly #until = new Map<string, number>()
-  /** Those that are left for as long as another worker has a key, with that key. */
-  readonly #lackedKeys = new Map<string, string>()
+  /** The keys that it has warned of lacking. */
+  readonly #lackedKeys = new Set<string>()
 
   constructor(parts: Effect.Success<typeof needs>) {
     this.#parts = parts
@@ -37,10 +35,8 @@ export class LeftToOthers {
     if (this.#until.size === 0) return handles.activities
     const now = time.now()
     for (const [activity, until] of this.#until) {
-      const key = this.#lackedKeys.get(activity)
       if (until > now) wakeups.poll.at(until)
-      else if (key === undefined) this.#until.delete(activity)
-      else this.#parts.fibers.fork(Effect.asVoid(this.#leaveIfServed(activity, key)))
+      else this.#until.delete(activity)
     }
     return handles.activities.filter((activity) => !this.#until.has(activity))
   }
@@ -53,29 +49,17 @@ export class LeftToOthers {
     wakeups.poll.at(until)
   }
 
-  /**
-   * Says whether a live worker has the key that a task needs, and can read all that this one can. The task's activity is then
-   * left to that worker for as long as it lives, so the task needs neither a wait nor a parked run.
-   */
-  leaveToKeyHolder({ activity, pin, spec }: TaskRow): Effect.Effect<boolean> {
-    return pin === null && lacksKey(spec) ? this.#leaveIfServed(activity, keyOf(spec)) : Effect.succeed(false)
-  }
-
-  #leaveIfServed(activity: string, key: string): Effect.Effect<boolean> {
-    const { recovery, store } = this.#parts
-    const { identity, settings } = this.#parts.self
-    if (store.keys === undefined) return Effect.succeed(false)
-    this.add(activity)
-    return Effect.tap(recovery.retryForever(store.keys.hasStandIn(settings.taskList, activity, key)), (isServed) => {
-      const wasLeft = this.#lackedKeys.delete(activity)
-      if (!isServed) return Effect.void
-      this.#lackedKeys.set(activity, key)
-      this.add(activity)
-      return wasLeft
-        ? Effect.void
-        : Effect.logWarning(
-            `Worker "${identity}" lacks the key "${key}", so it leaves "${activity}" to those that have it.`
-          )
+  /** A live worker that has the key which a task needs. The task goes to that one, with neither a wait nor a parked run. */
+  heirOf(task: TaskRow): Effect.Effect<string | undefined> {
+    const { recovery, self, store } = this.#parts
+    if (store.encryption === undefined || task.pin !== null || !lacksKey(task.spec)) return Effect.undefined
+    const key = keyOf(task.spec)
+    return Effect.tap(recovery.retryForever(store.encryption.heirOfTask(task)), (heir) => {
+      if (heir === undefined || this.#lackedKeys.has(key)) return Effect.void
+      this.#lackedKeys.add(key)
+      return Effect.logWarning(
+        `Worker "${self.identity}" lacks the key "${key}", so it hands tasks to those that have it.`
+      )
     })
   }
 }

@@ -140,7 +140,7 @@ export class StoredRun {
 
   /** What a run keeps when it continues as new would otherwise hold on to an old key for ever. */
   #moveToCurrentKey(): Effect.Effect<void> {
-    return Effect.catch(this.#parts.store.keys?.moveRun(this.row.key) ?? Effect.void, ({ message }) =>
+    return Effect.catch(this.#parts.store.encryption?.moveRun(this.row.key) ?? Effect.void, ({ message }) =>
       this.#warn(`keeps its values under their keys until it next continues as new. ${message}`)
     )
   }
@@ -169,7 +169,9 @@ export class StoredRun {
     const { recovery, store } = this.#parts
     const lines = reason.split("\n").map((line) => oneLine(line))
     const changes = { parked: lines.join("\n"), seen: null, takeovers: 0 }
-    const findHeir = store.keys ? recovery.retryForever(store.keys.heirOf(this.row, missingKey)) : Effect.undefined
+    const findHeir = store.encryption
+      ? recovery.retryForever(store.encryption.heirOf(this.row, missingKey))
+      : Effect.undefined
     return Effect.flatMap(findHeir, (worker) => {
       if (worker === undefined) return this.#parkWith({ ...changes, wakeAt: this.#now() + parkedRetry })
       // Only a worker that can read a parked run knows whether its cause has gone.

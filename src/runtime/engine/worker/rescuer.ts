@@ -29,6 +29,10 @@ const timeoutOfSilentTask = (startedAt: number, spec: TaskSpec, progress: Progre
   return timeoutReason(timeout, spec.timeouts, progress?.beats ?? 0, progress?.checkpoint ?? spec.checkpoint)
 }
 
+/** Whether a task waits for one worker, and that has gone. Reporting this needs no key. */
+const isStranded = ({ holder, task }: Overdue["tasks"][number]): boolean =>
+  task.claim === null && task.pin !== null && !holder?.alive
+
 /** Reports on a task in place of a worker that is missing, dead or silent. */
 const reportOverdue = (
   { holder, task }: Overdue["tasks"][number],
@@ -36,16 +40,17 @@ const reportOverdue = (
   suspects: number | undefined
 ): Report => {
   const base = { _tag: "Report", at, task: task.id } as const
-  const unreadable = (whySealed(task.spec) ?? whySealed(task.progress))?.message
+  const sealed = whySealed(task.spec) ?? whySealed(task.progress)
+  const unreadable = isStranded({ holder, task }) ? undefined : sealed?.message
   const started = task.startedAt !== null && { startedAt: task.startedAt }
   if (unreadable !== undefined) return { ...base, ...started, end: { _tag: "Interrupted", unreadable } }
   const report = Result.try((): Report => {
-    const spec = read.taskSpec(task.spec)
+    const spec = (): TaskSpec => read.taskSpec(task.spec)
     const ending = (cause: Reason | undefined): Report["end"] =>
       task.cancelled || cause === undefined ? { _tag: "Interrupted" } : { _tag: "Failed", cause }
     const holds = task.claim?.worker ?? task.pin
     if (holds === null || (task.claim === null && holder?.alive))
-      return { ...base, end: ending(whyNotStarted(task, spec, at)) }
+      return { ...base, end: ending(whyNotStarted(task, spec(), at)) }
     const worker = holder === null ? holds : readWorkerInfo(holder.info).identity
     const progress = task.progress === null ? undefined : read.progress(task.progress)
     return {
@@ -53,7 +58,7 @@ const reportOverdue = (
       worker,
       ...started,
       end: ending(
-        holder?.alive ? timeoutOfSilentTask(task.startedAt!, spec, progress) : { _tag: "WorkerLost", worker }
+        holder?.alive ? timeoutOfSilentTask(task.startedAt!, spec(), progress) : { _tag: "WorkerLost", worker }
       ),
       observed: {
         ...(suspects !== undefined && !task.cancelled && { suspects }),
@@ -118,7 +123,7 @@ export const rescue = Effect.gen(function* () {
   for (const task of overdue.cancelled) attempts.interrupt(task)
   // Ending a task without its key would lose its checkpoint, so that is left to a worker that has it.
   const tasks = overdue.tasks
-    .filter(({ task }) => !lacksKey(task.spec) && !lacksKey(task.progress))
+    .filter((found) => isStranded(found) || (!lacksKey(found.task.spec) && !lacksKey(found.task.progress)))
     .filter(({ holder, task }) =>
       task.claim === null && (task.pin === null || holder?.alive)
         ? true

@@ -70,7 +70,7 @@ export const toTask = (
     startedAt: claim === null ? null : now,
     cancelled: false,
     limit: limitOf(open),
-    pin: typeof pin === "string" ? pin : null,
+    pin: typeof pin === "string" ? pin : claim === null ? (open.heir ?? null) : null,
     priority,
     fairness,
     spec: JSON.stringify(spec),
