@@ -18,7 +18,7 @@ const trustedFor = 5000
  * The store's time, as this process knows it: its own wall clock, less the skew that it has measured. A step of that
  * wall clock changes the skew, and not the time.
  */
-class MeasuredTime {
+export class MeasuredTime {
   readonly clock: Clock.Clock
   /** When either clock was last seen to step, on the monotonic clock. */
   steppedAt = -Infinity
