@@ -1,9 +1,13 @@
 // Cron expressions as people write them, and schedules that are made and steered at run time.
 import { expect, it } from "@effect/vitest"
-import { Effect, Schema } from "effect"
-import { Activity, Runs, Schedules, TaskList, Workflow } from "effect-pulse"
+import { DateTime, Effect, Logger, Schema } from "effect"
+import { Activity, Diagnosis, Runs, Schedules, TaskList, Workflow } from "effect-pulse"
+import { endIfElsewhere } from "../../src/runtime/contract/ownRuns.ts"
+import { Engine } from "../../src/runtime/contract/service.ts"
+import { toBound } from "../../src/runtime/cron/bounds.ts"
 import { countTimes } from "../../src/runtime/cron/count.ts"
 import { latest, parse } from "../../src/runtime/cron/expression.ts"
+import { sizeOf, ticksOf } from "../../src/runtime/cron/plan.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { now, startWorker, withEngine } from "../support/world.ts"
 
@@ -43,6 +47,32 @@ it("ticks for each time in the spring gap, and once for each in the autumn overl
   expect(ticks("*/30 * * * *", "2027-03-28T00:10Z", 4, "Europe/Berlin")).toBe(
     "2027-03-28T00:30 2027-03-28T01:00 2027-03-28T01:30 2027-03-28T02:00"
   )
+})
+
+it("counts a time in the spring gap for its own day, also if it moves to the next", () => {
+  expect([
+    ticks("30 23 * * SAT#4", "2026-03-20", 1, "America/Nuuk"),
+    ticks("30 23 L * *", "2030-03-20", 1, "America/Nuuk"),
+    ticks("30 0 * * SUN#5", "2026-03-20", 1, "America/Nuuk")
+  ]).toEqual(["2026-03-29T01:30", "2030-04-01T00:30", "2026-03-29T01:30"])
+})
+
+it("keeps the time of day of an interval of whole days when the clocks change", () => {
+  const [first, last] = [Date.parse("2026-10-24T00:00+02:00"), Date.parse("2026-10-27T00:00+01:00")]
+  const times = { every: 86_400_000, from: first, timeZone: "Europe/Berlin" }
+  expect({
+    size: sizeOf(times, { first, last }),
+    ticks: Array.from(ticksOf(times, { first, last }), (tick) => new Date(tick).toJSON().slice(5, 13))
+  }).toEqual({ size: 4, ticks: ["10-23T22", "10-24T22", "10-25T23", "10-26T23"] })
+})
+
+it.each([
+  ["from", { year: 2027, month: 3, day: 2, hour: 9 }, "2027-03-02T00:00:00.000Z"],
+  ["until", { year: 2027, month: 3, day: 2 }, "2027-03-02T14:59:59.999Z"],
+  ["to", "2027-03-02", "2027-03-02T14:59:59.999Z"],
+  ["to", new Date("2027-03-02"), "2027-03-02T00:00:00.000Z"]
+])("reads %s: %j for a schedule in Tokyo", (option, input, expected) => {
+  expect(new Date(toBound(option, input, "Asia/Tokyo")).toJSON()).toBe(expected)
 })
 
 it("finds the latest tick after any pause", () => {
@@ -164,7 +194,7 @@ onEveryStore((test) => {
       const seen = []
       yield* Effect.all([setUp(seen, 2 * hour), Effect.sleep(1.5 * hour), Schedules.pause("s"), Effect.sleep(2 * hour)])
       const ids = yield* Schedules.backfill("s", { from: hour, to: 100 * hour })
-      expect(ids).toEqual([1, 2, 3].map((at) => `s@1970-01-01T0${at}:00:00Z`))
+      expect(ids).toEqual([2, 3].map((at) => `s@1970-01-01T0${at}:00:00Z`))
       yield* Effect.sleep(5 * hour)
       expect(seen).toEqual(["x 3", "x 5", "x 7"])
       const tooMany = yield* Effect.flip(Schedules.backfill("s", { from: -2000 * hour, to: 0 }))
@@ -172,3 +202,178 @@ onEveryStore((test) => {
     })
   }
 })
+
+const Pay = Workflow.make("Pay", { payload: Schema.Finite })
+const until = (time) => Effect.flatMap(now, (current) => Effect.sleep(time * hour - current))
+const listed = Effect.map(Schedules.list, (all) => all.find(({ name }) => name === "pay"))
+const skips = Effect.map(listed, ({ skipped }) =>
+  skipped.latest.map(({ from, reason, to }) => `${reason} ${from / hour}-${to / hour}`)
+)
+const causes = Effect.map(Diagnosis.ofTaskList("default"), (found) => found.map(({ cause }) => cause))
+const backfill = (from, to, options) =>
+  Effect.map(Schedules.backfill("pay", { from: from * hour, to: to * hour, ...options }), (ids) =>
+    ids.map((id) => Date.parse(id.slice("pay@".length)) / hour)
+  )
+const hourOf = (tick) => DateTime.toEpochMillis(tick) / hour
+/** A worker with an hourly schedule. A run notes the hour of its tick once it has taken so many hours. */
+const paying = (paid, options = {}, takes = () => 0) =>
+  startWorker([
+    Pay.implement((at) => Effect.map(Effect.sleep(takes(at) * hour), () => void paid.push(at))),
+    Schedules.make("pay", { workflow: Pay, cron: "@hourly", payload: hourOf, ...options })
+  ]).pipe(Effect.provide(Logger.layer([])))
+
+onEveryStore((test) => {
+  test("keeps a schedule's orders through a move that is interrupted, undone or made twice", function* () {
+    const create = (taskList) => Schedules.create("pay", { workflow: Pay, cron: "@yearly", payload: 0, taskList })
+    const [engine, triggered] = [yield* Engine, []]
+    const trigger = Effect.map(Effect.delay(Schedules.trigger("pay"), 1), (id) => triggered.push(id))
+    const interrupted = Effect.flatMap(Runs.describe("schedule:pay"), (run) => endIfElsewhere(run, "c"))
+    yield* Effect.all([create("a"), Schedules.pause("pay"), interrupted, until(1), Runs.purge({ olderThan: 0 })])
+    expect(yield* listed).toMatchObject({ paused: true, movesTo: "c" })
+    expect(yield* Diagnosis.ofTaskList("a")).toMatchObject([{ cause: "SCHEDULE_FAILING" }])
+    yield* Effect.all([create("a"), interrupted, trigger])
+    const terminate = (...given) =>
+      Effect.andThen(Effect.provideService(Effect.all([create("b"), trigger]), Engine, engine), engine.terminate(...given))
+    yield* Effect.provideService(create("b"), Engine, { ...engine, terminate })
+    expect([yield* listed, yield* Runs.describe("schedule:pay")]).toMatchObject([
+      { paused: true, pending: { triggered } },
+      { taskList: "b", status: "running" }
+    ])
+    yield* Effect.andThen(interrupted, Schedules.remove("pay"))
+    expect(yield* Schedules.list).toEqual([])
+  })
+
+  test("names a tick whose payload throws, lets a trigger pass it, and goes on once it is skipped", function* () {
+    const paid = []
+    const payload = (tick) => {
+      if (hourOf(tick) === 1) throw new Error("no rate")
+      return hourOf(tick)
+    }
+    yield* Effect.all([paying(paid, { payload }), until(1.25), Schedules.trigger("pay"), until(2.01)])
+    expect({ paid, found: yield* Diagnosis.ofTaskList("default") }).toMatchObject({
+      paid: [1.25],
+      found: [{ cause: "SCHEDULE_FAILING", evidence: expect.stringContaining('01:00:00Z". no rate.') }]
+    })
+    expect(yield* Schedules.skipPending("pay", { to: hour })).toEqual({ ticks: 1, backfill: 0, triggered: [] })
+    yield* until(2.1)
+    expect({ paid, skipped: yield* skips, found: yield* causes }).toEqual({
+      paid: [1.25, 2],
+      skipped: ["byHand 1-1"],
+      found: []
+    })
+    expect((yield* Runs.describe("pay@1970-01-01T02:00:00Z")).labels).toEqual({})
+  })
+
+  test("starts a tick ahead of a backlog of priority 1 with many fairness keys", function* () {
+    const Bulk = Activity.make("Bulk")
+    const minutely = Schedules.make("pay", { workflow: Pay, cron: "* * * * *", payload: 0 })
+    yield* Bulk.startMany(Array.from({ length: 60 }, (_, n) => ({ priority: 1, fairness: `tenant ${n}` })))
+    yield* startWorker([minutely, Bulk.implement(() => Effect.sleep(7000))], { concurrency: 1 })
+    yield* Effect.sleep(64_000)
+    expect(yield* Runs.list({ workflow: "Pay" })).toMatchObject([{ id: "pay@1970-01-01T00:01:00Z" }])
+  })
+})
+
+// These concern no store.
+onEveryStore(
+  (test) => {
+    test("backfills only what has had no run, once, also after a purge and a change of its times", function* () {
+      const paid = []
+      yield* until(1.5)
+      const first = yield* paying(paid)
+      yield* Effect.all([until(2.5), Schedules.pause("pay"), until(5.5), Schedules.unpause("pay"), until(6.5)])
+      yield* Effect.all([first.stop, paying(paid, { cron: "@yearly" }), Runs.purge({ olderThan: 0 })])
+      expect([yield* backfill(4, 4), yield* skips]).toEqual([[4], ["paused 3-3", "paused 5-5"]])
+      expect(yield* backfill(0, 7)).toEqual([0, 3, 5])
+      yield* Effect.all([until(7), Runs.purge({ olderThan: 0 })])
+      expect([yield* backfill(0, 7), yield* backfill(0, 7, { force: true }), (yield* listed).skipped]).toEqual([
+        [],
+        [0],
+        { count: 0, latest: [] }
+      ])
+      expect(yield* Effect.as(until(8), paid)).toEqual([2, 6, 4, 0, 3, 5, 0])
+    })
+
+    test("refuses to backfill a time of which it has no record, and an order that it has no room for", function* () {
+      const create = (payload) => Schedules.create("pay", { workflow: Remind, cron: "@hourly", payload })
+      yield* Effect.all([create("a"), until(1.5), Schedules.remove("pay"), until(2.5), create("a".repeat(1_999_400))])
+      expect([(yield* Effect.flip(backfill(1, 2))).message, yield* backfill(1.6, 2)]).toEqual([
+        expect.stringContaining("no full record of the ticks up to 1970-01-01T01:30"),
+        [2]
+      ])
+      const full = yield* Effect.flip(Effect.replicateEffect(Schedules.trigger("pay"), 10))
+      expect(full.message).toContain("over 2000000 bytes")
+    })
+
+    test("ends its alarm once the skipped ticks are backfilled, among any number of schedules", function* () {
+      yield* paying([], { overlap: "skip", until: 4 * hour }, (at) => (at === 1 ? 4 : 0))
+      for (let n = 0; n < 51; n++) yield* Schedules.create(`n${n}`, { workflow: Pay, cron: "@yearly", payload: 0 })
+      expect(yield* Effect.andThen(until(6), causes)).toEqual(["SCHEDULE_SKIPPING"])
+      expect(yield* Effect.andThen(backfill(0.5, 6), causes)).toEqual([])
+    })
+
+    for (const overlap of ["skip", "cancel"]) {
+      test(`loses no tick and no run to a backfill with overlap: ${overlap}`, function* () {
+        const paid = []
+        yield* Effect.all([until(2.6), paying(paid, { overlap }, () => 0.8), backfill(1, 2), until(7.99)])
+        expect({ paid: paid.toSorted(), skipped: yield* skips }).toEqual({ paid: [1, 3, 4, 5, 6, 7], skipped: [] })
+      })
+    }
+
+    test("holds a backfill in a pause, and skips what is pending until it is backfilled", function* () {
+      const paid = []
+      yield* Effect.all([until(2.5), Effect.scoped(paying(paid)), backfill(1, 2), until(3.5), Schedules.pause("pay")])
+      yield* Effect.all([paying(paid), until(3.7)])
+      expect({ paid, schedule: yield* listed }).toMatchObject({ paid: [3], schedule: { held: 2 } })
+      yield* Effect.all([Schedules.skipPending("pay", { to: hour }), Schedules.unpause("pay"), until(3.8)])
+      expect([paid, yield* skips, yield* backfill(1, 3)]).toEqual([[3, 2], ["byHand 1-1"], [1]])
+    })
+
+    test("starts none of an outage's ticks once they are skipped", function* () {
+      const paid = []
+      yield* Effect.all([Effect.scoped(paying(paid)), until(24.5), Schedules.pause("pay")])
+      expect(yield* Schedules.skipPending("pay")).toMatchObject({ ticks: 24 })
+      yield* Effect.all([paying(paid), until(24.9)])
+      expect({ paid, skipped: yield* skips }).toEqual({ paid: [], skipped: ["byHand 1-24"] })
+    })
+
+    for (const [missed, expected] of Object.entries({ skip: [], latest: [2] })) {
+      test(`judges missed: ${missed} when a pass gets its slot`, function* () {
+        const [Hog, paid] = [Activity.make("Hog", { timeouts: { startToClose: "1 day" } }), []]
+        const own = [
+          Hog.implement(() => Effect.sleep(2 * hour)),
+          Pay.implement((at) => Effect.sync(() => void paid.push(at))),
+          Schedules.make("pay", { workflow: Pay, cron: "@hourly", payload: hourOf, missed })
+        ]
+        yield* Effect.all([startWorker(own, { concurrency: 1 }), until(0.5), Hog.start(), until(2.9)])
+        expect({ paid, overlap: (yield* listed).overlap }).toEqual({ paid: expected, overlap: "skip" })
+      })
+    }
+
+    test("starts the tick of a from that has just passed, and does not count anew at each deploy", function* () {
+      const paid = []
+      for (const boot of [0, 20, 40]) {
+        const worker = Effect.andThen(paying(paid, { cron: undefined, every: "1 day", from: boot * hour }), until(boot + 19))
+        yield* Effect.andThen(until(boot + 0.001), Effect.scoped(worker))
+      }
+      expect(paid).toEqual([0, 24, 48])
+    })
+
+    test("takes no run of another workflow for a trigger's or a backfill's", function* () {
+      const ids = ["pay@1970-01-01T01:00:00Z", "pay@1970-01-01T01:30:00.000Z"]
+      for (const id of ids) yield* Workflow.make("Other").start(undefined, { id })
+      yield* Effect.all([until(1.5), paying([], { overlap: "cancel" }), Schedules.trigger("pay"), backfill(1, 1)])
+      expect(yield* Effect.andThen(until(2.5), skips)).toEqual(["idTaken 1.5-1.5", "idTaken 1-1"])
+      expect(yield* Runs.list({ workflow: "Other" })).toMatchObject([{ status: "running" }, { status: "running" }])
+    })
+
+    test("says that one tick has waited long for a stuck run", function* () {
+      yield* paying([], { cron: "0 1,2 * * *" }, () => 100)
+      expect([yield* Effect.andThen(until(2.9), causes), yield* Effect.andThen(until(3.1), causes)]).toEqual([
+        [],
+        ["SCHEDULE_BEHIND"]
+      ])
+    })
+  },
+  ["memory"]
+)
