@@ -10,9 +10,11 @@ export const checkTable = (option: string, table = "pulse_outbox"): string => {
   throw new RangeError(`${option} must be at most 50 lower-case letters, digits and underscores.`)
 }
 
-/** What tells an outbox from every other, and from one that has been dropped and made anew. */
-export const idOfOutbox = (sql: SqlClient, table: string): Effect.Effect<string, SqlError> =>
-  Effect.map(
-    sql.unsafe<{ id: string }>(`SELECT id FROM ${turnsOf(table)}`),
-    ([row]) => `${table}/${row!.id.slice(0, 8)}`
+/** What tells an outbox from every other. Databases that are copied from one template differ only in their names. */
+export const idOfOutbox = (sql: SqlClient, table: string): Effect.Effect<string, SqlError> => {
+  const database = sql.onDialectOrElse({ pg: () => "current_database() || '/'", orElse: () => "''" })
+  return Effect.map(
+    sql.unsafe<{ id: string; place: string }>(`SELECT id, ${database} AS place FROM ${turnsOf(table)}`),
+    ([row]) => `${row!.place}${table}/${row!.id.slice(0, 8)}`
   )
+}
