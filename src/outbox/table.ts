@@ -124,7 +124,7 @@ export const openTable = Effect.fnUntraced(function* (sql: SqlClient, name: stri
       WHERE turn IS NOT NULL ORDER BY turn, number LIMIT ${most}`
     const rows = found.map(({ place, ...row }): Row => {
       const number = `${sortable(row.turn)}.${sortable(place)}.${row.id}`
-      return { ...row, receipt: { sender, number, floor: sortable(found[0]!.turn), at: row.turn } }
+      return { ...row, receipt: { sender, number, settledBelow: sortable(found[0]!.turn), at: row.turn } }
     })
     return { rows, hasMore: ready + admitted >= most }
   })

@@ -62,6 +62,7 @@ export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
     case "EndTrial":
     case "PurgeRun":
     case "WakeParked":
+    case "SettleReceipt":
     case "Follow":
       return write
   }

@@ -462,7 +462,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   test("takes a signal with a receipt once, and carries no key for it", function* ({ expect, tag, until }) {
     const own = yield* EngineTag
     const send = (number, value = 1) => {
-      const receipt = { sender: tag, number, floor: "", at: Date.now() }
+      const receipt = { sender: tag, number, settledBelow: "", at: Date.now() }
       return own.signal({ to: tag, signal: "Note", value, madeUpKey: number, receipt })
     }
     yield* Effect.all([Sum.start(0, { id: tag, taskList }), Note.send(tag, 100, { key: "own" }), send("1"), send("2")])

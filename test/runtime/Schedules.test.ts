@@ -296,10 +296,10 @@ onEveryStore(
         started: ["job@1970-01-01T01:00:00Z", triggered, ...backfilled],
         skipped: []
       })
-      const standing = store.standing({ sender: "schedule:job", number: "" })
-      const before = yield* standing
+      const status = store.receiptStatus({ sender: "schedule:job", number: "" })
+      const before = yield* status
       yield* Effect.andThen(Schedules.remove("job"), Runs.purge({ olderThan: 0 }))
-      expect({ before, after: yield* standing }).toEqual({ before: "late", after: "new" })
+      expect({ before, after: yield* status }).toEqual({ before: "late", after: "new" })
     })
 
     test("starts no tick after a pause that its worker has not heard of", function* (store) {

@@ -52,12 +52,12 @@ onEveryStore((test) => {
     expect({ told: reason._tag, stored: yield* Runs.list() }).toEqual({ told: "StoreFailed", stored: [] })
   })
 
-  test("takes each receipt once, whatever is purged, and none below its sender's floor", function* (store) {
+  test("takes each receipt once, whatever is purged, and none that its sender has settled", function* (store) {
     const engine = yield* Service
     const Note = Signal.make("Note")
     let runs = 0
     yield* startWorker([Flow.implement(() => Effect.map(Note.receive, () => String(++runs)))])
-    const receipt = (number, floor) => ({ sender: "app", number, floor, at: 0 })
+    const receipt = (number, settledBelow) => ({ sender: "app", number, settledBelow, at: 0 })
     const start = (...given) =>
       engine.start({ ...fromStoredStart({ workflow: "Flow", payload: "" }, "run"), receipt: receipt(...given) })
     const signal = (...given) => engine.signal({ to: "run", signal: "Note", value: null, receipt: receipt(...given) })
@@ -68,7 +68,25 @@ onEveryStore((test) => {
     yield* Effect.all([start("3", "2"), signal("2", "1")])
     const late = yield* Effect.flip(start("1", "1"))
     expect({ late: late.reason._tag, purged: yield* purge, runs }).toEqual({ late: "Invalid", purged: 0, runs: 1 })
-    expect(yield* store.standing(receipt("1"))).toBe("late")
+    expect(yield* store.receiptStatus(receipt("1"))).toBe("late")
+  })
+
+  test("settles the receipt of a start that attaches, of a known key and of a refusal", function* () {
+    const [engine, Note] = [yield* Service, Signal.make("Note")]
+    yield* startWorker([Flow.implement(() => Effect.as(Note.receive, ""))])
+    const receipt = (number) => ({ sender: "app", number, settledBelow: "", at: 0 })
+    const start = (number) =>
+      engine.start({ ...fromStoredStart({ workflow: "Flow", payload: "" }, "run"), receipt: receipt(number) })
+    const signal = (number) =>
+      engine.signal({ to: "run", signal: "Note", value: null, key: "k", receipt: receipt(number) })
+    const missing = yield* Effect.flip(signal("0"))
+    expect(yield* Effect.flip(engine.settleRefusal(missing, receipt("0")))).toEqual(missing)
+    yield* Effect.all([start("1"), start("2")])
+    expect(yield* Effect.flip(signal("0"))).toEqual(missing)
+
+    yield* Effect.all([signal("3"), signal("4"), Effect.delay(Runs.purge({ olderThan: 0 }), "1 day")])
+    yield* Effect.all([start("2"), signal("4"), engine.settleRefusal(missing, receipt("3"))])
+    expect(yield* Runs.list()).toEqual([])
   })
 
   test("finishes a run with no event or attempt doubled, whichever write fails, before or after its commit", function* (store) {

@@ -208,7 +208,7 @@ it("follows a run through resets, and beats three times in a lease", async () =>
 it("refuses an outbox's start that is older than the retention, unless its run is there", async () => {
   const { run } = await open()
   await run(idle("still there"))
-  const receipt = { sender: "app", number: "4", floor: "", at: 0 }
+  const receipt = { sender: "app", number: "4", settledBelow: "", at: 0 }
   const start = (id) =>
     Engine.use((engine) => engine.start({ ...fromStoredStart({ workflow: "Sum", payload: 0 }, id), receipt }))
   expect((await run(start("still there"))).id).toBe("still there")

@@ -34,6 +34,7 @@ import type * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import type { UpdateRequest } from "./requests.ts"
 import type { KeysService } from "./keys.ts"
+import type { OutboxReports } from "./outboxes.ts"
 import type { Receipt } from "../model/Receipt.ts"
 import type { Cipher } from "../model/sealed.ts"
 
@@ -86,6 +87,15 @@ export interface EngineService extends StarterService {
   readonly checkKey?: Effect.Effect<void, StoreError> | undefined
   /** Whether it has taken the start or the signal with a receipt. An engine whose receipts go with their runs has none. */
   readonly hasTaken?: ((id: string, receipt: Receipt) => Effect.Effect<boolean, WorkflowError>) | undefined
+  /**
+   * Makes the refusal of a start or a signal final for its receipt, and fails with that refusal. It succeeds if a repeat has
+   * been taken meanwhile. An engine whose receipts go with their runs has none.
+   */
+  readonly settleRefusal?:
+    | ((refusal: WorkflowError, receipt: Receipt) => Effect.Effect<void, WorkflowError>)
+    | undefined
+  /** An engine that stores nothing but runs has none. */
+  readonly outboxes?: OutboxReports | undefined
   /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */
   readonly serve: (settings: WorkerSettings, registry: Registry) => Effect.Effect<void, never, Scope.Scope>
 }

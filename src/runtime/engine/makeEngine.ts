@@ -16,7 +16,7 @@ import { exportHistory, findRun, history, summary } from "./client/inspect.ts"
 import { failures, list, workflows } from "./client/listings.ts"
 import { outcomeOf } from "./client/outcome.ts"
 import { purge, retain } from "./client/purge.ts"
-import { wasTaken } from "./client/receipts.ts"
+import { settle, wasTaken } from "./client/receipts.ts"
 import { discardSignal, resume, retryNow } from "./client/repair.ts"
 import { connect, type Services } from "./client/services.ts"
 import { sendSignal, startOrSignal } from "./client/signals.ts"
@@ -58,10 +58,12 @@ export const makeEngine = Effect.fnUntraced(function* (
     }),
     execute: (asked) => traced(asked, (trace) => provide(execute(asked, trace))),
     attach: (id) => provide(Effect.map(findRun(id), started)),
-    signal: (signal) => provideFor(signal.to, sendSignal(signal)),
+    signal: (signal) => provideFor(signal.to, Effect.andThen(sendSignal(signal), settle(signal.to, signal.receipt))),
     startOrSignal: (asked, signal) =>
       traced(asked, (trace) => provideFor(signal.to, Effect.map(startOrSignal(asked, signal, trace), started))),
     hasTaken: (id, receipt) => provideFor(id, wasTaken(id, receipt)),
+    settleRefusal: ({ id, reason }, receipt) => provideFor(id, settle(id, receipt, reason)),
+    outboxes: { save: store.saveOutbox, list: store.outboxes },
     request: (update) => provide(request(update)),
     state: (id, name) => provide(state(id, name)),
     stateChanges: (id, name) => Stream.provideContext(stateChanges(id, name), services),

@@ -9,7 +9,7 @@ export interface Receipt {
   /** It is compared as text. */
   readonly number: string
   /** The sender has settled all numbers below this one. */
-  readonly floor: string
+  readonly settledBelow: string
   /** When it was given its number, which is before it was first sent. */
   readonly at: number
 }

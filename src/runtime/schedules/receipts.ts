@@ -15,14 +15,14 @@ export const dueSince = ({ first, since = first }: Due): number => since
 /** The receipts of one turn. */
 export class Receipts {
   readonly #sender: string
-  readonly #floor: string
+  readonly #settledBelow: string
   readonly #at: number
 
   /** The state must be as it is stored, but for ticks that have become due since. Whatever it lacks is settled for good. */
   constructor(name: string, { backfill = [], backfillSince = 0, due = [], now = 0 }: State) {
     const oldest = due.reduce((time, each) => Math.min(time, dueSince(each)), backfill.length > 0 ? backfillSince : now)
     this.#sender = schedulePrefix + name
-    this.#floor = sortable(oldest)
+    this.#settledBelow = sortable(oldest)
     this.#at = now
   }
 
@@ -41,6 +41,6 @@ export class Receipts {
 
   #of(id: string, since: number): Receipt {
     const number = `${sortable(since)}${id.slice(id.lastIndexOf("@"))}`
-    return { sender: this.#sender, number, floor: this.#floor, at: this.#at }
+    return { sender: this.#sender, number, settledBelow: this.#settledBelow, at: this.#at }
   }
 }

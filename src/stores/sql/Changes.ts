@@ -7,7 +7,7 @@ import {
   queueOfRun,
   queueOfTask
 } from "../../runtime/engine/store/queues.ts"
-import type { NewReceipt, ReceiptKey, Standing } from "../../runtime/engine/store/receipts.ts"
+import type { NewReceipt, ReceiptKey, ReceiptStatus } from "../../runtime/engine/store/receipts.ts"
 import type { EntryKey, EntryRow, RunRow, TaskRow } from "../../runtime/engine/store/Store.ts"
 import type { Follow, NewMessage, SaveWorker, WakeParked } from "../../runtime/engine/store/writes.ts"
 import { storedLimitName } from "./limits.ts"
@@ -146,8 +146,8 @@ export class Changes implements Tables {
     else this.releasedEntries.push({ ...entry, run: row.key, releasedAt })
   }
 
-  standing(receipt: ReceiptKey): Standing {
-    return this.receipts!.standing(receipt)
+  receiptStatus(receipt: ReceiptKey): ReceiptStatus {
+    return this.receipts!.status(receipt)
   }
 
   removeSender(sender: string): void {

@@ -69,6 +69,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
       return named
     case "Follow":
     case "SaveWorker":
+    case "SettleReceipt":
     case "WakeParked":
       return named
   }
@@ -122,7 +123,7 @@ const lockAndApply = (dialect: Dialect, writes: ReadonlyArray<Write>): Effect.Ef
       some: named.tasks.length > 0 && locks.some(named),
       all: named.allTasksOf.size > 0 && locks.all(named),
       entries: named.entries.length > 0 && locks.entries(named),
-      senders: named.receipts.length > 0 && lockSenders(dialect, named.receipts),
+      senders: lockSenders(dialect, named.receipts),
       receipts: named.receipts.length > 0 && selectReceipts(dialect, named.receipts)
     },
     ({ all, byId, byKey, encrypted, entries, receipts, some }): Decision<Statements, Array<boolean> | undefined> => {

@@ -53,6 +53,7 @@ export const needsKey = (write: Write): boolean => {
     case "EndTrial":
     case "PurgeRun":
     case "WakeParked":
+    case "SettleReceipt":
     case "Follow":
       return false
   }

@@ -69,8 +69,15 @@ const format3 = {
     },
     messages: { signal: "text", request: "integer", signal_key: "text", sent_at: "double precision" },
     entries: { released_at: "double precision" },
-    senders: { name: "text PRIMARY KEY", floor: "text NOT NULL" },
-    receipts: { sender: "text NOT NULL", number: "text NOT NULL" },
+    senders: { name: "text PRIMARY KEY", settled_below: "text NOT NULL" },
+    receipts: { sender: "text NOT NULL", number: "text NOT NULL", refusal: "text" },
+    outboxes: {
+      name: "text PRIMARY KEY",
+      counted_at: "double precision NOT NULL",
+      refused: "integer NOT NULL",
+      unreadable: "integer NOT NULL",
+      held: "integer NOT NULL"
+    },
     tasks: { ...queued, limit_name: "text", suspects: "integer" },
     kept_events: { run: "text NOT NULL", number: "integer NOT NULL", event: "text NOT NULL" },
     queues: {

@@ -1,7 +1,13 @@
-// Whoever stores a receipt locks its sender first, and only then reads. So no two transactions both find one new.
+// A transaction that stores a receipt locks its sender first, and only then reads. So no two both find the receipt new.
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
-import { type NewReceipt, type ReceiptKey, type Standing, standingOf } from "../../runtime/engine/store/receipts.ts"
+import {
+  type NewReceipt,
+  purgedRuns,
+  type ReceiptKey,
+  type ReceiptStatus,
+  statusOfReceipt
+} from "../../runtime/engine/store/receipts.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { insertMissing, withRows } from "./bulk.ts"
 import type { Dialect } from "./Dialect.ts"
@@ -9,22 +15,21 @@ import { type Bound, prepare, type Query } from "./prepared.ts"
 import { rowsAsSelect, texts } from "./selects.ts"
 import * as Tables from "./tables.ts"
 
-/** A receipt that has been asked about, with its sender's floor. `stored` is null if the store does not have it. */
+/** What the store knows of a receipt and its sender. `refusal` is empty if its write was taken, and null if it is not stored. */
 export interface ReceiptRecord extends ReceiptKey {
-  readonly floor: string | null
-  readonly stored: number | null
+  readonly settled_below: string | null
+  readonly refusal: string | null
 }
-
-type Floor = Omit<NewReceipt, "number">
 
 const statementsOf = memoize((dialect: Dialect) => {
   const { sql, table } = dialect
   const names = texts(dialect, (senders: ReadonlyArray<string>) => senders)
-  const asked = rowsAsSelect(dialect, Tables.all.receipts, (receipts: ReadonlyArray<ReceiptKey>) => receipts)
-  const lock = sql`INSERT INTO ${table("senders")} AS stored (name, floor) SELECT text, '' FROM (${names}) AS given
-    WHERE true ORDER BY text ON CONFLICT (name) DO UPDATE SET floor = stored.floor`
-  const find = sql`SELECT sender, number, (SELECT floor FROM ${table("senders")} WHERE name = given.sender) AS floor,
-      (SELECT 1 FROM ${table("receipts")} WHERE sender = given.sender AND number = given.number) AS stored
+  const asked = rowsAsSelect(dialect, Tables.receiptKey, (receipts: ReadonlyArray<ReceiptKey>) => receipts)
+  const lock = sql`INSERT INTO ${table("senders")} AS stored (name, settled_below) SELECT text, '' FROM (${names}) AS given
+    WHERE true ORDER BY text ON CONFLICT (name) DO UPDATE SET settled_below = stored.settled_below`
+  const find = sql`SELECT sender, number,
+      (SELECT settled_below FROM ${table("senders")} WHERE name = given.sender) AS settled_below,
+      (SELECT coalesce(refusal, '') FROM ${table("receipts")} WHERE sender = given.sender AND number = given.number) AS refusal
     FROM (${asked}) AS given`
   return {
     lock: prepare<ReadonlyArray<string>>(dialect, lock),
@@ -32,49 +37,52 @@ const statementsOf = memoize((dialect: Dialect) => {
   }
 })
 
-/** Locks the senders of some receipts, in the order of their names. */
-export const lockSenders = (dialect: Dialect, receipts: ReadonlyArray<ReceiptKey>): Bound<object> =>
-  statementsOf(dialect).lock([...new Set(receipts.map(({ sender }) => sender))])
+/** Locks the senders of some receipts, in the order of their names. `false` if none needs a lock. */
+export const lockSenders = (dialect: Dialect, receipts: ReadonlyArray<ReceiptKey>): Bound<object> | false => {
+  const senders = new Set(receipts.flatMap(({ sender }) => (sender === purgedRuns ? [] : sender)))
+  return senders.size > 0 && statementsOf(dialect).lock([...senders])
+}
 
 /** Reads what the store knows of some receipts. */
 export const selectReceipts = (dialect: Dialect, receipts: ReadonlyArray<ReceiptKey>): Bound<ReceiptRecord> =>
   statementsOf(dialect).find(receipts)
 
-/** `Store.standing`. */
-export const standing = (dialect: Dialect, receipt: ReceiptKey): Effect.Effect<Standing, StoreError> =>
-  Effect.map(dialect.read({ rows: selectReceipts(dialect, [receipt]) }), ({ rows: [found] }) =>
-    standingOf(receipt, found!.floor ?? undefined, found!.stored !== null)
+/** `Store.receiptStatus`. */
+export const receiptStatus = (dialect: Dialect, receipt: ReceiptKey): Effect.Effect<ReceiptStatus, StoreError> =>
+  Effect.map(dialect.read({ rows: selectReceipts(dialect, [receipt]) }), ({ rows }) =>
+    new ReceiptChanges(rows).status(receipt)
   )
 
 const insertReceipts = insertMissing("receipts", Tables.all.receipts)
 
+const nameOf = ({ number, sender }: ReceiptKey): string => `${sender} ${number}`
+
 /** The receipts that a batch has read, and those that its writes add. */
 export class ReceiptChanges {
-  readonly #floors = new Map<string, string>()
-  readonly #raised = new Map<string, Floor>()
-  readonly #stored = new Set<string>()
-  readonly #added: Array<ReceiptKey> = []
+  readonly #settledBelow = new Map<string, string>()
+  readonly #raised = new Map<string, string>()
+  readonly #refusals = new Map<string, string | null>()
+  readonly #added: Array<NewReceipt> = []
   readonly #removed: Array<string> = []
 
   constructor(found: ReadonlyArray<ReceiptRecord>) {
-    for (const { floor, number, sender, stored } of found) {
-      if (floor !== null) this.#floors.set(sender, floor)
-      if (stored !== null) this.#stored.add(`${sender} ${number}`)
+    for (const record of found) {
+      if (record.settled_below !== null) this.#settledBelow.set(record.sender, record.settled_below)
+      if (record.refusal !== null) this.#refusals.set(nameOf(record), record.refusal || null)
     }
   }
 
-  standing(receipt: ReceiptKey): Standing {
-    const { number, sender } = receipt
-    return standingOf(receipt, this.#floors.get(sender), this.#stored.has(`${sender} ${number}`))
+  status(receipt: ReceiptKey): ReceiptStatus {
+    return statusOfReceipt(receipt, this.#settledBelow.get(receipt.sender), this.#refusals.get(nameOf(receipt)))
   }
 
   add(receipt: NewReceipt): void {
-    const { floor, number, sender } = receipt
-    this.#stored.add(`${sender} ${number}`)
+    const { refusal, sender, settledBelow } = receipt
+    this.#refusals.set(nameOf(receipt), refusal ?? null)
     this.#added.push(receipt)
-    if (floor <= (this.#floors.get(sender) ?? "")) return
-    this.#floors.set(sender, floor)
-    this.#raised.set(sender, receipt)
+    if (settledBelow <= (this.#settledBelow.get(sender) ?? "")) return
+    this.#settledBelow.set(sender, settledBelow)
+    this.#raised.set(sender, settledBelow)
   }
 
   remove(sender: string): void {
@@ -83,11 +91,12 @@ export class ReceiptChanges {
 
   toStatements(dialect: Dialect): Array<Query> {
     const { sql, table } = dialect
-    const kept = this.#added.filter((receipt) => this.standing(receipt) === "taken")
+    const kept = this.#added.filter((receipt) => this.status(receipt) !== "late")
     return [
-      ...[...this.#raised.values()].flatMap(({ floor, sender }) => [
-        sql`UPDATE ${table("senders")} SET floor = ${floor} WHERE name = ${sender}`,
-        sql`DELETE FROM ${table("receipts")} WHERE sender = ${sender} AND number < ${floor}`
+      ...[...this.#raised].flatMap(([sender, settledBelow]) => [
+        sql`INSERT INTO ${table("senders")} AS stored (name, settled_below) VALUES (${sender}, ${settledBelow})
+          ON CONFLICT (name) DO UPDATE SET settled_below = excluded.settled_below WHERE stored.settled_below < excluded.settled_below`,
+        sql`DELETE FROM ${table("receipts")} WHERE sender = ${sender} AND number < ${settledBelow}`
       ]),
       ...withRows(dialect, insertReceipts, kept),
       ...this.#removed.flatMap((sender) => [

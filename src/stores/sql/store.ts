@@ -15,7 +15,8 @@ import { batchedLookups, selectRuns } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
 import { inboxPages, pagesOf } from "./pages.ts"
 import { prepare, type Query } from "./prepared.ts"
-import { standing } from "./receipts.ts"
+import { outboxMethods } from "./outboxes.ts"
+import { receiptStatus } from "./receipts.ts"
 import {
   type RunRecord,
   type TableRecord,
@@ -122,7 +123,8 @@ export const makeSqlStore = (dialect: Dialect): Store => {
         ({ name }) => name
       ),
     ...entryMethods(dialect),
-    standing: (receipt) => standing(dialect, receipt),
+    ...outboxMethods(dialect),
+    receiptStatus: (receipt) => receiptStatus(dialect, receipt),
     history: (...range) => select(events(range), ({ text }) => text),
     keptEvents: (...range) => select(keptEvents(range), ({ text }) => text),
     messages: (...range) =>

@@ -2,6 +2,7 @@
 // One name differs from the code's: `allowance` is `deadlineAfterClaim`.
 import type { Fragment } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
+import type { OutboxReport } from "../../runtime/contract/outboxes.ts"
 import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
 import {
   type LimitedQueue,
@@ -14,6 +15,12 @@ import type { NewReceipt, ReceiptKey } from "../../runtime/engine/store/receipts
 import type { Claim, EntryKey, EntryRow, TallyRow, TaskRow } from "../../runtime/engine/store/Store.ts"
 import type { Follow, NewMessage, SaveWorker } from "../../runtime/engine/store/writes.ts"
 import { type Columns, float, integer, millis, text } from "./columns.ts"
+
+/** The columns that name a receipt. */
+export const receiptKey = {
+  sender: text((receipt) => receipt.sender),
+  number: text((receipt) => receipt.number)
+} satisfies Columns<ReceiptKey>
 
 /** The columns that say who has claimed a run or a task. */
 export const claim = {
@@ -135,12 +142,16 @@ export const all = {
   } satisfies Columns<EntryRow & { run: string }>,
   senders: {
     name: text((receipt) => receipt.sender),
-    floor: text((receipt) => receipt.floor)
+    settled_below: text((receipt) => receipt.settledBelow)
   } satisfies Columns<Omit<NewReceipt, "number">>,
-  receipts: {
-    sender: text((receipt) => receipt.sender),
-    number: text((receipt) => receipt.number)
-  } satisfies Columns<ReceiptKey>,
+  receipts: { ...receiptKey, refusal: text((receipt) => receipt.refusal ?? null) } satisfies Columns<NewReceipt>,
+  outboxes: {
+    name: text((report) => report.name),
+    counted_at: millis((report) => report.at),
+    refused: integer((report) => report.refused),
+    unreadable: integer((report) => report.unreadable),
+    held: integer((report) => report.held)
+  } satisfies Columns<OutboxReport>,
   followers: {
     run: text((write) => write.key),
     id: text((write) => write.follower),

@@ -1,20 +1,38 @@
-// Says why the store has refused a write that may be a repeat.
+// Settles what has become of a start or a signal that may be a repeat.
 import * as Effect from "effect/Effect"
-import { WorkflowError } from "../../model/WorkflowError.ts"
-import { type ReceiptKey, receiptOfRun } from "../store/receipts.ts"
+import { type Reason, WorkflowError } from "../../model/WorkflowError.ts"
+import { type NewReceipt, type ReceiptKey, receiptOfRun } from "../store/receipts.ts"
 import type { RunRow } from "../store/Store.ts"
-import { brieflyFor } from "./calls.ts"
+import { brieflyFor, submitFor } from "./calls.ts"
 import type { Services } from "./services.ts"
 
-/** Whether the store has taken the write with this receipt, if there is one. It fails if the store can no longer tell. */
+/**
+ * Whether the store has taken the write with this receipt, if there is one. It fails if that write has been refused, or
+ * if the store can no longer tell.
+ */
 export const wasTaken = Effect.fnUntraced(function* (
   id: string,
   receipt: ReceiptKey | undefined
 ): Effect.fn.Return<boolean, WorkflowError, Services> {
-  const standing = receipt && (yield* brieflyFor(id, (store) => store.standing(receipt)))
-  if (standing !== "late") return standing === "taken"
+  const status = receipt && (yield* brieflyFor(id, (store) => store.receiptStatus(receipt)))
+  if (typeof status === "object") return yield* new WorkflowError({ id, reason: JSON.parse(status.refusal) as Reason })
+  if (status !== "late") return status === "taken"
   const message = "its sender has settled this start or signal before, and it may have taken effect then."
   return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
+})
+
+/**
+ * Stores a receipt as taken, or as refused, unless it is stored already. The first to be stored holds for every repeat:
+ * this succeeds if the write counts as taken, and otherwise fails with its refusal.
+ */
+export const settle = Effect.fnUntraced(function* (
+  id: string,
+  receipt: NewReceipt | undefined,
+  reason?: Reason
+): Effect.fn.Return<void, WorkflowError, Services> {
+  if (receipt === undefined || (yield* wasTaken(id, receipt))) return
+  yield* submitFor(id, { _tag: "SettleReceipt", receipt: { ...receipt, refusal: reason && JSON.stringify(reason) } })
+  yield* wasTaken(id, receipt)
 })
 
 /** The error for a write whose answer was lost, and whose run may have been purged since. */
@@ -29,5 +47,6 @@ export const checkRepeat = Effect.fnUntraced(function* ({
   id,
   key
 }: RunRow): Effect.fn.Return<void, WorkflowError, Services> {
-  if ((yield* brieflyFor(id, (store) => store.standing(receiptOfRun(key)))) === "late") return yield* untraceable(id)
+  if ((yield* brieflyFor(id, (store) => store.receiptStatus(receiptOfRun(key)))) === "late")
+    return yield* untraceable(id)
 })

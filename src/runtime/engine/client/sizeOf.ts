@@ -36,6 +36,7 @@ export const sizeOf = (write: Write): number => {
     case "EndTrial":
     case "SaveWorker":
     case "WakeParked":
+    case "SettleReceipt":
     case "PurgeRun":
     case "Follow":
       return 0

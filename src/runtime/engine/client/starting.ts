@@ -16,7 +16,7 @@ import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
 import { Journal, type Submit } from "./Journal.ts"
 import { LocalWorkers, type Offer } from "./LocalWorkers.ts"
-import { checkRepeat, wasTaken } from "./receipts.ts"
+import { checkRepeat, settle, wasTaken } from "./receipts.ts"
 import { forRun, Recovery } from "./Recovery.ts"
 import { startOf, summary } from "./inspect.ts"
 import { withLabels } from "../../model/labels.ts"
@@ -167,7 +167,8 @@ export const createOrFind = Effect.fnUntraced(function* (
   }
   const started = yield* startOf(run)
   if (started === undefined) return yield* createOrFind(request, origin)
-  return yield* payloadClash(id, started.payload, request) ?? Effect.succeed(run)
+  yield* payloadClash(id, started.payload, request) ?? settle(id, request.receipt)
+  return run
 })
 
 /** A start with the trace of its caller. */

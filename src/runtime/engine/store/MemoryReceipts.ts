@@ -1,24 +1,31 @@
-import { type NewReceipt, type ReceiptKey, type Standing, standingOf } from "./receipts.ts"
+import { type NewReceipt, type ReceiptKey, type ReceiptStatus, statusOfReceipt } from "./receipts.ts"
+
+interface Sender {
+  readonly settledBelow: string
+  /** The refusal of each receipt by its number, or `null` if its write was taken. */
+  readonly refusals: Map<string, string | null>
+}
 
 /** The receipts of the memory store. */
 export class MemoryReceipts {
-  readonly #senders = new Map<string, { readonly floor: string; readonly numbers: Set<string> }>()
+  readonly #senders = new Map<string, Sender>()
 
-  standing(receipt: ReceiptKey): Standing {
+  status(receipt: ReceiptKey): ReceiptStatus {
     const known = this.#senders.get(receipt.sender)
-    return standingOf(receipt, known?.floor, known?.numbers.has(receipt.number) ?? false)
+    return statusOfReceipt(receipt, known?.settledBelow, known?.refusals.get(receipt.number))
   }
 
   remove(sender: string): void {
     this.#senders.delete(sender)
   }
 
-  add({ floor, number, sender }: NewReceipt): void {
+  add({ number, refusal, sender, settledBelow }: NewReceipt): void {
     let known = this.#senders.get(sender)
-    if (known === undefined || known.floor < floor) {
-      known = { floor, numbers: new Set([...(known?.numbers ?? [])].filter((other) => other >= floor)) }
+    if (known === undefined || known.settledBelow < settledBelow) {
+      const kept = [...(known?.refusals ?? [])].filter(([other]) => other >= settledBelow)
+      known = { settledBelow, refusals: new Map(kept) }
       this.#senders.set(sender, known)
     }
-    if (number >= known.floor) known.numbers.add(number)
+    if (number >= known.settledBelow) known.refusals.set(number, refusal ?? null)
   }
 }

@@ -6,7 +6,7 @@ import type { RunState, Tables, TaskState } from "./apply.ts"
 import { MemoryQueues } from "./MemoryQueues.ts"
 import { MemoryReceipts } from "./MemoryReceipts.ts"
 import type { Notice } from "./notices.ts"
-import type { NewReceipt, ReceiptKey, Standing } from "./receipts.ts"
+import type { NewReceipt, ReceiptKey, ReceiptStatus } from "./receipts.ts"
 import {
   type EntryKey,
   type EntryRow,
@@ -170,8 +170,8 @@ export class MemoryTables implements Tables {
     return count
   }
 
-  standing(receipt: ReceiptKey): Standing {
-    return this.#receipts.standing(receipt)
+  receiptStatus(receipt: ReceiptKey): ReceiptStatus {
+    return this.#receipts.status(receipt)
   }
 
   removeSender(sender: string): void {

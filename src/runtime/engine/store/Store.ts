@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import type { OutboxReports } from "../../contract/outboxes.ts"
 import type { FailureCount } from "../../contract/failures.ts"
 import type { RunFilter } from "../../contract/filter.ts"
 import type { Status } from "../../contract/views.ts"
@@ -9,7 +10,7 @@ import type { Address } from "../../model/history.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Listener, Topic } from "./notices.ts"
 import type { Rank } from "./queues.ts"
-import type { ReceiptKey, Standing } from "./receipts.ts"
+import type { ReceiptKey, ReceiptStatus } from "./receipts.ts"
 import type { KeyDuties, StoredValues } from "./values.ts"
 import type { Write } from "./writes.ts"
 import { shortHash } from "../../../internal/ids.ts"
@@ -319,8 +320,10 @@ export interface Store extends StoredValues {
     releasedBy: number,
     limit: number
   ) => Effect.Effect<number, StoreError>
+  readonly saveOutbox: OutboxReports["save"]
+  readonly outboxes: OutboxReports["list"]
   /** What it knows of a receipt. */
-  readonly standing: (receipt: ReceiptKey) => Effect.Effect<Standing, StoreError>
+  readonly receiptStatus: (receipt: ReceiptKey) => Effect.Effect<ReceiptStatus, StoreError>
   /** A run's events by their positions. */
   readonly history: ReadPage
   /** Those that `continueAsNew` has dropped from its history, and that are kept for a follower. */

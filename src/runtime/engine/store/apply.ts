@@ -2,7 +2,7 @@
 import type { Mutable } from "effect/Types"
 import { schedulePrefix } from "../../model/ownRuns.ts"
 import { type Notice, ofMessage } from "./notices.ts"
-import { type NewReceipt, type ReceiptKey, receiptOfPurge, receiptOfRun, type Standing } from "./receipts.ts"
+import { type NewReceipt, type ReceiptKey, receiptOfPurge, receiptOfRun, type ReceiptStatus } from "./receipts.ts"
 import {
   type Claim,
   type EntryKey,
@@ -75,8 +75,8 @@ export interface Tables {
   hasEntry(run: RunState, entry: EntryRow): boolean
   saveEntry(run: RunState, entry: EntryRow): void
   releaseEntry(run: RunState, entry: EntryKey, at: number): void
-  standing(receipt: ReceiptKey): Standing
-  /** Stores a receipt, raises its sender's floor, and drops the receipts below that. */
+  receiptStatus(receipt: ReceiptKey): ReceiptStatus
+  /** Stores a receipt, raises its sender's `settledBelow`, and drops the receipts below that. */
   addReceipt(receipt: NewReceipt): void
   /** Forgets a sender, with its receipts. */
   removeSender(sender: string): void
@@ -160,8 +160,8 @@ const hasEndedSo = ({ row }: RunState, { outcome }: Ending, at: number): boolean
 const create = (tables: Tables, write: CreateRun): boolean => {
   const { event, claim, message, needsSlot, receipt, replaces, run: row, wakeAt } = write
   if (tables.run(row.key) !== undefined) return true
-  if (receipt && tables.standing(receipt) !== "new") return false
-  const before = write.isRepeat ? tables.standing(receiptOfRun(row.key)) : "new"
+  if (receipt && tables.receiptStatus(receipt) !== "new") return false
+  const before = write.isRepeat ? tables.receiptStatus(receiptOfRun(row.key)) : "new"
   if (before !== "new") return before === "taken"
   if (row.parent !== null) {
     const parent = tables.run(row.parent.key)
@@ -227,11 +227,17 @@ const reopen = (tables: Tables, root: RunState, write: ReopenRun): boolean => {
   return true
 }
 
+const addIfNew = (tables: Tables, receipt: NewReceipt): boolean => {
+  const isNew = tables.receiptStatus(receipt) === "new"
+  if (isNew) tables.addReceipt(receipt)
+  return isNew
+}
+
 const purge = (tables: Tables, run: RunState, write: PurgeRun): boolean => {
   if (run.row.endedAt === null || run.row.endedAt > write.endedBy) return false
   for (const { claim, id } of tables.tasks(write.key)) if (claim === null) tables.removeTask(write.key, id)
   tables.removeRun(run)
-  tables.addReceipt(receiptOfPurge(write.key, write.at))
+  addIfNew(tables, receiptOfPurge(write.key, write.at))
   // A schedule sends its starts under the id of its own run.
   if (run.row.id.startsWith(schedulePrefix)) tables.removeSender(run.row.id)
   const parent = write.parent === null ? undefined : tables.run(write.parent)
@@ -304,8 +310,7 @@ const postFromOutside = (tables: Tables, run: RunState, write: Post): boolean =>
   const { at, deadline, entry, kind, receipt } = write
   if (run.row.endedAt !== null || (kind === "signal" && run.isSealed)) return false
   if ((entry && tables.hasEntry(run, entry)) || (deadline && deadline.from !== run.row.deadline)) return false
-  if (receipt && tables.standing(receipt) !== "new") return false
-  if (receipt) tables.addReceipt(receipt)
+  if (receipt && !addIfNew(tables, receipt)) return false
   if (entry) tables.saveEntry(run, entry)
   if (deadline) {
     tables.reviseRun(run, { deadline: deadline.to })
@@ -350,6 +355,7 @@ export const apply = (tables: Tables, write: Write): boolean => {
   if (write._tag === "Beat") return beat(tables, write)
   if (write._tag === "EndTrial") return endTrial(tables, write)
   if (write._tag === "EndTask") return endTask(tables, write)
+  if (write._tag === "SettleReceipt") return addIfNew(tables, write.receipt)
   if (write._tag === "SaveWorker") {
     tables.saveWorker(write)
     if (write.lease === 0) tables.notify({ _tag: "Unknown" })

@@ -1,6 +1,7 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Iterable from "effect/Iterable"
+import type { OutboxReport } from "../../contract/outboxes.ts"
 import { apply, type RunState } from "./apply.ts"
 import { Rotations } from "./claiming.ts"
 import { claim, isOpenAt, unreadOf } from "./memoryClaim.ts"
@@ -78,6 +79,7 @@ const messagesOf = (
 /** A store that lives and ends with its process. */
 export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) => {
   const [tables, rotations] = [new MemoryTables(clock), new Rotations()]
+  const outboxes = new Map<string, OutboxReport>()
   const listeners = new Set<Listener>()
   const byKey = <A>(
     keys: ReadonlyArray<string>,
@@ -131,7 +133,9 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
         }))
       ),
     removeEntries: (...which) => Effect.sync(() => tables.removeEntries(...which)),
-    standing: (receipt) => Effect.sync(() => tables.standing(receipt)),
+    saveOutbox: (report) => Effect.sync(() => void outboxes.set(report.name, report)),
+    outboxes: () => Effect.sync(() => [...outboxes.values()]),
+    receiptStatus: (receipt) => Effect.sync(() => tables.receiptStatus(receipt)),
     history: pagesOf("history"),
     keptEvents: pagesOf("keptEvents"),
     messages: (key, from, before = Infinity, bytes = Infinity) =>

@@ -226,6 +226,12 @@ export interface Follow {
   readonly at: number
 }
 
+/** Stores the receipt of a start or a signal that has changed nothing. Refused unless the receipt is new. */
+export interface SettleReceipt {
+  readonly _tag: "SettleReceipt"
+  readonly receipt: NewReceipt
+}
+
 /** A change to a store. */
 export type Write =
   | CreateRun
@@ -240,3 +246,4 @@ export type Write =
   | SaveWorker
   | WakeParked
   | Follow
+  | SettleReceipt

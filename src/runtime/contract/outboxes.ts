@@ -1,0 +1,24 @@
+// What the relays of an outbox tell their engine, so that an operator sees stuck rows without access to the app's database.
+import type * as Effect from "effect/Effect"
+import type { StoreError } from "../model/WorkflowError.ts"
+
+/** The rows of one outbox that do not go on by themselves. */
+export interface OutboxReport {
+  /** Its table, and where that is. */
+  readonly name: string
+  /** When its rows were counted. */
+  readonly at: number
+  /** How many rows the engine has refused, how many need a key that no relay has, and how many wait behind either. */
+  readonly refused: number
+  readonly unreadable: number
+  readonly held: number
+}
+
+/** A count in a report stops at this number. */
+export const mostReported = 1000
+
+/** The latest report of each outbox. */
+export interface OutboxReports {
+  readonly save: (report: OutboxReport) => Effect.Effect<void, StoreError>
+  readonly list: () => Effect.Effect<ReadonlyArray<OutboxReport>, StoreError>
+}
