@@ -15,6 +15,7 @@ import { requestOf, toStoredStart } from "../runtime/contract/storedStart.ts"
 import type { SignalRequest, StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import type { Signal } from "../runtime/Signal.ts"
+import { checkTable } from "./names.ts"
 import { makeOutbox, type OutboxService } from "./service.ts"
 
 /** A row that the engine has refused. It holds up the later rows of its run, and no others. */
@@ -119,8 +120,5 @@ export interface Options {
  */
 export const layer = (options: Options = {}): Layer.Layer<Outbox, SqlError, SqlClient | Engine> => {
   checkOptionNames("The outbox", options, { table: true })
-  const { table = "pulse_outbox" } = options
-  if (!/^([a-z_][a-z\d_]{0,62}\.)?[a-z_][a-z\d_]{0,49}$/.test(table))
-    throw new RangeError("table must be at most 50 lower-case letters, digits and underscores.")
-  return Layer.effect(Outbox, makeOutbox(table))
+  return Layer.effect(Outbox, makeOutbox(checkTable("table", options.table)))
 }

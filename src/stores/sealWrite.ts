@@ -22,8 +22,8 @@ export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
     message: seal(sent.message, placeOf.message(sent.signal), to)
   })
   const ofOutbound = (sent: OutboundMessage): OutboundMessage => ofMessage(sent, sent.key)
-  const ofEntry = (entry: EntryRow): EntryRow =>
-    entry.kind === "label" ? entry : { ...entry, value: seal(entry.value, placeOf.entry(entry)) }
+  const ofEntry = (entry: EntryRow, owner = key): EntryRow =>
+    entry.kind === "label" ? entry : { ...entry, value: seal(entry.value, placeOf.entry(entry), owner) }
   const ofReopening = <A extends Reopening>(run: A): A => ({
     ...run,
     event: seal(run.event, placeOf.event(run.position), run.key)
@@ -34,7 +34,7 @@ export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
         ...write,
         event: seal(write.event, placeOf.event(0)),
         message: write.message && ofMessage(write.message),
-        entries: write.entries?.map(ofEntry)
+        entries: write.entries?.map((entry) => ofEntry(entry))
       }
     case "AdvanceRun":
       return {
@@ -42,7 +42,7 @@ export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
         events: write.events.map((event, index) => seal(event, placeOf.event(write.position + index))),
         addTasks: write.addTasks.map((task) => ({ ...task, spec: seal(task.spec, placeOf.spec(task.id)) })),
         outbox: write.outbox.map(ofOutbound),
-        entries: write.entries?.map(ofEntry),
+        entries: write.entries?.map((entry) => ofEntry(entry)),
         successor: write.successor && (sealWrite(cipher, write.successor) as CreateRun),
         parked: write.parked && seal(write.parked, placeOf.detail(false)),
         ending: write.ending && ofEnding(write.ending)
@@ -52,7 +52,11 @@ export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
     case "ReopenRun":
       return { ...ofReopening(write), descendants: write.descendants.map(ofReopening) }
     case "Post":
-      return { ...ofMessage(write), entry: write.entry && ofEntry(write.entry) }
+      return {
+        ...ofMessage(write),
+        entry: write.entry && ofEntry(write.entry),
+        sender: write.sender && { ...write.sender, entry: ofEntry(write.sender.entry, write.sender.key) }
+      }
     case "EndTask":
       return ofMessage(write)
     case "Beat":
@@ -62,6 +66,7 @@ export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
     case "EndTrial":
     case "PurgeRun":
     case "WakeParked":
+    case "SettleReceipt":
     case "Follow":
       return write
   }

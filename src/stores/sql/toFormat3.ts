@@ -16,7 +16,6 @@ import {
 } from "../../runtime/engine/store/queues.ts"
 import { pageBytes, type TaskLimit } from "../../runtime/engine/store/Store.ts"
 import type { NewMessage } from "../../runtime/engine/store/writes.ts"
-import { addressOf } from "../../runtime/model/formats/format2Requests.ts"
 import { readToShow } from "../../runtime/model/messages.ts"
 import { defaultPriority } from "../../runtime/model/precedence.ts"
 import { sealedMark } from "../../runtime/model/sealed.ts"
@@ -151,7 +150,7 @@ const nameSignals = (dialect: Dialect): Step => {
     (page) => {
       const signals = page.flatMap(({ id, message, number, run }) => {
         const sent = Result.getOrUndefined(Result.try(() => readToShow.message(message)))
-        return sent?._tag === "Signal" ? { run, id, number, signal: { ...sent, ...addressOf(sent) } } : []
+        return sent?._tag === "Signal" ? { run, id, number, signal: sent } : []
       })
       const keys = signals.map(({ id, run, signal }) => ({ run, ...bareKeyEntryOf(id, signal) }))
       return Effect.all([

@@ -16,7 +16,7 @@ import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
 import { Journal, type Submit } from "./Journal.ts"
 import { LocalWorkers, type Offer } from "./LocalWorkers.ts"
-import { checkRepeat, wasTaken } from "./receipts.ts"
+import { checkRepeat, settle, wasTaken } from "./receipts.ts"
 import { forRun, Recovery } from "./Recovery.ts"
 import { startOf, summary } from "./inspect.ts"
 import { withLabels } from "../../model/labels.ts"
@@ -30,6 +30,8 @@ export interface Origin {
   readonly parent?: { readonly id: string; readonly token: string; readonly link: Parent }
   /** A signal that is in its inbox from the start. */
   readonly signal?: SignalMessage
+  /** `startOrSignal` has asked for it. */
+  readonly isForSignal?: boolean
   /** It has been started before, so if no run has its id, it has been purged and must not run again. */
   readonly wasStarted?: boolean
 }
@@ -62,6 +64,7 @@ export const toCreateRun = (request: StartRequest, origin: Origin, replaces: Run
     ...(deadline !== null && { timeout }),
     ...(delay > 0 && { startAt: at + delay }),
     ...(parent && { parent: parent.id }),
+    ...(replaces && origin.isForSignal && { follows: true }),
     ...(trace && { trace })
   }
   return {
@@ -167,7 +170,8 @@ export const createOrFind = Effect.fnUntraced(function* (
   }
   const started = yield* startOf(run)
   if (started === undefined) return yield* createOrFind(request, origin)
-  return yield* payloadClash(id, started.payload, request) ?? Effect.succeed(run)
+  yield* payloadClash(id, started.payload, request) ?? settle(id, request.receipt)
+  return run
 })
 
 /** A start with the trace of its caller. */
