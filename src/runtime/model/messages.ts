@@ -1,10 +1,12 @@
 // The messages and tasks that pass between a run and its workers. They are stored: add optional keys, and change none.
 import * as Effect from "effect/Effect"
+import { flow } from "effect/Function"
 import * as Schema from "effect/Schema"
 import { messageOf } from "../../internal/text.ts"
 import { ResolvedTimeouts } from "../../policy/timeouts.ts"
 import { Reason } from "./ActivityError.ts"
 import { Observed } from "./attempt.ts"
+import { withAddress, withAddresses } from "./formats/format2Requests.ts"
 import { Cancellation, Event, Outcome, SignalMessage, Trace } from "./history.ts"
 import { type Reason as RunReason, WorkflowError } from "./WorkflowError.ts"
 import { Labels } from "./labels.ts"
@@ -116,9 +118,9 @@ const readers = (toJson: (text: string) => string) => {
     return (text) => decode(toJson(text))
   }
   return {
-    event: reader(Event),
+    event: flow(reader(Event), withAddresses),
     outcome: reader(Outcome),
-    message: reader(Message),
+    message: flow(reader(Message), (message): Message => (message._tag === "Signal" ? withAddress(message) : message)),
     taskSpec: reader(TaskSpec),
     progress: reader(Progress),
     state: reader(StoredState)

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import { idsFrom } from "../../../internal/ids.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { briefly, storeNow, submit, syncClock } from "./calls.ts"
+import { withoutMoving } from "./moves.ts"
 import type { Services } from "./services.ts"
 import { repeatWindow } from "../store/receipts.ts"
 import { type EntryRow, Store } from "../store/Store.ts"
@@ -28,7 +29,7 @@ export const purge = Effect.fnUntraced(function* (age: number): Effect.fn.Return
     const runs = yield* briefly((store) => store.listRuns({ endedBy, keyBelow, limit: page }))
     const at = yield* storeNow
     const removed = yield* Effect.forEach(
-      runs,
+      yield* withoutMoving(runs),
       ({ key, parent }) => submit({ _tag: "PurgeRun", key, parent: parent?.key ?? null, endedBy, at }),
       { concurrency: page }
     )

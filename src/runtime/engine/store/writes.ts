@@ -81,7 +81,7 @@ export interface AdvanceRun {
   readonly released?: ReadonlyArray<EntryKey> | undefined
   /** Set if the run's failure has changed. */
   readonly failure?: FailureRow | null | undefined
-  /** Drops every event but the run's first and its last, apart from those that a follower has yet to read. Old nonces of any run go too. */
+  /** Drops every event but the run's first and its last, apart from those that a follower has yet to read. */
   readonly forget: boolean
   /** Gives up the run. */
   readonly release: boolean
@@ -105,6 +105,8 @@ export interface EndRun {
   readonly deadline?: number
   /** Refused unless the run has so many events. */
   readonly events?: number
+  /** Its inbox stays to be read, for the run that takes its place. */
+  readonly keepsInbox?: boolean
 }
 
 /** An ended run that is to go on, with one more event. It had the `id`, the outcome and `position` events when it was read. */
@@ -138,6 +140,8 @@ export interface Post extends NewMessage {
   readonly entry?: EntryRow | undefined
   /** It is stored with the message. Refused unless it is new. */
   readonly receipt?: NewReceipt | undefined
+  /** Set if a body sends the signal. Refused unless its run has the `token` and lacks the `entry`, which is stored with the message. */
+  readonly sender?: { readonly key: string; readonly token: string; readonly entry: EntryRow } | undefined
   /** Moves the run's deadline. Refused unless that is `from`. */
   readonly deadline?: { readonly from: number; readonly to: number }
 }
@@ -190,7 +194,7 @@ export interface SaveWorker {
 /** The most nonces that one `continueAsNew` removes. A history has no more signals. */
 export const noncesAtOnce = eventLimit
 
-/** How long a store keeps a tally, a nonce, an idle limit, or a worker whose lease has ended. */
+/** How long a store keeps a tally, an idle limit, or a worker whose lease has ended. */
 export const recordLife = 24 * 60 * 60 * 1000
 
 /** Makes the parked runs of a task list due. */
@@ -226,6 +230,12 @@ export interface Follow {
   readonly at: number
 }
 
+/** Stores the receipt of a start or a signal that has changed nothing. Refused unless the receipt is new. */
+export interface SettleReceipt {
+  readonly _tag: "SettleReceipt"
+  readonly receipt: NewReceipt
+}
+
 /** A change to a store. */
 export type Write =
   | CreateRun
@@ -240,3 +250,4 @@ export type Write =
   | SaveWorker
   | WakeParked
   | Follow
+  | SettleReceipt
