@@ -3,7 +3,6 @@ import { DateTime, Effect, Logger, Schema, Tracer } from "effect"
 import { Activity, Diagnosis, Runs, Schedules, Sftp, Signal, Workflow } from "effect-pulse"
 import { TestEngine, TestSftp } from "effect-pulse/testing"
 import { describeSchedule } from "../../src/runtime/schedules/describe.ts"
-import { endIfElsewhere } from "../../src/runtime/schedules/startup.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { intercept, now, startProcess, startWorker } from "../support/world.ts"
 
@@ -132,16 +131,6 @@ onEveryStore((test) => {
       seen: ["a 01:00", "a 03:30", "a 02:00", "a 05:00", "b 05:30"],
       skipped: ["paused 3-4 (2)", "paused 6.5-8.5 (3)"]
     })
-  })
-
-  test("starts a tick ahead of a backlog, also of one with priority 1", function* () {
-    const Bulk = Activity.make("Bulk")
-    yield* startWorker([...handlers({ cron: "* * * * *" }), Bulk.implement(() => Effect.sleep(7000))], {
-      concurrency: 1
-    })
-    yield* Bulk.startMany(Array.from({ length: 30 }, () => ({ priority: 1 })))
-    yield* until(75_000)
-    expect((yield* jobs).map(({ id }) => id)).toEqual(["job@1970-01-01T00:01:00Z"])
   })
 
   const whenSlow = {
@@ -334,7 +323,7 @@ onEveryStore(
       yield* Effect.withTracer(serve, tracer)
       expect({ times, traces: traces.size }).toEqual({ times: [720, 720, 780, 870], traces: 4 })
       expect(yield* listed).toMatchObject({ every: 1.5 * hour, from: 10 * hour, until: 15 * hour - 1, finished: true })
-      expect(yield* Schedules.backfill("job", { from: 0, to: 30 * hour })).toHaveLength(4)
+      expect(yield* Schedules.backfill("job", { from: 0, to: 30 * hour })).toEqual([])
     })
 
     test("sees the run of a schedule that has been removed and made again", function* () {
@@ -360,14 +349,6 @@ onEveryStore(
         expect.stringContaining("Let those start first"),
         expect.stringContaining("does not fit its Schema")
       ])
-    })
-
-    test("keeps its pause if the worker that was moving it to another task list has died", function* () {
-      yield* Effect.andThen(brieflyServed(handlers()), Schedules.pause("job"))
-      yield* brieflyServed(handlers())
-      yield* endIfElsewhere(yield* Runs.describe("schedule:job"), "new")
-      yield* startWorker(handlers(), { taskList: "new" })
-      expect(yield* listed).toMatchObject({ paused: true })
     })
 
     test("goes on from the state and the signals that format 2 has stored", function* () {

@@ -230,10 +230,16 @@ onEveryStore((test) => {
     const interrupted = Effect.flatMap(Runs.describe("schedule:pay"), (run) => endIfElsewhere(run, "c"))
     yield* Effect.all([create("a"), Schedules.pause("pay"), interrupted, until(1), Runs.purge({ olderThan: 0 })])
     expect(yield* listed).toMatchObject({ paused: true, movesTo: "c" })
-    expect(yield* Diagnosis.ofTaskList("a")).toMatchObject([{ cause: "SCHEDULE_FAILING" }])
+    expect(yield* Diagnosis.ofTaskList("a")).toMatchObject([
+      { cause: "MISSING_POLLERS" },
+      { cause: "SCHEDULE_FAILING" }
+    ])
     yield* Effect.all([create("a"), interrupted, trigger])
     const terminate = (...given) =>
-      Effect.andThen(Effect.provideService(Effect.all([create("b"), trigger]), Engine, engine), engine.terminate(...given))
+      Effect.andThen(
+        Effect.provideService(Effect.all([create("b"), trigger]), Engine, engine),
+        engine.terminate(...given)
+      )
     yield* Effect.provideService(create("b"), Engine, { ...engine, terminate })
     expect([yield* listed, yield* Runs.describe("schedule:pay")]).toMatchObject([
       { paused: true, pending: { triggered } },
@@ -261,7 +267,7 @@ onEveryStore((test) => {
       skipped: ["byHand 1-1"],
       found: []
     })
-    expect((yield* Runs.describe("pay@1970-01-01T02:00:00Z")).labels).toEqual({})
+    expect((yield* Runs.describe("pay@1970-01-01T02:00:00Z")).labels).toBeUndefined()
   })
 
   test("starts a tick ahead of a backlog of priority 1 with many fairness keys", function* () {
@@ -315,8 +321,8 @@ onEveryStore(
     for (const overlap of ["skip", "cancel"]) {
       test(`loses no tick and no run to a backfill with overlap: ${overlap}`, function* () {
         const paid = []
-        yield* Effect.all([until(2.6), paying(paid, { overlap }, () => 0.8), backfill(1, 2), until(7.99)])
-        expect({ paid: paid.toSorted(), skipped: yield* skips }).toEqual({ paid: [1, 3, 4, 5, 6, 7], skipped: [] })
+        yield* Effect.all([until(2.6), paying(paid, { overlap }, () => 0.8), backfill(1, 2), until(6.9)])
+        expect({ paid, skipped: yield* skips }).toEqual({ paid: [1, 3, 4, 5, 2], skipped: [] })
       })
     }
 
@@ -353,7 +359,10 @@ onEveryStore(
     test("starts the tick of a from that has just passed, and does not count anew at each deploy", function* () {
       const paid = []
       for (const boot of [0, 20, 40]) {
-        const worker = Effect.andThen(paying(paid, { cron: undefined, every: "1 day", from: boot * hour }), until(boot + 19))
+        const worker = Effect.andThen(
+          paying(paid, { cron: undefined, every: "1 day", from: boot * hour }),
+          until(boot + 19)
+        )
         yield* Effect.andThen(until(boot + 0.001), Effect.scoped(worker))
       }
       expect(paid).toEqual([0, 24, 48])

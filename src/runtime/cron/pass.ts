@@ -48,7 +48,8 @@ export const dropSkipped = (state: State): State =>
  * The ticks after this time overlap a run that has not ended. An earlier tick is only late, and waits for that run. So does
  * every tick for the run of a backfill, which must cost the schedule none.
  */
-export const overlapsAfter = ({ at, delays = at, isBackfill }: Started): number => (isBackfill ? Infinity : delays)
+export const overlapsAfter = ({ at, delay, isBackfill }: Started): number =>
+  isBackfill ? Infinity : (delay?.nextTick ?? at)
 
 /** The next ticks to skip because they came while one of some runs was going. */
 export const overlapping = (state: State, going: ReadonlyArray<Started>): Skip | undefined => {
@@ -72,8 +73,11 @@ export const missed = (state: State, now: number): Skip | undefined => {
 /** The first run of an entry, which began at a time, as the schedule keeps track of it. */
 export const toStarted = (state: State, due: Due, suffix: string, at: number): Started => {
   if (due.isBackfill) return { suffix, at, isBackfill: true }
-  const wasHeldUp = !due.isTrigger && state.retryAt !== undefined && state.runs?.at(-1)?.isBackfill
-  return { suffix, at, ...(wasHeldUp && { delays: tickAfter(state.plan, at) }) }
+  const [before, millis] = [state.runs?.at(-1), at - due.first]
+  // Once a delay grows, it is the runs that are slow, and the backfill is no longer its cause.
+  const catchesUp = before?.isBackfill || millis < (before?.delay?.millis ?? -Infinity)
+  const isDelayed = !due.isTrigger && state.retryAt !== undefined && catchesUp
+  return { suffix, at, ...(isDelayed && { delay: { millis, nextTick: tickAfter(state.plan, at) } }) }
 }
 
 /** When to try again what has waited `since` a time: soon at first, and then once a minute. */

@@ -40,8 +40,8 @@ export const Started = Schema.Struct({
   suffix: Schema.String,
   at: Schema.Finite,
   isBackfill: flag,
-  /** If a backfill has held it up: the tick after its start, which therefore waits for it. */
-  delays: time
+  /** If a backfill has made it late: by how much, and the tick after its start, which therefore waits for it. */
+  delay: Schema.optionalKey(Schema.Struct({ millis: Schema.Finite, nextTick: Schema.Finite }))
 })
 export type Started = typeof Started.Type
 

@@ -9,18 +9,18 @@ import type { WorkflowError } from "../model/WorkflowError.ts"
 
 const sortable = (time: number): string => String(Math.floor(time)).padStart(16, "0")
 
-/** When the first tick of an entry, or its trigger, became due. */
+/** When an entry became due. */
 export const dueSince = ({ first, since = first }: Due): number => since
 
-/** The receipts of one turn. */
+/** The receipts of one pass. */
 export class Receipts {
   readonly #sender: string
   readonly #settledBelow: string
   readonly #at: number
 
   /** The state must be as it is stored, but for ticks that have become due since. Whatever it lacks is settled for good. */
-  constructor(name: string, { backfill = [], backfillSince = 0, due = [], now = 0 }: State) {
-    const oldest = due.reduce((time, each) => Math.min(time, dueSince(each)), backfill.length > 0 ? backfillSince : now)
+  constructor(name: string, { due = [], now = 0 }: State) {
+    const oldest = due.reduce((time, each) => Math.min(time, dueSince(each)), now)
     this.#sender = schedulePrefix + name
     this.#settledBelow = sortable(oldest)
     this.#at = now
