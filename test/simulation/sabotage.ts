@@ -9,7 +9,7 @@ export const safeguards = {
   // The failed step is guessed from the words of the run's error.
   "failed-step": {
     parts: ["orders"],
-    seed: 0,
+    seed: 4,
     rule: "a business step took effect under two keys",
     edits: [
       [
@@ -22,21 +22,21 @@ export const safeguards = {
   // A failure that the body has got over runs again.
   "handled-failure": {
     parts: ["orders"],
-    seed: 0,
+    seed: 4,
     rule: "a business step took effect under two keys",
     edits: [["decider/calls.ts", "firstFailedAt < this.#latestStanding", "false"]]
   },
   // The store does not check that a run still has its id.
   "replaced-run": {
     parts: ["orders"],
-    seed: 0,
+    seed: 21,
     rule: "a business step took effect under two keys",
     edits: [["apply.ts", "run.row.id === id", "true"]]
   },
   // A child that has been purged is taken for one that has never started.
   "purged-child": {
     parts: ["orders"],
-    seed: 0,
+    seed: 33,
     rule: "a child was started twice",
     edits: [["decider/calls.ts", "call.key = event.key", "void 0"]]
   },
@@ -50,7 +50,7 @@ export const safeguards = {
   // A request that an ending has refused is still there for a resume.
   "refused-request": {
     parts: ["endless"],
-    seed: 0,
+    seed: 13,
     rule: "a refused signal or request was carried out",
     edits: [
       ["OwnedRun.ts", "inbox.untakenRequests", "[]"],
@@ -60,35 +60,35 @@ export const safeguards = {
   // Only its run shows that an outbox row has been taken, so a stale relay repeats the row after a purge.
   "row-receipt": {
     parts: ["outbox", "purges"],
-    seed: 0,
+    seed: 15,
     rule: "an outbox row started its run twice",
     edits: [["relay.ts", "row.receipt", "undefined"]]
   },
   // The same for a tick, whose attempt is lost.
   "tick-receipt": {
     parts: ["schedules", "purges"],
-    seed: 0,
+    seed: 18,
     rule: "a tick ran twice",
     edits: [["makeEngine.ts", "(id, receipt) => provideFor(id, wasTaken(id, receipt))", "undefined"]]
   },
   // An order goes ahead of the ticks that came before it.
   "ticks-before-pause": {
     parts: ["schedules", "outage"],
-    seed: 0,
+    seed: 45,
     rule: "a tick was dropped as paused",
     edits: [["cron/orders.ts", "advanced(given, time)", "{ ...given, now: time }"]]
   },
   // A turn does not look for an order that its run has yet to take.
   "unseen-order": {
     parts: ["schedules"],
-    seed: 0,
+    seed: 190,
     rule: "a tick passed a pause",
     edits: [["ticks.ts", "hasUnseenOrder(name, turnAt)", "Effect.succeed(false)"]]
   },
   // A tick is missed once it is five seconds late.
   "late-tick": {
     parts: ["schedules", "outage"],
-    seed: 0,
+    seed: 48,
     rule: "a tick was dropped as missed",
     edits: [["cron/turn.ts", "now - grace - 1", "now - 5000"]]
   },
