@@ -131,7 +131,7 @@ export const refusedPrefix = "refused a value after step "
 export const longPrefix = "found its history long at look "
 
 /** Begins the name of the marker that records where a body paused for signals that its inbox had kept back. */
-export const fetchPrefix = "fetched the signal "
+export const fetchPrefix = "fetched the "
 
 /** What to do when a run with the id exists. */
 export const IfExists = Schema.Literals(["attach", "fail", "restartIfFailed"])
@@ -156,6 +156,8 @@ export const Event = Schema.Union([
     /** The id of the run that started it. */
     parent: text,
     trace: Schema.optionalKey(Trace),
+    /** Set if `startOrSignal` has given it the id of an ended run. The keys of earlier runs with that id then stay used. */
+    follows: flag,
     /** On Temporal: the latest signals of the run that it has taken the id from, as `signalId` names them. */
     keys: Schema.optionalKey(Schema.Array(Schema.String))
   }),
@@ -194,6 +196,8 @@ export const Event = Schema.Union([
     quarantined: flag,
     /** Why the worker could not decrypt or decode it. Its run is parked until another can. */
     unreadable: text,
+    /** The worker that gets the next task for as long as it lives, because it has the key that the last one lacked. */
+    heir: text,
     /** How long an unreadable attempt waits for its next try. 30 seconds if it is absent. */
     wait: millis
   }),
@@ -288,6 +292,8 @@ export const Event = Schema.Union([
     signals: Schema.Array(SignalMessage),
     /** The latest of the signals that no store has an entry for, as `signalId` names them. */
     keys: Schema.Array(Schema.String),
+    /** On Temporal: the same for the signals whose keys were made up. */
+    keyless: Schema.optionalKey(Schema.Array(Schema.String)),
     unfinished: Schema.optionalKey(Schema.Array(UnfinishedCall)),
     /** When the run was last resumed. Its timeout counts from then. */
     resumedAt: millis

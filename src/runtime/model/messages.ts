@@ -1,10 +1,12 @@
 // The messages and tasks that pass between a run and its workers. They are stored: add optional keys, and change none.
 import * as Effect from "effect/Effect"
+import { flow } from "effect/Function"
 import * as Schema from "effect/Schema"
 import { messageOf } from "../../internal/text.ts"
 import { ResolvedTimeouts } from "../../policy/timeouts.ts"
 import { Reason } from "./ActivityError.ts"
 import { Observed } from "./attempt.ts"
+import { withAddress, withAddresses } from "./formats/format2Requests.ts"
 import { Cancellation, Event, Outcome, SignalMessage, Trace } from "./history.ts"
 import { type Reason as RunReason, WorkflowError } from "./WorkflowError.ts"
 import { Labels } from "./labels.ts"
@@ -34,7 +36,9 @@ export const Report = Schema.TaggedStruct("Report", {
     /** The attempt was cancelled or handed over. Only its run knows which. */
     Schema.TaggedStruct("Interrupted", {
       /** Set if it is handed over because it cannot be decrypted or decoded: the reason. */
-      unreadable: text
+      unreadable: text,
+      /** The worker that is to get it, because it has the key that this one lacks. */
+      heir: text
     })
   ])
 })
@@ -114,9 +118,9 @@ const readers = (toJson: (text: string) => string) => {
     return (text) => decode(toJson(text))
   }
   return {
-    event: reader(Event),
+    event: flow(reader(Event), withAddresses),
     outcome: reader(Outcome),
-    message: reader(Message),
+    message: flow(reader(Message), (message): Message => (message._tag === "Signal" ? withAddress(message) : message)),
     taskSpec: reader(TaskSpec),
     progress: reader(Progress),
     state: reader(StoredState)
