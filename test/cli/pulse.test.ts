@@ -121,6 +121,13 @@ it("sends requests, reads states, selects by label and steers schedules", async 
   })
   await pulse("schedules", "create", "past", "Call", "--every", "90m", "--from", "2020-01-01", "--until", "2020-01-31")
   expect(await pulse("schedules")).toEqual(printing(/\npast +Call +every 1h 30m +UTC +finished/))
+  await pulse("schedules", "create", "j", "Act", "--job", "--cron", "@yearly", "--task-list", "unserved")
+  await pulse("schedules", "trigger", "j")
+  expect([await pulse("schedules", "pause", "j"), await pulse("schedules", "skip", "j")]).toEqual([
+    printing(/^Paused. 1 run will still start/),
+    printing(/^Skipped 1 run/)
+  ])
+  expect(await json("show", "schedule:j")).toMatchObject({ payload: { start: { workflow: "Act", job: {} } } })
   expect(await pulse("schedules", "unpause", "none")).toEqual(printing(/does not exist/, 3))
 })
 
