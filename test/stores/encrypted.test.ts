@@ -178,6 +178,20 @@ describe.each(Object.keys(places))("on %s", (name) => {
     expect(await app.run(Keys.usage)).toMatchObject([{ key: "2026", values: 1 }])
   })
 
+  it("gives no all-clear while an outbox is left out", async () => {
+    const [place, [, client]] = [{ ...places[name](), encryption }, await appDatabases[name]()]
+    const [app, other] = [await open(place, Layer.provide(Outbox.layer(), client)), await open(place)]
+    const { left, otherOutboxes } = await other.run(Keys.reencrypt())
+    expect({ left, otherOutboxes }).toEqual({ left: 1, otherOutboxes: [expect.stringContaining("pulse_outbox/")] })
+    expect((await other.run(Keys.reencrypt({ skipOutboxes: otherOutboxes }))).left).toBe(0)
+    expect((await app.run(Keys.reencrypt())).left).toBe(0)
+    if (place.url) return
+    const pulse = (...flags) => run(process.execPath, ["bin/pulse.js", "keys", "--db", place.filename, ...flags])
+    const hint = `--skip-outbox ${otherOutboxes[0]}`
+    expect(await pulse()).toEqual({ code: 1, output: expect.stringContaining(hint) })
+    expect((await pulse(...hint.split(" "))).code).toBe(0)
+  })
+
   it("takes no value from a client without the key, whenever that was started", async () => {
     const place = places[name]()
     const earlier = await open(place)
