@@ -9,6 +9,7 @@ import { messageOf } from "../internal/text.ts"
 import { headLength, type Replacement, type ValueColumn } from "../runtime/contract/keys.ts"
 import type { EngineService } from "../runtime/contract/service.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
+import { idOfOutbox } from "./names.ts"
 
 /** A row, as far as it matters here. */
 type Row = Readonly<Record<"id" | "run" | "request", string>>
@@ -67,10 +68,10 @@ export const coverByKeys = Effect.fnUntraced(function* (
   { cipher, keys }: EngineService,
   sql: SqlClient,
   name: string
-): Effect.fn.Return<void, never, Scope.Scope> {
+): Effect.fn.Return<void, SqlError, Scope.Scope> {
   if (keys === undefined) return
   const requests = requestsIn(sql, name)
-  yield* keys.include(requests)
+  yield* keys.include(requests, yield* idOfOutbox(sql, name))
   if (cipher === undefined) return
   const warn = ({ message }: StoreError) => Effect.logWarning(`The outbox's rows stay under their keys. ${message}`)
   yield* Effect.forkScoped(Effect.catch(keys.move(requests), warn))
