@@ -49,7 +49,9 @@ export const claimIds = Effect.fnUntraced(function* (
   for (const id of unclaimed) yield* records.addKey(id, fingerprints[id]!)
   // Another process may have claimed one of them meanwhile.
   if (unclaimed.length > 0) yield* read
-  if (current !== null && (known.get(current)?.generation ?? null) === null) yield* records.promote(current)
+  if (current === null || (known.get(current)?.generation ?? null) !== null) return
+  // Of keys that come together, nothing says which is the later.
+  yield* records.promote(known.has(current) ? [current] : unclaimed)
 })
 
 /** Fails if another key has followed the one with this id, as it has for a tool whose keys are still in their earlier order. */

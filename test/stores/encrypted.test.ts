@@ -176,6 +176,12 @@ describe.each(Object.keys(places))("on %s", (name) => {
     const behind = await as("asStored", old, real)
     expect((await failureOf(behind.run(Keys.reencrypt()))).message).toContain('"2027" has followed "2026"')
     expect(await app.run(Keys.usage)).toMatchObject([{ key: "2026", values: 1 }])
+
+    const next = { ...other, id: "2029" }
+    const together = [next, { ...other, id: "2028" }, old]
+    await as("on", ...together)
+    await as("on", together[1], next)
+    expect((await (await as("asStored", ...together)).run(Keys.reencrypt())).moved).toBe(1)
   })
 
   it("gives no all-clear while an outbox is left out", async () => {

@@ -18,8 +18,8 @@ export interface KeyRecords {
   readonly keys: Effect.Effect<ReadonlyArray<KeyRecord>, StoreError>
   /** Ties an id to a fingerprint, unless it has one. */
   readonly addKey: (id: string, fingerprint: string) => Effect.Effect<unknown, StoreError>
-  /** Gives a key the next generation, unless it has one. */
-  readonly promote: (id: string) => Effect.Effect<unknown, StoreError>
+  /** Gives the next generation to those of some keys that have none. */
+  readonly promote: (ids: ReadonlyArray<string>) => Effect.Effect<unknown, StoreError>
   /** The ids of the outboxes that processes with keys have opened. */
   readonly outboxes: Effect.Effect<ReadonlyArray<string>, StoreError>
   readonly addOutbox: (id: string) => Effect.Effect<unknown, StoreError>
@@ -37,9 +37,9 @@ export const keyRecordsIn = ({ read, sql, table, write }: Dialect): KeyRecords =
     addKey: (id, fingerprint) =>
       write(sql`INSERT INTO ${keys} AS stored (id, fingerprint) VALUES (${id}, ${fingerprint})
         ON CONFLICT (id) DO UPDATE SET fingerprint = coalesce(stored.fingerprint, excluded.fingerprint)`),
-    promote: (id) =>
+    promote: (ids) =>
       write(sql`UPDATE ${keys} SET generation = (SELECT coalesce(max(generation), 0) + 1 FROM ${keys})
-        WHERE id = ${id} AND generation IS NULL`),
+        WHERE id IN ${sql.in(ids)} AND generation IS NULL`),
     outboxes: Effect.map(select(sql<{ name: string }>`SELECT name FROM ${flags} ORDER BY name`), (rows) =>
       rows.flatMap(({ name }) => (name.startsWith(outboxFlag) ? name.slice(outboxFlag.length) : []))
     ),
