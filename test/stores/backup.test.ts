@@ -46,7 +46,7 @@ const connect = (place) => {
 /** Keeps 20 runs in flight. Each has its number as its id, and `acknowledged` lists those whose start has returned. */
 const startLoad = (place) => {
   const client = connect(place)
-  const load = { sent: 0, acknowledged: [], ended: 0, stop: () => client.dispose() }
+  const load = { client, sent: 0, acknowledged: [], ended: 0, stop: () => client.dispose() }
   const runOne = Effect.gen(function* () {
     const { id, result } = yield* Steps.start(steps, { id: String(load.sent++) })
     load.acknowledged.push(id)
@@ -74,7 +74,10 @@ it.each(stores)(
     const load = startLoad(place)
     await until(() => load.ended >= 100)
 
-    const acknowledgedBefore = [...load.acknowledged]
+    // The load may pause, so one run is sure to be under way: no worker serves its last step before the restore.
+    const held = steps.with(-1, { gaps: [], options: { taskList: "restored" } })
+    await load.client.runPromise(Steps.start(held, { id: "held" }))
+    const acknowledgedBefore = [...load.acknowledged, "held"]
     expect(await shell(backUp[line])).toEqual(succeeded)
     const sentByThen = load.sent
     expect(statSync(`${folder}/${file}`).mode & 0o777).toBe(0o600)
@@ -85,7 +88,7 @@ it.each(stores)(
     expect(await shell(restore[line])).toEqual(succeeded)
 
     const client = connect(place)
-    const ids = (await client.runPromise(Runs.list({ limit: load.sent }))).map(({ id }) => id)
+    const ids = (await client.runPromise(Runs.list({ limit: load.sent + 1 }))).map(({ id }) => id)
     expect({
       lost: acknowledgedBefore.filter((id) => !ids.includes(id)),
       startedAfterTheBackup: ids.filter((id) => Number(id) >= sentByThen)
@@ -94,7 +97,8 @@ it.each(stores)(
     const stepsLeft = recorded.reduce((sum, count) => sum + steps.length - count, 0)
     expect(stepsLeft).toBeGreaterThan(0)
 
-    await startWorker({ place, identity: "c", ledger: `${folder}/second` })
+    const serve = (taskList) => startWorker({ place, identity: taskList, taskList, ledger: `${folder}/second` })
+    await Promise.all(["default", "restored"].map(serve))
     const results = await client.runPromise(Effect.forEach(ids, (id) => Steps.result(id)))
     expect({
       unfinished: results.filter((result) => result.length !== steps.length),
