@@ -1,9 +1,11 @@
 import { expect } from "@effect/vitest"
 import { Effect, Option, Schema } from "effect"
 import { Runs, Signal, Workflow } from "effect-pulse"
+import { Engine } from "../../src/runtime/contract/service.ts"
+import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
 import { Flow, withRestarts } from "../support/flows.ts"
 import { onEveryStore } from "../support/stores.ts"
-import { now, startWorker } from "../support/world.ts"
+import { intercept, now, startWorker } from "../support/world.ts"
 import { discardParking, referenceOf } from "../support/discard.ts"
 
 const Note = Signal.make("Note", Schema.Int)
@@ -177,6 +179,64 @@ onEveryStore((test) => {
       Listener.implement(() => take(2))
     ])
     expect([result, yield* listener.result]).toEqual(["NotFound", [1, 2]])
+  })
+
+  /** Starts a run that sends 100 to "run". Its worker's first call of the store that `isHeld` picks takes three days. */
+  const startPayer = Effect.fnUntraced(function* (store, isHeld) {
+    const Payer = Workflow.make("Payer", { taskList: "payers" })
+    const serve = (engine) =>
+      startWorker([Payer.implement(() => Note.send("run", 100))], { taskList: "payers" }).pipe(
+        Effect.provideServiceEffect(Engine, engine)
+      )
+    let wasHeld = false
+    const stalling = intercept(store, (call, method, [writes]) =>
+      method === "commit" && (wasHeld ||= writes.some(isHeld)) ? Effect.delay(call, "3 days") : call
+    )
+    const first = yield* serve(makeEngine(stalling))
+    const { result } = yield* Payer.start(undefined, { id: "payer" })
+    yield* Effect.delay(Effect.forkChild(first.stop), 1000)
+    const [{ id, info, taskList }] = (yield* store.workers()).filter((worker) => worker.taskList === "payers")
+    yield* store.commit([{ _tag: "SaveWorker", id, info, taskList, lease: 0, tallies: [] }])
+    return Effect.andThen(serve(makeEngine(store)), result)
+  })
+  const recordsSignal = ({ events = [] }) => events.some((event) => event.includes('"SignalSent"'))
+  const taking = (taken, next) => Flow.implement(() => Effect.flatMap(Note.receive, (n) => (taken.push(n), next)))
+
+  test("sends a signal from a body once, if its record is late and the receiver has gone on", function* (store) {
+    const taken = []
+    yield* startWorker([taking(taken, Flow.continueAsNew())])
+    yield* Effect.all([Flow.start(undefined, { id: "run" }), makeEngine(store, { retention: "10 hours" })])
+    const takeOver = yield* startPayer(store, recordsSignal)
+    yield* Effect.all([Effect.sleep("2 days"), takeOver, Effect.sleep(1000)])
+    expect(taken).toEqual([100])
+  })
+
+  test("sends a signal from a body once, if its record is late and the receiver is replaced", function* (store) {
+    const taken = []
+    yield* Effect.all([startWorker([taking(taken, Effect.void)]), Flow.start(undefined, { id: "run" })])
+    const takeOver = yield* startPayer(store, recordsSignal)
+    yield* Effect.all([Runs.purge({ olderThan: 0 }), Flow.start(undefined, { id: "run" }), takeOver])
+    yield* Effect.andThen(Note.send("run", 1), Flow.result("run"))
+    expect(taken).toEqual([100, 1])
+  })
+
+  test("refuses a body's signal that an earlier owner sends days late", function* (store) {
+    const taken = []
+    yield* startWorker([taking(taken, Flow.continueAsNew())])
+    yield* Effect.all([Flow.start(undefined, { id: "run" }), makeEngine(store, { retention: "10 hours" })])
+    yield* yield* startPayer(store, ({ _tag }) => _tag === "Post")
+    yield* Effect.sleep("4 days")
+    expect(taken).toEqual([100])
+  })
+
+  test("keeps a key used in the run that startOrSignal starts, and frees it for a restart", function* () {
+    yield* startWorker([Flow.implement(() => Effect.flatMap(Other.receive, () => take(1)))])
+    const open = Flow.startOrSignal(undefined, { id: "run", signal: Other, value: { at: new Date(0) } })
+    const [first, second] = [Note.send("run", 1, { key: "a" }), Note.send("run", 2, { key: "b" })]
+    expect((yield* Effect.all([open, first, Flow.result("run")])).at(-1)).toEqual([1])
+    expect((yield* Effect.all([open, first, second, Flow.result("run")])).at(-1)).toEqual([2])
+    yield* Effect.all([open, Runs.terminate("run"), Flow.start(undefined, { id: "run", ifExists: "restartIfFailed" })])
+    expect((yield* Effect.all([open, first, Flow.result("run")])).at(-1)).toEqual([1])
   })
 
   test("ends two runs whose last step is to signal each other", function* () {

@@ -16,6 +16,10 @@ const Ask = Update.make("Ask", { payload: Schema.Int, success: Schema.Int, error
 const End = Signal.make("End")
 const ask = (n, key) => Ask.execute("run", n, { key })
 const reasonOf = (effect) => Effect.map(Effect.flip(effect), ({ reason }) => reason._tag)
+const kindsKept = Effect.fnUntraced(function* (store) {
+  const entries = yield* store.entries((yield* store.runById("run")).key, ["key", "nonce", "answer"])
+  return entries.map(({ kind }) => kind).toSorted()
+})
 const counting = Effect.suspend(() => {
   let sum = 0
   return Ask.serve((n) => Effect.sync(() => (sum += n)))
@@ -256,13 +260,32 @@ onEveryStore((test) => {
     expect([...answers, yield* ask(0), writes]).toEqual([1, 11, 11, 2])
   })
 
-  test("keeps the keys and answers of an endless run for the retention, and through any purge", function* (store) {
+  test("keeps the keys and answers of an endless run for a day and the retention, and through any purge", function* (store) {
     yield* Effect.all([endless(), makeEngine(store, { retention: "10 hours" }), ask(1, "a"), ask(2)])
-    const kept = Effect.flatMap(store.runById("run"), ({ key }) => store.entries(key, ["key", "nonce", "answer"]))
     yield* Effect.andThen(Effect.sleep("9 hours"), Runs.purge({ olderThan: 0 }))
-    expect([yield* ask(1, "a"), (yield* kept).length]).toEqual([1, 4])
+    expect(yield* kindsKept(store)).toEqual(["answer", "answer", "key", "nonce"])
+    yield* Effect.sleep("24 hours")
+    expect([yield* kindsKept(store), yield* ask(1, "a")]).toEqual([["answer", "key", "nonce"], 1])
     yield* Effect.sleep("2 hours")
-    expect([yield* kept, yield* ask(1, "a")]).toEqual([[], 4])
+    expect([yield* kindsKept(store), yield* ask(1, "a")]).toEqual([[], 4])
+  })
+
+  test("drops only the keys that it has made up, if there is no retention", function* (store) {
+    yield* Effect.all([endless(), ask(1, "a"), End.send("run"), Effect.sleep("25 hours"), ask(2, "b"), Effect.sleep(1)])
+    expect(yield* kindsKept(store)).toEqual(["answer", "answer", "key", "key"])
+  })
+
+  test("takes a key to the run that startOrSignal starts, unless its request was turned away", function* () {
+    const Open = Signal.make("Open")
+    const handled = []
+    const handle = Ask.next((n) => Effect.as(step("a", 500), handled.push(n)))
+    yield* startWorker([Flow.implement(() => Effect.andThen(Open.receive, handle)), stepHandler()])
+    const open = Flow.startOrSignal(undefined, { id: "run", signal: Open, value: undefined })
+    yield* open
+    expect(yield* Effect.all([ask(7, "a"), reasonOf(ask(8, "b"))], { concurrency: 2 })).toEqual([1, "AlreadyEnded"])
+    yield* open
+    expect([yield* ask(7, "a"), yield* reasonOf(ask(9, "a")), yield* ask(8, "b")]).toEqual([1, "KeyReused", 2])
+    expect(handled).toEqual([7, 8])
   })
 
   test("tells a caller who was cut off for longer than the retention that its answer is gone", function* (store) {

@@ -50,6 +50,8 @@ export class Advance {
   readonly hastenTasks: Array<number> = []
   readonly timers: Array<EventOf<"TimerStarted" | "TimerCancelled">> = []
   readonly outbound: Array<OutboundRequest> = []
+  /** The tasks of the signals that the run will not send again. */
+  readonly closedSignals: Array<number> = []
   readonly cancelChildren: Array<OpenChild> = []
   readonly attempts: Array<readonly [EventOf<"ActivityScheduled">, EndedAttempt]> = []
   /** The signals of which the body has taken all that there were. */

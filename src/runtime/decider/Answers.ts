@@ -17,6 +17,10 @@ export const turnedAway = ({ key, keyless = false, signal }: SignalMessage): Ans
   outcome: aborted({ _tag: "AlreadyEnded" })
 })
 
+/** Whether an answer says that the run ended without taking the request. */
+export const isTurnedAway = (answer: Outcome): boolean =>
+  answer._tag === "Aborted" && answer.reason._tag === "AlreadyEnded"
+
 /**
  * Stands for what an answer has told its caller. The words of our own errors may change, so they do not count. Nor do
  * secrets: a digest could be used to guess one, and an export has only stand-ins for them.

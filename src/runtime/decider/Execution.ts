@@ -355,6 +355,7 @@ export class Execution {
       if (!advance.schedule.has(open)) advance.cancelTasks.push(open.task)
     advance.schedule.clear()
     if (this.#continuation === undefined || advance.outcome !== undefined) return
+    for (const { kind, task } of this.steps.outbound.values()) if (kind === "signal") advance.closedSignals.push(task)
     const unfinished = this.#replay.decider.unfinished.carried
     advance.continued = {
       _tag: "ContinuedAsNew",
@@ -385,6 +386,7 @@ export class Execution {
     const position = this.#position++
     const step = "step" in event ? event.step : 0
     if (isEnd(event)) advance.schedule.delete(steps.activities.get(step)!)
+    if (event._tag === "SignalSent") advance.closedSignals.push(steps.outbound.get(step)!.task)
     this.#append(event)
     this.#replay.apply(position, event)
 

@@ -15,7 +15,7 @@ import { follow } from "./client/follow.ts"
 import { exportHistory, findRun, history, summary } from "./client/inspect.ts"
 import { failures, list, workflows } from "./client/listings.ts"
 import { outcomeOf } from "./client/outcome.ts"
-import { purge, retain } from "./client/purge.ts"
+import { keepSweeping, purge } from "./client/purge.ts"
 import { wasTaken } from "./client/receipts.ts"
 import { discardSignal, resume, retryNow } from "./client/repair.ts"
 import { connect, type Services } from "./client/services.ts"
@@ -48,7 +48,7 @@ export const makeEngine = Effect.fnUntraced(function* (
     job: run.job,
     outcome: Effect.suspend(() => provide(outcomeOf(run)))
   })
-  if (retention < Infinity) yield* Effect.forkScoped(provide(retain(retention)))
+  const sweepIfDue = yield* provide(keepSweeping(retention))
 
   return {
     start: (asked) => traced(asked, (trace) => provide(Effect.map(start(asked, trace), started))),
@@ -88,6 +88,6 @@ export const makeEngine = Effect.fnUntraced(function* (
     now: provide(Effect.andThen(Effect.ignore(syncClock), storeNow)),
     health: provide(health),
 
-    serve: (settings, registry) => provide(serve(settings, registry))
+    serve: (settings, registry) => provide(serve(settings, registry, sweepIfDue))
   }
 })

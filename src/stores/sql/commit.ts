@@ -66,6 +66,10 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
       return named
     case "Post":
       if (write.entry) named.entries.push({ ...write.entry, run: write.key })
+      if (write.sender) {
+        keys.add(write.sender.key)
+        named.entries.push({ ...write.sender.entry, run: write.sender.key })
+      }
       return named
     case "Follow":
     case "SaveWorker":

@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import type { Statement } from "effect/sql/Statement"
 import type { EntryRow, Store } from "../../runtime/engine/store/Store.ts"
-import { noncesAtOnce, recordLife } from "../../runtime/engine/store/writes.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Dialect } from "./Dialect.ts"
 import { late, prepare, type Query } from "./prepared.ts"
@@ -14,10 +13,6 @@ const removeReleased = (
 ): Statement<object> =>
   sql`DELETE FROM ${table("entries")} WHERE (run, kind, name) IN (SELECT run, kind, name FROM ${table("entries")}
     WHERE kind = ${kind} AND released_at <= ${releasedBy} ORDER BY released_at LIMIT ${limit} ${skipLocked}) RETURNING 1`
-
-/** The part of `AdvanceRun.forget` that concerns entries. */
-export const removeOldNonces = (dialect: Dialect, at: number): Statement<object> =>
-  removeReleased(dialect, "nonce", at - recordLife, noncesAtOnce)
 
 /** The methods of a store that deal with entries. */
 export const entryMethods = (dialect: Dialect): Pick<Store, "entries" | "keyEntries" | "removeEntries"> => {

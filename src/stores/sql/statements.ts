@@ -7,7 +7,6 @@ import { type Bulk, insert, insertMissing, remove, update, withRows } from "./bu
 import type { Changes, RunEntryKey } from "./Changes.ts"
 import { type AnyColumns, type Columns, integer, millis } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
-import { removeOldNonces } from "./entries.ts"
 import { lockLimits, scheduleLimits } from "./limits.ts"
 import type { Query } from "./prepared.ts"
 import { columnList } from "./selects.ts"
@@ -189,7 +188,6 @@ export const toStatements = (dialect: Dialect, changes: Changes): Statements => 
     ...changes.followers.flatMap((write) => saveFollower(dialect, write)),
     ...toParts(changes).flatMap(({ bulk, rows }) => withRows(dialect, bulk, rows)),
     ...changes.truncatedHistories.flatMap((history) => dropEvents(dialect, ...history)),
-    ...changes.truncatedHistories.slice(-1).map(([, , at]) => removeOldNonces(dialect, at)),
     ...(changes.receipts?.toStatements(dialect) ?? []),
     ...[...changes.workers.values()].flatMap((worker) => saveWorker(dialect, worker)),
     ...changes.parkedToWake.flatMap((write) => wakeParked(dialect, write)),

@@ -6,6 +6,7 @@ import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import type * as Schema from "effect/Schema"
 import type { UpdateRequest } from "../../contract/requests.ts"
+import { isTurnedAway } from "../../decider/Answers.ts"
 import type { Outcome } from "../../model/history.ts"
 import { decoding, read } from "../../model/messages.ts"
 import { signalKeyOf } from "../../model/update.ts"
@@ -15,7 +16,7 @@ import { brieflyFor, callFor, persistently } from "./calls.ts"
 import type { Services } from "./services.ts"
 import { Watchers } from "./Watchers.ts"
 import { findRun, reread } from "./inspect.ts"
-import { deliver, isKeyKnown, type Outgoing, toOutgoing } from "./signals.ts"
+import { deliver, earlierUses, isAmong, isKeyKnown, type Outgoing, toOutgoing } from "./signals.ts"
 
 type Kind = EntryRow["kind"]
 
@@ -26,7 +27,7 @@ interface Found {
 }
 
 const valueOf = (
-  { id, key }: RunRow,
+  { id, key }: Pick<RunRow, "id" | "key">,
   kind: Kind,
   name: string
 ): Effect.Effect<string | undefined, WorkflowError, Services> =>
@@ -74,6 +75,22 @@ const checkNotPurged = Effect.fnUntraced(function* (
   return yield* new WorkflowError({ id, reason })
 })
 
+const alreadyEnded = (id: string): WorkflowError => new WorkflowError({ id, reason: { _tag: "AlreadyEnded" } })
+
+/** The answer of an earlier run with the id, unless that never took the request. It fails if one has ended with it in hand. */
+const earlierAnswer = Effect.fnUntraced(function* (
+  run: RunRow,
+  signal: Outgoing
+): Effect.fn.Return<string | undefined, WorkflowError, Services> {
+  for (const use of yield* earlierUses(signal, run)) {
+    const answer = yield* valueOf({ id: run.id, key: use.run }, "answer", signal.message.key)
+    if (answer !== undefined && isTurnedAway(yield* decoding(run.id, () => read.outcome(answer)))) continue
+    yield* isAmong(signal, [use])
+    return answer ?? (yield* alreadyEnded(run.id))
+  }
+  return undefined
+})
+
 /** Sends a request unless it has been answered, and waits for its answer. */
 export const request = Effect.fnUntraced(function* ({
   hasOwnKey,
@@ -84,17 +101,17 @@ export const request = Effect.fnUntraced(function* ({
 }: UpdateRequest): Effect.fn.Return<Outcome, WorkflowError, Services> {
   const key = signalKeyOf(id)
   const signal = yield* toOutgoing({ to, signal: update, value, ...(hasOwnKey ? { key } : { madeUpKey: key }) }, true)
-  const hasEnded = (): WorkflowError => new WorkflowError({ id: to, reason: { _tag: "AlreadyEnded" } })
   const send = Effect.gen(function* () {
     const run = yield* findRun(to)
-    const known = yield* valueOf(run, "answer", key)
-    if (known !== undefined) yield* isKeyKnown(signal, run)
-    else if (!(yield* deliver(run, signal))) return yield* hasEnded()
+    const own = yield* valueOf(run, "answer", key)
+    if (own !== undefined) yield* isKeyKnown(signal, run)
+    const known = own ?? (yield* earlierAnswer(run, signal))
+    if (known === undefined && !(yield* deliver(run, signal))) return yield* alreadyEnded(to)
     return [run, known] as const
   })
   const [run, known] = yield* callFor(to, send)
   const answer = known ?? (yield* nextValue(run, "answer", key, undefined, checkNotPurged(run, signal))).value
-  return yield* answer === undefined ? hasEnded() : decoding(to, () => read.outcome(answer))
+  return yield* answer === undefined ? alreadyEnded(to) : decoding(to, () => read.outcome(answer))
 })
 
 const toValues = ({ id }: RunRow, stored: string | undefined): Effect.Effect<Array<Schema.Json>, WorkflowError> =>

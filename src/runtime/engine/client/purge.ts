@@ -1,9 +1,13 @@
 import * as Effect from "effect/Effect"
+import { constVoid } from "effect/Function"
+import * as Latch from "effect/Latch"
+import type * as Scope from "effect/Scope"
+import { monotonicMillis } from "../../../internal/duration.ts"
 import { idsFrom } from "../../../internal/ids.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { briefly, storeNow, submit, syncClock } from "./calls.ts"
 import type { Services } from "./services.ts"
-import { repeatWindow } from "../store/receipts.ts"
+import { StoreTime } from "./StoreTime.ts"
 import { type EntryRow, Store } from "../store/Store.ts"
 
 /** How many runs and entries are purged at a time. They are few, so that the writes of live runs get their turn in between. */
@@ -19,7 +23,7 @@ const removeEntries = Effect.fnUntraced(function* (kind: EntryRow["kind"], relea
 })
 
 /** Removes the runs that ended at least `age` milliseconds ago, each in one transaction, and counts them. */
-export const purge = Effect.fnUntraced(function* (age: number): Effect.fn.Return<number, StoreError, Services> {
+const removeRuns = Effect.fnUntraced(function* (age: number): Effect.fn.Return<number, StoreError, Services> {
   yield* syncClock
   const endedBy = (yield* storeNow) - age
   let keyBelow = idsFrom(endedBy + 1)
@@ -36,26 +40,47 @@ export const purge = Effect.fnUntraced(function* (age: number): Effect.fn.Return
     if (runs.length < page) break
     keyBelow = runs.at(-1)!.key
   }
-  const { eraseRemoved } = yield* Store
-  if (count > 0 && eraseRemoved) yield* eraseRemoved()
   return count
 })
 
-/** Removes what runs that go on have released at least `age` milliseconds ago, but no nonce that a client may still repeat. */
-const purgeEntries = Effect.fnUntraced(function* (age: number): Effect.fn.Return<void, StoreError, Services> {
-  const now = yield* storeNow
+const eraseRemoved = Store.use((store) => store.eraseRemoved?.() ?? Effect.void)
+
+/** Removes the runs that ended at least `age` milliseconds ago, erases their values, and counts them. */
+export const purge = (age: number): Effect.Effect<number, StoreError, Services> =>
+  Effect.tap(removeRuns(age), (count) => (count > 0 ? eraseRemoved : Effect.void))
+
+/** Removes what has outlived a retention. With none, that is only the keys which no caller can bring again. */
+const sweep = Effect.fnUntraced(function* (retention: number): Effect.fn.Return<void, StoreError, Services> {
+  yield* syncClock
+  const releasedBy = (yield* storeNow) - (retention < Infinity ? retention : 0)
+  yield* removeEntries("nonce", releasedBy)
+  if (retention === Infinity) return
   // A key that outlasted its answer would leave a repeat with none, so keys go first.
-  const count = (yield* removeEntries("key", now - age)) + (yield* removeEntries("answer", now - age))
-  yield* removeEntries("nonce", now - Math.max(age, repeatWindow))
-  const { eraseRemoved } = yield* Store
-  if (count > 0 && eraseRemoved) yield* eraseRemoved()
+  const entries = (yield* removeEntries("key", releasedBy)) + (yield* removeEntries("answer", releasedBy))
+  if (entries + (yield* removeRuns(retention)) > 0) yield* eraseRemoved
 })
 
-/** Purges for ever, ten times per retention period but at most once a second and at least once an hour. */
-export const retain = (retention: number): Effect.Effect<never, never, Services> =>
-  purge(retention).pipe(
-    Effect.andThen(purgeEntries(retention)),
-    Effect.ignore,
-    Effect.andThen(Effect.sleep(Math.min(Math.max(retention / 10, 1000), 3_600_000))),
-    Effect.forever
-  )
+/**
+ * Sweeps until the Scope closes: ten times per retention period, but at most once a second and at least once an hour. With
+ * no retention it holds no timer, so that an idle engine stays idle. It then relies on its workers, which call the
+ * function that it gives whenever they look for work.
+ */
+export const keepSweeping = Effect.fnUntraced(function* (
+  retention: number
+): Effect.fn.Return<() => void, never, Services | Scope.Scope> {
+  const [{ clock }, due] = [yield* StoreTime, Latch.makeUnsafe()]
+  const period = Math.min(Math.max(retention / 10, 1000), 3_600_000)
+  const pass = Effect.ignore(sweep(retention))
+  if (retention < Infinity) {
+    yield* Effect.forkScoped(Effect.forever(Effect.andThen(pass, Effect.sleep(period))))
+    return constVoid
+  }
+  yield* Effect.forkScoped(Effect.forever(Effect.all([due.await, due.close, pass])))
+  let dueAt = -Infinity
+  return () => {
+    const now = monotonicMillis(clock)
+    if (now < dueAt) return
+    dueAt = now + period
+    due.openUnsafe()
+  }
+})

@@ -15,7 +15,7 @@ import type { EntryRow, RunRow } from "../store/Store.ts"
 import { brieflyFor, storeNow } from "./calls.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
-import { findRun, outlineOf, summary } from "./inspect.ts"
+import { findRun, outlineOf, startOf, summary } from "./inspect.ts"
 import { Journal } from "./Journal.ts"
 import { untraceable, wasTaken } from "./receipts.ts"
 import { forRun, Recovery } from "./Recovery.ts"
@@ -28,7 +28,11 @@ export interface Outgoing {
   readonly message: SignalMessage
   readonly entry: EntryRow
   readonly receipt?: Receipt | undefined
+  readonly sender?: Post["sender"]
 }
+
+/** The entry of a key, with the key of the run that has it. */
+type KeyUse = EntryRow & { readonly run: string }
 
 /** Gives a signal a key, unless it has one. */
 export const toOutgoing = (given: SignalRequest, isRequest = false): Effect.Effect<Outgoing, never, StoreTime> =>
@@ -44,40 +48,71 @@ export const toOutgoing = (given: SignalRequest, isRequest = false): Effect.Effe
     return { to, message, entry: keyEntryOf(to, message, time.now()), receipt }
   })
 
-/**
- * Whether a signal's key is on record: with this `run`, or else with any that has had the id. It fails if the key came
- * with another value.
- */
-export const isKeyKnown = Effect.fnUntraced(function* (
+/** Whether any of some entries has a signal's key. It fails if the key came with another value. */
+export const isAmong = Effect.fnUntraced(function* (
   { entry, message, to }: Outgoing,
-  run?: RunRow
-): Effect.fn.Return<boolean, WorkflowError, Services> {
-  if (run === undefined && message.keyless) return false
-  const known = yield* brieflyFor<ReadonlyArray<EntryRow>>(to, (store) =>
-    run ? store.entries(run.key, [entry.kind], entry.name) : store.keyEntries(entry.name)
-  )
+  known: ReadonlyArray<EntryRow>
+): Effect.fn.Return<boolean, WorkflowError> {
   const values = yield* decoding(to, () => known.map(({ value }) => refuseSealed(value)))
   if (values.length === 0) return false
   return values.includes(entry.value) || values.includes(anyValue) || (yield* keyReused(to, message))
 })
 
+/** Whether a run has a signal's key on record. It fails if the key came with another value. */
+export const isKeyKnown = (signal: Outgoing, { key }: RunRow): Effect.Effect<boolean, WorkflowError, Services> =>
+  Effect.flatMap(
+    brieflyFor(signal.to, (store) => store.entries(key, [signal.entry.kind], signal.entry.name)),
+    (known) => isAmong(signal, known)
+  )
+
+/** The entries of a signal's key in all the runs that have had the id. */
+const usesOfKey = ({ entry, message, to }: Outgoing): Effect.Effect<ReadonlyArray<KeyUse>, WorkflowError, Services> =>
+  message.keyless ? Effect.succeed([]) : brieflyFor(to, (store) => store.keyEntries(entry.name))
+
+/**
+ * The entries of a signal's key in the runs that this one follows. A run from `restartIfFailed` follows none: it does all
+ * its work again, and needs the same signals for that.
+ */
+export const earlierUses = Effect.fnUntraced(function* (
+  signal: Outgoing,
+  run: RunRow
+): Effect.fn.Return<ReadonlyArray<KeyUse>, WorkflowError, Services> {
+  const uses = (yield* usesOfKey(signal)).filter((use) => use.run !== run.key)
+  return uses.length > 0 && (yield* startOf(run))?.follows ? uses : []
+})
+
+/** Whether a body's step has sent its signal, still may, or is left to the run's next owner. */
+export const standingOfSender = Effect.fnUntraced(function* (
+  id: string,
+  { entry, key, token }: NonNullable<Post["sender"]>
+): Effect.fn.Return<"sent" | "open" | "takenOver", WorkflowError, Services> {
+  if ((yield* brieflyFor(id, (store) => store.entries(key, [entry.kind], entry.name))).length > 0) return "sent"
+  return (yield* brieflyFor(id, (store) => store.unread([key]))).get(key)?.token === token ? "open" : "takenOver"
+})
+
 /** A sealed inbox opens or closes for good within moments. After five seconds its owner is taken for dead. */
 const [sealedPause, sealedTries] = [50, 100]
 
-/** Posts a signal, and says whether the run has it. A run that has ended may have had it before. */
+/**
+ * Posts a signal, and says whether the run has it. A run that has ended may have had it before. After `false`, a
+ * `sender` has to look at its own standing.
+ */
 export const deliver = Effect.fnUntraced(function* (
   run: RunRow,
   signal: Outgoing
 ): Effect.fn.Return<boolean, WorkflowError, Services> {
-  const [{ id, key }, { entry, message, receipt }] = [run, signal]
+  const [{ id, key }, { message, receipt, sender }] = [run, signal]
+  // The sender's entry stands in for a key that has been made up.
+  const entry = sender && message.keyless ? undefined : signal.entry
   const [{ submit }, recovery] = [yield* Journal, yield* Recovery]
   let mayBeStored = false
   for (let tries = 0; ; tries++) {
     const at = yield* storeNow
     const kind = tries < sealedTries ? "signal" : undefined
-    const post: Post = { _tag: "Post", kind, key, at, entry, receipt, ...toInboxMessage(message, at) }
+    const post: Post = { _tag: "Post", kind, key, at, entry, receipt, sender, ...toInboxMessage(message, at) }
     const tryOnce = Effect.tapError(submit(post), () => Effect.sync(() => (mayBeStored = true)))
     if (yield* forRun(id, recovery.retryBriefly(tryOnce))) return true
+    if (sender && (yield* standingOfSender(id, sender)) !== "open") return false
     const [current] = yield* brieflyFor(id, (store) => store.runsByKey([key]))
     if ((yield* wasTaken(id, receipt)) || (yield* isKeyKnown(signal, run))) return true
     if (current === undefined && mayBeStored) return yield* untraceable(id)
@@ -88,8 +123,9 @@ export const deliver = Effect.fnUntraced(function* (
 
 /** Stores a signal for a run. Its key makes a repeated write harmless, and its receipt does so once the run is purged. */
 export const sendSignal = Effect.fnUntraced(
-  function* (request: SignalRequest): Effect.fn.Return<void, WorkflowError, Services> {
-    if (yield* deliver(yield* findRun(request.to), yield* toOutgoing(request))) return
+  function* (request: SignalRequest & Pick<Post, "sender">): Effect.fn.Return<void, WorkflowError, Services> {
+    const [run, signal] = [yield* findRun(request.to), { ...(yield* toOutgoing(request)), sender: request.sender }]
+    if ((yield* isAmong(signal, yield* earlierUses(signal, run))) || (yield* deliver(run, signal))) return
     return yield* new WorkflowError({ id: request.to, reason: { _tag: "AlreadyEnded" } })
   },
   (sent, { receipt, to }) =>
@@ -113,8 +149,9 @@ export const startOrSignal = Effect.fnUntraced(function* (
     const run = yield* brieflyFor(to, (store) => store.runById(to))
     const clash = run && signalClashOf(summary(run), start)
     if (clash) return yield* clash
-    if (run && ((yield* isKeyKnown(signal)) || (yield* deliver(run, forwardable)))) return run
-    const created = toCreateRun(start, { key: time.nextKey(), trace, signal: message }, run ?? null, time.now())
+    if (run && ((yield* isAmong(signal, yield* usesOfKey(signal))) || (yield* deliver(run, forwardable)))) return run
+    const origin = { key: time.nextKey(), trace, signal: message, isForSignal: true }
+    const created = toCreateRun(start, origin, run ?? null, time.now())
     const write = { ...created, entries: [...(created.entries ?? []), entry] }
     if (yield* create(write)) return write.run
   }

@@ -17,7 +17,7 @@ import {
   type TaskRow,
   type WorkerRow
 } from "./Store.ts"
-import { type Follow, type NewMessage, noncesAtOnce, recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
+import { type Follow, type NewMessage, recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
 
 /** A run with all that belongs to it but its tasks, which may outlast it. */
 export interface RunRecord {
@@ -29,13 +29,6 @@ export interface RunRecord {
   entries?: Map<string, EntryRow>
   followers?: Map<string, Follow>
   keptEvents?: Map<number, string>
-}
-
-/** When a run has released an entry. */
-interface Released {
-  readonly run: string
-  readonly name: string
-  readonly at: number
 }
 
 /** Drops the events before a position, and those that were kept, unless a follower has yet to read them. */
@@ -64,8 +57,8 @@ export class MemoryTables implements Tables {
   readonly taskDeadlines = new TimeQueue<TaskRow>()
   /** The keys of the runs that have a `key` entry, by its name. */
   readonly runsByKeyEntry = new Map<string, ReadonlyArray<string>>()
-  /** The entries that have been released, by kind and then by run and name. They are in the order of their release. */
-  readonly #released = new Map<EntryRow["kind"], Map<string, Released>>()
+  /** The entries that have been released, by kind. Each is its run's key, a space and its name. */
+  readonly #released = new Map<EntryRow["kind"], TimeQueue<string>>()
   readonly #receipts = new MemoryReceipts()
   readonly #ids = new Map<string, RunState>()
   readonly #tasks = new Map<string, Map<number, Mutable<TaskRow>>>()
@@ -135,7 +128,6 @@ export class MemoryTables implements Tables {
     const record = this.records.get(row.key)!
     dropEvents(record, events - 1, at)
     record.children.clear()
-    this.removeEntries("nonce", at - recordLife, noncesAtOnce)
   }
 
   hasEntry({ row }: RunState, { kind, name }: EntryRow): boolean {
@@ -161,13 +153,12 @@ export class MemoryTables implements Tables {
 
   /** Does what `Store.removeEntries` says. */
   removeEntries(kind: EntryRow["kind"], releasedBy: number, limit: number): number {
-    let count = 0
-    for (const { at, name, run } of this.#released.get(kind)?.values() ?? []) {
-      if (count === limit || at > releasedBy) break
-      this.#removeEntry(run, { kind, name })
-      count++
+    const due = this.#released.get(kind)?.due(releasedBy, limit) ?? []
+    for (const entry of due) {
+      const space = entry.indexOf(" ")
+      this.#removeEntry(entry.slice(0, space), { kind, name: entry.slice(space + 1) })
     }
-    return count
+    return due.length
   }
 
   standing(receipt: ReceiptKey): Standing {
@@ -247,13 +238,13 @@ export class MemoryTables implements Tables {
   }
 
   #noteReleased(run: string, { kind, name }: EntryKey, at: number): void {
-    const released = this.#released.get(kind) ?? new Map<string, Released>()
-    this.#released.set(kind, released.set(`${run} ${name}`, { run, name, at }))
+    if (!this.#released.has(kind)) this.#released.set(kind, new TimeQueue())
+    this.#released.get(kind)!.set(`${run} ${name}`, at)
   }
 
   #removeEntry(run: string, { kind, name }: EntryKey): void {
     this.records.get(run)!.entries!.delete(`${kind} ${name}`)
-    this.#released.get(kind)?.delete(`${run} ${name}`)
+    this.#released.get(kind)?.set(`${run} ${name}`, null)
     if (kind !== "key") return
     const others = this.runsByKeyEntry.get(name)!.filter((key) => key !== run)
     if (others.length === 0) this.runsByKeyEntry.delete(name)

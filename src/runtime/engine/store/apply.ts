@@ -1,6 +1,7 @@
 // What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
 import type { Mutable } from "effect/Types"
 import { schedulePrefix } from "../../model/ownRuns.ts"
+import { keyLife } from "./entries.ts"
 import { type Notice, ofMessage } from "./notices.ts"
 import { type NewReceipt, type ReceiptKey, receiptOfPurge, receiptOfRun, type Standing } from "./receipts.ts"
 import {
@@ -271,7 +272,7 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
     tables.saveEntry(run, entry)
     if (entry.kind !== "label") tables.notify({ _tag: "Published", key, name: entry.name })
   }
-  for (const entry of write.released ?? []) tables.releaseEntry(run, entry, at)
+  for (const entry of write.released ?? []) tables.releaseEntry(run, entry, at + keyLife)
   tables.removeMessages(run, write.read)
   run.read = write.readBefore + write.read.length
   for (const id of write.removeTasks) tables.removeTask(key, id)
@@ -301,10 +302,15 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
 }
 
 const postFromOutside = (tables: Tables, run: RunState, write: Post): boolean => {
-  const { at, deadline, entry, kind, receipt } = write
+  const { at, deadline, entry, kind, receipt, sender } = write
   if (run.row.endedAt !== null || (kind === "signal" && run.isSealed)) return false
   if ((entry && tables.hasEntry(run, entry)) || (deadline && deadline.from !== run.row.deadline)) return false
   if (receipt && tables.standing(receipt) !== "new") return false
+  if (sender) {
+    const from = tables.run(sender.key)
+    if (from?.claim?.token !== sender.token || tables.hasEntry(from, sender.entry)) return false
+    tables.saveEntry(from, sender.entry)
+  }
   if (receipt) tables.addReceipt(receipt)
   if (entry) tables.saveEntry(run, entry)
   if (deadline) {

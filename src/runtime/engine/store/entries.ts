@@ -8,11 +8,14 @@ import type { Labels } from "../../model/labels.ts"
 import { type Keyed, signalId, type SignalKeys } from "../../model/SignalKeys.ts"
 import { type EntryKey, entryName, type EntryRow } from "./Store.ts"
 
+/** A key is released this long after its run has last needed it, so that it outlasts a repeat whatever the retention is. */
+export const keyLife = 24 * 60 * 60 * 1000
+
 /** A run's labels as entries. */
 export const ofLabels = (labels: Labels = {}): Array<EntryRow> =>
   Object.entries(labels).map(([name, value]) => ({ kind: "label", name, value }))
 
-/** It is the same for all runs that have had the id, because `startOrSignal` looks among them all. */
+/** It is the same for all runs that have had the id, because a key is looked for among them all. */
 const keyName = (id: string, signal: string): string => Hex.encode(digestOf(`${id}\t${signal}`))
 
 /** The value of a key that stands for any value of its signal. */
@@ -31,8 +34,14 @@ export const bareKeyEntryOf = (id: string, signal: Keyed): EntryRow => ({
  */
 export const keyEntryOf = (id: string, signal: SignalMessage, at: number): EntryRow =>
   signal.keyless
-    ? { ...bareKeyEntryOf(id, signal), kind: "nonce", releasedAt: signal.request ? null : at }
+    ? { ...bareKeyEntryOf(id, signal), kind: "nonce", releasedAt: signal.request ? null : at + keyLife }
     : { ...bareKeyEntryOf(id, signal), value: JSON.stringify({ digest: digestOfJson(signal.value) }) }
+
+/**
+ * The entry that tells a run that its step has sent a signal. It is the sender's, because the receiver may be replaced or
+ * purged before the sender has recorded the step.
+ */
+export const ofSentSignal = (task: number): EntryRow => ({ kind: "nonce", name: String(task), value: anyValue })
 
 /** An answer as an entry. Only the caller who is waiting can ask for one that has no key. */
 export const ofAnswer = ({ key, keyless, outcome }: Answer, at: number): EntryRow => ({
@@ -59,13 +68,14 @@ export const entriesOf = ({ answers, news }: Advance, at: number): Array<EntryRo
  */
 export const releasedBy = (
   id: string,
-  { answers, continued }: Advance,
+  { answers, closedSignals, continued }: Advance,
   keys: SignalKeys
 ): Array<EntryKey> | undefined => {
-  if (continued === undefined && answers.length === 0) return undefined
+  if (continued === undefined && answers.length + closedSignals.length === 0) return undefined
   const carried = new Set(continued?.signals.map(signalId))
   const dropped = continued === undefined ? [] : keys.chosen.filter((signal) => !carried.has(signal))
   return [
+    ...closedSignals.map(ofSentSignal),
     ...answers.flatMap(({ key, keyless }): Array<EntryKey> =>
       keyless ? [{ kind: "nonce", name: keyName(id, key) }] : []
     ),

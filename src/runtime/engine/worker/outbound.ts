@@ -1,5 +1,6 @@
 // Starts a run's children and sends its signals. Each such request is harmless to repeat.
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
 import { isSameData } from "../../../internal/roundTrip.ts"
 import { alreadyExists } from "../../contract/requests.ts"
 import { type OpenChild, type OpenSignal, type OutboundRequest } from "../../decider/Steps.ts"
@@ -10,8 +11,9 @@ import type { WorkflowError } from "../../model/WorkflowError.ts"
 import { storeNow } from "../client/calls.ts"
 import type { Services } from "../client/services.ts"
 import { StoreTime } from "../client/StoreTime.ts"
-import { sendSignal } from "../client/signals.ts"
+import { sendSignal, standingOfSender } from "../client/signals.ts"
 import { createOrFind, isChildOf } from "../client/starting.ts"
+import { ofSentSignal } from "../store/entries.ts"
 import type { RunRow } from "../store/Store.ts"
 
 /** The run that makes a request, with its owner's token. */
@@ -37,11 +39,19 @@ const startChild = Effect.fnUntraced(function* (
   return yield* alreadyExists(id, "It is still running, and a workflow cannot adopt a run that it has not started.")
 })
 
-const signal = ({ row }: Sender, { requested, task }: OpenSignal): Effect.Effect<RunInput, WorkflowError, Services> =>
-  Effect.andThen(
-    sendSignal({ ...requested, madeUpKey: `${row.key}-${task}` }),
-    Effect.map(storeNow, (at): RunInput => ({ _tag: "SignalSent", at, task }))
-  )
+const signal = Effect.fnUntraced(function* (
+  { row, token }: Sender,
+  { requested, task }: OpenSignal
+): Effect.fn.Return<RunInput | undefined, WorkflowError, Services> {
+  const sender = { key: row.key, token, entry: ofSentSignal(task) }
+  const sent = yield* Effect.result(sendSignal({ ...requested, madeUpKey: `${row.key}-${task}`, sender }))
+  if (Result.isFailure(sent)) {
+    const standing = yield* standingOfSender(requested.to, sender)
+    if (standing === "takenOver") return undefined
+    if (standing === "open") return yield* sent.failure
+  }
+  return { _tag: "SignalSent", at: yield* storeNow, task }
+})
 
 /** A request has no answer yet, because this worker cannot decrypt what the other run has stored. */
 export interface Undecrypted {

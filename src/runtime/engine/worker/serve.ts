@@ -48,7 +48,8 @@ const layerParts = Jobs.layer.pipe(
 /** Puts a worker together, and runs it until the Scope closes. */
 export const serve = Effect.fnUntraced(function* (
   settings: WorkerSettings,
-  registry: Registry
+  registry: Registry,
+  sweepIfDue: () => void
 ): Effect.fn.Return<void, never, Services | Scope.Scope> {
   const time = yield* StoreTime
   const services = withoutCallers(yield* Effect.context<Services>())
@@ -59,7 +60,7 @@ export const serve = Effect.fnUntraced(function* (
     Layer.succeed(Self.Service, new Self(settings, registry, time)),
     Layer.succeed(Fibers.Service, new Fibers(context, yield* FiberSet.make<void, never>()))
   )
-  yield* Effect.provideContext(run, yield* Layer.build(Layer.fresh(Layer.provideMerge(layerParts, given))))
+  yield* Effect.provideContext(run(sweepIfDue), yield* Layer.build(Layer.fresh(Layer.provideMerge(layerParts, given))))
 })
 
 const needs = Effect.all({
@@ -80,7 +81,7 @@ const needs = Effect.all({
 })
 
 /** Takes the worker's lease, starts its loops, and stops them in order when the Scope closes. */
-const run = Effect.gen(function* () {
+const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
   const parts = yield* needs
   const { attempts, fibers, jobs, lease, recovery, runs, self, slots, statistics, store, time, wakeups, workers } =
     parts
@@ -124,9 +125,10 @@ const run = Effect.gen(function* () {
     yield* Fiber.join(yield* FiberSet.run(busy, poll))
     polledAt = monotonicMillis(clock)
     wakeups.gauges.now()
+    sweepIfDue()
   })
   for (let i = 0; i < pollers; i++) yield* Effect.forkScoped(Effect.forever(pollWhenDue))
-  const collectIfOpen = () => (lease.isOpen ? collect : Effect.void)
+  const collectIfOpen = () => (lease.isOpen ? Effect.map(collect, sweepIfDue) : Effect.void)
   yield* Effect.forkScoped(Effect.forever(Effect.flatMap(wakeups.collect.wait, collectIfOpen)))
   yield* Effect.forkScoped(Effect.forever(Effect.andThen(wakeups.rescue.wait, rescue)))
   yield* Effect.forkScoped(Effect.forever(Effect.map(wakeups.jobs.wait, () => jobs.sweep())))
