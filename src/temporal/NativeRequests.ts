@@ -27,16 +27,16 @@ export class NativeRequests {
   /** Passes each request on as a signal, unless the run has had it. */
   listen(
     hasHad: (request: Keyed) => boolean,
-    onRequest: (message: SignalMessage, sentAt: unknown, isNonce?: boolean) => void
+    onRequest: (message: SignalMessage, sentAt: unknown) => void
   ): void {
     Temporal.setDefaultUpdateHandler((update, ...given) => {
       const [[value = null, sentAt, keyless], key] = [
         given as RequestInput,
         signalKeyOf(Temporal.currentUpdateInfo()!.id)
       ]
-      const request = { signal: update, request: true, value, key }
+      const request = { signal: update, request: true, value, key, ...(keyless && { keyless }) }
       if (hasHad(request)) throw turnedAway(unanswered.over, "It was answered before the run continued as new.")
-      onRequest(request, sentAt, keyless)
+      onRequest(request, sentAt)
       return new Promise((resolve, reject) => this.#open.set(key, { resolve, reject }))
     })
   }
@@ -61,7 +61,8 @@ export class NativeRequests {
     const isAnswered = (key: string): boolean => !this.#open.has(key)
     const rest = {
       signals: continued.signals.filter(({ key }) => isAnswered(key)),
-      keys: continued.keys.filter(isAnswered)
+      keys: continued.keys.filter(isAnswered),
+      keyless: continued.keyless?.filter(isAnswered) ?? []
     }
     await this.#turnAway(unanswered.again, "The run has continued as new. Send the request again.")
     return { ...continued, ...rest }

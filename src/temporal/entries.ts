@@ -50,14 +50,14 @@ const request = Effect.fnUntraced(function* (
   const send = (): Promise<Result.Result<Schema.Json, Error | undefined>> =>
     link.client.workflow
       .getHandle(id)
-      .executeUpdate<Schema.Json, RequestInput>(update, { updateId, args: [value, Date.now(), !given.hasOwnKey] })
+      .executeUpdate<Schema.Json, RequestInput>(update, { updateId, args: [value, Date.now(), given.keyless] })
       .then(Result.succeed, (error) =>
         error instanceof WorkflowUpdateFailedError ? Result.fail(error.cause) : Promise.reject(error)
       )
   const reply = yield* unlessMissing(callFor(patient(link, id), id, send))
   const message = { signal: update, request: true, value, key: signalKeyOf(updateId) }
   // Temporal gives a request the answer to the first one with its id, whatever their values.
-  if (given.hasOwnKey) yield* latestHasHad(link, id, message)
+  if (!given.keyless) yield* latestHasHad(link, id, message)
   if (reply?._tag === "Success")
     return { _tag: "Succeeded", value: yield* decoding(id, () => readable(reply.success ?? null)) }
   const refusal = ownOutcome(reply?.failure)

@@ -261,9 +261,9 @@ export class Translation {
     const completed = event.workflowExecutionUpdateCompletedEventAttributes
     const key = signalKeyOf((accepted ?? completed)?.meta?.updateId ?? "")
     if (accepted) {
-      const [signal, [value = null]] = [accepted.input!.name!, decoded<RequestInput>(accepted.input!.args)]
+      const [signal, [value = null, , keyless]] = [accepted.input!.name!, decoded<RequestInput>(accepted.input!.args)]
       this.#requests.set(key, signal)
-      const request = { _tag: "Signal", at, signal, request: true, value, key } as const
+      const request = { _tag: "Signal", at, signal, request: true, value, key, ...(keyless && { keyless }) } as const
       this.#add(...eventsFor(this.#steps, request, at, this.#drawWait))
     }
     const { failure, success } = completed?.outcome ?? {}

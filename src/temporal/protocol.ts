@@ -38,8 +38,6 @@ export interface WorkflowInput extends PrecedenceOptions {
   readonly follows?: { readonly runId: string; readonly keys: ReadonlyArray<string> } | undefined
   /** What the runs before this one under its id have taken from each outbox. */
   readonly receipts?: LatestReceipts | undefined
-  /** How many of the last `keys` in `continued` are nonces, which have been made up for callers who gave none. */
-  readonly nonces?: number
   /** For a child: the event that asked for it. */
   readonly requested?: Omit<EventOf<"ChildRequested">, "payload">
   /** After `continueAsNew`: when the run first started, and what it carries over. */
@@ -176,6 +174,18 @@ export const keysThatFit = (keys: ReadonlyArray<string>, rest: unknown): Array<s
   let room = sizeLimit - byteSize(JSON.stringify(rest), 0)
   const tooMany = keys.findLastIndex((key) => (room -= byteSize(JSON.stringify(key), 0) + 1) < 0)
   return keys.slice(tooMany + 1)
+}
+
+/** Only a call that has lost its answer repeats a key that was made up, so `continueAsNew` carries just so many of those. */
+const keylessCarried = 1000
+
+/** The keys that `continueAsNew` carries over beside the `rest` of the next input. Temporal keeps none for a run. */
+export const keysToCarry = (
+  all: Pick<EventOf<"ContinuedAsNew">, "keys" | "keyless">,
+  rest: unknown
+): Record<"keys" | "keyless", Array<string>> => {
+  const keyless = keysThatFit(all.keyless?.slice(-keylessCarried) ?? [], rest)
+  return { keys: keysThatFit(all.keys, [rest, keyless]), keyless }
 }
 
 const jobsSuffix = "/pulse-jobs"

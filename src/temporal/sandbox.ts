@@ -27,6 +27,7 @@ import {
   exportQuery,
   firstEvents,
   graceOf,
+  keysToCarry,
   retryNowSignal,
   type SignalInput,
   taskListOf,
@@ -36,7 +37,6 @@ import {
 import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { asRecorded } from "./markers.ts"
 import { NativeEntries } from "./NativeEntries.ts"
-import { NativeKeys } from "./NativeKeys.ts"
 import { NativeRequests } from "./NativeRequests.ts"
 import { Receipts } from "./Receipts.ts"
 
@@ -153,14 +153,13 @@ const runWorkflow = async (
     taskList,
     // A replay needs no keys, and they may be as much as an answer can hold.
     events: [
-      ...first.map((event) => ("keys" in event ? { ...event, keys: [] } : event)),
+      ...first.map((event) => ("keys" in event ? { ...event, keys: [], keyless: undefined } : event)),
       ...recorded.flat().map((event) => JSON.parse(event))
     ]
   }))
-  const [receipts, keys] = [new Receipts(input.receipts), new NativeKeys(input)]
+  const receipts = new Receipts(input.receipts)
   let lastSentAt = 0
-  const receive = (message: SignalMessage, sentAt: unknown, isNonce?: boolean): void => {
-    if (isNonce) keys.addNonce(message)
+  const receive = (message: SignalMessage, sentAt: unknown): void => {
     lastSentAt = Math.min(Math.max(lastSentAt, Number(sentAt) || 0), Date.now())
     inbox.push({ _tag: "Signal", at: lastSentAt, ...message })
   }
@@ -172,10 +171,9 @@ const runWorkflow = async (
     const [value = null, key, sentAt, asked, marks] = given as SignalInput
     if (!receipts.take(marks?.receipt)) return
     const start = asked?.salt === input.salt ? undefined : asked?.start
-    // A signal with a receipt needs no key once history has forgotten it, and one that came with none cannot be repeated.
-    const keyless = (typeof key !== "string" || (marks?.receipt && marks.keyless)) && { keyless: true }
+    const keyless = (typeof key !== "string" || marks?.keyless) && { keyless: true }
     const message = { signal, value, key: typeof key === "string" ? key : Temporal.uuid4(), ...keyless }
-    receive({ ...message, ...(start && { start }) }, sentAt, marks?.keyless)
+    receive({ ...message, ...(start && { start }) }, sentAt)
   })
   requests.listen((request) => execution.steps.signalKeys.has(request), receive)
   cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
@@ -211,14 +209,16 @@ const runWorkflow = async (
     requests.answer(advance.answers)
     if (advance.outcome !== undefined) return end(advance.outcome, execution.untaken)
     if (advance.continued !== undefined) {
-      const whole = { ...advance.continued, keys: execution.steps.signalKeys.repeatable }
-      const { payload: next, keys: all, ...carried } = requests.isBusy ? await requests.withoutRequests(whole) : whole
+      const { signalKeys } = execution.steps
+      const whole = { ...advance.continued, keys: signalKeys.repeatable, keyless: signalKeys.keyless }
+      const left = requests.isBusy ? await requests.withoutRequests(whole) : whole
+      const [next, carried] = [left.payload, Struct.omit(left, ["payload", "keys", "keyless"])]
       const [kept, { memo }] = [Struct.omit(input, ["follows", "continued"]), Temporal.workflowInfo()]
       const rest = { ...kept, ...receipts.carried, startedAt: first[0]!.at }
       const oversized = tooLarge("payload", { ...carried, payload: next })
       if (oversized) return end(aborted(oversized), carried.signals)
-      const { nonces, ...known } = keys.carried(all, [next, rest, carried])
-      const following: WorkflowInput = { ...rest, nonces, continued: { ...carried, ...known } }
+      const continued = { ...carried, ...keysToCarry(left, [next, rest, carried]) }
+      const following: WorkflowInput = { ...rest, continued }
       return Temporal.makeContinueAsNewFunc({ ...(memo && { memo }) })(next, following)
     }
     native.apply(advance)

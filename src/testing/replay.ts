@@ -7,6 +7,7 @@ import { oneLine } from "../internal/text.ts"
 import { ExportedRun } from "../runtime/contract/views.ts"
 import { replay as replayEntries } from "../runtime/decider/Replay.ts"
 import { inEffect } from "../runtime/decider/resume.ts"
+import { withAddresses } from "../runtime/model/formats/format2Requests.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
 import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { TestEngineError } from "./TestEngineError.ts"
@@ -47,7 +48,7 @@ export const replay = <const H extends Handlers>(
     const isJob = events[0]?._tag === "RunStarted" && events[0].job !== undefined
     if (code === undefined && !isJob)
       return yield* new TestEngineError({ message: `Workflow "${workflow}" is not among the handlers.` })
-    const { entries } = inEffect(events.filter(({ _tag }) => _tag !== "RunEnded"))
+    const { entries } = inEffect(events.filter(({ _tag }) => _tag !== "RunEnded").map(withAddresses))
     const options = { code, runId, seed, taskList, telemetry: Context.empty(), isEncrypted: true, onHalt() {} }
     const { problem } = replayEntries(options, entries).decider.sandbox
     if (problem !== undefined)

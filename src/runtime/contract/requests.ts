@@ -46,8 +46,8 @@ export interface UpdateRequest {
   readonly value: Schema.Json
   /** As `requestId` gives it. */
   readonly id: string
-  /** Whether the caller has chosen the key in that. */
-  readonly hasOwnKey: boolean
+  /** Whether the key in that has been made up, because the caller gave none. */
+  readonly keyless: boolean
 }
 
 /** The property in which a signal's definition keeps its codec. */
@@ -210,7 +210,7 @@ export const toUpdateRequest = (
         update: update.name,
         value: json,
         id: requestId(update.name, options.key ?? uniqueId(context)),
-        hasOwnKey: options.key !== undefined
+        keyless: options.key === undefined
       }))
   )
 

@@ -2,6 +2,7 @@ import { constFalse, constVoid } from "effect/Function"
 import type { Failure } from "../model/failure.ts"
 import type { EventOf, Outcome } from "../model/history.ts"
 import type { RunInput } from "../model/messages.ts"
+import type { Channel } from "../model/update.ts"
 import type { EndedAttempt } from "../supervisor/metrics.ts"
 import type { OpenActivity, OpenChild, OutboundRequest } from "./Steps.ts"
 import type { Answer } from "./Answers.ts"
@@ -12,12 +13,12 @@ export interface Inputs {
   /** The next input. `"later"` means that there is one, but it is not at hand, so time must not move on either. */
   peek(): RunInput | "later" | undefined
   shift(): void
-  /** Whether signals of this name are being kept back, one of them sent by the time `by`. */
-  has(signal: string, by?: number): boolean
+  /** Whether signals of this channel are being kept back, one of them sent by the time `by`. */
+  has(channel: Channel, by?: number): boolean
   /** When the next input happened that is no signal. */
   nextOtherAt(): number
   /** Whether one of them was sent by a time, and a later input or a timer may have gone ahead of it. */
-  hasPassed(signal: string, by: number): boolean
+  hasPassed(channel: Channel, by: number): boolean
   /** Counts all that are kept back as passed. */
   passAll(): void
   /** The references of the `DiscardSignal`s that have come. */
@@ -54,8 +55,8 @@ export class Advance {
   readonly closedSignals: Array<number> = []
   readonly cancelChildren: Array<OpenChild> = []
   readonly attempts: Array<readonly [EventOf<"ActivityScheduled">, EndedAttempt]> = []
-  /** The signals of which the body has taken all that there were. */
-  readonly drained: Array<string> = []
+  /** The channels that the body has emptied. */
+  readonly drained: Array<Channel> = []
   news: News | undefined
   readonly answers: Array<Answer> = []
   /** When the latest input or timer that the body was given had happened. */

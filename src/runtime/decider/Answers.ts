@@ -1,6 +1,5 @@
 import { digestOfJson } from "../../internal/digest.ts"
 import { withholdSecrets } from "../../internal/secrets.ts"
-import { addressOf } from "../model/formats/format2Requests.ts"
 import type { EventOf, Outcome, SignalMessage } from "../model/history.ts"
 import { aborted } from "./outcome.ts"
 
@@ -65,6 +64,6 @@ export class Answers {
   /** Parks the run if its replay has ended without giving them all. */
   endReplay(): void {
     for (const recorded of this.#expected.values())
-      if (recorded.digest !== undefined) this.#halt(changedAnswer(addressOf(recorded).signal))
+      if (recorded.digest !== undefined) this.#halt(changedAnswer(recorded.signal))
   }
 }

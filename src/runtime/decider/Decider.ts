@@ -13,10 +13,13 @@ import { Executor } from "../model/activity.ts"
 import { secretPrefix, toEncoded, type Writer } from "../model/admission.ts"
 import type { Codec, CodecError, Encoded } from "../model/codec.ts"
 import { CurrentRun } from "../model/CurrentRun.ts"
+import type { Channel } from "../model/update.ts"
+import { format2Name } from "../model/formats/format2Requests.ts"
 import type { Rules } from "../model/formats/rules.ts"
 import type { WorkflowCode } from "../model/handler.ts"
 import {
   type Cancellation,
+  droppedPrefix,
   fetchPrefix,
   longPrefix,
   refusedPrefix,
@@ -73,7 +76,7 @@ export type FetchOccasion = "receive" | "sleep of zero"
 export class Decider implements StepContext, ReceiverContext {
   readonly commands: Array<Command> = []
   readonly waiting = new Map<number, (end: StepEnd) => void>()
-  readonly mailbox = new Mailbox((signals, onFetched) => this.#fetch(signals, "receive", onFetched))
+  readonly mailbox = new Mailbox((channels, onFetched) => this.#fetch(channels, "receive", onFetched))
   readonly failures = new FailureTracker()
   readonly sandbox: Sandbox
   readonly published: Published
@@ -85,10 +88,10 @@ export class Decider implements StepContext, ReceiverContext {
   )
   /** Is set by whoever records its history. */
   isHistoryLong: () => boolean = constFalse
-  /** Is set by the same: whether the inbox has kept back a signal of this name that the body should have by now. */
-  isOwed: (signal: string, occasion: FetchOccasion) => boolean = constFalse
-  /** The signals that the body is paused for, and the step of the timer that ends the pause. */
-  fetching: { readonly step: number; readonly signals: ReadonlyArray<string> } | undefined
+  /** Is set by the same: whether the inbox has kept back a signal of this channel that the body should have by now. */
+  isOwed: (channel: Channel, occasion: FetchOccasion) => boolean = constFalse
+  /** The channels that the body is paused for, and the step of the timer that ends the pause. */
+  fetching: { readonly step: number; readonly channels: ReadonlyArray<Channel> } | undefined
   /** The references of the signals that an operator has let it discard, if they do not fit their Schemas. */
   discards: ReadonlyArray<string> = []
   readonly #options: DeciderOptions
@@ -187,13 +190,14 @@ export class Decider implements StepContext, ReceiverContext {
     return toEncoded(codec, value, this.#writer)
   }
 
-  isDiscarded(marker: string, reference: string | undefined): boolean {
+  isDiscarded(message: SignalMessage, reference: string | undefined): boolean {
+    const name = this.#options.rules.hasRequests ? message.signal : format2Name(message)
     const isWanted = reference !== undefined && this.discards.includes(reference) && !this.sandbox.replaying
-    return this.#options.patched(marker, isWanted)
+    return this.#options.patched(`${droppedPrefix}${name} (${message.key})`, isWanted)
   }
 
-  drain(signal: string): Effect.Effect<void> {
-    return this.mailbox.whileDraining(signal, this.#timer(0), this.#steps)
+  drain(channel: Channel): Effect.Effect<void> {
+    return this.mailbox.whileDraining(channel, this.#timer(0), this.#steps)
   }
 
   flagsOf(fiber: Fiber.Fiber<unknown, unknown>): StepFlags {
@@ -271,16 +275,16 @@ export class Decider implements StepContext, ReceiverContext {
    * kept it back, all fibers pause until it is in the mailbox. A marker tells a replay where that was. Its name counts the
    * history's inputs and not the body's waits, which a deploy may change.
    */
-  #fetch(signals: ReadonlyArray<string>, occasion: FetchOccasion, onFetched: () => void): boolean {
-    const isFetched = (signal: string): boolean =>
+  #fetch(channels: ReadonlyArray<Channel>, occasion: FetchOccasion, onFetched: () => void): boolean {
+    const isFetched = (channel: Channel): boolean =>
       this.#options.patched(
-        `${fetchPrefix}${signal} at a ${occasion} after input ${this.#inputs}`,
-        !this.sandbox.replaying && this.isOwed(signal, occasion)
+        `${fetchPrefix}${channel} at a ${occasion} after input ${this.#inputs}`,
+        !this.sandbox.replaying && this.isOwed(channel, occasion)
       )
-    if (!signals.some(isFetched)) return false
+    if (!channels.some(isFetched)) return false
     const step = this.nextStep()
     this.commands.push({ _tag: "StartTimer", step, millis: 0 })
-    this.fetching = { step, signals }
+    this.fetching = { step, channels }
     this.sandbox.isPaused = true
     this.waiting.set(step, () => {
       this.fetching = undefined

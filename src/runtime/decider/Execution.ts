@@ -22,8 +22,7 @@ import { type DrawWait, eventsFor, type RunOfTask } from "./settle.ts"
 import type { Steps } from "./Steps.ts"
 import { withLabels } from "../model/labels.ts"
 import { lastResumedAt } from "../model/runTimeout.ts"
-import { addressOf } from "../model/formats/format2Requests.ts"
-import { channelOf, namesOf } from "../model/update.ts"
+import { addressIn, type Channel, channelOf, namesOf } from "../model/update.ts"
 import { digestOfAnswer, turnedAway } from "./Answers.ts"
 
 /** What a replay needs, with the defaults and the jitter for new events. */
@@ -122,19 +121,19 @@ export class Execution {
   }
 
   /**
-   * Whether the first waiting signal of a name is to be recorded now. That is so if the body needs it, and for the oldest of
+   * Whether the first waiting signal of a channel is to be recorded now. That is so if the body needs it, and for the oldest of
    * all signals while the mailbox has room. A run that has ended takes them all, to keep them on record.
    */
-  takesSignal(signal: string, { at, bytes, isOldest }: { at: number; bytes: number; isOldest: boolean }): boolean {
+  takesSignal(channel: Channel, { at, bytes, isOldest }: { at: number; bytes: number; isOldest: boolean }): boolean {
     const { fetching, mailbox } = this.#replay.decider
-    const fits = isOldest && mailbox.hasRoom(signal, bytes)
+    const fits = isOldest && mailbox.hasRoom(channel, bytes)
     if (this.#hasEnded) return fits || this.#advance.outcome !== undefined
     if (fetching !== undefined) {
-      const isFirst = !fetching.signals.some((name) => mailbox.has(name))
-      return fetching.signals.includes(signal) && at <= this.#reached && (isFirst || fits)
+      const isFirst = !fetching.channels.some((other) => mailbox.has(other))
+      return fetching.channels.includes(channel) && at <= this.#reached && (isFirst || fits)
     }
-    const isDrained = this.#position < this.#fullAt - spareEvents && [...mailbox.draining.values()].includes(signal)
-    return fits || isDrained || mailbox.awaited.includes(signal)
+    const isDrained = this.#position < this.#fullAt - spareEvents && [...mailbox.draining.values()].includes(channel)
+    return fits || isDrained || mailbox.awaited.includes(channel)
   }
 
   /** Takes in inputs and fires the timers that are due, in the order in which they happened. */
@@ -143,8 +142,8 @@ export class Execution {
     const advance = this.#advance
     const { continuedAt, decider } = this.#replay
     decider.discards = inputs.discards
-    decider.isOwed = (signal, occasion) =>
-      occasion === "receive" ? inputs.hasPassed(signal, this.#reached) : this.#skipTo(signal, inputs, now)
+    decider.isOwed = (channel, occasion) =>
+      occasion === "receive" ? inputs.hasPassed(channel, this.#reached) : this.#skipTo(channel, inputs, now)
     if (continuedAt !== undefined || this.isFetching) inputs.passAll()
     this.#replay.begin(now)
     this.#applyCommands(now, this.#resumed === undefined)
@@ -161,9 +160,9 @@ export class Execution {
   }
 
   /** Whether the body might not have ended as it did in this advance, had it been given in time a signal that was sent `at`. */
-  hasMissedSignal(ending: Advance, signal: string, at: number): boolean {
-    const isAwaited = this.steps.awaitedSignals.some((address) => channelOf(address) === signal)
-    return (at < ending.reached && isAwaited) || ending.drained.includes(signal)
+  hasMissedSignal(ending: Advance, channel: Channel, at: number): boolean {
+    const isAwaited = this.steps.awaitedSignals.some((address) => channelOf(address) === channel)
+    return (at < ending.reached && isAwaited) || ending.drained.includes(channel)
   }
 
   /** Makes the next advance go on from an ending that could not be stored. */
@@ -180,9 +179,9 @@ export class Execution {
   }
 
   /** If a signal was sent before the next timer or other input, moves the body's time on to just before that, and says so. */
-  #skipTo(signal: string, inputs: Inputs, now: number): boolean {
+  #skipTo(channel: Channel, inputs: Inputs, now: number): boolean {
     const until = Math.min(now, this.steps.timers.first?.at ?? now, inputs.nextOtherAt())
-    if (!inputs.has(signal, until)) return false
+    if (!inputs.has(channel, until)) return false
     this.#reached = Math.max(this.#reached, until)
     inputs.passAll()
     return true
@@ -225,7 +224,7 @@ export class Execution {
     for (const request of toWithdraw(this.untaken, this.#resumed[1], this.#resumed[2])) {
       const { key } = request
       this.#advance.answers.push(turnedAway(request))
-      this.#record({ _tag: "RequestAnswered", at: now, ...addressOf(request), key, refused: true, withdrawn: true })
+      this.#record({ _tag: "RequestAnswered", at: now, ...addressIn(request), key, refused: true, withdrawn: true })
     }
     this.#resumed = undefined
     for (const request of this.steps.outbound.values())
@@ -334,7 +333,7 @@ export class Execution {
     const { abandonedSignals, awaitedSignals } = this.steps
     const [awaited, abandoned] = [
       mailbox.awaitedAddresses,
-      forks.abandoned((signal) => mailbox.first(signal), abandonedSignals)
+      forks.abandoned((channel) => mailbox.first(channel), abandonedSignals)
     ]
     const channels = new Set(awaitedSignals.map(channelOf))
     const isSame = awaited.length === channels.size && awaited.every((address) => channels.has(channelOf(address)))

@@ -4,9 +4,8 @@ import type * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import type * as Supervisor from "effect/Supervisor"
 import { messageOf, oneLine } from "../../internal/text.ts"
-import { addressOf } from "../model/formats/format2Requests.ts"
 import type { Abandoned, Address } from "../model/history.ts"
-import { channelOf } from "../model/update.ts"
+import { addressIn, type Channel, channelOf } from "../model/update.ts"
 import { ReadAhead } from "./ReadAhead.ts"
 
 type AnyFiber = Fiber.Fiber<unknown, unknown>
@@ -21,11 +20,11 @@ export class Forks implements Supervisor.Supervisor {
   readonly #isOwnWait: (blockedOn: object) => boolean
   readonly #warn: (message: string) => void
   /** It is made at the first fork, so a body without one tracks nothing. */
-  #fibers: WeakMap<AnyFiber, { parent?: AnyFiber; isElsewhere?: boolean; signals?: Set<string> }> | undefined
+  #fibers: WeakMap<AnyFiber, { parent?: AnyFiber; isElsewhere?: boolean; channels?: Set<Channel> }> | undefined
   #readAhead: ReadAhead | undefined
   #hasStarted = false
-  /** The signals whose last receiver has failed. */
-  #lost: Map<string, Failure> | undefined
+  /** The channels whose last receiver has failed. */
+  #lost: Map<Channel, Failure> | undefined
 
   /** `isOwnWait` tells a wait for a step or a signal from one for other fibers. */
   constructor(isOwnWait: (blockedOn: object) => boolean, warn: (message: string) => void) {
@@ -63,19 +62,19 @@ export class Forks implements Supervisor.Supervisor {
   onEnd(fiber: AnyFiber, exit: Exit.Exit<unknown, unknown>): void {
     this.#readAhead?.onEnd(fiber, exit._tag === "Failure" && Cause.hasInterruptsOnly(exit.cause))
     if (exit._tag === "Success" || Cause.hasInterruptsOnly(exit.cause)) return
-    const { parent, signals = [] } = this.#fibers?.get(fiber) ?? {}
+    const { parent, channels = [] } = this.#fibers?.get(fiber) ?? {}
     if (parent === undefined) return
     const failure = { message: oneLine(messageOf(Cause.squash(exit.cause))), isLogged: false }
-    for (const signal of signals) (this.#lost ??= new Map()).set(signal, failure)
+    for (const channel of channels) (this.#lost ??= new Map()).set(channel, failure)
     if (this.#fibers!.get(parent)?.isElsewhere) this.#log(failure)
   }
 
   /** A fiber asks for signals, and does so for the fibers that have forked it. */
-  onReceive(fiber: AnyFiber, signals: Iterable<string>): void {
-    for (const signal of this.#fibers ? signals : []) {
-      this.#lost?.delete(signal)
+  onReceive(fiber: AnyFiber, channels: Iterable<Channel>): void {
+    for (const channel of this.#fibers ? channels : []) {
+      this.#lost?.delete(channel)
       for (let known = this.#fibers!.get(fiber); known?.parent; known = this.#fibers!.get(known.parent))
-        (known.signals ??= new Set()).add(signal)
+        (known.channels ??= new Set()).add(channel)
     }
   }
 
@@ -91,13 +90,13 @@ export class Forks implements Supervisor.Supervisor {
   }
 
   /** The signals that wait in vain, with why. That is logged, unless it has been or is `known`. */
-  abandoned(firstOf: (signal: string) => Address | undefined, known: Abandoned): Abandoned {
+  abandoned(firstOf: (channel: Channel) => Address | undefined, known: Abandoned): Abandoned {
     if (this.#lost === undefined) return []
-    return [...this.#lost].flatMap(([signal, failure]) => {
-      const waiting = firstOf(signal)
+    return [...this.#lost].flatMap(([channel, failure]) => {
+      const waiting = firstOf(channel)
       if (waiting === undefined) return []
-      if (!known.some((other) => channelOf(other) === signal)) this.#log(failure)
-      return { ...addressOf(waiting), message: failure.message }
+      if (!known.some((other) => channelOf(other) === channel)) this.#log(failure)
+      return { ...addressIn(waiting), message: failure.message }
     })
   }
 

@@ -8,8 +8,8 @@ import * as Exit from "effect/Exit"
 import { digestOfJson } from "../../internal/digest.ts"
 import type { Codec, CodecError } from "../model/codec.ts"
 import type { CurrentRun, UpdateDefinition } from "../model/CurrentRun.ts"
-import { type Address, droppedPrefix, type SignalMessage } from "../model/history.ts"
-import { channelOf } from "../model/update.ts"
+import type { Address, SignalMessage } from "../model/history.ts"
+import { type Channel, channelOf } from "../model/update.ts"
 import type { Answers } from "./Answers.ts"
 import type { StepContext } from "./commands.ts"
 import type { Forks } from "./Forks.ts"
@@ -24,12 +24,12 @@ export interface ReceiverContext extends Pick<StepContext, "encode" | "failures"
   readonly sandbox: Sandbox
   readonly answers: Answers
   /**
-   * Whether an operator has let the body go on without a signal. Only one that does not fit has a reference. The marker
+   * Whether an operator has let the body go on without a signal. Only one that does not fit has a reference. A marker
    * records the discard, so later code that could take the signal does not get it either.
    */
-  isDiscarded(marker: string, reference: string | undefined): boolean
-  /** Waits until the signals of this name that have been sent are all in the mailbox. */
-  drain(signal: string): Effect.Effect<void>
+  isDiscarded(message: SignalMessage, reference: string | undefined): boolean
+  /** Waits until the signals of this channel that have been sent are all in the mailbox. */
+  drain(channel: Channel): Effect.Effect<void>
 }
 
 const discarded: CodecError = { _tag: "Invalid", message: "it has been discarded." }
@@ -68,13 +68,13 @@ export class Receiver {
 
   readonly receiveAll: CurrentRun["Service"]["receiveAll"] = (signal, codec) =>
     Effect.withFiber((fiber) => {
-      const { forks, mailbox } = this.#decider
-      forks.onReceive(fiber, [signal])
+      const [{ forks, mailbox }, channel] = [this.#decider, channelOf({ signal })]
+      forks.onReceive(fiber, [channel])
       const all = () =>
         mailbox.isHolding && !this.outlastsBody(fiber)
           ? mailbox.held
-          : Effect.forEach(mailbox.takeAll(signal), (message) => this.#decode(message, codec))
-      return Effect.map(Effect.flatMap(this.#decider.drain(signal), all), Arr.getSuccesses)
+          : Effect.forEach(mailbox.takeAll(channel), (message) => this.#decode(message, codec))
+      return Effect.map(Effect.flatMap(this.#decider.drain(channel), all), Arr.getSuccesses)
     })
 
   /**
@@ -169,11 +169,11 @@ export class Receiver {
 
   /** A value that does not fit parks the run, since other code may take it. It gives a failure if an operator has discarded it. */
   #decode(message: SignalMessage, codec: Codec): Effect.Effect<Result.Result<unknown, CodecError>> {
-    const [decider, { key, request, signal, value }, channel] = [this.#decider, message, channelOf(message)]
+    const [decider, { key, request, signal, value }] = [this.#decider, message]
     decider.failures.movedOn()
     const result = codec.decode(value)
-    const reference = Result.isSuccess(result) ? undefined : digestOfJson([channel, key]).slice(0, 12)
-    if (decider.isDiscarded(`${droppedPrefix}${channel} (${key})`, reference))
+    const reference = Result.isSuccess(result) ? undefined : digestOfJson([signal, key]).slice(0, 12)
+    if (decider.isDiscarded(message, reference))
       return Effect.succeed(Result.flatMap(result, () => Result.fail(discarded)))
     if (Result.isSuccess(result)) return Effect.succeed(result)
     const what = request ? `A request to "${signal}"` : `A signal "${signal}"`

@@ -1,6 +1,5 @@
 // A resume voids a run's events from its fatal failure on. What had taken effect in them is kept.
 import { type Entry, type Event, type EventOf, isRequest, positioned, type SignalMessage } from "../model/history.ts"
-import { isForUpdate } from "../model/update.ts"
 import type { Call, Calls } from "./calls.ts"
 import type { Command } from "./commands.ts"
 import { asksForSame } from "./matching.ts"
@@ -69,7 +68,7 @@ export const toWithdraw = (
   answered: ReadonlySet<string>
 ): Array<SignalMessage> =>
   [...untaken, ...voided.flatMap(([, event]) => (event._tag === "SignalReceived" ? event : []))].filter(
-    (message) => isForUpdate(message) && !answered.has(message.key)
+    (message) => message.request && !answered.has(message.key)
   )
 
 /** The events that take up again what was open at the fatal failure, and then those that happen a second time. */
@@ -87,7 +86,7 @@ export const reopening = (
   )
   const reopened: Array<Event> = []
   const again = voided.flatMap(([position, event]) =>
-    event._tag === "SignalReceived" && (!isForUpdate(event) || answered.has(event.key))
+    event._tag === "SignalReceived" && (!event.request || answered.has(event.key))
       ? { position, events: [{ ...event, at } as Event] }
       : []
   )

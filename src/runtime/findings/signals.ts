@@ -1,6 +1,6 @@
 import { counted } from "../../internal/text.ts"
 import type { Abandoned, Address, Event, SignalMessage, Unread } from "../model/history.ts"
-import { channelOf, describeSignal, isForUpdate } from "../model/update.ts"
+import { channelOf, describeSignal } from "../model/update.ts"
 import type { Finding } from "./Finding.ts"
 
 /** The finding for signals whose receiver has failed. */
@@ -28,6 +28,6 @@ export const unanswered = (events: ReadonlyArray<Event>): Array<Address> => {
     .flatMap((event): ReadonlyArray<SignalMessage> =>
       event._tag === "ContinuedAsNew" ? event.signals : event._tag === "SignalReceived" ? [event] : []
     )
-    .filter((message) => isForUpdate(message) && !answered.has(message.key))
+    .filter((message) => message.request && !answered.has(message.key))
   return [...new Map(requests.map((request) => [channelOf(request), request])).values()]
 }

@@ -1,6 +1,6 @@
 import { rulesOf } from "./formats/rules.ts"
 import type { Address, Event, SignalMessage } from "./history.ts"
-import { describeSignal, isForUpdate } from "./update.ts"
+import { describeSignal } from "./update.ts"
 import { WorkflowError } from "./WorkflowError.ts"
 
 /** What tells one signal from another. */
@@ -8,7 +8,7 @@ export type Keyed = Address & Pick<SignalMessage, "key">
 
 /** Names one signal to a run. The key of a request holds its name already. */
 export const signalId = (message: Keyed): string =>
-  isForUpdate(message) ? message.key : `${message.signal}\t${message.key}`
+  message.request ? message.key : `${message.signal}\t${message.key}`
 
 /** Format 2 kept keys only in history, and `continueAsNew` carried so many of them over. */
 const carriedByFormat2 = 1000
@@ -26,9 +26,14 @@ export class SignalKeys {
     return keys
   }
 
-  /** Those that could come again, oldest first. */
+  /** Those that a caller could bring again, oldest first. */
   get repeatable(): Array<string> {
     return this.#where((origin) => origin !== "keyless")
+  }
+
+  /** Those whose keys have been made up. Only a call that has lost its answer repeats one. */
+  get keyless(): Array<string> {
+    return this.#where((origin) => origin === "keyless")
   }
 
   /** Those whose keys a caller has chosen, and a store has entries for. */
@@ -51,7 +56,9 @@ export class SignalKeys {
     if (event._tag !== "RunStarted" && event._tag !== "ContinuedAsNew") return
     this.#isByName = rulesOf(event).keysByName
     for (const id of event.keys ?? []) this.#known.set(id, "inherited")
-    if (event._tag === "ContinuedAsNew") for (const signal of event.signals) this.#add(signal)
+    if (event._tag === "RunStarted") return
+    for (const id of event.keyless ?? []) this.#known.set(id, "keyless")
+    for (const signal of event.signals) this.#add(signal)
   }
 
   #add(message: Keyed & Pick<SignalMessage, "keyless">): void {

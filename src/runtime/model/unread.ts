@@ -1,7 +1,6 @@
 // What becomes of the signals that a body has not taken when its run ends.
 import type { Address, Outcome, SignalMessage } from "./history.ts"
 import type { StoredStart } from "./StoredStart.ts"
-import { isForUpdate } from "./update.ts"
 
 /** Signals that go to a new run under the same id, and how to start that run. */
 export interface Forwarding {
@@ -23,7 +22,7 @@ export const forwardingOf = (unread: ReadonlyArray<SignalMessage>): Forwarding |
 /** Adds to an outcome the signals that no body will take. A request is left out, because its caller is told. */
 export const withUnread = (outcome: Outcome, signals: ReadonlyArray<Address>): Outcome => {
   const byName = Map.groupBy(
-    signals.filter((message) => !isForUpdate(message)),
+    signals.filter(({ request }) => !request),
     ({ signal }) => signal
   )
   const unread = Array.from(byName, ([signal, { length }]) => ({ signal, count: length }))

@@ -1,17 +1,19 @@
 // A request to an update travels as a signal does, and waits apart from the signals of the same name.
 import { shortHash } from "../../internal/ids.ts"
-import { addressOf, format2Mark } from "./formats/format2Requests.ts"
 import type { Address, EventOf } from "./history.ts"
 
-/** Whether a message or an event is about a request to an update. */
-export const isForUpdate = (address: Address): boolean => addressOf(address).request === true
+/** Stands for an address wherever messages wait by their addresses. */
+export type Channel = `${"signal" | "request"} ${string}`
 
-/** An address as a key, which is only ever compared. Markers hold it, so it stays the name that format 2 gave a request. */
-export const channelOf = ({ request, signal }: Address): string => (request ? format2Mark + signal : signal)
+/** The channel of an address. */
+export const channelOf = ({ request, signal }: Address): Channel => `${request ? "request" : "signal"} ${signal}`
+
+/** The address in a message or an event, without its other fields. */
+export const addressIn = ({ request, signal }: Address): Address => (request ? { signal, request } : { signal })
 
 /** All that a body waits for. */
 export const awaitedIn = ({ signals, updates = [] }: EventOf<"SignalsAwaited">): Array<Address> => [
-  ...signals.map((signal) => addressOf({ signal })),
+  ...signals.map((signal) => ({ signal })),
   ...updates.map((signal) => ({ signal, request: true }))
 ]
 
@@ -31,7 +33,4 @@ export const requestId = (update: string, key: string): string => {
 export const signalKeyOf = (request: string): string => `\t${request}`
 
 /** A signal or a request, for a message. */
-export const describeSignal = (address: Address): string => {
-  const { request, signal } = addressOf(address)
-  return `${request ? "request" : "signal"} ${signal}`
-}
+export const describeSignal: (address: Address) => string = channelOf

@@ -93,14 +93,14 @@ const earlierAnswer = Effect.fnUntraced(function* (
 
 /** Sends a request unless it has been answered, and waits for its answer. */
 export const request = Effect.fnUntraced(function* ({
-  hasOwnKey,
   id,
+  keyless,
   to,
   update,
   value
 }: UpdateRequest): Effect.fn.Return<Outcome, WorkflowError, Services> {
   const key = signalKeyOf(id)
-  const signal = yield* toOutgoing({ to, signal: update, value, ...(hasOwnKey ? { key } : { madeUpKey: key }) }, true)
+  const signal = yield* toOutgoing({ to, signal: update, value, ...(keyless ? { madeUpKey: key } : { key }) }, true)
   const send = Effect.gen(function* () {
     const run = yield* findRun(to)
     const own = yield* valueOf(run, "answer", key)

@@ -1,7 +1,7 @@
 import type { Execution } from "../../decider/Execution.ts"
 import { type Message, read } from "../../model/messages.ts"
 import { signalId } from "../../model/SignalKeys.ts"
-import { channelOf } from "../../model/update.ts"
+import { type Channel, channelOf } from "../../model/update.ts"
 import type { InboxRow, MessageRow, Unread } from "../store/Store.ts"
 
 /** An unread message. */
@@ -9,15 +9,15 @@ export interface WaitingMessage {
   readonly number: number
   readonly at: number
   readonly bytes: number
-  /** The `channelOf` a signal, and its `signalId`. */
-  readonly signal: string | undefined
+  /** Set for a signal, as is its `signalId`. */
+  readonly channel: Channel | undefined
   readonly id: string | undefined
   readonly isRequest: boolean
   /** Absent while a signal's value is only in the store. */
   message: Message | undefined
 }
 
-/** The unread messages of one name, in order. The first `taken` of them are in a write that is not stored yet. */
+/** The unread messages of one channel, in order. The first `taken` of them are in a write that is not stored yet. */
 interface Queue {
   readonly messages: Array<WaitingMessage>
   taken: number
@@ -42,8 +42,8 @@ export class Inbox {
   bytes = 0
   /** The latest cancellation that it has seen. */
   cancel: Message | undefined
-  /** By the name of their signal. All other messages share one queue. */
-  readonly #queues = new Map<string | undefined, Queue>()
+  /** By channel. All other messages share one queue. */
+  readonly #queues = new Map<Channel | undefined, Queue>()
   /** The messages that the body is not given, and that wait only to be deleted: repeated signals, and `DiscardSignal`s. */
   readonly #setAside: Array<WaitingMessage> = []
   #setAsideTaken = 0
@@ -103,26 +103,26 @@ export class Inbox {
     if (this.#queues.size === 0) return undefined
     const heads = [...this.#queues.values()].flatMap(({ messages, taken }) => messages[taken] ?? [])
     heads.sort((a, b) => a.number - b.number)
-    const oldestSignal = heads.find(({ signal }) => signal !== undefined)
+    const oldestSignal = heads.find(({ channel }) => channel !== undefined)
     for (const head of heads) {
-      const { at, bytes, signal } = head
-      if (signal === undefined) {
+      const { at, bytes, channel } = head
+      if (channel === undefined) {
         if (!execution.isFetching) return head
-      } else if (execution.takesSignal(signal, { at, bytes, isOldest: head === oldestSignal })) return head
-      else this.#queues.get(signal)!.isPassed = true
+      } else if (execution.takesSignal(channel, { at, bytes, isOldest: head === oldestSignal })) return head
+      else this.#queues.get(channel)!.isPassed = true
     }
     return undefined
   }
 
-  /** Whether a signal of this name waits that was sent by a time. With `ifPassed`, only one counts that has been passed. */
-  has(signal: string, by: number, ifPassed: boolean): boolean {
-    const head = this.first(signal)
-    return head !== undefined && head.at <= by && (this.#queues.get(signal)!.isPassed || !ifPassed)
+  /** Whether a signal of this channel waits that was sent by a time. With `ifPassed`, only one counts that has been passed. */
+  has(channel: Channel, by: number, ifPassed: boolean): boolean {
+    const head = this.first(channel)
+    return head !== undefined && head.at <= by && (this.#queues.get(channel)!.isPassed || !ifPassed)
   }
 
-  /** The first waiting signal of a name, or else the first other message. */
-  first(signal: string | undefined): WaitingMessage | undefined {
-    const queue = this.#queues.get(signal)
+  /** The first waiting signal of a channel, or else the first other message. */
+  first(channel: Channel | undefined): WaitingMessage | undefined {
+    const queue = this.#queues.get(channel)
     return queue?.messages[queue.taken]
   }
 
@@ -145,7 +145,7 @@ export class Inbox {
   get untakenSignals(): Array<number> {
     if (this.size === 0) return []
     return [...this.#queues]
-      .flatMap(([signal, { messages, taken }]) => (signal === undefined ? [] : messages.slice(taken)))
+      .flatMap(([channel, { messages, taken }]) => (channel === undefined ? [] : messages.slice(taken)))
       .map(({ number }) => number)
       .sort((a, b) => a - b)
   }
@@ -155,8 +155,8 @@ export class Inbox {
     return this.untakenSignals.filter((number) => this.#byNumber.get(number)!.isRequest)
   }
 
-  take({ signal }: WaitingMessage): void {
-    this.#queues.get(signal)!.taken++
+  take({ channel }: WaitingMessage): void {
+    this.#queues.get(channel)!.taken++
   }
 
   /** The numbers of the messages that have been taken, for a write to delete. */
@@ -169,10 +169,10 @@ export class Inbox {
   /** Forgets what has been taken, now that it is stored as read. */
   settle(): void {
     if (this.size === 0) return
-    for (const [signal, queue] of this.#queues) {
+    for (const [channel, queue] of this.#queues) {
       this.#forget(queue.messages.splice(0, queue.taken))
       queue.taken = 0
-      if (queue.messages.length === 0) this.#queues.delete(signal)
+      if (queue.messages.length === 0) this.#queues.delete(channel)
     }
     this.#forget(this.#setAside.splice(0, this.#setAsideTaken))
     this.#setAsideTaken = 0
@@ -188,17 +188,17 @@ export class Inbox {
     // The store refuses a repeat, unless its entry is gone or format 2 made none. By its turn, history may have forgotten it too.
     const isRepeat = head !== null && (this.#ids.has(signalId(head)) || execution.steps.signalKeys.has(head))
     const message = text === null || isRepeat ? undefined : read.message(text)
-    const [signal, id] = head === null || isRepeat ? [] : [channelOf(head), signalId(head)]
+    const [channel, id] = head === null || isRepeat ? [] : [channelOf(head), signalId(head)]
     const [{ at }, isRequest] = [head ?? message!, head?.request === true]
-    const waiting: WaitingMessage = { number, at, bytes, signal, id, isRequest, message: undefined }
+    const waiting: WaitingMessage = { number, at, bytes, channel, id, isRequest, message: undefined }
     const isSetAside = isRepeat || message?._tag === "DiscardSignal"
     if (this.bytes < bytesAtHand || isSetAside || message?._tag === "Cancel") this.#hold(waiting, message)
     if (id !== undefined) this.#ids.add(id)
     if (message?._tag === "Cancel") this.cancel = message
     this.#byNumber.set(number, waiting)
     if (isSetAside) this.#setAside.push(waiting)
-    else if (this.#queues.has(signal)) this.#queues.get(signal)!.messages.push(waiting)
-    else this.#queues.set(signal, { messages: [waiting], taken: 0, isPassed: false })
+    else if (this.#queues.has(channel)) this.#queues.get(channel)!.messages.push(waiting)
+    else this.#queues.set(channel, { messages: [waiting], taken: 0, isPassed: false })
     return waiting
   }
 

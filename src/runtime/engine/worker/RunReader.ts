@@ -69,9 +69,9 @@ export class RunReader {
 
   /** Reads the rest of a sealed inbox, and says whether the body's `ending` has missed a cancellation or a signal that it asked for. */
   findMissed(run: OwnedRun, execution: Execution, ending: Advance): Effect.Effect<boolean> {
-    const isMissed = ({ at, message, signal }: WaitingMessage): boolean =>
-      signal
-        ? execution.hasMissedSignal(ending, signal, at)
+    const isMissed = ({ at, message, channel }: WaitingMessage): boolean =>
+      channel
+        ? execution.hasMissedSignal(ending, channel, at)
         : message?._tag === "Cancel" && !execution.steps.cancelRequested
     const nextPage = Effect.suspend(() => this.#options.turns.inTurn(run, "messages", this.#scanPage(run, execution)))
     return Effect.gen(function* () {

@@ -4,7 +4,6 @@ import { fromStoredStart } from "../../contract/storedStart.ts"
 import { turnedAway } from "../../decider/Answers.ts"
 import type { Outcome, SignalMessage } from "../../model/history.ts"
 import { forwardingOf, withUnread } from "../../model/unread.ts"
-import { isForUpdate } from "../../model/update.ts"
 import type { StoreTime } from "../client/StoreTime.ts"
 import { notifyParent, toEnding } from "../client/endings.ts"
 import { toInboxMessage } from "../store/inbox.ts"
@@ -31,7 +30,7 @@ export const recordEnding = (
         )
   write.ending = toEnding(outcome)
   write.outbox = [...write.outbox, ...notifyParent(run, outcome, at)]
-  const answers = unread.filter(isForUpdate).map((request) => ofAnswer(turnedAway(request), at))
+  const answers = unread.filter(({ request }) => request).map((request) => ofAnswer(turnedAway(request), at))
   if (answers.length > 0) write.entries = [...(write.entries ?? []), ...answers]
   const forwarding = forwardingOf(unread)
   if (forwarding === undefined) return

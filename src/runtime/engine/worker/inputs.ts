@@ -1,6 +1,7 @@
 import type { Inputs } from "../../decider/Advance.ts"
 import type { Execution } from "../../decider/Execution.ts"
 import type { RunInput } from "../../model/messages.ts"
+import type { Channel } from "../../model/update.ts"
 import type { Inbox, WaitingMessage } from "./Inbox.ts"
 
 /** An input that arises on the run's own worker, and so does not pass through its inbox. */
@@ -32,16 +33,16 @@ export class MergedInputs implements Inputs {
     return this.#unread === undefined ? local : (this.#unread.message ?? "later")
   }
 
-  has(signal: string, by = Infinity): boolean {
-    return this.#inbox.has(signal, by, false)
+  has(channel: Channel, by = Infinity): boolean {
+    return this.#inbox.has(channel, by, false)
   }
 
   nextOtherAt(): number {
     return Math.min(this.#inbox.first(undefined)?.at ?? Infinity, this.#local[this.taken]?.input.at ?? Infinity)
   }
 
-  hasPassed(signal: string, by: number): boolean {
-    return this.#inbox.has(signal, by, true)
+  hasPassed(channel: Channel, by: number): boolean {
+    return this.#inbox.has(channel, by, true)
   }
 
   passAll(): void {

@@ -16,6 +16,8 @@ const since = {
   stopsSideEffects: 3,
   /** Each signal's name has keys of its own. Before, all names shared them. */
   keysByName: 3,
+  /** A marker names a request by its update. Before, a request was a signal with a mark in its name. */
+  hasRequests: 3,
   /** On Temporal, history has digests of payloads and answers, and the run's memo has its unread signals. */
   recordsDigests: 3,
   /** `pages` resolves a next URL against its page, and tells a scroll from a loop. Before, a next URL was a call's. */
