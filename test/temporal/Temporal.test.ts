@@ -7,6 +7,7 @@ import * as Temporal from "effect-pulse/Temporal"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
 import { describeSchedule } from "../../src/runtime/schedules/describe.ts"
 import { tickId } from "../../src/runtime/schedules/ticks.ts"
+import { keysToCarry } from "../../src/temporal/protocol.ts"
 import { Act, Add, Call, handlers, Note, Story, Sum, Tab } from "../behaviour/workflows.ts"
 import { failureOf } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
@@ -242,4 +243,11 @@ it("refuses wiring that cannot work, when it starts", async () => {
     open(Layer.empty, { address, tls: false, namespace: "nowhere", apiKey: Redacted.make("marker") })
   )
   expect(inspect(error, { depth: 9 })).not.toContain("marker")
+})
+
+it("carries over continueAsNew no key of either kind that does not fit", () => {
+  const [keys, keyless] = ["a", "b"].map((name) => Array.from({ length: 2000 }, (_, n) => `${name}${n}`.padStart(97)))
+  const beside = (bytes) => keysToCarry({ keys, keyless }, "x".repeat(bytes - 2))
+  expect(beside(1_995_000)).toEqual({ keys: [], keyless: keyless.slice(-50) })
+  expect(beside(1_799_990)).toEqual({ keys: keys.slice(-1000), keyless: keyless.slice(-1000) })
 })
