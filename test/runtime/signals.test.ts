@@ -3,6 +3,7 @@ import { Effect, Option, Schema } from "effect"
 import { Runs, Signal, Workflow } from "effect-pulse"
 import { Engine } from "../../src/runtime/contract/service.ts"
 import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
+import { StoreError } from "../../src/runtime/model/WorkflowError.ts"
 import { Flow, withRestarts } from "../support/flows.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { intercept, now, startWorker } from "../support/world.ts"
@@ -181,23 +182,20 @@ onEveryStore((test) => {
     expect([result, yield* listener.result]).toEqual(["NotFound", [1, 2]])
   })
 
-  /** Starts a run that sends 100 to "run". Its worker's first call of the store that `isHeld` picks takes three days. */
-  const startPayer = Effect.fnUntraced(function* (store, isHeld) {
+  /** Starts a run that sends 100 to "run". Its worker is lost just before the write that `isLost` picks. */
+  const startPayer = Effect.fnUntraced(function* (store, isLost) {
     const Payer = Workflow.make("Payer", { taskList: "payers" })
-    const serve = (engine) =>
-      startWorker([Payer.implement(() => Note.send("run", 100))], { taskList: "payers" }).pipe(
-        Effect.provideServiceEffect(Engine, engine)
-      )
-    let wasHeld = false
-    const stalling = intercept(store, (call, method, [writes]) =>
-      method === "commit" && (wasHeld ||= writes.some(isHeld)) ? Effect.delay(call, "3 days") : call
+    const serve = startWorker([Payer.implement(() => Note.send("run", 100))], { taskList: "payers" })
+    let lost
+    const failing = intercept(store, (call, method, [writes]) =>
+      (lost ??= method === "commit" ? writes.find(isLost) : undefined) ? new StoreError({ message: "Cut off" }) : call
     )
-    const first = yield* serve(makeEngine(stalling))
+    const first = yield* Effect.provideServiceEffect(serve, Engine, makeEngine(failing))
     const { result } = yield* Payer.start(undefined, { id: "payer" })
-    yield* Effect.delay(Effect.forkChild(first.stop), 1000)
-    const [{ id, info, taskList }] = (yield* store.workers()).filter((worker) => worker.taskList === "payers")
+    yield* Effect.delay(first.stop, 1000)
+    const { id, info, taskList } = (yield* store.workers()).find((worker) => worker.taskList === "payers")
     yield* store.commit([{ _tag: "SaveWorker", id, info, taskList, lease: 0, tallies: [] }])
-    return Effect.andThen(serve(makeEngine(store)), result)
+    return { lost, takeOver: Effect.andThen(serve, result) }
   })
   const recordsSignal = ({ events = [] }) => events.some((event) => event.includes('"SignalSent"'))
   const taking = (taken, next) => Flow.implement(() => Effect.flatMap(Note.receive, (n) => (taken.push(n), next)))
@@ -206,7 +204,7 @@ onEveryStore((test) => {
     const taken = []
     yield* startWorker([taking(taken, Flow.continueAsNew())])
     yield* Effect.all([Flow.start(undefined, { id: "run" }), makeEngine(store, { retention: "10 hours" })])
-    const takeOver = yield* startPayer(store, recordsSignal)
+    const { takeOver } = yield* startPayer(store, recordsSignal)
     yield* Effect.all([Effect.sleep("2 days"), takeOver, Effect.sleep(1000)])
     expect(taken).toEqual([100])
   })
@@ -214,7 +212,7 @@ onEveryStore((test) => {
   test("sends a signal from a body once, if its record is late and the receiver is replaced", function* (store) {
     const taken = []
     yield* Effect.all([startWorker([taking(taken, Effect.void)]), Flow.start(undefined, { id: "run" })])
-    const takeOver = yield* startPayer(store, recordsSignal)
+    const { takeOver } = yield* startPayer(store, recordsSignal)
     yield* Effect.all([Runs.purge({ olderThan: 0 }), Flow.start(undefined, { id: "run" }), takeOver])
     yield* Effect.andThen(Note.send("run", 1), Flow.result("run"))
     expect(taken).toEqual([100, 1])
@@ -223,10 +221,11 @@ onEveryStore((test) => {
   test("refuses a body's signal that an earlier owner sends days late", function* (store) {
     const taken = []
     yield* startWorker([taking(taken, Flow.continueAsNew())])
-    yield* Effect.all([Flow.start(undefined, { id: "run" }), makeEngine(store, { retention: "10 hours" })])
-    yield* yield* startPayer(store, ({ _tag }) => _tag === "Post")
-    yield* Effect.sleep("4 days")
-    expect(taken).toEqual([100])
+    yield* Flow.start(undefined, { id: "run" })
+    const { lost, takeOver } = yield* startPayer(store, ({ _tag }) => _tag === "Post")
+    yield* Effect.all([takeOver, Effect.sleep("2 days"), Note.send("run", 1), Effect.sleep(1)])
+    const kept = yield* store.entries(lost.sender.key, [lost.sender.entry.kind])
+    expect({ kept, accepted: yield* store.commit([lost]), taken }).toEqual({ kept: [], accepted: [false], taken: [100, 1] })
   })
 
   test("keeps a key used in the run that startOrSignal starts, and frees it for a restart", function* () {

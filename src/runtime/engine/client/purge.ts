@@ -6,6 +6,7 @@ import { monotonicMillis } from "../../../internal/duration.ts"
 import { idsFrom } from "../../../internal/ids.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { briefly, storeNow, submit, syncClock } from "./calls.ts"
+import { withoutMoving } from "./moves.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
 import { type EntryRow, Store } from "../store/Store.ts"
@@ -32,7 +33,7 @@ const removeRuns = Effect.fnUntraced(function* (age: number): Effect.fn.Return<n
     const runs = yield* briefly((store) => store.listRuns({ endedBy, keyBelow, limit: page }))
     const at = yield* storeNow
     const removed = yield* Effect.forEach(
-      runs,
+      yield* withoutMoving(runs),
       ({ key, parent }) => submit({ _tag: "PurgeRun", key, parent: parent?.key ?? null, endedBy, at }),
       { concurrency: page }
     )
