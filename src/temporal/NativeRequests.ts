@@ -25,10 +25,7 @@ export class NativeRequests {
   }
 
   /** Passes each request on as a signal, unless the run has had it. */
-  listen(
-    hasHad: (request: Keyed) => boolean,
-    onRequest: (message: SignalMessage, sentAt: unknown) => void
-  ): void {
+  listen(hasHad: (request: Keyed) => boolean, onRequest: (message: SignalMessage, sentAt: unknown) => void): void {
     Temporal.setDefaultUpdateHandler((update, ...given) => {
       const [[value = null, sentAt, keyless], key] = [
         given as RequestInput,

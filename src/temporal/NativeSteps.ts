@@ -212,7 +212,14 @@ export class NativeSteps {
     // Temporal refuses a signal to the sender itself.
     const send = async (): Promise<void> =>
       to === Temporal.workflowInfo().workflowId
-        ? void this.inbox.push({ _tag: "Signal", at, signal, value, key: key ?? Temporal.uuid4(), keyless: key === undefined })
+        ? void this.inbox.push({
+            _tag: "Signal",
+            at,
+            signal,
+            value,
+            key: key ?? Temporal.uuid4(),
+            keyless: key === undefined
+          })
         : Temporal.getExternalWorkflowHandle(to).signal<SignalInput>(signal, value, key ?? null, at)
     const reason = tooLarge("signal", value) ?? (await send().catch(() => ({ _tag: "NotFound" }) as const))
     return reason ? { _tag: "Refused", at: Date.now(), task, reason } : { _tag: "SignalSent", at: Date.now(), task }

@@ -211,7 +211,7 @@ onEveryStore((test) => {
 
   test("sends a signal from a body once, if its record is late and the receiver is replaced", function* (store) {
     const taken = []
-    yield* Effect.all([startWorker([taking(taken, Effect.void)]), Flow.start(undefined, { id: "run" })])
+    yield* Effect.all([startWorker([taking(taken, Effect.succeed(null))]), Flow.start(undefined, { id: "run" })])
     const { takeOver } = yield* startPayer(store, recordsSignal)
     yield* Effect.all([Runs.purge({ olderThan: 0 }), Flow.start(undefined, { id: "run" }), takeOver])
     yield* Effect.andThen(Note.send("run", 1), Flow.result("run"))
@@ -225,7 +225,11 @@ onEveryStore((test) => {
     const { lost, takeOver } = yield* startPayer(store, ({ _tag }) => _tag === "Post")
     yield* Effect.all([takeOver, Effect.sleep("2 days"), Note.send("run", 1), Effect.sleep(1)])
     const kept = yield* store.entries(lost.sender.key, [lost.sender.entry.kind])
-    expect({ kept, accepted: yield* store.commit([lost]), taken }).toEqual({ kept: [], accepted: [false], taken: [100, 1] })
+    expect({ kept, accepted: yield* store.commit([lost]), taken }).toEqual({
+      kept: [],
+      accepted: [false],
+      taken: [100, 1]
+    })
   })
 
   test("keeps a key used in the run that startOrSignal starts, and frees it for a restart", function* () {

@@ -38,7 +38,9 @@ onEveryStore((test) => {
       const { result } = yield* start(() =>
         Ask.next((n) => (n < 0 ? new No({ at: new Date(n) }) : Effect.as(step("a", 500), n)))
       )
-      const answers = yield* Effect.all([Effect.flip(ask(-1)), ask(7, "key"), Effect.delay(reasonOf(ask(8)), 1)], { concurrency: 3 })
+      const answers = yield* Effect.all([Effect.flip(ask(-1)), ask(7, "key"), Effect.delay(reasonOf(ask(8)), 1)], {
+        concurrency: 3
+      })
       expect([answers, yield* result, yield* now]).toEqual([[new No({ at: new Date(-1) }), 7, "AlreadyEnded"], 7, 500])
       expect([yield* ask(7, "key"), yield* reasonOf(ask(9)), yield* reasonOf(Ask.execute("none", 1))]).toEqual([
         7,

@@ -35,7 +35,12 @@ export const recordEnding = (
   const forwarding = forwardingOf(unread)
   if (forwarding === undefined) return
   const [key, ended] = [time.nextKey(), { ...run, status: write.ending.status, endedAt: at }]
-  const created = toCreateRun(fromStoredStart(forwarding.start, run.id), { key, trace: undefined, isForSignal: true }, ended, at)
+  const created = toCreateRun(
+    fromStoredStart(forwarding.start, run.id),
+    { key, trace: undefined, isForSignal: true },
+    ended,
+    at
+  )
   const keys = forwarding.signals.map((signal) => keyEntryOf(run.id, signal, at))
   write.successor = { ...created, entries: [...(created.entries ?? []), ...keys] }
   write.outbox = [...write.outbox, ...forwarding.signals.map((signal) => ({ key, ...toInboxMessage(signal, at) }))]
