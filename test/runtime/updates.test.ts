@@ -294,7 +294,7 @@ onEveryStore((test) => {
     yield* Effect.andThen(endless(), makeEngine(store, { retention: "10 hours" }))
     let reads = 0
     const cutOff = intercept(store, (call, method) =>
-      method === "entries" && ++reads === 2 ? Effect.delay(call, "12 hours") : call
+      method === "entries" && ++reads === 1 ? Effect.delay(call, "12 hours") : call
     )
     const { message } = yield* Effect.flip(Effect.provideServiceEffect(ask(1), Engine, makeEngine(cutOff)))
     expect(message).toContain("that answer has been purged")

@@ -103,7 +103,7 @@ export const request = Effect.fnUntraced(function* ({
   const signal = yield* toOutgoing({ to, signal: update, value, ...(keyless ? { madeUpKey: key } : { key }) }, true)
   const send = Effect.gen(function* () {
     const run = yield* findRun(to)
-    const own = yield* valueOf(run, "answer", key)
+    const own = keyless ? undefined : yield* valueOf(run, "answer", key)
     if (own !== undefined) yield* isKeyKnown(signal, run)
     const known = own ?? (yield* earlierAnswer(run, signal))
     if (known === undefined && !(yield* deliver(run, signal))) return yield* alreadyEnded(to)
