@@ -187,9 +187,10 @@ onEveryStore((test) => {
     const Payer = Workflow.make("Payer", { taskList: "payers" })
     const serve = startWorker([Payer.implement(() => Note.send("run", 100))], { taskList: "payers" })
     let lost
-    const failing = intercept(store, (call, method, [writes]) =>
-      (lost ??= method === "commit" ? writes.find(isLost) : undefined) ? new StoreError({ message: "Cut off" }) : call
-    )
+    const failing = intercept(store, (call, method, [writes]) => {
+      if (method === "commit") lost ??= writes.find(isLost)
+      return lost ? new StoreError({ message: "Cut off" }) : call
+    })
     const first = yield* Effect.provideServiceEffect(serve, Engine, makeEngine(failing))
     const { result } = yield* Payer.start(undefined, { id: "payer" })
     yield* Effect.delay(first.stop, 1000)
