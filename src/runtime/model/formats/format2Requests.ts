@@ -2,17 +2,7 @@
 import type { Address, Event } from "../history.ts"
 
 /** No user's name can have a tab. */
-export const format2Mark = "update\t"
-
-/** The address in a message or an event of any format. */
-export const addressOf = ({ request, signal }: Address): Address =>
-  request
-    ? { signal, request }
-    : signal.startsWith(format2Mark)
-      ? { signal: signal.slice(format2Mark.length), request: true }
-      : { signal }
-
-const mark = format2Mark
+const mark = "update\t"
 
 const isMarked = (signal: string): boolean => signal.startsWith(mark)
 
@@ -37,3 +27,6 @@ export const withAddresses = (stored: Event): Event => {
       return stored
   }
 }
+
+/** The name of an address in a marker of format 2. Temporal compares markers itself, so a replay has to give the same. */
+export const format2Name = ({ request, signal }: Address): string => (request ? mark + signal : signal)
