@@ -1,6 +1,5 @@
 import { digestOfJson } from "../../internal/digest.ts"
 import { withholdSecrets } from "../../internal/secrets.ts"
-import { addressOf } from "../model/formats/format2Requests.ts"
 import type { EventOf, Outcome, SignalMessage } from "../model/history.ts"
 import { aborted } from "./outcome.ts"
 
@@ -16,6 +15,10 @@ export const turnedAway = ({ key, keyless = false, signal }: SignalMessage): Ans
   keyless,
   outcome: aborted({ _tag: "AlreadyEnded" })
 })
+
+/** Whether an answer says that the run ended without taking the request. */
+export const isTurnedAway = (answer: Outcome): boolean =>
+  answer._tag === "Aborted" && answer.reason._tag === "AlreadyEnded"
 
 /**
  * Stands for what an answer has told its caller. The words of our own errors may change, so they do not count. Nor do
@@ -61,6 +64,6 @@ export class Answers {
   /** Parks the run if its replay has ended without giving them all. */
   endReplay(): void {
     for (const recorded of this.#expected.values())
-      if (recorded.digest !== undefined) this.#halt(changedAnswer(addressOf(recorded).signal))
+      if (recorded.digest !== undefined) this.#halt(changedAnswer(recorded.signal))
   }
 }

@@ -4,7 +4,6 @@ import { fromStoredStart } from "../../contract/storedStart.ts"
 import { turnedAway } from "../../decider/Answers.ts"
 import type { Outcome, SignalMessage } from "../../model/history.ts"
 import { forwardingOf, withUnread } from "../../model/unread.ts"
-import { isForUpdate } from "../../model/update.ts"
 import type { StoreTime } from "../client/StoreTime.ts"
 import { notifyParent, toEnding } from "../client/endings.ts"
 import { toInboxMessage } from "../store/inbox.ts"
@@ -31,12 +30,17 @@ export const recordEnding = (
         )
   write.ending = toEnding(outcome)
   write.outbox = [...write.outbox, ...notifyParent(run, outcome, at)]
-  const answers = unread.filter(isForUpdate).map((request) => ofAnswer(turnedAway(request), at))
+  const answers = unread.filter(({ request }) => request).map((request) => ofAnswer(turnedAway(request), at))
   if (answers.length > 0) write.entries = [...(write.entries ?? []), ...answers]
   const forwarding = forwardingOf(unread)
   if (forwarding === undefined) return
   const [key, ended] = [time.nextKey(), { ...run, status: write.ending.status, endedAt: at }]
-  const created = toCreateRun(fromStoredStart(forwarding.start, run.id), { key, trace: undefined }, ended, at)
+  const created = toCreateRun(
+    fromStoredStart(forwarding.start, run.id),
+    { key, trace: undefined, isForSignal: true },
+    ended,
+    at
+  )
   const keys = forwarding.signals.map((signal) => keyEntryOf(run.id, signal, at))
   write.successor = { ...created, entries: [...(created.entries ?? []), ...keys] }
   write.outbox = [...write.outbox, ...forwarding.signals.map((signal) => ({ key, ...toInboxMessage(signal, at) }))]
