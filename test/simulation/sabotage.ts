@@ -78,19 +78,19 @@ export const safeguards = {
     rule: "a tick was dropped as paused",
     edits: [["cron/orders.ts", "advanced(given, time)", "{ ...given, now: time }"]]
   },
-  // A turn does not look for an order that its run has yet to take.
+  // A pass does not look for an order that its run has yet to take.
   "unseen-order": {
     parts: ["schedules"],
     seed: 190,
     rule: "a tick passed a pause",
-    edits: [["ticks.ts", "hasUnseenOrder(name, turnAt)", "Effect.succeed(false)"]]
+    edits: [["ticks.ts", "hasUnseenOrder(name, passAt)", "Effect.succeed(false)"]]
   },
   // A tick is missed once it is five seconds late.
   "late-tick": {
     parts: ["schedules", "outage"],
     seed: 48,
     rule: "a tick was dropped as missed",
-    edits: [["cron/turn.ts", "now - grace - 1", "now - 5000"]]
+    edits: [["cron/pass.ts", "now - grace - 1", "now - 5000"]]
   },
   // A run's first event stays under its key when the run continues as new.
   "current-key": {

@@ -65,7 +65,8 @@ export const install = Effect.fnUntraced(function* (
   if (run !== undefined && before === undefined) return yield* idTaken(run, "schedule")
   if (before !== undefined && isActive(before)) {
     yield* refusalOf(before, ticker, order, at) ?? Effect.void
-    if ("encrypted" in before && before.run.taskList !== taskList) return yield* invalid(id, before.encrypted)
+    const moves = before.movesTo !== undefined || before.run.taskList !== taskList
+    if ("encrypted" in before && moves) return yield* invalid(id, before.encrypted)
     // It may have taken more orders and ticks until it was ended.
     if (yield* endIfElsewhere(before.run, taskList)) before = yield* readSchedule(name)
   }

@@ -73,8 +73,8 @@ const readRun = Effect.fnUntraced(function* (
   const history = yield* engine.history(run.id)
   const payload = history.findLast((event) => event._tag === "RunStarted" || event._tag === "ContinuedAsNew")?.payload
   if (!isState(payload)) {
-    const { encrypted } = yield* engine.describe(run.id)
-    return encrypted === undefined ? undefined : { run, movesTo: undefined, encrypted }
+    const { encrypted, outcome } = yield* engine.describe(run.id)
+    return encrypted === undefined ? undefined : { run, movesTo: movesTo(outcome), encrypted }
   }
   const recorded = history.flatMap((event): ReadonlyArray<SignalMessage> =>
     event._tag === "SignalReceived" ? [event] : event._tag === "ContinuedAsNew" ? event.signals : []
