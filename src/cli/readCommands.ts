@@ -136,7 +136,10 @@ const diagnose = Command.make(
     const findings =
       id !== undefined
         ? yield* Diagnosis.ofRun(id)
-        : (yield* Effect.forEach(lists, (name) => Diagnosis.ofTaskList(name))).flat()
+        : [
+            ...(yield* Effect.forEach(lists, (name) => Diagnosis.ofTaskList(name))).flat(),
+            ...(taskList === undefined ? yield* Diagnosis.ofOutboxes : [])
+          ]
     const state =
       id !== undefined && findings.length === 0
         ? waitsOrProblem(yield* Runs.describe(id), yield* Clock.currentTimeMillis)
@@ -144,7 +147,9 @@ const diagnose = Command.make(
     yield* printResult(findings, [...findingLines(findings), ...state], findings.length === 0)
   }, withReader)
 ).pipe(
-  Command.withDescription("Say why a run, a task list or any task list is stuck; exit with 1 if there are findings")
+  Command.withDescription(
+    "Say why a run, a task list, or any task list or outbox is stuck; exit with 1 if there are findings"
+  )
 )
 
 const taskLists = Command.make(

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { doubtfulSchedules, mostCounted, parkedRuns, unservedOn } from "../diagnosis/attention.ts"
 import { nameOfRun } from "../diagnosis/narrate.ts"
+import { ofOutboxes } from "../diagnosis/outboxes.ts"
 import { deployedSchedules, mostSchedules, newestSchedules, ofSchedule, someSchedules } from "../diagnosis/schedules.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { counted, quoted } from "../internal/text.ts"
@@ -86,6 +87,11 @@ const troubledSchedules = Effect.fnUntraced(function* (
   return parts.some(Boolean) && parts
 })
 
+const stuckOutboxes = Effect.map(ofOutboxes, (findings) => {
+  const rows = findings.map(({ evidence, fix }, index) => ({ id: `outbox-${index}`, cells: [evidence, fix] }))
+  return alert("outboxes", "Stuck outbox rows", ["Problem", "Fix"], rows)
+})
+
 /** A part that cannot be read says so, and leaves the others in place. */
 const orWhyNot = (id: string, heading: string, part: Read<Content>): Read<Content> =>
   Effect.catch(part, ({ message }) => Effect.succeed(section(id, heading, note(`They cannot be read. ${message}`))))
@@ -101,6 +107,7 @@ export const attention = Effect.fnUntraced(function* (now: number, actions: bool
     yield* orWhyNot("failing", "Failing activities", failing),
     alert("unserved", "Unserved task lists", ["Task list", "Problem", "Waiting", "Oldest"], lists.flatMap(unservedRow)),
     alert("parked", "Parked runs", ["Workflow", "Parked", "Newest"], parkedRows(parked ?? [])),
+    yield* orWhyNot("outboxes", "Stuck outbox rows", stuckOutboxes),
     yield* orWhyNot("overdue", "Overdue schedules", troubledSchedules(lists, parked ?? [], now))
   ]
   const calm = `No activity is failing, every task list is served, ${parked ? "no run is parked, " : ""}and no schedule is overdue.`

@@ -20,6 +20,7 @@ import { explainTaskList } from "./taskList.ts"
 import { ofFailingWatch, ofWatchesOn } from "./watches.ts"
 
 export { type Cause, causes, type Finding } from "../runtime/findings/Finding.ts"
+export { ofOutboxes } from "./outboxes.ts"
 
 /**
  * Why a run, finished or not, has timed out, waits or keeps failing. It looks into the children that hold it up.

@@ -18,7 +18,7 @@ import type { Signal } from "../runtime/Signal.ts"
 import { checkTable } from "./names.ts"
 import { makeOutbox, type OutboxService } from "./service.ts"
 
-/** A row that the engine has refused. It holds up the later rows of its run, and no others. */
+/** A row that the engine has refused, or that no relay can decrypt. It holds up the later rows of its run, and no others. */
 export interface Refused {
   /** Names the row, for `retry` and `discard`. */
   readonly id: string
@@ -110,7 +110,7 @@ export const discard = (id: string): Effect.Effect<boolean, SqlError, Outbox> =>
 
 /** Where the rows are kept. */
 export interface Options {
-  /** `"pulse_outbox"` if left out. On PostgreSQL it may begin with a schema and a dot. It is made if it is missing, with `NAME_turns` beside it. */
+  /** `"pulse_outbox"` if left out. On PostgreSQL it may begin with a schema and a dot. It is made if it is missing, with `NAME_rounds` beside it. */
   readonly table?: string | undefined
 }
 

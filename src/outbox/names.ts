@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
-import { turnsOf } from "./schema.ts"
+import { roundsOf } from "./schema.ts"
 
 /** The name of an outbox's table, which SQL takes as it is. Throws a `RangeError` if it is invalid. */
 export const checkTable = (option: string, table = "pulse_outbox"): string => {
@@ -14,7 +14,7 @@ export const checkTable = (option: string, table = "pulse_outbox"): string => {
 export const idOfOutbox = (sql: SqlClient, table: string): Effect.Effect<string, SqlError> => {
   const database = sql.onDialectOrElse({ pg: () => "current_database() || '/'", orElse: () => "''" })
   return Effect.map(
-    sql.unsafe<{ id: string; place: string }>(`SELECT id, ${database} AS place FROM ${turnsOf(table)}`),
+    sql.unsafe<{ id: string; place: string }>(`SELECT id, ${database} AS place FROM ${roundsOf(table)}`),
     ([row]) => `${row!.place}${table}/${row!.id.slice(0, 8)}`
   )
 }

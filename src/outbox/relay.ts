@@ -1,36 +1,39 @@
-// Hands committed rows to the engine. It holds no lock meanwhile: the engine knows a repeated row by its receipt. So any
-// number of processes may relay the same rows, each in order, and one may pause or die at any point.
+// Hands committed rows to the engine. A relay holds no lock meanwhile, because the engine knows a repeated row by its
+// receipt. So any number of processes may relay the same rows, each in order, and a relay may pause or die at any point.
 import * as Arr from "effect/Array"
 import * as Clock from "effect/Clock"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { sumAll } from "effect/Number"
 import * as Result from "effect/Result"
-import * as Schema from "effect/Schema"
 import type { SqlError } from "effect/sql/SqlError"
 import * as Struct from "effect/Struct"
 import { oneLine } from "../internal/text.ts"
 import type { EngineService } from "../runtime/contract/service.ts"
 import { fromStoredStart } from "../runtime/contract/storedStart.ts"
 import { decoding } from "../runtime/model/messages.ts"
-import { EncryptionError, refuseSealed } from "../runtime/model/sealed.ts"
+import { EncryptionError } from "../runtime/model/sealed.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { type Early, Request, type Row, type Table } from "./table.ts"
-import { openRequest } from "./values.ts"
+import type { ReadyRow, Refusal } from "./rows.ts"
+import { causeOf } from "./schema.ts"
+import type { Table } from "./table.ts"
+import { requestOfRow } from "./values.ts"
 
 const batch = 100
 
 /** How often the table is read for the rows of a process that has none of its own to relay, or has died. */
 const pollInterval = "1 second"
 
-const decode = Schema.decodeUnknownSync(Schema.fromJsonString(Request))
+/** How often the stuck rows are counted for the engine, unless they change. */
+const reportInterval = "1 minute"
 
-/** Reads what a row asks for. Throws if it cannot. */
-const requestIn = (engine: EngineService, row: Row): Request => decode(refuseSealed(openRequest(engine, row)))
+/** For so many milliseconds a row whose key this process lacks is left to other relays. Then it is listed as refused. */
+const keyGrace = 5000
 
-const send = (engine: EngineService, row: Row): Effect.Effect<unknown, WorkflowError> =>
+const send = (engine: EngineService, row: ReadyRow): Effect.Effect<unknown, WorkflowError> =>
   Effect.flatMap(
-    decoding(row.run, () => requestIn(engine, row)),
+    decoding(row.run, () => requestOfRow(engine, row)),
     (request) =>
       request._tag === "Start"
         ? engine.start({ ...fromStoredStart(Struct.omit(request, ["_tag"]), row.run), receipt: row.receipt })
@@ -42,81 +45,92 @@ const send = (engine: EngineService, row: Row): Effect.Effect<unknown, WorkflowE
           })
   )
 
-/** Sends one run's rows in order, up to the first that does not get through. It gives those that have, and counts those that it leaves to other processes. */
-const sendInOrder = Effect.fnUntraced(function* (engine: EngineService, table: Table, rows: ReadonlyArray<Row>) {
-  const sent: Array<Row> = []
-  for (const row of rows) {
-    const result = yield* Effect.result(send(engine, row))
-    if (Result.isSuccess(result)) {
-      sent.push(row)
-      continue
-    }
-    const { cause, message, reason } = result.failure
-    if (reason._tag === "StoreFailed") return { sent, problem: message, left: 0 }
-    // Another process may have the key that the row or the store needs.
-    const cannotRead = cause instanceof EncryptionError && cause.missingKey !== undefined
-    if (cannotRead || (yield* Effect.isFailure(engine.checkKey ?? Effect.void)))
-      return { sent, problem: message, left: rows.length - sent.length }
-    const isEarly = reason._tag === "NotFound" && !row.starts
-    const until = isEarly ? " until its run exists" : ""
-    if (yield* table.refuse(row, oneLine(message), isEarly))
-      yield* Effect.logWarning(
-        `The engine has refused row ${row.id} of the outbox, which stays there${until}. ${message}`
-      )
-    return { sent, problem: undefined, left: 0, isCut: true }
-  }
-  return { sent, problem: undefined, left: 0 }
-})
+/** Why a row stays in the table. The engine is down, the row is left for later or to another relay, or it is refused. */
+type Stop = { readonly _tag: "Down" | "Left"; readonly problem: string } | { readonly _tag: "Refused" }
 
-/** Gives an early signal another turn if its run exists. If not, the next look is the later the longer it has waited. */
-const recheck = Effect.fnUntraced(function* (engine: EngineService, table: Table, row: Early) {
-  if (yield* Effect.isSuccess(engine.attach(row.run))) return yield* table.retry(row.id)
-  const now = yield* Clock.currentTimeMillis
-  yield* table.postpone(row, now + Math.max(1000, Math.round((now - row.refused) / 4)))
-  return false
-})
+const missedBy: Partial<Record<WorkflowError["reason"]["_tag"], Refusal["missed"]>> = {
+  NotFound: "absent",
+  AlreadyEnded: "ended"
+}
 
-/** Makes a pass whenever a latch opens, and at each poll. A pass gives its problem, and the first of a series is logged. */
-const repeatOn = Effect.fnUntraced(function* (
-  latch: Latch.Latch,
-  pass: Effect.Effect<string | undefined | void, SqlError>
+/** Hands a row to the engine, and says why not if the engine has not taken it. */
+const handOver = Effect.fnUntraced(
+  function* (engine: EngineService, table: Table, row: ReadyRow): Effect.fn.Return<Stop | undefined, SqlError> {
+    const sent = yield* Effect.result(send(engine, row))
+    if (Result.isSuccess(sent)) return undefined
+    const { cause, message: problem, reason: first } = sent.failure
+    if (first._tag === "StoreFailed" || (yield* Effect.isFailure(engine.checkKey ?? Effect.void)))
+      return { _tag: "Down", problem }
+    const lacks = cause instanceof EncryptionError ? cause.missingKey : undefined
+    if (lacks !== undefined && (yield* Clock.currentTimeMillis) < row.round + keyGrace) return { _tag: "Left", problem }
+
+    // Another relay may have delivered the row since, or may be about to. The engine decides between the two.
+    const settled = yield* Effect.result(engine.settleRefusal?.(sent.failure, row.receipt) ?? sent.failure)
+    if (Result.isSuccess(settled)) return undefined
+    const { message, reason } = settled.failure
+    if (reason._tag === "StoreFailed") return { _tag: "Down", problem: message }
+    if (yield* table.refuse(row, { reason: oneLine(message), missed: missedBy[reason._tag], lacks }))
+      yield* Effect.logWarning(`The engine has refused row ${row.id} of the outbox, which stays there. ${message}`)
+    return { _tag: "Refused" }
+  },
+  Effect.catch((error) => Effect.succeed<Stop>({ _tag: "Left", problem: causeOf(error) }))
+)
+
+/** Hands one run's rows over in order, up to the first that the engine does not take. */
+const handOverInOrder = Effect.fnUntraced(function* (
+  engine: EngineService,
+  table: Table,
+  rows: ReadonlyArray<ReadyRow>
 ) {
-  let lastProblem: string | undefined | void
-  while (true) {
-    latch.closeUnsafe()
-    const problem = yield* Effect.catch(pass, ({ message }) => Effect.succeed(message))
+  for (const [index, row] of rows.entries()) {
+    const stop = yield* handOver(engine, table, row)
+    if (stop) return { taken: rows.slice(0, index), stop, left: stop._tag === "Left" ? rows.length - index : 0 }
+  }
+  return { taken: rows, stop: undefined, left: 0 }
+})
+
+/** Makes a pass whenever a latch opens, and at least once in an interval. */
+const repeatOn = (latch: Latch.Latch, interval: Duration.Input, pass: Effect.Effect<unknown>): Effect.Effect<never> =>
+  Effect.forever(Effect.all([latch.close, pass, Effect.timeoutOption(latch.await, interval)]))
+
+/** Tells the engine how many rows are stuck. A failure is left to the relay to log, and the next report makes up for it. */
+const report = ({ outboxes }: EngineService, table: Table): Effect.Effect<void> =>
+  outboxes === undefined
+    ? Effect.void
+    : Effect.zipWith(table.countStuck(), Clock.currentTimeMillis, (counts, at) => ({ ...counts, at })).pipe(
+        Effect.flatMap(outboxes.save),
+        Effect.ignore
+      )
+
+/** Relays rows for as long as it runs. `committed` is opened when there is a new row. */
+export const relay = (engine: EngineService, table: Table, committed: Latch.Latch): Effect.Effect<void> => {
+  const stuckChanged = Latch.makeUnsafe()
+  /** How many of the oldest ready rows this relay has left in its last pass. They must not fill its batches. */
+  let left = 0
+  let lastProblem: string | undefined
+  const handOverDue = Effect.gen(function* () {
+    const due = yield* table.due(batch + left, engine)
+    const byRun = Map.groupBy(due.rows, ({ run }) => run).values()
+    const results = yield* Effect.forEach(byRun, (rows) => handOverInOrder(engine, table, rows), {
+      concurrency: "unbounded"
+    })
+    const [taken, stops] = [results.flatMap((result) => result.taken), results.flatMap(({ stop }) => stop ?? [])]
+    // A statement takes only so many parameters: 32,766 on SQLite.
+    for (const part of Arr.chunksOf(taken, batch)) yield* table.remove(part)
+    left = sumAll(results.map((result) => result.left))
+    const has = (tag: Stop["_tag"]): boolean => stops.some(({ _tag }) => _tag === tag)
+    if (due.stuckChanged || has("Refused")) stuckChanged.openUnsafe()
+    if (!has("Down") && (due.hasMore || has("Refused"))) committed.openUnsafe()
+    return stops.find((stop) => stop._tag !== "Refused")?.problem
+  })
+  const pass = Effect.gen(function* () {
+    const problem = yield* Effect.catch(handOverDue, (error) => Effect.succeed(causeOf(error)))
     if (problem !== undefined && lastProblem === undefined)
       yield* Effect.logWarning(`The outbox keeps trying. ${problem}`)
     lastProblem = problem
-    yield* Effect.timeoutOption(latch.await, pollInterval)
-  }
-})
-
-/** Relays rows for as long as it runs. `committed` is opened when there is a new one. */
-export const relay = (engine: EngineService, table: Table, committed: Latch.Latch): Effect.Effect<void> => {
-  const started = Latch.makeUnsafe()
-  /** How many of the oldest rows this process cannot read. They must not fill its batches. */
-  let left = 0
-  const sendDue = Effect.gen(function* () {
-    const { hasMore, rows } = yield* table.due(batch + left)
-    const byRun = Map.groupBy(rows, ({ run }) => run).values()
-    const results = yield* Effect.forEach(byRun, (own) => sendInOrder(engine, table, own), { concurrency: "unbounded" })
-    // A statement takes only so many parameters: 32,766 on SQLite.
-    const parts = Arr.chunksOf(
-      results.flatMap(({ sent }) => sent),
-      batch
-    )
-    if ((yield* Effect.forEach(parts, table.remove)).includes(true)) started.openUnsafe()
-    left = sumAll(results.map((result) => result.left))
-    const isEngineUp = results.every((result) => result.problem === undefined || result.left > 0)
-    if (isEngineUp && (hasMore || results.some(({ isCut }) => isCut))) committed.openUnsafe()
-    return results.find((result) => result.problem !== undefined)?.problem
   })
-  const recheckEarly = Effect.gen(function* () {
-    const rows = yield* table.early(batch)
-    if ((yield* Effect.forEach(rows, (row) => recheck(engine, table, row))).includes(true)) committed.openUnsafe()
-    if (rows.length === batch) started.openUnsafe()
-  })
-  // A table that cannot be read is reported by the other pass.
-  return Effect.raceFirst(repeatOn(committed, sendDue), repeatOn(started, Effect.ignore(recheckEarly)))
+  return Effect.raceFirst(
+    repeatOn(committed, pollInterval, pass),
+    repeatOn(stuckChanged, reportInterval, report(engine, table))
+  )
 }

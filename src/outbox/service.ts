@@ -6,7 +6,8 @@ import type { SqlError } from "effect/sql/SqlError"
 import { Engine } from "../runtime/contract/service.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { relay } from "./relay.ts"
-import { openTable, type Request, type Table } from "./table.ts"
+import type { Request } from "./rows.ts"
+import { openTable, type Table } from "./table.ts"
 import { coverByKeys, sealRequest } from "./values.ts"
 
 /** One process's outbox. */

@@ -1,18 +1,20 @@
 // The requests in an outbox's table as encryption sees them. Each is tied to its row and to the run that it is for.
 import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
+import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
-import { chainOf } from "../internal/errors.ts"
-import { messageOf } from "../internal/text.ts"
 import { headLength, type Replacement, type ValueColumn } from "../runtime/contract/keys.ts"
 import type { EngineService } from "../runtime/contract/service.ts"
+import { refuseSealed } from "../runtime/model/sealed.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import { idOfOutbox } from "./names.ts"
+import { Request, type Row } from "./rows.ts"
+import { causeOf } from "./schema.ts"
 
-/** A row, as far as it matters here. */
-type Row = Readonly<Record<"id" | "run" | "request", string>>
+/** What decrypts rows. */
+export type Reader = Pick<EngineService, "cipher">
 
 const placeOf = (run: string): string => `request ${run}`
 
@@ -20,9 +22,11 @@ const placeOf = (run: string): string => `request ${run}`
 export const sealRequest = ({ cipher }: EngineService, { id, request, run }: Row): string =>
   cipher?.seal(request, id, "json", placeOf(run)) ?? request
 
-/** The text of a stored request. One that cannot be decrypted stays sealed. */
-export const openRequest = ({ cipher }: EngineService, { id, request, run }: Row): string =>
-  cipher?.open(request, id, placeOf(run)) ?? request
+const decode = Schema.decodeUnknownSync(Schema.fromJsonString(Request))
+
+/** Reads what a row asks for. Throws if it cannot be decrypted or decoded. */
+export const requestOfRow = ({ cipher }: Reader, { id, request, run }: Row): Request =>
+  decode(refuseSealed(cipher?.open(request, id, placeOf(run)) ?? request))
 
 /** The rows in a page. It is small, because its transaction is in the app's database. */
 const rowsPerPage = 100
@@ -33,7 +37,7 @@ export const requestsIn = (sql: SqlClient, name: string): ValueColumn => {
   const asStoreCall = <A>(call: Effect.Effect<A, SqlError>): Effect.Effect<A, StoreError> =>
     Effect.mapError(
       Effect.withTracerEnabled(call, false),
-      (error) => new StoreError({ message: `The outbox table ${name}: ${messageOf(chainOf(error).at(-1))}` })
+      (error) => new StoreError({ message: `The outbox table ${name}: ${causeOf(error)}` })
     )
   const unlessLocked = sql.literal(sql.onDialectOrElse({ pg: () => "FOR UPDATE SKIP LOCKED", orElse: () => "" }))
   const replace = ({ next, owner, text }: Replacement): Effect.Effect<number, SqlError> =>

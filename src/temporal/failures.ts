@@ -24,6 +24,9 @@ const hasStatus =
 /** Whether the server has turned down the credentials. */
 export const isDenied = hasStatus(Status.unauthenticated, Status.permissionDenied)
 
+/** Whether the server has found the request itself wrong, or beyond one of a run's limits. */
+export const isInvalid = hasStatus(Status.invalidArgument)
+
 /** Whether the server has answered, and will not do what it was asked. */
 export const isRefused = (error: unknown): boolean =>
   isDenied(error) || hasStatus(Status.invalidArgument, Status.unimplemented)(error)

@@ -1,19 +1,23 @@
 // Sends signals. Temporal takes any signal and the run ignores a repeat, so only history can tell a sender about its key.
 import * as Effect from "effect/Effect"
+import * as Hex from "effect/encoding/Hex"
 import * as Schedule from "effect/Schedule"
 import * as Struct from "effect/Struct"
 import { digestOfJson } from "../internal/digest.ts"
+import { digestOf } from "../internal/ids.ts"
 import { signalClashOf } from "../runtime/contract/requests.ts"
 import { toStoredStart } from "../runtime/contract/storedStart.ts"
 import type { Event, SignalMessage, Trace } from "../runtime/model/history.ts"
 import { keyReused, signalId, SignalKeys } from "../runtime/model/SignalKeys.ts"
 import type { SignalRequest, StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { isInvalid, isMissing } from "./failures.ts"
 import type { Translation } from "./history.ts"
 import { findRun, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { summary } from "./list.ts"
 import { keysThatFit, type SignalInput, tooLarge } from "./protocol.ts"
+import type { SignalReceipt } from "./Receipts.ts"
 import { toOptions } from "./starting.ts"
 
 /**
@@ -66,13 +70,28 @@ const toArguments = (
   return Effect.succeed([value, key, Date.now(), start, marks])
 }
 
-/** Sends a signal, and says whether an open run has taken it. */
-const trySignal = (link: Link, id: string, signal: string, args: SignalInput): Effect.Effect<boolean, WorkflowError> =>
-  callFor(link, id, () => link.client.workflow.getHandle(id).signal(signal, ...args)).pipe(
-    Effect.as(true),
-    unlessMissing,
-    Effect.map(Boolean)
+/** Where a handle takes the id of its request. The SDK does not export the symbol, so a test pins it. */
+const signalOptions = Symbol.for("__temporal_internal_client_workflow_signal_options")
+
+/** Temporal records the signals with one request id once, so the repeats of a receipt do not count against a run's limit. */
+const handleFor = (link: Link, id: string, receipt: SignalReceipt | undefined) =>
+  Object.assign(
+    link.client.workflow.getHandle(id),
+    receipt && { [signalOptions]: { requestId: Hex.encode(digestOf(`${receipt.sender} ${receipt.number}`)) } }
   )
+
+/** Sends a signal, and says whether an open run has taken it. A run that has had too many signals refuses more. */
+const trySignal = (link: Link, id: string, signal: string, args: SignalInput): Effect.Effect<boolean, WorkflowError> =>
+  link
+    .call(() => handleFor(link, id, args[4]?.receipt).signal(signal, ...args))
+    .pipe(
+      Effect.as(true),
+      Effect.catch(({ cause, message }) =>
+        isMissing(cause)
+          ? Effect.succeed(false)
+          : new WorkflowError({ id, reason: { _tag: isInvalid(cause) ? "Invalid" : "StoreFailed", message } })
+      )
+    )
 
 /** Sends a signal to a run that has not ended. */
 export const sendSignal = Effect.fnUntraced(function* (

@@ -44,8 +44,8 @@ export const outbox = (world) => {
   const relayThroughCrashes = Effect.fnUntraced(function* (table, running) {
     const [process, committed] = [yield* startProcess(world), Latch.makeUnsafe()]
     const linked = process.link(table)
-    const due = (most) =>
-      Effect.tap(linked.due(most), ({ rows }) => {
+    const due = (...asked) =>
+      Effect.tap(linked.due(...asked), ({ rows }) => {
         if (world.calm || rows.length === 0 || roll(4) > 0) return Effect.void
         referee.count("RelayPaused")
         return Effect.sync(() => process.pause(roll(12_000)))
@@ -94,7 +94,13 @@ export const outbox = (world) => {
         if (oldest !== undefined) yield* line.run(table.retry(oldest.id))
         const left = line.run(app.sql`SELECT id FROM ${app.sql.literal(app.name)} WHERE reason IS NULL`)
         const isDone = Effect.zipWith(isSettled, left, (settled, rows) => settled && rows.length === 0)
-        yield* Effect.repeat(Effect.delay(isDone, 2000), { until: (done) => done && world.calm })
+        // A signal that came well before its run's start waits for an operator.
+        const retryAwaited = Effect.flatMap(line.run(table.refused), (refused) =>
+          Effect.forEach(refused, ({ id, run }) => (parcels.get(run).result ? Effect.void : line.run(table.retry(id))))
+        )
+        yield* Effect.repeat(Effect.delay(Effect.andThen(retryAwaited, isDone), 2000), {
+          until: (done) => done && world.calm
+        })
       })
     )
 

@@ -8,7 +8,9 @@ import { TestClock } from "effect/testing"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
 import { Engine } from "../../src/runtime/contract/service.ts"
 import { fromStoredStart } from "../../src/runtime/contract/storedStart.ts"
+import { failureAt } from "../../src/temporal/failures.ts"
 import { keysThatFit } from "../../src/temporal/protocol.ts"
+import { sendSignal } from "../../src/temporal/signals.ts"
 import { Act, Call, Note, Sum } from "../behaviour/workflows.ts"
 import { failureOf } from "../support/clients.ts"
 import { run as runProgram } from "../support/processes.ts"
@@ -213,6 +215,26 @@ it("refuses an outbox's start that is older than the retention, unless its run i
     Engine.use((engine) => engine.start({ ...fromStoredStart({ workflow: "Sum", payload: 0 }, id), receipt }))
   expect((await run(start("still there"))).id).toBe("still there")
   expect((await failureOf(run(start("long gone")))).message).toContain("may have run then")
+})
+
+it("records the repeats of a signal with a receipt once", async () => {
+  const { run } = await open()
+  await run(idle("repeated"))
+  const send = (number) => {
+    const receipt = { sender: "app", number, settledBelow: "", at: 0 }
+    return Engine.use((engine) => engine.signal({ to: "repeated", signal: "Note", value: 1, receipt }))
+  }
+  await run(Effect.forEach(["1", "1", "2", "1"], send))
+  const { output } = await runProgram("temporal", ["workflow", "show", "-w", "repeated", "--address", address])
+  expect(output.match(/WorkflowExecutionSignaled/g)).toHaveLength(2)
+})
+
+it("refuses a signal that is beyond its run's limit, and does not take the server for down", async () => {
+  const limit = { code: 3, details: "exceeded workflow execution limit for signal events", metadata: {} }
+  const cause = Object.assign(new Error(limit.details), limit)
+  const link = { call: () => Effect.fail(failureAt({ address, tls: false }, cause)) }
+  const { reason } = await failureOf(Effect.runPromise(sendSignal(link, { to: "full", signal: "Note", value: 1 })))
+  expect(reason).toEqual({ _tag: "Invalid", message: expect.stringContaining("limit for signal events") })
 })
 
 it("carries as many keys as fit", () => {

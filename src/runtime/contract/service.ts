@@ -81,8 +81,8 @@ export interface EngineService extends StarterService {
   readonly tallies: ((since: number) => Effect.Effect<ReadonlyArray<Tally>, StoreError>) | undefined
   /** Set if its runs can have labels only once an operator has prepared for them. */
   readonly labelsNeedSetup?: boolean | undefined
-  /** What it encrypts with, if anything. */
-  readonly cipher?: Cipher | undefined
+  /** What it encrypts with, if anything, and the fingerprints of its keys by their ids. */
+  readonly cipher?: (Cipher & { readonly fingerprints?: Readonly<Record<string, string>> }) | undefined
   /** An engine that keeps its values in memory has none. */
   readonly keys?: KeysService | undefined
   /** Fails if its store is encrypted and this process does not encrypt. An engine that cannot be in that state has none. */

@@ -1,0 +1,154 @@
+// Moves rows between their states. Rows do not commit in the order of their numbers, but rounds begin in order, under the
+// lock of one row. So the lowest round in the table says that all earlier rounds are settled, which a receipt needs.
+// Only relays take that lock, and never while they call the engine.
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Fragment } from "effect/sql/Statement"
+import type { ReadyRow, Refusal, Row, Sql } from "./rows.ts"
+import { indexed, roundsOf } from "./schema.ts"
+
+/** A signal follows its run's start by itself if it was stored at most so many milliseconds before that start. */
+const earlyBy = 1000
+
+/** A relay that is paused with the lock loses its connection after this time, so that the others go on. */
+const lockTimeout = "5s"
+
+/** The most rows that one statement names. */
+const namedAtOnce = 1000
+
+/** After a whole batch of held rows, so many more are looked at in one statement. */
+const heldAtOnce = 20_000
+
+const overtaken = "It waited behind a refused signal while its run's id was started, and may be for an earlier run."
+
+interface Round {
+  readonly round: number
+  readonly sender: string
+}
+
+/** What beginning a round has done. */
+export interface Admission {
+  /** Whether more rows may be waiting for a round. */
+  readonly hasMore: boolean
+  /** Whether a row has become refused or held, or has ceased to be. */
+  readonly stuckChanged: boolean
+}
+
+/** The changes that need the lock. */
+export interface Rounds {
+  /** Carries out verdicts, and admits up to `count` new rows. `startsOf` reads a row of release 0.2, if it can. */
+  readonly begin: (count: number, startsOf: (row: Row) => number | null) => Sql<Admission>
+  /** Marks a row as refused, and says whether it was still in its round. */
+  readonly refuse: (row: ReadyRow, refusal: Refusal) => Sql<boolean>
+}
+
+/** The condition for a new row. */
+export const isNew = "round IS NULL AND reason IS NULL AND held = 0"
+
+/** Gives the verdict "retry" to some refused rows. It passes over a row that the app is deciding on in an open transaction. */
+export const retryWhere = (sql: SqlClient, name: string, condition: Fragment): Sql<unknown> =>
+  sql`UPDATE ${sql.literal(name)} SET verdict = 'retry' WHERE number IN (
+    SELECT number FROM ${sql.literal(name)} AS own WHERE reason IS NOT NULL AND verdict IS NULL AND ${condition}
+    ${sql.literal(sql.onDialectOrElse({ pg: () => "FOR UPDATE SKIP LOCKED", orElse: () => "" }))})`
+
+/** The rounds of the table with this name. `location` becomes part of each row's sender. */
+export const makeRounds = (sql: SqlClient, name: string, location: string): Rounds => {
+  const table = sql.literal(name)
+  const limitPause = sql.onDialectOrElse({
+    pg: () => sql`, set_config('idle_in_transaction_session_timeout', ${lockTimeout}, true)`,
+    orElse: () => sql``
+  })
+
+  /**
+   * Takes the lock and the next round. A round keeps up with the clock, so a database from a backup repeats none, and it is
+   * a whole number, so that it sorts as text. The first round draws the sender, so the copies of an unused template differ.
+   */
+  const locked = <A>(change: (round: Round) => Sql<A>): Sql<A> =>
+    Effect.flatMap(Clock.currentTimeMillis, (now) => {
+      const id = crypto.randomUUID()
+      const next = sql<Round>`INSERT INTO ${sql.literal(roundsOf(name))} AS latest (singleton, id, sender, round)
+        VALUES (1, ${id}, ${id}, ${Math.floor(now)}) ON CONFLICT (singleton) DO UPDATE
+        SET sender = coalesce(latest.sender, excluded.sender),
+          round = CASE WHEN latest.round < excluded.round THEN excluded.round ELSE latest.round + 1 END
+        RETURNING round, sender ${limitPause}`
+      return sql.withTransaction(Effect.flatMap(next, ([round]) => change(round!)))
+    })
+
+  const isOfRun = (run: string): Fragment =>
+    sql`${sql.literal(indexed("own.run"))} = substr(${run}, 1, 200) AND own.run = ${run}`
+  const hasRefused = (condition: Fragment): Fragment =>
+    sql`(SELECT 1 FROM ${table} AS other WHERE ${sql.literal(`${indexed("other.run")} = ${indexed("own.run")}`)}
+      AND other.run = own.run AND other.reason IS NOT NULL AND ${condition} LIMIT 1) IS NOT NULL`
+  /** A start passes the signals that have missed their run. */
+  const mustWait = hasRefused(sql`other.number < own.number AND (coalesce(own.starts, 0) = 0 OR other.missed IS NULL)`)
+
+  /** Removes or renews the rows that have a verdict, and renews the rows behind them. It counts the former. */
+  const applyVerdicts = Effect.gen(function* () {
+    const rows = yield* sql<Omit<Row, "request">>`SELECT id, run FROM ${table} WHERE verdict IS NOT NULL
+      ORDER BY number LIMIT ${namedAtOnce}`
+    if (rows.length === 0) return 0
+    const ids = sql.in(rows.map(({ id }) => id))
+    yield* sql`DELETE FROM ${table} WHERE id IN ${ids} AND verdict = 'discard'`
+    yield* sql`UPDATE ${table} SET reason = NULL, missed = NULL, lacks = NULL, verdict = NULL WHERE id IN ${ids}`
+    for (const run of new Set(rows.map((row) => row.run)))
+      yield* sql`UPDATE ${table} AS own SET held = 0 WHERE held = 1 AND ${isOfRun(run)}`
+    return rows.length
+  })
+
+  /**
+   * Sorts the signals that the starts of a round have passed, and counts those starts. A signal that was only just early
+   * follows its start. Any other may be meant for an earlier run with that id, so each needs a `retry` of its own.
+   */
+  const sortPassedSignals = Effect.fnUntraced(function* (round: number) {
+    const starts = yield* sql<{ id: string; run: string; stored: number }>`SELECT id, run, stored FROM ${table} AS own
+      WHERE round = ${round} AND starts = 1 AND ${hasRefused(sql`other.missed IS NOT NULL`)} ORDER BY number`
+    for (const { id, run, stored } of starts) {
+      const isAfterStart = sql`own.number > (SELECT number FROM ${table} WHERE id = ${id})`
+      const follows = sql`missed = 'absent' AND (stored >= ${stored - earlyBy} OR ${isAfterStart})`
+      yield* retryWhere(sql, name, sql`${isOfRun(run)} AND ${follows}`)
+      yield* sql`UPDATE ${table} AS own SET held = 0, reason = ${overtaken}, missed = 'ended'
+        WHERE held = 1 AND ${isOfRun(run)} AND NOT ${isAfterStart}
+          AND ${hasRefused(sql`other.number < own.number AND other.verdict IS NULL`)}`
+    }
+    return starts.length
+  })
+
+  const begin: Rounds["begin"] = (wanted, startsOf) =>
+    locked(
+      Effect.fnUntraced(function* ({ round, sender }) {
+        const [count, decided] = [Math.min(wanted, namedAtOnce), yield* applyVerdicts]
+        const rows = yield* sql<Row>`SELECT id, run, CASE WHEN starts IS NULL THEN request ELSE '' END AS request
+          FROM ${table} WHERE ${sql.literal(isNew)} ORDER BY number LIMIT ${count}`
+        if (rows.length === 0) return { hasMore: decided > 0, stuckChanged: decided > 0 }
+        for (const row of rows.filter(({ request }) => request !== ""))
+          yield* sql`UPDATE ${table} SET starts = ${startsOf(row)}, stored = coalesce(stored, ${round}) WHERE id = ${row.id}`
+        const admitted = yield* sql<{ held: number }>`UPDATE ${table} AS own SET sender = ${`${sender}/${location}`},
+            held = CASE WHEN ${mustWait} THEN 1 ELSE 0 END,
+            round = CASE WHEN ${mustWait} THEN NULL ELSE CAST(${round} AS double precision) END
+          WHERE id IN ${sql.in(rows.map(({ id }) => id))} RETURNING held`
+        const held = admitted.filter((row) => Number(row.held) === 1).length
+        if (held === count)
+          yield* sql`UPDATE ${table} AS own SET held = 1 WHERE starts = 0 AND ${mustWait}
+            AND number IN (SELECT number FROM ${table} WHERE ${sql.literal(isNew)} ORDER BY number LIMIT ${heldAtOnce})`
+        const changes = decided + (yield* sortPassedSignals(round))
+        return { hasMore: rows.length === count || changes > 0, stuckChanged: changes + held > 0 }
+      })
+    )
+
+  /** The rows that were to follow the refused row become new again. No relay sends them before their predecessor is taken. */
+  const refuse: Rounds["refuse"] = ({ id, round, run }, { lacks = null, missed = null, reason }) =>
+    locked(
+      Effect.fnUntraced(function* () {
+        const refused =
+          yield* sql`UPDATE ${table} SET round = NULL, reason = ${reason}, missed = ${missed}, lacks = ${lacks}
+          WHERE id = ${id} AND round = ${round} RETURNING id`
+        if (refused.length === 0) return false
+        yield* sql`UPDATE ${table} SET round = NULL WHERE run = ${run} AND round >= ${round}
+          AND (round > ${round} OR number > (SELECT number FROM ${table} WHERE id = ${id}))`
+        return true
+      })
+    )
+
+  return { begin, refuse }
+}
