@@ -20,7 +20,7 @@ import { type Reason, WorkflowError } from "../../../runtime/model/WorkflowError
 import * as Runs from "../../../runtime/Runs.ts"
 import { endIfElsewhere, findRun, idTaken } from "../../../runtime/contract/ownRuns.ts"
 import { aheadOfBacklog } from "../../../runtime/model/precedence.ts"
-import { atStartup } from "../../../runtime/serving/atStartup.ts"
+import { atStartup } from "../../../runtime/schedules/startup.ts"
 import * as Signal from "../../../runtime/Signal.ts"
 import * as Workflow from "../../../runtime/Workflow.ts"
 import { within } from "../../transfer/names.ts"
