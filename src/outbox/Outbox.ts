@@ -91,7 +91,13 @@ export const signal = <A>(
 ): Effect.Effect<void, WorkflowError | SqlError, Outbox> =>
   Effect.flatMap(requestTo<SignalRequest>(definition.send(runId, value, options)), (request) =>
     Outbox.use(({ add }) =>
-      add(runId, (row) => ({ _tag: "Signal", signal: request.signal, value: request.value, key: request.key ?? row }))
+      add(runId, (row) => ({
+        _tag: "Signal",
+        signal: request.signal,
+        value: request.value,
+        key: request.key ?? row,
+        ...(request.key === undefined && { keyless: true })
+      }))
     )
   )
 

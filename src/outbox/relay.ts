@@ -37,12 +37,7 @@ const send = (engine: EngineService, row: ReadyRow): Effect.Effect<unknown, Work
     (request) =>
       request._tag === "Start"
         ? engine.start({ ...fromStoredStart(Struct.omit(request, ["_tag"]), row.run), receipt: row.receipt })
-        : engine.signal({
-            ...request,
-            to: row.run,
-            receipt: row.receipt,
-            ...(request.key === row.id && { key: undefined, madeUpKey: row.id })
-          })
+        : engine.signal({ ...request, to: row.run, receipt: row.receipt })
   )
 
 /** Why a row stays in the table. The engine is down, the row is left for later or to another relay, or it is refused. */

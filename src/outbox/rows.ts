@@ -14,7 +14,12 @@ import { StoredStart } from "../runtime/model/StoredStart.ts"
 /** What a row asks for. It is stored: add optional keys, and change none. */
 export const Request = Schema.Union([
   Schema.TaggedStruct("Start", { ...StoredStart.fields, trace: Schema.optionalKey(Trace) }),
-  Schema.TaggedStruct("Signal", { signal: Schema.String, value: Schema.Json, key: Schema.String })
+  Schema.TaggedStruct("Signal", {
+    signal: Schema.String,
+    value: Schema.Json,
+    key: Schema.String,
+    keyless: Schema.optionalKey(Schema.Boolean)
+  })
 ])
 export type Request = typeof Request.Type
 

@@ -9,7 +9,7 @@ import { signalClashOf } from "../runtime/contract/requests.ts"
 import { toStoredStart } from "../runtime/contract/storedStart.ts"
 import type { Event, SignalMessage, Trace } from "../runtime/model/history.ts"
 import { keyReused, signalId, SignalKeys } from "../runtime/model/SignalKeys.ts"
-import type { SignalRequest, StartRequest } from "../runtime/model/Starter.ts"
+import { isKeyless, type SignalRequest, type StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { isInvalid, isMissing } from "./failures.ts"
 import type { Translation } from "./history.ts"
@@ -60,11 +60,11 @@ const toArguments = (
   request: SignalRequest,
   start: SignalInput[3] = null
 ): Effect.Effect<SignalInput, WorkflowError> => {
-  const { key = request.madeUpKey ?? crypto.randomUUID(), receipt, to, value } = request
+  const { key = crypto.randomUUID(), receipt, to, value } = request
   const reason = tooLarge("signal", start ? [value, start] : value)
   if (reason) return new WorkflowError({ id: to, reason })
   const marks = {
-    keyless: request.key === undefined,
+    keyless: isKeyless(request),
     ...(receipt && { receipt: Struct.pick(receipt, ["sender", "number"]) })
   }
   return Effect.succeed([value, key, Date.now(), start, marks])
@@ -98,10 +98,9 @@ export const sendSignal = Effect.fnUntraced(function* (
   link: Link,
   request: SignalRequest
 ): Effect.fn.Return<void, WorkflowError> {
-  const { key = request.madeUpKey, receipt, signal, to: id, value } = request
+  const { key, receipt, signal, to: id, value } = request
   const isSent = yield* trySignal(link, id, signal, yield* toArguments(request))
-  if (isSent)
-    return void (request.key !== undefined && (yield* checkKey(link, id, { signal, value, key: request.key })))
+  if (isSent) return void (!isKeyless(request) && (yield* checkKey(link, id, { signal, value, key: key! })))
   const { runId } = yield* findRun(link, id)
   const ended = key === undefined ? undefined : yield* translate(link, id, runId)
   const isKnown =
@@ -117,7 +116,7 @@ export const startOrSignal = Effect.fnUntraced(function* (
   request: SignalRequest,
   trace: Trace | undefined
 ): Effect.fn.Return<string, WorkflowError> {
-  const { key = request.madeUpKey, signal, to: id, value } = request
+  const { key, signal, to: id, value } = request
   const message = key === undefined ? undefined : { signal, value, key }
   const run = yield* unlessMissing(Effect.map(findRun(link, id), summary))
   const clash = run && signalClashOf(run, start)
@@ -125,7 +124,7 @@ export const startOrSignal = Effect.fnUntraced(function* (
   const salt = crypto.randomUUID()
   const signalArgs = yield* toArguments(request, { start: toStoredStart(start), salt })
   const checked = (runId: string): Effect.Effect<string, WorkflowError> =>
-    request.key === undefined ? Effect.succeed(runId) : Effect.as(checkKey(link, id, message!), runId)
+    isKeyless(request) ? Effect.succeed(runId) : Effect.as(checkKey(link, id, message!), runId)
   // A run that ends meanwhile has to be read, so that the next one gets its keys.
   if (run !== undefined && run.endedAt === undefined)
     return yield* (yield* trySignal(link, id, signal, signalArgs))

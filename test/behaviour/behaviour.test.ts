@@ -463,7 +463,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     const own = yield* EngineTag
     const send = (number, value = 1) => {
       const receipt = { sender: tag, number, settledBelow: "", at: Date.now() }
-      return own.signal({ to: tag, signal: "Note", value, madeUpKey: number, receipt })
+      return own.signal({ to: tag, signal: "Note", value, key: number, keyless: true, receipt })
     }
     yield* Effect.all([Sum.start(0, { id: tag, taskList }), Note.send(tag, 100, { key: "own" }), send("1"), send("2")])
     yield* until(Effect.map(Runs.describe(tag), ({ payload }) => payload === 102))

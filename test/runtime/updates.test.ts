@@ -17,7 +17,7 @@ const End = Signal.make("End")
 const ask = (n, key) => Ask.execute("run", n, { key })
 const reasonOf = (effect) => Effect.map(Effect.flip(effect), ({ reason }) => reason._tag)
 const kindsKept = Effect.fnUntraced(function* (store) {
-  const entries = yield* store.entries((yield* store.runById("run")).key, ["key", "nonce", "answer"])
+  const entries = yield* store.entries((yield* store.runById("run")).key, ["key", "delivery", "answer"])
   return entries.map(({ kind }) => kind).toSorted()
 })
 const counting = Effect.suspend(() => {
@@ -265,9 +265,9 @@ onEveryStore((test) => {
   test("keeps the keys and answers of an endless run for a day and the retention, and through any purge", function* (store) {
     yield* Effect.all([endless(), makeEngine(store, { retention: "10 hours" }), ask(1, "a"), ask(2)])
     yield* Effect.andThen(Effect.sleep("9 hours"), Runs.purge({ olderThan: 0 }))
-    expect(yield* kindsKept(store)).toEqual(["answer", "answer", "key", "nonce"])
+    expect(yield* kindsKept(store)).toEqual(["answer", "answer", "delivery", "key"])
     yield* Effect.sleep("24 hours")
-    expect([yield* kindsKept(store), yield* ask(1, "a")]).toEqual([["answer", "key", "nonce"], 1])
+    expect([yield* kindsKept(store), yield* ask(1, "a")]).toEqual([["answer", "delivery", "key"], 1])
     yield* Effect.sleep("2 hours")
     expect([yield* kindsKept(store), yield* ask(1, "a")]).toEqual([[], 4])
   })

@@ -42,12 +42,15 @@ export interface SignalRequest {
   readonly value: Schema.Json
   /** Whether a stored value means the same. A replay asks this. */
   readonly matches?: Encoded["matches"]
-  /** The key that the caller has chosen. */
+  /** If it is absent, the engine makes one up. */
   readonly key?: string | undefined
-  /** Serves as the key if there is none. It is never used for another value, so nothing checks for that. */
-  readonly madeUpKey?: string | undefined
+  /** Set if `key` has been made up, because the caller gave none. It is never used for another value, so nothing checks for that. */
+  readonly keyless?: boolean | undefined
   readonly receipt?: Receipt | undefined
 }
+
+/** Whether the caller has given a signal no key. */
+export const isKeyless = ({ key, keyless = false }: SignalRequest): boolean => keyless || key === undefined
 
 /** A run that is stored. */
 export interface StartedRun extends RunOf {

@@ -100,7 +100,7 @@ export const request = Effect.fnUntraced(function* ({
   value
 }: UpdateRequest): Effect.fn.Return<Outcome, WorkflowError, Services> {
   const key = signalKeyOf(id)
-  const signal = yield* toOutgoing({ to, signal: update, value, ...(keyless ? { madeUpKey: key } : { key }) }, true)
+  const signal = yield* toOutgoing({ to, signal: update, value, key, keyless }, true)
   const send = Effect.gen(function* () {
     const run = yield* findRun(to)
     const own = keyless ? undefined : yield* valueOf(run, "answer", key)

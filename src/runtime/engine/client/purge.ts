@@ -50,11 +50,11 @@ const eraseRemoved = Store.use((store) => store.eraseRemoved?.() ?? Effect.void)
 export const purge = (age: number): Effect.Effect<number, StoreError, Services> =>
   Effect.tap(removeRuns(age), (count) => (count > 0 ? eraseRemoved : Effect.void))
 
-/** Removes what has outlived a retention. With none, that is only the keys which no caller can bring again. */
+/** Removes what has outlived a retention. With none, that is only the entries of deliveries. */
 const sweep = Effect.fnUntraced(function* (retention: number): Effect.fn.Return<void, StoreError, Services> {
   yield* syncClock
   const releasedBy = (yield* storeNow) - (retention < Infinity ? retention : 0)
-  yield* removeEntries("nonce", releasedBy)
+  yield* removeEntries("delivery", releasedBy)
   if (retention === Infinity) return
   // A key that outlasted its answer would leave a repeat with none, so keys go first.
   const entries = (yield* removeEntries("key", releasedBy)) + (yield* removeEntries("answer", releasedBy))

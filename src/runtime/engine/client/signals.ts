@@ -7,7 +7,7 @@ import { decoding } from "../../model/messages.ts"
 import type { Receipt } from "../../model/Receipt.ts"
 import { refuseSealed } from "../../model/sealed.ts"
 import { keyReused, SignalKeys } from "../../model/SignalKeys.ts"
-import type { SignalRequest, StartRequest } from "../../model/Starter.ts"
+import { isKeyless, type SignalRequest, type StartRequest } from "../../model/Starter.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
 import { toInboxMessage } from "../store/inbox.ts"
 import { anyValue, keyEntryOf } from "../store/entries.ts"
@@ -37,13 +37,13 @@ type KeyUse = EntryRow & { readonly run: string }
 /** Gives a signal a key, unless it has one. */
 export const toOutgoing = (given: SignalRequest, isRequest = false): Effect.Effect<Outgoing, never, StoreTime> =>
   StoreTime.useSync((time) => {
-    const { key, madeUpKey, receipt, signal, to, value } = given
+    const { key = time.nextKey(), receipt, signal, to, value } = given
     const message: SignalMessage = {
       signal,
       ...(isRequest && { request: true }),
       value,
-      key: key ?? madeUpKey ?? time.nextKey(),
-      ...(key === undefined && { keyless: true })
+      key,
+      ...(isKeyless(given) && { keyless: true })
     }
     return { to, message, entry: keyEntryOf(to, message, time.now()), receipt }
   })

@@ -114,12 +114,12 @@ export interface TaskRow extends Rank {
 
 /** Something that a run keeps beside its history. It outlasts `continueAsNew`, and goes with the run at the latest. */
 export interface EntryRow {
-  /** A `key` is one that a caller has chosen. A `nonce` has been made up, and only a repeated write brings it again. */
-  readonly kind: "label" | "state" | "answer" | "key" | "nonce"
-  /** For a state or an answer, as `entryName` gives it. For a key or a nonce, as `keyEntryOf` does. */
+  /** A `key` is one that a caller has chosen. A `delivery` guards a signal against a repeat of its write. */
+  readonly kind: "label" | "state" | "answer" | "key" | "delivery"
+  /** For a state or an answer, as `entryName` gives it. entries.ts names the others. */
   readonly name: string
   readonly value: string
-  /** When its run stopped needing it. Retention counts from then. */
+  /** When its run stops needing it, which for a key is a day ahead. Retention counts from then. */
   readonly releasedAt?: number | null | undefined
 }
 

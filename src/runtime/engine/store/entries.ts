@@ -29,19 +29,19 @@ export const bareKeyEntryOf = (id: string, signal: Keyed): EntryRow => ({
 })
 
 /**
- * The entry that remembers the key of a signal with a digest of its value, or else its nonce. The nonce of a request is
+ * The entry that remembers the key of a signal with a digest of its value, or else its delivery. That of a request is
  * released with its answer, which tells a caller who finds no answer that there has been one.
  */
 export const keyEntryOf = (id: string, signal: SignalMessage, at: number): EntryRow =>
   signal.keyless
-    ? { ...bareKeyEntryOf(id, signal), kind: "nonce", releasedAt: signal.request ? null : at + keyLife }
+    ? { ...bareKeyEntryOf(id, signal), kind: "delivery", releasedAt: signal.request ? null : at + keyLife }
     : { ...bareKeyEntryOf(id, signal), value: JSON.stringify({ digest: digestOfJson(signal.value) }) }
 
 /**
  * The entry that tells a run that its step has sent a signal. It is the sender's, because the receiver may be replaced or
  * purged before the sender has recorded the step.
  */
-export const ofSentSignal = (task: number): EntryRow => ({ kind: "nonce", name: String(task), value: anyValue })
+export const ofSentSignal = (task: number): EntryRow => ({ kind: "delivery", name: String(task), value: anyValue })
 
 /** An answer as an entry. Only the caller who is waiting can ask for one that has no key. */
 export const ofAnswer = ({ key, keyless, outcome }: Answer, at: number): EntryRow => ({
@@ -77,7 +77,7 @@ export const releasedBy = (
   return [
     ...closedSignals.map(ofSentSignal),
     ...answers.flatMap(({ key, keyless }): Array<EntryKey> =>
-      keyless ? [{ kind: "nonce", name: keyName(id, key) }] : []
+      keyless ? [{ kind: "delivery", name: keyName(id, key) }] : []
     ),
     ...dropped.flatMap((signal): Array<EntryKey> => [
       { kind: "key", name: keyName(id, signal) },

@@ -1,6 +1,5 @@
 // Each write is accepted or refused whole, and on its own. Those in one batch are applied in order.
 import type { EndStatus } from "../../decider/outcome.ts"
-import { eventLimit } from "../../model/history.ts"
 import type { NewReceipt } from "./receipts.ts"
 import type { Claim, EntryKey, EntryRow, FailureRow, RunRow, SignalHead, TallyRow, TaskRow } from "./Store.ts"
 
@@ -190,9 +189,6 @@ export interface SaveWorker {
   readonly lease: number | null
   readonly tallies: ReadonlyArray<Omit<TallyRow, "worker">>
 }
-
-/** The most nonces that one `continueAsNew` removes. A history has no more signals. */
-export const noncesAtOnce = eventLimit
 
 /** How long a store keeps a tally, an idle limit, or a worker whose lease has ended. */
 export const recordLife = 24 * 60 * 60 * 1000

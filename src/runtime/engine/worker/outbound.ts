@@ -44,7 +44,8 @@ const signal = Effect.fnUntraced(function* (
   { requested, task }: OpenSignal
 ): Effect.fn.Return<RunInput | undefined, WorkflowError, Services> {
   const sender = { key: row.key, token, entry: ofSentSignal(task) }
-  const sent = yield* Effect.result(sendSignal({ ...requested, madeUpKey: `${row.key}-${task}`, sender }))
+  const madeUp = requested.key === undefined && { key: `${row.key}-${task}`, keyless: true }
+  const sent = yield* Effect.result(sendSignal({ ...requested, ...madeUp, sender }))
   if (Result.isFailure(sent)) {
     const standing = yield* standingOfSender(requested.to, sender)
     if (standing === "takenOver") return undefined
