@@ -6,7 +6,7 @@ import { Activity, RetryPolicy, Runs, Schedules, TaskList, Update, Worker, Workf
 import * as Temporal from "effect-pulse/Temporal"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
 import { describeSchedule } from "../../src/runtime/schedules/describe.ts"
-import { tickId } from "../../src/runtime/schedules/ticks.ts"
+import { tickId } from "../../src/runtime/schedules/ids.ts"
 import { keysToCarry } from "../../src/temporal/protocol.ts"
 import { Act, Add, Call, handlers, Note, Story, Sum, Tab } from "../behaviour/workflows.ts"
 import { failureOf } from "../support/clients.ts"
@@ -168,7 +168,10 @@ it("starts the ticks before a pause that came with no worker, one after another,
     started: ticks.map((_, index) => index < pending.ticks),
     isInTurn: true
   })
+  await run(Schedules.create("outage", { ...options, taskList: "moved", payload: { tag: "", does: ["done"] } }))
+  expect(await described()).toMatchObject({ paused: true })
   await run(Schedules.remove("outage"))
+  expect(await described()).toBeUndefined()
 })
 
 it("runs jobs on a worker that has only their activity, by priority and in turn, and times their wait", async () => {
