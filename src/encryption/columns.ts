@@ -66,7 +66,7 @@ export const moveColumn = Effect.fnUntraced(function* (
 })
 
 /** The part of a `KeysService` that is about columns outside the store. `columns` has those that are included now, with their ids. */
-export const makeOutsiders = (
+export const makeExternalColumns = (
   cipher: KeyedCipher | undefined
 ): Pick<KeysService, "include" | "move"> & { readonly columns: ReadonlyMap<ValueColumn, string | undefined> } => {
   const columns = new Map<ValueColumn, string | undefined>()

@@ -6,7 +6,7 @@ import { sumAll } from "effect/Number"
 import * as Schedule from "effect/Schedule"
 import { Census } from "../encryption/Census.ts"
 import type { KeyedCipher } from "../encryption/cipher.ts"
-import { countColumns, makeOutsiders, moveColumn } from "../encryption/columns.ts"
+import { countColumns, makeExternalColumns, moveColumn } from "../encryption/columns.ts"
 import { cannotReencrypt, hasNoKeys, type KeysService, rewrittenBytes } from "../runtime/contract/keys.ts"
 import type { Store } from "../runtime/engine/store/Store.ts"
 import { columnsOf, sites } from "../runtime/engine/store/values.ts"
@@ -24,8 +24,8 @@ export interface KeysOptions {
   readonly addOutbox?: KeyRecords["addOutbox"] | undefined
 }
 
-/** How often a worker with another key is looked at, and how many times, to see whether it is still there. */
-const [lookEvery, mostLooks] = [250, 120]
+/** How often a worker with another key is polled, and how many times, to see whether it is still there. */
+const [pollInterval, mostPolls] = [250, 120]
 
 const nameOf = (key: string | null): string => (key === null ? "plain text" : `with the key "${key}"`)
 
@@ -42,8 +42,8 @@ const findOtherWriter = Effect.fnUntraced(function* (
   const first = yield* others
   const isUnheard = (worker: KeyHolder): boolean =>
     first.some(({ id, lastSeenAt }) => id === worker.id && lastSeenAt === worker.lastSeenAt)
-  for (let [workers, looks] = [first, 0]; workers.length > 0; workers = yield* Effect.delay(others, lookEvery)) {
-    const worker = ++looks > mostLooks ? workers[0] : workers.find((one) => !isUnheard(one))
+  for (let [workers, polls] = [first, 0]; workers.length > 0; workers = yield* Effect.delay(others, pollInterval)) {
+    const worker = ++polls > mostPolls ? workers[0] : workers.find((one) => !isUnheard(one))
     if (worker === undefined) continue
     if (hasKey(worker))
       return `Worker "${worker.identity}" writes ${nameOf(worker.current)}, and this process ${nameOf(current)}. Give every process the same first key.`
@@ -58,7 +58,7 @@ const findOtherWriter = Effect.fnUntraced(function* (
 /** The keys of an engine. `store` gives its values as they are stored. */
 export const keysOf = (store: Store, cipher: KeyedCipher | undefined, options: KeysOptions): KeysService => {
   const { addOutbox, check, erase, outboxes = Effect.succeed([]) } = options
-  const outside = makeOutsiders(cipher)
+  const outside = makeExternalColumns(cipher)
   const columns = Effect.sync(() => [...columnsOf(store, sites), ...outside.columns.keys()])
   const usage = Effect.gen(function* () {
     const census = yield* countColumns(new Census(cipher?.current), yield* columns)

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { Census } from "../encryption/Census.ts"
 import { toCipher } from "../encryption/cipher.ts"
-import { countColumns, makeOutsiders } from "../encryption/columns.ts"
+import { countColumns, makeExternalColumns } from "../encryption/columns.ts"
 import { cannotReencrypt, type KeysService } from "../runtime/contract/keys.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { keyOfPayload, payloadsIn } from "./codec.ts"
@@ -54,7 +54,7 @@ const countHistories = (link: Link, census: Census): Effect.Effect<void, StoreEr
 
 /** The keys of an engine on Temporal. */
 export const keysOn = (link: Link): KeysService => {
-  const { columns, include, move } = makeOutsiders(toCipher(link.keyring))
+  const { columns, include, move } = makeExternalColumns(toCipher(link.keyring))
   return {
     include,
     move,
