@@ -48,7 +48,12 @@ export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
         ending: write.ending && ofEnding(write.ending)
       }
     case "EndRun":
-      return { ...write, ending: ofEnding(write.ending), outbox: write.outbox.map(ofOutbound) }
+      return {
+        ...write,
+        ending: ofEnding(write.ending),
+        outbox: write.outbox.map(ofOutbound),
+        successor: write.successor && (sealWrite(cipher, write.successor) as CreateRun)
+      }
     case "ReopenRun":
       return { ...ofReopening(write), descendants: write.descendants.map(ofReopening) }
     case "Post":

@@ -2,6 +2,8 @@
 import { Effect, Schema } from "effect"
 import { Diagnosis, Runs, Signal, Workflow } from "effect-pulse"
 import { expect } from "vitest"
+import { Engine } from "../../src/runtime/contract/service.ts"
+import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
 import { step, stepHandler } from "../support/flows.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { startWorker } from "../support/world.ts"
@@ -62,6 +64,26 @@ onEveryStore((test) => {
       expect(booked).toEqual(["a", "b"])
     })
   }
+
+  test("passes signals on from a run that times out with no worker, and forgets the key of one that it drops", function* (store) {
+    const send = (value) =>
+      Invoice.startOrSignal("shop", { id: "invoice", signal: Paid, value, key: value, timeout: "1 day" })
+    yield* Effect.all([send("a"), Effect.delay(send("b"), "2 days")])
+    // A signal arrives between the reading of the inbox and the ending.
+    const late = yield* Effect.cached(Effect.provide(send("c"), yield* Effect.context()))
+    const commit = (writes) =>
+      Effect.andThen(
+        writes.some(({ _tag }) => _tag === "EndRun") ? Effect.orDie(late) : Effect.void,
+        store.commit(writes)
+      )
+    const booked = yield* Effect.provideServiceEffect(serving(bookOne), Engine, makeEngine({ ...store, commit }))
+    expect((yield* Runs.describe((yield* settled).at(-1).id)).outcome).toMatchObject({
+      reason: { _tag: "TimedOut" },
+      unread: [{ signal: "Paid", count: 1 }]
+    })
+    yield* Effect.all([send("a"), send("b"), send("c"), settled])
+    expect(booked).toEqual(["b", "c", "a"])
+  })
 
   test("starts only one run for each signal that a body never takes, and shows it there", function* () {
     yield* serving(Effect.sleep(100))

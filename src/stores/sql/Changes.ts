@@ -30,6 +30,7 @@ export class Changes implements Tables {
   readonly endedParents: Array<RunState> = []
   readonly truncatedHistories: Array<readonly [run: string, before: number, at: number]> = []
   readonly entries = new Map<string, EntryRow & { readonly run: string }>()
+  readonly removedEntries: Array<RunEntryKey> = []
   readonly releasedEntries: Array<RunEntryKey & { readonly releasedAt: number }> = []
   /** Absent unless the batch has asked about a receipt. */
   readonly receipts: ReceiptChanges | undefined
@@ -144,6 +145,10 @@ export class Changes implements Tables {
     const added = this.entries.get(name)
     if (added) this.entries.set(name, { ...added, releasedAt: added.releasedAt ?? releasedAt })
     else this.releasedEntries.push({ ...entry, run: row.key, releasedAt })
+  }
+
+  removeEntry({ row }: RunState, { kind, name }: EntryKey): void {
+    this.removedEntries.push({ run: row.key, kind, name })
   }
 
   receiptStatus(receipt: ReceiptKey): ReceiptStatus {

@@ -40,7 +40,7 @@ export const needsKey = (write: Write): boolean => {
     case "Post":
       return write.kind !== "operator" || holdsSecrets(write.message)
     case "EndRun":
-      return holdsSecrets(write.ending.outcome)
+      return holdsSecrets(write.ending.outcome) || write.successor !== undefined
     // A worker that cannot store its results must lose its lease, so that others take its work over.
     case "SaveWorker":
       return write.lease !== 0

@@ -121,6 +121,7 @@ const entries = {
       FROM (${rows}) AS given WHERE stored.run = given.run AND stored.kind = given.kind AND stored.name = given.name
         AND stored.released_at IS NULL`
   } satisfies Bulk<RunEntryKey & { releasedAt: number }>,
+  remove: remove<RunEntryKey>("entries", Tables.entryKey),
   removeAll: remove("entries", ownedByRun)
 }
 const followers = { insert: insert("followers", Tables.all.followers), removeAll: remove("followers", ownedByRun) }
@@ -172,6 +173,7 @@ export const toParts = (changes: Changes): Array<Part> => {
     part(queues.insertLimited, [...changes.limitedQueues.values()]),
     part(entries.save, [...changes.entries.values()]),
     part(entries.release, changes.releasedEntries),
+    part(entries.remove, changes.removedEntries),
     part(entries.removeAll, purged),
     part(followers.removeAll, purged),
     part(events.removeAll, purged),

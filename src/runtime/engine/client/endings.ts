@@ -1,14 +1,18 @@
 // The writes that end a run: by its own outcome, or from outside.
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import * as Struct from "effect/Struct"
 import { statusOf } from "../../decider/outcome.ts"
-import type { Address, Outcome } from "../../model/history.ts"
-import type { Message } from "../../model/messages.ts"
+import type { Address, Outcome, SignalMessage } from "../../model/history.ts"
+import { type Message, read } from "../../model/messages.ts"
 import { withUnread } from "../../model/unread.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { countRun } from "../../supervisor/metrics.ts"
-import { pageBytes, type RunRow, type Store } from "../store/Store.ts"
+import { bareKeyEntryOf } from "../store/entries.ts"
+import { type MessageRow, pageBytes, type RunRow, type SignalHead, type Store } from "../store/Store.ts"
 import type { Ending, EndRun, OutboundMessage, Post } from "../store/writes.ts"
+import { successionOf } from "./forwarding.ts"
 import type { StoreTime } from "./StoreTime.ts"
 
 /** An outcome as a store keeps it. */
@@ -43,23 +47,57 @@ const signalsIn = Effect.fnUntraced(function* (store: Store, { key }: RunRow) {
   return signals
 })
 
+/** A store takes an equal ending for a repeat, so each has a `nonce`, which readers ignore: of two at one moment only one is accepted. */
+const toEndRun = (time: StoreTime["Service"], run: RunRow, outcome: Outcome): EndRun => {
+  const at = time.now()
+  return {
+    _tag: "EndRun",
+    key: run.key,
+    at,
+    ending: { status: statusOf(outcome), outcome: JSON.stringify({ ...outcome, nonce: time.nextKey() }) },
+    outbox: notifyParent(run, outcome, at)
+  }
+}
+
+/** A stored signal. One that this process cannot read is known by its head, and cannot be passed on. */
+const signalOf = (text: string, head: SignalHead): SignalMessage => {
+  const found = Result.getOrUndefined(Result.try(() => read.message(text)))
+  return found?._tag === "Signal" ? Struct.omit(found, ["_tag", "at"]) : { ...Struct.omit(head, ["at"]), value: null }
+}
+
 /**
- * The write that ends a run from outside. Its body is not run again, so none of its finalizers are. A store takes an
- * equal ending for a repeat, so each has a `nonce`, which readers ignore: of two at one moment only one is accepted.
+ * Ends a run that has timed out. Its unread signals from `startOrSignal` go to a new run. The others are dropped with their
+ * keys, so that a repeat delivers them. The write is refused if the run or its inbox has grown since it was read.
  */
+const timeOut = Effect.fnUntraced(function* (store: Store, time: StoreTime["Service"], run: RunRow, given: Outcome) {
+  const events = (yield* store.progressions([run.key])).get(run.key)?.events ?? 0
+  const inbox: Array<MessageRow> = []
+  for (
+    let page;
+    (page = yield* store.messages(run.key, (inbox.at(-1)?.number ?? 0) + 1, Infinity, pageBytes)).length > 0;
+  )
+    for (const message of page) inbox.push(message)
+  const unread = inbox.flatMap(({ message, signal }) => (signal ? signalOf(message, signal) : []))
+  const dropped = unread.filter(({ request, start }) => start === undefined && !request)
+  const write = toEndRun(time, run, withUnread(given, dropped))
+  const succession = successionOf(time, { ...run, status: write.ending.status, endedAt: write.at }, unread)
+  return {
+    ...write,
+    events,
+    unread: inbox.length,
+    removed: dropped.flatMap((signal) => (signal.keyless ? [] : bareKeyEntryOf(run.id, signal))),
+    successor: succession?.successor,
+    outbox: [...write.outbox, ...(succession?.messages ?? [])]
+  }
+})
+
+/** The write that ends a run from outside. Its body is not run again, so none of its finalizers are. */
 export const abort = (
   store: Store,
   time: StoreTime["Service"],
   run: RunRow,
   given: Outcome
 ): Effect.Effect<EndRun, StoreError> =>
-  Effect.map(signalsIn(store, run), (signals) => {
-    const [at, outcome] = [time.now(), withUnread(given, signals)]
-    return {
-      _tag: "EndRun",
-      key: run.key,
-      at,
-      ending: { status: statusOf(outcome), outcome: JSON.stringify({ ...outcome, nonce: time.nextKey() }) },
-      outbox: notifyParent(run, outcome, at)
-    }
-  })
+  given._tag === "Aborted" && given.reason._tag === "TimedOut"
+    ? timeOut(store, time, run, given)
+    : Effect.map(signalsIn(store, run), (signals) => toEndRun(time, run, withUnread(given, signals)))

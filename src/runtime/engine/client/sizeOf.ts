@@ -25,7 +25,7 @@ export const sizeOf = (write: Write): number => {
         ofText(write.successor?.event)
       )
     case "EndRun":
-      return write.ending.outcome.length + sum(write.outbox, ofMessage)
+      return write.ending.outcome.length + sum(write.outbox, ofMessage) + ofText(write.successor?.event)
     case "ReopenRun":
       return ofReopening(write) + sum(write.descendants, ofReopening)
     case "Post":

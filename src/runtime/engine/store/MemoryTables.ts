@@ -130,7 +130,7 @@ export class MemoryTables implements Tables {
     record.children.clear()
   }
 
-  hasEntry({ row }: RunState, { kind, name }: EntryRow): boolean {
+  hasEntry({ row }: RunState, { kind, name }: EntryKey): boolean {
     return this.records.get(row.key)!.entries?.has(`${kind} ${name}`) ?? false
   }
 
@@ -149,6 +149,10 @@ export class MemoryTables implements Tables {
     if (entry === undefined || Predicate.isNumber(entry.releasedAt)) return
     entries!.set(`${kind} ${name}`, { ...entry, releasedAt: at })
     this.#noteReleased(row.key, entry, at)
+  }
+
+  removeEntry(run: RunState, entry: EntryKey): void {
+    if (this.hasEntry(run, entry)) this.#removeEntry(run.row.key, entry)
   }
 
   /** Does what `Store.removeEntries` says. */

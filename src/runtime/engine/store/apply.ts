@@ -76,6 +76,7 @@ export interface Tables {
   hasEntry(run: RunState, entry: EntryRow): boolean
   saveEntry(run: RunState, entry: EntryRow): void
   releaseEntry(run: RunState, entry: EntryKey, at: number): void
+  removeEntry(run: RunState, entry: EntryKey): void
   receiptStatus(receipt: ReceiptKey): ReceiptStatus
   /** Stores a receipt, raises its sender's `settledBelow`, and drops the receipts below that. */
   addReceipt(receipt: NewReceipt): void
@@ -381,6 +382,8 @@ export const apply = (tables: Tables, write: Write): boolean => {
       if (run.row.endedAt !== null) return hasEndedSo(run, write.ending, write.at)
       if (write.deadline !== undefined && write.deadline !== run.row.deadline) return false
       if (write.events !== undefined && write.events !== run.events) return false
+      if (write.unread !== undefined && write.unread < run.posted - run.read) return false
+      for (const entry of write.removed ?? []) tables.removeEntry(run, entry)
       for (const task of tables.tasks(write.key)) cancel(tables, task, write.at)
       if (run.claim !== null) tables.notify({ _tag: "Disowned", key: write.key, owner: run.claim.worker })
       run.claim = null
@@ -389,6 +392,7 @@ export const apply = (tables: Tables, write: Write): boolean => {
       setFailure(tables, run, null)
       end(tables, run, write.ending, write.at)
       tables.saveRun(run)
+      if (write.successor !== undefined) create(tables, write.successor)
       send(tables, write.outbox, write.at)
       return true
     case "Follow":

@@ -104,6 +104,12 @@ export interface EndRun {
   readonly deadline?: number
   /** Refused unless the run has so many events. */
   readonly events?: number
+  /** Refused if its inbox has more messages than this. */
+  readonly unread?: number
+  /** The entries that go with the messages in its inbox. It may name some that the run does not have. */
+  readonly removed?: ReadonlyArray<EntryKey>
+  /** As for `AdvanceRun`. */
+  readonly successor?: CreateRun | undefined
   /** Its inbox stays to be read, for the run that takes its place. */
   readonly keepsInbox?: boolean
 }

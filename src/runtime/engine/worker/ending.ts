@@ -1,14 +1,12 @@
 // The write with which an owner ends its run, and what becomes of the signals that the body has not taken.
 import type { Mutable } from "effect/Types"
-import { fromStoredStart } from "../../contract/storedStart.ts"
 import { turnedAway } from "../../decider/Answers.ts"
 import type { Outcome, SignalMessage } from "../../model/history.ts"
-import { forwardingOf, withUnread } from "../../model/unread.ts"
+import { withUnread } from "../../model/unread.ts"
 import type { StoreTime } from "../client/StoreTime.ts"
 import { notifyParent, toEnding } from "../client/endings.ts"
-import { toInboxMessage } from "../store/inbox.ts"
-import { toCreateRun } from "../client/starting.ts"
-import { keyEntryOf, ofAnswer } from "../store/entries.ts"
+import { successionOf } from "../client/forwarding.ts"
+import { ofAnswer } from "../store/entries.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { AdvanceRun } from "../store/writes.ts"
 
@@ -32,16 +30,8 @@ export const recordEnding = (
   write.outbox = [...write.outbox, ...notifyParent(run, outcome, at)]
   const answers = unread.filter(({ request }) => request).map((request) => ofAnswer(turnedAway(request), at))
   if (answers.length > 0) write.entries = [...(write.entries ?? []), ...answers]
-  const forwarding = forwardingOf(unread)
-  if (forwarding === undefined) return
-  const [key, ended] = [time.nextKey(), { ...run, status: write.ending.status, endedAt: at }]
-  const created = toCreateRun(
-    fromStoredStart(forwarding.start, run.id),
-    { key, trace: undefined, isForSignal: true },
-    ended,
-    at
-  )
-  const keys = forwarding.signals.map((signal) => keyEntryOf(run.id, signal, at))
-  write.successor = { ...created, entries: [...(created.entries ?? []), ...keys] }
-  write.outbox = [...write.outbox, ...forwarding.signals.map((signal) => ({ key, ...toInboxMessage(signal, at) }))]
+  const succession = successionOf(time, { ...run, status: write.ending.status, endedAt: at }, unread)
+  if (succession === undefined) return
+  write.successor = succession.successor
+  write.outbox = [...write.outbox, ...succession.messages]
 }
