@@ -1,5 +1,5 @@
 // What the relays of an outbox tell their engine, so that an operator sees stuck rows without access to the app's database.
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import type { StoreError } from "../model/WorkflowError.ts"
 
 /** The rows of one outbox that do not go on by themselves. */
@@ -21,4 +21,13 @@ export const mostReported = 1000
 export interface OutboxReports {
   readonly save: (report: OutboxReport) => Effect.Effect<void, StoreError>
   readonly list: () => Effect.Effect<ReadonlyArray<OutboxReport>, StoreError>
+}
+
+/** Reports that are kept in this process, and that no other sees. */
+export const reportsInMemory = (): OutboxReports => {
+  const reports = new Map<string, OutboxReport>()
+  return {
+    save: (report) => Effect.sync(() => void reports.set(report.name, report)),
+    list: () => Effect.sync(() => [...reports.values()])
+  }
 }

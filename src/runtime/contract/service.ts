@@ -96,7 +96,7 @@ export interface EngineService extends StarterService {
   readonly settleRefusal?:
     | ((refusal: WorkflowError, receipt: Receipt) => Effect.Effect<void, WorkflowError>)
     | undefined
-  /** An engine that stores nothing but runs has none. */
+  /** What the relays of its outboxes have reported. */
   readonly outboxes?: OutboxReports | undefined
   /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */
   readonly serve: (settings: WorkerSettings, registry: Registry) => Effect.Effect<void, never, Scope.Scope>

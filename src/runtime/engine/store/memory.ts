@@ -1,7 +1,7 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Iterable from "effect/Iterable"
-import type { OutboxReport } from "../../contract/outboxes.ts"
+import { reportsInMemory } from "../../contract/outboxes.ts"
 import { apply, type RunState } from "./apply.ts"
 import { Rotations } from "./claiming.ts"
 import { claim, isOpenAt, unreadOf } from "./memoryClaim.ts"
@@ -79,7 +79,7 @@ const messagesOf = (
 /** A store that lives and ends with its process. */
 export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) => {
   const [tables, rotations] = [new MemoryTables(clock), new Rotations()]
-  const outboxes = new Map<string, OutboxReport>()
+  const outboxes = reportsInMemory()
   const listeners = new Set<Listener>()
   const byKey = <A>(
     keys: ReadonlyArray<string>,
@@ -133,8 +133,8 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
         }))
       ),
     removeEntries: (...which) => Effect.sync(() => tables.removeEntries(...which)),
-    saveOutbox: (report) => Effect.sync(() => void outboxes.set(report.name, report)),
-    outboxes: () => Effect.sync(() => [...outboxes.values()]),
+    saveOutbox: outboxes.save,
+    outboxes: outboxes.list,
     receiptStatus: (receipt) => Effect.sync(() => tables.receiptStatus(receipt)),
     history: pagesOf("history"),
     keptEvents: pagesOf("keptEvents"),
