@@ -51,7 +51,7 @@ it("repeats a seed on SQLite", async () => {
 })
 
 it("breaks no rule under a seed on PostgreSQL", async () => {
-  const seed = seedWith("outbox", "schedules")
+  const seed = seedWith("flows", "outbox", "schedules")
   const { seen, violations } = await simulate(seed, { open: postgres(inject("postgresUrl")) })
   expect(violations, `npm run simulate -- 1 ${seed} postgres`).toEqual([])
   expect(seen.ActivitySucceeded).toBeGreaterThan(0)
