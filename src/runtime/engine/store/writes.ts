@@ -1,6 +1,5 @@
 // Each write is accepted or refused whole, and on its own. Those in one batch are applied in order.
 import type { EndStatus } from "../../decider/outcome.ts"
-import { eventLimit } from "../../model/history.ts"
 import type { NewReceipt } from "./receipts.ts"
 import type { Claim, EntryKey, EntryRow, FailureRow, RunRow, SignalHead, TallyRow, TaskRow } from "./Store.ts"
 
@@ -105,6 +104,12 @@ export interface EndRun {
   readonly deadline?: number
   /** Refused unless the run has so many events. */
   readonly events?: number
+  /** Refused if its inbox has more messages than this. */
+  readonly unread?: number
+  /** The entries that go with the messages in its inbox. It may name some that the run does not have. */
+  readonly removed?: ReadonlyArray<EntryKey>
+  /** As for `AdvanceRun`. */
+  readonly successor?: CreateRun | undefined
   /** Its inbox stays to be read, for the run that takes its place. */
   readonly keepsInbox?: boolean
 }
@@ -190,9 +195,6 @@ export interface SaveWorker {
   readonly lease: number | null
   readonly tallies: ReadonlyArray<Omit<TallyRow, "worker">>
 }
-
-/** The most nonces that one `continueAsNew` removes. A history has no more signals. */
-export const noncesAtOnce = eventLimit
 
 /** How long a store keeps a tally, an idle limit, or a worker whose lease has ended. */
 export const recordLife = 24 * 60 * 60 * 1000
