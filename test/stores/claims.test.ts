@@ -321,6 +321,22 @@ describe("the cost of a claim", () => {
     })
   )
 
+  it.live("is a few rows on PostgreSQL, however many have left the queue that were due after the horizon", () =>
+    Effect.gen(function* () {
+      const schema = newSchema()
+      const dialect = yield* postgres(schema, { maxConnections: 1 })
+      const store = yield* drive(makeSqlStore(dialect))
+      const backup = connectTo(inject("postgresUrl"))
+      yield* Effect.promise(() => backup("BEGIN ISOLATION LEVEL REPEATABLE READ").then(() => backup("SELECT 1")))
+      yield* store.add(range(1001).map((id) => task(id, null, { dueAt: id === 1000 ? 150 : 10_000 })))
+      expect(yield* store.claim({ horizon: 200 })).toMatchObject({ tasks: [], nextDueAt: 150 })
+      yield* store.write({ removeTasks: range(1001) })
+      const removed = yield* entriesRead(dialect, schema)
+      expect(yield* store.claim({ horizon: 200 })).toMatchObject({ tasks: [], nextDueAt: null })
+      expect((yield* entriesRead(dialect, schema)) - removed).toBeLessThan(100)
+    })
+  )
+
   it.live("has no scan of a table, and reads each queue by its index, on SQLite", () =>
     Effect.gen(function* () {
       const filename = `${folderWith()}/pulse.db`
