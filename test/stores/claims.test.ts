@@ -337,6 +337,25 @@ describe("the cost of a claim", () => {
     })
   )
 
+  it.live(
+    "is a few rows for a write on PostgreSQL, when ANALYZE has found a table empty that a snapshot keeps full",
+    () =>
+      Effect.gen(function* () {
+        const schema = newSchema()
+        const dialect = yield* postgres(schema, { maxConnections: 1 })
+        const store = yield* drive(makeSqlStore(dialect))
+        const backup = connectTo(inject("postgresUrl"))
+        yield* Effect.promise(() => backup("BEGIN ISOLATION LEVEL REPEATABLE READ").then(() => backup("SELECT 1")))
+        yield* store.add(range(1000).map((id) => task(id, null)))
+        yield* store.write({ removeTasks: range(1000) })
+        yield* dialect.write(dialect.sql`ANALYZE ${dialect.table("tasks")}`)
+        yield* store.add([task(1000, null), task(1001, null)])
+        const before = yield* entriesRead(dialect, schema)
+        expect(yield* store.write({ removeTasks: [1000], cancelTasks: [1001] })).toEqual([true])
+        expect((yield* entriesRead(dialect, schema)) - before).toBeLessThan(100)
+      })
+  )
+
   it.live("has no scan of a table, and reads each queue by its index, on SQLite", () =>
     Effect.gen(function* () {
       const filename = `${folderWith()}/pulse.db`

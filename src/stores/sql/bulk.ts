@@ -4,7 +4,7 @@ import type { Fragment } from "effect/sql/Statement"
 import type { AnyColumns, Columns } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
 import { bound, type Bound } from "./prepared.ts"
-import { columnList, rowsAsSelect } from "./selects.ts"
+import { columnList, joinsOn, rowsAsSelect } from "./selects.ts"
 
 /** A statement for any number of rows. Its text is kept, so `make` must add no parameter of its own. */
 export interface Bulk<in Row> {
@@ -13,10 +13,10 @@ export interface Bulk<in Row> {
   readonly make: (dialect: Dialect, rows: Fragment) => Fragment
 }
 
-const assignments = (columns: AnyColumns, prefix: string, separator: string): string =>
+const assignments = (columns: AnyColumns): string =>
   Object.keys(columns)
-    .map((name) => `${prefix}${name} = given.${name}`)
-    .join(separator)
+    .map((name) => `${name} = given.${name}`)
+    .join(", ")
 
 /** Inserts rows. */
 export const insert = <Row>(name: Table, columns: Columns<Row>): Bulk<Row> => ({
@@ -34,15 +34,20 @@ export const insertMissing = <Row>(name: Table, columns: Columns<Row>): Bulk<Row
 /** Sets some columns of the rows that have these keys. */
 export const update = <Row>(name: Table, keys: Columns<Row>, columns: Columns<Row>): Bulk<Row> => ({
   columns: { ...keys, ...columns },
-  make: ({ sql, table }, rows) => sql`UPDATE ${table(name)} AS stored SET ${sql.literal(assignments(columns, "", ", "))}
-    FROM (${rows}) AS given WHERE ${sql.literal(assignments(keys, "stored.", " AND "))}`
+  make: (
+    dialect,
+    rows
+  ) => dialect.sql`UPDATE ${dialect.table(name)} AS stored SET ${dialect.sql.literal(assignments(columns))}
+    FROM (${rows}) AS given WHERE ${joinsOn(dialect, keys)}`
 })
 
 /** Deletes the rows that have these keys. */
 export const remove = <Row>(name: Table, keys: Columns<Row>): Bulk<Row> => ({
   columns: keys,
   make: (dialect, rows) =>
-    dialect.sql`DELETE FROM ${dialect.table(name)} WHERE (${columnList(dialect, keys)}) IN (${rows})`
+    dialect.isServer
+      ? dialect.sql`DELETE FROM ${dialect.table(name)} AS stored USING (${rows}) AS given WHERE ${joinsOn(dialect, keys)}`
+      : dialect.sql`DELETE FROM ${dialect.table(name)} WHERE (${columnList(dialect, keys)}) IN (${rows})`
 })
 
 /** The most text in one statement. PostgreSQL takes a message of 1 GiB, and a character may take three bytes there. */

@@ -9,15 +9,16 @@ import type { Write } from "../../runtime/engine/store/writes.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { maxCharacters } from "./bulk.ts"
 import { Changes, type RunEntryKey } from "./Changes.ts"
+import { type Columns, text } from "./columns.ts"
 import type { Decision, Dialect, Statements } from "./Dialect.ts"
 import { keyRequired, needsKey, selectEncrypted } from "./encrypted.ts"
 import { toPlain } from "./plain.ts"
 import { storeInFile } from "./plainInFile.ts"
 import { storeOnServer } from "./plainOnServer.ts"
-import { type Bound, prepare } from "./prepared.ts"
+import { prepare } from "./prepared.ts"
 import { lockSenders, selectReceipts } from "./receipts.ts"
 import { type LockedTaskRecord, type RunRecord, toRunState, toTaskState } from "./rows.ts"
-import { byUnique, columnList, rowsAsSelect, texts } from "./selects.ts"
+import { byUnique, joinsOn, rowsAsSelect, texts } from "./selects.ts"
 import { toStatements } from "./statements.ts"
 import * as Tables from "./tables.ts"
 
@@ -91,10 +92,12 @@ const namedIn = (writes: ReadonlyArray<Write>): NamedRows =>
 
 const locksOf = memoize((dialect: Dialect) => {
   const { forUpdate, sql, table } = dialect
-  const ofTasks = (condition: Fragment): ((named: NamedRows) => Bound<LockedTaskRecord>) =>
-    prepare(
+  const columns = sql.csv(Object.keys(Tables.lockedTask).map((name) => `stored.${name}`))
+  const ofTasks = <Row>(keys: Columns<Row>, rows: (named: NamedRows) => ReadonlyArray<Row>) =>
+    prepare<NamedRows, LockedTaskRecord>(
       dialect,
-      sql`SELECT ${columnList(dialect, Tables.lockedTask)} FROM ${table("tasks")} WHERE ${condition} ${forUpdate}`
+      sql`SELECT ${columns} FROM (${rowsAsSelect(dialect, keys, rows)}) AS given CROSS JOIN ${table("tasks")} AS stored
+        WHERE ${joinsOn(dialect, keys)} ${forUpdate}${sql.literal(dialect.isServer ? " OF stored" : "")}`
     )
   const runsBy = (column: "key" | "id", values: (named: NamedRows) => Array<string>, lock?: Fragment) =>
     prepare<NamedRows, RunRecord>(
@@ -105,8 +108,8 @@ const locksOf = memoize((dialect: Dialect) => {
     byKey: runsBy("key", ({ keys }) => [...keys].sort(), forUpdate),
     // Not locked: a write changes one of these only if it also names its key, and the unique index guards a new id.
     byId: runsBy("id", ({ ids }) => [...ids]),
-    some: ofTasks(sql`(run, id) IN (${rowsAsSelect(dialect, Tables.taskKey, ({ tasks }: NamedRows) => tasks)})`),
-    all: ofTasks(sql`run IN (${texts(dialect, ({ allTasksOf }: NamedRows) => [...allTasksOf])})`),
+    some: ofTasks(Tables.taskKey, ({ tasks }) => tasks),
+    all: ofTasks({ run: text((key: string) => key) }, ({ allTasksOf }) => [...allTasksOf]),
     // Read after the runs are locked, so it finds an entry that the last holder of a lock has stored.
     entries: prepare<NamedRows, RunEntryKey>(
       dialect,

@@ -12,7 +12,8 @@ import type { Dialect } from "./Dialect.ts"
 import { lacksKey } from "./encrypted.ts"
 import { checked, checkedOf, type Plain, unique } from "./plain.ts"
 import { type Bound, prepare } from "./prepared.ts"
-import { isNamed, rowsAsSelect } from "./selects.ts"
+import { isNamed, joinsOn, rowsAsSelect } from "./selects.ts"
+import { taskKey } from "./tables.ts"
 
 const reported = {
   run: text(([{ key }]) => key),
@@ -43,9 +44,9 @@ const toLock = memoize(({ assumed, reports }: Plain): Array<Locked> => {
 /** `endTask` of apply.ts, which cannot be worked out beforehand: only the store knows the number of a run's next message. */
 const storeReports = (dialect: Dialect): Fragment => {
   const { sql, table } = dialect
-  return sql`ended AS (DELETE FROM ${table("tasks")} AS task
+  return sql`ended AS (DELETE FROM ${table("tasks")} AS stored
       USING (${rowsAsSelect(dialect, reported, (plain: Plain) => plain.reports)}) AS given
-      WHERE (task.run, task.id) = (given.run, given.id) AND task.token || '' = given.token
+      WHERE ${joinsOn(dialect, taskKey)} AND stored.token || '' = given.token
         AND given.run NOT IN (SELECT key FROM missed) RETURNING given.*),
     woken AS (UPDATE ${table("runs")} AS run
       SET messages_posted = messages_posted + sent.count, wake_at = least(wake_at, sent.at)

@@ -71,6 +71,17 @@ export const leads = (dialect: Dialect, column: string, value: string): Fragment
     ? dialect.sql`${indexed(dialect, column)} = ANY (ARRAY[CAST(${indexed(dialect, column, value)} AS text)])`
     : isNamed(dialect, column, value)
 
+/**
+ * Joins the row `stored` to the row `given` by the columns of an index. If the last ANALYZE has found the table empty, as it often
+ * finds a queue, PostgreSQL would answer a plain `=` by reading that whole index, with every dead entry in it.
+ */
+export const joinsOn = ({ isServer, sql }: Dialect, keys: AnyColumns): Fragment => {
+  const equalities = Object.keys(keys).map((name, at) =>
+    isServer && at === 0 ? `stored.${name} = ANY (ARRAY[given.${name}])` : `stored.${name} = given.${name}`
+  )
+  return sql`${sql.literal(equalities.join(" AND "))}`
+}
+
 /** The distinct, non-empty values of an indexed column, as a SELECT of `name`. Each value costs one index seek. */
 export const distinct = (dialect: Dialect, column: string, rows: Fragment): Fragment => {
   const [{ sql }, key] = [dialect, indexed(dialect, column)]
