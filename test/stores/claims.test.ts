@@ -301,13 +301,19 @@ describe("the cost of a claim", () => {
     })
   )
 
+  /** A store on PostgreSQL, with a snapshot held as a backup holds one. */
+  const besideSnapshot = Effect.gen(function* () {
+    const schema = newSchema()
+    const dialect = yield* postgres(schema, { maxConnections: 1 })
+    const store = yield* drive(makeSqlStore(dialect))
+    const backup = connectTo(inject("postgresUrl"))
+    yield* Effect.promise(() => backup("BEGIN ISOLATION LEVEL REPEATABLE READ").then(() => backup("SELECT 1")))
+    return { dialect, schema, store }
+  })
+
   it.live("is a few rows on PostgreSQL, beside a snapshot that keeps a thousand which have left the queue", () =>
     Effect.gen(function* () {
-      const schema = newSchema()
-      const dialect = yield* postgres(schema, { maxConnections: 1 })
-      const store = yield* drive(makeSqlStore(dialect))
-      const backup = connectTo(inject("postgresUrl"))
-      yield* Effect.promise(() => backup("BEGIN ISOLATION LEVEL REPEATABLE READ").then(() => backup("SELECT 1")))
+      const { dialect, schema, store } = yield* besideSnapshot
       yield* store.add(range(1000).map((id) => task(id, null, { dueAt: id })))
       expect(yield* store.drain({ now: 5000 })).toHaveLength(1000)
       yield* store.take({ now: 5001 })
@@ -323,11 +329,7 @@ describe("the cost of a claim", () => {
 
   it.live("is a few rows on PostgreSQL, however many have left the queue that were due after the horizon", () =>
     Effect.gen(function* () {
-      const schema = newSchema()
-      const dialect = yield* postgres(schema, { maxConnections: 1 })
-      const store = yield* drive(makeSqlStore(dialect))
-      const backup = connectTo(inject("postgresUrl"))
-      yield* Effect.promise(() => backup("BEGIN ISOLATION LEVEL REPEATABLE READ").then(() => backup("SELECT 1")))
+      const { dialect, schema, store } = yield* besideSnapshot
       yield* store.add(range(1001).map((id) => task(id, null, { dueAt: id === 1000 ? 150 : 10_000 })))
       expect(yield* store.claim({ horizon: 200 })).toMatchObject({ tasks: [], nextDueAt: 150 })
       yield* store.write({ removeTasks: range(1001) })
@@ -341,11 +343,7 @@ describe("the cost of a claim", () => {
     "is a few rows for a write on PostgreSQL, when ANALYZE has found a table empty that a snapshot keeps full",
     () =>
       Effect.gen(function* () {
-        const schema = newSchema()
-        const dialect = yield* postgres(schema, { maxConnections: 1 })
-        const store = yield* drive(makeSqlStore(dialect))
-        const backup = connectTo(inject("postgresUrl"))
-        yield* Effect.promise(() => backup("BEGIN ISOLATION LEVEL REPEATABLE READ").then(() => backup("SELECT 1")))
+        const { dialect, schema, store } = yield* besideSnapshot
         yield* store.add(range(1000).map((id) => task(id, null)))
         yield* store.write({ removeTasks: range(1000) })
         yield* dialect.write(dialect.sql`ANALYZE ${dialect.table("tasks")}`)
