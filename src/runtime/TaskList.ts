@@ -2,10 +2,13 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { checkName } from "../internal/checks.ts"
+import { checkOptionNames, type OptionNames } from "../internal/options.ts"
+import type { PauseTarget } from "./contract/pauses.ts"
 import { Engine } from "./contract/service.ts"
 import { type Tally, tallyWindow, type TaskListDescription } from "./contract/views.ts"
 import { StoreError } from "./model/WorkflowError.ts"
 
+export type { Pause, PauseTarget } from "./contract/pauses.ts"
 export type { Tally, TaskListDescription, WorkerDescription, WorkerInfo } from "./contract/views.ts"
 
 /**
@@ -22,13 +25,53 @@ export type { Tally, TaskListDescription, WorkerDescription, WorkerInfo } from "
 export const describe = (name: string): Effect.Effect<TaskListDescription, StoreError, Engine> =>
   Engine.use((engine) => engine.describeTaskList(checkName("A task list's name", name)))
 
-/** Describes every task list that has a worker or work, in the order of their names. */
+/** Describes every task list that has a worker, work or a pause, in the order of their names. */
 export const list: Effect.Effect<ReadonlyArray<TaskListDescription>, StoreError, Engine> = Engine.use((engine) =>
   Effect.flatMap(
     engine.taskLists,
     Effect.forEach(({ name }) => engine.describeTaskList(name))
   )
 )
+
+/** What to pause on a task list. */
+export interface PauseOptions {
+  /** The name of one activity. Without it, the whole list. */
+  readonly activity?: string | undefined
+}
+
+const pauseOptions: OptionNames<PauseOptions> = { activity: true }
+
+const toTarget = (name: string, options: PauseOptions | undefined): PauseTarget => {
+  checkOptionNames("A pause", options, pauseOptions)
+  const { activity } = options ?? {}
+  return {
+    taskList: checkName("A task list's name", name),
+    activity: activity === undefined ? undefined : checkName("An activity's name", activity)
+  }
+}
+
+/**
+ * Holds back the attempts of a task list, or of one of its activities, until `unpause`. Once it returns, none starts on any worker,
+ * so it may wait for a dead worker's lease to end. Attempts that run go on, and so do bodies and schedules. It gives `false` if that pause was there already.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { TaskList } from "effect-pulse"
+ *
+ * const holdMail = TaskList.pause("mail", { activity: "Mail" })
+ * const forAnHour = Effect.andThen(holdMail, Effect.delay(TaskList.unpause("mail", { activity: "Mail" }), "1 hour"))
+ * ```
+ */
+export const pause = (name: string, options?: PauseOptions): Effect.Effect<boolean, StoreError, Engine> =>
+  Engine.use((engine) => engine.pause(toTarget(name, options)))
+
+/**
+ * Ends a pause, and gives `false` if there was none. The pause of a list and that of an activity end apart. The `scheduleToStart`
+ * of each attempt that has waited begins again.
+ */
+export const unpause = (name: string, options?: PauseOptions): Effect.Effect<boolean, StoreError, Engine> =>
+  Engine.use((engine) => engine.unpause(toTarget(name, options)))
 
 /**
  * How many attempts ended and failed in each minute of the last three hours, oldest first, on one task list or on all.

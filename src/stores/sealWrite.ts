@@ -69,6 +69,9 @@ export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
     case "SaveWorker":
       return { ...write, info: withKeys(write.info, cipher) }
     case "EndTrial":
+    case "DeferTask":
+    case "BeginPause":
+    case "EndPause":
     case "PurgeRun":
     case "WakeParked":
     case "SettleReceipt":

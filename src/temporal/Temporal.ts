@@ -68,6 +68,8 @@ const engineOn = (link: Link): EngineService => ({
     }),
   purge: () =>
     new StoreError({ message: "Runs cannot be purged on Temporal. The namespace's retention removes them." }),
+  pause: () => new StoreError({ message: "A task list cannot be paused on Temporal." }),
+  unpause: () => Effect.succeed(false),
   tallies: undefined,
   labelsNeedSetup: true,
   inbox: () => Effect.succeed([]),

@@ -94,6 +94,7 @@ export const describeTaskList = Effect.fnUntraced(function* (
     name,
     workers,
     waiting,
+    pauses: [],
     backlog: sumAll(waiting.map(({ size }) => size)),
     oldestAge: waiting.length === 0 ? undefined : Math.max(...waiting.map(({ oldestAge }) => oldestAge)),
     arrivalsPerMinute: Math.round(60 * (attempts?.tasksAddRate ?? 0)),

@@ -6,6 +6,7 @@ import * as Outbox from "effect-pulse/Outbox"
 import { SqlClient } from "effect/sql"
 import { engineFor, readLedger } from "../support/app.ts"
 import { bulkOf, Chain, concurrency, Confirm, Note, Poison, tenantOf } from "./app.ts"
+import { makePauses } from "./pauses.ts"
 
 const notes = ["first", "second"]
 
@@ -56,7 +57,10 @@ const startWorkers = (settings) => {
 }
 
 /** A client repeats a call that could not reach the store. Ids and keys make that harmless. */
-const retried = Effect.retry({ while: (error) => error.reason?._tag === "StoreFailed", schedule: Schedule.spaced(200) })
+const retried = Effect.retry({
+  while: (error) => error._tag === "StoreError" || error.reason?._tag === "StoreFailed",
+  schedule: Schedule.spaced(200)
+})
 
 const untilStarted = Effect.retry({
   while: (error) => error.reason._tag === "NotFound",
@@ -115,7 +119,8 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
     if (late === 0 && workers.kill(yield* Random.nextIntBetween(0, 2))) kills++
   })
   const operate = Effect.map(Effect.delay(releaseHealthy, "2 seconds"), (count) => (released += count))
-  const meddle = Effect.race(Effect.forever(killOne), Effect.forever(operate))
+  const { countStartedInPause, keepPausing, pauses } = makePauses("Mix", retried)
+  const meddle = Effect.raceAllFirst([Effect.forever(killOne), Effect.forever(operate), keepPausing])
   const countAsLate = Effect.acquireUseRelease(
     Effect.sync(() => late++),
     () => Effect.never,
@@ -150,6 +155,8 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
       undone +
       results.filter((result, n) => Result.isSuccess(result) && !isRight(n, result.success, byRun.get(n))).length,
     overLimit: countOverLimit(byRun),
+    pauses: pauses.length,
+    startedInPause: countStartedInPause(entries),
     isPoisonParked,
     poisoned: readLedger(`${ledger}.poison`).length
   }

@@ -9,6 +9,7 @@ import { purges, retention } from "./housekeeping.ts"
 import { jobs } from "./jobs.ts"
 import { orders } from "./orders.ts"
 import { outbox } from "./outbox.ts"
+import { pauses } from "./pauses.ts"
 import { startProcess } from "./processes.ts"
 import { Keyrings, rotation } from "./rotation.ts"
 import { schedules } from "./schedules.ts"
@@ -21,7 +22,7 @@ import { WorldReferee } from "./WorldReferee.ts"
  * that sets it going and gives the check to make once the world is calm.
  */
 const workloads = { flows, orders, jobs, endless, outbox, schedules }
-const conditions = { rotation, purges, retention }
+const conditions = { rotation, purges, retention, pauses }
 
 const toDie = (random) => (sides) => Math.floor(random.nextDoubleUnsafe() * sides)
 
@@ -30,8 +31,8 @@ export const partsOf = (seed) => {
   const roll = toDie(seededRandom(`parts ${seed}`))
   const some = (parts, oneIn) => parts.filter(() => roll(oneIn) === 0)
   const names = Object.keys(workloads)
-  const troubles = some([...Object.keys(conditions), "deploy", "outage"], 3)
-  return [...new Set([names[roll(names.length)], ...some(names, 6), ...troubles])]
+  const troubles = some(["rotation", "purges", "retention", "deploy", "outage"], 3)
+  return [...new Set([names[roll(names.length)], ...some(names, 6), ...troubles, ...some(["pauses"], 6)])]
 }
 
 const scenario = Effect.fnUntraced(function* (world) {

@@ -49,7 +49,16 @@ const advance = (fields) => ({
   ...{ forget: false, release: false, parked: null, ending: null, ...fields }
 })
 const task = (id, limit, fields) => ({
-  ...{ run: "r", id, taskList: "list", activity: "Work", dueAt: 0, deadline: null, deadlineAfterClaim: null },
+  ...{
+    run: "r",
+    id,
+    taskList: "list",
+    activity: "Work",
+    dueAt: 0,
+    deadline: null,
+    deadlineAfterClaim: null,
+    startWithin: null
+  },
   ...{ claim: null, startedAt: null, cancelled: false, limit, pin: null, spec: "spec", progress: null },
   ...{ priority: 3, fairness: 0, ...fields }
 })
@@ -73,6 +82,7 @@ const drive = Effect.fnUntraced(function* (store) {
           jobs: [],
           slotless: [],
           starved: [],
+          paused: [],
           repeated: false,
           ...fields
         }

@@ -72,7 +72,16 @@ const advance = (key, fields) => ({
   }
 })
 const task = (id, fields) => ({
-  ...{ run: "r", id, taskList: "list", activity: "Work", dueAt: 0, deadline: null, deadlineAfterClaim: 500 },
+  ...{
+    run: "r",
+    id,
+    taskList: "list",
+    activity: "Work",
+    dueAt: 0,
+    deadline: null,
+    deadlineAfterClaim: 500,
+    startWithin: null
+  },
   ...{ claim: null, startedAt: null, cancelled: false, limit: null, pin: null, spec: "spec", progress: null },
   ...{ priority: 3, fairness: 0, ...fields }
 })
@@ -112,6 +121,7 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
           jobs: [],
           slotless: [],
           starved: [],
+          paused: [],
           repeated: false
         }
         return Effect.gen(() =>

@@ -54,6 +54,7 @@ const task = (id, fields) => ({
     dueAt: 0,
     deadline: null,
     deadlineAfterClaim: null,
+    startWithin: null,
     priority: 3,
     fairness: 0
   },
@@ -69,6 +70,7 @@ const request = {
     jobs: [],
     slotless: [],
     starved: [],
+    paused: [],
     repeated: false
   }
 }

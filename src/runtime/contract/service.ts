@@ -35,6 +35,7 @@ import type * as Schema from "effect/Schema"
 import type { UpdateRequest } from "./requests.ts"
 import type { KeysService } from "./keys.ts"
 import type { OutboxReports } from "./outboxes.ts"
+import type { PauseTarget } from "./pauses.ts"
 import type { Receipt } from "../model/Receipt.ts"
 import type { Cipher } from "../model/sealed.ts"
 
@@ -74,9 +75,12 @@ export interface EngineService extends StarterService {
   readonly follow: (id: string) => Stream.Stream<Event, WorkflowError>
   readonly purge: (olderThan: number) => Effect.Effect<number, StoreError>
   readonly health: Effect.Effect<Health>
-  /** The task lists that have a worker or work. */
+  /** The task lists that have a worker, work or a pause. */
   readonly taskLists: Effect.Effect<ReadonlyArray<TaskListName>, StoreError>
   readonly describeTaskList: (name: string) => Effect.Effect<TaskListDescription, StoreError>
+  /** Returns once no attempt that the pause covers can start. Each says whether it has changed anything. */
+  readonly pause: (target: PauseTarget) => Effect.Effect<boolean, StoreError>
+  readonly unpause: (target: PauseTarget) => Effect.Effect<boolean, StoreError>
   /** The attempts that have ended since a time, on all task lists, oldest first. Not every engine counts them. */
   readonly tallies: ((since: number) => Effect.Effect<ReadonlyArray<Tally>, StoreError>) | undefined
   /** Set if its runs can have labels only once an operator has prepared for them. */

@@ -1,6 +1,7 @@
 // What an engine tells about its runs and task lists. Times are milliseconds since the epoch.
 import type * as DateTime from "effect/DateTime"
 import * as Schema from "effect/Schema"
+import type { Pause } from "./pauses.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
 import { Event, type Outcome } from "../model/history.ts"
 import type { Labels } from "../model/labels.ts"
@@ -164,6 +165,8 @@ export const WorkerInfo = Schema.Struct({
   onTrial: Schema.optionalKey(Schema.String),
   /** Set while it runs a call that has lost a worker before. */
   runsLostCall: Schema.optionalKey(Schema.Boolean),
+  /** The ids of the pauses that it obeys. */
+  pauses: Schema.optionalKey(Schema.Array(Schema.String)),
   /** How many of the tasks that it took became due in the last minute. */
   arrivals: Schema.Int,
   /** How many attempts it ended in the last minute. */
@@ -181,7 +184,7 @@ export const rateWindow = 60_000
 export const anyHandler = "*"
 
 /** A worker whose lease holds. On an engine that does not know its slots, they are 0. */
-export interface WorkerDescription extends Omit<WorkerInfo, "arrivals" | "completions"> {
+export interface WorkerDescription extends Omit<WorkerInfo, "arrivals" | "completions" | "pauses"> {
   readonly lastSeenAt: number
 }
 
@@ -232,6 +235,8 @@ export interface TaskListDescription {
       readonly oldestAge: number
     }>
   }>
+  /** The pauses of the list and of its activities, oldest first. */
+  readonly pauses: ReadonlyArray<Pause>
   /** How many attempts became due in the last minute. */
   readonly arrivalsPerMinute: number
   /** How many attempts ended in the last minute. */

@@ -15,6 +15,7 @@ import { follow } from "./client/follow.ts"
 import { exportHistory, findRun, history, summary } from "./client/inspect.ts"
 import { failures, list, workflows } from "./client/listings.ts"
 import { outcomeOf } from "./client/outcome.ts"
+import { pause, unpause } from "./client/pauses.ts"
 import { keepSweeping, purge } from "./client/purge.ts"
 import { settle, wasTaken } from "./client/receipts.ts"
 import { discardSignal, resume, retryNow } from "./client/repair.ts"
@@ -86,6 +87,8 @@ export const makeEngine = Effect.fnUntraced(function* (
     workflows: provide(workflows),
     taskLists: provide(taskListNames),
     describeTaskList: (name) => provide(call(describeTaskList(name))),
+    pause: (target) => provide(pause(target)),
+    unpause: (target) => provide(unpause(target)),
     tallies: (since) => provide(tallies(since)),
     now: provide(Effect.andThen(Effect.ignore(syncClock), storeNow)),
     health: provide(health),

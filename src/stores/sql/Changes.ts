@@ -9,7 +9,14 @@ import {
 } from "../../runtime/engine/store/queues.ts"
 import type { NewReceipt, ReceiptKey, ReceiptStatus } from "../../runtime/engine/store/receipts.ts"
 import type { EntryKey, EntryRow, RunRow, TaskRow } from "../../runtime/engine/store/Store.ts"
-import type { Follow, NewMessage, SaveWorker, WakeParked } from "../../runtime/engine/store/writes.ts"
+import type {
+  BeginPause,
+  EndPause,
+  Follow,
+  NewMessage,
+  SaveWorker,
+  WakeParked
+} from "../../runtime/engine/store/writes.ts"
 import { storedLimitName } from "./limits.ts"
 import { ReceiptChanges, type ReceiptRecord } from "./receipts.ts"
 import type { Numbered } from "./tables.ts"
@@ -50,6 +57,7 @@ export class Changes implements Tables {
   readonly limits = new Set<string>()
   readonly workers = new Map<string, SaveWorker>()
   readonly parkedToWake: Array<WakeParked> = []
+  readonly pauses: Array<BeginPause | EndPause> = []
   readonly notices: Array<Notice> = []
   /** Each run as it was read, before any write changed it. */
   readonly #before = new Map<RunState, RunState>()
@@ -217,6 +225,10 @@ export class Changes implements Tables {
 
   wakeParked(write: WakeParked): void {
     this.parkedToWake.push(write)
+  }
+
+  savePause(write: BeginPause | EndPause): void {
+    this.pauses.push(write)
   }
 
   notify(notice: Notice): void {

@@ -62,6 +62,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
       return named
     case "Beat":
     case "EndTrial":
+    case "DeferTask":
     case "EndTask":
       tasks.push({ run: write.key, id: write.id })
       return named
@@ -72,6 +73,8 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
         named.entries.push({ ...write.sender.entry, run: write.sender.key })
       }
       return named
+    case "BeginPause":
+    case "EndPause":
     case "Follow":
     case "SaveWorker":
     case "SettleReceipt":

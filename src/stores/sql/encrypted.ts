@@ -51,6 +51,9 @@ export const needsKey = (write: Write): boolean => {
     case "Beat":
       return true
     case "EndTrial":
+    case "DeferTask":
+    case "BeginPause":
+    case "EndPause":
     case "PurgeRun":
     case "WakeParked":
     case "SettleReceipt":

@@ -78,7 +78,7 @@ const format3 = {
       unreadable: "integer NOT NULL",
       held: "integer NOT NULL"
     },
-    tasks: { ...queued, limit_name: "text", suspects: "integer" },
+    tasks: { ...queued, limit_name: "text", suspects: "integer", start_within: "double precision" },
     kept_events: { run: "text NOT NULL", number: "integer NOT NULL", event: "text NOT NULL" },
     queues: {
       id: "text PRIMARY KEY",
@@ -99,6 +99,14 @@ const format3 = {
       due_at: "double precision"
     },
     limits: { name: "text PRIMARY KEY", next_at: "double precision NOT NULL" },
+    pauses: {
+      target: "text PRIMARY KEY",
+      id: "text NOT NULL",
+      task_list: "text NOT NULL",
+      activity: "text",
+      since: "double precision NOT NULL",
+      ended_at: "double precision"
+    },
     flags: { name: "text PRIMARY KEY" },
     encryption_keys: { id: "text PRIMARY KEY", fingerprint: "text", generation: "integer" }
   },

@@ -109,6 +109,7 @@ export const toTask = (row: TaskRecord): Required<TaskRow> => ({
   priority: row.priority,
   fairness: row.fairness,
   deadlineAfterClaim: row.allowance,
+  startWithin: row.start_within,
   startedAt: row.started_at,
   spec: row.spec
 })

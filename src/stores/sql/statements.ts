@@ -8,6 +8,7 @@ import type { Changes, RunEntryKey } from "./Changes.ts"
 import { type AnyColumns, type Columns, integer, millis } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
 import { lockLimits, scheduleLimits } from "./limits.ts"
+import { savePause } from "./pauses.ts"
 import type { Query } from "./prepared.ts"
 import { columnList } from "./selects.ts"
 import * as Tables from "./tables.ts"
@@ -193,6 +194,7 @@ export const toStatements = (dialect: Dialect, changes: Changes): Statements => 
     ...(changes.receipts?.toStatements(dialect) ?? []),
     ...[...changes.workers.values()].flatMap((worker) => saveWorker(dialect, worker)),
     ...changes.parkedToWake.flatMap((write) => wakeParked(dialect, write)),
+    ...changes.pauses.flatMap((write) => savePause(dialect, write)),
     ...(limits.length > 0 ? scheduleLimits(dialect, limits) : [])
   ]
 }

@@ -14,6 +14,7 @@ import { countFailures, listRuns } from "./listing.ts"
 import { batchedLookups, selectRuns } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
 import { inboxPages, pagesOf } from "./pages.ts"
+import { readPauses } from "./pauses.ts"
 import { prepare, type Query } from "./prepared.ts"
 import { outboxMethods } from "./outboxes.ts"
 import { receiptStatus } from "./receipts.ts"
@@ -139,6 +140,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
         sql<TaskRecord>`SELECT ${columnList(dialect, withoutSpec)}, '' AS spec FROM ${table("tasks")} WHERE run = ${key} ORDER BY id`,
         toTask
       ),
+    pauses: () => readPauses(dialect),
     workers: () => select(sql<WorkerRecord>`${selectWorkers(dialect)} ORDER BY id`, toWorker),
     tallies: (since) =>
       select(sql<TableRecord<"tallies">>`SELECT * FROM ${table("tallies")} WHERE minute >= ${since}`, toTally),

@@ -54,6 +54,12 @@ export interface LimitedHead extends Head {
 /** Turns the rows of `first` into a `Line.first`. */
 const asJson = (dialect: Dialect): Fragment => jsonArrays(dialect, "due_at, bytes, name, id")
 
+/** Whether a pause holds back the waiters of a queue. A job that has begun still hears of its attempt and its messages. */
+const isPaused = (dialect: Dialect, waiter: Waiter): Fragment =>
+  waiter === "dueRun"
+    ? dialect.sql`false`
+    : dialect.sql`(kind <> 'workflow' AND handler IN (${texts(dialect, ({ paused }: Surveyed) => paused)}))`
+
 /** Selects a `Head` for each row of `queue` that has such waiters. A queue that has none costs two seeks. */
 const heads = (dialect: Dialect, waiter: Waiter, most: Fragment): Fragment => dialect.sql`
   WITH waiter AS NOT MATERIALIZED (${waiting(dialect, waiter)})
@@ -65,7 +71,8 @@ const heads = (dialect: Dialect, waiter: Waiter, most: Fragment): Fragment => di
     (SELECT due_at FROM waiter WHERE queue = queue.id AND fairness <> 0 AND due_at > ${asked.now} ORDER BY due_at LIMIT 1) AS next_with_key,
     (SELECT due_at FROM waiter WHERE queue = queue.id AND fairness <> 0 ORDER BY due_at LIMIT 1) AS first_with_key
   FROM queue
-  WHERE kind ${dialect.sql.literal(waiter === "newRun" || waiter === "dueRun" ? "<>" : "=")} 'task'
+  WHERE kind ${dialect.sql.literal(waiter === "newRun" || waiter === "dueRun" ? "IN" : "NOT IN")} ('workflow', 'job')
+    AND NOT ${isPaused(dialect, waiter)}
     AND coalesce(
       (SELECT 1 FROM waiter WHERE queue = queue.id AND fairness = 0 ORDER BY due_at LIMIT 1),
       (SELECT 1 FROM waiter WHERE queue = queue.id AND fairness <> 0 ORDER BY due_at LIMIT 1)) IS NOT NULL`
@@ -108,9 +115,9 @@ const isServed = (dialect: Dialect): Fragment => {
   const handlers = texts(dialect, ({ activities, jobs, workflows }: Surveyed) => [
     ...workflows.map((name) => `workflow ${name}`),
     ...jobs.map((name) => `job ${name}`),
-    ...["", ...activities].map((name) => `task ${name}`)
+    ...activities.map((name) => `task ${name}`)
   ])
-  return dialect.sql`${isNamed(dialect, "task_list", asked.taskList)} AND coalesce(kind || ' ' || handler IN (${handlers}), false)`
+  return dialect.sql`${isNamed(dialect, "task_list", asked.taskList)} AND (kind = 'pinned' OR kind || ' ' || handler IN (${handlers}))`
 }
 
 const mostFor = ({ sql }: Dialect, waiter: Waiter): Fragment =>
@@ -124,7 +131,7 @@ export const ofQueues = memoize((dialect: Dialect) => {
   const keys = waiters.map((waiter) => {
     const turns = late<Surveyed>(({ rotation }) => JSON.stringify(turnsFor(rotation, waiter)))
     const queues = sql`SELECT id, CAST(${turns} AS ${sql.literal(dialect.isServer ? "json" : "text")}) ->> priority AS turn,
-      ${mostFor(dialect, waiter)} AS most FROM ${table("queues")} WHERE ${isServed(dialect)}`
+      ${mostFor(dialect, waiter)} AS most FROM ${table("queues")} WHERE ${isServed(dialect)} AND NOT ${isPaused(dialect, waiter)}`
     return [waiter, prepare<Surveyed, Line>(dialect, keysInTurn(dialect, waiter, queues))] as const
   })
   const all = waiters.map((waiter) => sql`SELECT * FROM (${heads(dialect, waiter, mostFor(dialect, waiter))}) AS heads`)

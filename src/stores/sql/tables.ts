@@ -2,8 +2,10 @@
 // One name differs from the code's: `allowance` is `deadlineAfterClaim`.
 import type { Fragment } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
+import { shortHash } from "../../internal/ids.ts"
 import type { OutboxReport } from "../../runtime/contract/outboxes.ts"
 import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
+import { nameOfTarget, type PauseRow } from "../../runtime/engine/store/pauses.ts"
 import {
   type LimitedQueue,
   type Queue,
@@ -164,6 +166,7 @@ export const all = {
     task_list: text((task) => task.taskList),
     activity: text((task) => task.activity),
     allowance: millis((task) => task.deadlineAfterClaim),
+    start_within: millis((task) => task.startWithin),
     started_at: millis((task) => task.startedAt),
     pin: text((task) => task.pin),
     priority: integer((task) => task.priority),
@@ -192,6 +195,14 @@ export const all = {
     name: text((limit) => limit.name),
     next_at: millis((limit) => limit.nextAt)
   } satisfies Columns<{ name: string; nextAt: number }>,
+  pauses: {
+    target: text((pause) => shortHash(nameOfTarget(pause))),
+    id: text((pause) => pause.id),
+    task_list: text((pause) => pause.taskList),
+    activity: text((pause) => pause.activity ?? null),
+    since: millis((pause) => pause.since),
+    ended_at: millis((pause) => pause.endedAt)
+  } satisfies Columns<PauseRow>,
   flags: { name: text((name) => name) } satisfies Columns<string>,
   encryption_keys: {
     id: text((key) => key.id),

@@ -64,7 +64,7 @@ export const waiting = (dialect: Dialect, waiter: Waiter): Fragment => {
 /** Some columns of the runs of a task list that are due, as a SELECT. It reads no run that is due later. */
 export const selectDueRuns = (dialect: Dialect, columns: string, taskList: string, now: number): Fragment => {
   const { sql, table } = dialect
-  const queues = sql`SELECT id FROM ${table("queues")} WHERE ${isNamed(dialect, "task_list", taskList)} AND kind <> 'task'`
+  const queues = sql`SELECT id FROM ${table("queues")} WHERE ${isNamed(dialect, "task_list", taskList)} AND kind IN ('workflow', 'job')`
   const byIndex = ["fairness = 0", "fairness <> 0"].map(
     (hasKey) => sql`SELECT ${sql.literal(columns)} FROM ${table("runs")}
       WHERE queue IN (${queues}) AND is_new IN (0, 1) AND ${sql.literal(hasKey)} AND wake_at <= ${now}`

@@ -1,6 +1,8 @@
 import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { Tally, WorkerInfo } from "../../contract/views.ts"
+import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Rank } from "../store/queues.ts"
 import type { CreateRun } from "../store/writes.ts"
 import type { Wakeup } from "./Wakeup.ts"
@@ -22,6 +24,9 @@ export interface LocalWorker {
   readonly poll: Wakeup
   /** Wakes its rescuer, which looks for what is overdue or cancelled. */
   readonly rescue: Wakeup
+  /** Has it read the pauses again, soon or at once. */
+  readonly pauses: Wakeup
+  readonly readPauses: Effect.Effect<void, StoreError>
   /** Has it claim a task that becomes due at this time, as soon as it has a slot. */
   readonly expectTask: (dueAt: number, rank?: Rank) => void
   /** Has it read the new messages of a run that it owns. */

@@ -34,6 +34,9 @@ export const sizeOf = (write: Write): number => {
     case "Beat":
       return write.progress.length
     case "EndTrial":
+    case "DeferTask":
+    case "BeginPause":
+    case "EndPause":
     case "SaveWorker":
     case "WakeParked":
     case "SettleReceipt":

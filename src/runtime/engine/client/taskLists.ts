@@ -5,6 +5,7 @@ import { idsFrom } from "../../../internal/ids.ts"
 import { rateWindow, readWorkerInfo, Tally, type TaskListDescription, type TaskListName } from "../../contract/views.ts"
 import { defaultPriority } from "../../model/precedence.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
+import { isInForce } from "../store/pauses.ts"
 import type { BacklogRow } from "../store/Store.ts"
 import { briefly, storeNow } from "./calls.ts"
 import type { Services } from "./services.ts"
@@ -41,6 +42,10 @@ export const readTaskList = Effect.fnUntraced(function* (
       const current = local.get(id)?.info()
       return { id, alive, lastSeenAt: current ? now : lastSeenAt, ...(current ?? readWorkerInfo(info)) }
     })
+  const pauses = (yield* briefly((store) => store.pauses()))
+    .filter((pause) => isInForce(pause) && pause.taskList === name)
+    .map(({ activity, since, taskList }) => ({ taskList, activity, since }))
+    .sort((a, b) => a.since - b.since)
   const unclaimed = backlog.map((row) => row.recent)
   const waiting = byHandler(backlog, now)
   return (startedBy) => {
@@ -48,12 +53,13 @@ export const readTaskList = Effect.fnUntraced(function* (
     const recent = workers.filter((worker) => worker.lastSeenAt > now - rateWindow)
     return {
       name,
-      workers: workers.flatMap(({ alive, arrivals: _, completions: __, id: ___, ...worker }) =>
+      workers: workers.flatMap(({ alive, arrivals: _, completions: __, id: ___, pauses: ____, ...worker }) =>
         alive ? [worker] : []
       ),
       backlog: sumAll(backlog.map((row) => row.size)),
       oldestAge: backlog.length === 0 ? undefined : now - Math.min(...backlog.map((row) => row.oldestDueAt)),
       waiting,
+      pauses,
       arrivalsPerMinute: sumAll([...unclaimed, ...recent.map((worker) => worker.arrivals)]),
       completionsPerMinute: sumAll(recent.map((worker) => worker.completions))
     }
@@ -64,11 +70,14 @@ export const readTaskList = Effect.fnUntraced(function* (
 export const describeTaskList = (name: string): Effect.Effect<TaskListDescription, StoreError, Services> =>
   Effect.map(readTaskList(name), (describe) => describe(Infinity))
 
-/** The task lists that have a worker or work, by name. */
+/** The task lists that have a worker, work or a pause, by name. */
 export const taskListNames: Effect.Effect<Array<TaskListName>, StoreError, Services> = Effect.gen(function* () {
-  const [workers, busy] = yield* briefly((store) => Effect.all([store.workers(), store.taskLists()]))
+  const [workers, busy, pauses] = yield* briefly((store) =>
+    Effect.all([store.workers(), store.taskLists(), store.pauses()])
+  )
+  const paused = pauses.filter(isInForce).map(({ taskList }) => taskList)
   const served = new Set(workers.flatMap(({ alive, taskList }) => (alive ? taskList : [])))
-  return [...new Set([...served, ...busy])].sort().map((name) => ({ name, served: served.has(name) }))
+  return [...new Set([...served, ...busy, ...paused])].sort().map((name) => ({ name, served: served.has(name) }))
 })
 
 const readTallies = Schema.decodeUnknownSync(Schema.fromJsonString(Schema.Array(Tally)))

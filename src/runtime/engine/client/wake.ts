@@ -34,6 +34,7 @@ const wakeWorker = (id: string, worker: LocalWorker, notice: Notice, { pollAt, r
     case "Overdue":
       return worker.rescue.at(Math.max(notice.at, rescueFrom))
     case "Unknown":
+      worker.pauses.now()
       worker.poll.now()
       return worker.rescue.at(rescueFrom)
   }

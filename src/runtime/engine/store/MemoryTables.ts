@@ -6,6 +6,7 @@ import type { RunState, Tables, TaskState } from "./apply.ts"
 import { MemoryQueues } from "./MemoryQueues.ts"
 import { MemoryReceipts } from "./MemoryReceipts.ts"
 import type { Notice } from "./notices.ts"
+import { isInForce, nameOfTarget, type PauseRow, pausesOver } from "./pauses.ts"
 import type { NewReceipt, ReceiptKey, ReceiptStatus } from "./receipts.ts"
 import {
   type EntryKey,
@@ -17,7 +18,15 @@ import {
   type TaskRow,
   type WorkerRow
 } from "./Store.ts"
-import { type Follow, type NewMessage, recordLife, type SaveWorker, type WakeParked } from "./writes.ts"
+import {
+  type BeginPause,
+  type EndPause,
+  type Follow,
+  type NewMessage,
+  recordLife,
+  type SaveWorker,
+  type WakeParked
+} from "./writes.ts"
 
 /** A run with all that belongs to it but its tasks, which may outlast it. */
 export interface RunRecord {
@@ -46,6 +55,8 @@ export class MemoryTables implements Tables {
   readonly records = new Map<string, RunRecord>()
   readonly workers = new Map<string, Omit<WorkerRow, "alive"> & { readonly leaseEndsAt: number }>()
   readonly tallies = new Map<string, TallyRow>()
+  /** By the names of their targets. */
+  readonly pauses = new Map<string, PauseRow>()
   readonly heldTasks = new Set<TaskRow>()
   /** The queued tasks that are pinned. */
   readonly pinnedTasks = new Set<TaskRow>()
@@ -235,6 +246,22 @@ export class MemoryTables implements Tables {
     const parked = this.queues.runs(taskList, Infinity).filter(({ row }) => row.status === "parked")
     for (const run of parked) this.saveRun(Object.assign(run, { wakeAt: at }))
     for (const [id, { leaseEndsAt }] of this.workers) if (leaseEndsAt < at - recordLife) this.workers.delete(id)
+  }
+
+  savePause(write: BeginPause | EndPause): void {
+    const { pause } = write
+    const target = nameOfTarget(pause)
+    const stored = this.pauses.get(target)
+    if (write._tag === "BeginPause") {
+      if (stored === undefined || (!isInForce(stored) && stored.id !== pause.id)) this.pauses.set(target, pause)
+      return
+    }
+    if (stored?.id === pause.id && isInForce(stored)) this.pauses.set(target, { ...stored, endedAt: write.at })
+    for (const task of this.queues.tasks(pause.taskList, write.at)) {
+      const deadline = write.at + (task.startWithin ?? Infinity)
+      if (pausesOver([pause], task).length > 0 && deadline < (task.deadline ?? -Infinity))
+        this.saveTask(Object.assign(task, { deadline }))
+    }
   }
 
   notify(notice: Notice): void {

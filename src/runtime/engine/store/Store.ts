@@ -9,6 +9,7 @@ import type { Status } from "../../contract/views.ts"
 import type { Address } from "../../model/history.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Listener, Topic } from "./notices.ts"
+import type { PauseRow } from "./pauses.ts"
 import type { Rank } from "./queues.ts"
 import type { ReceiptKey, ReceiptStatus } from "./receipts.ts"
 import type { KeyDuties, StoredValues } from "./values.ts"
@@ -102,6 +103,8 @@ export interface TaskRow extends Rank {
   readonly deadline: number | null
   /** Claiming the task sets its deadline to this many milliseconds later. */
   readonly deadlineAfterClaim: number | null
+  /** Its `scheduleToStart`. The end of a pause brings its deadline forward to this many milliseconds later. */
+  readonly startWithin: number | null
   readonly claim: Claim | null
   readonly startedAt: number | null
   readonly cancelled: boolean
@@ -159,6 +162,8 @@ export interface ClaimRequest {
   readonly workflows: ReadonlyArray<string>
   readonly jobs: ReadonlyArray<string>
   readonly activities: ReadonlyArray<string>
+  /** The activities of which it takes no task and no new job, not even a task that is pinned to it. */
+  readonly paused: ReadonlyArray<string>
   /** How many tasks and new runs it takes, together. */
   readonly slots: number
   /** How many runs it takes without a slot. With 0, runs that are due now do not count towards `nextDueAt`. */
@@ -334,6 +339,7 @@ export interface Store extends StoredValues {
   readonly inbox: (key: string, from: number, bytes: number) => Effect.Effect<ReadonlyArray<InboxRow>, StoreError>
   /** May leave `spec` empty, because that can be large. */
   readonly tasksOf: (key: string) => Effect.Effect<ReadonlyArray<TaskRow>, StoreError>
+  readonly pauses: () => Effect.Effect<ReadonlyArray<PauseRow>, StoreError>
   readonly workers: () => Effect.Effect<ReadonlyArray<WorkerRow>, StoreError>
   readonly tallies: (since: number) => Effect.Effect<ReadonlyArray<TallyRow>, StoreError>
   /** The task lists that have a task, or a run that is to be woken. */

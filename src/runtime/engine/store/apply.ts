@@ -17,8 +17,11 @@ import {
 import type {
   AdvanceRun,
   Beat,
+  BeginPause,
   CreateRun,
+  DeferTask,
   Ending,
+  EndPause,
   EndTask,
   EndTrial,
   Follow,
@@ -95,6 +98,7 @@ export interface Tables {
   removeTask(run: string, id: number): void
   saveWorker(write: SaveWorker): void
   wakeParked(write: WakeParked): void
+  savePause(write: BeginPause | EndPause): void
   /** Sends a notice once the batch is stored. */
   notify(notice: Notice): void
 }
@@ -332,6 +336,15 @@ const beat = (tables: Tables, { deadline, id, key, progress, token }: Beat): boo
   return true
 }
 
+const defer = (tables: Tables, { deadline, from, id, key }: DeferTask): boolean => {
+  const task = tables.task(key, id)
+  if (task?.claim !== null || task.cancelled || task.deadline !== from) return false
+  tables.saveTask(Object.assign(task, { deadline }))
+  tables.notify({ _tag: "TaskQueued", taskList: undefined, at: task.dueAt })
+  rescueAt(tables, deadline)
+  return true
+}
+
 /** Tells the workers of all task lists, which share their limits, that one of those has more room. */
 const announceRoom = (tables: Tables, at: number): void =>
   tables.notify({ _tag: "TaskQueued", taskList: undefined, at })
@@ -359,11 +372,17 @@ export const apply = (tables: Tables, write: Write): boolean => {
   if (write._tag === "CreateRun") return create(tables, write)
   if (write._tag === "Beat") return beat(tables, write)
   if (write._tag === "EndTrial") return endTrial(tables, write)
+  if (write._tag === "DeferTask") return defer(tables, write)
   if (write._tag === "EndTask") return endTask(tables, write)
   if (write._tag === "SettleReceipt") return addIfNew(tables, write.receipt)
   if (write._tag === "SaveWorker") {
     tables.saveWorker(write)
     if (write.lease === 0) tables.notify({ _tag: "Unknown" })
+    return true
+  }
+  if (write._tag === "BeginPause" || write._tag === "EndPause") {
+    tables.savePause(write)
+    tables.notify({ _tag: "Unknown" })
     return true
   }
   if (write._tag === "WakeParked") {

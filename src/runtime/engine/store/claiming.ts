@@ -10,8 +10,8 @@ import type { ClaimRequest } from "./Store.ts"
 export const turnsFrom = (key: number): Array<number> => Array<number>(priorities.length + 1).fill(key)
 
 /** Names the queues that a claim reads. Workers with other handlers see other rows, and must not move one another's turns. */
-export const servedBy = memoize(({ activities, jobs, taskList, workflows }: ClaimRequest): string =>
-  [taskList, workflows, jobs, activities].join("\n")
+export const servedBy = memoize(({ activities, jobs, paused, taskList, workflows }: ClaimRequest): string =>
+  [taskList, workflows, jobs, activities, paused].join("\n")
 )
 
 /** A process's turns, for each task list and set of handlers. Nothing stores them, so fairness takes no write and no lock. */

@@ -152,6 +152,7 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
         return withinBytes(rows, bytes, ({ message }) => message?.length ?? 0)
       }),
     tasksOf: (key) => Effect.sync(() => Array.from(tables.tasks(key), (task) => ({ ...task }))),
+    pauses: () => Effect.sync(() => [...tables.pauses.values()]),
     workers: () => Effect.sync(() => Array.from(tables.workers.keys(), (id) => tables.worker(id)!)),
     tallies: (since) => Effect.sync(() => [...tables.tallies.values()].filter(({ minute }) => minute >= since)),
     taskLists: () => Effect.sync(() => tables.taskLists),

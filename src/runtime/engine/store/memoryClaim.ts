@@ -48,7 +48,10 @@ const bytesOf = memoize(({ progress, spec }: TaskRow): number => byteSize(spec +
 
 const isServed = ({ activities, jobs, taskList, workflows }: ClaimRequest, queue: Queue): boolean =>
   queue.taskList === taskList &&
-  (queue.handler === "" || { workflow: workflows, job: jobs, task: activities }[queue.kind].includes(queue.handler))
+  (queue.kind === "pinned" || { workflow: workflows, job: jobs, task: activities }[queue.kind].includes(queue.handler))
+
+const isPaused = ({ paused }: ClaimRequest, { handler, kind }: Queue): boolean =>
+  kind !== "workflow" && paused.includes(handler)
 
 /** Reads the candidates of one claim, and remembers the row that each stands for. */
 class Survey {
@@ -105,13 +108,14 @@ class Survey {
 
   #read<Row>(
     waiter: Waiter,
-    { handler, id: queue, kind, priority }: Queue,
+    of: Queue,
     waiting: MemoryQueue<Row>,
     turns: Turns,
     isWanted: (row: Row) => boolean,
     toCandidate: (row: Row, shared: Candidate) => Candidate
   ): Array<Candidate> {
-    if (waiting.all.size === 0) return []
+    if (waiting.all.size === 0 || (waiter !== "dueRun" && isPaused(this.#request, of))) return []
+    const { handler, id: queue, kind, priority } = of
     const { now } = this.#request
     this.nextDueAt = Math.min(this.nextDueAt, waiting.all.next(now))
     const lines = waiting.lines(turns[priority]!, now, mostOf(this.#request, waiter), isWanted)

@@ -22,9 +22,10 @@ export const rankOf = (options: PrecedenceOptions): Rank => ({
 /** The work of one priority that the same workers can do. */
 export interface Queue {
   readonly id: string
-  readonly kind: "workflow" | "job" | "task"
+  /** A worker takes the tasks that are `pinned` to it even without their handler. */
+  readonly kind: "workflow" | "job" | "task" | "pinned"
   readonly taskList: string
-  /** The name of a workflow or an activity. It is empty for pinned tasks, which a worker takes even without a handler. */
+  /** The name of a workflow or an activity. */
   readonly handler: string
   readonly priority: number
 }
@@ -70,7 +71,7 @@ export type TaskPlacement = Pick<TaskRow, "taskList" | "activity" | "priority" |
 
 /** The queue of a task, or the parent of its limited queue. */
 export const queueOfTask = ({ activity, pin, priority, taskList }: TaskPlacement): Queue =>
-  makeQueue("task", taskList, pin === null ? activity : "", priority)
+  makeQueue(pin === null ? "task" : "pinned", taskList, activity, priority)
 
 /** The limited queue of a task that has a limit. */
 export const limitedQueueOf = (task: TaskPlacement): LimitedQueue | undefined => {

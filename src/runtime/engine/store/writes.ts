@@ -1,5 +1,6 @@
 // Each write is accepted or refused whole, and on its own. Those in one batch are applied in order.
 import type { EndStatus } from "../../decider/outcome.ts"
+import type { PauseRow } from "./pauses.ts"
 import type { NewReceipt } from "./receipts.ts"
 import type { Claim, EntryKey, EntryRow, FailureRow, RunRow, SignalHead, TallyRow, TaskRow } from "./Store.ts"
 
@@ -186,6 +187,28 @@ export interface EndTrial {
   readonly at: number
 }
 
+/** Gives a queued task a later deadline. Refused if it is cancelled or claimed, or unless its deadline is `from`. */
+export interface DeferTask {
+  readonly _tag: "DeferTask"
+  readonly key: string
+  readonly id: number
+  readonly from: number
+  readonly deadline: number
+}
+
+/** Stores a pause. It changes nothing if its target has a pause in force, or has had this very one. */
+export interface BeginPause {
+  readonly _tag: "BeginPause"
+  readonly pause: PauseRow
+}
+
+/** Ends a pause, and leaves none of its due tasks a deadline more than `startWithin` away. */
+export interface EndPause {
+  readonly _tag: "EndPause"
+  readonly pause: PauseRow
+  readonly at: number
+}
+
 /** Records a worker. Its lease ends `lease` milliseconds from now on the store's clock, or never if that is null. */
 export interface SaveWorker {
   readonly _tag: "SaveWorker"
@@ -249,6 +272,9 @@ export type Write =
   | EndTask
   | Beat
   | EndTrial
+  | DeferTask
+  | BeginPause
+  | EndPause
   | SaveWorker
   | WakeParked
   | Follow

@@ -21,6 +21,7 @@ import { Fibers } from "./Fibers.ts"
 import { Lease } from "./Lease.ts"
 import { LeftToOthers } from "./LeftToOthers.ts"
 import { LostCalls } from "./LostCalls.ts"
+import { Pauses } from "./Pauses.ts"
 import { Self } from "./Self.ts"
 import { Slots } from "./Slots.ts"
 import { Statistics } from "./Statistics.ts"
@@ -74,6 +75,7 @@ const needs = Effect.all({
   journal: Journal,
   lease: Lease.Service,
   leftToOthers: LeftToOthers.make,
+  pauses: Pauses.Service,
   recovery: Recovery,
   self: Self.Service,
   slots: Slots.Service,
@@ -128,7 +130,7 @@ export class Attempts {
       taskList === settings.taskList && registry.activities.has(activity) && (typeof pin !== "string" || pin === id)
     const isInTime = dueAt <= now && now < startDeadline({ timeouts, dueAt, closeAt })
     // A task with a limit goes through the queue, because only the store can count across workers.
-    return isOwn && isInTime && limitOf(open) === null
+    return isOwn && isInTime && limitOf(open) === null && !this.#parts.pauses.covers(activity)
   }
 
   /** Takes a slot for a new attempt that can start without passing through the queue. */
@@ -142,17 +144,18 @@ export class Attempts {
   }
 
   /**
-   * Runs a task that is stored as started and has a slot. It is handed back if it cannot be decrypted, if the lease has
+   * Runs a task that is stored as started and has a slot. It is handed back if it is paused or cannot be decrypted, if the lease has
    * lapsed since `term`, or if the store's answer came so late that others could take it for timed out before this worker does.
    */
   start(task: TaskRow, term: number, known?: TaskSpec): void {
-    const { lease, slots, time } = this.#parts
+    const { lease, pauses, slots, time } = this.#parts
     const { identity } = this.#parts.self
     const at = time.now()
     const held = this.hold(task)
     const unreadable = known ? undefined : whySealed(task.spec)?.message
     const isInTime = lease.holds(term) && at - task.startedAt! < interruptGrace
-    if (this.#parts.lease.isStopping || !isInTime || task.cancelled || unreadable !== undefined) {
+    const isWanted = !lease.isStopping && !task.cancelled && !pauses.covers(task.activity)
+    if (!isWanted || !isInTime || unreadable !== undefined) {
       slots.refund(1)
       const handBack = (end: Report["end"]): void =>
         this.#report(task, held, { _tag: "Report", at, task: task.id, worker: identity, end })

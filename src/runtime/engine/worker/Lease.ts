@@ -15,6 +15,7 @@ import type { Services } from "../client/services.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { pollInterval } from "../store/notices.ts"
 import { Store } from "../store/Store.ts"
+import { Pauses } from "./Pauses.ts"
 import { Self } from "./Self.ts"
 import { Statistics } from "./Statistics.ts"
 import { Trials } from "./Trials.ts"
@@ -24,6 +25,7 @@ import { Wakeups } from "./Wakeups.ts"
 const trustedShare = 0.9
 
 const needs = Effect.all({
+  pauses: Pauses.Service,
   self: Self.Service,
   statistics: Statistics.Service,
   time: StoreTime,
@@ -66,7 +68,7 @@ export class Lease {
 
   /** What the worker says about itself with each renewal. */
   info(): WorkerInfo {
-    const { self, statistics, time, trials } = this.#parts
+    const { pauses, self, statistics, time, trials } = this.#parts
     const [{ identity, registry, settings }, now] = [self, time.now()]
     return {
       identity,
@@ -79,6 +81,7 @@ export class Lease {
       ...(this.#stall && { stall: this.#stall }),
       ...(trials.current !== undefined && { onTrial: trials.current }),
       ...(this.runsLostCall && { runsLostCall: true }),
+      ...(pauses.ids.length > 0 && { pauses: pauses.ids }),
       arrivals: statistics.arrivals.total(now),
       completions: statistics.completions.total(now)
     }
@@ -111,7 +114,7 @@ export class Lease {
       yield* syncClock
       yield* renew
       yield* Effect.forkScoped(Effect.forever(Effect.delay(syncClock, pollInterval)))
-      yield* Effect.forkScoped(Effect.forever(Effect.andThen(this.#pause(), renew)))
+      yield* Effect.forkScoped(Effect.forever(Effect.andThen(this.#rest(), renew)))
       yield* Effect.forkScoped(Effect.forever(this.#watch()))
     })
   }
@@ -134,11 +137,11 @@ export class Lease {
     return monotonicMillis(this.#parts.time.clock)
   }
 
-  #pause(): Effect.Effect<void> {
-    const pause = this.#length / 3
-    return Effect.map(Effect.timed(Effect.sleep(pause)), ([took]) => {
-      const millis = Math.round(Duration.toMillis(took) - pause)
-      if (millis >= pause) this.#stall = { millis, endedAt: this.#parts.time.now() }
+  #rest(): Effect.Effect<void> {
+    const rest = this.#length / 3
+    return Effect.map(Effect.timed(Effect.sleep(rest)), ([took]) => {
+      const millis = Math.round(Duration.toMillis(took) - rest)
+      if (millis >= rest) this.#stall = { millis, endedAt: this.#parts.time.now() }
     })
   }
 
@@ -161,6 +164,9 @@ export class Lease {
       const sentAt = this.#now()
       yield* this.#save(length)
       yield* this.#noticeLoss()
+      // Nobody waits for a worker without a lease to obey a pause. A worker with a lease may only have missed a notice.
+      if (this.#watched) this.#parts.wakeups.pauses.now()
+      else yield* this.#parts.pauses.read
       this.#trustedUntil = sentAt + (length ?? Infinity) * trustedShare
       if (this.#watched || !this.holds()) return
       this.#watched = true

@@ -5,6 +5,7 @@ import type { CreateRun } from "../store/writes.ts"
 import { Intake } from "./Intake.ts"
 import { Jobs } from "./Jobs.ts"
 import { Lease } from "./Lease.ts"
+import { Pauses } from "./Pauses.ts"
 import { RunCache } from "./RunCache.ts"
 import { Self } from "./Self.ts"
 
@@ -12,16 +13,18 @@ const needs = Effect.all({
   intake: Intake.Service,
   jobs: Jobs.Service,
   lease: Lease.Service,
+  pauses: Pauses.Service,
   runs: RunCache.Service,
   self: Self.Service
 })
 
 const offerFor = (parts: Effect.Success<typeof needs>, created: CreateRun): Offer | undefined => {
-  const { intake, jobs, lease, runs, self } = parts
+  const { intake, jobs, lease, pauses, runs, self } = parts
   const { registry, settings } = self
   const { event, message, needsSlot, run } = created
   const handlers = run.job ? registry.activities : registry.workflows
   if (!lease.isOpen || run.taskList !== settings.taskList || !handlers.has(run.workflow)) return undefined
+  if (run.job && pauses.covers(run.workflow)) return undefined
   const terms = needsSlot ? intake.promise(run) : "withoutSlot"
   if (terms === undefined) return undefined
   const [claim, hasSlot, { term }] = [self.newClaim(), terms === "withSlot", lease]

@@ -8,6 +8,7 @@ import { Horizon } from "./Horizon.ts"
 import { Intake, starvedAfter } from "./Intake.ts"
 import { Jobs } from "./Jobs.ts"
 import { Lease } from "./Lease.ts"
+import { Pauses } from "./Pauses.ts"
 import { RunCache } from "./RunCache.ts"
 import { Self } from "./Self.ts"
 import { Slots } from "./Slots.ts"
@@ -23,6 +24,7 @@ const needs = Effect.all({
   intake: Intake.Service,
   jobs: Jobs.Service,
   lease: Lease.Service,
+  pauses: Pauses.Service,
   recovery: Recovery,
   runs: RunCache.Service,
   self: Self.Service,
@@ -46,6 +48,7 @@ export const poll = Effect.gen(function* () {
     workflows: isBehind ? [] : handles.workflows,
     jobs: isBehind ? [] : handles.activities,
     activities: attempts.claimable,
+    paused: parts.pauses.activities,
     slots: isFull ? 0 : slots.take(Math.min(maxSlotsPerClaim, share)),
     maxRuns: maxRunsPerClaim,
     slotless: intake.slotless,

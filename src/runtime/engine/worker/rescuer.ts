@@ -18,6 +18,7 @@ import { pauseAfterRead } from "../store/notices.ts"
 import { type Overdue, Store, type TaskRow } from "../store/Store.ts"
 import { Attempts } from "./Attempts.ts"
 import { Lease } from "./Lease.ts"
+import { findPaused } from "./pausedTasks.ts"
 import { Self } from "./Self.ts"
 import { storeOrLog, storeReport, unreadableTask } from "./tasks.ts"
 import { Wakeups } from "./Wakeups.ts"
@@ -37,7 +38,8 @@ const isStranded = ({ holder, task }: Overdue["tasks"][number]): boolean =>
 const reportOverdue = (
   { holder, task }: Overdue["tasks"][number],
   at: number,
-  suspects: number | undefined
+  suspects: number | undefined,
+  waitsSince = task.dueAt
 ): Report => {
   const base = { _tag: "Report", at, task: task.id } as const
   const sealed = whySealed(task.spec) ?? whySealed(task.progress)
@@ -50,7 +52,7 @@ const reportOverdue = (
       task.cancelled || cause === undefined ? { _tag: "Interrupted" } : { _tag: "Failed", cause }
     const holds = task.claim?.worker ?? task.pin
     if (holds === null || (task.claim === null && holder?.alive))
-      return { ...base, end: ending(whyNotStarted(task, spec(), at)) }
+      return { ...base, end: ending(whyNotStarted({ ...task, dueAt: waitsSince }, spec(), at)) }
     const worker = holder === null ? holds : readWorkerInfo(holder.info).identity
     const progress = task.progress === null ? undefined : read.progress(task.progress)
     return {
@@ -89,10 +91,11 @@ const reportWithQueue = Effect.fnUntraced(function* (
   found: Overdue["tasks"][number],
   at: number,
   snapshot: QueueSnapshot,
-  suspects: number | undefined
+  suspects: number | undefined,
+  waitsSince: number | undefined
 ) {
   const { task } = found
-  const report = reportOverdue(found, at, suspects)
+  const report = reportOverdue(found, at, suspects, waitsSince)
   const wasQueued = report.worker === undefined && report.end._tag === "Failed" && task.dueAt <= at
   const observed = wasQueued && { observed: { queue: yield* queueOf(task, snapshot) } }
   return [task, { ...report, ...observed }] as const
@@ -132,11 +135,17 @@ export const rescue = Effect.gen(function* () {
   const suspects = blameByTask(tasks)
   const snapshot = makeQueueSnapshot()
   const endings = yield* Effect.forEach(overdue.runs, (run) => expire(run, snapshot))
-  const reports = yield* Effect.forEach(tasks, (found) =>
-    reportWithQueue(found, now, snapshot, suspects.get(found.task))
+  const paused = yield* findPaused(
+    tasks.flatMap((found) => (isStranded(found) ? [] : found.task)),
+    now
+  )
+  const reports = yield* Effect.forEach(
+    tasks.filter(({ task }) => paused.get(task)?.deferral === undefined),
+    (found) => reportWithQueue(found, now, snapshot, suspects.get(found.task), paused.get(found.task)?.waitsSince)
   )
   const writes = [
     ...overdue.runs.map((run, index) => storeOrLog(endings[index]!, countIfEnded(run, endings[index]!))),
+    ...[...paused.values()].flatMap(({ deferral }) => (deferral ? storeOrLog(deferral) : [])),
     ...reports.map(([task, report]) => storeReport(task, report, { progress: task.progress }))
   ]
   const answered = yield* Effect.all(writes, { concurrency: "unbounded" })

@@ -26,6 +26,7 @@ import { Intake } from "./Intake.ts"
 import { Jobs } from "./Jobs.ts"
 import { Lease } from "./Lease.ts"
 import { makeOffers } from "./offers.ts"
+import { Pauses } from "./Pauses.ts"
 import { collect, poll } from "./poller.ts"
 import { rescue } from "./rescuer.ts"
 import { RunCache } from "./RunCache.ts"
@@ -42,6 +43,7 @@ const layerParts = Jobs.layer.pipe(
   Layer.provideMerge(RunCache.layer),
   Layer.provideMerge(Layer.merge(Attempts.layer, Intake.layer)),
   Layer.provideMerge(Layer.merge(Lease.layer, Slots.layer)),
+  Layer.provideMerge(Pauses.layer),
   Layer.provideMerge(Layer.mergeAll(Horizon.layer, Statistics.layer, Trials.layer, Wakeups.layer))
 )
 
@@ -63,12 +65,31 @@ export const serve = Effect.fnUntraced(function* (
   yield* Effect.provideContext(run(sweepIfDue), yield* Layer.build(Layer.fresh(Layer.provideMerge(layerParts, given))))
 })
 
+/** Reads the pauses whenever they may have changed. Whoever has begun one waits until the worker's record names it. */
+const followPauses = Effect.gen(function* () {
+  const [lease, pauses, recovery, wakeups] = [
+    yield* Lease.Service,
+    yield* Pauses.Service,
+    yield* Recovery,
+    yield* Wakeups
+  ]
+  let announced: ReadonlyArray<string> = []
+  while (true) {
+    yield* wakeups.pauses.wait
+    yield* recovery.retryForever(pauses.read)
+    if (pauses.ids.every((id) => announced.includes(id))) continue
+    announced = pauses.ids
+    yield* lease.announce()
+  }
+})
+
 const needs = Effect.all({
   attempts: Attempts.Service,
   fibers: Fibers.Service,
   jobs: Jobs.Service,
   lease: Lease.Service,
   offer: makeOffers,
+  pauses: Pauses.Service,
   recovery: Recovery,
   runs: RunCache.Service,
   self: Self.Service,
@@ -105,6 +126,7 @@ const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
     expectTask: (dueAt, rank = rankOf({})) => (dueAt > time.now() ? wakeups.poll.at(dueAt) : slots.onQueued(rank)),
     collect: (key) => jobs.whenOrdinary(key, () => (runs.announce(key) ? wakeups.collect : wakeups.poll).now()),
     offer: parts.offer,
+    readPauses: parts.pauses.read,
     unload: (key) => jobs.whenOrdinary(key, () => runs.unload(key))
   }
 
@@ -132,6 +154,7 @@ const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
   yield* Effect.forkScoped(Effect.forever(Effect.flatMap(wakeups.collect.wait, collectIfOpen)))
   yield* Effect.forkScoped(Effect.forever(Effect.andThen(wakeups.rescue.wait, rescue)))
   yield* Effect.forkScoped(Effect.forever(Effect.map(wakeups.jobs.wait, () => jobs.sweep())))
+  yield* Effect.forkScoped(followPauses)
   yield* Effect.forkScoped(keepGauges)
 
   const awaitIdle = (millis: number): Effect.Effect<unknown> =>

@@ -66,6 +66,7 @@ export const toTask = (
     dueAt,
     deadline: claim === null ? queueDeadline(run, open) : orNever(storedDeadline(spec, now, now)),
     deadlineAfterClaim: orNever(storedDeadline(spec, dueAt, dueAt) - dueAt),
+    startWithin: orNever(timeoutsInQueue(open).scheduleToStart ?? Infinity),
     claim,
     startedAt: claim === null ? null : now,
     cancelled: false,

@@ -1,0 +1,41 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Semaphore from "effect/Semaphore"
+import { covers } from "../../contract/pauses.ts"
+import type { StoreError } from "../../model/WorkflowError.ts"
+import { isInForce } from "../store/pauses.ts"
+import { Store } from "../store/Store.ts"
+import { Self } from "./Self.ts"
+import { Wakeups } from "./Wakeups.ts"
+
+const needs = Effect.all({ self: Self.Service, store: Store, wakeups: Wakeups })
+
+/** The pauses of its task list that a worker obeys. */
+export class Pauses {
+  static readonly Service = Context.Service<Pauses>("effect-pulse/worker/Pauses")
+  static readonly layer = Layer.effect(
+    Pauses.Service,
+    Effect.map(needs, (parts) => new Pauses(parts))
+  )
+  ids: ReadonlyArray<string> = []
+  /** Those of the worker's activities that they cover. */
+  activities: ReadonlyArray<string> = []
+  /** Reads them again. Reads take turns, so that an older answer never replaces a newer one. */
+  readonly read: Effect.Effect<void, StoreError>
+
+  constructor({ self: { handles, settings }, store, wakeups }: Effect.Success<typeof needs>) {
+    const { taskList } = settings
+    const read = Effect.map(Effect.suspend(store.pauses), (all) => {
+      const pauses = all.filter((pause) => isInForce(pause) && pause.taskList === taskList)
+      if (this.ids.some((id) => !pauses.some((pause) => pause.id === id))) wakeups.poll.now()
+      this.ids = pauses.map(({ id }) => id).sort()
+      this.activities = handles.activities.filter((name) => pauses.some((pause) => covers(pause, taskList, name)))
+    })
+    this.read = Semaphore.makeUnsafe(1).withPermit(read)
+  }
+
+  covers(activity: string): boolean {
+    return this.activities.includes(activity)
+  }
+}

@@ -1,0 +1,103 @@
+import { expect } from "@effect/vitest"
+import { Effect, Fiber } from "effect"
+import { Activity, Runs, Schedules, TaskList, Workflow } from "effect-pulse"
+import { Flow, Step, step, stepHandler } from "../support/flows.ts"
+import { onEveryStore } from "../support/stores.ts"
+import { now, shared, startProcess, startWorker, tags } from "../support/world.ts"
+
+const job = (name, options, takes = 0) => Step.start({ name, takes }, options)
+const [pause, unpause] = [TaskList.pause, TaskList.unpause].map((verb) => verb("default", { activity: "Step" }))
+const Other = Activity.make("Other")
+
+/** The reason for which a job fails, and after how many milliseconds from now. */
+const failureOf = Effect.fnUntraced(function* (run) {
+  const [from, { reason }] = [yield* now, yield* Effect.flip(run.result)]
+  return { reason: reason._tag, after: (yield* now) - from }
+})
+
+onEveryStore((test) => {
+  test("holds back jobs and steps of every kind, lets all else go on, and then starts them in order", function* () {
+    const started = []
+    const body = () => Workflow.onOneWorker(Effect.andThen(step("first", 1000), step("pinned")))
+    yield* startWorker([stepHandler(started), Flow.implement(body), Other.implement(() => Effect.void)])
+    const [flow, running] = [yield* Flow.start(), yield* Effect.delay(job("running", {}, 5000), 100)]
+    expect([yield* Effect.delay(pause, 100), yield* pause]).toEqual([true, false])
+    const kinds = { plain: {}, once: { atMostOnce: true }, limited: { limit: { concurrency: 1 } } }
+    const waiting = yield* Effect.forEach(Object.entries(kinds), ([name, options]) =>
+      Effect.delay(job(name, options), 1000)
+    )
+    yield* (yield* Other.start()).result
+    expect(yield* running.result).toBe("running")
+    yield* Effect.sleep("1 day")
+    expect(started).toEqual(["first", "running"])
+    expect(yield* TaskList.describe("default")).toMatchObject({ backlog: 4, pauses: [{ activity: "Step" }] })
+
+    expect([yield* unpause, yield* unpause]).toEqual([true, false])
+    yield* Effect.forEach([flow, ...waiting], (run) => run.result)
+    expect(started.slice(2).sort()).toEqual(["limited", "once", "pinned", "plain"])
+    expect(tags(yield* Runs.history(waiting[1].id))).not.toContain("AttemptHandedOver")
+  })
+
+  test("keeps a pause for workers that start later, and that of a list apart from that of an activity", function* () {
+    const started = []
+    yield* Effect.andThen(TaskList.pause("default"), pause)
+    expect(yield* TaskList.list).toMatchObject([{ name: "default", pauses: { length: 2 } }])
+    yield* startWorker([stepHandler(started), Other.implement(() => Effect.sync(() => void started.push("other")))])
+    yield* Effect.all([job("step", { fairness: "tenant" }), Other.start(undefined, { fairness: "tenant" })])
+    yield* Effect.sleep("1 minute")
+    expect(started).toEqual([])
+    yield* Effect.andThen(TaskList.unpause("default"), Effect.sleep("1 minute"))
+    expect(started).toEqual(["other"])
+    yield* Effect.andThen(unpause, Effect.sleep(1))
+    expect(started).toEqual(["other", "step"])
+  })
+
+  test("lets a schedule start its runs while their list is paused", function* () {
+    yield* startWorker([stepHandler(), Flow.implement(() => step("tick"))])
+    yield* TaskList.pause("default")
+    yield* Schedules.create("minutely", { every: "1 minute", workflow: Flow, overlap: "allow" })
+    yield* Effect.sleep(190_000)
+    expect(yield* Runs.list({ workflow: "Flow", status: "running" })).toHaveLength(3)
+  })
+
+  test("counts no paused time against scheduleToStart", function* () {
+    yield* startWorker([stepHandler()], { concurrency: 1 })
+    const timeouts = { scheduleToStart: "10 seconds", startToClose: "1 day" }
+    for (const length of ["3 seconds", "1 hour"]) {
+      yield* pause
+      const [first, second] = [yield* job("a", { timeouts }, 60_000), yield* Effect.delay(job("b", { timeouts }), 1)]
+      yield* Effect.delay(unpause, length)
+      expect(yield* failureOf(second)).toEqual({ reason: "ScheduleToStartTimeout", after: 10_000 })
+      expect(yield* first.result).toBe("a")
+    }
+  })
+
+  test("still ends a paused call at its scheduleToClose, or when it is cancelled", function* () {
+    yield* startWorker([stepHandler()])
+    yield* pause
+    const timeouts = { scheduleToStart: "10 seconds", scheduleToClose: "1 hour" }
+    const [late, cancelled] = [yield* job("late", { timeouts }), yield* job("cancelled")]
+    yield* Runs.cancel(cancelled.id)
+    expect(yield* failureOf(cancelled)).toEqual({ reason: "Cancelled", after: 0 })
+    expect(yield* failureOf(late)).toEqual({ reason: "ScheduleToCloseTimeout", after: 3_600_000 })
+  })
+
+  test(
+    "returns once a worker elsewhere obeys, or has lost its lease",
+    function* (store) {
+      const started = []
+      const [near, far] = yield* Effect.replicateEffect(startProcess(store, [stepHandler(started)], { lease: 3000 }), 2)
+      far.cut = true
+      const from = yield* now
+      const pausing = yield* Effect.forkChild(Effect.andThen(pause, now))
+      expect((yield* Fiber.join(pausing)) - from).toBe(3000)
+      far.cut = false
+      yield* Effect.andThen(near.stop, job("held"))
+      yield* Effect.sleep(5000)
+      expect(started).toEqual([])
+      yield* Effect.andThen(unpause, Effect.sleep(1))
+      expect(started).toEqual(["held"])
+    },
+    { wrap: shared }
+  )
+})
