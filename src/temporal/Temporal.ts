@@ -10,6 +10,7 @@ import { type Encryption, makeKeyring } from "../encryption/Keyring.ts"
 import { checkOptionNames, type OptionNames } from "../internal/options.ts"
 import { messageOf } from "../internal/text.ts"
 import { NamedPolicies } from "../policy/resources.ts"
+import { actionLogInMemory } from "../runtime/contract/actionLog.ts"
 import { reportsInMemory } from "../runtime/contract/outboxes.ts"
 import { Engine, type EngineService } from "../runtime/contract/service.ts"
 import { toWorkerSettings } from "../runtime/contract/workerOptions.ts"
@@ -61,6 +62,7 @@ const engineOn = (link: Link): EngineService => ({
   cipher: toCipher(link.keyring),
   keys: keysOn(link),
   outboxes: reportsInMemory(),
+  actionLog: actionLogInMemory(),
   resume: (id) =>
     new WorkflowError({
       id,

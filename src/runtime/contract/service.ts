@@ -33,6 +33,7 @@ import type { WorkerSettings } from "./workerOptions.ts"
 import type * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import type { UpdateRequest } from "./requests.ts"
+import type { ActionLog } from "./actionLog.ts"
 import type { KeysService } from "./keys.ts"
 import type { OutboxReports } from "./outboxes.ts"
 import type { PauseTarget } from "./pauses.ts"
@@ -70,7 +71,7 @@ export interface EngineService extends StarterService {
   readonly describe: (id: string) => Effect.Effect<RunDescription, WorkflowError>
   readonly history: (id: string) => Effect.Effect<ReadonlyArray<Event>, WorkflowError>
   /** The oldest of the signals that are stored for a run, and are not in its history yet. */
-  readonly inbox: (id: string) => Effect.Effect<ReadonlyArray<SignalMessage>, WorkflowError>
+  readonly inbox: (id: string) => Effect.Effect<ReadonlyArray<SignalMessage & { readonly at: number }>, WorkflowError>
   readonly exportHistory: (id: string) => Effect.Effect<ExportedRun, WorkflowError>
   readonly follow: (id: string) => Stream.Stream<Event, WorkflowError>
   readonly purge: (olderThan: number) => Effect.Effect<number, StoreError>
@@ -100,6 +101,8 @@ export interface EngineService extends StarterService {
   readonly settleRefusal?:
     | ((refusal: WorkflowError, receipt: Receipt) => Effect.Effect<void, WorkflowError>)
     | undefined
+  /** What operators have lately asked for in the dashboard. */
+  readonly actionLog: ActionLog
   /** What the relays of its outboxes have reported. */
   readonly outboxes?: OutboxReports | undefined
   /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */

@@ -7,6 +7,7 @@ import { traced } from "../contract/service.ts"
 import type { EngineWithTime } from "../contract/time.ts"
 import type { StartedRun } from "../model/Starter.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
+import { actionLog } from "./client/actionLog.ts"
 import { call, callFor, storeNow, syncClock } from "./client/calls.ts"
 import { cancel, execute, start, startMany, terminate } from "./client/client.ts"
 import { describe, signalsInInbox } from "./client/describe.ts"
@@ -64,6 +65,7 @@ export const makeEngine = Effect.fnUntraced(function* (
       traced(asked, (trace) => provideFor(signal.to, Effect.map(startOrSignal(asked, signal, trace), started))),
     hasTaken: (id, receipt) => provideFor(id, wasTaken(id, receipt)),
     settleRefusal: ({ id, reason }, receipt) => provideFor(id, settle(id, receipt, reason)),
+    actionLog: yield* provide(actionLog),
     outboxes: { save: store.saveOutbox, list: store.outboxes },
     request: (update) => provide(request(update)),
     state: (id, name) => provide(state(id, name)),

@@ -50,7 +50,9 @@ const inboxOf = ({ id, key }: RunRow): Effect.Effect<Array<Message>, WorkflowErr
   )
 
 /** The signals on that page. */
-export const signalsInInbox = (id: string): Effect.Effect<Array<SignalMessage>, WorkflowError, Services> =>
+export const signalsInInbox = (
+  id: string
+): Effect.Effect<Array<SignalMessage & { readonly at: number }>, WorkflowError, Services> =>
   Effect.map(Effect.flatMap(findRun(id), inboxOf), (messages) =>
     messages.filter((message) => message._tag === "Signal")
   )
