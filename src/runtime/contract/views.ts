@@ -1,6 +1,7 @@
 // What an engine tells about its runs and task lists. Times are milliseconds since the epoch.
 import type * as DateTime from "effect/DateTime"
 import * as Schema from "effect/Schema"
+import { Message } from "../model/messages.ts"
 import type { Pause } from "./pauses.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
 import { Event, type Outcome } from "../model/history.ts"
@@ -260,6 +261,10 @@ export const ExportedRun = Schema.Struct({
   taskList: Schema.String,
   events: Schema.Array(Event).check(
     Schema.makeFilter((events) => events[0]?._tag === "RunStarted" || "must begin with RunStarted")
-  )
+  ),
+  /** The messages that a live run has not read yet. */
+  inbox: Schema.optionalKey(Schema.Array(Message)),
+  /** The latest checkpoints of its running attempts. */
+  checkpoints: Schema.optionalKey(Schema.Array(Schema.Struct({ task: Schema.Int, checkpoint: Schema.Json })))
 })
 export type ExportedRun = typeof ExportedRun.Type

@@ -108,6 +108,12 @@ const format3 = {
       ended_at: "double precision"
     },
     flags: { name: "text PRIMARY KEY" },
+    definitions: {
+      worker: "text PRIMARY KEY",
+      task_list: "text NOT NULL",
+      published_at: "double precision NOT NULL",
+      catalog: "text NOT NULL"
+    },
     encryption_keys: { id: "text PRIMARY KEY", fingerprint: "text", generation: "integer" }
   },
   primaryKeys: { kept_events: "run, number", receipts: "sender, number" },

@@ -204,6 +204,12 @@ export const all = {
     ended_at: millis((pause) => pause.endedAt)
   } satisfies Columns<PauseRow>,
   flags: { name: text((name) => name) } satisfies Columns<string>,
+  definitions: {
+    worker: text((row) => row.worker),
+    task_list: text((row) => row.taskList),
+    published_at: millis((row) => row.publishedAt),
+    catalog: text((row) => row.catalog)
+  } satisfies Columns<{ worker: string; taskList: string; publishedAt: number; catalog: string }>,
   encryption_keys: {
     id: text((key) => key.id),
     fingerprint: text((key) => key.fingerprint),
