@@ -2,6 +2,7 @@ import { expect } from "@effect/vitest"
 import { Effect, Schema } from "effect"
 import { RetryPolicy, Runs, Signal, Workflow } from "effect-pulse"
 import { TestEngine } from "effect-pulse/testing"
+import { Engine } from "../../src/runtime/contract/service.ts"
 import { breakable, Flow, step } from "../support/flows.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { exactly, now, startWorker, tags } from "../support/world.ts"
@@ -169,6 +170,34 @@ onEveryStore((test) => {
     expect((yield* Effect.flip(resumed())).message).toContain("set repeatAtMostOnce")
     expect(yield* resumed({ repeatAtMostOnce: true })).toBe("bad")
     expect((yield* Effect.flip(resumed())).message).toContain("its status is succeeded")
+  })
+
+  test("says whether a resume would be refused and why, and changes nothing", function* () {
+    const check = (id, request = {}) =>
+      Engine.use((engine) =>
+        Effect.match(engine.checkResume(id, request), {
+          onSuccess: () => "yes",
+          onFailure: ({ reason }) => reason.because ?? reason.needs
+        })
+      )
+    const saga = Effect.all([Workflow.withCompensation(step("a"), () => step("undo")), bad])
+    yield* failed(step("bad", 0, { atMostOnce: true }), [Own.implement(() => Effect.asVoid(saga))])
+    yield* Effect.flip(Flow.execute(undefined, { id: "run", ifExists: "restartIfFailed" }))
+    const [, replaced] = yield* Runs.list({ workflow: "Flow" })
+    yield* Effect.flip(Own.execute("saga", { id: "saga" }))
+    expect({
+      replaced: yield* check(replaced.id),
+      saga: yield* check("saga"),
+      unconfirmed: yield* check("run"),
+      confirmed: yield* check("run", { repeatAtMostOnce: true }),
+      status: (yield* Runs.describe("run")).status
+    }).toEqual({
+      replaced: "replaced",
+      saga: "compensated",
+      unconfirmed: "repeatAtMostOnce",
+      confirmed: "yes",
+      status: "failed"
+    })
   })
 
   test("resumes and skips backoffs in bulk", function* () {

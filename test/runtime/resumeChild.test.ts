@@ -26,7 +26,9 @@ const afterFailure = Effect.fnUntraced(function* (body) {
 onEveryStore((test) => {
   test("resumes the child of a parent that has succeeded, once an operator confirms", function* () {
     const { events, run } = yield* afterFailure(startChild)
-    expect(yield* refusal()).toMatch(/its parent "parent" has gone on without it.*set fromStep to 2/)
+    expect(yield* refusal()).toMatch(
+      /its parent "parent", whose status is succeeded, has gone on without it.*set fromStep to 2/
+    )
     yield* Runs.resume("child", { fromStep: 2 })
     expect({ child: yield* Child.result("child"), parent: yield* run.result, events }).toEqual({
       child: "bad ship",
@@ -67,9 +69,22 @@ onEveryStore((test) => {
     expect(yield* refusal({ fromStep: 2 })).toContain('Resume its parent, "parent"')
   })
 
-  test("refuses the child of a parent that was cancelled", function* () {
-    const { run } = yield* afterFailure(Effect.andThen(startChild, Close.receive))
-    yield* Effect.andThen(Runs.cancel("parent"), Effect.flip(run.result))
-    expect(yield* refusal({ fromStep: 2 })).toContain("whose status is cancelled")
-  })
+  const caught = Effect.catch(Child.execute(undefined, { id: "child" }), () => step("courier"))
+  const endings = {
+    failed: [Effect.andThen(caught, step("bad invoice", 0, once)), Effect.void],
+    cancelled: [Effect.andThen(caught, Close.receive), Runs.cancel("parent")],
+    terminated: [Effect.andThen(caught, Close.receive), Runs.terminate("parent")]
+  }
+  for (const [status, [body, end]] of Object.entries(endings)) {
+    test(`resumes a child whose parent has caught its failure and is ${status}, once an operator confirms`, function* () {
+      const { run } = yield* afterFailure(body)
+      yield* Effect.andThen(end, Effect.flip(run.result))
+      expect(yield* refusal()).toMatch(new RegExp(`whose status is ${status}.*set fromStep to 2`))
+      yield* Runs.resume("child", { fromStep: 2 })
+      expect({ child: yield* Child.result("child"), parent: (yield* Runs.describe("parent")).status }).toEqual({
+        child: "bad ship",
+        parent: status
+      })
+    })
+  }
 })

@@ -2,6 +2,7 @@
 import * as Result from "effect/Result"
 import { type Entry, type Event, isRequest, type Outcome, type Request } from "../model/history.ts"
 import { describeSignal } from "../model/update.ts"
+import type { Reason } from "../model/WorkflowError.ts"
 import { Calls, type End, isCancelRequest, isSuccess } from "./calls.ts"
 import { failureOf, failuresIn, fatalFailure, namesStep } from "./fatalFailure.ts"
 import { describeStep, subjectOf } from "./matching.ts"
@@ -20,18 +21,30 @@ export interface Consent {
   readonly fromStep?: number | undefined
 }
 
+/** Why a run is not resumed. */
+export type Refusal = Omit<Extract<Reason, { _tag: "NotResumable" }>, "_tag">
+
+/** A refusal that an option lifts. `unless` is what the operator confirms by setting it. */
+export const needing = (needs: keyof Consent, why: string, unless: string, value?: number | string): Refusal => ({
+  message: `${why} If ${unless}, set ${needs}${value === undefined ? "" : ` to ${value}`}.`,
+  needs
+})
+
 /** Why no step is taken for the one that a run failed by. */
-const noFatalStep = (entries: ReadonlyArray<Entry>, outcome: Outcome, takesFromStep: boolean): string => {
+const noFatalStep = (entries: ReadonlyArray<Entry>, outcome: Outcome, takesFromStep: boolean): Refusal => {
   const last = failuresIn(entries).at(-1)?.[1]
   const request = entries.find(
     ([, event]) => isRequest(event) && last && "step" in last && event.step === last.step
   )?.[1]
-  if (request === undefined || !isRequest(request)) return "it did not fail by a step, so there is none to try again."
+  if (request === undefined || !isRequest(request))
+    return { message: "it did not fail by a step, so there is none to try again." }
   const why = namesStep(outcome)
     ? "it did not fail by a step, but by an error of its own after it had got over"
     : "an earlier release stored it without the step that it failed by, and it went on after"
-  const advice = takesFromStep ? ` If no later step has taken that one's place, set fromStep to ${request.step}.` : ""
-  return `${why} the failure of ${describeStep(request)}.${advice}`
+  const message = `${why} the failure of ${describeStep(request)}.`
+  return takesFromStep
+    ? needing("fromStep", message, "no later step has taken that one's place", request.step)
+    : { message }
 }
 
 /** Whether a step has ended after a `nonIdempotent` request, its own or an inner one, that its policy does not repeat. */
@@ -42,24 +55,41 @@ const mayHaveWritten = (event: Event): boolean => {
 }
 
 /** Why the events after a failure must not be taken back, if that is so. */
-const whyUnsafe = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent): string | undefined => {
+const whyUnsafe = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent): Refusal | undefined => {
   const requests = later.filter(isRequest)
   const undo = requests.find(({ compensation }) => compensation)
-  if (undo) return `compensation has undone earlier steps, with ${subjectOf(undo)![0]}. Start a new run.`
+  if (undo)
+    return {
+      message: `compensation has undone earlier steps, with ${subjectOf(undo)![0]}. Start a new run.`,
+      because: "compensated"
+    }
   const finalizer = consent.ignoreFinalizers ? undefined : requests.find((request) => request.finalizer)
-  if (finalizer) return `a finalizer has run ${subjectOf(finalizer)![0]}. If that undid nothing, set ignoreFinalizers.`
+  if (finalizer)
+    return needing("ignoreFinalizers", `a finalizer has run ${subjectOf(finalizer)![0]}.`, "that undid nothing")
   const answer = later.filter((event) => event._tag === "RequestAnswered").find(({ withdrawn }) => !withdrawn)
   if (answer && consent.fromStep === undefined)
-    return `since its failure it has answered a ${describeSignal(answer)}, which it would handle again while the caller keeps the first answer. If that may stand, set fromStep.`
+    return needing(
+      "fromStep",
+      `since its failure it has answered a ${describeSignal(answer)}, which it would handle again while the caller keeps the first answer.`,
+      "that may stand"
+    )
   // Set anew, a timer that has beaten a step or a signal could lose to it, beside whatever was done in its place.
   const fired = later.findIndex(({ _tag }) => _tag === "TimerFired")
   const afterTimer = fired === -1 || consent.fromStep !== undefined ? [] : later.slice(fired)
   const instead = afterTimer.find((event) => isRequest(event) && !event.finalizer)
   if (instead && afterTimer.some((event) => isCancelRequest(event) || event._tag === "SignalsAwaited"))
-    return `since its failure a timer has cut a wait off, and it has gone on with ${describeStep(instead)}. If that may stand, set fromStep.`
+    return needing(
+      "fromStep",
+      `since its failure a timer has cut a wait off, and it has gone on with ${describeStep(instead)}.`,
+      "that may stand"
+    )
   const written = consent.repeatAtMostOnce ? undefined : later.find(mayHaveWritten)
   if (written && "step" in written)
-    return `its step ${written.step} has sent a POST or a PATCH that may have taken effect, and would send it again. If that is safe, set repeatAtMostOnce.`
+    return needing(
+      "repeatAtMostOnce",
+      `its step ${written.step} has sent a POST or a PATCH that may have taken effect, and would send it again.`,
+      "that is safe"
+    )
   const unsure = new Map([...steps.activities].map(([step, { scheduled }]) => [step, scheduled]))
   for (const event of later) {
     if (event._tag === "ActivityScheduled") unsure.set(event.step, event)
@@ -70,7 +100,9 @@ const whyUnsafe = (steps: Steps, later: ReadonlyArray<Event>, consent: Consent):
     if (startedAt === undefined || (cause._tag === "Failed" && cause.noEffect)) unsure.delete(event.step)
   }
   const risky = consent.repeatAtMostOnce ? undefined : [...unsure.values()].find((scheduled) => scheduled.atMostOnce)
-  return risky && `"${risky.activity}" is atMostOnce and may have taken effect. If it has not, set repeatAtMostOnce.`
+  return (
+    risky && needing("repeatAtMostOnce", `"${risky.activity}" is atMostOnce and may have taken effect.`, "it has not")
+  )
 }
 
 /** Whether a step has ended before anything was done for it. */
@@ -94,21 +126,42 @@ export interface ResumePoint {
   readonly children: ReadonlyArray<Pick<OpenChild, "requested" | "task">>
 }
 
-/**
- * A failed run goes on from its fatal failure, and a child that was cancelled from its cancellation. Of the runs that go on
- * together, one `takesFromStep`: the step's number means nothing in the others.
- */
+/** The children that go on with a run whose events are voided from a position on, given the steps that were open there. */
+const childrenGoingOn = (steps: Steps, calls: Calls, from: number): Array<OpenChild> =>
+  [...steps.children.values()].filter(({ cancelRequested, requested, task }) => {
+    const call = calls.byId.get(task)!
+    const isNeeded = !cancelRequested && (!requested.detached || call.end?.[0] === from)
+    return isNeeded && call.key !== undefined && calls.keptEnd(call, from) === undefined
+  })
+
+/** Whether a resume of a failed run would resume the child with an id too. Its body has not got over that child's failure. */
+export const takesChildAlong = (history: ReadonlyArray<Event>, outcome: Outcome, childId: string): boolean => {
+  const { entries } = inEffect(history)
+  const from = fatalFailure(entries, outcome)
+  if (from === undefined) return false
+  const steps = stepsAfter(entries.slice(0, entries.indexOf(from)))
+  return childrenGoingOn(steps, new Calls(history), from[0]).some(({ requested }) => requested.id === childId)
+}
+
+/** What a run is asked before it is resumed. */
+export interface ResumeQuestion extends Consent {
+  /** Whether it goes on with its parent. */
+  readonly isChild: boolean
+  /** Of the runs that go on together, one takes `fromStep`: the step's number means nothing in the others. */
+  readonly takesFromStep: boolean
+}
+
+/** A failed run goes on from its fatal failure, and a child that was cancelled from its cancellation. */
 export const resumePoint = (
   history: ReadonlyArray<Event>,
   outcome: Outcome,
-  isChild: boolean,
-  consent: Consent,
-  takesFromStep = !isChild
-): Result.Result<ResumePoint, string> => {
+  { isChild, takesFromStep, ...consent }: ResumeQuestion
+): Result.Result<ResumePoint, Refusal> => {
   const { entries } = inEffect(history)
-  if (outcome._tag === "Aborted" && outcome.reason._tag === "HistoryTooLong") return Result.fail("its history is full.")
+  if (outcome._tag === "Aborted" && outcome.reason._tag === "HistoryTooLong")
+    return Result.fail({ message: "its history is full." })
   const cancellation = entries.find(([, { _tag }]) => _tag === "CancelRequested")
-  if (cancellation && !isChild) return Result.fail("it was being cancelled.")
+  if (cancellation && !isChild) return Result.fail({ message: "it was being cancelled." })
   const fromStep = takesFromStep ? consent.fromStep : undefined
   const fatal = fromStep === undefined ? fatalFailure(entries, outcome) : failureOf(entries, fromStep)
   // A child may have been failing already when its cancellation came.
@@ -116,7 +169,9 @@ export const resumePoint = (
     cancellation && !(fatal && fatal[0] < cancellation[0] && outcome._tag === "Failed") ? cancellation : fatal
   if (from === undefined)
     return Result.fail(
-      fromStep === undefined ? noFatalStep(entries, outcome, takesFromStep) : `its step ${fromStep} has not failed.`
+      fromStep === undefined
+        ? noFatalStep(entries, outcome, takesFromStep)
+        : { message: `its step ${fromStep} has not failed.` }
     )
   const index = entries.indexOf(from)
   const steps = stepsAfter(entries.slice(0, index))
@@ -127,17 +182,11 @@ export const resumePoint = (
   )
   if (refusal !== undefined) return Result.fail(refusal)
   const calls = new Calls(history)
-  const goesOn = ({ cancelRequested, requested, task }: OpenChild): boolean => {
-    const call = calls.byId.get(task)!
-    const isNeeded = !cancelRequested && (!requested.detached || call.end?.[0] === from[0])
-    return isNeeded && call.key !== undefined && calls.keptEnd(call, from[0]) === undefined
-  }
   const later = consent.keepLaterSteps ? [] : laterSteps(entries.slice(index), calls)
   if (later.length > 0) {
-    return Result.fail(
-      `since its failure it has gone on with ${later.slice(0, 3).map(describeStep).join(", ")}${later.length > 3 ? " and more" : ""}. ` +
-        "A resume undoes none of that. If it may stand, set keepLaterSteps."
-    )
+    const taken = `${later.slice(0, 3).map(describeStep).join(", ")}${later.length > 3 ? " and more" : ""}`
+    const why = `since its failure it has gone on with ${taken}. A resume undoes none of that.`
+    return Result.fail(needing("keepLaterSteps", why, "it may stand"))
   }
-  return Result.succeed({ from, children: [...steps.children.values()].filter(goesOn) })
+  return Result.succeed({ from, children: childrenGoingOn(steps, calls, from[0]) })
 }

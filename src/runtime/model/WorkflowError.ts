@@ -32,7 +32,13 @@ export const Reason = Schema.Union([
   Schema.TaggedStruct("NotFound", {}),
   /** A signal came too late, or a request was never answered. */
   Schema.TaggedStruct("AlreadyEnded", {}),
-  Schema.TaggedStruct("NotResumable", { message }),
+  Schema.TaggedStruct("NotResumable", {
+    message,
+    /** Set if a new run has taken its id, or if it or one of its children has begun to compensate. No option lifts that. */
+    because: Schema.optionalKey(Schema.Literals(["replaced", "compensated"])),
+    /** The option of a resume that lifts this refusal. Another refusal may follow. */
+    needs: Schema.optionalKey(Schema.Literals(["repeatAtMostOnce", "ignoreFinalizers", "keepLaterSteps", "fromStep"]))
+  }),
   /** The engine in use cannot do this. */
   Schema.TaggedStruct("Unsupported", { message }),
   /** An id, a payload or a stored result that does not fit. */

@@ -1,0 +1,44 @@
+// When an attached child may be resumed on its own.
+import { needing, type Refusal, takesChildAlong } from "../decider/resumePoint.ts"
+import type { Event, Outcome } from "../model/history.ts"
+import type { RunOf } from "../model/job.ts"
+import { fileRunOf } from "../model/ownRuns.ts"
+import type { Status } from "./views.ts"
+
+/** What the rules of a resume need to know of a run, on any engine. */
+export type RunToResume = RunOf & { readonly id: string; readonly status: Status }
+
+/** An ended run's history. */
+export interface EndedHistory {
+  readonly events: ReadonlyArray<Event>
+  readonly outcome: Outcome
+}
+
+/** Whether a run is still to end. */
+export const isOpen = ({ status }: RunToResume): boolean => status === "running" || status === "parked"
+
+/** Why a child has to wait for its parent, or go on with it, if that is so. `failure` is the history of a parent that has failed. */
+export const whyNotAlone = (
+  id: string,
+  parent: RunToResume,
+  failure: EndedHistory | undefined
+): Refusal | undefined => {
+  if (failure && takesChildAlong(failure.events, failure.outcome, id))
+    return { message: `it is a child. Resume its parent, "${parent.id}".` }
+  if (fileRunOf(parent) === id && isOpen(parent))
+    return { message: `its file is still being put away by "${parent.id}". Resume it once that run has ended.` }
+  return undefined
+}
+
+/**
+ * A parent that has gone on may have done something in its child's place, and no history shows that. So the operator
+ * rules it out with `fromStep`, as for a step's fallback.
+ */
+export const unconfirmedAlone = (parent: RunToResume | undefined, outcome: Outcome): Refusal => {
+  const who = parent
+    ? `its parent "${parent.id}", whose status is ${parent.status},`
+    : "its parent, which has been purged,"
+  const step = "step" in outcome && typeof outcome.step === "number" ? outcome.step : "the failed step's number"
+  const why = `${who} has gone on without it, and will not get its result.`
+  return needing("fromStep", why, "nothing has taken its place there", step)
+}

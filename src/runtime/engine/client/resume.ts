@@ -1,0 +1,94 @@
+// Resumes a failed run and its descendants, in one write.
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import { notResumable, planResume, replaced, type ResumePlan, type ResumeReader } from "../../contract/resumePlan.ts"
+import type { ResumeRequest } from "../../contract/service.ts"
+import { resumePoint } from "../../decider/resumePoint.ts"
+import { type Entry, type Event, type Outcome, positioned } from "../../model/history.ts"
+import { decoding, read } from "../../model/messages.ts"
+import { WorkflowError } from "../../model/WorkflowError.ts"
+import type { RunRow } from "../store/Store.ts"
+import type { Reopening } from "../store/writes.ts"
+import { brieflyFor, storeNow, submitFor } from "./calls.ts"
+import { eventsOf, findRun } from "./inspect.ts"
+import type { Services } from "./services.ts"
+import { isChildOf } from "./starting.ts"
+
+interface Point {
+  readonly from: Entry
+  readonly children: ReadonlyArray<{ readonly id: string; readonly task: number }>
+  readonly outcome: Outcome
+  /** The position of the run's next event. */
+  readonly position: number
+  readonly timeout: number | undefined
+}
+
+const runByKey = (id: string, key: string): Effect.Effect<RunRow | undefined, WorkflowError, Services> =>
+  Effect.map(
+    brieflyFor(id, (store) => store.runsByKey([key])),
+    ([run]) => run
+  )
+
+const historyOf = Effect.fnUntraced(function* (run: RunRow) {
+  const events = yield* eventsOf(run)
+  if (events.length === 0) return yield* notResumable(run.id, { message: "it has been purged." })
+  return { events, outcome: yield* decoding(run.id, () => read.outcome(run.detail!)) }
+})
+
+const reader: ResumeReader<RunRow, Point, Services> = {
+  parentOf: ({ id, parent }) =>
+    parent?.attached ? Effect.map(runByKey(id, parent.key), (run) => run ?? "purged") : Effect.undefined,
+  childOf: ({ id, key }, { id: childId, task }) =>
+    Effect.map(
+      brieflyFor(id, (store) => store.runById(childId)),
+      (child) => (child === undefined ? "purged" : isChildOf(child, { key, task }) ? child : undefined)
+    ),
+  historyOf,
+  pointOf: Effect.fnUntraced(function* (run, question) {
+    if (run.id.endsWith(`~${run.key}`)) return yield* notResumable(run.id, replaced)
+    const { events, outcome } = yield* historyOf(run)
+    const point = resumePoint(events, outcome, question)
+    if (Result.isFailure(point)) return yield* notResumable(run.id, point.failure)
+    return {
+      from: point.success.from,
+      children: point.success.children.map(({ requested, task }) => ({ id: requested.id, task })),
+      outcome,
+      position: positioned(events).at(-1)![0] + 1,
+      timeout: events.find((event) => event._tag === "RunStarted")?.timeout
+    }
+  })
+}
+
+const toReopening = (
+  { point, run }: ResumePlan<RunRow, Point>[number],
+  { policy }: ResumeRequest,
+  at: number
+): Reopening => {
+  const [{ outcome, position, timeout }, [from, failure]] = [point, point.from]
+  const paused = Math.max(0, at - failure.at)
+  const event: Event = { _tag: "Resumed", at, from, paused, outcome, ...(policy && { policy }) }
+  const deadline = timeout === undefined ? null : at + timeout
+  return { key: run.key, id: run.id, outcome: run.detail!, position, event: JSON.stringify(event), deadline }
+}
+
+const plan = Effect.fnUntraced(function* (id: string, request: ResumeRequest) {
+  const run = yield* request.key === undefined ? findRun(id) : runByKey(id, request.key)
+  if (run === undefined) return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
+  if (run.id.endsWith(`~${run.key}`)) return yield* notResumable(id, replaced)
+  return { key: run.key, runs: yield* planResume(reader, run, request) }
+})
+
+/** Fails as `resume` would. */
+export const checkResume = (id: string, request: ResumeRequest): Effect.Effect<void, WorkflowError, Services> =>
+  Effect.asVoid(plan(id, request))
+
+/** The store checks that all is still as it was read. If it is not, the same run is read again. */
+export const resume = Effect.fnUntraced(function* (
+  id: string,
+  request: ResumeRequest
+): Effect.fn.Return<void, WorkflowError, Services> {
+  const { key, runs } = yield* plan(id, request)
+  const at = yield* storeNow
+  const [root, ...descendants] = runs.map((each) => toReopening(each, request, at))
+  if (!(yield* submitFor(id, { _tag: "ReopenRun", ...root!, at, descendants }))) yield* resume(id, { ...request, key })
+})
