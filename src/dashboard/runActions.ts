@@ -75,7 +75,7 @@ const resume: RunAction = {
   suits: ({ status }) => status === "failed",
   preview: Effect.fnUntraced(function* ({ id, outcome, parent }, form) {
     const history = yield* Runs.history(id)
-    const point = resumePoint(history.slice(0, -1), outcome!, false, {})
+    const point = resumePoint(history.slice(0, -1), outcome!, { isChild: false, takesFromStep: true })
     const failedStep = namesStep(outcome!) ? (outcome.step ?? undefined) : undefined
     const hint =
       parent !== undefined &&
@@ -95,7 +95,10 @@ const resume: RunAction = {
         fields: (children.length > 0 || parent !== undefined) && consentFields(form)
       }
     }
-    return { effect: markup`As it stands, this will be refused: ${point.failure}${hint}`, fields: consentFields(form) }
+    return {
+      effect: markup`As it stands, this will be refused: ${point.failure.message}${hint}`,
+      fields: consentFields(form)
+    }
   }),
   perform({ id }, form) {
     const consent = {

@@ -171,14 +171,17 @@ export interface ResumeOptions extends Consent {
  * const afterTheOutage = Runs.resume("order:17", { retry: RetryPolicy.patient })
  * ```
  */
-export const resume = Effect.fnUntraced(function* (
-  id: string,
+export const resume = (id: string, options?: ResumeOptions): Effect.Effect<void, WorkflowError, Engine> =>
+  resumeRun({ id }, options)
+
+const resumeRun = Effect.fnUntraced(function* (
+  { id, key }: { readonly id: string; readonly key?: string },
   options: ResumeOptions = {}
 ): Effect.fn.Return<void, WorkflowError, Engine> {
   const { retry, ...consent } = options
   const policy = retry === undefined ? undefined : resolvePolicy(retry, yield* NamedPolicies)
   yield* change(id, optionsProblem("a resume", options, resumeNames), (engine) =>
-    engine.resume(id, { ...consent, policy })
+    engine.resume(id, { ...consent, policy, key })
   )
 })
 
@@ -231,7 +234,7 @@ export const resumeAll = Effect.fnUntraced(function* (
   return yield* repairAll({ ...filter, status: "failed" }, (run) => {
     if (seen.has(fileRunOf(run))) return Effect.succeed(false)
     seen.add(run.id)
-    return Effect.as(resume(run.id, options), true)
+    return Effect.as(resumeRun(run, options), true)
   })
 })
 

@@ -68,6 +68,8 @@ const engineOn = (link: Link): EngineService => ({
       id,
       reason: { _tag: "Unsupported", message: "a run cannot be resumed on Temporal. Use temporal workflow reset." }
     }),
+  checkResume: (id) =>
+    new WorkflowError({ id, reason: { _tag: "Unsupported", message: "a run cannot be resumed on Temporal." } }),
   purge: () =>
     new StoreError({ message: "Runs cannot be purged on Temporal. The namespace's retention removes them." }),
   pause: () => new StoreError({ message: "A task list cannot be paused on Temporal." }),

@@ -42,7 +42,9 @@ import type { Cipher } from "../model/sealed.ts"
 
 /** How to resume a run. */
 export interface ResumeRequest extends Consent {
-  readonly policy: RetryPolicy | undefined
+  readonly policy?: RetryPolicy | undefined
+  /** The key of the run that is meant, as a listing has given it. Otherwise it is whichever has the id. */
+  readonly key?: string | undefined
 }
 
 /** What every engine does. */
@@ -60,6 +62,8 @@ export interface EngineService extends StarterService {
   readonly cancel: (id: string, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
   readonly terminate: (id: string, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
   readonly resume: (id: string, request: ResumeRequest) => Effect.Effect<void, WorkflowError>
+  /** Fails as `resume` would, and changes nothing. */
+  readonly checkResume: (id: string, request: ResumeRequest) => Effect.Effect<void, WorkflowError>
   readonly retryNow: (id: string) => Effect.Effect<boolean, WorkflowError>
   readonly discardSignal: (id: string, reference: string) => Effect.Effect<boolean, WorkflowError>
   readonly list: (options: ListOptions) => Effect.Effect<ReadonlyArray<RunSummary>, StoreError>

@@ -19,7 +19,8 @@ import { outcomeOf } from "./client/outcome.ts"
 import { pause, unpause } from "./client/pauses.ts"
 import { keepSweeping, purge } from "./client/purge.ts"
 import { settle, wasTaken } from "./client/receipts.ts"
-import { discardSignal, resume, retryNow } from "./client/repair.ts"
+import { discardSignal, retryNow } from "./client/repair.ts"
+import { checkResume, resume } from "./client/resume.ts"
 import { connect, type Services } from "./client/services.ts"
 import { sendSignal, startOrSignal } from "./client/signals.ts"
 import { describeTaskList, tallies, taskListNames } from "./client/taskLists.ts"
@@ -74,6 +75,7 @@ export const makeEngine = Effect.fnUntraced(function* (
     cancel: (id, note) => provideFor(id, cancel(id, note)),
     terminate: (id, note) => provideFor(id, terminate(id, note)),
     resume: (id, asked) => provideFor(id, resume(id, asked)),
+    checkResume: (id, asked) => provideFor(id, checkResume(id, asked)),
     retryNow: (id) => provideFor(id, retryNow(id)),
     discardSignal: (id, reference) => provideFor(id, discardSignal(id, reference)),
     purge: (age) => provide(purge(age)),
