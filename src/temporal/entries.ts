@@ -2,7 +2,6 @@
 import { WorkflowUpdateFailedError } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import * as Record from "effect/Record"
 import * as Result from "effect/Result"
 import * as Schedule from "effect/Schedule"
 import type * as Schema from "effect/Schema"
@@ -19,13 +18,14 @@ import { signalKeyOf } from "../runtime/model/update.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { readable } from "./codec.ts"
 import type { Translation } from "./history.ts"
-import { findRun, statesOf, translate } from "./inspect.ts"
+import { findRun, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { summary } from "./list.ts"
 import { patient } from "./outcome.ts"
 import { type RequestInput, tooLarge, unanswered } from "./protocol.ts"
 import { ownOutcome } from "./reports.ts"
 import { latestHasHad } from "./signals.ts"
+import { stateOf } from "./states.ts"
 
 type Reader = Pick<EngineService, "request" | "state" | "stateChanges">
 
@@ -75,7 +75,7 @@ const request = Effect.fnUntraced(function* (
 
 const look = Effect.fnUntraced(function* (link: Link, id: string, name: string) {
   const found = yield* findRun(link, id)
-  return { value: Record.get(yield* statesOf(found), name), hasEnded: summary(found).endedAt !== undefined }
+  return { value: yield* stateOf(link, found, name), hasEnded: summary(found).endedAt !== undefined }
 })
 
 /** Nothing tells a client that a memo has changed, so it is read this often. */

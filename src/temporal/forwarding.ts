@@ -19,7 +19,7 @@ const forward = Effect.fnUntraced(function* (link: Link, { id, runId, signals, s
     // The next run is told the ended one's keys, so the signal needs a new one. That is the same on every attempt.
     const key = shortHash(`${runId}\t${signalId(message)}`)
     const request = { to: id, signal: message.signal, value: message.value, key, keyless: true }
-    yield* startOrSignal(patient(link, id), fromStoredStart(start ?? first, id), request, undefined)
+    yield* startOrSignal(patient(link, id), fromStoredStart((start ?? first)!, id), request, undefined)
   }
 })
 

@@ -9,7 +9,7 @@ import type { Keyring } from "../encryption/Keyring.ts"
 import { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import type { ApiKey } from "./apiKey.ts"
 import { lenientCodec } from "./codec.ts"
-import { failureAt, isDenied, isMissing, lacksAttribute } from "./failures.ts"
+import { failureAt, isDenied, isInvalid, isMissing } from "./failures.ts"
 import { retries } from "./retries.ts"
 
 /** Where the cluster is, and how to be let in. */
@@ -30,6 +30,11 @@ export interface Link {
   readonly problems: Set<string>
   /** When the last run of each recent page of a listing started, by its key. */
   readonly pageEnds: Map<string, number>
+  /** By the ids of recent runs: the least that each history has, and the checkpoints that its attempts were given room for. */
+  readonly historySizes: Map<string, number>
+  readonly checkpointSizes: Map<string, ReadonlyMap<string, number>>
+  /** Whether a type of workflow on a task queue is ours, or how many of its runs have not looked so. */
+  readonly ownTypes: Map<string, true | number>
 }
 
 /** The bundle of the worker that is being started, and the workflows that are in it. */
@@ -51,7 +56,7 @@ export const callFor = <A>(link: Link, id: string, request: () => Promise<A>): E
         id,
         reason: isMissing(cause)
           ? { _tag: "NotFound" }
-          : { _tag: lacksAttribute(cause) ? "Invalid" : "StoreFailed", message }
+          : { _tag: isInvalid(cause) ? "Invalid" : "StoreFailed", message }
       })
   )
 
@@ -98,7 +103,8 @@ export const connect = Effect.fnUntraced(function* (
     })
   const call: Link["call"] = (request) => Effect.raceFirst(Deferred.await(closed), send(request))
 
-  const link: Link = { client, endpoint, keyring, call, problems: new Set(), pageEnds: new Map() }
+  const caches = { pageEnds: new Map(), historySizes: new Map(), checkpointSizes: new Map(), ownTypes: new Map() }
+  const link: Link = { client, endpoint, keyring, call, problems: new Set(), ...caches }
   yield* probe(link, 10_000)
   return link
 })

@@ -1,0 +1,6 @@
+/** Sets an entry of a map that keeps only so many of the entries that were set last. */
+export const setRecent = <K, V>(map: Map<K, V>, key: K, value: V, most = 1000): void => {
+  map.delete(key)
+  map.set(key, value)
+  if (map.size > most) map.delete(map.keys().next().value!)
+}

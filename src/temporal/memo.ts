@@ -1,0 +1,31 @@
+// What a run tells clients through its memo. It is stored: add optional keys, and change none.
+// Every listing carries a run's whole memo. So a large value is written and at once replaced, which leaves it in history alone.
+import type * as Schema from "effect/Schema"
+import type { Answer } from "../runtime/decider/Answers.ts"
+
+/** Begins each of our keys. */
+export const memoPrefix = "pulse/"
+
+/** Tells our runs from those of other applications in a namespace. Runs of formats 1 and 2 lack it. */
+export const ownKey = "pulse/own"
+
+/** Holds the `Answer` to a request for the length of one event. */
+export const answerKey = "pulse/answer"
+
+/** In the memo of an ended run: how many of its unread signals a job passes on to the next run with its id. */
+export const passedOnKey = "pulse/passed-on"
+
+/** The earlier runs of a chain whose histories have the keys of signals that `continueAsNew` had no room for. */
+export const keyHoldersKey = "pulse/key-holders"
+
+/** An answer as history has it. */
+export type StoredAnswer = Pick<Answer, "key" | "outcome" | "signal">
+
+/** A state's value, or the number of the advance that has written a large value to history. */
+export type StoredState = { readonly value: Schema.Json } | { readonly inHistory: number }
+
+/** One of the runs under `keyHoldersKey`, and when it continued as new. */
+export interface KeyHolder {
+  readonly runId: string
+  readonly at: number
+}
