@@ -1,5 +1,7 @@
 import { type BundlerPlugin, bundleWorkflowCode, DefaultLogger, type WorkflowBundle } from "@temporalio/worker"
+import * as Cache from "effect/Cache"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import { mkdtemp, rm, writeFile } from "node:fs/promises"
 import { createRequire } from "node:module"
 import { tmpdir } from "node:os"
@@ -31,21 +33,20 @@ const prelude = [
   "globalThis.crypto ??= { randomUUID: uuid4 }"
 ].join("\n")
 
-const build = async (
-  module: string | undefined,
-  settings: BundleSettings,
-  errors: Array<string>
-): Promise<WorkflowBundle> => {
+/** The global from which a bundle takes the settings of its worker. */
+const settingsName = "__pulseSettings"
+
+const build = async (module: string | undefined, errors: Array<string>): Promise<WorkflowBundle> => {
   const folder = await mkdtemp(join(tmpdir(), "pulse-bundle-"))
   const entry = join(folder, "workflows.js")
-  const [sandbox, user, fixed] = [join(import.meta.dirname, "sandbox"), module ?? "./first.js", settings].map((value) =>
+  const [sandbox, user] = [join(import.meta.dirname, "sandbox"), module ?? "./first.js"].map((value) =>
     JSON.stringify(value)
   )
 
   await writeFile(join(folder, "first.js"), prelude)
   await writeFile(
     entry,
-    `import "./first.js"; import { makeWorkflow } from ${sandbox}; import * as user from ${user}; export default makeWorkflow(user, ${fixed})`
+    `import "./first.js"; import { makeWorkflow } from ${sandbox}; import * as user from ${user}; export default makeWorkflow(user, ${settingsName})`
   )
   return bundleWorkflowCode({
     workflowsPath: entry,
@@ -58,6 +59,8 @@ const build = async (
     ),
     webpackConfigHook: (config) => ({
       ...config,
+      // Stack traces need only the positions. The sources would be half of the bundle.
+      devtool: "inline-nosources-source-map",
       // The entry lies outside the project, and must still find Temporal.
       resolve: {
         ...config.resolve,
@@ -75,14 +78,10 @@ const build = async (
   }).finally(() => rm(folder, { recursive: true }))
 }
 
-/** Bundles a module of workflow handlers for Temporal's sandbox. Without one, the bundle runs only jobs. */
-export const bundle = (
-  module: string | undefined,
-  settings: BundleSettings
-): Effect.Effect<WorkflowBundle, StoreError> => {
+const tryBuild = (module: string | undefined): Effect.Effect<WorkflowBundle, StoreError> => {
   const errors: Array<string> = []
   return Effect.tryPromise({
-    try: () => build(module, settings, errors),
+    try: () => build(module, errors),
     catch: (cause) =>
       new StoreError({
         cause,
@@ -90,3 +89,19 @@ export const bundle = (
       })
   })
 }
+
+/** A build takes seconds. A process loads a module only once, so all its workers share one build of that. */
+const builds = Effect.runSync(
+  Cache.makeWith(tryBuild, { capacity: 32, timeToLive: (exit) => (Exit.isSuccess(exit) ? Infinity : 0) })
+)
+
+/** Bundles a module of workflow handlers for Temporal's sandbox. Without one, the bundle runs only jobs. */
+export const bundle = (
+  module: string | undefined,
+  settings: BundleSettings
+): Effect.Effect<WorkflowBundle, StoreError> =>
+  Effect.map(Cache.get(builds, module), ({ code }) => {
+    const sourceMapAt = code.lastIndexOf("//# sourceMappingURL=")
+    const assignment = `globalThis.${settingsName} = ${JSON.stringify(settings)}\n`
+    return { code: code.slice(0, sourceMapAt) + assignment + code.slice(sourceMapAt) }
+  })
