@@ -51,13 +51,11 @@ export const make = <const S extends PayloadSchema>(name: string, schema: S): St
     name: checkName("A state's name", name),
     schema: toSchema(schema, Schema.Void),
     set: (value) =>
-      CurrentRun.useSync((run) => [run, toEncoded(codec, value, { ...run, allowsInexact: constFalse })] as const).pipe(
-        Effect.flatMap(([run, json]) =>
-          Result.isSuccess(json)
-            ? Effect.sync(() => run.setState(name, json.success.json))
-            : new WorkflowError({ id: run.id, reason: codecErrorReason("state", json.failure) })
-        )
-      ),
+      CurrentRun.use((run) => {
+        const json = toEncoded(codec, value, { ...run, allowsInexact: constFalse })
+        const reason = Result.isSuccess(json) ? run.setState(name, json.success.json) : codecErrorReason("state", json.failure)
+        return reason ? new WorkflowError({ id: run.id, reason }) : Effect.void
+      }),
     get: (id) =>
       Effect.flatMap(
         Engine.use((engine) => engine.state(id, name)),

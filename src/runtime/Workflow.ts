@@ -66,9 +66,8 @@ export const label = (given: Labels): Effect.Effect<void, WorkflowError, Current
   CurrentRun.use((run) => {
     const all = Object.freeze({ ...run.labels(), ...given })
     const message = labelsProblem(given) ?? labelsProblem(all)
-    return message === undefined
-      ? Effect.sync(() => run.setLabels(all))
-      : new WorkflowError({ id: run.id, reason: { _tag: "Invalid", message } })
+    const reason = message === undefined ? run.setLabels(all) : ({ _tag: "Invalid", message } as const)
+    return reason ? new WorkflowError({ id: run.id, reason }) : Effect.void
   })
 
 /** Whether the run's history is so long or large that it is time for `continueAsNew`. A replay gets the same answers. */

@@ -1,36 +1,116 @@
 // Runs in Temporal's sandbox.
 import * as Temporal from "@temporalio/workflow"
+import { sumAll } from "effect/Number"
+import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
+import { byteSize } from "../internal/text.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
+import type { EntryBounds } from "../runtime/decider/Published.ts"
 import type { Labels } from "../runtime/model/labels.ts"
-import { toAttributes } from "./labels.ts"
-import { asRecorded } from "./markers.ts"
-import { failureKey, stateKey } from "./protocol.ts"
+import type { Reason } from "../runtime/model/WorkflowError.ts"
+import { toAttributes, tooManyLabels } from "./labels.ts"
+import { asRecorded, patched } from "./markers.ts"
+import type { StoredState } from "./memo.ts"
+import type { NativeRoom } from "./NativeRoom.ts"
+import { failureKey, sizeLimit, stateKey } from "./protocol.ts"
+
+/** In bytes. A larger state stays out of the memo, and so out of every listing. */
+const largestInMemo = 1024
+
+/** What a memo takes for a state beside its name and value, with encryption. */
+const bytesPerState = 250
 
 /**
  * Keeps a run's states and its failure in its memo, and its labels in a search attribute. Temporal checks those commands
  * on replay, yet none of them is a step, so markers say where they were given.
  */
-export class NativeEntries {
+export class NativeEntries implements EntryBounds {
+  readonly #room: NativeRoom
+  /** A run from Temporal's own tools has to write its memo, or listings would not know that it is ours. */
+  readonly #isUnmarked: boolean
   #advances = 0
+  #refusals = 0
   /** From its first state or failure on, a run writes its memo with each advance. That takes one marker, and not one for each write. */
   #writesMemo = false
   readonly #states = new Map<string, Schema.Json>()
+  readonly #sizes = new Map<string, number>()
+  /** The states whose entries in the memo are out of date, and whether history lacks their values too. */
+  readonly #unwritten = new Map<string, boolean>()
   #labels: Labels | undefined
+
+  constructor(room: NativeRoom, isUnmarked: boolean) {
+    this.#room = room
+    this.#isUnmarked = isUnmarked
+    for (const [key, stored] of Object.entries(Temporal.workflowInfo().memo ?? {})) {
+      if (!key.startsWith(stateKey("")) || !Predicate.hasProperty(stored, "value")) continue
+      const [name, value] = [key.slice(stateKey("").length), stored.value as Schema.Json]
+      this.#states.set(name, value)
+      this.#sizes.set(name, sizeOf(name, value))
+      if (this.#isLarge(name)) this.#unwritten.set(name, false)
+    }
+  }
+
+  /** The memo for the run that goes on from this one. It has every state, since retention may remove this history. */
+  get carried(): Record<string, unknown> {
+    return { ...Temporal.workflowInfo().memo, ...this.#memoOf([...this.#states.keys()]) }
+  }
+
+  /** All states have to fit into the memo of a `continueAsNew`. */
+  admitState(name: string, value: Schema.Json): Reason | undefined {
+    const own = sizeOf(name, value)
+    const size = sumAll(this.#sizes.values()) - (this.#sizes.get(name) ?? 0) + own
+    if (size > sizeLimit && this.#refuses()) return { _tag: "PayloadTooLarge", what: "state", size, limit: sizeLimit }
+    this.#sizes.set(name, own)
+    return undefined
+  }
+
+  admitLabels(labels: Labels): Reason | undefined {
+    const reason = tooManyLabels(labels)
+    return reason && this.#refuses() ? reason : undefined
+  }
 
   /** Takes in what each advance has published. */
   apply({ failure, news }: Advance): void {
     const number = ++this.#advances
-    for (const [name, value] of news?.states ?? []) this.#states.set(name, value)
-    this.#labels = news?.labels ?? this.#labels
-    if ((this.#writesMemo ||= asRecorded(`pulse/states ${number}`, this.#states.size > 0 || failure !== undefined))) {
-      const states = Array.from(this.#states, ([name, value]) => [stateKey(name), { value }])
-      Temporal.upsertMemo({ "pulse/advances": number, [failureKey]: failure ?? null, ...Object.fromEntries(states) })
-      this.#states.clear()
+    for (const [name, value] of news?.states ?? []) {
+      this.#states.set(name, value)
+      this.#unwritten.set(name, true)
     }
+    this.#labels = news?.labels ?? this.#labels
+    const isWanted = this.#unwritten.size > 0 || failure !== undefined || this.#isUnmarked
+    if ((this.#writesMemo ||= asRecorded(`pulse/states ${number}`, isWanted)))
+      this.#writeMemo(number, { "pulse/advances": number, [failureKey]: failure ?? null })
     if (asRecorded(`pulse/labels ${number}`, this.#labels !== undefined)) {
       Temporal.upsertSearchAttributes(toAttributes(this.#labels ?? {}))
       this.#labels = undefined
     }
   }
+
+  #writeMemo(number: number, rest: Record<string, unknown>): void {
+    const large = [...this.#unwritten].flatMap(([name, isNew]) => (isNew && this.#isLarge(name) ? name : []))
+    const values = asRecorded(`pulse/large states ${number}`, large.length > 0) && this.#memoOf(large)
+    // Large states that a replay has had no place to write are left to the first advance after it.
+    const written = [...this.#unwritten.keys()].filter((name) => values || !large.includes(name))
+    const entries = this.#memoOf(written, (name) => (this.#isLarge(name) ? { inHistory: number } : undefined))
+    for (const name of written) this.#unwritten.delete(name)
+    this.#room.record([values, entries], () => {
+      if (values) Temporal.upsertMemo(values)
+      Temporal.upsertMemo({ ...rest, ...entries })
+    })
+  }
+
+  #memoOf(names: ReadonlyArray<string>, instead?: (name: string) => StoredState | undefined): Record<string, StoredState> {
+    return Object.fromEntries(names.map((name) => [stateKey(name), instead?.(name) ?? { value: this.#states.get(name)! }]))
+  }
+
+  #isLarge(name: string): boolean {
+    return this.#sizes.get(name)! > bytesPerState + largestInMemo
+  }
+
+  /** Earlier releases took a little more than is refused now, and their runs must replay as they ran. */
+  #refuses(): boolean {
+    return patched(`pulse/refused entry ${++this.#refusals}`)
+  }
 }
+
+const sizeOf = (name: string, value: Schema.Json): number => bytesPerState + byteSize(JSON.stringify([name, value]), 0)

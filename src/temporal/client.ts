@@ -70,13 +70,21 @@ export const makeClient = (link: Link): Client => {
     return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
   })
 
+  /** A relay may repeat a signal that a failed run has taken, after a new run has been given the id. */
+  const receiptsOfEnded = Effect.fnUntraced(function* (id: string) {
+    const found = yield* unlessMissing(findRun(link, id))
+    if (found?.closeTime === undefined || summary(found).status === "succeeded") return undefined
+    return (yield* unlessMissing(translate(link, id, found.runId)))?.receipts.carried
+  })
+
   const start = (request: StartRequest): Effect.Effect<StartedRun, WorkflowError> =>
     traced(
       request,
       Effect.fnUntraced(function* (trace) {
         const id = request.id ?? uniqueId(yield* Effect.context<never>())
         if (request.receipt) yield* checkNotLate(id, request.receipt)
-        const given = yield* toOptions(id, request, { trace })
+        const receipts = request.ifExists === "restartIfFailed" && (yield* receiptsOfEnded(id))
+        const given = yield* toOptions(id, request, { trace, ...receipts })
         const unlessTaken = (error: unknown): Promise<undefined> =>
           error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
         const handle = yield* callFor(link, id, () => runs.start(runType(request), given).catch(unlessTaken))

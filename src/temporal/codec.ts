@@ -40,8 +40,11 @@ export const strictCodec = (keyring: Keyring): PayloadCodec => ({
   decode: async (payloads) => payloads.map((payload) => decrypt(keyring, payload))
 })
 
-/** Takes the place of a value that a client cannot decrypt, and holds the reason. */
+/** Takes the place of a value that a client cannot decrypt or decode, and holds the reason. */
 const unreadableKey = "$pulse/unreadable"
+
+/** Throws on a payload from another application's codec. */
+const checked = (payload: Payload): Payload => (defaultPayloadConverter.fromPayload(payload), payload)
 
 /** The codec of a client, which decodes the memo of each run that it lists. Pass whatever it gives through `readable`. */
 export const lenientCodec = (keyring: Keyring): PayloadCodec => ({
@@ -49,7 +52,7 @@ export const lenientCodec = (keyring: Keyring): PayloadCodec => ({
   decode: async (payloads) =>
     payloads.map((payload) =>
       Result.getOrElse(
-        Result.try(() => decrypt(keyring, payload)),
+        Result.try(() => checked(decrypt(keyring, payload))),
         (error) => defaultPayloadConverter.toPayload({ [unreadableKey]: messageOf(error) })
       )
     )

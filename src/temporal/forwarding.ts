@@ -1,4 +1,6 @@
+// The job that passes on the signals which a run has left unread, and which the next run's input cannot bring.
 import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { shortHash } from "../internal/ids.ts"
 import { fromStoredStart } from "../runtime/contract/storedStart.ts"
@@ -6,25 +8,47 @@ import { checkActivity } from "../runtime/model/activity.ts"
 import { forwardSignals } from "../runtime/model/builtIn.ts"
 import type { ActivityCode } from "../runtime/model/handler.ts"
 import { signalId } from "../runtime/model/SignalKeys.ts"
-import type { Link } from "./link.ts"
+import { translate } from "./inspect.ts"
+import { callFor, type Link } from "./link.ts"
 import { outcomeOf, patient } from "./outcome.ts"
 import type { ForwardInput } from "./protocol.ts"
-import { startOrSignal } from "./signals.ts"
+import { firstLike } from "./signalKeys.ts"
+import { sendSignal, startOrSignal, toArguments, trySignal } from "./signals.ts"
 
 const { definition } = checkActivity(forwardSignals, { payload: Schema.Json })
 
-const forward = Effect.fnUntraced(function* (link: Link, { id, runId, signals, start: first }: ForwardInput) {
+const afterEnd = Effect.fnUntraced(function* (link: Link, { first, id, runId, signals }: ForwardInput) {
   yield* outcomeOf(link, id, runId)
-  for (const { start, ...message } of signals) {
+  for (const [index, { start, ...message }] of signals.entries()) {
     // The next run is told the ended one's keys, so the signal needs a new one. That is the same on every attempt.
     const key = shortHash(`${runId}\t${signalId(message)}`)
-    const request = { to: id, signal: message.signal, value: message.value, key, keyless: true }
-    yield* startOrSignal(patient(link, id), fromStoredStart((start ?? first)!, id), request, undefined)
+    const request = { ...message, to: id, key, keyless: true, turn: [runId, first + index] as const }
+    yield* startOrSignal(patient(link, id), fromStoredStart(start!, id), request, undefined)
   }
 })
 
-/** The activity that gives the unread signals of an ended run to the next run with its id. */
+const afterContinuing = Effect.fnUntraced(function* (link: Link, { first, id, runId, signals }: ForwardInput) {
+  yield* Effect.repeat(
+    callFor(link, id, () => link.client.workflow.getHandle(id, runId).describe()),
+    { until: ({ closeTime }) => closeTime !== undefined, schedule: Schedule.spaced("200 millis") }
+  )
+  const { next } = yield* translate(link, id, runId)
+  // It has ended after all, and has dealt with these signals as it did.
+  if (next === undefined) return
+  const closed = yield* Effect.cached(translate(link, id, next))
+  for (const [index, { start, ...message }] of signals.entries()) {
+    const request = { ...message, to: id, turn: [runId, first + index] as const }
+    const args = yield* toArguments(request, start && { start, salt: "" })
+    if ((yield* trySignal(link, request, next, args)) || firstLike(yield* closed, message)) continue
+    yield* start ? startOrSignal(link, fromStoredStart(start, id), request, undefined) : sendSignal(link, request)
+  }
+})
+
+/** The activity of that job. */
 export const forwarder = (link: Link): ActivityCode => ({
   definition,
-  run: (payload) => forward(link, payload as ForwardInput)
+  run: (payload) => {
+    const input = payload as ForwardInput
+    return input.isContinued ? afterContinuing(patient(link, input.id), input) : afterEnd(link, input)
+  }
 })

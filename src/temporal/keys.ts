@@ -1,5 +1,7 @@
 // What each key holds in a namespace. Temporal never changes a history, so its values can be counted and not moved.
+import type { WorkflowExecutionInfo } from "@temporalio/client"
 import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
 import { Census } from "../encryption/Census.ts"
 import { toCipher } from "../encryption/cipher.ts"
 import { countColumns, makeExternalColumns } from "../encryption/columns.ts"
@@ -8,6 +10,7 @@ import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { keyOfPayload, payloadsIn } from "./codec.ts"
 import { isMissing } from "./failures.ts"
 import type { Link } from "./link.ts"
+import { streamOwnRuns } from "./ownRuns.ts"
 
 /** Goes through the pages of one of Temporal's replies. */
 const eachPage = Effect.fnUntraced(function* <Reply extends { readonly nextPageToken: Uint8Array }>(
@@ -23,33 +26,20 @@ const eachPage = Effect.fnUntraced(function* <Reply extends { readonly nextPageT
   } while (token.length > 0)
 })
 
-/** Counts the payloads in every history. A search attribute, which has a `type`, is never encrypted and is left out. */
+/** Counts the payloads in each of our histories. A search attribute, which has a `type`, is never encrypted and is left out. */
 const countHistories = (link: Link, census: Census): Effect.Effect<void, StoreError> => {
   const { options, workflowService } = link.client
   const { namespace } = options
   const count = (history: unknown): void => {
     for (const payload of payloadsIn(history)) if (!payload.metadata?.type) census.add(keyOfPayload(payload))
   }
-  return eachPage(
-    link,
-    (nextPageToken) => workflowService.listWorkflowExecutions({ namespace, nextPageToken }),
-    ({ executions }) =>
-      Effect.forEach(
-        executions,
-        ({ execution = null }) =>
-          eachPage(
-            link,
-            (nextPageToken) => workflowService.getWorkflowExecutionHistory({ namespace, execution, nextPageToken }),
-            ({ history }) => Effect.sync(() => count(history))
-          ).pipe(
-            Effect.catchIf(
-              ({ cause }) => isMissing(cause),
-              () => Effect.void
-            )
-          ),
-        { concurrency: 8, discard: true }
-      )
-  )
+  const countRun = ({ runId, workflowId }: WorkflowExecutionInfo): Effect.Effect<void, StoreError> =>
+    eachPage(
+      link,
+      (nextPageToken) => workflowService.getWorkflowExecutionHistory({ namespace, execution: { workflowId, runId }, nextPageToken }),
+      ({ history }) => Effect.sync(() => count(history))
+    ).pipe(Effect.catchIf(({ cause }) => isMissing(cause), () => Effect.void))
+  return Stream.runDrain(Stream.mapEffect(streamOwnRuns(link, ""), countRun, { concurrency: 8, unordered: true }))
 }
 
 /** The keys of an engine on Temporal. */

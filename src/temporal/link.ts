@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import type { Keyring } from "../encryption/Keyring.ts"
+import type { SignalKeys } from "../runtime/model/SignalKeys.ts"
 import { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import type { ApiKey } from "./apiKey.ts"
 import { lenientCodec } from "./codec.ts"
@@ -33,6 +34,9 @@ export interface Link {
   /** By the ids of recent runs: the least that each history has, and the checkpoints that its attempts were given room for. */
   readonly historySizes: Map<string, number>
   readonly checkpointSizes: Map<string, ReadonlyMap<string, number>>
+  /** The same for the latest page of each history that has been read, and for the keys that a closed run holds. */
+  readonly historyEnds: Map<string, Uint8Array>
+  readonly heldKeys: Map<string, SignalKeys>
   /** Whether a type of workflow on a task queue is ours, or how many of its runs have not looked so. */
   readonly ownTypes: Map<string, true | number>
 }
@@ -103,7 +107,7 @@ export const connect = Effect.fnUntraced(function* (
     })
   const call: Link["call"] = (request) => Effect.raceFirst(Deferred.await(closed), send(request))
 
-  const caches = { pageEnds: new Map(), historySizes: new Map(), checkpointSizes: new Map(), ownTypes: new Map() }
+  const caches = { pageEnds: new Map(), historySizes: new Map(), checkpointSizes: new Map(), historyEnds: new Map(), heldKeys: new Map(), ownTypes: new Map() }
   const link: Link = { client, endpoint, keyring, call, problems: new Set(), ...caches }
   yield* probe(link, 10_000)
   return link

@@ -1,6 +1,7 @@
 // Lists runs, newest first. Temporal's own order changes whenever a run ends, so pages cannot follow it.
 import type { WorkflowExecutionInfo } from "@temporalio/client"
 import * as Effect from "effect/Effect"
+import { setRecent } from "../internal/recent.ts"
 import { withLastFailure } from "../runtime/contract/failures.ts"
 import { findsNothing, type RunFilter, toFilter } from "../runtime/contract/filter.ts"
 import type { ListOptions, RunSummary, Status } from "../runtime/contract/views.ts"
@@ -8,6 +9,7 @@ import { fromRunType } from "../runtime/model/job.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import { labelsKey, toKeywords } from "./labels.ts"
 import type { Link } from "./link.ts"
+import { ownRuns } from "./ownRuns.ts"
 import { jobQueueOf, taskListOf, timedOutKey } from "./protocol.ts"
 import { failureOf, mostExamined, passes } from "./search.ts"
 
@@ -127,7 +129,7 @@ const newest = async (link: Link, filter: RunFilter, after: Place | undefined): 
   const most = mostExamined(filter)
   const pageSize = most < Infinity ? 1000 : Math.min(enough, 1000)
   let examined = 0
-  for await (const found of link.client.workflow.list({ query: toQuery(filter), pageSize })) {
+  for await (const found of ownRuns(link, toQuery(filter), pageSize)) {
     if (++examined > most)
       throw new Error(
         `this filter would have to look at more than ${most} runs. Narrow it by workflow, status or time.`
@@ -161,10 +163,8 @@ export const list = Effect.fnUntraced(function* (
   const after = options.after === undefined ? undefined : yield* placeOf(link, options.after)
   const startedBefore = after ? Math.min(after.startedAt + 1, filter.startedBefore ?? Infinity) : filter.startedBefore
   const runs = yield* link.call(() => newest(link, { ...filter, startedBefore }, after))
-  const { pageEnds } = link
   const last = runs.at(-1)
-  if (last) pageEnds.set(last.key, last.startedAt)
-  if (pageEnds.size > rememberedPages) pageEnds.delete(pageEnds.keys().next().value!)
+  if (last) setRecent(link.pageEnds, last.key, last.startedAt, rememberedPages)
   return runs
 })
 

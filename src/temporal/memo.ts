@@ -29,3 +29,20 @@ export interface KeyHolder {
   readonly runId: string
   readonly at: number
 }
+
+/** As on our own engine, a key is sure to be known for so many milliseconds after `continueAsNew`. */
+const keysLast = 24 * 3_600_000
+
+type Memo = Readonly<Record<string, unknown>> | undefined
+
+/** The runs under `keyHoldersKey`. */
+export const keyHoldersIn = (memo: Memo): ReadonlyArray<KeyHolder> => {
+  const holders = memo?.[keyHoldersKey]
+  return Array.isArray(holders) ? holders : []
+}
+
+/** A memo with one more of those runs, and without the ones that are too old. */
+export const withKeyHolder = (memo: Memo, holder: KeyHolder): Record<string, unknown> => ({
+  ...memo,
+  [keyHoldersKey]: [holder, ...keyHoldersIn(memo).filter(({ at }) => at > holder.at - keysLast)]
+})

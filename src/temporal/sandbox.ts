@@ -7,7 +7,6 @@ import * as Logger from "effect/Logger"
 import type * as LogLevel from "effect/LogLevel"
 import * as References from "effect/References"
 import type * as Schema from "effect/Schema"
-import * as Struct from "effect/Struct"
 import type { RetryPolicy } from "../policy/policy.ts"
 import { resolvePolicy } from "../policy/resources.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
@@ -22,23 +21,20 @@ import { exportedHandlers } from "./exportedHandlers.ts"
 import { noteEnding, settleSignals } from "./NativeEnding.ts"
 import { callKeyOf, NativeSteps } from "./NativeSteps.ts"
 import {
-  discardSignal,
   drawWaitFor,
   exportQuery,
   firstEvents,
   graceOf,
-  keysToCarry,
-  retryNowSignal,
-  type SignalInput,
   taskListOf,
   tooLarge,
   type WorkflowInput
 } from "./protocol.ts"
 import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { asRecorded } from "./markers.ts"
+import { continueAsNew } from "./NativeContinuation.ts"
 import { NativeEntries } from "./NativeEntries.ts"
 import { NativeRequests } from "./NativeRequests.ts"
-import { Receipts } from "./Receipts.ts"
+import { NativeSignals } from "./NativeSignals.ts"
 
 /** What a worker builds into its bundle. */
 export interface BundleSettings {
@@ -76,7 +72,7 @@ const telemetry = Context.add(
 /** An outcome in the details of a failure. Temporal's codecs leave a message alone, so that may say less. */
 const toFailure = (outcome: Outcome, { isEncrypted }: BundleSettings): Temporal.ApplicationFailure => {
   const type = outcome._tag === "Aborted" ? outcome.reason._tag : outcome._tag
-  const message = isEncrypted ? type : problemOf(Temporal.workflowInfo().workflowId, outcome)
+  const message = isEncrypted ? type : problemOf(Temporal.workflowInfo().workflowId, outcome)?.slice(0, 4000)
   return Temporal.ApplicationFailure.nonRetryable(message, type, outcome)
 }
 
@@ -120,10 +116,12 @@ const runWorkflow = async (
     throw new Error(`Workflow "${workflow}" has no handler in this worker's workflows module.`)
   // The run's time is that of its first workflow task, and a job's timeouts count from before that.
   const at = (input.job ? startTime : runStartTime).getTime()
-  const first = firstEvents(workflowType, payload, input, at, parent?.workflowId)
   const native = new NativeSteps(settings.lease, input, () => execution.forTasks)
-  const [entries, requests] = [new NativeEntries(), new NativeRequests((outcome) => toFailure(outcome, settings))]
-  const { inbox } = native
+  const { inbox, room } = native
+  const signals = new NativeSignals(input, inbox)
+  const first = firstEvents(workflowType, payload, signals.input, at, parent?.workflowId)
+  const entries = new NativeEntries(room, Object.keys(input).length === 0)
+  const requests = new NativeRequests(room, (outcome) => toFailure(outcome, settings))
   const execution: Execution = new Execution(
     {
       code,
@@ -136,6 +134,7 @@ const runWorkflow = async (
       isLong: () => Temporal.workflowInfo().continueAsNewSuggested,
       hasOwnGlobals: true,
       patched: asRecorded,
+      entryBounds: entries,
       callKeyOf,
       newId: Temporal.uuid4,
       drawWait: drawWaitFor(originalExecutionRunId),
@@ -157,30 +156,17 @@ const runWorkflow = async (
       ...recorded.flat().map((event) => JSON.parse(event))
     ]
   }))
-  const receipts = new Receipts(input.receipts)
-  let lastSentAt = 0
-  const receive = (message: SignalMessage, sentAt: unknown): void => {
-    lastSentAt = Math.min(Math.max(lastSentAt, Number(sentAt) || 0), Date.now())
-    inbox.push({ _tag: "Signal", at: lastSentAt, ...message })
-  }
-  Temporal.setDefaultSignalHandler((signal, ...given) => {
-    // Sorted last, so that it also skips the backoffs after failures that arrive in this same workflow task.
-    if (signal === retryNowSignal) return void inbox.push({ _tag: "RetryNow", at: Infinity })
-    if (signal === discardSignal)
-      return void inbox.push({ _tag: "DiscardSignal", at: Date.now(), reference: String(given[0]) })
-    const [value = null, key, sentAt, asked, marks] = given as SignalInput
-    if (!receipts.take(marks?.receipt)) return
-    const start = asked?.salt === input.salt ? undefined : asked?.start
-    const keyless = (typeof key !== "string" || marks?.keyless) && { keyless: true }
-    const message = { signal, value, key: typeof key === "string" ? key : Temporal.uuid4(), ...keyless }
-    receive({ ...message, ...(start && { start }) }, sentAt)
-  })
-  requests.listen((request) => execution.steps.signalKeys.has(request), receive)
+  signals.listen()
+  requests.listen((request) => execution.steps.signalKeys.has(request), signals.receive)
   cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
 
+  const run = { entries, execution, inbox, requests, room, signals }
   const end = async (given: Outcome, untaken: ReadonlyArray<SignalMessage>): Promise<Schema.Json> => {
+    room.dropSteps()
+    const turn = room.reserve(given)
+    if (turn) await turn
     if (requests.isBusy) await requests.end()
-    const outcome = await settleSignals(execution, inbox, given, untaken)
+    const outcome = await settleSignals(run, given, untaken)
     if (rulesOf(input.continued ?? input).recordsDigests) noteEnding(outcome)
     return conclude(outcome, settings, first[0]!.at, execution.steps.cancelRequested)
   }
@@ -188,10 +174,11 @@ const runWorkflow = async (
     const deadline = native.timeout.deadline(executionExpirationTime.getTime() - graceOf(input))
     const timedOut = aborted({ _tag: "TimedOut", timeout: input.timeout })
     // A body that has not begun has nothing to undo.
-    if (deadline <= Date.now()) return end(timedOut, input.continued?.signals ?? [])
+    if (deadline <= Date.now()) return end(timedOut, signals.input.continued?.signals ?? [])
     native.timeOutAt(deadline, timedOut)
   }
 
+  if (input.owed) await signals.awaitOwed(input.owed.count)
   while (true) {
     // Yields once, so that all inputs of this workflow task reach the inbox: results arrive by promises, after signals.
     await Temporal.condition(() => true)
@@ -209,20 +196,16 @@ const runWorkflow = async (
     requests.answer(advance.answers)
     if (advance.outcome !== undefined) return end(advance.outcome, execution.untaken)
     if (advance.continued !== undefined) {
-      const { signalKeys } = execution.steps
-      const whole = { ...advance.continued, keys: signalKeys.repeatable, keyless: signalKeys.keyless }
-      const left = requests.isBusy ? await requests.withoutRequests(whole) : whole
-      const [next, carried] = [left.payload, Struct.omit(left, ["payload", "keys", "keyless"])]
-      const [kept, { memo }] = [Struct.omit(input, ["follows", "continued"]), Temporal.workflowInfo()]
-      const rest = { ...kept, ...receipts.carried, startedAt: first[0]!.at }
-      const oversized = tooLarge("payload", { ...carried, payload: next })
-      if (oversized) return end(aborted(oversized), carried.signals)
-      const continued = { ...carried, ...keysToCarry(left, [next, rest, carried]) }
-      const following: WorkflowInput = { ...rest, continued }
-      return Temporal.makeContinueAsNewFunc({ ...(memo && { memo }) })(next, following)
+      room.dropSteps()
+      return end(...(await continueAsNew(run, advance.continued)))
     }
+    const overrun = room.overrun()
+    if (overrun?.isFinal) return end(aborted(overrun.reason), execution.untaken)
+    if (overrun) inbox.push({ _tag: "Cancel", at: Date.now(), timedOut: aborted(overrun.reason) })
     native.apply(advance)
-    await Temporal.condition(() => inbox.length > 0 || execution.problem !== undefined)
+    // Steps that have waited for room fill the history too.
+    const { resumptions } = room
+    await Temporal.condition(() => inbox.length > 0 || execution.problem !== undefined || room.resumptions > resumptions)
   }
 }
 

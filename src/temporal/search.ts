@@ -10,6 +10,7 @@ import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { readable } from "./codec.ts"
 import { labelsKey, toKeywords } from "./labels.ts"
 import type { Link } from "./link.ts"
+import { ownRuns } from "./ownRuns.ts"
 import { failureKey, jobQueueOf } from "./protocol.ts"
 
 type Listed = Pick<WorkflowExecutionInfo, "memo">
@@ -85,7 +86,7 @@ export const failures = (link: Link): Effect.Effect<Array<FailingActivity>, Stor
       ["failed", "Failed"]
     ] as const) {
       let left = mostCounted
-      for await (const found of link.client.workflow.list({ query: `ExecutionStatus = '${native}'`, pageSize: 1000 })) {
+      for await (const found of ownRuns(link, `ExecutionStatus = '${native}'`)) {
         const failure = requireFailure(found)
         if (failure !== undefined) counts.push(...countOne(status, failure, failedSince))
         if (--left === 0) break

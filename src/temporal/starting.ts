@@ -1,20 +1,21 @@
 import type { WorkflowStartOptions } from "@temporalio/client"
 import * as Effect from "effect/Effect"
-import { byteSize } from "../internal/text.ts"
 import { defaultTaskList } from "../runtime/model/definition.ts"
 import { currentFormat } from "../runtime/model/formats/rules.ts"
+import { runType } from "../runtime/model/job.ts"
 import { withLabels } from "../runtime/model/labels.ts"
 import { inherit } from "../runtime/model/precedence.ts"
 import type { StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { tooManyLabels } from "./labels.ts"
+import { namesProblem } from "./names.ts"
 import { startOptions, tooLarge, type WorkflowInput } from "./protocol.ts"
 
 /** Temporal's options for a start. */
 export const toOptions = (
   id: string,
   request: StartRequest,
-  origin: Pick<WorkflowInput, "trace" | "salt" | "follows" | "receipts">
+  origin: Pick<WorkflowInput, "trace" | "salt" | "follows" | "receipts" | "owed">
 ): Effect.Effect<WorkflowStartOptions, WorkflowError> => {
   const { delay, ifExists, job, payload, taskList = defaultTaskList, timeout } = request
   const input: WorkflowInput = {
@@ -28,13 +29,12 @@ export const toOptions = (
     ...inherit(request),
     ...withLabels(request.labels)
   }
-  const longId = { _tag: "Invalid", message: "on Temporal its id may have at most 1000 bytes." } as const
-  const reason = byteSize(id, 1000) > 1000 ? longId : (tooLarge("payload", payload) ?? tooManyLabels(request.labels))
+  const options = startOptions(request.workflow, input, taskList, ifExists)
+  const message = namesProblem([id, runType(request), options.taskQueue])
+  const reason = message ? ({ _tag: "Invalid", message } as const) : (tooLarge("payload", payload) ?? tooManyLabels(request.labels))
   return reason
     ? new WorkflowError({ id, reason })
-    : Effect.succeed({
-        ...startOptions(request.workflow, input, taskList, ifExists),
-        workflowId: id,
+    : Effect.succeed({ ...options, workflowId: id,
         args: [payload, input]
       })
 }

@@ -38,7 +38,7 @@ import { Sandbox } from "./Sandbox.ts"
 import { constFalse } from "effect/Function"
 import type { Labels } from "../model/labels.ts"
 import { Forks } from "./Forks.ts"
-import { Published } from "./Published.ts"
+import { type EntryBounds, Published } from "./Published.ts"
 import { Receiver, type ReceiverContext } from "./Receiver.ts"
 import { Answers } from "./Answers.ts"
 import { makeClock, makeGlobals } from "./timeAndChance.ts"
@@ -64,6 +64,7 @@ export interface DeciderOptions {
   readonly maxBlock?: () => number
   /** Set on an engine whose own sandbox makes `Date` and `Math.random` safe to replay. */
   readonly hasOwnGlobals?: boolean
+  readonly entryBounds?: EntryBounds
 }
 
 /** What a fiber is doing when its body may have to pause for signals. */
@@ -301,7 +302,7 @@ export class Decider implements StepContext, ReceiverContext {
   }
 
   #context(scope: Scope.Scope): Context.Context<unknown> {
-    const { code, patched, runId, seed, taskList, telemetry, trace } = this.#options
+    const { code, entryBounds, patched, runId, seed, taskList, telemetry, trace } = this.#options
     const workflow = code.definition.name
     const clock = makeClock(
       () => this.#now,
@@ -322,9 +323,9 @@ export class Decider implements StepContext, ReceiverContext {
       receive,
       receiveAll,
       answer,
-      setState: (name, value) => published.setState(name, value),
+      setState: (name, value) => entryBounds?.admitState(name, value) ?? void published.setState(name, value),
       labels: () => published.labels,
-      setLabels: (labels) => published.setLabels(labels),
+      setLabels: (labels) => entryBounds?.admitLabels(labels) ?? void published.setLabels(labels),
       shouldContinueAsNew: () => this.#shouldContinueAsNew(),
       continueAsNew: (payload) => this.#ending.continueAsNew(payload)
     })

@@ -1,12 +1,19 @@
 import type * as Schema from "effect/Schema"
 import { isSameData } from "../../internal/roundTrip.ts"
 import type { Labels } from "../model/labels.ts"
+import type { Reason } from "../model/WorkflowError.ts"
 
 /** What a body has told the outside since its run's last write. None of it is a step. */
 export interface News {
   readonly states: ReadonlyMap<string, Schema.Json>
   /** All of them, if any has changed. */
   readonly labels: Labels | undefined
+}
+
+/** An engine's own bounds on a run's states and labels. Each gives the reason why it cannot store a value, if it cannot. */
+export interface EntryBounds {
+  admitState(name: string, value: Schema.Json): Reason | undefined
+  admitLabels(labels: Labels): Reason | undefined
 }
 
 /**

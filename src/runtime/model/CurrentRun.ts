@@ -5,6 +5,7 @@ import type * as Schema from "effect/Schema"
 import type { Codec } from "./codec.ts"
 import { currentRules, type Rules } from "./formats/rules.ts"
 import type { Labels } from "./labels.ts"
+import type { Reason } from "./WorkflowError.ts"
 
 /** An update's name and codecs. */
 export interface UpdateDefinition extends Record<"payload" | "success" | "error", Codec> {
@@ -44,9 +45,10 @@ export class CurrentRun extends Context.Service<
       handler: RequestHandler,
       onTaken?: () => void
     ) => Effect.Effect<Exit.Exit<unknown, unknown> | undefined>
-    readonly setState: (name: string, value: Schema.Json) => void
     readonly labels: () => Labels
-    readonly setLabels: (labels: Labels) => void
+    /** Both give the reason why the engine cannot store the value, if it cannot. */
+    readonly setState: (name: string, value: Schema.Json) => Reason | undefined
+    readonly setLabels: (labels: Labels) => Reason | undefined
   }
 >()("effect-pulse/CurrentRun") {}
 

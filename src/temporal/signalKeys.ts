@@ -1,0 +1,71 @@
+// Finds the keys of signals and requests in a run's history, and in those of the runs before it.
+import type { WorkflowExecutionDescription } from "@temporalio/client"
+import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
+import { digestOfJson } from "../internal/digest.ts"
+import { setRecent } from "../internal/recent.ts"
+import type { Event, SignalMessage } from "../runtime/model/history.ts"
+import { keyReused, signalId, SignalKeys } from "../runtime/model/SignalKeys.ts"
+import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import type { Translation } from "./history.ts"
+import { translate } from "./inspect.ts"
+import { type Link, unlessMissing } from "./link.ts"
+import { keyHoldersIn } from "./memo.ts"
+
+/** The signals that an event gives a run: the one that has come, or those that an earlier run has left unread. */
+const signalsIn = (event: Event): ReadonlyArray<SignalMessage> =>
+  event._tag === "SignalReceived" ? [event] : event._tag === "ContinuedAsNew" ? event.signals : []
+
+/** The first signal in a history that has the name and key of this one. */
+export const firstLike = ({ events }: Translation, message: SignalMessage): SignalMessage | undefined =>
+  events.flatMap(signalsIn).find((each) => signalId(each) === signalId(message))
+
+/**
+ * Whether a run has had a signal with this name and key. It fails if the first such signal had another value, which it
+ * looks for back through the runs that have handed the key on.
+ */
+export const hasHad = Effect.fnUntraced(function* (
+  link: Link,
+  id: string,
+  history: Translation,
+  message: SignalMessage
+): Effect.fn.Return<boolean, WorkflowError> {
+  if (!SignalKeys.of(history.events).has(message)) return false
+  const first = firstLike(history, message)
+  if (first) return digestOfJson(first.value) === digestOfJson(message.value) || (yield* keyReused(id, message))
+  const earlier = history.previous && (yield* unlessMissing(translate(link, id, history.previous)))
+  if (earlier) yield* hasHad(link, id, earlier, message)
+  return true
+})
+
+/** Checks the key of a signal that a run has taken. History lacks the signal for as long as a workflow task is under way. */
+export const checkKey = (
+  link: Link,
+  id: string,
+  runId: string,
+  message: SignalMessage
+): Effect.Effect<unknown, WorkflowError> =>
+  Effect.repeat(
+    Effect.flatMap(translate(link, id, runId), (history) =>
+      Effect.map(hasHad(link, id, history, message), (isKnown) => isKnown || history.next !== undefined)
+    ),
+    { until: (isSettled) => isSettled, schedule: Schedule.spaced("50 millis"), times: 600 }
+  )
+
+/** Each set of keys may take some megabytes. */
+const holdersCached = 20
+
+/** The history of an earlier run that has had this signal, and has had no room to hand its key on. It checks the value too. */
+export const holderOf = Effect.fnUntraced(function* (
+  link: Link,
+  { memo, workflowId: id }: WorkflowExecutionDescription,
+  message: SignalMessage
+): Effect.fn.Return<Translation | undefined, WorkflowError> {
+  for (const { runId } of keyHoldersIn(memo)) {
+    if (link.heldKeys.get(runId)?.has(message) === false) continue
+    const history = yield* unlessMissing(translate(link, id, runId))
+    setRecent(link.heldKeys, runId, SignalKeys.of(history?.events ?? []), holdersCached)
+    if (history && (yield* hasHad(link, id, history, message))) return history
+  }
+  return undefined
+})
