@@ -9,23 +9,47 @@ import { hideSecrets, withholdSecrets } from "../internal/secrets.ts"
 import { oneLine } from "../internal/text.ts"
 import type { Fields } from "../policy/fields.ts"
 import { NamedPolicies, resolvePolicy } from "../policy/resources.ts"
-import { repairAll, type Repaired } from "./contract/repairAll.ts"
+import {
+  type DismissFilter,
+  type EndFilter,
+  type Filter,
+  filterNames,
+  toDismissListing,
+  toEndListing
+} from "./contract/bulk.ts"
+import { type OnEndOptions, toHook } from "./contract/hooks.ts"
+import { repairAll, type Repaired, settleAll } from "./contract/repairAll.ts"
 import { Engine } from "./contract/service.ts"
 import { outsideTransaction } from "./contract/transaction.ts"
-import type { ExportedRun, FailingActivity, ListOptions, RunDescription, RunSummary } from "./contract/views.ts"
+import type {
+  CountOptions,
+  ExportedRun,
+  FailingActivity,
+  FailingWorkflow,
+  ListOptions,
+  RunDescription,
+  RunSummary
+} from "./contract/views.ts"
 import { failuresWithWatches } from "./contract/watches.ts"
 import type { Consent } from "./decider/resumePoint.ts"
+import type { Handler } from "./model/handler.ts"
 import type { Event } from "./model/history.ts"
 import { fileRunOf } from "./model/ownRuns.ts"
 import { type StoreError, WorkflowError } from "./model/WorkflowError.ts"
 
 export type { Event, Outcome } from "./model/history.ts"
+export type { DismissFilter, EndFilter, Filter } from "./contract/bulk.ts"
+export type { OnEndOptions } from "./contract/hooks.ts"
+export { Ended } from "./model/hook.ts"
 export type { Repaired } from "./contract/repairAll.ts"
 
 export type {
+  CountOptions,
   ExportedRun,
   FailingActivity,
   FailingWatch,
+  FailingWorkflow,
+  HookDescription,
   LastFailure,
   ListOptions,
   PendingActivity,
@@ -42,20 +66,8 @@ export interface EndOptions {
   readonly note?: string | undefined
 }
 
-const filterNames: OptionNames<Filter> = {
-  workflow: true,
-  idPrefix: true,
-  idContains: true,
-  taskList: true,
-  waitingOn: true,
-  activity: true,
-  code: true,
-  failedSince: true,
-  labels: true,
-  since: true,
-  until: true
-}
-const listNames: OptionNames<ListOptions> = { status: true, ...filterNames, after: true, limit: true }
+const countNames: OptionNames<CountOptions> = { status: true, ...filterNames }
+const listNames: OptionNames<ListOptions> = { ...countNames, after: true, limit: true }
 const endNames: OptionNames<EndOptions> = { note: true }
 const resumeNames: OptionNames<ResumeOptions> = {
   retry: true,
@@ -91,9 +103,16 @@ export const list = (options: ListOptions = {}): Effect.Effect<ReadonlyArray<Run
     return engine.list(options)
   })
 
+/** How many runs a listing would have, on all its pages. */
+export const count = (filter: CountOptions = {}): Effect.Effect<number, StoreError, Engine> =>
+  Engine.use((engine) => {
+    checkOptionNames("A count", filter, countNames)
+    return engine.count(filter)
+  })
+
 /**
- * The activities that runs are retrying, or that a run has failed by within a day, with an entry for each code. One
- * for the looks of watches names them.
+ * The activities that runs are retrying, or have failed or timed out by, with an entry for each code. A run counts until it
+ * is resumed or dismissed. An entry for the looks of watches names them.
  *
  * @example
  * ```ts
@@ -107,6 +126,11 @@ export const list = (options: ListOptions = {}): Effect.Effect<ReadonlyArray<Run
  */
 export const failures: Effect.Effect<ReadonlyArray<FailingActivity>, StoreError, Engine> = Engine.use(
   failuresWithWatches
+)
+
+/** The same for the runs that have failed or timed out by no activity, with an entry for each workflow and `ownCode`. */
+export const ownFailures: Effect.Effect<ReadonlyArray<FailingWorkflow>, StoreError, Engine> = Engine.use(
+  (engine) => engine.ownFailures
 )
 
 /** A run's status, and what it is waiting for or how it ended. Each secret in it reads `"<redacted>"`. */
@@ -127,7 +151,7 @@ export const follow = (id: string): Stream.Stream<Event, WorkflowError, Engine> 
 
 /**
  * Interrupts a run's body. Its running activities are stopped first, and its finalizers may call others. Returns once
- * the request is stored, with `false` if the run had already ended.
+ * the request is stored, with `false` if the run had already ended. A job that waits ends at once, with no worker.
  *
  * @example
  * ```ts
@@ -146,6 +170,71 @@ export const terminate = (id: string, options: EndOptions = {}): Effect.Effect<b
   change(id, optionsProblem("terminate", options, endNames), (engine) =>
     engine.terminate(id, options.note && oneLine(options.note))
   )
+
+const endAll = Effect.fnUntraced(function* (
+  verb: "cancel" | "terminate",
+  filter: EndFilter,
+  options: EndOptions
+): Effect.fn.Return<Repaired, StoreError, Engine> {
+  checkOptionNames(`${verb}All`, options, endNames)
+  const note = options.note && oneLine(options.note)
+  return yield* settleAll(toEndListing(`${verb}All`, filter), ({ id, key }) =>
+    change(id, undefined, (engine) => engine[verb](id, note, key))
+  )
+})
+
+/**
+ * `cancel` for every run that matches, but for those of schedules and watches themselves. An empty filter is a defect.
+ *
+ * @example
+ * ```ts
+ * import { Runs } from "effect-pulse"
+ *
+ * const recall = Runs.cancelAll({ workflow: "Mail", labels: { campaign: "spring" } }, { note: "Wrong price." })
+ * ```
+ */
+export const cancelAll = (filter: EndFilter, options: EndOptions = {}): Effect.Effect<Repaired, StoreError, Engine> =>
+  endAll("cancel", filter, options)
+
+/** `terminate` for the runs that `cancelAll` would take. */
+export const terminateAll = (
+  filter: EndFilter,
+  options: EndOptions = {}
+): Effect.Effect<Repaired, StoreError, Engine> => endAll("terminate", filter, options)
+
+/**
+ * Notes that an operator has dealt with a run that has failed or timed out. `failures` and `resumeAll` then leave it out. It
+ * can still be resumed by its id, which undoes this. `false` if there is nothing to dismiss.
+ */
+export const dismiss = (id: string): Effect.Effect<boolean, WorkflowError, Engine> =>
+  change(id, undefined, (engine) => engine.dismiss(id))
+
+/** `dismiss` for every run that matches. */
+export const dismissAll = (filter: DismissFilter = {}): Effect.Effect<Repaired, StoreError, Engine> =>
+  Effect.suspend(() =>
+    settleAll(toDismissListing(filter), ({ id, key }) => change(id, undefined, (engine) => engine.dismiss(id, key)))
+  )
+
+/**
+ * A handler that starts a job or a workflow once for each ending that matches, whoever has ended the run. It is stored when
+ * a worker that has it first starts, and from then on also gets the endings while no worker runs. What it starts never sets it
+ * off again. Throws a `RangeError` that names an invalid option.
+ *
+ * @example
+ * ```ts
+ * import { Effect } from "effect"
+ * import { Activity, Runs } from "effect-pulse"
+ *
+ * const Alert = Activity.make("Alert", { payload: Runs.Ended })
+ * const handlers = [
+ *   Alert.implement(({ error, id }) => Effect.log(id, error)),
+ *   Runs.onEnd("alerts", { status: ["failed", "timedOut"], start: Alert })
+ * ]
+ * ```
+ */
+export const onEnd = (name: string, options: OnEndOptions): Handler => ({
+  build: Effect.succeed([toHook(name, options)])
+})
 
 /** Removes the runs that ended at least this long ago, each in one transaction, and counts them. Their ids become free. */
 export const purge = (options: { readonly olderThan: Duration.Input }): Effect.Effect<number, StoreError, Engine> =>
@@ -201,15 +290,12 @@ export const discardSignal = (id: string, reference: string): Effect.Effect<bool
     (engine) => engine.discardSignal(id, reference)
   )
 
-/** Which runs a bulk repair looks at. */
-export type Filter = Omit<ListOptions, "status" | "after" | "limit">
-
 /** A filter with a misspelt or ignored option would select more runs than were meant, so that is a defect. */
 const checkFilter = (filter: Filter): Effect.Effect<void> =>
   Effect.sync(() => checkOptionNames("The filter of a bulk repair", filter, filterNames))
 
 /**
- * `resume` for every failed run that matches.
+ * `resume` for every failed run that matches. It leaves out those that are dismissed, unless the filter asks for them.
  *
  * @example
  * ```ts
@@ -228,7 +314,7 @@ export const resumeAll = Effect.fnUntraced(function* (
   yield* checkFilter(filter)
   // A watched file's run is resumed with its parent, which is listed later, and by then both may have failed again.
   const seen = new Set<string | undefined>()
-  return yield* repairAll({ ...filter, status: "failed" }, (run) => {
+  return yield* repairAll({ ...filter, status: "failed", dismissed: filter.dismissed ?? false }, (run) => {
     if (seen.has(fileRunOf(run))) return Effect.succeed(false)
     seen.add(run.id)
     return Effect.as(resume(run.id, options), true)

@@ -69,6 +69,7 @@ export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
     case "SaveWorker":
       return { ...write, info: withKeys(write.info, cipher) }
     case "EndTrial":
+    case "DismissRun":
     case "PurgeRun":
     case "WakeParked":
     case "SettleReceipt":

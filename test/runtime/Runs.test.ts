@@ -1,6 +1,6 @@
 import { expect } from "@effect/vitest"
 import { Effect, Schema, Stream } from "effect"
-import { Activity, Runs, Workflow } from "effect-pulse"
+import { Activity, Runs, Schedules, Workflow } from "effect-pulse"
 import { onEveryStore } from "../support/stores.ts"
 import { exactly, startWorker, tags, unavailable } from "../support/world.ts"
 
@@ -73,6 +73,35 @@ onEveryStore((test) => {
     expect(yield* ids({ since: 2000, until: new Date(4000) })).toEqual(["A3", "a2"])
     const page = yield* Runs.list({ limit: 2 })
     expect(yield* ids({ limit: 2, after: page.at(-1).key })).toEqual(["A3", "a2"])
+  })
+
+  test("cancels the jobs that wait with no worker, and one that runs only once it has stopped", function* () {
+    const Mail = Activity.make("Mail", { payload: Schema.String, retry: exactly(60_000) })
+    const mail = Mail.implement((to) =>
+      to === "backoff" ? Effect.fail(unavailable) : Effect.onInterrupt(Effect.never, () => Effect.sleep(100))
+    )
+    const start = (id, options) => Mail.start(id, { id, ...options })
+    yield* startWorker([mail])
+    yield* Effect.all([start("backoff"), start("delayed", { delay: "1 hour" }), start("long"), Effect.sleep(1000)])
+    yield* Effect.all([start("brief"), start("unserved", { taskList: "far" }), Other.start(undefined, { id: "other" })])
+    const { ids: cancelled } = yield* Runs.cancelAll({ workflow: "Mail" }, { note: "Wrong price." })
+    expect(cancelled.toSorted()).toEqual(["backoff", "brief", "delayed", "long", "unserved"])
+    expect(yield* ids({ status: "running" })).toEqual(["other", "brief", "long"])
+    expect((yield* Effect.flip(Mail.result("unserved"))).reason).toEqual({ _tag: "Cancelled", note: "Wrong price." })
+    expect(yield* Effect.delay(ids({ status: "running" }), 1000)).toEqual(["other"])
+    expect(yield* Runs.count({ status: "cancelled" })).toBe(5)
+  })
+
+  test("ends every run only on purpose, and never a schedule's", function* () {
+    yield* startWorker([Schedules.make("daily", { workflow: Other, every: "1 day", from: 86_400_000 })])
+    yield* Other.start(undefined, { id: "a" })
+    const loose = [undefined, {}, { workflow: undefined }, { labels: {} }, { status: "running" }, { idPrefix: "" }]
+    const wrong = [{ workflow: null }, { workflw: "Pay" }, { workflow: "Other", status: "failed" }, "Other", null]
+    for (const filter of [...loose, ...wrong, { workflow: "Other", labels: { tenant: undefined } }])
+      for (const endAll of [Runs.cancelAll, Runs.terminateAll])
+        expect(yield* Effect.catchDefect(endAll(filter), Effect.succeed)).toBeInstanceOf(RangeError)
+    expect(yield* Runs.terminateAll({ until: 1000 })).toEqual({ ids: ["a"], refused: [] })
+    expect(yield* ids({ status: "running" })).toEqual(["schedule:daily"])
   })
 
   test("describes what a run waits for, and follows it to its end", function* () {

@@ -41,6 +41,12 @@ const handlers = (service = { isUp: false }) => [
       activities[activity].execute(codes, { retry: exactly(hour, retries), taskList })
     const all = Effect.forEach(calls, each, { concurrency: "unbounded", discard: true })
     if (ending === "wrap") return Effect.mapError(all, () => "wrapped")
+    if (ending === "impatient") return Effect.timeout(all, 5000)
+    if (ending === "fall back")
+      return Effect.ignore(Effect.timeout(all, 5000)).pipe(
+        Effect.andThen(activities.Ship.execute([])),
+        Effect.andThen(Effect.die("no stock"))
+      )
     return ending === "refuse"
       ? Effect.ignore(all).pipe(Effect.andThen(Effect.sleep(1000)), Effect.andThen(Effect.fail("refused")))
       : all
@@ -86,13 +92,30 @@ onEveryStore((test) => {
     yield* start("wrapped", [call(["A"], 0)], "wrap")
     yield* start("own error", [call(["A"], 0)], "refuse")
     yield* start("timed out", [call(["A"])], undefined, { timeout: 5000 })
+    yield* start("impatient", [call(["A"])], "impatient")
+    yield* start("fell back", [call(["A"])], "fall back")
+    yield* start("unserved", [], undefined, { timeout: 5000, taskList: "nobody" })
+    yield* Parent.start(call(["A"]), { id: "parent", timeout: 5000 })
     for (const id of ["cancelled", "terminated"]) yield* start(id, [call(["A"])])
     yield* Effect.all([Runs.cancel("cancelled"), Runs.terminate("terminated"), Effect.sleep(10_000)])
-    const failing = (yield* Runs.list()).flatMap(({ id, lastFailure }) => (lastFailure ? id : []))
-    expect([failing, yield* ids({ code: "A" })]).toEqual([
-      ["wrapped", "fatal"],
-      ["wrapped", "fatal"]
+    const causes = (yield* Runs.list()).map(({ id, lastFailure, ownCode }) => [id, lastFailure?.code ?? ownCode])
+    expect(Object.fromEntries(causes)).toEqual({
+      ...Object.fromEntries(["fatal", "wrapped", "timed out", "impatient", "parent"].map((id) => [id, "A"])),
+      "own error": "FAILED",
+      "fell back": "DEFECT",
+      unserved: "TIMED_OUT"
+    })
+    const groups = [...(yield* Runs.failures), ...(yield* Runs.ownFailures)]
+    expect(groups).toMatchObject([
+      { code: "A", failed: 3, timedOut: 2 },
+      { workflow: "Pay", ownCode: "TIMED_OUT", failed: 0, timedOut: 1 },
+      { workflow: "Pay", ownCode: "DEFECT", failed: 1, timedOut: 0 },
+      { workflow: "Pay", ownCode: "FAILED", failed: 1, timedOut: 0 }
     ])
+    for (const { activity, code, ownCode, workflow, ...counts } of groups)
+      for (const status of ["failed", "timedOut"])
+        expect(yield* Runs.count({ activity, code, workflow, ownCode, status, dismissed: false })).toBe(counts[status])
+    expect([yield* ids({ code: "DEFECT" }), yield* ids({ activity: "", code: "DEFECT" })]).toEqual([[], []])
   })
 
   test("finds a parent by its child's failure, and resumes both", function* () {
@@ -145,19 +168,34 @@ onEveryStore((test) => {
       ""
     ])
     expect(yield* Runs.failures).toEqual([
-      { activity: "Charge", code: "HTTP_503", retrying: 2, failed: 1, since: began, at: began + 40 },
-      { activity: "Ship", code: "HTTP_503", retrying: 1, failed: 0, since: began + 30, at: began + 30 },
-      { activity: "Charge", code: "HTTP_429", retrying: 1, failed: 0, since: began + 20, at: began + 20 }
+      { activity: "Charge", code: "HTTP_503", retrying: 2, failed: 1, timedOut: 0, since: began, at: began + 40 },
+      { activity: "Ship", code: "HTTP_503", retrying: 1, failed: 0, timedOut: 0, since: began + 30, at: began + 30 },
+      { activity: "Charge", code: "HTTP_429", retrying: 1, failed: 0, timedOut: 0, since: began + 20, at: began + 20 }
     ])
     service.isUp = true
     expect((yield* Runs.retryNowAll({ activity: "Charge", code: "HTTP_503" })).ids.toSorted()).toEqual(["a", "e"])
     yield* Effect.sleep(1000)
     expect(yield* ids({ status: "succeeded" })).toEqual(["e", "a"])
     yield* Effect.sleep("25 hours")
-    expect([yield* Runs.failures, yield* ids({ activity: "Charge" })]).toEqual([[], ["b"]])
-    service.isUp = false
-    yield* start("f", [call(["HTTP_503"], 0)])
-    expect(yield* Runs.failures).toMatchObject([{ failed: 1, since: (yield* now) - 10 }])
+    expect(yield* Runs.failures).toMatchObject([{ retrying: 0, failed: 1, since: began + 10 }])
+  })
+
+  test("counts a failure until its run is resumed, replaced or dismissed", function* () {
+    yield* startWorker(handlers())
+    const began = yield* now
+    for (const id of "abc") yield* start(id, [call(["A", "A"], 0)])
+    yield* start("b", [], undefined, { ifExists: "restartIfFailed" })
+    expect(yield* Effect.forEach(["c", "c", "b"], (id) => Runs.dismiss(id))).toEqual([true, false, false])
+    expect(yield* Runs.list({ dismissed: true })).toMatchObject([{ id: "c", dismissed: true }, { dismissed: true }])
+    expect(yield* Effect.delay(Runs.resumeAll(), hour)).toEqual({ ids: ["a"], refused: [] })
+    expect(yield* Effect.delay(Runs.failures, 10)).toMatchObject([{ failed: 1, since: began }])
+    yield* Runs.resume("c")
+    expect(yield* Effect.delay(ids({ status: "failed", dismissed: false }), 10)).toEqual(["c", "a"])
+    expect(yield* ids({ endedSince: (yield* now) - 10 })).toEqual(["c"])
+    expect([yield* Runs.dismissAll({ code: "A" }), yield* Runs.failures]).toEqual([
+      { ids: ["a", "c"], refused: [] },
+      []
+    ])
   })
 
   test("finds an activity with many codes, and one with the longest name", function* () {
@@ -227,6 +265,7 @@ onEveryStore((test) => {
       const first = yield* Runs.list({ ...filter, limit: 700 })
       const rest = yield* ids({ ...filter, limit: 700, after: first.at(-1).key })
       expect([...first.map(({ id }) => id), ...rest]).toEqual(all.toReversed())
+      expect(yield* Runs.count(filter)).toBe(1100)
     }
   })
 })

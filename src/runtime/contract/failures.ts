@@ -1,40 +1,82 @@
 // How every engine shows and counts the failures of its runs.
 import { sumAll } from "effect/Number"
+import { textField } from "../../internal/errors.ts"
+import { oneLine } from "../../internal/text.ts"
 import type { Failure } from "../model/failure.ts"
-import type { FailingActivity, RunSummary, Status } from "./views.ts"
+import type { Outcome } from "../model/history.ts"
+import type { FailingActivity, FailingWorkflow, RunSummary, Status } from "./views.ts"
 
-/** Only runs with these have a `lastFailure`. Whatever ends a run from outside may leave its stored one behind. */
-export const failingStatuses: ReadonlyArray<Status> = ["running", "parked", "failed"]
+/** A run that has ended with one of these needs attention until it is resumed, replaced or dismissed. */
+export const failedStatuses: ReadonlyArray<Status> = ["failed", "timedOut"]
 
-/** The `lastFailure` of a run with this status. */
-export const withLastFailure = (status: Status, failure: Failure | undefined): Pick<RunSummary, "lastFailure"> =>
-  failure === undefined || !failingStatuses.includes(status)
-    ? {}
-    : { lastFailure: { activity: failure.activity, code: failure.code, at: failure.at } }
+/** Only runs with these show a failure. Whatever ends a run from outside may leave its stored one behind. */
+export const failingStatuses: ReadonlyArray<Status> = ["running", "parked", ...failedStatuses]
+
+/** The `activity` in the failure of a run that has failed or timed out by none. No name is empty. */
+export const noActivity = ""
+
+/** The `ownCode` of a run with this outcome. It is stored in clear, as the code of an attempt is. */
+export const ownCodeOf = (outcome: Exclude<Outcome, { _tag: "Succeeded" }>): string => {
+  if (outcome._tag === "Failed") return oneLine(textField(outcome.error, "_tag") ?? "", 100) || "FAILED"
+  const { _tag } = outcome.reason
+  return _tag === "Failed" ? "DEFECT" : _tag.replace(/\B[A-Z]/g, "_$&").toUpperCase()
+}
+
+/** The `lastFailure` or the `ownCode` of a run with this status. */
+export const withLastFailure = (
+  status: Status,
+  failure: Failure | undefined
+): Pick<RunSummary, "lastFailure" | "ownCode"> => {
+  if (failure === undefined || !failingStatuses.includes(status)) return {}
+  const { activity, at, code } = failure
+  return activity === noActivity ? { ownCode: code } : { lastFailure: { activity, code, at } }
+}
 
 /** For how long a run that has failed counts among those of a failing activity. */
 export const failureWindow = 24 * 60 * 60 * 1000
+
+/** The runs with these are counted as failing, unless they are dismissed. */
+export const countedStatuses: ReadonlyArray<Status> = ["running", ...failedStatuses]
 
 /** Some runs with one status, whose latest failures have the same activity and code. */
 export interface FailureCount extends Failure {
   readonly status: Status
   readonly count: number
+  /** The workflow of them all, if they have failed by no activity. */
+  readonly workflow?: string | undefined
 }
 
 /** One run as a count, if it is running or has failed since a time. */
 export const countOne = (status: Status, failure: Failure, failedSince: number): Array<FailureCount> =>
   status === "running" || (status === "failed" && failure.at >= failedSince) ? [{ ...failure, status, count: 1 }] : []
 
-/** Adds counts up. The activity with the most runs that are retrying comes first, and then the latest to fail. */
-export const toFailingActivities = (counts: ReadonlyArray<FailureCount>): Array<FailingActivity> =>
-  Array.from(Map.groupBy(counts, ({ activity, code }) => `${activity}\n${code}`).values(), (own) => {
-    const total = (of: Status): number => sumAll(own.map(({ count, status }) => (status === of ? count : 0)))
-    return {
-      activity: own[0]!.activity,
-      code: own[0]!.code,
-      retrying: total("running"),
-      failed: total("failed"),
-      since: own.reduce((first, { since }) => Math.min(first, since), Infinity),
-      at: own.reduce((last, { at }) => Math.max(last, at), -Infinity)
-    }
-  }).sort((a, b) => b.retrying - a.retrying || b.at - a.at)
+const totalOf = (counts: ReadonlyArray<FailureCount>, of: Status): number =>
+  sumAll(counts.map(({ count, status }) => (status === of ? count : 0)))
+
+const addUp = (counts: ReadonlyArray<FailureCount>): Omit<FailingWorkflow, "workflow" | "ownCode"> => ({
+  failed: totalOf(counts, "failed"),
+  timedOut: totalOf(counts, "timedOut"),
+  since: counts.reduce((first, { since }) => Math.min(first, since), Infinity),
+  at: counts.reduce((last, { at }) => Math.max(last, at), -Infinity)
+})
+
+/** Adds up the counts of activities. The one with the most runs that are retrying comes first, and then the latest to fail. */
+export const toFailingActivities = (counts: ReadonlyArray<FailureCount>): Array<FailingActivity> => {
+  const wanted = counts.filter(({ activity }) => activity !== noActivity)
+  return Array.from(Map.groupBy(wanted, ({ activity, code }) => `${activity}\n${code}`).values(), (own) => ({
+    activity: own[0]!.activity,
+    code: own[0]!.code,
+    retrying: totalOf(own, "running"),
+    ...addUp(own)
+  })).sort((a, b) => b.retrying - a.retrying || b.at - a.at)
+}
+
+/** Adds up the other counts. The latest to fail comes first. */
+export const toFailingWorkflows = (counts: ReadonlyArray<FailureCount>): Array<FailingWorkflow> => {
+  const wanted = counts.filter(({ activity }) => activity === noActivity)
+  return Array.from(Map.groupBy(wanted, ({ code, workflow }) => `${workflow}\n${code}`).values(), (own) => ({
+    workflow: own[0]!.workflow!,
+    ownCode: own[0]!.code,
+    ...addUp(own)
+  })).sort((a, b) => b.at - a.at)
+}

@@ -2,14 +2,15 @@ import * as DateTime from "effect/DateTime"
 import * as Option from "effect/Option"
 import { checkCount, nameProblem } from "../../internal/checks.ts"
 import { idsFrom } from "../../internal/ids.ts"
+import type { Failure } from "../model/failure.ts"
 import { labelsProblem, withLabels } from "../model/labels.ts"
-import { failingStatuses } from "./failures.ts"
+import { failedStatuses, failingStatuses, noActivity } from "./failures.ts"
 import { type ListOptions, type Status, statuses } from "./views.ts"
 
 /** Narrows a listing, which is ordered by `key`, newest first. */
 export interface RunFilter extends Pick<
   ListOptions,
-  "workflow" | "idPrefix" | "idContains" | "taskList" | "labels" | "activity" | "code"
+  "workflow" | "idPrefix" | "idContains" | "taskList" | "labels" | "activity" | "code" | "ownCode" | "dismissed"
 > {
   readonly statuses?: ReadonlyArray<Status> | undefined
   /** The task list on which they have work that is due by a time, and that no worker has. */
@@ -17,6 +18,7 @@ export interface RunFilter extends Pick<
   readonly startedFrom?: number | undefined
   readonly startedBefore?: number | undefined
   readonly failedSince?: number | undefined
+  readonly endedFrom?: number | undefined
   readonly endedBy?: number | undefined
   readonly keyFrom?: string | undefined
   readonly keyBelow?: string | undefined
@@ -44,17 +46,25 @@ const checkStatus = (status: Status): Status => {
  */
 const keyLead = 60_000
 
-/** Whether a filter asks for a `lastFailure`. */
-export const asksForFailure = ({
-  activity,
-  code,
-  failedSince
-}: Pick<ListOptions, "activity" | "code" | "failedSince">): boolean =>
+type FailureFilter = Pick<ListOptions, "activity" | "code" | "failedSince" | "ownCode">
+
+const asksForLastFailure = ({ activity, code, failedSince }: FailureFilter): boolean =>
   activity !== undefined || code !== undefined || failedSince !== undefined
+
+/** Whether a filter asks for a `lastFailure` or an `ownCode`. */
+export const asksForFailure = (filter: FailureFilter): boolean =>
+  asksForLastFailure(filter) || filter.ownCode !== undefined
+
+/** Whether a filter that asks for a failure takes one with this activity and code. */
+export const takesFailure = (filter: FailureFilter, { activity, code }: Pick<Failure, "activity" | "code">): boolean =>
+  activity === noActivity
+    ? filter.ownCode === code && !asksForLastFailure(filter)
+    : filter.ownCode === undefined && (filter.activity ?? activity) === activity && (filter.code ?? code) === code
 
 const statusesOf = (options: ListOptions): ReadonlyArray<Status> | undefined => {
   const given = options.status === undefined ? undefined : [options.status].flat().map(checkStatus)
-  return asksForFailure(options) ? failingStatuses.filter((status) => given?.includes(status) ?? true) : given
+  const possible = options.dismissed ? failedStatuses : asksForFailure(options) ? failingStatuses : undefined
+  return possible?.filter((status) => given?.includes(status) ?? true) ?? given
 }
 
 /** Throws a `RangeError` that names an invalid option. */
@@ -63,6 +73,7 @@ export const toFilter = (options: ListOptions, now: number): RunFilter => {
   if (options.after !== undefined && !/^[\da-f-]{36}$/.test(options.after)) {
     throw new RangeError("after must be the key of a listed run, and not its id.")
   }
+  if (typeof (options.dismissed ?? false) !== "boolean") throw new RangeError("dismissed must be true or false.")
   const [keyBelow] = [options.after, until === undefined ? undefined : idsFrom(until + 1)].sort()
   return {
     statuses: statusesOf(options),
@@ -74,6 +85,9 @@ export const toFilter = (options: ListOptions, now: number): RunFilter => {
     activity: options.activity,
     code: options.code,
     failedSince: toMillis("failedSince", options.failedSince),
+    ownCode: options.ownCode,
+    dismissed: options.dismissed ?? undefined,
+    endedFrom: toMillis("endedSince", options.endedSince),
     ...withLabels(options.labels),
     startedFrom: since,
     startedBefore: until,

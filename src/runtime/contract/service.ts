@@ -19,8 +19,10 @@ import {
 } from "../model/Starter.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import type {
+  CountOptions,
   ExportedRun,
   FailingActivity,
+  FailingWorkflow,
   Health,
   ListOptions,
   RunDescription,
@@ -55,13 +57,19 @@ export interface EngineService extends StarterService {
   readonly state: (id: string, name: string) => Effect.Effect<Option.Option<Schema.Json>, WorkflowError>
   /** That value and then each that is found to follow it, until the run ends. */
   readonly stateChanges: (id: string, name: string) => Stream.Stream<Schema.Json, WorkflowError>
-  readonly cancel: (id: string, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
-  readonly terminate: (id: string, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
+  /** With a `key`, these three leave alone any other run that has the id by now, and give `false`. */
+  readonly cancel: (id: string, note: string | undefined, key?: string) => Effect.Effect<boolean, WorkflowError>
+  readonly terminate: (id: string, note: string | undefined, key?: string) => Effect.Effect<boolean, WorkflowError>
+  readonly dismiss: (id: string, key?: string) => Effect.Effect<boolean, WorkflowError>
+  /** How many of those calls are best made at a time, if that is many. */
+  readonly changesAtOnce?: number | undefined
   readonly resume: (id: string, request: ResumeRequest) => Effect.Effect<void, WorkflowError>
   readonly retryNow: (id: string) => Effect.Effect<boolean, WorkflowError>
   readonly discardSignal: (id: string, reference: string) => Effect.Effect<boolean, WorkflowError>
   readonly list: (options: ListOptions) => Effect.Effect<ReadonlyArray<RunSummary>, StoreError>
+  readonly count: (options: CountOptions) => Effect.Effect<number, StoreError>
   readonly failures: Effect.Effect<ReadonlyArray<FailingActivity>, StoreError>
+  readonly ownFailures: Effect.Effect<ReadonlyArray<FailingWorkflow>, StoreError>
   /** Some hundreds of the names of the workflows and jobs that have runs, sorted. */
   readonly workflows: Effect.Effect<ReadonlyArray<string>, StoreError>
   /** The run that has an id, as it is now. Unlike a listing it never lags, and unlike `describe` it reads no history. */

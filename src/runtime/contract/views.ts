@@ -22,11 +22,21 @@ export interface LastFailure {
 export interface FailingActivity extends LastFailure {
   /** When the first of them began to fail so. `at` is the latest failure of all. */
   readonly since: number
-  /** How many of them are running, and how many have failed by it within a day. */
+  /** How many of them are running, and how many have ended so and are not dismissed. */
   readonly retrying: number
   readonly failed: number
+  readonly timedOut: number
   /** If it is the look of watches at their folders: up to 100 of those that fail so. */
   readonly watches?: ReadonlyArray<FailingWatch>
+}
+
+/** The runs of one workflow that have failed or timed out by no activity, with one `ownCode`, and are not dismissed. */
+export interface FailingWorkflow extends Pick<FailingActivity, "failed" | "timedOut"> {
+  readonly workflow: string
+  readonly ownCode: string
+  /** When the first and the last of them ended. */
+  readonly since: number
+  readonly at: number
 }
 
 /** A watch that cannot look at its folder. */
@@ -53,8 +63,12 @@ export interface RunSummary {
   readonly status: Status
   readonly startedAt: number
   readonly endedAt: number | undefined
-  /** Present while it is retrying an activity, and once it has failed by one, or by a child that has. */
+  /** Present while it is retrying an activity, and once that has made it or its child fail or time out. */
   readonly lastFailure?: LastFailure
+  /** Present if it has failed or timed out with no `lastFailure`: its error's `_tag`, or a code such as `TIMED_OUT` or `DEFECT`. */
+  readonly ownCode?: string
+  /** Set if it has failed or timed out, and an operator has dismissed that or a new run has taken its id. */
+  readonly dismissed?: true
 }
 
 /** An activity that has been scheduled and has not ended. */
@@ -137,16 +151,37 @@ export interface ListOptions {
   readonly code?: string | undefined
   /** Runs whose `lastFailure` was at or after this time. */
   readonly failedSince?: DateTime.DateTime.Input | undefined
+  /** Runs that have this `ownCode`. */
+  readonly ownCode?: string | undefined
+  /** Runs that are `dismissed`, or with `false` those that are not. */
+  readonly dismissed?: boolean | undefined
   /** Runs that have all of these labels now. */
   readonly labels?: Labels | undefined
   /** Runs that started at or after this time. */
   readonly since?: DateTime.DateTime.Input | undefined
   /** Runs that started before this time. */
   readonly until?: DateTime.DateTime.Input | undefined
+  /** Runs that ended at or after this time. No index has that time, so give a `status` too on a large store. */
+  readonly endedSince?: DateTime.DateTime.Input | undefined
   /** The `key` of the last run of the page before. */
   readonly after?: string | undefined
   /** 100 if left out, and at most 10,000. */
   readonly limit?: number | undefined
+}
+
+/** Narrows a count. */
+export type CountOptions = Omit<ListOptions, "after" | "limit">
+
+/** An `onEnd` that a worker has stored. */
+export interface HookDescription {
+  readonly name: string
+  /** Whether a worker that has it is alive. */
+  readonly served: boolean
+  /** How many endings wait for it to start their runs, and when the oldest of them happened. */
+  readonly waiting: number
+  readonly oldestAt: number | undefined
+  /** Set if it gets no more endings, because the workers have been without it for a week. */
+  readonly retired?: true
 }
 
 /** What a worker stores about itself. */
@@ -154,6 +189,8 @@ export const WorkerInfo = Schema.Struct({
   identity: Schema.String,
   workflows: Schema.Array(Schema.String),
   activities: Schema.Array(Schema.String),
+  /** The names of its `onEnd` handlers, if it has any. */
+  hooks: Schema.optionalKey(Schema.Array(Schema.String)),
   pollers: Schema.Int,
   slots: Schema.Int,
   slotsInUse: Schema.Int,

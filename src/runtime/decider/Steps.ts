@@ -4,7 +4,7 @@ import { TimeQueue } from "../../internal/TimeQueue.ts"
 import { defaultPolicy } from "../../policy/make.ts"
 import type { RetryPolicy } from "../../policy/policy.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
-import type { Abandoned, Address, Event, EventOf, Request } from "../model/history.ts"
+import { type Abandoned, type Address, type Event, type EventOf, isRequest, type Request } from "../model/history.ts"
 import type { End } from "./calls.ts"
 import { FailedSteps, failureIn } from "./FailedSteps.ts"
 import { never, type Suspicion, suspicionAfter } from "./suspicion.ts"
@@ -108,6 +108,10 @@ export class Steps {
 
   /** Takes in the next event that is in effect. Every kind of event has to be named here. */
   apply(position: number, event: Event): void {
+    if (this.failed !== undefined && !this.cancelRequested) {
+      if (event._tag === "TimerFired" || event._tag === "CancelRequested") this.failed.interrupted()
+      else if (isRequest(event) && !(event.finalizer || event.compensation || event.cleanup)) this.failed.movedOn()
+    }
     switch (event._tag) {
       case "ActivityScheduled":
         return this.#openActivity(position, event)
@@ -180,9 +184,15 @@ export class Steps {
     this.quarantined.delete(open)
     this.unreadable.delete(open)
     if (event._tag === "AttemptFailed" || event._tag === "ActivityFailed")
-      (this.failed ??= new FailedSteps()).attemptFailed(event.step, open.scheduled.activity, event.attempt)
+      (this.failed ??= new FailedSteps()).attemptFailed(
+        event.step,
+        open.scheduled.activity,
+        event.attempt,
+        open.attempts
+      )
     switch (event._tag) {
       case "ActivityCancelRequested":
+        this.failed?.stopped(event.step)
         return void (open.cancelRequested = true)
       case "BackoffSkipped":
         return void (open.dueAt = event.at)
@@ -230,6 +240,7 @@ export class Steps {
     if (child === undefined) return
     const failure = event._tag === "ChildEnded" && failureIn(event.outcome)
     if (failure) (this.failed ??= new FailedSteps()).childFailed(event.step, failure)
+    if (failure && child.cancelRequested) this.failed!.stopped(event.step)
     switch (event._tag) {
       case "ChildStarted":
         child.key = event.key

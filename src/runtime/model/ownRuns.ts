@@ -1,6 +1,6 @@
 // Tells the runs of schedules and watches from a user's. A run's workflow says whose it is, because a user may choose any
 // id. These names are stored.
-import { scheduleWorkflow } from "./builtIn.ts"
+import { isBuiltIn, scheduleWorkflow } from "./builtIn.ts"
 import type { RunOf } from "./job.ts"
 
 type Run = RunOf & { readonly id: string }
@@ -36,3 +36,7 @@ export const fileRunOf = ({ id, job, workflow }: Run): string | undefined =>
   id.startsWith(`${workflow.slice(0, -fileSuffix.length)}/`)
     ? id.slice(watchPrefix.length)
     : undefined
+
+/** Whether a run is one of ours, and not one that ours have started for the user. */
+export const isOwnRun = (run: Run): boolean =>
+  isBuiltIn(run.workflow) || (scheduleOf(run) ?? watchOf(run) ?? fileRunOf(run)) !== undefined

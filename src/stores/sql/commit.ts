@@ -72,6 +72,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
         named.entries.push({ ...write.sender.entry, run: write.sender.key })
       }
       return named
+    case "DismissRun":
     case "Follow":
     case "SaveWorker":
     case "SettleReceipt":

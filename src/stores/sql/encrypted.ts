@@ -51,6 +51,7 @@ export const needsKey = (write: Write): boolean => {
     case "Beat":
       return true
     case "EndTrial":
+    case "DismissRun":
     case "PurgeRun":
     case "WakeParked":
     case "SettleReceipt":

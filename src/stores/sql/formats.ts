@@ -21,7 +21,9 @@ const dropOld = ({ isServer, relation, sql }: Dialect): Array<Statement<object>>
     ? ["turns", "digest_limit"].map((name) => sql`DROP FUNCTION IF EXISTS ${relation(name)} CASCADE`)
     : ["task_added", "task_moved", "task_removed"].map((name) => sql`DROP TRIGGER ${relation(name)}`)
   const indexes = [
-    ...["by_id", "by_workflow", "by_task_list", "due", "queued", "by_bucket", "placed"].map((name) => `runs_${name}`),
+    ...["by_id", "by_workflow", "by_task_list", "by_failure", "due", "queued", "by_bucket", "placed"].map(
+      (name) => `runs_${name}`
+    ),
     ...["due", "admitted", "queued", "by_bucket", "placed", "limited"].map((name) => `tasks_${name}`)
   ]
   return [...triggers, ...indexes.map((name) => sql`DROP INDEX IF EXISTS ${relation(name)}`)]
@@ -38,6 +40,7 @@ const createIndexes = (dialect: Dialect): Array<Statement<object>> => {
     sql`CREATE INDEX runs_by_workflow ON ${runs} (${workflow}, key)`,
     // Most runs are on the default list, and cost this index nothing. No other query has its condition.
     sql`CREATE INDEX runs_by_task_list ON ${runs} (${taskList}, key) WHERE task_list || '' <> 'default'`,
+    sql`CREATE INDEX runs_by_failure ON ${runs} (failure, status, key, dismissed, failed_at, failing_since) WHERE failure IS NOT NULL`,
     sql`CREATE INDEX runs_queued ON ${runs} (queue, is_new, fairness, wake_at, key) WHERE wake_at IS NOT NULL`,
     sql`CREATE INDEX runs_with_key ON ${runs} (queue, is_new, wake_at) WHERE wake_at IS NOT NULL AND fairness <> 0`,
     sql`CREATE INDEX tasks_queued ON ${tasks} (queue, fairness, due_at, run, id) WHERE ${isQueued}`,
@@ -62,6 +65,7 @@ const format3 = {
       ...queued,
       job: "integer NOT NULL DEFAULT 0",
       orphaned: "integer NOT NULL DEFAULT 0",
+      dismissed: "integer NOT NULL DEFAULT 0",
       is_new: "integer NOT NULL DEFAULT 0",
       attempt_worker: "text",
       attempt_started_at: "double precision",

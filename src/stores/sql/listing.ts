@@ -1,10 +1,11 @@
 // Lists runs at a cost that depends on the size of the page, and not of the table, by choosing where to start.
 import * as Effect from "effect/Effect"
-import type { Fragment } from "effect/sql/Statement"
-import type { FailureCount } from "../../runtime/contract/failures.ts"
+import { sumAll } from "effect/Number"
+import type { Fragment, Statement } from "effect/sql/Statement"
+import { countedStatuses, type FailureCount } from "../../runtime/contract/failures.ts"
 import { asksForFailure, newestOf, type RunFilter } from "../../runtime/contract/filter.ts"
 import { fromKind, isKindFor, kindOf } from "../../runtime/engine/store/failures.ts"
-import type { RunRow } from "../../runtime/engine/store/Store.ts"
+import type { Store } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Dialect } from "./Dialect.ts"
 import {
@@ -14,6 +15,7 @@ import {
   type Lead,
   onlyFor,
   type PageFilter,
+  selectCount,
   selectPage,
   withLabel
 } from "./listingPage.ts"
@@ -65,7 +67,8 @@ const fewIdsWith = (dialect: Dialect, part: string): Read<Lead | undefined> => {
 const kindsFor = (dialect: Dialect, filter: RunFilter): Read<Array<string> | undefined> => {
   const [{ read, sql, table }, { activity, code }] = [dialect, filter]
   if (!asksForFailure(filter)) return Effect.undefined
-  if (activity !== undefined && code !== undefined) return Effect.succeed([kindOf(activity, code)])
+  if (activity !== undefined && code !== undefined)
+    return Effect.succeed([kindOf(activity, code)].filter((kind) => isKindFor(filter, kind)))
   const all = sql<{
     name: string
   }>`${distinct(dialect, "failure", sql`FROM ${table("runs")} WHERE ${sql.literal(onlyFor.failure)}`)}`
@@ -106,31 +109,44 @@ const broadLead = Effect.fnUntraced(function* (
   return label ? { by: "label", label } : { by: columns[0]?.by ?? "key" }
 })
 
-/** Lists runs, newest first. Each status and each kind of failure is read in the order of an index, and the pages are merged. */
-export const listRuns = Effect.fnUntraced(function* (
+/** Reads each status and each kind of failure from its own part of an index. No run is in two parts. */
+const readParts = Effect.fnUntraced(function* <Row extends object>(
   dialect: Dialect,
-  filter: RunFilter
-): Effect.fn.Return<Array<RunRow>, StoreError> {
+  filter: RunFilter,
+  select: (dialect: Dialect, part: PageFilter, lead: Lead) => Statement<Row>
+): Effect.fn.Return<Array<ReadonlyArray<Row>>, StoreError> {
   const kinds = yield* kindsFor(dialect, filter)
   const lead = yield* narrowLead(dialect, filter, kinds)
   const parts = (lead?.by === "failure" ? kinds!.map((kind) => [kind]) : [kinds]).flatMap((own) =>
     [...new Set(filter.statuses ?? [undefined])].map((status): PageFilter => ({ ...filter, status, kinds: own }))
   )
   const statements = yield* Effect.forEach(parts, (part) =>
-    Effect.map(lead ? Effect.succeed(lead) : broadLead(dialect, part), (own) => selectPage(dialect, part, own))
+    Effect.map(lead ? Effect.succeed(lead) : broadLead(dialect, part), (own) => select(dialect, part, own))
   )
-  const pages = yield* dialect.read(Object.fromEntries(statements.entries()))
-  return newestOf(Object.values(pages), filter.limit).map(toRun)
+  return Object.values(yield* dialect.read(Object.fromEntries(statements.entries())))
 })
 
-/** Counts the runs that are retrying, or have failed since a time. It reads nothing but their index. */
-export const countFailures = ({ read, sql, table }: Dialect, failedSince: number): Read<Array<FailureCount>> => {
+/** Every kind of failure that has no activity is between these two texts. */
+const isOwnKind = `failure > '["",' AND failure < '[""-'`
+
+/** Counts failing runs. For activities it reads nothing but their index. */
+const countFailures = ({ read, sql, table }: Dialect, of: "activities" | "workflows"): Read<Array<FailureCount>> => {
+  const [kinds, groups] =
+    of === "workflows" ? [isOwnKind, "failure, status, workflow"] : [`NOT (${isOwnKind})`, "failure, status"]
   const counts = sql<Omit<FailureCount, "activity" | "code"> & { failure: string }>`
-    SELECT failure, status, CAST(count(*) AS integer) AS count, max(failed_at) AS at,
-      min(failing_since) AS since
-    FROM ${table("runs")} WHERE ${sql.literal(onlyFor.failure)}
-      AND (status || '' = 'running' OR (status || '' = 'failed' AND failed_at >= ${failedSince})) GROUP BY failure, status`
+    SELECT ${sql.literal(groups)}, CAST(count(*) AS integer) AS count, max(failed_at) AS at, min(failing_since) AS since
+    FROM ${table("runs")} WHERE ${sql.literal(onlyFor.failure)} AND ${sql.literal(kinds)} AND dismissed = 0
+      AND status || '' IN ${sql.in(countedStatuses)} GROUP BY ${sql.literal(groups)}`
   return Effect.map(read({ counts }), (found) =>
     found.counts.map(({ failure, ...rest }) => ({ ...fromKind(failure), ...rest }))
   )
 }
+
+/** The methods of a store that list and count runs. */
+export const listingMethods = (dialect: Dialect): Pick<Store, "listRuns" | "countRuns" | "failures"> => ({
+  listRuns: (filter) =>
+    Effect.map(readParts(dialect, filter, selectPage), (pages) => newestOf(pages, filter.limit).map(toRun)),
+  countRuns: (filter) =>
+    Effect.map(readParts(dialect, filter, selectCount), (parts) => sumAll(parts.flat().map(({ count }) => count))),
+  failures: (of) => countFailures(dialect, of)
+})

@@ -82,8 +82,8 @@ const sourceOf = (dialect: Dialect, filter: PageFilter, lead: Lead): readonly [f
   }
 }
 
-/** One page of runs, newest first. If it is led by a failure, the filter must have just one kind. */
-export const selectPage = (dialect: Dialect, filter: PageFilter, lead: Lead): Statement<RunRowRecord> => {
+/** The FROM and WHERE clauses for a filter, and the column of the keys. If a failure leads, the filter must have just one kind. */
+const matching = (dialect: Dialect, filter: PageFilter, lead: Lead): readonly [rows: Fragment, key: Fragment] => {
   const { sql, table } = dialect
   const when = <A>(value: A | undefined, condition: (value: A) => Fragment): Array<Fragment> =>
     value === undefined ? [] : [condition(value)]
@@ -92,7 +92,7 @@ export const selectPage = (dialect: Dialect, filter: PageFilter, lead: Lead): St
       ? sql`${leads(dialect, name, value)} AND ${sql.literal(onlyFor[name])}`
       : sql`${sql.literal(name)} || '' = ${value}`
   const [from, keyColumn] = sourceOf(dialect, filter, lead)
-  const [key, byFailure] = [sql.literal(keyColumn), lead.by === "failure"]
+  const [key, byFailure] = [sql`${sql.literal(keyColumn)}`, lead.by === "failure"]
   const conditions = [
     ...when(filter.kinds, (kinds) =>
       byFailure ? equals("failure", kinds[0]!) : sql`failure || '' IN (${texts(dialect, kinds)})`
@@ -111,10 +111,22 @@ export const selectPage = (dialect: Dialect, filter: PageFilter, lead: Lead): St
     ...when(filter.startedFrom, (time) => sql`started_at >= ${time}`),
     ...when(filter.startedBefore, (time) => sql`started_at < ${time}`),
     ...when(filter.failedSince, (time) => sql`failed_at >= ${time}`),
+    ...when(filter.dismissed, (is) => sql`dismissed = ${Number(is)}`),
+    ...when(filter.endedFrom, (time) => sql`ended_at >= ${time}`),
     ...when(filter.endedBy, (time) => sql`ended_at <= ${time}`),
     ...when(filter.keyFrom, (first) => sql`${key} >= ${first}`),
     ...when(filter.keyBelow, (below) => sql`${key} < ${below}`)
   ]
-  return sql<RunRowRecord>`SELECT ${sql.csv(listed)} ${from} WHERE ${sql.and(conditions)}
+  return [sql`${from} WHERE ${sql.and(conditions)}`, key]
+}
+
+/** Counts the runs on all pages. */
+export const selectCount = (dialect: Dialect, filter: PageFilter, lead: Lead): Statement<{ count: number }> =>
+  dialect.sql`SELECT CAST(count(*) AS integer) AS count ${matching(dialect, filter, lead)[0]}`
+
+/** One page of runs, newest first. */
+export const selectPage = (dialect: Dialect, filter: PageFilter, lead: Lead): Statement<RunRowRecord> => {
+  const [{ sql }, [rows, key]] = [dialect, matching(dialect, filter, lead)]
+  return sql<RunRowRecord>`SELECT ${sql.csv(listed)} ${rows}
     ORDER BY ${lead.by in onlyFor ? sql`${indexed(dialect, lead.by)} DESC,` : sql``} ${key} DESC LIMIT ${filter.limit}`
 }

@@ -56,6 +56,7 @@ export const toRun = (row: RunRowRecord): Required<RunRow> => ({
   detail: row.detail,
   takeovers: row.takeovers,
   isOrphaned: row.orphaned === 1,
+  isDismissed: row.dismissed === 1 || undefined,
   priority: row.priority,
   fairness: row.fairness,
   failure: row.failure === null ? null : { kind: row.failure, at: row.failed_at!, since: row.failing_since! },

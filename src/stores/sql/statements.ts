@@ -92,7 +92,7 @@ const orphanChildren: Bulk<RunState> = {
 
 const runs = {
   remove: remove("runs", runKey),
-  revise: update("runs", runKey, Struct.pick(Tables.runRow, ["id", "deadline", "orphaned", "attached"])),
+  revise: update("runs", runKey, Struct.pick(Tables.runRow, ["id", "deadline", "orphaned", "dismissed", "attached"])),
   save: update("runs", runKey, Tables.runState),
   saveWithFailure: update("runs", runKey, { ...Tables.runState, ...Tables.runFailure }),
   grow: update("runs", runKey, Struct.pick(Tables.runState, ["events"])),

@@ -53,6 +53,7 @@ export const runRow = {
   parent_task: integer(({ row }) => row.parent?.task ?? null),
   attached: integer(({ row }) => row.parent && Number(row.parent.attached)),
   orphaned: integer(({ row }) => Number(row.isOrphaned)),
+  dismissed: integer(({ row }) => (row.isDismissed ? 1 : 0)),
   detail: text(({ row }) => row.detail),
   ...runFailure
 } satisfies Columns<RunState>

@@ -4,7 +4,9 @@ import * as Result from "effect/Result"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
 import { shortHash } from "../../internal/ids.ts"
+import { noActivity } from "../../runtime/contract/failures.ts"
 import { bareKeyEntryOf } from "../../runtime/engine/store/entries.ts"
+import { kindOf } from "../../runtime/engine/store/failures.ts"
 import {
   fairnessOfHash,
   limitedQueueOf,
@@ -188,6 +190,17 @@ const recordKeys = (dialect: Dialect): Step => {
   )
 }
 
+/** Gives an `ownCode` to each run that has failed or timed out by no activity, and dismisses those that have been replaced. */
+const markFailures = ({ sql, table }: Dialect): Step => {
+  const hasFailed = sql`status IN ('failed', 'timedOut') AND status <> 'succeeded'`
+  const [failed, timedOut] = ["FAILED", "TIMED_OUT"].map((code) => kindOf(noActivity, code))
+  return Effect.andThen(
+    sql`UPDATE ${table("runs")} SET failure = CASE WHEN status = 'failed' THEN ${failed} ELSE ${timedOut} END,
+      failed_at = ended_at, failing_since = ended_at WHERE ${hasFailed} AND failure IS NULL`,
+    sql`UPDATE ${table("runs")} SET dismissed = 1 WHERE ${hasFailed} AND id LIKE '%~' || key`
+  )
+}
+
 /** Fills the new columns and tables from the old ones. */
 export const convertRows = Effect.fnUntraced(function* (dialect: Dialect): Effect.fn.Return<void, SqlError> {
   const { isServer, sql, table } = dialect
@@ -204,6 +217,7 @@ export const convertRows = Effect.fnUntraced(function* (dialect: Dialect): Effec
   const kept = sql`FROM ${table("events")} WHERE number < 0`
   yield* sql`INSERT INTO ${table("kept_events")} (run, number, event) SELECT run, -number, event ${kept}`
   yield* sql`DELETE ${kept}`
+  yield* markFailures(dialect)
   yield* queueRuns(dialect)
   yield* queueTasks(dialect)
   yield* nameSignals(dialect)

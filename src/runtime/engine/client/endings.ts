@@ -3,6 +3,7 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Struct from "effect/Struct"
+import { failedStatuses, ownCodeOf } from "../../contract/failures.ts"
 import { statusOf } from "../../decider/outcome.ts"
 import type { Address, Outcome, SignalMessage } from "../../model/history.ts"
 import { type Message, read } from "../../model/messages.ts"
@@ -16,7 +17,11 @@ import { successionOf } from "./forwarding.ts"
 import type { StoreTime } from "./StoreTime.ts"
 
 /** An outcome as a store keeps it. */
-export const toEnding = (outcome: Outcome): Ending => ({ status: statusOf(outcome), outcome: JSON.stringify(outcome) })
+export const toEnding = (outcome: Outcome): Ending => {
+  const ending = { status: statusOf(outcome), outcome: JSON.stringify(outcome) }
+  const hasFailed = outcome._tag !== "Succeeded" && failedStatuses.includes(ending.status)
+  return hasFailed ? { ...ending, ownCode: ownCodeOf(outcome) } : ending
+}
 
 /** Counts a run whose ending has been stored. */
 export const countEnding = (context: Context.Context<never>, run: RunRow, { status }: Ending, at: number): void =>
@@ -48,13 +53,13 @@ const signalsIn = Effect.fnUntraced(function* (store: Store, { key }: RunRow) {
 })
 
 /** A store takes an equal ending for a repeat, so each has a `nonce`, which readers ignore: of two at one moment only one is accepted. */
-const toEndRun = (time: StoreTime["Service"], run: RunRow, outcome: Outcome): EndRun => {
+export const toEndRun = (time: StoreTime["Service"], run: RunRow, outcome: Outcome): EndRun => {
   const at = time.now()
   return {
     _tag: "EndRun",
     key: run.key,
     at,
-    ending: { status: statusOf(outcome), outcome: JSON.stringify({ ...outcome, nonce: time.nextKey() }) },
+    ending: { ...toEnding(outcome), outcome: JSON.stringify({ ...outcome, nonce: time.nextKey() }) },
     outbox: notifyParent(run, outcome, at)
   }
 }

@@ -1,10 +1,10 @@
 // Lists and counts runs.
 import * as Effect from "effect/Effect"
-import { failureWindow, toFailingActivities } from "../../contract/failures.ts"
-import { findsNothing, toFilter } from "../../contract/filter.ts"
-import type { EngineService } from "../../contract/service.ts"
-import type { FailingActivity, RunSummary } from "../../contract/views.ts"
+import { toFailingActivities, toFailingWorkflows } from "../../contract/failures.ts"
+import { findsNothing, type RunFilter, toFilter } from "../../contract/filter.ts"
+import type { CountOptions, FailingActivity, FailingWorkflow, ListOptions, RunSummary } from "../../contract/views.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
+import type { Store } from "../store/Store.ts"
 import { briefly, call, storeNow } from "./calls.ts"
 import { summary } from "./inspect.ts"
 import type { Services } from "./services.ts"
@@ -13,25 +13,37 @@ type Listing<A> = Effect.Effect<ReadonlyArray<A>, StoreError, Services>
 
 const mostWorkflows = 500
 
-/** The runs that pass a filter, newest first. */
-export const list = (options: Parameters<EngineService["list"]>[0]): Listing<RunSummary> => {
+/** Reads the runs that pass a filter, or gives `none` if no run can. */
+const filtered = <A>(
+  options: ListOptions,
+  none: A,
+  read: (store: Store, filter: RunFilter) => Effect.Effect<A, StoreError>
+): Effect.Effect<A, StoreError, Services> => {
   const found = Effect.gen(function* () {
-    if (findsNothing(options)) return []
+    if (findsNothing(options)) return none
     const filter = toFilter(options, yield* storeNow)
-    return (yield* briefly((store) => store.listRuns(filter))).map(summary)
+    return yield* briefly((store) => read(store, filter))
   })
   // What is due depends on the store's time.
   return options.waitingOn === undefined ? found : call(found)
 }
 
-/** The activities that runs are retrying, or have lately failed by. */
-export const failures: Listing<FailingActivity> = call(
-  Effect.flatMap(storeNow, (now) =>
-    Effect.map(
-      briefly((store) => store.failures(now - failureWindow)),
-      toFailingActivities
-    )
-  )
+/** The runs that pass a filter, newest first. */
+export const list = (options: ListOptions): Listing<RunSummary> =>
+  filtered(options, [], (store, filter) => Effect.map(store.listRuns(filter), (runs) => runs.map(summary)))
+
+/** How many runs pass a filter. */
+export const count = (options: CountOptions): Effect.Effect<number, StoreError, Services> =>
+  filtered(options, 0, (store, filter) => store.countRuns(filter))
+
+/** The activities that runs are retrying, or have failed by. */
+export const failures: Listing<FailingActivity> = briefly((store) =>
+  Effect.map(store.failures("activities"), toFailingActivities)
+)
+
+/** The workflows whose runs have failed by no activity. */
+export const ownFailures: Listing<FailingWorkflow> = briefly((store) =>
+  Effect.map(store.failures("workflows"), toFailingWorkflows)
 )
 
 /** The names of the workflows and jobs that have runs. */

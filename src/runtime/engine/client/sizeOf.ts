@@ -37,6 +37,7 @@ export const sizeOf = (write: Write): number => {
     case "SaveWorker":
     case "WakeParked":
     case "SettleReceipt":
+    case "DismissRun":
     case "PurgeRun":
     case "Follow":
       return 0

@@ -67,6 +67,8 @@ export interface RunRow extends Rank {
   /** How many owners it has lost since it last made progress. */
   readonly takeovers: number
   readonly failure: FailureRow | null
+  /** It has failed or timed out, and an operator has dismissed that or a new run has taken its id. */
+  readonly isDismissed?: true | undefined
 }
 
 /** A worker's claim on a run or a task. A write that brings another fencing token is refused. */
@@ -302,8 +304,10 @@ export interface Store extends StoredValues {
   readonly progressions: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, Progression>, StoreError>
   /** May leave out `detail`. */
   readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
-  /** Counts the runs that `countOne` does. */
-  readonly failures: (failedSince: number) => Effect.Effect<ReadonlyArray<FailureCount>, StoreError>
+  /** It ignores the filter's `limit`. */
+  readonly countRuns: (filter: RunFilter) => Effect.Effect<number, StoreError>
+  /** Counts the runs with one of `countedStatuses` that are not dismissed: those that fail by an activity, or the others. */
+  readonly failures: (of: "activities" | "workflows") => Effect.Effect<ReadonlyArray<FailureCount>, StoreError>
   /** The first so many of the names of the workflows and jobs that have runs. */
   readonly workflows: (limit: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
   /** A run's entries of some kinds, or those among them with a name. */

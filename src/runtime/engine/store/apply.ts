@@ -1,7 +1,9 @@
 // What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
 import type { Mutable } from "effect/Types"
+import { failedStatuses, noActivity } from "../../contract/failures.ts"
 import { schedulePrefix } from "../../model/ownRuns.ts"
 import { keyLife } from "./entries.ts"
+import { kindOf } from "./failures.ts"
 import { type Notice, ofMessage } from "./notices.ts"
 import { type NewReceipt, type ReceiptKey, receiptOfPurge, receiptOfRun, type ReceiptStatus } from "./receipts.ts"
 import {
@@ -19,6 +21,7 @@ import type {
   Beat,
   CreateRun,
   Ending,
+  EndRun,
   EndTask,
   EndTrial,
   Follow,
@@ -62,7 +65,10 @@ export interface Tables {
   runWithId(id: string): RunState | undefined
   addRun(run: RunState): void
   saveRun(run: RunState): void
-  reviseRun(run: RunState, changes: Partial<Pick<RunRow, "id" | "deadline" | "isOrphaned" | "parent">>): void
+  reviseRun(
+    run: RunState,
+    changes: Partial<Pick<RunRow, "id" | "deadline" | "isOrphaned" | "isDismissed" | "parent">>
+  ): void
   /** Has the next `saveRun` store the run's failure too, which it otherwise leaves as it is. */
   failureChanged(run: RunState): void
   /** Makes orphans of the attached children of a run that has just ended, unless they have ended too. */
@@ -145,7 +151,10 @@ const setFailure = (tables: Tables, run: RunState, failure: FailureRow | null): 
   tables.failureChanged(run)
 }
 
-const end = (tables: Tables, run: RunState, { outcome, status }: Ending, at: number): void => {
+const end = (tables: Tables, run: RunState, { outcome, ownCode, status }: Ending, at: number): void => {
+  if (ownCode === undefined && run.row.failure) setFailure(tables, run, null)
+  if (ownCode !== undefined && !run.row.failure)
+    setFailure(tables, run, { kind: kindOf(noActivity, ownCode), at, since: at })
   run.row = { ...run.row, status, endedAt: at, detail: outcome }
   run.wakeAt = run.firstAttempt = null
   run.isNew = run.isSealed = false
@@ -174,7 +183,7 @@ const create = (tables: Tables, write: CreateRun): boolean => {
     const { endedAt, key, status } = old.row
     if (endedAt === null || key !== replaces?.key || status !== replaces.status || endedAt !== replaces.endedAt)
       return false
-    tables.reviseRun(old, { id: `${row.id}~${key}` })
+    tables.reviseRun(old, { id: `${row.id}~${key}`, ...(failedStatuses.includes(status) && { isDismissed: true }) })
   }
   const isNew = needsSlot && claim === null
   const firstAttempt = needsSlot && row.job ? claim && { worker: claim.worker, startedAt: row.startedAt } : null
@@ -219,7 +228,7 @@ const reopen = (tables: Tables, root: RunState, write: ReopenRun): boolean => {
   for (const { deadline, event, key } of all) {
     const run = tables.run(key)!
     tables.addEvent(run, run.events++, event)
-    tables.reviseRun(run, { deadline, isOrphaned: false })
+    tables.reviseRun(run, { deadline, isOrphaned: false, isDismissed: undefined })
     setFailure(tables, run, null)
     run.row = { ...run.row, status: "running", endedAt: null, detail: null }
     tables.saveRun(Object.assign(run, { claim: null, wakeAt: write.at }))
@@ -308,6 +317,30 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   return true
 }
 
+const endFromOutside = (tables: Tables, run: RunState, write: EndRun): boolean => {
+  const { at, ending, key } = write
+  if (run.row.endedAt !== null) return hasEndedSo(run, ending, at)
+  if (write.deadline !== undefined && write.deadline !== run.row.deadline) return false
+  if (write.events !== undefined && write.events !== run.events) return false
+  if (write.unread !== undefined && write.unread < run.posted - run.read) return false
+  const tasks = [...tables.tasks(key)]
+  if (write.ifWaiting && (run.firstAttempt !== null || tasks.some(({ claim }) => claim !== null))) return false
+  for (const entry of write.removed ?? []) tables.removeEntry(run, entry)
+  for (const task of tasks) {
+    if (write.ifWaiting) tables.removeTask(key, task.id)
+    else cancel(tables, task, at)
+  }
+  if (run.claim !== null) tables.notify({ _tag: "Disowned", key, owner: run.claim.worker })
+  run.claim = null
+  if (!write.keepsInbox) tables.removeMessages(run)
+  run.read = run.posted
+  end(tables, run, ending, at)
+  tables.saveRun(run)
+  if (write.successor !== undefined) create(tables, write.successor)
+  send(tables, write.outbox, at)
+  return true
+}
+
 const postFromOutside = (tables: Tables, run: RunState, write: Post): boolean => {
   const { at, deadline, entry, kind, receipt, sender } = write
   if (run.row.endedAt !== null || (kind === "signal" && run.isSealed)) return false
@@ -379,21 +412,10 @@ export const apply = (tables: Tables, write: Write): boolean => {
     case "Post":
       return postFromOutside(tables, run, write)
     case "EndRun":
-      if (run.row.endedAt !== null) return hasEndedSo(run, write.ending, write.at)
-      if (write.deadline !== undefined && write.deadline !== run.row.deadline) return false
-      if (write.events !== undefined && write.events !== run.events) return false
-      if (write.unread !== undefined && write.unread < run.posted - run.read) return false
-      for (const entry of write.removed ?? []) tables.removeEntry(run, entry)
-      for (const task of tables.tasks(write.key)) cancel(tables, task, write.at)
-      if (run.claim !== null) tables.notify({ _tag: "Disowned", key: write.key, owner: run.claim.worker })
-      run.claim = null
-      if (!write.keepsInbox) tables.removeMessages(run)
-      run.read = run.posted
-      setFailure(tables, run, null)
-      end(tables, run, write.ending, write.at)
-      tables.saveRun(run)
-      if (write.successor !== undefined) create(tables, write.successor)
-      send(tables, write.outbox, write.at)
+      return endFromOutside(tables, run, write)
+    case "DismissRun":
+      if (run.row.endedAt !== write.endedAt || !failedStatuses.includes(run.row.status)) return false
+      tables.reviseRun(run, { isDismissed: true })
       return true
     case "Follow":
       tables.saveFollower(write)

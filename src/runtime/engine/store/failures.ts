@@ -1,5 +1,5 @@
 // A run's latest failure as a store keeps it. Its activity and its code make one text, for an index to hold.
-import type { RunFilter } from "../../contract/filter.ts"
+import { type RunFilter, takesFailure } from "../../contract/filter.ts"
 import type { Failure } from "../../model/failure.ts"
 import { entryName, type FailureRow } from "./Store.ts"
 
@@ -22,8 +22,11 @@ export const toFailureRow = ({ activity, at, code, since }: Failure): FailureRow
 /** The opposite of `toFailureRow`. */
 export const fromFailureRow = ({ at, kind, since }: FailureRow): Failure => ({ ...fromKind(kind), at, since })
 
-/** Whether a filter's activity and code are those of a kind. */
-export const isKindFor = ({ activity, code }: RunFilter, kind: string): boolean => {
-  const own = fromKind(kind)
-  return kindOf(activity ?? own.activity, code ?? own.code) === kind
+/** Whether a filter that asks for a failure takes one of this kind. */
+export const isKindFor = (filter: RunFilter, kind: string): boolean => {
+  const { activity, code } = filter
+  return takesFailure(
+    { ...filter, activity: activity && entryName(activity), code: code && entryName(code) },
+    fromKind(kind)
+  )
 }

@@ -1,6 +1,6 @@
 // The reads of the store in memory that look at every run.
 import * as Effect from "effect/Effect"
-import { countOne } from "../../contract/failures.ts"
+import { countedStatuses, type FailureCount, noActivity } from "../../contract/failures.ts"
 import { asksForFailure, newestOf, type RunFilter } from "../../contract/filter.ts"
 import { fromFailureRow, isKindFor } from "./failures.ts"
 import type { MemoryTables, RunRecord } from "./MemoryTables.ts"
@@ -20,6 +20,8 @@ const passes = (filter: RunFilter, { entries, state: { row: run } }: RunRecord):
   run.startedAt >= (filter.startedFrom ?? -Infinity) &&
   run.startedAt < (filter.startedBefore ?? Infinity) &&
   (run.endedAt ?? Infinity) <= (filter.endedBy ?? Infinity) &&
+  (filter.endedFrom === undefined || (run.endedAt ?? -Infinity) >= filter.endedFrom) &&
+  (filter.dismissed === undefined || filter.dismissed === Boolean(run.isDismissed)) &&
   run.key >= (filter.keyFrom ?? "") &&
   (filter.keyBelow === undefined || run.key < filter.keyBelow)
 
@@ -30,22 +32,29 @@ const waitingKeys = (tables: MemoryTables, { dueBy, taskList }: NonNullable<RunF
     ...tables.queues.runs(taskList, dueBy).map(({ row }) => row.key)
   ])
 
+const asCount = ({ failure, isDismissed, status, workflow }: RunRow): Array<FailureCount> =>
+  failure && !isDismissed && countedStatuses.includes(status)
+    ? [{ ...fromFailureRow(failure), status, count: 1, workflow }]
+    : []
+
 /** Lists and counts runs. */
-export const memoryListings = (tables: MemoryTables): Pick<Store, "listRuns" | "failures" | "workflows"> => {
+export const memoryListings = (
+  tables: MemoryTables
+): Pick<Store, "listRuns" | "countRuns" | "failures" | "workflows"> => {
   const rows = (isWanted: (record: RunRecord) => boolean = () => true): Array<RunRow> =>
     [...tables.records.values()].flatMap((record) => (isWanted(record) ? record.state.row : []))
+  const matching = (filter: RunFilter): Array<RunRow> => {
+    const keys = filter.waiting && waitingKeys(tables, filter.waiting)
+    return rows((record) => passes(filter, record) && (keys?.has(record.state.row.key) ?? true))
+  }
   return {
-    listRuns: (filter) =>
-      Effect.sync(() => {
-        const keys = filter.waiting && waitingKeys(tables, filter.waiting)
-        return newestOf(
-          [rows((record) => passes(filter, record) && (keys?.has(record.state.row.key) ?? true))],
-          filter.limit
-        )
-      }),
-    failures: (failedSince) =>
+    listRuns: (filter) => Effect.sync(() => newestOf([matching(filter)], filter.limit)),
+    countRuns: (filter) => Effect.sync(() => matching(filter).length),
+    failures: (of) =>
       Effect.sync(() =>
-        rows().flatMap(({ failure, status }) => (failure ? countOne(status, fromFailureRow(failure), failedSince) : []))
+        rows()
+          .flatMap(asCount)
+          .filter(({ activity }) => (activity === noActivity) === (of === "workflows"))
       ),
     workflows: (limit) => Effect.sync(() => [...new Set(rows().map(({ workflow }) => workflow))].sort().slice(0, limit))
   }

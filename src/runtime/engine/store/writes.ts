@@ -7,6 +7,8 @@ import type { Claim, EntryKey, EntryRow, FailureRow, RunRow, SignalHead, TallyRo
 export interface Ending {
   readonly status: EndStatus
   readonly outcome: string
+  /** Set if it has failed or timed out: its `ownCode`, in case it has no failure of an activity. */
+  readonly ownCode?: string | undefined
 }
 
 /** A message for a run's inbox. */
@@ -106,6 +108,8 @@ export interface EndRun {
   readonly events?: number
   /** Refused if its inbox has more messages than this. */
   readonly unread?: number
+  /** Refused if a worker has begun an attempt that it has not reported. The run's tasks are removed at once. */
+  readonly ifWaiting?: boolean
   /** The entries that go with the messages in its inbox. It may name some that the run does not have. */
   readonly removed?: ReadonlyArray<EntryKey>
   /** As for `AdvanceRun`. */
@@ -132,6 +136,13 @@ export interface ReopenRun extends Reopening {
   readonly _tag: "ReopenRun"
   readonly at: number
   readonly descendants: ReadonlyArray<Reopening>
+}
+
+/** Marks a run as dismissed. Refused unless it has failed or timed out at this time. */
+export interface DismissRun {
+  readonly _tag: "DismissRun"
+  readonly key: string
+  readonly endedAt: number
 }
 
 /** Adds to a run's inbox and makes it due. Refused if it has ended. */
@@ -244,6 +255,7 @@ export type Write =
   | AdvanceRun
   | EndRun
   | ReopenRun
+  | DismissRun
   | PurgeRun
   | Post
   | EndTask

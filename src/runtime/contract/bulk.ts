@@ -1,0 +1,64 @@
+// The filters of calls that change many runs. One that selected more runs than were meant would do harm, so it is a defect.
+import { checkOptionNames, type OptionNames } from "../../internal/options.ts"
+import type { CountOptions, Status } from "./views.ts"
+
+/** Which runs a bulk repair looks at. */
+export type Filter = Omit<CountOptions, "status">
+
+/** Which runs to cancel or terminate. It must have a condition other than `status: "running"`. */
+export interface EndFilter extends Omit<Filter, "endedSince" | "dismissed" | "ownCode"> {
+  /** Both if left out. */
+  readonly status?: "running" | "parked" | undefined
+}
+
+/** Which failures to dismiss. */
+export interface DismissFilter extends Omit<Filter, "dismissed"> {
+  /** Both if left out. */
+  readonly status?: "failed" | "timedOut" | undefined
+}
+
+const ofAnyRun = {
+  workflow: true,
+  idPrefix: true,
+  idContains: true,
+  taskList: true,
+  waitingOn: true,
+  activity: true,
+  code: true,
+  failedSince: true,
+  labels: true,
+  since: true,
+  until: true
+} as const
+
+const endNames: OptionNames<EndFilter> = { status: true, ...ofAnyRun }
+const dismissNames: OptionNames<DismissFilter> = { ...endNames, ownCode: true, endedSince: true }
+
+/** The names in a `Filter`. */
+export const filterNames: OptionNames<Filter> = { ...ofAnyRun, ownCode: true, endedSince: true, dismissed: true }
+
+/** The listing for a filter, which may choose one of some statuses. */
+const toListing = (owner: string, filter: EndFilter | DismissFilter, statuses: ReadonlyArray<Status>): CountOptions => {
+  // Such a value is missing by mistake, and would match every run.
+  for (const [name, value] of Object.entries(filter))
+    if (value === null || value === "") throw new RangeError(`${owner} has an empty ${name}.`)
+  if (filter.status !== undefined && !statuses.includes(filter.status))
+    throw new RangeError(`${owner} takes only the status ${statuses.join(" or ")}.`)
+  return { ...filter, status: filter.status ?? statuses }
+}
+
+/** The runs that `cancelAll` or `terminateAll` ends. Throws a `RangeError` unless the filter leaves some runs out. */
+export const toEndListing = (verb: string, filter: EndFilter = {}): CountOptions => {
+  const owner = `The filter of ${verb}`
+  checkOptionNames(owner, filter, endNames)
+  const [listing, { labels = {}, status, ...rest }] = [toListing(owner, filter, ["running", "parked"]), filter]
+  if (status === "parked" || [rest, labels].flatMap(Object.values).some((value) => value !== undefined)) return listing
+  throw new RangeError(`${owner} would end every run. Give it a workflow or labels, or until if you mean all.`)
+}
+
+/** The runs that `dismissAll` dismisses. Throws a `RangeError` on an invalid filter. */
+export const toDismissListing = (filter: DismissFilter): CountOptions => {
+  const owner = "The filter of dismissAll"
+  checkOptionNames(owner, filter, dismissNames)
+  return { ...toListing(owner, filter, ["failed", "timedOut"]), dismissed: false }
+}

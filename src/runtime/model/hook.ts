@@ -1,0 +1,56 @@
+// A hook is what `Runs.onEnd` gives a worker. Its filter, its label and the ids of its runs are stored.
+import type * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { RunOf } from "./job.ts"
+import { Labels } from "./labels.ts"
+import { isOwnRun } from "./ownRuns.ts"
+import type { StartRequest } from "./Starter.ts"
+import type { WorkflowError } from "./WorkflowError.ts"
+
+/** How a run has ended: the payload of what `Runs.onEnd` starts. */
+export const Ended = Schema.Struct({
+  id: Schema.String,
+  /** For a job, the name of its activity. */
+  workflow: Schema.String,
+  status: Schema.Literals(["succeeded", "failed", "cancelled", "timedOut", "terminated"]),
+  labels: Labels,
+  /** In milliseconds since the epoch. */
+  endedAt: Schema.Finite,
+  /** What went wrong, as one line that is cut at 2,000 characters. A run that has succeeded has none. */
+  error: Schema.optionalKey(Schema.String)
+})
+export type Ended = typeof Ended.Type
+
+/** The endings that set a hook off. */
+export interface HookFilter {
+  readonly statuses: ReadonlyArray<Ended["status"]>
+  readonly workflow?: string
+  readonly labels?: Labels
+}
+
+/** A hook with its code. */
+export interface Hook {
+  readonly name: string
+  readonly filter: HookFilter
+  /**
+   * The start of its run for an ending. `occasion` goes into the id, and must differ between all endings, also between two of one run.
+   */
+  readonly startFor: (ended: Ended, occasion: string) => Effect.Effect<StartRequest, WorkflowError>
+}
+
+/** The label of a run that a hook has started, which its children inherit: the names of the hooks that have led to it. */
+export const hooksLabel = "pulse.onEnd"
+
+/** The hooks that have led to a run with these labels, the first one first. */
+export const hooksBehind = (labels: Labels): Array<string> => labels[hooksLabel]?.split(" ") ?? []
+
+/** Whether an ending sets a hook off. Our own runs also end when they move or are removed, so only their failures count. */
+export const setsOff = (
+  { filter, name }: Pick<Hook, "name" | "filter">,
+  run: RunOf & Pick<Ended, "id" | "status" | "labels">
+): boolean =>
+  filter.statuses.includes(run.status) &&
+  (filter.workflow ?? run.workflow) === run.workflow &&
+  Object.entries(filter.labels ?? {}).every(([label, value]) => run.labels[label] === value) &&
+  !hooksBehind(run.labels).includes(name) &&
+  (run.status === "failed" || run.status === "timedOut" || !isOwnRun(run))
