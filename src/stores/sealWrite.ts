@@ -70,6 +70,9 @@ export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
       return { ...write, info: withKeys(write.info, cipher) }
     case "EndTrial":
     case "DismissRun":
+    case "DeferTask":
+    case "BeginPause":
+    case "EndPause":
     case "PurgeRun":
     case "WakeParked":
     case "SettleReceipt":

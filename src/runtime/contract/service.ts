@@ -35,14 +35,18 @@ import type { WorkerSettings } from "./workerOptions.ts"
 import type * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import type { UpdateRequest } from "./requests.ts"
+import type { ActionLog } from "./actionLog.ts"
 import type { KeysService } from "./keys.ts"
 import type { OutboxReports } from "./outboxes.ts"
+import type { PauseTarget } from "./pauses.ts"
 import type { Receipt } from "../model/Receipt.ts"
 import type { Cipher } from "../model/sealed.ts"
 
 /** How to resume a run. */
 export interface ResumeRequest extends Consent {
-  readonly policy: RetryPolicy | undefined
+  readonly policy?: RetryPolicy | undefined
+  /** The key of the run that is meant, as a listing has given it. Otherwise it is whichever has the id. */
+  readonly key?: string | undefined
 }
 
 /** What every engine does. */
@@ -64,6 +68,8 @@ export interface EngineService extends StarterService {
   /** How many of those calls are best made at a time, if that is many. */
   readonly changesAtOnce?: number | undefined
   readonly resume: (id: string, request: ResumeRequest) => Effect.Effect<void, WorkflowError>
+  /** Fails as `resume` would, and changes nothing. */
+  readonly checkResume: (id: string, request: ResumeRequest) => Effect.Effect<void, WorkflowError>
   readonly retryNow: (id: string) => Effect.Effect<boolean, WorkflowError>
   readonly discardSignal: (id: string, reference: string) => Effect.Effect<boolean, WorkflowError>
   readonly list: (options: ListOptions) => Effect.Effect<ReadonlyArray<RunSummary>, StoreError>
@@ -77,14 +83,17 @@ export interface EngineService extends StarterService {
   readonly describe: (id: string) => Effect.Effect<RunDescription, WorkflowError>
   readonly history: (id: string) => Effect.Effect<ReadonlyArray<Event>, WorkflowError>
   /** The oldest of the signals that are stored for a run, and are not in its history yet. */
-  readonly inbox: (id: string) => Effect.Effect<ReadonlyArray<SignalMessage>, WorkflowError>
+  readonly inbox: (id: string) => Effect.Effect<ReadonlyArray<SignalMessage & { readonly at: number }>, WorkflowError>
   readonly exportHistory: (id: string) => Effect.Effect<ExportedRun, WorkflowError>
   readonly follow: (id: string) => Stream.Stream<Event, WorkflowError>
   readonly purge: (olderThan: number) => Effect.Effect<number, StoreError>
   readonly health: Effect.Effect<Health>
-  /** The task lists that have a worker or work. */
+  /** The task lists that have a worker, work or a pause. */
   readonly taskLists: Effect.Effect<ReadonlyArray<TaskListName>, StoreError>
   readonly describeTaskList: (name: string) => Effect.Effect<TaskListDescription, StoreError>
+  /** Returns once no attempt that the pause covers can start. Each says whether it has changed anything. */
+  readonly pause: (target: PauseTarget) => Effect.Effect<boolean, StoreError>
+  readonly unpause: (target: PauseTarget) => Effect.Effect<boolean, StoreError>
   /** The attempts that have ended since a time, on all task lists, oldest first. Not every engine counts them. */
   readonly tallies: ((since: number) => Effect.Effect<ReadonlyArray<Tally>, StoreError>) | undefined
   /** Set if its runs can have labels only once an operator has prepared for them. */
@@ -104,6 +113,8 @@ export interface EngineService extends StarterService {
   readonly settleRefusal?:
     | ((refusal: WorkflowError, receipt: Receipt) => Effect.Effect<void, WorkflowError>)
     | undefined
+  /** What operators have lately asked for in the dashboard. */
+  readonly actionLog: ActionLog
   /** What the relays of its outboxes have reported. */
   readonly outboxes?: OutboxReports | undefined
   /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */

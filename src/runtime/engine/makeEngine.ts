@@ -7,6 +7,7 @@ import { traced } from "../contract/service.ts"
 import type { EngineWithTime } from "../contract/time.ts"
 import type { StartedRun } from "../model/Starter.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
+import { actionLog } from "./client/actionLog.ts"
 import { call, callFor, storeNow, syncClock } from "./client/calls.ts"
 import { cancel, execute, start, startMany, terminate } from "./client/client.ts"
 import { describe, signalsInInbox } from "./client/describe.ts"
@@ -15,9 +16,11 @@ import { follow } from "./client/follow.ts"
 import { exportHistory, findRun, history, summary } from "./client/inspect.ts"
 import { failures, list, workflows } from "./client/listings.ts"
 import { outcomeOf } from "./client/outcome.ts"
+import { pause, unpause } from "./client/pauses.ts"
 import { keepSweeping, purge } from "./client/purge.ts"
 import { settle, wasTaken } from "./client/receipts.ts"
-import { discardSignal, resume, retryNow } from "./client/repair.ts"
+import { discardSignal, retryNow } from "./client/repair.ts"
+import { checkResume, resume } from "./client/resume.ts"
 import { connect, type Services } from "./client/services.ts"
 import { sendSignal, startOrSignal } from "./client/signals.ts"
 import { describeTaskList, tallies, taskListNames } from "./client/taskLists.ts"
@@ -63,6 +66,7 @@ export const makeEngine = Effect.fnUntraced(function* (
       traced(asked, (trace) => provideFor(signal.to, Effect.map(startOrSignal(asked, signal, trace), started))),
     hasTaken: (id, receipt) => provideFor(id, wasTaken(id, receipt)),
     settleRefusal: ({ id, reason }, receipt) => provideFor(id, settle(id, receipt, reason)),
+    actionLog: yield* provide(actionLog),
     outboxes: { save: store.saveOutbox, list: store.outboxes },
     request: (update) => provide(request(update)),
     state: (id, name) => provide(state(id, name)),
@@ -71,6 +75,7 @@ export const makeEngine = Effect.fnUntraced(function* (
     cancel: (id, note) => provideFor(id, cancel(id, note)),
     terminate: (id, note) => provideFor(id, terminate(id, note)),
     resume: (id, asked) => provideFor(id, resume(id, asked)),
+    checkResume: (id, asked) => provideFor(id, checkResume(id, asked)),
     retryNow: (id) => provideFor(id, retryNow(id)),
     discardSignal: (id, reference) => provideFor(id, discardSignal(id, reference)),
     purge: (age) => provide(purge(age)),
@@ -86,6 +91,8 @@ export const makeEngine = Effect.fnUntraced(function* (
     workflows: provide(workflows),
     taskLists: provide(taskListNames),
     describeTaskList: (name) => provide(call(describeTaskList(name))),
+    pause: (target) => provide(pause(target)),
+    unpause: (target) => provide(unpause(target)),
     tallies: (since) => provide(tallies(since)),
     now: provide(Effect.andThen(Effect.ignore(syncClock), storeNow)),
     health: provide(health),

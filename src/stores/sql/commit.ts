@@ -62,6 +62,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
       return named
     case "Beat":
     case "EndTrial":
+    case "DeferTask":
     case "EndTask":
       tasks.push({ run: write.key, id: write.id })
       return named
@@ -73,6 +74,8 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
       }
       return named
     case "DismissRun":
+    case "BeginPause":
+    case "EndPause":
     case "Follow":
     case "SaveWorker":
     case "SettleReceipt":

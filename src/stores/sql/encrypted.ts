@@ -52,6 +52,9 @@ export const needsKey = (write: Write): boolean => {
       return true
     case "EndTrial":
     case "DismissRun":
+    case "DeferTask":
+    case "BeginPause":
+    case "EndPause":
     case "PurgeRun":
     case "WakeParked":
     case "SettleReceipt":
