@@ -74,6 +74,13 @@ const engineOn = (link: Link): EngineService => ({
     new StoreError({ message: "Runs cannot be purged on Temporal. The namespace's retention removes them." }),
   pause: () => new StoreError({ message: "A task list cannot be paused on Temporal." }),
   unpause: () => Effect.succeed(false),
+  count: () => new StoreError({ message: "Runs cannot be counted on Temporal.", permanent: true }),
+  ownFailures: new StoreError({
+    message: "Temporal does not tell why a run has failed by no activity.",
+    permanent: true
+  }),
+  dismiss: (id) =>
+    new WorkflowError({ id, reason: { _tag: "Unsupported", message: "a run cannot be dismissed on Temporal." } }),
   tallies: undefined,
   labelsNeedSetup: true,
   inbox: () => Effect.succeed([]),

@@ -9,12 +9,11 @@ import type { StartedRun } from "../model/Starter.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
 import { actionLog } from "./client/actionLog.ts"
 import { call, callFor, storeNow, syncClock } from "./client/calls.ts"
-import { cancel, execute, start, startMany, terminate } from "./client/client.ts"
+import { execute, start, startMany } from "./client/client.ts"
 import { describe, signalsInInbox } from "./client/describe.ts"
 import { request, state, stateChanges } from "./client/entries.ts"
 import { follow } from "./client/follow.ts"
 import { exportHistory, findRun, history, summary } from "./client/inspect.ts"
-import { failures, list, workflows } from "./client/listings.ts"
 import { outcomeOf } from "./client/outcome.ts"
 import { pause, unpause } from "./client/pauses.ts"
 import { keepSweeping, purge } from "./client/purge.ts"
@@ -25,6 +24,7 @@ import { connect, type Services } from "./client/services.ts"
 import { sendSignal, startOrSignal } from "./client/signals.ts"
 import { describeTaskList, tallies, taskListNames } from "./client/taskLists.ts"
 import { health } from "./health.ts"
+import { operating } from "./operating.ts"
 import type { RunRow, Store } from "./store/Store.ts"
 import { serve } from "./worker/serve.ts"
 
@@ -72,8 +72,7 @@ export const makeEngine = Effect.fnUntraced(function* (
     state: (id, name) => provide(state(id, name)),
     stateChanges: (id, name) => Stream.provideContext(stateChanges(id, name), services),
 
-    cancel: (id, note) => provideFor(id, cancel(id, note)),
-    terminate: (id, note) => provideFor(id, terminate(id, note)),
+    ...operating(services),
     resume: (id, asked) => provideFor(id, resume(id, asked)),
     checkResume: (id, asked) => provideFor(id, checkResume(id, asked)),
     retryNow: (id) => provideFor(id, retryNow(id)),
@@ -86,9 +85,6 @@ export const makeEngine = Effect.fnUntraced(function* (
     history: (id) => provide(history(id)),
     exportHistory: (id) => provide(exportHistory(id)),
     follow: (id) => Stream.provideContext(follow(id), services),
-    list: (filter) => provide(list(filter)),
-    failures: provide(failures),
-    workflows: provide(workflows),
     taskLists: provide(taskListNames),
     describeTaskList: (name) => provide(call(describeTaskList(name))),
     pause: (target) => provide(pause(target)),

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Attempt } from "./attempt.ts"
 import type { ActivityDefinition, WorkflowDefinition } from "./definition.ts"
+import type { Hook } from "./hook.ts"
 
 /** An activity with its code. */
 export interface ActivityCode {
@@ -21,7 +22,7 @@ export interface Startup {
 }
 
 /** One thing that a handler gives to a worker. */
-export type Code = ActivityCode | WorkflowCode | Startup
+export type Code = ActivityCode | WorkflowCode | Startup | Hook
 
 /** The code of one or more activities or workflows. Setting it up may fail with `E`, and it needs the services `R`. */
 export interface Handler<out E = never, out R = never> {
@@ -61,6 +62,7 @@ export const combine = <E, R, R2>(
 export interface Registry {
   readonly activities: ReadonlyMap<string, ActivityCode>
   readonly workflows: ReadonlyMap<string, WorkflowCode>
+  readonly hooks: ReadonlyMap<string, Hook>
   readonly startups: ReadonlyArray<Startup>
 }
 
@@ -69,7 +71,7 @@ export const buildRegistry = <H extends Handlers>(
   handlers: H
 ): Effect.Effect<Registry, ErrorOf<H>, ServicesOf<H> | Scope.Scope> =>
   Effect.gen(function* () {
-    const registry = { activities: new Map(), workflows: new Map(), startups: new Array<Startup>() }
+    const registry = { activities: new Map(), workflows: new Map(), hooks: new Map(), startups: new Array<Startup>() }
     for (const handler of handlers) {
       if (!Effect.isEffect(handler?.build))
         return yield* Effect.die(new TypeError("A handler is what implement gives, and not a definition."))
@@ -78,8 +80,8 @@ export const buildRegistry = <H extends Handlers>(
           registry.startups.push(code)
           continue
         }
-        const { _tag, name } = code.definition
-        const byName = _tag === "Activity" ? registry.activities : registry.workflows
+        const { _tag, name } = "startFor" in code ? { _tag: "onEnd" as const, name: code.name } : code.definition
+        const byName = { Activity: registry.activities, Workflow: registry.workflows, onEnd: registry.hooks }[_tag]
         if (byName.has(name)) return yield* Effect.die(new Error(`${_tag} "${name}" has two handlers. Keep one.`))
         byName.set(name, code)
       }

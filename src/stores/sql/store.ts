@@ -10,7 +10,7 @@ import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
 import { entryMethods } from "./entries.ts"
 import { Floors } from "./Floors.ts"
-import { countFailures, listRuns } from "./listing.ts"
+import { listingMethods } from "./listing.ts"
 import { batchedLookups, selectRuns } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
 import { inboxPages, pagesOf } from "./pages.ts"
@@ -114,8 +114,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
       sql`ended_at IS NULL`,
       ({ events, status }: Pick<RunRecord, "events" | "status">) => ({ events, isParked: status === "parked" })
     ),
-    listRuns: (filter) => listRuns(dialect, filter),
-    failures: (failedSince) => countFailures(dialect, failedSince),
+    ...listingMethods(dialect),
     workflows: (limit) =>
       select(
         sql<{

@@ -83,6 +83,7 @@ export const summary = ({
   endedAt,
   failure,
   id,
+  isDismissed,
   job,
   key,
   startedAt,
@@ -98,7 +99,8 @@ export const summary = ({
   status,
   startedAt,
   endedAt: endedAt ?? undefined,
-  ...(failure && withLastFailure(status, fromFailureRow(failure)))
+  ...(failure && withLastFailure(status, fromFailureRow(failure))),
+  ...(isDismissed && { dismissed: true })
 })
 
 /** A run's whole history. */
