@@ -18,6 +18,7 @@ import { whyNotStarted } from "../runtime/supervisor/deadlines.ts"
 import { tooManyLabels } from "./labels.ts"
 import { patched } from "./markers.ts"
 import { NativeDigests } from "./NativeDigests.ts"
+import { NativeRoom, whyNotSent } from "./NativeRoom.ts"
 import { NativeTimeout } from "./NativeTimeout.ts"
 import {
   type AttemptInput,
@@ -55,6 +56,8 @@ export const callKeyOf = ({ scheduled }: OpenActivity): string =>
 export class NativeSteps {
   /** Results and signals that the run has not been given yet. */
   readonly inbox: Array<RunInput> = []
+  /** Every step's command goes through it. */
+  readonly room = new NativeRoom()
   readonly digests: NativeDigests
   readonly timeout: NativeTimeout
   /** The format that its children were started with, as far as a replay can tell. */
@@ -107,7 +110,8 @@ export class NativeSteps {
   }
 
   #sleep(step: number, fireAt: number): Promise<RunInput | undefined> {
-    return Temporal.sleep(fireAt - Date.now(), { summary: sleepSummary + step }).then(
+    const sleep = (): Promise<void> => Temporal.sleep(fireAt - Date.now(), { summary: sleepSummary + step })
+    return this.room.send("timer", null, [], sleep).then(
       () => ({ _tag: "TimerFired", at: fireAt, step }),
       () => undefined
     )
@@ -143,16 +147,19 @@ export class NativeSteps {
       closeAt - Date.now(),
       typeof pin === "string" ? this.#lease : Infinity
     )
-    return Temporal.scheduleActivity<AttemptResult>(activity, [payload, input], {
-      taskQueue: typeof pin === "string" ? pin : isBuiltIn(activity) ? jobQueueOf(taskList) : taskList,
-      ...nativePriority(scheduled),
-      ...this.digests.activityId(open),
-      retry: { maximumAttempts: 1 },
-      startToCloseTimeout: noTimeout,
-      heartbeatTimeout: this.#lease,
-      cancellationType: "WAIT_CANCELLATION_COMPLETED",
-      ...(maxQueueTime < Infinity && { scheduleToStartTimeout: Math.max(1, maxQueueTime) })
-    }).then(
+    const taskQueue = typeof pin === "string" ? pin : isBuiltIn(activity) ? jobQueueOf(taskList) : taskList
+    const schedule = (): Promise<AttemptResult> =>
+      Temporal.scheduleActivity<AttemptResult>(activity, [payload, input], {
+        taskQueue,
+        ...nativePriority(scheduled),
+        ...this.digests.activityId(open),
+        retry: { maximumAttempts: 1 },
+        startToCloseTimeout: noTimeout,
+        heartbeatTimeout: this.#lease,
+        cancellationType: "WAIT_CANCELLATION_COMPLETED",
+        ...(maxQueueTime < Infinity && { scheduleToStartTimeout: Math.max(1, maxQueueTime) })
+      })
+    return this.room.send("activity", [payload, input], [activity, taskQueue], schedule).then(
       (result) => reportOfResult(open, result),
       (error) => {
         const [failure, identity] = error instanceof Temporal.ActivityFailure ? [error.cause, error.identity] : [error]
@@ -182,13 +189,16 @@ export class NativeSteps {
     const oversized = tooLarge("payload", [payload, input]) ?? tooManyLabels(labels)
     if (oversized) return refused(oversized)
     const timedOut = timedOutByServer({ format: this.#childFormat }, timeout ?? 0)
-    return Temporal.startChild(runType(requested), {
-      ...startOptions(workflow, input, taskList, ifExists),
-      workflowId: id,
-      args: [payload, input],
-      parentClosePolicy: detached ? "ABANDON" : "TERMINATE",
-      cancellationType: "WAIT_CANCELLATION_COMPLETED"
-    }).then(
+    const [type, options] = [runType(requested), startOptions(workflow, input, taskList, ifExists)]
+    const start = () =>
+      Temporal.startChild(type, {
+        ...options,
+        workflowId: id,
+        args: [payload, input],
+        parentClosePolicy: detached ? "ABANDON" : "TERMINATE",
+        cancellationType: "WAIT_CANCELLATION_COMPLETED"
+      })
+    return this.room.startChild([payload, input], [id, type, options.taskQueue], start).then(
       async ({ firstExecutionRunId: key, ...child }) => {
         this.inbox.push({ _tag: "ChildStarted", at: Date.now(), task, key })
         const outcome = await child.result().then(
@@ -220,8 +230,10 @@ export class NativeSteps {
             key: key ?? Temporal.uuid4(),
             keyless: key === undefined
           })
-        : Temporal.getExternalWorkflowHandle(to).signal<SignalInput>(signal, value, key ?? null, at)
-    const reason = tooLarge("signal", value) ?? (await send().catch(() => ({ _tag: "NotFound" }) as const))
+        : this.room.send("signal", [value, key], [to, signal], () =>
+            Temporal.getExternalWorkflowHandle(to).signal<SignalInput>(signal, value, key ?? null, at)
+          )
+    const reason = tooLarge("signal", value) ?? (await send().catch(whyNotSent))
     return reason ? { _tag: "Refused", at: Date.now(), task, reason } : { _tag: "SignalSent", at: Date.now(), task }
   }
 }

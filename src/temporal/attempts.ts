@@ -10,6 +10,7 @@ import type { Registry } from "../runtime/model/handler.ts"
 import type { Progress } from "../runtime/model/messages.ts"
 import { withoutError } from "../runtime/supervisor/failure.ts"
 import { type Conclusion, HostedAttempt, startOf } from "../runtime/supervisor/HostedAttempt.ts"
+import { noRoomForCheckpoint, noRoomInHistory } from "./headroom.ts"
 import type { Link } from "./link.ts"
 import { type AttemptInput, type AttemptResult, type Beat, retrySettingsOf, tooLarge } from "./protocol.ts"
 
@@ -73,27 +74,32 @@ const runAttempt = async (
     callKey: input.key,
     context,
     // The SDK does not confirm its heartbeats, so a checkpoint is also sent through the client, which does.
-    save: (newest) =>
-      Effect.suspend(() => {
-        progress = newest()
-        const cause = tooLarge("checkpoint", progress)
-        if (cause === undefined)
-          return Effect.match(
-            link.call(() => link.client.activity.heartbeat(task.info.taskToken, beat())),
-            {
-              onSuccess: () => true,
-              onFailure: (error) => textField(error.cause, "name") === "ActivityCancelledError"
-            }
-          )
-        progress = undefined
-        attempt.interrupt({ _tag: "Failed", cause })
-        return Effect.succeed(false)
-      })
+    save: Effect.fnUntraced(function* (newest) {
+      const [next, { activityId, workflowExecution }] = [newest(), task.info]
+      const cause =
+        tooLarge("checkpoint", next) ?? (yield* noRoomForCheckpoint(link, workflowExecution!, activityId, next))
+      progress = cause ? undefined : next
+      if (cause === undefined)
+        return yield* Effect.match(
+          link.call(() => link.client.activity.heartbeat(task.info.taskToken, beat())),
+          {
+            onSuccess: () => true,
+            onFailure: (error) => textField(error.cause, "name") === "ActivityCancelledError"
+          }
+        )
+      attempt.interrupt({ _tag: "Failed", cause })
+      return false
+    })
   })
   const lease = setInterval(beat, beatInterval(task.info.heartbeatTimeoutMs))
   const first = setTimeout(beat, firstBeat)
   task.cancelled.catch(() => attempt.interrupt())
-  return Effect.runPromiseWith(attempt.context)(attempt.run()).finally(() => [first, lease].forEach(clearTimeout))
+  const run = Effect.flatMap(Effect.map(attempt.run(), fitting), (concluded) =>
+    Effect.map(noRoomInHistory(link, task.info.workflowExecution!, "result", concluded), (cause): Conclusion =>
+      cause ? { end: { _tag: "Failed", cause } } : concluded
+    )
+  )
+  return Effect.runPromiseWith(attempt.context)(run).finally(() => [first, lease].forEach(clearTimeout))
 }
 
 /** A conclusion that Temporal can store. An error that is too large keeps its classification. */
@@ -119,7 +125,7 @@ export const makeActivity =
     const pin = input.scheduled.pin === true && { pin: await host.ownQueue() }
     const startedAt = Date.now()
     const concluded = await runAttempt(host, payload, input, startedAt)
-    const { end, ...rest } = fitting(concluded)
+    const { end, ...rest } = concluded
     const result: AttemptResult = {
       _tag: "Report",
       at: Date.now(),

@@ -10,6 +10,7 @@ import type { Event, Outcome, Unread } from "../runtime/model/history.ts"
 import type { Report } from "../runtime/model/messages.ts"
 import { signalKeyOf } from "../runtime/model/update.ts"
 import { attributeAdvice } from "./labels.ts"
+import { answerKey, type StoredAnswer } from "./memo.ts"
 import {
   decoded,
   isResetBetween,
@@ -268,16 +269,16 @@ export class Translation {
     }
     const { failure, success } = completed?.outcome ?? {}
     const outcome = success ? succeeded(success) : failure ? ownOutcome(toError(failure)) : undefined
-    if (outcome === undefined) return
+    if (outcome) this.#addAnswer({ key, outcome, signal: this.#requests.get(key) ?? "" }, at)
+    const written = event.workflowPropertiesModifiedEventAttributes?.upsertedMemo?.fields?.[answerKey]
+    const [answer] = decoded<[StoredAnswer]>(written && { payloads: [written] })
+    if (answer) this.#addAnswer(answer, at)
+  }
+
+  #addAnswer({ key, outcome, signal }: StoredAnswer, at: number): void {
     this.answers.set(key, outcome)
-    this.#add({
-      _tag: "RequestAnswered",
-      at,
-      signal: this.#requests.get(key) ?? "",
-      request: true,
-      key,
-      ...(failure && { refused: true })
-    })
+    const refused = outcome._tag !== "Succeeded" && { refused: true }
+    this.#add({ _tag: "RequestAnswered", at, signal, request: true, key, ...refused })
   }
 
   #readSignalEvent(event: NativeEvent, at: number): void {
@@ -290,10 +291,11 @@ export class Translation {
     const signal = (received ?? sent)?.signalName ?? ""
     if (received && signal !== discardSignal && this.receipts.take(marks?.receipt)) {
       const keyless = (!given || marks?.keyless) && { keyless: true }
+      const request = marks?.request && { request: true }
       const input =
         signal === retryNowSignal
           ? ({ _tag: "RetryNow", at } as const)
-          : ({ _tag: "Signal", at, signal, value, key, ...keyless } as const)
+          : ({ _tag: "Signal", at, signal, value, key, ...request, ...keyless } as const)
       this.#add(...eventsFor(this.#steps, input, at, this.#drawWait))
     }
     if (sent)

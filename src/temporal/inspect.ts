@@ -2,7 +2,6 @@
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { nameProblem } from "../internal/checks.ts"
 import { describeRun, type LiveState } from "../runtime/contract/description.ts"
@@ -16,8 +15,9 @@ import { fromKeywords, labelsKey } from "./labels.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { list, namesInUse, summary } from "./list.ts"
 import { decoded, millisOf } from "./nativeEvents.ts"
-import { type Beat, exportQuery, stateKey } from "./protocol.ts"
+import { type Beat, exportQuery } from "./protocol.ts"
 import { failures } from "./search.ts"
+import { statesOf } from "./states.ts"
 
 type Inspector = Pick<
   EngineService,
@@ -50,21 +50,6 @@ export const resetOf = Effect.fnUntraced(function* (link: Link, id: string, runI
   return isSameChain && latest.runId !== runId ? latest.runId : undefined
 })
 
-/** The latest values of a run's states, by their names. */
-export const statesOf = ({
-  memo = {},
-  workflowId
-}: WorkflowExecutionDescription): Effect.Effect<Record<string, Schema.Json>, WorkflowError> =>
-  decoding(workflowId, () =>
-    Object.fromEntries(
-      Object.entries(memo).flatMap(([key, stored]) =>
-        key.startsWith(stateKey(""))
-          ? [[key.slice(stateKey("").length), readable(stored as { value: Schema.Json }).value]]
-          : []
-      )
-    )
-  )
-
 const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const found = yield* findRun(link, id)
   const { activities, events, grace, parked, unreadable } = yield* translate(link, id, found.runId)
@@ -95,7 +80,7 @@ const describe = Effect.fnUntraced(function* (link: Link, id: string) {
     deadline: expiry ? millisOf(expiry) - grace : undefined,
     parked: reason,
     labels: fromKeywords(found.typedSearchAttributes.get(labelsKey)),
-    states: yield* statesOf(found),
+    states: yield* statesOf(link, found),
     running
   })
 })

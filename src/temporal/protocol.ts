@@ -13,15 +13,15 @@ import { aborted } from "../runtime/decider/outcome.ts"
 import type { DrawWait } from "../runtime/decider/settle.ts"
 import { isBuiltIn } from "../runtime/model/builtIn.ts"
 import { rulesOf } from "../runtime/model/formats/rules.ts"
-import type { Event, EventOf, IfExists, Outcome, Trace } from "../runtime/model/history.ts"
+import type { Event, EventOf, IfExists, Outcome, SignalMessage, Trace } from "../runtime/model/history.ts"
 import { fromRunType, type JobSettings } from "../runtime/model/job.ts"
 import { type Labels, withLabels } from "../runtime/model/labels.ts"
 import type { Progress, Report, TaskSpec } from "../runtime/model/messages.ts"
 import { inherit, type PrecedenceOptions } from "../runtime/model/precedence.ts"
 import { terminatedAfterGrace, timeoutGrace } from "../runtime/model/runTimeout.ts"
 import type { StoredStart } from "../runtime/model/StoredStart.ts"
-import type { Forwarding } from "../runtime/model/unread.ts"
 import { toAttributes } from "./labels.ts"
+import { ownKey } from "./memo.ts"
 import type { LatestReceipts, SignalReceipt } from "./Receipts.ts"
 
 /** A workflow's second argument. A run that Temporal's own tools start has none. */
@@ -38,6 +38,8 @@ export interface WorkflowInput extends PrecedenceOptions {
   readonly follows?: { readonly runId: string; readonly keys: ReadonlyArray<string> } | undefined
   /** What the runs before this one under its id have taken from each outbox. */
   readonly receipts?: LatestReceipts | undefined
+  /** The signals that jobs are passing on from the run before this one. Its body begins once it has them. */
+  readonly owed?: { readonly from: string; readonly count: number } | undefined
   /** For a child: the event that asked for it. */
   readonly requested?: Omit<EventOf<"ChildRequested">, "payload">
   /** After `continueAsNew`: when the run first started, and what it carries over. */
@@ -55,10 +57,14 @@ export type SignalInput = [
 ]
 
 /** What only some signals have. */
-interface SignalMarks {
+export interface SignalMarks {
   readonly receipt?: SignalReceipt
   /** Its key has been made up. */
   readonly keyless?: boolean
+  /** It is a request to an update. */
+  readonly request?: boolean
+  /** The run that has passed it on, and its place among the signals from that run. */
+  readonly turn?: readonly [from: string, index: number]
 }
 
 /** The start that `startOrSignal` has asked for. If the run has its `salt`, the signal is the one that has started it. */
@@ -67,10 +73,16 @@ interface StartOfSignal {
   readonly salt: string
 }
 
-/** The payload of the job that passes a run's unread signals on, once that run has ended. */
-export interface ForwardInput extends Forwarding {
+/** The payload of the job that passes a run's unread signals on, once that run has ended or continued as new. */
+export interface ForwardInput {
   readonly id: string
   readonly runId: string
+  readonly signals: ReadonlyArray<SignalMessage>
+  /** The place of the first among all that the run passes on. */
+  readonly first?: number
+  /** Set if the run continues as new. */
+  readonly isContinued?: boolean
+  readonly start?: StoredStart
 }
 
 /** An activity's second argument. */
@@ -158,7 +170,7 @@ export const timedOutByServer = (input: Pick<WorkflowInput, "format">, timeout: 
 export const sleepSummary = "sleep, step "
 
 /** In bytes. Temporal refuses payloads of 2 MiB, its own envelope included. */
-const sizeLimit = 2_000_000
+export const sizeLimit = 2_000_000
 
 /** A `PayloadTooLarge` reason if the values are too large for Temporal, and otherwise `undefined`. */
 export const tooLarge = <const What>(
@@ -215,12 +227,14 @@ export const startOptions = (
   ifExists: IfExists
 ): {
   taskQueue: string
+  memo: Record<string, unknown>
   typedSearchAttributes?: ReturnType<typeof toAttributes>
   priority?: Priority
   workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY" | "REJECT_DUPLICATE"
   workflowExecutionTimeout?: number
 } => ({
   taskQueue: input.job || isBuiltIn(workflow) ? jobQueueOf(taskList) : taskList,
+  memo: { [ownKey]: true },
   ...(input.labels && { typedSearchAttributes: toAttributes(input.labels) }),
   ...nativePriority(input),
   workflowIdReusePolicy: ifExists === "restartIfFailed" ? "ALLOW_DUPLICATE_FAILED_ONLY" : "REJECT_DUPLICATE",

@@ -25,7 +25,7 @@ export const Reason = Schema.Union([
     isEstimate: Schema.optionalKey(Schema.Boolean),
     limit: Schema.Int
   }),
-  Schema.TaggedStruct("HistoryTooLong", { limit: Schema.Int }),
+  Schema.TaggedStruct("HistoryTooLong", { limit: Schema.Int, unit: Schema.optionalKey(Schema.Literal("bytes")) }),
   Schema.TaggedStruct("AlreadyExists", { message }),
   /** The key of a signal or a request has been used for another value. */
   Schema.TaggedStruct("KeyReused", { message }),
@@ -65,7 +65,7 @@ const whatHappened = (reason: Reason): string => {
     case "PayloadTooLarge":
       return `has a ${reason.what} of ${reason.isEstimate ? "at least " : ""}${reason.size} bytes, above the limit of ${reason.limit}. Pass a reference instead.`
     case "HistoryTooLong":
-      return `passed the limit of ${reason.limit} events. Loop inside an activity, or use continueAsNew.`
+      return `passed the limit of ${reason.limit} ${reason.unit ?? "events"}. Loop inside an activity, or use continueAsNew.`
     case "AlreadyExists":
       return `already exists. ${reason.message}`
     case "KeyReused":
