@@ -24,7 +24,7 @@ export const whyNotAlone = (
   failure: EndedHistory | undefined
 ): Refusal | undefined => {
   if (failure && takesChildAlong(failure.events, failure.outcome, id))
-    return { message: `it is a child. Resume its parent, "${parent.id}".` }
+    return { message: `it is a child. Resume its parent, "${parent.id}".`, because: "child" }
   if (fileRunOf(parent) === id && isOpen(parent))
     return { message: `its file is still being put away by "${parent.id}". Resume it once that run has ended.` }
   return undefined

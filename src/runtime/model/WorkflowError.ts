@@ -34,8 +34,8 @@ export const Reason = Schema.Union([
   Schema.TaggedStruct("AlreadyEnded", {}),
   Schema.TaggedStruct("NotResumable", {
     message,
-    /** Set if a new run has taken its id, or if it or one of its children has begun to compensate. No option lifts that. */
-    because: Schema.optionalKey(Schema.Literals(["replaced", "compensated"])),
+    /** Set if a new run has taken its id, if it or one of its children has begun to compensate, or if it goes on only with its parent. No option lifts that. */
+    because: Schema.optionalKey(Schema.Literals(["replaced", "compensated", "child"])),
     /** The option of a resume that lifts this refusal. Another refusal may follow. */
     needs: Schema.optionalKey(Schema.Literals(["repeatAtMostOnce", "ignoreFinalizers", "keepLaterSteps", "fromStep"]))
   }),
