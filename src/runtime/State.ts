@@ -53,7 +53,9 @@ export const make = <const S extends PayloadSchema>(name: string, schema: S): St
     set: (value) =>
       CurrentRun.use((run) => {
         const json = toEncoded(codec, value, { ...run, allowsInexact: constFalse })
-        const reason = Result.isSuccess(json) ? run.setState(name, json.success.json) : codecErrorReason("state", json.failure)
+        const reason = Result.isSuccess(json)
+          ? run.setState(name, json.success.json)
+          : codecErrorReason("state", json.failure)
         return reason ? new WorkflowError({ id: run.id, reason }) : Effect.void
       }),
     get: (id) =>

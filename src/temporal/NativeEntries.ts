@@ -99,8 +99,13 @@ export class NativeEntries implements EntryBounds {
     })
   }
 
-  #memoOf(names: ReadonlyArray<string>, instead?: (name: string) => StoredState | undefined): Record<string, StoredState> {
-    return Object.fromEntries(names.map((name) => [stateKey(name), instead?.(name) ?? { value: this.#states.get(name)! }]))
+  #memoOf(
+    names: ReadonlyArray<string>,
+    instead?: (name: string) => StoredState | undefined
+  ): Record<string, StoredState> {
+    return Object.fromEntries(
+      names.map((name) => [stateKey(name), instead?.(name) ?? { value: this.#states.get(name)! }])
+    )
   }
 
   #isLarge(name: string): boolean {

@@ -25,12 +25,17 @@ export class Receipts {
   readonly #latest: Map<string, { number: string; readonly ids: Set<string> }>
 
   constructor(latest: LatestReceipts = {}) {
-    this.#latest = new Map(Object.entries(latest).map(([sender, { ids, number }]) => [sender, { number, ids: new Set(ids) }]))
+    this.#latest = new Map(
+      Object.entries(latest).map(([sender, { ids, number }]) => [sender, { number, ids: new Set(ids) }])
+    )
   }
 
   /** For the run that goes on from this one. */
   get carried(): { readonly receipts?: LatestReceipts } {
-    const all = Array.from(this.#latest, ([sender, { ids, number }]) => [sender, { number, ids: [...ids].slice(-idsKept) }])
+    const all = Array.from(this.#latest, ([sender, { ids, number }]) => [
+      sender,
+      { number, ids: [...ids].slice(-idsKept) }
+    ])
     return all.length === 0 ? {} : { receipts: Object.fromEntries(all) }
   }
 

@@ -36,9 +36,15 @@ const countHistories = (link: Link, census: Census): Effect.Effect<void, StoreEr
   const countRun = ({ runId, workflowId }: WorkflowExecutionInfo): Effect.Effect<void, StoreError> =>
     eachPage(
       link,
-      (nextPageToken) => workflowService.getWorkflowExecutionHistory({ namespace, execution: { workflowId, runId }, nextPageToken }),
+      (nextPageToken) =>
+        workflowService.getWorkflowExecutionHistory({ namespace, execution: { workflowId, runId }, nextPageToken }),
       ({ history }) => Effect.sync(() => count(history))
-    ).pipe(Effect.catchIf(({ cause }) => isMissing(cause), () => Effect.void))
+    ).pipe(
+      Effect.catchIf(
+        ({ cause }) => isMissing(cause),
+        () => Effect.void
+      )
+    )
   return Stream.runDrain(Stream.mapEffect(streamOwnRuns(link, ""), countRun, { concurrency: 8, unordered: true }))
 }
 

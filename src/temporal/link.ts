@@ -107,7 +107,14 @@ export const connect = Effect.fnUntraced(function* (
     })
   const call: Link["call"] = (request) => Effect.raceFirst(Deferred.await(closed), send(request))
 
-  const caches = { pageEnds: new Map(), historySizes: new Map(), checkpointSizes: new Map(), historyEnds: new Map(), heldKeys: new Map(), ownTypes: new Map() }
+  const caches = {
+    pageEnds: new Map(),
+    historySizes: new Map(),
+    checkpointSizes: new Map(),
+    historyEnds: new Map(),
+    heldKeys: new Map(),
+    ownTypes: new Map()
+  }
   const link: Link = { client, endpoint, keyring, call, problems: new Set(), ...caches }
   yield* probe(link, 10_000)
   return link

@@ -29,7 +29,11 @@ const isEarlierInput = (payload: Payload): boolean => {
 /** Formats 1 and 2 did not mark a run's memo, so only its arguments show that we have started it. */
 const isOfEarlierFormat = ({ client }: Link, { runId, workflowId }: WorkflowExecutionInfo): Promise<boolean> =>
   client.workflowService
-    .getWorkflowExecutionHistory({ namespace: client.options.namespace, execution: { workflowId, runId }, maximumPageSize: 1 })
+    .getWorkflowExecutionHistory({
+      namespace: client.options.namespace,
+      execution: { workflowId, runId },
+      maximumPageSize: 1
+    })
     .then(
       ({ history }) => {
         const given = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? []

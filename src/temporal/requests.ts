@@ -19,7 +19,12 @@ import { firstLike, hasHad, holderOf } from "./signalKeys.ts"
 import { toArguments, trySignal } from "./signals.ts"
 
 /** The answer to a request that a run has had, from its history or from those that have handed it the key. */
-const earlierAnswer = Effect.fnUntraced(function* (link: Link, id: string, latest: Translation, request: SignalMessage) {
+const earlierAnswer = Effect.fnUntraced(function* (
+  link: Link,
+  id: string,
+  latest: Translation,
+  request: SignalMessage
+) {
   let history: Translation | undefined = latest
   while (history && SignalKeys.of(history.events).has(request)) {
     const answer = history.answers.get(request.key)
@@ -80,7 +85,9 @@ const awaitAnswer = Effect.fnUntraced(function* (
 /** The run that has gone on from a closed one, by `continueAsNew` or a reset. */
 const successorOf = Effect.fnUntraced(function* (link: Link, { runId, workflowId: id }: WorkflowExecutionDescription) {
   const next = (yield* translate(link, id, runId)).next ?? (yield* resetOf(link, id, runId))
-  return next === undefined ? undefined : yield* callFor(link, id, () => link.client.workflow.getHandle(id, next).describe())
+  return next === undefined
+    ? undefined
+    : yield* callFor(link, id, () => link.client.workflow.getHandle(id, next).describe())
 })
 
 /** Sends a request, and waits for its answer through each `continueAsNew`, each reset and any outage. */

@@ -20,15 +20,7 @@ import type { EndedAttempt } from "../runtime/supervisor/metrics.ts"
 import { exportedHandlers } from "./exportedHandlers.ts"
 import { noteEnding, settleSignals } from "./NativeEnding.ts"
 import { callKeyOf, NativeSteps } from "./NativeSteps.ts"
-import {
-  drawWaitFor,
-  exportQuery,
-  firstEvents,
-  graceOf,
-  taskListOf,
-  tooLarge,
-  type WorkflowInput
-} from "./protocol.ts"
+import { drawWaitFor, exportQuery, firstEvents, graceOf, taskListOf, tooLarge, type WorkflowInput } from "./protocol.ts"
 import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { asRecorded } from "./markers.ts"
 import { continueAsNew } from "./NativeContinuation.ts"
@@ -205,7 +197,9 @@ const runWorkflow = async (
     native.apply(advance)
     // Steps that have waited for room fill the history too.
     const { resumptions } = room
-    await Temporal.condition(() => inbox.length > 0 || execution.problem !== undefined || room.resumptions > resumptions)
+    await Temporal.condition(
+      () => inbox.length > 0 || execution.problem !== undefined || room.resumptions > resumptions
+    )
   }
 }
 

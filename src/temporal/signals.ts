@@ -38,7 +38,12 @@ export const toArguments = (
     : tooLarge(request ? "payload" : "signal", start ? [value, start] : value)
   if (reason) return new WorkflowError({ id: to, reason })
   const receipt = receiptOf(given)
-  const marks = { keyless: isKeyless(given), ...(receipt && { receipt }), ...(request && { request }), ...(turn && { turn }) }
+  const marks = {
+    keyless: isKeyless(given),
+    ...(receipt && { receipt }),
+    ...(request && { request }),
+    ...(turn && { turn })
+  }
   return Effect.succeed([value, key, Date.now(), start, marks])
 }
 
@@ -92,7 +97,10 @@ const lookBack = Effect.fnUntraced(function* (link: Link, found: WorkflowExecuti
 })
 
 /** Sends a signal to a run that has not ended. */
-export const sendSignal = Effect.fnUntraced(function* (link: Link, request: Outgoing): Effect.fn.Return<void, WorkflowError> {
+export const sendSignal = Effect.fnUntraced(function* (
+  link: Link,
+  request: Outgoing
+): Effect.fn.Return<void, WorkflowError> {
   const [id, args] = [request.to, yield* toArguments(request)]
   if (isKeyless(request) && (yield* trySignal(link, request, undefined, args))) return
   let found = yield* findRun(link, id)
@@ -117,7 +125,9 @@ export const startOrSignal = Effect.fnUntraced(function* (
   const signalArgs = yield* toArguments(request, { start: toStoredStart(start), salt })
   // A run that ends meanwhile has to be read, so that the next one gets its keys.
   if (found && summary(found).endedAt === undefined)
-    return (yield* deliver(link, found, request, signalArgs)) ? found.runId : yield* startOrSignal(link, start, request, trace)
+    return (yield* deliver(link, found, request, signalArgs))
+      ? found.runId
+      : yield* startOrSignal(link, start, request, trace)
   const ended = found && { ...found, ...(yield* lookBack(link, found, request)) }
   if (ended?.isKnown) return ended.runId
   const [all, count] = [ended ? SignalKeys.of(ended.history.events).repeatable : [], ended?.memo?.[passedOnKey]]

@@ -31,10 +31,10 @@ export const toOptions = (
   }
   const options = startOptions(request.workflow, input, taskList, ifExists)
   const message = namesProblem([id, runType(request), options.taskQueue])
-  const reason = message ? ({ _tag: "Invalid", message } as const) : (tooLarge("payload", payload) ?? tooManyLabels(request.labels))
+  const reason = message
+    ? ({ _tag: "Invalid", message } as const)
+    : (tooLarge("payload", payload) ?? tooManyLabels(request.labels))
   return reason
     ? new WorkflowError({ id, reason })
-    : Effect.succeed({ ...options, workflowId: id,
-        args: [payload, input]
-      })
+    : Effect.succeed({ ...options, workflowId: id, args: [payload, input] })
 }

@@ -1,0 +1,93 @@
+// Bodies that go to the bounds of Temporal's server. Temporal bundles this file.
+import { Effect, Schema } from "effect"
+import { Activity, Signal, State, Update, Workflow } from "../../src/index.ts"
+
+/** Gives a text of `gives` bytes. With `saves` it stores a checkpoint of that size, and hangs. */
+export const Work = Activity.make("Work", {
+  payload: { text: Schema.String, gives: Schema.optionalKey(Schema.Int), saves: Schema.optionalKey(Schema.Int) },
+  success: Schema.String,
+  checkpoint: Schema.String
+})
+export const Text = Signal.make("Text", Schema.String)
+export const Go = Signal.make("Go")
+export const [Approve, Ship] = ["Approve", "Ship"].map((name) =>
+  Update.make(name, { payload: Schema.Int, success: Schema.String })
+)
+export const [Good, Bad, Small] = ["Good", "Bad", "Small"].map((name) => State.make(name, Schema.String))
+
+export const Bounded = Workflow.make("Bounded", {
+  payload: { story: Schema.String, then: Schema.optionalKey(Schema.String), pad: Schema.optionalKey(Schema.String) },
+  success: Schema.Json,
+  error: Schema.String
+})
+
+const text = (bytes) => "x".repeat(bytes)
+const all = (count, effect) => Effect.forEach(Array(count), (_, n) => effect(n), { concurrency: "unbounded" })
+const refusal = (effect) => Effect.map(Effect.flip(effect), ({ message }) => message)
+const tidily = (effect) =>
+  Effect.ensuring(effect, Effect.orDie(Effect.flatMap(Workflow.runId, (id) => Work.execute({ text: `tidy ${id}` }))))
+const initials = Effect.map(Text.receiveAll, (texts) => texts.map((each) => each[0]).join(""))
+
+const stories = {
+  end: () => Effect.as(Go.receive, null),
+  approve: () => Approve.next(() => Effect.succeed("approved")),
+  ship: () =>
+    Effect.replicateEffect(
+      Ship.next((n) => Effect.succeed(`${n}`)),
+      12
+    ),
+  "large answers": () =>
+    Effect.as(
+      Effect.replicateEffect(
+        Ship.next((n) => Effect.succeed(text(n))),
+        3
+      ),
+      text(1_500_000)
+    ),
+  states: Effect.fnUntraced(function* () {
+    yield* Effect.all([Good.set(text(1_100_000)), Small.set("s")])
+    yield* Small.set(yield* refusal(Bad.set(text(1_100_000))))
+    yield* Go.receive
+  }),
+  names: () =>
+    Effect.all([
+      refusal(Workflow.label({ a: "語".repeat(150), b: "語".repeat(150) })),
+      refusal(Bounded.execute({ story: "end" }, { id: "é".repeat(600) })),
+      refusal(Work.execute({ text: "" }, { taskList: "é".repeat(600) })),
+      refusal(Go.send("é".repeat(600)))
+    ]),
+  "large steps": () =>
+    Effect.map(
+      all(5, () => Work.execute({ text: text(1_000_000) })),
+      ({ length }) => length
+    ),
+  "many steps": () =>
+    Effect.race(
+      Effect.as(
+        all(2010, () => Work.execute({ text: "" }, { taskList: "nobody" })),
+        "all"
+      ),
+      Effect.as(Go.receive, "went on")
+    ),
+  "many children": () =>
+    Effect.flatMap(Workflow.runId, (id) =>
+      Effect.map(
+        all(1901, () => refusal(Bounded.start({ story: "end" }, { id }))),
+        (messages) => messages.at(-1)
+      )
+    ),
+  "large results": () => tidily(all(28, () => Work.execute({ text: "", gives: 1_950_000 }))),
+  "long history": () => tidily(all(21_000, () => Effect.sleep("1 day"))),
+  checkpoints: () => refusal(all(5, () => Work.execute({ text: "", saves: 1_900_000 }))),
+  "wait, then read": () => Effect.andThen(Go.receive, initials),
+  "read and wait": () => Effect.andThen(Text.receiveAll, Effect.andThen(Go.receive, Text.receiveAll)),
+  initials: () => initials,
+  "long error": () => Effect.fail(text(1_500_000))
+}
+
+/** After its story it continues as new with the one named `then`, if there is one. */
+export const bounded = Bounded.implement(({ pad = "", story, then }) =>
+  Effect.flatMap(stories[story](), (result) =>
+    then === undefined ? Effect.succeed(result) : Bounded.continueAsNew({ story: then, pad })
+  )
+)
