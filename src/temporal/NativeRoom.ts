@@ -1,8 +1,9 @@
-// Runs in Temporal's sandbox. The bounds are the server's defaults, from its common/dynamicconfig/constants.go.
+// Runs in Temporal's sandbox.
 import * as Temporal from "@temporalio/workflow"
 import { field } from "../internal/errors.ts"
 import { byteSize } from "../internal/text.ts"
 import type { Reason } from "../runtime/model/WorkflowError.ts"
+import { bounds } from "./bounds.ts"
 import { asRecorded, patched } from "./markers.ts"
 import { namesProblem } from "./names.ts"
 
@@ -10,23 +11,8 @@ import { namesProblem } from "./names.ts"
 const kinds = ["record", "timer", "signal", "activity", "child"] as const
 type Kind = (typeof kinds)[number]
 
-/** Temporal terminates a run whose workflow task sends over 4 MiB. The rest is for what is not counted, such as markers. */
-const bytesPerTask = 3_000_000
-
-/** What a command takes beside its values, at most. */
-const bytesPerCommand = 1000
-
-/** Temporal fails every workflow task that would pass this many open activities, or signals. */
-const mostOpen = 2000
-
-/** The same bound, less room for our own children. A child may never end, so one beyond it is refused and does not wait. */
-const mostChildren = 1900
-
-/** Temporal terminates a run at 51,200 events or 50 MiB. The body is cancelled at the first bound, and dropped at the second. */
-const historyBounds = [
-  { events: 40_000, bytes: 40_000_000 },
-  { events: 50_000, bytes: 47_000_000 }
-] as const
+/** What a command counts beside its values. That also keeps a workflow task to 1,000 commands, well within its timeout. */
+const bytesPerCommand = 3000
 
 /** The events that an open activity, child or signal may still add, with its cancellation. */
 const eventsToClose = 4
@@ -61,7 +47,7 @@ export class NativeRoom {
   #isTaskFull = false
   #children = 0
   #looks = 0
-  #boundsPassed = 0
+  #isLong = false
 
   /** Gives a command now, or once there is room. It is rejected if Temporal would refuse one of its `names`. */
   send<A>(kind: Kind, values: unknown, names: ReadonlyArray<string>, command: () => Promise<A>): Promise<A> {
@@ -83,9 +69,9 @@ export class NativeRoom {
     names: ReadonlyArray<string>,
     start: () => Promise<Child>
   ): Promise<Child> {
-    if (this.#children >= mostChildren && patched("pulse/refuses children"))
+    if (this.#children >= bounds.openChildren && patched("pulse/refuses children"))
       return Promise.reject(
-        new Refusal(`on Temporal its parent may have ${mostChildren} open children. Start fewer at a time.`)
+        new Refusal(`on Temporal its parent may have ${bounds.openChildren} open children. Start fewer at a time.`)
       )
     const [started, close] = [this.send("child", values, names, start), (): void => void this.#children--]
     this.#children++
@@ -112,12 +98,12 @@ export class NativeRoom {
 
   /** Whether the history can take these values before the run ends. */
   hasRoomFor(values: unknown): boolean {
-    return this.#historyBytes + byteSize(JSON.stringify(values), 0) < historyBounds[1].bytes
+    return this.#historyBytes + byteSize(JSON.stringify(values), 0) < bounds.fullHistory.bytes
   }
 
   /** The bound that the history has passed since the last call, if any. */
   overrun(): Overrun | undefined {
-    const bound = historyBounds[this.#boundsPassed]!
+    const bound = this.#isLong ? bounds.fullHistory : bounds.longHistory
     const { activity, signal, timer } = this.#open
     const toCome = timer + eventsToClose * (activity + signal + this.#children)
     const { after, commands } = this.#currentTask
@@ -125,7 +111,9 @@ export class NativeRoom {
     if (!asRecorded(`pulse/history full ${++this.#looks}`, isTooLarge || after + commands + toCome > bound.events))
       return undefined
     const limit = isTooLarge ? ({ limit: bound.bytes, unit: "bytes" } as const) : { limit: bound.events }
-    return { reason: { _tag: "HistoryTooLong", ...limit }, isFinal: ++this.#boundsPassed === historyBounds.length }
+    const isFinal = this.#isLong
+    this.#isLong = true
+    return { reason: { _tag: "HistoryTooLong", ...limit }, isFinal }
   }
 
   get #currentTask(): { readonly after: number; bytes: number; commands: number } {
@@ -152,10 +140,11 @@ export class NativeRoom {
   /** Takes room for a command, and says whether there was any. */
   #take(kind: Kind, bytes: number): boolean {
     const isCounted = kind === "activity" || kind === "signal"
-    if (this.#isTaskFull || (isCounted && this.#open[kind] >= mostOpen && patched("pulse/paces steps"))) return false
+    if (this.#isTaskFull || (isCounted && this.#open[kind] >= bounds.openSteps && patched("pulse/paces steps")))
+      return false
     const task = this.#currentTask
     const marker = `pulse/task ${this.resumptions} full at ${kind} ${this.#sent[kind]}`
-    if (asRecorded(marker, task.bytes > 0 && task.bytes + bytes > bytesPerTask)) {
+    if (asRecorded(marker, task.bytes > 0 && task.bytes + bytes > bounds.bytesPerTask)) {
       this.#awaitNextTask()
       return false
     }

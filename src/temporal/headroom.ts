@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
 import { setRecent } from "../internal/recent.ts"
 import { byteSize } from "../internal/text.ts"
+import { bounds } from "./bounds.ts"
 import type { Link } from "./link.ts"
 
 /** One of Temporal's runs. With no `runId` it is the latest with its id. */
@@ -21,22 +22,13 @@ interface NoRoom<What> {
   readonly limit: number
 }
 
-/**
- * In bytes: up to what size a value goes unasked, and how far it may fill a history of 50 MiB. A body is cancelled at
- * 40 MB. Signals are refused well before that, so that it can catch up, and results only after it.
- */
-const historyRoom = {
-  signal: { unasked: 1000, most: 32_000_000 },
-  result: { unasked: 64_000, most: 44_000_000 }
-}
-
-/** The same for the checkpoints of a run's open attempts, which are part of its mutable state of at most 8 MiB. */
-const checkpointRoom = { unasked: 2000, most: 4_000_000 }
+/** In bytes: up to what size a value goes unasked. A run may have 10,000 signals and 2,000 open attempts. */
+const unasked = { signal: 1000, result: 64_000, checkpoint: 2000 }
 
 /** A checkpoint is asked about again once it has grown by this factor. */
 const growth = 1.25
 
-const sizeOf = (value: unknown, unasked: number): number => byteSize(JSON.stringify(value) ?? "", unasked)
+const sizeOf = (value: unknown, limit: number): number => byteSize(JSON.stringify(value), limit)
 
 /** If Temporal cannot say, the value goes unasked: sending it will meet the same trouble. */
 const describe = ({ call, client }: Link, execution: Execution) =>
@@ -46,15 +38,14 @@ const describe = ({ call, client }: Link, execution: Execution) =>
   )
 
 /** Takes room for a value in a run's history, or gives the reason why there is none. */
-export const noRoomInHistory = <const What extends keyof typeof historyRoom>(
+export const noRoomInHistory = <const What extends keyof typeof bounds.historyWith>(
   link: Link,
   execution: Execution,
   what: What,
   value: unknown
 ): Effect.Effect<NoRoom<What> | undefined> => {
-  const { most, unasked } = historyRoom[what]
-  const size = sizeOf(value, unasked)
-  if (size <= unasked) return Effect.undefined
+  const [most, size] = [bounds.historyWith[what], sizeOf(value, unasked[what])]
+  if (size <= unasked[what]) return Effect.undefined
   return Effect.map(describe(link, execution), (reply) => {
     const run = reply?.workflowExecutionInfo
     if (!run || run.closeTime) return undefined
@@ -73,10 +64,9 @@ export const noRoomForCheckpoint = (
   activityId: string,
   progress: unknown
 ): Effect.Effect<NoRoom<"checkpoint"> | undefined> => {
-  const { most, unasked } = checkpointRoom
-  const size = sizeOf(progress, unasked)
+  const [most, size] = [bounds.checkpoints, sizeOf(progress, unasked.checkpoint)]
   const granted = (id: string): number => link.checkpointSizes.get(execution.runId)?.get(id) ?? 0
-  if (size <= Math.max(unasked, growth * granted(activityId))) return Effect.undefined
+  if (size <= Math.max(unasked.checkpoint, growth * granted(activityId))) return Effect.undefined
   return Effect.map(describe(link, execution), (reply) => {
     const sizes = new Map(link.checkpointSizes.get(execution.runId))
     const others = (reply?.pendingActivities ?? []).filter((pending) => pending.activityId !== activityId)

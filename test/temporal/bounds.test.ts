@@ -5,6 +5,7 @@ import { Runs, Signal } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { afterAll, beforeAll, inject, it, vi } from "vitest"
 import { Engine } from "../../src/runtime/contract/service.ts"
+import { bounds } from "../../src/temporal/bounds.ts"
 import { Approve, Bad, Bounded, Go, Good, Ship, Small, Text, Work } from "./boundsWorkflows.ts"
 
 const [address, taskList] = [inject("temporalAddress"), "bounds"]
@@ -105,45 +106,51 @@ test("refuses labels and names that Temporal would not take", function* ({ expec
 })
 
 test("runs steps that are too large for one workflow task, and replays them", function* ({ expect, id, result }) {
-  expect(yield* result("large steps")).toBe(5)
-  expect((yield* Runs.exportHistory(id)).events.filter(({ _tag }) => _tag === "ActivitySucceeded")).toHaveLength(5)
+  expect(yield* result("large steps")).toBe(3)
+  expect((yield* Runs.exportHistory(id)).events.filter(({ _tag }) => _tag === "ActivitySucceeded")).toHaveLength(3)
 })
 
-test("holds back the activities beyond 2,000", function* ({ expect, id, start }) {
+test("holds back the activities beyond those that may be open", function* ({ expect, id, start }) {
   const run = yield* start("many steps")
   const pending = () =>
     native.workflow
       .getHandle(id)
       .describe()
       .then(({ raw }) => raw.pendingActivities.length)
-  yield* until(Effect.map(Effect.delay(Effect.promise(pending), 500), (count) => count === 2000))
+  yield* until(Effect.map(Effect.promise(pending), (count) => count === 20))
   expect(yield* Effect.andThen(Go.send(id), run.result)).toBe("went on")
 })
 
-test("refuses the children beyond 1,900", function* ({ expect, result }) {
-  expect(yield* result("many children")).toContain("may have 1900 open children")
+test("refuses the children beyond those that may be open", function* ({ expect, result }) {
+  expect(yield* result("many children")).toContain("may have 10 open children")
 })
 
 test("cancels a body whose history is nearly full", function* ({ expect, id, result }) {
-  expect(yield* reasonOf(result("long history"))).toEqual({ _tag: "HistoryTooLong", limit: 40_000 })
+  expect(yield* reasonOf(result("long history"))).toEqual({ _tag: "HistoryTooLong", limit: 400 })
   expect(done).toContain(`tidy ${id}`)
 })
 
-test("refuses the results that would burst a history", function* ({ expect, id, result }) {
-  expect(["HistoryTooLong", "PayloadTooLarge"]).toContain((yield* reasonOf(result("large results")))._tag)
-  expect(done).toContain(`tidy ${id}`)
+test("ends a run whose finalizers fill its history", function* ({ expect, result }) {
+  expect(yield* reasonOf(result("endless finalizer"))).toEqual({ _tag: "HistoryTooLong", limit: 1000 })
 })
 
-test("refuses the signals that would burst a history", function* ({ expect, id, start }) {
-  yield* start("end", {}, { taskList: "nobody" })
-  const send = Text.send(id, "x".repeat(1_950_000))
-  yield* Effect.replicateEffect(send, 16)
-  expect(yield* reasonOf(send)).toMatchObject({ _tag: "PayloadTooLarge", what: "signal" })
-  yield* Effect.andThen(Go.send(id), Runs.terminate(id))
-})
-
-test("refuses the checkpoints that would burst a run's mutable state", function* ({ expect, result }) {
-  expect(yield* result("checkpoints")).toContain("checkpoint")
+it("refuses the results, signals and checkpoints that would burst a run", async ({ expect, onTestFinished }) => {
+  const real = { ...bounds }
+  onTestFinished(() => void Object.assign(bounds, real))
+  Object.assign(bounds, { historyWith: { signal: 50_000, result: 500_000 }, checkpoints: 10_000 })
+  const flood = Effect.gen(function* () {
+    const { id } = yield* Bounded.start({ story: "end" }, { taskList: "nobody" })
+    const send = Text.send(id, "x".repeat(20_000))
+    const refused = yield* reasonOf(Effect.all([send, send, send], { concurrency: 3 }))
+    yield* Effect.andThen(Go.send(id), Runs.terminate(id))
+    return refused
+  })
+  const stories = ["large results", "checkpoints"].map((story) => Bounded.execute({ story }, { taskList }))
+  expect(await runtime.runPromise(Effect.all([flood, ...stories], { concurrency: 3 }))).toMatchObject([
+    { _tag: "PayloadTooLarge", what: "signal" },
+    expect.stringMatching(/result.*above the limit/),
+    expect.stringMatching(/checkpoint.*above the limit/)
+  ])
 })
 
 test("stores an error of any length that fits", function* ({ expect, result }) {
@@ -152,9 +159,9 @@ test("stores an error of any length that fits", function* ({ expect, result }) {
 
 test("carries unread signals beyond 2 MB over continueAsNew, in order", function* ({ expect, id, reaches, start }) {
   const run = yield* start("end", { then: "wait, then read" })
-  for (const letter of "abcde") yield* Text.send(id, letter.repeat(900_000), { key: letter })
+  for (const letter of "abc") yield* Text.send(id, letter.repeat(900_000), { key: letter })
   yield* Effect.all([Go.send(id), reaches("wait, then read"), Text.send(id, "f"), Go.send(id)])
-  expect(yield* run.result).toBe("abcdef")
+  expect(yield* run.result).toBe("abcf")
 })
 
 test("lets no signal overtake those that an ended run has left unread", function* ({ expect, id, start }) {
@@ -201,8 +208,8 @@ test("passes over the runs of other applications", function* ({ expect, id, star
   yield* begin(native, "Format2", { args: [1, { timeout: 5 }] })
   yield* begin(native, "Bounded", { taskQueue: taskList, args: [{ story: "end" }] })
   yield* start("end")
-  const listed = () => Array.fromAsync(native.workflow.list({ query: `WorkflowId STARTS_WITH '${id}'` }))
-  yield* Effect.promise(() => vi.waitUntil(async () => (await listed()).length === 5, 20_000))
+  const listed = () => native.workflow.count(`WorkflowId STARTS_WITH '${id}'`)
+  yield* Effect.promise(() => vi.waitUntil(async () => (await listed()).count === 5, 20_000))
   const runs = yield* until(Effect.map(Runs.list({ idPrefix: id }), (found) => found.length >= 3 && found))
   expect(runs.map((run) => run.id)).toEqual([id, `${id} Bounded`, `${id} Format2`])
   expect((yield* reasonOf(start("end", {}, { id: `${id} Zipped` })))._tag).toBe("AlreadyExists")

@@ -1,6 +1,16 @@
 // Bodies that go to the bounds of Temporal's server. Temporal bundles this file.
 import { Effect, Schema } from "effect"
 import { Activity, Signal, State, Update, Workflow } from "../../src/index.ts"
+import { bounds } from "../../src/temporal/bounds.ts"
+
+// Reaching the real counts would take minutes. The tests' own process has the real bounds, except where a test lowers one.
+if (!("process" in globalThis))
+  Object.assign(bounds, {
+    openSteps: 20,
+    openChildren: 10,
+    longHistory: { ...bounds.longHistory, events: 400 },
+    fullHistory: { ...bounds.fullHistory, events: 1000 }
+  })
 
 /** Gives a text of `gives` bytes. With `saves` it stores a checkpoint of that size, and hangs. */
 export const Work = Activity.make("Work", {
@@ -58,13 +68,13 @@ const stories = {
     ]),
   "large steps": () =>
     Effect.map(
-      all(5, () => Work.execute({ text: text(1_000_000) })),
+      all(3, () => Work.execute({ text: text(1_500_000) })),
       ({ length }) => length
     ),
   "many steps": () =>
     Effect.race(
       Effect.as(
-        all(2010, () => Work.execute({ text: "" }, { taskList: "nobody" })),
+        all(25, () => Work.execute({ text: "" }, { taskList: "nobody" })),
         "all"
       ),
       Effect.as(Go.receive, "went on")
@@ -72,13 +82,18 @@ const stories = {
   "many children": () =>
     Effect.flatMap(Workflow.runId, (id) =>
       Effect.map(
-        all(1901, () => refusal(Bounded.start({ story: "end" }, { id }))),
+        all(11, () => refusal(Bounded.start({ story: "end" }, { id }))),
         (messages) => messages.at(-1)
       )
     ),
-  "large results": () => tidily(all(28, () => Work.execute({ text: "", gives: 1_950_000 }))),
-  "long history": () => tidily(all(21_000, () => Effect.sleep("1 day"))),
-  checkpoints: () => refusal(all(5, () => Work.execute({ text: "", saves: 1_900_000 }))),
+  "large results": () => refusal(all(3, () => Work.execute({ text: "", gives: 200_000 }))),
+  "long history": () => tidily(all(250, () => Effect.sleep("1 day"))),
+  "endless finalizer": () =>
+    Effect.ensuring(
+      all(250, () => Effect.sleep("1 day")),
+      all(400, () => Effect.sleep("1 day"))
+    ),
+  checkpoints: () => refusal(all(5, () => Work.execute({ text: "", saves: 4000 }))),
   "wait, then read": () => Effect.andThen(Go.receive, initials),
   "read and wait": () => Effect.andThen(Text.receiveAll, Effect.andThen(Go.receive, Text.receiveAll)),
   initials: () => initials,
