@@ -13,7 +13,7 @@ export const Decide = Update.make("Decide", {
   payload: { approved: Schema.Boolean, by: Schema.String },
   error: AlreadyDecided
 })
-export const Order = Workflow.make("Order", { payload: { cents: Schema.Int } })
+export const Order = Workflow.make("Order", { payload: { cents: Schema.Int.check(Schema.isGreaterThan(0)) } })
 
 const Charge = Activity.make("Charge", { payload: Order.payloadSchema })
 const Ship = Activity.make("Ship")

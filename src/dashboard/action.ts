@@ -1,11 +1,15 @@
 // An action is two pages at one address. A GET shows what it would touch, and that page's form posts to carry it out.
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import { shortHash } from "../internal/ids.ts"
 import { oneLine } from "../internal/text.ts"
-import { type Content, markup } from "./html.ts"
-import { onBadInput, type Page, type Read } from "./layout.ts"
-import { link } from "./links.ts"
-import { paragraph, section } from "./parts.ts"
+import type { Engine } from "../runtime/contract/service.ts"
+import { type Content, type Html, markup } from "./html.ts"
+import { onBadInput, type Page, type Read, type Reading } from "./layout.ts"
+import { address, link } from "./links.ts"
+import { claim, firstReport, isRecent, newNonce, saveReport } from "./once.ts"
+import { note, paragraph, section } from "./parts.ts"
+import { detailsOf, type Report, verdicts } from "./report.ts"
 
 /** What an action would do. */
 export interface Preview {
@@ -22,46 +26,59 @@ export interface Preview {
   readonly shown: Readonly<Record<string, string | number>>
 }
 
-/** What an action has done or refused. */
-export interface Report {
-  readonly isDone: boolean
-  /** Set if a part of it was refused. */
-  readonly isPartial?: boolean
-  readonly words: string
-  readonly details?: Content
+/** A form that has been posted. */
+export interface Posted {
+  /** What the operator has filled in. */
+  readonly form: URLSearchParams
+  /** The `shown` of its preview. */
+  readonly shown: URLSearchParams
+  /** The same for each post of one form with the same fields. */
+  readonly key: string
 }
 
-/** Something that changes runs or schedules. */
+/** Something that changes runs, schedules or task lists. */
 export interface Action {
   /** The page that it is offered on. */
   readonly back: (query: URLSearchParams) => string
   /** `form` has what was typed before, if the preview is shown again. */
   readonly preview: (query: URLSearchParams, form: URLSearchParams) => Read<Preview>
   /** It throws a `RangeError`, before it changes anything, on a field that is invalid. */
-  readonly perform: (query: URLSearchParams, form: URLSearchParams) => Read<Report>
+  readonly perform: (query: URLSearchParams, posted: Posted) => Read<Report>
+  /** Set if the engine gives a repeat with the same `key` the first answer, which may come only after the first post. */
+  readonly engineAnswersRepeats?: boolean | undefined
 }
+
+/** The page of an action, and the parameters of its address apart from the nonce. */
+export interface Place {
+  readonly page: string
+  readonly query: URLSearchParams
+}
+
+/** A box to tick, as it was left if the form is shown again. */
+export const checkbox = (name: string, words: string, form: URLSearchParams): Html =>
+  markup`<label><input type="checkbox" name="${name}" ${form.has(name) && "checked"}> ${words}</label>`
 
 /** The page that asks for an action to be confirmed, perhaps again after a `problem` with a field. */
 export const previewPage = (
   action: Action,
-  query: URLSearchParams,
+  { page, query }: Place,
+  nonce: string,
   form = new URLSearchParams(),
   problem?: string
 ): Read<Page> =>
   Effect.map(action.preview(query, form), ({ confirm, effect, fields, shown, title, touches }) => {
-    const hidden = Object.entries(shown).map(
-      ([name, value]) => markup`<input type="hidden" name="${name}" value="${value}">`
-    )
+    const facts = new URLSearchParams(Object.entries(shown).map(([name, value]) => [name, String(value)]))
     const back = link(action.back(query), "Back")
     const ask = confirm
-      ? markup`<form class="confirm" method="post">${hidden}${fields}<div class="buttons"><button>${confirm}</button>${back}</div></form>`
+      ? markup`<form class="confirm" method="post" action="${address(page, { nonce }, query)}">
+          <input type="hidden" name="nonce" value="${nonce}"><input type="hidden" name="shown" value="${String(facts)}">
+          ${fields}<div class="buttons"><button>${confirm}</button>${back}</div></form>`
       : paragraph(back)
     return {
       title,
-      live: false,
       status: problem === undefined ? 200 : 400,
       body: [
-        problem !== undefined && section("problem", "Nothing was done", paragraph(problem), "failed"),
+        problem !== undefined && section("problem", verdicts.invalid[0], paragraph(problem), "failed"),
         paragraph(effect),
         ask,
         touches
@@ -69,35 +86,55 @@ export const previewPage = (
     }
   })
 
-/** Carries an action out, to its end even if the browser goes away, and gives the page that says how it went. */
-export const resultPage = (action: Action, query: URLSearchParams, form: URLSearchParams): Read<Page> => {
-  const page = (title: string, status: number, words: string, details?: Content): Effect.Effect<Page> =>
-    Effect.as(Effect.logInfo(`Dashboard: ${oneLine(words, 2000)}`), {
-      title,
-      status,
-      live: false,
-      body: [
-        section("result", "", paragraph(words), status === 200 ? "succeeded" : "failed"),
-        paragraph(link(action.back(query), "Back")),
-        details
-      ]
-    })
-  const outcome = Effect.matchEffect(
-    Effect.suspend(() => action.perform(query, form)),
-    {
-      onSuccess: ({ details, isDone, isPartial, words }) =>
-        page(isDone ? (isPartial ? "Partly done" : "Done") : "Not done", isDone ? 200 : 409, words, details),
-      onFailure: (error) =>
+const reportOf = (perform: () => Read<Report>): Effect.Effect<Report, never, Engine> =>
+  Effect.catch(
+    onBadInput(Effect.suspend(perform), (words) => Effect.succeed<Report>({ verdict: "invalid", words })),
+    (error) =>
+      Effect.succeed<Report>(
         error._tag === "StoreError" || error.reason._tag === "StoreFailed"
-          ? page(
-              "Not confirmed",
-              503,
-              `${error.message} The action may have taken effect all the same, so look before you try again.`
-            )
-          : page("Refused", 409, error.message)
-    }
+          ? {
+              verdict: "unsure",
+              words: `${error.message} The action may have taken effect all the same, so look before you try again.`
+            }
+          : { verdict: "refused", words: error.message }
+      )
   )
-  return onBadInput(Effect.flatMap(Effect.forkDetach(outcome), Fiber.join), (message) =>
-    previewPage(action, query, form, message)
-  )
-}
+
+const carryOut = Effect.fnUntraced(function* (action: Action, query: URLSearchParams, posted: Posted) {
+  const perform = reportOf(() => action.perform(query, posted))
+  if (!(yield* claim(posted.key)))
+    return { isRepeat: true, report: yield* action.engineAnswersRepeats ? perform : firstReport(posted.key) }
+  const report = yield* perform
+  if (report.verdict !== "invalid") yield* Effect.logInfo(`Dashboard: ${oneLine(report.words, 2000)}`)
+  if (!action.engineAnswersRepeats) yield* Effect.ignore(saveReport(posted.key, report))
+  return { isRepeat: false, report }
+})
+
+/** Carries an action out, to its end even if the browser goes away, and gives the page that says how it went. */
+export const resultPage = Effect.fnUntraced(function* (
+  action: Action,
+  place: Place,
+  body: URLSearchParams
+): Reading<Page> {
+  const [{ page, query }, nonce] = [place, body.get("nonce") ?? ""]
+  const form = new URLSearchParams([...body].filter(([name]) => name !== "nonce" && name !== "shown"))
+  if (!(yield* isRecent(nonce)))
+    return yield* previewPage(action, place, yield* newNonce, form, "That preview was too old. Here is a new one.")
+  // After Back a preview is made anew under its old nonce, so what it shows is no part of the key.
+  const key = `${nonce}/${shortHash(`${page}?${query} ${form}`)}`
+  const posted = { form, shown: new URLSearchParams(body.get("shown") ?? ""), key }
+  const { isRepeat, report } = yield* Effect.flatMap(Effect.forkDetach(carryOut(action, query, posted)), Fiber.join)
+  if (report.verdict === "invalid") return yield* previewPage(action, place, yield* newNonce, form, report.words)
+  const [title, status, tone] = verdicts[report.verdict]
+  const again = link(address(page, {}, query), "open a new form")
+  return {
+    title,
+    status,
+    body: [
+      section("result", "", paragraph(report.words), tone),
+      isRepeat && note(markup`This form was sent before, and has not acted a second time. To act again, ${again}.`),
+      paragraph(link(action.back(query), "Back")),
+      detailsOf(report)
+    ]
+  }
+})

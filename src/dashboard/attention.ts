@@ -13,8 +13,8 @@ import * as TaskList from "../runtime/TaskList.ts"
 import { failuresTable, withExamples } from "./failures.ts"
 import { type Content, markup } from "./html.ts"
 import type { Read, Reading } from "./layout.ts"
-import { address, link, runLink, runsLink, withRunLinks } from "./links.ts"
-import { folded, idFor, note, type Row, section, short, table, timeAgo } from "./parts.ts"
+import { address, idFor, link, runLink, runsLink, taskListAddress, withRunLinks } from "./links.ts"
+import { folded, note, type Row, section, short, table, timeAgo } from "./parts.ts"
 
 const shown = 10
 
@@ -35,7 +35,7 @@ const unservedRow = (list: TaskListDescription): Array<Row> => {
   if (size === 0 && workers.length > 0) return []
   const handlers = waiting.map((each) => (each.name === anyHandler ? `any ${each.kind}` : each.name))
   const cells = [
-    link(address("task-lists"), name),
+    link(taskListAddress(name), name),
     workers.length === 0 ? "It has no worker" : `No worker has ${quoted(handlers, 3)}`,
     size > 0
       ? short(runsLink({ waitingOn: name }, counted(size, "task")))

@@ -8,13 +8,13 @@ import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import type { Action } from "./action.ts"
 import { filtersIn, filtersInWords, toListOptions } from "./filters.ts"
-import type { Content } from "./html.ts"
-import { address, runLink, withRunLinks } from "./links.ts"
-import { folded, paragraph, section } from "./parts.ts"
+import { address } from "./links.ts"
+import { folded, section } from "./parts.ts"
+import { type RunList, shownRuns } from "./report.ts"
 import { runsTable } from "./runs.ts"
 
-/** The most runs in one action, and how many of them are shown unfolded. */
-const [most, shown] = [10_000, 50]
+/** The most runs in one action. */
+const most = 10_000
 
 interface BulkAction {
   readonly verb: string
@@ -25,18 +25,15 @@ interface BulkAction {
   readonly repair: (id: string) => Effect.Effect<boolean, WorkflowError, Engine>
 }
 
-/** Names a run as it was shown. One that has failed again since is another, so a form that is posted twice costs no retry. */
+/** Names a run as it was shown. One that has failed again since is another, and is left alone. */
 const versionOf = ({ endedAt, key, lastFailure }: Runs.RunSummary): string =>
   `${key}@${endedAt ?? lastFailure?.at ?? ""}`
 
-const reasons = (id: string, heading: string, errors: ReadonlyArray<WorkflowError>): Content =>
-  errors.length > 0 &&
-  section(
-    id,
-    heading,
-    folded(errors, shown, (some) => some.map(({ id, message }) => paragraph(withRunLinks(message, [id])))),
-    "failed"
-  )
+const reasons = (id: string, heading: string, errors: ReadonlyArray<WorkflowError>): RunList => ({
+  id,
+  heading,
+  runs: errors.map((error) => ({ id: error.id, reason: error.message }))
+})
 
 const toAction = ({ done, effect, narrow, repair, verb }: BulkAction): Action => {
   /** The runs of a query that it can repair, as they were to be found at a time. */
@@ -61,14 +58,14 @@ const toAction = ({ done, effect, narrow, repair, verb }: BulkAction): Action =>
           section(
             "runs",
             "",
-            folded(runs, shown, (some) => runsTable(some, at))
+            folded(runs, shownRuns, (some) => runsTable(some, at))
           ),
         shown: { at, runs: runs.map(versionOf).join(" ") }
       }
     }),
-    perform: Effect.fnUntraced(function* (query, form) {
-      const [versions, failed] = [new Set(form.get("runs")?.match(/\S+/g)), new Set<string>()]
-      const { ids, refused: errors } = yield* repairAll(listing(query, Number(form.get("at"))), (run) =>
+    perform: Effect.fnUntraced(function* (query, { shown }) {
+      const [versions, failed] = [new Set(shown.get("runs")?.match(/\S+/g)), new Set<string>()]
+      const { ids, refused: errors } = yield* repairAll(listing(query, Number(shown.get("at"))), (run) =>
         versions.has(versionOf(run))
           ? Effect.tapError(repair(run.id), () => Effect.succeed(failed.add(run.id)))
           : Effect.succeed(false)
@@ -86,18 +83,12 @@ const toAction = ({ done, effect, narrow, repair, verb }: BulkAction): Action =>
         filtersInWords(filtersIn(query))
       ]
       return {
-        isDone: ids.length > 0,
-        isPartial: errors.length > 0,
+        verdict: ids.length === 0 ? "notDone" : errors.length > 0 ? "partial" : "done",
         words: words.filter(Boolean).join(" "),
-        details: [
+        lists: [
           reasons("unsure", "Not confirmed", unsure),
           reasons("refused", "Refused", refused),
-          ids.length > 0 &&
-            section(
-              "changed",
-              done,
-              folded(ids, shown, (some) => some.map((id) => paragraph(runLink(id))))
-            )
+          { id: "changed", heading: done, runs: ids.map((id) => ({ id })) }
         ]
       }
     })

@@ -8,8 +8,8 @@ import type { FailingActivity } from "../runtime/contract/views.ts"
 import { factsOf } from "../runtime/model/ActivityError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { type Content, markup } from "./html.ts"
-import { address, button, type Query, runLink, runsLink } from "./links.ts"
-import { folded, idFor, type Row, short, table, timeAgo } from "./parts.ts"
+import { address, button, idFor, type Query, runLink, runsLink } from "./links.ts"
+import { folded, type Row, short, table, timeAgo } from "./parts.ts"
 
 /** So many are shown at once. Each costs a look into one of its runs, for an example of the error. */
 const shown = 10

@@ -1,8 +1,12 @@
 // The filters of a listing: in an address, as a form, and in words.
+import * as Effect from "effect/Effect"
 import { toMillis } from "../internal/duration.ts"
+import { normaliseCode } from "../policy/fields.ts"
 import { type ListOptions, type Status, statuses } from "../runtime/contract/views.ts"
 import type { Labels } from "../runtime/model/labels.ts"
+import * as Runs from "../runtime/Runs.ts"
 import { type Content, type Html, markup } from "./html.ts"
+import type { Reading } from "./layout.ts"
 import { address, link } from "./links.ts"
 
 /** The parameters, in the order of the form. */
@@ -36,6 +40,30 @@ export const filtersIn = (query: URLSearchParams): URLSearchParams =>
         .filter(([, value]) => value !== "")
     )
   )
+
+const trim = (text: string): string => text.trim()
+
+/** The corrections to try in turn for a name that no run has, such as `"Order "` or `503`. */
+const spellings = {
+  idPrefix: [trim],
+  workflow: [trim],
+  taskList: [trim],
+  waitingOn: [trim],
+  activity: [trim],
+  code: [trim, normaliseCode]
+} as const
+
+/** Filters as an operator has meant them. A name that some run has just as it was typed is left so. */
+export const asMeant = Effect.fnUntraced(function* (typed: URLSearchParams): Reading<URLSearchParams> {
+  const meant = new URLSearchParams(typed)
+  for (const [name, corrections] of Object.entries(spellings))
+    for (const correct of corrections) {
+      const text = meant.get(name) ?? ""
+      if (correct(text) !== text && (yield* Runs.list({ [name]: text, limit: 1 })).length === 0)
+        meant.set(name, correct(text))
+    }
+  return filtersIn(meant)
+})
 
 const toLabels = (texts: ReadonlyArray<string>): Labels => {
   const labels = new Map<string, string>()

@@ -29,9 +29,9 @@ export type Read<A> = Effect.Effect<A, StoreError | WorkflowError, Engine>
 /** The same as a generator. */
 export type Reading<A> = Effect.fn.Return<A, StoreError | WorkflowError, Engine>
 
-/** Gives another page if a read throws a `RangeError`. */
-export const onBadInput = (page: Read<Page>, instead: (message: string) => Read<Page>): Read<Page> =>
-  Effect.catchDefect(page, (defect) => (defect instanceof RangeError ? instead(defect.message) : Effect.die(defect)))
+/** Reads something else if a read throws a `RangeError`. */
+export const onBadInput = <A>(read: Read<A>, instead: (message: string) => Read<A>): Read<A> =>
+  Effect.catchDefect(read, (defect) => (defect instanceof RangeError ? instead(defect.message) : Effect.die(defect)))
 
 const sections = { "": "Runs", "task-lists": "Task lists", retries: "Retries", schedules: "Schedules" }
 

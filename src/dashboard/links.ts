@@ -1,4 +1,5 @@
 // Addresses. All are relative, and all pages are in one folder, so the dashboard works under any path.
+import { shortHash } from "../internal/ids.ts"
 import { type Content, type Html, markup } from "./html.ts"
 
 /** Parameters to set.  */
@@ -10,6 +11,9 @@ export const address = (page: string, parameters: Query = {}, kept?: URLSearchPa
   for (const [name, value] of Object.entries(parameters)) query.set(name, String(value))
   return `./${page}${query.size > 0 ? `?${query}` : ""}`
 }
+
+/** The id of the element that shows something. By it a refresh finds the element again, and leaves it in place. */
+export const idFor = (...names: ReadonlyArray<string>): string => `id-${shortHash(names.join("\n"))}`
 
 /** A link. */
 export const link = (href: string, text: Content): Html => markup`<a href="${href}">${text}</a>`
@@ -25,6 +29,9 @@ export const runLink = (id: string, text: Content = id): Html => link(runAddress
 
 /** A link to the runs that match a filter. */
 export const runsLink = (filter: Query, text: Content): Html => link(address("", filter), text)
+
+/** The address of a task list's card, which is there even if the list has no worker and no work. */
+export const taskListAddress = (name: string): string => `${address("task-lists", { name })}#${idFor(name)}`
 
 /** A text in which each of these ids is a link, wherever it stands in quotes. */
 export const withRunLinks = (text: string, [id, ...others]: ReadonlyArray<string> = []): Content =>

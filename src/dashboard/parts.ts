@@ -1,13 +1,9 @@
 // The pieces that pages are made of.
 import { utc } from "../diagnosis/narrate.ts"
 import { formatMillis } from "../internal/duration.ts"
-import { shortHash } from "../internal/ids.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
 import { type Content, type Html, markup } from "./html.ts"
 import { withRunLinks } from "./links.ts"
-
-/** The id of the element that shows something. By it a refresh finds the element again, and leaves it in place. */
-export const idFor = (...names: ReadonlyArray<string>): string => `id-${shortHash(names.join("\n"))}`
 
 /** A card with a heading. With a `tone`, such as a status, it has an edge of that colour. */
 export const section = (id: string, heading: Content, body: Content, tone?: string): Html =>
@@ -29,9 +25,12 @@ export const buttons = (all: ReadonlyArray<Html | false | undefined>): Content =
 /** A status or a state, in its colour. */
 export const badge = (status: string): Html => markup`<span class="badge ${status}">${status}</span>`
 
+/** How long ago a time was. */
+export const ago = (time: number, now: number): Html =>
+  markup`<span class="short muted">(${formatMillis(Math.round(Math.max(0, now - time) / 1000) * 1000)} ago)</span>`
+
 /** A time, and how long ago it was. */
-export const timeAgo = (time: number, now: number): Html =>
-  markup`${short(utc(time))} <span class="short muted">(${formatMillis(Math.round(Math.max(0, now - time) / 1000) * 1000)} ago)</span>`
+export const timeAgo = (time: number, now: number): Html => markup`${short(utc(time))} ${ago(time, now)}`
 
 /** A row of a table. */
 export interface Row {

@@ -9,6 +9,8 @@ import { previewPage, resultPage } from "./action.ts"
 import type { Assets } from "./assets.ts"
 import { bulkActions } from "./bulkActions.ts"
 import { layout, onBadInput, type Page, type PageRequest, type Read } from "./layout.ts"
+import { address } from "./links.ts"
+import { isRecent, newNonce } from "./once.ts"
 import { paragraph } from "./parts.ts"
 import { retriesPage } from "./retries.ts"
 import { runPage } from "./run.ts"
@@ -26,7 +28,7 @@ const pages = new Map<string, (request: PageRequest) => Read<Page>>([
   ["/run", runPage],
   ["/event", eventPage],
   ["/values", valuesPage],
-  ["/task-lists", () => taskListsPage],
+  ["/task-lists", taskListsPage],
   ["/retries", retriesPage],
   ["/schedules", schedulesPage]
 ])
@@ -87,7 +89,9 @@ export const respond = Effect.fnUntraced(function* (
   actions: boolean
 ): Effect.fn.Return<Response, never, Engine> {
   const [path = "", ...search] = request.url.split("?")
-  const query = new URLSearchParams([...new URLSearchParams(search.join("?"))].filter(([, value]) => value !== ""))
+  const given = new URLSearchParams(search.join("?"))
+  const query = new URLSearchParams([...given].filter(([name, value]) => value !== "" && name !== "nonce"))
+  const place = { page: path.slice(1), query }
   const [asset, route, action] = [
     assets.get(path),
     pages.get(path.replace(/(?<=.)\/$/, "")),
@@ -101,7 +105,7 @@ export const respond = Effect.fnUntraced(function* (
     const form = yield* Effect.option(Effect.provideService(request.text, MaxBodySize, largestForm))
     if (form._tag === "None") return reply(400, "text/plain", "The form is too large, or was cut off.")
     return send({
-      ...(yield* withProblems(() => resultPage(action, query, new URLSearchParams(form.value)))),
+      ...(yield* withProblems(() => resultPage(action, place, new URLSearchParams(form.value)))),
       live: false
     })
   }
@@ -115,7 +119,13 @@ export const respond = Effect.fnUntraced(function* (
   }
   if (asset !== undefined) return reply(200, ...asset)
   if (route !== undefined) return send(yield* withProblems(() => route({ query, actions })))
-  if (action !== undefined) return send({ ...(yield* withProblems(() => previewPage(action, query))), live: false })
+  if (action !== undefined) {
+    // The nonce is in the preview's address, so that Back leads to the same form and not to a new one.
+    const nonce = given.get("nonce") ?? ""
+    if (!(yield* isRecent(nonce)))
+      return HttpServerResponse.redirect(address(place.page, { nonce: yield* newNonce }, query), { status: 303, headers })
+    return send({ ...(yield* withProblems(() => previewPage(action, place, nonce))), live: false })
+  }
   const why = allActions.has(path) ? "This dashboard is read-only." : "There is no such page."
   return send({ ...problem(404, "Not found", why), live: false })
 })

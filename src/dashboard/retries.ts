@@ -12,7 +12,8 @@ import * as TaskList from "../runtime/TaskList.ts"
 import { failuresTable, withExamples } from "./failures.ts"
 import { type Html, markup } from "./html.ts"
 import type { Page, PageRequest, Reading } from "./layout.ts"
-import { idFor, legend, note, paragraph, section } from "./parts.ts"
+import { idFor } from "./links.ts"
+import { legend, note, paragraph, section } from "./parts.ts"
 
 const [top, bottom] = [18, 90]
 

@@ -1,6 +1,6 @@
 // The page of one run.
 import * as Effect from "effect/Effect"
-import { explainFamily } from "../diagnosis/family.ts"
+import { diagnoseRun } from "../diagnosis/explain.ts"
 import { type Lane, laneOf, lanesOf } from "../diagnosis/timeline.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
@@ -11,7 +11,7 @@ import type { Page, PageRequest, Reading } from "./layout.ts"
 import { address, link, runsLink, withRunLinks } from "./links.ts"
 import { findingCards, note, paragraph, section } from "./parts.ts"
 import { runButtons } from "./runActions.ts"
-import { runSummary, waits } from "./runParts.ts"
+import { runSummary, unreadSignals, waits } from "./runParts.ts"
 import { timelinePicture } from "./timelinePicture.ts"
 import { block, excerpt, stackOfOutcome } from "./values.ts"
 
@@ -41,7 +41,7 @@ const labelLinks = ({ labels = {} }: Runs.RunDescription): Array<Content> =>
 export const runPage = Effect.fnUntraced(function* ({ actions, query }: PageRequest): Reading<Page> {
   const id = query.get("id") ?? ""
   const [run, events] = [yield* Runs.describe(id), yield* Runs.history(id)]
-  const [findings, now] = [yield* explainFamily(run, events), yield* engineTime]
+  const [findings, now] = [yield* diagnoseRun(run, events), yield* engineTime]
   const [lanes, story, whole] = [
     lanesOf(run, events, now),
     eventsSection(run, events, query),
@@ -50,7 +50,7 @@ export const runPage = Effect.fnUntraced(function* ({ actions, query }: PageRequ
   const timeline = timelinePicture(run, events, lanes, {
     end: run.endedAt ?? now,
     named: findings.flatMap(({ runs = [] }) => runs),
-    showAll: query.has("steps") ? undefined : link(address("run", { steps: "all" }, query), "Show all")
+    showAll: query.has("steps") ? undefined : link(`${address("run", { steps: "all" }, query)}#timeline`, "Show all")
   })
   const states = Object.entries(run.states ?? {}).map(([name, value]) => [
     markup`<h3>${name}</h3>`,
@@ -65,6 +65,7 @@ export const runPage = Effect.fnUntraced(function* ({ actions, query }: PageRequ
       <div class="columns" id="columns"><aside id="aside">
         ${section("findings", "Findings", findings.length === 0 ? note("None.") : findingCards(findings))}
         ${waits(run, now)}
+        ${yield* unreadSignals(run, now)}
         ${section("payload", "Payload", excerpt(run.payload, whole))}
         ${states.length > 0 && section("states", "State", states)}
         ${run.labels && section("labels", "Labels", labelLinks(run))}

@@ -1,17 +1,22 @@
 // What a run's page and the previews of its actions both show.
-import { nameOfRun, precedenceOf, utc, waitingFor } from "../diagnosis/narrate.ts"
-import { transferOf } from "../diagnosis/progress.ts"
+import * as Effect from "effect/Effect"
+import { brief, nameOfRun, precedenceOf, utc, waitingFor } from "../diagnosis/narrate.ts"
 import { formatMillis } from "../internal/duration.ts"
+import { hideSecrets } from "../internal/secrets.ts"
+import { Engine } from "../runtime/contract/service.ts"
 import type { RunDescription } from "../runtime/contract/views.ts"
+import { transferOf } from "../runtime/model/progress.ts"
+import { describeSignal } from "../runtime/model/update.ts"
 import { type Content, type Html, markup } from "./html.ts"
-import { address, link, runLink, runsLink, withRunLinks } from "./links.ts"
-import { folded, paragraph, section, short } from "./parts.ts"
+import type { Reading } from "./layout.ts"
+import { address, link, runLink, runsLink, taskListAddress, withRunLinks } from "./links.ts"
+import { folded, paragraph, section, short, timeAgo } from "./parts.ts"
 import { failureLink, statusBadge } from "./runs.ts"
 
 /** A run in one sentence. */
 export const runSummary = (run: RunDescription, now: number): Html => {
   const { deadline, endedAt, lastFailure, parent, startedAt, taskList, workflow } = run
-  return markup`<p id="summary">${statusBadge(run)} ${runsLink({ workflow }, nameOfRun(run))} on ${runsLink({ taskList }, taskList)}${precedenceOf(run)},
+  return markup`<p id="summary">${statusBadge(run)} ${runsLink({ workflow }, nameOfRun(run))} on ${link(taskListAddress(taskList), taskList)}${precedenceOf(run)},
     started ${short(utc(startedAt))}, ${endedAt === undefined ? "going for" : "took"} ${formatMillis(Math.max(0, (endedAt ?? now) - startedAt))}${[
       endedAt === undefined && deadline !== undefined && markup`, times out at ${short(utc(deadline))}`,
       parent !== undefined && markup`, child of ${runLink(parent)}`,
@@ -42,3 +47,12 @@ export const waits = (run: RunDescription, now: number): Content => {
     )
   )
 }
+
+/** The signals and requests that are stored for a run, and are not among its events yet. */
+export const unreadSignals = Effect.fnUntraced(function* (run: RunDescription, now: number): Reading<Content> {
+  const all = run.endedAt === undefined ? yield* (yield* Engine).inbox(run.id) : []
+  const lines = all.map((message) =>
+    paragraph(markup`${describeSignal(message)} with ${brief(hideSecrets(message.value))}, at ${timeAgo(message.at, now)}`)
+  )
+  return all.length > 0 && section("unread", "Arrived, and not read yet", folded(lines, 10, (some) => some))
+})

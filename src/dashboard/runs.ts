@@ -6,7 +6,7 @@ import { Engine } from "../runtime/contract/service.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { attention } from "./attention.ts"
-import { filterForm, filtersIn, toListOptions } from "./filters.ts"
+import { asMeant, filterForm, filtersIn, toListOptions } from "./filters.ts"
 import type { Content, Html } from "./html.ts"
 import { onBadInput, type Page, type PageRequest, type Reading } from "./layout.ts"
 import { address, button, link, runLink, runsLink } from "./links.ts"
@@ -53,8 +53,8 @@ const repairs = (filters: URLSearchParams, runs: ReadonlyArray<Runs.RunSummary>)
   ])
 }
 
-const listing = Effect.fnUntraced(function* ({ actions, query }: PageRequest, form: Html): Reading<Page> {
-  const [now, filters, after] = [yield* engineTime, filtersIn(query), query.get("after") ?? undefined]
+const listing = Effect.fnUntraced(function* ({ actions, query }: PageRequest, filters: URLSearchParams, form: Html): Reading<Page> {
+  const [now, after] = [yield* engineTime, query.get("after") ?? undefined]
   // One more than a page says whether there is another.
   const found = yield* Runs.list({ ...toListOptions(filters, now), after, limit: pageSize + 1 })
   const runs = found.slice(0, pageSize)
@@ -77,8 +77,9 @@ const listing = Effect.fnUntraced(function* ({ actions, query }: PageRequest, fo
 export const runsPage = Effect.fnUntraced(function* (request: PageRequest): Reading<Page> {
   const engine = yield* Engine
   const offers = { workflow: yield* engine.workflows, taskList: (yield* engine.taskLists).map(({ name }) => name) }
-  const form = filterForm(filtersIn(request.query), offers)
-  return yield* onBadInput(listing(request, form), (message) =>
+  const filters = yield* asMeant(filtersIn(request.query))
+  const form = filterForm(filters, offers)
+  return yield* onBadInput(listing(request, filters, form), (message) =>
     Effect.succeed<Page>({ title: "Bad filter", status: 400, live: false, body: [form, paragraph(message)] })
   )
 })

@@ -8,10 +8,11 @@ import * as Schedules from "../runtime/schedules/Schedules.ts"
 import { describeSchedule, sizeOfPending, startsInPause } from "../runtime/schedules/describe.ts"
 import { triggeredId } from "../runtime/schedules/ids.ts"
 import { give } from "../runtime/schedules/steering.ts"
-import type { Action, Report } from "./action.ts"
-import type { Read } from "./layout.ts"
-import { address, runLink } from "./links.ts"
-import { paragraph, section } from "./parts.ts"
+import type { Action } from "./action.ts"
+import type { Read, Reading } from "./layout.ts"
+import { address } from "./links.ts"
+import { section } from "./parts.ts"
+import type { Report } from "./report.ts"
 import { schedulesTable } from "./schedules.ts"
 
 const find = Effect.fnUntraced(function* (name: string) {
@@ -39,36 +40,36 @@ const toAction = (
       shown: { at }
     }
   }),
-  perform: (query, form) => perform(query.get("name") ?? "", Number(form.get("at")))
+  perform: (query, { shown }) => perform(query.get("name") ?? "", Number(shown.get("at")))
 })
 
 const setPaused = (paused: boolean) =>
-  Effect.fnUntraced(function* (name: string) {
+  Effect.fnUntraced(function* (name: string): Reading<Report> {
     yield* (paused ? Schedules.pause : Schedules.unpause)(name)
     const left = paused ? startsInPause(yield* find(name)) : 0
     const rest = left > 0 ? ` ${counted(left, "run")} will still start, unless you skip what is pending.` : ""
-    return { isDone: true, words: `Schedule "${name}" is ${paused ? "paused" : "unpaused"}.${rest}` }
+    return { verdict: "done", words: `Schedule "${name}" is ${paused ? "paused" : "unpaused"}.${rest}` }
   })
 
 /** It skips no tick that has come since the preview. */
-const skip = Effect.fnUntraced(function* (name: string, shownAt: number) {
+const skip = Effect.fnUntraced(function* (name: string, shownAt: number): Reading<Report> {
   const skipped = sizeOfPending(yield* Schedules.skipPending(name, { to: shownAt }))
-  return { isDone: true, words: `Schedule "${name}" skips ${counted(skipped, "run")}.` }
+  return { verdict: "done", words: `Schedule "${name}" skips ${counted(skipped, "run")}.` }
 })
 
 /** A run's payload is made from the time of its preview, which must not be much older than this. */
 const previewLife = 10 * 60_000
 
-/** The run gets the id that was shown, so a form that is posted twice starts one. */
-const trigger = Effect.fnUntraced(function* (name: string, at: number) {
+/** The run gets the id that was shown. */
+const trigger = Effect.fnUntraced(function* (name: string, at: number): Reading<Report> {
   const age = (yield* engineTime) - at
   if (!(Math.abs(age) < previewLife)) throw new RangeError("That preview was too old. Here is a new one.")
   yield* give(name, () => [{ _tag: "Trigger", at }, Effect.void], `trigger ${at}`)
   const id = triggeredId(name, at)
   return {
-    isDone: true,
+    verdict: "done",
     words: `Schedule "${name}" starts run "${id}" as soon as a worker runs it.`,
-    details: paragraph(runLink(id))
+    lists: [{ id: "changed", heading: "", runs: [{ id }] }]
   }
 })
 

@@ -1,4 +1,5 @@
 // The page about schedules.
+import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { utc } from "../diagnosis/narrate.ts"
 import { skipReasons } from "../diagnosis/schedules.ts"
@@ -16,8 +17,8 @@ import {
 } from "../runtime/schedules/describe.ts"
 import { type Content, markup } from "./html.ts"
 import type { Page, PageRequest, Reading } from "./layout.ts"
-import { address, button, link, runLink, runsLink } from "./links.ts"
-import { badge, buttons, idFor, section, short, table, timeAgo } from "./parts.ts"
+import { address, button, idFor, link, runLink, runsLink } from "./links.ts"
+import { ago, badge, buttons, section, short, table } from "./parts.ts"
 import { statusBadge } from "./runs.ts"
 
 const pageSize = 50
@@ -27,12 +28,18 @@ const shownSpans = 10
 
 const line = (content: Content): Content => markup`<div class="muted">${content}</div>`
 
+/** A time to the second, as the clocks of a schedule's zone show it. */
+const local = (time: number, timeZone: string): Content => {
+  const zoned = DateTime.makeZonedUnsafe(Math.min(time, 8.64e15), { timeZone })
+  return short(DateTime.zonedOffset(zoned) === 0 ? utc(time) : DateTime.formatIsoOffset(zoned).replace(/\.\d+/, ""))
+}
+
 const why = (name: string): Content => short(runLink(schedulePrefix + name, "Why?"))
 
 const nextTick = (schedule: Description, now: number): Content => {
-  const { behind, failure, finished, movesTo, name, nextTickAt, overdue, paused } = schedule
-  if (overdue) return markup`${paused && badge("paused")} ${badge("overdue")} ${timeAgo(nextTickAt, now)} ${why(name)}`
-  const next = paused || finished ? badge(paused ? "paused" : "finished") : short(utc(nextTickAt))
+  const { behind, failure, finished, movesTo, name, nextTickAt, overdue, paused, timeZone } = schedule
+  if (overdue) return markup`${paused && badge("paused")} ${badge("overdue")} ${local(nextTickAt, timeZone)} ${ago(nextTickAt, now)} ${why(name)}`
+  const next = paused || finished ? badge(paused ? "paused" : "finished") : local(nextTickAt, timeZone)
   return [next, (behind || failure !== undefined || movesTo !== undefined) && markup` ${why(name)}`]
 }
 
@@ -43,19 +50,19 @@ const stillToStart = ({ failure, held, pending: { backfill, ticks, triggered }, 
   failure && line(`Cannot start ${failure.id}. ${failure.message}`)
 ]
 
-const spanLine = ({ count, from, reason, to }: SkippedTicks): Content =>
-  line([short(utc(from)), count > 1 && markup` to ${short(utc(to))} (${count})`, `: ${skipReasons[reason]}`])
+const spanLine = ({ count, from, reason, to }: SkippedTicks, timeZone: string): Content =>
+  line([local(from, timeZone), count > 1 && markup` to ${local(to, timeZone)} (${count})`, `: ${skipReasons[reason]}`])
 
-const skippedTicks = ({ keepsSkipping, name, skipped: { count, latest } }: Description): Content =>
+const skippedTicks = ({ keepsSkipping, name, skipped: { count, latest }, timeZone }: Description): Content =>
   count > 0 && [
-    markup`<details><summary class="short">${counted(count, "tick")}</summary>${latest.slice(-shownSpans).reverse().map(spanLine)}</details>`,
+    markup`<details><summary class="short">${counted(count, "tick")}</summary>${latest.slice(-shownSpans).reverse().map((span) => spanLine(span, timeZone))}</details>`,
     keepsSkipping && markup`<span class="badge overdue">keeps skipping</span> ${why(name)}`
   ]
 
 const timesOf = (schedule: Description): Content => [
   `${describeTicks(schedule)} (${schedule.timeZone})`,
-  schedule.from !== undefined && line(short(`from ${utc(schedule.from)}`)),
-  schedule.until !== undefined && line(short(`until ${utc(schedule.until)}`))
+  schedule.from !== undefined && line(["from ", local(schedule.from, schedule.timeZone)]),
+  schedule.until !== undefined && line(["until ", local(schedule.until, schedule.timeZone)])
 ]
 
 const cellsOf = (schedule: Description | EncryptedSchedule, now: number): Array<Content> => {

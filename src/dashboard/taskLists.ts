@@ -7,13 +7,15 @@ import { counted, quoted } from "../internal/text.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { markup } from "./html.ts"
-import type { Page, Read } from "./layout.ts"
-import { runsLink } from "./links.ts"
-import { findingCards, idFor, note, section, short, table } from "./parts.ts"
+import type { Page, PageRequest, Reading } from "./layout.ts"
+import { idFor, runsLink } from "./links.ts"
+import { findingCards, note, section, short, table } from "./parts.ts"
 
 /** Each task list with its workers, its backlog and its findings. */
-export const taskListsPage: Read<Page> = Effect.gen(function* () {
-  const [lists, context, now] = [yield* TaskList.list, yield* readContext, yield* engineTime]
+export const taskListsPage = Effect.fnUntraced(function* ({ query }: PageRequest): Reading<Page> {
+  const [known, context, now] = [yield* TaskList.list, yield* readContext, yield* engineTime]
+  const asked = query.get("name")
+  const lists = asked === null || known.some(({ name }) => name === asked) ? known : [...known, yield* TaskList.describe(asked)]
   const sections = lists.map((list) => {
     const workers = list.workers.map(({ activities, identity, lastSeenAt, slots, slotsInUse, workflows }, index) => ({
       id: idFor(list.name, "worker", identity, String(index)),

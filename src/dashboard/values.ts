@@ -17,6 +17,9 @@ const asText = (value: unknown): string => {
 /** A text with its lines as they are. */
 export const block = (text: string): Html => markup`<pre>${text}</pre>`
 
+/** A value as JSON, with nothing cut short. */
+export const wholeValue = (value: unknown): Html => block(asText(value))
+
 const longest = 1000
 
 /** A value as JSON. If it is long, a link leads to the whole of it. */
@@ -56,7 +59,7 @@ export const eventPage = Effect.fnUntraced(function* ({ query }: PageRequest): R
   const stack = stackOfEvent(event)
   return notLive(id, `Event ${position}: ${event._tag}`, [
     stack !== undefined && section("stack", "Stack", block(stack)),
-    section("event", utc(event.at), block(asText(event)))
+    section("event", utc(event.at), wholeValue(event))
   ])
 })
 
@@ -72,6 +75,6 @@ export const valuesPage = Effect.fnUntraced(function* ({ query }: PageRequest): 
   return notLive(
     id,
     "Values",
-    values.map(([name, value], index) => value !== undefined && section(`value-${index}`, name, block(asText(value))))
+    values.map(([name, value], index) => value !== undefined && section(`value-${index}`, name, wholeValue(value)))
   )
 })

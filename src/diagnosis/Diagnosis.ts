@@ -4,20 +4,18 @@ import * as Layer from "effect/Layer"
 import { NamedPolicies } from "../policy/resources.ts"
 import type { Engine } from "../runtime/contract/service.ts"
 import { engineTime } from "../runtime/contract/time.ts"
-import { toFailingWatch } from "../runtime/contract/watches.ts"
 import { byLikelihood, type Finding } from "../runtime/findings/Finding.ts"
 import { ofRegistry } from "../runtime/findings/settings.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
-import { scheduleOf } from "../runtime/model/ownRuns.ts"
 import { type StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { readContext } from "./DiagnosisContext.ts"
-import { explainFamily } from "./family.ts"
+import { diagnoseRun } from "./explain.ts"
 import { keepGauges } from "./gauges.ts"
 import { ofSchedules } from "./schedules.ts"
 import { explainTaskList } from "./taskList.ts"
-import { ofFailingWatch, ofWatchesOn } from "./watches.ts"
+import { ofWatchesOn } from "./watches.ts"
 
 export { type Cause, causes, type Finding } from "../runtime/findings/Finding.ts"
 export { ofOutboxes } from "./outboxes.ts"
@@ -37,14 +35,7 @@ export { ofOutboxes } from "./outboxes.ts"
  */
 export const ofRun = (id: string): Effect.Effect<ReadonlyArray<Finding>, WorkflowError, Engine> =>
   Effect.all([Runs.describe(id), Runs.history(id)]).pipe(
-    Effect.flatMap(([run, events]) => {
-      const [watch, schedule] = [toFailingWatch(run), scheduleOf(run)]
-      if (schedule !== undefined)
-        return Effect.zipWith(explainFamily(run, events), ofSchedules({ name: schedule }), (found, schedules) =>
-          byLikelihood([...found, ...schedules.map(([, finding]) => finding)])
-        )
-      return Effect.map(explainFamily(run, events), (found) => (watch ? ofFailingWatch(watch, found) : found))
-    }),
+    Effect.flatMap(([run, events]) => diagnoseRun(run, events)),
     Effect.catchTag("StoreError", ({ message }) => new WorkflowError({ id, reason: { _tag: "StoreFailed", message } }))
   )
 

@@ -3,7 +3,7 @@ import * as Cache from "effect/Cache"
 import * as Effect from "effect/Effect"
 import { counted } from "../internal/text.ts"
 import { queueFacts } from "../runtime/contract/description.ts"
-import type { Engine } from "../runtime/contract/service.ts"
+import { Engine } from "../runtime/contract/service.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import {
   anyHandler,
@@ -51,7 +51,8 @@ const explain = Effect.fnUntraced(function* (run: RunDescription, events: Readon
   const used = events.flatMap((event) => (event._tag === "ActivityScheduled" ? event.taskList : []))
   const lists = yield* Effect.forEach(new Set([run.taskList, ...used]), shared.listNamed)
   const isInBacklog = yield* isUnserved(run, lists[0]!, shared)
-  return explainRun({ ...shared, run, events, lists, isInBacklog, now: yield* engineTime })
+  const inbox = isInBacklog ? yield* (yield* Engine).inbox(run.id) : []
+  return explainRun({ ...shared, run, events, lists, isInBacklog, inbox, now: yield* engineTime })
 })
 
 /** The ids of runs that may be stuck, the likeliest first: those that are parked, unserved, failing, or in a backlog. */

@@ -18,8 +18,8 @@ import {
 } from "../runtime/model/history.ts"
 import type { RunOf } from "../runtime/model/job.ts"
 import type { PrecedenceOptions } from "../runtime/model/precedence.ts"
+import { transferOf } from "../runtime/model/progress.ts"
 import { awaitedIn, describeSignal } from "../runtime/model/update.ts"
-import { transferOf } from "./progress.ts"
 
 /** A stored value, cut short. */
 export const brief = (value: unknown, limit = 120): string => oneLine(JSON.stringify(value), limit)
@@ -165,13 +165,14 @@ const describePending = (activity: PendingActivity, now: number): string => {
   const subject = `attempt ${attempt} of ${activity.activity}`
   const last = activity.attempts.at(-1)
   const after = last === undefined ? "" : `, after ${factsOf(last.cause).code}`
+  const transfer = transferOf(checkpoint)?.words
   if (dueAt === never) return `${subject}, waits for an operator`
-  if (state === "backoff") return `${subject}, due in ${formatMillis(Math.max(0, dueAt - now))}${after}`
+  if (state === "backoff") return `${subject}, due in ${formatMillis(Math.max(0, dueAt - now))}${after}${transfer ? `, ${transfer}` : ""}`
   if (state === "queued") return `${subject}, queued on "${taskList}" for ${formatMillis(Math.max(0, now - dueAt))}`
   const beat =
     lastHeartbeatAt === undefined ? "" : `, last heartbeat ${formatMillis(Math.max(0, now - lastHeartbeatAt))} ago`
   const progress =
-    checkpoint === undefined ? "" : `, ${transferOf(checkpoint)?.words ?? `checkpoint ${brief(checkpoint)}`}`
+    checkpoint === undefined ? "" : `, ${transfer ?? `checkpoint ${brief(checkpoint)}`}`
   return `${subject}, running on ${worker} for ${formatMillis(Math.max(0, now - startedAt))}${beat}${progress}`
 }
 

@@ -32,6 +32,8 @@ export interface RunFacts extends DiagnosisContext {
   readonly lists: ReadonlyArray<TaskListDescription>
   /** Whether it is in the backlog of its own task list. That is only looked into if no worker there can run it. */
   readonly isInBacklog: boolean
+  /** If it is in that backlog: the signals that are stored for it, and are not in its history yet. */
+  readonly inbox: ReadonlyArray<{ readonly at: number }>
 }
 
 /** Findings, and the children that may have more. */
@@ -115,6 +117,22 @@ const ofWait = (facts: RunFacts, lane: ActivityLane): Array<Finding> => {
   return queue !== undefined && (queue.capable === 0 || isLong) ? [ofQueue(queue, waited, lane.event.limit)] : []
 }
 
+/** Since when a run's body has had something to do. Until then it waited for a timer, an attempt or a signal, and for no worker. */
+const dueSince = ({ events, inbox, isInBacklog, lists, now, run }: RunFacts): number => {
+  const latest = events.findLast(({ _tag }) => _tag !== "RunEnded")!
+  const [news = 0] = [
+    ...(latest._tag === "RunStarted" ? [latest.startAt ?? latest.at] : inbox.map(({ at }) => at)),
+    ...run.timers.map(({ fireAt }) => fireAt),
+    ...(run.reported ?? []).map(({ endedAt }) => endedAt)
+  ]
+    .filter((at) => at <= (run.endedAt ?? now))
+    .sort((a, b) => a - b)
+  // Other news, such as a cancellation, has no time here. But the run has not waited for longer than the oldest of its kind.
+  const { kind, name } = handlerOf(run)
+  const oldest = isInBacklog ? lists[0]!.waiting.find((each) => each.kind === kind && each.name === name) : undefined
+  return Math.max(latest.at, news, now - (oldest?.oldestAge ?? now))
+}
+
 /** Finds that no worker can run the workflow's body, or that none gets round to it. A run that is asleep or delayed needs none yet. */
 const ofBody = (facts: RunFacts): Array<Finding> => {
   const { events, isInBacklog, now, run } = facts
@@ -122,14 +140,10 @@ const ofBody = (facts: RunFacts): Array<Finding> => {
   const worker = events.length === 1 ? run.activities[0]?.worker : undefined
   if (worker !== undefined) return ofDeadWorker(facts, run.workflow, run.taskList, worker)
   const queue = queueOf(facts)
-  const [news] = [...run.timers.map(({ fireAt }) => fireAt), ...(run.reported ?? []).map(({ endedAt }) => endedAt)]
-    .filter((at) => at <= now)
-    .sort((a, b) => a - b)
-  const since = Math.max(events.findLast(({ _tag }) => _tag !== "RunEnded")!.at, news ?? 0)
   const isDue = run.outcome !== undefined || isInBacklog
   const isUntouched = events.length === 1
   const isEarly = events[0]?._tag === "RunStarted" && (events[0].startAt ?? 0) > now && run.outcome === undefined
-  const waited = (run.endedAt ?? now) - since
+  const waited = (run.endedAt ?? now) - dueSince(facts)
   // A new run waits for a free slot.
   const isLong = waited >= Math.min(longWait, ((run.endedAt ?? Infinity) - run.startedAt) / 2)
   const hasNotBegun = events.every(({ _tag }) => _tag === "RunStarted" || _tag === "RunEnded")

@@ -36,7 +36,7 @@ import {
 } from "../cron/state.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
-import { firstId, idOf, tickId } from "./ids.ts"
+import { firstId, idOf, latestOf, tickId } from "./ids.ts"
 import { dueSince, Receipts } from "./receipts.ts"
 
 /** Starts the run of a tick. */
@@ -181,11 +181,12 @@ export class Pass {
     const run =
       found && toStarted(this.state, due, firstId(this.#name, due).slice(this.#name.length + 1), found.startedAt)
     const all = run ? [...runs.filter(({ suffix }) => suffix !== run.suffix), run] : runs
+    const latest = latestOf(all)
     const allows = plan.overlap === "allow"
     if (run && !allows && found.endedAt === undefined) this.#going.push(run)
     this.state = {
       ...without(this.state, due, { first: due.first, last: due.first }),
-      runs: allows ? all.slice(-mostUnread) : all,
+      runs: allows ? all.filter((each, index) => index >= all.length - mostUnread || each === latest) : all,
       skips: isLive(due) ? withStarted(skips) : skips
     }
     return "goOn"

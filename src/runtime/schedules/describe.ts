@@ -25,7 +25,7 @@ import { movesTo } from "../model/moves.ts"
 import { scheduleOf, schedulePrefix } from "../model/ownRuns.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
-import { firstId, idOf, runsOf } from "./ids.ts"
+import { firstId, idOf, latestOf, runsOf } from "./ids.ts"
 import { isActive, readSchedule } from "./stored.ts"
 
 /** An active schedule, with every order that is stored. Each tick before `nextTickAt` has had its run or is `skipped`. */
@@ -55,7 +55,7 @@ export interface Description extends CronPlan {
   readonly skipped: { readonly count: number; readonly latest: ReadonlyArray<SkippedTicks> }
   /** Set once it has skipped three times, until two ticks in a row start their runs or it is backfilled. An outage counts once. */
   readonly keepsSkipping?: true
-  /** The run that it started last, unless that has been purged. */
+  /** The run of its latest tick or trigger, unless that has been purged. */
   readonly lastRun: Runs.RunSummary | undefined
 }
 
@@ -97,7 +97,8 @@ export const describeSchedule = Effect.fnUntraced(function* (
   const [[waiting], { skips = noSkips }] = [dueTicks(state), pauseSkipped(state)]
   const runs = yield* runsOf(name, state, { limit: 10 })
   const waits = (waiting ? state.retryAt : nextBackfill(state) && state.backfillAt) !== undefined
-  const read = waits ? runs : runs.slice(-1)
+  const latest = latestOf(runs)
+  const read = runs.filter((run) => waits || run === latest)
   const found = yield* Effect.forEach(read, (run) => findSummary(idOf(name, run)), { concurrency: 10 })
   const waitsFor = waits && found.find((run) => run && run.endedAt === undefined)
   const [failing, held] = [state.due?.find(({ failure }) => failure), countTicks(state, ({ isHeld }) => isHeld)]
@@ -117,7 +118,7 @@ export const describeSchedule = Effect.fnUntraced(function* (
     ...(held > 0 && { held }),
     skipped: { count: skips.count, latest: skips.latest.map((entry) => Struct.omit(entry, ["times"])) },
     ...(keepsSkipping(skips) && { keepsSkipping: true as const }),
-    lastRun: found.at(-1)
+    lastRun: latest && found[read.indexOf(latest)]
   }
 })
 

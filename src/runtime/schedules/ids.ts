@@ -20,6 +20,10 @@ export const firstId = (name: string, { first, isTrigger }: Due): string =>
 /** The id of a run that a schedule has started. */
 export const idOf = (name: string, { suffix }: Started): string => `${name}@${suffix}`
 
+/** The run of the latest tick or trigger. After a backfill, that is not the one which has started last. */
+export const latestOf = (runs: ReadonlyArray<Started>): Started | undefined =>
+  runs.reduce((a, b) => (Date.parse(a!.suffix) > Date.parse(b.suffix) ? a : b), runs[0])
+
 /** The runs that a schedule keeps track of. If format 1 or 2 has stored it, they come from a listing until its next pass. */
 export const runsOf = (
   name: string,

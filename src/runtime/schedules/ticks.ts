@@ -5,7 +5,7 @@ import { Engine } from "../contract/service.ts"
 import { engineTime } from "../contract/time.ts"
 import { advanced, isOver, type State } from "../cron/state.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
-import { idOf, runsOf, tickId } from "./ids.ts"
+import { idOf, latestOf, runsOf, tickId } from "./ids.ts"
 import { findStarted, Pass, type StartRun } from "./Pass.ts"
 import { Receipts } from "./receipts.ts"
 import { hasUnseenOrder } from "./stored.ts"
@@ -23,7 +23,8 @@ const readRuns = Effect.fnUntraced(function* (name: string, state: State) {
   const found = yield* Effect.forEach(runs, (run) => findSummary(idOf(name, run)), { concurrency: 10 })
   const going = runs.filter((_, index) => found[index] && found[index].endedAt === undefined)
   const failed = runs.filter((_, index) => found[index]?.status === "failed").slice(-mostFailed)
-  return { runs: runs.filter((run) => going.includes(run) || failed.includes(run) || run === runs.at(-1)), going }
+  const kept = new Set([...going, ...failed, runs.at(-1), latestOf(runs)])
+  return { runs: runs.filter((run) => kept.has(run)), going }
 })
 
 /** Gives up a pass for an order. The ticks whose runs a lost attempt has started stay ahead of that order. */

@@ -4,6 +4,7 @@ import type { Deadline, ResolvedTimeouts } from "../../policy/timeouts.ts"
 import type { Reason } from "../model/ActivityError.ts"
 import { unwrapCheckpoint } from "../model/checkpoint.ts"
 import type { TaskSpec } from "../model/messages.ts"
+import { transferOf } from "../model/progress.ts"
 
 /** An attempt that is due and has not started. */
 export interface Waiting {
@@ -33,7 +34,8 @@ export const timeoutReason = (
   const timeout = timeouts[which] ?? 0
   if (which === "scheduleToClose") return { _tag: "ScheduleToCloseTimeout", timeout }
   if (which === "startToClose") return { _tag: "StartToCloseTimeout", timeout }
-  const last = checkpoint !== undefined && { checkpoint: shown(unwrapCheckpoint(checkpoint).value, 200) }
+  const { value } = unwrapCheckpoint(checkpoint)
+  const last = checkpoint !== undefined && { checkpoint: transferOf(value)?.inShort ?? shown(value, 200) }
   return { _tag: "HeartbeatTimeout", timeout, beats, ...last }
 }
 

@@ -1,0 +1,73 @@
+// A form acts once, however often it is posted and whichever process gets it. Its first post claims it in the engine's
+// log of actions and leaves its report there. Each later post is given that report.
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schedule from "effect/Schedule"
+import * as Schema from "effect/Schema"
+import { idsFrom, uniqueId } from "../internal/ids.ts"
+import { Engine } from "../runtime/contract/service.ts"
+import { engineTime } from "../runtime/contract/time.ts"
+import type { StoreError } from "../runtime/model/WorkflowError.ts"
+import { Report } from "./report.ts"
+
+/** In milliseconds: for how long a form can be posted, and by how much the clocks of two processes may differ. */
+const [formLife, clockSkew] = [24 * 3_600_000, 3_600_000]
+
+const randomId = Effect.map(Effect.context<never>(), (context) => uniqueId(context))
+
+/** Names a new form. It begins with the engine's time. */
+export const newNonce: Effect.Effect<string, never, Engine> = Effect.zipWith(engineTime, randomId, (now, id) => {
+  const time = idsFrom(now)
+  return time + id.slice(time.length)
+})
+
+/** Whether a nonce is so recent that the log still has all posts of its form. */
+export const isRecent = (nonce: string): Effect.Effect<boolean, never, Engine> =>
+  Effect.map(
+    engineTime,
+    (now) => /^[\da-f-]{36}$/.test(nonce) && nonce >= idsFrom(now - formLife) && nonce < idsFrom(now + clockSkew)
+  )
+
+const add = Effect.fnUntraced(function* (key: string, text: string) {
+  yield* (yield* Engine).actionLog.add(key, text, idsFrom((yield* engineTime) - formLife - clockSkew))
+})
+
+/** Whether this is the first post of the form with a key, which begins with its nonce. */
+export const claim = Effect.fnUntraced(function* (key: string): Effect.fn.Return<boolean, StoreError, Engine> {
+  const token = yield* randomId
+  yield* add(`${key}/claim`, token)
+  return (yield* (yield* Engine).actionLog.get(`${key}/claim`)) === token
+})
+
+/** A report may quote a run's values, so it is encrypted as they are. */
+const owner = "dashboard"
+
+/** Keeps the report of a form's first post. */
+export const saveReport = Effect.fnUntraced(function* (
+  key: string,
+  report: Report
+): Effect.fn.Return<void, StoreError, Engine> {
+  const [{ cipher }, text] = [yield* Engine, JSON.stringify(report)]
+  yield* add(`${key}/report`, cipher?.seal(text, owner, "words", key) ?? text)
+})
+
+const decodeReport = Schema.decodeUnknownOption(Schema.fromJsonString(Report))
+
+const underWay: Report = {
+  verdict: "waiting",
+  words: "The action is still under way, or its process has stopped. Reload this page, or look at what it was to change."
+}
+
+const unreadable: Report = { verdict: "unsure", words: "Its result is encrypted with a key that this process lacks." }
+
+/** The report of a form's first post. It waits up to 30 seconds for that. */
+export const firstReport = Effect.fnUntraced(function* (key: string): Effect.fn.Return<Report, StoreError, Engine> {
+  const { actionLog, cipher } = yield* Engine
+  const stored = yield* Effect.repeat(actionLog.get(`${key}/report`), {
+    while: (text) => text === undefined,
+    schedule: Schedule.spaced("200 millis"),
+    times: 150
+  })
+  if (stored === undefined) return underWay
+  return Option.getOrElse(decodeReport(cipher?.open(stored, owner, key) ?? stored), () => unreadable)
+})

@@ -1,0 +1,38 @@
+import * as ByteSize from "effect/ByteSize"
+import * as Schema from "effect/Schema"
+import { counted } from "../../internal/text.ts"
+
+const count = Schema.Int.check(Schema.isGreaterThanOrEqualTo(0))
+
+/** What tells the checkpoints of our transfers from any other. */
+const isOfFile = Schema.is(
+  Schema.Struct({ bytes: count, total: Schema.optionalKey(count), stage: Schema.String, generation: count })
+)
+const isOfFolder = Schema.is(Schema.Struct({ bytes: count, files: count, skipped: count, after: Schema.String }))
+
+const size = (bytes: number): string => ByteSize.format(ByteSize.bytes(bytes))
+
+/** How far a transfer has come. It has a `share` if the whole size is known. */
+export interface Progress {
+  readonly words: string
+  /** For the middle of a sentence about something else. */
+  readonly inShort: string
+  readonly share?: number
+}
+
+/** The progress in a checkpoint, if that is one of a transfer. */
+export const transferOf = (checkpoint: unknown): Progress | undefined => {
+  if (isOfFolder(checkpoint)) {
+    const files = counted(checkpoint.files, "file")
+    return { words: `${files} with ${size(checkpoint.bytes)} copied`, inShort: `${files} copied` }
+  }
+  if (!isOfFile(checkpoint)) return undefined
+  const { bytes, total } = checkpoint
+  if (!total) return { words: `${size(bytes)} copied`, inShort: `${size(bytes)} copied` }
+  const percent = `${Math.floor((100 * bytes) / total)}%`
+  return {
+    words: `${size(bytes)} of ${size(total)} copied (${percent})`,
+    inShort: `${percent} copied`,
+    share: bytes / total
+  }
+}
