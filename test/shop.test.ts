@@ -20,6 +20,8 @@ it("stores an order with its run, streams its stage, takes one decision and refu
   const overCredit = await post("/orders", { customer: "bob", cents: 200_000 })
   expect([overCredit.status, await overCredit.json()]).toEqual([422, { _tag: "OverCredit", limit: 100_000 }])
 
+  for (const cents of [-5, 0]) expect((await post("/orders", { customer: "bob", cents })).status).toBe(400)
+
   const { id } = await (await post("/orders", { customer: "eve", cents: 5 })).json()
   const decisions = ["one", "two"].map((by) => post(`/orders/${id}/decision`, { approved: true, by }))
   const replies = await Promise.all(decisions)
@@ -34,8 +36,20 @@ it("stores an order with its run, streams its stage, takes one decision and refu
   const page = await browser.newPage()
   const shows = (selector, text) => expect.poll(() => page.textContent(selector), { timeout: 20_000 }).toMatch(text)
   await page.goto(url)
-  await page.click("#place")
+  const place = async (cents, answer) => {
+    await page.fill("#cents", cents)
+    await Promise.all([page.waitForResponse("**/orders"), page.click("#place")])
+    await shows("#answer", answer)
+  }
+  await place("999999", /422 .*OverCredit/)
+  await place("700", "200")
   await shows("#stage", "waiting")
+  const [first] = /[\da-f-]{36}/.exec(await page.textContent("#answer"))
+  await place("1200", new RegExp(`^200 (?!.*${first})`))
+  await shows("#stage", "waiting")
+  await post(`/orders/${first}/decision`, { approved: false, by: "one" })
+  await (await fetch(`${url}/orders/${first}/stage`)).text()
+  expect(await page.textContent("#stage")).toBe("waiting")
   await page.click("#approve")
   await shows("#stage", "shipped")
   await page.click("#reject")
@@ -45,6 +59,6 @@ it("stores an order with its run, streams its stage, takes one decision and refu
   using database = new DatabaseSync(`${cwd}/shop.db`, { readOnly: true })
   const orders = database.prepare("SELECT id FROM orders ORDER BY id DESC").all()
   expect(JSON.parse(list.output).map((each) => each.id)).toEqual(orders.map((order) => order.id))
-  expect([orders.length, (await fetch(`${url}/orders/none/stage`)).status]).toEqual([2, 404])
+  expect([orders.length, (await fetch(`${url}/orders/none/stage`)).status]).toEqual([3, 404])
   expect(output).toMatch(/Charged 5 cents.*customer: 'eve'/s)
 })

@@ -7,7 +7,7 @@ import type { Engine } from "../runtime/contract/service.ts"
 import { type Content, type Html, markup } from "./html.ts"
 import { onBadInput, type Page, type Read, type Reading } from "./layout.ts"
 import { address, link } from "./links.ts"
-import { claim, firstReport, isRecent, newNonce, saveReport } from "./once.ts"
+import { claim, firstReport, isRecent, newNonce, nonceAfter, saveReport } from "./once.ts"
 import { note, paragraph, section } from "./parts.ts"
 import { detailsOf, type Report, verdicts } from "./report.ts"
 
@@ -124,7 +124,7 @@ export const resultPage = Effect.fnUntraced(function* (
   const key = `${nonce}/${shortHash(`${page}?${query} ${form}`)}`
   const posted = { form, shown: new URLSearchParams(body.get("shown") ?? ""), key }
   const { isRepeat, report } = yield* Effect.flatMap(Effect.forkDetach(carryOut(action, query, posted)), Fiber.join)
-  if (report.verdict === "invalid") return yield* previewPage(action, place, yield* newNonce, form, report.words)
+  if (report.verdict === "invalid") return yield* previewPage(action, place, nonceAfter(key), form, report.words)
   const [title, status, tone] = verdicts[report.verdict]
   const again = link(address(page, {}, query), "open a new form")
   return {

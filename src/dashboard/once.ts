@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
-import { idsFrom, uniqueId } from "../internal/ids.ts"
+import { idsFrom, shortHash, uniqueId } from "../internal/ids.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
@@ -20,6 +20,9 @@ export const newNonce: Effect.Effect<string, never, Engine> = Effect.zipWith(eng
   const time = idsFrom(now)
   return time + id.slice(time.length)
 })
+
+/** Names the form that takes the place of one with an invalid field. Each repeat of that post leads to this same form. */
+export const nonceAfter = (key: string): string => key.slice(0, 20) + shortHash(key)
 
 /** Whether a nonce is so recent that the log still has all posts of its form. */
 export const isRecent = (nonce: string): Effect.Effect<boolean, never, Engine> =>

@@ -121,7 +121,8 @@ const ofWait = (facts: RunFacts, lane: ActivityLane): Array<Finding> => {
 const dueSince = ({ events, inbox, isInBacklog, lists, now, run }: RunFacts): number => {
   const latest = events.findLast(({ _tag }) => _tag !== "RunEnded")!
   const [news = 0] = [
-    ...(latest._tag === "RunStarted" ? [latest.startAt ?? latest.at] : inbox.map(({ at }) => at)),
+    ...(latest._tag === "RunStarted" ? [latest.startAt ?? latest.at] : latest._tag === "Resumed" ? [latest.at] : []),
+    ...inbox.map(({ at }) => at),
     ...run.timers.map(({ fireAt }) => fireAt),
     ...(run.reported ?? []).map(({ endedAt }) => endedAt)
   ]

@@ -30,7 +30,7 @@ it("guards every page, asset and action", async () => {
   }).toEqual({
     stranger: paths.map(() => 403),
     posting: paths.map(() => 403),
-    operator: [200, 200, 200, 200, 200, 200, 404]
+    operator: [200, 200, 200, 200, 200, 303, 404]
   })
 })
 

@@ -119,10 +119,10 @@ it("refuses to resume past the steps after a failure, counts a child with its pa
   expect((await texts("#result"))[0]).toMatch(/^Resumed 1 run. 1 more went on with a parent.* Refused 1./)
   await hasFailed()
   await page.reload()
-  expect(await texts("h1, #result")).toEqual([
-    "Not done",
-    expect.stringMatching(/^Resumed 0 runs. Refused 1. 2 needed nothing done/)
-  ])
+  expect({ page: await texts("h1, #result"), failed: await run(count({ status: "failed" })) }).toEqual({
+    page: ["Partly done", expect.stringMatching(/^Resumed 1 run./)],
+    failed: 3
+  })
 })
 
 it("lets an operator confirm a risk that lies in a child", async () => {
@@ -164,7 +164,7 @@ it("uses up one retry however often a form is posted, and retries parked runs on
     await follow("button")
     await until(async () => (await failures()) === index + 2)
     await page.reload()
-    expect([await texts("h1"), await failures()]).toEqual([["Not done"], index + 2])
+    expect([await texts("h1"), await failures()]).toEqual([["Done"], index + 2])
   }
   await open("/?status=retrying")
   expect(await ids()).toEqual(["pay:1"])
@@ -222,7 +222,8 @@ it("takes an action only as a POST from its own pages, behind the app's login, a
   ]
   const [{ origin, run, tell, url }, readOnly] = sites
   await Promise.all([tell("run", "ask"), readOnly.tell("run", "ask")])
-  const body = new URLSearchParams({ startedAt: (await run(Runs.describe("run"))).startedAt, endedAt: "" })
+  await sites[0].open("/terminate?id=run")
+  const body = new URLSearchParams(await sites[0].page.evaluate("[...new FormData(document.forms[0])]"))
   const status = async (base, headers, method = "POST") =>
     (
       await fetch(`${base}/terminate?id=run`, {

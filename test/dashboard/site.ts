@@ -10,7 +10,19 @@ import { afterAll, beforeAll, onTestFinished, vi } from "vitest"
 import { findChromium } from "../../scripts/tools.js"
 import { Charge, Copy, handlers, Story } from "./workflows.ts"
 
-/** Call it at the top of a test file. It gives a function that opens a page, which records whatever its console says. */
+const drive = (page) => {
+  const problems = []
+  page.on("console", (message) => problems.push(message.text())).on("pageerror", (error) => problems.push(error))
+  const texts = async (selector) =>
+    (await page.locator(selector).allTextContents()).map((text) => text.replace(/\s+/g, " ").trim())
+  const follow = (selector) => Promise.all([page.waitForEvent("load"), page.locator(selector).first().click()])
+  return { page, problems, texts, follow, ids: () => texts("#runs td:first-child") }
+}
+
+/**
+ * Call it at the top of a test file. It gives a function that opens a page, which records whatever its console says. The page is
+ * closed after the test, unless `atEnd` says otherwise.
+ */
 export const useBrowser = () => {
   let browser
   beforeAll(async () => {
@@ -20,15 +32,10 @@ export const useBrowser = () => {
     })
   })
   afterAll(() => browser.close())
-  return async (options) => {
+  return async (options, atEnd = onTestFinished) => {
     const page = await browser.newPage(options)
-    onTestFinished(() => page.close())
-    const problems = []
-    page.on("console", (message) => problems.push(message.text())).on("pageerror", (error) => problems.push(error))
-    const texts = async (selector) =>
-      (await page.locator(selector).allTextContents()).map((text) => text.replace(/\s+/g, " ").trim())
-    const follow = (selector) => Promise.all([page.waitForEvent("load"), page.locator(selector).first().click()])
-    return { page, problems, texts, follow, ids: () => texts("#runs td:first-child") }
+    atEnd(() => page.close())
+    return drive(page)
   }
 }
 
@@ -84,6 +91,13 @@ export const makeSite = async (
     origin,
     run,
     stopWorker,
+    /** Starts one more worker, and gives a function that stops it. */
+    async serve(taskList, more = []) {
+      const own = await run(Scope.fork(scope))
+      const all = [...handlers, ...activities(bank), ...more]
+      await run(Layer.buildWithScope(Worker.layer({ taskList, shutdownGrace: 0, handlers: all }), own))
+      return () => run(Scope.close(own, Exit.void))
+    },
     url: `${origin}/pulse`,
     close: () => stopWorker().then(() => runtime.dispose()),
     tell: (id, does, value = null, options) => run(Story.start({ does, with: value }, { id, ...options })),
@@ -92,10 +106,10 @@ export const makeSite = async (
 }
 
 /** A site and a page for one test. */
-export const openSite = async (newPage, engine, options) => {
+export const openSite = async (newPage, engine, options, atEnd = onTestFinished) => {
   const site = await makeSite(engine, options)
-  onTestFinished(site.close)
-  const browser = await newPage(options?.browser)
+  atEnd(site.close)
+  const browser = await newPage(options?.browser, atEnd)
   await site.signIn(browser.page)
   return { ...site, ...browser, open: (path = "") => browser.page.goto(site.url + path) }
 }

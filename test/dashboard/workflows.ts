@@ -1,10 +1,11 @@
 // The workflows that the dashboard's tests look at. Temporal bundles this file, so it imports nothing of Node's.
 import { Effect, Schema } from "effect"
-import { Activity, Signal, State, Workflow } from "../../src/index.ts"
+import { Activity, Signal, State, Update, Workflow } from "../../src/index.ts"
 
 export const Charge = Activity.make("Charge", { payload: Schema.String })
 export const Copy = Activity.make("Copy", { checkpoint: Schema.Json, timeouts: { startToClose: "1 hour" } })
 export const Note = Signal.make("Note", Schema.Json)
+export const Bid = Update.make("Bid", { payload: Schema.Int, success: Schema.Json, error: Schema.String })
 export const Stage = State.make("Stage", Schema.Json)
 export const Pay = Workflow.make("Pay", { payload: { retries: Schema.Int } })
 export const Story = Workflow.make("Story", {
@@ -20,6 +21,8 @@ const stories = {
   charge: (card) => Effect.as(Charge.execute(card), null),
   throw: () => Effect.map(Charge.execute("fine"), () => JSON.parse("{")),
   copy: () => Effect.as(Copy.execute(), null),
+  stall: () => Effect.as(Copy.execute(undefined, { timeouts: { heartbeat: 50 }, retry: { maxAttempts: 0 } }), null),
+  auction: () => Bid.next((cents) => (cents < 100 ? Effect.fail("Too low") : Effect.succeed({ soldFor: cents }))),
   sleep: () => Effect.as(Effect.sleep("1 day"), null),
   listen: (stage) =>
     Effect.andThen(Stage.set(stage), Effect.forever(Effect.andThen(Note.receive, Charge.execute("fine")))),

@@ -1,0 +1,234 @@
+// What an operator is told, and what a repeated form does. The tests share one page and one site, each with runs of its own.
+import { Clock, Effect, Layer } from "effect"
+import { Engine, Runs, Schedules, Workflow } from "effect-pulse"
+import * as Sqlite from "effect-pulse/Sqlite"
+import { mkdtempSync, rmSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { beforeAll, expect, it, onTestFinished } from "vitest"
+import { makeSite, openSite, until, useBrowser } from "./site.ts"
+import { Note, Pay, Report } from "./workflows.ts"
+
+const newPage = useBrowser()
+let site, follow, ids, open, page, run, serve, tell, texts, filename
+
+beforeAll(async () => {
+  const folder = mkdtempSync(`${tmpdir()}/pulse-`)
+  const closers = [() => rmSync(folder, { recursive: true })]
+  filename = `${folder}/pulse.db`
+  site = await openSite(newPage, Sqlite.layer({ filename }), {}, (close) => closers.unshift(close))
+  ;({ follow, ids, open, page, run, serve, tell, texts } = site)
+  return async () => {
+    for (const close of closers) await close()
+  }
+})
+
+const describe = (id) => run(Runs.describe(id))
+const hasStatus = (id, status) => until(async () => (await describe(id)).status === status)
+const isWaiting = (id) => until(async () => (await describe(id)).awaitedSignals.length > 0)
+const events = async (id, tag) => (await run(Runs.history(id))).filter(({ _tag }) => _tag === tag).length
+const result = () => texts("h1, #result")
+const isRepeat = () => page.isVisible("text=This form was sent before")
+
+it("gives a double click the first result", async () => {
+  await run(Pay.start({ retries: 0 }, { id: "twice" }))
+  await hasStatus("twice", "failed")
+  await open("/resume?id=twice")
+  const both = await page.evaluate(() => {
+    const post = () => fetch(location.href, { method: "POST", body: new URLSearchParams(new FormData(document.forms[0])) })
+    return Promise.all([post(), post()]).then((replies) => replies.map(({ status }) => status))
+  })
+  await Promise.all([page.waitForEvent("load"), page.dblclick("button")])
+  expect({ both, shown: await result(), isRepeat: await isRepeat(), resumes: await events("twice", "Resumed") }).toEqual({
+    both: [200, 200],
+    shown: ["Done", 'Run "twice" is resumed.'],
+    isRepeat: true,
+    resumes: 1
+  })
+})
+
+it("gives a parked run one try for one form, after a reload and in another process", async () => {
+  let tries = 0
+  const Broken = Workflow.make("Broken")
+  await serve("broken", [Broken.implement(() => Effect.sync(() => JSON.parse(`{${tries++}`)))])
+  await run(Broken.start(undefined, { id: "parked", taskList: "broken" }))
+  await hasStatus("parked", "parked")
+  const other = await makeSite(Sqlite.layer({ filename }), { worker: null })
+  onTestFinished(other.close)
+  for (const path of ["/retry-now?id=parked", "/retry-all?status=parked&workflow=Broken"]) {
+    const before = tries
+    await open(path)
+    await follow("button")
+    const first = await result()
+    await until(() => tries === before + 1)
+    await page.reload()
+    const reloaded = [await result(), await isRepeat()]
+    await page.goto(page.url().replace(site.origin, other.origin))
+    await follow("button")
+    expect({ first: first[0], reloaded, elsewhere: [await result(), await isRepeat()], tries: tries - before }).toEqual({
+      first: "Done",
+      reloaded: [first, true],
+      elsewhere: [first, true],
+      tries: 1
+    })
+  }
+})
+
+it("sends one signal after Back, and another from a new form", async () => {
+  await tell("back", "listen")
+  const send = async () => {
+    await isWaiting("back")
+    await page.fill("[name=signal]", "Note")
+    await page.fill("[name=value]", "7")
+    await follow("button")
+    return isRepeat()
+  }
+  await open("/signal?id=back")
+  const first = await send()
+  await page.goBack()
+  const afterBack = await send()
+  await follow("text=open a new form")
+  const anew = await send()
+  await until(async () => (await events("back", "ActivitySucceeded")) >= 2)
+  expect({ repeats: [first, afterBack, anew], signals: await events("back", "SignalReceived") }).toEqual({
+    repeats: [false, true, false],
+    signals: 2
+  })
+})
+
+it("sends a request to an update, and shows its refusal and its answer", async () => {
+  await tell("auction", "auction")
+  await until(async () => (await describe("auction")).awaitedUpdates)
+  await open("/signal?id=auction")
+  expect(await texts("main > p b")).toEqual(['No signal reaches its update "Bid": use Update.'])
+  const bid = async (cents) => {
+    await open("/run?id=auction")
+    await follow(".buttons >> text=Update")
+    await page.fill("[name=value]", cents)
+    await follow("button")
+    return texts("h1, #answer pre")
+  }
+  expect([await bid("5"), await bid("500")]).toEqual([
+    ["Refused", '"Too low"'],
+    ["Done", '{"soldFor":500}']
+  ])
+  await hasStatus("auction", "succeeded")
+  await page.reload()
+  expect(await texts("h1, #answer pre")).toEqual(["Done", '{"soldFor":500}'])
+})
+
+it("warns of a signal that the run does not wait for, and shows that it has arrived", async () => {
+  await tell("typo", "ask")
+  await isWaiting("typo")
+  await open("/signal?id=typo")
+  await page.fill("[name=signal]", "Noet")
+  await follow("button")
+  expect(await texts("#problem p")).toEqual([expect.stringContaining('a signal "Noet". It waits for "Note" now.')])
+  await page.check("[name=early]")
+  await follow("button")
+  await follow("text=Back")
+  expect(await texts("#unread p")).toEqual([expect.stringMatching(/^signal Noet with null, at /)])
+})
+
+it("shows a signal that no worker has read, and counts the wait for a worker from it", async () => {
+  const real = Effect.runSync(Clock.Clock)
+  let ahead = 0
+  const currentTimeMillisUnsafe = () => real.currentTimeMillisUnsafe() + ahead
+  const clock = Object.assign(Object.create(real), {
+    currentTimeMillisUnsafe,
+    currentTimeMillis: Effect.sync(currentTimeMillisUnsafe)
+  })
+  const own = await makeSite(Layer.provideMerge(Engine.layerMemory, Layer.succeed(Clock.Clock, clock)))
+  onTestFinished(own.close)
+  await Promise.all([own.tell("signalled", "ask"), own.tell("cancelled", "ask")])
+  for (const id of ["signalled", "cancelled"])
+    await until(async () => (await own.run(Runs.describe(id))).awaitedSignals.length > 0)
+  await own.stopWorker()
+  ahead = 300_000
+  await own.run(Effect.andThen(Note.send("signalled", 7), Runs.cancel("cancelled")))
+  const seconds = expect.stringMatching(/^MISSING_POLLERSThe workflow "Story" waited [\d.]+m?s on/)
+  await page.goto(`${own.url}/run?id=signalled`)
+  expect(await texts(".finding, #unread p")).toEqual([seconds, expect.stringMatching(/^signal Note with 7/)])
+  await page.goto(`${own.url}/run?id=cancelled`)
+  expect(await texts(".finding")).toEqual([seconds])
+})
+
+it("leads to a task list's card and to earlier events", async () => {
+  const top = (selector) => page.locator(selector).evaluate((card) => card.getBoundingClientRect().top)
+  for (const taskList of ["a", "b", "c", "d", "unserved"]) await tell(`on ${taskList}`, "give", 1, { taskList })
+  await open()
+  await follow("#unserved >> text='unserved'")
+  expect([await texts(":target h2"), (await top(":target")) < 600]).toEqual([["unserved"], true])
+  for (const taskList of ["a", "b", "c", "d", "unserved"]) await run(Runs.terminate(`on ${taskList}`))
+
+  await tell("long", "listen")
+  await run(Effect.replicateEffect(Note.send("long", 1), 110, { concurrency: 10 }))
+  await until(async () => (await events("long", "ActivitySucceeded")) === 110)
+  await open("/run?id=long")
+  await follow("text=Earlier events")
+  expect(Math.round(await top("#events"))).toBe(16)
+})
+
+it("finds runs by 503 and by a name with a space after it, and a name that has one by that", async () => {
+  await run(Pay.start({ retries: 1 }, { id: "found" }))
+  await Promise.all([tell("plain", "give", 1, { taskList: "x" }), tell("spaced", "give", 1, { taskList: "x " })])
+  await until(async () => (await describe("found")).lastFailure)
+  const search = async (fields) => {
+    await open("/?status=running")
+    for (const [name, text] of Object.entries(fields)) await page.fill(`[name=${name}]`, text)
+    await follow("#filters button")
+    return ids()
+  }
+  expect([await search({ code: "503", workflow: "Pay " }), await search({ taskList: "x " })]).toEqual([
+    ["found"],
+    ["spaced"]
+  ])
+  for (const id of ["found", "plain", "spaced"]) await run(Runs.terminate(id))
+})
+
+it("shows a stalled transfer by its share", async () => {
+  await tell("stall", "stall")
+  await hasStatus("stall", "failed")
+  await open("/run?id=stall")
+  expect(await texts("#outcome p, .finding:has-text('HEARTBEAT_STALLED')")).toEqual([
+    expect.stringContaining("(last checkpoint: 25% copied)"),
+    expect.stringContaining("Its last checkpoint was 25% copied.")
+  ])
+})
+
+it("has a schedule whose payload throws on the front page with its error, and skips what is pending", async () => {
+  const payload = () => {
+    throw new Error("No calendar")
+  }
+  await serve("calendar", [Schedules.make("dated", { workflow: Report, cron: "0 2 1 1 *", payload })])
+  await run(Schedules.trigger("dated"))
+  await until(async () => (await run(Schedules.list)).some(({ failure }) => failure))
+  await open()
+  expect(await texts("#lagging td")).toEqual(["dated", expect.stringMatching(/cannot start .* No calendar/)])
+  await follow("#lagging a")
+  expect(await texts(".finding h3")).toEqual(["SCHEDULE_FAILING"])
+
+  await open("/schedules")
+  await follow("text=Skip pending")
+  expect((await texts("main > p"))[0]).toMatch(/^It skips the 1 run that/)
+  await follow("button")
+  await page.reload()
+  expect(await result()).toEqual(["Done", 'Schedule "dated" skips 1 run.'])
+  await follow("text=Back")
+  expect(await texts("tr:has-text('dated') .button")).toEqual(["Pause", "Trigger"])
+})
+
+it.each(["skip", "allow"])("shows the next tick in its zone, and the latest as the last run, with %s", async (overlap) => {
+  const [name, year] = [`yearly-${overlap}`, new Date().getUTCFullYear()]
+  await run(Schedules.create(name, { workflow: Report, cron: "0 2 1 1 *", timeZone: "Asia/Tokyo", overlap }))
+  const backfill = async (from, to) => {
+    const started = await run(Schedules.backfill(name, { from: `${from}-01-01`, to: `${to}-01-02` }))
+    await until(() => run(Report.result(started.at(-1))).then(() => true, () => false))
+  }
+  await backfill(year - 1, year - 1)
+  await backfill(year - (overlap === "allow" ? 25 : 3), year - 2)
+  await open(`/schedules?name=${name}`)
+  expect(await texts("td:nth-child(4), td:nth-child(6) a")).toEqual([
+    expect.stringMatching(/^\d{4}-01-01T02:00:00\+09:00$/),
+    `${name}@${year - 2}-12-31T17:00:00Z`
+  ])
+})
