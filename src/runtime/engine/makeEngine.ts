@@ -7,6 +7,7 @@ import { traced } from "../contract/service.ts"
 import type { EngineWithTime } from "../contract/time.ts"
 import type { StartedRun } from "../model/Starter.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
+import { actionLog } from "./client/actionLog.ts"
 import { call, callFor, storeNow, syncClock } from "./client/calls.ts"
 import { cancel, execute, start, startMany, terminate } from "./client/client.ts"
 import { describe, signalsInInbox } from "./client/describe.ts"
@@ -15,6 +16,7 @@ import { follow } from "./client/follow.ts"
 import { exportHistory, findRun, history, summary } from "./client/inspect.ts"
 import { failures, list, workflows } from "./client/listings.ts"
 import { outcomeOf } from "./client/outcome.ts"
+import { pause, unpause } from "./client/pauses.ts"
 import { keepSweeping, purge } from "./client/purge.ts"
 import { settle, wasTaken } from "./client/receipts.ts"
 import { discardSignal, resume, retryNow } from "./client/repair.ts"
@@ -63,6 +65,7 @@ export const makeEngine = Effect.fnUntraced(function* (
       traced(asked, (trace) => provideFor(signal.to, Effect.map(startOrSignal(asked, signal, trace), started))),
     hasTaken: (id, receipt) => provideFor(id, wasTaken(id, receipt)),
     settleRefusal: ({ id, reason }, receipt) => provideFor(id, settle(id, receipt, reason)),
+    actionLog: yield* provide(actionLog),
     outboxes: { save: store.saveOutbox, list: store.outboxes },
     request: (update) => provide(request(update)),
     state: (id, name) => provide(state(id, name)),
@@ -86,6 +89,8 @@ export const makeEngine = Effect.fnUntraced(function* (
     workflows: provide(workflows),
     taskLists: provide(taskListNames),
     describeTaskList: (name) => provide(call(describeTaskList(name))),
+    pause: (target) => provide(pause(target)),
+    unpause: (target) => provide(unpause(target)),
     tallies: (since) => provide(tallies(since)),
     now: provide(Effect.andThen(Effect.ignore(syncClock), storeNow)),
     health: provide(health),
