@@ -34,7 +34,8 @@ export const eventsSection = (
       markup`${withRunLinks(what, other === undefined ? [] : [other])} ${short(link(eventAddress(run.id, position), "details"))}`
     ]
   }))
-  const to = (index: number, text: string) => link(`${address("run", { from: all[index]!.position }, query)}#events`, text)
+  const to = (index: number, text: string) =>
+    link(`${address("run", { from: all[index]!.position }, query)}#events`, text)
   const earlier = buttons(
     first === 0 ? [] : [to(0, "First events"), to(Math.max(0, first - 2 * pageSize), "Earlier events")]
   )

@@ -40,7 +40,8 @@ export const signal: RunAction = {
   preview({ awaitedSignals, awaitedUpdates }, form) {
     const name = form.get("signal") ?? (awaitedSignals.length === 1 ? awaitedSignals[0] : undefined)
     const isUnawaited = name === undefined ? awaitedSignals.length === 0 : !awaitedSignals.includes(name)
-    const updates = awaitedUpdates && markup` <b>No signal reaches its update ${quoted(awaitedUpdates)}: use Update.</b>`
+    const updates =
+      awaitedUpdates && markup` <b>No signal reaches its update ${quoted(awaitedUpdates)}: use Update.</b>`
     return Effect.succeed({
       effect: markup`The run gets one signal. ${waitsFor(awaitedSignals)} A value that does not fit the signal's Schema parks the run.${updates}`,
       fields: markup`<label>Signal<input name="signal" list="awaited" required value="${name}"></label>

@@ -58,7 +58,8 @@ const decodeReport = Schema.decodeUnknownOption(Schema.fromJsonString(Report))
 
 const underWay: Report = {
   verdict: "waiting",
-  words: "The action is still under way, or its process has stopped. Reload this page, or look at what it was to change."
+  words:
+    "The action is still under way, or its process has stopped. Reload this page, or look at what it was to change."
 }
 
 const unreadable: Report = { verdict: "unsure", words: "Its result is encrypted with a key that this process lacks." }

@@ -123,7 +123,10 @@ export const respond = Effect.fnUntraced(function* (
     // The nonce is in the preview's address, so that Back leads to the same form and not to a new one.
     const nonce = given.get("nonce") ?? ""
     if (!(yield* isRecent(nonce)))
-      return HttpServerResponse.redirect(address(place.page, { nonce: yield* newNonce }, query), { status: 303, headers })
+      return HttpServerResponse.redirect(address(place.page, { nonce: yield* newNonce }, query), {
+        status: 303,
+        headers
+      })
     return send({ ...(yield* withProblems(() => previewPage(action, place, nonce))), live: false })
   }
   const why = allActions.has(path) ? "This dashboard is read-only." : "There is no such page."

@@ -66,4 +66,3 @@ export const resume: RunAction = {
     return Effect.as(Runs.resume(id, consent), { verdict: "done", words: `Run "${id}" is resumed.` })
   }
 }
-

@@ -52,7 +52,16 @@ export const waits = (run: RunDescription, now: number): Content => {
 export const unreadSignals = Effect.fnUntraced(function* (run: RunDescription, now: number): Reading<Content> {
   const all = run.endedAt === undefined ? yield* (yield* Engine).inbox(run.id) : []
   const lines = all.map((message) =>
-    paragraph(markup`${describeSignal(message)} with ${brief(hideSecrets(message.value))}, at ${timeAgo(message.at, now)}`)
+    paragraph(
+      markup`${describeSignal(message)} with ${brief(hideSecrets(message.value))}, at ${timeAgo(message.at, now)}`
+    )
   )
-  return all.length > 0 && section("unread", "Arrived, and not read yet", folded(lines, 10, (some) => some))
+  return (
+    all.length > 0 &&
+    section(
+      "unread",
+      "Arrived, and not read yet",
+      folded(lines, 10, (some) => some)
+    )
+  )
 })

@@ -53,7 +53,11 @@ const repairs = (filters: URLSearchParams, runs: ReadonlyArray<Runs.RunSummary>)
   ])
 }
 
-const listing = Effect.fnUntraced(function* ({ actions, query }: PageRequest, filters: URLSearchParams, form: Html): Reading<Page> {
+const listing = Effect.fnUntraced(function* (
+  { actions, query }: PageRequest,
+  filters: URLSearchParams,
+  form: Html
+): Reading<Page> {
   const [now, after] = [yield* engineTime, query.get("after") ?? undefined]
   // One more than a page says whether there is another.
   const found = yield* Runs.list({ ...toListOptions(filters, now), after, limit: pageSize + 1 })

@@ -38,7 +38,8 @@ const why = (name: string): Content => short(runLink(schedulePrefix + name, "Why
 
 const nextTick = (schedule: Description, now: number): Content => {
   const { behind, failure, finished, movesTo, name, nextTickAt, overdue, paused, timeZone } = schedule
-  if (overdue) return markup`${paused && badge("paused")} ${badge("overdue")} ${local(nextTickAt, timeZone)} ${ago(nextTickAt, now)} ${why(name)}`
+  if (overdue)
+    return markup`${paused && badge("paused")} ${badge("overdue")} ${local(nextTickAt, timeZone)} ${ago(nextTickAt, now)} ${why(name)}`
   const next = paused || finished ? badge(paused ? "paused" : "finished") : local(nextTickAt, timeZone)
   return [next, (behind || failure !== undefined || movesTo !== undefined) && markup` ${why(name)}`]
 }
@@ -55,7 +56,10 @@ const spanLine = ({ count, from, reason, to }: SkippedTicks, timeZone: string): 
 
 const skippedTicks = ({ keepsSkipping, name, skipped: { count, latest }, timeZone }: Description): Content =>
   count > 0 && [
-    markup`<details><summary class="short">${counted(count, "tick")}</summary>${latest.slice(-shownSpans).reverse().map((span) => spanLine(span, timeZone))}</details>`,
+    markup`<details><summary class="short">${counted(count, "tick")}</summary>${latest
+      .slice(-shownSpans)
+      .reverse()
+      .map((span) => spanLine(span, timeZone))}</details>`,
     keepsSkipping && markup`<span class="badge overdue">keeps skipping</span> ${why(name)}`
   ]
 

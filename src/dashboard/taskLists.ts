@@ -15,7 +15,8 @@ import { findingCards, note, section, short, table } from "./parts.ts"
 export const taskListsPage = Effect.fnUntraced(function* ({ query }: PageRequest): Reading<Page> {
   const [known, context, now] = [yield* TaskList.list, yield* readContext, yield* engineTime]
   const asked = query.get("name")
-  const lists = asked === null || known.some(({ name }) => name === asked) ? known : [...known, yield* TaskList.describe(asked)]
+  const lists =
+    asked === null || known.some(({ name }) => name === asked) ? known : [...known, yield* TaskList.describe(asked)]
   const sections = lists.map((list) => {
     const workers = list.workers.map(({ activities, identity, lastSeenAt, slots, slotsInUse, workflows }, index) => ({
       id: idFor(list.name, "worker", identity, String(index)),

@@ -167,12 +167,12 @@ const describePending = (activity: PendingActivity, now: number): string => {
   const after = last === undefined ? "" : `, after ${factsOf(last.cause).code}`
   const transfer = transferOf(checkpoint)?.words
   if (dueAt === never) return `${subject}, waits for an operator`
-  if (state === "backoff") return `${subject}, due in ${formatMillis(Math.max(0, dueAt - now))}${after}${transfer ? `, ${transfer}` : ""}`
+  if (state === "backoff")
+    return `${subject}, due in ${formatMillis(Math.max(0, dueAt - now))}${after}${transfer ? `, ${transfer}` : ""}`
   if (state === "queued") return `${subject}, queued on "${taskList}" for ${formatMillis(Math.max(0, now - dueAt))}`
   const beat =
     lastHeartbeatAt === undefined ? "" : `, last heartbeat ${formatMillis(Math.max(0, now - lastHeartbeatAt))} ago`
-  const progress =
-    checkpoint === undefined ? "" : `, ${transfer ?? `checkpoint ${brief(checkpoint)}`}`
+  const progress = checkpoint === undefined ? "" : `, ${transfer ?? `checkpoint ${brief(checkpoint)}`}`
   return `${subject}, running on ${worker} for ${formatMillis(Math.max(0, now - startedAt))}${beat}${progress}`
 }
 

@@ -34,11 +34,17 @@ it("gives a double click the first result", async () => {
   await hasStatus("twice", "failed")
   await open("/resume?id=twice")
   const both = await page.evaluate(() => {
-    const post = () => fetch(location.href, { method: "POST", body: new URLSearchParams(new FormData(document.forms[0])) })
+    const post = () =>
+      fetch(location.href, { method: "POST", body: new URLSearchParams(new FormData(document.forms[0])) })
     return Promise.all([post(), post()]).then((replies) => replies.map(({ status }) => status))
   })
   await Promise.all([page.waitForEvent("load"), page.dblclick("button")])
-  expect({ both, shown: await result(), isRepeat: await isRepeat(), resumes: await events("twice", "Resumed") }).toEqual({
+  expect({
+    both,
+    shown: await result(),
+    isRepeat: await isRepeat(),
+    resumes: await events("twice", "Resumed")
+  }).toEqual({
     both: [200, 200],
     shown: ["Done", 'Run "twice" is resumed.'],
     isRepeat: true,
@@ -64,12 +70,14 @@ it("gives a parked run one try for one form, after a reload and in another proce
     const reloaded = [await result(), await isRepeat()]
     await page.goto(page.url().replace(site.origin, other.origin))
     await follow("button")
-    expect({ first: first[0], reloaded, elsewhere: [await result(), await isRepeat()], tries: tries - before }).toEqual({
-      first: "Done",
-      reloaded: [first, true],
-      elsewhere: [first, true],
-      tries: 1
-    })
+    expect({ first: first[0], reloaded, elsewhere: [await result(), await isRepeat()], tries: tries - before }).toEqual(
+      {
+        first: "Done",
+        reloaded: [first, true],
+        elsewhere: [first, true],
+        tries: 1
+      }
+    )
   }
 })
 
@@ -217,18 +225,26 @@ it("has a schedule whose payload throws on the front page with its error, and sk
   expect(await texts("tr:has-text('dated') .button")).toEqual(["Pause", "Trigger"])
 })
 
-it.each(["skip", "allow"])("shows the next tick in its zone, and the latest as the last run, with %s", async (overlap) => {
-  const [name, year] = [`yearly-${overlap}`, new Date().getUTCFullYear()]
-  await run(Schedules.create(name, { workflow: Report, cron: "0 2 1 1 *", timeZone: "Asia/Tokyo", overlap }))
-  const backfill = async (from, to) => {
-    const started = await run(Schedules.backfill(name, { from: `${from}-01-01`, to: `${to}-01-02` }))
-    await until(() => run(Report.result(started.at(-1))).then(() => true, () => false))
+it.each(["skip", "allow"])(
+  "shows the next tick in its zone, and the latest as the last run, with %s",
+  async (overlap) => {
+    const [name, year] = [`yearly-${overlap}`, new Date().getUTCFullYear()]
+    await run(Schedules.create(name, { workflow: Report, cron: "0 2 1 1 *", timeZone: "Asia/Tokyo", overlap }))
+    const backfill = async (from, to) => {
+      const started = await run(Schedules.backfill(name, { from: `${from}-01-01`, to: `${to}-01-02` }))
+      await until(() =>
+        run(Report.result(started.at(-1))).then(
+          () => true,
+          () => false
+        )
+      )
+    }
+    await backfill(year - 1, year - 1)
+    await backfill(year - (overlap === "allow" ? 25 : 3), year - 2)
+    await open(`/schedules?name=${name}`)
+    expect(await texts("td:nth-child(4), td:nth-child(6) a")).toEqual([
+      expect.stringMatching(/^\d{4}-01-01T02:00:00\+09:00$/),
+      `${name}@${year - 2}-12-31T17:00:00Z`
+    ])
   }
-  await backfill(year - 1, year - 1)
-  await backfill(year - (overlap === "allow" ? 25 : 3), year - 2)
-  await open(`/schedules?name=${name}`)
-  expect(await texts("td:nth-child(4), td:nth-child(6) a")).toEqual([
-    expect.stringMatching(/^\d{4}-01-01T02:00:00\+09:00$/),
-    `${name}@${year - 2}-12-31T17:00:00Z`
-  ])
-})
+)
