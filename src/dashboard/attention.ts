@@ -15,6 +15,7 @@ import { type Content, markup } from "./html.ts"
 import type { Read, Reading } from "./layout.ts"
 import { address, idFor, link, runLink, runsLink, taskListAddress, withRunLinks } from "./links.ts"
 import { folded, note, type Row, section, short, table, timeAgo } from "./parts.ts"
+import { pausesTable } from "./pauses.ts"
 
 const shown = 10
 
@@ -32,7 +33,7 @@ const alert = (id: string, heading: string, head: ReadonlyArray<string>, rows: R
 
 const unservedRow = (list: TaskListDescription): Array<Row> => {
   const [{ name, workers }, { size, waiting }] = [list, unservedOn(list)]
-  if (size === 0 && workers.length > 0) return []
+  if (size === 0 && workers.length + list.pauses.length > 0) return []
   const handlers = waiting.map((each) => (each.name === anyHandler ? `any ${each.kind}` : each.name))
   const cells = [
     link(taskListAddress(name), name),
@@ -106,6 +107,8 @@ export const attention = Effect.fnUntraced(function* (now: number, actions: bool
   )
   const parts = [
     yield* orWhyNot("failing", "Failing activities", failing),
+    lists.some(({ pauses }) => pauses.length > 0) &&
+      section("paused", "Paused", pausesTable(lists, now, actions), "parked"),
     alert("unserved", "Unserved task lists", ["Task list", "Problem", "Waiting", "Oldest"], lists.flatMap(unservedRow)),
     alert("parked", "Parked runs", ["Workflow", "Parked", "Newest"], parkedRows(parked ?? [])),
     yield* orWhyNot("outboxes", "Stuck outbox rows", stuckOutboxes),

@@ -35,7 +35,7 @@ const waitsFor = (signals: ReadonlyArray<string>): string =>
 /** Sends a signal. A name that the run does not wait for is likely a slip, so it has to be confirmed. */
 export const signal: RunAction = {
   name: "Signal",
-  isKeyed: true,
+  sends: true,
   suits: isOpen,
   preview({ awaitedSignals, awaitedUpdates }, form) {
     const name = form.get("signal") ?? (awaitedSignals.length === 1 ? awaitedSignals[0] : undefined)
@@ -87,7 +87,7 @@ const toReport = (id: string, name: string, outcome: Outcome | undefined): Repor
 /** Sends a request to an update that the run waits for, and shows its answer. */
 export const update: RunAction = {
   name: "Update",
-  isKeyed: true,
+  sends: true,
   engineAnswersRepeats: true,
   suits: ({ awaitedUpdates }) => awaitedUpdates !== undefined,
   preview({ awaitedUpdates = [] }, form) {

@@ -12,6 +12,7 @@ import { layout, onBadInput, type Page, type PageRequest, type Read } from "./la
 import { address } from "./links.ts"
 import { isRecent, newNonce } from "./once.ts"
 import { paragraph } from "./parts.ts"
+import { pauseActions } from "./pauses.ts"
 import { retriesPage } from "./retries.ts"
 import { runPage } from "./run.ts"
 import { runActions } from "./runActions.ts"
@@ -34,7 +35,10 @@ const pages = new Map<string, (request: PageRequest) => Read<Page>>([
 ])
 
 const allActions = new Map(
-  Object.entries({ ...runActions, ...bulkActions, ...scheduleActions }).map(([page, action]) => [`/${page}`, action])
+  Object.entries({ ...runActions, ...bulkActions, ...scheduleActions, ...pauseActions }).map(([page, action]) => [
+    `/${page}`,
+    action
+  ])
 )
 
 const headers = {

@@ -11,7 +11,7 @@ import type { Page, PageRequest, Reading } from "./layout.ts"
 import { address, link, runsLink, withRunLinks } from "./links.ts"
 import { findingCards, note, paragraph, section } from "./parts.ts"
 import { runButtons } from "./runActions.ts"
-import { runSummary, unreadSignals, waits } from "./runParts.ts"
+import { arrivals, runSummary, waits } from "./runParts.ts"
 import { timelinePicture } from "./timelinePicture.ts"
 import { block, excerpt, stackOfOutcome } from "./values.ts"
 
@@ -65,7 +65,7 @@ export const runPage = Effect.fnUntraced(function* ({ actions, query }: PageRequ
       <div class="columns" id="columns"><aside id="aside">
         ${section("findings", "Findings", findings.length === 0 ? note("None.") : findingCards(findings))}
         ${waits(run, now)}
-        ${yield* unreadSignals(run, now)}
+        ${yield* arrivals(run, events, now)}
         ${section("payload", "Payload", excerpt(run.payload, whole))}
         ${states.length > 0 && section("states", "State", states)}
         ${run.labels && section("labels", "Labels", labelLinks(run))}

@@ -7,7 +7,7 @@ import type { Read } from "./layout.ts"
 import { runAddress, runLink } from "./links.ts"
 import { section } from "./parts.ts"
 import type { Report } from "./report.ts"
-import { runSummary, unreadSignals, waits } from "./runParts.ts"
+import { arrivals, runSummary, waits } from "./runParts.ts"
 
 /** An action on one run. */
 export interface RunAction extends Pick<Action, "engineAnswersRepeats"> {
@@ -15,8 +15,8 @@ export interface RunAction extends Pick<Action, "engineAnswersRepeats"> {
   readonly suits: (run: Runs.RunDescription) => boolean
   /** Set if it must not follow an attempt that has failed since its preview. */
   readonly costsRetry?: true
-  /** Set if the engine knows a repeat by its key, also once the run has ended. */
-  readonly isKeyed?: true
+  /** Set if it sends the run a message. The engine knows a repeat of that by its key, also once the run has ended. */
+  readonly sends?: true
   readonly preview: (
     run: Runs.RunDescription,
     form: URLSearchParams
@@ -30,7 +30,7 @@ export const isOpen = ({ endedAt }: Runs.RunDescription): boolean => endedAt ===
 /** What has become of a run since it was shown, if an action must therefore leave it alone. */
 const changeOf = (action: RunAction, run: Runs.RunDescription, shown: URLSearchParams): string | undefined => {
   if (String(run.startedAt) !== shown.get("startedAt")) return "is a new run with the id of the one that was shown"
-  if (!action.isKeyed && String(run.endedAt ?? "") !== shown.get("endedAt"))
+  if (!action.sends && String(run.endedAt ?? "") !== shown.get("endedAt"))
     return `has ${isOpen(run) ? "been resumed" : "ended"} since it was shown`
   if (action.costsRetry && String(run.lastFailure?.at ?? "") !== shown.get("failedAt"))
     return "has been tried again since it was shown"
@@ -50,7 +50,11 @@ export const onOneRun = (action: RunAction): Action => ({
       title: `${action.name}: ${run.id}`,
       confirm: action.name,
       ...own,
-      touches: [section("run", runLink(run.id), runSummary(run, now)), waits(run, now), yield* unreadSignals(run, now)],
+      touches: [
+        section("run", runLink(run.id), runSummary(run, now)),
+        waits(run, now),
+        action.sends && (yield* arrivals(run, yield* Runs.history(run.id), now))
+      ],
       shown: {
         startedAt: run.startedAt,
         endedAt: run.endedAt ?? "",

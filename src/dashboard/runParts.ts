@@ -5,12 +5,13 @@ import { formatMillis } from "../internal/duration.ts"
 import { hideSecrets } from "../internal/secrets.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import type { RunDescription } from "../runtime/contract/views.ts"
+import type { Event, SignalMessage } from "../runtime/model/history.ts"
 import { transferOf } from "../runtime/model/progress.ts"
 import { describeSignal } from "../runtime/model/update.ts"
 import { type Content, type Html, markup } from "./html.ts"
 import type { Reading } from "./layout.ts"
 import { address, link, runLink, runsLink, taskListAddress, withRunLinks } from "./links.ts"
-import { folded, paragraph, section, short, timeAgo } from "./parts.ts"
+import { ago, folded, paragraph, section, short } from "./parts.ts"
 import { failureLink, statusBadge } from "./runs.ts"
 
 /** A run in one sentence. */
@@ -48,20 +49,39 @@ export const waits = (run: RunDescription, now: number): Content => {
   )
 }
 
-/** The signals and requests that are stored for a run, and are not among its events yet. */
-export const unreadSignals = Effect.fnUntraced(function* (run: RunDescription, now: number): Reading<Content> {
-  const all = run.endedAt === undefined ? yield* (yield* Engine).inbox(run.id) : []
-  const lines = all.map((message) =>
+/** So many of the signals that have arrived are listed. */
+const mostArrivals = 50
+
+/** The latest signals and requests that an open run has got, the newest first, with those that no worker has read. */
+export const arrivals = Effect.fnUntraced(function* (
+  run: RunDescription,
+  events: ReadonlyArray<Event>,
+  now: number
+): Reading<Content> {
+  if (run.endedAt !== undefined) return false
+  const line = (message: SignalMessage & { readonly at: number }, remark: string | false): Html =>
     paragraph(
-      markup`${describeSignal(message)} with ${brief(hideSecrets(message.value))}, at ${timeAgo(message.at, now)}`
+      markup`${describeSignal(message)} with ${brief(hideSecrets(message.value))} ${ago(message.at, now)}${remark && markup` <b>${remark}</b>`}`
     )
-  )
+  // A body that takes a signal and stops waiting for that name leaves a later event.
+  const quietFrom = events.findLastIndex(({ _tag }) => _tag !== "SignalReceived")
+  const isAwaited = ({ request, signal }: SignalMessage): boolean | undefined =>
+    (request ? run.awaitedUpdates : run.awaitedSignals)?.includes(signal)
+  const received = events.flatMap((event, index) => (event._tag === "SignalReceived" ? { event, index } : []))
+  const lines = [
+    ...received
+      .slice(-mostArrivals)
+      .map(({ event, index }) =>
+        line(event, index > quietFrom && !isAwaited(event) && "The run does not wait for it.")
+      ),
+    ...(yield* (yield* Engine).inbox(run.id)).slice(-mostArrivals).map((each) => line(each, "It is not read yet."))
+  ]
   return (
-    all.length > 0 &&
+    lines.length > 0 &&
     section(
-      "unread",
-      "Arrived, and not read yet",
-      folded(lines, 10, (some) => some)
+      "arrivals",
+      "Arrived",
+      folded(lines.reverse(), 5, (some) => some)
     )
   )
 })

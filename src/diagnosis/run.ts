@@ -114,7 +114,9 @@ const ofWait = (facts: RunFacts, lane: ActivityLane): Array<Finding> => {
   const queue = lane.state === "open" && (span?.use ?? "queue") === "queue" ? queueOf(facts, lane) : undefined
   const waited = span === undefined ? 0 : span.to - span.from
   const isLong = waited >= Math.min(longWait, ((facts.run.endedAt ?? Infinity) - facts.run.startedAt) / 2)
-  return queue !== undefined && (queue.capable === 0 || isLong) ? [ofQueue(queue, waited, lane.event.limit)] : []
+  return queue !== undefined && (queue.capable === 0 || queue.pause || isLong)
+    ? [ofQueue(queue, waited, lane.event.limit)]
+    : []
 }
 
 /** Since when a run's body has had something to do. Until then it waited for a timer, an attempt or a signal, and for no worker. */
@@ -149,7 +151,9 @@ const ofBody = (facts: RunFacts): Array<Finding> => {
   const isLong = waited >= Math.min(longWait, ((run.endedAt ?? Infinity) - run.startedAt) / 2)
   const hasNotBegun = events.every(({ _tag }) => _tag === "RunStarted" || _tag === "RunEnded")
   const isBehindOthers = hasNotBegun && isLong && run.parked === undefined && (queue?.backlog ?? 0) > 0
-  return (queue?.capable === 0 || isBehindOthers) && !isEarly && (isDue || isUntouched) ? [ofQueue(queue!, waited)] : []
+  return (queue?.capable === 0 || queue?.pause || isBehindOthers) && !isEarly && (isDue || isUntouched)
+    ? [ofQueue(queue!, waited)]
+    : []
 }
 
 /** The findings about a run, from its own facts alone. */

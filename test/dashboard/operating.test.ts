@@ -133,8 +133,9 @@ it("warns of a signal that the run does not wait for, and shows that it has arri
   expect(await texts("#problem p")).toEqual([expect.stringContaining('a signal "Noet". It waits for "Note" now.')])
   await page.check("[name=early]")
   await follow("button")
+  await until(() => events("typo", "SignalReceived"))
   await follow("text=Back")
-  expect(await texts("#unread p")).toEqual([expect.stringMatching(/^signal Noet with null, at /)])
+  expect(await texts("#arrivals p")).toEqual([expect.stringMatching(/^signal Noet with null .* does not wait for it/)])
 })
 
 it("shows a signal that no worker has read, and counts the wait for a worker from it", async () => {
@@ -155,7 +156,10 @@ it("shows a signal that no worker has read, and counts the wait for a worker fro
   await own.run(Effect.andThen(Note.send("signalled", 7), Runs.cancel("cancelled")))
   const seconds = expect.stringMatching(/^MISSING_POLLERSThe workflow "Story" waited [\d.]+m?s on/)
   await page.goto(`${own.url}/run?id=signalled`)
-  expect(await texts(".finding, #unread p")).toEqual([seconds, expect.stringMatching(/^signal Note with 7/)])
+  expect(await texts(".finding, #arrivals p")).toEqual([
+    seconds,
+    expect.stringMatching(/^signal Note with 7 .* not read yet/)
+  ])
   await page.goto(`${own.url}/run?id=cancelled`)
   expect(await texts(".finding")).toEqual([seconds])
 })
@@ -248,3 +252,34 @@ it.each(["skip", "allow"])(
     ])
   }
 )
+
+it("pauses an activity, names that on the front page and in a run's findings, and unpauses it", async () => {
+  await serve("mail")
+  const pause = async (activity) => {
+    await open("/task-lists")
+    await follow("section:has(h2 :text-is('mail')) .buttons >> text=Pause")
+    await page.fill("[name=activity]", activity)
+    await follow("button")
+    return (await texts("#result"))[0]
+  }
+  expect([await pause("Chrage"), await pause("Charge ")]).toEqual([
+    expect.stringMatching(/"Chrage" .* Is it misspelt\?$/),
+    'Activity "Charge" on task list "mail" is paused. No attempt waits yet.'
+  ])
+  await tell("held", "charge", "fine", { taskList: "mail" })
+  await until(() => events("held", "ActivityScheduled"))
+  await open("/run?id=held")
+  expect(await texts(".finding h3")).toEqual(["PAUSED"])
+  await open()
+  expect(await texts("#paused td:nth-child(even)")).toEqual([
+    "Chrage",
+    expect.stringContaining("misspelt"),
+    "Charge",
+    "It holds back 1 attempt."
+  ])
+  await follow("#paused tr:has-text('Charge') >> text=Unpause")
+  await follow("button")
+  await hasStatus("held", "succeeded")
+  await follow("text=Back")
+  expect(await texts(":target [data-label=Activity]")).toEqual(["Chrage"])
+})

@@ -43,9 +43,24 @@ export const startAWorker = ({ instead, taskList }: QueueFacts): string => {
   return `Start a worker with taskList "${taskList}".${similar.length > 0 ? ` Or is it misspelt? Workers serve ${quoted(similar)}.` : ""}`
 }
 
+/** The finding for a pause. `effect` says what it has held back. */
+export const ofPause = (
+  taskList: string,
+  { activity, since }: { readonly activity?: string | undefined; readonly since: number },
+  effect: string
+): Finding => {
+  const what = activity === undefined ? `Task list "${taskList}"` : `Activity "${activity}" on task list "${taskList}"`
+  return {
+    cause: "PAUSED",
+    evidence: `${what} was paused at ${new Date(since).toISOString()}. ${effect}`,
+    fix: "Unpause it once the reason for the pause is gone. scheduleToClose and a run's timeout run on meanwhile."
+  }
+}
+
 /** Explains a wait of `waited` milliseconds. */
 export const ofQueue = (queue: QueueFacts, waited: number, limit?: ResolvedLimit): Finding => {
   const { capable, instead, kind, name, taskList, workers } = queue
+  if (queue.pause) return ofPause(taskList, queue.pause, `An attempt of "${name}" waited ${formatMillis(waited)}.`)
   const wait = `The ${kind} "${name}" waited ${formatMillis(waited)} on task list "${taskList}"`
   if (workers === 0)
     return { cause: "MISSING_POLLERS", evidence: `${wait}, which no worker served.`, fix: startAWorker(queue) }
