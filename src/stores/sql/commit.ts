@@ -73,6 +73,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
         named.entries.push({ ...write.sender.entry, run: write.sender.key })
       }
       return named
+    case "DismissRun":
     case "BeginPause":
     case "EndPause":
     case "Follow":
