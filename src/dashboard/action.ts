@@ -55,8 +55,8 @@ export interface Place {
 }
 
 /** A box to tick, as it was left if the form is shown again. */
-export const checkbox = (name: string, words: string, form: URLSearchParams): Html =>
-  markup`<label><input type="checkbox" name="${name}" ${form.has(name) && "checked"}> ${words}</label>`
+export const checkbox = (name: string, words: string, form: URLSearchParams, value: string | number = "on"): Html =>
+  markup`<label><input type="checkbox" name="${name}" value="${value}" ${form.has(name) && "checked"}> ${words}</label>`
 
 /** The page that asks for an action to be confirmed, perhaps again after a `problem` with a field. */
 export const previewPage = (

@@ -1,19 +1,19 @@
 // What the front page leads with.
 import * as Effect from "effect/Effect"
-import { doubtfulSchedules, mostCounted, parkedRuns, unservedOn } from "../diagnosis/attention.ts"
+import { doubtfulSchedules, mostCounted, parkedRuns } from "../diagnosis/attention.ts"
 import { nameOfRun } from "../diagnosis/narrate.ts"
 import { ofOutboxes } from "../diagnosis/outboxes.ts"
 import { ofSchedules, readSchedules } from "../diagnosis/schedules.ts"
-import { formatMillis } from "../internal/duration.ts"
-import { counted, quoted } from "../internal/text.ts"
-import { anyHandler, type RunSummary, type TaskListDescription } from "../runtime/contract/views.ts"
+import { counted } from "../internal/text.ts"
+import type { FailingActivity, FailingWorkflow, RunSummary, TaskListDescription } from "../runtime/contract/views.ts"
 import { schedulePrefix } from "../runtime/model/ownRuns.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
-import { failuresTable, withExamples } from "./failures.ts"
+import { backlogHead, behindRows, unservedRows } from "./backlogs.ts"
+import { failuresTable, lookInto } from "./failures.ts"
 import { type Content, markup } from "./html.ts"
 import type { Read, Reading } from "./layout.ts"
-import { address, idFor, link, runLink, runsLink, taskListAddress, withRunLinks } from "./links.ts"
+import { address, idFor, link, runLink, runsLink, withRunLinks } from "./links.ts"
 import { folded, note, type Row, section, short, table, timeAgo } from "./parts.ts"
 import { pausesTable } from "./pauses.ts"
 
@@ -30,21 +30,6 @@ const alert = (id: string, heading: string, head: ReadonlyArray<string>, rows: R
     folded(rows, shown, (some) => table(head, some)),
     "parked"
   )
-
-const unservedRow = (list: TaskListDescription): Array<Row> => {
-  const [{ name, workers }, { size, waiting }] = [list, unservedOn(list)]
-  if (size === 0 && workers.length + list.pauses.length > 0) return []
-  const handlers = waiting.map((each) => (each.name === anyHandler ? `any ${each.kind}` : each.name))
-  const cells = [
-    link(taskListAddress(name), name),
-    workers.length === 0 ? "It has no worker" : `No worker has ${quoted(handlers, 3)}`,
-    size > 0
-      ? short(runsLink({ waitingOn: name }, counted(size, "task")))
-      : runsLink({ taskList: name, status: "running" }, "nothing yet"),
-    size > 0 && short(formatMillis(Math.max(...waiting.map(({ oldestAge }) => oldestAge))))
-  ]
-  return [{ id: idFor("unserved", name), cells }]
-}
 
 const parkedRows = (parked: ReadonlyArray<RunSummary>): Array<Row> =>
   Array.from(
@@ -98,23 +83,27 @@ const stuckOutboxes = Effect.map(ofOutboxes, (findings) => {
 const orWhyNot = (id: string, heading: string, part: Read<Content>): Read<Content> =>
   Effect.catch(part, ({ message }) => Effect.succeed(section(id, heading, note(`They cannot be read. ${message}`))))
 
-/** The failing activities, the unserved task lists, the parked runs and the schedules in trouble. */
+/** All that needs an operator: failures, pauses, backlogs, parked runs, stuck outboxes and schedules in trouble. */
 export const attention = Effect.fnUntraced(function* (now: number, actions: boolean): Reading<Content> {
   const [lists, parked] = [yield* TaskList.list, yield* parkedRuns]
-  const failing = Effect.map(
-    Effect.flatMap(Runs.failures, withExamples),
-    (all) => all.length > 0 && section("failing", "Failing activities", failuresTable(all, now, actions), "failed")
-  )
+  const failures = (id: string, heading: string, read: Read<ReadonlyArray<FailingActivity | FailingWorkflow>>) =>
+    read.pipe(
+      Effect.flatMap((all) => lookInto(all, actions)),
+      Effect.map((all) => all.length > 0 && section(id, heading, failuresTable(all, now, actions), "failed")),
+      (part) => orWhyNot(id, heading, part)
+    )
   const parts = [
-    yield* orWhyNot("failing", "Failing activities", failing),
+    yield* failures("failing", "Failing activities", Runs.failures),
+    yield* failures("failed", "Runs that failed or timed out by no activity", Runs.ownFailures),
     lists.some(({ pauses }) => pauses.length > 0) &&
       section("paused", "Paused", pausesTable(lists, now, actions), "parked"),
-    alert("unserved", "Unserved task lists", ["Task list", "Problem", "Waiting", "Oldest"], lists.flatMap(unservedRow)),
+    alert("unserved", "Unserved task lists", backlogHead, yield* unservedRows(lists)),
+    alert("behind", "Task lists that fall behind", backlogHead, yield* behindRows(lists)),
     alert("parked", "Parked runs", ["Workflow", "Parked", "Newest"], parkedRows(parked ?? [])),
     yield* orWhyNot("outboxes", "Stuck outbox rows", stuckOutboxes),
     yield* orWhyNot("overdue", "Overdue schedules", troubledSchedules(lists, parked ?? [], now))
   ]
-  const calm = `No activity is failing, every task list is served, ${parked ? "no run is parked, " : ""}and no schedule is overdue.`
+  const calm = `Nothing is failing or paused, every task list is served, ${parked ? "no run is parked, " : ""}and no schedule is overdue.`
   return markup`<div id="attention">${parts.some(Boolean) ? parts : section("calm", "", calm, "succeeded")}
     ${parked === undefined && note("This engine lists parked runs as running. A run's own page tells them apart.")}</div>`
 })

@@ -1,20 +1,23 @@
-// The actions on all runs of a filter. Each touches only the runs that its preview listed.
+// The repairs of all runs of a filter. Each touches only the runs that its preview listed.
 import * as Effect from "effect/Effect"
 import { counted } from "../internal/text.ts"
+import { failedStatuses } from "../runtime/contract/failures.ts"
 import { repairAll } from "../runtime/contract/repairAll.ts"
-import type { Engine } from "../runtime/contract/service.ts"
+import { Engine } from "../runtime/contract/service.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import type { Action } from "./action.ts"
+import { backToListing, bulkReport, mostListed, touchedRuns } from "./bulk.ts"
 import { filtersIn, filtersInWords, toListOptions } from "./filters.ts"
-import { address } from "./links.ts"
-import { folded, section } from "./parts.ts"
-import { type RunList, shownRuns } from "./report.ts"
-import { runsTable } from "./runs.ts"
+import { runList, type RunList } from "./report.ts"
+import { type Prospect, prospectOf } from "./resumable.ts"
 
-/** The most runs in one action. */
-const most = 10_000
+/** The runs that an action will leave out, with the reasons, and a sentence about them. */
+interface Forecast {
+  readonly leftOut: ReadonlyArray<RunList>
+  readonly words: string
+}
 
 interface BulkAction {
   readonly verb: string
@@ -22,80 +25,77 @@ interface BulkAction {
   readonly effect: string
   /** What leaves only those runs of a listing that it can repair. */
   readonly narrow: (options: Runs.ListOptions) => Runs.ListOptions
-  readonly repair: (id: string) => Effect.Effect<boolean, WorkflowError, Engine>
+  readonly forecast?: (runs: ReadonlyArray<Runs.RunSummary>) => Effect.Effect<Forecast, never, Engine>
+  readonly repair: (run: Runs.RunSummary) => Effect.Effect<boolean, WorkflowError, Engine>
 }
 
 /** Names a run as it was shown. One that has failed again since is another, and is left alone. */
 const versionOf = ({ endedAt, key, lastFailure }: Runs.RunSummary): string =>
   `${key}@${endedAt ?? lastFailure?.at ?? ""}`
 
-const reasons = (id: string, heading: string, errors: ReadonlyArray<WorkflowError>): RunList => ({
-  id,
-  heading,
-  runs: errors.map((error) => ({ id: error.id, reason: error.message }))
-})
-
-const toAction = ({ done, effect, narrow, repair, verb }: BulkAction): Action => {
+const toAction = ({ done, effect, forecast, narrow, repair, verb }: BulkAction): Action => {
   /** The runs of a query that it can repair, as they were to be found at a time. */
   const listing = (query: URLSearchParams, at: number): Runs.ListOptions => {
     const options = toListOptions(filtersIn(query), at)
     return { ...options, ...narrow(options) }
   }
   return {
-    back: (query) => address("", {}, filtersIn(query)),
+    back: backToListing,
     preview: Effect.fnUntraced(function* (query) {
       const at = yield* engineTime
-      const runs = yield* Runs.list({ ...listing(query, at), limit: most })
-      const count = counted(runs.length, "run")
+      const found = yield* Runs.list({ ...listing(query, at), limit: mostListed })
+      const { leftOut, words } = forecast ? yield* forecast(found) : { leftOut: [], words: "" }
+      const refused = new Set(leftOut.flatMap((list) => list.runs.map(({ id }) => id)))
+      const runs = found.filter(({ id }) => !refused.has(id))
+      const title = `${verb} ${counted(runs.length, "run")}`
       const limit =
-        runs.length === most ? " These are the newest. For more, narrow the filter or use the pulse command." : ""
+        found.length === mostListed ? " These are the newest. For more, narrow the filter or use the pulse command." : ""
       return {
-        title: `${verb} ${count}`,
-        effect: `${filtersInWords(filtersIn(query))} ${runs.length > 0 ? effect + limit : "It finds no run that this could help."}`,
-        confirm: runs.length > 0 && `${verb} ${count}`,
-        touches:
-          runs.length > 0 &&
-          section(
-            "runs",
-            "",
-            folded(runs, shownRuns, (some) => runsTable(some, at))
-          ),
+        title,
+        effect: `${filtersInWords(filtersIn(query))} ${runs.length > 0 ? effect + limit : "It finds no run that this could help."}${words}`,
+        confirm: runs.length > 0 && title,
+        touches: [touchedRuns(runs, at), leftOut.map(runList)],
         shown: { at, runs: runs.map(versionOf).join(" ") }
       }
     }),
     perform: Effect.fnUntraced(function* (query, { shown }) {
       const [versions, failed] = [new Set(shown.get("runs")?.match(/\S+/g)), new Set<string>()]
-      const { ids, refused: errors } = yield* repairAll(listing(query, Number(shown.get("at"))), (run) =>
+      const repaired = yield* repairAll(listing(query, Number(shown.get("at"))), (run) =>
         versions.has(versionOf(run))
-          ? Effect.tapError(repair(run.id), () => Effect.succeed(failed.add(run.id)))
+          ? Effect.tapError(repair(run), () => Effect.succeed(failed.add(run.id)))
           : Effect.succeed(false)
       )
-      const { refused = [], unsure = [] } = Object.groupBy(errors, ({ reason }) =>
-        reason._tag === "StoreFailed" ? "unsure" : "refused"
-      )
-      const [withParents, left] = [failed.size - errors.length, versions.size - ids.length - failed.size]
-      const words = [
-        `${done} ${counted(ids.length, "run")}.`,
-        withParents > 0 && `${withParents} more went on with a parent, or otherwise meanwhile.`,
-        refused.length > 0 && `Refused ${refused.length}.`,
-        unsure.length > 0 && `For ${unsure.length} the store did not confirm it, so look before you try again.`,
-        left > 0 && `${left} needed nothing done, or had changed since they were shown.`,
-        filtersInWords(filtersIn(query))
-      ]
-      return {
-        verdict: ids.length === 0 ? "notDone" : errors.length > 0 ? "partial" : "done",
-        words: words.filter(Boolean).join(" "),
-        lists: [
-          reasons("unsure", "Not confirmed", unsure),
-          reasons("refused", "Refused", refused),
-          { id: "changed", heading: done, runs: ids.map((id) => ({ id })) }
-        ]
-      }
+      const withParents = failed.size - repaired.refused.length
+      return bulkReport(done, query, repaired, { shown: versions.size, withParents })
     })
   }
 }
 
-/** The actions on many runs, by their pages. */
+/** Asks the engine about as many runs as it can tell of in ten seconds. */
+const forecastResumes = Effect.fnUntraced(function* (runs: ReadonlyArray<Runs.RunSummary>) {
+  const prospects = new Map<string, Prospect>()
+  const ask = (run: Runs.RunSummary) => Effect.map(prospectOf(run), (prospect) => prospects.set(run.id, prospect))
+  yield* Effect.timeoutOption(Effect.forEach(runs, ask, { concurrency: 10, discard: true }), "10 seconds")
+  const refusals = runs.flatMap(({ id }) => {
+    const prospect = prospects.get(id)
+    return typeof prospect === "object" ? { id, reason: prospect.message, isChild: prospect.because === "child" } : []
+  })
+  const { children = [], refused = [] } = Object.groupBy(refusals, ({ isChild }) => (isChild ? "children" : "refused"))
+  const unknown = runs.filter(({ id }) => (prospects.get(id) ?? "unknown") === "unknown").length
+  const words = [
+    refused.length > 0 && ` ${counted(refused.length, "run")} would be refused, and so will be left out.`,
+    unknown > 0 && ` For ${counted(unknown, "run")} the engine could not tell in time whether it will refuse.`
+  ]
+  return {
+    words: words.filter(Boolean).join(""),
+    leftOut: [
+      { id: "refused", heading: "Would be refused", runs: refused },
+      { id: "children", heading: "Children that go on only with their parents", runs: children }
+    ]
+  }
+})
+
+/** The repairs of many runs, by their pages. */
 export const bulkActions: Readonly<Record<string, Action>> = {
   "retry-all": toAction({
     verb: "Retry",
@@ -104,15 +104,24 @@ export const bulkActions: Readonly<Record<string, Action>> = {
       "In each, every activity that waits out a backoff is tried at once, which uses up one of its retries. A parked run is given another try.",
     narrow: ({ failedSince = 0, status = "running" }) =>
       status === "parked" ? {} : { status: status === "running" ? status : [], failedSince },
-    repair: Runs.retryNow
+    repair: ({ id }) => Runs.retryNow(id)
   }),
   "resume-all": toAction({
     verb: "Resume",
     done: "Resumed",
-    effect:
-      "Each goes on from the step that failed, with fresh retries, and a child goes on with its parent. One for which that is not safe is refused, " +
-      "such as one that took steps after its failure, or whose POST may have taken effect. Resume such a run from its own page, which asks you to confirm.",
-    narrow: ({ status = "failed" }) => ({ status: status === "failed" ? status : [] }),
-    repair: (id) => Effect.as(Runs.resume(id), true)
+    effect: "Each goes on from the step that failed, with fresh retries, and its failed children go on with it.",
+    narrow: ({ dismissed = false, status = "failed" }) => ({ status: status === "failed" ? status : [], dismissed }),
+    forecast: forecastResumes,
+    repair: ({ id, key }) => Engine.use((engine) => Effect.as(engine.resume(id, { key }), true))
+  }),
+  "dismiss-all": toAction({
+    verb: "Dismiss",
+    done: "Dismissed",
+    effect: "They leave the front page, and a resume by filter passes them over. Nothing else changes.",
+    narrow: ({ dismissed, status = failedStatuses }) => ({
+      status: dismissed ? [] : failedStatuses.filter((each) => [status].flat().includes(each)),
+      dismissed: false
+    }),
+    repair: ({ id, key }) => Engine.use((engine) => engine.dismiss(id, key))
   })
 }

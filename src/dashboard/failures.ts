@@ -1,71 +1,103 @@
-// The failing activities, as the front page and Retries show them.
+// The runs that are failing or have failed, by their cause, as the front page and Retries show them.
 import * as Effect from "effect/Effect"
 import { field } from "../internal/errors.ts"
 import { counted, oneLine } from "../internal/text.ts"
-import { failureWindow } from "../runtime/contract/failures.ts"
 import type { Engine } from "../runtime/contract/service.ts"
-import type { FailingActivity } from "../runtime/contract/views.ts"
-import { factsOf } from "../runtime/model/ActivityError.ts"
+import type { FailingActivity, FailingWorkflow } from "../runtime/contract/views.ts"
+import { problemOf } from "../runtime/decider/outcome.ts"
+import { factsOf, type FailedAttempt } from "../runtime/model/ActivityError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { type Content, markup } from "./html.ts"
-import { address, button, idFor, type Query, runLink, runsLink } from "./links.ts"
+import { address, button, idFor, runLink, runsLink } from "./links.ts"
 import { folded, type Row, short, table, timeAgo } from "./parts.ts"
+import { mayResumeSome } from "./resumable.ts"
 
-/** So many are shown at once. Each costs a look into one of its runs, for an example of the error. */
+/** So many are shown at once. Each costs a look into some of its runs. */
 const shown = 10
 
-/** A failing activity, with what its error says in its newest run. */
-export interface Failing extends FailingActivity {
-  readonly example?: string | undefined
+type Failure = FailingActivity | FailingWorkflow
+
+/** Some runs with one cause, with what its error says in the newest, and whether any of them may be resumed. */
+export type Failing = Failure & { readonly example?: string | undefined; readonly mayResume?: boolean }
+
+const causeOf = (failure: Failure): Readonly<Record<string, string>> =>
+  "activity" in failure
+    ? { activity: failure.activity, code: failure.code }
+    : { workflow: failure.workflow, ownCode: failure.ownCode }
+
+const wordsOf = (attempts: ReadonlyArray<FailedAttempt>, code: string): string | undefined => {
+  const cause = attempts.findLast((attempt) => factsOf(attempt.cause).code === code)?.cause
+  return cause?._tag === "Failed" ? cause.message : undefined
 }
 
 const exampleOf = Effect.fnUntraced(
-  function* ({ activity, code }: FailingActivity) {
-    const [newest] = yield* Runs.list({ activity, code, limit: 1 })
-    const run = newest && (yield* Runs.describe(newest.id))
-    const cause = run?.activities
-      .flatMap((open) => (open.activity === activity ? open.attempts.slice(-1) : []))
-      .find((attempt) => factsOf(attempt.cause).code === code)?.cause
-    if (run?.outcome?._tag !== "Failed") return cause?._tag === "Failed" ? cause.message : undefined
+  function* (failure: Failure) {
+    const [newest] = yield* Runs.list({ ...causeOf(failure), dismissed: false, limit: 1 })
+    if (newest === undefined) return undefined
+    const { activities, id, outcome } = yield* Runs.describe(newest.id)
+    if (!("activity" in failure)) return outcome && problemOf(id, outcome)
+    const open = activities.flatMap(({ activity, attempts }) => (activity === failure.activity ? attempts : []))
+    if (outcome === undefined) return wordsOf(open, failure.code)
     // An `ActivityError` has the words of the attempt in its reason, without those about its retries.
-    const own = field(field(run.outcome.error, "reason"), "message")
-    return typeof own === "string" ? own : run.outcome.message
+    const own = field(field(field(outcome, "error"), "reason"), "message")
+    if (typeof own === "string") return own
+    // The outcome of a run that has timed out does not say what it was retrying.
+    const retried = (yield* Runs.history(id)).flatMap((event) => (event._tag === "AttemptFailed" ? event.attempt : []))
+    return wordsOf(retried, failure.code) ?? problemOf(id, outcome)
   },
   Effect.orElseSucceed(() => undefined)
 )
 
-/** Adds examples to the first of some failing activities. */
-export const withExamples = (all: ReadonlyArray<FailingActivity>): Effect.Effect<Array<Failing>, never, Engine> =>
-  Effect.forEach(all, (each, index) =>
-    index < shown ? Effect.map(exampleOf(each), (example) => ({ ...each, example })) : Effect.succeed(each)
+/** Looks into the first of some failures. */
+export const lookInto = <F extends Failure>(
+  all: ReadonlyArray<F>,
+  actions: boolean
+): Effect.Effect<Array<F & Failing>, never, Engine> =>
+  Effect.forEach(
+    all,
+    Effect.fnUntraced(function* (failure, index) {
+      if (index >= shown) return failure
+      const mayResume = actions && failure.failed > 0 && (yield* mayResumeSome({ ...causeOf(failure), dismissed: false }))
+      return { ...failure, mayResume, example: yield* exampleOf(failure) }
+    }),
+    { concurrency: shown }
   )
 
-/** Each failing activity with its error, since when it fails, and links to its runs. */
-export const failuresTable = (all: ReadonlyArray<Failing>, now: number, actions: boolean): Content => {
-  const row = ({ activity, code, example, failed, retrying, since, watches = [] }: Failing): Row => {
-    const filter = { activity, code }
-    const lately = { ...filter, failedWithin: `${failureWindow / 86_400_000} day` }
-    const count = (size: number, runs: Query): Content => size > 0 && short(runsLink(runs, counted(size, "run")))
-    return {
-      id: idFor("failing", activity, code),
-      cells: [
-        [
-          runsLink(filter, activity),
-          watches.map(
-            ({ folder, id, name }) => markup`<div>${runLink(id, name)} <span class="muted">${folder}</span></div>`
-          )
-        ],
-        markup`<b>${code}</b> <span class="muted">${example && oneLine(example, 160)}</span>`,
-        timeAgo(since, now),
-        count(retrying, { ...filter, status: "running" }),
-        count(failed, { ...lately, status: "failed" }),
-        [
-          retrying > 0 && button(address("retry-all", filter), "Retry now"),
-          failed > 0 && button(address("resume-all", lately), "Resume")
-        ]
+const toRow = (failure: Failing, now: number): Row => {
+  const { example, failed, mayResume = true, since, timedOut } = failure
+  const cause = causeOf(failure)
+  const [name, code] = Object.values(cause)
+  const { retrying, watches = [] } = "activity" in failure ? failure : { retrying: undefined }
+  const undismissed = { ...cause, dismissed: "false" }
+  const count = (size: number, status: Runs.Status): Content =>
+    size > 0 && short(runsLink({ ...(status === "running" ? cause : undismissed), status }, counted(size, "run")))
+  return {
+    id: idFor("failing", ...Object.entries(cause).flat()),
+    cells: [
+      [
+        runsLink(cause, name),
+        watches.map((watch) => markup`<div>${runLink(watch.id, watch.name)} <span class="muted">${watch.folder}</span></div>`)
+      ],
+      markup`<b>${code}</b> <span class="muted">${example && oneLine(example, 160)}</span>`,
+      timeAgo(since, now),
+      ...(retrying === undefined ? [] : [count(retrying, "running")]),
+      count(failed, "failed"),
+      count(timedOut, "timedOut"),
+      [
+        Boolean(retrying) && button(address("retry-all", cause), "Retry now"),
+        failed > 0 && mayResume && button(address("resume-all", undismissed), "Resume"),
+        failed + timedOut > 0 && button(address("dismiss-all", undismissed), "Dismiss")
       ]
-    }
+    ]
   }
-  const head = ["Activity", "Error", "Since", "Retrying", "Failed", ...(actions ? ["Repair"] : [])]
-  return folded(all, shown, (some) => table(head, some.map(row)))
+}
+
+/** Failures of one kind, each with its error, since when it has lasted, and links to its runs. */
+export const failuresTable = (all: ReadonlyArray<Failing>, now: number, actions: boolean): Content => {
+  const first = all.some((each) => "activity" in each)
+    ? ["Activity", "Error", "Since", "Retrying"]
+    : ["Workflow", "Error", "Since"]
+  const head = [...first, "Failed", "Timed out", ...(actions ? ["Repair"] : [])]
+  const rows = all.map((each) => toRow(each, now))
+  return folded(rows, shown, (some) => table(head, some))
 }

@@ -2,7 +2,8 @@
 import * as Effect from "effect/Effect"
 import { toMillis } from "../internal/duration.ts"
 import { normaliseCode } from "../policy/fields.ts"
-import { type ListOptions, type Status, statuses } from "../runtime/contract/views.ts"
+import { type EndFilter, toEndListing } from "../runtime/contract/bulk.ts"
+import { type CountOptions, type ListOptions, type Status, statuses } from "../runtime/contract/views.ts"
 import type { Labels } from "../runtime/model/labels.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { type Content, type Html, markup } from "./html.ts"
@@ -19,6 +20,8 @@ const names = {
   waitingOn: "Waiting on",
   activity: "Failing activity",
   code: "Error code",
+  ownCode: "Own error",
+  dismissed: "Dismissed",
   failedWithin: "Failed within",
   label: "Label",
   within: "Started within",
@@ -50,6 +53,7 @@ const spellings = {
   taskList: [trim],
   waitingOn: [trim],
   activity: [trim],
+  ownCode: [trim],
   code: [trim, normaliseCode]
 } as const
 
@@ -76,9 +80,11 @@ const toLabels = (texts: ReadonlyArray<string>): Labels => {
   return Object.fromEntries(labels)
 }
 
+const booleans = ["true", "false"]
+
 /** The listing that some filters ask for. Throws a `RangeError` on one that is invalid. */
 export const toListOptions = (filters: URLSearchParams, now: number): ListOptions => {
-  const { failedWithin, label: _, since, status, within, ...texts } = Object.fromEntries(filters)
+  const { dismissed, failedWithin, label: _, since, status, within, ...texts } = Object.fromEntries(filters)
   const ago = (name: Name, duration: string | undefined): number | undefined => {
     if (duration === undefined) return undefined
     const age = toMillis(duration)
@@ -86,15 +92,22 @@ export const toListOptions = (filters: URLSearchParams, now: number): ListOption
     return Math.max(0, now - age)
   }
   if (since !== undefined && within !== undefined) throw new RangeError("Give since or within, and not both.")
+  if (dismissed !== undefined && !booleans.includes(dismissed))
+    throw new RangeError(`dismissed must be true or false, but is "${dismissed}".`)
   const isRetrying = status === "retrying"
   return {
     ...texts,
+    ...(dismissed !== undefined && { dismissed: dismissed === "true" }),
     status: isRetrying ? "running" : (status as Status | undefined),
     labels: toLabels(filters.getAll("label")),
     since: since ?? ago("within", within),
     failedSince: ago("failedWithin", failedWithin) ?? (isRetrying ? 0 : undefined)
   }
 }
+
+/** The listing of the runs that some filters would end. Throws a `RangeError` if that is every run, or if they ask for ended ones. */
+export const toEndOptions = (filters: URLSearchParams, now: number): CountOptions =>
+  toEndListing("this action", toListOptions(filters, now) as EndFilter)
 
 /** Some filters as a sentence. */
 export const filtersInWords = (filters: URLSearchParams): string =>
@@ -103,12 +116,13 @@ export const filtersInWords = (filters: URLSearchParams): string =>
 const durations = ["1 hour", "1 day", "7 days"]
 const choices: Partial<Record<Name, ReadonlyArray<string>>> = {
   status: statuses.flatMap((status) => (status === "running" ? [status, "retrying"] : status)),
+  dismissed: booleans,
   within: durations,
   failedWithin: durations
 }
 
 /** The fields that only links lead to. */
-const rare: ReadonlyArray<Name> = ["idPrefix", "waitingOn", "failedWithin", "since", "until"]
+const rare: ReadonlyArray<Name> = ["idPrefix", "waitingOn", "ownCode", "dismissed", "failedWithin", "since", "until"]
 
 /** Values to offer for some fields. */
 export type Offers = Partial<Record<Name, ReadonlyArray<string>>>

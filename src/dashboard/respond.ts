@@ -8,6 +8,7 @@ import type { Engine } from "../runtime/contract/service.ts"
 import { previewPage, resultPage } from "./action.ts"
 import type { Assets } from "./assets.ts"
 import { bulkActions } from "./bulkActions.ts"
+import { endAll } from "./endActions.ts"
 import { layout, onBadInput, type Page, type PageRequest, type Read } from "./layout.ts"
 import { address } from "./links.ts"
 import { isRecent, newNonce } from "./once.ts"
@@ -35,7 +36,7 @@ const pages = new Map<string, (request: PageRequest) => Read<Page>>([
 ])
 
 const allActions = new Map(
-  Object.entries({ ...runActions, ...bulkActions, ...scheduleActions, ...pauseActions }).map(([page, action]) => [
+  Object.entries({ ...runActions, ...bulkActions, "cancel-all": endAll("cancel"), "terminate-all": endAll("terminate"), ...scheduleActions, ...pauseActions }).map(([page, action]) => [
     `/${page}`,
     action
   ])

@@ -59,7 +59,7 @@ export const runPage = Effect.fnUntraced(function* ({ actions, query }: PageRequ
   return {
     title: id,
     live: address("run", { from: story.from }, query),
-    body: markup`${runSummary(run, now)}${actions && runButtons(run)}
+    body: markup`${runSummary(run, now)}${actions && (yield* runButtons(run))}
       ${run.encrypted !== undefined && section("encrypted", "Encrypted", paragraph(run.encrypted), "encrypted")}
       ${ending(run, fatalLane(run, lanes), whole)}
       <div class="columns" id="columns"><aside id="aside">

@@ -1,16 +1,19 @@
 // The actions on one run.
 import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
-import { scheduleOf } from "../runtime/model/ownRuns.ts"
+import { failedStatuses } from "../runtime/contract/failures.ts"
 import * as Runs from "../runtime/Runs.ts"
 import type { Action } from "./action.ts"
+import { endOne } from "./endActions.ts"
 import { type Content, markup } from "./html.ts"
-import { address, button } from "./links.ts"
+import type { Reading } from "./layout.ts"
+import { address, button, withRunLinks } from "./links.ts"
 import { signal, update } from "./messageActions.ts"
-import { buttons } from "./parts.ts"
+import { buttons, note } from "./parts.ts"
 import { doneIf } from "./report.ts"
+import { whyNeverResumed } from "./resumable.ts"
 import { resume } from "./resumeAction.ts"
-import { isOpen, onOneRun, type RunAction } from "./runAction.ts"
+import { onOneRun, type RunAction } from "./runAction.ts"
 
 const retryNow: RunAction = {
   name: "Retry now",
@@ -26,47 +29,18 @@ const retryNow: RunAction = {
     )
 }
 
-const ending = (
-  name: string,
-  end: typeof Runs.cancel,
-  effect: (run: Runs.RunDescription) => string,
-  done: string
-): RunAction => ({
-  name,
-  suits: isOpen,
-  preview: (run) =>
+const dismiss: RunAction = {
+  name: "Dismiss",
+  suits: ({ dismissed, status }) => failedStatuses.includes(status) && !dismissed,
+  preview: () =>
     Effect.succeed({
-      effect: [
-        effect(run),
-        scheduleOf(run) !== undefined &&
-          markup` <b>This is a schedule's own run, so ending it removes the schedule.</b>`
-      ],
-      fields: markup`<label>A note for its history, if you like<input name="note" size="36"></label>`
+      effect: "The run leaves the front page, and a resume by filter passes it over. Nothing else changes."
     }),
-  perform: ({ id }, { form }) =>
-    Effect.map(end(id, { note: form.get("note") || undefined }), (isDone) =>
-      doneIf(isDone, `Run "${id}" ${done}.`, `Run "${id}" had ended already.`)
+  perform: ({ id }) =>
+    Effect.map(Runs.dismiss(id), (isDone) =>
+      doneIf(isDone, `Run "${id}" is dismissed.`, `Run "${id}" was dismissed already.`)
     )
-})
-
-const cancel = ending(
-  "Cancel",
-  Runs.cancel,
-  ({ status }) =>
-    "The body is interrupted, with its activities and children. Its finalizers and its compensation run." +
-    (status === "parked"
-      ? " It is parked, so this may wait for code that can carry it on. Terminate ends it now, and undoes nothing."
-      : ""),
-  "is being cancelled"
-)
-
-const terminate = ending(
-  "Terminate",
-  Runs.terminate,
-  () =>
-    "The run ends at once, with its activities and the children that are not detached. No finalizer or compensation runs, and it cannot be resumed.",
-  "is terminated"
-)
+}
 
 const discardSignal: RunAction = {
   name: "Discard a signal",
@@ -86,13 +60,17 @@ const discardSignal: RunAction = {
     )
 }
 
-const all = { "retry-now": retryNow, resume, update, signal, "discard-signal": discardSignal, cancel, terminate }
+const all = { "retry-now": retryNow, resume, dismiss, update, signal, "discard-signal": discardSignal, cancel: endOne("cancel"), terminate: endOne("terminate") }
 
-/** The buttons of the actions that suit a run. */
-export const runButtons = (run: Runs.RunDescription): Content =>
-  buttons(
-    Object.entries(all).map(([page, { name, suits }]) => suits(run) && button(address(page, { id: run.id }), name))
-  )
+/** The buttons of the actions that suit a run. A run that is beyond a resume has the reason in place of that button. */
+export const runButtons = Effect.fnUntraced(function* (run: Runs.RunDescription): Reading<Content> {
+  const refusal = resume.suits(run) ? yield* whyNeverResumed(run) : undefined
+  const offered = Object.entries(all).filter(([, action]) => action.suits(run) && !(action === resume && refusal))
+  return [
+    buttons(offered.map(([page, { name }]) => button(address(page, { id: run.id }), name))),
+    refusal && note(withRunLinks(refusal, run.parent === undefined ? [] : [run.parent]))
+  ]
+})
 
 /** The actions on one run, by their pages. */
 export const runActions: Readonly<Record<string, Action>> = Record.map(all, onOneRun)

@@ -23,7 +23,7 @@ export const runSummary = (run: RunDescription, now: number): Html => {
       parent !== undefined && markup`, child of ${runLink(parent)}`,
       run.cancelRequested &&
         markup`, <b>${run.status === "parked" ? "to be cancelled once it can go on" : "being cancelled"}</b>`,
-      lastFailure && markup`, last failure ${failureLink(run)}`
+      (lastFailure ?? run.ownCode) && markup`, last failure ${failureLink(run)}`
     ]}</p>`
 }
 

@@ -1,26 +1,34 @@
 // The front page: what needs attention, and the runs that match some filters.
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
 import { lastFailureOf, nameOfRun, utc } from "../diagnosis/narrate.ts"
 import { formatMillis } from "../internal/duration.ts"
+import { failedStatuses } from "../runtime/contract/failures.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { attention } from "./attention.ts"
-import { asMeant, filterForm, filtersIn, toListOptions } from "./filters.ts"
-import type { Content, Html } from "./html.ts"
-import { onBadInput, type Page, type PageRequest, type Reading } from "./layout.ts"
-import { address, button, link, runLink, runsLink } from "./links.ts"
+import { asMeant, filterForm, filtersIn, toEndOptions, toListOptions } from "./filters.ts"
+import { type Content, type Html, markup } from "./html.ts"
+import { onBadInput, type Page, type PageRequest, type Read, type Reading } from "./layout.ts"
+import { address, button, link, type Query, runLink, runsLink } from "./links.ts"
 import { badge, buttons, paragraph, section, short, table } from "./parts.ts"
+import { mayResumeSome } from "./resumable.ts"
 
 const pageSize = 50
 
-/** A run's status, which tells one that is retrying from one that is getting on. */
-export const statusBadge = ({ lastFailure, status }: Runs.RunSummary): Html =>
-  badge(status === "running" && lastFailure ? "retrying" : status)
+/** A run's status, which tells one that is retrying from one that is getting on, and a failure that has been dealt with. */
+export const statusBadge = ({ dismissed, lastFailure, status }: Runs.RunSummary): Content => [
+  badge(status === "running" && lastFailure ? "retrying" : status),
+  dismissed && markup` ${badge("dismissed")}`
+]
 
 /** A link to the runs that have the same failure as this one. */
-export const failureLink = (run: Runs.RunSummary): Content =>
-  run.lastFailure && runsLink({ activity: run.lastFailure.activity, code: run.lastFailure.code }, lastFailureOf(run))
+export const failureLink = (run: Runs.RunSummary): Content => {
+  const { lastFailure, ownCode, workflow } = run
+  if (lastFailure === undefined) return ownCode && runsLink({ workflow, ownCode }, ownCode)
+  return runsLink({ activity: lastFailure.activity, code: lastFailure.code }, lastFailureOf(run))
+}
 
 /** Runs as a table. */
 export const runsTable = (runs: ReadonlyArray<Runs.RunSummary>, now: number): Content =>
@@ -41,17 +49,29 @@ export const runsTable = (runs: ReadonlyArray<Runs.RunSummary>, now: number): Co
     "No run matches."
   )
 
-/** The repairs that suit the runs of some filters. Parked runs are retried only on their own, since one may kill its worker. */
-const repairs = (filters: URLSearchParams, runs: ReadonlyArray<Runs.RunSummary>): Content => {
-  const mayHave = (...statuses: ReadonlyArray<string>): boolean =>
-    statuses.some((status) => (filters.get("status") ?? status) === status)
+/** The actions that suit the runs of some filters. Parked runs are retried only on their own, since one may kill its worker. */
+const bulkButtons = Effect.fnUntraced(function* (filters: URLSearchParams, now: number): Reading<Content> {
+  const options = toListOptions(filters, now)
+  const has = (statuses: ReadonlyArray<Runs.Status>, more?: Runs.ListOptions): Read<boolean> => {
+    const status = statuses.filter((each) => (options.status ?? each) === each)
+    if (status.length === 0) return Effect.succeed(false)
+    const found = Runs.list({ ...options, ...more, status, limit: 1 })
+    return Effect.match(found, { onSuccess: ({ length }) => length > 0, onFailure: () => false })
+  }
+  const to = (page: string, text: string, more?: Query): Html => button(address(page, more, filters), text)
+  const dismissed = options.dismissed ?? false
+  const mayEnd = Result.isSuccess(Result.try(() => toEndOptions(filters, now))) && (yield* has(["running", "parked"]))
   return buttons([
-    mayHave("running", "retrying") && button(address("retry-all", {}, filters), "Retry all now"),
-    runs.some(({ status }) => status === "parked") &&
-      button(address("retry-all", { status: "parked" }, filters), "Retry all that are parked"),
-    mayHave("failed") && button(address("resume-all", {}, filters), "Resume all")
+    (yield* has(["running"], { failedSince: options.failedSince ?? 0 })) && to("retry-all", "Retry all now"),
+    (yield* has(["parked"])) && to("retry-all", "Retry all that are parked", { status: "parked" }),
+    (yield* has(["failed"], { dismissed })) &&
+      (yield* mayResumeSome({ ...options, dismissed })) &&
+      to("resume-all", "Resume all"),
+    !dismissed && (yield* has(failedStatuses, { dismissed })) && to("dismiss-all", "Dismiss all"),
+    mayEnd && to("cancel-all", "Cancel all"),
+    mayEnd && to("terminate-all", "Terminate all")
   ])
-}
+})
 
 const listing = Effect.fnUntraced(function* (
   { actions, query }: PageRequest,
@@ -67,7 +87,7 @@ const listing = Effect.fnUntraced(function* (
     body: [
       filters.size === 0 && after === undefined && (yield* attention(now, actions)),
       form,
-      actions && filters.size > 0 && runs.length > 0 && repairs(filters, runs),
+      actions && filters.size > 0 && runs.length > 0 && (yield* bulkButtons(filters, now)),
       section("runs", "", runsTable(runs, now)),
       buttons([
         after !== undefined && link(address("", {}, filters), "Newest runs"),
