@@ -30,7 +30,10 @@ const toRow = Effect.fnUntraced(function* (kind: string, name: string, problem: 
     onFailure: () => "some runs"
   })
   const oldest = formatMillis(Math.max(...waiting.map(({ oldestAge }) => oldestAge)))
-  return { id, cells: [link(taskListAddress(name), name), problem, short(runsLink({ waitingOn: name }, runs)), short(oldest)] }
+  return {
+    id,
+    cells: [link(taskListAddress(name), name), problem, short(runsLink({ waitingOn: name }, runs)), short(oldest)]
+  }
 })
 
 /** A row for each list that has no worker, or none with a handler that is waited for. A pause shows elsewhere. */
@@ -52,6 +55,8 @@ export const behindRows = (lists: ReadonlyArray<TaskListDescription>): Effect.Ef
       const waiting = list.waiting.filter(
         (each) => each.oldestAge >= longBacklog && !each.limited && !pauseOver(list, each) && !unserved.includes(each)
       )
-      return waiting.length === 0 ? [] : [toRow("behind", list.name, `Its workers do not get to ${namesOf(waiting)}`, waiting)]
+      return waiting.length === 0
+        ? []
+        : [toRow("behind", list.name, `Its workers do not get to ${namesOf(waiting)}`, waiting)]
     })
   )

@@ -49,7 +49,9 @@ const toAction = ({ done, effect, forecast, narrow, repair, verb }: BulkAction):
       const runs = found.filter(({ id }) => !refused.has(id))
       const title = `${verb} ${counted(runs.length, "run")}`
       const limit =
-        found.length === mostListed ? " These are the newest. For more, narrow the filter or use the pulse command." : ""
+        found.length === mostListed
+          ? " These are the newest. For more, narrow the filter or use the pulse command."
+          : ""
       return {
         title,
         effect: `${filtersInWords(filtersIn(query))} ${runs.length > 0 ? effect + limit : "It finds no run that this could help."}${words}`,

@@ -57,7 +57,8 @@ export const lookInto = <F extends Failure>(
     all,
     Effect.fnUntraced(function* (failure, index) {
       if (index >= shown) return failure
-      const mayResume = actions && failure.failed > 0 && (yield* mayResumeSome({ ...causeOf(failure), dismissed: false }))
+      const mayResume =
+        actions && failure.failed > 0 && (yield* mayResumeSome({ ...causeOf(failure), dismissed: false }))
       return { ...failure, mayResume, example: yield* exampleOf(failure) }
     }),
     { concurrency: shown }
@@ -76,7 +77,9 @@ const toRow = (failure: Failing, now: number): Row => {
     cells: [
       [
         runsLink(cause, name),
-        watches.map((watch) => markup`<div>${runLink(watch.id, watch.name)} <span class="muted">${watch.folder}</span></div>`)
+        watches.map(
+          (watch) => markup`<div>${runLink(watch.id, watch.name)} <span class="muted">${watch.folder}</span></div>`
+        )
       ],
       markup`<b>${code}</b> <span class="muted">${example && oneLine(example, 160)}</span>`,
       timeAgo(since, now),

@@ -36,10 +36,14 @@ const pages = new Map<string, (request: PageRequest) => Read<Page>>([
 ])
 
 const allActions = new Map(
-  Object.entries({ ...runActions, ...bulkActions, "cancel-all": endAll("cancel"), "terminate-all": endAll("terminate"), ...scheduleActions, ...pauseActions }).map(([page, action]) => [
-    `/${page}`,
-    action
-  ])
+  Object.entries({
+    ...runActions,
+    ...bulkActions,
+    "cancel-all": endAll("cancel"),
+    "terminate-all": endAll("terminate"),
+    ...scheduleActions,
+    ...pauseActions
+  }).map(([page, action]) => [`/${page}`, action])
 )
 
 const headers = {

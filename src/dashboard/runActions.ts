@@ -60,7 +60,16 @@ const discardSignal: RunAction = {
     )
 }
 
-const all = { "retry-now": retryNow, resume, dismiss, update, signal, "discard-signal": discardSignal, cancel: endOne("cancel"), terminate: endOne("terminate") }
+const all = {
+  "retry-now": retryNow,
+  resume,
+  dismiss,
+  update,
+  signal,
+  "discard-signal": discardSignal,
+  cancel: endOne("cancel"),
+  terminate: endOne("terminate")
+}
 
 /** The buttons of the actions that suit a run. A run that is beyond a resume has the reason in place of that button. */
 export const runButtons = Effect.fnUntraced(function* (run: Runs.RunDescription): Reading<Content> {

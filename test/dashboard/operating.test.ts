@@ -283,3 +283,105 @@ it("pauses an activity, names that on the front page and in a run's findings, an
   await follow("text=Back")
   expect(await texts(":target [data-label=Activity]")).toEqual(["Chrage"])
 })
+
+const counts = (filter, size) => until(async () => (await run(Runs.count(filter))) === size)
+
+it("keeps runs that have timed out or failed by their own error on the front page, until they are dismissed", async () => {
+  await Promise.all(
+    Array.from({ length: 20 }, (_, n) => [
+      tell(`late:${n}`, "patient", "502", { timeout: 1500 }),
+      tell(`bounded:${n}`, "bounded", "502")
+    ]).flat()
+  )
+  await tell("soldOut", "refuse", { _tag: "SoldOut", message: "None left" })
+  await counts({ code: "HTTP_502", status: ["failed", "timedOut"] }, 40)
+  await open()
+  const since = expect.stringMatching(/ago\)$/)
+  expect([
+    await texts("#failing tr:has-text('HTTP_502') td"),
+    await texts("#failed tr:has-text('SoldOut') td")
+  ]).toEqual([
+    ["Charge", "HTTP_502 The bank is away", since, "", "20 runs", "20 runs", expect.stringContaining("Dismiss")],
+    ["Story", "SoldOut None left", since, "1 run", "", "Dismiss"]
+  ])
+  await follow("#failing tr:has-text('HTTP_502') [data-label='Timed out'] a")
+  expect(new Set((await ids()).map((id) => id.split(":")[0]))).toEqual(new Set(["late"]))
+  await open()
+  await follow("#failing tr:has-text('HTTP_502') >> text=Dismiss")
+  await tell("unseen", "once", "502")
+  await hasStatus("unseen", "failed")
+  await follow("button >> text=Dismiss 40 runs")
+  await open()
+  expect((await texts("#failing tr:has-text('HTTP_502') td")).slice(3, 6)).toEqual(["", "1 run", ""])
+})
+
+it("offers no resume of runs that are replaced or have compensated, and says which would be refused", async () => {
+  await Promise.all([tell("undone", "undone", "504"), tell("replaced", "once", "504")])
+  await counts({ code: "HTTP_504", status: "failed" }, 2)
+  await tell("replaced", "give", 1, { ifExists: "restartIfFailed" })
+  await open()
+  expect((await texts("#failing tr:has-text('HTTP_504') td")).slice(4)).toEqual(["1 run", "", "Dismiss"])
+  await open("/run?id=undone")
+  expect(await texts(".button, main > .muted")).toEqual(["Dismiss", expect.stringContaining("compensation has undone")])
+
+  await tell("resumable", "once", "504")
+  await hasStatus("resumable", "failed")
+  await open()
+  await follow("#failing tr:has-text('HTTP_504') >> text=Resume")
+  expect({ button: await texts("button"), runs: await ids(), refused: await texts("#refused p") }).toEqual({
+    button: ["Resume 1 run"],
+    runs: ["resumable"],
+    refused: [expect.stringMatching(/"undone" .* compensation has undone/)]
+  })
+})
+
+it("keeps the start of an outage over a resume in vain", async () => {
+  await tell("vain", "once", "500")
+  await hasStatus("vain", "failed")
+  const { endedAt } = await describe("vain")
+  const since = async () => {
+    await open()
+    return texts("#failing tr:has-text('HTTP_500') [data-label=Since] :first-child")
+  }
+  const before = await since()
+  await follow("#failing tr:has-text('HTTP_500') >> text=Resume")
+  // The page gives times to the second.
+  await until(() => Math.floor(Date.now() / 1000) > Math.floor(endedAt / 1000))
+  await follow("button")
+  await until(async () => (await describe("vain")).endedAt > endedAt)
+  expect([await since(), before.length]).toEqual([before, 1])
+})
+
+it("resumes a child whose failure its parent has caught, once the operator confirms", async () => {
+  await tell("catcher", "catches")
+  await hasStatus("catcher", "succeeded")
+  await open("/run?id=caught")
+  await follow(".buttons >> text=Resume")
+  expect(await texts("form .muted, form label")).toEqual([
+    expect.stringContaining('its parent "catcher", whose status is succeeded, has gone on without it'),
+    expect.stringMatching(/^fromStep: nothing has taken the place/)
+  ])
+  await page.check("[name=fromStep]")
+  await follow("button")
+  expect([await texts("h1"), await events("caught", "Resumed")]).toEqual([["Done"], 1])
+})
+
+it.each([
+  ["Cancel", "cancelled"],
+  ["Terminate", "terminated"]
+])("%s all ends the runs of a filter that it has shown, and is not offered for every run", async (verb, status) => {
+  const start = (n) => tell(`${verb}:${n}`, "sleep", null, { labels: { verb } })
+  await Promise.all([1, 2, 3].map(start))
+  await open("/?status=running")
+  expect(await texts(".button")).not.toContain(`${verb} all`)
+  await open(`/?label=verb=${verb}`)
+  await follow(`text=${verb} all`)
+  await start(4)
+  await page.fill("[name=note]", "Sent twice")
+  await follow(`button >> text=${verb} 3 runs`)
+  await counts({ labels: { verb }, status }, 3)
+  expect([(await describe(`${verb}:1`)).outcome.reason.note, (await describe(`${verb}:4`)).status]).toEqual([
+    "Sent twice",
+    "running"
+  ])
+})

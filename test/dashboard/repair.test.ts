@@ -28,7 +28,8 @@ it("leads from 420 failing runs to their repair, and touches only those that it 
     expect.stringMatching(/Z \(.* ago\)/),
     "400 runs",
     "20 runs",
-    "Retry nowResume"
+    "",
+    "Retry nowResumeDismiss"
   ]
   expect(await texts("#failing td")).toEqual(row.with(1, expect.stringMatching(/^HTTP_503 .*Down for maintenance/)))
   await follow("nav >> text=Retries")
@@ -80,7 +81,13 @@ it("retries, resumes, signals, cancels and terminates one run, and says what it 
   }
   expect(await act("pay:1", "Retry now")).toMatch(/tried at once.* \| Done \| Run "pay:1" is being retried/)
   expect(await act("pay:2", "Resume")).toMatch(/goes on from activity "Charge".* \| Done/)
-  expect(await act("own", "Resume")).toMatch(/will be refused: .* \| Refused \| .*did not fail by a step/)
+  expect(await act("own", "Dismiss")).toMatch(/leaves the front page.* \| Done/)
+  await follow("text=Back")
+  expect(await texts("#summary .badge, .button, main > .muted")).toEqual([
+    "failed",
+    "dismissed",
+    expect.stringContaining("did not fail by a step")
+  ])
   expect(await act("cancel", "Cancel", () => page.fill("[name=note]", "Withdrawn"))).toMatch(
     /compensation run.* \| Done/
   )
@@ -108,19 +115,23 @@ it("retries, resumes, signals, cancels and terminates one run, and says what it 
 })
 
 it("refuses to resume past the steps after a failure, counts a child with its parent, and resumes nothing twice for one preview", async () => {
-  const { follow, open, page, run, tell, texts } = await openSite(newPage, Engine.layerMemory)
+  const { follow, ids, open, page, run, tell, texts } = await openSite(newPage, Engine.layerMemory)
   await Promise.all([tell("refund", "refund"), tell("parent", "parent")])
   const hasFailed = () => until(async () => (await run(count({ status: "failed" }))) === 3)
   await hasFailed()
   await open("/resume?id=refund")
-  expect((await texts("main > p"))[0]).toMatch(/will be refused: .* gone on with activity "Charge" with "fine"/)
+  expect((await texts("form .muted"))[0]).toMatch(/cannot be resumed: .* gone on with activity "Charge" with "fine"/)
   await open("/resume-all?status=failed")
-  await follow("button")
-  expect((await texts("#result"))[0]).toMatch(/^Resumed 1 run. 1 more went on with a parent.* Refused 1./)
+  expect({ runs: await ids(), refused: await texts("#refused a"), children: await texts("#children a") }).toEqual({
+    runs: ["parent"],
+    refused: ["refund"],
+    children: ["child"]
+  })
+  await follow("button >> text=Resume 1 run")
   await hasFailed()
   await page.reload()
   expect({ page: await texts("h1, #result"), failed: await run(count({ status: "failed" })) }).toEqual({
-    page: ["Partly done", expect.stringMatching(/^Resumed 1 run./)],
+    page: ["Done", expect.stringMatching(/^Resumed 1 run./)],
     failed: 3
   })
 })
@@ -133,7 +144,7 @@ it("lets an operator confirm a risk that lies in a child", async () => {
   await open("/resume?id=parent")
   await follow("button")
   expect((await texts("#result"))[0]).toMatch(/its child "risky" cannot be.*repeatAtMostOnce/)
-  await open("/resume?id=parent")
+  await page.goBack()
   await page.check("[name=repeatAtMostOnce]")
   await follow("button")
   expect({ title: await texts("h1"), result: await run(Story.result("parent")) }).toEqual({
@@ -199,7 +210,7 @@ it("pauses and triggers a schedule, once however often the form is posted, and w
   expect(await texts("#unserved td")).toEqual([
     "default",
     "It has no worker",
-    expect.stringMatching(/^\d tasks?$/),
+    expect.stringMatching(/^\d runs?$/),
     expect.any(String)
   ])
   await run(Schedules.trigger("nightly"))

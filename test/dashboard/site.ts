@@ -53,6 +53,7 @@ const activities = (bank) => [
       return Effect.sync(function chargeTheCard() {
         throw new TypeError("No such field")
       })
+    if (/^5\d\d$/.test(card)) return Effect.fail({ status: Number(card), message: "The bank is away" })
     if (card.startsWith("say "))
       return Effect.delay(Effect.fail({ status: 422, message: card }), card.endsWith("slowly") ? 1500 : 0)
     return bank.isDown && card === "card" ? Effect.fail({ status: 503, message: "Down for maintenance" }) : Effect.void

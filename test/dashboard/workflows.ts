@@ -15,6 +15,8 @@ export const Story = Workflow.make("Story", {
 })
 export const Report = Workflow.make("Report")
 
+const patiently = (card) => Charge.execute(card, { retry: { delay: 3_600_000, maxDelay: 3_600_000 } })
+
 const stories = {
   give: Effect.succeed,
   refuse: Effect.fail,
@@ -23,6 +25,18 @@ const stories = {
   copy: () => Effect.as(Copy.execute(), null),
   stall: () => Effect.as(Copy.execute(undefined, { timeouts: { heartbeat: 50 }, retry: { maxAttempts: 0 } }), null),
   auction: () => Bid.next((cents) => (cents < 100 ? Effect.fail("Too low") : Effect.succeed({ soldFor: cents }))),
+  patient: (card) => Effect.as(patiently(card), null),
+  bounded: (card) => Effect.as(Effect.timeout(patiently(card), 500), null),
+  undone: (card) =>
+    Effect.as(
+      Effect.andThen(
+        Workflow.withCompensation(Charge.execute("fine"), () => Charge.execute("fine")),
+        Charge.execute(card, { retry: { maxAttempts: 0 } })
+      ),
+      null
+    ),
+  once: (card) => Effect.as(Charge.execute(card, { retry: { maxAttempts: 0 } }), null),
+  catches: () => Effect.orElseSucceed(Story.execute({ does: "once", with: "card" }, { id: "caught" }), () => null),
   sleep: () => Effect.as(Effect.sleep("1 day"), null),
   listen: (stage) =>
     Effect.andThen(Stage.set(stage), Effect.forever(Effect.andThen(Note.receive, Charge.execute("fine")))),

@@ -1,7 +1,10 @@
 // Random workflows, each with one fault at a random place. Diagnosis must name that first, and nothing that is not so.
+// The front page must lead to just the runs that are in trouble, and be green only once none is.
 import { expect, it } from "@effect/vitest"
 import { Effect, Logger, Random, Schema } from "effect"
-import { Activity, Diagnosis, RetryPolicy, Runs, Signal, Workflow } from "effect-pulse"
+import { Activity, Diagnosis, RetryPolicy, Runs, Signal, TaskList, Workflow } from "effect-pulse"
+import { markup } from "../../src/dashboard/html.ts"
+import { runsPage } from "../../src/dashboard/runs.ts"
 import { exactly, startProcess, startWorker, unavailable, withEngine } from "../support/world.ts"
 
 const Work = Activity.make("Work", { payload: Schema.String, checkpoint: Schema.Int })
@@ -45,6 +48,7 @@ const faults = {
     "MISSING_POLLERS"
   ],
   "a missing handler": [() => Unknown.execute(), "MISSING_HANDLER"],
+  "a pause": [() => Work.execute("fine", { taskList: "paused", timeouts: { scheduleToStart: 5000 } }), "PAUSED"],
   "a full worker": [() => Work.execute("fine", { taskList: "full" }), "BACKLOG"],
   "a body that throws": [() => Effect.map(fine, () => JSON.parse("{")), "RUN_PARKED"],
   "an error of its own": [() => Effect.andThen(fine, Effect.fail("Sold out")), "WORKFLOW_FAILED"],
@@ -60,6 +64,11 @@ const faults = {
   "a refusal": [() => Work.execute("missing"), "NOT_RETRIED"],
   "a bug": [() => Work.execute("bug"), "NOT_RETRIED"],
   "an outage": [() => Work.execute("down", { retry: exactly(1000, 2) }), "RETRIED_IN_VAIN", "BACKOFF_DOMINATES"],
+  "an outage that outlasts a wait": [
+    () => Effect.timeout(Work.execute("down", { retry: exactly(3_600_000) }), 5000),
+    "WORKFLOW_FAILED",
+    "BACKOFF_DOMINATES"
+  ],
   "no heartbeat": [
     () => Work.execute("hang", { timeouts: { heartbeat: 2000 }, ...once }),
     "HEARTBEAT_NEVER_SENT",
@@ -107,6 +116,45 @@ const draw = Effect.fnUntraced(function* (depth, name, fault, path) {
   return { steps, together: yield* Random.nextBoolean }
 })
 
+const pageAt = (query) =>
+  Effect.map(runsPage({ query: new URLSearchParams(query), actions: true }), ({ body }) =>
+    markup`${body}`.text.replaceAll("&#38;", "&")
+  )
+
+/** The sections of the front page, and the runs that its counts lead to. It checks each count on the way. */
+const frontPage = Effect.gen(function* () {
+  const [attention] = (yield* pageAt("")).split('<form id="filters"')
+  const runs = new Set()
+  for (const [, query, count] of attention.matchAll(/href="\.\/\?([^"]*)">(\d+) runs?</g)) {
+    const ids = Array.from((yield* pageAt(query)).matchAll(/"Id"><a [^>]*>([^<]*)/g), ([, id]) => id)
+    expect(ids.length, query).toBe(Number(count))
+    for (const id of ids) runs.add(id)
+  }
+  return { sections: Array.from(attention.matchAll(/<section id="(\w+)"/g), ([, id]) => id), runs: [...runs].sort() }
+})
+
+/** Where a fault that ends no run shows. The count of such a section leads to the run that waits, and not to its parents. */
+const waiting = {
+  "an unserved list": "unserved",
+  "a missing handler": "unserved",
+  "a full worker": "behind",
+  "a body that throws": "parked",
+  "a pause": "paused",
+  "a dead worker": "unserved"
+}
+
+const checkFrontPage = Effect.fnUntraced(function* (fault, family, what) {
+  const own = fault in waiting ? (/pause|dead/.test(fault) ? [] : family.slice(-1)) : faults[fault][1] ? family : []
+  expect((yield* frontPage).runs, what).toEqual([...own, "other 1", "other 2"].sort())
+
+  yield* Runs.terminateAll({ idPrefix: "other " })
+  const ended = faults[fault][1] ? expect.stringMatching(/^fail(ing|ed)$/) : "calm"
+  expect(yield* frontPage, what).toEqual({ sections: [waiting[fault] ?? ended], runs: own.toSorted() })
+
+  yield* Effect.all([Runs.dismissAll(), Runs.terminate("run"), TaskList.unpause("paused")])
+  expect(yield* Effect.delay(frontPage, "1 minute"), what).toEqual({ sections: ["calm"], runs: [] })
+})
+
 const check = (seed) =>
   withEngine(
     function* (store) {
@@ -118,15 +166,15 @@ const check = (seed) =>
       const doomed = fault === "a dead worker" ? yield* startProcess(store, [work], { taskList: "doomed" }) : {}
       // Other runs are in trouble too, which is none of this one's.
       yield* Work.start("hang", { taskList: "full", ...endless })
-      yield* Plan.start("none", { taskList: "nobody" })
-      yield* Plan.start("a body that throws")
+      yield* Plan.start("none", { id: "other 1", taskList: "nobody" })
+      yield* Plan.start("a body that throws", { id: "other 2" })
+      if (fault === "a pause") yield* TaskList.pause("paused")
 
       yield* Plan.start(plan, { id: "run" })
       yield* Effect.sleep("3 minutes")
       doomed.cut = true
       yield* Effect.sleep("1 minute")
       const findings = yield* Diagnosis.ofRun("run")
-      doomed.cut = false
 
       const [, cause, ...alsoTrue] = faults[fault]
       const { endedAt, startedAt } = yield* Runs.describe("run")
@@ -143,12 +191,17 @@ const check = (seed) =>
         where: cause ? path : [],
         untrue: []
       })
+      yield* Effect.ensuring(
+        checkFrontPage(fault, ["run", ...path], `seed ${seed}, ${fault}`),
+        Effect.sync(() => (doomed.cut = false))
+      )
     },
     { seed: `faults ${seed}` }
   ).pipe(Effect.provide(Logger.layer([])))
 
 const seeds = (count) => Array.from({ length: count }, (_, seed) => seed)
 
-it.effect("names the injected fault first and finds nothing false, in 180 random workflows", () =>
-  Effect.forEach(seeds(Number(process.env.SEEDS ?? 180)), (seed) => check(seed))
+it.effect(
+  "names the injected fault first, finds nothing false and has a true front page, in 180 random workflows",
+  () => Effect.forEach(seeds(Number(process.env.SEEDS ?? 180)), (seed) => check(seed))
 )
