@@ -25,6 +25,9 @@ const causeOf = (failure: Failure): Readonly<Record<string, string>> =>
     ? { activity: failure.activity, code: failure.code }
     : { workflow: failure.workflow, ownCode: failure.ownCode }
 
+/** The activity or the workflow that a failure is of. */
+export const nameOf = (failure: Failure): string => ("activity" in failure ? failure.activity : failure.workflow)
+
 const wordsOf = (attempts: ReadonlyArray<FailedAttempt>, code: string): string | undefined => {
   const cause = attempts.findLast((attempt) => factsOf(attempt.cause).code === code)?.cause
   return cause?._tag === "Failed" ? cause.message : undefined
@@ -49,10 +52,7 @@ const exampleOf = Effect.fnUntraced(
 )
 
 /** Looks into the first of some failures. */
-export const lookInto = <F extends Failure>(
-  all: ReadonlyArray<F>,
-  actions: boolean
-): Effect.Effect<Array<F & Failing>, never, Engine> =>
+export const lookInto = (all: ReadonlyArray<Failure>, actions: boolean): Effect.Effect<Array<Failing>, never, Engine> =>
   Effect.forEach(
     all,
     Effect.fnUntraced(function* (failure, index) {
@@ -67,7 +67,6 @@ export const lookInto = <F extends Failure>(
 const toRow = (failure: Failing, now: number): Row => {
   const { example, failed, mayResume = true, since, timedOut } = failure
   const cause = causeOf(failure)
-  const [name, code] = Object.values(cause)
   const { retrying, watches = [] } = "activity" in failure ? failure : { retrying: undefined }
   const undismissed = { ...cause, dismissed: "false" }
   const count = (size: number, status: Runs.Status): Content =>
@@ -76,12 +75,12 @@ const toRow = (failure: Failing, now: number): Row => {
     id: idFor("failing", ...Object.entries(cause).flat()),
     cells: [
       [
-        runsLink(cause, name),
+        runsLink(cause, nameOf(failure)),
         watches.map(
           (watch) => markup`<div>${runLink(watch.id, watch.name)} <span class="muted">${watch.folder}</span></div>`
         )
       ],
-      markup`<b>${code}</b> <span class="muted">${example && oneLine(example, 160)}</span>`,
+      markup`<b>${cause.code ?? cause.ownCode}</b> <span class="muted">${example && oneLine(example, 160)}</span>`,
       timeAgo(since, now),
       ...(retrying === undefined ? [] : [count(retrying, "running")]),
       count(failed, "failed"),

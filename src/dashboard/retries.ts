@@ -9,7 +9,7 @@ import { engineTime } from "../runtime/contract/time.ts"
 import { type Tally, tallyWindow } from "../runtime/contract/views.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
-import { failuresTable, lookInto } from "./failures.ts"
+import { failuresTable, lookInto, nameOf } from "./failures.ts"
 import { type Html, markup } from "./html.ts"
 import type { Page, PageRequest, Reading } from "./layout.ts"
 import { idFor } from "./links.ts"
@@ -47,7 +47,7 @@ export const retriesPage = Effect.fnUntraced(function* ({ actions }: PageRequest
   const [keepsTallies, now] = [(yield* Engine).tallies !== undefined, yield* engineTime]
   const tallies = keepsTallies ? yield* TaskList.tallies() : []
   const rates = Map.groupBy(tallies, ({ activity }) => activity)
-  const failing = Map.groupBy(yield* lookInto(yield* Runs.failures, actions), ({ activity }) => activity)
+  const failing = Map.groupBy(yield* lookInto(yield* Runs.failures, actions), nameOf)
   const byFailures = [...rates].sort((a, b) => failuresIn(b[1]) - failuresIn(a[1])).map(([activity]) => activity)
   const sections = Array.from(new Set([...failing.keys(), ...byFailures]), (activity) => {
     const own = rates.get(activity)

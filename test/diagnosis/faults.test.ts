@@ -151,8 +151,8 @@ const checkFrontPage = Effect.fnUntraced(function* (fault, family, what) {
   const ended = faults[fault][1] ? expect.stringMatching(/^fail(ing|ed)$/) : "calm"
   expect(yield* frontPage, what).toEqual({ sections: [waiting[fault] ?? ended], runs: own.toSorted() })
 
-  yield* Effect.all([Runs.dismissAll(), Runs.terminate("run"), TaskList.unpause("paused")])
-  expect(yield* Effect.delay(frontPage, "1 minute"), what).toEqual({ sections: ["calm"], runs: [] })
+  yield* Effect.all([Runs.terminate("run"), TaskList.unpause("paused"), Effect.sleep("1 minute"), Runs.dismissAll()])
+  expect(yield* frontPage, what).toEqual({ sections: ["calm"], runs: [] })
 })
 
 const check = (seed) =>
