@@ -1,23 +1,29 @@
 // What a run's page and the previews of its actions both show.
-import { nameOfRun, precedenceOf, utc, waitingFor } from "../diagnosis/narrate.ts"
-import { transferOf } from "../diagnosis/progress.ts"
+import * as Effect from "effect/Effect"
+import { brief, nameOfRun, precedenceOf, utc, waitingFor } from "../diagnosis/narrate.ts"
 import { formatMillis } from "../internal/duration.ts"
+import { hideSecrets } from "../internal/secrets.ts"
+import { Engine } from "../runtime/contract/service.ts"
 import type { RunDescription } from "../runtime/contract/views.ts"
+import type { Event, SignalMessage } from "../runtime/model/history.ts"
+import { transferOf } from "../runtime/model/progress.ts"
+import { describeSignal } from "../runtime/model/update.ts"
 import { type Content, type Html, markup } from "./html.ts"
-import { address, link, runLink, runsLink, withRunLinks } from "./links.ts"
-import { folded, paragraph, section, short } from "./parts.ts"
+import type { Reading } from "./layout.ts"
+import { address, link, runLink, runsLink, taskListAddress, withRunLinks } from "./links.ts"
+import { ago, folded, paragraph, section, short } from "./parts.ts"
 import { failureLink, statusBadge } from "./runs.ts"
 
 /** A run in one sentence. */
 export const runSummary = (run: RunDescription, now: number): Html => {
   const { deadline, endedAt, lastFailure, parent, startedAt, taskList, workflow } = run
-  return markup`<p id="summary">${statusBadge(run)} ${runsLink({ workflow }, nameOfRun(run))} on ${runsLink({ taskList }, taskList)}${precedenceOf(run)},
+  return markup`<p id="summary">${statusBadge(run)} ${runsLink({ workflow }, nameOfRun(run))} on ${link(taskListAddress(taskList), taskList)}${precedenceOf(run)},
     started ${short(utc(startedAt))}, ${endedAt === undefined ? "going for" : "took"} ${formatMillis(Math.max(0, (endedAt ?? now) - startedAt))}${[
       endedAt === undefined && deadline !== undefined && markup`, times out at ${short(utc(deadline))}`,
       parent !== undefined && markup`, child of ${runLink(parent)}`,
       run.cancelRequested &&
         markup`, <b>${run.status === "parked" ? "to be cancelled once it can go on" : "being cancelled"}</b>`,
-      lastFailure && markup`, last failure ${failureLink(run)}`
+      (lastFailure ?? run.ownCode) && markup`, last failure ${failureLink(run)}`
     ]}</p>`
 }
 
@@ -42,3 +48,40 @@ export const waits = (run: RunDescription, now: number): Content => {
     )
   )
 }
+
+/** So many of the signals that have arrived are listed. */
+const mostArrivals = 50
+
+/** The latest signals and requests that an open run has got, the newest first, with those that no worker has read. */
+export const arrivals = Effect.fnUntraced(function* (
+  run: RunDescription,
+  events: ReadonlyArray<Event>,
+  now: number
+): Reading<Content> {
+  if (run.endedAt !== undefined) return false
+  const line = (message: SignalMessage & { readonly at: number }, remark: string | false): Html =>
+    paragraph(
+      markup`${describeSignal(message)} with ${brief(hideSecrets(message.value))} ${ago(message.at, now)}${remark && markup` <b>${remark}</b>`}`
+    )
+  // A body that takes a signal and stops waiting for that name leaves a later event.
+  const quietFrom = events.findLastIndex(({ _tag }) => _tag !== "SignalReceived")
+  const isAwaited = ({ request, signal }: SignalMessage): boolean | undefined =>
+    (request ? run.awaitedUpdates : run.awaitedSignals)?.includes(signal)
+  const received = events.flatMap((event, index) => (event._tag === "SignalReceived" ? { event, index } : []))
+  const lines = [
+    ...received
+      .slice(-mostArrivals)
+      .map(({ event, index }) =>
+        line(event, index > quietFrom && !isAwaited(event) && "The run does not wait for it.")
+      ),
+    ...(yield* (yield* Engine).inbox(run.id)).slice(-mostArrivals).map((each) => line(each, "It is not read yet."))
+  ]
+  return (
+    lines.length > 0 &&
+    section(
+      "arrivals",
+      "Arrived",
+      folded(lines.reverse(), 5, (some) => some)
+    )
+  )
+})

@@ -2,6 +2,7 @@
 export const causes = [
   "POISON_RUN",
   "RUN_PARKED",
+  "PAUSED",
   "MISSING_POLLERS",
   "MISSING_HANDLER",
   "WATCH_CANNOT_LOOK",
