@@ -48,10 +48,12 @@ export const makeClient = (link: Link): Client => {
 
   const attachTo = Effect.fnUntraced(function* (id: string, request: StartRequest) {
     const found = yield* findRun(link, id)
+    const refusal = clashOf(summary(found), request)
+    if (refusal) return yield* refusal
     // Once retention has removed the run that had the first payload, there is nothing to compare.
     const first = yield* unlessMissing(translate(link, id, found.raw.workflowExecutionInfo?.firstRunId || found.runId))
     const begun = first?.events.find((event) => event._tag === "RunStarted")
-    const clash = clashOf(summary(found), request) ?? (begun && payloadClash(id, begun.payload, request))
+    const clash = begun && payloadClash(id, begun.payload, request)
     return clash ? yield* clash : started(id, found.type, found.runId)
   })
 

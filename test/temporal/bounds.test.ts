@@ -107,7 +107,8 @@ test("refuses labels and names that Temporal would not take", function* ({ expec
 
 test("runs steps that are too large for one workflow task, and replays them", function* ({ expect, id, result }) {
   expect(yield* result("large steps")).toBe(3)
-  expect((yield* Runs.exportHistory(id)).events.filter(({ _tag }) => _tag === "ActivitySucceeded")).toHaveLength(3)
+  // A query of a closed run replays it.
+  expect(yield* Effect.promise(() => native.workflow.getHandle(id).query("__stack_trace"))).toBeTypeOf("string")
 })
 
 test("holds back the activities beyond those that may be open", function* ({ expect, id, start }) {

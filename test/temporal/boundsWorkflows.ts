@@ -33,6 +33,7 @@ export const Bounded = Workflow.make("Bounded", {
 
 const text = (bytes) => "x".repeat(bytes)
 const all = (count, effect) => Effect.forEach(Array(count), (_, n) => effect(n), { concurrency: "unbounded" })
+const sleeps = (count) => all(count, (n) => Effect.sleep(n === 0 ? 1 : "1 day"))
 const refusal = (effect) => Effect.map(Effect.flip(effect), ({ message }) => message)
 const tidily = (effect) =>
   Effect.ensuring(effect, Effect.orDie(Effect.flatMap(Workflow.runId, (id) => Work.execute({ text: `tidy ${id}` }))))
@@ -87,12 +88,8 @@ const stories = {
       )
     ),
   "large results": () => refusal(all(3, () => Work.execute({ text: "", gives: 200_000 }))),
-  "long history": () => tidily(all(250, () => Effect.sleep("1 day"))),
-  "endless finalizer": () =>
-    Effect.ensuring(
-      all(250, () => Effect.sleep("1 day")),
-      all(400, () => Effect.sleep("1 day"))
-    ),
+  "long history": () => tidily(sleeps(250)),
+  "endless finalizer": () => Effect.ensuring(sleeps(250), sleeps(400)),
   checkpoints: () => refusal(all(5, () => Work.execute({ text: "", saves: 4000 }))),
   "wait, then read": () => Effect.andThen(Go.receive, initials),
   "read and wait": () => Effect.andThen(Text.receiveAll, Effect.andThen(Go.receive, Text.receiveAll)),
