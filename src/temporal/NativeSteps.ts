@@ -5,21 +5,22 @@ import { defaultPolicy } from "../policy/make.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
 import { type RunOfTask, toSpec } from "../runtime/decider/settle.ts"
 import type { OpenActivity, OpenChild, OpenSignal } from "../runtime/decider/Steps.ts"
-import { timeoutsInQueue } from "../runtime/decider/unreadable.ts"
 import type { Reason } from "../runtime/model/ActivityError.ts"
 import { isBuiltIn } from "../runtime/model/builtIn.ts"
-import { currentFormat } from "../runtime/model/formats/rules.ts"
+import { currentFormat, rulesOf } from "../runtime/model/formats/rules.ts"
 import type { Outcome } from "../runtime/model/history.ts"
 import { runType } from "../runtime/model/job.ts"
 import { newCallKey, type RunInput } from "../runtime/model/messages.ts"
 import { inherit } from "../runtime/model/precedence.ts"
 import type * as WorkflowError from "../runtime/model/WorkflowError.ts"
 import { whyNotStarted } from "../runtime/supervisor/deadlines.ts"
+import type { Held } from "./gateProtocol.ts"
 import { tooManyLabels } from "./labels.ts"
 import { patched } from "./markers.ts"
 import { NativeDigests } from "./NativeDigests.ts"
 import { NativeRoom, whyNotSent } from "./NativeRoom.ts"
 import { NativeTimeout } from "./NativeTimeout.ts"
+import { heldIn, isOverdue, NativeWait, type WaitingRun } from "./NativeWait.ts"
 import {
   type AttemptInput,
   type AttemptResult,
@@ -32,13 +33,14 @@ import {
   tooLarge,
   type WorkflowInput
 } from "./protocol.ts"
-import { outcomeOfFailure, reportOfResult, reportOfFailure } from "./reports.ts"
+import { outcomeOfFailure, reasonOfOverdue, reportOfResult, reportOfFailure } from "./reports.ts"
 
 /**
  * Temporal requires a start-to-close timeout. The user's own is enforced by our supervisor, so this one never fires.
  */
 const noTimeout = "3650 days"
 
+/** What formats 1 and 2 made of a call with a limit. A replay has to do the same. */
 const noLimits: Reason = {
   _tag: "Failed",
   category: "UNSUPPORTED",
@@ -65,6 +67,9 @@ export class NativeSteps {
   readonly #salt: string | undefined
   readonly #lease: number
   readonly #isJob: boolean
+  readonly #hasGates: boolean
+  readonly #waiting: WaitingRun
+  #turns = 0
   readonly #run: () => RunOfTask
   /** The scope of each open step, by its task. A timer has no task, and uses its step number negated. */
   readonly #scopes = new Map<number, Temporal.CancellationScope>()
@@ -77,6 +82,12 @@ export class NativeSteps {
     this.digests = new NativeDigests(input)
     this.timeout = new NativeTimeout(input.timeout ?? Infinity)
     this.#lease = lease
+    this.#hasGates = rulesOf(input.continued ?? input).hasGates
+    this.#waiting = {
+      lease,
+      newTicket: () => `turn ${++this.#turns} of ${Temporal.workflowInfo().originalExecutionRunId}`,
+      room: this.room
+    }
     this.#run = run
   }
 
@@ -118,7 +129,7 @@ export class NativeSteps {
   }
 
   async #attempt(open: OpenActivity): Promise<RunInput> {
-    const { closeAt, dueAt, policy, task } = open
+    const { dueAt, policy, task } = open
     const { payload, ...scheduled } = open.scheduled
     const { activity, limit, pin, step, taskList } = scheduled
     if ((open.unreadable !== undefined || open.attempts.length > 0) && dueAt > Date.now()) {
@@ -136,20 +147,31 @@ export class NativeSteps {
       key: scheduled.callKey ?? callKeyOf(open)
     }
     // A job is due before any worker has it, so part of its time in the queue may be gone.
-    const waited =
-      this.#isJob && open.attempts.length === 0 && !open.wasHandedOver && !open.unreadable ? Date.now() - dueAt : 0
-    const tooLate = waited > 0 ? whyNotStarted({ dueAt, taskList }, spec, Date.now()) : undefined
-    const refusal = tooLate ?? (limit ? noLimits : tooLarge("payload", [payload, input]))
-    if (refusal) return { _tag: "Report", at: Date.now(), task, end: { _tag: "Failed", cause: refusal } }
-    // Nobody else polls a worker's own queue, so a task that waits there for a lease has lost its worker.
-    const maxQueueTime = Math.min(
-      (timeoutsInQueue(open).scheduleToStart ?? Infinity) - waited,
-      closeAt - Date.now(),
-      typeof pin === "string" ? this.#lease : Infinity
+    const since =
+      this.#isJob && open.attempts.length === 0 && !open.wasHandedOver && !open.unreadable ? dueAt : Date.now()
+    const wait = new NativeWait(
+      this.#waiting,
+      open,
+      { scheduled: input.scheduled, spec: { number: spec.number } },
+      since
     )
+    const failed = (cause: Reason): RunInput => ({
+      _tag: "Report",
+      at: Date.now(),
+      task,
+      end: { _tag: "Failed", cause }
+    })
+    const tooLate = since < Date.now() ? whyNotStarted({ dueAt, taskList }, spec, Date.now()) : undefined
+    const refusal = !this.#usesGates() ? (tooLate ?? (limit && noLimits)) : undefined
+    if (refusal) return failed(refusal)
+    const oversized = tooLarge("payload", [payload, input])
+    if (oversized) return failed(tooLate ?? oversized)
+
     const taskQueue = typeof pin === "string" ? pin : isBuiltIn(activity) ? jobQueueOf(taskList) : taskList
-    const schedule = (): Promise<AttemptResult> =>
-      Temporal.scheduleActivity<AttemptResult>(activity, [payload, input], {
+    const schedule = (): Promise<AttemptResult> => {
+      // Nobody else polls a worker's own queue, so a task that waits there for a lease has lost its worker.
+      const maxQueueTime = Math.min(wait.timeLeft, typeof pin === "string" ? this.#lease : Infinity)
+      return Temporal.scheduleActivity<AttemptResult>(activity, [payload, { ...input, ticket: wait.ticket }], {
         taskQueue,
         ...nativePriority(scheduled),
         ...this.digests.activityId(open),
@@ -159,17 +181,33 @@ export class NativeSteps {
         cancellationType: "WAIT_CANCELLATION_COMPLETED",
         ...(maxQueueTime < Infinity && { scheduleToStartTimeout: Math.max(1, maxQueueTime) })
       })
-    return this.room.send("activity", [payload, input], [activity, taskQueue], schedule).then(
-      (result) => reportOfResult(open, result),
-      (error) => {
-        const [failure, identity] = error instanceof Temporal.ActivityFailure ? [error.cause, error.identity] : [error]
-        // An attempt that is lost before its first heartbeat returns no terms. A marker says that it was not repeated.
-        const hasNoTerms = failure instanceof Temporal.TimeoutFailure && failure.lastHeartbeatDetails === undefined
-        if (hasNoTerms && scheduled.nonIdempotent && !patched(`pulse/non-idempotent/${step}`))
-          Object.assign(open, { scheduled: { ...open.scheduled, nonIdempotent: false } })
-        return reportOfFailure(open, failure, identity ?? "", Date.now())
-      }
-    )
+    }
+    const send = (): Promise<RunInput> =>
+      this.room.send("activity", [payload, input], [activity, taskQueue], schedule).then(
+        (result) => reportOfResult(open, result),
+        (error) => {
+          const [failure, identity] =
+            error instanceof Temporal.ActivityFailure ? [error.cause, error.identity] : [error]
+          const held = heldIn(failure)
+          if (held || (isOverdue(failure) && typeof pin !== "string" && this.#usesGates())) return waitOn(held)
+          // An attempt that is lost before its first heartbeat returns no terms. A marker says that it was not repeated.
+          const hasNoTerms = failure instanceof Temporal.TimeoutFailure && failure.lastHeartbeatDetails === undefined
+          if (hasNoTerms && scheduled.nonIdempotent && !patched(`pulse/non-idempotent/${step}`))
+            Object.assign(open, { scheduled: { ...open.scheduled, nonIdempotent: false } })
+          return reportOfFailure(open, failure, identity ?? "", Date.now())
+        }
+      )
+    const waitOn = (held: Held | undefined): Promise<RunInput> =>
+      wait.after(held).then(
+        (goesOn) => (goesOn ? send() : failed(reasonOfOverdue(open, Date.now()))),
+        () => ({ _tag: "Report", at: Date.now(), task, end: { _tag: "Interrupted" } })
+      )
+    return tooLate ? waitOn(undefined) : send()
+  }
+
+  /** A run of an earlier format does from its first call under this release on. */
+  #usesGates(): boolean {
+    return this.#hasGates || patched("pulse/gates")
   }
 
   async #child({ requested: { payload, ...requested }, task }: OpenChild): Promise<RunInput> {

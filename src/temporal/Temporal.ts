@@ -31,6 +31,7 @@ import { exportedHandlers } from "./exportedHandlers.ts"
 import { makeInspector } from "./inspect.ts"
 import { keysOn } from "./keys.ts"
 import { connect, type Link, probe, WorkflowBundle } from "./link.ts"
+import { pause, unpause } from "./pauses.ts"
 import { describeTaskList, taskListNames } from "./taskLists.ts"
 
 export type { Encryption, EncryptionKey } from "../encryption/Keyring.ts"
@@ -72,8 +73,8 @@ const engineOn = (link: Link): EngineService => ({
     new WorkflowError({ id, reason: { _tag: "Unsupported", message: "a run cannot be resumed on Temporal." } }),
   purge: () =>
     new StoreError({ message: "Runs cannot be purged on Temporal. The namespace's retention removes them." }),
-  pause: () => new StoreError({ message: "A task list cannot be paused on Temporal." }),
-  unpause: () => Effect.succeed(false),
+  pause: (target) => pause(link, target),
+  unpause: (target) => unpause(link, target),
   count: () => new StoreError({ message: "Runs cannot be counted on Temporal.", permanent: true }),
   ownFailures: new StoreError({
     message: "Temporal does not tell why a run has failed by no activity.",

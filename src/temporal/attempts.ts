@@ -8,8 +8,11 @@ import { textField } from "../internal/errors.ts"
 import { factsOf } from "../runtime/model/ActivityError.ts"
 import type { Registry } from "../runtime/model/handler.ts"
 import type { Progress } from "../runtime/model/messages.ts"
+import { timeoutReason } from "../runtime/supervisor/deadlines.ts"
 import { withoutError } from "../runtime/supervisor/failure.ts"
 import { type Conclusion, HostedAttempt, startOf } from "../runtime/supervisor/HostedAttempt.ts"
+import type { Admission } from "./admission.ts"
+import { type Held, heldFailure } from "./gateProtocol.ts"
 import { noRoomForCheckpoint, noRoomInHistory } from "./headroom.ts"
 import type { Link } from "./link.ts"
 import { type AttemptInput, type AttemptResult, type Beat, retrySettingsOf, tooLarge } from "./protocol.ts"
@@ -20,6 +23,7 @@ export interface AttemptHost {
   readonly registry: Registry
   readonly context: Context.Context<never>
   readonly link: Link
+  readonly admission: Admission
   /** Gives the name of a task queue that only this worker polls. */
   readonly ownQueue: () => Promise<string>
 }
@@ -50,16 +54,35 @@ const noHandler = (worker: string): Conclusion => ({
   }
 })
 
-const runAttempt = async (
-  host: AttemptHost,
-  payload: Schema.Json,
+/** How an attempt has ended. One that was never admitted has no start. */
+type Ended = Conclusion & Pick<AttemptResult, "startedAt">
+
+const handedBack: Ended = { end: { _tag: "Interrupted" } }
+
+/** Runs an attempt once its pauses and its limit allow that, unless it is stopped or its `scheduleToClose` passes first. */
+const whenAdmitted = Effect.fnUntraced(function* (
+  admission: Admission,
   input: AttemptInput,
-  startedAt: number
-): Promise<Conclusion> => {
-  const { context, identity: worker, link, registry } = host
+  attempt: HostedAttempt,
+  cancelled: Promise<never>,
+  run: Effect.Effect<Ended>
+) {
+  const { closeAt = Infinity, timeouts } = input.spec
+  const tooLate: Ended = { end: { _tag: "Failed", cause: timeoutReason("scheduleToClose", timeouts, 0, undefined) } }
+  const verdict = yield* Effect.raceAllFirst([
+    admission.admit(input, () => attempt.interrupt()),
+    Effect.promise(() => cancelled.catch(() => handedBack)),
+    Effect.as(Effect.sleep(closeAt - Date.now()), tooLate)
+  ])
+  return verdict === "start" ? yield* run : verdict === "handBack" ? handedBack : verdict
+}, Effect.scoped)
+
+const runAttempt = async (host: AttemptHost, payload: Schema.Json, input: AttemptInput): Promise<Ended | Held> => {
+  const { admission, context, identity: worker, link, registry } = host
   const task = Activity.current()
   const code = registry.activities.get(task.info.activityType)
-  if (code === undefined) return noHandler(worker)
+  let startedAt = Date.now()
+  if (code === undefined) return { ...noHandler(worker), startedAt }
   let progress: Progress | undefined
   // A heartbeat without details would erase the last checkpoint.
   const beat = (): Beat => {
@@ -94,12 +117,14 @@ const runAttempt = async (
   const lease = setInterval(beat, beatInterval(task.info.heartbeatTimeoutMs))
   const first = setTimeout(beat, firstBeat)
   task.cancelled.catch(() => attempt.interrupt())
-  const run = Effect.flatMap(Effect.map(attempt.run(), fitting), (concluded) =>
-    Effect.map(noRoomInHistory(link, task.info.workflowExecution!, "result", concluded), (cause): Conclusion =>
-      cause ? { end: { _tag: "Failed", cause } } : concluded
-    )
-  )
-  return Effect.runPromiseWith(attempt.context)(run).finally(() => [first, lease].forEach(clearTimeout))
+  const run = Effect.gen(function* () {
+    startedAt = Date.now()
+    const concluded = fitting(yield* attempt.run())
+    const cause = yield* noRoomInHistory(link, task.info.workflowExecution!, "result", concluded)
+    return { ...(cause ? { end: { _tag: "Failed", cause } } : concluded), ...startOf(concluded, startedAt) } as Ended
+  })
+  const admitted = admission.isFree(input) ? run : whenAdmitted(admission, input, attempt, task.cancelled, run)
+  return Effect.runPromiseWith(attempt.context)(admitted).finally(() => [first, lease].forEach(clearTimeout))
 }
 
 /** A conclusion that Temporal can store. An error that is too large keeps its classification. */
@@ -123,18 +148,13 @@ export const makeActivity =
     if (input?.spec === undefined)
       throw ApplicationFailure.nonRetryable("Only a workflow of effect-pulse can call this activity.")
     const pin = input.scheduled.pin === true && { pin: await host.ownQueue() }
-    const startedAt = Date.now()
-    const concluded = await runAttempt(host, payload, input, startedAt)
-    const { end, ...rest } = concluded
-    const result: AttemptResult = {
-      _tag: "Report",
-      at: Date.now(),
-      worker: host.identity,
-      ...startOf(concluded, startedAt),
-      end,
-      ...rest,
-      ...pin
+    const ended = await runAttempt(host, payload, input)
+    if ("gate" in ended) {
+      const message = ended.isPaused ? "It waits while it is paused." : "It waits for its limit."
+      throw ApplicationFailure.create({ message, type: heldFailure, details: [ended], category: "BENIGN" })
     }
+    const { end } = ended
+    const result: AttemptResult = { _tag: "Report", at: Date.now(), worker: host.identity, ...ended, ...pin }
     if (end._tag === "Succeeded") return result
     const details = [{ ...result, terms: retrySettingsOf(input) }]
     if (end._tag === "Interrupted" && Activity.current().cancellationDetails?.cancelRequested)

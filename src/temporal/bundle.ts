@@ -39,14 +39,13 @@ const settingsName = "__pulseSettings"
 const build = async (module: string | undefined, errors: Array<string>): Promise<WorkflowBundle> => {
   const folder = await mkdtemp(join(tmpdir(), "pulse-bundle-"))
   const entry = join(folder, "workflows.js")
-  const [sandbox, user] = [join(import.meta.dirname, "sandbox"), module ?? "./first.js"].map((value) =>
-    JSON.stringify(value)
-  )
+  const own = ["sandbox", "gateWorkflows"].map((name) => join(import.meta.dirname, name))
+  const [sandbox, gates, user] = [...own, module ?? "./first.js"].map((value) => JSON.stringify(value))
 
   await writeFile(join(folder, "first.js"), prelude)
   await writeFile(
     entry,
-    `import "./first.js"; import { makeWorkflow } from ${sandbox}; import * as user from ${user}; export default makeWorkflow(user, ${settingsName})`
+    `import "./first.js"; import { makeWorkflow } from ${sandbox}; import { withGates } from ${gates}; import * as user from ${user}; export default withGates(makeWorkflow(user, ${settingsName}))`
   )
   return bundleWorkflowCode({
     workflowsPath: entry,

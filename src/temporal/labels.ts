@@ -8,7 +8,9 @@ import type { Reason } from "../runtime/model/WorkflowError.ts"
 export const labelsKey = { name: "PulseLabels", type: "KEYWORD_LIST" } as const
 
 /** What to do if it has not. */
-export const attributeAdvice = `Labels need a search attribute: temporal operator search-attribute create --name ${labelsKey.name} --type KeywordList`
+export const attributeAdvice =
+  `Labels need a search attribute. On a cluster run: temporal operator search-attribute create --namespace NAMESPACE --name ${labelsKey.name} --type KeywordList. ` +
+  `On Temporal Cloud run: tcld namespace search-attributes add --namespace NAMESPACE --search-attribute ${labelsKey.name}=KeywordList`
 
 /**
  * Temporal's databases differ in how they read quotes, so none is left in. The label of a watched file travels only in

@@ -90,6 +90,13 @@ export interface AttemptInput {
   readonly scheduled: Omit<EventOf<"ActivityScheduled">, "payload">
   readonly spec: Omit<TaskSpec, "payload">
   readonly key: string
+  /** Set if the attempt has been called from the line of its limit. */
+  readonly ticket?: string | undefined
+}
+
+/** The second argument of the activity that stands in a line for an attempt. */
+export interface TurnInput extends Pick<AttemptInput, "scheduled"> {
+  readonly spec: Pick<TaskSpec, "number">
 }
 
 /**

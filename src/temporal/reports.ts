@@ -49,6 +49,17 @@ const resultOfLostAttempt = (
   }
 }
 
+/** Why an attempt has failed that no worker has started in time. */
+export const reasonOfOverdue = ({ closeAt, dueAt, scheduled }: OpenActivity, at: number): Reason => {
+  const { pin, taskList, timeouts } = scheduled
+  const cause = whyNotStarted(
+    { dueAt, taskList },
+    { timeouts, closeAt },
+    typeof pin === "string" ? at : Number.MAX_SAFE_INTEGER
+  )
+  return cause ?? { _tag: "WorkerLost", worker: String(pin) }
+}
+
 /** The report for an activity that Temporal calls failed, cancelled or timed out. */
 export const reportOfFailure = (open: OpenActivity, failure: unknown, identity: string, at: number): Report => {
   const [details] =
@@ -66,14 +77,7 @@ export const reportOfFailure = (open: OpenActivity, failure: unknown, identity: 
       open,
       resultOfLostAttempt(open, failure.lastHeartbeatDetails as Beat | undefined, identity, at)
     )
-  const { closeAt, dueAt, scheduled } = open
-  const { pin, taskList, timeouts } = scheduled
-  const cause = whyNotStarted(
-    { dueAt, taskList },
-    { timeouts, closeAt },
-    typeof pin === "string" ? at : Number.MAX_SAFE_INTEGER
-  )
-  return failed(cause ?? { _tag: "WorkerLost", worker: String(pin) })
+  return failed(reasonOfOverdue(open, at))
 }
 
 /** The outcome in the details of a failure that we have made. */

@@ -17,12 +17,16 @@ import type { Registry } from "../runtime/model/handler.ts"
 import { fromRunType } from "../runtime/model/job.ts"
 import { localExecutor, withoutCallers } from "../runtime/supervisor/localExecutor.ts"
 import { countRun, reportAttempts } from "../runtime/supervisor/metrics.ts"
+import { makeAdmission } from "./admission.ts"
 import { makeActivity } from "./attempts.ts"
 import { bundle as bundleCode } from "./bundle.ts"
+import { callLine } from "./callLine.ts"
 import { strictCodec } from "./codec.ts"
-import { failureAt } from "./failures.ts"
+import { failureAt, lacksAttribute } from "./failures.ts"
 import { forwarder } from "./forwarding.ts"
+import { type Call, callActivity, gateQueue, type Overdue, overdueActivity } from "./gateProtocol.ts"
 import { awaitFirstJob } from "./jobs.ts"
+import { attributeAdvice, labelsKey } from "./labels.ts"
 import { type Endpoint, type Link, probe, WorkflowBundle } from "./link.ts"
 import { jobQueueOf } from "./protocol.ts"
 import type { Sinks } from "./sandbox.ts"
@@ -53,23 +57,31 @@ const sinksFor = (context: Context.Context<never>): Temporal.InjectedSinks<Sinks
   }
 })
 
-const checkHandlers = (
-  { activities, workflows }: Registry,
-  bundled: ReadonlyMap<string, unknown> | undefined
-): void => {
+const checkHandlers = ({ workflows }: Registry, bundled: ReadonlyMap<string, unknown> | undefined): void => {
   const missing = ownNames(workflows).find((name) => !bundled?.has(name))
   if (missing !== undefined) {
     throw new Error(
       `On Temporal, workflow "${missing}" runs from a bundle. Export its handler from the module that you give to Temporal.layerWorker as workflows.`
     )
   }
-  for (const [name, { definition }] of activities) {
-    if (definition.settings.limit)
-      throw new Error(
-        `Activity "${name}" has a limit, but Temporal has no limits across workers. Give it a task list with few slots.`
-      )
-  }
 }
+
+/**
+ * Nothing says beforehand whether a body sets labels, so a worker starts without their attribute. A query shows whether
+ * that is there, because Temporal Cloud lets no worker list the attributes.
+ */
+const checkAttribute = ({ call, client }: Link): Effect.Effect<void> =>
+  call(() => client.workflow.count(`WorkflowId = 'pulse' AND ${labelsKey.name} = 'pulse'`)).pipe(
+    Effect.tapError(({ cause }) =>
+      lacksAttribute(cause)
+        ? Effect.logWarning(
+            `Namespace "${client.options.namespace}" lacks the search attribute ${labelsKey.name}, so a start with labels fails and a body that sets one is parked. ${attributeAdvice}`
+          )
+        : Effect.void
+    ),
+    Effect.timeout("2 seconds"),
+    Effect.ignore
+  )
 
 /** A worker's own connection, which is given each new API key. */
 const connect = Effect.fnUntraced(function* (endpoint: Endpoint) {
@@ -137,8 +149,10 @@ export const serve = Effect.fnUntraced(function* (
   checkHandlers(registry, bundle?.workflows)
   const id = uniqueId(services).slice(-12)
   const identity = settings.identity ?? `worker-${id.slice(-6)}`
+  if (bundle) yield* checkAttribute(link)
   yield* setUpRuntime
   const connection = yield* connect(link.endpoint)
+  const admission = yield* makeAdmission(link, settings)
   const workers = yield* Scope.fork(yield* Effect.scope, "parallel")
   const start = (options: Temporal.WorkerOptions): Effect.Effect<void> =>
     Scope.provide(keepRunning(link, options), workers)
@@ -156,7 +170,9 @@ export const serve = Effect.fnUntraced(function* (
     ))
   const context = Context.add(services, Executor, localExecutor(registry, services))
   const withForwarder = { ...registry, activities: new Map(registry.activities).set(forwardSignals, forwarder(link)) }
-  const activities = { default: makeActivity({ identity, registry: withForwarder, context, link, ownQueue }) }
+  const activities = {
+    default: makeActivity({ identity, registry: withForwarder, context, link, admission, ownQueue })
+  }
   const shared: Temporal.WorkerOptions = {
     connection,
     identity,
@@ -170,33 +186,50 @@ export const serve = Effect.fnUntraced(function* (
     ...(ratePerSecond < Infinity && { maxActivitiesPerSecond: ratePerSecond }),
     ...(ownNames(registry.activities).length > 0 && { activities })
   }
-  const running = (code: string): Partial<Temporal.WorkerOptions> => ({
+  const local = { [overdueActivity]: (overdue: Overdue) => Effect.runPromiseWith(services)(admission.extend(overdue)) }
+  const running = (code: string, takesAttempts: boolean): Partial<Temporal.WorkerOptions> => ({
     workflowBundle: { code },
+    activities: { ...activities, ...local },
+    enableNonLocalActivities: takesAttempts,
     maxCachedWorkflows: cachedRuns,
     stickyQueueScheduleToStartTimeout: settings.lease,
     maxConcurrentWorkflowTaskPolls: 5 * pollers,
     sinks: sinksFor(services)
   })
-  if (bundle || shared.activities) yield* start({ ...shared, ...(bundle && running(bundle.code)) })
+  if (!bundle && !shared.activities) return
+  yield* start({ ...shared, ...(bundle && running(bundle.code, shared.activities !== undefined)) })
 
+  const ownCode = Effect.gen(function* () {
+    const isEncrypted = link.keyring.current !== undefined
+    const policies = [...(yield* NamedPolicies)]
+    return (bundle ?? (yield* bundleCode(undefined, { lease: settings.lease, isEncrypted, policies }))).code
+  })
   const serveJobs = Effect.gen(function* () {
     const taskQueue = jobQueueOf(taskList)
     yield* awaitFirstJob(link, taskQueue, identity)
-    const { code } =
-      bundle ??
-      (yield* bundleCode(undefined, {
-        lease: settings.lease,
-        isEncrypted: link.keyring.current !== undefined,
-        policies: [...(yield* NamedPolicies)]
-      }))
-    yield* start({ ...shared, ...running(code), activities, taskQueue })
+    yield* start({ ...shared, ...running(yield* ownCode, true), taskQueue })
   })
-  const orReport = (cause: Cause.Cause<unknown>): Effect.Effect<void> => {
-    const problem = `Worker "${identity}" cannot run jobs or schedules: ${messageOf(Cause.squash(cause))}`
+  const serveGates = Effect.gen(function* () {
+    yield* admission.awaitGates
+    yield* start({
+      connection,
+      identity,
+      namespace: link.client.options.namespace,
+      taskQueue: gateQueue,
+      workflowBundle: { code: yield* ownCode },
+      activities: { [callActivity]: (call: Call) => Effect.runPromiseWith(services)(callLine(link, identity, call)) },
+      maxConcurrentActivityTaskExecutions: 500,
+      maxCachedWorkflows: 1000,
+      stickyQueueScheduleToStartTimeout: "2 seconds"
+    })
+  })
+  const orReport = (work: string, cause: Cause.Cause<unknown>): Effect.Effect<void> => {
+    const problem = `Worker "${identity}" cannot run ${work}: ${messageOf(Cause.squash(cause))}`
     return Effect.andThen(
       Effect.logError(problem),
       Effect.sync(() => void link.problems.add(problem))
     )
   }
-  if (bundle || shared.activities) yield* Effect.forkScoped(Effect.catchCause(serveJobs, orReport))
+  yield* Effect.forkScoped(Effect.catchCause(serveJobs, (cause) => orReport("jobs or schedules", cause)))
+  yield* Effect.forkScoped(Effect.catchCause(serveGates, (cause) => orReport("limits or pauses", cause)))
 })

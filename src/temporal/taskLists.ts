@@ -12,6 +12,7 @@ import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { Link } from "./link.ts"
 import { namesInUse } from "./list.ts"
 import { millisOf } from "./nativeEvents.ts"
+import { listsWithPauses, pausesInForce } from "./pauses.ts"
 import { jobQueueOf } from "./protocol.ts"
 
 /** A poller that has not polled for this long is gone. A poll lasts a minute, but Temporal lists pollers for longer. */
@@ -94,7 +95,7 @@ export const describeTaskList = Effect.fnUntraced(function* (
     name,
     workers,
     waiting,
-    pauses: [],
+    pauses: yield* pausesInForce(link, name),
     backlog: sumAll(waiting.map(({ size }) => size)),
     oldestAge: waiting.length === 0 ? undefined : Math.max(...waiting.map(({ oldestAge }) => oldestAge)),
     arrivalsPerMinute: Math.round(60 * (attempts?.tasksAddRate ?? 0)),
@@ -102,12 +103,13 @@ export const describeTaskList = Effect.fnUntraced(function* (
   }
 })
 
-/** The task lists of the latest runs. */
+/** The task lists of the latest runs, and those with a pause. */
 export const taskListNames = Effect.fnUntraced(function* (
   link: Link
 ): Effect.fn.Return<Array<TaskListName>, StoreError> {
+  const names = new Set([...(yield* namesInUse(link, "taskList")), ...(yield* listsWithPauses(link))])
   return yield* Effect.forEach(
-    yield* namesInUse(link, "taskList"),
+    [...names].sort(),
     (name) => Effect.map(describeTaskList(link, name), ({ workers }) => ({ name, served: workers.length > 0 })),
     { concurrency: 10 }
   )
