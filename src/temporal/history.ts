@@ -38,6 +38,7 @@ import {
 } from "./protocol.ts"
 import { Receipts } from "./Receipts.ts"
 import { outcomeOfFailure, ownOutcome, reportOfFailure, reportOfResult } from "./reports.ts"
+import { withoutWaits } from "./waits.ts"
 
 /** Temporal's number for a workflow task that it has refused over a search attribute. */
 const badSearchAttributes = 23
@@ -70,7 +71,7 @@ export class Translation {
   #drawWait: DrawWait = () => undefined
 
   constructor(history: ReadonlyArray<NativeEvent>) {
-    for (const event of history) {
+    for (const event of withoutWaits(history)) {
       const at = millisOf(event.eventTime)
       this.#readRunEvent(event, at)
       this.#readActivityEvent(event, at)

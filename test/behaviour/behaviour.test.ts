@@ -17,6 +17,7 @@ import { newSchema } from "../support/stores.ts"
 import { recordLogs, tags } from "../support/world.ts"
 import { Act, Add, Call, Close, handlers, Keyed, longKey, Note, SoldOut, Stage, Story, Sum, Tab } from "./workflows.ts"
 import { safeDefaults } from "./defaults.ts"
+import { limits } from "./limits.ts"
 
 const folder = mkdtempSync(`${tmpdir()}/pulse-`)
 afterAll(() => rmSync(folder, { recursive: true }))
@@ -85,6 +86,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     })
 
   safeDefaults(test, taskList)
+  limits(test, taskList)
 
   test("retries as often as the policy says, after its waits and with one key", function* ({
     attempts,

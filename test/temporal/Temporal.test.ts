@@ -2,7 +2,7 @@
 import { inspect } from "node:util"
 import { NodeServices } from "@effect/platform-node"
 import { Effect, Layer, Logger, ManagedRuntime, Redacted, Schema } from "effect"
-import { Activity, RetryPolicy, Runs, Schedules, TaskList, Update, Worker, Workflow } from "effect-pulse"
+import { RetryPolicy, Runs, Schedules, TaskList, Update, Worker, Workflow } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
 import { describeSchedule } from "../../src/runtime/schedules/describe.ts"
@@ -12,6 +12,7 @@ import { Act, Add, Call, handlers, Note, Story, Sum, Tab } from "../behaviour/wo
 import { failureOf } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
 import { run as runProgram } from "../support/processes.ts"
+import { recordLogs } from "../support/world.ts"
 import { Changing } from "./deploys.ts"
 import { discardParking } from "../support/discard.ts"
 
@@ -202,10 +203,12 @@ it("parks at a request that does not fit its Schema, and refuses it once it is d
   expect((await refusal).message).toContain("does not fit its Schema")
 })
 
-it("says that a namespace lacks the attribute for labels, at a start and in a body", async () => {
+it("says that a namespace lacks the attribute for labels, as a worker starts, at a start and in a body", async () => {
   await runProgram("temporal", ["operator", "namespace", "create", "-n", "bare", "--address", address])
-  const layer = Temporal.layerWorker({ workflows, shutdownGrace: 0, handlers: [] })
+  const logs = recordLogs()
+  const layer = Layer.provide(Temporal.layerWorker({ workflows, shutdownGrace: 0, handlers: [] }), logs.layer)
   const { runPromise: run } = await vi.waitFor(() => open(layer, { address, namespace: "bare" }), 30_000)
+  expect(logs.lines.join()).toMatch(/"bare" lacks the search attribute PulseLabels.*temporal operator.*Cloud run: tcld/)
   const advice = expect.stringContaining("search-attribute create")
   const { reason } = await failureOf(run(Sum.start(0, { labels: { a: "b" } })))
   const { id } = await run(Tab.start({ tag: "bare", sum: 0 }))
@@ -222,7 +225,6 @@ it("says what it cannot do", async () => {
     [Runs.list({ status: "parked" }), "parked runs as running"],
     [Sum.start(0, { id: "é".repeat(600) }), "at most 1000 bytes"],
     [TaskList.tallies(), "keeps no counts"],
-    [call(["a"], { limit: { concurrency: 1 } }), "no limits across workers"],
     [call(["x".repeat(2_050_000)]), "above the limit of 2000000"],
     [call(["large"]), "above the limit of 2000000"]
   ]
@@ -230,12 +232,10 @@ it("says what it cannot do", async () => {
 })
 
 it("refuses wiring that cannot work, when it starts", async () => {
-  const limited = Activity.make("Limited", { limit: { concurrency: 1 } }).implement(() => Effect.void)
   const stray = Workflow.make("Stray").implement(() => Effect.void)
   const needsNode = `${folderWith({ "flows.mjs": `import "node:fs"; export { handlers } from ${JSON.stringify(workflows.pathname)}` })}/flows.mjs`
   const mistakes = [
     [() => open(Worker.layer({ handlers })), 'workflow "Call" runs from a bundle'],
-    [() => open(Worker.layer({ handlers: [limited] })), '"Limited" has a limit'],
     [() => worker("wiring", [stray]), 'workflow "Stray" runs from a bundle'],
     [() => worker("wiring", [], { workflows: "missing.ts" }), "missing.ts cannot be loaded"],
     [() => worker("wiring", [], { workflows: needsNode }), /cannot be bundled.*node:fs/s],
