@@ -27,7 +27,7 @@ export const limits = (test, taskList) => {
     yield* Effect.all(waiters.map(({ result }) => result))
     expect(did()).toEqual(["503", "hang", "other key", "interrupted", "first", "second"])
     const histories = yield* Effect.forEach([waiters[0], late, cancelled], ({ id }) => Runs.history(id))
-    expect(histories.map((events) => tags(events).filter((name) => /^A/.test(name)))).toEqual([
+    expect(histories.map((events) => tags(events).filter((name) => name.startsWith("A")))).toEqual([
       ["ActivityScheduled", "ActivitySucceeded"],
       ["ActivityScheduled", "ActivityFailed"],
       ["ActivityScheduled", "ActivityCancelRequested", "ActivityCancelled"]
