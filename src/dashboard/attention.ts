@@ -94,7 +94,7 @@ export const attention = Effect.fnUntraced(function* (now: number, actions: bool
     )
   const parts = [
     yield* failures("failing", "Failing activities", Runs.failures),
-    yield* failures("failed", "Runs that failed or timed out by no activity", Runs.ownFailures),
+    yield* failures("failed", "Failing workflows", Runs.ownFailures),
     lists.some(({ pauses }) => pauses.length > 0) &&
       section("paused", "Paused", pausesTable(lists, now, actions), "parked"),
     alert("unserved", "Unserved task lists", backlogHead, yield* unservedRows(lists)),

@@ -85,7 +85,8 @@ const forecastResumes = Effect.fnUntraced(function* (runs: ReadonlyArray<Runs.Ru
   const { children = [], refused = [] } = Object.groupBy(refusals, ({ isChild }) => (isChild ? "children" : "refused"))
   const unknown = runs.filter(({ id }) => (prospects.get(id) ?? "unknown") === "unknown").length
   const words = [
-    refused.length > 0 && ` ${counted(refused.length, "run")} would be refused, and so will be left out.`,
+    refused.length > 0 &&
+      ` ${counted(refused.length, "run")} would be refused, and so will be left out. Where a confirmation helps, the Resume on a run's own page asks for it.`,
     unknown > 0 && ` For ${counted(unknown, "run")} the engine could not tell in time whether it will refuse.`
   ]
   return {

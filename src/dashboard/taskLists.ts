@@ -28,13 +28,16 @@ export const taskListsPage = Effect.fnUntraced(function* ({ actions, query }: Pa
         quoted([...new Set([...workflows, ...activities])], 6)
       ]
     }))
-    const inRuns = list.backlog > 0 && markup`, in ${runsLink({ waitingOn: list.name }, "these runs")}`
+    const backlog =
+      list.backlog === 0
+        ? "No backlog"
+        : markup`A backlog of ${counted(list.backlog, "task")}, in ${runsLink({ waitingOn: list.name }, "these runs")}`
     const waiting = list.waiting.map(({ kind, limited, name, oldestAge, size }) => ({
       id: idFor(list.name, kind, name),
       cells: [name, limited ? `${kind}, with a limit` : kind, size, short(formatMillis(oldestAge))]
     }))
     return section(idFor(list.name), runsLink({ taskList: list.name }, list.name), [
-      markup`<p>A backlog of ${counted(list.backlog, "task")}${inRuns}.
+      markup`<p>${backlog}.
         In the last minute ${counted(list.arrivalsPerMinute, "task")} arrived and ${list.completionsPerMinute} finished.</p>`,
       actions && buttons([button(address("pause-list", { name: list.name }), "Pause")]),
       list.pauses.length > 0 && [markup`<h3>Paused</h3>`, pausesTable([list], now, actions)],

@@ -113,5 +113,5 @@ export const explainFamily = Effect.fnUntraced(function* (
   const own = yield* explain(run, events, shared)
   const decisive = byLikelihood([...own.decisive, ...(yield* ofDescendants(own.children, shared))])
   const isUnexplained = run.status === "failed" && decisive.length === 0
-  return [...(isUnexplained ? [failed(run.id, run.outcome!)] : decisive), ...own.others]
+  return [...(isUnexplained ? [failed(run, run.outcome!)] : decisive), ...own.others]
 })

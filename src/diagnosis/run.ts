@@ -212,7 +212,7 @@ export const explainRun = (facts: RunFacts): Explanation => {
   if (aborted?.reason._tag === "TimedOut") decisive.push(timedOut(aborted.reason, spent, unfinished))
   if (outcome?.unread) (outcome._tag === "Succeeded" ? decisive : others).push(neverRead(outcome.unread))
   if (run.status === "failed" && (fatal === undefined || aborted?.reason._tag === "CompensationFailed"))
-    decisive.push(failed(run.id, outcome!))
+    decisive.push(failed(run, outcome!))
   // The waits between the tries of a task that no worker can read are not set by any policy.
   if (lanes.some(({ attempts }) => attempts.length > 0))
     others.push(...mostlyBackoff(spent.backoff, (run.endedAt ?? now) - run.startedAt))

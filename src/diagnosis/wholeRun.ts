@@ -1,6 +1,7 @@
 // The findings about a run as a whole, and not about one of its steps.
 import { formatMillis } from "../internal/duration.ts"
-import { quoted } from "../internal/text.ts"
+import { asSentence, quoted } from "../internal/text.ts"
+import type { RunSummary } from "../runtime/contract/views.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
 import type { Outcome } from "../runtime/model/history.ts"
@@ -82,12 +83,16 @@ const fixOf = (outcome: Outcome): string => {
   }
 }
 
-/** The finding for a run whose failure no step accounts for. */
-export const failed = (id: string, outcome: Outcome): Finding => ({
-  cause: "WORKFLOW_FAILED",
-  evidence:
+/** The finding for a run whose failure no step accounts for. It may have given up on an activity, as by an `Effect.timeout`. */
+export const failed = ({ id, lastFailure }: RunSummary, outcome: Outcome): Finding => {
+  const problem =
     outcome._tag === "Failed"
       ? `The body failed with ${outcome.declared ? `its own error ${brief(outcome.error, 1000)}` : `an error that it did not catch: ${outcome.message}`}`
-      : problemOf(id, outcome)!,
-  fix: fixOf(outcome)
-})
+      : problemOf(id, outcome)!
+  const attempt = lastFailure && `The latest attempt of "${lastFailure.activity}" had failed with ${lastFailure.code}.`
+  return {
+    cause: "WORKFLOW_FAILED",
+    evidence: attempt ? `${asSentence(problem)} ${attempt}` : problem,
+    fix: fixOf(outcome)
+  }
+}

@@ -1,4 +1,5 @@
 // What the pages show.
+import { DatabaseSync } from "node:sqlite"
 import { Effect, Redacted } from "effect"
 import { Engine, Runs, Schedules } from "effect-pulse"
 import * as Postgres from "effect-pulse/Postgres"
@@ -115,13 +116,27 @@ it("points to the one child of 260 that is on an unserved list", async () => {
 it("shows encrypted values as such without the key", async () => {
   const filename = `${folderWith()}/pulse.db`
   const encryption = { keys: [{ id: "a", key: Redacted.make(btoa("k".repeat(32))) }] }
-  const { run, tell } = await openSite(newPage, Sqlite.layer({ filename, encryption }))
+  const first = await openSite(newPage, Sqlite.layer({ filename, encryption }))
+  const { run, tell } = first
   await Promise.all([
     tell("state", "listen", "secret"),
     tell("error", "charge", "say secret"),
     run(Schedules.create("nightly", { workflow: Report, cron: "@daily" }))
   ])
   await hasStatus(run, "error", "failed")
+  // The refusal of a resume quotes the run's values, and is kept for a repeat of its form.
+  await tell("refund", "refund")
+  await hasStatus(run, "refund", "failed")
+  await first.open("/resume?id=refund")
+  await first.follow("button")
+  await first.page.reload()
+  using database = new DatabaseSync(filename, { readOnly: true })
+  const kept = JSON.stringify(database.prepare("SELECT refusal FROM receipts").all())
+  expect({ shown: await first.texts("#result"), isSealed: kept.includes("sealed:a:"), kept }).toEqual({
+    shown: [expect.stringContaining('with "fine"')],
+    isSealed: true,
+    kept: expect.not.stringContaining("gone on with")
+  })
   const { open, page } = await openSite(newPage, Sqlite.layer({ filename }), { worker: null })
   for (const path of [
     "",
