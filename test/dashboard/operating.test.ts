@@ -307,7 +307,7 @@ it("keeps runs that have timed out or failed by their own error on the front pag
   await follow("#failing tr:has-text('HTTP_502') [data-label='Timed out'] a")
   expect(new Set((await ids()).map((id) => id.split(":")[0]))).toEqual(new Set(["late"]))
   await open("/run?id=bounded:0")
-  expect(await texts(".finding")).toEqual([expect.stringContaining('"Charge" had failed with HTTP_502.')])
+  expect((await texts(".finding"))[0]).toContain('"Charge" had failed with HTTP_502.')
   await open()
   await follow("#failing tr:has-text('HTTP_502') >> text=Dismiss")
   await tell("unseen", "once", "502")

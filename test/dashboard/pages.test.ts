@@ -131,7 +131,10 @@ it("shows encrypted values as such without the key", async () => {
   await first.follow("button")
   await first.page.reload()
   using database = new DatabaseSync(filename, { readOnly: true })
-  const kept = JSON.stringify(database.prepare("SELECT refusal FROM receipts").all())
+  const { name } = database
+    .prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND name LIKE '%receipts%'")
+    .get()
+  const kept = JSON.stringify(database.prepare(`SELECT refusal FROM ${name}`).all())
   expect({ shown: await first.texts("#result"), isSealed: kept.includes("sealed:a:"), kept }).toEqual({
     shown: [expect.stringContaining('with "fine"')],
     isSealed: true,
