@@ -44,7 +44,7 @@ test("keeps any number of early requests, also over continueAsNew and with no wo
   id,
   start
 }) {
-  const run = yield* start("approve", { then: "ship" }, { taskList: id })
+  const run = yield* start("approve", { next: "ship" }, { taskList: id })
   const ship = (n) => Ship.execute(id, n, { key: `${n}` })
   const stored = Effect.map(Runs.history(id), (events) => events.filter(({ request }) => request).length)
   const numbers = Array.from({ length: 12 }, (_, n) => n)
@@ -78,7 +78,7 @@ test("refuses states beyond 2 MB in all, and keeps large ones out of listings", 
   reaches,
   start
 }) {
-  const run = yield* start("states", { then: "end" })
+  const run = yield* start("states", { next: "end" })
   const seen = Effect.gen(function* () {
     const memo = () =>
       native.workflow
@@ -159,7 +159,7 @@ test("stores an error of any length that fits", function* ({ expect, result }) {
 })
 
 test("carries unread signals beyond 2 MB over continueAsNew, in order", function* ({ expect, id, reaches, start }) {
-  const run = yield* start("end", { then: "wait, then read" })
+  const run = yield* start("end", { next: "wait, then read" })
   for (const letter of "abc") yield* Text.send(id, letter.repeat(900_000), { key: letter })
   yield* Effect.all([Go.send(id), reaches("wait, then read"), Text.send(id, "f"), Go.send(id)])
   expect(yield* run.result).toBe("abcf")
@@ -174,7 +174,7 @@ test("lets no signal overtake those that an ended run has left unread", function
 })
 
 test("knows the keys that continueAsNew has had no room for", function* ({ expect, id, reaches, start }) {
-  const run = yield* start("read and wait", { then: "wait, then read", pad: "p".repeat(1_997_000) })
+  const run = yield* start("read and wait", { next: "wait, then read", pad: "p".repeat(1_997_000) })
   const send = (letter, value = letter) => Text.send(id, value, { key: letter.repeat(900) })
   yield* Effect.all([..."abcd"].map((letter) => send(letter)))
   yield* Effect.all([Go.send(id), reaches("wait, then read"), send("a"), send("e")])
@@ -184,7 +184,7 @@ test("knows the keys that continueAsNew has had no room for", function* ({ expec
 
 test("knows an outbox's rows that an operator retries after continueAsNew", function* ({ expect, id, reaches, start }) {
   // The payload leaves no room for the keys of signals that have none of their own.
-  const run = yield* start("read and wait", { then: "wait, then read", pad: "p".repeat(1_999_300) })
+  const run = yield* start("read and wait", { next: "wait, then read", pad: "p".repeat(1_999_300) })
   const send = (round, row) => {
     const receipt = { sender: "app", number: `${round}.${row}`, settledBelow: "", at: 0 }
     return Engine.use((engine) =>

@@ -26,7 +26,7 @@ export const [Approve, Ship] = ["Approve", "Ship"].map((name) =>
 export const [Good, Bad, Small] = ["Good", "Bad", "Small"].map((name) => State.make(name, Schema.String))
 
 export const Bounded = Workflow.make("Bounded", {
-  payload: { story: Schema.String, then: Schema.optionalKey(Schema.String), pad: Schema.optionalKey(Schema.String) },
+  payload: { story: Schema.String, next: Schema.optionalKey(Schema.String), pad: Schema.optionalKey(Schema.String) },
   success: Schema.Json,
   error: Schema.String
 })
@@ -97,9 +97,9 @@ const stories = {
   "long error": () => Effect.fail(text(1_500_000))
 }
 
-/** After its story it continues as new with the one named `then`, if there is one. */
-export const bounded = Bounded.implement(({ pad = "", story, then }) =>
+/** After its story it continues as new with the one named `next`, if there is one. */
+export const bounded = Bounded.implement(({ pad = "", story, next }) =>
   Effect.flatMap(stories[story](), (result) =>
-    then === undefined ? Effect.succeed(result) : Bounded.continueAsNew({ story: then, pad })
+    next === undefined ? Effect.succeed(result) : Bounded.continueAsNew({ story: next, pad })
   )
 )
