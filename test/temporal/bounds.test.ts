@@ -6,7 +6,7 @@ import * as Temporal from "effect-pulse/Temporal"
 import { afterAll, beforeAll, inject, it, vi } from "vitest"
 import { Engine } from "../../src/runtime/contract/service.ts"
 import { bounds } from "../../src/temporal/bounds.ts"
-import { Approve, Bad, Bounded, Go, Good, Ship, Small, Text, Work } from "./boundsWorkflows.ts"
+import { Approve, Bad, Bounded, Go, Good, Ship, Text, Work } from "./boundsWorkflows.ts"
 
 const [address, taskList] = [inject("temporalAddress"), "bounds"]
 const done = []
