@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { effectOfPause } from "../diagnosis/attention.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import { anyHandler, type TaskListDescription } from "../runtime/contract/views.ts"
-import { isBuiltIn } from "../runtime/model/builtIn.ts"
+import { isOwnActivity } from "../runtime/model/ownRuns.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import type { Action } from "./action.ts"
 import { type Content, markup } from "./html.ts"
@@ -37,7 +37,7 @@ const subject = (name: string, activity: string | undefined): string =>
 const activitiesOn = ({ waiting, workers }: TaskListDescription): Array<string> => {
   const queued = waiting.flatMap(({ kind, name }) => (kind === "activity" ? name : []))
   const all = new Set([...workers.flatMap(({ activities }) => activities), ...queued])
-  return [...all].filter((name) => name !== anyHandler && !isBuiltIn(name)).sort()
+  return [...all].filter((name) => name !== anyHandler && !isOwnActivity(name)).sort()
 }
 
 const pausesNow = (list: TaskListDescription, now: number): Content =>

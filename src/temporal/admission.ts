@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as RcMap from "effect/RcMap"
 import type * as Scope from "effect/Scope"
 import type { WorkerSettings } from "../runtime/contract/workerOptions.ts"
-import { isBuiltIn } from "../runtime/model/builtIn.ts"
+import { isOwnActivity } from "../runtime/model/ownRuns.ts"
 import { awaitUnservedGate } from "./gateClient.ts"
 import { type Extension, gateOfLimit, type Held, type Overdue } from "./gateProtocol.ts"
 import type { Link } from "./link.ts"
@@ -60,7 +60,7 @@ export const makeAdmission = Effect.fnUntraced(function* (
 
   return {
     isFree: ({ scheduled: { activity, limit } }) =>
-      limit === undefined && (isBuiltIn(activity) || pauses.allows(activity)),
+      limit === undefined && (isOwnActivity(activity) || pauses.allows(activity)),
     admit,
     extend: (overdue) =>
       Effect.map(Effect.orDie(readPauses(link, overdue.taskList)), (stored) => extensionOf(stored, overdue)),

@@ -52,12 +52,13 @@ onEveryStore((test) => {
     expect(started).toEqual(["other", "step"])
   })
 
-  test("lets a schedule start its runs while their list is paused", function* () {
-    yield* startWorker([stepHandler(), Flow.implement(() => step("tick"))])
+  test("lets schedules of both kinds start their runs while their list is paused", function* () {
+    const options = { every: "1 minute", workflow: Flow, overlap: "allow" }
+    yield* startWorker([stepHandler(), Flow.implement(() => step("tick")), Schedules.make("in code", options)])
     yield* TaskList.pause("default")
-    yield* Schedules.create("minutely", { every: "1 minute", workflow: Flow, overlap: "allow" })
+    yield* Schedules.create("minutely", options)
     yield* Effect.sleep(190_000)
-    expect(yield* Runs.list({ workflow: "Flow", status: "running" })).toHaveLength(3)
+    expect(yield* Runs.list({ workflow: "Flow", status: "running" })).toHaveLength(6)
   })
 
   test("counts no paused time against scheduleToStart", function* () {

@@ -1,5 +1,5 @@
 // What a pause of a task list covers, on every engine.
-import { isBuiltIn } from "../model/builtIn.ts"
+import { isOwnActivity } from "../model/ownRuns.ts"
 
 /** What to pause: one activity on a task list, or without `activity` the whole list. */
 export interface PauseTarget {
@@ -15,4 +15,4 @@ export interface Pause extends PauseTarget {
 
 /** Whether a pause holds back the attempts of an activity. Schedules go on starting runs, whose attempts then wait. */
 export const covers = (pause: PauseTarget, taskList: string, activity: string): boolean =>
-  pause.taskList === taskList && (pause.activity ?? activity) === activity && !isBuiltIn(activity)
+  pause.taskList === taskList && (pause.activity ?? activity) === activity && !isOwnActivity(activity)

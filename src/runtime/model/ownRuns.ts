@@ -25,6 +25,13 @@ const nameAfter = (prefix: string, { id, job, workflow }: Run): string | undefin
 export const scheduleOf = (run: Run): string | undefined =>
   !run.job && run.workflow === scheduleWorkflow ? run.id.slice(schedulePrefix.length) : nameAfter(schedulePrefix, run)
 
+/** Ends the name of the activity in which a schedule makes its pass. */
+export const passSuffix = ".tick"
+
+/** Whether an activity does our own bookkeeping, and none of the user's work. */
+export const isOwnActivity = (name: string): boolean =>
+  isBuiltIn(name) || (name.startsWith(schedulePrefix) && name.endsWith(passSuffix))
+
 /** The name of the watch whose own run this is, if it is one. */
 export const watchOf = (run: Run): string | undefined => nameAfter(watchPrefix, run)
 

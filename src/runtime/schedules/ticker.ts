@@ -2,6 +2,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import { passSuffix } from "../model/ownRuns.ts"
 import { Engine } from "../contract/service.ts"
 import { fromStoredStart } from "../contract/storedStart.ts"
 import { fromFormat2, isOfFormat2 } from "../cron/formats/format2.ts"
@@ -50,7 +51,7 @@ const storedOrders = Effect.fnUntraced(function* (state: State) {
 /** Makes the ticker that has a name. */
 export const makeTicker = (name: string, startRun: StartRun): Ticker => {
   const workflow = Workflow.make(name, { payload: State })
-  const Tick = defineActivity(`${name}.tick`, {
+  const Tick = defineActivity(name + passSuffix, {
     payload: State,
     success: State,
     classify: () => ({ category: "SERVER_ERROR", code: tickFailed }),
