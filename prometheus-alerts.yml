@@ -30,6 +30,18 @@ groups:
           summary: Of the attempts of {{ $labels.activity }}, {{ $value | humanizePercentage }} fail and are retried.
           description: Check the service that it calls. pulse failures gives the error codes.
 
+      # A series first appears with the count of 1, in which increase sees no change.
+      - alert: PulseRunsFailed
+        expr: |
+          sum by (workflow) (
+            (last_over_time(pulse_runs_total{outcome=~"failed|timedOut"}[15m]) unless pulse_runs_total offset 15m)
+              or increase(pulse_runs_total{outcome=~"failed|timedOut"}[15m])
+          ) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Runs of {{ $labels.workflow }} have failed or timed out in the last 15 minutes.
+          description: pulse failures gives their causes. Resume them, or dismiss them.
+
       - alert: PulseRunsParked
         expr: max(pulse_parked_runs) > 0
         for: 5m

@@ -6,7 +6,7 @@ import { nameProblem } from "../internal/checks.ts"
 import { millisOrZero } from "../internal/duration.ts"
 import { checkOptionNames, type OptionNames, optionsProblem } from "../internal/options.ts"
 import { hideSecrets, withholdSecrets } from "../internal/secrets.ts"
-import { oneLine } from "../internal/text.ts"
+import { oneLine, shown } from "../internal/text.ts"
 import type { Fields } from "../policy/fields.ts"
 import { NamedPolicies, resolvePolicy } from "../policy/resources.ts"
 import {
@@ -26,6 +26,7 @@ import type {
   ExportedRun,
   FailingActivity,
   FailingWorkflow,
+  HookDescription,
   ListOptions,
   RunDescription,
   RunSummary
@@ -35,7 +36,7 @@ import type { Consent } from "./decider/resumePoint.ts"
 import type { Handler } from "./model/handler.ts"
 import type { Event } from "./model/history.ts"
 import { fileRunOf } from "./model/ownRuns.ts"
-import { type StoreError, WorkflowError } from "./model/WorkflowError.ts"
+import { StoreError, WorkflowError } from "./model/WorkflowError.ts"
 
 export type { Event, Outcome } from "./model/history.ts"
 export type { DismissFilter, EndFilter, Filter } from "./contract/bulk.ts"
@@ -234,6 +235,21 @@ export const dismissAll = (filter: DismissFilter = {}): Effect.Effect<Repaired, 
  */
 export const onEnd = (name: string, options: OnEndOptions): Handler => ({
   build: Effect.succeed([toHook(name, options)])
+})
+
+/** Each `onEnd` that is stored, with how many endings wait for it. */
+export const hooks: Effect.Effect<ReadonlyArray<HookDescription>, StoreError, Engine> = Engine.use(
+  (engine) => engine.hooks?.list ?? Effect.succeed([])
+)
+
+/** Removes an `onEnd` that no worker has any more. It drops the endings that wait for it, and says how many they were. */
+export const removeHook = Effect.fnUntraced(function* (name: string): Effect.fn.Return<number, StoreError, Engine> {
+  const [engine, hook] = [yield* Engine, (yield* hooks).find((each) => each.name === name)]
+  if (hook !== undefined && !hook.served) return yield* engine.hooks!.remove(name)
+  const message = hook
+    ? `A worker still has onEnd "${name}". Take it out of the handlers first.`
+    : `No onEnd is stored under the name ${shown(name, 80)}. Runs.hooks lists them.`
+  return yield* new StoreError({ message, permanent: true })
 })
 
 /** Removes the runs that ended at least this long ago, each in one transaction, and counts them. Their ids become free. */

@@ -2,7 +2,7 @@
 // follows two signals and a request, and the third is a child's.
 import { appendFileSync } from "node:fs"
 import { Clock, Effect, Random, Schema } from "effect"
-import { Activity, RetryPolicy, Signal, Update, Workflow } from "effect-pulse"
+import { Activity, RetryPolicy, Runs, Signal, Update, Workflow } from "effect-pulse"
 
 /** How many second steps of one tenant may run at once. */
 export const concurrency = 3
@@ -27,6 +27,10 @@ export const Chain = Workflow.make("Chain", {
   success: Schema.Struct({ ...Value.fields, notes: Schema.Array(Schema.String), confirmed: Schema.Int })
 })
 
+/** A job that no worker has, and the job that hooks start. */
+export const Unwanted = Activity.make("Unwanted")
+export const Noted = Activity.make("Noted", { payload: Runs.Ended })
+
 /** Its body kills each worker that runs it. */
 export const Poison = Workflow.make("Poison")
 
@@ -46,6 +50,9 @@ export const handlers = (ledger) => {
       })
     ),
     Last.implement((step) => Effect.delay(Mix.execute(step), 40)),
+    Noted.implement(() => Effect.void),
+    Runs.onEnd("done", { status: "succeeded", workflow: Last.name, start: Noted }),
+    Runs.onEnd("cancelled", { status: "cancelled", start: Noted }),
     Poison.implement(() =>
       Effect.sync(() => {
         write(`${ledger}.poison`, process.pid)

@@ -6,6 +6,7 @@ import * as Outbox from "effect-pulse/Outbox"
 import { SqlClient } from "effect/sql"
 import { engineFor, readLedger } from "../support/app.ts"
 import { bulkOf, Chain, concurrency, Confirm, Note, Poison, tenantOf } from "./app.ts"
+import { makeHookCheck } from "./hooks.ts"
 import { makePauses } from "./pauses.ts"
 
 const notes = ["first", "second"]
@@ -133,9 +134,12 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
     )
   const app = Layer.provideMerge(Outbox.layer(), [SqliteClient.layer({ filename: `${ledger}.db` }), engineFor(place)])
   const countUndone = Effect.map(Runs.list({ idPrefix: "undone-" }), ({ length }) => length)
-  const [[results, undone], isPoisonParked] = await Effect.all(
+  const hooks = makeHookCheck(retried)
+  const runAll = Effect.andThen(hooks.whenStored, Effect.forEach(Array(count), runOne, { concurrency: 200 }))
+  const cancelSome = Effect.andThen(Deferred.await(aThirdEnded), hooks.cancelSome(count))
+  const [[[results], undone, endings], isPoisonParked] = await Effect.all(
     [
-      Effect.all([Effect.forEach(Array(count), runOne, { concurrency: 200 }), countUndone]),
+      Effect.all([Effect.all([runAll, cancelSome], { concurrency: 2 }), countUndone, hooks.count]),
       hasPoison ? runPoison : Effect.undefined,
       restart ? Effect.andThen(Deferred.await(aThirdEnded), Effect.promise(restart)) : Effect.void
     ],
@@ -157,6 +161,7 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
     overLimit: countOverLimit(byRun),
     pauses: pauses.length,
     startedInPause: countStartedInPause(entries),
+    ...endings,
     isPoisonParked,
     poisoned: readLedger(`${ledger}.poison`).length
   }

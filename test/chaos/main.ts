@@ -23,11 +23,13 @@ try {
       database.restart && "1 restart",
       `${repeatedAttempts} attempts repeated, ${lost} lost, ${wrong} wrong, ${overLimit} over their limit`,
       `${found.startedInPause} attempts started in ${found.pauses} pauses`,
+      `${found.endingsWithoutOneRun} of ${found.endings} endings without their one run`,
       released > 0 && `${released} healthy runs parked as suspects and released`,
       hasPoison && `the poison run ${isPoisonParked ? "parked" : "not parked"} after ${poisoned} deaths`
     ]
     console.log(`${name}: ${parts.filter(Boolean).join(", ")}`)
-    if (lost + wrong + overLimit + found.startedInPause > 0 || isPoisonParked === false) process.exitCode = 1
+    if (lost + wrong + overLimit + found.startedInPause + found.endingsWithoutOneRun > 0 || isPoisonParked === false)
+      process.exitCode = 1
   }
 } finally {
   await postgres.stop()

@@ -32,3 +32,16 @@ tests:
       - expr: count(ALERTS{alertstate="firing",alertname="PulseGaugesMissing"})
         eval_time: 30m
         exp_samples: [{ labels: "{}", value: 1 }]
+  - interval: 1m
+    input_series:
+      - { series: 'pulse_runs_total{workflow="First",outcome="failed"}', values: _x28 1x30 }
+      - { series: 'pulse_runs_total{workflow="Again",outcome="timedOut"}', values: 4x28 5x30 }
+      - { series: 'pulse_runs_total{workflow="Earlier",outcome="failed"}', values: 4x60 }
+      - { series: 'pulse_runs_total{workflow="Stopped",outcome="cancelled"}', values: 0+1x60 }
+    promql_expr_test:
+      - expr: count by (workflow) (ALERTS{alertstate="firing",alertname="PulseRunsFailed"})
+        eval_time: 30m
+        exp_samples: [{ labels: '{workflow="First"}', value: 1 }, { labels: '{workflow="Again"}', value: 1 }]
+      - expr: ALERTS{alertname="PulseRunsFailed"}
+        eval_time: 50m
+        exp_samples: []

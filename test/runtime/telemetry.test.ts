@@ -1,5 +1,5 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Layer, Metric, Schema, Tracer } from "effect"
+import { Effect, ErrorReporter, Layer, Logger, Metric, Schema, Tracer } from "effect"
 import { Activity, Diagnosis, Runs, Workflow } from "effect-pulse"
 import { PrometheusMetrics } from "effect/observability"
 import { Flow, step, stepHandler } from "../support/flows.ts"
@@ -60,6 +60,51 @@ it.effect("counts each run once however it ends, in counters that only go up", (
     expect(new Set(counters.map(({ state }) => state.incremental))).toEqual(new Set([true]))
   }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
 )
+
+it.effect("logs each run that fails or times out once, and reports each defect with its stack", () => {
+  const [errors, reports] = [[], []]
+  const listeners = [
+    Logger.layer([Logger.make(({ logLevel, message }) => logLevel === "Error" && errors.push(message[0]))]),
+    ErrorReporter.layer([
+      ErrorReporter.make(({ error }) => reports.push([error.message, /at \S*bug/.test(error.stack)]))
+    ])
+  ]
+  const bug = (message) => new TypeError(message)
+  const Buggy = Activity.make("Buggy")
+  const Down = Activity.make("Down", { retry: exactly(60_000) })
+  const Ends = Workflow.make("Ends", { payload: Schema.String, error: Schema.String, timeout: 5000 })
+  const bodies = {
+    own: Effect.fail("No"),
+    dies: Effect.die(bug("in a body")),
+    slow: Down.execute(),
+    cancelled: Effect.sleep(1000)
+  }
+  const handlers = [
+    Buggy.implement(() => Effect.die(bug("in an activity"))),
+    Down.implement(() => Effect.fail(unavailable)),
+    Ends.implement((name) => bodies[name]),
+    Flow.implement(() => {
+      throw bug("thrown")
+    })
+  ]
+  return withEngine(function* () {
+    yield* Effect.all([startWorker(handlers), startWorker(handlers)])
+    for (const id in bodies) yield* Ends.start(id, { id })
+    yield* Effect.all([Runs.cancel("cancelled"), Buggy.start(undefined, { id: "job" }), Flow.start()])
+    yield* Effect.sleep("2 minutes")
+    expect(errors.toSorted()).toEqual([
+      'Run "dies" failed: in a body',
+      expect.stringMatching(/^Run "job" failed: .*in an activity/),
+      'Run "own" failed: No',
+      expect.stringMatching(/^Run "slow" did not finish .* Activity "Down" was failing with HTTP_503\.$/)
+    ])
+    expect(reports.toSorted()).toEqual([
+      ["in a body", true],
+      ["in an activity", true],
+      ["thrown", true]
+    ])
+  }).pipe(Effect.provide(listeners))
+})
 
 it.effect("reports unserved work and parked runs, and takes that back once they are gone", () =>
   withEngine(function* () {

@@ -5,6 +5,7 @@ import { Referee } from "./Referee.ts"
 export class WorldReferee extends Referee {
   #open
   #followers = []
+  #observers = []
   /** The id of each run, by its key. */
   #ids = new Map()
 
@@ -17,6 +18,11 @@ export class WorldReferee extends Referee {
   /** Calls a follower's `onStart`, `onSignal`, `onEnding` and `onPurge` as the store takes those for a run whose id `matches`. */
   follow(matches, follower) {
     this.#followers.push({ matches, follower })
+  }
+
+  /** Calls an observer with each write that the store accepts, repeats included. */
+  observe(observer) {
+    this.#observers.push(observer)
   }
 
   watch(store) {
@@ -45,6 +51,7 @@ export class WorldReferee extends Referee {
   }
 
   #onStored(write) {
+    for (const observer of this.#observers) observer(write)
     const key = write.key ?? write.run?.key
     const tell = (news, detail) => {
       const id = this.#ids.get(key)

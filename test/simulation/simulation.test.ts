@@ -30,7 +30,16 @@ it.each([
     "Resumed",
     "Purged"
   ]
-  const lasting = ["RequestAnswered", "RelayPaused", "Ticked", "Triggered", "Skipped paused", "Deployed", "Outage"]
+  const lasting = [
+    "RequestAnswered",
+    "RelayPaused",
+    "Ticked",
+    "Triggered",
+    "Skipped paused",
+    "Deployed",
+    "Outage",
+    "HookStarted"
+  ]
   const rare = [
     "HeartbeatTimeout",
     "ActivityCancelled",

@@ -61,7 +61,8 @@ const fill = Effect.fnUntraced(function* (store, keys) {
     entity,
     breaks,
     Calls.implement((text) => Slow.execute(text, { taskList: "far" })),
-    echo
+    echo,
+    Runs.onEnd("alerts", { status: "terminated", start: Activity.make("Alert", { payload: Runs.Ended }) })
   ])
   const attempts = yield* (yield* open(store, [fresh, ...keys])).worker([slow], { taskList: "far" })
   yield* run(Effect.all([Entity.start("first", { id: "entity" }), Calls.start("slow", { id: "slow" })]))
@@ -72,6 +73,7 @@ const fill = Effect.fnUntraced(function* (store, keys) {
   yield* Effect.andThen(run(Told.send("entity", "end", { key: "t" })), settle)
   yield* bodies.stop
   yield* run(Later.send("entity", "unread"))
+  yield* run(Effect.andThen(Waits.start("stopped", { id: "stopped" }), Runs.terminate("stopped", { note: "why" })))
   for (const site of sites) expect(yield* valuesAt(store, site), site).not.toEqual([])
   return attempts
 })

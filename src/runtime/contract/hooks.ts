@@ -2,13 +2,13 @@
 import * as Effect from "effect/Effect"
 import { checkName } from "../../internal/checks.ts"
 import { checkOptionNames, type OptionNames } from "../../internal/options.ts"
-import { oneLine, shown } from "../../internal/text.ts"
-import { problemOf } from "../decider/outcome.ts"
+import { shown } from "../../internal/text.ts"
 import type { Outcome } from "../model/history.ts"
 import { Ended, type Hook, hooksBehind, hooksLabel } from "../model/hook.ts"
 import { checkLabels, type Labels } from "../model/labels.ts"
 import type { StartRequest } from "../model/Starter.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
+import { describeEnding } from "./reporting.ts"
 import type { Starter } from "./service.ts"
 import { requestOf } from "./storedStart.ts"
 
@@ -32,10 +32,8 @@ export interface OnEndOptions {
 const optionNames: OptionNames<OnEndOptions> = { status: true, workflow: true, labels: true, start: true }
 
 /** The `error` of an ending, which always fits in a payload. */
-export const withError = (id: string, outcome: Outcome): Pick<Ended, "error"> => {
-  const problem = problemOf(id, outcome)
-  return problem === undefined ? {} : { error: oneLine(problem, 2000) }
-}
+export const withError = (id: string, outcome: Outcome): Pick<Ended, "error"> =>
+  outcome._tag === "Succeeded" ? {} : { error: describeEnding(id, outcome) }
 
 /** Throws a `RangeError` that names an invalid option. */
 export const toHook = (name: string, options: OnEndOptions): Hook => {

@@ -24,6 +24,7 @@ import type {
   FailingActivity,
   FailingWorkflow,
   Health,
+  HookDescription,
   ListOptions,
   RunDescription,
   RunSummary,
@@ -115,6 +116,13 @@ export interface EngineService extends StarterService {
     | undefined
   /** What operators have lately asked for in the dashboard. */
   readonly actionLog: ActionLog
+  /** The hooks that its workers have stored. `remove` drops one with the endings that wait for it, and counts those. */
+  readonly hooks?:
+    | {
+        readonly list: Effect.Effect<ReadonlyArray<HookDescription>, StoreError>
+        readonly remove: (name: string) => Effect.Effect<number, StoreError>
+      }
+    | undefined
   /** What the relays of its outboxes have reported. */
   readonly outboxes?: OutboxReports | undefined
   /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */

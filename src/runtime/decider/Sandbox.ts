@@ -83,6 +83,8 @@ export class Sandbox {
   replaying = false
   /** Why the fibers are frozen. */
   problem: string | undefined
+  /** What the body has thrown, if that is why. */
+  thrown: { readonly bug: unknown } | undefined
   /** Whether that is because they kept the event loop for `maxBlock`. Trying again would cost as much. */
   hasSpun = false
   /** While set, each fiber stops before its next operation, and goes on in the first drain after that. */
@@ -205,6 +207,7 @@ export class Sandbox {
         try {
           return this.#trackFailure(primitive)["~effect/Effect/evaluate"](fiber)
         } catch (bug) {
+          if (this.problem === undefined) this.thrown = { bug }
           this.halt(`The workflow's body threw ${stackOf(bug)}`)
           throw bug
         }

@@ -1,14 +1,15 @@
 // The part of the engine with which an operator finds, ends and dismisses runs.
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { callFor } from "./client/calls.ts"
+import { briefly, callFor } from "./client/calls.ts"
+import { listHooks } from "./client/hooks.ts"
 import { count, failures, list, ownFailures, workflows } from "./client/listings.ts"
 import type { Services } from "./client/services.ts"
 import { cancel, dismiss, terminate } from "./client/stopping.ts"
 import type { EngineService } from "../contract/service.ts"
 
 type Finding = "list" | "count" | "failures" | "ownFailures" | "workflows"
-type Changing = "cancel" | "terminate" | "dismiss" | "changesAtOnce"
+type Changing = "cancel" | "terminate" | "dismiss" | "changesAtOnce" | "hooks"
 
 /** Makes that part. */
 export const operating = (services: Context.Context<Services>): Pick<EngineService, Finding | Changing> => {
@@ -22,6 +23,7 @@ export const operating = (services: Context.Context<Services>): Pick<EngineServi
     cancel: (id, note, key) => provide(callFor(id, cancel(id, note, key))),
     terminate: (id, note, key) => provide(callFor(id, terminate(id, note, key))),
     dismiss: (id, key) => provide(callFor(id, dismiss(id, key))),
+    hooks: { list: provide(listHooks), remove: (name) => provide(briefly((store) => store.removeHook(name))) },
     // So many share one read and one commit.
     changesAtOnce: 500
   }

@@ -16,7 +16,7 @@ export const Ended = Schema.Struct({
   labels: Labels,
   /** In milliseconds since the epoch. */
   endedAt: Schema.Finite,
-  /** What went wrong, as one line that is cut at 2,000 characters. A run that has succeeded has none. */
+  /** What went wrong, as one line. A long error is cut short. A run that has succeeded has none. */
   error: Schema.optionalKey(Schema.String)
 })
 export type Ended = typeof Ended.Type

@@ -1,4 +1,5 @@
 import type { RunState, Tables, TaskState } from "../../runtime/engine/store/apply.ts"
+import type { EndingKey, EndingRow, StoredHook } from "../../runtime/engine/store/hooks.ts"
 import type { Notice } from "../../runtime/engine/store/notices.ts"
 import {
   type LimitedQueue,
@@ -17,6 +18,8 @@ import type {
   SaveWorker,
   WakeParked
 } from "../../runtime/engine/store/writes.ts"
+import type { Labels } from "../../runtime/model/labels.ts"
+import { HookChanges } from "./hooks.ts"
 import { storedLimitName } from "./limits.ts"
 import { ReceiptChanges, type ReceiptRecord } from "./receipts.ts"
 import type { Numbered } from "./tables.ts"
@@ -41,6 +44,7 @@ export class Changes implements Tables {
   readonly releasedEntries: Array<RunEntryKey & { readonly releasedAt: number }> = []
   /** Absent unless the batch has asked about a receipt. */
   readonly receipts: ReceiptChanges | undefined
+  readonly hooks: HookChanges
   readonly followers: Array<Follow> = []
   readonly removedRuns = new Set<RunState>()
   readonly readMessages: Array<Numbered> = []
@@ -72,8 +76,10 @@ export class Changes implements Tables {
     runs: ReadonlyArray<RunState>,
     tasks: ReadonlyArray<TaskState>,
     entries: ReadonlyArray<RunEntryKey> = [],
-    receipts: ReadonlyArray<ReceiptRecord> = []
+    receipts: ReadonlyArray<ReceiptRecord> = [],
+    hooks = new HookChanges()
   ) {
+    this.hooks = hooks
     this.receipts = receipts.length === 0 ? undefined : new ReceiptChanges(receipts)
     this.#storedEntries = new Set(entries.map(({ run, ...entry }) => entryKey(run, entry)))
     for (const run of runs) {
@@ -157,6 +163,24 @@ export class Changes implements Tables {
 
   removeEntry({ row }: RunState, { kind, name }: EntryKey): void {
     this.removedEntries.push({ run: row.key, kind, name })
+  }
+
+  activeHooks(): ReadonlyArray<StoredHook> {
+    return this.hooks.active
+  }
+
+  labelsOf({ row }: RunState): Labels {
+    const added = [...this.entries.values()].filter(({ kind, run }) => kind === "label" && run === row.key)
+    const all = [...(this.hooks.labels.get(row.key) ?? []), ...added]
+    return Object.fromEntries(all.map(({ name, value }) => [name, value]))
+  }
+
+  addEnding(ending: EndingRow): void {
+    this.hooks.added.push(ending)
+  }
+
+  takeEnding(ending: EndingKey): boolean {
+    return this.hooks.take(ending)
   }
 
   receiptStatus(receipt: ReceiptKey): ReceiptStatus {

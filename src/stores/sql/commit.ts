@@ -4,6 +4,7 @@ import * as Predicate from "effect/Predicate"
 import type { Fragment } from "effect/sql/Statement"
 import { sizeOf } from "../../runtime/engine/client/sizeOf.ts"
 import { apply } from "../../runtime/engine/store/apply.ts"
+import type { EndingKey } from "../../runtime/engine/store/hooks.ts"
 import { type ReceiptKey, receiptOfRun } from "../../runtime/engine/store/receipts.ts"
 import type { Write } from "../../runtime/engine/store/writes.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
@@ -12,6 +13,7 @@ import { Changes, type RunEntryKey } from "./Changes.ts"
 import { type Columns, text } from "./columns.ts"
 import type { Decision, Dialect, Statements } from "./Dialect.ts"
 import { keyRequired, needsKey, selectEncrypted } from "./encrypted.ts"
+import { HookChanges, hookReads } from "./hooks.ts"
 import { toPlain } from "./plain.ts"
 import { storeInFile } from "./plainInFile.ts"
 import { storeOnServer } from "./plainOnServer.ts"
@@ -30,6 +32,9 @@ interface NamedRows {
   readonly allTasksOf: Set<string>
   readonly entries: Array<RunEntryKey>
   readonly receipts: Array<ReceiptKey>
+  /** The keys of the runs that end, and the endings that new runs answer. */
+  readonly ending: Array<string>
+  readonly answered: Array<EndingKey>
 }
 
 const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
@@ -37,8 +42,10 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
   if ("key" in write) keys.add(write.key)
   if ("outbox" in write) for (const { key } of write.outbox) keys.add(key)
   if ("receipt" in write && write.receipt) named.receipts.push(write.receipt)
+  if ("ending" in write && write.ending !== null) named.ending.push(write.key)
   switch (write._tag) {
     case "CreateRun":
+      if (write.answers) named.answered.push(write.answers)
       if (write.isRepeat) named.receipts.push(receiptOfRun(write.run.key))
       keys.add(write.run.key)
       ids.add(write.run.id)
@@ -91,7 +98,9 @@ const namedIn = (writes: ReadonlyArray<Write>): NamedRows =>
     tasks: [],
     allTasksOf: new Set(),
     entries: [],
-    receipts: []
+    receipts: [],
+    ending: [],
+    answered: []
   })
 
 const locksOf = memoize((dialect: Dialect) => {
@@ -134,16 +143,29 @@ const lockAndApply = (dialect: Dialect, writes: ReadonlyArray<Write>): Effect.Ef
       some: named.tasks.length > 0 && locks.some(named),
       all: named.allTasksOf.size > 0 && locks.all(named),
       entries: named.entries.length > 0 && locks.entries(named),
+      hooks: named.ending.length > 0 && hookReads(dialect).hooksAndLabels(named.ending),
+      endings: named.answered.length > 0 && hookReads(dialect).endings(named.answered),
       senders: lockSenders(dialect, named.receipts),
       receipts: named.receipts.length > 0 && selectReceipts(dialect, named.receipts)
     },
-    ({ all, byId, byKey, encrypted, entries, receipts, some }): Decision<Statements, Array<boolean> | undefined> => {
+    ({
+      all,
+      byId,
+      byKey,
+      encrypted,
+      endings,
+      entries,
+      hooks,
+      receipts,
+      some
+    }): Decision<Statements, Array<boolean> | undefined> => {
       if (encrypted.length > 0 && writes.some(needsKey)) return { writes: [], answer: () => undefined }
       const changes = new Changes(
         [...byId, ...byKey].map(toRunState),
         [...some, ...all].map(toTaskState),
         entries,
-        receipts
+        receipts,
+        new HookChanges(hooks, endings)
       )
       const accepted = writes.map((write) => apply(changes, write))
       return { writes: toStatements(dialect, changes), answer: () => (dialect.announce(changes.notices), accepted) }

@@ -52,6 +52,7 @@ const createIndexes = (dialect: Dialect): Array<Statement<object>> => {
     sql`CREATE INDEX limited_with_key ON ${limited} (queue, due_at) WHERE due_at IS NOT NULL AND fairness <> 0`,
     sql`CREATE INDEX limited_by_limit ON ${limited} (limit_name)`,
     sql`CREATE INDEX limits_by_time ON ${table("limits")} (next_at)`,
+    sql`CREATE INDEX endings_by_hook ON ${table("endings")} (name, run, number)`,
     sql`CREATE INDEX entries_by_key ON ${table("entries")} (name) WHERE kind = 'key'`,
     sql`CREATE INDEX entries_released ON ${table("entries")} (kind, released_at) WHERE released_at IS NOT NULL`
   ]
@@ -75,6 +76,22 @@ const format3 = {
     entries: { released_at: "double precision" },
     senders: { name: "text PRIMARY KEY", settled_below: "text NOT NULL" },
     receipts: { sender: "text NOT NULL", number: "text NOT NULL", refusal: "text" },
+    hooks: {
+      name: "text PRIMARY KEY",
+      filter: "text NOT NULL",
+      on_success: "integer NOT NULL",
+      workflow: "text",
+      missing_since: "double precision",
+      retired: "integer NOT NULL"
+    },
+    endings: {
+      run: "text NOT NULL",
+      name: "text NOT NULL",
+      number: "integer NOT NULL",
+      ended_at: "double precision NOT NULL",
+      ended: "text NOT NULL",
+      outcome: "text"
+    },
     outboxes: {
       name: "text PRIMARY KEY",
       counted_at: "double precision NOT NULL",
@@ -120,7 +137,7 @@ const format3 = {
     },
     encryption_keys: { id: "text PRIMARY KEY", fingerprint: "text", generation: "integer" }
   },
-  primaryKeys: { kept_events: "run, number", receipts: "sender, number" },
+  primaryKeys: { endings: "run, name, number", kept_events: "run, number", receipts: "sender, number" },
   statements: (dialect) => [
     ...dropOld(dialect),
     convertRows(dialect),

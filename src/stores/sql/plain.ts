@@ -6,6 +6,7 @@ import type { Notice } from "../../runtime/engine/store/notices.ts"
 import type { RunRow } from "../../runtime/engine/store/Store.ts"
 import type { AdvanceRun, CreateRun, EndTask, Write } from "../../runtime/engine/store/writes.ts"
 import { Changes } from "./Changes.ts"
+import { integer, text } from "./columns.ts"
 import { type Part, toParts } from "./statements.ts"
 import * as Tables from "./tables.ts"
 
@@ -23,15 +24,29 @@ export const checked = Struct.pick(Tables.all.runs, [
 export const checkedOf = (row: string): string =>
   `(${Object.keys(checked).flatMap((column) => (column === "key" ? [] : `${row}.${column}`))})`
 
-/** The columns of a new run that no other may have. */
-export const unique = Struct.pick(Tables.runRow, ["key", "id"])
+/** A run as its owner assumes it to be, and whether the owner's write ends it. */
+export interface Assumed extends RunState {
+  readonly ends: boolean
+}
+
+/** A success that may set off a hook takes the general path, which reads the hooks. So a check is told of each ending. */
+export const ends = { ends: integer((run: Assumed) => Number(run.ends)) }
+
+/** The columns of a new run that no other may have, and its workflow if it ends in the same batch. */
+export const unique = {
+  ...Struct.pick(Tables.runRow, ["key", "id"]),
+  ended: text(({ row }: RunState) => (row.endedAt === null ? null : row.workflow))
+}
+
+/** The workflow of the row `run` if the row `given` ends it, as SQL. */
+export const endedWorkflow = "CASE WHEN given.ends = 1 THEN run.workflow END"
 
 /** A plain batch. */
 export interface Plain {
   /** The key of each write's run. */
   readonly keys: ReadonlyArray<string>
   /** The runs as their owners assume them to be. */
-  readonly assumed: ReadonlyArray<RunState>
+  readonly assumed: ReadonlyArray<Assumed>
   readonly created: ReadonlyArray<RunState>
   readonly reports: ReadonlyArray<readonly [EndTask, index: number]>
   /** What all writes but the reports change, and their notices. */
@@ -42,7 +57,10 @@ export interface Plain {
 /** Whether a write looks at no row but that of its own run, and of the task that it ends, and locks no limit. */
 const isPlain = (write: Write): write is CreateRun | AdvanceRun | EndTask => {
   if (write._tag === "CreateRun")
-    return write.run.parent === null && !(write.replaces || write.message || write.receipt || write.isRepeat)
+    return (
+      write.run.parent === null &&
+      !(write.replaces || write.message || write.receipt || write.answers || write.isRepeat)
+    )
   if (write._tag === "EndTask") return write.token !== null && write.seen === null && !write.hasLimit
   if (write._tag !== "AdvanceRun" || write.forget || write.seen === null || write.takeovers === null) return false
   const others = write.cancelTasks.length + write.hastenTasks.length + write.outbox.length
@@ -57,7 +75,8 @@ const keyOf = (write: CreateRun | AdvanceRun | EndTask): string =>
  * The state that an owner's write expects its run to have. Every column of `Tables.runState` is written back from it, so
  * each must be checked, or set by `apply`. `wakeAt` is unknown, and NaN makes it count as changed.
  */
-const assumedBy = ({ key, position, readBefore, seen, taskList, token, worker }: AdvanceRun): RunState => ({
+const assumedBy = ({ ending, key, position, readBefore, seen, taskList, token, worker }: AdvanceRun): Assumed => ({
+  ends: ending !== null,
   row: { key, id: key, taskList, status: "running", endedAt: null, detail: null, takeovers: 0 } as RunRow,
   claim: { worker, token },
   wakeAt: Number.NaN,

@@ -5,21 +5,24 @@ import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { type Bulk, withRows } from "./bulk.ts"
 import type { Dialect } from "./Dialect.ts"
 import { lacksKey } from "./encrypted.ts"
-import { checked, checkedOf, type Plain, unique } from "./plain.ts"
+import { hooksSuccessOf } from "./hooks.ts"
+import { type Assumed, checked, checkedOf, endedWorkflow, ends, type Plain, unique } from "./plain.ts"
 
-const differing: Bulk<RunState> = {
-  columns: checked,
+const differing: Bulk<Assumed> = {
+  columns: { ...checked, ...ends },
   make(dialect, rows) {
     const { sql, table } = dialect
     return sql`SELECT 1 FROM (${rows}) AS given WHERE ${lacksKey(dialect)} OR NOT EXISTS (SELECT 1 FROM ${table("runs")} AS run
-      WHERE key = given.key AND status || '' = 'running' AND ${sql.literal(`${checkedOf("run")} IS ${checkedOf("given")}`)})`
+      WHERE key = given.key AND status || '' = 'running' AND ${sql.literal(`${checkedOf("run")} IS ${checkedOf("given")}`)}
+        AND NOT ${hooksSuccessOf(dialect, endedWorkflow)})`
   }
 }
 
 const taken: Bulk<RunState> = {
   columns: unique,
   make: (dialect, rows) => dialect.sql`SELECT 1 FROM (${rows}) AS given
-    WHERE ${lacksKey(dialect)} OR EXISTS (SELECT 1 FROM ${dialect.table("runs")} WHERE id = given.id)`
+    WHERE ${lacksKey(dialect)} OR EXISTS (SELECT 1 FROM ${dialect.table("runs")} WHERE id = given.id)
+      OR ${hooksSuccessOf(dialect, "given.ended")}`
 }
 
 /** Says for each write whether it has been stored. A report needs a read, so a batch with one is not. */

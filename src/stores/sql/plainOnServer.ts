@@ -3,14 +3,14 @@ import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import * as Record from "effect/Record"
 import type { Fragment } from "effect/sql/Statement"
-import type { RunState } from "../../runtime/engine/store/apply.ts"
 import { ofMessage } from "../../runtime/engine/store/notices.ts"
 import type { EndTask } from "../../runtime/engine/store/writes.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { type Columns, integer, millis, text } from "./columns.ts"
 import type { Dialect } from "./Dialect.ts"
 import { lacksKey } from "./encrypted.ts"
-import { checked, checkedOf, type Plain, unique } from "./plain.ts"
+import { hooksSuccessOf } from "./hooks.ts"
+import { type Assumed, checked, checkedOf, endedWorkflow, ends, type Plain, unique } from "./plain.ts"
 import { type Bound, prepare } from "./prepared.ts"
 import { isNamed, joinsOn, rowsAsSelect } from "./selects.ts"
 import { taskKey } from "./tables.ts"
@@ -28,10 +28,13 @@ const reported = {
 type Answer = Record<"missed" | "posted", string | null>
 
 /** A run to lock, with the state that its owner assumes. One that only gets reports has none. */
-type Locked = readonly [key: string, assumed: RunState | undefined]
+type Locked = readonly [key: string, assumed: Assumed | undefined]
 
 const locked: Columns<Locked> = {
-  ...Record.map(checked, ({ from, type }) => ({ type, from: ([, run]: Locked) => (run ? from(run) : null) })),
+  ...Record.map({ ...checked, ...ends }, ({ from, type }) => ({
+    type,
+    from: ([, run]: Locked) => (run ? from(run) : null)
+  })),
   key: text(([key]) => key)
 }
 
@@ -58,7 +61,7 @@ const storeReports = (dialect: Dialect): Fragment => {
 }
 
 /**
- * `missed` has the runs that are not as their owners assume, and the new runs whose ids are taken. Each write leaves out the
+ * `missed` has the runs that are not as their owners assume, the new runs whose ids are taken, and those that may set off a hook. Each write leaves out the
  * rows whose first column is among those keys.
  */
 const statementFor = (dialect: Dialect, { parts, reports }: Plain): Fragment => {
@@ -73,11 +76,12 @@ const statementFor = (dialect: Dialect, { parts, reports }: Plain): Fragment => 
     WITH missed AS MATERIALIZED (
       SELECT given.key FROM (${rowsAsSelect(dialect, locked, toLock)}) AS given
       LEFT JOIN LATERAL (SELECT * FROM ${table("runs")} WHERE key = given.key OFFSET 0 FOR UPDATE) AS run ON true
-      WHERE ${lacksKey(dialect)} OR run.status IS DISTINCT FROM 'running'
+      WHERE ${lacksKey(dialect)} OR run.status IS DISTINCT FROM 'running' OR ${hooksSuccessOf(dialect, endedWorkflow)}
         OR (given.token IS NOT NULL AND ${sql.literal(`${checkedOf("run")} IS DISTINCT FROM ${checkedOf("given")}`)})
       UNION ALL
       SELECT given.key FROM (${rowsAsSelect(dialect, unique, (plain: Plain) => plain.created)}) AS given
-      WHERE ${lacksKey(dialect)} OR EXISTS (SELECT 1 FROM ${table("runs")} WHERE ${isNamed(dialect, "id", sql`given.id`)} OFFSET 0)),
+      WHERE ${lacksKey(dialect)} OR EXISTS (SELECT 1 FROM ${table("runs")} WHERE ${isNamed(dialect, "id", sql`given.id`)} OFFSET 0)
+        OR ${hooksSuccessOf(dialect, "given.ended")}),
     ${sql.csv([...writes, reports.length > 0 ? storeReports(dialect) : noReports])}
     SELECT CAST((SELECT json_agg(key) FROM missed) AS text) AS missed,
       CAST((SELECT json_agg(json_build_array(numbers, task_list, worker)) FROM woken) AS text) AS posted`

@@ -126,6 +126,7 @@ const entries = {
   removeAll: remove("entries", ownedByRun)
 }
 const followers = { insert: insert("followers", Tables.all.followers), removeAll: remove("followers", ownedByRun) }
+const endings = { insert: insert("endings", Tables.all.endings), remove: remove("endings", Tables.endingKey) }
 const tasks = {
   save: update<TaskState>("tasks", Tables.taskKey, Tables.taskState),
   endTrial: update<TaskState>("tasks", Tables.taskKey, { suspects: integer(() => null) }),
@@ -172,6 +173,8 @@ export const toParts = (changes: Changes): Array<Part> => {
       [...changes.queues.values()].sort((a, b) => (a.id < b.id ? -1 : 1))
     ),
     part(queues.insertLimited, [...changes.limitedQueues.values()]),
+    part(endings.insert, changes.hooks.added),
+    part(endings.remove, changes.hooks.taken),
     part(entries.save, [...changes.entries.values()]),
     part(entries.release, changes.releasedEntries),
     part(entries.remove, changes.removedEntries),

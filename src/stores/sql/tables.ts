@@ -13,6 +13,7 @@ import {
   queueOfRun,
   type TaskPlacement
 } from "../../runtime/engine/store/queues.ts"
+import type { EndingKey, EndingRow, HookRow, StoredHook } from "../../runtime/engine/store/hooks.ts"
 import type { NewReceipt, ReceiptKey } from "../../runtime/engine/store/receipts.ts"
 import type { Claim, EntryKey, EntryRow, TallyRow, TaskRow } from "../../runtime/engine/store/Store.ts"
 import type { Follow, NewMessage, SaveWorker } from "../../runtime/engine/store/writes.ts"
@@ -130,6 +131,13 @@ export const entryKey = {
   name: text((entry) => entry.name)
 } satisfies Columns<EntryKey & { run: string }>
 
+/** The columns that identify an ending. `name` is its hook's. */
+export const endingKey = {
+  run: text((ending) => ending.run),
+  name: text((ending) => ending.hook),
+  number: integer((ending) => ending.number)
+} satisfies Columns<EndingKey>
+
 const events = { ...numbered, event: text(({ event }) => event) } satisfies Columns<Numbered & { event: string }>
 
 /** All columns of each table. An insert writes every one of them. */
@@ -148,6 +156,21 @@ export const all = {
     settled_below: text((receipt) => receipt.settledBelow)
   } satisfies Columns<Omit<NewReceipt, "number">>,
   receipts: { ...receiptKey, refusal: text((receipt) => receipt.refusal ?? null) } satisfies Columns<NewReceipt>,
+  hooks: {
+    name: text((hook) => hook.name),
+    filter: text(({ filter }) => JSON.stringify(filter)),
+    // These two repeat a part of the filter for plain batches, which do not read it.
+    on_success: integer(({ filter }) => Number(filter.statuses.includes("succeeded"))),
+    workflow: text(({ filter }) => filter.workflow ?? null),
+    missing_since: millis((hook) => hook.missingSince),
+    retired: integer((hook) => Number(hook.isRetired))
+  } satisfies Columns<HookRow & StoredHook>,
+  endings: {
+    ...endingKey,
+    ended_at: millis(({ ended }) => ended.endedAt),
+    ended: text(({ ended }) => JSON.stringify(ended)),
+    outcome: text((ending) => ending.outcome)
+  } satisfies Columns<EndingRow>,
   outboxes: {
     name: text((report) => report.name),
     counted_at: millis((report) => report.at),

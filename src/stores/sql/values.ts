@@ -71,6 +71,13 @@ const sources: Readonly<Record<Site, Source>> = {
     reads: ["ended_at"],
     where: "detail IS NOT NULL",
     place: ({ ended_at }) => placeOf.detail(ended_at !== null)
+  },
+  endings: {
+    table: "endings",
+    column: "outcome",
+    key: ["run", "name", "number"],
+    where: "outcome IS NOT NULL",
+    place: () => placeOf.detail(true)
   }
 }
 

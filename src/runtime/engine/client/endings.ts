@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Struct from "effect/Struct"
 import { failedStatuses, ownCodeOf } from "../../contract/failures.ts"
+import { reportFailure } from "../../contract/reporting.ts"
 import { statusOf } from "../../decider/outcome.ts"
 import type { Address, Outcome, SignalMessage } from "../../model/history.ts"
 import { type Message, read } from "../../model/messages.ts"
@@ -23,9 +24,11 @@ export const toEnding = (outcome: Outcome): Ending => {
   return hasFailed ? { ...ending, ownCode: ownCodeOf(outcome) } : ending
 }
 
-/** Counts a run whose ending has been stored. */
-export const countEnding = (context: Context.Context<never>, run: RunRow, { status }: Ending, at: number): void =>
-  countRun(context, run.workflow, status, at - run.startedAt)
+/** Counts a run whose ending has been stored, and reports it if it has failed. */
+export const countEnding = (context: Context.Context<never>, run: RunRow, ending: Ending, at: number): void => {
+  countRun(context, run.workflow, ending.status, at - run.startedAt)
+  if (ending.ownCode !== undefined) reportFailure(context, run, JSON.parse(ending.outcome))
+}
 
 /** Counts a run if a write from outside, which has been accepted, has ended it. */
 export const countIfEnded = (run: RunRow, write: EndRun | Post): Effect.Effect<void> =>

@@ -2,7 +2,10 @@ import type * as Clock from "effect/Clock"
 import * as Predicate from "effect/Predicate"
 import type { Mutable } from "effect/Types"
 import { TimeQueue } from "../../../internal/TimeQueue.ts"
+import type { Labels } from "../../model/labels.ts"
 import type { RunState, Tables, TaskState } from "./apply.ts"
+import { type EndingKey, type EndingRow, nameOfEnding, type StoredHook } from "./hooks.ts"
+import { MemoryHooks } from "./MemoryHooks.ts"
 import { MemoryQueues } from "./MemoryQueues.ts"
 import { MemoryReceipts } from "./MemoryReceipts.ts"
 import type { Notice } from "./notices.ts"
@@ -60,6 +63,7 @@ export class MemoryTables implements Tables {
   readonly heldTasks = new Set<TaskRow>()
   /** The queued tasks that are pinned. */
   readonly pinnedTasks = new Set<TaskRow>()
+  readonly hooks = new MemoryHooks()
   readonly queues = new MemoryQueues()
   /** The notices of the batch that is being applied. */
   readonly notices: Array<Notice> = []
@@ -174,6 +178,23 @@ export class MemoryTables implements Tables {
       this.#removeEntry(entry.slice(0, space), { kind, name: entry.slice(space + 1) })
     }
     return due.length
+  }
+
+  activeHooks(): ReadonlyArray<StoredHook> {
+    return this.hooks.active
+  }
+
+  labelsOf({ row }: RunState): Labels {
+    const entries = [...(this.records.get(row.key)!.entries?.values() ?? [])]
+    return Object.fromEntries(entries.flatMap(({ kind, name, value }) => (kind === "label" ? [[name, value]] : [])))
+  }
+
+  addEnding(ending: EndingRow): void {
+    this.hooks.endings.set(nameOfEnding(ending), ending)
+  }
+
+  takeEnding(ending: EndingKey): boolean {
+    return this.hooks.endings.delete(nameOfEnding(ending))
   }
 
   receiptStatus(receipt: ReceiptKey): ReceiptStatus {

@@ -8,6 +8,7 @@ import type { RunFilter } from "../../contract/filter.ts"
 import type { Status } from "../../contract/views.ts"
 import type { Address } from "../../model/history.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
+import type { StoredHooks } from "./hooks.ts"
 import type { Listener, Topic } from "./notices.ts"
 import type { PauseRow } from "./pauses.ts"
 import type { Rank } from "./queues.ts"
@@ -286,7 +287,7 @@ export type ReadPage<Row = string> = (
 ) => Effect.Effect<ReadonlyArray<Row>, StoreError>
 
 /** What an engine needs from storage. */
-export interface Store extends StoredValues {
+export interface Store extends StoredValues, StoredHooks {
   /** Set if it has encryption keys. */
   readonly encryption?: KeyDuties | undefined
   /** Whether other processes use it. If not, it ends together with its workers, so leases need no renewing. */

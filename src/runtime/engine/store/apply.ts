@@ -1,9 +1,12 @@
 // What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
 import type { Mutable } from "effect/Types"
 import { failedStatuses, noActivity } from "../../contract/failures.ts"
+import { setsOff } from "../../model/hook.ts"
+import type { Labels } from "../../model/labels.ts"
 import { schedulePrefix } from "../../model/ownRuns.ts"
 import { keyLife } from "./entries.ts"
 import { kindOf } from "./failures.ts"
+import type { EndingKey, EndingRow, StoredHook } from "./hooks.ts"
 import { type Notice, ofMessage } from "./notices.ts"
 import { type NewReceipt, type ReceiptKey, receiptOfPurge, receiptOfRun, type ReceiptStatus } from "./receipts.ts"
 import {
@@ -86,6 +89,12 @@ export interface Tables {
   saveEntry(run: RunState, entry: EntryRow): void
   releaseEntry(run: RunState, entry: EntryKey, at: number): void
   removeEntry(run: RunState, entry: EntryKey): void
+  /** The hooks that are not retired, and the labels of a run that ends. */
+  activeHooks(): ReadonlyArray<StoredHook>
+  labelsOf(run: RunState): Labels
+  addEnding(ending: EndingRow): void
+  /** Removes the ending that a `CreateRun` answers, and says whether it was there. */
+  takeEnding(ending: EndingKey): boolean
   receiptStatus(receipt: ReceiptKey): ReceiptStatus
   /** Stores a receipt, raises its sender's `settledBelow`, and drops the receipts below that. */
   addReceipt(receipt: NewReceipt): void
@@ -155,7 +164,21 @@ const setFailure = (tables: Tables, run: RunState, failure: FailureRow | null): 
   tables.failureChanged(run)
 }
 
-const end = (tables: Tables, run: RunState, { outcome, ownCode, status }: Ending, at: number): void => {
+/** Stores an ending for each hook that it sets off. A worker looks for those whenever its rescuer has made a pass. */
+const setOffHooks = (tables: Tables, run: RunState, { outcome, status }: Ending, at: number): void => {
+  const { id, job, key, workflow } = run.row
+  const ended = { id, workflow, status, labels: tables.labelsOf(run), endedAt: at }
+  const ending = { run: key, number: run.events, ended, outcome: status === "succeeded" ? null : outcome }
+  for (const hook of tables.activeHooks()) {
+    if (!setsOff(hook, { ...ended, job })) continue
+    tables.addEnding({ ...ending, hook: hook.name })
+    rescueAt(tables, at)
+  }
+}
+
+const end = (tables: Tables, run: RunState, ending: Ending, at: number): void => {
+  const { outcome, ownCode, status } = ending
+  if (tables.activeHooks().length > 0) setOffHooks(tables, run, ending, at)
   if (ownCode === undefined && run.row.failure) setFailure(tables, run, null)
   if (ownCode !== undefined && !run.row.failure)
     setFailure(tables, run, { kind: kindOf(noActivity, ownCode), at, since: at })
@@ -183,6 +206,7 @@ const create = (tables: Tables, write: CreateRun): boolean => {
     if (parent?.row.endedAt !== null || parent.claim?.token !== write.parentToken) return false
   }
   const old = tables.runWithId(row.id)
+  if (write.answers && (old !== undefined || !tables.takeEnding(write.answers))) return false
   if (old !== undefined) {
     const { endedAt, key, status } = old.row
     if (endedAt === null || key !== replaces?.key || status !== replaces.status || endedAt !== replaces.endedAt)

@@ -47,6 +47,12 @@ const cellsOf = (tables: MemoryTables, site: Site, owner: string): Array<Cell> =
       return [...tables.tasks(owner)].flatMap((task) =>
         cell(task.id, placeOf.checkpoint(task.id), task.progress, (progress) => (task.progress = progress))
       )
+    case "endings":
+      return inMap(tables.hooks.endings, (row) => [
+        placeOf.detail(true),
+        row.run === owner ? row.outcome : null,
+        (outcome) => ({ ...row, outcome })
+      ])
     case "details": {
       if (record === undefined) return []
       const { state } = record
@@ -63,10 +69,9 @@ const compare = ([run, id]: StoredValue["row"], [otherRun, otherId]: StoredValue
 export const memoryValues = (tables: MemoryTables): StoredValues => ({
   values: (site, { after }, only) =>
     Effect.sync(() => {
-      // A task that a worker holds outlasts the purge of its run.
-      const runs = only
-        ? [only]
-        : new Set([...tables.records.keys(), ...Array.from(tables.heldTasks, ({ run }) => run)])
+      // A task that a worker holds outlasts the purge of its run, and so does an ending.
+      const outlasting = [...tables.heldTasks, ...tables.hooks.endings.values()]
+      const runs = only ? [only] : new Set([...tables.records.keys(), ...outlasting.map(({ run }) => run)])
       return [...runs]
         .flatMap((run) => cellsOf(tables, site, run))
         .filter(({ row }) => after === undefined || compare(row, after) > 0)

@@ -6,7 +6,16 @@ import type { StoreError } from "../../model/WorkflowError.ts"
 import type { Claim, EntryRow, RunRow, SignalHead, TaskRow } from "./Store.ts"
 
 /** The columns that hold values. Events are ahead of kept events, so that a pass finds one that moves meanwhile. */
-export const sites = ["events", "keptEvents", "messages", "specs", "checkpoints", "entries", "details"] as const
+export const sites = [
+  "events",
+  "keptEvents",
+  "messages",
+  "specs",
+  "checkpoints",
+  "entries",
+  "details",
+  "endings"
+] as const
 export type Site = (typeof sites)[number]
 
 /** The place of each kind of value within its run. A message gets its number only as it is stored, so that is no part. */

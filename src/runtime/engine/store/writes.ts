@@ -1,6 +1,7 @@
 // Each write is accepted or refused whole, and on its own. Those in one batch are applied in order.
 import type { EndStatus } from "../../decider/outcome.ts"
 import type { PauseRow } from "./pauses.ts"
+import type { EndingKey } from "./hooks.ts"
 import type { NewReceipt } from "./receipts.ts"
 import type { Claim, EntryKey, EntryRow, FailureRow, RunRow, SignalHead, TallyRow, TaskRow } from "./Store.ts"
 
@@ -43,6 +44,8 @@ export interface CreateRun {
   readonly entries?: ReadonlyArray<EntryRow> | undefined
   /** It is stored with the run. Refused unless it is new. */
   readonly receipt?: NewReceipt | undefined
+  /** The ending that a hook starts it for, which is removed with this write. Refused unless that still waits. */
+  readonly answers?: EndingKey | undefined
   /** An earlier try may have been stored, and its run purged since. Refused if the store can no longer tell. */
   readonly isRepeat?: boolean
 }

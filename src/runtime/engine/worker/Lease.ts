@@ -74,6 +74,7 @@ export class Lease {
       identity,
       workflows: ownNames(registry.workflows),
       activities: ownNames(registry.activities),
+      ...(registry.hooks.size > 0 && { hooks: [...registry.hooks.keys()] }),
       pollers: settings.pollers,
       slots: settings.concurrency,
       slotsInUse: statistics.running,

@@ -222,6 +222,7 @@ export class OwnedRun {
             this.#commit(execution, advance, taken, now, signals)
           )
     }
+    if (execution.thrown) this.stored.reportBug(execution.thrown.bug, execution.problem)
     if (execution.hasSpun) this.#owner.spinning.add(row, execution.problem)
     return this.#park(execution.problem)
   }

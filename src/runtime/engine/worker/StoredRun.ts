@@ -7,6 +7,7 @@ import { inWords } from "../../findings/Finding.ts"
 import { ofHistorySize } from "../../findings/history.ts"
 import { bodyKills } from "../../findings/poison.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
+import { reportDefect } from "../../supervisor/defects.ts"
 import { countEnding } from "../client/endings.ts"
 import { summary } from "../client/inspect.ts"
 import { Journal } from "../client/Journal.ts"
@@ -21,6 +22,13 @@ import { Self } from "./Self.ts"
 import { Wakeups } from "./Wakeups.ts"
 
 const none: ReadonlyArray<never> = []
+
+/** The reason for parking a run, as its row has it. */
+const asStored = (reason: string): string =>
+  reason
+    .split("\n")
+    .map((line) => oneLine(line))
+    .join("\n")
 
 const needs = Effect.all({
   fibers: Fibers.Service,
@@ -167,8 +175,7 @@ export class StoredRun {
   /** Parks the run until code may have changed. If it needs a key that only another worker has, that one gets it instead. */
   park(reason: string, missingKey?: string): Effect.Effect<boolean> {
     const { recovery, store } = this.#parts
-    const lines = reason.split("\n").map((line) => oneLine(line))
-    const changes = { parked: lines.join("\n"), seen: null, takeovers: 0 }
+    const changes = { parked: asStored(reason), seen: null, takeovers: 0 }
     const findHeir = store.encryption
       ? recovery.retryForever(store.encryption.heirOf(this.row, missingKey))
       : Effect.undefined
@@ -179,6 +186,12 @@ export class StoredRun {
       const heir = { ...this.#parts.self.newClaim(), worker }
       return this.write({ ...changes, parked, wakeAt: this.#now(), release: true, heir })
     })
+  }
+
+  /** Reports what the body has thrown, unless that has parked the run before. */
+  reportBug(bug: unknown, reason: string): void {
+    const { detail, id, workflow } = this.row
+    if (asStored(reason) !== detail) reportDefect(this.#parts.fibers.context, bug, { workflow, run: id })
   }
 
   /** Parks the run until a message wakes it. Only an operator's lowers its count of takeovers, and so releases it. */

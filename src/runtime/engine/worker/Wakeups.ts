@@ -4,7 +4,7 @@ import * as Layer from "effect/Layer"
 import { StoreTime } from "../client/StoreTime.ts"
 import { Wakeup } from "../client/Wakeup.ts"
 
-type Loop = "poll" | "collect" | "rescue" | "jobs" | "pauses" | "gauges"
+type Loop = "poll" | "collect" | "rescue" | "jobs" | "endings" | "pauses" | "gauges"
 
 /** What wakes each of a worker's loops. */
 export class Wakeups extends Context.Service<Wakeups, Readonly<Record<Loop, Wakeup>>>()("effect-pulse/worker/Wakeups") {
@@ -12,7 +12,15 @@ export class Wakeups extends Context.Service<Wakeups, Readonly<Record<Loop, Wake
     Wakeups,
     Effect.map(StoreTime, ({ clock }) => {
       const make = (): Wakeup => new Wakeup(clock)
-      return { poll: make(), collect: make(), rescue: make(), jobs: make(), pauses: make(), gauges: make() }
+      return {
+        poll: make(),
+        collect: make(),
+        rescue: make(),
+        jobs: make(),
+        endings: make(),
+        pauses: make(),
+        gauges: make()
+      }
     })
   )
 }

@@ -123,6 +123,7 @@ export const rescue = Effect.gen(function* () {
   // A lease also looks ended when the store's clock has just stepped.
   if (overdue.tasks.some(({ holder }) => holder?.alive === false)) yield* recovery.retryForever(time.measure)
   const now = time.now()
+  wakeups.endings.now()
   for (const task of overdue.cancelled) attempts.interrupt(task)
   // Ending a task without its key would lose its checkpoint, so that is left to a worker that has it.
   const tasks = overdue.tasks

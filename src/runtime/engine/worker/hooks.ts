@@ -1,0 +1,81 @@
+// Starts the runs of a worker's hooks, for the endings that the store keeps for them.
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import { monotonicMillis } from "../../../internal/duration.ts"
+import { counted, messageOf, oneLine } from "../../../internal/text.ts"
+import { withError } from "../../contract/hooks.ts"
+import type { Ended, Hook } from "../../model/hook.ts"
+import { readToShow } from "../../model/messages.ts"
+import type { WorkflowError } from "../../model/WorkflowError.ts"
+import { persistently } from "../client/calls.ts"
+import { checkHooks } from "../client/hooks.ts"
+import type { Services } from "../client/services.ts"
+import { create, toCreateRun } from "../client/starting.ts"
+import { StoreTime } from "../client/StoreTime.ts"
+import type { EndingRow } from "../store/hooks.ts"
+import { Self } from "./Self.ts"
+import { Wakeups } from "./Wakeups.ts"
+
+/** How long after its start a worker first looks for hooks that none has, which lets a deploy finish, and how often after that. */
+const [firstCheck, checkInterval] = [10 * 60_000, 60 * 60_000]
+
+/** The wait before endings that could not start their runs are tried again. */
+const retryAfter = "10 seconds"
+
+/** An ending whose error cannot be read still starts its run, with the reason in the place of that. */
+const toEnded = ({ ended, outcome }: EndingRow): Ended => {
+  if (outcome === null) return ended
+  const error = Result.try(() => withError(ended.id, readToShow.outcome(outcome)))
+  return {
+    ...ended,
+    ...Result.getOrElse(error, (cause) => ({ error: `Its outcome cannot be read: ${messageOf(cause)}` }))
+  }
+}
+
+/** Several workers may try this at once, and the store takes the first. */
+const startRun = Effect.fnUntraced(function* (
+  hook: Hook,
+  ending: EndingRow
+): Effect.fn.Return<void, WorkflowError, Services> {
+  const [{ number, run }, time] = [ending, yield* StoreTime]
+  const request = yield* hook.startFor(toEnded(ending), `${run}-${number}`)
+  const write = toCreateRun(request, { key: time.nextKey(), trace: undefined }, null, time.now())
+  yield* create({ ...write, answers: { run, hook: hook.name, number } })
+})
+
+/** Starts a run for each ending that waits for a hook, and says whether it could. One that cannot start holds up no other. */
+const startRuns = Effect.fnUntraced(function* (hook: Hook): Effect.fn.Return<boolean, never, Services> {
+  let [left, problem] = [0, ""]
+  const each = (ending: EndingRow): Effect.Effect<void, never, Services> =>
+    Effect.catchCause(startRun(hook, ending), (cause) =>
+      Effect.sync(() => {
+        if (left++ === 0) problem = `For run "${oneLine(ending.ended.id)}": ${messageOf(Cause.squash(cause))}`
+      })
+    )
+  let page: ReadonlyArray<EndingRow> = []
+  while ((page = yield* persistently((store) => store.endings(hook.name, page.at(-1)))).length > 0)
+    yield* Effect.forEach(page, each, { concurrency: "unbounded", discard: true })
+  if (left > 0)
+    yield* Effect.logError(`onEnd "${hook.name}" cannot start ${counted(left, "run")}, and will try again. ${problem}`)
+  return left === 0
+})
+
+/** Stores the worker's hooks, and serves them until the Scope closes. */
+export const serveHooks = Effect.gen(function* () {
+  const [{ registry }, { clock }, { endings: wakeup }] = [yield* Self.Service, yield* StoreTime, yield* Wakeups]
+  const hooks = [...registry.hooks.values()]
+  for (const hook of hooks) yield* persistently((store) => store.saveHook(hook))
+  let checkAt = monotonicMillis(clock) + firstCheck
+  const pass = Effect.gen(function* () {
+    yield* wakeup.wait
+    if ((yield* Effect.forEach(hooks, startRuns)).includes(false)) {
+      yield* Effect.sleep(retryAfter)
+      wakeup.now()
+    }
+    if (monotonicMillis(clock) < checkAt) return
+    checkAt = monotonicMillis(clock) + checkInterval
+    yield* Effect.ignore(checkHooks)
+  })
+  yield* Effect.forkScoped(Effect.forever(pass))
+})

@@ -1,0 +1,22 @@
+// A bug in a handler or a body goes to Effect's `ErrorReporter`, as one in an HTTP or RPC handler does.
+import * as Cause from "effect/Cause"
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as ErrorReporter from "effect/ErrorReporter"
+
+/** A defect as it is stored. */
+export interface StoredDefect {
+  readonly message: string
+  readonly stack: string
+}
+
+/** An error that stands in for a defect of which only the words are left. */
+export const fromStored = ({ message, stack }: StoredDefect): Error =>
+  Object.assign(new Error(message), { name: /^(\w+):/.exec(stack)?.[1] ?? "Error", stack })
+
+/** Reports a defect. The reporter's fiber has these log annotations, which say whose it is. */
+export const reportDefect = (
+  context: Context.Context<never>,
+  defect: unknown,
+  annotations: Record<string, unknown> = {}
+): void => void Effect.runForkWith(context)(Effect.annotateLogs(ErrorReporter.report(Cause.die(defect)), annotations))
