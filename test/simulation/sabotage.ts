@@ -98,6 +98,13 @@ export const safeguards = {
     seed: 0,
     rule: "a run continued as new and kept the old key",
     edits: [["StoredRun.ts", "accepted && write.forget", "false"]]
+  },
+  // The store does not check that an ending still waits, so a slow worker answers it again after a purge.
+  "answered-ending": {
+    parts: ["hooks", "purges"],
+    seed: 0,
+    rule: "an ending started two runs",
+    edits: [["apply.ts", "!tables.takeEnding(write.answers)", "(tables.takeEnding(write.answers), false)"]]
   }
 }
 
