@@ -102,7 +102,7 @@ export const safeguards = {
   // The store does not check that an ending still waits, so a slow worker answers it again after a purge.
   "answered-ending": {
     parts: ["hooks", "purges"],
-    seed: 0,
+    seed: 64,
     rule: "an ending started two runs",
     edits: [["apply.ts", "!tables.takeEnding(write.answers)", "(tables.takeEnding(write.answers), false)"]]
   }

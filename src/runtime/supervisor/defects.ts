@@ -3,12 +3,16 @@ import * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as ErrorReporter from "effect/ErrorReporter"
+import { messageOf, stackOf } from "../../internal/text.ts"
 
 /** A defect as it is stored. */
 export interface StoredDefect {
   readonly message: string
   readonly stack: string
 }
+
+/** The words of a defect. */
+export const toStored = (defect: unknown): StoredDefect => ({ message: messageOf(defect), stack: stackOf(defect) })
 
 /** An error that stands in for a defect of which only the words are left. */
 export const fromStored = ({ message, stack }: StoredDefect): Error =>
