@@ -1,7 +1,9 @@
 // What needs attention across all runs, beside their failures.
 import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
-import { queueFacts } from "../runtime/contract/description.ts"
+import { counted } from "../internal/text.ts"
+import { pauseOver, queueFacts } from "../runtime/contract/description.ts"
+import { covers, type PauseTarget } from "../runtime/contract/pauses.ts"
 import type { Engine } from "../runtime/contract/service.ts"
 import type { RunSummary, TaskListDescription } from "../runtime/contract/views.ts"
 import { scheduleOf, schedulePrefix } from "../runtime/model/ownRuns.ts"
@@ -10,10 +12,23 @@ import * as Runs from "../runtime/Runs.ts"
 import { overdueAfter } from "../runtime/schedules/describe.ts"
 import { tickFailed } from "../runtime/schedules/ticker.ts"
 
-/** The part of a task list's backlog for which no worker has the handler, and its size. */
+/** The part of a task list's backlog for which no worker has the handler, and its size. What is paused needs none. */
 export const unservedOn = (list: TaskListDescription): { waiting: TaskListDescription["waiting"]; size: number } => {
-  const waiting = list.waiting.filter(({ kind, name }) => queueFacts(list, [], kind, name).capable === 0)
+  const waiting = list.waiting.filter(
+    (each) => !pauseOver(list, each) && queueFacts(list, [], each.kind, each.name).capable === 0
+  )
   return { waiting, size: sumAll(waiting.map(({ size }) => size)) }
+}
+
+/** What a pause holds back, as a sentence. Any name can be paused, so it points out one that nothing has. */
+export const effectOfPause = (list: TaskListDescription, pause: PauseTarget): string => {
+  const held = list.waiting.filter(({ kind, name }) => kind === "activity" && covers(pause, list.name, name))
+  if (held.length > 0) return `It holds back ${counted(sumAll(held.map(({ size }) => size)), "attempt")}.`
+  const isKnown =
+    pause.activity === undefined
+      ? list.workers.length + list.backlog > 0
+      : queueFacts(list, [], "activity", pause.activity).capable > 0
+  return isKnown ? "No attempt waits yet." : "No worker or work has that name. Is it misspelt?"
 }
 
 /** The most runs that are counted by listing them. */
