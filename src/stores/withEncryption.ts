@@ -159,6 +159,10 @@ export const withEncryption = (store: Store, cipher: KeyedCipher): Store => {
       Effect.map(store.entries(key, ...which), (entries) => entries.map((entry) => ofEntry(key, entry))),
     keyEntries: (name) =>
       Effect.map(store.keyEntries(name), (entries) => entries.map((entry) => ofEntry(entry.run, entry))),
+    endings: (...page) =>
+      Effect.map(store.endings(...page), (rows) =>
+        rows.map((row) => ({ ...row, outcome: row.outcome && cipher.open(row.outcome, row.run, placeOf.detail(true)) }))
+      ),
     history: (key, from, ...end) =>
       Effect.map(store.history(key, from, ...end), (events) => ofEvents(key, from, events)),
     keptEvents: (key, from, ...end) =>

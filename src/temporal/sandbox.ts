@@ -12,6 +12,8 @@ import type { RetryPolicy } from "../policy/policy.ts"
 import { resolvePolicy } from "../policy/resources.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
 import { Execution } from "../runtime/decider/Execution.ts"
+import type { Unsuccessful } from "../runtime/contract/reporting.ts"
+import { type StoredDefect, toStored } from "../runtime/supervisor/defects.ts"
 import { aborted, type EndStatus, problemOf, statusOf } from "../runtime/decider/outcome.ts"
 import { rulesOf } from "../runtime/model/formats/rules.ts"
 import { buildRegistry, type Registry } from "../runtime/model/handler.ts"
@@ -53,6 +55,8 @@ export interface Sinks extends Temporal.Sinks {
     log(level: LogLevel.LogLevel, message: string, annotations: Record<string, string>): void
     attempts(ended: Array<readonly [{ readonly activity: string }, EndedAttempt]>): void
     ended(status: EndStatus, took: number): void
+    failed(outcome: Unsuccessful): void
+    threw(defect: StoredDefect): void
   }
 }
 
@@ -91,6 +95,7 @@ const conclude = (outcome: Outcome, settings: BundleSettings, startedAt: number,
   const oversized = tooLarge(outcome._tag === "Succeeded" ? "result" : "error", outcome)
   if (oversized) return conclude(aborted(oversized), settings, startedAt)
   pulse.ended(statusOf(outcome), Date.now() - startedAt)
+  if (outcome._tag !== "Succeeded") pulse.failed(outcome)
   if (outcome._tag === "Succeeded") return outcome.value
   const failure = toFailure(outcome, settings)
   throw wasCancelled && failure.type === "Cancelled" ? new Temporal.CancelledFailure(failure.message) : failure
@@ -201,6 +206,7 @@ const runWorkflow = async (
       Date.now()
     )
     const problem = execution.problem ?? native.digests.check(advance)
+    if (execution.thrown) pulse.threw(toStored(execution.thrown.bug))
     if (problem !== undefined) throw toParking(problem, settings)
     recorded.push(advance.events)
     if (advance.attempts.length > 0)

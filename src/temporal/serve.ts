@@ -10,11 +10,13 @@ import * as SubscriptionRef from "effect/SubscriptionRef"
 import { uniqueId } from "../internal/ids.ts"
 import { messageOf } from "../internal/text.ts"
 import { NamedPolicies } from "../policy/resources.ts"
+import { reportFailure } from "../runtime/contract/reporting.ts"
 import type { WorkerSettings } from "../runtime/contract/workerOptions.ts"
 import { Executor } from "../runtime/model/activity.ts"
 import { forwardSignals, ownNames } from "../runtime/model/builtIn.ts"
 import type { Registry } from "../runtime/model/handler.ts"
 import { fromRunType } from "../runtime/model/job.ts"
+import { fromStored, reportDefect } from "../runtime/supervisor/defects.ts"
 import { localExecutor, withoutCallers } from "../runtime/supervisor/localExecutor.ts"
 import { countRun, reportAttempts } from "../runtime/supervisor/metrics.ts"
 import { makeAdmission } from "./admission.ts"
@@ -49,6 +51,14 @@ const sinksFor = (context: Context.Context<never>): Temporal.InjectedSinks<Sinks
     },
     ended: {
       fn: ({ workflowType }, status, took) => countRun(context, fromRunType(workflowType).workflow, status, took)
+    },
+    failed: {
+      fn: ({ workflowId, workflowType }, outcome) =>
+        reportFailure(context, { id: workflowId, workflow: fromRunType(workflowType).workflow }, outcome)
+    },
+    threw: {
+      fn: ({ workflowId, workflowType }, defect) =>
+        reportDefect(context, fromStored(defect), { workflow: fromRunType(workflowType).workflow, run: workflowId })
     },
     attempts: {
       fn: ({ workflowId, workflowType }, ended) =>

@@ -1,7 +1,7 @@
 // The same cases on every engine, through the public API and on the real clock.
 import { NodeServices } from "@effect/platform-node"
 import { SqliteClient } from "@effect/sql-sqlite-node"
-import { Effect, Fiber, Layer, ManagedRuntime, Option, Redacted, Stream } from "effect"
+import { Effect, ErrorReporter, Fiber, Layer, ManagedRuntime, Option, Redacted, References, Stream } from "effect"
 import { Diagnosis, Engine, RetryPolicy, Runs, Schedules, TaskList, Worker } from "effect-pulse"
 import * as Outbox from "effect-pulse/Outbox"
 import * as Postgres from "effect-pulse/Postgres"
@@ -57,8 +57,13 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     if (action === "bug") return Effect.die(new Error("A bug"))
     return /^\d{3}$/.test(action) ? Effect.fail({ status: Number(action) }) : Effect.succeed(action)
   })
+  const reported = []
+  const reporter = ErrorReporter.make(({ error, fiber }) =>
+    reported.push({ run: fiber.getRef(References.CurrentLogAnnotations).run, stack: error.stack })
+  )
   const services = [
     logs.layer,
+    ErrorReporter.layer([reporter]),
     Layer.provide(RetryPolicy.layerDirectory(`${root}/examples/policies`), NodeServices.layer)
   ]
   const runtime = ManagedRuntime.make(
@@ -171,6 +176,10 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     expect((yield* Effect.flip(call(["bug"], {}, `${tag} 2`))).reason.stack).toContain("A bug")
     yield* Effect.flip(call(["503"], { atMostOnce: true }, `${tag} 3`))
     expect([1, 2, 3].map((n) => attempts(`${tag} ${n}`).length)).toEqual([1, 1, 1])
+    expect(logs.lines.filter((line) => line.startsWith(`Run "${tag} 2" failed`))).toHaveLength(1)
+    expect(reported.filter(({ run }) => run === `${tag} 2`)).toMatchObject([
+      { stack: expect.stringContaining("behaviour.test.ts") }
+    ])
   })
 
   test("interrupts at startToClose and at a heartbeat timeout, and carries the checkpoint on", function* ({

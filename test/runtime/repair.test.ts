@@ -156,7 +156,8 @@ onEveryStore((test) => {
     const { broken } = yield* failed(Effect.onError(bad, () => Effect.orDie(step("notify"))))
     yield* Effect.flip(Flow.execute(undefined, { id: "run", ifExists: "restartIfFailed" }))
     broken.now = false
-    const { ids, refused } = yield* Runs.resumeAll({}, { ignoreFinalizers: true })
+    const { ids } = yield* Runs.resumeAll({}, { ignoreFinalizers: true })
+    const { refused } = yield* Runs.resumeAll({ dismissed: true }, { ignoreFinalizers: true })
     expect([ids, refused[0].message, yield* Flow.result("run")]).toEqual([
       ["run"],
       expect.stringContaining("has taken its place"),

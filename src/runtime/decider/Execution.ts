@@ -93,6 +93,11 @@ export class Execution {
     return this.#replay.decider.sandbox.problem
   }
 
+  /** What the body has thrown, if that is why. */
+  get thrown(): { readonly bug: unknown } | undefined {
+    return this.#replay.decider.sandbox.thrown
+  }
+
   /** Whether that is because the body kept the event loop for too long. */
   get hasSpun(): boolean {
     return this.#replay.decider.sandbox.hasSpun

@@ -1,4 +1,4 @@
-import type * as Cause from "effect/Cause"
+import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -20,6 +20,7 @@ import type { Codec, CodecError } from "../model/codec.ts"
 import type { ActivityCode } from "../model/handler.ts"
 import { noLabels } from "../model/labels.ts"
 import type { Progress, Report, TaskSpec } from "../model/messages.ts"
+import { fromStored, reportDefect } from "./defects.ts"
 import { codecErrorReason, codecProblem, orStop, ownError, reasonOf, withoutError } from "./failure.ts"
 import { type BeatListener, LiveAttempt } from "./LiveAttempt.ts"
 import { runAttempt } from "./runAttempt.ts"
@@ -214,6 +215,11 @@ export class HostedAttempt implements BeatListener {
   #reason(live: LiveAttempt, cause: Cause.Cause<unknown>): Reason {
     const { classify, error } = this.#call.code.definition
     const reason = reasonOf(cause, classify, live)
+    if (reason._tag === "Failed" && reason.stack !== undefined) {
+      // The defect of an inner call, or of `classify`, is not in the cause.
+      const { message, stack } = reason
+      reportDefect(this.context, cause.reasons.find(Cause.isDieReason)?.defect ?? fromStored({ message, stack }))
+    }
     const own = ownError(cause)
     if (reason._tag !== "Failed" || own === undefined || !error.is(own.error)) return reason
     return Result.match(this.#encode(error, own.error), {

@@ -10,6 +10,7 @@ import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
 import { entryMethods } from "./entries.ts"
 import { Floors } from "./Floors.ts"
+import { hookMethods } from "./hooks.ts"
 import { listingMethods } from "./listing.ts"
 import { batchedLookups, selectRuns } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
@@ -123,6 +124,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
         ({ name }) => name
       ),
     ...entryMethods(dialect),
+    ...hookMethods(dialect),
     ...outboxMethods(dialect),
     receiptStatus: (receipt) => receiptStatus(dialect, receipt),
     history: (...range) => select(events(range), ({ text }) => text),

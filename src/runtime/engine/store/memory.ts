@@ -119,6 +119,7 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
       ),
     ...memoryListings(tables),
     ...memoryValues(tables),
+    ...tables.hooks.methods,
     entries: (key, kinds, name) =>
       Effect.sync(() => {
         const { entries = new Map<string, EntryRow>() } = tables.records.get(key) ?? {}

@@ -21,6 +21,7 @@ import { rankOf } from "../store/queues.ts"
 import { Store } from "../store/Store.ts"
 import { Attempts } from "./Attempts.ts"
 import { Fibers } from "./Fibers.ts"
+import { serveHooks } from "./hooks.ts"
 import { Horizon } from "./Horizon.ts"
 import { Intake } from "./Intake.ts"
 import { Jobs } from "./Jobs.ts"
@@ -138,6 +139,7 @@ const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
   )
   yield* (yield* Topics).work.open
   yield* lease.keep()
+  yield* serveHooks
   workers.set(id, local)
   yield* recovery.retryForever((yield* Journal).submit({ _tag: "WakeParked", taskList, at: time.now() }))
 
