@@ -11,6 +11,7 @@ import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { backlogHead, behindRows, unservedRows } from "./backlogs.ts"
 import { failuresTable, lookInto } from "./failures.ts"
+import { unservedHooks } from "./hooks.ts"
 import { type Content, markup } from "./html.ts"
 import type { Read, Reading } from "./layout.ts"
 import { address, idFor, link, runLink, runsLink, withRunLinks } from "./links.ts"
@@ -83,7 +84,7 @@ const stuckOutboxes = Effect.map(ofOutboxes, (findings) => {
 const orWhyNot = (id: string, heading: string, part: Read<Content>): Read<Content> =>
   Effect.catch(part, ({ message }) => Effect.succeed(section(id, heading, note(`They cannot be read. ${message}`))))
 
-/** All that needs an operator: failures, pauses, backlogs, parked runs, stuck outboxes and schedules in trouble. */
+/** All that needs an operator: failures, pauses, backlogs, parked runs, hooks, stuck outboxes and schedules in trouble. */
 export const attention = Effect.fnUntraced(function* (now: number, actions: boolean): Reading<Content> {
   const [lists, parked] = [yield* TaskList.list, yield* parkedRuns]
   const failures = (id: string, heading: string, read: Read<ReadonlyArray<FailingActivity | FailingWorkflow>>) =>
@@ -100,6 +101,11 @@ export const attention = Effect.fnUntraced(function* (now: number, actions: bool
     alert("unserved", "Unserved task lists", backlogHead, yield* unservedRows(lists)),
     alert("behind", "Task lists that fall behind", backlogHead, yield* behindRows(lists)),
     alert("parked", "Parked runs", ["Workflow", "Parked", "Newest"], parkedRows(parked ?? [])),
+    yield* orWhyNot(
+      "hooks",
+      "onEnd handlers",
+      Effect.map(Runs.hooks, (hooks) => unservedHooks(hooks, now, actions))
+    ),
     yield* orWhyNot("outboxes", "Stuck outbox rows", stuckOutboxes),
     yield* orWhyNot("overdue", "Overdue schedules", troubledSchedules(lists, parked ?? [], now))
   ]

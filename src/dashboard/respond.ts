@@ -9,6 +9,7 @@ import { previewPage, resultPage } from "./action.ts"
 import type { Assets } from "./assets.ts"
 import { bulkActions } from "./bulkActions.ts"
 import { endAll } from "./endActions.ts"
+import { removeHook } from "./hooks.ts"
 import { layout, onBadInput, type Page, type PageRequest, type Read } from "./layout.ts"
 import { address } from "./links.ts"
 import { isRecent, newNonce } from "./once.ts"
@@ -42,7 +43,8 @@ const allActions = new Map(
     "cancel-all": endAll("cancel"),
     "terminate-all": endAll("terminate"),
     ...scheduleActions,
-    ...pauseActions
+    ...pauseActions,
+    "remove-hook": removeHook
   }).map(([page, action]) => [`/${page}`, action])
 )
 

@@ -1,6 +1,6 @@
 // What an operator is told, and what a repeated form does. The tests share one page and one site, each with runs of its own.
 import { Clock, Effect, Layer } from "effect"
-import { Engine, Runs, Schedules, Workflow } from "effect-pulse"
+import { Activity, Engine, Runs, Schedules, Workflow } from "effect-pulse"
 import * as Sqlite from "effect-pulse/Sqlite"
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
@@ -386,4 +386,18 @@ it.each([
     "Sent twice",
     "running"
   ])
+})
+
+it("shows an onEnd that no worker has, and removes it", async () => {
+  const Alert = Activity.make("Alert", { payload: Runs.Ended })
+  const hook = Runs.onEnd("alerts", { labels: { alert: "yes" }, start: Alert })
+  const stop = await serve("default", [Alert.implement(() => Effect.void), hook])
+  await stop()
+  await tell("unheard", "refuse", "No", { labels: { alert: "yes" } })
+  await hasStatus("unheard", "failed")
+  await open()
+  expect((await texts("#hooks td")).slice(0, 2)).toEqual(["alerts", "1 ending"])
+  await follow("#hooks >> text=Remove")
+  await follow("button")
+  expect([await result(), await run(Runs.hooks)]).toEqual([["Done", 'onEnd "alerts" is removed, with 1 ending.'], []])
 })
