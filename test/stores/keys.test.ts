@@ -37,6 +37,9 @@ const [Entity, Calls, Waits, Breaks] = ["Entity", "Calls", "Waits", "Breaks"].ma
   Workflow.make(name, strings)
 )
 
+const Alert = Activity.make("Alert", { payload: Runs.Ended })
+const alerts = Runs.onEnd("alerts", { status: "terminated", start: Alert })
+
 const echo = Echo.implement(Effect.succeed)
 const calls = Calls.implement((text) => Echo.execute(text))
 const waits = Waits.implement(() => Told.receive)
@@ -62,7 +65,7 @@ const fill = Effect.fnUntraced(function* (store, keys) {
     breaks,
     Calls.implement((text) => Slow.execute(text, { taskList: "far" })),
     echo,
-    Runs.onEnd("alerts", { status: "terminated", start: Activity.make("Alert", { payload: Runs.Ended }) })
+    alerts
   ])
   const attempts = yield* (yield* open(store, [fresh, ...keys])).worker([slow], { taskList: "far" })
   yield* run(Effect.all([Entity.start("first", { id: "entity" }), Calls.start("slow", { id: "slow" })]))
@@ -105,7 +108,9 @@ onEveryStore((test) => {
     const run = yield* open(store, [fresh])
     expect((yield* run(Runs.describe("parked"))).parked).toContain("secret")
     yield* run.worker([entity, Calls.implement((text) => Slow.execute(text, { taskList: "far" }))])
-    yield* run.worker([slow], { taskList: "far" })
+    yield* run.worker([slow, alerts], { taskList: "far" })
+    const [alert] = yield* run(Effect.andThen(settle, Runs.list({ workflow: "Alert" })))
+    expect((yield* run(Runs.describe(alert.id))).payload.error).toBe('Run "stopped" was terminated: why')
     const reads = [
       Entity.result("entity"),
       Calls.result("slow"),
