@@ -1,24 +1,26 @@
 // Each bound of Temporal's server is kept to, or met with a refusal of our own. None terminates a run or holds it up.
-import { Client, Connection } from "@temporalio/client"
+import { Client, Connection, WorkflowClient } from "@temporalio/client"
 import { Effect, Layer, Logger, ManagedRuntime, Option } from "effect"
-import { Runs, Signal } from "effect-pulse"
+import { Runs, Schedules, Signal, Worker } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { afterAll, beforeAll, inject, it, vi } from "vitest"
 import { Engine } from "../../src/runtime/contract/service.ts"
 import { bounds } from "../../src/temporal/bounds.ts"
-import { Approve, Bad, Bounded, Go, Good, Ship, Text, Work } from "./boundsWorkflows.ts"
+import { Alert, Approve, Bad, Bounded, Go, Good, Ship, Text, Work } from "./boundsWorkflows.ts"
 
 const [address, taskList] = [inject("temporalAddress"), "bounds"]
-const done = []
+const [done, seen] = [[], []]
+const alert = Alert.implement((ended) => Effect.andThen(Effect.sync(() => seen.push(ended)), Effect.die("It fails too.")))
 const work = Work.implement(({ gives = 0, saves, text }, { heartbeat }) => {
   done.push(text.slice(0, 100))
+  if (text === "fail") return Effect.fail({ status: 404 })
   return saves
     ? Effect.andThen(heartbeat("c".repeat(saves), { flush: true }), Effect.never)
     : Effect.succeed("r".repeat(gives))
 })
 const workflows = new URL("boundsWorkflows.ts", import.meta.url)
-const workerOn = (list, handlers = [work]) =>
-  Temporal.layerWorker({ taskList: list, workflows, shutdownGrace: 0, handlers })
+const workerOn = (list) =>
+  Temporal.layerWorker({ taskList: list, workflows, shutdownGrace: 0, handlers: [work, alert] })
 const runtime = ManagedRuntime.make(
   Layer.provide(Layer.provideMerge(workerOn(taskList), Temporal.layer({ address })), Logger.layer([]))
 )
@@ -179,7 +181,8 @@ test("knows the keys that continueAsNew has had no room for", function* ({ expec
   yield* Effect.all([..."abcd"].map((letter) => send(letter)))
   yield* Effect.all([Go.send(id), reaches("wait, then read"), send("a"), send("e")])
   expect((yield* reasonOf(send("a", "other")))._tag).toBe("KeyReused")
-  expect(yield* Effect.andThen(Go.send(id), run.result)).toBe("e")
+  expect(yield* Bounded.execute({ story: "send keys" }, { id: `${id} sender`, taskList })).toContain("another value")
+  expect(yield* Effect.andThen(Go.send(id), run.result)).toBe("ef")
 })
 
 test("knows an outbox's rows that an operator retries after continueAsNew", function* ({ expect, id, reaches, start }) {
@@ -214,4 +217,96 @@ test("passes over the runs of other applications", function* ({ expect, id, star
   const runs = yield* until(Effect.map(Runs.list({ idPrefix: id }), (found) => found.length >= 3 && found))
   expect(runs.map((run) => run.id)).toEqual([id, `${id} Bounded`, `${id} Format2`])
   expect((yield* reasonOf(start("end", {}, { id: `${id} Zipped` })))._tag).toBe("AlreadyExists")
+})
+
+test("counts, dismisses and ends runs by a filter", function* ({ expect, id, start }) {
+  const filter = { idPrefix: id }
+  const begin = (name, story, options) => start(story, {}, { id: `${id} ${name}`, ...options })
+  const names = (ids) => ids.map((each) => each.slice(id.length + 1)).sort()
+  const listed = (more) => Effect.map(Runs.list({ ...filter, ...more }), (runs) => names(runs.map((run) => run.id)))
+  const counts = (more, count) => until(Effect.map(Runs.count({ ...filter, ...more }), (found) => found === count))
+  for (const name of ["dismissed", "replaced", "replaced'"]) yield* Effect.flip((yield* begin(name, "refuse")).result)
+  const { endedAt } = yield* Runs.describe(`${id} replaced'`)
+  yield* Effect.flip((yield* begin("failed", "refuse")).result)
+  for (const name of ["replaced", "replaced'"]) yield* begin(name, "end", { ifExists: "restartIfFailed", labels: { end: "cancel" } })
+  yield* begin("open", "end")
+  expect(yield* Effect.forEach(["dismissed", "dismissed", "open"], (name) => Runs.dismiss(`${id} ${name}`))).toEqual([true, false, false])
+  expect(yield* Runs.describe(`${id} dismissed`)).toMatchObject({ dismissed: true, ownCode: "FAILED" })
+  yield* Effect.all([counts({ status: "running" }, 3), counts({ dismissed: true }, 3), counts({ status: "failed" }, 4)])
+  expect([yield* listed({ ownCode: "FAILED", dismissed: false }), yield* listed({ endedSince: endedAt + 1 })]).toEqual([["failed"], ["failed"]])
+  expect(yield* Runs.ownFailures).toContainEqual(expect.objectContaining({ workflow: "Bounded", ownCode: "HISTORY_TOO_LONG", failed: 2 }))
+  expect(names((yield* Runs.cancelAll({ ...filter, labels: { end: "cancel" } })).ids)).toEqual(["replaced", "replaced'"])
+  yield* counts({ status: "cancelled" }, 2)
+  expect(names((yield* Runs.terminateAll(filter)).ids)).toEqual(["open"])
+})
+
+test("neither misses nor spares a run that continues as new while a listing is paged", function* ({ expect, id, reaches, start }) {
+  yield* start("end", { next: "approve" })
+  yield* start("end", {}, { id: `${id} 2` })
+  const page = (after) => Runs.list({ idPrefix: id, status: "running", limit: 1, after })
+  yield* until(Effect.map(Runs.count({ idPrefix: id }), (count) => count === 2))
+  const [first] = yield* page()
+  yield* Effect.andThen(Go.send(id), reaches("approve"))
+  yield* until(Effect.map(page(), ([newest]) => newest.id === id))
+  const [second] = yield* page(first.key)
+  const terminate = (run, key) => Engine.use((engine) => engine.terminate(run.id, undefined, key))
+  expect([second.id, yield* terminate(second, second.key)]).toEqual([id, true])
+  yield* Effect.andThen(start("end", {}, { ifExists: "restartIfFailed" }), reaches("end"))
+  expect(yield* terminate(second, second.key)).toBe(false)
+})
+
+/** Passes each query of the visibility store in this process through `change`, until the test ends. */
+const spyOnQueries = (onTestFinished, change) => {
+  const { count, list } = WorkflowClient.prototype
+  onTestFinished(() => void Object.assign(WorkflowClient.prototype, { count, list }))
+  WorkflowClient.prototype.count = function (query) {
+    return count.call(this, change(query))
+  }
+  WorkflowClient.prototype.list = function (options) {
+    return list.call(this, { ...options, query: change(options.query) })
+  }
+}
+
+it("starts one run for each ending, however late Temporal lists it, and asks nothing for a tick", async ({ expect, onTestFinished }) => {
+  const [queries, labels] = [[], { hook: "bounds" }]
+  let isLagging = true
+  spyOnQueries(onTestFinished, (query) => (queries.push(query), isLagging ? `${query} AND WorkflowId != 'hooked late'` : query))
+  const hook = Runs.onEnd("bounds", { status: ["failed", "terminated"], labels, start: { start: (ended, options) => Alert.start(ended, { ...options, taskList, labels: { ...labels, ...options.labels } }) } })
+  const hooked = () => Worker.layer({ taskList: "hooked", lease: 1000, handlers: [hook] })
+  const start = (name, story) => Bounded.start({ story, ...(story === "end" && { next: "end" }) }, { id: `hooked ${name}`, taskList, labels })
+  const fail = (name) => Effect.flatMap(start(name, "refuse"), (run) => Effect.flip(run.result))
+  const sees = (count) => until(Effect.sync(() => seen.length >= count))
+  const program = Effect.gen(function* () {
+    yield* fail("before")
+    yield* Effect.provide(Effect.void, hooked())
+    yield* Effect.flip(Work.start({ text: "fail" }, { id: "hooked unserved", taskList, labels }).pipe(Effect.flatMap((job) => job.result)))
+    yield* Effect.all([fail("late"), start("continued", "end"), Go.send("hooked continued"), start("terminated", "approve")])
+    yield* Effect.promise(() => native.workflow.getHandle("hooked terminated").terminate("By hand."))
+    yield* until(Effect.map(Runs.hooks, (hooks) => hooks.some(({ name, served, waiting }) => name === "bounds" && !served && waiting === 2)))
+    const served = Effect.gen(function* () {
+      yield* sees(2)
+      isLagging = false
+      yield* sees(3)
+      yield* Effect.andThen(Runs.resume("hooked unserved"), sees(4))
+      yield* Effect.andThen(fail("last"), sees(5))
+    })
+    yield* Effect.provide(served, [hooked(), hooked()])
+    yield* Runs.removeHook("bounds")
+    queries.length = 0
+    yield* Schedules.create("bounds", { workflow: Bounded, cron: "@yearly", taskList, overlap: "skip", payload: { story: "initials" } })
+    const ticks = yield* Schedules.backfill("bounds", { from: "2020-01-01", to: "2021-01-01" })
+    yield* until(Effect.isSuccess(Bounded.result(ticks[1])))
+    expect(queries).toEqual([])
+    yield* Schedules.remove("bounds")
+  })
+  await runtime.runPromise(program)
+  expect(seen.map(({ id }) => id.slice(7)).sort()).toEqual(["last", "late", "terminated", "unserved", "unserved"])
+  expect(seen.find(({ status }) => status === "terminated")).toEqual({
+    id: "hooked terminated",
+    workflow: "Bounded",
+    status: "terminated",
+    labels,
+    endedAt: expect.closeTo(Date.now(), -6),
+    error: expect.stringContaining("By hand.")
+  })
 })

@@ -1,6 +1,6 @@
 // Bodies that go to the bounds of Temporal's server. Temporal bundles this file.
 import { Effect, Schema } from "effect"
-import { Activity, Signal, State, Update, Workflow } from "../../src/index.ts"
+import { Activity, Runs, Signal, State, Update, Workflow } from "../../src/index.ts"
 import { bounds } from "../../src/temporal/bounds.ts"
 
 // Reaching the real counts would take minutes. The tests' own process has the real bounds, except where a test lowers one.
@@ -18,6 +18,7 @@ export const Work = Activity.make("Work", {
   success: Schema.String,
   checkpoint: Schema.String
 })
+export const Alert = Activity.make("Alert", { payload: Runs.Ended })
 export const Text = Signal.make("Text", Schema.String)
 export const Go = Signal.make("Go")
 export const [Approve, Ship] = ["Approve", "Ship"].map((name) =>
@@ -94,6 +95,12 @@ const stories = {
   "wait, then read": () => Effect.andThen(Go.receive, initials),
   "read and wait": () => Effect.andThen(Text.receiveAll, Effect.andThen(Go.receive, Text.receiveAll)),
   initials: () => initials,
+  refuse: () => Effect.fail("no"),
+  "send keys": () =>
+    Effect.flatMap(Workflow.runId, (id) => {
+      const send = (value, key) => Text.send(id.replace(/ sender$/, ""), value, { key: key.repeat(900) })
+      return Effect.all([send("a", "a"), send("f", "f"), refusal(send("other", "f"))]).pipe(Effect.map((all) => all[2]))
+    }),
   "long error": () => Effect.fail(text(1_500_000))
 }
 
