@@ -1,23 +1,13 @@
 // Watches a partner's folder, decrypts and parses each file as it streams, posts its rows to an API, and archives it.
 import { Effect, Option, Schema, Stream } from "effect"
-import { Activity, RestClient, Sftp, Workflow } from "effect-pulse"
+import { RestClient } from "effect-pulse"
 import * as NodeRest from "effect-pulse/NodeRest"
 import * as NodeSftp from "effect-pulse/NodeSftp"
 import type { PrivateKey } from "openpgp"
+import { Partner, PostRows } from "./inbound/workflows.ts"
 import { decrypt, parseCsv } from "./stages.ts"
 
-const Partner = Sftp.make("partner")
 const Api = RestClient.make("api", { limit: { ratePerSecond: 20 } })
-const payload = Sftp.Entry
-const ImportFile = Workflow.make("ImportFile", { payload })
-const PostRows = Activity.make("PostRows", {
-  payload,
-  checkpoint: Schema.Int,
-  timeouts: { heartbeat: "1 minute" },
-  retry: { maxAttempts: 5 },
-  // One file at a time, so that the API's rate holds across workers.
-  limit: { concurrency: 1 }
-})
 // `FiniteFromString` alone would read an empty cell as 0.
 const Cents = Schema.NonEmptyString.pipe(Schema.decodeTo(Schema.FiniteFromString))
 const Row = Schema.Struct({ id: Schema.NonEmptyString, cents: Cents })
@@ -42,18 +32,8 @@ const postRows = (key: PrivateKey) =>
     })
   )
 
-export const handlers = (partner: NodeSftp.Options, api: NodeRest.Options, key: PrivateKey, seconds = 30) => [
-  Partner.watch("orders", {
-    path: "out",
-    pattern: "*.csv.pgp",
-    every: `${seconds} seconds`,
-    ready: { stableFor: `${seconds} seconds` },
-    workflow: ImportFile,
-    payload: (file) => file,
-    onSuccess: { moveTo: "archive" },
-    onFailure: { moveTo: "error" }
-  }),
-  ImportFile.implement((file) => PostRows.execute(file)),
+/** A worker needs these and the `workflows`. */
+export const activities = (partner: NodeSftp.Options, api: NodeRest.Options, key: PrivateKey) => [
   postRows(key),
   NodeSftp.implement(Partner, partner),
   NodeRest.implement(Api, api)

@@ -1,9 +1,7 @@
 // A day's settlement: fetch totals, export the ledger, send a file, wait for the bank, and let the books rest.
-import { NodeServices } from "@effect/platform-node"
-import { Effect, Layer, Option, type Redacted, Schema } from "effect"
-import { Activity, Engine, RestClient, RetryPolicy, Sftp, Worker, Workflow } from "effect-pulse"
-import * as NodeSftp from "effect-pulse/NodeSftp"
-import { FetchHttpClient } from "effect/http"
+// settle/app.ts wires it to real servers.
+import { Effect, Option, Schema } from "effect"
+import { Activity, RestClient, RetryPolicy, Sftp, Workflow } from "effect-pulse"
 
 export class LedgerLocked extends Schema.TaggedError<LedgerLocked>()("LedgerLocked", {}) {}
 
@@ -66,17 +64,3 @@ export const settleHandler = Settle.implement(({ day }) =>
     return count
   })
 )
-
-/** The app, on real servers. settle.test.ts runs the same handlers on fakes. */
-export const layer = (baseUrl: string, token: Redacted.Redacted, bank: NodeSftp.Options) =>
-  Worker.layer({
-    taskList: "default",
-    pollers: 2,
-    concurrency: 100,
-    handlers: [
-      settleHandler,
-      exportHandler,
-      RestClient.implement(Shop, { baseUrl, auth: { bearer: token } }),
-      NodeSftp.implement(Bank, bank)
-    ]
-  }).pipe(Layer.provide([FetchHttpClient.layer, NodeServices.layer]), Layer.provideMerge(Engine.layerMemory))

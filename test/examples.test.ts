@@ -3,7 +3,8 @@ import { once } from "node:events"
 import { readFileSync, writeFileSync } from "node:fs"
 import { afterAll, beforeAll, expect, it, onTestFinished, vi } from "vitest"
 import { Effect, Redacted } from "effect"
-import * as settle from "../examples/settle.ts"
+import { Settle } from "../examples/settle.ts"
+import * as settle from "../examples/settle/app.ts"
 import { folderWith, hash, noise } from "./support/files.ts"
 import { root, run } from "./support/processes.ts"
 import { httpServer, json } from "./support/sockets.ts"
@@ -77,7 +78,7 @@ it("settles a day against real servers", async () => {
   const shop = await httpServer((response, _, count) => json(response, { cards: 120 }, count === 1 ? 503 : 200))
   const app = settle.layer(shop.url, Redacted.make("token"), bank.options)
   const result = Effect.runPromise(
-    onJumpingClock(Effect.provide(settle.Settle.execute({ day: "monday" }, { id: "settle:monday" }), app))
+    onJumpingClock(Effect.provide(Settle.execute({ day: "monday" }, { id: "settle:monday" }), app))
   )
   expect([await result.finally(bank.stop), readFileSync(`${home}/in/monday.csv`, "utf8")]).toEqual([3, "cards,120"])
 })

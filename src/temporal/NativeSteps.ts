@@ -69,7 +69,7 @@ export class NativeSteps {
   readonly #isJob: boolean
   readonly #hasGates: boolean
   readonly #waiting: WaitingRun
-  #turns = 0
+  #waits = 0
   readonly #run: () => RunOfTask
   /** The scope of each open step, by its task. A timer has no task, and uses its step number negated. */
   readonly #scopes = new Map<number, Temporal.CancellationScope>()
@@ -85,7 +85,7 @@ export class NativeSteps {
     this.#hasGates = rulesOf(input.continued ?? input).hasGates
     this.#waiting = {
       lease,
-      newTicket: () => `turn ${++this.#turns} of ${Temporal.workflowInfo().originalExecutionRunId}`,
+      newId: () => `wait ${++this.#waits} of ${Temporal.workflowInfo().originalExecutionRunId}`,
       room: this.room
     }
     this.#run = run

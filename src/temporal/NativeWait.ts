@@ -9,16 +9,17 @@ import {
   linger,
   type Overdue,
   overdueActivity,
+  overdueQueueOf,
   turnActivity
 } from "./gateProtocol.ts"
 import type { NativeRoom } from "./NativeRoom.ts"
-import { nativePriority, type TurnInput } from "./protocol.ts"
+import { nativePriority, taskListOf, type TurnInput } from "./protocol.ts"
 
 /** What a wait needs of its run. */
 export interface WaitingRun {
   readonly lease: number
-  /** Makes a name that no other turn has. */
-  readonly newTicket: () => string
+  /** Makes an activity's id that no other run or wait has. */
+  readonly newId: () => string
   readonly room: NativeRoom
 }
 
@@ -81,7 +82,7 @@ export class NativeWait {
 
   /** Stands in a line, and gives `false` if that has timed out. */
   async #takeTurn({ at, gate, isPaused }: Held): Promise<boolean> {
-    const [ticket, growth] = [this.#run.newTicket(), 2 ** Math.min(this.#turns++, 14)]
+    const [ticket, growth] = [this.#run.newId(), 2 ** Math.min(this.#turns++, 14)]
     const timeLeft = isPaused ? this.#open.closeAt - Date.now() : this.timeLeft
     const longest = growth * (Date.now() - at < linger / 2 ? patience : patienceIfLate)
     const schedule = (): Promise<void> =>
@@ -108,7 +109,7 @@ export class NativeWait {
     }
   }
 
-  /** Only a worker can read the pauses, and one is at hand here even if the attempt's task list has none. */
+  /** Only a worker can read the pauses. One of the run's own does, because the attempt's task list may have none. */
   #extension(): Promise<Extension> {
     const { activity, taskList } = this.#input.scheduled
     const overdue: Overdue = {
@@ -119,11 +120,19 @@ export class NativeWait {
       scheduleToStart: orNull(timeoutsInQueue(this.#open).scheduleToStart),
       closeAt: orNull(this.#open.closeAt)
     }
-    return Temporal.CancellationScope.nonCancellable(() =>
-      Temporal.scheduleLocalActivity<Extension>(overdueActivity, [overdue], {
-        startToCloseTimeout: "1 minute",
-        retry: { maximumInterval: "10 seconds" }
+    const { taskQueue, workflowType } = Temporal.workflowInfo()
+    const schedule = (): Promise<Extension> =>
+      Temporal.scheduleActivity(overdueActivity, [overdue, this.#input], {
+        taskQueue: overdueQueueOf(taskListOf(workflowType, taskQueue)),
+        activityId: this.#run.newId(),
+        retry: { maximumInterval: "10 seconds" },
+        startToCloseTimeout: "10 seconds",
+        cancellationType: "WAIT_CANCELLATION_COMPLETED"
       })
-    )
+    return this.#run.room.send("activity", this.#input, [], schedule).catch((error) => {
+      if (Temporal.isCancellation(error)) throw error
+      // A reset has cut it off. If the attempt is too late, it times out again at once.
+      return { since: this.#since }
+    })
   }
 }

@@ -7,10 +7,9 @@ import type * as Scope from "effect/Scope"
 import type { WorkerSettings } from "../runtime/contract/workerOptions.ts"
 import { isBuiltIn } from "../runtime/model/builtIn.ts"
 import { awaitUnservedGate } from "./gateClient.ts"
-import { type Extension, gateOfLimit, type Held, type Overdue } from "./gateProtocol.ts"
+import { gateOfLimit, type Held } from "./gateProtocol.ts"
 import type { Link } from "./link.ts"
 import { makePauseCache } from "./PauseCache.ts"
-import { extensionOf, readPauses } from "./pauses.ts"
 import { makePermits } from "./Permits.ts"
 import type { AttemptInput } from "./protocol.ts"
 
@@ -23,8 +22,6 @@ export interface Admission {
   readonly isFree: (input: AttemptInput) => boolean
   /** An attempt that may start has its share until the Scope closes. `onLapse` must stop it. */
   readonly admit: (input: AttemptInput, onLapse: () => void) => Effect.Effect<Verdict, never, Scope.Scope>
-  /** Says whether an attempt that has timed out in a queue goes on waiting. It may be of any task list. */
-  readonly extend: (overdue: Overdue) => Effect.Effect<Extension>
   /** Waits until this worker should serve the gates. That takes a sandbox, so a worker that meets none never does. */
   readonly awaitGates: Effect.Effect<void>
 }
@@ -62,8 +59,6 @@ export const makeAdmission = Effect.fnUntraced(function* (
     isFree: ({ scheduled: { activity, limit } }) =>
       limit === undefined && (isBuiltIn(activity) || pauses.allows(activity)),
     admit,
-    extend: (overdue) =>
-      Effect.map(Effect.orDie(readPauses(link, overdue.taskList)), (stored) => extensionOf(stored, overdue)),
     awaitGates: Effect.raceFirst(Deferred.await(hasMetGate), awaitUnservedGate(link))
   }
 })

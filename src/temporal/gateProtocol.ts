@@ -12,8 +12,11 @@ export const [gateWorkflow, pausesWorkflow] = ["pulse/gate", "pulse/pauses"]
 /** A gate's update and signal, and the activity by which it calls waiters. */
 export const [askUpdate, holdSignal, callActivity] = ["ask", "hold", "pulse/call"]
 
-/** The activity that stands in a line for an attempt, and the local activity that follows a timeout in a queue. */
+/** The activity that stands in a line for an attempt, and the one that follows a timeout in a queue. */
 export const [turnActivity, overdueActivity] = ["pulse/turn", "pulse/overdue"]
+
+/** The task queue of the latter, which each worker of a run's task list polls. Its backlog is never that of attempts. */
+export const overdueQueueOf = (taskList: string): string => `${overdueActivity}:${shortHash(taskList)}`
 
 /** The type of the failure of an attempt that has been held back. Its details are a `Held`. */
 export const heldFailure = "pulse/held"

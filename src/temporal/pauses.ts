@@ -80,14 +80,18 @@ export const heldBy = (
 }
 
 /** Whether an attempt whose wait has timed out goes on waiting, because paused time does not count. */
-export const extensionOf = (pauses: ReadonlyArray<StoredPause>, overdue: Overdue): Extension => {
+export const extend = Effect.fnUntraced(function* (
+  link: Link,
+  overdue: Overdue
+): Effect.fn.Return<Extension, StoreError> {
   const { activity, at, closeAt, scheduleToStart, taskList } = overdue
   if ((closeAt ?? Infinity) <= at) return null
+  const pauses = yield* readPauses(link, taskList)
   const held = heldBy(pauses, overdue)
   if (held) return { since: at, held }
   const since = Math.max(overdue.since, ...over(pauses, taskList, activity).map(({ endedAt }) => endedAt!))
   return since + (scheduleToStart ?? Infinity) > at ? { since } : null
-}
+})
 
 /** Stores an order, and says whether it has changed anything. */
 const give = Effect.fnUntraced(function* (link: Link, { activity, taskList }: PauseTarget, isPaused: boolean) {

@@ -94,7 +94,7 @@ export interface AttemptInput {
   readonly ticket?: string | undefined
 }
 
-/** The second argument of the activity that stands in a line for an attempt. */
+/** The second argument of the activities by which an attempt waits. */
 export interface TurnInput extends Pick<AttemptInput, "scheduled"> {
   readonly spec: Pick<TaskSpec, "number">
 }

@@ -24,10 +24,11 @@ import { callLine } from "./callLine.ts"
 import { strictCodec } from "./codec.ts"
 import { failureAt, lacksAttribute } from "./failures.ts"
 import { forwarder } from "./forwarding.ts"
-import { type Call, callActivity, gateQueue, type Overdue, overdueActivity } from "./gateProtocol.ts"
+import { type Call, callActivity, gateQueue, type Overdue, overdueActivity, overdueQueueOf } from "./gateProtocol.ts"
 import { awaitFirstJob } from "./jobs.ts"
 import { attributeAdvice, labelsKey } from "./labels.ts"
 import { type Endpoint, type Link, probe, WorkflowBundle } from "./link.ts"
+import { extend } from "./pauses.ts"
 import { jobQueueOf } from "./protocol.ts"
 import type { Sinks } from "./sandbox.ts"
 
@@ -173,12 +174,12 @@ export const serve = Effect.fnUntraced(function* (
   const activities = {
     default: makeActivity({ identity, registry: withForwarder, context, link, admission, ownQueue })
   }
+  const reach = { connection, identity, namespace: link.client.options.namespace }
+  const dataConverter = { payloadCodecs: [strictCodec(link.keyring)] }
   const shared: Temporal.WorkerOptions = {
-    connection,
-    identity,
-    namespace: link.client.options.namespace,
+    ...reach,
     taskQueue: taskList,
-    dataConverter: { payloadCodecs: [strictCodec(link.keyring)] },
+    dataConverter,
     shutdownGraceTime: shutdownGrace,
     maxConcurrentActivityTaskExecutions: concurrency,
     maxConcurrentActivityTaskPolls: Math.min(concurrency, 5 * pollers),
@@ -186,18 +187,22 @@ export const serve = Effect.fnUntraced(function* (
     ...(ratePerSecond < Infinity && { maxActivitiesPerSecond: ratePerSecond }),
     ...(ownNames(registry.activities).length > 0 && { activities })
   }
-  const local = { [overdueActivity]: (overdue: Overdue) => Effect.runPromiseWith(services)(admission.extend(overdue)) }
-  const running = (code: string, takesAttempts: boolean): Partial<Temporal.WorkerOptions> => ({
+  const running = (code: string): Partial<Temporal.WorkerOptions> => ({
     workflowBundle: { code },
-    activities: { ...activities, ...local },
-    enableNonLocalActivities: takesAttempts,
     maxCachedWorkflows: cachedRuns,
     stickyQueueScheduleToStartTimeout: settings.lease,
     maxConcurrentWorkflowTaskPolls: 5 * pollers,
     sinks: sinksFor(services)
   })
   if (!bundle && !shared.activities) return
-  yield* start({ ...shared, ...(bundle && running(bundle.code, shared.activities !== undefined)) })
+  yield* start({ ...shared, ...(bundle && running(bundle.code)) })
+  yield* start({
+    ...reach,
+    taskQueue: overdueQueueOf(taskList),
+    dataConverter,
+    activities: { [overdueActivity]: (overdue: Overdue) => Effect.runPromiseWith(services)(extend(link, overdue)) },
+    maxConcurrentActivityTaskPolls: 1
+  })
 
   const ownCode = Effect.gen(function* () {
     const isEncrypted = link.keyring.current !== undefined
@@ -207,14 +212,12 @@ export const serve = Effect.fnUntraced(function* (
   const serveJobs = Effect.gen(function* () {
     const taskQueue = jobQueueOf(taskList)
     yield* awaitFirstJob(link, taskQueue, identity)
-    yield* start({ ...shared, ...running(yield* ownCode, true), taskQueue })
+    yield* start({ ...shared, ...running(yield* ownCode), activities, taskQueue })
   })
   const serveGates = Effect.gen(function* () {
     yield* admission.awaitGates
     yield* start({
-      connection,
-      identity,
-      namespace: link.client.options.namespace,
+      ...reach,
       taskQueue: gateQueue,
       workflowBundle: { code: yield* ownCode },
       activities: { [callActivity]: (call: Call) => Effect.runPromiseWith(services)(callLine(link, identity, call)) },

@@ -1,70 +1,75 @@
-// To Temporal, an attempt that a limit or a pause holds back is several activities. To us it is one attempt that waits.
+// To Temporal, an attempt that waits for a limit or through a pause is several activities. To us it is one attempt.
 import type * as Schema from "effect/Schema"
-import { heldFailure, turnActivity } from "./gateProtocol.ts"
+import { type Extension, heldFailure, overdueActivity, turnActivity } from "./gateProtocol.ts"
 import { decoded, type NativeEvent } from "./nativeEvents.ts"
 import type { TurnInput } from "./protocol.ts"
 
 /** Temporal's number for the timeout of a task that no worker has taken. */
 const scheduleToStart = 2
 
-interface Scheduled {
-  /** Its step and the number of its attempt. */
-  readonly attempt: string
-  readonly isTurn: boolean
+/** One of the activities of an attempt. */
+interface Part {
+  readonly type: string
   isCancelled?: boolean
+  /** Whether another of the same attempt has come after it. */
   isFollowed?: boolean
 }
 
-const toScheduled = ({ activityTaskScheduledEventAttributes: scheduled }: NativeEvent): Scheduled | undefined => {
-  const [, input] = decoded<[Schema.Json, TurnInput]>(scheduled?.input)
-  return (
-    input?.scheduled && {
-      attempt: `${input.scheduled.step}/${input.spec.number}`,
-      isTurn: scheduled!.activityType?.name === turnActivity
-    }
-  )
-}
+const isWait = (type: string | null | undefined): boolean => type === turnActivity || type === overdueActivity
 
-/** The end of an activity, as Temporal has it if the activity was cancelled before it started. */
-const asCancelled = ({ eventId, eventTime }: NativeEvent, scheduledEventId: never): NativeEvent => ({
-  eventId: eventId!,
-  eventTime: eventTime!,
-  activityTaskCanceledEventAttributes: { scheduledEventId }
-})
+const isHeld = (event: NativeEvent): boolean =>
+  event.activityTaskFailedEventAttributes?.failure?.applicationFailureInfo?.type === heldFailure
 
-const mayWait = (event: NativeEvent): boolean =>
-  event.activityTaskFailedEventAttributes?.failure?.applicationFailureInfo?.type === heldFailure ||
-  event.activityTaskScheduledEventAttributes?.activityType?.name === turnActivity ||
+const isOverdue = (event: NativeEvent): boolean =>
   event.activityTaskTimedOutEventAttributes?.failure?.timeoutFailureInfo?.timeoutType === scheduleToStart
 
-/**
- * A history without the ends of activities that end no attempt. A timeout in a queue ends one only if its run has dealt
- * with that timeout, and has not scheduled the same attempt again.
- */
-export const withoutWaits = (history: ReadonlyArray<NativeEvent>): ReadonlyArray<NativeEvent> => {
-  if (!history.some(mayWait)) return history
-  const [byEvent, latest] = [new Map<number, Scheduled>(), new Map<string, Scheduled>()]
+/** The parts of all attempts, by the ids of the events that have scheduled them. */
+const partsIn = (history: ReadonlyArray<NativeEvent>): Map<number, Part> => {
+  const [parts, latest] = [new Map<number, Part>(), new Map<string, Part>()]
   for (const event of history) {
-    const scheduled = toScheduled(event)
-    if (scheduled) {
-      const earlier = latest.get(scheduled.attempt)
-      if (earlier) earlier.isFollowed = true
-      latest.set(scheduled.attempt, scheduled)
-      byEvent.set(Number(event.eventId), scheduled)
+    const scheduled = event.activityTaskScheduledEventAttributes
+    const [, input] = decoded<[Schema.Json, TurnInput]>(scheduled?.input)
+    if (input?.scheduled) {
+      const [attempt, part] = [`${input.scheduled.step}/${input.spec.number}`, { type: scheduled!.activityType!.name! }]
+      if (latest.has(attempt)) latest.get(attempt)!.isFollowed = true
+      latest.set(attempt, part)
+      parts.set(Number(event.eventId), part)
     }
+    const cancelled = parts.get(Number(event.activityTaskCancelRequestedEventAttributes?.scheduledEventId))
+    if (cancelled) cancelled.isCancelled = true
     // A resumed body uses the numbers of its steps again.
     if (event.workflowTaskFailedEventAttributes?.newRunId) latest.clear()
-    const cancelled = byEvent.get(Number(event.activityTaskCancelRequestedEventAttributes?.scheduledEventId))
-    if (cancelled) cancelled.isCancelled = true
   }
-  const dealtWith = history.findLastIndex((event) => event.workflowTaskCompletedEventAttributes)
-  return history.flatMap((event, index) => {
-    const { activityTaskFailedEventAttributes: failed, activityTaskTimedOutEventAttributes: timedOut } = event
-    const id = (event.activityTaskCompletedEventAttributes ?? failed ?? timedOut)?.scheduledEventId
-    const scheduled = byEvent.get(Number(id))
-    if (scheduled === undefined) return event
-    if (timedOut && mayWait(event)) return index < dealtWith && !scheduled.isFollowed ? event : []
-    if (!scheduled.isTurn && !mayWait(event)) return event
-    return scheduled.isCancelled ? asCancelled(event, id as never) : []
+  return parts
+}
+
+/**
+ * A history in which each attempt has one end. A wait that is cancelled or runs out ends it as if the attempt had been in
+ * its queue all the while. A timeout in a queue ends it only if its run has dealt with that, and has not gone on waiting.
+ */
+export const withoutWaits = (history: ReadonlyArray<NativeEvent>): ReadonlyArray<NativeEvent> => {
+  const hasWaits = history.some(
+    (event) =>
+      isHeld(event) || isOverdue(event) || isWait(event.activityTaskScheduledEventAttributes?.activityType?.name)
+  )
+  if (!hasWaits) return history
+  const [parts, dealtWith] = [
+    partsIn(history),
+    history.findLastIndex((event) => event.workflowTaskCompletedEventAttributes)
+  ]
+  return history.flatMap((event, index): NativeEvent | [] => {
+    const { activityTaskCompletedEventAttributes: completed, activityTaskFailedEventAttributes: failed } = event
+    const scheduledEventId =
+      (completed ?? failed ?? event.activityTaskTimedOutEventAttributes)?.scheduledEventId ?? null
+    const part = parts.get(Number(scheduledEventId))
+    if (part === undefined) return event
+    if (isOverdue(event)) return index < dealtWith && !part.isFollowed ? event : []
+    if (!isWait(part.type) && !isHeld(event)) return event
+    const place = { eventId: event.eventId!, eventTime: event.eventTime! }
+    if (part.type === overdueActivity && completed && decoded<[Extension]>(completed.result)[0] === null) {
+      const failure = { timeoutFailureInfo: { timeoutType: scheduleToStart } }
+      return { ...place, activityTaskTimedOutEventAttributes: { scheduledEventId, failure } }
+    }
+    return part.isCancelled ? { ...place, activityTaskCanceledEventAttributes: { scheduledEventId } } : []
   })
 }

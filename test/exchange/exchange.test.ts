@@ -10,6 +10,7 @@ import * as Sqlite from "effect-pulse/Sqlite"
 import { readKey, readPrivateKey } from "openpgp"
 import { afterAll, beforeAll, expect, it, onTestFinished, vi } from "vitest"
 import * as outbound from "../../examples/outbound.ts"
+import { SendPayments, sendPayments } from "../../examples/outbound/workflows.ts"
 import { decrypt, parseCsv } from "../../examples/stages.ts"
 import { seededRandom } from "../../src/internal/random.ts"
 import { folderWith } from "../support/files.ts"
@@ -108,15 +109,16 @@ it("sends an API's pages through a jump host in a file that gpg reads, and gets 
   })
   const [bank, jumpHost] = [await serve({ home }), await serve()]
   const proxy = await proxyTo(jumpHost.port)
-  const handlers = outbound.handlers(
+  const handlers = outbound.activities(
     { baseUrl: api.url },
     bank,
     { ...jumpHost, port: proxy.port },
-    await readKey({ armoredKey: gpg.publicKey }),
-    0.2
+    await readKey({ armoredKey: gpg.publicKey })
   )
-  const app = Layer.provideMerge(Worker.layer({ handlers }), Engine.layerMemory).pipe(Layer.provide(Logger.layer([])))
-  const result = Effect.runPromise(Effect.provide(outbound.SendPayments.execute({ day: "monday" }), app))
+  const app = Layer.provideMerge(Worker.layer({ handlers: [sendPayments(0.2), ...handlers] }), Engine.layerMemory).pipe(
+    Layer.provide(Logger.layer([]))
+  )
+  const result = Effect.runPromise(Effect.provide(SendPayments.execute({ day: "monday" }), app))
   const file = `${home}/in/monday.csv.gz.pgp`
   await Promise.race([result, vi.waitUntil(() => existsSync(file), 30_000)])
   writeFileSync(`${home}/out/ACK_monday_0931.txt`, "accepted")

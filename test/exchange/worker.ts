@@ -4,12 +4,14 @@ import { Layer } from "effect"
 import { Worker } from "effect-pulse"
 import * as Sqlite from "effect-pulse/Sqlite"
 import { readPrivateKey } from "openpgp"
-import { handlers } from "../../examples/inbound.ts"
+import { activities } from "../../examples/inbound.ts"
+import { workflows } from "../../examples/inbound/workflows.ts"
 
-const { armoredKey, baseUrl, filename, partner } = JSON.parse(process.argv[2])
-const worker = Worker.layer({
-  handlers: handlers(partner, { baseUrl }, await readPrivateKey({ armoredKey }), 2),
-  lease: 1500
-})
+const { armoredKey, baseUrl, cluster, filename, partner } = JSON.parse(process.argv[2])
+const [handlers, lease] = [activities(partner, { baseUrl }, await readPrivateKey({ armoredKey })), 1500]
+const onSqlite = () =>
+  Layer.provide(Worker.layer({ handlers: [...workflows(2), ...handlers], lease }), Sqlite.layer({ filename }))
+const onTemporal = ({ layer, layerWorker }) =>
+  Layer.provide(layerWorker({ workflows: new URL("withInbound.ts", import.meta.url), handlers, lease }), layer(cluster))
 process.on("disconnect", () => process.exit())
-NodeRuntime.runMain(Layer.launch(Layer.provide(worker, Sqlite.layer({ filename }))))
+NodeRuntime.runMain(Layer.launch(cluster ? onTemporal(await import("effect-pulse/Temporal")) : onSqlite()))

@@ -1,0 +1,6 @@
+// The workflows of the other half of the examples, for Temporal.
+import { sendPayments } from "../../examples/outbound/workflows.ts"
+
+export { handlers as nightly } from "../../examples/nightly.ts"
+export { handlers as shop } from "../../examples/shop/order.ts"
+export const outbound = sendPayments(0.2)
