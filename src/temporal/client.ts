@@ -48,10 +48,12 @@ export const makeClient = (link: Link): Client => {
 
   const attachTo = Effect.fnUntraced(function* (id: string, request: StartRequest) {
     const found = yield* findRun(link, id)
+    const refusal = clashOf(summary(found), request)
+    if (refusal) return yield* refusal
     // Once retention has removed the run that had the first payload, there is nothing to compare.
     const first = yield* unlessMissing(translate(link, id, found.raw.workflowExecutionInfo?.firstRunId || found.runId))
     const begun = first?.events.find((event) => event._tag === "RunStarted")
-    const clash = clashOf(summary(found), request) ?? (begun && payloadClash(id, begun.payload, request))
+    const clash = begun && payloadClash(id, begun.payload, request)
     return clash ? yield* clash : started(id, found.type, found.runId)
   })
 
@@ -70,13 +72,21 @@ export const makeClient = (link: Link): Client => {
     return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
   })
 
+  /** A relay may repeat a signal that a failed run has taken, after a new run has been given the id. */
+  const receiptsOfEnded = Effect.fnUntraced(function* (id: string) {
+    const found = yield* unlessMissing(findRun(link, id))
+    if (found?.closeTime === undefined || summary(found).status === "succeeded") return undefined
+    return (yield* unlessMissing(translate(link, id, found.runId)))?.receipts.carried
+  })
+
   const start = (request: StartRequest): Effect.Effect<StartedRun, WorkflowError> =>
     traced(
       request,
       Effect.fnUntraced(function* (trace) {
         const id = request.id ?? uniqueId(yield* Effect.context<never>())
         if (request.receipt) yield* checkNotLate(id, request.receipt)
-        const given = yield* toOptions(id, request, { trace })
+        const receipts = request.ifExists === "restartIfFailed" && (yield* receiptsOfEnded(id))
+        const given = yield* toOptions(id, request, { trace, ...receipts })
         const unlessTaken = (error: unknown): Promise<undefined> =>
           error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
         const handle = yield* callFor(link, id, () => runs.start(runType(request), given).catch(unlessTaken))

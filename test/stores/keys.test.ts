@@ -37,6 +37,9 @@ const [Entity, Calls, Waits, Breaks] = ["Entity", "Calls", "Waits", "Breaks"].ma
   Workflow.make(name, strings)
 )
 
+const Alert = Activity.make("Alert", { payload: Runs.Ended })
+const alerts = Runs.onEnd("alerts", { status: "terminated", start: Alert })
+
 const echo = Echo.implement(Effect.succeed)
 const calls = Calls.implement((text) => Echo.execute(text))
 const waits = Waits.implement(() => Told.receive)
@@ -61,7 +64,8 @@ const fill = Effect.fnUntraced(function* (store, keys) {
     entity,
     breaks,
     Calls.implement((text) => Slow.execute(text, { taskList: "far" })),
-    echo
+    echo,
+    alerts
   ])
   const attempts = yield* (yield* open(store, [fresh, ...keys])).worker([slow], { taskList: "far" })
   yield* run(Effect.all([Entity.start("first", { id: "entity" }), Calls.start("slow", { id: "slow" })]))
@@ -72,6 +76,7 @@ const fill = Effect.fnUntraced(function* (store, keys) {
   yield* Effect.andThen(run(Told.send("entity", "end", { key: "t" })), settle)
   yield* bodies.stop
   yield* run(Later.send("entity", "unread"))
+  yield* run(Effect.andThen(Waits.start("stopped", { id: "stopped" }), Runs.terminate("stopped", { note: "why" })))
   for (const site of sites) expect(yield* valuesAt(store, site), site).not.toEqual([])
   return attempts
 })
@@ -103,7 +108,9 @@ onEveryStore((test) => {
     const run = yield* open(store, [fresh])
     expect((yield* run(Runs.describe("parked"))).parked).toContain("secret")
     yield* run.worker([entity, Calls.implement((text) => Slow.execute(text, { taskList: "far" }))])
-    yield* run.worker([slow], { taskList: "far" })
+    yield* run.worker([slow, alerts], { taskList: "far" })
+    const [alert] = yield* run(Effect.andThen(settle, Runs.list({ workflow: "Alert" })))
+    expect((yield* run(Runs.describe(alert.id))).payload.error).toBe('Run "stopped" was terminated: why')
     const reads = [
       Entity.result("entity"),
       Calls.result("slow"),
