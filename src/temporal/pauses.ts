@@ -16,6 +16,8 @@ export const pausesHoldFor = 2000
 
 interface Log {
   readonly pauses: ReadonlyArray<StoredPause>
+  /** Whether an operator has terminated its workflow. The pauses then stay in force, and the next one takes them over. */
+  readonly isTerminated: boolean
   /** Whether each order has changed anything, by its id. */
   readonly orders: ReadonlyMap<string, boolean>
 }
@@ -40,7 +42,7 @@ const readLog = Effect.fnUntraced(function* (
     orders.set(order.id, changed !== undefined)
     pauses = changed ?? pauses
   }
-  return { pauses, orders }
+  return { pauses, orders, isTerminated: Boolean(events?.at(-1)?.workflowExecutionTerminatedEventAttributes) }
 })
 
 /** The latest pause of a task list and of each of its activities. */
@@ -97,14 +99,14 @@ export const extend = Effect.fnUntraced(function* (
 const give = Effect.fnUntraced(function* (link: Link, { activity, taskList }: PauseTarget, isPaused: boolean) {
   const id = uniqueId(yield* Effect.context<never>())
   const order: PauseOrder = { id, at: yield* Clock.currentTimeMillis, activity, isPaused }
-  const known = yield* readPauses(link, taskList)
+  const { isTerminated, pauses: known } = yield* readLog(link, taskList)
   if (applyOrder(known, order) === undefined) return false
   const { signaledRunId } = yield* link.call(() =>
     plainClient(link).signalWithStart(pausesWorkflow, {
       ...onGateQueue,
       workflowId: pausesOf(taskList),
       memo: { taskList },
-      args: [known.filter((pause) => !isInForce(pause))],
+      args: [known.filter((pause) => isTerminated || !isInForce(pause))],
       signal: orderSignal,
       signalArgs: [order]
     })

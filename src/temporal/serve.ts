@@ -34,12 +34,19 @@ import { extend } from "./pauses.ts"
 import { jobQueueOf } from "./protocol.ts"
 import type { Sinks } from "./sandbox.ts"
 
+/** Temporal warns of each of its workers that has only activities or only workflows. Some of ours always do. */
+class Logger extends Temporal.DefaultLogger {
+  override log(...[level, message, meta]: Parameters<Temporal.DefaultLogger["log"]>): void {
+    if (!/^No (workflows|activities) registered/.test(message)) super.log(level, message, meta)
+  }
+}
+
 /**
  * Keeps Temporal from handling the process's signals, which Effect does. If the app has installed Temporal's runtime
  * already, that one stays.
  */
 const setUpRuntime = Effect.ignore(
-  Effect.try(() => Temporal.Runtime.install({ shutdownSignals: [], logger: new Temporal.DefaultLogger("WARN") }))
+  Effect.try(() => Temporal.Runtime.install({ shutdownSignals: [], logger: new Logger("WARN") }))
 )
 
 const sinksFor = (context: Context.Context<never>): Temporal.InjectedSinks<Sinks> => ({

@@ -1,8 +1,12 @@
 // Limits and pauses on Temporal. test/behaviour has what limits share with the other engines.
+import { readFileSync } from "node:fs"
+import { historyFromJSON } from "@temporalio/common/proto-utils"
+import { Worker as NativeWorker } from "@temporalio/worker"
 import { Effect, Layer, Logger, ManagedRuntime, Redacted } from "effect"
 import { Runs, TaskList } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { afterAll, expect, inject, it, vi } from "vitest"
+import { bundle } from "../../src/temporal/bundle.ts"
 import { Gate, newGate } from "../../src/temporal/Gate.ts"
 import { gateOfLimit } from "../../src/temporal/gateProtocol.ts"
 import { Act, Call } from "../behaviour/workflows.ts"
@@ -49,7 +53,7 @@ it.concurrent("holds a limit over two task lists and workers with other keys, an
   const apps = await Promise.all(
     ["left", "right"].map(async (taskList) => {
       const encryption = { keys: [{ id: taskList, key: Redacted.make(btoa(taskList.padEnd(32))) }] }
-      const layer = Temporal.layerWorker({ taskList, workflows, concurrency: 3, lease: "3 seconds", handlers: [act] })
+      const layer = Temporal.layerWorker({ taskList, workflows, concurrency: 3, handlers: [act] })
       const { runPromise: run } = await open(layer, { address, namespace: "limits", encryption })
       return (tag, does, options) => run(Call.execute({ tag, does, options }, { taskList }))
     })
@@ -116,6 +120,14 @@ it.concurrent("pauses a list or an activity, also with no worker, and counts tha
       "ActivitySucceeded",
       "RunEnded"
     ])
+})
+
+it.concurrent("replays a history of format 2 in which a call has failed for its limit", async () => {
+  const history = historyFromJSON(
+    JSON.parse(readFileSync(new URL("../fixtures/format-2/limit.json", import.meta.url), "utf8"))
+  )
+  const workflowBundle = await Effect.runPromise(bundle(workflows.pathname, { lease: 10_000, policies: [] }))
+  await expect(NativeWorker.runReplayHistory({ workflowBundle }, history, "limited")).resolves.toBeUndefined()
 })
 
 const holding = (holder, version, shares) => ({ holder, version, shares, lease: 10_000 })
