@@ -7,6 +7,7 @@ import { Runs, TaskList } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { afterAll, expect, inject, it, vi } from "vitest"
 import { bundle } from "../../src/temporal/bundle.ts"
+import { payloadsIn } from "../../src/temporal/codec.ts"
 import { Gate, newGate } from "../../src/temporal/Gate.ts"
 import { gateOfLimit } from "../../src/temporal/gateProtocol.ts"
 import { Act, Call } from "../behaviour/workflows.ts"
@@ -29,6 +30,10 @@ const open = async (layer = Layer.empty, options = { address }) => {
   return runtime
 }
 const worker = (taskList, handlers) => open(Temporal.layerWorker({ taskList, workflows, shutdownGrace: 0, handlers }))
+const replay = async (history, id) => {
+  const workflowBundle = await Effect.runPromise(bundle(workflows.pathname, { lease: 10_000, policies: [] }))
+  await NativeWorker.runReplayHistory({ workflowBundle }, history, id)
+}
 
 it.concurrent("holds a limit over two task lists and workers with other keys, and its waiters take no slot", async () => {
   const [running, seen] = [new Set(), []]
@@ -68,8 +73,11 @@ it.concurrent("holds a limit over two task lists and workers with other keys, an
     starts: 12,
     most: 2
   })
-  const show = ["workflow", "show", "-w", gateOfLimit(limit), "-n", "limits", "--detailed", "--address", address]
-  expect((await runProgram("temporal", show)).output).toMatch(/^(?!.*ada@).*pulse\/call/s)
+  const show = ["workflow", "show", "-w", gateOfLimit(limit), "-n", "limits", "-o", "json", "--address", address]
+  const history = historyFromJSON(JSON.parse((await runProgram("temporal", show)).output))
+  const texts = Array.from(payloadsIn(history), ({ data }) => Buffer.from(data).toString()).join()
+  expect(texts).toMatch(/^(?!.*ada@).*"ticket"/s)
+  await replay(history, gateOfLimit(limit))
 })
 
 it.concurrent("pauses a list or an activity, also with no worker, and counts that against no scheduleToStart", async () => {
@@ -126,8 +134,7 @@ it.concurrent("replays a history of format 2 in which a call has failed for its 
   const history = historyFromJSON(
     JSON.parse(readFileSync(new URL("../fixtures/format-2/limit.json", import.meta.url), "utf8"))
   )
-  const workflowBundle = await Effect.runPromise(bundle(workflows.pathname, { lease: 10_000, policies: [] }))
-  await expect(NativeWorker.runReplayHistory({ workflowBundle }, history, "limited")).resolves.toBeUndefined()
+  await expect(replay(history, "limited")).resolves.toBeUndefined()
 })
 
 const holding = (holder, version, shares) => ({ holder, version, shares, lease: 10_000 })
