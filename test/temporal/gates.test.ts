@@ -130,7 +130,7 @@ it.concurrent("pauses a list or an activity, also with no worker, and counts tha
     ])
 })
 
-it.concurrent("replays a history of format 2 in which a call has failed for its limit", async () => {
+it("replays a history of format 2 in which a call has failed for its limit", async () => {
   const history = historyFromJSON(
     JSON.parse(readFileSync(new URL("../fixtures/format-2/limit.json", import.meta.url), "utf8"))
   )
