@@ -2,11 +2,15 @@
 import { CancelledFailure } from "@temporalio/common"
 import type * as Schema from "effect/Schema"
 import { oneLine } from "../internal/text.ts"
+import { Calls } from "../runtime/decider/calls.ts"
 import { aborted } from "../runtime/decider/outcome.ts"
+import { answeredIn, inEffect, reopening, stepsAfter } from "../runtime/decider/resume.ts"
 import { type DrawWait, eventsFor, settle } from "../runtime/decider/settle.ts"
 import { type OpenActivity, Steps } from "../runtime/decider/Steps.ts"
 import { whyUnreadable } from "../runtime/decider/unreadable.ts"
+import { forwardSignals } from "../runtime/model/builtIn.ts"
 import type { Event, Outcome, Unread } from "../runtime/model/history.ts"
+import { fromRunType } from "../runtime/model/job.ts"
 import type { Report } from "../runtime/model/messages.ts"
 import { signalKeyOf } from "../runtime/model/update.ts"
 import { attributeAdvice } from "./labels.ts"
@@ -16,6 +20,7 @@ import {
   millisOf,
   type NativeEvent,
   plainOutcome,
+  resumeIn,
   succeeded,
   toError
 } from "./nativeEvents.ts"
@@ -37,9 +42,14 @@ import {
 } from "./protocol.ts"
 import { Receipts } from "./Receipts.ts"
 import { outcomeOfFailure, ownOutcome, reportOfFailure, reportOfResult } from "./reports.ts"
+import { resumedAt } from "./resumedHistory.ts"
+import { cancelSignal, type FollowerInput, followerType } from "./resumeOrder.ts"
 
 /** Temporal's number for a workflow task that it has refused over a search attribute. */
 const badSearchAttributes = 23
+
+/** Stands for an ending that a resume has taken back, and that retention has removed since. */
+const forgotten = aborted({ _tag: "NotFound" })
 
 const toNote = (text: string | null | undefined): { note?: string } => (text ? { note: oneLine(text) } : {})
 
@@ -57,7 +67,16 @@ export class Translation {
   readonly #requests = new Map<string, string>()
   /** The step of each of Temporal's activity ids. */
   readonly activities = new Map<string, number>()
-  readonly #steps = new Steps()
+  /** Whether it has no parent to go on with: it was started detached, or has been resumed on its own. */
+  isDetached = false
+  /** Whether it has passed unread signals on to a new run with its id. */
+  hasForwarded = false
+  #steps = new Steps()
+  #position = 0
+  /** The children that followers stand in for, by the ids of the events that started those. */
+  readonly #followed = new Map<number, FollowerInput>()
+  /** The step of each child and each follower, by its id. */
+  readonly #childSteps = new Map<string, number>()
   /** The step that each of Temporal's events began, by the event's id. */
   readonly #stepOf = new Map<number, number>()
   readonly #workers = new Map<number, string>()
@@ -68,10 +87,12 @@ export class Translation {
   #lastStep = 0
   #drawWait: DrawWait = () => undefined
 
-  constructor(history: ReadonlyArray<NativeEvent>) {
+  /** `endings` has the last event of each of Temporal's runs that has been resumed as this one. */
+  constructor(history: ReadonlyArray<NativeEvent>, endings: Readonly<Record<string, NativeEvent | undefined>> = {}) {
     for (const event of history) {
       const at = millisOf(event.eventTime)
       this.#readRunEvent(event, at)
+      this.#readResume(event, at, endings)
       this.#readActivityEvent(event, at)
       this.#readTimerEvent(event, at, history)
       this.#readChildEvent(event, at)
@@ -86,13 +107,18 @@ export class Translation {
   }
 
   #add(...events: ReadonlyArray<Event>): void {
-    for (const event of events) this.#steps.apply(this.events.push(event) - 1, event)
+    for (const event of events) {
+      if (event._tag === "ContinuedAsNew") this.#position = event.position
+      this.events.push(event)
+      this.#steps.apply(this.#position++, event)
+    }
   }
 
+  /** An event must come without its `call`, which is a position in the run's own count. */
   #beginStep(native: NativeEvent, event: Extract<Event, { step: number }>): void {
     this.#stepOf.set(Number(native.eventId), event.step)
     this.#lastStep = Math.max(this.#lastStep, event.step)
-    if (!this.#steps.activities.has(event.step)) this.#add(event)
+    if (!this.#steps.activities.has(event.step) && !this.#steps.children.has(event.step)) this.#add(event)
   }
 
   /** Adds an event to the step that Temporal's event `eventId` began. It does nothing if that began no step. */
@@ -110,6 +136,7 @@ export class Translation {
       const [payload = null, input] = decoded<[Schema.Json, WorkflowInput]>(started.input)
       this.previous = started.continuedExecutionRunId || input?.follows?.runId
       this.#input = input ?? {}
+      this.isDetached = input?.requested?.detached === true
       this.receipts = new Receipts(input?.receipts)
       this.#runId = started.originalExecutionRunId!
       this.#drawWait = drawWaitFor(started.originalExecutionRunId!)
@@ -138,6 +165,20 @@ export class Translation {
       this.#add({ _tag: "RunEnded", at, outcome: { ...outcome, ...(this.#unread && { unread: this.#unread }) } })
   }
 
+  #readResume(event: NativeEvent, at: number, endings: Readonly<Record<string, NativeEvent | undefined>>): void {
+    const resume = resumeIn(event)
+    if (resume === undefined) return
+    const ending = endings[resume.runId]
+    const outcome = (ending && (plainOutcome(ending) ?? this.#abortedOutcome(ending, at))) ?? forgotten
+    const resumed = resumedAt(this.events, resume.order, outcome, at)
+    this.#add(resumed)
+    const { entries, voided } = inEffect(this.events)
+    this.#steps = stepsAfter(entries)
+    this.#lastStep = entries.reduce((last, [, each]) => ("step" in each ? Math.max(last, each.step) : last), 0)
+    this.#add(...reopening(this.#steps, new Calls(this.events), resumed, voided.at(-1)!, answeredIn(this.events), at))
+    this.isDetached ||= resume.order.isAlone === true
+  }
+
   /** The milliseconds between its timeout and Temporal's own. */
   get grace(): number {
     return graceOf(this.#input)
@@ -149,7 +190,7 @@ export class Translation {
     if (event.workflowExecutionCanceledEventAttributes) {
       return aborted({
         _tag: "Cancelled",
-        ...toNote(this.events.find((each) => each._tag === "CancelRequested")?.note)
+        ...toNote(this.events.findLast((each) => each._tag === "CancelRequested")?.note)
       })
     }
     if (!event.workflowExecutionTimedOutEventAttributes) return undefined
@@ -165,7 +206,8 @@ export class Translation {
     const [payload = null, input] = decoded<[Schema.Json, AttemptInput]>(scheduled?.input)
     if (input?.scheduled) {
       this.activities.set(scheduled!.activityId!, input.scheduled.step)
-      return this.#beginStep(event, { ...input.scheduled, payload })
+      const { call: _, ...asked } = input.scheduled
+      return this.#beginStep(event, { ...asked, payload })
     }
     const {
       activityTaskStartedEventAttributes: started,
@@ -215,11 +257,25 @@ export class Translation {
     }))
   }
 
+  #readChildRequest(event: NativeEvent): void {
+    const { input, workflowId, workflowType } = event.startChildWorkflowExecutionInitiatedEventAttributes!
+    const [first = null, second] = decoded<[Schema.Json, WorkflowInput]>(input)
+    const followed = workflowType!.name === followerType ? (first as unknown as FollowerInput) : undefined
+    const { requested } = followed ?? second ?? {}
+    this.hasForwarded ||= fromRunType(workflowType!.name!).workflow === forwardSignals
+    if (requested === undefined) return
+    if (followed) this.#followed.set(Number(event.eventId), followed)
+    this.#childSteps.set(workflowId!, requested.step)
+    const earlier = followed && this.events.find((each) => each._tag === "ChildRequested" && each.id === followed.id)
+    const { call: _, ...asked } = requested
+    this.#beginStep(event, { ...asked, payload: earlier && "payload" in earlier ? earlier.payload : first })
+  }
+
   #readChildEvent(event: NativeEvent, at: number): void {
-    const [payload = null, input] = decoded<[Schema.Json, WorkflowInput]>(
-      event.startChildWorkflowExecutionInitiatedEventAttributes?.input
-    )
-    if (input?.requested) return this.#beginStep(event, { ...input.requested, payload })
+    if (event.startChildWorkflowExecutionInitiatedEventAttributes) return this.#readChildRequest(event)
+    const cancelled = event.requestCancelExternalWorkflowExecutionInitiatedEventAttributes?.workflowExecution
+    const cancelledStep = this.#childSteps.get(cancelled?.workflowId ?? "")
+    if (cancelledStep !== undefined) this.#add({ _tag: "ChildCancelRequested", at, step: cancelledStep })
     const {
       childWorkflowExecutionStartedEventAttributes: started,
       childWorkflowExecutionCompletedEventAttributes: completed,
@@ -239,7 +295,7 @@ export class Translation {
       _tag: "ChildStarted",
       at,
       step,
-      key: started!.workflowExecution!.runId!
+      key: this.#followed.get(Number(started!.initiatedEventId))?.key ?? started!.workflowExecution!.runId!
     }))
     this.#addToStep(event.startChildWorkflowExecutionFailedEventAttributes?.initiatedEventId, (step) => ({
       _tag: "ChildRefused",
@@ -247,7 +303,11 @@ export class Translation {
       step,
       reason: { _tag: "AlreadyExists", message: "" }
     }))
-    ended(completed, () => succeeded(completed!.result))
+    ended(completed, () =>
+      this.#followed.has(Number(completed!.initiatedEventId))
+        ? decoded<[Outcome]>(completed!.result)[0]!
+        : succeeded(completed!.result)
+    )
     ended(failed, () => outcomeOfFailure(toError(failed!.failure)))
     ended(event.childWorkflowExecutionCanceledEventAttributes, () => aborted({ _tag: "Cancelled" }))
     ended(event.childWorkflowExecutionTerminatedEventAttributes, () => aborted({ _tag: "Terminated" }))
@@ -257,7 +317,10 @@ export class Translation {
   }
 
   #readUpdateEvent(event: NativeEvent, at: number): void {
-    const accepted = event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest
+    // A reset admits again the updates that it has taken back.
+    const accepted =
+      event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest ??
+      event.workflowExecutionUpdateAdmittedEventAttributes?.request
     const completed = event.workflowExecutionUpdateCompletedEventAttributes
     const key = signalKeyOf((accepted ?? completed)?.meta?.updateId ?? "")
     if (accepted) {
@@ -288,6 +351,8 @@ export class Translation {
     const [value = null, given, , , marks] = decoded<SignalInput>((received ?? sent)?.input)
     const key = given ?? `${this.#runId}#${event.eventId}`
     const signal = (received ?? sent)?.signalName ?? ""
+    if (received && signal === cancelSignal)
+      return this.#add(...eventsFor(this.#steps, { _tag: "Cancel", at, ...toNote(String(value)) }, at, this.#drawWait))
     if (received && signal !== discardSignal && this.receipts.take(marks?.receipt)) {
       const keyless = (!given || marks?.keyless) && { keyless: true }
       const input =

@@ -15,7 +15,7 @@ import { Translation } from "./history.ts"
 import { fromKeywords, labelsKey } from "./labels.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { list, namesInUse, summary } from "./list.ts"
-import { decoded, millisOf } from "./nativeEvents.ts"
+import { decoded, millisOf, type NativeEvent, resumeIn } from "./nativeEvents.ts"
 import { type Beat, exportQuery, stateKey } from "./protocol.ts"
 import { failures } from "./search.ts"
 
@@ -30,24 +30,57 @@ export const findRun = (link: Link, id: string): Effect.Effect<WorkflowExecution
     ? new WorkflowError({ id, reason: { _tag: "NotFound" } })
     : callFor(link, id, () => link.client.workflow.getHandle(id).describe())
 
-/** The history of one of Temporal's runs. */
-export const translate = (link: Link, id: string, runId: string): Effect.Effect<Translation, WorkflowError> =>
-  Effect.flatMap(
-    callFor(link, id, () => link.client.workflow.getHandle(id, runId).fetchHistory()),
-    ({ events }) => decoding(id, () => new Translation(reveal(link.keyring, events ?? [])))
+/** The id of the first of Temporal's runs in a chain of `continueAsNew`s and resets. */
+export const firstRunIdOf = ({ raw, runId }: WorkflowExecutionDescription): string =>
+  raw.workflowExecutionInfo?.firstRunId || runId
+
+/** Temporal's `HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT`, which returns only the last event. */
+const closeEvent = 2
+
+/** The last event of one of Temporal's runs. If the run is open it waits, and may then give none. */
+export const lastEventOf = (link: Link, id: string, runId: string): Effect.Effect<NativeEvent | undefined, WorkflowError> =>
+  Effect.map(
+    callFor(link, id, () =>
+      link.client.workflowService.getWorkflowExecutionHistory({
+        namespace: link.client.options.namespace,
+        execution: { workflowId: id, runId },
+        waitNewEvent: true,
+        historyEventFilterType: closeEvent
+      })
+    ),
+    ({ history }) => history?.events?.[0]
   )
+
+/** The history of one of Temporal's runs. A reset leaves out the ending that it takes back, so those are read apart. */
+export const translate = Effect.fnUntraced(function* (
+  link: Link,
+  id: string,
+  runId: string
+): Effect.fn.Return<Translation, WorkflowError> {
+  const events = (yield* callFor(link, id, () => link.client.workflow.getHandle(id, runId).fetchHistory())).events ?? []
+  const endings: Record<string, NativeEvent | undefined> = {}
+  for (const { runId: ended } of events.flatMap((event) => resumeIn(event) ?? []))
+    endings[ended] = yield* unlessMissing(lastEventOf(link, id, ended))
+  return yield* decoding(id, () => new Translation(reveal(link.keyring, events), reveal(link.keyring, endings)))
+})
+
+/** One of Temporal's runs, which may be an earlier one with its id. */
+export const describeOne = (link: Link, id: string, runId: string): Effect.Effect<WorkflowExecutionDescription, WorkflowError> =>
+  callFor(link, id, () => link.client.workflow.getHandle(id, runId).describe())
+
+/** The run that goes on from one that has failed or was cancelled, if that has been resumed. */
+export const resumeOf = (link: Link, id: string, runId: string): Effect.Effect<string | undefined, WorkflowError> =>
+  Effect.map(describeOne(link, id, runId), ({ raw }) => raw.workflowExtendedInfo?.resetRunId || undefined)
 
 /**
  * The run that a reset has put in the place of a terminated one, if any. Temporal notes that only on the run whose
  * history was copied, which may be an earlier one of the same chain.
  */
 export const resetOf = Effect.fnUntraced(function* (link: Link, id: string, runId: string) {
-  const { raw } = yield* callFor(link, id, () => link.client.workflow.getHandle(id, runId).describe())
-  if (raw.workflowExtendedInfo?.resetRunId) return raw.workflowExtendedInfo.resetRunId
+  const found = yield* describeOne(link, id, runId)
+  if (found.raw.workflowExtendedInfo?.resetRunId) return found.raw.workflowExtendedInfo.resetRunId
   const latest = yield* unlessMissing(findRun(link, id))
-  const first = raw.workflowExecutionInfo?.firstRunId
-  const isSameChain = first && first === latest?.raw.workflowExecutionInfo?.firstRunId
-  return isSameChain && latest.runId !== runId ? latest.runId : undefined
+  return latest && firstRunIdOf(latest) === firstRunIdOf(found) && latest.runId !== runId ? latest.runId : undefined
 })
 
 /** The latest values of a run's states, by their names. */

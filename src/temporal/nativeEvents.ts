@@ -10,6 +10,7 @@ import {
 import type * as Schema from "effect/Schema"
 import type { Outcome } from "../runtime/model/history.ts"
 import { outcomeOfFailure } from "./reports.ts"
+import { fromReason, type ResumeOrder } from "./resumeOrder.ts"
 
 /** Temporal's number for the workflow task at which a run has been reset. */
 const resetWorkflow = 20
@@ -28,6 +29,13 @@ export const decoded = <Values extends Array<unknown>>(values: Payloads): Partia
   arrayFromPayloads(defaultPayloadConverter, values?.payloads) as Values
 
 const isReset = (event: NativeEvent): boolean => event.workflowTaskFailedEventAttributes?.cause === resetWorkflow
+
+/** If an event is the reset of a resume: its order, and the id of Temporal's run that had ended. */
+export const resumeIn = (event: NativeEvent): { readonly order: ResumeOrder; readonly runId: string } | undefined => {
+  const { baseRunId, failure } = event.workflowTaskFailedEventAttributes ?? {}
+  const order = isReset(event) ? fromReason(failure?.message ?? "") : undefined
+  return order && { order, runId: baseRunId! }
+}
 
 /** Whether a reset has come between a timer's start and the workflow task that deals with its firing. */
 export const isResetBetween = (history: ReadonlyArray<NativeEvent>, startedId: number, firedId: number): boolean => {

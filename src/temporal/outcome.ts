@@ -7,12 +7,9 @@ import { decoding } from "../runtime/model/messages.ts"
 import type { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { reveal } from "./codec.ts"
 import { isMissing, isRefused } from "./failures.ts"
-import { resetOf, translate } from "./inspect.ts"
-import { callFor, type Link } from "./link.ts"
-import { plainOutcome } from "./nativeEvents.ts"
-
-/** Temporal's `HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT`, which returns only the last event. */
-const closeEvent = 2
+import { lastEventOf, resetOf, resumeOf, translate } from "./inspect.ts"
+import type { Link } from "./link.ts"
+import { type NativeEvent, plainOutcome } from "./nativeEvents.ts"
 
 /** Milliseconds between a waiter's warnings, and for which it puts up with refusals. A new key may be on its way. */
 const [warningInterval, refusalGrace] = [60_000, 60_000]
@@ -38,27 +35,23 @@ export const patient = (link: Link, id: string): Link => ({
     })
 })
 
-/** Waits for a run's end, through each `continueAsNew`, each reset and any outage. */
+/** The run that goes on from one that has ended with an event, if any does. */
+const successorOf = (link: Link, id: string, runId: string, last: NativeEvent): Effect.Effect<string | null | undefined, WorkflowError> => {
+  if (last.workflowExecutionTerminatedEventAttributes) return resetOf(link, id, runId)
+  if (last.workflowExecutionFailedEventAttributes || last.workflowExecutionCanceledEventAttributes) return resumeOf(link, id, runId)
+  return Effect.succeed(last.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId)
+}
+
+/** Waits for a run's end, through each `continueAsNew`, each reset or resume, and any outage. */
 export const outcomeOf = Effect.fnUntraced(function* (
   given: Link,
   id: string,
   runId: string
 ): Effect.fn.Return<Outcome, WorkflowError> {
   const link = patient(given, id)
-  const { options, workflowService } = link.client
   while (true) {
-    const reply = yield* callFor(link, id, () =>
-      workflowService.getWorkflowExecutionHistory({
-        namespace: options.namespace,
-        execution: { workflowId: id, runId },
-        waitNewEvent: true,
-        historyEventFilterType: closeEvent
-      })
-    )
-    const [last] = reply.history?.events ?? []
-    const next = last?.workflowExecutionTerminatedEventAttributes
-      ? yield* resetOf(link, id, runId)
-      : last?.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId
+    const last = yield* lastEventOf(link, id, runId)
+    const next = last && (yield* successorOf(link, id, runId, last))
     if (next) runId = next
     else if (last)
       return (

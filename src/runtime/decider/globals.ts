@@ -145,7 +145,7 @@ const swaps = [
   new Swap(() => Date, (method) => (globalThis.Date = method), dateStandIn),
   // Libraries that compare or copy values know a date by `value.constructor === Date`.
   new Swap(() => Date.prototype.constructor, (method) => (Date.prototype.constructor = method), theDate),
-  new Swap(() => performance.now, (method) => (holderOf(performance, "now").now = method), standIn(now)),
+  new Swap(() => globalThis.performance?.now, (method) => (holderOf(performance, "now").now = method), standIn(now)),
   new Swap(() => Math.random, (method) => (Math.random = method), standIn(chance)),
   new Swap(() => crypto.randomUUID, (method) => (holderOf(crypto, "randomUUID").randomUUID = method), standIn(uuid)),
   new Swap(() => crypto.getRandomValues, (method) => (holderOf(crypto, "getRandomValues").getRandomValues = method), standIn(parks("crypto.getRandomValues"))),
@@ -153,6 +153,11 @@ const swaps = [
 ]
 
 let depth = 0
+
+/** Puts the stand-ins in for good, in a sandbox that is about to freeze its globals. Outside a body they pass every call on. */
+export const keepStandIns = (): void => {
+  if (depth++ === 0) for (const swap of swaps) swap.putIn()
+}
 
 /** Runs code with a body's globals. Without a body it runs with the process's own, as a logger that a body calls must. */
 export const withGlobalsOf = <A>(body: Body | undefined, run: () => A): A => {

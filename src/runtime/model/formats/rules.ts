@@ -20,6 +20,8 @@ const since = {
   hasRequests: 3,
   /** On Temporal, history has digests of payloads and answers, and the run's memo has its unread signals. */
   recordsDigests: 3,
+  /** On Temporal, `Date` and `Math.random` are the run's own, as elsewhere. Before, they were Temporal's. */
+  hasRunGlobals: 3,
   /** `pages` resolves a next URL against its page, and tells a scroll from a loop. Before, a next URL was a call's. */
   resolvesPages: 3,
   /** `waitFor` wants a stable file and lasts through outages, and a watch retries a look until it works. */

@@ -1,0 +1,73 @@
+// Temporal's reset terminates whichever run has the id by then, and takes a repeat for a new request. So whoever puts another run
+// in the place of a failed one first claims that run. A claim is a workflow that no worker runs: its id can be had only once.
+import { WorkflowExecutionAlreadyStartedError, type WorkflowExecutionInfo } from "@temporalio/client"
+import * as Effect from "effect/Effect"
+import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { callFor, type Link, unlessMissing } from "./link.ts"
+
+/** The types of claims. One that has been terminated has served its purpose. */
+const types = { resume: "pulse/resumed", restart: "pulse/restarted" } as const
+
+const [idPrefix, taskQueue] = ["pulse/claim:", "pulse/claims"]
+
+/** Milliseconds for which a claim holds, and within which its holder's requests must arrive. */
+const [claimTime, timeToAct] = [30_000, 20_000]
+
+/** One of Temporal's runs. */
+interface Claimed {
+  readonly workflowId: string
+  readonly runId: string
+}
+
+/**
+ * Runs `replace` while nobody else can replace an ended run, and gives `undefined` if another has done so first. The claim
+ * of a `replace` that fails is left to expire, because its request may still be on its way.
+ */
+export const whileClaimed = Effect.fnUntraced(function* <A>(
+  link: Link,
+  { runId, workflowId: id }: Claimed,
+  purpose: keyof typeof types,
+  replace: (link: Link) => Effect.Effect<A, WorkflowError>
+): Effect.fn.Return<A | undefined, WorkflowError> {
+  const { client } = link
+  const options = { workflowId: idPrefix + runId, taskQueue, workflowExecutionTimeout: claimTime }
+  const unlessTaken = (error: unknown): Promise<undefined> =>
+    error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
+  const isLatest = Effect.map(
+    unlessMissing(callFor(link, id, () => client.workflow.getHandle(id).describe())),
+    (latest) => latest?.runId === runId
+  )
+  do {
+    const deadline = Date.now() + timeToAct
+    const claim = yield* callFor(link, id, () => client.workflow.start(types[purpose], options).catch(unlessTaken))
+    if (claim === undefined) yield* Effect.sleep("100 millis")
+    else if (yield* isLatest) {
+      const result = yield* replace({ ...link, call: (request) => link.call(() => client.withDeadline(deadline, request)) })
+      yield* Effect.ignore(link.call(() => claim.terminate(`Run "${id}" goes on.`)))
+      return result
+    }
+  } while (yield* isLatest)
+  return undefined
+})
+
+/**
+ * Tells which of the runs in a listing have been resumed. Temporal goes on listing such a run as it had ended, beside the
+ * run that continues it. The claims are read once, at the first run that needs them.
+ */
+export const resumedRuns = ({ client }: Link): ((run: WorkflowExecutionInfo) => Promise<boolean>) => {
+  let claims: Promise<Map<string, boolean>> | undefined
+  const readClaims = async (): Promise<Map<string, boolean>> => {
+    const isDone = new Map<string, boolean>()
+    const query = `WorkflowType = '${types.resume}'`
+    for await (const { status, workflowId } of client.workflow.list({ query, pageSize: 1000 }))
+      isDone.set(workflowId, isDone.get(workflowId) || status.name === "TERMINATED")
+    return isDone
+  }
+  return async ({ runId, status, workflowId }) => {
+    if (status.name !== "FAILED" && status.name !== "CANCELLED") return false
+    const isDone = (await (claims ??= readClaims())).get(idPrefix + runId)
+    if (isDone !== false) return isDone === true
+    const { raw } = await client.workflow.getHandle(workflowId, runId).describe()
+    return Boolean(raw.workflowExtendedInfo?.resetRunId)
+  }
+}

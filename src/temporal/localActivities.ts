@@ -1,0 +1,42 @@
+// What a worker reads from Temporal for its resumed runs and their followers.
+import { Context as Activity } from "@temporalio/activity"
+import * as Effect from "effect/Effect"
+import { aborted } from "../runtime/decider/outcome.ts"
+import { requestCancel } from "./cancel.ts"
+import { findRun, firstRunIdOf } from "./inspect.ts"
+import { callFor, type Link, unlessMissing } from "./link.ts"
+import { summary } from "./list.ts"
+import { resumeIn } from "./nativeEvents.ts"
+import { outcomeOf } from "./outcome.ts"
+import type { FollowerInput, LocalActivities } from "./resumeOrder.ts"
+
+const readReset = Effect.fnUntraced(function* (link: Link, id: string, runId: string) {
+  const { events } = yield* callFor(link, id, () => link.client.workflow.getHandle(id, runId).fetchHistory())
+  const reset = events!.findLast((event) => event.workflowTaskFailedEventAttributes?.newRunId === runId)
+  return { runId, order: reset && resumeIn(reset)?.order }
+})
+
+const checkChild = Effect.fnUntraced(function* (link: Link, { id, key, parentId, runId, stop }: FollowerInput) {
+  const latest = yield* unlessMissing(findRun(link, id))
+  const child = latest && firstRunIdOf(latest) === key ? latest : undefined
+  if (child === undefined || summary(child).endedAt !== undefined) {
+    const outcome = yield* unlessMissing(outcomeOf(link, id, child?.runId ?? runId))
+    return { outcome: outcome ?? aborted({ _tag: "NotFound" }) }
+  }
+  if (stop !== undefined) {
+    const parent = yield* unlessMissing(findRun(link, parentId))
+    const terminate = (): Promise<unknown> => link.client.workflow.getHandle(id).terminate("Its parent has ended.")
+    if (parent === undefined || summary(parent).endedAt !== undefined) yield* unlessMissing(callFor(link, id, terminate))
+    else if (stop === "asked") yield* unlessMissing(callFor(link, id, () => requestCancel(link, child, "")))
+  }
+  return { runId: child.runId }
+})
+
+/** The local activities of a worker that runs workflows. */
+export const makeLocalActivities = (link: Link): LocalActivities => ({
+  "pulse/read-reset": () => {
+    const { runId, workflowId } = Activity.current().info.workflowExecution!
+    return Effect.runPromise(readReset(link, workflowId, runId))
+  },
+  "pulse/check-child": (input) => Effect.runPromise(checkChild(link, input))
+})
