@@ -61,14 +61,23 @@ export class NativeRun {
   #callKeyOf = callKeys(this.#runId, [])
   #problem: string | undefined
 
-  constructor(options: Omit<ExecutionOptions, "patched" | "callKeyOf">, first: ReadonlyArray<Event>, native: NativeSteps) {
+  constructor(
+    options: Omit<ExecutionOptions, "patched" | "callKeyOf">,
+    first: ReadonlyArray<Event>,
+    native: NativeSteps
+  ) {
     this.#options = options
     this.#first = first
     this.#native = native
     this.#followers = new Followers(native.inbox)
     this.execution = this.#load(first, options.hasOwnGlobals === true)
-    Temporal.setHandler(Temporal.defineQuery<ResumeAnswer, [ResumeQuestion]>(resumeQuery), (asked) => this.#answer(asked))
-    Temporal.setHandler(Temporal.defineSignal(cancelSignal), () => void native.inbox.push({ _tag: "Cancel", at: Date.now() }))
+    Temporal.setHandler(Temporal.defineQuery<ResumeAnswer, [ResumeQuestion]>(resumeQuery), (asked) =>
+      this.#answer(asked)
+    )
+    Temporal.setHandler(
+      Temporal.defineSignal(cancelSignal),
+      () => void native.inbox.push({ _tag: "Cancel", at: Date.now() })
+    )
   }
 
   /** The events after its first ones. */
@@ -203,13 +212,18 @@ export class NativeRun {
     const trial = [...history, resumedAt(history, { step }, outcome, task.at)]
     const { problem } = this.#load(trial, false)
     if (problem !== undefined)
-      return refuse(`its body takes other steps when it is replayed, as one of an earlier release does that has used Math.random or crypto.randomUUID. ${problem}`)
+      return refuse(
+        `its body takes other steps when it is replayed, as one of an earlier release does that has used Math.random or crypto.randomUUID. ${problem}`
+      )
     const calls = new Calls(history)
     return {
       // A reset to the task of an earlier resume takes that resume back, so the new one takes its place.
       place: task.resumed ?? { step, at: task.at, inputs: countInputs(task.inputs), advances: task.advances },
       eventId: task.startedId + 1,
-      children: point.success.children.map(({ requested: { id }, task: call }) => ({ id, key: calls.byId.get(call)!.key! }))
+      children: point.success.children.map(({ requested: { id }, task: call }) => ({
+        id,
+        key: calls.byId.get(call)!.key!
+      }))
     }
   }
 }

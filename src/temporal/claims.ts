@@ -42,7 +42,10 @@ export const whileClaimed = Effect.fnUntraced(function* <A>(
     const claim = yield* callFor(link, id, () => client.workflow.start(types[purpose], options).catch(unlessTaken))
     if (claim === undefined) yield* Effect.sleep("100 millis")
     else if (yield* isLatest) {
-      const result = yield* replace({ ...link, call: (request) => link.call(() => client.withDeadline(deadline, request)) })
+      const result = yield* replace({
+        ...link,
+        call: (request) => link.call(() => client.withDeadline(deadline, request))
+      })
       yield* Effect.ignore(link.call(() => claim.terminate(`Run "${id}" goes on.`)))
       return result
     }

@@ -38,7 +38,11 @@ export const firstRunIdOf = ({ raw, runId }: WorkflowExecutionDescription): stri
 const closeEvent = 2
 
 /** The last event of one of Temporal's runs. If the run is open it waits, and may then give none. */
-export const lastEventOf = (link: Link, id: string, runId: string): Effect.Effect<NativeEvent | undefined, WorkflowError> =>
+export const lastEventOf = (
+  link: Link,
+  id: string,
+  runId: string
+): Effect.Effect<NativeEvent | undefined, WorkflowError> =>
   Effect.map(
     callFor(link, id, () =>
       link.client.workflowService.getWorkflowExecutionHistory({
@@ -65,7 +69,11 @@ export const translate = Effect.fnUntraced(function* (
 })
 
 /** One of Temporal's runs, which may be an earlier one with its id. */
-export const describeOne = (link: Link, id: string, runId: string): Effect.Effect<WorkflowExecutionDescription, WorkflowError> =>
+export const describeOne = (
+  link: Link,
+  id: string,
+  runId: string
+): Effect.Effect<WorkflowExecutionDescription, WorkflowError> =>
   callFor(link, id, () => link.client.workflow.getHandle(id, runId).describe())
 
 /** The run that goes on from one that has failed or was cancelled, if that has been resumed. */

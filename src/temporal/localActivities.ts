@@ -26,7 +26,8 @@ const checkChild = Effect.fnUntraced(function* (link: Link, { id, key, parentId,
   if (stop !== undefined) {
     const parent = yield* unlessMissing(findRun(link, parentId))
     const terminate = (): Promise<unknown> => link.client.workflow.getHandle(id).terminate("Its parent has ended.")
-    if (parent === undefined || summary(parent).endedAt !== undefined) yield* unlessMissing(callFor(link, id, terminate))
+    if (parent === undefined || summary(parent).endedAt !== undefined)
+      yield* unlessMissing(callFor(link, id, terminate))
     else if (stop === "asked") yield* unlessMissing(callFor(link, id, () => requestCancel(link, child, "")))
   }
   return { runId: child.runId }

@@ -36,9 +36,15 @@ export const patient = (link: Link, id: string): Link => ({
 })
 
 /** The run that goes on from one that has ended with an event, if any does. */
-const successorOf = (link: Link, id: string, runId: string, last: NativeEvent): Effect.Effect<string | null | undefined, WorkflowError> => {
+const successorOf = (
+  link: Link,
+  id: string,
+  runId: string,
+  last: NativeEvent
+): Effect.Effect<string | null | undefined, WorkflowError> => {
   if (last.workflowExecutionTerminatedEventAttributes) return resetOf(link, id, runId)
-  if (last.workflowExecutionFailedEventAttributes || last.workflowExecutionCanceledEventAttributes) return resumeOf(link, id, runId)
+  if (last.workflowExecutionFailedEventAttributes || last.workflowExecutionCanceledEventAttributes)
+    return resumeOf(link, id, runId)
   return Effect.succeed(last.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId)
 }
 

@@ -3,7 +3,13 @@ import { QueryNotRegisteredError, type WorkflowExecutionDescription } from "@tem
 import * as Effect from "effect/Effect"
 import { chainOf } from "../internal/errors.ts"
 import { messageOf } from "../internal/text.ts"
-import { notResumable, planResume, replaced, type ResumePlan, type ResumeReader } from "../runtime/contract/resumePlan.ts"
+import {
+  notResumable,
+  planResume,
+  replaced,
+  type ResumePlan,
+  type ResumeReader
+} from "../runtime/contract/resumePlan.ts"
 import type { EngineService, ResumeRequest } from "../runtime/contract/service.ts"
 import type { RunSummary } from "../runtime/contract/views.ts"
 import type { ResumeQuestion } from "../runtime/decider/resumePoint.ts"
@@ -18,7 +24,11 @@ import { type NativePoint, type ResumeAnswer, resumeQuery, toReason } from "./re
 
 type Run = RunSummary & { readonly found: WorkflowExecutionDescription; readonly isReplaced: boolean }
 
-const toRun = (found: WorkflowExecutionDescription, isReplaced = false): Run => ({ ...summary(found), found, isReplaced })
+const toRun = (found: WorkflowExecutionDescription, isReplaced = false): Run => ({
+  ...summary(found),
+  found,
+  isReplaced
+})
 
 /** The latest state of the run that one of Temporal's runs belongs to, through each `continueAsNew` and each reset. */
 const latestOf = Effect.fnUntraced(function* (link: Link, id: string, runId: string | undefined) {
@@ -31,7 +41,10 @@ const latestOf = Effect.fnUntraced(function* (link: Link, id: string, runId: str
 const needsWorker = (id: string, why: string): WorkflowError =>
   new WorkflowError({
     id,
-    reason: { _tag: "Unsupported", message: `on Temporal a resume needs a worker whose code matches the run's whole history. ${why}` }
+    reason: {
+      _tag: "Unsupported",
+      message: `on Temporal a resume needs a worker whose code matches the run's whole history. ${why}`
+    }
   })
 
 /** Only a replay shows which steps were compensation or a finalizer's, and in which order the body had its inputs. */
@@ -69,7 +82,8 @@ const makeReader = (link: Link): ResumeReader<Run, NativePoint, never> => ({
       outcome: events.findLast((event) => event._tag === "RunEnded")!.outcome
     })),
   pointOf: Effect.fnUntraced(function* (run, question) {
-    if (run.isReplaced || (yield* translate(link, run.id, run.key)).hasForwarded) return yield* notResumable(run.id, replaced)
+    if (run.isReplaced || (yield* translate(link, run.id, run.key)).hasForwarded)
+      return yield* notResumable(run.id, replaced)
     const answer = yield* ask(link, run, question)
     return "refusal" in answer ? yield* notResumable(run.id, answer.refusal) : answer
   })

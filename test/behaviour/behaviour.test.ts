@@ -17,6 +17,7 @@ import { newSchema } from "../support/stores.ts"
 import { recordLogs, tags } from "../support/world.ts"
 import { Act, Add, Call, Close, handlers, Keyed, longKey, Note, SoldOut, Stage, Story, Sum, Tab } from "./workflows.ts"
 import { safeDefaults } from "./defaults.ts"
+import { chore, resumes } from "./resumes.ts"
 
 const folder = mkdtempSync(`${tmpdir()}/pulse-`)
 afterAll(() => rmSync(folder, { recursive: true }))
@@ -61,7 +62,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     Layer.provide(RetryPolicy.layerDirectory(`${root}/examples/policies`), NodeServices.layer)
   ]
   const runtime = ManagedRuntime.make(
-    Layer.provide(makeLayer({ taskList, identity: "one", shutdownGrace: 0, handlers: [act] }), services)
+    Layer.provide(makeLayer({ taskList, identity: "one", shutdownGrace: 0, handlers: [act, chore] }), services)
   )
   beforeAll(() => runtime.runPromise(Effect.void))
   afterAll(() => runtime.dispose())
@@ -85,6 +86,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     })
 
   safeDefaults(test, taskList)
+  describe("a resume", () => resumes(test, taskList))
 
   test("retries as often as the policy says, after its waits and with one key", function* ({
     attempts,
