@@ -11,6 +11,7 @@ import { type Labels, withLabels } from "../model/labels.ts"
 import type { Report } from "../model/messages.ts"
 import { defaultPriority, inherit } from "../model/precedence.ts"
 import { namesOf } from "../model/update.ts"
+import { covers, type Pause } from "./pauses.ts"
 import {
   anyHandler,
   type PendingActivity,
@@ -120,6 +121,12 @@ const serves = (worker: WorkerDescription, kind: QueueFacts["kind"], name: strin
 export const prioritiesOf = (waiting: TaskListDescription["waiting"][number]): NonNullable<typeof waiting.priorities> =>
   waiting.priorities ?? [{ ...waiting, priority: defaultPriority }]
 
+/** The oldest pause that holds back an activity on a task list. None holds back a workflow. */
+export const pauseOver = (
+  list: TaskListDescription,
+  { kind, name }: Pick<QueueFacts, "kind" | "name">
+): Pause | undefined => (kind === "activity" ? list.pauses.find((pause) => covers(pause, list.name, name)) : undefined)
+
 /** A task list as it looks to one activity or workflow that waits on it with a priority. */
 export const queueFacts = (
   list: TaskListDescription,
@@ -133,9 +140,11 @@ export const queueFacts = (
   const capable = workers.filter((worker) => serves(worker, kind, name))
   const total = (field: "slots" | "slotsInUse" | "pollers" | "ratePerSecond"): number =>
     sumAll(capable.map((worker) => worker[field] ?? Infinity))
-  // Work that a limit holds back, or that only other workers can take, is in nobody's way.
+  const [pause, held] = [pauseOver(list, { kind, name }), list.waiting.filter((other) => pauseOver(list, other))]
+  // Work that a limit or a pause holds back, or that only other workers can take, is in nobody's way.
   const rivals = list.waiting.filter(
-    (other) => !other.limited && capable.some((worker) => serves(worker, other.kind, other.name))
+    (other) =>
+      !other.limited && !held.includes(other) && capable.some((worker) => serves(worker, other.kind, other.name))
   )
   const ahead = sumAll(rivals.flatMap(prioritiesOf).map((other) => (other.priority < priority ? other.size : 0)))
   const [sought, others] =
@@ -152,7 +161,8 @@ export const queueFacts = (
     slotsInUse: total("slotsInUse"),
     pollers: total("pollers"),
     ...(capable.length > 0 && total("ratePerSecond") < Infinity && { ratePerSecond: total("ratePerSecond") }),
-    backlog,
+    backlog: backlog - sumAll(held.map(({ size }) => size)),
+    ...(pause && { pause: { since: pause.since, ...(pause.activity !== undefined && { activity: pause.activity }) } }),
     ...(ahead > 0 && { starved: { priority, ahead } }),
     arrivalsPerMinute,
     completionsPerMinute,

@@ -25,7 +25,7 @@ export const Reason = Schema.Union([
     isEstimate: Schema.optionalKey(Schema.Boolean),
     limit: Schema.Int
   }),
-  Schema.TaggedStruct("HistoryTooLong", { limit: Schema.Int }),
+  Schema.TaggedStruct("HistoryTooLong", { limit: Schema.Int, unit: Schema.optionalKey(Schema.Literal("bytes")) }),
   Schema.TaggedStruct("AlreadyExists", { message }),
   /** The key of a signal or a request has been used for another value. */
   Schema.TaggedStruct("KeyReused", { message }),
@@ -34,8 +34,8 @@ export const Reason = Schema.Union([
   Schema.TaggedStruct("AlreadyEnded", {}),
   Schema.TaggedStruct("NotResumable", {
     message,
-    /** Set if a new run has taken its id, or if it or one of its children has begun to compensate. No option lifts that. */
-    because: Schema.optionalKey(Schema.Literals(["replaced", "compensated"])),
+    /** Set if a new run has taken its id, if it or one of its children has begun to compensate, or if it goes on only with its parent. No option lifts that. */
+    because: Schema.optionalKey(Schema.Literals(["replaced", "compensated", "child"])),
     /** The option of a resume that lifts this refusal. Another refusal may follow. */
     needs: Schema.optionalKey(Schema.Literals(["repeatAtMostOnce", "ignoreFinalizers", "keepLaterSteps", "fromStep"]))
   }),
@@ -65,7 +65,7 @@ const whatHappened = (reason: Reason): string => {
     case "PayloadTooLarge":
       return `has a ${reason.what} of ${reason.isEstimate ? "at least " : ""}${reason.size} bytes, above the limit of ${reason.limit}. Pass a reference instead.`
     case "HistoryTooLong":
-      return `passed the limit of ${reason.limit} events. Loop inside an activity, or use continueAsNew.`
+      return `passed the limit of ${reason.limit} ${reason.unit ?? "events"}. Loop inside an activity, or use continueAsNew.`
     case "AlreadyExists":
       return `already exists. ${reason.message}`
     case "KeyReused":

@@ -49,7 +49,10 @@ export const QueueFacts = Schema.Struct({
   slotsInUse: Schema.Int,
   pollers: Schema.Int,
   ratePerSecond: Schema.optionalKey(Schema.Finite),
+  /** Without the attempts that a pause holds back. */
   backlog: Schema.Int,
+  /** Present if a pause held it back: since when, and for which activity unless it was of the whole list. */
+  pause: Schema.optionalKey(Schema.Struct({ since: Schema.Finite, activity: Schema.optionalKey(Schema.String) })),
   /** Present if work of a higher priority was waiting too: its own priority, and how much was ahead of it. */
   starved: Schema.optionalKey(Schema.Struct({ priority: Schema.Int, ahead: Schema.Int })),
   arrivalsPerMinute: Schema.Int,
