@@ -4,13 +4,15 @@ import * as Temporal from "@temporalio/workflow"
 import * as Result from "effect/Result"
 import type { Advance } from "../runtime/decider/Advance.ts"
 import { Calls } from "../runtime/decider/calls.ts"
-import { Execution, type ExecutionOptions } from "../runtime/decider/Execution.ts"
+import type { Execution } from "../runtime/decider/Execution.ts"
+import { statusOf } from "../runtime/decider/outcome.ts"
 import { type ResumeQuestion, resumePoint } from "../runtime/decider/resumePoint.ts"
 import type { OpenActivity } from "../runtime/decider/Steps.ts"
 import type { Event, Outcome } from "../runtime/model/history.ts"
 import type { RunInput } from "../runtime/model/messages.ts"
-import { Followers, localActivities } from "./follower.ts"
-import { asRecorded } from "./markers.ts"
+import { Followers } from "./follower.ts"
+import { type Loaded, loadExecution, type RunOptions } from "./loadExecution.ts"
+import { NativeResets } from "./NativeResets.ts"
 import type { NativeSteps } from "./NativeSteps.ts"
 import { byTime, callKeys, countInputs, resumedAt, splitInputs, stepOf } from "./resumedHistory.ts"
 import { cancelSignal, type ResumeAnswer, type ResumeOrder, type ResumePlace, resumeQuery } from "./resumeOrder.ts"
@@ -43,41 +45,36 @@ const refuse = (message: string): ResumeAnswer => ({ refusal: { message } })
 
 /** A run's execution, which each resume replaces, and the history that it has recorded. */
 export class NativeRun {
-  execution: Execution
-  readonly #options: Omit<ExecutionOptions, "patched" | "callKeyOf">
+  readonly resets: NativeResets
+  readonly #options: Omit<RunOptions, "callKeyOf">
   readonly #first: ReadonlyArray<Event>
   readonly #native: NativeSteps
   readonly #followers: Followers
   readonly #recorded: Array<Advance["events"]> = []
+  #loaded: Loaded
   #task: Task | undefined
-  /** The advance in which the body has ended. */
+  /** Set once the body has ended. */
   #ending: { readonly outcome: Outcome; readonly hasOpenSteps: boolean } | undefined
-  #resetChecks = 0
-  /** The id that the latest reset has given the run. */
-  #runId = Temporal.workflowInfo().originalExecutionRunId
   #resume: Resume | undefined
   /** Its history up to the latest resume. */
   #before: { readonly calls: Calls; readonly answered: ReadonlySet<string> } | undefined
-  #callKeyOf = callKeys(this.#runId, [])
+  #callKeyOf = callKeys(Temporal.workflowInfo().originalExecutionRunId, [])
   #problem: string | undefined
 
-  constructor(
-    options: Omit<ExecutionOptions, "patched" | "callKeyOf">,
-    first: ReadonlyArray<Event>,
-    native: NativeSteps
-  ) {
+  constructor(options: Omit<RunOptions, "callKeyOf">, first: ReadonlyArray<Event>, native: NativeSteps) {
     this.#options = options
     this.#first = first
     this.#native = native
-    this.#followers = new Followers(native.inbox)
-    this.execution = this.#load(first, options.hasOwnGlobals === true)
-    Temporal.setHandler(Temporal.defineQuery<ResumeAnswer, [ResumeQuestion]>(resumeQuery), (asked) =>
-      this.#answer(asked)
-    )
-    Temporal.setHandler(
-      Temporal.defineSignal(cancelSignal),
-      () => void native.inbox.push({ _tag: "Cancel", at: Date.now() })
-    )
+    this.#followers = new Followers(native, options.taskList)
+    this.#loaded = this.#load(first, undefined)
+    this.resets = new NativeResets(options.taskList, (order) => this.#onReset(order))
+    const cancel = (): void => void native.inbox.push({ _tag: "Cancel", at: Date.now() })
+    Temporal.setHandler(Temporal.defineSignal(cancelSignal), cancel)
+    Temporal.setHandler(Temporal.defineQuery<ResumeAnswer, [ResumeQuestion]>(resumeQuery), (asked) => this.#answer(asked))
+  }
+
+  get execution(): Execution {
+    return this.#loaded.execution
   }
 
   /** The events after its first ones. */
@@ -104,29 +101,25 @@ export class NativeRun {
     return this.#callKeyOf(open)
   }
 
-  /** Takes in a reset that has come since the last check, and says whether there was one. */
-  async checkForReset(): Promise<boolean> {
-    // A reset run has its new id throughout a replay, so a marker says where the reset came.
-    if (!asRecorded(`pulse/reset ${++this.#resetChecks}`, Temporal.workflowInfo().runId !== this.#runId)) return false
-    const { order, runId } = await localActivities()["pulse/read-reset"]()
-    await Temporal.condition(() => true)
-    const { inbox, timeout } = this.#native
-    this.#runId = runId
-    if (order) this.#resume = { order, advances: 0 }
-    timeout.restart()
-    inbox.push(...inbox.splice(0).filter((input) => !(input._tag === "Cancel" && input.timedOut)))
-    return true
-  }
-
   /** Gives the body what is in the inbox. */
   async advance(): Promise<Advance> {
-    if (this.#resume === undefined) await this.checkForReset()
+    const reset = this.resets.check()
+    if (reset) await reset
     const inputs = this.#native.inbox.splice(0)
     const { historyLength: startedId } = Temporal.workflowInfo()
     if (this.#task?.startedId !== startedId) this.#task = { startedId, at: Date.now(), inputs, advances: 0 }
     this.#task.advances++
     if (this.#resume === undefined) return this.#take(byTime(inputs), Date.now())
     return this.#isBetweenBodies ? this.#goOn(this.#resume, inputs) : this.#endAgain(this.#resume, inputs)
+  }
+
+  #onReset(order: ResumeOrder | undefined): void {
+    const { inbox, timeout } = this.#native
+    const isTimeout = (input: RunInput): boolean =>
+      input._tag === "Cancel" && input.timedOut !== undefined && statusOf(input.timedOut) === "timedOut"
+    if (order) this.#resume = { order, advances: 0 }
+    timeout.restart()
+    inbox.push(...inbox.splice(0).filter((input) => !isTimeout(input)))
   }
 
   #take(inputs: ReadonlyArray<RunInput>, now: number): Advance {
@@ -179,7 +172,7 @@ export class NativeRun {
     const answered = new Set(history.flatMap((event) => (event._tag === "RequestAnswered" ? event.key : [])))
     this.#before = { calls: new Calls(history), answered }
     this.#callKeyOf = callKeys(Temporal.workflowInfo().originalExecutionRunId, history)
-    this.execution = this.#load(history, false)
+    this.#loaded = this.#load(history, this.#loaded)
     this.#resume = undefined
     this.#task!.resumed = order
     const timers = this.execution.steps.timers.all
@@ -190,13 +183,8 @@ export class NativeRun {
     return advance
   }
 
-  /** The history has its own markers, so Temporal is asked only for those that come after it. */
-  #load(history: ReadonlyArray<Event>, hasOwnGlobals: boolean): Execution {
-    let isLoaded = false
-    const patched = (name: string, wanted: boolean): boolean => isLoaded && asRecorded(name, wanted)
-    const execution = new Execution({ ...this.#options, patched, callKeyOf: this.#callKeyOf, hasOwnGlobals }, history)
-    isLoaded = true
-    return execution
+  #load(history: ReadonlyArray<Event>, earlier: Loaded | undefined): Loaded {
+    return loadExecution({ ...this.#options, callKeyOf: this.#callKeyOf }, history, earlier)
   }
 
   #answer(question: ResumeQuestion): ResumeAnswer {
@@ -210,7 +198,7 @@ export class NativeRun {
       return refuse("a detached fiber had a step under way when it ended, which Temporal's reset would repeat.")
     const step = stepOf(point.success.from)
     const trial = [...history, resumedAt(history, { step }, outcome, task.at)]
-    const { problem } = this.#load(trial, false)
+    const { problem } = this.#load(trial, this.#loaded).execution
     if (problem !== undefined)
       return refuse(
         `its body takes other steps when it is replayed, as one of an earlier release does that has used Math.random or crypto.randomUUID. ${problem}`

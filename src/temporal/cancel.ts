@@ -1,5 +1,9 @@
+// Ends runs, which may have been resumed.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
-import type { Link } from "./link.ts"
+import * as Effect from "effect/Effect"
+import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { findRun, firstRunIdOf, translate } from "./inspect.ts"
+import { callFor, type Link, unlessMissing } from "./link.ts"
 import { cancelSignal } from "./resumeOrder.ts"
 
 /** Asks a run to stop. Temporal passes on only a run's first cancellation, which a resume may have voided. */
@@ -18,3 +22,27 @@ export const requestCancel = (
         reason
       })
 }
+
+/** The note of a child that is terminated with its parent. */
+export const parentEnded = "Its parent has ended."
+
+/** Terminates a run, and says whether it was still open. A resumed child that has no follower yet would outlive it. */
+export const terminate = Effect.fnUntraced(function* (
+  link: Link,
+  found: WorkflowExecutionDescription,
+  note: string | undefined
+): Effect.fn.Return<boolean, WorkflowError> {
+  const { runId, workflowId: id } = found
+  const sent = yield* unlessMissing(callFor(link, id, () => link.client.workflow.getHandle(id).terminate(note)))
+  if (sent === undefined || firstRunIdOf(found) === runId) return sent !== undefined
+  // A run must be terminated even by a process that cannot read it.
+  const unfollowed = yield* Effect.orElseSucceed(
+    Effect.map(translate(link, id, runId), (history) => history.unfollowed),
+    () => []
+  )
+  for (const { id: childId, key } of unfollowed) {
+    const child = yield* unlessMissing(findRun(link, childId))
+    if (child && firstRunIdOf(child) === key) yield* terminate(link, child, parentEnded)
+  }
+  return true
+})

@@ -1,31 +1,44 @@
-// Runs in Temporal's sandbox. Temporal gives a parent one ending of each child, and none after the child's reset. So a resumed
-// parent starts a follower for each child that it waits for again, which polls the child and so holds no worker's slot.
+// Runs in Temporal's sandbox. Two small workflows serve a resumed run from the queue of its task list's jobs. Local activities
+// would not do, because a worker with no cache drops them.
 import * as Temporal from "@temporalio/workflow"
 import type { Advance } from "../runtime/decider/Advance.ts"
 import type { OpenChild } from "../runtime/decider/Steps.ts"
 import type { Outcome } from "../runtime/model/history.ts"
-import type { RunInput } from "../runtime/model/messages.ts"
+import type { NativeSteps } from "./NativeSteps.ts"
+import { jobQueueOf } from "./protocol.ts"
 import { outcomeOfFailure } from "./reports.ts"
-import { type FollowerInput, followerType, type LocalActivities } from "./resumeOrder.ts"
+import { type FollowerActivities, type FollowerInput, followerType, type NativeRunId, type Reset, resetReaderType } from "./resumeOrder.ts"
 
 /** They are tried until they succeed, through any outage. */
-export const localActivities = (): LocalActivities =>
-  Temporal.proxyLocalActivities<LocalActivities>({
-    startToCloseTimeout: "2 minutes",
-    retry: { maximumInterval: "1 minute" }
-  })
+const activities = (): FollowerActivities =>
+  Temporal.proxyActivities<FollowerActivities>({ startToCloseTimeout: "30 seconds", retry: { maximumInterval: "30 seconds" } })
+
+const placed = (type: string, taskList: string): { workflowId: string; taskQueue: string } => ({
+  workflowId: `${type}:${Temporal.uuid4()}`,
+  taskQueue: jobQueueOf(taskList)
+})
+
+/** The latest reset of the calling run. If its reader is terminated it gives no id, so that the reset is read again. */
+export const readReset = (taskList: string): Promise<Reset> => {
+  const { runId, workflowId } = Temporal.workflowInfo()
+  const args = [{ workflowId, runId } satisfies NativeRunId]
+  return Temporal.executeChild(resetReaderType, { ...placed(resetReaderType, taskList), args }).catch(() => ({ runId: "" }))
+}
 
 /** Milliseconds between a follower's polls: a quarter of the time that it has waited, within these bounds. */
 const [shortestPause, longestPause] = [250, 30_000]
 
-/** The workflow of a follower. It gives the child's outcome. */
-export const follow = async (given: FollowerInput, cancelled: Promise<never>): Promise<Outcome> => {
+/**
+ * Temporal gives a parent one ending of each child, and none after the child's reset. So a resumed parent has a follower
+ * for each child that it waits for again. That polls the child, and so holds no worker's slot.
+ */
+const follow = async (given: FollowerInput, cancelled: Promise<never>): Promise<Outcome> => {
   let { runId, stop } = given
   cancelled.catch(() => (stop ??= "asked"))
   const { continuedFromExecutionRunId, runStartTime } = Temporal.workflowInfo()
   while (!Temporal.workflowInfo().continueAsNewSuggested || stop === "asked") {
     const asked = stop
-    const found = await localActivities()["pulse/check-child"]({ ...given, runId, stop: asked })
+    const found = await activities()[followerType]({ ...given, runId, stop: asked })
     if ("outcome" in found) return found.outcome
     runId = found.runId
     if (asked) stop = "passed on"
@@ -35,13 +48,21 @@ export const follow = async (given: FollowerInput, cancelled: Promise<never>): P
   return Temporal.continueAsNew({ ...given, runId, stop })
 }
 
+/** Runs a workflow of one of these two types. It gives `undefined` for any other type. */
+export const serveResumed = (type: string, input: unknown, cancelled: Promise<never>): Promise<unknown> | undefined => {
+  if (type === followerType) return follow(input as FollowerInput, cancelled)
+  return type === resetReaderType ? activities()[resetReaderType](input as NativeRunId) : undefined
+}
+
 /** Starts and cancels the followers of a resumed run. */
 export class Followers {
-  readonly #inbox: Array<RunInput>
+  readonly #native: NativeSteps
+  readonly #taskList: string
   readonly #scopes = new Map<number, Temporal.CancellationScope>()
 
-  constructor(inbox: Array<RunInput>) {
-    this.#inbox = inbox
+  constructor(native: NativeSteps, taskList: string) {
+    this.#native = native
+    this.#taskList = taskList
   }
 
   /** Takes the children that were started before a resume out of an advance, and follows them. */
@@ -54,23 +75,23 @@ export class Followers {
   }
 
   #start({ requested: { payload: _, ...requested }, task }: OpenChild, key: string): void {
-    const { id, detached } = requested
+    const [{ detached, id }, { inbox, room }] = [requested, this.#native]
     const input: FollowerInput = { id, key, runId: key, requested, parentId: Temporal.workflowInfo().workflowId }
     const scope = new Temporal.CancellationScope()
     this.#scopes.set(task, scope)
     const run = async (): Promise<Outcome> => {
-      const follower = await Temporal.startChild(followerType, {
-        workflowId: `${followerType}:${Temporal.uuid4()}`,
+      const follower = await room.startChild(input, [], () => Temporal.startChild(followerType, {
+        ...placed(followerType, this.#taskList),
         args: [input],
         parentClosePolicy: detached ? "TERMINATE" : "REQUEST_CANCEL",
         cancellationType: "WAIT_CANCELLATION_COMPLETED"
-      })
-      this.#inbox.push({ _tag: "ChildStarted", at: Date.now(), task, key })
+      }))
+      inbox.push({ _tag: "ChildStarted", at: Date.now(), task, key })
       return follower.result()
     }
     void scope
       .run(run)
       .catch((error) => outcomeOfFailure(error instanceof Temporal.ChildWorkflowFailure ? error.cause : error))
-      .then((outcome) => this.#inbox.push({ _tag: "ChildEnded", at: Date.now(), task, key, outcome }))
+      .then((outcome) => inbox.push({ _tag: "ChildEnded", at: Date.now(), task, key, outcome }))
   }
 }

@@ -44,7 +44,7 @@ import {
 import { Receipts } from "./Receipts.ts"
 import { outcomeOfFailure, ownOutcome, reportOfFailure, reportOfResult } from "./reports.ts"
 import { resumedAt } from "./resumedHistory.ts"
-import { cancelSignal, type FollowerInput, followerType } from "./resumeOrder.ts"
+import { cancelSignal, type ChildRun, type FollowerInput, followerType } from "./resumeOrder.ts"
 
 /** Temporal's number for a workflow task that it has refused over a search attribute. */
 const badSearchAttributes = 23
@@ -105,6 +105,14 @@ export class Translation {
   /** Why the run waits for a worker that can read one of its tasks, if it does. */
   get unreadable(): string | undefined {
     return whyUnreadable(this.#steps)
+  }
+
+  /** The attached children that a resume has taken up, and whose followers have not started. */
+  get unfollowed(): Array<ChildRun> {
+    const { byId } = new Calls(this.events)
+    return [...this.#steps.children.values()].flatMap(({ key, requested: { detached, id }, task, wasStarted }) =>
+      wasStarted && key === undefined && !detached ? { id, key: byId.get(task)!.key! } : []
+    )
   }
 
   #add(...events: ReadonlyArray<Event>): void {

@@ -67,10 +67,24 @@ export interface FollowerInput extends ChildRun {
   readonly stop?: "asked" | "passed on" | undefined
 }
 
-/** The local activities through which a run reads what its sandbox does not show. */
-export interface LocalActivities {
-  /** The latest reset of the calling run. */
-  "pulse/read-reset"(): Promise<{ readonly runId: string; readonly order?: ResumeOrder | undefined }>
+/** The type of the workflow that reads a run's latest reset for it, and the name of its activity. */
+export const resetReaderType = "pulse/read-reset"
+
+/** One of Temporal's runs. */
+export interface NativeRunId {
+  readonly workflowId: string
+  readonly runId: string
+}
+
+/** A reset, by the id that it has given its run. */
+export interface Reset {
+  readonly runId: string
+  readonly order?: ResumeOrder | undefined
+}
+
+/** The activities of those two workflows, which read what a sandbox does not show. */
+export interface FollowerActivities {
+  [resetReaderType](run: NativeRunId): Promise<Reset>
   /** Gives a child's outcome if it has ended, and otherwise stops it if that is wanted. */
-  "pulse/check-child"(input: FollowerInput): Promise<{ readonly outcome: Outcome } | { readonly runId: string }>
+  [followerType](input: FollowerInput): Promise<{ readonly outcome: Outcome } | { readonly runId: string }>
 }

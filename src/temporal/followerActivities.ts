@@ -1,14 +1,13 @@
 // What a worker reads from Temporal for its resumed runs and their followers.
-import { Context as Activity } from "@temporalio/activity"
 import * as Effect from "effect/Effect"
 import { aborted } from "../runtime/decider/outcome.ts"
-import { requestCancel } from "./cancel.ts"
+import { parentEnded, requestCancel, terminate } from "./cancel.ts"
 import { findRun, firstRunIdOf } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { summary } from "./list.ts"
 import { resumeIn } from "./nativeEvents.ts"
 import { outcomeOf } from "./outcome.ts"
-import type { FollowerInput, LocalActivities } from "./resumeOrder.ts"
+import { type FollowerActivities, type FollowerInput, followerType, resetReaderType } from "./resumeOrder.ts"
 
 const readReset = Effect.fnUntraced(function* (link: Link, id: string, runId: string) {
   const { events } = yield* callFor(link, id, () => link.client.workflow.getHandle(id, runId).fetchHistory())
@@ -25,19 +24,14 @@ const checkChild = Effect.fnUntraced(function* (link: Link, { id, key, parentId,
   }
   if (stop !== undefined) {
     const parent = yield* unlessMissing(findRun(link, parentId))
-    const terminate = (): Promise<unknown> => link.client.workflow.getHandle(id).terminate("Its parent has ended.")
-    if (parent === undefined || summary(parent).endedAt !== undefined)
-      yield* unlessMissing(callFor(link, id, terminate))
+    if (parent === undefined || summary(parent).endedAt !== undefined) yield* terminate(link, child, parentEnded)
     else if (stop === "asked") yield* unlessMissing(callFor(link, id, () => requestCancel(link, child, "")))
   }
   return { runId: child.runId }
 })
 
-/** The local activities of a worker that runs workflows. */
-export const makeLocalActivities = (link: Link): LocalActivities => ({
-  "pulse/read-reset": () => {
-    const { runId, workflowId } = Activity.current().info.workflowExecution!
-    return Effect.runPromise(readReset(link, workflowId, runId))
-  },
-  "pulse/check-child": (input) => Effect.runPromise(checkChild(link, input))
+/** The activities that a worker serves beside those of its jobs. */
+export const followerActivities = (link: Link): FollowerActivities => ({
+  [resetReaderType]: ({ runId, workflowId }) => Effect.runPromise(readReset(link, workflowId, runId)),
+  [followerType]: (input) => Effect.runPromise(checkChild(link, input))
 })
