@@ -45,6 +45,7 @@ import { Receipts } from "./Receipts.ts"
 import { outcomeOfFailure, ownOutcome, reportOfFailure, reportOfResult } from "./reports.ts"
 import { resumedAt } from "./resumedHistory.ts"
 import { cancelSignal, type ChildRun, type FollowerInput, followerType } from "./resumeOrder.ts"
+import { withoutWaits } from "./waits.ts"
 
 /** Temporal's number for a workflow task that it has refused over a search attribute. */
 const badSearchAttributes = 23
@@ -90,7 +91,7 @@ export class Translation {
 
   /** `endings` has the last event of each of Temporal's runs that has been resumed as this one. */
   constructor(history: ReadonlyArray<NativeEvent>, endings: Readonly<Record<string, NativeEvent | undefined>> = {}) {
-    for (const event of history) {
+    for (const event of withoutWaits(history)) {
       const at = millisOf(event.eventTime)
       this.#readRunEvent(event, at)
       this.#readResume(event, at, endings)
