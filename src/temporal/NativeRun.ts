@@ -92,6 +92,11 @@ export class NativeRun {
     return this.#native.inbox.length > 0 || this.problem !== undefined || this.#isBetweenBodies
   }
 
+  /** Whether the body is repeating the workflow task in which it has ended. */
+  get isEndingAgain(): boolean {
+    return this.#resume !== undefined
+  }
+
   get #isBetweenBodies(): boolean {
     return this.#resume !== undefined && this.#ending !== undefined
   }
@@ -104,7 +109,8 @@ export class NativeRun {
   /** Gives the body what is in the inbox. */
   async advance(): Promise<Advance> {
     const reset = this.resets.check()
-    if (reset) await reset
+    // The steps that have waited for the same reset report first.
+    if (reset) await reset.then(() => Temporal.condition(() => true))
     const inputs = this.#native.inbox.splice(0)
     const { historyLength: startedId } = Temporal.workflowInfo()
     if (this.#task?.startedId !== startedId) this.#task = { startedId, at: Date.now(), inputs, advances: 0 }

@@ -49,12 +49,12 @@ export const countInputs = (inputs: ReadonlyArray<RunInput>): Record<string, num
   return counts
 }
 
-/** The first inputs of each kind, up to their counts, and the others. */
+/** The first inputs of each kind, up to their counts, and the others. No attempt has begun since, so all reports are among the first. */
 export const splitInputs = (
   inputs: ReadonlyArray<RunInput>,
   counts: ResumePlace["inputs"]
 ): [first: Array<RunInput>, others: Array<RunInput>] => {
-  const [left, first, others] = [{ ...counts }, new Array<RunInput>(), new Array<RunInput>()]
+  const [left, first, others] = [{ ...counts, Report: Infinity } as Record<string, number>, new Array<RunInput>(), new Array<RunInput>()]
   for (const input of inputs) {
     const kind = kindOf(input)
     left[kind] = (left[kind] ?? 0) - 1
