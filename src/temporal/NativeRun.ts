@@ -70,7 +70,9 @@ export class NativeRun {
     this.resets = new NativeResets(options.taskList, (order) => this.#onReset(order))
     const cancel = (): void => void native.inbox.push({ _tag: "Cancel", at: Date.now() })
     Temporal.setHandler(Temporal.defineSignal(cancelSignal), cancel)
-    Temporal.setHandler(Temporal.defineQuery<ResumeAnswer, [ResumeQuestion]>(resumeQuery), (asked) => this.#answer(asked))
+    Temporal.setHandler(Temporal.defineQuery<ResumeAnswer, [ResumeQuestion]>(resumeQuery), (asked) =>
+      this.#answer(asked)
+    )
   }
 
   get execution(): Execution {

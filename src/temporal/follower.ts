@@ -7,11 +7,21 @@ import type { Outcome } from "../runtime/model/history.ts"
 import type { NativeSteps } from "./NativeSteps.ts"
 import { jobQueueOf } from "./protocol.ts"
 import { outcomeOfFailure } from "./reports.ts"
-import { type FollowerActivities, type FollowerInput, followerType, type NativeRunId, type Reset, resetReaderType } from "./resumeOrder.ts"
+import {
+  type FollowerActivities,
+  type FollowerInput,
+  followerType,
+  type NativeRunId,
+  type Reset,
+  resetReaderType
+} from "./resumeOrder.ts"
 
 /** They are tried until they succeed, through any outage. */
 const activities = (): FollowerActivities =>
-  Temporal.proxyActivities<FollowerActivities>({ startToCloseTimeout: "30 seconds", retry: { maximumInterval: "30 seconds" } })
+  Temporal.proxyActivities<FollowerActivities>({
+    startToCloseTimeout: "30 seconds",
+    retry: { maximumInterval: "30 seconds" }
+  })
 
 const placed = (type: string, taskList: string): { workflowId: string; taskQueue: string } => ({
   workflowId: `${type}:${Temporal.uuid4()}`,
@@ -22,7 +32,9 @@ const placed = (type: string, taskList: string): { workflowId: string; taskQueue
 export const readReset = (taskList: string): Promise<Reset> => {
   const { runId, workflowId } = Temporal.workflowInfo()
   const args = [{ workflowId, runId } satisfies NativeRunId]
-  return Temporal.executeChild(resetReaderType, { ...placed(resetReaderType, taskList), args }).catch(() => ({ runId: "" }))
+  return Temporal.executeChild(resetReaderType, { ...placed(resetReaderType, taskList), args }).catch(() => ({
+    runId: ""
+  }))
 }
 
 /** Milliseconds between a follower's polls: a quarter of the time that it has waited, within these bounds. */
@@ -80,12 +92,14 @@ export class Followers {
     const scope = new Temporal.CancellationScope()
     this.#scopes.set(task, scope)
     const run = async (): Promise<Outcome> => {
-      const follower = await room.startChild(input, [], () => Temporal.startChild(followerType, {
-        ...placed(followerType, this.#taskList),
-        args: [input],
-        parentClosePolicy: detached ? "TERMINATE" : "REQUEST_CANCEL",
-        cancellationType: "WAIT_CANCELLATION_COMPLETED"
-      }))
+      const follower = await room.startChild(input, [], () =>
+        Temporal.startChild(followerType, {
+          ...placed(followerType, this.#taskList),
+          args: [input],
+          parentClosePolicy: detached ? "TERMINATE" : "REQUEST_CANCEL",
+          cancellationType: "WAIT_CANCELLATION_COMPLETED"
+        })
+      )
       inbox.push({ _tag: "ChildStarted", at: Date.now(), task, key })
       return follower.result()
     }

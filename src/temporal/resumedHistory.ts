@@ -54,7 +54,11 @@ export const splitInputs = (
   inputs: ReadonlyArray<RunInput>,
   counts: ResumePlace["inputs"]
 ): [first: Array<RunInput>, others: Array<RunInput>] => {
-  const [left, first, others] = [{ ...counts, Report: Infinity } as Record<string, number>, new Array<RunInput>(), new Array<RunInput>()]
+  const [left, first, others] = [
+    { ...counts, Report: Infinity } as Record<string, number>,
+    new Array<RunInput>(),
+    new Array<RunInput>()
+  ]
   for (const input of inputs) {
     const kind = kindOf(input)
     left[kind] = (left[kind] ?? 0) - 1

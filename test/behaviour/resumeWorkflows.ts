@@ -59,7 +59,7 @@ const plotsOf = (tag) => {
       yield* Phase.set("shipped")
       return yield* Effect.replicateEffect(Ask.next(Effect.succeed), 2)
     }),
-    timed: Effect.timeout(child("plain"), "6 seconds"),
+    timed: Effect.timeout(ship, "8 seconds"),
     chance: Effect.gen(function* () {
       const drawn = `${Date.now()} ${Math.random()} ${crypto.randomUUID()} ${yield* Random.next}`
       return [(yield* chore(drawn)) === drawn, yield* Workflow.patched("marker"), yield* ship]

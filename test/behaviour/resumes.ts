@@ -130,8 +130,8 @@ export const resumes = (test, taskList) => {
   })
 
   test("counts the time that a run spent failed against no timer or timeout", function* ({ expect, tag }) {
-    yield* Effect.andThen(failed("timed", tag, { timeout: "6 seconds" }), Effect.sleep("6 seconds"))
-    expect((yield* resumed(tag)).steps).toEqual(["mail", "ship!"])
+    yield* Effect.andThen(failed("timed", tag, { timeout: "8 seconds" }), Effect.sleep("8 seconds"))
+    expect((yield* resumed(tag)).steps).toEqual(["ship!"])
   })
 
   test("gives a resumed body the time, chance and markers that it had", function* ({ expect, tag }) {

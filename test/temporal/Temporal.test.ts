@@ -220,7 +220,6 @@ it("says what it cannot do", async () => {
   const { runPromise: run } = await worker("refusals", [echo])
   const call = (does, options = {}) => Call.execute({ tag: "", does, options }, { taskList: "refusals" })
   const refusals = [
-    [Runs.resume("any"), "temporal workflow reset"],
     [Runs.purge({ olderThan: 0 }), "retention"],
     [Runs.list({ status: "parked" }), "parked runs as running"],
     [Sum.start(0, { id: "é".repeat(600) }), "at most 1000 bytes"],
