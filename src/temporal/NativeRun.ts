@@ -46,6 +46,7 @@ const refuse = (message: string): ResumeAnswer => ({ refusal: { message } })
 /** A run's execution, which each resume replaces, and the history that it has recorded. */
 export class NativeRun {
   readonly resets: NativeResets
+  readonly taskList: string
   readonly #options: Omit<RunOptions, "callKeyOf">
   readonly #first: ReadonlyArray<Event>
   readonly #native: NativeSteps
@@ -63,6 +64,7 @@ export class NativeRun {
 
   constructor(options: Omit<RunOptions, "callKeyOf">, first: ReadonlyArray<Event>, native: NativeSteps) {
     this.#options = options
+    this.taskList = options.taskList
     this.#first = first
     this.#native = native
     this.#followers = new Followers(native, options.taskList)
@@ -92,11 +94,6 @@ export class NativeRun {
   /** Whether it is time for another advance. */
   get isDue(): boolean {
     return this.#native.inbox.length > 0 || this.problem !== undefined || this.#isBetweenBodies
-  }
-
-  /** Whether the body is repeating the workflow task in which it has ended. */
-  get isEndingAgain(): boolean {
-    return this.#resume !== undefined
   }
 
   get #isBetweenBodies(): boolean {

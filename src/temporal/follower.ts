@@ -1,13 +1,16 @@
-// Runs in Temporal's sandbox. Two small workflows serve a resumed run from the queue of its task list's jobs. Local activities
+// Runs in Temporal's sandbox. Small workflows read other runs for a run, from the queue of its task list's jobs. Local activities
 // would not do, because a worker with no cache drops them.
 import * as Temporal from "@temporalio/workflow"
 import type { Advance } from "../runtime/decider/Advance.ts"
 import type { OpenChild } from "../runtime/decider/Steps.ts"
-import type { Outcome } from "../runtime/model/history.ts"
+import type { EventOf, Outcome } from "../runtime/model/history.ts"
+import type { NativeRoom } from "./NativeRoom.ts"
 import type { NativeSteps } from "./NativeSteps.ts"
 import { jobQueueOf } from "./protocol.ts"
 import { outcomeOfFailure } from "./reports.ts"
 import {
+  type Attached,
+  attacherType,
   type FollowerActivities,
   type FollowerInput,
   followerType,
@@ -37,6 +40,16 @@ export const readReset = (taskList: string): Promise<Reset> => {
   }))
 }
 
+/** What a child finds under its id, which is taken. */
+export const attach = async (
+  room: NativeRoom,
+  taskList: string,
+  requested: EventOf<"ChildRequested">
+): Promise<Attached> => {
+  const start = () => Temporal.startChild(attacherType, { ...placed(attacherType, taskList), args: [requested] })
+  return (await room.startChild(requested, [], start)).result()
+}
+
 /** Milliseconds between a follower's polls: a quarter of the time that it has waited, within these bounds. */
 const [shortestPause, longestPause] = [250, 30_000]
 
@@ -60,9 +73,10 @@ const follow = async (given: FollowerInput, cancelled: Promise<never>): Promise<
   return Temporal.continueAsNew({ ...given, runId, stop })
 }
 
-/** Runs a workflow of one of these two types. It gives `undefined` for any other type. */
-export const serveResumed = (type: string, input: unknown, cancelled: Promise<never>): Promise<unknown> | undefined => {
+/** Runs a workflow of one of these types. It gives `undefined` for any other type. */
+export const runHelper = (type: string, input: unknown, cancelled: Promise<never>): Promise<unknown> | undefined => {
   if (type === followerType) return follow(input as FollowerInput, cancelled)
+  if (type === attacherType) return activities()[attacherType](input as EventOf<"ChildRequested">)
   return type === resetReaderType ? activities()[resetReaderType](input as NativeRunId) : undefined
 }
 

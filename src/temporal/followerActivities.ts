@@ -1,13 +1,20 @@
-// What a worker reads from Temporal for its resumed runs and their followers.
+// What a worker reads from Temporal for the workflows in `follower.ts`.
 import * as Effect from "effect/Effect"
 import { aborted } from "../runtime/decider/outcome.ts"
+import { attachChild } from "./attaching.ts"
 import { parentEnded, requestCancel, terminate } from "./cancel.ts"
 import { findRun, firstRunIdOf } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { summary } from "./list.ts"
 import { resumeIn } from "./nativeEvents.ts"
 import { outcomeOf } from "./outcome.ts"
-import { type FollowerActivities, type FollowerInput, followerType, resetReaderType } from "./resumeOrder.ts"
+import {
+  attacherType,
+  type FollowerActivities,
+  type FollowerInput,
+  followerType,
+  resetReaderType
+} from "./resumeOrder.ts"
 
 const readReset = Effect.fnUntraced(function* (link: Link, id: string, runId: string) {
   const { events } = yield* callFor(link, id, () => link.client.workflow.getHandle(id, runId).fetchHistory())
@@ -32,6 +39,7 @@ const checkChild = Effect.fnUntraced(function* (link: Link, { id, key, parentId,
 
 /** The activities that a worker serves beside those of its jobs. */
 export const followerActivities = (link: Link): FollowerActivities => ({
+  [attacherType]: (requested) => Effect.runPromise(attachChild(link, requested)),
   [resetReaderType]: ({ runId, workflowId }) => Effect.runPromise(readReset(link, workflowId, runId)),
   [followerType]: (input) => Effect.runPromise(checkChild(link, input))
 })

@@ -8,11 +8,10 @@ import { answeredIn, inEffect, reopening, stepsAfter } from "../runtime/decider/
 import { type DrawWait, eventsFor, settle } from "../runtime/decider/settle.ts"
 import { type OpenActivity, Steps } from "../runtime/decider/Steps.ts"
 import { whyUnreadable } from "../runtime/decider/unreadable.ts"
-import { forwardSignals } from "../runtime/model/builtIn.ts"
 import type { Event, Outcome, Unread } from "../runtime/model/history.ts"
-import { fromRunType } from "../runtime/model/job.ts"
 import type { Report } from "../runtime/model/messages.ts"
 import { signalKeyOf } from "../runtime/model/update.ts"
+import { ChildHistory } from "./ChildHistory.ts"
 import { attributeAdvice } from "./labels.ts"
 import { answerKey, type StoredAnswer } from "./memo.ts"
 import {
@@ -42,9 +41,9 @@ import {
   type WorkflowInput
 } from "./protocol.ts"
 import { Receipts } from "./Receipts.ts"
-import { outcomeOfFailure, ownOutcome, reportOfFailure, reportOfResult } from "./reports.ts"
+import { ownOutcome, reportOfFailure, reportOfResult } from "./reports.ts"
 import { resumedAt } from "./resumedHistory.ts"
-import { cancelSignal, type ChildRun, type FollowerInput, followerType } from "./resumeOrder.ts"
+import { cancelSignal, type ChildRun } from "./resumeOrder.ts"
 import { withoutWaits } from "./waits.ts"
 
 /** Temporal's number for a workflow task that it has refused over a search attribute. */
@@ -71,14 +70,9 @@ export class Translation {
   readonly activities = new Map<string, number>()
   /** Whether it has no parent to go on with: it was started detached, or has been resumed on its own. */
   isDetached = false
-  /** Whether it has passed unread signals on to a new run with its id. */
-  hasForwarded = false
   #steps = new Steps()
   #position = 0
-  /** The children that followers stand in for, by the ids of the events that started those. */
-  readonly #followed = new Map<number, FollowerInput>()
-  /** The step of each child and each follower, by its id. */
-  readonly #childSteps = new Map<string, number>()
+  #children = new ChildHistory({})
   /** The step that each of Temporal's events began, by the event's id. */
   readonly #stepOf = new Map<number, number>()
   readonly #workers = new Map<number, string>()
@@ -108,6 +102,11 @@ export class Translation {
     return whyUnreadable(this.#steps)
   }
 
+  /** Whether it has passed unread signals on to a new run with its id. */
+  get hasForwarded(): boolean {
+    return this.#children.hasForwarded
+  }
+
   /** The attached children that a resume has taken up, and whose followers have not started. */
   get unfollowed(): Array<ChildRun> {
     const { byId } = new Calls(this.events)
@@ -124,8 +123,9 @@ export class Translation {
     }
   }
 
-  /** An event must come without its `call`, which is a position in the run's own count. */
-  #beginStep(native: NativeEvent, event: Extract<Event, { step: number }>): void {
+  /** A request's `call` is left out, because it is a position in the run's own count. */
+  #beginStep(native: NativeEvent, given: Extract<Event, { step: number }>): void {
+    const { call: _, ...event } = { call: undefined, ...given }
     this.#stepOf.set(Number(native.eventId), event.step)
     this.#lastStep = Math.max(this.#lastStep, event.step)
     if (!this.#steps.activities.has(event.step) && !this.#steps.children.has(event.step)) this.#add(event)
@@ -146,6 +146,7 @@ export class Translation {
       const [payload = null, input] = decoded<[Schema.Json, WorkflowInput]>(started.input)
       this.previous = started.continuedExecutionRunId || input?.follows?.runId
       this.#input = input ?? {}
+      this.#children = new ChildHistory(this.#input)
       this.isDetached = input?.requested?.detached === true
       this.receipts = new Receipts(input?.receipts)
       this.#runId = started.originalExecutionRunId!
@@ -216,8 +217,7 @@ export class Translation {
     const [payload = null, input] = decoded<[Schema.Json, AttemptInput]>(scheduled?.input)
     if (input?.scheduled) {
       this.activities.set(scheduled!.activityId!, input.scheduled.step)
-      const { call: _, ...asked } = input.scheduled
-      return this.#beginStep(event, { ...asked, payload })
+      return this.#beginStep(event, { ...input.scheduled, payload })
     }
     const {
       activityTaskStartedEventAttributes: started,
@@ -267,63 +267,11 @@ export class Translation {
     }))
   }
 
-  #readChildRequest(event: NativeEvent): void {
-    const { input, workflowId, workflowType } = event.startChildWorkflowExecutionInitiatedEventAttributes!
-    const [first = null, second] = decoded<[Schema.Json, WorkflowInput]>(input)
-    const followed = workflowType!.name === followerType ? (first as unknown as FollowerInput) : undefined
-    const { requested } = followed ?? second ?? {}
-    this.hasForwarded ||= fromRunType(workflowType!.name!).workflow === forwardSignals
-    if (requested === undefined) return
-    if (followed) this.#followed.set(Number(event.eventId), followed)
-    this.#childSteps.set(workflowId!, requested.step)
-    const earlier = followed && this.events.find((each) => each._tag === "ChildRequested" && each.id === followed.id)
-    const { call: _, ...asked } = requested
-    this.#beginStep(event, { ...asked, payload: earlier && "payload" in earlier ? earlier.payload : first })
-  }
-
   #readChildEvent(event: NativeEvent, at: number): void {
-    if (event.startChildWorkflowExecutionInitiatedEventAttributes) return this.#readChildRequest(event)
-    const cancelled = event.requestCancelExternalWorkflowExecutionInitiatedEventAttributes?.workflowExecution
-    const cancelledStep = this.#childSteps.get(cancelled?.workflowId ?? "")
-    if (cancelledStep !== undefined) this.#add({ _tag: "ChildCancelRequested", at, step: cancelledStep })
-    const {
-      childWorkflowExecutionStartedEventAttributes: started,
-      childWorkflowExecutionCompletedEventAttributes: completed,
-      childWorkflowExecutionFailedEventAttributes: failed
-    } = event
-    const ended = (
-      attributes: { initiatedEventId?: unknown } | null | undefined,
-      outcome: (step: number) => Outcome
-    ): void =>
-      this.#addToStep(attributes?.initiatedEventId, (step) => ({
-        _tag: "ChildEnded",
-        at,
-        step,
-        outcome: outcome(step)
-      }))
-    this.#addToStep(started?.initiatedEventId, (step) => ({
-      _tag: "ChildStarted",
-      at,
-      step,
-      key: this.#followed.get(Number(started!.initiatedEventId))?.key ?? started!.workflowExecution!.runId!
-    }))
-    this.#addToStep(event.startChildWorkflowExecutionFailedEventAttributes?.initiatedEventId, (step) => ({
-      _tag: "ChildRefused",
-      at,
-      step,
-      reason: { _tag: "AlreadyExists", message: "" }
-    }))
-    ended(completed, () =>
-      this.#followed.has(Number(completed!.initiatedEventId))
-        ? decoded<[Outcome]>(completed!.result)[0]!
-        : succeeded(completed!.result)
-    )
-    ended(failed, () => outcomeOfFailure(toError(failed!.failure)))
-    ended(event.childWorkflowExecutionCanceledEventAttributes, () => aborted({ _tag: "Cancelled" }))
-    ended(event.childWorkflowExecutionTerminatedEventAttributes, () => aborted({ _tag: "Terminated" }))
-    ended(event.childWorkflowExecutionTimedOutEventAttributes, (step) =>
-      timedOutByServer(this.#input.continued ?? this.#input, this.#steps.children.get(step)?.requested.timeout ?? 0)
-    )
+    for (const each of this.#children.read(event, at)) {
+      if (each._tag === "ChildRequested") this.#beginStep(event, each)
+      else this.#add(each)
+    }
   }
 
   #readUpdateEvent(event: NativeEvent, at: number): void {

@@ -72,9 +72,14 @@ const makeReader = (link: Link): ResumeReader<Run, NativePoint, never> => ({
   childOf: Effect.fnUntraced(function* (parent, { id, key }) {
     const child = yield* unlessMissing(findRun(link, id))
     if (child === undefined) return "purged"
-    if (firstRunIdOf(child) === key) return toRun(child)
-    const message = `a new run has taken the place of its child "${id}", and on Temporal a child cannot attach to that.`
-    return yield* notResumable(parent.id, { message })
+    if (firstRunIdOf(child) !== key)
+      return yield* notResumable(parent.id, {
+        message: `a new run has taken the place of its child "${id}". Start a new run.`
+      })
+    // It may have attached to a run that it has not started.
+    const starter = child.parentExecution?.workflowId === parent.id ? child.parentExecution.runId! : undefined
+    const found = starter === undefined ? undefined : yield* unlessMissing(describeOne(link, parent.id, starter))
+    return found && firstRunIdOf(found) === firstRunIdOf(parent.found) ? toRun(child) : undefined
   }),
   historyOf: ({ id, key }) =>
     Effect.map(translate(link, id, key), ({ events }) => ({

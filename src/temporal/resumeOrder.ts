@@ -2,6 +2,7 @@
 import type { RetryPolicy } from "../policy/policy.ts"
 import type { Refusal } from "../runtime/decider/resumePoint.ts"
 import type { EventOf, Outcome } from "../runtime/model/history.ts"
+import type { Reason } from "../runtime/model/WorkflowError.ts"
 
 /** Where a run goes on from, and how to repeat the workflow task in which its body has ended. It holds no user's value. */
 export interface ResumePlace {
@@ -82,8 +83,15 @@ export interface Reset {
   readonly order?: ResumeOrder | undefined
 }
 
-/** The activities of those two workflows, which read what a sandbox does not show. */
+/** The type of the workflow that looks at the run which has a child's id, and the name of its activity. */
+export const attacherType = "pulse/attach"
+
+/** The ending that a child takes over from the run with its id, or why it cannot. */
+export type Attached = { readonly key: string; readonly outcome: Outcome } | { readonly reason: Reason }
+
+/** The activities of those workflows, which read what a sandbox does not show. */
 export interface FollowerActivities {
+  [attacherType](requested: EventOf<"ChildRequested">): Promise<Attached>
   [resetReaderType](run: NativeRunId): Promise<Reset>
   /** Gives a child's outcome if it has ended, and otherwise stops it if that is wanted. */
   [followerType](input: FollowerInput): Promise<{ readonly outcome: Outcome } | { readonly runId: string }>

@@ -1,7 +1,8 @@
 // The cases of the behaviour suite in which a run could act twice, or end with work undone.
 import { Effect, Schema } from "effect"
 import { Diagnosis, Runs, Signal } from "effect-pulse"
-import { Add, Close, Note, Story, Tab } from "./workflows.ts"
+import { Add, Call, Close, Note, Story, Sum, Tab } from "./workflows.ts"
+import { tags } from "../support/world.ts"
 import { discardParking } from "../support/discard.ts"
 
 export const safeDefaults = (test, taskList) => {
@@ -20,6 +21,27 @@ export const safeDefaults = (test, taskList) => {
   test("waits for a job that it has started", function* ({ did, expect, start }) {
     yield* (yield* start("unawaited")).result
     expect(did()).toEqual(["503", "done"])
+  })
+
+  test("gives a child the result of the ended run with its id, and adopts no other", function* ({
+    expect,
+    start,
+    tag
+  }) {
+    yield* Effect.andThen(
+      Call.execute({ tag, does: ["done"] }, { id: `${tag} ended`, taskList }),
+      Sum.start(0, { id: `${tag} open`, taskList })
+    )
+    expect(yield* (yield* start("attaching")).result).toEqual([
+      "done",
+      "It was started with another payload",
+      "It is still running"
+    ])
+    expect(tags(yield* Runs.history(tag)).filter((each) => /^Child(Ended|Refused)/.test(each))).toEqual([
+      "ChildEnded",
+      "ChildRefused",
+      "ChildRefused"
+    ])
   })
 
   test("keeps the key of a call that Effect.retry repeats", function* ({ attempts, expect, start }) {

@@ -175,14 +175,14 @@ describe.each(Object.keys(places))("on %s", (name) => {
   it("charges no attempt to a worker that lacks the key of a task", async () => {
     const [place, taskList, id] = [places[name](), `mixed-${name}`, `mixed ${name}`]
     const open = opener(place)
-    const { run } = await open([newer, older], place.worker({ taskList, shutdownGrace: 0, handlers: [] }))
+    const { parked, run } = await open([newer, older], place.worker({ taskList, shutdownGrace: 0, handlers: [] }))
     const activities = (keys) =>
       open(keys, Worker.layer({ taskList: `${taskList}-2`, shutdownGrace: 0, handlers: [use] }))
     const lacking = await activities([older])
     await run(Far.start(`${taskList}-2`, { id, taskList }))
     const handedOver = await until(async () => (await run(Runs.history(id))).find(({ unreadable }) => unreadable))
     expect(handedOver.unreadable).toContain('the key "2027"')
-    if (name !== "Temporal") expect((await run(Runs.describe(id))).parked).toContain('cannot read the task of "Use"')
+    expect(await parked(id)).toContain('cannot read the task of "Use"')
     await lacking.stop()
     await activities([newer])
     await run(Runs.retryNow(id))

@@ -52,7 +52,7 @@ const plotsOf = (tag) => {
       Effect.tapError(ship, () => chore("refund")),
       chore("mail")
     ),
-    signalled: Effect.all([Effect.tapError(ship, () => Go.receive), Go.receive, Go.receive]),
+    signalled: Effect.all([Effect.tapError(ship, () => Go.receive), Go.receive, Go.receive, Ask.next(Effect.succeed)]),
     asked: Effect.gen(function* () {
       yield* Effect.andThen(Phase.set("shipping"), Workflow.label({ errand: tag }))
       yield* Effect.tapError(ship, () => Ask.next((text) => Effect.succeed(`${text} after the failure`)))

@@ -82,7 +82,7 @@ export const resumes = (test, taskList) => {
       yield* Runs.resume(tag)
       const isWaiting = (events) => tags(events).includes("ActivitySucceeded")
       for (const child of ["late", "waiting"]) yield* until(Effect.map(Runs.history(`${tag} ${child}`), isWaiting))
-      yield* Runs[verb](tag)
+      yield* (verb === "cancel" ? Runs.cancel : Runs.terminate)(tag)
       yield* Effect.all([Effect.flip(Errand.result(tag)), Effect.flip(Errand.result(`${tag} waiting`))])
       expect({
         statuses: yield* Effect.forEach([tag, `${tag} waiting`], statusOf),
@@ -106,13 +106,21 @@ export const resumes = (test, taskList) => {
     expect(new Set(attemptsOf(tag).map(({ key }) => key)).size).toBe(3)
   })
 
-  test("delivers the signals from before and after a resume, once each", function* ({ expect, tag, until }) {
+  test("delivers the signals from before and after a resume once, and no request that was turned away", function* ({
+    expect,
+    tag,
+    until
+  }) {
     const run = yield* start("signalled", tag)
     yield* until(Effect.map(Runs.history(tag), (events) => tags(events).includes("ActivityFailed")))
-    yield* Effect.andThen(Go.send(tag, 1, { key: "first" }), Effect.flip(run.result))
+    const early = Effect.map(Effect.flip(Ask.execute(tag, "early", { key: "early" })), ({ reason }) => reason._tag)
+    const asking = yield* Effect.forkChild(early)
+    yield* until(Effect.map(Runs.history(tag), (events) => tags(events).includes("SignalReceived")))
+    yield* Effect.all([Go.send(tag, 1, { key: "first" }), Effect.flip(run.result), Fiber.join(asking)])
     mended.add(tag)
     yield* Effect.all([Runs.resume(tag), Go.send(tag, 1, { key: "first" }), Go.send(tag, 2)])
-    expect(yield* run.result).toEqual(["ship!", 1, 2])
+    expect([yield* Ask.execute(tag, "late"), yield* early]).toEqual(["late", "AlreadyEnded"])
+    expect(yield* run.result).toEqual(["ship!", 1, 2, "late"])
   })
 
   test("keeps answers, states and labels through a resume", function* ({ expect, tag, until }) {
@@ -129,10 +137,12 @@ export const resumes = (test, taskList) => {
     expect({ labels, lastFailure }).toEqual({ labels: { errand: tag }, lastFailure: undefined })
   })
 
-  test("counts the time that a run spent failed against no timer or timeout", function* ({ expect, tag }) {
-    yield* Effect.andThen(failed("timed", tag, { timeout: "8 seconds" }), Effect.sleep("8 seconds"))
-    expect((yield* resumed(tag)).steps).toEqual(["ship!"])
-  })
+  // test/runtime/repair.test.ts has this case for our own engine, with no wait.
+  if (taskList === "Temporal")
+    test("counts the time that a run spent failed against no timer or timeout", function* ({ expect, tag }) {
+      yield* Effect.andThen(failed("timed", tag, { timeout: "8 seconds" }), Effect.sleep("8 seconds"))
+      expect((yield* resumed(tag)).steps).toEqual(["ship!"])
+    })
 
   test("gives a resumed body the time, chance and markers that it had", function* ({ expect, tag }) {
     yield* failed("chance", tag)

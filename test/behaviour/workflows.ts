@@ -90,6 +90,19 @@ const stories = {
       Sum.start(0, { id: `${tag} free`, detached: true }),
       Story.execute({ story: "cancellation", tag }, { id: `${tag} child` })
     ),
+  attaching: (tag) =>
+    Effect.forEach(
+      [
+        Call.execute({ tag, does: ["done"] }, { id: `${tag} ended` }),
+        Call.execute({ tag, does: ["other"] }, { id: `${tag} ended` }),
+        Sum.execute(0, { id: `${tag} open` })
+      ],
+      (child) => Effect.catch(child, ({ reason }) => Effect.succeed(reason.message.split(/[.,]/)[0]))
+    ),
+  "wide block": (tag) =>
+    Workflow.onOneWorker(
+      Effect.andThen(act(tag, "a"), Effect.all([act(tag, "slow"), act(tag, "b")], { concurrency: 2 }))
+    ),
   block: (tag) => Workflow.onOneWorker(Effect.all([act(tag, "a"), act(tag, "b")])),
   values: Effect.fnUntraced(function* (tag) {
     const refused = yield* Effect.flip(Echo.execute({ code: "007" }))

@@ -1,6 +1,7 @@
 // What only Temporal has, or lacks. test/behaviour has what it shares with the other engines.
 import { inspect } from "node:util"
 import { NodeServices } from "@effect/platform-node"
+import { Client, Connection } from "@temporalio/client"
 import { Effect, Layer, Logger, ManagedRuntime, Redacted, Schema } from "effect"
 import { RetryPolicy, Runs, Schedules, TaskList, Update, Worker, Workflow } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
@@ -13,6 +14,8 @@ import { failureOf } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
 import { run as runProgram } from "../support/processes.ts"
 import { recordLogs } from "../support/world.ts"
+import { Chore, Errand } from "../behaviour/resumeWorkflows.ts"
+import { startFront } from "./front.ts"
 import { Changing } from "./deploys.ts"
 import { discardParking } from "../support/discard.ts"
 
@@ -92,6 +95,69 @@ it("hands an attempt over at no cost, and keeps to a policy that has changed sin
       [2, 2]
     ]
   ])
+})
+
+it("charges no attempt to a worker that lacks its handler", async () => {
+  const { runPromise: run } = await worker("unequal", [Chore.implement(() => Effect.never)], { concurrency: 1 })
+  const options = { retry: { maxAttempts: 0 }, atMostOnce: true }
+  const { id, result } = await run(Call.start({ tag: "", does: ["done"], options }, { taskList: "unequal" }))
+  expect(await until(async () => (await run(Runs.describe(id))).parked)).toContain("has no handler for it")
+  await worker("unequal", [echo])
+  expect(await run(result)).toBe("done")
+})
+
+it("does not take a worker for lost while a step of its block waits for a slot", async () => {
+  const seen = []
+  const act = Act.implement(({ does: [name] }) =>
+    Effect.map(Effect.sleep(seen.push("begins") === 3 ? 4000 : 0), () => (seen.push("ends"), name))
+  )
+  const { runPromise: run } = await worker("crowded", [act], { concurrency: 1, lease: "3 seconds" })
+  expect(await run(Story.execute({ story: "wide block", tag: "" }, { taskList: "crowded" }))).toEqual(["slow", "b"])
+  expect(seen).toEqual(["begins", "ends", "begins", "ends", "begins", "ends"])
+})
+
+it("confirms a flush only once no earlier heartbeat can overwrite it", async () => {
+  const [front, earlier, seen] = [await startFront(), Promise.withResolvers(), []]
+  front.holds.RecordActivityTaskHeartbeat = earlier.promise
+  const act = Act.implement(
+    Effect.fnUntraced(function* (_, { heartbeat }) {
+      yield* Effect.promise(() => until(() => front.count("RecordActivityTaskHeartbeat") > 0))
+      setTimeout(() => earlier.resolve(seen.push("the earlier heartbeat arrives")), 500)
+      yield* heartbeat(7, { flush: true })
+      return String(seen.push("the flush returns"))
+    })
+  )
+  const layer = Temporal.layerWorker({ taskList: "flush", workflows, shutdownGrace: 0, handlers: [act] })
+  const { runPromise: run } = await open(layer, { address: front.address })
+  await run(Call.execute({ tag: "", does: [] }, { taskList: "flush" }))
+  expect(seen).toEqual(["the earlier heartbeat arrives", "the flush returns"])
+})
+
+it("resumes an encrypted run of an earlier format, once, although the reply to its reset is lost", async () => {
+  const [front, attempts] = [await startFront(), []]
+  const encryption = { keys: [{ id: "a", key: Redacted.make(btoa("k".repeat(32))) }] }
+  const chore = Chore.implement(({ name }) =>
+    attempts.push(name) === 2 ? Effect.fail({ status: 502, message: "a secret" }) : Effect.succeed(name)
+  )
+  const layer = Temporal.layerWorker({ taskList: "lost reply", workflows, shutdownGrace: 0, handlers: [chore] })
+  const { runPromise: run } = await open(layer, { address: front.address, namespace: "encrypted", encryption })
+  const [id, connection] = ["lost reply", await Connection.connect({ address })]
+  onTestFinished(() => connection.close())
+  const { workflow } = new Client({ connection, namespace: "encrypted" })
+  // Its second argument names no format.
+  await workflow.start("Errand", { workflowId: id, taskQueue: id, args: [{ plot: "plain", tag: "" }, {}] })
+  await failureOf(run(Errand.result(id)))
+  front.losesReplyTo.ResetWorkflowExecution = true
+  await run(Runs.resume(id))
+  expect({ result: await run(Errand.result(id)), attempts, resets: front.count("ResetWorkflowExecution") }).toEqual({
+    result: ["charge", "ship!", "mail"],
+    attempts: ["charge", "ship!", "ship!", "mail"],
+    resets: 1
+  })
+  expect((await run(Runs.history(id))).find(({ _tag }) => _tag === "Resumed").outcome.message).toContain("a secret")
+  expect(inspect(await workflow.getHandle(id).fetchHistory(), { depth: null, maxArrayLength: null })).not.toContain(
+    "a secret"
+  )
 })
 
 it("goes on across a deploy and a time with no worker as the other engines do", async () => {

@@ -43,6 +43,9 @@ export const startFront = async (tls?) => {
     status: undefined,
     /** The status for requests of one name. */
     statusOf: {},
+    /** For requests of one name: a promise that the next one waits for, and whether their replies are lost. */
+    holds: {},
+    losesReplyTo: {},
     requests: [],
     count: (name) => front.requests.filter((each) => each === name).length,
     /** Accepts only this key from now on, and ends the long polls that are open. */
@@ -55,13 +58,15 @@ export const startFront = async (tls?) => {
       for (const session of sessions) session.destroy()
     }
   }
-  const pass = (upstream, stream, headers) => {
+  const pass = async (upstream, stream, headers) => {
     stream.on("error", () => {})
     const name = headers[":path"].split("/").pop()
     const status = front.status ?? front.statusOf[name]
     front.requests.push(name)
     if (status) return answer(stream, status, "Not now.")
     if (front.key && headers.authorization !== `Bearer ${front.key}`) return answer(stream, 16, "Request unauthorized.")
+    const hold = front.holds[name]
+    if (delete front.holds[name] && hold) await hold
     const request = upstream.request({ ...headers, ":scheme": "http" })
     let trailers = {}
     streams.add(stream)
@@ -69,6 +74,7 @@ export const startFront = async (tls?) => {
     request.on("error", () => stream.close()).on("trailers", (given) => (trailers = given))
     request.on("response", (reply) => {
       if (stream.closed || stream.headersSent) return
+      if (front.losesReplyTo[name]) return answer(stream, 14, "The connection was lost.")
       if (reply["grpc-status"]) return stream.respond(reply, { endStream: true })
       stream.respond(reply, { waitForTrailers: true })
       request.pipe(stream.on("wantTrailers", () => stream.sendTrailers(trailers)))

@@ -7,6 +7,7 @@ import { interruptGrace } from "../../../policy/timeouts.ts"
 import type { OpenActivity } from "../../decider/Steps.ts"
 import { leasesOnTrial } from "../../decider/suspicion.ts"
 import type { ActivityCode } from "../../model/handler.ts"
+import { noHandler } from "../../decider/unreadable.ts"
 import { newCallKey, type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
 import { whySealed } from "../../model/sealed.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
@@ -25,16 +26,7 @@ import { Pauses } from "./Pauses.ts"
 import { Self } from "./Self.ts"
 import { Slots } from "./Slots.ts"
 import { Statistics } from "./Statistics.ts"
-import {
-  limitOf,
-  noHandler,
-  orNever,
-  storedDeadline,
-  storeOrLog,
-  storeReport,
-  unreadableTask,
-  unstorable
-} from "./tasks.ts"
+import { limitOf, orNever, storedDeadline, storeOrLog, storeReport, unreadableTask, unstorable } from "./tasks.ts"
 import { Wakeups } from "./Wakeups.ts"
 
 /** What attempts need from the runs that their worker owns. */

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { isSameData } from "../../../internal/roundTrip.ts"
-import { alreadyExists } from "../../contract/requests.ts"
+import { cannotAdopt } from "../../contract/requests.ts"
 import { type OpenChild, type OpenSignal, type OutboundRequest } from "../../decider/Steps.ts"
 import type { Trace } from "../../model/history.ts"
 import { decoding, read, type RunInput } from "../../model/messages.ts"
@@ -36,7 +36,7 @@ const startChild = Effect.fnUntraced(function* (
   if (child.endedAt !== null)
     return { _tag: "ChildEnded", ...input, outcome: yield* decoding(id, () => read.outcome(child.detail!)) }
   if (isChildOf(child, link)) return { _tag: "ChildStarted", ...input }
-  return yield* alreadyExists(id, "It is still running, and a workflow cannot adopt a run that it has not started.")
+  return yield* cannotAdopt(id)
 })
 
 const signal = Effect.fnUntraced(function* (

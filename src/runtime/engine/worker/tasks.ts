@@ -127,17 +127,6 @@ export const storeReport = (
     return storeOrLog(endTask(task, { ...rest, end: unstorable("outcome", error) }, seen))
   })
 
-/** How a task ends that is pinned to a worker which cannot run it. */
-export const noHandler = (worker: string): Report["end"] => ({
-  _tag: "Failed",
-  cause: {
-    _tag: "Failed",
-    category: "UNSUPPORTED",
-    code: "MISSING_HANDLER",
-    message: `Its onOneWorker block runs on "${worker}", which has no handler for it`
-  }
-})
-
 /** Why a run is parked although its body can go on, if it is. */
 const blockedBy = (steps: Steps): string | null => {
   const { quarantined } = steps

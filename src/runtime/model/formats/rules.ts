@@ -24,6 +24,8 @@ const since = {
   hasRunGlobals: 3,
   /** On Temporal, an attempt waits for its limit and through pauses. Before, a call with a limit failed. */
   hasGates: 3,
+  /** On Temporal, a child attaches to the ended run that has its id. Before, it was refused. */
+  attachesChildren: 3,
   /** `pages` resolves a next URL against its page, and tells a scroll from a loop. Before, a next URL was a call's. */
   resolvesPages: 3,
   /** `waitFor` wants a stable file and lasts through outages, and a watch retries a look until it works. */
