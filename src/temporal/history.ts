@@ -2,13 +2,16 @@
 import { CancelledFailure } from "@temporalio/common"
 import type * as Schema from "effect/Schema"
 import { oneLine } from "../internal/text.ts"
+import { Calls } from "../runtime/decider/calls.ts"
 import { aborted } from "../runtime/decider/outcome.ts"
+import { answeredIn, inEffect, reopening, stepsAfter } from "../runtime/decider/resume.ts"
 import { type DrawWait, eventsFor, settle } from "../runtime/decider/settle.ts"
 import { type OpenActivity, Steps } from "../runtime/decider/Steps.ts"
 import { whyUnreadable } from "../runtime/decider/unreadable.ts"
 import type { Event, Outcome, Unread } from "../runtime/model/history.ts"
 import type { Report } from "../runtime/model/messages.ts"
 import { signalKeyOf } from "../runtime/model/update.ts"
+import { ChildHistory } from "./ChildHistory.ts"
 import { attributeAdvice } from "./labels.ts"
 import { answerKey, type StoredAnswer } from "./memo.ts"
 import {
@@ -17,6 +20,7 @@ import {
   millisOf,
   type NativeEvent,
   plainOutcome,
+  resumeIn,
   succeeded,
   toError
 } from "./nativeEvents.ts"
@@ -37,11 +41,16 @@ import {
   type WorkflowInput
 } from "./protocol.ts"
 import { Receipts } from "./Receipts.ts"
-import { outcomeOfFailure, ownOutcome, reportOfFailure, reportOfResult } from "./reports.ts"
+import { ownOutcome, reportOfFailure, reportOfResult } from "./reports.ts"
+import { resumedAt } from "./resumedHistory.ts"
+import { cancelSignal, type ChildRun } from "./resumeOrder.ts"
 import { withoutWaits } from "./waits.ts"
 
 /** Temporal's number for a workflow task that it has refused over a search attribute. */
 const badSearchAttributes = 23
+
+/** Stands for an ending that a resume has taken back, and that retention has removed since. */
+const forgotten = aborted({ _tag: "NotFound" })
 
 const toNote = (text: string | null | undefined): { note?: string } => (text ? { note: oneLine(text) } : {})
 
@@ -59,7 +68,11 @@ export class Translation {
   readonly #requests = new Map<string, string>()
   /** The step of each of Temporal's activity ids. */
   readonly activities = new Map<string, number>()
-  readonly #steps = new Steps()
+  /** Whether it has no parent to go on with: it was started detached, or has been resumed on its own. */
+  isDetached = false
+  #steps = new Steps()
+  #position = 0
+  #children = new ChildHistory({})
   /** The step that each of Temporal's events began, by the event's id. */
   readonly #stepOf = new Map<number, number>()
   readonly #workers = new Map<number, string>()
@@ -70,10 +83,12 @@ export class Translation {
   #lastStep = 0
   #drawWait: DrawWait = () => undefined
 
-  constructor(history: ReadonlyArray<NativeEvent>) {
+  /** `endings` has the last event of each of Temporal's runs that has been resumed as this one. */
+  constructor(history: ReadonlyArray<NativeEvent>, endings: Readonly<Record<string, NativeEvent | undefined>> = {}) {
     for (const event of withoutWaits(history)) {
       const at = millisOf(event.eventTime)
       this.#readRunEvent(event, at)
+      this.#readResume(event, at, endings)
       this.#readActivityEvent(event, at)
       this.#readTimerEvent(event, at, history)
       this.#readChildEvent(event, at)
@@ -87,14 +102,33 @@ export class Translation {
     return whyUnreadable(this.#steps)
   }
 
-  #add(...events: ReadonlyArray<Event>): void {
-    for (const event of events) this.#steps.apply(this.events.push(event) - 1, event)
+  /** Whether it has passed unread signals on to a new run with its id. */
+  get hasForwarded(): boolean {
+    return this.#children.hasForwarded
   }
 
-  #beginStep(native: NativeEvent, event: Extract<Event, { step: number }>): void {
+  /** The attached children that a resume has taken up, and whose followers have not started. */
+  get unfollowed(): Array<ChildRun> {
+    const { byId } = new Calls(this.events)
+    return [...this.#steps.children.values()].flatMap(({ key, requested: { detached, id }, task, wasStarted }) =>
+      wasStarted && key === undefined && !detached ? { id, key: byId.get(task)!.key! } : []
+    )
+  }
+
+  #add(...events: ReadonlyArray<Event>): void {
+    for (const event of events) {
+      if (event._tag === "ContinuedAsNew") this.#position = event.position
+      this.events.push(event)
+      this.#steps.apply(this.#position++, event)
+    }
+  }
+
+  /** A request's `call` is left out, because it is a position in the run's own count. */
+  #beginStep(native: NativeEvent, given: Extract<Event, { step: number }>): void {
+    const { call: _, ...event } = { call: undefined, ...given }
     this.#stepOf.set(Number(native.eventId), event.step)
     this.#lastStep = Math.max(this.#lastStep, event.step)
-    if (!this.#steps.activities.has(event.step)) this.#add(event)
+    if (!this.#steps.activities.has(event.step) && !this.#steps.children.has(event.step)) this.#add(event)
   }
 
   /** Adds an event to the step that Temporal's event `eventId` began. It does nothing if that began no step. */
@@ -112,6 +146,8 @@ export class Translation {
       const [payload = null, input] = decoded<[Schema.Json, WorkflowInput]>(started.input)
       this.previous = started.continuedExecutionRunId || input?.follows?.runId
       this.#input = input ?? {}
+      this.#children = new ChildHistory(this.#input)
+      this.isDetached = input?.requested?.detached === true
       this.receipts = new Receipts(input?.receipts)
       this.#runId = started.originalExecutionRunId!
       this.#drawWait = drawWaitFor(started.originalExecutionRunId!)
@@ -140,6 +176,20 @@ export class Translation {
       this.#add({ _tag: "RunEnded", at, outcome: { ...outcome, ...(this.#unread && { unread: this.#unread }) } })
   }
 
+  #readResume(event: NativeEvent, at: number, endings: Readonly<Record<string, NativeEvent | undefined>>): void {
+    const resume = resumeIn(event)
+    if (resume === undefined) return
+    const ending = endings[resume.runId]
+    const outcome = (ending && (plainOutcome(ending) ?? this.#abortedOutcome(ending, at))) ?? forgotten
+    const resumed = resumedAt(this.events, resume.order, outcome, at)
+    this.#add(resumed)
+    const { entries, voided } = inEffect(this.events)
+    this.#steps = stepsAfter(entries)
+    this.#lastStep = entries.reduce((last, [, each]) => ("step" in each ? Math.max(last, each.step) : last), 0)
+    this.#add(...reopening(this.#steps, new Calls(this.events), resumed, voided.at(-1)!, answeredIn(this.events), at))
+    this.isDetached ||= resume.order.isAlone === true
+  }
+
   /** The milliseconds between its timeout and Temporal's own. */
   get grace(): number {
     return graceOf(this.#input)
@@ -151,7 +201,7 @@ export class Translation {
     if (event.workflowExecutionCanceledEventAttributes) {
       return aborted({
         _tag: "Cancelled",
-        ...toNote(this.events.find((each) => each._tag === "CancelRequested")?.note)
+        ...toNote(this.events.findLast((each) => each._tag === "CancelRequested")?.note)
       })
     }
     if (!event.workflowExecutionTimedOutEventAttributes) return undefined
@@ -218,48 +268,17 @@ export class Translation {
   }
 
   #readChildEvent(event: NativeEvent, at: number): void {
-    const [payload = null, input] = decoded<[Schema.Json, WorkflowInput]>(
-      event.startChildWorkflowExecutionInitiatedEventAttributes?.input
-    )
-    if (input?.requested) return this.#beginStep(event, { ...input.requested, payload })
-    const {
-      childWorkflowExecutionStartedEventAttributes: started,
-      childWorkflowExecutionCompletedEventAttributes: completed,
-      childWorkflowExecutionFailedEventAttributes: failed
-    } = event
-    const ended = (
-      attributes: { initiatedEventId?: unknown } | null | undefined,
-      outcome: (step: number) => Outcome
-    ): void =>
-      this.#addToStep(attributes?.initiatedEventId, (step) => ({
-        _tag: "ChildEnded",
-        at,
-        step,
-        outcome: outcome(step)
-      }))
-    this.#addToStep(started?.initiatedEventId, (step) => ({
-      _tag: "ChildStarted",
-      at,
-      step,
-      key: started!.workflowExecution!.runId!
-    }))
-    this.#addToStep(event.startChildWorkflowExecutionFailedEventAttributes?.initiatedEventId, (step) => ({
-      _tag: "ChildRefused",
-      at,
-      step,
-      reason: { _tag: "AlreadyExists", message: "" }
-    }))
-    ended(completed, () => succeeded(completed!.result))
-    ended(failed, () => outcomeOfFailure(toError(failed!.failure)))
-    ended(event.childWorkflowExecutionCanceledEventAttributes, () => aborted({ _tag: "Cancelled" }))
-    ended(event.childWorkflowExecutionTerminatedEventAttributes, () => aborted({ _tag: "Terminated" }))
-    ended(event.childWorkflowExecutionTimedOutEventAttributes, (step) =>
-      timedOutByServer(this.#input.continued ?? this.#input, this.#steps.children.get(step)?.requested.timeout ?? 0)
-    )
+    for (const each of this.#children.read(event, at)) {
+      if (each._tag === "ChildRequested") this.#beginStep(event, each)
+      else this.#add(each)
+    }
   }
 
   #readUpdateEvent(event: NativeEvent, at: number): void {
-    const accepted = event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest
+    // A reset admits again the updates that it has taken back.
+    const accepted =
+      event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest ??
+      event.workflowExecutionUpdateAdmittedEventAttributes?.request
     const completed = event.workflowExecutionUpdateCompletedEventAttributes
     const key = signalKeyOf((accepted ?? completed)?.meta?.updateId ?? "")
     if (accepted) {
@@ -290,6 +309,8 @@ export class Translation {
     const [value = null, given, , , marks] = decoded<SignalInput>((received ?? sent)?.input)
     const key = given ?? `${this.#runId}#${event.eventId}`
     const signal = (received ?? sent)?.signalName ?? ""
+    if (received && signal === cancelSignal)
+      return this.#add(...eventsFor(this.#steps, { _tag: "Cancel", at, ...toNote(String(value)) }, at, this.#drawWait))
     if (received && signal !== discardSignal && this.receipts.take(marks?.receipt)) {
       const keyless = (!given || marks?.keyless) && { keyless: true }
       const request = marks?.request && { request: true }

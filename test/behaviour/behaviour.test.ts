@@ -17,6 +17,7 @@ import { newSchema } from "../support/stores.ts"
 import { recordLogs, tags } from "../support/world.ts"
 import { Act, Add, Call, Close, handlers, Keyed, longKey, Note, SoldOut, Stage, Story, Sum, Tab } from "./workflows.ts"
 import { safeDefaults } from "./defaults.ts"
+import { chore, resumes } from "./resumes.ts"
 import { limits } from "./limits.ts"
 
 const folder = mkdtempSync(`${tmpdir()}/pulse-`)
@@ -67,7 +68,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     Layer.provide(RetryPolicy.layerDirectory(`${root}/examples/policies`), NodeServices.layer)
   ]
   const runtime = ManagedRuntime.make(
-    Layer.provide(makeLayer({ taskList, identity: "one", shutdownGrace: 0, handlers: [act] }), services)
+    Layer.provide(makeLayer({ taskList, identity: "one", shutdownGrace: 0, handlers: [act, chore] }), services)
   )
   beforeAll(() => runtime.runPromise(Effect.void))
   afterAll(() => runtime.dispose())
@@ -91,6 +92,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     })
 
   safeDefaults(test, taskList)
+  describe("a resume", () => resumes(test, taskList))
   limits(test, taskList)
 
   test("retries as often as the policy says, after its waits and with one key", function* ({

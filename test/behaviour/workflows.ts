@@ -1,6 +1,7 @@
 // The workflows of the behaviour suite. Temporal bundles this file, so it imports nothing of Node's.
 import { Effect, Option, Random, Schema } from "effect"
 import { Activity, Signal, State, Update, Workflow } from "../../src/index.ts"
+import { errand } from "./resumeWorkflows.ts"
 
 export class SoldOut extends Schema.TaggedError()("SoldOut", { at: Schema.Date }) {}
 
@@ -89,6 +90,19 @@ const stories = {
       Sum.start(0, { id: `${tag} free`, detached: true }),
       Story.execute({ story: "cancellation", tag }, { id: `${tag} child` })
     ),
+  attaching: (tag) =>
+    Effect.forEach(
+      [
+        Call.execute({ tag, does: ["done"] }, { id: `${tag} ended` }),
+        Call.execute({ tag, does: ["other"] }, { id: `${tag} ended` }),
+        Sum.execute(0, { id: `${tag} open` })
+      ],
+      (child) => Effect.catch(child, ({ reason }) => Effect.succeed(reason.message.split(/[.,]/)[0]))
+    ),
+  "wide block": (tag) =>
+    Workflow.onOneWorker(
+      Effect.andThen(act(tag, "a"), Effect.all([act(tag, "slow"), act(tag, "b")], { concurrency: 2 }))
+    ),
   block: (tag) => Workflow.onOneWorker(Effect.all([act(tag, "a"), act(tag, "b")])),
   values: Effect.fnUntraced(function* (tag) {
     const refused = yield* Effect.flip(Echo.execute({ code: "007" }))
@@ -130,6 +144,7 @@ export const handlers = [
       return next >= 10 ? next : yield* Tab.continueAsNew({ tag, sum: next })
     })
   ),
+  errand,
   Keyed.implement(keyed),
   Echo.implement((payload) => Effect.succeed(Object.keys(payload))),
   Sum.implement((total) =>

@@ -1,0 +1,45 @@
+// What a worker reads from Temporal for the workflows in `follower.ts`.
+import * as Effect from "effect/Effect"
+import { aborted } from "../runtime/decider/outcome.ts"
+import { attachChild } from "./attaching.ts"
+import { parentEnded, requestCancel, terminate } from "./cancel.ts"
+import { findRun, firstRunIdOf } from "./inspect.ts"
+import { callFor, type Link, unlessMissing } from "./link.ts"
+import { summary } from "./list.ts"
+import { resumeIn } from "./nativeEvents.ts"
+import { outcomeOf } from "./outcome.ts"
+import {
+  attacherType,
+  type FollowerActivities,
+  type FollowerInput,
+  followerType,
+  resetReaderType
+} from "./resumeOrder.ts"
+
+const readReset = Effect.fnUntraced(function* (link: Link, id: string, runId: string) {
+  const { events } = yield* callFor(link, id, () => link.client.workflow.getHandle(id, runId).fetchHistory())
+  const reset = events!.findLast((event) => event.workflowTaskFailedEventAttributes?.newRunId === runId)
+  return { runId, order: reset && resumeIn(reset)?.order }
+})
+
+const checkChild = Effect.fnUntraced(function* (link: Link, { id, key, parentId, runId, stop }: FollowerInput) {
+  const latest = yield* unlessMissing(findRun(link, id))
+  const child = latest && firstRunIdOf(latest) === key ? latest : undefined
+  if (child === undefined || summary(child).endedAt !== undefined) {
+    const outcome = yield* unlessMissing(outcomeOf(link, id, child?.runId ?? runId))
+    return { outcome: outcome ?? aborted({ _tag: "NotFound" }) }
+  }
+  if (stop !== undefined) {
+    const parent = yield* unlessMissing(findRun(link, parentId))
+    if (parent === undefined || summary(parent).endedAt !== undefined) yield* terminate(link, child, parentEnded)
+    else if (stop === "asked") yield* unlessMissing(callFor(link, id, () => requestCancel(link, child, "")))
+  }
+  return { runId: child.runId }
+})
+
+/** The activities that a worker serves beside those of its jobs. */
+export const followerActivities = (link: Link): FollowerActivities => ({
+  [attacherType]: (requested) => Effect.runPromise(attachChild(link, requested)),
+  [resetReaderType]: ({ runId, workflowId }) => Effect.runPromise(readReset(link, workflowId, runId)),
+  [followerType]: (input) => Effect.runPromise(checkChild(link, input))
+})
