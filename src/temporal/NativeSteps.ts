@@ -3,22 +3,24 @@ import * as Temporal from "@temporalio/workflow"
 import { messageOf } from "../internal/text.ts"
 import { defaultPolicy } from "../policy/make.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
-import { type RunOfTask, toSpec } from "../runtime/decider/settle.ts"
+import { toSpec } from "../runtime/decider/settle.ts"
 import type { OpenActivity, OpenChild, OpenSignal } from "../runtime/decider/Steps.ts"
 import type { Reason } from "../runtime/model/ActivityError.ts"
 import { isBuiltIn } from "../runtime/model/builtIn.ts"
 import { currentFormat, rulesOf } from "../runtime/model/formats/rules.ts"
 import type { Outcome } from "../runtime/model/history.ts"
 import { runType } from "../runtime/model/job.ts"
-import { newCallKey, type RunInput } from "../runtime/model/messages.ts"
+import type { RunInput } from "../runtime/model/messages.ts"
 import { inherit } from "../runtime/model/precedence.ts"
 import type * as WorkflowError from "../runtime/model/WorkflowError.ts"
 import { whyNotStarted } from "../runtime/supervisor/deadlines.ts"
 import type { Held } from "./gateProtocol.ts"
+import { attach } from "./follower.ts"
 import { tooManyLabels } from "./labels.ts"
 import { patched } from "./markers.ts"
 import { NativeDigests } from "./NativeDigests.ts"
 import { NativeRoom, whyNotSent } from "./NativeRoom.ts"
+import type { NativeRun } from "./NativeRun.ts"
 import { NativeTimeout } from "./NativeTimeout.ts"
 import { heldIn, isOverdue, NativeWait, type WaitingRun } from "./NativeWait.ts"
 import {
@@ -48,10 +50,6 @@ const noLimits: Reason = {
   message: "Temporal has no limits across workers. Use a task list with few slots"
 }
 
-/** The key of a call that has taken over no other's. A reset keeps it. */
-export const callKeyOf = ({ scheduled }: OpenActivity): string =>
-  newCallKey(Temporal.workflowInfo().originalExecutionRunId, scheduled.step)
-
 /**
  * Runs a run's steps as Temporal's own activities, timers, children and signals, each in a scope that can cancel it.
  */
@@ -70,12 +68,12 @@ export class NativeSteps {
   readonly #hasGates: boolean
   readonly #waiting: WaitingRun
   #waits = 0
-  readonly #run: () => RunOfTask
+  readonly #run: () => NativeRun
   /** The scope of each open step, by its task. A timer has no task, and uses its step number negated. */
   readonly #scopes = new Map<number, Temporal.CancellationScope>()
   readonly #backoffs = new Map<number, Temporal.CancellationScope>()
 
-  constructor(lease: number, input: WorkflowInput, run: () => RunOfTask) {
+  constructor(lease: number, input: WorkflowInput, run: () => NativeRun) {
     this.#isJob = input.job !== undefined
     this.#salt = input.salt
     this.#childFormat = (input.continued ?? input).format
@@ -92,7 +90,6 @@ export class NativeSteps {
   }
 
   apply(advance: Advance): void {
-    this.timeout.restartIfReset()
     for (const timer of advance.timers) {
       const { step } = timer
       if (timer._tag === "TimerCancelled") this.#scopes.get(-step)?.cancel()
@@ -139,12 +136,15 @@ export class NativeSteps {
         .run(() => Temporal.sleep(dueAt - Date.now(), { summary: `backoff of ${activity.slice(0, 100)}` }))
         .catch(() => {})
       this.#backoffs.delete(task)
+      // A backoff may have passed while the run stood failed. A resume then cancels this attempt before it is sent.
+      const reset = this.#run().resets.check()
+      if (reset) await reset
     }
-    const { payload: _, ...spec } = toSpec(this.#run(), open)
+    const { payload: _, ...spec } = toSpec(this.#run().execution.forTasks, open)
     const input: AttemptInput = {
       scheduled: { ...scheduled, ...(policy !== defaultPolicy && { policy }) },
       spec,
-      key: scheduled.callKey ?? callKeyOf(open)
+      key: scheduled.callKey ?? this.#run().callKeyOf(open)
     }
     // A job is due before any worker has it, so part of its time in the queue may be gone.
     const since =
@@ -197,11 +197,13 @@ export class NativeSteps {
           return reportOfFailure(open, failure, identity ?? "", Date.now())
         }
       )
-    const waitOn = (held: Held | undefined): Promise<RunInput> =>
-      wait.after(held).then(
+    const waitOn = async (held: Held | undefined): Promise<RunInput> => {
+      await this.#run().resets.check()
+      return wait.after(held).then(
         (goesOn) => (goesOn ? send() : failed(reasonOfOverdue(open, Date.now()))),
         () => ({ _tag: "Report", at: Date.now(), task, end: { _tag: "Interrupted" } })
       )
+    }
     return tooLate ? waitOn(undefined) : send()
   }
 
@@ -217,7 +219,7 @@ export class NativeSteps {
       salt: this.#salt,
       timeout,
       delay,
-      trace: this.#run().trace,
+      trace: this.#run().execution.forTasks.trace,
       requested,
       job,
       labels,
@@ -245,13 +247,23 @@ export class NativeSteps {
         )
         return { _tag: "ChildEnded", at: Date.now(), task, key, outcome }
       },
-      (error) =>
-        error?.name === "WorkflowExecutionAlreadyStartedError"
-          ? refused({
-              _tag: "AlreadyExists",
-              message: "On Temporal a child cannot attach to a run. Choose another id."
-            })
-          : refused({ _tag: "Invalid", message: messageOf(error) })
+      async (error) => {
+        const invalid = (cause: unknown): RunInput => refused({ _tag: "Invalid", message: messageOf(cause) })
+        if (error?.name !== "WorkflowExecutionAlreadyStartedError") return invalid(error)
+        if (ifExists === "fail" || !rulesOf({ format: this.#childFormat }).attachesChildren)
+          return refused({
+            _tag: "AlreadyExists",
+            message:
+              ifExists === "fail"
+                ? "Choose another id."
+                : "On Temporal a child cannot attach to a run. Choose another id."
+          })
+        return attach(this.room, this.#run().taskList, { ...requested, payload }).then(
+          (found) =>
+            "reason" in found ? refused(found.reason) : { _tag: "ChildEnded", at: Date.now(), task, ...found },
+          invalid
+        )
+      }
     )
   }
 

@@ -32,6 +32,7 @@ import { makeInspector } from "./inspect.ts"
 import { keysOn } from "./keys.ts"
 import { connect, type Link, probe, WorkflowBundle } from "./link.ts"
 import { pause, unpause } from "./pauses.ts"
+import { makeResumer } from "./resume.ts"
 import { describeTaskList, taskListNames } from "./taskLists.ts"
 
 export type { Encryption, EncryptionKey } from "../encryption/Keyring.ts"
@@ -60,17 +61,11 @@ const engineOn = (link: Link): EngineService => ({
   ...makeClient(link),
   ...makeInspector(link),
   ...makeEntryReader(link),
+  ...makeResumer(link),
   cipher: toCipher(link.keyring),
   keys: keysOn(link),
   outboxes: reportsInMemory(),
   actionLog: actionLogInMemory(),
-  resume: (id) =>
-    new WorkflowError({
-      id,
-      reason: { _tag: "Unsupported", message: "a run cannot be resumed on Temporal. Use temporal workflow reset." }
-    }),
-  checkResume: (id) =>
-    new WorkflowError({ id, reason: { _tag: "Unsupported", message: "a run cannot be resumed on Temporal." } }),
   purge: () =>
     new StoreError({ message: "Runs cannot be purged on Temporal. The namespace's retention removes them." }),
   pause: (target) => pause(link, target),

@@ -5,6 +5,7 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import { textField } from "../internal/errors.ts"
+import { noHandler } from "../runtime/decider/unreadable.ts"
 import { factsOf } from "../runtime/model/ActivityError.ts"
 import type { Registry } from "../runtime/model/handler.ts"
 import type { Progress } from "../runtime/model/messages.ts"
@@ -13,6 +14,7 @@ import { withoutError } from "../runtime/supervisor/failure.ts"
 import { type Conclusion, HostedAttempt, startOf } from "../runtime/supervisor/HostedAttempt.ts"
 import type { Admission } from "./admission.ts"
 import { type Held, heldFailure } from "./gateProtocol.ts"
+import { awaitStored } from "./flush.ts"
 import { noRoomForCheckpoint, noRoomInHistory } from "./headroom.ts"
 import type { Link } from "./link.ts"
 import { type AttemptInput, type AttemptResult, type Beat, retrySettingsOf, tooLarge } from "./protocol.ts"
@@ -38,20 +40,18 @@ const beatInterval = (lease: number | undefined): number => Math.min((lease || I
 const firstBeat = 200
 
 /**
- * Fails an attempt that this worker has no handler for. Temporal routes by task queue alone, so a retry may reach a
- * worker that has one.
+ * Temporal routes by task queue alone. So an attempt that this worker has no handler for is handed back at no cost, for a
+ * worker that has one. It fails if no other worker may run it, or if its time is up.
  */
-const noHandler = (worker: string): Conclusion => ({
-  end: {
-    _tag: "Failed",
-    cause: {
-      _tag: "Failed",
-      category: "SERVICE_UNAVAILABLE",
-      code: "MISSING_HANDLER",
-      message: `Temporal gave it to "${worker}", which has no handler for it`,
-      noEffect: true
-    }
-  }
+const withoutHandler = (worker: string, { scheduled, spec }: AttemptInput): Ended => {
+  if (typeof scheduled.pin === "string") return { end: noHandler(worker) }
+  return Date.now() < (spec.closeAt ?? Infinity)
+    ? { end: { _tag: "Interrupted", unreadable: `Temporal gave it to "${worker}", which has no handler for it.` } }
+    : tooLate(spec)
+}
+
+const tooLate = ({ timeouts }: AttemptInput["spec"]): Ended => ({
+  end: { _tag: "Failed", cause: timeoutReason("scheduleToClose", timeouts, 0, undefined) }
 })
 
 /** How an attempt has ended. One that was never admitted has no start. */
@@ -67,12 +67,11 @@ const whenAdmitted = Effect.fnUntraced(function* (
   cancelled: Promise<never>,
   run: Effect.Effect<Ended>
 ) {
-  const { closeAt = Infinity, timeouts } = input.spec
-  const tooLate: Ended = { end: { _tag: "Failed", cause: timeoutReason("scheduleToClose", timeouts, 0, undefined) } }
+  const { closeAt = Infinity } = input.spec
   const verdict = yield* Effect.raceAllFirst([
     admission.admit(input, () => attempt.interrupt()),
     Effect.promise(() => cancelled.catch(() => handedBack)),
-    Effect.as(Effect.sleep(closeAt - Date.now()), tooLate)
+    Effect.as(Effect.sleep(closeAt - Date.now()), tooLate(input.spec))
   ])
   return verdict === "start" ? yield* run : verdict === "handBack" ? handedBack : verdict
 }, Effect.scoped)
@@ -82,34 +81,43 @@ const runAttempt = async (host: AttemptHost, payload: Schema.Json, input: Attemp
   const task = Activity.current()
   const code = registry.activities.get(task.info.activityType)
   let startedAt = Date.now()
-  if (code === undefined) return { ...noHandler(worker), startedAt }
+  if (code === undefined) return withoutHandler(worker, input)
   let progress: Progress | undefined
+  /** How many heartbeats the SDK has been given, and how many of those are known to be over. */
+  let [given, settled] = [0, 0]
   // A heartbeat without details would erase the last checkpoint.
-  const beat = (): Beat => {
-    const details = { worker, startedAt, seenAt: Date.now(), progress, terms: retrySettingsOf(input) }
-    task.heartbeat(details)
+  const details = (): Beat => ({ worker, startedAt, seenAt: Date.now(), progress, terms: retrySettingsOf(input) })
+  const beat = (): void => {
+    given++
+    task.heartbeat(details())
     lease.refresh()
-    return details
   }
+  /** The client confirms a heartbeat. Only the SDK passes a cancellation on. */
+  const send = Effect.match(
+    link.call(() => link.client.activity.heartbeat(task.info.taskToken, details())),
+    {
+      onSuccess: () => true,
+      onFailure: (error) => textField(error.cause, "name") === "ActivityCancelledError" && (beat(), true)
+    }
+  )
+  const store = Effect.fnUntraced(function* (next: Progress, isFlush: boolean) {
+    if (isFlush && settled === given) return yield* send
+    beat()
+    if (!isFlush) return yield* send
+    settled = given
+    return yield* awaitStored(link, task.info, next)
+  })
   const attempt = new HostedAttempt({
     code,
     spec: { ...input.spec, payload },
     callKey: input.key,
     context,
-    // The SDK does not confirm its heartbeats, so a checkpoint is also sent through the client, which does.
-    save: Effect.fnUntraced(function* (newest) {
+    save: Effect.fnUntraced(function* (newest, isFlush) {
       const [next, { activityId, workflowExecution }] = [newest(), task.info]
       const cause =
         tooLarge("checkpoint", next) ?? (yield* noRoomForCheckpoint(link, workflowExecution!, activityId, next))
       progress = cause ? undefined : next
-      if (cause === undefined)
-        return yield* Effect.match(
-          link.call(() => link.client.activity.heartbeat(task.info.taskToken, beat())),
-          {
-            onSuccess: () => true,
-            onFailure: (error) => textField(error.cause, "name") === "ActivityCancelledError"
-          }
-        )
+      if (cause === undefined) return yield* store(next, isFlush)
       attempt.interrupt({ _tag: "Failed", cause })
       return false
     })

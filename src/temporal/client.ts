@@ -1,13 +1,15 @@
-import { WorkflowExecutionAlreadyStartedError } from "@temporalio/client"
+import { WorkflowExecutionAlreadyStartedError, type WorkflowExecutionDescription } from "@temporalio/client"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { uniqueId } from "../internal/ids.ts"
-import { clashOf, payloadClash } from "../runtime/contract/requests.ts"
 import { type EngineService, traced } from "../runtime/contract/service.ts"
 import { fromRunType, runType } from "../runtime/model/job.ts"
 import type { Receipt } from "../runtime/model/Receipt.ts"
 import type { StartedRun, StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { runToAttachTo } from "./attaching.ts"
+import { requestCancel, terminate } from "./cancel.ts"
+import { whileClaimed } from "./claims.ts"
 import { findRun, makeInspector, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { summary } from "./list.ts"
@@ -46,16 +48,8 @@ export const makeClient = (link: Link): Client => {
     outcome: outcomeOf(link, id, runId)
   })
 
-  const attachTo = Effect.fnUntraced(function* (id: string, request: StartRequest) {
-    const found = yield* findRun(link, id)
-    const refusal = clashOf(summary(found), request)
-    if (refusal) return yield* refusal
-    // Once retention has removed the run that had the first payload, there is nothing to compare.
-    const first = yield* unlessMissing(translate(link, id, found.raw.workflowExecutionInfo?.firstRunId || found.runId))
-    const begun = first?.events.find((event) => event._tag === "RunStarted")
-    const clash = begun && payloadClash(id, begun.payload, request)
-    return clash ? yield* clash : started(id, found.type, found.runId)
-  })
+  const attachTo = (id: string, request: StartRequest): Effect.Effect<StartedRun, WorkflowError> =>
+    Effect.map(runToAttachTo(link, id, request), ({ runId, type }) => started(id, type, runId))
 
   /**
    * Temporal keeps nothing of a run that retention has removed. So a start that may first have been sent longer ago than
@@ -72,12 +66,11 @@ export const makeClient = (link: Link): Client => {
     return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
   })
 
-  /** A relay may repeat a signal that a failed run has taken, after a new run has been given the id. */
-  const receiptsOfEnded = Effect.fnUntraced(function* (id: string) {
-    const found = yield* unlessMissing(findRun(link, id))
-    if (found?.closeTime === undefined || summary(found).status === "succeeded") return undefined
-    return (yield* unlessMissing(translate(link, id, found.runId)))?.receipts.carried
-  })
+  /** The run that has an id, if it has ended without success. */
+  const toReplace = (id: string): Effect.Effect<WorkflowExecutionDescription | undefined, WorkflowError> =>
+    Effect.map(unlessMissing(findRun(link, id)), (found) =>
+      found?.closeTime === undefined || summary(found).status === "succeeded" ? undefined : found
+    )
 
   const start = (request: StartRequest): Effect.Effect<StartedRun, WorkflowError> =>
     traced(
@@ -85,23 +78,30 @@ export const makeClient = (link: Link): Client => {
       Effect.fnUntraced(function* (trace) {
         const id = request.id ?? uniqueId(yield* Effect.context<never>())
         if (request.receipt) yield* checkNotLate(id, request.receipt)
-        const receipts = request.ifExists === "restartIfFailed" && (yield* receiptsOfEnded(id))
+        const ended = request.ifExists === "restartIfFailed" ? yield* toReplace(id) : undefined
+        // A relay may repeat a signal that a failed run has taken, after a new run has been given the id.
+        const receipts = ended && (yield* unlessMissing(translate(link, id, ended.runId)))?.receipts.carried
         const given = yield* toOptions(id, request, { trace, ...receipts })
         const unlessTaken = (error: unknown): Promise<undefined> =>
           error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
-        const handle = yield* callFor(link, id, () => runs.start(runType(request), given).catch(unlessTaken))
+        const asked = ended ? given : ({ ...given, workflowIdReusePolicy: "REJECT_DUPLICATE" } as const)
+        const send = (via: Link) => callFor(via, id, () => runs.start(runType(request), asked).catch(unlessTaken))
+        const handle = yield* ended ? whileClaimed(link, ended, "restart", send) : send(link)
         return handle ? started(id, runType(request), handle.firstExecutionRunId) : yield* attachTo(id, request)
       })
     )
 
   /** Makes a request about a run unless the run has ended, and says whether it did. */
-  const unlessEnded = Effect.fnUntraced(function* (id: string, request: (runId: string) => Promise<unknown>) {
-    const run = summary(yield* findRun(link, id))
+  const unlessEnded = Effect.fnUntraced(function* (
+    id: string,
+    request: (found: WorkflowExecutionDescription) => Promise<unknown>
+  ) {
+    const found = yield* findRun(link, id)
     return (
-      run.endedAt === undefined &&
+      summary(found).endedAt === undefined &&
       (yield* unlessMissing(
         Effect.as(
-          callFor(link, id, () => request(run.key)),
+          callFor(link, id, () => request(found)),
           true
         )
       )) === true
@@ -119,16 +119,8 @@ export const makeClient = (link: Link): Client => {
       traced(request, (trace) =>
         Effect.map(startOrSignal(link, request, signal, trace), (runId) => started(signal.to, request.workflow, runId))
       ),
-    cancel: (id, reason = "") =>
-      unlessEnded(id, () =>
-        workflowService.requestCancelWorkflowExecution({
-          namespace: options.namespace,
-          identity: options.identity,
-          workflowExecution: { workflowId: id },
-          reason
-        })
-      ),
-    terminate: (id, note) => unlessEnded(id, () => runs.getHandle(id).terminate(note)),
+    cancel: (id, reason = "") => unlessEnded(id, (found) => requestCancel(link, found, reason)),
+    terminate: (id, note) => Effect.flatMap(findRun(link, id), (found) => terminate(link, found, note)),
     discardSignal: Effect.fnUntraced(function* (id, reference) {
       const { status } = yield* makeInspector(link).describe(id)
       return status === "parked" && (yield* unlessEnded(id, () => runs.getHandle(id).signal(discardSignal, reference)))

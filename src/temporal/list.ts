@@ -7,6 +7,7 @@ import { findsNothing, type RunFilter, toFilter } from "../runtime/contract/filt
 import type { ListOptions, RunSummary, Status } from "../runtime/contract/views.ts"
 import { fromRunType } from "../runtime/model/job.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
+import { resumedRuns } from "./claims.ts"
 import { labelsKey, toKeywords } from "./labels.ts"
 import type { Link } from "./link.ts"
 import { ownRuns } from "./ownRuns.ts"
@@ -128,6 +129,7 @@ const newest = async (link: Link, filter: RunFilter, after: Place | undefined): 
   const best = (): Array<RunSummary> => [...runs.values()].sort(newestFirst).slice(0, limit)
   const most = mostExamined(filter)
   const pageSize = most < Infinity ? 1000 : Math.min(enough, 1000)
+  const isResumed = resumedRuns(link)
   let examined = 0
   for await (const found of ownRuns(link, toQuery(filter), pageSize)) {
     if (++examined > most)
@@ -136,6 +138,7 @@ const newest = async (link: Link, filter: RunFilter, after: Place | undefined): 
       )
     const run = summary(found)
     if ((after && newestFirst(after, run) >= 0) || !(await passes(link, filter, found, run))) continue
+    if (await isResumed(found)) continue
     if (runs.set(run.key, run).size % enough !== 0) continue
     const { startedAt } = best().at(-1)!
     if (startedAt <= startedFrom) continue

@@ -13,6 +13,9 @@ const timeToAnswer = 500
 
 const standard = defaultGrpcRetryOptions()
 
+/** gRPC's status for a request that the server was too busy to take. */
+const resourceExhausted = 8
+
 /** Stands in for a retry that falls due after its connection has closed. gRPC would throw from a timer. */
 const unsent = { start() {}, sendMessage() {}, halfClose() {} } as unknown as Call
 
@@ -25,9 +28,14 @@ export const retries =
   (options, nextCall) => {
     const deadline = Number(options.deadline ?? Date.now() + requestTimeout)
     const timeLeft = (): number => deadline - timeToAnswer - Date.now()
+    // Temporal does not recognise the repeat of a reset, which would terminate the run that the first has made.
+    const isReset = options.method_definition.path.endsWith("/ResetWorkflowExecution")
     return makeGrpcRetryInterceptor({
       retryableDecider: (attempt, status) =>
-        timeLeft() > 0 && !isTlsMistake(status.details) && standard.retryableDecider(attempt, status),
+        timeLeft() > 0 &&
+        (!isReset || status.code === resourceExhausted) &&
+        !isTlsMistake(status.details) &&
+        standard.retryableDecider(attempt, status),
       delayFunction: (attempt, status) => {
         connection.onRetry()
         return Math.max(0, Math.min(standard.delayFunction(attempt, status), timeLeft()))

@@ -9,10 +9,9 @@ import * as References from "effect/References"
 import type * as Schema from "effect/Schema"
 import type { RetryPolicy } from "../policy/policy.ts"
 import { resolvePolicy } from "../policy/resources.ts"
-import type { Advance } from "../runtime/decider/Advance.ts"
-import { Execution } from "../runtime/decider/Execution.ts"
 import type { Unsuccessful } from "../runtime/contract/reporting.ts"
 import { type StoredDefect, toStored } from "../runtime/supervisor/defects.ts"
+import { keepStandIns } from "../runtime/decider/globals.ts"
 import { aborted, type EndStatus, problemOf, statusOf } from "../runtime/decider/outcome.ts"
 import { rulesOf } from "../runtime/model/formats/rules.ts"
 import { buildRegistry, type Registry } from "../runtime/model/handler.ts"
@@ -20,11 +19,12 @@ import type { Outcome, SignalMessage } from "../runtime/model/history.ts"
 import { fromRunType } from "../runtime/model/job.ts"
 import type { EndedAttempt } from "../runtime/supervisor/metrics.ts"
 import { exportedHandlers } from "./exportedHandlers.ts"
+import { runHelper } from "./follower.ts"
 import { noteEnding, settleSignals } from "./NativeEnding.ts"
-import { callKeyOf, NativeSteps } from "./NativeSteps.ts"
+import { NativeRun } from "./NativeRun.ts"
+import { NativeSteps } from "./NativeSteps.ts"
 import { drawWaitFor, exportQuery, firstEvents, graceOf, taskListOf, tooLarge, type WorkflowInput } from "./protocol.ts"
 import { builtInTicker } from "../runtime/schedules/ticker.ts"
-import { asRecorded } from "./markers.ts"
 import { continueAsNew } from "./NativeContinuation.ts"
 import { NativeEntries } from "./NativeEntries.ts"
 import { NativeRequests } from "./NativeRequests.ts"
@@ -113,13 +113,13 @@ const runWorkflow = async (
     throw new Error(`Workflow "${workflow}" has no handler in this worker's workflows module.`)
   // The run's time is that of its first workflow task, and a job's timeouts count from before that.
   const at = (input.job ? startTime : runStartTime).getTime()
-  const native = new NativeSteps(settings.lease, input, () => execution.forTasks)
+  const native = new NativeSteps(settings.lease, input, () => body)
   const { inbox, room } = native
   const signals = new NativeSignals(input, inbox)
   const first = firstEvents(workflowType, payload, signals.input, at, parent?.workflowId)
   const entries = new NativeEntries(room, Object.keys(input).length === 0)
   const requests = new NativeRequests(room, (outcome) => toFailure(outcome, settings))
-  const execution: Execution = new Execution(
+  const body: NativeRun = new NativeRun(
     {
       code,
       runId: id,
@@ -129,18 +129,16 @@ const runWorkflow = async (
       isEncrypted: settings.isEncrypted,
       firesTimers: false,
       isLong: () => Temporal.workflowInfo().continueAsNewSuggested,
-      hasOwnGlobals: true,
-      patched: asRecorded,
+      hasOwnGlobals: !rulesOf(input.continued ?? input).hasRunGlobals,
       entryBounds: entries,
-      callKeyOf,
       newId: Temporal.uuid4,
       drawWait: drawWaitFor(originalExecutionRunId),
       policyOf: (retry) => resolvePolicy(retry, new Map(settings.policies)),
       onHalt() {}
     },
-    first
+    first,
+    native
   )
-  const recorded: Array<Advance["events"]> = []
   Temporal.setHandler(Temporal.defineQuery(exportQuery), () => ({
     format: 1,
     id,
@@ -150,25 +148,27 @@ const runWorkflow = async (
     // A replay needs no keys, and they may be as much as an answer can hold.
     events: [
       ...first.map((event) => ("keys" in event ? { ...event, keys: [], keyless: undefined } : event)),
-      ...recorded.flat().map((event) => JSON.parse(event))
+      ...body.recorded
     ]
   }))
   signals.listen()
-  requests.listen((request) => execution.steps.signalKeys.has(request), signals.receive)
+  requests.listen((request) => body.execution.steps.signalKeys.has(request), signals.receive)
   cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
 
-  const run = { entries, execution, inbox, requests, room, signals }
+  const parts = { entries, inbox, requests, room, signals }
   const end = async (given: Outcome, untaken: ReadonlyArray<SignalMessage>): Promise<Schema.Json> => {
     room.dropSteps()
     const turn = room.reserve(given)
     if (turn) await turn
     if (requests.isBusy) await requests.end()
-    const outcome = await settleSignals(run, given, untaken)
+    const outcome = await settleSignals({ ...parts, execution: body.execution }, given, untaken)
     if (rulesOf(input.continued ?? input).recordsDigests) noteEnding(outcome)
-    return conclude(outcome, settings, first[0]!.at, execution.steps.cancelRequested)
+    return conclude(outcome, settings, first[0]!.at, body.execution.steps.cancelRequested)
   }
   if (input.timeout !== undefined && executionExpirationTime && graceOf(input) > 0) {
-    const deadline = native.timeout.deadline(executionExpirationTime.getTime() - graceOf(input))
+    const [earlier, reset] = [executionExpirationTime.getTime() - graceOf(input), body.resets.check()]
+    if (reset) await reset
+    const deadline = reset ? native.timeout.renewed(earlier) : earlier
     const timedOut = aborted({ _tag: "TimedOut", timeout: input.timeout })
     // A body that has not begun has nothing to undo.
     if (deadline <= Date.now()) return end(timedOut, signals.input.continued?.signals ?? [])
@@ -179,15 +179,11 @@ const runWorkflow = async (
   while (true) {
     // Yields once, so that all inputs of this workflow task reach the inbox: results arrive by promises, after signals.
     await Temporal.condition(() => true)
-    // Sorted by time, because Temporal delivers signals before timers, even a signal sent after its wait had timed out.
-    const advance = execution.advance(
-      inbox.splice(0).sort((a, b) => a.at - b.at),
-      Date.now()
-    )
-    const problem = execution.problem ?? native.digests.check(advance)
+    const advance = await body.advance()
+    const { execution } = body
+    const problem = body.problem ?? native.digests.check(advance)
     if (execution.thrown) pulse.threw(toStored(execution.thrown.bug))
     if (problem !== undefined) throw toParking(problem, settings)
-    recorded.push(advance.events)
     if (advance.attempts.length > 0)
       pulse.attempts(advance.attempts.map(([{ activity }, attempt]) => [{ activity }, attempt]))
     entries.apply(advance)
@@ -195,7 +191,7 @@ const runWorkflow = async (
     if (advance.outcome !== undefined) return end(advance.outcome, execution.untaken)
     if (advance.continued !== undefined) {
       room.dropSteps()
-      return end(...(await continueAsNew(run, advance.continued)))
+      return end(...(await continueAsNew({ ...parts, execution }, advance.continued)))
     }
     const overrun = room.overrun()
     if (overrun?.isFinal) return end(aborted(overrun.reason), execution.untaken)
@@ -203,9 +199,7 @@ const runWorkflow = async (
     native.apply(advance)
     // Steps that have waited for room fill the history too.
     const { resumptions } = room
-    await Temporal.condition(
-      () => inbox.length > 0 || execution.problem !== undefined || room.resumptions > resumptions
-    )
+    await Temporal.condition(() => body.isDue || room.resumptions > resumptions)
   }
 }
 
@@ -214,11 +208,14 @@ export const makeWorkflow = (module: object, settings: BundleSettings): Temporal
   const registry = Effect.runSync(
     Effect.scoped(buildRegistry([...exportedHandlers(module), ...builtInTicker.handlers]))
   )
+  keepStandIns()
   return (payload: Schema.Json = null, input: WorkflowInput = {}) => {
     const { cancelRequested } = Temporal.CancellationScope.current()
     // A cancellation goes to the body, which cancels its steps one by one.
-    return Temporal.CancellationScope.nonCancellable(() =>
-      runWorkflow(registry, settings, payload, input, cancelRequested)
+    return Temporal.CancellationScope.nonCancellable(
+      () =>
+        runHelper(Temporal.workflowInfo().workflowType, payload, cancelRequested) ??
+        runWorkflow(registry, settings, payload, input, cancelRequested)
     )
   }
 }

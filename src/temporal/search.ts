@@ -7,6 +7,7 @@ import { asksForFailure, type RunFilter } from "../runtime/contract/filter.ts"
 import type { FailingActivity, RunSummary } from "../runtime/contract/views.ts"
 import { Failure } from "../runtime/model/failure.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
+import { resumedRuns } from "./claims.ts"
 import { readable } from "./codec.ts"
 import { labelsKey, toKeywords } from "./labels.ts"
 import type { Link } from "./link.ts"
@@ -81,6 +82,7 @@ const mostCounted = 10_000
 export const failures = (link: Link): Effect.Effect<Array<FailingActivity>, StoreError> =>
   link.call(async () => {
     const [counts, failedSince] = [new Array<FailureCount>(), Date.now() - failureWindow]
+    const isResumed = resumedRuns(link)
     for (const [status, native] of [
       ["running", "Running"],
       ["failed", "Failed"]
@@ -88,7 +90,7 @@ export const failures = (link: Link): Effect.Effect<Array<FailingActivity>, Stor
       let left = mostCounted
       for await (const found of ownRuns(link, `ExecutionStatus = '${native}'`)) {
         const failure = requireFailure(found)
-        if (failure !== undefined) counts.push(...countOne(status, failure, failedSince))
+        if (failure !== undefined && !(await isResumed(found))) counts.push(...countOne(status, failure, failedSince))
         if (--left === 0) break
       }
     }

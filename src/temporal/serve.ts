@@ -6,6 +6,7 @@ import * as Fiber from "effect/Fiber"
 import type * as LogLevel from "effect/LogLevel"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import * as Struct from "effect/Struct"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { uniqueId } from "../internal/ids.ts"
 import { messageOf } from "../internal/text.ts"
@@ -25,11 +26,13 @@ import { bundle as bundleCode } from "./bundle.ts"
 import { callLine } from "./callLine.ts"
 import { strictCodec } from "./codec.ts"
 import { failureAt, lacksAttribute } from "./failures.ts"
+import { followerActivities } from "./followerActivities.ts"
 import { forwarder } from "./forwarding.ts"
 import { type Call, callActivity, gateQueue, type Overdue, overdueActivity, overdueQueueOf } from "./gateProtocol.ts"
 import { awaitFirstJob } from "./jobs.ts"
 import { attributeAdvice, labelsKey } from "./labels.ts"
 import { type Endpoint, type Link, probe, WorkflowBundle } from "./link.ts"
+import { mostPinned, withSlots } from "./ownQueue.ts"
 import { extend } from "./pauses.ts"
 import { jobQueueOf } from "./protocol.ts"
 import type { Sinks } from "./sandbox.ts"
@@ -180,7 +183,7 @@ export const serve = Effect.fnUntraced(function* (
   // If the worker is shutting down, the queue stays unserved, and the block's next step finds its worker lost.
   const ownQueue = (): Promise<string> =>
     (own ??= Effect.runPromiseWith(services)(
-      Effect.forkIn(start({ ...shared, taskQueue: ownName }), workers).pipe(
+      Effect.forkIn(start(pinned()), workers).pipe(
         Effect.flatMap(Fiber.join),
         Effect.catchCauseIf(Cause.hasInterruptsOnly, () => Effect.void),
         Effect.as(ownName)
@@ -188,9 +191,14 @@ export const serve = Effect.fnUntraced(function* (
     ))
   const context = Context.add(services, Executor, localExecutor(registry, services))
   const withForwarder = { ...registry, activities: new Map(registry.activities).set(forwardSignals, forwarder(link)) }
-  const activities = {
-    default: makeActivity({ identity, registry: withForwarder, context, link, admission, ownQueue })
-  }
+  const host = { identity, registry: withForwarder, context, link, admission, ownQueue }
+  const activities = { default: makeActivity(host) }
+  const pinned = (): Temporal.WorkerOptions => ({
+    ...Struct.omit(shared, ["maxActivitiesPerSecond"]),
+    taskQueue: ownName,
+    maxConcurrentActivityTaskExecutions: mostPinned,
+    activities: { default: makeActivity({ ...host, admission: withSlots(admission, settings) }) }
+  })
   const reach = { connection, identity, namespace: link.client.options.namespace }
   const dataConverter = { payloadCodecs: [strictCodec(link.keyring)] }
   const shared: Temporal.WorkerOptions = {
@@ -229,7 +237,12 @@ export const serve = Effect.fnUntraced(function* (
   const serveJobs = Effect.gen(function* () {
     const taskQueue = jobQueueOf(taskList)
     yield* awaitFirstJob(link, taskQueue, identity)
-    yield* start({ ...shared, ...running(yield* ownCode), activities, taskQueue })
+    yield* start({
+      ...shared,
+      ...running(yield* ownCode),
+      activities: { ...activities, ...followerActivities(link) },
+      taskQueue
+    })
   })
   const serveGates = Effect.gen(function* () {
     yield* admission.awaitGates

@@ -10,6 +10,7 @@ import { SignalKeys } from "../runtime/model/SignalKeys.ts"
 import { isKeyless, type SignalRequest, type StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { noRoomInHistory } from "./headroom.ts"
+import { whileClaimed } from "./claims.ts"
 import { findRun, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { summary } from "./list.ts"
@@ -144,7 +145,11 @@ export const startOrSignal = Effect.fnUntraced(function* (
   const known = { ...options.memo, ...(holders.length > 0 && { [keyHoldersKey]: holders }) }
   const memo = ended && keys.length < all.length ? withKeyHolder(known, { runId: ended.runId, at: Date.now() }) : known
   const both = { ...options, memo, workflowIdReusePolicy: "ALLOW_DUPLICATE", signal, signalArgs } as const
-  const { signaledRunId } = yield* callFor(link, id, () => link.client.workflow.signalWithStart(start.workflow, both))
+  const send = (via: Link) => callFor(via, id, () => link.client.workflow.signalWithStart(start.workflow, both))
+  const isResumable = found && ["failed", "cancelled"].includes(summary(found).status)
+  const sent = yield* isResumable ? whileClaimed(link, found, "restart", send) : send(link)
+  if (sent === undefined) return yield* startOrSignal(link, start, request, trace)
+  const { signaledRunId } = sent
   if (!isKeyless(request)) yield* checkKey(link, id, signaledRunId, { signal, value, key: key! })
   return signaledRunId
 })

@@ -258,6 +258,10 @@ export const clashOf = (
   return request.ifExists === "fail" ? alreadyExists(run.id, `Its status is ${run.status}.`) : undefined
 }
 
+/** The error for a child whose id a run has that is still running. */
+export const cannotAdopt = (id: string): WorkflowError =>
+  alreadyExists(id, "It is still running, and a workflow cannot adopt a run that it has not started.")
+
 /** The error for a start that would attach to a run with another payload. */
 export const payloadClash = (id: string, payload: Schema.Json, request: StartRequest): WorkflowError | undefined =>
   request.matches(payload)

@@ -1,5 +1,6 @@
 // A task that its worker cannot decrypt or decode is handed back, and tried again until a worker can.
 import type { ResolvedTimeouts } from "../../policy/timeouts.ts"
+import type { Report } from "../model/messages.ts"
 import type { OpenActivity, Steps } from "./Steps.ts"
 
 /** How long a worker leaves an activity's tasks to others, after it has handed one back as unreadable. */
@@ -18,6 +19,17 @@ export const unreadableWait = ({ unreadable }: OpenActivity): number => {
 /** The timeouts of an activity's next attempt. While it waits for code that can read it, `scheduleToStart` rests. */
 export const timeoutsInQueue = ({ scheduled: { timeouts }, unreadable }: OpenActivity): ResolvedTimeouts =>
   unreadable === undefined ? timeouts : { ...timeouts, scheduleToStart: Infinity }
+
+/** How a task ends that is pinned to a worker which cannot run it. */
+export const noHandler = (worker: string): Report["end"] => ({
+  _tag: "Failed",
+  cause: {
+    _tag: "Failed",
+    category: "UNSUPPORTED",
+    code: "MISSING_HANDLER",
+    message: `Its onOneWorker block runs on "${worker}", which has no handler for it`
+  }
+})
 
 /** Why a run is parked for such a task, if it is. */
 export const whyUnreadable = ({ unreadable: [open] }: Steps): string | undefined =>

@@ -32,7 +32,7 @@ export interface HostedCall {
   readonly callKey: string
   readonly context: Context.Context<never>
   /** Stores the newest progress, and says whether the task is still this attempt's. */
-  readonly save: (progress: () => Progress) => Effect.Effect<boolean>
+  readonly save: (progress: () => Progress, isFlush: boolean) => Effect.Effect<boolean>
 }
 
 /** How an attempt ended, with the last checkpoint that it sent. */
@@ -142,7 +142,7 @@ export class HostedAttempt implements BeatListener {
   }
 
   get flush(): Effect.Effect<void> {
-    return Effect.flatMap(this.#save(), (saved) => (saved ? Effect.void : Effect.interrupt))
+    return Effect.flatMap(this.#save(true), (saved) => (saved ? Effect.void : Effect.interrupt))
   }
 
   #writeBeats(): Effect.Effect<void> {
@@ -150,7 +150,7 @@ export class HostedAttempt implements BeatListener {
       // Yield first, so that a flush or further beats in the same turn share one write.
       yield* Effect.yieldNow
       do {
-        yield* this.#save()
+        yield* this.#save(false)
         yield* Effect.sleep(heartbeatThrottle(this.#call.spec.timeouts))
       } while (this.#savedBeats < this.#live!.beats)
       this.#writer = undefined
@@ -158,7 +158,7 @@ export class HostedAttempt implements BeatListener {
   }
 
   /** Writes take turns, so that an older checkpoint cannot overwrite a newer one. Those that wait share the next. */
-  #save(): Effect.Effect<boolean> {
+  #save(isFlush: boolean): Effect.Effect<boolean> {
     const live = this.#live!
     const wanted = live.beats
     let beats = 0
@@ -174,7 +174,7 @@ export class HostedAttempt implements BeatListener {
     }
     const write = Effect.gen({ self: this }, function* () {
       if (this.#savedBeats >= wanted) return this.#stopped === undefined
-      if (yield* this.#call.save(progress)) this.#savedBeats = beats
+      if (yield* this.#call.save(progress, isFlush)) this.#savedBeats = beats
       else this.interrupt()
       return this.#stopped === undefined
     })
