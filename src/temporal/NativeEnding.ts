@@ -2,7 +2,9 @@
 import * as Temporal from "@temporalio/workflow"
 import * as Struct from "effect/Struct"
 import { byteSize } from "../internal/text.ts"
+import { ownCodeOf } from "../runtime/contract/failures.ts"
 import type { Execution } from "../runtime/decider/Execution.ts"
+import { failureIn } from "../runtime/decider/FailedSteps.ts"
 import { statusOf } from "../runtime/decider/outcome.ts"
 import { forwardSignals } from "../runtime/model/builtIn.ts"
 import { currentFormat } from "../runtime/model/formats/rules.ts"
@@ -10,9 +12,10 @@ import type { Outcome, SignalMessage } from "../runtime/model/history.ts"
 import { type JobSettings, runType } from "../runtime/model/job.ts"
 import type { RunInput } from "../runtime/model/messages.ts"
 import { withUnread } from "../runtime/model/unread.ts"
-import { passedOnKey } from "./memo.ts"
+import { ownCodeKey, passedOnKey } from "./memo.ts"
 import type { NativeRoom } from "./NativeRoom.ts"
 import {
+  failureKey,
   type ForwardInput,
   sizeLimit,
   startOptions,
@@ -45,7 +48,7 @@ const mostPassedOn = 5000
 export const passOn = async (
   room: NativeRoom,
   signals: Array<SignalMessage>,
-  { first, isContinued }: Required<Pick<ForwardInput, "first" | "isContinued">>
+  { first, isContinued }: Pick<ForwardInput, "first" | "isContinued">
 ): Promise<Array<SignalMessage>> => {
   let left = bytesPerJob
   const tooMany = signals.findIndex(
@@ -98,5 +101,8 @@ export const settleSignals = async (
 /** Puts into the memo what Temporal's own record of an ending cannot say. */
 export const noteEnding = (outcome: Outcome): void => {
   if (outcome.unread !== undefined) Temporal.upsertMemo({ [unreadKey]: outcome.unread })
-  if (statusOf(outcome) === "timedOut") Temporal.upsertMemo({ [timedOutKey]: true })
+  const status = statusOf(outcome)
+  if (status === "timedOut") Temporal.upsertMemo({ [timedOutKey]: true })
+  if (status === "failed" && outcome._tag !== "Succeeded" && failureIn(outcome) === undefined)
+    Temporal.upsertMemo({ [ownCodeKey]: ownCodeOf(outcome), [failureKey]: null })
 }

@@ -35,7 +35,10 @@ export class NativeSignals {
       const [value = null, key, sentAt, asked, marks] = given as SignalInput
       if (!this.receipts.take(marks?.receipt)) return
       const { owed, salt } = this.input
-      const start = asked?.salt === salt ? undefined : asked?.start
+      const [from, index = 0] = marks?.turn ?? []
+      // The signal that has started a run is not passed on from it, unless one that the run is owed goes before it.
+      const isFirst = owed === undefined || (from === owed.from && index === 0)
+      const start = asked?.salt === salt && isFirst ? undefined : asked?.start
       const message: SignalMessage = {
         signal,
         ...(marks?.request && { request: true }),
@@ -44,7 +47,6 @@ export class NativeSignals {
         ...((typeof key !== "string" || marks?.keyless) && { keyless: true }),
         ...(start && { start })
       }
-      const [from, index = 0] = marks?.turn ?? []
       if (owed === undefined || from !== owed.from) return this.receive(message, sentAt)
       // Sorted first, in the order in which the earlier run had them.
       this.#inbox.push({ _tag: "Signal", at: index - owed.count, ...message })

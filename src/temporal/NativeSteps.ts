@@ -1,5 +1,6 @@
 // Runs in Temporal's sandbox.
 import * as Temporal from "@temporalio/workflow"
+import { digestOfJson } from "../internal/digest.ts"
 import { messageOf } from "../internal/text.ts"
 import { defaultPolicy } from "../policy/make.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
@@ -19,6 +20,7 @@ import { attach } from "./follower.ts"
 import { tooManyLabels } from "./labels.ts"
 import { patched } from "./markers.ts"
 import { NativeDigests } from "./NativeDigests.ts"
+import { sendKeyed } from "./NativeKeys.ts"
 import { NativeRoom, whyNotSent } from "./NativeRoom.ts"
 import type { NativeRun } from "./NativeRun.ts"
 import { NativeTimeout } from "./NativeTimeout.ts"
@@ -66,6 +68,7 @@ export class NativeSteps {
   readonly #lease: number
   readonly #isJob: boolean
   readonly #hasGates: boolean
+  readonly #checksKeys: boolean
   readonly #waiting: WaitingRun
   #waits = 0
   readonly #run: () => NativeRun
@@ -80,6 +83,7 @@ export class NativeSteps {
     this.digests = new NativeDigests(input)
     this.timeout = new NativeTimeout(input.timeout ?? Infinity)
     this.#lease = lease
+    this.#checksKeys = rulesOf(input.continued ?? input).keysByName
     this.#hasGates = rulesOf(input.continued ?? input).hasGates
     this.#waiting = {
       lease,
@@ -270,8 +274,9 @@ export class NativeSteps {
   async #signal({ requested: { key, signal, to, value }, task }: OpenSignal): Promise<RunInput> {
     const at = Date.now()
     // Temporal refuses a signal to the sender itself.
+    const isOwn = to === Temporal.workflowInfo().workflowId
     const send = async (): Promise<void> =>
-      to === Temporal.workflowInfo().workflowId
+      isOwn
         ? void this.inbox.push({
             _tag: "Signal",
             at,
@@ -283,7 +288,10 @@ export class NativeSteps {
         : this.room.send("signal", [value, key], [to, signal], () =>
             Temporal.getExternalWorkflowHandle(to).signal<SignalInput>(signal, value, key ?? null, at)
           )
-    const reason = tooLarge("signal", value) ?? (await send().catch(whyNotSent))
+    const plainly = (): Promise<WorkflowError.Reason | void> => send().catch(whyNotSent)
+    const sought = key !== undefined && !isOwn && this.#checksKeys && { signal, key, digest: digestOfJson(value) }
+    const reason =
+      tooLarge("signal", value) ?? (await (sought ? sendKeyed(this.room, { to, sought }, plainly) : plainly()))
     return reason ? { _tag: "Refused", at: Date.now(), task, reason } : { _tag: "SignalSent", at: Date.now(), task }
   }
 }

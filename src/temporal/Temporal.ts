@@ -22,7 +22,7 @@ import {
   type Handlers,
   type ServicesOf
 } from "../runtime/model/handler.ts"
-import { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { StoreError } from "../runtime/model/WorkflowError.ts"
 import * as Worker from "../runtime/serving/Worker.ts"
 import { makeApiKey } from "./apiKey.ts"
 import { makeClient } from "./client.ts"
@@ -31,6 +31,7 @@ import { exportedHandlers } from "./exportedHandlers.ts"
 import { makeInspector } from "./inspect.ts"
 import { keysOn } from "./keys.ts"
 import { connect, type Link, probe, WorkflowBundle } from "./link.ts"
+import { operating } from "./operating.ts"
 import { pause, unpause } from "./pauses.ts"
 import { makeResumer } from "./resume.ts"
 import { describeTaskList, taskListNames } from "./taskLists.ts"
@@ -62,6 +63,7 @@ const engineOn = (link: Link): EngineService => ({
   ...makeInspector(link),
   ...makeEntryReader(link),
   ...makeResumer(link),
+  ...operating(link),
   cipher: toCipher(link.keyring),
   keys: keysOn(link),
   outboxes: reportsInMemory(),
@@ -70,13 +72,6 @@ const engineOn = (link: Link): EngineService => ({
     new StoreError({ message: "Runs cannot be purged on Temporal. The namespace's retention removes them." }),
   pause: (target) => pause(link, target),
   unpause: (target) => unpause(link, target),
-  count: () => new StoreError({ message: "Runs cannot be counted on Temporal.", permanent: true }),
-  ownFailures: new StoreError({
-    message: "Temporal does not tell why a run has failed by no activity.",
-    permanent: true
-  }),
-  dismiss: (id) =>
-    new WorkflowError({ id, reason: { _tag: "Unsupported", message: "a run cannot be dismissed on Temporal." } }),
   tallies: undefined,
   labelsNeedSetup: true,
   inbox: () => Effect.succeed([]),

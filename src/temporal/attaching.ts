@@ -8,9 +8,9 @@ import type { StartRequest } from "../runtime/model/Starter.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { findRun, firstRunIdOf, translate } from "./inspect.ts"
 import { type Link, unlessMissing } from "./link.ts"
-import { summary } from "./list.ts"
 import { outcomeOf } from "./outcome.ts"
 import type { Attached } from "./resumeOrder.ts"
+import { summary } from "./summary.ts"
 
 /** The run that has an id, unless the start clashes with it. */
 export const runToAttachTo = Effect.fnUntraced(function* (

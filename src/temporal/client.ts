@@ -12,12 +12,12 @@ import { requestCancel, terminate } from "./cancel.ts"
 import { whileClaimed } from "./claims.ts"
 import { findRun, makeInspector, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
-import { summary } from "./list.ts"
 import { millisOf } from "./nativeEvents.ts"
 import { outcomeOf } from "./outcome.ts"
 import { discardSignal, retryNowSignal } from "./protocol.ts"
 import { sendSignal, startOrSignal } from "./signals.ts"
 import { toOptions } from "./starting.ts"
+import { summary } from "./summary.ts"
 
 type Client = Pick<
   EngineService,

@@ -44,11 +44,13 @@ export const withDismissal = <Run extends RunSummary>(link: Link, run: Run): Eff
         (record) => (record ? { ...run, dismissed: true } : run)
       )
 
+type Related = Pick<WorkflowExecutionInfo, "workflowId" | "runId" | "startTime">
+
 /** How many runs one query asks about. */
 const runsPerQuery = 500
 
 /** The workflows with the id of one of these runs or of its dismissal, but for those that closed before all the runs did. */
-const relatedTo = async ({ client }: Link, runs: ReadonlyArray<RunSummary>): Promise<Array<WorkflowExecutionInfo>> => {
+const relatedTo = async ({ client }: Link, runs: ReadonlyArray<RunSummary>): Promise<Array<Related>> => {
   const ids = [...new Set(runs.map(({ id }) => id))]
   const since = time(Math.min(...runs.map(({ endedAt }) => endedAt!)))
   const query = `WorkflowId IN (${[...ids.filter(isQuotable), ...runs.map(idOf)].map(literal).join(", ")})
@@ -58,17 +60,21 @@ const relatedTo = async ({ client }: Link, runs: ReadonlyArray<RunSummary>): Pro
       .getHandle(id)
       .describe()
       .catch((error) => (isMissing(error) ? [] : Promise.reject(error)))
-  const others = await Promise.all(ids.filter((id) => !isQuotable(id)).map(latest))
-  return [...(await Array.fromAsync(client.workflow.list({ query, pageSize: 1000 }))), ...others.flat()]
+  const related: Array<Related> = (await Promise.all(ids.filter((id) => !isQuotable(id)).map(latest))).flat()
+  for await (const run of client.workflow.list({ query, pageSize: 1000 })) related.push(run)
+  return related
 }
 
 /** Adds `dismissed` to the runs of a listing. A run whose id a later one has taken counts as dismissed. */
-export const withDismissals = async (link: Link, runs: ReadonlyArray<RunSummary>): Promise<Array<RunSummary>> => {
+export const withDismissals = async <Run extends RunSummary>(
+  link: Link,
+  runs: ReadonlyArray<Run>
+): Promise<Array<Run>> => {
   const dismissed = new Set<RunSummary>()
   for (const failed of Arr.chunksOf(runs.filter(hasFailed), runsPerQuery)) {
     const related = Map.groupBy(await relatedTo(link, failed), ({ workflowId }) => workflowId)
     for (const run of failed) {
-      const isLater = ({ runId, startTime }: WorkflowExecutionInfo): boolean =>
+      const isLater = ({ runId, startTime }: Related): boolean =>
         runId !== run.key && startTime.getTime() >= run.endedAt!
       if (related.has(idOf(run)) || related.get(run.id)?.some(isLater)) dismissed.add(run)
     }

@@ -15,14 +15,13 @@ import { decoding } from "../runtime/model/messages.ts"
 import type { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { makeClient } from "./client.ts"
 import { reveal } from "./codec.ts"
-import { translate } from "./inspect.ts"
+import { lastEventOf, translate } from "./inspect.ts"
 import { fromKeywords, labelsKey } from "./labels.ts"
-import { callFor, type Link, streamOf } from "./link.ts"
-import { summary } from "./list.ts"
+import { type Link, streamOf } from "./link.ts"
 import { plainOutcome } from "./nativeEvents.ts"
-import { closeEvent } from "./outcome.ts"
 import { isOurs, withoutRecords } from "./ownRuns.ts"
 import { toQuery } from "./query.ts"
+import { summary } from "./summary.ts"
 
 /** A time that has been searched, with the filter that the hook had then. It is stored. */
 export interface Span {
@@ -34,6 +33,16 @@ export interface Span {
   readonly waiting: number
 }
 
+type Period = Omit<Span, "done" | "waiting">
+
+/** Searches for the endings of one hook, and starts its runs. */
+export interface Searcher {
+  /** Deals with every ending in a span. One whose run cannot start holds up no other. */
+  readonly search: (span: Period) => Effect.Effect<Span, StoreError>
+  /** Searches again those of some adjacent spans that lack an ending. If none does, that takes one call. */
+  readonly audit: (spans: ReadonlyArray<Span>) => Effect.Effect<ReadonlyArray<Span>, StoreError>
+}
+
 /** What ends a run of Temporal's that a reset replaces. The run goes on, so that is no ending. */
 const resetter = "history-resetter"
 
@@ -43,11 +52,11 @@ const remembered = 50_000
 /** How many of a hook's runs are started at a time. */
 const startsAtOnce = 20
 
-const queryOf = ({ filter, from, to }: Omit<Span, "done" | "waiting">): string =>
+const queryOf = ({ filter, from, to }: Period): string =>
   withoutRecords(toQuery({ ...filter, endedFrom: from, endedBefore: to }))
 
 /** How many runs Temporal now has for a span's query. */
-export const countIn = (link: Link, span: Omit<Span, "done" | "waiting">): Effect.Effect<number, StoreError> =>
+export const countIn = (link: Link, span: Period): Effect.Effect<number, StoreError> =>
   link.call(async () => (await link.client.workflow.count(queryOf(span))).count)
 
 /** The error of a run that has not succeeded, or `undefined` if it has not ended after all. */
@@ -55,9 +64,7 @@ const errorOf = Effect.fnUntraced(function* (
   link: Link,
   { runId, workflowId: id }: WorkflowExecutionInfo
 ): Effect.fn.Return<Pick<Ended, "error"> | undefined, WorkflowError> {
-  const { options, workflowService } = link.client
-  const request = { namespace: options.namespace, execution: { workflowId: id, runId }, historyEventFilterType: closeEvent }
-  const last = (yield* callFor(link, id, () => workflowService.getWorkflowExecutionHistory(request))).history!.events![0]!
+  const last = (yield* lastEventOf(link, id, runId))!
   if (last.workflowExecutionTerminatedEventAttributes?.identity === resetter) return undefined
   const outcome =
     (yield* decoding(id, () => plainOutcome(reveal(link.keyring, last)))) ??
@@ -67,10 +74,12 @@ const errorOf = Effect.fnUntraced(function* (
 
 /** An ending whose outcome cannot be read still starts its run, with the reason in the place of the error. */
 const orUnreadable = (error: WorkflowError): Effect.Effect<Pick<Ended, "error">, WorkflowError> =>
-  error.reason._tag === "StoreFailed" ? error : Effect.succeed({ error: `Its outcome cannot be read: ${messageOf(error)}` })
+  error.reason._tag === "StoreFailed"
+    ? error
+    : Effect.succeed({ error: `Its outcome cannot be read: ${messageOf(error)}` })
 
-/** Searches for the endings of one hook, and starts its runs. */
-export const makeSearcher = (link: Link, hook: Hook) => {
+/** Makes the searcher of a hook. */
+export const makeSearcher = (link: Link, hook: Hook): Searcher => {
   const [client, handled] = [makeClient(link), new Map<string, true>()]
 
   const startFor = Effect.fnUntraced(function* (filter: HookFilter, found: WorkflowExecutionInfo) {
@@ -82,11 +91,15 @@ export const makeSearcher = (link: Link, hook: Hook) => {
     const error = status === "succeeded" ? {} : yield* Effect.catch(errorOf(link, found), orUnreadable)
     if (error === undefined) return
     const request = yield* hook.startFor({ ...ended, ...error }, key)
-    yield* Effect.catchReason(client.start({ ...request, ifExists: "fail" }), "WorkflowError", "AlreadyExists", () => Effect.void)
+    yield* Effect.catchReason(
+      client.start({ ...request, ifExists: "fail" }),
+      "WorkflowError",
+      "AlreadyExists",
+      () => Effect.void
+    )
   })
 
-  /** Deals with every ending in a span. One whose run cannot start holds up no other. */
-  const search = Effect.fnUntraced(function* (span: Omit<Span, "done" | "waiting">): Effect.fn.Return<Span, StoreError> {
+  const search = Effect.fnUntraced(function* (span: Period): Effect.fn.Return<Span, StoreError> {
     let [done, waiting, problem] = [0, 0, ""]
     const each = (found: WorkflowExecutionInfo): Effect.Effect<void> =>
       Effect.matchCause(handled.has(found.runId) ? Effect.void : startFor(span.filter, found), {
@@ -98,12 +111,15 @@ export const makeSearcher = (link: Link, hook: Hook) => {
     const found = streamOf(link, () => link.client.workflow.list({ query: queryOf(span), pageSize: 1000 }))
     yield* Stream.runDrain(Stream.mapEffect(found, each, { concurrency: startsAtOnce, unordered: true }))
     if (waiting > 0)
-      yield* Effect.logError(`onEnd "${hook.name}" cannot start ${counted(waiting, "run")}, and will try again. ${problem}`)
+      yield* Effect.logError(
+        `onEnd "${hook.name}" cannot start ${counted(waiting, "run")}, and will try again. ${problem}`
+      )
     return { ...span, done, waiting }
   })
 
-  /** Searches again those of some adjacent spans that lack an ending. If none does, that takes one call. */
-  const audit = Effect.fnUntraced(function* (spans: ReadonlyArray<Span>): Effect.fn.Return<ReadonlyArray<Span>, StoreError> {
+  const audit = Effect.fnUntraced(function* (
+    spans: ReadonlyArray<Span>
+  ): Effect.fn.Return<ReadonlyArray<Span>, StoreError> {
     const [first] = spans
     if (first === undefined) return spans
     const isComplete =
@@ -123,8 +139,10 @@ export const joinSpans = (spans: ReadonlyArray<Span>, now: number): Array<Span> 
   const joined: Array<Span> = []
   for (const span of spans) {
     const last = joined.at(-1)
-    if (last === undefined || span.to - last.from > now - span.to || !isSameData(last.filter, span.filter)) joined.push(span)
-    else joined.splice(-1, 1, { ...last, to: span.to, done: last.done + span.done, waiting: last.waiting + span.waiting })
+    if (last === undefined || span.to - last.from > now - span.to || !isSameData(last.filter, span.filter))
+      joined.push(span)
+    else
+      joined.splice(-1, 1, { ...last, to: span.to, done: last.done + span.done, waiting: last.waiting + span.waiting })
   }
   return joined
 }

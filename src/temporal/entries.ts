@@ -9,10 +9,10 @@ import type { EngineService } from "../runtime/contract/service.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { findRun } from "./inspect.ts"
 import type { Link } from "./link.ts"
-import { summary } from "./list.ts"
 import { patient } from "./outcome.ts"
 import { request } from "./requests.ts"
 import { stateOf, storedState } from "./states.ts"
+import { summary } from "./summary.ts"
 
 type Reader = Pick<EngineService, "request" | "state" | "stateChanges">
 

@@ -5,7 +5,6 @@ import { attachChild } from "./attaching.ts"
 import { parentEnded, requestCancel, terminate } from "./cancel.ts"
 import { findRun, firstRunIdOf } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
-import { summary } from "./list.ts"
 import { resumeIn } from "./nativeEvents.ts"
 import { outcomeOf } from "./outcome.ts"
 import {
@@ -15,6 +14,7 @@ import {
   followerType,
   resetReaderType
 } from "./resumeOrder.ts"
+import { summary } from "./summary.ts"
 
 const readReset = Effect.fnUntraced(function* (link: Link, id: string, runId: string) {
   const { events } = yield* callFor(link, id, () => link.client.workflow.getHandle(id, runId).fetchHistory())

@@ -17,7 +17,7 @@ import { sendSignal, startOrSignal, toArguments, trySignal } from "./signals.ts"
 
 const { definition } = checkActivity(forwardSignals, { payload: Schema.Json })
 
-const afterEnd = Effect.fnUntraced(function* (link: Link, { first = 0, id, runId, signals }: ForwardInput) {
+const afterEnd = Effect.fnUntraced(function* (link: Link, { first, id, runId, signals }: ForwardInput) {
   yield* outcomeOf(link, id, runId)
   for (const [index, { start, ...message }] of signals.entries()) {
     // The next run is told the ended one's keys, so the signal needs a new one. That is the same on every attempt.
@@ -27,7 +27,7 @@ const afterEnd = Effect.fnUntraced(function* (link: Link, { first = 0, id, runId
   }
 })
 
-const afterContinuing = Effect.fnUntraced(function* (link: Link, { first = 0, id, runId, signals }: ForwardInput) {
+const afterContinuing = Effect.fnUntraced(function* (link: Link, { first, id, runId, signals }: ForwardInput) {
   yield* Effect.repeat(
     callFor(link, id, () => link.client.workflow.getHandle(id, runId).describe()),
     { until: ({ closeTime }) => closeTime !== undefined, schedule: Schedule.spaced("200 millis") }

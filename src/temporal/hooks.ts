@@ -1,11 +1,12 @@
 // `Runs.onEnd` on Temporal. A hook's record says how far its endings have been searched, and which worker searches on. Two
 // workers may do so at once, and either may store its progress: that costs calls, and starts no run twice.
-import type { WorkflowExecutionInfo } from "@temporalio/client"
+import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
 import { formatMillis } from "../internal/duration.ts"
 import type { EngineService } from "../runtime/contract/service.ts"
 import type { HookDescription } from "../runtime/contract/views.ts"
@@ -13,7 +14,7 @@ import type { Hook, HookFilter } from "../runtime/model/hook.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { countIn, joinSpans, makeSearcher, type Span } from "./endings.ts"
 import { isMissing } from "./failures.ts"
-import type { Link } from "./link.ts"
+import { type Link, streamOf } from "./link.ts"
 import { millisOf } from "./nativeEvents.ts"
 import { recordQueue, recordsOn } from "./records.ts"
 
@@ -37,7 +38,7 @@ const [searchEvery, saveEvery, takeoverAfter] = [0.5, 3, 6]
 /** In milliseconds: the lag that a search allows for, that each audit does, and that the audit before each save does. */
 const [usualLag, recentLag, longestLag] = [1000, 600_000, 12 * 3_600_000]
 
-const toStored = ({ memo, startTime }: WorkflowExecutionInfo): Stored => ({
+const toStored = ({ memo, startTime }: WorkflowExecutionDescription): Stored => ({
   until: startTime.getTime(),
   ...(memo!.progress as Progress),
   savedAt: startTime.getTime()
@@ -78,7 +79,10 @@ const retentionOf = ({ call, client }: Link): Effect.Effect<number, StoreError> 
 
 /** Stores a hook, and takes its turns at serving it until the Scope closes. */
 const serveHook = Effect.fnUntraced(function* (link: Link, hook: Hook, lease: number) {
-  const [{ audit, search }, owner] = [makeSearcher(link, hook), { id: crypto.randomUUID(), lease: takeoverAfter * lease }]
+  const [{ audit, search }, owner] = [
+    makeSearcher(link, hook),
+    { id: crypto.randomUUID(), lease: takeoverAfter * lease }
+  ]
   const save = (progress: Progress) => write(link, hook.name, progress, "TERMINATE_EXISTING")
   /** This worker's progress, while it is the owner. */
   let own: (Progress & { readonly until: number }) | undefined
@@ -117,7 +121,9 @@ const serveHook = Effect.fnUntraced(function* (link: Link, hook: Hook, lease: nu
   yield* Effect.ignore(Effect.retry(Effect.tapError(create(link, hook), warn), pace))
   // The next worker need not wait for the lease.
   yield* Effect.addFinalizer(() =>
-    own ? Effect.ignore(Effect.timeout(Effect.interruptible(save({ ...own, owner: undefined })), "3 seconds")) : Effect.void
+    own
+      ? Effect.ignore(Effect.timeout(Effect.interruptible(save({ ...own, owner: undefined })), "3 seconds"))
+      : Effect.void
   )
   yield* Effect.forkScoped(Effect.repeat(Effect.catch(turn, warn), pace))
 })
@@ -130,14 +136,19 @@ const describe = Effect.fnUntraced(function* (link: Link, name: string, stored: 
   const [{ filter, spans, until }, served] = [stored, isServed(stored)]
   const unsearched = served ? 0 : yield* countIn(link, { filter, from: until, to: Math.max(until, Date.now()) })
   const oldestAt = spans.find(({ waiting }) => waiting > 0)?.from ?? (unsearched > 0 ? until : undefined)
-  return { name, served, waiting: unsearched + sumAll(spans.map(({ waiting }) => waiting)), oldestAt } satisfies HookDescription
+  return {
+    name,
+    served,
+    waiting: unsearched + sumAll(spans.map(({ waiting }) => waiting)),
+    oldestAt
+  } satisfies HookDescription
 })
 
 /** Lists and removes the stored hooks. */
 export const hooksOn = (link: Link): NonNullable<EngineService["hooks"]> => ({
   list: Effect.gen(function* () {
-    const query = `WorkflowType = '${type}'`
-    const open = yield* link.call(() => Array.fromAsync(recordsOn(link).list({ query: `${query} AND ExecutionStatus = 'Running'` })))
+    const query = `WorkflowType = '${type}' AND ExecutionStatus = 'Running'`
+    const open = yield* Stream.runCollect(streamOf(link, () => recordsOn(link).list({ query })))
     const names = [...new Set(open.map(({ workflowId }) => workflowId.slice(type.length + 1)))].sort()
     const described = yield* Effect.forEach(names, (name) =>
       Effect.flatMap(read(link, name), (stored) => (stored ? describe(link, name, stored) : Effect.undefined))

@@ -13,15 +13,15 @@ import { readable, reveal } from "./codec.ts"
 import { Translation } from "./history.ts"
 import { fromKeywords, labelsKey } from "./labels.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
-import { list, namesInUse, summary } from "./list.ts"
+import { list, namesInUse } from "./list.ts"
 import { decoded, millisOf, type NativeEvent, resumeIn } from "./nativeEvents.ts"
 import { type Beat, exportQuery } from "./protocol.ts"
-import { failures } from "./search.ts"
 import { statesOf } from "./states.ts"
+import { summary } from "./summary.ts"
 
 type Inspector = Pick<
   EngineService,
-  "list" | "failures" | "workflows" | "summary" | "describe" | "history" | "follow" | "exportHistory"
+  "list" | "workflows" | "summary" | "describe" | "history" | "follow" | "exportHistory"
 >
 
 /** Temporal's newest run with an id. */
@@ -167,7 +167,6 @@ const exportHistory = Effect.fnUntraced(function* (link: Link, id: string) {
 /** Reads runs from a namespace. */
 export const makeInspector = (link: Link): Inspector => ({
   list: (options) => list(link, options),
-  failures: failures(link),
   workflows: namesInUse(link, "workflow"),
   summary: (id) => Effect.map(findRun(link, id), summary),
   describe: (id) => describe(link, id),

@@ -9,8 +9,8 @@ import { cannotReencrypt, type KeysService } from "../runtime/contract/keys.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { keyOfPayload, payloadsIn } from "./codec.ts"
 import { isMissing } from "./failures.ts"
-import type { Link } from "./link.ts"
-import { streamOwnRuns } from "./ownRuns.ts"
+import { type Link, streamOf } from "./link.ts"
+import { ownRuns } from "./ownRuns.ts"
 
 /** Goes through the pages of one of Temporal's replies. */
 const eachPage = Effect.fnUntraced(function* <Reply extends { readonly nextPageToken: Uint8Array }>(
@@ -45,7 +45,13 @@ const countHistories = (link: Link, census: Census): Effect.Effect<void, StoreEr
         () => Effect.void
       )
     )
-  return Stream.runDrain(Stream.mapEffect(streamOwnRuns(link, ""), countRun, { concurrency: 8, unordered: true }))
+  return Stream.runDrain(
+    Stream.mapEffect(
+      streamOf(link, () => ownRuns(link, "")),
+      countRun,
+      { concurrency: 8, unordered: true }
+    )
+  )
 }
 
 /** The keys of an engine on Temporal. */

@@ -4,6 +4,7 @@ import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import type { Keyring } from "../encryption/Keyring.ts"
 import type { SignalKeys } from "../runtime/model/SignalKeys.ts"
@@ -20,6 +21,13 @@ export interface Endpoint {
   readonly apiKey: ApiKey | undefined
 }
 
+/** The last run of a page of a listing, and when the first page was read. */
+export interface PageEnd {
+  readonly key: string
+  readonly startedAt: number
+  readonly listedAt: number
+}
+
 /** A connected client, with the endpoint to which a worker makes its own connection. */
 export interface Link {
   readonly client: Client
@@ -29,8 +37,8 @@ export interface Link {
   readonly call: <A>(request: () => Promise<A>) => Effect.Effect<A, StoreError>
   /** Why workers in this process have stopped. */
   readonly problems: Set<string>
-  /** When the last run of each recent page of a listing started, by its key. */
-  readonly pageEnds: Map<string, number>
+  /** The ends of the recent pages of listings, by their keys. */
+  readonly pageEnds: Map<string, PageEnd>
   /** By the ids of recent runs: the least that each history has, and the checkpoints that its attempts were given room for. */
   readonly historySizes: Map<string, number>
   readonly checkpointSizes: Map<string, ReadonlyMap<string, number>>
@@ -63,6 +71,16 @@ export const callFor = <A>(link: Link, id: string, request: () => Promise<A>): E
           : { _tag: isInvalid(cause) ? "Invalid" : "StoreFailed", message }
       })
   )
+
+/** One of the SDK's listings as a Stream. */
+export const streamOf = <A>(link: Link, list: () => AsyncIterable<A>): Stream.Stream<A, StoreError> =>
+  Stream.suspend(() => {
+    const items = list()[Symbol.asyncIterator]()
+    return Stream.fromEffectRepeat(link.call(() => items.next())).pipe(
+      Stream.takeWhile((next) => !next.done),
+      Stream.map(({ value }): A => value)
+    )
+  })
 
 /** Gives `undefined` for a run that does not exist, or has ended. */
 export const unlessMissing = <A>(

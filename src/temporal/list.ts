@@ -1,99 +1,19 @@
-// Lists runs, newest first. Temporal's own order changes whenever a run ends, so pages cannot follow it.
-import type { WorkflowExecutionInfo } from "@temporalio/client"
+// Lists and counts runs. A listing has the newest first. Temporal's own order changes whenever a run ends, so pages cannot follow it.
 import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import * as Struct from "effect/Struct"
 import { setRecent } from "../internal/recent.ts"
-import { withLastFailure } from "../runtime/contract/failures.ts"
+import { countedStatuses, type FailureCount } from "../runtime/contract/failures.ts"
 import { findsNothing, type RunFilter, toFilter } from "../runtime/contract/filter.ts"
-import type { ListOptions, RunSummary, Status } from "../runtime/contract/views.ts"
-import { fromRunType } from "../runtime/model/job.ts"
+import type { ListOptions, RunSummary } from "../runtime/contract/views.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
-import { resumedRuns } from "./claims.ts"
-import { labelsKey, toKeywords } from "./labels.ts"
-import type { Link } from "./link.ts"
-import { ownRuns } from "./ownRuns.ts"
-import { jobQueueOf, taskListOf, timedOutKey } from "./protocol.ts"
-import { failureOf, mostExamined, passes } from "./search.ts"
+import { withDismissals } from "./dismissals.ts"
+import { type Link, type PageEnd, streamOf } from "./link.ts"
+import { literal, type Search } from "./query.ts"
+import { findRuns, mostExamined } from "./search.ts"
 
-const nativeStatuses: Record<Status, string | Array<string>> = {
-  running: "Running",
-  parked: "Running",
-  succeeded: "Completed",
-  failed: "Failed",
-  cancelled: "Canceled",
-  timedOut: ["TimedOut", "Failed"],
-  terminated: "Terminated"
-}
-
-const statuses: Record<WorkflowExecutionInfo["status"]["name"], Status> = {
-  UNSPECIFIED: "running",
-  UNKNOWN: "running",
-  RUNNING: "running",
-  PAUSED: "running",
-  CONTINUED_AS_NEW: "running",
-  COMPLETED: "succeeded",
-  FAILED: "failed",
-  CANCELLED: "cancelled",
-  TIMED_OUT: "timedOut",
-  TERMINATED: "terminated"
-}
-
-/** A run as a listing shows it. */
-export const summary = (
-  run: Pick<
-    WorkflowExecutionInfo,
-    "workflowId" | "runId" | "type" | "taskQueue" | "status" | "startTime" | "closeTime" | "memo"
-  >
-): RunSummary => {
-  // A later SDK may have a status that the table lacks.
-  const native = statuses[run.status.name] ?? "running"
-  const status = native === "failed" && run.memo?.[timedOutKey] !== undefined ? "timedOut" : native
-  return {
-    id: run.workflowId,
-    key: run.runId,
-    ...fromRunType(run.type),
-    taskList: taskListOf(run.type, run.taskQueue),
-    status,
-    startedAt: run.startTime.getTime(),
-    endedAt: status === "running" ? undefined : run.closeTime?.getTime(),
-    ...withLastFailure(status, failureOf(run))
-  }
-}
-
-const literal = (text: string): string => `'${text}'`
-
-/**
- * The start of a text, up to its first special character. Only that goes into a query, because Temporal's databases
- * differ in how they read quotes and wildcards.
- */
-const safePrefix = (text = ""): string => /^[\w:@. -]*/.exec(text)![0]
-
-const time = (millis: number): string => literal(new Date(millis).toISOString())
-
-const toQuery = ({
-  idPrefix,
-  labels = {},
-  startedBefore,
-  startedFrom,
-  statuses: wanted,
-  taskList,
-  waiting,
-  workflow
-}: RunFilter): string =>
-  [
-    `ExecutionStatus IN (${(wanted?.map((status) => nativeStatuses[status]) ?? Object.values(nativeStatuses)).flat().map(literal).join(", ")})`,
-    // A job's type begins with its name.
-    workflow && workflow === safePrefix(workflow) && `WorkflowType STARTS_WITH ${literal(workflow)}`,
-    taskList &&
-      taskList === safePrefix(taskList) &&
-      `TaskQueue IN (${[taskList, jobQueueOf(taskList)].map(literal).join(", ")})`,
-    waiting && "ExecutionStatus = 'Running'",
-    safePrefix(idPrefix) && `WorkflowId STARTS_WITH ${literal(safePrefix(idPrefix))}`,
-    ...toKeywords(labels).map((keyword) => `${labelsKey.name} = ${literal(keyword)}`),
-    startedFrom !== undefined && `StartTime >= ${time(startedFrom)}`,
-    startedBefore !== undefined && `StartTime < ${time(startedBefore)}`
-  ]
-    .filter(Boolean)
-    .join(" AND ")
+/** The most runs in one of Temporal's pages. */
+const largestPage = 1000
 
 /** A run's place in a listing. It never changes. */
 type Place = Pick<RunSummary, "key" | "startedAt">
@@ -101,17 +21,14 @@ type Place = Pick<RunSummary, "key" | "startedAt">
 const newestFirst = (a: Place, b: Place): number =>
   b.startedAt - a.startedAt || (a.key < b.key ? 1 : a.key > b.key ? -1 : 0)
 
-/** How many ends of pages a link remembers, so that a listing can go on after a run that has since been removed. */
-const rememberedPages = 1000
-
-const placeOf = Effect.fnUntraced(function* ({ call, client, pageEnds }: Link, key: string) {
-  const startedAt =
-    pageEnds.get(key) ??
-    (yield* call(async () => {
-      for await (const run of client.workflow.list({ query: `RunId = ${literal(key)}` })) return run.startTime.getTime()
-      return undefined
-    }))
-  if (startedAt !== undefined) return { key, startedAt }
+/** A link remembers the ends of its latest pages, so that a listing can go on after a run that has since been removed. */
+const pageEndAt = Effect.fnUntraced(function* (link: Link, key: string): Effect.fn.Return<PageEnd, StoreError> {
+  const known = link.pageEnds.get(key)
+  if (known) return known
+  const [run] = yield* Stream.runCollect(
+    streamOf(link, () => link.client.workflow.list({ query: `RunId = ${literal(key)}` }))
+  )
+  if (run) return { key, startedAt: run.startTime.getTime(), listedAt: Date.now() }
   return yield* new StoreError({
     message: `Temporal has no run with the key ${key}, so a listing cannot go on after it. Start again, or use until.`
   })
@@ -121,55 +38,82 @@ const placeOf = Effect.fnUntraced(function* ({ call, client, pageEnds }: Link, k
  * The newest runs that match and come after a place. Temporal cannot sort by start. So once it has given twice as many
  * runs as are wanted, it is asked again for only those that are as new as the better half.
  */
-const newest = async (link: Link, filter: RunFilter, after: Place | undefined): Promise<Array<RunSummary>> => {
-  const { limit, startedFrom = -Infinity } = filter
+const newest = async (
+  link: Link,
+  search: Search,
+  limit: number,
+  after: Place | undefined
+): Promise<Array<RunSummary>> => {
   const enough = Math.max(2 * limit, 100)
-  // A run that ends meanwhile may come twice.
+  const pageSize = mostExamined(search) < Infinity ? largestPage : Math.min(enough, largestPage)
   const runs = new Map<string, RunSummary>()
   const best = (): Array<RunSummary> => [...runs.values()].sort(newestFirst).slice(0, limit)
-  const most = mostExamined(filter)
-  const pageSize = most < Infinity ? 1000 : Math.min(enough, 1000)
-  const isResumed = resumedRuns(link)
-  let examined = 0
-  for await (const found of ownRuns(link, toQuery(filter), pageSize)) {
-    if (++examined > most)
-      throw new Error(
-        `this filter would have to look at more than ${most} runs. Narrow it by workflow, status or time.`
-      )
-    const run = summary(found)
-    if ((after && newestFirst(after, run) >= 0) || !(await passes(link, filter, found, run))) continue
-    if (await isResumed(found)) continue
-    if (runs.set(run.key, run).size % enough !== 0) continue
-    const { startedAt } = best().at(-1)!
-    if (startedAt <= startedFrom) continue
+  for await (const page of findRuns(link, search, { pageSize })) {
+    for (const run of page) if (!after || newestFirst(after, run) < 0) runs.set(run.key, Struct.omit(run, ["failure"]))
+    const startedFrom = runs.size < enough ? -Infinity : best().at(-1)!.startedAt
+    if (startedFrom <= (search.startedFrom ?? -Infinity)) continue
     // The better half stays in, even if it has ended by now. A page that is short would look like the last one.
-    for (const newer of await newest(link, { ...filter, startedFrom: startedAt }, after)) runs.set(newer.key, newer)
+    for (const newer of await newest(link, { ...search, startedFrom }, limit, after)) runs.set(newer.key, newer)
     break
   }
   return best()
 }
 
-/** One page of runs. */
+/** The filter of some options, unless no run can match them. */
+const filterOf = (options: ListOptions): Effect.Effect<RunFilter | undefined, StoreError> =>
+  Effect.suspend(() => {
+    const filter = findsNothing(options) ? undefined : toFilter(options, Date.now())
+    const { statuses } = filter ?? {}
+    if (!statuses?.includes("parked") || statuses.includes("running"))
+      return Effect.succeed(statuses?.length === 0 ? undefined : filter)
+    return new StoreError({
+      message: "Temporal lists parked runs as running. Runs.describe tells them apart.",
+      permanent: true
+    })
+  })
+
+/** One page of runs. A run that continues as new while its listing is paged keeps its place, so no page misses it. */
 export const list = Effect.fnUntraced(function* (
   link: Link,
   options: ListOptions
 ): Effect.fn.Return<Array<RunSummary>, StoreError> {
-  if (findsNothing(options)) return []
-  const filter = toFilter(options, Date.now())
-  if (filter.statuses?.length === 0) return []
-  if (filter.statuses?.includes("parked") && !filter.statuses.includes("running")) {
-    return yield* new StoreError({
-      message: "Temporal lists parked runs as running. Runs.describe tells them apart.",
-      permanent: true
-    })
-  }
-  const after = options.after === undefined ? undefined : yield* placeOf(link, options.after)
+  const filter = yield* filterOf(options)
+  if (filter === undefined) return []
+  const after = options.after === undefined ? undefined : yield* pageEndAt(link, options.after)
   const startedBefore = after ? Math.min(after.startedAt + 1, filter.startedBefore ?? Infinity) : filter.startedBefore
-  const runs = yield* link.call(() => newest(link, { ...filter, startedBefore }, after))
+  const [search, listedAt] = [{ ...filter, startedBefore, runningAt: after?.listedAt }, after?.listedAt ?? Date.now()]
+  const runs = yield* link.call(async () => {
+    const found = await newest(link, search, filter.limit, after)
+    return filter.dismissed === undefined ? withDismissals(link, found) : found
+  })
   const last = runs.at(-1)
-  if (last) setRecent(link.pageEnds, last.key, last.startedAt, rememberedPages)
+  if (last) setRecent(link.pageEnds, last.key, { key: last.key, startedAt: last.startedAt, listedAt })
   return runs
 })
+
+/** Temporal's own count would have other applications' runs, and the failures of those that have been resumed. */
+export const count = (link: Link, options: ListOptions): Effect.Effect<number, StoreError> =>
+  Effect.flatMap(filterOf(options), (filter) =>
+    link.call(async () => {
+      let total = 0
+      if (filter) for await (const { length } of findRuns(link, filter, { pageSize: largestPage })) total += length
+      return total
+    })
+  )
+
+/** A count for each run that is failing or has failed, and is not dismissed. */
+export const failureCounts = (link: Link, statuses = countedStatuses): Effect.Effect<Array<FailureCount>, StoreError> =>
+  link.call(async () => {
+    const counts: Array<FailureCount> = []
+    for await (const page of findRuns(
+      link,
+      { statuses, dismissed: false },
+      { pageSize: largestPage, needsFailures: true }
+    ))
+      for (const { failure, status, workflow } of page)
+        if (failure) counts.push({ ...failure, status, workflow, count: 1 })
+    return counts
+  })
 
 /** Temporal cannot list the types of its runs, or its task queues. Those of the latest runs stand in for them. */
 export const namesInUse = (link: Link, field: "workflow" | "taskList"): Effect.Effect<Array<string>, StoreError> =>

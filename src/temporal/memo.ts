@@ -15,6 +15,9 @@ export const answerKey = "pulse/answer"
 /** In the memo of an ended run: how many of its unread signals a job passes on to the next run with its id. */
 export const passedOnKey = "pulse/passed-on"
 
+/** In the memo of a run that has failed by no activity: its `ownCode`. */
+export const ownCodeKey = "pulse/own-code"
+
 /** The earlier runs of a chain whose histories have the keys of signals that `continueAsNew` had no room for. */
 export const keyHoldersKey = "pulse/key-holders"
 

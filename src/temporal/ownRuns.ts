@@ -3,13 +3,13 @@ import type { WorkflowExecutionInfo } from "@temporalio/client"
 import { defaultPayloadConverter, type Payload } from "@temporalio/common"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import * as Stream from "effect/Stream"
 import { setRecent } from "../internal/recent.ts"
-import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { keyOfPayload } from "./codec.ts"
 import { isMissing } from "./failures.ts"
+import { gateQueue } from "./gateProtocol.ts"
 import type { Link } from "./link.ts"
 import { memoPrefix } from "./memo.ts"
+import { recordQueue } from "./records.ts"
 
 /** All that a `WorkflowInput` of format 1 or 2 can have. */
 const earlierInput = new Set(
@@ -42,7 +42,8 @@ const isOfEarlierFormat = ({ client }: Link, { runId, workflowId }: WorkflowExec
       (error) => (isMissing(error) ? false : Promise.reject(error))
     )
 
-const isOurs = async (link: Link, run: WorkflowExecutionInfo): Promise<boolean> => {
+/** Whether a run in one of Temporal's listings is ours. */
+export const isOurs = async (link: Link, run: WorkflowExecutionInfo): Promise<boolean> => {
   const type = `${run.type}\t${run.taskQueue}`
   const known = link.ownTypes.get(type) ?? 0
   const isMarked = known === true || Object.keys(run.memo ?? {}).some((key) => key.startsWith(memoPrefix))
@@ -51,17 +52,12 @@ const isOurs = async (link: Link, run: WorkflowExecutionInfo): Promise<boolean> 
   return isOwn
 }
 
+/** Keeps our records and gates out of a query, which spares reading them. */
+export const withoutRecords = (query: string): string =>
+  [query, `TaskQueue NOT IN ('${recordQueue}', '${gateQueue}')`].filter(Boolean).join(" AND ")
+
 /** Our runs among those that a query of Temporal's gives. */
 export async function* ownRuns(link: Link, query: string, pageSize = 1000): AsyncGenerator<WorkflowExecutionInfo> {
-  for await (const run of link.client.workflow.list({ query, pageSize })) if (await isOurs(link, run)) yield run
+  for await (const run of link.client.workflow.list({ query: withoutRecords(query), pageSize }))
+    if (await isOurs(link, run)) yield run
 }
-
-/** The same as a Stream, which holds one page at a time. */
-export const streamOwnRuns = (link: Link, query: string): Stream.Stream<WorkflowExecutionInfo, StoreError> =>
-  Stream.suspend(() => {
-    const runs = ownRuns(link, query)
-    return Stream.fromEffectRepeat(link.call(() => runs.next())).pipe(
-      Stream.takeWhile((next) => !next.done),
-      Stream.map(({ value }) => value as WorkflowExecutionInfo)
-    )
-  })

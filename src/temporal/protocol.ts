@@ -79,10 +79,9 @@ export interface ForwardInput {
   readonly runId: string
   readonly signals: ReadonlyArray<SignalMessage>
   /** The place of the first among all that the run passes on. */
-  readonly first?: number
-  /** Set if the run continues as new. */
-  readonly isContinued?: boolean
-  readonly start?: StoredStart
+  readonly first: number
+  /** Whether the run continues as new. */
+  readonly isContinued: boolean
 }
 
 /** An activity's second argument. */

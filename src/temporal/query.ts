@@ -43,7 +43,17 @@ const statusClause = ({ runningAt, statuses }: Search): string => {
 
 /** The query of a search. */
 export const toQuery = (search: Search): string => {
-  const { endedBefore, endedFrom, idPrefix, labels = {}, startedBefore, startedFrom, taskList, waiting, workflow } = search
+  const {
+    endedBefore,
+    endedFrom,
+    idPrefix,
+    labels = {},
+    startedBefore,
+    startedFrom,
+    taskList,
+    waiting,
+    workflow
+  } = search
   return [
     statusClause(search),
     // A job's type begins with its name.

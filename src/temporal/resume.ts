@@ -19,8 +19,8 @@ import { whileClaimed } from "./claims.ts"
 import { readable } from "./codec.ts"
 import { describeOne, findRun, firstRunIdOf, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
-import { summary } from "./list.ts"
 import { type NativePoint, type ResumeAnswer, resumeQuery, toReason } from "./resumeOrder.ts"
+import { summary } from "./summary.ts"
 
 type Run = RunSummary & { readonly found: WorkflowExecutionDescription; readonly isReplaced: boolean }
 

@@ -1,31 +1,28 @@
-// The filters that no query of Temporal's can express. They are applied here, to the runs that a query gives.
+// Finds the runs that a filter takes. What no query of Temporal's can express is applied here, to the runs that a query gives.
 import type { WorkflowExecutionInfo } from "@temporalio/client"
-import type * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
-import { countOne, type FailureCount, failureWindow, toFailingActivities } from "../runtime/contract/failures.ts"
-import { asksForFailure, type RunFilter } from "../runtime/contract/filter.ts"
-import type { FailingActivity, RunSummary } from "../runtime/contract/views.ts"
-import { Failure } from "../runtime/model/failure.ts"
-import type { StoreError } from "../runtime/model/WorkflowError.ts"
+import { asksForFailure, takesFailure } from "../runtime/contract/filter.ts"
+import type { RunSummary } from "../runtime/contract/views.ts"
+import type { Failure } from "../runtime/model/failure.ts"
 import { resumedRuns } from "./claims.ts"
 import { readable } from "./codec.ts"
+import { withDismissals } from "./dismissals.ts"
 import { labelsKey, toKeywords } from "./labels.ts"
 import type { Link } from "./link.ts"
 import { ownRuns } from "./ownRuns.ts"
 import { failureKey, jobQueueOf } from "./protocol.ts"
+import { type Search, toQuery } from "./query.ts"
+import { failureOf, summary } from "./summary.ts"
 
-type Listed = Pick<WorkflowExecutionInfo, "memo">
+/** A run that has been found, with its whole failure. */
+export interface Found extends RunSummary {
+  readonly failure: Failure | undefined
+}
 
-const isFailure = Schema.is(Failure)
-
-/** The failure in a run's memo, unless there is none that can be read. */
-export const failureOf = ({ memo }: Listed): Failure | undefined =>
-  isFailure(memo?.[failureKey]) ? memo[failureKey] : undefined
-
-/** The same for a search, which must not pass over a run that it cannot decrypt. */
-const requireFailure = (found: Listed): Failure | undefined => {
-  readable(found.memo?.[failureKey])
-  return failureOf(found)
+/** How to search. */
+export interface Reading {
+  readonly pageSize: number
+  /** Whether the caller is after each run's failure. */
+  readonly needsFailures?: boolean
 }
 
 /** Temporal's number for the state of a task that no worker has taken. */
@@ -46,53 +43,55 @@ const waitsOn = async (
   )
 }
 
-/** How many runs a listing may look at. To find a backlog it has to ask about each. */
-export const mostExamined = (filter: RunFilter): number =>
-  filter.waiting ? 2000 : filter.idContains || asksForFailure(filter) ? 100_000 : Infinity
+/** How many runs a search may look at. To find a backlog it has to ask about each. */
+export const mostExamined = (search: Search, needsFailures = false): number =>
+  search.waiting ? 2000 : search.idContains || asksForFailure(search) || needsFailures ? 100_000 : Infinity
 
-/** Whether a run that the query has given is one that the filter asks for. A database may match loosely. */
-export const passes = async (
-  link: Link,
-  filter: RunFilter,
-  found: WorkflowExecutionInfo,
-  run: RunSummary
-): Promise<boolean> => {
-  const { activity, code, idContains = "", idPrefix = "", labels = {}, taskList, waiting, workflow } = filter
-  const hasFailure = (failure: Failure | undefined): boolean =>
-    failure !== undefined &&
-    failure.at >= (filter.failedSince ?? -Infinity) &&
-    (activity ?? failure.activity) === failure.activity &&
-    (code ?? failure.code) === failure.code
+/** Whether a run that the query has given is one that the search asks for. A database may match loosely. */
+const passes = async (link: Link, search: Search, listed: WorkflowExecutionInfo, run: Found): Promise<boolean> => {
+  const { failedSince = -Infinity, idContains = "", idPrefix = "", labels = {}, taskList, waiting, workflow } = search
+  const { failure } = run
   return (
-    (filter.statuses?.includes(run.status) ?? true) &&
+    (search.statuses?.includes(run.status) ?? true) &&
     run.id.startsWith(idPrefix) &&
     run.id.includes(idContains) &&
     (workflow ?? run.workflow) === run.workflow &&
     (taskList ?? run.taskList) === run.taskList &&
-    toKeywords(labels).every((keyword) => found.typedSearchAttributes.get(labelsKey)?.includes(keyword)) &&
-    (!asksForFailure(filter) || hasFailure(requireFailure(found))) &&
+    toKeywords(labels).every((keyword) => listed.typedSearchAttributes.get(labelsKey)?.includes(keyword)) &&
+    (search.endedFrom === undefined || run.endedAt !== undefined) &&
+    (!asksForFailure(search) ||
+      (failure !== undefined && failure.at >= failedSince && takesFailure(search, failure))) &&
     (waiting === undefined || (run.endedAt === undefined && (await waitsOn(link, run, waiting.taskList))))
   )
 }
 
-/** How many of the newest runs of each status are counted. */
-const mostCounted = 10_000
-
-/** The failing activities of the newest runs. */
-export const failures = (link: Link): Effect.Effect<Array<FailingActivity>, StoreError> =>
-  link.call(async () => {
-    const [counts, failedSince] = [new Array<FailureCount>(), Date.now() - failureWindow]
-    const isResumed = resumedRuns(link)
-    for (const [status, native] of [
-      ["running", "Running"],
-      ["failed", "Failed"]
-    ] as const) {
-      let left = mostCounted
-      for await (const found of ownRuns(link, `ExecutionStatus = '${native}'`)) {
-        const failure = requireFailure(found)
-        if (failure !== undefined && !(await isResumed(found))) counts.push(...countOne(status, failure, failedSince))
-        if (--left === 0) break
-      }
-    }
-    return toFailingActivities(counts)
-  })
+/** The runs that a search takes, each once and in Temporal's order, a page at a time. */
+export async function* findRuns(
+  link: Link,
+  search: Search,
+  { needsFailures, pageSize }: Reading
+): AsyncGenerator<Array<Found>> {
+  const [most, isResumed] = [mostExamined(search, needsFailures), resumedRuns(link)]
+  const finish = async (runs: Array<Found>): Promise<Array<Found>> =>
+    search.dismissed === undefined
+      ? runs
+      : (await withDismissals(link, runs)).filter(({ dismissed = false }) => dismissed === search.dismissed)
+  // A run that ends meanwhile comes a second time.
+  const running = new Set<string>()
+  let [page, examined] = [new Array<Found>(), 0]
+  for await (const listed of ownRuns(link, toQuery(search), pageSize)) {
+    if (++examined > most)
+      throw new Error(
+        `this filter would have to look at more than ${most} runs. Narrow it by workflow, status or time.`
+      )
+    // A search for failures must not pass over a run that it cannot decrypt.
+    if (needsFailures || asksForFailure(search)) readable(listed.memo?.[failureKey])
+    const run = { ...summary(listed), failure: failureOf(listed) }
+    if (running.has(run.key) || !(await passes(link, search, listed, run)) || (await isResumed(listed))) continue
+    if (run.endedAt === undefined) running.add(run.key)
+    if (page.push(run) < pageSize) continue
+    yield await finish(page)
+    page = []
+  }
+  yield await finish(page)
+}

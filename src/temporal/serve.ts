@@ -29,13 +29,16 @@ import { failureAt, lacksAttribute } from "./failures.ts"
 import { followerActivities } from "./followerActivities.ts"
 import { forwarder } from "./forwarding.ts"
 import { type Call, callActivity, gateQueue, type Overdue, overdueActivity, overdueQueueOf } from "./gateProtocol.ts"
+import { serveHooks } from "./hooks.ts"
 import { awaitFirstJob } from "./jobs.ts"
 import { attributeAdvice, labelsKey } from "./labels.ts"
 import { type Endpoint, type Link, probe, WorkflowBundle } from "./link.ts"
 import { mostPinned, withSlots } from "./ownQueue.ts"
 import { extend } from "./pauses.ts"
+import { keyActivity, type KeyQuestion } from "./NativeKeys.ts"
 import { jobQueueOf } from "./protocol.ts"
 import type { Sinks } from "./sandbox.ts"
+import { answerAboutKey } from "./signalKeys.ts"
 
 /** Temporal warns of each of its workers that has only activities or only workflows. Some of ours always do. */
 class Logger extends Temporal.DefaultLogger {
@@ -170,7 +173,8 @@ export const serve = Effect.fnUntraced(function* (
   checkHandlers(registry, bundle?.workflows)
   const id = uniqueId(services).slice(-12)
   const identity = settings.identity ?? `worker-${id.slice(-6)}`
-  if (bundle) yield* checkAttribute(link)
+  if (bundle || registry.hooks.size > 0) yield* checkAttribute(link)
+  yield* serveHooks(link, registry.hooks.values(), settings.lease)
   yield* setUpRuntime
   const connection = yield* connect(link.endpoint)
   const admission = yield* makeAdmission(link, settings)
@@ -225,7 +229,10 @@ export const serve = Effect.fnUntraced(function* (
     ...reach,
     taskQueue: overdueQueueOf(taskList),
     dataConverter,
-    activities: { [overdueActivity]: (overdue: Overdue) => Effect.runPromiseWith(services)(extend(link, overdue)) },
+    activities: {
+      [keyActivity]: (question: KeyQuestion) => Effect.runPromiseWith(services)(answerAboutKey(link, question)),
+      [overdueActivity]: (overdue: Overdue) => Effect.runPromiseWith(services)(extend(link, overdue))
+    },
     maxConcurrentActivityTaskPolls: 1
   })
 

@@ -5,19 +5,25 @@ import * as Schedule from "effect/Schedule"
 import { digestOfJson } from "../internal/digest.ts"
 import { setRecent } from "../internal/recent.ts"
 import type { Event, SignalMessage } from "../runtime/model/history.ts"
-import { keyReused, signalId, SignalKeys } from "../runtime/model/SignalKeys.ts"
+import { type Keyed, keyReused, signalId, SignalKeys } from "../runtime/model/SignalKeys.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import type { Translation } from "./history.ts"
-import { translate } from "./inspect.ts"
+import { findRun, translate } from "./inspect.ts"
 import { type Link, unlessMissing } from "./link.ts"
 import { keyHoldersIn } from "./memo.ts"
+import type { KeyAnswer, KeyQuestion } from "./NativeKeys.ts"
+
+/** A signal to look for, with its value or the digest of that. */
+export type Sought = Keyed & (Pick<SignalMessage, "value"> | { readonly digest: string })
+
+const digestIn = (sought: Sought): string => ("digest" in sought ? sought.digest : digestOfJson(sought.value))
 
 /** The signals that an event gives a run: the one that has come, or those that an earlier run has left unread. */
 const signalsIn = (event: Event): ReadonlyArray<SignalMessage> =>
   event._tag === "SignalReceived" ? [event] : event._tag === "ContinuedAsNew" ? event.signals : []
 
 /** The first signal in a history that has the name and key of this one. */
-export const firstLike = ({ events }: Translation, message: SignalMessage): SignalMessage | undefined =>
+export const firstLike = ({ events }: Translation, message: Sought): SignalMessage | undefined =>
   events.flatMap(signalsIn).find((each) => signalId(each) === signalId(message))
 
 /**
@@ -28,11 +34,11 @@ export const hasHad = Effect.fnUntraced(function* (
   link: Link,
   id: string,
   history: Translation,
-  message: SignalMessage
+  message: Sought
 ): Effect.fn.Return<boolean, WorkflowError> {
   if (!SignalKeys.of(history.events).has(message)) return false
   const first = firstLike(history, message)
-  if (first) return digestOfJson(first.value) === digestOfJson(message.value) || (yield* keyReused(id, message))
+  if (first) return digestOfJson(first.value) === digestIn(message) || (yield* keyReused(id, message))
   const earlier = history.previous && (yield* unlessMissing(translate(link, id, history.previous)))
   if (earlier) yield* hasHad(link, id, earlier, message)
   return true
@@ -43,7 +49,7 @@ export const checkKey = (
   link: Link,
   id: string,
   runId: string,
-  message: SignalMessage
+  message: Sought
 ): Effect.Effect<unknown, WorkflowError> =>
   Effect.repeat(
     Effect.flatMap(translate(link, id, runId), (history) =>
@@ -59,7 +65,7 @@ const holdersCached = 20
 export const holderOf = Effect.fnUntraced(function* (
   link: Link,
   { memo, workflowId: id }: WorkflowExecutionDescription,
-  message: SignalMessage
+  message: Sought
 ): Effect.fn.Return<Translation | undefined, WorkflowError> {
   for (const { runId } of keyHoldersIn(memo)) {
     if (link.heldKeys.get(runId)?.has(message) === false) continue
@@ -69,3 +75,19 @@ export const holderOf = Effect.fnUntraced(function* (
   }
   return undefined
 })
+
+/** Answers a body's question about the key of its signal. Only an outage fails it, and Temporal then asks again. */
+export const answerAboutKey = Effect.fnUntraced(
+  function* (link: Link, { isSent, sought, to }: KeyQuestion): Effect.fn.Return<KeyAnswer, WorkflowError> {
+    const found = yield* findRun(link, to)
+    if (isSent) return yield* Effect.as(checkKey(link, to, found.runId, sought), null)
+    const history = yield* translate(link, to, found.runId)
+    if ((yield* hasHad(link, to, history, sought)) || (yield* holderOf(link, found, sought))) return "known"
+    return found.closeTime === undefined ? null : { _tag: "AlreadyEnded" }
+  },
+  Effect.catch((error) =>
+    error.reason._tag === "StoreFailed"
+      ? error
+      : Effect.succeed(error.reason._tag === "KeyReused" ? error.reason : null)
+  )
+)

@@ -13,13 +13,13 @@ import { noRoomInHistory } from "./headroom.ts"
 import { whileClaimed } from "./claims.ts"
 import { findRun, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
-import { summary } from "./list.ts"
 import { keyHoldersIn, keyHoldersKey, passedOnKey, withKeyHolder } from "./memo.ts"
 import { namesProblem } from "./names.ts"
 import { keysThatFit, type SignalInput, type SignalMarks, tooLarge } from "./protocol.ts"
 import type { SignalReceipt } from "./Receipts.ts"
 import { checkKey, hasHad, holderOf } from "./signalKeys.ts"
 import { toOptions } from "./starting.ts"
+import { summary } from "./summary.ts"
 
 /** A signal, with what only a request or one that is passed on has. */
 export interface Outgoing extends SignalRequest, Pick<SignalMarks, "request" | "turn"> {}

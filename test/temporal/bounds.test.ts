@@ -10,7 +10,12 @@ import { Alert, Approve, Bad, Bounded, Go, Good, Ship, Text, Work } from "./boun
 
 const [address, taskList] = [inject("temporalAddress"), "bounds"]
 const [done, seen] = [[], []]
-const alert = Alert.implement((ended) => Effect.andThen(Effect.sync(() => seen.push(ended)), Effect.die("It fails too.")))
+const alert = Alert.implement((ended) =>
+  Effect.andThen(
+    Effect.sync(() => seen.push(ended)),
+    Effect.die("It fails too.")
+  )
+)
 const work = Work.implement(({ gives = 0, saves, text }, { heartbeat }) => {
   done.push(text.slice(0, 100))
   if (text === "fail") return Effect.fail({ status: 404 })
@@ -228,19 +233,37 @@ test("counts, dismisses and ends runs by a filter", function* ({ expect, id, sta
   for (const name of ["dismissed", "replaced", "replaced'"]) yield* Effect.flip((yield* begin(name, "refuse")).result)
   const { endedAt } = yield* Runs.describe(`${id} replaced'`)
   yield* Effect.flip((yield* begin("failed", "refuse")).result)
-  for (const name of ["replaced", "replaced'"]) yield* begin(name, "end", { ifExists: "restartIfFailed", labels: { end: "cancel" } })
+  for (const name of ["replaced", "replaced'"])
+    yield* begin(name, "end", { ifExists: "restartIfFailed", labels: { end: "cancel" } })
   yield* begin("open", "end")
-  expect(yield* Effect.forEach(["dismissed", "dismissed", "open"], (name) => Runs.dismiss(`${id} ${name}`))).toEqual([true, false, false])
+  expect(yield* Effect.forEach(["dismissed", "dismissed", "open"], (name) => Runs.dismiss(`${id} ${name}`))).toEqual([
+    true,
+    false,
+    false
+  ])
   expect(yield* Runs.describe(`${id} dismissed`)).toMatchObject({ dismissed: true, ownCode: "FAILED" })
   yield* Effect.all([counts({ status: "running" }, 3), counts({ dismissed: true }, 3), counts({ status: "failed" }, 4)])
-  expect([yield* listed({ ownCode: "FAILED", dismissed: false }), yield* listed({ endedSince: endedAt + 1 })]).toEqual([["failed"], ["failed"]])
-  expect(yield* Runs.ownFailures).toContainEqual(expect.objectContaining({ workflow: "Bounded", ownCode: "HISTORY_TOO_LONG", failed: 2 }))
-  expect(names((yield* Runs.cancelAll({ ...filter, labels: { end: "cancel" } })).ids)).toEqual(["replaced", "replaced'"])
+  expect([yield* listed({ ownCode: "FAILED", dismissed: false }), yield* listed({ endedSince: endedAt + 1 })]).toEqual([
+    ["failed"],
+    ["failed"]
+  ])
+  expect(yield* Runs.ownFailures).toContainEqual(
+    expect.objectContaining({ workflow: "Bounded", ownCode: "HISTORY_TOO_LONG", failed: 2 })
+  )
+  expect(names((yield* Runs.cancelAll({ ...filter, labels: { end: "cancel" } })).ids)).toEqual([
+    "replaced",
+    "replaced'"
+  ])
   yield* counts({ status: "cancelled" }, 2)
   expect(names((yield* Runs.terminateAll(filter)).ids)).toEqual(["open"])
 })
 
-test("neither misses nor spares a run that continues as new while a listing is paged", function* ({ expect, id, reaches, start }) {
+test("neither misses nor spares a run that continues as new while a listing is paged", function* ({
+  expect,
+  id,
+  reaches,
+  start
+}) {
   yield* start("end", { next: "approve" })
   yield* start("end", {}, { id: `${id} 2` })
   const page = (after) => Runs.list({ idPrefix: id, status: "running", limit: 1, after })
@@ -267,22 +290,48 @@ const spyOnQueries = (onTestFinished, change) => {
   }
 }
 
-it("starts one run for each ending, however late Temporal lists it, and asks nothing for a tick", async ({ expect, onTestFinished }) => {
+it("starts one run for each ending, however late Temporal lists it, and asks nothing for a tick", async ({
+  expect,
+  onTestFinished
+}) => {
   const [queries, labels] = [[], { hook: "bounds" }]
   let isLagging = true
-  spyOnQueries(onTestFinished, (query) => (queries.push(query), isLagging ? `${query} AND WorkflowId != 'hooked late'` : query))
-  const hook = Runs.onEnd("bounds", { status: ["failed", "terminated"], labels, start: { start: (ended, options) => Alert.start(ended, { ...options, taskList, labels: { ...labels, ...options.labels } }) } })
+  spyOnQueries(
+    onTestFinished,
+    (query) => (queries.push(query), isLagging ? `${query} AND WorkflowId != 'hooked late'` : query)
+  )
+  const hook = Runs.onEnd("bounds", {
+    status: ["failed", "terminated"],
+    labels,
+    start: {
+      start: (ended, options) => Alert.start(ended, { ...options, taskList, labels: { ...labels, ...options.labels } })
+    }
+  })
   const hooked = () => Worker.layer({ taskList: "hooked", lease: 1000, handlers: [hook] })
-  const start = (name, story) => Bounded.start({ story, ...(story === "end" && { next: "end" }) }, { id: `hooked ${name}`, taskList, labels })
+  const start = (name, story) =>
+    Bounded.start({ story, ...(story === "end" && { next: "end" }) }, { id: `hooked ${name}`, taskList, labels })
   const fail = (name) => Effect.flatMap(start(name, "refuse"), (run) => Effect.flip(run.result))
   const sees = (count) => until(Effect.sync(() => seen.length >= count))
   const program = Effect.gen(function* () {
     yield* fail("before")
     yield* Effect.provide(Effect.void, hooked())
-    yield* Effect.flip(Work.start({ text: "fail" }, { id: "hooked unserved", taskList, labels }).pipe(Effect.flatMap((job) => job.result)))
-    yield* Effect.all([fail("late"), start("continued", "end"), Go.send("hooked continued"), start("terminated", "approve")])
+    yield* Effect.flip(
+      Work.start({ text: "fail" }, { id: "hooked unserved", taskList, labels }).pipe(
+        Effect.flatMap((job) => job.result)
+      )
+    )
+    yield* Effect.all([
+      fail("late"),
+      start("continued", "end"),
+      Go.send("hooked continued"),
+      start("terminated", "approve")
+    ])
     yield* Effect.promise(() => native.workflow.getHandle("hooked terminated").terminate("By hand."))
-    yield* until(Effect.map(Runs.hooks, (hooks) => hooks.some(({ name, served, waiting }) => name === "bounds" && !served && waiting === 2)))
+    yield* until(
+      Effect.map(Runs.hooks, (hooks) =>
+        hooks.some(({ name, served, waiting }) => name === "bounds" && !served && waiting === 2)
+      )
+    )
     const served = Effect.gen(function* () {
       yield* sees(2)
       isLagging = false
@@ -293,7 +342,13 @@ it("starts one run for each ending, however late Temporal lists it, and asks not
     yield* Effect.provide(served, [hooked(), hooked()])
     yield* Runs.removeHook("bounds")
     queries.length = 0
-    yield* Schedules.create("bounds", { workflow: Bounded, cron: "@yearly", taskList, overlap: "skip", payload: { story: "initials" } })
+    yield* Schedules.create("bounds", {
+      workflow: Bounded,
+      cron: "@yearly",
+      taskList,
+      overlap: "skip",
+      payload: { story: "initials" }
+    })
     const ticks = yield* Schedules.backfill("bounds", { from: "2020-01-01", to: "2021-01-01" })
     yield* until(Effect.isSuccess(Bounded.result(ticks[1])))
     expect(queries).toEqual([])

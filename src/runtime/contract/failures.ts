@@ -32,9 +32,6 @@ export const withLastFailure = (
   return activity === noActivity ? { ownCode: code } : { lastFailure: { activity, code, at } }
 }
 
-/** For how long a run that has failed counts among those of a failing activity. */
-export const failureWindow = 24 * 60 * 60 * 1000
-
 /** The runs with these are counted as failing, unless they are dismissed. */
 export const countedStatuses: ReadonlyArray<Status> = ["running", ...failedStatuses]
 
@@ -45,10 +42,6 @@ export interface FailureCount extends Failure {
   /** The workflow of them all, if they have failed by no activity. */
   readonly workflow?: string | undefined
 }
-
-/** One run as a count, if it is running or has failed since a time. */
-export const countOne = (status: Status, failure: Failure, failedSince: number): Array<FailureCount> =>
-  status === "running" || (status === "failed" && failure.at >= failedSince) ? [{ ...failure, status, count: 1 }] : []
 
 const totalOf = (counts: ReadonlyArray<FailureCount>, of: Status): number =>
   sumAll(counts.map(({ count, status }) => (status === of ? count : 0)))
