@@ -135,6 +135,7 @@ test("refuses the children beyond those that may be open", function* ({ expect, 
 
 test("cancels a body whose history is nearly full", function* ({ expect, id, result }) {
   expect(yield* reasonOf(result("long history"))).toEqual({ _tag: "HistoryTooLong", limit: 400 })
+  expect((yield* Runs.describe(id)).ownCode).toBe("HISTORY_TOO_LONG")
   expect(done).toContain(`tidy ${id}`)
 })
 
@@ -192,11 +193,11 @@ test("knows the keys that continueAsNew has had no room for", function* ({ expec
 
 test("knows an outbox's rows that an operator retries after continueAsNew", function* ({ expect, id, reaches, start }) {
   // The payload leaves no room for the keys of signals that have none of their own.
-  const run = yield* start("read and wait", { next: "wait, then read", pad: "p".repeat(1_999_300) })
+  const run = yield* start("read and wait", { next: "wait, then read", pad: "p".repeat(1_997_000) })
   const send = (round, row) => {
     const receipt = { sender: "app", number: `${round}.${row}`, settledBelow: "", at: 0 }
     return Engine.use((engine) =>
-      engine.signal({ to: id, signal: "Text", value: row, key: row.repeat(36), keyless: true, receipt })
+      engine.signal({ to: id, signal: "Text", value: row, key: row.repeat(900), keyless: true, receipt })
     )
   }
   yield* Effect.all([send(1, "a"), send(1, "b"), Text.send(id, "x"), Go.send(id), reaches("wait, then read")])
@@ -248,7 +249,7 @@ test("counts, dismisses and ends runs by a filter", function* ({ expect, id, sta
     ["failed"]
   ])
   expect(yield* Runs.ownFailures).toContainEqual(
-    expect.objectContaining({ workflow: "Bounded", ownCode: "HISTORY_TOO_LONG", failed: 2 })
+    expect.objectContaining({ workflow: "Bounded", ownCode: "FAILED", timedOut: 0 })
   )
   expect(names((yield* Runs.cancelAll({ ...filter, labels: { end: "cancel" } })).ids)).toEqual([
     "replaced",
@@ -301,7 +302,7 @@ it("starts one run for each ending, however late Temporal lists it, and asks not
     (query) => (queries.push(query), isLagging ? `${query} AND WorkflowId != 'hooked late'` : query)
   )
   const hook = Runs.onEnd("bounds", {
-    status: ["failed", "terminated"],
+    status: ["failed", "terminated", "timedOut"],
     labels,
     start: {
       start: (ended, options) => Alert.start(ended, { ...options, taskList, labels: { ...labels, ...options.labels } })
@@ -326,18 +327,21 @@ it("starts one run for each ending, however late Temporal lists it, and asks not
       Go.send("hooked continued"),
       start("terminated", "approve")
     ])
+    const marks = { memo: { "pulse/own": true }, searchAttributes: { PulseLabels: ["hook=bounds"] } }
+    const unserved = { workflowId: "hooked timed out", taskQueue: "nobody", workflowExecutionTimeout: 1, ...marks }
+    yield* Effect.promise(() => native.workflow.start("Bounded", unserved))
     yield* Effect.promise(() => native.workflow.getHandle("hooked terminated").terminate("By hand."))
     yield* until(
       Effect.map(Runs.hooks, (hooks) =>
-        hooks.some(({ name, served, waiting }) => name === "bounds" && !served && waiting === 2)
+        hooks.some(({ name, served, waiting }) => name === "bounds" && !served && waiting === 3)
       )
     )
     const served = Effect.gen(function* () {
-      yield* sees(2)
-      isLagging = false
       yield* sees(3)
-      yield* Effect.andThen(Runs.resume("hooked unserved"), sees(4))
-      yield* Effect.andThen(fail("last"), sees(5))
+      isLagging = false
+      yield* sees(4)
+      yield* Effect.andThen(Runs.resume("hooked unserved"), sees(5))
+      yield* Effect.andThen(fail("last"), sees(6))
     })
     yield* Effect.provide(served, [hooked(), hooked()])
     yield* Runs.removeHook("bounds")
@@ -355,7 +359,14 @@ it("starts one run for each ending, however late Temporal lists it, and asks not
     yield* Schedules.remove("bounds")
   })
   await runtime.runPromise(program)
-  expect(seen.map(({ id }) => id.slice(7)).sort()).toEqual(["last", "late", "terminated", "unserved", "unserved"])
+  expect(seen.map(({ id }) => id.slice(7)).sort()).toEqual([
+    "last",
+    "late",
+    "terminated",
+    "timed out",
+    "unserved",
+    "unserved"
+  ])
   expect(seen.find(({ status }) => status === "terminated")).toEqual({
     id: "hooked terminated",
     workflow: "Bounded",
