@@ -155,6 +155,10 @@ export const withEncryption = (store: Store, cipher: KeyedCipher): Store => {
             Array.from(found, ([key, unread]) => [key, { ...unread, messages: ofMessages(key, unread.messages) }])
           )
       ),
+    snapshots: (...which) =>
+      Effect.map(store.snapshots(...which), (runs) =>
+        runs.map((run) => ({ ...run, history: run.history && ofEvents(run.key, 0, run.history) }))
+      ),
     entries: (key, ...which) =>
       Effect.map(store.entries(key, ...which), (entries) => entries.map((entry) => ofEntry(key, entry))),
     keyEntries: (name) =>

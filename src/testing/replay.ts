@@ -1,14 +1,20 @@
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { checkEffect } from "../internal/checkEffect.ts"
-import { oneLine } from "../internal/text.ts"
+import { messageOf, oneLine } from "../internal/text.ts"
+import { missingHandler, problemIn, type RehearsalOptions, rehearsalOptions } from "../runtime/contract/check.ts"
 import { ExportedRun } from "../runtime/contract/views.ts"
-import { replay as replayEntries } from "../runtime/decider/Replay.ts"
-import { inEffect } from "../runtime/decider/resume.ts"
+import { Execution } from "../runtime/decider/Execution.ts"
+import { rehearse } from "../runtime/decider/rehearsal.ts"
+import { ownNames } from "../runtime/model/builtIn.ts"
 import { withAddresses } from "../runtime/model/formats/format2Requests.ts"
-import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
+import { buildRegistry, type ErrorOf, type Handlers, type Registry, type ServicesOf } from "../runtime/model/handler.ts"
+import { handlerOf } from "../runtime/model/job.ts"
+import { scheduleOf } from "../runtime/model/ownRuns.ts"
+import { workOfSchedule } from "../runtime/schedules/check.ts"
+import { stateIn } from "../runtime/schedules/stored.ts"
 import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { TestEngineError } from "./TestEngineError.ts"
 
@@ -21,9 +27,37 @@ const decode = (exported: ExportedRun | string): Effect.Effect<ExportedRun, Test
       new TestEngineError({ message: `This is not what pulse export or Runs.exportHistory gives: ${oneLine(message)}` })
   )
 
+/** What a worker would make of a run. One that has ended is only replayed. */
+const problemOf = (registry: Registry, shared: RehearsalOptions, run: ExportedRun): string | undefined => {
+  const { checkpoints = [], id: runId, inbox = [], key: seed, taskList, workflow } = run
+  const events = run.events.filter(({ _tag }) => _tag !== "RunEnded").map(withAddresses)
+  const [first, isLive] = [events[0]!, events.length === run.events.length]
+  const job = first._tag === "RunStarted" && first.job !== undefined
+  const missing = job && !isLive ? undefined : missingHandler(registry, handlerOf({ workflow, job }))
+  if (missing !== undefined) return missing
+  const execution = new Execution({ ...shared, code: registry.workflows.get(workflow), runId, seed, taskList }, events)
+  if (!isLive) return execution.problem
+
+  // The time is that of the export, so a test gives the same answer on any day.
+  const now = Math.max(events.at(-1)!.at, inbox.at(-1)?.at ?? 0)
+  const rehearsal = rehearse(execution, inbox, now)
+  const signals = inbox.filter((message) => message._tag === "Signal")
+  const schedule = scheduleOf({ id: runId, workflow }) === undefined ? undefined : stateIn(events, signals, now)
+  const hasActivities = ownNames(registry.activities).length > 0
+  const work = [
+    ...rehearsal.work.filter(({ kind, name }) => hasActivities || registry.workflows.has(name) && kind === "workflow"),
+    ...(schedule ? workOfSchedule(schedule) : [])
+  ]
+  return problemIn(
+    { registry, taskList },
+    { ...rehearsal, work },
+    (attempt) => checkpoints.find(({ task }) => task === attempt.task)?.checkpoint
+  )
+}
+
 /**
- * Checks that a workflow's code still matches an exported run, or its JSON text. No activity runs. It fails with the
- * reason for which the run would be parked.
+ * `Worker.check` for one exported run, or its JSON text. It fails with the reason for which the run would not go on. If
+ * there is no activity among the handlers, a workflow's waiting attempts are left out.
  *
  * @example
  * ```ts
@@ -41,16 +75,13 @@ export const replay = <const H extends Handlers>(
 ): Effect.Effect<void, TestEngineError | ErrorOf<H>, Exclude<ServicesOf<H>, Scope.Scope>> =>
   Effect.gen(function* () {
     yield* checkEffect
-    const { events, id: runId, key: seed, taskList, workflow } = yield* decode(exported)
-    const code = (yield* buildRegistry<H>([...handlers, ...builtInTicker.handlers] as Handlers as H)).workflows.get(
-      workflow
+    const run = yield* decode(exported)
+    const registry = yield* buildRegistry<H>([...handlers, ...builtInTicker.handlers] as Handlers as H)
+    const options = yield* rehearsalOptions(true)
+    const problem = Result.getOrElse(
+      Result.try(() => problemOf(registry, options, run)),
+      messageOf
     )
-    const isJob = events[0]?._tag === "RunStarted" && events[0].job !== undefined
-    if (code === undefined && !isJob)
-      return yield* new TestEngineError({ message: `Workflow "${workflow}" is not among the handlers.` })
-    const { entries } = inEffect(events.filter(({ _tag }) => _tag !== "RunEnded").map(withAddresses))
-    const options = { code, runId, seed, taskList, telemetry: Context.empty(), isEncrypted: true, onHalt() {} }
-    const { problem } = replayEntries(options, entries).decider.sandbox
     if (problem !== undefined)
-      return yield* new TestEngineError({ message: `Run "${runId}" would be parked. ${problem}` })
+      return yield* new TestEngineError({ message: `Run "${run.id}" would be parked, or wait for a handler. ${problem}` })
   }).pipe(Effect.scoped)

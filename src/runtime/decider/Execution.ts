@@ -115,6 +115,20 @@ export class Execution {
     return this.#replay.decider.mailbox.untaken
   }
 
+  get untakenCount(): number {
+    return this.#replay.decider.mailbox.size
+  }
+
+  /** The signal that its `problem` is about, if it is about one that does not fit its Schema. */
+  get misfit(): SignalMessage | undefined {
+    return this.#replay.decider.mailbox.misfit
+  }
+
+  /** The execution that takes its place after `continueAsNew`. */
+  continuedBy(event: EventOf<"ContinuedAsNew">): Execution {
+    return new Execution(this.#options, [this.started, event])
+  }
+
   /** Whether the body is paused for signals that its inbox has kept back. It then takes no other input. */
   get isFetching(): boolean {
     return this.#replay.decider.fetching !== undefined && !this.#hasEnded

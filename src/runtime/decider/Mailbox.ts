@@ -26,6 +26,8 @@ export class Mailbox {
   readonly draining = new Map<number, Channel>()
   /** Set from the end of the body until its finalizers begin. */
   isHolding = false
+  /** The signal that has parked the run, because it does not fit its Schema. */
+  misfit: SignalMessage | undefined
   /** The wait of a fiber that gets no more signals. */
   readonly held: Effect.Effect<never> = Effect.callback(() => {}, { blockedOn: this })
   readonly #buffers = new Map<Channel, Array<Arrival>>()
@@ -42,6 +44,10 @@ export class Mailbox {
       .flat()
       .sort(([a], [b]) => a - b)
       .map(([, message]) => message)
+  }
+
+  get size(): number {
+    return [...this.#buffers.values()].reduce((sum, { length }) => sum + length, 0)
   }
 
   /** The channels that a fiber waits on. */

@@ -181,6 +181,7 @@ export class Receiver {
     const discard = decider.sandbox.replaying
       ? ""
       : `, or drop it with Runs.discardSignal or pulse discard-signal, by the reference ${reference}`
+    decider.mailbox.misfit = message
     decider.sandbox.halt(`${what}, as stored, does not fit its Schema${detail}\nDeploy code that takes it${discard}.`)
     return Effect.never
   }

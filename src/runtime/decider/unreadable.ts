@@ -19,6 +19,10 @@ export const unreadableWait = ({ unreadable }: OpenActivity): number => {
 export const timeoutsInQueue = ({ scheduled: { timeouts }, unreadable }: OpenActivity): ResolvedTimeouts =>
   unreadable === undefined ? timeouts : { ...timeouts, scheduleToStart: Infinity }
 
+/** Says that a task of an activity is unreadable, and why. */
+export const cannotRead = (activity: string, reason: string): string =>
+  `A worker cannot read the task of "${activity}". ${reason}`
+
 /** Why a run is parked for such a task, if it is. */
 export const whyUnreadable = ({ unreadable: [open] }: Steps): string | undefined =>
-  open && `A worker cannot read the task of "${open.scheduled.activity}". ${open.unreadable!.reason}`
+  open && cannotRead(open.scheduled.activity, open.unreadable!.reason)

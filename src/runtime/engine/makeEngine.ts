@@ -8,6 +8,7 @@ import type { EngineWithTime } from "../contract/time.ts"
 import type { StartedRun } from "../model/Starter.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
 import { actionLog } from "./client/actionLog.ts"
+import { check } from "./check.ts"
 import { call, callFor, storeNow, syncClock } from "./client/calls.ts"
 import { execute, start, startMany } from "./client/client.ts"
 import { describe, signalsInInbox } from "./client/describe.ts"
@@ -16,6 +17,7 @@ import { follow } from "./client/follow.ts"
 import { exportHistory, findRun, history, summary } from "./client/inspect.ts"
 import { outcomeOf } from "./client/outcome.ts"
 import { pause, unpause } from "./client/pauses.ts"
+import { publications } from "./client/publications.ts"
 import { keepSweeping, purge } from "./client/purge.ts"
 import { settle, wasTaken } from "./client/receipts.ts"
 import { discardSignal, retryNow } from "./client/repair.ts"
@@ -93,6 +95,8 @@ export const makeEngine = Effect.fnUntraced(function* (
     now: provide(Effect.andThen(Effect.ignore(syncClock), storeNow)),
     health: provide(health),
 
+    publications: provide(publications),
+    check: (deploy) => Stream.provideContext(check(deploy), services),
     serve: (settings, registry) => provide(serve(settings, registry, sweepIfDue))
   }
 })

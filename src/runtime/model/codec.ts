@@ -2,10 +2,11 @@ import { constFalse, constTrue, constUndefined } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import type { ParseOptions } from "effect/SchemaAST"
+import { type ParseOptions, toEncoded } from "effect/SchemaAST"
 import { unlessOverflow } from "../../internal/errors.ts"
 import { declaresSecret, redactedIn, secretPaths } from "../../internal/redacted.ts"
 import { type Change, compare, isAlwaysExact, isSameData } from "../../internal/roundTrip.ts"
+import { sampleOf } from "../../internal/sample.ts"
 import { isMarked, mark, withholdSecrets } from "../../internal/secrets.ts"
 import { atPath, byteSize, messageOf, oneLine } from "../../internal/text.ts"
 import { isMarker, markingUndefined, withoutKeys } from "../../internal/undefinedJson.ts"
@@ -59,7 +60,12 @@ export interface Codec {
   readonly matches: (stored: Schema.Json, value: unknown, json: Schema.Json) => boolean
   /** Whether its Schema has a `Redacted` that only an engine with encryption can store. */
   readonly declaresSecret?: () => boolean
+  /** The Schema that it was made from. */
+  readonly schema?: Plain
 }
+
+/** Stands for a value that a rehearsal has made up. Each codec decodes this very object to the simplest value of its shape. */
+export const anyValue: Schema.Json = Object.freeze({})
 
 const invalid = (error: unknown): CodecError => ({ _tag: "Invalid", message: messageOf(error) })
 
@@ -157,6 +163,7 @@ export const makeCodec = (subject: string, declared: PayloadSchema): Codec => {
   }
 
   const decode: Convert<Schema.Json, unknown> = (json, options) => {
+    if (json === anyValue) return decodeBare(sampleOf(toEncoded(asJson.ast)), unchecked)
     if (!isMarked(json)) return decodeBare(json, options)
     if (!json.withheld) return decodeBare(json.value, options)
     return Result.map(decodeBare(json.value, { ...options, ...unchecked }), (value) => {
@@ -236,7 +243,8 @@ export const makeCodec = (subject: string, declared: PayloadSchema): Codec => {
     matches: (stored, value, json) =>
       isSameData(stored, isMarked(stored) && stored.withheld ? withholdSecrets(json) : json) ||
       unlessOverflow(() => meansSame(stored, value), constFalse),
-    declaresSecret: isSecret
+    declaresSecret: isSecret,
+    schema
   }
 }
 

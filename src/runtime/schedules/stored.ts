@@ -8,7 +8,7 @@ import type { RunSummary } from "../contract/views.ts"
 import { fromFormat2 } from "../cron/formats/format2.ts"
 import { allOrdered, fromPlanned, Order } from "../cron/orders.ts"
 import { State } from "../cron/state.ts"
-import type { SignalMessage } from "../model/history.ts"
+import type { Event, SignalMessage } from "../model/history.ts"
 import { movesTo } from "../model/moves.ts"
 import { scheduleOf, schedulePrefix } from "../model/ownRuns.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
@@ -61,26 +61,35 @@ export const hasUnseenOrder = Effect.fnUntraced(function* (
 })
 
 /**
- * Reads a run, unless it is no schedule's. It continues as new once it has taken orders, so its history has only those
- * that its payload lacks. `inbox` must have been read before.
+ * A schedule's state with all stored orders, unless it cannot be read. Its run continues as new once it has taken orders, so
+ * its history has only those that its payload lacks.
  */
+export const stateIn = (
+  history: ReadonlyArray<Event>,
+  inbox: ReadonlyArray<SignalMessage>,
+  now: number
+): State | undefined => {
+  const payload = history.findLast((event) => event._tag === "RunStarted" || event._tag === "ContinuedAsNew")?.payload
+  if (!isState(payload)) return undefined
+  const recorded = history.flatMap((event): ReadonlyArray<SignalMessage> =>
+    event._tag === "SignalReceived" ? [event] : event._tag === "ContinuedAsNew" ? event.signals : []
+  )
+  const signals = new Map([...recorded, ...inbox].map((signal) => [signal.key, signal]))
+  return allOrdered(fromFormat2(payload), [...signals.values()].flatMap(toOrders), now)
+}
+
+/** Reads a run, unless it is no schedule's. `inbox` must have been read before. */
 const readRun = Effect.fnUntraced(function* (
   run: RunSummary,
   inbox: ReadonlyArray<SignalMessage>
 ): Effect.fn.Return<Stored | undefined, WorkflowError, Engine> {
   if (scheduleOf(run) === undefined) return undefined
   const engine = yield* Engine
-  const history = yield* engine.history(run.id)
-  const payload = history.findLast((event) => event._tag === "RunStarted" || event._tag === "ContinuedAsNew")?.payload
-  if (!isState(payload)) {
+  const state = stateIn(yield* engine.history(run.id), inbox, yield* engineTime)
+  if (state === undefined) {
     const { encrypted, outcome } = yield* engine.describe(run.id)
     return encrypted === undefined ? undefined : { run, movesTo: movesTo(outcome), encrypted }
   }
-  const recorded = history.flatMap((event): ReadonlyArray<SignalMessage> =>
-    event._tag === "SignalReceived" ? [event] : event._tag === "ContinuedAsNew" ? event.signals : []
-  )
-  const signals = new Map([...recorded, ...inbox].map((signal) => [signal.key, signal]))
-  const state = allOrdered(fromFormat2(payload), [...signals.values()].flatMap(toOrders), yield* engineTime)
   if (run.endedAt === undefined) return { run, movesTo: undefined, state }
   const now = yield* findRun(run.id)
   // The run that takes its place may have started since the summary was read.

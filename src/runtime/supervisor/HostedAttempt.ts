@@ -4,7 +4,6 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
-import * as Option from "effect/Option"
 import * as References from "effect/References"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
@@ -14,7 +13,7 @@ import * as Tracer from "effect/Tracer"
 import { monotonicMillis } from "../../internal/duration.ts"
 import { heartbeatThrottle } from "../../policy/timeouts.ts"
 import type { Reason } from "../model/ActivityError.ts"
-import { repliesProblem, withoutSecret } from "../model/admission.ts"
+import { withoutSecret } from "../model/admission.ts"
 import { unwrapCheckpoint, wrapCheckpoint } from "../model/checkpoint.ts"
 import type { Codec, CodecError } from "../model/codec.ts"
 import type { ActivityCode } from "../model/handler.ts"
@@ -22,6 +21,7 @@ import { noLabels } from "../model/labels.ts"
 import type { Progress, Report, TaskSpec } from "../model/messages.ts"
 import { codecErrorReason, codecProblem, orStop, ownError, reasonOf, withoutError } from "./failure.ts"
 import { type BeatListener, LiveAttempt } from "./LiveAttempt.ts"
+import { readTask } from "./readTask.ts"
 import { runAttempt } from "./runAttempt.ts"
 
 /** An attempt that a run has asked for, with the code and the services to run it. */
@@ -38,13 +38,6 @@ export interface HostedCall {
 export type Conclusion = Pick<Report, "end" | "checkpoint" | "observed">
 
 const failed = (cause: Reason): Report["end"] => ({ _tag: "Failed", cause })
-
-/** Hands back an attempt that this worker's code cannot run. Another's may. */
-const handBack = (unreadable: string): Effect.Effect<Conclusion> =>
-  Effect.succeed({ end: { _tag: "Interrupted", unreadable } })
-
-const undecodable = (what: "payload" | "checkpoint", error: CodecError): Effect.Effect<Conclusion> =>
-  handBack(`Its ${what}, as stored, ${codecProblem(error)}`)
 
 /** The start of an attempt, for its report. One that could not be read has not started. */
 export const startOf = ({ end }: Conclusion, startedAt: number): Pick<Report, "startedAt"> =>
@@ -93,21 +86,17 @@ export class HostedAttempt implements BeatListener {
     const { callKey, code, spec } = this.#call
     const { definition } = code
     const { atMostOnce = false, closeAt = Infinity, number } = spec
-    // The caller has checked its own definition, which may be older than this worker's.
-    const problem = spec.refusesSecrets && repliesProblem(definition)
-    if (problem) return handBack(`On this worker, ${problem}`)
-    const payload = definition.payload.decode(spec.payload)
-    if (Result.isFailure(payload)) return undecodable("payload", payload.failure)
-    const { keys, records, value } = unwrapCheckpoint(spec.checkpoint)
-    const stored =
-      value === undefined ? Result.succeedNone : Result.map(definition.checkpoint.decode(value), Option.some)
-    if (Result.isFailure(stored)) return undecodable("checkpoint", stored.failure)
+    const task = readTask(definition, spec)
+    // Another worker's code may be able to run it.
+    if (Result.isFailure(task)) return Effect.succeed({ end: { _tag: "Interrupted", unreadable: task.failure } })
+    const { checkpoint, payload } = task.success
+    const { keys, records } = unwrapCheckpoint(spec.checkpoint)
 
     const clock = this.#clock
     const live = new LiveAttempt({
       clock,
       number,
-      checkpoint: stored.success,
+      checkpoint,
       atMostOnce,
       limit: spec.limit,
       closeAt: closeAt < Infinity ? monotonicMillis(clock) + closeAt - clock.currentTimeMillisUnsafe() : Infinity,
@@ -122,7 +111,7 @@ export class HostedAttempt implements BeatListener {
     live.hasOwnKey = spec.idempotencyKey !== undefined
     this.#live = live
     const run = (): Effect.Effect<Schema.Json, unknown, unknown> =>
-      Effect.flatMap(code.run(payload.success, live), (result) =>
+      Effect.flatMap(code.run(payload, live), (result) =>
         orStop("result", this.#encode(definition.success, result))
       )
     const supervised = runAttempt({ name: definition.name, settings: spec, context: this.context, run }, live)

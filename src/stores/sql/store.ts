@@ -16,6 +16,8 @@ import { overdue, selectWorkers } from "./overdue.ts"
 import { inboxPages, pagesOf } from "./pages.ts"
 import { readPauses } from "./pauses.ts"
 import { prepare, type Query } from "./prepared.ts"
+import { sqlCatalogs } from "./catalogs.ts"
+import { sqlSnapshots } from "./snapshots.ts"
 import { outboxMethods } from "./outboxes.ts"
 import { receiptStatus } from "./receipts.ts"
 import {
@@ -124,6 +126,8 @@ export const makeSqlStore = (dialect: Dialect): Store => {
       ),
     ...entryMethods(dialect),
     ...outboxMethods(dialect),
+    ...sqlSnapshots(dialect),
+    ...sqlCatalogs(dialect),
     receiptStatus: (receipt) => receiptStatus(dialect, receipt),
     history: (...range) => select(events(range), ({ text }) => text),
     keptEvents: (...range) => select(keptEvents(range), ({ text }) => text),

@@ -11,6 +11,7 @@ import { pageBytes, type RunRow } from "../store/Store.ts"
 import { brieflyFor, persistently } from "./calls.ts"
 import type { Services } from "./services.ts"
 import { readOutline } from "./outline.ts"
+import { checkpointsOf, messagesOf } from "./waiting.ts"
 
 /** The run that has this id now. */
 export const findRun = Effect.fnUntraced(function* (id: string): Effect.fn.Return<RunRow, WorkflowError, Services> {
@@ -111,9 +112,22 @@ const historyOf = (run: RunRow, readers: typeof read): Effect.Effect<Array<Event
 export const history = (id: string): Effect.Effect<Array<Event>, WorkflowError, Services> =>
   Effect.flatMap(findRun(id), (run) => historyOf(run, readToShow))
 
-/** A run's history with its values, for a replay. */
+/** A run's history with its values, and what waits beside it, for a replay. */
 export const exportHistory = Effect.fnUntraced(function* (id: string) {
   const run = yield* findRun(id)
   const { key, taskList, workflow } = run
-  return { format: 1 as const, id, key, workflow, taskList, events: yield* historyOf(run, read) }
+  // A message moves from the inbox to the history, so they are read in that order. A run ignores a repeat.
+  const waiting = Effect.all([messagesOf(key), checkpointsOf(key)])
+  const [inbox, checkpoints] =
+    run.endedAt === null ? yield* Effect.catchDefect(forRun(id, waiting), (defect) => unreadable(id, defect)) : [[], []]
+  return {
+    format: 1 as const,
+    id,
+    key,
+    workflow,
+    taskList,
+    events: yield* historyOf(run, read),
+    ...(inbox.length > 0 && { inbox }),
+    ...(checkpoints.length > 0 && { checkpoints })
+  }
 })

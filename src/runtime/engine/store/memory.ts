@@ -10,6 +10,7 @@ import { MemoryTables } from "./MemoryTables.ts"
 import { memoryValues } from "./memoryValues.ts"
 import type { Listener } from "./notices.ts"
 import { withinBytes } from "./pages.ts"
+import type { RunSnapshot } from "./snapshots.ts"
 import type {
   BacklogRow,
   EntryRow,
@@ -76,6 +77,15 @@ const messagesOf = (
 ): Iterable<InboxRow & MessageRow> =>
   Iterable.filter(tables.records.get(key)?.inbox.values() ?? [], ({ number }) => number >= from && number < before)
 
+const snapshotOf = (tables: MemoryTables, { events, row }: RunState, taskList: string): RunSnapshot | undefined => {
+  const [{ endedAt, key, takeovers }, { history, inbox }] = [row, tables.records.get(row.key)!]
+  const tasks = [...tables.tasks(key)].filter((task) => task.taskList === taskList)
+  const [hasMessages, hasTask] = [inbox.size > 0, tasks.length > 0]
+  if (endedAt !== null || !(row.taskList === taskList || hasMessages || hasTask)) return undefined
+  const hasProgress = tasks.some(({ progress }) => progress !== null)
+  return { key, events, takeovers, history: [...history.values()], hasMessages, hasTask, hasProgress }
+}
+
 /** A store that lives and ends with its process. */
 export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) => {
   const [tables, rotations] = [new MemoryTables(clock), new Rotations()]
@@ -116,6 +126,11 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
     progressions: (keys) =>
       byKey(keys, ({ events, row }) =>
         row.endedAt === null ? { events, isParked: row.status === "parked" } : undefined
+      ),
+    snapshots: (keys, taskList) =>
+      Effect.map(
+        byKey(keys, (run) => snapshotOf(tables, run, taskList)),
+        (found) => [...found.values()]
       ),
     ...memoryListings(tables),
     ...memoryValues(tables),

@@ -2,7 +2,7 @@ import { type RunRow, suspectAt } from "../store/Store.ts"
 import type { StoredRun } from "./StoredRun.ts"
 
 /** An operator's `retryNow` or cancellation makes a parked run a suspect, so it gets a full try. */
-const isReleased = ({ takeovers }: StoredRun): boolean => takeovers >= suspectAt
+const isReleased = ({ takeovers }: Pick<StoredRun, "takeovers">): boolean => takeovers >= suspectAt
 
 /** The bodies that have kept this worker's event loop until they were halted. The same code would do so again. */
 export class Spinning {
@@ -30,7 +30,7 @@ export class Spinning {
    * For how many milliseconds a body may run without waiting. The first to loop is halted in time to store that before
    * the lease ends. Other runs of its workflow are likely to follow, and must fit into what is left.
    */
-  budgetOf(run: StoredRun): number {
+  budgetOf(run: Pick<StoredRun, "row" | "takeovers">): number {
     return this.#lease / (this.#workflows.has(run.row.workflow) && !isReleased(run) ? 20 : 2)
   }
 }

@@ -8,10 +8,10 @@ import { read } from "../../model/messages.ts"
 import { type Outline, readOutline } from "../client/outline.ts"
 
 /** Reads a page of a run's events from a position on. */
-export type ReadEvents = (from: number) => Effect.Effect<ReadonlyArray<string>>
+export type ReadEvents<E = never, R = never> = (from: number) => Effect.Effect<ReadonlyArray<string>, E, R>
 
 /** Gives an entry's whole event. It is quick if they are asked for in order. */
-const wholeEvents = (readEvents: ReadEvents): ((position: number) => Effect.Effect<Event>) => {
+const wholeEvents = <E, R>(readEvents: ReadEvents<E, R>): ((position: number) => Effect.Effect<Event, E, R>) => {
   let page = { from: 0, texts: [] as ReadonlyArray<string> }
   return Effect.fnUntraced(function* (position) {
     if (page.texts[position - page.from] === undefined) page = { from: position, texts: yield* readEvents(position) }
@@ -19,11 +19,11 @@ const wholeEvents = (readEvents: ReadEvents): ((position: number) => Effect.Effe
   })
 }
 
-const replayOutline = Effect.fnUntraced(function* (
+const replayOutline = Effect.fnUntraced(function* <E, R>(
   options: ExecutionOptions,
   { events, omitted }: Outline,
-  readEvents: ReadEvents
-): Effect.fn.Return<Execution> {
+  readEvents: ReadEvents<E, R>
+): Effect.fn.Return<Execution, E, R> {
   const wholeAt = wholeEvents(readEvents)
   const { entries, voided } = inEffect(events)
   const steps = replaying(options, entries)
@@ -40,11 +40,11 @@ const replayOutline = Effect.fnUntraced(function* (
 })
 
 /** Replays the events before position `end`, and counts their bytes. It dies if one cannot be read. */
-export const loadRun = Effect.fnUntraced(function* (
+export const loadRun = Effect.fnUntraced(function* <E, R>(
   options: ExecutionOptions,
   end: number,
-  readEvents: ReadEvents
-): Effect.fn.Return<{ readonly execution: Execution; readonly bytes: number }> {
+  readEvents: ReadEvents<E, R>
+): Effect.fn.Return<{ readonly execution: Execution; readonly bytes: number }, E, R> {
   const outline = yield* readOutline(readEvents, end)
   const execution =
     outline.omitted.size === 0
