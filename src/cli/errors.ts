@@ -3,6 +3,7 @@ import * as CliError from "effect/cli/CliError"
 import * as CliOutput from "effect/cli/CliOutput"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
+import { camelToSnake, snakeToKebab } from "effect/String"
 import { oneLine } from "../internal/text.ts"
 import { type Reason, StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { exitCodes } from "./root.ts"
@@ -50,9 +51,16 @@ export const presenter: CliOutput.Presenter = {
       : CliOutput.defaultPresenter.present(event)
 }
 
+/** An error's message. If that asks for an option of a resume, it names the flag too. */
+export const inCommandWords = (error: Error): string => {
+  const needs = error instanceof WorkflowError && error.reason._tag === "NotResumable" && error.reason.needs
+  return needs ? `${error.message} Its flag is --${snakeToKebab(camelToSnake(needs))}.` : error.message
+}
+
 /** Sets the exit code and prints the error, unless it is a `CliError`, which the presenter has printed. */
 export const fail = (error: Error): Effect.Effect<void> => {
   process.exitCode = exitCodeOf(error)
   if (CliError.isCliError(error)) return Effect.void
-  return wantsJson ? printJson(detailsOf(error), error.message) : Console.error(oneLine(error.message, 4000))
+  const message = inCommandWords(error)
+  return wantsJson ? printJson(detailsOf(error), message) : Console.error(oneLine(message, 4000))
 }

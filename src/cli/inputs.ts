@@ -111,9 +111,9 @@ export const labels = (description: string): Flag.Flag<Labels | undefined> =>
 
 /** How a run is started. */
 export const runOptions = {
-  taskList: text("task-list", "The workflow's task list, if it is not default; pulse cannot read its definition"),
+  taskList: text("task-list", "The task list, in place of its definition's"),
   timeout: optional(duration("timeout", "The longest that the run may take")),
-  priority: optional(Flag.Int("priority").pipe(Flag.withDescription("From 1, which goes first, to 5; 3 by default"))),
+  priority: optional(Flag.Int("priority").pipe(Flag.withDescription("From 1, which goes first, to 5"))),
   fairness: text("fairness", "A key, such as a tenant; keys that have work waiting take turns"),
   labels: labels("A label for the run")
 }
@@ -132,3 +132,14 @@ export const filter = {
   since: optional(time("since", "Only runs started since this time, or this long ago")),
   until: optional(time("until", "Only runs started before this time, or this long ago"))
 }
+
+/** Which of the runs that have ended a command is about. */
+export const endedFilter = {
+  endedSince: optional(time("ended-since", "Only runs that ended since this time, or this long ago")),
+  ownCode: text("own-code", "Only runs that have failed by no activity, with this code; see pulse failures")
+}
+
+/** Whether a failure has been dealt with. */
+export const dismissed: Flag.Flag<boolean | undefined> = optional(
+  Flag.Boolean("dismissed").pipe(Flag.withDescription("Only failures that are dismissed; --no-dismissed for the others"))
+)

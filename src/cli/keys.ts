@@ -4,54 +4,29 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
-import * as Reactivity from "effect/reactivity/Reactivity"
-import type * as Scope from "effect/Scope"
-import type { SqlClient } from "effect/sql/SqlClient"
-import { existsSync } from "node:fs"
-import { counted, messageOf, oneLine } from "../internal/text.ts"
-import { checkTable, idOfOutbox } from "../outbox/names.ts"
+import { counted, oneLine } from "../internal/text.ts"
+import { idOfOutbox } from "../outbox/names.ts"
 import { requestsIn } from "../outbox/values.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import * as Keys from "../runtime/Keys.ts"
-import { StoreError } from "../runtime/model/WorkflowError.ts"
 import { table } from "./format.ts"
-import { text, toggle } from "./inputs.ts"
-import { load, printResult, setting, UsageError, withEngine, withReader } from "./root.ts"
+import { toggle } from "./inputs.ts"
+import { openOutbox, outboxFlags } from "./outbox.ts"
+import { printResult, withEngine, withReader } from "./root.ts"
 
-const outboxFlags = {
-  outbox: setting("outbox", "PULSE_OUTBOX", "Also cover the outbox in this SQLite file or postgres:// URL"),
-  outboxTable: text("outbox-table", "The outbox's table, if it is not pulse_outbox"),
+const keyFlags = {
+  ...outboxFlags,
   skipOutboxes: Flag.String("skip-outbox").pipe(
     Flag.withDescription("The id of an outbox that is gone, or that another call covers"),
     Flag.atLeast(0)
   )
 }
 
-/** Opens the app's database, and changes none of its settings. */
-const connect = Effect.fnUntraced(function* (db: string): Effect.fn.Return<SqlClient, Error, Scope.Scope> {
-  const reactivity = Effect.provideServiceEffect(Reactivity.Reactivity, Reactivity.make)
-  if (db.includes("://")) {
-    const PgClient = yield* load("the package @effect/sql-pg", () => import("@effect/sql-pg/PgClient"))
-    const { toAddress } = yield* Effect.promise(() => import("../stores/dialects/postgresUrl.ts"))
-    return yield* reactivity(PgClient.make({ ...(yield* toAddress("--outbox", db, undefined)), prepare: false }))
-  }
-  if (!existsSync(db)) return yield* new StoreError({ message: `The file ${JSON.stringify(db)} does not exist.` })
-  const SqliteClient = yield* load("node:sqlite", () => import("@effect/sql-sqlite-node/SqliteClient"))
-  return yield* reactivity(SqliteClient.make({ filename: db, disableWAL: true }))
-})
-
 /** Has the engine's keys cover the outbox that the flags name. */
-const includeOutbox = Effect.fnUntraced(function* (db: string | undefined, name: string | undefined) {
-  if (!db) return name === undefined ? undefined : yield* new UsageError({ message: "--outbox-table needs --outbox." })
-  const checked = yield* Effect.try({
-    try: () => checkTable("--outbox-table", name),
-    catch: (error) => new UsageError({ message: messageOf(error) })
-  })
-  const sql = yield* Effect.mapError(connect(db), (error) =>
-    error instanceof UsageError
-      ? error
-      : new StoreError({ message: `The outbox cannot be opened. ${messageOf(error)}` })
-  )
+const includeOutbox = Effect.fnUntraced(function* (flags: Parameters<typeof openOutbox>[0]) {
+  const outbox = yield* openOutbox(flags)
+  if (outbox === undefined) return
+  const { sql, table: checked } = outbox
   const requests = requestsIn(sql, checked)
   // A wrong name should fail before the store has been gone through.
   yield* requests.read({ after: undefined, skip: "" })
@@ -82,16 +57,16 @@ const usageLines = (usage: ReadonlyArray<Keys.KeyUsage>): Array<string> =>
         ])
       ])
 
-const count = (flags: Command.Command.Config.Infer<typeof outboxFlags>) =>
+const count = (flags: Command.Command.Config.Infer<typeof keyFlags>) =>
   Effect.gen(function* () {
-    yield* includeOutbox(flags.outbox, flags.outboxTable)
+    yield* includeOutbox(flags)
     const usage = yield* Keys.usage
     const others = Arr.difference(yield* (yield* Engine).keys!.otherOutboxes, flags.skipOutboxes)
     yield* printResult(usage, usageLines(usage), others.length === 0)
     yield* warnOfOutboxes(others)
   }).pipe(Effect.scoped, withReader)
 
-const parent = Command.make("keys").pipe(Command.withSharedFlags(outboxFlags), Command.withHandler(count))
+const parent = Command.make("keys").pipe(Command.withSharedFlags(keyFlags), Command.withHandler(count))
 
 const reencrypt = Command.make(
   "reencrypt",
@@ -100,8 +75,8 @@ const reencrypt = Command.make(
   },
   Effect.fnUntraced(
     function* ({ rewrite }) {
-      const { outbox, outboxTable, skipOutboxes } = yield* parent
-      yield* includeOutbox(outbox, outboxTable)
+      const { skipOutboxes, ...flags } = yield* parent
+      yield* includeOutbox(flags)
       const result = yield* Keys.reencrypt({ rewrite, skipOutboxes })
       const { erased, left, moved, otherOutboxes, usage, whyNotErased } = result
       const notes = [

@@ -5,19 +5,23 @@ import * as Command from "effect/cli/Command"
 import * as Effect from "effect/Effect"
 import * as Logger from "effect/Logger"
 import { createRequire } from "node:module"
+import { bulkCommands } from "./bulk.ts"
+import { check } from "./check.ts"
 import { dashboard } from "./dashboard.ts"
 import { fail, presenter } from "./errors.ts"
 import { keys } from "./keys.ts"
+import { migrate } from "./migrate.ts"
 import { policy } from "./policy.ts"
 import { readCommands } from "./readCommands.ts"
 import { pulse } from "./root.ts"
 import { schedules } from "./schedules.ts"
+import { taskLists } from "./taskLists.ts"
 import { writeCommands } from "./writeCommands.ts"
 
 const { version } = createRequire(import.meta.url)("../../package.json") as { readonly version: string }
 
 pulse.pipe(
-  Command.withSubcommands([...readCommands, dashboard, ...writeCommands, schedules, keys, policy]),
+  Command.withSubcommands([...readCommands, dashboard, ...writeCommands, ...bulkCommands, taskLists, schedules, check, migrate, keys, policy]),
   Command.run({ version }),
   Effect.catch(fail),
   // The library throws these for an option that is out of its bounds.

@@ -28,7 +28,7 @@ import { problemOf } from "../runtime/decider/outcome.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { findingLines, table } from "./format.ts"
-import { filter, maybeRunId, name, runId, text, toggle } from "./inputs.ts"
+import { dismissed, endedFilter, filter, maybeRunId, name, runId, text, toggle } from "./inputs.ts"
 import { printResult, UsageError, withReader } from "./root.ts"
 
 /** What a run waits for, or what has ended it. */
@@ -37,20 +37,31 @@ const waitsOrProblem = (run: Runs.RunDescription, now: number): Array<string> =>
   return problem ? [oneLine(problem, 4000)] : waitingFor(run, now).map(({ words }) => `Waiting for ${words}`)
 }
 
+const anyRuns = {
+  ...filter,
+  ...endedFilter,
+  dismissed,
+  status: Flag.Literals("status", statuses).pipe(
+    Flag.withDescription("Only runs with this status; may be repeated"),
+    Flag.atLeast(0),
+    Flag.map((given) => (given.length > 0 ? given : undefined))
+  )
+}
+
+const count = Command.make("count", anyRuns, (options) =>
+  withReader(Effect.flatMap(Runs.count(options), (count) => printResult({ count }, [String(count)])))
+).pipe(Command.withDescription("Count runs"))
+
 const list = Command.make(
   "list",
   {
-    ...filter,
-    status: Flag.Literals("status", statuses).pipe(
-      Flag.withDescription("Only runs with this status; may be repeated"),
-      Flag.atLeast(0)
-    ),
+    ...anyRuns,
     limit: Flag.Int("limit").pipe(Flag.withDescription("The most runs to list"), Flag.withDefault(50)),
     after: text("after", "Continue after the run with this key, as the previous page printed it")
   },
-  Effect.fnUntraced(function* ({ status, ...options }) {
+  Effect.fnUntraced(function* (options) {
     const [runs, now] = [
-      yield* Runs.list({ ...options, status: status.length > 0 ? status : undefined }),
+      yield* Runs.list(options),
       yield* Clock.currentTimeMillis
     ]
     const rows = runs.map((run) => [
@@ -110,20 +121,20 @@ const failures = Command.make(
   "failures",
   {},
   Effect.fnUntraced(function* () {
-    const all = yield* Runs.failures
-    const rows = all.map(({ activity, at, code, failed, retrying, since }) => [
-      activity,
-      code,
-      retrying,
-      failed,
-      utc(since),
-      utc(at)
-    ])
-    const head = ["ACTIVITY", "CODE", "RETRYING", "FAILED", "SINCE", "LATEST"]
-    const ofWatches = all.flatMap(({ watches = [] }) => watches.map(({ message }) => message))
-    yield* printResult(all, all.length === 0 ? ["No activity is failing."] : [...table([head, ...rows]), ...ofWatches])
+    const [ofActivities, own] = [yield* Runs.failures, yield* Runs.ownFailures]
+    const ended = ({ at, failed, since, timedOut }: Runs.FailingActivity | Runs.FailingWorkflow) => [failed, timedOut, utc(since), utc(at)]
+    const ofEnded = ["FAILED", "TIMED OUT", "SINCE", "LATEST"]
+    const tables = [
+      [["ACTIVITY", "CODE", "RETRYING", ...ofEnded], ...ofActivities.map((each) => [each.activity, each.code, each.retrying, ...ended(each)])],
+      [["WORKFLOW", "OWN CODE", ...ofEnded], ...own.map((each) => [each.workflow, each.ownCode, ...ended(each)])]
+    ].filter(({ length }) => length > 1)
+    const lines = [
+      ...tables.flatMap((rows) => ["", ...table(rows)]).slice(1),
+      ...ofActivities.flatMap(({ watches = [] }) => watches.map(({ message }) => oneLine(message, 4000)))
+    ]
+    yield* printResult([...ofActivities, ...own], lines.length === 0 ? ["Nothing is failing."] : lines)
   }, withReader)
-).pipe(Command.withDescription("List the activities that runs are retrying, or have failed by within a day"))
+).pipe(Command.withDescription("List the causes that runs are retrying after, or have ended by and are not dismissed"))
 
 const diagnose = Command.make(
   "diagnose",
@@ -151,26 +162,6 @@ const diagnose = Command.make(
     "Say why a run, a task list, or any task list or outbox is stuck; exit with 1 if there are findings"
   )
 )
-
-const taskLists = Command.make(
-  "task-lists",
-  {},
-  Effect.fnUntraced(function* () {
-    const lists = yield* TaskList.list
-    const rows = lists.map(({ arrivalsPerMinute, backlog, completionsPerMinute, name, oldestAge, workers }) => [
-      name,
-      backlog,
-      oldestAge === undefined ? "-" : formatMillis(oldestAge),
-      arrivalsPerMinute,
-      completionsPerMinute,
-      workers
-        .map(({ identity, slots, slotsInUse }) => (slots === 0 ? identity : `${identity} (${slotsInUse}/${slots})`))
-        .join(", ") || "none"
-    ])
-    const head = ["TASK LIST", "BACKLOG", "OLDEST", "IN/MIN", "DONE/MIN", "WORKERS (SLOTS IN USE)"]
-    yield* printResult(lists, lists.length === 0 ? ["No task list has a worker or work."] : table([head, ...rows]))
-  }, withReader)
-).pipe(Command.withDescription("List the task lists with their workers and backlog"))
 
 const state = Command.make(
   "state",
@@ -201,4 +192,4 @@ const exportRun = Command.make("export", { id: runId }, ({ id }) =>
 ).pipe(Command.withDescription("Print a run's history as JSON, for TestEngine.replay"))
 
 /** The commands that look at runs. */
-export const readCommands = [list, show, failures, diagnose, taskLists, state, exportRun] as const
+export const readCommands = [list, count, show, failures, diagnose, state, exportRun] as const

@@ -11,6 +11,7 @@ import * as References from "effect/References"
 import type { Encryption } from "../encryption/Keyring.ts"
 import type { Engine } from "../runtime/contract/service.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
+import type { Opening } from "../stores/sql/migrations.ts"
 import { optional, toggle } from "./inputs.ts"
 
 /** A command was given something that it cannot use. */
@@ -56,7 +57,8 @@ const encryptionOf = (text = ""): Effect.Effect<Encryption | undefined, UsageErr
   return Effect.succeed(keys.length > 0 ? { keys } : undefined)
 }
 
-const engine = (migrate: boolean): Layer.Layer<Engine, UsageError | StoreError, Root> =>
+/** The engine that the flags name. */
+export const engineLayer = (may: Required<Opening>): Layer.Layer<Engine, UsageError | StoreError, Root> =>
   Layer.unwrap(
     Effect.gen(function* () {
       const { db, namespace, schema, temporal, tls } = yield* pulse
@@ -78,7 +80,7 @@ const engine = (migrate: boolean): Layer.Layer<Engine, UsageError | StoreError, 
       if (!db)
         return yield* new UsageError({ message: "Say where the runs are, with --db or PULSE_DB, or with --temporal." })
       // Keys that happen to be in the environment must not turn encryption on, and shut out the workers of a plain store.
-      const opening = { create: false, migrate, encryption: encryption && { ...encryption, mode: "asStored" as const } }
+      const opening = { ...may, encryption: encryption && { ...encryption, mode: "asStored" as const } }
       if (/^postgres(ql)?:/.test(db)) {
         const { layer } = yield* load("the package @effect/sql-pg", () => import("../stores/Postgres.ts"))
         // Its advice on options is for programs, and not for the user of a command.
@@ -98,10 +100,10 @@ const engine = (migrate: boolean): Layer.Layer<Engine, UsageError | StoreError, 
 /** Runs an Effect on the engine that the flags name. It never creates a database. */
 export const withEngine = <A, E, R>(
   effect: Effect.Effect<A, E, R>
-): Effect.Effect<A, E | UsageError | StoreError, Exclude<R, Engine> | Root> => Effect.provide(effect, engine(true))
+): Effect.Effect<A, E | UsageError | StoreError, Exclude<R, Engine> | Root> => Effect.provide(effect, engineLayer({ create: false, migrate: true }))
 
 /** `withEngine` for a command that only reads. It refuses a store of an earlier format, and leaves that as it is. */
-export const withReader: typeof withEngine = (effect) => Effect.provide(effect, engine(false))
+export const withReader: typeof withEngine = (effect) => Effect.provide(effect, engineLayer({ create: false, migrate: false }))
 
 /** Prints a command's result: `value` with `--json`, and otherwise `lines`. If `ok` is false, the exit code is 1. */
 export const printResult = Effect.fnUntraced(function* (

@@ -3,15 +3,15 @@ import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import { utc } from "../diagnosis/narrate.ts"
 import { skipReasons } from "../diagnosis/schedules.ts"
 import { counted } from "../internal/text.ts"
-import * as Activity from "../runtime/Activity.ts"
+import { runOptionsOf } from "../runtime/contract/options.ts"
+import { useStarter } from "../runtime/contract/service.ts"
 import { CronPlan, describeTicks } from "../runtime/cron/plan.ts"
 import { describeSchedule, scheduleNames, sizeOfPending, startsInPause } from "../runtime/schedules/describe.ts"
 import * as Schedules from "../runtime/schedules/Schedules.ts"
-import * as Workflow from "../runtime/Workflow.ts"
+import { definitionFlags, publishedRequest } from "./definitions.ts"
 import { table } from "./format.ts"
 import { duration, json, localTime, name, optional, runOptions, text, toggle } from "./inputs.ts"
 import { printResult, withEngine, withReader } from "./root.ts"
@@ -24,7 +24,7 @@ const create = Command.make(
     name: schedule,
     workflow: name("workflow"),
     payload: json("payload"),
-    job: toggle("job", "Start the activity of that name as a job, with default timeouts and retries"),
+    ...definitionFlags,
     cron: text("cron", 'When it ticks, such as "30 2 * * *" or @daily'),
     every: optional(duration("every", "In place of --cron, an interval such as 90m")),
     from: text("from", "No tick is earlier, such as 2026-03-02T09:00 in its time zone"),
@@ -42,10 +42,10 @@ const create = Command.make(
     ),
     ...runOptions
   },
-  Effect.fnUntraced(function* ({ job, name, workflow: started, ...options }) {
-    const schemas = { payload: Schema.Json }
-    const workflow = job ? Activity.make(started, schemas) : Workflow.make(started, schemas)
-    yield* Schedules.create(name, { ...options, workflow })
+  Effect.fnUntraced(function* ({ job, limitKey, name, payload, unchecked, workflow, ...options }) {
+    const request = yield* publishedRequest({ workflow, payload, job, limitKey, unchecked }, runOptionsOf(options))
+    const start = () => useStarter((starter) => Effect.map(starter.start(request), ({ id }) => ({ id, result: Effect.never })))
+    yield* Schedules.create<void>(name, { ...options, workflow: { name: workflow, start } })
     yield* printResult({ name }, ["Stored."])
   }, withEngine)
 ).pipe(Command.withDescription("Create a schedule, or change one that was created so"))

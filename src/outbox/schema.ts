@@ -87,7 +87,7 @@ const cannotOpen = (name: string, error: SqlError): SqlError => {
   const rounds = roundsOf(name)
   const fix =
     error.reason._tag === "AuthorizationError"
-      ? `Open the outbox once with the role that owns its table, and then run: GRANT SELECT, INSERT, UPDATE, DELETE ON ${name}, ${rounds} TO the_role_of_the_app`
+      ? `Run "pulse migrate --outbox URL" as the role that owns its table, and then: GRANT SELECT, INSERT, UPDATE, DELETE ON ${name}, ${rounds} TO the_role_of_the_app`
       : `If ${name} or ${rounds} is a table of the app's own, give the outbox another name with the option table.`
   const message = `The outbox ${name} cannot be opened: ${causeOf(error)} ${fix}`
   return error.isRetryable ? error : new SqlError({ reason: new UnknownError({ cause: error, message }) })

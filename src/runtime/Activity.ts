@@ -212,8 +212,9 @@ export const make = <
 ): Activity<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, SchemaOf<S>, SchemaOf<E>> => {
   const problem = callOptionsProblem(`Activity "${name}"`, options, definitionNames)
   if (problem !== undefined) throw new RangeError(problem)
-  const defined = checkActivity(name, options)
-  const { definition } = defined
+  const checked = checkActivity(name, options)
+  const definition = { ...checked.definition, startsJobs: true }
+  const defined = { ...checked, definition }
   const callable = defineActivity(name, options, defined)
   return {
     ...callable,

@@ -103,7 +103,8 @@ export const encodeFor = (
     return fiber.getRef(ChildStarter) === undefined ? outsideTransaction(id, accepted) : accepted
   })
 
-type Startable = Pick<WorkflowDefinition, "name" | "payload" | "taskList" | "timeout" | "priority" | "fairness"> &
+/** What a start needs of a definition. */
+export type Startable = Pick<WorkflowDefinition, "name" | "payload" | "taskList" | "timeout" | "priority" | "fairness"> &
   Pick<RunOptions, "labels"> &
   Replies
 
@@ -151,8 +152,8 @@ export const toStartRequest = (
     }))
   })
 
-/** Throws a `RangeError` on an invalid option. */
-const toJobSettings = (settings: Settings): JobSettings => {
+/** What a job keeps of its call's settings. Throws a `RangeError` on an invalid option. */
+export const toJobSettings = (settings: Settings): JobSettings => {
   const { atMostOnce, autoHeartbeat, idempotencyKey, limit, retry, timeouts } = settings
   return {
     timeouts,

@@ -158,6 +158,7 @@ export const checkActivity = <P extends PayloadSchema, S extends Plain, E extend
     error,
     checkpoint: makeCodec(`A checkpoint of activity "${name}"`, options.checkpoint ?? Schema.Unknown),
     settings: toSettings(defaults),
+    hasKeyFunction: typeof key === "function",
     classify: classify && options.error ? (failure) => (error.is(failure) ? classify(failure) : undefined) : classify
   }
   const keyOf = (payload: unknown): string | undefined =>

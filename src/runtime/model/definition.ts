@@ -102,6 +102,10 @@ export interface ActivityDefinition {
   readonly checkpoint: Codec
   readonly settings: Settings
   readonly classify: ((error: unknown) => Classification | undefined) | undefined
+  /** Set if it has a `start`. The settings of a REST or SFTP activity are worked out for each call, so it has none. */
+  readonly startsJobs?: boolean
+  /** Set if its limit's key is a function of the payload. `settings` then has a stand-in. */
+  readonly hasKeyFunction?: boolean
 }
 
 /** A workflow as the runtime sees it, without its static types. */

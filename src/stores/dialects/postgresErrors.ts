@@ -43,6 +43,8 @@ const adviceFor = (error: unknown): string | undefined => {
     return "Connect by a name in the certificate, or add sslmode=verify-ca and sslrootcert=FILE to check only its authority."
   if (has(error, "code", ["28000"]) && has(error, "routine", ["ClientAuthentication"]))
     return "If the server asks for TLS, add sslmode=require to the URL, and sslcert=FILE and sslkey=FILE for a client certificate."
+  if (has(error, "code", ["42501"]) && !has(error, "operation", ["connect"]))
+    return "The role needs USAGE on the schema, and SELECT, INSERT, UPDATE and DELETE on all its tables, those of the latest migration too."
   return undefined
 }
 

@@ -21,6 +21,25 @@ const checkEncoding = Effect.fnUntraced(function* ({ name, sql }: Dialect, versi
   yield* version === 0 ? new StoreError({ message }) : Effect.logWarning(message)
 })
 
+/** Fails at once, and not after a wait for old workers, if this role may not make or change the tables. */
+const checkRights = Effect.fnUntraced(function* ({ name, sql }: Dialect, schema: string, version: number) {
+  const [rights] = yield* sql<{ role: string; may: boolean }>`
+    SELECT CAST(current_user AS text) AS role, coalesce(
+      (SELECT has_schema_privilege(oid, 'CREATE') AND NOT EXISTS (
+          SELECT 1 FROM pg_class WHERE relnamespace = own.oid AND NOT pg_has_role(relowner, 'USAGE'))
+        FROM pg_namespace AS own WHERE nspname = ${schema}),
+      has_database_privilege(current_database(), 'CREATE')) AS may`
+  if (rights!.may) return
+  const role = `the role ${JSON.stringify(rights!.role)}`
+  return yield* new StoreError({
+    message:
+      version === 0
+        ? `${name} has no tables yet, and ${role} may not create them. Run "pulse migrate --create" as a role that may.`
+        : `${name} has format ${version}, this release of effect-pulse needs ${formatVersion}, and ${role} may not change its tables. ` +
+          'Stop all processes of the earlier release, and run "pulse migrate" as the role that owns the tables and has CREATE on the schema.'
+  })
+})
+
 /** Leaves the schema in the current format, or fails. */
 export const prepareSchema = Effect.fnUntraced(function* (dialect: Dialect, schema: string, opening: Opening) {
   const { name, relation, sql } = dialect
@@ -39,6 +58,7 @@ export const prepareSchema = Effect.fnUntraced(function* (dialect: Dialect, sche
   yield* checkVersion(name, version, opening)
   yield* checkEncoding(dialect, version)
   if (version === formatVersion) return
+  yield* checkRights(dialect, schema, version)
   // IF NOT EXISTS would need the right to create schemas even where this one has been made already.
   if ((yield* sql`SELECT 1 FROM pg_namespace WHERE nspname = ${schema}`).length === 0)
     yield* sql`CREATE SCHEMA ${sql(schema)}`

@@ -6,6 +6,7 @@ import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { formatMillis, monotonicMillis } from "../../../internal/duration.ts"
 import { interruptGrace } from "../../../policy/timeouts.ts"
+import { catalogOf } from "../../contract/definitions.ts"
 import type { WorkerSettings } from "../../contract/workerOptions.ts"
 import { Executor } from "../../model/activity.ts"
 import type { Registry } from "../../model/handler.ts"
@@ -138,6 +139,10 @@ const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
   )
   yield* (yield* Topics).work.open
   yield* lease.keep()
+  if (store.shared && store.saveCatalog) {
+    const row = { worker: id, taskList, publishedAt: time.now(), catalog: catalogOf(self.registry) }
+    yield* recovery.retryForever(Effect.suspend(() => store.saveCatalog!(row)))
+  }
   workers.set(id, local)
   yield* recovery.retryForever((yield* Journal).submit({ _tag: "WakeParked", taskList, at: time.now() }))
 

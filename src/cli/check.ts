@@ -1,0 +1,96 @@
+// `pulse check`, which loads the code of a deploy.
+import * as Argument from "effect/cli/Argument"
+import * as Command from "effect/cli/Command"
+import * as Clock from "effect/Clock"
+import * as Console from "effect/Console"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { resolve } from "node:path"
+import { pathToFileURL } from "node:url"
+import { counted, messageOf, oneLine, quoted } from "../internal/text.ts"
+import { Engine } from "../runtime/contract/service.ts"
+import { defaultTaskList } from "../runtime/model/definition.ts"
+import { StoreError } from "../runtime/model/WorkflowError.ts"
+import * as Worker from "../runtime/serving/Worker.ts"
+import { exportedHandlers } from "../temporal/exportedHandlers.ts"
+import { text } from "./inputs.ts"
+import { printResult, pulse, UsageError, withReader } from "./root.ts"
+
+const importFile = (file: string): Effect.Effect<Record<string, unknown>, UsageError> =>
+  Effect.tryPromise({
+    try: () => import(pathToFileURL(resolve(file)).href),
+    catch: (error) => new UsageError({ message: `${file} cannot be loaded: ${messageOf(error)}` })
+  }).pipe(
+    Effect.filterOrFail(
+      (module) => exportedHandlers(module).length > 0 || Layer.isLayer(module.services),
+      () => new UsageError({ message: `${file} exports no handler. Export what implement gives, on its own or in an array.` })
+    )
+  )
+
+/** Writes the counts to standard error, at most once a second. */
+const makeProgress = (): Worker.CheckOptions["onProgress"] => {
+  let shownAt = -Infinity
+  return Effect.fnUntraced(function* ({ checked, problems }) {
+    const now = yield* Clock.currentTimeMillis
+    if (now - shownAt < 1000) return
+    shownAt = now
+    yield* Console.error(`Checking: ${counted(checked, "run")} so far, ${problems} with a problem.`)
+  })
+}
+
+/** Most problems of a deploy have one cause, so the output has so many causes, with so many of the runs of each. */
+const [mostCauses, mostIds] = [20, 5]
+
+const problemLines = (problems: Worker.CheckResult["problems"]): Array<string> => {
+  const causes = [...Map.groupBy(problems, ({ message }) => message)].sort(([, a], [, b]) => b.length - a.length)
+  const lines = causes.slice(0, mostCauses).flatMap(([message, runs]) => {
+    const ids = runs.map(({ id }) => oneLine(id))
+    return [quoted(ids, mostIds), `  ${oneLine(message, 4000)}`]
+  })
+  const isCut = causes.length > mostCauses || causes.some(([, runs]) => runs.length > mostIds)
+  return isCut ? [...lines, "--json lists them all."] : lines
+}
+
+/** `pulse check`. */
+export const check = Command.make(
+  "check",
+  {
+    files: Argument.String("file").pipe(
+      Argument.withDescription("A module that exports handlers, and as services a Layer that they need to be set up"),
+      Argument.atLeast(0)
+    ),
+    taskList: text("task-list", "The task list that these handlers are to serve, if it is not default"),
+    workflows: text("workflows", "On Temporal: the module of workflows that the worker bundles")
+  },
+  Effect.fnUntraced(function* ({ files, taskList = defaultTaskList, workflows }) {
+    const { json, temporal } = yield* pulse
+    const modules = yield* Effect.forEach([...new Set(workflows ? [...files, workflows] : files)], importFile)
+    if (modules.length === 0) return yield* new UsageError({ message: "Name the module that exports the handlers." })
+    const handlers = [...new Set(modules.flatMap(exportedHandlers))]
+    const services = modules.flatMap((module) => (Layer.isLayer(module.services) ? (module.services as Layer.Layer<never, unknown>) : []))
+    const options = { taskList, onProgress: json ? undefined : makeProgress() }
+    const checking =
+      temporal && workflows
+        ? (yield* Effect.promise(() => import("../temporal/Temporal.ts"))).check(handlers, { ...options, workflows })
+        : Worker.check(handlers, options)
+    const notSetUp = (error: unknown): UsageError =>
+      new UsageError({
+        message: `The handlers cannot be set up: ${messageOf(error)} If they need services, export a Layer of those as services.`
+      })
+    // The engine that the flags name goes before any that the services have.
+    const result = yield* Effect.provideService(checking, Engine, yield* Engine).pipe(
+      Effect.provide(Layer.mergeAll(Layer.empty, ...services)),
+      Effect.mapError((error) => (error instanceof StoreError ? error : notSetUp(error))),
+      Effect.catchDefect(notSetUp)
+    )
+    const { checked, problems } = result
+    const others = (yield* (yield* Engine).taskLists).flatMap(({ name }) => (name === taskList ? [] : oneLine(name)))
+    const verdict = problems.length === 0 ? "No problems." : `${problems.length} would not go on.`
+    const lines = [
+      ...problemLines(problems),
+      oneLine(`Checked ${counted(checked, "run")} on "${taskList}". ${verdict}`),
+      ...(others.length > 0 ? [`Not checked: ${quoted(others)}. Name another task list with --task-list.`] : [])
+    ]
+    yield* printResult(result, lines, problems.length === 0)
+  }, withReader)
+).pipe(Command.withDescription("Name the live runs that new code would park or has no handler for; exit with 1 if there are any"))

@@ -1,0 +1,89 @@
+// What a worker publishes about its workflows and jobs, so that a process without their code can start them.
+// It is stored: add optional keys, and change none.
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
+import { toJsonSchema } from "../../internal/jsonSchema.ts"
+import { isBuiltIn } from "../model/builtIn.ts"
+import type { ActivityDefinition, WorkflowDefinition } from "../model/definition.ts"
+import type { Registry } from "../model/handler.ts"
+import { withLabels } from "../model/labels.ts"
+import { schedulePrefix, watchPrefix } from "../model/ownRuns.ts"
+import { inherit } from "../model/precedence.ts"
+import { StoredStart } from "../model/StoredStart.ts"
+import { toJobSettings } from "./requests.ts"
+
+const Part = Schema.Literals(["payload", "success", "error", "checkpoint"])
+
+/** A workflow, or an activity that can be started as a job. */
+export const PublishedDefinition = Schema.Struct({
+  /** What a start with no options has. */
+  defaults: Schema.Struct(Struct.omit(StoredStart.fields, ["payload", "delay"])),
+  /** A JSON Schema of its payload, unless Effect can make none. */
+  shape: Schema.optionalKey(Schema.Json),
+  /** The parts whose Schemas have a `Redacted`. */
+  secrets: Schema.Array(Part),
+  /** Set if the key of its limit is a function of the payload, so that `defaults` lacks it. */
+  needsLimitKey: Schema.optionalKey(Schema.Boolean)
+})
+export type PublishedDefinition = typeof PublishedDefinition.Type
+
+/** The definitions of one worker, or of several that have the same. */
+export interface Publication {
+  readonly taskList: string
+  /** As `catalogOf` gives it. */
+  readonly catalog: string
+  readonly publishedAt: number
+  /** When such a worker was last seen, and whether one is running. */
+  readonly seenAt: number
+  readonly isLive: boolean
+}
+
+const publish = (
+  definition: WorkflowDefinition | ActivityDefinition,
+  defaults: PublishedDefinition["defaults"]
+): PublishedDefinition => {
+  const codecs = { checkpoint: undefined, ...definition }
+  const shape = Result.try(() => toJsonSchema(definition.payload.schema!))
+  return {
+    defaults,
+    ...(Result.isSuccess(shape) && { shape: shape.success }),
+    secrets: Part.literals.filter((part) => codecs[part]?.declaresSecret?.())
+  }
+}
+
+const ofWorkflow = (definition: WorkflowDefinition): PublishedDefinition => {
+  const { labels, name: workflow, taskList, timeout } = definition
+  return publish(definition, {
+    workflow,
+    ...(taskList !== undefined && { taskList }),
+    ...(timeout < Infinity && { timeout }),
+    ...withLabels(labels),
+    ...inherit(definition)
+  })
+}
+
+const ofJob = (definition: ActivityDefinition): PublishedDefinition => {
+  const { hasKeyFunction, name: workflow, settings } = definition
+  const { limit, taskList } = settings
+  const job = toJobSettings(hasKeyFunction ? { ...settings, limit: limit && Struct.omit(limit, ["key"]) } : settings)
+  return {
+    ...publish(definition, { workflow, job, ...(taskList !== undefined && { taskList }), ...inherit(settings) }),
+    ...(hasKeyFunction && { needsLimitKey: true })
+  }
+}
+
+const isUsers = ({ name }: WorkflowDefinition): boolean =>
+  !isBuiltIn(name) && !name.startsWith(schedulePrefix) && !name.startsWith(watchPrefix)
+
+/** The user's definitions among a worker's handlers, as JSON text. */
+export const catalogOf = ({ activities, workflows }: Registry): string =>
+  JSON.stringify([
+    ...[...workflows.values()].flatMap(({ definition }) => (isUsers(definition) ? ofWorkflow(definition) : [])),
+    ...[...activities.values()].flatMap(({ definition }) => (definition.startsJobs ? ofJob(definition) : []))
+  ])
+
+/** The opposite of `catalogOf`. */
+export const readCatalog: (catalog: string) => ReadonlyArray<PublishedDefinition> = Schema.decodeUnknownSync(
+  Schema.fromJsonString(Schema.Array(PublishedDefinition))
+)

@@ -1,0 +1,199 @@
+// Checks the live runs of a namespace against the code of a deploy. Temporal's own replay runs each body, in its sandbox.
+import { msToTs } from "@temporalio/common"
+import * as Temporal from "@temporalio/worker"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import { messageOf } from "../internal/text.ts"
+import { NamedPolicies } from "../policy/resources.ts"
+import { type CheckedRun, type Deploy, missingHandler, problemIn } from "../runtime/contract/check.ts"
+import type { RunSummary } from "../runtime/contract/views.ts"
+import { toWorkerSettings } from "../runtime/contract/workerOptions.ts"
+import { type Rehearsal, workWithoutBody } from "../runtime/decider/rehearsal.ts"
+import { isBuiltIn, ownNames } from "../runtime/model/builtIn.ts"
+import { handlerOf } from "../runtime/model/job.ts"
+import { StoreError, type WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { bundle } from "./bundle.ts"
+import { strictCodec } from "./codec.ts"
+import { makeInspector, translate } from "./inspect.ts"
+import { callFor, type Link, unlessMissing } from "./link.ts"
+import { list } from "./list.ts"
+import type { NativeEvent } from "./nativeEvents.ts"
+import { discardSignal, jobQueueOf } from "./protocol.ts"
+import type { CheckSinks } from "./rehearsal.ts"
+import { setUpRuntime, sinksFor } from "./serve.ts"
+import { CheckedModule } from "./workflowsModule.ts"
+
+/** Each batch of runs sets up a sandbox, which takes about a second. */
+const [runsAtOnce, readsAtOnce] = [1000, 8]
+
+/** Temporal's numbers for some types of event. */
+const eventTypes = { taskScheduled: 5, taskStarted: 6, signaled: 26 }
+
+/**
+ * A history that ends with a workflow task which starts now, and brings all that the body has not been given yet. Temporal wakes
+ * a workflow only for an input, so it has a signal that changes nothing.
+ */
+const withNextTask = (stored: ReadonlyArray<NativeEvent>): Array<NativeEvent> => {
+  const events = stored.at(-1)!.workflowTaskStartedEventAttributes ? stored.slice(0, -1) : [...stored]
+  const eventTime = msToTs(Date.now())
+  const add = (event: NativeEvent): NativeEvent => {
+    events.push({ ...event, eventTime, eventId: events.at(-1)!.eventId!.add(1) })
+    return events.at(-1)!
+  }
+  const last = events.findLast(
+    (event) =>
+      event.workflowTaskScheduledEventAttributes ??
+      event.workflowTaskCompletedEventAttributes ??
+      event.workflowTaskFailedEventAttributes ??
+      event.workflowTaskTimedOutEventAttributes
+  )
+  add({ eventType: eventTypes.signaled, workflowExecutionSignaledEventAttributes: { signalName: discardSignal } })
+  const scheduled = last?.workflowTaskScheduledEventAttributes
+    ? last
+    : add({ eventType: eventTypes.taskScheduled, workflowTaskScheduledEventAttributes: {} })
+  add({ eventType: eventTypes.taskStarted, workflowTaskStartedEventAttributes: { scheduledEventId: scheduled.eventId } })
+  return events
+}
+
+const hasEnded = (event: NativeEvent): boolean =>
+  Boolean(
+    event.workflowExecutionCompletedEventAttributes ??
+      event.workflowExecutionFailedEventAttributes ??
+      event.workflowExecutionCanceledEventAttributes ??
+      event.workflowExecutionTerminatedEventAttributes ??
+      event.workflowExecutionTimedOutEventAttributes
+  )
+
+/** The history of the run that has an id now, unless that has ended. */
+const liveHistory = (link: Link, id: string): Effect.Effect<Array<NativeEvent> | undefined, WorkflowError> =>
+  Effect.flatMap(unlessMissing(callFor(link, id, () => link.client.workflow.getHandle(id).fetchHistory())), (history) => {
+    const last = history?.events?.at(-1)
+    if (last?.workflowExecutionContinuedAsNewEventAttributes) return liveHistory(link, id)
+    return Effect.succeed(last === undefined || hasEnded(last) ? undefined : history!.events!)
+  })
+
+const toStoreError = ({ message }: WorkflowError): StoreError => new StoreError({ message })
+
+/** Replays the runs of one task queue, and gives what each would do next, by its id. */
+const replayAll = Effect.fnUntraced(function* (
+  link: Link,
+  code: string,
+  taskQueue: string,
+  runs: ReadonlyArray<RunSummary>
+): Effect.fn.Return<Map<string, Rehearsal>, StoreError> {
+  const rehearsals = new Map<string, Rehearsal>()
+  const check: Temporal.InjectedSinks<CheckSinks>["check"] = {
+    rehearsed: { fn: ({ workflowId }, rehearsal) => void rehearsals.set(workflowId, rehearsal), callDuringReplay: true }
+  }
+  const options = {
+    workflowBundle: { code },
+    taskQueue,
+    dataConverter: { payloadCodecs: [strictCodec(link.keyring)] },
+    // Temporal calls none of a worker's own sinks in a replay.
+    sinks: { ...sinksFor(Context.empty()), check }
+  }
+  const histories = yield* Stream.fromIterable(runs).pipe(
+    Stream.mapEffect(
+      ({ id }) =>
+        Effect.map(liveHistory(link, id), (events) =>
+          events ? [{ workflowId: id, history: { events: withNextTask(events) } }] : []
+        ),
+      { concurrency: readsAtOnce }
+    ),
+    Stream.flattenIterable,
+    Stream.mapError(toStoreError),
+    Stream.toAsyncIterableEffect
+  )
+  const results = Stream.fromAsyncIterable(Temporal.Worker.runReplayHistories(options, histories), (cause) =>
+    cause instanceof StoreError ? cause : new StoreError({ cause, message: `The replay has failed: ${messageOf(cause)}` })
+  )
+  yield* Stream.runForEach(results, ({ error, workflowId }) =>
+    Effect.sync(() => {
+      if (rehearsals.get(workflowId)?.problem !== undefined) return
+      if (error !== undefined) rehearsals.set(workflowId, { problem: messageOf(error), work: [] })
+      else if (!rehearsals.has(workflowId)) rehearsals.set(workflowId, { work: [] })
+    })
+  )
+  return rehearsals
+})
+
+/** The work of a run of another task list. One that this process cannot read is left to the check of its own list. */
+const workOfOther = (link: Link, { id }: RunSummary): Effect.Effect<Rehearsal, WorkflowError> =>
+  translate(link, id, "").pipe(
+    Effect.map(({ events }) => {
+      const options = { drawWait: () => undefined, isEncrypted: link.keyring.current !== undefined }
+      return { work: events.at(-1)!._tag === "RunEnded" ? [] : workWithoutBody(events, [], options) }
+    }),
+    Effect.catchIf(
+      ({ reason }) => reason._tag !== "StoreFailed",
+      () => Effect.succeed({ work: [] })
+    )
+  )
+
+/** Only a description has the checkpoint of an attempt that is running. */
+const conclude = Effect.fnUntraced(function* (link: Link, deploy: Deploy, id: string, rehearsal: Rehearsal) {
+  const hasAttempt = rehearsal.work.some(({ step, taskList }) => step !== undefined && taskList === deploy.taskList)
+  const described = hasAttempt ? yield* unlessMissing(makeInspector(link).describe(id)) : undefined
+  const running = described?.activities.filter(({ state }) => state === "running") ?? []
+  const problem = problemIn(deploy, rehearsal, (work) => running.find(({ step }) => step === work.step)?.checkpoint)
+  return { id, problem }
+})
+
+const checkBatch = Effect.fnUntraced(function* (
+  link: Link,
+  deploy: Deploy,
+  code: Effect.Effect<string, StoreError>,
+  runs: ReadonlyArray<RunSummary>
+): Effect.fn.Return<Array<CheckedRun>, StoreError> {
+  const { registry, taskList } = deploy
+  const rehearsals = new Map<string, Rehearsal>()
+  const toReplay: Array<RunSummary> = []
+  for (const run of runs.filter((each) => each.taskList === taskList)) {
+    const problem = missingHandler(registry, handlerOf(run))
+    if (problem === undefined) toReplay.push(run)
+    else rehearsals.set(run.id, { problem, work: [] })
+  }
+  const queueOf = ({ job, workflow }: RunSummary): string =>
+    job || isBuiltIn(workflow) ? jobQueueOf(taskList) : taskList
+  for (const [queue, own] of Map.groupBy(toReplay, queueOf))
+    for (const [id, rehearsal] of yield* replayAll(link, yield* code, queue, own)) rehearsals.set(id, rehearsal)
+
+  const checkOne = Effect.fnUntraced(function* (run: RunSummary) {
+    const isOwn = run.taskList === taskList
+    const rehearsal = isOwn ? rehearsals.get(run.id) : yield* workOfOther(link, run)
+    const concerns = rehearsal && (isOwn || rehearsal.work.some((work) => work.taskList === taskList))
+    return concerns ? [yield* conclude(link, deploy, run.id, rehearsal)] : []
+  }, Effect.mapError(toStoreError))
+  return (yield* Effect.forEach(runs, checkOne, { concurrency: readsAtOnce })).flat()
+})
+
+const liveRuns = (link: Link): Stream.Stream<ReadonlyArray<RunSummary>, StoreError> =>
+  Stream.paginate(undefined as string | undefined, (after) =>
+    Effect.map(
+      list(link, { status: "running", after, limit: runsAtOnce }),
+      (runs) => [[runs], runs.length < runsAtOnce ? Option.none() : Option.some(runs.at(-1)!.key)] as const
+    )
+  )
+
+/** Checks each live run that is on a task list or has work there, newest first. */
+export const check = Effect.fnUntraced(function* (
+  link: Link,
+  deploy: Deploy
+): Effect.fn.Return<Stream.Stream<CheckedRun, StoreError>, StoreError> {
+  const given = yield* CheckedModule
+  const unbundled = ownNames(deploy.registry.workflows).find((name) => !given?.workflows.has(name))
+  if (unbundled !== undefined)
+    return yield* new StoreError({
+      message: `On Temporal, workflow "${unbundled}" replays from a bundle. Export its handler from the module that you give to Temporal.check as workflows, or to pulse check as --workflows.`
+    })
+  const settings = {
+    lease: toWorkerSettings({}).lease,
+    isEncrypted: link.keyring.current !== undefined,
+    policies: [...(yield* NamedPolicies)],
+    isCheck: true
+  }
+  const code = Effect.map(Effect.andThen(setUpRuntime, bundle(given?.path, settings)), (built) => built.code)
+  return Stream.flattenIterable(Stream.mapEffect(liveRuns(link), (runs) => checkBatch(link, deploy, code, runs)))
+})
