@@ -1,5 +1,6 @@
 import { closeSync, fsyncSync, openSync, writeSync } from "node:fs"
 import { backlog } from "./engine/backlog.ts"
+import { check } from "./engine/check.ts"
 import { encryption } from "./engine/encryption.ts"
 import { fairness } from "./engine/fairness.ts"
 import { idle } from "./engine/idle.ts"
@@ -31,5 +32,6 @@ export const parts = {
   workers,
   fairness,
   encryption,
-  snapshot
+  snapshot,
+  check
 }

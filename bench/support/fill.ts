@@ -40,6 +40,20 @@ const postgresql = {
   numbers: (from, to) => `SELECT generate_series(${from}, ${to}) AS n`
 }
 
+const execute = async (place, script) => {
+  if (place.filename) {
+    using database = new DatabaseSync(place.filename)
+    database.exec(`PRAGMA cache_size = -500000; ${script} PRAGMA wal_checkpoint(TRUNCATE)`)
+  } else {
+    const sql = postgres(place.url)
+    for (const statement of [script, "VACUUM ANALYZE", "CHECKPOINT"]) await sql.unsafe(statement)
+    await sql.end()
+  }
+}
+
+/** Adds copies of the run that has an id. */
+export const copyRun = (place, id, count) => execute(place, copies(place.filename ? sqlite : postgresql, id, 0, count))
+
 /** The copies have random ids, and the labels of 50 tenants and 3 regions. The originals are "finished" and "sleeping". */
 export const fill = async (place, finished, sleeping) => {
   const runtime = runtimeFor(place, { handlers: [...workflows(), step] })
@@ -52,13 +66,6 @@ export const fill = async (place, finished, sleeping) => {
     copies(dialect, "sleeping", 0, sleeping) +
     copies(dialect, "finished", sleeping, finished) +
     outage(dialect, sleeping + finished)
-  if (place.filename) {
-    using database = new DatabaseSync(place.filename)
-    database.exec(`PRAGMA cache_size = -500000; ${script} PRAGMA wal_checkpoint(TRUNCATE)`)
-  } else {
-    const sql = postgres(place.url)
-    for (const statement of [script, "VACUUM ANALYZE", "CHECKPOINT"]) await sql.unsafe(statement)
-    await sql.end()
-  }
+  await execute(place, script)
   return place
 }

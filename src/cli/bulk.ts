@@ -51,7 +51,9 @@ const endCommand = (verb: "cancel" | "terminate", words: Record<"description" | 
     verb,
     {
       ...selection,
-      status: optional(Flag.Literals("status", ["running", "parked"]).pipe(Flag.withDescription("Only runs with this status"))),
+      status: optional(
+        Flag.Literals("status", ["running", "parked"]).pipe(Flag.withDescription("Only runs with this status"))
+      ),
       note: text("note", "Why; kept in its history"),
       yes
     },
@@ -59,8 +61,10 @@ const endCommand = (verb: "cancel" | "terminate", words: Record<"description" | 
       yield* checkSelection(id, all, given)
       if (id === undefined) {
         // The library refuses a filter that leaves no run out.
-        const isEvery = given.status === "running" && Object.values(given).filter((value) => value !== undefined).length === 1
-        if (isEvery && !all) return yield* new UsageError({ message: "That is every running run. Add a filter, or --all." })
+        const isEvery =
+          given.status === "running" && Object.values(given).filter((value) => value !== undefined).length === 1
+        if (isEvery && !all)
+          return yield* new UsageError({ message: "That is every running run. Add a filter, or --all." })
         const which = all ? { ...given, until: given.until ?? (yield* Clock.currentTimeMillis) } : given
         if (!yes) return yield* preview(verb, toEndListing(verb, which))
         return yield* printRepaired(words.many, yield* Runs[`${verb}All`](which, { note }))
@@ -88,16 +92,23 @@ const dismiss = Command.make(
   {
     ...selection,
     ...endedFilter,
-    status: optional(Flag.Literals("status", ["failed", "timedOut"]).pipe(Flag.withDescription("Only runs with this status"))),
+    status: optional(
+      Flag.Literals("status", ["failed", "timedOut"]).pipe(Flag.withDescription("Only runs with this status"))
+    ),
     yes
   },
   Effect.fnUntraced(function* ({ all, id, yes, ...given }) {
     yield* checkSelection(id, all, given)
     if (id === undefined)
-      return yield* yes ? Effect.flatMap(Runs.dismissAll(given), (done) => printRepaired("Dismissed", done)) : preview("dismiss", toDismissListing(given))
+      return yield* yes
+        ? Effect.flatMap(Runs.dismissAll(given), (done) => printRepaired("Dismissed", done))
+        : preview("dismiss", toDismissListing(given))
     const accepted = yield* Runs.dismiss(id)
     const { status } = yield* Runs.describe(id)
-    const whyNot = status === "failed" || status === "timedOut" ? "It had been dismissed already." : `It has not failed: its status is ${status}.`
+    const whyNot =
+      status === "failed" || status === "timedOut"
+        ? "It had been dismissed already."
+        : `It has not failed: its status is ${status}.`
     yield* printResult({ id, accepted }, [accepted ? "Dismissed." : whyNot], accepted)
   }, withEngine)
 ).pipe(Command.withDescription("Note that failed runs have been dealt with, so that they no longer count as failures"))
@@ -123,11 +134,22 @@ const resume = Command.make(
     ),
     fromStep: optional(
       Flag.Int("from-step").pipe(
-        Flag.withDescription("The failed step to go on from; for a child, confirms that what its parent did instead may stand")
+        Flag.withDescription(
+          "The failed step to go on from; for a child, confirms that what its parent did instead may stand"
+        )
       )
     )
   },
-  Effect.fnUntraced(function* ({ all, fromStep, id, ignoreFinalizers, keepLaterSteps, policy, repeatAtMostOnce, ...given }) {
+  Effect.fnUntraced(function* ({
+    all,
+    fromStep,
+    id,
+    ignoreFinalizers,
+    keepLaterSteps,
+    policy,
+    repeatAtMostOnce,
+    ...given
+  }) {
     yield* checkSelection(id, all, given)
     const options = {
       fromStep,

@@ -23,7 +23,10 @@ const importFile = (file: string): Effect.Effect<Record<string, unknown>, UsageE
   }).pipe(
     Effect.filterOrFail(
       (module) => exportedHandlers(module).length > 0 || Layer.isLayer(module.services),
-      () => new UsageError({ message: `${file} exports no handler. Export what implement gives, on its own or in an array.` })
+      () =>
+        new UsageError({
+          message: `${file} exports no handler. Export what implement gives, on its own or in an array.`
+        })
     )
   )
 
@@ -67,7 +70,9 @@ export const check = Command.make(
     const modules = yield* Effect.forEach([...new Set(workflows ? [...files, workflows] : files)], importFile)
     if (modules.length === 0) return yield* new UsageError({ message: "Name the module that exports the handlers." })
     const handlers = [...new Set(modules.flatMap(exportedHandlers))]
-    const services = modules.flatMap((module) => (Layer.isLayer(module.services) ? (module.services as Layer.Layer<never, unknown>) : []))
+    const services = modules.flatMap((module) =>
+      Layer.isLayer(module.services) ? (module.services as unknown as Layer.Layer<never, unknown>) : []
+    )
     const options = { taskList, onProgress: json ? undefined : makeProgress() }
     const checking =
       temporal && workflows
@@ -93,4 +98,8 @@ export const check = Command.make(
     ]
     yield* printResult(result, lines, problems.length === 0)
   }, withReader)
-).pipe(Command.withDescription("Name the live runs that new code would park or has no handler for; exit with 1 if there are any"))
+).pipe(
+  Command.withDescription(
+    "Name the live runs that new code would park or has no handler for; exit with 1 if there are any"
+  )
+)

@@ -84,7 +84,8 @@ const findOffers = Effect.fnUntraced(function* ({ job, workflow }: Wanted, given
     )
   if (all.some(isNamed))
     return yield* refuse(`"${workflow}" is ${job ? "a workflow. Leave --job out" : "an activity. Add --job"}.`)
-  const others = ofKind.length > 0 ? ` They have ${namesOf(ofKind, ({ definition }) => definition.defaults.workflow)}.` : ""
+  const others =
+    ofKind.length > 0 ? ` They have ${namesOf(ofKind, ({ definition }) => definition.defaults.workflow)}.` : ""
   return yield* refuse(`No worker has published the ${subject}.${others} Start a worker that has it${orElse}.`)
 })
 
@@ -93,13 +94,22 @@ const withoutNot = ({ not, ...rest }: JsonSchema.JsonSchema): JsonSchema.JsonSch
   field(not, "type") === "null" ? { ...rest, type: "object" } : { ...rest, ...(not !== undefined && { not }) }
 
 /** An unknown field is refused, because a worker would drop a misspelt optional one without a word. */
-const checkPayload = ({ defaults, shape }: PublishedDefinition, payload: Schema.Json): Effect.Effect<void, UsageError> => {
+const checkPayload = (
+  { defaults, shape }: PublishedDefinition,
+  payload: Schema.Json
+): Effect.Effect<void, UsageError> => {
   const document = shape as unknown as JsonSchema.Document<"draft-2020-12">
   const schema = Result.try(
-    () => SchemaRepresentation.fromJsonSchemaDocument(document, { patterns: "apply", onEnter: withoutNot }) as Schema.Codec<unknown>
+    () =>
+      SchemaRepresentation.fromJsonSchemaDocument(document, {
+        patterns: "apply",
+        onEnter: withoutNot
+      }) as Schema.Codec<unknown>
   )
   if (Result.isFailure(schema))
-    return Console.error(oneLine(`The payload is not checked, because the Schema of "${defaults.workflow}" has no form as JSON Schema.`))
+    return Console.error(
+      oneLine(`The payload is not checked, because the Schema of "${defaults.workflow}" has no form as JSON Schema.`)
+    )
   return Effect.mapError(
     Effect.asVoid(Schema.decodeUnknownEffect(schema.success)(payload, { onExcessProperty: "error" })),
     (error) => refuse(`The payload does not fit the Schema of "${defaults.workflow}": ${messageOf(error)}`)
@@ -118,9 +128,13 @@ const limitOf = ({ defaults, needsLimitKey }: PublishedDefinition, key: string |
   const { job, workflow } = defaults
   if (key === undefined)
     return needsLimitKey
-      ? refuse(`The key of the limit of "${workflow}" is a function, which the command cannot run. Give the key for this payload with --limit-key.`)
+      ? refuse(
+          `The key of the limit of "${workflow}" is a function, which the command cannot run. Give the key for this payload with --limit-key.`
+        )
       : Effect.succeed(job?.limit)
-  return job?.limit ? Effect.sync(() => resolveLimit({ ...job.limit, key })) : refuse(`"${workflow}" has no limit, so it takes no --limit-key.`)
+  return job?.limit
+    ? Effect.sync(() => resolveLimit({ ...job.limit, key }))
+    : refuse(`"${workflow}" has no limit, so it takes no --limit-key.`)
 }
 
 const requestBy = Effect.fnUntraced(function* (definition: PublishedDefinition, wanted: Wanted, options: StartOptions) {
@@ -154,7 +168,11 @@ export const publishedRequest = Effect.fnUntraced(function* (
   const requests = yield* Effect.forEach(versions, (version) =>
     Effect.andThen(checkPayload(version, payload), requestBy(version, wanted, options))
   )
-  const starts = requests.map((request): Record<string, unknown> => ({ ...toStoredStart(request), ...request.job, job }))
+  const starts = requests.map((request): Record<string, unknown> => ({
+    ...toStoredStart(request),
+    ...request.job,
+    job
+  }))
   const differing = [...new Set(starts.flatMap(Object.keys))].filter((key) =>
     starts.some((other) => !isSameData(other[key], starts[0]![key]))
   )
@@ -163,6 +181,8 @@ export const publishedRequest = Effect.fnUntraced(function* (
       `Workers have ${versions.length} versions of "${workflow}", which differ in ${differing.join(", ")}. Try again once only one version is running.`
     )
   if (!offers[0]!.isLive)
-    yield* Console.error(oneLine(`No worker is running on "${offers[0]!.taskList}". This goes by the definition that the last one had.`))
+    yield* Console.error(
+      oneLine(`No worker is running on "${offers[0]!.taskList}". This goes by the definition that the last one had.`)
+    )
   return requests[0]!
 })

@@ -141,5 +141,7 @@ export const endedFilter = {
 
 /** Whether a failure has been dealt with. */
 export const dismissed: Flag.Flag<boolean | undefined> = optional(
-  Flag.Boolean("dismissed").pipe(Flag.withDescription("Only failures that are dismissed; --no-dismissed for the others"))
+  Flag.Boolean("dismissed").pipe(
+    Flag.withDescription("Only failures that are dismissed; --no-dismissed for the others")
+  )
 )

@@ -21,7 +21,18 @@ import { writeCommands } from "./writeCommands.ts"
 const { version } = createRequire(import.meta.url)("../../package.json") as { readonly version: string }
 
 pulse.pipe(
-  Command.withSubcommands([...readCommands, dashboard, ...writeCommands, ...bulkCommands, taskLists, schedules, check, migrate, keys, policy]),
+  Command.withSubcommands([
+    ...readCommands,
+    dashboard,
+    ...writeCommands,
+    ...bulkCommands,
+    taskLists,
+    schedules,
+    check,
+    migrate,
+    keys,
+    policy
+  ]),
   Command.run({ version }),
   Effect.catch(fail),
   // The library throws these for an option that is out of its bounds.

@@ -60,10 +60,7 @@ const list = Command.make(
     after: text("after", "Continue after the run with this key, as the previous page printed it")
   },
   Effect.fnUntraced(function* (options) {
-    const [runs, now] = [
-      yield* Runs.list(options),
-      yield* Clock.currentTimeMillis
-    ]
+    const [runs, now] = [yield* Runs.list(options), yield* Clock.currentTimeMillis]
     const rows = runs.map((run) => [
       run.id,
       nameOfRun(run),
@@ -122,10 +119,18 @@ const failures = Command.make(
   {},
   Effect.fnUntraced(function* () {
     const [ofActivities, own] = [yield* Runs.failures, yield* Runs.ownFailures]
-    const ended = ({ at, failed, since, timedOut }: Runs.FailingActivity | Runs.FailingWorkflow) => [failed, timedOut, utc(since), utc(at)]
+    const ended = ({ at, failed, since, timedOut }: Runs.FailingActivity | Runs.FailingWorkflow) => [
+      failed,
+      timedOut,
+      utc(since),
+      utc(at)
+    ]
     const ofEnded = ["FAILED", "TIMED OUT", "SINCE", "LATEST"]
     const tables = [
-      [["ACTIVITY", "CODE", "RETRYING", ...ofEnded], ...ofActivities.map((each) => [each.activity, each.code, each.retrying, ...ended(each)])],
+      [
+        ["ACTIVITY", "CODE", "RETRYING", ...ofEnded],
+        ...ofActivities.map((each) => [each.activity, each.code, each.retrying, ...ended(each)])
+      ],
       [["WORKFLOW", "OWN CODE", ...ofEnded], ...own.map((each) => [each.workflow, each.ownCode, ...ended(each)])]
     ].filter(({ length }) => length > 1)
     const lines = [

@@ -100,10 +100,12 @@ export const engineLayer = (may: Required<Opening>): Layer.Layer<Engine, UsageEr
 /** Runs an Effect on the engine that the flags name. It never creates a database. */
 export const withEngine = <A, E, R>(
   effect: Effect.Effect<A, E, R>
-): Effect.Effect<A, E | UsageError | StoreError, Exclude<R, Engine> | Root> => Effect.provide(effect, engineLayer({ create: false, migrate: true }))
+): Effect.Effect<A, E | UsageError | StoreError, Exclude<R, Engine> | Root> =>
+  Effect.provide(effect, engineLayer({ create: false, migrate: true }))
 
 /** `withEngine` for a command that only reads. It refuses a store of an earlier format, and leaves that as it is. */
-export const withReader: typeof withEngine = (effect) => Effect.provide(effect, engineLayer({ create: false, migrate: false }))
+export const withReader: typeof withEngine = (effect) =>
+  Effect.provide(effect, engineLayer({ create: false, migrate: false }))
 
 /** Prints a command's result: `value` with `--json`, and otherwise `lines`. If `ok` is false, the exit code is 1. */
 export const printResult = Effect.fnUntraced(function* (

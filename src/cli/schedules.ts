@@ -44,7 +44,8 @@ const create = Command.make(
   },
   Effect.fnUntraced(function* ({ job, limitKey, name, payload, unchecked, workflow, ...options }) {
     const request = yield* publishedRequest({ workflow, payload, job, limitKey, unchecked }, runOptionsOf(options))
-    const start = () => useStarter((starter) => Effect.map(starter.start(request), ({ id }) => ({ id, result: Effect.never })))
+    const start = () =>
+      useStarter((starter) => Effect.map(starter.start(request), ({ id }) => ({ id, result: Effect.never })))
     yield* Schedules.create<void>(name, { ...options, workflow: { name: workflow, start } })
     yield* printResult({ name }, ["Stored."])
   }, withEngine)

@@ -22,7 +22,9 @@ const pauseLines = (pauses: ReadonlyArray<TaskList.Pause>): Array<string> =>
 /** Whether a live worker or waiting work has these names. Any name can be paused, so this is what shows a misspelling. */
 const isInUse = ({ waiting, workers }: TaskList.TaskListDescription, activity: string | undefined): boolean => {
   const names = [...workers.flatMap(({ activities }) => activities), ...waiting.map((work) => work.name)]
-  return activity === undefined ? workers.length + waiting.length > 0 : names.includes(activity) || names.includes(anyHandler)
+  return activity === undefined
+    ? workers.length + waiting.length > 0
+    : names.includes(activity) || names.includes(anyHandler)
 }
 
 const pause = Command.make(

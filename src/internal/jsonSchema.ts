@@ -30,7 +30,9 @@ const withoutAnnotations = (json: unknown): unknown => {
   return Record.map(
     Record.filter(json, (_, keyword) => !annotations.includes(keyword)),
     (value, keyword) =>
-      byName.includes(keyword) ? Record.map(value as Record<string, unknown>, withoutAnnotations) : withoutAnnotations(value)
+      byName.includes(keyword)
+        ? Record.map(value as Record<string, unknown>, withoutAnnotations)
+        : withoutAnnotations(value)
   )
 }
 

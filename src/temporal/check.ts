@@ -53,26 +53,32 @@ const withNextTask = (stored: ReadonlyArray<NativeEvent>): Array<NativeEvent> =>
   const scheduled = last?.workflowTaskScheduledEventAttributes
     ? last
     : add({ eventType: eventTypes.taskScheduled, workflowTaskScheduledEventAttributes: {} })
-  add({ eventType: eventTypes.taskStarted, workflowTaskStartedEventAttributes: { scheduledEventId: scheduled.eventId } })
+  add({
+    eventType: eventTypes.taskStarted,
+    workflowTaskStartedEventAttributes: { scheduledEventId: scheduled.eventId! }
+  })
   return events
 }
 
 const hasEnded = (event: NativeEvent): boolean =>
   Boolean(
     event.workflowExecutionCompletedEventAttributes ??
-      event.workflowExecutionFailedEventAttributes ??
-      event.workflowExecutionCanceledEventAttributes ??
-      event.workflowExecutionTerminatedEventAttributes ??
-      event.workflowExecutionTimedOutEventAttributes
+    event.workflowExecutionFailedEventAttributes ??
+    event.workflowExecutionCanceledEventAttributes ??
+    event.workflowExecutionTerminatedEventAttributes ??
+    event.workflowExecutionTimedOutEventAttributes
   )
 
 /** The history of the run that has an id now, unless that has ended. */
 const liveHistory = (link: Link, id: string): Effect.Effect<Array<NativeEvent> | undefined, WorkflowError> =>
-  Effect.flatMap(unlessMissing(callFor(link, id, () => link.client.workflow.getHandle(id).fetchHistory())), (history) => {
-    const last = history?.events?.at(-1)
-    if (last?.workflowExecutionContinuedAsNewEventAttributes) return liveHistory(link, id)
-    return Effect.succeed(last === undefined || hasEnded(last) ? undefined : history!.events!)
-  })
+  Effect.flatMap(
+    unlessMissing(callFor(link, id, () => link.client.workflow.getHandle(id).fetchHistory())),
+    (history) => {
+      const last = history?.events?.at(-1)
+      if (last?.workflowExecutionContinuedAsNewEventAttributes) return liveHistory(link, id)
+      return Effect.succeed(last === undefined || hasEnded(last) ? undefined : history!.events!)
+    }
+  )
 
 const toStoreError = ({ message }: WorkflowError): StoreError => new StoreError({ message })
 
@@ -107,7 +113,9 @@ const replayAll = Effect.fnUntraced(function* (
     Stream.toAsyncIterableEffect
   )
   const results = Stream.fromAsyncIterable(Temporal.Worker.runReplayHistories(options, histories), (cause) =>
-    cause instanceof StoreError ? cause : new StoreError({ cause, message: `The replay has failed: ${messageOf(cause)}` })
+    cause instanceof StoreError
+      ? cause
+      : new StoreError({ cause, message: `The replay has failed: ${messageOf(cause)}` })
   )
   yield* Stream.runForEach(results, ({ error, workflowId }) =>
     Effect.sync(() => {

@@ -1,6 +1,11 @@
 // Temporal has no place for a namespace's own data, so each version of a task list's definitions is kept in a paused
 // schedule that has no times. It holds no secret and passes no codec, so it outlasts every key.
-import { ScheduleAlreadyRunning, ScheduleClient, ScheduleNotFoundError, type ScheduleOptionsAction } from "@temporalio/client"
+import {
+  ScheduleAlreadyRunning,
+  ScheduleClient,
+  ScheduleNotFoundError,
+  type ScheduleOptionsAction
+} from "@temporalio/client"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
@@ -37,9 +42,7 @@ const toAction = (version: Version): ScheduleOptionsAction => ({
 })
 
 const unlessRemoved = (error: unknown): Promise<undefined> =>
-  error instanceof ScheduleNotFoundError
-    ? Promise.resolve(undefined)
-    : Promise.reject(error)
+  error instanceof ScheduleNotFoundError ? Promise.resolve(undefined) : Promise.reject(error)
 
 const versionsWith = (link: Link, prefix: string): Effect.Effect<Array<Version>, StoreError> =>
   link.call(async () => {
@@ -59,14 +62,19 @@ const withPollers = Effect.fnUntraced(function* (link: Link, taskList: string, v
     const { catalog, workers } = version
     const seen = pollers.flatMap(({ identity, lastSeenAt }) => (latest.get(identity) === version ? lastSeenAt : []))
     const publishedAt = workers.at(-1)!.at
-    return [version, { taskList, catalog, publishedAt, seenAt: Math.max(publishedAt, ...seen), isLive: seen.length > 0 }]
+    return [
+      version,
+      { taskList, catalog, publishedAt, seenAt: Math.max(publishedAt, ...seen), isLive: seen.length > 0 }
+    ]
   })
 })
 
 /** What workers have published, present and past. */
 export const publications = Effect.fnUntraced(function* (link: Link): Effect.fn.Return<Array<Publication>, StoreError> {
   const byList = Map.groupBy(yield* versionsWith(link, `${name}-`), ({ taskList }) => taskList)
-  const all = yield* Effect.forEach(byList, ([list, versions]) => withPollers(link, list, versions), { concurrency: 10 })
+  const all = yield* Effect.forEach(byList, ([list, versions]) => withPollers(link, list, versions), {
+    concurrency: 10
+  })
   return all.flat().map(([, publication]) => publication)
 })
 

@@ -45,7 +45,9 @@ const problemOf = (registry: Registry, shared: RehearsalOptions, run: ExportedRu
   const schedule = scheduleOf({ id: runId, workflow }) === undefined ? undefined : stateIn(events, signals, now)
   const hasActivities = ownNames(registry.activities).length > 0
   const work = [
-    ...rehearsal.work.filter(({ kind, name }) => hasActivities || registry.workflows.has(name) && kind === "workflow"),
+    ...rehearsal.work.filter(
+      ({ kind, name }) => hasActivities || (registry.workflows.has(name) && kind === "workflow")
+    ),
     ...(schedule ? workOfSchedule(schedule) : [])
   ]
   return problemIn(
@@ -83,5 +85,7 @@ export const replay = <const H extends Handlers>(
       messageOf
     )
     if (problem !== undefined)
-      return yield* new TestEngineError({ message: `Run "${run.id}" would be parked, or wait for a handler. ${problem}` })
+      return yield* new TestEngineError({
+        message: `Run "${run.id}" would be parked, or wait for a handler. ${problem}`
+      })
   }).pipe(Effect.scoped)

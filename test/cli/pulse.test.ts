@@ -1,7 +1,8 @@
 // The command as a process.
 import { existsSync, readdirSync } from "node:fs"
-import { Effect, Layer, Logger, ManagedRuntime } from "effect"
-import { Worker } from "effect-pulse"
+import { DatabaseSync } from "node:sqlite"
+import { Effect, Layer, Logger, ManagedRuntime, Schema } from "effect"
+import { Activity, Worker, Workflow } from "effect-pulse"
 import { TestEngine } from "effect-pulse/testing"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
 import { Act, handlers as flows } from "../behaviour/workflows.ts"
@@ -119,9 +120,22 @@ it("sends requests, reads states, selects by label and steers schedules", async 
     name: "s",
     ids: ["s@2020-01-01T00:00:00Z"]
   })
-  await pulse("schedules", "create", "past", "Call", "--every", "90m", "--from", "2020-01-01", "--until", "2020-01-31")
+  await pulse(
+    "schedules",
+    "create",
+    "past",
+    "Call",
+    "--unchecked",
+    "--every",
+    "90m",
+    "--from",
+    "2020-01-01",
+    "--until",
+    "2020-01-31"
+  )
   expect(await pulse("schedules")).toEqual(printing(/\npast +Call +every 1h 30m +UTC +finished/))
-  await pulse("schedules", "create", "j", "Act", "--job", "--cron", "@yearly", "--task-list", "unserved")
+  await runtime.dispose()
+  await pulse("schedules", "create", "j", "Act", '{"tag":"","does":[]}', "--job", "--cron", "@yearly")
   await pulse("schedules", "trigger", "j")
   expect([await pulse("schedules", "pause", "j"), await pulse("schedules", "skip", "j")]).toEqual([
     printing(/^Paused. 1 run will still start/),
@@ -208,4 +222,99 @@ it.each([
   expect(await commandOn({}).pulse(...words, '{"id":1234567890123456789}')).toEqual(
     printing(/1234567890123456789 would be rounded to 1234567890123456800\. Write it in quotes/, 2)
   )
+})
+
+it("checks a deploy, and ends, dismisses and pauses by filters", async () => {
+  const { json, pulse } = commandOn({ PULSE_DB: await busyShop() })
+  expect(await pulse("check", "test/cli/deploy.ts")).toEqual(
+    printing(
+      /"ask"\n {2}Workflow "Ask" is not among.*Checked \d+ runs on "default".*Not checked: "defualt".*Checking: /s,
+      1
+    )
+  )
+  expect(await json("check", "test/cli/deploy.ts", "--task-list", "defualt")).toEqual({
+    checked: 1,
+    problems: [{ id: "pay:lost", message: expect.stringContaining("payload, as stored") }]
+  })
+
+  const lost = ["--task-list", "defualt"]
+  expect(await pulse("terminate", ...lost)).toEqual(
+    printing(/^This would terminate 1 run: "pay:lost".\nNothing has/, 1)
+  )
+  expect(await pulse("terminate", ...lost, "--yes")).toEqual(printing(/^Terminated 1 run/))
+  expect(await json("count", "--status", "terminated", "--ended-since", "1m")).toEqual({ count: 1 })
+  expect((await json("cancel", "--all")).preview).not.toContain("schedule:invoices")
+  expect(await json("dismiss", "--code", "HTTP_401", "--yes")).toEqual({ ids: [hostile], refused: [] })
+  expect(await pulse("count", "--code", "HTTP_401", "--no-dismissed")).toEqual({ code: 0, output: "0\n" })
+
+  expect(await pulse("task-lists", "pause", "default", "--activity", "Chrage")).toEqual(
+    printing(/^Paused .*\n.*misspelt/)
+  )
+  expect(await pulse("task-lists", "unpause", "default")).toEqual(
+    printing(/^There is no pause of the task list "default".\nPaused since .*"Chrage" on "default"/, 1)
+  )
+})
+
+it("starts runs, jobs and schedules by the definitions that workers have published", async () => {
+  const filename = `${folderWith()}/pulse.db`
+  const { json, pulse } = commandOn({ PULSE_DB: filename })
+  const payload = { day: Schema.Date, note: Schema.optionalKey(Schema.String.annotate({ examples: ["hunter2"] })) }
+  const settings = { atMostOnce: true, retry: "bank", timeouts: { startToClose: Infinity, heartbeat: 7000 } }
+  const limit = { concurrency: 1, key: (tenant) => tenant }
+  const version = (timeout) => [
+    Workflow.make("Payroll", { payload, taskList: "payroll", timeout, priority: 2, labels: { team: "hr" } }).implement(
+      () => Effect.void
+    ),
+    Workflow.make("Login", { payload: Schema.Redacted(Schema.String), taskList: "payroll" }).implement(
+      () => Effect.void
+    ),
+    Activity.make("Wire", { payload: Schema.String, taskList: "payroll", ...settings, limit }).implement(
+      () => Effect.void
+    ),
+    Workflow.make("Anywhere").implement(() => Effect.void)
+  ]
+  const serve = async (timeout) => {
+    const worker = Worker.layer({ taskList: "payroll", handlers: version(timeout) })
+    const runtime = ManagedRuntime.make(Layer.provide(worker, [engineFor({ filename }), Logger.layer([])]))
+    onTestFinished(() => runtime.dispose())
+    return runtime.runPromise(Effect.succeed(runtime))
+  }
+  const [old, next] = [await serve("1 hour"), await serve("2 hours")]
+  const payroll = ["start", "Payroll", '{"day":"2026-06-30"}', "--id", "june"]
+  const refusals = [
+    [payroll, /2 versions of "Payroll", which differ in timeout/],
+    [["start", "Payroll", '{"day":"tomorrow"}'], /does not fit.*"day"/],
+    [["start", "Payroll", '{"day":"2026-06-30","ntoe":""}'], /does not fit.*"ntoe"/],
+    [["start", "Payrol"], /No worker has published.*They have "Anywhere", "Login", "Payroll"/],
+    [["start", "Anywhere"], /would wait on the task list "default", but workers have it only on "payroll"/],
+    [["start", "Login", '"hunter2"'], /would store in clear/],
+    [["start", "Wire", '"acme"', "--job"], /is a function.*--limit-key/]
+  ]
+  for (const [words, pattern] of refusals) expect(await pulse(...words)).toEqual(printing(pattern, 2))
+
+  await old.dispose()
+  await next.dispose()
+  await (await serve("2 hours")).dispose()
+  expect(await pulse(...payroll)).toEqual(printing(/^june\nNo worker is running on "payroll"/))
+  expect(await json("show", "june")).toMatchObject({
+    taskList: "payroll",
+    priority: 2,
+    labels: { team: "hr" },
+    events: [{ timeout: 7_200_000 }]
+  })
+  await pulse("schedules", "create", "wire", "Wire", '"acme"', "--job", "--limit-key", "acme", "--cron", "@yearly")
+  expect((await json("show", "schedule:wire")).payload.start).toEqual({
+    workflow: "Wire",
+    payload: "acme",
+    taskList: "payroll",
+    job: {
+      atMostOnce: true,
+      retry: "bank",
+      timeouts: { heartbeat: 7000 },
+      limit: { name: "Wire", concurrency: 1, key: "acme" }
+    }
+  })
+  using database = new DatabaseSync(filename)
+  const catalogs = database.prepare("SELECT catalog FROM v3_definitions").all()
+  expect(catalogs).toEqual(Array(2).fill({ catalog: expect.not.stringContaining("hunter2") }))
 })

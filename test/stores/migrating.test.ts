@@ -1,7 +1,11 @@
 // Migrating a store of each released format, while the processes of that release may still be there.
-import { Effect } from "effect"
-import { Runs } from "effect-pulse"
+import { PgClient } from "@effect/sql-pg"
+import { Effect, Layer, ManagedRuntime, Redacted } from "effect"
+import { Activity, Runs, Signal, Worker, Workflow } from "effect-pulse"
+import * as Outbox from "effect-pulse/Outbox"
+import * as Postgres from "effect-pulse/Postgres"
 import { spawnSync } from "node:child_process"
+import { readFileSync } from "node:fs"
 import { DatabaseSync } from "node:sqlite"
 import { describe, expect, inject, it, onTestFinished } from "vitest"
 import { shortHash } from "../../src/internal/ids.ts"
@@ -14,6 +18,7 @@ import { folderWith } from "../support/files.ts"
 import { clientOn, connectTo, until } from "../support/hosted.ts"
 import { root, run, succeeded } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
+import { recordLogs } from "../support/world.ts"
 
 /** Each restores a fixture. `ask` and `prepare` use the one connection of a process of that release. */
 const released = {
@@ -211,4 +216,52 @@ it("lets others work while a long transaction holds up a migration", async () =>
   expect([upgraded.logs, await formatOf(ask)]).toEqual([[expect.stringContaining("such as a backup")], 1])
   await backup("COMMIT")
   expect([(await opened).length > 5, await formatOf(ask)]).toEqual([true, formatVersion])
+})
+
+it("serves a worker, an outbox and retention under a role that has only the grants in the docs", async () => {
+  const { ask, flags, place } = released.PostgreSQL(2)
+  const [role, ofOutbox] = [newSchema(), newSchema()]
+  const url = place.url.replace("pulse@", `${role}@`)
+  const grants = /```sql\n(GRANT USAGE[^`]*)```/.exec(readFileSync(`${root}/docs/engines.md`, "utf8"))[1]
+  const forRole = grants.replaceAll("SCHEMA pulse", "SCHEMA " + place.schema).replace(/TO app/g, `TO ${role}`)
+  const [ofStore, ofTables] = forRole.replaceAll("pulse_outbox", `${ofOutbox}.pulse_outbox`).split("-- ")
+  const grant = async (script) =>
+    expect(await run("psql", ["-v", "ON_ERROR_STOP=1", "-c", script, place.url])).toEqual(succeeded)
+  await grant(
+    `CREATE ROLE ${role} LOGIN; CREATE SCHEMA ${ofOutbox}; GRANT USAGE ON SCHEMA ${ofOutbox} TO ${role}; ${ofStore}`
+  )
+
+  const whyRefused = async (schema) =>
+    (await failureOf(Effect.runPromise(Effect.provide(Effect.void, Postgres.layer({ url, schema }))))).message
+  expect(await whyRefused(place.schema)).toMatch(
+    /has format 2.*may not change its tables.*run "pulse migrate" as the role that owns/
+  )
+  expect(await whyRefused(newSchema())).toMatch(/may not create them. Run "pulse migrate --create"/)
+  const table = `${ofOutbox}.pulse_outbox`
+  expect(
+    await run("node", ["bin/pulse.js", "migrate", ...flags, "--outbox", place.url, "--outbox-table", table])
+  ).toEqual(succeeded)
+  await grant(`-- ${ofTables}`)
+
+  const Send = Activity.make("Send", { limit: { concurrency: 1 } })
+  const Go = Signal.make("Go")
+  const Ship = Workflow.make("Ship")
+  const [logs, sent] = [recordLogs(), []]
+  const handlers = [
+    Ship.implement(() => Effect.andThen(Go.receive, Send.execute())),
+    Send.implement(() => Effect.sync(() => void sent.push(1)))
+  ]
+  const runtime = ManagedRuntime.make(
+    Layer.merge(Worker.layer({ handlers }), Outbox.layer({ table })).pipe(
+      Layer.provideMerge([
+        Postgres.layer({ ...place, url, retention: "100 millis" }),
+        PgClient.layer({ url: Redacted.make(url) })
+      ]),
+      Layer.provide(logs.layer)
+    )
+  )
+  onTestFinished(() => runtime.dispose())
+  await runtime.runPromise(Effect.andThen(Outbox.start(Ship, undefined, { id: "ship" }), Outbox.signal(Go, "ship")))
+  await until(async () => sent.length > 0 && (await ask("SELECT id FROM ours.v3_runs WHERE id = 'ship'")).length === 0)
+  expect({ sent, denied: logs.lines.filter((line) => line.includes("permission")) }).toEqual({ sent: [1], denied: [] })
 })

@@ -104,7 +104,10 @@ export const encodeFor = (
   })
 
 /** What a start needs of a definition. */
-export type Startable = Pick<WorkflowDefinition, "name" | "payload" | "taskList" | "timeout" | "priority" | "fairness"> &
+export type Startable = Pick<
+  WorkflowDefinition,
+  "name" | "payload" | "taskList" | "timeout" | "priority" | "fairness"
+> &
   Pick<RunOptions, "labels"> &
   Replies
 

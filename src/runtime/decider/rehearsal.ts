@@ -101,7 +101,7 @@ class Rehearsed {
 
   take(inputs: ReadonlyArray<RunInput>, at: number): void {
     const given = { ...allOf(inputs), discards: this.#discards }
-    for (let [idle, fewest] = [0, Infinity]; !this.isOver; ) {
+    for (let [idle, fewest] = [0, Infinity]; !this.isOver;) {
       const { continued, outcome } = this.execution.advance(given, at)
       this.isOver = outcome !== undefined || this.execution.problem !== undefined || idle === mostIdleSteps
       if (this.isOver || continued === undefined) return
@@ -123,7 +123,7 @@ class Rehearsed {
    */
   goOnToSignals(): void {
     const madeUp = new Set<Channel>()
-    for (let idle = 0; idle < mostIdleSteps && !this.isOver && this.execution.untakenCount > 0; ) {
+    for (let idle = 0; idle < mostIdleSteps && !this.isOver && this.execution.untakenCount > 0;) {
       const [{ steps, untakenCount }, at] = [this.execution, this.#now]
       const end = endOfStep(steps, at)
       const awaited = steps.awaitedSignals.find((address) => !madeUp.has(channelOf(address)))

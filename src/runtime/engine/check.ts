@@ -107,7 +107,10 @@ const checkRun = Effect.fnUntraced(function* (
       }
   if (!isOwn && !rehearsal.work.some(({ taskList }) => taskList === checker.taskList)) return undefined
   const latest = snapshot.hasProgress ? yield* checkpointsOf(key) : []
-  return { id, problem: problemIn(checker, rehearsal, (work) => latest.find(({ task }) => task === work.task)?.checkpoint) }
+  return {
+    id,
+    problem: problemIn(checker, rehearsal, (work) => latest.find(({ task }) => task === work.task)?.checkpoint)
+  }
 })
 
 /** A worker parks a run whose stored form it cannot read. */

@@ -111,9 +111,7 @@ export class HostedAttempt implements BeatListener {
     live.hasOwnKey = spec.idempotencyKey !== undefined
     this.#live = live
     const run = (): Effect.Effect<Schema.Json, unknown, unknown> =>
-      Effect.flatMap(code.run(payload, live), (result) =>
-        orStop("result", this.#encode(definition.success, result))
-      )
+      Effect.flatMap(code.run(payload, live), (result) => orStop("result", this.#encode(definition.success, result)))
     const supervised = runAttempt({ name: definition.name, settings: spec, context: this.context, run }, live)
     if (this.#stopped !== undefined) live.stop()
     return Effect.map(Effect.exit(supervised), (exit) => this.#conclude(live, exit))

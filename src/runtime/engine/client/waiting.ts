@@ -12,7 +12,7 @@ export const messagesOf = Effect.fnUntraced(function* (
   key: string
 ): Effect.fn.Return<Array<Message>, StoreError, Services> {
   const messages: Array<Message> = []
-  for (let from = 0; ; ) {
+  for (let from = 0; ;) {
     const page = yield* briefly((store) => store.messages(key, from, Infinity, pageBytes))
     if (page.length === 0) return messages
     for (const { message } of page) messages.push(read.message(message))
