@@ -1,10 +1,11 @@
 // Why work waits on a task list.
 import { quoted } from "../internal/text.ts"
-import { prioritiesOf, queueFacts } from "../runtime/contract/description.ts"
+import { pauseOver, prioritiesOf, queueFacts } from "../runtime/contract/description.ts"
 import type { TaskListDescription } from "../runtime/contract/views.ts"
 import { blockedLoop } from "../runtime/findings/attempts.ts"
 import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
-import { ofQueue, startAWorker } from "../runtime/findings/queue.ts"
+import { ofPause, ofQueue, startAWorker } from "../runtime/findings/queue.ts"
+import { effectOfPause } from "./attention.ts"
 import type { DiagnosisContext } from "./DiagnosisContext.ts"
 import { ofRates, recentWindow } from "./rates.ts"
 
@@ -18,6 +19,7 @@ export const explainTaskList = (
   now: number
 ): Array<Finding> => {
   const waits = list.waiting
+    .filter((waiting) => !pauseOver(list, waiting))
     .flatMap((waiting) => {
       const { kind, limited, name } = waiting
       const all = prioritiesOf(waiting).map(({ oldestAge, priority }) => ({
@@ -48,7 +50,8 @@ export const explainTaskList = (
   }
   return byLikelihood([
     ...(ids.length > 0 ? [stuck] : []),
-    ...(list.workers.length === 0 && waits.length === 0 ? [unserved] : []),
+    ...list.pauses.map((pause) => ofPause(list.name, pause, effectOfPause(list, pause))),
+    ...(list.workers.length + waits.length + list.pauses.length === 0 ? [unserved] : []),
     ...onePerCause(waits.filter(({ cause }) => cause !== "MISSING_HANDLER")),
     ...waits.filter(({ cause }) => cause === "MISSING_HANDLER"),
     ...stalls,

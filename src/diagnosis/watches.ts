@@ -17,6 +17,7 @@ const cannotLook = ({ id, message }: FailingWatch): Finding => ({
 const ofWorkers: ReadonlyArray<Cause> = [
   "POISON_RUN",
   "RUN_PARKED",
+  "PAUSED",
   "MISSING_POLLERS",
   "MISSING_HANDLER",
   "BACKLOG",

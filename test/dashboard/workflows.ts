@@ -1,10 +1,11 @@
 // The workflows that the dashboard's tests look at. Temporal bundles this file, so it imports nothing of Node's.
 import { Effect, Schema } from "effect"
-import { Activity, Signal, State, Workflow } from "../../src/index.ts"
+import { Activity, Signal, State, Update, Workflow } from "../../src/index.ts"
 
 export const Charge = Activity.make("Charge", { payload: Schema.String })
 export const Copy = Activity.make("Copy", { checkpoint: Schema.Json, timeouts: { startToClose: "1 hour" } })
 export const Note = Signal.make("Note", Schema.Json)
+export const Bid = Update.make("Bid", { payload: Schema.Int, success: Schema.Json, error: Schema.String })
 export const Stage = State.make("Stage", Schema.Json)
 export const Pay = Workflow.make("Pay", { payload: { retries: Schema.Int } })
 export const Story = Workflow.make("Story", {
@@ -14,12 +15,28 @@ export const Story = Workflow.make("Story", {
 })
 export const Report = Workflow.make("Report")
 
+const patiently = (card) => Charge.execute(card, { retry: { delay: 3_600_000, maxDelay: 3_600_000 } })
+
 const stories = {
   give: Effect.succeed,
   refuse: Effect.fail,
   charge: (card) => Effect.as(Charge.execute(card), null),
   throw: () => Effect.map(Charge.execute("fine"), () => JSON.parse("{")),
   copy: () => Effect.as(Copy.execute(), null),
+  stall: () => Effect.as(Copy.execute(undefined, { timeouts: { heartbeat: 50 }, retry: { maxAttempts: 0 } }), null),
+  auction: () => Bid.next((cents) => (cents < 100 ? Effect.fail("Too low") : Effect.succeed({ soldFor: cents }))),
+  patient: (card) => Effect.as(patiently(card), null),
+  bounded: (card) => Effect.as(Effect.timeout(patiently(card), 500), null),
+  undone: (card) =>
+    Effect.as(
+      Effect.andThen(
+        Workflow.withCompensation(Charge.execute("fine"), () => Charge.execute("fine")),
+        Charge.execute(card, { retry: { maxAttempts: 0 } })
+      ),
+      null
+    ),
+  once: (card) => Effect.as(Charge.execute(card, { retry: { maxAttempts: 0 } }), null),
+  catches: () => Effect.orElseSucceed(Story.execute({ does: "once", with: "card" }, { id: "caught" }), () => null),
   sleep: () => Effect.as(Effect.sleep("1 day"), null),
   listen: (stage) =>
     Effect.andThen(Stage.set(stage), Effect.forever(Effect.andThen(Note.receive, Charge.execute("fine")))),
