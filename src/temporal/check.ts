@@ -1,5 +1,4 @@
 // Checks the live runs of a namespace against the code of a deploy. Temporal's own replay runs each body, in its sandbox.
-import { msToTs } from "@temporalio/common"
 import * as Temporal from "@temporalio/worker"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -17,68 +16,16 @@ import { StoreError, type WorkflowError } from "../runtime/model/WorkflowError.t
 import { bundle } from "./bundle.ts"
 import { strictCodec } from "./codec.ts"
 import { makeInspector, translate } from "./inspect.ts"
-import { callFor, type Link, unlessMissing } from "./link.ts"
+import { type Link, unlessMissing } from "./link.ts"
 import { list } from "./list.ts"
-import type { NativeEvent } from "./nativeEvents.ts"
-import { discardSignal, jobQueueOf } from "./protocol.ts"
+import { liveHistory, withNextTask } from "./liveHistory.ts"
+import { jobQueueOf } from "./protocol.ts"
 import type { CheckSinks } from "./rehearsal.ts"
 import { setUpRuntime, sinksFor } from "./serve.ts"
 import { CheckedModule } from "./workflowsModule.ts"
 
 /** Each batch of runs sets up a sandbox, which takes about a second. */
 const [runsAtOnce, readsAtOnce] = [1000, 8]
-
-/** Temporal's numbers for some types of event. */
-const eventTypes = { taskScheduled: 5, taskStarted: 6, signaled: 26 }
-
-/**
- * A history that ends with a workflow task which starts now, and brings all that the body has not been given yet. Temporal wakes
- * a workflow only for an input, so it has a signal that changes nothing.
- */
-const withNextTask = (stored: ReadonlyArray<NativeEvent>): Array<NativeEvent> => {
-  const events = stored.at(-1)!.workflowTaskStartedEventAttributes ? stored.slice(0, -1) : [...stored]
-  const eventTime = msToTs(Date.now())
-  const add = (event: NativeEvent): NativeEvent => {
-    events.push({ ...event, eventTime, eventId: events.at(-1)!.eventId!.add(1) })
-    return events.at(-1)!
-  }
-  const last = events.findLast(
-    (event) =>
-      event.workflowTaskScheduledEventAttributes ??
-      event.workflowTaskCompletedEventAttributes ??
-      event.workflowTaskFailedEventAttributes ??
-      event.workflowTaskTimedOutEventAttributes
-  )
-  add({ eventType: eventTypes.signaled, workflowExecutionSignaledEventAttributes: { signalName: discardSignal } })
-  const scheduled = last?.workflowTaskScheduledEventAttributes
-    ? last
-    : add({ eventType: eventTypes.taskScheduled, workflowTaskScheduledEventAttributes: {} })
-  add({
-    eventType: eventTypes.taskStarted,
-    workflowTaskStartedEventAttributes: { scheduledEventId: scheduled.eventId! }
-  })
-  return events
-}
-
-const hasEnded = (event: NativeEvent): boolean =>
-  Boolean(
-    event.workflowExecutionCompletedEventAttributes ??
-    event.workflowExecutionFailedEventAttributes ??
-    event.workflowExecutionCanceledEventAttributes ??
-    event.workflowExecutionTerminatedEventAttributes ??
-    event.workflowExecutionTimedOutEventAttributes
-  )
-
-/** The history of the run that has an id now, unless that has ended. */
-const liveHistory = (link: Link, id: string): Effect.Effect<Array<NativeEvent> | undefined, WorkflowError> =>
-  Effect.flatMap(
-    unlessMissing(callFor(link, id, () => link.client.workflow.getHandle(id).fetchHistory())),
-    (history) => {
-      const last = history?.events?.at(-1)
-      if (last?.workflowExecutionContinuedAsNewEventAttributes) return liveHistory(link, id)
-      return Effect.succeed(last === undefined || hasEnded(last) ? undefined : history!.events!)
-    }
-  )
 
 const toStoreError = ({ message }: WorkflowError): StoreError => new StoreError({ message })
 
