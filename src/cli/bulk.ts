@@ -46,7 +46,12 @@ const preview = Effect.fnUntraced(function* (verb: string, listing: CountOptions
 const whileParked =
   "It is being cancelled. It is parked, so that may wait for code that can carry it on: see pulse show. pulse terminate ends it now, and undoes nothing."
 
-const endCommand = (verb: "cancel" | "terminate", words: Record<"description" | "one" | "many", string>) =>
+const endings = {
+  cancel: { one: Runs.cancel, many: Runs.cancelAll },
+  terminate: { one: Runs.terminate, many: Runs.terminateAll }
+}
+
+const endCommand = (verb: keyof typeof endings, words: Record<"description" | "one" | "many", string>) =>
   Command.make(
     verb,
     {
@@ -67,9 +72,9 @@ const endCommand = (verb: "cancel" | "terminate", words: Record<"description" | 
           return yield* new UsageError({ message: "That is every running run. Add a filter, or --all." })
         const which = all ? { ...given, until: given.until ?? (yield* Clock.currentTimeMillis) } : given
         if (!yes) return yield* preview(verb, toEndListing(verb, which))
-        return yield* printRepaired(words.many, yield* Runs[`${verb}All`](which, { note }))
+        return yield* printRepaired(words.many, yield* endings[verb].many(which, { note }))
       }
-      const accepted = yield* Runs[verb](id, { note })
+      const accepted = yield* endings[verb].one(id, { note })
       const done = (yield* Runs.describe(id)).status === "parked" ? whileParked : words.one
       yield* printResult({ id, accepted }, [accepted ? done : "It had ended already."], accepted)
     }, withEngine)
