@@ -5,10 +5,10 @@ import type * as Scope from "effect/Scope"
 import { checkEffect } from "../internal/checkEffect.ts"
 import { messageOf, oneLine } from "../internal/text.ts"
 import { missingHandler, problemIn, type RehearsalOptions, rehearsalOptions } from "../runtime/contract/check.ts"
+import { isUsers } from "../runtime/contract/definitions.ts"
 import { ExportedRun } from "../runtime/contract/views.ts"
 import { Execution } from "../runtime/decider/Execution.ts"
 import { rehearse } from "../runtime/decider/rehearsal.ts"
-import { ownNames } from "../runtime/model/builtIn.ts"
 import { withAddresses } from "../runtime/model/formats/format2Requests.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type Registry, type ServicesOf } from "../runtime/model/handler.ts"
 import { handlerOf } from "../runtime/model/job.ts"
@@ -43,7 +43,7 @@ const problemOf = (registry: Registry, shared: RehearsalOptions, run: ExportedRu
   const rehearsal = rehearse(execution, inbox, now)
   const signals = inbox.filter((message) => message._tag === "Signal")
   const schedule = scheduleOf({ id: runId, workflow }) === undefined ? undefined : stateIn(events, signals, now)
-  const hasActivities = ownNames(registry.activities).length > 0
+  const hasActivities = [...registry.activities.keys()].some(isUsers)
   const work = [
     ...rehearsal.work.filter(
       ({ kind, name }) => hasActivities || (registry.workflows.has(name) && kind === "workflow")

@@ -73,13 +73,14 @@ const ofJob = (definition: ActivityDefinition): PublishedDefinition => {
   }
 }
 
-const isUsers = ({ name }: WorkflowDefinition): boolean =>
+/** Whether a workflow or an activity is neither built in nor part of a schedule or a watch. */
+export const isUsers = (name: string): boolean =>
   !isBuiltIn(name) && !name.startsWith(schedulePrefix) && !name.startsWith(watchPrefix)
 
 /** The user's definitions among a worker's handlers, as JSON text. */
 export const catalogOf = ({ activities, workflows }: Registry): string =>
   JSON.stringify([
-    ...[...workflows.values()].flatMap(({ definition }) => (isUsers(definition) ? ofWorkflow(definition) : [])),
+    ...[...workflows.values()].flatMap(({ definition }) => (isUsers(definition.name) ? ofWorkflow(definition) : [])),
     ...[...activities.values()].flatMap(({ definition }) => (definition.startsJobs ? ofJob(definition) : []))
   ])
 
