@@ -3,36 +3,29 @@ import type { TLSConfig } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
-import { resolve } from "node:path"
-import { fileURLToPath, pathToFileURL } from "node:url"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
 import { toCipher } from "../encryption/cipher.ts"
 import { type Encryption, makeKeyring } from "../encryption/Keyring.ts"
 import { checkOptionNames, type OptionNames } from "../internal/options.ts"
-import { messageOf } from "../internal/text.ts"
 import { NamedPolicies } from "../policy/resources.ts"
 import { actionLogInMemory } from "../runtime/contract/actionLog.ts"
 import { reportsInMemory } from "../runtime/contract/outboxes.ts"
 import { Engine, type EngineService } from "../runtime/contract/service.ts"
 import { toWorkerSettings } from "../runtime/contract/workerOptions.ts"
-import {
-  buildRegistry,
-  type Configured,
-  configured,
-  type ErrorOf,
-  type Handlers,
-  type ServicesOf
-} from "../runtime/model/handler.ts"
+import { type Configured, configured, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
 import { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Worker from "../runtime/serving/Worker.ts"
 import { makeApiKey } from "./apiKey.ts"
 import { makeClient } from "./client.ts"
+import { publications } from "./definitions.ts"
 import { makeEntryReader } from "./entries.ts"
-import { exportedHandlers } from "./exportedHandlers.ts"
 import { makeInspector } from "./inspect.ts"
 import { keysOn } from "./keys.ts"
 import { connect, type Link, probe, WorkflowBundle } from "./link.ts"
 import { pause, unpause } from "./pauses.ts"
 import { describeTaskList, taskListNames } from "./taskLists.ts"
+import { CheckedModule, loadWorkflows } from "./workflowsModule.ts"
 
 export type { Encryption, EncryptionKey } from "../encryption/Keyring.ts"
 
@@ -94,7 +87,15 @@ const engineOn = (link: Link): EngineService => ({
       problems: [...link.problems, ...own]
     })
   ),
+  publications: publications(link),
   // Imported on demand, so that a process which is only a client does not load the worker's native code.
+  check: (deploy) =>
+    Stream.unwrap(
+      Effect.flatMap(
+        Effect.promise(() => import("./check.ts")),
+        (module) => module.check(link, deploy)
+      )
+    ),
   serve: (settings, registry) =>
     Effect.flatMap(
       Effect.promise(() => import("./serve.ts")),
@@ -157,28 +158,16 @@ export const layerWorker = <const H extends Handlers>(
 ): Layer.Layer<never, ErrorOf<H> | StoreError, Engine | ServicesOf<H>> => {
   const { lease } = toWorkerSettings(options)
   const { workflows, ...ofWorker } = options
-  const path =
-    typeof workflows === "string" && !workflows.startsWith("file:") ? resolve(workflows) : fileURLToPath(workflows)
-  const refuse = (problem: string): StoreError => new StoreError({ message: `The workflows module ${path} ${problem}` })
   return Layer.unwrap(
     Effect.gen(function* () {
-      const module = yield* Effect.tryPromise({
-        try: () => import(pathToFileURL(path).href),
-        catch: (error) => refuse(`cannot be loaded: ${messageOf(error)}`)
-      })
-      const exported = exportedHandlers(module)
-      const own = yield* Effect.mapError(
-        Effect.try(() => Effect.runSync(Effect.scoped(buildRegistry(exported)))),
-        (error) => refuse(`exports a handler that cannot be set up in a sandbox: ${messageOf(error)}`)
-      )
-      if (own.workflows.size === 0) return yield* refuse("exports no workflow handler.")
+      const own = yield* loadWorkflows(workflows)
       const { bundle } = yield* Effect.promise(() => import("./bundle.ts"))
-      const code = yield* bundle(path, {
+      const code = yield* bundle(own.path, {
         lease,
         isEncrypted: (yield* Engine).cipher !== undefined,
         policies: [...(yield* NamedPolicies)]
       })
-      const handlers = [...new Set([...options.handlers, ...exported])] as unknown as H
+      const handlers = own.besides(options.handlers)
       return Layer.provide(
         Worker.layer({ ...ofWorker, handlers }),
         Layer.succeed(WorkflowBundle, { code: code.code, workflows: own.workflows })
@@ -186,3 +175,15 @@ export const layerWorker = <const H extends Handlers>(
     })
   )
 }
+
+/** Which runs to check, with the module of their workflows. */
+export interface CheckOptions extends Worker.CheckOptions, Pick<WorkerOptions<Handlers>, "workflows"> {}
+
+/** `Worker.check` for a worker that runs workflows on Temporal. A worker with only activities can use `Worker.check`. */
+export const check = <const H extends Handlers>(
+  handlers: H,
+  { workflows, ...options }: CheckOptions
+): Effect.Effect<Worker.CheckResult, ErrorOf<H> | StoreError, Exclude<Engine | ServicesOf<H>, Scope.Scope>> =>
+  Effect.flatMap(loadWorkflows(workflows), (own) =>
+    Effect.provideService(Worker.check(own.besides(handlers), options), CheckedModule, own)
+  )

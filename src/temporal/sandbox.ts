@@ -36,6 +36,7 @@ import {
   tooLarge,
   type WorkflowInput
 } from "./protocol.ts"
+import { rehearseRest, reportParking } from "./rehearsal.ts"
 import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { asRecorded } from "./markers.ts"
 import { NativeEntries } from "./NativeEntries.ts"
@@ -46,6 +47,8 @@ import { Receipts } from "./Receipts.ts"
 export interface BundleSettings {
   readonly lease: number
   readonly isEncrypted: boolean
+  /** Set in a replay that checks a deploy. */
+  readonly isCheck?: boolean
   readonly policies: ReadonlyArray<readonly [string, RetryPolicy]>
 }
 
@@ -200,12 +203,14 @@ const runWorkflow = async (
   while (true) {
     // Yields once, so that all inputs of this workflow task reach the inbox: results arrive by promises, after signals.
     await Temporal.condition(() => true)
+    if (settings.isCheck && !Temporal.workflowInfo().unsafe.isReplaying) return rehearseRest(execution, inbox)
     // Sorted by time, because Temporal delivers signals before timers, even a signal sent after its wait had timed out.
     const advance = execution.advance(
       inbox.splice(0).sort((a, b) => a.at - b.at),
       Date.now()
     )
     const problem = execution.problem ?? native.digests.check(advance)
+    if (problem !== undefined && settings.isCheck) reportParking(problem)
     if (execution.thrown) pulse.threw(toStored(execution.thrown.bug))
     if (problem !== undefined) throw toParking(problem, settings)
     recorded.push(advance.events)

@@ -10,6 +10,7 @@ import * as SubscriptionRef from "effect/SubscriptionRef"
 import { uniqueId } from "../internal/ids.ts"
 import { messageOf } from "../internal/text.ts"
 import { NamedPolicies } from "../policy/resources.ts"
+import { catalogOf } from "../runtime/contract/definitions.ts"
 import { reportFailure } from "../runtime/contract/reporting.ts"
 import type { WorkerSettings } from "../runtime/contract/workerOptions.ts"
 import { Executor } from "../runtime/model/activity.ts"
@@ -24,6 +25,7 @@ import { makeActivity } from "./attempts.ts"
 import { bundle as bundleCode } from "./bundle.ts"
 import { callLine } from "./callLine.ts"
 import { strictCodec } from "./codec.ts"
+import { publish } from "./definitions.ts"
 import { failureAt, lacksAttribute } from "./failures.ts"
 import { forwarder } from "./forwarding.ts"
 import { type Call, callActivity, gateQueue, type Overdue, overdueActivity } from "./gateProtocol.ts"
@@ -37,11 +39,12 @@ import type { Sinks } from "./sandbox.ts"
  * Keeps Temporal from handling the process's signals, which Effect does. If the app has installed Temporal's runtime
  * already, that one stays.
  */
-const setUpRuntime = Effect.ignore(
+export const setUpRuntime = Effect.ignore(
   Effect.try(() => Temporal.Runtime.install({ shutdownSignals: [], logger: new Temporal.DefaultLogger("WARN") }))
 )
 
-const sinksFor = (context: Context.Context<never>): Temporal.InjectedSinks<Sinks> => ({
+/** Where the logs and metrics of the sandbox go. */
+export const sinksFor = (context: Context.Context<never>): Temporal.InjectedSinks<Sinks> => ({
   pulse: {
     log: {
       fn: (_, level, message, annotations) =>
@@ -163,6 +166,7 @@ export const serve = Effect.fnUntraced(function* (
   yield* setUpRuntime
   const connection = yield* connect(link.endpoint)
   const admission = yield* makeAdmission(link, settings)
+  yield* publish(link, { taskList, identity, catalog: catalogOf(registry) })
   const workers = yield* Scope.fork(yield* Effect.scope, "parallel")
   const start = (options: Temporal.WorkerOptions): Effect.Effect<void> =>
     Scope.provide(keepRunning(link, options), workers)

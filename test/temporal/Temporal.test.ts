@@ -2,7 +2,7 @@
 import { inspect } from "node:util"
 import { NodeServices } from "@effect/platform-node"
 import { Effect, Layer, Logger, ManagedRuntime, Redacted, Schema } from "effect"
-import { RetryPolicy, Runs, Schedules, TaskList, Update, Worker, Workflow } from "effect-pulse"
+import { Activity, RetryPolicy, Runs, Schedules, Signal, TaskList, Update, Worker, Workflow } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
 import { describeSchedule } from "../../src/runtime/schedules/describe.ts"
@@ -120,6 +120,16 @@ it("goes on across a deploy and a time with no worker as the other engines do", 
   await has("late", "TimerFired")
   for (const id of ["marker", "added", "removed", "deadline", "late", ...changed]) await run(Note.send(id, 1))
   await Promise.all([start("itself"), start("continuing").then(() => run(Runs.cancel("continuing")))])
+  const check = (file) => {
+    const options = { taskList: "deploys", workflows: new URL(file, import.meta.url) }
+    return run(Temporal.check([echo], options))
+  }
+  await until(async () => (await run(Runs.list({ taskList: "deploys", status: "running" }))).length === 10)
+  const [ofOld, ofNew] = [await check("before.ts"), await check("after.ts")]
+  expect([ofOld, ofNew.problems.map(({ id }) => id).sort()]).toEqual([
+    { checked: 10, problems: [] },
+    changed.toSorted()
+  ])
   await deploy("after.ts")
   const results = ["marker", "deadline", "late", "itself", "continuing"].map((id) =>
     Effect.catch(Changing.result(id), ({ reason }) => Effect.succeed(reason._tag))
@@ -136,6 +146,40 @@ it("goes on across a deploy and a time with no worker as the other engines do", 
     expect.stringContaining("does not give a request Add the answer")
   ])
   await Promise.all(changed.map((id) => run(Runs.terminate(id))))
+})
+
+it("checks what waits on a task list, and starts by the definitions of a worker that has stopped", async () => {
+  const { runPromise: run } = await open()
+  const pulse = (...args) => runProgram("node", ["bin/pulse.js", ...args, "--temporal", address])
+  const taskList = "checked"
+  const mail = (payload) => Activity.make("Mail", { payload, taskList, atMostOnce: true }).implement(() => Effect.void)
+  const old = await worker(taskList, [mail(Schema.String)])
+  await old.dispose()
+  await run(Sum.start(0, { id: "check: signal", taskList }))
+  await until(
+    async () => (await pulse("start", "Mail", '"a"', "--job", "--id", "check: job", "--delay", "1h")).code === 0
+  )
+  expect((await run(Runs.history("check: job")))[0].job).toMatchObject({ atMostOnce: true })
+
+  await run(Signal.make("Note", Schema.String).send("check: signal", "a"))
+  await worker("checked from", [echo])
+  await run(
+    Call.start({ tag: "", does: [], options: { taskList } }, { id: "check: attempt", taskList: "checked from" })
+  )
+  const check = (own) => run(Temporal.check(own, { taskList, workflows }))
+  await until(async () => (await run(Runs.list({ idPrefix: "check: " }))).length === 3)
+  await until(async () => (await run(Runs.describe("check: attempt"))).activities.length > 0)
+  expect(await check([mail(Schema.Int)])).toEqual({
+    checked: 3,
+    problems: expect.arrayContaining([
+      { id: "check: signal", message: expect.stringContaining('signal "Note", as stored') },
+      { id: "check: job", message: expect.stringContaining("Its payload, as stored") },
+      { id: "check: attempt", message: 'Activity "Act" is not among the handlers.' }
+    ])
+  })
+  expect((await check([mail(Schema.String), echo])).problems.map(({ id }) => id)).toEqual(["check: signal"])
+  expect((await failureOf(run(Worker.check(handlers, { taskList })))).message).toContain("Temporal.check")
+  await run(Effect.forEach(["signal", "job", "attempt"], (id) => Runs.terminate(`check: ${id}`)))
 })
 
 it("starts one run for each tick of a schedule", async () => {

@@ -37,6 +37,8 @@ import type * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import type { UpdateRequest } from "./requests.ts"
 import type { ActionLog } from "./actionLog.ts"
+import type { CheckedRun, Deploy } from "./check.ts"
+import type { Publication } from "./definitions.ts"
 import type { KeysService } from "./keys.ts"
 import type { OutboxReports } from "./outboxes.ts"
 import type { PauseTarget } from "./pauses.ts"
@@ -125,6 +127,10 @@ export interface EngineService extends StarterService {
     | undefined
   /** What the relays of its outboxes have reported. */
   readonly outboxes?: OutboxReports | undefined
+  /** The definitions that workers have published for other processes. */
+  readonly publications: Effect.Effect<ReadonlyArray<Publication>, StoreError>
+  /** Checks each live run that is on a task list, or has work there, against the code that is to serve it. It only reads. */
+  readonly check: (deploy: Deploy) => Stream.Stream<CheckedRun, StoreError>
   /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */
   readonly serve: (settings: WorkerSettings, registry: Registry) => Effect.Effect<void, never, Scope.Scope>
 }

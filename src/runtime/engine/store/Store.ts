@@ -9,10 +9,12 @@ import type { Status } from "../../contract/views.ts"
 import type { Address } from "../../model/history.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { StoredHooks } from "./hooks.ts"
+import type { Catalogs } from "./catalogs.ts"
 import type { Listener, Topic } from "./notices.ts"
 import type { PauseRow } from "./pauses.ts"
 import type { Rank } from "./queues.ts"
 import type { ReceiptKey, ReceiptStatus } from "./receipts.ts"
+import type { Snapshots } from "./snapshots.ts"
 import type { KeyDuties, StoredValues } from "./values.ts"
 import type { Write } from "./writes.ts"
 import { shortHash } from "../../../internal/ids.ts"
@@ -287,7 +289,7 @@ export type ReadPage<Row = string> = (
 ) => Effect.Effect<ReadonlyArray<Row>, StoreError>
 
 /** What an engine needs from storage. */
-export interface Store extends StoredValues, StoredHooks {
+export interface Store extends Catalogs, Snapshots, StoredValues, StoredHooks {
   /** Set if it has encryption keys. */
   readonly encryption?: KeyDuties | undefined
   /** Whether other processes use it. If not, it ends together with its workers, so leases need no renewing. */
