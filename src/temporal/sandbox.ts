@@ -24,6 +24,7 @@ import { noteEnding, settleSignals } from "./NativeEnding.ts"
 import { NativeRun } from "./NativeRun.ts"
 import { NativeSteps } from "./NativeSteps.ts"
 import { drawWaitFor, exportQuery, firstEvents, graceOf, taskListOf, tooLarge, type WorkflowInput } from "./protocol.ts"
+import { rehearseRest, reportParking } from "./rehearsal.ts"
 import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { continueAsNew } from "./NativeContinuation.ts"
 import { NativeEntries } from "./NativeEntries.ts"
@@ -34,6 +35,8 @@ import { NativeSignals } from "./NativeSignals.ts"
 export interface BundleSettings {
   readonly lease: number
   readonly isEncrypted: boolean
+  /** Set in a replay that checks a deploy. */
+  readonly isCheck?: boolean
   readonly policies: ReadonlyArray<readonly [string, RetryPolicy]>
 }
 
@@ -179,9 +182,11 @@ const runWorkflow = async (
   while (true) {
     // Yields once, so that all inputs of this workflow task reach the inbox: results arrive by promises, after signals.
     await Temporal.condition(() => true)
+    if (settings.isCheck && !Temporal.workflowInfo().unsafe.isReplaying) return rehearseRest(body.execution, inbox)
     const advance = await body.advance()
     const { execution } = body
     const problem = body.problem ?? native.digests.check(advance)
+    if (problem !== undefined && settings.isCheck) reportParking(problem)
     if (execution.thrown) pulse.threw(toStored(execution.thrown.bug))
     if (problem !== undefined) throw toParking(problem, settings)
     if (advance.attempts.length > 0)
