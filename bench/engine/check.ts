@@ -1,7 +1,7 @@
 // The check of a deploy, on runs that have taken three steps and wait, in a heap of 256 MB.
 import assert from "node:assert"
 import { Effect, Layer } from "effect"
-import { Runs, Worker } from "effect-pulse"
+import { Runs, Worker } from "../../dist/index.js"
 import { engineFor } from "../../test/support/app.ts"
 import { handlers, Subscription } from "../support/checked.ts"
 import { copyRun } from "../support/fill.ts"

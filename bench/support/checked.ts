@@ -1,6 +1,6 @@
 // The app whose runs the benchmark of a deploy's check replays.
 import { Effect, Schema } from "effect"
-import { Activity, Signal, Workflow } from "effect-pulse"
+import { Activity, Signal, Workflow } from "../../dist/index.js"
 
 const payload = { customer: Schema.String, amount: Schema.Int }
 const Step = Activity.make("Step", { payload, success: Schema.String })

@@ -1,6 +1,6 @@
 // Checks a store's runs, in a process of its own.
 import { Effect } from "effect"
-import { Worker } from "effect-pulse"
+import { Worker } from "../../dist/index.js"
 import { engineFor } from "../../test/support/app.ts"
 import { handlers } from "./checked.ts"
 
