@@ -22,6 +22,7 @@ import { rankOf } from "../store/queues.ts"
 import { Store } from "../store/Store.ts"
 import { Attempts } from "./Attempts.ts"
 import { Fibers } from "./Fibers.ts"
+import { serveHooks } from "./hooks.ts"
 import { Horizon } from "./Horizon.ts"
 import { Intake } from "./Intake.ts"
 import { Jobs } from "./Jobs.ts"
@@ -143,6 +144,7 @@ const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
     const row = { worker: id, taskList, publishedAt: time.now(), catalog: catalogOf(self.registry) }
     yield* recovery.retryForever(Effect.suspend(() => store.saveCatalog!(row)))
   }
+  yield* serveHooks
   workers.set(id, local)
   yield* recovery.retryForever((yield* Journal).submit({ _tag: "WakeParked", taskList, at: time.now() }))
 
