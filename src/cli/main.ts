@@ -9,6 +9,7 @@ import { bulkCommands } from "./bulk.ts"
 import { check } from "./check.ts"
 import { dashboard } from "./dashboard.ts"
 import { fail, presenter } from "./errors.ts"
+import { hooks } from "./hooks.ts"
 import { keys } from "./keys.ts"
 import { migrate } from "./migrate.ts"
 import { policy } from "./policy.ts"
@@ -28,6 +29,7 @@ pulse.pipe(
     ...bulkCommands,
     taskLists,
     schedules,
+    hooks,
     check,
     migrate,
     keys,

@@ -195,7 +195,7 @@ describe.each(["SQLite", "PostgreSQL", "Temporal"])("on %s with encryption", (na
         ["show", id, "--json"],
         ["export", id],
         ["state", id, "Current"],
-        ["start", "Mint", "--id", "mint", "--wait"]
+        ["start", "Mint", "--id", "mint", "--task-list", taskList, "--wait"]
       ]
       for (const words of commands) {
         const { output } = await runProgram("node", ["bin/pulse.js", ...words], { env })

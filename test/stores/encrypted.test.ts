@@ -320,7 +320,11 @@ it("is written by pulse only with PULSE_KEYS, which never turn encryption on", a
   await Promise.all([open(plain), open({ ...encrypted, encryption })])
   const PULSE_KEYS = `2026:${Redacted.value(encryption.keys[0].key)}`
   const start = ({ filename }, env) =>
-    run(process.execPath, ["bin/pulse.js", "start", "Keep", '"value"', "--id", "run", "--db", filename], { env })
+    run(
+      process.execPath,
+      ["bin/pulse.js", "start", "Keep", '"value"', "--unchecked", "--id", "run", "--db", filename],
+      { env }
+    )
   expect(await start(encrypted, {})).toEqual({ code: 2, output: expect.stringMatching(refusal) })
   for (const place of [plain, encrypted]) expect(await start(place, { PULSE_KEYS })).toEqual(succeeded)
   expect({
