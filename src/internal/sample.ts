@@ -5,14 +5,14 @@ import * as AST from "effect/SchemaAST"
 /** A recursive Schema is followed to this depth. */
 const deepest = 20
 
-/** The text `"0"` also reads as a number, a `bigint` and a date. */
+/** The text `"1"` also reads as a number, a `bigint` and a date. A loop that steps by a size of 0 would never end. */
 export const sampleOf = (ast: AST.AST, depth = 0): Schema.Json => {
   const part = (inner: AST.AST): Schema.Json => (depth < deepest ? sampleOf(inner, depth + 1) : null)
   switch (ast._tag) {
     case "String":
-      return "0"
+      return "1"
     case "Number":
-      return 0
+      return 1
     case "Boolean":
       return true
     case "Literal":

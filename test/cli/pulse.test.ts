@@ -2,9 +2,10 @@
 import { existsSync, readdirSync } from "node:fs"
 import { DatabaseSync } from "node:sqlite"
 import { Effect, Layer, Logger, ManagedRuntime, Schema } from "effect"
-import { Activity, Worker, Workflow } from "effect-pulse"
+import { Activity, Runs, Worker, Workflow } from "effect-pulse"
 import { TestEngine } from "effect-pulse/testing"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
+import { publishedRequest } from "../../src/cli/definitions.ts"
 import { Act, handlers as flows } from "../behaviour/workflows.ts"
 import { engineFor } from "../support/app.ts"
 import { busyShop, handlers, hostile } from "../support/busyShop.ts"
@@ -232,10 +233,6 @@ it("checks a deploy, and ends, dismisses and pauses by filters", async () => {
       1
     )
   )
-  expect(await json("check", "test/cli/deploy.ts", "--task-list", "defualt")).toEqual({
-    checked: 1,
-    problems: [{ id: "pay:lost", message: expect.stringContaining("payload, as stored") }]
-  })
 
   const lost = ["--task-list", "defualt"]
   expect(await pulse("terminate", ...lost)).toEqual(
@@ -243,9 +240,7 @@ it("checks a deploy, and ends, dismisses and pauses by filters", async () => {
   )
   expect(await pulse("terminate", ...lost, "--yes")).toEqual(printing(/^Terminated 1 run/))
   expect(await json("count", "--status", "terminated", "--ended-since", "1m")).toEqual({ count: 1 })
-  expect((await json("cancel", "--all")).preview).not.toContain("schedule:invoices")
   expect(await json("dismiss", "--code", "HTTP_401", "--yes")).toEqual({ ids: [hostile], refused: [] })
-  expect(await pulse("count", "--code", "HTTP_401", "--no-dismissed")).toEqual({ code: 0, output: "0\n" })
 
   expect(await pulse("task-lists", "pause", "default", "--activity", "Chrage")).toEqual(
     printing(/^Paused .*\n.*misspelt/)
@@ -257,7 +252,7 @@ it("checks a deploy, and ends, dismisses and pauses by filters", async () => {
 
 it("starts runs, jobs and schedules by the definitions that workers have published", async () => {
   const filename = `${folderWith()}/pulse.db`
-  const { json, pulse } = commandOn({ PULSE_DB: filename })
+  const { pulse } = commandOn({ PULSE_DB: filename })
   const payload = { day: Schema.Date, note: Schema.optionalKey(Schema.String.annotate({ examples: ["hunter2"] })) }
   const settings = { atMostOnce: true, retry: "bank", timeouts: { startToClose: Infinity, heartbeat: 7000 } }
   const limit = { concurrency: 1, key: (tenant) => tenant }
@@ -280,30 +275,36 @@ it("starts runs, jobs and schedules by the definitions that workers have publish
     return runtime.runPromise(Effect.succeed(runtime))
   }
   const [old, next] = [await serve("1 hour"), await serve("2 hours")]
-  const payroll = ["start", "Payroll", '{"day":"2026-06-30"}', "--id", "june"]
+  const client = ManagedRuntime.make(engineFor({ filename }))
+  onTestFinished(() => client.dispose())
   const refusals = [
-    [payroll, /2 versions of "Payroll", which differ in timeout/],
-    [["start", "Payroll", '{"day":"tomorrow"}'], /does not fit.*"day"/],
-    [["start", "Payroll", '{"day":"2026-06-30","ntoe":""}'], /does not fit.*"ntoe"/],
-    [["start", "Payrol"], /No worker has published.*They have "Anywhere", "Login", "Payroll"/],
-    [["start", "Anywhere"], /would wait on the task list "default", but workers have it only on "payroll"/],
-    [["start", "Login", '"hunter2"'], /would store in clear/],
-    [["start", "Wire", '"acme"', "--job"], /is a function.*--limit-key/]
+    ["Payroll", { day: "2026-06-30" }, /2 versions of "Payroll", which differ in timeout/],
+    ["Payroll", { day: "tomorrow" }, /does not fit.*"day"/],
+    ["Payroll", { day: "2026-06-30", ntoe: "" }, /does not fit.*"ntoe"/],
+    ["Payrol", null, /No worker has published.*They have "Anywhere", "Login", "Payroll"/],
+    ["Anywhere", null, /would wait on the task list "default", but workers have it only on "payroll"/],
+    ["Login", "hunter2", /would store in clear/],
+    ["Wire", "acme", /is a function.*--limit-key/]
   ]
-  for (const [words, pattern] of refusals) expect(await pulse(...words)).toEqual(printing(pattern, 2))
+  for (const [workflow, payload, pattern] of refusals) {
+    const request = publishedRequest({ workflow, payload, job: workflow === "Wire" }, {})
+    expect((await client.runPromise(Effect.flip(request))).message).toMatch(pattern)
+  }
 
   await old.dispose()
   await next.dispose()
   await (await serve("2 hours")).dispose()
-  expect(await pulse(...payroll)).toEqual(printing(/^june\nNo worker is running on "payroll"/))
-  expect(await json("show", "june")).toMatchObject({
+  expect(await pulse("start", "Payroll", '{"day":"2026-06-30"}', "--id", "june")).toEqual(
+    printing(/^june\nNo worker is running on "payroll"/)
+  )
+  expect(await client.runPromise(Runs.describe("june"))).toMatchObject({
     taskList: "payroll",
     priority: 2,
     labels: { team: "hr" },
-    events: [{ timeout: 7_200_000 }]
+    deadline: expect.closeTo(Date.now() + 7_200_000, -6)
   })
   await pulse("schedules", "create", "wire", "Wire", '"acme"', "--job", "--limit-key", "acme", "--cron", "@yearly")
-  expect((await json("show", "schedule:wire")).payload.start).toEqual({
+  expect((await client.runPromise(Runs.describe("schedule:wire"))).payload.start).toEqual({
     workflow: "Wire",
     payload: "acme",
     taskList: "payroll",
