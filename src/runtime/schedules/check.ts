@@ -17,7 +17,10 @@ export const workOfSchedule = (state: State): Array<Work> => {
 }
 
 const checkSchedule = Effect.fnUntraced(function* (deploy: Deploy, name: string) {
-  const stored = yield* Effect.mapError(readSchedule(name), ({ message }) => new StoreError({ message }))
+  // The check of its own run names a schedule that cannot be read.
+  const stored = yield* Effect.catch(readSchedule(name), ({ message, reason }) =>
+    reason._tag === "StoreFailed" ? new StoreError({ message }) : Effect.undefined
+  )
   if (stored === undefined || !isActive(stored) || !("state" in stored)) return []
   const problem = problemIn(deploy, { work: workOfSchedule(stored.state) }, () => undefined)
   return problem === undefined ? [] : [{ id: stored.run.id, problem }]
