@@ -182,11 +182,11 @@ it.each([
   ["PostgreSQL", () => [Postgres.layer({ url: inject("postgresUrl"), schema: newSchema() })]],
   ["Temporal", onTemporal]
 ])(
-  "opens every page on %s, with stored text as text and nothing wider than 390 px",
+  "opens every page on %s, with stored text as text and nothing wider than 390 px, and acts once",
   { timeout: 120_000 },
   async (_, make) => {
     const [engine, options] = await make()
-    const { open, page, problems, run, tell, texts } = await openSite(newPage, engine, options)
+    const { follow, open, page, problems, run, tell, texts } = await openSite(newPage, engine, options)
     const long = `${hostile}${"w".repeat(300)}`
     await tell(long, "listen", hostile, { labels: { tenant: hostile } })
     await Promise.all([tell("said", "charge", `say ${hostile}`), tell("lost", "give", 1, { taskList: hostile })])
@@ -251,5 +251,15 @@ it.each([
       [long],
       []
     ])
+
+    const results = []
+    for (const path of ["/resume?id=said", "/dismiss-all?idPrefix=said", "/cancel?id=pay", `/terminate-all?taskList=${name}`]) {
+      await until(async () => (await run(Runs.count({ idPrefix: "said", status: "running" }))) === 0)
+      await open(path)
+      await follow("button")
+      await page.reload()
+      results.push((await texts("#result"))[0].split(".")[0])
+    }
+    expect(results).toEqual(['Run "said" is resumed', "Dismissed 1 run", 'Run "pay" is being cancelled', "Terminated 1 run"])
   }
 )

@@ -140,11 +140,11 @@ const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
   )
   yield* (yield* Topics).work.open
   yield* lease.keep()
-  yield* serveHooks
   if (store.shared && store.saveCatalog) {
     const row = { worker: id, taskList, publishedAt: time.now(), catalog: catalogOf(self.registry) }
     yield* recovery.retryForever(Effect.suspend(() => store.saveCatalog!(row)))
   }
+  yield* serveHooks
   workers.set(id, local)
   yield* recovery.retryForever((yield* Journal).submit({ _tag: "WakeParked", taskList, at: time.now() }))
 
