@@ -253,13 +253,23 @@ it.each([
     ])
 
     const results = []
-    for (const path of ["/resume?id=said", "/dismiss-all?idPrefix=said", "/cancel?id=pay", `/terminate-all?taskList=${name}`]) {
+    for (const path of [
+      "/resume?id=said",
+      "/dismiss-all?idPrefix=said",
+      "/cancel?id=pay",
+      `/terminate-all?taskList=${name}`
+    ]) {
       await until(async () => (await run(Runs.count({ idPrefix: "said", status: "running" }))) === 0)
       await open(path)
       await follow("button")
       await page.reload()
       results.push((await texts("#result"))[0].split(".")[0])
     }
-    expect(results).toEqual(['Run "said" is resumed', "Dismissed 1 run", 'Run "pay" is being cancelled', "Terminated 1 run"])
+    expect(results).toEqual([
+      'Run "said" is resumed',
+      "Dismissed 1 run",
+      'Run "pay" is being cancelled',
+      "Terminated 1 run"
+    ])
   }
 )
