@@ -138,12 +138,9 @@ const resume = Command.make(
       "Confirm that the steps taken after the failure, such as a refund, may stand"
     ),
     fromStep: optional(
-      Flag.Int("from-step").pipe(
-        Flag.withDescription(
-          "The failed step to go on from; for a child, confirms that what its parent did instead may stand"
-        )
-      )
-    )
+      Flag.Int("from-step").pipe(Flag.withDescription("The number of the failed step to go on from"))
+    ),
+    withoutParent: toggle("without-parent", "Confirm for one child that its parent did nothing in its place, such as a fallback")
   },
   Effect.fnUntraced(function* ({
     all,
@@ -153,9 +150,12 @@ const resume = Command.make(
     keepLaterSteps,
     policy,
     repeatAtMostOnce,
+    withoutParent,
     ...given
   }) {
     yield* checkSelection(id, all, given)
+    if (withoutParent && id === undefined)
+      return yield* new UsageError({ message: "--without-parent confirms one run. Give its id, and no filter." })
     const options = {
       fromStep,
       ignoreFinalizers,
@@ -167,7 +167,7 @@ const resume = Command.make(
       "Resumed",
       id === undefined
         ? yield* Runs.resumeAll(given, options)
-        : yield* Effect.as(Runs.resume(id, options), { ids: [id], refused: [] })
+        : yield* Effect.as(Runs.resume(id, { ...options, withoutParent }), { ids: [id], refused: [] })
     )
   }, withEngine)
 ).pipe(Command.withDescription("Continue failed runs from the step that failed"))

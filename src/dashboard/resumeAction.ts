@@ -18,7 +18,8 @@ const confirmations: Readonly<Record<keyof Consent, string>> = {
   repeatAtMostOnce: "its atMostOnce step or POST has had no effect, and may run again",
   ignoreFinalizers: "the finalizers that ran after its failure undid nothing",
   keepLaterSteps: "the steps that it took after its failure, such as a refund, may stand",
-  fromStep: "nothing has taken the place of its failed step, such as a fallback in it or in its parent"
+  fromStep: "nothing has taken the place of its failed step, such as a fallback",
+  withoutParent: "nothing has taken the place of this child in its parent, such as a fallback"
 }
 
 const failedStepOf = ({ outcome }: Runs.RunDescription): number | undefined =>
@@ -71,6 +72,7 @@ export const resume: RunAction = {
       repeatAtMostOnce: form.has("repeatAtMostOnce"),
       ignoreFinalizers: form.has("ignoreFinalizers"),
       keepLaterSteps: form.has("keepLaterSteps"),
+      withoutParent: form.has("withoutParent"),
       fromStep: form.get("fromStep") ? checkCount("fromStep", Number(form.get("fromStep"))) : undefined
     })
     return { verdict: "done", words: `Run "${id}" is resumed.` }

@@ -70,13 +70,14 @@ export interface EndOptions {
 const countNames: OptionNames<CountOptions> = { status: true, ...filterNames }
 const listNames: OptionNames<ListOptions> = { ...countNames, after: true, limit: true }
 const endNames: OptionNames<EndOptions> = { note: true }
-const resumeNames: OptionNames<ResumeOptions> = {
+const resumeAllNames: OptionNames<ResumeAllOptions> = {
   retry: true,
   fromStep: true,
   repeatAtMostOnce: true,
   ignoreFinalizers: true,
   keepLaterSteps: true
 }
+const resumeNames: OptionNames<ResumeOptions> = { ...resumeAllNames, withoutParent: true }
 
 /** Changes a run, unless there is a `problem` with the options or the app's transaction is open. */
 const change = <A>(
@@ -265,6 +266,9 @@ export interface ResumeOptions extends Consent {
   readonly retry?: Fields | string | undefined
 }
 
+/** How to resume many runs. What a parent has done in a child's place can only be ruled out for one run at a time. */
+export type ResumeAllOptions = Omit<ResumeOptions, "withoutParent">
+
 /**
  * Continues a failed run from its failed step, with fresh retries and a fresh timeout. Steps that succeeded do not run
  * again, and the earlier attempts stay on record. It fails with `NotResumable` once compensation has undone a step.
@@ -314,7 +318,8 @@ const checkFilter = (filter: Filter): Effect.Effect<void> =>
   Effect.sync(() => checkOptionNames("The filter of a bulk repair", filter, filterNames))
 
 /**
- * `resume` for every failed run that matches. It leaves out those that are dismissed, unless the filter asks for them.
+ * `resume` for every failed run that matches. It leaves out those that are dismissed, unless the filter asks for them, and
+ * refuses a child whose parent has gone on without it.
  *
  * @example
  * ```ts
@@ -328,9 +333,10 @@ const checkFilter = (filter: Filter): Effect.Effect<void> =>
  */
 export const resumeAll = Effect.fnUntraced(function* (
   filter: Filter = {},
-  options?: ResumeOptions
+  options?: ResumeAllOptions
 ): Effect.fn.Return<Repaired, StoreError, Engine> {
   yield* checkFilter(filter)
+  checkOptionNames("resumeAll", options, resumeAllNames)
   // A watched file's run is resumed with its parent, which is listed later, and by then both may have failed again.
   const seen = new Set<string | undefined>()
   return yield* repairAll({ ...filter, status: "failed", dismissed: filter.dismissed ?? false }, (run) => {

@@ -66,7 +66,7 @@ export const resumes = (test, taskList) => {
 
   test("resumes failed and cancelled descendants with their parent", function* ({ expect, tag }) {
     yield* failed("family", tag)
-    expect((yield* refusal(`${tag} middle`, { fromStep: 2 })).message).toContain("Resume its parent")
+    expect((yield* refusal(`${tag} middle`, { withoutParent: true })).message).toContain("Resume its parent")
     expect(yield* resumed(tag)).toEqual({ result: ["ship!", "slow~"], steps: ["ship!", "slow~"] })
     const ends = (yield* Runs.history(tag)).filter(({ _tag }) => _tag === "ChildEnded")
     expect(ends.map(({ outcome }) => outcome._tag)).toEqual(["Failed", "Aborted", "Succeeded", "Succeeded"])
@@ -162,8 +162,8 @@ export const resumes = (test, taskList) => {
 
   test("resumes a child whose failure its parent has caught, once an operator confirms", function* ({ expect, tag }) {
     yield* failed("caught", tag)
-    expect(yield* refusal(`${tag} plain`)).toMatchObject({ needs: "fromStep" })
-    expect((yield* resumed(tag, { fromStep: 2 }, `${tag} plain`)).steps).toEqual(["mail", "ship!"])
+    expect(yield* refusal(`${tag} plain`, { fromStep: 2 })).toMatchObject({ needs: "withoutParent" })
+    expect((yield* resumed(tag, { withoutParent: true }, `${tag} plain`)).steps).toEqual(["mail", "ship!"])
     expect(yield* resumed(tag)).toEqual({ result: "invoice!", steps: ["invoice!"] })
   })
 

@@ -361,9 +361,9 @@ it("resumes a child whose failure its parent has caught, once the operator confi
   await follow(".buttons >> text=Resume")
   expect(await texts("form .muted, form label")).toEqual([
     expect.stringContaining('its parent "catcher", whose status is succeeded, has gone on without it'),
-    expect.stringMatching(/^fromStep: nothing has taken the place/)
+    expect.stringMatching(/^withoutParent: nothing has taken the place/)
   ])
-  await page.check("[name=fromStep]")
+  await page.check("[name=withoutParent]")
   await follow("button")
   expect([await texts("h1"), await events("caught", "Resumed")]).toEqual([["Done"], 1])
 })

@@ -27,9 +27,9 @@ onEveryStore((test) => {
   test("resumes the child of a parent that has succeeded, once an operator confirms", function* () {
     const { events, run } = yield* afterFailure(startChild)
     expect(yield* refusal()).toMatch(
-      /its parent "parent", whose status is succeeded, has gone on without it.*set fromStep to 2/
+      /its parent "parent", whose status is succeeded, has gone on without it.*set withoutParent/
     )
-    yield* Runs.resume("child", { fromStep: 2 })
+    yield* Runs.resume("child", { withoutParent: true })
     expect({ child: yield* Child.result("child"), parent: yield* run.result, events }).toEqual({
       child: "bad ship",
       parent: "done",
@@ -39,13 +39,13 @@ onEveryStore((test) => {
 
   test("resumes a job that its parent never awaited", function* () {
     yield* afterFailure(Step.start({ name: "bad mail", takes: 0 }, { id: "child", ...once }))
-    expect(yield* Runs.resumeAll({ workflow: "Step" }, { fromStep: 1 })).toEqual({ ids: ["child"], refused: [] })
+    yield* Runs.resume("child", { withoutParent: true })
     expect(yield* Step.result("child")).toBe("bad mail")
   })
 
   test("lets the resumed child finish although its parent ends meanwhile", function* () {
     const { run } = yield* afterFailure(Effect.andThen(startChild, Close.receive))
-    yield* Runs.resume("child", { fromStep: 2 })
+    yield* Runs.resume("child", { withoutParent: true })
     yield* Effect.delay(Close.send("parent"), 100)
     expect({ parent: yield* run.result, child: yield* Child.result("child") }).toEqual({
       parent: "done",
@@ -56,8 +56,12 @@ onEveryStore((test) => {
   test("leaves a parent that has used a fallback as it is", function* () {
     const withFallback = Effect.catch(Child.execute(undefined, { id: "child" }), () => step("courier"))
     const { events, run } = yield* afterFailure(Effect.andThen(withFallback, Close.receive))
-    expect((yield* Runs.resumeAll({}, { keepLaterSteps: true })).ids).toEqual([])
-    yield* Effect.all([Runs.resume("child", { fromStep: 2 }), Child.result("child"), Close.send("parent")])
+    const others = { fromStep: 2, keepLaterSteps: true, ignoreFinalizers: true, repeatAtMostOnce: true }
+    expect(yield* Runs.resumeAll({}, others)).toMatchObject({ ids: [], refused: [{ reason: { needs: "withoutParent" } }] })
+    expect(yield* refusal(others)).toContain("set withoutParent")
+    const inBulk = yield* Effect.catchDefect(Runs.resumeAll({}, { withoutParent: true }), Effect.succeed)
+    expect(inBulk.message).toContain('resumeAll has no option "withoutParent"')
+    yield* Effect.all([Runs.resume("child", { withoutParent: true }), Child.result("child"), Close.send("parent")])
     expect({ parent: yield* run.result, events }).toEqual({
       parent: "done",
       events: ["charge", "bad ship", "courier", "bad ship"]
@@ -66,7 +70,7 @@ onEveryStore((test) => {
 
   test("sends the operator to a parent that has failed", function* () {
     yield* afterFailure(Child.execute(undefined, { id: "child" }))
-    expect(yield* refusal({ fromStep: 2 })).toContain('Resume its parent, "parent"')
+    expect(yield* refusal({ withoutParent: true })).toContain('Resume its parent, "parent"')
   })
 
   const caught = Effect.catch(Child.execute(undefined, { id: "child" }), () => step("courier"))
@@ -79,8 +83,8 @@ onEveryStore((test) => {
     test(`resumes a child whose parent has caught its failure and is ${status}, once an operator confirms`, function* () {
       const { run } = yield* afterFailure(body)
       yield* Effect.andThen(end, Effect.flip(run.result))
-      expect(yield* refusal()).toMatch(new RegExp(`whose status is ${status}.*set fromStep to 2`))
-      yield* Runs.resume("child", { fromStep: 2 })
+      expect(yield* refusal()).toMatch(new RegExp(`whose status is ${status}.*set withoutParent`))
+      yield* Runs.resume("child", { withoutParent: true })
       expect({ child: yield* Child.result("child"), parent: (yield* Runs.describe("parent")).status }).toEqual({
         child: "bad ship",
         parent: status

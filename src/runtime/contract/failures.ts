@@ -1,6 +1,7 @@
 // How every engine shows and counts the failures of its runs.
 import { sumAll } from "effect/Number"
 import { textField } from "../../internal/errors.ts"
+import { hideSecrets } from "../../internal/secrets.ts"
 import { oneLine } from "../../internal/text.ts"
 import type { Failure } from "../model/failure.ts"
 import type { Outcome } from "../model/history.ts"
@@ -17,7 +18,7 @@ export const noActivity = ""
 
 /** The `ownCode` of a run with this outcome. It is stored in clear, as the code of an attempt is. */
 export const ownCodeOf = (outcome: Exclude<Outcome, { _tag: "Succeeded" }>): string => {
-  if (outcome._tag === "Failed") return oneLine(textField(outcome.error, "_tag") ?? "", 100) || "FAILED"
+  if (outcome._tag === "Failed") return oneLine(textField(hideSecrets(outcome.error), "_tag") ?? "", 100) || "FAILED"
   const { _tag } = outcome.reason
   return _tag === "Failed" ? "DEFECT" : _tag.replace(/\B[A-Z]/g, "_$&").toUpperCase()
 }

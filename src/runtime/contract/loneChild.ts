@@ -32,13 +32,12 @@ export const whyNotAlone = (
 
 /**
  * A parent that has gone on may have done something in its child's place, and no history shows that. So the operator
- * rules it out with `fromStep`, as for a step's fallback.
+ * rules it out for each child, with `withoutParent`.
  */
-export const unconfirmedAlone = (parent: RunToResume | undefined, outcome: Outcome): Refusal => {
+export const unconfirmedAlone = (parent: RunToResume | undefined): Refusal => {
   const who = parent
     ? `its parent "${parent.id}", whose status is ${parent.status},`
     : "its parent, which has been purged,"
-  const step = "step" in outcome && typeof outcome.step === "number" ? outcome.step : "the failed step's number"
-  const why = `${who} has gone on without it, and will not get its result.`
-  return needing("fromStep", why, "nothing has taken its place there", step)
+  const why = `${who} has gone on without it, and will not get its result. It is resumed only by its id.`
+  return needing("withoutParent", why, "nothing has taken its place there, such as a fallback")
 }

@@ -35,7 +35,7 @@ export type ResumePlan<Run, Point> = Array<{ readonly run: Run; readonly point: 
 export const planResume = Effect.fnUntraced(function* <Run extends RunToResume, Point extends PointOfRun, R>(
   reader: ResumeReader<Run, Point, R>,
   asked: Run,
-  { fromStep, ignoreFinalizers, keepLaterSteps, repeatAtMostOnce }: Consent
+  { fromStep, ignoreFinalizers, keepLaterSteps, repeatAtMostOnce, withoutParent }: Consent
 ): Effect.fn.Return<ResumePlan<Run, Point>, WorkflowError, R> {
   const consent = { fromStep, ignoreFinalizers, keepLaterSteps, repeatAtMostOnce }
 
@@ -46,8 +46,7 @@ export const planResume = Effect.fnUntraced(function* <Run extends RunToResume, 
     const failure = parent?.status === "failed" ? yield* reader.historyOf(parent) : undefined
     const refusal = parent && whyNotAlone(run.id, parent, failure)
     if (refusal) return yield* notResumable(run.id, refusal)
-    if (fromStep === undefined)
-      return yield* notResumable(run.id, unconfirmedAlone(parent, (yield* reader.historyOf(run)).outcome))
+    if (withoutParent !== true) return yield* notResumable(run.id, unconfirmedAlone(parent))
   })
 
   const plan = Effect.fnUntraced(function* (

@@ -19,6 +19,8 @@ export interface Consent {
   readonly keepLaterSteps?: boolean | undefined
   /** Names the failed step to go on from, by its number, and says that no later step has taken its place. */
   readonly fromStep?: number | undefined
+  /** Says of one child, whose parent has gone on without it, that nothing has taken its place there, such as a fallback. */
+  readonly withoutParent?: boolean | undefined
 }
 
 /** Why a run is not resumed. */
