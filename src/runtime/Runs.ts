@@ -219,8 +219,9 @@ export const dismissAll = (filter: DismissFilter = {}): Effect.Effect<Repaired, 
 
 /**
  * A handler that starts a job or a workflow once for each ending that matches, whoever has ended the run. It is stored when
- * a worker that has it first starts, and from then on also gets the endings while no worker runs. What it starts never sets it
- * off again. Throws a `RangeError` that names an invalid option.
+ * a worker that has it first starts, and from then on also gets the endings while no worker runs. It belongs to that
+ * worker's task list. What it starts never sets it off again.
+ * Throws a `RangeError` that names an invalid option.
  *
  * @example
  * ```ts
@@ -243,7 +244,7 @@ export const hooks: Effect.Effect<ReadonlyArray<HookDescription>, StoreError, En
   (engine) => engine.hooks?.list ?? Effect.succeed([])
 )
 
-/** Removes an `onEnd` that no worker has any more. It drops the endings that wait for it, and says how many they were. */
+/** Removes an `onEnd` that no worker has any more, by its name in `hooks`. It drops the endings that wait for it, and says how many they were. */
 export const removeHook = Effect.fnUntraced(function* (name: string): Effect.fn.Return<number, StoreError, Engine> {
   const [engine, hook] = [yield* Engine, (yield* hooks).find((each) => each.name === name)]
   if (hook !== undefined && !hook.served) return yield* engine.hooks!.remove(name)

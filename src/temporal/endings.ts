@@ -10,7 +10,7 @@ import { setRecent } from "../internal/recent.ts"
 import { isSameData } from "../internal/roundTrip.ts"
 import { counted, messageOf, oneLine } from "../internal/text.ts"
 import { withError } from "../runtime/contract/hooks.ts"
-import { type Ended, type Hook, type HookFilter, setsOff } from "../runtime/model/hook.ts"
+import { type Ended, type HookFilter, type ServedHook, setsOff } from "../runtime/model/hook.ts"
 import { decoding } from "../runtime/model/messages.ts"
 import type { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { makeClient } from "./client.ts"
@@ -79,7 +79,7 @@ const orUnreadable = (error: WorkflowError): Effect.Effect<Pick<Ended, "error">,
     : Effect.succeed({ error: `Its outcome cannot be read: ${messageOf(error)}` })
 
 /** Makes the searcher of a hook. */
-export const makeSearcher = (link: Link, hook: Hook): Searcher => {
+export const makeSearcher = (link: Link, hook: ServedHook): Searcher => {
   const [client, handled] = [makeClient(link), new Map<string, true>()]
 
   const startFor = Effect.fnUntraced(function* (filter: HookFilter, found: WorkflowExecutionInfo) {
@@ -90,7 +90,7 @@ export const makeSearcher = (link: Link, hook: Hook): Searcher => {
     if (!(yield* link.call(() => isOurs(link, found)))) return
     const error = status === "succeeded" ? {} : yield* Effect.catch(errorOf(link, found), orUnreadable)
     if (error === undefined) return
-    const request = yield* hook.startFor({ ...ended, ...error }, key)
+    const request = yield* hook.startFor({ ...ended, ...error }, key, hook.taskList)
     yield* Effect.catchReason(
       client.start({ ...request, ifExists: "fail" }),
       "WorkflowError",

@@ -10,7 +10,7 @@ import * as Stream from "effect/Stream"
 import { formatMillis } from "../internal/duration.ts"
 import type { EngineService } from "../runtime/contract/service.ts"
 import type { HookDescription } from "../runtime/contract/views.ts"
-import type { Hook, HookFilter } from "../runtime/model/hook.ts"
+import type { Hook, HookFilter, ServedHook } from "../runtime/model/hook.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { countIn, joinSpans, makeSearcher, type Span } from "./endings.ts"
 import { isMissing } from "./failures.ts"
@@ -78,7 +78,7 @@ const retentionOf = ({ call, client }: Link): Effect.Effect<number, StoreError> 
   )
 
 /** Stores a hook, and takes its turns at serving it until the Scope closes. */
-const serveHook = Effect.fnUntraced(function* (link: Link, hook: Hook, lease: number) {
+const serveHook = Effect.fnUntraced(function* (link: Link, hook: ServedHook, lease: number) {
   const [{ audit, search }, owner] = [
     makeSearcher(link, hook),
     { id: crypto.randomUUID(), lease: takeoverAfter * lease }
@@ -129,7 +129,7 @@ const serveHook = Effect.fnUntraced(function* (link: Link, hook: Hook, lease: nu
 })
 
 /** Stores a worker's hooks, and serves them until the Scope closes. */
-export const serveHooks = (link: Link, hooks: Iterable<Hook>, lease: number): Effect.Effect<void, never, Scope.Scope> =>
+export const serveHooks = (link: Link, hooks: Iterable<ServedHook>, lease: number): Effect.Effect<void, never, Scope.Scope> =>
   Effect.forEach(hooks, (hook) => serveHook(link, hook, lease), { discard: true })
 
 const describe = Effect.fnUntraced(function* (link: Link, name: string, stored: Stored) {

@@ -17,6 +17,7 @@ import type { WorkerSettings } from "../runtime/contract/workerOptions.ts"
 import { Executor } from "../runtime/model/activity.ts"
 import { forwardSignals, ownNames } from "../runtime/model/builtIn.ts"
 import type { Registry } from "../runtime/model/handler.ts"
+import { servedOn } from "../runtime/model/hook.ts"
 import { fromRunType } from "../runtime/model/job.ts"
 import { fromStored, reportDefect } from "../runtime/supervisor/defects.ts"
 import { localExecutor, withoutCallers } from "../runtime/supervisor/localExecutor.ts"
@@ -177,7 +178,7 @@ export const serve = Effect.fnUntraced(function* (
   const id = uniqueId(services).slice(-12)
   const identity = settings.identity ?? `worker-${id.slice(-6)}`
   if (bundle || registry.hooks.size > 0) yield* checkAttribute(link)
-  yield* serveHooks(link, registry.hooks.values(), settings.lease)
+  yield* serveHooks(link, servedOn(taskList, registry.hooks), settings.lease)
   yield* setUpRuntime
   const connection = yield* connect(link.endpoint)
   const admission = yield* makeAdmission(link, settings)

@@ -24,7 +24,7 @@ const settle = Effect.sleep(100)
 const alerting = () => {
   const seen = []
   const alert = Alert.implement((ended) => Effect.sync(() => void seen.push(ended)))
-  const serve = (options) => startWorker([alert, Runs.onEnd("alerts", { start: Alert, ...options })])
+  const serve = (options, taskList) => startWorker([alert, Runs.onEnd("alerts", { start: Alert, ...options })], { taskList })
   return { serve, seen, endings: () => seen.map(({ id, status }) => `${id} ${status}`).toSorted() }
 }
 
@@ -65,6 +65,32 @@ onEveryStore((test) => {
     expect([seen.length, new Set(endings()).size]).toEqual([253, 253])
   })
 
+  test("keeps the hooks of two task lists apart, and starts the runs of each on its own list", function* () {
+    const [orders, charges] = [alerting(), alerting()]
+    yield* Effect.all([startWorker(app), orders.serve({ workflow: "Order" }, "shop")])
+    const billing = yield* charges.serve({}, "shop 2")
+    yield* Effect.all([Order.start("no", { id: "a" }), Charge.start(false, { id: "b" }), settle, billing.stop])
+    yield* Effect.andThen(Order.start("no", { id: "c" }), settle)
+    expect(yield* Runs.hooks).toMatchObject([
+      { name: "alerts@shop", served: true, waiting: 0 },
+      { name: "alerts@shop 2", served: false, waiting: 1 }
+    ])
+    yield* Effect.andThen(charges.serve({}, "shop 2"), settle)
+    expect({ orders: orders.endings(), charges: charges.endings() }).toEqual({
+      orders: ["a failed", "c failed"],
+      charges: ["a failed", "b failed", "c failed"]
+    })
+  })
+
+  test("starts one run for the hooks of two task lists that name the same job on the same list", function* () {
+    const { endings, serve } = alerting()
+    const start = Activity.make("Alert", { payload: Runs.Ended, taskList: "shop" })
+    yield* Effect.all([startWorker(app), serve({ start }, "shop"), serve({ start }, "bulk")])
+    yield* Effect.andThen(Order.start("no", { id: "a" }), settle)
+    expect(endings()).toEqual(["a failed"])
+    expect(yield* Runs.hooks).toMatchObject([{ waiting: 0 }, { waiting: 0 }])
+  })
+
   test("is not set off by what it has started, and two do not set each other off for ever", function* () {
     const Page = Workflow.make("Page", { payload: Runs.Ended })
     const Again = Workflow.make("Again", { payload: Schema.Boolean })
@@ -73,8 +99,8 @@ onEveryStore((test) => {
       Page.implement(() => Effect.asVoid(Again.start(false, { detached: true }))),
       Again.implement((isLast) => (isLast ? Charge.execute(false) : Again.continueAsNew(true))),
       ...["a", "b"].map((name) => Runs.onEnd(name, { start: Page }))
-    ])
-    yield* Effect.andThen(Charge.start(false), settle)
+    ], { taskList: "shop" })
+    yield* Effect.andThen(Charge.start(false, { taskList: "shop" }), settle)
     const pages = yield* Effect.forEach(yield* Runs.list({ workflow: "Page" }), ({ id }) => Runs.describe(id))
     expect(pages.map(({ labels }) => labels["pulse.onEnd"]).toSorted()).toEqual(["a", "a b", "b", "b a"])
   })

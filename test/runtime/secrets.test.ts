@@ -132,6 +132,16 @@ it.effect("replays a refusal after encryption has been turned on, and takes the 
   })
 )
 
+it.effect("gives a run the code of its own error, although that has a secret", () =>
+  withEngine(function* () {
+    class Denied extends Schema.TaggedError()("Denied", { password: Secret }) {}
+    const SignIn = Workflow.make("SignIn", { error: Denied })
+    yield* encrypting(startWorker([SignIn.implement(() => new Denied({ password: secret }))]))
+    yield* Effect.flip(encrypting(SignIn.execute(undefined, { id: "run" })))
+    expect((yield* Runs.describe("run")).ownCode).toBe("Denied")
+  })
+)
+
 it.effect("keeps a secret out of the reason for which a run is parked", () =>
   withEngine(function* () {
     const version = (user) => encrypting(startWorker([use, Flow.implement(() => Effect.tap(tryUse(user), Go.receive))]))

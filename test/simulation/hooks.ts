@@ -45,14 +45,14 @@ class Ledger {
 
   #onStart({ run: { id, key, workflow } }) {
     if (this.#runs.has(key)) return
-    const [, hook, cause] = /^onEnd:(\w+):(.*)-\d+$/.exec(id) ?? []
+    const [, hook, cause] = /^onEnd:(\w+):(.*)-\d+:\w+$/.exec(id) ?? []
     this.#runs.set(key, { workflow, events: 1, behind: hook ? [...this.#runs.get(cause).behind, hook] : [] })
     if (hook === undefined) return
     this.#referee.count("HookStarted")
     this.#referee.onFacts(
       {
         "an ending started two runs": !this.#started.has(id),
-        "a hook started a run for no ending": this.owed.delete(id)
+        "a hook started a run for no ending": this.owed.delete(id.replace(/:\w+$/, ""))
       },
       id
     )

@@ -333,7 +333,7 @@ it("starts one run for each ending, however late Temporal lists it, and asks not
     yield* Effect.promise(() => native.workflow.getHandle("hooked terminated").terminate("By hand."))
     yield* until(
       Effect.map(Runs.hooks, (hooks) =>
-        hooks.some(({ name, served, waiting }) => name === "bounds" && !served && waiting === 3)
+        hooks.some(({ name, served, waiting }) => name === "bounds@hooked" && !served && waiting === 3)
       )
     )
     const served = Effect.gen(function* () {
@@ -343,8 +343,17 @@ it("starts one run for each ending, however late Temporal lists it, and asks not
       yield* Effect.andThen(Runs.resume("hooked unserved"), sees(5))
       yield* Effect.andThen(fail("last"), sees(6))
     })
-    yield* Effect.provide(served, [hooked(), hooked()])
-    yield* Runs.removeHook("bounds")
+    // Another service has a hook of the same name, whose job names no task list.
+    const heard = []
+    const handlers = [
+      Alert.implement(({ id }) => Effect.sync(() => void heard.push(id))),
+      Runs.onEnd("bounds", { workflow: "Work", labels, start: Alert })
+    ]
+    const other = Worker.layer({ taskList: "other service", lease: 1000, handlers })
+    yield* Effect.provide(Effect.andThen(served, until(Effect.sync(() => heard.length > 0))), [hooked(), hooked(), other])
+    expect(heard).toEqual(["hooked unserved"])
+    yield* Runs.removeHook("bounds@other service")
+    yield* Runs.removeHook("bounds@hooked")
     queries.length = 0
     yield* Schedules.create("bounds", {
       workflow: Bounded,

@@ -1,6 +1,7 @@
 // What `Runs.onEnd` is on every engine.
 import * as Effect from "effect/Effect"
 import { checkName } from "../../internal/checks.ts"
+import { shortHash } from "../../internal/ids.ts"
 import { checkOptionNames, type OptionNames } from "../../internal/options.ts"
 import { shown } from "../../internal/text.ts"
 import type { Outcome } from "../model/history.ts"
@@ -20,7 +21,7 @@ export interface OnEndOptions {
   readonly workflow?: string | undefined
   /** Only the runs that have all of these labels as they end. */
   readonly labels?: Labels | undefined
-  /** A workflow, or an activity to start as a job, whose payload is `Runs.Ended`. It gets the options of its definition. */
+  /** A workflow, or an activity to start as a job, whose payload is `Runs.Ended`. It gets the options of its definition, and by default the worker's task list. */
   readonly start: {
     readonly start: (
       payload: Ended,
@@ -55,11 +56,15 @@ export const toHook = (name: string, options: OnEndOptions): Hook => {
       ...(workflow !== undefined && { workflow: checkName("The workflow of onEnd", workflow) }),
       ...(labels !== undefined && { labels: checkLabels(labels) })
     },
-    startFor: (ended, occasion) =>
+    startFor: (ended, occasion, ownList) =>
       Effect.suspend(() => {
         const behind = [...hooksBehind(ended.labels), name].join(" ")
         const options = { id: `onEnd:${name}:${occasion}`, labels: { [hooksLabel]: behind } }
-        return requestOf<StartRequest>(target.start(ended, options))
+        return Effect.map(requestOf<StartRequest>(target.start(ended, options)), (request) => {
+          const { taskList = ownList } = request
+          // The hooks of several task lists share one run if they start the same thing on the same list.
+          return { ...request, taskList, id: `${options.id}:${shortHash(`${taskList}\n${request.workflow}`)}` }
+        })
       })
   }
 }

@@ -176,6 +176,7 @@ export type CountOptions = Omit<ListOptions, "after" | "limit">
 
 /** An `onEnd` that a worker has stored. */
 export interface HookDescription {
+  /** As in `"alerts"`, or `"alerts@billing"` if the task list of its workers is not the default one. */
   readonly name: string
   /** Whether a worker that has it is alive. */
   readonly served: boolean

@@ -1,6 +1,8 @@
 // A hook is what `Runs.onEnd` gives a worker. Its filter, its label and the ids of its runs are stored.
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { shortHash } from "../../internal/ids.ts"
+import { defaultTaskList } from "./definition.ts"
 import type { RunOf } from "./job.ts"
 import { Labels } from "./labels.ts"
 import { isOwnRun } from "./ownRuns.ts"
@@ -33,10 +35,27 @@ export interface Hook {
   readonly name: string
   readonly filter: HookFilter
   /**
-   * The start of its run for an ending. `occasion` goes into the id, and must differ between all endings, also between two of one run.
+   * The start of its run for an ending, on `taskList` unless the definition names another. `occasion` goes into the id, and must
+   * differ between all endings, also between two of one run.
    */
-  readonly startFor: (ended: Ended, occasion: string) => Effect.Effect<StartRequest, WorkflowError>
+  readonly startFor: (ended: Ended, occasion: string, taskList: string) => Effect.Effect<StartRequest, WorkflowError>
 }
+
+/** A hook as the workers of one task list serve it, under its stored name. */
+export interface ServedHook extends Hook {
+  readonly taskList: string
+}
+
+/** A longer name of a task list would not fit into the id of a hook's record on Temporal. */
+const longestList = 100
+
+/** A hook belongs to its worker's task list, so that two services on one store may use the same name. */
+export const storedHookName = (name: string, taskList: string): string =>
+  taskList === defaultTaskList ? name : `${name}@${taskList.length > longestList ? shortHash(taskList) : taskList}`
+
+/** The hooks of a worker of a task list. */
+export const servedOn = (taskList: string, hooks: ReadonlyMap<string, Hook>): Array<ServedHook> =>
+  Array.from(hooks.values(), (hook) => ({ ...hook, name: storedHookName(hook.name, taskList), taskList }))
 
 /** The label of a run that a hook has started, which its children inherit: the names of the hooks that have led to it. */
 export const hooksLabel = "pulse.onEnd"
@@ -52,5 +71,5 @@ export const setsOff = (
   filter.statuses.includes(run.status) &&
   (filter.workflow ?? run.workflow) === run.workflow &&
   Object.entries(filter.labels ?? {}).every(([label, value]) => run.labels[label] === value) &&
-  !hooksBehind(run.labels).includes(name) &&
+  !hooksBehind(run.labels).includes(name.split("@")[0]!) &&
   (run.status === "failed" || run.status === "timedOut" || !isOwnRun(run))

@@ -53,7 +53,7 @@ export class MemoryHooks {
   }
 
   #namesFor(hook: string): Array<string> {
-    return [...this.endings.keys()].filter((name) => name.startsWith(`${hook} `))
+    return [...this.endings].flatMap(([name, ending]) => (ending.hook === hook ? name : []))
   }
 
   #change(change: () => void): Effect.Effect<void> {

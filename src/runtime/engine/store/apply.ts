@@ -206,7 +206,8 @@ const create = (tables: Tables, write: CreateRun): boolean => {
     if (parent?.row.endedAt !== null || parent.claim?.token !== write.parentToken) return false
   }
   const old = tables.runWithId(row.id)
-  if (write.answers && (old !== undefined || !tables.takeEnding(write.answers))) return false
+  // The run that the hook of another task list has started answers this ending too.
+  if (write.answers && (!tables.takeEnding(write.answers) || old !== undefined)) return false
   if (old !== undefined) {
     const { endedAt, key, status } = old.row
     if (endedAt === null || key !== replaces?.key || status !== replaces.status || endedAt !== replaces.endedAt)

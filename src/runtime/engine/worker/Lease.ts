@@ -8,6 +8,7 @@ import type * as Scope from "effect/Scope"
 import { formatMillis, monotonicMillis } from "../../../internal/duration.ts"
 import type { WorkerInfo } from "../../contract/views.ts"
 import { ownNames } from "../../model/builtIn.ts"
+import { servedOn } from "../../model/hook.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { Journal } from "../client/Journal.ts"
 import { Recovery } from "../client/Recovery.ts"
@@ -74,7 +75,7 @@ export class Lease {
       identity,
       workflows: ownNames(registry.workflows),
       activities: ownNames(registry.activities),
-      ...(registry.hooks.size > 0 && { hooks: [...registry.hooks.keys()] }),
+      ...(registry.hooks.size > 0 && { hooks: servedOn(settings.taskList, registry.hooks).map(({ name }) => name) }),
       pollers: settings.pollers,
       slots: settings.concurrency,
       slotsInUse: statistics.running,

@@ -5,7 +5,7 @@ import * as Result from "effect/Result"
 import { monotonicMillis } from "../../../internal/duration.ts"
 import { counted, messageOf, oneLine } from "../../../internal/text.ts"
 import { withError } from "../../contract/hooks.ts"
-import type { Ended, Hook } from "../../model/hook.ts"
+import { type Ended, type ServedHook, servedOn } from "../../model/hook.ts"
 import { readToShow } from "../../model/messages.ts"
 import type { WorkflowError } from "../../model/WorkflowError.ts"
 import { persistently } from "../client/calls.ts"
@@ -35,17 +35,17 @@ const toEnded = ({ ended, outcome }: EndingRow): Ended => {
 
 /** Several workers may try this at once, and the store takes the first. */
 const startRun = Effect.fnUntraced(function* (
-  hook: Hook,
+  hook: ServedHook,
   ending: EndingRow
 ): Effect.fn.Return<void, WorkflowError, Services> {
   const [{ number, run }, time] = [ending, yield* StoreTime]
-  const request = yield* hook.startFor(toEnded(ending), `${run}-${number}`)
+  const request = yield* hook.startFor(toEnded(ending), `${run}-${number}`, hook.taskList)
   const write = toCreateRun(request, { key: time.nextKey(), trace: undefined }, null, time.now())
   yield* create({ ...write, answers: { run, hook: hook.name, number } })
 })
 
 /** Starts a run for each ending that waits for a hook, and says whether it could. One that cannot start holds up no other. */
-const startRuns = Effect.fnUntraced(function* (hook: Hook): Effect.fn.Return<boolean, never, Services> {
+const startRuns = Effect.fnUntraced(function* (hook: ServedHook): Effect.fn.Return<boolean, never, Services> {
   let [left, problem] = [0, ""]
   const each = (ending: EndingRow): Effect.Effect<void, never, Services> =>
     Effect.catchCause(startRun(hook, ending), (cause) =>
@@ -63,8 +63,8 @@ const startRuns = Effect.fnUntraced(function* (hook: Hook): Effect.fn.Return<boo
 
 /** Stores the worker's hooks, and serves them until the Scope closes. */
 export const serveHooks = Effect.gen(function* () {
-  const [{ registry }, { clock }, { endings: wakeup }] = [yield* Self.Service, yield* StoreTime, yield* Wakeups]
-  const hooks = [...registry.hooks.values()]
+  const [{ registry, settings }, { clock }, { endings: wakeup }] = [yield* Self.Service, yield* StoreTime, yield* Wakeups]
+  const hooks = servedOn(settings.taskList, registry.hooks)
   for (const hook of hooks) yield* persistently((store) => store.saveHook(hook))
   let checkAt = monotonicMillis(clock) + firstCheck
   const pass = Effect.gen(function* () {
