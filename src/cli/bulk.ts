@@ -137,10 +137,11 @@ const resume = Command.make(
       "keep-later-steps",
       "Confirm that the steps taken after the failure, such as a refund, may stand"
     ),
-    fromStep: optional(
-      Flag.Int("from-step").pipe(Flag.withDescription("The number of the failed step to go on from"))
-    ),
-    withoutParent: toggle("without-parent", "Confirm for one child that its parent did nothing in its place, such as a fallback")
+    fromStep: optional(Flag.Int("from-step").pipe(Flag.withDescription("The number of the failed step to go on from"))),
+    withoutParent: toggle(
+      "without-parent",
+      "Confirm for one child that its parent did nothing in its place, such as a fallback"
+    )
   },
   Effect.fnUntraced(function* ({
     all,

@@ -129,7 +129,11 @@ const serveHook = Effect.fnUntraced(function* (link: Link, hook: ServedHook, lea
 })
 
 /** Stores a worker's hooks, and serves them until the Scope closes. */
-export const serveHooks = (link: Link, hooks: Iterable<ServedHook>, lease: number): Effect.Effect<void, never, Scope.Scope> =>
+export const serveHooks = (
+  link: Link,
+  hooks: Iterable<ServedHook>,
+  lease: number
+): Effect.Effect<void, never, Scope.Scope> =>
   Effect.forEach(hooks, (hook) => serveHook(link, hook, lease), { discard: true })
 
 const describe = Effect.fnUntraced(function* (link: Link, name: string, stored: Stored) {

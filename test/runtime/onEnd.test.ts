@@ -24,7 +24,8 @@ const settle = Effect.sleep(100)
 const alerting = () => {
   const seen = []
   const alert = Alert.implement((ended) => Effect.sync(() => void seen.push(ended)))
-  const serve = (options, taskList) => startWorker([alert, Runs.onEnd("alerts", { start: Alert, ...options })], { taskList })
+  const serve = (options, taskList) =>
+    startWorker([alert, Runs.onEnd("alerts", { start: Alert, ...options })], { taskList })
   return { serve, seen, endings: () => seen.map(({ id, status }) => `${id} ${status}`).toSorted() }
 }
 
@@ -94,12 +95,15 @@ onEveryStore((test) => {
   test("is not set off by what it has started, and two do not set each other off for ever", function* () {
     const Page = Workflow.make("Page", { payload: Runs.Ended })
     const Again = Workflow.make("Again", { payload: Schema.Boolean })
-    yield* startWorker([
-      ...app,
-      Page.implement(() => Effect.asVoid(Again.start(false, { detached: true }))),
-      Again.implement((isLast) => (isLast ? Charge.execute(false) : Again.continueAsNew(true))),
-      ...["a", "b"].map((name) => Runs.onEnd(name, { start: Page }))
-    ], { taskList: "shop" })
+    yield* startWorker(
+      [
+        ...app,
+        Page.implement(() => Effect.asVoid(Again.start(false, { detached: true }))),
+        Again.implement((isLast) => (isLast ? Charge.execute(false) : Again.continueAsNew(true))),
+        ...["a", "b"].map((name) => Runs.onEnd(name, { start: Page }))
+      ],
+      { taskList: "shop" }
+    )
     yield* Effect.andThen(Charge.start(false, { taskList: "shop" }), settle)
     const pages = yield* Effect.forEach(yield* Runs.list({ workflow: "Page" }), ({ id }) => Runs.describe(id))
     expect(pages.map(({ labels }) => labels["pulse.onEnd"]).toSorted()).toEqual(["a", "a b", "b", "b a"])

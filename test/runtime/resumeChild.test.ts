@@ -57,7 +57,10 @@ onEveryStore((test) => {
     const withFallback = Effect.catch(Child.execute(undefined, { id: "child" }), () => step("courier"))
     const { events, run } = yield* afterFailure(Effect.andThen(withFallback, Close.receive))
     const others = { fromStep: 2, keepLaterSteps: true, ignoreFinalizers: true, repeatAtMostOnce: true }
-    expect(yield* Runs.resumeAll({}, others)).toMatchObject({ ids: [], refused: [{ reason: { needs: "withoutParent" } }] })
+    expect(yield* Runs.resumeAll({}, others)).toMatchObject({
+      ids: [],
+      refused: [{ reason: { needs: "withoutParent" } }]
+    })
     expect(yield* refusal(others)).toContain("set withoutParent")
     const inBulk = yield* Effect.catchDefect(Runs.resumeAll({}, { withoutParent: true }), Effect.succeed)
     expect(inBulk.message).toContain('resumeAll has no option "withoutParent"')

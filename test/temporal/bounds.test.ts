@@ -350,7 +350,11 @@ it("starts one run for each ending, however late Temporal lists it, and asks not
       Runs.onEnd("bounds", { workflow: "Work", labels, start: Alert })
     ]
     const other = Worker.layer({ taskList: "other service", lease: 1000, handlers })
-    yield* Effect.provide(Effect.andThen(served, until(Effect.sync(() => heard.length > 0))), [hooked(), hooked(), other])
+    yield* Effect.provide(Effect.andThen(served, until(Effect.sync(() => heard.length > 0))), [
+      hooked(),
+      hooked(),
+      other
+    ])
     expect(heard).toEqual(["hooked unserved"])
     yield* Runs.removeHook("bounds@other service")
     yield* Runs.removeHook("bounds@hooked")

@@ -37,7 +37,9 @@ export const Reason = Schema.Union([
     /** Set if a new run has taken its id, if it or one of its children has begun to compensate, or if it goes on only with its parent. No option lifts that. */
     because: Schema.optionalKey(Schema.Literals(["replaced", "compensated", "child"])),
     /** The option of a resume that lifts this refusal. Another refusal may follow. */
-    needs: Schema.optionalKey(Schema.Literals(["repeatAtMostOnce", "ignoreFinalizers", "keepLaterSteps", "fromStep", "withoutParent"]))
+    needs: Schema.optionalKey(
+      Schema.Literals(["repeatAtMostOnce", "ignoreFinalizers", "keepLaterSteps", "fromStep", "withoutParent"])
+    )
   }),
   /** The engine in use cannot do this. */
   Schema.TaggedStruct("Unsupported", { message }),

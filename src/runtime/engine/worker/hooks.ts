@@ -63,7 +63,11 @@ const startRuns = Effect.fnUntraced(function* (hook: ServedHook): Effect.fn.Retu
 
 /** Stores the worker's hooks, and serves them until the Scope closes. */
 export const serveHooks = Effect.gen(function* () {
-  const [{ registry, settings }, { clock }, { endings: wakeup }] = [yield* Self.Service, yield* StoreTime, yield* Wakeups]
+  const [{ registry, settings }, { clock }, { endings: wakeup }] = [
+    yield* Self.Service,
+    yield* StoreTime,
+    yield* Wakeups
+  ]
   const hooks = servedOn(settings.taskList, registry.hooks)
   for (const hook of hooks) yield* persistently((store) => store.saveHook(hook))
   let checkAt = monotonicMillis(clock) + firstCheck
