@@ -9,17 +9,10 @@ import { rulesOf } from "../runtime/model/formats/rules.ts"
 import { patched } from "./markers.ts"
 import type { WorkflowInput } from "./protocol.ts"
 
-/**
- * Temporal adds each marker to a search attribute while that is under 2 KiB, and a replay must stop adding at the same
- * marker. With a patch taken out of the code it would stop later. So this marker is padded to fill the attribute alone.
- */
-const [paddedMarker, attributeBytes] = [32, 2048]
-
 /** Makes a replay fail if the code gives another payload, signal or answer than it did. */
 export class NativeDigests {
   readonly #isOn: boolean
   readonly #salt: string
-  #markers = 0
 
   constructor(input: WorkflowInput) {
     this.#isOn = rulesOf(input.continued ?? input).recordsDigests
@@ -38,8 +31,7 @@ export class NativeDigests {
       ...outbound.map(({ requested }) => [requested.step, ...subjectOf(requested)!]),
       ...answers.map(({ key, outcome }) => [key, digestOfAnswer(outcome)])
     ])
-    const marker = `pulse/values ${digest}`
-    if (patched(++this.#markers === paddedMarker ? marker.padEnd(attributeBytes, ".") : marker)) return undefined
+    if (patched(`pulse/values ${digest}`)) return undefined
     if (outbound.length === 0) return changedAnswer(answers[0]!.signal)
     const asked = outbound.slice(0, 3).map(({ requested }) => describeStep(requested))
     return (

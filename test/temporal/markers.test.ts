@@ -50,11 +50,18 @@ const failedAndOverdue = async (id) => {
   await sleep(6000)
 }
 
-it.concurrent("replays a run with many markers after a patch has been taken out", async () => {
-  await run(Patched.execute(undefined, { id: "patched", taskList }))
-  const history = await historyOf("patched")
-  history.events[0].workflowExecutionStartedEventAttributes.workflowType.name = "Unpatched"
-  await expect(replay("patched", history)).resolves.toBeUndefined()
+it.concurrent("replays runs with many markers of each kind, also after a patch has been taken out", async () => {
+  const historiesOf = async (kind) => {
+    const workflowId = `patched ${kind}`
+    await run(Patched.execute(kind, { id: workflowId, taskList }))
+    const [history, changed] = [await historyOf(workflowId), await historyOf(workflowId)]
+    const started = changed.events[0].workflowExecutionStartedEventAttributes
+    Object.assign(started, { workflowType: { name: "Unpatched" }, originalExecutionRunId: crypto.randomUUID() })
+    return [history, changed].map((each) => ({ workflowId, history: each }))
+  }
+  const histories = (await Promise.all(["signals", "labels", "patches"].map(historiesOf))).flat()
+  const results = await Array.fromAsync(Worker.runReplayHistories({ workflowBundle }, histories))
+  expect(results.map(({ error }) => error?.message)).toEqual(Array(6).fill(undefined))
 })
 
 it.concurrent("starts the timeout again with each reset, so that a mended run is not undone", async () => {
