@@ -6,7 +6,7 @@ import { rulesOf } from "../runtime/model/formats/rules.ts"
 import type { Event, EventOf, Outcome } from "../runtime/model/history.ts"
 import { fromRunType } from "../runtime/model/job.ts"
 import { decoded, type NativeEvent, succeeded, toError } from "./nativeEvents.ts"
-import { timedOutByServer, type WorkflowInput } from "./protocol.ts"
+import type { WorkflowInput } from "./protocol.ts"
 import { outcomeOfFailure } from "./reports.ts"
 import { type Attached, attacherType, type FollowerInput, followerType } from "./resumeOrder.ts"
 
@@ -71,7 +71,7 @@ export class ChildHistory {
     if (completed)
       return [ended(child.role === "follower" ? decoded<[Outcome]>(completed.result)[0]! : succeeded(completed.result))]
     if (failed) return [ended(outcomeOfFailure(toError(failed.failure)))]
-    if (timedOut) return [ended(timedOutByServer(this.#format, timeout))]
+    if (timedOut) return [ended(aborted({ _tag: "TimedOut", timeout }))]
     return [ended(aborted({ _tag: canceled ? "Cancelled" : "Terminated" }))]
   }
 

@@ -13,6 +13,7 @@ import { keysToCarry, tooLarge, type WorkflowInput } from "./protocol.ts"
 
 /** What `continueAsNew` needs of its run. */
 export interface ContinuingRun extends EndingRun {
+  readonly deadline: number | undefined
   readonly entries: NativeEntries
   readonly requests: NativeRequests
   readonly signals: NativeSignals
@@ -23,7 +24,7 @@ const keysAfterOverflow = 1000
 
 /** The next run's input and memo, given the signals that go into that input and those that jobs pass on ahead of them. */
 const following = (
-  { entries, execution, requests, signals: { input, receipts } }: ContinuingRun,
+  { deadline, entries, execution, requests, signals: { input, receipts } }: ContinuingRun,
   { payload, ...event }: EventOf<"ContinuedAsNew">,
   signals: ReadonlyArray<SignalMessage>,
   passed: ReadonlyArray<SignalMessage>
@@ -33,6 +34,7 @@ const following = (
     ...Struct.omit(input, ["follows", "continued", "owed"]),
     ...receipts.carried,
     startedAt: execution.started.at,
+    deadline,
     ...(passed.length > 0 && { owed: { from: runId, count: passed.length } })
   }
   const carried = { ...event, signals, keys: [] }

@@ -4,6 +4,7 @@ import { digestOfJson } from "../internal/digest.ts"
 import { messageOf } from "../internal/text.ts"
 import { defaultPolicy } from "../policy/make.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
+import { aborted } from "../runtime/decider/outcome.ts"
 import { toSpec } from "../runtime/decider/settle.ts"
 import type { OpenActivity, OpenChild, OpenSignal } from "../runtime/decider/Steps.ts"
 import type { Reason } from "../runtime/model/ActivityError.ts"
@@ -33,7 +34,6 @@ import {
   type SignalInput,
   sleepSummary,
   startOptions,
-  timedOutByServer,
   tooLarge,
   type WorkflowInput
 } from "./protocol.ts"
@@ -232,7 +232,7 @@ export class NativeSteps {
     const refused = (reason: WorkflowError.Reason): RunInput => ({ _tag: "Refused", at: Date.now(), task, reason })
     const oversized = tooLarge("payload", [payload, input]) ?? tooManyLabels(labels)
     if (oversized) return refused(oversized)
-    const timedOut = timedOutByServer({ format: this.#childFormat }, timeout ?? 0)
+    const timedOut = aborted({ _tag: "TimedOut", timeout: timeout ?? 0 })
     const [type, options] = [runType(requested), startOptions(workflow, input, taskList, ifExists)]
     const start = () =>
       Temporal.startChild(type, {

@@ -1,9 +1,20 @@
 // Runs in Temporal's sandbox.
 import * as Temporal from "@temporalio/workflow"
+import { timeoutGrace } from "../runtime/model/runTimeout.ts"
 import { timeoutSummary } from "./protocol.ts"
 
-/** A run's `timeout`. It starts again with a reset, as Temporal's own does, and as it does with a resume elsewhere. */
+/** The grace is so many timers in a row. Only a worker starts the next, so an outage of any length uses up just one. */
+const partsOfGrace = 10
+
+/**
+ * A run's `timeout`, and the grace after it. Temporal's own timeout would end a run whose finalizers wait for a worker.
+ * The timeout starts again with a reset, as it does with a resume elsewhere.
+ */
 export class NativeTimeout {
+  /** Set once the timer has started. */
+  deadline: number | undefined
+  /** Whether the body has used up its grace. */
+  isGraceOver = false
   readonly #timeout: number
   #timer: { readonly scope: Temporal.CancellationScope; readonly restart: () => void } | undefined
 
@@ -16,16 +27,20 @@ export class NativeTimeout {
     return Math.max(earlier, Date.now() + this.#timeout)
   }
 
-  /** Calls `onTimeout` at the deadline. */
+  /** Calls `onTimeout` at the deadline, and then counts the grace. */
   start(deadline: number, onTimeout: (at: number) => void): void {
     const scope = new Temporal.CancellationScope()
+    this.deadline = deadline
+    this.isGraceOver = false
     this.#timer = { scope, restart: () => this.start(this.renewed(deadline), onTimeout) }
-    void scope
-      .run(() => Temporal.sleep(deadline - Date.now(), { summary: timeoutSummary }))
-      .then(
-        () => onTimeout(deadline),
-        () => {}
-      )
+    const count = async (): Promise<void> => {
+      await Temporal.sleep(deadline - Date.now(), { summary: timeoutSummary })
+      onTimeout(deadline)
+      for (let part = 0; part < partsOfGrace; part++)
+        await Temporal.sleep(timeoutGrace / partsOfGrace, { summary: "grace" })
+      this.isGraceOver = true
+    }
+    scope.run(count).catch(() => {})
   }
 
   /** Replaces the timer, if there is one. */

@@ -16,6 +16,7 @@ import { attributeAdvice } from "./labels.ts"
 import { answerKey, type StoredAnswer } from "./memo.ts"
 import {
   decoded,
+  isReset,
   isResetBetween,
   millisOf,
   type NativeEvent,
@@ -27,15 +28,14 @@ import {
 import {
   type AttemptInput,
   type AttemptResult,
+  deadlineOf,
   discardSignal,
   drawWaitFor,
   firstEvents,
-  graceOf,
   type RequestInput,
   retryNowSignal,
   type SignalInput,
   sleepSummary,
-  timedOutByServer,
   timeoutSummary,
   unreadKey,
   type WorkflowInput
@@ -59,6 +59,8 @@ export class Translation {
   readonly events: Array<Event> = []
   /** The message of the workflow task that failed last, unless a later one has succeeded. */
   parked: string | undefined
+  /** When it times out, unless it has Temporal's own timeout. */
+  deadline: number | undefined
   /** The ids of the runs before and after this one, by `continueAsNew`. One from `startOrSignal` has a `previous` too. */
   previous: string | undefined
   next: string | undefined
@@ -146,6 +148,7 @@ export class Translation {
       const [payload = null, input] = decoded<[Schema.Json, WorkflowInput]>(started.input)
       this.previous = started.continuedExecutionRunId || input?.follows?.runId
       this.#input = input ?? {}
+      this.deadline = deadlineOf(this.#input, at)
       this.#children = new ChildHistory(this.#input)
       this.isDetached = input?.requested?.detached === true
       this.receipts = new Receipts(input?.receipts)
@@ -190,11 +193,6 @@ export class Translation {
     this.isDetached ||= resume.order.isAlone === true
   }
 
-  /** The milliseconds between its timeout and Temporal's own. */
-  get grace(): number {
-    return graceOf(this.#input)
-  }
-
   #abortedOutcome(event: NativeEvent, at: number): Outcome | undefined {
     const terminated = event.workflowExecutionTerminatedEventAttributes
     if (terminated) return aborted({ _tag: "Terminated", ...toNote(terminated.reason) })
@@ -207,7 +205,7 @@ export class Translation {
     if (!event.workflowExecutionTimedOutEventAttributes) return undefined
     const started = this.events.find((each) => each._tag === "RunStarted")!
     return {
-      ...timedOutByServer(started, started.timeout ?? at - started.at),
+      ...aborted({ _tag: "TimedOut", timeout: started.timeout ?? at - started.at }),
       ...(this.parked && { parked: this.parked })
     }
   }
@@ -254,6 +252,7 @@ export class Translation {
       })
     }
     if (summary === timeoutSummary) this.#timeoutTimer = Number(event.eventId)
+    if (this.deadline !== undefined && isReset(event)) this.deadline = Math.max(this.deadline, at + this.#input.timeout!)
     const fired = Number(event.timerFiredEventAttributes?.startedEventId)
     if (fired === this.#timeoutTimer && !isResetBetween(history, fired, Number(event.eventId))) {
       const timedOut = aborted({ _tag: "TimedOut", timeout: this.#input.timeout! })

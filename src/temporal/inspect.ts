@@ -93,7 +93,7 @@ export const resetOf = Effect.fnUntraced(function* (link: Link, id: string, runI
 
 const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const found = yield* findRun(link, id)
-  const { activities, events, grace, parked, unreadable } = yield* translate(link, id, found.runId)
+  const { activities, deadline, events, parked, unreadable } = yield* translate(link, id, found.runId)
   const started = new Map(
     (yield* decoding(id, () => reveal(link.keyring, found.raw.pendingActivities ?? []))).flatMap((pending) =>
       pending.lastStartedTime ? [[activities.get(pending.activityId!), pending]] : []
@@ -118,7 +118,7 @@ const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const expiry = found.raw.workflowExtendedInfo?.executionExpirationTime
   return describeRun(reason ? { ...run, status: "parked" } : run, own, {
     now: Date.now(),
-    deadline: expiry ? millisOf(expiry) - grace : undefined,
+    deadline: expiry ? millisOf(expiry) : deadline,
     parked: reason,
     labels: fromKeywords(found.typedSearchAttributes.get(labelsKey)),
     states: yield* statesOf(link, found),

@@ -9,16 +9,14 @@ import { byteSize } from "../internal/text.ts"
 import { waitAfter } from "../policy/backoff.ts"
 import { defaultPolicy } from "../policy/make.ts"
 import type { RetryPolicy } from "../policy/policy.ts"
-import { aborted } from "../runtime/decider/outcome.ts"
 import type { DrawWait } from "../runtime/decider/settle.ts"
 import { isBuiltIn } from "../runtime/model/builtIn.ts"
 import { rulesOf } from "../runtime/model/formats/rules.ts"
-import type { Event, EventOf, IfExists, Outcome, SignalMessage, Trace } from "../runtime/model/history.ts"
+import type { Event, EventOf, IfExists, SignalMessage, Trace } from "../runtime/model/history.ts"
 import { fromRunType, type JobSettings } from "../runtime/model/job.ts"
 import { type Labels, withLabels } from "../runtime/model/labels.ts"
 import type { Progress, Report, TaskSpec } from "../runtime/model/messages.ts"
 import { inherit, type PrecedenceOptions } from "../runtime/model/precedence.ts"
-import { terminatedAfterGrace, timeoutGrace } from "../runtime/model/runTimeout.ts"
 import type { StoredStart } from "../runtime/model/StoredStart.ts"
 import { toAttributes } from "./labels.ts"
 import { ownKey } from "./memo.ts"
@@ -42,8 +40,9 @@ export interface WorkflowInput extends PrecedenceOptions {
   readonly owed?: { readonly from: string; readonly count: number } | undefined
   /** For a child: the event that asked for it. */
   readonly requested?: Omit<EventOf<"ChildRequested">, "payload">
-  /** After `continueAsNew`: when the run first started, and what it carries over. */
+  /** After `continueAsNew`: when the run first started, when it times out, and what it carries over. */
   readonly startedAt?: number
+  readonly deadline?: number | undefined
   readonly continued?: Omit<EventOf<"ContinuedAsNew">, "payload">
 }
 
@@ -164,13 +163,11 @@ export const timedOutKey = "pulse/timed-out"
 /** The summary of the timer for a run's timeout. */
 export const timeoutSummary = "timeout"
 
-/** How long after a run's timeout Temporal's own follows. */
-export const graceOf = (input: Pick<WorkflowInput, "format">): number =>
-  rulesOf(input).cancelsOnTimeout ? timeoutGrace : 0
-
-/** The outcome of a run that Temporal has timed out. */
-export const timedOutByServer = (input: Pick<WorkflowInput, "format">, timeout: number): Outcome =>
-  graceOf(input) > 0 ? terminatedAfterGrace(timeout) : aborted({ _tag: "TimedOut", timeout })
+/** When a run times out, given the time of Temporal's first event. One of format 1 or 2 has Temporal's own timeout instead. */
+export const deadlineOf = (input: WorkflowInput, startedAt: number): number | undefined =>
+  input.timeout === undefined || !rulesOf(input).cancelsOnTimeout
+    ? undefined
+    : (input.deadline ?? startedAt + (input.delay ?? 0) + input.timeout)
 
 /** Begins the summary of a sleep's timer, which tells it apart from a backoff's. */
 export const sleepSummary = "sleep, step "
@@ -225,7 +222,7 @@ export const nativePriority = ({ fairness, priority }: PrecedenceOptions): { pri
   return { priority: { ...(priority && { priorityKey: priority }), ...(fairnessKey && { fairnessKey }) } }
 }
 
-/** Temporal's options for a start. Its timeout covers the delay and the grace too. */
+/** Temporal's options for a start. */
 export const startOptions = (
   workflow: string,
   input: WorkflowInput,
@@ -237,16 +234,12 @@ export const startOptions = (
   typedSearchAttributes?: ReturnType<typeof toAttributes>
   priority?: Priority
   workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY" | "REJECT_DUPLICATE"
-  workflowExecutionTimeout?: number
 } => ({
   taskQueue: input.job || isBuiltIn(workflow) ? jobQueueOf(taskList) : taskList,
   memo: { [ownKey]: true },
   ...(input.labels && { typedSearchAttributes: toAttributes(input.labels) }),
   ...nativePriority(input),
-  workflowIdReusePolicy: ifExists === "restartIfFailed" ? "ALLOW_DUPLICATE_FAILED_ONLY" : "REJECT_DUPLICATE",
-  ...((input.timeout ?? Infinity) < Infinity && {
-    workflowExecutionTimeout: (input.delay ?? 0) + input.timeout! + graceOf(input)
-  })
+  workflowIdReusePolicy: ifExists === "restartIfFailed" ? "ALLOW_DUPLICATE_FAILED_ONLY" : "REJECT_DUPLICATE"
 })
 
 /** The events with which one of Temporal's runs begins. */

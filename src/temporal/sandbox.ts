@@ -17,13 +17,14 @@ import { rulesOf } from "../runtime/model/formats/rules.ts"
 import { buildRegistry, type Registry } from "../runtime/model/handler.ts"
 import type { Outcome, SignalMessage } from "../runtime/model/history.ts"
 import { fromRunType } from "../runtime/model/job.ts"
+import { terminatedAfterGrace } from "../runtime/model/runTimeout.ts"
 import type { EndedAttempt } from "../runtime/supervisor/metrics.ts"
 import { exportedHandlers } from "./exportedHandlers.ts"
 import { runHelper } from "./follower.ts"
 import { noteEnding, settleSignals } from "./NativeEnding.ts"
 import { NativeRun } from "./NativeRun.ts"
 import { NativeSteps } from "./NativeSteps.ts"
-import { drawWaitFor, exportQuery, firstEvents, graceOf, taskListOf, tooLarge, type WorkflowInput } from "./protocol.ts"
+import { deadlineOf, drawWaitFor, exportQuery, firstEvents, taskListOf, tooLarge, type WorkflowInput } from "./protocol.ts"
 import { rehearseRest, reportParking } from "./rehearsal.ts"
 import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { continueAsNew } from "./NativeContinuation.ts"
@@ -100,7 +101,6 @@ const runWorkflow = async (
   cancelled: Promise<never>
 ): Promise<Schema.Json> => {
   const {
-    executionExpirationTime,
     firstExecutionRunId: key,
     originalExecutionRunId,
     parent,
@@ -117,7 +117,7 @@ const runWorkflow = async (
   // The run's time is that of its first workflow task, and a job's timeouts count from before that.
   const at = (input.job ? startTime : runStartTime).getTime()
   const native = new NativeSteps(settings.lease, input, () => body)
-  const { inbox, room } = native
+  const { inbox, room, timeout } = native
   const signals = new NativeSignals(input, inbox)
   const first = firstEvents(workflowType, payload, signals.input, at, parent?.workflowId)
   const entries = new NativeEntries(room, Object.keys(input).length === 0)
@@ -168,11 +168,12 @@ const runWorkflow = async (
     if (rulesOf(input.continued ?? input).recordsDigests) noteEnding(outcome)
     return conclude(outcome, settings, first[0]!.at, body.execution.steps.cancelRequested)
   }
-  if (input.timeout !== undefined && executionExpirationTime && graceOf(input) > 0) {
-    const [earlier, reset] = [executionExpirationTime.getTime() - graceOf(input), body.resets.check()]
+  const earlier = deadlineOf(input, startTime.getTime())
+  if (earlier !== undefined) {
+    const reset = body.resets.check()
     if (reset) await reset
-    const deadline = reset ? native.timeout.renewed(earlier) : earlier
-    const timedOut = aborted({ _tag: "TimedOut", timeout: input.timeout })
+    const deadline = reset ? timeout.renewed(earlier) : earlier
+    const timedOut = aborted({ _tag: "TimedOut", timeout: input.timeout! })
     // A body that has not begun has nothing to undo.
     if (deadline <= Date.now()) return end(timedOut, signals.input.continued?.signals ?? [])
     native.timeOutAt(deadline, timedOut)
@@ -196,15 +197,16 @@ const runWorkflow = async (
     if (advance.outcome !== undefined) return end(advance.outcome, execution.untaken)
     if (advance.continued !== undefined) {
       room.dropSteps()
-      return end(...(await continueAsNew({ ...parts, execution }, advance.continued)))
+      return end(...(await continueAsNew({ ...parts, execution, deadline: timeout.deadline }, advance.continued)))
     }
+    if (timeout.isGraceOver) return end(terminatedAfterGrace(input.timeout!), execution.untaken)
     const overrun = room.overrun()
     if (overrun?.isFinal) return end(aborted(overrun.reason), execution.untaken)
     if (overrun) inbox.push({ _tag: "Cancel", at: Date.now(), timedOut: aborted(overrun.reason) })
     native.apply(advance)
     // Steps that have waited for room fill the history too.
     const { resumptions } = room
-    await Temporal.condition(() => body.isDue || room.resumptions > resumptions)
+    await Temporal.condition(() => body.isDue || timeout.isGraceOver || room.resumptions > resumptions)
   }
 }
 

@@ -116,6 +116,7 @@ const stories = {
     return [yield* Workflow.labels, yield* Workflow.shouldContinueAsNew]
   }),
   timeout: (tag) => Effect.andThen(undoable(tag, "a"), Note.receive),
+  "timeout, continued": (tag) => Effect.andThen(Close.receive, Story.continueAsNew({ story: "timeout", tag })),
   unawaited: (tag) => Effect.as(Act.start({ tag, does: ["503", "done"] }), null),
   retried: (tag) =>
     Effect.ignore(Effect.retry(Act.execute({ tag, does: ["504"] }, { retry: { maxAttempts: 0 } }), { times: 1 })).pipe(

@@ -9,7 +9,7 @@ import { expect, inject, it, onTestFinished, vi } from "vitest"
 import { describeSchedule } from "../../src/runtime/schedules/describe.ts"
 import { tickId } from "../../src/runtime/schedules/ids.ts"
 import { keysToCarry } from "../../src/temporal/protocol.ts"
-import { Act, Add, Call, handlers, Note, Story, Sum, Tab } from "../behaviour/workflows.ts"
+import { Act, Add, Call, Close, handlers, Note, Story, Sum, Tab } from "../behaviour/workflows.ts"
 import { failureOf } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
 import { run as runProgram } from "../support/processes.ts"
@@ -34,6 +34,13 @@ const open = async (layer = Layer.empty, options = { address }) => {
 }
 const worker = (taskList, own, options) =>
   open(Temporal.layerWorker({ taskList, workflows, shutdownGrace: 0, handlers: own, ...options }))
+
+/** Temporal's own client. */
+const nativeClient = async (namespace = "default") => {
+  const connection = await Connection.connect({ address })
+  onTestFinished(() => connection.close())
+  return new Client({ connection, namespace }).workflow
+}
 
 it("can be started, shown, signalled and cancelled with Temporal's command, and read with ours", async () => {
   const { runPromise: run } = await worker("cli", [echo])
@@ -141,9 +148,7 @@ it("resumes an encrypted run of an earlier format, once, although the reply to i
   )
   const layer = Temporal.layerWorker({ taskList: "lost reply", workflows, shutdownGrace: 0, handlers: [chore] })
   const { runPromise: run } = await open(layer, { address: front.address, namespace: "encrypted", encryption })
-  const [id, connection] = ["lost reply", await Connection.connect({ address })]
-  onTestFinished(() => connection.close())
-  const { workflow } = new Client({ connection, namespace: "encrypted" })
+  const [id, workflow] = ["lost reply", await nativeClient("encrypted")]
   // Its second argument names no format.
   await workflow.start("Errand", { workflowId: id, taskQueue: id, args: [{ plot: "plain", tag: "" }, {}] })
   await failureOf(run(Errand.result(id)))
@@ -212,6 +217,28 @@ it("goes on across a deploy and a time with no worker as the other engines do", 
     expect.stringContaining("does not give a request Add the answer")
   ])
   await Promise.all(changed.map((id) => run(Runs.terminate(id))))
+})
+
+it("leaves a run that has timed out to a worker, however late that comes to undo its steps", async () => {
+  const [id, did, { runPromise: run }] = ["outage past a timeout", [], await open()]
+  const act = Act.implement(({ does: [name] }) => Effect.sync(() => (did.push(name), name)))
+  const first = await worker(id, [act], { cachedRuns: 0 })
+  await run(Story.start({ story: "timeout, continued", tag: "" }, { id, taskList: id, timeout: "3 seconds" }))
+  const { deadline, startedAt } = await run(Runs.describe(id))
+  await run(Close.send(id))
+  await until(() => did.length > 0)
+  await first.dispose()
+  await until(async () => (await run(Runs.describe(id))).cancelRequested)
+  const { raw } = await (await nativeClient()).getHandle(id).describe()
+  expect({
+    deadlines: [deadline, (await run(Runs.describe(id))).deadline],
+    endedByTemporalAt: raw.workflowExtendedInfo.executionExpirationTime
+  }).toEqual({ deadlines: [startedAt + 3000, startedAt + 3000], endedByTemporalAt: null })
+  await worker(id, [act])
+  expect({ reason: (await failureOf(run(Story.result(id)))).reason, did }).toEqual({
+    reason: { _tag: "TimedOut", timeout: 3000 },
+    did: ["a", "undo a"]
+  })
 })
 
 it("checks what waits on a task list, and starts by the definitions of a worker that has stopped", async () => {
