@@ -252,7 +252,8 @@ export class Translation {
       })
     }
     if (summary === timeoutSummary) this.#timeoutTimer = Number(event.eventId)
-    if (this.deadline !== undefined && isReset(event)) this.deadline = Math.max(this.deadline, at + this.#input.timeout!)
+    if (this.deadline !== undefined && isReset(event))
+      this.deadline = Math.max(this.deadline, at + this.#input.timeout!)
     const fired = Number(event.timerFiredEventAttributes?.startedEventId)
     if (fired === this.#timeoutTimer && !isResetBetween(history, fired, Number(event.eventId))) {
       const timedOut = aborted({ _tag: "TimedOut", timeout: this.#input.timeout! })

@@ -24,7 +24,15 @@ import { runHelper } from "./follower.ts"
 import { noteEnding, settleSignals } from "./NativeEnding.ts"
 import { NativeRun } from "./NativeRun.ts"
 import { NativeSteps } from "./NativeSteps.ts"
-import { deadlineOf, drawWaitFor, exportQuery, firstEvents, taskListOf, tooLarge, type WorkflowInput } from "./protocol.ts"
+import {
+  deadlineOf,
+  drawWaitFor,
+  exportQuery,
+  firstEvents,
+  taskListOf,
+  tooLarge,
+  type WorkflowInput
+} from "./protocol.ts"
 import { rehearseRest, reportParking } from "./rehearsal.ts"
 import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { continueAsNew } from "./NativeContinuation.ts"
