@@ -3,20 +3,18 @@ import * as Arr from "effect/Array"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import type * as JsonSchema from "effect/JsonSchema"
-import * as Order from "effect/Order"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaRepresentation from "effect/SchemaRepresentation"
 import { field } from "../internal/errors.ts"
 import { isSameData } from "../internal/roundTrip.ts"
-import { mark } from "../internal/secrets.ts"
 import { messageOf, oneLine, quoted } from "../internal/text.ts"
-import { type Publication, type PublishedDefinition, readCatalog } from "../runtime/contract/definitions.ts"
+import { latestOf, type Publication, type PublishedDefinition, readCatalog } from "../runtime/contract/definitions.ts"
 import type { StartOptions } from "../runtime/contract/options.ts"
 import { toStartRequest } from "../runtime/contract/requests.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { toStoredStart } from "../runtime/contract/storedStart.ts"
-import { type Codec, makeCodec } from "../runtime/model/codec.ts"
+import { anyJson, secretJson } from "../runtime/contract/untyped.ts"
 import { defaultTaskList } from "../runtime/model/definition.ts"
 import { resolveLimit } from "../runtime/model/limit.ts"
 import type { StartRequest } from "../runtime/model/Starter.ts"
@@ -41,19 +39,6 @@ export interface Wanted {
 }
 
 type Offer = Publication & { readonly definition: PublishedDefinition }
-
-/** Workers that were last seen within so many milliseconds of each other have been stopped together. */
-const together = 60_000
-
-/** Those of the live workers, or else those of the workers that ran until the end. */
-const latestOf = <P extends Publication>(all: ReadonlyArray<P>): ReadonlyArray<P> => {
-  if (!Arr.isReadonlyArrayNonEmpty(all) || all.some(({ isLive }) => isLive)) return all.filter(({ isLive }) => isLive)
-  const last = Arr.max(
-    all,
-    Order.mapInput(Order.Number, ({ seenAt }: P) => seenAt)
-  )
-  return all.filter(({ seenAt }) => seenAt >= Math.max(last.publishedAt, last.seenAt - together))
-}
 
 const currentOffers: Effect.Effect<Array<Offer>, StoreError, Engine> = Effect.map(
   Engine.use((engine) => engine.publications),
@@ -114,14 +99,6 @@ const checkPayload = (
     Effect.asVoid(Schema.decodeUnknownEffect(schema.success)(payload, { onExcessProperty: "error" })),
     (error) => refuse(`The payload does not fit the Schema of "${defaults.workflow}": ${messageOf(error)}`)
   )
-}
-
-const anyJson = makeCodec("The payload", Schema.Json)
-
-/** Only the code knows which parts of a payload are secrets, so all of it counts as one. */
-const secretJson: Codec = {
-  ...anyJson,
-  encode: (value) => Result.map(anyJson.encode(value), () => mark(value as Schema.Json, [[]]))
 }
 
 const limitOf = ({ defaults, needsLimitKey }: PublishedDefinition, key: string | undefined) => {

@@ -1,16 +1,13 @@
 // The commands that start, message and remove runs.
 import * as Command from "effect/cli/Command"
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import { brief } from "../diagnosis/narrate.ts"
 import { hideSecrets } from "../internal/secrets.ts"
 import { counted, oneLine } from "../internal/text.ts"
-import { toUpdateRequest } from "../runtime/contract/requests.ts"
 import { Engine } from "../runtime/contract/service.ts"
+import { sendUntyped, untypedRequest } from "../runtime/contract/untyped.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
-import { makeCodec } from "../runtime/model/codec.ts"
 import * as Runs from "../runtime/Runs.ts"
-import * as Signal from "../runtime/Signal.ts"
 import { definitionFlags, publishedRequest } from "./definitions.ts"
 import { duration, json, name, optional, runId, runOptions, text, toggle } from "./inputs.ts"
 import { printResult, type Root, withEngine } from "./root.ts"
@@ -51,7 +48,7 @@ const signal = Command.make(
     key: text("key", "Makes a repeat harmless; another value under the same key is refused")
   },
   Effect.fnUntraced(function* ({ id, key, signal, value }) {
-    yield* Signal.make(signal, Schema.Json).send(id, value, { key })
+    yield* sendUntyped(id, signal, value, { key })
     yield* printResult({ id, signal }, ["Sent."])
   }, withEngine)
 ).pipe(Command.withDescription("Send a signal to a run"))
@@ -65,8 +62,7 @@ const update = Command.make(
     key: text("key", "The same key gives the same answer")
   },
   Effect.fnUntraced(function* ({ id, key, request, update }) {
-    const definition = { name: update, payload: makeCodec("The request", Schema.Json) }
-    yield* printOutcome(id, yield* (yield* Engine).request(yield* toUpdateRequest(definition, id, request, { key })))
+    yield* printOutcome(id, yield* (yield* Engine).request(yield* untypedRequest(id, update, request, { key })))
   }, withEngine)
 ).pipe(Command.withDescription("Send a request to a run, and print its answer; exit with 1 if it is refused"))
 

@@ -2,18 +2,16 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
-import * as Schema from "effect/Schema"
+import type * as Schema from "effect/Schema"
 import { checkName } from "../internal/checks.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { parseExactJson } from "../internal/numbers.ts"
 import { hideSecrets } from "../internal/secrets.ts"
 import { messageOf, quoted } from "../internal/text.ts"
-import { toUpdateRequest } from "../runtime/contract/requests.ts"
 import { Engine } from "../runtime/contract/service.ts"
+import { sendUntyped, untypedRequest } from "../runtime/contract/untyped.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
-import { makeCodec } from "../runtime/model/codec.ts"
 import type { Outcome } from "../runtime/model/history.ts"
-import * as Signal from "../runtime/Signal.ts"
 import { checkbox } from "./action.ts"
 import { type Html, markup } from "./html.ts"
 import type { Report } from "./report.ts"
@@ -58,7 +56,7 @@ export const signal: RunAction = {
       throw new RangeError(
         `The run does not wait for a signal "${name}". ${waitsFor(awaitedSignals)} Correct the name, or confirm it below.`
       )
-    return Effect.as(Signal.make(name, Schema.Json).send(id, value, { key }), {
+    return Effect.as(sendUntyped(id, name, value, { key }), {
       verdict: "done",
       words: `Signal "${name}" is stored for run "${id}".${isAwaited ? "" : " It stays unread until the run asks for it."}`
     })
@@ -67,8 +65,6 @@ export const signal: RunAction = {
 
 /** In milliseconds. */
 const answerWithin = 10_000
-
-const anyJson = makeCodec("The value", Schema.Json)
 
 const toReport = (id: string, name: string, outcome: Outcome | undefined): Report => {
   if (outcome === undefined)
@@ -102,8 +98,7 @@ export const update: RunAction = {
   },
   perform: Effect.fnUntraced(function* ({ id }, { form, key }) {
     const name = checkName("An update's name", form.get("update") ?? "")
-    const definition = { name, payload: anyJson, success: anyJson, error: anyJson }
-    const request = yield* toUpdateRequest(definition, id, valueIn(form), { key })
+    const request = yield* untypedRequest(id, name, valueIn(form), { key })
     const outcome = yield* Effect.timeoutOption((yield* Engine).request(request), answerWithin)
     return toReport(id, name, hideSecrets(Option.getOrUndefined(outcome)))
   })

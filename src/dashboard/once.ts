@@ -1,10 +1,11 @@
 // A form acts once, however often it is posted and whichever process gets it. Its first post claims it in the engine's
 // log of actions and leaves its report there. Each later post is given that report.
 import * as Effect from "effect/Effect"
+import * as Hex from "effect/encoding/Hex"
 import * as Option from "effect/Option"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
-import { idsFrom, shortHash, uniqueId } from "../internal/ids.ts"
+import { digestOf, idsFrom, uniqueId } from "../internal/ids.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
@@ -15,27 +16,36 @@ const [formLife, clockSkew] = [24 * 3_600_000, 3_600_000]
 
 const randomId = Effect.map(Effect.context<never>(), (context) => uniqueId(context))
 
-/** Names a new form. It begins with the engine's time. */
-export const newNonce: Effect.Effect<string, never, Engine> = Effect.zipWith(engineTime, randomId, (now, id) => {
-  const time = idsFrom(now)
-  return time + id.slice(time.length)
-})
+/** A nonce begins with the engine's time, which takes so many characters. The rest is random, and is never stored. */
+const timeLength = idsFrom(0).length
+
+/** Names a new form. */
+export const newNonce: Effect.Effect<string, never, Engine> = Effect.map(
+  engineTime,
+  (now) => idsFrom(now) + Hex.encode(crypto.getRandomValues(new Uint8Array(16)))
+)
+
+const keyedHash = (nonce: string, text: string): string =>
+  nonce.slice(0, timeLength) + Hex.encode(digestOf(`${nonce} ${text}`))
+
+/** The key of a post of a form. It is stored in clear, and without the nonce no guess at a field can be tested against it. */
+export const keyOf = (nonce: string, fields: string): string => keyedHash(nonce, `key ${fields}`)
 
 /** Names the form that takes the place of one with an invalid field. Each repeat of that post leads to this same form. */
-export const nonceAfter = (key: string): string => key.slice(0, 20) + shortHash(key)
+export const nonceAfter = (nonce: string, key: string): string => keyedHash(nonce, `after ${key}`)
 
 /** Whether a nonce is so recent that the log still has all posts of its form. */
 export const isRecent = (nonce: string): Effect.Effect<boolean, never, Engine> =>
   Effect.map(
     engineTime,
-    (now) => /^[\da-f-]{36}$/.test(nonce) && nonce >= idsFrom(now - formLife) && nonce < idsFrom(now + clockSkew)
+    (now) => /^[\da-f-]{45}$/.test(nonce) && nonce >= idsFrom(now - formLife) && nonce < idsFrom(now + clockSkew)
   )
 
 const add = Effect.fnUntraced(function* (key: string, text: string) {
   yield* (yield* Engine).actionLog.add(key, text, idsFrom((yield* engineTime) - formLife - clockSkew))
 })
 
-/** Whether this is the first post of the form with a key, which begins with its nonce. */
+/** Whether this is the first post of the form with a key. */
 export const claim = Effect.fnUntraced(function* (key: string): Effect.fn.Return<boolean, StoreError, Engine> {
   const token = yield* randomId
   yield* add(`${key}/claim`, token)

@@ -25,6 +25,9 @@ export const holdsSecret = (json: unknown): boolean => isMarked(json) && json.$r
 export const mark = (value: Schema.Json, paths: ReadonlyArray<Path>): Schema.Json =>
   paths.length > 0 || isMarked(value) ? { $redacted: paths, value } : value
 
+/** The JSON of a value, without the paths of its secrets. */
+export const unmarked = (json: Schema.Json): Schema.Json => (isMarked(json) ? json.value : json)
+
 const placeholder = "<redacted>"
 
 type Replace = (part: unknown, key: string) => unknown

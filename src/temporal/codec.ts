@@ -2,9 +2,10 @@
 import { defaultPayloadConverter, type Payload, type PayloadCodec } from "@temporalio/common"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
+import { toCipher } from "../encryption/cipher.ts"
 import type { Keyring } from "../encryption/Keyring.ts"
-import { messageOf } from "../internal/text.ts"
-import { cannotDecrypt, EncryptionError } from "../runtime/model/sealed.ts"
+import { messageOf, oneLine } from "../internal/text.ts"
+import { cannotDecrypt, EncryptionError, withoutSecrets } from "../runtime/model/sealed.ts"
 
 const encrypted = "binary/encrypted"
 
@@ -80,3 +81,11 @@ export const reveal = <A>(keyring: Keyring, reply: A): A => {
   for (const payload of payloadsIn(reply)) Object.assign(payload, decrypt(keyring, payload))
   return reply
 }
+
+/** The reason of a cancellation or a termination is no payload, so it passes no codec and is encrypted as a text. */
+export const sealNote = (keyring: Keyring, note: string): string =>
+  (note && toCipher(keyring)?.seal(oneLine(note), "", "words", "note")) ?? note
+
+/** The opposite of `sealNote`. A note that cannot be decrypted names its key. */
+export const openNote = (keyring: Keyring, stored: string): string =>
+  withoutSecrets(toCipher(keyring)?.open(stored, "", "note") ?? stored)

@@ -3,6 +3,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { checkEffect } from "../internal/checkEffect.ts"
+import { hideSecrets } from "../internal/secrets.ts"
 import { messageOf, oneLine } from "../internal/text.ts"
 import { missingHandler, problemIn, type RehearsalOptions, rehearsalOptions } from "../runtime/contract/check.ts"
 import { isUsers } from "../runtime/contract/definitions.ts"
@@ -79,7 +80,7 @@ export const replay = <const H extends Handlers>(
     yield* checkEffect
     const run = yield* decode(exported)
     const registry = yield* buildRegistry<H>([...handlers, ...builtInTicker.handlers] as Handlers as H)
-    const options = yield* rehearsalOptions(true)
+    const options = { ...(yield* rehearsalOptions(true)), hasSecrets: hideSecrets(run) !== run }
     const problem = Result.getOrElse(
       Result.try(() => problemOf(registry, options, run)),
       messageOf

@@ -11,6 +11,8 @@ import { readdirSync, readFileSync } from "node:fs"
 import { DatabaseSync } from "node:sqlite"
 import { inspect } from "node:util"
 import { describe, expect, inject, it, onTestFinished, vi } from "vitest"
+import { refusingPlainText } from "../../src/cli/keyless.ts"
+import { Engine } from "../../src/runtime/contract/service.ts"
 import { folderWith } from "../support/files.ts"
 import { run as runProgram } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
@@ -191,6 +193,32 @@ describe.each(Object.keys(places))("on %s", (name) => {
       (await run(Runs.history(id))).flatMap(({ _tag, attempt }) => (_tag === "ActivitySucceeded" ? attempt.number : []))
     ).toEqual([2])
   })
+})
+
+it("on Temporal, encrypts the notes of endings, and has pulse store no value without the workers' keys", async () => {
+  const [place, taskList] = [places.Temporal(), "notes"]
+  const { run } = await opener(place)([newer], place.worker({ taskList, shutdownGrace: 0, handlers: [use] }))
+  const [cancelled, terminated] = ["note: cancelled", "note: terminated"]
+  await run(Effect.forEach([cancelled, terminated], (id) => Loops.start("a", { id, taskList })))
+
+  const pulse = (...args) =>
+    runProgram("node", ["bin/pulse.js", ...args, ...place.flags], { env: { PATH: process.env.PATH } })
+  const refusal = { code: 2, output: expect.stringContaining('the workers on "notes" encrypt') }
+  const plain = await opener(place)([])
+  const keyless = refusingPlainText(await plain.run(Effect.service(Engine)))
+  await until(async () => (await plain.run(keyless.publications)).some((each) => each.taskList === taskList))
+  expect(await pulse("start", "Keep", `"${secret}"`, "--task-list", taskList)).toEqual(refusal)
+  const message = { to: cancelled, value: secret }
+  for (const write of [keyless.signal(message), keyless.request(message), keyless.cancel(cancelled, secret)])
+    expect(await plain.problem(write)).toEqual(refusal.output)
+
+  const note = `${secret} ${"é".repeat(900)}`
+  await run(Effect.all([Runs.cancel(cancelled, { note }), Runs.terminate(terminated, { note })]))
+  const notes = [cancelled, terminated].map((id) =>
+    Effect.map(Effect.flip(Loops.result(id)), ({ reason }) => reason.note)
+  )
+  expect(await run(Effect.all(notes))).toEqual([note, note])
+  expect(await place.stored(taskList, 2)).not.toContain(secret)
 })
 
 it("parks a run with a changed byte, or with a value that was moved from another run, until that is mended", async () => {

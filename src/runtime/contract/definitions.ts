@@ -1,5 +1,7 @@
 // What a worker publishes about its workflows and jobs, so that a process without their code can start them.
 // It is stored: add optional keys, and change none.
+import * as Arr from "effect/Array"
+import * as Order from "effect/Order"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
@@ -37,6 +39,21 @@ export interface Publication {
   /** When such a worker was last seen, and whether one is running. */
   readonly seenAt: number
   readonly isLive: boolean
+  /** Set if such a worker encrypts, on an engine whose store does not remember that. */
+  readonly encrypts?: boolean | undefined
+}
+
+/** Workers that were last seen within so many milliseconds of each other have been stopped together. */
+const together = 60_000
+
+/** The publications of the live workers, or else those of the workers that ran until the end. */
+export const latestOf = <P extends Publication>(all: ReadonlyArray<P>): ReadonlyArray<P> => {
+  if (!Arr.isReadonlyArrayNonEmpty(all) || all.some(({ isLive }) => isLive)) return all.filter(({ isLive }) => isLive)
+  const last = Arr.max(
+    all,
+    Order.mapInput(Order.Number, ({ seenAt }: P) => seenAt)
+  )
+  return all.filter(({ seenAt }) => seenAt >= Math.max(last.publishedAt, last.seenAt - together))
 }
 
 const publish = (

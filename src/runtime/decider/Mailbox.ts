@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import type { Codec } from "../model/codec.ts"
 import type { Address, SignalMessage } from "../model/history.ts"
 import { addressIn, type Channel, channelOf } from "../model/update.ts"
 
@@ -24,6 +25,8 @@ type Fetch = (channels: ReadonlyArray<Channel>, onFetched: () => void) => boolea
 export class Mailbox {
   /** The channel that `receiveAll` is about to empty, by the step of its timer. That fires once its signals are all here. */
   readonly draining = new Map<number, Channel>()
+  /** The codec with which the body has last asked for each channel. */
+  readonly codecs = new Map<Channel, Codec>()
   /** Set from the end of the body until its finalizers begin. */
   isHolding = false
   /** The signal that has parked the run, because it does not fit its Schema. */

@@ -55,7 +55,7 @@ export class Receiver {
   }
 
   readonly receive: CurrentRun["Service"]["receive"] = (codecs) =>
-    Effect.flatMap(this.#take(Array.from(codecs.keys(), (signal) => ({ signal }))), (message) =>
+    Effect.flatMap(this.#take(Array.from(codecs, ([signal, codec]) => [{ signal }, codec])), (message) =>
       Effect.flatMap(this.#decode(message, codecs.get(message.signal)!), (value) =>
         Result.isSuccess(value)
           ? Effect.withFiber((fiber) => {
@@ -70,6 +70,7 @@ export class Receiver {
     Effect.withFiber((fiber) => {
       const [{ forks, mailbox }, channel] = [this.#decider, channelOf({ signal })]
       forks.onReceive(fiber, [channel])
+      mailbox.codecs.set(channel, codec)
       const all = () =>
         mailbox.isHolding && !this.outlastsBody(fiber)
           ? mailbox.held
@@ -86,7 +87,8 @@ export class Receiver {
       Effect.gen({ self: this }, function* () {
         const own = yield* Effect.fiber
         if (this.#isStopped && this.#decider.flagsOf(own) === undefined) return yield* Effect.interrupt
-        const message = yield* this.#as(own, "waiting", restore(this.#take([{ signal: update.name, request: true }])))
+        const take = this.#take([[{ signal: update.name, request: true }, update.payload]])
+        const message = yield* this.#as(own, "waiting", restore(take))
         this.#hasJustSucceeded = false
         const request = yield* this.#decode(message, update.payload)
         if (Result.isFailure(request))
@@ -153,10 +155,12 @@ export class Receiver {
     })
   }
 
-  #take(addresses: ReadonlyArray<Address>): Effect.Effect<SignalMessage> {
+  #take(wanted: ReadonlyArray<readonly [Address, Codec]>): Effect.Effect<SignalMessage> {
+    const addresses = wanted.map(([address]) => address)
     return Effect.withFiber((fiber) => {
       const { failures, forks, mailbox } = this.#decider
       failures.movedOn()
+      for (const [address, codec] of wanted) mailbox.codecs.set(channelOf(address), codec)
       forks.onReceive(fiber, addresses.map(channelOf))
       return mailbox.take(addresses, this.outlastsBody(fiber))
     })

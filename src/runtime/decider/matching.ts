@@ -1,6 +1,8 @@
+import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
-import { hideSecrets } from "../../internal/secrets.ts"
-import { oneLine } from "../../internal/text.ts"
+import { isSameData } from "../../internal/roundTrip.ts"
+import { hideSecrets, type Path } from "../../internal/secrets.ts"
+import { atPath, oneLine } from "../../internal/text.ts"
 import type { Event } from "../model/history.ts"
 import type { RunOf } from "../model/job.ts"
 import type { Command } from "./commands.ts"
@@ -54,13 +56,18 @@ export const asksForSame = (event: Event, command: Command): boolean => {
 export const matches = (event: CommandEvent, command: Command | undefined): boolean =>
   command?._tag === recordedAs[event._tag] && command.step === event.step && asksForSame(event, command)
 
+const quote = (value: Schema.Json): string => ` with ${oneLine(JSON.stringify(hideSecrets(value)), 300)}`
+
 /** A step, for a message. */
-export const describeStep = (step: Command | Event | undefined): string => {
+export const describeStep = (step: Command | Event | undefined): string => describe(step, quote)
+
+/** The same without its value, in which a body may have passed on a secret that it has taken out of its `Redacted`. */
+export const nameStep = (step: Command | Event | undefined): string => describe(step, () => "")
+
+const describe = (step: Command | Event | undefined, show: (value: Schema.Json) => string): string => {
   if (step === undefined) return "no further step yet"
   const subject = subjectOf(step)
-  if (subject !== undefined && "step" in step) {
-    return `${subject[0]} with ${oneLine(JSON.stringify(hideSecrets(subject[1])), 300)} as step ${step.step}`
-  }
+  if (subject !== undefined && "step" in step) return `${subject[0]}${show(subject[1])} as step ${step.step}`
   switch (step._tag) {
     case "StartTimer":
     case "TimerStarted":
@@ -82,7 +89,26 @@ export const describeStep = (step: Command | Event | undefined): string => {
   }
 }
 
-/** The reason for parking a run whose code no longer matches its history. */
-export const mismatch = (position: number, event: Event, command: Command | undefined): string =>
-  `The code no longer matches the run's history at event ${position}. History has ${describeStep(event)}, but the code ` +
-  `asks for ${describeStep(command)}. Deploy code that matches, and the run carries on.`
+/** The path of the first part in which two values differ. */
+const firstDifference = (a: unknown, b: unknown): Path => {
+  if (!Predicate.isObjectKeyword(a) || !Predicate.isObjectKeyword(b)) return []
+  const key = Object.keys({ ...a, ...b }).find((each) => !isSameData(Reflect.get(a, each), Reflect.get(b, each)))
+  return key === undefined ? [] : [key, ...firstDifference(Reflect.get(a, key), Reflect.get(b, key))]
+}
+
+/** The reason for parking a run whose code no longer matches its history. It reaches logs, and the output of a deploy. */
+export const mismatch = (position: number, event: Event, command: Command | undefined, hasSecrets: boolean): string => {
+  const [show, recorded, asked] = [
+    hasSecrets ? nameStep : describeStep,
+    subjectOf(event),
+    command && subjectOf(command)
+  ]
+  const instead =
+    hasSecrets && recorded && asked && show(event) === show(command)
+      ? `another value${atPath(firstDifference(hideSecrets(recorded[1]), hideSecrets(asked[1])))}`
+      : show(command)
+  return (
+    `The code no longer matches the run's history at event ${position}. History has ${show(event)}, but the code ` +
+    `asks for ${instead}. Deploy code that matches, and the run carries on.`
+  )
+}

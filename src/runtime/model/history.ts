@@ -257,6 +257,8 @@ export const Event = Schema.Union([
     at,
     signals: Schema.Array(Schema.String),
     updates: Schema.optionalKey(Schema.Array(Schema.String)),
+    /** The channels whose Schemas have a `Redacted`. */
+    secrets: Schema.optionalKey(Schema.Array(Schema.String)),
     abandoned: Schema.optionalKey(Abandoned)
   }),
   /** The body has answered a request. The answer is kept beside history, and a replay must give one with the same `digest`. */

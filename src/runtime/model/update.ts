@@ -11,11 +11,17 @@ export const channelOf = ({ request, signal }: Address): Channel => `${request ?
 /** The address in a message or an event, without its other fields. */
 export const addressIn = ({ request, signal }: Address): Address => (request ? { signal, request } : { signal })
 
+/** An address that a body waits on. */
+export interface Awaited extends Address {
+  /** Set if its Schema has a `Redacted`. */
+  readonly hasSecret?: true
+}
+
 /** All that a body waits for. */
-export const awaitedIn = ({ signals, updates = [] }: EventOf<"SignalsAwaited">): Array<Address> => [
-  ...signals.map((signal) => ({ signal })),
-  ...updates.map((signal) => ({ signal, request: true }))
-]
+export const awaitedIn = ({ secrets, signals, updates = [] }: EventOf<"SignalsAwaited">): Array<Awaited> =>
+  [...signals.map((signal) => ({ signal })), ...updates.map((signal) => ({ signal, request: true }))].map((address) =>
+    secrets?.includes(channelOf(address)) ? { ...address, hasSecret: true } : address
+  )
 
 /** The names of the signals and of the updates among some addresses. */
 export const namesOf = (addresses: ReadonlyArray<Address>): Record<"signals" | "updates", Array<string>> => ({

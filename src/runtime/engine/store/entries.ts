@@ -1,5 +1,5 @@
 import * as Hex from "effect/encoding/Hex"
-import { digestOfJson } from "../../../internal/digest.ts"
+import { digestOfSignal } from "../../../internal/digest.ts"
 import { digestOf } from "../../../internal/ids.ts"
 import type { Advance } from "../../decider/Advance.ts"
 import type { Answer } from "../../decider/Answers.ts"
@@ -35,7 +35,7 @@ export const bareKeyEntryOf = (id: string, signal: Keyed): EntryRow => ({
 export const keyEntryOf = (id: string, signal: SignalMessage, at: number): EntryRow =>
   signal.keyless
     ? { ...bareKeyEntryOf(id, signal), kind: "delivery", releasedAt: signal.request ? null : at + keyLife }
-    : { ...bareKeyEntryOf(id, signal), value: JSON.stringify({ digest: digestOfJson(signal.value) }) }
+    : { ...bareKeyEntryOf(id, signal), value: JSON.stringify({ digest: digestOfSignal(signal.value) }) }
 
 /**
  * The entry that tells a run that its step has sent a signal. It is the sender's, because the receiver may be replaced or

@@ -1,0 +1,53 @@
+// The values that an operator gives as JSON, in a process that lacks their Schemas.
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { checkName } from "../../internal/checks.ts"
+import { mark } from "../../internal/secrets.ts"
+import { inEffect, stepsAfter } from "../decider/resume.ts"
+import { type Codec, makeCodec } from "../model/codec.ts"
+import type { Address } from "../model/history.ts"
+import { channelOf } from "../model/update.ts"
+import type { WorkflowError } from "../model/WorkflowError.ts"
+import type { SendOptions } from "./options.ts"
+import { encoderKey, toSignalRequest, toUpdateRequest } from "./requests.ts"
+import { Engine } from "./service.ts"
+
+/** Takes any JSON as it is. */
+export const anyJson: Codec = makeCodec("The value", Schema.Json)
+
+/** Only the code knows which parts of a value are secrets, so all of it counts as one. */
+export const secretJson: Codec = {
+  ...anyJson,
+  encode: (value) => Result.map(anyJson.encode(value), () => mark(value as Schema.Json, [[]]))
+}
+
+/**
+ * A body says whether a Schema has a secret only as it waits. Any other value counts as a secret on an engine that can store
+ * secrets, unless it is empty.
+ */
+const codecFor = Effect.fnUntraced(function* (id: string, address: Address, value: Schema.Json) {
+  if (value === null) return anyJson
+  const engine = yield* Engine
+  const { awaitedSignals } = stepsAfter(inEffect(yield* engine.history(id)).entries)
+  const awaited = awaitedSignals.find((each) => channelOf(each) === channelOf(address))
+  return (awaited ? awaited.hasSecret : engine.cipher !== undefined) ? secretJson : anyJson
+})
+
+/** Sends a signal. Throws a `RangeError` if its name is invalid. */
+export const sendUntyped = Effect.fnUntraced(function* (
+  id: string,
+  name: string,
+  value: Schema.Json,
+  options: SendOptions
+): Effect.fn.Return<void, WorkflowError, Engine> {
+  checkName("A signal's name", name)
+  const signal = { name, [encoderKey]: yield* codecFor(id, { signal: name }, value) }
+  yield* (yield* Engine).signal(yield* toSignalRequest(signal, id, value, options))
+})
+
+/** Encodes a request to an update. */
+export const untypedRequest = (id: string, name: string, value: Schema.Json, options: SendOptions) =>
+  Effect.flatMap(codecFor(id, { signal: name, request: true }, value), (payload) =>
+    toUpdateRequest({ name, payload }, id, value, options)
+  )
