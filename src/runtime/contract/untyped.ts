@@ -10,7 +10,7 @@ import type { Address } from "../model/history.ts"
 import { channelOf } from "../model/update.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
 import type { SendOptions } from "./options.ts"
-import { encoderKey, toSignalRequest, toUpdateRequest } from "./requests.ts"
+import { encoderKey, toSignalRequest, toUpdateRequest, type UpdateRequest } from "./requests.ts"
 import { Engine } from "./service.ts"
 
 /** Takes any JSON as it is. */
@@ -47,7 +47,12 @@ export const sendUntyped = Effect.fnUntraced(function* (
 })
 
 /** Encodes a request to an update. */
-export const untypedRequest = (id: string, name: string, value: Schema.Json, options: SendOptions) =>
+export const untypedRequest = (
+  id: string,
+  name: string,
+  value: Schema.Json,
+  options: SendOptions
+): Effect.Effect<UpdateRequest, WorkflowError, Engine> =>
   Effect.flatMap(codecFor(id, { signal: name, request: true }, value), (payload) =>
     toUpdateRequest({ name, payload }, id, value, options)
   )
