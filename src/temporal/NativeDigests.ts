@@ -3,7 +3,7 @@ import type * as Schema from "effect/Schema"
 import { digestOfJson } from "../internal/digest.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
 import { changedAnswer, digestOfAnswer } from "../runtime/decider/Answers.ts"
-import { describeStep, subjectOf } from "../runtime/decider/matching.ts"
+import { nameStep, subjectOf } from "../runtime/decider/matching.ts"
 import type { OpenActivity } from "../runtime/decider/Steps.ts"
 import { rulesOf } from "../runtime/model/formats/rules.ts"
 import { patched } from "./markers.ts"
@@ -41,7 +41,7 @@ export class NativeDigests {
     const marker = `pulse/values ${digest}`
     if (patched(++this.#markers === paddedMarker ? marker.padEnd(attributeBytes, ".") : marker)) return undefined
     if (outbound.length === 0) return changedAnswer(answers[0]!.signal)
-    const asked = outbound.slice(0, 3).map(({ requested }) => describeStep(requested))
+    const asked = outbound.slice(0, 3).map(({ requested }) => nameStep(requested))
     return (
       `The code no longer matches the run's history, which has other values where the code asks for ${asked.join(", ")}` +
       `${answers.length > 0 ? " and answers a request" : ""}. Deploy code that matches, and the run carries on.`

@@ -1,6 +1,6 @@
 // Runs in Temporal's sandbox.
 import * as Temporal from "@temporalio/workflow"
-import { digestOfJson } from "../internal/digest.ts"
+import { digestOfSignal } from "../internal/digest.ts"
 import { messageOf } from "../internal/text.ts"
 import { defaultPolicy } from "../policy/make.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
@@ -289,7 +289,7 @@ export class NativeSteps {
             Temporal.getExternalWorkflowHandle(to).signal<SignalInput>(signal, value, key ?? null, at)
           )
     const plainly = (): Promise<WorkflowError.Reason | void> => send().catch(whyNotSent)
-    const sought = key !== undefined && !isOwn && this.#checksKeys && { signal, key, digest: digestOfJson(value) }
+    const sought = key !== undefined && !isOwn && this.#checksKeys && { signal, key, digest: digestOfSignal(value) }
     const reason =
       tooLarge("signal", value) ?? (await (sought ? sendKeyed(this.room, { to, sought }, plainly) : plainly()))
     return reason ? { _tag: "Refused", at: Date.now(), task, reason } : { _tag: "SignalSent", at: Date.now(), task }

@@ -2,13 +2,14 @@
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { sealNote } from "./codec.ts"
 import { findRun, firstRunIdOf, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { cancelSignal } from "./resumeOrder.ts"
 
 /** Asks a run to stop. Temporal passes on only a run's first cancellation, which a resume may have voided. */
 export const requestCancel = (
-  { client }: Link,
+  { client, keyring }: Link,
   { raw, runId, workflowId }: WorkflowExecutionDescription,
   reason: string
 ): Promise<unknown> => {
@@ -19,7 +20,7 @@ export const requestCancel = (
         namespace,
         identity,
         workflowExecution: { workflowId },
-        reason
+        reason: sealNote(keyring, reason)
       })
 }
 
@@ -33,7 +34,8 @@ export const terminate = Effect.fnUntraced(function* (
   note: string | undefined
 ): Effect.fn.Return<boolean, WorkflowError> {
   const { runId, workflowId: id } = found
-  const sent = yield* unlessMissing(callFor(link, id, () => link.client.workflow.getHandle(id).terminate(note)))
+  const reason = note && sealNote(link.keyring, note)
+  const sent = yield* unlessMissing(callFor(link, id, () => link.client.workflow.getHandle(id).terminate(reason)))
   if (sent === undefined || firstRunIdOf(found) === runId) return sent !== undefined
   // A run must be terminated even by a process that cannot read it.
   const unfollowed = yield* Effect.orElseSucceed(

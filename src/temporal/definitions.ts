@@ -19,6 +19,7 @@ import { describeTaskList } from "./taskLists.ts"
 const Version = Schema.Struct({
   taskList: Schema.String,
   catalog: Schema.String,
+  encrypts: Schema.optionalKey(Schema.Boolean),
   /** The latest workers that have started with it, oldest first. */
   workers: Schema.NonEmptyArray(Schema.Struct({ identity: Schema.String, at: Schema.Finite }))
 })
@@ -28,7 +29,8 @@ const [name, mostWorkers] = ["pulse-definitions", 500]
 
 const prefixOf = (taskList: string): string => `${name}-${shortHash(taskList)}-`
 
-const idOf = ({ catalog, taskList }: Version): string => prefixOf(taskList) + shortHash(catalog)
+const idOf = ({ catalog, encrypts, taskList }: Version): string =>
+  prefixOf(taskList) + shortHash(encrypts ? `encrypted ${catalog}` : catalog)
 
 const schedulesOf = ({ client }: Link): ScheduleClient =>
   new ScheduleClient({ connection: client.connection, namespace: client.options.namespace })
@@ -59,12 +61,12 @@ const withPollers = Effect.fnUntraced(function* (link: Link, taskList: string, v
   const latest = new Map(starts.sort((a, b) => a.at - b.at).map(({ identity, version }) => [identity, version]))
   const { workers: pollers } = yield* describeTaskList(link, taskList)
   return versions.map((version): readonly [Version, Publication] => {
-    const { catalog, workers } = version
+    const { catalog, encrypts, workers } = version
     const seen = pollers.flatMap(({ identity, lastSeenAt }) => (latest.get(identity) === version ? lastSeenAt : []))
     const publishedAt = workers.at(-1)!.at
     return [
       version,
-      { taskList, catalog, publishedAt, seenAt: Math.max(publishedAt, ...seen), isLive: seen.length > 0 }
+      { taskList, catalog, encrypts, publishedAt, seenAt: Math.max(publishedAt, ...seen), isLive: seen.length > 0 }
     ]
   })
 })
@@ -85,7 +87,7 @@ const startingTime = 60_000
 export const publish = Effect.fnUntraced(
   function* (link: Link, { catalog, identity, taskList }: Record<"catalog" | "identity" | "taskList", string>) {
     const [schedules, worker] = [schedulesOf(link), { identity, at: Date.now() }]
-    const version: Version = { taskList, catalog, workers: [worker] }
+    const version: Version = { taskList, catalog, encrypts: link.keyring.current !== undefined, workers: [worker] }
     const scheduleId = idOf(version)
     const state = { paused: true, note: "Holds the definitions of effect-pulse's workers, for pulse start." }
     const isNew = yield* link.call(() =>

@@ -9,7 +9,7 @@ import type { EngineService } from "../runtime/contract/service.ts"
 import type { ExportedRun } from "../runtime/contract/views.ts"
 import { decoding } from "../runtime/model/messages.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { readable, reveal } from "./codec.ts"
+import { openNote, readable, reveal } from "./codec.ts"
 import { Translation } from "./history.ts"
 import { fromKeywords, labelsKey } from "./labels.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
@@ -55,6 +55,15 @@ export const lastEventOf = (
     ({ history }) => history?.events?.[0]
   )
 
+const revealNotes = ({ keyring }: Link, events: ReadonlyArray<NativeEvent>): void => {
+  for (const event of events) {
+    const cancel = event.workflowExecutionCancelRequestedEventAttributes
+    const terminated = event.workflowExecutionTerminatedEventAttributes
+    if (cancel?.cause) cancel.cause = openNote(keyring, cancel.cause)
+    if (terminated?.reason) terminated.reason = openNote(keyring, terminated.reason)
+  }
+}
+
 /** The history of one of Temporal's runs. A reset leaves out the ending that it takes back, so those are read apart. */
 export const translate = Effect.fnUntraced(function* (
   link: Link,
@@ -65,6 +74,7 @@ export const translate = Effect.fnUntraced(function* (
   const endings: Record<string, NativeEvent | undefined> = {}
   for (const { runId: ended } of events.flatMap((event) => resumeIn(event) ?? []))
     endings[ended] = yield* unlessMissing(lastEventOf(link, id, ended))
+  revealNotes(link, events)
   return yield* decoding(id, () => new Translation(reveal(link.keyring, events), reveal(link.keyring, endings)))
 })
 

@@ -2,7 +2,7 @@
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
-import { digestOfJson } from "../internal/digest.ts"
+import { digestOfSignal } from "../internal/digest.ts"
 import { setRecent } from "../internal/recent.ts"
 import type { Event, SignalMessage } from "../runtime/model/history.ts"
 import { type Keyed, keyReused, signalId, SignalKeys } from "../runtime/model/SignalKeys.ts"
@@ -16,7 +16,7 @@ import type { KeyAnswer, KeyQuestion } from "./NativeKeys.ts"
 /** A signal to look for, with its value or the digest of that. */
 export type Sought = Keyed & (Pick<SignalMessage, "value"> | { readonly digest: string })
 
-const digestIn = (sought: Sought): string => ("digest" in sought ? sought.digest : digestOfJson(sought.value))
+const digestIn = (sought: Sought): string => ("digest" in sought ? sought.digest : digestOfSignal(sought.value))
 
 /** The signals that an event gives a run: the one that has come, or those that an earlier run has left unread. */
 const signalsIn = (event: Event): ReadonlyArray<SignalMessage> =>
@@ -38,7 +38,7 @@ export const hasHad = Effect.fnUntraced(function* (
 ): Effect.fn.Return<boolean, WorkflowError> {
   if (!SignalKeys.of(history.events).has(message)) return false
   const first = firstLike(history, message)
-  if (first) return digestOfJson(first.value) === digestIn(message) || (yield* keyReused(id, message))
+  if (first) return digestOfSignal(first.value) === digestIn(message) || (yield* keyReused(id, message))
   const earlier = history.previous && (yield* unlessMissing(translate(link, id, history.previous)))
   if (earlier) yield* hasHad(link, id, earlier, message)
   return true

@@ -1,5 +1,6 @@
 import { constFalse } from "effect/Function"
 import type * as Schema from "effect/Schema"
+import type { Codec } from "../model/codec.ts"
 import { currentFormat } from "../model/formats/rules.ts"
 import {
   type Entry,
@@ -122,6 +123,11 @@ export class Execution {
 
   get untakenCount(): number {
     return this.#replay.decider.mailbox.size
+  }
+
+  /** The codec with which its body has last asked for each channel. */
+  get signalCodecs(): ReadonlyMap<Channel, Codec> {
+    return this.#replay.decider.mailbox.codecs
   }
 
   /** The signal that its `problem` is about, if it is about one that does not fit its Schema. */
@@ -358,11 +364,13 @@ export class Execution {
     const isSame = awaited.length === channels.size && awaited.every((address) => channels.has(channelOf(address)))
     if (isSame && abandoned.length === abandonedSignals.length) return
     const { signals, updates } = namesOf(awaited)
+    const secrets = mailbox.awaited.filter((channel) => mailbox.codecs.get(channel)?.declaresSecret?.())
     this.#record({
       _tag: "SignalsAwaited",
       at,
       signals,
       ...(updates.length > 0 && { updates }),
+      ...(secrets.length > 0 && { secrets }),
       ...(abandoned.length > 0 && { abandoned })
     })
   }

@@ -17,6 +17,8 @@ export interface ReplayOptions extends Omit<
 > {
   /** A job needs none. */
   readonly code: DeciderOptions["code"] | undefined
+  /** Whether the body may hold a secret, so that a mismatch must quote no value. It is `isEncrypted` if left out. */
+  readonly hasSecrets?: boolean
   /** Answers `Workflow.patched` on an engine that records version markers itself. */
   readonly patched?: (name: string, wanted: boolean) => boolean
   /** The key of a call that has taken over no other's, on an engine that makes it in its own way. */
@@ -172,7 +174,8 @@ export class Replay {
       // Signals that come with a run's last write are recorded although its body has ended.
       const isLate = event._tag === "SignalReceived" && commands[matched]?._tag === "Finish"
       if (isCommand ? !matches(event, commands[matched]) : matched < commands.length && !isLate) {
-        sandbox.halt(mismatch(position, event, commands[matched]))
+        const { isEncrypted = false, hasSecrets = isEncrypted } = this.#options
+        sandbox.halt(mismatch(position, event, commands[matched], hasSecrets))
       }
       if (sandbox.problem !== undefined) break
       this.apply(position, event === outline ? event : sharingPayload(event, commands[matched]))

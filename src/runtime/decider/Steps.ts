@@ -4,12 +4,12 @@ import { TimeQueue } from "../../internal/TimeQueue.ts"
 import { defaultPolicy } from "../../policy/make.ts"
 import type { RetryPolicy } from "../../policy/policy.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
-import { type Abandoned, type Address, type Event, type EventOf, isRequest, type Request } from "../model/history.ts"
+import { type Abandoned, type Event, type EventOf, isRequest, type Request } from "../model/history.ts"
 import type { End } from "./calls.ts"
 import { FailedSteps, failureIn } from "./FailedSteps.ts"
 import { never, type Suspicion, suspicionAfter } from "./suspicion.ts"
 import { SignalKeys } from "../model/SignalKeys.ts"
-import { awaitedIn } from "../model/update.ts"
+import { type Awaited, awaitedIn } from "../model/update.ts"
 
 /** How soon a parked run is tried again. Another worker may have the code or the key that it needs. */
 export const parkedRetry = 30_000
@@ -97,7 +97,7 @@ export class Steps {
   readonly signalKeys = new SignalKeys()
   /** Made at the first failure. */
   failed: FailedSteps | undefined
-  awaitedSignals: ReadonlyArray<Address> = []
+  awaitedSignals: ReadonlyArray<Awaited> = []
   abandonedSignals: Abandoned = []
   cancelRequested = false
 
