@@ -58,7 +58,7 @@ export class ChildHistory {
 
     if (child.role === "attacher") {
       const [found] = decoded<[Attached]>(completed?.result)
-      if (found === undefined) return []
+      if (found === undefined || "reserved" in found) return []
       return "reason" in found
         ? [{ _tag: "ChildRefused", at, step, reason: found.reason }]
         : [began(found.key), ended(found.outcome)]

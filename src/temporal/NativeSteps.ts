@@ -211,7 +211,7 @@ export class NativeSteps {
     return tooLate ? waitOn(undefined) : send()
   }
 
-  /** A run of an earlier format does from its first call under this release on. */
+  /** Whether attempts wait at gates. An older run begins to at its first call under this release. */
   #usesGates(): boolean {
     return this.#hasGates || patched("pulse/gates")
   }
@@ -234,41 +234,46 @@ export class NativeSteps {
     if (oversized) return refused(oversized)
     const timedOut = aborted({ _tag: "TimedOut", timeout: timeout ?? 0 })
     const [type, options] = [runType(requested), startOptions(workflow, input, taskList, ifExists)]
-    const start = () =>
-      Temporal.startChild(type, {
-        ...options,
-        workflowId: id,
-        args: [payload, input],
-        parentClosePolicy: detached ? "ABANDON" : "TERMINATE",
-        cancellationType: "WAIT_CANCELLATION_COMPLETED"
-      })
-    return this.room.startChild([payload, input], [id, type, options.taskQueue], start).then(
-      async ({ firstExecutionRunId: key, ...child }) => {
-        this.inbox.push({ _tag: "ChildStarted", at: Date.now(), task, key })
-        const outcome = await child.result().then(
-          (value) => ({ _tag: "Succeeded", value: value ?? null }) as const,
-          (error) => outcomeOfFailure(error instanceof Temporal.ChildWorkflowFailure ? error.cause : error, timedOut)
-        )
-        return { _tag: "ChildEnded", at: Date.now(), task, key, outcome }
-      },
-      async (error) => {
-        const invalid = (cause: unknown): RunInput => refused({ _tag: "Invalid", message: messageOf(cause) })
-        if (error?.name !== "WorkflowExecutionAlreadyStartedError") return invalid(error)
-        if (ifExists === "fail" || !rulesOf({ format: this.#childFormat }).attachesChildren)
-          return refused({
-            _tag: "AlreadyExists",
-            message:
-              ifExists === "fail"
-                ? "Choose another id."
-                : "On Temporal a child cannot attach to a run. Choose another id."
-          })
-        return attach(this.room, this.#run().taskList, { ...requested, payload }).then(
-          (found) =>
-            "reason" in found ? refused(found.reason) : { _tag: "ChildEnded", at: Date.now(), task, ...found },
-          invalid
-        )
-      }
-    )
+    const { attachesChildren } = rulesOf({ format: this.#childFormat })
+    const invalid = (cause: unknown): RunInput => refused({ _tag: "Invalid", message: messageOf(cause) })
+    // A resume would terminate a child that replaced its run unasked, so the attacher first reserves that run.
+    const start = (mayReplace: boolean): Promise<RunInput> => {
+      const command = () =>
+        Temporal.startChild(type, {
+          ...options,
+          ...(!mayReplace && { workflowIdReusePolicy: "REJECT_DUPLICATE" }),
+          workflowId: id,
+          args: [payload, input],
+          parentClosePolicy: detached ? "ABANDON" : "TERMINATE",
+          cancellationType: "WAIT_CANCELLATION_COMPLETED"
+        })
+      return this.room.startChild([payload, input], [id, type, options.taskQueue], command).then(onStart, onRefusal)
+    }
+    const onStart = async (child: Temporal.ChildWorkflowHandle<Temporal.Workflow>): Promise<RunInput> => {
+      const key = child.firstExecutionRunId
+      this.inbox.push({ _tag: "ChildStarted", at: Date.now(), task, key })
+      const outcome = await child.result().then(
+        (value) => ({ _tag: "Succeeded", value: value ?? null }) as const,
+        (error) => outcomeOfFailure(error instanceof Temporal.ChildWorkflowFailure ? error.cause : error, timedOut)
+      )
+      return { _tag: "ChildEnded", at: Date.now(), task, key, outcome }
+    }
+    const onRefusal = async (error: Error | undefined): Promise<RunInput> => {
+      if (error?.name !== "WorkflowExecutionAlreadyStartedError") return invalid(error)
+      if (ifExists === "fail" || !attachesChildren)
+        return refused({
+          _tag: "AlreadyExists",
+          message:
+            ifExists === "fail"
+              ? "Choose another id."
+              : "On Temporal a child cannot attach to a run. Choose another id."
+        })
+      return attach(this.room, this.#run().taskList, { ...requested, payload }).then((found) => {
+        if ("reserved" in found) return start(true)
+        return "reason" in found ? refused(found.reason) : { _tag: "ChildEnded", at: Date.now(), task, ...found }
+      }, invalid)
+    }
+    return start(!attachesChildren)
   }
 
   async #signal({ requested: { key, signal, to, value }, task }: OpenSignal): Promise<RunInput> {

@@ -6,11 +6,21 @@ import { cannotAdopt, clashOf, payloadClash } from "../runtime/contract/requests
 import type { EventOf } from "../runtime/model/history.ts"
 import type { StartRequest } from "../runtime/model/Starter.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { reserve } from "./claims.ts"
 import { findRun, firstRunIdOf, translate } from "./inspect.ts"
 import { type Link, unlessMissing } from "./link.ts"
 import { outcomeOf } from "./outcome.ts"
 import type { Attached } from "./resumeOrder.ts"
 import { summary } from "./summary.ts"
+
+/** The run that has an id, if it has ended without success. */
+export const runToReplace = (
+  link: Link,
+  id: string
+): Effect.Effect<WorkflowExecutionDescription | undefined, WorkflowError> =>
+  Effect.map(unlessMissing(findRun(link, id)), (found) =>
+    found?.closeTime === undefined || summary(found).status === "succeeded" ? undefined : found
+  )
 
 /** The run that has an id, unless the start clashes with it. */
 export const runToAttachTo = Effect.fnUntraced(function* (
@@ -28,13 +38,18 @@ export const runToAttachTo = Effect.fnUntraced(function* (
   return clash ? yield* clash : found
 })
 
-/** The outcome of the ended run that has a child's id, or why the child cannot attach to that run. */
-export const attachChild = Effect.fnUntraced(
+/** What a child does about the run that has its id. */
+export const attachChild: (link: Link, requested: EventOf<"ChildRequested">) => Effect.Effect<Attached, WorkflowError> = Effect.fnUntraced(
   function* (link: Link, requested: EventOf<"ChildRequested">): Effect.fn.Return<Attached, WorkflowError> {
     const { delay = 0, detached = false, id, payload, timeout = Infinity } = requested
+    const failed = requested.ifExists === "restartIfFailed" ? yield* runToReplace(link, id) : undefined
+    if (failed && (yield* reserve(link, failed))) return { reserved: failed.runId }
     const matches = (stored: unknown): boolean => isSameData(stored, payload)
     const found = yield* runToAttachTo(link, id, { ...requested, delay, detached, timeout, matches })
     if (summary(found).endedAt === undefined) return yield* cannotAdopt(id)
+    // The run has failed since the first look.
+    if (requested.ifExists === "restartIfFailed" && summary(found).status !== "succeeded")
+      return yield* attachChild(link, requested)
     return { key: firstRunIdOf(found), outcome: yield* outcomeOf(link, id, found.runId) }
   },
   Effect.catchIf(

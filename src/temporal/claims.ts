@@ -4,6 +4,7 @@ import { WorkflowExecutionAlreadyStartedError, type WorkflowExecutionInfo } from
 import * as Effect from "effect/Effect"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
+import { recordQueue, recordsOn } from "./records.ts"
 
 /** The types of claims. One that has been terminated has served its purpose. */
 const types = { resume: "pulse/resumed", restart: "pulse/restarted" } as const
@@ -52,6 +53,36 @@ export const whileClaimed = Effect.fnUntraced(function* <A>(
   } while (yield* isLatest)
   return undefined
 })
+
+const reservationType = "pulse/reservation"
+
+const reservationId = ({ runId }: Claimed): string => `${reservationType}:${runId}`
+
+/**
+ * Reserves an ended run for a body's restart, unless another has replaced it first. The body starts its child in a later
+ * workflow task, which may outlast any claim. So a reservation is a record that never expires, and a resume checks for it.
+ */
+export const reserve = (link: Link, run: Claimed): Effect.Effect<true | undefined, WorkflowError> => {
+  const options = {
+    workflowId: reservationId(run),
+    taskQueue: recordQueue,
+    workflowIdConflictPolicy: "USE_EXISTING",
+    workflowExecutionTimeout: "1 hour"
+  } as const
+  return whileClaimed(link, run, "restart", (claimed) =>
+    Effect.as(
+      callFor(claimed, run.workflowId, () => recordsOn(link).start(reservationType, options)),
+      true as const
+    )
+  )
+}
+
+/** Whether a body has reserved an ended run, and so may replace it at any moment. */
+export const isReserved = (link: Link, run: Claimed): Effect.Effect<boolean, WorkflowError> =>
+  Effect.map(
+    unlessMissing(callFor(link, run.workflowId, () => link.client.workflow.getHandle(reservationId(run)).describe())),
+    Boolean
+  )
 
 /**
  * Tells which of the runs in a listing have been resumed. Temporal goes on listing such a run as it had ended, beside the

@@ -7,7 +7,7 @@ import { fromRunType, runType } from "../runtime/model/job.ts"
 import type { Receipt } from "../runtime/model/Receipt.ts"
 import type { StartedRun, StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { runToAttachTo } from "./attaching.ts"
+import { runToAttachTo, runToReplace } from "./attaching.ts"
 import { requestCancel, terminate } from "./cancel.ts"
 import { whileClaimed } from "./claims.ts"
 import { findRun, makeInspector, translate } from "./inspect.ts"
@@ -66,19 +66,13 @@ export const makeClient = (link: Link): Client => {
     return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
   })
 
-  /** The run that has an id, if it has ended without success. */
-  const toReplace = (id: string): Effect.Effect<WorkflowExecutionDescription | undefined, WorkflowError> =>
-    Effect.map(unlessMissing(findRun(link, id)), (found) =>
-      found?.closeTime === undefined || summary(found).status === "succeeded" ? undefined : found
-    )
-
   const start = (request: StartRequest): Effect.Effect<StartedRun, WorkflowError> =>
     traced(
       request,
       Effect.fnUntraced(function* (trace) {
         const id = request.id ?? uniqueId(yield* Effect.context<never>())
         if (request.receipt) yield* checkNotLate(id, request.receipt)
-        const ended = request.ifExists === "restartIfFailed" ? yield* toReplace(id) : undefined
+        const ended = request.ifExists === "restartIfFailed" ? yield* runToReplace(link, id) : undefined
         // A relay may repeat a signal that a failed run has taken, after a new run has been given the id.
         const receipts = ended && (yield* unlessMissing(translate(link, id, ended.runId)))?.receipts.carried
         const given = yield* toOptions(id, request, { trace, ...receipts })

@@ -15,7 +15,7 @@ import type { RunSummary } from "../runtime/contract/views.ts"
 import type { ResumeQuestion } from "../runtime/decider/resumePoint.ts"
 import { decoding } from "../runtime/model/messages.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { whileClaimed } from "./claims.ts"
+import { isReserved, whileClaimed } from "./claims.ts"
 import { readable } from "./codec.ts"
 import { describeOne, findRun, firstRunIdOf, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
@@ -87,7 +87,7 @@ const makeReader = (link: Link): ResumeReader<Run, NativePoint, never> => ({
       outcome: events.findLast((event) => event._tag === "RunEnded")!.outcome
     })),
   pointOf: Effect.fnUntraced(function* (run, question) {
-    if (run.isReplaced || (yield* translate(link, run.id, run.key)).hasForwarded)
+    if (run.isReplaced || (yield* isReserved(link, run.found)) || (yield* translate(link, run.id, run.key)).hasForwarded)
       return yield* notResumable(run.id, replaced)
     const answer = yield* ask(link, run, question)
     return "refusal" in answer ? yield* notResumable(run.id, answer.refusal) : answer
@@ -121,13 +121,18 @@ const reset = Effect.fnUntraced(function* (
       reason: toReason({ advances, at, inputs, step, ...(policy && { policy }), ...(isAlone && { isAlone }) })
     })
   const hasMovedOn = Effect.map(latestOf(link, id, key), (latest) => latest.key !== key)
-  const isOwn = yield* whileClaimed(link, run.found, "resume", (claimed) =>
+  const sendOnce = (claimed: Link): Effect.Effect<unknown, WorkflowError> =>
     // The request is never sent twice, so a lost reply leaves it to the run to show whether it has arrived.
     Effect.catch(Effect.andThen(before, callFor(claimed, id, send)), (error) =>
       Effect.filterOrFail(hasMovedOn, Boolean, () => error)
     )
+  const isSent = yield* whileClaimed(link, run.found, "resume", (claimed) =>
+    Effect.flatMap(isReserved(link, run.found), (isTaken) =>
+      isTaken ? Effect.succeed(false) : Effect.as(sendOnce(claimed), true)
+    )
   )
-  if (!isOwn && (yield* latestOf(link, id, key)).isReplaced) return yield* notResumable(id, replaced)
+  const isReplaced = isSent === undefined ? (yield* latestOf(link, id, key)).isReplaced : !isSent
+  if (isReplaced) return yield* notResumable(id, replaced)
 })
 
 /** Children go first. If a resume is cut short, its root is still failed, and the next resume finds them under way. */

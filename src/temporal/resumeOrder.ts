@@ -86,8 +86,11 @@ export interface Reset {
 /** The type of the workflow that looks at the run which has a child's id, and the name of its activity. */
 export const attacherType = "pulse/attach"
 
-/** The ending that a child takes over from the run with its id, or why it cannot. */
-export type Attached = { readonly key: string; readonly outcome: Outcome } | { readonly reason: Reason }
+/** The ending that a child takes over from the run with its id, why it cannot, or the run that it may now replace. */
+export type Attached =
+  | { readonly key: string; readonly outcome: Outcome }
+  | { readonly reason: Reason }
+  | { readonly reserved: string }
 
 /** The activities of those workflows, which read what a sandbox does not show. */
 export interface FollowerActivities {

@@ -1,7 +1,7 @@
 // The workflows of the behaviour suite. Temporal bundles this file, so it imports nothing of Node's.
 import { Effect, Option, Random, Schema } from "effect"
 import { Activity, Signal, State, Update, Workflow } from "../../src/index.ts"
-import { errand } from "./resumeWorkflows.ts"
+import { Errand, errand } from "./resumeWorkflows.ts"
 
 export class SoldOut extends Schema.TaggedError()("SoldOut", { at: Schema.Date }) {}
 
@@ -98,6 +98,11 @@ const stories = {
         Sum.execute(0, { id: `${tag} open` })
       ],
       (child) => Effect.catch(child, ({ reason }) => Effect.succeed(reason.message.split(/[.,]/)[0]))
+    ),
+  restarting: (tag) =>
+    Effect.catch(
+      Errand.execute({ plot: "plain", tag }, { id: tag, ifExists: "restartIfFailed" }),
+      ({ reason }) => Effect.succeed(reason._tag)
     ),
   "wide block": (tag) =>
     Workflow.onOneWorker(

@@ -165,6 +165,39 @@ it("resumes an encrypted run of an earlier format, once, although the reply to i
   )
 })
 
+it("lets either a resume or a body's restart have a failed run, whichever has begun first", async () => {
+  const [front, reset, taskList] = [await startFront(), Promise.withResolvers(), "rivals"]
+  let isDown = true
+  const chore = Chore.implement(({ name }) => (isDown ? Effect.fail({ status: 502 }) : Effect.succeed(name)))
+  const layer = Temporal.layerWorker({ taskList, workflows, shutdownGrace: 0, handlers: [chore] })
+  const { runPromise: run } = await open(layer, { address: front.address })
+  const [resumed, restarted, steps] = ["rivals: resumed", "rivals: restarted", ["charge", "ship!", "mail"]]
+  for (const id of [resumed, restarted])
+    await failureOf(run(Errand.execute({ plot: "plain", tag: id }, { id, taskList })))
+  isDown = false
+  const restart = (tag) => run(Story.execute({ story: "restarting", tag }, { taskList }))
+
+  // A body gets this far, and then has no worker.
+  const reserving = { workflowId: "rivals: attacher", taskQueue: `${taskList}/pulse-jobs` }
+  const args = [{ id: restarted, ifExists: "restartIfFailed" }]
+  await (await nativeClient()).execute("pulse/attach", { ...reserving, args })
+  expect((await failureOf(run(Runs.resume(restarted)))).reason.because).toBe("replaced")
+  expect(await restart(restarted)).toEqual(steps)
+
+  front.holds.ResetWorkflowExecution = reset.promise
+  const resume = run(Runs.resume(resumed))
+  await until(() => front.count("ResetWorkflowExecution") > 0)
+  const starts = front.count("StartWorkflowExecution")
+  const rival = restart(resumed)
+  // The body's own start, and two tries for the claim.
+  await until(() => front.count("StartWorkflowExecution") >= starts + 3)
+  reset.resolve()
+  await resume
+  expect(await run(Errand.result(resumed))).toEqual(steps)
+  expect(await rival).toBeOneOf(["AlreadyExists", steps])
+  expect((await run(Runs.history(resumed))).filter(({ _tag }) => _tag === "Resumed")).toHaveLength(1)
+})
+
 it("goes on across a deploy and a time with no worker as the other engines do", async () => {
   const { runPromise: run } = await open()
   const deploy = (file) =>
