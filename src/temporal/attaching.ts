@@ -39,21 +39,22 @@ export const runToAttachTo = Effect.fnUntraced(function* (
 })
 
 /** What a child does about the run that has its id. */
-export const attachChild: (link: Link, requested: EventOf<"ChildRequested">) => Effect.Effect<Attached, WorkflowError> = Effect.fnUntraced(
-  function* (link: Link, requested: EventOf<"ChildRequested">): Effect.fn.Return<Attached, WorkflowError> {
-    const { delay = 0, detached = false, id, payload, timeout = Infinity } = requested
-    const failed = requested.ifExists === "restartIfFailed" ? yield* runToReplace(link, id) : undefined
-    if (failed && (yield* reserve(link, failed))) return { reserved: failed.runId }
-    const matches = (stored: unknown): boolean => isSameData(stored, payload)
-    const found = yield* runToAttachTo(link, id, { ...requested, delay, detached, timeout, matches })
-    if (summary(found).endedAt === undefined) return yield* cannotAdopt(id)
-    // The run has failed since the first look.
-    if (requested.ifExists === "restartIfFailed" && summary(found).status !== "succeeded")
-      return yield* attachChild(link, requested)
-    return { key: firstRunIdOf(found), outcome: yield* outcomeOf(link, id, found.runId) }
-  },
-  Effect.catchIf(
-    ({ reason }) => reason._tag === "AlreadyExists" || reason._tag === "NotFound",
-    ({ reason }) => Effect.succeed<Attached>({ reason })
+export const attachChild: (link: Link, requested: EventOf<"ChildRequested">) => Effect.Effect<Attached, WorkflowError> =
+  Effect.fnUntraced(
+    function* (link: Link, requested: EventOf<"ChildRequested">): Effect.fn.Return<Attached, WorkflowError> {
+      const { delay = 0, detached = false, id, payload, timeout = Infinity } = requested
+      const failed = requested.ifExists === "restartIfFailed" ? yield* runToReplace(link, id) : undefined
+      if (failed && (yield* reserve(link, failed))) return { reserved: failed.runId }
+      const matches = (stored: unknown): boolean => isSameData(stored, payload)
+      const found = yield* runToAttachTo(link, id, { ...requested, delay, detached, timeout, matches })
+      if (summary(found).endedAt === undefined) return yield* cannotAdopt(id)
+      // The run has failed since the first look.
+      if (requested.ifExists === "restartIfFailed" && summary(found).status !== "succeeded")
+        return yield* attachChild(link, requested)
+      return { key: firstRunIdOf(found), outcome: yield* outcomeOf(link, id, found.runId) }
+    },
+    Effect.catchIf(
+      ({ reason }) => reason._tag === "AlreadyExists" || reason._tag === "NotFound",
+      ({ reason }) => Effect.succeed<Attached>({ reason })
+    )
   )
-)

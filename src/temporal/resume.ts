@@ -87,7 +87,11 @@ const makeReader = (link: Link): ResumeReader<Run, NativePoint, never> => ({
       outcome: events.findLast((event) => event._tag === "RunEnded")!.outcome
     })),
   pointOf: Effect.fnUntraced(function* (run, question) {
-    if (run.isReplaced || (yield* isReserved(link, run.found)) || (yield* translate(link, run.id, run.key)).hasForwarded)
+    if (
+      run.isReplaced ||
+      (yield* isReserved(link, run.found)) ||
+      (yield* translate(link, run.id, run.key)).hasForwarded
+    )
       return yield* notResumable(run.id, replaced)
     const answer = yield* ask(link, run, question)
     return "refusal" in answer ? yield* notResumable(run.id, answer.refusal) : answer

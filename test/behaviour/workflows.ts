@@ -100,9 +100,8 @@ const stories = {
       (child) => Effect.catch(child, ({ reason }) => Effect.succeed(reason.message.split(/[.,]/)[0]))
     ),
   restarting: (tag) =>
-    Effect.catch(
-      Errand.execute({ plot: "plain", tag }, { id: tag, ifExists: "restartIfFailed" }),
-      ({ reason }) => Effect.succeed(reason._tag)
+    Effect.catch(Errand.execute({ plot: "plain", tag }, { id: tag, ifExists: "restartIfFailed" }), ({ reason }) =>
+      Effect.succeed(reason._tag)
     ),
   "wide block": (tag) =>
     Workflow.onOneWorker(
