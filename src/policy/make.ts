@@ -45,5 +45,8 @@ export const make = (fields: Fields = {}, options?: Options): RetryPolicy =>
 /** A policy as it is, or bare fields made into one. */
 export const toPolicy = (fields: Fields): RetryPolicy => (checked.has(fields) ? (fields as RetryPolicy) : make(fields))
 
+/** A policy that was checked before it was stored, perhaps under a higher `attemptLimit`. */
+export const storedPolicy = (policy: RetryPolicy): RetryPolicy => (checked.add(policy), policy)
+
 /** Three retries, after 3, 6 and 10 seconds, each plus up to half a second. Every activity has it unless told. */
 export const defaultPolicy: RetryPolicy = make()

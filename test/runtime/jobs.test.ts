@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Option, Schema } from "effect"
-import { Activity, Diagnosis, Runs, TaskList, Workflow } from "effect-pulse"
+import { Activity, Diagnosis, RetryPolicy, Runs, TaskList, Workflow } from "effect-pulse"
 import { TestEngine } from "effect-pulse/testing"
 import { onEveryStore } from "../support/stores.ts"
 import { exactly, now, startWorker, tags, unavailable } from "../support/world.ts"
@@ -32,6 +32,13 @@ onEveryStore((test) => {
     expect(yield* Runs.list({ workflow: "Mail" })).toMatchObject([
       { id: "a", workflow: "Mail", job: true, status: "succeeded" }
     ])
+  })
+
+  test("runs a stored job whose policy is above the default attemptLimit", function* () {
+    const start = (delay) => Mail.start(ada, { delay, retry: RetryPolicy.forever })
+    const jobs = yield* Effect.forEach([0, 1000], start)
+    yield* startWorker([mail])
+    expect(yield* Effect.forEach(jobs, (job) => job.result)).toEqual([new Date(0), new Date(1000)])
   })
 
   test("runs once for an id, and refuses that id to another payload or to a workflow of the same name", function* () {

@@ -4,6 +4,7 @@ import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import { isSameData } from "../../internal/roundTrip.ts"
 import { messageOf } from "../../internal/text.ts"
+import { storedPolicy } from "../../policy/make.ts"
 import { Executor } from "../model/activity.ts"
 import type { Codec } from "../model/codec.ts"
 import type { ActivityDefinition, Settings } from "../model/definition.ts"
@@ -56,7 +57,8 @@ const inherited = { taskList: undefined, priority: undefined, fairness: undefine
 
 /** A job's call inherits the run's task list, priority and fairness. */
 const settingsOf = (job: JobSettings): Settings => {
-  const { atMostOnce = false, autoHeartbeat = false, idempotencyKey, limit, retry, timeouts } = job
+  const { atMostOnce = false, autoHeartbeat = false, idempotencyKey, limit, timeouts } = job
+  const retry = typeof job.retry === "object" ? storedPolicy(job.retry) : job.retry
   return { ...inherited, timeouts, retry, autoHeartbeat, atMostOnce, limit, idempotencyKey }
 }
 
