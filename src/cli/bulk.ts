@@ -3,6 +3,7 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import { defined } from "../internal/options.ts"
 import { counted, oneLine, quoted } from "../internal/text.ts"
 import * as RetryPolicy from "../policy/RetryPolicy.ts"
 import { toDismissListing, toEndListing } from "../runtime/contract/bulk.ts"
@@ -23,7 +24,7 @@ const yes = toggle("yes", "Change the runs that a filter selects; without this t
 
 /** Requires either a run's id or a filter, so that a command without arguments never acts on every run. */
 const checkSelection = (id: string | undefined, all: boolean, given: object): Effect.Effect<void, UsageError> =>
-  (id === undefined) === (all || Object.values(given).some((value) => value !== undefined))
+  (id === undefined) === (all || Object.keys(defined(given)).length > 0)
     ? Effect.void
     : new UsageError({ message: "Give either a run's id, or filters such as --workflow, --since or --all." })
 
@@ -67,10 +68,10 @@ const endCommand = (verb: keyof typeof endings, words: Record<"description" | "o
       if (id === undefined) {
         // The library refuses a filter that leaves no run out.
         const isEvery =
-          given.status === "running" && Object.values(given).filter((value) => value !== undefined).length === 1
+          given.status === "running" && Object.keys(defined(given)).length === 1
         if (isEvery && !all)
           return yield* new UsageError({ message: "That is every running run. Add a filter, or --all." })
-        const which = all ? { ...given, until: given.until ?? (yield* Clock.currentTimeMillis) } : given
+        const which = defined(all ? { ...given, until: given.until ?? (yield* Clock.currentTimeMillis) } : given)
         if (!yes) return yield* preview(verb, toEndListing(verb, which))
         return yield* printRepaired(words.many, yield* endings[verb].many(which, { note }))
       }
@@ -106,8 +107,8 @@ const dismiss = Command.make(
     yield* checkSelection(id, all, given)
     if (id === undefined)
       return yield* yes
-        ? Effect.flatMap(Runs.dismissAll(given), (done) => printRepaired("Dismissed", done))
-        : preview("dismiss", toDismissListing(given))
+        ? Effect.flatMap(Runs.dismissAll(defined(given)), (done) => printRepaired("Dismissed", done))
+        : preview("dismiss", toDismissListing(defined(given)))
     const accepted = yield* Runs.dismiss(id)
     const { status } = yield* Runs.describe(id)
     const whyNot =

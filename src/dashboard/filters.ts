@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { toMillis } from "../internal/duration.ts"
 import { normaliseCode } from "../policy/fields.ts"
+import { defined } from "../internal/options.ts"
 import { type EndFilter, toEndListing } from "../runtime/contract/bulk.ts"
 import { type CountOptions, type ListOptions, type Status, statuses } from "../runtime/contract/views.ts"
 import type { Labels } from "../runtime/model/labels.ts"
@@ -107,7 +108,7 @@ export const toListOptions = (filters: URLSearchParams, now: number): ListOption
 
 /** The listing of the runs that some filters would end. Throws a `RangeError` if that is every run, or if they ask for ended ones. */
 export const toEndOptions = (filters: URLSearchParams, now: number): CountOptions =>
-  toEndListing("this action", toListOptions(filters, now) as EndFilter)
+  toEndListing("this action", defined(toListOptions(filters, now)) as EndFilter)
 
 /** Some filters as a sentence. */
 export const filtersInWords = (filters: URLSearchParams): string =>

@@ -34,3 +34,10 @@ export const checkOptionNames = (owner: string, given: unknown, known: Known): v
   const problem = optionsProblem(owner, given, known)
   if (problem !== undefined) throw new RangeError(problem)
 }
+
+/** An object without its `undefined` values, which JSON cannot hold. */
+export const defined = <const A extends object>(fields: A): { [Key in keyof A]: Exclude<A[Key], undefined> } => {
+  const kept: Record<string, unknown> = {}
+  for (const key in fields) if (fields[key] !== undefined) kept[key] = fields[key]
+  return kept as never
+}

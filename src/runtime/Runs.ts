@@ -10,6 +10,7 @@ import { oneLine, shown } from "../internal/text.ts"
 import type { Fields } from "../policy/fields.ts"
 import { NamedPolicies, resolvePolicy } from "../policy/resources.ts"
 import {
+  checkRepairFilter,
   type DismissFilter,
   type EndFilter,
   type Filter,
@@ -309,10 +310,6 @@ export const discardSignal = (id: string, reference: string): Effect.Effect<bool
     (engine) => engine.discardSignal(id, reference)
   )
 
-/** A filter with a misspelt or ignored option would select more runs than were meant, so that is a defect. */
-const checkFilter = (filter: Filter): Effect.Effect<void> =>
-  Effect.sync(() => checkOptionNames("The filter of a bulk repair", filter, filterNames))
-
 /**
  * `resume` for every failed run that matches. It leaves out those that are dismissed, unless the filter asks for them.
  *
@@ -330,7 +327,7 @@ export const resumeAll = Effect.fnUntraced(function* (
   filter: Filter = {},
   options?: ResumeOptions
 ): Effect.fn.Return<Repaired, StoreError, Engine> {
-  yield* checkFilter(filter)
+  checkRepairFilter(filter)
   // A watched file's run is resumed with its parent, which is listed later, and by then both may have failed again.
   const seen = new Set<string | undefined>()
   return yield* repairAll({ ...filter, status: "failed", dismissed: filter.dismissed ?? false }, (run) => {
@@ -343,6 +340,6 @@ export const resumeAll = Effect.fnUntraced(function* (
 /** `retryNow` for every running run that matches. */
 export const retryNowAll = (filter: Filter = {}): Effect.Effect<Repaired, StoreError, Engine> =>
   Effect.andThen(
-    checkFilter(filter),
+    Effect.sync(() => checkRepairFilter(filter)),
     repairAll({ ...filter, status: "running" }, ({ id }) => retryNow(id))
   )

@@ -265,12 +265,12 @@ it("keeps secrets out of errors, logs, spans and history, though the server echo
     Effect.withTracer(Tracer.make({ span: (given) => spans[spans.push(new Tracer.NativeSpan(given)) - 1] })),
     Effect.runPromise
   )
-  expect([seen[0].code, spans.length, logs.length, server.requests[0].url]).toEqual([
-    "HTTP_500",
-    7,
-    5,
-    expect.stringMatching(/(MARKER.*){3}/)
-  ])
+  expect({ code: seen[0].code, spans: spans.length, logs: logs.length, url: server.requests[0].url }).toEqual({
+    code: "HTTP_500",
+    spans: 7,
+    logs: 6,
+    url: expect.stringMatching(/(MARKER.*){3}/)
+  })
   const everything = inspect(
     [seen, logs, spans.map(({ attributes, events, name, status }) => [name, attributes, events, status])],
     { depth: 20, maxStringLength: null }

@@ -1,6 +1,7 @@
 // The caller's side of a transfer.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { defined } from "../../internal/options.ts"
 import type { OptionNames } from "../../internal/options.ts"
 import { none } from "../../policy/RetryPolicy.ts"
 import type { Callable, Executor } from "../../runtime/model/activity.ts"
@@ -52,13 +53,6 @@ export const deliveryOptionNames: OptionNames<DeliveryOptions> = {
 /** What a transfer gives: the size of the whole file. */
 export const Transferred = Schema.Struct({ bytes: Schema.Finite })
 export type Transferred = typeof Transferred.Type
-
-/** An object without its `undefined` values, which JSON cannot hold. */
-export const defined = <const A extends object>(fields: A): { [Key in keyof A]: Exclude<A[Key], undefined> } => {
-  const kept: Record<string, unknown> = {}
-  for (const key in fields) if (fields[key] !== undefined) kept[key] = fields[key]
-  return kept as never
-}
 
 /** The version that a call expects, without the rest of the entry that it was given. */
 export const expectedBy = ({ expected }: { readonly expected?: FileVersion | undefined }): FileVersion | undefined =>

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
+import { defined } from "../../internal/options.ts"
 import { asSentence } from "../../internal/text.ts"
-import { defined } from "./calls.ts"
 import { checkApart, findOnlyCopy, hasOwnNames, partialPaths } from "./checkpoint.ts"
 import { notAFile } from "./move.ts"
 import { namedAfter } from "./names.ts"

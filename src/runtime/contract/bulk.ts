@@ -5,16 +5,16 @@ import type { CountOptions, Status } from "./views.ts"
 /** Which runs a bulk repair looks at. */
 export type Filter = Omit<CountOptions, "status">
 
-/** Which runs to cancel or terminate. It must have a condition other than `status: "running"`. */
+/** Which runs to cancel or terminate. It must have a condition other than `status: "running"`, and none that is `undefined`. */
 export interface EndFilter extends Omit<Filter, "endedSince" | "dismissed" | "ownCode"> {
   /** Both if left out. */
-  readonly status?: "running" | "parked" | undefined
+  readonly status?: "running" | "parked"
 }
 
 /** Which failures to dismiss. */
 export interface DismissFilter extends Omit<Filter, "dismissed"> {
   /** Both if left out. */
-  readonly status?: "failed" | "timedOut" | undefined
+  readonly status?: "failed" | "timedOut"
 }
 
 const ofAnyRun = {
@@ -37,11 +37,22 @@ const dismissNames: OptionNames<DismissFilter> = { ...endNames, ownCode: true, e
 /** The names in a `Filter`. */
 export const filterNames: OptionNames<Filter> = { ...ofAnyRun, ownCode: true, endedSince: true, dismissed: true }
 
-/** The listing for a filter, which may choose one of some statuses. */
-const toListing = (owner: string, filter: EndFilter | DismissFilter, statuses: ReadonlyArray<Status>): CountOptions => {
-  // Such a value is missing by mistake, and would match every run.
+/** A condition whose value is missing by mistake would match every run. */
+const checkValues = (owner: string, filter: object, missing: ReadonlyArray<unknown>): void => {
   for (const [name, value] of Object.entries(filter))
-    if (value === null || value === "") throw new RangeError(`${owner} has an empty ${name}.`)
+    if (missing.includes(value)) throw new RangeError(`${owner} has an empty ${name}. Give a value, or leave it out.`)
+}
+
+/** Throws a `RangeError` on an invalid filter of `resumeAll` or `retryNowAll`. */
+export const checkRepairFilter = (filter: Filter): void => {
+  const owner = "The filter of a bulk repair"
+  checkOptionNames(owner, filter, filterNames)
+  checkValues(owner, filter, [null, ""])
+}
+
+/** The listing for a change with no way back, whose filter may choose one of some statuses. */
+const toListing = (owner: string, filter: EndFilter | DismissFilter, statuses: ReadonlyArray<Status>): CountOptions => {
+  checkValues(owner, filter, [undefined, null, ""])
   if (filter.status !== undefined && !statuses.includes(filter.status))
     throw new RangeError(`${owner} takes only the status ${statuses.join(" or ")}.`)
   return { ...filter, status: filter.status ?? statuses }
@@ -52,7 +63,7 @@ export const toEndListing = (verb: string, filter: EndFilter = {}): CountOptions
   const owner = `The filter of ${verb}`
   checkOptionNames(owner, filter, endNames)
   const [listing, { labels = {}, status, ...rest }] = [toListing(owner, filter, ["running", "parked"]), filter]
-  if (status === "parked" || [rest, labels].flatMap(Object.values).some((value) => value !== undefined)) return listing
+  if (status === "parked" || Object.keys({ ...rest, ...labels }).length > 0) return listing
   throw new RangeError(`${owner} would end every run. Give it a workflow or labels, or until if you mean all.`)
 }
 
