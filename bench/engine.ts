@@ -1,5 +1,6 @@
 import { closeSync, fsyncSync, openSync, writeSync } from "node:fs"
 import { backlog } from "./engine/backlog.ts"
+import { cancel } from "./engine/cancel.ts"
 import { check } from "./engine/check.ts"
 import { encryption } from "./engine/encryption.ts"
 import { fairness } from "./engine/fairness.ts"
@@ -33,5 +34,6 @@ export const parts = {
   fairness,
   encryption,
   snapshot,
-  check
+  check,
+  cancel
 }
