@@ -3,16 +3,10 @@
 import { createServer } from "node:http"
 import { NodeHttpServer, NodeRuntime } from "@effect/platform-node"
 import { Effect, Layer } from "effect"
-import { Activity, Diagnosis, Engine, RetryPolicy, Worker, Workflow } from "effect-pulse"
+import { Diagnosis, Engine, Worker } from "effect-pulse"
 import { FetchHttpClient, HttpRouter, HttpServerResponse } from "effect/http"
 import { Otlp, PrometheusMetrics } from "effect/observability"
-
-const Charge = Activity.make("Charge", { retry: RetryPolicy.quick })
-const Order = Workflow.make("Order")
-const handlers = [
-  Order.implement(() => Charge.execute()),
-  Charge.implement((_, attempt) => (attempt.number === 1 ? Effect.fail({ status: 503 }) : Effect.void))
-]
+import { Checkout, handlers } from "./monitoring/checkout.ts"
 
 const ready = Effect.map(Engine.health, (health) =>
   HttpServerResponse.jsonUnsafe(health, { status: health.healthy ? 200 : 503 })
@@ -33,4 +27,4 @@ const Main = Layer.mergeAll(Http, Diagnosis.layerGauges, Worker.layer({ handlers
   Layer.provideMerge(Engine.layerMemory),
   Layer.provideMerge(Export)
 )
-NodeRuntime.runMain(Effect.provide(Effect.forever(Order.execute()), Main))
+NodeRuntime.runMain(Effect.provide(Effect.forever(Checkout.execute()), Main))

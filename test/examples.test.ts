@@ -90,9 +90,9 @@ it("serves Prometheus text and exports OTLP", async () => {
   const child = spawn("node", ["examples/monitoring.ts", "0"], { cwd: root, env })
   onTestFinished(() => child.kill("SIGKILL"))
   const [url] = /http:[\d/.:]+/.exec((await once(child.stdout, "data"))[0])
-  await vi.waitUntil(() => exported.some((line) => /^\/v1\/traces .*"Charge"/.test(line)), { timeout: 20_000 })
+  await vi.waitUntil(() => exported.some((line) => /^\/v1\/traces .*"Pay"/.test(line)), { timeout: 20_000 })
   expect(await (await fetch(`${url}/metrics`)).text()).toContain(
-    'pulse_retries_total{activity="Charge",category="SERVICE_UNAVAILABLE"}'
+    'pulse_retries_total{activity="Pay",category="SERVICE_UNAVAILABLE"}'
   )
   expect(await (await fetch(`${url}/ready`)).json()).toEqual({ healthy: true, problems: [] })
 })

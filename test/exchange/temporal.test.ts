@@ -6,15 +6,17 @@ import { gunzipSync } from "node:zlib"
 import { NodeHttpServer, NodeServices } from "@effect/platform-node"
 import { SqliteClient } from "@effect/sql-sqlite-node"
 import { Effect, Layer, Logger, ManagedRuntime } from "effect"
-import { Runs, Schedules } from "effect-pulse"
+import { Engine, Runs, Schedules } from "effect-pulse"
 import * as Outbox from "effect-pulse/Outbox"
 import { TestRest, TestSftp } from "effect-pulse/testing"
 import { HttpBody, HttpClient, HttpRouter } from "effect/http"
+import { PrometheusMetrics } from "effect/observability"
 import { readKey, readPrivateKey } from "openpgp"
 import { afterAll, beforeAll, expect, inject, it, vi } from "vitest"
 // The built engine, because a bundle gets the built package, and must not hold two copies of it.
 import * as Temporal from "../../dist/temporal/Temporal.js"
 import * as inbound from "../../examples/inbound.ts"
+import { Checkout } from "../../examples/monitoring/checkout.ts"
 import { Crm, Nightly, Partner } from "../../examples/nightly.ts"
 import { Charge, Decision, Order, Refund } from "../../examples/order.ts"
 import * as outbound from "../../examples/outbound.ts"
@@ -103,7 +105,7 @@ it("runs inbound through kill -9, and order and settle", { timeout: 180_000 }, a
   await run(Effect.forEach(["watch:orders", settle.id], (id) => Runs.terminate(id)))
 })
 
-it("runs outbound, nightly and the shop", { timeout: 180_000 }, async (test) => {
+it("runs outbound, nightly, monitoring and the shop", { timeout: 180_000 }, async (test) => {
   const home = folderWith({ "in/.keep": "", "out/ACK_monday_1.txt": "accepted" })
   const [api, bank] = [await httpServer((response) => json(response, [{ id: 1, cents: 5 }])), await serve(test, home)]
   const partner = TestSftp.make({
@@ -130,12 +132,18 @@ it("runs outbound, nightly and the shop", { timeout: 180_000 }, async (test) => 
   })
   const day = { day: "monday" }
   expect({
-    results: await run(Effect.all([SendPayments.execute(day), Nightly.execute(day), buy], { concurrency: 3 })),
+    results: await run(
+      Effect.all([SendPayments.execute(day), Nightly.execute(day), buy, Checkout.execute()], { concurrency: 4 })
+    ),
+    metrics: await run(PrometheusMetrics.format()),
+    health: await run(Engine.health),
     sent: String(gunzipSync(gpg.decrypt(readFileSync(`${home}/in/monday.csv.gz.pgp`)))),
     archived: partner.paths().toSorted(),
     hasSchedule: await run(Schedules.remove("nightly"))
   }).toEqual({
-    results: ["accepted", 3, expect.stringContaining("shipped")],
+    results: ["accepted", 3, expect.stringContaining("shipped"), undefined],
+    metrics: expect.stringContaining('pulse_retries_total{activity="Pay",category="SERVICE_UNAVAILABLE"} 1'),
+    health: { healthy: true, problems: [] },
     sent: "1,5\n",
     archived: ["/archive/monday-a.csv", "/archive/monday-b.csv"],
     hasSchedule: true
