@@ -67,8 +67,7 @@ const endCommand = (verb: keyof typeof endings, words: Record<"description" | "o
       yield* checkSelection(id, all, given)
       if (id === undefined) {
         // The library refuses a filter that leaves no run out.
-        const isEvery =
-          given.status === "running" && Object.keys(defined(given)).length === 1
+        const isEvery = given.status === "running" && Object.keys(defined(given)).length === 1
         if (isEvery && !all)
           return yield* new UsageError({ message: "That is every running run. Add a filter, or --all." })
         const which = defined(all ? { ...given, until: given.until ?? (yield* Clock.currentTimeMillis) } : given)

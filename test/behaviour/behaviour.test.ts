@@ -19,6 +19,7 @@ import { Act, Add, Call, Close, handlers, Keyed, longKey, Note, SoldOut, Stage, 
 import { safeDefaults } from "./defaults.ts"
 import { chore, resumes } from "./resumes.ts"
 import { limits } from "./limits.ts"
+import { operating, operatingHandlers } from "./operating.ts"
 
 const folder = mkdtempSync(`${tmpdir()}/pulse-`)
 afterAll(() => rmSync(folder, { recursive: true }))
@@ -68,7 +69,15 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     Layer.provide(RetryPolicy.layerDirectory(`${root}/examples/policies`), NodeServices.layer)
   ]
   const runtime = ManagedRuntime.make(
-    Layer.provide(makeLayer({ taskList, identity: "one", shutdownGrace: 0, handlers: [act, chore] }), services)
+    Layer.provide(
+      makeLayer({
+        taskList,
+        identity: "one",
+        shutdownGrace: 0,
+        handlers: [act, chore, ...operatingHandlers(taskList)]
+      }),
+      services
+    )
   )
   beforeAll(() => runtime.runPromise(Effect.void))
   afterAll(() => runtime.dispose())
@@ -94,6 +103,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   safeDefaults(test, taskList)
   describe("a resume", () => resumes(test, taskList))
   limits(test, taskList)
+  operating(test, taskList)
 
   test("retries as often as the policy says, after its waits and with one key", function* ({
     attempts,

@@ -97,7 +97,10 @@ onEveryStore((test) => {
     yield* Other.start(undefined, { id: "a" })
     const loose = [undefined, {}, { workflow: undefined }, { labels: {} }, { status: "running" }, { idPrefix: "" }]
     const wrong = [{ workflow: null }, { workflw: "Pay" }, { workflow: "Other", status: "failed" }, "Other", null]
-    const widened = [{ labels: { tenant: undefined } }, { idPrefix: undefined }].map((more) => ({ workflow: "Other", ...more }))
+    const widened = [{ labels: { tenant: undefined } }, { idPrefix: undefined }].map((more) => ({
+      workflow: "Other",
+      ...more
+    }))
     for (const changeAll of [Runs.resumeAll, Runs.retryNowAll, Runs.dismissAll])
       expect(yield* Effect.catchDefect(changeAll({ idPrefix: "" }), Effect.succeed)).toBeInstanceOf(RangeError)
     for (const filter of [...loose, ...wrong, ...widened])
