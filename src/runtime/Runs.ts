@@ -71,13 +71,14 @@ export interface EndOptions {
 const countNames: OptionNames<CountOptions> = { status: true, ...filterNames }
 const listNames: OptionNames<ListOptions> = { ...countNames, after: true, limit: true }
 const endNames: OptionNames<EndOptions> = { note: true }
-const resumeNames: OptionNames<ResumeOptions> = {
+const resumeAllNames: OptionNames<ResumeAllOptions> = {
   retry: true,
   fromStep: true,
   repeatAtMostOnce: true,
   ignoreFinalizers: true,
   keepLaterSteps: true
 }
+const resumeNames: OptionNames<ResumeOptions> = { ...resumeAllNames, withoutParent: true }
 
 /** Changes a run, unless there is a `problem` with the options or the app's transaction is open. */
 const change = <A>(
@@ -219,8 +220,9 @@ export const dismissAll = (filter: DismissFilter = {}): Effect.Effect<Repaired, 
 
 /**
  * A handler that starts a job or a workflow once for each ending that matches, whoever has ended the run. It is stored when
- * a worker that has it first starts, and from then on also gets the endings while no worker runs. What it starts never sets it
- * off again. Throws a `RangeError` that names an invalid option.
+ * a worker that has it first starts, and from then on also gets the endings while no worker runs. It belongs to that
+ * worker's task list. What it starts never sets it off again.
+ * Throws a `RangeError` that names an invalid option.
  *
  * @example
  * ```ts
@@ -243,7 +245,7 @@ export const hooks: Effect.Effect<ReadonlyArray<HookDescription>, StoreError, En
   (engine) => engine.hooks?.list ?? Effect.succeed([])
 )
 
-/** Removes an `onEnd` that no worker has any more. It drops the endings that wait for it, and says how many they were. */
+/** Removes an `onEnd` that no worker has any more, by its name in `hooks`. It drops the endings that wait for it, and says how many they were. */
 export const removeHook = Effect.fnUntraced(function* (name: string): Effect.fn.Return<number, StoreError, Engine> {
   const [engine, hook] = [yield* Engine, (yield* hooks).find((each) => each.name === name)]
   if (hook !== undefined && !hook.served) return yield* engine.hooks!.remove(name)
@@ -265,6 +267,9 @@ export interface ResumeOptions extends Consent {
   /** Replaces the policy of the steps that run again: a policy, its fields, or the name of a policy file. */
   readonly retry?: Fields | string | undefined
 }
+
+/** How to resume many runs. What a parent has done in a child's place can only be ruled out for one run at a time. */
+export type ResumeAllOptions = Omit<ResumeOptions, "withoutParent">
 
 /**
  * Continues a failed run from its failed step, with fresh retries and a fresh timeout. Steps that succeeded do not run
@@ -311,7 +316,8 @@ export const discardSignal = (id: string, reference: string): Effect.Effect<bool
   )
 
 /**
- * `resume` for every failed run that matches. It leaves out those that are dismissed, unless the filter asks for them.
+ * `resume` for every failed run that matches. It leaves out those that are dismissed, unless the filter asks for them, and
+ * refuses a child whose parent has gone on without it.
  *
  * @example
  * ```ts
@@ -325,9 +331,10 @@ export const discardSignal = (id: string, reference: string): Effect.Effect<bool
  */
 export const resumeAll = Effect.fnUntraced(function* (
   filter: Filter = {},
-  options?: ResumeOptions
+  options?: ResumeAllOptions
 ): Effect.fn.Return<Repaired, StoreError, Engine> {
   checkRepairFilter(filter)
+  checkOptionNames("resumeAll", options, resumeAllNames)
   // A watched file's run is resumed with its parent, which is listed later, and by then both may have failed again.
   const seen = new Set<string | undefined>()
   return yield* repairAll({ ...filter, status: "failed", dismissed: filter.dismissed ?? false }, (run) => {

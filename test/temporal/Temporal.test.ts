@@ -9,7 +9,7 @@ import { expect, inject, it, onTestFinished, vi } from "vitest"
 import { describeSchedule } from "../../src/runtime/schedules/describe.ts"
 import { tickId } from "../../src/runtime/schedules/ids.ts"
 import { keysToCarry } from "../../src/temporal/protocol.ts"
-import { Act, Add, Call, handlers, Note, Story, Sum, Tab } from "../behaviour/workflows.ts"
+import { Act, Add, Call, Close, handlers, Note, Story, Sum, Tab } from "../behaviour/workflows.ts"
 import { failureOf } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
 import { run as runProgram } from "../support/processes.ts"
@@ -34,6 +34,13 @@ const open = async (layer = Layer.empty, options = { address }) => {
 }
 const worker = (taskList, own, options) =>
   open(Temporal.layerWorker({ taskList, workflows, shutdownGrace: 0, handlers: own, ...options }))
+
+/** Temporal's own client. */
+const nativeClient = async (namespace = "default") => {
+  const connection = await Connection.connect({ address })
+  onTestFinished(() => connection.close())
+  return new Client({ connection, namespace }).workflow
+}
 
 it("can be started, shown, signalled and cancelled with Temporal's command, and read with ours", async () => {
   const { runPromise: run } = await worker("cli", [echo])
@@ -141,9 +148,7 @@ it("resumes an encrypted run of an earlier format, once, although the reply to i
   )
   const layer = Temporal.layerWorker({ taskList: "lost reply", workflows, shutdownGrace: 0, handlers: [chore] })
   const { runPromise: run } = await open(layer, { address: front.address, namespace: "encrypted", encryption })
-  const [id, connection] = ["lost reply", await Connection.connect({ address })]
-  onTestFinished(() => connection.close())
-  const { workflow } = new Client({ connection, namespace: "encrypted" })
+  const [id, workflow] = ["lost reply", await nativeClient("encrypted")]
   // Its second argument names no format.
   await workflow.start("Errand", { workflowId: id, taskQueue: id, args: [{ plot: "plain", tag: "" }, {}] })
   await failureOf(run(Errand.result(id)))
@@ -158,6 +163,39 @@ it("resumes an encrypted run of an earlier format, once, although the reply to i
   expect(inspect(await workflow.getHandle(id).fetchHistory(), { depth: null, maxArrayLength: null })).not.toContain(
     "a secret"
   )
+})
+
+it("lets either a resume or a body's restart have a failed run, whichever has begun first", async () => {
+  const [front, reset, taskList] = [await startFront(), Promise.withResolvers(), "rivals"]
+  let isDown = true
+  const chore = Chore.implement(({ name }) => (isDown ? Effect.fail({ status: 502 }) : Effect.succeed(name)))
+  const layer = Temporal.layerWorker({ taskList, workflows, shutdownGrace: 0, handlers: [chore] })
+  const { runPromise: run } = await open(layer, { address: front.address })
+  const [resumed, restarted, steps] = ["rivals: resumed", "rivals: restarted", ["charge", "ship!", "mail"]]
+  for (const id of [resumed, restarted])
+    await failureOf(run(Errand.execute({ plot: "plain", tag: id }, { id, taskList })))
+  isDown = false
+  const restart = (tag) => run(Story.execute({ story: "restarting", tag }, { taskList }))
+
+  // A body gets this far, and then has no worker.
+  const reserving = { workflowId: "rivals: attacher", taskQueue: `${taskList}/pulse-jobs` }
+  const args = [{ id: restarted, ifExists: "restartIfFailed" }]
+  await (await nativeClient()).execute("pulse/attach", { ...reserving, args })
+  expect((await failureOf(run(Runs.resume(restarted)))).reason.because).toBe("replaced")
+  expect(await restart(restarted)).toEqual(steps)
+
+  front.holds.ResetWorkflowExecution = reset.promise
+  const resume = run(Runs.resume(resumed))
+  await until(() => front.count("ResetWorkflowExecution") > 0)
+  const starts = front.count("StartWorkflowExecution")
+  const rival = restart(resumed)
+  // The body's own start, and two tries for the claim.
+  await until(() => front.count("StartWorkflowExecution") >= starts + 3)
+  reset.resolve()
+  await resume
+  expect(await run(Errand.result(resumed))).toEqual(steps)
+  expect(await rival).toBeOneOf(["AlreadyExists", steps])
+  expect((await run(Runs.history(resumed))).filter(({ _tag }) => _tag === "Resumed")).toHaveLength(1)
 })
 
 it("goes on across a deploy and a time with no worker as the other engines do", async () => {
@@ -212,6 +250,28 @@ it("goes on across a deploy and a time with no worker as the other engines do", 
     expect.stringContaining("does not give a request Add the answer")
   ])
   await Promise.all(changed.map((id) => run(Runs.terminate(id))))
+})
+
+it("leaves a run that has timed out to a worker, however late that comes to undo its steps", async () => {
+  const [id, did, { runPromise: run }] = ["outage past a timeout", [], await open()]
+  const act = Act.implement(({ does: [name] }) => Effect.sync(() => (did.push(name), name)))
+  const first = await worker(id, [act], { cachedRuns: 0 })
+  await run(Story.start({ story: "timeout, continued", tag: "" }, { id, taskList: id, timeout: "3 seconds" }))
+  const { deadline, startedAt } = await run(Runs.describe(id))
+  await run(Close.send(id))
+  await until(() => did.length > 0)
+  await first.dispose()
+  await until(async () => (await run(Runs.describe(id))).cancelRequested)
+  const { raw } = await (await nativeClient()).getHandle(id).describe()
+  expect({
+    deadlines: [deadline, (await run(Runs.describe(id))).deadline],
+    endedByTemporalAt: raw.workflowExtendedInfo.executionExpirationTime
+  }).toEqual({ deadlines: [startedAt + 3000, startedAt + 3000], endedByTemporalAt: null })
+  await worker(id, [act])
+  expect({ reason: (await failureOf(run(Story.result(id)))).reason, did }).toEqual({
+    reason: { _tag: "TimedOut", timeout: 3000 },
+    did: ["a", "undo a"]
+  })
 })
 
 it("checks what waits on a task list, and starts by the definitions of a worker that has stopped", async () => {
