@@ -10,7 +10,7 @@ import { type Call, ofAttempt, ofRetries, tooShort } from "../runtime/findings/a
 import { byLikelihood, type Finding, onePerCause } from "../runtime/findings/Finding.ts"
 import { ofHistorySize } from "../runtime/findings/history.ts"
 import { poisonRun } from "../runtime/findings/poison.ts"
-import { ofQueue } from "../runtime/findings/queue.ts"
+import { ofPause, ofQueue } from "../runtime/findings/queue.ts"
 import { tooFast } from "../runtime/findings/settings.ts"
 import { factsOf, type FailedAttempt } from "../runtime/model/ActivityError.ts"
 import type { QueueFacts } from "../runtime/model/attempt.ts"
@@ -156,6 +156,14 @@ const ofBody = (facts: RunFacts): Array<Finding> => {
     : []
 }
 
+/** The pauses that hold back the inner calls of a run's attempts. */
+const ofInnerPauses = ({ lists, run }: RunFacts): Array<Finding> =>
+  run.activities.flatMap(({ activity, pausedCall, taskList }) => {
+    const { pauses = [] } = lists.find(({ name }) => name === taskList) ?? {}
+    const pause = pausedCall && pauses.find((each) => each.activity === pausedCall)
+    return pause ? ofPause(taskList, pause, `An attempt of "${activity}" waits to call it, and keeps its slot.`) : []
+  })
+
 /** The findings about a run, from its own facts alone. */
 export const explainRun = (facts: RunFacts): Explanation => {
   const { events, now, run, tallies } = facts
@@ -200,6 +208,7 @@ export const explainRun = (facts: RunFacts): Explanation => {
     )
   }
 
+  decisive.push(...onePerCause(ofInnerPauses(facts)))
   const spent = timeSpent(lanes)
   if (run.parked !== undefined)
     decisive.push(run.quarantined ? poisonRun(run.parked) : parked(run.parked, lanes.length > 0))

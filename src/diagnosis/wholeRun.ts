@@ -38,7 +38,7 @@ export const wasParked = (reason: string): Finding => ({
 /** The finding for a run whose timeout has passed, and whose finalizers are still at work. */
 export const timingOut: Finding = {
   cause: "WORKFLOW_TIMED_OUT",
-  evidence: `The run has reached its timeout, and is being cancelled. It is terminated unless its finalizers finish within ${formatMillis(timeoutGrace)} of the timeout.`,
+  evidence: `The run has reached its timeout, and is being cancelled. It is terminated unless its finalizers finish within ${formatMillis(timeoutGrace)} of the timeout, or of the end of a pause that holds them back.`,
   fix: "Clear the way for what it waits for. Runs.retryNow skips a backoff."
 }
 

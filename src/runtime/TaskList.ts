@@ -52,7 +52,8 @@ const toTarget = (name: string, options: PauseOptions | undefined): PauseTarget 
 
 /**
  * Holds back the attempts of a task list, or of one of its activities, until `unpause`. Once it returns, none starts on any worker,
- * so it may wait for a dead worker's lease to end. Attempts that run go on, and so do bodies and schedules. It gives `false` if that pause was there already.
+ * so it may wait for a dead worker's lease to end. Attempts that run go on, and so do bodies and schedules. The pause of an
+ * activity also holds back calls of it from other handlers on that list. It gives `false` if that pause was there already.
  *
  * @example
  * ```ts

@@ -6,6 +6,7 @@ import * as RcMap from "effect/RcMap"
 import type * as Scope from "effect/Scope"
 import type { WorkerSettings } from "../runtime/contract/workerOptions.ts"
 import { isOwnActivity } from "../runtime/model/ownRuns.ts"
+import type { InnerPauses } from "../runtime/supervisor/innerPauses.ts"
 import { awaitUnservedGate } from "./gateClient.ts"
 import { gateOfLimit, type Held } from "./gateProtocol.ts"
 import type { Link } from "./link.ts"
@@ -24,6 +25,7 @@ export interface Admission {
   readonly admit: (input: AttemptInput, onLapse: () => void) => Effect.Effect<Verdict, never, Scope.Scope>
   /** Waits until this worker should serve the gates. That takes a sandbox, so a worker that meets none never does. */
   readonly awaitGates: Effect.Effect<void>
+  readonly innerPauses: InnerPauses
 }
 
 /** The Scope must outlast the worker's attempts. */
@@ -59,6 +61,7 @@ export const makeAdmission = Effect.fnUntraced(function* (
     isFree: ({ scheduled: { activity, limit } }) =>
       limit === undefined && (isOwnActivity(activity) || pauses.allows(activity)),
     admit,
+    innerPauses: pauses.inner,
     awaitGates: Effect.raceFirst(Deferred.await(hasMetGate), awaitUnservedGate(link))
   }
 })

@@ -32,7 +32,9 @@ import { failureAt, lacksAttribute } from "./failures.ts"
 import { followerActivities } from "./followerActivities.ts"
 import { forwarder } from "./forwarding.ts"
 import { type Call, callActivity, gateQueue, type Overdue, overdueActivity, overdueQueueOf } from "./gateProtocol.ts"
+import { answerAboutGrace } from "./grace.ts"
 import { serveHooks } from "./hooks.ts"
+import { graceActivity } from "./NativeGrace.ts"
 import { awaitFirstJob } from "./jobs.ts"
 import { attributeAdvice, labelsKey } from "./labels.ts"
 import { type Endpoint, type Link, probe, WorkflowBundle } from "./link.ts"
@@ -198,7 +200,7 @@ export const serve = Effect.fnUntraced(function* (
         Effect.as(ownName)
       )
     ))
-  const context = Context.add(services, Executor, localExecutor(registry, services))
+  const context = Context.add(services, Executor, localExecutor(registry, services, admission.innerPauses))
   const withForwarder = { ...registry, activities: new Map(registry.activities).set(forwardSignals, forwarder(link)) }
   const host = { identity, registry: withForwarder, context, link, admission, ownQueue }
   const activities = { default: makeActivity(host) }
@@ -236,6 +238,7 @@ export const serve = Effect.fnUntraced(function* (
     dataConverter,
     activities: {
       [keyActivity]: (question: KeyQuestion) => Effect.runPromiseWith(services)(answerAboutKey(link, question)),
+      [graceActivity]: (run: string) => Effect.runPromiseWith(services)(answerAboutGrace(link, run)),
       [overdueActivity]: (overdue: Overdue) => Effect.runPromiseWith(services)(extend(link, overdue))
     },
     maxConcurrentActivityTaskPolls: 1

@@ -1,6 +1,6 @@
 import { expect } from "@effect/vitest"
 import { Effect, Fiber } from "effect"
-import { Activity, Runs, Schedules, TaskList, Workflow } from "effect-pulse"
+import { Activity, Diagnosis, Runs, Schedules, TaskList, Workflow } from "effect-pulse"
 import { Flow, Step, step, stepHandler } from "../support/flows.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { now, shared, startProcess, startWorker, tags } from "../support/world.ts"
@@ -81,6 +81,47 @@ onEveryStore((test) => {
     yield* Runs.cancel(cancelled.id)
     expect(yield* failureOf(cancelled)).toEqual({ reason: "Cancelled", after: 0 })
     expect(yield* failureOf(late)).toEqual({ reason: "ScheduleToCloseTimeout", after: 3_600_000 })
+  })
+
+  test("holds back an inner call, and counts that against no timeout of the attempt around it", function* () {
+    const started = []
+    const outer = Other.implement(() =>
+      Effect.andThen(Effect.delay(step("mail"), 4000), Effect.forever(Effect.delay(step("on"), 4000)))
+    )
+    yield* startWorker([stepHandler(started), outer])
+    yield* Effect.all([startWorker([], { taskList: "rescuing" }), pause])
+    const timeouts = { startToClose: 10_000, heartbeat: "1 minute" }
+    const run = yield* Other.start(undefined, { timeouts, retry: { maxAttempts: 0 } })
+    yield* Effect.sleep("5 minutes")
+    expect({ started, calls: (yield* Runs.describe(run.id)).activities }).toMatchObject({
+      started: [],
+      calls: [{ state: "running", attempt: 1, pausedCall: "Step" }]
+    })
+    expect(yield* Diagnosis.ofRun(run.id)).toMatchObject([{ cause: "PAUSED" }])
+    yield* unpause
+    expect(yield* failureOf(run)).toEqual({ reason: "StartToCloseTimeout", after: 6000 })
+    expect(started).toEqual(["mail", "on"])
+  })
+
+  test("holds back inner calls that wait for their rate, which then keep it, and ends one at its scheduleToClose", function* () {
+    const [startedAt, limit] = [[], { ratePerSecond: 1 }]
+    const calls = [{}, {}, {}, { scheduleToClose: 5000 }].map((timeouts) => step("mail", 0, { limit, timeouts }))
+    const late = Effect.catch(calls.pop(), ({ reason }) => Effect.map(now, (at) => startedAt.push([reason._tag, at])))
+    yield* startWorker([
+      Step.implement(({ name }) => Effect.map(now, (at) => (startedAt.push(at), name))),
+      Other.implement(() => Effect.all([...calls, late], { concurrency: 4, discard: true }))
+    ])
+    const run = yield* Other.start()
+    yield* Effect.all([Effect.delay(pause, 500), Effect.delay(unpause, 9500), run.result])
+    expect(startedAt).toEqual([0, ["ScheduleToCloseTimeout", 5000], 10_000, 11_000])
+  })
+
+  test("lets an attempt that runs make its inner calls while the whole list is paused", function* () {
+    const started = []
+    yield* startWorker([stepHandler(started), Other.implement(() => Effect.asVoid(Effect.delay(step("inner"), 1000)))])
+    const run = yield* Other.start()
+    yield* Effect.andThen(Effect.delay(TaskList.pause("default"), 100), run.result)
+    expect(started).toEqual(["inner"])
   })
 
   test(

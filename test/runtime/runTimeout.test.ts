@@ -1,6 +1,6 @@
 // A run's timeout cancels its body, and the end of the grace terminates it.
 import { Effect, Schema } from "effect"
-import { Diagnosis, Runs, Workflow } from "effect-pulse"
+import { Activity, Diagnosis, Runs, TaskList, Workflow } from "effect-pulse"
 import { expect } from "vitest"
 import { breakable, Flow, step, stepHandler } from "../support/flows.ts"
 import { onEveryStore } from "../support/stores.ts"
@@ -54,6 +54,36 @@ onEveryStore((test) => {
     expect((yield* Diagnosis.ofRun("run")).map(({ fix }) => fix)).toContainEqual(
       expect.stringContaining("undo them by hand")
     )
+  })
+
+  const [Undo, Outer] = [Workflow.make("Undo"), Activity.make("Outer")]
+  const refund = step("refund", 0, { taskList: "bank", timeouts: { scheduleToStart: "1 minute" } })
+  const refunds = {
+    "its own call": refund,
+    "a child's call": Undo.execute(),
+    "an inner call": Outer.execute(undefined, { taskList: "bank" })
+  }
+  for (const [name, undo] of Object.entries(refunds))
+    test(`begins the grace again after a pause of ${name}`, function* () {
+      const [events, paused] = [[], { activity: "Step" }]
+      const finalizer = Effect.all([undo, Effect.delay(step("tell"), "9 minutes"), Effect.sleep("1 day")])
+      yield* startWorker([charged(finalizer), Undo.implement(() => Effect.asVoid(refund)), stepHandler(events)])
+      const outer = Outer.implement(() => Effect.asVoid(step("refund")))
+      yield* startWorker([outer, stepHandler(events)], { taskList: "bank" })
+      yield* TaskList.pause("bank", paused)
+      // It ends just before the second grace would.
+      yield* Effect.forkChild(Effect.delay(TaskList.unpause("bank", paused), 2 * grace))
+      expect({ reason: yield* timingOut, at: yield* now, events }).toEqual({
+        reason: { _tag: "TimedOut", timeout: 1000, terminatedAfter: grace },
+        at: 3 * grace,
+        events: ["charge", "refund", "tell"]
+      })
+    })
+
+  test("gives no more grace for a pause that holds none of its calls", function* () {
+    yield* startWorker([charged(Effect.sleep("1 day")), stepHandler()])
+    yield* TaskList.pause("default", { activity: "Mail" })
+    expect(yield* Effect.andThen(timingOut, now)).toBe(1000 + grace)
   })
 
   test("cancels its children, which undo their own steps", function* () {

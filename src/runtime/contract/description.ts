@@ -8,7 +8,7 @@ import { isBuiltIn } from "../model/builtIn.ts"
 import { unwrapCheckpoint } from "../model/checkpoint.ts"
 import type { Event } from "../model/history.ts"
 import { type Labels, withLabels } from "../model/labels.ts"
-import type { Report } from "../model/messages.ts"
+import type { Progress, Report } from "../model/messages.ts"
 import { defaultPriority, inherit } from "../model/precedence.ts"
 import { namesOf } from "../model/update.ts"
 import { covers, type Pause } from "./pauses.ts"
@@ -24,7 +24,7 @@ import {
 } from "./views.ts"
 
 /** An attempt that a worker has started. */
-export type Running = Pick<PendingActivity, "startedAt" | "worker" | "lastHeartbeatAt" | "checkpoint">
+export type Running = Pick<PendingActivity, "startedAt" | "worker" | "lastHeartbeatAt" | "checkpoint"> & Pick<Progress, "paused">
 
 /** The facts about a run that are not in its history. */
 export interface LiveState extends Pick<RunDescription, "deadline" | "parked"> {
@@ -54,6 +54,7 @@ const pending = (open: OpenActivity, running: Running | undefined, now: number):
     worker: running?.worker,
     lastHeartbeatAt: running?.lastHeartbeatAt,
     checkpoint: unwrapCheckpoint(running?.checkpoint === undefined ? open.checkpoint : running.checkpoint).value,
+    ...(running?.paused?.activity !== undefined && { pausedCall: running.paused.activity }),
     attempts: open.attempts
   }
 }

@@ -88,6 +88,8 @@ export interface PendingActivity {
   /** As stored, which lags by up to five seconds. */
   readonly lastHeartbeatAt: number | undefined
   readonly checkpoint: Schema.Json | undefined
+  /** Present while its handler waits to call a paused activity: the name of that activity. */
+  readonly pausedCall?: string
   /** The attempts that have failed so far. */
   readonly attempts: ReadonlyArray<FailedAttempt>
 }

@@ -106,7 +106,14 @@ export type TaskSpec = typeof TaskSpec.Type
 export const newCallKey = (runKey: string, id: number): string => `${runKey}-${id}`
 
 /** The stored heartbeats of a running attempt. */
-export const Progress = Schema.Struct({ at, beats: Schema.Int, checkpoint, unrepeatable: flag })
+export const Progress = Schema.Struct({
+  at,
+  beats: Schema.Int,
+  checkpoint,
+  unrepeatable: flag,
+  /** The paused activity that an inner call waits for now, and the milliseconds of earlier such waits. */
+  paused: Schema.optionalKey(Schema.Struct({ activity: Schema.optionalKey(Schema.String), before: Schema.Finite }))
+})
 export type Progress = typeof Progress.Type
 
 /** The latest value of one of a run's states. */

@@ -156,7 +156,8 @@ export class HostedAttempt implements BeatListener {
         at: live.lastBeatTime,
         beats,
         ...(this.#checkpoint !== undefined && { checkpoint: this.#checkpoint }),
-        ...(live.isUnrepeatable && { unrepeatable: true })
+        ...(live.isUnrepeatable && { unrepeatable: true }),
+        ...(live.paused && { paused: live.paused })
       }
     }
     const write = Effect.gen({ self: this }, function* () {

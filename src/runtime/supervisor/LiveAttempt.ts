@@ -18,6 +18,7 @@ import {
   shortestStall
 } from "../model/attempt.ts"
 import type { InnerRecord, TakenKeys } from "../model/checkpoint.ts"
+import type { Progress } from "../model/messages.ts"
 import { InnerKeys } from "./InnerKeys.ts"
 import { Writes } from "./Writes.ts"
 
@@ -100,6 +101,8 @@ export class LiveAttempt implements Attempt {
   isHeldUp = false
   /** The longest time for which the event loop was seen to be blocked. */
   stall = 0
+  /** The activities of its inner calls that wait for a pause, since when any has, and the milliseconds of earlier such waits. */
+  #paused: { readonly calls: Set<{ readonly activity: string }>; since: number; before: number } | undefined
 
   constructor(
     options: Pick<LiveAttempt, "clock" | "number" | "checkpoint" | "atMostOnce" | "limit" | "closeAt"> & {
@@ -153,6 +156,27 @@ export class LiveAttempt implements Attempt {
   start(): void {
     this.#startedAt = this.clock.currentTimeMillisUnsafe()
     this.beganAt = this.lastBeatAt = monotonicMillis(this.clock)
+  }
+
+  /** Notes that an inner call waits for a pause, and gives the function that ends that. */
+  waitForPause(activity: string): () => void {
+    const [paused, call] = [(this.#paused ??= { calls: new Set(), since: 0, before: 0 }), { activity }]
+    if (paused.calls.size === 0) paused.since = monotonicMillis(this.clock)
+    paused.calls.add(call)
+    return () => {
+      paused.calls.delete(call)
+      if (paused.calls.size > 0) return
+      paused.before += Math.ceil(monotonicMillis(this.clock) - paused.since)
+      this.beat()
+      this.wake?.()
+    }
+  }
+
+  /** What pauses of its inner calls have done to it, if anything. */
+  get paused(): Progress["paused"] {
+    if (this.#paused === undefined) return undefined
+    const [call] = this.#paused.calls
+    return { before: this.#paused.before, ...call }
   }
 
   /** Has its supervisor interrupt it. */

@@ -6,7 +6,7 @@ import type { Settings } from "../model/definition.ts"
 import { limitName, type ResolvedLimit } from "../model/limit.ts"
 import { notStartedReason, startDeadline } from "./deadlines.ts"
 import type { LiveAttempt } from "./LiveAttempt.ts"
-import { type AttemptCode, runAttempt, Stopped } from "./runAttempt.ts"
+import { Stopped } from "./runAttempt.ts"
 import { keepingAlive } from "./waits.ts"
 
 interface LimitState {
@@ -38,17 +38,13 @@ export class LocalLimiter {
   #pruneAt = 100
 
   /** Runs an attempt once its limit allows, unless a timeout passes first. */
-  runAttempt<A, E>(
-    code: AttemptCode<A, E> & { readonly settings: Settings },
-    attempt: LiveAttempt
-  ): Effect.Effect<A, E | Stopped> {
+  admit<A, E>({ limit, timeouts }: Settings, attempt: LiveAttempt, run: Effect.Effect<A, E>): Effect.Effect<A, E | Stopped> {
     return Effect.suspend(() => {
       const { clock, closeAt, outer } = attempt
-      const { limit, timeouts } = code.settings
       const waiting = { timeouts, closeAt, dueAt: monotonicMillis(clock) }
       const deadline = startDeadline(waiting)
       const tooLate = Effect.failSync(() => new Stopped({ reason: notStartedReason(waiting, "") }))
-      const start = Effect.suspend(() => (monotonicMillis(clock) < deadline ? runAttempt(code, attempt) : tooLate))
+      const start = Effect.suspend((): Effect.Effect<A, E | Stopped> => (monotonicMillis(clock) < deadline ? run : tooLate))
       const state = this.#enter(limit!, waiting.dueAt)
       const { concurrency = Infinity, ratePerSecond } = limit!
       const paced = ratePerSecond

@@ -3,7 +3,7 @@ import { shown } from "../../internal/text.ts"
 import type { Deadline, ResolvedTimeouts } from "../../policy/timeouts.ts"
 import type { Reason } from "../model/ActivityError.ts"
 import { unwrapCheckpoint } from "../model/checkpoint.ts"
-import type { TaskSpec } from "../model/messages.ts"
+import type { Progress, TaskSpec } from "../model/messages.ts"
 import { transferOf } from "../model/progress.ts"
 
 /** An attempt that is due and has not started. */
@@ -17,6 +17,10 @@ export interface Waiting {
 /** When an attempt may wait no longer for a worker or for its limit. */
 export const startDeadline = ({ closeAt, dueAt, timeouts }: Waiting): number =>
   Math.min(dueAt + (timeouts.scheduleToStart ?? Infinity), closeAt)
+
+/** The time from which an attempt's `startToClose` counts. That stands still while an inner call waits for a pause. */
+export const countedFrom = (startedAt: number, paused: Progress["paused"]): number =>
+  paused?.activity === undefined ? startedAt + (paused?.before ?? 0) : Infinity
 
 /** The reason for an attempt that has reached its `startDeadline`. */
 export const notStartedReason = (waiting: Waiting, taskList: string): Reason =>

@@ -15,6 +15,7 @@ import { CurrentRun } from "../model/CurrentRun.ts"
 import type { Registry } from "../model/handler.ts"
 import { codecErrorReason, orStop, ownError } from "./failure.ts"
 import { fingerprint } from "./fingerprint.ts"
+import type { InnerPauses } from "./innerPauses.ts"
 import { attemptIn } from "./LiveAttempt.ts"
 import { LocalLimiter } from "./LocalLimiter.ts"
 import { retryLocally } from "./retry.ts"
@@ -33,7 +34,7 @@ export const withoutCallers = Context.omit(
  * Runs activities on the handlers of this process, with their `services`. A call from inside an attempt gets one try
  * unless it gives a policy, and then the outer policy retries.
  */
-export const localExecutor = (registry: Registry, services: Context.Context<never>): Executor["Service"] => {
+export const localExecutor = (registry: Registry, services: Context.Context<never>, pauses?: InnerPauses): Executor["Service"] => {
   const shared = withoutCallers(services)
   const limiter = new LocalLimiter()
   return {
@@ -96,6 +97,7 @@ export const localExecutor = (registry: Registry, services: Context.Context<neve
           },
           outer,
           limiter: limit && limiter,
+          pauses: outer && pauses,
           cleanup
         }) as Effect.Effect<unknown, unknown>
       })

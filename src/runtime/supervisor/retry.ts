@@ -17,6 +17,7 @@ import type { ActivityDefinition, Settings } from "../model/definition.ts"
 import { wasRefused } from "../model/refusal.ts"
 import { failedAttempt, logAttempt, ownError, reasonOf } from "./failure.ts"
 import { Failures } from "./Failures.ts"
+import { awaitUnpaused, type InnerPauses } from "./innerPauses.ts"
 import { attemptIn, type CallKeys, LiveAttempt, type LocalKeys, outerAttempts } from "./LiveAttempt.ts"
 import type { LocalLimiter } from "./LocalLimiter.ts"
 import { countAttempt } from "./metrics.ts"
@@ -38,6 +39,8 @@ export interface LocalCall<A> extends AttemptCode<A, unknown> {
   readonly outer?: LiveAttempt | undefined
   readonly hasOneTry?: boolean | undefined
   readonly limiter?: LocalLimiter | undefined
+  /** Set for a call inside a handler on a worker. */
+  readonly pauses?: InnerPauses | undefined
   readonly cleanup?: ((checkpoint: unknown) => Effect.Effect<void>) | undefined
 }
 
@@ -111,11 +114,33 @@ const giveUp = <A>(call: LocalCall<A>, cause: Cause.Cause<unknown>, { attempts, 
   return Effect.failCause(failure)
 }
 
+/** What an attempt gives in place of starting, if its activity is paused. */
+const held = Symbol("held")
+
+/** Runs an attempt once its limit and the pauses allow. After a pause it waits for its limit again, so that calls keep their rate. */
+const runAdmitted = <A>(call: LocalCall<A>, attempt: LiveAttempt): Effect.Effect<A, unknown> => {
+  const { limiter, name, pauses, settings } = call
+  const limited = <B>(run: Effect.Effect<B, unknown>) => (limiter ? limiter.admit(settings, attempt, run) : run)
+  if (pauses === undefined) return limited(runAttempt(call, attempt))
+  const start: Effect.Effect<A | typeof held, unknown> = Effect.suspend(() =>
+    pauses.allows(name)
+      ? runAttempt(call, attempt)
+      : Effect.flatMap(pauses.isPaused(name), (isPaused) => (isPaused ? Effect.succeed(held) : start))
+  )
+  const again: Effect.Effect<A, unknown> = Effect.suspend(() =>
+    Effect.flatMap(
+      pauses.allows(name) ? limited(start) : Effect.as(awaitUnpaused(pauses, call, attempt), held),
+      (value) => (value === held ? again : Effect.succeed(value))
+    )
+  )
+  return again
+}
+
 /** Run, classify, step the Schedule, judge, sleep, and run again. A first try that succeeds pays for no generator. */
 const retry = <A>(state: CallState<A>): Effect.Effect<A, unknown, unknown> => {
   const { call } = state
   const attempt = state.nextAttempt()
-  return Effect.matchCauseEffect(call.limiter ? call.limiter.runAttempt(call, attempt) : runAttempt(call, attempt), {
+  return Effect.matchCauseEffect(runAdmitted(call, attempt), {
     onSuccess(value) {
       attempt.succeed()
       countAttempt(call.context, call.name, attempt.timing)

@@ -9,7 +9,7 @@ import { formatMillis, monotonicMillis } from "../../internal/duration.ts"
 import { interruptGrace, nextDeadline, type ResolvedTimeouts } from "../../policy/timeouts.ts"
 import type { Reason } from "../model/ActivityError.ts"
 import { CurrentAttempt } from "../model/attempt.ts"
-import { timeoutReason } from "./deadlines.ts"
+import { countedFrom, timeoutReason } from "./deadlines.ts"
 import type { LiveAttempt } from "./LiveAttempt.ts"
 import { awaitAtMost, longestStallSince } from "./timers.ts"
 
@@ -62,7 +62,7 @@ const watch = <A, E>(
   const now = monotonicMillis(attempt.clock)
   if (attempt.isHeldUp) attempt.lastBeatAt = now
   if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
-  const deadline = nextDeadline(timeouts, attempt.beganAt, attempt.lastBeatAt, attempt.closeAt)
+  const deadline = nextDeadline(timeouts, countedFrom(attempt.beganAt, attempt.paused), attempt.lastBeatAt, attempt.closeAt)
   if (now >= deadline.at) {
     // Before the first wait, it can only be the attempt itself that has blocked the event loop.
     attempt.stall = attempt.wake ? longestStallSince(attempt.clock, attempt.lastBeatAt) : now - attempt.beganAt

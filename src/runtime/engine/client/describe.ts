@@ -97,7 +97,8 @@ export const describe = Effect.fnUntraced(function* (
       startedAt: task.startedAt ?? undefined,
       worker: holder && readWorkerInfo(holder.info).identity,
       lastHeartbeatAt: progress?.at,
-      checkpoint: progress?.checkpoint
+      checkpoint: progress?.checkpoint,
+      ...(progress?.paused && { paused: progress.paused })
     }
   }
   const description = yield* decoding(id, () =>

@@ -11,7 +11,7 @@ import { noHandler } from "../../decider/unreadable.ts"
 import { newCallKey, type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
 import { whySealed } from "../../model/sealed.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
-import { startDeadline } from "../../supervisor/deadlines.ts"
+import { countedFrom, startDeadline } from "../../supervisor/deadlines.ts"
 import { type Conclusion, HostedAttempt, startOf } from "../../supervisor/HostedAttempt.ts"
 import { Journal } from "../client/Journal.ts"
 import { Recovery } from "../client/Recovery.ts"
@@ -241,7 +241,7 @@ export class Attempts {
         id: task.id,
         token: task.claim!.token,
         progress: JSON.stringify(progress),
-        deadline: orNever(storedDeadline(spec, startedAt, progress.at))
+        deadline: orNever(storedDeadline(spec, countedFrom(startedAt, progress.paused), progress.at))
       })
     }
     const attempt: HostedAttempt = new HostedAttempt({

@@ -1,9 +1,11 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
 import { covers } from "../../contract/pauses.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
+import type { InnerPauses } from "../../supervisor/innerPauses.ts"
 import { isInForce } from "../store/pauses.ts"
 import { Store } from "../store/Store.ts"
 import { Self } from "./Self.ts"
@@ -21,16 +23,27 @@ export class Pauses {
   ids: ReadonlyArray<string> = []
   /** Those of the worker's activities that they cover. */
   activities: ReadonlyArray<string> = []
+  readonly inner: InnerPauses
   /** Reads them again. Reads take turns, so that an older answer never replaces a newer one. */
   readonly read: Effect.Effect<void, StoreError>
 
   constructor({ self: { handles, settings }, store, wakeups }: Effect.Success<typeof needs>) {
     const { taskList } = settings
+    /** The activities that have a pause of their own, each with a latch that opens at its end. */
+    const named = new Map<string, Latch.Latch>()
+    this.inner = {
+      allows: (activity) => !named.has(activity),
+      isPaused: (activity) => Effect.sync(() => named.has(activity)),
+      awaitChange: (activity) => Effect.suspend(() => named.get(activity)?.await ?? Effect.void)
+    }
     const read = Effect.map(Effect.suspend(store.pauses), (all) => {
       const pauses = all.filter((pause) => isInForce(pause) && pause.taskList === taskList)
       if (this.ids.some((id) => !pauses.some((pause) => pause.id === id))) wakeups.poll.now()
       this.ids = pauses.map(({ id }) => id).sort()
       this.activities = handles.activities.filter((name) => pauses.some((pause) => covers(pause, taskList, name)))
+      const own = this.activities.filter((name) => pauses.some(({ activity }) => activity === name))
+      for (const name of own) if (!named.has(name)) named.set(name, Latch.makeUnsafe())
+      for (const [name, latch] of named) if (!own.includes(name) && named.delete(name)) latch.openUnsafe()
     })
     this.read = Semaphore.makeUnsafe(1).withPermit(read)
   }

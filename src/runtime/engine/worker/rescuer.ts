@@ -8,7 +8,7 @@ import { blame } from "../../decider/suspicion.ts"
 import type { Reason } from "../../model/ActivityError.ts"
 import { type Progress, read, type Report, type TaskSpec } from "../../model/messages.ts"
 import { lacksKey, whySealed } from "../../model/sealed.ts"
-import { timeoutReason, whyNotStarted } from "../../supervisor/deadlines.ts"
+import { countedFrom, timeoutReason, whyNotStarted } from "../../supervisor/deadlines.ts"
 import { countIfEnded } from "../client/endings.ts"
 import { expire } from "../client/expiry.ts"
 import { makeQueueSnapshot, queueOf, type QueueSnapshot } from "../client/queueSnapshot.ts"
@@ -26,7 +26,8 @@ import { Wakeups } from "./Wakeups.ts"
 const batch = 500
 
 const timeoutOfSilentTask = (startedAt: number, spec: TaskSpec, progress: Progress | undefined): Reason => {
-  const { timeout } = nextDeadline(spec.timeouts, startedAt, progress?.at ?? startedAt, spec.closeAt ?? Infinity)
+  const from = countedFrom(startedAt, progress?.paused)
+  const { timeout } = nextDeadline(spec.timeouts, from, progress?.at ?? startedAt, spec.closeAt ?? Infinity)
   return timeoutReason(timeout, spec.timeouts, progress?.beats ?? 0, progress?.checkpoint ?? spec.checkpoint)
 }
 
