@@ -1,10 +1,7 @@
 // Runs in Temporal's sandbox.
 import * as Temporal from "@temporalio/workflow"
-import { timeoutGrace } from "../runtime/model/runTimeout.ts"
+import { awaitGrace } from "./NativeGrace.ts"
 import { timeoutSummary } from "./protocol.ts"
-
-/** The grace is so many timers in a row. Only a worker starts the next, so an outage of any length uses up just one. */
-const partsOfGrace = 10
 
 /**
  * A run's `timeout`, and the grace after it. Temporal's own timeout would end a run whose finalizers wait for a worker.
@@ -36,8 +33,7 @@ export class NativeTimeout {
     const count = async (): Promise<void> => {
       await Temporal.sleep(deadline - Date.now(), { summary: timeoutSummary })
       onTimeout(deadline)
-      for (let part = 0; part < partsOfGrace; part++)
-        await Temporal.sleep(timeoutGrace / partsOfGrace, { summary: "grace" })
+      await awaitGrace()
       this.isGraceOver = true
     }
     scope.run(count).catch(() => {})

@@ -2,10 +2,12 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Latch from "effect/Latch"
+import { isOwnActivity } from "../runtime/model/ownRuns.ts"
+import type { InnerPauses } from "../runtime/supervisor/innerPauses.ts"
 import { persistently } from "./gateClient.ts"
 import type { Held } from "./gateProtocol.ts"
 import type { Link } from "./link.ts"
-import type { StoredPause } from "./pauseLog.ts"
+import { isInForce, type StoredPause } from "./pauseLog.ts"
 import { heldBy, pausesHoldFor, readPauses } from "./pauses.ts"
 
 /** What a worker knows of the pauses of its task list. It reads them once a second while it starts attempts, and otherwise never. */
@@ -14,6 +16,7 @@ export interface PauseCache {
   readonly allows: (activity: string) => boolean
   /** Where such an attempt has to wait, or `undefined` if it may start now. */
   readonly check: (activity: string) => Effect.Effect<Held | undefined>
+  readonly inner: InnerPauses
 }
 
 /** A read is good for a while from when it was sent, so a slow reply never lets an attempt start late. */
@@ -35,11 +38,12 @@ export const makePauseCache = Effect.fnUntraced(function* (
   yield* Effect.forkScoped(Effect.forever(isAging.whenOpen(Effect.andThen(refresh, isAging.close))))
 
   const held = (activity: string): Held | undefined => heldBy(known.pauses, { taskList, activity, at: Date.now() })
-  const allows = (activity: string): boolean => {
+  const isFresh = (): boolean => {
     const age = performance.now() - known.askedAt
     if (age > pausesHoldFor / 2) isAging.openUnsafe()
-    return age < pausesHoldFor && (known.pauses.length === 0 || held(activity) === undefined)
+    return age < pausesHoldFor
   }
+  const allows = (activity: string): boolean => isFresh() && (known.pauses.length === 0 || held(activity) === undefined)
   // A pause holds an attempt back only if it was read after that attempt came, so `unpause` takes effect at once.
   const check = Effect.fnUntraced(function* (activity: string) {
     while (!allows(activity)) {
@@ -49,5 +53,12 @@ export const makePauseCache = Effect.fnUntraced(function* (
     }
     return undefined
   })
-  return { allows, check }
+  const hasOwnPause = (activity: string): boolean =>
+    !isOwnActivity(activity) && known.pauses.some((pause) => pause.activity === activity && isInForce(pause))
+  const inner: InnerPauses = {
+    allows: (activity) => isFresh() && !hasOwnPause(activity),
+    isPaused: (activity) => Effect.map(refresh, () => hasOwnPause(activity)),
+    awaitChange: () => Effect.sleep(pausesHoldFor / 2)
+  }
+  return { allows, check, inner }
 })

@@ -117,7 +117,8 @@ const describe = Effect.fnUntraced(function* (link: Link, id: string) {
         startedAt: millisOf(pending.lastStartedTime),
         worker: pending.lastWorkerIdentity ?? undefined,
         lastHeartbeatAt: progress?.at,
-        checkpoint: progress?.checkpoint
+        checkpoint: progress?.checkpoint,
+        ...(progress?.paused && { paused: progress.paused })
       }
     )
   }

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs"
 import { historyFromJSON } from "@temporalio/common/proto-utils"
 import { Worker as NativeWorker } from "@temporalio/worker"
 import { Effect, Layer, Logger, ManagedRuntime, Redacted } from "effect"
-import { Runs, TaskList } from "effect-pulse"
+import { Activity, Runs, TaskList } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { afterAll, expect, inject, it, vi } from "vitest"
 import { bundle } from "../../src/temporal/bundle.ts"
@@ -95,12 +95,18 @@ it.concurrent("pauses a list or an activity, also with no worker, and counts tha
   const cancelled = await call("cancelled")
   expect({ areNew, isNew: await run(pauses[0]) }).toEqual({ areNew: [true, true, true], isNew: false })
 
-  await worker(taskList, [Act.implement(({ tag }) => Effect.sync(() => (started.push(tag), tag)))])
+  const Relay = Activity.make("Relay", { timeouts: { startToClose: 1000 }, retry: { maxAttempts: 0 } })
+  await worker(taskList, [
+    Act.implement(({ tag }) => Effect.sync(() => (started.push(tag), tag))),
+    Relay.implement(() => Effect.asVoid(Act.execute({ tag: "inner", does: [] })))
+  ])
+  const relay = await run(Relay.start(undefined, { taskList }))
   const served = await call("served")
   const closing = { ...options, timeouts: { scheduleToClose: 3000 } }
   const closed = failureOf(run(Call.execute({ tag: "closed", does: [], options: closing }, { taskList: "pausing" })))
   await run(Runs.cancel(cancelled.id))
   expect(await run(Effect.all([TaskList.unpause(taskList), TaskList.unpause(taskList)]))).toEqual([true, false])
+  await until(async () => (await run(Runs.describe(relay.id))).activities[0]?.pausedCall === "Act")
   expect({
     closed: (await closed).code,
     cancelled: (await failureOf(run(cancelled.result))).reason._tag,
@@ -119,6 +125,8 @@ it.concurrent("pauses a list or an activity, also with no worker, and counts tha
   })
 
   await run(TaskList.unpause(taskList, mail))
+  await run(relay.result)
+  expect(started).toContain("inner")
   const runs = [...unserved, served]
   expect(await run(Effect.all(runs.map(({ result }) => result)))).toEqual(["unserved", "job", "served"])
   for (const { id } of runs)

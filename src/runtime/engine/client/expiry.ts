@@ -1,5 +1,6 @@
 // What happens to a run whose deadline has passed, with the facts of that moment.
 import * as Effect from "effect/Effect"
+import { changedAt, graceLeft, type GraceReader } from "../../contract/grace.ts"
 import { aborted } from "../../decider/outcome.ts"
 import { rulesOf } from "../../model/formats/rules.ts"
 import type { Event, Outcome } from "../../model/history.ts"
@@ -7,12 +8,15 @@ import { handlerOf } from "../../model/job.ts"
 import { type Message, readToShow } from "../../model/messages.ts"
 import { lastResumedAt, terminatedAfterGrace, timeoutGrace } from "../../model/runTimeout.ts"
 import { withoutSecrets } from "../../model/sealed.ts"
+import { isInForce } from "../store/pauses.ts"
 import { pageBytes, type RunRow, type TaskRow } from "../store/Store.ts"
 import type { EndRun, Post } from "../store/writes.ts"
 import { persistently, storeNow } from "./calls.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
+import { describe } from "./describe.ts"
 import { abort } from "./endings.ts"
+import { findRun } from "./inspect.ts"
 import { readOutline } from "./outline.ts"
 import { queueOf, type QueueSnapshot } from "./queueSnapshot.ts"
 
@@ -64,9 +68,22 @@ const eventsOf = ({ key }: RunRow): Effect.Effect<ReadonlyArray<Event>, never, S
     Effect.catchDefect(() => Effect.succeed([]))
   )
 
+/** With no pause in force or within the grace, no run is read. */
+const graceAfterPauses = Effect.fnUntraced(function* ({ id }: RunRow, now: number) {
+  const all = yield* persistently((store) => store.pauses())
+  const recent = all.filter((pause) => isInForce(pause) || changedAt(pause) > now - timeoutGrace)
+  if (recent.length === 0) return 0
+  const reader: GraceReader<Services> = {
+    describe,
+    history: (member) => Effect.flatMap(findRun(member), eventsOf),
+    pauses: (list) => Effect.succeed(recent.filter(({ taskList }) => taskList === list))
+  }
+  return yield* graceLeft(reader, id, now)
+})
+
 /**
  * The write for a run whose deadline has passed. The timeout cancels the body, and moves the deadline to the end of the
- * grace. That deadline ends the run, and so does the first if the body has not begun and has nothing to undo.
+ * grace. That deadline ends the run unless pauses move it again. The first does too if the body has not begun and has nothing to undo.
  */
 export const expire = Effect.fnUntraced(function* (
   run: RunRow,
@@ -87,19 +104,19 @@ export const expire = Effect.fnUntraced(function* (
   const timedOut: Outcome = { _tag: "Aborted", reason: { _tag: "TimedOut", timeout }, ...facts }
   if (started === undefined || !rulesOf(started).cancelsOnTimeout) return yield* endWith(timedOut)
   const countedFrom = lastResumedAt(events) ?? started.startAt ?? started.at
-  if (deadline > countedFrom + timeout + timeoutGrace / 2)
-    return yield* endWith({ ...terminatedAfterGrace(timeout), ...facts })
+  const [at, hasHadGrace] = [yield* storeNow, deadline > countedFrom + timeout + timeoutGrace / 2]
+  const grace = hasHadGrace ? yield* graceAfterPauses(run, at) : timeoutGrace
+  if (grace === 0) return yield* endWith({ ...terminatedAfterGrace(timeout), ...facts })
   if (events.length === 1) return yield* endWith(timedOut, { events: 1 })
 
-  const at = yield* storeNow
-  // The message has the time of the deadline, so that it goes before any timer that was due later.
+  // The message has the time of the deadline, so that it goes before any timer that was due later. A body ignores a second one.
   const message = JSON.stringify({ _tag: "Cancel", at: deadline, timedOut } satisfies Message)
   return {
     _tag: "Post",
-    kind: "operator",
+    kind: hasHadGrace ? undefined : "operator",
     key: run.key,
     at,
     message,
-    deadline: { from: deadline, to: at + timeoutGrace }
+    deadline: { from: deadline, to: at + grace }
   }
 })

@@ -45,8 +45,7 @@ const layerParts = Jobs.layer.pipe(
   Layer.provideMerge(RunCache.layer),
   Layer.provideMerge(Layer.merge(Attempts.layer, Intake.layer)),
   Layer.provideMerge(Layer.merge(Lease.layer, Slots.layer)),
-  Layer.provideMerge(Pauses.layer),
-  Layer.provideMerge(Layer.mergeAll(Horizon.layer, Statistics.layer, Trials.layer, Wakeups.layer))
+  Layer.provideMerge(Layer.mergeAll(Horizon.layer, Statistics.layer, Trials.layer))
 )
 
 /** Puts a worker together, and runs it until the Scope closes. */
@@ -59,10 +58,14 @@ export const serve = Effect.fnUntraced(function* (
   const services = withoutCallers(yield* Effect.context<Services>())
   // A worker's id holds the store's time at which it started.
   if (time.isStale) yield* (yield* Recovery).retryForever(time.measure)
-  const context = Context.add(services, Executor, localExecutor(registry, services))
-  const given = Layer.merge(
-    Layer.succeed(Self.Service, new Self(settings, registry, time)),
-    Layer.succeed(Fibers.Service, new Fibers(context, yield* FiberSet.make<void, never>()))
+  const busy = yield* FiberSet.make<void, never>()
+  const fibers = Pauses.Service.useSync(
+    ({ inner }) => new Fibers(Context.add(services, Executor, localExecutor(registry, services, inner)), busy)
+  )
+  const given = Layer.effect(Fibers.Service, fibers).pipe(
+    Layer.provideMerge(Pauses.layer),
+    Layer.provideMerge(Wakeups.layer),
+    Layer.provideMerge(Layer.succeed(Self.Service, new Self(settings, registry, time)))
   )
   yield* Effect.provideContext(run(sweepIfDue), yield* Layer.build(Layer.fresh(Layer.provideMerge(layerParts, given))))
 })
