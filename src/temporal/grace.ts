@@ -9,6 +9,8 @@ import { readPauses } from "./pauses.ts"
 export const answerAboutGrace = (link: Link, id: string): Effect.Effect<number> => {
   const { describe, history } = makeInspector(link)
   const pauses: GraceReader<never>["pauses"] = (taskList) =>
-    Effect.map(readPauses(link, taskList), (all) => all.map((pause) => ({ ...pause, activity: pause.activity, taskList })))
+    Effect.map(readPauses(link, taskList), (all) =>
+      all.map((pause) => ({ ...pause, activity: pause.activity, taskList }))
+    )
   return Effect.suspend(() => graceLeft({ describe, history, pauses }, id, Date.now()))
 }

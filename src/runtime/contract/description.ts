@@ -24,7 +24,8 @@ import {
 } from "./views.ts"
 
 /** An attempt that a worker has started. */
-export type Running = Pick<PendingActivity, "startedAt" | "worker" | "lastHeartbeatAt" | "checkpoint"> & Pick<Progress, "paused">
+export type Running = Pick<PendingActivity, "startedAt" | "worker" | "lastHeartbeatAt" | "checkpoint"> &
+  Pick<Progress, "paused">
 
 /** The facts about a run that are not in its history. */
 export interface LiveState extends Pick<RunDescription, "deadline" | "parked"> {

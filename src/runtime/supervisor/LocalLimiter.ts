@@ -38,13 +38,19 @@ export class LocalLimiter {
   #pruneAt = 100
 
   /** Runs an attempt once its limit allows, unless a timeout passes first. */
-  admit<A, E>({ limit, timeouts }: Settings, attempt: LiveAttempt, run: Effect.Effect<A, E>): Effect.Effect<A, E | Stopped> {
+  admit<A, E>(
+    { limit, timeouts }: Settings,
+    attempt: LiveAttempt,
+    run: Effect.Effect<A, E>
+  ): Effect.Effect<A, E | Stopped> {
     return Effect.suspend(() => {
       const { clock, closeAt, outer } = attempt
       const waiting = { timeouts, closeAt, dueAt: monotonicMillis(clock) }
       const deadline = startDeadline(waiting)
       const tooLate = Effect.failSync(() => new Stopped({ reason: notStartedReason(waiting, "") }))
-      const start = Effect.suspend((): Effect.Effect<A, E | Stopped> => (monotonicMillis(clock) < deadline ? run : tooLate))
+      const start = Effect.suspend((): Effect.Effect<A, E | Stopped> =>
+        monotonicMillis(clock) < deadline ? run : tooLate
+      )
       const state = this.#enter(limit!, waiting.dueAt)
       const { concurrency = Infinity, ratePerSecond } = limit!
       const paced = ratePerSecond

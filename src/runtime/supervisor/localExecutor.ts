@@ -34,7 +34,11 @@ export const withoutCallers = Context.omit(
  * Runs activities on the handlers of this process, with their `services`. A call from inside an attempt gets one try
  * unless it gives a policy, and then the outer policy retries.
  */
-export const localExecutor = (registry: Registry, services: Context.Context<never>, pauses?: InnerPauses): Executor["Service"] => {
+export const localExecutor = (
+  registry: Registry,
+  services: Context.Context<never>,
+  pauses?: InnerPauses
+): Executor["Service"] => {
   const shared = withoutCallers(services)
   const limiter = new LocalLimiter()
   return {

@@ -62,7 +62,12 @@ const watch = <A, E>(
   const now = monotonicMillis(attempt.clock)
   if (attempt.isHeldUp) attempt.lastBeatAt = now
   if (now >= attempt.lastBeatAt + beatEvery) attempt.beat()
-  const deadline = nextDeadline(timeouts, countedFrom(attempt.beganAt, attempt.paused), attempt.lastBeatAt, attempt.closeAt)
+  const deadline = nextDeadline(
+    timeouts,
+    countedFrom(attempt.beganAt, attempt.paused),
+    attempt.lastBeatAt,
+    attempt.closeAt
+  )
   if (now >= deadline.at) {
     // Before the first wait, it can only be the attempt itself that has blocked the event loop.
     attempt.stall = attempt.wake ? longestStallSince(attempt.clock, attempt.lastBeatAt) : now - attempt.beganAt
