@@ -2,13 +2,14 @@
 import * as Temporal from "@temporalio/workflow"
 import * as Struct from "effect/Struct"
 import { byteSize } from "../internal/text.ts"
+import { defaultPolicy } from "../policy/make.ts"
 import { ownCodeOf } from "../runtime/contract/failures.ts"
 import type { Execution } from "../runtime/decider/Execution.ts"
 import { failureIn } from "../runtime/decider/FailedSteps.ts"
 import { statusOf } from "../runtime/decider/outcome.ts"
 import { forwardSignals } from "../runtime/model/builtIn.ts"
 import { currentFormat } from "../runtime/model/formats/rules.ts"
-import type { Outcome, SignalMessage } from "../runtime/model/history.ts"
+import type { Outcome, SignalMessage, Unread } from "../runtime/model/history.ts"
 import { type JobSettings, runType } from "../runtime/model/job.ts"
 import type { RunInput } from "../runtime/model/messages.ts"
 import { withUnread } from "../runtime/model/unread.ts"
@@ -32,8 +33,8 @@ export interface EndingRun {
   readonly room: NativeRoom
 }
 
-/** The job waits for this run's end, and through any outage of Temporal. */
-const job: JobSettings = { timeouts: { startToClose: 24 * 3_600_000 } }
+/** The job waits for this run's end, and through any outage of Temporal. The next body waits for it, so it outlasts many lost workers. */
+const job: JobSettings = { timeouts: { startToClose: 24 * 3_600_000 }, retry: { ...defaultPolicy, maxAttempts: 100 } }
 
 /** The bytes of the signals that one job passes on. Its attempt's input has to fit beside them. */
 const bytesPerJob = sizeLimit - 10_000
@@ -99,8 +100,8 @@ export const settleSignals = async (
 }
 
 /** Puts into the memo what Temporal's own record of an ending cannot say. */
-export const noteEnding = (outcome: Outcome): void => {
-  if (outcome.unread !== undefined) Temporal.upsertMemo({ [unreadKey]: outcome.unread })
+export const noteEnding = (outcome: Outcome, unread: Unread | undefined): void => {
+  if (unread !== undefined) Temporal.upsertMemo({ [unreadKey]: unread })
   const status = statusOf(outcome)
   if (status === "timedOut") Temporal.upsertMemo({ [timedOutKey]: true })
   if (status === "failed" && outcome._tag !== "Succeeded" && failureIn(outcome) === undefined)

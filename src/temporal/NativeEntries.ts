@@ -3,14 +3,17 @@ import * as Temporal from "@temporalio/workflow"
 import { sumAll } from "effect/Number"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import { byteSize } from "../internal/text.ts"
 import type { Advance } from "../runtime/decider/Advance.ts"
 import type { EntryBounds } from "../runtime/decider/Published.ts"
+import type { Address } from "../runtime/model/history.ts"
 import type { Labels } from "../runtime/model/labels.ts"
+import { namesOf } from "../runtime/model/update.ts"
 import type { Reason } from "../runtime/model/WorkflowError.ts"
 import { toAttributes, tooManyLabels } from "./labels.ts"
 import { asRecorded, patched } from "./markers.ts"
-import type { StoredState } from "./memo.ts"
+import { type Awaited, awaitedKey, type StoredState } from "./memo.ts"
 import type { NativeRoom } from "./NativeRoom.ts"
 import { failureKey, sizeLimit, stateKey } from "./protocol.ts"
 
@@ -20,9 +23,12 @@ const largestInMemo = 1024
 /** What a memo takes for a state beside its name and value, with encryption. */
 const bytesPerState = 250
 
+/** The most awaited names in a memo, which every listing carries. */
+const mostAwaited = 50
+
 /**
- * Keeps a run's states and its failure in its memo, and its labels in a search attribute. Temporal checks those commands
- * on replay, yet none of them is a step, so markers say where they were given.
+ * Keeps a run's states, its failure and the names that it waits for in its memo, and its labels in a search attribute.
+ * Temporal checks those commands on replay, yet none of them is a step, so markers say where they were given.
  */
 export class NativeEntries implements EntryBounds {
   readonly #room: NativeRoom
@@ -30,7 +36,7 @@ export class NativeEntries implements EntryBounds {
   readonly #isUnmarked: boolean
   #advances = 0
   #refusals = 0
-  /** From its first state or failure on, a run writes its memo with each advance. That takes one marker, and not one for each write. */
+  /** From its first state, failure or wait for a signal on, a run writes its memo with each advance. That takes one marker, and not one for each write. */
   #writesMemo = false
   readonly #states = new Map<string, Schema.Json>()
   readonly #sizes = new Map<string, number>()
@@ -52,7 +58,7 @@ export class NativeEntries implements EntryBounds {
 
   /** The memo for the run that goes on from this one. It has every state, since retention may remove this history. */
   get carried(): Record<string, unknown> {
-    return { ...Temporal.workflowInfo().memo, ...this.#memoOf([...this.#states.keys()]) }
+    return { ...Struct.omit(Temporal.workflowInfo().memo ?? {}, [awaitedKey]), ...this.#memoOf([...this.#states.keys()]) }
   }
 
   /** All states have to fit into the memo of a `continueAsNew`. */
@@ -69,17 +75,19 @@ export class NativeEntries implements EntryBounds {
     return reason && this.#refuses() ? reason : undefined
   }
 
-  /** Takes in what each advance has published. */
-  apply({ failure, news }: Advance): void {
+  /** Takes in what each advance has published, and what the body waits for after it. */
+  apply({ continued, failure, news, outcome }: Advance, addresses: ReadonlyArray<Address>): void {
     const number = ++this.#advances
     for (const [name, value] of news?.states ?? []) {
       this.#states.set(name, value)
       this.#unwritten.set(name, true)
     }
     this.#labels = news?.labels ?? this.#labels
-    const isWanted = this.#unwritten.size > 0 || failure !== undefined || this.#isUnmarked
+    const isWaiting = addresses.length > 0 && (outcome ?? continued) === undefined
+    const awaited: Awaited | null = isWaiting ? namesOf(addresses.slice(0, mostAwaited)) : null
+    const isWanted = this.#unwritten.size > 0 || failure !== undefined || isWaiting || this.#isUnmarked
     if ((this.#writesMemo ||= asRecorded(`pulse/states ${number}`, isWanted)))
-      this.#writeMemo(number, { "pulse/advances": number, [failureKey]: failure ?? null })
+      this.#writeMemo(number, { "pulse/advances": number, [failureKey]: failure ?? null, [awaitedKey]: awaited })
     if (asRecorded(`pulse/labels ${number}`, this.#labels !== undefined)) {
       Temporal.upsertSearchAttributes(toAttributes(this.#labels ?? {}))
       this.#labels = undefined
@@ -93,7 +101,7 @@ export class NativeEntries implements EntryBounds {
     const written = [...this.#unwritten.keys()].filter((name) => values || !large.includes(name))
     const entries = this.#memoOf(written, (name) => (this.#isLarge(name) ? { inHistory: number } : undefined))
     for (const name of written) this.#unwritten.delete(name)
-    this.#room.record([values, entries], () => {
+    this.#room.record([values, entries, rest], () => {
       if (values) Temporal.upsertMemo(values)
       Temporal.upsertMemo({ ...rest, ...entries })
     })

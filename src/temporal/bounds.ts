@@ -16,5 +16,7 @@ export const bounds = {
   /** How far a large value may fill a history. Signals stop early, so that the body can catch up with them. */
   historyWith: { signal: 32_000_000, result: 44_000_000 },
   /** The checkpoints of a run's open attempts are part of its mutable state, and Temporal terminates the run if that passes 8 MiB. */
-  checkpoints: 4_000_000
+  checkpoints: 4_000_000,
+  /** The milliseconds after which a run is parked if it still lacks the signals that jobs pass on to it. */
+  waitForForwarded: 600_000
 }

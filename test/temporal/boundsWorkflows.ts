@@ -1,16 +1,21 @@
 // Bodies that go to the bounds of Temporal's server. Temporal bundles this file.
+import { workflowInfo } from "@temporalio/workflow"
 import { Effect, Schema } from "effect"
 import { Activity, Runs, Signal, State, Update, Workflow } from "../../src/index.ts"
 import { bounds } from "../../src/temporal/bounds.ts"
 
 // Reaching the real counts would take minutes. The tests' own process has the real bounds, except where a test lowers one.
-if (!("process" in globalThis))
+if (!("process" in globalThis)) {
+  Object.defineProperty(bounds, "waitForForwarded", {
+    get: () => (workflowInfo().workflowId.startsWith("parks") ? 1 : 600_000)
+  })
   Object.assign(bounds, {
     openSteps: 20,
     openChildren: 10,
     longHistory: { ...bounds.longHistory, events: 400 },
     fullHistory: { ...bounds.fullHistory, events: 1000 }
   })
+}
 
 /** Gives a text of `gives` bytes. With `saves` it stores a checkpoint of that size, and hangs. */
 export const Work = Activity.make("Work", {
@@ -101,6 +106,8 @@ const stories = {
       const send = (value, key) => Text.send(id.replace(/ sender$/, ""), value, { key: key.repeat(900) })
       return Effect.all([send("a", "a"), send("f", "f"), refusal(send("other", "f"))]).pipe(Effect.map((all) => all[2]))
     }),
+  "long result": () => Effect.succeed(text(2_010_000)),
+  "signal, then request": () => Effect.andThen(Go.receive, stories.approve()),
   "long error": () => Effect.fail(text(1_500_000))
 }
 
