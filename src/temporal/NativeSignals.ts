@@ -1,12 +1,11 @@
 // Runs in Temporal's sandbox.
 import * as Temporal from "@temporalio/workflow"
+import { forwardSignals } from "../runtime/model/builtIn.ts"
 import type { SignalMessage } from "../runtime/model/history.ts"
 import type { RunInput } from "../runtime/model/messages.ts"
+import { bounds } from "./bounds.ts"
 import { discardSignal, retryNowSignal, type SignalInput, type WorkflowInput } from "./protocol.ts"
 import { Receipts } from "./Receipts.ts"
-
-/** A job that owes a run signals may have failed or been terminated. That shows on the job, and the body begins after this time. */
-const longestWait = "10 minutes"
 
 /** Puts Temporal's signals into a run's inbox, each with the time by which the inbox is sorted. */
 export class NativeSignals {
@@ -15,7 +14,7 @@ export class NativeSignals {
   readonly input: WorkflowInput
   readonly #inbox: Array<RunInput>
   /** The places of the signals that have come, of those that the run is owed. */
-  readonly #paid = new Set<number>()
+  readonly #arrived = new Set<number>()
   #lastSentAt = 0
 
   constructor(input: WorkflowInput, inbox: Array<RunInput>) {
@@ -50,7 +49,7 @@ export class NativeSignals {
       if (owed === undefined || from !== owed.from) return this.receive(message, sentAt)
       // Sorted first, in the order in which the earlier run had them.
       this.#inbox.push({ _tag: "Signal", at: index - owed.count, ...message })
-      this.#paid.add(index)
+      this.#arrived.add(index)
     })
   }
 
@@ -59,9 +58,25 @@ export class NativeSignals {
     this.#inbox.push({ _tag: "Signal", at: this.#lastSentAt, ...message })
   }
 
-  /** Waits for the signals that the run is owed, so that no later one overtakes them. */
-  awaitOwed(count: number): Promise<unknown> {
-    const isOver = (): boolean => this.#paid.size === count || this.#inbox.some(({ _tag }) => _tag === "Cancel")
-    return Temporal.condition(isOver, longestWait)
+  /**
+   * Waits for the signals that the run is owed, so that no later one overtakes them. If they take too long it gives the
+   * reason to park, and each retry of the parked workflow task looks for them again.
+   */
+  async awaitOwed({ count, from }: NonNullable<WorkflowInput["owed"]>): Promise<string | undefined> {
+    const isComplete = (): boolean =>
+      this.#arrived.size === count ||
+      this.#inbox.some((input) => input._tag === "DiscardSignal" && input.reference === from)
+    const cancelIndex = (): number => this.#inbox.findIndex(({ _tag }) => _tag === "Cancel")
+    await Temporal.condition(() => isComplete() || cancelIndex() >= 0, bounds.waitForForwarded)
+    if (isComplete()) return undefined
+    const index = cancelIndex()
+    if (index < 0)
+      return (
+        `It lacks ${count - this.#arrived.size} of the signals that the run before it left unread, and no later one may overtake them. ` +
+        `Resume the job "${forwardSignals}" that passes them on if it has failed, or go on without them with Runs.discardSignal or pulse discard-signal, by the reference ${from}.`
+      )
+    // The cancellation is sorted before every signal, so that the body takes none out of order.
+    this.#inbox[index] = { ...this.#inbox[index]!, at: -count - 1 }
+    return undefined
   }
 }

@@ -14,6 +14,7 @@ import { Translation } from "./history.ts"
 import { fromKeywords, labelsKey } from "./labels.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { list, namesInUse } from "./list.ts"
+import { type Awaited, awaitedKey } from "./memo.ts"
 import { decoded, millisOf, type NativeEvent, resumeIn } from "./nativeEvents.ts"
 import { type Beat, exportQuery } from "./protocol.ts"
 import { statesOf } from "./states.ts"
@@ -125,6 +126,8 @@ const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   // The run may have ended between the two reads. The first read decides, so that status and events agree.
   const run = { ...summary(found), startedAt: events[0]!.at }
   const own = run.endedAt === undefined ? events.filter(({ _tag }) => _tag !== "RunEnded") : events
+  const awaited = run.endedAt === undefined && (found.memo?.[awaitedKey] as Awaited | undefined)
+  if (awaited) own.push({ _tag: "SignalsAwaited", at: own.at(-1)!.at, ...awaited })
   const reason = run.endedAt === undefined ? (parked ?? (started.size === 0 ? unreadable : undefined)) : undefined
   const expiry = found.raw.workflowExtendedInfo?.executionExpirationTime
   return describeRun(reason ? { ...run, status: "parked" } : run, own, {

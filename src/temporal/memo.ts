@@ -2,6 +2,7 @@
 // Every listing carries a run's whole memo. So a large value is written and at once replaced, which leaves it in history alone.
 import type * as Schema from "effect/Schema"
 import type { Answer } from "../runtime/decider/Answers.ts"
+import type { EventOf } from "../runtime/model/history.ts"
 
 /** Begins each of our keys. */
 export const memoPrefix = "pulse/"
@@ -18,11 +19,17 @@ export const passedOnKey = "pulse/passed-on"
 /** In the memo of a run that has failed by no activity: its `ownCode`. */
 export const ownCodeKey = "pulse/own-code"
 
+/** The `Awaited` of a run that waits for a signal or a request. */
+export const awaitedKey = "pulse/awaited"
+
 /** The earlier runs of a chain whose histories have the keys of signals that `continueAsNew` had no room for. */
 export const keyHoldersKey = "pulse/key-holders"
 
 /** An answer as history has it. */
 export type StoredAnswer = Pick<Answer, "key" | "outcome" | "signal">
+
+/** The names that a run waits for. */
+export type Awaited = Pick<EventOf<"SignalsAwaited">, "signals" | "updates">
 
 /** A state's value, or the number of the advance that has written a large value to history. */
 export type StoredState = { readonly value: Schema.Json } | { readonly inHistory: number }

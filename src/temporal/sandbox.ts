@@ -91,9 +91,12 @@ const toParking = (reason: string, { isEncrypted }: BundleSettings): Error =>
     : new Error(reason)
 
 /** Returns the value of a run that succeeded. Any other outcome is thrown. */
-const conclude = (outcome: Outcome, settings: BundleSettings, startedAt: number, wasCancelled = false): Schema.Json => {
-  const oversized = tooLarge(outcome._tag === "Succeeded" ? "result" : "error", outcome)
-  if (oversized) return conclude(aborted(oversized), settings, startedAt)
+const conclude = (
+  outcome: Outcome,
+  settings: BundleSettings,
+  startedAt: number,
+  wasCancelled: boolean
+): Schema.Json => {
   pulse.ended(statusOf(outcome), Date.now() - startedAt)
   if (outcome._tag !== "Succeeded") pulse.failed(outcome)
   if (outcome._tag === "Succeeded") return outcome.value
@@ -172,8 +175,10 @@ const runWorkflow = async (
     const turn = room.reserve(given)
     if (turn) await turn
     if (requests.isBusy) await requests.end()
-    const outcome = await settleSignals({ ...parts, execution: body.execution }, given, untaken)
-    if (rulesOf(input.continued ?? input).recordsDigests) noteEnding(outcome)
+    const settled = await settleSignals({ ...parts, execution: body.execution }, given, untaken)
+    const oversized = tooLarge(settled._tag === "Succeeded" ? "result" : "error", settled)
+    const outcome = oversized ? aborted(oversized) : settled
+    if (rulesOf(input.continued ?? input).recordsDigests) noteEnding(outcome, settled.unread)
     return conclude(outcome, settings, first[0]!.at, body.execution.steps.cancelRequested)
   }
   const earlier = deadlineOf(input, startTime.getTime())
@@ -187,7 +192,8 @@ const runWorkflow = async (
     native.timeOutAt(deadline, timedOut)
   }
 
-  if (input.owed) await signals.awaitOwed(input.owed.count)
+  const missing = input.owed && (await signals.awaitOwed(input.owed))
+  if (missing) throw toParking(missing, settings)
   while (true) {
     // Yields once, so that all inputs of this workflow task reach the inbox: results arrive by promises, after signals.
     await Temporal.condition(() => true)
@@ -200,7 +206,7 @@ const runWorkflow = async (
     if (problem !== undefined) throw toParking(problem, settings)
     if (advance.attempts.length > 0)
       pulse.attempts(advance.attempts.map(([{ activity }, attempt]) => [{ activity }, attempt]))
-    entries.apply(advance)
+    entries.apply(advance, execution.steps.awaitedSignals)
     requests.answer(advance.answers)
     if (advance.outcome !== undefined) return end(advance.outcome, execution.untaken)
     if (advance.continued !== undefined) {

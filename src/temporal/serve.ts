@@ -9,6 +9,7 @@ import * as Stream from "effect/Stream"
 import * as Struct from "effect/Struct"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { uniqueId } from "../internal/ids.ts"
+import { setRecent } from "../internal/recent.ts"
 import { messageOf } from "../internal/text.ts"
 import { NamedPolicies } from "../policy/resources.ts"
 import { catalogOf } from "../runtime/contract/definitions.ts"
@@ -52,13 +53,25 @@ class Logger extends Temporal.DefaultLogger {
   }
 }
 
+/** Temporal's default, without its warning for each marker that follows the padded one of markers.ts. */
+const coreLogs = `${Temporal.makeTelemetryFilterString({ core: "WARN", other: "ERROR" })},temporalio_sdk_core::worker::workflow::machines::patch_state_machine=ERROR`
+
 /**
  * Keeps Temporal from handling the process's signals, which Effect does. If the app has installed Temporal's runtime
  * already, that one stays.
  */
 export const setUpRuntime = Effect.ignore(
-  Effect.try(() => Temporal.Runtime.install({ shutdownSignals: [], logger: new Logger("WARN") }))
+  Effect.try(() =>
+    Temporal.Runtime.install({
+      shutdownSignals: [],
+      logger: new Logger("WARN"),
+      telemetryOptions: { logging: { filter: coreLogs } }
+    })
+  )
 )
+
+/** The latest bug of each recently parked run. Temporal tries a parked run's task again and again, and each try throws. */
+const reportedBugs = new Map<string, string>()
 
 /** Where the logs and metrics of the sandbox go. */
 export const sinksFor = (context: Context.Context<never>): Temporal.InjectedSinks<Sinks> => ({
@@ -77,8 +90,11 @@ export const sinksFor = (context: Context.Context<never>): Temporal.InjectedSink
         reportFailure(context, { id: workflowId, workflow: fromRunType(workflowType).workflow }, outcome)
     },
     threw: {
-      fn: ({ workflowId, workflowType }, defect) =>
+      fn({ runId, workflowId, workflowType }, defect) {
+        if (reportedBugs.get(runId) === defect.message) return
+        setRecent(reportedBugs, runId, defect.message, 10_000)
         reportDefect(context, fromStored(defect), { workflow: fromRunType(workflowType).workflow, run: workflowId })
+      }
     },
     attempts: {
       fn: ({ workflowId, workflowType }, ended) =>

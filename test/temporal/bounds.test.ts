@@ -181,6 +181,38 @@ test("lets no signal overtake those that an ended run has left unread", function
   expect(yield* next.result).toMatch(/^abc?$/)
 })
 
+test("parks a run whose forwarded signals are overdue, until they come or are given up", function* ({ expect, id }) {
+  const goOn = Effect.fnUntraced(function* (name, repair) {
+    const workflowId = `${id} ${name}`
+    const args = [{ story: "initials" }, { format: 3, owed: { from: "earlier", count: 1 } }]
+    const options = { workflowId, taskQueue: taskList, workflowTaskTimeout: "1 second", args }
+    yield* Effect.promise(() =>
+      native.workflow.signalWithStart("Bounded", { ...options, signal: "Text", signalArgs: ["b"] })
+    )
+    const parked = yield* until(Effect.map(Runs.describe(workflowId), (run) => run.parked))
+    expect(parked).toMatch(/^It lacks 1 of the signals .* by the reference earlier\.$/)
+    return yield* Effect.andThen(repair(workflowId), Bounded.result(workflowId))
+  })
+  const forward = (to) =>
+    Effect.promise(() => native.workflow.getHandle(to).signal("Text", "a", null, 0, null, { turn: ["earlier", 0] }))
+  const runs = { late: goOn("late", forward), discarded: goOn("discarded", (to) => Runs.discardSignal(to, "earlier")) }
+  expect(yield* Effect.all(runs, { concurrency: 2 })).toEqual({ late: "ab", discarded: "b" })
+})
+
+test("shows the signals and the updates that a run waits for", function* ({ expect, id, start }) {
+  const run = yield* start("signal, then request")
+  const awaited = Effect.map(Runs.describe(id), (found) => [found.awaitedSignals, found.awaitedUpdates ?? []])
+  const once = (index) => Effect.repeat(Effect.delay(awaited, 100), { until: (names) => names[index].length > 0 })
+  expect(yield* once(0)).toEqual([["Go"], []])
+  expect(yield* Effect.andThen(Go.send(id), once(1))).toEqual([[], ["Approve"]])
+  expect(yield* Effect.andThen(Effect.andThen(Approve.execute(id, 0), run.result), awaited)).toEqual([[], []])
+})
+
+test("gives a result that is too large its own code", function* ({ expect, id, result }) {
+  expect((yield* reasonOf(result("long result")))._tag).toBe("PayloadTooLarge")
+  expect((yield* Runs.describe(id)).ownCode).toBe("PAYLOAD_TOO_LARGE")
+})
+
 test("knows the keys that continueAsNew has had no room for", function* ({ expect, id, reaches, start }) {
   const run = yield* start("read and wait", { next: "wait, then read", pad: "p".repeat(1_997_000) })
   const send = (letter, value = letter) => Text.send(id, value, { key: letter.repeat(900) })
