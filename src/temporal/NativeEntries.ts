@@ -58,7 +58,10 @@ export class NativeEntries implements EntryBounds {
 
   /** The memo for the run that goes on from this one. It has every state, since retention may remove this history. */
   get carried(): Record<string, unknown> {
-    return { ...Struct.omit(Temporal.workflowInfo().memo ?? {}, [awaitedKey]), ...this.#memoOf([...this.#states.keys()]) }
+    return {
+      ...Struct.omit(Temporal.workflowInfo().memo ?? {}, [awaitedKey]),
+      ...this.#memoOf([...this.#states.keys()])
+    }
   }
 
   /** All states have to fit into the memo of a `continueAsNew`. */

@@ -15,8 +15,15 @@ export const pay = Pay.implement(() =>
 )
 
 const repeat = (times, each) => Effect.forEach(Array(times).keys(), each, { discard: true })
-const signals = (times) => repeat(times, () => Effect.andThen(Effect.flatMap(Workflow.runId, (id) => Note.send(id)), Note.receive))
-const patches = (from, times) => repeat(times, (n) => Workflow.patched(`screen order ${from + n} before it is shipped abroad`))
+const signals = (times) =>
+  repeat(times, () =>
+    Effect.andThen(
+      Effect.flatMap(Workflow.runId, (id) => Note.send(id)),
+      Note.receive
+    )
+  )
+const patches = (from, times) =>
+  repeat(times, (n) => Workflow.patched(`screen order ${from + n} before it is shipped abroad`))
 const labels = repeat(31, (n) => Effect.andThen(Workflow.label({ page: `${n}` }), signals(1)))
 const patch = Workflow.patched("screen each order before it is shipped abroad")
 
@@ -27,4 +34,9 @@ const bodies = {
   patches: (old) => Effect.all([old(patches(0, 30)), patches(30, 30), signals(2)], { discard: true })
 }
 export const patched = Patched.implement((kind) => Effect.andThen(bodies[kind](identity), step("end")))
-export const unpatched = Unpatched.implement((kind) => Effect.andThen(bodies[kind](() => Effect.void), step("end")))
+export const unpatched = Unpatched.implement((kind) =>
+  Effect.andThen(
+    bodies[kind](() => Effect.void),
+    step("end")
+  )
+)
