@@ -31,6 +31,8 @@ export interface PageEnd {
 /** A connected client, with the endpoint to which a worker makes its own connection. */
 export interface Link {
   readonly client: Client
+  /** A client with no codec, for what a worker with other keys must read too: records, gates, pauses and definitions. */
+  readonly plain: Client
   readonly endpoint: Endpoint
   readonly keyring: Keyring
   /** Calls Temporal. Interrupting it cancels the request, and so does closing the link. */
@@ -42,11 +44,17 @@ export interface Link {
   /** By the ids of recent runs: the least that each history has, and the checkpoints that its attempts were given room for. */
   readonly historySizes: Map<string, number>
   readonly checkpointSizes: Map<string, ReadonlyMap<string, number>>
-  /** The same for the latest page of each history that has been read, and for the keys that a closed run holds. */
+  /** By the ids of recent runs: the token of the latest page of history that has been read, and the keys that a closed run holds. */
   readonly historyEnds: Map<string, Uint8Array>
   readonly heldKeys: Map<string, SignalKeys>
-  /** Whether a type of workflow on a task queue is ours, or how many of its runs have not looked so. */
-  readonly ownTypes: Map<string, true | number>
+  /** During a check: the task list on whose queue every run counts as ours. */
+  readonly checkedList?: string
+}
+
+/** A value for each connection, such as a cache, which is made at its first use. */
+export const perClient = <A>(make: () => A): ((link: Link) => A) => {
+  const values = new WeakMap<Client, A>()
+  return ({ client }) => values.get(client) ?? values.set(client, make()).get(client)!
 }
 
 /** The bundle of the worker that is being started, and the workflows that are in it. */
@@ -130,10 +138,9 @@ export const connect = Effect.fnUntraced(function* (
     historySizes: new Map(),
     checkpointSizes: new Map(),
     historyEnds: new Map(),
-    heldKeys: new Map(),
-    ownTypes: new Map()
+    heldKeys: new Map()
   }
-  const link: Link = { client, endpoint, keyring, call, problems: new Set(), ...caches }
+  const link: Link = { client, plain: new Client({ connection, namespace }), endpoint, keyring, call, problems: new Set(), ...caches }
   yield* probe(link, 10_000)
   return link
 })
