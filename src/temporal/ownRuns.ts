@@ -25,28 +25,30 @@ type Run = Pick<WorkflowExecutionInfo, "workflowId" | "runId" | "type" | "taskQu
 /** The workflows that workers have published, by task list. A list with activities alone may share its queue's name. */
 type Published = ReadonlyMap<string, ReadonlySet<string>>
 
-/** For how many milliseconds the published workflows are remembered. */
+/** After so many milliseconds, the definitions are read again for a run that they do not cover. */
 const publishedLasts = 5000
 
 /** After so many runs of one type and task queue that are not ours, the others are passed over unread. */
 const samples = 3
 
 const cacheOf = perClient(() => ({
-  published: undefined as { readonly at: number; readonly workflows: Published } | undefined,
+  published: new Map() as Published,
+  readAt: -Infinity,
   /** By type and task queue: `true` if a run has had the input of an earlier format, or else how many have not. */
   earlierTypes: new Map<string, true | number>()
 }))
 
-const publishedWorkflows = async (link: Link): Promise<Published> => {
+const isPublished = async (link: Link, covers: (workflows: Published) => boolean): Promise<boolean> => {
   const cache = cacheOf(link)
-  if (cache.published && Date.now() < cache.published.at + publishedLasts) return cache.published.workflows
+  if (covers(cache.published)) return true
+  if (Date.now() < cache.readAt + publishedLasts) return false
   const versions = await readVersions(link).catch((error) => (isRefused(error) ? [] : Promise.reject(error)))
   const workflows = new Map<string, Set<string>>()
   for (const { catalog, taskList } of versions)
     for (const { defaults } of readCatalog(catalog))
       if (!defaults.job) workflows.set(taskList, (workflows.get(taskList) ?? new Set<string>()).add(defaults.workflow))
-  cache.published = { at: Date.now(), workflows }
-  return workflows
+  Object.assign(cache, { published: workflows, readAt: Date.now() })
+  return covers(workflows)
 }
 
 /** Whether a run has our mark, or is a job or a built-in workflow on the queue that only we use. */
@@ -101,13 +103,14 @@ const seemsEarlier = async (link: Link, run: Run): Promise<boolean> => {
 export const isOurs = async (link: Link, run: Run): Promise<boolean> =>
   isMarked(run) ||
   run.taskQueue === link.checkedList ||
-  (await publishedWorkflows(link)).has(run.taskQueue) ||
+  (await isPublished(link, (workflows) => workflows.has(run.taskQueue))) ||
   (await seemsEarlier(link, run))
 
 /** Refuses a run that a bulk change has found in a listing, unless that run is certain to be ours. */
 export const checkOurs = Effect.fnUntraced(function* (link: Link, run: Run): Effect.fn.Return<void, WorkflowError> {
   const { taskQueue, type, workflowId: id } = run
-  if (isMarked(run) || (yield* callFor(link, id, () => publishedWorkflows(link))).get(taskQueue)?.has(type)) return
+  const covers = (workflows: Published): boolean => workflows.get(taskQueue)?.has(type) ?? false
+  if (isMarked(run) || (yield* callFor(link, id, () => isPublished(link, covers)))) return
   const message = `it may be another application's, since no worker has published workflow "${type}" on task list "${taskQueue}". Start such a worker, or end the run by its id.`
   return yield* new WorkflowError({ id, reason: { _tag: "Unsupported", message } })
 })
