@@ -29,9 +29,26 @@ const queuesOf = (name: string) =>
     { kind: "activity", name: jobQueueOf(name), type: ofWorkflows }
   ] as const
 
-type Stats = Awaited<ReturnType<Link["client"]["workflowService"]["describeTaskQueue"]>>["stats"]
+type Described = Awaited<ReturnType<Link["client"]["workflowService"]["describeTaskQueue"]>>
 
-const backlogOf = (stats: Stats): { size: number; oldestAge: number } => ({
+const describeQueue = ({ call, client }: Link, name: string, type: number): Effect.Effect<Described, StoreError> =>
+  call(() =>
+    client.workflowService.describeTaskQueue({
+      namespace: client.options.namespace,
+      taskQueue: { name },
+      taskQueueType: type,
+      reportStats: true
+    })
+  )
+
+const isLive = ({ lastAccessTime }: Described["pollers"][number]): boolean =>
+  millisOf(lastAccessTime) > Date.now() - pollerTimeout
+
+/** Whether a worker takes the workflow tasks of one of Temporal's queues. */
+export const hasWorkflowPollers = (link: Link, queue: string): Effect.Effect<boolean, StoreError> =>
+  Effect.map(describeQueue(link, queue, ofWorkflows), ({ pollers }) => pollers.some(isLive))
+
+const backlogOf = (stats: Described["stats"]): { size: number; oldestAge: number } => ({
   size: Number(stats?.approximateBacklogCount ?? 0),
   oldestAge: millisOf(stats?.approximateBacklogAge)
 })
@@ -41,24 +58,16 @@ export const describeTaskList = Effect.fnUntraced(function* (
   link: Link,
   name: string
 ): Effect.fn.Return<TaskListDescription, StoreError> {
-  const { options, workflowService } = link.client
   const queues = yield* Effect.forEach(queuesOf(name), ({ kind, name, type }) =>
     Effect.map(
-      link.call(() =>
-        workflowService.describeTaskQueue({
-          namespace: options.namespace,
-          taskQueue: { name },
-          taskQueueType: type,
-          reportStats: true
-        })
-      ),
+      describeQueue(link, name, type),
       ({ pollers, stats, statsByPriorityKey }) => ({
         kind,
         stats,
         priorities: Object.entries(statsByPriorityKey)
           .map(([priority, own]) => ({ priority: Number(priority), ...backlogOf(own) }))
           .filter(({ size }) => size > 0),
-        pollers: pollers.filter(({ lastAccessTime }) => millisOf(lastAccessTime) > Date.now() - pollerTimeout)
+        pollers: pollers.filter(isLive)
       })
     )
   )
