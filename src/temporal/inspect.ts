@@ -9,7 +9,7 @@ import type { EngineService } from "../runtime/contract/service.ts"
 import type { ExportedRun } from "../runtime/contract/views.ts"
 import { decoding } from "../runtime/model/messages.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { readable, reveal } from "./codec.ts"
+import { openNote, readable, reveal } from "./codec.ts"
 import { Translation } from "./history.ts"
 import { fromKeywords, labelsKey } from "./labels.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
@@ -55,6 +55,15 @@ export const lastEventOf = (
     ({ history }) => history?.events?.[0]
   )
 
+const revealNotes = ({ keyring }: Link, events: ReadonlyArray<NativeEvent>): void => {
+  for (const event of events) {
+    const cancel = event.workflowExecutionCancelRequestedEventAttributes
+    const terminated = event.workflowExecutionTerminatedEventAttributes
+    if (cancel?.cause) cancel.cause = openNote(keyring, cancel.cause)
+    if (terminated?.reason) terminated.reason = openNote(keyring, terminated.reason)
+  }
+}
+
 /** The history of one of Temporal's runs. A reset leaves out the ending that it takes back, so those are read apart. */
 export const translate = Effect.fnUntraced(function* (
   link: Link,
@@ -65,6 +74,7 @@ export const translate = Effect.fnUntraced(function* (
   const endings: Record<string, NativeEvent | undefined> = {}
   for (const { runId: ended } of events.flatMap((event) => resumeIn(event) ?? []))
     endings[ended] = yield* unlessMissing(lastEventOf(link, id, ended))
+  revealNotes(link, events)
   return yield* decoding(id, () => new Translation(reveal(link.keyring, events), reveal(link.keyring, endings)))
 })
 
@@ -93,7 +103,7 @@ export const resetOf = Effect.fnUntraced(function* (link: Link, id: string, runI
 
 const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const found = yield* findRun(link, id)
-  const { activities, events, grace, parked, unreadable } = yield* translate(link, id, found.runId)
+  const { activities, deadline, events, parked, unreadable } = yield* translate(link, id, found.runId)
   const started = new Map(
     (yield* decoding(id, () => reveal(link.keyring, found.raw.pendingActivities ?? []))).flatMap((pending) =>
       pending.lastStartedTime ? [[activities.get(pending.activityId!), pending]] : []
@@ -118,7 +128,7 @@ const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const expiry = found.raw.workflowExtendedInfo?.executionExpirationTime
   return describeRun(reason ? { ...run, status: "parked" } : run, own, {
     now: Date.now(),
-    deadline: expiry ? millisOf(expiry) - grace : undefined,
+    deadline: expiry ? millisOf(expiry) : deadline,
     parked: reason,
     labels: fromKeywords(found.typedSearchAttributes.get(labelsKey)),
     states: yield* statesOf(link, found),

@@ -1,7 +1,7 @@
 // The workflows of the behaviour suite. Temporal bundles this file, so it imports nothing of Node's.
 import { Effect, Option, Random, Schema } from "effect"
 import { Activity, Signal, State, Update, Workflow } from "../../src/index.ts"
-import { errand } from "./resumeWorkflows.ts"
+import { Errand, errand } from "./resumeWorkflows.ts"
 
 export class SoldOut extends Schema.TaggedError()("SoldOut", { at: Schema.Date }) {}
 
@@ -99,6 +99,10 @@ const stories = {
       ],
       (child) => Effect.catch(child, ({ reason }) => Effect.succeed(reason.message.split(/[.,]/)[0]))
     ),
+  restarting: (tag) =>
+    Effect.catch(Errand.execute({ plot: "plain", tag }, { id: tag, ifExists: "restartIfFailed" }), ({ reason }) =>
+      Effect.succeed(reason._tag)
+    ),
   "wide block": (tag) =>
     Workflow.onOneWorker(
       Effect.andThen(act(tag, "a"), Effect.all([act(tag, "slow"), act(tag, "b")], { concurrency: 2 }))
@@ -116,6 +120,7 @@ const stories = {
     return [yield* Workflow.labels, yield* Workflow.shouldContinueAsNew]
   }),
   timeout: (tag) => Effect.andThen(undoable(tag, "a"), Note.receive),
+  "timeout, continued": (tag) => Effect.andThen(Close.receive, Story.continueAsNew({ story: "timeout", tag })),
   unawaited: (tag) => Effect.as(Act.start({ tag, does: ["503", "done"] }), null),
   retried: (tag) =>
     Effect.ignore(Effect.retry(Act.execute({ tag, does: ["504"] }, { retry: { maxAttempts: 0 } }), { times: 1 })).pipe(
