@@ -22,16 +22,17 @@ interface Claimed {
 
 /**
  * Runs `replace` while nobody else can replace an ended run, and gives `undefined` if another has done so first. The claim
- * of a `replace` that fails is left to expire, because its request may still be on its way.
+ * of a `replace` that fails is left to expire, because its request may still be on its way. `extraTime` lengthens the claim.
  */
 export const whileClaimed = Effect.fnUntraced(function* <A>(
   link: Link,
   { runId, workflowId: id }: Claimed,
   purpose: keyof typeof types,
-  replace: (link: Link) => Effect.Effect<A, WorkflowError>
+  replace: (link: Link) => Effect.Effect<A, WorkflowError>,
+  extraTime = 0
 ): Effect.fn.Return<A | undefined, WorkflowError> {
   const { client } = link
-  const options = { workflowId: idPrefix + runId, taskQueue, workflowExecutionTimeout: claimTime }
+  const options = { workflowId: idPrefix + runId, taskQueue, workflowExecutionTimeout: claimTime + extraTime }
   const unlessTaken = (error: unknown): Promise<undefined> =>
     error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
   const isLatest = Effect.map(
@@ -39,7 +40,7 @@ export const whileClaimed = Effect.fnUntraced(function* <A>(
     (latest) => latest?.runId === runId
   )
   do {
-    const deadline = Date.now() + timeToAct
+    const deadline = Date.now() + timeToAct + extraTime
     const claim = yield* callFor(link, id, () => client.workflow.start(types[purpose], options).catch(unlessTaken))
     if (claim === undefined) yield* Effect.sleep("100 millis")
     else if (yield* isLatest) {

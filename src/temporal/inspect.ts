@@ -9,7 +9,8 @@ import type { EngineService } from "../runtime/contract/service.ts"
 import type { ExportedRun } from "../runtime/contract/views.ts"
 import { decoding } from "../runtime/model/messages.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { openNote, readable, reveal } from "./codec.ts"
+import { askWorker } from "./askWorker.ts"
+import { openNote, reveal } from "./codec.ts"
 import { Translation } from "./history.ts"
 import { fromKeywords, labelsKey } from "./labels.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
@@ -167,16 +168,10 @@ const follow: (link: Link, id: string) => ReturnType<Inspector["follow"]> = (lin
 /**
  * Temporal's history lacks the order in which the body received its inputs, so an export asks a worker to replay it.
  */
-const exportHistory = Effect.fnUntraced(function* (link: Link, id: string) {
-  yield* findRun(link, id)
-  const message = "on Temporal an export needs a worker whose code matches the run."
-  const query = callFor(link, id, () => link.client.workflow.getHandle(id).query<ExportedRun>(exportQuery))
-  const exported = yield* Effect.mapError(
-    Effect.timeout(query, "10 seconds"),
-    () => new WorkflowError({ id, reason: { _tag: "Unsupported", message } })
+const exportHistory = (link: Link, id: string): Effect.Effect<ExportedRun, WorkflowError> =>
+  Effect.flatMap(findRun(link, id), ({ taskQueue }) =>
+    askWorker<ExportedRun>(link, { workflowId: id, taskQueue }, "an export", exportQuery)
   )
-  return yield* decoding(id, () => readable(exported))
-})
 
 /** Reads runs from a namespace. */
 export const makeInspector = (link: Link): Inspector => ({

@@ -1,8 +1,6 @@
 // Resumes runs through Temporal's reset. `NativeRun.ts` is the other half.
-import { QueryNotRegisteredError, type WorkflowExecutionDescription } from "@temporalio/client"
+import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
-import { chainOf } from "../internal/errors.ts"
-import { messageOf } from "../internal/text.ts"
 import {
   notResumable,
   planResume,
@@ -12,11 +10,9 @@ import {
 } from "../runtime/contract/resumePlan.ts"
 import type { EngineService, ResumeRequest } from "../runtime/contract/service.ts"
 import type { RunSummary } from "../runtime/contract/views.ts"
-import type { ResumeQuestion } from "../runtime/decider/resumePoint.ts"
-import { decoding } from "../runtime/model/messages.ts"
-import { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { askWorker } from "./askWorker.ts"
 import { isReserved, whileClaimed } from "./claims.ts"
-import { readable } from "./codec.ts"
 import { describeOne, findRun, firstRunIdOf, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { type NativePoint, type ResumeAnswer, resumeQuery, toReason } from "./resumeOrder.ts"
@@ -37,32 +33,6 @@ const latestOf = Effect.fnUntraced(function* (link: Link, id: string, runId: str
   const found = yield* describeOne(link, id, runId)
   return firstRunIdOf(found) === firstRunIdOf(latest) ? toRun(latest) : toRun(found, true)
 })
-
-const needsWorker = (id: string, why: string): WorkflowError =>
-  new WorkflowError({
-    id,
-    reason: {
-      _tag: "Unsupported",
-      message: `on Temporal a resume needs a worker whose code matches the run's whole history. ${why}`
-    }
-  })
-
-/** Only a replay shows which steps were compensation or a finalizer's, and in which order the body had its inputs. */
-const ask = (link: Link, { id, key }: Run, question: ResumeQuestion): Effect.Effect<ResumeAnswer, WorkflowError> =>
-  link
-    .call(() => link.client.workflow.getHandle(id, key).query<ResumeAnswer, [ResumeQuestion]>(resumeQuery, question))
-    .pipe(
-      Effect.mapError(({ cause, message }) =>
-        chainOf(cause).some((error) => error instanceof QueryNotRegisteredError)
-          ? needsWorker(id, `The one that was asked has answered: ${messageOf(cause)}`)
-          : new WorkflowError({ id, reason: { _tag: "StoreFailed", message } })
-      ),
-      // The first query for a job only wakes the worker of its queue, and is lost.
-      Effect.timeout("5 seconds"),
-      Effect.retry({ times: 1, while: ({ _tag }) => _tag === "TimeoutError" }),
-      Effect.catchTag("TimeoutError", () => needsWorker(id, "None has answered.")),
-      Effect.flatMap((answer) => decoding(id, () => readable(answer)))
-    )
 
 const makeReader = (link: Link): ResumeReader<Run, NativePoint, never> => ({
   parentOf: Effect.fnUntraced(function* ({ found: { parentExecution }, id, key }) {
@@ -93,7 +63,8 @@ const makeReader = (link: Link): ResumeReader<Run, NativePoint, never> => ({
       (yield* translate(link, run.id, run.key)).hasForwarded
     )
       return yield* notResumable(run.id, replaced)
-    const answer = yield* ask(link, run, question)
+    // Only a replay shows which steps were compensation or a finalizer's, and in which order the body had its inputs.
+    const answer = yield* askWorker<ResumeAnswer>(link, run.found, "a resume", resumeQuery, question)
     return "refusal" in answer ? yield* notResumable(run.id, answer.refusal) : answer
   })
 })
@@ -104,13 +75,28 @@ const plan = Effect.fnUntraced(function* (link: Link, id: string, request: Resum
   return yield* planResume(makeReader(link), run, request)
 })
 
-/** Resets a run once `before` is done, unless another has resumed it meanwhile. */
+type Planned = ResumePlan<Run, NativePoint>[number]
+
+/** Milliseconds by which each descendant lengthens the claim of its root. */
+const timePerDescendant = 200
+
+/** The descendants of some runs by generation, the deepest first. */
+const generationsBelow = (parents: ReadonlyArray<Planned>, all: ReadonlyArray<Planned>): Array<Array<Planned>> => {
+  const ids = new Set<unknown>(parents.map(({ run }) => run.id))
+  const children = all.filter(({ run }) => ids.has(run.found.parentExecution?.workflowId))
+  return children.length === 0 ? [] : [...generationsBelow(children, all), children]
+}
+
+/**
+ * Resets a run, unless another has resumed it meanwhile. Each run is reset after its children, whose old endings it would
+ * otherwise take for new ones. So a resume that is cut short leaves its root failed, and the next one finds the rest under way.
+ */
 const reset = Effect.fnUntraced(function* (
   link: Link,
-  { point, run }: ResumePlan<Run, NativePoint>[number],
-  { isAlone, policy }: { readonly isAlone: boolean } & Pick<ResumeRequest, "policy">,
-  before: Effect.Effect<void, WorkflowError> = Effect.void
-) {
+  [planned, ...descendants]: ReadonlyArray<Planned>,
+  { isAlone, policy }: { readonly isAlone: boolean } & Pick<ResumeRequest, "policy">
+): Effect.fn.Return<void, WorkflowError> {
+  const { point, run } = planned!
   const { id, key } = run
   const { identity, namespace } = link.client.options
   const { advances, at, inputs, step } = point.place
@@ -124,29 +110,27 @@ const reset = Effect.fnUntraced(function* (
       requestId: crypto.randomUUID(),
       reason: toReason({ advances, at, inputs, step, ...(policy && { policy }), ...(isAlone && { isAlone }) })
     })
+  const before = Effect.forEach(generationsBelow([planned!], descendants), (generation) =>
+    Effect.forEach(generation, (each) => reset(link, [each], { isAlone: false, policy }), { concurrency: 20 })
+  )
   const hasMovedOn = Effect.map(latestOf(link, id, key), (latest) => latest.key !== key)
   const sendOnce = (claimed: Link): Effect.Effect<unknown, WorkflowError> =>
     // The request is never sent twice, so a lost reply leaves it to the run to show whether it has arrived.
     Effect.catch(Effect.andThen(before, callFor(claimed, id, send)), (error) =>
       Effect.filterOrFail(hasMovedOn, Boolean, () => error)
     )
-  const isSent = yield* whileClaimed(link, run.found, "resume", (claimed) =>
+  const unlessReserved = (claimed: Link): Effect.Effect<boolean, WorkflowError> =>
     Effect.flatMap(isReserved(link, run.found), (isTaken) =>
       isTaken ? Effect.succeed(false) : Effect.as(sendOnce(claimed), true)
     )
-  )
+  const isSent = yield* whileClaimed(link, run.found, "resume", unlessReserved, descendants.length * timePerDescendant)
   const isReplaced = isSent === undefined ? (yield* latestOf(link, id, key)).isReplaced : !isSent
   if (isReplaced) return yield* notResumable(id, replaced)
 })
 
-/** Children go first. If a resume is cut short, its root is still failed, and the next resume finds them under way. */
 const resume = Effect.fnUntraced(function* (link: Link, id: string, { policy, ...request }: ResumeRequest) {
-  const [root, ...descendants] = yield* plan(link, id, request)
-  const children = Effect.forEach(descendants, (each) => reset(link, each, { isAlone: false, policy }), {
-    concurrency: 20,
-    discard: true
-  })
-  yield* reset(link, root!, { isAlone: Boolean(root!.run.found.parentExecution), policy }, children)
+  const planned = yield* plan(link, id, request)
+  yield* reset(link, planned, { isAlone: Boolean(planned[0]!.run.found.parentExecution), policy })
 })
 
 /** Resumes failed runs. */

@@ -70,6 +70,10 @@ export const resumes = (test, taskList) => {
     expect(yield* resumed(tag)).toEqual({ result: ["ship!", "slow~"], steps: ["ship!", "slow~"] })
     const ends = (yield* Runs.history(tag)).filter(({ _tag }) => _tag === "ChildEnded")
     expect(ends.map(({ outcome }) => outcome._tag)).toEqual(["Failed", "Aborted", "Succeeded", "Succeeded"])
+    // A run that went on before its child would find that child as it had ended.
+    const resumedAt = (id) => Effect.map(Runs.history(id), (events) => events.find(({ _tag }) => _tag === "Resumed").at)
+    const times = yield* Effect.forEach([`${tag} late`, `${tag} middle`, tag], resumedAt)
+    expect(times).toEqual(times.toSorted((a, b) => a - b))
   })
 
   for (const [verb, status, last] of [
