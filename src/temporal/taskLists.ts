@@ -59,17 +59,14 @@ export const describeTaskList = Effect.fnUntraced(function* (
   name: string
 ): Effect.fn.Return<TaskListDescription, StoreError> {
   const queues = yield* Effect.forEach(queuesOf(name), ({ kind, name, type }) =>
-    Effect.map(
-      describeQueue(link, name, type),
-      ({ pollers, stats, statsByPriorityKey }) => ({
-        kind,
-        stats,
-        priorities: Object.entries(statsByPriorityKey)
-          .map(([priority, own]) => ({ priority: Number(priority), ...backlogOf(own) }))
-          .filter(({ size }) => size > 0),
-        pollers: pollers.filter(isLive)
-      })
-    )
+    Effect.map(describeQueue(link, name, type), ({ pollers, stats, statsByPriorityKey }) => ({
+      kind,
+      stats,
+      priorities: Object.entries(statsByPriorityKey)
+        .map(([priority, own]) => ({ priority: Number(priority), ...backlogOf(own) }))
+        .filter(({ size }) => size > 0),
+      pollers: pollers.filter(isLive)
+    }))
   )
   const polls = queues.flatMap(({ kind, pollers }) =>
     pollers.map(({ identity, lastAccessTime }) => ({ kind, identity: identity!, at: millisOf(lastAccessTime) }))
