@@ -16,12 +16,12 @@ export interface GateState {
   waiting: number
   /** The last sign of a waiter. */
   seenAt: number
-  /** When to look into a line that is thought to be empty, because a run may be slow to join it. */
+  /** When to poll a line that is thought to be empty, because a run may be slow to join it. */
   sweepAt: number | null
 }
 
 /** What a gate does next. */
-export type Step =
+export type GateAction =
   | ({ readonly _tag: "Call" } & Omit<Call, "line">)
   | { readonly _tag: "Wait"; readonly until: number }
   | { readonly _tag: "End" }
@@ -35,10 +35,10 @@ const lead = 200
 /** The most waiters in one call, and the most that may be on their way. */
 const [mostCalled, mostTickets] = [200, 5000]
 
-/** The fewest milliseconds between two looks into a line that is thought to be empty. */
+/** The fewest milliseconds between two polls of a line that is thought to be empty. */
 const sweepInterval = 3000
 
-/** A gate with no holders. It looks into its line once, because an operator may have terminated the gate before it. */
+/** A gate with no holders. It polls its line once, because an operator may have terminated the gate before it. */
 export const newGate = (now: number): GateState => ({
   holders: {},
   tickets: {},
@@ -87,7 +87,7 @@ export class Gate {
   }
 
   /** What to do now. A `Call` has to be followed by `called`. */
-  next(now: number): Step {
+  next(now: number): GateAction {
     this.#expire(now)
     const { bounds, holders, nextAt, sweepAt, tickets, waiting } = this.state
     if (waiting === 0 && sweepAt === null) {
@@ -100,14 +100,14 @@ export class Gate {
     const promised = Object.values(tickets)
     const startsIn = Math.max(nextAt - now, 0) + promised.length * spacing
     const inHorizon = spacing === 0 ? Infinity : Math.floor((horizon - startsIn) / spacing) + 1
-    const room = Math.min(this.#vacancies(bounds), mostTickets) - promised.length
-    const most = Math.min(room, inHorizon, Math.max(waiting, 1), mostCalled)
+    const vacancies = Math.min(this.#vacancies(bounds), mostTickets) - promised.length
+    const most = Math.min(vacancies, inHorizon, Math.max(waiting, 1), mostCalled)
     if (most > 0) {
       this.#call = { most, at: now, come: new Set(), refusals: 0 }
       return { _tag: "Call", most, firstIn: Math.max(startsIn - lead, 0), spacing }
     }
     const leases = Object.values(holders).flatMap(({ expiresAt, shares }) => (shares > 0 ? expiresAt : []))
-    const paced = room > 0 && nextAt > now ? now + startsIn - horizon : Infinity
+    const paced = vacancies > 0 && nextAt > now ? now + startsIn - horizon : Infinity
     return { _tag: "Wait", until: Math.min(paced, ...promised, ...leases) }
   }
 
@@ -118,7 +118,7 @@ export class Gate {
     if (state.bounds.concurrency !== undefined || state.bounds.spacing !== undefined)
       for (const [ticket, keptFor] of tickets) if (!come.has(ticket)) state.tickets[ticket] = now + keptFor
     if (tickets.length > 0) state.seenAt = now
-    // Behind a waiter that nobody has counted there may be any number.
+    // If more waiters came than were counted, assume a full line.
     state.waiting = isEmpty ? refusals : tickets.length > state.waiting ? mostCalled : state.waiting - tickets.length
     const lastSweepAt = state.seenAt + linger
     state.sweepAt =

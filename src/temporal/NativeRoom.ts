@@ -34,7 +34,7 @@ export interface Overrun {
 
 /**
  * Keeps a run's commands within the server's bounds. What does not fit into this workflow task, or among the open steps,
- * waits for its turn. Markers record where that happened, because a deploy may change sizes.
+ * waits until there is room. Markers record where that happened, because a deploy may change sizes.
  */
 export class NativeRoom {
   /** How many workflow tasks have followed a full one. */
@@ -46,7 +46,7 @@ export class NativeRoom {
   #task = { after: 0, bytes: 0, commands: 0 }
   #isTaskFull = false
   #children = 0
-  #looks = 0
+  #checks = 0
   #isLong = false
 
   /** Gives a command now, or once there is room. It is rejected if Temporal would refuse one of its `names`. */
@@ -60,7 +60,7 @@ export class NativeRoom {
       given.then(close, close)
       return given
     }
-    return this.#turn(kind, [values, names])?.then(give) ?? give()
+    return this.#awaitRoom(kind, [values, names])?.then(give) ?? give()
   }
 
   /** `send` for the start of a child, which stays open until it has ended. */
@@ -81,14 +81,14 @@ export class NativeRoom {
 
   /** Takes room for a record, after all earlier records. It gives a wait if that room is in a later workflow task. */
   reserve(values: unknown): Promise<void> | undefined {
-    return this.#turn("record", values)
+    return this.#awaitRoom("record", values)
   }
 
   /** Writes a record now, or once there is room. */
   record(values: unknown, write: () => void): void {
-    const turn = this.reserve(values)
-    if (turn === undefined) write()
-    else void turn.then(write)
+    const wait = this.reserve(values)
+    if (wait === undefined) write()
+    else void wait.then(write)
   }
 
   /** Drops the steps that still wait, as their run ends. */
@@ -108,7 +108,7 @@ export class NativeRoom {
     const toCome = timer + eventsToClose * (activity + signal + this.#children)
     const { after, commands } = this.#currentTask
     const isTooLarge = this.#historyBytes > bound.bytes
-    if (!asRecorded(`pulse/history full ${++this.#looks}`, isTooLarge || after + commands + toCome > bound.events))
+    if (!asRecorded(`pulse/history full ${++this.#checks}`, isTooLarge || after + commands + toCome > bound.events))
       return undefined
     const limit = isTooLarge ? ({ limit: bound.bytes, unit: "bytes" } as const) : { limit: bound.events }
     const isFinal = this.#isLong
@@ -125,7 +125,7 @@ export class NativeRoom {
     return Temporal.workflowInfo().historySize + this.#currentTask.bytes
   }
 
-  #turn(kind: Kind, values: unknown): Promise<void> | undefined {
+  #awaitRoom(kind: Kind, values: unknown): Promise<void> | undefined {
     const bytes = bytesPerCommand + byteSize(JSON.stringify(values), 0)
     if (!this.#waiting.get(kind)?.size && this.#take(kind, bytes)) return undefined
     const line = this.#waiting.get(kind) ?? this.#waiting.set(kind, new Set()).get(kind)!

@@ -6,7 +6,7 @@ import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { uniqueId } from "../internal/ids.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
-import { onGateQueue, persistently, plainClient } from "./gateClient.ts"
+import { onGateQueue, persistently } from "./gateClient.ts"
 import { type Answers, type Ask, askUpdate, gateWorkflow, type Holding, holdSignal } from "./gateProtocol.ts"
 import type { Link } from "./link.ts"
 
@@ -46,13 +46,21 @@ export const makePermits = Effect.fnUntraced(function* (
   gate: string,
   lease: number
 ): Effect.fn.Return<Permits, never, Scope.Scope> {
-  const [client, holder, hasNews] = [plainClient(link), uniqueId(yield* Effect.context<never>()), yield* Latch.make()]
+  const client = link.plain.workflow
+  const holder = uniqueId(yield* Effect.context<never>())
+  const hasNews = yield* Latch.make()
   const [asking, held] = [new Set<Share>(), new Set<Share>()]
   const onGate = { ...onGateQueue, workflowId: gate }
-  /** The versions of the latest message, and of the latest that has arrived. The gate has `told` shares from the latter. */
-  let [sent, confirmed, told] = [0, 0, 0]
-  /** The lease, and how often it has lapsed. */
-  let [validUntil, lapses] = [-Infinity, 0]
+  /** The version of the latest message. */
+  let sent = 0
+  /** The version of the latest message that has arrived. */
+  let confirmed = 0
+  /** How many shares the gate counts for this holder, as of that message. */
+  let told = 0
+  /** When the lease ends. */
+  let validUntil = -Infinity
+  /** How often the lease has lapsed. */
+  let lapses = 0
   let lastStart = -Infinity
 
   const checkLease = (): void => {

@@ -15,8 +15,8 @@ interface Latest {
 }
 
 /**
- * One relay may deliver a row that another has been refused, and the rows behind it, and die before it has removed them.
- * They are all in one batch, and their sender sends the run nothing else until they have come again with new numbers.
+ * How many ids `continueAsNew` carries for each sender. A retried outbox row has a new number, so only its id shows that it
+ * has arrived before. Such rows are all of one batch, and their sender sends the run nothing else in between.
  */
 const idsKept = 1000
 

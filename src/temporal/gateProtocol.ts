@@ -27,7 +27,7 @@ export const gateOfLimit = (limit: ResolvedLimit): string => `pulse/limit:${shor
 /** The same for a pause. Its gate starts when the pause ends. */
 export const gateOfPause = ({ id }: { readonly id: string }): string => `pulse/pause:${id}`
 
-/** For how many milliseconds a gate goes on looking into its line after the last sign of a waiter. */
+/** For how many milliseconds a gate goes on polling its line after the last sign of a waiter. */
 export const linger = 30_000
 
 /** Says where an attempt is to wait. */

@@ -13,7 +13,7 @@ export const mostPinned = 10_000
 export const withSlots = (admission: Admission, { concurrency, ratePerSecond }: WorkerSettings): Admission => {
   const slots = Semaphore.makeUnsafe(concurrency)
   let nextStart = 0
-  const turn = Effect.flatMap(Clock.currentTimeMillis, (now) => {
+  const awaitRate = Effect.flatMap(Clock.currentTimeMillis, (now) => {
     const start = Math.max(now, nextStart)
     nextStart = start + 1000 / ratePerSecond
     return Effect.sleep(start - now)
@@ -22,6 +22,6 @@ export const withSlots = (admission: Admission, { concurrency, ratePerSecond }: 
   return {
     ...admission,
     isFree: () => false,
-    admit: (input, onLapse) => Effect.andThen(Effect.andThen(slot, turn), admission.admit(input, onLapse))
+    admit: (input, onLapse) => Effect.andThen(Effect.andThen(slot, awaitRate), admission.admit(input, onLapse))
   }
 }

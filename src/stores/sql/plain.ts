@@ -29,7 +29,7 @@ export interface Assumed extends RunState {
   readonly ends: boolean
 }
 
-/** A success that may set off a hook takes the general path, which reads the hooks. So a check is told of each ending. */
+/** A success that may set off a hook takes the general path, which reads the hooks. So the batch's check is told which writes end a run. */
 export const ends = { ends: integer((run: Assumed) => Number(run.ends)) }
 
 /** The columns of a new run that no other may have, and its workflow if it ends in the same batch. */

@@ -21,7 +21,7 @@ export interface RunSnapshot {
 
 /** How a store gives snapshots. */
 export interface Snapshots {
-  /** Of those among some runs that may concern a task list: they are on it, have a task on it, or have unread messages. */
+  /** Snapshots of the runs with these keys that are on a task list, have a task on it, or have unread messages. */
   readonly snapshots: (
     keys: ReadonlyArray<string>,
     taskList: string
