@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Schema } from "effect"
-import { Activity, Runs, Workflow } from "effect-pulse"
+import { Activity, Runs, Schedules, Workflow } from "effect-pulse"
 import { onEveryStore } from "../support/stores.ts"
 import { recordLogs, startWorker, unavailable } from "../support/world.ts"
 
@@ -35,10 +35,10 @@ onEveryStore((test) => {
     yield* Effect.all([startWorker(app), Charge.start(false, { id: "old" }), settle])
     yield* (yield* serve()).stop
     for (const id of ["resumed", "replaced"]) yield* Charge.start(false, { id })
-    yield* Order.start("large", { id: "large", labels: { tenant: "acme" } })
     yield* Effect.all([Order.start("wait", { id: "slow", timeout: 10 }), Charge.start(true), settle])
     yield* Effect.all([Runs.resume("resumed"), Charge.start(true, { id: "replaced", ifExists: "restartIfFailed" })])
     yield* Effect.delay(Runs.purge({ olderThan: 0 }), 100)
+    yield* Effect.andThen(Order.start("large", { id: "large", labels: { tenant: "acme" } }), settle)
     expect(yield* Runs.hooks).toEqual([{ name: "alerts", served: false, waiting: 5, oldestAt: 100 }])
     yield* Effect.andThen(Effect.all([serve(), serve(), serve()], { concurrency: 3 }), settle)
     expect(endings()).toEqual(["large failed", "replaced failed", "resumed failed", "resumed failed", "slow timedOut"])
@@ -47,9 +47,10 @@ onEveryStore((test) => {
       workflow: "Order",
       status: "failed",
       labels: { tenant: "acme" },
-      endedAt: 100,
+      endedAt: 300,
       error: `Run "large" failed: ${"x".repeat(1000)}…`
     })
+    expect(seen.find(({ id }) => id === "slow").error).toBe('Run "slow" has been purged, with its error.')
     expect(yield* Runs.hooks).toEqual([{ name: "alerts", served: true, waiting: 0, oldestAt: undefined }])
   })
 
@@ -107,6 +108,17 @@ onEveryStore((test) => {
     yield* Effect.andThen(Charge.start(false, { taskList: "shop" }), settle)
     const pages = yield* Effect.forEach(yield* Runs.list({ workflow: "Page" }), ({ id }) => Runs.describe(id))
     expect(pages.map(({ labels }) => labels["pulse.onEnd"]).toSorted()).toEqual(["a", "a b", "b", "b a"])
+  })
+
+  test("is not set off by a run that its handler starts, but is by the ticks of a schedule that it creates", function* () {
+    const seen = []
+    const remind = Schedules.create("remind", { workflow: Order, every: "1 minute", payload: "no" })
+    const alert = Alert.implement(({ workflow }) =>
+      Effect.asVoid(seen.push(workflow) === 1 ? Effect.andThen(Charge.start(false, { id: "again" }), remind) : Effect.void)
+    )
+    yield* startWorker([...app, alert, Runs.onEnd("alerts", { start: Alert })])
+    yield* Effect.andThen(Charge.start(false), Effect.sleep("90 seconds"))
+    expect({ seen, again: (yield* Runs.describe("again")).status }).toEqual({ seen: ["Charge", "Order"], again: "failed" })
   })
 
   test("keeps the endings of a hook that a deploy has removed, says so, and stops after a week", function* () {

@@ -68,6 +68,7 @@ onEveryStore((test) => {
       workers: [],
       backlog: 10,
       oldestAge: 5000,
+      pauses: [],
       waiting: [{ kind: "activity", name: "Work", size: 10, oldestAge: 5000, limited: false }],
       arrivalsPerMinute: 10,
       completionsPerMinute: 0

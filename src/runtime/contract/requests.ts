@@ -19,6 +19,7 @@ import { CurrentRun, rulesIn, type UpdateDefinition } from "../model/CurrentRun.
 import type { Settings, WorkflowDefinition } from "../model/definition.ts"
 import { currentRules } from "../model/formats/rules.ts"
 import { IfExists } from "../model/history.ts"
+import { inheritedHooks } from "../model/hook.ts"
 import { describeRunOf, type JobSettings, type RunOf, runType } from "../model/job.ts"
 import { checkLabels, withLabels } from "../model/labels.ts"
 import { checkPrecedence, inherit } from "../model/precedence.ts"
@@ -146,7 +147,8 @@ export const toStartRequest = (
     const id = options.id ?? definition.name
     const unknown = unknownIn(context, id, optionsProblem("a start", options, startOptionNames))
     if (unknown !== undefined) return unknown
-    const settings = Result.try(() => toStartSettings(definition, options))
+    const startable = { ...definition, ...withLabels(definition.labels, inheritedHooks(context)) }
+    const settings = Result.try(() => toStartSettings(startable, options))
     if (Result.isFailure(settings)) return refuse(id, { _tag: "Invalid", message: messageOf(settings.failure) })
     return Effect.map(encodeFor(id, "payload", definition, input), ({ json, matches }) => ({
       ...settings.success,

@@ -1,7 +1,9 @@
 // A hook is what `Runs.onEnd` gives a worker. Its filter, its label and the ids of its runs are stored.
-import type * as Effect from "effect/Effect"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { shortHash } from "../../internal/ids.ts"
+import { CurrentAttempt } from "./attempt.ts"
 import { defaultTaskList } from "./definition.ts"
 import type { RunOf } from "./job.ts"
 import { Labels } from "./labels.ts"
@@ -57,11 +59,21 @@ export const storedHookName = (name: string, taskList: string): string =>
 export const servedOn = (taskList: string, hooks: ReadonlyMap<string, Hook>): Array<ServedHook> =>
   Array.from(hooks.values(), (hook) => ({ ...hook, name: storedHookName(hook.name, taskList), taskList }))
 
-/** The label of a run that a hook has started, which its children inherit: the names of the hooks that have led to it. */
+/** The label of a run that a hook has started, and of all that its body and its handlers start: the names of the hooks that have led to it. */
 export const hooksLabel = "pulse.onEnd"
 
 /** The hooks that have led to a run with these labels, the first one first. */
 export const hooksBehind = (labels: Labels): Array<string> => labels[hooksLabel]?.split(" ") ?? []
+
+/** The label for a run that is started with these services, if they are those of an attempt that a hook has led to. */
+export const inheritedHooks = (context: Context.Context<never>): Labels | undefined => {
+  const behind = Context.getOrUndefined(context, CurrentAttempt)?.run?.labels[hooksLabel]
+  return behind === undefined ? undefined : { [hooksLabel]: behind }
+}
+
+/** For the starts of a schedule. One that a hook's handler creates lives on by itself, so its failures must set the hook off. */
+export const apartFromHooks = <A, E, R>(start: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  Effect.updateContext(start, (context: Context.Context<R>) => Context.omit(CurrentAttempt)(context) as Context.Context<R>)
 
 /** Whether an ending sets a hook off. Our own runs also end when they move or are removed, so only their failures count. */
 export const setsOff = (

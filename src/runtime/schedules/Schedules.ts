@@ -8,6 +8,7 @@ import { counted } from "../../internal/text.ts"
 import { runOptionsOf } from "../contract/options.ts"
 import type { Engine } from "../contract/service.ts"
 import { requestOf, toStoredStart } from "../contract/storedStart.ts"
+import { apartFromHooks } from "../model/hook.ts"
 import { engineTime } from "../contract/time.ts"
 import { dropSkipped } from "../cron/pass.ts"
 import { advanced } from "../cron/state.ts"
@@ -82,7 +83,7 @@ export const create = Effect.fnUntraced(function* <Payload>(
 ): Effect.fn.Return<void, WorkflowError, Engine> {
   const plan = yield* checked(name, () => toPlan(name, options))
   const first = options.workflow.start(options.payload as Payload, { id: name, ...runOptionsOf(options) })
-  const start = toStoredStart(yield* requestOf<StartRequest>(first))
+  const start = toStoredStart(yield* apartFromHooks(requestOf<StartRequest>(first)))
   yield* install(builtInTicker, name, { plan, start }, start.taskList ?? defaultTaskList)
 })
 

@@ -13,6 +13,7 @@ import { movesTo } from "../model/moves.ts"
 import { scheduleOf, schedulePrefix } from "../model/ownRuns.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
 import * as Signal from "../Signal.ts"
+import { apartFromHooks } from "../model/hook.ts"
 import * as Workflow from "../Workflow.ts"
 
 /** An order for a schedule. */
@@ -120,7 +121,7 @@ export const startOrOrder = (
       key
     }),
     false
-  )
+  ).pipe(apartFromHooks)
 
 /** Stores an order for an active schedule. If it is between two task lists, that completes its move. */
 export const sendOrder = (

@@ -5,7 +5,7 @@ import type { EntryRow } from "../../runtime/engine/store/Store.ts"
 import { type Follow, recordLife, type SaveWorker, type WakeParked } from "../../runtime/engine/store/writes.ts"
 import { type Bulk, insert, insertMissing, remove, update, withRows } from "./bulk.ts"
 import type { Changes, RunEntryKey } from "./Changes.ts"
-import { type AnyColumns, type Columns, integer, millis } from "./columns.ts"
+import { type AnyColumns, type Columns, integer, millis, text } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
 import { lockLimits, scheduleLimits } from "./limits.ts"
 import { savePause } from "./pauses.ts"
@@ -126,7 +126,11 @@ const entries = {
   removeAll: remove("entries", ownedByRun)
 }
 const followers = { insert: insert("followers", Tables.all.followers), removeAll: remove("followers", ownedByRun) }
-const endings = { insert: insert("endings", Tables.all.endings), remove: remove("endings", Tables.endingKey) }
+const endings = {
+  insert: insert("endings", Tables.all.endings),
+  remove: remove("endings", Tables.endingKey),
+  eraseOutcomes: update<RunState>("endings", ownedByRun, { outcome: text(() => null) })
+}
 const tasks = {
   save: update<TaskState>("tasks", Tables.taskKey, Tables.taskState),
   endTrial: update<TaskState>("tasks", Tables.taskKey, { suspects: integer(() => null) }),
@@ -175,6 +179,7 @@ export const toParts = (changes: Changes): Array<Part> => {
     part(queues.insertLimited, [...changes.limitedQueues.values()]),
     part(endings.insert, changes.hooks.added),
     part(endings.remove, changes.hooks.taken),
+    part(endings.eraseOutcomes, purged),
     part(entries.save, [...changes.entries.values()]),
     part(entries.release, changes.releasedEntries),
     part(entries.remove, changes.removedEntries),

@@ -133,6 +133,7 @@ export class MemoryTables implements Tables {
     for (const entry of this.records.get(row.key)!.entries?.values() ?? []) this.#removeEntry(row.key, entry)
     this.records.delete(row.key)
     this.#ids.delete(row.id)
+    this.hooks.eraseOutcomes(row.key)
   }
 
   addEvent({ row }: RunState, position: number, event: string): void {

@@ -26,7 +26,7 @@ export interface EndingKey {
 /** An ending that waits for a hook. */
 export interface EndingRow extends EndingKey {
   readonly ended: Omit<Ended, "error">
-  /** A copy of the run's outcome as that was stored, unless it has succeeded. */
+  /** A copy of the run's outcome as that was stored, unless the run has succeeded or been purged. */
   readonly outcome: string | null
 }
 

@@ -69,9 +69,8 @@ const compare = ([run, id]: StoredValue["row"], [otherRun, otherId]: StoredValue
 export const memoryValues = (tables: MemoryTables): StoredValues => ({
   values: (site, { after }, only) =>
     Effect.sync(() => {
-      // A task that a worker holds outlasts the purge of its run, and so does an ending.
-      const outlasting = [...tables.heldTasks, ...tables.hooks.endings.values()]
-      const runs = only ? [only] : new Set([...tables.records.keys(), ...outlasting.map(({ run }) => run)])
+      // A task that a worker holds outlasts the purge of its run.
+      const runs = only ? [only] : new Set([...tables.records.keys(), ...Array.from(tables.heldTasks, ({ run }) => run)])
       return [...runs]
         .flatMap((run) => cellsOf(tables, site, run))
         .filter(({ row }) => after === undefined || compare(row, after) > 0)

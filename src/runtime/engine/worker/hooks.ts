@@ -25,7 +25,8 @@ const retryAfter = "10 seconds"
 
 /** An ending whose error cannot be read still starts its run, with the reason in the place of that. */
 const toEnded = ({ ended, outcome }: EndingRow): Ended => {
-  if (outcome === null) return ended
+  if (ended.status === "succeeded") return ended
+  if (outcome === null) return { ...ended, error: `Run ${JSON.stringify(ended.id)} has been purged, with its error.` }
   const error = Result.try(() => withError(ended.id, readToShow.outcome(outcome)))
   return {
     ...ended,
