@@ -114,11 +114,16 @@ onEveryStore((test) => {
     const seen = []
     const remind = Schedules.create("remind", { workflow: Order, every: "1 minute", payload: "no" })
     const alert = Alert.implement(({ workflow }) =>
-      Effect.asVoid(seen.push(workflow) === 1 ? Effect.andThen(Charge.start(false, { id: "again" }), remind) : Effect.void)
+      Effect.asVoid(
+        seen.push(workflow) === 1 ? Effect.andThen(Charge.start(false, { id: "again" }), remind) : Effect.void
+      )
     )
     yield* startWorker([...app, alert, Runs.onEnd("alerts", { start: Alert })])
     yield* Effect.andThen(Charge.start(false), Effect.sleep("90 seconds"))
-    expect({ seen, again: (yield* Runs.describe("again")).status }).toEqual({ seen: ["Charge", "Order"], again: "failed" })
+    expect({ seen, again: (yield* Runs.describe("again")).status }).toEqual({
+      seen: ["Charge", "Order"],
+      again: "failed"
+    })
   })
 
   test("keeps the endings of a hook that a deploy has removed, says so, and stops after a week", function* () {

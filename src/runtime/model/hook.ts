@@ -73,7 +73,10 @@ export const inheritedHooks = (context: Context.Context<never>): Labels | undefi
 
 /** For the starts of a schedule. One that a hook's handler creates lives on by itself, so its failures must set the hook off. */
 export const apartFromHooks = <A, E, R>(start: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-  Effect.updateContext(start, (context: Context.Context<R>) => Context.omit(CurrentAttempt)(context) as Context.Context<R>)
+  Effect.updateContext(
+    start,
+    (context: Context.Context<R>) => Context.omit(CurrentAttempt)(context) as Context.Context<R>
+  )
 
 /** Whether an ending sets a hook off. Our own runs also end when they move or are removed, so only their failures count. */
 export const setsOff = (

@@ -54,7 +54,8 @@ export class MemoryHooks {
 
   /** Leaves the endings of a purged run without their copies of its outcome. */
   eraseOutcomes(run: string): void {
-    for (const [name, ending] of this.endings) if (ending.run === run) this.endings.set(name, { ...ending, outcome: null })
+    for (const [name, ending] of this.endings)
+      if (ending.run === run) this.endings.set(name, { ...ending, outcome: null })
   }
 
   #namesFor(hook: string): Array<string> {

@@ -70,7 +70,9 @@ export const memoryValues = (tables: MemoryTables): StoredValues => ({
   values: (site, { after }, only) =>
     Effect.sync(() => {
       // A task that a worker holds outlasts the purge of its run.
-      const runs = only ? [only] : new Set([...tables.records.keys(), ...Array.from(tables.heldTasks, ({ run }) => run)])
+      const runs = only
+        ? [only]
+        : new Set([...tables.records.keys(), ...Array.from(tables.heldTasks, ({ run }) => run)])
       return [...runs]
         .flatMap((run) => cellsOf(tables, site, run))
         .filter(({ row }) => after === undefined || compare(row, after) > 0)
