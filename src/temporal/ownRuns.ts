@@ -1,7 +1,7 @@
 // Tells our runs from those of other applications in the namespace. A run of format 1 or 2 has no mark in its memo, nor has a
 // run that Temporal's own tools have started and no worker has run yet. The definitions that workers publish vouch for those.
 import type { WorkflowExecutionInfo } from "@temporalio/client"
-import type { Payload } from "@temporalio/common"
+import { defaultPayloadConverter, type Payload } from "@temporalio/common"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
@@ -67,11 +67,11 @@ const EarlierInput = Schema.Struct({
   continued: Schema.optionalKey(Schema.JsonObject)
 })
 
-const decodeEarlierInput = Schema.decodeUnknownSync(Schema.fromJsonString(EarlierInput), { onExcessProperty: "error" })
+const decodeEarlierInput = Schema.decodeUnknownSync(EarlierInput, { onExcessProperty: "error" })
 
 const isEarlierInput = (payload: Payload): boolean =>
   keyOfPayload(payload) !== null ||
-  Result.isSuccess(Result.try(() => decodeEarlierInput(Buffer.from(payload.data!).toString())))
+  Result.isSuccess(Result.try(() => decodeEarlierInput(defaultPayloadConverter.fromPayload(payload))))
 
 const hasEarlierInput = ({ client }: Link, { runId, workflowId }: Run): Promise<boolean> =>
   client.workflowService
