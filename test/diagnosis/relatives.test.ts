@@ -48,8 +48,9 @@ onEveryStore((test) => {
   })
 
   test("shows the cancellation that waits for a parked run", function* () {
+    const before = yield* startWorker([Flow.implement(() => Effect.sleep("1 day"))])
+    yield* Effect.andThen(Flow.start(undefined, { id: "run" }), Effect.delay(before.stop, 1000))
     yield* startWorker([Flow.implement(() => JSON.parse("{"))])
-    yield* Effect.andThen(Flow.start(undefined, { id: "run" }), Effect.sleep(1000))
     yield* Effect.andThen(Runs.cancel("run"), Effect.sleep(1000))
     expect(yield* Runs.describe("run")).toMatchObject({ status: "parked", cancelRequested: true })
   })

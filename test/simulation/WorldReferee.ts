@@ -41,11 +41,12 @@ export class WorldReferee extends Referee {
   }
 
   #inPlain(write) {
-    const { ending, events, key, position } = write
+    const { ending, key, position } = write
+    const events = write._tag === "AdvanceRun" ? write.events : undefined
     if (!ending && !events) return write
     return {
       ...write,
-      events: events?.map((event, index) => this.#open(event, key, `event ${position + index}`)),
+      ...(events && { events: events.map((event, index) => this.#open(event, key, `event ${position + index}`)) }),
       ending: ending && { ...ending, outcome: this.#open(ending.outcome, key, "outcome") }
     }
   }

@@ -107,8 +107,8 @@ onEveryStore((test) => {
 
     const run = yield* open(store, [fresh])
     expect((yield* run(Runs.describe("parked"))).parked).toContain("secret")
-    yield* run.worker([entity, Calls.implement((text) => Slow.execute(text, { taskList: "far" }))])
-    yield* run.worker([slow, alerts], { taskList: "far" })
+    yield* run.worker([entity, Calls.implement((text) => Slow.execute(text, { taskList: "far" })), alerts])
+    yield* run.worker([slow], { taskList: "far" })
     const [alert] = yield* run(Effect.andThen(settle, Runs.list({ workflow: "Alert" })))
     expect((yield* run(Runs.describe(alert.id))).payload.error).toBe('Run "stopped" was terminated: why')
     const reads = [

@@ -13,6 +13,7 @@ import {
 } from "../model/history.ts"
 import type { RunInput } from "../model/messages.ts"
 import { Advance, allOf, type Inputs } from "./Advance.ts"
+import { hasBegun } from "./begun.ts"
 import { type Call, Calls, isEnd } from "./calls.ts"
 import { type Command, type Defaults, toEvent } from "./commands.ts"
 import { failureIn } from "./FailedSteps.ts"
@@ -85,8 +86,10 @@ export class Execution {
     this.steps = this.#replay.steps
     this.started = this.#replay.started
     this.#replay.decider.isHistoryLong = () => options.isLong(this.length)
-    if (last._tag === "Resumed") this.#resumed = [last, effective.voided.at(-1)!, answeredIn(history)]
-    else this.#advance.outbound.push(...this.steps.outbound.values())
+    if (last._tag === "Resumed" && hasBegun(history)) {
+      const voided = effective.voided.findLast(([first]) => first?.[0] === last.from)
+      this.#resumed = [last, voided ?? [], answeredIn(history)]
+    } else this.#advance.outbound.push(...this.steps.outbound.values())
   }
 
   /** Why the run cannot go on with this code. Nothing that `advance` returned with it may be stored. */
@@ -307,7 +310,8 @@ export class Execution {
     if (command._tag === "Continue") return void (this.#continuation = command)
     const { started } = this
     // A job's call is due when the job is, so its wait for a first worker counts against its timeouts.
-    const dueAt = started.job && command._tag === "ScheduleActivity" ? (started.startAt ?? started.at) : at
+    const jobDueAt = Math.max(started.startAt ?? started.at, this.#resumedAt ?? -Infinity)
+    const dueAt = started.job && command._tag === "ScheduleActivity" ? jobDueAt : at
     const event = toEvent(command, dueAt, this.#options, started, this.#replay.decider.published.labels)
     if (this.#voidedCalls.length > 0 && isRequest(event)) return this.#callAgain(command, event)
     if (event._tag === "ActivityCancelRequested") {

@@ -1,3 +1,4 @@
+import { dropWhile } from "effect/Array"
 import { isSameData } from "../../internal/roundTrip.ts"
 import { orWithRoundedIntegers } from "../model/formats/format1Integers.ts"
 import { rulesOf } from "../model/formats/rules.ts"
@@ -79,7 +80,8 @@ export class Replay {
     this.steps.apply(0, this.started)
     if (continued) this.steps.apply(continued.position, continued)
     for (const call of continued?.unfinished ?? []) this.decider.unfinished.add(call)
-    this.#rest = entries.slice(continued ? 2 : 1)
+    // A child that was cancelled before it began starts only after its resume.
+    this.#rest = dropWhile(entries.slice(continued ? 2 : 1), ([, { _tag }]) => _tag === "Resumed")
   }
 
   /** When the run continued as new, if its body is still to start afresh. */

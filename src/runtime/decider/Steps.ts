@@ -205,7 +205,8 @@ export class Steps {
         const tries = (open.unreadable?.tries ?? 0) + 1
         open.unreadable = reason === undefined ? undefined : { reason, at: attempt.endedAt, tries }
         if (reason !== undefined) this.unreadable.add(open)
-        const dueAt = attempt.endedAt + wait
+        // A task that a cancellation has withheld keeps its backoff, and its place in the queue.
+        const dueAt = attempt.worker === undefined && reason === undefined ? open.dueAt : attempt.endedAt + wait
         return this.#nextTask(open, position, event.quarantined ? never : dueAt, event.checkpoint)
       }
       case "AttemptFailed": {

@@ -28,6 +28,9 @@ export class UndoFailed extends Data.TaggedError("UndoFailed")<{ readonly messag
 /** The outcome of a run that gave neither a result nor an error. */
 export const aborted = (reason: Reason): Outcome => ({ _tag: "Aborted", reason })
 
+/** The outcome of an attached child whose parent has ended without waiting for it. */
+export const orphaned: Outcome = aborted({ _tag: "Terminated", note: "its parent has ended." })
+
 const whatIsWrong = ({ fitsSchema, message }: Extract<CodecError, { _tag: "Invalid" }>): string =>
   fitsSchema ? message : `does not fit its Schema: ${message}`
 

@@ -4,8 +4,9 @@ import * as Effect from "effect/Effect"
 import { briefly, callFor } from "./client/calls.ts"
 import { listHooks } from "./client/hooks.ts"
 import { count, failures, list, ownFailures, workflows } from "./client/listings.ts"
+import { ParentsFirst } from "./client/ParentsFirst.ts"
 import type { Services } from "./client/services.ts"
-import { cancel, dismiss, terminate } from "./client/stopping.ts"
+import { cancel, dismiss, terminate, withRun } from "./client/stopping.ts"
 import type { EngineService } from "../contract/service.ts"
 
 type Finding = "list" | "count" | "failures" | "ownFailures" | "workflows"
@@ -13,16 +14,22 @@ type Changing = "cancel" | "terminate" | "dismiss" | "changesAtOnce" | "hooks"
 
 /** Makes that part. */
 export const operating = (services: Context.Context<Services>): Pick<EngineService, Finding | Changing> => {
-  const provide = Effect.provideContext(services)
+  const [provide, order] = [Effect.provideContext(services), new ParentsFirst()]
+  const ending =
+    (end: typeof cancel): EngineService["cancel"] =>
+    (id, note, key) => {
+      const change = withRun(id, key, (run) => Effect.andThen(order.awaitParent(run), end(run, note)))
+      return provide(order.during(key, callFor(id, change)))
+    }
   return {
     list: (filter) => provide(list(filter)),
     count: (filter) => provide(count(filter)),
     failures: provide(failures),
     ownFailures: provide(ownFailures),
     workflows: provide(workflows),
-    cancel: (id, note, key) => provide(callFor(id, cancel(id, note, key))),
-    terminate: (id, note, key) => provide(callFor(id, terminate(id, note, key))),
-    dismiss: (id, key) => provide(callFor(id, dismiss(id, key))),
+    cancel: ending(cancel),
+    terminate: ending(terminate),
+    dismiss: (id, key) => provide(callFor(id, withRun(id, key, dismiss))),
     hooks: { list: provide(listHooks), remove: (name) => provide(briefly((store) => store.removeHook(name))) },
     // So many share one read and one commit.
     changesAtOnce: 500

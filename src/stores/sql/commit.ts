@@ -41,6 +41,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
   const { allTasksOf, ids, keys, tasks } = named
   if ("key" in write) keys.add(write.key)
   if ("outbox" in write) for (const { key } of write.outbox) keys.add(key)
+  if ("outbox" in write) for (const { isCancel, key } of write.outbox) if (isCancel) allTasksOf.add(key)
   if ("receipt" in write && write.receipt) named.receipts.push(write.receipt)
   if ("ending" in write && write.ending !== null) named.ending.push(write.key)
   switch (write._tag) {
@@ -74,6 +75,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
       tasks.push({ run: write.key, id: write.id })
       return named
     case "Post":
+      if (write.isCancel) allTasksOf.add(write.key)
       if (write.entry) named.entries.push({ ...write.entry, run: write.key })
       if (write.sender) {
         keys.add(write.sender.key)

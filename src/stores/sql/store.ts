@@ -25,6 +25,7 @@ import {
   type RunRecord,
   type TableRecord,
   type TaskRecord,
+  toRun,
   toTally,
   toTask,
   toWorker,
@@ -117,6 +118,14 @@ export const makeSqlStore = (dialect: Dialect): Store => {
       sql`ended_at IS NULL`,
       ({ events, status }: Pick<RunRecord, "events" | "status">) => ({ events, isParked: status === "parked" })
     ),
+    orphansOf: (key, limit) =>
+      Effect.map(
+        dialect.read({
+          rows: sql<RunRecord>`SELECT * FROM ${table("runs")}
+            WHERE parent = ${key} AND attached = 1 AND ended_at IS NULL AND orphaned = 1 LIMIT ${limit}`
+        }),
+        ({ rows }) => rows.map(toRun)
+      ),
     ...listingMethods(dialect),
     workflows: (limit) =>
       select(

@@ -9,12 +9,14 @@ import { statusOf } from "../../decider/outcome.ts"
 import type { Address, Outcome, SignalMessage } from "../../model/history.ts"
 import { type Message, read } from "../../model/messages.ts"
 import { withUnread } from "../../model/unread.ts"
-import type { StoreError } from "../../model/WorkflowError.ts"
+import type { StoreError, WorkflowError } from "../../model/WorkflowError.ts"
 import { countRun } from "../../supervisor/metrics.ts"
 import { bareKeyEntryOf } from "../store/entries.ts"
 import { type MessageRow, pageBytes, type RunRow, type SignalHead, type Store } from "../store/Store.ts"
 import type { Ending, EndRun, OutboundMessage, Post } from "../store/writes.ts"
+import { submitFor } from "./calls.ts"
 import { successionOf } from "./forwarding.ts"
+import type { Services } from "./services.ts"
 import type { StoreTime } from "./StoreTime.ts"
 
 /** An outcome as a store keeps it. */
@@ -35,6 +37,10 @@ export const countIfEnded = (run: RunRow, write: EndRun | Post): Effect.Effect<v
   Effect.map(Effect.context<never>(), (context) => {
     if (write._tag === "EndRun") countEnding(context, run, write.ending, write.at)
   })
+
+/** Stores an ending from outside for a caller that is waiting, and says whether it was accepted. */
+export const storeEnding = (run: RunRow, write: EndRun): Effect.Effect<boolean, WorkflowError, Services> =>
+  Effect.tap(submitFor(run.id, write), (isAccepted) => (isAccepted ? countIfEnded(run, write) : Effect.void))
 
 /** The message that tells a run's parent, if it has one, how the run has ended. */
 export const notifyParent = ({ key, parent }: RunRow, outcome: Outcome, at: number): Array<OutboundMessage> =>

@@ -1,7 +1,7 @@
 // What happens to a run whose deadline has passed, with the facts of that moment.
 import * as Effect from "effect/Effect"
 import { changedAt, graceLeft, type GraceReader } from "../../contract/grace.ts"
-import { aborted } from "../../decider/outcome.ts"
+import { orphaned } from "../../decider/outcome.ts"
 import { rulesOf } from "../../model/formats/rules.ts"
 import type { Event, Outcome } from "../../model/history.ts"
 import { handlerOf } from "../../model/job.ts"
@@ -95,7 +95,7 @@ export const expire = Effect.fnUntraced(function* (
       persistently((store) => abort(store, time, run, outcome)),
       (write) => ({ ...write, deadline, ...checks })
     )
-  if (run.isOrphaned) return yield* endWith(aborted({ _tag: "Terminated", note: "its parent has ended." }))
+  if (run.isOrphaned) return yield* endWith(orphaned)
 
   const events = yield* eventsOf(run)
   const started = events.find((event) => event._tag === "RunStarted")

@@ -5,14 +5,17 @@ import { notResumable, planResume, replaced, type ResumePlan, type ResumeReader 
 import type { ResumeRequest } from "../../contract/service.ts"
 import { resumePoint } from "../../decider/resumePoint.ts"
 import { type Entry, type Event, type Outcome, positioned } from "../../model/history.ts"
-import { decoding, read } from "../../model/messages.ts"
+import { decoding, read, unreadable } from "../../model/messages.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { Reopening } from "../store/writes.ts"
 import { brieflyFor, storeNow, submitFor } from "./calls.ts"
 import { eventsOf, findRun } from "./inspect.ts"
+import { forRun } from "./Recovery.ts"
 import type { Services } from "./services.ts"
 import { isChildOf } from "./starting.ts"
+import { messagesOf } from "./waiting.ts"
+import { unrecordedCancellation } from "./waitingRuns.ts"
 
 interface Point {
   readonly from: Entry
@@ -35,9 +38,23 @@ const historyOf = Effect.fnUntraced(function* (run: RunRow) {
   return { events, outcome: yield* decoding(run.id, () => read.outcome(run.detail!)) }
 })
 
+/** Nobody can confirm that a parent has run no fallback while that is still to come. */
+const checkHasHeard = Effect.fnUntraced(function* (parent: RunRow, { id, key }: RunRow) {
+  const unread = yield* Effect.catchDefect(forRun(id, messagesOf(parent.key)), (defect) =>
+    unreadable(parent.id, defect)
+  )
+  if (!unread.some((message) => message._tag === "ChildEnded" && message.key === key)) return
+  const why = `its parent "${parent.id}" has yet to learn of its failure, and may then do something in its place.`
+  return yield* notResumable(id, { message: `${why} Try again once a worker has carried the parent on.` })
+})
+
 const reader: ResumeReader<RunRow, Point, Services> = {
-  parentOf: ({ id, parent }) =>
-    parent?.attached ? Effect.map(runByKey(id, parent.key), (run) => run ?? "purged") : Effect.undefined,
+  parentOf: Effect.fnUntraced(function* (run) {
+    if (!run.parent?.attached) return undefined
+    const parent = yield* runByKey(run.id, run.parent.key)
+    if (parent?.endedAt === null && run.status === "failed") yield* checkHasHeard(parent, run)
+    return parent ?? "purged"
+  }),
   childOf: ({ id, key }, { id: childId, task }) =>
     Effect.map(
       brieflyFor(id, (store) => store.runById(childId)),
@@ -47,7 +64,8 @@ const reader: ResumeReader<RunRow, Point, Services> = {
   pointOf: Effect.fnUntraced(function* (run, question) {
     if (run.id.endsWith(`~${run.key}`)) return yield* notResumable(run.id, replaced)
     const { events, outcome } = yield* historyOf(run)
-    const point = resumePoint(events, outcome, question)
+    const from = unrecordedCancellation(run, events)
+    const point = from ? Result.succeed({ from, children: [] }) : resumePoint(events, outcome, question)
     if (Result.isFailure(point)) return yield* notResumable(run.id, point.failure)
     return {
       from: point.success.from,

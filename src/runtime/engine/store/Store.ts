@@ -310,6 +310,8 @@ export interface Store extends Catalogs, Snapshots, StoredValues, StoredHooks {
   readonly unread: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, Unread>, StoreError>
   /** Those of some runs that have not ended, by their keys. */
   readonly progressions: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, Progression>, StoreError>
+  /** So many of the attached children that an ended run has left behind. */
+  readonly orphansOf: (key: string, limit: number) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
   /** May leave out `detail`. */
   readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
   /** It ignores the filter's `limit`. */

@@ -127,6 +127,12 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
       byKey(keys, ({ events, row }) =>
         row.endedAt === null ? { events, isParked: row.status === "parked" } : undefined
       ),
+    orphansOf: (key, limit) =>
+      Effect.sync(() =>
+        Array.from(tables.records.get(key)?.children ?? [], ({ row }) => row)
+          .filter(({ endedAt, isOrphaned }) => isOrphaned && endedAt === null)
+          .slice(0, limit)
+      ),
     snapshots: (keys, taskList) =>
       Effect.map(
         byKey(keys, (run) => snapshotOf(tables, run, taskList)),

@@ -18,13 +18,13 @@ export interface NewMessage {
   readonly message: string
   /** Set if it is a signal or a request. */
   readonly signal?: SignalHead | undefined
+  /** A cancellation also releases a parked run, and cancels its queued tasks. The run queues again those that it still needs. */
+  readonly isCancel?: boolean
 }
 
 /** A message for another run. It is dropped if that has ended. */
 export interface OutboundMessage extends NewMessage {
   readonly key: string
-  /** A cancellation also releases a parked run. */
-  readonly isCancel?: boolean
 }
 
 /** Creates a run. Refused if another run has the id, and for a child unless `parentToken` is its parent's token. */

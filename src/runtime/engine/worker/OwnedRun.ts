@@ -22,7 +22,7 @@ import { Fibers } from "./Fibers.ts"
 import { type LocalInput, MergedInputs } from "./inputs.ts"
 import { Intake } from "./Intake.ts"
 import { Lease } from "./Lease.ts"
-import { outboundAtOnce, sendOutbound, type Undecrypted } from "./outbound.ts"
+import { endWaitingChildren, outboundAtOnce, sendOutbound, type Undecrypted } from "./outbound.ts"
 import type { RunReader } from "./RunReader.ts"
 import { Self } from "./Self.ts"
 import { Slots } from "./Slots.ts"
@@ -315,6 +315,7 @@ export class OwnedRun {
     statistics.countAttempts(advance.attempts)
     reportAttempts(fibers.context, { id: row.id, workflow: execution.started.workflow }, advance.attempts)
     this.stored.countStored(advance, execution.length)
+    if (advance.cancelChildren.length > 0) fibers.fork(endWaitingChildren(advance.cancelChildren))
     if (!this.#sendsRequests) return
     if (advance.continued)
       this.execution.startFrom(constant([execution.started, advance.continued]), advance.events.at(-1)!.length)

@@ -8,11 +8,12 @@ import type { Trace } from "../../model/history.ts"
 import { decoding, read, type RunInput } from "../../model/messages.ts"
 import { EncryptionError } from "../../model/sealed.ts"
 import type { WorkflowError } from "../../model/WorkflowError.ts"
-import { storeNow } from "../client/calls.ts"
+import { briefly, storeNow } from "../client/calls.ts"
 import type { Services } from "../client/services.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { sendSignal, standingOfSender } from "../client/signals.ts"
 import { createOrFind, isChildOf } from "../client/starting.ts"
+import { endIfWaiting } from "../client/waitingRuns.ts"
 import { ofSentSignal } from "../store/entries.ts"
 import type { RunRow } from "../store/Store.ts"
 
@@ -75,6 +76,20 @@ export const sendOutbound = (
       if (reason._tag === "NotFound" && request.kind === "child") return Effect.undefined
       return Effect.map(storeNow, (at): RunInput => ({ _tag: "Refused", at, task: request.task, reason }))
     }
+  )
+
+/** Ends those of some cancelled children that only wait, since their task lists may have no worker. */
+export const endWaitingChildren = (children: ReadonlyArray<OpenChild>): Effect.Effect<void, never, Services> =>
+  Effect.forEach(
+    children,
+    ({ key }) =>
+      Effect.ignore(
+        Effect.flatMap(
+          briefly((store) => store.runsByKey([key!])),
+          (found) => Effect.forEach(found, endIfWaiting)
+        )
+      ),
+    { concurrency: outboundAtOnce, discard: true }
   )
 
 /** Children are started this many at a time, so that the first can end while the last still wait. */

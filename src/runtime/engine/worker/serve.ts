@@ -88,6 +88,20 @@ const followPauses = Effect.gen(function* () {
   }
 })
 
+/** Gives what publishes the worker's definitions once in each term. Others may remove those of a worker whose lease has lapsed. */
+const makePublisher = Effect.gen(function* () {
+  const { lease, recovery, self, store, time } = yield* needs
+  if (!store.shared || !store.saveCatalog) return Effect.void
+  const { id: worker, registry, settings } = self
+  const row = { worker, taskList: settings.taskList, publishedAt: time.now(), catalog: catalogOf(registry) }
+  let publishedIn: number | undefined
+  return Effect.suspend(() => {
+    if (publishedIn === lease.term) return Effect.void
+    publishedIn = lease.term
+    return recovery.retryForever(Effect.suspend(() => store.saveCatalog!(row)))
+  })
+})
+
 const needs = Effect.all({
   attempts: Attempts.Service,
   fibers: Fibers.Service,
@@ -143,16 +157,15 @@ const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
   )
   yield* (yield* Topics).work.open
   yield* lease.keep()
-  if (store.shared && store.saveCatalog) {
-    const row = { worker: id, taskList, publishedAt: time.now(), catalog: catalogOf(self.registry) }
-    yield* recovery.retryForever(Effect.suspend(() => store.saveCatalog!(row)))
-  }
+  const publish = yield* makePublisher
+  yield* publish
   yield* serveHooks
   workers.set(id, local)
   yield* recovery.retryForever((yield* Journal).submit({ _tag: "WakeParked", taskList, at: time.now() }))
 
   const pollWhenDue = Effect.gen(function* () {
     yield* wakeups.poll.wait
+    yield* publish
     if (!lease.isOpen) return
     yield* Fiber.join(yield* FiberSet.run(busy, poll))
     polledAt = monotonicMillis(clock)

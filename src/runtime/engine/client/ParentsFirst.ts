@@ -1,0 +1,26 @@
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import type { RunRow } from "../store/Store.ts"
+
+/**
+ * Orders the cancellations and terminations that are under way together, as in a bulk call. A parent that heard of its
+ * child's end before its own would take that for a failure, and run its fallback.
+ */
+export class ParentsFirst {
+  readonly #underWay = new Map<string, Latch.Latch>()
+
+  /** Makes a change to the run with a key. Those to its children wait for it. */
+  during<A, E, R>(key: string | undefined, change: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
+    if (key === undefined) return change
+    return Effect.acquireUseRelease(
+      Effect.sync(() => this.#underWay.set(key, Latch.makeUnsafe()).get(key)!),
+      () => change,
+      (done) => Effect.suspend(() => (this.#underWay.get(key) === done && this.#underWay.delete(key), done.open))
+    )
+  }
+
+  /** Waits until no change to a run's parent is under way. */
+  awaitParent({ parent }: RunRow): Effect.Effect<void> {
+    return (parent && this.#underWay.get(parent.key)?.await) ?? Effect.void
+  }
+}

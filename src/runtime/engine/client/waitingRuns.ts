@@ -1,0 +1,56 @@
+// A cancelled run with nothing to stop or undo ends without a worker: a job between attempts, or a workflow that has not begun.
+import * as Effect from "effect/Effect"
+import { hasBegun } from "../../decider/begun.ts"
+import { cancelledBy } from "../../decider/outcome.ts"
+import { inEffect } from "../../decider/resume.ts"
+import { type Cancellation, type Entry, type Event, positioned } from "../../model/history.ts"
+import { decoding, type Message, readToShow } from "../../model/messages.ts"
+import type { WorkflowError } from "../../model/WorkflowError.ts"
+import { pageBytes, type RunRow } from "../store/Store.ts"
+import type { EndRun } from "../store/writes.ts"
+import { brieflyFor } from "./calls.ts"
+import { storeEnding, toEndRun } from "./endings.ts"
+import { eventsOf } from "./inspect.ts"
+import type { Services } from "./services.ts"
+import { StoreTime } from "./StoreTime.ts"
+
+type Ended = Effect.Effect<boolean, WorkflowError, Services>
+
+/** A workflow with more events than this is taken to have begun, and they are not read. */
+const mostRead = 5
+
+const endAsRead = (run: RunRow, why: Cancellation, read: Pick<EndRun, "events" | "unread">): Ended =>
+  StoreTime.use((time) => storeEnding(run, { ...toEndRun(time, run, cancelledBy(why)), ifWaiting: true, ...read }))
+
+/** Ends most such runs with one write and no read: those that have no message, and a workflow that has only its start. */
+export const endIfUntouched = (run: RunRow, why: Cancellation): Ended =>
+  endAsRead(run, why, { unread: 0, ...(!run.job && { events: 1 }) })
+
+/** A report or a timeout would change what becomes of the run. */
+const changesNothing = (message: Message): boolean =>
+  message._tag === "RetryNow" || (message._tag === "Cancel" && message.timedOut === undefined)
+
+/** Ends any such run whose cancellation is in its inbox. */
+export const endIfWaiting = Effect.fnUntraced(function* (
+  run: RunRow
+): Effect.fn.Return<boolean, WorkflowError, Services> {
+  const { id, job, key } = run
+  const events = (yield* brieflyFor(id, (store) => store.progressions([key]))).get(key)?.events
+  if (events === undefined) return false
+  if (!job && (events > mostRead || hasBegun(yield* eventsOf(run, 0, undefined, readToShow)))) return false
+  const rows = yield* brieflyFor(id, (store) => store.inbox(key, 0, pageBytes))
+  if (rows.some(({ signal }) => signal !== null)) return false
+  const unread = yield* decoding(id, () => rows.map(({ message }) => readToShow.message(message!)))
+  const cancellation = unread.find((message) => message._tag === "Cancel")
+  if (cancellation === undefined || !unread.every(changesNothing)) return false
+  return yield* endAsRead(run, cancellation, { events, unread: unread.length })
+})
+
+/** The cancellation of a run that was ended so, which its history lacks. A resume goes on from there, and voids no step. */
+export const unrecordedCancellation = (run: RunRow, events: ReadonlyArray<Event>): Entry | undefined => {
+  const isRecorded = inEffect(events).entries.some(([, { _tag }]) => _tag === "CancelRequested")
+  if (run.status !== "cancelled" || isRecorded || (!run.job && hasBegun(events))) return undefined
+  const [position, last] = positioned(events).at(-1)!
+  // No worker has carried out that resume, so the next one takes its place.
+  return [last._tag === "Resumed" ? last.from : position + 1, { _tag: "CancelRequested", at: run.endedAt! }]
+}
