@@ -154,7 +154,8 @@ export const follow = (id: string): Stream.Stream<Event, WorkflowError, Engine> 
 
 /**
  * Interrupts a run's body. Its running activities are stopped first, and its finalizers may call others. Returns once
- * the request is stored, with `false` if the run had already ended. A job that waits ends at once, with no worker.
+ * the request is stored, with `false` if the run had already ended. A job that waits, or a workflow that has not begun,
+ * ends at once, with no worker.
  *
  * @example
  * ```ts

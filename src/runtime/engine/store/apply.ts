@@ -1,6 +1,7 @@
 // What each write does, once for every store. A store supplies the rows that a batch names, and keeps what changes.
 import type { Mutable } from "effect/Types"
 import { failedStatuses, noActivity } from "../../contract/failures.ts"
+import { never } from "../../decider/suspicion.ts"
 import { setsOff } from "../../model/hook.ts"
 import type { Labels } from "../../model/labels.ts"
 import { schedulePrefix } from "../../model/ownRuns.ts"
@@ -127,8 +128,14 @@ const rescueAt = (tables: Tables, at: number | null): void => {
   if (at !== null) tables.notify({ _tag: "Overdue", at })
 }
 
+/** Until a worker has read a run's cancellation, any other could start the run's queued attempts. A quarantined one cannot start. */
+const withhold = (tables: Tables, { row }: RunState, at: number): void => {
+  for (const task of tables.tasks(row.key)) if (task.claim === null && task.dueAt < never) cancel(tables, task, at)
+}
+
 const post = (tables: Tables, run: RunState, message: NewMessage, at: number): boolean => {
   if (run.row.endedAt !== null) return false
+  if (message.isCancel) withhold(tables, run, at)
   tables.addMessage(run, ++run.posted, message)
   run.wakeAt = Math.min(run.wakeAt ?? at, at)
   run.isNew = false

@@ -14,6 +14,7 @@ import type { Services } from "../client/services.ts"
 import { create, toCreateRun } from "../client/starting.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import type { EndingRow } from "../store/hooks.ts"
+import { saveHooks } from "./hookFilters.ts"
 import { Self } from "./Self.ts"
 import { Wakeups } from "./Wakeups.ts"
 
@@ -70,10 +71,11 @@ export const serveHooks = Effect.gen(function* () {
     yield* Wakeups
   ]
   const hooks = servedOn(settings.taskList, registry.hooks)
-  for (const hook of hooks) yield* persistently((store) => store.saveHook(hook))
+  const saveAgain = yield* saveHooks(hooks)
   let checkAt = monotonicMillis(clock) + firstCheck
   const pass = Effect.gen(function* () {
     yield* wakeup.wait
+    yield* saveAgain
     if ((yield* Effect.forEach(hooks, startRuns)).includes(false)) {
       yield* Effect.sleep(retryAfter)
       wakeup.now()
