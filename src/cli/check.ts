@@ -1,6 +1,7 @@
 // `pulse check`, which loads the code of a deploy.
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
+import * as Arr from "effect/Array"
 import * as Clock from "effect/Clock"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
@@ -8,12 +9,14 @@ import * as Layer from "effect/Layer"
 import { resolve } from "node:path"
 import { pathToFileURL } from "node:url"
 import { counted, messageOf, oneLine, quoted } from "../internal/text.ts"
+import { onlyReading } from "../runtime/contract/readOnly.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { defaultTaskList } from "../runtime/model/definition.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
+import * as Runs from "../runtime/Runs.ts"
 import * as Worker from "../runtime/serving/Worker.ts"
 import { exportedHandlers } from "../temporal/exportedHandlers.ts"
-import { text } from "./inputs.ts"
+import { text, toggle } from "./inputs.ts"
 import { printResult, pulse, UsageError, withReader } from "./root.ts"
 
 const importFile = (file: string): Effect.Effect<Record<string, unknown>, UsageError> =>
@@ -54,6 +57,31 @@ const problemLines = (problems: Worker.CheckResult["problems"]): Array<string> =
   return isCut ? [...lines, "--json lists them all."] : lines
 }
 
+const live = ["running", "parked"] as const
+
+/** A check of the wrong task list would pass. So one that may be a slip is refused while another has live runs. */
+const checkChoice = Effect.fnUntraced(function* (given: string | undefined) {
+  const [engine, taskList] = [yield* Engine, given ?? defaultTaskList]
+  const newest = yield* Runs.list({ status: live, limit: 1000 })
+  const inUse = new Set([
+    ...(yield* engine.taskLists).map(({ name }) => name),
+    ...[...newest, ...(yield* engine.publications)].map((each) => each.taskList)
+  ])
+  const hasRun = (filter: Runs.ListOptions) =>
+    Effect.map(Runs.list({ ...filter, limit: 1 }), Arr.isReadonlyArrayNonEmpty)
+  if (given !== undefined && (inUse.has(given) || (yield* hasRun({ taskList })))) return
+  inUse.delete(taskList)
+  const others = yield* Effect.filter([...inUse].sort(), (other) => hasRun({ status: live, taskList: other }))
+  if (others.length === 0) return
+  const unchecked = `The live runs on ${quoted(others)} are not checked.`
+  return yield* new UsageError({
+    message:
+      given === undefined
+        ? `${unchecked} Say with --task-list which task list these handlers serve, also if that is default.`
+        : `The task list "${given}" has had no worker and no run. ${unchecked} Correct --task-list, or add --new-list.`
+  })
+})
+
 /** `pulse check`. */
 export const check = Command.make(
   "check",
@@ -62,11 +90,12 @@ export const check = Command.make(
       Argument.withDescription("A module that exports handlers, and as services a Layer that they need to be set up"),
       Argument.atLeast(0)
     ),
-    taskList: text("task-list", "The task list that these handlers are to serve, if it is not default"),
+    given: text("task-list", "The task list that these handlers are to serve; needed unless default is the only one"),
+    isNew: toggle("new-list", "Accept a task list that has had no worker and no run yet"),
     workflows: text("workflows", "On Temporal: the module of workflows that the worker bundles")
   },
-  Effect.fnUntraced(function* ({ files, taskList = defaultTaskList, workflows }) {
-    const { json, temporal } = yield* pulse
+  Effect.fnUntraced(function* ({ files, given, isNew, workflows }) {
+    const [{ json, temporal }, taskList] = [yield* pulse, given ?? defaultTaskList]
     const modules = yield* Effect.forEach([...new Set(workflows ? [...files, workflows] : files)], importFile)
     if (modules.length === 0) return yield* new UsageError({ message: "Name the module that exports the handlers." })
     const handlers = [...new Set(modules.flatMap(exportedHandlers))]
@@ -78,17 +107,21 @@ export const check = Command.make(
       temporal && workflows
         ? (yield* Effect.promise(() => import("../temporal/Temporal.ts"))).check(handlers, { ...options, workflows })
         : Worker.check(handlers, options)
+    const advice = services.length === 0 ? " If they need services, export a Layer of those as services." : ""
     const notSetUp = (error: unknown): UsageError =>
       new UsageError({
-        message: `The handlers cannot be set up: ${messageOf(error)} If they need services, export a Layer of those as services.`
+        message: `The handlers cannot be set up: ${messageOf(error)}${advice}`
       })
     // The engine that the flags name goes before any that the services have.
-    const result = yield* Effect.provideService(checking, Engine, yield* Engine).pipe(
-      Effect.provide(Layer.mergeAll(Layer.empty, ...services)),
+    const withServices = Effect.flatMap(Engine, (engine) =>
+      Effect.provide(Effect.provideService(checking, Engine, engine), Layer.mergeAll(Layer.empty, ...services))
+    )
+    const result = yield* onlyReading(withServices).pipe(
       Effect.mapError((error) => (error instanceof StoreError ? error : notSetUp(error))),
       Effect.catchDefect(notSetUp)
     )
     const { checked, problems } = result
+    if (problems.length === 0 && (given === undefined || (checked === 0 && !isNew))) yield* checkChoice(given)
     const others = (yield* (yield* Engine).taskLists).flatMap(({ name }) => (name === taskList ? [] : oneLine(name)))
     const verdict = problems.length === 0 ? "No problems." : `${problems.length} would not go on.`
     const lines = [

@@ -3,6 +3,7 @@ import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
+import { refuseIfOnlyReading } from "../runtime/contract/readOnly.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { relay } from "./relay.ts"
@@ -24,6 +25,7 @@ export interface OutboxService {
 export const makeOutbox = Effect.fnUntraced(function* (
   name: string
 ): Effect.fn.Return<OutboxService, SqlError, SqlClient | Engine | Scope.Scope> {
+  yield* refuseIfOnlyReading("the outbox")
   const [sql, engine] = [yield* SqlClient, yield* Engine]
   const table = yield* openTable(sql, name)
   yield* coverByKeys(engine, sql, name)

@@ -1,12 +1,13 @@
 /** An engine for workers on many machines. It needs the package `@effect/sql-pg`. */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
+import type * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import type { ConnectionOptions } from "node:tls"
 import { positiveMillis } from "../internal/duration.ts"
 import { checkOptionNames, type OptionNames } from "../internal/options.ts"
-import { Engine } from "../runtime/contract/service.ts"
+import { layerOfEngine } from "../runtime/contract/readOnly.ts"
+import type { Engine } from "../runtime/contract/service.ts"
 import { type Configured, configured } from "../runtime/model/handler.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import { openPostgres } from "./dialects/postgres.ts"
@@ -61,8 +62,7 @@ const optionNames: OptionNames<Options> = {
 export const layer = <E = never, R = never>(
   options: Configured<Options, E, R>
 ): Layer.Layer<Engine, NoInfer<E> | StoreError, NoInfer<R>> =>
-  Layer.effect(
-    Engine,
+  layerOfEngine(
     Effect.gen(function* () {
       const given = yield* configured(options)
       checkOptionNames("Postgres.layer", given, optionNames)

@@ -1,9 +1,10 @@
 /** The durable default: one file, which any number of processes on one machine may share. */
 import * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
+import type * as Layer from "effect/Layer"
 import { checkName } from "../internal/checks.ts"
 import { checkOptionNames, type OptionNames } from "../internal/options.ts"
-import { Engine } from "../runtime/contract/service.ts"
+import { layerOfEngine } from "../runtime/contract/readOnly.ts"
+import type { Engine } from "../runtime/contract/service.ts"
 import { type Configured, configured } from "../runtime/model/handler.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { openSqlite } from "./dialects/sqlite.ts"
@@ -36,8 +37,7 @@ const optionNames: OptionNames<Options> = { filename: true, ...databaseOptionNam
 export const layer = <E = never, R = never>(
   options: Configured<Options, E, R>
 ): Layer.Layer<Engine, NoInfer<E> | StoreError, NoInfer<R>> =>
-  Layer.effect(
-    Engine,
+  layerOfEngine(
     Effect.gen(function* () {
       const given = yield* configured(options)
       checkOptionNames("Sqlite.layer", given, optionNames)

@@ -36,9 +36,13 @@ const replayAll = Effect.fnUntraced(function* (
   taskQueue: string,
   runs: ReadonlyArray<RunSummary>
 ): Effect.fn.Return<Map<string, Rehearsal>, StoreError> {
-  const rehearsals = new Map<string, Rehearsal>()
+  const [rehearsals, resumed] = [new Map<string, Rehearsal>(), new Map<string, Rehearsal>()]
   const check: Temporal.InjectedSinks<CheckSinks>["check"] = {
-    rehearsed: { fn: ({ workflowId }, rehearsal) => void rehearsals.set(workflowId, rehearsal), callDuringReplay: true }
+    rehearsed: {
+      fn: ({ workflowId }, rehearsal) => void rehearsals.set(workflowId, rehearsal),
+      callDuringReplay: true
+    },
+    resumed: { fn: ({ workflowId }, rehearsal) => void resumed.set(workflowId, rehearsal), callDuringReplay: true }
   }
   const options = {
     workflowBundle: { code },
@@ -68,7 +72,7 @@ const replayAll = Effect.fnUntraced(function* (
     Effect.sync(() => {
       if (rehearsals.get(workflowId)?.problem !== undefined) return
       if (error !== undefined) rehearsals.set(workflowId, { problem: messageOf(error), work: [] })
-      else if (!rehearsals.has(workflowId)) rehearsals.set(workflowId, { work: [] })
+      else rehearsals.set(workflowId, resumed.get(workflowId) ?? rehearsals.get(workflowId) ?? { work: [] })
     })
   )
   return rehearsals

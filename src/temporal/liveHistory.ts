@@ -1,14 +1,25 @@
 // The history of a live run, in the form that a replay needs to go on beyond its end.
-import { msToTs } from "@temporalio/common"
+import { defaultPayloadConverter, msToTs } from "@temporalio/common"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
-import type { NativeEvent } from "./nativeEvents.ts"
+import { type NativeEvent, resumeIn } from "./nativeEvents.ts"
 import { discardSignal } from "./protocol.ts"
+import { pendingResumeSignal, resetReaderType, type ResumeOrder } from "./resumeOrder.ts"
 
 /** Temporal's numbers for some types of event. */
 const eventTypes = { taskScheduled: 5, taskStarted: 6, signaled: 26 }
+
+/** The order of a history's latest resume, unless a workflow task has been completed since the run has read it. */
+const pendingOrder = (events: ReadonlyArray<NativeEvent>): ResumeOrder | undefined => {
+  const since = events.slice(Math.max(0, events.findLastIndex(resumeIn)))
+  const read = since.findIndex(
+    (event) => event.childWorkflowExecutionCompletedEventAttributes?.workflowType?.name === resetReaderType
+  )
+  const isDone = read !== -1 && since.slice(read).some((event) => event.workflowTaskCompletedEventAttributes)
+  return isDone ? undefined : resumeIn(since[0]!)?.order
+}
 
 /**
  * A history that ends with a workflow task which starts now, and brings all that the body has not been given yet. Temporal wakes
@@ -29,6 +40,11 @@ export const withNextTask = (stored: ReadonlyArray<NativeEvent>): Array<NativeEv
       event.workflowTaskTimedOutEventAttributes
   )
   add({ eventType: eventTypes.signaled, workflowExecutionSignaledEventAttributes: { signalName: discardSignal } })
+  const order = pendingOrder(stored)
+  if (order) {
+    const signal = { signalName: pendingResumeSignal, input: { payloads: [defaultPayloadConverter.toPayload(order)] } }
+    add({ eventType: eventTypes.signaled, workflowExecutionSignaledEventAttributes: signal })
+  }
   const scheduled = last?.workflowTaskScheduledEventAttributes
     ? last
     : add({ eventType: eventTypes.taskScheduled, workflowTaskScheduledEventAttributes: {} })

@@ -36,12 +36,13 @@ const problemOf = (registry: Registry, shared: RehearsalOptions, run: ExportedRu
   const job = first._tag === "RunStarted" && first.job !== undefined
   const missing = job && !isLive ? undefined : missingHandler(registry, handlerOf({ workflow, job }))
   if (missing !== undefined) return missing
-  const execution = new Execution({ ...shared, code: registry.workflows.get(workflow), runId, seed, taskList }, events)
+  const options = { ...shared, code: registry.workflows.get(workflow), runId, seed, taskList }
+  const execution = new Execution(options, events)
   if (!isLive) return execution.problem
 
   // The time is that of the export, so a test gives the same answer on any day.
   const now = Math.max(events.at(-1)!.at, inbox.at(-1)?.at ?? 0)
-  const rehearsal = rehearse(execution, inbox, now)
+  const rehearsal = rehearse(execution, inbox, now, () => new Execution(options, events))
   const signals = inbox.filter((message) => message._tag === "Signal")
   const schedule = scheduleOf({ id: runId, workflow }) === undefined ? undefined : stateIn(events, signals, now)
   const hasActivities = [...registry.activities.keys()].some(isUsers)

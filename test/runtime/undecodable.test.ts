@@ -100,7 +100,7 @@ const app = (isNew, seen = []) => {
   const nap = Effect.sleep("1 day")
   const stories = {
     fine: Effect.ensuring(
-      Effect.andThen(Effect.log("begun"), nap),
+      Effect.andThen(Effect.log("begun"), Effect.forever(nap)),
       Effect.sync(() => seen.push("finalizer"))
     ),
     "other step": isNew ? Slow.execute() : nap,

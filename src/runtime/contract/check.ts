@@ -64,7 +64,7 @@ export const missingHandler = (
 export const workProblem = (registry: Registry, work: Work): string | undefined => {
   const { kind, name, payload } = work
   const definition = (kind === "activity" ? registry.activities : registry.workflows).get(name)?.definition
-  if (definition === undefined) return missingHandler(registry, work)
+  if (definition === undefined || work.isForeseen) return missingHandler(registry, work)
   if (definition._tag === "Activity" && work.step !== undefined) {
     const task = readTask(definition, work)
     return Result.isFailure(task) ? cannotRead(name, task.failure) : undefined

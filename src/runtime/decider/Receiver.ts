@@ -39,6 +39,13 @@ const cutShort = cancelledBy({ note: "its body stopped handling this request bef
 /** Set in the handler of a request, which a body that succeeds lets finish. */
 const IsHandling = Context.Reference<boolean>("effect-pulse/IsHandling", { defaultValue: () => false })
 
+/** Why a stored signal parks its run, and the first way out. */
+export const doesNotFit = ({ request, signal }: Address, error: CodecError): string => {
+  const what = request ? `A request to "${signal}"` : `A signal "${signal}"`
+  const detail = error._tag === "Invalid" ? `: ${error.message}` : "."
+  return `${what}, as stored, does not fit its Schema${detail}\nDeploy code that takes it`
+}
+
 /** How a workflow's body takes signals, and answers requests. */
 export class Receiver {
   readonly #decider: ReceiverContext
@@ -173,20 +180,18 @@ export class Receiver {
 
   /** A value that does not fit parks the run, since other code may take it. It gives a failure if an operator has discarded it. */
   #decode(message: SignalMessage, codec: Codec): Effect.Effect<Result.Result<unknown, CodecError>> {
-    const [decider, { key, request, signal, value }] = [this.#decider, message]
+    const [decider, { key, signal, value }] = [this.#decider, message]
     decider.failures.movedOn()
     const result = codec.decode(value)
     const reference = Result.isSuccess(result) ? undefined : digestOfJson([signal, key]).slice(0, 12)
     if (decider.isDiscarded(message, reference))
       return Effect.succeed(Result.flatMap(result, () => Result.fail(discarded)))
     if (Result.isSuccess(result)) return Effect.succeed(result)
-    const what = request ? `A request to "${signal}"` : `A signal "${signal}"`
-    const detail = result.failure._tag === "Invalid" ? `: ${result.failure.message}` : "."
     const discard = decider.sandbox.replaying
       ? ""
       : `, or drop it with Runs.discardSignal or pulse discard-signal, by the reference ${reference}`
     decider.mailbox.misfit = message
-    decider.sandbox.halt(`${what}, as stored, does not fit its Schema${detail}\nDeploy code that takes it${discard}.`)
+    decider.sandbox.halt(`${doesNotFit(message, result.failure)}${discard}.`)
     return Effect.never
   }
 }

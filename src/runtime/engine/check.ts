@@ -62,10 +62,10 @@ const rehearseOwn = Effect.fnUntraced(function* (
     taskList,
     maxBlock: () => spinning.budgetOf({ row, takeovers: 0 })
   }
-  const execution = snapshot.history
-    ? new Execution(options, snapshot.history.map(read.event))
-    : (yield* loadRun(options, snapshot.events, pagesOf(snapshot))).execution
-  const rehearsal = rehearse(execution, inbox, yield* storeNow)
+  const events = snapshot.history?.map(read.event)
+  const replay = events ? () => new Execution(options, events) : undefined
+  const execution = replay?.() ?? (yield* loadRun(options, snapshot.events, pagesOf(snapshot))).execution
+  const rehearsal = rehearse(execution, inbox, yield* storeNow, replay)
   if (rehearsal.hasSpun) spinning.add(row, "")
   return rehearsal
 })

@@ -15,6 +15,7 @@ import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf, startUp } 
 import type { StoreError } from "../model/WorkflowError.ts"
 import { failingSchedules } from "../schedules/check.ts"
 import { builtInTicker } from "../schedules/ticker.ts"
+import { failingHooks } from "./checkHooks.ts"
 
 export type { WorkerOptions } from "../contract/workerOptions.ts"
 export type { Code, Configured, ErrorOf, Handler, Handlers, ServicesOf } from "../model/handler.ts"
@@ -75,7 +76,7 @@ export const layer = <const H extends Handlers>(
 export interface CheckResult {
   /** How many live runs are on the task list, or have an attempt there. */
   readonly checked: number
-  /** The runs that would be parked or have no handler, each with its first problem. */
+  /** The runs that would be parked or have no handler, each with its first problem. A hook is `onEnd:NAME`. */
   readonly problems: ReadonlyArray<{ readonly id: string; readonly message: string }>
 }
 
@@ -87,7 +88,8 @@ export interface CheckOptions extends Pick<WorkerOptions, "taskList"> {
 
 /**
  * Says which live runs these handlers could not carry on, if they were all that a task list has. It replays each body, and
- * decodes each waiting payload, checkpoint, signal and request. It only reads: no activity runs, and no body's log is written.
+ * decodes each waiting payload, checkpoint, signal and request. It leads each body on with made-up results, to find the handlers
+ * that it will need. It only reads: no activity runs, and no body's log is written.
  *
  * @example
  * ```ts
@@ -115,6 +117,6 @@ export const check = <const H extends Handlers>(
       checked += runs.length
       return options.onProgress?.({ checked, problems: problems.size }) ?? Effect.void
     })
-    note(yield* failingSchedules(deploy))
+    note([...(yield* failingSchedules(deploy)), ...(yield* failingHooks(deploy))])
     return { checked, problems: Array.from(problems, ([id, message]) => ({ id, message })) }
   }).pipe(Effect.scoped)

@@ -1,0 +1,36 @@
+// `pulse check` as a process.
+import { existsSync } from "node:fs"
+import { Effect } from "effect"
+import { Runs, Workflow } from "effect-pulse"
+import { expect, it } from "vitest"
+import { engineFor } from "../support/app.ts"
+import { folderWith } from "../support/files.ts"
+import { run } from "../support/processes.ts"
+
+it("refuses a task list that may be a slip, and lets no service open a store or run anything", async () => {
+  const filename = `${folderWith()}/pulse.db`
+  const inStore = (effect) => Effect.runPromise(Effect.provide(effect, engineFor({ filename })))
+  await inStore(Workflow.make("Trial").start(undefined, { id: "run", taskList: "trials" }))
+  const check = (flags, env) =>
+    run("node", ["bin/pulse.js", "check", "test/cli/wholeApp.ts", ...flags], {
+      env: { PATH: process.env.PATH, PULSE_DB: filename, ...env }
+    })
+  const printing = (pattern, code) => ({ code, output: expect.stringMatching(pattern) })
+  expect(
+    await Promise.all([
+      check([]),
+      check(["--task-list", "trails"]),
+      check(["--task-list", "trails", "--new-list"]),
+      check(["--task-list", "trials"], { WITH_WORKER: "1" })
+    ])
+  ).toEqual([
+    printing(/live runs on "trials" are not checked. Say with --task-list/, 2),
+    printing(/"trails" has had no worker and no run/, 2),
+    printing(/Checked 0 runs on "trails"/, 0),
+    printing(/leave the worker out of its services/, 2)
+  ])
+  expect({ opened: existsSync(`${filename}.own`), run: await inStore(Runs.describe("run")) }).toMatchObject({
+    opened: false,
+    run: { status: "running" }
+  })
+})
