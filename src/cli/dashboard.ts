@@ -27,10 +27,7 @@ export const dashboard = Command.make(
       ),
       Flag.withDefault(4680)
     ),
-    actions: toggle(
-      "actions",
-      "Offer to retry, resume, cancel, terminate and signal runs, and to pause and trigger schedules"
-    )
+    actions: toggle("actions", "Offer to repair, signal and end runs, to pause task lists and to steer schedules")
   },
   ({ actions, port }) => (actions ? withEngine : withReader)(serve(port, actions))
 ).pipe(Command.withDescription("Serve the dashboard on this machine; it is read-only without --actions"))

@@ -2,13 +2,18 @@
 import * as Argument from "effect/cli/Argument"
 import * as Flag from "effect/cli/Flag"
 import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
+import { corrected } from "../diagnosis/spelling.ts"
 import { checkName } from "../internal/checks.ts"
 import { toMillis } from "../internal/duration.ts"
 import { parseExactJson } from "../internal/numbers.ts"
 import { messageOf } from "../internal/text.ts"
+import { normaliseCode } from "../policy/fields.ts"
+import type { Engine } from "../runtime/contract/service.ts"
 import type { Labels } from "../runtime/model/labels.ts"
+import type { StoreError } from "../runtime/model/WorkflowError.ts"
 
 /** Makes a flag optional: it is `undefined` if it is left out. */
 export const optional = <A>(flag: Flag.Flag<A>): Flag.Flag<A | undefined> =>
@@ -132,6 +137,14 @@ export const filter = {
   since: optional(time("since", "Only runs started since this time, or this long ago")),
   until: optional(time("until", "Only runs started before this time, or this long ago"))
 }
+
+/** A filter whose `--code 503` means `HTTP_503`, as in the dashboard. */
+export const asMeant = <F extends { readonly code: string | undefined }>(
+  given: F
+): Effect.Effect<F, StoreError, Engine> =>
+  given.code === undefined
+    ? Effect.succeed(given)
+    : Effect.map(corrected("code", given.code, normaliseCode), (code) => ({ ...given, code }))
 
 /** Which of the runs that have ended a command is about. */
 export const endedFilter = {

@@ -5,10 +5,12 @@ import * as Flag from "effect/cli/Flag"
 import * as Clock from "effect/Clock"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
+import { sumAll } from "effect/Number"
 import * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import * as Diagnosis from "../diagnosis/Diagnosis.ts"
+import { ofHooks } from "../diagnosis/hooks.ts"
 import {
   brief,
   lastFailureOf,
@@ -21,21 +23,41 @@ import {
 } from "../diagnosis/narrate.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { hideSecrets } from "../internal/secrets.ts"
-import { oneLine } from "../internal/text.ts"
+import { counted, oneLine } from "../internal/text.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { statuses } from "../runtime/contract/views.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
+import { describeSignal } from "../runtime/model/update.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { findingLines, table } from "./format.ts"
-import { dismissed, endedFilter, filter, maybeRunId, name, runId, text, toggle } from "./inputs.ts"
+import { asMeant, dismissed, endedFilter, filter, maybeRunId, name, runId, text, toggle } from "./inputs.ts"
 import { printResult, UsageError, withReader } from "./root.ts"
+
+/** So many of a run's unread signals are printed. */
+const mostUnread = 20
 
 /** What a run waits for, or what has ended it. */
 const waitsOrProblem = (run: Runs.RunDescription, now: number): Array<string> => {
   const problem = run.outcome && problemOf(run.id, run.outcome)
   return problem ? [oneLine(problem, 4000)] : waitingFor(run, now).map(({ words }) => `Waiting for ${words}`)
 }
+
+const statusOf = ({ dismissed, status }: Runs.RunSummary): string => (dismissed ? `${status} (dismissed)` : status)
+
+/** What an operator or a sender has asked of a run, and its history does not show yet. */
+const unreadLines = Effect.fnUntraced(function* ({ cancelRequested, id, outcome, parked }: Runs.RunDescription) {
+  if (outcome) return []
+  const inbox = yield* (yield* Engine).inbox(id)
+  const cancelling = parked === undefined ? "It is being cancelled." : "It is to be cancelled once it can go on."
+  return [
+    ...inbox
+      .slice(-mostUnread)
+      .map((message) => oneLine(`Not read yet: ${describeSignal(message)} with ${brief(hideSecrets(message.value))}`)),
+    ...(inbox.length > mostUnread ? [`${inbox.length - mostUnread} earlier ones are not read either.`] : []),
+    ...(cancelRequested ? [cancelling] : [])
+  ]
+})
 
 const anyRuns = {
   ...filter,
@@ -49,7 +71,12 @@ const anyRuns = {
 }
 
 const count = Command.make("count", anyRuns, (options) =>
-  withReader(Effect.flatMap(Runs.count(options), (count) => printResult({ count }, [String(count)])))
+  withReader(
+    asMeant(options).pipe(
+      Effect.flatMap(Runs.count),
+      Effect.flatMap((count) => printResult({ count }, [String(count)]))
+    )
+  )
 ).pipe(Command.withDescription("Count runs"))
 
 const list = Command.make(
@@ -60,23 +87,16 @@ const list = Command.make(
     after: text("after", "Continue after the run with this key, as the previous page printed it")
   },
   Effect.fnUntraced(function* (options) {
-    const [runs, now] = [yield* Runs.list(options), yield* Clock.currentTimeMillis]
+    const [runs, now] = [yield* Runs.list(yield* asMeant(options)), yield* Clock.currentTimeMillis]
     const rows = runs.map((run) => [
       run.id,
       nameOfRun(run),
-      run.status,
+      statusOf(run),
       utc(run.startedAt),
       formatMillis((run.endedAt ?? now) - run.startedAt),
       lastFailureOf(run)
     ])
-    const head = [
-      "ID",
-      "WORKFLOW",
-      "STATUS",
-      "STARTED",
-      "TOOK",
-      runs.some(({ lastFailure }) => lastFailure) ? "LAST FAILURE" : ""
-    ]
+    const head = ["ID", "WORKFLOW", "STATUS", "STARTED", "TOOK", runs.some(lastFailureOf) ? "LAST FAILURE" : ""]
     const more = runs.length === options.limit ? [`For more, add --after ${runs.at(-1)!.key}`] : []
     yield* printResult(runs, runs.length === 0 ? ["No runs."] : [...table([head, ...rows]), ...more])
   }, withReader)
@@ -100,7 +120,7 @@ const show = Command.make(
     const parent = run.parent === undefined ? "" : `, child of "${run.parent}"`
     yield* printResult({ ...run, events }, [
       oneLine(
-        `${nameOfRun(run)} "${id}": ${run.status}. Started ${utc(run.startedAt)} on "${run.taskList}"${precedenceOf(run)}${parent}.`,
+        `${nameOfRun(run)} "${id}": ${statusOf(run)}. Started ${utc(run.startedAt)} on "${run.taskList}"${precedenceOf(run)}${parent}.`,
         4000
       ),
       ...Object.entries(run.labels ?? {}).map(([label, value]) => oneLine(`Label ${label}=${value}`)),
@@ -109,7 +129,7 @@ const show = Command.make(
       ...events.flatMap(narrate).map(print),
       ...(run.outcome ? [] : waitsOrProblem(run, yield* Clock.currentTimeMillis)),
       ...(run.parked === undefined ? [] : [`Parked: ${oneLine(run.parked, 4000)}`]),
-      ...(run.parked !== undefined && run.cancelRequested ? ["It is to be cancelled once it can go on."] : [])
+      ...(yield* unreadLines(run))
     ])
   }, withReader)
 ).pipe(Command.withDescription("Show a run's timeline of attempts, and what it waits for"))
@@ -141,6 +161,15 @@ const failures = Command.make(
   }, withReader)
 ).pipe(Command.withDescription("List the causes that runs are retrying after, or have ended by and are not dismissed"))
 
+/** A run that has ended is not stuck, and so is no finding. But "No findings" alone would say that all is well. */
+const failedLines = Effect.match(Effect.all([Runs.failures, Runs.ownFailures]), {
+  onSuccess: (both) => {
+    const size = sumAll(both.flat().map(({ failed, timedOut }) => failed + timedOut))
+    return size === 0 ? [] : [`${counted(size, "run has", "runs have")} failed or timed out: see pulse failures.`]
+  },
+  onFailure: ({ message }) => [oneLine(`The failed runs cannot be counted. ${message}`, 4000)]
+})
+
 const diagnose = Command.make(
   "diagnose",
   { id: maybeRunId, taskList: text("task-list", "Diagnose this task list") },
@@ -154,17 +183,18 @@ const diagnose = Command.make(
         ? yield* Diagnosis.ofRun(id)
         : [
             ...(yield* Effect.forEach(lists, (name) => Diagnosis.ofTaskList(name))).flat(),
-            ...(taskList === undefined ? yield* Diagnosis.ofOutboxes : [])
+            ...(taskList === undefined ? [...(yield* ofHooks), ...(yield* Diagnosis.ofOutboxes)] : [])
           ]
     const state =
       id !== undefined && findings.length === 0
         ? waitsOrProblem(yield* Runs.describe(id), yield* Clock.currentTimeMillis)
         : []
-    yield* printResult(findings, [...findingLines(findings), ...state], findings.length === 0)
+    const failed = id === undefined && taskList === undefined ? yield* failedLines : []
+    yield* printResult(findings, [...findingLines(findings), ...state, ...failed], findings.length === 0)
   }, withReader)
 ).pipe(
   Command.withDescription(
-    "Say why a run, a task list, or any task list or outbox is stuck; exit with 1 if there are findings"
+    "Say why a run, a task list, or any task list, onEnd or outbox is stuck; exit with 1 if there are findings"
   )
 )
 

@@ -3,7 +3,7 @@ import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
-import { utc } from "../diagnosis/narrate.ts"
+import { inZone, utc } from "../diagnosis/narrate.ts"
 import { skipReasons } from "../diagnosis/schedules.ts"
 import { counted } from "../internal/text.ts"
 import { runOptionsOf } from "../runtime/contract/options.ts"
@@ -108,11 +108,11 @@ const remove = Command.make(
 ).pipe(Command.withDescription("End a schedule, until it is created again or a worker that has it starts"))
 
 const nextTick = (schedule: Schedules.Description): string => {
-  const { behind, failure, finished, movesTo, nextTickAt, overdue, paused } = schedule
+  const { behind, failure, finished, movesTo, nextTickAt, overdue, paused, timeZone } = schedule
   const notes = [overdue && " (overdue)", behind && " (behind)", (failure ?? movesTo) && " (failing)"]
     .filter(Boolean)
     .join("")
-  return (paused ? "paused" : finished ? "finished" : utc(nextTickAt)) + notes
+  return (paused ? "paused" : finished ? "finished" : inZone(nextTickAt, timeZone)) + notes
 }
 
 const stillToStart = ({ held, pending: { backfill, ticks, triggered } }: Schedules.Description): string =>

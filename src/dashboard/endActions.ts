@@ -30,6 +30,8 @@ const endings = {
 } as const
 type Verb = keyof typeof endings
 
+const whileParked = "so this may wait for code that can carry it on. Terminate ends it now, and undoes nothing."
+
 const noteField = markup`<label>A note for the history, if you like<input name="note" size="36"></label>`
 
 const end = (verb: Verb, { id, key }: Pick<Runs.RunSummary, "id" | "key">, form: URLSearchParams) =>
@@ -43,9 +45,7 @@ export const endOne = (verb: Verb): RunAction => ({
     Effect.succeed({
       effect: [
         `The run ${endings[verb].effect}`,
-        verb === "cancel" &&
-          run.status === "parked" &&
-          " It is parked, so this may wait for code that can carry it on. Terminate ends it now, and undoes nothing.",
+        verb === "cancel" && run.status === "parked" && ` It is parked, ${whileParked}`,
         scheduleOf(run) !== undefined &&
           markup` <b>This is a schedule's own run, so ending it removes the schedule.</b>`
       ],
@@ -67,8 +67,10 @@ export const endAll = (verb: Verb): Action => ({
     const [runs, isWhole] = [found.filter((run) => !isOwnRun(run)), found.length < mostListed]
     const count = isWhole ? runs.length : (yield* Runs.count(listing)) - (found.length - runs.length)
     const title = `${endings[verb].name} ${isWhole ? "" : "about "}${counted(count, "run")}`
+    const parked = runs.filter(({ status }) => status === "parked").length
     const remarks = [
       count > 0 ? `Each ${endings[verb].effect}` : "It finds no run to end.",
+      verb === "cancel" && parked > 0 && `${counted(parked, "of them is", "of them are")} parked, ${whileParked}`,
       runs.length < found.length && "The own runs of schedules and watches are left out.",
       !isWhole && "Only the newest are listed. It ends all that have started by now, and match when you confirm."
     ]

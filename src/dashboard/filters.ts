@@ -1,12 +1,12 @@
 // The filters of a listing: in an address, as a form, and in words.
 import * as Effect from "effect/Effect"
+import { corrected } from "../diagnosis/spelling.ts"
 import { toMillis } from "../internal/duration.ts"
 import { normaliseCode } from "../policy/fields.ts"
 import { defined } from "../internal/options.ts"
 import { type EndFilter, toEndListing } from "../runtime/contract/bulk.ts"
 import { type CountOptions, type ListOptions, type Status, statuses } from "../runtime/contract/views.ts"
 import type { Labels } from "../runtime/model/labels.ts"
-import * as Runs from "../runtime/Runs.ts"
 import { type Content, type Html, markup } from "./html.ts"
 import type { Reading } from "./layout.ts"
 import { address, link } from "./links.ts"
@@ -58,15 +58,11 @@ const spellings = {
   code: [trim, normaliseCode]
 } as const
 
-/** Filters as an operator has meant them. A name that some run has just as it was typed is left so. */
+/** Filters as an operator has meant them. */
 export const asMeant = Effect.fnUntraced(function* (typed: URLSearchParams): Reading<URLSearchParams> {
   const meant = new URLSearchParams(typed)
   for (const [name, corrections] of Object.entries(spellings))
-    for (const correct of corrections) {
-      const text = meant.get(name) ?? ""
-      if (correct(text) !== text && (yield* Runs.list({ [name]: text, limit: 1 })).length === 0)
-        meant.set(name, correct(text))
-    }
+    for (const correct of corrections) meant.set(name, yield* corrected(name, meant.get(name) ?? "", correct))
   return filtersIn(meant)
 })
 

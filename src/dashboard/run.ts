@@ -26,9 +26,13 @@ const ending = (run: Runs.RunDescription, fatal: Lane | undefined, whole: string
   if (outcome._tag === "Succeeded") return section("outcome", "Result", excerpt(outcome.value, whole))
   const cause = fatal?.attempts.at(-1)?.cause
   const stack = (cause?._tag === "Failed" && cause.stack) || stackOfOutcome(outcome)
+  const isDeclared = outcome._tag === "Failed" && outcome.declared
+  const problem = problemOf(id, outcome)!
   const body = [
-    paragraph(withRunLinks(problemOf(id, outcome)!, fatal?.event._tag === "ChildRequested" ? [fatal.event.id] : [])),
-    outcome._tag === "Failed" && outcome.declared && excerpt(outcome.error, whole),
+    // The words of a declared error that has no message are its JSON.
+    !(isDeclared && problem === JSON.stringify(outcome.error)) &&
+      paragraph(withRunLinks(problem, fatal?.event._tag === "ChildRequested" ? [fatal.event.id] : [])),
+    isDeclared && excerpt(outcome.error, whole),
     stack !== undefined && block(stack)
   ]
   return section("outcome", status === "failed" ? "Error" : "Outcome", body, status)

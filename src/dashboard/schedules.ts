@@ -1,7 +1,6 @@
 // The page about schedules.
-import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
-import { utc } from "../diagnosis/narrate.ts"
+import { inZone } from "../diagnosis/narrate.ts"
 import { skipReasons } from "../diagnosis/schedules.ts"
 import { counted } from "../internal/text.ts"
 import { engineTime } from "../runtime/contract/time.ts"
@@ -28,11 +27,7 @@ const shownSpans = 10
 
 const line = (content: Content): Content => markup`<div class="muted">${content}</div>`
 
-/** A time to the second, as the clocks of a schedule's zone show it. */
-const local = (time: number, timeZone: string): Content => {
-  const zoned = DateTime.makeZonedUnsafe(Math.min(time, 8.64e15), { timeZone })
-  return short(DateTime.zonedOffset(zoned) === 0 ? utc(time) : DateTime.formatIsoOffset(zoned).replace(/\.\d+/, ""))
-}
+const local = (time: number, timeZone: string): Content => short(inZone(time, timeZone))
 
 const why = (name: string): Content => short(runLink(schedulePrefix + name, "Why?"))
 

@@ -5,6 +5,7 @@ import { explainTaskList } from "../diagnosis/taskList.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { counted, quoted } from "../internal/text.ts"
 import { engineTime } from "../runtime/contract/time.ts"
+import { anyHandler } from "../runtime/contract/views.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { markup } from "./html.ts"
 import type { Page, PageRequest, Reading } from "./layout.ts"
@@ -25,7 +26,9 @@ export const taskListsPage = Effect.fnUntraced(function* ({ actions, query }: Pa
         identity,
         short(slots === 0 ? "unknown" : `${slotsInUse} of ${slots}`),
         short(`${formatMillis(Math.max(0, now - lastSeenAt))} ago`),
-        quoted([...new Set([...workflows, ...activities])], 6)
+        [...workflows, ...activities].includes(anyHandler)
+          ? "unknown"
+          : quoted([...new Set([...workflows, ...activities])], 6)
       ]
     }))
     const backlog =

@@ -1,6 +1,7 @@
 // A run's events in words, for a terminal or a page. Stored text comes out on one line, with no control characters.
+import * as DateTime from "effect/DateTime"
 import { formatMillis } from "../internal/duration.ts"
-import { counted, oneLine } from "../internal/text.ts"
+import { counted, oneLine, quoted } from "../internal/text.ts"
 import { explain } from "../policy/verdict.ts"
 import type { PendingActivity, ReportedAttempt, RunDescription, RunSummary } from "../runtime/contract/views.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
@@ -26,6 +27,12 @@ export const brief = (value: unknown, limit = 120): string => oneLine(JSON.strin
 
 /** A time in UTC, to the second. */
 export const utc = (time: number): string => `${new Date(Math.min(time, 8.64e15)).toISOString().slice(0, -5)}Z`
+
+/** A time to the second, as the clocks of a zone show it. */
+export const inZone = (time: number, timeZone: string): string => {
+  const zoned = DateTime.makeZonedUnsafe(Math.min(time, 8.64e15), { timeZone })
+  return DateTime.zonedOffset(zoned) === 0 ? utc(time) : DateTime.formatIsoOffset(zoned).replace(/\.\d+/, "")
+}
 
 const timing = ({ beats, dueAt, endedAt, startedAt, worker }: AttemptTiming): string => {
   if (startedAt === undefined) return `after ${formatMillis(Math.max(0, endedAt - dueAt))} in the queue`
@@ -197,6 +204,10 @@ export const waitingFor = (run: RunDescription, now: number): Array<Wait> =>
     ...run.timers.map(({ fireAt }) => ({ words: `a timer at ${utc(fireAt)}` }))
   ].map((wait) => ({ ...wait, words: oneLine(wait.words, 2100) }))
 
+/** The signals that a run waits for, as a sentence. */
+export const signalsAwaited = (signals: ReadonlyArray<string>): string =>
+  `It waits for ${signals.length === 0 ? "no signal" : quoted(signals)} now.`
+
 /** A run's workflow, or a job's activity. */
 export const nameOfRun = ({ job, workflow }: RunOf): string => (job ? `${workflow} (job)` : workflow)
 
@@ -205,5 +216,5 @@ export const precedenceOf = ({ fairness, priority }: PrecedenceOptions): string 
   (priority === undefined ? "" : `, priority ${priority}`) + (fairness === undefined ? "" : `, fairness "${fairness}"`)
 
 /** A run's latest failure, for a cell of a table. */
-export const lastFailureOf = ({ lastFailure }: RunSummary): string =>
-  lastFailure === undefined ? "" : `${lastFailure.activity}: ${lastFailure.code}`
+export const lastFailureOf = ({ lastFailure, ownCode = "" }: RunSummary): string =>
+  lastFailure === undefined ? ownCode : `${lastFailure.activity}: ${lastFailure.code}`

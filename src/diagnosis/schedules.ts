@@ -75,7 +75,9 @@ const ofFailing = ({ failure, movesTo, name }: Description): Array<Finding> => {
     ]
   if (failure === undefined) return []
   const upTo = new Date(failure.tick).toISOString()
-  const fix = `Mend its payload, and it goes on within a minute. Or skip that run: pulse schedules skip NAME --to ${upTo}`
+  // A name that a shell would read differently is left for the operator to quote.
+  const word = /^\w[\w.:@-]*$/.test(name) ? name : "NAME"
+  const fix = `Mend its payload, and it goes on within a minute. Or skip that run: pulse schedules skip ${word} --to ${upTo}`
   return [failing(name, `cannot start "${failure.id}". ${failure.message}`, fix)]
 }
 

@@ -40,7 +40,9 @@ it("lists, shows, diagnoses, exports and purges", async () => {
   expect(await pulse("diagnose", "order:A-17")).toEqual(printing(/^NOT_RETRIED\n.*\n {2}Fix: .*HTTP_422/, 1))
   expect(await pulse("diagnose", "ask")).toEqual(printing(/^No findings.\nWaiting for signal Approved/))
   expect(await pulse("diagnose", "pay:fine")).toEqual(printing(/^No findings/))
-  expect(await pulse("schedules")).toEqual(printing(/invoices +Invoice +0 2 1 1 \* +Europe\/Berlin/))
+  expect(await pulse("schedules")).toEqual(
+    printing(/invoices +Invoice +0 2 1 1 \* +Europe\/Berlin +\d+-01-01T02:00:00\+01:00/)
+  )
   await Effect.runPromise(TestEngine.replay(handlers(), (await pulse("export", "order:A-17")).output))
   expect([await json("purge", "--older-than", "1d"), (await json("purge", "--older-than", "0s")).purged > 70]).toEqual([
     { purged: 0 },
@@ -192,7 +194,7 @@ it("says in one line that Node is too old", async () => {
 it("leads from a failing activity to its runs, and prints errors as JSON", async () => {
   const { json, pulse } = commandOn({ PULSE_DB: await busyShop() })
   const { failed, retrying } = (await json("failures")).find(({ code }) => code === "HTTP_503")
-  const found = await json("list", "--activity", "Charge", "--code", "HTTP_503")
+  const found = await json("list", "--activity", "Charge", "--code", "503")
   expect([found.length, found.length > 0]).toEqual([failed + retrying, true])
   expect(await pulse("list", "--id-contains", "A-17", "--task-list", "default")).toEqual(
     printing(/LAST FAILURE\ninvoice:A-17 .*\norder:A-17 .* Ship: HTTP_422\n$/)
@@ -240,7 +242,7 @@ it("checks a deploy, and ends, dismisses and pauses by filters", async () => {
   )
   expect(await pulse("terminate", ...lost, "--yes")).toEqual(printing(/^Terminated 1 run/))
   expect(await json("count", "--status", "terminated", "--ended-since", "1m")).toEqual({ count: 1 })
-  expect(await json("dismiss", "--code", "HTTP_401", "--yes")).toEqual({ ids: [hostile], refused: [] })
+  expect(await json("dismiss", "--code", "401", "--yes")).toEqual({ ids: [hostile], refused: [] })
 
   expect(await pulse("task-lists", "pause", "default", "--activity", "Chrage")).toEqual(
     printing(/^Paused .*\n.*misspelt/)

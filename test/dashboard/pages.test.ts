@@ -182,9 +182,9 @@ it.each([
   ["PostgreSQL", () => [Postgres.layer({ url: inject("postgresUrl"), schema: newSchema() })]],
   ["Temporal", onTemporal]
 ])(
-  "opens every page on %s, with stored text as text and nothing wider than 390 px, and acts once",
+  "opens every page on %s, with stored text as text and nothing wider than 390 px, sends messages and acts once",
   { timeout: 120_000 },
-  async (_, make) => {
+  async (engineName, make) => {
     const [engine, options] = await make()
     const { follow, open, page, problems, run, tell, texts } = await openSite(newPage, engine, options)
     const long = `${hostile}${"w".repeat(300)}`
@@ -251,6 +251,25 @@ it.each([
       [long],
       []
     ])
+
+    await tell("auction", "auction")
+    await until(async () => (await run(Runs.describe("auction"))).awaitedUpdates)
+    await open("/run?id=auction")
+    await follow(".buttons >> text=Update")
+    await page.fill("[name=value]", "500")
+    await follow("button")
+    expect(await texts("h1, #answer pre")).toEqual(["Done", '{"soldFor":500}'])
+
+    await open(`/signal?id=${id}`)
+    await follow("button")
+    expect(await texts("#result")).toEqual([expect.stringMatching(/^Signal "Note" is stored for run ".*w"\.$/)])
+
+    await open("/pause-list?name=default")
+    await page.fill("[name=activity]", "Copy")
+    await follow("button")
+    expect((await texts("#result"))[0]).toMatch(
+      engineName === "Temporal" ? /does not count the attempts/ : /No attempt waits yet/
+    )
 
     const results = []
     for (const path of [

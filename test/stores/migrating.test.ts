@@ -106,11 +106,14 @@ describe.each(Object.keys(released))("on %s", (store) => {
     }
   })
 
-  it("is refused with migrate: false and by a command that reads, and migrated by one that writes", async () => {
+  it("is refused with migrate: false and by a command that reads or previews, and migrated by one that writes", async () => {
     const { ask, flags, place } = released[store](2)
     const advice = expect.stringMatching(/has format 2.*pulse migrate/)
     expect(await failureOf(clientOn({ ...place, migrate: false }).run(Runs.list()))).toMatchObject({ message: advice })
-    expect(await run("node", ["bin/pulse.js", "list", ...flags])).toEqual({ code: 4, output: advice })
+    const readers = [["list"], ["cancel", "--all"], ["dismiss", "--all"]]
+    expect(await Promise.all(readers.map((words) => run("node", ["bin/pulse.js", ...words, ...flags])))).toEqual(
+      readers.map(() => ({ code: 4, output: advice }))
+    )
     expect(await formatOf(ask)).toBe(2)
     expect(await run("node", ["bin/pulse.js", "cancel", "sleeping", ...flags])).toEqual(succeeded)
     expect(await formatOf(ask)).toBe(formatVersion)
