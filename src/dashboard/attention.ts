@@ -110,6 +110,6 @@ export const attention = Effect.fnUntraced(function* (now: number, actions: bool
     yield* orWhyNot("overdue", "Overdue schedules", troubledSchedules(lists, parked ?? [], now))
   ]
   const calm = `Nothing is failing or paused, every task list is served, ${parked ? "no run is parked, " : ""}and no schedule is overdue.`
-  return markup`<div id="attention">${parts.some(Boolean) ? parts : section("calm", "", calm, "succeeded")}
+  return markup`<div id="attention">${parts.some(Boolean) ? parts : section("calm", "", calm, parked && "succeeded")}
     ${parked === undefined && note("This engine lists parked runs as running. A run's own page tells them apart.")}</div>`
 })

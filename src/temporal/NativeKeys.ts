@@ -1,10 +1,12 @@
 // Runs in Temporal's sandbox. Temporal tells a sender nothing about a signal's key, so a body has a worker read the other
 // run's history, as a client does.
 import * as Temporal from "@temporalio/workflow"
+import type { SignalMessage } from "../runtime/model/history.ts"
 import type { Reason } from "../runtime/model/WorkflowError.ts"
 import { overdueQueueOf } from "./gateProtocol.ts"
+import { keyHoldersIn, ownSignalKey } from "./memo.ts"
 import type { NativeRoom } from "./NativeRoom.ts"
-import { taskListOf } from "./protocol.ts"
+import { taskListOf, tooLarge } from "./protocol.ts"
 import type { Sought } from "./signalKeys.ts"
 
 /** The activity that reads it, on the queue that each worker of the task list polls. The name is stored. */
@@ -42,5 +44,38 @@ export const sendKeyed = async (
     (await ask(room, { ...question, isSent: false })) ??
     (await send()) ??
     (await ask(room, { ...question, isSent: true }))
+  return answer === "known" || answer === null ? undefined : answer
+}
+
+/** The run of a body that signals itself. */
+export interface OwnRun {
+  readonly room: NativeRoom
+  /** Whether it has had a signal with the name and key of this one. */
+  readonly hasHad: () => boolean
+  readonly receive: () => void
+}
+
+/** `sendKeyed` to the sender's own run. The signal goes into history through the memo, where every sender looks for its key. */
+export const sendKeyedToItself = async (
+  { hasHad, receive, room }: OwnRun,
+  message: SignalMessage,
+  sought: Sought
+): Promise<Reason | void> => {
+  const { memo, workflowId: to } = Temporal.workflowInfo()
+  const question = { to, sought, isSent: false }
+  const send = async (): Promise<KeyAnswer> => {
+    const turn = room.reserve(message)
+    if (turn) await turn
+    if (hasHad()) return ask(room, question)
+    Temporal.upsertMemo({ [ownSignalKey]: message })
+    Temporal.upsertMemo({ [ownSignalKey]: null })
+    receive()
+    return null
+  }
+  // The run knows its own keys, but not those that an earlier run had no room to hand on.
+  const answer =
+    tooLarge("signal", [message, memo]) ??
+    (keyHoldersIn(memo).length > 0 ? await ask(room, question) : null) ??
+    (await send())
   return answer === "known" || answer === null ? undefined : answer
 }

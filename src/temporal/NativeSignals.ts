@@ -4,17 +4,22 @@ import { forwardSignals } from "../runtime/model/builtIn.ts"
 import type { SignalMessage } from "../runtime/model/history.ts"
 import type { RunInput } from "../runtime/model/messages.ts"
 import { bounds } from "./bounds.ts"
+import { NativeArrivals } from "./NativeArrivals.ts"
 import { discardSignal, retryNowSignal, type SignalInput, type WorkflowInput } from "./protocol.ts"
 import { Receipts } from "./Receipts.ts"
+import type { SignalPlace } from "./resumeOrder.ts"
 
 /** Puts Temporal's signals into a run's inbox, each with the time by which the inbox is sorted. */
 export class NativeSignals {
   readonly receipts: Receipts
+  readonly arrivals: NativeArrivals
   /** The run's input as its body is to begin with it. Signals that must follow those which it is owed are in the inbox. */
   readonly input: WorkflowInput
   readonly #inbox: Array<RunInput>
   /** The places of the signals that have come, of those that the run is owed. */
   readonly #arrived = new Set<number>()
+  /** How many signals of each name have come. */
+  readonly #counts = new Map<string, number>()
   #lastSentAt = 0
 
   constructor(input: WorkflowInput, inbox: Array<RunInput>) {
@@ -22,6 +27,7 @@ export class NativeSignals {
     this.receipts = new Receipts(receipts)
     this.input = owed && continued ? { ...input, continued: { ...continued, signals: [] } } : input
     this.#inbox = inbox
+    this.arrivals = new NativeArrivals(inbox)
     for (const message of (owed && continued?.signals) ?? []) this.receive(message, 0)
   }
 
@@ -31,6 +37,8 @@ export class NativeSignals {
       if (signal === retryNowSignal) return void this.#inbox.push({ _tag: "RetryNow", at: Infinity })
       if (signal === discardSignal)
         return void this.#inbox.push({ _tag: "DiscardSignal", at: Date.now(), reference: String(given[0]) })
+      const place: SignalPlace = [signal, this.#counts.get(signal) ?? 0]
+      this.#counts.set(signal, place[1] + 1)
       const [value = null, key, sentAt, asked, marks] = given as SignalInput
       if (!this.receipts.take(marks?.receipt)) return
       const { owed, salt } = this.input
@@ -46,16 +54,18 @@ export class NativeSignals {
         ...((typeof key !== "string" || marks?.keyless) && { keyless: true }),
         ...(start && { start })
       }
-      if (owed === undefined || from !== owed.from) return this.receive(message, sentAt)
+      if (owed === undefined || from !== owed.from) return this.receive(message, sentAt, place)
       // Sorted first, in the order in which the earlier run had them.
       this.#inbox.push({ _tag: "Signal", at: index - owed.count, ...message })
       this.#arrived.add(index)
     })
   }
 
-  readonly receive = (message: SignalMessage, sentAt: unknown): void => {
+  readonly receive = (message: SignalMessage, sentAt: unknown, place?: SignalPlace): void => {
     this.#lastSentAt = Math.min(Math.max(this.#lastSentAt, Number(sentAt) || 0), Date.now())
-    this.#inbox.push({ _tag: "Signal", at: this.#lastSentAt, ...message })
+    const input: RunInput = { _tag: "Signal", at: this.#lastSentAt, ...message }
+    this.#inbox.push(input)
+    if (typeof sentAt !== "number") this.arrivals.add(input, place)
   }
 
   /**

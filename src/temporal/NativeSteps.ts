@@ -14,6 +14,7 @@ import type { Outcome } from "../runtime/model/history.ts"
 import { runType } from "../runtime/model/job.ts"
 import type { RunInput } from "../runtime/model/messages.ts"
 import { inherit } from "../runtime/model/precedence.ts"
+import { signalId } from "../runtime/model/SignalKeys.ts"
 import type * as WorkflowError from "../runtime/model/WorkflowError.ts"
 import { whyNotStarted } from "../runtime/supervisor/deadlines.ts"
 import type { Held } from "./gateProtocol.ts"
@@ -21,7 +22,7 @@ import { attach } from "./follower.ts"
 import { tooManyLabels } from "./labels.ts"
 import { patched } from "./markers.ts"
 import { NativeDigests } from "./NativeDigests.ts"
-import { sendKeyed } from "./NativeKeys.ts"
+import { sendKeyed, sendKeyedToItself } from "./NativeKeys.ts"
 import { NativeRoom, whyNotSent } from "./NativeRoom.ts"
 import type { NativeRun } from "./NativeRun.ts"
 import { NativeTimeout } from "./NativeTimeout.ts"
@@ -294,9 +295,19 @@ export class NativeSteps {
             Temporal.getExternalWorkflowHandle(to).signal<SignalInput>(signal, value, key ?? null, at)
           )
     const plainly = (): Promise<WorkflowError.Reason | void> => send().catch(whyNotSent)
-    const sought = key !== undefined && !isOwn && this.#checksKeys && { signal, key, digest: digestOfSignal(value) }
+    const withKey = (own: string): Promise<WorkflowError.Reason | void> => {
+      const [message, sought] = [
+        { signal, value, key: own },
+        { signal, key: own, digest: digestOfSignal(value) }
+      ]
+      if (!isOwn) return sendKeyed(this.room, { to, sought }, plainly)
+      const hasHad = (): boolean =>
+        this.#run().execution.steps.signalKeys.has(message) ||
+        this.inbox.some((input) => input._tag === "Signal" && signalId(input) === signalId(message))
+      return sendKeyedToItself({ room: this.room, hasHad, receive: () => void send() }, message, sought)
+    }
     const reason =
-      tooLarge("signal", value) ?? (await (sought ? sendKeyed(this.room, { to, sought }, plainly) : plainly()))
+      tooLarge("signal", value) ?? (await (key !== undefined && this.#checksKeys ? withKey(key) : plainly()))
     return reason ? { _tag: "Refused", at: Date.now(), task, reason } : { _tag: "SignalSent", at: Date.now(), task }
   }
 }

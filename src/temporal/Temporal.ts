@@ -10,6 +10,7 @@ import { type Encryption, makeKeyring } from "../encryption/Keyring.ts"
 import { checkOptionNames, type OptionNames } from "../internal/options.ts"
 import { NamedPolicies } from "../policy/resources.ts"
 import { actionLogInMemory } from "../runtime/contract/actionLog.ts"
+import { failedStatuses, toFailingActivities, toFailingWorkflows } from "../runtime/contract/failures.ts"
 import { reportsInMemory } from "../runtime/contract/outboxes.ts"
 import { Engine, type EngineService } from "../runtime/contract/service.ts"
 import { toWorkerSettings } from "../runtime/contract/workerOptions.ts"
@@ -20,10 +21,13 @@ import { makeApiKey } from "./apiKey.ts"
 import { makeClient } from "./client.ts"
 import { publications } from "./definitions.ts"
 import { makeEntryReader } from "./entries.ts"
+import { exportHistory } from "./exportHistory.ts"
+import { hooksOn } from "./hooks.ts"
 import { makeInspector } from "./inspect.ts"
 import { keysOn } from "./keys.ts"
 import { connect, type Link, probe, WorkflowBundle } from "./link.ts"
-import { operating } from "./operating.ts"
+import { count, failureCounts, list, namesInUse } from "./list.ts"
+import { awaitListings } from "./listingLag.ts"
 import { pause, unpause } from "./pauses.ts"
 import { makeResumer } from "./resume.ts"
 import { describeTaskList, taskListNames } from "./taskLists.ts"
@@ -56,7 +60,15 @@ const engineOn = (link: Link): EngineService => ({
   ...makeInspector(link),
   ...makeEntryReader(link),
   ...makeResumer(link),
-  ...operating(link),
+  exportHistory: (id) => exportHistory(link, id),
+  list: (options) => list(link, options),
+  count: (options) => count(link, options),
+  awaitListings: awaitListings(link),
+  workflows: namesInUse(link, "workflow"),
+  failures: Effect.map(failureCounts(link), toFailingActivities),
+  ownFailures: Effect.map(failureCounts(link, failedStatuses), toFailingWorkflows),
+  hooks: hooksOn(link),
+  changesAtOnce: 50,
   cipher: toCipher(link.keyring),
   keys: keysOn(link),
   outboxes: reportsInMemory(),

@@ -1,8 +1,9 @@
-// Ends runs, which may have been resumed.
+// Ends runs, which may have been resumed. Each request names the first run of a chain, so it misses a new run with the same id.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { sealNote } from "./codec.ts"
+import { isMissing } from "./failures.ts"
 import { findRun, firstRunIdOf, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { cancelSignal } from "./resumeOrder.ts"
@@ -10,18 +11,25 @@ import { cancelSignal } from "./resumeOrder.ts"
 /** Asks a run to stop. Temporal passes on only a run's first cancellation, which a resume may have voided. */
 export const requestCancel = (
   { client, keyring }: Link,
-  { raw, runId, workflowId }: WorkflowExecutionDescription,
+  found: WorkflowExecutionDescription,
   reason: string
 ): Promise<unknown> => {
   const { identity, namespace } = client.options
-  return raw.workflowExtendedInfo?.cancelRequested && raw.workflowExecutionInfo?.firstRunId !== runId
-    ? client.workflow.getHandle(workflowId).signal(cancelSignal, reason)
-    : client.workflowService.requestCancelWorkflowExecution({
-        namespace,
-        identity,
-        workflowExecution: { workflowId },
-        reason: sealNote(keyring, reason)
-      })
+  const [{ raw, runId, workflowId }, firstExecutionRunId] = [found, firstRunIdOf(found)]
+  const cancel = (): Promise<unknown> =>
+    client.workflowService.requestCancelWorkflowExecution({
+      namespace,
+      identity,
+      workflowExecution: { workflowId },
+      firstExecutionRunId,
+      reason: sealNote(keyring, reason)
+    })
+  if (!raw.workflowExtendedInfo?.cancelRequested || firstExecutionRunId === runId) return cancel()
+  // A run that has continued as new meanwhile takes a cancellation again.
+  return client.workflow
+    .getHandle(workflowId, runId)
+    .signal(cancelSignal, reason)
+    .catch((error) => (isMissing(error) ? cancel() : Promise.reject(error)))
 }
 
 /** The note of a child that is terminated with its parent. */
@@ -35,7 +43,8 @@ export const terminate = Effect.fnUntraced(function* (
 ): Effect.fn.Return<boolean, WorkflowError> {
   const { runId, workflowId: id } = found
   const reason = note && sealNote(link.keyring, note)
-  const sent = yield* unlessMissing(callFor(link, id, () => link.client.workflow.getHandle(id).terminate(reason)))
+  const handle = link.client.workflow.getHandle(id, undefined, { firstExecutionRunId: firstRunIdOf(found) })
+  const sent = yield* unlessMissing(callFor(link, id, () => handle.terminate(reason)))
   if (sent === undefined || firstRunIdOf(found) === runId) return sent !== undefined
   // A run must be terminated even by a process that cannot read it.
   const unfollowed = yield* Effect.orElseSucceed(

@@ -1,4 +1,4 @@
-import { WorkflowExecutionAlreadyStartedError, type WorkflowExecutionDescription } from "@temporalio/client"
+import { WorkflowExecutionAlreadyStartedError } from "@temporalio/client"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { uniqueId } from "../internal/ids.ts"
@@ -10,7 +10,8 @@ import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { runToAttachTo, runToReplace } from "./attaching.ts"
 import { requestCancel, terminate } from "./cancel.ts"
 import { whileClaimed } from "./claims.ts"
-import { findRun, makeInspector, translate } from "./inspect.ts"
+import { dismiss } from "./dismissals.ts"
+import { describe, describeOne, findRun, firstRunIdOf, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { millisOf } from "./nativeEvents.ts"
 import { outcomeOf } from "./outcome.ts"
@@ -29,6 +30,7 @@ type Client = Pick<
   | "attach"
   | "cancel"
   | "terminate"
+  | "dismiss"
   | "retryNow"
   | "discardSignal"
 >
@@ -85,22 +87,16 @@ export const makeClient = (link: Link): Client => {
       })
     )
 
-  /** Makes a request about a run unless the run has ended, and says whether it did. */
-  const unlessEnded = Effect.fnUntraced(function* (
-    id: string,
-    request: (found: WorkflowExecutionDescription) => Promise<unknown>
-  ) {
-    const found = yield* findRun(link, id)
-    return (
-      summary(found).endedAt === undefined &&
-      (yield* unlessMissing(
-        Effect.as(
-          callFor(link, id, () => request(found)),
-          true
-        )
-      )) === true
-    )
+  /** The run that has an id, unless that is not the one with a listing's `key`. A key changes with `continueAsNew` and a resume. */
+  const findListed = Effect.fnUntraced(function* (id: string, key: string | undefined) {
+    const latest = yield* findRun(link, id)
+    if (key === undefined || key === latest.runId) return latest
+    return firstRunIdOf(yield* describeOne(link, id, key)) === firstRunIdOf(latest) ? latest : undefined
   })
+
+  /** Makes a request about a run, and says whether the run was still open. */
+  const unlessEnded = (id: string, request: () => Promise<unknown>): Effect.Effect<boolean, WorkflowError> =>
+    Effect.map(unlessMissing(Effect.as(callFor(link, id, request), true)), Boolean)
 
   return {
     start,
@@ -113,14 +109,25 @@ export const makeClient = (link: Link): Client => {
       traced(request, (trace) =>
         Effect.map(startOrSignal(link, request, signal, trace), (runId) => started(signal.to, request.workflow, runId))
       ),
-    cancel: (id, reason = "") => unlessEnded(id, (found) => requestCancel(link, found, reason)),
-    terminate: (id, note) => Effect.flatMap(findRun(link, id), (found) => terminate(link, found, note)),
+    cancel: Effect.fnUntraced(function* (id, note, key) {
+      const found = yield* findListed(id, key)
+      if (found === undefined || summary(found).endedAt !== undefined) return false
+      return yield* unlessEnded(id, () => requestCancel(link, found, note ?? ""))
+    }),
+    terminate: Effect.fnUntraced(function* (id, note, key) {
+      const found = yield* findListed(id, key)
+      return found !== undefined && (yield* terminate(link, found, note))
+    }),
+    dismiss: Effect.fnUntraced(function* (id, key) {
+      const run = summary(yield* findRun(link, id))
+      return (key ?? run.key) === run.key && (yield* dismiss(link, run))
+    }),
     discardSignal: Effect.fnUntraced(function* (id, reference) {
-      const { status } = yield* makeInspector(link).describe(id)
+      const { status } = yield* describe(link, id)
       return status === "parked" && (yield* unlessEnded(id, () => runs.getHandle(id).signal(discardSignal, reference)))
     }),
     retryNow: Effect.fnUntraced(function* (id) {
-      const { activities } = yield* makeInspector(link).describe(id)
+      const { activities } = yield* describe(link, id)
       return (
         activities.some(({ state }) => state === "backoff") &&
         (yield* unlessEnded(id, () => runs.getHandle(id).signal(retryNowSignal)))

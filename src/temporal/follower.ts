@@ -9,6 +9,8 @@ import type { NativeSteps } from "./NativeSteps.ts"
 import { jobQueueOf } from "./protocol.ts"
 import { outcomeOfFailure } from "./reports.ts"
 import {
+  type ArrivalsInput,
+  arrivalsReaderType,
   type Attached,
   attacherType,
   type FollowerActivities,
@@ -16,7 +18,8 @@ import {
   followerType,
   type NativeRunId,
   type Reset,
-  resetReaderType
+  resetReaderType,
+  type SignalPlace
 } from "./resumeOrder.ts"
 
 /** They are tried until they succeed, through any outage. */
@@ -38,6 +41,15 @@ export const readReset = (taskList: string): Promise<Reset> => {
   return Temporal.executeChild(resetReaderType, { ...placed(resetReaderType, taskList), args }).catch(() => ({
     runId: ""
   }))
+}
+
+/** When some signals have reached the calling run. If its reader is terminated, another takes its place. */
+export const readArrivals = (taskList: string, places: ReadonlyArray<SignalPlace>): Promise<Array<number>> => {
+  const { runId, workflowId } = Temporal.workflowInfo()
+  const args = [{ workflowId, runId, places } satisfies ArrivalsInput]
+  return Temporal.executeChild(arrivalsReaderType, { ...placed(arrivalsReaderType, taskList), args }).catch(() =>
+    readArrivals(taskList, places)
+  )
 }
 
 /** What a child finds under its id, which is taken. */
@@ -77,6 +89,7 @@ const follow = async (given: FollowerInput, cancelled: Promise<never>): Promise<
 export const runHelper = (type: string, input: unknown, cancelled: Promise<never>): Promise<unknown> | undefined => {
   if (type === followerType) return follow(input as FollowerInput, cancelled)
   if (type === attacherType) return activities()[attacherType](input as EventOf<"ChildRequested">)
+  if (type === arrivalsReaderType) return activities()[arrivalsReaderType](input as ArrivalsInput)
   return type === resetReaderType ? activities()[resetReaderType](input as NativeRunId) : undefined
 }
 

@@ -5,9 +5,11 @@ import { attachChild } from "./attaching.ts"
 import { parentEnded, requestCancel, terminate } from "./cancel.ts"
 import { findRun, firstRunIdOf } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
-import { resumeIn } from "./nativeEvents.ts"
+import { millisOf, resumeIn } from "./nativeEvents.ts"
 import { outcomeOf } from "./outcome.ts"
 import {
+  type ArrivalsInput,
+  arrivalsReaderType,
   attacherType,
   type FollowerActivities,
   type FollowerInput,
@@ -20,6 +22,12 @@ const readReset = Effect.fnUntraced(function* (link: Link, id: string, runId: st
   const { events } = yield* callFor(link, id, () => link.client.workflow.getHandle(id, runId).fetchHistory())
   const reset = events!.findLast((event) => event.workflowTaskFailedEventAttributes?.newRunId === runId)
   return { runId, order: reset && resumeIn(reset)?.order }
+})
+
+const readArrivals = Effect.fnUntraced(function* (link: Link, { places, runId, workflowId: id }: ArrivalsInput) {
+  const { events } = yield* callFor(link, id, () => link.client.workflow.getHandle(id, runId).fetchHistory())
+  const byName = Map.groupBy(events!, (event) => event.workflowExecutionSignaledEventAttributes?.signalName)
+  return places.map(([signal, index]) => millisOf(byName.get(signal)?.[index]?.eventTime))
 })
 
 const checkChild = Effect.fnUntraced(function* (link: Link, { id, key, parentId, runId, stop }: FollowerInput) {
@@ -40,6 +48,7 @@ const checkChild = Effect.fnUntraced(function* (link: Link, { id, key, parentId,
 /** The activities that a worker serves beside those of its jobs. */
 export const followerActivities = (link: Link): FollowerActivities => ({
   [attacherType]: (requested) => Effect.runPromise(attachChild(link, requested)),
+  [arrivalsReaderType]: (input) => Effect.runPromise(readArrivals(link, input)),
   [resetReaderType]: ({ runId, workflowId }) => Effect.runPromise(readReset(link, workflowId, runId)),
   [followerType]: (input) => Effect.runPromise(checkChild(link, input))
 })

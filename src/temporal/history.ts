@@ -8,12 +8,12 @@ import { answeredIn, inEffect, reopening, stepsAfter } from "../runtime/decider/
 import { type DrawWait, eventsFor, settle } from "../runtime/decider/settle.ts"
 import { type OpenActivity, Steps } from "../runtime/decider/Steps.ts"
 import { whyUnreadable } from "../runtime/decider/unreadable.ts"
-import type { Event, Outcome, Unread } from "../runtime/model/history.ts"
+import type { Event, Outcome, SignalMessage, Unread } from "../runtime/model/history.ts"
 import type { Report } from "../runtime/model/messages.ts"
 import { signalKeyOf } from "../runtime/model/update.ts"
 import { ChildHistory } from "./ChildHistory.ts"
 import { attributeAdvice } from "./labels.ts"
-import { answerKey, type StoredAnswer } from "./memo.ts"
+import { answerKey, ownSignalKey, type StoredAnswer } from "./memo.ts"
 import {
   decoded,
   isReset,
@@ -320,6 +320,9 @@ export class Translation {
           : ({ _tag: "Signal", at, signal, value, key, ...request, ...keyless } as const)
       this.#add(...eventsFor(this.#steps, input, at, this.#drawWait))
     }
+    const written = event.workflowPropertiesModifiedEventAttributes?.upsertedMemo?.fields?.[ownSignalKey]
+    const [own] = decoded<[SignalMessage]>(written && { payloads: [written] })
+    if (own) this.#add(...eventsFor(this.#steps, { _tag: "Signal", at, ...own }, at, this.#drawWait))
     if (sent)
       this.#beginStep(event, {
         _tag: "SignalRequested",

@@ -1,4 +1,4 @@
-// Reads runs from Temporal. It needs none of their code, and only an export needs a worker.
+// Reads runs from Temporal. It needs none of their code, and no worker.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -6,25 +6,20 @@ import * as Stream from "effect/Stream"
 import { nameProblem } from "../internal/checks.ts"
 import { describeRun, type LiveState } from "../runtime/contract/description.ts"
 import type { EngineService } from "../runtime/contract/service.ts"
-import type { ExportedRun } from "../runtime/contract/views.ts"
 import { decoding } from "../runtime/model/messages.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { askWorker } from "./askWorker.ts"
 import { openNote, reveal } from "./codec.ts"
+import { withDismissal } from "./dismissals.ts"
 import { Translation } from "./history.ts"
 import { fromKeywords, labelsKey } from "./labels.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
-import { list, namesInUse } from "./list.ts"
 import { type Awaited, awaitedKey } from "./memo.ts"
 import { decoded, millisOf, type NativeEvent, resumeIn } from "./nativeEvents.ts"
-import { type Beat, exportQuery } from "./protocol.ts"
+import type { Beat } from "./protocol.ts"
 import { statesOf } from "./states.ts"
 import { summary } from "./summary.ts"
 
-type Inspector = Pick<
-  EngineService,
-  "list" | "workflows" | "summary" | "describe" | "history" | "follow" | "exportHistory"
->
+type Inspector = Pick<EngineService, "summary" | "describe" | "history" | "follow">
 
 /** Temporal's newest run with an id. */
 export const findRun = (link: Link, id: string): Effect.Effect<WorkflowExecutionDescription, WorkflowError> =>
@@ -103,7 +98,10 @@ export const resetOf = Effect.fnUntraced(function* (link: Link, id: string, runI
   return latest && firstRunIdOf(latest) === firstRunIdOf(found) && latest.runId !== runId ? latest.runId : undefined
 })
 
-const describe = Effect.fnUntraced(function* (link: Link, id: string) {
+const keepsFailing = "Its workflow task keeps timing out or failing. The log of its worker says why."
+
+/** A run as it is now, but for its dismissal. */
+export const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const found = yield* findRun(link, id)
   const { activities, deadline, events, parked, unreadable } = yield* translate(link, id, found.runId)
   const started = new Map(
@@ -129,7 +127,8 @@ const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const own = run.endedAt === undefined ? events.filter(({ _tag }) => _tag !== "RunEnded") : events
   const awaited = run.endedAt === undefined && (found.memo?.[awaitedKey] as Awaited | undefined)
   if (awaited) own.push({ _tag: "SignalsAwaited", at: own.at(-1)!.at, ...awaited })
-  const reason = run.endedAt === undefined ? (parked ?? (started.size === 0 ? unreadable : undefined)) : undefined
+  const otherReason = run.status === "parked" ? keepsFailing : started.size === 0 ? unreadable : undefined
+  const reason = run.endedAt === undefined ? (parked ?? otherReason) : undefined
   const expiry = found.raw.workflowExtendedInfo?.executionExpirationTime
   return describeRun(reason ? { ...run, status: "parked" } : run, own, {
     now: Date.now(),
@@ -165,22 +164,11 @@ const follow: (link: Link, id: string) => ReturnType<Inspector["follow"]> = (lin
     })
   )
 
-/**
- * Temporal's history lacks the order in which the body received its inputs, so an export asks a worker to replay it.
- */
-const exportHistory = (link: Link, id: string): Effect.Effect<ExportedRun, WorkflowError> =>
-  Effect.flatMap(findRun(link, id), ({ taskQueue }) =>
-    askWorker<ExportedRun>(link, { workflowId: id, taskQueue }, "an export", exportQuery)
-  )
-
 /** Reads runs from a namespace. */
 export const makeInspector = (link: Link): Inspector => ({
-  list: (options) => list(link, options),
-  workflows: namesInUse(link, "workflow"),
-  summary: (id) => Effect.map(findRun(link, id), summary),
-  describe: (id) => describe(link, id),
+  summary: (id) => Effect.flatMap(findRun(link, id), (found) => withDismissal(link, summary(found))),
+  describe: (id) => Effect.flatMap(describe(link, id), (run) => withDismissal(link, run)),
   history: (id) =>
     Effect.flatMap(findRun(link, id), ({ runId }) => Effect.map(translate(link, id, runId), ({ events }) => events)),
-  follow: (id) => follow(link, id),
-  exportHistory: (id) => exportHistory(link, id)
+  follow: (id) => follow(link, id)
 })

@@ -9,6 +9,7 @@ import type { ListOptions, RunSummary } from "../runtime/contract/views.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import { withDismissals } from "./dismissals.ts"
 import { type Link, type PageEnd, streamOf } from "./link.ts"
+import { seenParked } from "./parked.ts"
 import { literal, type Search } from "./query.ts"
 import { findRuns, mostExamined } from "./search.ts"
 
@@ -60,24 +61,22 @@ const newest = async (
 }
 
 /** The filter of some options, unless no run can match them. */
-const filterOf = (options: ListOptions): Effect.Effect<RunFilter | undefined, StoreError> =>
-  Effect.suspend(() => {
-    const filter = findsNothing(options) ? undefined : toFilter(options, Date.now())
-    const { statuses } = filter ?? {}
-    if (!statuses?.includes("parked") || statuses.includes("running"))
-      return Effect.succeed(statuses?.length === 0 ? undefined : filter)
-    return new StoreError({
-      message: "Temporal lists parked runs as running. Runs.describe tells them apart.",
-      permanent: true
-    })
-  })
+const filterOf = Effect.fnUntraced(function* (
+  link: Link,
+  options: ListOptions
+): Effect.fn.Return<(RunFilter & Search) | undefined, StoreError> {
+  const filter = findsNothing(options) ? undefined : toFilter(options, Date.now())
+  if (filter === undefined || filter.statuses?.length === 0) return undefined
+  const isForParked = filter.statuses?.includes("parked") && !filter.statuses.includes("running")
+  return isForParked ? { ...filter, seenParked: yield* seenParked(link) } : filter
+})
 
 /** One page of runs. A run that continues as new while its listing is paged keeps its place, so no page misses it. */
 export const list = Effect.fnUntraced(function* (
   link: Link,
   options: ListOptions
 ): Effect.fn.Return<Array<RunSummary>, StoreError> {
-  const filter = yield* filterOf(options)
+  const filter = yield* filterOf(link, options)
   if (filter === undefined) return []
   const after = options.after === undefined ? undefined : yield* pageEndAt(link, options.after)
   const startedBefore = after ? Math.min(after.startedAt + 1, filter.startedBefore ?? Infinity) : filter.startedBefore
@@ -93,7 +92,7 @@ export const list = Effect.fnUntraced(function* (
 
 /** Temporal's own count would have other applications' runs, and the failures of those that have been resumed. */
 export const count = (link: Link, options: ListOptions): Effect.Effect<number, StoreError> =>
-  Effect.flatMap(filterOf(options), (filter) =>
+  Effect.flatMap(filterOf(link, options), (filter) =>
     link.call(async () => {
       let total = 0
       if (filter) for await (const { length } of findRuns(link, filter, { pageSize: largestPage })) total += length

@@ -13,6 +13,9 @@ export const ownKey = "pulse/own"
 /** Holds the `Answer` to a request for the length of one event. */
 export const answerKey = "pulse/answer"
 
+/** Holds a signal with a key that a body has sent to its own run, for the length of one event. */
+export const ownSignalKey = "pulse/own-signal"
+
 /** In the memo of an ended run: how many of its unread signals a job passes on to the next run with its id. */
 export const passedOnKey = "pulse/passed-on"
 

@@ -3,6 +3,7 @@ import type { RunFilter } from "../runtime/contract/filter.ts"
 import type { Status } from "../runtime/contract/views.ts"
 import { labelsKey, toKeywords } from "./labels.ts"
 import { jobQueueOf } from "./protocol.ts"
+import { problemsKey } from "./summary.ts"
 
 const nativeStatuses: Record<Status, string | Array<string>> = {
   running: "Running",
@@ -31,6 +32,8 @@ export interface Search extends Omit<RunFilter, "limit"> {
   readonly endedBefore?: number | undefined
   /** Those of Temporal's runs that have continued as new since this time count as running. */
   readonly runningAt?: number | undefined
+  /** In a search that takes parked runs and no running ones: the keys of those that workers have seen parked. */
+  readonly seenParked?: ReadonlyArray<string> | undefined
 }
 
 const statusClause = ({ runningAt, statuses }: Search): string => {
@@ -40,6 +43,13 @@ const statusClause = ({ runningAt, statuses }: Search): string => {
     ? clause
     : `(${clause} OR (ExecutionStatus = 'ContinuedAsNew' AND CloseTime >= ${time(runningAt)}))`
 }
+
+const parkedClause = (seen: ReadonlyArray<string>): string =>
+  `(${[
+    "ExecutionStatus != 'Running'",
+    `${problemsKey.name} IS NOT NULL`,
+    ...(seen.length > 0 ? [`RunId IN (${seen.map(literal).join(", ")})`] : [])
+  ].join(" OR ")})`
 
 /** The query of a search. */
 export const toQuery = (search: Search): string => {
@@ -56,6 +66,7 @@ export const toQuery = (search: Search): string => {
   } = search
   return [
     statusClause(search),
+    search.seenParked && parkedClause(search.seenParked),
     // A job's type begins with its name.
     safePrefix(workflow) && `WorkflowType STARTS_WITH ${literal(safePrefix(workflow))}`,
     taskList && isQuotable(taskList) && `TaskQueue IN (${[taskList, jobQueueOf(taskList)].map(literal).join(", ")})`,

@@ -92,9 +92,21 @@ export type Attached =
   | { readonly reason: Reason }
   | { readonly reserved: string }
 
+/** The type of the workflow that reads when signals have reached a run, and the name of its activity. */
+export const arrivalsReaderType = "pulse/read-arrivals"
+
+/** A signal in one of Temporal's histories: its name, and how many with that name have come before it. */
+export type SignalPlace = readonly [signal: string, index: number]
+
+/** The argument of that workflow. */
+export interface ArrivalsInput extends NativeRunId {
+  readonly places: ReadonlyArray<SignalPlace>
+}
+
 /** The activities of those workflows, which read what a sandbox does not show. */
 export interface FollowerActivities {
   [attacherType](requested: EventOf<"ChildRequested">): Promise<Attached>
+  [arrivalsReaderType](input: ArrivalsInput): Promise<Array<number>>
   [resetReaderType](run: NativeRunId): Promise<Reset>
   /** Gives a child's outcome if it has ended, and otherwise stops it if that is wanted. */
   [followerType](input: FollowerInput): Promise<{ readonly outcome: Outcome } | { readonly runId: string }>

@@ -49,7 +49,7 @@ export interface BundleSettings {
   readonly policies: ReadonlyArray<readonly [string, RetryPolicy]>
 }
 
-/** Carries logs and metrics out of the sandbox. Temporal drops these calls during a replay. */
+/** Carries logs and metrics out of the sandbox. Temporal drops these calls during a replay, but for `parked`. */
 export interface Sinks extends Temporal.Sinks {
   readonly pulse: {
     log(level: LogLevel.LogLevel, message: string, annotations: Record<string, string>): void
@@ -57,6 +57,7 @@ export interface Sinks extends Temporal.Sinks {
     ended(status: EndStatus, took: number): void
     failed(outcome: Unsuccessful): void
     threw(defect: StoredDefect): void
+    parked(): void
   }
 }
 
@@ -85,10 +86,12 @@ const toFailure = (outcome: Outcome, { isEncrypted }: BundleSettings): Temporal.
 }
 
 /** A plain error fails only the workflow's task, which Temporal tries again. That is what parks a run here. */
-const toParking = (reason: string, { isEncrypted }: BundleSettings): Error =>
-  isEncrypted
+const park = (reason: string, { isEncrypted }: BundleSettings): never => {
+  pulse.parked()
+  throw isEncrypted
     ? new Error("The run is parked.", { cause: Temporal.ApplicationFailure.nonRetryable("", "Parked", reason) })
     : new Error(reason)
+}
 
 /** Returns the value of a run that succeeded. Any other outcome is thrown. */
 const conclude = (
@@ -193,17 +196,22 @@ const runWorkflow = async (
   }
 
   const missing = input.owed && (await signals.awaitOwed(input.owed))
-  if (missing) throw toParking(missing, settings)
+  if (missing) park(missing, settings)
+  const isRehearsal = (): boolean => settings.isCheck === true && !Temporal.workflowInfo().unsafe.isReplaying
   while (true) {
     // Yields once, so that all inputs of this workflow task reach the inbox: results arrive by promises, after signals.
     await Temporal.condition(() => true)
-    if (settings.isCheck && !Temporal.workflowInfo().unsafe.isReplaying) return rehearseRest(body.execution, inbox)
+    const settling = isRehearsal() ? undefined : signals.arrivals.settle(taskList)
+    if (settling) await (settings.isCheck ? Promise.race([settling, Temporal.condition(isRehearsal)]) : settling)
+    if (isRehearsal()) return rehearseRest(body.execution, inbox)
     const advance = await body.advance()
     const { execution } = body
     const problem = body.problem ?? native.digests.check(advance)
     if (problem !== undefined && settings.isCheck) reportParking(problem)
     if (execution.thrown) pulse.threw(toStored(execution.thrown.bug))
-    if (problem !== undefined) throw toParking(problem, settings)
+    if (problem !== undefined) park(problem, settings)
+    const isHandedBack = execution.steps.unreadable.size > 0 && !Temporal.workflowInfo().unsafe.isReplaying
+    if (isHandedBack) pulse.parked()
     if (advance.attempts.length > 0)
       pulse.attempts(advance.attempts.map(([{ activity }, attempt]) => [{ activity }, attempt]))
     entries.apply(advance, execution.steps.awaitedSignals)

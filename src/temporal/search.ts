@@ -1,5 +1,6 @@
 // Finds the runs that a filter takes. What no query of Temporal's can express is applied here, to the runs that a query gives.
 import type { WorkflowExecutionInfo } from "@temporalio/client"
+import * as Effect from "effect/Effect"
 import { asksForFailure, takesFailure } from "../runtime/contract/filter.ts"
 import type { RunSummary } from "../runtime/contract/views.ts"
 import type { Failure } from "../runtime/model/failure.ts"
@@ -9,6 +10,7 @@ import { withDismissals } from "./dismissals.ts"
 import { labelsKey, toKeywords } from "./labels.ts"
 import type { Link } from "./link.ts"
 import { ownRuns } from "./ownRuns.ts"
+import { isStillParked } from "./parked.ts"
 import { failureKey, jobQueueOf } from "./protocol.ts"
 import { type Search, toQuery } from "./query.ts"
 import { failureOf, summary } from "./summary.ts"
@@ -47,12 +49,25 @@ const waitsOn = async (
 export const mostExamined = (search: Search, needsFailures = false): number =>
   search.waiting ? 2000 : search.idContains || asksForFailure(search) || needsFailures ? 100_000 : Infinity
 
+const mayBeParked = ({ seenParked }: Search, { key, status }: Found): boolean =>
+  status === "running" && (seenParked?.includes(key) ?? false)
+
+/** Reads the runs that a worker has seen parked, and keeps those that still are. */
+const confirmParked = async (link: Link, search: Search, runs: Array<Found>): Promise<Array<Found>> => {
+  if (search.seenParked === undefined) return runs
+  const confirm = (run: Found) =>
+    mayBeParked(search, run)
+      ? Effect.map(isStillParked(link, run.id), (isParked) => (isParked ? [{ ...run, status: "parked" as const }] : []))
+      : Effect.succeed([run])
+  return (await Effect.runPromise(Effect.forEach(runs, confirm, { concurrency: 20 }))).flat()
+}
+
 /** Whether a run that the query has given is one that the search asks for. A database may match loosely. */
 const passes = async (link: Link, search: Search, listed: WorkflowExecutionInfo, run: Found): Promise<boolean> => {
   const { failedSince = -Infinity, idContains = "", idPrefix = "", labels = {}, taskList, waiting, workflow } = search
   const { failure } = run
   return (
-    (search.statuses?.includes(run.status) ?? true) &&
+    ((search.statuses?.includes(run.status) ?? true) || mayBeParked(search, run)) &&
     run.id.startsWith(idPrefix) &&
     run.id.includes(idContains) &&
     (workflow ?? run.workflow) === run.workflow &&
@@ -72,10 +87,12 @@ export async function* findRuns(
   { needsFailures, pageSize }: Reading
 ): AsyncGenerator<Array<Found>> {
   const [most, isResumed] = [mostExamined(search, needsFailures), resumedRuns(link)]
-  const finish = async (runs: Array<Found>): Promise<Array<Found>> =>
-    search.dismissed === undefined
+  const finish = async (found: Array<Found>): Promise<Array<Found>> => {
+    const runs = await confirmParked(link, search, found)
+    return search.dismissed === undefined
       ? runs
       : (await withDismissals(link, runs)).filter(({ dismissed = false }) => dismissed === search.dismissed)
+  }
   // A run that ends meanwhile comes a second time.
   const running = new Set<string>()
   let [page, examined] = [new Array<Found>(), 0]

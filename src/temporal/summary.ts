@@ -23,12 +23,16 @@ const statuses: Record<WorkflowExecutionInfo["status"]["name"], Status> = {
 
 type Listed = Pick<
   WorkflowExecutionInfo,
-  "workflowId" | "runId" | "type" | "taskQueue" | "status" | "startTime" | "closeTime" | "memo"
+  "workflowId" | "runId" | "type" | "taskQueue" | "status" | "startTime" | "closeTime" | "memo" | "typedSearchAttributes"
 >
 
-const statusOf = ({ memo, status }: Listed): Status => {
+/** The search attribute that Temporal gives a run while its workflow tasks keep failing. */
+export const problemsKey = { name: "TemporalReportedProblems", type: "KEYWORD_LIST" } as const
+
+const statusOf = ({ memo, status, typedSearchAttributes }: Listed): Status => {
   // A later SDK may have a status that the table lacks.
   const native = statuses[status.name] ?? "running"
+  if (native === "running" && typedSearchAttributes.get(problemsKey)?.length) return "parked"
   return native === "failed" && memo?.[timedOutKey] !== undefined ? "timedOut" : native
 }
 
@@ -53,7 +57,7 @@ export const summary = (run: Listed): RunSummary => {
     taskList: taskListOf(run.type, run.taskQueue),
     status,
     startedAt: run.startTime.getTime(),
-    endedAt: status === "running" ? undefined : run.closeTime?.getTime(),
+    endedAt: status === "running" || status === "parked" ? undefined : run.closeTime?.getTime(),
     ...withLastFailure(status, failureOf(run))
   }
 }

@@ -516,6 +516,8 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     expect(yield* Diagnosis.ofRun(tag)).toMatchObject([
       { cause: "RUN_PARKED", evidence: expect.stringContaining("such as a promise") }
     ])
+    yield* until(Effect.map(Runs.count({ status: "parked", idPrefix: tag }), (count) => count === 1))
+    expect((yield* Diagnosis.ofTaskList(taskList)).map(({ cause }) => cause)).toContain("RUN_PARKED")
     expect([
       yield* Runs.terminate(tag),
       (yield* TaskList.describe(taskList)).workers.map(({ identity }) => identity),

@@ -71,6 +71,11 @@ export const safeDefaults = (test, taskList) => {
     expect((yield* Effect.flip(Note.send(tag, 2, { key: "key" }))).reason._tag).toBe("KeyReused")
   })
 
+  test("refuses another value under a key with which a body has signalled itself", function* ({ expect, start, tag }) {
+    expect(yield* (yield* start("own keys")).result).toEqual(["KeyReused", ["sent", "sent", "KeyReused"], [3]])
+    expect((yield* Effect.flip(Note.send(tag, 5, { key: "key" }))).reason._tag).toBe("KeyReused")
+  })
+
   test("refuses another request under a used key, across continueAsNew", function* ({ expect, tag }) {
     yield* Tab.start({ tag, sum: 0 }, { id: tag, taskList })
     yield* Effect.andThen(Add.execute(tag, 1, { key: "key" }), Add.execute(tag, 2))

@@ -54,6 +54,8 @@ const keyed = Effect.fnUntraced(function* (total) {
 })
 
 const act = (tag, ...does) => Act.execute({ tag, does })
+const noteToSelf = (id, value, key) =>
+  Effect.match(Note.send(id, value, { key }), { onSuccess: () => "sent", onFailure: ({ reason }) => reason._tag })
 const undoable = (tag, name) => Workflow.withCompensation(act(tag, name), () => act(tag, `undo ${name}`))
 
 const stories = {
@@ -74,6 +76,16 @@ const stories = {
       Note.receive,
       Note.receive,
       Effect.map(Effect.timeoutOption(Note.receive, 300), Option.getOrNull),
+      Note.receiveAll
+    ]),
+  "own keys": (tag) =>
+    Effect.andThen(Effect.andThen(noteToSelf(tag, 1, "earlier"), Note.receive), () =>
+      Story.continueAsNew({ story: "own keys again", tag })
+    ),
+  "own keys again": (tag) =>
+    Effect.all([
+      noteToSelf(tag, 2, "earlier"),
+      Effect.forEach([3, 3, 4], (value) => noteToSelf(tag, value, "key")),
       Note.receiveAll
     ]),
   sender: (tag) => Effect.as(Effect.all([Note.send(tag, 4), Note.send(tag, 0)]), null),
@@ -121,6 +133,7 @@ const stories = {
   }),
   timeout: (tag) => Effect.andThen(undoable(tag, "a"), Note.receive),
   "timeout, continued": (tag) => Effect.andThen(Close.receive, Story.continueAsNew({ story: "timeout", tag })),
+  offer: () => Effect.map(Effect.timeoutOption(Note.receive, "5 seconds"), Option.getOrNull),
   unawaited: (tag) => Effect.as(Act.start({ tag, does: ["503", "done"] }), null),
   retried: (tag) =>
     Effect.ignore(Effect.retry(Act.execute({ tag, does: ["504"] }, { retry: { maxAttempts: 0 } }), { times: 1 })).pipe(

@@ -109,8 +109,11 @@ it("charges no attempt to a worker that lacks its handler", async () => {
   const options = { retry: { maxAttempts: 0 }, atMostOnce: true }
   const { id, result } = await run(Call.start({ tag: "", does: ["done"], options }, { taskList: "unequal" }))
   expect(await until(async () => (await run(Runs.describe(id))).parked)).toContain("has no handler for it")
+  const parked = () => run(Runs.list({ status: "parked", taskList: "unequal" }))
+  await until(async () => (await parked()).length > 0)
+  expect(await parked()).toMatchObject([{ id, status: "parked" }])
   await worker("unequal", [echo])
-  expect(await run(result)).toBe("done")
+  expect([await run(result), await parked()]).toEqual(["done", []])
 })
 
 it("does not take a worker for lost while a step of its block waits for a slot", async () => {
@@ -252,26 +255,33 @@ it("goes on across a deploy and a time with no worker as the other engines do", 
   await Promise.all(changed.map((id) => run(Runs.terminate(id))))
 })
 
-it("leaves a run that has timed out to a worker, however late that comes to undo its steps", async () => {
-  const [id, did, { runPromise: run }] = ["outage past a timeout", [], await open()]
+it("undoes a run's steps, and tells late signals of Temporal's client, when deadlines pass with no worker", async () => {
+  const [taskList, did, native] = ["past deadlines", [], await nativeClient()]
+  const [id, early, late] = ["timed out", "early", "late"].map((name) => `${taskList}: ${name}`)
+  const { runPromise: run } = await open()
   const act = Act.implement(({ does: [name] }) => Effect.sync(() => (did.push(name), name)))
-  const first = await worker(id, [act], { cachedRuns: 0 })
-  await run(Story.start({ story: "timeout, continued", tag: "" }, { id, taskList: id, timeout: "3 seconds" }))
+  const start = (own, story, options) => run(Story.start({ story, tag: "" }, { id: own, taskList, ...options }))
+  const has = (own, tag) => until(async () => (await run(Runs.history(own))).some(({ _tag }) => _tag === tag))
+  const first = await worker(taskList, [act], { cachedRuns: 0 })
+  await run(Call.execute({ tag: "", does: ["warm-up"] }, { taskList }))
+  await start(id, "timeout, continued", { timeout: "5 seconds" })
   const { deadline, startedAt } = await run(Runs.describe(id))
-  await run(Close.send(id))
-  await until(() => did.length > 0)
+  await Promise.all([run(Close.send(id)), start(early, "offer"), start(late, "offer")])
+  await Promise.all([has(id, "ActivitySucceeded"), has(early, "TimerStarted"), has(late, "TimerStarted")])
   await first.dispose()
-  await until(async () => (await run(Runs.describe(id))).cancelRequested)
-  const { raw } = await (await nativeClient()).getHandle(id).describe()
+  await native.getHandle(early).signal("Note", 1)
+  await Promise.all([has(id, "CancelRequested"), has(early, "TimerFired"), has(late, "TimerFired")])
+  await native.getHandle(late).signal("Note", 2)
   expect({
     deadlines: [deadline, (await run(Runs.describe(id))).deadline],
-    endedByTemporalAt: raw.workflowExtendedInfo.executionExpirationTime
-  }).toEqual({ deadlines: [startedAt + 3000, startedAt + 3000], endedByTemporalAt: null })
-  await worker(id, [act])
-  expect({ reason: (await failureOf(run(Story.result(id)))).reason, did }).toEqual({
-    reason: { _tag: "TimedOut", timeout: 3000 },
-    did: ["a", "undo a"]
-  })
+    endedByTemporalAt: (await native.getHandle(id).describe()).raw.workflowExtendedInfo.executionExpirationTime
+  }).toEqual({ deadlines: [startedAt + 5000, startedAt + 5000], endedByTemporalAt: null })
+  await worker(taskList, [act], { cachedRuns: 0 })
+  expect({
+    reason: (await failureOf(run(Story.result(id)))).reason,
+    did,
+    offers: await run(Effect.forEach([early, late], (own) => Story.result(own)))
+  }).toEqual({ reason: { _tag: "TimedOut", timeout: 5000 }, did: ["warm-up", "a", "undo a"], offers: [1, null] })
 })
 
 it("checks what waits on a task list, and starts by the definitions of a worker that has stopped", async () => {
@@ -386,12 +396,40 @@ it("says that a namespace lacks the attribute for labels, as a worker starts, at
   expect([reason, (await run(Runs.describe(id))).parked]).toEqual([{ _tag: "Invalid", message: advice }, advice])
 })
 
+it("ends all the runs whose starts have just been acknowledged", async () => {
+  const [{ runPromise: run }, taskList] = [await open(), "just started"]
+  const starts = Array.from({ length: 100 }, () => ({ payload: 0, taskList }))
+  const { ids } = await run(Effect.andThen(Sum.startMany(starts), Runs.terminateAll({ taskList })))
+  expect(ids).toHaveLength(100)
+})
+
+it.each([
+  ["cancelAll", Runs.cancelAll, "RequestCancelWorkflowExecution"],
+  ["terminateAll", Runs.terminateAll, "TerminateWorkflowExecution"]
+])("spares the run that takes the id of a listed one during %s", async (verb, endAll, request) => {
+  const [front, sent, id] = [await startFront(), Promise.withResolvers(), `replaced during ${verb}`]
+  const { runPromise: run } = await open(Layer.empty, { address: front.address })
+  const start = Sum.start(0, { id, taskList: id, ifExists: "restartIfFailed" })
+  await run(start)
+  front.holds[request] = sent.promise
+  const ending = run(endAll({ taskList: id }))
+  await until(() => front.count(request) > 0)
+  await run(Effect.andThen(Runs.terminate(id), start))
+  sent.resolve()
+  const [{ ids }, { cancelRequested, status }] = [await ending, await run(Runs.describe(id))]
+  expect({ ids, status, isCancelled: Boolean(cancelRequested) }).toEqual({
+    ids: [],
+    status: "running",
+    isCancelled: false
+  })
+  await run(Runs.terminate(id))
+})
+
 it("says what it cannot do", async () => {
   const { runPromise: run } = await worker("refusals", [echo])
   const call = (does, options = {}) => Call.execute({ tag: "", does, options }, { taskList: "refusals" })
   const refusals = [
     [Runs.purge({ olderThan: 0 }), "retention"],
-    [Runs.list({ status: "parked" }), "parked runs as running"],
     [Sum.start(0, { id: "é".repeat(600) }), "at most 1000 bytes"],
     [TaskList.tallies(), "keeps no counts"],
     [call(["x".repeat(2_050_000)]), "above the limit of 2000000"],

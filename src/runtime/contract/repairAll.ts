@@ -28,6 +28,7 @@ const forEachPage = Effect.fnUntraced(function* (
   use: (page: ReadonlyArray<RunSummary>) => Effect.Effect<unknown, never, Engine>
 ): Effect.fn.Return<void, StoreError, Engine> {
   const engine = yield* Engine
+  if (engine.awaitListings) yield* engine.awaitListings
   for (let after: string | undefined, isFull = true; isFull;) {
     const page = yield* engine.list({ ...filter, after, limit: pageSize })
     yield* use(page)

@@ -77,6 +77,8 @@ export interface EngineService extends StarterService {
   readonly discardSignal: (id: string, reference: string) => Effect.Effect<boolean, WorkflowError>
   readonly list: (options: ListOptions) => Effect.Effect<ReadonlyArray<RunSummary>, StoreError>
   readonly count: (options: CountOptions) => Effect.Effect<number, StoreError>
+  /** On an engine whose listings lag: waits until they show what has been acknowledged so far. */
+  readonly awaitListings?: Effect.Effect<void, StoreError> | undefined
   readonly failures: Effect.Effect<ReadonlyArray<FailingActivity>, StoreError>
   readonly ownFailures: Effect.Effect<ReadonlyArray<FailingWorkflow>, StoreError>
   /** Some hundreds of the names of the workflows and jobs that have runs, sorted. */
