@@ -127,7 +127,7 @@ const checkBatch = Effect.fnUntraced(function* (
 const liveRuns = (link: Link): Stream.Stream<ReadonlyArray<RunSummary>, StoreError> =>
   Stream.paginate(undefined as string | undefined, (after) =>
     Effect.map(
-      list(link, { status: "running", after, limit: runsAtOnce }),
+      list(link, { status: ["running", "parked"], after, limit: runsAtOnce }),
       (runs) => [[runs], runs.length < runsAtOnce ? Option.none() : Option.some(runs.at(-1)!.key)] as const
     )
   )

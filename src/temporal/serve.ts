@@ -40,6 +40,7 @@ import { awaitFirstJob } from "./jobs.ts"
 import { attributeAdvice, labelsKey } from "./labels.ts"
 import { type Endpoint, type Link, probe, WorkflowBundle } from "./link.ts"
 import { mostPinned, withSlots } from "./ownQueue.ts"
+import { noteParked } from "./parked.ts"
 import { extend } from "./pauses.ts"
 import { keyActivity, type KeyQuestion } from "./NativeKeys.ts"
 import { jobQueueOf } from "./protocol.ts"
@@ -73,8 +74,8 @@ export const setUpRuntime = Effect.ignore(
 /** The latest bug of each recently parked run. Temporal tries a parked run's task again and again, and each try throws. */
 const reportedBugs = new Map<string, string>()
 
-/** Where the logs and metrics of the sandbox go. */
-export const sinksFor = (context: Context.Context<never>): Temporal.InjectedSinks<Sinks> => ({
+/** Where the logs and metrics of the sandbox go. Without a `link`, nothing is stored. */
+export const sinksFor = (context: Context.Context<never>, link?: Link): Temporal.InjectedSinks<Sinks> => ({
   pulse: {
     log: {
       fn: (_, level, message, annotations) =>
@@ -95,6 +96,10 @@ export const sinksFor = (context: Context.Context<never>): Temporal.InjectedSink
         setRecent(reportedBugs, runId, defect.message, 10_000)
         reportDefect(context, fromStored(defect), { workflow: fromRunType(workflowType).workflow, run: workflowId })
       }
+    },
+    parked: {
+      fn: ({ runId }) => void (link && Effect.runForkWith(context)(noteParked(link, runId))),
+      callDuringReplay: true
     },
     attempts: {
       fn: ({ workflowId, workflowType }, ended) =>
@@ -244,7 +249,7 @@ export const serve = Effect.fnUntraced(function* (
     maxCachedWorkflows: cachedRuns,
     stickyQueueScheduleToStartTimeout: settings.lease,
     maxConcurrentWorkflowTaskPolls: 5 * pollers,
-    sinks: sinksFor(services)
+    sinks: sinksFor(services, link)
   })
   if (!bundle && !shared.activities) return
   yield* start({ ...shared, ...(bundle && running(bundle.code)) })
