@@ -36,7 +36,8 @@ export const seenParked = Effect.fnUntraced(function* ({
   const { namespaceInfo } = yield* call(() => workflowService.describeNamespace({ namespace }))
   if (!namespaceInfo?.capabilities?.reportedProblemsSearchAttribute)
     return yield* new StoreError({
-      message: "This Temporal server does not mark parked runs. Upgrade it. Runs.describe tells them from running ones.",
+      message:
+        "This Temporal server does not mark parked runs. Upgrade it. Runs.describe tells them from running ones.",
       permanent: true
     })
   const query = `WorkflowType = '${type}' AND StartTime >= ${time(Date.now() - 3 * hour)}`

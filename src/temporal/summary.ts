@@ -23,7 +23,15 @@ const statuses: Record<WorkflowExecutionInfo["status"]["name"], Status> = {
 
 type Listed = Pick<
   WorkflowExecutionInfo,
-  "workflowId" | "runId" | "type" | "taskQueue" | "status" | "startTime" | "closeTime" | "memo" | "typedSearchAttributes"
+  | "workflowId"
+  | "runId"
+  | "type"
+  | "taskQueue"
+  | "status"
+  | "startTime"
+  | "closeTime"
+  | "memo"
+  | "typedSearchAttributes"
 >
 
 /** The search attribute that Temporal gives a run while its workflow tasks keep failing. */
