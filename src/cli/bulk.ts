@@ -8,11 +8,13 @@ import { counted, oneLine, quoted } from "../internal/text.ts"
 import * as RetryPolicy from "../policy/RetryPolicy.ts"
 import { toDismissListing, toEndListing } from "../runtime/contract/bulk.ts"
 import { settleAll } from "../runtime/contract/repairAll.ts"
+import type { Engine } from "../runtime/contract/service.ts"
 import type { CountOptions } from "../runtime/contract/views.ts"
+import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { inCommandWords } from "./errors.ts"
-import { dismissed, endedFilter, filter, maybeRunId, optional, text, toggle } from "./inputs.ts"
-import { printResult, type Root, UsageError, withEngine } from "./root.ts"
+import { asMeant, dismissed, endedFilter, filter, maybeRunId, optional, text, toggle } from "./inputs.ts"
+import { printResult, type Root, UsageError, withEngine, withReader } from "./root.ts"
 
 const selection = {
   id: maybeRunId,
@@ -23,9 +25,13 @@ const selection = {
 const yes = toggle("yes", "Change the runs that a filter selects; without this they are only shown")
 
 /** Requires either a run's id or a filter, so that a command without arguments never acts on every run. */
-const checkSelection = (id: string | undefined, all: boolean, given: object): Effect.Effect<void, UsageError> =>
+const select = <F extends { readonly code: string | undefined }>(
+  id: string | undefined,
+  all: boolean,
+  given: F
+): Effect.Effect<F, UsageError | StoreError, Engine> =>
   (id === undefined) === (all || Object.keys(defined(given)).length > 0)
-    ? Effect.void
+    ? asMeant(given)
     : new UsageError({ message: "Give either a run's id, or filters such as --workflow, --since or --all." })
 
 const printRepaired = (done: string, { ids, refused }: Runs.Repaired): Effect.Effect<void, never, Root> => {
@@ -43,6 +49,12 @@ const preview = Effect.fnUntraced(function* (verb: string, listing: CountOptions
   ]
   yield* printResult({ preview: ids }, ids.length === 0 ? ["No run matches."] : lines, false)
 })
+
+/** A preview changes nothing, so it must not migrate the store. */
+const withEngineUnlessPreview = <A, E, R>(
+  effect: Effect.Effect<A, E, R>,
+  { id, yes }: { readonly id: string | undefined; readonly yes: boolean }
+) => (id === undefined && !yes ? withReader : withEngine)(effect)
 
 const whileParked =
   "It is being cancelled. It is parked, so that may wait for code that can carry it on: see pulse show. pulse terminate ends it now, and undoes nothing."
@@ -63,8 +75,8 @@ const endCommand = (verb: keyof typeof endings, words: Record<"description" | "o
       note: text("note", "Why; kept in its history"),
       yes
     },
-    Effect.fnUntraced(function* ({ all, id, note, yes, ...given }) {
-      yield* checkSelection(id, all, given)
+    Effect.fnUntraced(function* ({ all, id, note, yes, ...typed }) {
+      const given = yield* select(id, all, typed)
       if (id === undefined) {
         // The library refuses a filter that leaves no run out.
         const isEvery = given.status === "running" && Object.keys(defined(given)).length === 1
@@ -77,7 +89,7 @@ const endCommand = (verb: keyof typeof endings, words: Record<"description" | "o
       const accepted = yield* endings[verb].one(id, { note })
       const done = (yield* Runs.describe(id)).status === "parked" ? whileParked : words.one
       yield* printResult({ id, accepted }, [accepted ? done : "It had ended already."], accepted)
-    }, withEngine)
+    }, withEngineUnlessPreview)
   ).pipe(Command.withDescription(words.description))
 
 const cancel = endCommand("cancel", {
@@ -102,8 +114,8 @@ const dismiss = Command.make(
     ),
     yes
   },
-  Effect.fnUntraced(function* ({ all, id, yes, ...given }) {
-    yield* checkSelection(id, all, given)
+  Effect.fnUntraced(function* ({ all, id, yes, ...typed }) {
+    const given = yield* select(id, all, typed)
     if (id === undefined)
       return yield* yes
         ? Effect.flatMap(Runs.dismissAll(defined(given)), (done) => printRepaired("Dismissed", done))
@@ -115,7 +127,7 @@ const dismiss = Command.make(
         ? "It had been dismissed already."
         : `It has not failed: its status is ${status}.`
     yield* printResult({ id, accepted }, [accepted ? "Dismissed." : whyNot], accepted)
-  }, withEngine)
+  }, withEngineUnlessPreview)
 ).pipe(Command.withDescription("Note that failed runs have been dealt with, so that they no longer count as failures"))
 
 const resume = Command.make(
@@ -152,9 +164,9 @@ const resume = Command.make(
     policy,
     repeatAtMostOnce,
     withoutParent,
-    ...given
+    ...typed
   }) {
-    yield* checkSelection(id, all, given)
+    const given = yield* select(id, all, typed)
     if (withoutParent && id === undefined)
       return yield* new UsageError({ message: "--without-parent confirms one run. Give its id, and no filter." })
     const options = {
@@ -176,8 +188,8 @@ const resume = Command.make(
 const retryNow = Command.make(
   "retry-now",
   selection,
-  Effect.fnUntraced(function* ({ all, id, ...given }) {
-    yield* checkSelection(id, all, given)
+  Effect.fnUntraced(function* ({ all, id, ...typed }) {
+    const given = yield* select(id, all, typed)
     const repaired =
       id === undefined ? yield* Runs.retryNowAll(given) : { ids: (yield* Runs.retryNow(id)) ? [id] : [], refused: [] }
     yield* printRepaired("Found a backoff to skip in", repaired)

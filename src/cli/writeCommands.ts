@@ -1,16 +1,19 @@
 // The commands that start, message and remove runs.
 import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
-import { brief } from "../diagnosis/narrate.ts"
+import { brief, signalsAwaited } from "../diagnosis/narrate.ts"
 import { hideSecrets } from "../internal/secrets.ts"
 import { counted, oneLine } from "../internal/text.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { sendUntyped, untypedRequest } from "../runtime/contract/untyped.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
+import { IfExists } from "../runtime/model/history.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { definitionFlags, publishedRequest } from "./definitions.ts"
 import { duration, json, name, optional, runId, runOptions, text, toggle } from "./inputs.ts"
-import { printResult, type Root, withEngine } from "./root.ts"
+import { printResult, pulse, type Root, withEngine } from "./root.ts"
 
 const printOutcome = (id: string, stored: Runs.Outcome): Effect.Effect<void, never, Root> => {
   const outcome = hideSecrets(stored)
@@ -26,6 +29,11 @@ const start = Command.make(
     workflow: name("workflow"),
     payload: json("payload"),
     id: text("id", "The run's id; starting it twice is harmless"),
+    ifExists: optional(
+      Flag.Literals("if-exists", IfExists.literals).pipe(
+        Flag.withDescription("What to do if a run has that id; restartIfFailed replaces one that has not succeeded")
+      )
+    ),
     ...runOptions,
     delay: optional(duration("delay", "Begin this much later")),
     ...definitionFlags,
@@ -33,11 +41,34 @@ const start = Command.make(
   },
   Effect.fnUntraced(function* ({ job, limitKey, payload, unchecked, wait, workflow, ...options }) {
     const request = yield* publishedRequest({ workflow, payload, job, limitKey, unchecked }, options)
-    const { id, outcome } = yield* (yield* Engine).start(request)
+    const engine = yield* Engine
+    const attachedTo = request.ifExists === "attach" ? options.id : undefined
+    const earlier =
+      attachedTo &&
+      (yield* Effect.catchReason(engine.summary(attachedTo), "WorkflowError", "NotFound", () => Effect.undefined))
+    const { id, outcome } = yield* engine.start(request)
+    if (earlier && earlier.endedAt !== undefined && earlier.status !== "succeeded" && !(yield* pulse).json)
+      yield* Console.error(
+        oneLine(
+          `Nothing was started: run "${id}" exists, and its status is ${earlier.status}. To replace it, add --if-exists restartIfFailed.`,
+          4000
+        )
+      )
     if (!wait) return yield* printResult({ id }, [id])
     yield* printOutcome(id, yield* outcome)
   }, withEngine)
 ).pipe(Command.withDescription("Start a run or a job as its workers define it, and print its id"))
+
+/** A warning for a signal that an open run does not wait for, which is likely a slip. */
+const ifUnawaited = (run: Runs.RunDescription, signal: string): Array<string> => {
+  if (run.endedAt !== undefined || run.awaitedSignals.includes(signal)) return []
+  const advice = run.awaitedUpdates?.includes(signal)
+    ? ` "${signal}" is an update, which only pulse update reaches.`
+    : ""
+  return [
+    oneLine(`It stays unread until the run asks for "${signal}". ${signalsAwaited(run.awaitedSignals)}${advice}`, 4000)
+  ]
+}
 
 const signal = Command.make(
   "signal",
@@ -48,8 +79,9 @@ const signal = Command.make(
     key: text("key", "Makes a repeat harmless; another value under the same key is refused")
   },
   Effect.fnUntraced(function* ({ id, key, signal, value }) {
+    const run = yield* Effect.orElseSucceed(Runs.describe(id), () => undefined)
     yield* sendUntyped(id, signal, value, { key })
-    yield* printResult({ id, signal }, ["Sent."])
+    yield* printResult({ id, signal }, ["Sent.", ...(run ? ifUnawaited(run, signal) : [])])
   }, withEngine)
 ).pipe(Command.withDescription("Send a signal to a run"))
 

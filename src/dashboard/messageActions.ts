@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
+import { signalsAwaited } from "../diagnosis/narrate.ts"
 import { checkName } from "../internal/checks.ts"
 import { formatMillis } from "../internal/duration.ts"
 import { parseExactJson } from "../internal/numbers.ts"
@@ -27,9 +28,6 @@ const valueIn = (form: URLSearchParams): Schema.Json =>
     (error) => new RangeError(`The value must be JSON, such as {"by":"sales"} or "text": ${messageOf(error)}.`)
   )
 
-const waitsFor = (signals: ReadonlyArray<string>): string =>
-  `It waits for ${signals.length === 0 ? "no signal" : quoted(signals)} now.`
-
 /** Sends a signal. A name that the run does not wait for is likely a slip, so it has to be confirmed. */
 export const signal: RunAction = {
   name: "Signal",
@@ -41,7 +39,7 @@ export const signal: RunAction = {
     const updates =
       awaitedUpdates && markup` <b>No signal reaches its update ${quoted(awaitedUpdates)}: use Update.</b>`
     return Effect.succeed({
-      effect: markup`The run gets one signal. ${waitsFor(awaitedSignals)} A value that does not fit the signal's Schema parks the run.${updates}`,
+      effect: markup`The run gets one signal. ${signalsAwaited(awaitedSignals)} A value that does not fit the signal's Schema parks the run.${updates}`,
       fields: markup`<label>Signal<input name="signal" list="awaited" required value="${name}"></label>
         <datalist id="awaited">${awaitedSignals.map((each) => markup`<option value="${each}">`)}</datalist>
         ${valueField(form)}
@@ -54,7 +52,7 @@ export const signal: RunAction = {
     const isAwaited = shown.has(`signal ${name}`) || awaitedSignals.includes(name)
     if (!isAwaited && !form.has("early"))
       throw new RangeError(
-        `The run does not wait for a signal "${name}". ${waitsFor(awaitedSignals)} Correct the name, or confirm it below.`
+        `The run does not wait for a signal "${name}". ${signalsAwaited(awaitedSignals)} Correct the name, or confirm it below.`
       )
     return Effect.as(sendUntyped(id, name, value, { key }), {
       verdict: "done",

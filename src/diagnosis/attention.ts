@@ -5,7 +5,7 @@ import { counted } from "../internal/text.ts"
 import { pauseOver, queueFacts } from "../runtime/contract/description.ts"
 import { covers, type PauseTarget } from "../runtime/contract/pauses.ts"
 import type { Engine } from "../runtime/contract/service.ts"
-import type { RunSummary, TaskListDescription } from "../runtime/contract/views.ts"
+import { anyHandler, type RunSummary, type TaskListDescription } from "../runtime/contract/views.ts"
 import { scheduleOf, schedulePrefix } from "../runtime/model/ownRuns.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
@@ -24,6 +24,9 @@ export const unservedOn = (list: TaskListDescription): { waiting: TaskListDescri
 export const effectOfPause = (list: TaskListDescription, pause: PauseTarget): string => {
   const held = list.waiting.filter(({ kind, name }) => kind === "activity" && covers(pause, list.name, name))
   if (held.length > 0) return `It holds back ${counted(sumAll(held.map(({ size }) => size)), "attempt")}.`
+  // An engine that does not know its workers' handlers has no backlog for each activity either.
+  if (list.workers.some(({ activities }) => activities.includes(anyHandler)))
+    return "This engine does not count the attempts that it holds back."
   const isKnown =
     pause.activity === undefined
       ? list.workers.length + list.backlog > 0

@@ -79,6 +79,9 @@ it("gives a parked run one try for one form, after a reload and in another proce
       }
     )
   }
+  await hasStatus("parked", "parked")
+  await open("/cancel-all?workflow=Broken")
+  expect((await texts("main > p"))[0]).toContain("1 of them is parked, so this may wait for code")
 })
 
 it("sends one signal after Back, and another from a new form", async () => {
@@ -161,7 +164,7 @@ it("shows a signal that no worker has read, and counts the wait for a worker fro
     expect.stringMatching(/^signal Note with 7 .* not read yet/)
   ])
   await page.goto(`${own.url}/run?id=cancelled`)
-  expect(await texts(".finding")).toEqual([seconds])
+  expect(await texts("#summary b, .finding")).toEqual(["being cancelled", seconds])
 })
 
 it("leads to a task list's card and to earlier events", async () => {
@@ -205,6 +208,7 @@ it("shows a stalled transfer by its share", async () => {
     expect.stringContaining("(last checkpoint: 25% copied)"),
     expect.stringContaining("Its last checkpoint was 25% copied.")
   ])
+  expect(await page.textContent("main")).not.toContain("generation")
 })
 
 it("has a schedule whose payload throws on the front page with its error, and skips what is pending", async () => {
@@ -217,7 +221,9 @@ it("has a schedule whose payload throws on the front page with its error, and sk
   await open()
   expect(await texts("#lagging td")).toEqual(["dated", expect.stringMatching(/cannot start .* No calendar/)])
   await follow("#lagging a")
-  expect(await texts(".finding h3")).toEqual(["SCHEDULE_FAILING"])
+  expect(await texts(".finding")).toEqual([
+    expect.stringMatching(/^SCHEDULE_FAILING.*pulse schedules skip dated --to /)
+  ])
 
   await open("/schedules")
   await follow("text=Skip pending")

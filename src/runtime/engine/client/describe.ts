@@ -73,7 +73,7 @@ export const describe = Effect.fnUntraced(function* (
   const rows = brief ? [asTask(brief)] : yield* brieflyFor(id, (store) => store.tasksOf(run.key))
   const tasks = new Map(rows.map((task): [number, Shown] => [task.id, task]))
   const [gone, now] = [goneTasks(run, events, tasks), yield* storeNow]
-  const inbox = gone.length > 0 || run.status === "parked" ? yield* inboxOf(run) : []
+  const inbox = run.endedAt === null ? yield* inboxOf(run) : []
   const unread = new Map(inbox.flatMap((message) => (message._tag === "Report" ? [[message.task, message]] : [])))
   // A report is missing if the run has read it since its events were read.
   const reports = new Map(gone.map((task) => [task, unread.get(task)]))
