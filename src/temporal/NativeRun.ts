@@ -5,7 +5,7 @@ import * as Result from "effect/Result"
 import type { Advance } from "../runtime/decider/Advance.ts"
 import { Calls } from "../runtime/decider/calls.ts"
 import type { Execution } from "../runtime/decider/Execution.ts"
-import { statusOf } from "../runtime/decider/outcome.ts"
+import { aborted, statusOf } from "../runtime/decider/outcome.ts"
 import { type ResumeQuestion, resumePoint } from "../runtime/decider/resumePoint.ts"
 import type { OpenActivity } from "../runtime/decider/Steps.ts"
 import type { Event, Outcome } from "../runtime/model/history.ts"
@@ -103,6 +103,13 @@ export class NativeRun {
   /** The key of a call that has taken over no other's. A reset keeps it. */
   callKeyOf(open: OpenActivity): string {
     return this.#callKeyOf(open)
+  }
+
+  /** A second execution of its history so far, for a check. With an `order`, that has just been resumed. */
+  replayAgain(order?: ResumeOrder): Execution {
+    const history = [...this.#first, ...this.recorded]
+    if (order) history.push(resumedAt(history, order, aborted({ _tag: "Cancelled" }), Date.now()))
+    return this.#load(history, this.#loaded).execution
   }
 
   /** Gives the body what is in the inbox. */

@@ -12,6 +12,7 @@ import { NamedPolicies } from "../policy/resources.ts"
 import { actionLogInMemory } from "../runtime/contract/actionLog.ts"
 import { failedStatuses, toFailingActivities, toFailingWorkflows } from "../runtime/contract/failures.ts"
 import { reportsInMemory } from "../runtime/contract/outboxes.ts"
+import { layerOfEngine } from "../runtime/contract/readOnly.ts"
 import { Engine, type EngineService } from "../runtime/contract/service.ts"
 import { toWorkerSettings } from "../runtime/contract/workerOptions.ts"
 import { type Configured, configured, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
@@ -118,8 +119,7 @@ const engineOn = (link: Link): EngineService => ({
 export const layer = <E = never, R = never>(
   options: Configured<Options, E, R> = {}
 ): Layer.Layer<Engine, NoInfer<E> | StoreError, NoInfer<R>> =>
-  Layer.effect(
-    Engine,
+  layerOfEngine(
     Effect.gen(function* () {
       const given = yield* configured(options)
       checkOptionNames("Temporal.layer", given, optionNames)

@@ -55,6 +55,9 @@ export type ResumeAnswer = NativePoint | { readonly refusal: Refusal }
 /** Cancels a run that Temporal counts as cancelled already, from before a resume. */
 export const cancelSignal = "pulse/cancel"
 
+/** Gives a check's replay the order of a resume that no worker has carried out yet. No stored history has it. */
+export const pendingResumeSignal = "pulse/pending-resume"
+
 /** The type of the workflow that stands in for a child which was started before a resume. */
 export const followerType = "pulse/follower"
 

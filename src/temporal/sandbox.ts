@@ -33,7 +33,7 @@ import {
   tooLarge,
   type WorkflowInput
 } from "./protocol.ts"
-import { rehearseRest, reportParking } from "./rehearsal.ts"
+import { rehearseOnResume, rehearseRest, reportParking } from "./rehearsal.ts"
 import { builtInTicker } from "../runtime/schedules/ticker.ts"
 import { continueAsNew } from "./NativeContinuation.ts"
 import { NativeEntries } from "./NativeEntries.ts"
@@ -168,6 +168,7 @@ const runWorkflow = async (
       ...body.recorded
     ]
   }))
+  if (settings.isCheck) rehearseOnResume(body, inbox)
   signals.listen()
   requests.listen((request) => body.execution.steps.signalKeys.has(request), signals.receive)
   cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
@@ -203,7 +204,7 @@ const runWorkflow = async (
     await Temporal.condition(() => true)
     const settling = isRehearsal() ? undefined : signals.arrivals.settle(taskList)
     if (settling) await (settings.isCheck ? Promise.race([settling, Temporal.condition(isRehearsal)]) : settling)
-    if (isRehearsal()) return rehearseRest(body.execution, inbox)
+    if (isRehearsal()) return rehearseRest(body, inbox)
     const advance = await body.advance()
     const { execution } = body
     const problem = body.problem ?? native.digests.check(advance)

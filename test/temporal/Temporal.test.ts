@@ -9,12 +9,13 @@ import { expect, inject, it, onTestFinished, vi } from "vitest"
 import { describeSchedule } from "../../src/runtime/schedules/describe.ts"
 import { tickId } from "../../src/runtime/schedules/ids.ts"
 import { keysToCarry } from "../../src/temporal/protocol.ts"
+import { resumeQuery, toReason } from "../../src/temporal/resumeOrder.ts"
 import { Act, Add, Call, Close, handlers, Note, Story, Sum, Tab } from "../behaviour/workflows.ts"
 import { failureOf } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
 import { run as runProgram } from "../support/processes.ts"
 import { recordLogs } from "../support/world.ts"
-import { Chore, Errand } from "../behaviour/resumeWorkflows.ts"
+import { Chore, Errand, Go } from "../behaviour/resumeWorkflows.ts"
 import { startFront } from "./front.ts"
 import { Changing } from "./deploys.ts"
 import { discardParking } from "../support/discard.ts"
@@ -289,8 +290,28 @@ it("checks what waits on a task list, and starts by the definitions of a worker 
   const pulse = (...args) => runProgram("node", ["bin/pulse.js", ...args, "--temporal", address])
   const taskList = "checked"
   const mail = (payload) => Activity.make("Mail", { payload, taskList, atMostOnce: true }).implement(() => Effect.void)
-  const old = await worker(taskList, [mail(Schema.String)])
+  const chore = Chore.implement(({ name }) => (name === "ship!" ? Effect.fail({ status: 502 }) : Effect.succeed(name)))
+  const old = await worker(taskList, [mail(Schema.String), chore])
+  // The worker stops between the two halves of a resume: the query for its point, and the reset.
+  const connection = await Connection.connect({ address })
+  onTestFinished(() => connection.close())
+  const resetLater = async (plot) => {
+    const workflowId = `check: ${plot}`
+    const { result } = await run(Errand.start({ plot, tag: "" }, { id: workflowId, taskList }))
+    await run(Effect.andThen(plot === "signalled" ? Go.send(workflowId, 1) : Effect.void, Effect.flip(result)))
+    const { eventId, place } = await new Client({ connection }).workflow.getHandle(workflowId).query(resumeQuery, {})
+    const request = { namespace: "default", workflowExecution: { workflowId }, workflowTaskFinishEventId: eventId }
+    return () =>
+      connection.workflowService.resetWorkflowExecution({
+        ...request,
+        requestId: crypto.randomUUID(),
+        reason: toReason(place)
+      })
+  }
+  const resets = await Promise.all(["plain", "signalled"].map(resetLater))
   await old.dispose()
+  await Promise.all(resets.map((reset) => reset()))
+  await run(Signal.make("Go", Schema.String).send("check: signalled", "a"))
   await run(Sum.start(0, { id: "check: signal", taskList }))
   await until(
     async () => (await pulse("start", "Mail", '"a"', "--job", "--id", "check: job", "--delay", "1h")).code === 0
@@ -303,19 +324,22 @@ it("checks what waits on a task list, and starts by the definitions of a worker 
     Call.start({ tag: "", does: [], options: { taskList } }, { id: "check: attempt", taskList: "checked from" })
   )
   const check = (own) => run(Temporal.check(own, { taskList, workflows }))
-  await until(async () => (await run(Runs.list({ idPrefix: "check: " }))).length === 3)
+  await until(async () => (await run(Runs.list({ idPrefix: "check: ", status: "running" }))).length === 5)
   await until(async () => (await run(Runs.describe("check: attempt"))).activities.length > 0)
   expect(await check([mail(Schema.Int)])).toEqual({
-    checked: 3,
+    checked: 5,
     problems: expect.arrayContaining([
+      { id: "check: plain", message: 'Activity "Chore" is not among the handlers.' },
+      { id: "check: signalled", message: expect.stringContaining('signal "Go", as stored') },
       { id: "check: signal", message: expect.stringContaining('signal "Note", as stored') },
       { id: "check: job", message: expect.stringContaining("Its payload, as stored") },
       { id: "check: attempt", message: 'Activity "Act" is not among the handlers.' }
     ])
   })
-  expect((await check([mail(Schema.String), echo])).problems.map(({ id }) => id)).toEqual(["check: signal"])
+  const { problems } = await check([mail(Schema.String), echo, chore])
+  expect(problems.map(({ id }) => id).sort()).toEqual(["check: signal", "check: signalled"])
   expect((await failureOf(run(Worker.check(handlers, { taskList })))).message).toContain("Temporal.check")
-  await run(Effect.forEach(["signal", "job", "attempt"], (id) => Runs.terminate(`check: ${id}`)))
+  await run(Effect.forEach(["signal", "job", "attempt", "plain", "signalled"], (id) => Runs.terminate(`check: ${id}`)))
 })
 
 it("starts one run for each tick of a schedule", async () => {
