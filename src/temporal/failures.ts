@@ -11,6 +11,7 @@ export const Status = {
   deadlineExceeded: 4,
   notFound: 5,
   permissionDenied: 7,
+  resourceExhausted: 8,
   unimplemented: 12,
   unavailable: 14,
   unauthenticated: 16
@@ -34,6 +35,13 @@ export const isRefused = (error: unknown): boolean =>
 /** Whether the run or the namespace does not exist. A handle's methods say so by a class, and drop the status. */
 export const isMissing = (error: unknown): boolean =>
   hasStatus(Status.notFound)(error) || chainOf(error).some((link) => link instanceof WorkflowNotFoundError)
+
+/** Whether the text of a refusal says that a namespace has all the long polls that it may. Its status is that of a rate limit. */
+export const isPollerLimit = (text: string): boolean => text.includes("concurrent poller limit")
+
+/** Whether a long poll has been refused for that reason. */
+export const hasNoRoomToWait = (error: unknown): boolean =>
+  hasStatus(Status.resourceExhausted)(error) && isPollerLimit(messageOf(chainOf(error).at(-1)))
 
 /** Whether the namespace lacks the search attribute of labels. */
 export const lacksAttribute = (error: unknown): boolean =>

@@ -8,14 +8,29 @@ import { checkActivity } from "../runtime/model/activity.ts"
 import { forwardSignals } from "../runtime/model/builtIn.ts"
 import type { ActivityCode } from "../runtime/model/handler.ts"
 import { signalId } from "../runtime/model/SignalKeys.ts"
+import type { StoredStart } from "../runtime/model/StoredStart.ts"
+import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { translate } from "./inspect.ts"
 import { callFor, type Link } from "./link.ts"
 import { outcomeOf, patient } from "./outcome.ts"
 import type { ForwardInput } from "./protocol.ts"
 import { firstLike } from "./signalKeys.ts"
-import { sendSignal, startOrSignal, toArguments, trySignal } from "./signals.ts"
+import { type Outgoing, sendSignal, startOrSignal, toArguments, trySignal } from "./signals.ts"
 
 const { definition } = checkActivity(forwardSignals, { payload: Schema.Json })
+
+/** Outlasts any outage. It begins anew after a failure, because a patient link would repeat a start that has arrived. */
+const passOn = (link: Link, start: StoredStart, request: Outgoing): Effect.Effect<string, WorkflowError> =>
+  Effect.catchReason(
+    startOrSignal(link, fromStoredStart(start, request.to), request, undefined),
+    "WorkflowError",
+    "StoreFailed",
+    ({ message }) =>
+      Effect.andThen(
+        Effect.logWarning(`Unread signals wait to be passed on to run ${JSON.stringify(request.to)}. ${message}`),
+        Effect.delay(passOn(link, start, request), "1 second")
+      )
+  )
 
 const afterEnd = Effect.fnUntraced(function* (link: Link, { first, id, runId, signals }: ForwardInput) {
   yield* outcomeOf(link, id, runId)
@@ -23,11 +38,12 @@ const afterEnd = Effect.fnUntraced(function* (link: Link, { first, id, runId, si
     // The next run is told the ended one's keys, so the signal needs a new one. That is the same on every attempt.
     const key = shortHash(`${runId}\t${signalId(message)}`)
     const request = { ...message, to: id, key, keyless: true, turn: [runId, first + index] as const }
-    yield* startOrSignal(patient(link, id), fromStoredStart(start!, id), request, undefined)
+    yield* passOn(link, start!, request)
   }
 })
 
-const afterContinuing = Effect.fnUntraced(function* (link: Link, { first, id, runId, signals }: ForwardInput) {
+const afterContinuing = Effect.fnUntraced(function* (given: Link, { first, id, runId, signals }: ForwardInput) {
+  const link = patient(given, id)
   yield* Effect.repeat(
     callFor(link, id, () => link.client.workflow.getHandle(id, runId).describe()),
     { until: ({ closeTime }) => closeTime !== undefined, schedule: Schedule.spaced("200 millis") }
@@ -40,7 +56,7 @@ const afterContinuing = Effect.fnUntraced(function* (link: Link, { first, id, ru
     const request = { ...message, to: id, turn: [runId, first + index] as const }
     const args = yield* toArguments(request, start && { start, salt: "" })
     if ((yield* trySignal(link, request, next, args)) || firstLike(yield* closed, message)) continue
-    yield* start ? startOrSignal(link, fromStoredStart(start, id), request, undefined) : sendSignal(link, request)
+    yield* start ? passOn(given, start, request) : sendSignal(link, request)
   }
 })
 
@@ -49,6 +65,6 @@ export const forwarder = (link: Link): ActivityCode => ({
   definition,
   run: (payload) => {
     const input = payload as ForwardInput
-    return input.isContinued ? afterContinuing(patient(link, input.id), input) : afterEnd(link, input)
+    return input.isContinued ? afterContinuing(link, input) : afterEnd(link, input)
   }
 })

@@ -12,6 +12,7 @@ import { reveal } from "./codec.ts"
 import type { Translation } from "./history.ts"
 import { findRun, resetOf, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
+import { longPoll, pauseBetweenReads } from "./longPolls.ts"
 import { answerKey, type StoredAnswer } from "./memo.ts"
 import { decoded } from "./nativeEvents.ts"
 import { patient } from "./outcome.ts"
@@ -60,11 +61,16 @@ const awaitAnswer = Effect.fnUntraced(function* (
   from: Uint8Array,
   key: string
 ): Effect.fn.Return<Outcome | undefined, WorkflowError> {
-  const { options, workflowService } = link.client
-  const poll = { namespace: options.namespace, execution: { workflowId: id, runId }, waitNewEvent: true }
+  const poll = { namespace: link.client.options.namespace, execution: { workflowId: id, runId } }
   let nextPageToken = from
-  do {
-    const page = yield* callFor(link, id, () => workflowService.getWorkflowExecutionHistory({ ...poll, nextPageToken }))
+  while (true) {
+    const page = yield* longPoll(link, id, { ...poll, nextPageToken })
+    if (page === undefined) {
+      const { answers, events, next } = yield* translate(link, id, runId)
+      if (answers.has(key) || next !== undefined || events.at(-1)!._tag === "RunEnded") return answers.get(key)
+      yield* pauseBetweenReads
+      continue
+    }
     nextPageToken = page.nextPageToken
     if (nextPageToken.length > 0) setRecent(link.historyEnds, runId, nextPageToken)
     for (const event of page.history?.events ?? []) {
@@ -78,8 +84,8 @@ const awaitAnswer = Effect.fnUntraced(function* (
       const outcome = updateId && signalKeyOf(updateId) === key && (yield* translate(link, id, runId)).answers.get(key)
       if (outcome) return outcome
     }
-  } while (nextPageToken.length > 0)
-  return undefined
+    if (nextPageToken.length === 0) return undefined
+  }
 })
 
 /** The run that has gone on from a closed one, by `continueAsNew` or a reset. */

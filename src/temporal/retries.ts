@@ -1,6 +1,6 @@
 // When gRPC sends a request again. Such a request keeps its id, so Temporal carries it out only once.
 import { type ConnectionOptions, defaultGrpcRetryOptions, makeGrpcRetryInterceptor } from "@temporalio/client"
-import { isTlsMistake } from "./failures.ts"
+import { isPollerLimit, isTlsMistake, Status } from "./failures.ts"
 
 type Interceptor = NonNullable<ConnectionOptions["interceptors"]>[number]
 type Call = ReturnType<Interceptor>
@@ -13,8 +13,11 @@ const timeToAnswer = 500
 
 const standard = defaultGrpcRetryOptions()
 
-/** gRPC's status for a request that the server was too busy to take. */
-const resourceExhausted = 8
+/**
+ * Temporal does not recognise the repeat of these requests. A second reset terminates the run that the first has made, and
+ * a second signal with a start makes another run if the first run has ended.
+ */
+const unrepeatable = ["ResetWorkflowExecution", "SignalWithStartWorkflowExecution"]
 
 /** Stands in for a retry that falls due after its connection has closed. gRPC would throw from a timer. */
 const unsent = { start() {}, sendMessage() {}, halfClose() {} } as unknown as Call
@@ -28,12 +31,12 @@ export const retries =
   (options, nextCall) => {
     const deadline = Number(options.deadline ?? Date.now() + requestTimeout)
     const timeLeft = (): number => deadline - timeToAnswer - Date.now()
-    // Temporal does not recognise the repeat of a reset, which would terminate the run that the first has made.
-    const isReset = options.method_definition.path.endsWith("/ResetWorkflowExecution")
+    const method = options.method_definition.path.split("/").at(-1)!
     return makeGrpcRetryInterceptor({
       retryableDecider: (attempt, status) =>
         timeLeft() > 0 &&
-        (!isReset || status.code === resourceExhausted) &&
+        (!unrepeatable.includes(method) || status.code === Status.resourceExhausted) &&
+        !(method === "GetWorkflowExecutionHistory" && isPollerLimit(status.details)) &&
         !isTlsMistake(status.details) &&
         standard.retryableDecider(attempt, status),
       delayFunction: (attempt, status) => {

@@ -1,5 +1,5 @@
 // Sends signals. Temporal takes any signal and the run ignores a repeat, so only history can tell a sender about its key.
-import type { WorkflowExecutionDescription } from "@temporalio/client"
+import { WorkflowExecutionAlreadyStartedError, type WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Hex from "effect/encoding/Hex"
 import { digestOf } from "../internal/ids.ts"
@@ -111,13 +111,17 @@ export const sendSignal = Effect.fnUntraced(function* (
     return yield* new WorkflowError({ id, reason: { _tag: "AlreadyEnded" } })
 })
 
-/** Signals the run that has the id, or starts one with the signal, and gives that run's key. */
+/**
+ * Signals the run that has the id, or starts one with the signal, and gives that run's key. Temporal cannot start a run
+ * only if a given one is still the latest. So the ended run is claimed, or a run that came and went meanwhile could have had the key.
+ */
 export const startOrSignal = Effect.fnUntraced(function* (
   link: Link,
   start: StartRequest,
-  request: Outgoing,
+  given: Outgoing,
   trace: Trace | undefined
 ): Effect.fn.Return<string, WorkflowError> {
+  const request = { ...given, key: given.key ?? crypto.randomUUID(), keyless: isKeyless(given) }
   const { key, signal, to: id, value } = request
   const found = yield* unlessMissing(findRun(link, id))
   const clash = found && signalClashOf(summary(found), start)
@@ -144,12 +148,19 @@ export const startOrSignal = Effect.fnUntraced(function* (
   const holders = keyHoldersIn(ended?.memo)
   const known = { ...options.memo, ...(holders.length > 0 && { [keyHoldersKey]: holders }) }
   const memo = ended && keys.length < all.length ? withKeyHolder(known, { runId: ended.runId, at: Date.now() }) : known
-  const both = { ...options, memo, workflowIdReusePolicy: "ALLOW_DUPLICATE", signal, signalArgs } as const
-  const send = (via: Link) => callFor(via, id, () => link.client.workflow.signalWithStart(start.workflow, both))
-  const isResumable = found && ["failed", "cancelled"].includes(summary(found).status)
-  const sent = yield* isResumable ? whileClaimed(link, found, "restart", send) : send(link)
+  const workflowIdReusePolicy = found ? "ALLOW_DUPLICATE" : "REJECT_DUPLICATE"
+  const both = { ...options, memo, workflowIdReusePolicy, signal, signalArgs } as const
+  const unlessTaken = (error: unknown): Promise<undefined> =>
+    error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
+  const hasMovedOn = Effect.map(unlessMissing(findRun(link, id)), (latest) => latest?.runId !== found?.runId)
+  // The request is never sent twice, so after a lost reply the next run's history shows whether it has arrived.
+  const send = (via: Link) =>
+    callFor(via, id, () => link.client.workflow.signalWithStart(start.workflow, both).catch(unlessTaken)).pipe(
+      Effect.catch((error) => Effect.flatMap(hasMovedOn, (has) => (has ? Effect.undefined : error)))
+    )
+  const sent = yield* found ? whileClaimed(link, found, "restart", send) : send(link)
   if (sent === undefined) return yield* startOrSignal(link, start, request, trace)
   const { signaledRunId } = sent
-  if (!isKeyless(request)) yield* checkKey(link, id, signaledRunId, { signal, value, key: key! })
+  if (!isKeyless(request)) yield* checkKey(link, id, signaledRunId, { signal, value, key })
   return signaledRunId
 })

@@ -24,6 +24,15 @@ export const makeCertificates = () => {
   }
 }
 
+/** Field 5 of a request for a history, set to true. */
+const waitNewEvent = Buffer.of(5 << 3, 1)
+
+const isLongPoll = async (stream) => {
+  const body = await new Promise((resolve) => stream.once("data", (chunk) => (stream.pause(), resolve(chunk))))
+  stream.unshift(body)
+  return body.includes(waitNewEvent)
+}
+
 /** While `key` is set, any other is denied. While `status` is set, every request is answered with it. */
 export const startFront = async (tls?) => {
   const server = tls ? http2.createSecureServer(tls) : http2.createServer()
@@ -46,6 +55,8 @@ export const startFront = async (tls?) => {
     /** For requests of one name: a promise that the next one waits for, and whether their replies are lost. */
     holds: {},
     losesReplyTo: {},
+    /** Whether the namespace has all the long polls of histories that it may. */
+    isCrowded: false,
     requests: [],
     count: (name) => front.requests.filter((each) => each === name).length,
     /** Accepts only this key from now on, and ends the long polls that are open. */
@@ -65,6 +76,8 @@ export const startFront = async (tls?) => {
     front.requests.push(name)
     if (status) return answer(stream, status, "Not now.")
     if (front.key && headers.authorization !== `Bearer ${front.key}`) return answer(stream, 16, "Request unauthorized.")
+    if (front.isCrowded && name === "GetWorkflowExecutionHistory" && (await isLongPoll(stream)))
+      return answer(stream, 8, "namespace concurrent poller limit exceeded")
     const hold = front.holds[name]
     if (delete front.holds[name] && hold) await hold
     const request = upstream.request({ ...headers, ":scheme": "http" })
