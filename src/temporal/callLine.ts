@@ -17,6 +17,12 @@ const longestCall = 2000
 
 const pollsAtOnce = 10
 
+/** Temporal's number for that type of task queue. */
+const ofActivities = 2
+
+/** Milliseconds after which a call that is still under way has Temporal load the whole line. */
+const loadAfter = 300
+
 /** Carries out a gate's call. */
 export const callLine = Effect.fnUntraced(function* (
   link: Link,
@@ -49,6 +55,11 @@ export const callLine = Effect.fnUntraced(function* (
         )
       )
   })
+  // Temporal unloads each partition of a task queue that is idle for five minutes, and a poll then misses its waiters. A
+  // description loads them all.
+  const described = { namespace: options.namespace, taskQueue: { name: line }, taskQueueType: ofActivities }
+  const load = link.call(() => workflowService.describeTaskQueue({ ...described, reportStats: true }))
+  yield* Effect.forkChild(Effect.ignore(Effect.delay(load, firstIn + loadAfter)))
   yield* Effect.forEach(range(0, most - 1), callOne, { concurrency: pollsAtOnce, discard: true })
   return { tickets, isEmpty }
 })
