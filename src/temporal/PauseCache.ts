@@ -6,7 +6,7 @@ import { persistently } from "./gateClient.ts"
 import type { Held } from "./gateProtocol.ts"
 import type { Link } from "./link.ts"
 import type { StoredPause } from "./pauseLog.ts"
-import { heldBy, pausesHoldFor, readPauses } from "./pauses.ts"
+import { heldBy, keepPauses, pausesHoldFor } from "./pauses.ts"
 
 /** What a worker knows of the pauses of its task list. It reads them once a second while it starts attempts, and otherwise never. */
 export interface PauseCache {
@@ -25,7 +25,7 @@ export const makePauseCache = Effect.fnUntraced(function* (
   let known = { pauses: [] as ReadonlyArray<StoredPause>, askedAt: -Infinity }
   const read = Effect.suspend(() => {
     const askedAt = performance.now()
-    return Effect.map(readPauses(link, taskList), (pauses) => void (known = { pauses, askedAt }))
+    return Effect.map(keepPauses(link, taskList), (pauses) => void (known = { pauses, askedAt }))
   })
   const readAfter = (time: number): Effect.Effect<void> =>
     oneRead.withPermit(

@@ -1,5 +1,5 @@
-// Temporal never changes a run that has ended. So a dismissal is a record with that run's key in its id. It closes after
-// the run has, and retention removes it later too.
+// Temporal never changes a run that has ended. So a dismissal is a record with that run's key in its id. It closes an hour
+// later, so it outlasts the run although retention may be 30 minutes late.
 import { WorkflowExecutionAlreadyStartedError, type WorkflowExecutionInfo } from "@temporalio/client"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
@@ -27,7 +27,7 @@ export const dismiss = (link: Link, run: RunSummary): Effect.Effect<boolean, Wor
             workflowId: idOf(run),
             taskQueue: recordQueue,
             workflowIdReusePolicy: "REJECT_DUPLICATE",
-            workflowExecutionTimeout: "1 second"
+            workflowExecutionTimeout: "1 hour"
           })
           .then(
             () => true,

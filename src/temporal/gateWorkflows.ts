@@ -81,14 +81,11 @@ const pauses = async (known: ReadonlyArray<StoredPause>): Promise<void> => {
   if (known.some(isInForce)) await Temporal.makeContinueAsNewFunc({ memo: Temporal.workflowInfo().memo! })(known)
 }
 
-/** Adds these two to the function that serves every other workflow type. */
+/** Adds these two to the function that serves every other workflow type. They ignore a cancellation, which would lose their state. */
 export const withGates =
   (runs: Temporal.Workflow): Temporal.Workflow =>
   (...args) => {
     const { workflowType } = Temporal.workflowInfo()
-    return workflowType === gateWorkflow
-      ? gate(args[0])
-      : workflowType === pausesWorkflow
-        ? pauses(args[0])
-        : runs(...args)
+    const own = workflowType === gateWorkflow ? gate : workflowType === pausesWorkflow ? pauses : undefined
+    return own ? Temporal.CancellationScope.nonCancellable(() => own(args[0])) : runs(...args)
   }

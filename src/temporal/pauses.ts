@@ -49,6 +49,26 @@ const readLog = Effect.fnUntraced(function* (
 export const readPauses = (link: Link, taskList: string): Effect.Effect<ReadonlyArray<StoredPause>, StoreError> =>
   Effect.map(readLog(link, taskList), ({ pauses }) => pauses)
 
+const optionsOf = (taskList: string) => ({ ...onGateQueue, workflowId: pausesOf(taskList), memo: { taskList } })
+
+/** `readPauses` for a worker. It starts a terminated workflow again, or else retention would remove that and end its pauses. */
+export const keepPauses = Effect.fnUntraced(function* (
+  link: Link,
+  taskList: string
+): Effect.fn.Return<ReadonlyArray<StoredPause>, StoreError> {
+  const { isTerminated, pauses } = yield* readLog(link, taskList)
+  const restart = link.call(() =>
+    plainClient(link).start(pausesWorkflow, {
+      ...optionsOf(taskList),
+      args: [pauses],
+      // It is refused if an order has come meanwhile.
+      workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY"
+    })
+  )
+  if (isTerminated) yield* Effect.ignore(restart)
+  return pauses
+})
+
 /** The pauses that are in force on a task list. */
 export const pausesInForce = (link: Link, taskList: string): Effect.Effect<Array<Pause>, StoreError> =>
   Effect.map(readPauses(link, taskList), (pauses) =>
@@ -103,9 +123,7 @@ const give = Effect.fnUntraced(function* (link: Link, { activity, taskList }: Pa
   if (applyOrder(known, order) === undefined) return false
   const { signaledRunId } = yield* link.call(() =>
     plainClient(link).signalWithStart(pausesWorkflow, {
-      ...onGateQueue,
-      workflowId: pausesOf(taskList),
-      memo: { taskList },
+      ...optionsOf(taskList),
       args: [known.filter((pause) => isTerminated || !isInForce(pause))],
       signal: orderSignal,
       signalArgs: [order]

@@ -1,5 +1,6 @@
 // Limits and pauses on Temporal. test/behaviour has what limits share with the other engines.
 import { readFileSync } from "node:fs"
+import { Client, Connection } from "@temporalio/client"
 import { historyFromJSON } from "@temporalio/common/proto-utils"
 import { Worker as NativeWorker } from "@temporalio/worker"
 import { Effect, Layer, Logger, ManagedRuntime, Redacted } from "effect"
@@ -10,6 +11,7 @@ import { bundle } from "../../src/temporal/bundle.ts"
 import { payloadsIn } from "../../src/temporal/codec.ts"
 import { Gate, newGate } from "../../src/temporal/Gate.ts"
 import { gateOfLimit } from "../../src/temporal/gateProtocol.ts"
+import { pausesOf } from "../../src/temporal/pauseLog.ts"
 import { Act, Call } from "../behaviour/workflows.ts"
 import { failureOf } from "../support/clients.ts"
 import { run as runProgram } from "../support/processes.ts"
@@ -80,7 +82,7 @@ it.concurrent("holds a limit over two task lists and workers with other keys, an
   await replay(history, gateOfLimit(limit))
 })
 
-it.concurrent("pauses a list or an activity, also with no worker, and counts that against no scheduleToStart", async () => {
+it.concurrent("pauses a list or an activity, also with no worker, and counts that against no scheduleToStart", async ({ onTestFinished }) => {
   const [taskList, started, mail] = ["paused", [], { activity: "Act" }]
   const { runPromise: run } = await open()
   const options = { taskList: "paused", timeouts: { scheduleToStart: 1500 }, retry: { maxAttempts: 0 } }
@@ -95,8 +97,15 @@ it.concurrent("pauses a list or an activity, also with no worker, and counts tha
   const cancelled = await call("cancelled")
   expect({ areNew, isNew: await run(pauses[0]) }).toEqual({ areNew: [true, true, true], isNew: false })
 
+  // Neither ending of their workflow ends the pauses. A worker starts a terminated one again, out of retention's reach.
+  const connection = await Connection.connect({ address })
+  onTestFinished(() => connection.close())
+  const log = new Client({ connection }).workflow.getHandle(pausesOf(taskList))
+  await log.terminate()
   await worker(taskList, [Act.implement(({ tag }) => Effect.sync(() => (started.push(tag), tag)))])
   const served = await call("served")
+  await until(async () => (await log.describe()).status.name === "RUNNING")
+  await log.cancel()
   const closing = { ...options, timeouts: { scheduleToClose: 3000 } }
   const closed = failureOf(run(Call.execute({ tag: "closed", does: [], options: closing }, { taskList: "pausing" })))
   await run(Runs.cancel(cancelled.id))
