@@ -3,6 +3,7 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import { defined } from "../internal/options.ts"
 import { counted, oneLine, quoted } from "../internal/text.ts"
 import * as RetryPolicy from "../policy/RetryPolicy.ts"
 import { toDismissListing, toEndListing } from "../runtime/contract/bulk.ts"
@@ -23,7 +24,7 @@ const yes = toggle("yes", "Change the runs that a filter selects; without this t
 
 /** Requires either a run's id or a filter, so that a command without arguments never acts on every run. */
 const checkSelection = (id: string | undefined, all: boolean, given: object): Effect.Effect<void, UsageError> =>
-  (id === undefined) === (all || Object.values(given).some((value) => value !== undefined))
+  (id === undefined) === (all || Object.keys(defined(given)).length > 0)
     ? Effect.void
     : new UsageError({ message: "Give either a run's id, or filters such as --workflow, --since or --all." })
 
@@ -66,11 +67,10 @@ const endCommand = (verb: keyof typeof endings, words: Record<"description" | "o
       yield* checkSelection(id, all, given)
       if (id === undefined) {
         // The library refuses a filter that leaves no run out.
-        const isEvery =
-          given.status === "running" && Object.values(given).filter((value) => value !== undefined).length === 1
+        const isEvery = given.status === "running" && Object.keys(defined(given)).length === 1
         if (isEvery && !all)
           return yield* new UsageError({ message: "That is every running run. Add a filter, or --all." })
-        const which = all ? { ...given, until: given.until ?? (yield* Clock.currentTimeMillis) } : given
+        const which = defined(all ? { ...given, until: given.until ?? (yield* Clock.currentTimeMillis) } : given)
         if (!yes) return yield* preview(verb, toEndListing(verb, which))
         return yield* printRepaired(words.many, yield* endings[verb].many(which, { note }))
       }
@@ -106,8 +106,8 @@ const dismiss = Command.make(
     yield* checkSelection(id, all, given)
     if (id === undefined)
       return yield* yes
-        ? Effect.flatMap(Runs.dismissAll(given), (done) => printRepaired("Dismissed", done))
-        : preview("dismiss", toDismissListing(given))
+        ? Effect.flatMap(Runs.dismissAll(defined(given)), (done) => printRepaired("Dismissed", done))
+        : preview("dismiss", toDismissListing(defined(given)))
     const accepted = yield* Runs.dismiss(id)
     const { status } = yield* Runs.describe(id)
     const whyNot =
@@ -137,12 +137,10 @@ const resume = Command.make(
       "keep-later-steps",
       "Confirm that the steps taken after the failure, such as a refund, may stand"
     ),
-    fromStep: optional(
-      Flag.Int("from-step").pipe(
-        Flag.withDescription(
-          "The failed step to go on from; for a child, confirms that what its parent did instead may stand"
-        )
-      )
+    fromStep: optional(Flag.Int("from-step").pipe(Flag.withDescription("The number of the failed step to go on from"))),
+    withoutParent: toggle(
+      "without-parent",
+      "Confirm for one child that its parent did nothing in its place, such as a fallback"
     )
   },
   Effect.fnUntraced(function* ({
@@ -153,9 +151,12 @@ const resume = Command.make(
     keepLaterSteps,
     policy,
     repeatAtMostOnce,
+    withoutParent,
     ...given
   }) {
     yield* checkSelection(id, all, given)
+    if (withoutParent && id === undefined)
+      return yield* new UsageError({ message: "--without-parent confirms one run. Give its id, and no filter." })
     const options = {
       fromStep,
       ignoreFinalizers,
@@ -167,7 +168,7 @@ const resume = Command.make(
       "Resumed",
       id === undefined
         ? yield* Runs.resumeAll(given, options)
-        : yield* Effect.as(Runs.resume(id, options), { ids: [id], refused: [] })
+        : yield* Effect.as(Runs.resume(id, { ...options, withoutParent }), { ids: [id], refused: [] })
     )
   }, withEngine)
 ).pipe(Command.withDescription("Continue failed runs from the step that failed"))

@@ -9,11 +9,12 @@ import type { EngineService } from "../runtime/contract/service.ts"
 import type { ExportedRun } from "../runtime/contract/views.ts"
 import { decoding } from "../runtime/model/messages.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { readable, reveal } from "./codec.ts"
+import { openNote, readable, reveal } from "./codec.ts"
 import { Translation } from "./history.ts"
 import { fromKeywords, labelsKey } from "./labels.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { list, namesInUse } from "./list.ts"
+import { type Awaited, awaitedKey } from "./memo.ts"
 import { decoded, millisOf, type NativeEvent, resumeIn } from "./nativeEvents.ts"
 import { type Beat, exportQuery } from "./protocol.ts"
 import { statesOf } from "./states.ts"
@@ -55,6 +56,15 @@ export const lastEventOf = (
     ({ history }) => history?.events?.[0]
   )
 
+const revealNotes = ({ keyring }: Link, events: ReadonlyArray<NativeEvent>): void => {
+  for (const event of events) {
+    const cancel = event.workflowExecutionCancelRequestedEventAttributes
+    const terminated = event.workflowExecutionTerminatedEventAttributes
+    if (cancel?.cause) cancel.cause = openNote(keyring, cancel.cause)
+    if (terminated?.reason) terminated.reason = openNote(keyring, terminated.reason)
+  }
+}
+
 /** The history of one of Temporal's runs. A reset leaves out the ending that it takes back, so those are read apart. */
 export const translate = Effect.fnUntraced(function* (
   link: Link,
@@ -65,6 +75,7 @@ export const translate = Effect.fnUntraced(function* (
   const endings: Record<string, NativeEvent | undefined> = {}
   for (const { runId: ended } of events.flatMap((event) => resumeIn(event) ?? []))
     endings[ended] = yield* unlessMissing(lastEventOf(link, id, ended))
+  revealNotes(link, events)
   return yield* decoding(id, () => new Translation(reveal(link.keyring, events), reveal(link.keyring, endings)))
 })
 
@@ -93,7 +104,7 @@ export const resetOf = Effect.fnUntraced(function* (link: Link, id: string, runI
 
 const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const found = yield* findRun(link, id)
-  const { activities, events, grace, parked, unreadable } = yield* translate(link, id, found.runId)
+  const { activities, deadline, events, parked, unreadable } = yield* translate(link, id, found.runId)
   const started = new Map(
     (yield* decoding(id, () => reveal(link.keyring, found.raw.pendingActivities ?? []))).flatMap((pending) =>
       pending.lastStartedTime ? [[activities.get(pending.activityId!), pending]] : []
@@ -107,18 +118,21 @@ const describe = Effect.fnUntraced(function* (link: Link, id: string) {
         startedAt: millisOf(pending.lastStartedTime),
         worker: pending.lastWorkerIdentity ?? undefined,
         lastHeartbeatAt: progress?.at,
-        checkpoint: progress?.checkpoint
+        checkpoint: progress?.checkpoint,
+        ...(progress?.paused && { paused: progress.paused })
       }
     )
   }
   // The run may have ended between the two reads. The first read decides, so that status and events agree.
   const run = { ...summary(found), startedAt: events[0]!.at }
   const own = run.endedAt === undefined ? events.filter(({ _tag }) => _tag !== "RunEnded") : events
+  const awaited = run.endedAt === undefined && (found.memo?.[awaitedKey] as Awaited | undefined)
+  if (awaited) own.push({ _tag: "SignalsAwaited", at: own.at(-1)!.at, ...awaited })
   const reason = run.endedAt === undefined ? (parked ?? (started.size === 0 ? unreadable : undefined)) : undefined
   const expiry = found.raw.workflowExtendedInfo?.executionExpirationTime
   return describeRun(reason ? { ...run, status: "parked" } : run, own, {
     now: Date.now(),
-    deadline: expiry ? millisOf(expiry) - grace : undefined,
+    deadline: expiry ? millisOf(expiry) : deadline,
     parked: reason,
     labels: fromKeywords(found.typedSearchAttributes.get(labelsKey)),
     states: yield* statesOf(link, found),

@@ -9,6 +9,7 @@ import * as Stream from "effect/Stream"
 import * as Struct from "effect/Struct"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { uniqueId } from "../internal/ids.ts"
+import { setRecent } from "../internal/recent.ts"
 import { messageOf } from "../internal/text.ts"
 import { NamedPolicies } from "../policy/resources.ts"
 import { catalogOf } from "../runtime/contract/definitions.ts"
@@ -17,6 +18,7 @@ import type { WorkerSettings } from "../runtime/contract/workerOptions.ts"
 import { Executor } from "../runtime/model/activity.ts"
 import { forwardSignals, ownNames } from "../runtime/model/builtIn.ts"
 import type { Registry } from "../runtime/model/handler.ts"
+import { servedOn } from "../runtime/model/hook.ts"
 import { fromRunType } from "../runtime/model/job.ts"
 import { fromStored, reportDefect } from "../runtime/supervisor/defects.ts"
 import { localExecutor, withoutCallers } from "../runtime/supervisor/localExecutor.ts"
@@ -31,7 +33,9 @@ import { failureAt, lacksAttribute } from "./failures.ts"
 import { followerActivities } from "./followerActivities.ts"
 import { forwarder } from "./forwarding.ts"
 import { type Call, callActivity, gateQueue, type Overdue, overdueActivity, overdueQueueOf } from "./gateProtocol.ts"
+import { answerAboutGrace } from "./grace.ts"
 import { serveHooks } from "./hooks.ts"
+import { graceActivity } from "./NativeGrace.ts"
 import { awaitFirstJob } from "./jobs.ts"
 import { attributeAdvice, labelsKey } from "./labels.ts"
 import { type Endpoint, type Link, probe, WorkflowBundle } from "./link.ts"
@@ -49,13 +53,25 @@ class Logger extends Temporal.DefaultLogger {
   }
 }
 
+/** Temporal's default, without its warning for each marker that follows the padded one of markers.ts. */
+const coreLogs = `${Temporal.makeTelemetryFilterString({ core: "WARN", other: "ERROR" })},temporalio_sdk_core::worker::workflow::machines::patch_state_machine=ERROR`
+
 /**
  * Keeps Temporal from handling the process's signals, which Effect does. If the app has installed Temporal's runtime
  * already, that one stays.
  */
 export const setUpRuntime = Effect.ignore(
-  Effect.try(() => Temporal.Runtime.install({ shutdownSignals: [], logger: new Logger("WARN") }))
+  Effect.try(() =>
+    Temporal.Runtime.install({
+      shutdownSignals: [],
+      logger: new Logger("WARN"),
+      telemetryOptions: { logging: { filter: coreLogs } }
+    })
+  )
 )
+
+/** The latest bug of each recently parked run. Temporal tries a parked run's task again and again, and each try throws. */
+const reportedBugs = new Map<string, string>()
 
 /** Where the logs and metrics of the sandbox go. */
 export const sinksFor = (context: Context.Context<never>): Temporal.InjectedSinks<Sinks> => ({
@@ -74,8 +90,11 @@ export const sinksFor = (context: Context.Context<never>): Temporal.InjectedSink
         reportFailure(context, { id: workflowId, workflow: fromRunType(workflowType).workflow }, outcome)
     },
     threw: {
-      fn: ({ workflowId, workflowType }, defect) =>
+      fn({ runId, workflowId, workflowType }, defect) {
+        if (reportedBugs.get(runId) === defect.message) return
+        setRecent(reportedBugs, runId, defect.message, 10_000)
         reportDefect(context, fromStored(defect), { workflow: fromRunType(workflowType).workflow, run: workflowId })
+      }
     },
     attempts: {
       fn: ({ workflowId, workflowType }, ended) =>
@@ -177,7 +196,7 @@ export const serve = Effect.fnUntraced(function* (
   const id = uniqueId(services).slice(-12)
   const identity = settings.identity ?? `worker-${id.slice(-6)}`
   if (bundle || registry.hooks.size > 0) yield* checkAttribute(link)
-  yield* serveHooks(link, registry.hooks.values(), settings.lease)
+  yield* serveHooks(link, servedOn(taskList, registry.hooks), settings.lease)
   yield* setUpRuntime
   const connection = yield* connect(link.endpoint)
   const admission = yield* makeAdmission(link, settings)
@@ -197,7 +216,7 @@ export const serve = Effect.fnUntraced(function* (
         Effect.as(ownName)
       )
     ))
-  const context = Context.add(services, Executor, localExecutor(registry, services))
+  const context = Context.add(services, Executor, localExecutor(registry, services, admission.innerPauses))
   const withForwarder = { ...registry, activities: new Map(registry.activities).set(forwardSignals, forwarder(link)) }
   const host = { identity, registry: withForwarder, context, link, admission, ownQueue }
   const activities = { default: makeActivity(host) }
@@ -235,6 +254,7 @@ export const serve = Effect.fnUntraced(function* (
     dataConverter,
     activities: {
       [keyActivity]: (question: KeyQuestion) => Effect.runPromiseWith(services)(answerAboutKey(link, question)),
+      [graceActivity]: (run: string) => Effect.runPromiseWith(services)(answerAboutGrace(link, run)),
       [overdueActivity]: (overdue: Overdue) => Effect.runPromiseWith(services)(extend(link, overdue))
     },
     maxConcurrentActivityTaskPolls: 1

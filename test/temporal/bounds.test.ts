@@ -181,6 +181,38 @@ test("lets no signal overtake those that an ended run has left unread", function
   expect(yield* next.result).toMatch(/^abc?$/)
 })
 
+test("parks a run whose forwarded signals are overdue, until they come or are given up", function* ({ expect, id }) {
+  const goOn = Effect.fnUntraced(function* (name, repair) {
+    const workflowId = `${id} ${name}`
+    const args = [{ story: "initials" }, { format: 3, owed: { from: "earlier", count: 1 } }]
+    const options = { workflowId, taskQueue: taskList, workflowTaskTimeout: "1 second", args }
+    yield* Effect.promise(() =>
+      native.workflow.signalWithStart("Bounded", { ...options, signal: "Text", signalArgs: ["b"] })
+    )
+    const parked = yield* until(Effect.map(Runs.describe(workflowId), (run) => run.parked))
+    expect(parked).toMatch(/^It lacks 1 of the signals .* by the reference earlier\.$/)
+    return yield* Effect.andThen(repair(workflowId), Bounded.result(workflowId))
+  })
+  const forward = (to) =>
+    Effect.promise(() => native.workflow.getHandle(to).signal("Text", "a", null, 0, null, { turn: ["earlier", 0] }))
+  const runs = { late: goOn("late", forward), discarded: goOn("discarded", (to) => Runs.discardSignal(to, "earlier")) }
+  expect(yield* Effect.all(runs, { concurrency: 2 })).toEqual({ late: "ab", discarded: "b" })
+})
+
+test("shows the signals and the updates that a run waits for", function* ({ expect, id, start }) {
+  const run = yield* start("signal, then request")
+  const awaited = Effect.map(Runs.describe(id), (found) => [found.awaitedSignals, found.awaitedUpdates ?? []])
+  const once = (index) => Effect.repeat(Effect.delay(awaited, 100), { until: (names) => names[index].length > 0 })
+  expect(yield* once(0)).toEqual([["Go"], []])
+  expect(yield* Effect.andThen(Go.send(id), once(1))).toEqual([[], ["Approve"]])
+  expect(yield* Effect.andThen(Effect.andThen(Approve.execute(id, 0), run.result), awaited)).toEqual([[], []])
+})
+
+test("gives a result that is too large its own code", function* ({ expect, id, result }) {
+  expect((yield* reasonOf(result("long result")))._tag).toBe("PayloadTooLarge")
+  expect((yield* Runs.describe(id)).ownCode).toBe("PAYLOAD_TOO_LARGE")
+})
+
 test("knows the keys that continueAsNew has had no room for", function* ({ expect, id, reaches, start }) {
   const run = yield* start("read and wait", { next: "wait, then read", pad: "p".repeat(1_997_000) })
   const send = (letter, value = letter) => Text.send(id, value, { key: letter.repeat(900) })
@@ -333,7 +365,7 @@ it("starts one run for each ending, however late Temporal lists it, and asks not
     yield* Effect.promise(() => native.workflow.getHandle("hooked terminated").terminate("By hand."))
     yield* until(
       Effect.map(Runs.hooks, (hooks) =>
-        hooks.some(({ name, served, waiting }) => name === "bounds" && !served && waiting === 3)
+        hooks.some(({ name, served, waiting }) => name === "bounds@hooked" && !served && waiting === 3)
       )
     )
     const served = Effect.gen(function* () {
@@ -343,8 +375,21 @@ it("starts one run for each ending, however late Temporal lists it, and asks not
       yield* Effect.andThen(Runs.resume("hooked unserved"), sees(5))
       yield* Effect.andThen(fail("last"), sees(6))
     })
-    yield* Effect.provide(served, [hooked(), hooked()])
-    yield* Runs.removeHook("bounds")
+    // Another service has a hook of the same name, whose job names no task list.
+    const heard = []
+    const handlers = [
+      Alert.implement(({ id }) => Effect.sync(() => void heard.push(id))),
+      Runs.onEnd("bounds", { workflow: "Work", labels, start: Alert })
+    ]
+    const other = Worker.layer({ taskList: "other service", lease: 1000, handlers })
+    yield* Effect.provide(Effect.andThen(served, until(Effect.sync(() => heard.length > 0))), [
+      hooked(),
+      hooked(),
+      other
+    ])
+    expect(heard).toEqual(["hooked unserved"])
+    yield* Runs.removeHook("bounds@other service")
+    yield* Runs.removeHook("bounds@hooked")
     queries.length = 0
     yield* Schedules.create("bounds", {
       workflow: Bounded,

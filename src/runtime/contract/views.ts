@@ -88,6 +88,8 @@ export interface PendingActivity {
   /** As stored, which lags by up to five seconds. */
   readonly lastHeartbeatAt: number | undefined
   readonly checkpoint: Schema.Json | undefined
+  /** Present while its handler waits to call a paused activity: the name of that activity. */
+  readonly pausedCall?: string
   /** The attempts that have failed so far. */
   readonly attempts: ReadonlyArray<FailedAttempt>
 }
@@ -176,6 +178,7 @@ export type CountOptions = Omit<ListOptions, "after" | "limit">
 
 /** An `onEnd` that a worker has stored. */
 export interface HookDescription {
+  /** As in `"alerts"`, or `"alerts@billing"` if the task list of its workers is not the default one. */
   readonly name: string
   /** Whether a worker that has it is alive. */
   readonly served: boolean
