@@ -4,6 +4,7 @@ import { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Dialect } from "../sql/Dialect.ts"
 import { checkVersion, formatVersion, migrateWhenFree, type Opening, tryMigration } from "../sql/migrations.ts"
 import { isLocked } from "./postgresErrors.ts"
+import { actAsOwner, grantsOnAll } from "./postgresRights.ts"
 import { configure, idleLimit } from "./postgresSessions.ts"
 
 /**
@@ -62,5 +63,6 @@ export const prepareSchema = Effect.fnUntraced(function* (dialect: Dialect, sche
   // IF NOT EXISTS would need the right to create schemas even where this one has been made already.
   if ((yield* sql`SELECT 1 FROM pg_namespace WHERE nspname = ${schema}`).length === 0)
     yield* sql`CREATE SCHEMA ${sql(schema)}`
-  yield* migrateWhenFree(name, tryMigration(dialect, `${schema}.pulse_migrations`, [sql.unsafe(migrating)]), isLocked)
+  const [first, last] = [[sql.unsafe(migrating), actAsOwner(dialect, schema)], yield* grantsOnAll(dialect, schema)]
+  yield* migrateWhenFree(name, tryMigration(dialect, `${schema}.pulse_migrations`, first, last), isLocked)
 })

@@ -91,17 +91,18 @@ const checkNoLease = Effect.fnUntraced(function* ({ isServer, relation, sql, wal
 
 /**
  * Tries once to bring the tables up to date, in one transaction. `table` is the name of the table of migrations, and
- * `first` runs before any other table is touched.
+ * `first` runs before any other table is touched, and `last` once a format's tables are there.
  */
 export const tryMigration = (
   dialect: Dialect,
   table: string,
-  first: ReadonlyArray<Statement<object>> = []
+  first: ReadonlyArray<Statement<object>> = [],
+  last: ReadonlyArray<Statement<object>> = []
 ): Effect.Effect<unknown, SqlError | Migrator.MigrationError> => {
   const steps = formats.map((format, index) => {
     const earlier = formats.slice(0, index)
     const checks = earlier.slice(-1).map((previous) => checkNoLease(dialect, previous))
-    return [`${index + 1}_format`, Effect.all([...first, ...checks, ...upgrade(dialect, format, earlier)])]
+    return [`${index + 1}_format`, Effect.all([...first, ...checks, ...upgrade(dialect, format, earlier), ...last])]
   })
   const loader = Migrator.fromRecord(Object.fromEntries(steps))
   return Effect.provideService(Migrator.make({})({ loader, table }), SqlClient, dialect.sql)
