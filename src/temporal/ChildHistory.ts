@@ -10,6 +10,9 @@ import type { WorkflowInput } from "./protocol.ts"
 import { outcomeOfFailure } from "./reports.ts"
 import { type Attached, attacherType, type FollowerInput, followerType } from "./resumeOrder.ts"
 
+/** Temporal's number for the policy under which a start replaces no run. */
+const rejectDuplicate = 3
+
 type Requested = EventOf<"ChildRequested">
 
 /** One of Temporal's children: the child that was `requested`, its follower with the child's `key`, or its attacher. */
@@ -29,6 +32,9 @@ export class ChildHistory {
   readonly #started = new Map<number, Started>()
   /** The request behind each of Temporal's children, by its workflow id. */
   readonly #requests = new Map<string, Requested>()
+
+  /** The steps of restarts that reserve the failed run. One of format 1 or 2 may have replaced it directly. */
+  readonly #reserving = new Set<number>()
 
   constructor(input: WorkflowInput) {
     this.#format = input.continued ?? input
@@ -56,17 +62,19 @@ export class ChildHistory {
     const began = (key: string): Event => ({ _tag: "ChildStarted", at, step, key })
     const ended = (outcome: Outcome): Event => ({ _tag: "ChildEnded", at, step, outcome })
 
+    const { attachesChildren } = rulesOf(this.#format)
+    const refused: Event = { _tag: "ChildRefused", at, step, reason: { _tag: "AlreadyExists", message: "" } }
+
     if (child.role === "attacher") {
       const [found] = decoded<[Attached]>(completed?.result)
       if (found === undefined || "reserved" in found) return []
+      if (!attachesChildren) return [refused]
       return "reason" in found
         ? [{ _tag: "ChildRefused", at, step, reason: found.reason }]
         : [began(found.key), ended(found.outcome)]
     }
-    if (taken) {
-      const attaches = rulesOf(this.#format).attachesChildren && ifExists !== "fail"
-      return attaches ? [] : [{ _tag: "ChildRefused", at, step, reason: { _tag: "AlreadyExists", message: "" } }]
-    }
+    // An attacher follows, and says what becomes of the step.
+    if (taken) return (attachesChildren && ifExists !== "fail") || this.#reserving.has(step) ? [] : [refused]
     if (started) return [began(child.role === "follower" ? child.key : started.workflowExecution!.runId!)]
     if (completed)
       return [ended(child.role === "follower" ? decoded<[Outcome]>(completed.result)[0]! : succeeded(completed.result))]
@@ -76,7 +84,8 @@ export class ChildHistory {
   }
 
   #readRequest(event: NativeEvent): Array<Event> {
-    const { input, workflowId, workflowType } = event.startChildWorkflowExecutionInitiatedEventAttributes!
+    const { input, workflowId, workflowIdReusePolicy, workflowType } =
+      event.startChildWorkflowExecutionInitiatedEventAttributes!
     const [type, [first = null, second]] = [workflowType!.name!, decoded<[Schema.Json, WorkflowInput]>(input)]
     this.hasForwarded ||= fromRunType(type).workflow === forwardSignals
     if (type === attacherType) {
@@ -87,6 +96,8 @@ export class ChildHistory {
     const asked = (followed ?? second)?.requested
     if (asked === undefined) return []
     const requested = { ...asked, payload: followed ? (this.#requests.get(followed.id)?.payload ?? null) : first }
+    if (asked.ifExists === "restartIfFailed" && workflowIdReusePolicy === rejectDuplicate)
+      this.#reserving.add(asked.step)
     this.#requests.set(workflowId!, requested)
     this.#started.set(
       Number(event.eventId),

@@ -236,13 +236,20 @@ export class NativeSteps {
     const timedOut = aborted({ _tag: "TimedOut", timeout: timeout ?? 0 })
     const [type, options] = [runType(requested), startOptions(workflow, input, taskList, ifExists)]
     const { attachesChildren } = rulesOf({ format: this.#childFormat })
+    const reserves = ifExists === "restartIfFailed" && (attachesChildren || patched("pulse/reserves"))
+    const taken = (): RunInput =>
+      refused({
+        _tag: "AlreadyExists",
+        message:
+          ifExists === "fail" ? "Choose another id." : "On Temporal a child cannot attach to a run. Choose another id."
+      })
     const invalid = (cause: unknown): RunInput => refused({ _tag: "Invalid", message: messageOf(cause) })
     // A resume would terminate a child that replaced its run unasked, so the attacher first reserves that run.
-    const start = (mayReplace: boolean): Promise<RunInput> => {
+    const start = (isReserved: boolean): Promise<RunInput> => {
       const command = () =>
         Temporal.startChild(type, {
           ...options,
-          ...(!mayReplace && { workflowIdReusePolicy: "REJECT_DUPLICATE" }),
+          ...(reserves && !isReserved && { workflowIdReusePolicy: "REJECT_DUPLICATE" }),
           workflowId: id,
           args: [payload, input],
           parentClosePolicy: detached ? "ABANDON" : "TERMINATE",
@@ -261,20 +268,14 @@ export class NativeSteps {
     }
     const onRefusal = async (error: Error | undefined): Promise<RunInput> => {
       if (error?.name !== "WorkflowExecutionAlreadyStartedError") return invalid(error)
-      if (ifExists === "fail" || !attachesChildren)
-        return refused({
-          _tag: "AlreadyExists",
-          message:
-            ifExists === "fail"
-              ? "Choose another id."
-              : "On Temporal a child cannot attach to a run. Choose another id."
-        })
+      if (!reserves && (ifExists === "fail" || !attachesChildren)) return taken()
       return attach(this.room, this.#run().taskList, { ...requested, payload }).then((found) => {
         if ("reserved" in found) return start(true)
+        if (!attachesChildren) return taken()
         return "reason" in found ? refused(found.reason) : { _tag: "ChildEnded", at: Date.now(), task, ...found }
       }, invalid)
     }
-    return start(!attachesChildren)
+    return start(false)
   }
 
   async #signal({ requested: { key, signal, to, value }, task }: OpenSignal): Promise<RunInput> {

@@ -183,8 +183,19 @@ it("lets either a resume or a body's restart have a failed run, whichever has be
   // A body gets this far, and then has no worker.
   const reserving = { workflowId: "rivals: attacher", taskQueue: `${taskList}/pulse-jobs` }
   const args = [{ id: restarted, ifExists: "restartIfFailed" }]
-  await (await nativeClient()).execute("pulse/attach", { ...reserving, args })
+  const native = await nativeClient()
+  await native.execute("pulse/attach", { ...reserving, args })
   expect((await failureOf(run(Runs.resume(restarted)))).reason.because).toBe("replaced")
+  // Its second argument names no format.
+  const earlier = { taskQueue: taskList, args: [{ story: "restarting", tag: restarted }, {}] }
+  expect(await native.execute("Story", { ...earlier, workflowId: "rivals: earlier" })).toEqual(steps)
+  expect((await run(Runs.history("rivals: earlier"))).map(({ _tag }) => _tag)).toEqual([
+    "RunStarted",
+    "ChildRequested",
+    "ChildStarted",
+    "ChildEnded",
+    "RunEnded"
+  ])
   expect(await restart(restarted)).toEqual(steps)
 
   front.holds.ResetWorkflowExecution = reset.promise
