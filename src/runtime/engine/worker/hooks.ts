@@ -14,6 +14,7 @@ import type { Services } from "../client/services.ts"
 import { create, toCreateRun } from "../client/starting.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import type { EndingRow } from "../store/hooks.ts"
+import { saveHooks } from "./hookFilters.ts"
 import { Self } from "./Self.ts"
 import { Wakeups } from "./Wakeups.ts"
 
@@ -25,7 +26,8 @@ const retryAfter = "10 seconds"
 
 /** An ending whose error cannot be read still starts its run, with the reason in the place of that. */
 const toEnded = ({ ended, outcome }: EndingRow): Ended => {
-  if (outcome === null) return ended
+  if (ended.status === "succeeded") return ended
+  if (outcome === null) return { ...ended, error: `Run ${JSON.stringify(ended.id)} has been purged, with its error.` }
   const error = Result.try(() => withError(ended.id, readToShow.outcome(outcome)))
   return {
     ...ended,
@@ -69,10 +71,11 @@ export const serveHooks = Effect.gen(function* () {
     yield* Wakeups
   ]
   const hooks = servedOn(settings.taskList, registry.hooks)
-  for (const hook of hooks) yield* persistently((store) => store.saveHook(hook))
+  const saveAgain = yield* saveHooks(hooks)
   let checkAt = monotonicMillis(clock) + firstCheck
   const pass = Effect.gen(function* () {
     yield* wakeup.wait
+    yield* saveAgain
     if ((yield* Effect.forEach(hooks, startRuns)).includes(false)) {
       yield* Effect.sleep(retryAfter)
       wakeup.now()
