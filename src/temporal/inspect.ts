@@ -13,6 +13,7 @@ import { withDismissal } from "./dismissals.ts"
 import { Translation } from "./history.ts"
 import { fromKeywords, labelsKey } from "./labels.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
+import { longPoll, pauseBetweenReads } from "./longPolls.ts"
 import { type Awaited, awaitedKey } from "./memo.ts"
 import { decoded, millisOf, type NativeEvent, resumeIn } from "./nativeEvents.ts"
 import type { Beat } from "./protocol.ts"
@@ -35,22 +36,20 @@ export const firstRunIdOf = ({ raw, runId }: WorkflowExecutionDescription): stri
 const closeEvent = 2
 
 /** The last event of one of Temporal's runs. If the run is open it waits, and may then give none. */
-export const lastEventOf = (
+export const lastEventOf: (
   link: Link,
   id: string,
   runId: string
-): Effect.Effect<NativeEvent | undefined, WorkflowError> =>
-  Effect.map(
-    callFor(link, id, () =>
-      link.client.workflowService.getWorkflowExecutionHistory({
-        namespace: link.client.options.namespace,
-        execution: { workflowId: id, runId },
-        waitNewEvent: true,
-        historyEventFilterType: closeEvent
-      })
-    ),
-    ({ history }) => history?.events?.[0]
-  )
+) => Effect.Effect<NativeEvent | undefined, WorkflowError> = Effect.fnUntraced(function* (link, id, runId) {
+  const { options, workflowService } = link.client
+  const execution = { workflowId: id, runId }
+  const request = { namespace: options.namespace, execution, historyEventFilterType: closeEvent }
+  const awaited = yield* longPoll(link, id, request)
+  const { history } = awaited ?? (yield* callFor(link, id, () => workflowService.getWorkflowExecutionHistory(request)))
+  const last = history?.events?.[0]
+  if (awaited === undefined && last === undefined) yield* pauseBetweenReads
+  return last
+})
 
 const revealNotes = ({ keyring }: Link, events: ReadonlyArray<NativeEvent>): void => {
   for (const event of events) {
