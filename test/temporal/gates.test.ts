@@ -82,7 +82,9 @@ it.concurrent("holds a limit over two task lists and workers with other keys, an
   await replay(history, gateOfLimit(limit))
 })
 
-it.concurrent("pauses a list or an activity, also with no worker, and counts that against no scheduleToStart", async ({ onTestFinished }) => {
+it.concurrent("pauses a list or an activity, also with no worker, and counts that against no scheduleToStart", async ({
+  onTestFinished
+}) => {
   const [taskList, started, mail] = ["paused", [], { activity: "Act" }]
   const { runPromise: run } = await open()
   const options = { taskList: "paused", timeouts: { scheduleToStart: 1500 }, retry: { maxAttempts: 0 } }
