@@ -154,5 +154,9 @@ export const check = Effect.fnUntraced(function* (
     isCheck: true
   }
   const code = Effect.map(Effect.andThen(setUpRuntime, bundle(given?.path, settings)), (built) => built.code)
-  return Stream.flattenIterable(Stream.mapEffect(liveRuns(link), (runs) => checkBatch(link, deploy, code, runs)))
+  return Stream.flattenIterable(
+    Stream.mapEffect(liveRuns({ ...link, checkedList: deploy.taskList }), (runs) =>
+      checkBatch(link, deploy, code, runs)
+    )
+  )
 })

@@ -1,15 +1,19 @@
 // Temporal's reset terminates whichever run has the id by then, and takes a repeat for a new request. So whoever puts another run
 // in the place of a failed one first claims that run. A claim is a workflow that no worker runs: its id can be had only once.
-import { WorkflowExecutionAlreadyStartedError, type WorkflowExecutionInfo } from "@temporalio/client"
+import { WorkflowExecutionAlreadyStartedError } from "@temporalio/client"
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import { failedStatuses } from "../runtime/contract/failures.ts"
+import type { RunSummary, Status } from "../runtime/contract/views.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
+import { literal } from "./query.ts"
 import { recordQueue, recordsOn } from "./records.ts"
 
 /** The types of claims. One that has been terminated has served its purpose. */
 const types = { resume: "pulse/resumed", restart: "pulse/restarted" } as const
 
-const [idPrefix, taskQueue] = ["pulse/claim:", "pulse/claims"]
+const idPrefix = "pulse/claim:"
 
 /** Milliseconds for which a claim holds, and within which its holder's requests must arrive. */
 const [claimTime, timeToAct] = [30_000, 20_000]
@@ -32,7 +36,11 @@ export const whileClaimed = Effect.fnUntraced(function* <A>(
   extraTime = 0
 ): Effect.fn.Return<A | undefined, WorkflowError> {
   const { client } = link
-  const options = { workflowId: idPrefix + runId, taskQueue, workflowExecutionTimeout: claimTime + extraTime }
+  const options = {
+    workflowId: idPrefix + runId,
+    taskQueue: recordQueue,
+    workflowExecutionTimeout: claimTime + extraTime
+  }
   const unlessTaken = (error: unknown): Promise<undefined> =>
     error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
   const isLatest = Effect.map(
@@ -85,24 +93,33 @@ export const isReserved = (link: Link, run: Claimed): Effect.Effect<boolean, Wor
     Boolean
   )
 
+/** The statuses of the runs that Temporal has as failed or cancelled. */
+const resumable: ReadonlyArray<Status> = [...failedStatuses, "cancelled"]
+
+/** How many runs one query asks about. */
+const runsPerQuery = 500
+
 /**
- * Tells which of the runs in a listing have been resumed. Temporal goes on listing such a run as it had ended, beside the
- * run that continues it. The claims are read once, at the first run that needs them.
+ * Leaves the resumed runs out of a page of a listing. Temporal goes on listing such a run as it had ended, beside the run
+ * that continues it.
  */
-export const resumedRuns = ({ client }: Link): ((run: WorkflowExecutionInfo) => Promise<boolean>) => {
-  let claims: Promise<Map<string, boolean>> | undefined
-  const readClaims = async (): Promise<Map<string, boolean>> => {
+export const withoutResumed = async <Run extends RunSummary>(
+  { client }: Link,
+  runs: ReadonlyArray<Run>
+): Promise<Array<Run>> => {
+  const resumed = new Set<Run>()
+  const ended = runs.filter(({ status }) => resumable.includes(status))
+  for (const some of Arr.chunksOf(ended, runsPerQuery)) {
+    const ids = some.map(({ key }) => literal(idPrefix + key))
+    const query = `WorkflowId IN (${ids.join(", ")}) AND WorkflowType = '${types.resume}'`
     const isDone = new Map<string, boolean>()
-    const query = `WorkflowType = '${types.resume}'`
     for await (const { status, workflowId } of client.workflow.list({ query, pageSize: 1000 }))
       isDone.set(workflowId, isDone.get(workflowId) || status.name === "TERMINATED")
-    return isDone
+    for (const run of some) {
+      const claim = isDone.get(idPrefix + run.key)
+      const described = claim === false ? await client.workflow.getHandle(run.id, run.key).describe() : undefined
+      if (claim || described?.raw.workflowExtendedInfo?.resetRunId) resumed.add(run)
+    }
   }
-  return async ({ runId, status, workflowId }) => {
-    if (status.name !== "FAILED" && status.name !== "CANCELLED") return false
-    const isDone = (await (claims ??= readClaims())).get(idPrefix + runId)
-    if (isDone !== false) return isDone === true
-    const { raw } = await client.workflow.getHandle(workflowId, runId).describe()
-    return Boolean(raw.workflowExtendedInfo?.resetRunId)
-  }
+  return runs.filter((run) => !resumed.has(run))
 }

@@ -15,6 +15,7 @@ import { describe, describeOne, findRun, firstRunIdOf, translate } from "./inspe
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { millisOf } from "./nativeEvents.ts"
 import { outcomeOf } from "./outcome.ts"
+import { checkOurs } from "./ownRuns.ts"
 import { discardSignal, retryNowSignal } from "./protocol.ts"
 import { sendSignal, startOrSignal } from "./signals.ts"
 import { toOptions } from "./starting.ts"
@@ -90,8 +91,9 @@ export const makeClient = (link: Link): Client => {
   /** The run that has an id, unless that is not the one with a listing's `key`. A key changes with `continueAsNew` and a resume. */
   const findListed = Effect.fnUntraced(function* (id: string, key: string | undefined) {
     const latest = yield* findRun(link, id)
-    if (key === undefined || key === latest.runId) return latest
-    return firstRunIdOf(yield* describeOne(link, id, key)) === firstRunIdOf(latest) ? latest : undefined
+    if (key === undefined) return latest
+    const isSame = key === latest.runId || firstRunIdOf(yield* describeOne(link, id, key)) === firstRunIdOf(latest)
+    return isSame ? yield* Effect.as(checkOurs(link, latest), latest) : undefined
   })
 
   /** Makes a request about a run, and says whether the run was still open. */

@@ -12,6 +12,7 @@ export const Status = {
   notFound: 5,
   permissionDenied: 7,
   resourceExhausted: 8,
+  failedPrecondition: 9,
   unimplemented: 12,
   unavailable: 14,
   unauthenticated: 16
@@ -27,6 +28,9 @@ export const isDenied = hasStatus(Status.unauthenticated, Status.permissionDenie
 
 /** Whether the server has found the request itself wrong, or beyond one of a run's limits. */
 export const isInvalid = hasStatus(Status.invalidArgument)
+
+/** Whether an update was based on a version that another update has replaced. */
+export const isStale = hasStatus(Status.failedPrecondition)
 
 /** Whether the server has answered, and will not do what it was asked. */
 export const isRefused = (error: unknown): boolean =>

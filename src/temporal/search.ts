@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import { asksForFailure, takesFailure } from "../runtime/contract/filter.ts"
 import type { RunSummary } from "../runtime/contract/views.ts"
 import type { Failure } from "../runtime/model/failure.ts"
-import { resumedRuns } from "./claims.ts"
+import { withoutResumed } from "./claims.ts"
 import { readable } from "./codec.ts"
 import { withDismissals } from "./dismissals.ts"
 import { labelsKey, toKeywords } from "./labels.ts"
@@ -86,9 +86,9 @@ export async function* findRuns(
   search: Search,
   { needsFailures, pageSize }: Reading
 ): AsyncGenerator<Array<Found>> {
-  const [most, isResumed] = [mostExamined(search, needsFailures), resumedRuns(link)]
+  const most = mostExamined(search, needsFailures)
   const finish = async (found: Array<Found>): Promise<Array<Found>> => {
-    const runs = await confirmParked(link, search, found)
+    const runs = await confirmParked(link, search, await withoutResumed(link, found))
     return search.dismissed === undefined
       ? runs
       : (await withDismissals(link, runs)).filter(({ dismissed = false }) => dismissed === search.dismissed)
@@ -104,7 +104,7 @@ export async function* findRuns(
     // A search for failures must not pass over a run that it cannot decrypt.
     if (needsFailures || asksForFailure(search)) readable(listed.memo?.[failureKey])
     const run = { ...summary(listed), failure: failureOf(listed) }
-    if (running.has(run.key) || !(await passes(link, search, listed, run)) || (await isResumed(listed))) continue
+    if (running.has(run.key) || !(await passes(link, search, listed, run))) continue
     if (run.endedAt === undefined) running.add(run.key)
     if (page.push(run) < pageSize) continue
     yield await finish(page)

@@ -247,13 +247,27 @@ test("passes over the runs of other applications", function* ({ expect, id, star
     Effect.promise(() => client.workflow.start(type, { workflowId: `${id} ${type}`, taskQueue: "billing", ...options }))
   yield* begin(theirs, "Zipped", { memo: { owner: "billing" }, args: [1, {}] })
   yield* begin(native, "Plain", { args: [1, { account: 2 }] })
+  yield* begin(native, "Urgent", { args: [1, { priority: "high" }] })
   yield* begin(native, "Format2", { args: [1, { timeout: 5 }] })
-  yield* begin(native, "Bounded", { taskQueue: taskList, args: [{ story: "end" }] })
+  // No worker runs these, so they get no mark.
+  const delayed = { taskQueue: taskList, startDelay: "1 day" }
+  yield* begin(native, "Unpublished", { ...delayed, args: [1, {}] })
+  yield* begin(native, "Bounded", { ...delayed, args: [{ story: "end" }] })
   yield* start("end")
   const listed = () => native.workflow.count(`WorkflowId STARTS_WITH '${id}'`)
-  yield* Effect.promise(() => vi.waitUntil(async () => (await listed()).count === 5, 20_000))
-  const runs = yield* until(Effect.map(Runs.list({ idPrefix: id }), (found) => found.length >= 3 && found))
-  expect(runs.map((run) => run.id)).toEqual([id, `${id} Bounded`, `${id} Format2`])
+  yield* Effect.promise(() => vi.waitUntil(async () => (await listed()).count === 7, 20_000))
+  const runs = yield* until(Effect.map(Runs.list({ idPrefix: id }), (found) => found.length >= 4 && found))
+  expect(runs.map((run) => run.id)).toEqual([id, `${id} Bounded`, `${id} Unpublished`, `${id} Format2`])
+  const { ids, refused } = yield* Runs.terminateAll({ idPrefix: id })
+  expect({ ended: ids.toSorted(), refused: refused.map((error) => error.id).sort() }).toEqual({
+    ended: [id, `${id} Bounded`],
+    refused: [`${id} Format2`, `${id} Unpublished`]
+  })
+  expect(refused[0].message).toContain("may be another application's")
+  yield* Effect.forEach(refused, (error) => Runs.terminate(error.id))
+  yield* begin(native, "Unserved", { taskQueue: id })
+  const { problems } = yield* Effect.repeat(Worker.check([], { taskList: id }), { until: ({ checked }) => checked > 0 })
+  expect(problems).toEqual([{ id: `${id} Unserved`, message: 'Workflow "Unserved" is not among the handlers.' }])
   expect((yield* reasonOf(start("end", {}, { id: `${id} Zipped` })))._tag).toBe("AlreadyExists")
 })
 
