@@ -44,8 +44,7 @@ export const publish = Effect.fnUntraced(
     const earlier = stored.filter((other) => idOf(other) !== idOf(version))
     if (earlier.length === 0) return
     for (const [other, { isLive, publishedAt }] of yield* withPollers(link, taskList, [...earlier, version]))
-      if (!isLive && publishedAt < worker.at - startingTime)
-        yield* removeVersion(link, other)
+      if (!isLive && publishedAt < worker.at - startingTime) yield* removeVersion(link, other)
   },
   Effect.catch(({ message }) =>
     Effect.logWarning(`This worker cannot publish its definitions, which pulse start needs. ${message}`)

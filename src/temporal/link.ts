@@ -140,7 +140,15 @@ export const connect = Effect.fnUntraced(function* (
     historyEnds: new Map(),
     heldKeys: new Map()
   }
-  const link: Link = { client, plain: new Client({ connection, namespace }), endpoint, keyring, call, problems: new Set(), ...caches }
+  const link: Link = {
+    client,
+    plain: new Client({ connection, namespace }),
+    endpoint,
+    keyring,
+    call,
+    problems: new Set(),
+    ...caches
+  }
   yield* probe(link, 10_000)
   return link
 })
