@@ -16,7 +16,7 @@ export interface Loaded {
 
 /**
  * Replays a history with the markers that it has itself, and with the refusals of the `earlier` execution. Temporal is
- * asked only about what comes after. The chance that Temporal gives cannot be had again, so a resumed body has the run's own.
+ * asked only about what comes after. Temporal's `Math.random` cannot be rewound, so a resumed body has the run's own.
  */
 export const loadExecution = (options: RunOptions, history: ReadonlyArray<Event>, earlier?: Loaded): Loaded => {
   const refusals = new Map<number, Reason>()

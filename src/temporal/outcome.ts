@@ -11,8 +11,11 @@ import { lastEventOf, resetOf, resumeOf, translate } from "./inspect.ts"
 import type { Link } from "./link.ts"
 import { type NativeEvent, plainOutcome } from "./nativeEvents.ts"
 
-/** Milliseconds between a waiter's warnings, and for which it puts up with refusals. A new key may be on its way. */
-const [warningInterval, refusalGrace] = [60_000, 60_000]
+/** Milliseconds between a waiter's warnings. */
+const warningInterval = 60_000
+
+/** For how many milliseconds a waiter retries refused calls. A new API key may be on its way. */
+const refusalGrace = 60_000
 
 /** A link whose calls outlast any outage, and say so in the log. */
 export const patient = (link: Link, id: string): Link => ({
