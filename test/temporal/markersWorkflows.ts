@@ -14,7 +14,7 @@ export const pay = Pay.implement(() =>
   Effect.onInterrupt(Effect.andThen(step("charge"), step("ship")), () => Effect.ignore(step("refund")))
 )
 
-const repeat = (times, each) => Effect.forEach(Array(times).keys(), each, { discard: true })
+const repeat = (times, each) => Effect.forEach([...Array(times).keys()], each, { discard: true })
 const signals = (times) =>
   repeat(times, () =>
     Effect.andThen(
