@@ -81,7 +81,7 @@ export const safeguards = {
   // A pass does not look for an order that its run has yet to take.
   "unseen-order": {
     parts: ["schedules"],
-    seed: 81,
+    seed: 2623,
     rule: "a tick passed a pause",
     edits: [["ticks.ts", "hasUnseenOrder(name, passAt)", "Effect.succeed(false)"]]
   },
