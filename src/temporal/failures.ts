@@ -11,6 +11,8 @@ export const Status = {
   deadlineExceeded: 4,
   notFound: 5,
   permissionDenied: 7,
+  resourceExhausted: 8,
+  failedPrecondition: 9,
   unimplemented: 12,
   unavailable: 14,
   unauthenticated: 16
@@ -27,6 +29,9 @@ export const isDenied = hasStatus(Status.unauthenticated, Status.permissionDenie
 /** Whether the server has found the request itself wrong, or beyond one of a run's limits. */
 export const isInvalid = hasStatus(Status.invalidArgument)
 
+/** Whether an update was based on a version that another update has replaced. */
+export const isStale = hasStatus(Status.failedPrecondition)
+
 /** Whether the server has answered, and will not do what it was asked. */
 export const isRefused = (error: unknown): boolean =>
   isDenied(error) || hasStatus(Status.invalidArgument, Status.unimplemented)(error)
@@ -34,6 +39,13 @@ export const isRefused = (error: unknown): boolean =>
 /** Whether the run or the namespace does not exist. A handle's methods say so by a class, and drop the status. */
 export const isMissing = (error: unknown): boolean =>
   hasStatus(Status.notFound)(error) || chainOf(error).some((link) => link instanceof WorkflowNotFoundError)
+
+/** Whether the text of a refusal says that a namespace has all the long polls that it may. Its status is that of a rate limit. */
+export const isPollerLimit = (text: string): boolean => text.includes("concurrent poller limit")
+
+/** Whether a long poll has been refused for that reason. */
+export const hasNoRoomToWait = (error: unknown): boolean =>
+  hasStatus(Status.resourceExhausted)(error) && isPollerLimit(messageOf(chainOf(error).at(-1)))
 
 /** Whether the namespace lacks the search attribute of labels. */
 export const lacksAttribute = (error: unknown): boolean =>
