@@ -73,6 +73,8 @@ export class ChildHistory {
         ? [{ _tag: "ChildRefused", at, step, reason: found.reason }]
         : [began(found.key), ended(found.outcome)]
     }
+    // Another follower takes the place of a lost one.
+    if (child.role === "follower" && (taken || terminated)) return []
     // An attacher follows, and says what becomes of the step.
     if (taken) return (attachesChildren && ifExists !== "fail") || this.#reserving.has(step) ? [] : [refused]
     if (started) return [began(child.role === "follower" ? child.key : started.workflowExecution!.runId!)]

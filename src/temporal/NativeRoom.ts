@@ -69,7 +69,7 @@ export class NativeRoom {
     names: ReadonlyArray<string>,
     start: () => Promise<Child>
   ): Promise<Child> {
-    if (this.#children >= bounds.openChildren && patched("pulse/refuses children"))
+    if (!this.hasRoomForChildren(1) && patched("pulse/refuses children"))
       return Promise.reject(
         new Refusal(`on Temporal its parent may have ${bounds.openChildren} open children. Start fewer at a time.`)
       )
@@ -77,6 +77,11 @@ export class NativeRoom {
     this.#children++
     started.then((child) => child.result().then(close, close), close)
     return started
+  }
+
+  /** Whether so many more children may be open. */
+  hasRoomForChildren(count: number): boolean {
+    return this.#children + count <= bounds.openChildren
   }
 
   /** Takes room for a record, after all earlier records. It gives a wait if that room is in a later workflow task. */

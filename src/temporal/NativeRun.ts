@@ -7,9 +7,10 @@ import { Calls } from "../runtime/decider/calls.ts"
 import type { Execution } from "../runtime/decider/Execution.ts"
 import { aborted, statusOf } from "../runtime/decider/outcome.ts"
 import { type ResumeQuestion, resumePoint } from "../runtime/decider/resumePoint.ts"
-import type { OpenActivity } from "../runtime/decider/Steps.ts"
+import type { OpenActivity, OpenChild, OpenSignal } from "../runtime/decider/Steps.ts"
 import type { Event, Outcome } from "../runtime/model/history.ts"
 import type { RunInput } from "../runtime/model/messages.ts"
+import { bounds } from "./bounds.ts"
 import { Followers } from "./follower.ts"
 import { type Loaded, loadExecution, type RunOptions } from "./loadExecution.ts"
 import { NativeResets } from "./NativeResets.ts"
@@ -40,6 +41,9 @@ interface Resume {
 const endsOtherwise =
   "The code no longer matches the run's history. It does not fail as the run did before its resume. " +
   "Deploy code that matches, and the run carries on."
+
+/** A request for a child that has started before only starts a follower, which may be repeated. */
+const isFirstRequest = (request: OpenChild | OpenSignal): boolean => !(request.kind === "child" && request.wasStarted)
 
 const refuse = (message: string): ResumeAnswer => ({ refusal: { message } })
 
@@ -139,7 +143,10 @@ export class NativeRun {
     const advance = this.execution.advance(inputs, now)
     const { answers, cancelTasks, events, outbound, outcome } = advance
     this.#recorded.push(events)
-    this.#ending = outcome && { outcome, hasOpenSteps: cancelTasks.length + steps.outbound.size > 0 }
+    this.#ending = outcome && {
+      outcome,
+      hasOpenSteps: cancelTasks.length > 0 || [...steps.outbound.values()].some(isFirstRequest)
+    }
     if (this.#before === undefined) return advance
     // What a resumed body asks for again may have ended at once, as it had before. And a caller keeps its first answer.
     const { answered, calls } = this.#before
@@ -210,10 +217,14 @@ export class NativeRun {
       return refuse("a detached fiber had a step under way when it ended, which Temporal's reset would repeat.")
     const step = stepOf(point.success.from)
     const trial = [...history, resumedAt(history, { step }, outcome, task.at)]
-    const { problem } = this.#load(trial, this.#loaded).execution
+    const { problem, steps } = this.#load(trial, this.#loaded).execution
     if (problem !== undefined)
       return refuse(
         `its body takes other steps when it is replayed, as one of an earlier release does that has used Math.random or crypto.randomUUID. ${problem}`
+      )
+    if (!this.#native.room.hasRoomForChildren(steps.children.size))
+      return refuse(
+        `on Temporal each resume counts its ${steps.children.size} open children again, and a run may have ${bounds.openChildren}. Start a new run.`
       )
     const calls = new Calls(history)
     return {

@@ -93,6 +93,13 @@ export const runHelper = (type: string, input: unknown, cancelled: Promise<never
   return type === resetReaderType ? activities()[resetReaderType](input as NativeRunId) : undefined
 }
 
+/**
+ * Whether a follower is gone, which says nothing about its child. A failed run's followers are terminated, and a reset may
+ * hear of that, or try to start them again.
+ */
+const isLost = (error: Error): boolean =>
+  error.cause instanceof Temporal.TerminatedFailure || error.name === "WorkflowExecutionAlreadyStartedError"
+
 /** Starts and cancels the followers of a resumed run. */
 export class Followers {
   readonly #native: NativeSteps
@@ -130,9 +137,13 @@ export class Followers {
       inbox.push({ _tag: "ChildStarted", at: Date.now(), task, key })
       return follower.result()
     }
-    void scope
-      .run(run)
-      .catch((error) => outcomeOfFailure(error instanceof Temporal.ChildWorkflowFailure ? error.cause : error))
-      .then((outcome) => inbox.push({ _tag: "ChildEnded", at: Date.now(), task, key, outcome }))
+    const end = (outcome: Outcome): void => void inbox.push({ _tag: "ChildEnded", at: Date.now(), task, key, outcome })
+    const keepFollowing = (): Promise<void> =>
+      run().then(end, (error) => {
+        if (!isLost(error))
+          return end(outcomeOfFailure(error instanceof Temporal.ChildWorkflowFailure ? error.cause : error))
+        return this.#scopes.get(task) === scope ? keepFollowing() : undefined
+      })
+    void scope.run(keepFollowing)
   }
 }

@@ -270,7 +270,8 @@ export class Translation {
   #readChildEvent(event: NativeEvent, at: number): void {
     for (const each of this.#children.read(event, at)) {
       if (each._tag === "ChildRequested") this.#beginStep(event, each)
-      else this.#add(each)
+      // After a resume, both a detached child and its follower may report the child's ending.
+      else if (each._tag !== "ChildEnded" || this.#steps.children.has(each.step)) this.#add(each)
     }
   }
 

@@ -1,11 +1,12 @@
 // Each bound of Temporal's server is kept to, or met with a refusal of our own. None terminates a run or holds it up.
 import { Client, Connection, WorkflowClient } from "@temporalio/client"
-import { Effect, Layer, Logger, ManagedRuntime, Option } from "effect"
+import { Effect, Layer, Logger, ManagedRuntime, Option, Schedule } from "effect"
 import { Runs, Schedules, Signal, Worker } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { afterAll, beforeAll, inject, it, vi } from "vitest"
 import { Engine } from "../../src/runtime/contract/service.ts"
 import { bounds } from "../../src/temporal/bounds.ts"
+import { followerType } from "../../src/temporal/resumeOrder.ts"
 import { Alert, Approve, Bad, Bounded, Go, Good, Ship, Text, Work } from "./boundsWorkflows.ts"
 
 const [address, taskList] = [inject("temporalAddress"), "bounds"]
@@ -19,6 +20,7 @@ const alert = Alert.implement((ended) =>
 const work = Work.implement(({ gives = 0, saves, text }, { heartbeat }) => {
   done.push(text.slice(0, 100))
   if (text === "fail") return Effect.fail({ status: 404 })
+  if (text === "down") return Effect.fail({ status: 502 })
   return saves
     ? Effect.andThen(heartbeat("c".repeat(saves), { flush: true }), Effect.never)
     : Effect.succeed("r".repeat(gives))
@@ -131,6 +133,31 @@ test("holds back the activities beyond those that may be open", function* ({ exp
 
 test("refuses the children beyond those that may be open", function* ({ expect, result }) {
   expect(yield* result("many children")).toContain("may have 10 open children")
+})
+
+test("refuses a resume that has no room to follow its children", function* ({ expect, id, result }) {
+  yield* Effect.flip(result("detached children"))
+  expect((yield* reasonOf(Runs.resume(id))).message).toContain("counts its 6 open children again")
+})
+
+test("follows a detached child through resumes, whatever becomes of its followers", function* ({ expect, id, result }) {
+  yield* Effect.flip(result("detached child"))
+  yield* Effect.andThen(Runs.resume(id), Effect.flip(Bounded.result(id)))
+  yield* Runs.resume(id, { retry: { delay: "1 hour", maxDelay: "1 hour" } })
+  yield* until(Effect.map(Runs.describe(id), ({ activities }) => activities[0]?.state === "backoff"))
+  const { pendingChildren } = (yield* Effect.promise(() => native.workflow.getHandle(id).describe())).raw
+  const followers = pendingChildren.filter(({ workflowTypeName }) => workflowTypeName === followerType)
+  const newest = followers.toSorted((a, b) => b.initiatedId - a.initiatedId)[0].workflowId
+  yield* Effect.retry(Runs.terminate(newest), Schedule.spaced(50))
+  const hasHeard = ({ events }) =>
+    events.some(
+      (event) => event.childWorkflowExecutionTerminatedEventAttributes?.workflowExecution.workflowId === newest
+    )
+  yield* until(Effect.promise(() => native.workflow.getHandle(id).fetchHistory().then(hasHeard)))
+  yield* Go.send(`${id} 0`)
+  expect(yield* Bounded.result(id)).toBe(null)
+  const ends = (yield* Runs.history(id)).filter(({ _tag }) => _tag === "ChildEnded")
+  expect(ends.map(({ outcome }) => outcome._tag)).toEqual(["Succeeded"])
 })
 
 test("cancels a body whose history is nearly full", function* ({ expect, id, result }) {

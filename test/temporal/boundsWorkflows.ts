@@ -45,6 +45,13 @@ const tidily = (effect) =>
   Effect.ensuring(effect, Effect.orDie(Effect.flatMap(Workflow.runId, (id) => Work.execute({ text: `tidy ${id}` }))))
 const initials = Effect.map(Text.receiveAll, (texts) => texts.map((each) => each[0]).join(""))
 
+/** Fails, unless the first of its detached children ends sooner. */
+const failBeside = Effect.fnUntraced(function* (count) {
+  const id = yield* Workflow.runId
+  const [first] = yield* all(count, (n) => Bounded.start({ story: "end" }, { id: `${id} ${n}`, detached: true }))
+  return yield* Effect.raceFirst(first.result, Work.execute({ text: "down" }, { retry: { maxAttempts: 0 } }))
+})
+
 const stories = {
   end: () => Effect.as(Go.receive, null),
   approve: () => Approve.next(() => Effect.succeed("approved")),
@@ -93,6 +100,8 @@ const stories = {
         (messages) => messages.at(-1)
       )
     ),
+  "detached child": () => failBeside(1),
+  "detached children": () => failBeside(6),
   "large results": () => refusal(all(3, () => Work.execute({ text: "", gives: 200_000 }))),
   "long history": () => tidily(sleeps(250)),
   "endless finalizer": () => Effect.ensuring(sleeps(250), sleeps(400)),
