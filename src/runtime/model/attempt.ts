@@ -88,3 +88,6 @@ export type Observed = typeof Observed.Type
 
 /** A shorter delay of the event loop is not worth recording. */
 export const shortestStall = 100
+
+/** Stands for the names of handlers on an engine that does not know them. */
+export const anyHandler = "*"
