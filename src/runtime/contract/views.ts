@@ -221,8 +221,7 @@ export const readWorkerInfo: (text: string) => WorkerInfo = Schema.decodeUnknown
 /** The time over which rates are counted. */
 export const rateWindow = 60_000
 
-/** Stands for the names of handlers on an engine that does not know them. */
-export const anyHandler = "*"
+export { anyHandler } from "../model/attempt.ts"
 
 /** A worker whose lease holds. On an engine that does not know its slots, they are 0. */
 export interface WorkerDescription extends Omit<WorkerInfo, "arrivals" | "completions" | "pauses"> {

@@ -1,7 +1,7 @@
 // Why something waited on a task list.
 import { formatMillis } from "../../internal/duration.ts"
 import { counted, quoted, similarity } from "../../internal/text.ts"
-import type { QueueFacts } from "../model/attempt.ts"
+import { anyHandler, type QueueFacts } from "../model/attempt.ts"
 import type { ResolvedLimit } from "../model/limit.ts"
 import type { Finding } from "./Finding.ts"
 
@@ -61,7 +61,8 @@ export const ofPause = (
 export const ofQueue = (queue: QueueFacts, waited: number, limit?: ResolvedLimit): Finding => {
   const { capable, instead, kind, name, taskList, workers } = queue
   if (queue.pause) return ofPause(taskList, queue.pause, `An attempt of "${name}" waited ${formatMillis(waited)}.`)
-  const wait = `The ${kind} "${name}" waited ${formatMillis(waited)} on task list "${taskList}"`
+  const subject = name === anyHandler ? `The oldest ${kind} task` : `The ${kind} "${name}"`
+  const wait = `${subject} waited ${formatMillis(waited)} on task list "${taskList}"`
   if (workers === 0)
     return { cause: "MISSING_POLLERS", evidence: `${wait}, which no worker served.`, fix: startAWorker(queue) }
   if (capable === 0) {
