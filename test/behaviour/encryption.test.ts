@@ -13,10 +13,11 @@ import { inspect } from "node:util"
 import { describe, expect, inject, it, onTestFinished, vi } from "vitest"
 import { refusingPlainText } from "../../src/cli/keyless.ts"
 import { Engine } from "../../src/runtime/contract/service.ts"
+import { sendUntyped } from "../../src/runtime/contract/untyped.ts"
 import { folderWith } from "../support/files.ts"
 import { run as runProgram } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
-import { Ask, Far, handlers, Keep, Loops, Parks, Shown, Told, Use } from "./secrets.ts"
+import { Ask, Far, handlers, Keep, Loops, Parks, Shown, Told, Unlocks, Use } from "./secrets.ts"
 
 // Bundling takes seconds, and workers with the same settings can share a bundle.
 vi.mock("../../src/temporal/bundle.ts", async (importOriginal) => {
@@ -212,13 +213,18 @@ it("on Temporal, encrypts the notes of endings, and has pulse store no value wit
   for (const write of [keyless.signal(message), keyless.request(message), keyless.cancel(cancelled, secret)])
     expect(await plain.problem(write)).toEqual(refusal.output)
 
+  await run(Unlocks.start(undefined, { id: "unlocks", taskList }))
+  expect(await until(async () => (await run(Runs.describe("unlocks"))).awaitedSecrets)).toEqual(["signal Code"])
+  await run(Effect.andThen(sendUntyped("unlocks", "Code", secret, {}), Unlocks.result("unlocks")))
+  expect((await run(Runs.history("unlocks"))).find(({ signal }) => signal === "Code").value).toBe("<redacted>")
+
   const note = `${secret} ${"é".repeat(900)}`
   await run(Effect.all([Runs.cancel(cancelled, { note }), Runs.terminate(terminated, { note })]))
   const notes = [cancelled, terminated].map((id) =>
     Effect.map(Effect.flip(Loops.result(id)), ({ reason }) => reason.note)
   )
   expect(await run(Effect.all(notes))).toEqual([note, note])
-  expect(await place.stored(taskList, 2)).not.toContain(secret)
+  expect(await place.stored(taskList, 3)).not.toContain(secret)
 })
 
 it("parks a run with a changed byte, or with a value that was moved from another run, until that is mended", async () => {

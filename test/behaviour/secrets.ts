@@ -15,7 +15,11 @@ export const [Keep, Child, Far, Parks, Loops] = ["Keep", "Child", "Far", "Parks"
   Workflow.make(name, strings)
 )
 
+export const Code = Signal.make("Code", Schema.RedactedFromValue(Schema.String))
+export const Unlocks = Workflow.make("Unlocks")
+
 export const handlers = [
+  Unlocks.implement(() => Effect.asVoid(Code.receive)),
   Keep.implement(
     Effect.fnUntraced(function* (secret) {
       yield* Shown.set(yield* Use.execute(secret))

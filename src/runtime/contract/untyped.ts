@@ -4,7 +4,6 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { checkName } from "../../internal/checks.ts"
 import { mark } from "../../internal/secrets.ts"
-import { inEffect, stepsAfter } from "../decider/resume.ts"
 import { type Codec, makeCodec } from "../model/codec.ts"
 import type { Address } from "../model/history.ts"
 import { channelOf } from "../model/update.ts"
@@ -29,9 +28,9 @@ export const secretJson: Codec = {
 const codecFor = Effect.fnUntraced(function* (id: string, address: Address, value: Schema.Json) {
   if (value === null) return anyJson
   const engine = yield* Engine
-  const { awaitedSignals } = stepsAfter(inEffect(yield* engine.history(id)).entries)
-  const awaited = awaitedSignals.find((each) => channelOf(each) === channelOf(address))
-  return (awaited ? awaited.hasSecret : engine.cipher !== undefined) ? secretJson : anyJson
+  const { awaitedSecrets = [], awaitedSignals, awaitedUpdates = [] } = yield* engine.describe(id)
+  const isAwaited = (address.request ? awaitedUpdates : awaitedSignals).includes(address.signal)
+  return (isAwaited ? awaitedSecrets.includes(channelOf(address)) : engine.cipher !== undefined) ? secretJson : anyJson
 })
 
 /** Sends a signal. Throws a `RangeError` if its name is invalid. */

@@ -23,11 +23,17 @@ export const awaitedIn = ({ secrets, signals, updates = [] }: EventOf<"SignalsAw
     secrets?.includes(channelOf(address)) ? { ...address, hasSecret: true } : address
   )
 
-/** The names of the signals and of the updates among some addresses. */
-export const namesOf = (addresses: ReadonlyArray<Address>): Record<"signals" | "updates", Array<string>> => ({
-  signals: addresses.flatMap(({ request, signal }) => (request ? [] : signal)),
-  updates: addresses.flatMap(({ request, signal }) => (request ? signal : []))
-})
+/** The names of the signals and of the updates among some addresses, and the channels of those that have a secret. */
+export const namesOf = (
+  addresses: ReadonlyArray<Awaited>
+): Record<"signals" | "updates", Array<string>> & { readonly secrets?: Array<Channel> } => {
+  const secrets = addresses.filter(({ hasSecret }) => hasSecret).map(channelOf)
+  return {
+    signals: addresses.flatMap(({ request, signal }) => (request ? [] : signal)),
+    updates: addresses.flatMap(({ request, signal }) => (request ? signal : [])),
+    ...(secrets.length > 0 && { secrets })
+  }
+}
 
 /** Names one request to a run, in a bounded number of bytes. */
 export const requestId = (update: string, key: string): string => {
