@@ -32,7 +32,7 @@ export const keyHoldersKey = "pulse/key-holders"
 export type StoredAnswer = Pick<Answer, "key" | "outcome" | "signal">
 
 /** The names that a run waits for. */
-export type Awaited = Pick<EventOf<"SignalsAwaited">, "signals" | "updates">
+export type Awaited = Pick<EventOf<"SignalsAwaited">, "signals" | "updates" | "secrets">
 
 /** A state's value, or the number of the advance that has written a large value to history. */
 export type StoredState = { readonly value: Schema.Json } | { readonly inHistory: number }

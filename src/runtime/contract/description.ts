@@ -92,7 +92,7 @@ export const describeRun = (
     return report === undefined ? [] : toReported(open, report)
   })
   const [first, second, last] = [events[0], events[1], events.at(-1)]
-  const { signals: awaitedSignals, updates: awaitedUpdates } = namesOf(steps.awaitedSignals)
+  const { signals: awaitedSignals, updates: awaitedUpdates, secrets } = namesOf(steps.awaitedSignals)
   const started = first?._tag === "RunStarted" ? first : undefined
   return {
     ...run,
@@ -111,7 +111,8 @@ export const describeRun = (
     timers: steps.timers.all.map(({ at, item }) => ({ step: item, fireAt: at })),
     children: Array.from(steps.children.values(), ({ requested: { id, step, workflow } }) => ({ step, workflow, id })),
     awaitedSignals,
-    ...(awaitedUpdates.length > 0 && { awaitedUpdates })
+    ...(awaitedUpdates.length > 0 && { awaitedUpdates }),
+    ...(secrets && { awaitedSecrets: secrets })
   }
 }
 

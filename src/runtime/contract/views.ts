@@ -136,6 +136,8 @@ export interface RunDescription extends RunSummary {
   readonly awaitedSignals: ReadonlyArray<string>
   /** Present if it waits for a request to any: the names of those updates. */
   readonly awaitedUpdates?: ReadonlyArray<string>
+  /** Present if the Schema of any of those has a `Redacted`: each as `signal NAME` or `request NAME`. */
+  readonly awaitedSecrets?: ReadonlyArray<string>
 }
 
 /** Narrows a listing, which is ordered newest first. */
