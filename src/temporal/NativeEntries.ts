@@ -42,6 +42,8 @@ export class NativeEntries implements EntryBounds {
   readonly #sizes = new Map<string, number>()
   /** The states whose entries in the memo are out of date, and whether history lacks their values too. */
   readonly #unwritten = new Map<string, boolean>()
+  /** The states that the memo is known to have. */
+  readonly #stored = new Set<string>()
   #labels: Labels | undefined
 
   constructor(room: NativeRoom, isUnmarked: boolean) {
@@ -50,6 +52,7 @@ export class NativeEntries implements EntryBounds {
     for (const [key, stored] of Object.entries(Temporal.workflowInfo().memo ?? {})) {
       if (!key.startsWith(stateKey("")) || !Predicate.hasProperty(stored, "value")) continue
       const [name, value] = [key.slice(stateKey("").length), stored.value as Schema.Json]
+      this.#stored.add(name)
       this.#states.set(name, value)
       this.#sizes.set(name, sizeOf(name, value))
       if (this.#isLarge(name)) this.#unwritten.set(name, false)
@@ -100,10 +103,17 @@ export class NativeEntries implements EntryBounds {
   #writeMemo(number: number, rest: Record<string, unknown>): void {
     const large = [...this.#unwritten].flatMap(([name, isNew]) => (isNew && this.#isLarge(name) ? name : []))
     const values = asRecorded(`pulse/large states ${number}`, large.length > 0) && this.#memoOf(large)
-    // Large states that a replay has had no place to write are left to the first advance after it.
-    const written = [...this.#unwritten.keys()].filter((name) => values || !large.includes(name))
+    const added = [...this.#unwritten.keys()].filter((name) => !this.#stored.has(name)).length
+    const isAdded = added > 0 && patched(`pulse/added states ${number} ${added}`)
+    // A replay stores nothing. So states that a deploy has added or made large are left to the first advance after it.
+    const written = [...this.#unwritten.keys()].filter(
+      (name) => (isAdded || this.#stored.has(name)) && (values || !large.includes(name))
+    )
     const entries = this.#memoOf(written, (name) => (this.#isLarge(name) ? { inHistory: number } : undefined))
-    for (const name of written) this.#unwritten.delete(name)
+    for (const name of written) {
+      this.#unwritten.delete(name)
+      this.#stored.add(name)
+    }
     this.#room.record([values, entries, rest], () => {
       if (values) Temporal.upsertMemo(values)
       Temporal.upsertMemo({ ...rest, ...entries })
