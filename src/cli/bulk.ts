@@ -7,6 +7,7 @@ import { defined } from "../internal/options.ts"
 import { counted, oneLine, quoted } from "../internal/text.ts"
 import * as RetryPolicy from "../policy/RetryPolicy.ts"
 import { toDismissListing, toEndListing } from "../runtime/contract/bulk.ts"
+import { failedStatuses } from "../runtime/contract/failures.ts"
 import { settleAll } from "../runtime/contract/repairAll.ts"
 import type { Engine } from "../runtime/contract/service.ts"
 import type { CountOptions } from "../runtime/contract/views.ts"
@@ -123,7 +124,7 @@ const dismiss = Command.make(
     const accepted = yield* Runs.dismiss(id)
     const { status } = yield* Runs.describe(id)
     const whyNot =
-      status === "failed" || status === "timedOut"
+      failedStatuses.includes(status)
         ? "It had been dismissed already."
         : `It has not failed: its status is ${status}.`
     yield* printResult({ id, accepted }, [accepted ? "Dismissed." : whyNot], accepted)

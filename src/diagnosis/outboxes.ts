@@ -26,7 +26,7 @@ const ofReport = ({ held, name, refused, unreadable }: OutboxReport): Finding =>
 
 /** A finding for each outbox that has refused or unreadable rows. */
 export const ofOutboxes: Effect.Effect<ReadonlyArray<Finding>, StoreError, Engine> = Effect.gen(function* () {
-  const reports = yield* Engine.use(({ outboxes }) => outboxes?.list() ?? Effect.succeed([]))
+  const reports = yield* Engine.use(({ outboxes }) => outboxes.list())
   const since = (yield* engineTime) - retiredAfter
   return reports.filter(({ at, refused, unreadable }) => at > since && refused + unreadable > 0).map(ofReport)
 })

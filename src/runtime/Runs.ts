@@ -243,13 +243,13 @@ export const onEnd = (name: string, options: OnEndOptions): Handler => ({
 
 /** Each `onEnd` that is stored, with how many endings wait for it. */
 export const hooks: Effect.Effect<ReadonlyArray<HookDescription>, StoreError, Engine> = Engine.use(
-  (engine) => engine.hooks?.list ?? Effect.succeed([])
+  (engine) => engine.hooks.list
 )
 
 /** Removes an `onEnd` that no worker has any more, by its name in `hooks`. It drops the endings that wait for it, and says how many they were. */
 export const removeHook = Effect.fnUntraced(function* (name: string): Effect.fn.Return<number, StoreError, Engine> {
   const [engine, hook] = [yield* Engine, (yield* hooks).find((each) => each.name === name)]
-  if (hook !== undefined && !hook.served) return yield* engine.hooks!.remove(name)
+  if (hook !== undefined && !hook.served) return yield* engine.hooks.remove(name)
   const message = hook
     ? `A worker still has onEnd "${name}". Take it out of the handlers first.`
     : `No onEnd is stored under the name ${shown(name, 80)}. Runs.hooks lists them.`

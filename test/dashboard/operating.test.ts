@@ -295,7 +295,7 @@ const counts = (filter, size) => until(async () => (await run(Runs.count(filter)
 it("keeps runs that have timed out or failed by their own error on the front page, until they are dismissed", async () => {
   await Promise.all(
     Array.from({ length: 20 }, (_, n) => [
-      tell(`late:${n}`, "patient", "502", { timeout: 1500 }),
+      tell(`late:${n}`, "patient", "502", { timeout: 3000 }),
       tell(`bounded:${n}`, "bounded", "502")
     ]).flat()
   )

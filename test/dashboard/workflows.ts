@@ -26,7 +26,7 @@ const stories = {
   stall: () => Effect.as(Copy.execute(undefined, { timeouts: { heartbeat: 50 }, retry: { maxAttempts: 0 } }), null),
   auction: () => Bid.next((cents) => (cents < 100 ? Effect.fail("Too low") : Effect.succeed({ soldFor: cents }))),
   patient: (card) => Effect.as(patiently(card), null),
-  bounded: (card) => Effect.as(Effect.timeout(patiently(card), 500), null),
+  bounded: (card) => Effect.as(Effect.timeout(patiently(card), 3000), null),
   undone: (card) =>
     Effect.as(
       Effect.andThen(

@@ -1,5 +1,6 @@
 // The filters of calls that change many runs. One that selected more runs than were meant would do harm, so it is a defect.
 import { checkOptionNames, type OptionNames } from "../../internal/options.ts"
+import { failedStatuses } from "./failures.ts"
 import type { CountOptions, Status } from "./views.ts"
 
 /** Which runs a bulk repair looks at. */
@@ -71,5 +72,5 @@ export const toEndListing = (verb: string, filter: EndFilter = {}): CountOptions
 export const toDismissListing = (filter: DismissFilter): CountOptions => {
   const owner = "The filter of dismissAll"
   checkOptionNames(owner, filter, dismissNames)
-  return { ...toListing(owner, filter, ["failed", "timedOut"]), dismissed: false }
+  return { ...toListing(owner, filter, failedStatuses), dismissed: false }
 }

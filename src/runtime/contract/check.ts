@@ -61,7 +61,7 @@ export const missingHandler = (
     : `${kind === "activity" ? "Activity" : "Workflow"} "${name}" is not among the handlers.`
 
 /** Why this code could not do some work, if that is so. */
-export const workProblem = (registry: Registry, work: Work): string | undefined => {
+const workProblem = (registry: Registry, work: Work): string | undefined => {
   const { kind, name, payload } = work
   const definition = (kind === "activity" ? registry.activities : registry.workflows).get(name)?.definition
   if (definition === undefined || work.isForeseen) return missingHandler(registry, work)

@@ -20,7 +20,7 @@ type Change<Run> = (run: Run) => Effect.Effect<boolean, WorkflowError, Engine>
 
 const pageSize = 1000
 
-/** How many runs are changed at a time, unless the engine asks for more. */
+/** How many runs are repaired at a time. */
 const atOnce = 10
 
 const forEachPage = Effect.fnUntraced(function* (
@@ -70,7 +70,7 @@ export const settleAll = Effect.fnUntraced(function* (
   filter: CountOptions,
   settle: Change<Ref>
 ): Effect.fn.Return<Repaired, StoreError, Engine> {
-  const [{ changesAtOnce = atOnce }, runs] = [yield* Engine, new Array<Ref>()]
+  const [{ changesAtOnce }, runs] = [yield* Engine, new Array<Ref>()]
   const { each, ids, refused } = record((run: Ref) =>
     Effect.catchReason(settle(run), "WorkflowError", "NotFound", () => Effect.succeed(false))
   )

@@ -68,8 +68,8 @@ export interface EngineService extends StarterService {
   readonly cancel: (id: string, note: string | undefined, key?: string) => Effect.Effect<boolean, WorkflowError>
   readonly terminate: (id: string, note: string | undefined, key?: string) => Effect.Effect<boolean, WorkflowError>
   readonly dismiss: (id: string, key?: string) => Effect.Effect<boolean, WorkflowError>
-  /** How many of those calls are best made at a time, if that is many. */
-  readonly changesAtOnce?: number | undefined
+  /** How many of those calls are best made at a time. */
+  readonly changesAtOnce: number
   readonly resume: (id: string, request: ResumeRequest) => Effect.Effect<void, WorkflowError>
   /** Fails as `resume` would, and changes nothing. */
   readonly checkResume: (id: string, request: ResumeRequest) => Effect.Effect<void, WorkflowError>
@@ -121,14 +121,12 @@ export interface EngineService extends StarterService {
   /** What operators have lately asked for in the dashboard. */
   readonly actionLog: ActionLog
   /** The hooks that its workers have stored. `remove` drops one with the endings that wait for it, and counts those. */
-  readonly hooks?:
-    | {
-        readonly list: Effect.Effect<ReadonlyArray<HookDescription>, StoreError>
-        readonly remove: (name: string) => Effect.Effect<number, StoreError>
-      }
-    | undefined
+  readonly hooks: {
+    readonly list: Effect.Effect<ReadonlyArray<HookDescription>, StoreError>
+    readonly remove: (name: string) => Effect.Effect<number, StoreError>
+  }
   /** What the relays of its outboxes have reported. */
-  readonly outboxes?: OutboxReports | undefined
+  readonly outboxes: OutboxReports
   /** The definitions that workers have published for other processes. */
   readonly publications: Effect.Effect<ReadonlyArray<Publication>, StoreError>
   /** Checks each live run that is on a task list, or has work there, against the code that is to serve it. It only reads. */

@@ -9,11 +9,11 @@ import type { Services } from "./client/services.ts"
 import { cancel, dismiss, terminate, withRun } from "./client/stopping.ts"
 import type { EngineService } from "../contract/service.ts"
 
-type Finding = "list" | "count" | "failures" | "ownFailures" | "workflows"
-type Changing = "cancel" | "terminate" | "dismiss" | "changesAtOnce" | "hooks"
+type Reads = "list" | "count" | "failures" | "ownFailures" | "workflows"
+type Changes = "cancel" | "terminate" | "dismiss" | "changesAtOnce" | "hooks"
 
-/** Makes that part. */
-export const operating = (services: Context.Context<Services>): Pick<EngineService, Finding | Changing> => {
+/** The listings, counts and changes of an operator, on a store's services. */
+export const operating = (services: Context.Context<Services>): Pick<EngineService, Reads | Changes> => {
   const [provide, order] = [Effect.provideContext(services), new ParentsFirst()]
   const ending =
     (end: typeof cancel): EngineService["cancel"] =>
@@ -31,7 +31,7 @@ export const operating = (services: Context.Context<Services>): Pick<EngineServi
     terminate: ending(terminate),
     dismiss: (id, key) => provide(callFor(id, withRun(id, key, dismiss))),
     hooks: { list: provide(listHooks), remove: (name) => provide(briefly((store) => store.removeHook(name))) },
-    // So many share one read and one commit.
+    // Changes that are made together share one read and one commit.
     changesAtOnce: 500
   }
 }

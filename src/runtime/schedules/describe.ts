@@ -24,6 +24,7 @@ import { isBehind } from "../cron/trouble.ts"
 import { movesTo } from "../model/moves.ts"
 import { scheduleOf, schedulePrefix } from "../model/ownRuns.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
+import { isReplaced } from "../model/replaced.ts"
 import * as Runs from "../Runs.ts"
 import { firstId, idOf, latestOf, runsOf } from "./ids.ts"
 import { isActive, readSchedule } from "./stored.ts"
@@ -133,7 +134,7 @@ export const movingSchedules = Effect.fnUntraced(function* (
   taskList?: string
 ): Effect.fn.Return<Array<string>, StoreError, Engine> {
   const ended = yield* Runs.list({ taskList, idPrefix: schedulePrefix, status: "terminated", limit: 100 })
-  const own = ended.filter(({ id, key }) => !id.endsWith(`~${key}`))
+  const own = ended.filter((run) => !isReplaced(run))
   const isMoving = ({ id }: Runs.RunSummary) =>
     Effect.match(findRun(id), { onSuccess: (run) => movesTo(run?.outcome) !== undefined, onFailure: () => false })
   return (yield* Effect.filter(own, isMoving, { concurrency: 10 })).flatMap((run) => scheduleOf(run) ?? [])

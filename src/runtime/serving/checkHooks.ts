@@ -24,7 +24,7 @@ export const failingHooks = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Array<CheckedRun>, StoreError, Engine> {
   const [own, failing] = [servedOn(deploy.taskList, deploy.registry.hooks), new Array<CheckedRun>()]
   for (const hook of own) failing.push({ id: `onEnd:${hook.name}`, problem: yield* targetProblem(deploy, hook) })
-  for (const { name, waiting } of yield* (yield* Engine).hooks?.list ?? Effect.succeed([])) {
+  for (const { name, waiting } of yield* (yield* Engine).hooks.list) {
     const isOfList = name === storedHookName(name.split("@")[0]!, deploy.taskList)
     if (waiting === 0 || !isOfList || own.some((hook) => hook.name === name)) continue
     const problem = `It is not among the handlers, and ${counted(waiting, "ending waits", "endings wait")} for it. Keep it, or drop its endings with pulse hooks remove.`

@@ -1,14 +1,14 @@
 import * as Effect from "effect/Effect"
 import { movesTo } from "../../model/moves.ts"
 import { scheduleOf, watchOf } from "../../model/ownRuns.ts"
+import { isReplaced } from "../../model/replaced.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { RunRow } from "../store/Store.ts"
 import { briefly } from "./calls.ts"
 import type { Services } from "./services.ts"
 
 const isMoving = Effect.fnUntraced(function* (run: RunRow) {
-  const isReplaced = run.id.endsWith(`~${run.key}`)
-  if (run.status !== "terminated" || isReplaced || (scheduleOf(run) ?? watchOf(run)) === undefined) return false
+  if (run.status !== "terminated" || isReplaced(run) || (scheduleOf(run) ?? watchOf(run)) === undefined) return false
   // A listing has no outcomes.
   const detail = (yield* briefly((store) => store.runById(run.id)))?.detail
   return typeof detail === "string" && movesTo(JSON.parse(detail)) !== undefined

@@ -7,6 +7,7 @@ import { resumePoint } from "../../decider/resumePoint.ts"
 import { type Entry, type Event, type Outcome, positioned } from "../../model/history.ts"
 import { decoding, read, unreadable } from "../../model/messages.ts"
 import { WorkflowError } from "../../model/WorkflowError.ts"
+import { isReplaced } from "../../model/replaced.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { Reopening } from "../store/writes.ts"
 import { brieflyFor, storeNow, submitFor } from "./calls.ts"
@@ -62,7 +63,7 @@ const reader: ResumeReader<RunRow, Point, Services> = {
     ),
   historyOf,
   pointOf: Effect.fnUntraced(function* (run, question) {
-    if (run.id.endsWith(`~${run.key}`)) return yield* notResumable(run.id, replaced)
+    if (isReplaced(run)) return yield* notResumable(run.id, replaced)
     const { events, outcome } = yield* historyOf(run)
     const from = unrecordedCancellation(run, events)
     const point = from ? Result.succeed({ from, children: [] }) : resumePoint(events, outcome, question)
@@ -92,7 +93,7 @@ const toReopening = (
 const plan = Effect.fnUntraced(function* (id: string, request: ResumeRequest) {
   const run = yield* request.key === undefined ? findRun(id) : runByKey(id, request.key)
   if (run === undefined) return yield* new WorkflowError({ id, reason: { _tag: "NotFound" } })
-  if (run.id.endsWith(`~${run.key}`)) return yield* notResumable(id, replaced)
+  if (isReplaced(run)) return yield* notResumable(id, replaced)
   return { key: run.key, runs: yield* planResume(reader, run, request) }
 })
 

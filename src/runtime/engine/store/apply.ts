@@ -5,6 +5,7 @@ import { never } from "../../decider/suspicion.ts"
 import { setsOff } from "../../model/hook.ts"
 import type { Labels } from "../../model/labels.ts"
 import { schedulePrefix } from "../../model/ownRuns.ts"
+import { replacedId } from "../../model/replaced.ts"
 import { keyLife } from "./entries.ts"
 import { kindOf } from "./failures.ts"
 import type { EndingKey, EndingRow, StoredHook } from "./hooks.ts"
@@ -219,7 +220,7 @@ const create = (tables: Tables, write: CreateRun): boolean => {
     const { endedAt, key, status } = old.row
     if (endedAt === null || key !== replaces?.key || status !== replaces.status || endedAt !== replaces.endedAt)
       return false
-    tables.reviseRun(old, { id: `${row.id}~${key}`, ...(failedStatuses.includes(status) && { isDismissed: true }) })
+    tables.reviseRun(old, { id: replacedId({ id: row.id, key }), ...(failedStatuses.includes(status) && { isDismissed: true }) })
   }
   const isNew = needsSlot && claim === null
   const firstAttempt = needsSlot && row.job ? claim && { worker: claim.worker, startedAt: row.startedAt } : null
