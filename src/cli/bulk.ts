@@ -123,10 +123,9 @@ const dismiss = Command.make(
         : preview("dismiss", toDismissListing(defined(given)))
     const accepted = yield* Runs.dismiss(id)
     const { status } = yield* Runs.describe(id)
-    const whyNot =
-      failedStatuses.includes(status)
-        ? "It had been dismissed already."
-        : `It has not failed: its status is ${status}.`
+    const whyNot = failedStatuses.includes(status)
+      ? "It had been dismissed already."
+      : `It has not failed: its status is ${status}.`
     yield* printResult({ id, accepted }, [accepted ? "Dismissed." : whyNot], accepted)
   }, withEngineUnlessPreview)
 ).pipe(Command.withDescription("Note that failed runs have been dealt with, so that they no longer count as failures"))

@@ -220,7 +220,10 @@ const create = (tables: Tables, write: CreateRun): boolean => {
     const { endedAt, key, status } = old.row
     if (endedAt === null || key !== replaces?.key || status !== replaces.status || endedAt !== replaces.endedAt)
       return false
-    tables.reviseRun(old, { id: replacedId({ id: row.id, key }), ...(failedStatuses.includes(status) && { isDismissed: true }) })
+    tables.reviseRun(old, {
+      id: replacedId({ id: row.id, key }),
+      ...(failedStatuses.includes(status) && { isDismissed: true })
+    })
   }
   const isNew = needsSlot && claim === null
   const firstAttempt = needsSlot && row.job ? claim && { worker: claim.worker, startedAt: row.startedAt } : null
