@@ -136,6 +136,8 @@ export interface RunDescription extends RunSummary {
   readonly awaitedSignals: ReadonlyArray<string>
   /** Present if it waits for a request to any: the names of those updates. */
   readonly awaitedUpdates?: ReadonlyArray<string>
+  /** Present if the Schema of any of those has a `Redacted`: each as `signal NAME` or `request NAME`. */
+  readonly awaitedSecrets?: ReadonlyArray<string>
 }
 
 /** Narrows a listing, which is ordered newest first. */
@@ -221,8 +223,7 @@ export const readWorkerInfo: (text: string) => WorkerInfo = Schema.decodeUnknown
 /** The time over which rates are counted. */
 export const rateWindow = 60_000
 
-/** Stands for the names of handlers on an engine that does not know them. */
-export const anyHandler = "*"
+export { anyHandler } from "../model/attempt.ts"
 
 /** A worker whose lease holds. On an engine that does not know its slots, they are 0. */
 export interface WorkerDescription extends Omit<WorkerInfo, "arrivals" | "completions" | "pauses"> {
