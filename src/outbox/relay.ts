@@ -90,9 +90,7 @@ const repeatOn = (latch: Latch.Latch, interval: Duration.Input, pass: Effect.Eff
 
 /** Tells the engine how many rows are stuck. A failure is left to the relay to log, and the next report makes up for it. */
 const report = ({ outboxes }: EngineService, table: Table): Effect.Effect<void> =>
-  outboxes === undefined
-    ? Effect.void
-    : Effect.zipWith(table.countStuck(), Clock.currentTimeMillis, (counts, at) => ({ ...counts, at })).pipe(
+  Effect.zipWith(table.countStuck(), Clock.currentTimeMillis, (counts, at) => ({ ...counts, at })).pipe(
         Effect.flatMap(outboxes.save),
         Effect.ignore
       )

@@ -38,11 +38,16 @@ const [searchEvery, saveEvery, takeoverAfter] = [0.5, 3, 6]
 /** In milliseconds: the lag that a search allows for, that each audit does, and that the audit before each save does. */
 const [usualLag, recentLag, longestLag] = [1000, 600_000, 12 * 3_600_000]
 
-const toStored = ({ memo, startTime }: WorkflowExecutionDescription): Stored => ({
-  until: startTime.getTime(),
-  ...(memo!.progress as Progress),
-  savedAt: startTime.getTime()
-})
+/** A hook that was removed has a last record with no progress. A record that was terminated by hand only loses its owner. */
+const toStored = ({ closeTime, memo, startTime }: WorkflowExecutionDescription): Stored | undefined =>
+  memo?.progress === undefined
+    ? undefined
+    : {
+        until: startTime.getTime(),
+        ...(memo.progress as Progress),
+        ...(closeTime && { owner: undefined }),
+        savedAt: startTime.getTime()
+      }
 
 const isServed = ({ owner, savedAt }: Stored): boolean => owner !== undefined && Date.now() < savedAt + owner.lease
 
@@ -51,25 +56,25 @@ const read = (link: Link, name: string): Effect.Effect<Stored | undefined, Store
     recordsOn(link)
       .getHandle(`${type}:${name}`)
       .describe()
-      .then(
-        (record) => (record.closeTime ? undefined : toStored(record)),
-        (error) => (isMissing(error) ? undefined : Promise.reject(error))
-      )
+      .then(toStored, (error) => (isMissing(error) ? undefined : Promise.reject(error)))
   )
 
 /** A record stays open, so that retention leaves it alone. Its delay keeps its workflow task out of the queue. */
-const write = (link: Link, name: string, progress: Progress, policy: "USE_EXISTING" | "TERMINATE_EXISTING") =>
+const write = (link: Link, name: string, progress: Progress | undefined, policy: "USE_EXISTING" | "TERMINATE_EXISTING") =>
   link.call(() =>
     recordsOn(link).start(type, {
       workflowId: `${type}:${name}`,
       taskQueue: recordQueue,
-      memo: { progress },
+      memo: progress === undefined ? {} : { progress },
       startDelay: "3650 days",
       workflowIdConflictPolicy: policy
     })
   )
 
-const create = (link: Link, { filter, name }: Hook) => write(link, name, { filter, spans: [] }, "USE_EXISTING")
+/** Stores a hook's first record, unless it has one. */
+const create = Effect.fnUntraced(function* (link: Link, { filter, name }: Hook) {
+  if ((yield* read(link, name)) === undefined) yield* write(link, name, { filter, spans: [] }, "USE_EXISTING")
+})
 
 const retentionOf = ({ call, client }: Link): Effect.Effect<number, StoreError> =>
   Effect.map(
@@ -149,7 +154,7 @@ const describe = Effect.fnUntraced(function* (link: Link, name: string, stored: 
 })
 
 /** Lists and removes the stored hooks. */
-export const hooksOn = (link: Link): NonNullable<EngineService["hooks"]> => ({
+export const hooksOn = (link: Link): EngineService["hooks"] => ({
   list: Effect.gen(function* () {
     const query = `WorkflowType = '${type}' AND ExecutionStatus = 'Running'`
     const open = yield* Stream.runCollect(streamOf(link, () => recordsOn(link).list({ query })))
@@ -163,7 +168,8 @@ export const hooksOn = (link: Link): NonNullable<EngineService["hooks"]> => ({
     const stored = yield* read(link, name)
     if (stored === undefined) return 0
     const { waiting } = yield* describe(link, name, stored)
-    yield* link.call(() => recordsOn(link).getHandle(`${type}:${name}`).terminate("It has been removed."))
+    const last = yield* write(link, name, undefined, "TERMINATE_EXISTING")
+    yield* link.call(() => last.terminate("The hook has been removed."))
     return waiting
   })
 })

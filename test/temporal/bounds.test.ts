@@ -409,6 +409,8 @@ it("starts one run for each ending, however late Temporal lists it, and asks not
         hooks.some(({ name, served, waiting }) => name === "bounds@hooked" && !served && waiting === 3)
       )
     )
+    // As "terminate all" in Temporal's UI would.
+    yield* Effect.promise(() => native.workflow.getHandle("pulse/onEnd:bounds@hooked").terminate("By hand."))
     const served = Effect.gen(function* () {
       yield* sees(3)
       isLagging = false
@@ -431,6 +433,7 @@ it("starts one run for each ending, however late Temporal lists it, and asks not
     expect(heard).toEqual(["hooked unserved"])
     yield* Runs.removeHook("bounds@other service")
     yield* Runs.removeHook("bounds@hooked")
+    expect((yield* Runs.hooks).filter(({ name }) => name.startsWith("bounds@"))).toEqual([])
     queries.length = 0
     yield* Schedules.create("bounds", {
       workflow: Bounded,
