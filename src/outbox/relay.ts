@@ -91,9 +91,9 @@ const repeatOn = (latch: Latch.Latch, interval: Duration.Input, pass: Effect.Eff
 /** Tells the engine how many rows are stuck. A failure is left to the relay to log, and the next report makes up for it. */
 const report = ({ outboxes }: EngineService, table: Table): Effect.Effect<void> =>
   Effect.zipWith(table.countStuck(), Clock.currentTimeMillis, (counts, at) => ({ ...counts, at })).pipe(
-        Effect.flatMap(outboxes.save),
-        Effect.ignore
-      )
+    Effect.flatMap(outboxes.save),
+    Effect.ignore
+  )
 
 /** Relays rows for as long as it runs. `committed` is opened when there is a new row. */
 export const relay = (engine: EngineService, table: Table, committed: Latch.Latch): Effect.Effect<void> => {

@@ -60,7 +60,12 @@ const read = (link: Link, name: string): Effect.Effect<Stored | undefined, Store
   )
 
 /** A record stays open, so that retention leaves it alone. Its delay keeps its workflow task out of the queue. */
-const write = (link: Link, name: string, progress: Progress | undefined, policy: "USE_EXISTING" | "TERMINATE_EXISTING") =>
+const write = (
+  link: Link,
+  name: string,
+  progress: Progress | undefined,
+  policy: "USE_EXISTING" | "TERMINATE_EXISTING"
+) =>
   link.call(() =>
     recordsOn(link).start(type, {
       workflowId: `${type}:${name}`,
