@@ -218,12 +218,19 @@ test("parks a run whose forwarded signals are overdue, until they come or are gi
     )
     const parked = yield* until(Effect.map(Runs.describe(workflowId), (run) => run.parked))
     expect(parked).toMatch(/^It lacks 1 of the signals .* by the reference earlier\.$/)
-    return yield* Effect.andThen(repair(workflowId), Bounded.result(workflowId))
+    return yield* Effect.andThen(
+      repair(workflowId),
+      Effect.catch(Bounded.result(workflowId), ({ reason }) => Effect.succeed(reason._tag))
+    )
   })
   const forward = (to) =>
     Effect.promise(() => native.workflow.getHandle(to).signal("Text", "a", null, 0, null, { turn: ["earlier", 0] }))
-  const runs = { late: goOn("late", forward), discarded: goOn("discarded", (to) => Runs.discardSignal(to, "earlier")) }
-  expect(yield* Effect.all(runs, { concurrency: 2 })).toEqual({ late: "ab", discarded: "b" })
+  const runs = {
+    late: goOn("late", forward),
+    discarded: goOn("discarded", (to) => Runs.discardSignal(to, "earlier")),
+    cancelled: goOn("cancelled", Runs.cancel)
+  }
+  expect(yield* Effect.all(runs, { concurrency: 3 })).toEqual({ late: "ab", discarded: "b", cancelled: "Cancelled" })
 })
 
 test("shows the signals and the updates that a run waits for", function* ({ expect, id, start }) {
