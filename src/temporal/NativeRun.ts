@@ -104,7 +104,7 @@ export class NativeRun {
     return this.#resume !== undefined && this.#ending !== undefined
   }
 
-  /** The key of a call that has taken over no other's. A reset keeps it. */
+  /** The idempotency key of a call that inherits none from a call before a resume. A reset does not change the key. */
   callKeyOf(open: OpenActivity): string {
     return this.#callKeyOf(open)
   }

@@ -19,7 +19,7 @@ export class NativeTimeout {
     this.#timeout = timeout
   }
 
-  /** The deadline after a reset. The earlier deadline is the later one while a run's `delay` lasts. */
+  /** The deadline after a reset. While a run's `delay` lasts, its original deadline is later than a fresh timeout, and is kept. */
   renewed(earlier: number): number {
     return Math.max(earlier, Date.now() + this.#timeout)
   }

@@ -27,7 +27,7 @@ export interface WaitingRun {
  * Milliseconds after which a waiter leaves its line and asks again, in case the gate is gone. The first is for a waiter
  * that has joined in time for its gate to find it. Both double with each turn, so a wait of years takes few events.
  */
-const [patience, patienceIfLate] = [3_600_000, 10_000]
+const [longestTurn, longestLateTurn] = [3_600_000, 10_000]
 
 /** Where an attempt is to wait, if that is why it has failed. */
 export const heldIn = (failure: unknown): Held | undefined =>
@@ -84,7 +84,7 @@ export class NativeWait {
   async #takeTurn({ at, gate, isPaused }: Held): Promise<boolean> {
     const [ticket, growth] = [this.#run.newId(), 2 ** Math.min(this.#turns++, 14)]
     const timeLeft = isPaused ? this.#open.closeAt - Date.now() : this.timeLeft
-    const longest = growth * (Date.now() - at < linger / 2 ? patience : patienceIfLate)
+    const longest = growth * (Date.now() - at < linger / 2 ? longestTurn : longestLateTurn)
     const schedule = (): Promise<void> =>
       Temporal.scheduleActivity(turnActivity, [null, this.#input], {
         taskQueue: gate,
@@ -93,7 +93,7 @@ export class NativeWait {
         retry: { maximumAttempts: 1 },
         scheduleToStartTimeout: Math.max(1, Math.min(timeLeft, longest)),
         // The gate keeps a share for this long. A waiter that has missed its share gets longer for the next.
-        startToCloseTimeout: Math.min(growth * this.#run.lease, patience),
+        startToCloseTimeout: Math.min(growth * this.#run.lease, longestTurn),
         cancellationType: "WAIT_CANCELLATION_COMPLETED"
       })
     try {

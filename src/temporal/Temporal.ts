@@ -8,7 +8,6 @@ import * as Stream from "effect/Stream"
 import { toCipher } from "../encryption/cipher.ts"
 import { type Encryption, makeKeyring } from "../encryption/Keyring.ts"
 import { checkOptionNames, type OptionNames } from "../internal/options.ts"
-import { NamedPolicies } from "../policy/resources.ts"
 import { actionLogInMemory } from "../runtime/contract/actionLog.ts"
 import { failedStatuses, toFailingActivities, toFailingWorkflows } from "../runtime/contract/failures.ts"
 import { reportsInMemory } from "../runtime/contract/outboxes.ts"
@@ -163,12 +162,8 @@ export const layerWorker = <const H extends Handlers>(
   return Layer.unwrap(
     Effect.gen(function* () {
       const own = yield* loadWorkflows(workflows)
-      const { bundle } = yield* Effect.promise(() => import("./bundle.ts"))
-      const code = yield* bundle(own.path, {
-        lease,
-        isEncrypted: (yield* Engine).cipher !== undefined,
-        policies: [...(yield* NamedPolicies)]
-      })
+      const { bundle, bundleSettings } = yield* Effect.promise(() => import("./bundle.ts"))
+      const code = yield* bundle(own.path, yield* bundleSettings(lease, (yield* Engine).cipher !== undefined))
       const handlers = own.besides(options.handlers)
       return Layer.provide(
         Worker.layer({ ...ofWorker, handlers }),

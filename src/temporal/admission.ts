@@ -15,14 +15,14 @@ import { makePermits } from "./Permits.ts"
 import type { AttemptInput } from "./protocol.ts"
 
 /** An attempt may start at once, has to wait in a line, or is to be handed back because its share is no longer good. */
-export type Verdict = "start" | "handBack" | Held
+export type Admitted = "start" | "handBack" | Held
 
 /** A worker's checks of its attempts. */
 export interface Admission {
   /** Whether an attempt has no limit, and is known to have no pause. */
   readonly isFree: (input: AttemptInput) => boolean
   /** An attempt that may start has its share until the Scope closes. `onLapse` must stop it. */
-  readonly admit: (input: AttemptInput, onLapse: () => void) => Effect.Effect<Verdict, never, Scope.Scope>
+  readonly admit: (input: AttemptInput, onLapse: () => void) => Effect.Effect<Admitted, never, Scope.Scope>
   /** Waits until this worker should serve the gates. That takes a sandbox, so a worker that meets none never does. */
   readonly awaitGates: Effect.Effect<void>
   readonly innerPauses: InnerPauses

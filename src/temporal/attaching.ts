@@ -48,7 +48,7 @@ export const attachChild: (link: Link, requested: EventOf<"ChildRequested">) => 
       const matches = (stored: unknown): boolean => isSameData(stored, payload)
       const found = yield* runToAttachTo(link, id, { ...requested, delay, detached, timeout, matches })
       if (summary(found).endedAt === undefined) return yield* cannotAdopt(id)
-      // The run has failed since the first look.
+      // The run has failed since `runToReplace` read it.
       if (requested.ifExists === "restartIfFailed" && summary(found).status !== "succeeded")
         return yield* attachChild(link, requested)
       return { key: firstRunIdOf(found), outcome: yield* outcomeOf(link, id, found.runId) }

@@ -6,6 +6,9 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises"
 import { createRequire } from "node:module"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
+import { NamedPolicies } from "../policy/resources.ts"
+import { ownNames } from "../runtime/model/builtIn.ts"
+import type { Registry } from "../runtime/model/handler.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { BundleSettings } from "./sandbox.ts"
 
@@ -93,6 +96,16 @@ const tryBuild = (module: string | undefined): Effect.Effect<WorkflowBundle, Sto
 const builds = Effect.runSync(
   Cache.makeWith(tryBuild, { capacity: 32, timeToLive: (exit) => (Exit.isSuccess(exit) ? Infinity : 0) })
 )
+
+/** The first of a worker's workflows that its bundle lacks. */
+export const firstUnbundled = (
+  { workflows }: Registry,
+  bundled: ReadonlyMap<string, unknown> | undefined
+): string | undefined => ownNames(workflows).find((name) => !bundled?.has(name))
+
+/** The settings of a bundle, with the named policies in context. */
+export const bundleSettings = (lease: number, isEncrypted: boolean): Effect.Effect<BundleSettings> =>
+  NamedPolicies.useSync((policies) => ({ lease, isEncrypted, policies: [...policies] }))
 
 /** Bundles a module of workflow handlers for Temporal's sandbox. Without one, the bundle runs only jobs. */
 export const bundle = (

@@ -5,21 +5,19 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { messageOf } from "../internal/text.ts"
-import { NamedPolicies } from "../policy/resources.ts"
 import { type CheckedRun, type Deploy, missingHandler, problemIn } from "../runtime/contract/check.ts"
 import type { RunSummary } from "../runtime/contract/views.ts"
 import { toWorkerSettings } from "../runtime/contract/workerOptions.ts"
 import { type Rehearsal, workWithoutBody } from "../runtime/decider/rehearsal.ts"
-import { isBuiltIn, ownNames } from "../runtime/model/builtIn.ts"
 import { handlerOf } from "../runtime/model/job.ts"
 import { StoreError, type WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { bundle } from "./bundle.ts"
+import { bundle, bundleSettings, firstUnbundled } from "./bundle.ts"
 import { strictCodec } from "./codec.ts"
 import { makeInspector, translate } from "./inspect.ts"
 import { type Link, unlessMissing } from "./link.ts"
 import { list } from "./list.ts"
 import { liveHistory, withNextTask } from "./liveHistory.ts"
-import { jobQueueOf } from "./protocol.ts"
+import { queueOf } from "./protocol.ts"
 import type { CheckSinks } from "./rehearsal.ts"
 import { setUpRuntime, sinksFor } from "./serve.ts"
 import { CheckedModule } from "./workflowsModule.ts"
@@ -114,9 +112,7 @@ const checkBatch = Effect.fnUntraced(function* (
     if (problem === undefined) toReplay.push(run)
     else rehearsals.set(run.id, { problem, work: [] })
   }
-  const queueOf = ({ job, workflow }: RunSummary): string =>
-    job || isBuiltIn(workflow) ? jobQueueOf(taskList) : taskList
-  for (const [queue, own] of Map.groupBy(toReplay, queueOf))
+  for (const [queue, own] of Map.groupBy(toReplay, (run) => queueOf(run, taskList)))
     for (const [id, rehearsal] of yield* replayAll(link, yield* code, queue, own)) rehearsals.set(id, rehearsal)
 
   const checkOne = Effect.fnUntraced(function* (run: RunSummary) {
@@ -142,17 +138,13 @@ export const check = Effect.fnUntraced(function* (
   deploy: Deploy
 ): Effect.fn.Return<Stream.Stream<CheckedRun, StoreError>, StoreError> {
   const given = yield* CheckedModule
-  const unbundled = ownNames(deploy.registry.workflows).find((name) => !given?.workflows.has(name))
+  const unbundled = firstUnbundled(deploy.registry, given?.workflows)
   if (unbundled !== undefined)
     return yield* new StoreError({
       message: `On Temporal, workflow "${unbundled}" replays from a bundle. Export its handler from the module that you give to Temporal.check as workflows, or to pulse check as --workflows.`
     })
-  const settings = {
-    lease: toWorkerSettings({}).lease,
-    isEncrypted: link.keyring.current !== undefined,
-    policies: [...(yield* NamedPolicies)],
-    isCheck: true
-  }
+  const ofWorker = yield* bundleSettings(toWorkerSettings({}).lease, link.keyring.current !== undefined)
+  const settings = { ...ofWorker, isCheck: true }
   const code = Effect.map(Effect.andThen(setUpRuntime, bundle(given?.path, settings)), (built) => built.code)
   return Stream.flattenIterable(
     Stream.mapEffect(liveRuns({ ...link, checkedList: deploy.taskList }), (runs) =>

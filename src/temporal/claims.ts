@@ -1,14 +1,14 @@
 // Temporal's reset terminates whichever run has the id by then, and takes a repeat for a new request. So whoever puts another run
 // in the place of a failed one first claims that run. A claim is a workflow that no worker runs: its id can be had only once.
-import { WorkflowExecutionAlreadyStartedError } from "@temporalio/client"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { failedStatuses } from "../runtime/contract/failures.ts"
 import type { RunSummary, Status } from "../runtime/contract/views.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { unlessTaken } from "./failures.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { literal } from "./query.ts"
-import { recordQueue, recordsOn } from "./records.ts"
+import { recordQueue } from "./records.ts"
 
 /** The types of claims. One that has been terminated has served its purpose. */
 const types = { resume: "pulse/resumed", restart: "pulse/restarted" } as const
@@ -41,8 +41,6 @@ export const whileClaimed = Effect.fnUntraced(function* <A>(
     taskQueue: recordQueue,
     workflowExecutionTimeout: claimTime + extraTime
   }
-  const unlessTaken = (error: unknown): Promise<undefined> =>
-    error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
   const isLatest = Effect.map(
     unlessMissing(callFor(link, id, () => client.workflow.getHandle(id).describe())),
     (latest) => latest?.runId === runId
@@ -80,7 +78,7 @@ export const reserve = (link: Link, run: Claimed): Effect.Effect<true | undefine
   } as const
   return whileClaimed(link, run, "restart", (claimed) =>
     Effect.as(
-      callFor(claimed, run.workflowId, () => recordsOn(link).start(reservationType, options)),
+      callFor(claimed, run.workflowId, () => link.plain.workflow.start(reservationType, options)),
       true as const
     )
   )

@@ -1,4 +1,3 @@
-import { WorkflowExecutionAlreadyStartedError } from "@temporalio/client"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { uniqueId } from "../internal/ids.ts"
@@ -11,6 +10,7 @@ import { runToAttachTo, runToReplace } from "./attaching.ts"
 import { requestCancel, terminate } from "./cancel.ts"
 import { whileClaimed } from "./claims.ts"
 import { dismiss } from "./dismissals.ts"
+import { unlessTaken } from "./failures.ts"
 import { describe, describeOne, findRun, firstRunIdOf, translate } from "./inspect.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { millisOf } from "./nativeEvents.ts"
@@ -79,8 +79,6 @@ export const makeClient = (link: Link): Client => {
         // A relay may repeat a signal that a failed run has taken, after a new run has been given the id.
         const receipts = ended && (yield* unlessMissing(translate(link, id, ended.runId)))?.receipts.carried
         const given = yield* toOptions(id, request, { trace, ...receipts })
-        const unlessTaken = (error: unknown): Promise<undefined> =>
-          error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
         const asked = ended ? given : ({ ...given, workflowIdReusePolicy: "REJECT_DUPLICATE" } as const)
         const send = (via: Link) => callFor(via, id, () => runs.start(runType(request), asked).catch(unlessTaken))
         const handle = yield* ended ? whileClaimed(link, ended, "restart", send) : send(link)

@@ -1,15 +1,15 @@
 // Temporal never changes a run that has ended. So a dismissal is a record with that run's key in its id. It closes an hour
 // later, so it outlasts the run although retention may be 30 minutes late.
-import { WorkflowExecutionAlreadyStartedError, type WorkflowExecutionInfo } from "@temporalio/client"
+import type { WorkflowExecutionInfo } from "@temporalio/client"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { failedStatuses } from "../runtime/contract/failures.ts"
 import type { RunSummary } from "../runtime/contract/views.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { isMissing } from "./failures.ts"
+import { isMissing, unlessTaken } from "./failures.ts"
 import { callFor, type Link, unlessMissing } from "./link.ts"
 import { isQuotable, literal, time } from "./query.ts"
-import { recordQueue, recordsOn } from "./records.ts"
+import { recordQueue } from "./records.ts"
 
 const type = "pulse/dismissal"
 
@@ -22,17 +22,15 @@ export const dismiss = (link: Link, run: RunSummary): Effect.Effect<boolean, Wor
   !hasFailed(run)
     ? Effect.succeed(false)
     : callFor(link, run.id, () =>
-        recordsOn(link)
+        link.plain.workflow
           .start(type, {
             workflowId: idOf(run),
             taskQueue: recordQueue,
             workflowIdReusePolicy: "REJECT_DUPLICATE",
             workflowExecutionTimeout: "1 hour"
           })
-          .then(
-            () => true,
-            (error) => (error instanceof WorkflowExecutionAlreadyStartedError ? false : Promise.reject(error))
-          )
+          .catch(unlessTaken)
+          .then(Boolean)
       )
 
 /** Adds `dismissed` to the latest run with an id. Unlike a listing, this never lags. */

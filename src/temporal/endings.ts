@@ -11,14 +11,12 @@ import { isSameData } from "../internal/roundTrip.ts"
 import { counted, messageOf, oneLine } from "../internal/text.ts"
 import { withError } from "../runtime/contract/hooks.ts"
 import { type Ended, type HookFilter, type ServedHook, setsOff } from "../runtime/model/hook.ts"
-import { decoding } from "../runtime/model/messages.ts"
 import type { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { makeClient } from "./client.ts"
-import { reveal } from "./codec.ts"
-import { lastEventOf, translate } from "./inspect.ts"
+import { lastEventOf } from "./inspect.ts"
 import { fromKeywords, labelsKey } from "./labels.ts"
 import { type Link, streamOf } from "./link.ts"
-import { plainOutcome } from "./nativeEvents.ts"
+import { outcomeAfter } from "./outcome.ts"
 import { isOurs, withoutRecords } from "./ownRuns.ts"
 import { toQuery } from "./query.ts"
 import { summary } from "./summary.ts"
@@ -66,10 +64,7 @@ const errorOf = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Pick<Ended, "error"> | undefined, WorkflowError> {
   const last = (yield* lastEventOf(link, id, runId))!
   if (last.workflowExecutionTerminatedEventAttributes?.identity === resetter) return undefined
-  const outcome =
-    (yield* decoding(id, () => plainOutcome(reveal(link.keyring, last)))) ??
-    (yield* translate(link, id, runId)).events.findLast((event) => event._tag === "RunEnded")!.outcome
-  return withError(id, outcome)
+  return withError(id, yield* outcomeAfter(link, id, runId, last))
 })
 
 /** An ending whose outcome cannot be read still starts its run, with the reason in the place of the error. */

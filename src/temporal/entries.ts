@@ -9,7 +9,7 @@ import type { EngineService } from "../runtime/contract/service.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { findRun } from "./inspect.ts"
 import type { Link } from "./link.ts"
-import { patient } from "./outcome.ts"
+import { retryingThroughOutages } from "./outcome.ts"
 import { request } from "./requests.ts"
 import { stateOf, storedState } from "./states.ts"
 import { summary } from "./summary.ts"
@@ -32,5 +32,5 @@ const stateChanges = (link: Link, id: string, name: string): Stream.Stream<Schem
 export const makeEntryReader = (link: Link): Reader => ({
   request: (given) => request(link, given),
   state: (id, name) => Effect.flatMap(findRun(link, id), (found) => stateOf(link, found, name)),
-  stateChanges: (id, name) => stateChanges(patient(link, id), id, name)
+  stateChanges: (id, name) => stateChanges(retryingThroughOutages(link, id), id, name)
 })

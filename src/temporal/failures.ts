@@ -1,5 +1,5 @@
 // Says why a request to Temporal has failed, and what to do about it.
-import { isGrpcServiceError, WorkflowNotFoundError } from "@temporalio/client"
+import { isGrpcServiceError, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from "@temporalio/client"
 import { chainOf } from "../internal/errors.ts"
 import { messageOf } from "../internal/text.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
@@ -46,6 +46,10 @@ export const isPollerLimit = (text: string): boolean => text.includes("concurren
 /** Whether a long poll has been refused for that reason. */
 export const hasNoRoomToWait = (error: unknown): boolean =>
   hasStatus(Status.resourceExhausted)(error) && isPollerLimit(messageOf(chainOf(error).at(-1)))
+
+/** For the `catch` of a start: gives `undefined` if the id is taken. */
+export const unlessTaken = (error: unknown): Promise<undefined> =>
+  error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
 
 /** Whether the namespace lacks the search attribute of labels. */
 export const lacksAttribute = (error: unknown): boolean =>

@@ -12,7 +12,7 @@ import type { StoredStart } from "../runtime/model/StoredStart.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { translate } from "./inspect.ts"
 import { callFor, type Link } from "./link.ts"
-import { outcomeOf, patient } from "./outcome.ts"
+import { outcomeOf, retryingThroughOutages } from "./outcome.ts"
 import type { ForwardInput } from "./protocol.ts"
 import { firstLike } from "./signalKeys.ts"
 import { type Outgoing, sendSignal, startOrSignal, toArguments, trySignal } from "./signals.ts"
@@ -43,7 +43,7 @@ const afterEnd = Effect.fnUntraced(function* (link: Link, { first, id, runId, si
 })
 
 const afterContinuing = Effect.fnUntraced(function* (given: Link, { first, id, runId, signals }: ForwardInput) {
-  const link = patient(given, id)
+  const link = retryingThroughOutages(given, id)
   yield* Effect.repeat(
     callFor(link, id, () => link.client.workflow.getHandle(id, runId).describe()),
     { until: ({ closeTime }) => closeTime !== undefined, schedule: Schedule.spaced("200 millis") }

@@ -1,13 +1,9 @@
 // Calls to gates and pauses. They go unencrypted, because a worker with other keys may be the one that serves them.
-import type { WorkflowClient } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { gateQueue } from "./gateProtocol.ts"
 import type { Link } from "./link.ts"
-
-/** A client on a link's connection that has no codec. */
-export const plainClient = ({ plain }: Link): WorkflowClient => plain.workflow
 
 /** How each of these workflows is started. Its tasks are short, so one that a dead worker has taken is soon tried again. */
 export const onGateQueue = { taskQueue: gateQueue, workflowTaskTimeout: "5 seconds" } as const

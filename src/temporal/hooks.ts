@@ -16,7 +16,7 @@ import { countIn, joinSpans, makeSearcher, type Span } from "./endings.ts"
 import { isMissing } from "./failures.ts"
 import { type Link, streamOf } from "./link.ts"
 import { millisOf } from "./nativeEvents.ts"
-import { recordQueue, recordsOn } from "./records.ts"
+import { recordQueue } from "./records.ts"
 
 /** What a hook's record has in its memo. It is stored. */
 interface Progress {
@@ -53,7 +53,7 @@ const isServed = ({ owner, savedAt }: Stored): boolean => owner !== undefined &&
 
 const read = (link: Link, name: string): Effect.Effect<Stored | undefined, StoreError> =>
   link.call(() =>
-    recordsOn(link)
+    link.plain.workflow
       .getHandle(`${type}:${name}`)
       .describe()
       .then(toStored, (error) => (isMissing(error) ? undefined : Promise.reject(error)))
@@ -67,7 +67,7 @@ const write = (
   policy: "USE_EXISTING" | "TERMINATE_EXISTING"
 ) =>
   link.call(() =>
-    recordsOn(link).start(type, {
+    link.plain.workflow.start(type, {
       workflowId: `${type}:${name}`,
       taskQueue: recordQueue,
       memo: progress === undefined ? {} : { progress },
@@ -162,7 +162,7 @@ const describe = Effect.fnUntraced(function* (link: Link, name: string, stored: 
 export const hooksOn = (link: Link): EngineService["hooks"] => ({
   list: Effect.gen(function* () {
     const query = `WorkflowType = '${type}' AND ExecutionStatus = 'Running'`
-    const open = yield* Stream.runCollect(streamOf(link, () => recordsOn(link).list({ query })))
+    const open = yield* Stream.runCollect(streamOf(link, () => link.plain.workflow.list({ query })))
     const names = [...new Set(open.map(({ workflowId }) => workflowId.slice(type.length + 1)))].sort()
     const described = yield* Effect.forEach(names, (name) =>
       Effect.flatMap(read(link, name), (stored) => (stored ? describe(link, name, stored) : Effect.undefined))

@@ -4,7 +4,7 @@ import * as Schedule from "effect/Schedule"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { Link } from "./link.ts"
 import { literal } from "./query.ts"
-import { recordQueue, recordsOn } from "./records.ts"
+import { recordQueue } from "./records.ts"
 
 const type = "pulse/probe"
 
@@ -18,7 +18,7 @@ const tooLate = new StoreError({
 
 /** Waits until listings show what has been acknowledged so far. It starts some records, and waits twice as long as they take to be listed. */
 export const awaitListings = Effect.fnUntraced(function* (link: Link): Effect.fn.Return<void, StoreError> {
-  const [records, began] = [recordsOn(link), Date.now()]
+  const [records, began] = [link.plain.workflow, Date.now()]
   const ids = Array.from({ length: probes }, () => `${type}:${crypto.randomUUID()}`)
   const start = (workflowId: string): Promise<unknown> =>
     records.start(type, { workflowId, taskQueue: recordQueue, workflowExecutionTimeout: "1 second" })

@@ -18,7 +18,7 @@ const warningInterval = 60_000
 const refusalGrace = 60_000
 
 /** A link whose calls outlast any outage, and say so in the log. */
-export const patient = (link: Link, id: string): Link => ({
+export const retryingThroughOutages = (link: Link, id: string): Link => ({
   ...link,
   call: (request) =>
     Clock.clockWith((clock) => {
@@ -51,21 +51,30 @@ const successorOf = (
   return Effect.succeed(last.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId)
 }
 
+/** The outcome of one of Temporal's runs, given its last event. */
+export const outcomeAfter: (
+  link: Link,
+  id: string,
+  runId: string,
+  last: NativeEvent
+) => Effect.Effect<Outcome, WorkflowError> = Effect.fnUntraced(function* (link, id, runId, last) {
+  return (
+    (yield* decoding(id, () => plainOutcome(reveal(link.keyring, last)))) ??
+    (yield* translate(link, id, runId)).events.findLast((event) => event._tag === "RunEnded")!.outcome
+  )
+})
+
 /** Waits for a run's end, through each `continueAsNew`, each reset or resume, and any outage. */
 export const outcomeOf = Effect.fnUntraced(function* (
   given: Link,
   id: string,
   runId: string
 ): Effect.fn.Return<Outcome, WorkflowError> {
-  const link = patient(given, id)
+  const link = retryingThroughOutages(given, id)
   while (true) {
     const last = yield* lastEventOf(link, id, runId)
     const next = last && (yield* successorOf(link, id, runId, last))
     if (next) runId = next
-    else if (last)
-      return (
-        (yield* decoding(id, () => plainOutcome(reveal(link.keyring, last)))) ??
-        (yield* translate(link, id, runId)).events.find((event) => event._tag === "RunEnded")!.outcome
-      )
+    else if (last) return yield* outcomeAfter(link, id, runId, last)
   }
 })

@@ -5,7 +5,7 @@ import { StoreError, type WorkflowError } from "../runtime/model/WorkflowError.t
 import { describe } from "./inspect.ts"
 import { type Link, unlessMissing } from "./link.ts"
 import { time } from "./query.ts"
-import { recordQueue, recordsOn } from "./records.ts"
+import { recordQueue } from "./records.ts"
 
 const type = "pulse/parked"
 
@@ -18,7 +18,7 @@ const mostRecords = 1000
 export const noteParked = (link: Link, runId: string): Effect.Effect<void> =>
   Effect.ignore(
     link.call(() =>
-      recordsOn(link).start(type, {
+      link.plain.workflow.start(type, {
         workflowId: `${type}:${runId}`,
         taskQueue: recordQueue,
         workflowIdConflictPolicy: "USE_EXISTING",

@@ -5,7 +5,7 @@ import { uniqueId } from "../internal/ids.ts"
 import { covers, type Pause, type PauseTarget } from "../runtime/contract/pauses.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import { isMissing } from "./failures.ts"
-import { onGateQueue, plainClient } from "./gateClient.ts"
+import { onGateQueue } from "./gateClient.ts"
 import { type Extension, gateOfPause, type Held, type Overdue, pausesWorkflow } from "./gateProtocol.ts"
 import type { Link } from "./link.ts"
 import { decoded } from "./nativeEvents.ts"
@@ -58,7 +58,7 @@ export const keepPauses = Effect.fnUntraced(function* (
 ): Effect.fn.Return<ReadonlyArray<StoredPause>, StoreError> {
   const { isTerminated, pauses } = yield* readLog(link, taskList)
   const restart = link.call(() =>
-    plainClient(link).start(pausesWorkflow, {
+    link.plain.workflow.start(pausesWorkflow, {
       ...optionsOf(taskList),
       args: [pauses],
       // It is refused if an order has come meanwhile.
@@ -122,7 +122,7 @@ const give = Effect.fnUntraced(function* (link: Link, { activity, taskList }: Pa
   const { isTerminated, pauses: known } = yield* readLog(link, taskList)
   if (applyOrder(known, order) === undefined) return false
   const { signaledRunId } = yield* link.call(() =>
-    plainClient(link).signalWithStart(pausesWorkflow, {
+    link.plain.workflow.signalWithStart(pausesWorkflow, {
       ...optionsOf(taskList),
       args: [known.filter((pause) => isTerminated || !isInForce(pause))],
       signal: orderSignal,

@@ -13,7 +13,7 @@ import type { DrawWait } from "../runtime/decider/settle.ts"
 import { isBuiltIn } from "../runtime/model/builtIn.ts"
 import { rulesOf } from "../runtime/model/formats/rules.ts"
 import type { Event, EventOf, IfExists, SignalMessage, Trace } from "../runtime/model/history.ts"
-import { fromRunType, type JobSettings } from "../runtime/model/job.ts"
+import { fromRunType, type JobSettings, type RunOf } from "../runtime/model/job.ts"
 import { type Labels, withLabels } from "../runtime/model/labels.ts"
 import type { Progress, Report, TaskSpec } from "../runtime/model/messages.ts"
 import { inherit, type PrecedenceOptions } from "../runtime/model/precedence.ts"
@@ -208,6 +208,10 @@ const jobsSuffix = "/pulse-jobs"
 /** The queue of our own workflows beside a task list: its jobs, and the schedules that are created at run time. */
 export const jobQueueOf = (taskList: string): string => taskList + jobsSuffix
 
+/** The queue of a run on a task list. */
+export const queueOf = ({ job, workflow }: RunOf, taskList: string): string =>
+  job || isBuiltIn(workflow) ? jobQueueOf(taskList) : taskList
+
 /** The task list of a run, given its type and its queue. */
 export const taskListOf = (type: string, queue: string): string =>
   fromRunType(type).job || isBuiltIn(type) ? queue.slice(0, -jobsSuffix.length) : queue
@@ -235,7 +239,7 @@ export const startOptions = (
   priority?: Priority
   workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY" | "REJECT_DUPLICATE"
 } => ({
-  taskQueue: input.job || isBuiltIn(workflow) ? jobQueueOf(taskList) : taskList,
+  taskQueue: queueOf({ workflow, job: input.job }, taskList),
   memo: { [ownKey]: true },
   ...(input.labels && { typedSearchAttributes: toAttributes(input.labels) }),
   ...nativePriority(input),

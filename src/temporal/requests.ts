@@ -15,7 +15,7 @@ import { callFor, type Link, unlessMissing } from "./link.ts"
 import { longPoll, pauseBetweenReads } from "./longPolls.ts"
 import { answerKey, type StoredAnswer } from "./memo.ts"
 import { decoded } from "./nativeEvents.ts"
-import { patient } from "./outcome.ts"
+import { retryingThroughOutages } from "./outcome.ts"
 import { firstLike, hasHad, holderOf } from "./signalKeys.ts"
 import { toArguments, trySignal } from "./signals.ts"
 
@@ -101,7 +101,7 @@ export const request = Effect.fnUntraced(function* (
   given: Link,
   { id: requestId, keyless, to: id, update, value }: UpdateRequest
 ): Effect.fn.Return<Outcome, WorkflowError> {
-  const link = patient(given, id)
+  const link = retryingThroughOutages(given, id)
   const message = { signal: update, request: true, value, key: signalKeyOf(requestId) }
   const outgoing = { ...message, to: id, keyless }
   const args = yield* toArguments(outgoing)
@@ -116,7 +116,7 @@ export const request = Effect.fnUntraced(function* (
     if (known === "new") yield* Effect.catchReason(send(given), "WorkflowError", "StoreFailed", () => send(link))
     const answer = yield* awaitAnswer(link, found, from, message.key)
     if (answer === undefined) continue
-    // Another request with this key may have come between the look and the signal.
+    // Another request with this key may have come between `lookUp` and the signal.
     if (!keyless && known === "new") yield* hasHad(link, id, yield* translate(link, id, runId), message)
     return answer
   }

@@ -11,7 +11,6 @@ import * as SubscriptionRef from "effect/SubscriptionRef"
 import { uniqueId } from "../internal/ids.ts"
 import { setRecent } from "../internal/recent.ts"
 import { messageOf } from "../internal/text.ts"
-import { NamedPolicies } from "../policy/resources.ts"
 import { catalogOf } from "../runtime/contract/definitions.ts"
 import { reportFailure } from "../runtime/contract/reporting.ts"
 import type { WorkerSettings } from "../runtime/contract/workerOptions.ts"
@@ -25,7 +24,7 @@ import { localExecutor, withoutCallers } from "../runtime/supervisor/localExecut
 import { countRun, reportAttempts } from "../runtime/supervisor/metrics.ts"
 import { makeAdmission } from "./admission.ts"
 import { makeActivity } from "./attempts.ts"
-import { bundle as bundleCode } from "./bundle.ts"
+import { bundle as bundleCode, bundleSettings, firstUnbundled } from "./bundle.ts"
 import { callLine } from "./callLine.ts"
 import { strictCodec } from "./codec.ts"
 import { publish } from "./definitions.ts"
@@ -108,8 +107,8 @@ export const sinksFor = (context: Context.Context<never>, link?: Link): Temporal
   }
 })
 
-const checkHandlers = ({ workflows }: Registry, bundled: ReadonlyMap<string, unknown> | undefined): void => {
-  const missing = ownNames(workflows).find((name) => !bundled?.has(name))
+const checkHandlers = (registry: Registry, bundled: ReadonlyMap<string, unknown> | undefined): void => {
+  const missing = firstUnbundled(registry, bundled)
   if (missing !== undefined) {
     throw new Error(
       `On Temporal, workflow "${missing}" runs from a bundle. Export its handler from the module that you give to Temporal.layerWorker as workflows.`
@@ -266,9 +265,8 @@ export const serve = Effect.fnUntraced(function* (
   })
 
   const ownCode = Effect.gen(function* () {
-    const isEncrypted = link.keyring.current !== undefined
-    const policies = [...(yield* NamedPolicies)]
-    return (bundle ?? (yield* bundleCode(undefined, { lease: settings.lease, isEncrypted, policies }))).code
+    const ofBundle = yield* bundleSettings(settings.lease, link.keyring.current !== undefined)
+    return (bundle ?? (yield* bundleCode(undefined, ofBundle))).code
   })
   const serveJobs = Effect.gen(function* () {
     const taskQueue = jobQueueOf(taskList)

@@ -1,5 +1,5 @@
 // Sends signals. Temporal takes any signal and the run ignores a repeat, so only history can tell a sender about its key.
-import { WorkflowExecutionAlreadyStartedError, type WorkflowExecutionDescription } from "@temporalio/client"
+import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Hex from "effect/encoding/Hex"
 import { digestOf } from "../internal/ids.ts"
@@ -9,6 +9,7 @@ import type { Trace } from "../runtime/model/history.ts"
 import { SignalKeys } from "../runtime/model/SignalKeys.ts"
 import { isKeyless, type SignalRequest, type StartRequest } from "../runtime/model/Starter.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { unlessTaken } from "./failures.ts"
 import { noRoomInHistory } from "./headroom.ts"
 import { whileClaimed } from "./claims.ts"
 import { findRun, translate } from "./inspect.ts"
@@ -150,8 +151,6 @@ export const startOrSignal = Effect.fnUntraced(function* (
   const memo = ended && keys.length < all.length ? withKeyHolder(known, { runId: ended.runId, at: Date.now() }) : known
   const workflowIdReusePolicy = found ? "ALLOW_DUPLICATE" : "REJECT_DUPLICATE"
   const both = { ...options, memo, workflowIdReusePolicy, signal, signalArgs } as const
-  const unlessTaken = (error: unknown): Promise<undefined> =>
-    error instanceof WorkflowExecutionAlreadyStartedError ? Promise.resolve(undefined) : Promise.reject(error)
   const hasMovedOn = Effect.map(unlessMissing(findRun(link, id)), (latest) => latest?.runId !== found?.runId)
   // The request is never sent twice, so after a lost reply the next run's history shows whether it has arrived.
   const send = (via: Link) =>

@@ -6,7 +6,7 @@ import { checkEffect } from "../internal/checkEffect.ts"
 import { hideSecrets } from "../internal/secrets.ts"
 import { messageOf, oneLine } from "../internal/text.ts"
 import { missingHandler, problemIn, type RehearsalOptions, rehearsalOptions } from "../runtime/contract/check.ts"
-import { isUsers } from "../runtime/contract/definitions.ts"
+import { isUserDefined } from "../runtime/contract/definitions.ts"
 import { ExportedRun } from "../runtime/contract/views.ts"
 import { Execution } from "../runtime/decider/Execution.ts"
 import { rehearse } from "../runtime/decider/rehearsal.ts"
@@ -45,7 +45,7 @@ const problemOf = (registry: Registry, shared: RehearsalOptions, run: ExportedRu
   const rehearsal = rehearse(execution, inbox, now, () => new Execution(options, events))
   const signals = inbox.filter((message) => message._tag === "Signal")
   const schedule = scheduleOf({ id: runId, workflow }) === undefined ? undefined : stateIn(events, signals, now)
-  const hasActivities = [...registry.activities.keys()].some(isUsers)
+  const hasActivities = [...registry.activities.keys()].some(isUserDefined)
   const work = [
     ...rehearsal.work.filter(
       ({ kind, name }) => hasActivities || (registry.workflows.has(name) && kind === "workflow")

@@ -91,13 +91,15 @@ const ofJob = (definition: ActivityDefinition): PublishedDefinition => {
 }
 
 /** Whether a workflow or an activity is neither built in nor part of a schedule or a watch. */
-export const isUsers = (name: string): boolean =>
+export const isUserDefined = (name: string): boolean =>
   !isBuiltIn(name) && !name.startsWith(schedulePrefix) && !name.startsWith(watchPrefix)
 
 /** The user's definitions among a worker's handlers, as JSON text. */
 export const catalogOf = ({ activities, workflows }: Registry): string =>
   JSON.stringify([
-    ...[...workflows.values()].flatMap(({ definition }) => (isUsers(definition.name) ? ofWorkflow(definition) : [])),
+    ...[...workflows.values()].flatMap(({ definition }) =>
+      isUserDefined(definition.name) ? ofWorkflow(definition) : []
+    ),
     ...[...activities.values()].flatMap(({ definition }) => (definition.startsJobs ? ofJob(definition) : []))
   ])
 
