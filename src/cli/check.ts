@@ -15,7 +15,7 @@ import { defaultTaskList } from "../runtime/model/definition.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as Worker from "../runtime/serving/Worker.ts"
-import { exportedHandlers } from "../temporal/exportedHandlers.ts"
+import { exportedHandlers } from "../temporal/protocol/exportedHandlers.ts"
 import { text, toggle } from "./inputs.ts"
 import { printResult, pulse, UsageError, withReader } from "./root.ts"
 

@@ -17,21 +17,21 @@ import { toWorkerSettings } from "../runtime/contract/workerOptions.ts"
 import { type Configured, configured, type ErrorOf, type Handlers, type ServicesOf } from "../runtime/model/handler.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import * as Worker from "../runtime/serving/Worker.ts"
-import { makeApiKey } from "./apiKey.ts"
-import { makeClient } from "./client.ts"
-import { publications } from "./definitions.ts"
-import { makeEntryReader } from "./entries.ts"
-import { exportHistory } from "./exportHistory.ts"
-import { hooksOn } from "./hooks.ts"
-import { makeInspector } from "./inspect.ts"
-import { keysOn } from "./keys.ts"
-import { connect, type Link, probe, WorkflowBundle } from "./link.ts"
-import { count, failureCounts, list, namesInUse } from "./list.ts"
-import { awaitListings } from "./listingLag.ts"
-import { pause, unpause } from "./pauses.ts"
-import { makeResumer } from "./resume.ts"
-import { describeTaskList, taskListNames } from "./taskLists.ts"
-import { CheckedModule, loadWorkflows } from "./workflowsModule.ts"
+import { makeApiKey } from "./connection/apiKey.ts"
+import { makeClient } from "./client/client.ts"
+import { publications } from "./operating/definitions.ts"
+import { makeEntryReader } from "./client/entries.ts"
+import { exportHistory } from "./client/exportHistory.ts"
+import { hooksOn } from "./operating/hooks.ts"
+import { makeInspector } from "./reading/inspect.ts"
+import { keysOn } from "./operating/keys.ts"
+import { connect, type Link, probe, WorkflowBundle } from "./connection/link.ts"
+import { count, failureCounts, list, namesInUse } from "./reading/list.ts"
+import { awaitListings } from "./reading/listingLag.ts"
+import { pause, unpause } from "./gates/pauses.ts"
+import { makeResumer } from "./client/resume.ts"
+import { describeTaskList, taskListNames } from "./reading/taskLists.ts"
+import { CheckedModule, loadWorkflows } from "./worker/workflowsModule.ts"
 
 export type { Encryption, EncryptionKey } from "../encryption/Keyring.ts"
 
@@ -94,13 +94,13 @@ const engineOn = (link: Link): EngineService => ({
   check: (deploy) =>
     Stream.unwrap(
       Effect.flatMap(
-        Effect.promise(() => import("./check.ts")),
+        Effect.promise(() => import("./worker/check.ts")),
         (module) => module.check(link, deploy)
       )
     ),
   serve: (settings, registry) =>
     Effect.flatMap(
-      Effect.promise(() => import("./serve.ts")),
+      Effect.promise(() => import("./worker/serve.ts")),
       ({ serve }) => serve(link, settings, registry)
     )
 })
@@ -162,7 +162,7 @@ export const layerWorker = <const H extends Handlers>(
   return Layer.unwrap(
     Effect.gen(function* () {
       const own = yield* loadWorkflows(workflows)
-      const { bundle, bundleSettings } = yield* Effect.promise(() => import("./bundle.ts"))
+      const { bundle, bundleSettings } = yield* Effect.promise(() => import("./worker/bundle.ts"))
       const code = yield* bundle(own.path, yield* bundleSettings(lease, (yield* Engine).cipher !== undefined))
       const handlers = own.besides(options.handlers)
       return Layer.provide(

@@ -20,7 +20,7 @@ import { newSchema } from "../support/stores.ts"
 import { Ask, Far, handlers, Keep, Loops, Parks, Shown, Told, Unlocks, Use } from "./secrets.ts"
 
 // Bundling takes seconds, and workers with the same settings can share a bundle.
-vi.mock("../../src/temporal/bundle.ts", async (importOriginal) => {
+vi.mock("../../src/temporal/worker/bundle.ts", async (importOriginal) => {
   const [{ bundle }, { Effect }, built] = [await importOriginal(), await import("effect"), new Map()]
   const once = (...args) => {
     const key = JSON.stringify(args)

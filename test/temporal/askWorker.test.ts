@@ -5,7 +5,7 @@ import { Runs } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { TestClock } from "effect/testing"
 import { expect, inject, it, onTestFinished } from "vitest"
-import { awaitFirstJob } from "../../src/temporal/jobs.ts"
+import { awaitFirstJob } from "../../src/temporal/worker/jobs.ts"
 import { failureOf } from "../support/clients.ts"
 
 const [address, namespace] = [inject("temporalAddress"), "default"]

@@ -5,8 +5,8 @@ import { Runs, Schedules, Signal, Worker } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { afterAll, beforeAll, inject, it, vi } from "vitest"
 import { Engine } from "../../src/runtime/contract/service.ts"
-import { bounds } from "../../src/temporal/bounds.ts"
-import { followerType } from "../../src/temporal/resumeOrder.ts"
+import { bounds } from "../../src/temporal/protocol/bounds.ts"
+import { followerType } from "../../src/temporal/protocol/resumeOrder.ts"
 import { Alert, Approve, Bad, Bounded, Go, Good, Ship, Text, Work } from "./boundsWorkflows.ts"
 
 const [address, taskList] = [inject("temporalAddress"), "bounds"]

@@ -2,7 +2,7 @@
 import { workflowInfo } from "@temporalio/workflow"
 import { Effect, Schema } from "effect"
 import { Activity, Runs, Signal, State, Update, Workflow } from "../../src/index.ts"
-import { bounds } from "../../src/temporal/bounds.ts"
+import { bounds } from "../../src/temporal/protocol/bounds.ts"
 
 // Reaching the real counts would take minutes. The tests' own process has the real bounds, except where a test lowers one.
 if (!("process" in globalThis)) {

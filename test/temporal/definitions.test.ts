@@ -1,9 +1,9 @@
 import { Effect } from "effect"
 import { expect, inject, it } from "vitest"
 import { makeKeyring } from "../../src/encryption/Keyring.ts"
-import { publish } from "../../src/temporal/definitions.ts"
-import { idOf } from "../../src/temporal/definitionVersions.ts"
-import { connect } from "../../src/temporal/link.ts"
+import { publish } from "../../src/temporal/operating/definitions.ts"
+import { idOf } from "../../src/temporal/reading/definitionVersions.ts"
+import { connect } from "../../src/temporal/connection/link.ts"
 
 it("lists each of the workers that publish the same definitions at once", async () => {
   const [identities, version] = [[..."abcd"], { taskList: "started together", catalog: "[]" }]

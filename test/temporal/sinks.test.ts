@@ -1,6 +1,6 @@
 import { Effect, ErrorReporter } from "effect"
 import { expect, it } from "vitest"
-import { sinksFor } from "../../src/temporal/serve.ts"
+import { sinksFor } from "../../src/temporal/worker/serve.ts"
 
 it("reports a body's bug once, however often Temporal tries its workflow task", async () => {
   const reported = []

@@ -1,0 +1,137 @@
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import { uniqueId } from "../../internal/ids.ts"
+import { type EngineService, traced } from "../../runtime/contract/service.ts"
+import { fromRunType, runType } from "../../runtime/model/job.ts"
+import type { Receipt } from "../../runtime/model/Receipt.ts"
+import type { StartedRun, StartRequest } from "../../runtime/model/Starter.ts"
+import { WorkflowError } from "../../runtime/model/WorkflowError.ts"
+import { runToAttachTo, runToReplace } from "./attaching.ts"
+import { requestCancel, terminate } from "./cancel.ts"
+import { whileClaimed } from "../reading/claims.ts"
+import { dismiss } from "../reading/dismissals.ts"
+import { unlessTaken } from "../connection/failures.ts"
+import { describe, describeOne, findRun, firstRunIdOf, translate } from "../reading/inspect.ts"
+import { callFor, type Link, unlessMissing } from "../connection/link.ts"
+import { millisOf } from "../history/nativeEvents.ts"
+import { outcomeOf } from "./outcome.ts"
+import { checkOurs } from "../reading/ownRuns.ts"
+import { discardSignal, retryNowSignal } from "../protocol/protocol.ts"
+import { sendSignal, startOrSignal } from "./signals.ts"
+import { toOptions } from "./starting.ts"
+import { summary } from "../reading/summary.ts"
+
+type Client = Pick<
+  EngineService,
+  | "start"
+  | "startMany"
+  | "execute"
+  | "signal"
+  | "startOrSignal"
+  | "attach"
+  | "cancel"
+  | "terminate"
+  | "dismiss"
+  | "retryNow"
+  | "discardSignal"
+>
+
+/** Temporal takes one start in each call, so `startMany` makes this many calls at a time. */
+const startsAtOnce = 50
+
+/** No namespace keeps its runs for less than so many milliseconds. */
+const shortestRetention = 3_600_000
+
+/** Starts, signals, awaits and ends runs on Temporal. */
+export const makeClient = (link: Link): Client => {
+  const { options, workflow: runs, workflowService } = link.client
+  const started = (id: string, type: string, runId: string): StartedRun => ({
+    id,
+    ...fromRunType(type),
+    outcome: outcomeOf(link, id, runId)
+  })
+
+  const attachTo = (id: string, request: StartRequest): Effect.Effect<StartedRun, WorkflowError> =>
+    Effect.map(runToAttachTo(link, id, request), ({ runId, type }) => started(id, type, runId))
+
+  /**
+   * Temporal keeps nothing of a run that retention has removed. So a start that may first have been sent longer ago than
+   * that is taken only if its run is still there.
+   */
+  const checkNotLate = Effect.fnUntraced(function* (id: string, { at }: Receipt) {
+    const age = (yield* Clock.currentTimeMillis) - at
+    if (age < shortestRetention) return
+    const { config } = yield* callFor(link, id, () =>
+      workflowService.describeNamespace({ namespace: options.namespace })
+    )
+    if (age < millisOf(config?.workflowExecutionRetentionTtl) || (yield* unlessMissing(findRun(link, id)))) return
+    const message = "its start was first sent longer ago than the namespace keeps runs, and it may have run then."
+    return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
+  })
+
+  const start = (request: StartRequest): Effect.Effect<StartedRun, WorkflowError> =>
+    traced(
+      request,
+      Effect.fnUntraced(function* (trace) {
+        const id = request.id ?? uniqueId(yield* Effect.context<never>())
+        if (request.receipt) yield* checkNotLate(id, request.receipt)
+        const ended = request.ifExists === "restartIfFailed" ? yield* runToReplace(link, id) : undefined
+        // A relay may repeat a signal that a failed run has taken, after a new run has been given the id.
+        const receipts = ended && (yield* unlessMissing(translate(link, id, ended.runId)))?.receipts.carried
+        const given = yield* toOptions(id, request, { trace, ...receipts })
+        const asked = ended ? given : ({ ...given, workflowIdReusePolicy: "REJECT_DUPLICATE" } as const)
+        const send = (via: Link) => callFor(via, id, () => runs.start(runType(request), asked).catch(unlessTaken))
+        const handle = yield* ended ? whileClaimed(link, ended, "restart", send) : send(link)
+        return handle ? started(id, runType(request), handle.firstExecutionRunId) : yield* attachTo(id, request)
+      })
+    )
+
+  /** The run that has an id, unless that is not the one with a listing's `key`. A key changes with `continueAsNew` and a resume. */
+  const findListed = Effect.fnUntraced(function* (id: string, key: string | undefined) {
+    const latest = yield* findRun(link, id)
+    if (key === undefined) return latest
+    const isSame = key === latest.runId || firstRunIdOf(yield* describeOne(link, id, key)) === firstRunIdOf(latest)
+    return isSame ? yield* Effect.as(checkOurs(link, latest), latest) : undefined
+  })
+
+  /** Makes a request about a run, and says whether the run was still open. */
+  const unlessEnded = (id: string, request: () => Promise<unknown>): Effect.Effect<boolean, WorkflowError> =>
+    Effect.map(unlessMissing(Effect.as(callFor(link, id, request), true)), Boolean)
+
+  return {
+    start,
+    startMany: (requests) => Effect.forEach(requests, start, { concurrency: startsAtOnce }),
+    execute: (request) =>
+      Effect.flatMap(start(request), ({ id, outcome }) => Effect.map(outcome, (ended) => [id, ended] as const)),
+    attach: (id) => Effect.map(findRun(link, id), ({ runId, type }) => started(id, type, runId)),
+    signal: (request) => sendSignal(link, request),
+    startOrSignal: (request, signal) =>
+      traced(request, (trace) =>
+        Effect.map(startOrSignal(link, request, signal, trace), (runId) => started(signal.to, request.workflow, runId))
+      ),
+    cancel: Effect.fnUntraced(function* (id, note, key) {
+      const found = yield* findListed(id, key)
+      if (found === undefined || summary(found).endedAt !== undefined) return false
+      return yield* unlessEnded(id, () => requestCancel(link, found, note ?? ""))
+    }),
+    terminate: Effect.fnUntraced(function* (id, note, key) {
+      const found = yield* findListed(id, key)
+      return found !== undefined && (yield* terminate(link, found, note))
+    }),
+    dismiss: Effect.fnUntraced(function* (id, key) {
+      const run = summary(yield* findRun(link, id))
+      return (key ?? run.key) === run.key && (yield* dismiss(link, run))
+    }),
+    discardSignal: Effect.fnUntraced(function* (id, reference) {
+      const { status } = yield* describe(link, id)
+      return status === "parked" && (yield* unlessEnded(id, () => runs.getHandle(id).signal(discardSignal, reference)))
+    }),
+    retryNow: Effect.fnUntraced(function* (id) {
+      const { activities } = yield* describe(link, id)
+      return (
+        activities.some(({ state }) => state === "backoff") &&
+        (yield* unlessEnded(id, () => runs.getHandle(id).signal(retryNowSignal)))
+      )
+    })
+  }
+}

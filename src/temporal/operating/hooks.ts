@@ -1,0 +1,180 @@
+// `Runs.onEnd` on Temporal. A hook's record says how far its endings have been searched, and which worker searches on. Two
+// workers may do so at once, and either may store its progress: that costs calls, and starts no run twice.
+import type { WorkflowExecutionDescription } from "@temporalio/client"
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import { sumAll } from "effect/Number"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import { formatMillis } from "../../internal/duration.ts"
+import type { EngineService } from "../../runtime/contract/service.ts"
+import type { HookDescription } from "../../runtime/contract/views.ts"
+import type { Hook, HookFilter, ServedHook } from "../../runtime/model/hook.ts"
+import type { StoreError } from "../../runtime/model/WorkflowError.ts"
+import { countIn, joinSpans, makeSearcher, type Span } from "./endings.ts"
+import { isMissing } from "../connection/failures.ts"
+import { type Link, streamOf } from "../connection/link.ts"
+import { millisOf } from "../history/nativeEvents.ts"
+import { recordQueue } from "../connection/records.ts"
+
+/** What a hook's record has in its memo. It is stored. */
+interface Progress {
+  readonly filter: HookFilter
+  /** The end of the time that has been searched. A hook's first record has none, and searches from its own start. */
+  readonly until?: number
+  readonly spans: ReadonlyArray<Span>
+  /** The worker that searches on, and for how many milliseconds after this record the others leave that to it. */
+  readonly owner?: { readonly id: string; readonly lease: number } | undefined
+}
+
+type Stored = Progress & { readonly until: number; readonly savedAt: number }
+
+const type = "pulse/onEnd"
+
+/** In a worker's leases: how often it searches, how often it stores its progress, and when another takes over. */
+const [searchEvery, saveEvery, takeoverAfter] = [0.5, 3, 6]
+
+/** In milliseconds: the lag that a search allows for, that each audit does, and that the audit before each save does. */
+const [usualLag, recentLag, longestLag] = [1000, 600_000, 12 * 3_600_000]
+
+/** A hook that was removed has a last record with no progress. A record that was terminated by hand only loses its owner. */
+const toStored = ({ closeTime, memo, startTime }: WorkflowExecutionDescription): Stored | undefined =>
+  memo?.progress === undefined
+    ? undefined
+    : {
+        until: startTime.getTime(),
+        ...(memo.progress as Progress),
+        ...(closeTime && { owner: undefined }),
+        savedAt: startTime.getTime()
+      }
+
+const isServed = ({ owner, savedAt }: Stored): boolean => owner !== undefined && Date.now() < savedAt + owner.lease
+
+const read = (link: Link, name: string): Effect.Effect<Stored | undefined, StoreError> =>
+  link.call(() =>
+    link.plain.workflow
+      .getHandle(`${type}:${name}`)
+      .describe()
+      .then(toStored, (error) => (isMissing(error) ? undefined : Promise.reject(error)))
+  )
+
+/** A record stays open, so that retention leaves it alone. Its delay keeps its workflow task out of the queue. */
+const write = (
+  link: Link,
+  name: string,
+  progress: Progress | undefined,
+  policy: "USE_EXISTING" | "TERMINATE_EXISTING"
+) =>
+  link.call(() =>
+    link.plain.workflow.start(type, {
+      workflowId: `${type}:${name}`,
+      taskQueue: recordQueue,
+      memo: progress === undefined ? {} : { progress },
+      startDelay: "3650 days",
+      workflowIdConflictPolicy: policy
+    })
+  )
+
+/** Stores a hook's first record, unless it has one. */
+const create = Effect.fnUntraced(function* (link: Link, { filter, name }: Hook) {
+  if ((yield* read(link, name)) === undefined) yield* write(link, name, { filter, spans: [] }, "USE_EXISTING")
+})
+
+const retentionOf = ({ call, client }: Link): Effect.Effect<number, StoreError> =>
+  Effect.map(
+    call(() => client.workflowService.describeNamespace({ namespace: client.options.namespace })),
+    ({ config }) => millisOf(config?.workflowExecutionRetentionTtl) || Infinity
+  )
+
+/** Stores a hook, and takes its turns at serving it until the Scope closes. */
+const serveHook = Effect.fnUntraced(function* (link: Link, hook: ServedHook, lease: number) {
+  const [{ audit, search }, owner] = [
+    makeSearcher(link, hook),
+    { id: crypto.randomUUID(), lease: takeoverAfter * lease }
+  ]
+  const save = (progress: Progress) => write(link, hook.name, progress, "TERMINATE_EXISTING")
+  /** This worker's progress, while it is the owner. */
+  let own: (Progress & { readonly until: number }) | undefined
+
+  /** Audits all spans, and drops those that are too old to gain an ending, or may lose one to retention. */
+  const auditAll = Effect.fnUntraced(function* (spans: ReadonlyArray<Span>, until: number) {
+    const [retention, now] = [yield* retentionOf(link), Date.now()]
+    if (now - until > retention)
+      yield* Effect.logError(
+        `No worker has had onEnd "${hook.name}" for ${formatMillis(now - until)}, so the namespace's retention may have removed endings.`
+      )
+    const horizon = now - Math.min(longestLag, retention / 2)
+    return Arr.dropWhile(yield* audit(spans), ({ to, waiting }) => to < horizon && waiting === 0)
+  })
+
+  const turn = Effect.gen(function* () {
+    const stored = yield* read(link, hook.name)
+    const isOwner = stored?.owner?.id === owner.id
+    if (!isOwner) own = undefined
+    if (stored === undefined) return yield* create(link, hook)
+    if (!isOwner && isServed(stored)) return
+    const { savedAt, ...latest } = stored
+    const { filter, spans, until } = (own ??= latest)
+    if (!isOwner) yield* save({ ...latest, owner })
+    const [now, isDue] = [Date.now(), Date.now() >= savedAt + saveEvery * lease]
+    const [old, recent] = Arr.splitWhere(spans, ({ to }) => to > now - recentLag)
+    const audited = isDue || !isOwner ? yield* auditAll(spans, until) : [...old, ...(yield* audit(recent))]
+    const to = Math.max(until, now - usualLag)
+    const added = to > until ? [yield* search({ filter, from: until, to })] : []
+    own = { filter: hook.filter, until: to, spans: joinSpans([...audited, ...added], now) }
+    if (isOwner && isDue) yield* save({ ...own, owner })
+  })
+
+  const warn = ({ message }: StoreError) => Effect.logWarning(`onEnd "${hook.name}" keeps trying. ${message}`)
+  const pace = Schedule.spaced(searchEvery * lease)
+  yield* Effect.ignore(Effect.retry(Effect.tapError(create(link, hook), warn), pace))
+  // The next worker need not wait for the lease.
+  yield* Effect.addFinalizer(() =>
+    own
+      ? Effect.ignore(Effect.timeout(Effect.interruptible(save({ ...own, owner: undefined })), "3 seconds"))
+      : Effect.void
+  )
+  yield* Effect.forkScoped(Effect.repeat(Effect.catch(turn, warn), pace))
+})
+
+/** Stores a worker's hooks, and serves them until the Scope closes. */
+export const serveHooks = (
+  link: Link,
+  hooks: Iterable<ServedHook>,
+  lease: number
+): Effect.Effect<void, never, Scope.Scope> =>
+  Effect.forEach(hooks, (hook) => serveHook(link, hook, lease), { discard: true })
+
+const describe = Effect.fnUntraced(function* (link: Link, name: string, stored: Stored) {
+  const [{ filter, spans, until }, served] = [stored, isServed(stored)]
+  const unsearched = served ? 0 : yield* countIn(link, { filter, from: until, to: Math.max(until, Date.now()) })
+  const oldestAt = spans.find(({ waiting }) => waiting > 0)?.from ?? (unsearched > 0 ? until : undefined)
+  return {
+    name,
+    served,
+    waiting: unsearched + sumAll(spans.map(({ waiting }) => waiting)),
+    oldestAt
+  } satisfies HookDescription
+})
+
+/** Lists and removes the stored hooks. */
+export const hooksOn = (link: Link): EngineService["hooks"] => ({
+  list: Effect.gen(function* () {
+    const query = `WorkflowType = '${type}' AND ExecutionStatus = 'Running'`
+    const open = yield* Stream.runCollect(streamOf(link, () => link.plain.workflow.list({ query })))
+    const names = [...new Set(open.map(({ workflowId }) => workflowId.slice(type.length + 1)))].sort()
+    const described = yield* Effect.forEach(names, (name) =>
+      Effect.flatMap(read(link, name), (stored) => (stored ? describe(link, name, stored) : Effect.undefined))
+    )
+    return described.filter((hook) => hook !== undefined)
+  }),
+  remove: Effect.fnUntraced(function* (name) {
+    const stored = yield* read(link, name)
+    if (stored === undefined) return 0
+    const { waiting } = yield* describe(link, name, stored)
+    const last = yield* write(link, name, undefined, "TERMINATE_EXISTING")
+    yield* link.call(() => last.terminate("The hook has been removed."))
+    return waiting
+  })
+})

@@ -1,0 +1,57 @@
+// Also runs in Temporal's sandbox.
+import type { Receipt } from "../../runtime/model/Receipt.ts"
+
+/** What a signal carries of its receipt. Its `id` stays the same when an operator's retry gives it a new number. */
+export interface SignalReceipt extends Pick<Receipt, "sender" | "number"> {
+  readonly id?: string
+}
+
+/** By sender: the highest number that a run has taken, and the ids of the latest signals. */
+export type LatestReceipts = Readonly<Record<string, Latest>>
+
+interface Latest {
+  readonly number: string
+  readonly ids: ReadonlyArray<string>
+}
+
+/**
+ * How many ids `continueAsNew` carries for each sender. A retried outbox row has a new number, so only its id shows that it
+ * has arrived before. Such rows are all of one batch, and their sender sends the run nothing else in between.
+ */
+const idsKept = 1000
+
+/** A sender's signals come to a run in the order of their numbers, so the latest number stands for all before it. */
+export class Receipts {
+  readonly #latest: Map<string, { number: string; readonly ids: Set<string> }>
+
+  constructor(latest: LatestReceipts = {}) {
+    this.#latest = new Map(
+      Object.entries(latest).map(([sender, { ids, number }]) => [sender, { number, ids: new Set(ids) }])
+    )
+  }
+
+  /** For the run that goes on from this one. */
+  get carried(): { readonly receipts?: LatestReceipts } {
+    const all = Array.from(this.#latest, ([sender, { ids, number }]) => [
+      sender,
+      { number, ids: [...ids].slice(-idsKept) }
+    ])
+    return all.length === 0 ? {} : { receipts: Object.fromEntries(all) }
+  }
+
+  has({ id, number, sender }: SignalReceipt): boolean {
+    const latest = this.#latest.get(sender)
+    return latest !== undefined && (number <= latest.number || (id !== undefined && latest.ids.has(id)))
+  }
+
+  /** Notes a signal, and says whether it is new. */
+  take(receipt: SignalReceipt | undefined): boolean {
+    if (receipt === undefined) return true
+    const { id, number, sender } = receipt
+    const isNew = !this.has(receipt)
+    const latest = this.#latest.get(sender) ?? this.#latest.set(sender, { number, ids: new Set() }).get(sender)!
+    if (number > latest.number) latest.number = number
+    if (isNew && id !== undefined) latest.ids.add(id)
+    return isNew
+  }
+}

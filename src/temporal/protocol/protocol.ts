@@ -1,0 +1,285 @@
+// What goes into Temporal's history beside the user's own values. It is stored: add optional keys, and change none.
+import type { Priority } from "@temporalio/common"
+import * as Effect from "effect/Effect"
+import * as Random from "effect/Random"
+import type * as Schema from "effect/Schema"
+import { shortHash } from "../../internal/ids.ts"
+import { seededRandom } from "../../internal/random.ts"
+import { byteSize } from "../../internal/text.ts"
+import { waitAfter } from "../../policy/backoff.ts"
+import { defaultPolicy } from "../../policy/make.ts"
+import type { RetryPolicy } from "../../policy/policy.ts"
+import type { DrawWait } from "../../runtime/decider/settle.ts"
+import { isBuiltIn } from "../../runtime/model/builtIn.ts"
+import { rulesOf } from "../../runtime/model/formats/rules.ts"
+import type { Event, EventOf, IfExists, SignalMessage, Trace } from "../../runtime/model/history.ts"
+import { fromRunType, type JobSettings, type RunOf } from "../../runtime/model/job.ts"
+import { type Labels, withLabels } from "../../runtime/model/labels.ts"
+import type { Progress, Report, TaskSpec } from "../../runtime/model/messages.ts"
+import { inherit, type PrecedenceOptions } from "../../runtime/model/precedence.ts"
+import type { StoredStart } from "../../runtime/model/StoredStart.ts"
+import { toAttributes } from "./labels.ts"
+import { ownKey } from "./memo.ts"
+import type { LatestReceipts, SignalReceipt } from "./Receipts.ts"
+
+/** A workflow's second argument. A run that Temporal's own tools start has none. */
+export interface WorkflowInput extends PrecedenceOptions {
+  readonly format?: number | undefined
+  readonly job?: JobSettings | undefined
+  readonly labels?: Labels | undefined
+  readonly timeout?: number | undefined
+  readonly delay?: number | undefined
+  readonly trace?: Trace | undefined
+  /** Goes into each digest in history, so that one of an encrypted value cannot be guessed. */
+  readonly salt?: string | undefined
+  /** After `startOrSignal`: the ended run that had the id, and the latest signals of that run. */
+  readonly follows?: { readonly runId: string; readonly keys: ReadonlyArray<string> } | undefined
+  /** What the runs before this one under its id have taken from each outbox. */
+  readonly receipts?: LatestReceipts | undefined
+  /** The signals that jobs are passing on from the run before this one. Its body begins once it has them. */
+  readonly owed?: { readonly from: string; readonly count: number } | undefined
+  /** For a child: the event that asked for it. */
+  readonly requested?: Omit<EventOf<"ChildRequested">, "payload">
+  /** After `continueAsNew`: when the run first started, when it times out, and what it carries over. */
+  readonly startedAt?: number
+  readonly deadline?: number | undefined
+  readonly continued?: Omit<EventOf<"ContinuedAsNew">, "payload">
+}
+
+/** A signal's arguments. One that Temporal's own tools send has only the first. */
+export type SignalInput = [
+  value: Schema.Json,
+  key?: string | null,
+  sentAt?: number,
+  start?: StartOfSignal | null,
+  marks?: SignalMarks
+]
+
+/** What only some signals have. */
+export interface SignalMarks {
+  readonly receipt?: SignalReceipt
+  /** Its key has been made up. */
+  readonly keyless?: boolean
+  /** It is a request to an update. */
+  readonly request?: boolean
+  /** The run that has passed it on, and its place among the signals from that run. */
+  readonly turn?: readonly [from: string, index: number]
+}
+
+/** The start that `startOrSignal` has asked for. If the run has its `salt`, the signal is the one that has started it. */
+interface StartOfSignal {
+  readonly start: StoredStart
+  readonly salt: string
+}
+
+/** The payload of the job that passes a run's unread signals on, once that run has ended or continued as new. */
+export interface ForwardInput {
+  readonly id: string
+  readonly runId: string
+  readonly signals: ReadonlyArray<SignalMessage>
+  /** The place of the first among all that the run passes on. */
+  readonly first: number
+  /** Whether the run continues as new. */
+  readonly isContinued: boolean
+}
+
+/** An activity's second argument. */
+export interface AttemptInput {
+  readonly scheduled: Omit<EventOf<"ActivityScheduled">, "payload">
+  readonly spec: Omit<TaskSpec, "payload">
+  readonly key: string
+  /** Set if the attempt has been called from the line of its limit. */
+  readonly ticket?: string | undefined
+}
+
+/** The second argument of the activities by which an attempt waits. */
+export interface TurnInput extends Pick<AttemptInput, "scheduled"> {
+  readonly spec: Pick<TaskSpec, "number">
+}
+
+/**
+ * An attempt returns the retry settings that it was scheduled with, so that a replay decides as the original did even
+ * if the code's settings have changed. The key is stored, so it keeps the name `terms`.
+ */
+interface WithRetrySettings {
+  readonly terms?:
+    | {
+        readonly policy: RetryPolicy
+        readonly closeAt: number | null
+        readonly atMostOnce: boolean
+        readonly nonIdempotent?: boolean
+      }
+    | undefined
+}
+
+/** The retry settings that an attempt was scheduled with. */
+export const retrySettingsOf = ({ scheduled, spec }: AttemptInput): WithRetrySettings["terms"] => ({
+  policy: scheduled.policy ?? defaultPolicy,
+  closeAt: spec.closeAt ?? null,
+  atMostOnce: spec.atMostOnce ?? false,
+  ...(spec.nonIdempotent && { nonIdempotent: true })
+})
+
+/** An activity's result, or the details of its failure. */
+export interface AttemptResult extends Omit<Report, "task">, WithRetrySettings {}
+
+/** The details of every heartbeat. */
+export interface Beat extends WithRetrySettings {
+  readonly worker: string
+  readonly startedAt: number
+  readonly seenAt: number
+  readonly progress?: Progress | undefined
+}
+
+/** The names of our own signals. */
+export const [retryNowSignal, discardSignal] = ["pulse/retry-now", "pulse/discard-signal"]
+
+/** The name of our own query. */
+export const exportQuery = "pulse/export"
+
+/** An update's arguments. One that Temporal's own tools send has only the first. */
+export type RequestInput = [value: Schema.Json, sentAt?: number, keyless?: boolean]
+
+/** The types of the failures with which a run turns a request away unanswered. */
+export const unanswered = {
+  /** It has continued as new, and the request is to be sent again. */
+  again: "SendAgain",
+  /** It was answered before the run continued as new, or never will be. */
+  over: "NotAnsweredHere"
+} as const
+
+/** The key of a state in a run's memo. */
+export const stateKey = (name: string): string => `pulse/state/${name}`
+
+/** The key of a run's `Failure` in its memo. */
+export const failureKey = "pulse/failure"
+
+/** The key of an ended run's `Unread` signals in its memo. A result has no room for them. */
+export const unreadKey = "pulse/unread"
+
+/** A key in the memo of a run whose timeout has cancelled its body. To Temporal that run has failed. */
+export const timedOutKey = "pulse/timed-out"
+
+/** The summary of the timer for a run's timeout. */
+export const timeoutSummary = "timeout"
+
+/** When a run times out, given the time of Temporal's first event. One of format 1 or 2 has Temporal's own timeout instead. */
+export const deadlineOf = (input: WorkflowInput, startedAt: number): number | undefined =>
+  input.timeout === undefined || !rulesOf(input).cancelsOnTimeout
+    ? undefined
+    : (input.deadline ?? startedAt + (input.delay ?? 0) + input.timeout)
+
+/** Begins the summary of a sleep's timer, which tells it apart from a backoff's. */
+export const sleepSummary = "sleep, step "
+
+/** In bytes. Temporal refuses payloads of 2 MiB, its own envelope included. */
+export const sizeLimit = 2_000_000
+
+/** A `PayloadTooLarge` reason if the values are too large for Temporal, and otherwise `undefined`. */
+export const tooLarge = <const What>(
+  what: What,
+  values: unknown
+): { _tag: "PayloadTooLarge"; what: What; size: number; limit: number } | undefined => {
+  const size = byteSize(JSON.stringify(values), sizeLimit)
+  return size > sizeLimit ? { _tag: "PayloadTooLarge", what, size, limit: sizeLimit } : undefined
+}
+
+/** The latest of some keys: as many as fit into a run's input beside the `rest` of that. */
+export const keysThatFit = (keys: ReadonlyArray<string>, rest: unknown): Array<string> => {
+  let room = sizeLimit - byteSize(JSON.stringify(rest), 0)
+  const tooMany = keys.findLastIndex((key) => (room -= byteSize(JSON.stringify(key), 0) + 1) < 0)
+  return keys.slice(tooMany + 1)
+}
+
+/** Only a call that has lost its answer repeats a key that was made up, so `continueAsNew` carries just so many of those. */
+const keylessCarried = 1000
+
+/** The keys that `continueAsNew` carries over beside the `rest` of the next input. Temporal keeps none for a run. */
+export const keysToCarry = (
+  all: Pick<EventOf<"ContinuedAsNew">, "keys" | "keyless">,
+  rest: unknown
+): Record<"keys" | "keyless", Array<string>> => {
+  const keyless = keysThatFit(all.keyless?.slice(-keylessCarried) ?? [], rest)
+  return { keys: keysThatFit(all.keys, [rest, keyless]), keyless }
+}
+
+const jobsSuffix = "/pulse-jobs"
+
+/** The queue of our own workflows beside a task list: its jobs, and the schedules that are created at run time. */
+export const jobQueueOf = (taskList: string): string => taskList + jobsSuffix
+
+/** The queue of a run on a task list. */
+export const queueOf = ({ job, workflow }: RunOf, taskList: string): string =>
+  job || isBuiltIn(workflow) ? jobQueueOf(taskList) : taskList
+
+/** The task list of a run, given its type and its queue. */
+export const taskListOf = (type: string, queue: string): string =>
+  fromRunType(type).job || isBuiltIn(type) ? queue.slice(0, -jobsSuffix.length) : queue
+
+/** The most bytes in one of Temporal's fairness keys. */
+const longestKey = 64
+
+/** Temporal's option for a priority and a fairness key. */
+export const nativePriority = ({ fairness, priority }: PrecedenceOptions): { priority?: Priority } => {
+  const fairnessKey = fairness && (byteSize(fairness, 0) > longestKey ? shortHash(fairness) : fairness)
+  if (priority === undefined && fairnessKey === undefined) return {}
+  return { priority: { ...(priority && { priorityKey: priority }), ...(fairnessKey && { fairnessKey }) } }
+}
+
+/** Temporal's options for a start. */
+export const startOptions = (
+  workflow: string,
+  input: WorkflowInput,
+  taskList: string,
+  ifExists: IfExists
+): {
+  taskQueue: string
+  memo: Record<string, unknown>
+  typedSearchAttributes?: ReturnType<typeof toAttributes>
+  priority?: Priority
+  workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY" | "REJECT_DUPLICATE"
+} => ({
+  taskQueue: queueOf({ workflow, job: input.job }, taskList),
+  memo: { [ownKey]: true },
+  ...(input.labels && { typedSearchAttributes: toAttributes(input.labels) }),
+  ...nativePriority(input),
+  workflowIdReusePolicy: ifExists === "restartIfFailed" ? "ALLOW_DUPLICATE_FAILED_ONLY" : "REJECT_DUPLICATE"
+})
+
+/** The events with which one of Temporal's runs begins. */
+export const firstEvents = (
+  type: string,
+  payload: Schema.Json,
+  input: WorkflowInput,
+  at: number,
+  parent: string | undefined
+): Array<Event> => {
+  const { continued, delay, follows, format, job, startedAt = at, timeout, trace } = input
+  const started: Event = {
+    _tag: "RunStarted",
+    at: startedAt,
+    ...(format !== undefined && { format }),
+    workflow: fromRunType(type).workflow,
+    payload,
+    ...(job && { job }),
+    ...inherit(input),
+    ...withLabels(input.labels),
+    ...(timeout !== undefined && { timeout }),
+    ...(delay ? { startAt: startedAt + delay } : {}),
+    ...(parent !== undefined && { parent }),
+    ...(trace && { trace }),
+    ...(follows && !continued && { keys: follows.keys })
+  }
+  return continued ? [started, { ...continued, payload }] : [started]
+}
+
+/**
+ * Draws backoffs with jitter that is seeded by the run and the attempt, so that a client which reads Temporal's history
+ * arrives at the same waits as the workflow.
+ */
+export const drawWaitFor =
+  (runId: string): DrawWait =>
+  (policy, number, step) =>
+    Effect.runSync(
+      Effect.provideService(waitAfter(policy, number), Random.Random, seededRandom(`${runId}/${step}/${number}`))
+    )

@@ -1,0 +1,68 @@
+// Also runs in Temporal's sandbox. The parts of a resume that are functions of a run's events and inputs.
+import { failureOf } from "../../runtime/decider/fatalFailure.ts"
+import { inEffect } from "../../runtime/decider/resume.ts"
+import type { OpenActivity } from "../../runtime/decider/Steps.ts"
+import { type Entry, type Event, type EventOf, type Outcome, positioned } from "../../runtime/model/history.ts"
+import { newCallKey, type RunInput } from "../../runtime/model/messages.ts"
+import type { ResumeOrder, ResumePlace } from "./resumeOrder.ts"
+
+/** What an order calls the first event that a resume voids. */
+export const stepOf = ([, event]: Entry): ResumePlace["step"] => ("step" in event ? event.step : null)
+
+/** The event that an order adds to a history. A step that has left no event voids nothing. */
+export const resumedAt = (
+  history: ReadonlyArray<Event>,
+  { policy, step }: Pick<ResumeOrder, "step" | "policy">,
+  outcome: Outcome,
+  at: number
+): EventOf<"Resumed"> => {
+  const { entries } = inEffect(history)
+  const first = step === null ? entries.find(([, { _tag }]) => _tag === "CancelRequested") : failureOf(entries, step)
+  const [from, failedAt] = first ? [first[0], first[1].at] : [entries.at(-1)![0] + 1, at]
+  return { _tag: "Resumed", at, from, paused: Math.max(0, at - failedAt), outcome, ...(policy && { policy }) }
+}
+
+/**
+ * Makes the keys of a run's calls, given its history up to its latest resume. A key has the step as which its call was
+ * first made. A resumed body uses the numbers of voided steps again, so it also counts the resumes before that.
+ */
+export const callKeys = (runId: string, history: ReadonlyArray<Event>): ((open: OpenActivity) => string) => {
+  const earlier = new Map<number, string>()
+  let [resumes, prefix] = [0, runId]
+  for (const [position, event] of positioned(history)) {
+    if (event._tag === "Resumed") prefix = newCallKey(runId, ++resumes)
+    if (event._tag === "ActivityScheduled") earlier.set(position, newCallKey(prefix, event.step))
+  }
+  return ({ call, scheduled }) => earlier.get(call) ?? newCallKey(prefix, scheduled.step)
+}
+
+/** Temporal delivers signals before timers, even a signal that was sent after its wait had timed out. */
+export const byTime = (inputs: ReadonlyArray<RunInput>): Array<RunInput> => inputs.toSorted((a, b) => a.at - b.at)
+
+/** Temporal keeps the order of the inputs of each kind. */
+const kindOf = (input: RunInput): string => (input._tag === "Signal" && input.request ? "Request" : input._tag)
+
+/** How many inputs there are of each kind. */
+export const countInputs = (inputs: ReadonlyArray<RunInput>): Record<string, number> => {
+  const counts: Record<string, number> = {}
+  for (const kind of inputs.map(kindOf)) counts[kind] = (counts[kind] ?? 0) + 1
+  return counts
+}
+
+/** The first inputs of each kind, up to their counts, and the others. No attempt has begun since, so all reports are among the first. */
+export const splitInputs = (
+  inputs: ReadonlyArray<RunInput>,
+  counts: ResumePlace["inputs"]
+): [first: Array<RunInput>, others: Array<RunInput>] => {
+  const [left, first, others] = [
+    { ...counts, Report: Infinity } as Record<string, number>,
+    new Array<RunInput>(),
+    new Array<RunInput>()
+  ]
+  for (const input of inputs) {
+    const kind = kindOf(input)
+    left[kind] = (left[kind] ?? 0) - 1
+    ;(left[kind] >= 0 ? first : others).push(input)
+  }
+  return [first, others]
+}

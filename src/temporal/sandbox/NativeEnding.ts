@@ -1,0 +1,109 @@
+// What a run does between its body's end and its own.
+import * as Temporal from "@temporalio/workflow"
+import * as Struct from "effect/Struct"
+import { byteSize } from "../../internal/text.ts"
+import { defaultPolicy } from "../../policy/make.ts"
+import { ownCodeOf } from "../../runtime/contract/failures.ts"
+import type { Execution } from "../../runtime/decider/Execution.ts"
+import { failureIn } from "../../runtime/decider/FailedSteps.ts"
+import { statusOf } from "../../runtime/decider/outcome.ts"
+import { forwardSignals } from "../../runtime/model/builtIn.ts"
+import { currentFormat } from "../../runtime/model/formats/rules.ts"
+import type { Outcome, SignalMessage, Unread } from "../../runtime/model/history.ts"
+import { type JobSettings, runType } from "../../runtime/model/job.ts"
+import type { RunInput } from "../../runtime/model/messages.ts"
+import { withUnread } from "../../runtime/model/unread.ts"
+import { ownCodeKey, passedOnKey } from "../protocol/memo.ts"
+import type { NativeRoom } from "./NativeRoom.ts"
+import {
+  failureKey,
+  type ForwardInput,
+  sizeLimit,
+  startOptions,
+  taskListOf,
+  timedOutKey,
+  unreadKey,
+  type WorkflowInput
+} from "../protocol/protocol.ts"
+
+/** What an ending needs of its run. */
+export interface EndingRun {
+  readonly execution: Execution
+  readonly inbox: Array<RunInput>
+  readonly room: NativeRoom
+}
+
+/** The job waits for this run's end, and through any outage of Temporal. The next body waits for it, so it outlasts many lost workers. */
+const job: JobSettings = { timeouts: { startToClose: 24 * 3_600_000 }, retry: { ...defaultPolicy, maxAttempts: 100 } }
+
+/** The bytes of the signals that one job passes on. Its attempt's input has to fit beside them. */
+const bytesPerJob = sizeLimit - 10_000
+
+/** Temporal lets the next run have 10,000 signals, and those that it is owed count. */
+const mostPassedOn = 5000
+
+/**
+ * Takes the oldest signals out of `signals`, as many as one job can pass on after `first` others, and starts that job. No
+ * run can start under an id while this one is open, so the job outlives it. It gives nothing if there is no room.
+ */
+export const passOn = async (
+  room: NativeRoom,
+  signals: Array<SignalMessage>,
+  { first, isContinued }: Pick<ForwardInput, "first" | "isContinued">
+): Promise<Array<SignalMessage>> => {
+  let left = bytesPerJob
+  const tooMany = signals.findIndex(
+    (signal, index) => (left -= byteSize(JSON.stringify(signal), 0) + 1) < 0 || first + index === mostPassedOn
+  )
+  const part = signals.slice(0, tooMany === -1 ? undefined : tooMany)
+  if (part.length === 0 || !room.hasRoomFor(part)) return []
+  const { runId, taskQueue, workflowId: id, workflowType } = Temporal.workflowInfo()
+  const input: WorkflowInput = { format: currentFormat, job, salt: Temporal.uuid4() }
+  await room.send("child", part, [], () =>
+    Temporal.startChild(runType({ workflow: forwardSignals, job }), {
+      ...startOptions(forwardSignals, input, taskListOf(workflowType, taskQueue), "fail"),
+      workflowId: `${forwardSignals}:${Temporal.uuid4()}`,
+      args: [{ id, runId, signals: part, first, isContinued } satisfies ForwardInput, input],
+      parentClosePolicy: "ABANDON"
+    })
+  )
+  return signals.splice(0, part.length)
+}
+
+/** The signals that have come since the body ended. */
+export const lateSignals = ({ execution: { steps }, inbox }: EndingRun): Array<SignalMessage> =>
+  inbox.splice(0).flatMap((input) => {
+    if (input._tag !== "Signal" || steps.signalKeys.has(input)) return []
+    steps.signalKeys.apply({ ...input, _tag: "SignalReceived" })
+    return Struct.omit(input, ["_tag", "at"])
+  })
+
+/** Passes the unread signals of `startOrSignal` on, and gives the outcome with the others in it. */
+export const settleSignals = async (
+  run: EndingRun,
+  given: Outcome,
+  untaken: ReadonlyArray<SignalMessage>
+): Promise<Outcome> => {
+  const kept: Array<SignalMessage> = []
+  let first = 0
+  for (let unread = [...untaken, ...lateSignals(run)]; unread.length > 0; unread = lateSignals(run)) {
+    kept.push(...unread.filter(({ start }) => start === undefined))
+    const due = unread.filter(({ start }) => start !== undefined)
+    while (due.length > 0) {
+      const { length } = await passOn(run.room, due, { first, isContinued: false })
+      if (length === 0) kept.push(due.shift()!)
+      first += length
+    }
+  }
+  if (first > 0) Temporal.upsertMemo({ [passedOnKey]: first })
+  return withUnread(given, kept)
+}
+
+/** Puts into the memo what Temporal's own record of an ending cannot say. */
+export const noteEnding = (outcome: Outcome, unread: Unread | undefined): void => {
+  if (unread !== undefined) Temporal.upsertMemo({ [unreadKey]: unread })
+  const status = statusOf(outcome)
+  if (status === "timedOut") Temporal.upsertMemo({ [timedOutKey]: true })
+  if (status === "failed" && outcome._tag !== "Succeeded" && failureIn(outcome) === undefined)
+    Temporal.upsertMemo({ [ownCodeKey]: ownCodeOf(outcome), [failureKey]: null })
+}

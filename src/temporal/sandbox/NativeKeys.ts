@@ -1,0 +1,84 @@
+// Temporal tells a sender nothing about a signal's key, so a body has a worker read the other
+// run's history, as a client does.
+import * as Temporal from "@temporalio/workflow"
+import type { SignalMessage } from "../../runtime/model/history.ts"
+import type { Keyed } from "../../runtime/model/SignalKeys.ts"
+import type { Reason } from "../../runtime/model/WorkflowError.ts"
+import { overdueQueueOf } from "../protocol/gateProtocol.ts"
+import { keyHoldersIn, ownSignalKey } from "../protocol/memo.ts"
+import type { NativeRoom } from "./NativeRoom.ts"
+import { taskListOf, tooLarge } from "../protocol/protocol.ts"
+
+/** A signal to look for, with its value or the digest of that. */
+export type Sought = Keyed & (Pick<SignalMessage, "value"> | { readonly digest: string })
+
+/** The activity that looks for a key, on the queue that each worker of the task list polls. The name is stored. */
+export const keyActivity = "pulse/key"
+
+/** That activity's argument. */
+export interface KeyQuestion {
+  readonly to: string
+  readonly sought: Sought
+  readonly isSent: boolean
+}
+
+/** Its result: that the run has had the signal, or why the signal is refused. */
+export type KeyAnswer = "known" | Reason | null
+
+const ask = (room: NativeRoom, question: KeyQuestion): Promise<KeyAnswer> => {
+  const { taskQueue, workflowType } = Temporal.workflowInfo()
+  return room.send("activity", question, [], () =>
+    Temporal.scheduleActivity<KeyAnswer>(keyActivity, [question], {
+      taskQueue: overdueQueueOf(taskListOf(workflowType, taskQueue)),
+      retry: { maximumInterval: "10 seconds" },
+      startToCloseTimeout: "1 minute"
+    })
+  )
+}
+
+/** Sends a signal that has a key of its own, unless its run has had that. It gives the reason for a refusal. */
+export const sendKeyed = async (
+  room: NativeRoom,
+  question: Omit<KeyQuestion, "isSent">,
+  send: () => Promise<Reason | void>
+): Promise<Reason | void> => {
+  // Another sender may use the key between the first question and the signal.
+  const answer =
+    (await ask(room, { ...question, isSent: false })) ??
+    (await send()) ??
+    (await ask(room, { ...question, isSent: true }))
+  return answer === "known" || answer === null ? undefined : answer
+}
+
+/** The run of a body that signals itself. */
+export interface OwnRun {
+  readonly room: NativeRoom
+  /** Whether it has had a signal with the name and key of this one. */
+  readonly hasHad: () => boolean
+  readonly receive: () => void
+}
+
+/** `sendKeyed` to the sender's own run. The signal goes into history through the memo, where every sender looks for its key. */
+export const sendKeyedToItself = async (
+  { hasHad, receive, room }: OwnRun,
+  message: SignalMessage,
+  sought: Sought
+): Promise<Reason | void> => {
+  const { memo, workflowId: to } = Temporal.workflowInfo()
+  const question = { to, sought, isSent: false }
+  const send = async (): Promise<KeyAnswer> => {
+    const turn = room.reserve(message)
+    if (turn) await turn
+    if (hasHad()) return ask(room, question)
+    Temporal.upsertMemo({ [ownSignalKey]: message })
+    Temporal.upsertMemo({ [ownSignalKey]: null })
+    receive()
+    return null
+  }
+  // The run knows its own keys, but not those that an earlier run had no room to hand on.
+  const answer =
+    tooLarge("signal", [message, memo]) ??
+    (keyHoldersIn(memo).length > 0 ? await ask(room, question) : null) ??
+    (await send())
+  return answer === "known" || answer === null ? undefined : answer
+}

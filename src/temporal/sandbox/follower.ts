@@ -1,0 +1,149 @@
+// Small workflows read other runs for a run, from the queue of its task list's jobs. Local activities
+// would not do, because a worker with no cache drops them.
+import * as Temporal from "@temporalio/workflow"
+import type { Advance } from "../../runtime/decider/Advance.ts"
+import type { OpenChild } from "../../runtime/decider/Steps.ts"
+import type { EventOf, Outcome } from "../../runtime/model/history.ts"
+import type { NativeRoom } from "./NativeRoom.ts"
+import type { NativeSteps } from "./NativeSteps.ts"
+import { jobQueueOf } from "../protocol/protocol.ts"
+import { outcomeOfFailure } from "../protocol/reports.ts"
+import {
+  type ArrivalsInput,
+  arrivalsReaderType,
+  type Attached,
+  attacherType,
+  type FollowerActivities,
+  type FollowerInput,
+  followerType,
+  type NativeRunId,
+  type Reset,
+  resetReaderType,
+  type SignalPlace
+} from "../protocol/resumeOrder.ts"
+
+/** They are tried until they succeed, through any outage. */
+const activities = (): FollowerActivities =>
+  Temporal.proxyActivities<FollowerActivities>({
+    startToCloseTimeout: "30 seconds",
+    retry: { maximumInterval: "30 seconds" }
+  })
+
+const placed = (type: string, taskList: string): { workflowId: string; taskQueue: string } => ({
+  workflowId: `${type}:${Temporal.uuid4()}`,
+  taskQueue: jobQueueOf(taskList)
+})
+
+/** The latest reset of the calling run. If its reader is terminated it gives no id, so that the reset is read again. */
+export const readReset = (taskList: string): Promise<Reset> => {
+  const { runId, workflowId } = Temporal.workflowInfo()
+  const args = [{ workflowId, runId } satisfies NativeRunId]
+  return Temporal.executeChild(resetReaderType, { ...placed(resetReaderType, taskList), args }).catch(() => ({
+    runId: ""
+  }))
+}
+
+/** When some signals have reached the calling run. If its reader is terminated, another takes its place. */
+export const readArrivals = (taskList: string, places: ReadonlyArray<SignalPlace>): Promise<Array<number>> => {
+  const { runId, workflowId } = Temporal.workflowInfo()
+  const args = [{ workflowId, runId, places } satisfies ArrivalsInput]
+  return Temporal.executeChild(arrivalsReaderType, { ...placed(arrivalsReaderType, taskList), args }).catch(() =>
+    readArrivals(taskList, places)
+  )
+}
+
+/** What a child finds under its id, which is taken. */
+export const attach = async (
+  room: NativeRoom,
+  taskList: string,
+  requested: EventOf<"ChildRequested">
+): Promise<Attached> => {
+  const start = () => Temporal.startChild(attacherType, { ...placed(attacherType, taskList), args: [requested] })
+  return (await room.startChild(requested, [], start)).result()
+}
+
+/** Milliseconds between a follower's polls: a quarter of the time that it has waited, within these bounds. */
+const [shortestPause, longestPause] = [250, 30_000]
+
+/**
+ * Temporal gives a parent one ending of each child, and none after the child's reset. So a resumed parent has a follower
+ * for each child that it waits for again. That polls the child, and so holds no worker's slot.
+ */
+const follow = async (given: FollowerInput, cancelled: Promise<never>): Promise<Outcome> => {
+  let { runId, stop } = given
+  cancelled.catch(() => (stop ??= "asked"))
+  const { continuedFromExecutionRunId, runStartTime } = Temporal.workflowInfo()
+  while (!Temporal.workflowInfo().continueAsNewSuggested || stop === "asked") {
+    const asked = stop
+    const found = await activities()[followerType]({ ...given, runId, stop: asked })
+    if ("outcome" in found) return found.outcome
+    runId = found.runId
+    if (asked) stop = "passed on"
+    const waited = continuedFromExecutionRunId ? Infinity : Date.now() - runStartTime.getTime()
+    await Temporal.condition(() => stop === "asked", Math.min(Math.max(waited / 4, shortestPause), longestPause))
+  }
+  return Temporal.continueAsNew({ ...given, runId, stop })
+}
+
+/** Runs a workflow of one of these types. It gives `undefined` for any other type. */
+export const runHelper = (type: string, input: unknown, cancelled: Promise<never>): Promise<unknown> | undefined => {
+  if (type === followerType) return follow(input as FollowerInput, cancelled)
+  if (type === attacherType) return activities()[attacherType](input as EventOf<"ChildRequested">)
+  if (type === arrivalsReaderType) return activities()[arrivalsReaderType](input as ArrivalsInput)
+  return type === resetReaderType ? activities()[resetReaderType](input as NativeRunId) : undefined
+}
+
+/**
+ * Whether a follower is gone, which says nothing about its child. A failed run's followers are terminated, and a reset may
+ * hear of that, or try to start them again.
+ */
+const isLost = (error: Error): boolean =>
+  error.cause instanceof Temporal.TerminatedFailure || error.name === "WorkflowExecutionAlreadyStartedError"
+
+/** Starts and cancels the followers of a resumed run. */
+export class Followers {
+  readonly #native: NativeSteps
+  readonly #taskList: string
+  readonly #scopes = new Map<number, Temporal.CancellationScope>()
+
+  constructor(native: NativeSteps, taskList: string) {
+    this.#native = native
+    this.#taskList = taskList
+  }
+
+  /** Takes the children that were started before a resume out of an advance, and follows them. */
+  takeOver({ cancelChildren, outbound }: Advance, keyOf: (child: OpenChild) => string): void {
+    for (const request of outbound.splice(0)) {
+      if (request.kind === "child" && request.wasStarted) this.#start(request, keyOf(request))
+      else outbound.push(request)
+    }
+    for (const { task } of cancelChildren) this.#scopes.get(task)?.cancel()
+  }
+
+  #start({ requested: { payload: _, ...requested }, task }: OpenChild, key: string): void {
+    const [{ detached, id }, { inbox, room }] = [requested, this.#native]
+    const input: FollowerInput = { id, key, runId: key, requested, parentId: Temporal.workflowInfo().workflowId }
+    const scope = new Temporal.CancellationScope()
+    this.#scopes.set(task, scope)
+    const run = async (): Promise<Outcome> => {
+      const follower = await room.startChild(input, [], () =>
+        Temporal.startChild(followerType, {
+          ...placed(followerType, this.#taskList),
+          args: [input],
+          parentClosePolicy: detached ? "TERMINATE" : "REQUEST_CANCEL",
+          cancellationType: "WAIT_CANCELLATION_COMPLETED"
+        })
+      )
+      inbox.push({ _tag: "ChildStarted", at: Date.now(), task, key })
+      return follower.result()
+    }
+    const end = (outcome: Outcome): void => void inbox.push({ _tag: "ChildEnded", at: Date.now(), task, key, outcome })
+    const keepFollowing = (): Promise<void> =>
+      run().then(end, (error) => {
+        if (!isLost(error))
+          return end(outcomeOfFailure(error instanceof Temporal.ChildWorkflowFailure ? error.cause : error))
+        return this.#scopes.get(task) === scope ? keepFollowing() : undefined
+      })
+    void scope.run(keepFollowing)
+  }
+}
