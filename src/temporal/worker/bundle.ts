@@ -48,7 +48,7 @@ const build = async (module: string | undefined, errors: Array<string>): Promise
   await writeFile(join(folder, "first.js"), prelude)
   await writeFile(
     entry,
-    `import "../first.js"; import { makeWorkflow } from ${sandbox}; import { withGates } from ${gates}; import * as user from ${user}; export default withGates(makeWorkflow(user, ${settingsName}))`
+    `import "./first.js"; import { makeWorkflow } from ${sandbox}; import { withGates } from ${gates}; import * as user from ${user}; export default withGates(makeWorkflow(user, ${settingsName}))`
   )
   return bundleWorkflowCode({
     workflowsPath: entry,
