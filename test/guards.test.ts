@@ -150,7 +150,11 @@ const errorsAfter = (edits: ReadonlyArray<Edit>, files: ReadonlyArray<string>): 
   writeFileSync(join(folder, "tsconfig.json"), JSON.stringify(config))
   const tsc = join(root, "node_modules/typescript/bin/tsc")
   const options = { cwd: folder, encoding: "utf8" } as const
-  const { stdout } = spawnSync(process.execPath, [tsc, "--pretty", "false", "--noErrorTruncation"], options)
+  const { stdout } = spawnSync(
+    process.execPath,
+    [tsc, "--pretty", "false", "--noErrorTruncation", "--singleThreaded"],
+    options
+  )
   return stdout.split(/\n(?! )/).filter(Boolean)
 }
 

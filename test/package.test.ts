@@ -73,12 +73,12 @@ const runsReadmeFrom = async (source) => {
 }
 
 it(
-  "passes publint and are-the-types-wrong as a tarball, and runs the README's example once installed",
+  "builds from a git URL, passes publint and are-the-types-wrong, and runs the README's example once installed",
   slow,
   async () => {
-    const folder = await checkOut()
-    cpSync(`${root}/dist`, `${folder}/dist`, { recursive: true })
-    expect(await run("npm", ["pack", "--ignore-scripts"], { cwd: folder })).toEqual(succeeded)
+    // npm installs from a git URL in the same two steps: it builds a tarball, and installs that.
+    const [folder, url] = [folderWith(), `git+file://${await checkOut()}`]
+    expect(await run("npm", ["pack", "--prefer-offline", "--no-audit", url], { cwd: folder })).toEqual(succeeded)
     const tarball = `${folder}/${readdirSync(folder).find((name) => name.endsWith(".tgz"))}`
     expect(await run("publint", ["run", tarball, "--strict"])).toEqual(succeeded)
     expect(await run("attw", [tarball, "--profile", "esm-only"])).toEqual(succeeded)
@@ -99,10 +99,6 @@ it(
     expect(sources.filter((source) => !existsSync(source))).toEqual([])
   }
 )
-
-it("runs the README's example once installed from a git URL", slow, async () => {
-  await runsReadmeFrom(`git+file://${await checkOut()}`)
-})
 
 it("loads nothing but effect from its main entry point", async () => {
   const script = `

@@ -19,17 +19,6 @@ import { run as runProgram } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
 import { Ask, Far, handlers, Keep, Loops, Parks, Shown, Told, Unlocks, Use } from "./secrets.ts"
 
-// Bundling takes seconds, and workers with the same settings can share a bundle.
-vi.mock("../../src/temporal/worker/bundle.ts", async (importOriginal) => {
-  const [{ bundle }, { Effect }, built] = [await importOriginal(), await import("effect"), new Map()]
-  const once = (...args) => {
-    const key = JSON.stringify(args)
-    if (!built.has(key)) built.set(key, Effect.runPromise(bundle(...args)))
-    return built.get(key)
-  }
-  return { bundle: (...args) => Effect.promise(() => once(...args)) }
-})
-
 const secret = "hunter2"
 const [older, newer] = ["2026", "2027"].map((id) => ({ id, key: Redacted.make(randomBytes(32).toString("base64")) }))
 const until = (condition) => vi.waitUntil(condition, { timeout: 40_000, interval: 100 })

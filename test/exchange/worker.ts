@@ -1,5 +1,5 @@
 // One worker of the inbound example. It has no FileSystem to put a file on.
-import { NodeRuntime } from "@effect/platform-node"
+import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import { Layer } from "effect"
 import { Worker } from "effect-pulse"
 import * as Sqlite from "effect-pulse/Sqlite"

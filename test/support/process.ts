@@ -1,5 +1,5 @@
 // One process of the app in app.ts: a worker, or with `steps` a client that runs them and ends.
-import { NodeRuntime } from "@effect/platform-node"
+import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import { Effect, Layer, Logger } from "effect"
 import { Worker } from "effect-pulse"
 import { engineFor, Steps, stepsHandler, workHandler } from "./app.ts"
