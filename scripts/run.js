@@ -4,7 +4,7 @@ import { createHash } from "node:crypto"
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { delimiter, join } from "node:path"
 import { fileURLToPath } from "node:url"
-import { provide } from "./tools.js"
+import { provide, installAtOnce } from "./tools.js"
 
 const root = fileURLToPath(new URL("..", import.meta.url))
 const [task, ...args] = process.argv.slice(2)
@@ -51,8 +51,8 @@ function example([name, ...rest]) {
 const tasks = {
   start: () => example(["demo", ...args]),
   example: () => example(args),
-  test() {
-    setUp([
+  async test() {
+    const tools = [
       "nodejs",
       "openssh",
       "rclone",
@@ -68,7 +68,9 @@ const tasks = {
       "temporal",
       "chromium",
       "bun"
-    ])
+    ]
+    await installAtOnce(tools, join(root, ".tools"))
+    setUp(tools)
     build()
     // With arguments, only the tests that they name run.
     if (args.length === 0) {
@@ -107,4 +109,4 @@ const tasks = {
   }
 }
 
-tasks[task]()
+await tasks[task]()

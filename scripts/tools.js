@@ -1,5 +1,6 @@
 // Finds the programs that a task needs on PATH, or installs them from conda-forge or Debian.
-import { spawnSync } from "node:child_process"
+import { spawn, spawnSync } from "node:child_process"
+import { once } from "node:events"
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { delimiter, join } from "node:path"
@@ -91,6 +92,8 @@ function unpackFromDebian({ description, packages, program }, prefix) {
 
 const condaForge = { name: "conda-forge", installer: "micromamba", install: installFromConda }
 const debian = { name: "Debian", installer: "apt-get", install: unpackFromDebian }
+/** A tool from here installs itself, in its `prepare`. */
+const system = {}
 
 /** The folder with ProFTPD's modules, if `mod_sftp` is among them. */
 export function findProftpdModules() {
@@ -100,7 +103,7 @@ export function findProftpdModules() {
 }
 
 const tools = {
-  chromium: { isPresent: () => true, prepare: installChromium },
+  chromium: { from: system, isPresent: () => true, prepare: installChromium },
   nodejs: {
     spec: "nodejs>=24.15,<25",
     description: "Node.js ^22.22.3, ^24.15 or >=25.9",
@@ -191,6 +194,8 @@ const tools = {
   }
 }
 
+const sourceOf = (name) => tools[name].from ?? condaForge
+
 /** Puts the named tools on this process's PATH. Each missing one gets an environment of its own under `home`. */
 export function provide(names, home) {
   process.env.PATH += `${delimiter}/usr/sbin`
@@ -200,7 +205,6 @@ export function provide(names, home) {
     process.env.PATH = join(prefix, "bin") + delimiter + process.env.PATH
   }
   const toInstall = missing.filter((name) => !tools[name].isPresent())
-  const sourceOf = (name) => tools[name].from ?? condaForge
   for (const source of [condaForge, debian]) {
     const list = toInstall.filter((name) => sourceOf(name) === source).map((name) => `  - ${tools[name].description}`)
     if (list.length === 0 || which(source.installer)) continue
@@ -213,4 +217,17 @@ export function provide(names, home) {
     sourceOf(name).install(tools[name], join(home, name))
   }
   for (const name of names) tools[name].prepare?.()
+}
+
+/** Installs what `provide` would, in a process for each source, because most of an installation is waiting for downloads. */
+export async function installAtOnce(names, home) {
+  const script = `import { provide } from ${JSON.stringify(import.meta.url)}; provide(process.argv.slice(2), process.argv[1])`
+  const groups = [condaForge, debian, system].map((source) => names.filter((name) => sourceOf(name) === source))
+  const exits = groups
+    .filter((group) => group.length > 0)
+    .map((group) =>
+      spawn(process.execPath, ["--input-type=module", "-e", script, home, ...group], { stdio: "inherit" })
+    )
+    .map((child) => once(child, "exit"))
+  if ((await Promise.all(exits)).some(([code]) => code !== 0)) process.exit(1)
 }
