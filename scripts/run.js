@@ -4,7 +4,7 @@ import { createHash } from "node:crypto"
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { delimiter, join } from "node:path"
 import { fileURLToPath } from "node:url"
-import { provide, installAtOnce } from "./tools.js"
+import { installAtOnce, provide } from "./tools.js"
 
 const root = fileURLToPath(new URL("..", import.meta.url))
 const [task, ...args] = process.argv.slice(2)

@@ -92,8 +92,6 @@ function unpackFromDebian({ description, packages, program }, prefix) {
 
 const condaForge = { name: "conda-forge", installer: "micromamba", install: installFromConda }
 const debian = { name: "Debian", installer: "apt-get", install: unpackFromDebian }
-/** A tool from here installs itself, in its `prepare`. */
-const system = {}
 
 /** The folder with ProFTPD's modules, if `mod_sftp` is among them. */
 export function findProftpdModules() {
@@ -103,7 +101,7 @@ export function findProftpdModules() {
 }
 
 const tools = {
-  chromium: { from: system, isPresent: () => true, prepare: installChromium },
+  chromium: { from: debian, isPresent: () => true, prepare: installChromium },
   nodejs: {
     spec: "nodejs>=24.15,<25",
     description: "Node.js ^22.22.3, ^24.15 or >=25.9",
@@ -222,7 +220,7 @@ export function provide(names, home) {
 /** Installs what `provide` would, in a process for each source, because most of an installation is waiting for downloads. */
 export async function installAtOnce(names, home) {
   const script = `import { provide } from ${JSON.stringify(import.meta.url)}; provide(process.argv.slice(2), process.argv[1])`
-  const groups = [condaForge, debian, system].map((source) => names.filter((name) => sourceOf(name) === source))
+  const groups = [condaForge, debian].map((source) => names.filter((name) => sourceOf(name) === source))
   const exits = groups
     .filter((group) => group.length > 0)
     .map((group) =>
