@@ -23,8 +23,7 @@ const freePorts = async (count: number) => {
   return ports
 }
 
-/** It has the namespace "default", and any others that are named. */
-export const startTemporal = async (...namespaces: Array<string>) => {
+const launch = async (namespaces: ReadonlyArray<string>) => {
   const [port, metricsPort] = await freePorts(2)
   const args = [
     "server",
@@ -50,4 +49,13 @@ export const startTemporal = async (...namespaces: Array<string>) => {
     exited.then(() => Promise.reject(new Error("Temporal did not start.")))
   ])
   return { address: `127.0.0.1:${port}`, stop: async () => void (server.kill("SIGKILL"), await exited) }
+}
+
+/**
+ * It has the namespace "default", and any others that are named. The server chooses its ports some time before it binds them,
+ * and exits if another socket has taken one meanwhile, so it gets three tries.
+ */
+export const startTemporal = (...namespaces: Array<string>) => {
+  const start = () => launch(namespaces)
+  return start().catch(start).catch(start)
 }
