@@ -27,6 +27,19 @@ export const operating = (test, taskList) => {
     expect(yield* Runs.terminate(runs[3].id)).toBe(true)
   })
 
+  test("ends a parent before its child, so that it runs no fallback", function* ({ did, expect, start, tag, until }) {
+    const parent = yield* start("fallback")
+    yield* until(Effect.map(Runs.count({ idPrefix: tag, status: "running" }), (count) => count === 2))
+    yield* Runs.terminateAll({ idPrefix: tag })
+    const { reason } = yield* Effect.flip(parent.result)
+    const heardOfChild = (yield* Runs.history(tag)).some(({ _tag }) => _tag === "ChildEnded")
+    expect({ ending: reason._tag, heardOfChild, did: did() }).toEqual({
+      ending: "Terminated",
+      heardOfChild: false,
+      did: []
+    })
+  })
+
   test("reports each ending that a hook matches once, and dismisses a failure", function* ({ expect, tag, until }) {
     const options = (name) => ({ id: `${tag} ${name}`, taskList, labels: { alert: taskList } })
     yield* Call.execute({ tag, does: ["done"] }, options("succeeds"))

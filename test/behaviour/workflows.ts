@@ -102,6 +102,7 @@ const stories = {
       Sum.start(0, { id: `${tag} free`, detached: true }),
       Story.execute({ story: "cancellation", tag }, { id: `${tag} child` })
     ),
+  fallback: (tag) => Effect.catch(Sum.execute(0, { id: `${tag} child` }), () => act(tag, "fallback")),
   attaching: (tag) =>
     Effect.forEach(
       [

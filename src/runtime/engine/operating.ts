@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import { briefly, callFor } from "./client/calls.ts"
 import { listHooks } from "./client/hooks.ts"
 import { count, failures, list, ownFailures, workflows } from "./client/listings.ts"
-import { ParentsFirst } from "./client/ParentsFirst.ts"
+import { ParentsFirst } from "../contract/ParentsFirst.ts"
 import type { Services } from "./client/services.ts"
 import { cancel, dismiss, terminate, withRun } from "./client/stopping.ts"
 import type { EngineService } from "../contract/service.ts"
@@ -18,7 +18,7 @@ export const operating = (services: Context.Context<Services>): Pick<EngineServi
   const ending =
     (end: typeof cancel): EngineService["cancel"] =>
     (id, note, key) => {
-      const change = withRun(id, key, (run) => Effect.andThen(order.awaitParent(run), end(run, note)))
+      const change = withRun(id, key, (run) => Effect.andThen(order.awaitParent(run.parent?.key), end(run, note)))
       return provide(order.during(key, callFor(id, change)))
     }
   return {

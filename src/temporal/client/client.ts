@@ -1,6 +1,8 @@
+import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { uniqueId } from "../../internal/ids.ts"
+import { ParentsFirst } from "../../runtime/contract/ParentsFirst.ts"
 import { type EngineService, traced } from "../../runtime/contract/service.ts"
 import { fromRunType, runType } from "../../runtime/model/job.ts"
 import type { Receipt } from "../../runtime/model/Receipt.ts"
@@ -98,6 +100,22 @@ export const makeClient = (link: Link): Client => {
   const unlessEnded = (id: string, request: () => Promise<unknown>): Effect.Effect<boolean, WorkflowError> =>
     Effect.map(unlessMissing(Effect.as(callFor(link, id, request), true)), Boolean)
 
+  const order = new ParentsFirst()
+  const ending =
+    (
+      end: (found: WorkflowExecutionDescription, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
+    ): EngineService["cancel"] =>
+    (id, note, key) =>
+      order.during(
+        key,
+        Effect.gen(function* () {
+          const found = yield* findListed(id, key)
+          if (found === undefined || summary(found).endedAt !== undefined) return false
+          yield* order.awaitParent(found.parentExecution?.runId ?? undefined)
+          return yield* end(found, note)
+        })
+      )
+
   return {
     start,
     startMany: (requests) => Effect.forEach(requests, start, { concurrency: startsAtOnce }),
@@ -109,15 +127,8 @@ export const makeClient = (link: Link): Client => {
       traced(request, (trace) =>
         Effect.map(startOrSignal(link, request, signal, trace), (runId) => started(signal.to, request.workflow, runId))
       ),
-    cancel: Effect.fnUntraced(function* (id, note, key) {
-      const found = yield* findListed(id, key)
-      if (found === undefined || summary(found).endedAt !== undefined) return false
-      return yield* unlessEnded(id, () => requestCancel(link, found, note ?? ""))
-    }),
-    terminate: Effect.fnUntraced(function* (id, note, key) {
-      const found = yield* findListed(id, key)
-      return found !== undefined && (yield* terminate(link, found, note))
-    }),
+    cancel: ending((found, note) => unlessEnded(found.workflowId, () => requestCancel(link, found, note ?? ""))),
+    terminate: ending((found, note) => terminate(link, found, note)),
     dismiss: Effect.fnUntraced(function* (id, key) {
       const run = summary(yield* findRun(link, id))
       return (key ?? run.key) === run.key && (yield* dismiss(link, run))

@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import type { RunRow } from "../store/Store.ts"
 
 /**
  * Orders the cancellations and terminations that are under way together, as in a bulk call. A parent that heard of its
@@ -19,8 +18,8 @@ export class ParentsFirst {
     )
   }
 
-  /** Waits until no change to a run's parent is under way. */
-  awaitParent({ parent }: RunRow): Effect.Effect<void> {
-    return (parent && this.#underWay.get(parent.key)?.await) ?? Effect.void
+  /** Waits until no change is under way to the parent that has a key. */
+  awaitParent(key: string | undefined): Effect.Effect<void> {
+    return (key === undefined ? undefined : this.#underWay.get(key)?.await) ?? Effect.void
   }
 }
