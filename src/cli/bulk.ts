@@ -25,14 +25,14 @@ const selection = {
 
 const yes = toggle("yes", "Change the runs that a filter selects; without this they are only shown")
 
-/** Requires either a run's id or a filter, so that a command without arguments never acts on every run. */
+/** Requires either a run's id or a filter, so that a command without arguments never acts on every run. Gives the flags that are set. */
 const select = <F extends { readonly code: string | undefined }>(
   id: string | undefined,
   all: boolean,
   given: F
-): Effect.Effect<F, UsageError | StoreError, Engine> =>
+): Effect.Effect<ReturnType<typeof defined<F>>, UsageError | StoreError, Engine> =>
   (id === undefined) === (all || Object.keys(defined(given)).length > 0)
-    ? asMeant(given)
+    ? Effect.map(asMeant(given), defined)
     : new UsageError({ message: "Give either a run's id, or filters such as --workflow, --since or --all." })
 
 const printRepaired = (done: string, { ids, refused }: Runs.Repaired): Effect.Effect<void, never, Root> => {
@@ -80,10 +80,10 @@ const endCommand = (verb: keyof typeof endings, words: Record<"description" | "o
       const given = yield* select(id, all, typed)
       if (id === undefined) {
         // The library refuses a filter that leaves no run out.
-        const isEvery = given.status === "running" && Object.keys(defined(given)).length === 1
+        const isEvery = given.status === "running" && Object.keys(given).length === 1
         if (isEvery && !all)
           return yield* new UsageError({ message: "That is every running run. Add a filter, or --all." })
-        const which = defined(all ? { ...given, until: given.until ?? (yield* Clock.currentTimeMillis) } : given)
+        const which = all ? { ...given, until: given.until ?? (yield* Clock.currentTimeMillis) } : given
         if (!yes) return yield* preview(verb, toEndListing(verb, which))
         return yield* printRepaired(words.many, yield* endings[verb].many(which, { note }))
       }
@@ -119,8 +119,8 @@ const dismiss = Command.make(
     const given = yield* select(id, all, typed)
     if (id === undefined)
       return yield* yes
-        ? Effect.flatMap(Runs.dismissAll(defined(given)), (done) => printRepaired("Dismissed", done))
-        : preview("dismiss", toDismissListing(defined(given)))
+        ? Effect.flatMap(Runs.dismissAll(given), (done) => printRepaired("Dismissed", done))
+        : preview("dismiss", toDismissListing(given))
     const accepted = yield* Runs.dismiss(id)
     const { status } = yield* Runs.describe(id)
     const whyNot = failedStatuses.includes(status)

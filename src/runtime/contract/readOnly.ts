@@ -33,7 +33,7 @@ const readOnly = (engine: EngineService): EngineService => {
     unpause: write,
     settleRefusal: write,
     actionLog: { ...engine.actionLog, add: write },
-    hooks: engine.hooks && { ...engine.hooks, remove: write },
+    hooks: { ...engine.hooks, remove: write },
     keys: engine.keys && { ...engine.keys, reencrypt: write },
     serve: refusing("the worker")
   }
