@@ -27,6 +27,7 @@ import type { PayloadOf, PayloadSchema, Plain } from "./model/codec.ts"
 import { rulesIn } from "./model/CurrentRun.ts"
 import { callOptionNames, type CallOptions } from "./model/definition.ts"
 import * as Handler from "./model/handler.ts"
+import { checkRetention, type RetentionOptions } from "./model/retention.ts"
 import type { WorkflowError } from "./model/WorkflowError.ts"
 import { localExecutor } from "./supervisor/localExecutor.ts"
 import * as Supervise from "./supervisor/supervise.ts"
@@ -94,7 +95,7 @@ export interface Activity<
 }
 
 const definitionNames = {
-  ...({ payload: true, success: true, error: true, checkpoint: true, classify: true } as const),
+  ...({ payload: true, success: true, error: true, checkpoint: true, classify: true, retention: true } as const),
   ...callOptionNames
 }
 
@@ -208,12 +209,12 @@ export const make = <
   C extends Plain = Schema.Unknown
 >(
   name: string,
-  options: Options<P, S, E, C> = {}
+  options: Options<P, S, E, C> & RetentionOptions = {}
 ): Activity<PayloadOf<P>, S["Type"], E["Type"], C["Type"], SchemaOf<P>, SchemaOf<S>, SchemaOf<E>> => {
   const problem = callOptionsProblem(`Activity "${name}"`, options, definitionNames)
   if (problem !== undefined) throw new RangeError(problem)
   const checked = checkActivity(name, options)
-  const definition = { ...checked.definition, startsJobs: true }
+  const definition = { ...checked.definition, startsJobs: true, retention: checkRetention(options) }
   const defined = { ...checked, definition }
   const callable = defineActivity(name, options, defined)
   return {

@@ -20,6 +20,7 @@ import { CurrentRun } from "./model/CurrentRun.ts"
 import type { WorkflowDefinition } from "./model/definition.ts"
 import type { Handler, WorkflowCode } from "./model/handler.ts"
 import { checkPrecedence } from "./model/precedence.ts"
+import { checkRetention, type RetentionOptions } from "./model/retention.ts"
 import { WorkflowError } from "./model/WorkflowError.ts"
 import type { Signal } from "./Signal.ts"
 import { checkLabels, type Labels, labelsProblem } from "./model/labels.ts"
@@ -31,6 +32,9 @@ export { type Undo, withCompensation } from "./decider/compensation.ts"
 export { onOneWorker } from "./decider/onOneWorker.ts"
 export type { Labels } from "./model/labels.ts"
 export type { IfExists } from "./model/history.ts"
+export type { DebounceOptions } from "./model/debounce.ts"
+export type { InOrderOptions } from "./model/inOrder.ts"
+export type { RetentionByEnding, RetentionOptions } from "./model/retention.ts"
 export type { OnParentEnd } from "./model/Starter.ts"
 export type { OneOfMany, Run } from "./contract/handles.ts"
 export type { PrecedenceOptions } from "./model/precedence.ts"
@@ -165,7 +169,7 @@ export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E =
 }
 
 /** A workflow's Schemas and defaults. */
-export interface Options<P, S, E> extends RunOptions {
+export interface Options<P, S, E> extends RunOptions, RetentionOptions {
   /** A Schema, or the fields of a struct. Nothing if left out. */
   readonly payload?: P
   readonly success?: S
@@ -173,6 +177,7 @@ export interface Options<P, S, E> extends RunOptions {
 }
 
 const optionNames: OptionNames<Options<never, never, never>> = {
+  retention: true,
   payload: true,
   success: true,
   error: true,
@@ -209,6 +214,7 @@ export const make = <
   checkOptionNames(`Workflow "${name}"`, options, optionNames)
   const definition: WorkflowDefinition = {
     _tag: "Workflow",
+    retention: checkRetention(options),
     name: checkName("A workflow's name", name),
     payload: makeCodec(`The payload of workflow "${name}"`, options.payload ?? Schema.Void),
     success: makeResultCodec(`workflow "${name}"`, options.success),

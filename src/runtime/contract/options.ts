@@ -1,8 +1,10 @@
 // The options that starts, jobs and signals take, and their names.
 import type * as Duration from "effect/Duration"
 import { type OptionNames, optionsProblem } from "../../internal/options.ts"
+import type { DebounceOptions } from "../model/debounce.ts"
 import { callOptionNames, type CallOptions } from "../model/definition.ts"
 import type { IfExists } from "../model/history.ts"
+import type { InOrderOptions } from "../model/inOrder.ts"
 import type { Labels } from "../model/labels.ts"
 import type { Limit } from "../model/limit.ts"
 import type { PrecedenceOptions } from "../model/precedence.ts"
@@ -33,11 +35,19 @@ export interface StartOptions extends RunOptions {
   readonly id?: string | undefined
   /**
    * What to do if a run has this id. `"attach"`, the default, gives that run if its workflow and payload are the same.
-   * `"restartIfFailed"` does too, but starts anew if it has ended without success.
+   * `"restartIfFailed"` does too, but starts anew if it has ended without success, and `"restartIfEnded"` if it has ended
+   * in any way.
    */
   readonly ifExists?: IfExists | undefined
   /** The run is stored at once, and its body begins this much later. Its timeout counts from then. */
   readonly delay?: Duration.Input | undefined
+  /**
+   * Starts of this `id` share one run, which begins once they pause and has the latest payload. A start that comes after it
+   * has begun gives one more run after it.
+   */
+  readonly debounce?: DebounceOptions | undefined
+  /** Runs with this key go one at a time, in the order of their starts. Their timeouts count from when they may begin. */
+  readonly inOrder?: string | InOrderOptions | undefined
   /** Lets a child go on when its parent ends or is cancelled. */
   readonly detached?: boolean | undefined
   /** A body that succeeds or continues as new waits for a child that it has started. With `"cancel"` it cancels the child. */
@@ -45,8 +55,7 @@ export interface StartOptions extends RunOptions {
 }
 
 /** How to start one job. */
-export interface JobOptions
-  extends CallOptions, Pick<StartOptions, "id" | "ifExists" | "delay" | "detached" | "onParentEnd" | "labels"> {}
+export interface JobOptions extends CallOptions, Omit<StartOptions, keyof RunOptions>, Pick<RunOptions, "labels"> {}
 
 /** How to send one signal. */
 export interface SendOptions {
@@ -63,7 +72,15 @@ export const runOptionNames: OptionNames<RunOptions> = {
   fairness: true
 }
 
-const ofAnyStart = { id: true, ifExists: true, delay: true, detached: true, onParentEnd: true } as const
+const ofAnyStart: OptionNames<Omit<StartOptions, keyof RunOptions>> = {
+  id: true,
+  ifExists: true,
+  delay: true,
+  debounce: true,
+  inOrder: true,
+  detached: true,
+  onParentEnd: true
+}
 
 /** The options of a workflow's start. */
 export const startOptionNames: OptionNames<StartOptions> = { ...ofAnyStart, ...runOptionNames }

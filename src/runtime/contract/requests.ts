@@ -16,10 +16,12 @@ import { type Replies, requestProblem, toEncoded, type Writer } from "../model/a
 import { isBuiltIn } from "../model/builtIn.ts"
 import type { Codec, Encoded } from "../model/codec.ts"
 import { CurrentRun, rulesIn, type UpdateDefinition } from "../model/CurrentRun.ts"
+import { checkDebounce, type Debounce } from "../model/debounce.ts"
 import type { Settings, WorkflowDefinition } from "../model/definition.ts"
 import { currentRules } from "../model/formats/rules.ts"
 import { IfExists } from "../model/history.ts"
 import { inheritedHooks } from "../model/hook.ts"
+import { checkInOrder } from "../model/inOrder.ts"
 import { describeRunOf, type JobSettings, type RunOf, runType } from "../model/job.ts"
 import { checkLabels, withLabels } from "../model/labels.ts"
 import { checkPrecedence, inherit } from "../model/precedence.ts"
@@ -107,10 +109,19 @@ export const encodeFor = (
 /** What a start needs of a definition. */
 export type Startable = Pick<
   WorkflowDefinition,
-  "name" | "payload" | "taskList" | "timeout" | "priority" | "fairness"
+  "name" | "payload" | "taskList" | "timeout" | "priority" | "fairness" | "retention"
 > &
   Pick<RunOptions, "labels"> &
   Replies
+
+/** A debounce decides when its run begins and what becomes of an earlier run with its id, so no other option may. */
+const debounceOf = (options: StartOptions): { readonly debounce?: Debounce } => {
+  if (options.debounce === undefined) return {}
+  if (options.id === undefined) throw new RangeError("debounce needs an id, which says which starts share a run.")
+  const rival = (["delay", "ifExists", "inOrder"] as const).find((name) => options[name] !== undefined)
+  if (rival !== undefined) throw new RangeError(`debounce cannot be combined with ${rival}. Leave one of them out.`)
+  return { debounce: checkDebounce(options.debounce) }
+}
 
 /** Throws a `RangeError` on an invalid option. */
 const toStartSettings = (definition: Startable, options: StartOptions): Omit<StartRequest, "payload" | "matches"> => {
@@ -130,12 +141,18 @@ const toStartSettings = (definition: Startable, options: StartOptions): Omit<Sta
     timeout: timeout === undefined ? definition.timeout : positiveMillis("timeout", timeout),
     delay: delay === undefined ? 0 : Math.min(millisOrZero("delay", delay), Number.MAX_SAFE_INTEGER),
     ifExists,
+    ...debounceOf(options),
+    ...(options.inOrder !== undefined && { inOrder: checkInOrder(options.inOrder) }),
+    ...(definition.retention && { retention: definition.retention }),
     detached: Boolean(detached),
     onParentEnd,
     ...checkPrecedence(inherit(options, definition)),
     ...(labels && { labels: checkLabels(labels) })
   }
 }
+
+const debouncedChild =
+  "a body cannot debounce, because a child belongs to one parent. Make the start in an activity's handler."
 
 /** Applies a workflow's defaults. Options may come from data, so an invalid one is a failure and not a defect. */
 export const toStartRequest = (
@@ -147,6 +164,8 @@ export const toStartRequest = (
     const id = options.id ?? definition.name
     const unknown = unknownIn(context, id, optionsProblem("a start", options, startOptionNames))
     if (unknown !== undefined) return unknown
+    if (options.debounce !== undefined && Context.getOrUndefined(context, CurrentRun) !== undefined)
+      return refuse(id, { _tag: "Invalid", message: debouncedChild })
     const startable = { ...definition, ...withLabels(definition.labels, inheritedHooks(context)) }
     const settings = Result.try(() => toStartSettings(startable, options))
     if (Result.isFailure(settings)) return refuse(id, { _tag: "Invalid", message: messageOf(settings.failure) })
@@ -179,7 +198,7 @@ export const toJobRequest = (
   options: JobOptions = {}
 ): Effect.Effect<StartRequest, WorkflowError> =>
   Effect.withFiber(({ context }) => {
-    const { delay, detached, id, ifExists, labels, onParentEnd } = options
+    const { debounce, delay, detached, id, ifExists, inOrder, labels, onParentEnd } = options
     const unknown = unknownIn(context, id ?? definition.name, callOptionsProblem("a job", options, jobOptionNames))
     if (unknown !== undefined) return unknown
     const checked = Result.try(() => {
@@ -191,7 +210,7 @@ export const toJobRequest = (
     const [{ fairness, priority, taskList }, job] = checked.success
     const startable = { ...definition, taskList, priority, fairness, timeout: Infinity }
     return Effect.map(
-      toStartRequest(startable, input, { delay, detached, id, ifExists, labels, onParentEnd }),
+      toStartRequest(startable, input, { debounce, delay, detached, id, ifExists, inOrder, labels, onParentEnd }),
       (run) => ({
         ...run,
         job

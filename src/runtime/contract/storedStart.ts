@@ -10,7 +10,7 @@ import type { Starter } from "./service.ts"
 
 /** All of a request but its id. */
 export const toStoredStart = (request: StartRequest): StoredStart => {
-  const { delay, job, labels, payload, taskList, timeout, workflow } = request
+  const { debounce, delay, inOrder, job, labels, payload, retention, taskList, timeout, workflow } = request
   return {
     workflow,
     payload,
@@ -18,6 +18,9 @@ export const toStoredStart = (request: StartRequest): StoredStart => {
     ...(taskList !== undefined && { taskList }),
     ...(timeout < Infinity && { timeout }),
     ...(delay > 0 && { delay }),
+    ...(debounce && { debounce }),
+    ...(inOrder && { inOrder }),
+    ...(retention && { retention }),
     ...withLabels(labels),
     ...inherit(request)
   }

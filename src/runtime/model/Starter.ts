@@ -2,11 +2,14 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import type { Encoded } from "./codec.ts"
+import type { Debounce } from "./debounce.ts"
 import type { IfExists, Outcome, Trace } from "./history.ts"
+import type { InOrder } from "./inOrder.ts"
 import type { JobSettings, RunOf } from "./job.ts"
 import type { Labels } from "./labels.ts"
 import type { Precedence } from "./precedence.ts"
 import type { Receipt } from "./Receipt.ts"
+import type { Retention } from "./retention.ts"
 import type { WorkflowError } from "./WorkflowError.ts"
 
 /** What a body that succeeds or continues as new does about a child which it has started, and which has not ended. */
@@ -28,6 +31,9 @@ export interface StartRequest extends Precedence {
   readonly timeout: number
   readonly delay: number
   readonly ifExists: IfExists
+  readonly debounce?: Debounce
+  readonly inOrder?: InOrder
+  readonly retention?: Retention
   readonly detached: boolean
   readonly onParentEnd?: OnParentEnd | undefined
   /** The trace of its caller, if that has left the start to another process. */

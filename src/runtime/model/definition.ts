@@ -10,6 +10,7 @@ import type { Codec } from "./codec.ts"
 import type { Labels } from "./labels.ts"
 import { type Limit, type ResolvedLimit, resolveLimit } from "./limit.ts"
 import { checkPrecedence, type PrecedenceOptions } from "./precedence.ts"
+import type { Retention } from "./retention.ts"
 
 /** How an activity is run. A definition sets defaults, and each call may override them. They are all data. */
 export interface CallOptions extends PrecedenceOptions {
@@ -104,6 +105,8 @@ export interface ActivityDefinition {
   readonly classify: ((error: unknown) => Classification | undefined) | undefined
   /** Set if it has a `start`. The settings of a REST or SFTP activity are worked out for each call, so it has none. */
   readonly startsJobs?: boolean
+  /** How long its jobs are kept. */
+  readonly retention?: Retention | undefined
   /** Set if its limit's key is a function of the payload. `settings` then has a stand-in. */
   readonly hasKeyFunction?: boolean
 }
@@ -119,6 +122,7 @@ export interface WorkflowDefinition extends PrecedenceOptions {
   readonly taskList: string | undefined
   /** In milliseconds, `Infinity` if there is none. */
   readonly timeout: number
+  readonly retention?: Retention | undefined
 }
 
 /** The task list of a workflow or a worker that names none. */

@@ -134,7 +134,7 @@ export const longPrefix = "found its history long at look "
 export const fetchPrefix = "fetched the "
 
 /** What to do when a run with the id exists. */
-export const IfExists = Schema.Literals(["attach", "fail", "restartIfFailed"])
+export const IfExists = Schema.Literals(["attach", "fail", "restartIfFailed", "restartIfEnded"])
 export type IfExists = typeof IfExists.Type
 
 /**
