@@ -67,7 +67,7 @@ export const safeguards = {
   // The same for a tick, whose attempt is lost.
   "tick-receipt": {
     parts: ["schedules", "purges"],
-    seed: 18,
+    seed: 64,
     rule: "a tick ran twice",
     edits: [["makeEngine.ts", "(id, receipt) => provideFor(id, wasTaken(id, receipt))", "undefined"]]
   },
@@ -81,7 +81,7 @@ export const safeguards = {
   // A pass does not look for an order that its run has yet to take.
   "unseen-order": {
     parts: ["schedules"],
-    seed: 2623,
+    seed: 0,
     rule: "a tick passed a pause",
     edits: [["ticks.ts", "hasUnseenOrder(name, passAt)", "Effect.succeed(false)"]]
   },

@@ -32,6 +32,28 @@ export const schedules = (world) => {
     onStart: () => !world.calm && roll(6) === 0 && line.caller.pause(roll(12_000))
   })
 
+  let [ownKey, onContinued] = []
+  referee.observe(({ events, key, run }) => {
+    if (run?.id === `schedule:${name}`) ownKey = run.key
+    if (key === ownKey && events?.some((event) => event.includes("ContinuedAsNew"))) onContinued?.()
+  })
+
+  /**
+   * Pauses the schedule behind its worker's back. Shortly before a tick, an order that changes nothing makes the schedule's run
+   * continue as new. Its worker stalls in that write until after the tick, and then decides before it hears of the pause.
+   */
+  const pauseUnseen = Effect.gen(function* () {
+    const tick = Math.ceil((time.now + 1500) / every) * every
+    yield* Effect.sleep(tick - 1500 - time.now)
+    const stalled = Effect.callback((resume) => {
+      onContinued = () => (line.caller.pause(tick + 1 - time.now), resume(Effect.void))
+    })
+    const both = Effect.all([stalled, Effect.ignore(Schedules.unpause(name))], { concurrency: 2 })
+    yield* Effect.timeoutOption(both, 1400)
+    onContinued = undefined
+    yield* Schedules.pause(name)
+  })
+
   /** Lists the schedule for the referee, and says whether nothing is left to start. */
   const audit = Effect.fnUntraced(function* (isFinal) {
     const askedAt = time.now
@@ -48,7 +70,8 @@ export const schedules = (world) => {
     for (let isPaused = false; !world.calm; yield* Effect.sleep(roll(9000))) {
       const toggle = () => {
         isPaused = !isPaused
-        return isPaused ? Schedules.pause(name) : Schedules.unpause(name)
+        if (!isPaused) return Schedules.unpause(name)
+        return roll(3) === 0 ? Schedules.pause(name) : pauseUnseen
       }
       const choices = [
         toggle,
