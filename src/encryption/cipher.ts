@@ -19,19 +19,23 @@ const secretFields = new Set([
   "digest"
 ])
 
-const hide = (json: unknown, placeholder: string): unknown => {
+/** Of the fields that are named `key`, only that of `inOrder` is hidden. */
+const isSecret = (name: string, parent: string | undefined): boolean =>
+  secretFields.has(name) || (name === "key" && parent === "inOrder")
+
+const hide = (json: unknown, placeholder: string, parent?: string): unknown => {
   if (!Predicate.isObjectKeyword(json)) return json
   const fields = json as Record<string, unknown>
   for (const name in fields) {
-    if (secretFields.has(name)) fields[name] = placeholder
-    else hide(fields[name], placeholder)
+    if (isSecret(name, parent)) fields[name] = placeholder
+    else hide(fields[name], placeholder, name)
   }
   return json
 }
 
-const hasSecretField = (json: unknown): boolean =>
+const hasSecretField = (json: unknown, parent?: string): boolean =>
   Predicate.isObjectKeyword(json) &&
-  Object.entries(json).some(([name, value]) => secretFields.has(name) || hasSecretField(value))
+  Object.entries(json).some(([name, value]) => isSecret(name, parent) || hasSecretField(value, name))
 
 /** Whether a JSON text holds anything that encryption would hide. */
 export const holdsSecrets = (text: string): boolean => hasSecretField(JSON.parse(text))

@@ -11,6 +11,7 @@ import { type Labels, withLabels } from "../model/labels.ts"
 import type { Progress, Report } from "../model/messages.ts"
 import { defaultPriority, inherit } from "../model/precedence.ts"
 import { namesOf } from "../model/update.ts"
+import type { PlaceInLine } from "./lines.ts"
 import { covers, type Pause } from "./pauses.ts"
 import {
   anyHandler,
@@ -32,6 +33,8 @@ export interface LiveState extends Pick<RunDescription, "deadline" | "parked"> {
   readonly now: number
   readonly labels: Labels
   readonly states: NonNullable<RunDescription["states"]>
+  /** Where it stands in its line, if it is in one. */
+  readonly place?: Omit<PlaceInLine, "key" | "onFailure"> | undefined
   /** Whether its body is in quarantine. */
   readonly killsWorkers?: boolean
   /** Whether a cancellation waits in its inbox. */
@@ -83,7 +86,7 @@ export const openSteps = (run: Pick<RunSummary, "status">, events: ReadonlyArray
 export const describeRun = (
   run: RunSummary,
   events: ReadonlyArray<Event>,
-  { deadline, ended, hasUnreadCancel, killsWorkers, labels, now, parked, running, states }: LiveState
+  { deadline, ended, hasUnreadCancel, killsWorkers, labels, now, parked, place, running, states }: LiveState
 ): RunDescription => {
   const steps = openSteps(run, events)
   const activities = [...steps.activities.values()]
@@ -99,6 +102,7 @@ export const describeRun = (
     payload: second?._tag === "ContinuedAsNew" ? second.payload : (started?.payload ?? null),
     parent: started?.parent,
     ...inherit(started ?? {}),
+    ...(started?.inOrder && { inOrder: { ...started.inOrder, ...place } }),
     ...withLabels(labels),
     ...(Object.keys(states).length > 0 && { states }),
     deadline,

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type { Rules } from "../model/formats/rules.ts"
 import type { Outcome } from "../model/history.ts"
+import { heldByAncestor, lineOf } from "../model/line.ts"
 import type { SignalRequest, StartedRun, StarterService, StartRequest } from "../model/Starter.ts"
 import { WorkflowError } from "../model/WorkflowError.ts"
 import type { StepContext, StepEnd } from "./commands.ts"
@@ -27,8 +28,10 @@ export class Children implements StarterService {
   /** The detached children that have neither started nor been refused. */
   readonly #starting = new Set<Child>()
   readonly #waitsByDefault: boolean
+  readonly #heldLines: ReadonlyArray<string>
 
-  constructor(decider: StepContext, { waitsForChildren }: Rules) {
+  constructor(decider: StepContext, { waitsForChildren }: Rules, heldLines: ReadonlyArray<string>) {
+    this.#heldLines = heldLines
     this.#decider = decider
     this.#waitsByDefault = waitsForChildren
   }
@@ -108,6 +111,9 @@ export class Children implements StarterService {
     isAwaited: boolean,
     use: (child: Child) => Effect.Effect<A, WorkflowError>
   ): Effect.Effect<A, WorkflowError> {
+    const { detached, id = request.workflow, inOrder } = request
+    if (inOrder && !detached && this.#heldLines.includes(lineOf(inOrder)))
+      return Effect.fail(new WorkflowError({ id, reason: { _tag: "Invalid", message: heldByAncestor } }))
     return Effect.withFiber((fiber) => {
       const decider = this.#decider
       const step = decider.nextStep()

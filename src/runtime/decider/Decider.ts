@@ -53,6 +53,8 @@ export interface DeciderOptions {
   readonly trace: Trace | undefined
   readonly labels: Labels
   readonly rules: Rules
+  /** The lines that wait for the run's end. */
+  readonly heldLines: ReadonlyArray<string>
   /** Whether the engine encrypts what it stores. */
   readonly isEncrypted?: boolean
   readonly telemetry: Context.Context<never>
@@ -131,7 +133,7 @@ export class Decider implements StepContext, ReceiverContext {
       stopsSideEffects: options.rules.stopsSideEffects
     })
     this.answers = new Answers((problem) => this.sandbox.halt(problem))
-    this.#children = new Children(this, options.rules)
+    this.#children = new Children(this, options.rules, options.heldLines)
     this.#ending = new Ending(this, {
       definition: options.code.definition,
       rules,

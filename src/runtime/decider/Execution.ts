@@ -32,6 +32,8 @@ export interface ExecutionOptions extends ReplayOptions, Defaults {
   readonly drawWait: DrawWait
   /** `false` on an engine that has timers of its own, and delivers `TimerFired` as an input. */
   readonly firesTimers?: boolean
+  /** When the run got its turn in its line. A job's call is not due before then. */
+  readonly dueAt?: number | undefined
   /** An advance stops once its events have this many bytes. */
   readonly maxBytes?: number
   /** Whether the history has grown so that it is time to continue as new, given its number of events. */
@@ -310,7 +312,7 @@ export class Execution {
     if (command._tag === "Continue") return void (this.#continuation = command)
     const { started } = this
     // A job's call is due when the job is, so its wait for a first worker counts against its timeouts.
-    const jobDueAt = Math.max(started.startAt ?? started.at, this.#resumedAt ?? -Infinity)
+    const jobDueAt = Math.max(started.startAt ?? started.at, this.#resumedAt ?? 0, this.#options.dueAt ?? 0)
     const dueAt = started.job && command._tag === "ScheduleActivity" ? jobDueAt : at
     const event = toEvent(command, dueAt, this.#options, started, this.#replay.decider.published.labels)
     if (this.#voidedCalls.length > 0 && isRequest(event)) return this.#callAgain(command, event)

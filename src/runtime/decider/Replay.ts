@@ -9,12 +9,13 @@ import { jobCode } from "./jobCode.ts"
 import { type CommandEvent, matches, mismatch, recordsCommand } from "./matching.ts"
 import { type OpenActivity, Steps } from "./Steps.ts"
 import { noLabels } from "../model/labels.ts"
+import { linesHeldBy } from "../model/line.ts"
 import { newCallKey } from "../model/messages.ts"
 
 /** The code and the identity of the run to replay. */
 export interface ReplayOptions extends Omit<
   DeciderOptions,
-  "code" | "patched" | "roundsIntegers" | "trace" | "labels" | "rules"
+  "code" | "patched" | "roundsIntegers" | "trace" | "labels" | "rules" | "heldLines"
 > {
   /** A job needs none. */
   readonly code: DeciderOptions["code"] | undefined
@@ -73,6 +74,7 @@ export class Replay {
       seed: continued ? `${options.seed}/${continued.position}` : options.seed,
       trace: this.started.trace,
       labels: continued?.labels ?? this.started.labels ?? noLabels,
+      heldLines: linesHeldBy(this.started),
       rules: rulesOf(this.#startEvent),
       roundsIntegers,
       patched: (name, wanted = true) => this.#isPatched(name, wanted)

@@ -11,6 +11,7 @@ import type { Codec, CodecError, Encoded } from "../model/codec.ts"
 import type { Settings } from "../model/definition.ts"
 import type { Event, Outcome, Request } from "../model/history.ts"
 import { type Labels, withLabels } from "../model/labels.ts"
+import { inLines, type InLines, linesHeldBy } from "../model/line.ts"
 import { inherit, type Precedence } from "../model/precedence.ts"
 import type { SignalRequest, StartRequest } from "../model/Starter.ts"
 import type { Reason } from "../model/WorkflowError.ts"
@@ -116,7 +117,7 @@ export const toEvent = (
   command: Extract<Command, { readonly step: number }>,
   at: number,
   defaults: Defaults,
-  inherited: Precedence,
+  inherited: Precedence & InLines,
   labels: Labels
 ): Event => {
   const { step } = command
@@ -180,6 +181,7 @@ export const toEvent = (
         ifExists,
         ...(job && { job }),
         ...inherit(request, inherited),
+        ...inLines(request.inOrder, detached ? [] : linesHeldBy(inherited)),
         ...withLabels(request.labels, labels),
         ...(timeout < Infinity && { timeout }),
         ...(delay > 0 && { delay }),

@@ -1,0 +1,29 @@
+// The name of a line, and the lines that a run keeps from its children.
+import * as Hex from "effect/encoding/Hex"
+import { digestOf } from "../../internal/ids.ts"
+import type { InOrder } from "./inOrder.ts"
+
+/** The stored name of a key's line. It is a digest, because a key may be long or personal. */
+export const lineOf = ({ key }: Pick<InOrder, "key">): string => Hex.encode(digestOf(key))
+
+/** The part of a run's start that names lines. */
+export interface InLines {
+  readonly inOrder?: InOrder
+  /** The lines of the runs that wait for this one: its parent, unless it is detached, and so on upwards. */
+  readonly linesAbove?: ReadonlyArray<string>
+}
+
+/** The lines that cannot go on before a run has ended. */
+export const linesHeldBy = ({ inOrder, linesAbove = [] }: InLines): ReadonlyArray<string> =>
+  inOrder === undefined ? linesAbove : [...linesAbove, lineOf(inOrder)]
+
+/** Those fields of a start, without any that is absent or empty. */
+export const inLines = (inOrder: InOrder | undefined, linesAbove: ReadonlyArray<string> = []): InLines => ({
+  ...(inOrder && { inOrder }),
+  ...(linesAbove.length > 0 && { linesAbove })
+})
+
+/** Why a child is refused a line that one of its ancestors holds. */
+export const heldByAncestor: string =
+  "its inOrder key is held by its parent, or by a run above that, so each would wait for the other for ever. " +
+  "Give the child another key or none, or start it with detached: true."
