@@ -40,6 +40,7 @@ import type { ActionLog } from "./actionLog.ts"
 import type { CheckedRun, Deploy } from "./check.ts"
 import type { Publication } from "./definitions.ts"
 import type { KeysService } from "./keys.ts"
+import type { HeldLine } from "./lines.ts"
 import type { OutboxReports } from "./outboxes.ts"
 import type { PauseTarget } from "./pauses.ts"
 import type { Receipt } from "../model/Receipt.ts"
@@ -81,6 +82,8 @@ export interface EngineService extends StarterService {
   readonly awaitListings?: Effect.Effect<void, StoreError> | undefined
   readonly failures: Effect.Effect<ReadonlyArray<FailingActivity>, StoreError>
   readonly ownFailures: Effect.Effect<ReadonlyArray<FailingWorkflow>, StoreError>
+  /** Up to `mostHeldLines` of the failed runs behind which others wait, those with the longest lines first. */
+  readonly heldLines?: Effect.Effect<ReadonlyArray<HeldLine>, StoreError> | undefined
   /** Some hundreds of the names of the workflows and jobs that have runs, sorted. */
   readonly workflows: Effect.Effect<ReadonlyArray<string>, StoreError>
   /** The run that has an id, as it is now. Unlike a listing it never lags, and unlike `describe` it reads no history. */

@@ -2,6 +2,7 @@
 import type * as DateTime from "effect/DateTime"
 import * as Schema from "effect/Schema"
 import { Message } from "../model/messages.ts"
+import type { PlaceInLine } from "./lines.ts"
 import type { Pause } from "./pauses.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
 import { Event, type Outcome } from "../model/history.ts"
@@ -112,6 +113,8 @@ export interface RunDescription extends RunSummary {
   /** As it was started with them, if it was. */
   readonly priority?: number
   readonly fairness?: string
+  /** Present if it was started with `inOrder`. */
+  readonly inOrder?: PlaceInLine
   /** Present if it has any. */
   readonly labels?: Labels
   /** Present if it has set any: the latest value of each of its states. */

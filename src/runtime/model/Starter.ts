@@ -4,9 +4,9 @@ import type * as Schema from "effect/Schema"
 import type { Encoded } from "./codec.ts"
 import type { Debounce } from "./debounce.ts"
 import type { IfExists, Outcome, Trace } from "./history.ts"
-import type { InOrder } from "./inOrder.ts"
 import type { JobSettings, RunOf } from "./job.ts"
 import type { Labels } from "./labels.ts"
+import type { InLines } from "./line.ts"
 import type { Precedence } from "./precedence.ts"
 import type { Receipt } from "./Receipt.ts"
 import type { Retention } from "./retention.ts"
@@ -16,7 +16,7 @@ import type { WorkflowError } from "./WorkflowError.ts"
 export type OnParentEnd = "wait" | "cancel"
 
 /** A request to start a run. Durations are in milliseconds. */
-export interface StartRequest extends Precedence {
+export interface StartRequest extends Precedence, InLines {
   readonly workflow: string
   /** Set for a job. `workflow` is then the name of its activity. */
   readonly job?: JobSettings
@@ -32,7 +32,6 @@ export interface StartRequest extends Precedence {
   readonly delay: number
   readonly ifExists: IfExists
   readonly debounce?: Debounce
-  readonly inOrder?: InOrder
   readonly retention?: Retention
   readonly detached: boolean
   readonly onParentEnd?: OnParentEnd | undefined

@@ -5,6 +5,7 @@ import { ResolvedTimeouts } from "../../policy/timeouts.ts"
 import { AttemptTiming, FailedAttempt } from "./ActivityError.ts"
 import { Observed } from "./attempt.ts"
 import { Failure } from "./failure.ts"
+import { InOrder } from "./inOrder.ts"
 import { JobSettings } from "./job.ts"
 import { ResolvedLimit } from "./limit.ts"
 import { Precedence } from "./precedence.ts"
@@ -23,6 +24,9 @@ const flag = Schema.optionalKey(Schema.Boolean)
 const job = Schema.optionalKey(JobSettings)
 
 const labels = Schema.optionalKey(Labels)
+
+/** The fields of `InLines`. */
+const lines = { inOrder: Schema.optionalKey(InOrder), linesAbove: Schema.optionalKey(Schema.Array(Schema.String)) }
 
 /** The format whose rules the body follows, as `rulesOf` gives them. */
 const format = Schema.optionalKey(Schema.Int)
@@ -149,6 +153,7 @@ export const Event = Schema.Union([
     job,
     labels,
     ...Precedence.fields,
+    ...lines,
     payload: Schema.Json,
     timeout: millis,
     /** Set for a delayed start: the time at which the body begins. */
@@ -226,6 +231,7 @@ export const Event = Schema.Union([
     job,
     labels,
     ...Precedence.fields,
+    ...lines,
     id: Schema.String,
     payload: Schema.Json,
     taskList: Schema.String,
