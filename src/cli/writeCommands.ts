@@ -13,7 +13,7 @@ import { IfExists } from "../runtime/model/history.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { definitionFlags, publishedRequest } from "./definitions.ts"
 import { duration, json, name, optional, runId, runOptions, text, toggle } from "./inputs.ts"
-import { printResult, pulse, type Root, withEngine } from "./root.ts"
+import { printResult, pulse, type Root, UsageError, withEngine } from "./root.ts"
 
 const printOutcome = (id: string, stored: Runs.Outcome): Effect.Effect<void, never, Root> => {
   const outcome = hideSecrets(stored)
@@ -31,18 +31,29 @@ const start = Command.make(
     id: text("id", "The run's id; starting it twice is harmless"),
     ifExists: optional(
       Flag.Literals("if-exists", IfExists.literals).pipe(
-        Flag.withDescription("What to do if a run has that id; restartIfFailed replaces one that has not succeeded")
+        Flag.withDescription(
+          "What to do if a run has that id; restartIfFailed replaces one that has not succeeded, and restartIfEnded any that has ended"
+        )
       )
     ),
     ...runOptions,
     delay: optional(duration("delay", "Begin this much later")),
+    quiet: optional(
+      duration("debounce", "Share a run with other starts of this id, which begins once they pause this long")
+    ),
+    atMost: optional(
+      duration("debounce-at-most", "Begin this long after the first of those starts, although more keep coming")
+    ),
     ...definitionFlags,
     wait: toggle("wait", "Wait for its end; exit with 1 unless it succeeds")
   },
-  Effect.fnUntraced(function* ({ job, limitKey, payload, unchecked, wait, workflow, ...options }) {
+  Effect.fnUntraced(function* ({ atMost, job, limitKey, payload, quiet, unchecked, wait, workflow, ...given }) {
+    if (atMost !== undefined && quiet === undefined)
+      return yield* new UsageError({ message: "--debounce-at-most needs --debounce, which says how long a pause is." })
+    const options = { ...given, ...(quiet !== undefined && { debounce: { quiet, atMost } }) }
     const request = yield* publishedRequest({ workflow, payload, job, limitKey, unchecked }, options)
     const engine = yield* Engine
-    const attachedTo = request.ifExists === "attach" ? options.id : undefined
+    const attachedTo = request.ifExists === "attach" && !request.debounce ? options.id : undefined
     const earlier =
       attachedTo &&
       (yield* Effect.catchReason(engine.summary(attachedTo), "WorkflowError", "NotFound", () => Effect.undefined))
