@@ -18,6 +18,7 @@ import { recordLogs, tags } from "../support/world.ts"
 import { Act, Add, Call, Close, handlers, Keyed, longKey, Note, SoldOut, Stage, Story, Sum, Tab } from "./workflows.ts"
 import { safeDefaults } from "./defaults.ts"
 import { chore, resumes } from "./resumes.ts"
+import { restarts } from "./debounces.ts"
 import { limits } from "./limits.ts"
 import { operating, operatingHandlers } from "./operating.ts"
 
@@ -103,6 +104,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   safeDefaults(test, taskList)
   describe("a resume", () => resumes(test, taskList))
   limits(test, taskList)
+  if (!engine.startsWith("Temporal")) restarts(test, taskList)
   operating(test, taskList)
 
   test("retries as often as the policy says, after its waits and with one key", function* ({

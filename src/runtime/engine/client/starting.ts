@@ -152,7 +152,7 @@ export const createOrFind = Effect.fnUntraced(function* (
   origin: Origin,
   replaces: RunRow | null = null
 ): Effect.fn.Return<RunRow, WorkflowError, Services> {
-  const id = request.id ?? origin.key
+  const { id = origin.key, ifExists } = request
   const creates = replaces !== null || !origin.wasStarted
   if (creates) {
     const write = toCreateRun(request, origin, replaces, yield* storeNow)
@@ -165,9 +165,8 @@ export const createOrFind = Effect.fnUntraced(function* (
   if (isChildOf(run, origin.parent?.link)) return run
   const clash = clashOf(summary(run), request)
   if (clash) return yield* clash
-  if (request.ifExists === "restartIfFailed" && run.endedAt !== null && run.status !== "succeeded") {
-    return yield* createOrFind(request, origin, run)
-  }
+  const restarts = ifExists === "restartIfEnded" || (ifExists === "restartIfFailed" && run.status !== "succeeded")
+  if (restarts && run.endedAt !== null) return yield* createOrFind(request, origin, run)
   const started = yield* startOf(run)
   if (started === undefined) return yield* createOrFind(request, origin)
   yield* payloadClash(id, started.payload, request) ?? settle(id, request.receipt)
