@@ -28,10 +28,21 @@ it("has only code that compiles", async () => {
   expect(await run("tsc", ["-p", folder])).toEqual({ code: 0, output: "" })
 })
 
-it("has only code that runs, unless it declares what it leaves out", async () => {
+it("has only code that runs and prints what it says, unless it declares what it leaves out", async () => {
   const complete = blocks.filter(({ code }) => !/^declare |vitest/m.test(code))
   writeFileSync(join(folder, "all.js"), complete.map(({ file }) => `await import("./${file}")`).join("\n"))
-  expect(await run("node", ["all.js"], { cwd: folder })).toEqual(succeeded)
+  const result = await run("node", ["all.js"], { cwd: folder })
+  expect(result).toEqual(succeeded)
+  // A comment after a `console.log` says what that prints.
+  const promised = complete.flatMap(({ code }) =>
+    Array.from(code.matchAll(/^console\.log\(.*\) \/\/ (.+)$/gm), ([, text]) => text)
+  )
+  expect(
+    result.output
+      .replaceAll("'", '"')
+      .split("\n")
+      .filter((line) => promised.includes(line))
+  ).toEqual(promised)
 })
 
 it("shows an example on hover in every public module", () => {
