@@ -6,6 +6,7 @@ import { encryption } from "./engine/encryption.ts"
 import { fairness } from "./engine/fairness.ts"
 import { idle } from "./engine/idle.ts"
 import { jobs } from "./engine/jobs.ts"
+import { inOrder } from "./engine/inOrder.ts"
 import { embedded } from "./engine/peers.ts"
 import { shapes } from "./engine/shapes.ts"
 import { snapshot } from "./engine/snapshot.ts"
@@ -32,6 +33,7 @@ export const parts = {
   idle,
   workers,
   fairness,
+  inOrder,
   encryption,
   snapshot,
   check,

@@ -11,6 +11,7 @@ import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import * as Diagnosis from "../diagnosis/Diagnosis.ts"
 import { ofHooks } from "../diagnosis/hooks.ts"
+import { ofLine } from "../diagnosis/lines.ts"
 import {
   brief,
   lastFailureOf,
@@ -128,6 +129,7 @@ const show = Command.make(
       ...(run.encrypted === undefined ? [] : [run.encrypted]),
       ...events.flatMap(narrate).map(print),
       ...(run.outcome ? [] : waitsOrProblem(run, yield* Clock.currentTimeMillis)),
+      ...ofLine(run).map(({ evidence }) => oneLine(evidence, 4000)),
       ...(run.parked === undefined ? [] : [`Parked: ${oneLine(run.parked, 4000)}`]),
       ...(yield* unreadLines(run))
     ])
@@ -183,7 +185,9 @@ const diagnose = Command.make(
         ? yield* Diagnosis.ofRun(id)
         : [
             ...(yield* Effect.forEach(lists, (name) => Diagnosis.ofTaskList(name))).flat(),
-            ...(taskList === undefined ? [...(yield* ofHooks), ...(yield* Diagnosis.ofOutboxes)] : [])
+            ...(taskList === undefined
+              ? [...(yield* Diagnosis.ofLines), ...(yield* ofHooks), ...(yield* Diagnosis.ofOutboxes)]
+              : [])
           ]
     const state =
       id !== undefined && findings.length === 0
@@ -194,7 +198,7 @@ const diagnose = Command.make(
   }, withReader)
 ).pipe(
   Command.withDescription(
-    "Say why a run, a task list, or any task list, onEnd or outbox is stuck; exit with 1 if there are findings"
+    "Say why a run, a task list, or any task list, line, onEnd or outbox is stuck; exit with 1 if there are findings"
   )
 )
 

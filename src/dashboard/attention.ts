@@ -14,6 +14,7 @@ import { failuresTable, lookInto } from "./failures.ts"
 import { unservedHooks } from "./hooks.ts"
 import { type Content, markup } from "./html.ts"
 import type { Read, Reading } from "./layout.ts"
+import { heldLinesCard } from "./lines.ts"
 import { address, idFor, link, runLink, runsLink, withRunLinks } from "./links.ts"
 import { folded, note, type Row, section, short, table, timeAgo } from "./parts.ts"
 import { pausesTable } from "./pauses.ts"
@@ -84,7 +85,7 @@ const stuckOutboxes = Effect.map(ofOutboxes, (findings) => {
 const orWhyNot = (id: string, heading: string, part: Read<Content>): Read<Content> =>
   Effect.catch(part, ({ message }) => Effect.succeed(section(id, heading, note(`They cannot be read. ${message}`))))
 
-/** All that needs an operator: failures, pauses, backlogs, parked runs, hooks, stuck outboxes and schedules in trouble. */
+/** All that needs an operator: held lines, failures, pauses, backlogs, parked runs, hooks, stuck outboxes and schedules in trouble. */
 export const attention = Effect.fnUntraced(function* (now: number, actions: boolean): Reading<Content> {
   const [lists, parked] = [yield* TaskList.list, yield* parkedRuns]
   const failures = (id: string, heading: string, read: Read<ReadonlyArray<FailingActivity | FailingWorkflow>>) =>
@@ -94,6 +95,11 @@ export const attention = Effect.fnUntraced(function* (now: number, actions: bool
       (part) => orWhyNot(id, heading, part)
     )
   const parts = [
+    yield* orWhyNot(
+      "lines",
+      "Held lines",
+      Effect.map(Runs.heldLines, (lines) => heldLinesCard(lines, now))
+    ),
     yield* failures("failing", "Failing activities", Runs.failures),
     yield* failures("failed", "Failing workflows", Runs.ownFailures),
     lists.some(({ pauses }) => pauses.length > 0) &&

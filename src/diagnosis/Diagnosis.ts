@@ -18,6 +18,7 @@ import { explainTaskList } from "./taskList.ts"
 import { ofWatchesOn } from "./watches.ts"
 
 export { type Cause, causes, type Finding } from "../runtime/findings/Finding.ts"
+export { ofLines } from "./lines.ts"
 export { ofOutboxes } from "./outboxes.ts"
 
 /**

@@ -193,9 +193,17 @@ export interface Wait {
 const describeReported = ({ activity, attempt, result }: ReportedAttempt): string =>
   `its body to take note that attempt ${attempt} of ${activity} has ${result === "cancelled" ? "been interrupted" : result}`
 
+const turnAwaited = ({ inOrder }: RunDescription): Array<Wait> => {
+  if (inOrder?.behind === undefined) return []
+  const { ahead, holds, id, status } = inOrder.behind
+  const first = holds ? `${status}, and holds the line` : status
+  return [{ words: `its turn, at place ${ahead + 1} in the line behind "${id}" (${first})`, run: id }]
+}
+
 /** What a run is waiting for. */
 export const waitingFor = (run: RunDescription, now: number): Array<Wait> =>
   [
+    ...turnAwaited(run),
     ...run.activities.map((activity) => ({ words: describePending(activity, now), checkpoint: activity.checkpoint })),
     ...(run.reported ?? []).map((attempt) => ({ words: describeReported(attempt) })),
     ...run.children.map(({ id, workflow }) => ({ words: `child "${id}" of ${workflow}`, run: id })),
@@ -211,9 +219,15 @@ export const signalsAwaited = (signals: ReadonlyArray<string>): string =>
 /** A run's workflow, or a job's activity. */
 export const nameOfRun = ({ job, workflow }: RunOf): string => (job ? `${workflow} (job)` : workflow)
 
-/** A run's priority and fairness key as the end of a sentence, if it has either. */
-export const precedenceOf = ({ fairness, priority }: PrecedenceOptions): string =>
-  (priority === undefined ? "" : `, priority ${priority}`) + (fairness === undefined ? "" : `, fairness "${fairness}"`)
+/** A run's priority, fairness key and `inOrder` key as the end of a sentence, if it has any. */
+export const precedenceOf = ({
+  fairness,
+  inOrder,
+  priority
+}: PrecedenceOptions & Pick<RunDescription, "inOrder">): string =>
+  (priority === undefined ? "" : `, priority ${priority}`) +
+  (fairness === undefined ? "" : `, fairness "${fairness}"`) +
+  (inOrder === undefined ? "" : `, in order of "${inOrder.key}"`)
 
 /** A run's latest failure, for a cell of a table. */
 export const lastFailureOf = ({ lastFailure, ownCode = "" }: RunSummary): string =>

@@ -17,6 +17,7 @@ import type { QueueFacts } from "../runtime/model/attempt.ts"
 import type { Event, EventOf } from "../runtime/model/history.ts"
 import { handlerOf } from "../runtime/model/job.ts"
 import type { DiagnosisContext } from "./DiagnosisContext.ts"
+import { ofLine } from "./lines.ts"
 import { ofRates } from "./rates.ts"
 import { longWait } from "./taskList.ts"
 import { isWaitingOrStarted, type Lane, laneOf, lanesOf, timeSpent } from "./timeline.ts"
@@ -133,12 +134,13 @@ const dueSince = ({ events, inbox, isInBacklog, lists, now, run }: RunFacts): nu
   // Other news, such as a cancellation, has no time here. But the run has not waited for longer than the oldest of its kind.
   const { kind, name } = handlerOf(run)
   const oldest = isInBacklog ? lists[0]!.waiting.find((each) => each.kind === kind && each.name === name) : undefined
-  return Math.max(latest.at, news, now - (oldest?.oldestAge ?? now))
+  return Math.max(latest.at, run.inOrder?.dueAt ?? 0, news, now - (oldest?.oldestAge ?? now))
 }
 
 /** Finds that no worker can run the workflow's body, or that none gets round to it. A run that is asleep or delayed needs none yet. */
 const ofBody = (facts: RunFacts): Array<Finding> => {
   const { events, isInBacklog, now, run } = facts
+  if (run.inOrder?.behind) return ofLine(run)
   // A job's first attempt is not in its history yet while it is brief.
   const worker = events.length === 1 ? run.activities[0]?.worker : undefined
   if (worker !== undefined) return ofDeadWorker(facts, run.workflow, run.taskList, worker)
@@ -220,6 +222,7 @@ export const explainRun = (facts: RunFacts): Explanation => {
   const unfinished = allLanes.flatMap(({ name, state }) => (state === "open" ? name : []))
   if (aborted?.reason._tag === "TimedOut") decisive.push(timedOut(aborted.reason, spent, unfinished))
   if (outcome?.unread) (outcome._tag === "Succeeded" ? decisive : others).push(neverRead(outcome.unread))
+  if (run.inOrder?.holds) others.push(...ofLine(run))
   if (run.status === "failed" && (fatal === undefined || aborted?.reason._tag === "CompensationFailed"))
     decisive.push(failed(run, outcome!))
   // The waits between the tries of a task that no worker can read are not set by any policy.

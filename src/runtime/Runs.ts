@@ -20,6 +20,7 @@ import {
 } from "./contract/bulk.ts"
 import { type OnEndOptions, toHook } from "./contract/hooks.ts"
 import { repairAll, type Repaired, settleAll } from "./contract/repairAll.ts"
+import type { HeldLine } from "./contract/lines.ts"
 import { Engine } from "./contract/service.ts"
 import { outsideTransaction } from "./contract/transaction.ts"
 import type {
@@ -135,6 +136,11 @@ export const failures: Effect.Effect<ReadonlyArray<FailingActivity>, StoreError,
 /** The same for the runs that have failed or timed out by no activity, with an entry for each workflow and `ownCode`. */
 export const ownFailures: Effect.Effect<ReadonlyArray<FailingWorkflow>, StoreError, Engine> = Engine.use(
   (engine) => engine.ownFailures
+)
+
+/** Up to 100 of the failed runs that hold the line of an `inOrder` key while others wait, the longest line first. */
+export const heldLines: Effect.Effect<ReadonlyArray<HeldLine>, StoreError, Engine> = Engine.use(
+  (engine) => engine.heldLines ?? Effect.succeed([])
 )
 
 /** A run's status, and what it is waiting for or how it ended. Each secret in it reads `"<redacted>"`. */

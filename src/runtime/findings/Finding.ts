@@ -2,6 +2,7 @@
 export const causes = [
   "POISON_RUN",
   "RUN_PARKED",
+  "LINE_HELD",
   "PAUSED",
   "MISSING_POLLERS",
   "MISSING_HANDLER",

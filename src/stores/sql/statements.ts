@@ -96,6 +96,12 @@ const runs = {
   revise: update("runs", runKey, Struct.pick(Tables.runRow, ["id", "deadline", "orphaned", "dismissed", "attached"])),
   save: update("runs", runKey, Tables.runState),
   saveWithFailure: update("runs", runKey, { ...Tables.runState, ...Tables.runFailure }),
+  saveWithTurn: update("runs", runKey, {
+    ...Tables.runState,
+    ...Tables.runFailure,
+    ...Tables.runTurn,
+    deadline: Tables.runRow.deadline
+  }),
   grow: update("runs", runKey, Struct.pick(Tables.runState, ["events"])),
   insert: insert("runs", Tables.all.runs)
 }
@@ -150,9 +156,16 @@ export const toParts = (changes: Changes): Array<Part> => {
   const {
     changed = [],
     failed = [],
-    grown = []
+    grown = [],
+    moved = []
   } = Object.groupBy(changes.savedRuns, (run) =>
-    changes.runsWithNewFailure.has(run) ? "failed" : changes.hasOnlyGrown(run) ? "grown" : "changed"
+    changes.lines.movedRuns.has(run)
+      ? "moved"
+      : changes.runsWithNewFailure.has(run)
+        ? "failed"
+        : changes.hasOnlyGrown(run)
+          ? "grown"
+          : "changed"
   )
   const purged = [...changes.removedRuns]
   // Two transactions that take the same ids in the same order cannot deadlock.
@@ -162,6 +175,7 @@ export const toParts = (changes: Changes): Array<Part> => {
     part(runs.revise, [...changes.revisedRuns]),
     part(runs.save, changed),
     part(runs.saveWithFailure, failed),
+    part(runs.saveWithTurn, moved),
     part(runs.grow, grown),
     part(runs.insert, created),
     part(orphanChildren, changes.endedParents),
@@ -199,6 +213,7 @@ export const toStatements = (dialect: Dialect, changes: Changes): Statements => 
     ...changes.followers.flatMap((write) => saveFollower(dialect, write)),
     ...toParts(changes).flatMap(({ bulk, rows }) => withRows(dialect, bulk, rows)),
     ...changes.truncatedHistories.flatMap((history) => dropEvents(dialect, ...history)),
+    ...changes.lines.toStatements(dialect),
     ...(changes.receipts?.toStatements(dialect) ?? []),
     ...[...changes.workers.values()].flatMap((worker) => saveWorker(dialect, worker)),
     ...changes.parkedToWake.flatMap((write) => wakeParked(dialect, write)),

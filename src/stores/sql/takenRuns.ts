@@ -3,7 +3,7 @@ import * as Predicate from "effect/Predicate"
 import * as Struct from "effect/Struct"
 import type { ClaimedRun, ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { RecordOf } from "./columns.ts"
-import { type RunRecord, type RunRowRecord, toParent, toRun } from "./rows.ts"
+import { type RunRecord, type RunRowRecord, toParent, toRun, toTurn } from "./rows.ts"
 import * as Tables from "./tables.ts"
 import { toUnread, type UnreadRecord } from "./unread.ts"
 
@@ -17,6 +17,9 @@ export const newRunColumns = Struct.pick(Tables.runRow, [
   "deadline",
   "priority",
   "fairness",
+  "line",
+  "line_place",
+  "turn",
   "parent",
   "parent_task",
   "attached"
@@ -54,6 +57,7 @@ export const fromNewRun = (
     priority: record.priority,
     fairness: record.fairness,
     failure: null,
+    turn: toTurn(record),
     parent: toParent(record)
   },
   token: claim.token,

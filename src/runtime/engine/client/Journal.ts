@@ -58,7 +58,9 @@ const maxSize = 8 * 1024 * 1024
 /** A transaction has a fixed cost, so one begins beside another only for at least so many writes. */
 const worthwhile = 16
 
-const keyOf = (write: Write): string => (write._tag === "CreateRun" ? write.run.key : "key" in write ? write.key : "")
+/** The starts of one line keep their order as the writes of one run do. */
+const keyOf = (write: Write): string =>
+  write._tag === "CreateRun" ? (write.run.turn?.line ?? write.run.key) : "key" in write ? write.key : ""
 
 /** Splits a queue into the next batch and the rest. A run's write does not pass an earlier one that is `underWay`. */
 const split = (

@@ -66,4 +66,6 @@ export const terminate = (run: RunRow, note: string | undefined): Change =>
 export const dismiss = (run: RunRow): Change =>
   run.isDismissed || !failedStatuses.includes(run.status)
     ? Effect.succeed(false)
-    : submitFor(run.id, { _tag: "DismissRun", key: run.key, endedAt: run.endedAt! })
+    : Effect.flatMap(storeNow, (at) =>
+        submitFor(run.id, { _tag: "DismissRun", key: run.key, endedAt: run.endedAt!, at })
+      )

@@ -158,7 +158,8 @@ export class Jobs {
       const started: EventOf<"RunStarted"> = JSON.parse(first!)
       if (started.format !== currentFormat || holdsSecret(started.payload)) return undefined
       const { isEncrypted, newId, policyOf } = this.#parts.runs.defaults
-      const open = toOpenActivity(1, callOfJob(started, { taskList: run.taskList, policyOf, newId }))
+      const due = run.turn ? { ...started, at: run.turn.dueAt } : started
+      const open = toOpenActivity(1, callOfJob(due, { taskList: run.taskList, policyOf, newId }))
       const { labels, trace, workflow } = started
       return { open, spec: toSpec({ runId: run.id, workflow, labels, trace, refusesSecrets: !isEncrypted }, open) }
     })
@@ -171,7 +172,8 @@ export class Jobs {
     const call = this.#callOf(claimed, claimed.history?.[0])
     const claim = call && this.#parts.attempts.reserve(call.open, now, "chosen")
     if (!call || !claim) return false
-    const task = toTask(claimed.run, call.open, call.spec, claim, now)
+    // The store knows the attempt by the token of its run, in case it has to make the task itself.
+    const task = toTask(claimed.run, call.open, call.spec, { worker: claim.worker, token: claimed.token }, now)
     this.#byKey.set(claimed.run.key, { claimed, open: call.open, task, waiting: undefined })
     wakeups.jobs.at(now + briefAttempt)
     this.#parts.attempts.start(task, term, call.spec)

@@ -17,6 +17,7 @@ import { StoreTime } from "../client/StoreTime.ts"
 import { type ClaimedRun, suspectAt, type TaskRow, type Unread } from "../store/Store.ts"
 import { Attempts } from "./Attempts.ts"
 import { CachedExecution } from "./CachedExecution.ts"
+import { ChildOrder } from "./ChildOrder.ts"
 import { recordEnding } from "./ending.ts"
 import { Fibers } from "./Fibers.ts"
 import { type LocalInput, MergedInputs } from "./inputs.ts"
@@ -90,6 +91,7 @@ export class OwnedRun {
   readonly #turn: Turn
   #trial: Trial | undefined
   #outboundTurns: Semaphore.Semaphore | undefined
+  #childOrder: ChildOrder | undefined
   #undecrypted: Undecrypted | undefined
 
   /** `firstEvent` saves a read for a run that this worker has just created. */
@@ -183,7 +185,7 @@ export class OwnedRun {
 
   get #options(): ExecutionOptions {
     const { executionOptions, fibers, self, spinning } = this.#owner
-    const { id: runId, key: seed, taskList, workflow } = this.stored.row
+    const { id: runId, key: seed, taskList, turn, workflow } = this.stored.row
     const code = self.registry.workflows.get(workflow)
     // The fiber that has halted the body is still in the middle of an operation, so the write waits a turn.
     const onHalt = (): void => fibers.fork(Effect.map(Effect.yieldNow, () => this.#wake()))
@@ -195,6 +197,7 @@ export class OwnedRun {
       runId,
       seed,
       taskList,
+      dueAt: turn?.dueAt,
       onHalt,
       maxBlock: () => spinning.budgetOf(this.stored)
     }
@@ -346,8 +349,8 @@ export class OwnedRun {
     const { fibers, onActive } = this.#owner
     const { started, steps } = execution
     const send = Effect.suspend(() => {
-      if (!this.#sendsRequests || !this.execution.is(execution) || !steps.outbound.has(request.requested.step))
-        return Effect.void
+      const isOpen = this.execution.is(execution) && steps.outbound.has(request.requested.step)
+      if (!this.#sendsRequests || this.#undecrypted || !isOpen) return Effect.void
       const sender = { row: this.stored.row, token: this.stored.token, trace: started.trace }
       return Effect.map(sendOutbound(sender, request), (input) => {
         if (input?._tag === "Undecrypted") {
@@ -359,7 +362,8 @@ export class OwnedRun {
         this.#wake(input && { input })
       })
     })
-    fibers.fork((this.#outboundTurns ??= Semaphore.makeUnsafe(outboundAtOnce)).withPermit(send))
+    const turns = (this.#outboundTurns ??= Semaphore.makeUnsafe(outboundAtOnce))
+    fibers.fork((this.#childOrder ??= new ChildOrder()).inTurn(request, turns.withPermit(send)))
   }
 
   #giveUp(): Step {

@@ -85,6 +85,7 @@ export class StoredRun {
       _tag: "AdvanceRun",
       key: this.row.key,
       taskList: this.row.taskList,
+      line: this.row.turn?.line,
       worker: id,
       token: this.token,
       at,

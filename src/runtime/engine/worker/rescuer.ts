@@ -153,5 +153,5 @@ export const rescue = Effect.gen(function* () {
   const answered = yield* Effect.all(writes, { concurrency: "unbounded" })
   if (answered.includes(true)) wakeup.now()
   wakeup.at(overdue.nextDueAt)
-  if (store.shared) wakeup.at(now + pauseAfterRead(Duration.toMillis(took)))
+  if (store.shared || overdue.cancelled.length > 0) wakeup.at(now + pauseAfterRead(Duration.toMillis(took)))
 })

@@ -1,0 +1,33 @@
+// A failed run that holds its line keeps others waiting, and those are in no backlog.
+import * as Effect from "effect/Effect"
+import { counted } from "../internal/text.ts"
+import type { Engine } from "../runtime/contract/service.ts"
+import type { RunDescription, Status } from "../runtime/contract/views.ts"
+import type { Finding } from "../runtime/findings/Finding.ts"
+import type { StoreError } from "../runtime/model/WorkflowError.ts"
+import * as Runs from "../runtime/Runs.ts"
+
+const held = (id: string, status: Status, consequence: string): Finding => ({
+  cause: "LINE_HELD",
+  evidence: `Run "${id}" has ${status === "timedOut" ? "timed out" : "failed"}, and holds the line of its inOrder key. ${consequence}`,
+  fix:
+    (status === "timedOut" ? "Start" : "Mend its cause and resume it, or start") +
+    ' its id again with ifExists: "restartIfFailed". To go on without it, dismiss it. With onFailure: "continue", a failure holds no line.',
+  runs: [id]
+})
+
+const behindIt = (waiting: number): string => `${counted(waiting, "run waits", "runs wait")} behind it.`
+
+/** The finding for a run that holds its line, or waits in a line that is held. */
+export const ofLine = ({ id, inOrder, status }: RunDescription): Array<Finding> => {
+  if (inOrder?.holds) return [held(id, status, behindIt(inOrder.waiting ?? 0))]
+  const { behind } = inOrder ?? {}
+  return behind?.holds
+    ? [held(behind.id, behind.status, `This run has ${counted(behind.ahead, "run")} ahead of it.`)]
+    : []
+}
+
+/** A finding for each held line in which runs wait, the longest first. */
+export const ofLines: Effect.Effect<ReadonlyArray<Finding>, StoreError, Engine> = Effect.map(Runs.heldLines, (lines) =>
+  lines.map(({ id, status, waiting }) => held(id, status, behindIt(waiting)))
+)

@@ -1,0 +1,157 @@
+// The rule of a line, once for every store: only the first run of a line is ever due. The others have no `wakeAt` and no
+// deadline, so a claim never reads them. docs/internals/queue.md explains the whole.
+import type * as Effect from "effect/Effect"
+import { failedStatuses } from "../../contract/failures.ts"
+import type { StartRequest } from "../../model/Starter.ts"
+import type { StoreError } from "../../model/WorkflowError.ts"
+import type { RunState, Tables } from "./apply.ts"
+import type { RunRow } from "./Store.ts"
+
+/** A run's part in a line. */
+export interface Turn {
+  readonly line: string
+  /** Places rise along a line. A run has none before it is stored, and none once it has left. */
+  readonly place: number | null
+  readonly isWaiting: boolean
+  readonly holdsOnFailure: boolean
+  /** The run's timeout, which becomes its deadline when its turn comes. */
+  readonly timeout: number | null
+  /** While the run waits, the earliest time at which it may begin. Afterwards, the time from which its timeouts count. */
+  readonly dueAt: number
+}
+
+/** The lines of a store, as a batch of writes sees them. */
+export interface Lines {
+  first(line: string): RunState | undefined
+  last(line: string): RunState | undefined
+  /** Is told that a run's turn has changed, and which place the run had before. `saveRun` follows. */
+  moved(run: RunState, from: number | null): void
+}
+
+/** A line as it stands: the keys of its first and last runs, how many runs it has, and how many are ahead of a place. */
+export interface LineRow {
+  readonly first: string
+  readonly last: string
+  readonly size: number
+  readonly ahead: number
+}
+
+/** How a store shows its lines. */
+export interface StoredLines {
+  /** `undefined` if the line is empty. */
+  readonly line: (line: string, place?: number) => Effect.Effect<LineRow | undefined, StoreError>
+  /** The keys of the failed runs behind which others wait, those with the longest lines first. */
+  readonly heldLines: (limit: number) => Effect.Effect<ReadonlyArray<{ key: string; waiting: number }>, StoreError>
+}
+
+/** The turn of a run that is about to be stored. */
+export const turnOf = (
+  line: string,
+  holdsOnFailure: boolean,
+  { delay, timeout }: Pick<StartRequest, "delay" | "timeout">,
+  at: number
+): Turn => ({
+  line,
+  place: null,
+  isWaiting: true,
+  holdsOnFailure,
+  timeout: timeout === Infinity ? null : timeout,
+  dueAt: at + delay
+})
+
+/** Whether a run has a place in a line. */
+export const isInLine = ({ turn }: RunRow): boolean => turn !== undefined && turn.place !== null
+
+/** Whether a run has failed, and keeps its line waiting for an operator. */
+export const holdsLine = (row: RunRow): boolean =>
+  isInLine(row) && row.turn!.holdsOnFailure && failedStatuses.includes(row.status) && !row.isDismissed
+
+const move = (tables: Tables, run: RunState, changes: Partial<Turn>, deadline = run.row.deadline): void => {
+  const turn = run.row.turn!
+  run.row = { ...run.row, deadline, turn: { ...turn, ...changes } }
+  tables.lines.moved(run, turn.place)
+  tables.saveRun(run)
+}
+
+/** Makes the first run of a line due, unless it has had its turn. An orphan is about to be terminated, so it never begins. */
+const giveTurn = (tables: Tables, line: string, at: number): void => {
+  const run = tables.lines.first(line)
+  if (!run?.row.turn!.isWaiting || run.row.isOrphaned || run.row.endedAt !== null) return
+  const { taskList, turn } = run.row
+  const dueAt = Math.max(at, turn!.dueAt)
+  const deadline = turn!.timeout === null ? null : dueAt + turn!.timeout
+  // A message, such as a cancellation, does not wait for the end of a delay.
+  run.wakeAt = run.posted > run.read ? at : dueAt
+  move(tables, run, { isWaiting: false, dueAt }, deadline)
+  tables.notify({ _tag: "RunQueued", taskList, at: run.wakeAt })
+  if (deadline !== null) tables.notify({ _tag: "Overdue", at: deadline })
+}
+
+/** Lets a line go on after a run that has ended, unless the run holds the line or a worker still has one of its attempts. */
+export const leaveIfDone = (tables: Tables, run: RunState, at: number): void => {
+  const { row } = run
+  if (!isInLine(row) || row.endedAt === null || holdsLine(row)) return
+  for (const task of tables.tasks(row.key)) if (task.claim !== null) return
+  move(tables, run, { place: null })
+  giveTurn(tables, row.turn!.line, at)
+}
+
+const wait = (tables: Tables, run: RunState, place: number, changes?: Partial<Turn>): void => {
+  run.wakeAt = null
+  move(tables, run, { ...changes, place, isWaiting: true }, null)
+}
+
+const endOf = (tables: Tables, line: string): number => (tables.lines.last(line)?.row.turn!.place ?? 0) + 1
+
+/** Puts a new run at the end of its line, or in the place of the run that has held that line and whose id it has taken. */
+export const join = (tables: Tables, run: RunState, holder: RunState | undefined): void => {
+  const { startedAt, turn } = run.row
+  if (turn !== undefined) {
+    const place = holder?.row.turn!.line === turn.line ? holder.row.turn!.place : null
+    // The holder stays ahead for as long as an attempt of it may still run.
+    if (place !== null) move(tables, holder!, { place: place - 1 })
+    wait(tables, run, place ?? endOf(tables, turn.line))
+    giveTurn(tables, turn.line, startedAt)
+  }
+  if (holder !== undefined) leaveIfDone(tables, holder, startedAt)
+}
+
+/** Puts a resumed run at the end of its line, unless it has kept its place. */
+export const rejoin = (tables: Tables, run: RunState, at: number): void => {
+  const { deadline, turn } = run.row
+  if (turn === undefined || turn.place !== null) return
+  wait(tables, run, endOf(tables, turn.line), { timeout: deadline === null ? null : deadline - at })
+  giveTurn(tables, turn.line, at)
+}
+
+/** A worker that has begun a job's attempt learns within a second that the job has ended. Others wait so long for its report. */
+const reportWithin = 60_000
+
+/**
+ * A job's brief first attempt has no task. If the job is ended from outside, a cancelled task stands for that attempt, so
+ * that the line waits for its report.
+ */
+export const keepFirstAttempt = (tables: Tables, { claim, firstAttempt, row }: RunState, at: number): void => {
+  if (firstAttempt === null || !isInLine(row)) return
+  const { fairness, key, priority, taskList, workflow } = row
+  const { startedAt, worker } = firstAttempt
+  tables.addTask({
+    run: key,
+    id: 1,
+    taskList,
+    activity: workflow,
+    priority,
+    fairness,
+    claim: { worker, token: claim?.token ?? "" },
+    cancelled: true,
+    dueAt: startedAt,
+    startedAt,
+    deadline: at + reportWithin,
+    deadlineAfterClaim: null,
+    startWithin: null,
+    limit: null,
+    pin: null,
+    spec: "{}",
+    progress: null
+  })
+}

@@ -1,0 +1,144 @@
+// Whoever changes a line locks it first, and only then reads and locks its runs, together with the batch's other runs and
+// in the order of their keys. So a start and an ending never miss each other, and two batches never wait for each other.
+import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
+import type { Fragment } from "effect/sql/Statement"
+import type { RunState } from "../../runtime/engine/store/apply.ts"
+import { isInLine, type LineRow, type Lines, type StoredLines } from "../../runtime/engine/store/lines.ts"
+import { MemoryLines } from "../../runtime/engine/store/MemoryLines.ts"
+import type { Write } from "../../runtime/engine/store/writes.ts"
+import { remove, withRows } from "./bulk.ts"
+import type { Dialect } from "./Dialect.ts"
+import { prepare, type Query } from "./prepared.ts"
+import type { LockedTaskRecord, RunRecord } from "./rows.ts"
+import { byUnique, texts } from "./selects.ts"
+import * as Tables from "./tables.ts"
+
+/** The lines that a batch locks, and those among them whose last runs it reads too. */
+export interface NamedLines {
+  readonly locked: ReadonlySet<string>
+  readonly joined: ReadonlySet<string>
+}
+
+/** The lines that some writes name. Any other line that they change is found as they are applied. */
+export const linesIn = (writes: ReadonlyArray<Write>): NamedLines => {
+  const [locked, joined] = [new Set<string>(), new Set<string>()]
+  for (const write of writes) {
+    if (write._tag === "CreateRun" && write.run.turn) joined.add(write.run.turn.line)
+    if (write._tag === "AdvanceRun" && write.ending && write.line !== undefined) locked.add(write.line)
+  }
+  return { locked: new Set([...locked, ...joined]), joined }
+}
+
+/** The lines of a batch, with the keys of the runs that it names. */
+export interface AskedLines extends NamedLines {
+  readonly keys: ReadonlySet<string>
+}
+
+/** The reads of a batch that changes lines. */
+export const lineReads = memoize((dialect: Dialect) => {
+  const { forUpdate, sql, table } = dialect
+  const runs = table("runs")
+  const [locked, joined, keys] = (["locked", "joined", "keys"] as const).map((which) =>
+    texts(dialect, (asked: AskedLines) => [...asked[which]])
+  ) as [Fragment, Fragment, Fragment]
+  const seek = (line: string, bound: string, order: "ASC" | "DESC"): Fragment =>
+    sql`(SELECT key FROM ${runs} WHERE ${sql.literal(`line = ${line} AND line_place ${bound} ORDER BY line_place ${order}`)} LIMIT 1)`
+  // A batch can take only the runs that it names out of a line. So with their neighbours it has the line's ends afterwards too.
+  const needed = sql`SELECT text FROM (
+      SELECT text FROM (${keys}) AS given
+      UNION SELECT ${seek("given.text", "IS NOT NULL", "ASC")} FROM (${locked}) AS given
+      UNION SELECT ${seek("given.text", "IS NOT NULL", "DESC")} FROM (${joined}) AS given
+      UNION SELECT ${seek("found.line", "> found.line_place", "ASC")} ${byUnique(dialect, "key", keys)}
+      UNION SELECT ${seek("found.line", "< found.line_place", "DESC")} ${byUnique(dialect, "key", keys)} WHERE found.line IN (${joined})
+    ) AS needed ORDER BY text`
+  return {
+    /** A conflict locks the row although the condition leaves it as it is. A file has one writer, and needs no lock. */
+    lock: prepare<AskedLines>(
+      dialect,
+      sql`INSERT INTO ${table("lines")} (name) SELECT text FROM (${locked}) AS given WHERE true ORDER BY text
+        ON CONFLICT (name) DO UPDATE SET name = excluded.name WHERE false`
+    ),
+    runs: prepare<AskedLines, RunRecord>(dialect, sql`SELECT found.* ${byUnique(dialect, "key", needed, forUpdate)}`),
+    /** The tasks that workers hold of the runs that the batch names. */
+    attempts: prepare<AskedLines, LockedTaskRecord>(
+      dialect,
+      sql`SELECT ${sql.csv(Object.keys(Tables.lockedTask).map((name) => `stored.${name}`))}
+        FROM (${keys}) AS given CROSS JOIN ${table("tasks")} AS stored
+        WHERE stored.run = ${sql.literal(dialect.isServer ? "ANY (ARRAY[given.text])" : "given.text")} AND stored.worker || '' <> ''`
+    )
+  }
+})
+
+const removeLines = remove<string>("lines", Tables.all.lines)
+
+/** The lines that a batch has locked, and what its writes do to them. */
+export class LineChanges implements Lines {
+  readonly movedRuns = new Set<RunState>()
+  readonly #runs = new MemoryLines()
+  readonly #named: NamedLines
+  /** The named lines, and all that the writes have asked about. */
+  readonly #asked: Record<keyof NamedLines, Set<string>>
+
+  constructor(named: NamedLines, locked: ReadonlyArray<RunState>) {
+    this.#named = named
+    this.#asked = { locked: new Set(named.locked), joined: new Set(named.joined) }
+    for (const run of locked) if (isInLine(run.row)) this.#runs.moved(run, null)
+  }
+
+  /** Set if a write has needed a line that was not read: the lines with which the batch has to be applied again. */
+  get needed(): NamedLines | undefined {
+    const [{ joined, locked }, named] = [this.#asked, this.#named]
+    return locked.size > named.locked.size || joined.size > named.joined.size ? this.#asked : undefined
+  }
+
+  first(line: string): RunState | undefined {
+    this.#asked.locked.add(line)
+    return this.#runs.first(line)
+  }
+
+  last(line: string): RunState | undefined {
+    this.#asked.locked.add(line)
+    this.#asked.joined.add(line)
+    return this.#runs.last(line)
+  }
+
+  moved(run: RunState, from: number | null): void {
+    this.#asked.locked.add(run.row.turn!.line)
+    this.#runs.moved(run, from)
+    this.movedRuns.add(run)
+  }
+
+  /** A line has the row that locks it only while it has runs. */
+  toStatements(dialect: Dialect): Array<Query> {
+    const locked = dialect.isServer ? [...this.#named.locked] : []
+    const empty = locked.filter((line) => this.#runs.first(line) === undefined)
+    return withRows(dialect, removeLines, empty)
+  }
+}
+
+/** How an SQL store shows its lines. */
+export const lineMethods = (dialect: Dialect): StoredLines => {
+  const { sql, table } = dialect
+  const runsOf = (line: Fragment | string): Fragment =>
+    sql`FROM ${table("runs")} WHERE line = ${line} AND line_place IS NOT NULL`
+  return {
+    line(line, place = 0) {
+      const rows = sql<LineRow>`SELECT CAST(count(*) AS integer) AS size,
+          CAST(count(*) FILTER (WHERE line_place < ${place}) AS integer) AS ahead,
+          (SELECT key ${runsOf(line)} ORDER BY line_place LIMIT 1) AS first,
+          (SELECT key ${runsOf(line)} ORDER BY line_place DESC LIMIT 1) AS last
+        ${runsOf(line)}`
+      return Effect.map(dialect.read({ rows }), ({ rows: [row] }) => (row!.size === 0 ? undefined : { ...row! }))
+    },
+    heldLines(limit) {
+      // This repeats `holdsLine`, so that the limit counts only the lines that are held.
+      const rows = sql<{ key: string; waiting: number }>`SELECT * FROM (
+          SELECT key, (SELECT CAST(count(*) AS integer) - 1 ${runsOf(sql`head.line`)}) AS waiting FROM ${table("runs")} AS head
+          WHERE line_place IS NOT NULL AND ended_at IS NOT NULL AND status || '' IN ('failed', 'timedOut') AND dismissed = 0
+            AND ${sql.literal(dialect.isServer ? "CAST(CAST(turn AS json) ->> 'holdsOnFailure' AS boolean)" : "turn ->> 'holdsOnFailure'")}
+        ) AS held WHERE waiting > 0 ORDER BY waiting DESC, key LIMIT ${limit}`
+      return Effect.map(dialect.read({ rows }), (found) => found.rows.map((row) => ({ ...row })))
+    }
+  }
+}

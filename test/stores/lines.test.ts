@@ -1,0 +1,190 @@
+// Lines on every store: their clocks, their upkeep, and processes that start and end the runs of a key at once.
+import { expect, inject, it } from "@effect/vitest"
+import { Effect, Layer, ManagedRuntime, Redacted, Schema } from "effect"
+import { Activity, Runs, Worker, Workflow } from "effect-pulse"
+import * as Postgres from "effect-pulse/Postgres"
+import * as Sqlite from "effect-pulse/Sqlite"
+import { readFileSync } from "node:fs"
+import { StoreError } from "../../src/runtime/model/WorkflowError.ts"
+import { folderWith } from "../support/files.ts"
+import { newSchema, onEveryStore } from "../support/stores.ts"
+import { intercept, now, startWorker } from "../support/world.ts"
+
+const Step = Activity.make("Step", {
+  payload: { name: Schema.String, takes: Schema.optionalKey(Schema.Finite), fails: Schema.optionalKey(Schema.Boolean) }
+})
+const Nap = Workflow.make("Nap", { payload: Schema.Finite })
+const nap = Nap.implement((millis) => Effect.sleep(millis))
+
+/** A handler that notes when each attempt begins. One that is interrupted takes two seconds to stop. */
+const recorder = () => {
+  const began = []
+  const step = Step.implement(({ fails, name, takes = 0 }) =>
+    Effect.flatMap(now, (at) => {
+      began.push({ name, at })
+      return fails ? Effect.fail({ status: 404 }) : Effect.onInterrupt(Effect.sleep(takes), () => Effect.sleep(2000))
+    })
+  )
+  return { step, names: () => began.map(({ name }) => name), at: (name) => began.find((one) => one.name === name).at }
+}
+
+const inOrder = "account 7"
+const hour = 3_600_000
+
+/** The first batch of starts fails, before or after it is stored, and later batches go through. */
+const failingOnce = (isStored) => (store) => {
+  let batches = 0
+  return intercept(store, (call, method, [writes]) =>
+    method === "commit" && writes[0]._tag === "CreateRun" && batches++ === 0
+      ? Effect.andThen(isStored ? call : Effect.void, new StoreError({ message: "lost" }))
+      : call
+  )
+}
+
+onEveryStore((test) => {
+  test("counts a run's timeouts from its turn", function* () {
+    const { at, step } = recorder()
+    yield* startWorker([nap, step])
+    const from = yield* now
+    yield* Nap.start(hour, { inOrder })
+    yield* Step.start({ name: "job" }, { inOrder, timeouts: { scheduleToStart: 1000, scheduleToClose: 2000 } })
+    const late = yield* Nap.start(hour, { id: "late", inOrder, timeout: 5000 })
+    const waiting = yield* Runs.describe("late")
+    const { reason } = yield* Effect.flip(late.result)
+    const { endedAt, inOrder: place } = yield* Runs.describe("late")
+    expect({ deadline: waiting.deadline, job: at("job") - from, reason, ended: endedAt - from, place }).toEqual({
+      deadline: undefined,
+      job: hour,
+      reason: { _tag: "TimedOut", timeout: 5000 },
+      ended: hour + 5000,
+      place: { key: inOrder, onFailure: "hold", dueAt: from + hour, holds: true, waiting: 0 }
+    })
+  })
+
+  test("keeps a delayed run's place, and counts its delay from its start", function* () {
+    const { at, step } = recorder()
+    yield* startWorker([step])
+    const from = yield* now
+    yield* Step.start({ name: "first", takes: 2000 }, { inOrder })
+    yield* Step.start({ name: "delayed" }, { inOrder, delay: 5000 })
+    yield* (yield* Step.start({ name: "last" }, { inOrder })).result
+    expect({ delayed: at("delayed") - from, last: at("last") - from }).toEqual({ delayed: 5000, last: 5000 })
+  })
+
+  for (const [kind, after] of Object.entries({ "a brief attempt": 100, "an attempt with a task": 1000 }))
+    test(`waits for ${kind} of a terminated job to stop`, function* () {
+      const { at, step } = recorder()
+      yield* startWorker([step])
+      yield* Step.start({ name: "first", takes: hour }, { id: "first", inOrder })
+      const next = yield* Step.start({ name: "next" }, { inOrder })
+      yield* Effect.delay(Runs.terminate("first"), after)
+      const [terminatedAt, purged] = [yield* now, yield* Runs.purge({ olderThan: 0 })]
+      yield* next.result
+      expect({ purged, next: at("next") }).toEqual({ purged: 0, next: terminatedAt + 2000 })
+    })
+
+  test("never purges a run that holds its line, and lists that line", function* (store) {
+    const { names, step } = recorder()
+    yield* startWorker([step])
+    yield* Effect.flip((yield* Step.start({ name: "failing", fails: true }, { id: "failing", inOrder })).result)
+    const next = yield* Step.start({ name: "next" }, { id: "next", inOrder })
+    yield* Effect.sleep(hour)
+    expect({
+      purged: yield* Runs.purge({ olderThan: 0 }),
+      held: yield* Runs.heldLines,
+      check: yield* Worker.check([step]),
+      backlog: yield* store.backlog("default", Infinity, 0),
+      names: names()
+    }).toMatchObject({
+      purged: 0,
+      held: [{ id: "failing", status: "failed", waiting: 1 }],
+      check: { checked: 1, problems: [] },
+      backlog: [],
+      names: ["failing"]
+    })
+    yield* Effect.andThen(Runs.dismiss("failing"), next.result)
+    expect({ purged: yield* Runs.purge({ olderThan: 0 }), held: yield* Runs.heldLines }).toEqual({
+      purged: 2,
+      held: []
+    })
+  })
+
+  test("finds a line's ends when one batch takes runs out of it and adds one", function* () {
+    const { names, step } = recorder()
+    const start = (name) => Step.start({ name }, { id: name, inOrder })
+    yield* Effect.forEach([..."abcdefg"], start)
+    yield* Effect.forEach([..."abdfg"], (id) => Runs.terminate(id), { concurrency: "unbounded" })
+    const last = yield* start("h")
+    yield* Effect.andThen(startWorker([step]), last.result)
+    expect(names()).toEqual([..."ceh"])
+  })
+
+  test("keeps the order of startMany when a start among them takes over an id", function* () {
+    const { names, step } = recorder()
+    yield* startWorker([step])
+    const start = (id) => ({ payload: { name: id }, id, inOrder, ifExists: "restartIfEnded" })
+    yield* (yield* Step.startMany([start("b")]))[0].result
+    yield* (yield* Step.startMany([..."abc"].map(start)))[2].result
+    expect(names()).toEqual([..."babc"])
+  })
+
+  for (const isStored of [false, true])
+    test(
+      `keeps the order of startMany when its first batch ${isStored ? "loses its reply" : "fails"}`,
+      function* () {
+        const { names, step } = recorder()
+        const all = Array.from({ length: 40 }, (_, n) => String(n))
+        const jobs = yield* Step.startMany(all.map((name) => ({ payload: { name }, inOrder })))
+        yield* Effect.andThen(startWorker([step]), jobs.at(-1).result)
+        expect(names()).toEqual(all)
+      },
+      { wrap: failingOnce(isStored) }
+    )
+})
+
+it("keeps keys in order while three engines start, run and terminate their jobs on PostgreSQL", async () => {
+  const [keys, each, place] = [["a", "b", "c", "d"], 25, { url: inject("postgresUrl"), schema: newSchema() }]
+  const [running, overlaps, began] = [new Set(), [], []]
+  const step = Step.implement(({ name }) =>
+    Effect.acquireUseRelease(
+      Effect.sync(() => (running.has(name[0]) && overlaps.push(name), running.add(name[0]), began.push(name))),
+      () => Effect.sleep(1),
+      () => Effect.sync(() => running.delete(name[0]))
+    )
+  )
+  const layer = () => Layer.provideMerge(Worker.layer({ handlers: [step] }), Postgres.layer(place))
+  const engines = [0, 1, 2].map(() => ManagedRuntime.make(layer()))
+  const startAll = (engine) => (key) =>
+    Effect.forEach(Array(each), (_, n) => {
+      const name = `${key} ${engine} ${String(n).padStart(2, "0")}`
+      const started = Step.start({ name }, { id: name, inOrder: key })
+      return n % 5 === 2 ? Effect.tap(started, () => Runs.terminate(name)) : started
+    }).pipe(Effect.flatMap((jobs) => jobs.at(-1).result))
+  await Promise.all(
+    engines.map((engine, index) => engine.runPromise(Effect.forEach(keys, startAll(index), { concurrency: 4 })))
+  ).finally(() => Promise.all(engines.map((engine) => engine.dispose())))
+  const byStarter = [...Map.groupBy(began, (name) => name.slice(0, 3)).values()]
+  expect({ overlaps, kept: began.filter((name) => Number(name.slice(-2)) % 5 !== 2).length, byStarter }).toEqual({
+    overlaps: [],
+    kept: 240,
+    byStarter: byStarter.map((names) => names.toSorted())
+  })
+})
+
+it("stores no key in clear in an encrypted store", async () => {
+  const filename = `${folderWith()}/pulse.db`
+  const encryption = { keys: [{ id: "a", key: Redacted.make(btoa("k".repeat(32))) }] }
+  const describe = (options) =>
+    Effect.runPromise(Effect.provide(Runs.describe("second"), Sqlite.layer({ filename, ...options })))
+  const starts = ["first", "second"].map((id) => ({ payload: 0, id, inOrder: "ann@example.com" }))
+  await Effect.runPromise(Effect.provide(Nap.startMany(starts), Sqlite.layer({ filename, encryption })))
+  expect({
+    isInFile: readFileSync(filename).includes("ann@example.com"),
+    withKey: (await describe({ encryption })).inOrder,
+    without: (await describe({})).inOrder
+  }).toMatchObject({
+    isInFile: false,
+    withKey: { key: "ann@example.com", behind: { id: "first" } },
+    without: { key: "(encrypted with key a)", behind: { id: "first" } }
+  })
+})
