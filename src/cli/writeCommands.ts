@@ -44,6 +44,7 @@ const start = Command.make(
     atMost: optional(
       duration("debounce-at-most", "Begin this long after the first of those starts, although more keep coming")
     ),
+    inOrder: text("in-order", "Run it after the runs that were started with this key before"),
     ...definitionFlags,
     wait: toggle("wait", "Wait for its end; exit with 1 unless it succeeds")
   },

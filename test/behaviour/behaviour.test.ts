@@ -19,6 +19,7 @@ import { Act, Add, Call, Close, handlers, Keyed, longKey, Note, SoldOut, Stage, 
 import { safeDefaults } from "./defaults.ts"
 import { chore, resumes } from "./resumes.ts"
 import { restarts } from "./debounces.ts"
+import { lines } from "./lines.ts"
 import { limits } from "./limits.ts"
 import { operating, operatingHandlers } from "./operating.ts"
 
@@ -104,6 +105,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   safeDefaults(test, taskList)
   describe("a resume", () => resumes(test, taskList))
   limits(test, taskList)
+  if (!engine.startsWith("Temporal")) describe("inOrder", () => lines(test, taskList))
   if (!engine.startsWith("Temporal")) restarts(test, taskList)
   operating(test, taskList)
 

@@ -147,6 +147,20 @@ const stories = {
     yield* Effect.sleep(20)
     return (yield* act(tag, drawn)) === drawn
   }),
+  "children in order": (tag) =>
+    Effect.forEach([["503", "0"], ["1"], ["2"], ["3"]], (does) => Call.execute({ tag, does }, { inOrder: tag }), {
+      concurrency: 4
+    }),
+  "line above": (tag) =>
+    Effect.match(Act.start({ tag, does: ["child"] }, { inOrder: tag }), {
+      onSuccess: () => "started",
+      onFailure: ({ reason }) => reason._tag
+    }),
+  "own line": (tag) =>
+    Effect.andThen(
+      Act.start({ tag, does: ["detached"] }, { id: `${tag} detached`, inOrder: tag, detached: true }),
+      Effect.all([stories["line above"](tag), Story.execute({ story: "line above", tag })])
+    ),
   promise: () => Effect.promise(() => new Promise(() => {})),
   logs: (tag) => Effect.andThen(Effect.log(`before ${tag}`), Effect.andThen(Effect.sleep(50), act(tag, "a")))
 }

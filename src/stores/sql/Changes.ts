@@ -21,6 +21,7 @@ import type {
 import type { Labels } from "../../runtime/model/labels.ts"
 import { HookChanges } from "./hooks.ts"
 import { storedLimitName } from "./limits.ts"
+import { LineChanges, linesIn } from "./lines.ts"
 import { ReceiptChanges, type ReceiptRecord } from "./receipts.ts"
 import type { Numbered } from "./tables.ts"
 
@@ -45,6 +46,7 @@ export class Changes implements Tables {
   /** Absent unless the batch has asked about a receipt. */
   readonly receipts: ReceiptChanges | undefined
   readonly hooks: HookChanges
+  readonly lines: LineChanges
   readonly followers: Array<Follow> = []
   readonly removedRuns = new Set<RunState>()
   readonly readMessages: Array<Numbered> = []
@@ -77,8 +79,10 @@ export class Changes implements Tables {
     tasks: ReadonlyArray<TaskState>,
     entries: ReadonlyArray<RunEntryKey> = [],
     receipts: ReadonlyArray<ReceiptRecord> = [],
-    hooks = new HookChanges()
+    hooks = new HookChanges(),
+    lines = new LineChanges(linesIn([]), [])
   ) {
+    this.lines = lines
     this.hooks = hooks
     this.receipts = receipts.length === 0 ? undefined : new ReceiptChanges(receipts)
     this.#storedEntries = new Set(entries.map(({ run, ...entry }) => entryKey(run, entry)))

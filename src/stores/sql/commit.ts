@@ -1,6 +1,5 @@
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
-import * as Predicate from "effect/Predicate"
 import type { Fragment } from "effect/sql/Statement"
 import { sizeOf } from "../../runtime/engine/client/sizeOf.ts"
 import { apply } from "../../runtime/engine/store/apply.ts"
@@ -14,6 +13,7 @@ import { type Columns, text } from "./columns.ts"
 import type { Decision, Dialect, Statements } from "./Dialect.ts"
 import { keyRequired, needsKey, selectEncrypted } from "./encrypted.ts"
 import { HookChanges, hookReads } from "./hooks.ts"
+import { LineChanges, lineReads, linesIn, type NamedLines } from "./lines.ts"
 import { toPlain } from "./plain.ts"
 import { storeInFile } from "./plainInFile.ts"
 import { storeOnServer } from "./plainOnServer.ts"
@@ -48,6 +48,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
     case "CreateRun":
       if (write.answers) named.answered.push(write.answers)
       if (write.isRepeat) named.receipts.push(receiptOfRun(write.run.key))
+      if (write.after !== undefined) keys.add(write.after)
       keys.add(write.run.key)
       ids.add(write.run.id)
       if (write.run.parent !== null) keys.add(write.run.parent.key)
@@ -134,16 +135,26 @@ const locksOf = memoize((dialect: Dialect) => {
   }
 })
 
-/** Locks the rows that a batch names, runs first and in order, applies its writes to them, and stores what changed. */
-const lockAndApply = (dialect: Dialect, writes: ReadonlyArray<Write>): Effect.Effect<Array<boolean>, StoreError> => {
+/**
+ * Locks the rows that a batch names, lines first and then runs in order, applies its writes to them, and stores what changed.
+ * If a write turns out to need another line, it stores nothing and begins again.
+ */
+const lockAndApply = (
+  dialect: Dialect,
+  writes: ReadonlyArray<Write>,
+  lines = linesIn(writes)
+): Effect.Effect<Array<boolean>, StoreError> => {
   const [named, locks] = [namedIn(writes), locksOf(dialect)]
+  const asked = lines.locked.size > 0 && { ...lines, keys: named.keys }
   const transaction = dialect.transact(
     {
       encrypted: !dialect.encrypts && selectEncrypted(dialect),
-      byKey: named.keys.size > 0 && locks.byKey(named),
+      lines: asked && dialect.isServer && lineReads(dialect).lock(asked),
+      byKey: asked ? lineReads(dialect).runs(asked) : named.keys.size > 0 && locks.byKey(named),
       byId: named.ids.size > 0 && locks.byId(named),
       some: named.tasks.length > 0 && locks.some(named),
       all: named.allTasksOf.size > 0 && locks.all(named),
+      attempts: asked && lineReads(dialect).attempts(asked),
       entries: named.entries.length > 0 && locks.entries(named),
       hooks: named.ending.length > 0 && hookReads(dialect).hooksAndLabels(named.ending),
       endings: named.answered.length > 0 && hookReads(dialect).endings(named.answered),
@@ -152,6 +163,7 @@ const lockAndApply = (dialect: Dialect, writes: ReadonlyArray<Write>): Effect.Ef
     },
     ({
       all,
+      attempts,
       byId,
       byKey,
       encrypted,
@@ -160,20 +172,27 @@ const lockAndApply = (dialect: Dialect, writes: ReadonlyArray<Write>): Effect.Ef
       hooks,
       receipts,
       some
-    }): Decision<Statements, Array<boolean> | undefined> => {
+    }): Decision<Statements, Array<boolean> | NamedLines | undefined> => {
       if (encrypted.length > 0 && writes.some(needsKey)) return { writes: [], answer: () => undefined }
+      const locked = byKey.map(toRunState)
       const changes = new Changes(
-        [...byId, ...byKey].map(toRunState),
-        [...some, ...all].map(toTaskState),
+        [...byId.map(toRunState), ...locked],
+        [...attempts, ...some, ...all].map(toTaskState),
         entries,
         receipts,
-        new HookChanges(hooks, endings)
+        new HookChanges(hooks, endings),
+        new LineChanges(lines, locked)
       )
       const accepted = writes.map((write) => apply(changes, write))
+      const { needed } = changes.lines
+      if (needed !== undefined) return { writes: [], answer: () => needed }
       return { writes: toStatements(dialect, changes), answer: () => (dialect.announce(changes.notices), accepted) }
     }
   )
-  return Effect.filterOrFail(transaction, Predicate.isNotUndefined, () => keyRequired(dialect))
+  return Effect.flatMap(transaction, (answer) => {
+    if (answer === undefined) return Effect.fail(keyRequired(dialect))
+    return Array.isArray(answer) ? Effect.succeed(answer) : lockAndApply(dialect, writes, answer)
+  })
 }
 
 /** Stores a batch, and says for each write whether it was accepted. */

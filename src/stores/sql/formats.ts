@@ -43,6 +43,8 @@ const createIndexes = (dialect: Dialect): Array<Statement<object>> => {
     sql`CREATE INDEX runs_by_failure ON ${runs} (failure, status, key, dismissed, failed_at, failing_since) WHERE failure IS NOT NULL`,
     sql`CREATE INDEX runs_queued ON ${runs} (queue, is_new, fairness, wake_at, key) WHERE wake_at IS NOT NULL`,
     sql`CREATE INDEX runs_with_key ON ${runs} (queue, is_new, wake_at) WHERE wake_at IS NOT NULL AND fairness <> 0`,
+    sql`CREATE INDEX runs_in_line ON ${runs} (line, line_place) WHERE line_place IS NOT NULL`,
+    sql`CREATE INDEX runs_ended_in_line ON ${runs} (ended_at) WHERE line_place IS NOT NULL AND ended_at IS NOT NULL`,
     sql`CREATE INDEX tasks_queued ON ${tasks} (queue, fairness, due_at, run, id) WHERE ${isQueued}`,
     sql`CREATE INDEX tasks_with_key ON ${tasks} (queue, due_at) WHERE ${isQueued} AND fairness <> 0`,
     sql`CREATE INDEX tasks_by_task_list ON ${tasks} (${taskList}, due_at) WHERE ${sql.literal(waitsOnTaskList)}`,
@@ -70,6 +72,9 @@ const format3 = {
       is_new: "integer NOT NULL DEFAULT 0",
       attempt_worker: "text",
       attempt_started_at: "double precision",
+      line: "text",
+      line_place: "double precision",
+      turn: "text",
       followed_until: "double precision"
     },
     messages: { signal: "text", request: "integer", signal_key: "text", sent_at: "double precision" },
@@ -120,6 +125,7 @@ const format3 = {
       due_at: "double precision"
     },
     limits: { name: "text PRIMARY KEY", next_at: "double precision NOT NULL" },
+    lines: { name: "text PRIMARY KEY" },
     pauses: {
       target: "text PRIMARY KEY",
       id: "text NOT NULL",

@@ -59,12 +59,14 @@ const isPlain = (write: Write): write is CreateRun | AdvanceRun | EndTask => {
   if (write._tag === "CreateRun")
     return (
       write.run.parent === null &&
+      write.run.turn === undefined &&
       !(write.replaces || write.message || write.receipt || write.answers || write.isRepeat)
     )
   if (write._tag === "EndTask") return write.token !== null && write.seen === null && !write.hasLimit
   if (write._tag !== "AdvanceRun" || write.forget || write.seen === null || write.takeovers === null) return false
   const others = write.cancelTasks.length + write.hastenTasks.length + write.outbox.length
   if (write.addTasks.some(({ limit }) => limit !== null)) return false
+  if (write.ending !== null && write.line !== undefined) return false
   return others === 0 && (write.ending?.status ?? "succeeded") === "succeeded"
 }
 

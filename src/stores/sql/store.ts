@@ -11,6 +11,7 @@ import type { Dialect } from "./Dialect.ts"
 import { entryMethods } from "./entries.ts"
 import { Floors } from "./Floors.ts"
 import { hookMethods } from "./hooks.ts"
+import { lineMethods } from "./lines.ts"
 import { listingMethods } from "./listing.ts"
 import { batchedLookups, selectRuns } from "./lookups.ts"
 import { overdue, selectWorkers } from "./overdue.ts"
@@ -136,6 +137,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
       ),
     ...entryMethods(dialect),
     ...hookMethods(dialect),
+    ...lineMethods(dialect),
     ...outboxMethods(dialect),
     ...sqlSnapshots(dialect),
     ...sqlCatalogs(dialect),

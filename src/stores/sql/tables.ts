@@ -38,6 +38,13 @@ export const runFailure = {
   failing_since: millis(({ row }) => row.failure?.since ?? null)
 } satisfies Columns<RunState>
 
+/** The columns of `runs` that hold its turn. `turn` has the fields that no index needs, as JSON. */
+export const runTurn = {
+  line: text(({ row }) => row.turn?.line ?? null),
+  line_place: float(({ row }) => row.turn?.place ?? null),
+  turn: text(({ row }) => (row.turn ? JSON.stringify({ ...row.turn, line: undefined, place: undefined }) : null))
+} satisfies Columns<RunState>
+
 /** The columns of `runs` that make up a `RunRow`. */
 export const runRow = {
   key: text(({ row }) => row.key),
@@ -58,6 +65,7 @@ export const runRow = {
   orphaned: integer(({ row }) => Number(row.isOrphaned)),
   dismissed: integer(({ row }) => (row.isDismissed ? 1 : 0)),
   detail: text(({ row }) => row.detail),
+  ...runTurn,
   ...runFailure
 } satisfies Columns<RunState>
 
@@ -219,6 +227,7 @@ export const all = {
     name: text((limit) => limit.name),
     next_at: millis((limit) => limit.nextAt)
   } satisfies Columns<{ name: string; nextAt: number }>,
+  lines: { name: text((name) => name) } satisfies Columns<string>,
   pauses: {
     target: text((pause) => shortHash(nameOfTarget(pause))),
     id: text((pause) => pause.id),

@@ -5,9 +5,11 @@ import { clashOf, payloadClash } from "../../contract/requests.ts"
 import { defaultTaskList } from "../../model/definition.ts"
 import { currentFormat } from "../../model/formats/rules.ts"
 import type { Event, SignalMessage, Trace } from "../../model/history.ts"
+import { inLines, lineOf } from "../../model/line.ts"
 import { inherit } from "../../model/precedence.ts"
 import type { StartRequest } from "../../model/Starter.ts"
 import { type StoreError, WorkflowError } from "../../model/WorkflowError.ts"
+import { turnOf } from "../store/lines.ts"
 import { rankOf } from "../store/queues.ts"
 import type { Parent, RunRow } from "../store/Store.ts"
 import type { CreateRun } from "../store/writes.ts"
@@ -15,6 +17,7 @@ import { brieflyFor, storeNow } from "./calls.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
 import { Journal, type Submit } from "./Journal.ts"
+import { inSequence } from "./lines.ts"
 import { LocalWorkers, type Offer } from "./LocalWorkers.ts"
 import { checkRepeat, settle, wasTaken } from "./receipts.ts"
 import { forRun, Recovery } from "./Recovery.ts"
@@ -52,6 +55,7 @@ export const toCreateRun = (request: StartRequest, origin: Origin, replaces: Run
   const { delay, id = key, job, payload, taskList = defaultTaskList, timeout, workflow } = request
   const deadline = timeout === Infinity ? null : at + delay + timeout
   const { fairness, priority } = rankOf(request)
+  const { inOrder, linesAbove } = request
   const event: Event = {
     _tag: "RunStarted",
     at,
@@ -60,6 +64,7 @@ export const toCreateRun = (request: StartRequest, origin: Origin, replaces: Run
     payload,
     ...(job && { job }),
     ...inherit(request),
+    ...inLines(inOrder, linesAbove),
     ...withLabels(request.labels),
     ...(deadline !== null && { timeout }),
     ...(delay > 0 && { startAt: at + delay }),
@@ -85,7 +90,8 @@ export const toCreateRun = (request: StartRequest, origin: Origin, replaces: Run
       fairness,
       failure: null,
       isOrphaned: false,
-      parent: parent?.link ?? null
+      parent: parent?.link ?? null,
+      ...(inOrder && { turn: turnOf(lineOf(inOrder), inOrder.onFailure === "hold", request, at) })
     },
     event: JSON.stringify(event),
     claim: null,
@@ -185,7 +191,9 @@ const createPart = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Array<RunRow>, WorkflowError, Services> {
   const [time, recovery, { submitAll }] = [yield* StoreTime, yield* Recovery, yield* Journal]
   const at = time.now()
-  const writes = starts.map(([request, trace]) => toCreateRun(request, { key: time.nextKey(), trace }, null, at))
+  const writes = inSequence(
+    starts.map(([request, trace]) => toCreateRun(request, { key: time.nextKey(), trace }, null, at))
+  )
   let tries = 0
   const tryOnce = Effect.suspend(() => submitAll(tries++ > 0 ? writes.map(asRepeat) : writes))
   const accepted = yield* forRun(writes[0]!.run.id, recovery.retryBriefly(tryOnce))
@@ -195,11 +203,9 @@ const createPart = Effect.fnUntraced(function* (
     const found = Effect.map(createOrFind(request, { key: time.nextKey(), trace }), (run) => (runs[index] = run))
     return tries > 1 ? Effect.andThen(checkRepeat(runs[index]!), found) : found
   }
-  yield* Effect.forEach(
-    accepted.flatMap((isNew, index) => (isNew ? [] : index)),
-    find,
-    { concurrency: 200 }
-  )
+  const refused = accepted.flatMap((isNew, index) => (isNew ? [] : index))
+  const byLine = Map.groupBy(refused, (index) => runs[index]!.turn?.line ?? index)
+  yield* Effect.forEach(byLine.values(), (indexes) => Effect.forEach(indexes, find), { concurrency: 200 })
   return runs
 })
 

@@ -6,6 +6,7 @@ import type { Labels } from "../../model/labels.ts"
 import type { RunState, Tables, TaskState } from "./apply.ts"
 import { type EndingKey, type EndingRow, nameOfEnding, type StoredHook } from "./hooks.ts"
 import { MemoryHooks } from "./MemoryHooks.ts"
+import { MemoryLines } from "./MemoryLines.ts"
 import { MemoryQueues } from "./MemoryQueues.ts"
 import { MemoryReceipts } from "./MemoryReceipts.ts"
 import type { Notice } from "./notices.ts"
@@ -64,6 +65,7 @@ export class MemoryTables implements Tables {
   /** The queued tasks that are pinned. */
   readonly pinnedTasks = new Set<TaskRow>()
   readonly hooks = new MemoryHooks()
+  readonly lines = new MemoryLines()
   readonly queues = new MemoryQueues()
   /** The notices of the batch that is being applied. */
   readonly notices: Array<Notice> = []

@@ -10,6 +10,7 @@ import type { Address } from "../../model/history.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { StoredHooks } from "./hooks.ts"
 import type { Catalogs } from "./catalogs.ts"
+import type { StoredLines, Turn } from "./lines.ts"
 import type { Listener, Topic } from "./notices.ts"
 import type { PauseRow } from "./pauses.ts"
 import type { Rank } from "./queues.ts"
@@ -73,6 +74,8 @@ export interface RunRow extends Rank {
   readonly failure: FailureRow | null
   /** It has failed or timed out, and an operator has dismissed that or a new run has taken its id. */
   readonly isDismissed?: true | undefined
+  /** Set if it was started in a line. */
+  readonly turn?: Turn | undefined
 }
 
 /** A worker's claim on a run or a task. A write that brings another fencing token is refused. */
@@ -289,7 +292,7 @@ export type ReadPage<Row = string> = (
 ) => Effect.Effect<ReadonlyArray<Row>, StoreError>
 
 /** What an engine needs from storage. */
-export interface Store extends Catalogs, Snapshots, StoredValues, StoredHooks {
+export interface Store extends Catalogs, Snapshots, StoredValues, StoredHooks, StoredLines {
   /** Set if it has encryption keys. */
   readonly encryption?: KeyDuties | undefined
   /** Whether other processes use it. If not, it ends together with its workers, so leases need no renewing. */

@@ -9,6 +9,7 @@ import { replacedId } from "../../model/replaced.ts"
 import { keyLife } from "./entries.ts"
 import { kindOf } from "./failures.ts"
 import type { EndingKey, EndingRow, StoredHook } from "./hooks.ts"
+import { holdsLine, isInLine, join, keepFirstAttempt, leaveIfDone, type Lines, rejoin } from "./lines.ts"
 import { type Notice, ofMessage } from "./notices.ts"
 import { type NewReceipt, type ReceiptKey, receiptOfPurge, receiptOfRun, type ReceiptStatus } from "./receipts.ts"
 import {
@@ -69,6 +70,7 @@ export type TaskState = Mutable<
 
 /** The rows of a store, as a batch of writes sees them. */
 export interface Tables {
+  readonly lines: Lines
   run(key: string): RunState | undefined
   runWithId(id: string): RunState | undefined
   addRun(run: RunState): void
@@ -138,7 +140,7 @@ const post = (tables: Tables, run: RunState, message: NewMessage, at: number): b
   if (run.row.endedAt !== null) return false
   if (message.isCancel) withhold(tables, run, at)
   tables.addMessage(run, ++run.posted, message)
-  run.wakeAt = Math.min(run.wakeAt ?? at, at)
+  if (!run.row.turn?.isWaiting) run.wakeAt = Math.min(run.wakeAt ?? at, at)
   run.isNew = false
   tables.saveRun(run)
   tables.notify(ofMessage(run.row.key, run.row.taskList, run.claim?.worker ?? null, at))
@@ -194,6 +196,7 @@ const end = (tables: Tables, run: RunState, ending: Ending, at: number): void =>
   run.wakeAt = run.firstAttempt = null
   run.isNew = run.isSealed = false
   tables.notify({ _tag: "Settled", key: run.row.key, outcome: () => outcome })
+  leaveIfDone(tables, run, at)
   // A body that succeeds has waited for its children, so it leaves none behind.
   if (status === "succeeded") return
   tables.orphanChildren(run)
@@ -209,11 +212,13 @@ const create = (tables: Tables, write: CreateRun): boolean => {
   if (receipt && tables.receiptStatus(receipt) !== "new") return false
   const before = write.isRepeat ? tables.receiptStatus(receiptOfRun(row.key)) : "new"
   if (before !== "new") return before === "taken"
+  if (write.after !== undefined && tables.run(write.after) === undefined) return false
   if (row.parent !== null) {
     const parent = tables.run(row.parent.key)
     if (parent?.row.endedAt !== null || parent.claim?.token !== write.parentToken) return false
   }
   const old = tables.runWithId(row.id)
+  const holder = old && holdsLine(old.row) ? old : undefined
   // The run that the hook of another task list has started answers this ending too.
   if (write.answers && (!tables.takeEnding(write.answers) || old !== undefined)) return false
   if (old !== undefined) {
@@ -243,8 +248,9 @@ const create = (tables: Tables, write: CreateRun): boolean => {
   tables.addEvent(run, 0, event)
   if (receipt) tables.addReceipt(receipt)
   for (const entry of write.entries ?? []) tables.saveEntry(run, entry)
+  join(tables, run, holder)
   if (claim === null) offer(tables, run)
-  rescueAt(tables, row.deadline)
+  rescueAt(tables, run.row.deadline)
   return message === null || post(tables, run, message, row.startedAt)
 }
 
@@ -272,6 +278,7 @@ const reopen = (tables: Tables, root: RunState, write: ReopenRun): boolean => {
     setFailure(tables, run, null)
     run.row = { ...run.row, status: "running", endedAt: null, detail: null }
     tables.saveRun(Object.assign(run, { claim: null, wakeAt: write.at }))
+    rejoin(tables, run, write.at)
     offer(tables, run)
     rescueAt(tables, deadline)
   }
@@ -285,7 +292,7 @@ const addIfNew = (tables: Tables, receipt: NewReceipt): boolean => {
 }
 
 const purge = (tables: Tables, run: RunState, write: PurgeRun): boolean => {
-  if (run.row.endedAt === null || run.row.endedAt > write.endedBy) return false
+  if (run.row.endedAt === null || run.row.endedAt > write.endedBy || isInLine(run.row)) return false
   for (const { claim, id } of tables.tasks(write.key)) if (claim === null) tables.removeTask(write.key, id)
   tables.removeRun(run)
   addIfNew(tables, receiptOfPurge(write.key, write.at))
@@ -370,6 +377,7 @@ const endFromOutside = (tables: Tables, run: RunState, write: EndRun): boolean =
     if (write.ifWaiting) tables.removeTask(key, task.id)
     else cancel(tables, task, at)
   }
+  keepFirstAttempt(tables, run, at)
   if (run.claim !== null) tables.notify({ _tag: "Disowned", key, owner: run.claim.worker })
   run.claim = null
   if (!write.keepsInbox) tables.removeMessages(run)
@@ -432,6 +440,7 @@ const endTask = (tables: Tables, { at, id, key, message, seen, token }: EndTask)
   if (seen !== null && seen.progress !== task.progress) return false
   tables.removeTask(key, id)
   if (run !== undefined) post(tables, run, { message }, at)
+  if (run !== undefined) leaveIfDone(tables, run, at)
   if (task.limit !== null) announceRoom(tables, at)
   return true
 }
@@ -471,6 +480,7 @@ export const apply = (tables: Tables, write: Write): boolean => {
     case "DismissRun":
       if (run.row.endedAt !== write.endedAt || !failedStatuses.includes(run.row.status)) return false
       tables.reviseRun(run, { isDismissed: true })
+      leaveIfDone(tables, run, write.at)
       return true
     case "Follow":
       tables.saveFollower(write)

@@ -141,6 +141,7 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
     ...memoryListings(tables),
     ...memoryValues(tables),
     ...tables.hooks.methods,
+    ...tables.lines.methods,
     entries: (key, kinds, name) =>
       Effect.sync(() => {
         const { entries = new Map<string, EntryRow>() } = tables.records.get(key) ?? {}

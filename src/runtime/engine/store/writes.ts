@@ -46,6 +46,8 @@ export interface CreateRun {
   readonly receipt?: NewReceipt | undefined
   /** The ending that a hook starts it for, which is removed with this write. Refused unless that still waits. */
   readonly answers?: EndingKey | undefined
+  /** The key of a run that has to be ahead of it in its line. Refused unless that run is stored. */
+  readonly after?: string
   /** An earlier try may have been stored, and its run purged since. Refused if the store can no longer tell. */
   readonly isRepeat?: boolean
 }
@@ -54,8 +56,9 @@ export interface CreateRun {
 export interface AdvanceRun {
   readonly _tag: "AdvanceRun"
   readonly key: string
-  /** The run's task list. */
+  /** The run's task list, and its line if it has one. */
   readonly taskList: string
+  readonly line?: string | undefined
   readonly worker: string
   readonly token: string
   readonly at: number
@@ -147,6 +150,7 @@ export interface DismissRun {
   readonly _tag: "DismissRun"
   readonly key: string
   readonly endedAt: number
+  readonly at: number
 }
 
 /** Adds to a run's inbox and makes it due. Refused if it has ended. */
