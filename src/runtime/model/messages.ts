@@ -6,6 +6,7 @@ import { messageOf } from "../../internal/text.ts"
 import { ResolvedTimeouts } from "../../policy/timeouts.ts"
 import { Reason } from "./ActivityError.ts"
 import { Observed } from "./attempt.ts"
+import { StoredBatch } from "./feed.ts"
 import { withAddress, withAddresses } from "./formats/format2Requests.ts"
 import { Cancellation, Event, Outcome, SignalMessage, Trace } from "./history.ts"
 import { type Reason as RunReason, WorkflowError } from "./WorkflowError.ts"
@@ -130,7 +131,8 @@ const readers = (toJson: (text: string) => string) => {
     message: flow(reader(Message), (message): Message => (message._tag === "Signal" ? withAddress(message) : message)),
     taskSpec: reader(TaskSpec),
     progress: reader(Progress),
-    state: reader(StoredState)
+    state: reader(StoredState),
+    feedBatch: reader(StoredBatch)
   }
 }
 

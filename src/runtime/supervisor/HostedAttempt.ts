@@ -16,17 +16,19 @@ import type { Reason } from "../model/ActivityError.ts"
 import { withoutSecret } from "../model/admission.ts"
 import { unwrapCheckpoint, wrapCheckpoint } from "../model/checkpoint.ts"
 import type { Codec, CodecError } from "../model/codec.ts"
+import { feeds } from "../model/feed.ts"
 import type { ActivityCode } from "../model/handler.ts"
 import { noLabels } from "../model/labels.ts"
 import type { Progress, Report, TaskSpec } from "../model/messages.ts"
 import { fromStored, reportDefect } from "./defects.ts"
 import { codecErrorReason, codecProblem, orStop, ownError, reasonOf, withoutError } from "./failure.ts"
+import { type FeedSink, FeedWriter } from "./FeedWriter.ts"
 import { type BeatListener, LiveAttempt } from "./LiveAttempt.ts"
 import { readTask } from "./readTask.ts"
 import { runAttempt } from "./runAttempt.ts"
 
 /** An attempt that a run has asked for, with the code and the services to run it. */
-export interface HostedCall {
+export interface HostedCall extends FeedSink {
   readonly code: ActivityCode
   readonly spec: TaskSpec
   readonly callKey: string
@@ -70,6 +72,7 @@ export class HostedAttempt implements BeatListener {
   readonly #clock: Clock.Clock
   #live: LiveAttempt | undefined
   #writer: Fiber.Fiber<void> | undefined
+  #feed: FeedWriter | undefined
   #turns: Semaphore.Semaphore | undefined
   #savedBeats = 0
   #checkpoint: Schema.Json | undefined
@@ -115,7 +118,16 @@ export class HostedAttempt implements BeatListener {
       Effect.flatMap(code.run(payload, live), (result) => orStop("result", this.#encode(definition.success, result)))
     const supervised = runAttempt({ name: definition.name, settings: spec, context: this.context, run }, live)
     if (this.#stopped !== undefined) live.stop()
-    return Effect.map(Effect.exit(supervised), (exit) => this.#conclude(live, exit))
+    // Readers hear of a retry even if it writes nothing.
+    if (this.#call.isRetry && feeds.areDefined) this.feedWriter()
+    return Effect.flatMap(Effect.exit(supervised), (exit) => {
+      const concluded = this.#conclude(live, exit)
+      if (this.#feed === undefined) return Effect.succeed(concluded)
+      // No result is reported without the values that were written before it.
+      return Effect.map(this.#feed.close(), (isWhole) =>
+        isWhole || Exit.isFailure(exit) ? concluded : this.#conclude(live, Exit.interrupt())
+      )
+    })
   }
 
   /** Stops the attempt, because it is cancelled or handed over. */
@@ -126,6 +138,15 @@ export class HostedAttempt implements BeatListener {
 
   beat(): void {
     this.#writer ??= Effect.runForkWith(this.#call.context)(this.#writeBeats())
+  }
+
+  feedWriter(): FeedWriter {
+    const { context, spec } = this.#call
+    return (this.#feed ??= new FeedWriter(this.#call, {
+      context,
+      refusesSecrets: spec.refusesSecrets ?? false,
+      interrupt: (end) => this.interrupt(end)
+    }))
   }
 
   get flush(): Effect.Effect<void> {

@@ -19,6 +19,7 @@ import {
 } from "../model/attempt.ts"
 import type { InnerRecord, TakenKeys } from "../model/checkpoint.ts"
 import type { Progress } from "../model/messages.ts"
+import type { FeedWriter } from "./FeedWriter.ts"
 import { InnerKeys } from "./InnerKeys.ts"
 import { Writes } from "./Writes.ts"
 
@@ -26,6 +27,8 @@ import { Writes } from "./Writes.ts"
 export interface BeatListener {
   beat(): void
   readonly flush?: Effect.Effect<void>
+  /** Where the attempt's feed values go, if anywhere. An attempt that is over can write no more. */
+  feedWriter(): FeedWriter | "over" | undefined
 }
 
 /** The keys of a call. They are equal unless it has chosen its idempotency key. */
@@ -87,6 +90,8 @@ export class LiveAttempt implements Attempt {
   lastBeatAt = 0
   /** Whether it has called an activity. */
   hasCalled = false
+  /** Whether it has written to a feed of its run. */
+  hasFed = false
   /** Why those calls failed, by their errors, so that an error which it passes on keeps its classification. */
   innerReasons: WeakMap<object, Reason> | undefined
   listener: BeatListener | undefined
@@ -273,6 +278,12 @@ export class LiveAttempt implements Attempt {
     this.beats++
     this.lastBeatAt = monotonicMillis(this.clock)
     this.listener?.beat()
+  }
+
+  feedWriter(): FeedWriter | "over" | undefined {
+    const writer = this.#isOver ? "over" : this.listener?.feedWriter()
+    this.hasFed ||= writer !== undefined
+    return writer
   }
 
   /** The keys of a call that a fiber makes inside this attempt. */

@@ -56,7 +56,8 @@ export const orStop = <A>(what: Part, result: Result.Result<A, CodecError>): Eff
     ? Effect.succeed(result.success)
     : Effect.fail(new Stopped({ reason: codecErrorReason(what, result.failure) }))
 
-const defectReason = (defect: unknown): Reason => ({
+/** The failure of an attempt that has met a defect. */
+export const defectReason = (defect: unknown): Reason => ({
   _tag: "Failed",
   category: "UNKNOWN",
   code: "DEFECT",

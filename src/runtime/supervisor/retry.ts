@@ -161,7 +161,9 @@ const backOff = Effect.fnUntraced(function* <A>(
   const reason = reasonOf(cause, call.classify, attempt)
   state.step ??= yield* Schedule.toStep(call.schedule ?? toSchedule(call.policy))
   const error = ownError(cause)?.error ?? unattempted(call.name, reason)
-  const backoff = call.hasOneTry || Cause.hasDies(cause) ? undefined : yield* waitOf(state.step(timing.endedAt, error))
+  // A feed's readers discard whole attempts of a step, so only a retry of the step may repeat what an inner call has written.
+  const isLast = call.hasOneTry || attempt.hasFed || Cause.hasDies(cause)
+  const backoff = isLast ? undefined : yield* waitOf(state.step(timing.endedAt, error))
   const failed = failedAttempt({ ...timing, ...attempt.observed }, reason, {
     policy: call.policy,
     // An inner call may not repeat what an attempt around it has promised to do at most once.

@@ -41,6 +41,7 @@ const fieldsOf = (notice: Notice): string => {
       return `Disowned\t${notice.key}\t${notice.owner}`
     case "Settled":
     case "Advanced":
+    case "Fed":
       return `${notice._tag}\t${notice.key}`
     case "Published":
       return `Published\t${notice.key}\t${notice.name}`
@@ -68,6 +69,7 @@ const fromLine = (line: string): Notice => {
       return { _tag, key: first, owner: second }
     case "Settled":
     case "Advanced":
+    case "Fed":
       return { _tag, key: first }
     case "Published":
       return { _tag, key: first, name: line.split("\t").slice(3).join("\t") }

@@ -49,6 +49,7 @@ export const needsKey = (write: Write): boolean => {
     case "ReopenRun":
     case "EndTask":
     case "Beat":
+    case "AppendToFeed":
       return true
     case "EndTrial":
     case "DismissRun":

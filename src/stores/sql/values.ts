@@ -18,6 +18,9 @@ interface Found extends Pick<EntryRow, "kind" | "name"> {
   readonly key: string
   readonly number: number
   readonly id: number
+  readonly step: number
+  readonly task: number
+  readonly serial: number
   readonly signal: string | null
   readonly signal_key: string
   readonly ended_at: number | null
@@ -63,6 +66,13 @@ const sources: Readonly<Record<Site, Source>> = {
     key: ["run", "kind", "name"],
     where: "kind <> 'label'",
     place: placeOf.entry
+  },
+  feeds: {
+    table: "feed_batches",
+    column: "text",
+    key: ["run", "number"],
+    reads: ["step", "task", "serial"],
+    place: ({ serial, step, task }) => placeOf.feedBatch(step, task, serial)
   },
   details: {
     table: "runs",

@@ -14,7 +14,7 @@ import { request } from "./requests.ts"
 import { stateOf, storedState } from "../reading/states.ts"
 import { summary } from "../reading/summary.ts"
 
-type Reader = Pick<EngineService, "request" | "state" | "stateChanges">
+type Reader = Pick<EngineService, "request" | "state" | "stateChanges" | "feed">
 
 /** Nothing tells a client that a memo has changed, so it is read this often. */
 const pollInterval = "500 millis"
@@ -30,6 +30,7 @@ const stateChanges = (link: Link, id: string, name: string): Stream.Stream<Schem
 
 /** Sends requests and reads states. */
 export const makeEntryReader = (link: Link): Reader => ({
+  feed: () => Stream.die(new Error("Feeds are not built on Temporal yet.")),
   request: (given) => request(link, given),
   state: (id, name) => Effect.flatMap(findRun(link, id), (found) => stateOf(link, found, name)),
   stateChanges: (id, name) => stateChanges(retryingThroughOutages(link, id), id, name)

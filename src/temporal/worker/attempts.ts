@@ -111,6 +111,8 @@ const runAttempt = async (host: AttemptHost, payload: Schema.Json, input: Attemp
     code,
     spec: { ...input.spec, payload },
     callKey: input.key,
+    isRetry: false,
+    appendToFeed: () => Effect.die(new Error("Feeds are not built on Temporal yet.")),
     context,
     save: Effect.fnUntraced(function* (newest, isFlush) {
       const [next, { activityId, workflowExecution }] = [newest(), task.info]

@@ -12,7 +12,7 @@ import { Topics } from "./Topics.ts"
 import { Wakeup } from "./Wakeup.ts"
 
 /** What a fiber waits for. The end of the run wakes it in any case. */
-export type Subject = "result" | "events" | `entry ${string}`
+export type Subject = "result" | "events" | "feed" | `entry ${string}`
 
 /** One fiber's watch on a run. */
 export interface Watcher {
@@ -23,7 +23,7 @@ export interface Watcher {
   readonly latch: Latch.Latch
   /** Gives the run's outcome, if a write of this process has ended the run. That spares a read. */
   outcome: (() => string) | undefined
-  /** What the last sweep has found: whether the run is parked for a "result", and otherwise its number of events. */
+  /** What the last sweep has found: whether the run is parked for a "result", its number of batches for a "feed", and otherwise that of its events. */
   seen: boolean | number
 }
 
@@ -140,7 +140,8 @@ class RunWatchers {
 
 /** Wakes a watcher if its run has ended, is gone or has moved since the last sweep. A new entry comes with a new event. */
 const compare = (watcher: Watcher, run: Progression | undefined): void => {
-  const found = watcher.subject === "result" ? run?.isParked : run?.events
+  const { subject } = watcher
+  const found = subject === "result" ? run?.isParked : subject === "feed" ? run && (run.feedBatches ?? 0) : run?.events
   if (found !== watcher.seen) watcher.latch.openUnsafe()
   watcher.seen = found ?? false
 }

@@ -23,7 +23,7 @@ export const findRun = Effect.fnUntraced(function* (id: string): Effect.fn.Retur
 })
 
 /** A run's row as it is now, for a wait that outlasts an outage. It fails if the run has been purged. */
-export const reread = ({ id, key }: RunRow): Effect.Effect<RunRow, WorkflowError, Services> =>
+export const reread = ({ id, key }: Pick<RunRow, "id" | "key">): Effect.Effect<RunRow, WorkflowError, Services> =>
   Effect.flatMap(
     persistently((store) => store.runsByKey([key])),
     ([run]) => (run ? Effect.succeed(run) : new WorkflowError({ id, reason: { _tag: "NotFound" } }))

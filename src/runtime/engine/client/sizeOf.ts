@@ -33,6 +33,8 @@ export const sizeOf = (write: Write): number => {
       return write.message.length
     case "Beat":
       return write.progress.length
+    case "AppendToFeed":
+      return write.text.length
     case "EndTrial":
     case "DeferTask":
     case "BeginPause":

@@ -50,6 +50,7 @@ export const layerWaking: Layer.Layer<never, never, Store | StoreTime | Topics |
         if (notice._tag === "Settled") return watchers.settle(notice.key, notice.outcome)
         if (notice._tag === "Published") return watchers.wake(notice.key, `entry ${notice.name}`)
         if (notice._tag === "Advanced") return watchers.wake(notice.key, "events")
+        if (notice._tag === "Fed") return watchers.wake(notice.key, "feed")
         if (notice._tag === "Unknown") watchers.sweepAll()
         const now = time.now()
         // On a store that is not shared, an owner that is not in this process is gone.

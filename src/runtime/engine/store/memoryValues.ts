@@ -39,6 +39,10 @@ const cellsOf = (tables: MemoryTables, site: Site, owner: string): Array<Cell> =
         row.kind === "label" ? null : row.value,
         (value) => ({ ...row, value })
       ])
+    case "feeds":
+      return (tables.feeds.logs.get(owner) ?? []).flatMap((row) =>
+        cell(row.number, placeOf.feedBatch(row.step, row.task, row.serial), row.text, (text) => (row.text = text))
+      )
     case "specs":
       return [...tables.tasks(owner)].flatMap((task) =>
         cell(task.id, placeOf.spec(task.id), task.spec, (spec) => (task.spec = spec))

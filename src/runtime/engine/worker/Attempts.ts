@@ -18,6 +18,7 @@ import { Recovery } from "../client/Recovery.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { rankOf } from "../store/queues.ts"
 import type { Claim, TaskRow } from "../store/Store.ts"
+import { appendToFeed } from "./feeds.ts"
 import { Fibers } from "./Fibers.ts"
 import { Lease } from "./Lease.ts"
 import { LeftToOthers } from "./LeftToOthers.ts"
@@ -249,6 +250,12 @@ export class Attempts {
       spec: spec.closeAt === undefined ? spec : { ...spec, closeAt: spec.closeAt + time.skew },
       callKey: spec.callKey ?? newCallKey(task.run, spec.call),
       context: this.#parts.fibers.context,
+      isRetry: task.id !== spec.call,
+      appendToFeed: (batch) =>
+        Effect.provideContext(
+          Effect.andThen(this.runs.awaitTask(task.run), appendToFeed(task, spec, batch)),
+          this.#parts.fibers.context
+        ),
       save: (newest) =>
         Effect.catch(
           recovery.retryUnlessPermanent(Effect.flatMap(this.runs.awaitTask(task.run), () => save(newest()))),

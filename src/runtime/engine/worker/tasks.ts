@@ -95,7 +95,7 @@ const endTask = (task: TaskRow, report: Report, seen: EndTask["seen"]): EndTask 
 export const unreadableTask = (problem: string): Report["end"] => ({ _tag: "Interrupted", unreadable: problem })
 
 /** How a task ends whose data the store can never take. */
-export const unstorable = (what: "checkpoint" | "outcome", { message }: StoreError): Report["end"] => ({
+export const unstorable = (what: "checkpoint" | "outcome" | "feed values", { message }: StoreError): Report["end"] => ({
   _tag: "Failed",
   cause: {
     _tag: "Failed",

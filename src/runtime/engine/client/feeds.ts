@@ -1,0 +1,73 @@
+// Reads the log of a run's feeds. The readers in this process that have come equally far share each wait and each read.
+import type * as Context from "effect/Context"
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as RcMap from "effect/RcMap"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import type { EngineService } from "../../contract/service.ts"
+import { type FeedBatch, unknownOffset } from "../../model/feed.ts"
+import { decoding, read } from "../../model/messages.ts"
+import type { WorkflowError } from "../../model/WorkflowError.ts"
+import type { BatchRow } from "../store/feeds.ts"
+import { brieflyFor, persistently } from "./calls.ts"
+import { findRun, reread } from "./inspect.ts"
+import type { Services } from "./services.ts"
+import { Watchers } from "./Watchers.ts"
+
+/** About how many bytes of values a reader holds at a time. */
+const pageBytes = 2 ** 20
+
+/** A run, and the number of the next batch that a reader needs. */
+class Place extends Data.Class<{ readonly id: string; readonly key: string; readonly from: number }> {}
+
+/** The next batches. There are none only if the run had ended, at `endedAt`, before they were looked for. */
+interface Page {
+  readonly batches: ReadonlyArray<FeedBatch>
+  readonly endedAt: number | null
+}
+
+const toBatch = ({ attempt, number, run, step, text }: BatchRow): FeedBatch => ({
+  run,
+  number,
+  step,
+  attempt,
+  values: read.feedBatch(text).value
+})
+
+/** Waits for the next page. It outlasts an outage, as a wait for a result does, and fails if the run is purged. */
+const awaitPage = Effect.fnUntraced(function* (
+  place: Place
+): Effect.fn.Return<Page, WorkflowError, Services | Scope.Scope> {
+  const { changed } = yield* (yield* Watchers).watchScoped(place.key, "feed")
+  let endedAt: number | null = null
+  for (;;) {
+    const rows = yield* persistently((store) => store.feedBatches(place.key, place.from, pageBytes))
+    if (rows.length > 0 || endedAt !== null)
+      return { batches: yield* decoding(place.id, () => rows.map(toBatch)), endedAt }
+    endedAt = (yield* reread(place)).endedAt
+    if (endedAt === null) yield* changed
+  }
+})
+
+/** Makes `EngineService.feed`. */
+export const makeFeedReader = Effect.fnUntraced(function* (
+  services: Context.Context<Services>
+): Effect.fn.Return<EngineService["feed"], never, Scope.Scope> {
+  const pages = yield* Effect.provideContext(RcMap.make({ lookup: awaitPage }), services)
+  const next = Effect.fnUntraced(function* (place: Place) {
+    const { batches, endedAt } = yield* Effect.scoped(RcMap.get(pages, place))
+    // A purge also leaves no batch to be found, and a resume may have come since a shared read began.
+    const isOver = batches.length === 0 && (yield* reread(place)).endedAt === endedAt
+    const rest = new Place({ ...place, from: place.from + batches.length })
+    return [batches, isOver ? Option.none() : Option.some(rest)] as const
+  })
+  const open = Effect.fnUntraced(function* (id: string, from: number | undefined) {
+    const { key } = yield* findRun(id)
+    if (from !== undefined && (yield* brieflyFor(id, (store) => store.feedBatches(key, from, 0))).length === 0)
+      return yield* unknownOffset(id)
+    return Stream.paginate(new Place({ id, key, from: from ?? 0 }), next)
+  })
+  return (id, from) => Stream.provideContext(Stream.unwrap(open(id, from)), services)
+})

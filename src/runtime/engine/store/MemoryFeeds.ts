@@ -1,0 +1,35 @@
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import type { Mutable } from "effect/Types"
+import type { BatchHead, BatchRow, FeedTables, StoredFeeds } from "./feeds.ts"
+
+/** The most batches in a page. */
+const pageRows = 1000
+
+/** The logs of the memory store. */
+export class MemoryFeeds implements FeedTables {
+  /** By the keys of their runs. */
+  readonly logs = new Map<string, Array<Mutable<BatchRow>>>()
+
+  readonly methods: StoredFeeds = {
+    feedBatches: (key, from, bytes) =>
+      Effect.sync(() => {
+        const rows = this.logs.get(key)?.slice(from, from + pageRows) ?? []
+        return Arr.takeWhile(rows, (row) => row.bytes <= rows[0]!.bytes + bytes).map((row) => ({ ...row }))
+      })
+  }
+
+  last(run: string): BatchHead | undefined {
+    return this.logs.get(run)?.at(-1)
+  }
+
+  lastOfStep(run: string, step: number): BatchHead | undefined {
+    return this.logs.get(run)?.findLast((batch) => batch.step === step)
+  }
+
+  add(batch: BatchRow): void {
+    const log = this.logs.get(batch.run) ?? []
+    log.push({ ...batch })
+    this.logs.set(batch.run, log)
+  }
+}

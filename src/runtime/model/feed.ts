@@ -1,0 +1,84 @@
+// The feeds of one run share one log of batches. An attempt appends to it, and a reader picks out the values of its feed.
+import * as Schema from "effect/Schema"
+import { shortHash } from "../../internal/ids.ts"
+import type { Reason } from "./ActivityError.ts"
+import { WorkflowError } from "./WorkflowError.ts"
+
+/** The most bytes that one value may have as JSON, together with the name of its feed. */
+export const feedValueLimit = 256 * 1024
+
+/** The stored form of a batch: each value with the name of its feed. Encryption hides a field that is named `value`. */
+export const StoredBatch = Schema.Struct({ value: Schema.Array(Schema.Tuple([Schema.String, Schema.Json])) })
+
+/** Values that one attempt has written. A batch without values says that a retry of the step has begun. */
+export interface FeedBatch {
+  /** The key of its run, which no other run with that id has. */
+  readonly run: string
+  /** Counts the run's batches from 0, without gaps. */
+  readonly number: number
+  /** The same for all attempts of a call, and different for each call of the run. */
+  readonly step: number
+  /** Higher than that of every earlier attempt of the step, also of one that was handed over or voided. */
+  readonly attempt: number
+  readonly values: (typeof StoredBatch.Type)["value"]
+}
+
+/** A batch on its way to the engine. */
+export interface NewBatch {
+  /** Counts its attempt's batches from 0, so that a repeat can be told. */
+  readonly serial: number
+  /** A `StoredBatch` as JSON. */
+  readonly text: string
+  /** The size of its values, which counts against the limit of the run's feeds. It is 0 if the batch has none. */
+  readonly bytes: number
+}
+
+/** Where in a run's log a value is. `run` stands for the run's key, which is part of its idempotency keys. */
+export interface FeedPosition {
+  readonly run: string
+  readonly batch: number
+  readonly index: number
+}
+
+/** The position of a batch's first value. */
+export const positionOf = ({ number, run }: FeedBatch): FeedPosition => ({
+  run: shortHash(run),
+  batch: number,
+  index: 0
+})
+
+/** A position as the text that a reader keeps. */
+export const toOffset = ({ batch, index, run }: FeedPosition): string => `${run}-${batch}-${index}`
+
+/** The opposite of `toOffset`, or `undefined` if the text is no offset. */
+export const fromOffset = (offset: string): FeedPosition | undefined => {
+  const match = /^([0-9a-f]{16})-(\d{1,9})-(\d{1,9})$/.exec(offset)
+  return match ? { run: match[1]!, batch: Number(match[2]), index: Number(match[3]) } : undefined
+}
+
+/** The error for an offset that no reader of this run has been given. */
+export const unknownOffset = (id: string): WorkflowError => {
+  const message =
+    "its feeds have no such offset, which may be that of an earlier run with this id. " +
+    'Discard what you have read, and read again without "after".'
+  return new WorkflowError({ id, reason: { _tag: "Invalid", message } })
+}
+
+/** The failure of an attempt whose write is refused. No retry would mend it. */
+export const feedRefusal = (code: "INVALID_FEED_VALUE" | "FEED_FULL", message: string): Reason => ({
+  _tag: "Failed",
+  category: "VALIDATION",
+  code,
+  message
+})
+
+/** The failure of an attempt whose values would take its run's feeds to `size` bytes. */
+export const feedFull = (size: number, limit: number): Reason =>
+  feedRefusal(
+    "FEED_FULL",
+    `Its values would bring the feeds of its run to ${size} bytes, above the limit of ${limit}. ` +
+      "Write less, or go on in another run, such as a child."
+  )
+
+/** Whether this process has defined a feed. Until it has, a retry costs no write that tells readers of it. */
+export const feeds = { areDefined: false }

@@ -1,0 +1,153 @@
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Latch from "effect/Latch"
+import * as Result from "effect/Result"
+import type * as Schema from "effect/Schema"
+import { withoutSecret } from "../model/admission.ts"
+import type { CodecError } from "../model/codec.ts"
+import { feedRefusal, feedValueLimit, type NewBatch } from "../model/feed.ts"
+import type { Report } from "../model/messages.ts"
+import { codecProblem, defectReason } from "./failure.ts"
+
+/** What an engine does with the feed values of one attempt. */
+export interface FeedSink {
+  /** Whether an earlier attempt of the call may have started. This attempt's first batch then has no values. */
+  readonly isRetry: boolean
+  /** The milliseconds to leave between two batches, unless the second is full or the attempt's last. */
+  readonly feedPause?: number | undefined
+  /**
+   * Stores a batch once, and outlasts an outage. If the batch is refused, it gives the end that the attempt then has. It must
+   * refuse every batch once a later attempt has begun. It leaves out a batch without values if the step has stored none.
+   */
+  readonly appendToFeed: (batch: NewBatch) => Effect.Effect<Report["end"] | undefined>
+}
+
+/** The attempt that a writer works for. */
+export interface FeedOwner {
+  readonly context: Context.Context<never>
+  readonly refusesSecrets: boolean
+  readonly interrupt: (end: Report["end"]) => void
+}
+
+/** A value with the name of its feed, as JSON. */
+export interface FeedValue {
+  readonly text: string
+  readonly bytes: number
+}
+
+/** A batch ends with the value that reaches so many bytes, and a write waits while so many are not yet in a batch. */
+const batchBytes = 128 * 1024
+
+const failedBy = (defect: unknown): Report["end"] => ({ _tag: "Failed", cause: defectReason(defect) })
+
+const encoder = new TextEncoder()
+
+/** A value as it is stored, or the reason why it cannot be. It is text at once, because its writer may change it later. */
+export const toFeedValue = (
+  feed: string,
+  encoded: Result.Result<Schema.Json, CodecError>
+): Result.Result<FeedValue, string> => {
+  const subject = `A value for feed "${feed}"`
+  const tooLarge = (size: number) =>
+    Result.fail(`${subject} has ${size} bytes, above the limit of ${feedValueLimit}. Write it in parts.`)
+  if (Result.isFailure(encoded)) {
+    const { failure } = encoded
+    return failure._tag === "TooLarge" ? tooLarge(failure.size) : Result.fail(`${subject} ${codecProblem(failure)}`)
+  }
+  const text = JSON.stringify([feed, encoded.success])
+  const bytes = encoder.encode(text).length
+  return bytes > feedValueLimit ? tooLarge(bytes) : Result.succeed({ text, bytes })
+}
+
+/** Stores the feed values of one attempt, in order. Values that arrive while a batch is under way share the next batch. */
+export class FeedWriter {
+  readonly #sink: FeedSink
+  readonly #owner: FeedOwner
+  readonly #hasRoom = Latch.makeUnsafe(true)
+  /** Open while the next batch must not wait for `feedPause`. */
+  readonly #isUrgent = Latch.makeUnsafe()
+  #waiting: Array<FeedValue> = []
+  #waitingBytes = 0
+  #serial = 0
+  /** Runs while there is something to store. */
+  #storing: Fiber.Fiber<void> | undefined
+  #isClosed = false
+  #hasLostValues = false
+
+  constructor(sink: FeedSink, owner: FeedOwner) {
+    this.#sink = sink
+    this.#owner = owner
+    if (sink.isRetry) this.#store()
+  }
+
+  /** Takes a value, and waits if too many are unstored. A value that is refused ends the attempt. */
+  write(feed: string, encoded: Result.Result<Schema.Json, CodecError>): Effect.Effect<void> {
+    if (this.#isClosed) return Effect.interrupt
+    const value = toFeedValue(feed, this.#owner.refusesSecrets ? Result.flatMap(encoded, withoutSecret) : encoded)
+    if (Result.isFailure(value)) {
+      this.#refuse({ _tag: "Failed", cause: feedRefusal("INVALID_FEED_VALUE", value.failure) })
+      return Effect.interrupt
+    }
+    this.#waiting.push(value.success)
+    this.#waitingBytes += value.success.bytes
+    this.#setLatches()
+    this.#store()
+    return this.#hasRoom.await
+  }
+
+  /** Takes no more values, waits for those that it has, and says whether every value is stored. */
+  close(): Effect.Effect<boolean> {
+    this.#isClosed = true
+    this.#setLatches()
+    const storing = this.#storing
+    const stored = storing ? Effect.onInterrupt(Fiber.join(storing), () => Fiber.interrupt(storing)) : Effect.void
+    return Effect.map(stored, () => !this.#hasLostValues)
+  }
+
+  #store(): void {
+    this.#storing ??= Effect.runForkWith(this.#owner.context)(this.#storeAll())
+  }
+
+  #storeAll(): Effect.Effect<void> {
+    return Effect.gen({ self: this }, function* () {
+      const { appendToFeed, feedPause } = this.#sink
+      // Yield first, so that the values of one turn share a batch.
+      yield* Effect.yieldNow
+      do {
+        const batch = this.#takeBatch()
+        const end = yield* Effect.catchDefect(appendToFeed(batch), (defect) => Effect.succeed(failedBy(defect)))
+        if (end !== undefined) {
+          this.#waiting = []
+          this.#refuse(end)
+        } else if (feedPause && batch.bytes > 0) yield* Effect.timeoutOption(this.#isUrgent.await, feedPause)
+      } while (this.#waiting.length > 0)
+      this.#storing = undefined
+    })
+  }
+
+  #takeBatch(): NewBatch {
+    const serial = this.#serial++
+    const available = serial === 0 && this.#sink.isRetry ? 0 : this.#waiting.length
+    let [count, bytes] = [0, 0]
+    while (count < available && bytes < batchBytes) bytes += this.#waiting[count++]!.bytes
+    const values = this.#waiting.splice(0, count).map(({ text }) => text)
+    this.#waitingBytes -= bytes
+    this.#setLatches()
+    return { serial, text: `{"value":[${values.join(",")}]}`, bytes }
+  }
+
+  #refuse(end: Report["end"]): void {
+    this.#isClosed = this.#hasLostValues = true
+    this.#owner.interrupt(end)
+    this.#setLatches()
+  }
+
+  #setLatches(): void {
+    const isFull = !this.#isClosed && this.#waitingBytes >= batchBytes
+    if (isFull) this.#hasRoom.closeUnsafe()
+    else this.#hasRoom.openUnsafe()
+    if (isFull || this.#isClosed) this.#isUrgent.openUnsafe()
+    else this.#isUrgent.closeUnsafe()
+  }
+}
