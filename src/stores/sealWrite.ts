@@ -66,6 +66,8 @@ export const sealWrite = (cipher: KeyedCipher, write: Write): Write => {
       return ofMessage(write)
     case "Beat":
       return { ...write, progress: seal(write.progress, placeOf.checkpoint(write.id)) }
+    case "AppendToFeed":
+      return { ...write, text: seal(write.text, placeOf.feedBatch(write.step, write.id, write.serial)) }
     case "SaveWorker":
       return { ...write, info: withKeys(write.info, cipher) }
     case "EndTrial":

@@ -167,6 +167,10 @@ export const withEncryption = (store: Store, cipher: KeyedCipher): Store => {
       Effect.map(store.endings(...page), (rows) =>
         rows.map((row) => ({ ...row, outcome: row.outcome && cipher.open(row.outcome, row.run, placeOf.detail(true)) }))
       ),
+    feedBatches: (key, ...page) =>
+      Effect.map(store.feedBatches(key, ...page), (rows) =>
+        rows.map((row) => ({ ...row, text: open(row.text, key, placeOf.feedBatch(row.step, row.task, row.serial)) }))
+      ),
     history: (key, from, ...end) =>
       Effect.map(store.history(key, from, ...end), (events) => ofEvents(key, from, events)),
     keptEvents: (key, from, ...end) =>

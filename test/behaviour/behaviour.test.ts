@@ -19,6 +19,7 @@ import { Act, Add, Call, Close, handlers, Keyed, longKey, Note, SoldOut, Stage, 
 import { safeDefaults } from "./defaults.ts"
 import { chore, resumes } from "./resumes.ts"
 import { restarts } from "./debounces.ts"
+import { feedHandlers, feeds } from "./feeds.ts"
 import { lines } from "./lines.ts"
 import { limits } from "./limits.ts"
 import { operating, operatingHandlers } from "./operating.ts"
@@ -76,7 +77,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
         taskList,
         identity: "one",
         shutdownGrace: 0,
-        handlers: [act, chore, ...operatingHandlers(taskList)]
+        handlers: [act, chore, ...feedHandlers, ...operatingHandlers(taskList)]
       }),
       services
     )
@@ -105,6 +106,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   safeDefaults(test, taskList)
   describe("a resume", () => resumes(test, taskList))
   limits(test, taskList)
+  if (!engine.startsWith("Temporal")) describe("a feed", () => feeds(test, taskList))
   if (!engine.startsWith("Temporal")) describe("inOrder", () => lines(test, taskList))
   if (!engine.startsWith("Temporal")) restarts(test, taskList)
   operating(test, taskList)

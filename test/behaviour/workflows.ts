@@ -1,6 +1,7 @@
 // The workflows of the behaviour suite. Temporal bundles this file, so it imports nothing of Node's.
 import { Effect, Option, Random, Schema } from "effect"
 import { Activity, Signal, State, Update, Workflow } from "../../src/index.ts"
+import { talk } from "./feedWorkflows.ts"
 import { Errand, errand } from "./resumeWorkflows.ts"
 
 export class SoldOut extends Schema.TaggedError()("SoldOut", { at: Schema.Date }) {}
@@ -178,6 +179,7 @@ export const handlers = [
     })
   ),
   errand,
+  talk,
   Keyed.implement(keyed),
   Echo.implement((payload) => Effect.succeed(Object.keys(payload))),
   Sum.implement((total) =>

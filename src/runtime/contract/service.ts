@@ -8,6 +8,7 @@ import type * as Stream from "effect/Stream"
 import * as Tracer from "effect/Tracer"
 import type { RetryPolicy } from "../../policy/policy.ts"
 import type { Consent } from "../decider/resumePoint.ts"
+import type { FeedBatch } from "../model/feed.ts"
 import type { Registry } from "../model/handler.ts"
 import type { Event, Outcome, Trace, SignalMessage } from "../model/history.ts"
 import {
@@ -65,6 +66,11 @@ export interface EngineService extends StarterService {
   readonly state: (id: string, name: string) => Effect.Effect<Option.Option<Schema.Json>, WorkflowError>
   /** That value and then each that is found to follow it, until the run ends. */
   readonly stateChanges: (id: string, name: string) => Stream.Stream<Schema.Json, WorkflowError>
+  /**
+   * The batches of a run's feeds, until the run ends. It begins with the first, or with batch `from`, and fails with `unknownOffset`
+   * if there is no such batch. It stays with the run that had the id at first, and fails if that is purged.
+   */
+  readonly feed: (id: string, from: number | undefined) => Stream.Stream<FeedBatch, WorkflowError>
   /** With a `key`, these three leave alone any other run that has the id by now, and give `false`. */
   readonly cancel: (id: string, note: string | undefined, key?: string) => Effect.Effect<boolean, WorkflowError>
   readonly terminate: (id: string, note: string | undefined, key?: string) => Effect.Effect<boolean, WorkflowError>

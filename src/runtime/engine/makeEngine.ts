@@ -13,6 +13,7 @@ import { call, callFor, storeNow, syncClock } from "./client/calls.ts"
 import { execute, start, startMany } from "./client/client.ts"
 import { describe, signalsInInbox } from "./client/describe.ts"
 import { request, state, stateChanges } from "./client/entries.ts"
+import { makeFeedReader } from "./client/feeds.ts"
 import { follow } from "./client/follow.ts"
 import { exportHistory, findRun, history, summary } from "./client/inspect.ts"
 import { outcomeOf } from "./client/outcome.ts"
@@ -73,6 +74,7 @@ export const makeEngine = Effect.fnUntraced(function* (
     request: (update) => provide(request(update)),
     state: (id, name) => provide(state(id, name)),
     stateChanges: (id, name) => Stream.provideContext(stateChanges(id, name), services),
+    feed: yield* makeFeedReader(services),
 
     ...operating(services),
     resume: (id, asked) => provideFor(id, resume(id, asked)),

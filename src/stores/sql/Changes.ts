@@ -19,6 +19,7 @@ import type {
   WakeParked
 } from "../../runtime/engine/store/writes.ts"
 import type { Labels } from "../../runtime/model/labels.ts"
+import { FeedChanges } from "./feeds.ts"
 import { HookChanges } from "./hooks.ts"
 import { storedLimitName } from "./limits.ts"
 import { LineChanges, linesIn } from "./lines.ts"
@@ -46,6 +47,7 @@ export class Changes implements Tables {
   /** Absent unless the batch has asked about a receipt. */
   readonly receipts: ReceiptChanges | undefined
   readonly hooks: HookChanges
+  feeds = new FeedChanges()
   readonly lines: LineChanges
   readonly followers: Array<Follow> = []
   readonly removedRuns = new Set<RunState>()

@@ -12,6 +12,7 @@ import { Changes, type RunEntryKey } from "./Changes.ts"
 import { type Columns, text } from "./columns.ts"
 import type { Decision, Dialect, Statements } from "./Dialect.ts"
 import { keyRequired, needsKey, selectEncrypted } from "./encrypted.ts"
+import { FeedChanges, selectLastBatches } from "./feeds.ts"
 import { HookChanges, hookReads } from "./hooks.ts"
 import { LineChanges, lineReads, linesIn, type NamedLines } from "./lines.ts"
 import { toPlain } from "./plain.ts"
@@ -63,6 +64,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
       return named
     case "ReopenRun":
       for (const { key } of write.descendants) keys.add(key)
+      for (const { key } of [write, ...write.descendants]) allTasksOf.add(key)
       return named
     case "PurgeRun":
       named.receipts.push(receiptOfRun(write.key))
@@ -70,6 +72,7 @@ const addNamedRows = (named: NamedRows, write: Write): NamedRows => {
       if (write.parent !== null) keys.add(write.parent)
       return named
     case "Beat":
+    case "AppendToFeed":
     case "EndTrial":
     case "DeferTask":
     case "EndTask":
@@ -145,6 +148,7 @@ const lockAndApply = (
   lines = linesIn(writes)
 ): Effect.Effect<Array<boolean>, StoreError> => {
   const [named, locks] = [namedIn(writes), locksOf(dialect)]
+  const appends = writes.filter((write) => write._tag === "AppendToFeed")
   const asked = lines.locked.size > 0 && { ...lines, keys: named.keys }
   const transaction = dialect.transact(
     {
@@ -156,6 +160,7 @@ const lockAndApply = (
       all: named.allTasksOf.size > 0 && locks.all(named),
       attempts: asked && lineReads(dialect).attempts(asked),
       entries: named.entries.length > 0 && locks.entries(named),
+      batches: appends.length > 0 && selectLastBatches(dialect)(appends),
       hooks: named.ending.length > 0 && hookReads(dialect).hooksAndLabels(named.ending),
       endings: named.answered.length > 0 && hookReads(dialect).endings(named.answered),
       senders: lockSenders(dialect, named.receipts),
@@ -163,6 +168,7 @@ const lockAndApply = (
     },
     ({
       all,
+      batches,
       attempts,
       byId,
       byKey,
@@ -183,6 +189,7 @@ const lockAndApply = (
         new HookChanges(hooks, endings),
         new LineChanges(lines, locked)
       )
+      changes.feeds = new FeedChanges(batches)
       const accepted = writes.map((write) => apply(changes, write))
       const { needed } = changes.lines
       if (needed !== undefined) return { writes: [], answer: () => needed }

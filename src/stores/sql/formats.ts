@@ -55,6 +55,7 @@ const createIndexes = (dialect: Dialect): Array<Statement<object>> => {
     sql`CREATE INDEX limited_by_limit ON ${limited} (limit_name)`,
     sql`CREATE INDEX limits_by_time ON ${table("limits")} (next_at)`,
     sql`CREATE INDEX endings_by_hook ON ${table("endings")} (name, run, number)`,
+    sql`CREATE INDEX feed_batches_by_step ON ${table("feed_batches")} (run, step, number)`,
     sql`CREATE INDEX entries_by_key ON ${table("entries")} (name) WHERE kind = 'key'`,
     sql`CREATE INDEX entries_released ON ${table("entries")} (kind, released_at) WHERE released_at IS NOT NULL`
   ]
@@ -79,6 +80,16 @@ const format3 = {
     },
     messages: { signal: "text", request: "integer", signal_key: "text", sent_at: "double precision" },
     entries: { released_at: "double precision" },
+    feed_batches: {
+      run: "text NOT NULL",
+      number: "integer NOT NULL",
+      step: "integer NOT NULL",
+      attempt: "integer NOT NULL",
+      task: "integer NOT NULL",
+      serial: "integer NOT NULL",
+      bytes: "integer NOT NULL",
+      text: "text NOT NULL"
+    },
     senders: { name: "text PRIMARY KEY", settled_below: "text NOT NULL" },
     receipts: { sender: "text NOT NULL", number: "text NOT NULL", refusal: "text" },
     hooks: {
@@ -143,7 +154,12 @@ const format3 = {
     },
     encryption_keys: { id: "text PRIMARY KEY", fingerprint: "text", generation: "integer" }
   },
-  primaryKeys: { endings: "run, name, number", kept_events: "run, number", receipts: "sender, number" },
+  primaryKeys: {
+    endings: "run, name, number",
+    feed_batches: "run, number",
+    kept_events: "run, number",
+    receipts: "sender, number"
+  },
   statements: (dialect) => [
     ...dropOld(dialect),
     convertRows(dialect),

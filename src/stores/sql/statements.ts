@@ -131,6 +131,7 @@ const entries = {
   remove: remove<RunEntryKey>("entries", Tables.entryKey),
   removeAll: remove("entries", ownedByRun)
 }
+const feeds = { insert: insert("feed_batches", Tables.all.feed_batches), removeAll: remove("feed_batches", ownedByRun) }
 const followers = { insert: insert("followers", Tables.all.followers), removeAll: remove("followers", ownedByRun) }
 const endings = {
   insert: insert("endings", Tables.all.endings),
@@ -198,6 +199,8 @@ export const toParts = (changes: Changes): Array<Part> => {
     part(entries.release, changes.releasedEntries),
     part(entries.remove, changes.removedEntries),
     part(entries.removeAll, purged),
+    part(feeds.insert, changes.feeds.added),
+    part(feeds.removeAll, purged),
     part(followers.removeAll, purged),
     part(events.removeAll, purged),
     part(events.removeKept, purged),

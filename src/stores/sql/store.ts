@@ -9,6 +9,7 @@ import { claim } from "./claim.ts"
 import { commit } from "./commit.ts"
 import type { Dialect } from "./Dialect.ts"
 import { entryMethods } from "./entries.ts"
+import { countBatches, feedMethods } from "./feeds.ts"
 import { Floors } from "./Floors.ts"
 import { hookMethods } from "./hooks.ts"
 import { lineMethods } from "./lines.ts"
@@ -115,9 +116,13 @@ export const makeSqlStore = (dialect: Dialect): Store => {
     ...batchedLookups((field) => find[field]),
     unread: byKey(unreadColumns(dialect, "found"), sql`token IS NOT NULL AND ended_at IS NULL`, toUnread),
     progressions: byKey(
-      sql`events, status`,
+      sql`events, status, ${countBatches(dialect, "found.key")} AS batches`,
       sql`ended_at IS NULL`,
-      ({ events, status }: Pick<RunRecord, "events" | "status">) => ({ events, isParked: status === "parked" })
+      ({ batches, events, status }: Pick<RunRecord, "events" | "status"> & { batches: number | null }) => ({
+        events,
+        isParked: status === "parked",
+        feedBatches: batches ?? undefined
+      })
     ),
     orphansOf: (key, limit) =>
       Effect.map(
@@ -136,6 +141,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
         ({ name }) => name
       ),
     ...entryMethods(dialect),
+    ...feedMethods(dialect),
     ...hookMethods(dialect),
     ...lineMethods(dialect),
     ...outboxMethods(dialect),

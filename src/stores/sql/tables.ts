@@ -5,6 +5,7 @@ import * as Struct from "effect/Struct"
 import { shortHash } from "../../internal/ids.ts"
 import type { OutboxReport } from "../../runtime/contract/outboxes.ts"
 import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
+import type { BatchRow } from "../../runtime/engine/store/feeds.ts"
 import { nameOfTarget, type PauseRow } from "../../runtime/engine/store/pauses.ts"
 import {
   type LimitedQueue,
@@ -159,6 +160,15 @@ export const all = {
     value: text((entry) => entry.value),
     released_at: millis((entry) => entry.releasedAt ?? null)
   } satisfies Columns<EntryRow & { run: string }>,
+  feed_batches: {
+    ...numbered,
+    step: integer((batch) => batch.step),
+    attempt: integer((batch) => batch.attempt),
+    task: integer((batch) => batch.task),
+    serial: integer((batch) => batch.serial),
+    bytes: integer((batch) => batch.bytes),
+    text: text((batch) => batch.text)
+  } satisfies Columns<BatchRow>,
   senders: {
     name: text((receipt) => receipt.sender),
     settled_below: text((receipt) => receipt.settledBelow)

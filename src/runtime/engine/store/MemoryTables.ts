@@ -5,6 +5,7 @@ import { TimeQueue } from "../../../internal/TimeQueue.ts"
 import type { Labels } from "../../model/labels.ts"
 import type { RunState, Tables, TaskState } from "./apply.ts"
 import { type EndingKey, type EndingRow, nameOfEnding, type StoredHook } from "./hooks.ts"
+import { MemoryFeeds } from "./MemoryFeeds.ts"
 import { MemoryHooks } from "./MemoryHooks.ts"
 import { MemoryLines } from "./MemoryLines.ts"
 import { MemoryQueues } from "./MemoryQueues.ts"
@@ -64,6 +65,7 @@ export class MemoryTables implements Tables {
   readonly heldTasks = new Set<TaskRow>()
   /** The queued tasks that are pinned. */
   readonly pinnedTasks = new Set<TaskRow>()
+  readonly feeds = new MemoryFeeds()
   readonly hooks = new MemoryHooks()
   readonly lines = new MemoryLines()
   readonly queues = new MemoryQueues()
@@ -135,6 +137,7 @@ export class MemoryTables implements Tables {
     for (const entry of this.records.get(row.key)!.entries?.values() ?? []) this.#removeEntry(row.key, entry)
     this.records.delete(row.key)
     this.#ids.delete(row.id)
+    this.feeds.logs.delete(row.key)
     this.hooks.eraseOutcomes(row.key)
   }
 

@@ -8,6 +8,7 @@ import type { RunFilter } from "../../contract/filter.ts"
 import type { Status } from "../../contract/views.ts"
 import type { Address } from "../../model/history.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
+import type { StoredFeeds } from "./feeds.ts"
 import type { StoredHooks } from "./hooks.ts"
 import type { Catalogs } from "./catalogs.ts"
 import type { StoredLines, Turn } from "./lines.ts"
@@ -213,6 +214,8 @@ export interface Progression {
   /** The position of its next event. */
   readonly events: number
   readonly isParked: boolean
+  /** How many batches its feeds have, if any. */
+  readonly feedBatches?: number | undefined
 }
 
 /** How a run that has an owner stands, with the first of its unread messages. */
@@ -292,7 +295,7 @@ export type ReadPage<Row = string> = (
 ) => Effect.Effect<ReadonlyArray<Row>, StoreError>
 
 /** What an engine needs from storage. */
-export interface Store extends Catalogs, Snapshots, StoredValues, StoredHooks, StoredLines {
+export interface Store extends Catalogs, Snapshots, StoredValues, StoredFeeds, StoredHooks, StoredLines {
   /** Set if it has encryption keys. */
   readonly encryption?: KeyDuties | undefined
   /** Whether other processes use it. If not, it ends together with its workers, so leases need no renewing. */

@@ -8,6 +8,7 @@ import { schedulePrefix } from "../../model/ownRuns.ts"
 import { replacedId } from "../../model/replaced.ts"
 import { keyLife } from "./entries.ts"
 import { kindOf } from "./failures.ts"
+import { appendToFeed, type FeedTables, retireAttempts } from "./feeds.ts"
 import type { EndingKey, EndingRow, StoredHook } from "./hooks.ts"
 import { holdsLine, isInLine, join, keepFirstAttempt, leaveIfDone, type Lines, rejoin } from "./lines.ts"
 import { type Notice, ofMessage } from "./notices.ts"
@@ -70,6 +71,7 @@ export type TaskState = Mutable<
 
 /** The rows of a store, as a batch of writes sees them. */
 export interface Tables {
+  readonly feeds: FeedTables
   readonly lines: Lines
   run(key: string): RunState | undefined
   runWithId(id: string): RunState | undefined
@@ -83,7 +85,7 @@ export interface Tables {
   failureChanged(run: RunState): void
   /** Makes orphans of the attached children of a run that has just ended, unless they have ended too. */
   orphanChildren(run: RunState): void
-  /** Removes a run with its history, messages, entries and followers. */
+  /** Removes a run with its history, messages, entries, feeds and followers. */
   removeRun(run: RunState): void
   addEvent(run: RunState, position: number, event: string): void
   /** Does what `AdvanceRun.forget` says. */
@@ -274,6 +276,7 @@ const reopen = (tables: Tables, root: RunState, write: ReopenRun): boolean => {
   for (const { deadline, event, key } of all) {
     const run = tables.run(key)!
     tables.addEvent(run, run.events++, event)
+    retireAttempts(tables, key)
     tables.reviseRun(run, { deadline, isOrphaned: false, isDismissed: undefined })
     setFailure(tables, run, null)
     run.row = { ...run.row, status: "running", endedAt: null, detail: null }
@@ -475,6 +478,8 @@ export const apply = (tables: Tables, write: Write): boolean => {
       return advance(tables, run, write)
     case "Post":
       return postFromOutside(tables, run, write)
+    case "AppendToFeed":
+      return appendToFeed(tables, run, write)
     case "EndRun":
       return endFromOutside(tables, run, write)
     case "DismissRun":

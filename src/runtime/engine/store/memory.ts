@@ -125,7 +125,9 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
       byKey(keys, (run) => (run.claim === null || run.row.endedAt !== null ? undefined : unreadOf(tables, run))),
     progressions: (keys) =>
       byKey(keys, ({ events, row }) =>
-        row.endedAt === null ? { events, isParked: row.status === "parked" } : undefined
+        row.endedAt === null
+          ? { events, isParked: row.status === "parked", feedBatches: tables.feeds.logs.get(row.key)?.length }
+          : undefined
       ),
     orphansOf: (key, limit) =>
       Effect.sync(() =>
@@ -140,6 +142,7 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
       ),
     ...memoryListings(tables),
     ...memoryValues(tables),
+    ...tables.feeds.methods,
     ...tables.hooks.methods,
     ...tables.lines.methods,
     entries: (key, kinds, name) =>

@@ -21,6 +21,8 @@ export type Notice =
   | { readonly _tag: "Settled"; readonly key: string; readonly outcome?: () => string }
   /** A run that has a follower has new events. */
   | { readonly _tag: "Advanced"; readonly key: string }
+  /** A run's feeds have a new batch. */
+  | { readonly _tag: "Fed"; readonly key: string }
   /** A run has a new state or answer with this name. */
   | { readonly _tag: "Published"; readonly key: string; readonly name: string }
   /** A rescuer has something to end or to interrupt at this time. */
@@ -33,7 +35,7 @@ export type Topic = "work" | "runs"
 
 /** The topic of a notice. */
 export const topicOf = ({ _tag }: Notice): Topic =>
-  _tag === "Settled" || _tag === "Published" || _tag === "Advanced" ? "runs" : "work"
+  _tag === "Settled" || _tag === "Published" || _tag === "Advanced" || _tag === "Fed" ? "runs" : "work"
 
 /** Is given notices, soon after their commit. `isOwn` is set if that was made in this process. */
 export type Listener = (notices: ReadonlyArray<Notice>, isOwn?: boolean) => void

@@ -13,6 +13,7 @@ export const sites = [
   "specs",
   "checkpoints",
   "entries",
+  "feeds",
   "details",
   "endings"
 ] as const
@@ -26,6 +27,7 @@ export const placeOf = {
   spec: (task: number): string => `task ${task}`,
   checkpoint: (task: number): string => `checkpoint ${task}`,
   entry: ({ kind, name }: Pick<EntryRow, "kind" | "name">): string => `${kind} ${name}`,
+  feedBatch: (step: number, task: number, serial: number): string => `feed ${step} ${task} ${serial}`,
   detail: (hasEnded: boolean): string => (hasEnded ? "outcome" : "parked")
 }
 

@@ -1,6 +1,7 @@
 // Each write is accepted or refused whole, and on its own. Those in one batch are applied in order.
 import type { EndStatus } from "../../decider/outcome.ts"
 import type { PauseRow } from "./pauses.ts"
+import type { AppendToFeed } from "./feeds.ts"
 import type { EndingKey } from "./hooks.ts"
 import type { NewReceipt } from "./receipts.ts"
 import type { Claim, EntryKey, EntryRow, FailureRow, RunRow, SignalHead, TallyRow, TaskRow } from "./Store.ts"
@@ -290,6 +291,7 @@ export type Write =
   | Post
   | EndTask
   | Beat
+  | AppendToFeed
   | EndTrial
   | DeferTask
   | BeginPause
