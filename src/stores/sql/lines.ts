@@ -24,7 +24,7 @@ export interface NamedLines {
 export const linesIn = (writes: ReadonlyArray<Write>): NamedLines => {
   const [locked, joined] = [new Set<string>(), new Set<string>()]
   for (const write of writes) {
-    if (write._tag === "CreateRun" && write.run.turn) joined.add(write.run.turn.line)
+    if (write._tag === "CreateRun" && write.run.inLine) joined.add(write.run.inLine.line)
     if (write._tag === "AdvanceRun" && write.ending && write.line !== undefined) locked.add(write.line)
   }
   return { locked: new Set([...locked, ...joined]), joined }
@@ -104,7 +104,7 @@ export class LineChanges implements Lines {
   }
 
   moved(run: RunState, from: number | null): void {
-    this.#asked.locked.add(run.row.turn!.line)
+    this.#asked.locked.add(run.row.inLine!.line)
     this.#runs.moved(run, from)
     this.movedRuns.add(run)
   }
@@ -136,7 +136,7 @@ export const lineMethods = (dialect: Dialect): StoredLines => {
       const rows = sql<{ key: string; waiting: number }>`SELECT * FROM (
           SELECT key, (SELECT CAST(count(*) AS integer) - 1 ${runsOf(sql`head.line`)}) AS waiting FROM ${table("runs")} AS head
           WHERE line_place IS NOT NULL AND ended_at IS NOT NULL AND status || '' IN ('failed', 'timedOut') AND dismissed = 0
-            AND ${sql.literal(dialect.isServer ? "CAST(CAST(turn AS json) ->> 'holdsOnFailure' AS boolean)" : "turn ->> 'holdsOnFailure'")}
+            AND ${sql.literal(dialect.isServer ? "CAST(CAST(line_terms AS json) ->> 'holdsOnFailure' AS boolean)" : "line_terms ->> 'holdsOnFailure'")}
         ) AS held WHERE waiting > 0 ORDER BY waiting DESC, key LIMIT ${limit}`
       return Effect.map(dialect.read({ rows }), (found) => found.rows.map((row) => ({ ...row })))
     }

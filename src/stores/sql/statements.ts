@@ -96,10 +96,10 @@ const runs = {
   revise: update("runs", runKey, Struct.pick(Tables.runRow, ["id", "deadline", "orphaned", "dismissed", "attached"])),
   save: update("runs", runKey, Tables.runState),
   saveWithFailure: update("runs", runKey, { ...Tables.runState, ...Tables.runFailure }),
-  saveWithTurn: update("runs", runKey, {
+  saveInLine: update("runs", runKey, {
     ...Tables.runState,
     ...Tables.runFailure,
-    ...Tables.runTurn,
+    ...Tables.runInLine,
     deadline: Tables.runRow.deadline
   }),
   grow: update("runs", runKey, Struct.pick(Tables.runState, ["events"])),
@@ -176,7 +176,7 @@ export const toParts = (changes: Changes): Array<Part> => {
     part(runs.revise, [...changes.revisedRuns]),
     part(runs.save, changed),
     part(runs.saveWithFailure, failed),
-    part(runs.saveWithTurn, moved),
+    part(runs.saveInLine, moved),
     part(runs.grow, grown),
     part(runs.insert, created),
     part(orphanChildren, changes.endedParents),

@@ -3,7 +3,7 @@ import * as Predicate from "effect/Predicate"
 import * as Struct from "effect/Struct"
 import type { ClaimedRun, ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { RecordOf } from "./columns.ts"
-import { type RunRecord, type RunRowRecord, toParent, toRun, toTurn } from "./rows.ts"
+import { type RunRecord, type RunRowRecord, toParent, toRun, readLinePlace } from "./rows.ts"
 import * as Tables from "./tables.ts"
 import { toUnread, type UnreadRecord } from "./unread.ts"
 
@@ -19,7 +19,7 @@ export const newRunColumns = Struct.pick(Tables.runRow, [
   "fairness",
   "line",
   "line_place",
-  "turn",
+  "line_terms",
   "parent",
   "parent_task",
   "attached"
@@ -57,7 +57,7 @@ export const fromNewRun = (
     priority: record.priority,
     fairness: record.fairness,
     failure: null,
-    turn: toTurn(record),
+    inLine: readLinePlace(record),
     parent: toParent(record)
   },
   token: claim.token,

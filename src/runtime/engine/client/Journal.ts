@@ -60,7 +60,7 @@ const worthwhile = 16
 
 /** The starts of one line keep their order as the writes of one run do. */
 const keyOf = (write: Write): string =>
-  write._tag === "CreateRun" ? (write.run.turn?.line ?? write.run.key) : "key" in write ? write.key : ""
+  write._tag === "CreateRun" ? (write.run.inLine?.line ?? write.run.key) : "key" in write ? write.key : ""
 
 /** Splits a queue into the next batch and the rest. A run's write does not pass an earlier one that is `underWay`. */
 const split = (

@@ -103,7 +103,7 @@ export const expire = Effect.fnUntraced(function* (
   const facts = yield* factsOf(run, snapshot, events.length !== 1)
   const timedOut: Outcome = { _tag: "Aborted", reason: { _tag: "TimedOut", timeout }, ...facts }
   if (started === undefined || !rulesOf(started).cancelsOnTimeout) return yield* endWith(timedOut)
-  const countedFrom = Math.max(lastResumedAt(events) ?? started.startAt ?? started.at, run.turn?.dueAt ?? 0)
+  const countedFrom = Math.max(lastResumedAt(events) ?? started.startAt ?? started.at, run.inLine?.dueAt ?? 0)
   const [at, hasHadGrace] = [yield* storeNow, deadline > countedFrom + timeout + timeoutGrace / 2]
   const grace = hasHadGrace ? yield* graceAfterPauses(run, at) : timeoutGrace
   if (grace === 0) return yield* endWith({ ...terminatedAfterGrace(timeout), ...facts })

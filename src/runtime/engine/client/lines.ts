@@ -14,8 +14,8 @@ import type { Services } from "./services.ts"
 export const placeOf = Effect.fnUntraced(function* (
   run: RunRow
 ): Effect.fn.Return<LiveState["place"], WorkflowError, Services> {
-  if (run.turn === undefined) return undefined
-  const { dueAt, isWaiting, line: name, place } = run.turn
+  if (run.inLine === undefined) return undefined
+  const { dueAt, isWaiting, line: name, place } = run.inLine
   const line = place === null ? undefined : yield* brieflyFor(run.id, (store) => store.line(name, place))
   const own = isWaiting ? {} : { dueAt }
   if (line?.first === run.key) return { ...own, waiting: line.size - 1, ...(holdsLine(run) && { holds: true }) }
@@ -36,10 +36,10 @@ export const heldLines: Effect.Effect<Array<HeldLine>, StoreError, Services> = E
 export const inSequence = (writes: ReadonlyArray<CreateRun>): Array<CreateRun> => {
   const latest = new Map<string, string>()
   return writes.map((write) => {
-    const { key, turn } = write.run
-    if (turn === undefined) return write
-    const after = latest.get(turn.line)
-    latest.set(turn.line, key)
+    const { key, inLine } = write.run
+    if (inLine === undefined) return write
+    const after = latest.get(inLine.line)
+    latest.set(inLine.line, key)
     return after === undefined ? write : { ...write, after }
   })
 }

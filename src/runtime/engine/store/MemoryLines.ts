@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import type { RunState } from "./apply.ts"
 import { holdsLine, type Lines, type StoredLines } from "./lines.ts"
 
-const placeOf = ({ row }: RunState): number => row.turn!.place!
+const placeOf = ({ row }: RunState): number => row.inLine!.place!
 
 /** Runs by their lines and places: all those of the memory store, or those that a batch has locked. */
 export class MemoryLines implements Lines {
@@ -17,7 +17,7 @@ export class MemoryLines implements Lines {
   }
 
   moved(run: RunState, from: number | null): void {
-    const { line, place } = run.row.turn!
+    const { line, place } = run.row.inLine!
     if (place === from) return
     const runs = this.#byName.get(line) ?? []
     if (from !== null) runs.splice(runs.indexOf(run), 1)

@@ -8,7 +8,7 @@ import type { RunState, Tables } from "./apply.ts"
 import type { RunRow } from "./Store.ts"
 
 /** A run's part in a line. */
-export interface Turn {
+export interface LinePlace {
   readonly line: string
   /** Places rise along a line. A run has none before it is stored, and none once it has left. */
   readonly place: number | null
@@ -24,7 +24,7 @@ export interface Turn {
 export interface Lines {
   first(line: string): RunState | undefined
   last(line: string): RunState | undefined
-  /** Is told that a run's turn has changed, and which place the run had before. `saveRun` follows. */
+  /** Is told that a run's `inLine` has changed, and which place the run had before. `saveRun` follows. */
   moved(run: RunState, from: number | null): void
 }
 
@@ -44,13 +44,13 @@ export interface StoredLines {
   readonly heldLines: (limit: number) => Effect.Effect<ReadonlyArray<{ key: string; waiting: number }>, StoreError>
 }
 
-/** The turn of a run that is about to be stored. */
-export const turnOf = (
+/** The place of a run that is about to be stored. */
+export const toLinePlace = (
   line: string,
   holdsOnFailure: boolean,
   { delay, timeout }: Pick<StartRequest, "delay" | "timeout">,
   at: number
-): Turn => ({
+): LinePlace => ({
   line,
   place: null,
   isWaiting: true,
@@ -60,26 +60,26 @@ export const turnOf = (
 })
 
 /** Whether a run has a place in a line. */
-export const isInLine = ({ turn }: RunRow): boolean => turn !== undefined && turn.place !== null
+export const isInLine = ({ inLine }: RunRow): boolean => inLine !== undefined && inLine.place !== null
 
 /** Whether a run has failed, and keeps its line waiting for an operator. */
 export const holdsLine = (row: RunRow): boolean =>
-  isInLine(row) && row.turn!.holdsOnFailure && failedStatuses.includes(row.status) && !row.isDismissed
+  isInLine(row) && row.inLine!.holdsOnFailure && failedStatuses.includes(row.status) && !row.isDismissed
 
-const move = (tables: Tables, run: RunState, changes: Partial<Turn>, deadline = run.row.deadline): void => {
-  const turn = run.row.turn!
-  run.row = { ...run.row, deadline, turn: { ...turn, ...changes } }
-  tables.lines.moved(run, turn.place)
+const move = (tables: Tables, run: RunState, changes: Partial<LinePlace>, deadline = run.row.deadline): void => {
+  const inLine = run.row.inLine!
+  run.row = { ...run.row, deadline, inLine: { ...inLine, ...changes } }
+  tables.lines.moved(run, inLine.place)
   tables.saveRun(run)
 }
 
 /** Makes the first run of a line due, unless it has had its turn. An orphan is about to be terminated, so it never begins. */
-const giveTurn = (tables: Tables, line: string, at: number): void => {
+const releaseFirst = (tables: Tables, line: string, at: number): void => {
   const run = tables.lines.first(line)
-  if (!run?.row.turn!.isWaiting || run.row.isOrphaned || run.row.endedAt !== null) return
-  const { taskList, turn } = run.row
-  const dueAt = Math.max(at, turn!.dueAt)
-  const deadline = turn!.timeout === null ? null : dueAt + turn!.timeout
+  if (!run?.row.inLine!.isWaiting || run.row.isOrphaned || run.row.endedAt !== null) return
+  const { taskList, inLine } = run.row
+  const dueAt = Math.max(at, inLine!.dueAt)
+  const deadline = inLine!.timeout === null ? null : dueAt + inLine!.timeout
   // A message, such as a cancellation, does not wait for the end of a delay.
   run.wakeAt = run.posted > run.read ? at : dueAt
   move(tables, run, { isWaiting: false, dueAt }, deadline)
@@ -93,35 +93,35 @@ export const leaveIfDone = (tables: Tables, run: RunState, at: number): void => 
   if (!isInLine(row) || row.endedAt === null || holdsLine(row)) return
   for (const task of tables.tasks(row.key)) if (task.claim !== null) return
   move(tables, run, { place: null })
-  giveTurn(tables, row.turn!.line, at)
+  releaseFirst(tables, row.inLine!.line, at)
 }
 
-const wait = (tables: Tables, run: RunState, place: number, changes?: Partial<Turn>): void => {
+const wait = (tables: Tables, run: RunState, place: number, changes?: Partial<LinePlace>): void => {
   run.wakeAt = null
   move(tables, run, { ...changes, place, isWaiting: true }, null)
 }
 
-const endOf = (tables: Tables, line: string): number => (tables.lines.last(line)?.row.turn!.place ?? 0) + 1
+const endOf = (tables: Tables, line: string): number => (tables.lines.last(line)?.row.inLine!.place ?? 0) + 1
 
 /** Puts a new run at the end of its line, or in the place of the run that has held that line and whose id it has taken. */
 export const join = (tables: Tables, run: RunState, holder: RunState | undefined): void => {
-  const { startedAt, turn } = run.row
-  if (turn !== undefined) {
-    const place = holder?.row.turn!.line === turn.line ? holder.row.turn!.place : null
+  const { startedAt, inLine } = run.row
+  if (inLine !== undefined) {
+    const place = holder?.row.inLine!.line === inLine.line ? holder.row.inLine!.place : null
     // The holder stays ahead for as long as an attempt of it may still run.
     if (place !== null) move(tables, holder!, { place: place - 1 })
-    wait(tables, run, place ?? endOf(tables, turn.line))
-    giveTurn(tables, turn.line, startedAt)
+    wait(tables, run, place ?? endOf(tables, inLine.line))
+    releaseFirst(tables, inLine.line, startedAt)
   }
   if (holder !== undefined) leaveIfDone(tables, holder, startedAt)
 }
 
 /** Puts a resumed run at the end of its line, unless it has kept its place. */
 export const rejoin = (tables: Tables, run: RunState, at: number): void => {
-  const { deadline, turn } = run.row
-  if (turn === undefined || turn.place !== null) return
-  wait(tables, run, endOf(tables, turn.line), { timeout: deadline === null ? null : deadline - at })
-  giveTurn(tables, turn.line, at)
+  const { deadline, inLine } = run.row
+  if (inLine === undefined || inLine.place !== null) return
+  wait(tables, run, endOf(tables, inLine.line), { timeout: deadline === null ? null : deadline - at })
+  releaseFirst(tables, inLine.line, at)
 }
 
 /** A worker that has begun a job's attempt learns within a second that the job has ended. Others wait so long for its report. */

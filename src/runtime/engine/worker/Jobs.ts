@@ -158,7 +158,7 @@ export class Jobs {
       const started: EventOf<"RunStarted"> = JSON.parse(first!)
       if (started.format !== currentFormat || holdsSecret(started.payload)) return undefined
       const { isEncrypted, newId, policyOf } = this.#parts.runs.defaults
-      const due = run.turn ? { ...started, at: run.turn.dueAt } : started
+      const due = run.inLine ? { ...started, at: run.inLine.dueAt } : started
       const open = toOpenActivity(1, callOfJob(due, { taskList: run.taskList, policyOf, newId }))
       const { labels, trace, workflow } = started
       return { open, spec: toSpec({ runId: run.id, workflow, labels, trace, refusesSecrets: !isEncrypted }, open) }

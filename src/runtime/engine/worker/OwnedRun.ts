@@ -185,7 +185,7 @@ export class OwnedRun {
 
   get #options(): ExecutionOptions {
     const { executionOptions, fibers, self, spinning } = this.#owner
-    const { id: runId, key: seed, taskList, turn, workflow } = this.stored.row
+    const { id: runId, key: seed, taskList, inLine, workflow } = this.stored.row
     const code = self.registry.workflows.get(workflow)
     // The fiber that has halted the body is still in the middle of an operation, so the write waits a turn.
     const onHalt = (): void => fibers.fork(Effect.map(Effect.yieldNow, () => this.#wake()))
@@ -197,7 +197,7 @@ export class OwnedRun {
       runId,
       seed,
       taskList,
-      dueAt: turn?.dueAt,
+      dueAt: inLine?.dueAt,
       onHalt,
       maxBlock: () => spinning.budgetOf(this.stored)
     }

@@ -85,7 +85,7 @@ export class StoredRun {
       _tag: "AdvanceRun",
       key: this.row.key,
       taskList: this.row.taskList,
-      line: this.row.turn?.line,
+      line: this.row.inLine?.line,
       worker: id,
       token: this.token,
       at,

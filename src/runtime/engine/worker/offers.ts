@@ -25,7 +25,7 @@ const offerFor = (parts: Effect.Success<typeof needs>, created: CreateRun): Offe
   const handlers = run.job ? registry.activities : registry.workflows
   if (!lease.isOpen || run.taskList !== settings.taskList || !handlers.has(run.workflow)) return undefined
   // Only the store knows whether it is a run's turn.
-  if (run.turn !== undefined || (run.job && pauses.covers(run.workflow))) return undefined
+  if (run.inLine !== undefined || (run.job && pauses.covers(run.workflow))) return undefined
   const terms = needsSlot ? intake.promise(run) : "withoutSlot"
   if (terms === undefined) return undefined
   const [claim, hasSlot, { term }] = [self.newClaim(), terms === "withSlot", lease]
