@@ -75,7 +75,7 @@ const format3 = {
       attempt_started_at: "double precision",
       line: "text",
       line_place: "double precision",
-      turn: "text",
+      line_terms: "text",
       followed_until: "double precision"
     },
     messages: { signal: "text", request: "integer", signal_key: "text", sent_at: "double precision" },

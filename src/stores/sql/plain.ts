@@ -59,7 +59,7 @@ const isPlain = (write: Write): write is CreateRun | AdvanceRun | EndTask => {
   if (write._tag === "CreateRun")
     return (
       write.run.parent === null &&
-      write.run.turn === undefined &&
+      write.run.inLine === undefined &&
       !(write.replaces || write.message || write.receipt || write.answers || write.isRepeat)
     )
   if (write._tag === "EndTask") return write.token !== null && write.seen === null && !write.hasLimit

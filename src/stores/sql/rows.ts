@@ -1,7 +1,7 @@
 // Turns the records that a SELECT gives into the engine's rows. Each result is `Required`, so that even an optional
 // field cannot be left without a column.
 import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
-import type { Turn } from "../../runtime/engine/store/lines.ts"
+import type { LinePlace } from "../../runtime/engine/store/lines.ts"
 import type {
   Claim,
   FirstAttempt,
@@ -43,9 +43,13 @@ const toClaim = ({ token, worker }: RecordOf<typeof Tables.claim>): Required<Cla
 export const toParent = (row: Pick<RunRecord, "parent" | "parent_task" | "attached">): Required<Parent> | null =>
   row.parent === null ? null : { key: row.parent, task: row.parent_task!, attached: row.attached === 1 }
 
-/** A run's turn, if it was started in a line. */
-export const toTurn = ({ line, line_place: place, turn }: RecordOf<typeof Tables.runTurn>): Turn | undefined =>
-  line === null ? undefined : Object.assign(JSON.parse(turn!), { line, place })
+/** A run's place, if it was started in a line. */
+export const readLinePlace = ({
+  line,
+  line_place: place,
+  line_terms: terms
+}: RecordOf<typeof Tables.runInLine>): LinePlace | undefined =>
+  line === null ? undefined : Object.assign(JSON.parse(terms!), { line, place })
 
 /** A run as the engine sees it. */
 export const toRun = (row: RunRowRecord): Required<RunRow> => ({
@@ -65,7 +69,7 @@ export const toRun = (row: RunRowRecord): Required<RunRow> => ({
   priority: row.priority,
   fairness: row.fairness,
   failure: row.failure === null ? null : { kind: row.failure, at: row.failed_at!, since: row.failing_since! },
-  turn: toTurn(row),
+  inLine: readLinePlace(row),
   parent: toParent(row)
 })
 

@@ -39,11 +39,13 @@ export const runFailure = {
   failing_since: millis(({ row }) => row.failure?.since ?? null)
 } satisfies Columns<RunState>
 
-/** The columns of `runs` that hold its turn. `turn` has the fields that no index needs, as JSON. */
-export const runTurn = {
-  line: text(({ row }) => row.turn?.line ?? null),
-  line_place: float(({ row }) => row.turn?.place ?? null),
-  turn: text(({ row }) => (row.turn ? JSON.stringify({ ...row.turn, line: undefined, place: undefined }) : null))
+/** The columns of `runs` that hold its place in a line. `line_terms` has the fields that no index needs, as JSON. */
+export const runInLine = {
+  line: text(({ row }) => row.inLine?.line ?? null),
+  line_place: float(({ row }) => row.inLine?.place ?? null),
+  line_terms: text(({ row }) =>
+    row.inLine ? JSON.stringify({ ...row.inLine, line: undefined, place: undefined }) : null
+  )
 } satisfies Columns<RunState>
 
 /** The columns of `runs` that make up a `RunRow`. */
@@ -66,7 +68,7 @@ export const runRow = {
   orphaned: integer(({ row }) => Number(row.isOrphaned)),
   dismissed: integer(({ row }) => (row.isDismissed ? 1 : 0)),
   detail: text(({ row }) => row.detail),
-  ...runTurn,
+  ...runInLine,
   ...runFailure
 } satisfies Columns<RunState>
 

@@ -9,7 +9,7 @@ import { inLines, lineOf } from "../../model/line.ts"
 import { inherit } from "../../model/precedence.ts"
 import type { StartRequest } from "../../model/Starter.ts"
 import { type StoreError, WorkflowError } from "../../model/WorkflowError.ts"
-import { turnOf } from "../store/lines.ts"
+import { toLinePlace } from "../store/lines.ts"
 import { rankOf } from "../store/queues.ts"
 import type { Parent, RunRow } from "../store/Store.ts"
 import type { CreateRun } from "../store/writes.ts"
@@ -91,7 +91,7 @@ export const toCreateRun = (request: StartRequest, origin: Origin, replaces: Run
       failure: null,
       isOrphaned: false,
       parent: parent?.link ?? null,
-      ...(inOrder && { turn: turnOf(lineOf(inOrder), inOrder.onFailure === "hold", request, at) })
+      ...(inOrder && { inLine: toLinePlace(lineOf(inOrder), inOrder.onFailure === "hold", request, at) })
     },
     event: JSON.stringify(event),
     claim: null,
@@ -204,7 +204,7 @@ const createPart = Effect.fnUntraced(function* (
     return tries > 1 ? Effect.andThen(checkRepeat(runs[index]!), found) : found
   }
   const refused = accepted.flatMap((isNew, index) => (isNew ? [] : index))
-  const byLine = Map.groupBy(refused, (index) => runs[index]!.turn?.line ?? index)
+  const byLine = Map.groupBy(refused, (index) => runs[index]!.inLine?.line ?? index)
   yield* Effect.forEach(byLine.values(), (indexes) => Effect.forEach(indexes, find), { concurrency: 200 })
   return runs
 })

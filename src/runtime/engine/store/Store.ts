@@ -11,7 +11,7 @@ import type { StoreError } from "../../model/WorkflowError.ts"
 import type { StoredFeeds } from "./feeds.ts"
 import type { StoredHooks } from "./hooks.ts"
 import type { Catalogs } from "./catalogs.ts"
-import type { StoredLines, Turn } from "./lines.ts"
+import type { StoredLines, LinePlace } from "./lines.ts"
 import type { Listener, Topic } from "./notices.ts"
 import type { PauseRow } from "./pauses.ts"
 import type { Rank } from "./queues.ts"
@@ -76,7 +76,7 @@ export interface RunRow extends Rank {
   /** It has failed or timed out, and an operator has dismissed that or a new run has taken its id. */
   readonly isDismissed?: true | undefined
   /** Set if it was started in a line. */
-  readonly turn?: Turn | undefined
+  readonly inLine?: LinePlace | undefined
 }
 
 /** A worker's claim on a run or a task. A write that brings another fencing token is refused. */

@@ -142,7 +142,7 @@ const post = (tables: Tables, run: RunState, message: NewMessage, at: number): b
   if (run.row.endedAt !== null) return false
   if (message.isCancel) withhold(tables, run, at)
   tables.addMessage(run, ++run.posted, message)
-  if (!run.row.turn?.isWaiting) run.wakeAt = Math.min(run.wakeAt ?? at, at)
+  if (!run.row.inLine?.isWaiting) run.wakeAt = Math.min(run.wakeAt ?? at, at)
   run.isNew = false
   tables.saveRun(run)
   tables.notify(ofMessage(run.row.key, run.row.taskList, run.claim?.worker ?? null, at))
