@@ -6,6 +6,8 @@ import { sealNote } from "../connection/codec.ts"
 import { isMissing } from "../connection/failures.ts"
 import { findRun, firstRunIdOf, translate } from "../reading/inspect.ts"
 import { callFor, type Link, unlessMissing } from "../connection/link.ts"
+import { notifyEnded } from "./lines.ts"
+import { lineIn } from "../protocol/lineProtocol.ts"
 import { cancelSignal } from "../protocol/resumeOrder.ts"
 
 /** Asks a run to stop. Temporal passes on only a run's first cancellation, which a resume may have voided. */
@@ -45,6 +47,7 @@ export const terminate = Effect.fnUntraced(function* (
   const reason = note && sealNote(link.keyring, note)
   const handle = link.client.workflow.getHandle(id, undefined, { firstExecutionRunId: firstRunIdOf(found) })
   const sent = yield* unlessMissing(callFor(link, id, () => handle.terminate(reason)))
+  if (sent !== undefined) yield* notifyEnded(link, lineIn(found.memo), { id, runId })
   if (sent === undefined || firstRunIdOf(found) === runId) return sent !== undefined
   // A run must be terminated even by a process that cannot read it.
   const unfollowed = yield* Effect.orElseSucceed(

@@ -12,6 +12,8 @@ import type { EngineService, ResumeRequest } from "../../runtime/contract/servic
 import type { RunSummary } from "../../runtime/contract/views.ts"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { askWorker } from "./askWorker.ts"
+import { forEachInOrder, joinIfOpen } from "./lines.ts"
+import { lineIn } from "../protocol/lineProtocol.ts"
 import { isReserved, whileClaimed } from "../reading/claims.ts"
 import { describeOne, findRun, firstRunIdOf, translate } from "../reading/inspect.ts"
 import { callFor, type Link, unlessMissing } from "../connection/link.ts"
@@ -77,6 +79,8 @@ const plan = Effect.fnUntraced(function* (link: Link, id: string, request: Resum
 
 type Planned = ResumePlan<Run, NativePoint>[number]
 
+const lineOf = ({ run }: Planned): string | undefined => lineIn(run.found.memo)
+
 /** Milliseconds by which each descendant lengthens the claim of its root. */
 const timePerDescendant = 200
 
@@ -111,7 +115,7 @@ const reset = Effect.fnUntraced(function* (
       reason: toReason({ advances, at, inputs, step, ...(policy && { policy }), ...(isAlone && { isAlone }) })
     })
   const before = Effect.forEach(generationsBelow([planned!], descendants), (generation) =>
-    Effect.forEach(generation, (each) => reset(link, [each], { isAlone: false, policy }), { concurrency: 20 })
+    forEachInOrder(generation, lineOf, (each) => reset(link, [each], { isAlone: false, policy }), 20)
   )
   const hasMovedOn = Effect.map(latestOf(link, id, key), (latest) => latest.key !== key)
   const sendOnce = (claimed: Link): Effect.Effect<unknown, WorkflowError> =>
@@ -126,6 +130,7 @@ const reset = Effect.fnUntraced(function* (
   const isSent = yield* whileClaimed(link, run.found, "resume", unlessReserved, descendants.length * timePerDescendant)
   const isReplaced = isSent === undefined ? (yield* latestOf(link, id, key)).isReplaced : !isSent
   if (isReplaced) return yield* notResumable(id, replaced)
+  if (lineOf(planned!)) yield* joinIfOpen(link, yield* findRun(link, id))
 })
 
 const resume = Effect.fnUntraced(function* (link: Link, id: string, { policy, ...request }: ResumeRequest) {

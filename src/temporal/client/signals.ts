@@ -11,6 +11,7 @@ import { isKeyless, type SignalRequest, type StartRequest } from "../../runtime/
 import { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { unlessTaken } from "../connection/failures.ts"
 import { noRoomInHistory } from "./headroom.ts"
+import { joinAsAsked } from "./lines.ts"
 import { whileClaimed } from "../reading/claims.ts"
 import { findRun, translate } from "../reading/inspect.ts"
 import { callFor, type Link, unlessMissing } from "../connection/link.ts"
@@ -160,6 +161,7 @@ export const startOrSignal = Effect.fnUntraced(function* (
   const sent = yield* found ? whileClaimed(link, found, "restart", send) : send(link)
   if (sent === undefined) return yield* startOrSignal(link, start, request, trace)
   const { signaledRunId } = sent
+  yield* joinAsAsked(link, start, { id, runId: signaledRunId })
   if (!isKeyless(request)) yield* checkKey(link, id, signaledRunId, { signal, value, key })
   return signaledRunId
 })

@@ -25,6 +25,8 @@ export interface Admission {
   readonly admit: (input: AttemptInput, onLapse: () => void) => Effect.Effect<Admitted, never, Scope.Scope>
   /** Waits until this worker should serve the gates. That takes a sandbox, so a worker that meets none never does. */
   readonly awaitGates: Effect.Effect<void>
+  /** Ends that wait. */
+  readonly needGates: Effect.Effect<unknown>
   readonly innerPauses: InnerPauses
 }
 
@@ -61,6 +63,7 @@ export const makeAdmission = Effect.fnUntraced(function* (
     isFree: ({ scheduled: { activity, limit } }) =>
       limit === undefined && (isOwnActivity(activity) || pauses.allows(activity)),
     admit,
+    needGates: Deferred.succeed(hasMetGate, undefined),
     innerPauses: pauses.inner,
     awaitGates: Effect.raceFirst(Deferred.await(hasMetGate), awaitUnservedGate(link))
   }

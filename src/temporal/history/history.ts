@@ -13,6 +13,7 @@ import type { Report } from "../../runtime/model/messages.ts"
 import { signalKeyOf } from "../../runtime/model/update.ts"
 import { ChildHistory } from "./ChildHistory.ts"
 import { attributeAdvice } from "../protocol/labels.ts"
+import { type Release, releaseSignal } from "../protocol/lineProtocol.ts"
 import { answerKey, ownSignalKey, type StoredAnswer } from "../protocol/memo.ts"
 import {
   decoded,
@@ -61,6 +62,8 @@ export class Translation {
   parked: string | undefined
   /** When it times out, unless it has Temporal's own timeout. */
   deadline: number | undefined
+  /** When it was released by its line, unless it still waits for that. */
+  dueAt: number | undefined
   /** The ids of the runs before and after this one, by `continueAsNew`. One from `startOrSignal` has a `previous` too. */
   previous: string | undefined
   next: string | undefined
@@ -80,6 +83,8 @@ export class Translation {
   readonly #workers = new Map<number, string>()
   #input: WorkflowInput = {}
   #runId = ""
+  /** The id that the latest reset has given the run. */
+  #resetId: string | undefined
   #timeoutTimer: number | undefined
   #unread: Unread | undefined
   #lastStep = 0
@@ -91,6 +96,7 @@ export class Translation {
       const at = millisOf(event.eventTime)
       this.#readRunEvent(event, at)
       this.#readResume(event, at, endings)
+      this.#readRelease(event)
       this.#readActivityEvent(event, at)
       this.#readTimerEvent(event, at, history)
       this.#readChildEvent(event, at)
@@ -149,6 +155,7 @@ export class Translation {
       this.previous = started.continuedExecutionRunId || input?.follows?.runId
       this.#input = input ?? {}
       this.deadline = deadlineOf(this.#input, at)
+      this.dueAt = input?.dueAt
       this.#children = new ChildHistory(this.#input)
       this.isDetached = input?.requested?.detached === true
       this.receipts = new Receipts(input?.receipts)
@@ -191,6 +198,16 @@ export class Translation {
     this.#lastStep = entries.reduce((last, [, each]) => ("step" in each ? Math.max(last, each.step) : last), 0)
     this.#add(...reopening(this.#steps, new Calls(this.events), resumed, voided.at(-1)!, answeredIn(this.events), at))
     this.isDetached ||= resume.order.isAlone === true
+  }
+
+  /** A reset takes the release back, and repeats the signals that were for the run before it. */
+  #readRelease(event: NativeEvent): void {
+    const { input, signalName } = event.workflowExecutionSignaledEventAttributes ?? {}
+    if (isReset(event)) [this.dueAt, this.#resetId] = [undefined, event.workflowTaskFailedEventAttributes!.newRunId!]
+    const [release] = signalName === releaseSignal ? decoded<[Release]>(input) : []
+    if (release?.runId !== (this.#resetId ?? this.#runId)) return
+    this.dueAt = release.at
+    this.deadline &&= Math.max(this.deadline, release.at + this.#input.timeout!)
   }
 
   #abortedOutcome(event: NativeEvent, at: number): Outcome | undefined {
@@ -312,7 +329,7 @@ export class Translation {
     const signal = (received ?? sent)?.signalName ?? ""
     if (received && signal === cancelSignal)
       return this.#add(...eventsFor(this.#steps, { _tag: "Cancel", at, ...toNote(String(value)) }, at, this.#drawWait))
-    if (received && signal !== discardSignal && this.receipts.take(marks?.receipt)) {
+    if (received && signal !== discardSignal && signal !== releaseSignal && this.receipts.take(marks?.receipt)) {
       const keyless = (!given || marks?.keyless) && { keyless: true }
       const request = marks?.request && { request: true }
       const input =

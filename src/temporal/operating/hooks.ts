@@ -16,7 +16,7 @@ import { countIn, joinSpans, makeSearcher, type Span } from "./endings.ts"
 import { isMissing } from "../connection/failures.ts"
 import { type Link, streamOf } from "../connection/link.ts"
 import { millisOf } from "../history/nativeEvents.ts"
-import { recordQueue } from "../connection/records.ts"
+import { recordQueue } from "../protocol/records.ts"
 
 /** What a hook's record has in its memo. It is stored. */
 interface Progress {

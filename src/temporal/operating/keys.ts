@@ -10,6 +10,8 @@ import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { keyOfPayload, payloadsIn } from "../connection/codec.ts"
 import { isMissing } from "../connection/failures.ts"
 import { type Link, streamOf } from "../connection/link.ts"
+import type { NativeEvent } from "../history/nativeEvents.ts"
+import { releaseSignal } from "../protocol/lineProtocol.ts"
 import { ownRuns } from "../reading/ownRuns.ts"
 
 /** Goes through the pages of one of Temporal's replies. */
@@ -26,19 +28,20 @@ const eachPage = Effect.fnUntraced(function* <Reply extends { readonly nextPageT
   } while (token.length > 0)
 })
 
-/** Counts the payloads in each of our histories. A search attribute, which has a `type`, is never encrypted and is left out. */
+/** Counts the payloads in each of our histories. A search attribute, which has a `type`, and a line's release are never encrypted and are left out. */
 const countHistories = (link: Link, census: Census): Effect.Effect<void, StoreError> => {
   const { options, workflowService } = link.client
   const { namespace } = options
-  const count = (history: unknown): void => {
-    for (const payload of payloadsIn(history)) if (!payload.metadata?.type) census.add(keyOfPayload(payload))
+  const count = (events: ReadonlyArray<NativeEvent>): void => {
+    const own = events.filter((event) => event.workflowExecutionSignaledEventAttributes?.signalName !== releaseSignal)
+    for (const payload of payloadsIn(own)) if (!payload.metadata?.type) census.add(keyOfPayload(payload))
   }
   const countRun = ({ runId, workflowId }: WorkflowExecutionInfo): Effect.Effect<void, StoreError> =>
     eachPage(
       link,
       (nextPageToken) =>
         workflowService.getWorkflowExecutionHistory({ namespace, execution: { workflowId, runId }, nextPageToken }),
-      ({ history }) => Effect.sync(() => count(history))
+      ({ history }) => Effect.sync(() => count(history?.events ?? []))
     ).pipe(
       Effect.catchIf(
         ({ cause }) => isMissing(cause),

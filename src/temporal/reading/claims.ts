@@ -8,7 +8,7 @@ import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { unlessTaken } from "../connection/failures.ts"
 import { callFor, type Link, unlessMissing } from "../connection/link.ts"
 import { literal } from "./query.ts"
-import { recordQueue } from "../connection/records.ts"
+import { recordQueue } from "../protocol/records.ts"
 
 /** The types of claims. One that has been terminated has served its purpose. */
 const types = { resume: "pulse/resumed", restart: "pulse/restarted" } as const

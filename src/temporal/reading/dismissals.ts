@@ -9,7 +9,7 @@ import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { isMissing, unlessTaken } from "../connection/failures.ts"
 import { callFor, type Link, unlessMissing } from "../connection/link.ts"
 import { isQuotable, literal, time } from "./query.ts"
-import { recordQueue } from "../connection/records.ts"
+import { recordQueue } from "../protocol/records.ts"
 
 const type = "pulse/dismissal"
 

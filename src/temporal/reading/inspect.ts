@@ -17,6 +17,8 @@ import { longPoll, pauseBetweenReads } from "../connection/longPolls.ts"
 import { type Awaited, awaitedKey } from "../protocol/memo.ts"
 import { decoded, millisOf, type NativeEvent, resumeIn } from "../history/nativeEvents.ts"
 import type { Beat } from "../protocol/protocol.ts"
+import { lineIn } from "../protocol/lineProtocol.ts"
+import { placeOf } from "./lines.ts"
 import { statesOf } from "./states.ts"
 import { summary } from "./summary.ts"
 
@@ -102,7 +104,7 @@ const keepsFailing = "Its workflow task keeps timing out or failing. The log of 
 /** A run as it is now, but for its dismissal. */
 export const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const found = yield* findRun(link, id)
-  const { activities, deadline, events, parked, unreadable } = yield* translate(link, id, found.runId)
+  const { activities, deadline, dueAt, events, parked, unreadable } = yield* translate(link, id, found.runId)
   const started = new Map(
     (yield* decoding(id, () => reveal(link.keyring, found.raw.pendingActivities ?? []))).flatMap((pending) =>
       pending.lastStartedTime ? [[activities.get(pending.activityId!), pending]] : []
@@ -129,9 +131,11 @@ export const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const otherReason = run.status === "parked" ? keepsFailing : started.size === 0 ? unreadable : undefined
   const reason = run.endedAt === undefined ? (parked ?? otherReason) : undefined
   const expiry = found.raw.workflowExtendedInfo?.executionExpirationTime
+  const isWaiting = dueAt === undefined && lineIn(found.memo) !== undefined
   return describeRun(reason ? { ...run, status: "parked" } : run, own, {
     now: Date.now(),
-    deadline: expiry ? millisOf(expiry) : deadline,
+    deadline: expiry ? millisOf(expiry) : isWaiting ? undefined : deadline,
+    place: yield* placeOf(link, found, dueAt),
     parked: reason,
     labels: fromKeywords(found.typedSearchAttributes.get(labelsKey)),
     states: yield* statesOf(link, found),

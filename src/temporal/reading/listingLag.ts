@@ -4,7 +4,7 @@ import * as Schedule from "effect/Schedule"
 import { StoreError } from "../../runtime/model/WorkflowError.ts"
 import type { Link } from "../connection/link.ts"
 import { literal } from "./query.ts"
-import { recordQueue } from "../connection/records.ts"
+import { recordQueue } from "../protocol/records.ts"
 
 const type = "pulse/probe"
 

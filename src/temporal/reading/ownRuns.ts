@@ -18,7 +18,7 @@ import { gateQueue } from "../protocol/gateProtocol.ts"
 import { callFor, type Link, perClient } from "../connection/link.ts"
 import { memoPrefix } from "../protocol/memo.ts"
 import { jobQueueOf, taskListOf } from "../protocol/protocol.ts"
-import { recordQueue } from "../connection/records.ts"
+import { recordQueue } from "../protocol/records.ts"
 
 type Run = Pick<WorkflowExecutionInfo, "workflowId" | "runId" | "type" | "taskQueue" | "memo">
 

@@ -5,7 +5,7 @@ import { StoreError, type WorkflowError } from "../../runtime/model/WorkflowErro
 import { describe } from "./inspect.ts"
 import { type Link, unlessMissing } from "../connection/link.ts"
 import { time } from "./query.ts"
-import { recordQueue } from "../connection/records.ts"
+import { recordQueue } from "../protocol/records.ts"
 
 const type = "pulse/parked"
 

@@ -14,6 +14,7 @@ import { keysToCarry, tooLarge, type WorkflowInput } from "../protocol/protocol.
 /** What `continueAsNew` needs of its run. */
 export interface ContinuingRun extends EndingRun {
   readonly deadline: number | undefined
+  readonly dueAt: number | undefined
   readonly entries: NativeEntries
   readonly requests: NativeRequests
   readonly signals: NativeSignals
@@ -24,7 +25,7 @@ const keysAfterOverflow = 1000
 
 /** The next run's input and memo, given the signals that go into that input and those that jobs pass on ahead of them. */
 const following = (
-  { deadline, entries, execution, requests, signals: { input, receipts } }: ContinuingRun,
+  { deadline, dueAt, entries, execution, requests, signals: { input, receipts } }: ContinuingRun,
   { payload, ...event }: EventOf<"ContinuedAsNew">,
   signals: ReadonlyArray<SignalMessage>,
   passed: ReadonlyArray<SignalMessage>
@@ -35,6 +36,7 @@ const following = (
     ...receipts.carried,
     startedAt: execution.started.at,
     deadline,
+    dueAt,
     ...(passed.length > 0 && { owed: { from: runId, count: passed.length } })
   }
   const carried = { ...event, signals, keys: [] }

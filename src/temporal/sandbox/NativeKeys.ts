@@ -25,16 +25,19 @@ export interface KeyQuestion {
 /** Its result: that the run has had the signal, or why the signal is refused. */
 export type KeyAnswer = "known" | Reason | null
 
-const ask = (room: NativeRoom, question: KeyQuestion): Promise<KeyAnswer> => {
+/** Runs one of our own activities on any worker of the run's task list, until it succeeds. */
+export const askOwnWorker = <A>(room: NativeRoom, activity: string, question: unknown): Promise<A> => {
   const { taskQueue, workflowType } = Temporal.workflowInfo()
   return room.send("activity", question, [], () =>
-    Temporal.scheduleActivity<KeyAnswer>(keyActivity, [question], {
+    Temporal.scheduleActivity<A>(activity, [question], {
       taskQueue: overdueQueueOf(taskListOf(workflowType, taskQueue)),
       retry: { maximumInterval: "10 seconds" },
       startToCloseTimeout: "1 minute"
     })
   )
 }
+
+const ask = (room: NativeRoom, question: KeyQuestion): Promise<KeyAnswer> => askOwnWorker(room, keyActivity, question)
 
 /** Sends a signal that has a key of its own, unless its run has had that. It gives the reason for a refusal. */
 export const sendKeyed = async (

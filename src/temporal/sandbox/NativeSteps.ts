@@ -11,6 +11,7 @@ import { isBuiltIn } from "../../runtime/model/builtIn.ts"
 import { currentFormat, rulesOf } from "../../runtime/model/formats/rules.ts"
 import type { Outcome } from "../../runtime/model/history.ts"
 import { runType } from "../../runtime/model/job.ts"
+import { inLines } from "../../runtime/model/line.ts"
 import type { RunInput } from "../../runtime/model/messages.ts"
 import { inherit } from "../../runtime/model/precedence.ts"
 import { signalId } from "../../runtime/model/SignalKeys.ts"
@@ -19,12 +20,14 @@ import { whyNotStarted } from "../../runtime/supervisor/deadlines.ts"
 import type { Held } from "../protocol/gateProtocol.ts"
 import { attach } from "./follower.ts"
 import { tooManyLabels } from "../protocol/labels.ts"
+import { lineIn } from "../protocol/lineProtocol.ts"
 import { patched } from "./markers.ts"
 import { NativeDigests } from "./NativeDigests.ts"
 import { sendKeyed, sendKeyedToItself } from "./NativeKeys.ts"
 import { NativeRoom, whyNotSent } from "./NativeRoom.ts"
 import type { NativeRun } from "./NativeRun.ts"
 import { NativeTimeout } from "./NativeTimeout.ts"
+import { NativePlace, OrderedStarts } from "./NativePlace.ts"
 import { heldIn, isOverdue, NativeWait, type WaitingRun } from "./NativeWait.ts"
 import {
   type AttemptInput,
@@ -62,6 +65,9 @@ export class NativeSteps {
   readonly room = new NativeRoom()
   readonly digests: NativeDigests
   readonly timeout: NativeTimeout
+  /** Set if the run is in a line. */
+  readonly place: NativePlace | undefined
+  readonly #orderedStarts = new OrderedStarts(this.room)
   /** The format that its children were started with, as far as a replay can tell. */
   readonly #childFormat: number | undefined
   readonly #salt: string | undefined
@@ -76,7 +82,8 @@ export class NativeSteps {
   readonly #scopes = new Map<number, Temporal.CancellationScope>()
   readonly #backoffs = new Map<number, Temporal.CancellationScope>()
 
-  constructor(lease: number, input: WorkflowInput, run: () => NativeRun) {
+  constructor(lease: number, input: WorkflowInput, run: () => NativeRun, isRehearsal: () => boolean) {
+    this.place = input.inOrder && new NativePlace(input, this.inbox, this.room, isRehearsal)
     this.#isJob = input.job !== undefined
     this.#salt = input.salt
     this.#childFormat = (input.continued ?? input).format
@@ -148,7 +155,8 @@ export class NativeSteps {
     const input: AttemptInput = {
       scheduled: { ...scheduled, ...(policy !== defaultPolicy && { policy }) },
       spec,
-      key: scheduled.callKey ?? this.#run().callKeyOf(open)
+      key: scheduled.callKey ?? this.#run().callKeyOf(open),
+      ...(this.place && { line: lineIn(Temporal.workflowInfo().memo) })
     }
     // A job is due before any worker has it, so part of its time in the queue may be gone.
     const since =
@@ -227,7 +235,8 @@ export class NativeSteps {
       requested,
       job,
       labels,
-      ...inherit(requested)
+      ...inherit(requested),
+      ...inLines(requested.inOrder, requested.linesAbove)
     }
     const refused = (reason: WorkflowError.Reason): RunInput => ({ _tag: "Refused", at: Date.now(), task, reason })
     const oversized = tooLarge("payload", [payload, input]) ?? tooManyLabels(labels)
@@ -258,6 +267,7 @@ export class NativeSteps {
     }
     const onStart = async (child: Temporal.ChildWorkflowHandle<Temporal.Workflow>): Promise<RunInput> => {
       const key = child.firstExecutionRunId
+      if (ordered) await ordered.finish({ id, runId: key })
       this.inbox.push({ _tag: "ChildStarted", at: Date.now(), task, key })
       const outcome = await child.result().then(
         (value) => ({ _tag: "Succeeded", value: value ?? null }) as const,
@@ -274,7 +284,9 @@ export class NativeSteps {
         return "reason" in found ? refused(found.reason) : { _tag: "ChildEnded", at: Date.now(), task, ...found }
       }, invalid)
     }
-    return start(false)
+    const ordered = this.#orderedStarts.begin(requested.inOrder)
+    if (ordered?.earlier) await ordered.earlier
+    return ordered ? start(false).finally(ordered.finish) : start(false)
   }
 
   async #signal({ requested: { key, signal, to, value }, task }: OpenSignal): Promise<RunInput> {

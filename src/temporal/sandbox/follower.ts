@@ -22,12 +22,14 @@ import {
   type SignalPlace
 } from "../protocol/resumeOrder.ts"
 
-/** They are tried until they succeed, through any outage. */
-const activities = (): FollowerActivities =>
-  Temporal.proxyActivities<FollowerActivities>({
+/** Activities that are tried until they succeed, through any outage. */
+export const persistentActivities = <Activities>(): Activities =>
+  Temporal.proxyActivities({
     startToCloseTimeout: "30 seconds",
     retry: { maximumInterval: "30 seconds" }
-  })
+  }) as Activities
+
+const activities = persistentActivities<FollowerActivities>
 
 const placed = (type: string, taskList: string): { workflowId: string; taskQueue: string } => ({
   workflowId: `${type}:${Temporal.uuid4()}`,
@@ -62,8 +64,8 @@ export const attach = async (
   return (await room.startChild(requested, [], start)).result()
 }
 
-/** Milliseconds between a follower's polls: a quarter of the time that it has waited, within these bounds. */
-const [shortestPause, longestPause] = [250, 30_000]
+/** Milliseconds between the polls of a run: a quarter of the time that has been waited for it, within bounds. */
+export const pauseAfter = (waited: number): number => Math.min(Math.max(waited / 4, 250), 30_000)
 
 /**
  * Temporal gives a parent one ending of each child, and none after the child's reset. So a resumed parent has a follower
@@ -80,7 +82,7 @@ const follow = async (given: FollowerInput, cancelled: Promise<never>): Promise<
     runId = found.runId
     if (asked) stop = "passed on"
     const waited = continuedFromExecutionRunId ? Infinity : Date.now() - runStartTime.getTime()
-    await Temporal.condition(() => stop === "asked", Math.min(Math.max(waited / 4, shortestPause), longestPause))
+    await Temporal.condition(() => stop === "asked", pauseAfter(waited))
   }
   return Temporal.continueAsNew({ ...given, runId, stop })
 }

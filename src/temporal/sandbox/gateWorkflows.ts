@@ -1,4 +1,4 @@
-// The workflows of limits and pauses. They are no runs, and have no body.
+// The workflows of limits, pauses and lines. They are no runs, and have no body.
 import * as Temporal from "@temporalio/workflow"
 import { Gate, type GateState, newGate, openedGate } from "./Gate.ts"
 import {
@@ -14,6 +14,8 @@ import {
   holdSignal,
   pausesWorkflow
 } from "../protocol/gateProtocol.ts"
+import { LineWorkflow } from "./LineWorkflow.ts"
+import { type LineState, lineWorkflow } from "../protocol/lineProtocol.ts"
 import { applyOrder, isInForce, orderSignal, type PauseOrder, type StoredPause } from "../protocol/pauseLog.ts"
 
 /** The events after which each continues as new. Every busy worker of a list reads the history of its pauses once a second. */
@@ -81,11 +83,16 @@ const pauses = async (known: ReadonlyArray<StoredPause>): Promise<void> => {
   if (known.some(isInForce)) await Temporal.makeContinueAsNewFunc({ memo: Temporal.workflowInfo().memo! })(known)
 }
 
-/** Adds these two to the function that serves every other workflow type. They ignore a cancellation, which would lose their state. */
+const ownWorkflows = new Map<string, Temporal.Workflow>([
+  [gateWorkflow, gate],
+  [pausesWorkflow, pauses],
+  [lineWorkflow, (state?: LineState) => new LineWorkflow(state).run()]
+])
+
+/** Adds these to the function that serves every other workflow type. They ignore a cancellation, which would lose their state. */
 export const withGates =
   (runs: Temporal.Workflow): Temporal.Workflow =>
   (...args) => {
-    const { workflowType } = Temporal.workflowInfo()
-    const own = workflowType === gateWorkflow ? gate : workflowType === pausesWorkflow ? pauses : undefined
+    const own = ownWorkflows.get(Temporal.workflowInfo().workflowType)
     return own ? Temporal.CancellationScope.nonCancellable(() => own(args[0])) : runs(...args)
   }

@@ -1,0 +1,80 @@
+// What clients and workers tell a line. It goes unencrypted, because a worker with other keys may be the one that serves the line.
+import type { WorkflowExecutionDescription } from "@temporalio/client"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Schedule from "effect/Schedule"
+import type { RunSummary } from "../../runtime/contract/views.ts"
+import type { InLines } from "../../runtime/model/line.ts"
+import { WorkflowError } from "../../runtime/model/WorkflowError.ts"
+import { callFor, type Link } from "../connection/link.ts"
+import { onGateQueue } from "../gates/gateClient.ts"
+import { endedSignal, joinSignal, lineIdOf, lineIn, lineWorkflow, type Member } from "../protocol/lineProtocol.ts"
+import { findHolder } from "../reading/heldLines.ts"
+import { findRun, firstRunIdOf } from "../reading/inspect.ts"
+import { summary } from "../reading/summary.ts"
+
+/** gRPC does not repeat a signal with a start. A line takes no harm from a repeat. */
+const afterLostReply = Schedule.upTo(Schedule.exponential("100 millis"), { duration: "10 seconds" })
+
+const join = (link: Link, line: string, member: Member): Effect.Effect<void, WorkflowError> => {
+  const options = { ...onGateQueue, workflowId: line, signal: joinSignal, signalArgs: [member] }
+  return callFor(link, member.id, () => link.plain.workflow.signalWithStart(lineWorkflow, options)).pipe(
+    Effect.retry({ schedule: afterLostReply, while: ({ reason }) => reason._tag === "StoreFailed" }),
+    Effect.mapError((error) => {
+      const message =
+        "it is stored, but has no place in its line until its start is repeated or a worker has it. " +
+        `With no worker a line takes 10,000 starts. ${"message" in error.reason ? error.reason.message : ""}`
+      return new WorkflowError({ id: member.id, reason: { _tag: "StoreFailed", message } })
+    }),
+    Effect.asVoid
+  )
+}
+
+/** Fixes the place of a run that has just been started, if its start has a key. */
+export const joinAsAsked = (link: Link, { inOrder }: InLines, member: Member): Effect.Effect<void, WorkflowError> =>
+  inOrder ? join(link, lineIdOf(inOrder), member) : Effect.void
+
+/** Fixes the place of a run that has been found, if it is open and has a line. */
+export const joinIfOpen = (link: Link, found: WorkflowExecutionDescription): Effect.Effect<void, WorkflowError> => {
+  const line = found.status.name === "RUNNING" ? lineIn(found.memo) : undefined
+  return line ? join(link, line, { id: found.workflowId, runId: found.runId }) : Effect.void
+}
+
+/** The same for a start that attaches, whose first try may have been cut short. A run that has continued or been reset has had a place. */
+export const joinUnlessBegun = (link: Link, found: WorkflowExecutionDescription): Effect.Effect<void, WorkflowError> =>
+  firstRunIdOf(found) === found.runId ? joinIfOpen(link, found) : Effect.void
+
+/** The run that has an id, with its line. A run that holds its line can be dismissed even after retention has removed it. */
+export const findToDismiss = (
+  link: Link,
+  id: string
+): Effect.Effect<{ readonly line: string | undefined; readonly run: RunSummary }, WorkflowError> =>
+  findRun(link, id).pipe(
+    Effect.map((found) => ({ line: lineIn(found.memo), run: summary(found) })),
+    Effect.catchReason("WorkflowError", "NotFound", (reason) =>
+      Effect.filterOrFail(findHolder(link, id), Predicate.isNotUndefined, () => new WorkflowError({ id, reason }))
+    )
+  )
+
+/** Sends a signal that only makes a line act sooner or wait longer, and so may be lost. */
+export const notify = (link: Link, line: string, signal: string, ...args: Array<unknown>): Effect.Effect<void> =>
+  Effect.ignore(link.call(() => link.plain.workflow.getHandle(line).signal(signal, ...args)))
+
+/** Tells a run's line, if it has one, that the run has ended or been dismissed. */
+export const notifyEnded = (link: Link, line: string | undefined, member: Member): Effect.Effect<void> =>
+  line === undefined ? Effect.void : notify(link, line, endedSignal, member)
+
+/** Like `Effect.forEach`, but the items of one line go one after another. */
+export const forEachInOrder = <A, B, E>(
+  items: ReadonlyArray<A>,
+  lineOf: (item: A) => string | undefined,
+  act: (item: A) => Effect.Effect<B, E>,
+  concurrency: number
+): Effect.Effect<Array<B>, E> =>
+  Effect.suspend(() => {
+    const results = Array.from<B>({ length: items.length })
+    const lines = Map.groupBy(items.keys(), (index) => lineOf(items[index]!) ?? index)
+    const one = (index: number) => Effect.map(act(items[index]!), (result) => void (results[index] = result))
+    const each = (line: Array<number>) => Effect.forEach(line, one, { discard: true })
+    return Effect.as(Effect.forEach(lines.values(), each, { concurrency, discard: true }), results)
+  })

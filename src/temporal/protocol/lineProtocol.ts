@@ -1,0 +1,129 @@
+// What passes between runs and the lines of their `inOrder` keys. docs/internals/lines.md has the whole exchange. It is stored:
+// add optional keys, and change none. A line's payloads are plain, and hold only ids, which Temporal never encrypts.
+import type { InOrder } from "../../runtime/model/inOrder.ts"
+import { lineOf } from "../../runtime/model/line.ts"
+
+/** The type of a line's workflow, and that of the record which holds a page of its runs. */
+export const [lineWorkflow, pageType] = ["pulse/line", "pulse/line-page"]
+
+/** The id of the workflow of a key's line. */
+export const lineIdOf = (inOrder: InOrder): string => `${lineWorkflow}:${lineOf(inOrder)}`
+
+const continuesKey = "pulse/line-continues"
+
+type Memo = Readonly<Record<string, unknown>> | undefined
+
+/** What a run's memo says about its line. It says so in its keys, which a process with other encryption keys can read too. */
+export const lineMemo = (inOrder: InOrder | undefined): Record<string, true> =>
+  inOrder ? { [lineIdOf(inOrder)]: true, ...(inOrder.onFailure === "continue" && { [continuesKey]: true }) } : {}
+
+/** The id of the line of the run that has this memo, if it is in one. */
+export const lineIn = (memo: Memo): string | undefined =>
+  Object.keys(memo ?? {}).find((key) => key.startsWith(`${lineWorkflow}:`))
+
+/** Whether the failure of the run that has this memo holds its line. */
+export const holdsOnFailure = (memo: Memo): boolean => memo?.[continuesKey] === undefined
+
+/** One of Temporal's runs. A reset makes another, which has to join the line again. */
+export interface Member {
+  readonly id: string
+  readonly runId: string
+}
+
+/** The signals of a line that take a `Member`: it joins the line, or it has ended or been dismissed. */
+export const [joinSignal, endedSignal] = ["join", "ended"]
+
+/** The signal by which a worker renews an `OpenAttempt`. */
+export const attemptSignal = "attempt"
+
+/** An attempt of a run that has ended, and the milliseconds for which it may still run. */
+export type OpenAttempt = [name: string, millis: number]
+
+/** The name of an `OpenAttempt`. */
+export const attemptName = (runId: string, activityId: string): string => `${runId}/${activityId}`
+
+/** The signal with which a line releases its first run, which may then begin. */
+export const releaseSignal = "pulse/release"
+
+/** The argument of that signal. A reset repeats signals, so it names the one of Temporal's runs that it is for. */
+export interface Release {
+  readonly runId: string
+  readonly at: number
+}
+
+/** The activity by which a run puts itself or its child into a line, on the queue that each worker of its task list polls. */
+export const joinActivity = "pulse/join-line"
+
+/** A run with its place. Places rise in the order of the joins. */
+export interface Waiter extends Member {
+  readonly place: number
+}
+
+/** Stands for the `size` waiters up to a place, which are in the record with the id `page`. */
+export interface Page {
+  readonly page: string
+  readonly place: number
+  readonly size: number
+}
+
+/** The run at the head of a line. */
+export interface First extends Member {
+  /** Whether it has been released. */
+  readonly isReleased: boolean
+  /** Set once its failure is known not to hold the line. */
+  readonly continues?: boolean | undefined
+  /** Set while it holds the line by a failure. */
+  readonly holds?: boolean | undefined
+}
+
+/** How far a line has come. Its workflow keeps this in its memo under `headKey`. */
+export interface Head {
+  readonly first?: First | undefined
+  /** The place of the latest waiter that has become the first. */
+  readonly taken: number
+}
+
+/** The key of a line's `Head` in its memo. */
+export const headKey = "head"
+
+/** The input of a line's workflow. */
+export interface LineState {
+  head: Head
+  waiting: Array<Waiter | Page>
+  /** How many places it has given out. */
+  places: number
+  /** The `runId`s of the latest joins. Both a run and its starter join, at about the same time. */
+  recent: Array<string>
+  /** By the name of each `OpenAttempt`: the time until which it may run. */
+  attempts: Record<string, number>
+}
+
+/** The state of a line that has just started. */
+export const newLine = (): LineState => ({ head: { taken: 0 }, waiting: [], places: 0, recent: [], attempts: {} })
+
+const recentJoins = 500
+
+/**
+ * Applies a signal to the waiters. It does not depend on the head, so a client that reads the signals arrives at the same places.
+ * A repeat that is taken for a new join is harmless: its run has ended by the time that the line comes to it.
+ */
+export const applySignal = (state: LineState, signal: string, { id, runId }: Member): void => {
+  if (signal === endedSignal) state.waiting = state.waiting.filter((each) => "page" in each || each.runId !== runId)
+  if (signal !== joinSignal || state.recent.includes(runId)) return
+  state.waiting.push({ id, runId, place: ++state.places })
+  if (state.recent.push(runId) > recentJoins) state.recent.shift()
+}
+
+/** What has become of the first run of a line. */
+export interface Checked {
+  /** The same run, or the one that has taken its place. It is absent if the line may go on. */
+  readonly first?: First | undefined
+  readonly attempts: ReadonlyArray<OpenAttempt>
+}
+
+/** The activities of a line, which read what a sandbox does not show. */
+export interface LineActivities {
+  "pulse/check-first"(line: string, first: First): Promise<Checked>
+  "pulse/read-page"(page: string): Promise<Array<Waiter>>
+  "pulse/drop-page"(page: string): Promise<void>
+}

@@ -1,0 +1,152 @@
+// The workflow of an `inOrder` key. It is no run, and has no body. Its signals fix the order, so a start needs no worker.
+import * as Temporal from "@temporalio/workflow"
+import {
+  applySignal,
+  attemptSignal,
+  endedSignal,
+  type First,
+  headKey,
+  joinSignal,
+  type LineActivities,
+  type LineState,
+  type Member,
+  newLine,
+  type OpenAttempt,
+  type Page,
+  pageType,
+  type Release,
+  releaseSignal,
+  type Waiter
+} from "../protocol/lineProtocol.ts"
+import { recordQueue } from "../protocol/records.ts"
+import { pauseAfter, persistentActivities } from "./follower.ts"
+import { whyNotSent } from "./NativeRoom.ts"
+
+/** The events after which a line continues as new. A description of a waiting run reads them all. */
+const longestHistory = 1000
+
+/** How many waiters go into a page. Three pages of the longest ids fit into one payload. */
+const pageSize = 250
+
+/** Milliseconds for which an empty line stays. Temporal refuses to start an id twice within a second. */
+const linger = 5000
+
+/** Milliseconds until the first run is checked unprompted. Its worker reports its end, so only a lost report waits for that. */
+const shortestPause = 2000
+
+/** Releases the runs of one key, one at a time. */
+export class LineWorkflow {
+  readonly #state: LineState
+  readonly #activities = persistentActivities<LineActivities>()
+  /** Whether a signal has come that may concern the first run. */
+  #isCheckDue = true
+  /** When the first run was released, unless that was before `continueAsNew`. */
+  #releasedAt = -Infinity
+
+  constructor(state: LineState = newLine()) {
+    this.#state = state
+    for (const signal of [joinSignal, endedSignal])
+      Temporal.setHandler(Temporal.defineSignal<[Member]>(signal), (member) => {
+        const { first } = state.head
+        applySignal(state, signal, member)
+        this.#isCheckDue ||= member.id === first?.id && (signal === endedSignal || member.runId !== first.runId)
+      })
+    Temporal.setHandler(Temporal.defineSignal<OpenAttempt>(attemptSignal), (name, millis) => {
+      state.attempts[name] = Date.now() + millis
+    })
+  }
+
+  /** It ends once it is empty. */
+  async run(): Promise<void> {
+    const state = this.#state
+    while (!this.#isLong) {
+      const [{ first }, [next]] = [state.head, state.waiting]
+      if (first?.isReleased) await this.#watch(first)
+      else if (this.#attemptsLeft > 0) await this.#wait(() => this.#attemptsLeft <= 0, this.#attemptsLeft)
+      else if (first) await this.#release(first)
+      else if (next) await this.#take(next)
+      else {
+        await this.#wait(() => state.waiting.length > 0, linger)
+        if (state.waiting.length === 0 && this.#attemptsLeft <= 0) return
+      }
+    }
+    for (let index = this.#nextPage; index !== undefined; index = this.#nextPage) await this.#storePage(index)
+    return Temporal.continueAsNew(state)
+  }
+
+  get #isLong(): boolean {
+    return Temporal.workflowInfo().historyLength > longestHistory
+  }
+
+  /** Milliseconds for which an attempt of an earlier run may still be running. */
+  get #attemptsLeft(): number {
+    return Math.max(0, ...Object.values(this.#state.attempts)) - Date.now()
+  }
+
+  #wait(isOver: () => boolean, millis: number): Promise<boolean> {
+    return Temporal.condition(() => isOver() || this.#isLong, millis)
+  }
+
+  #setFirst(first: First | undefined, taken = this.#state.head.taken): void {
+    const { head } = this.#state
+    this.#state.head = { first, taken }
+    // Clients show only which run is the first.
+    if (first?.id !== head.first?.id || taken !== head.taken) Temporal.upsertMemo({ [headKey]: this.#state.head })
+  }
+
+  async #take(next: Waiter | Page): Promise<void> {
+    if ("page" in next) {
+      const waiters = await this.#activities["pulse/read-page"](next.page)
+      this.#state.waiting.splice(0, 1, ...waiters)
+      return this.#activities["pulse/drop-page"](next.page)
+    }
+    this.#state.waiting.shift()
+    this.#setFirst({ id: next.id, runId: next.runId, isReleased: false }, next.place)
+  }
+
+  /** Temporal delivers a workflow's signal once, and says whether its run was open. So the line knows of each run that it has released. */
+  async #release(first: First): Promise<void> {
+    const { id, runId } = first
+    this.#state.attempts = {}
+    this.#isCheckDue = false
+    this.#releasedAt = Date.now()
+    const refusal = await Temporal.getExternalWorkflowHandle(id, runId)
+      .signal<[Release]>(releaseSignal, { runId, at: Date.now() })
+      .catch(whyNotSent)
+    if (refusal?._tag === "NotFound") await this.#check(first)
+    else this.#setFirst({ ...first, isReleased: true })
+  }
+
+  async #watch(first: First): Promise<void> {
+    await this.#wait(() => this.#isCheckDue, Math.max(shortestPause, pauseAfter(Date.now() - this.#releasedAt)))
+    await this.#check(first)
+  }
+
+  async #check(first: First): Promise<void> {
+    this.#isCheckDue = false
+    const checked = await this.#activities["pulse/check-first"](Temporal.workflowInfo().workflowId, first)
+    // What an attempt's own worker has said is more exact.
+    for (const [name, millis] of checked.attempts) this.#state.attempts[name] ??= Date.now() + millis
+    this.#setFirst(checked.first)
+  }
+
+  /** The index of the waiters that fill a page, behind those that stay at hand and behind all earlier pages. */
+  get #nextPage(): number | undefined {
+    const { waiting } = this.#state
+    const index = Math.max(pageSize, waiting.findLastIndex((each) => "page" in each) + 1)
+    return waiting.length - index >= pageSize ? index : undefined
+  }
+
+  /** A page is a record that stays open, out of retention's reach, until the line has come to it. */
+  async #storePage(index: number): Promise<void> {
+    const { waiting } = this.#state
+    const [page, waiters] = [`${pageType}:${Temporal.uuid4()}`, waiting.slice(index, index + pageSize)]
+    waiting.splice(index, pageSize, { page, place: waiters.at(-1)!.place, size: pageSize })
+    await Temporal.startChild(pageType, {
+      workflowId: page,
+      taskQueue: recordQueue,
+      args: [waiters],
+      parentClosePolicy: "ABANDON"
+    })
+  }
+}

@@ -1,0 +1,117 @@
+// A run's half of its line: it does nothing until it is released, and it puts its children into their lines.
+import * as Temporal from "@temporalio/workflow"
+import { Advance } from "../../runtime/decider/Advance.ts"
+import { cancelledBy } from "../../runtime/decider/outcome.ts"
+import type { Execution } from "../../runtime/decider/Execution.ts"
+import type { Event } from "../../runtime/model/history.ts"
+import type { InOrder } from "../../runtime/model/inOrder.ts"
+import type { RunInput } from "../../runtime/model/messages.ts"
+import { joinActivity, type Member, type Release, releaseSignal } from "../protocol/lineProtocol.ts"
+import type { WorkflowInput } from "../protocol/protocol.ts"
+import type { ResumeOrder } from "../protocol/resumeOrder.ts"
+import { asRecorded } from "./markers.ts"
+import { askOwnWorker } from "./NativeKeys.ts"
+import type { NativeRoom } from "./NativeRoom.ts"
+
+/** Only a reset makes the activity fail, and the run that it was for then joins by itself. */
+const join = (room: NativeRoom, member: Member): Promise<unknown> =>
+  Temporal.CancellationScope.nonCancellable(() => askOwnWorker(room, joinActivity, member)).catch(() => {})
+
+const isCancel = (input: RunInput): input is Extract<RunInput, { _tag: "Cancel" }> =>
+  input._tag === "Cancel" && input.timedOut === undefined
+
+/** The place of a run that has an `inOrder` key. */
+export class NativePlace {
+  /** When it was last released. */
+  dueAt: number | undefined
+  readonly #inbox: Array<RunInput>
+  readonly #room: NativeRoom
+  readonly #isJob: boolean
+  readonly #isRehearsal: () => boolean
+  /** The ids of those of Temporal's runs that have been released, and of those that have joined. */
+  readonly #given = new Set<string>()
+  readonly #joined = new Set<string>()
+  #changes = 0
+  #hasBegun: boolean
+
+  constructor(input: WorkflowInput, inbox: Array<RunInput>, room: NativeRoom, isRehearsal: () => boolean) {
+    this.dueAt = input.dueAt
+    this.#inbox = inbox
+    this.#room = room
+    this.#isJob = input.job !== undefined
+    this.#isRehearsal = isRehearsal
+    this.#hasBegun = input.continued !== undefined
+    if (this.#hasBegun) this.#given.add(Temporal.workflowInfo().originalExecutionRunId)
+    Temporal.setHandler(Temporal.defineSignal<[Release]>(releaseSignal), ({ at, runId }) => {
+      this.#given.add(runId)
+      this.dueAt = at
+      this.#changes++
+    })
+  }
+
+  /**
+   * If the run may not go on yet, gives a wait for its next input, after which the caller checks for a reset and asks again. A
+   * cancellation ends the wait, unless the body may have finalizers to run. The one that a `resume` repeats does not count.
+   */
+  nextChange(runId: string, resume?: ResumeOrder): Promise<void> | undefined {
+    const isCancelled = this.#inbox.filter(isCancel).length > (resume?.inputs.Cancel ?? 0)
+    if (this.#given.has(runId) || this.#isRehearsal() || (isCancelled && (this.#isJob || !this.#hasBegun)))
+      return undefined
+    // The starter may have died before it could join the line.
+    if (!this.#joined.has(runId))
+      void join(this.#room, { id: Temporal.workflowInfo().workflowId, runId }).then(() => this.#changes++)
+    this.#joined.add(runId)
+    const [changes, { length }] = [this.#changes, this.#inbox]
+    return Temporal.condition(() => this.#changes > changes || this.#inbox.length > length)
+  }
+
+  /** The advance that ends the run if it is cancelled before its body has begun. Its other inputs go back into the inbox. */
+  endUnbegun({ length, steps }: Execution, inputs: ReadonlyArray<RunInput>, at: number): Advance | undefined {
+    const cancel = this.#hasBegun ? undefined : inputs.find(isCancel)
+    this.#hasBegun ||= cancel === undefined
+    if (cancel === undefined) return undefined
+    this.#inbox.unshift(...inputs.filter((input) => !isCancel(input)))
+    const [event, advance] = [{ _tag: "CancelRequested", at } satisfies Event, new Advance()]
+    steps.apply(length, event)
+    advance.events.push(JSON.stringify(event))
+    advance.outcome = cancelledBy(cancel)
+    return advance
+  }
+}
+
+/** The start of a child that has an `inOrder` key. */
+export interface OrderedStart {
+  /** A wait for the earlier starts, if it has to follow one. */
+  readonly earlier: Promise<unknown> | undefined
+  /** Puts the child into its line if it has started, and lets the later starts go on. */
+  readonly finish: (child?: Member) => Promise<void>
+}
+
+/** A child joins its line by itself as soon as it runs. So the next child with its key is started only once it has its place. */
+export class OrderedStarts {
+  readonly #room: NativeRoom
+  /** The key of each start that is under way. */
+  readonly #open = new Map<Promise<void>, string | undefined>()
+  #count = 0
+
+  constructor(room: NativeRoom) {
+    this.#room = room
+  }
+
+  /** It gives nothing for a child with no key. Markers record each choice, because a deploy may change keys. */
+  begin(inOrder: InOrder | undefined): OrderedStart | undefined {
+    const number = ++this.#count
+    if (!asRecorded(`pulse/in order ${number}`, inOrder !== undefined)) return undefined
+    const follows = asRecorded(`pulse/follows ${number}`, [...this.#open.values()].includes(inOrder?.key))
+    const earlier = follows ? Promise.all(this.#open.keys()) : undefined
+    let resolve: () => void
+    const own = new Promise<void>((given) => (resolve = given))
+    this.#open.set(own, inOrder?.key)
+    const finish = async (child?: Member): Promise<void> => {
+      if (child) await join(this.#room, child)
+      this.#open.delete(own)
+      resolve()
+    }
+    return { earlier, finish }
+  }
+}

@@ -1,0 +1,124 @@
+// What a worker does for lines: it reads what has become of a line's first run, and reports what ends on this worker.
+import type { Context as Activity } from "@temporalio/activity"
+import type { WorkflowExecutionDescription } from "@temporalio/client"
+import type { WorkflowInfo } from "@temporalio/workflow"
+import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
+import { failedStatuses } from "../../runtime/contract/failures.ts"
+import type { RunSummary } from "../../runtime/contract/views.ts"
+import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
+import { joinIfOpen, notify, notifyEnded } from "../client/lines.ts"
+import { callFor, type Link, unlessMissing } from "../connection/link.ts"
+import { millisOf } from "../history/nativeEvents.ts"
+import {
+  attemptName,
+  attemptSignal,
+  type Checked,
+  type First,
+  holdsOnFailure,
+  type LineActivities,
+  lineIn,
+  type Member,
+  type OpenAttempt
+} from "../protocol/lineProtocol.ts"
+import { withDismissal } from "../reading/dismissals.ts"
+import { dropHolder, noteHolder } from "../reading/heldLines.ts"
+import { describeOne, findRun, firstRunIdOf, lastEventOf, resetOf } from "../reading/inspect.ts"
+import { readPage } from "../reading/lines.ts"
+import { summary } from "../reading/summary.ts"
+
+/** The attempts that an ended run has left running. Each learns of the end by a heartbeat, which is due within its lease. */
+const attemptsOf = ({ closeTime, raw, runId }: WorkflowExecutionDescription): Array<OpenAttempt> =>
+  (raw.pendingActivities ?? []).flatMap(({ activityId, activityOptions, lastStartedTime }): Array<OpenAttempt> => {
+    const lease = lastStartedTime ? millisOf(activityOptions?.heartbeatTimeout) : 0
+    const left = closeTime!.getTime() + lease - Date.now()
+    return lease > 0 && left > 0 ? [[attemptName(runId, activityId!), left]] : []
+  })
+
+/** The one of Temporal's runs that a run has come to by `continueAsNew`, unless retention has removed that. */
+const continuationOf = Effect.fnUntraced(function* (
+  link: Link,
+  { id, runId }: Member,
+  latest: WorkflowExecutionDescription | undefined
+): Effect.fn.Return<WorkflowExecutionDescription | undefined, WorkflowError> {
+  const found = latest?.runId === runId ? latest : yield* unlessMissing(describeOne(link, id, runId))
+  if (found?.status.name !== "CONTINUED_AS_NEW") return found
+  // Unless the latest comes from a reset, it has been released already, and the runs in between need not be read.
+  const isSameChain = latest && latest !== found && firstRunIdOf(latest) === firstRunIdOf(found)
+  if (isSameChain && !latest.raw.workflowExtendedInfo?.lastResetTime)
+    return yield* continuationOf(link, { id, runId: latest.runId }, latest)
+  const next = (yield* lastEventOf(link, id, runId))?.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId
+  return next ? yield* continuationOf(link, { id, runId: next }, latest) : found
+})
+
+/** Stands for a run that retention has removed. Nothing says that it has succeeded, so it counts as failed. */
+const removed = ({ id, runId }: Member): RunSummary => {
+  const now = Date.now()
+  return { id, key: runId, workflow: "(removed)", taskList: "", status: "failed", startedAt: now, endedAt: now }
+}
+
+const judge = Effect.fnUntraced(function* (
+  link: Link,
+  line: string,
+  first: First
+): Effect.fn.Return<Checked, WorkflowError> {
+  const { isReleased, id } = first
+  // This is read before the dismissal, so a run that is dismissed and then resumed is never taken for one that holds its line.
+  const latest = yield* unlessMissing(findRun(link, id))
+  const found = yield* continuationOf(link, first, latest)
+  const run = found ? summary(found) : removed({ id, runId: first.runId })
+  const known = { id, runId: run.key, isReleased, continues: found ? !holdsOnFailure(found.memo) : first.continues }
+  if (run.endedAt === undefined) return { first: known, attempts: [] }
+
+  const attempts = found ? attemptsOf(found) : []
+  const takenBy = (runId: string | undefined): Checked => ({
+    first: runId === undefined ? undefined : { id, runId, isReleased: false },
+    attempts
+  })
+  // Temporal's own reset terminates an open run, and the new one keeps the place.
+  if (run.status === "terminated") return takenBy(yield* resetOf(link, id, run.key))
+  const mayHold = isReleased && failedStatuses.includes(run.status) && !known.continues
+  if (!mayHold || (yield* withDismissal(link, run)).dismissed) return takenBy(undefined)
+  // It has been resumed or replaced.
+  if (latest && latest.runId !== run.key) return takenBy(lineIn(latest.memo) === line ? latest.runId : undefined)
+  yield* noteHolder(link, line, run)
+  return { first: { ...known, holds: true }, attempts }
+})
+
+/** The activities that a worker serves beside the workflows of lines. */
+export const lineActivities = (link: Link): LineActivities => ({
+  "pulse/check-first": (line, first) =>
+    Effect.runPromise(
+      Effect.tap(judge(link, line, first), (checked) =>
+        first.holds && !checked.first?.holds ? dropHolder(link, first.id) : Effect.void
+      )
+    ),
+  "pulse/read-page": (page) => Effect.runPromise(readPage(link, page)),
+  "pulse/drop-page": (page) =>
+    Effect.runPromise(
+      Effect.asVoid(unlessMissing(callFor(link, page, () => link.plain.workflow.getHandle(page).terminate())))
+    )
+})
+
+/** Carries out the activity by which a run puts itself or its child into a line. */
+export const joinFor = (link: Link, { id, runId }: Member): Effect.Effect<void, WorkflowError> =>
+  unlessMissing(Effect.flatMap(describeOne(link, id, runId), (found) => joinIfOpen(link, found)))
+
+/** Tells a run's line, if it has one, once Temporal has stored the ending that this worker is about to send. */
+export const reportEnding = (link: Link, { memo, runId, workflowId: id }: WorkflowInfo): Effect.Effect<void> =>
+  lastEventOf(link, id, runId).pipe(
+    Effect.flatMap((last) => (last ? notifyEnded(link, lineIn(memo), { id, runId }) : Effect.void)),
+    Effect.ignore
+  )
+
+/** Keeps a line waiting from the moment at which an attempt learns that its run has ended, until the attempt has stopped. */
+export const reportUntilStopped = (link: Link, line: string, task: Activity, stopped: Promise<unknown>): void => {
+  const { activityId, heartbeatTimeoutMs: lease = 0, workflowExecution } = task.info
+  const report = (millis: number) =>
+    notify(link, line, attemptSignal, attemptName(workflowExecution!.runId, activityId), millis)
+  const untilStopped = Effect.repeat(report(lease), Schedule.spaced(lease / 3)).pipe(
+    Effect.raceFirst(Effect.promise(() => stopped.catch(() => {}))),
+    Effect.andThen(report(0))
+  )
+  task.cancelled.catch(() => task.cancellationDetails?.notFound && Effect.runFork(untilStopped))
+}
