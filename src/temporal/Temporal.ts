@@ -23,6 +23,7 @@ import { publications } from "./operating/definitions.ts"
 import { makeEntryReader } from "./client/entries.ts"
 import { exportHistory } from "./client/exportHistory.ts"
 import { hooksOn } from "./operating/hooks.ts"
+import { heldLines } from "./reading/heldLines.ts"
 import { makeInspector } from "./reading/inspect.ts"
 import { keysOn } from "./operating/keys.ts"
 import { connect, type Link, probe, WorkflowBundle } from "./connection/link.ts"
@@ -67,6 +68,7 @@ const engineOn = (link: Link): EngineService => ({
   workflows: namesInUse(link, "workflow"),
   failures: Effect.map(failureCounts(link), toFailingActivities),
   ownFailures: Effect.map(failureCounts(link, failedStatuses), toFailingWorkflows),
+  heldLines: heldLines(link),
   hooks: hooksOn(link),
   changesAtOnce: 50,
   cipher: toCipher(link.keyring),

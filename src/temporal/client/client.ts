@@ -16,6 +16,7 @@ import { unlessTaken } from "../connection/failures.ts"
 import { describe, describeOne, findRun, firstRunIdOf, translate } from "../reading/inspect.ts"
 import { callFor, type Link, unlessMissing } from "../connection/link.ts"
 import { millisOf } from "../history/nativeEvents.ts"
+import { findToDismiss, forEachInOrder, joinAsAsked, joinUnlessBegun, notifyEnded } from "./lines.ts"
 import { outcomeOf } from "./outcome.ts"
 import { checkOurs } from "../reading/ownRuns.ts"
 import { discardSignal, retryNowSignal } from "../protocol/protocol.ts"
@@ -54,7 +55,10 @@ export const makeClient = (link: Link): Client => {
   })
 
   const attachTo = (id: string, request: StartRequest): Effect.Effect<StartedRun, WorkflowError> =>
-    Effect.map(runToAttachTo(link, id, request), ({ runId, type }) => started(id, type, runId))
+    runToAttachTo(link, id, request).pipe(
+      Effect.tap((found) => joinUnlessBegun(link, found)),
+      Effect.map(({ runId, type }) => started(id, type, runId))
+    )
 
   /**
    * Temporal keeps nothing of a run that retention has removed. So a start that may first have been sent longer ago than
@@ -84,6 +88,7 @@ export const makeClient = (link: Link): Client => {
         const asked = ended ? given : ({ ...given, workflowIdReusePolicy: "REJECT_DUPLICATE" } as const)
         const send = (via: Link) => callFor(via, id, () => runs.start(runType(request), asked).catch(unlessTaken))
         const handle = yield* ended ? whileClaimed(link, ended, "restart", send) : send(link)
+        if (handle) yield* joinAsAsked(link, request, { id, runId: handle.firstExecutionRunId })
         return handle ? started(id, runType(request), handle.firstExecutionRunId) : yield* attachTo(id, request)
       })
     )
@@ -118,7 +123,7 @@ export const makeClient = (link: Link): Client => {
 
   return {
     start,
-    startMany: (requests) => Effect.forEach(requests, start, { concurrency: startsAtOnce }),
+    startMany: (requests) => forEachInOrder(requests, ({ inOrder }) => inOrder?.key, start, startsAtOnce),
     execute: (request) =>
       Effect.flatMap(start(request), ({ id, outcome }) => Effect.map(outcome, (ended) => [id, ended] as const)),
     attach: (id) => Effect.map(findRun(link, id), ({ runId, type }) => started(id, type, runId)),
@@ -130,8 +135,10 @@ export const makeClient = (link: Link): Client => {
     cancel: ending((found, note) => unlessEnded(found.workflowId, () => requestCancel(link, found, note ?? ""))),
     terminate: ending((found, note) => terminate(link, found, note)),
     dismiss: Effect.fnUntraced(function* (id, key) {
-      const run = summary(yield* findRun(link, id))
-      return (key ?? run.key) === run.key && (yield* dismiss(link, run))
+      const { line, run } = yield* findToDismiss(link, id)
+      const isNew = (key ?? run.key) === run.key && (yield* dismiss(link, run))
+      if (isNew) yield* notifyEnded(link, line, { id, runId: run.key })
+      return isNew
     }),
     discardSignal: Effect.fnUntraced(function* (id, reference) {
       const { status } = yield* describe(link, id)

@@ -4,6 +4,7 @@ import { defaultTaskList } from "../../runtime/model/definition.ts"
 import { currentFormat } from "../../runtime/model/formats/rules.ts"
 import { runType } from "../../runtime/model/job.ts"
 import { withLabels } from "../../runtime/model/labels.ts"
+import { inLines } from "../../runtime/model/line.ts"
 import { inherit } from "../../runtime/model/precedence.ts"
 import type { StartRequest } from "../../runtime/model/Starter.ts"
 import { WorkflowError } from "../../runtime/model/WorkflowError.ts"
@@ -27,6 +28,7 @@ export const toOptions = (
     trace: origin.trace ?? request.trace,
     job,
     ...inherit(request),
+    ...inLines(request.inOrder, request.linesAbove),
     ...withLabels(request.labels)
   }
   const options = startOptions(request.workflow, input, taskList, ifExists)

@@ -15,15 +15,17 @@ import { rulesOf } from "../../runtime/model/formats/rules.ts"
 import type { Event, EventOf, IfExists, SignalMessage, Trace } from "../../runtime/model/history.ts"
 import { fromRunType, type JobSettings, type RunOf } from "../../runtime/model/job.ts"
 import { type Labels, withLabels } from "../../runtime/model/labels.ts"
+import { inLines, type InLines } from "../../runtime/model/line.ts"
 import type { Progress, Report, TaskSpec } from "../../runtime/model/messages.ts"
 import { inherit, type PrecedenceOptions } from "../../runtime/model/precedence.ts"
 import type { StoredStart } from "../../runtime/model/StoredStart.ts"
 import { toAttributes } from "./labels.ts"
+import { lineMemo } from "./lineProtocol.ts"
 import { ownKey } from "./memo.ts"
 import type { LatestReceipts, SignalReceipt } from "./Receipts.ts"
 
 /** A workflow's second argument. A run that Temporal's own tools start has none. */
-export interface WorkflowInput extends PrecedenceOptions {
+export interface WorkflowInput extends PrecedenceOptions, InLines {
   readonly format?: number | undefined
   readonly job?: JobSettings | undefined
   readonly labels?: Labels | undefined
@@ -40,9 +42,10 @@ export interface WorkflowInput extends PrecedenceOptions {
   readonly owed?: { readonly from: string; readonly count: number } | undefined
   /** For a child: the event that asked for it. */
   readonly requested?: Omit<EventOf<"ChildRequested">, "payload">
-  /** After `continueAsNew`: when the run first started, when it times out, and what it carries over. */
+  /** After `continueAsNew`: when the run first started, when it times out, when its line released it, and what it carries over. */
   readonly startedAt?: number
   readonly deadline?: number | undefined
+  readonly dueAt?: number | undefined
   readonly continued?: Omit<EventOf<"ContinuedAsNew">, "payload">
 }
 
@@ -90,6 +93,8 @@ export interface AttemptInput {
   readonly key: string
   /** Set if the attempt has been called from the line of its limit. */
   readonly ticket?: string | undefined
+  /** The id of its run's line, if that has one. */
+  readonly line?: string | undefined
 }
 
 /** The second argument of the activities by which an attempt waits. */
@@ -163,11 +168,11 @@ export const timedOutKey = "pulse/timed-out"
 /** The summary of the timer for a run's timeout. */
 export const timeoutSummary = "timeout"
 
-/** When a run times out, given the time of Temporal's first event. One of format 1 or 2 has Temporal's own timeout instead. */
-export const deadlineOf = (input: WorkflowInput, startedAt: number): number | undefined =>
+/** When a run times out, given the time of Temporal's first event and that of its release by a line. One of format 1 or 2 has Temporal's own timeout instead. */
+export const deadlineOf = (input: WorkflowInput, startedAt: number, releasedAt = 0): number | undefined =>
   input.timeout === undefined || !rulesOf(input).cancelsOnTimeout
     ? undefined
-    : (input.deadline ?? startedAt + (input.delay ?? 0) + input.timeout)
+    : (input.deadline ?? Math.max(startedAt + (input.delay ?? 0), releasedAt) + input.timeout)
 
 /** Begins the summary of a sleep's timer, which tells it apart from a backoff's. */
 export const sleepSummary = "sleep, step "
@@ -240,7 +245,7 @@ export const startOptions = (
   workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY" | "REJECT_DUPLICATE"
 } => ({
   taskQueue: queueOf({ workflow, job: input.job }, taskList),
-  memo: { [ownKey]: true },
+  memo: { [ownKey]: true, ...lineMemo(input.inOrder) },
   ...(input.labels && { typedSearchAttributes: toAttributes(input.labels) }),
   ...nativePriority(input),
   workflowIdReusePolicy: ifExists === "restartIfFailed" ? "ALLOW_DUPLICATE_FAILED_ONLY" : "REJECT_DUPLICATE"
@@ -263,6 +268,7 @@ export const firstEvents = (
     payload,
     ...(job && { job }),
     ...inherit(input),
+    ...inLines(input.inOrder, input.linesAbove),
     ...withLabels(input.labels),
     ...(timeout !== undefined && { timeout }),
     ...(delay ? { startAt: startedAt + delay } : {}),

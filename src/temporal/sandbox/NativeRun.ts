@@ -15,6 +15,7 @@ import { Followers } from "./follower.ts"
 import { type Loaded, loadExecution, type RunOptions } from "./loadExecution.ts"
 import { NativeResets } from "./NativeResets.ts"
 import type { NativeSteps } from "./NativeSteps.ts"
+import type { NativePlace } from "./NativePlace.ts"
 import { byTime, callKeys, countInputs, resumedAt, splitInputs, stepOf } from "../protocol/resumedHistory.ts"
 import {
   cancelSignal,
@@ -57,7 +58,7 @@ const refuse = (message: string): ResumeAnswer => ({ refusal: { message } })
 export class NativeRun {
   readonly resets: NativeResets
   readonly taskList: string
-  readonly #options: Omit<RunOptions, "callKeyOf">
+  #options: Omit<RunOptions, "callKeyOf">
   readonly #first: ReadonlyArray<Event>
   readonly #native: NativeSteps
   readonly #followers: Followers
@@ -79,7 +80,7 @@ export class NativeRun {
     this.#native = native
     this.#followers = new Followers(native, options.taskList)
     this.#loaded = this.#load(first, undefined)
-    this.resets = new NativeResets(options.taskList, (order) => this.#onReset(order))
+    this.resets = new NativeResets(options.taskList, native.place, (order) => this.#onReset(order))
     const cancel = (): void => void native.inbox.push({ _tag: "Cancel", at: Date.now() })
     Temporal.setHandler(Temporal.defineSignal(cancelSignal), cancel)
     Temporal.setHandler(Temporal.defineQuery<ResumeAnswer, [ResumeQuestion]>(resumeQuery), (asked) =>
@@ -122,6 +123,13 @@ export class NativeRun {
     return this.#load(history, this.#loaded).execution
   }
 
+  /** Waits until the run's line has released it. Its body has not begun, so its execution is made anew with that time. */
+  async awaitRelease(place: NativePlace): Promise<void> {
+    await this.resets.awaitRelease(place)
+    this.#options = { ...this.#options, dueAt: place.dueAt }
+    this.#loaded = this.#load(this.#first, undefined)
+  }
+
   /** Gives the body what is in the inbox. */
   async advance(): Promise<Advance> {
     const reset = this.resets.check()
@@ -146,7 +154,7 @@ export class NativeRun {
 
   #take(inputs: ReadonlyArray<RunInput>, now: number): Advance {
     const { steps } = this.execution
-    const advance = this.execution.advance(inputs, now)
+    const advance = this.#native.place?.endUnbegun(this.execution, inputs, now) ?? this.execution.advance(inputs, now)
     const { answers, cancelTasks, events, outbound, outcome } = advance
     this.#recorded.push(events)
     this.#ending = outcome && {

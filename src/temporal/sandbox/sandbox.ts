@@ -130,8 +130,9 @@ const runWorkflow = async (
     throw new Error(`Workflow "${workflow}" has no handler in this worker's workflows module.`)
   // The run's time is that of its first workflow task, and a job's timeouts count from before that.
   const at = (input.job ? startTime : runStartTime).getTime()
-  const native = new NativeSteps(settings.lease, input, () => body)
-  const { inbox, room, timeout } = native
+  const isRehearsal = (): boolean => settings.isCheck === true && !Temporal.workflowInfo().unsafe.isReplaying
+  const native = new NativeSteps(settings.lease, input, () => body, isRehearsal)
+  const { inbox, room, timeout, place } = native
   const signals = new NativeSignals(input, inbox)
   const first = firstEvents(workflowType, payload, signals.input, at, parent?.workflowId)
   const entries = new NativeEntries(room, Object.keys(input).length === 0)
@@ -176,8 +177,8 @@ const runWorkflow = async (
   const parts = { entries, inbox, requests, room, signals }
   const end = async (given: Outcome, untaken: ReadonlyArray<SignalMessage>): Promise<Schema.Json> => {
     room.dropSteps()
-    const turn = room.reserve(given)
-    if (turn) await turn
+    const wait = room.reserve(given)
+    if (wait) await wait
     if (requests.isBusy) await requests.end()
     const settled = await settleSignals({ ...parts, execution: body.execution }, given, untaken)
     const oversized = tooLarge(settled._tag === "Succeeded" ? "result" : "error", settled)
@@ -185,7 +186,8 @@ const runWorkflow = async (
     if (rulesOf(input.continued ?? input).recordsDigests) noteEnding(outcome, settled.unread)
     return conclude(outcome, settings, first[0]!.at, body.execution.steps.cancelRequested)
   }
-  const earlier = deadlineOf(input, startTime.getTime())
+  if (place) await body.awaitRelease(place)
+  const earlier = deadlineOf(input, startTime.getTime(), place && (place.dueAt ?? Date.now()))
   if (earlier !== undefined) {
     const reset = body.resets.check()
     if (reset) await reset
@@ -198,7 +200,6 @@ const runWorkflow = async (
 
   const missing = input.owed && (await signals.awaitOwed(input.owed))
   if (missing) park(missing, settings)
-  const isRehearsal = (): boolean => settings.isCheck === true && !Temporal.workflowInfo().unsafe.isReplaying
   while (true) {
     // Yields once, so that all inputs of this workflow task reach the inbox: results arrive by promises, after signals.
     await Temporal.condition(() => true)
@@ -220,7 +221,8 @@ const runWorkflow = async (
     if (advance.outcome !== undefined) return end(advance.outcome, execution.untaken)
     if (advance.continued !== undefined) {
       room.dropSteps()
-      return end(...(await continueAsNew({ ...parts, execution, deadline: timeout.deadline }, advance.continued)))
+      const run = { ...parts, execution, deadline: timeout.deadline, dueAt: place?.dueAt }
+      return end(...(await continueAsNew(run, advance.continued)))
     }
     if (timeout.isGraceOver) return end(terminatedAfterGrace(input.timeout!), execution.untaken)
     const overrun = room.overrun()

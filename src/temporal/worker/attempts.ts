@@ -15,6 +15,7 @@ import { type Conclusion, HostedAttempt, startOf } from "../../runtime/superviso
 import type { Admission } from "../gates/admission.ts"
 import { type Held, heldFailure } from "../protocol/gateProtocol.ts"
 import { awaitStored } from "./flush.ts"
+import { reportUntilStopped } from "./lineActivities.ts"
 import { noRoomForCheckpoint, noRoomInHistory } from "../client/headroom.ts"
 import type { Link } from "../connection/link.ts"
 import { type AttemptInput, type AttemptResult, type Beat, retrySettingsOf, tooLarge } from "../protocol/protocol.ts"
@@ -134,7 +135,9 @@ const runAttempt = async (host: AttemptHost, payload: Schema.Json, input: Attemp
     return { ...(cause ? { end: { _tag: "Failed", cause } } : concluded), ...startOf(concluded, startedAt) } as Ended
   })
   const admitted = admission.isFree(input) ? run : whenAdmitted(admission, input, attempt, task.cancelled, run)
-  return Effect.runPromiseWith(attempt.context)(admitted).finally(() => [first, lease].forEach(clearTimeout))
+  const stopped = Effect.runPromiseWith(attempt.context)(admitted).finally(() => [first, lease].forEach(clearTimeout))
+  if (input.line) reportUntilStopped(link, input.line, task, stopped)
+  return stopped
 }
 
 /** A conclusion that Temporal can store. An error that is too large keeps its classification. */

@@ -43,6 +43,8 @@ import { answerAboutGrace } from "./grace.ts"
 import { serveHooks } from "../operating/hooks.ts"
 import { graceActivity } from "../sandbox/NativeGrace.ts"
 import { awaitFirstJob } from "./jobs.ts"
+import { joinFor, lineActivities, reportEnding } from "./lineActivities.ts"
+import { joinActivity, lineIn, type Member } from "../protocol/lineProtocol.ts"
 import { attributeAdvice, labelsKey } from "../protocol/labels.ts"
 import { type Endpoint, type Link, probe, WorkflowBundle } from "../connection/link.ts"
 import { mostPinned, withSlots } from "./ownQueue.ts"
@@ -90,7 +92,10 @@ export const sinksFor = (context: Context.Context<never>, link?: Link): Temporal
         )
     },
     ended: {
-      fn: ({ workflowType }, status, took) => countRun(context, fromRunType(workflowType).workflow, status, took)
+      fn(info, status, took) {
+        countRun(context, fromRunType(info.workflowType).workflow, status, took)
+        if (link && lineIn(info.memo)) Effect.runForkWith(context)(reportEnding(link, info))
+      }
     },
     failed: {
       fn: ({ workflowId, workflowType }, outcome) =>
@@ -265,6 +270,8 @@ export const serve = Effect.fnUntraced(function* (
     dataConverter,
     activities: {
       [keyActivity]: (question: KeyQuestion) => Effect.runPromiseWith(services)(answerAboutKey(link, question)),
+      [joinActivity]: (member: Member) =>
+        Effect.runPromiseWith(services)(Effect.andThen(admission.needGates, joinFor(link, member))),
       [graceActivity]: (run: string) => Effect.runPromiseWith(services)(answerAboutGrace(link, run)),
       [overdueActivity]: (overdue: Overdue) => Effect.runPromiseWith(services)(extend(link, overdue))
     },
@@ -291,7 +298,10 @@ export const serve = Effect.fnUntraced(function* (
       ...reach,
       taskQueue: gateQueue,
       workflowBundle: { code: yield* ownCode },
-      activities: { [callActivity]: (call: Call) => Effect.runPromiseWith(services)(callLine(link, identity, call)) },
+      activities: {
+        [callActivity]: (call: Call) => Effect.runPromiseWith(services)(callLine(link, identity, call)),
+        ...lineActivities(link)
+      },
       maxConcurrentActivityTaskExecutions: 500,
       maxCachedWorkflows: 1000,
       stickyQueueScheduleToStartTimeout: "2 seconds"
@@ -305,5 +315,5 @@ export const serve = Effect.fnUntraced(function* (
     )
   }
   yield* Effect.forkScoped(Effect.catchCause(serveJobs, (cause) => orReport("jobs or schedules", cause)))
-  yield* Effect.forkScoped(Effect.catchCause(serveGates, (cause) => orReport("limits or pauses", cause)))
+  yield* Effect.forkScoped(Effect.catchCause(serveGates, (cause) => orReport("limits, pauses or lines", cause)))
 })
