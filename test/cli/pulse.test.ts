@@ -45,7 +45,7 @@ it("lists, shows, diagnoses, exports and purges", async () => {
   )
   await Effect.runPromise(TestEngine.replay(handlers(), (await pulse("export", "order:A-17")).output))
   expect([await json("purge", "--older-than", "1d"), (await json("purge", "--older-than", "0s")).purged > 70]).toEqual([
-    { purged: 0 },
+    { purged: 0, kept: 0 },
     true
   ])
 })

@@ -466,18 +466,22 @@ it("says what it cannot do", async () => {
   const refusals = [
     [Runs.purge({ olderThan: 0 }), "retention"],
     [Sum.start(0, { id: "é".repeat(600) }), "at most 1000 bytes"],
+    [Activity.make("Long", { retention: "30 days" }).start(), 'for 30d, but namespace "default" removes them after 1d'],
     [TaskList.tallies(), "keeps no counts"],
     [call(["x".repeat(2_050_000)]), "above the limit of 2000000"],
     [call(["large"]), "above the limit of 2000000"]
   ]
+  await run(Effect.tap(Activity.make("Brief", { retention: "1 hour" }).start(), ({ id }) => Runs.terminate(id)))
   for (const [effect, words] of refusals) expect((await failureOf(run(effect))).message).toContain(words)
 })
 
 it("refuses wiring that cannot work, when it starts", async () => {
   const stray = Workflow.make("Stray").implement(() => Effect.void)
+  const kept = Activity.make("Kept", { retention: { failed: Infinity } }).implement(() => Effect.void)
   const needsNode = `${folderWith({ "flows.mjs": `import "node:fs"; export { handlers } from ${JSON.stringify(workflows.pathname)}` })}/flows.mjs`
   const mistakes = [
     [() => open(Worker.layer({ handlers })), 'workflow "Call" runs from a bundle'],
+    [() => open(Worker.layer({ handlers: [kept] })), /"Kept" keeps its runs for ever.*--retention/],
     [() => worker("wiring", [stray]), 'workflow "Stray" runs from a bundle'],
     [() => worker("wiring", [], { workflows: "missing.ts" }), "missing.ts cannot be loaded"],
     [() => worker("wiring", [], { workflows: needsNode }), /cannot be bundled.*node:fs/s],

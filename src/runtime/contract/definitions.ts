@@ -63,7 +63,7 @@ const publish = (
   const codecs = { checkpoint: undefined, ...definition }
   const shape = Result.try(() => toJsonSchema(definition.payload.schema!))
   return {
-    defaults,
+    defaults: { ...defaults, ...(definition.retention && { retention: definition.retention }) },
     ...(Result.isSuccess(shape) && { shape: shape.success }),
     secrets: Part.literals.filter((part) => codecs[part]?.declaresSecret?.())
   }

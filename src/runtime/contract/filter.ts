@@ -20,6 +20,8 @@ export interface RunFilter extends Pick<
   readonly failedSince?: number | undefined
   readonly endedFrom?: number | undefined
   readonly endedBy?: number | undefined
+  /** Leaves out the runs that their own retention keeps at this time. */
+  readonly unkeptAt?: number | undefined
   readonly keyFrom?: string | undefined
   readonly keyBelow?: string | undefined
   readonly limit: number

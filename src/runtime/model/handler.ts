@@ -3,6 +3,7 @@ import type * as Scope from "effect/Scope"
 import type { Attempt } from "./attempt.ts"
 import type { ActivityDefinition, WorkflowDefinition } from "./definition.ts"
 import type { Hook } from "./hook.ts"
+import type { Retention } from "./retention.ts"
 
 /** An activity with its code. */
 export interface ActivityCode {
@@ -92,3 +93,9 @@ export const buildRegistry = <H extends Handlers>(
 /** Does what the handlers ask of a worker that has begun to serve a task list. */
 export const startUp = ({ startups }: Registry, taskList: string): Effect.Effect<void> =>
   Effect.forEach(startups, ({ onStart }) => onStart(taskList) as Effect.Effect<void>, { discard: true })
+
+/** The names of the handlers whose definitions have a retention, each with that. */
+export const retentionsIn = ({ activities, workflows }: Registry): Array<readonly [name: string, Retention]> =>
+  [...workflows.values(), ...activities.values()].flatMap(({ definition: { name, retention } }) =>
+    retention ? [[name, retention] as const] : []
+  )

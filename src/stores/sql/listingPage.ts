@@ -4,12 +4,12 @@ import type { RunFilter } from "../../runtime/contract/filter.ts"
 import type { Status } from "../../runtime/contract/views.ts"
 import type { Dialect } from "./Dialect.ts"
 import type { RunRowRecord } from "./rows.ts"
-import { byUnique, indexed, indexedLength, isNamed, leads, texts, waitsOnTaskList } from "./selects.ts"
+import { byUnique, indexed, indexedLength, isNamed, keptUntilColumn, leads, texts, waitsOnTaskList } from "./selects.ts"
 import * as Tables from "./tables.ts"
 import { selectDueRuns } from "./waiters.ts"
 
 /** A run's `detail` can be large, and a listing does not show it. */
-const listed = Object.keys(Tables.runRow).map((name) => (name === "detail" ? "NULL AS detail" : name))
+export const listed = Object.keys(Tables.runRow).map((name) => (name === "detail" ? "NULL AS detail" : name))
 
 /** A label's name and value. */
 export type Label = readonly [name: string, value: string]
@@ -114,6 +114,7 @@ const matching = (dialect: Dialect, filter: PageFilter, lead: Lead): readonly [r
     ...when(filter.dismissed, (is) => sql`dismissed = ${Number(is)}`),
     ...when(filter.endedFrom, (time) => sql`ended_at >= ${time}`),
     ...when(filter.endedBy, (time) => sql`ended_at <= ${time}`),
+    ...when(filter.unkeptAt, (time) => sql`coalesce(${sql.literal(keptUntilColumn)}, 0) <= ${time}`),
     ...when(filter.keyFrom, (first) => sql`${key} >= ${first}`),
     ...when(filter.keyBelow, (below) => sql`${key} < ${below}`)
   ]

@@ -109,3 +109,6 @@ export const byUnique = (dialect: Dialect, column: "key" | "id", values: Fragmen
  * PostgreSQL would read that whole index for it: 1,514 entries for each of 7,200 jobs, in place of 7.
  */
 export const waitsOnTaskList = "worker IS NULL AND cancelled + 0 = 0"
+
+/** A run's `keptUntil`. A query must spell it so to use the index `runs_kept`. */
+export const keptUntilColumn = "(ended_at + CASE WHEN status = 'succeeded' THEN keep_succeeded ELSE keep_failed END)"

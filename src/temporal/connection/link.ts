@@ -69,8 +69,12 @@ const channelArgs = { "grpc.max_receive_message_length": -1 }
 
 /** Calls Temporal about one run, and fails with a `WorkflowError` for that run. */
 export const callFor = <A>(link: Link, id: string, request: () => Promise<A>): Effect.Effect<A, WorkflowError> =>
+  forRun(id, link.call(request))
+
+/** Turns the failure of a call into that of one run. */
+export const forRun = <A>(id: string, call: Effect.Effect<A, StoreError>): Effect.Effect<A, WorkflowError> =>
   Effect.mapError(
-    link.call(request),
+    call,
     ({ cause, message }) =>
       new WorkflowError({
         id,

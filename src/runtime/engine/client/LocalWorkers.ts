@@ -24,6 +24,8 @@ export interface LocalWorker {
   readonly poll: Wakeup
   /** Wakes its rescuer, which looks for what is overdue or cancelled. */
   readonly rescue: Wakeup
+  /** Has it purge the runs whose own retention is over. */
+  readonly purge: Wakeup
   /** Has it read the pauses again, soon or at once. */
   readonly pauses: Wakeup
   readonly readPauses: Effect.Effect<void, StoreError>

@@ -4,15 +4,18 @@ import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { monotonicMillis } from "../../../internal/duration.ts"
 import { idsFrom } from "../../../internal/ids.ts"
+import type { Purge } from "../../contract/purges.ts"
+import { isReplaced } from "../../model/replaced.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { briefly, storeNow, submit, syncClock } from "./calls.ts"
 import { withoutMoving } from "./moves.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
-import { type EntryRow, Store } from "../store/Store.ts"
+import { isKeptAt, keptUntil } from "../store/retention.ts"
+import { type EntryRow, type RunRow, Store } from "../store/Store.ts"
 
 /** How many runs and entries are purged at a time. They are few, so that the writes of live runs get their turn in between. */
-const [page, entriesAtOnce] = [200, 2000]
+export const [page, entriesAtOnce] = [200, 2000]
 
 /** Removes the entries of one kind that were released by a time, and counts them. */
 const removeEntries = Effect.fnUntraced(function* (kind: EntryRow["kind"], releasedBy: number) {
@@ -23,32 +26,72 @@ const removeEntries = Effect.fnUntraced(function* (kind: EntryRow["kind"], relea
   }
 })
 
-/** Removes the runs that ended at least `age` milliseconds ago, each in one transaction, and counts them. */
-const removeRuns = Effect.fnUntraced(function* (age: number): Effect.fn.Return<number, StoreError, Services> {
-  yield* syncClock
-  const endedBy = (yield* storeNow) - age
+/** Whether a resume may still reach a run. A cancelled one is resumed only with its own parent. */
+const isResumable = (run: RunRow): boolean =>
+  !isReplaced(run) && (run.status === "failed" || (run.status === "cancelled" && run.parent?.attached === true))
+
+/**
+ * Some ended runs, without the children that a resume of their parent needs. Parent and child normally end, and so are
+ * purged, at about the same time. That no longer holds once either has a retention of its own.
+ */
+const withoutNeeded = Effect.fnUntraced(function* (runs: ReadonlyArray<RunRow>, at: number) {
+  const parentOf = ({ parent, status }: RunRow): string | undefined =>
+    status === "succeeded" ? undefined : parent?.key
+  const keys = [...new Set(runs.flatMap((run) => parentOf(run) ?? []))]
+  const found = keys.length === 0 ? [] : yield* briefly((store) => store.runsByKey(keys))
+  const parents = new Map<unknown, RunRow>(found.filter(isResumable).map((parent) => [parent.key, parent]))
+  return runs.filter((run) => {
+    const parent = parents.get(parentOf(run))
+    if (parent === undefined) return true
+    return keptUntil(parent) === null ? keptUntil(run) === null : !isKeptAt(parent, at)
+  })
+})
+
+/** Removes those of some runs that had ended by a time and that nothing keeps, each in one transaction, and counts them. */
+export const removeEach = Effect.fnUntraced(function* (
+  runs: ReadonlyArray<RunRow>,
+  endedBy: number
+): Effect.fn.Return<number, StoreError, Services> {
+  const at = yield* storeNow
+  const removed = yield* Effect.forEach(
+    yield* withoutNeeded(yield* withoutMoving(runs), at),
+    ({ key, parent }) => submit({ _tag: "PurgeRun", key, parent: parent?.key ?? null, endedBy, at }),
+    { concurrency: page }
+  )
+  return removed.filter(Boolean).length
+})
+
+/** Removes the runs that had ended by a time, and counts them. */
+const removeRuns = Effect.fnUntraced(function* (endedBy: number): Effect.fn.Return<number, StoreError, Services> {
+  const unkeptAt = yield* storeNow
   let keyBelow = idsFrom(endedBy + 1)
   let count = 0
   while (true) {
-    const runs = yield* briefly((store) => store.listRuns({ endedBy, keyBelow, limit: page }))
-    const at = yield* storeNow
-    const removed = yield* Effect.forEach(
-      yield* withoutMoving(runs),
-      ({ key, parent }) => submit({ _tag: "PurgeRun", key, parent: parent?.key ?? null, endedBy, at }),
-      { concurrency: page }
-    )
-    count += removed.filter(Boolean).length
+    const runs = yield* briefly((store) => store.listRuns({ endedBy, unkeptAt, keyBelow, limit: page }))
+    count += yield* removeEach(runs, endedBy)
     if (runs.length < page) break
     keyBelow = runs.at(-1)!.key
   }
   return count
 })
 
-const eraseRemoved = Store.use((store) => store.eraseRemoved?.() ?? Effect.void)
+/** Erases what the store's files still hold of the runs that have been removed. */
+export const eraseRemoved: Effect.Effect<void, never, Store> = Store.use(
+  (store) => store.eraseRemoved?.() ?? Effect.void
+)
 
-/** Removes the runs that ended at least `age` milliseconds ago, erases their values, and counts them. */
-export const purge = (age: number): Effect.Effect<number, StoreError, Services> =>
-  Effect.tap(removeRuns(age), (count) => (count > 0 ? eraseRemoved : Effect.void))
+/** Removes the runs that ended at least `age` milliseconds ago, erases their values, and counts them and those that stay. */
+export const purge = Effect.fnUntraced(function* (age: number): Effect.fn.Return<Purge, StoreError, Services> {
+  yield* syncClock
+  const endedBy = (yield* storeNow) - age
+  const purged = yield* removeRuns(endedBy)
+  if (purged > 0) yield* eraseRemoved
+  const kept = yield* briefly((store) => store.countRuns({ endedBy, keyBelow: idsFrom(endedBy + 1), limit: page }))
+  return { purged, kept }
+})
+
+/** The time between two sweeps: a tenth of the retention, but at least a second and at most an hour. */
+export const sweepPeriod = (retention: number): number => Math.min(Math.max(retention / 10, 1000), 3_600_000)
 
 /** Removes what has outlived a retention. With none, that is only the entries of deliveries. */
 const sweep = Effect.fnUntraced(function* (retention: number): Effect.fn.Return<void, StoreError, Services> {
@@ -58,19 +101,18 @@ const sweep = Effect.fnUntraced(function* (retention: number): Effect.fn.Return<
   if (retention === Infinity) return
   // A key that outlasted its answer would leave a repeat with none, so keys go first.
   const entries = (yield* removeEntries("key", releasedBy)) + (yield* removeEntries("answer", releasedBy))
-  if (entries + (yield* removeRuns(retention)) > 0) yield* eraseRemoved
+  if (entries + (yield* removeRuns(releasedBy)) > 0) yield* eraseRemoved
 })
 
 /**
- * Sweeps until the Scope closes: ten times per retention period, but at most once a second and at least once an hour. With
- * no retention it holds no timer, so that an idle engine stays idle. It then relies on its workers, which call the
- * function that it gives whenever they look for work.
+ * Sweeps by the engine's retention until the Scope closes. With no retention it holds no timer, so that an idle engine stays
+ * idle. It then relies on its workers, which call the function that it gives whenever they look for work.
  */
 export const keepSweeping = Effect.fnUntraced(function* (
   retention: number
 ): Effect.fn.Return<() => void, never, Services | Scope.Scope> {
   const [{ clock }, due] = [yield* StoreTime, Latch.makeUnsafe()]
-  const period = Math.min(Math.max(retention / 10, 1000), 3_600_000)
+  const period = sweepPeriod(retention)
   const pass = Effect.ignore(sweep(retention))
   if (retention < Infinity) {
     yield* Effect.forkScoped(Effect.forever(Effect.andThen(pass, Effect.sleep(period))))

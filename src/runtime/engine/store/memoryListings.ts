@@ -1,9 +1,11 @@
 // The reads of the store in memory that look at every run.
 import * as Effect from "effect/Effect"
+import * as Order from "effect/Order"
 import { countedStatuses, type FailureCount, noActivity } from "../../contract/failures.ts"
 import { asksForFailure, newestOf, type RunFilter } from "../../contract/filter.ts"
 import { fromFailureRow, isKindFor } from "./failures.ts"
 import type { MemoryTables, RunRecord } from "./MemoryTables.ts"
+import { isKeptAt, keptUntil } from "./retention.ts"
 import type { RunRow, Store } from "./Store.ts"
 
 const passes = (filter: RunFilter, { entries, state: { row: run } }: RunRecord): boolean =>
@@ -22,6 +24,7 @@ const passes = (filter: RunFilter, { entries, state: { row: run } }: RunRecord):
   (run.endedAt ?? Infinity) <= (filter.endedBy ?? Infinity) &&
   (filter.endedFrom === undefined || (run.endedAt ?? -Infinity) >= filter.endedFrom) &&
   (filter.dismissed === undefined || filter.dismissed === Boolean(run.isDismissed)) &&
+  !isKeptAt(run, filter.unkeptAt ?? Infinity) &&
   run.key >= (filter.keyFrom ?? "") &&
   (filter.keyBelow === undefined || run.key < filter.keyBelow)
 
@@ -37,10 +40,21 @@ const asCount = ({ failure, isDismissed, status, workflow }: RunRow): Array<Fail
     ? [{ ...fromFailureRow(failure), status, count: 1, workflow }]
     : []
 
+/** The queue orders runs of one time by arrival, so all runs of the page's last time are read before the page is cut. */
+const keptRuns = (tables: MemoryTables, after: RunRow | undefined, limit: number): Array<RunRow> => {
+  const compare = (a: RunRow, b: RunRow): number => keptUntil(a)! - keptUntil(b)! || Order.String(a.key, b.key)
+  const runs: Array<RunRow> = []
+  for (const { at, item } of tables.keptRuns) {
+    if (at === Infinity || (runs.length >= limit && at > keptUntil(runs.at(-1)!)!)) break
+    if (after === undefined || compare(item.row, after) > 0) runs.push(item.row)
+  }
+  return runs.sort(compare).slice(0, limit)
+}
+
 /** Lists and counts runs. */
 export const memoryListings = (
   tables: MemoryTables
-): Pick<Store, "listRuns" | "countRuns" | "failures" | "workflows"> => {
+): Pick<Store, "listRuns" | "countRuns" | "keptRuns" | "failures" | "workflows"> => {
   const rows = (isWanted: (record: RunRecord) => boolean = () => true): Array<RunRow> =>
     [...tables.records.values()].flatMap((record) => (isWanted(record) ? record.state.row : []))
   const matching = (filter: RunFilter): Array<RunRow> => {
@@ -50,6 +64,7 @@ export const memoryListings = (
   return {
     listRuns: (filter) => Effect.sync(() => newestOf([matching(filter)], filter.limit)),
     countRuns: (filter) => Effect.sync(() => matching(filter).length),
+    keptRuns: (after, limit) => Effect.sync(() => keptRuns(tables, after, limit)),
     failures: (of) =>
       Effect.sync(() =>
         rows()

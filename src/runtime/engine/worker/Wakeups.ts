@@ -4,7 +4,7 @@ import * as Layer from "effect/Layer"
 import { StoreTime } from "../client/StoreTime.ts"
 import { Wakeup } from "../client/Wakeup.ts"
 
-type Loop = "poll" | "collect" | "rescue" | "jobs" | "endings" | "pauses" | "gauges"
+type Loop = "poll" | "collect" | "rescue" | "jobs" | "endings" | "pauses" | "gauges" | "purge"
 
 /** What wakes each of a worker's loops. */
 export class Wakeups extends Context.Service<Wakeups, Readonly<Record<Loop, Wakeup>>>()("effect-pulse/worker/Wakeups") {
@@ -19,7 +19,8 @@ export class Wakeups extends Context.Service<Wakeups, Readonly<Record<Loop, Wake
         jobs: make(),
         endings: make(),
         pauses: make(),
-        gauges: make()
+        gauges: make(),
+        purge: make()
       }
     })
   )

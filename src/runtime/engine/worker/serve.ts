@@ -30,6 +30,7 @@ import { Lease } from "./Lease.ts"
 import { makeOffers } from "./offers.ts"
 import { Pauses } from "./Pauses.ts"
 import { collect, poll } from "./poller.ts"
+import { keepPurging } from "./retention.ts"
 import { rescue } from "./rescuer.ts"
 import { RunCache } from "./RunCache.ts"
 import { Self } from "./Self.ts"
@@ -179,6 +180,7 @@ const run = Effect.fnUntraced(function* (sweepIfDue: () => void) {
   yield* Effect.forkScoped(Effect.forever(Effect.map(wakeups.jobs.wait, () => jobs.sweep())))
   yield* Effect.forkScoped(followPauses)
   yield* Effect.forkScoped(keepGauges)
+  yield* Effect.forkScoped(keepPurging)
 
   const awaitIdle = (millis: number): Effect.Effect<unknown> =>
     Effect.timeoutOption(Effect.interruptible(FiberSet.awaitEmpty(busy)), millis)
