@@ -4,8 +4,10 @@ import * as Flag from "effect/cli/Flag"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import { brief, signalsAwaited } from "../diagnosis/narrate.ts"
+import { millisOrZero } from "../internal/duration.ts"
 import { hideSecrets } from "../internal/secrets.ts"
-import { counted, oneLine } from "../internal/text.ts"
+import { oneLine } from "../internal/text.ts"
+import { describePurge } from "../runtime/contract/purges.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { sendUntyped, untypedRequest } from "../runtime/contract/untyped.ts"
 import { problemOf } from "../runtime/decider/outcome.ts"
@@ -128,8 +130,8 @@ const purge = Command.make(
   "purge",
   { olderThan: duration("older-than", "Remove the runs that ended at least this long ago") },
   Effect.fnUntraced(function* (options) {
-    const purged = yield* Runs.purge(options)
-    yield* printResult({ purged }, [`Purged ${counted(purged, "run")}.`])
+    const done = yield* (yield* Engine).purge(millisOrZero("olderThan", options.olderThan))
+    yield* printResult(done, [describePurge(done)])
   }, withEngine)
 ).pipe(Command.withDescription("Remove old runs that have ended"))
 

@@ -20,6 +20,7 @@ import {
 } from "./contract/bulk.ts"
 import { type OnEndOptions, toHook } from "./contract/hooks.ts"
 import { repairAll, type Repaired, settleAll } from "./contract/repairAll.ts"
+import { describePurge } from "./contract/purges.ts"
 import type { HeldLine } from "./contract/lines.ts"
 import { Engine } from "./contract/service.ts"
 import { outsideTransaction } from "./contract/transaction.ts"
@@ -263,11 +264,16 @@ export const removeHook = Effect.fnUntraced(function* (name: string): Effect.fn.
   return yield* new StoreError({ message, permanent: true })
 })
 
-/** Removes the runs that ended at least this long ago, each in one transaction, and counts them. Their ids become free. */
+/**
+ * Removes the runs that ended at least this long ago, each in one transaction, and counts them. Their ids become free. It
+ * logs how many it has kept back, as it does a run whose definition's `retention` is not over.
+ */
 export const purge = (options: { readonly olderThan: Duration.Input }): Effect.Effect<number, StoreError, Engine> =>
   Engine.use((engine) => {
     checkOptionNames("A purge", options, { olderThan: true })
-    return engine.purge(millisOrZero("olderThan", options.olderThan))
+    return Effect.flatMap(engine.purge(millisOrZero("olderThan", options.olderThan)), (done) =>
+      Effect.as(done.kept > 0 ? Effect.logInfo(describePurge(done)) : Effect.void, done.purged)
+    )
   })
 
 /** How to resume. */

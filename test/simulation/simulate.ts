@@ -5,7 +5,7 @@ import { endless } from "./endless.ts"
 import { withoutFencing } from "./fencing.ts"
 import { Fleet } from "./Fleet.ts"
 import { flows } from "./flows.ts"
-import { purges, retention } from "./housekeeping.ts"
+import { ownRetention, purges, retention } from "./housekeeping.ts"
 import { hooks } from "./hooks.ts"
 import { jobs } from "./jobs.ts"
 import { orders } from "./orders.ts"
@@ -23,7 +23,7 @@ import { WorldReferee } from "./WorldReferee.ts"
  * that sets it going and gives the check to make once the world is calm.
  */
 const workloads = { flows, orders, jobs, endless, outbox, schedules }
-const conditions = { rotation, purges, retention, pauses, hooks }
+const conditions = { rotation, purges, retention, pauses, hooks, ownRetention }
 
 const toDie = (random) => (sides) => Math.floor(random.nextDoubleUnsafe() * sides)
 
@@ -33,7 +33,14 @@ export const partsOf = (seed) => {
   const some = (parts, oneIn) => parts.filter(() => roll(oneIn) === 0)
   const names = Object.keys(workloads)
   const troubles = some(["rotation", "purges", "retention", "deploy", "outage"], 3)
-  return [...new Set([names[roll(names.length)], ...some(names, 6), ...troubles, ...some(["pauses", "hooks"], 6)])]
+  return [
+    ...new Set([
+      names[roll(names.length)],
+      ...some(names, 6),
+      ...troubles,
+      ...some(["pauses", "hooks", "ownRetention"], 6)
+    ])
+  ]
 }
 
 const scenario = Effect.fnUntraced(function* (world) {

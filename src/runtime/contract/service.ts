@@ -42,6 +42,7 @@ import type { CheckedRun, Deploy } from "./check.ts"
 import type { Publication } from "./definitions.ts"
 import type { KeysService } from "./keys.ts"
 import type { HeldLine } from "./lines.ts"
+import type { Purge } from "./purges.ts"
 import type { OutboxReports } from "./outboxes.ts"
 import type { PauseTarget } from "./pauses.ts"
 import type { Receipt } from "../model/Receipt.ts"
@@ -100,7 +101,7 @@ export interface EngineService extends StarterService {
   readonly inbox: (id: string) => Effect.Effect<ReadonlyArray<SignalMessage & { readonly at: number }>, WorkflowError>
   readonly exportHistory: (id: string) => Effect.Effect<ExportedRun, WorkflowError>
   readonly follow: (id: string) => Stream.Stream<Event, WorkflowError>
-  readonly purge: (olderThan: number) => Effect.Effect<number, StoreError>
+  readonly purge: (olderThan: number) => Effect.Effect<Purge, StoreError>
   readonly health: Effect.Effect<Health>
   /** The task lists that have a worker, work or a pause. */
   readonly taskLists: Effect.Effect<ReadonlyArray<TaskListName>, StoreError>

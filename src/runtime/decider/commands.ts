@@ -185,6 +185,7 @@ export const toEvent = (
         ...withLabels(request.labels, labels),
         ...(timeout < Infinity && { timeout }),
         ...(delay > 0 && { delay }),
+        ...(request.retention && { retention: request.retention }),
         ...(detached && { detached }),
         ...flags
       }

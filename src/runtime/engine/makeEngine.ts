@@ -35,7 +35,7 @@ import { serve } from "./worker/serve.ts"
 export interface EngineOptions {
   /** `false` refuses a store that does not exist yet, in place of making it. */
   readonly create?: boolean | undefined
-  /** Runs are purged this long after they end, and their ids can then be used again. They are kept for ever by default. */
+  /** Runs are purged this long after they end, and their ids can then be used again. By default, never. A definition's own `retention` goes first. */
   readonly retention?: Duration.Input | undefined
 }
 

@@ -9,6 +9,7 @@ import { InOrder } from "./inOrder.ts"
 import { JobSettings } from "./job.ts"
 import { ResolvedLimit } from "./limit.ts"
 import { Precedence } from "./precedence.ts"
+import { Retention } from "./retention.ts"
 import { Reason as RunReason } from "./WorkflowError.ts"
 import { Labels } from "./labels.ts"
 import { StoredStart } from "./StoredStart.ts"
@@ -232,6 +233,7 @@ export const Event = Schema.Union([
     labels,
     ...Precedence.fields,
     ...lines,
+    retention: Schema.optionalKey(Retention),
     id: Schema.String,
     payload: Schema.Json,
     taskList: Schema.String,

@@ -46,6 +46,7 @@ const fieldsOf = (notice: Notice): string => {
     case "Published":
       return `Published\t${notice.key}\t${notice.name}`
     case "Overdue":
+    case "Kept":
     case "Unknown":
       return notice._tag
   }
@@ -74,6 +75,7 @@ const fromLine = (line: string): Notice => {
     case "Published":
       return { _tag, key: first, name: line.split("\t").slice(3).join("\t") }
     case "Overdue":
+    case "Kept":
       return { _tag, at }
     default:
       return { _tag: "Unknown" }

@@ -5,7 +5,7 @@ import type { Column } from "./columns.ts"
 import type { Dialect, Table } from "./Dialect.ts"
 import type { After, Format } from "./Format.ts"
 import { type format1, type format2, releasedFormats } from "./releasedFormats.ts"
-import { indexed, waitsOnTaskList } from "./selects.ts"
+import { indexed, keptUntilColumn, waitsOnTaskList } from "./selects.ts"
 import type * as Tables from "./tables.ts"
 import { convertRows, scheduleAllLimits } from "./toFormat3.ts"
 
@@ -41,6 +41,7 @@ const createIndexes = (dialect: Dialect): Array<Statement<object>> => {
     // Most runs are on the default list, and cost this index nothing. No other query has its condition.
     sql`CREATE INDEX runs_by_task_list ON ${runs} (${taskList}, key) WHERE task_list || '' <> 'default'`,
     sql`CREATE INDEX runs_by_failure ON ${runs} (failure, status, key, dismissed, failed_at, failing_since) WHERE failure IS NOT NULL`,
+    sql`CREATE INDEX runs_kept ON ${runs} (${sql.literal(keptUntilColumn)}, key) WHERE ${sql.literal(keptUntilColumn)} IS NOT NULL`,
     sql`CREATE INDEX runs_queued ON ${runs} (queue, is_new, fairness, wake_at, key) WHERE wake_at IS NOT NULL`,
     sql`CREATE INDEX runs_with_key ON ${runs} (queue, is_new, wake_at) WHERE wake_at IS NOT NULL AND fairness <> 0`,
     sql`CREATE INDEX runs_in_line ON ${runs} (line, line_place) WHERE line_place IS NOT NULL`,
@@ -70,6 +71,8 @@ const format3 = {
       job: "integer NOT NULL DEFAULT 0",
       orphaned: "integer NOT NULL DEFAULT 0",
       dismissed: "integer NOT NULL DEFAULT 0",
+      keep_succeeded: "double precision",
+      keep_failed: "double precision",
       is_new: "integer NOT NULL DEFAULT 0",
       attempt_worker: "text",
       attempt_started_at: "double precision",

@@ -43,6 +43,11 @@ const toClaim = ({ token, worker }: RecordOf<typeof Tables.claim>): Required<Cla
 export const toParent = (row: Pick<RunRecord, "parent" | "parent_task" | "attached">): Required<Parent> | null =>
   row.parent === null ? null : { key: row.parent, task: row.parent_task!, attached: row.attached === 1 }
 
+const toRetention = ({ keep_failed: failed, keep_succeeded: succeeded }: RunRowRecord): RunRow["retention"] =>
+  (failed ?? succeeded) === null
+    ? undefined
+    : { ...(succeeded !== null && { succeeded }), ...(failed !== null && { failed }) }
+
 /** A run's place, if it was started in a line. */
 export const readLinePlace = ({
   line,
@@ -64,6 +69,7 @@ export const toRun = (row: RunRowRecord): Required<RunRow> => ({
   endedAt: row.ended_at,
   detail: row.detail,
   takeovers: row.takeovers,
+  retention: toRetention(row),
   isOrphaned: row.orphaned === 1,
   isDismissed: row.dismissed === 1 || undefined,
   priority: row.priority,

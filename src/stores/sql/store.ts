@@ -22,6 +22,7 @@ import { prepare, type Query } from "./prepared.ts"
 import { sqlCatalogs } from "./catalogs.ts"
 import { sqlSnapshots } from "./snapshots.ts"
 import { outboxMethods } from "./outboxes.ts"
+import { keptRunsMethod } from "./retention.ts"
 import { receiptStatus } from "./receipts.ts"
 import {
   type RunRecord,
@@ -133,6 +134,7 @@ export const makeSqlStore = (dialect: Dialect): Store => {
         ({ rows }) => rows.map(toRun)
       ),
     ...listingMethods(dialect),
+    ...keptRunsMethod(dialect),
     workflows: (limit) =>
       select(
         sql<{

@@ -14,8 +14,8 @@ import { whileClaimed } from "../reading/claims.ts"
 import { dismiss } from "../reading/dismissals.ts"
 import { unlessTaken } from "../connection/failures.ts"
 import { describe, describeOne, findRun, firstRunIdOf, translate } from "../reading/inspect.ts"
-import { callFor, type Link, unlessMissing } from "../connection/link.ts"
-import { millisOf } from "../history/nativeEvents.ts"
+import { callFor, forRun, type Link, unlessMissing } from "../connection/link.ts"
+import { namespaceRetention } from "./retention.ts"
 import { findToDismiss, forEachInOrder, joinAsAsked, joinUnlessBegun, notifyEnded } from "./lines.ts"
 import { outcomeOf } from "./outcome.ts"
 import { checkOurs } from "../reading/ownRuns.ts"
@@ -47,7 +47,7 @@ const shortestRetention = 3_600_000
 
 /** Starts, signals, awaits and ends runs on Temporal. */
 export const makeClient = (link: Link): Client => {
-  const { options, workflow: runs, workflowService } = link.client
+  const runs = link.client.workflow
   const started = (id: string, type: string, runId: string): StartedRun => ({
     id,
     ...fromRunType(type),
@@ -67,10 +67,7 @@ export const makeClient = (link: Link): Client => {
   const checkNotLate = Effect.fnUntraced(function* (id: string, { at }: Receipt) {
     const age = (yield* Clock.currentTimeMillis) - at
     if (age < shortestRetention) return
-    const { config } = yield* callFor(link, id, () =>
-      workflowService.describeNamespace({ namespace: options.namespace })
-    )
-    if (age < millisOf(config?.workflowExecutionRetentionTtl) || (yield* unlessMissing(findRun(link, id)))) return
+    if (age < (yield* forRun(id, namespaceRetention(link))) || (yield* unlessMissing(findRun(link, id)))) return
     const message = "its start was first sent longer ago than the namespace keeps runs, and it may have run then."
     return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
   })
@@ -84,7 +81,7 @@ export const makeClient = (link: Link): Client => {
         const ended = request.ifExists === "restartIfFailed" ? yield* runToReplace(link, id) : undefined
         // A relay may repeat a signal that a failed run has taken, after a new run has been given the id.
         const receipts = ended && (yield* unlessMissing(translate(link, id, ended.runId)))?.receipts.carried
-        const given = yield* toOptions(id, request, { trace, ...receipts })
+        const given = yield* toOptions(link, id, request, { trace, ...receipts })
         const asked = ended ? given : ({ ...given, workflowIdReusePolicy: "REJECT_DUPLICATE" } as const)
         const send = (via: Link) => callFor(via, id, () => runs.start(runType(request), asked).catch(unlessTaken))
         const handle = yield* ended ? whileClaimed(link, ended, "restart", send) : send(link)

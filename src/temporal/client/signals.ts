@@ -140,7 +140,7 @@ export const startOrSignal = Effect.fnUntraced(function* (
   const [all, count] = [ended ? SignalKeys.of(ended.history.events).repeatable : [], ended?.memo?.[passedOnKey]]
   const receipts = ended?.history.receipts.carried
   const keys = keysThatFit(all, [start, signalArgs, receipts])
-  const options = yield* toOptions(id, start, {
+  const options = yield* toOptions(link, id, start, {
     trace,
     salt,
     ...receipts,

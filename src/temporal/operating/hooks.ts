@@ -15,7 +15,7 @@ import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { countIn, joinSpans, makeSearcher, type Span } from "./endings.ts"
 import { isMissing } from "../connection/failures.ts"
 import { type Link, streamOf } from "../connection/link.ts"
-import { millisOf } from "../history/nativeEvents.ts"
+import { namespaceRetention } from "../client/retention.ts"
 import { recordQueue } from "../protocol/records.ts"
 
 /** What a hook's record has in its memo. It is stored. */
@@ -81,12 +81,6 @@ const create = Effect.fnUntraced(function* (link: Link, { filter, name }: Hook) 
   if ((yield* read(link, name)) === undefined) yield* write(link, name, { filter, spans: [] }, "USE_EXISTING")
 })
 
-const retentionOf = ({ call, client }: Link): Effect.Effect<number, StoreError> =>
-  Effect.map(
-    call(() => client.workflowService.describeNamespace({ namespace: client.options.namespace })),
-    ({ config }) => millisOf(config?.workflowExecutionRetentionTtl) || Infinity
-  )
-
 /** Stores a hook, and takes its turns at serving it until the Scope closes. */
 const serveHook = Effect.fnUntraced(function* (link: Link, hook: ServedHook, lease: number) {
   const [{ audit, search }, owner] = [
@@ -99,7 +93,7 @@ const serveHook = Effect.fnUntraced(function* (link: Link, hook: ServedHook, lea
 
   /** Audits all spans, and drops those that are too old to gain an ending, or may lose one to retention. */
   const auditAll = Effect.fnUntraced(function* (spans: ReadonlyArray<Span>, until: number) {
-    const [retention, now] = [yield* retentionOf(link), Date.now()]
+    const [retention, now] = [yield* namespaceRetention(link), Date.now()]
     if (now - until > retention)
       yield* Effect.logError(
         `No worker has had onEnd "${hook.name}" for ${formatMillis(now - until)}, so the namespace's retention may have removed endings.`

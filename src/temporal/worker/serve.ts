@@ -16,7 +16,7 @@ import { reportFailure } from "../../runtime/contract/reporting.ts"
 import type { WorkerSettings } from "../../runtime/contract/workerOptions.ts"
 import { Executor } from "../../runtime/model/activity.ts"
 import { forwardSignals, ownNames } from "../../runtime/model/builtIn.ts"
-import type { Registry } from "../../runtime/model/handler.ts"
+import { type Registry, retentionsIn } from "../../runtime/model/handler.ts"
 import { servedOn } from "../../runtime/model/hook.ts"
 import { fromRunType } from "../../runtime/model/job.ts"
 import { fromStored, reportDefect } from "../../runtime/supervisor/defects.ts"
@@ -53,6 +53,7 @@ import { extend } from "../gates/pauses.ts"
 import { keyActivity, type KeyQuestion } from "../sandbox/NativeKeys.ts"
 import { jobQueueOf } from "../protocol/protocol.ts"
 import type { Sinks } from "../sandbox/sandbox.ts"
+import { retentionProblem } from "../client/retention.ts"
 import { answerAboutKey } from "../client/signalKeys.ts"
 
 /** Temporal warns of each of its workers that has only activities or only workflows. Some of ours always do. */
@@ -209,6 +210,10 @@ export const serve = Effect.fnUntraced(function* (
   const services = withoutCallers(yield* Effect.context<never>())
   const bundle = yield* WorkflowBundle
   checkHandlers(registry, bundle?.workflows)
+  for (const [name, retention] of retentionsIn(registry)) {
+    const problem = yield* Effect.orDie(retentionProblem(link, name, retention))
+    if (problem !== undefined) throw new Error(`On Temporal, ${problem}`)
+  }
   const id = uniqueId(services).slice(-12)
   const identity = settings.identity ?? `worker-${id.slice(-6)}`
   if (bundle || registry.hooks.size > 0) yield* checkAttribute(link)

@@ -90,6 +90,7 @@ export const toCreateRun = (request: StartRequest, origin: Origin, replaces: Run
       fairness,
       failure: null,
       isOrphaned: false,
+      retention: request.retention,
       parent: parent?.link ?? null,
       ...(inOrder && { inLine: toLinePlace(lineOf(inOrder), inOrder.onFailure === "hold", request, at) })
     },

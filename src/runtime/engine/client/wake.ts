@@ -33,6 +33,8 @@ const wakeWorker = (id: string, worker: LocalWorker, notice: Notice, { pollAt, r
       return notice.owner === id ? worker.unload(notice.key) : undefined
     case "Overdue":
       return worker.rescue.at(Math.max(notice.at, rescueFrom))
+    case "Kept":
+      return worker.purge.at(notice.at)
     case "Unknown":
       worker.pauses.now()
       worker.poll.now()

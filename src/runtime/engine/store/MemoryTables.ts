@@ -13,6 +13,7 @@ import { MemoryReceipts } from "./MemoryReceipts.ts"
 import type { Notice } from "./notices.ts"
 import { isInForce, nameOfTarget, type PauseRow, pausesOver } from "./pauses.ts"
 import type { NewReceipt, ReceiptKey, ReceiptStatus } from "./receipts.ts"
+import { keptUntil } from "./retention.ts"
 import {
   type EntryKey,
   type EntryRow,
@@ -72,6 +73,7 @@ export class MemoryTables implements Tables {
   /** The notices of the batch that is being applied. */
   readonly notices: Array<Notice> = []
   readonly runDeadlines = new TimeQueue<RunState>()
+  readonly keptRuns = new TimeQueue<RunState>()
   /** The deadlines of the tasks that have no worker. */
   readonly taskDeadlines = new TimeQueue<TaskRow>()
   /** The keys of the runs that have a `key` entry, by its name. */
@@ -115,6 +117,7 @@ export class MemoryTables implements Tables {
 
   saveRun(run: RunState): void {
     this.queues.indexRun(run)
+    if (run.row.retention) this.keptRuns.set(run, keptUntil(run.row))
     this.runDeadlines.set(run, run.row.endedAt === null ? run.row.deadline : null)
   }
 
@@ -135,6 +138,7 @@ export class MemoryTables implements Tables {
 
   removeRun({ row }: RunState): void {
     for (const entry of this.records.get(row.key)!.entries?.values() ?? []) this.#removeEntry(row.key, entry)
+    this.keptRuns.set(this.run(row.key)!, null)
     this.records.delete(row.key)
     this.#ids.delete(row.id)
     this.feeds.logs.delete(row.key)

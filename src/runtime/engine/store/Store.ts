@@ -7,6 +7,7 @@ import type { FailureCount } from "../../contract/failures.ts"
 import type { RunFilter } from "../../contract/filter.ts"
 import type { Status } from "../../contract/views.ts"
 import type { Address } from "../../model/history.ts"
+import type { Retention } from "../../model/retention.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { StoredFeeds } from "./feeds.ts"
 import type { StoredHooks } from "./hooks.ts"
@@ -16,6 +17,7 @@ import type { Listener, Topic } from "./notices.ts"
 import type { PauseRow } from "./pauses.ts"
 import type { Rank } from "./queues.ts"
 import type { ReceiptKey, ReceiptStatus } from "./receipts.ts"
+import type { KeptRuns } from "./retention.ts"
 import type { Snapshots } from "./snapshots.ts"
 import type { KeyDuties, StoredValues } from "./values.ts"
 import type { Write } from "./writes.ts"
@@ -67,6 +69,8 @@ export interface RunRow extends Rank {
   readonly endedAt: number | null
   /** Its outcome once it has ended, or the reason while it is parked. */
   readonly detail: string | null
+  /** Its definition's, when it was started. */
+  readonly retention?: Retention | undefined
   readonly parent: Parent | null
   /** Its parent has ended, which has set its deadline to that time. So a worker ends it too. */
   readonly isOrphaned: boolean
@@ -295,7 +299,7 @@ export type ReadPage<Row = string> = (
 ) => Effect.Effect<ReadonlyArray<Row>, StoreError>
 
 /** What an engine needs from storage. */
-export interface Store extends Catalogs, Snapshots, StoredValues, StoredFeeds, StoredHooks, StoredLines {
+export interface Store extends Catalogs, KeptRuns, Snapshots, StoredValues, StoredFeeds, StoredHooks, StoredLines {
   /** Set if it has encryption keys. */
   readonly encryption?: KeyDuties | undefined
   /** Whether other processes use it. If not, it ends together with its workers, so leases need no renewing. */

@@ -13,6 +13,7 @@ import type { EndingKey, EndingRow, StoredHook } from "./hooks.ts"
 import { holdsLine, isInLine, join, keepFirstAttempt, leaveIfDone, type Lines, rejoin } from "./lines.ts"
 import { type Notice, ofMessage } from "./notices.ts"
 import { type NewReceipt, type ReceiptKey, receiptOfPurge, receiptOfRun, type ReceiptStatus } from "./receipts.ts"
+import { isKeptAt, keptUntil } from "./retention.ts"
 import {
   type Claim,
   type EntryKey,
@@ -198,6 +199,8 @@ const end = (tables: Tables, run: RunState, ending: Ending, at: number): void =>
   run.wakeAt = run.firstAttempt = null
   run.isNew = run.isSealed = false
   tables.notify({ _tag: "Settled", key: run.row.key, outcome: () => outcome })
+  const until = keptUntil(run.row)
+  if (until !== null) tables.notify({ _tag: "Kept", at: until })
   leaveIfDone(tables, run, at)
   // A body that succeeds has waited for its children, so it leaves none behind.
   if (status === "succeeded") return
@@ -296,6 +299,7 @@ const addIfNew = (tables: Tables, receipt: NewReceipt): boolean => {
 
 const purge = (tables: Tables, run: RunState, write: PurgeRun): boolean => {
   if (run.row.endedAt === null || run.row.endedAt > write.endedBy || isInLine(run.row)) return false
+  if (isKeptAt(run.row, write.at)) return false
   for (const { claim, id } of tables.tasks(write.key)) if (claim === null) tables.removeTask(write.key, id)
   tables.removeRun(run)
   addIfNew(tables, receiptOfPurge(write.key, write.at))

@@ -19,6 +19,8 @@ export type Notice =
   | { readonly _tag: "Disowned"; readonly key: string; readonly owner: string }
   /** A run has ended or is parked. Only the process that has ended it is told its outcome, which is no mere hint. */
   | { readonly _tag: "Settled"; readonly key: string; readonly outcome?: () => string }
+  /** The own retention of a run that has just ended is over at this time. */
+  | { readonly _tag: "Kept"; readonly at: number }
   /** A run that has a follower has new events. */
   | { readonly _tag: "Advanced"; readonly key: string }
   /** A run's feeds have a new batch. */

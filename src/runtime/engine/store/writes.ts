@@ -249,7 +249,7 @@ export interface WakeParked {
 }
 
 /**
- * Removes a run with all that belongs to it. Refused unless it had ended by `endedBy`. A parent that is running loses
+ * Removes a run with all that belongs to it. Refused unless it had ended by `endedBy`, or if it `isKeptAt` `at`. A parent that is running loses
  * its owner, who may not have heard of the run yet and would start it again. A task that a worker holds stays until its
  * `EndTask`: it tells that worker to stop the attempt, and counts against its limit until then.
  */
