@@ -1,0 +1,104 @@
+// Sends the batches that an attempt writes to the record of its run's feeds.
+import type { Context as Activity, Info } from "@temporalio/activity"
+import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
+import * as Semaphore from "effect/Semaphore"
+import { setRecent } from "../../internal/recent.ts"
+import { feedFull, feedRefusal, type NewBatch, type StoredBatch } from "../../runtime/model/feed.ts"
+import type { Report } from "../../runtime/model/messages.ts"
+import type { FeedSink } from "../../runtime/supervisor/FeedWriter.ts"
+import { isInvalid, isMissing, unlessTaken } from "../connection/failures.ts"
+import { type Link, perClient } from "../connection/link.ts"
+import { recordQueue } from "../protocol/records.ts"
+import { millisOf } from "../history/nativeEvents.ts"
+import { feedBounds, feedRecordOf, feedRunKey, feedType, type SentBatch } from "../protocol/feedLog.ts"
+import type { AttemptInput } from "../protocol/protocol.ts"
+import { sizeOfRecord } from "../reading/feedRecords.ts"
+
+/**
+ * Milliseconds between an attempt's batches, given how many the record has. They double every 1,500 batches, from 0.1 to 6.4
+ * seconds. So a steady writer fills a record in nearly four hours, and not in 15 minutes.
+ */
+const pauseAt = (batches: number): number => 100 * 2 ** (batches / 1500)
+
+/** The events of a record that are no batches: its start, and the workflow task that nobody takes. */
+const otherEvents = 2
+
+/** By the ids of recent runs. The attempts of a run on one worker take turns, so that each knows the record's size. */
+const turnsOn = perClient(() => new Map<string, Semaphore.Semaphore>())
+
+const turnOf = (link: Link, id: string): Semaphore.Semaphore => {
+  const turn = turnsOn(link).get(id) ?? Semaphore.makeUnsafe(1)
+  setRecent(turnsOn(link), id, turn)
+  return turn
+}
+
+/** The id of the record that an attempt may write to, unless its task is no longer its own. Attempts share an `activityId`. */
+const recordFor = async ({ client }: Link, info: Info): Promise<string | undefined> => {
+  const request = { namespace: client.options.namespace, execution: info.workflowExecution! }
+  const { pendingActivities, workflowExecutionInfo: run } =
+    await client.workflowService.describeWorkflowExecution(request)
+  const own = pendingActivities.find(({ activityId }) => activityId === info.activityId)
+  if (own === undefined || run!.closeTime || millisOf(own.scheduledTime) > info.scheduledTimestampMs) return undefined
+  return feedRecordOf(run!.firstRunId || request.execution.runId)
+}
+
+const refused = (problem: string): Report["end"] => ({
+  _tag: "Failed",
+  cause: feedRefusal("FEED_FULL", `${problem} Write less often, or go on in another run, such as a child.`)
+})
+
+/** Where the feed values of an attempt go. */
+export const feedSink = (link: Link, { cancellationSignal, info }: Activity, input: AttemptInput): FeedSink => {
+  const { key, scheduled, spec } = input
+  let stored = 0
+  const send = async ({ bytes, serial, text }: NewBatch): Promise<Report["end"] | undefined> => {
+    const record = await recordFor(link, info)
+    if (record === undefined) return { _tag: "Interrupted" }
+    const size = await sizeOfRecord(link, record)
+    stored = Math.max(0, size.events - otherEvents)
+    if (bytes === 0 && (stored === 0 || stored >= feedBounds.signals)) return undefined
+    if (bytes > 0 && size.bytes + bytes > feedBounds.bytes)
+      return { _tag: "Failed", cause: feedFull(size.bytes + bytes, feedBounds.bytes) }
+    if (bytes > 0 && stored >= feedBounds.batches)
+      return refused(`The feeds of its run have ${stored} batches, and on Temporal the limit is ${feedBounds.batches}.`)
+    const batch: SentBatch = {
+      // A call that has taken over the key of an earlier one is another step.
+      call: scheduled.callKey === undefined ? key : `${key}/${spec.call}`,
+      scheduledAt: info.scheduledTimestampMs,
+      number: spec.number,
+      serial,
+      values: (JSON.parse(text) as typeof StoredBatch.Type).value
+    }
+    const taken = await link.client.workflow
+      .signalWithStart(feedType, {
+        workflowId: record,
+        taskQueue: recordQueue,
+        workflowIdReusePolicy: "REJECT_DUPLICATE",
+        memo: { [feedRunKey]: spec.runId },
+        signal: feedType,
+        signalArgs: [batch]
+      })
+      .catch(unlessTaken)
+    return taken || bytes === 0
+      ? undefined
+      : refused(`Workflow "${record}", which holds the feeds of its run, is closed.`)
+  }
+  return {
+    isRetry: spec.number > 1 || spec.handedOver === true || scheduled.call !== undefined,
+    feedPause: () => pauseAt(stored),
+    appendToFeed: (batch) =>
+      turnOf(link, spec.runId)
+        .withPermit(link.call(() => send(batch)))
+        .pipe(
+          Effect.retry({
+            while: ({ cause, permanent }) =>
+              !(permanent || isInvalid(cause) || isMissing(cause) || cancellationSignal.aborted),
+            schedule: Schedule.spaced("1 second")
+          }),
+          Effect.catch(({ cause, message }) =>
+            Effect.succeed<Report["end"]>(isInvalid(cause) ? refused(`${message}.`) : { _tag: "Interrupted" })
+          )
+        )
+  }
+}
