@@ -106,7 +106,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   safeDefaults(test, taskList)
   describe("a resume", () => resumes(test, taskList))
   limits(test, taskList)
-  if (!engine.startsWith("Temporal")) describe("a feed", () => feeds(test, taskList))
+  describe("a feed", () => feeds(test, taskList))
   describe("inOrder", () => lines(test, taskList))
   if (!engine.startsWith("Temporal")) restarts(test, taskList)
   operating(test, taskList)

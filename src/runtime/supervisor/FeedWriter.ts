@@ -15,7 +15,7 @@ export interface FeedSink {
   /** Whether an earlier attempt of the call may have started. This attempt's first batch then has no values. */
   readonly isRetry: boolean
   /** The milliseconds to leave between two batches, unless the second is full or the attempt's last. */
-  readonly feedPause?: number | undefined
+  readonly feedPause?: (() => number) | undefined
   /**
    * Stores a batch once, and outlasts an outage. If the batch is refused, it gives the end that the attempt then has. It must
    * refuse every batch once a later attempt has begun. It leaves out a batch without values if the step has stored none.
@@ -120,7 +120,7 @@ export class FeedWriter {
         if (end !== undefined) {
           this.#waiting = []
           this.#refuse(end)
-        } else if (feedPause && batch.bytes > 0) yield* Effect.timeoutOption(this.#isUrgent.await, feedPause)
+        } else if (feedPause && batch.bytes > 0) yield* Effect.timeoutOption(this.#isUrgent.await, feedPause())
       } while (this.#waiting.length > 0)
       this.#storing = undefined
     })

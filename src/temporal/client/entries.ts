@@ -9,6 +9,7 @@ import type { EngineService } from "../../runtime/contract/service.ts"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { findRun } from "../reading/inspect.ts"
 import type { Link } from "../connection/link.ts"
+import { readFeed } from "./feeds.ts"
 import { retryingThroughOutages } from "./outcome.ts"
 import { request } from "./requests.ts"
 import { stateOf, storedState } from "../reading/states.ts"
@@ -30,7 +31,7 @@ const stateChanges = (link: Link, id: string, name: string): Stream.Stream<Schem
 
 /** Sends requests and reads states. */
 export const makeEntryReader = (link: Link): Reader => ({
-  feed: () => Stream.die(new Error("Feeds are not built on Temporal yet.")),
+  feed: (id, from) => readFeed(link, id, from),
   request: (given) => request(link, given),
   state: (id, name) => Effect.flatMap(findRun(link, id), (found) => stateOf(link, found, name)),
   stateChanges: (id, name) => stateChanges(retryingThroughOutages(link, id), id, name)

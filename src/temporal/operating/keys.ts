@@ -10,6 +10,7 @@ import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { keyOfPayload, payloadsIn } from "../connection/codec.ts"
 import { isMissing } from "../connection/failures.ts"
 import { type Link, streamOf } from "../connection/link.ts"
+import { feedRecords } from "../reading/feedRecords.ts"
 import type { NativeEvent } from "../history/nativeEvents.ts"
 import { releaseSignal } from "../protocol/lineProtocol.ts"
 import { ownRuns } from "../reading/ownRuns.ts"
@@ -50,7 +51,10 @@ const countHistories = (link: Link, census: Census): Effect.Effect<void, StoreEr
     )
   return Stream.runDrain(
     Stream.mapEffect(
-      streamOf(link, () => ownRuns(link, "")),
+      Stream.concat(
+        streamOf(link, () => ownRuns(link, "")),
+        feedRecords(link, "all")
+      ),
       countRun,
       { concurrency: 8, unordered: true }
     )

@@ -14,6 +14,7 @@ import { withoutError } from "../../runtime/supervisor/failure.ts"
 import { type Conclusion, HostedAttempt, startOf } from "../../runtime/supervisor/HostedAttempt.ts"
 import type { Admission } from "../gates/admission.ts"
 import { type Held, heldFailure } from "../protocol/gateProtocol.ts"
+import { feedSink } from "./feeds.ts"
 import { awaitStored } from "./flush.ts"
 import { reportUntilStopped } from "./lineActivities.ts"
 import { noRoomForCheckpoint, noRoomInHistory } from "../client/headroom.ts"
@@ -112,8 +113,7 @@ const runAttempt = async (host: AttemptHost, payload: Schema.Json, input: Attemp
     code,
     spec: { ...input.spec, payload },
     callKey: input.key,
-    isRetry: false,
-    appendToFeed: () => Effect.die(new Error("Feeds are not built on Temporal yet.")),
+    ...feedSink(link, task, input),
     context,
     save: Effect.fnUntraced(function* (newest, isFlush) {
       const [next, { activityId, workflowExecution }] = [newest(), task.info]

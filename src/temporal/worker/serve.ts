@@ -40,6 +40,7 @@ import {
   overdueQueueOf
 } from "../protocol/gateProtocol.ts"
 import { answerAboutGrace } from "./grace.ts"
+import { keepSweepingFeeds } from "../operating/feeds.ts"
 import { serveHooks } from "../operating/hooks.ts"
 import { graceActivity } from "../sandbox/NativeGrace.ts"
 import { awaitFirstJob } from "./jobs.ts"
@@ -218,6 +219,7 @@ export const serve = Effect.fnUntraced(function* (
   const identity = settings.identity ?? `worker-${id.slice(-6)}`
   if (bundle || registry.hooks.size > 0) yield* checkAttribute(link)
   yield* serveHooks(link, servedOn(taskList, registry.hooks), settings.lease)
+  yield* Effect.forkScoped(keepSweepingFeeds(link))
   yield* setUpRuntime
   const connection = yield* connect(link.endpoint)
   const admission = yield* makeAdmission(link, settings)
