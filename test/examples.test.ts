@@ -6,7 +6,7 @@ import { Effect, Redacted } from "effect"
 import { Settle } from "../examples/settle.ts"
 import * as settle from "../examples/settle/app.ts"
 import { folderWith, hash, noise } from "./support/files.ts"
-import { root, run } from "./support/processes.ts"
+import { bareEnv, root, run } from "./support/processes.ts"
 import { httpServer, json } from "./support/sockets.ts"
 import { startSshd } from "./support/sshd.ts"
 import { onJumpingClock } from "./support/world.ts"
@@ -17,7 +17,7 @@ afterAll(() => sshd.stop())
 
 const example = (name, ...args) =>
   run("node", [`examples/${name}.ts`, ...args], {
-    env: { PATH: process.env.PATH, SFTP_KEY_FILE: sshd.user.path, SFTP_FINGERPRINT: sshd.options.hostKey.fingerprint }
+    env: { ...bareEnv, SFTP_KEY_FILE: sshd.user.path, SFTP_FINGERPRINT: sshd.options.hostKey.fingerprint }
   })
 const sftpUrl = (path) => `sftp://${sshd.options.username}@127.0.0.1:${sshd.options.port}${path}`
 const printing = (pattern, code = 0) => ({ code, output: expect.stringMatching(pattern) })
@@ -86,7 +86,7 @@ it("settles a day against real servers", async () => {
 it("serves Prometheus text and exports OTLP", async () => {
   const exported = []
   const collector = await httpServer((response, { body, url }) => (exported.push(`${url} ${body}`), json(response, {})))
-  const env = { PATH: process.env.PATH, OTEL_EXPORTER_OTLP_ENDPOINT: collector.url }
+  const env = { ...bareEnv, OTEL_EXPORTER_OTLP_ENDPOINT: collector.url }
   const child = spawn("node", ["examples/monitoring.ts", "0"], { cwd: root, env })
   onTestFinished(() => child.kill("SIGKILL"))
   const [url] = /http:[\d/.:]+/.exec((await once(child.stdout, "data"))[0])

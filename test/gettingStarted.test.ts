@@ -6,7 +6,7 @@ import { createServer } from "node:net"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { pages } from "./support/docs.ts"
 import { folderWith } from "./support/files.ts"
-import { root, run } from "./support/processes.ts"
+import { bareEnv, root, run } from "./support/processes.ts"
 
 const freePort = async () => {
   const server = createServer().listen(0, "127.0.0.1")
@@ -51,7 +51,7 @@ const project = () => {
 
 /** Opens a shell. The function that it gives types commands, and waits for their end and for the output expected. */
 const shellIn = (cwd) => {
-  const env = { PATH: process.env.PATH, HOME: cwd, NO_COLOR: "1", npm_config_offline: "true" }
+  const env = { ...bareEnv, HOME: cwd, NO_COLOR: "1", npm_config_offline: "true" }
   // The shell leads a process group of its own, so that its background jobs end with it.
   const shell = spawn("bash", { cwd, env, detached: true })
   onTestFinished(() => void process.kill(-shell.pid, "SIGKILL"))

@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import { camelToSnake, snakeToKebab } from "effect/String"
 import { oneLine } from "../internal/text.ts"
 import { type Reason, StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { exitCodes } from "./root.ts"
+import { exitCodes, Invocation } from "./root.ts"
 
 const byReason: Record<Reason["_tag"], number> = {
   NotFound: exitCodes.notFound,
@@ -33,7 +33,7 @@ const exitCodeOf = (error: Error): number => {
 }
 
 /** Read from the arguments as they are, because the error may be that they cannot be parsed. */
-const wantsJson = process.argv.some((argument) => /^--json(=true)?$/.test(argument))
+const wantsJson = Invocation.useSync(({ argv }) => argv.some((argument) => /^--json(=true)?$/.test(argument)))
 
 const detailsOf = (error: Error): object => {
   if (error instanceof WorkflowError) return { _tag: error._tag, id: error.id, reason: error.reason._tag }
@@ -46,9 +46,11 @@ const printJson = (details: object, message: string): Effect.Effect<void> =>
 /** Prints the help with the errors in the arguments, or with `--json` those errors alone. */
 export const presenter: CliOutput.Presenter = {
   present: (event) =>
-    wantsJson && event._tag === "InvalidInvocation"
-      ? printJson({ _tag: "UsageError" }, event.errors.map(({ message }) => message).join(" "))
-      : CliOutput.defaultPresenter.present(event)
+    Effect.flatMap(wantsJson, (json) =>
+      json && event._tag === "InvalidInvocation"
+        ? printJson({ _tag: "UsageError" }, event.errors.map(({ message }) => message).join(" "))
+        : CliOutput.defaultPresenter.present(event)
+    )
 }
 
 /** An error's message. If that asks for an option of a resume, it names the flag too. */
@@ -58,9 +60,10 @@ export const inCommandWords = (error: Error): string => {
 }
 
 /** Sets the exit code and prints the error, unless it is a `CliError`, which the presenter has printed. */
-export const fail = (error: Error): Effect.Effect<void> => {
-  process.exitCode = exitCodeOf(error)
-  if (CliError.isCliError(error)) return Effect.void
+export const fail = Effect.fnUntraced(function* (error: Error): Effect.fn.Return<void> {
+  const invocation = yield* Invocation
+  invocation.exitCode = exitCodeOf(error)
+  if (CliError.isCliError(error)) return
   const message = inCommandWords(error)
-  return wantsJson ? printJson(detailsOf(error), message) : Console.error(oneLine(message, 4000))
-}
+  yield* (yield* wantsJson) ? printJson(detailsOf(error), message) : Console.error(oneLine(message, 4000))
+})

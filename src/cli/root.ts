@@ -3,6 +3,7 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Config from "effect/Config"
 import * as Console from "effect/Console"
+import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -20,6 +21,14 @@ export class UsageError extends Data.TaggedError("UsageError")<{ readonly messag
 
 /** The exit codes. `no` is a negative answer, such as a run that failed or a diagnosis with findings. */
 export const exitCodes = { ok: 0, no: 1, usage: 2, notFound: 3, store: 4 } as const
+
+/** The arguments, the environment and the exit code of the command, which are those of its process by default. */
+export const Invocation = Context.Reference<Pick<NodeJS.Process, "argv" | "env" | "exitCode">>(
+  "effect-pulse/cli/Invocation",
+  {
+    defaultValue: () => process
+  }
+)
 
 /** A flag that an environment variable may stand in for. */
 export const setting = (name: string, variable: string, description: string): Flag.Flag<string | undefined> =>
@@ -63,7 +72,8 @@ export const engineLayer = (may: Required<Opening>): Layer.Layer<Engine, UsageEr
   Layer.unwrap(
     Effect.gen(function* () {
       const { db, namespace, schema, temporal, tls } = yield* pulse
-      const encryption = yield* encryptionOf(process.env.PULSE_KEYS)
+      const { env } = yield* Invocation
+      const encryption = yield* encryptionOf(env.PULSE_KEYS)
       if (temporal && db)
         return yield* new UsageError({
           message: "Give --db (or PULSE_DB) or --temporal (or PULSE_TEMPORAL), and not both."
@@ -74,7 +84,7 @@ export const engineLayer = (may: Required<Opening>): Layer.Layer<Engine, UsageEr
           namespace,
           tls: tls || undefined,
           encryption,
-          apiKey: process.env.TEMPORAL_API_KEY || undefined
+          apiKey: env.TEMPORAL_API_KEY || undefined
         }
         const engine = (yield* load("the packages of Temporal", () => import("../temporal/Temporal.ts"))).layer(options)
         return encryption ? engine : Layer.provide(Layer.effect(Engine, Effect.map(Engine, refusingPlainText)), engine)
@@ -115,7 +125,8 @@ export const printResult = Effect.fnUntraced(function* (
   lines: ReadonlyArray<string>,
   ok = true
 ): Effect.fn.Return<void, never, Root> {
-  if (!ok) process.exitCode = exitCodes.no
+  const invocation = yield* Invocation
+  if (!ok) invocation.exitCode = exitCodes.no
   const output = (yield* pulse).json ? JSON.stringify(value) : lines.join("\n")
   if (output !== "") yield* Console.log(output)
 })

@@ -11,7 +11,7 @@ import { SqlClient } from "effect/sql"
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { afterAll, describe, expect, inject, it } from "vitest"
-import { run as runProgram } from "../support/processes.ts"
+import { runPulse } from "../support/command.ts"
 import { newSchema } from "../support/stores.ts"
 import { recordLogs } from "../support/world.ts"
 import * as App from "./admission.ts"
@@ -188,7 +188,7 @@ describe.each(["SQLite", "PostgreSQL", "Temporal"])("on %s with encryption", (na
 
   if (name === "SQLite")
     it("prints no secret in any command", async () => {
-      const env = { PATH: process.env.PATH, PULSE_KEYS: `a:${key}`, PULSE_DB: `${folder}/${taskList}.db` }
+      const env = { PULSE_KEYS: `a:${key}`, PULSE_DB: `${folder}/${taskList}.db` }
       await run(App.Mint.execute(undefined, { id: "mint", taskList }))
       const commands = [
         ["show", id],
@@ -198,7 +198,7 @@ describe.each(["SQLite", "PostgreSQL", "Temporal"])("on %s with encryption", (na
         ["start", "Mint", "--id", "mint", "--task-list", taskList, "--wait"]
       ]
       for (const words of commands) {
-        const { output } = await runProgram("node", ["bin/pulse.js", ...words], { env })
+        const { output } = await runPulse(words, env)
         expect({ words, isHidden: output.includes("<redacted>"), isShown: output.includes(secret) }).toEqual({
           words,
           isHidden: true,

@@ -15,6 +15,7 @@ import { refusingPlainText } from "../../src/cli/keyless.ts"
 import { Engine } from "../../src/runtime/contract/service.ts"
 import { sendUntyped } from "../../src/runtime/contract/untyped.ts"
 import { folderWith } from "../support/files.ts"
+import { runPulse } from "../support/command.ts"
 import { run as runProgram } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
 import { Ask, Far, handlers, Keep, Loops, Parks, Shown, Told, Unlocks, Use } from "./secrets.ts"
@@ -125,8 +126,7 @@ describe.each(Object.keys(places))("on %s", (name) => {
     ])
     for (const read of [Keep.result(id), Shown.get(id), Ask.execute(id, "", { key: "k" })])
       expect(await keyless.problem(read)).toContain('encrypted with the key "2027", which this process lacks')
-    const pulse = (env) =>
-      runProgram("node", ["bin/pulse.js", "show", id, ...place.flags], { env: { PATH: process.env.PATH, ...env } })
+    const pulse = (env) => runPulse(["show", id, ...place.flags], env)
     const [without, withKey] = [
       await pulse({}),
       await pulse({ PULSE_KEYS: ` 2027 : ${Redacted.value(newer.key)},\r\n` })
@@ -191,8 +191,7 @@ it("on Temporal, encrypts the notes of endings, and has pulse store no value wit
   const [cancelled, terminated] = ["note: cancelled", "note: terminated"]
   await run(Effect.forEach([cancelled, terminated], (id) => Loops.start("a", { id, taskList })))
 
-  const pulse = (...args) =>
-    runProgram("node", ["bin/pulse.js", ...args, ...place.flags], { env: { PATH: process.env.PATH } })
+  const pulse = (...args) => runPulse([...args, ...place.flags])
   const refusal = { code: 2, output: expect.stringContaining('the workers on "notes" encrypt') }
   const plain = await opener(place)([])
   const keyless = refusingPlainText(await plain.run(Effect.service(Engine)))

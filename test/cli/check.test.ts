@@ -4,17 +4,14 @@ import { Effect } from "effect"
 import { Runs, Workflow } from "effect-pulse"
 import { expect, it } from "vitest"
 import { engineFor } from "../support/app.ts"
+import { spawnPulse } from "../support/command.ts"
 import { folderWith } from "../support/files.ts"
-import { run } from "../support/processes.ts"
 
 it("refuses a task list that may be a slip, and lets no service open a store or run anything", async () => {
   const filename = `${folderWith()}/pulse.db`
   const inStore = (effect) => Effect.runPromise(Effect.provide(effect, engineFor({ filename })))
   await inStore(Workflow.make("Trial").start(undefined, { id: "run", taskList: "trials" }))
-  const check = (flags, env) =>
-    run("node", ["bin/pulse.js", "check", "test/cli/wholeApp.ts", ...flags], {
-      env: { PATH: process.env.PATH, PULSE_DB: filename, ...env }
-    })
+  const check = (flags, env) => spawnPulse(["check", "test/cli/wholeApp.ts", ...flags], { PULSE_DB: filename, ...env })
   const printing = (pattern, code) => ({ code, output: expect.stringMatching(pattern) })
   expect(
     await Promise.all([

@@ -4,7 +4,7 @@ import { Activity, Runs, Signal, Update, Worker, Workflow } from "effect-pulse"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { engineFor } from "../support/app.ts"
 import { folderWith } from "../support/files.ts"
-import { run } from "../support/processes.ts"
+import { runPulse } from "../support/command.ts"
 
 const [Go, Bid] = [Signal.make("Go", Schema.Int), Update.make("Bid")]
 const Ask = Workflow.make("Ask", { success: Schema.Unknown })
@@ -34,7 +34,7 @@ const withStoppedWorker = async () => {
     )
   })
   await runtime.runPromise(Effect.provide(work, Worker.layer({ handlers, shutdownGrace: 0 })))
-  const pulse = async (...words) => (await run("node", ["bin/pulse.js", ...words, "--db", filename])).output
+  const pulse = async (...words) => (await runPulse([...words, "--db", filename])).output
   return { pulse, run: runtime.runPromise }
 }
 

@@ -14,6 +14,7 @@ import { formatVersion } from "../../src/stores/sql/migrations.ts"
 import { encryption, Tab } from "../fixtures/features.ts"
 import { restorePostgres, restoreSqlite } from "../fixtures/stores.ts"
 import { failureOf } from "../support/clients.ts"
+import { runPulse } from "../support/command.ts"
 import { folderWith } from "../support/files.ts"
 import { clientOn, connectTo, until } from "../support/hosted.ts"
 import { root, run, succeeded } from "../support/processes.ts"
@@ -111,11 +112,11 @@ describe.each(Object.keys(released))("on %s", (store) => {
     const advice = expect.stringMatching(/has format 2.*pulse migrate/)
     expect(await failureOf(clientOn({ ...place, migrate: false }).run(Runs.list()))).toMatchObject({ message: advice })
     const readers = [["list"], ["cancel", "--all"], ["dismiss", "--all"]]
-    expect(await Promise.all(readers.map((words) => run("node", ["bin/pulse.js", ...words, ...flags])))).toEqual(
+    expect(await Promise.all(readers.map((words) => runPulse([...words, ...flags])))).toEqual(
       readers.map(() => ({ code: 4, output: advice }))
     )
     expect(await formatOf(ask)).toBe(2)
-    expect(await run("node", ["bin/pulse.js", "cancel", "sleeping", ...flags])).toEqual(succeeded)
+    expect(await runPulse(["cancel", "sleeping", ...flags])).toEqual(succeeded)
     expect(await formatOf(ask)).toBe(formatVersion)
   })
 

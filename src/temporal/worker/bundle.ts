@@ -1,4 +1,10 @@
-import { type BundlerPlugin, bundleWorkflowCode, DefaultLogger, type WorkflowBundle } from "@temporalio/worker"
+import {
+  type BundleOptions,
+  type BundlerPlugin,
+  bundleWorkflowCode,
+  DefaultLogger,
+  type WorkflowBundle
+} from "@temporalio/worker"
 import * as Cache from "effect/Cache"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -23,6 +29,20 @@ const quiet: BundlerPlugin = {
       queueMicrotask(() => void (process.noDeprecation = false))
     return options
   }
+}
+
+type Config = Parameters<NonNullable<BundleOptions["webpackConfigHook"]>>[0]
+
+/**
+ * Temporal's bundler replaces webpack's file system with one that has no cache, so a build would read the same few
+ * `package.json` files some 8,000 times. This puts webpack's cache back in front.
+ */
+const cachedFiles: NonNullable<Config["plugins"]>[number] = (compiler) => {
+  type Files = typeof compiler.inputFileSystem
+  const Cached = compiler.inputFileSystem!.constructor as new (files: Files, millis: number) => Files
+  compiler.hooks.beforeRun.tap("effect-pulse", () => {
+    compiler.inputFileSystem = new Cached(compiler.inputFileSystem, 60_000)
+  })
 }
 
 /** Runs in the sandbox before Effect loads. */
@@ -61,6 +81,9 @@ const build = async (module: string | undefined, errors: Array<string>): Promise
     ),
     webpackConfigHook: (config) => ({
       ...config,
+      plugins: [...config.plugins!, cachedFiles],
+      // There is no second build, so webpack need not note what each module depends on.
+      cache: false,
       // Stack traces need only the positions. The sources would be half of the bundle.
       devtool: "inline-nosources-source-map",
       // The entry lies outside the project, and must still find Temporal.
