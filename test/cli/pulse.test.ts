@@ -1,4 +1,4 @@
-// The command as a process.
+// The command. Some cases run it as a process, for its exit codes and for what it learns from other processes.
 import { existsSync, readdirSync } from "node:fs"
 import { DatabaseSync } from "node:sqlite"
 import { Effect, Layer, Logger, ManagedRuntime, Schema } from "effect"
@@ -9,13 +9,15 @@ import { publishedRequest } from "../../src/cli/definitions.ts"
 import { Act, handlers as flows } from "../behaviour/workflows.ts"
 import { engineFor } from "../support/app.ts"
 import { busyShop, handlers, hostile } from "../support/busyShop.ts"
+import { runPulse, spawnPulse } from "../support/command.ts"
 import { folderWith } from "../support/files.ts"
 import { run } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
 
 const commandOn = (env) => {
-  const pulse = (...args) => run("node", ["bin/pulse.js", ...args], { env: { PATH: process.env.PATH, ...env } })
-  return { pulse, json: async (...args) => JSON.parse((await pulse(...args, "--json")).output) }
+  const pulse = (...args) => runPulse(args, env)
+  const spawned = (...args) => spawnPulse(args, env)
+  return { pulse, spawned, json: async (...args) => JSON.parse((await pulse(...args, "--json")).output) }
 }
 const printing = (pattern, code = 0) => ({ code, output: expect.stringMatching(pattern) })
 const withWorker = async (place, shop) => {
@@ -52,30 +54,30 @@ it("lists, shows, diagnoses, exports and purges", async () => {
 
 it("signals, resumes and ends runs beside a worker", async () => {
   const filename = await busyShop()
-  const { json, pulse } = commandOn({ PULSE_DB: filename })
+  const { json, pulse, spawned } = commandOn({ PULSE_DB: filename })
   await withWorker({ filename })
   expect(await pulse("task-lists")).toEqual(printing(/default +0 .*shop-2 \(0\/100\)\ndefualt +1 .*none/))
   expect(await pulse("diagnose", "--task-list", "defualt")).toEqual(
     printing(/MISSING_POLLERS.*Workers serve "default"/s, 1)
   )
-  const following = pulse("show", "ask", "--follow")
-  expect(await pulse("signal", "ask", "Approved", '{"by":"ops"}')).toEqual(printing(/Sent/))
+  const following = spawned("show", "ask", "--follow")
+  expect(await spawned("signal", "ask", "Approved", '{"by":"ops"}')).toEqual(printing(/Sent/))
   expect(await following).toEqual(printing(/succeeded with "ops"\n$/))
   expect(await pulse("resume", "order:A-17")).toEqual(printing(/compensation has undone/, 1))
   const { ids, refused } = await json("resume", "--workflow", "Pay", "--since", "10m")
   expect([ids.length, refused]).toEqual([15, []])
   expect(await pulse("show", ids[0], "--follow")).toEqual(printing(/resumed.*attempt 5 succeeded/s))
   expect(await pulse("terminate", "pay:lost", "--note", "typo")).toEqual(printing(/Terminated/))
-  expect(await pulse("cancel", "pay:lost")).toEqual(printing(/had ended/, 1))
+  expect(await spawned("cancel", "pay:lost")).toEqual(printing(/had ended/, 1))
 })
 
 it("starts runs and skips a backoff on PostgreSQL", async () => {
   const place = { url: inject("postgresUrl"), schema: newSchema() }
-  const { json, pulse } = commandOn({ PULSE_DB: place.url, PULSE_SCHEMA: place.schema })
+  const { json, pulse, spawned } = commandOn({ PULSE_DB: place.url, PULSE_SCHEMA: place.schema })
   expect(await pulse("list")).toEqual(printing(/does not exist/, 4))
   const shop = { isDown: false }
   await withWorker(place, shop)
-  expect(await pulse("start", "Pay", '"quick"', "--wait")).toEqual({ code: 0, output: '"paid"\n' })
+  expect(await spawned("start", "Pay", '"quick"', "--wait")).toEqual({ code: 0, output: '"paid"\n' })
   // With no attempt that succeeds, the run outlasts the commands that follow.
   shop.isDown = true
   expect(await json("start", "Pay", '"flaky"', "--id", "slow")).toEqual({ id: "slow" })
@@ -94,7 +96,7 @@ it("starts a run with a priority and a fairness key, and refuses a priority that
 
 it("sends requests, reads states, selects by label and steers schedules", async () => {
   const filename = `${folderWith()}/pulse.db`
-  const { json, pulse } = commandOn({ PULSE_DB: filename })
+  const { json, pulse, spawned } = commandOn({ PULSE_DB: filename })
   const act = Act.implement(() => Effect.succeed(""))
   const runtime = ManagedRuntime.make(
     Layer.provide(Worker.layer({ handlers: [...flows, act] }), engineFor({ filename }))
@@ -103,8 +105,8 @@ it("sends requests, reads states, selects by label and steers schedules", async 
   await runtime.runPromise(Effect.void)
   await pulse("start", "Tab", '{"tag":"t","sum":0}', "--id", "tab", "--label", "tenant=a=b", "--label", "region=eu")
   expect(await pulse("update", "tab", "Add", "--", "-1")).toEqual(printing(/SoldOut/, 1))
-  const following = pulse("state", "tab", "Stage", "--follow")
-  expect(await pulse("update", "tab", "Add", "10", "--key", "k")).toEqual({ code: 0, output: "10\n" })
+  const following = spawned("state", "tab", "Stage", "--follow")
+  expect(await spawned("update", "tab", "Add", "10", "--key", "k")).toEqual({ code: 0, output: "10\n" })
   expect([await following, await json("state", "tab")]).toEqual([printing(/10\n$/), { Stage: 10 }])
   expect(await pulse("state", "tab", "Typo")).toEqual(printing(/has not set/, 1))
   expect(await pulse("list", "--label", "tenant=a=b", "--label", "region=eu")).toEqual(printing(/\ntab +Tab/))
@@ -149,21 +151,21 @@ it("sends requests, reads states, selects by label and steers schedules", async 
 })
 
 it("names what is wrong with its input, and creates nothing", async () => {
-  const { pulse } = commandOn({})
+  const { pulse, spawned } = commandOn({})
   const folder = folderWith()
-  expect(await pulse("list", "--db", `${folder}/typo.db`)).toEqual(
+  expect(await spawned("list", "--db", `${folder}/typo.db`)).toEqual(
     printing(/^The SQLite file .*typo.db" does not exist/, 4)
   )
   expect([readdirSync(folder), existsSync("pulse.db")]).toEqual([[], false])
   expect(await pulse("list")).toEqual(printing(/--db or PULSE_DB/, 2))
-  expect(await pulse("list", "--db", "mysql://me:secret@host/db")).toEqual({
+  expect(await spawned("list", "--db", "mysql://me:secret@host/db")).toEqual({
     code: 2,
     output: expect.not.stringContaining("secret")
   })
   expect(await pulse("resume", "--id-prefix", "")).toEqual(printing(/not empty/, 2))
   expect(await pulse("list", "--since", "2026-02-31")).toEqual(printing(/Expected: a time/, 2))
   expect(await pulse("purge", "--older-than", "30")).toEqual(printing(/Expected: a duration/, 2))
-  expect(await pulse("show", "nobody", "--db", await busyShop())).toEqual(printing(/^Run "nobody" does not exist/, 3))
+  expect(await spawned("show", "nobody", "--db", await busyShop())).toEqual(printing(/^Run "nobody" does not exist/, 3))
 })
 
 it("prints what a policy file does, or what is wrong with it", async () => {
@@ -228,8 +230,8 @@ it.each([
 })
 
 it("checks a deploy, and ends, dismisses and pauses by filters", async () => {
-  const { json, pulse } = commandOn({ PULSE_DB: await busyShop() })
-  expect(await pulse("check", "test/cli/deploy.ts")).toEqual(
+  const { json, pulse, spawned } = commandOn({ PULSE_DB: await busyShop() })
+  expect(await spawned("check", "test/cli/deploy.ts")).toEqual(
     printing(
       /"ask"\n {2}Workflow "Ask" is not among.*Checked \d+ runs on "default".*Not checked: "defualt".*Checking: /s,
       1
