@@ -9,15 +9,7 @@ import { type SchemaOf, toSchema } from "../internal/schemas.ts"
 import { Engine } from "./contract/service.ts"
 import type { CurrentAttempt } from "./model/attempt.ts"
 import { type Codec, makeCodec, type PayloadOf, type PayloadSchema } from "./model/codec.ts"
-import {
-  type FeedBatch,
-  type FeedPosition,
-  feeds,
-  fromOffset,
-  positionOf,
-  toOffset,
-  unknownOffset
-} from "./model/feed.ts"
+import { type FeedBatch, type FeedPosition, fromOffset, positionOf, toOffset, unknownOffset } from "./model/feed.ts"
 import { WorkflowError } from "./model/WorkflowError.ts"
 import { codecProblem } from "./supervisor/failure.ts"
 import { toFeedValue } from "./supervisor/FeedWriter.ts"
@@ -108,7 +100,6 @@ const eventsIn = <A>(
  */
 export const make = <const S extends PayloadSchema>(name: string, schema: S): Feed<PayloadOf<S>, SchemaOf<S>> => {
   const codec = makeCodec(`Feed "${checkName("A feed's name", name)}"`, schema)
-  feeds.areDefined = true
   const events = (id: string, options?: ReadOptions): Stream.Stream<Event<PayloadOf<S>>, WorkflowError, Engine> =>
     Stream.unwrap(
       Engine.use((engine) => {

@@ -98,6 +98,10 @@ const endTask = (id, token, fields) => ({
   ...fields
 })
 const beat = (id, token, progress) => ({ _tag: "Beat", key: "r", id, token, progress, deadline: 900 })
+const append = (id, { token }, serial, fields) => ({
+  ...{ _tag: "AppendToFeed", key: "r", id, token, step: id, attempt: 1 },
+  ...{ serial, text: `${id}/${serial}`, bytes: 10, ...fields }
+})
 const worker = (id, lease) => ({ _tag: "SaveWorker", id, taskList: "list", info: id, lease, tallies: [] })
 const reopening = (key) => ({ key, id: key, outcome: "no", position: 2, event: "again", deadline: null })
 const ending = { status: "succeeded", outcome: "done" }
@@ -504,6 +508,52 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
       [{ worker: "a", minute: 60_000, counts: "new" }],
       []
     ])
+  })
+
+  test("numbers the batches of a run's feeds in order, takes each once, and pages them by size", function* (store) {
+    yield* store.commit(withTasks(task(1, { claim: a }), task(2, { claim: b })))
+    const writes = [append(1, a, 0), append(2, b, 0), append(1, a, 0), append(1, a, 1)]
+    expect(yield* store.commit(writes)).toEqual([true, true, true, true])
+    expect(yield* store.commit([append(2, b, 0), append(1, b, 2), append(2, b, 1)])).toEqual([true, false, true])
+    const texts = (from, bytes) =>
+      Effect.map(store.feedBatches("r", from, bytes), (rows) => rows.map(({ text }) => text))
+    expect({
+      all: yield* texts(0, 99),
+      some: yield* texts(1, 19),
+      one: yield* texts(3, 0),
+      none: yield* texts(4, 99)
+    }).toEqual({
+      all: ["1/0", "2/0", "1/1", "2/1"],
+      some: ["2/0", "1/1"],
+      one: ["2/1"],
+      none: []
+    })
+    expect((yield* store.progressions(["r"])).get("r").feedBatches).toBe(4)
+  })
+
+  test("gives each attempt of a step a higher number in its feeds, and refuses the one before", function* (store) {
+    yield* store.commit([...withTasks(task(1, { claim: a }), task(2, { claim: a })), append(1, a, 0)])
+    yield* store.commit([advance("r", { removeTasks: [1], addTasks: [task(3, { claim: b })] })])
+    const retry = [append(3, b, 0, { step: 1, bytes: 0 }), append(3, b, 1, { step: 1 })]
+    const writes = [append(1, a, 1), append(2, a, 0, { bytes: 0 }), ...retry]
+    expect(yield* store.commit(writes)).toEqual([false, true, true, true])
+    expect(yield* store.feedBatches("r", 0, 99)).toEqual([
+      { run: "r", number: 0, step: 1, attempt: 1, task: 1, serial: 0, bytes: 10, text: "1/0" },
+      { run: "r", number: 1, step: 1, attempt: 2, task: 3, serial: 0, bytes: 10, text: "3/0" },
+      { run: "r", number: 2, step: 1, attempt: 2, task: 3, serial: 1, bytes: 20, text: "3/1" }
+    ])
+  })
+
+  test("refuses a batch past the limit or after an ending, also once resumed, and purges all", function* (store) {
+    const end = { _tag: "EndRun", key: "r", at: 0, ending: { status: "terminated", outcome: "no" }, outbox: [] }
+    const reopen = { _tag: "ReopenRun", ...reopening("r"), position: 1, at: 0, descendants: [] }
+    yield* store.commit([...withTasks(task(1, { claim: a })), advance("r", { cancelTasks: [1] })])
+    const sized = [64 * 2 ** 20 - 20, 21, 10].map((bytes, serial) => append(1, a, serial, { bytes }))
+    expect(yield* store.commit([...sized, end, append(1, a, 3)])).toEqual([true, false, true, true, false])
+    expect(yield* store.commit([reopen])).toEqual([true])
+    expect(yield* store.commit([append(1, a, 3)])).toEqual([false])
+    yield* store.commit([end, { _tag: "PurgeRun", key: "r", parent: null, endedBy: 0, at: 0 }])
+    expect(yield* store.feedBatches("r", 0, 0)).toEqual([])
   })
 
   test("frees the id of an ended run when it is replaced or purged", function* (store) {

@@ -1,7 +1,7 @@
 // Changing keys, on the test's clock and on every store. Each process is an engine with keys of its own.
 import { expect } from "@effect/vitest"
 import { Effect, Exit, Fiber, Option, Redacted, Schema, Scope, Stream } from "effect"
-import { Activity, Keys, Runs, Signal, State, Update, Workflow } from "effect-pulse"
+import { Activity, Feed, Keys, Runs, Signal, State, Update, Workflow } from "effect-pulse"
 import { randomBytes } from "node:crypto"
 import { toCipher } from "../../src/encryption/cipher.ts"
 import { makeKeyring } from "../../src/encryption/Keyring.ts"
@@ -40,6 +40,8 @@ const [Entity, Calls, Waits, Breaks] = ["Entity", "Calls", "Waits", "Breaks"].ma
 const Alert = Activity.make("Alert", { payload: Runs.Ended })
 const alerts = Runs.onEnd("alerts", { status: "terminated", start: Alert })
 
+const Heard = Feed.make("Heard", Schema.String)
+
 const echo = Echo.implement(Effect.succeed)
 const calls = Calls.implement((text) => Echo.execute(text))
 const waits = Waits.implement(() => Told.receive)
@@ -64,7 +66,7 @@ const fill = Effect.fnUntraced(function* (store, keys) {
     entity,
     breaks,
     Calls.implement((text) => Slow.execute(text, { taskList: "far" })),
-    echo,
+    Echo.implement((text) => Effect.as(Heard.write(text), text)),
     alerts
   ])
   const attempts = yield* (yield* open(store, [fresh, ...keys])).worker([slow], { taskList: "far" })
@@ -118,6 +120,7 @@ onEveryStore((test) => {
       Ask.execute("entity", "answer", { key: "k" })
     ]
     expect(yield* run(Effect.all(reads))).toEqual(["unread", "slow so far", "done", "answer"])
+    expect(yield* run(Stream.runCollect(Heard.read("done")))).toMatchObject([{ value: "done" }])
   })
 
   test("opens no value in another place of its own run", function* (store) {

@@ -1,6 +1,6 @@
 // Checked by tsc, and never run.
 import { Effect, Schema } from "effect"
-import { Activity, Update, Workflow } from "effect-pulse"
+import { Activity, Feed, Update, Workflow } from "effect-pulse"
 import * as Dashboard from "effect-pulse/Dashboard"
 
 const [Step, Flow, Ask] = [Activity.make("Step"), Workflow.make("Flow"), Update.make("Ask")]
@@ -42,6 +42,11 @@ Activity.make("Count", { success: Schema.Int }).implement(counting)
 
 export const generic = <A>(activity: Activity.Activity<void, A, never>, effect: Effect.Effect<A>): unknown =>
   activity.implement(() => effect)
+
+const Tokens = Feed.make("Tokens", Schema.String)
+Step.implement(() => Tokens.write("a"))
+// @ts-expect-error A body is replayed, so only a handler writes to a feed.
+Flow.implement(() => Tokens.write("a"))
 
 // @ts-expect-error A dashboard needs `authorize`.
 Dashboard.layer({ basePath: "/pulse" })

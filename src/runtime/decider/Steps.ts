@@ -4,6 +4,7 @@ import { TimeQueue } from "../../internal/TimeQueue.ts"
 import { defaultPolicy } from "../../policy/make.ts"
 import type { RetryPolicy } from "../../policy/policy.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
+import { mayHaveFed } from "../model/feed.ts"
 import { type Abandoned, type Event, type EventOf, isRequest, type Request } from "../model/history.ts"
 import type { End } from "./calls.ts"
 import { FailedSteps, failureIn } from "./FailedSteps.ts"
@@ -30,6 +31,8 @@ export interface OpenActivity {
   dueAt: number
   checkpoint: Schema.Json | undefined
   wasHandedOver: boolean
+  /** Whether an earlier attempt may have written to a feed. History does not say that of an attempt which a resume has cut off. */
+  mayHaveFed: boolean
   suspicion: Suspicion | undefined
   /** Set while workers cannot read its task: why the last could not, when, and how many have tried. */
   unreadable?: { readonly reason: string; readonly at: number; readonly tries: number } | undefined
@@ -50,6 +53,7 @@ export const toOpenActivity = (position: number, event: EventOf<"ActivitySchedul
   dueAt: event.at,
   checkpoint: undefined,
   wasHandedOver: false,
+  mayHaveFed: event.call !== undefined,
   suspicion: undefined,
   cancelRequested: false
 })
@@ -183,6 +187,7 @@ export class Steps {
     if (open === undefined) return
     this.quarantined.delete(open)
     this.unreadable.delete(open)
+    open.mayHaveFed ||= "attempt" in event ? mayHaveFed(event.attempt) : event._tag === "ActivityReopened"
     if (event._tag === "AttemptFailed" || event._tag === "ActivityFailed")
       (this.failed ??= new FailedSteps()).attemptFailed(
         event.step,

@@ -171,6 +171,7 @@ export const toSpec = ({ labels, refusesSecrets, runId, trace, workflow }: RunOf
     ...(nonIdempotent && { nonIdempotent }),
     ...(refusesSecrets && { refusesSecrets }),
     ...(open.wasHandedOver && { handedOver: true }),
+    ...(open.mayHaveFed && { mayHaveFed: true }),
     ...(open.suspicion && { losses: open.suspicion.losses }),
     ...(limit && { limit: limit.name }),
     ...(closeAt < Infinity && { closeAt }),

@@ -81,6 +81,8 @@ export const Observed = Schema.Struct({
   suspects: Schema.optionalKey(Schema.Int),
   /** Set if a retry would repeat a POST or a PATCH that may have taken effect: the call itself, or an inner one. */
   unrepeatable: Schema.optionalKey(Schema.Boolean),
+  /** Set if its worker has seen it write to a feed. */
+  fed: Schema.optionalKey(Schema.Boolean),
   /** Present if it timed out before a worker took it. */
   queue: Schema.optionalKey(QueueFacts)
 })

@@ -1,7 +1,7 @@
 // The feeds of one run share one log of batches. An attempt appends to it, and a reader picks out the values of its feed.
 import * as Schema from "effect/Schema"
 import { shortHash } from "../../internal/ids.ts"
-import type { Reason } from "./ActivityError.ts"
+import type { AttemptTiming, Reason } from "./ActivityError.ts"
 import { WorkflowError } from "./WorkflowError.ts"
 
 /** The most bytes that one value may have as JSON, together with the name of its feed. */
@@ -80,5 +80,9 @@ export const feedFull = (size: number, limit: number): Reason =>
       "Write less, or go on in another run, such as a child."
   )
 
-/** Whether this process has defined a feed. Until it has, a retry costs no write that tells readers of it. */
-export const feeds = { areDefined: false }
+/** Whether an attempt may have written to a feed. Only its own worker can say that it has not. */
+export const mayHaveFed = (attempt: AttemptTiming & { readonly cause?: Reason }): boolean => {
+  const { cause, fed = false, startedAt, worker, workerSeenAt } = attempt
+  const isEndedByOthers = worker === undefined || workerSeenAt !== undefined || cause?._tag === "WorkerLost"
+  return fed || (startedAt !== undefined && isEndedByOthers)
+}

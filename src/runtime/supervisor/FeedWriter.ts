@@ -7,13 +7,11 @@ import type * as Schema from "effect/Schema"
 import { withoutSecret } from "../model/admission.ts"
 import type { CodecError } from "../model/codec.ts"
 import { feedRefusal, feedValueLimit, type NewBatch } from "../model/feed.ts"
-import type { Report } from "../model/messages.ts"
+import type { Report, TaskSpec } from "../model/messages.ts"
 import { codecProblem, defectReason } from "./failure.ts"
 
 /** What an engine does with the feed values of one attempt. */
 export interface FeedSink {
-  /** Whether an earlier attempt of the call may have started. This attempt's first batch then has no values. */
-  readonly isRetry: boolean
   /** The milliseconds to leave between two batches, unless the second is full or the attempt's last. */
   readonly feedPause?: (() => number) | undefined
   /**
@@ -26,7 +24,8 @@ export interface FeedSink {
 /** The attempt that a writer works for. */
 export interface FeedOwner {
   readonly context: Context.Context<never>
-  readonly refusesSecrets: boolean
+  /** With `mayHaveFed`, its first batch has no values. */
+  readonly spec: Pick<TaskSpec, "mayHaveFed" | "refusesSecrets">
   readonly interrupt: (end: Report["end"]) => void
 }
 
@@ -78,13 +77,13 @@ export class FeedWriter {
   constructor(sink: FeedSink, owner: FeedOwner) {
     this.#sink = sink
     this.#owner = owner
-    if (sink.isRetry) this.#store()
+    if (owner.spec.mayHaveFed) this.#store()
   }
 
   /** Takes a value, and waits if too many are unstored. A value that is refused ends the attempt. */
   write(feed: string, encoded: Result.Result<Schema.Json, CodecError>): Effect.Effect<void> {
     if (this.#isClosed) return Effect.interrupt
-    const value = toFeedValue(feed, this.#owner.refusesSecrets ? Result.flatMap(encoded, withoutSecret) : encoded)
+    const value = toFeedValue(feed, this.#owner.spec.refusesSecrets ? Result.flatMap(encoded, withoutSecret) : encoded)
     if (Result.isFailure(value)) {
       this.#refuse({ _tag: "Failed", cause: feedRefusal("INVALID_FEED_VALUE", value.failure) })
       return Effect.interrupt
@@ -128,7 +127,7 @@ export class FeedWriter {
 
   #takeBatch(): NewBatch {
     const serial = this.#serial++
-    const available = serial === 0 && this.#sink.isRetry ? 0 : this.#waiting.length
+    const available = serial === 0 && this.#owner.spec.mayHaveFed ? 0 : this.#waiting.length
     let [count, bytes] = [0, 0]
     while (count < available && bytes < batchBytes) bytes += this.#waiting[count++]!.bytes
     const values = this.#waiting.splice(0, count).map(({ text }) => text)

@@ -16,7 +16,6 @@ import type { Reason } from "../model/ActivityError.ts"
 import { withoutSecret } from "../model/admission.ts"
 import { unwrapCheckpoint, wrapCheckpoint } from "../model/checkpoint.ts"
 import type { Codec, CodecError } from "../model/codec.ts"
-import { feeds } from "../model/feed.ts"
 import type { ActivityCode } from "../model/handler.ts"
 import { noLabels } from "../model/labels.ts"
 import type { Progress, Report, TaskSpec } from "../model/messages.ts"
@@ -119,7 +118,7 @@ export class HostedAttempt implements BeatListener {
     const supervised = runAttempt({ name: definition.name, settings: spec, context: this.context, run }, live)
     if (this.#stopped !== undefined) live.stop()
     // Readers hear of a retry even if it writes nothing.
-    if (this.#call.isRetry && feeds.areDefined) this.feedWriter()
+    if (spec.mayHaveFed) this.feedWriter()
     return Effect.flatMap(Effect.exit(supervised), (exit) => {
       const concluded = this.#conclude(live, exit)
       if (this.#feed === undefined) return Effect.succeed(concluded)
@@ -144,7 +143,7 @@ export class HostedAttempt implements BeatListener {
     const { context, spec } = this.#call
     return (this.#feed ??= new FeedWriter(this.#call, {
       context,
-      refusesSecrets: spec.refusesSecrets ?? false,
+      spec,
       interrupt: (end) => this.interrupt(end)
     }))
   }

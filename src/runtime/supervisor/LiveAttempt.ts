@@ -246,7 +246,8 @@ export class LiveAttempt implements Attempt {
     return {
       ...(this.beats > 0 && { beats: this.beats, lastBeatAt: this.lastBeatTime }),
       ...(this.stall >= shortestStall && { stall: Math.round(this.stall) }),
-      ...(this.isUnrepeatable && { unrepeatable: true })
+      ...(this.isUnrepeatable && { unrepeatable: true }),
+      ...(this.hasFed && { fed: true })
     }
   }
 

@@ -63,8 +63,8 @@ export const retireAttempts = (tables: Tables, key: string): void => {
 export const appendToFeed = (tables: Tables, { row }: RunState, write: AppendToFeed): boolean => {
   const { id, key, serial, step, text } = write
   const [last, ofStep, task] = [tables.feeds.last(key), tables.feeds.lastOfStep(key, step), tables.task(key, id)]
-  if (ofStep?.task === id && ofStep.serial >= serial) return true
   if (row.endedAt !== null || task?.claim?.token !== write.token || task.dueAt === never) return false
+  if (ofStep?.task === id && ofStep.serial >= serial) return true
   if (write.bytes === 0 && ofStep === undefined) return true
   const bytes = (last?.bytes ?? 0) + write.bytes
   if (bytes > feedLimit) return false
