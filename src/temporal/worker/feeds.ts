@@ -85,7 +85,6 @@ export const feedSink = (link: Link, { cancellationSignal, info }: Activity, inp
       : refused(`Workflow "${record}", which holds the feeds of its run, is closed.`)
   }
   return {
-    isRetry: spec.number > 1 || spec.handedOver === true || scheduled.call !== undefined,
     feedPause: () => pauseAt(stored),
     appendToFeed: (batch) =>
       turnOf(link, spec.runId)
