@@ -21,6 +21,7 @@ export const runSummary = (run: RunDescription, now: number): Html => {
     started ${short(utc(startedAt))}, ${endedAt === undefined ? "going for" : "took"} ${formatMillis(Math.max(0, (endedAt ?? now) - startedAt))}${[
       endedAt === undefined && deadline !== undefined && markup`, times out at ${short(utc(deadline))}`,
       parent !== undefined && markup`, child of ${runLink(parent)}`,
+      run.debounce?.followUp !== undefined && markup`, to be followed by ${runLink(run.debounce.followUp)}`,
       run.cancelRequested &&
         markup`, <b>${run.status === "parked" ? "to be cancelled once it can go on" : "being cancelled"}</b>`,
       (lastFailure ?? run.ownCode) && markup`, last failure ${failureLink(run)}`

@@ -114,6 +114,8 @@ export class Referee {
       this.#origins.set(key, this.#origins.get(write.run.parent?.key) ?? { key })
       if (write.replaces) this.#onRestart(write.replaces.key)
     }
+    // A job in a line that is ended from outside gets a task for its brief attempt, under the token of its run.
+    if (write._tag === "EndRun" && !this.#tokens.has(`${key}/1`)) this.#tokens.set(`${key}/1`, this.#tokens.get(key))
     if (write._tag === "PurgeRun") this.#onPurge(key)
     if (write.run?.parent) {
       const step = `${write.run.parent.key}/${write.run.parent.task}`

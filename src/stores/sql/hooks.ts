@@ -63,7 +63,7 @@ export class HookChanges {
   readonly added: Array<EndingRow> = []
   readonly taken: Array<EndingKey> = []
   /** The stored labels of the runs that end, by their keys. */
-  readonly labels: ReadonlyMap<string | null, ReadonlyArray<HookOrLabel>>
+  readonly labels: Map<string | null, ReadonlyArray<HookOrLabel>>
   readonly #waiting: Set<string>
 
   constructor(found: ReadonlyArray<HookOrLabel> = [], waiting: ReadonlyArray<EndingKey> = []) {

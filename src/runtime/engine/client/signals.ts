@@ -1,5 +1,6 @@
 // Sends signals, for clients and for bodies alike.
 import * as Effect from "effect/Effect"
+import { cannotStartOrSignal } from "../../contract/debounces.ts"
 import { signalClashOf } from "../../contract/requests.ts"
 import { toStoredStart } from "../../contract/storedStart.ts"
 import type { SignalMessage, Trace } from "../../model/history.ts"
@@ -149,7 +150,10 @@ export const startOrSignal = Effect.fnUntraced(function* (
     const run = yield* brieflyFor(to, (store) => store.runById(to))
     const clash = run && signalClashOf(summary(run), start)
     if (clash) return yield* clash
-    if (run && ((yield* isAmong(signal, yield* usesOfKey(signal))) || (yield* deliver(run, forwardable)))) return run
+    if (run?.inLine?.debounced && run.endedAt === null) return yield* cannotStartOrSignal(to)
+    // A debounced run that has ended may be resumed meanwhile, and its follow-up would then keep a successor from the id.
+    const sent = run?.inLine?.debounced ? signal : forwardable
+    if (run && ((yield* isAmong(signal, yield* usesOfKey(signal))) || (yield* deliver(run, sent)))) return run
     const origin = { key: time.nextKey(), trace, signal: message, isForSignal: true }
     const created = toCreateRun(start, origin, run ?? null, time.now())
     const write = { ...created, entries: [...(created.entries ?? []), entry] }
