@@ -119,9 +119,10 @@ const show = Command.make(
     }
     const events = yield* Runs.history(id)
     const parent = run.parent === undefined ? "" : `, child of "${run.parent}"`
+    const followUp = run.debounce?.followUp === undefined ? "" : `, to be followed by "${run.debounce.followUp}"`
     yield* printResult({ ...run, events }, [
       oneLine(
-        `${nameOfRun(run)} "${id}": ${statusOf(run)}. Started ${utc(run.startedAt)} on "${run.taskList}"${precedenceOf(run)}${parent}.`,
+        `${nameOfRun(run)} "${id}": ${statusOf(run)}. Started ${utc(run.startedAt)} on "${run.taskList}"${precedenceOf(run)}${parent}${followUp}.`,
         4000
       ),
       ...Object.entries(run.labels ?? {}).map(([label, value]) => oneLine(`Label ${label}=${value}`)),

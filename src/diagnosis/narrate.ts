@@ -200,10 +200,16 @@ const turnAwaited = ({ inOrder }: RunDescription): Array<Wait> => {
   return [{ words: `its turn, at place ${ahead + 1} in the line behind "${id}" (${first})`, run: id }]
 }
 
+const startsAwaited = ({ debounce: { dueAt = 0, follows } = {} }: RunDescription, now: number): Array<Wait> => [
+  ...(follows === undefined ? [] : [{ words: `the end of "${follows}", which it follows`, run: follows }]),
+  ...(dueAt > now ? [{ words: `its starts to pause, due in ${formatMillis(dueAt - now)}` }] : [])
+]
+
 /** What a run is waiting for. */
 export const waitingFor = (run: RunDescription, now: number): Array<Wait> =>
   [
     ...turnAwaited(run),
+    ...startsAwaited(run, now),
     ...run.activities.map((activity) => ({ words: describePending(activity, now), checkpoint: activity.checkpoint })),
     ...(run.reported ?? []).map((attempt) => ({ words: describeReported(attempt) })),
     ...run.children.map(({ id, workflow }) => ({ words: `child "${id}" of ${workflow}`, run: id })),

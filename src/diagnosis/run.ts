@@ -134,13 +134,14 @@ const dueSince = ({ events, inbox, isInBacklog, lists, now, run }: RunFacts): nu
   // Other news, such as a cancellation, has no time here. But the run has not waited for longer than the oldest of its kind.
   const { kind, name } = handlerOf(run)
   const oldest = isInBacklog ? lists[0]!.waiting.find((each) => each.kind === kind && each.name === name) : undefined
-  return Math.max(latest.at, run.inOrder?.dueAt ?? 0, news, now - (oldest?.oldestAge ?? now))
+  return Math.max(latest.at, (run.inOrder ?? run.debounce)?.dueAt ?? 0, news, now - (oldest?.oldestAge ?? now))
 }
 
 /** Finds that no worker can run the workflow's body, or that none gets round to it. A run that is asleep or delayed needs none yet. */
 const ofBody = (facts: RunFacts): Array<Finding> => {
   const { events, isInBacklog, now, run } = facts
   if (run.inOrder?.behind) return ofLine(run)
+  if (run.debounce && (run.debounce.follows !== undefined || (run.debounce.dueAt ?? 0) > now)) return []
   // A job's first attempt is not in its history yet while it is brief.
   const worker = events.length === 1 ? run.activities[0]?.worker : undefined
   if (worker !== undefined) return ofDeadWorker(facts, run.workflow, run.taskList, worker)

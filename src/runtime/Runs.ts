@@ -46,6 +46,7 @@ export type { DismissFilter, EndFilter, Filter } from "./contract/bulk.ts"
 export type { OnEndOptions } from "./contract/hooks.ts"
 export { Ended } from "./model/hook.ts"
 export type { Repaired } from "./contract/repairAll.ts"
+export type { DebounceState } from "./contract/debounces.ts"
 export type { HeldLine, PlaceInLine } from "./contract/lines.ts"
 
 export type {

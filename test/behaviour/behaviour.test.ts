@@ -18,7 +18,7 @@ import { recordLogs, tags } from "../support/world.ts"
 import { Act, Add, Call, Close, handlers, Keyed, longKey, Note, SoldOut, Stage, Story, Sum, Tab } from "./workflows.ts"
 import { safeDefaults } from "./defaults.ts"
 import { chore, resumes } from "./resumes.ts"
-import { restarts } from "./debounces.ts"
+import { debounces, restarts } from "./debounces.ts"
 import { feedHandlers, feeds } from "./feeds.ts"
 import { lines } from "./lines.ts"
 import { limits } from "./limits.ts"
@@ -109,6 +109,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   describe("a feed", () => feeds(test, taskList))
   describe("inOrder", () => lines(test, taskList))
   if (!engine.startsWith("Temporal")) restarts(test, taskList)
+  if (!engine.startsWith("Temporal")) debounces(test, taskList)
   operating(test, taskList)
 
   test("retries as often as the policy says, after its waits and with one key", function* ({

@@ -3,6 +3,7 @@
 import { appendFileSync } from "node:fs"
 import { Clock, Effect, Random, Schema } from "effect"
 import { Activity, RetryPolicy, Runs, Signal, Update, Workflow } from "effect-pulse"
+import { index } from "./edits.ts"
 
 /** How many second steps of one tenant may run at once. */
 export const concurrency = 3
@@ -50,6 +51,7 @@ export const handlers = (ledger) => {
       })
     ),
     Last.implement((step) => Effect.delay(Mix.execute(step), 40)),
+    index(ledger),
     Noted.implement(() => Effect.void),
     Runs.onEnd("done", { status: "succeeded", workflow: Last.name, start: Noted }),
     Runs.onEnd("cancelled", { status: "cancelled", start: Noted }),

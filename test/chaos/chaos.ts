@@ -6,6 +6,7 @@ import * as Outbox from "effect-pulse/Outbox"
 import { SqlClient } from "effect/sql"
 import { engineFor, readLedger } from "../support/app.ts"
 import { bulkOf, Chain, concurrency, Confirm, Note, Poison, tenantOf } from "./app.ts"
+import { editAll } from "./edits.ts"
 import { makeHookCheck } from "./hooks.ts"
 import { makePauses } from "./pauses.ts"
 
@@ -137,10 +138,11 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
   const hooks = makeHookCheck(retried)
   const runAll = Effect.andThen(hooks.whenStored, Effect.forEach(Array(count), runOne, { concurrency: 200 }))
   const cancelSome = Effect.andThen(Deferred.await(aThirdEnded), hooks.cancelSome(count))
-  const [[[results], undone, endings], isPoisonParked] = await Effect.all(
+  const [[[results], undone, endings], isPoisonParked, edits] = await Effect.all(
     [
       Effect.all([Effect.all([runAll, cancelSome], { concurrency: 2 }), countUndone, hooks.count]),
       hasPoison ? runPoison : Effect.undefined,
+      editAll(Math.ceil(count / 5), ledger, retried),
       restart ? Effect.andThen(Deferred.await(aThirdEnded), Effect.promise(restart)) : Effect.void
     ],
     { concurrency: "unbounded" }
@@ -162,6 +164,7 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
     pauses: pauses.length,
     startedInPause: countStartedInPause(entries),
     ...endings,
+    ...edits,
     isPoisonParked,
     poisoned: readLedger(`${ledger}.poison`).length
   }

@@ -78,6 +78,16 @@ it("starts runs and skips a backoff on PostgreSQL", async () => {
   const shop = { isDown: false }
   await withWorker(place, shop)
   expect(await spawned("start", "Pay", '"quick"', "--wait")).toEqual({ code: 0, output: '"paid"\n' })
+  const debounced = (...flags) => pulse("start", "Pay", '"quick"', "--id", "edited", ...flags)
+  expect({
+    first: await debounced("--debounce", "1h"),
+    last: await debounced("--debounce", "10ms", "--debounce-at-most", "1h", "--wait"),
+    half: await debounced("--debounce-at-most", "1h")
+  }).toEqual({
+    first: { code: 0, output: "edited\n" },
+    last: { code: 0, output: '"paid"\n' },
+    half: printing(/needs --debounce/, 2)
+  })
   // With no attempt that succeeds, the run outlasts the commands that follow.
   shop.isDown = true
   expect(await json("start", "Pay", '"flaky"', "--id", "slow")).toEqual({ id: "slow" })

@@ -99,6 +99,20 @@ export const safeguards = {
     rule: "a run continued as new and kept the old key",
     edits: [["StoredRun.ts", "accepted && write.forget", "false"]]
   },
+  // A start is taken for done although its run has begun, and so adds no follow-up.
+  "begun-debounce": {
+    parts: ["edits"],
+    seed: 6,
+    rule: "a debounced change was followed by no run that began after it",
+    edits: [["store/debounces.ts", "isLaterThan(row, run.row)", "isLaterThan(row, run.row) && isPending(run)"]]
+  },
+  // A write that is repeated replaces whatever has been stored since.
+  "debounce-revision": {
+    parts: ["edits"],
+    seed: 156,
+    rule: "an older debounced change won over a newer",
+    edits: [["store/debounces.ts", "revisionOf(start) > revisionOf(stored)", "true"]]
+  },
   // The store does not check that an ending still waits, so a slow worker answers it again after a purge.
   "answered-ending": {
     parts: ["hooks", "purges"],

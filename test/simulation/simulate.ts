@@ -1,6 +1,7 @@
 // One seed: workers and clients under crashes, pauses, deploys, outages, operators, and calls that are late or fail.
 import { Clock, Context, Effect, Random, References, Scheduler } from "effect"
 import { seededRandom } from "../../src/internal/random.ts"
+import { edits } from "./edits.ts"
 import { endless } from "./endless.ts"
 import { withoutFencing } from "./fencing.ts"
 import { Fleet } from "./Fleet.ts"
@@ -23,7 +24,7 @@ import { WorldReferee } from "./WorldReferee.ts"
  * that sets it going and gives the check to make once the world is calm.
  */
 const workloads = { flows, orders, jobs, endless, outbox, schedules }
-const conditions = { rotation, purges, retention, pauses, hooks, ownRetention }
+const conditions = { rotation, purges, retention, pauses, hooks, ownRetention, edits }
 
 const toDie = (random) => (sides) => Math.floor(random.nextDoubleUnsafe() * sides)
 
@@ -38,7 +39,7 @@ export const partsOf = (seed) => {
       names[roll(names.length)],
       ...some(names, 6),
       ...troubles,
-      ...some(["pauses", "hooks", "ownRetention"], 6)
+      ...some(["pauses", "hooks", "ownRetention", "edits"], 6)
     ])
   ]
 }

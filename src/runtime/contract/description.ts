@@ -35,6 +35,7 @@ export interface LiveState extends Pick<RunDescription, "deadline" | "parked"> {
   readonly states: NonNullable<RunDescription["states"]>
   /** Where it stands in its line, if it is in one. */
   readonly place?: Omit<PlaceInLine, "key" | "onFailure"> | undefined
+  readonly debounce?: RunDescription["debounce"]
   /** Whether its body is in quarantine. */
   readonly killsWorkers?: boolean
   /** Whether a cancellation waits in its inbox. */
@@ -86,7 +87,7 @@ export const openSteps = (run: Pick<RunSummary, "status">, events: ReadonlyArray
 export const describeRun = (
   run: RunSummary,
   events: ReadonlyArray<Event>,
-  { deadline, ended, hasUnreadCancel, killsWorkers, labels, now, parked, place, running, states }: LiveState
+  { deadline, debounce, ended, hasUnreadCancel, killsWorkers, labels, now, parked, place, running, states }: LiveState
 ): RunDescription => {
   const steps = openSteps(run, events)
   const activities = [...steps.activities.values()]
@@ -103,6 +104,7 @@ export const describeRun = (
     parent: started?.parent,
     ...inherit(started ?? {}),
     ...(started?.inOrder && { inOrder: { ...started.inOrder, ...place } }),
+    ...(debounce && { debounce }),
     ...withLabels(labels),
     ...(Object.keys(states).length > 0 && { states }),
     deadline,

@@ -2,6 +2,7 @@
 import type * as DateTime from "effect/DateTime"
 import * as Schema from "effect/Schema"
 import { Message } from "../model/messages.ts"
+import type { DebounceState } from "./debounces.ts"
 import type { PlaceInLine } from "./lines.ts"
 import type { Pause } from "./pauses.ts"
 import type { FailedAttempt } from "../model/ActivityError.ts"
@@ -115,6 +116,8 @@ export interface RunDescription extends RunSummary {
   readonly fairness?: string
   /** Present if it was started with `inOrder`. */
   readonly inOrder?: PlaceInLine
+  /** Present if it was started with `debounce`, until it ends. */
+  readonly debounce?: DebounceState
   /** Present if it has any. */
   readonly labels?: Labels
   /** Present if it has set any: the latest value of each of its states. */

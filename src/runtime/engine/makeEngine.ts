@@ -11,6 +11,7 @@ import { actionLog } from "./client/actionLog.ts"
 import { check } from "./check.ts"
 import { call, callFor, storeNow, syncClock } from "./client/calls.ts"
 import { execute, start, startMany } from "./client/client.ts"
+import { findLatest } from "./client/debouncing.ts"
 import { describe, signalsInInbox } from "./client/describe.ts"
 import { request, state, stateChanges } from "./client/entries.ts"
 import { makeFeedReader } from "./client/feeds.ts"
@@ -63,7 +64,7 @@ export const makeEngine = Effect.fnUntraced(function* (
       return starts.length === 0 ? [] : (yield* provide(startMany(starts))).map(started)
     }),
     execute: (asked) => traced(asked, (trace) => provide(execute(asked, trace))),
-    attach: (id) => provide(Effect.map(findRun(id), started)),
+    attach: (id) => provide(Effect.map(findLatest(id), started)),
     signal: (signal) => provideFor(signal.to, Effect.andThen(sendSignal(signal), settle(signal.to, signal.receipt))),
     startOrSignal: (asked, signal) =>
       traced(asked, (trace) => provideFor(signal.to, Effect.map(startOrSignal(asked, signal, trace), started))),

@@ -39,6 +39,8 @@ export class Changes implements Tables {
   readonly savedRuns = new Set<RunState>()
   readonly runsWithNewFailure = new Set<RunState>()
   readonly revisedRuns = new Set<RunState>()
+  /** The new first event of each run whose start has been replaced. */
+  readonly replacedStarts = new Map<RunState, string>()
   readonly endedParents: Array<RunState> = []
   readonly truncatedHistories: Array<readonly [run: string, before: number, at: number]> = []
   readonly entries = new Map<string, EntryRow & { readonly run: string }>()
@@ -122,6 +124,7 @@ export class Changes implements Tables {
   }
 
   reviseRun(run: RunState, changes: Partial<RunRow>): void {
+    this.#byId.delete(run.row.id)
     run.row = { ...run.row, ...changes }
     this.#index(run)
     this.revisedRuns.add(run)
@@ -144,6 +147,13 @@ export class Changes implements Tables {
 
   addEvent(run: RunState, position: number, event: string): void {
     this.events.push({ run: run.row.key, number: position, event })
+  }
+
+  replaceStart(run: RunState, event: string): void {
+    this.replacedStarts.set(run, event)
+    this.#addQueue(queueOfRun(run.row))
+    for (const name in this.labelsOf(run)) this.entries.delete(entryKey(run.row.key, { kind: "label", name }))
+    this.hooks.labels.delete(run.row.key)
   }
 
   forgetEvents(run: RunState, at: number): void {

@@ -103,6 +103,11 @@ export class LineChanges implements Lines {
     return this.#runs.last(line)
   }
 
+  behind(run: RunState): RunState | undefined {
+    this.#asked.locked.add(run.row.inLine!.line)
+    return this.#runs.behind(run)
+  }
+
   moved(run: RunState, from: number | null): void {
     this.#asked.locked.add(run.row.inLine!.line)
     this.#runs.moved(run, from)

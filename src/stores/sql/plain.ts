@@ -66,7 +66,7 @@ const isPlain = (write: Write): write is CreateRun | AdvanceRun | EndTask => {
   if (write._tag !== "AdvanceRun" || write.forget || write.seen === null || write.takeovers === null) return false
   const others = write.cancelTasks.length + write.hastenTasks.length + write.outbox.length
   if (write.addTasks.some(({ limit }) => limit !== null)) return false
-  if (write.ending !== null && write.line !== undefined) return false
+  if ((write.ending !== null || (write.release && write.position === 1)) && write.line !== undefined) return false
   return others === 0 && (write.ending?.status ?? "succeeded") === "succeeded"
 }
 

@@ -3,6 +3,7 @@ import * as Struct from "effect/Struct"
 import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
 import type { EntryRow } from "../../runtime/engine/store/Store.ts"
 import { type Follow, recordLife, type SaveWorker, type WakeParked } from "../../runtime/engine/store/writes.ts"
+import { isReplaced } from "../../runtime/model/replaced.ts"
 import { type Bulk, insert, insertMissing, remove, update, withRows } from "./bulk.ts"
 import type { Changes, RunEntryKey } from "./Changes.ts"
 import { type AnyColumns, type Columns, integer, millis, text } from "./columns.ts"
@@ -102,11 +103,13 @@ const runs = {
     ...Tables.runInLine,
     deadline: Tables.runRow.deadline
   }),
+  saveWhole: update<RunState>("runs", runKey, Struct.omit(Tables.all.runs, ["key", "id"])),
   grow: update("runs", runKey, Struct.pick(Tables.runState, ["events"])),
   insert: insert("runs", Tables.all.runs)
 }
 const events = {
   insert: insert("events", Tables.all.events),
+  replace: update<Tables.Numbered & { event: string }>("events", Tables.numbered, { event: Tables.all.events.event }),
   removeAll: remove("events", ownedByRun),
   removeKept: remove("kept_events", ownedByRun)
 }
@@ -129,6 +132,7 @@ const entries = {
         AND stored.released_at IS NULL`
   } satisfies Bulk<RunEntryKey & { releasedAt: number }>,
   remove: remove<RunEntryKey>("entries", Tables.entryKey),
+  removeLabels: remove<RunState>("entries", { ...ownedByRun, kind: text(() => "label") }),
   removeAll: remove("entries", ownedByRun)
 }
 const feeds = { insert: insert("feed_batches", Tables.all.feed_batches), removeAll: remove("feed_batches", ownedByRun) }
@@ -169,18 +173,26 @@ export const toParts = (changes: Changes): Array<Part> => {
           : "changed"
   )
   const purged = [...changes.removedRuns]
+  const { others = [], replaced = [] } = Object.groupBy(changes.revisedRuns, ({ row }) =>
+    isReplaced(row) ? "replaced" : "others"
+  )
+  const amended = [...changes.replacedStarts.keys()]
+  const starts = Array.from(changes.replacedStarts, ([{ row }, event]) => ({ run: row.key, number: 0, event }))
   // Two transactions that take the same ids in the same order cannot deadlock.
   const created = [...changes.newRuns].sort((a, b) => (a.row.id < b.row.id ? -1 : 1))
   return [
     part(runs.remove, purged),
-    part(runs.revise, [...changes.revisedRuns]),
+    part(runs.revise, replaced),
+    part(runs.revise, others),
     part(runs.save, changed),
     part(runs.saveWithFailure, failed),
     part(runs.saveInLine, moved),
+    part(runs.saveWhole, amended),
     part(runs.grow, grown),
     part(runs.insert, created),
     part(orphanChildren, changes.endedParents),
     part(events.insert, changes.events),
+    part(events.replace, starts),
     part(messages.insert, changes.messages),
     part(messages.remove, changes.readMessages),
     part(tasks.save, [...changes.savedTasks]),
@@ -195,6 +207,7 @@ export const toParts = (changes: Changes): Array<Part> => {
     part(endings.insert, changes.hooks.added),
     part(endings.remove, changes.hooks.taken),
     part(endings.eraseOutcomes, purged),
+    part(entries.removeLabels, amended),
     part(entries.save, [...changes.entries.values()]),
     part(entries.release, changes.releasedEntries),
     part(entries.remove, changes.removedEntries),

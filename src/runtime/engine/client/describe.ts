@@ -11,6 +11,7 @@ import { whySealed, withoutSecrets } from "../../model/sealed.ts"
 import type { WorkflowError } from "../../model/WorkflowError.ts"
 import { type EntryRow, type FirstAttempt, pageBytes, type RunRow, suspectAt, type TaskRow } from "../store/Store.ts"
 import { brieflyFor, storeNow } from "./calls.ts"
+import { debounceOf } from "./debouncing.ts"
 import { placeOf } from "./lines.ts"
 import type { Services } from "./services.ts"
 import { findRun, outlineOf, summary, unlessPurged, withEnd } from "./inspect.ts"
@@ -102,12 +103,13 @@ export const describe = Effect.fnUntraced(function* (
       ...(progress?.paused && { paused: progress.paused })
     }
   }
-  const place = yield* placeOf(run)
+  const [place, debounce] = [yield* placeOf(run), yield* debounceOf(run)]
   const description = yield* decoding(id, () =>
     describeRun(summary(run), events, {
       now,
       deadline: run.deadline ?? undefined,
       place,
+      debounce,
       running,
       ended,
       hasUnreadCancel: inbox.some(({ _tag }) => _tag === "Cancel"),

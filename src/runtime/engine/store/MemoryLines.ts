@@ -16,6 +16,10 @@ export class MemoryLines implements Lines {
     return this.#byName.get(line)?.at(-1)
   }
 
+  behind(run: RunState): RunState | undefined {
+    return this.#byName.get(run.row.inLine!.line)?.find((other) => placeOf(other) > placeOf(run))
+  }
+
   moved(run: RunState, from: number | null): void {
     const { line, place } = run.row.inLine!
     if (place === from) return

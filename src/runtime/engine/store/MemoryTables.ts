@@ -122,6 +122,7 @@ export class MemoryTables implements Tables {
   }
 
   reviseRun(run: RunState, changes: Partial<RunRow>): void {
+    this.#ids.delete(run.row.id)
     run.row = { ...run.row, ...changes }
     this.#ids.set(run.row.id, run)
     this.saveRun(run)
@@ -147,6 +148,11 @@ export class MemoryTables implements Tables {
 
   addEvent({ row }: RunState, position: number, event: string): void {
     this.records.get(row.key)!.history.set(position, event)
+  }
+
+  replaceStart(run: RunState, event: string): void {
+    this.addEvent(run, 0, event)
+    for (const name in this.labelsOf(run)) this.removeEntry(run, { kind: "label", name })
   }
 
   forgetEvents({ events, row }: RunState, at: number): void {

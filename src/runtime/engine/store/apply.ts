@@ -5,12 +5,12 @@ import { never } from "../../decider/suspicion.ts"
 import { setsOff } from "../../model/hook.ts"
 import type { Labels } from "../../model/labels.ts"
 import { schedulePrefix } from "../../model/ownRuns.ts"
-import { replacedId } from "../../model/replaced.ts"
+import { amend, close, giveUpId, mayFollow, passOnId } from "./debounces.ts"
 import { keyLife } from "./entries.ts"
 import { kindOf } from "./failures.ts"
 import { appendToFeed, type FeedTables, retireAttempts } from "./feeds.ts"
 import type { EndingKey, EndingRow, StoredHook } from "./hooks.ts"
-import { holdsLine, isInLine, join, keepFirstAttempt, leaveIfDone, type Lines, rejoin } from "./lines.ts"
+import { holdsLine, isInLine, isPending, join, keepFirstAttempt, leaveIfDone, type Lines, rejoin } from "./lines.ts"
 import { type Notice, ofMessage } from "./notices.ts"
 import { type NewReceipt, type ReceiptKey, receiptOfPurge, receiptOfRun, type ReceiptStatus } from "./receipts.ts"
 import { isKeptAt, keptUntil } from "./retention.ts"
@@ -89,6 +89,8 @@ export interface Tables {
   /** Removes a run with its history, messages, entries, feeds and followers. */
   removeRun(run: RunState): void
   addEvent(run: RunState, position: number, event: string): void
+  /** Replaces a run's first event, removes its labels, and stores its whole row, which may name another queue. */
+  replaceStart(run: RunState, event: string): void
   /** Does what `AdvanceRun.forget` says. */
   forgetEvents(run: RunState, at: number): void
   /** Whether a run has the entry that a `Post` names. */
@@ -142,8 +144,9 @@ const withhold = (tables: Tables, { row }: RunState, at: number): void => {
 const post = (tables: Tables, run: RunState, message: NewMessage, at: number): boolean => {
   if (run.row.endedAt !== null) return false
   if (message.isCancel) withhold(tables, run, at)
+  if (message.isCancel) close(tables, run)
   tables.addMessage(run, ++run.posted, message)
-  if (!run.row.inLine?.isWaiting) run.wakeAt = Math.min(run.wakeAt ?? at, at)
+  if (!run.row.inLine?.isWaiting && !isPending(run)) run.wakeAt = Math.min(run.wakeAt ?? at, at)
   run.isNew = false
   tables.saveRun(run)
   tables.notify(ofMessage(run.row.key, run.row.taskList, run.claim?.worker ?? null, at))
@@ -199,6 +202,7 @@ const end = (tables: Tables, run: RunState, ending: Ending, at: number): void =>
   run.wakeAt = run.firstAttempt = null
   run.isNew = run.isSealed = false
   tables.notify({ _tag: "Settled", key: run.row.key, outcome: () => outcome })
+  passOnId(tables, run)
   const until = keptUntil(run.row)
   if (until !== null) tables.notify({ _tag: "Kept", at: until })
   leaveIfDone(tables, run, at)
@@ -213,11 +217,13 @@ const hasEndedSo = ({ row }: RunState, { outcome }: Ending, at: number): boolean
 
 const create = (tables: Tables, write: CreateRun): boolean => {
   const { event, claim, message, needsSlot, receipt, replaces, run: row, wakeAt } = write
+  if (write.amendsAt !== undefined) return amend(tables, write, write.amendsAt)
   if (tables.run(row.key) !== undefined) return true
   if (receipt && tables.receiptStatus(receipt) !== "new") return false
   const before = write.isRepeat ? tables.receiptStatus(receiptOfRun(row.key)) : "new"
   if (before !== "new") return before === "taken"
   if (write.after !== undefined && tables.run(write.after) === undefined) return false
+  if (write.follows !== undefined && !mayFollow(tables, write)) return false
   if (row.parent !== null) {
     const parent = tables.run(row.parent.key)
     if (parent?.row.endedAt !== null || parent.claim?.token !== write.parentToken) return false
@@ -230,10 +236,7 @@ const create = (tables: Tables, write: CreateRun): boolean => {
     const { endedAt, key, status } = old.row
     if (endedAt === null || key !== replaces?.key || status !== replaces.status || endedAt !== replaces.endedAt)
       return false
-    tables.reviseRun(old, {
-      id: replacedId({ id: row.id, key }),
-      ...(failedStatuses.includes(status) && { isDismissed: true })
-    })
+    giveUpId(tables, old)
   }
   const isNew = needsSlot && claim === null
   const firstAttempt = needsSlot && row.job ? claim && { worker: claim.worker, startedAt: row.startedAt } : null
@@ -362,6 +365,7 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   run.firstAttempt = null
   run.isSealed = write.seal
   if (write.release) run.claim = write.heir ?? null
+  if (write.release) close(tables, run)
   if (ending !== null) end(tables, run, ending, at)
   else if (write.release) offer(tables, run)
   if (parked !== null) tables.notify({ _tag: "Settled", key })

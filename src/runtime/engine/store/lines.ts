@@ -5,6 +5,7 @@ import { failedStatuses } from "../../contract/failures.ts"
 import type { StartRequest } from "../../model/Starter.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { RunState, Tables } from "./apply.ts"
+import type { Debounced } from "./debounces.ts"
 import type { RunRow } from "./Store.ts"
 
 /** A run's part in a line. */
@@ -18,12 +19,16 @@ export interface LinePlace {
   readonly timeout: number | null
   /** While the run waits, the earliest time at which it may begin. Afterwards, the time from which its timeouts count. */
   readonly dueAt: number
+  /** Set if it was started with `debounce`. */
+  readonly debounced?: Debounced
 }
 
 /** The lines of a store, as a batch of writes sees them. */
 export interface Lines {
   first(line: string): RunState | undefined
   last(line: string): RunState | undefined
+  /** The run that comes after one which the batch names. */
+  behind(run: RunState): RunState | undefined
   /** Is told that a run's `inLine` has changed, and which place the run had before. `saveRun` follows. */
   moved(run: RunState, from: number | null): void
 }
@@ -66,7 +71,12 @@ export const isInLine = ({ inLine }: RunRow): boolean => inLine !== undefined &&
 export const holdsLine = (row: RunRow): boolean =>
   isInLine(row) && row.inLine!.holdsOnFailure && failedStatuses.includes(row.status) && !row.isDismissed
 
-const move = (tables: Tables, run: RunState, changes: Partial<LinePlace>, deadline = run.row.deadline): void => {
+/** Whether a run is debounced and no worker has had it, so that a start may still change it. No message wakes such a run. */
+export const isPending = ({ claim, events, row: { endedAt, inLine } }: RunState): boolean =>
+  inLine?.debounced !== undefined && !inLine.debounced.isClosed && claim === null && events === 1 && endedAt === null
+
+/** Changes the part that a run has in its line. */
+export const move = (tables: Tables, run: RunState, changes: Partial<LinePlace>, deadline = run.row.deadline): void => {
   const inLine = run.row.inLine!
   run.row = { ...run.row, deadline, inLine: { ...inLine, ...changes } }
   tables.lines.moved(run, inLine.place)
@@ -81,7 +91,7 @@ const releaseFirst = (tables: Tables, line: string, at: number): void => {
   const dueAt = Math.max(at, inLine!.dueAt)
   const deadline = inLine!.timeout === null ? null : dueAt + inLine!.timeout
   // A message, such as a cancellation, does not wait for the end of a delay.
-  run.wakeAt = run.posted > run.read ? at : dueAt
+  run.wakeAt = run.posted > run.read && !isPending(run) ? at : dueAt
   move(tables, run, { isWaiting: false, dueAt }, deadline)
   tables.notify({ _tag: "RunQueued", taskList, at: run.wakeAt })
   if (deadline !== null) tables.notify({ _tag: "Overdue", at: deadline })
@@ -99,6 +109,12 @@ export const leaveIfDone = (tables: Tables, run: RunState, at: number): void => 
 const wait = (tables: Tables, run: RunState, place: number, changes?: Partial<LinePlace>): void => {
   run.wakeAt = null
   move(tables, run, { ...changes, place, isWaiting: true }, null)
+}
+
+/** Works out anew when a run is due whose `inLine` has been replaced. It keeps its place. */
+export const waitAgain = (tables: Tables, run: RunState, at: number): void => {
+  wait(tables, run, run.row.inLine!.place!)
+  releaseFirst(tables, run.row.inLine!.line, at)
 }
 
 const endOf = (tables: Tables, line: string): number => (tables.lines.last(line)?.row.inLine!.place ?? 0) + 1

@@ -49,6 +49,10 @@ export interface CreateRun {
   readonly answers?: EndingKey | undefined
   /** The key of a run that has to be ahead of it in its line. Refused unless that run is stored. */
   readonly after?: string
+  /** The key of the debounced run that it is the follow-up of. Refused unless `mayFollow`. */
+  readonly follows?: string
+  /** The time of a debounced start that is to take the place of an existing run's start. `amend` says what it does. */
+  readonly amendsAt?: number
   /** An earlier try may have been stored, and its run purged since. Refused if the store can no longer tell. */
   readonly isRepeat?: boolean
 }
