@@ -11,7 +11,7 @@ import { folderWith } from "../support/files.ts"
 import { run as runProgram } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
 import { openSite, until, useBrowser } from "./site.ts"
-import { Note, Pay, Report } from "./workflows.ts"
+import { Charge, Note, Pay, Report } from "./workflows.ts"
 
 const newPage = useBrowser()
 const hasStatus = (run, id, status) => until(async () => (await run(Runs.describe(id))).status === status)
@@ -292,3 +292,21 @@ it.each([
     ])
   }
 )
+
+it("leads from a held line to the run that holds it, and from a waiting run too", async () => {
+  const { follow, open, run, texts } = await openSite(newPage, Engine.layerMemory)
+  await run(Charge.start("say no", { id: "first", inOrder: "account 7" }))
+  await run(Charge.start("card", { id: "second", inOrder: "account 7" }))
+  await hasStatus(run, "first", "failed")
+  await open()
+  const front = await texts("#lines td")
+  await open("/run?id=second")
+  const [[summary], waits] = [await texts("#summary"), await texts("#waits p")]
+  await follow("#waits a")
+  expect({ front, summary, waits, findings: await texts(".finding h3") }).toEqual({
+    front: ["first", "Charge (job)", "failed", expect.any(String), "1 run"],
+    summary: expect.stringContaining('in order of "account 7"'),
+    waits: ['its turn, at place 2 in the line behind "first" (failed, and holds the line)'],
+    findings: ["NOT_RETRIED", "LINE_HELD"]
+  })
+})

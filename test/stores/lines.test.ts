@@ -1,7 +1,7 @@
 // Lines on every store: their clocks, their upkeep, and processes that start and end the runs of a key at once.
 import { expect, inject, it } from "@effect/vitest"
 import { Effect, Layer, ManagedRuntime, Redacted, Schema } from "effect"
-import { Activity, Runs, Worker, Workflow } from "effect-pulse"
+import { Activity, Diagnosis, Runs, Signal, Worker, Workflow } from "effect-pulse"
 import * as Postgres from "effect-pulse/Postgres"
 import * as Sqlite from "effect-pulse/Sqlite"
 import { readFileSync } from "node:fs"
@@ -106,6 +106,58 @@ onEveryStore((test) => {
     expect({ purged: yield* Runs.purge({ olderThan: 0 }), held: yield* Runs.heldLines }).toEqual({
       purged: 2,
       held: []
+    })
+  })
+
+  test("passes over a run that is terminated while a brief job ahead of it runs", function* () {
+    const { names, step } = recorder()
+    const starts = [..."abc"].map((name) => ({ payload: { name, takes: 100 }, id: name, inOrder }))
+    const jobs = yield* Effect.tap(Step.startMany(starts), startWorker([step]))
+    yield* Effect.andThen(Effect.delay(Runs.terminate("b"), 50), jobs[2].result)
+    expect({ names: names(), status: (yield* Runs.describe("b")).status }).toEqual({
+      names: ["a", "c"],
+      status: "terminated"
+    })
+  })
+
+  test("keeps a signal that comes for the next run while a brief job ahead of it runs", function* () {
+    const [Go, Wait] = [Signal.make("Go", Schema.Int), Workflow.make("Wait", { success: Schema.Int })]
+    yield* Step.start({ name: "first", takes: 100 }, { inOrder })
+    const next = yield* Wait.start(undefined, { id: "next", inOrder })
+    yield* startWorker([recorder().step, Wait.implement(() => Go.receive)])
+    yield* Effect.delay(Go.send("next", 7), 50)
+    expect(yield* next.result).toBe(7)
+  })
+
+  test("keeps a run that holds its line past its own retention, and removes it once it is dismissed", function* () {
+    const Brief = Activity.make("Brief", { retention: "1 minute" })
+    yield* startWorker([Brief.implement(() => Effect.fail({ status: 404 }))])
+    yield* Brief.start(undefined, { id: "failing", inOrder })
+    const held = yield* Effect.delay(Runs.count({}), 5 * 60_000)
+    yield* Runs.dismiss("failing")
+    expect({ held, dismissed: yield* Effect.delay(Runs.count({}), hour) }).toEqual({ held: 1, dismissed: 0 })
+  })
+
+  test("says that a line is held, and blames no worker for a run that waits in a line", function* () {
+    const causes = (id) => Effect.map(Diagnosis.ofRun(id), (findings) => findings.map(({ cause }) => cause))
+    yield* startWorker([recorder().step])
+    yield* Step.start({ name: "head", fails: true }, { id: "head", inOrder, delay: hour })
+    yield* Nap.startMany(["second", "third"].map((id) => ({ payload: 0, id, inOrder })))
+    const before = yield* Effect.delay(causes("third"), hour / 2)
+    yield* Effect.sleep(hour)
+    const holds = 'Run "head" has failed, and holds the line of its inOrder key.'
+    expect({
+      before,
+      head: yield* causes("head"),
+      third: yield* Diagnosis.ofRun("third"),
+      all: yield* Diagnosis.ofLines
+    }).toMatchObject({
+      before: [],
+      head: ["NOT_RETRIED", "LINE_HELD"],
+      third: [{ cause: "LINE_HELD", evidence: `${holds} This run has 2 runs ahead of it.`, runs: ["head"] }],
+      all: [
+        { cause: "LINE_HELD", evidence: `${holds} 2 runs wait behind it.`, fix: expect.stringContaining("dismiss") }
+      ]
     })
   })
 

@@ -86,6 +86,12 @@ export class LineChanges implements Lines {
     for (const run of locked) if (isInLine(run.row)) this.#runs.moved(run, null)
   }
 
+  /** The lines of some runs, which a plain batch takes for all that it needs of them. */
+  static of(runs: ReadonlyArray<RunState>): LineChanges {
+    const locked = new Set(runs.flatMap(({ row }) => row.inLine?.line ?? []))
+    return new LineChanges({ locked, joined: new Set() }, runs)
+  }
+
   /** Set if a write has needed a line that was not read: the lines with which the batch has to be applied again. */
   get needed(): NamedLines | undefined {
     const [{ joined, locked }, named] = [this.#asked, this.#named]

@@ -7,6 +7,7 @@ import type { Dialect } from "./Dialect.ts"
 import { lacksKey } from "./encrypted.ts"
 import { hooksSuccessOf } from "./hooks.ts"
 import { type Assumed, checked, checkedOf, endedWorkflow, ends, type Plain, unique } from "./plain.ts"
+import { differingNext } from "./plainInLine.ts"
 
 const differing: Bulk<Assumed> = {
   columns: { ...checked, ...ends },
@@ -27,9 +28,13 @@ const taken: Bulk<RunState> = {
 
 /** Says for each write whether it has been stored. A report needs a read, so a batch with one is not. */
 export const storeInFile = (dialect: Dialect, plain: Plain): Effect.Effect<ReadonlyArray<boolean>, StoreError> => {
-  const { assumed, created, keys, notices, parts, reports } = plain
+  const { assumed, created, keys, nextInLines, notices, parts, reports } = plain
   if (reports.length > 0) return Effect.succeed(keys.map(() => false))
-  const checks = [...withRows(dialect, differing, assumed), ...withRows(dialect, taken, created)]
+  const checks = [
+    ...withRows(dialect, differing, assumed),
+    ...withRows(dialect, taken, created),
+    ...withRows(dialect, differingNext, nextInLines)
+  ]
   const writes = parts.flatMap(({ bulk, rows }) => withRows(dialect, bulk, rows))
   return Effect.map(dialect.writeUnlessFound!({ checks, writes, size: keys.length }), (isStored) => {
     if (isStored) dialect.announce(notices)

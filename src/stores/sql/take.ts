@@ -14,6 +14,7 @@ import {
 import { type Columns, float, integer, text } from "./columns.ts"
 import type { Dialect } from "./Dialect.ts"
 import { currentName } from "./formats.ts"
+import { nextInLine } from "./plainInLine.ts"
 import { type Bound, late, prepare } from "./prepared.ts"
 import type { TaskRecord } from "./rows.ts"
 import { columnList, rowsAsSelect } from "./selects.ts"
@@ -137,7 +138,7 @@ export const takes = memoize((dialect: Dialect) => {
       toClaimedRun: fromNewRun,
       set: sql`is_new = 0, wake_at = ${runsDueAgainAt}, worker = ${worker}, token = ${token},
         attempt_worker = CASE WHEN job = 1 THEN ${worker} END, attempt_started_at = CASE WHEN job = 1 THEN ${now} END`,
-      returning: sql`${columnList(dialect, newRunColumns)}, queue,
+      returning: sql`${columnList(dialect, newRunColumns)}, queue, ${nextInLine(dialect)} AS next,
         (SELECT ${sql.literal(smallEvent(claimedStartBytes))} FROM ${table("events")} WHERE run = ${sql.literal(taken)}.key AND number = 0) AS start`
     }),
     // A run that the worker holds already keeps its token.

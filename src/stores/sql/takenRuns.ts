@@ -3,6 +3,7 @@ import * as Predicate from "effect/Predicate"
 import * as Struct from "effect/Struct"
 import type { ClaimedRun, ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { RecordOf } from "./columns.ts"
+import { toHandoff } from "./plainInLine.ts"
 import { type RunRecord, type RunRowRecord, toParent, toRun, readLinePlace } from "./rows.ts"
 import * as Tables from "./tables.ts"
 import { toUnread, type UnreadRecord } from "./unread.ts"
@@ -28,6 +29,7 @@ export const newRunColumns = Struct.pick(Tables.runRow, [
 /** A new run that has been taken, with its first event unless that is too large. */
 export interface TakenNewRun extends RecordOf<typeof newRunColumns>, Pick<RunRecord, "queue"> {
   readonly start: string | null
+  readonly next: string | null
 }
 
 /** Any other run that has been taken. `history` is a JSON array of its events, with null for one that is too large. */
@@ -67,6 +69,7 @@ export const fromNewRun = (
   messages: [],
   history: record.start === null ? undefined : [record.start],
   hasSlot,
+  handoff: toHandoff(record),
   firstAttempt: record.job === 1 ? { worker: claim.worker, startedAt: now } : null
 })
 

@@ -6,6 +6,7 @@ import type { StartRequest } from "../../model/Starter.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import type { RunState, Tables } from "./apply.ts"
 import type { Debounced } from "./debounces.ts"
+import { keptUntil } from "./retention.ts"
 import type { RunRow } from "./Store.ts"
 
 /** A run's part in a line. */
@@ -21,6 +22,12 @@ export interface LinePlace {
   readonly dueAt: number
   /** Set if it was started with `debounce`. */
   readonly debounced?: Debounced
+}
+
+/** A job's place and the run behind it, as a claim has found them. A store may bring this, to spare the job's ending a read. */
+export interface Handoff {
+  readonly from: LinePlace
+  readonly to: Pick<RunRow, "key" | "taskList" | "inLine">
 }
 
 /** The lines of a store, as a batch of writes sees them. */
@@ -103,6 +110,9 @@ export const leaveIfDone = (tables: Tables, run: RunState, at: number): void => 
   if (!isInLine(row) || row.endedAt === null || holdsLine(row)) return
   for (const task of tables.tasks(row.key)) if (task.claim !== null) return
   move(tables, run, { place: null })
+  // A purge may have passed over the run while it was in its line.
+  const until = keptUntil(row)
+  if (until !== null && until <= at) tables.notify({ _tag: "Kept", at })
   releaseFirst(tables, row.inLine!.line, at)
 }
 

@@ -188,6 +188,7 @@ export class Jobs {
     const write = stored.draft(time.now())
     const succeeded = settle(open, report, write.at, constUndefined) as EventOf<"ActivitySucceeded">
     write.events = [JSON.stringify(open.scheduled), JSON.stringify(succeeded)]
+    if (claimed.handoff) write.handoff = claimed.handoff
     recordEnding(time, write, claimed.run, { _tag: "Succeeded", value: succeeded.value }, [])
     return Effect.map(stored.commit(write), (isStored) => {
       const attempts = isStored ? [[open.scheduled, succeeded.attempt] as const] : []
