@@ -4,6 +4,7 @@ import { appendFileSync } from "node:fs"
 import { Clock, Effect, Random, Schema } from "effect"
 import { Activity, RetryPolicy, Runs, Signal, Update, Workflow } from "effect-pulse"
 import { index } from "./edits.ts"
+import { entry } from "./lines.ts"
 
 /** How many second steps of one tenant may run at once. */
 export const concurrency = 3
@@ -52,6 +53,7 @@ export const handlers = (ledger) => {
     ),
     Last.implement((step) => Effect.delay(Mix.execute(step), 40)),
     index(ledger),
+    entry(ledger),
     Noted.implement(() => Effect.void),
     Runs.onEnd("done", { status: "succeeded", workflow: Last.name, start: Noted }),
     Runs.onEnd("cancelled", { status: "cancelled", start: Noted }),

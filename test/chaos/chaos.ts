@@ -8,6 +8,7 @@ import { engineFor, readLedger } from "../support/app.ts"
 import { bulkOf, Chain, concurrency, Confirm, Note, Poison, tenantOf } from "./app.ts"
 import { editAll } from "./edits.ts"
 import { makeHookCheck } from "./hooks.ts"
+import { runLines } from "./lines.ts"
 import { makePauses } from "./pauses.ts"
 
 const notes = ["first", "second"]
@@ -138,11 +139,12 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
   const hooks = makeHookCheck(retried)
   const runAll = Effect.andThen(hooks.whenStored, Effect.forEach(Array(count), runOne, { concurrency: 200 }))
   const cancelSome = Effect.andThen(Deferred.await(aThirdEnded), hooks.cancelSome(count))
-  const [[[results], undone, endings], isPoisonParked, edits] = await Effect.all(
+  const [[[results], undone, endings], isPoisonParked, edits, outOfOrder] = await Effect.all(
     [
       Effect.all([Effect.all([runAll, cancelSome], { concurrency: 2 }), countUndone, hooks.count]),
       hasPoison ? runPoison : Effect.undefined,
       editAll(Math.ceil(count / 5), ledger, retried),
+      runLines(Math.ceil(count / 4), ledger, retried),
       restart ? Effect.andThen(Deferred.await(aThirdEnded), Effect.promise(restart)) : Effect.void
     ],
     { concurrency: "unbounded" }
@@ -161,6 +163,7 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
       undone +
       results.filter((result, n) => Result.isSuccess(result) && !isRight(n, result.success, byRun.get(n))).length,
     overLimit: countOverLimit(byRun),
+    outOfOrder,
     pauses: pauses.length,
     startedInPause: countStartedInPause(entries),
     ...endings,

@@ -22,6 +22,7 @@ try {
       `${count} workflows, ${kills} kills`,
       database.restart && "1 restart",
       `${repeatedAttempts} attempts repeated, ${lost} lost, ${wrong} wrong, ${overLimit} over their limit`,
+      `${found.outOfOrder} ordered jobs lost or out of order`,
       `${found.startedInPause} attempts started in ${found.pauses} pauses`,
       `${found.endingsWithoutOneRun} of ${found.endings} endings without their one run`,
       `${found.editsWithoutRun} of ${found.edits} debounced edits without a run, ${found.debouncedOutOfTurn} runs out of turn`,
@@ -29,7 +30,7 @@ try {
       hasPoison && `the poison run ${isPoisonParked ? "parked" : "not parked"} after ${poisoned} deaths`
     ]
     console.log(`${name}: ${parts.filter(Boolean).join(", ")}`)
-    if (found.editsWithoutRun + found.debouncedOutOfTurn > 0) process.exitCode = 1
+    if (found.editsWithoutRun + found.debouncedOutOfTurn + found.outOfOrder > 0) process.exitCode = 1
     if (lost + wrong + overLimit + found.startedInPause + found.endingsWithoutOneRun > 0 || isPoisonParked === false)
       process.exitCode = 1
   }

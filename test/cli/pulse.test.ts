@@ -333,3 +333,14 @@ it("starts runs, jobs and schedules by the definitions that workers have publish
   const catalogs = database.prepare("SELECT catalog FROM v3_definitions").all()
   expect(catalogs).toEqual(Array(2).fill({ catalog: expect.not.stringContaining("hunter2") }))
 })
+
+it("starts a run in order, and shows whom it waits behind", async () => {
+  const filename = `${folderWith()}/pulse.db`
+  const { pulse } = commandOn({ PULSE_DB: filename })
+  const first = Workflow.make("Post").start(undefined, { id: "first", inOrder: "account 7" })
+  await Effect.runPromise(Effect.provide(first, engineFor({ filename })))
+  await pulse("start", "Post", "--unchecked", "--id", "second", "--in-order", "account 7")
+  expect(await pulse("show", "second")).toEqual(
+    printing(/in order of "account 7".*Waiting for its turn, at place 2 in the line behind "first" \(running\)\n$/s)
+  )
+})

@@ -113,6 +113,13 @@ export const safeguards = {
     rule: "an older debounced change won over a newer",
     edits: [["store/debounces.ts", "revisionOf(start) > revisionOf(stored)", "true"]]
   },
+  // A line lets its newest run go next.
+  "first-in-line": {
+    parts: ["lines"],
+    seed: 2,
+    rule: "a key's order was broken",
+    edits: [["store/lines.ts", "tables.lines.first(line)", "tables.lines.last(line)"]]
+  },
   // The store does not check that an ending still waits, so a slow worker answers it again after a purge.
   "answered-ending": {
     parts: ["hooks", "purges"],

@@ -9,6 +9,7 @@ import { flows } from "./flows.ts"
 import { ownRetention, purges, retention } from "./housekeeping.ts"
 import { hooks } from "./hooks.ts"
 import { jobs } from "./jobs.ts"
+import { lines } from "./lines.ts"
 import { orders } from "./orders.ts"
 import { outbox } from "./outbox.ts"
 import { pauses } from "./pauses.ts"
@@ -24,7 +25,7 @@ import { WorldReferee } from "./WorldReferee.ts"
  * that sets it going and gives the check to make once the world is calm.
  */
 const workloads = { flows, orders, jobs, endless, outbox, schedules }
-const conditions = { rotation, purges, retention, pauses, hooks, ownRetention, edits }
+const conditions = { rotation, purges, retention, pauses, hooks, ownRetention, edits, lines }
 
 const toDie = (random) => (sides) => Math.floor(random.nextDoubleUnsafe() * sides)
 
@@ -39,7 +40,7 @@ export const partsOf = (seed) => {
       names[roll(names.length)],
       ...some(names, 6),
       ...troubles,
-      ...some(["pauses", "hooks", "ownRetention", "edits"], 6)
+      ...some(["pauses", "hooks", "ownRetention", "edits", "lines"], 6)
     ])
   ]
 }

@@ -22,7 +22,7 @@ import type { Labels } from "../../runtime/model/labels.ts"
 import { FeedChanges } from "./feeds.ts"
 import { HookChanges } from "./hooks.ts"
 import { storedLimitName } from "./limits.ts"
-import { LineChanges, linesIn } from "./lines.ts"
+import { LineChanges } from "./lines.ts"
 import { ReceiptChanges, type ReceiptRecord } from "./receipts.ts"
 import type { Numbered } from "./tables.ts"
 
@@ -84,7 +84,7 @@ export class Changes implements Tables {
     entries: ReadonlyArray<RunEntryKey> = [],
     receipts: ReadonlyArray<ReceiptRecord> = [],
     hooks = new HookChanges(),
-    lines = new LineChanges(linesIn([]), [])
+    lines = LineChanges.of(runs)
   ) {
     this.lines = lines
     this.hooks = hooks

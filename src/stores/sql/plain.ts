@@ -7,6 +7,7 @@ import type { RunRow } from "../../runtime/engine/store/Store.ts"
 import type { AdvanceRun, CreateRun, EndTask, Write } from "../../runtime/engine/store/writes.ts"
 import { Changes } from "./Changes.ts"
 import { integer, text } from "./columns.ts"
+import { assumedNext } from "./plainInLine.ts"
 import { type Part, toParts } from "./statements.ts"
 import * as Tables from "./tables.ts"
 
@@ -48,6 +49,8 @@ export interface Plain {
   /** The runs as their owners assume them to be. */
   readonly assumed: ReadonlyArray<Assumed>
   readonly created: ReadonlyArray<RunState>
+  /** The runs to which jobs hand their lines on, as those assume them to be. */
+  readonly nextInLines: ReadonlyArray<RunState>
   readonly reports: ReadonlyArray<readonly [EndTask, index: number]>
   /** What all writes but the reports change, and their notices. */
   readonly parts: ReadonlyArray<Part>
@@ -66,7 +69,11 @@ const isPlain = (write: Write): write is CreateRun | AdvanceRun | EndTask => {
   if (write._tag !== "AdvanceRun" || write.forget || write.seen === null || write.takeovers === null) return false
   const others = write.cancelTasks.length + write.hastenTasks.length + write.outbox.length
   if (write.addTasks.some(({ limit }) => limit !== null)) return false
-  if ((write.ending !== null || (write.release && write.position === 1)) && write.line !== undefined) return false
+  if (
+    ((write.ending !== null && !write.handoff) || (write.release && write.position === 1)) &&
+    write.line !== undefined
+  )
+    return false
   return others === 0 && (write.ending?.status ?? "succeeded") === "succeeded"
 }
 
@@ -77,9 +84,28 @@ const keyOf = (write: CreateRun | AdvanceRun | EndTask): string =>
  * The state that an owner's write expects its run to have. Every column of `Tables.runState` is written back from it, so
  * each must be checked, or set by `apply`. `wakeAt` is unknown, and NaN makes it count as changed.
  */
-const assumedBy = ({ ending, key, position, readBefore, seen, taskList, token, worker }: AdvanceRun): Assumed => ({
+const assumedBy = ({
+  ending,
+  handoff,
+  key,
+  position,
+  readBefore,
+  seen,
+  taskList,
+  token,
+  worker
+}: AdvanceRun): Assumed => ({
   ends: ending !== null,
-  row: { key, id: key, taskList, status: "running", endedAt: null, detail: null, takeovers: 0 } as RunRow,
+  row: {
+    key,
+    id: key,
+    taskList,
+    status: "running",
+    endedAt: null,
+    detail: null,
+    takeovers: 0,
+    ...(handoff && { inLine: handoff.from, deadline: null })
+  } as RunRow,
   claim: { worker, token },
   wakeAt: Number.NaN,
   isNew: false,
@@ -106,8 +132,19 @@ export const toPlain = (writes: ReadonlyArray<Write>): Plain | undefined => {
     else if (write._tag === "AdvanceRun" && earlier === undefined) owners.push(write)
   }
   // Applying the writes changes the states that it is given.
-  const changes = new Changes(owners.map(assumedBy), [])
+  const nextInLines = (): Array<RunState> => owners.flatMap(({ handoff }) => (handoff ? assumedNext(handoff) : []))
+  const changes = new Changes([...owners.map(assumedBy), ...nextInLines()], [])
   if (!writes.every((write) => write._tag === "EndTask" || apply(changes, write))) return undefined
-  const { newRuns, notices } = changes
-  return { keys, assumed: owners.map(assumedBy), created: [...newRuns], reports, parts: toParts(changes), notices }
+  const { newRuns, notices, revisedRuns } = changes
+  // The ids of the runs are only assumed.
+  if (revisedRuns.size > 0) return undefined
+  return {
+    keys,
+    assumed: owners.map(assumedBy),
+    created: [...newRuns],
+    nextInLines: nextInLines(),
+    reports,
+    parts: toParts(changes),
+    notices
+  }
 }

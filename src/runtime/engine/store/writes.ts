@@ -3,6 +3,7 @@ import type { EndStatus } from "../../decider/outcome.ts"
 import type { PauseRow } from "./pauses.ts"
 import type { AppendToFeed } from "./feeds.ts"
 import type { EndingKey } from "./hooks.ts"
+import type { Handoff } from "./lines.ts"
 import type { NewReceipt } from "./receipts.ts"
 import type { Claim, EntryKey, EntryRow, FailureRow, RunRow, SignalHead, TallyRow, TaskRow } from "./Store.ts"
 
@@ -103,6 +104,8 @@ export interface AdvanceRun {
   readonly parked: string | null
   /** Refused if there is a message that the owner has not seen, so that a run sees every cancellation that was acknowledged. */
   readonly ending: Ending | null
+  /** With the `ending` of a job that has had no task: what its claim has brought. */
+  readonly handoff?: Handoff | undefined
   /** With an `ending`: a run that takes over its id, and gets its unread signals through `outbox`. */
   readonly successor?: CreateRun | undefined
 }
