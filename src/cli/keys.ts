@@ -5,33 +5,29 @@ import * as Flag from "effect/cli/Flag"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import { counted, oneLine } from "../internal/text.ts"
-import { idOfOutbox } from "../outbox/names.ts"
-import { requestsIn } from "../outbox/values.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import * as Keys from "../runtime/Keys.ts"
 import { table } from "./format.ts"
 import { toggle } from "./inputs.ts"
-import { openOutbox, outboxFlags } from "./outbox.ts"
+import { appFlags, openAppTables } from "./outbox.ts"
 import { printResult, withEngine, withReader } from "./root.ts"
 
 const keyFlags = {
-  ...outboxFlags,
+  ...appFlags,
   skipOutboxes: Flag.String("skip-outbox").pipe(
-    Flag.withDescription("The id of an outbox that is gone, or that another call covers"),
+    Flag.withDescription("The id of a table of the app that is gone, or that another call covers"),
     Flag.atLeast(0)
   )
 }
 
-/** Has the engine's keys cover the outbox that the flags name. */
-const includeOutbox = Effect.fnUntraced(function* (flags: Parameters<typeof openOutbox>[0]) {
-  const outbox = yield* openOutbox(flags)
-  if (outbox === undefined) return
-  const { sql, table: checked } = outbox
-  const requests = requestsIn(sql, checked)
-  // A wrong name should fail before the store has been gone through.
-  yield* requests.read({ after: undefined, skip: "" })
-  // An outbox of format 2 has no id yet, and no store knows of it.
-  yield* (yield* Engine).keys!.include(requests, yield* Effect.orElseSucceed(idOfOutbox(sql, checked), () => undefined))
+/** Has the engine's keys cover the tables that the flags name. */
+const includeAppTables = Effect.fnUntraced(function* (flags: Parameters<typeof openAppTables>[0]) {
+  for (const { id, values } of yield* openAppTables(flags)) {
+    // A wrong name should fail before the store has been gone through.
+    yield* values.read({ after: undefined, skip: "" })
+    // An outbox of format 2 has no id yet, and no store knows of it.
+    yield* (yield* Engine).keys!.include(values, yield* Effect.orElseSucceed(id, () => undefined))
+  }
 })
 
 const warnOfOutboxes = (ids: ReadonlyArray<string>): Effect.Effect<void> =>
@@ -39,7 +35,7 @@ const warnOfOutboxes = (ids: ReadonlyArray<string>): Effect.Effect<void> =>
     ids.map((id) => oneLine(id)),
     (id) =>
       Console.error(
-        `The outbox ${id} is not covered, so drop no key yet. Name its database with --outbox, or if it is gone, add --skip-outbox ${id}.`
+        `The table ${id} is not covered, so drop no key yet. Name its database with --outbox or --exactly-once, or if it is gone, add --skip-outbox ${id}.`
       ),
     { discard: true }
   )
@@ -59,7 +55,7 @@ const usageLines = (usage: ReadonlyArray<Keys.KeyUsage>): Array<string> =>
 
 const count = (flags: Command.Command.Config.Infer<typeof keyFlags>) =>
   Effect.gen(function* () {
-    yield* includeOutbox(flags)
+    yield* includeAppTables(flags)
     const usage = yield* Keys.usage
     const others = Arr.difference(yield* (yield* Engine).keys!.otherOutboxes, flags.skipOutboxes)
     yield* printResult(usage, usageLines(usage), others.length === 0)
@@ -76,7 +72,7 @@ const reencrypt = Command.make(
   Effect.fnUntraced(
     function* ({ rewrite }) {
       const { skipOutboxes, ...flags } = yield* parent
-      yield* includeOutbox(flags)
+      yield* includeAppTables(flags)
       const result = yield* Keys.reencrypt({ rewrite, skipOutboxes })
       const { erased, left, moved, otherOutboxes, usage, whyNotErased } = result
       const notes = [

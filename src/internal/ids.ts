@@ -33,3 +33,6 @@ export const idsFrom = (millis: number): string => {
   const time = hex(Math.min(Math.max(millis, 0), 2 ** 48 - 1), 12)
   return `${time.slice(0, 8)}-${time.slice(8)}`
 }
+
+/** When `uniqueId` has made an id. */
+export const timeOfId = (id: string): number => Number.parseInt(id.slice(0, 8) + id.slice(9, 13), 16)

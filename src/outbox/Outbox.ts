@@ -7,18 +7,23 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
-import { uniqueId } from "../internal/ids.ts"
 import { checkOptionNames } from "../internal/options.ts"
 import type { SendOptions } from "../runtime/contract/options.ts"
-import { Engine, type Starter, traced } from "../runtime/contract/service.ts"
-import { requestOf, toStoredStart } from "../runtime/contract/storedStart.ts"
-import type { SignalRequest, StartRequest } from "../runtime/model/Starter.ts"
-import { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import type { Engine, Starter } from "../runtime/contract/service.ts"
+import type { IfExists } from "../runtime/model/history.ts"
+import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import type { Signal } from "../runtime/Signal.ts"
-import { checkTable } from "./names.ts"
+import type { StartOrSignalOptions, Workflow } from "../runtime/Workflow.ts"
+import { checkTable } from "./appTables.ts"
+import { addSignal, addStart, addStartOrSignal } from "./requests.ts"
+import type { NewRow } from "./rows.ts"
+import { defaultOutbox } from "./schema.ts"
 import { makeOutbox, type OutboxService } from "./service.ts"
+import type { Statement } from "./statement.ts"
 
-/** A row that the engine has refused, or that no relay can decrypt. It holds up the later rows of its run, and no others. */
+export type { Statement } from "./statement.ts"
+
+/** A row that the engine has refused, or that no relay can decrypt. It holds up the later rows of its run and of its `inOrder` key. */
 export interface Refused {
   /** Names the row, for `retry` and `discard`. */
   readonly id: string
@@ -33,18 +38,20 @@ export class Outbox<_Fix = "provide Outbox.layer() with Layer.provideMerge"> ext
   OutboxService
 >()("effect-pulse/Outbox") {}
 
-/** The request that a `start` or a `send` makes of the outbox's engine, whose encryption decides what may be stored. */
-const requestTo = <Request extends StartRequest | SignalRequest>(
-  call: Effect.Effect<unknown, WorkflowError, Starter>
-): Effect.Effect<Request, WorkflowError, Outbox> =>
-  Outbox.use(({ engine }) => Effect.provideService(requestOf<Request>(call), Engine, engine))
+/** How to start a run or a job through the outbox. */
+export type StartOptions<Options> = Omit<Options, "ifExists" | "detached" | "onParentEnd"> & {
+  /** As for a plain start, and judged when the row reaches the engine. By then `"fail"` would have no caller to tell. */
+  readonly ifExists?: Exclude<IfExists, "fail"> | undefined
+}
 
-/** How to start a run or a job through the outbox. It always attaches to a run that has its id. */
-export type StartOptions<Options> = Omit<Options, "ifExists" | "detached" | "onParentEnd">
+/** A workflow, or an activity that is started as a job. */
+export interface Startable<Payload, Options> {
+  readonly start: (payload: Payload, options?: Options) => Effect.Effect<unknown, WorkflowError, Starter>
+}
 
 /**
  * Stores the start of a workflow or a job, in the current transaction if there is one, and gives the id that its run will
- * have. A `delay` and a `timeout` count from when it reaches the engine.
+ * have. A `delay`, a `debounce` and a `timeout` count from when it reaches the engine.
  *
  * @example
  * ```ts
@@ -62,25 +69,11 @@ export type StartOptions<Options> = Omit<Options, "ifExists" | "detached" | "onP
  * ```
  */
 export const start = <Payload, Options>(
-  definition: {
-    readonly start: (payload: Payload, options?: Options) => Effect.Effect<unknown, WorkflowError, Starter>
-  },
+  definition: Startable<Payload, Options>,
   payload: NoInfer<Payload>,
   options?: StartOptions<NoInfer<Options>>
 ): Effect.Effect<{ readonly id: string }, WorkflowError | SqlError, Outbox> =>
-  Effect.gen(function* () {
-    const request = yield* requestTo<StartRequest>(definition.start(payload, options as Options))
-    const id = request.id ?? uniqueId(yield* Effect.context<never>())
-    if (request.ifExists !== "attach") {
-      const message = "the outbox may repeat a start, so it takes no ifExists."
-      return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
-    }
-    const { add } = yield* Outbox
-    yield* traced({ ...request, id }, (trace) =>
-      add(id, () => ({ _tag: "Start", ...toStoredStart(request), ...(trace && { trace }) }))
-    )
-    return { id }
-  })
+  Outbox.use((outbox) => addStart(outbox, definition.start(payload, options as Options)))
 
 /** Stores a signal for a run, in the current transaction if there is one. It arrives after all that was stored for that run before. */
 export const signal = <A>(
@@ -89,17 +82,54 @@ export const signal = <A>(
   value: NoInfer<A>,
   options?: SendOptions
 ): Effect.Effect<void, WorkflowError | SqlError, Outbox> =>
-  Effect.flatMap(requestTo<SignalRequest>(definition.send(runId, value, options)), (request) =>
-    Outbox.use(({ add }) =>
-      add(runId, (row) => ({
-        _tag: "Signal",
-        signal: request.signal,
-        value: request.value,
-        key: request.key ?? row,
-        ...(request.key === undefined && { keyless: true })
-      }))
-    )
-  )
+  Outbox.use((outbox) => addSignal(outbox, definition.send(runId, value, options)))
+
+/** Stores a workflow's `startOrSignal`, in the current transaction if there is one. */
+export const startOrSignal = <Payload, A>(
+  workflow: Pick<Workflow<Payload, unknown, unknown>, "startOrSignal">,
+  payload: NoInfer<Payload>,
+  options: StartOrSignalOptions<A>
+): Effect.Effect<{ readonly id: string }, WorkflowError | SqlError, Outbox> =>
+  Outbox.use((outbox) => addStartOrSignal(outbox, workflow.startOrSignal(payload, options)))
+
+/** Runs calls of this module, and gives their rows as one statement in place of storing them. */
+const collect = Effect.fnUntraced(function* <A, E, R>(calls: Effect.Effect<A, E, R>) {
+  const [outbox, rows] = [yield* Outbox, new Array<NewRow>()]
+  const add = (row: NewRow) => Effect.sync(() => void rows.push(row))
+  const result = yield* Effect.provideService(calls, Outbox, { ...outbox, add })
+  return [result, yield* outbox.handOut(rows)] as const
+})
+
+/**
+ * `start` for a transaction of another driver, such as pg, Drizzle, Prisma or Kysely. It stores nothing, and gives the
+ * INSERT that does, with the id that the run will have.
+ *
+ * @example
+ * ```ts
+ * import { Effect, Schema } from "effect"
+ * import { Activity } from "effect-pulse"
+ * import * as Outbox from "effect-pulse/Outbox"
+ *
+ * declare const client: { query(text: string, values: Array<unknown>): Promise<unknown> }
+ *
+ * const Mail = Activity.make("Mail", { payload: { to: Schema.String } })
+ *
+ * const welcome = Effect.fnUntraced(function* (to: string) {
+ *   const { text, values } = yield* Outbox.statement(Mail, { to }, { id: `welcome:${to}` })
+ *   yield* Effect.tryPromise(() => client.query(text, values))
+ * })
+ * ```
+ */
+export const statement = <Payload, Options>(
+  definition: Startable<Payload, Options>,
+  payload: NoInfer<Payload>,
+  options?: StartOptions<NoInfer<Options>>
+): Effect.Effect<Statement & { readonly id: string }, WorkflowError | SqlError, Outbox> =>
+  Effect.map(collect(start(definition, payload, options)), ([run, insert]) => ({ ...insert, ...run }))
+
+/** The one INSERT for all that an Effect stores with `start`, `signal` and `startOrSignal`. A driver takes some 5,000 of those. */
+export const statementOf = <E, R>(calls: Effect.Effect<unknown, E, R>): Effect.Effect<Statement, E, R | Outbox> =>
+  Effect.map(collect(calls), ([, insert]) => insert)
 
 /** The rows that the engine has refused, oldest first. */
 export const refused: Effect.Effect<ReadonlyArray<Refused>, SqlError, Outbox> = Outbox.use(({ table }) =>
@@ -110,7 +140,7 @@ export const refused: Effect.Effect<ReadonlyArray<Refused>, SqlError, Outbox> = 
 export const retry = (id: string): Effect.Effect<boolean, SqlError, Outbox> =>
   Outbox.use(({ table, wake }) => Effect.tap(table.retry(id), wake))
 
-/** Removes a refused row, so that the later rows of its run go on. `false` if there is no such row. */
+/** Removes a refused row, so that the rows behind it go on. `false` if there is no such row. */
 export const discard = (id: string): Effect.Effect<boolean, SqlError, Outbox> =>
   Outbox.use(({ table, wake }) => Effect.tap(table.discard(id), wake))
 
@@ -126,5 +156,5 @@ export interface Options {
  */
 export const layer = (options: Options = {}): Layer.Layer<Outbox, SqlError, SqlClient | Engine> => {
   checkOptionNames("The outbox", options, { table: true })
-  return Layer.effect(Outbox, makeOutbox(checkTable("table", options.table)))
+  return Layer.effect(Outbox, makeOutbox(checkTable("table", options.table ?? defaultOutbox)))
 }

@@ -2,43 +2,44 @@
 // receipt. So any number of processes may relay the same rows, each in order, and a relay may pause or die at any point.
 import * as Arr from "effect/Array"
 import * as Clock from "effect/Clock"
-import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Latch from "effect/Latch"
 import { sumAll } from "effect/Number"
 import * as Result from "effect/Result"
 import type { SqlError } from "effect/sql/SqlError"
-import * as Struct from "effect/Struct"
 import { oneLine } from "../internal/text.ts"
 import type { EngineService } from "../runtime/contract/service.ts"
 import { fromStoredStart } from "../runtime/contract/storedStart.ts"
 import { decoding } from "../runtime/model/messages.ts"
 import { EncryptionError } from "../runtime/model/sealed.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { causeOf } from "./appTables.ts"
+import { toSequences } from "./order.ts"
+import { Polling } from "./Polling.ts"
 import type { ReadyRow, Refusal } from "./rows.ts"
-import { causeOf } from "./schema.ts"
 import type { Table } from "./table.ts"
 import { requestOfRow } from "./values.ts"
 
 const batch = 100
 
-/** How often the table is read for the rows of a process that has none of its own to relay, or has died. */
-const pollInterval = "1 second"
+/** The table is read at least once in so many milliseconds, for the rows of a process that has died. */
+const pollInterval = 1000
 
-/** How often the stuck rows are counted for the engine, unless they change. */
-const reportInterval = "1 minute"
+/** The stuck rows are counted for the engine once in so many milliseconds, and when they change. */
+const reportInterval = 60_000
 
 /** For so many milliseconds a row whose key this process lacks is left to other relays. Then it is listed as refused. */
 const keyGrace = 5000
 
-const send = (engine: EngineService, row: ReadyRow): Effect.Effect<unknown, WorkflowError> =>
-  Effect.flatMap(
-    decoding(row.run, () => requestOfRow(engine, row)),
-    (request) =>
-      request._tag === "Start"
-        ? engine.start({ ...fromStoredStart(Struct.omit(request, ["_tag"]), row.run), receipt: row.receipt })
-        : engine.signal({ ...request, to: row.run, receipt: row.receipt })
-  )
+const send = Effect.fnUntraced(function* (
+  engine: EngineService,
+  row: ReadyRow
+): Effect.fn.Return<unknown, WorkflowError> {
+  const [{ receipt, run: to }, request] = [row, yield* decoding(row.run, () => requestOfRow(engine, row))]
+  if (request._tag === "Signal") return yield* engine.signal({ ...request, to, receipt })
+  const { _tag, ifExists = "attach", orSignal, ...stored } = request
+  const start = { ...fromStoredStart(stored, to), ifExists, receipt }
+  return yield* orSignal ? engine.startOrSignal(start, { ...orSignal, to, receipt }) : engine.start(start)
+})
 
 /** Why a row stays in the table. The engine is down, the row is left for later or to another relay, or it is refused. */
 type Stop = { readonly _tag: "Down" | "Left"; readonly problem: string } | { readonly _tag: "Refused" }
@@ -71,7 +72,7 @@ const handOver = Effect.fnUntraced(
   Effect.catch((error) => Effect.succeed<Stop>({ _tag: "Left", problem: causeOf(error) }))
 )
 
-/** Hands one run's rows over in order, up to the first that the engine does not take. */
+/** Hands one sequence of rows over in order, up to the first that the engine does not take. */
 const handOverInOrder = Effect.fnUntraced(function* (
   engine: EngineService,
   table: Table,
@@ -84,10 +85,6 @@ const handOverInOrder = Effect.fnUntraced(function* (
   return { taken: rows, stop: undefined, left: 0 }
 })
 
-/** Makes a pass whenever a latch opens, and at least once in an interval. */
-const repeatOn = (latch: Latch.Latch, interval: Duration.Input, pass: Effect.Effect<unknown>): Effect.Effect<never> =>
-  Effect.forever(Effect.all([latch.close, pass, Effect.timeoutOption(latch.await, interval)]))
-
 /** Tells the engine how many rows are stuck. A failure is left to the relay to log, and the next report makes up for it. */
 const report = ({ outboxes }: EngineService, table: Table): Effect.Effect<void> =>
   Effect.zipWith(table.countStuck(), Clock.currentTimeMillis, (counts, at) => ({ ...counts, at })).pipe(
@@ -95,16 +92,15 @@ const report = ({ outboxes }: EngineService, table: Table): Effect.Effect<void> 
     Effect.ignore
   )
 
-/** Relays rows for as long as it runs. `committed` is opened when there is a new row. */
-export const relay = (engine: EngineService, table: Table, committed: Latch.Latch): Effect.Effect<void> => {
-  const stuckChanged = Latch.makeUnsafe()
+/** Relays rows for as long as it runs. `polling` is told when there is a new row. */
+export const relay = (engine: EngineService, table: Table, polling: Polling): Effect.Effect<void> => {
+  const reporting = new Polling()
   /** How many of the oldest ready rows this relay has left in its last pass. They must not fill its batches. */
   let left = 0
   let lastProblem: string | undefined
   const handOverDue = Effect.gen(function* () {
     const due = yield* table.due(batch + left, engine)
-    const byRun = Map.groupBy(due.rows, ({ run }) => run).values()
-    const results = yield* Effect.forEach(byRun, (rows) => handOverInOrder(engine, table, rows), {
+    const results = yield* Effect.forEach(toSequences(due.rows), (rows) => handOverInOrder(engine, table, rows), {
       concurrency: "unbounded"
     })
     const [taken, stops] = [results.flatMap((result) => result.taken), results.flatMap(({ stop }) => stop ?? [])]
@@ -112,8 +108,8 @@ export const relay = (engine: EngineService, table: Table, committed: Latch.Latc
     for (const part of Arr.chunksOf(taken, batch)) yield* table.remove(part)
     left = sumAll(results.map((result) => result.left))
     const has = (tag: Stop["_tag"]): boolean => stops.some(({ _tag }) => _tag === tag)
-    if (due.stuckChanged || has("Refused")) stuckChanged.openUnsafe()
-    if (!has("Down") && (due.hasMore || has("Refused"))) committed.openUnsafe()
+    if (due.stuckChanged || has("Refused")) reporting.now()
+    if (!has("Down") && (due.hasMore || has("Refused"))) polling.now()
     return stops.find((stop) => stop._tag !== "Refused")?.problem
   })
   const pass = Effect.gen(function* () {
@@ -122,8 +118,5 @@ export const relay = (engine: EngineService, table: Table, committed: Latch.Latc
       yield* Effect.logWarning(`The outbox keeps trying. ${problem}`)
     lastProblem = problem
   })
-  return Effect.raceFirst(
-    repeatOn(committed, pollInterval, pass),
-    repeatOn(stuckChanged, reportInterval, report(engine, table))
-  )
+  return Effect.raceFirst(polling.run(pollInterval, pass), reporting.run(reportInterval, report(engine, table)))
 }

@@ -1,12 +1,15 @@
-// Moves rows between their states. Rows do not commit in the order of their numbers, but rounds begin in order, under the
+// Moves rows between their states. Rows that commit at once may appear out of order, but rounds begin in order, under the
 // lock of one row. So the lowest round in the table says that all earlier rounds are settled, which a receipt needs.
 // Only relays take that lock, and never while they call the engine.
+import * as Arr from "effect/Array"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Fragment } from "effect/sql/Statement"
-import type { ReadyRow, Refusal, Row, Sql } from "./rows.ts"
-import { indexed, roundsOf } from "./schema.ts"
+import type { Sql } from "./appTables.ts"
+import { conditionsOn, followersOf } from "./order.ts"
+import type { Ordered, ReadyRow, Refusal, Row } from "./rows.ts"
+import { roundsOf } from "./schema.ts"
 
 /** A signal follows its run's start by itself if it was stored at most so many milliseconds before that start. */
 const earlyBy = 1000
@@ -26,6 +29,8 @@ interface Round {
   readonly round: number
   readonly sender: string
 }
+
+type Placed = Pick<Row, "id"> & Ordered
 
 /** What beginning a round has done. */
 export interface Admission {
@@ -55,6 +60,7 @@ export const retryWhere = (sql: SqlClient, name: string, condition: Fragment): S
 /** The rounds of the table with this name. `location` becomes part of each row's sender. */
 export const makeRounds = (sql: SqlClient, name: string, location: string): Rounds => {
   const table = sql.literal(name)
+  const { hasRefused, isOfRun, mustWait, waitsInLine } = conditionsOn(sql, name)
   const limitPause = sql.onDialectOrElse({
     pg: () => sql`, set_config('idle_in_transaction_session_timeout', ${lockTimeout}, true)`,
     orElse: () => sql``
@@ -75,24 +81,22 @@ export const makeRounds = (sql: SqlClient, name: string, location: string): Roun
       return sql.withTransaction(Effect.flatMap(next, ([round]) => change(round!)))
     })
 
-  const isOfRun = (run: string): Fragment =>
-    sql`${sql.literal(indexed("own.run"))} = substr(${run}, 1, 200) AND own.run = ${run}`
-  const hasRefused = (condition: Fragment): Fragment =>
-    sql`(SELECT 1 FROM ${table} AS other WHERE ${sql.literal(`${indexed("other.run")} = ${indexed("own.run")}`)}
-      AND other.run = own.run AND other.reason IS NOT NULL AND ${condition} LIMIT 1) IS NOT NULL`
-  /** A start passes the signals that have missed their run. */
-  const mustWait = hasRefused(sql`other.number < own.number AND (coalesce(own.starts, 0) = 0 OR other.missed IS NULL)`)
-
-  /** Removes or renews the rows that have a verdict, and renews the rows behind them. It counts the former. */
+  /**
+   * Removes or renews the rows that have a verdict, and renews the rows behind them. It counts the former. A line may hold up
+   * any other run and line in turn, so then all held rows are renewed, and the next rounds hold those that still have to wait.
+   */
   const applyVerdicts = Effect.gen(function* () {
-    const rows = yield* sql<Omit<Row, "request">>`SELECT id, run FROM ${table} WHERE verdict IS NOT NULL
+    const rows = yield* sql<Placed>`SELECT id, run, line FROM ${table} WHERE verdict IS NOT NULL
       ORDER BY number LIMIT ${namedAtOnce}`
     if (rows.length === 0) return 0
     const ids = sql.in(rows.map(({ id }) => id))
     yield* sql`DELETE FROM ${table} WHERE id IN ${ids} AND verdict = 'discard'`
     yield* sql`UPDATE ${table} SET reason = NULL, missed = NULL, lacks = NULL, verdict = NULL WHERE id IN ${ids}`
-    for (const run of new Set(rows.map((row) => row.run)))
-      yield* sql`UPDATE ${table} AS own SET held = 0 WHERE held = 1 AND ${isOfRun(run)}`
+    const renewed = yield* Effect.forEach(
+      new Set(rows.map(({ run }) => run)),
+      (run) => sql<Placed>`UPDATE ${table} AS own SET held = 0 WHERE held = 1 AND ${isOfRun(run)} RETURNING line`
+    )
+    if ([...rows, ...renewed.flat()].some(({ line }) => line)) yield* sql`UPDATE ${table} SET held = 0 WHERE held = 1`
     return rows.length
   })
 
@@ -114,6 +118,13 @@ export const makeRounds = (sql: SqlClient, name: string, location: string): Roun
     return starts.length
   })
 
+  /** Holds those of some new rows that have to wait, and then those that have to wait for these. It counts them. */
+  const hold = (ids: Fragment, before = 0): Sql<number> =>
+    Effect.flatMap(
+      sql`UPDATE ${table} AS own SET held = 1 WHERE id IN ${ids} AND held = 0 AND ${mustWait} RETURNING id`,
+      ({ length }) => (length === 0 ? Effect.succeed(before) : hold(ids, before + length))
+    )
+
   const begin: Rounds["begin"] = (wanted, startsOf) =>
     locked(
       Effect.fnUntraced(function* ({ round, sender }) {
@@ -123,13 +134,11 @@ export const makeRounds = (sql: SqlClient, name: string, location: string): Roun
         if (rows.length === 0) return { hasMore: decided > 0, stuckChanged: decided > 0 }
         for (const row of rows.filter(({ request }) => request !== ""))
           yield* sql`UPDATE ${table} SET starts = ${startsOf(row)}, stored = coalesce(stored, ${round}) WHERE id = ${row.id}`
-        const admitted = yield* sql<{ held: number }>`UPDATE ${table} AS own SET sender = ${`${sender}/${location}`},
-            held = CASE WHEN ${mustWait} THEN 1 ELSE 0 END,
-            round = CASE WHEN ${mustWait} THEN NULL ELSE CAST(${round} AS double precision) END
-          WHERE id IN ${sql.in(rows.map(({ id }) => id))} RETURNING held`
-        const held = admitted.filter((row) => Number(row.held) === 1).length
+        const ids = sql`${sql.in(rows.map(({ id }) => id))}`
+        const held = yield* hold(ids)
+        yield* sql`UPDATE ${table} SET sender = ${`${sender}/${location}`}, round = ${round} WHERE id IN ${ids} AND held = 0`
         if (held === count)
-          yield* sql`UPDATE ${table} AS own SET held = 1 WHERE starts = 0 AND ${mustWait}
+          yield* sql`UPDATE ${table} AS own SET held = 1 WHERE (starts = 0 AND ${mustWait} OR ${waitsInLine})
             AND number IN (SELECT number FROM ${table} WHERE ${sql.literal(isNew)} ORDER BY number LIMIT ${heldAtOnce})`
         const changes = decided + (yield* sortPassedSignals(round))
         return { hasMore: rows.length === count || changes > 0, stuckChanged: changes + held > 0 }
@@ -137,15 +146,18 @@ export const makeRounds = (sql: SqlClient, name: string, location: string): Roun
     )
 
   /** The rows that were to follow the refused row become new again. No relay sends them before their predecessor is taken. */
-  const refuse: Rounds["refuse"] = ({ id, round, run }, { lacks = null, missed = null, reason }) =>
+  const refuse: Rounds["refuse"] = (row, { lacks = null, missed = null, reason }) =>
     locked(
       Effect.fnUntraced(function* () {
+        const { id, round } = row
         const refused =
           yield* sql`UPDATE ${table} SET round = NULL, reason = ${reason}, missed = ${missed}, lacks = ${lacks}
           WHERE id = ${id} AND round = ${round} RETURNING id`
         if (refused.length === 0) return false
-        yield* sql`UPDATE ${table} SET round = NULL WHERE run = ${run} AND round >= ${round}
-          AND (round > ${round} OR number > (SELECT number FROM ${table} WHERE id = ${id}))`
+        const later = yield* sql<Placed>`SELECT id, run, line FROM ${table} WHERE round >= ${round}
+          AND (round > ${round} OR number > (SELECT number FROM ${table} WHERE id = ${id})) ORDER BY round, number`
+        for (const part of Arr.chunksOf(followersOf(row, later), namedAtOnce))
+          yield* sql`UPDATE ${table} SET round = NULL WHERE id IN ${sql.in(part.map((follower) => follower.id))}`
         return true
       })
     )

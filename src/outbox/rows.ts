@@ -2,24 +2,33 @@
 //   new      A relay has yet to admit the row.
 //   ready    The row has a `round` and a `sender`, which make up its receipt. Relays hand it to the engine, and remove it.
 //   refused  The row has a `reason`. `missed` and `lacks` may say more, and `verdict` says what is to become of the row.
-//   held     An earlier row of the same run is refused.
+//   held     An earlier row of the same run or `line` is refused, or is held itself. `order.ts` has the rules.
 // `starts` and `stored` are null in a row that release 0.2 has written, until a relay admits it.
-import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { SqlError } from "effect/sql/SqlError"
-import { Trace } from "../runtime/model/history.ts"
+import { IfExists, Trace } from "../runtime/model/history.ts"
 import type { Receipt } from "../runtime/model/Receipt.ts"
 import { StoredStart } from "../runtime/model/StoredStart.ts"
 
+/** A signal as a row holds it. */
+export const StoredSignal = Schema.Struct({
+  signal: Schema.String,
+  value: Schema.Json,
+  key: Schema.String,
+  keyless: Schema.optionalKey(Schema.Boolean)
+})
+export type StoredSignal = typeof StoredSignal.Type
+
 /** What a row asks for. It is stored: add optional keys, and change none. */
 export const Request = Schema.Union([
-  Schema.TaggedStruct("Start", { ...StoredStart.fields, trace: Schema.optionalKey(Trace) }),
-  Schema.TaggedStruct("Signal", {
-    signal: Schema.String,
-    value: Schema.Json,
-    key: Schema.String,
-    keyless: Schema.optionalKey(Schema.Boolean)
-  })
+  Schema.TaggedStruct("Start", {
+    ...StoredStart.fields,
+    trace: Schema.optionalKey(Trace),
+    /** `"attach"` if it is absent. */
+    ifExists: Schema.optionalKey(IfExists),
+    /** Set by `startOrSignal`. */
+    orSignal: Schema.optionalKey(StoredSignal)
+  }),
+  Schema.TaggedStruct("Signal", StoredSignal.fields)
 ])
 export type Request = typeof Request.Type
 
@@ -32,14 +41,20 @@ export interface Row {
   readonly request: string
 }
 
+/** What decides which rows a row must follow. */
+export interface Ordered extends Pick<Row, "run"> {
+  /** The digest of the `inOrder` key of a start that has one. */
+  readonly line?: string | null | undefined
+}
+
 /** A row as the app adds it. */
-export interface NewRow extends Row {
+export interface NewRow extends Row, Ordered {
   /** 1 for a start, and 0 for a signal. */
   readonly starts: number
 }
 
 /** A row that may be handed to the engine. */
-export interface ReadyRow extends Row {
+export interface ReadyRow extends Row, Ordered {
   readonly round: number
   readonly receipt: Receipt
 }
@@ -52,6 +67,3 @@ export interface Refusal {
   /** The id of the encryption key that the relay lacked. A relay that has this key retries the row. */
   readonly lacks?: string | undefined
 }
-
-/** The result of a statement. */
-export type Sql<A> = Effect.Effect<A, SqlError>

@@ -1,41 +1,48 @@
 // The outbox's tables in the app's database. They are stored: add optional columns, and change none.
-// The names of their columns are single words, which an app's client leaves as they are.
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
-import { SqlError, UnknownError } from "effect/sql/SqlError"
-import { chainOf } from "../internal/errors.ts"
 import { shortHash } from "../internal/ids.ts"
-import { asSentence, messageOf } from "../internal/text.ts"
+import { idOfTable, onPostgres, preparing, runAll, type Sql, time, unlessHas, unqualified } from "./appTables.ts"
+
+/** The name of an outbox's table if none is given. */
+export const defaultOutbox = "pulse_outbox"
 
 /** The name of the table whose one row names an outbox, and has its latest round. */
 export const roundsOf = (name: string): string => `${name}_rounds`
 
+/** What tells an outbox from every other. */
+export const idOfOutbox = (sql: SqlClient, name: string): Sql<string> => idOfTable(sql, name, roundsOf(name))
+
 /** The part of a run's id that is indexed. A whole id may be too long for an index on PostgreSQL. */
 export const indexed = (run: string): string => `substr(${run}, 1, 200)`
 
-/** What the database has said, and not what its client has made of it. */
-export const causeOf = (error: SqlError): string => asSentence(messageOf(chainOf(error).at(-1)))
-
-const onPostgres = (sql: SqlClient, ...statements: ReadonlyArray<string>): ReadonlyArray<string> =>
-  sql.onDialectOrElse({ pg: () => statements, orElse: () => [] })
-
-const runAll = (sql: SqlClient, statements: ReadonlyArray<string>): Effect.Effect<void, SqlError> =>
-  Effect.forEach(statements, (statement) => sql.unsafe(statement), { discard: true })
-
-const time = "double precision"
-
 /** What format 2 had. */
-const createRows = (sql: SqlClient, name: string): Effect.Effect<unknown, SqlError> => {
+const createRows = (sql: SqlClient, name: string): Sql<unknown> => {
   const serial = sql.onDialectOrElse({ pg: () => "bigint GENERATED ALWAYS AS IDENTITY", orElse: () => "integer" })
   return sql.unsafe(`CREATE TABLE ${name} (number ${serial} PRIMARY KEY, id text NOT NULL UNIQUE,
     run text NOT NULL, request text NOT NULL, reason text)`)
 }
 
+/**
+ * PostgreSQL numbers a row when it is inserted, and transactions may commit in another order. So each row draws a new number
+ * as its transaction commits, which takes no lock. A scan of the table would make serializable transactions abort each other.
+ * SQLite has one writer at a time.
+ */
+const numberAtCommit = (name: string): ReadonlyArray<string> => [
+  `CREATE OR REPLACE FUNCTION ${name}_renumber() RETURNS trigger LANGUAGE plpgsql SET enable_seqscan = off AS $$ BEGIN
+    EXECUTE format('UPDATE %s SET number = DEFAULT WHERE ctid = $1', CAST(TG_RELID AS regclass)) USING NEW.ctid;
+    RETURN NULL;
+  END $$`,
+  `CREATE CONSTRAINT TRIGGER ${unqualified(name)}_renumber AFTER INSERT ON ${name} INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION ${name}_renumber()`
+]
+
 /** What format 3 adds. `rows.ts` says what each column means. No index that a relay reads in order has a refused or held row. */
-const addColumns = (sql: SqlClient, name: string): Effect.Effect<unknown, SqlError> => {
+const addColumns = (sql: SqlClient, name: string): Sql<unknown> => {
   const columns = {
     starts: "integer",
     stored: time,
+    line: "text",
     round: time,
     sender: "text",
     held: "integer NOT NULL DEFAULT 0",
@@ -48,7 +55,8 @@ const addColumns = (sql: SqlClient, name: string): Effect.Effect<unknown, SqlErr
     new: "(number) WHERE round IS NULL AND reason IS NULL AND held = 0",
     by_round: "(round, number) WHERE round IS NOT NULL",
     refused_of: `(${indexed("run")}, number) WHERE reason IS NOT NULL`,
-    held_of: `(${indexed("run")}) WHERE held = 1`,
+    held_of: `(${indexed("run")}, starts) WHERE held = 1`,
+    stuck_in: "(line, number) WHERE line IS NOT NULL AND (reason IS NOT NULL OR held = 1)",
     by_key: "(lacks) WHERE lacks IS NOT NULL",
     decided: "(number) WHERE verdict IS NOT NULL"
   }
@@ -59,68 +67,38 @@ const addColumns = (sql: SqlClient, name: string): Effect.Effect<unknown, SqlErr
     runAll(sql, [
       ...Object.entries(columns).map(([column, type]) => `ALTER TABLE ${name} ADD COLUMN ${column} ${type}`),
       ...Object.entries(indexes).map(
-        ([index, rows]) => `CREATE INDEX IF NOT EXISTS ${name.split(".").at(-1)}_${index} ON ${name} ${rows}`
+        ([index, rows]) => `CREATE INDEX IF NOT EXISTS ${unqualified(name)}_${index} ON ${name} ${rows}`
       )
     ]),
     Effect.ignore(sql.withTransaction(dropSample)),
-    runAll(sql, onPostgres(sql, `ALTER TABLE ${name} ALTER request SET STATISTICS 0`))
+    runAll(sql, onPostgres(sql, `ALTER TABLE ${name} ALTER request SET STATISTICS 0`, ...numberAtCommit(name)))
   ])
 }
 
-const createRounds = (sql: SqlClient, name: string): Effect.Effect<unknown, SqlError> =>
+const createRounds = (sql: SqlClient, name: string): Sql<unknown> =>
   sql.unsafe(`CREATE TABLE ${roundsOf(name)} (singleton integer PRIMARY KEY, id text NOT NULL, sender text,
     round ${time} NOT NULL)`)
 
-/** The app's inserts queue up behind a change that waits for its lock, as during a backup. So the change gives way often. */
-const changeTables = (sql: SqlClient, name: string, change: Effect.Effect<unknown, SqlError>) => {
-  const once = sql.withTransaction(Effect.andThen(runAll(sql, onPostgres(sql, "SET LOCAL lock_timeout = 200")), change))
-  const isLocked = ({ reason }: SqlError): boolean => reason._tag === "LockTimeoutError"
-  return Effect.catchIf(once, isLocked, () =>
-    Effect.andThen(
-      Effect.logWarning(`The outbox waits to upgrade ${name}, which another transaction is using.`),
-      Effect.retry(Effect.delay(once, "1 second"), { while: isLocked })
-    )
-  )
-}
-
-const cannotOpen = (name: string, error: SqlError): SqlError => {
+/** Makes what is missing. It gives a digest of where the tables are, which tells a copy from its template. */
+export const prepareTables = (sql: SqlClient, name: string): Sql<string> => {
   const rounds = roundsOf(name)
-  const fix =
-    error.reason._tag === "AuthorizationError"
-      ? `Run "pulse migrate --outbox URL" as the role that owns its table, and then: GRANT SELECT, INSERT, UPDATE, DELETE ON ${name}, ${rounds} TO the_role_of_the_app`
-      : `If ${name} or ${rounds} is a table of the app's own, give the outbox another name with the option table.`
-  const message = `The outbox ${name} cannot be opened: ${causeOf(error)} ${fix}`
-  return error.isRetryable ? error : new SqlError({ reason: new UnknownError({ cause: error, message }) })
-}
-
-/**
- * Makes what is missing. Processes that do so at once may collide, and then find it made. It gives a digest of where the
- * tables are, which tells a copy from its template.
- */
-export const prepareTables = (sql: SqlClient, name: string): Effect.Effect<string, SqlError> => {
-  const rounds = roundsOf(name)
-  const unlessHas = (table: string, columns: string, make: Effect.Effect<unknown, SqlError>) =>
-    Effect.catchIf(
-      sql.unsafe(`SELECT ${columns} FROM ${table} LIMIT 1`),
-      ({ reason }) => reason._tag !== "AuthorizationError",
-      () => changeTables(sql, name, make)
-    )
   const location = sql.onDialectOrElse({
     pg: () => `SELECT current_database() || '/' || CAST(CAST('${name}' AS regclass) AS oid) AS location`,
     orElse: () => "SELECT file AS location FROM pragma_database_list WHERE name = 'main'"
   })
-  return unlessHas(name, "number", createRows(sql, name)).pipe(
-    Effect.andThen(unlessHas(rounds, "singleton, id, sender, round", createRounds(sql, name))),
-    Effect.andThen(unlessHas(name, "verdict", addColumns(sql, name))),
-    Effect.andThen(
-      runAll(sql, [
-        `INSERT INTO ${rounds} (singleton, id, round) SELECT 1, '${crypto.randomUUID()}', 0
-          WHERE NOT EXISTS (SELECT 1 FROM ${rounds}) ON CONFLICT (singleton) DO UPDATE SET singleton = 1`
-      ])
-    ),
-    Effect.andThen(sql.unsafe<{ location: string }>(location)),
-    Effect.map(([row]) => shortHash(row!.location).slice(0, 8)),
-    Effect.retry({ times: 4 }),
-    Effect.mapError((error) => cannotOpen(name, error))
+  return preparing(
+    { owner: "the outbox", flag: "--outbox", tables: [name, rounds] },
+    unlessHas(sql, name, "number", createRows(sql, name)).pipe(
+      Effect.andThen(unlessHas(sql, rounds, "singleton, id, sender, round", createRounds(sql, name))),
+      Effect.andThen(unlessHas(sql, name, "verdict", addColumns(sql, name))),
+      Effect.andThen(
+        runAll(sql, [
+          `INSERT INTO ${rounds} (singleton, id, round) SELECT 1, '${crypto.randomUUID()}', 0
+            WHERE NOT EXISTS (SELECT 1 FROM ${rounds}) ON CONFLICT (singleton) DO UPDATE SET singleton = 1`
+        ])
+      ),
+      Effect.andThen(sql.unsafe<{ location: string }>(location)),
+      Effect.map(([row]) => shortHash(row!.location).slice(0, 8))
+    )
   )
 }

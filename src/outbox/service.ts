@@ -1,25 +1,37 @@
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as Latch from "effect/Latch"
+import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import { refuseIfOnlyReading } from "../runtime/contract/readOnly.ts"
 import { Engine } from "../runtime/contract/service.ts"
-import { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { outsideTransaction } from "../runtime/contract/transaction.ts"
+import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { Polling } from "./Polling.ts"
 import { relay } from "./relay.ts"
-import type { Request } from "./rows.ts"
+import type { NewRow } from "./rows.ts"
+import { type Statement, toInsert } from "./statement.ts"
 import { openTable, type Table } from "./table.ts"
-import { coverByKeys, sealRequest } from "./values.ts"
+import { coverByKeys } from "./values.ts"
 
 /** One process's outbox. */
 export interface OutboxService {
   readonly engine: Engine["Service"]
   readonly table: Table
-  /** Stores a row for a run. `request` is given the row's id. */
-  readonly add: (run: string, request: (row: string) => Request) => Effect.Effect<void, WorkflowError | SqlError>
+  /** Makes the id of a row. */
+  readonly newId: () => string
+  /** Stores a row, in the current transaction if there is one. */
+  readonly add: (row: NewRow) => Effect.Effect<void, WorkflowError | SqlError>
+  /** Gives the statement that stores some rows, and has the table read more often while its commit is awaited. */
+  readonly handOut: (rows: ReadonlyArray<NewRow>) => Effect.Effect<Statement>
   /** Has the table read once the current transaction has committed. */
   readonly wake: Effect.Effect<void>
 }
+
+const otherClient =
+  "the open transaction is of another SqlClient than the outbox, so its rollback would not take the row back. " +
+  "Give Outbox.layer the same Layer value as the rest of the app."
 
 /** Opens the table, and relays its rows until the Scope closes. */
 export const makeOutbox = Effect.fnUntraced(function* (
@@ -27,21 +39,24 @@ export const makeOutbox = Effect.fnUntraced(function* (
 ): Effect.fn.Return<OutboxService, SqlError, SqlClient | Engine | Scope.Scope> {
   yield* refuseIfOnlyReading("the outbox")
   const [sql, engine] = [yield* SqlClient, yield* Engine]
-  const table = yield* openTable(sql, name)
+  const [table, polling] = [yield* openTable(sql, name), new Polling()]
   yield* coverByKeys(engine, sql, name)
-  const committed = Latch.makeUnsafe()
-  const wake = sql.afterCommit(Effect.asVoid(committed.open))
-  yield* Effect.forkScoped(Effect.withTracerEnabled(relay(engine, table, committed), false))
-  const add: OutboxService["add"] = Effect.fnUntraced(function* (run, toRequest) {
-    yield* Effect.mapError(
-      engine.checkKey ?? Effect.void,
-      ({ message }) => new WorkflowError({ id: run, reason: { _tag: "Invalid", message } })
-    )
-    const id = crypto.randomUUID()
-    const request = toRequest(id)
-    const [json, starts] = [JSON.stringify(request), Number(request._tag === "Start")]
-    yield* table.insert({ id, run, starts, request: sealRequest(engine, { id, run, request: json }) })
-    yield* wake
-  })
-  return { engine, table, add, wake }
+  const wake = sql.afterCommit(Effect.sync(() => polling.now()))
+  yield* Effect.forkScoped(Effect.withTracerEnabled(relay(engine, table, polling), false))
+  return {
+    engine,
+    table,
+    newId: () => crypto.randomUUID(),
+    add: Effect.fnUntraced(function* (row) {
+      const isInOwn = Option.isSome(yield* Effect.serviceOption(sql.transactionService))
+      yield* isInOwn ? table.insert(row) : outsideTransaction(row.run, table.insert(row), otherClient)
+      yield* wake
+    }),
+    handOut: (rows) =>
+      Effect.map(Clock.currentTimeMillis, (now) => {
+        polling.soon()
+        return toInsert(sql, name, rows, now)
+      }),
+    wake
+  }
 })

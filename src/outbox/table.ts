@@ -1,16 +1,17 @@
 // The statements on an outbox: those of the app, which may run in its transactions, and those of the relays.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import { identity } from "effect/Function"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
-import { BeginTransaction, type SqlClient } from "effect/sql/SqlClient"
+import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
 import { mostReported, type OutboxReport } from "../runtime/contract/outboxes.ts"
+import { readCommittedOn, type Sql } from "./appTables.ts"
 import { type Admission, isNew, makeRounds, retryWhere, type Rounds } from "./rounds.ts"
-import type { NewRow, ReadyRow, Row, Sql } from "./rows.ts"
+import type { NewRow, ReadyRow, Row } from "./rows.ts"
 import { indexed, prepareTables } from "./schema.ts"
+import { toInsert } from "./statement.ts"
 import { type Reader, requestOfRow } from "./values.ts"
 
 /** The statements on one outbox. */
@@ -32,15 +33,6 @@ const sortable = (number: number): string => String(number).padStart(16, "0")
 
 const hasRows = Effect.map((rows: ReadonlyArray<unknown>) => rows.length > 0)
 
-/** Runs a relay's statements at READ COMMITTED. At a stricter level they would abort each other, and the app's transactions. */
-const readCommittedOn = Effect.fnUntraced(function* (sql: SqlClient) {
-  const level = sql<{ level: string }>`SELECT current_setting('default_transaction_isolation') AS level`
-  const [found] = yield* sql.onDialectOrElse({ pg: () => level, orElse: () => Effect.succeed([]) })
-  if (found === undefined || found.level === "read committed") return identity
-  return <A>(statements: Sql<A>): Sql<A> =>
-    Effect.provideService(sql.withTransaction(statements), BeginTransaction, "BEGIN ISOLATION LEVEL READ COMMITTED")
-})
-
 /** When each open transaction stored its first row. Its later rows count as stored at the same time. */
 const firstStored = new WeakMap<object, number>()
 
@@ -48,26 +40,27 @@ const firstStored = new WeakMap<object, number>()
 export const openTable = Effect.fnUntraced(function* (sql: SqlClient, name: string): Effect.fn.Return<Table, SqlError> {
   const [table, location] = [sql.literal(name), yield* prepareTables(sql, name)]
   const rounds = makeRounds(sql, name, location)
-  const asRelay: <A>(statements: Sql<A>) => Sql<A> = yield* readCommittedOn(sql)
+  const asRelay = yield* readCommittedOn(sql)
   const isListed = sql`reason IS NOT NULL AND verdict IS NULL`
   /** The order makes the planner use the condition's index. */
   const count = (condition: Fragment, order: string, most: number): Fragment =>
     sql`(SELECT CAST(count(*) AS integer) FROM (
       SELECT 1 FROM ${table} WHERE ${condition} ORDER BY ${sql.literal(order)} LIMIT ${most}) AS some_rows)`
 
-  const insert: Table["insert"] = Effect.fnUntraced(function* ({ id, request, run, starts }) {
+  const insert: Table["insert"] = Effect.fnUntraced(function* (row) {
     const transaction = Option.getOrElse(yield* Effect.serviceOption(sql.transactionService), () => ({}))
     const stored = firstStored.get(transaction) ?? (yield* Clock.currentTimeMillis)
     firstStored.set(transaction, stored)
-    yield* sql`INSERT INTO ${table} (id, run, request, starts, stored) VALUES (${id}, ${run}, ${request}, ${starts}, ${stored})`
+    const { text, values } = toInsert(sql, name, [row], stored)
+    yield* sql.unsafe(text, values)
   })
 
   const decide = (verdict: "retry" | "discard") => (id: string) =>
     hasRows(sql`UPDATE ${table} SET verdict = ${verdict} WHERE id = ${id} AND ${isListed} RETURNING id`)
 
   const readyRows = Effect.fnUntraced(function* (most: number) {
-    const found = yield* sql<Row & { round: number; sender: string; ordinal: number }>`
-      SELECT id, run, request, round, sender, CAST(number AS double precision) AS ordinal FROM ${table}
+    const found = yield* sql<Omit<ReadyRow, "receipt"> & { sender: string; ordinal: number }>`
+      SELECT id, run, line, request, round, sender, CAST(number AS double precision) AS ordinal FROM ${table}
       WHERE round IS NOT NULL ORDER BY round, number LIMIT ${most}`
     return found.map(({ ordinal, sender, ...row }): ReadyRow => {
       const number = `${sortable(row.round)}.${sortable(ordinal)}.${row.id}`

@@ -1,10 +1,11 @@
 // An app starts and signals short runs through the outbox's own table. Its relays crash, and pause with rows in hand.
-import { Effect, Fiber, Latch, Schema } from "effect"
+import { Effect, Fiber, Schema } from "effect"
 import { Signal, Workflow } from "../../src/index.ts"
 import * as Outbox from "../../src/outbox/Outbox.ts"
+import { Polling } from "../../src/outbox/Polling.ts"
 import { relay } from "../../src/outbox/relay.ts"
 import { openTable } from "../../src/outbox/table.ts"
-import { requestsIn, sealRequest } from "../../src/outbox/values.ts"
+import { requestsIn } from "../../src/outbox/values.ts"
 import { startProcess } from "./processes.ts"
 
 const Strings = Schema.Array(Schema.String)
@@ -42,7 +43,7 @@ export const outbox = (world) => {
 
   /** One relay after another, each in a process that crashes after a while. */
   const relayThroughCrashes = Effect.fnUntraced(function* (table, running) {
-    const [process, committed] = [yield* startProcess(world), Latch.makeUnsafe()]
+    const [process, committed] = [yield* startProcess(world), new Polling()]
     const linked = process.link(table)
     const due = (...asked) =>
       Effect.tap(linked.due(...asked), ({ rows }) => {
@@ -67,16 +68,14 @@ export const outbox = (world) => {
     )
     // The ids of rows are counted, because random ones would not repeat with the seed.
     let count = 0
-    const add = Effect.fnUntraced(function* (run, toRequest) {
-      const id = `row-${count++}`
-      const request = toRequest(id)
-      const sealed = sealRequest(engine, { id, run, request: JSON.stringify(request) })
-      yield* line.run(table.insert({ id, run, request: sealed, starts: Number(request._tag === "Start") }))
-      for (const committed of running) if (roll(2) === 0) committed.openUnsafe()
+    const newId = () => `row-${count++}`
+    const add = Effect.fnUntraced(function* (row) {
+      yield* line.run(table.insert(row))
+      for (const committed of running) if (roll(2) === 0) committed.now()
     })
     const commitAll = ({ rows }) => Effect.forEach(rows, (row) => Effect.delay(row, roll(2) * roll(5000)))
     const committing = yield* Effect.forEach(parcels.values(), commitAll, { concurrency: "unbounded" }).pipe(
-      Effect.provideService(Outbox.Outbox, { engine, add }),
+      Effect.provideService(Outbox.Outbox, { engine, add, newId }),
       Effect.forkDetach
     )
 

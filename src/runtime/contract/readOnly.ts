@@ -5,7 +5,8 @@ import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { Engine, type EngineService } from "./service.ts"
 
-const ReadOnlyEngine = Context.Reference<EngineService | undefined>("effect-pulse/ReadOnlyEngine", {
+/** Set within `onlyReading`. */
+export const ReadOnlyEngine = Context.Reference<EngineService | undefined>("effect-pulse/ReadOnlyEngine", {
   defaultValue: () => undefined
 })
 

@@ -10,14 +10,15 @@ const CurrentTransaction = Context.Service<Context.Key<TransactionConnection, Tr
   "effect/sql/CurrentTransactionService"
 )
 
-const message =
+const notRolledBack =
   "it cannot be started, signalled or changed inside a SQL transaction, because a rollback would not take that back. " +
   "Use Outbox.start or Outbox.signal, which commit with the transaction, or make the call after the commit."
 
 /** Runs an Effect that changes the run with this id, unless a transaction is open. A fiber may outlive its transaction. */
 export const outsideTransaction = <A, E, R>(
   id: string,
-  change: Effect.Effect<A, E, R>
+  change: Effect.Effect<A, E, R>,
+  message: string = notRolledBack
 ): Effect.Effect<A, E | WorkflowError, R> =>
   Effect.withFiber(({ context }): Effect.Effect<A, E | WorkflowError, R> => {
     const service = Context.getOrUndefined(context, CurrentTransaction)

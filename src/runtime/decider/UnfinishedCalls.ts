@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import { digestOfJson } from "../../internal/digest.ts"
 import type { UnfinishedCall } from "../model/history.ts"
 
@@ -10,6 +11,7 @@ export interface PastCall {
   readonly activity: string
   readonly payload: Schema.Json
   readonly callKey: string
+  readonly firstTriedAt: number
   /** Whether the body got its result. */
   readonly hasSucceeded: boolean
   /** The call whose key it took over. */
@@ -57,7 +59,7 @@ export class UnfinishedCalls {
         .flat()
         .filter((call) => !isUndone(call))
         .slice(-remembered)
-        .map((call) => ({ activity: call.activity, digest: digestOf(call), callKey: call.callKey }))
+        .map((call) => ({ ...Struct.pick(call, ["activity", "callKey", "firstTriedAt"]), digest: digestOf(call) }))
     )
   }
 }

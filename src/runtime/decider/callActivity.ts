@@ -68,14 +68,15 @@ export const callActivity = (
       const flags = decider.flagsOf(fiber)
       const hasOwnKey = settings.idempotencyKey !== undefined
       const repeats = hasOwnKey ? undefined : unfinished.take(activity, json)
-      const callKey = repeats?.callKey
-      commands.push({ _tag: "ScheduleActivity", step, activity, payload: json, matches, settings, pin, callKey, flags })
+      const key = { callKey: repeats?.callKey, firstTriedAt: repeats?.firstTriedAt }
+      commands.push({ _tag: "ScheduleActivity", step, activity, payload: json, matches, settings, pin, ...key, flags })
 
       const ended = (isAwaited: boolean): Effect.Effect<StepEnd> =>
         decider.wait(step, (end) => {
           const hasSucceeded = isAwaited && end._tag === "Succeeded"
           if (hasOwnKey || !("callKey" in end) || !(repeats || callMayHaveActed(end))) return
-          const past: PastCall = { activity, payload: json, callKey: end.callKey, hasSucceeded, repeats }
+          const { callKey, firstTriedAt } = end
+          const past: PastCall = { activity, payload: json, callKey, firstTriedAt, hasSucceeded, repeats }
           for (const log of fiber.getRef(CallLogs)) log.push(past)
           if (!hasSucceeded) unfinished.add(past)
         })

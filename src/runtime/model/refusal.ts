@@ -7,7 +7,15 @@ import type { FailedAttempt } from "./ActivityError.ts"
 const refusals: ReadonlyArray<Category> = ["CLIENT_ERROR", "NOT_FOUND", "AUTHENTICATION", "VALIDATION", "UNSUPPORTED"]
 
 /** The codes that we give an attempt which may have acted, whatever their category. */
-const afterActing: ReadonlyArray<string> = [outcomeUnknown, "INVALID_RESULT", "INVALID_CHECKPOINT", "UNSTORABLE"]
+const afterActing: ReadonlyArray<string> = [
+  outcomeUnknown,
+  "INVALID_RESULT",
+  "INVALID_CHECKPOINT",
+  "UNSTORABLE",
+  "REPEAT_TOO_LATE",
+  "RESULT_REMOVED",
+  "RESULT_UNREADABLE"
+]
 
 /** Whether the other side has turned an attempt down. A server would give the same answer to the same key again. */
 export const wasRefused = ({ cause }: FailedAttempt): boolean => {

@@ -1,0 +1,122 @@
+// The statements on the table of calls. A row commits with its handler's writes, so it shows that they have taken effect.
+// Rows are removed with age. The horizon is a time: only a call that was first tried before it can have lost its row.
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { SqlError } from "effect/sql/SqlError"
+import { readCommittedOn, type Sql } from "../appTables.ts"
+import { horizonOf, prepareCalls } from "./schema.ts"
+
+/** One call of an activity. */
+export interface Call {
+  /** A digest of the activity's name and the idempotency key. */
+  readonly id: string
+  /** Any later call may choose the same key again, and nothing tells its age. So the row of such a key loses only its result. */
+  readonly kind: "generated" | "chosen"
+  /** No attempt had its key before this time. */
+  readonly firstTriedAt: number
+}
+
+/** What the table knows of a call. */
+export interface Found {
+  /** `null` if it has no row. `"allowed"` if an operator has said that it has not taken effect. */
+  readonly kind: Call["kind"] | "allowed" | null
+  readonly result: string | null
+  readonly horizon: number
+}
+
+/** How long things last, in milliseconds. */
+export interface Limits {
+  readonly retention: number
+  readonly idleTimeout: number
+}
+
+/** The statements on one table. `claim`, `complete` and `probe` belong in the handler's transaction. */
+export interface Calls {
+  readonly find: (call: Call) => Sql<Found>
+  /** Waits for a transaction that holds the call's row. Unless that commits, it takes the row and gives the horizon. */
+  readonly claim: (call: Call) => Sql<number | undefined>
+  /** Stores the result, and says whether the claim still stood. */
+  readonly complete: (call: Call, result: string) => Sql<boolean>
+  /** Fails if the transaction cannot go on. */
+  readonly probe: () => Sql<unknown>
+  /** Says whether the call had no row. */
+  readonly allow: (id: string) => Sql<boolean>
+  /** Removes what is older than the retention, and says whether any row is left that will be. */
+  readonly removeOld: () => Sql<boolean>
+}
+
+/** The most rows that one transaction removes. */
+const removedAtOnce = 1000
+
+/** How often old rows are removed, and by how much the horizon allows for clocks that differ. */
+export const marginOf = (retention: number): number => Math.ceil(Math.min(retention / 10, 3_600_000))
+
+/** Opens the table with this name, and makes it if it is missing. */
+export const openCalls = Effect.fnUntraced(function* (
+  sql: SqlClient,
+  name: string,
+  { idleTimeout, retention }: Limits
+): Effect.fn.Return<Calls, SqlError> {
+  yield* prepareCalls(sql, name)
+  const [table, horizons, asUpkeep] = [sql.literal(name), sql.literal(horizonOf(name)), yield* readCommittedOn(sql)]
+  const ifPostgres = (text: string) => sql.literal(sql.onDialectOrElse({ pg: () => text, orElse: () => "" }))
+  const horizon = sql`coalesce((SELECT horizon FROM ${horizons}), 0) AS horizon`
+  /** A frozen process loses its connection, and so its locks. The setting ends with the transaction, which suits PgBouncer. */
+  const limitIdling = ifPostgres(
+    `, set_config('idle_in_transaction_session_timeout', '${idleTimeout < 2 ** 31 ? Math.ceil(idleTimeout) : 0}', true)`
+  )
+
+  /** One snapshot has both the row and the horizon. */
+  const find: Calls["find"] = ({ id }) =>
+    Effect.map(
+      asUpkeep(sql<Found>`SELECT kind, result, ${horizon} FROM (SELECT 1) AS one LEFT JOIN ${table} ON id = ${id}`),
+      ([found]) => found!
+    )
+
+  const claim: Calls["claim"] = Effect.fnUntraced(function* ({ firstTriedAt, id, kind }) {
+    const stored = Math.max(yield* Clock.currentTimeMillis, firstTriedAt)
+    const isNested = Option.exists(yield* Effect.serviceOption(sql.transactionService), ([, depth]) => depth > 0)
+    const [claimed] = yield* sql<Pick<Found, "horizon">>`
+      INSERT INTO ${table} AS known (id, kind, stored) VALUES (${id}, ${kind}, ${stored})
+      ON CONFLICT (id) DO UPDATE SET kind = excluded.kind, stored = excluded.stored WHERE known.kind = 'allowed'
+      RETURNING ${horizon} ${isNested ? sql`` : limitIdling}`
+    return claimed?.horizon
+  })
+
+  /** An UPDATE would read the table, and so make the serializable transactions of different calls abort each other. */
+  const complete: Calls["complete"] = ({ id, kind }, result) =>
+    Effect.map(
+      sql<{ stored: number | null }>`INSERT INTO ${table} (id, kind) VALUES (${id}, ${kind})
+        ON CONFLICT (id) DO UPDATE SET result = ${result} RETURNING stored`,
+      ([row]) => row!.stored !== null
+    )
+
+  const allow: Calls["allow"] = Effect.fnUntraced(function* (id) {
+    const rows = yield* sql`INSERT INTO ${table} (id, kind, stored)
+      VALUES (${id}, 'allowed', ${yield* Clock.currentTimeMillis}) ON CONFLICT (id) DO NOTHING RETURNING id`
+    return rows.length > 0
+  })
+
+  const removeSome = Effect.gen(function* () {
+    const old = yield* sql<{ id: string; stored: number }>`SELECT id, stored ${limitIdling} FROM ${table}
+      WHERE stored < ${(yield* Clock.currentTimeMillis) - retention} ORDER BY stored LIMIT ${removedAtOnce}
+      ${ifPostgres("FOR UPDATE SKIP LOCKED")}`
+    if (old.length === 0) return 0
+    const [ids, next] = [sql.in(old.map(({ id }) => id)), old.at(-1)!.stored + marginOf(retention)]
+    yield* sql`UPDATE ${horizons} SET horizon = ${next} WHERE horizon < ${next}`
+    yield* sql`DELETE FROM ${table} WHERE id IN ${ids} AND kind <> 'chosen'`
+    yield* sql`UPDATE ${table} SET result = NULL, stored = NULL WHERE id IN ${ids}`
+    return old.length
+  })
+  const removeOld = () =>
+    Effect.repeat(Effect.tap(asUpkeep(sql.withTransaction(removeSome)), Effect.yieldNow), {
+      while: (count) => count === removedAtOnce
+    }).pipe(
+      Effect.andThen(asUpkeep(sql`SELECT 1 FROM ${table} WHERE stored IS NOT NULL LIMIT 1`)),
+      Effect.map((rows) => rows.length > 0)
+    )
+
+  return { find, claim, complete, probe: () => sql`SELECT 1`, allow, removeOld }
+})

@@ -1,0 +1,96 @@
+// The app's own database beside any engine.
+import { SqliteClient } from "@effect/sql-sqlite-node"
+import { Context, Effect, Layer, Schema } from "effect"
+import { Activity, Runs } from "effect-pulse"
+import * as ExactlyOnce from "effect-pulse/ExactlyOnce"
+import * as Outbox from "effect-pulse/Outbox"
+import { SqlClient } from "effect/sql"
+import { Engine } from "../../src/runtime/contract/service.ts"
+import { Note, Sum } from "./workflows.ts"
+
+const Book = Activity.make("Book", { payload: Schema.Int, success: Schema.Int, retry: { delay: 1, maxJitter: 0 } })
+
+/** By the id of a job: the services of its app, and how often its handler has been called. */
+const apps = new Map()
+
+const bookOnce = ExactlyOnce.inTransaction(Book, () =>
+  Effect.map(
+    SqlClient.SqlClient.use((sql) => sql`INSERT INTO ledger DEFAULT VALUES RETURNING id`),
+    ([{ id }]) => id
+  )
+)
+
+/** Its first attempt fails after the commit, with the status that its payload gives. */
+export const book = Book.implement((status, attempt) => {
+  const app = apps.get(attempt.run.id)
+  const booked = Effect.provideContext(bookOnce(status, attempt), app.services)
+  return Effect.tap(booked, () => (app.calls++ === 0 ? Effect.fail({ status }) : Effect.void))
+})
+
+const openApp = Effect.fnUntraced(function* (id, options) {
+  const layer = Layer.provideMerge(ExactlyOnce.layer(options), SqliteClient.layer({ filename: ":memory:" }))
+  const services = yield* Layer.build(layer)
+  const sql = Context.get(services, SqlClient.SqlClient)
+  yield* sql`CREATE TABLE ledger (id integer PRIMARY KEY)`
+  apps.set(id, { services, calls: 0 })
+  return sql
+})
+
+/** Runs steps beside an outbox. They get `drained`, and `repeatAll`, which sends each row again as a stale relay would. */
+const withOutbox = Effect.fnUntraced(function* (until, steps) {
+  const [engine, sent] = [yield* Engine, []]
+  const noting =
+    (method) =>
+    (...args) => (sent.push(() => engine[method](...args)), engine[method](...args))
+  const noted = Layer.succeed(Engine, { ...engine, start: noting("start"), startOrSignal: noting("startOrSignal") })
+  const layer = Layer.provideMerge(Layer.provide(Outbox.layer(), noted), SqliteClient.layer({ filename: ":memory:" }))
+  const rows = SqlClient.SqlClient.use((sql) => sql`SELECT 1 FROM pulse_outbox`)
+  const drained = until(Effect.map(rows, ({ length }) => length === 0))
+  const repeatAll = Effect.suspend(() => Effect.forEach(sent.toReversed(), (send) => Effect.ignore(send())))
+  yield* Effect.provide(
+    Effect.gen(() => steps({ drained, repeatAll })),
+    layer
+  )
+})
+
+const keyOf = (id) => Effect.map(Runs.describe(id), ({ key }) => key)
+
+export const ownDatabase = (test, taskList) => {
+  const scopedTest = (name, body) =>
+    test(name, function* (tools) {
+      yield* Effect.scoped(Effect.gen(() => body(tools)))
+    })
+
+  scopedTest("books once although an attempt fails after its commit", function* ({ expect, tag }) {
+    const sql = yield* openApp(tag)
+    const result = yield* (yield* Book.start(503, { id: tag, taskList })).result
+    expect({ result, calls: apps.get(tag).calls, rows: yield* sql`SELECT id FROM ledger` }).toEqual({
+      result: 1,
+      calls: 2,
+      rows: [{ id: 1 }]
+    })
+  })
+
+  scopedTest("books nothing for a resume that comes after its row's removal", function* ({ expect, tag, until }) {
+    const sql = yield* openApp(tag, { retention: 500 })
+    yield* Effect.flip((yield* Book.start(400, { id: tag, taskList })).result)
+    yield* until(Effect.map(sql`SELECT id FROM pulse_once`, ({ length }) => length === 0))
+    const { reason } = yield* Effect.andThen(Runs.resume(tag), Effect.flip(Book.result(tag)))
+    expect({ code: reason.code, rows: yield* sql`SELECT id FROM ledger` }).toEqual({
+      code: "REPEAT_TOO_LATE",
+      rows: [{ id: 1 }]
+    })
+  })
+
+  test("starts or signals through an outbox, and takes no row twice", function* ({ expect, tag, until }) {
+    const add = (value) => Outbox.startOrSignal(Sum, 10, { id: tag, taskList, signal: Note, value })
+    yield* withOutbox(until, function* ({ drained, repeatAll }) {
+      yield* Effect.all([add(1), add(2), drained, repeatAll, add(0), drained])
+      const first = yield* Sum.result(tag)
+      yield* Effect.all([repeatAll, add(5), drained, repeatAll, add(0), drained])
+      const [second, key] = [yield* Sum.result(tag), yield* keyOf(tag)]
+      yield* repeatAll
+      expect({ first, second, key: yield* keyOf(tag) }).toEqual({ first: 13, second: 15, key })
+    })
+  })
+}
