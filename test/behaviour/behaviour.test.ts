@@ -16,6 +16,7 @@ import { root } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
 import { recordLogs, tags } from "../support/world.ts"
 import { Act, Add, Call, Close, handlers, Keyed, longKey, Note, SoldOut, Stage, Story, Sum, Tab } from "./workflows.ts"
+import { book, ownDatabase } from "./database.ts"
 import { safeDefaults } from "./defaults.ts"
 import { chore, resumes } from "./resumes.ts"
 import { debounces, restarts } from "./debounces.ts"
@@ -77,7 +78,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
         taskList,
         identity: "one",
         shutdownGrace: 0,
-        handlers: [act, chore, ...feedHandlers, ...operatingHandlers(taskList)]
+        handlers: [act, book, chore, ...feedHandlers, ...operatingHandlers(taskList)]
       }),
       services
     )
@@ -111,6 +112,7 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   if (!engine.startsWith("Temporal")) restarts(test, taskList)
   if (!engine.startsWith("Temporal")) debounces(test, taskList)
   operating(test, taskList)
+  ownDatabase(test, taskList)
 
   test("retries as often as the policy says, after its waits and with one key", function* ({
     attempts,

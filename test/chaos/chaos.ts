@@ -10,6 +10,7 @@ import { editAll } from "./edits.ts"
 import { makeHookCheck } from "./hooks.ts"
 import { runLines } from "./lines.ts"
 import { makePauses } from "./pauses.ts"
+import { countMisbooked } from "./payments.ts"
 
 const notes = ["first", "second"]
 
@@ -139,12 +140,13 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
   const hooks = makeHookCheck(retried)
   const runAll = Effect.andThen(hooks.whenStored, Effect.forEach(Array(count), runOne, { concurrency: 200 }))
   const cancelSome = Effect.andThen(Deferred.await(aThirdEnded), hooks.cancelSome(count))
-  const [[[results], undone, endings], isPoisonParked, edits, outOfOrder] = await Effect.all(
+  const [[[results], undone, endings], isPoisonParked, edits, outOfOrder, misbooked] = await Effect.all(
     [
       Effect.all([Effect.all([runAll, cancelSome], { concurrency: 2 }), countUndone, hooks.count]),
       hasPoison ? runPoison : Effect.undefined,
       editAll(Math.ceil(count / 5), ledger, retried),
       runLines(Math.ceil(count / 4), ledger, retried),
+      countMisbooked({ ledger, place }, count, retried),
       restart ? Effect.andThen(Deferred.await(aThirdEnded), Effect.promise(restart)) : Effect.void
     ],
     { concurrency: "unbounded" }
@@ -168,6 +170,7 @@ export const chaos = async ({ count, hasPoison, ledger, place, restart }) => {
     startedInPause: countStartedInPause(entries),
     ...endings,
     ...edits,
+    misbooked,
     isPoisonParked,
     poisoned: readLedger(`${ledger}.poison`).length
   }

@@ -71,6 +71,20 @@ export const safeguards = {
     rule: "a tick ran twice",
     edits: [["makeEngine.ts", "(id, receipt) => provideFor(id, wasTaken(id, receipt))", "undefined"]]
   },
+  // A repeat of a call does not find the row of its first attempt.
+  "ledger-row": {
+    parts: ["ledger"],
+    seed: 6,
+    rule: "a ledger has two rows for one payment",
+    edits: [["runOnce.ts", "[activity, idempotencyKey]", "[activity, idempotencyKey, attempt.number]"]]
+  },
+  // A call whose row has been removed is taken for a new one.
+  "ledger-horizon": {
+    parts: ["ledger"],
+    seed: 111,
+    rule: "a ledger has two rows for one payment",
+    edits: [["runOnce.ts", "call.firstTriedAt < horizon", "false"]]
+  },
   // An order goes ahead of the ticks that came before it.
   "ticks-before-pause": {
     parts: ["schedules", "outage"],

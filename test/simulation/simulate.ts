@@ -10,6 +10,7 @@ import { ownRetention, purges, retention } from "./housekeeping.ts"
 import { hooks } from "./hooks.ts"
 import { jobs } from "./jobs.ts"
 import { lines } from "./lines.ts"
+import { ledger } from "./ledger.ts"
 import { orders } from "./orders.ts"
 import { outbox } from "./outbox.ts"
 import { pauses } from "./pauses.ts"
@@ -25,7 +26,7 @@ import { WorldReferee } from "./WorldReferee.ts"
  * that sets it going and gives the check to make once the world is calm.
  */
 const workloads = { flows, orders, jobs, endless, outbox, schedules }
-const conditions = { rotation, purges, retention, pauses, hooks, ownRetention, edits, lines }
+const conditions = { rotation, purges, retention, pauses, hooks, ownRetention, edits, lines, ledger }
 
 const toDie = (random) => (sides) => Math.floor(random.nextDoubleUnsafe() * sides)
 
@@ -40,7 +41,7 @@ export const partsOf = (seed) => {
       names[roll(names.length)],
       ...some(names, 6),
       ...troubles,
-      ...some(["pauses", "hooks", "ownRetention", "edits", "lines"], 6)
+      ...some(["pauses", "hooks", "ownRetention", "edits", "lines", "ledger"], 6)
     ])
   ]
 }
@@ -90,7 +91,7 @@ export const simulate = (seed, { fencing = true, open = memory } = {}) =>
       keys,
       referee,
       store: referee.watch(fencing ? store : withoutFencing(store)),
-      app: parts.has("outbox") ? yield* line.outside(open.app) : undefined,
+      app: parts.has("outbox") || parts.has("ledger") ? yield* line.outside(open.app) : undefined,
       /** Once it is set, no new fault begins. */
       calm: false,
       /** When the last pause or lag ends. */

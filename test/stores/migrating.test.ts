@@ -228,7 +228,7 @@ it("serves a worker, an outbox and retention under a role that has only the gran
   const url = place.url.replace("pulse@", `${role}@`)
   const grants = /```sql\n(GRANT USAGE[^`]*)```/.exec(readFileSync(`${root}/docs/engines.md`, "utf8"))[1]
   const forRole = grants.replaceAll("SCHEMA pulse", "SCHEMA " + place.schema).replace(/TO app/g, `TO ${role}`)
-  const [ofStore, ofTables] = forRole.replaceAll("pulse_outbox", `${ofOutbox}.pulse_outbox`).split("-- ")
+  const [ofStore, ofTables] = forRole.replaceAll("pulse_o", `${ofOutbox}.pulse_o`).split("-- ")
   const grant = async (script) =>
     expect(await run("psql", ["-v", "ON_ERROR_STOP=1", "-c", script, place.url])).toEqual(succeeded)
   await grant(
@@ -242,9 +242,17 @@ it("serves a worker, an outbox and retention under a role that has only the gran
   )
   expect(await whyRefused(newSchema())).toMatch(/may not create them. Run "pulse migrate --create"/)
   const table = `${ofOutbox}.pulse_outbox`
-  expect(
-    await run("node", ["bin/pulse.js", "migrate", ...flags, "--outbox", place.url, "--outbox-table", table])
-  ).toEqual(succeeded)
+  const ofApp = [
+    "--outbox",
+    place.url,
+    "--outbox-table",
+    table,
+    "--exactly-once",
+    place.url,
+    "--exactly-once-table",
+    `${ofOutbox}.pulse_once`
+  ]
+  expect(await run("node", ["bin/pulse.js", "migrate", ...flags, ...ofApp])).toEqual(succeeded)
   await grant(`-- ${ofTables}`)
 
   const Send = Activity.make("Send", { limit: { concurrency: 1 } })

@@ -333,7 +333,8 @@ export class Execution {
     const { callKey: _, ...asked } = event as Request & { callKey?: string }
     const had = {
       ...("id" in request && { id: request.id }),
-      ...("callKey" in request && { callKey: request.callKey })
+      ...("callKey" in request && { callKey: request.callKey }),
+      ...(request._tag === "ActivityScheduled" && { firstTriedAt: request.firstTriedAt ?? request.at })
     }
     this.#record({ ...asked, call: id, ...had, ...(key !== undefined && { key }) })
     const kept = this.#calls!.keptEnd(call, id)

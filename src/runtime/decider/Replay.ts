@@ -3,7 +3,7 @@ import { isSameData } from "../../internal/roundTrip.ts"
 import { orWithRoundedIntegers } from "../model/formats/format1Integers.ts"
 import { rulesOf } from "../model/formats/rules.ts"
 import type { Entry, Event, EventOf } from "../model/history.ts"
-import type { Command } from "./commands.ts"
+import type { Command, UsedKey } from "./commands.ts"
 import { Decider, type DeciderOptions } from "./Decider.ts"
 import { jobCode } from "./jobCode.ts"
 import { type CommandEvent, matches, mismatch, recordsCommand } from "./matching.ts"
@@ -116,7 +116,7 @@ export class Replay {
           _tag: "Succeeded",
           value: event.value,
           pin: event.pin,
-          callKey: this.#callKeyOf(open)
+          ...this.#keyOf(open)
         })
       case "ActivityFailed": {
         const attempts = [...(open?.attempts ?? []), event.attempt]
@@ -126,12 +126,12 @@ export class Replay {
           attempts,
           message: event.message,
           checkpoint,
-          callKey: this.#callKeyOf(open)
+          ...this.#keyOf(open)
         })
       }
       case "ActivityCancelled": {
         const hasStarted = event.startedAt !== undefined || open?.wasHandedOver || Boolean(open?.attempts.length)
-        return decider.resolve(at, step, { _tag: "Cancelled", checkpoint, hasStarted, callKey: this.#callKeyOf(open) })
+        return decider.resolve(at, step, { _tag: "Cancelled", checkpoint, hasStarted, ...this.#keyOf(open) })
       }
       case "TimerFired":
         return decider.resolve(at, step, { _tag: "Done" })
@@ -191,9 +191,10 @@ export class Replay {
     sandbox.replaying = false
   }
 
-  #callKeyOf(open: OpenActivity | undefined): string {
+  #keyOf(open: OpenActivity | undefined): UsedKey {
     const { callKeyOf, seed } = this.#options
-    return open ? (open.scheduled.callKey ?? callKeyOf?.(open) ?? newCallKey(seed, open.call)) : ""
+    const callKey = open ? (open.scheduled.callKey ?? callKeyOf?.(open) ?? newCallKey(seed, open.call)) : ""
+    return { callKey, firstTriedAt: open?.firstTriedAt ?? open?.dueAt ?? 0 }
   }
 
   /** A run that passed this point before the marker was in the code has no event for it, and so gets `false`. */

@@ -31,6 +31,8 @@ export interface OpenActivity {
   dueAt: number
   checkpoint: Schema.Json | undefined
   wasHandedOver: boolean
+  /** Set once an attempt may have acted under its key: none did before this time. */
+  firstTriedAt: number | undefined
   /** Whether an earlier attempt may have written to a feed. History does not say that of an attempt which a resume has cut off. */
   mayHaveFed: boolean
   suspicion: Suspicion | undefined
@@ -53,6 +55,7 @@ export const toOpenActivity = (position: number, event: EventOf<"ActivitySchedul
   dueAt: event.at,
   checkpoint: undefined,
   wasHandedOver: false,
+  firstTriedAt: event.firstTriedAt,
   mayHaveFed: event.call !== undefined,
   suspicion: undefined,
   cancelRequested: false
@@ -204,6 +207,7 @@ export class Steps {
       case "AttemptHandedOver": {
         open.heir = event.heir
         open.wasHandedOver ||= event.attempt.startedAt !== undefined
+        open.firstTriedAt ??= event.attempt.startedAt
         open.suspicion = suspicionAfter(open, event)
         if (event.quarantined) this.quarantined.add(open)
         const { attempt, unreadable: reason, wait = reason === undefined ? 0 : parkedRetry } = event
@@ -217,6 +221,7 @@ export class Steps {
       case "AttemptFailed": {
         const { endedAt, verdict } = event.attempt
         open.attempts.push(event.attempt)
+        open.firstTriedAt ??= event.attempt.startedAt ?? open.dueAt
         open.unreadable = open.heir = undefined
         open.suspicion = suspicionAfter(open, event)
         return this.#nextTask(open, position, endedAt + (verdict.retry ? verdict.wait : 0), event.checkpoint)
@@ -224,6 +229,7 @@ export class Steps {
       case "ActivityReopened":
         this.failed?.close(event.step, false)
         open.attemptsBeforeResume = open.attempts.push(...event.attempts)
+        open.firstTriedAt ??= open.dueAt
         open.policy = event.policy ?? open.policy
         open.closeAt = event.at + (open.scheduled.timeouts.scheduleToClose ?? Infinity)
         return this.#nextTask(open, position, event.at, event.checkpoint)

@@ -33,6 +33,7 @@ export type Command =
       readonly pin: string | true | undefined
       /** The key of the unfinished call that it repeats. */
       readonly callKey: string | undefined
+      readonly firstTriedAt?: number | undefined
       readonly flags: StepFlags
     }
   | { readonly _tag: "StartTimer"; readonly step: number; readonly millis: number }
@@ -47,18 +48,25 @@ export type Command =
   | { readonly _tag: "Finish"; readonly outcome: Outcome }
   | { readonly _tag: "Continue"; readonly payload: Schema.Json }
 
+/** The key of a call that has ended. No attempt had that key before `firstTriedAt`. */
+export interface UsedKey {
+  readonly callKey: string
+  readonly firstTriedAt: number
+}
+
 /** How an activity has ended. */
-export type ActivityEnd = { readonly callKey: string } & (
-  | { readonly _tag: "Succeeded"; readonly value: Schema.Json; readonly pin: string | undefined }
-  | {
-      readonly _tag: "Failed"
-      readonly step: number
-      readonly attempts: ReadonlyArray<FailedAttempt>
-      readonly message: string
-      readonly checkpoint: Schema.Json | undefined
-    }
-  | { readonly _tag: "Cancelled"; readonly checkpoint: Schema.Json | undefined; readonly hasStarted: boolean }
-)
+export type ActivityEnd = UsedKey &
+  (
+    | { readonly _tag: "Succeeded"; readonly value: Schema.Json; readonly pin: string | undefined }
+    | {
+        readonly _tag: "Failed"
+        readonly step: number
+        readonly attempts: ReadonlyArray<FailedAttempt>
+        readonly message: string
+        readonly checkpoint: Schema.Json | undefined
+      }
+    | { readonly _tag: "Cancelled"; readonly checkpoint: Schema.Json | undefined; readonly hasStarted: boolean }
+  )
 
 /** What a step's fiber is resumed with. Each of these but `ChildStarted` ends the step. */
 export type StepEnd =
@@ -123,7 +131,7 @@ export const toEvent = (
   const { step } = command
   switch (command._tag) {
     case "ScheduleActivity": {
-      const { activity, callKey, flags, payload, pin, settings } = command
+      const { activity, callKey, firstTriedAt, flags, payload, pin, settings } = command
       const {
         atMostOnce,
         autoHeartbeat,
@@ -153,6 +161,7 @@ export const toEvent = (
         ...(limit && { limit }),
         ...(idempotencyKey !== undefined && { idempotencyKey }),
         ...(callKey !== undefined && { callKey }),
+        ...(firstTriedAt !== undefined && { firstTriedAt }),
         ...(pin && { pin }),
         ...flags
       }

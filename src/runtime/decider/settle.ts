@@ -171,6 +171,7 @@ export const toSpec = ({ labels, refusesSecrets, runId, trace, workflow }: RunOf
     ...(nonIdempotent && { nonIdempotent }),
     ...(refusesSecrets && { refusesSecrets }),
     ...(open.wasHandedOver && { handedOver: true }),
+    ...(open.firstTriedAt !== undefined && { firstTriedAt: open.firstTriedAt }),
     ...(open.mayHaveFed && { mayHaveFed: true }),
     ...(open.suspicion && { losses: open.suspicion.losses }),
     ...(limit && { limit: limit.name }),

@@ -67,7 +67,9 @@ export const makeEngine = Effect.fnUntraced(function* (
     attach: (id) => provide(Effect.map(findLatest(id), started)),
     signal: (signal) => provideFor(signal.to, Effect.andThen(sendSignal(signal), settle(signal.to, signal.receipt))),
     startOrSignal: (asked, signal) =>
-      traced(asked, (trace) => provideFor(signal.to, Effect.map(startOrSignal(asked, signal, trace), started))),
+      traced(asked, (trace) =>
+        provideFor(signal.to, Effect.tap(startOrSignal(asked, signal, trace), settle(signal.to, signal.receipt)))
+      ).pipe(Effect.map(started)),
     hasTaken: (id, receipt) => provideFor(id, wasTaken(id, receipt)),
     settleRefusal: ({ id, reason }, receipt) => provideFor(id, settle(id, receipt, reason)),
     actionLog: yield* provide(actionLog),

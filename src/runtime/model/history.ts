@@ -115,7 +115,12 @@ export const SignalMessage = Schema.Struct({
 export type SignalMessage = typeof SignalMessage.Type
 
 /** A call that may have acted without the body getting its result. An equal call takes over its key. */
-export const UnfinishedCall = Schema.Struct({ activity: Schema.String, digest: Schema.String, callKey: Schema.String })
+export const UnfinishedCall = Schema.Struct({
+  activity: Schema.String,
+  digest: Schema.String,
+  callKey: Schema.String,
+  firstTriedAt: Schema.optionalKey(Schema.Finite)
+})
 export type UnfinishedCall = typeof UnfinishedCall.Type
 
 /** Why a body is cancelled: a note, or the outcome that its run's timeout gives it. */
@@ -185,6 +190,8 @@ export const Event = Schema.Union([
     idempotencyKey: text,
     /** Set if it repeats an equal call that did not finish: the key of that call. */
     callKey: text,
+    /** Set if it has the key of a call that may have acted: that call was not tried before this time. */
+    firstTriedAt: millis,
     /** The only worker that may run it, or `true` if later steps are to run where this one does. */
     pin: Schema.optionalKey(Schema.Union([Schema.String, Schema.Literal(true)]))
   }),

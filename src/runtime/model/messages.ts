@@ -92,6 +92,8 @@ export const TaskSpec = Schema.Struct({
   refusesSecrets: flag,
   /** An earlier attempt was started and handed back. */
   handedOver: flag,
+  /** Set if an earlier attempt may have acted under its key: none did before this time. */
+  firstTriedAt: Schema.optionalKey(at),
   /** An earlier attempt may have written to a feed, whose readers must then hear of this attempt. */
   mayHaveFed: flag,
   /** How many workers have died in a row with attempts of this call. */

@@ -108,6 +108,7 @@ export class HostedAttempt implements BeatListener {
     live.listener = this
     live.run = { id: spec.runId, workflow: spec.workflow ?? "", labels: spec.labels ?? noLabels }
     live.wasHandedOver = spec.handedOver ?? false
+    live.firstTriedAt = spec.firstTriedAt
     live.earlierKeys = keys
     live.records = records && new Map(Object.entries(records))
     live.nonIdempotent = spec.nonIdempotent ?? false

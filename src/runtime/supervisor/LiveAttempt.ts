@@ -100,6 +100,8 @@ export class LiveAttempt implements Attempt {
   limit: string | undefined
   /** Whether a worker had started an earlier attempt and handed it back, which leaves `number` as it was. */
   wasHandedOver = false
+  /** Set if an earlier attempt may have acted under its key: none did before this time. */
+  firstTriedAt: number | undefined
   /** Its heartbeat timeout, if it has one. */
   heartbeatTimeout: number | undefined
   /** Set while its caller holds it up, which is no stall of its own. */

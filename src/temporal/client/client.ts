@@ -127,7 +127,10 @@ export const makeClient = (link: Link): Client => {
     signal: (request) => sendSignal(link, request),
     startOrSignal: (request, signal) =>
       traced(request, (trace) =>
-        Effect.map(startOrSignal(link, request, signal, trace), (runId) => started(signal.to, request.workflow, runId))
+        (request.receipt ? checkNotLate(signal.to, request.receipt) : Effect.void).pipe(
+          Effect.andThen(startOrSignal(link, request, signal, trace)),
+          Effect.map((runId) => started(signal.to, request.workflow, runId))
+        )
       ),
     cancel: ending((found, note) => unlessEnded(found.workflowId, () => requestCancel(link, found, note ?? ""))),
     terminate: ending((found, note) => terminate(link, found, note)),

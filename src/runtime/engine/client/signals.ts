@@ -157,6 +157,6 @@ export const startOrSignal = Effect.fnUntraced(function* (
     const origin = { key: time.nextKey(), trace, signal: message, isForSignal: true }
     const created = toCreateRun(start, origin, run ?? null, time.now())
     const write = { ...created, entries: [...(created.entries ?? []), entry] }
-    if (yield* create(write)) return write.run
+    if ((yield* create(write)) || (yield* wasTaken(to, start.receipt))) return write.run
   }
 })
