@@ -17,6 +17,7 @@ import { handlerOf } from "../runtime/model/job.ts"
 import type { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
+import { awaitedBy, ofDeadlock } from "./deadlock.ts"
 import { type DiagnosisContext, readContext } from "./DiagnosisContext.ts"
 import { type Explanation, explainRun } from "./run.ts"
 import { failed } from "./wholeRun.ts"
@@ -30,6 +31,8 @@ const [maxGenerations, maxRuns] = [3, 250]
 interface Shared extends DiagnosisContext {
   /** Reads each task list once. */
   readonly listNamed: (name: string) => Read<TaskListDescription>
+  /** Reads once what each run waits for. */
+  readonly awaitedBy: typeof awaitedBy
 }
 
 /** Whether a run whose workflow no worker has is due. Others of that workflow may be, while this one sleeps. */
@@ -52,7 +55,8 @@ const explain = Effect.fnUntraced(function* (run: RunDescription, events: Readon
   const lists = yield* Effect.forEach(new Set([run.taskList, ...used]), shared.listNamed)
   const isInBacklog = yield* isUnserved(run, lists[0]!, shared)
   const inbox = isInBacklog ? yield* (yield* Engine).inbox(run.id) : []
-  return explainRun({ ...shared, run, events, lists, isInBacklog, inbox, now: yield* engineTime })
+  const own = explainRun({ ...shared, run, events, lists, isInBacklog, inbox, now: yield* engineTime })
+  return { ...own, decisive: [...(yield* ofDeadlock(run, shared.awaitedBy)), ...own.decisive] }
 })
 
 /** The ids of runs that may be stuck, the likeliest first: those that are parked, unserved, failing, or in a backlog. */
@@ -109,7 +113,12 @@ export const explainFamily = Effect.fnUntraced(function* (
   events: ReadonlyArray<Event>
 ): Effect.fn.Return<Array<Finding>, WorkflowError | StoreError, Engine> {
   const lists = yield* Cache.make({ capacity: 1000, lookup: TaskList.describe })
-  const shared: Shared = { ...(yield* readContext), listNamed: (name) => Cache.get(lists, name) }
+  const awaited = yield* Cache.make({ capacity: 1000, lookup: awaitedBy })
+  const shared: Shared = {
+    ...(yield* readContext),
+    listNamed: (name) => Cache.get(lists, name),
+    awaitedBy: (id) => Cache.get(awaited, id)
+  }
   const own = yield* explain(run, events, shared)
   const decisive = byLikelihood([...own.decisive, ...(yield* ofDescendants(own.children, shared))])
   const isUnexplained = run.status === "failed" && decisive.length === 0

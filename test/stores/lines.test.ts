@@ -161,6 +161,26 @@ onEveryStore((test) => {
     })
   })
 
+  test("diagnoses two runs that each wait for a child in the other's line, and no detached child", function* () {
+    const Transfer = Workflow.make("Transfer", { payload: { from: Schema.String, to: Schema.String } })
+    const transfer = Transfer.implement(({ from, to }) =>
+      Effect.andThen(
+        Nap.start(0, { id: `after ${from}`, inOrder: from, detached: true }),
+        Nap.execute(0, { id: `credit ${to}`, inOrder: to })
+      )
+    )
+    const starts = ["ab", "ba"].map(([from, to]) => ({ payload: { from, to }, id: `from ${from}`, inOrder: from }))
+    const [first] = yield* Effect.tap(Transfer.startMany(starts), startWorker([transfer, nap]))
+    yield* Effect.sleep(1000)
+    const [child, parent, detached] = yield* Effect.forEach(["credit b", "from a", "after a"], Diagnosis.ofRun)
+    yield* Effect.andThen(Runs.cancel("from b"), first.result)
+    expect({ child, parent, detached }).toMatchObject({
+      child: [{ cause: "LINE_DEADLOCK", runs: ["from b", "credit a", "from a"] }],
+      parent: [{ cause: "LINE_DEADLOCK", runs: ["credit b"] }],
+      detached: []
+    })
+  })
+
   test("finds a line's ends when one batch takes runs out of it and adds one", function* () {
     const { names, step } = recorder()
     const start = (name) => Step.start({ name }, { id: name, inOrder })

@@ -3,6 +3,7 @@ export const causes = [
   "POISON_RUN",
   "RUN_PARKED",
   "LINE_HELD",
+  "LINE_DEADLOCK",
   "PAUSED",
   "MISSING_POLLERS",
   "MISSING_HANDLER",
