@@ -135,8 +135,6 @@ export class Referee {
       this.#check((this.#tokens.get(name) ?? null) === write.token, "a stale write was accepted", name)
       if (write.release || write._tag === "EndTask") this.#tokens.set(name, "nobody")
     }
-    // A job's brief first attempt is made under the token of its run, and may be reported after an ending from outside.
-    if (write._tag === "EndRun" && !this.#tokens.has(`${key}/1`)) this.#tokens.set(`${key}/1`, this.#tokens.get(key))
     if (write.ending) {
       this.#check((this.#endings.get(key) ?? write.ending.outcome) === write.ending.outcome, "a run ended twice", key)
       this.#endings.set(key, write.ending.outcome)
