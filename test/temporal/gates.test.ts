@@ -167,13 +167,13 @@ it("keeps a silent worker's share until its attempt has had time to stop, whatev
   expect(answers).toEqual([[0], [], [null], [0]])
 })
 
-it("lets no newcomer pass the line, calls 10,000 waiters within its rate and a small state, and then ends", () => {
+it("lets no newcomer pass the lobby, calls 10,000 waiters within its rate and a small state, and then ends", () => {
   const bounds = { concurrency: 50, spacing: 20 }
-  let [gate, now, version, line, largest] = [new Gate(newGate(0)), 0, 0, 0, 0]
+  let [gate, now, version, lobby, largest] = [new Gate(newGate(0)), 0, 0, 0, 0]
   const starts = []
   const ask = (ticket) => {
     const [startsIn] = gate.ask(holding("a", ++version, 0), [{ ...bounds, ticket }], now)
-    if (startsIn === null) line++
+    if (startsIn === null) lobby++
     else starts.push(now + startsIn)
     gate.hold(holding("a", ++version, 0), now)
     return startsIn
@@ -184,7 +184,7 @@ it("lets no newcomer pass the line, calls 10,000 waiters within its rate and a s
   for (let step; (step = gate.next(now))._tag !== "End";) {
     if (step._tag === "Wait") now = step.until
     else {
-      const tickets = Array.from({ length: Math.min(step.most, line) }, () => [`turn ${line--}`, 10_000])
+      const tickets = Array.from({ length: Math.min(step.most, lobby) }, () => [`turn ${lobby--}`, 10_000])
       gate.called({ tickets, isEmpty: tickets.length < step.most }, (now += step.firstIn + 50))
       largest = Math.max(largest, JSON.stringify(gate.state).length)
       gate = new Gate(JSON.parse(JSON.stringify(gate.state)))

@@ -17,7 +17,7 @@ export interface Permit {
 }
 
 /**
- * Asks for a share, which is held until the Scope closes. It gives `undefined` if the attempt has to wait in the line.
+ * Asks for a share, which is held until the Scope closes. It gives `undefined` if the attempt has to wait in the lobby.
  * `onLapse` must stop the attempt, because the gate is about to give its share to another.
  */
 export type Permits = (ask: Ask, onLapse: () => void) => Effect.Effect<Permit | undefined, never, Scope.Scope>

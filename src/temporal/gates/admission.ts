@@ -14,7 +14,7 @@ import { makePauseCache } from "./PauseCache.ts"
 import { makePermits } from "./Permits.ts"
 import type { AttemptInput } from "../protocol/protocol.ts"
 
-/** An attempt may start at once, has to wait in a line, or is to be handed back because its share is no longer good. */
+/** An attempt may start at once, has to wait in a lobby, or is to be handed back because its share is no longer good. */
 export type Admitted = "start" | "handBack" | Held
 
 /** A worker's checks of its attempts. */

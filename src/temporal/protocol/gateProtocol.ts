@@ -12,7 +12,7 @@ export const [gateWorkflow, pausesWorkflow] = ["pulse/gate", "pulse/pauses"]
 /** A gate's update and signal, and the activity by which it calls waiters. */
 export const [askUpdate, holdSignal, callActivity] = ["ask", "hold", "pulse/call"]
 
-/** The activity that stands in a line for an attempt, and the one that follows a timeout in a queue. */
+/** The activity that waits in a lobby for an attempt, and the one that follows a timeout in a queue. */
 export const [turnActivity, overdueActivity] = ["pulse/turn", "pulse/overdue"]
 
 /** The task queue of the latter, which each worker of a run's task list polls. Its backlog is never that of attempts. */
@@ -21,13 +21,13 @@ export const overdueQueueOf = (taskList: string): string => `${overdueActivity}:
 /** The type of the failure of an attempt that has been held back. Its details are a `Held`. */
 export const heldFailure = "pulse/held"
 
-/** The id of a limit's gate, which is also the name of the task queue that is its line. */
+/** The id of a limit's gate, which is also the name of the task queue that is its lobby. */
 export const gateOfLimit = (limit: ResolvedLimit): string => `pulse/limit:${shortHash(limitName(limit))}`
 
 /** The same for a pause. Its gate starts when the pause ends. */
 export const gateOfPause = ({ id }: { readonly id: string }): string => `pulse/pause:${id}`
 
-/** For how many milliseconds a gate goes on polling its line after the last sign of a waiter. */
+/** For how many milliseconds a gate goes on polling its lobby after the last sign of a waiter. */
 export const linger = 30_000
 
 /** Says where an attempt is to wait. */
@@ -53,17 +53,17 @@ export interface Holding {
   readonly lease: number
 }
 
-/** An attempt's request for a share. It has a `ticket` if it has been called from the line. */
+/** An attempt's request for a share. It has a `ticket` if it has been called from the lobby. */
 export interface Ask extends Bounds {
   readonly ticket?: string | undefined
 }
 
-/** For each `Ask`: in how many milliseconds its attempt may start, or `null` if it has to wait in the line. */
+/** For each `Ask`: in how many milliseconds its attempt may start, or `null` if it has to wait in the lobby. */
 export type Answers = ReadonlyArray<number | null>
 
-/** Tells a worker to call waiters from a line: the first in so many milliseconds, and the others evenly spaced. */
+/** Tells a worker to call waiters from a lobby: the first in so many milliseconds, and the others evenly spaced. */
 export interface Call {
-  readonly line: string
+  readonly lobby: string
   readonly most: number
   readonly firstIn: number
   readonly spacing: number

@@ -124,6 +124,8 @@ export interface Checked {
 /** The activities of a line, which read what a sandbox does not show. */
 export interface LineActivities {
   "pulse/check-first"(line: string, first: First): Promise<Checked>
+  /** Gives the `runId`s of the members up to the first that is open. */
+  "pulse/find-ended"(members: ReadonlyArray<Member>): Promise<Array<string>>
   "pulse/read-page"(page: string): Promise<Array<Waiter>>
   "pulse/drop-page"(page: string): Promise<void>
 }

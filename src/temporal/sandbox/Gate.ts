@@ -16,21 +16,21 @@ export interface GateState {
   readonly holders: Record<string, { readonly version: number; readonly shares: number; readonly expiresAt: number }>
   /** The waiters that have been called and have not come yet, each with the time until which its share is kept. */
   readonly tickets: Record<string, number>
-  /** The bounds of the latest attempt that was sent to the line. */
+  /** The bounds of the latest attempt that was sent to the lobby. */
   bounds: Bounds
   /** No attempt starts before this time. */
   nextAt: number
-  /** How many are thought to be in the line. Those that leave it do not say so. */
+  /** How many are thought to be in the lobby. Those that leave it do not say so. */
   waiting: number
   /** The last sign of a waiter. */
   seenAt: number
-  /** When to poll a line that is thought to be empty, because a run may be slow to join it. */
+  /** When to poll a lobby that is thought to be empty, because a run may be slow to join it. */
   sweepAt: number | null
 }
 
 /** What a gate does next. */
 export type GateAction =
-  | ({ readonly _tag: "Call" } & Omit<Call, "line">)
+  | ({ readonly _tag: "Call" } & Omit<Call, "lobby">)
   | { readonly _tag: "Wait"; readonly until: number }
   | { readonly _tag: "End" }
 
@@ -43,10 +43,10 @@ const lead = 200
 /** The most waiters in one call, and the most that may be on their way. */
 const [mostCalled, mostTickets] = [200, 5000]
 
-/** The fewest milliseconds between two polls of a line that is thought to be empty. */
+/** The fewest milliseconds between two polls of a lobby that is thought to be empty. */
 const sweepInterval = 3000
 
-/** A gate with no holders. It polls its line once, because an operator may have terminated the gate before it. */
+/** A gate with no holders. It polls its lobby once, because an operator may have terminated the gate before it. */
 export const newGate = (now: number): GateState => ({
   holders: {},
   tickets: {},
@@ -57,12 +57,12 @@ export const newGate = (now: number): GateState => ({
   sweepAt: now + sweepInterval
 })
 
-/** The gate of a pause that has just ended. It has no bounds, so it calls its whole line. */
+/** The gate of a pause that has just ended. It has no bounds, so it calls its whole lobby. */
 export const openedGate = (now: number): GateState => ({ ...newGate(now), seenAt: now, sweepAt: now })
 
 /**
  * Decides which attempts under one limit may start. Only `ask` gives out a share, so the bounds rest on it alone. The
- * line, the tickets and the count of waiters only keep the order.
+ * lobby, the tickets and the count of waiters only keep the order.
  */
 export class Gate {
   readonly state: GateState
@@ -80,7 +80,7 @@ export class Gate {
     this.state.holders[holder] = { ...latest, expiresAt: now + lease + Math.min(lease, interruptGrace) }
   }
 
-  /** Gives a share to each attempt that may start, and sends the others to the line. A repeat gets no answers. */
+  /** Gives a share to each attempt that may start, and sends the others to the lobby. A repeat gets no answers. */
   ask(holding: Holding, asks: ReadonlyArray<Ask>, now: number): Answers {
     const { holders } = this.state
     if ((holders[holding.holder]?.version ?? -1) >= holding.version) return []
@@ -126,7 +126,7 @@ export class Gate {
     if (state.bounds.concurrency !== undefined || state.bounds.spacing !== undefined)
       for (const [ticket, keptFor] of tickets) if (!come.has(ticket)) state.tickets[ticket] = now + keptFor
     if (tickets.length > 0) state.seenAt = now
-    // If more waiters came than were counted, assume a full line.
+    // If more waiters came than were counted, assume a full lobby.
     state.waiting = isEmpty ? refusals : tickets.length > state.waiting ? mostCalled : state.waiting - tickets.length
     const lastSweepAt = state.seenAt + linger
     state.sweepAt =

@@ -1,5 +1,6 @@
 // The workflow of an `inOrder` key. It is no run, and has no body. Its signals fix the order, so a start needs no worker.
 import * as Temporal from "@temporalio/workflow"
+import { takeWhile } from "effect/Array"
 import {
   applySignal,
   attemptSignal,
@@ -25,7 +26,7 @@ import { whyNotSent } from "./NativeRoom.ts"
 /** The events after which a line continues as new. A description of a waiting run reads them all. */
 const longestHistory = 1000
 
-/** How many waiters go into a page. Three pages of the longest ids fit into one payload. */
+/** How many waiters go into a page. A state has less than two pages of them at hand, which fits one payload with the longest ids. */
 const pageSize = 250
 
 /** Milliseconds for which an empty line stays. Temporal refuses to start an id twice within a second. */
@@ -74,8 +75,9 @@ export class LineWorkflow {
     return Temporal.continueAsNew(state)
   }
 
+  /** Whether it is time to continue as new. */
   get #isLong(): boolean {
-    return Temporal.workflowInfo().historyLength > longestHistory
+    return Temporal.workflowInfo().historyLength > longestHistory || this.#nextPage !== undefined
   }
 
   /** Milliseconds for which an attempt of an earlier run may still be running. */
@@ -113,8 +115,17 @@ export class LineWorkflow {
     const refusal = await Temporal.getExternalWorkflowHandle(id, runId)
       .signal<[Release]>(releaseSignal, { runId, at: Date.now() })
       .catch(whyNotSent)
-    if (refusal?._tag === "NotFound") await this.#check(first)
-    else this.#setFirst({ ...first, isReleased: true })
+    if (refusal?._tag !== "NotFound") return this.#setFirst({ ...first, isReleased: true })
+    await this.#check(first)
+    if (this.#state.head.first === undefined) await this.#skipEnded()
+  }
+
+  /** Runs that have ended while they waited tend to come in a row, as after `cancelAll`. */
+  async #skipEnded(): Promise<void> {
+    const next = takeWhile(this.#state.waiting.slice(0, pageSize), (each): each is Waiter => "runId" in each)
+    const ended = new Set(next.length > 0 ? await this.#activities["pulse/find-ended"](next) : [])
+    this.#state.waiting = this.#state.waiting.filter((each) => "page" in each || !ended.has(each.runId))
+    this.#setFirst(undefined, next.findLast(({ runId }) => ended.has(runId))?.place)
   }
 
   async #watch(first: First): Promise<void> {

@@ -132,12 +132,12 @@ export class NativeRoom {
   #awaitRoom(kind: Kind, values: unknown): Promise<void> | undefined {
     const bytes = bytesPerCommand + byteSize(JSON.stringify(values), 0)
     if (!this.#waiting.get(kind)?.size && this.#take(kind, bytes)) return undefined
-    const line = this.#waiting.get(kind) ?? this.#waiting.set(kind, new Set()).get(kind)!
+    const queue = this.#waiting.get(kind) ?? this.#waiting.set(kind, new Set()).get(kind)!
     return new Promise((resume, reject) => {
       const waiting = { bytes, resume }
-      line.add(waiting)
+      queue.add(waiting)
       const scope = Temporal.CancellationScope.current()
-      if (scope.cancellable) scope.cancelRequested.catch((failure) => line.delete(waiting) && reject(failure))
+      if (scope.cancellable) scope.cancelRequested.catch((failure) => queue.delete(waiting) && reject(failure))
     })
   }
 
@@ -171,10 +171,10 @@ export class NativeRoom {
   #sendWaiting(): void {
     if (this.#waiting.size === 0) return
     for (const kind of kinds) {
-      const line = this.#waiting.get(kind)
-      for (const waiting of line ?? []) {
+      const queue = this.#waiting.get(kind)
+      for (const waiting of queue ?? []) {
         if (!this.#take(kind, waiting.bytes)) break
-        line!.delete(waiting)
+        queue!.delete(waiting)
         waiting.resume()
       }
     }

@@ -24,7 +24,7 @@ export interface WaitingRun {
 }
 
 /**
- * Milliseconds after which a waiter leaves its line and asks again, in case the gate is gone. The first is for a waiter
+ * Milliseconds after which a waiter leaves its lobby and asks again, in case the gate is gone. The first is for a waiter
  * that has joined in time for its gate to find it. Both double with each turn, so a wait of years takes few events.
  */
 const [longestTurn, longestLateTurn] = [3_600_000, 10_000]
@@ -41,9 +41,9 @@ export const isOverdue = (failure: unknown): boolean =>
 
 const orNull = (time = Infinity): number | null => (time < Infinity ? time : null)
 
-/** One attempt's wait for its start: in its task queue, and in the lines of its limit and of pauses. */
+/** One attempt's wait for its start: in its task queue, and in the lobbies of its limit and of pauses. */
 export class NativeWait {
-  /** Set once the attempt has been called from the line of its limit. */
+  /** Set once the attempt has been called from the lobby of its limit. */
   ticket: string | undefined
   readonly #run: WaitingRun
   readonly #open: OpenActivity
@@ -80,7 +80,7 @@ export class NativeWait {
     return true
   }
 
-  /** Stands in a line, and gives `false` if that has timed out. */
+  /** Waits in a lobby, and gives `false` if that has timed out. */
   async #takeTurn({ at, gate, isPaused }: Held): Promise<boolean> {
     const [ticket, growth] = [this.#run.newId(), 2 ** Math.min(this.#turns++, 14)]
     const timeLeft = isPaused ? this.#open.closeAt - Date.now() : this.timeLeft

@@ -28,7 +28,7 @@ const call = (input: Call): Promise<Called> =>
     retry: { initialInterval: "1 second" }
   }).catch(() => ({ tickets: [], isEmpty: false }))
 
-/** It ends once no share is held, its line has stayed empty and its rate would let the next attempt start. */
+/** It ends once no share is held, its lobby has stayed empty and its rate would let the next attempt start. */
 const gate = async (state: GateState = newGate(Date.now())): Promise<void> => {
   const own = new Gate(state)
   let [hasChanged, wakeAt] = [true, Infinity]
@@ -47,7 +47,7 @@ const gate = async (state: GateState = newGate(Date.now())): Promise<void> => {
     if (step._tag === "End") return
     if (step._tag === "Call") {
       const { firstIn, most, spacing } = step
-      own.called(await call({ line: Temporal.workflowInfo().workflowId, most, firstIn, spacing }), Date.now())
+      own.called(await call({ lobby: Temporal.workflowInfo().workflowId, most, firstIn, spacing }), Date.now())
       continue
     }
     hasChanged = false

@@ -3,7 +3,9 @@ import type { Context as Activity } from "@temporalio/activity"
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import type { WorkflowInfo } from "@temporalio/workflow"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
+import * as Stream from "effect/Stream"
 import { failedStatuses } from "../../runtime/contract/failures.ts"
 import type { RunSummary } from "../../runtime/contract/views.ts"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
@@ -27,12 +29,15 @@ import { describeOne, findRun, firstRunIdOf, lastEventOf, resetOf } from "../rea
 import { readPage } from "../reading/lines.ts"
 import { summary } from "../reading/summary.ts"
 
+/** Milliseconds. An older server does not state an activity's options, so a worker's default lease stands in. */
+const assumedLease = 10_000
+
 /** The attempts that an ended run has left running. Each learns of the end by a heartbeat, which is due within its lease. */
 const attemptsOf = ({ closeTime, raw, runId }: WorkflowExecutionDescription): Array<OpenAttempt> =>
   (raw.pendingActivities ?? []).flatMap(({ activityId, activityOptions, lastStartedTime }): Array<OpenAttempt> => {
-    const lease = lastStartedTime ? millisOf(activityOptions?.heartbeatTimeout) : 0
+    const lease = activityOptions ? millisOf(activityOptions.heartbeatTimeout) : assumedLease
     const left = closeTime!.getTime() + lease - Date.now()
-    return lease > 0 && left > 0 ? [[attemptName(runId, activityId!), left]] : []
+    return lastStartedTime && lease > 0 && left > 0 ? [[attemptName(runId, activityId!), left]] : []
   })
 
 /** The one of Temporal's runs that a run has come to by `continueAsNew`, unless retention has removed that. */
@@ -85,6 +90,13 @@ const judge = Effect.fnUntraced(function* (
   return { first: { ...known, holds: true }, attempts }
 })
 
+/** A run that Temporal's own reset has terminated goes on. */
+const hasEnded = (link: Link, { id, runId }: Member): Effect.Effect<boolean, WorkflowError> =>
+  Effect.map(unlessMissing(describeOne(link, id, runId)), (found) => {
+    const isReset = found?.status.name === "TERMINATED" && found.raw.workflowExtendedInfo?.resetRunId
+    return found?.status.name !== "RUNNING" && !isReset
+  })
+
 /** The activities that a worker serves beside the workflows of lines. */
 export const lineActivities = (link: Link): LineActivities => ({
   "pulse/check-first": (line, first) =>
@@ -92,6 +104,15 @@ export const lineActivities = (link: Link): LineActivities => ({
       Effect.tap(judge(link, line, first), (checked) =>
         first.holds && !checked.first?.holds ? dropHolder(link, first.id) : Effect.void
       )
+    ),
+  "pulse/find-ended": (members) =>
+    Stream.fromIterable(members).pipe(
+      Stream.mapEffect((member) => Effect.map(hasEnded(link, member), (has) => has && member.runId), {
+        concurrency: 10
+      }),
+      Stream.takeWhile(Predicate.isString),
+      Stream.runCollect,
+      Effect.runPromise
     ),
   "pulse/read-page": (page) => Effect.runPromise(readPage(link, page)),
   "pulse/drop-page": (page) =>

@@ -1,4 +1,4 @@
-// A line is a task queue that no worker polls, so Temporal keeps its waiters in the order of their priority and fairness,
+// A lobby is a task queue that no worker polls, so Temporal keeps its waiters in the order of their priority and fairness,
 // and drops those whose runs have ended. A waiter is called by taking its task and completing it.
 import { range } from "effect/Array"
 import * as Clock from "effect/Clock"
@@ -20,14 +20,14 @@ const pollsAtOnce = 10
 /** Temporal's number for that type of task queue. */
 const ofActivities = 2
 
-/** Milliseconds after which a call that is still under way has Temporal load the whole line. */
+/** Milliseconds after which a call that is still under way has Temporal load the whole lobby. */
 const loadAfter = 300
 
 /** Carries out a gate's call. */
-export const callLine = Effect.fnUntraced(function* (
+export const callLobby = Effect.fnUntraced(function* (
   link: Link,
   identity: string,
-  { firstIn, line, most, spacing }: Call
+  { firstIn, lobby, most, spacing }: Call
 ): Effect.fn.Return<Called, StoreError> {
   const { options, workflowService } = link.client
   const from = { namespace: options.namespace, identity }
@@ -41,7 +41,7 @@ export const callLine = Effect.fnUntraced(function* (
     if (isEmpty) return
     const { activityId, startToCloseTimeout, taskToken } = yield* link.call(() =>
       link.client.withDeadline(Date.now() + pollDeadline, () =>
-        workflowService.pollActivityTaskQueue({ ...from, taskQueue: { name: line } })
+        workflowService.pollActivityTaskQueue({ ...from, taskQueue: { name: lobby } })
       )
     )
     if (taskToken.length === 0) return void (isEmpty = true)
@@ -57,7 +57,7 @@ export const callLine = Effect.fnUntraced(function* (
   })
   // Temporal unloads each partition of a task queue that is idle for five minutes, and a poll then misses its waiters. A
   // description loads them all.
-  const described = { namespace: options.namespace, taskQueue: { name: line }, taskQueueType: ofActivities }
+  const described = { namespace: options.namespace, taskQueue: { name: lobby }, taskQueueType: ofActivities }
   const load = link.call(() => workflowService.describeTaskQueue({ ...described, reportStats: true }))
   yield* Effect.forkChild(Effect.ignore(Effect.delay(load, firstIn + loadAfter)))
   yield* Effect.forEach(range(0, most - 1), callOne, { concurrency: pollsAtOnce, discard: true })
