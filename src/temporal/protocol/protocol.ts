@@ -91,7 +91,7 @@ export interface AttemptInput {
   readonly scheduled: Omit<EventOf<"ActivityScheduled">, "payload">
   readonly spec: Omit<TaskSpec, "payload">
   readonly key: string
-  /** Set if the attempt has been called from the line of its limit. */
+  /** Set if the attempt has been called from the lobby of its limit. */
   readonly ticket?: string | undefined
   /** The id of its run's line, if that has one. */
   readonly line?: string | undefined

@@ -25,7 +25,7 @@ import { countRun, reportAttempts } from "../../runtime/supervisor/metrics.ts"
 import { makeAdmission } from "../gates/admission.ts"
 import { makeActivity } from "./attempts.ts"
 import { bundle as bundleCode, bundleSettings, firstUnbundled } from "./bundle.ts"
-import { callLine } from "../gates/callLine.ts"
+import { callLobby } from "../gates/callLobby.ts"
 import { strictCodec } from "../connection/codec.ts"
 import { publish } from "../operating/definitions.ts"
 import { failureAt, lacksAttribute } from "../connection/failures.ts"
@@ -306,7 +306,7 @@ export const serve = Effect.fnUntraced(function* (
       taskQueue: gateQueue,
       workflowBundle: { code: yield* ownCode },
       activities: {
-        [callActivity]: (call: Call) => Effect.runPromiseWith(services)(callLine(link, identity, call)),
+        [callActivity]: (call: Call) => Effect.runPromiseWith(services)(callLobby(link, identity, call)),
         ...lineActivities(link)
       },
       maxConcurrentActivityTaskExecutions: 500,
