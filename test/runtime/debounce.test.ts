@@ -151,6 +151,28 @@ onEveryStore((test) => {
     })
   })
 
+  for (const [how, stop] of Object.entries({ "ends in its turn": Effect.succeed, "is terminated": Runs.terminate }))
+    test(`adds a run behind a follow-up that is being cancelled and ${how}`, function* () {
+      const attempts = yield* startIndexer(10_000)
+      const first = yield* Reindex.start("first", options)
+      yield* Effect.delay(Reindex.start("cancelled", options), 6000)
+      const { followUp } = (yield* Runs.describe("doc")).debounce
+      const underItsId = yield* reasonOf(Reindex.start("other", { ...options, id: followUp }))
+      // With an unread signal, only a worker can carry out its cancellation.
+      yield* Effect.andThen(Go.send(followUp), Runs.cancel(followUp))
+      const last = yield* Reindex.start("last", options)
+      yield* stop(followUp)
+      expect({ underItsId, results: yield* resultsOf([first, last]), attempts }).toEqual({
+        underItsId: "AlreadyExists",
+        results: ["first", "last"],
+        attempts: [
+          { text: "first", at: 5000 },
+          { text: "last", at: 15_000 }
+        ]
+      })
+      expect(yield* Reindex.result("doc")).toBe("last")
+    })
+
   test("replaces the options with the payload, and counts a timeout from the due time", function* () {
     const attempts = yield* startIndexer(500)
     yield* Reindex.start("first", { ...options, taskList: "nobody", labels: { old: "yes" }, priority: 5 })

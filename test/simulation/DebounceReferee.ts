@@ -36,9 +36,13 @@ export class DebounceReferee {
       this.#runs.set(key, { begunAt: ++this.#tick, change })
       this.#referee.count("DebouncedRun")
     }
+    const { begunAt } = this.#runs.get(key)
+    const mayFollow = (earlier) => earlier !== change && this.#changes[change].storedAt > this.#changes[earlier].madeAt
     this.#facts({
       "a debounced run saw two payloads": this.#runs.get(key).change === change,
-      "a debounced change was given to two runs": others.every(([, run]) => run.change !== change),
+      "a debounced change ran again, or after a newer": others.every(
+        ([, run]) => run.begunAt > begunAt || mayFollow(run.change)
+      ),
       "two debounced runs overlapped": this.#ended.has(key) || others.every(([other]) => this.#ended.has(other))
     })
   }

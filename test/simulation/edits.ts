@@ -18,6 +18,8 @@ export const edits = (world) => {
     if (run?.workflow !== Index.name && run?.workflow !== Reindex.name) return
     const { change, id } = JSON.parse(keys.read(event, run.key, "event 0")).payload
     judges.get(id).onStored(change)
+    // The editor loses the reply, so that it repeats its write after the other editor's.
+    if (!world.calm && roll(3) === 0) world.line.caller.cut(roll(1000))
   })
   const index = Index.implement(({ change, id }, { idempotencyKey }) => {
     const key = idempotencyKey.replace(/-\d+$/, "")

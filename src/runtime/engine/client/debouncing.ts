@@ -80,7 +80,8 @@ export const debounce = Effect.fnUntraced(function* (
     return { ...write, run: { ...write.run, inLine: { ...inLine, debounced: { revision } } } }
   }
   for (; ; latest = yield* latestRun(id)) {
-    const [isLive, found] = [latest?.endedAt === null, revisionOf(latest)]
+    // The id that a follow-up waits under names a run of another line.
+    const [isLive, found] = [latest?.endedAt === null, latest?.inLine?.line === line ? revisionOf(latest) : ""]
     yield* (latest && clashOf({ ...summary(latest), id }, request)) ?? Effect.void
     if (isLive && found === "") return yield* cannotDebounce(id)
     if (isLive || found >= revision) {

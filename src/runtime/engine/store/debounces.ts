@@ -57,17 +57,16 @@ export const amend = (tables: Tables, write: CreateRun, at: number): boolean => 
   return true
 }
 
-/** Whether a follow-up may be added: the run that it follows has the id, has begun, has not ended, and has no other. */
+/** Whether a follow-up may be added: the run that it follows is the last of its line, is not pending, and has not ended. */
 export const mayFollow = (tables: Tables, { follows, run }: CreateRun): boolean => {
   const last = tables.lines.last(run.inLine!.line)
-  if (last === undefined || last.row.key !== follows) return false
-  return last.row.endedAt === null && !isReplaced(last.row) && !isPending(last)
+  return last !== undefined && last.row.key === follows && last.row.endedAt === null && !isPending(last)
 }
 
-/** Hands the id of a debounced run that has just ended to its follow-up, if it has one. */
+/** Hands the id of a debounced run that has just ended to its follow-up, if it has one. A follow-up that ends while it waits has none to hand on. */
 export const passOnId = (tables: Tables, run: RunState): void => {
   const { id, inLine } = run.row
-  const followUp = inLine?.debounced && tables.lines.behind(run)
+  const followUp = inLine?.debounced && !isReplaced(run.row) && tables.lines.behind(run)
   if (!followUp) return
   giveUpId(tables, run)
   tables.reviseRun(followUp, { id })
