@@ -16,6 +16,19 @@ import { Charge, Note, Pay, Report } from "./workflows.ts"
 const newPage = useBrowser()
 const hasStatus = (run, id, status) => until(async () => (await run(Runs.describe(id))).status === status)
 
+it("links a debounced run and its follow-up", async () => {
+  const { follow, open, run, texts } = await openSite(newPage, Engine.layerMemory)
+  await run(Pay.start({ retries: 1 }, { id: "cart", debounce: { quiet: 1 } }))
+  await until(async () => (await run(Runs.history("cart"))).length > 1)
+  await run(Pay.start({ retries: 2 }, { id: "cart", debounce: { quiet: "1 hour" } }))
+  await open("/run?id=cart")
+  await follow("#summary a:has-text('cart~')")
+  expect(await texts("#waits p")).toEqual([
+    'the end of "cart", which it follows',
+    expect.stringMatching(/^its starts to pause, due in /)
+  ])
+})
+
 it("searches by a part of an id, a label and a task list, and has the right fields after Back", async () => {
   const { follow, ids, open, page, tell, texts } = await openSite(newPage, Engine.layerMemory)
   for (let n = 0; n < 100; n++)

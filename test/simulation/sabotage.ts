@@ -123,8 +123,8 @@ export const safeguards = {
   // A write that is repeated replaces whatever has been stored since.
   "debounce-revision": {
     parts: ["edits"],
-    seed: 156,
-    rule: "an older debounced change won over a newer",
+    seed: 10,
+    rule: "a debounced change ran again, or after a newer",
     edits: [["store/debounces.ts", "revisionOf(start) > revisionOf(stored)", "true"]]
   },
   // A line lets its newest run go next.
