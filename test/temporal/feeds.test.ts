@@ -8,8 +8,9 @@ import { readFeed } from "../../src/temporal/client/feeds.ts"
 import { connect } from "../../src/temporal/connection/link.ts"
 import { millisOf } from "../../src/temporal/history/nativeEvents.ts"
 import { keepSweepingFeeds, sweepFeeds } from "../../src/temporal/operating/feeds.ts"
-import { feedBounds, feedRecordOf, feedType } from "../../src/temporal/protocol/feedLog.ts"
+import { feedBounds, FeedLog, feedRecordOf, feedType } from "../../src/temporal/protocol/feedLog.ts"
 import { feedSink } from "../../src/temporal/worker/feeds.ts"
+import { startFront } from "./front.ts"
 
 const [address, namespace] = [inject("temporalAddress"), "feeds"]
 const encryption = { keys: [{ id: "feeds", key: Redacted.make(btoa("k".repeat(32))) }] }
@@ -27,7 +28,9 @@ const startRun = async (id, options = { encryption }) => {
   const scope = Scope.makeUnsafe()
   onTestFinished(() => run(Scope.close(scope, Exit.void)))
   const keyring = await run(makeKeyring(options.encryption))
-  const link = await run(Scope.provide(connect({ address, tls: false }, namespace, keyring), scope))
+  const link = await run(
+    Scope.provide(connect({ address: options.address ?? address, tls: false }, namespace, keyring), scope)
+  )
   const { workflow, workflowService: service } = link.client
   const handle = await workflow.start("Played", { workflowId: id, taskQueue: id })
   const execution = { workflowId: id, runId: handle.firstExecutionRunId }
@@ -83,6 +86,44 @@ it("drops a repeated batch, and all that an attempt sends after its successor", 
   await handle.terminate()
   expect(await second.write(2, "ended")).toEqual({ _tag: "Interrupted" })
   expect(await read("stale")).toEqual(["1 a", "1 b", "2 (retried)", "2 c"])
+})
+
+it("gives each value once when a reply is lost and the namespace has no room for a long poll", async () => {
+  const front = Object.assign(await startFront(), { isCrowded: true })
+  const { attempt, handle, link } = await startRun("crowded", { address: front.address, encryption })
+  const seen = []
+  const reader = run(
+    Stream.runForEach(readFeed(link, "crowded"), ({ values }) => Effect.sync(() => seen.push(values[0][1])))
+  )
+  const { write } = await attempt()
+  front.losesReplyTo.SignalWithStartWorkflowExecution = true
+  const written = write(0, "a")
+  await eventually(() => seen).toEqual(["a"])
+  front.losesReplyTo = {}
+  await written
+  await write(1, "b")
+  await eventually(() => seen).toEqual(["a", "b"])
+  front.isCrowded = false
+  await write(2, "c")
+  await handle.terminate()
+  await reader
+  expect(seen).toEqual(["a", "b", "c"])
+})
+
+it("tells of a retry that began before its predecessor's first batch came", () => {
+  const log = new FeedLog("run")
+  const sent = (scheduledAt, serial, word) => ({
+    call: "call",
+    scheduledAt,
+    number: 1,
+    serial,
+    values: [["Words", word]]
+  })
+  expect([sent(1, 0, "a"), sent(2, 1, "b")].flatMap((batch) => log.take(batch))).toMatchObject([
+    { number: 0, attempt: 1, values: [["Words", "a"]] },
+    { number: 1, attempt: 2, values: [] },
+    { number: 2, attempt: 2, values: [["Words", "b"]] }
+  ])
 })
 
 it("makes no record for the retry of a run that has written nothing", async () => {
