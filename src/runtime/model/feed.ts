@@ -1,4 +1,5 @@
 // The feeds of one run share one log of batches. An attempt appends to it, and a reader picks out the values of its feed.
+import { memoize } from "effect/Function"
 import * as Schema from "effect/Schema"
 import { shortHash } from "../../internal/ids.ts"
 import type { AttemptTiming, Reason } from "./ActivityError.ts"
@@ -40,12 +41,12 @@ export interface FeedPosition {
   readonly index: number
 }
 
-/** The position of a batch's first value. */
-export const positionOf = ({ number, run }: FeedBatch): FeedPosition => ({
+/** The position of a batch's first value. Readers that share the batch share this too. */
+export const positionOf: (batch: FeedBatch) => FeedPosition = memoize(({ number, run }: FeedBatch) => ({
   run: shortHash(run),
   batch: number,
   index: 0
-})
+}))
 
 /** A position as the text that a reader keeps. */
 export const toOffset = ({ batch, index, run }: FeedPosition): string => `${run}-${batch}-${index}`
