@@ -4,6 +4,7 @@ import { cancel } from "./engine/cancel.ts"
 import { check } from "./engine/check.ts"
 import { encryption } from "./engine/encryption.ts"
 import { fairness } from "./engine/fairness.ts"
+import { feeds } from "./engine/feeds.ts"
 import { idle } from "./engine/idle.ts"
 import { jobs } from "./engine/jobs.ts"
 import { inOrder } from "./engine/inOrder.ts"
@@ -35,6 +36,7 @@ export const parts = {
   fairness,
   inOrder,
   encryption,
+  feeds,
   snapshot,
   check,
   cancel

@@ -3,6 +3,7 @@
 import { appendFileSync } from "node:fs"
 import { Clock, Effect, Random, Schema } from "effect"
 import { Activity, RetryPolicy, Runs, Signal, Update, Workflow } from "effect-pulse"
+import { feeding } from "./feeds.ts"
 import { index } from "./edits.ts"
 import { entry } from "./lines.ts"
 
@@ -69,7 +70,7 @@ export const handlers = (ledger) => {
         const [from, takes] = [Date.now(), output % 200]
         // A timer may fire a millisecond early.
         write(ledger, { n, step, input: input.value, output, key, from, until: from + takes - 2 })
-        yield* Effect.sleep(takes)
+        yield* feeding(n, output, Effect.sleep(takes))
         return { value: output, bulk: input.bulk }
       })
     )

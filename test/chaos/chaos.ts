@@ -1,11 +1,12 @@
 import { fork } from "node:child_process"
 import { SqliteClient } from "@effect/sql-sqlite-node"
-import { Deferred, Effect, Layer, Random, Result, Schedule } from "effect"
+import { Deferred, Effect, Fiber, Layer, Random, Result, Schedule } from "effect"
 import { Runs } from "effect-pulse"
 import * as Outbox from "effect-pulse/Outbox"
 import { SqlClient } from "effect/sql"
 import { engineFor, readLedger } from "../support/app.ts"
 import { bulkOf, Chain, concurrency, Confirm, Note, Poison, tenantOf } from "./app.ts"
+import { isFeedRight, readFeed } from "./feeds.ts"
 import { editAll } from "./edits.ts"
 import { makeHookCheck } from "./hooks.ts"
 import { runLines } from "./lines.ts"
@@ -28,6 +29,7 @@ const isRight = (n, result, entries = []) => {
     entries.every((entry) => entry.input === values[entry.step]) &&
     result.notes.join() === notes.join() &&
     result.bulk === bulkOf(n) &&
+    (result.feed === undefined || isFeedRight(result.feed, values.slice(1, 3))) &&
     result.answers.every((answer) => answer === result.confirmed)
   )
 }
@@ -82,11 +84,12 @@ const runChain = Effect.fnUntraced(function* (n) {
       Effect.andThen(Outbox.start(Chain, n, { id }), Outbox.signal(Note, id, notes[0], { key: notes[0] }))
     )
   } else yield* retried(Chain.start(n, { id }))
+  const reader = yield* Effect.forkChild(readFeed(n, id, (read) => untilStarted(retried(read))))
   for (const note of [notes[0], ...notes]) yield* untilStarted(retried(Note.send(id, note, { key: note })))
   const confirm = retried(Confirm.execute(id, undefined, { key: "once" }))
   const answers = yield* Effect.all([confirm, confirm], { concurrency: 2 })
   const result = yield* retried(Chain.result(id))
-  return { ...result, answers: [...answers, yield* confirm] }
+  return { ...result, feed: yield* Fiber.join(reader), answers: [...answers, yield* confirm] }
 })
 
 /** Whether the poison run ends up parked. */

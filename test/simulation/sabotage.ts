@@ -113,6 +113,20 @@ export const safeguards = {
     rule: "a run continued as new and kept the old key",
     edits: [["StoredRun.ts", "accepted && write.forget", "false"]]
   },
+  // The store does not know a batch again whose answer was lost.
+  "repeated-batch": {
+    parts: ["feeds"],
+    seed: 18,
+    rule: "a feed's reader missed or repeated a value",
+    edits: [["store/feeds.ts", "ofStep.serial >= serial", "false"]]
+  },
+  // An attempt's result does not wait for its feed values.
+  "values-before-result": {
+    parts: ["feeds"],
+    seed: 18,
+    rule: "a feed's reader shows other values than those of the step's result",
+    edits: [["HostedAttempt.ts", "this.#feed === undefined", "true"]]
+  },
   // A start is taken for done although its run has begun, and so adds no follow-up.
   "begun-debounce": {
     parts: ["edits"],

@@ -4,6 +4,7 @@ import { seededRandom } from "../../src/internal/random.ts"
 import { edits } from "./edits.ts"
 import { endless } from "./endless.ts"
 import { withoutFencing } from "./fencing.ts"
+import { feeds } from "./feeds.ts"
 import { Fleet } from "./Fleet.ts"
 import { flows } from "./flows.ts"
 import { ownRetention, purges, retention } from "./housekeeping.ts"
@@ -26,7 +27,7 @@ import { WorldReferee } from "./WorldReferee.ts"
  * that sets it going and gives the check to make once the world is calm.
  */
 const workloads = { flows, orders, jobs, endless, outbox, schedules }
-const conditions = { rotation, purges, retention, pauses, hooks, ownRetention, edits, lines, ledger }
+const conditions = { rotation, purges, retention, pauses, hooks, ownRetention, edits, lines, ledger, feeds }
 
 const toDie = (random) => (sides) => Math.floor(random.nextDoubleUnsafe() * sides)
 
@@ -41,7 +42,7 @@ export const partsOf = (seed) => {
       names[roll(names.length)],
       ...some(names, 6),
       ...troubles,
-      ...some(["pauses", "hooks", "ownRetention", "edits", "lines", "ledger"], 6)
+      ...some(["pauses", "hooks", "ownRetention", "edits", "lines", "ledger", "feeds"], 6)
     ])
   ]
 }
