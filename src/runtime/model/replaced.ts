@@ -1,9 +1,18 @@
 // A run gives up its id when a restart takes it. The id that it gets is stored.
+import type { IfExists } from "./history.ts"
 
 interface Run {
   readonly id: string
   readonly key: string
 }
+
+/** Whether a start may replace an ended run. */
+export const mayRestart = (ifExists: IfExists): boolean =>
+  ifExists === "restartIfFailed" || ifExists === "restartIfEnded"
+
+/** Whether a start replaces a run that has ended with a status. */
+export const restartsAfter = (ifExists: IfExists, status: string): boolean =>
+  status === "succeeded" ? ifExists === "restartIfEnded" : mayRestart(ifExists)
 
 /** The id of a run once a restart has replaced it. */
 export const replacedId = ({ id, key }: Run): string => `${id}~${key}`

@@ -4,6 +4,8 @@ import * as Effect from "effect/Effect"
 import { isSameData } from "../../internal/roundTrip.ts"
 import { cannotAdopt, clashOf, payloadClash } from "../../runtime/contract/requests.ts"
 import type { EventOf } from "../../runtime/model/history.ts"
+import { type RunOf, runType } from "../../runtime/model/job.ts"
+import { mayRestart, restartsAfter } from "../../runtime/model/replaced.ts"
 import type { StartRequest } from "../../runtime/model/Starter.ts"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { reserve } from "../reading/claims.ts"
@@ -13,13 +15,16 @@ import { outcomeOf } from "./outcome.ts"
 import type { Attached } from "../protocol/resumeOrder.ts"
 import { summary } from "../reading/summary.ts"
 
-/** The run that has an id, if it has ended without success. */
+/** The run that has an id, if it has ended and a start replaces it. */
 export const runToReplace = (
   link: Link,
-  id: string
+  id: string,
+  asked: RunOf & Pick<StartRequest, "ifExists">
 ): Effect.Effect<WorkflowExecutionDescription | undefined, WorkflowError> =>
-  Effect.map(unlessMissing(findRun(link, id)), (found) =>
-    found?.closeTime === undefined || summary(found).status === "succeeded" ? undefined : found
+  Effect.map(mayRestart(asked.ifExists) ? unlessMissing(findRun(link, id)) : Effect.undefined, (found) =>
+    found?.closeTime && found.type === runType(asked) && restartsAfter(asked.ifExists, summary(found).status)
+      ? found
+      : undefined
   )
 
 /** The run that has an id, unless the start clashes with it. */
@@ -43,14 +48,13 @@ export const attachChild: (link: Link, requested: EventOf<"ChildRequested">) => 
   Effect.fnUntraced(
     function* (link: Link, requested: EventOf<"ChildRequested">): Effect.fn.Return<Attached, WorkflowError> {
       const { delay = 0, detached = false, id, payload, timeout = Infinity } = requested
-      const failed = requested.ifExists === "restartIfFailed" ? yield* runToReplace(link, id) : undefined
-      if (failed && (yield* reserve(link, failed))) return { reserved: failed.runId }
+      const ended = yield* runToReplace(link, id, requested)
+      if (ended && (yield* reserve(link, ended))) return { reserved: ended.runId }
       const matches = (stored: unknown): boolean => isSameData(stored, payload)
       const found = yield* runToAttachTo(link, id, { ...requested, delay, detached, timeout, matches })
       if (summary(found).endedAt === undefined) return yield* cannotAdopt(id)
-      // The run has failed since `runToReplace` read it.
-      if (requested.ifExists === "restartIfFailed" && summary(found).status !== "succeeded")
-        return yield* attachChild(link, requested)
+      // The run has ended since `runToReplace` read it.
+      if (restartsAfter(requested.ifExists, summary(found).status)) return yield* attachChild(link, requested)
       return { key: firstRunIdOf(found), outcome: yield* outcomeOf(link, id, found.runId) }
     },
     Effect.catchIf(

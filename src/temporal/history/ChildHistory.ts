@@ -5,6 +5,7 @@ import { forwardSignals } from "../../runtime/model/builtIn.ts"
 import { rulesOf } from "../../runtime/model/formats/rules.ts"
 import type { Event, EventOf, Outcome } from "../../runtime/model/history.ts"
 import { fromRunType } from "../../runtime/model/job.ts"
+import { mayRestart } from "../../runtime/model/replaced.ts"
 import { decoded, type NativeEvent, succeeded, toError } from "./nativeEvents.ts"
 import type { WorkflowInput } from "../protocol/protocol.ts"
 import { outcomeOfFailure } from "../protocol/reports.ts"
@@ -98,8 +99,7 @@ export class ChildHistory {
     const asked = (followed ?? second)?.requested
     if (asked === undefined) return []
     const requested = { ...asked, payload: followed ? (this.#requests.get(followed.id)?.payload ?? null) : first }
-    if (asked.ifExists === "restartIfFailed" && workflowIdReusePolicy === rejectDuplicate)
-      this.#reserving.add(asked.step)
+    if (mayRestart(asked.ifExists) && workflowIdReusePolicy === rejectDuplicate) this.#reserving.add(asked.step)
     this.#requests.set(workflowId!, requested)
     this.#started.set(
       Number(event.eventId),

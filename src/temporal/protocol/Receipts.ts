@@ -44,7 +44,15 @@ export class Receipts {
     return latest !== undefined && (number <= latest.number || (id !== undefined && latest.ids.has(id)))
   }
 
-  /** Notes a signal, and says whether it is new. */
+  /** Adds what another workflow has taken. */
+  include(other: Receipts): void {
+    for (const [sender, { ids, number }] of other.#latest) {
+      this.take({ sender, number })
+      for (const id of ids) this.#latest.get(sender)!.ids.add(id)
+    }
+  }
+
+  /** Notes a signal or a start, and says whether it is new. */
   take(receipt: SignalReceipt | undefined): boolean {
     if (receipt === undefined) return true
     const { id, number, sender } = receipt

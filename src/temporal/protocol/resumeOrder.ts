@@ -3,6 +3,7 @@ import type { RetryPolicy } from "../../policy/policy.ts"
 import type { Refusal } from "../../runtime/decider/resumePoint.ts"
 import type { EventOf, Outcome } from "../../runtime/model/history.ts"
 import type { Reason } from "../../runtime/model/WorkflowError.ts"
+import type { Chain, followUpType } from "./debounce.ts"
 
 /** Where a run goes on from, and how to repeat the workflow task in which its body has ended. It holds no user's value. */
 export interface ResumePlace {
@@ -110,6 +111,7 @@ export interface ArrivalsInput extends NativeRunId {
 export interface FollowerActivities {
   [attacherType](requested: EventOf<"ChildRequested">): Promise<Attached>
   [arrivalsReaderType](input: ArrivalsInput): Promise<Array<number>>
+  [followUpType](after: Chain): Promise<string | undefined>
   [resetReaderType](run: NativeRunId): Promise<Reset>
   /** Gives a child's outcome if it has ended, and otherwise stops it if that is wanted. */
   [followerType](input: FollowerInput): Promise<{ readonly outcome: Outcome } | { readonly runId: string }>

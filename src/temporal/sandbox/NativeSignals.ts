@@ -8,6 +8,9 @@ import { discardSignal, retryNowSignal, type SignalInput, type WorkflowInput } f
 import { Receipts } from "../protocol/Receipts.ts"
 import type { SignalPlace } from "../protocol/resumeOrder.ts"
 
+/** A signal that has come while a debounced run waited. */
+export type EarlySignal = [name: string, ...args: Array<unknown>]
+
 /** Puts Temporal's signals into a run's inbox, each with the time by which the inbox is sorted. */
 export class NativeSignals {
   readonly receipts: Receipts
@@ -30,8 +33,9 @@ export class NativeSignals {
     for (const message of (owed && continued?.signals) ?? []) this.receive(message, 0)
   }
 
-  listen(): void {
-    Temporal.setDefaultSignalHandler((signal, ...given) => {
+  /** Takes the signals that have come early, and then each that comes. */
+  listen(early: ReadonlyArray<EarlySignal>): void {
+    const onSignal = (...[signal, ...given]: EarlySignal): void => {
       // Sorted last, so that it also skips the backoffs after failures that arrive in this same workflow task.
       if (signal === retryNowSignal) return void this.#inbox.push({ _tag: "RetryNow", at: Infinity })
       if (signal === discardSignal)
@@ -57,7 +61,9 @@ export class NativeSignals {
       // Sorted first, in the order in which the earlier run had them.
       this.#inbox.push({ _tag: "Signal", at: index - owed.count, ...message })
       this.#arrived.add(index)
-    })
+    }
+    for (const signal of early) onSignal(...signal)
+    Temporal.setDefaultSignalHandler(onSignal)
   }
 
   readonly receive = (message: SignalMessage, sentAt: unknown, place?: SignalPlace): void => {

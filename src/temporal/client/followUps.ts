@@ -1,0 +1,101 @@
+// The follow-up of a debounced run. A start that it has been given counts only if the run was still open afterwards. So once the
+// run has ended, the follow-up's history is complete, and any start that comes then is later than all in there.
+import type { WorkflowExecutionDescription } from "@temporalio/client"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { runType } from "../../runtime/model/job.ts"
+import type { Outcome } from "../../runtime/model/history.ts"
+import { decoding } from "../../runtime/model/messages.ts"
+import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
+import { reveal } from "../connection/codec.ts"
+import { callFor, type Link, unlessMissing } from "../connection/link.ts"
+import { latestStartIn } from "../history/debounce.ts"
+import { decoded } from "../history/nativeEvents.ts"
+import { type Chain, debouncedKey, followUpId, type FollowUpInput, type LatestStart } from "../protocol/debounce.ts"
+import { startOptions } from "../protocol/protocol.ts"
+import { attemptsLeftBy } from "../reading/attempts.ts"
+import { findFollowUp, hasBegunWith, isDebounced } from "../reading/debounces.ts"
+import { findRun, firstRunIdOf } from "../reading/inspect.ts"
+import { summary } from "../reading/summary.ts"
+import { outcomeOf, retryingThroughOutages } from "./outcome.ts"
+import { receiptsOf, startAfter } from "./restarts.ts"
+
+type Found = WorkflowExecutionDescription
+
+/** The run that one of Temporal's runs belongs to. */
+export const chainOf = (found: Found): Chain => ({ id: found.workflowId, key: firstRunIdOf(found) })
+
+/** What a run's follow-up has been given, if it has one. */
+export const readFollowUp = Effect.fnUntraced(function* (
+  link: Link,
+  after: Chain
+): Effect.fn.Return<(FollowUpInput & { readonly latest: LatestStart }) | undefined, WorkflowError> {
+  const handle = link.client.workflow.getHandle(followUpId(after))
+  const events = (yield* unlessMissing(callFor(link, after.id, () => handle.fetchHistory())))?.events
+  if (!events) return undefined
+  return yield* decoding(after.id, () => {
+    const { input } = reveal(link.keyring, events)[0]!.workflowExecutionStartedEventAttributes!
+    const given = decoded<[FollowUpInput]>(input)[0]!
+    return { ...given, latest: latestStartIn(events, given.start).latest }
+  })
+})
+
+/** Starts a debounced run and gives its key, unless another run than `ended` has its id. */
+export const startDebounced = (
+  link: Link,
+  ended: Found | undefined,
+  { after, start: [payload, given], taskList, workflow }: Omit<FollowUpInput, "after"> & { after: Pick<Chain, "id"> }
+): Effect.Effect<string | undefined, WorkflowError> => {
+  const earlier = ended ? [ended.memo?.[debouncedKey], ...attemptsLeftBy(ended).map(({ stopsBy }) => stopsBy)] : []
+  const notBefore = Math.max(0, ...earlier.filter(Predicate.isNumber))
+  const input = { ...given, debounce: { ...given.debounce, notBefore } }
+  const options = startOptions(workflow, input, taskList, "restartIfEnded")
+  return startAfter(link, ended, runType({ workflow, job: input.job }), {
+    ...options,
+    memo: { ...options.memo, [debouncedKey]: notBefore },
+    workflowId: after.id,
+    args: [payload, input]
+  })
+}
+
+/** The activity of a follow-up. Once the id is free it starts the next run, and gives the key of the run that has taken its start. */
+export const handOver = Effect.fnUntraced(function* (
+  link: Link,
+  after: Chain
+): Effect.fn.Return<string | undefined, WorkflowError> {
+  const found = yield* unlessMissing(findRun(link, after.id))
+  if (found && isDebounced(found) && firstRunIdOf(found) !== after.key) return firstRunIdOf(found)
+  if (found && summary(found).endedAt === undefined) return undefined
+  const { latest, ...given } = (yield* readFollowUp(link, after))!
+  // The start has reached the run just as that began, so its client could not tell.
+  if (found && hasBegunWith(found, latest.key)) return after.key
+  latest.receipts.include(yield* receiptsOf(link, found))
+  return yield* startDebounced(link, found, { ...given, start: latest.carried })
+})
+
+/** Waits for the end of the run that takes the start of a follow-up. A client may replace a follow-up that is full. */
+export const followUpOutcome = Effect.fnUntraced(function* (
+  given: Link,
+  after: Chain
+): Effect.fn.Return<Outcome, WorkflowError> {
+  const link = retryingThroughOutages(given, after.id)
+  let [runId, outcome]: [string?, Outcome?] = []
+  while (outcome?._tag !== "Succeeded") {
+    const latest = yield* callFor(link, after.id, () => link.client.workflow.getHandle(followUpId(after)).describe())
+    if (latest.runId === runId) return outcome!
+    outcome = yield* outcomeOf(given, followUpId(after), (runId = latest.runId))
+  }
+  return yield* outcomeOf(given, after.id, outcome.value as string)
+})
+
+/** Waits for the end of the run that has an id, or for that of its follow-up if it has one. */
+export const latestOutcome = Effect.fnUntraced(function* (
+  link: Link,
+  found: Found
+): Effect.fn.Return<Outcome, WorkflowError> {
+  const after = chainOf(found)
+  const followUp = isDebounced(found) && (yield* findFollowUp(retryingThroughOutages(link, after.id), after))
+  return yield* followUp && followUp.status.name !== "TERMINATED"
+    ? followUpOutcome(link, after)
+    : outcomeOf(link, after.id, found.runId)
+})

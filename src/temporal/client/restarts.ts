@@ -1,0 +1,58 @@
+// Starts a run under an id that is free, or that an ended run has.
+import type { WorkflowExecutionDescription, WorkflowStartOptions } from "@temporalio/client"
+import * as Effect from "effect/Effect"
+import { shortHash } from "../../internal/ids.ts"
+import type { Receipt } from "../../runtime/model/Receipt.ts"
+import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
+import { unlessTaken } from "../connection/failures.ts"
+import { callFor, type Link, unlessMissing } from "../connection/link.ts"
+import { Receipts } from "../protocol/Receipts.ts"
+import { recordQueue } from "../protocol/records.ts"
+import { whileClaimed } from "../reading/claims.ts"
+import { translate } from "../reading/inspect.ts"
+
+/** Starts a run and gives its key, unless another run than `ended` has its id. */
+export const startAfter = (
+  link: Link,
+  ended: WorkflowExecutionDescription | undefined,
+  type: string,
+  options: WorkflowStartOptions
+): Effect.Effect<string | undefined, WorkflowError> => {
+  const asked = ended ? options : ({ ...options, workflowIdReusePolicy: "REJECT_DUPLICATE" } as const)
+  const send = (via: Link) =>
+    callFor(via, options.workflowId, () => link.client.workflow.start(type, asked).catch(unlessTaken))
+  return Effect.map(
+    ended ? whileClaimed(link, ended, "restart", send) : send(link),
+    (handle) => handle?.firstExecutionRunId
+  )
+}
+
+/** What the runs under an id have taken from each outbox. Each run hands that on, because a relay may repeat a row at any time. */
+export const receiptsOf = (
+  link: Link,
+  found: WorkflowExecutionDescription | undefined
+): Effect.Effect<Receipts, WorkflowError> =>
+  Effect.map(
+    found ? unlessMissing(translate(link, found.workflowId, found.runId)) : Effect.undefined,
+    (history) => history?.receipts ?? new Receipts()
+  )
+
+const attachedType = "pulse/attached"
+
+const attachedId = ({ number, sender }: Receipt): string => `${attachedType}:${shortHash(`${sender} ${number}`)}`
+
+/**
+ * Notes that an outbox's row has attached to a run, so that its repeat does not restart that run once it has ended. The note is
+ * a record, because a run takes only so many signals. It ends at once, and the namespace's retention keeps it.
+ */
+export const noteAttached = (link: Link, id: string, receipt: Receipt): Effect.Effect<unknown, WorkflowError> => {
+  const options = { workflowId: attachedId(receipt), taskQueue: recordQueue, workflowExecutionTimeout: 1000 }
+  return callFor(link, id, () => link.plain.workflow.start(attachedType, options).catch(unlessTaken))
+}
+
+/** Whether there is such a note. */
+export const hasAttached = (link: Link, id: string, receipt: Receipt): Effect.Effect<boolean, WorkflowError> =>
+  Effect.map(
+    unlessMissing(callFor(link, id, () => link.plain.workflow.getHandle(attachedId(receipt)).describe())),
+    Boolean
+  )

@@ -1,0 +1,128 @@
+// Also runs in Temporal's sandbox. What debounced starts store: add optional keys, and change none.
+//
+// A debounced run waits under its own id, and takes later starts as signals until it is due. A start that comes after that goes
+// to a follow-up: a workflow of ours beside the run, which outlives any ending of that run and then starts the next one.
+import type * as Schema from "effect/Schema"
+import type { Debounce } from "../../runtime/model/debounce.ts"
+import type { WorkflowInput } from "./protocol.ts"
+import { Receipts, type SignalReceipt } from "./Receipts.ts"
+
+/** What a debounced start adds to its run's input. Times are on Temporal's clock. */
+export interface DebounceInput extends Debounce {
+  /** Tells the start from every other. */
+  readonly key: string
+  readonly receipt?: SignalReceipt | undefined
+  /** Set if it has waited in another workflow: when the first start came, and when it was due there. */
+  readonly since?: number | undefined
+  readonly dueAt?: number | undefined
+  /** Until this time an attempt of an earlier run with its id may still be running. */
+  readonly notBefore?: number | undefined
+}
+
+/** A debounced start is the arguments of the run that it asks for. */
+export type DebouncedStart = [payload: Schema.Json, input: WorkflowInput & { readonly debounce: DebounceInput }]
+
+/** The signal whose arguments are a `DebouncedStart`. */
+export const startSignal = "pulse/debounced-start"
+
+/** The keys in a debounced run's memo: its `notBefore`, a mark that it is about to begin, and its `Begun`. */
+export const [debouncedKey, dueKey, begunKey] = ["pulse/debounced", "pulse/due", "pulse/begun"]
+
+/** The start that a run has begun with, and when. */
+export interface Begun {
+  readonly key: string
+  readonly dueAt: number
+  readonly at: number
+}
+
+/** The type of a follow-up, and the name of its activity. */
+export const followUpType = "pulse/follow-up"
+
+/** The signal that gives a follow-up the key of a run which a later start has made in its place. */
+export const overtakenSignal = "pulse/overtaken"
+
+/** A run, by the first of Temporal's runs in its chain. */
+export interface Chain {
+  readonly id: string
+  readonly key: string
+}
+
+/** The id of the workflow that follows a run up. Its result is the key of the run that has taken its start. */
+export const followUpId = ({ key }: Chain): string => `${followUpType}:${key}`
+
+/** A follow-up's argument. */
+export interface FollowUpInput {
+  readonly after: Chain
+  readonly workflow: string
+  readonly taskList: string
+  readonly start: DebouncedStart
+}
+
+/** The size of a history. */
+export interface HistorySize {
+  readonly historyLength: number
+  readonly historySize?: number | undefined
+}
+
+/** How full a history is of starts. At 1 it gets no more, which is well below Temporal's 10,000 signals and 50 MiB. */
+export const fullness = ({ historyLength, historySize = 0 }: HistorySize): number =>
+  Math.max(historyLength / 5000, historySize / 12_000_000)
+
+/** The latest of the starts that one workflow has been given, and when its run is due. */
+export class LatestStart {
+  readonly receipts: Receipts
+  readonly since: number
+  #start: DebouncedStart
+  #dueAt: number
+  readonly #notBefore: number
+
+  /** `at` is when the workflow was started. */
+  constructor(start: DebouncedStart, at: number) {
+    const { debounce, receipts } = start[1]
+    this.receipts = new Receipts(receipts)
+    this.since = debounce.since ?? at
+    this.#start = start
+    this.#dueAt = debounce.dueAt ?? this.#dueAfter(at)
+    this.#notBefore = debounce.notBefore ?? 0
+  }
+
+  get key(): string {
+    return this.#start[1].debounce.key
+  }
+
+  get dueAt(): number {
+    return Math.max(this.#dueAt, this.#notBefore)
+  }
+
+  /** For a workflow that goes on waiting in the place of this one. */
+  get carried(): DebouncedStart {
+    const [payload, input] = this.#start
+    const times = { since: this.since, dueAt: this.#dueAt, notBefore: this.#notBefore }
+    return [payload, { ...input, ...this.receipts.carried, debounce: { ...input.debounce, ...times } }]
+  }
+
+  /** Takes a start that has come at a time, unless an outbox has repeated it. */
+  add(start: DebouncedStart, at: number): void {
+    if (!this.receipts.take(start[1].debounce.receipt)) return
+    this.#start = start
+    this.#dueAt = this.#dueAfter(at)
+  }
+
+  /** The arguments of an ordinary run whose timeouts count from when it is due. Until it has `begun` it has a delay. */
+  toRun(begun: Begun | undefined): [payload: Schema.Json, input: WorkflowInput] {
+    const [payload, { debounce: _, ...input }] = this.carried
+    const dueAt = begun?.dueAt ?? this.dueAt
+    const times = begun
+      ? { startedAt: input.job ? dueAt : begun.at }
+      : { startedAt: this.since, delay: Math.max(1, dueAt - this.since) }
+    return [
+      payload,
+      { ...input, ...times, dueAt, ...(input.timeout !== undefined && { deadline: dueAt + input.timeout }) }
+    ]
+  }
+
+  #dueAfter(at: number): number {
+    const { atMost, quiet } = this.#start[1].debounce
+    return Math.min(at + quiet, this.since + atMost)
+  }
+}
