@@ -109,8 +109,8 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
   limits(test, taskList)
   describe("a feed", () => feeds(test, taskList))
   describe("inOrder", () => lines(test, taskList))
-  if (!engine.startsWith("Temporal")) restarts(test, taskList)
-  if (!engine.startsWith("Temporal")) debounces(test, taskList)
+  restarts(test, taskList)
+  debounces(test, taskList)
   operating(test, taskList)
   ownDatabase(test, taskList)
 

@@ -30,6 +30,15 @@ export const restarts = (test, taskList) => {
     })
   })
 
+  test("starts a child anew with restartIfEnded", function* ({ expect, tag }) {
+    const results = yield* Story.execute({ story: "restarting ended", tag }, { id: tag, taskList })
+    const children = (yield* Runs.history(tag)).filter(({ _tag }) => _tag.startsWith("Child")).map(({ _tag }) => _tag)
+    expect({ results, ended: children.filter((name) => name === "ChildEnded").length }).toEqual({
+      results: ["first", "second"],
+      ended: 2
+    })
+  })
+
   test("starts a job anew with restartIfEnded, alone and among many", function* ({ did, expect, tag }) {
     const options = { id: tag, taskList, ifExists: "restartIfEnded" }
     const first = yield* (yield* Act.start({ tag, does: ["first"] }, options)).result
@@ -105,6 +114,24 @@ export const debounces = (test, taskList) => {
       results: yield* Effect.forEach([first, replaced, last], ({ result }) => result),
       begun: ["first", "replaced", "last"].map(begun)
     }).toEqual({ results: [1, 2, 2], begun: [1, 0, 1] })
+  })
+
+  test("keeps a signal for a debounced run, describes when it is due, and takes the latest options", function* (tools) {
+    const { expect, tag } = tools
+    const start = (total, debounce, labels) => Sum.start(total, { id: tag, taskList, debounce, labels })
+    yield* Effect.andThen(start(1, later, { first: "yes" }), Note.send(tag, 10))
+    const { debounce, startedAt } = yield* Runs.describe(tag)
+    const other = yield* reasonOf(Sum.startOrSignal(0, { id: tag, taskList, signal: Note, value: 5 }))
+    const { result } = yield* start(2, soon, { last: "yes" })
+    yield* Note.send(tag, 0)
+    const total = yield* result
+    const { labels } = yield* Runs.describe(tag)
+    expect({ dueIn: debounce.dueAt - startedAt, other, total, labels }).toEqual({
+      dueIn: 3_600_000,
+      other: "AlreadyExists",
+      total: 12,
+      labels: { last: "yes" }
+    })
   })
 
   test("lets the last debounced start of an id win in startMany", function* ({ did, expect, tag }) {

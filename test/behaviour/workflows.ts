@@ -117,6 +117,10 @@ const stories = {
     Effect.catch(Errand.execute({ plot: "plain", tag }, { id: tag, ifExists: "restartIfFailed" }), ({ reason }) =>
       Effect.succeed(reason._tag)
     ),
+  "restarting ended": (tag) =>
+    Effect.forEach(["first", "second"], (does) =>
+      Call.execute({ tag, does: [does] }, { id: `${tag} child`, ifExists: "restartIfEnded" })
+    ),
   "wide block": (tag) =>
     Workflow.onOneWorker(
       Effect.andThen(act(tag, "a"), Effect.all([act(tag, "slow"), act(tag, "b")], { concurrency: 2 }))

@@ -9,7 +9,7 @@ import { startPostgres } from "./postgres.ts"
 export default async (project) => {
   // No test cuts the power, and one that restarts PostgreSQL has a server of its own.
   const [temporal, postgres] = await Promise.all([
-    startTemporal("encrypted", "limits", "examples", "feeds"),
+    startTemporal("encrypted", "limits", "examples", "feeds", "debounce"),
     startPostgres(["fsync=off"])
   ])
   project.provide("postgresUrl", postgres.url)

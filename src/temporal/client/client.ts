@@ -1,24 +1,28 @@
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Struct from "effect/Struct"
 import { uniqueId } from "../../internal/ids.ts"
 import { ParentsFirst } from "../../runtime/contract/ParentsFirst.ts"
 import { type EngineService, traced } from "../../runtime/contract/service.ts"
 import { fromRunType, runType } from "../../runtime/model/job.ts"
 import type { Receipt } from "../../runtime/model/Receipt.ts"
+import { mayRestart } from "../../runtime/model/replaced.ts"
 import type { StartedRun, StartRequest } from "../../runtime/model/Starter.ts"
 import { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { runToAttachTo, runToReplace } from "./attaching.ts"
 import { requestCancel, terminate } from "./cancel.ts"
-import { whileClaimed } from "../reading/claims.ts"
+import { debounce } from "./debounce.ts"
+import { latestOutcome } from "./followUps.ts"
+import { hasAttached, noteAttached, receiptsOf, startAfter } from "./restarts.ts"
 import { dismiss } from "../reading/dismissals.ts"
-import { unlessTaken } from "../connection/failures.ts"
-import { describe, describeOne, findRun, firstRunIdOf, translate } from "../reading/inspect.ts"
+import { describe, describeOne, findRun, firstRunIdOf } from "../reading/inspect.ts"
 import { callFor, forRun, type Link, unlessMissing } from "../connection/link.ts"
 import { namespaceRetention } from "./retention.ts"
 import { findToDismiss, forEachInOrder, joinAsAsked, joinUnlessBegun, notifyEnded } from "./lines.ts"
 import { outcomeOf } from "./outcome.ts"
 import { checkOurs } from "../reading/ownRuns.ts"
+import { followUpType } from "../protocol/debounce.ts"
 import { discardSignal, retryNowSignal } from "../protocol/protocol.ts"
 import { sendSignal, startOrSignal } from "./signals.ts"
 import { toOptions } from "./starting.ts"
@@ -77,16 +81,22 @@ export const makeClient = (link: Link): Client => {
       request,
       Effect.fnUntraced(function* (trace) {
         const id = request.id ?? uniqueId(yield* Effect.context<never>())
+        const type = runType(request)
         if (request.receipt) yield* checkNotLate(id, request.receipt)
-        const ended = request.ifExists === "restartIfFailed" ? yield* runToReplace(link, id) : undefined
-        // A relay may repeat a signal that a failed run has taken, after a new run has been given the id.
-        const receipts = ended && (yield* unlessMissing(translate(link, id, ended.runId)))?.receipts.carried
-        const given = yield* toOptions(link, id, request, { trace, ...receipts })
-        const asked = ended ? given : ({ ...given, workflowIdReusePolicy: "REJECT_DUPLICATE" } as const)
-        const send = (via: Link) => callFor(via, id, () => runs.start(runType(request), asked).catch(unlessTaken))
-        const handle = yield* ended ? whileClaimed(link, ended, "restart", send) : send(link)
-        if (handle) yield* joinAsAsked(link, request, { id, runId: handle.firstExecutionRunId })
-        return handle ? started(id, runType(request), handle.firstExecutionRunId) : yield* attachTo(id, request)
+        if (request.debounce) return { id, ...fromRunType(type), outcome: yield* debounce(link, id, request, trace) }
+        // The id makes the repeat of any other start harmless.
+        const receipt = mayRestart(request.ifExists) ? request.receipt : undefined
+        const ended = yield* runToReplace(link, id, request)
+        const receipts = yield* receiptsOf(link, ended)
+        const isRepeat = !receipts.take(receipt && Struct.pick(receipt, ["sender", "number"]))
+        if (ended && receipt && (isRepeat || (yield* hasAttached(link, id, receipt))))
+          return started(id, type, ended.runId)
+        const options = yield* toOptions(link, id, request, { trace, ...receipts.carried })
+        const runId = yield* startAfter(link, ended, type, options)
+        if (runId === undefined)
+          return yield* Effect.tap(attachTo(id, request), receipt ? noteAttached(link, id, receipt) : Effect.void)
+        yield* joinAsAsked(link, request, { id, runId })
+        return started(id, type, runId)
       })
     )
 
@@ -120,10 +130,16 @@ export const makeClient = (link: Link): Client => {
 
   return {
     start,
-    startMany: (requests) => forEachInOrder(requests, ({ inOrder }) => inOrder?.key, start, startsAtOnce),
+    startMany: (requests) =>
+      forEachInOrder(requests, ({ debounce, id, inOrder }) => (debounce ? id : inOrder?.key), start, startsAtOnce),
     execute: (request) =>
       Effect.flatMap(start(request), ({ id, outcome }) => Effect.map(outcome, (ended) => [id, ended] as const)),
-    attach: (id) => Effect.map(findRun(link, id), ({ runId, type }) => started(id, type, runId)),
+    attach: (id) =>
+      Effect.map(findRun(link, id), (found) => ({
+        id,
+        ...fromRunType(found.type),
+        outcome: latestOutcome(link, found)
+      })),
     signal: (request) => sendSignal(link, request),
     startOrSignal: (request, signal) =>
       traced(request, (trace) =>
@@ -132,7 +148,12 @@ export const makeClient = (link: Link): Client => {
           Effect.map((runId) => started(signal.to, request.workflow, runId))
         )
       ),
-    cancel: ending((found, note) => unlessEnded(found.workflowId, () => requestCancel(link, found, note ?? ""))),
+    // A follow-up has nothing to undo, and must take no start once it has been told to stop.
+    cancel: ending((found, note) =>
+      found.type === followUpType
+        ? terminate(link, found, note)
+        : unlessEnded(found.workflowId, () => requestCancel(link, found, note ?? ""))
+    ),
     terminate: ending((found, note) => terminate(link, found, note)),
     dismiss: Effect.fnUntraced(function* (id, key) {
       const { line, run } = yield* findToDismiss(link, id)

@@ -3,6 +3,7 @@ import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Hex from "effect/encoding/Hex"
 import { digestOf } from "../../internal/ids.ts"
+import { cannotStartOrSignal } from "../../runtime/contract/debounces.ts"
 import { signalClashOf } from "../../runtime/contract/requests.ts"
 import { toStoredStart } from "../../runtime/contract/storedStart.ts"
 import type { Trace } from "../../runtime/model/history.ts"
@@ -10,6 +11,7 @@ import { SignalKeys } from "../../runtime/model/SignalKeys.ts"
 import { isKeyless, type SignalRequest, type StartRequest } from "../../runtime/model/Starter.ts"
 import { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { unlessTaken } from "../connection/failures.ts"
+import { isDebounced } from "../reading/debounces.ts"
 import { noRoomInHistory } from "./headroom.ts"
 import { joinAsAsked } from "./lines.ts"
 import { whileClaimed } from "../reading/claims.ts"
@@ -128,6 +130,9 @@ export const startOrSignal = Effect.fnUntraced(function* (
   const found = yield* unlessMissing(findRun(link, id))
   const clash = found && signalClashOf(summary(found), start)
   if (clash) return yield* clash
+  // A signal that is passed on has been acknowledged, so it goes to whichever run has the id.
+  if (found && isDebounced(found) && summary(found).endedAt === undefined && !given.turn)
+    return yield* cannotStartOrSignal(id)
   const salt = crypto.randomUUID()
   const signalArgs = yield* toArguments(request, { start: toStoredStart(start), salt })
   // A run that ends meanwhile has to be read, so that the next one gets its keys.

@@ -19,7 +19,7 @@ export const toOptions = Effect.fnUntraced(function* (
   link: Link,
   id: string,
   request: StartRequest,
-  origin: Pick<WorkflowInput, "trace" | "salt" | "follows" | "receipts" | "owed">
+  origin: Pick<WorkflowInput, "trace" | "salt" | "follows" | "receipts" | "owed" | "debounce">
 ): Effect.fn.Return<WorkflowStartOptions, WorkflowError> {
   const { delay, ifExists, job, payload, retention, taskList = defaultTaskList, timeout } = request
   const input: WorkflowInput = {

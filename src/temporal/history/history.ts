@@ -12,6 +12,8 @@ import type { Event, Outcome, SignalMessage, Unread } from "../../runtime/model/
 import type { Report } from "../../runtime/model/messages.ts"
 import { signalKeyOf } from "../../runtime/model/update.ts"
 import { ChildHistory } from "./ChildHistory.ts"
+import { argumentsIn } from "./debounce.ts"
+import { startSignal } from "../protocol/debounce.ts"
 import { attributeAdvice } from "../protocol/labels.ts"
 import { type Release, releaseSignal } from "../protocol/lineProtocol.ts"
 import { answerKey, ownSignalKey, type StoredAnswer } from "../protocol/memo.ts"
@@ -62,7 +64,7 @@ export class Translation {
   parked: string | undefined
   /** When it times out, unless it has Temporal's own timeout. */
   deadline: number | undefined
-  /** When it was released by its line, unless it still waits for that. */
+  /** When a debounced run is due, or when a run was released by its line. */
   dueAt: number | undefined
   /** The ids of the runs before and after this one, by `continueAsNew`. One from `startOrSignal` has a `previous` too. */
   previous: string | undefined
@@ -94,7 +96,7 @@ export class Translation {
   constructor(history: ReadonlyArray<NativeEvent>, endings: Readonly<Record<string, NativeEvent | undefined>> = {}) {
     for (const event of withoutWaits(history)) {
       const at = millisOf(event.eventTime)
-      this.#readRunEvent(event, at)
+      this.#readRunEvent(event, at, history)
       this.#readResume(event, at, endings)
       this.#readRelease(event)
       this.#readActivityEvent(event, at)
@@ -145,13 +147,13 @@ export class Translation {
     if (step !== undefined) this.#add(make(step))
   }
 
-  #readRunEvent(event: NativeEvent, at: number): void {
+  #readRunEvent(event: NativeEvent, at: number, history: ReadonlyArray<NativeEvent>): void {
     const {
       workflowExecutionStartedEventAttributes: started,
       workflowExecutionCancelRequestedEventAttributes: cancel
     } = event
     if (started) {
-      const [payload = null, input] = decoded<[Schema.Json, WorkflowInput]>(started.input)
+      const [payload = null, input] = argumentsIn(history)
       this.previous = started.continuedExecutionRunId || input?.follows?.runId
       this.#input = input ?? {}
       this.deadline = deadlineOf(this.#input, at)
@@ -329,7 +331,11 @@ export class Translation {
     const signal = (received ?? sent)?.signalName ?? ""
     if (received && signal === cancelSignal)
       return this.#add(...eventsFor(this.#steps, { _tag: "Cancel", at, ...toNote(String(value)) }, at, this.#drawWait))
-    if (received && signal !== discardSignal && signal !== releaseSignal && this.receipts.take(marks?.receipt)) {
+    if (
+      received &&
+      ![discardSignal, releaseSignal, startSignal].includes(signal) &&
+      this.receipts.take(marks?.receipt)
+    ) {
       const keyless = (!given || marks?.keyless) && { keyless: true }
       const request = marks?.request && { request: true }
       const input =

@@ -12,6 +12,7 @@ import { isMissing } from "../connection/failures.ts"
 import { type Link, streamOf } from "../connection/link.ts"
 import { feedRecords } from "../reading/feedRecords.ts"
 import type { NativeEvent } from "../history/nativeEvents.ts"
+import { followUpType } from "../protocol/debounce.ts"
 import { releaseSignal } from "../protocol/lineProtocol.ts"
 import { ownRuns } from "../reading/ownRuns.ts"
 
@@ -51,9 +52,9 @@ const countHistories = (link: Link, census: Census): Effect.Effect<void, StoreEr
     )
   return Stream.runDrain(
     Stream.mapEffect(
-      Stream.concat(
-        streamOf(link, () => ownRuns(link, "")),
-        feedRecords(link, "all")
+      streamOf(link, () => ownRuns(link, "")).pipe(
+        Stream.concat(feedRecords(link, "all")),
+        Stream.concat(streamOf(link, () => link.client.workflow.list({ query: `WorkflowType = '${followUpType}'` })))
       ),
       countRun,
       { concurrency: 8, unordered: true }

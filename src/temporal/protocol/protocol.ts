@@ -19,6 +19,7 @@ import { inLines, type InLines } from "../../runtime/model/line.ts"
 import type { Progress, Report, TaskSpec } from "../../runtime/model/messages.ts"
 import { inherit, type PrecedenceOptions } from "../../runtime/model/precedence.ts"
 import type { StoredStart } from "../../runtime/model/StoredStart.ts"
+import type { DebounceInput } from "./debounce.ts"
 import { toAttributes } from "./labels.ts"
 import { lineMemo } from "./lineProtocol.ts"
 import { ownKey } from "./memo.ts"
@@ -31,6 +32,8 @@ export interface WorkflowInput extends PrecedenceOptions, InLines {
   readonly labels?: Labels | undefined
   readonly timeout?: number | undefined
   readonly delay?: number | undefined
+  /** Set until a debounced run has begun. */
+  readonly debounce?: DebounceInput | undefined
   readonly trace?: Trace | undefined
   /** Goes into each digest in history, so that one of an encrypted value cannot be guessed. */
   readonly salt?: string | undefined
@@ -42,7 +45,7 @@ export interface WorkflowInput extends PrecedenceOptions, InLines {
   readonly owed?: { readonly from: string; readonly count: number } | undefined
   /** For a child: the event that asked for it. */
   readonly requested?: Omit<EventOf<"ChildRequested">, "payload">
-  /** After `continueAsNew`: when the run first started, when it times out, when its line released it, and what it carries over. */
+  /** After `continueAsNew`: when the run first started, when it times out, when it was due or its line released it, and what it carries over. */
   readonly startedAt?: number
   readonly deadline?: number | undefined
   readonly dueAt?: number | undefined
@@ -231,6 +234,13 @@ export const nativePriority = ({ fairness, priority }: PrecedenceOptions): { pri
   return { priority: { ...(priority && { priorityKey: priority }), ...(fairnessKey && { fairnessKey }) } }
 }
 
+const reusePolicies = {
+  attach: "REJECT_DUPLICATE",
+  fail: "REJECT_DUPLICATE",
+  restartIfFailed: "ALLOW_DUPLICATE_FAILED_ONLY",
+  restartIfEnded: "ALLOW_DUPLICATE"
+} as const
+
 /** Temporal's options for a start. */
 export const startOptions = (
   workflow: string,
@@ -242,13 +252,13 @@ export const startOptions = (
   memo: Record<string, unknown>
   typedSearchAttributes?: ReturnType<typeof toAttributes>
   priority?: Priority
-  workflowIdReusePolicy: "ALLOW_DUPLICATE_FAILED_ONLY" | "REJECT_DUPLICATE"
+  workflowIdReusePolicy: (typeof reusePolicies)[IfExists]
 } => ({
   taskQueue: queueOf({ workflow, job: input.job }, taskList),
   memo: { [ownKey]: true, ...lineMemo(input.inOrder) },
   ...(input.labels && { typedSearchAttributes: toAttributes(input.labels) }),
   ...nativePriority(input),
-  workflowIdReusePolicy: ifExists === "restartIfFailed" ? "ALLOW_DUPLICATE_FAILED_ONLY" : "REJECT_DUPLICATE"
+  workflowIdReusePolicy: reusePolicies[ifExists]
 })
 
 /** The events with which one of Temporal's runs begins. */

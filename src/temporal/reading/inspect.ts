@@ -9,6 +9,7 @@ import type { EngineService } from "../../runtime/contract/service.ts"
 import { decoding } from "../../runtime/model/messages.ts"
 import { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { openNote, reveal } from "../connection/codec.ts"
+import { debounceState, isDebounced } from "./debounces.ts"
 import { withDismissal } from "./dismissals.ts"
 import { Translation } from "../history/history.ts"
 import { fromKeywords, labelsKey } from "../protocol/labels.ts"
@@ -132,10 +133,12 @@ export const describe = Effect.fnUntraced(function* (link: Link, id: string) {
   const reason = run.endedAt === undefined ? (parked ?? otherReason) : undefined
   const expiry = found.raw.workflowExtendedInfo?.executionExpirationTime
   const isWaiting = dueAt === undefined && lineIn(found.memo) !== undefined
+  const isDebouncing = run.endedAt === undefined && isDebounced(found)
   return describeRun(reason ? { ...run, status: "parked" } : run, own, {
     now: Date.now(),
     deadline: expiry ? millisOf(expiry) : isWaiting ? undefined : deadline,
     place: yield* placeOf(link, found, dueAt),
+    debounce: isDebouncing ? yield* debounceState(link, { id, key: firstRunIdOf(found) }, dueAt) : undefined,
     parked: reason,
     labels: fromKeywords(found.typedSearchAttributes.get(labelsKey)),
     states: yield* statesOf(link, found),

@@ -14,6 +14,7 @@ import { runType } from "../../runtime/model/job.ts"
 import { inLines } from "../../runtime/model/line.ts"
 import type { RunInput } from "../../runtime/model/messages.ts"
 import { inherit } from "../../runtime/model/precedence.ts"
+import { mayRestart } from "../../runtime/model/replaced.ts"
 import { signalId } from "../../runtime/model/SignalKeys.ts"
 import type * as WorkflowError from "../../runtime/model/WorkflowError.ts"
 import { whyNotStarted } from "../../runtime/supervisor/deadlines.ts"
@@ -244,7 +245,7 @@ export class NativeSteps {
     const timedOut = aborted({ _tag: "TimedOut", timeout: timeout ?? 0 })
     const [type, options] = [runType(requested), startOptions(workflow, input, taskList, ifExists)]
     const { attachesChildren } = rulesOf({ format: this.#childFormat })
-    const reserves = ifExists === "restartIfFailed" && (attachesChildren || patched("pulse/reserves"))
+    const reserves = mayRestart(ifExists) && (attachesChildren || patched("pulse/reserves"))
     const taken = (): RunInput =>
       refused({
         _tag: "AlreadyExists",

@@ -20,6 +20,8 @@ import { fromRunType } from "../../runtime/model/job.ts"
 import { terminatedAfterGrace } from "../../runtime/model/runTimeout.ts"
 import type { EndedAttempt } from "../../runtime/supervisor/metrics.ts"
 import { exportedHandlers } from "../protocol/exportedHandlers.ts"
+import { type DebouncedStart, type FollowUpInput, followUpType } from "../protocol/debounce.ts"
+import { awaitDue, followUp } from "./debounce.ts"
 import { runHelper } from "./follower.ts"
 import { noteEnding, settleSignals } from "./NativeEnding.ts"
 import { NativeRun } from "./NativeRun.ts"
@@ -110,10 +112,13 @@ const conclude = (
 const runWorkflow = async (
   registry: Registry,
   settings: BundleSettings,
-  payload: Schema.Json,
-  input: WorkflowInput,
+  args: [payload: Schema.Json, input: WorkflowInput],
   cancelled: Promise<never>
 ): Promise<Schema.Json> => {
+  const isRehearsal = (): boolean => settings.isCheck === true && !Temporal.workflowInfo().unsafe.isReplaying
+  const [payload, input, early = []] = args[1].debounce
+    ? await awaitDue(args as DebouncedStart, cancelled, isRehearsal)
+    : args
   const {
     firstExecutionRunId: key,
     originalExecutionRunId,
@@ -130,7 +135,6 @@ const runWorkflow = async (
     throw new Error(`Workflow "${workflow}" has no handler in this worker's workflows module.`)
   // The run's time is that of its first workflow task, and a job's timeouts count from before that.
   const at = (input.job ? startTime : runStartTime).getTime()
-  const isRehearsal = (): boolean => settings.isCheck === true && !Temporal.workflowInfo().unsafe.isReplaying
   const native = new NativeSteps(settings.lease, input, () => body, isRehearsal)
   const { inbox, room, timeout, place } = native
   const signals = new NativeSignals(input, inbox)
@@ -170,7 +174,7 @@ const runWorkflow = async (
     ]
   }))
   if (settings.isCheck) rehearseOnResume(body, inbox)
-  signals.listen()
+  signals.listen(early)
   requests.listen((request) => body.execution.steps.signalKeys.has(request), signals.receive)
   cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
 
@@ -244,10 +248,13 @@ export const makeWorkflow = (module: object, settings: BundleSettings): Temporal
   return (payload: Schema.Json = null, input: WorkflowInput = {}) => {
     const { cancelRequested } = Temporal.CancellationScope.current()
     // A cancellation goes to the body, which cancels its steps one by one.
-    return Temporal.CancellationScope.nonCancellable(
-      () =>
-        runHelper(Temporal.workflowInfo().workflowType, payload, cancelRequested) ??
-        runWorkflow(registry, settings, payload, input, cancelRequested)
-    )
+    return Temporal.CancellationScope.nonCancellable(() => {
+      const { workflowType } = Temporal.workflowInfo()
+      if (workflowType === followUpType) return followUp(payload as unknown as FollowUpInput)
+      return (
+        runHelper(workflowType, payload, cancelRequested) ??
+        runWorkflow(registry, settings, [payload, input], cancelRequested)
+      )
+    })
   }
 }

@@ -11,7 +11,6 @@ import type { RunSummary } from "../../runtime/contract/views.ts"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { joinIfOpen, notify, notifyEnded } from "../client/lines.ts"
 import { callFor, type Link, unlessMissing } from "../connection/link.ts"
-import { millisOf } from "../history/nativeEvents.ts"
 import {
   attemptName,
   attemptSignal,
@@ -23,22 +22,18 @@ import {
   type Member,
   type OpenAttempt
 } from "../protocol/lineProtocol.ts"
+import { attemptsLeftBy } from "../reading/attempts.ts"
 import { withDismissal } from "../reading/dismissals.ts"
 import { dropHolder, noteHolder } from "../reading/heldLines.ts"
 import { describeOne, findRun, firstRunIdOf, lastEventOf, resetOf } from "../reading/inspect.ts"
 import { readPage } from "../reading/lines.ts"
 import { summary } from "../reading/summary.ts"
 
-/** Milliseconds. An older server does not state an activity's options, so a worker's default lease stands in. */
-const assumedLease = 10_000
-
-/** The attempts that an ended run has left running. Each learns of the end by a heartbeat, which is due within its lease. */
-const attemptsOf = ({ closeTime, raw, runId }: WorkflowExecutionDescription): Array<OpenAttempt> =>
-  (raw.pendingActivities ?? []).flatMap(({ activityId, activityOptions, lastStartedTime }): Array<OpenAttempt> => {
-    const lease = activityOptions ? millisOf(activityOptions.heartbeatTimeout) : assumedLease
-    const left = closeTime!.getTime() + lease - Date.now()
-    return lastStartedTime && lease > 0 && left > 0 ? [[attemptName(runId, activityId!), left]] : []
-  })
+/** The attempts of an ended run that may not have learnt of its end yet. */
+const attemptsOf = (found: WorkflowExecutionDescription): Array<OpenAttempt> =>
+  attemptsLeftBy(found)
+    .map(({ activityId, stopsBy }): OpenAttempt => [attemptName(found.runId, activityId), stopsBy - Date.now()])
+    .filter(([, left]) => left > 0)
 
 /** The one of Temporal's runs that a run has come to by `continueAsNew`, unless retention has removed that. */
 const continuationOf = Effect.fnUntraced(function* (

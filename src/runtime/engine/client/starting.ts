@@ -7,6 +7,7 @@ import { currentFormat } from "../../model/formats/rules.ts"
 import type { Event, SignalMessage, Trace } from "../../model/history.ts"
 import { inLines, lineOf } from "../../model/line.ts"
 import { inherit } from "../../model/precedence.ts"
+import { restartsAfter } from "../../model/replaced.ts"
 import type { StartRequest } from "../../model/Starter.ts"
 import { type StoreError, WorkflowError } from "../../model/WorkflowError.ts"
 import { toLinePlace } from "../store/lines.ts"
@@ -172,7 +173,7 @@ export const createOrFind = Effect.fnUntraced(function* (
   if (isChildOf(run, origin.parent?.link)) return run
   const clash = clashOf(summary(run), request)
   if (clash) return yield* clash
-  const restarts = ifExists === "restartIfEnded" || (ifExists === "restartIfFailed" && run.status !== "succeeded")
+  const restarts = restartsAfter(ifExists, run.status)
   if (restarts && run.endedAt !== null) return yield* createOrFind(request, origin, run)
   const started = yield* startOf(run)
   if (started === undefined) return yield* createOrFind(request, origin)
