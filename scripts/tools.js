@@ -33,9 +33,10 @@ function prepareSshd() {
   if (missing) mkdirSync(missing[1], { recursive: true, mode: 0o755 })
 }
 
-/** The browser for the dashboard's tests. */
+/** The browser for the dashboard's tests. The headless shell opens a page for far less work than the whole browser. */
 export const findChromium = () =>
-  process.env.CHROMIUM ?? ["chromium", "chromium-browser", "google-chrome"].map(which).find(Boolean)
+  process.env.CHROMIUM ??
+  ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"].map(which).find(Boolean)
 
 /** conda-forge has no Chromium, so this takes Debian's, which needs root or a sudo without a password. */
 function installChromium() {
@@ -45,7 +46,7 @@ function installChromium() {
   if (which("apt-get")) {
     console.error("Installing Chromium with apt-get")
     asRoot("apt-get", "update")
-    asRoot("apt-get", "install", "--yes", "--no-install-recommends", "chromium", "fonts-dejavu-core")
+    asRoot("apt-get", "install", "--yes", "--no-install-recommends", "chromium-headless-shell", "fonts-dejavu-core")
   }
   if (!findChromium())
     fail("The tests need Chromium or Chrome on PATH, or its path in CHROMIUM (on Debian: apt-get install chromium).")

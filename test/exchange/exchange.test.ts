@@ -14,6 +14,7 @@ import { SendPayments, sendPayments } from "../../examples/outbound/workflows.ts
 import { decrypt, parseCsv } from "../../examples/stages.ts"
 import { seededRandom } from "../../src/internal/random.ts"
 import { folderWith } from "../support/files.ts"
+import { bundled } from "../support/processes.ts"
 import { httpServer, json, proxyTo } from "../support/sockets.ts"
 import { startSshd } from "../support/sshd.ts"
 import { startGpg } from "./gpg.ts"
@@ -59,8 +60,8 @@ it(
       filename,
       partner: await serve({ home })
     })
-    const start = () =>
-      fork(new URL("worker.ts", import.meta.url), [settings], { stdio: ["ignore", "ignore", "inherit", "ipc"] })
+    const script = bundled("test/exchange/worker.ts")
+    const start = () => fork(script, [settings], { stdio: ["ignore", "ignore", "inherit", "ipc"] })
     const workers = [start(), start()]
     onTestFinished(() => workers.forEach((worker) => worker.kill("SIGKILL")))
 

@@ -28,8 +28,9 @@ onEveryServer(({ name, newFolder, resumesUploads }) => {
       download: (options) => Bank.download({ from: remote, to: `${local}/file`, ...options })
     }
     const expectDelivered = async (note) => {
-      if (operation === "download") expect(hashesIn(local), note).toEqual({ file: hash(content) })
-      else await folder.expectFiles({ file: content }, note)
+      if (operation === "download") return expect(hashesIn(local), note).toEqual({ file: hash(content) })
+      const orphans = operation === "upload" ? await folder.orphans() : []
+      await folder.expectFiles({ file: content }, note, (file) => orphans.includes(file))
     }
     return { ...folder, transfer: calls[operation], expectDelivered }
   }

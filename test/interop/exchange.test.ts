@@ -41,7 +41,7 @@ onEveryServer(({ keepsOpenFiles, newFolder, resumesUploads }) => {
   })
 
   it("moves a folder up and down through a cut each way, and then skips all of it", async () => {
-    const { expectFiles, path, port, run } = await newFolder()
+    const { expectFiles, orphans, path, port, run } = await newFolder()
     const all = { ...files, "sub/large": noise(2 * MiB) }
     const [from, to] = [folderWith(all), folderWith()]
     for (const call of [
@@ -52,8 +52,13 @@ onEveryServer(({ keepsOpenFiles, newFolder, resumesUploads }) => {
       expect(await run(Effect.all([call, call]), { port: proxy.port })).toMatchObject([{ files: 65 }, { skipped: 65 }])
     }
     expect(hashesIn(to)).toEqual(hashesIn(from))
+    const lost = await orphans()
     // A small file can be sent again before such a server has closed the lost connection, and its old copy then stays.
-    await expectFiles(all, undefined, (name) => keepsOpenFiles === true && /^\.pulse-.*\.part$/.test(name))
+    await expectFiles(
+      all,
+      undefined,
+      (name) => lost.includes(name) || (keepsOpenFiles === true && /^\.pulse-.*\.part$/.test(name))
+    )
   })
 
   it(`${resumesUploads ? "resumes" : "starts over"} a stream after a cut, under a name of the caller's`, async () => {

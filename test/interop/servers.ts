@@ -80,7 +80,7 @@ const asyncssh = (kind) =>
 /** What each server can do, as docs/sftp.md lists it. */
 export const servers = [
   { name: "OpenSSH", start: (_, home) => startSshd({ home }), resumesUploads: true, fsync: true, mode: true },
-  { name: "rclone", start: rclone(), resumesUploads: false, fsync: false, mode: false },
+  { name: "rclone", start: rclone(), delaysRenames: true, resumesUploads: false, fsync: false, mode: false },
   {
     name: "rclone, `--vfs-cache-mode writes`",
     // By default a file reaches the disk five seconds after it is closed. A rename that meets that write can be lost on

@@ -1,7 +1,7 @@
 // To add a case to the interoperability suite, call `onEveryServer` from a test file in this folder.
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs"
 import { join } from "node:path"
-import { Record } from "effect"
+import { Effect, Record } from "effect"
 import { afterAll, beforeAll, describe, expect, vi } from "vitest"
 import { Bank, withBank } from "../support/clients.ts"
 import { hash } from "../support/files.ts"
@@ -43,7 +43,17 @@ export const onEveryServer = (define) =>
           10_000
         )
       }
-      return { path, onDisk, port: server.options.port, run, expectFiles }
+      /**
+       * If a resume renames a partial file that the lost connection still has open, a server that `delaysRenames` loses track of
+       * that file. It stays on the disk, but the server denies that it exists, so no client can remove it. This gives such files.
+       */
+      const orphans = async () => {
+        const names = kind.delaysRenames ? readdirSync(onDisk, { recursive: true }) : []
+        const partials = names.filter((name) => name.endsWith(".part"))
+        const found = await run(Effect.forEach(partials, (name) => Bank.exists({ path: `${path}/${name}` })))
+        return partials.filter((_, index) => !found[index])
+      }
+      return { path, onDisk, port: server.options.port, run, expectFiles, orphans }
     }
     define({ ...kind, newFolder })
   })

@@ -7,9 +7,10 @@ import { Runs } from "effect-pulse"
 import { expect, inject, it, onTestFinished, vi } from "vitest"
 import { engineFor, readLedger, Steps } from "../support/app.ts"
 import { folderWith } from "../support/files.ts"
-import { root, run, succeeded } from "../support/processes.ts"
+import { bundled, root, run, succeeded } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
 
+const script = bundled("test/support/process.ts")
 const manual = readFileSync(`${root}/docs/engines.md`, "utf8").split("## Backups")[1]
 const [backUp, restore] = Array.from(manual.matchAll(/```sh\n(.*?)\n```/gs), ([, block]) => block.split("\n"))
 
@@ -30,7 +31,7 @@ const until = (condition) => vi.waitUntil(condition, { timeout: 40_000, interval
 
 /** Starts a worker process, and gives a function that kills it. */
 const startWorker = async (options) => {
-  const child = fork(`${root}/test/support/process.ts`, [JSON.stringify({ lease: 3000, ...options })], { execArgv: [] })
+  const child = fork(script, [JSON.stringify({ lease: 3000, ...options })], { execArgv: [] })
   const exited = once(child, "exit")
   onTestFinished(() => child.kill("SIGKILL"))
   await once(child, "message")

@@ -7,11 +7,11 @@ import { Effect, ManagedRuntime } from "effect"
 import { Runs, TaskList } from "effect-pulse"
 import { engineFor, readLedger, Steps } from "../support/app.ts"
 import { folderWith } from "../support/files.ts"
-import { root, run as runProgram } from "../support/processes.ts"
+import { bundled, run as runProgram } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
 import { tags } from "../support/world.ts"
 
-const script = `${root}/test/support/process.ts`
+const script = bundled("test/support/process.ts")
 const until = (condition) => vi.waitUntil(condition, { timeout: 30_000, interval: 20 })
 const lasting = (millis) => ({ gaps: Array(millis / 100).fill(100) })
 

@@ -1,8 +1,10 @@
+import { readFileSync, writeFileSync } from "node:fs"
 import { describe, inject, it } from "@effect/vitest"
 import { Clock, Effect, Exit, Redacted, Scope } from "effect"
 import { makeMemoryStore } from "../../src/runtime/engine/store/memory.ts"
 import { openPostgres } from "../../src/stores/dialects/postgres.ts"
 import { openSqlite } from "../../src/stores/dialects/sqlite.ts"
+import { bound } from "../../src/stores/sql/prepared.ts"
 import { makeSqlStore } from "../../src/stores/sql/store.ts"
 import { folderWith } from "./files.ts"
 import { intercept, withEngine } from "./world.ts"
@@ -19,13 +21,23 @@ export const toStore = (dialect) => {
   })
 }
 
-const sqlite = Effect.suspend(() => Effect.map(openSqlite(`${folderWith()}/pulse.db`), toStore))
+/** The bytes of an empty store. Creating its tables costs more than most tests do, so a process does that once. */
+let emptyFile
+
+const sqlite = Effect.gen(function* () {
+  const filename = `${folderWith()}/pulse.db`
+  if (emptyFile === undefined) {
+    yield* Effect.scoped(openSqlite(filename))
+    emptyFile = readFileSync(filename)
+  } else writeFileSync(filename, emptyFile, { mode: 0o600 })
+  return toStore(yield* openSqlite(filename))
+})
 
 /** Its sockets need real time, so its calls run outside the test's fibers, one after another to keep their order. */
-export const postgresOutside = Effect.fnUntraced(function* (connection = {}) {
+export const postgresOutside = Effect.fnUntraced(function* (connection = {}, schema = newSchema()) {
   const settings = {
     connection: { url: Redacted.make(inject("postgresUrl")), ...connection },
-    schema: newSchema(),
+    schema,
     timeout: 30_000,
     clock: yield* Clock.Clock
   }
@@ -33,10 +45,27 @@ export const postgresOutside = Effect.fnUntraced(function* (connection = {}) {
   const outside = (effect) =>
     Effect.flatten(Effect.promise(() => (last = last.then(() => Effect.runPromiseExit(effect)))))
   const scope = yield* Effect.acquireRelease(Scope.make(), (opened) => outside(Scope.close(opened, Exit.void)))
-  return { dialect: yield* outside(Scope.provide(openPostgres(settings), scope)), outside, schema: settings.schema }
+  return { dialect: yield* outside(Scope.provide(openPostgres(settings), scope)), outside, schema }
 })
 
-const postgres = Effect.map(postgresOutside(), ({ dialect, outside }) => intercept(toStore(dialect), outside))
+/** The schemas whose tests have ended. Emptying one costs a fraction of creating one. */
+const usedSchemas = []
+
+const deleteAllRows = (schema) => `DO $$ DECLARE name text; BEGIN
+  FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = '${schema}' AND tablename NOT LIKE '%migrations' LOOP
+    EXECUTE format('DELETE FROM ${schema}.%I', name);
+  END LOOP;
+END $$`
+
+const postgres = Effect.gen(function* () {
+  const schema = yield* Effect.acquireRelease(
+    Effect.sync(() => usedSchemas.pop() ?? newSchema()),
+    (used) => Effect.sync(() => usedSchemas.push(used))
+  )
+  const { dialect, outside } = yield* postgresOutside({}, schema)
+  yield* outside(dialect.write(bound(deleteAllRows(schema), [])))
+  return intercept(toStore(dialect), outside)
+})
 
 /** Without polling, which would turn an hour on the test's clock into thousands of queries. */
 const unshared = (make) => Effect.map(make, (store) => ({ ...store, shared: false }))
