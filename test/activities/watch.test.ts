@@ -3,7 +3,7 @@ import { Effect, Schema } from "effect"
 import { Activity, Runs, Sftp, Workflow } from "effect-pulse"
 import { TestEngine, TestSftp } from "effect-pulse/testing"
 import { expect, it } from "vitest"
-import { afterScan, keyOf } from "../../src/activities/sftp/watch/memory.ts"
+import { afterScan, keyOf } from "../../src/activities/watch/memory.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { startWorker } from "../support/world.ts"
 

@@ -42,8 +42,9 @@ import type {
 import { toSftpError } from "./remote.ts"
 import { stream, writeStream } from "./streams.ts"
 import { waitFor } from "./waitFor.ts"
-import type { WatchOptions } from "./watch/options.ts"
-import { watch } from "./watch/watch.ts"
+import type { Watchable } from "../watch/client.ts"
+import type { WatchOptions } from "../watch/options.ts"
+import { watch } from "../watch/watch.ts"
 
 export { SftpError } from "../../runtime/model/ServiceErrors.ts"
 export type { DeliveryOptions, Transferred } from "../transfer/calls.ts"
@@ -53,10 +54,10 @@ export type { FileAddress, RemoteFile } from "../transfer/RemoteFile.ts"
 export type { OnProgress, Progress } from "../transfer/Transfer.ts"
 export type { FileInfo, FileVersion } from "../transfer/Volume.ts"
 export type * from "./options.ts"
-export type { AfterRun, Readiness, WatchOptions } from "./watch/options.ts"
+export type { AfterRun, Readiness, WatchOptions } from "../watch/options.ts"
 
 /** The activities for one server. */
-export interface Sftp {
+export interface Sftp extends Watchable {
   readonly name: string
   /** The same activities for one tenant, whose options the handler looks up. Only the key is stored. */
   readonly for: (tenant: string) => Sftp
@@ -173,6 +174,7 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
     return Effect.map(activities.read.execute(payload, call), fromContent)
   })
 
+  const watched = { name, activities, ...whose }
   return {
     name,
     for: forOne,
@@ -207,7 +209,8 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
     ),
     exists: checked("exists", (options, call) => Effect.map(statOrNull(options, call), (info) => info !== null)),
     waitFor: checked("waitFor", (options: WaitOptions, call) => waitFor(activities, options, call)) as Sftp["waitFor"],
-    watch: (watchName, options) => watch({ client: name, activities, ...whose }, watchName, options),
+    watch: (watchName, options) => watch(watched, watchName, options),
+    watched,
     remove: checked("remove", ({ ifExists, path }, call) =>
       activities.remove.execute(defined({ path, ifExists }), call)
     ),

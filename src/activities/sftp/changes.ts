@@ -18,8 +18,8 @@ import {
   refusalOf
 } from "../transfer/Volume.ts"
 import type { Remote } from "./remote.ts"
-import { withOwnVersion } from "./watch/ownVersion.ts"
-import { hiddenPath, type WatchedFile } from "./watch/watchedFile.ts"
+import { withOwnVersion } from "../watch/ownVersion.ts"
+import { hiddenPath, type WatchedFile } from "../watch/watchedFile.ts"
 
 /** Wraps a server so that a denied `stat` falls back to opening the path. Only the `type` of such a result is real. */
 const withStatFallback = (remote: Remote): Remote => {

@@ -14,7 +14,7 @@ import { Entry, Listing } from "../transfer/list.ts"
 import { FileAddress, inProcess } from "../transfer/RemoteFile.ts"
 import type { Supply } from "../transfer/sources.ts"
 import { FileInfo, FileVersion, Path } from "../transfer/Volume.ts"
-import { PutAway, Scan, Scanned, WasPutAway } from "./watch/model.ts"
+import { PutAway, Scan, Scanned, WasPutAway } from "../watch/model.ts"
 
 const path = Path
 const destination = Schema.Struct({ ...Destination.fields, to: path })

@@ -23,10 +23,10 @@ import { type Definitions, definitionsOf, Location } from "./definitions.ts"
 import { insideHandler } from "./insideHandler.ts"
 import { read, remoteSource, stream } from "./reading.ts"
 import { type Access, type Borrow, type Connect, type Remote, toSftpError, useFor } from "./remote.ts"
-import { putAway } from "./watch/putAway.ts"
-import { lookFailed } from "./watch/failure.ts"
-import { scan } from "./watch/scan.ts"
-import { watchedFileOf, watchedSource } from "./watch/watchedFile.ts"
+import { putAway } from "../watch/putAway.ts"
+import { lookFailed } from "../watch/failure.ts"
+import { scan } from "../watch/scan.ts"
+import { watchedFileOf, watchedSource } from "../watch/watchedFile.ts"
 
 /** Runs one attempt of an activity. */
 type Run<A> =

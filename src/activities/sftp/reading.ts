@@ -15,7 +15,7 @@ import type { Source } from "../transfer/sources.ts"
 import { FileError, ifAllowed } from "../transfer/Volume.ts"
 import type { Sink } from "./definitions.ts"
 import { type Access, useFor } from "./remote.ts"
-import { watchedSource } from "./watch/watchedFile.ts"
+import { watchedSource } from "../watch/watchedFile.ts"
 
 const invalid = (path: string, code: string, problem: string): FileError =>
   new FileError({ category: "VALIDATION", code, path, message: `${JSON.stringify(path)} ${problem}` })

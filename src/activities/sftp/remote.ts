@@ -5,7 +5,7 @@ import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import type { Problem } from "../endpoints.ts"
 import type { OnProgress } from "../transfer/Transfer.ts"
 import type { FileError, Volume } from "../transfer/Volume.ts"
-import type { WatchedFile } from "./watch/watchedFile.ts"
+import type { WatchedFile } from "../watch/watchedFile.ts"
 
 /** An SFTP server, over one connection. */
 export interface Remote extends Volume {

@@ -2,9 +2,9 @@
 // the folder or has lately been, so that those of 200,000 fit into one payload.
 import * as Base64 from "effect/encoding/Base64"
 import { sumAll } from "effect/Number"
-import { digestOf } from "../../../internal/ids.ts"
-import type { Entry } from "../../transfer/list.ts"
-import { versionOf } from "../../transfer/Volume.ts"
+import { digestOf } from "../../internal/ids.ts"
+import type { Entry } from "../transfer/list.ts"
+import { versionOf } from "../transfer/Volume.ts"
 import type { Group, Memory, Scanned, State } from "./model.ts"
 
 /** With 54 bits, a new file in a folder of 200,000 is mistaken for a known one, and left there, once in 10^11 times. */

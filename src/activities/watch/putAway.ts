@@ -1,13 +1,12 @@
 // Takes a file out of a watched folder once its run has ended. This runs in an activity.
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import type { Attempt } from "../../../runtime/model/attempt.ts"
-import { deliver } from "../../transfer/deliver.ts"
-import { fileSource } from "../../transfer/fileSource.ts"
-import { renameToFree } from "../../transfer/move.ts"
-import { namedAfter, nameOf, within } from "../../transfer/names.ts"
-import { FileError, ifAllowed, ifFound, isRefusal, lookAt, refusalOf } from "../../transfer/Volume.ts"
-import type { Remote } from "../remote.ts"
+import type { Attempt } from "../../runtime/model/attempt.ts"
+import { deliver } from "../transfer/deliver.ts"
+import { fileSource } from "../transfer/fileSource.ts"
+import { renameToFree } from "../transfer/move.ts"
+import { namedAfter, nameOf, within } from "../transfer/names.ts"
+import { FileError, ifAllowed, ifFound, isRefusal, lookAt, refusalOf, type Volume } from "../transfer/Volume.ts"
 import type { PutAway, WasPutAway } from "./model.ts"
 import { freePath, type Held, isAt, type OwnVersion, withOwnVersion } from "./ownVersion.ts"
 import { hiddenPath, toWatchedFile } from "./watchedFile.ts"
@@ -91,13 +90,13 @@ const putAwayOnce = Effect.fnUntraced(function* (job: Job): Effect.fn.Return<Was
 
 /** Touches only the version of the file that has had the run. Its checkpoint is where that was about to go. */
 export const putAway = Effect.fnUntraced(function* (
-  remote: Remote,
+  volume: Volume,
   request: PutAway,
   attempt: Attempt<string>
 ): Effect.fn.Return<WasPutAway, FileError> {
   const { action, file, plan } = request
   const path = within(plan.path, file.name)
-  const job = { ...request, volume: remote, attempt, path, version: toWatchedFile(request) }
+  const job = { ...request, volume, attempt, path, version: toWatchedFile(request) }
   const work = Effect.zipWith(putAwayOnce(job), removeMarker(job), (result, isMarkerGone) => ({
     ...result,
     isMarkerGone

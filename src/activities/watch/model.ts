@@ -1,7 +1,7 @@
 // What a watch stores. Add optional keys, and change none.
 import * as Schema from "effect/Schema"
-import { hasPlace, NamePattern } from "../../transfer/names.ts"
-import { Path } from "../../transfer/Volume.ts"
+import { hasPlace, NamePattern } from "../transfer/names.ts"
+import { Path } from "../transfer/Volume.ts"
 
 const Marker = NamePattern.check(
   Schema.makeFilter(

@@ -1,7 +1,7 @@
 // Whether a marker is for the file beside it, or is left from an earlier file of that name. A file's time may come from
 // its sender's clock and a marker's from the server's, so what the watch has seen counts for more than those times.
-import type { Entry } from "../../transfer/list.ts"
-import { namedAfter, namesFrom } from "../../transfer/names.ts"
+import type { Entry } from "../transfer/list.ts"
+import { namedAfter, namesFrom } from "../transfer/names.ts"
 import { keyOf, toKey } from "./memory.ts"
 
 /** How a file stands with its marker. */

@@ -3,12 +3,11 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Glob from "effect/Glob"
 import * as Stream from "effect/Stream"
-import { byteSize } from "../../../internal/text.ts"
-import { sizeLimit } from "../../../runtime/model/bounds.ts"
-import { type Entry, list } from "../../transfer/list.ts"
-import { isGarbled, namedAfter } from "../../transfer/names.ts"
-import { FileError, isRefusal } from "../../transfer/Volume.ts"
-import type { Remote } from "../remote.ts"
+import { byteSize } from "../../internal/text.ts"
+import { sizeLimit } from "../../runtime/model/bounds.ts"
+import { type Entry, list } from "../transfer/list.ts"
+import { isGarbled, namedAfter } from "../transfer/names.ts"
+import { FileError, isRefusal, type Volume } from "../transfer/Volume.ts"
 import { Markers } from "./markers.ts"
 import { afterListing, keeping, keyOf, keysOf, takenKeys, toKey } from "./memory.ts"
 import type { Plan, ReadyFile, Scan, Scanned } from "./model.ts"
@@ -23,9 +22,9 @@ const roomForPlan = 40_000
  * A listed file as a `stat` shows it, which is how its run will check it. A file whose name is not in UTF-8 cannot be
  * found, and gets its run all the same, whose failure an operator sees.
  */
-const asStated = (remote: Remote, entry: Entry): Effect.Effect<Entry | undefined, FileError> =>
+const asStated = (volume: Volume, entry: Entry): Effect.Effect<Entry | undefined, FileError> =>
   Effect.map(
-    Effect.catchIf(remote.stat(entry.path), isRefusal, () => Effect.succeed(entry)),
+    Effect.catchIf(volume.stat(entry.path), isRefusal, () => Effect.succeed(entry)),
     (found) => (found ? { ...entry, ...found } : isGarbled(entry.name) ? entry : undefined)
   )
 
@@ -44,11 +43,11 @@ const isUnfinished = ({ name }: Entry, { pattern }: Plan): boolean =>
 
 /** Finds the files that are ready and have had no run. */
 export const scan = Effect.fnUntraced(function* (
-  remote: Remote,
+  volume: Volume,
   { memory, now, plan }: Scan,
   beat: Effect.Effect<void>
 ): Effect.fn.Return<Scanned, FileError> {
-  const files = (yield* list(remote, { path: plan.path, sort: "modifiedAt" }, beat)).filter(
+  const files = (yield* list(volume, { path: plan.path, sort: "modifiedAt" }, beat)).filter(
     ({ type }) => type === "file"
   )
   const [taken, glob] = [takenKeys(memory), Glob.make(plan.pattern)]
@@ -71,8 +70,8 @@ export const scan = Effect.fnUntraced(function* (
   const ready: Array<ReadyFile> = []
   let room = roomForFiles
   yield* Stream.fromArray(stable.filter(({ isMarked }) => isMarked)).pipe(
-    Stream.mapEffect((due) => Effect.map(asStated(remote, due.file), (stated) => ({ ...due, stated })), {
-      concurrency: remote.window
+    Stream.mapEffect((due) => Effect.map(asStated(volume, due.file), (stated) => ({ ...due, stated })), {
+      concurrency: volume.window
     }),
     Stream.runForEachWhile(({ key: listedKey, stated, usedKeys }) => {
       if (stated === undefined) return Effect.as(beat, true)

@@ -1,8 +1,8 @@
 // A look that fails is retried whatever its error, because a watch has nothing else to do.
 import * as Data from "effect/Data"
-import type { Category } from "../../../policy/category.ts"
-import { make, type RetryPolicy } from "../../../policy/RetryPolicy.ts"
-import type { FileError } from "../../transfer/Volume.ts"
+import type { Category } from "../../policy/category.ts"
+import { make, type RetryPolicy } from "../../policy/RetryPolicy.ts"
+import type { FileError } from "../transfer/Volume.ts"
 import type { Plan, Scan } from "./model.ts"
 
 class LookFailed extends Data.TaggedError("LookFailed")<{

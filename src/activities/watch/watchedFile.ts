@@ -2,14 +2,14 @@
 // is, because labels reach the run's children and every attempt.
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { shortHash } from "../../../internal/ids.ts"
-import type { Labels } from "../../../runtime/model/labels.ts"
-import { fileLabel } from "../../../runtime/model/watches.ts"
-import { asidePath } from "../../transfer/checkpoint.ts"
-import { fileSource, type FileSourceOptions } from "../../transfer/fileSource.ts"
-import { nameOf, stemOf, within } from "../../transfer/names.ts"
-import type { Source } from "../../transfer/sources.ts"
-import { type FileError, type FileVersion, lookAt, versionOf, type Volume } from "../../transfer/Volume.ts"
+import { shortHash } from "../../internal/ids.ts"
+import type { Labels } from "../../runtime/model/labels.ts"
+import { fileLabel } from "../../runtime/model/watches.ts"
+import { asidePath } from "../transfer/checkpoint.ts"
+import { fileSource, type FileSourceOptions } from "../transfer/fileSource.ts"
+import { nameOf, stemOf, within } from "../transfer/names.ts"
+import type { Source } from "../transfer/sources.ts"
+import { type FileError, type FileVersion, lookAt, versionOf, type Volume } from "../transfer/Volume.ts"
 import type { Taken } from "./model.ts"
 
 /** The version of a file that a watch took `at` some time, and the folder that it goes to if its run fails. */

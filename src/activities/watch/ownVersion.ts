@@ -1,9 +1,9 @@
 // Moves or removes one version of a watched file. A sender may replace the file at any moment, so it first gets a hidden
 // name, and only what is found under that name is touched.
 import * as Effect from "effect/Effect"
-import { isStillThere } from "../../transfer/compare.ts"
-import { checkFree, renameToFree } from "../../transfer/move.ts"
-import { nameOf } from "../../transfer/names.ts"
+import { isStillThere } from "../transfer/compare.ts"
+import { checkFree, renameToFree } from "../transfer/move.ts"
+import { nameOf } from "../transfer/names.ts"
 import {
   FileError,
   folderOf,
@@ -14,7 +14,7 @@ import {
   type Stat,
   versionOf,
   type Volume
-} from "../../transfer/Volume.ts"
+} from "../transfer/Volume.ts"
 import { findAmongFailed, hiddenPath, movedPath, type WatchedFile } from "./watchedFile.ts"
 
 /** The version of a file that has had a run, and where it was watched. */

@@ -3,28 +3,28 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { checkName, nameProblem } from "../../../internal/checks.ts"
-import { forever } from "../../../policy/RetryPolicy.ts"
-import { runOptionsOf } from "../../../runtime/contract/options.ts"
-import { useStarter } from "../../../runtime/contract/service.ts"
-import { fromStoredStart, requestOf, toStoredStart } from "../../../runtime/contract/storedStart.ts"
-import { Purpose } from "../../../runtime/decider/commands.ts"
-import { problemOf } from "../../../runtime/decider/outcome.ts"
-import { defineActivity } from "../../../runtime/model/activity.ts"
-import { CurrentRun } from "../../../runtime/model/CurrentRun.ts"
-import { combine, type Handler } from "../../../runtime/model/handler.ts"
-import { fileSuffix, watchOf, watchPrefix } from "../../../runtime/model/ownRuns.ts"
-import type { StartRequest } from "../../../runtime/model/Starter.ts"
-import { StoredStart } from "../../../runtime/model/StoredStart.ts"
-import { type Reason, WorkflowError } from "../../../runtime/model/WorkflowError.ts"
-import * as Runs from "../../../runtime/Runs.ts"
-import { endIfElsewhere, findRun, idTaken } from "../../../runtime/contract/ownRuns.ts"
-import { aheadOfBacklog } from "../../../runtime/model/precedence.ts"
-import { atStartup } from "../../../runtime/schedules/startup.ts"
-import * as Signal from "../../../runtime/Signal.ts"
-import * as Workflow from "../../../runtime/Workflow.ts"
-import { within } from "../../transfer/names.ts"
-import type { Definitions } from "../definitions.ts"
+import { checkName, nameProblem } from "../../internal/checks.ts"
+import { forever } from "../../policy/RetryPolicy.ts"
+import { runOptionsOf } from "../../runtime/contract/options.ts"
+import { useStarter } from "../../runtime/contract/service.ts"
+import { fromStoredStart, requestOf, toStoredStart } from "../../runtime/contract/storedStart.ts"
+import { Purpose } from "../../runtime/decider/commands.ts"
+import { problemOf } from "../../runtime/decider/outcome.ts"
+import { defineActivity } from "../../runtime/model/activity.ts"
+import { CurrentRun } from "../../runtime/model/CurrentRun.ts"
+import { combine, type Handler } from "../../runtime/model/handler.ts"
+import { fileSuffix, watchOf, watchPrefix } from "../../runtime/model/ownRuns.ts"
+import type { StartRequest } from "../../runtime/model/Starter.ts"
+import { StoredStart } from "../../runtime/model/StoredStart.ts"
+import { type Reason, WorkflowError } from "../../runtime/model/WorkflowError.ts"
+import * as Runs from "../../runtime/Runs.ts"
+import { endIfElsewhere, findRun, idTaken } from "../../runtime/contract/ownRuns.ts"
+import { aheadOfBacklog } from "../../runtime/model/precedence.ts"
+import { atStartup } from "../../runtime/schedules/startup.ts"
+import * as Signal from "../../runtime/Signal.ts"
+import * as Workflow from "../../runtime/Workflow.ts"
+import { within } from "../transfer/names.ts"
+import type { WatchedClient } from "./client.ts"
 import { policyOfLooks } from "./failure.ts"
 import { afterScan, forgetting } from "./memory.ts"
 import { Plan, type ReadyFile, State, Taken } from "./model.ts"
@@ -62,11 +62,7 @@ const awaitScan = Effect.fnUntraced(function* (state: State) {
 
 /** The handler of a watch. Throws if its name or an option is invalid. */
 export const watch = <Payload>(
-  {
-    activities,
-    client,
-    tenant
-  }: { readonly activities: Definitions; readonly client: string; readonly tenant?: string },
+  { activities, name: client, tenant }: WatchedClient,
   ownName: string,
   options: WatchOptions<Payload>
 ): Handler => {
