@@ -6,7 +6,7 @@ import * as ExactlyOnce from "effect-pulse/ExactlyOnce"
 import * as Outbox from "effect-pulse/Outbox"
 import { SqlClient } from "effect/sql"
 import { Engine } from "../../src/runtime/contract/service.ts"
-import { Note, Sum } from "./workflows.ts"
+import { Act, Note, Sum } from "./workflows.ts"
 
 const Book = Activity.make("Book", { payload: Schema.Int, success: Schema.Int, retry: { delay: 1, maxJitter: 0 } })
 
@@ -36,17 +36,25 @@ const openApp = Effect.fnUntraced(function* (id, options) {
   return sql
 })
 
-/** Runs steps beside an outbox. They get `drained`, and `repeatAll`, which sends each row again as a stale relay would. */
+/** Runs steps beside an outbox. They get `drained`, and `repeatAll`, which sends each taken row again as a stale relay would. */
 const withOutbox = Effect.fnUntraced(function* (until, steps) {
   const [engine, sent] = [yield* Engine, []]
   const noting =
     (method) =>
-    (...args) => (sent.push(() => engine[method](...args)), engine[method](...args))
+    (...args) =>
+      Effect.tap(engine[method](...args), () => Effect.sync(() => sent.push(() => engine[method](...args))))
   const noted = Layer.succeed(Engine, { ...engine, start: noting("start"), startOrSignal: noting("startOrSignal") })
   const layer = Layer.provideMerge(Layer.provide(Outbox.layer(), noted), SqliteClient.layer({ filename: ":memory:" }))
   const rows = SqlClient.SqlClient.use((sql) => sql`SELECT 1 FROM pulse_outbox`)
   const drained = until(Effect.map(rows, ({ length }) => length === 0))
-  const repeatAll = Effect.suspend(() => Effect.forEach(sent.toReversed(), (send) => Effect.ignore(send())))
+  // A store says that it cannot tell any more once a receipt is settled, and a relay then finds its row gone.
+  const repeat = (send) =>
+    Effect.catchIf(
+      send(),
+      ({ reason }) => reason._tag === "Invalid",
+      () => Effect.void
+    )
+  const repeatAll = Effect.suspend(() => Effect.forEach(sent.toReversed(), repeat))
   yield* Effect.provide(
     Effect.gen(() => steps({ drained, repeatAll })),
     layer
@@ -91,6 +99,50 @@ export const ownDatabase = (test, taskList) => {
       const [second, key] = [yield* Sum.result(tag), yield* keyOf(tag)]
       yield* repeatAll
       expect({ first, second, key: yield* keyOf(tag) }).toEqual({ first: 13, second: 15, key })
+    })
+  })
+
+  test("restarts through an outbox once for each row", function* ({ did, expect, tag, until }) {
+    const start = (does) => Outbox.start(Act, { tag, does: [does] }, { id: tag, taskList, ifExists: "restartIfEnded" })
+    yield* withOutbox(until, function* ({ drained, repeatAll }) {
+      // The third row attaches to the run of the second.
+      yield* Effect.all([start("first"), drained, Act.result(tag), start("hang"), start("hang"), drained, repeatAll])
+      yield* Effect.all([until(() => did().length === 2), Runs.cancel(tag), Effect.ignore(Act.result(tag))])
+      const key = yield* keyOf(tag)
+      yield* repeatAll
+      expect({ key: yield* keyOf(tag), did: did().slice(0, 2) }).toEqual({ key, did: ["first", "hang"] })
+    })
+  })
+
+  test("debounces through an outbox, and puts no older payload over a newer", function* ({ did, expect, tag, until }) {
+    const start = (does, quiet) =>
+      Outbox.start(Act, { tag, does: [does] }, { id: tag, taskList, debounce: { quiet, atMost: "2 hours" } })
+    yield* withOutbox(until, function* ({ drained, repeatAll }) {
+      yield* Effect.all([start("one", "1 hour"), start("two", "1 hour"), drained, repeatAll])
+      const { payload } = yield* Runs.describe(tag)
+      const [, , result, key] = yield* Effect.all([start("three", 20), drained, Act.result(tag), keyOf(tag)])
+      yield* repeatAll
+      expect({ waiting: payload.does, result, key: yield* keyOf(tag), did: did() }).toEqual({
+        waiting: ["two"],
+        result: "three",
+        key,
+        did: ["three"]
+      })
+    })
+  })
+
+  test("keeps the order of a key through an outbox, behind a refused row", function* ({ did, expect, tag, until }) {
+    const start = (does, id = `${tag} ${does}`) =>
+      Outbox.start(Act, { tag, does: [does] }, { id, taskList, inOrder: tag })
+    yield* withOutbox(until, function* ({ drained, repeatAll }) {
+      yield* Effect.all([start("one"), start("clash", `${tag} one`), start("two"), start("three")])
+      const [refused] = yield* until(Effect.map(Outbox.refused, (rows) => rows.length > 0 && rows))
+      const whileRefused = yield* Effect.andThen(Act.result(`${tag} one`), Effect.flip(Runs.describe(`${tag} two`)))
+      yield* Effect.all([Outbox.discard(refused.id), drained, repeatAll, Act.result(`${tag} three`)])
+      expect({ whileRefused: whileRefused.reason._tag, did: did() }).toEqual({
+        whileRefused: "NotFound",
+        did: ["one", "two", "three"]
+      })
     })
   })
 }

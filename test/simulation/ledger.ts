@@ -7,6 +7,9 @@ import { retried } from "./processes.ts"
 
 const retention = 15_000
 
+/** This payment fails after each commit until it is resumed, which is once its row has been removed. */
+const forgotten = "payment-1"
+
 /** Each gives the number of its row in the ledger. */
 const Book = Activity.make("Book", {
   payload: Schema.String,
@@ -22,7 +25,7 @@ export const ledger = (world) => {
   const { sql } = app
   const table = sql.literal(`${app.name}_ledger`)
   const rowsOf = (id) => line.run(sql`SELECT number FROM ${table} WHERE payment = ${id}`)
-  let [calls, count] = [undefined, 0]
+  let [calls, count, isRemembered] = [undefined, 0, false]
 
   /** A transaction travels as one call. It may be lost, be late for its attempt, or commit and lose its answer. */
   const service = () => ({
@@ -39,10 +42,8 @@ export const ledger = (world) => {
     Effect.fnUntraced(function* (id, attempt) {
       const booked = Effect.provideService(bookOnce(id, attempt), ExactlyOnce.ExactlyOnce, service())
       const number = yield* Effect.delay(booked, roll(500))
-      return yield* Effect.delay(
-        roll(2) === 0 && !world.calm ? Effect.fail("lost") : Effect.succeed(number),
-        roll(1500)
-      )
+      const fails = id === forgotten ? !isRemembered : roll(2) === 0 && !world.calm
+      return yield* Effect.delay(fails ? Effect.fail("lost") : Effect.succeed(number), roll(1500))
     })
   )
   const payment = Payment.implement((id) => Effect.retry(Book.execute(id), { times: id.length % 2 }))
@@ -57,12 +58,13 @@ export const ledger = (world) => {
       if (row !== undefined) return row.number
       yield* line.run(calls.allow(/allow\("(\w+)"\)/.exec(failure.message)[1]))
     }
+    if (id === forgotten && !isRemembered) isRemembered = yield* Effect.delay(Effect.succeed(true), 1.5 * retention)
     yield* Effect.ignore(Effect.delay(retried(Runs.resume(id)), world.calm ? 0 : roll(2 * retention)))
     return yield* settle(id)
   })
 
   const start = Effect.gen(function* () {
-    const ids = ["payment-1", "payment-2", "payment-10", "payment-11"]
+    const ids = [forgotten, "payment-2", "payment-10", "payment-11"]
     yield* line.run(sql`CREATE TABLE ${table} (number integer, payment text)`)
     calls = yield* line.run(openCalls(sql, `${app.name}_once`, { retention, idleTimeout: Infinity }))
     const removing = yield* Effect.forkDetach(Effect.forever(Effect.delay(line.run(calls.removeOld()), 3000)))

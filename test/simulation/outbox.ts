@@ -29,6 +29,9 @@ const drawRows = (id, roll) => {
   return { id, takes, scans, rows, starts: 0, delivered: [], result: undefined }
 }
 
+/** The starts of one `inOrder` key. The second has the id of the first and another payload, so it is refused, and then discarded. */
+const entries = ["entry-0", "entry-0", "entry-1", "entry-2"]
+
 export const outbox = (world) => {
   const { app, line, referee, roll } = world
   const parcels = new Map(["parcel-0", "parcel-1", "parcel-2"].map((id) => [id, drawRows(id, roll)]))
@@ -39,6 +42,19 @@ export const outbox = (world) => {
       referee.onFacts({ "an outbox row came twice or out of order": scans[delivered.push(value) - 1] === value }, value)
     },
     onEnding: (id, { value }) => (parcels.get(id).result = value)
+  })
+
+  const entered = []
+  let isDiscarded = false
+  referee.follow((id) => entries.includes(id), {
+    onStart(id) {
+      // The second row starts a run of its own if the first run has been purged.
+      const isNext =
+        id === entries[0] ? entered.every((other) => other === id) : id === entries[new Set(entered).size + 1]
+      const hasWaited = id === entries[0] || isDiscarded || entered[1] === entries[0]
+      entered.push(id)
+      referee.onFacts({ "an outbox row overtook another of its inOrder key": isNext && hasWaited }, id)
+    }
   })
 
   /** One relay after another, each in a process that crashes after a while. */
@@ -73,11 +89,13 @@ export const outbox = (world) => {
       yield* line.run(table.insert(row))
       for (const committed of running) if (roll(2) === 0) committed.now()
     })
-    const commitAll = ({ rows }) => Effect.forEach(rows, (row) => Effect.delay(row, roll(2) * roll(5000)))
-    const committing = yield* Effect.forEach(parcels.values(), commitAll, { concurrency: "unbounded" }).pipe(
-      Effect.provideService(Outbox.Outbox, { engine, add, newId }),
-      Effect.forkDetach
+    const inOrder = entries.map((id, n) =>
+      Outbox.start(Parcel, { left: 0, scans: [`${n}`] }, { id, inOrder: "entries" })
     )
+    const commitAll = ({ rows }) => Effect.forEach(rows, (row) => Effect.delay(row, roll(2) * roll(5000)))
+    const committing = yield* Effect.forEach([...parcels.values(), { rows: inOrder }], commitAll, {
+      concurrency: "unbounded"
+    }).pipe(Effect.provideService(Outbox.Outbox, { engine, add, newId }), Effect.forkDetach)
 
     /** A signal that comes after its run's end is refused, and no other row is. */
     const isSettled = Effect.map(line.run(table.refused), (refused) =>
@@ -93,10 +111,13 @@ export const outbox = (world) => {
         if (oldest !== undefined) yield* line.run(table.retry(oldest.id))
         const left = line.run(app.sql`SELECT id FROM ${app.sql.literal(app.name)} WHERE reason IS NULL`)
         const isDone = Effect.zipWith(isSettled, left, (settled, rows) => settled && rows.length === 0)
+        const settle = ({ id, run }) => {
+          if (parcels.has(run)) return parcels.get(run).result ? Effect.void : line.run(table.retry(id))
+          isDiscarded = true
+          return line.run(table.discard(id))
+        }
         // A signal that came well before its run's start waits for an operator.
-        const retryAwaited = Effect.flatMap(line.run(table.refused), (refused) =>
-          Effect.forEach(refused, ({ id, run }) => (parcels.get(run).result ? Effect.void : line.run(table.retry(id))))
-        )
+        const retryAwaited = Effect.flatMap(line.run(table.refused), (refused) => Effect.forEach(refused, settle))
         yield* Effect.repeat(Effect.delay(Effect.andThen(retryAwaited, isDone), 2000), {
           until: (done) => done && world.calm
         })
@@ -110,6 +131,7 @@ export const outbox = (world) => {
         referee.onFacts({ "a run did not get its outbox rows": String(result) === String(scans.slice(0, takes)) }, id)
         if (delivered.length < scans.length) referee.count("RowRefused")
       }
+      referee.onFacts({ "an ordered outbox row started no run": entered.at(-1) === entries.at(-1) }, "the outbox")
       yield* Fiber.interruptAll(relays)
     })
   })

@@ -11,6 +11,7 @@ import { TestEngine } from "effect-pulse/testing"
 import { SqlClient } from "effect/sql"
 import { once } from "node:events"
 import { connect, createServer } from "node:net"
+import { runPulse } from "../support/command.ts"
 import { folderWith } from "../support/files.ts"
 import { startPgBouncer } from "../support/postgres.ts"
 import { newSchema } from "../support/stores.ts"
@@ -192,6 +193,22 @@ describe.each(Object.keys(clients))("on %s", (name) => {
     expect({ rows, code, booked }).toEqual({ rows: [{ result: null }], code: "RESULT_REMOVED", booked: [1, 2, 3] })
   })
 })
+
+it.live("has pulse keys ask for its table, and then count its results", () =>
+  Effect.gen(function* () {
+    const [folder, key] = [folderWith(), btoa("a".repeat(32))]
+    const [filename, app] = [`${folder}/pulse.db`, `${folder}/app.db`]
+    const engine = Sqlite.layer({ filename, encryption: { keys: [{ id: "a", key: Redacted.make(key) }] } })
+    const local = Layer.provide(Activity.layerLocal([wrapped(() => Effect.succeed(new Date(1)))]), ExactlyOnce.layer())
+    yield* Effect.provide(Book.execute(1), Layer.provide(local, [engine, SqliteClient.layer({ filename: app })]))
+    const keys = (...flags) =>
+      Effect.promise(() => runPulse(["keys", "--db", filename, ...flags], { PULSE_KEYS: `a:${key}` }))
+    expect({ without: yield* keys(), with: yield* keys("--exactly-once", app) }).toEqual({
+      without: { code: 1, output: expect.stringContaining("The table pulse_once/") },
+      with: { code: 0, output: expect.stringMatching(/^a +1 /m) }
+    })
+  })
+)
 
 describe("months later", () => {
   const Pay = Workflow.make("Pay", { payload: Schema.Int, success: Schema.Date })
