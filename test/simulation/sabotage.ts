@@ -74,14 +74,14 @@ export const safeguards = {
   // A repeat of a call does not find the row of its first attempt.
   "ledger-row": {
     parts: ["ledger"],
-    seed: 6,
+    seed: 0,
     rule: "a ledger has two rows for one payment",
     edits: [["runOnce.ts", "[activity, idempotencyKey]", "[activity, idempotencyKey, attempt.number]"]]
   },
   // A call whose row has been removed is taken for a new one.
   "ledger-horizon": {
     parts: ["ledger"],
-    seed: 111,
+    seed: 0,
     rule: "a ledger has two rows for one payment",
     edits: [["runOnce.ts", "call.firstTriedAt < horizon", "false"]]
   },

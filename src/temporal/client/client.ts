@@ -14,7 +14,7 @@ import { runToAttachTo, runToReplace } from "./attaching.ts"
 import { requestCancel, terminate } from "./cancel.ts"
 import { debounce } from "./debounce.ts"
 import { latestOutcome } from "./followUps.ts"
-import { hasAttached, noteAttached, receiptsOf, startAfter } from "./restarts.ts"
+import { hasAttached, noteAttached, receiptsOf, startAfter, unlessTakenBefore } from "./restarts.ts"
 import { dismiss } from "../reading/dismissals.ts"
 import { describe, describeOne, findRun, firstRunIdOf } from "../reading/inspect.ts"
 import { callFor, forRun, type Link, unlessMissing } from "../connection/link.ts"
@@ -94,7 +94,12 @@ export const makeClient = (link: Link): Client => {
         const options = yield* toOptions(link, id, request, { trace, ...receipts.carried })
         const runId = yield* startAfter(link, ended, type, options)
         if (runId === undefined)
-          return yield* Effect.tap(attachTo(id, request), receipt ? noteAttached(link, id, receipt) : Effect.void)
+          return yield* attachTo(id, request).pipe(
+            Effect.tap(receipt ? noteAttached(link, id, receipt) : Effect.void),
+            Effect.catch((error) =>
+              Effect.map(unlessTakenBefore(link, error, receipt), (run) => started(id, run.type, run.runId))
+            )
+          )
         yield* joinAsAsked(link, request, { id, runId })
         return started(id, type, runId)
       })

@@ -9,7 +9,7 @@ import { callFor, type Link, unlessMissing } from "../connection/link.ts"
 import { Receipts } from "../protocol/Receipts.ts"
 import { recordQueue } from "../protocol/records.ts"
 import { whileClaimed } from "../reading/claims.ts"
-import { translate } from "../reading/inspect.ts"
+import { findRun, translate } from "../reading/inspect.ts"
 
 /** Starts a run and gives its key, unless another run than `ended` has its id. */
 export const startAfter = (
@@ -56,3 +56,17 @@ export const hasAttached = (link: Link, id: string, receipt: Receipt): Effect.Ef
     unlessMissing(callFor(link, id, () => link.plain.workflow.getHandle(attachedId(receipt)).describe())),
     Boolean
   )
+
+/**
+ * Gives the run that has an id, in place of refusing the repeat of a row that an earlier run with that id has taken. A later row
+ * may have restarted it with another payload, and a refusal would invite an operator to retry the row.
+ */
+export const unlessTakenBefore = Effect.fnUntraced(function* (
+  link: Link,
+  refusal: WorkflowError,
+  receipt: Receipt | undefined
+): Effect.fn.Return<WorkflowExecutionDescription, WorkflowError> {
+  if (receipt === undefined || refusal.reason._tag !== "AlreadyExists") return yield* refusal
+  const found = yield* findRun(link, refusal.id)
+  return (yield* receiptsOf(link, found)).has(receipt) ? found : yield* refusal
+})
