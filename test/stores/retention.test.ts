@@ -2,11 +2,10 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Exit, Schema } from "effect"
 import { Activity, Runs, Schedules, Workflow } from "effect-pulse"
-import { catalogOf, readCatalog } from "../../src/runtime/contract/definitions.ts"
+import { publishedRequest } from "../../src/cli/definitions.ts"
 import { Engine } from "../../src/runtime/contract/service.ts"
 import { makeEngine } from "../../src/runtime/engine/makeEngine.ts"
-import { buildRegistry } from "../../src/runtime/model/handler.ts"
-import { onEveryStore } from "../support/stores.ts"
+import { onEveryStore, stores } from "../support/stores.ts"
 import { now, onJumpingClock, recordLogs, shared, startWorker, withEngine } from "../support/world.ts"
 import { makeMemoryStore } from "../../src/runtime/engine/store/memory.ts"
 
@@ -57,6 +56,12 @@ onEveryStore((test) => {
     expect(logs.lines).toEqual([expect.stringMatching(/^Purged 2 runs\. Kept back 1 run: /)])
   })
 
+  test("gives a debounced run the retention of its latest start", function* (store) {
+    for (const retention of ["1 second", { failed: "2 seconds" }])
+      yield* job("Mail", retention)[0].start(true, { id: "mail", debounce: { quiet: "1 hour" } })
+    expect((yield* store.runById("mail")).retention).toEqual({ failed: 2000 })
+  })
+
   test("reads on past a page of runs that end at one time, and that their parent keeps", function* () {
     const [Step] = job("Step", "1 second")
     const Parent = Workflow.make("Parent")
@@ -77,7 +82,7 @@ onEveryStore((test) => {
   })
 })
 
-const test = (name, body) => it.effect(name, () => withEngine(body))
+const test = (name, body, options) => it.effect(name, () => withEngine(body, options))
 
 test("keeps a failed child for as long as its parent can be resumed, and counts anew after a resume", function* () {
   let isUp = false
@@ -110,7 +115,7 @@ test("keeps a replaced run by its own retention, and frees an id with its run", 
   expect({ left, again, last: yield* idsAfter("25 hours") }).toEqual({ left: ["mail~"], again: true, last: [] })
 })
 
-test("gives its retention to the runs of schedules and hooks, and publishes it", function* (store) {
+test("gives its retention to the runs of schedules and hooks", function* (store) {
   const [Mail, mail] = job("Mail", "3 hours")
   const Alert = Activity.make("Alert", { payload: Runs.Ended, retention: { succeeded: "5 hours" } })
   const handlers = [mail, Alert.implement(() => Effect.void)]
@@ -118,12 +123,21 @@ test("gives its retention to the runs of schedules and hooks, and publishes it",
   yield* Schedules.create("daily", { workflow: Mail, payload: false, every: "1 day" })
   yield* Effect.sleep("25 hours")
   const retentionOf = (workflow) => Effect.map(store.listRuns({ workflow, limit: 1 }), ([{ retention }]) => retention)
-  const expected = [{ succeeded: 10_800_000, failed: 10_800_000 }, { succeeded: 18_000_000 }]
-  expect({
-    stored: yield* Effect.forEach(["Mail", "Alert"], retentionOf),
-    published: readCatalog(catalogOf(yield* buildRegistry(handlers))).map(({ defaults }) => defaults.retention)
-  }).toEqual({ stored: expected, published: expected })
+  expect(yield* Effect.forEach(["Mail", "Alert"], retentionOf)).toEqual([
+    { succeeded: 10_800_000, failed: 10_800_000 },
+    { succeeded: 18_000_000 }
+  ])
 })
+
+test(
+  "publishes its retention for the starts of the command",
+  function* () {
+    yield* startWorker([job("Mail", { failed: "1 second" })[1]])
+    const { retention } = yield* publishedRequest({ workflow: "Mail", job: true, payload: true }, {})
+    expect(retention).toEqual({ failed: 1000 })
+  },
+  { makeStore: stores.SQLite, wrap: shared }
+)
 
 it.effect("holds no timer once no retention is running", () =>
   Effect.gen(function* () {
