@@ -53,7 +53,6 @@ const tasks = {
   example: () => example(args),
   async test() {
     const tools = [
-      "nodejs",
       "openssh",
       "rclone",
       "asyncssh",
@@ -69,7 +68,11 @@ const tasks = {
       "chromium",
       "bun"
     ]
-    await installAtOnce(tools, join(root, ".tools"))
+    // npm needs the right Node, and then installs while the other tools do.
+    provide(["nodejs"], join(root, ".tools"))
+    const installed = installAtOnce(tools, join(root, ".tools"))
+    install(root)
+    await installed
     setUp(tools)
     build()
     // With arguments, only the tests that they name run.

@@ -58,22 +58,31 @@ function installFromConda({ description, spec }, prefix) {
   if (status !== 0) fail(`${stderr}\nmicromamba failed. Install ${description} yourself.`)
 }
 
+/** The folder of apt's package lists, which this process fetches once and removes when it exits. */
+let aptLists
+
 /**
  * Unpacks Debian's packages, with those that they need and the system lacks. apt gets package lists of its own, so
  * this changes nothing outside `prefix`, starts no service and does not need root.
  */
 function unpackFromDebian({ description, packages, program }, prefix) {
   const [work, root] = [join(prefix, "apt"), join(prefix, "root")]
-  for (const folder of [join(work, "lists", "partial"), root, join(prefix, "bin")])
-    mkdirSync(folder, { recursive: true })
+  for (const folder of [work, root, join(prefix, "bin")]) mkdirSync(folder, { recursive: true })
   const run = (command, ...args) => {
     const { status, stderr, stdout } = capture(command, args, work)
     if (status !== 0) fail(`${stderr ?? ""}\n${command} failed. Install ${description} yourself.`)
     return stdout
   }
-  const settings = [`Dir::State::lists=${join(work, "lists")}`, `Dir::Cache=${work}`, "Debug::NoLocking=true"]
-  const apt = (...args) => run("apt-get", ...settings.flatMap((setting) => ["-o", setting]), ...args)
-  apt("update")
+  const apt = (...args) => {
+    const settings = [`Dir::State::lists=${join(aptLists, "lists")}`, `Dir::Cache=${aptLists}`, "Debug::NoLocking=true"]
+    return run("apt-get", ...settings.flatMap((setting) => ["-o", setting]), ...args)
+  }
+  if (aptLists === undefined) {
+    aptLists = join(prefix, "..", `apt-${process.pid}`)
+    process.on("exit", () => rmSync(aptLists, { recursive: true, force: true }))
+    mkdirSync(join(aptLists, "lists", "partial"), { recursive: true })
+    apt("update")
+  }
   const plan = apt("install", "--simulate", "--no-install-recommends", ...packages)
   apt("download", ...new Set([...packages, ...Array.from(plan.matchAll(/^Inst (\S+)/gm), ([, name]) => name)]))
   for (const file of readdirSync(work)) if (file.endsWith(".deb")) run("dpkg-deb", "--extract", file, root)

@@ -1,5 +1,6 @@
 import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
+import { Record } from "effect"
 import { expect, it } from "vitest"
 import manifest from "../package.json" with { type: "json" }
 import { codeIn } from "./support/docs.ts"
@@ -31,12 +32,17 @@ const mappedSources = (folder) =>
       )
     )
 
+/** npm installs every dev dependency to build from a git URL. Leaving out the tools of the tests halves its work. */
+const neededToBuild = (name) => name === "typescript" || name.startsWith("@types/") || name in manifest.peerDependencies
+
 /** The working tree as a repository of its own, so that nothing builds in the real one while other tests read it. */
 const checkOut = async () => {
   const folder = folderWith()
   const { output } = await run("git", ["ls-files", "--cached", "--others", "--exclude-standard"])
   for (const file of output.trim().split("\n"))
     if (existsSync(`${root}/${file}`)) cpSync(`${root}/${file}`, `${folder}/${file}`)
+  const devDependencies = Record.filter(manifest.devDependencies, (_, name) => neededToBuild(name))
+  writeFileSync(`${folder}/package.json`, JSON.stringify({ ...manifest, devDependencies }))
   const identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
   for (const args of [["init"], ["add", "."], [...identity, "commit", "-m", "Test"]])
     await run("git", args, { cwd: folder })

@@ -12,11 +12,21 @@ export const keygen = (path, ...options) => {
   return { path, fingerprint, privateKey: readFileSync(path, "utf8"), publicKey: readFileSync(`${path}.pub`, "utf8") }
 }
 
+/** An RSA key takes long to make, so the servers of a process share one. */
+let sharedRsa
+
+const rsaKeyAt = (path) => {
+  sharedRsa ??= keygen(path, "-t", "rsa", "-b", "2048")
+  writeFileSync(path, sharedRsa.privateKey, { mode: 0o600 })
+  writeFileSync(`${path}.pub`, sharedRsa.publicKey)
+  return { ...sharedRsa, path }
+}
+
 export const startSshd = async ({ home, settings = [] } = {}) => {
   const folder = mkdtempSync(join(tmpdir(), "pulse-sshd-"))
   const hostKeys = {
     ed25519: keygen(join(folder, "ed25519"), "-t", "ed25519"),
-    rsa: keygen(join(folder, "rsa"), "-t", "rsa", "-b", "2048")
+    rsa: rsaKeyAt(join(folder, "rsa"))
   }
   const user = keygen(join(folder, "user"), "-t", "ed25519")
   const authorized = join(folder, "authorized_keys")
