@@ -1,0 +1,32 @@
+// A workflow that is ended from outside keeps its line waiting until its descendants have stopped. store/lines.ts gives it a
+// task for that, and the rescuer ends the task.
+import * as Effect from "effect/Effect"
+import { persistently } from "../client/calls.ts"
+import type { Services } from "../client/services.ts"
+import { descendantsTask } from "../store/lines.ts"
+import type { TaskRow } from "../store/Store.ts"
+
+/** How many runs are read at a time. */
+const runsAtOnce = 500
+
+/** Milliseconds by which the clock of the process that has ended a parent may be ahead. An orphan's deadline is on that clock. */
+const clockMargin = 60_000
+
+/** Those of some overdue tasks that stand for descendants of which one has yet to end, or has an attempt that may still run. */
+export const findStillStopping = Effect.fnUntraced(function* (
+  overdue: ReadonlyArray<TaskRow>,
+  now: number
+): Effect.fn.Return<ReadonlySet<TaskRow>, never, Services> {
+  const tasks = overdue.filter(({ id }) => id === descendantsTask.id)
+  if (tasks.length === 0) return new Set()
+  const stopping = new Set(yield* persistently((store) => store.stoppingRuns(now + clockMargin)))
+  for (const unread = [...stopping]; unread.length > 0;) {
+    const keys = unread.splice(0, runsAtOnce)
+    for (const { parent } of yield* persistently((store) => store.runsByKey(keys)))
+      if (parent?.attached && !stopping.has(parent.key)) {
+        stopping.add(parent.key)
+        unread.push(parent.key)
+      }
+  }
+  return new Set(tasks.filter(({ run }) => stopping.has(run)))
+})
