@@ -58,6 +58,13 @@ describe.each(Object.entries(engines))("on %s", (engine, makeLayer) => {
     note(action === "run" ? run : action)
     const hang = Effect.onInterrupt(Effect.never, () => Effect.sync(() => note("interrupted")))
     if (action === "hang") return hang
+    if (action === "linger")
+      return Effect.onInterrupt(Effect.never, () =>
+        Effect.delay(
+          Effect.sync(() => note("stopped")),
+          500
+        )
+      )
     if (action === "beat") return Effect.andThen(Effect.andThen(heartbeat(6, { flush: true }), heartbeat(7)), hang)
     if (action === "sold out") return new SoldOut({ at: new Date(5) })
     if (action === "bug") return Effect.die(new Error("A bug"))

@@ -92,6 +92,16 @@ export const lines = (test, taskList) => {
       })
     })
 
+  test("goes on with a line after terminate, once a grandchild's attempt has stopped", function* (tools) {
+    const { did, expect, start, tag, until } = tools
+    const [head, next] = [yield* start("two below", { inOrder: tag }), yield* starter(tag)("next")]
+    yield* until(() => did().length === 1)
+    yield* Runs.terminate(head.id)
+    yield* Runs.describe(head.id)
+    yield* next.result
+    expect(did()).toEqual(["linger", "stopped", "next"])
+  })
+
   test("keeps the signals of a run that waits in a line for its turn", function* ({ attempts, expect, tag }) {
     const id = `${tag} sum`
     yield* Sum.start(0, { id, taskList, inOrder: tag })

@@ -156,6 +156,8 @@ const stories = {
     Effect.forEach([["503", "0"], ["1"], ["2"], ["3"]], (does) => Call.execute({ tag, does }, { inOrder: tag }), {
       concurrency: 4
     }),
+  "job below": (tag) => Effect.flatMap(Act.start({ tag, does: ["linger"] }), (job) => job.result),
+  "two below": (tag) => Story.execute({ story: "job below", tag }),
   "line above": (tag) =>
     Effect.match(Act.start({ tag, does: ["child"] }, { inOrder: tag }), {
       onSuccess: () => "started",

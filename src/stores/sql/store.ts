@@ -3,6 +3,7 @@ import { identity } from "effect/Function"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
 import { Rotations } from "../../runtime/engine/store/claiming.ts"
+import { descendantsTask } from "../../runtime/engine/store/lines.ts"
 import type { BacklogRow, Store } from "../../runtime/engine/store/Store.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { claim } from "./claim.ts"
@@ -132,6 +133,16 @@ export const makeSqlStore = (dialect: Dialect): Store => {
             WHERE parent = ${key} AND attached = 1 AND ended_at IS NULL AND orphaned = 1 LIMIT ${limit}`
         }),
         ({ rows }) => rows.map(toRun)
+      ),
+    stoppingRuns: (orphanedBy) =>
+      Effect.map(
+        dialect.read({
+          rows: sql<{
+            key: string
+          }>`SELECT parent AS key FROM ${table("runs")} WHERE ended_at IS NULL AND deadline <= ${orphanedBy} AND orphaned = 1
+            UNION SELECT run FROM ${table("tasks")} WHERE worker IS NOT NULL AND cancelled = 1 AND id <> ${descendantsTask.id}`
+        }),
+        ({ rows }) => rows.map(({ key }) => key)
       ),
     ...listingMethods(dialect),
     ...keptRunsMethod(dialect),

@@ -41,22 +41,23 @@ export const readFollowUp = Effect.fnUntraced(function* (
 })
 
 /** Starts a debounced run and gives its key, unless another run than `ended` has its id. */
-export const startDebounced = (
+export const startDebounced = Effect.fnUntraced(function* (
   link: Link,
   ended: Found | undefined,
   { after, start: [payload, given], taskList, workflow }: Omit<FollowUpInput, "after"> & { after: Pick<Chain, "id"> }
-): Effect.Effect<string | undefined, WorkflowError> => {
-  const earlier = ended ? [ended.memo?.[debouncedKey], ...attemptsLeftBy(ended).map(({ stopsBy }) => stopsBy)] : []
+): Effect.fn.Return<string | undefined, WorkflowError> {
+  const attempts = ended ? yield* attemptsLeftBy(link, ended) : []
+  const earlier = [ended?.memo?.[debouncedKey], ...attempts.map(({ stopsBy }) => stopsBy)]
   const notBefore = Math.max(0, ...earlier.filter(Predicate.isNumber))
   const input = { ...given, debounce: { ...given.debounce, notBefore } }
   const options = startOptions(workflow, input, taskList, "restartIfEnded")
-  return startAfter(link, ended, runType({ workflow, job: input.job }), {
+  return yield* startAfter(link, ended, runType({ workflow, job: input.job }), {
     ...options,
     memo: { ...options.memo, [debouncedKey]: notBefore },
     workflowId: after.id,
     args: [payload, input]
   })
-}
+})
 
 /** The activity of a follow-up. Once the id is free it starts the next run, and gives the key of the run that has taken its start. */
 export const handOver = Effect.fnUntraced(function* (

@@ -1,13 +1,16 @@
 // What passes between runs and the lines of their `inOrder` keys. docs/internals/lines.md has the whole exchange. It is stored:
 // add optional keys, and change none. A line's payloads are plain, and hold only ids, which Temporal never encrypts.
 import type { InOrder } from "../../runtime/model/inOrder.ts"
-import { lineOf } from "../../runtime/model/line.ts"
+import { type InLines, lineOf, linesHeldBy } from "../../runtime/model/line.ts"
 
 /** The type of a line's workflow, and that of the record which holds a page of its runs. */
 export const [lineWorkflow, pageType] = ["pulse/line", "pulse/line-page"]
 
 /** The id of the workflow of a key's line. */
 export const lineIdOf = (inOrder: InOrder): string => `${lineWorkflow}:${lineOf(inOrder)}`
+
+/** The ids of the lines that wait for a run's attempts. */
+export const lineIdsOf = (start: InLines): Array<string> => linesHeldBy(start).map((name) => `${lineWorkflow}:${name}`)
 
 const continuesKey = "pulse/line-continues"
 

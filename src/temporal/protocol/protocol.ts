@@ -96,8 +96,8 @@ export interface AttemptInput {
   readonly key: string
   /** Set if the attempt has been called from the lobby of its limit. */
   readonly ticket?: string | undefined
-  /** The id of its run's line, if that has one. */
-  readonly line?: string | undefined
+  /** The ids of the lines of its run and of the runs above that, if they have any. */
+  readonly lines?: ReadonlyArray<string> | undefined
 }
 
 /** The second argument of the activities by which an attempt waits. */

@@ -1,15 +1,56 @@
+// The attempts that may still run after their run has ended.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
+import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
+import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
+import { type Link, unlessMissing } from "../connection/link.ts"
 import { millisOf } from "../history/nativeEvents.ts"
+import { attemptName } from "../protocol/lineProtocol.ts"
+import { findRun, firstRunIdOf } from "./inspect.ts"
+
+type Found = WorkflowExecutionDescription
+
+/** An attempt, and when it will have learnt of its run's end from a heartbeat. */
+export interface LeftAttempt {
+  readonly name: string
+  readonly stopsBy: number
+}
 
 /** Milliseconds. An older server does not state an activity's options, so a worker's default lease stands in. */
 const assumedLease = 10_000
 
-/** The attempts that an ended run has left running, and when each will have learnt of that end from a heartbeat. */
-export const attemptsLeftBy = ({
-  closeTime,
-  raw
-}: WorkflowExecutionDescription): Array<{ readonly activityId: string; readonly stopsBy: number }> =>
+/** Temporal's `PARENT_CLOSE_POLICY_TERMINATE`. */
+const terminatedWithParent = 1
+
+/** Temporal terminates a child some time after its parent, and does not if a reset has taken the child over. */
+const untilTerminated = Schedule.upTo(Schedule.spaced("200 millis"), { duration: "10 seconds" })
+
+const ownAttempts = ({ closeTime, raw, runId }: Found): Array<LeftAttempt> =>
   (raw.pendingActivities ?? []).flatMap(({ activityId, activityOptions, lastStartedTime }) => {
     const lease = activityOptions ? millisOf(activityOptions.heartbeatTimeout) : assumedLease
-    return lastStartedTime && lease > 0 ? { activityId: activityId!, stopsBy: closeTime!.getTime() + lease } : []
+    const stopsBy = (closeTime?.getTime() ?? Date.now()) + lease
+    return lastStartedTime && lease > 0 ? { name: attemptName(runId, activityId!), stopsBy } : []
   })
+
+/** The attempts that an ended run has left running, with those of the descendants that its end terminates. */
+export const attemptsLeftBy = Effect.fnUntraced(function* (
+  link: Link,
+  found: Found
+): Effect.fn.Return<Array<LeftAttempt>, WorkflowError> {
+  const { pendingChildren, workflowExtendedInfo } = found.raw
+  const children = (workflowExtendedInfo?.resetRunId ? [] : (pendingChildren ?? [])).filter(
+    ({ parentClosePolicy }) => parentClosePolicy === terminatedWithParent
+  )
+  const ofChildren = yield* Effect.forEach(
+    children,
+    ({ runId, workflowId }) =>
+      unlessMissing(findRun(link, workflowId!)).pipe(
+        // A child whose start is under way has no `runId` yet.
+        Effect.map((child) => (child && firstRunIdOf(child) === runId ? child : undefined)),
+        Effect.repeat({ schedule: untilTerminated, while: (child) => child?.status.name === "RUNNING" }),
+        Effect.flatMap((child) => (child ? attemptsLeftBy(link, child) : Effect.succeed([])))
+      ),
+    { concurrency: 10 }
+  )
+  return [...ownAttempts(found), ...ofChildren.flat()]
+})

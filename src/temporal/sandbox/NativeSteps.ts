@@ -21,7 +21,7 @@ import { whyNotStarted } from "../../runtime/supervisor/deadlines.ts"
 import type { Held } from "../protocol/gateProtocol.ts"
 import { attach } from "./follower.ts"
 import { tooManyLabels } from "../protocol/labels.ts"
-import { lineIn } from "../protocol/lineProtocol.ts"
+import { lineIdsOf } from "../protocol/lineProtocol.ts"
 import { patched } from "./markers.ts"
 import { NativeDigests } from "./NativeDigests.ts"
 import { sendKeyed, sendKeyedToItself } from "./NativeKeys.ts"
@@ -68,6 +68,7 @@ export class NativeSteps {
   readonly timeout: NativeTimeout
   /** Set if the run is in a line. */
   readonly place: NativePlace | undefined
+  readonly #lines: ReadonlyArray<string>
   readonly #orderedStarts = new OrderedStarts(this.room)
   /** The format that its children were started with, as far as a replay can tell. */
   readonly #childFormat: number | undefined
@@ -85,6 +86,7 @@ export class NativeSteps {
 
   constructor(lease: number, input: WorkflowInput, run: () => NativeRun, isRehearsal: () => boolean) {
     this.place = input.inOrder && new NativePlace(input, this.inbox, this.room, isRehearsal)
+    this.#lines = lineIdsOf(input)
     this.#isJob = input.job !== undefined
     this.#salt = input.salt
     this.#childFormat = (input.continued ?? input).format
@@ -157,7 +159,7 @@ export class NativeSteps {
       scheduled: { ...scheduled, ...(policy !== defaultPolicy && { policy }) },
       spec,
       key: scheduled.callKey ?? this.#run().callKeyOf(open),
-      ...(this.place && { line: lineIn(Temporal.workflowInfo().memo) })
+      ...(this.#lines.length > 0 && { lines: this.#lines })
     }
     // A job is due before any worker has it, so part of its time in the queue may be gone.
     const since =

@@ -136,7 +136,7 @@ const runAttempt = async (host: AttemptHost, payload: Schema.Json, input: Attemp
   })
   const admitted = admission.isFree(input) ? run : whenAdmitted(admission, input, attempt, task.cancelled, run)
   const stopped = Effect.runPromiseWith(attempt.context)(admitted).finally(() => [first, lease].forEach(clearTimeout))
-  if (input.line) reportUntilStopped(link, input.line, task, stopped)
+  for (const line of input.lines ?? []) reportUntilStopped(link, line, task, stopped)
   return stopped
 }
 

@@ -30,10 +30,13 @@ import { readPage } from "../reading/lines.ts"
 import { summary } from "../reading/summary.ts"
 
 /** The attempts of an ended run that may not have learnt of its end yet. */
-const attemptsOf = (found: WorkflowExecutionDescription): Array<OpenAttempt> =>
-  attemptsLeftBy(found)
-    .map(({ activityId, stopsBy }): OpenAttempt => [attemptName(found.runId, activityId), stopsBy - Date.now()])
-    .filter(([, left]) => left > 0)
+const attemptsOf = (
+  link: Link,
+  found: WorkflowExecutionDescription
+): Effect.Effect<Array<OpenAttempt>, WorkflowError> =>
+  Effect.map(attemptsLeftBy(link, found), (attempts) =>
+    attempts.map(({ name, stopsBy }): OpenAttempt => [name, stopsBy - Date.now()]).filter(([, left]) => left > 0)
+  )
 
 /** The one of Temporal's runs that a run has come to by `continueAsNew`, unless retention has removed that. */
 const continuationOf = Effect.fnUntraced(function* (
@@ -70,7 +73,7 @@ const judge = Effect.fnUntraced(function* (
   const known = { id, runId: run.key, isReleased, continues: found ? !holdsOnFailure(found.memo) : first.continues }
   if (run.endedAt === undefined) return { first: known, attempts: [] }
 
-  const attempts = found ? attemptsOf(found) : []
+  const attempts = found ? yield* attemptsOf(link, found) : []
   const takenBy = (runId: string | undefined): Checked => ({
     first: runId === undefined ? undefined : { id, runId, isReleased: false },
     attempts

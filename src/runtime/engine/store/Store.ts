@@ -323,6 +323,8 @@ export interface Store extends Catalogs, KeptRuns, Snapshots, StoredValues, Stor
   readonly progressions: (keys: ReadonlyArray<string>) => Effect.Effect<ReadonlyMap<string, Progression>, StoreError>
   /** So many of the attached children that an ended run has left behind. */
   readonly orphansOf: (key: string, limit: number) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
+  /** As of one moment: the keys of the runs that have an orphan which has not ended, or a cancelled attempt which a worker holds. */
+  readonly stoppingRuns: (orphanedBy: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
   /** May leave out `detail`. */
   readonly listRuns: (filter: RunFilter) => Effect.Effect<ReadonlyArray<RunRow>, StoreError>
   /** It ignores the filter's `limit`. */

@@ -10,7 +10,17 @@ import { keyLife } from "./entries.ts"
 import { kindOf } from "./failures.ts"
 import { appendToFeed, type FeedTables, retireAttempts } from "./feeds.ts"
 import type { EndingKey, EndingRow, StoredHook } from "./hooks.ts"
-import { holdsLine, isInLine, isPending, join, keepFirstAttempt, leaveIfDone, type Lines, rejoin } from "./lines.ts"
+import {
+  holdsLine,
+  isInLine,
+  isPending,
+  join,
+  keepDescendants,
+  keepFirstAttempt,
+  leaveIfDone,
+  type Lines,
+  rejoin
+} from "./lines.ts"
 import { type Notice, ofMessage } from "./notices.ts"
 import { type NewReceipt, type ReceiptKey, receiptOfPurge, receiptOfRun, type ReceiptStatus } from "./receipts.ts"
 import { isKeptAt, keptUntil } from "./retention.ts"
@@ -389,6 +399,7 @@ const endFromOutside = (tables: Tables, run: RunState, write: EndRun): boolean =
     else cancel(tables, task, at)
   }
   keepFirstAttempt(tables, run, at)
+  if (!write.ifWaiting) keepDescendants(tables, run, at)
   if (run.claim !== null) tables.notify({ _tag: "Disowned", key, owner: run.claim.worker })
   run.claim = null
   if (!write.keepsInbox) tables.removeMessages(run)

@@ -7,7 +7,7 @@ import type { StoreError } from "../../model/WorkflowError.ts"
 import type { RunState, Tables } from "./apply.ts"
 import type { Debounced } from "./debounces.ts"
 import { keptUntil } from "./retention.ts"
-import type { RunRow } from "./Store.ts"
+import type { RunRow, TaskRow } from "./Store.ts"
 
 /** A run's part in a line. */
 export interface LinePlace {
@@ -153,26 +153,21 @@ export const rejoin = (tables: Tables, run: RunState, at: number): void => {
 /** A worker that has begun a job's attempt learns within a second that the job has ended. Others wait so long for its report. */
 const reportWithin = 60_000
 
-/**
- * A job's brief first attempt has no task. If the job is ended from outside, a cancelled task stands for that attempt, so
- * that the line waits for its report.
- */
-export const keepFirstAttempt = (tables: Tables, { claim, firstAttempt, row }: RunState, at: number): void => {
-  if (firstAttempt === null || !isInLine(row)) return
-  const { fairness, key, priority, taskList, workflow } = row
-  const { startedAt, worker } = firstAttempt
+/** Adds a cancelled task that stands for work which has no task of its own. */
+const addStandIn = (
+  tables: Tables,
+  { fairness, key, priority, taskList, workflow }: RunRow,
+  task: Pick<TaskRow, "id" | "claim" | "deadline"> & { readonly startedAt: number }
+): void =>
   tables.addTask({
+    ...task,
     run: key,
-    id: 1,
     taskList,
     activity: workflow,
     priority,
     fairness,
-    claim: { worker, token: claim?.token ?? "" },
     cancelled: true,
-    dueAt: startedAt,
-    startedAt,
-    deadline: at + reportWithin,
+    dueAt: task.startedAt,
     deadlineAfterClaim: null,
     startWithin: null,
     limit: null,
@@ -180,4 +175,30 @@ export const keepFirstAttempt = (tables: Tables, { claim, firstAttempt, row }: R
     spec: "{}",
     progress: null
   })
+
+/**
+ * A job's brief first attempt has no task. If the job is ended from outside, a cancelled task stands for that attempt, so
+ * that the line waits for its report. That may be the line of an orphan's ancestor.
+ */
+export const keepFirstAttempt = (tables: Tables, { claim, firstAttempt, row }: RunState, at: number): void => {
+  if (firstAttempt === null || !(isInLine(row) || row.isOrphaned)) return
+  const { startedAt, worker } = firstAttempt
+  addStandIn(tables, row, {
+    id: 1,
+    claim: { worker, token: claim?.token ?? "" },
+    startedAt,
+    deadline: at + reportWithin
+  })
+}
+
+/**
+ * The task that stands for a workflow's descendants. No step has its id and no worker its claim, so each pass of a rescuer
+ * finds it. The name sorts after the id of every worker, so the tasks that it may be waiting for are rescued first.
+ */
+export const descendantsTask = { id: 0, claim: { worker: "the run's descendants", token: "descendants" } } as const
+
+/** A body waits for its children, but an ending from outside does not. A task then keeps the line waiting until they have stopped. */
+export const keepDescendants = (tables: Tables, { events, row }: RunState, at: number): void => {
+  if (row.job || events === 1 || !isInLine(row) || tables.task(row.key, descendantsTask.id) !== undefined) return
+  addStandIn(tables, row, { ...descendantsTask, startedAt: at, deadline: at })
 }

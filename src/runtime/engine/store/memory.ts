@@ -6,6 +6,7 @@ import { apply, type RunState } from "./apply.ts"
 import { Rotations } from "./claiming.ts"
 import { claim, isOpenAt, unreadOf } from "./memoryClaim.ts"
 import { memoryListings } from "./memoryListings.ts"
+import { descendantsTask } from "./lines.ts"
 import { MemoryTables } from "./MemoryTables.ts"
 import { memoryValues } from "./memoryValues.ts"
 import type { Listener } from "./notices.ts"
@@ -135,6 +136,13 @@ export const makeMemoryStore: Effect.Effect<Store> = Effect.clockWith((clock) =>
           .filter(({ endedAt, isOrphaned }) => isOrphaned && endedAt === null)
           .slice(0, limit)
       ),
+    stoppingRuns: (orphanedBy) =>
+      Effect.sync(() => [
+        ...tables.runDeadlines.due(orphanedBy, Infinity).flatMap(({ row }) => (row.isOrphaned ? row.parent!.key : [])),
+        ...[...tables.heldTasks].flatMap(({ cancelled, id, run }) =>
+          cancelled && id !== descendantsTask.id ? run : []
+        )
+      ]),
     snapshots: (keys, taskList) =>
       Effect.map(
         byKey(keys, (run) => snapshotOf(tables, run, taskList)),

@@ -17,6 +17,7 @@ import { StoreTime } from "../client/StoreTime.ts"
 import { pauseAfterRead } from "../store/notices.ts"
 import { type Overdue, Store, type TaskRow } from "../store/Store.ts"
 import { Attempts } from "./Attempts.ts"
+import { findStillStopping } from "./descendants.ts"
 import { Lease } from "./Lease.ts"
 import { findPaused } from "./pausedTasks.ts"
 import { Self } from "./Self.ts"
@@ -126,8 +127,13 @@ export const rescue = Effect.gen(function* () {
   const now = time.now()
   wakeups.endings.now()
   for (const task of overdue.cancelled) attempts.interrupt(task)
+  const stopping = yield* findStillStopping(
+    overdue.tasks.map(({ task }) => task),
+    now
+  )
   // Ending a task without its key would lose its checkpoint, so that is left to a worker that has it.
   const tasks = overdue.tasks
+    .filter(({ task }) => !stopping.has(task))
     .filter((found) => isStranded(found) || (!lacksKey(found.task.spec) && !lacksKey(found.task.progress)))
     .filter(({ holder, task }) =>
       task.claim === null && (task.pin === null || holder?.alive)
@@ -153,5 +159,6 @@ export const rescue = Effect.gen(function* () {
   const answered = yield* Effect.all(writes, { concurrency: "unbounded" })
   if (answered.includes(true)) wakeup.now()
   wakeup.at(overdue.nextDueAt)
-  if (store.shared || overdue.cancelled.length > 0) wakeup.at(now + pauseAfterRead(Duration.toMillis(took)))
+  if (store.shared || overdue.cancelled.length + stopping.size > 0)
+    wakeup.at(now + pauseAfterRead(Duration.toMillis(took)))
 })
