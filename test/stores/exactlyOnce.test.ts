@@ -8,6 +8,7 @@ import * as ExactlyOnce from "effect-pulse/ExactlyOnce"
 import * as Outbox from "effect-pulse/Outbox"
 import * as Sqlite from "effect-pulse/Sqlite"
 import { TestEngine } from "effect-pulse/testing"
+import { Reactivity } from "effect/reactivity"
 import { SqlClient } from "effect/sql"
 import { once } from "node:events"
 import { connect, createServer } from "node:net"
@@ -39,6 +40,7 @@ const makeApp = Effect.gen(function* () {
   return {
     sql,
     table,
+    ledger,
     insert,
     book: (cents) => Effect.as(insert(cents), new Date(cents)),
     booked: Effect.map(sql`SELECT cents FROM ${ledger} ORDER BY cents`, (rows) => rows.map(({ cents }) => cents)),
@@ -135,6 +137,20 @@ describe.each(Object.keys(clients))("on %s", (name) => {
       messages: [expect.stringContaining("twice in one attempt"), expect.stringContaining("another SqlClient")],
       booked: [1]
     })
+  })
+
+  test("refuses a write through a service's own client, and lets that read", function* (app) {
+    const other = yield* SqliteClient.make({ filename: ":memory:" }).pipe(Effect.provide(Reactivity.layer))
+    yield* other`CREATE TABLE notes (n integer)`
+    const writes = [
+      other`INSERT INTO notes VALUES (1)`,
+      other.withTransaction(other`WITH one AS (SELECT 1) UPDATE notes SET n = 2`),
+      other.withoutTransforms().unsafe("/* all */ delete from notes")
+    ]
+    const call = (step) => app.locally([wrapped((cents) => Effect.andThen(step, app.book(cents)))], Book.execute(1))
+    for (const write of writes) expect((yield* Effect.flip(call(write))).message).toContain("another SqlClient")
+    yield* call(Effect.andThen(other`SELECT n FROM notes`, app.sql.withoutTransforms()`DELETE FROM ${app.ledger}`))
+    expect({ notes: yield* other`SELECT n FROM notes`, booked: yield* app.booked }).toEqual({ notes: [], booked: [1] })
   })
 
   test("commits the outbox's rows with the handler, and only its own client's", function* (app) {

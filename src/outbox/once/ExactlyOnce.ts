@@ -17,6 +17,7 @@ import type { Attempt } from "../../runtime/model/attempt.ts"
 import { makeCodec, makeResultCodec, type Plain } from "../../runtime/model/codec.ts"
 import type { LiveAttempt } from "../../runtime/supervisor/LiveAttempt.ts"
 import { checkTable } from "../appTables.ts"
+import { writingOnlyThrough } from "./otherClients.ts"
 import { lacksKey } from "./refusals.ts"
 import { resultsOf } from "./results.ts"
 import { callOf, runOnce } from "./runOnce.ts"
@@ -38,7 +39,8 @@ const misuse = (activity: string, problem: string): Effect.Effect<never> =>
 const usedTwice = "uses ExactlyOnce.inTransaction twice in one attempt. Make each transaction an activity of its own."
 
 const otherClient =
-  "has another SqlClient than ExactlyOnce.layer, so its writes would not be in the transaction. Give both the same Layer value."
+  "has another SqlClient than ExactlyOnce.layer, so its writes would not be in the transaction. " +
+  "Give both the same Layer value, and write to another database in an activity of its own."
 
 /**
  * Wraps an activity's handler in one transaction. A failure rolls it back and stores nothing. Once it has committed, a repeat
@@ -82,7 +84,8 @@ export const inTransaction = <Payload, Success, R = never>(
     const call = callOf(name, attempt)
     const results = resultsOf(codecs, call, payload, engine?.cipher)
     const run = Effect.suspend(() => handler(payload, given as Attempt<never>))
-    const result = yield* runOnce(once, { attempt, call, results }, Effect.provideService(run, SqlClient, sql))
+    const guarded = writingOnlyThrough(sql, run, misuse(name, otherClient))
+    const result = yield* runOnce(once, { attempt, call, results }, guarded)
     settled.add(attempt)
     return result as Success
   }) as ReturnType<typeof inTransaction<Payload, Success, R>>
