@@ -1,6 +1,6 @@
 import { availableParallelism } from "node:os"
 import { resolve } from "node:path"
-import { defineConfig } from "vitest/config"
+import { defineConfig, type Plugin } from "vitest/config"
 import { BaseSequencer } from "vitest/node"
 import tsconfig from "./tsconfig.json" with { type: "json" }
 
@@ -8,6 +8,15 @@ const alias = Object.entries(tsconfig.compilerOptions.paths).map(([name, [source
   find: new RegExp(`^${name}$`),
   replacement: resolve(import.meta.dirname, source)
 }))
+
+const sharedBundles: Plugin = {
+  name: "shared bundles",
+  enforce: "pre",
+  resolveId: (name, importer) =>
+    name === "@temporalio/worker" && importer?.endsWith("/src/temporal/worker/bundle.ts")
+      ? resolve(import.meta.dirname, "test/support/sharedBundles.ts")
+      : undefined
+}
 
 /** The files that take half a minute or more, longest first. */
 const longest = [
@@ -35,6 +44,7 @@ class LongestFirst extends BaseSequencer {
 }
 
 export default defineConfig({
+  plugins: [sharedBundles],
   resolve: { alias },
   test: {
     include: ["test/**/*.test.ts", "examples/*.test.ts"],

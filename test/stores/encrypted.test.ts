@@ -13,6 +13,7 @@ import { encryption } from "../fixtures/features.ts"
 import { engineFor } from "../support/app.ts"
 import { failureOf } from "../support/clients.ts"
 import { pages } from "../support/docs.ts"
+import { runPulse } from "../support/command.ts"
 import { folderWith } from "../support/files.ts"
 import { clientOn, connectTo, running, until } from "../support/hosted.ts"
 import { run, succeeded } from "../support/processes.ts"
@@ -192,7 +193,7 @@ describe.each(Object.keys(places))("on %s", (name) => {
     expect((await other.run(Keys.reencrypt({ skipOutboxes: otherOutboxes }))).left).toBe(0)
     expect((await app.run(Keys.reencrypt())).left).toBe(0)
     if (place.url) return
-    const pulse = (...flags) => run(process.execPath, ["bin/pulse.js", "keys", "--db", place.filename, ...flags])
+    const pulse = (...flags) => runPulse(["keys", "--db", place.filename, ...flags])
     const hint = `--skip-outbox ${otherOutboxes[0]}`
     expect(await pulse()).toEqual({ code: 1, output: expect.stringContaining(hint) })
     expect((await pulse(...hint.split(" "))).code).toBe(0)
@@ -320,11 +321,7 @@ it("is written by pulse only with PULSE_KEYS, which never turn encryption on", a
   await Promise.all([open(plain), open({ ...encrypted, encryption })])
   const PULSE_KEYS = `2026:${Redacted.value(encryption.keys[0].key)}`
   const start = ({ filename }, env) =>
-    run(
-      process.execPath,
-      ["bin/pulse.js", "start", "Keep", '"value"', "--unchecked", "--id", "run", "--db", filename],
-      { env }
-    )
+    runPulse(["start", "Keep", '"value"', "--unchecked", "--id", "run", "--db", filename], env)
   expect(await start(encrypted, {})).toEqual({ code: 2, output: expect.stringMatching(refusal) })
   for (const place of [plain, encrypted]) expect(await start(place, { PULSE_KEYS })).toEqual(succeeded)
   expect({

@@ -1,3 +1,6 @@
+import { mkdtempSync, rmSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
 import { startTemporal } from "../../examples/servers/temporal.ts"
 import { startPostgres } from "./postgres.ts"
 
@@ -12,7 +15,12 @@ export default async (project) => {
     startTemporal("encrypted", "limits", "examples", "feeds", "debounce"),
     startPostgres(["fsync=off"])
   ])
+  const bundleFolder = mkdtempSync(join(tmpdir(), "pulse-bundles-"))
+  project.provide("bundleFolder", bundleFolder)
   project.provide("postgresUrl", postgres.url)
   project.provide("temporalAddress", temporal.address)
-  return () => Promise.all([postgres.stop(), temporal.stop()])
+  return async () => {
+    await Promise.all([postgres.stop(), temporal.stop()])
+    rmSync(bundleFolder, { recursive: true })
+  }
 }
