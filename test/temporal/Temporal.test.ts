@@ -183,7 +183,7 @@ it("lets either a resume or a body's restart have a failed run, whichever has be
 
   // A body gets this far, and then has no worker.
   const reserving = { workflowId: "rivals: attacher", taskQueue: `${taskList}/pulse-jobs` }
-  const args = [{ id: restarted, ifExists: "restartIfFailed" }]
+  const args = [{ workflow: Errand.name, id: restarted, ifExists: "restartIfFailed" }]
   const native = await nativeClient()
   await native.execute("pulse/attach", { ...reserving, args })
   expect((await failureOf(run(Runs.resume(restarted)))).reason.because).toBe("replaced")
