@@ -1,6 +1,7 @@
 // Every night, each file in an SFTP inbox gets a child that posts its rows to a rate-limited API and archives it.
-import { DateTime, Effect, FileSystem, Predicate, Schema } from "effect"
+import { DateTime, Effect, FileSystem, Predicate, Schema, Stream } from "effect"
 import { Activity, RestClient, Schedules, Sftp, Workflow } from "effect-pulse"
+import * as Csv from "effect-pulse/Csv"
 
 export const Partner = Sftp.make("partner", { limit: { concurrency: 2 } })
 export const Crm = RestClient.make("crm", { honoursIdempotencyKeys: true, limit: { ratePerSecond: 10 } })
@@ -28,13 +29,8 @@ const fetchRows = (name: string) =>
     (folder) => Effect.ignore(RemoveFolder.execute(folder))
   ).pipe(Workflow.onOneWorker, Effect.retry({ while: Predicate.isTagged("WorkerLostError"), times: 3 }))
 
-const parse = (text: string) =>
-  text
-    .trim()
-    .split(/\r?\n/)
-    .slice(1)
-    .map((line) => line.split(","))
-    .map(([email = "", plan = ""]) => ({ email, plan }))
+/** A bad row fails its file before any row is posted, and the file stays in the inbox. */
+const readRows = (bytes: Uint8Array) => Stream.make(bytes).pipe(Csv.parse(Row), Csv.failOnBadRow, Stream.runCollect)
 
 export const handlers = [
   Schedules.make("nightly", {
@@ -63,7 +59,7 @@ export const handlers = [
     })
   ),
   MakeFolder.implement(() => FileSystem.FileSystem.use((fs) => fs.makeTempDirectory())),
-  ReadRows.implement((path) => FileSystem.FileSystem.use((fs) => Effect.map(fs.readFileString(path), parse))),
+  ReadRows.implement((path) => FileSystem.FileSystem.use((fs) => Effect.flatMap(fs.readFile(path), readRows))),
   RemoveFolder.implement((folder) =>
     FileSystem.FileSystem.use((fs) => fs.remove(folder, { recursive: true, force: true }))
   )
