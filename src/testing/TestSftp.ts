@@ -4,8 +4,9 @@ import * as Effect from "effect/Effect"
 import { bytesOf, toContent } from "../activities/content.ts"
 import { makeEndpoints } from "../activities/endpoints.ts"
 import { handlersOf } from "../activities/sftp/handlers.ts"
-import type { Connect } from "../activities/sftp/remote.ts"
+import { byTenant, type Connect, withOnTransfer } from "../activities/sftp/remote.ts"
 import type { Sftp } from "../activities/sftp/Sftp.ts"
+import type { OnTransfer } from "../activities/transfer/audit.ts"
 import { FileError } from "../activities/transfer/Volume.ts"
 import type { Category } from "../policy/category.ts"
 import { combine, type Handler } from "../runtime/model/handler.ts"
@@ -44,10 +45,18 @@ export interface Failure {
   readonly hang?: boolean | undefined
 }
 
+/** The options of a real handler that a fake one takes too. */
+export interface Options {
+  readonly onTransfer?: OnTransfer | undefined
+}
+
+/** The activities that a test knows by the name of another. */
+const aliases: Readonly<Record<string, Operation>> = { copy: "upload", sendByRename: "rename" }
+
 /** One fake server. */
 export interface TestSftp {
   /** The handler for a client. It serves every tenant alike. */
-  readonly implement: (client: Sftp) => Handler
+  readonly implement: (client: Sftp, options?: Options) => Handler
   /** Puts a file there, with its folders. A path that ends in a slash makes a folder. */
   readonly put: (path: string, content: string | Uint8Array) => void
   /** A file's content as UTF-8 text, if it is there. */
@@ -95,7 +104,7 @@ export const make = (files: Readonly<Record<string, string | Uint8Array>> = {}):
 
   const connect: Connect = (request) =>
     Effect.suspend(() => {
-      const operation = request.operation === "copy" ? "upload" : request.operation
+      const operation = aliases[request.operation] ?? request.operation
       const failure = failures.find((each) => each.left > 0 && (each.operation ?? operation) === operation)
       if (failure === undefined) return Effect.succeed(remote)
       failure.left--
@@ -104,7 +113,8 @@ export const make = (files: Readonly<Record<string, string | Uint8Array>> = {}):
     })
 
   const server: TestSftp = {
-    implement: (client) => combine(Effect.as(takeClock, handlersOf(client.name, connect))),
+    implement: (client, { onTransfer } = {}) =>
+      combine(Effect.as(takeClock, handlersOf(client.name, withOnTransfer(connect, onTransfer)))),
     put,
     text: (path) => remote.get(path) && new TextDecoder().decode(remote.get(path)),
     bytes: (path) => remote.get(path),
@@ -116,8 +126,9 @@ export const make = (files: Readonly<Record<string, string | Uint8Array>> = {}):
 }
 
 /** The handler for a client whose tenants have servers of their own. As for real, each call must name its tenant. */
-export const implement = (client: Sftp, serverOf: (tenant: string) => TestSftp): Handler => {
-  const open = ({ server }: { server: TestSftp }): Effect.Effect<Connect> => Effect.succeed(connections.get(server)!)
+export const implement = (client: Sftp, serverOf: (tenant: string) => TestSftp, options: Options = {}): Handler => {
+  const open = ({ server }: { server: TestSftp }): Effect.Effect<Connect> =>
+    Effect.succeed(withOnTransfer(connections.get(server)!, options.onTransfer))
   const endpoints = makeEndpoints<{ server: TestSftp }, Connect, FileError, never, never, never>(
     (tenant) => ({ server: serverOf(tenant) }),
     {
@@ -127,8 +138,6 @@ export const implement = (client: Sftp, serverOf: (tenant: string) => TestSftp):
     }
   )
   return combine<never, never, never>(
-    Effect.map(Effect.orDie(endpoints), (withServer) =>
-      handlersOf(client.name, (loan) => withServer(loan.tenant, (connect) => connect(loan)))
-    )
+    Effect.map(Effect.orDie(endpoints), (withServer) => handlersOf(client.name, byTenant(withServer)))
   )
 }

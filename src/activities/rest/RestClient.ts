@@ -21,6 +21,7 @@ import { readerIn } from "../formats/earlierReplies.ts"
 import { forTenant } from "../tenants.ts"
 import { discarding, toDestination, type Transferred } from "../transfer/calls.ts"
 import type { FileAddress, RemoteFile } from "../transfer/RemoteFile.ts"
+import type { ChecksumOption, ResultOf } from "../transfer/results.ts"
 import { checkCallOptions, clientOptions, type Kind } from "./callOptions.ts"
 import { openConnection } from "./connection.ts"
 import { RedactedValues } from "./credentials.ts"
@@ -48,6 +49,7 @@ export type { OptionsSource } from "../endpoints.ts"
 export type { Secret } from "../secret.ts"
 export type { DeliveryOptions, Transferred } from "../transfer/calls.ts"
 export type { FileAddress, RemoteFile } from "../transfer/RemoteFile.ts"
+export type { ChecksumOption, ReplyPlace, ResultOf, Sent } from "../transfer/results.ts"
 export type { OnProgress, Progress } from "../transfer/Transfer.ts"
 export type { Auth, OAuth2 } from "./auth.ts"
 export type { Verb } from "./definitions.ts"
@@ -88,7 +90,10 @@ export interface RestClient extends Readonly<Record<Verb, Method>> {
   /** As it was given to `make`. */
   readonly honoursIdempotencyKeys: boolean
   /** Streams a reply of any size to a file. A retry resumes, if the server confirms that the resource is unchanged. */
-  readonly download: (url: string, options: DownloadOptions) => Call<Transferred>
+  readonly download: <Sum extends boolean = false>(
+    url: string,
+    options: DownloadOptions & ChecksumOption<Sum>
+  ) => Call<ResultOf<Transferred, Sum>>
   /** The same activities for one tenant, whose options the handler looks up. Only the key is stored. */
   readonly for: (tenant: string) => RestClient
   /** Names the reply to a GET, for another client's `upload` or `put`. */
@@ -177,7 +182,7 @@ const clientOf = (
       const cleanup = discarding(activities.discard, destination, options)
       return Effect.flatMap(prepare("download", "get", url, options), (request) =>
         hidingRedacted(activities.download.execute({ request, destination }, callOptionsOf(options), cleanup), options)
-      )
+      ) as Call<never>
     },
     file: (url, options = {}) => ({
       address: Effect.map(prepare("file", "get", url, options), (request) => ({

@@ -27,6 +27,7 @@ const known = {
   download: {
     ...file,
     to: true,
+    checksum: true,
     ...deliveryOptionNames,
     ...callOptionNames
   } satisfies OptionNames<DownloadOptions>

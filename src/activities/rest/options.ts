@@ -5,6 +5,7 @@ import type { RestError } from "../../runtime/model/ServiceErrors.ts"
 import type { Secret } from "../secret.ts"
 import type { DeliveryOptions } from "../transfer/calls.ts"
 import type { RemoteFile } from "../transfer/RemoteFile.ts"
+import type { ChecksumOption } from "../transfer/results.ts"
 import type { Reply } from "./reply.ts"
 
 /** A value in a path, a query or a form. A `Date` goes in ISO form. */
@@ -66,7 +67,7 @@ export interface VerbOptions extends RequestOptions {
 }
 
 /** Options of `download`. */
-export interface DownloadOptions extends RequestOptions, DeliveryOptions {
+export interface DownloadOptions extends RequestOptions, DeliveryOptions, ChecksumOption {
   /** A path on the worker that runs the call. If it ends in `.gz` or `.tgz`, a gzip `Content-Encoding` is kept. */
   readonly to: string
 }

@@ -6,9 +6,10 @@ import { positiveMillis } from "../../internal/duration.ts"
 import { combine, type Handler } from "../../runtime/model/handler.ts"
 import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { makeEndpoints, type OptionsSource } from "../endpoints.ts"
+import { withOwnServices } from "../transfer/audit.ts"
 import { FileError } from "../transfer/Volume.ts"
 import { handlersOf } from "./handlers.ts"
-import { toSftpError } from "./remote.ts"
+import { byTenant, toSftpError, withOnTransfer } from "./remote.ts"
 import type { Sftp } from "./Sftp.ts"
 import { checkOptions } from "./ssh/checkOptions.ts"
 import { connector } from "./ssh/connect.ts"
@@ -22,13 +23,14 @@ export type { Algorithms, HostKey, Options, PrivateKey, Prompt } from "./ssh/opt
 const open = Effect.fnUntraced(function* (options: Options) {
   yield* checkOptions(options)
   const { idleTimeout = "30 seconds", maxConnections = 2, onProgress, shareConnections = true } = options
-  return yield* makePool({
+  const pool = yield* makePool({
     connect: yield* connector(options),
     toRemote: (session, retire) => ({ ...toRemote(session, retire), onProgress }),
     size: checkCount("maxConnections", maxConnections),
     idleTimeout: positiveMillis("idleTimeout", idleTimeout),
     shares: shareConnections
   })
+  return withOnTransfer(pool, yield* withOwnServices(options.onTransfer))
 })
 
 /**
@@ -57,6 +59,6 @@ export const implement = <E = never, R = never>(
 ): Handler<NoInfer<E> | SftpError, NoInfer<R> | FileSystem.FileSystem> =>
   makeEndpoints(options, { client: client.name, open, toError: (problem) => new FileError(problem) }).pipe(
     Effect.mapError((error) => (error instanceof FileError ? toSftpError(error) : error)),
-    Effect.map((withPool) => handlersOf(client.name, (loan) => withPool(loan.tenant, (connect) => connect(loan)))),
+    Effect.map((withPool) => handlersOf(client.name, byTenant(withPool))),
     combine
   )

@@ -9,24 +9,25 @@ import { deliveryOptionNames } from "../transfer/calls.ts"
 const delivery = { ...deliveryOptionNames, window: true } as const
 const copy = { from: true, to: true, ...delivery, ...callOptionNames } as const
 const folder = { pattern: true, recursive: true, ...copy } as const
+const asked = { checksum: true, reply: true } as const
 const onPath = { path: true, ...callOptionNames } as const
 
 const known = {
   file: { expected: true, window: true },
   read: { as: true, encoding: true, maxBytes: true, expected: true, ...onPath },
-  write: { content: true, ...delivery, ...onPath },
+  write: { content: true, ...asked, ...delivery, ...onPath },
   stream: { offset: true, window: true, expected: true, ...onPath },
-  writeStream: { content: true, ...delivery, ...onPath },
-  upload: copy,
-  download: { expected: true, ...copy },
-  uploadFolder: folder,
+  writeStream: { content: true, ...asked, ...delivery, ...onPath },
+  upload: { ...copy, ...asked },
+  download: { expected: true, checksum: true, ...copy },
+  uploadFolder: { reply: true, ...folder },
   downloadFolder: folder,
   list: { pattern: true, recursive: true, sort: true, descending: true, skipUnreadable: true, ...onPath },
   stat: onPath,
   exists: onPath,
-  waitFor: { pattern: true, stableFor: true, every: true, timeout: true, ...onPath },
+  waitFor: { pattern: true, stableFor: true, every: true, timeout: true, newerThan: true, ...onPath },
   remove: { ifExists: true, ...onPath },
-  rename: { from: true, to: true, overwrite: true, createDirectories: true, ...callOptionNames },
+  rename: { from: true, to: true, overwrite: true, createDirectories: true, reply: true, ...callOptionNames },
   makeDirectory: onPath
 } as const
 

@@ -35,6 +35,7 @@ const outcomes: { readonly [Name in keyof Definitions]?: Outcome } = {
   upload: "file",
   copy: "file",
   rename: "file",
+  sendByRename: "file",
   uploadFolder: "folder",
   remove: "nothing"
 }

@@ -7,6 +7,7 @@ import type { CallOptions } from "../../runtime/model/definition.ts"
 import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import type { DeliveryOptions } from "../transfer/calls.ts"
 import type { RemoteFile } from "../transfer/RemoteFile.ts"
+import type { Sent } from "../transfer/results.ts"
 import type { FileVersion } from "../transfer/Volume.ts"
 
 /** One call of an SFTP activity. */
@@ -89,6 +90,11 @@ export interface ListOptions extends Omit<PathOptions, "limit"> {
 export interface WaitOptions extends PathOptions {
   /** A glob such as `ACK_*.xml`. `path` is then the folder to look in. */
   readonly pattern?: string | undefined
+  /**
+   * The result of a delivery that had this `path` and `pattern` as its `reply`. Only a file counts whose time on the
+   * server is later than that of every reply which was there before the delivery.
+   */
+  readonly newerThan?: Sent | undefined
   /**
    * How long the file must have kept its size and time. By default as long as `every`, but from 5 to 30 seconds, and a
    * file that has come by the `timeout` still gets that long. Raise it for a sender that pauses, or wait for its marker.

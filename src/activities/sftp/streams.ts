@@ -13,6 +13,7 @@ import { callOptionsOf } from "../../runtime/model/definition.ts"
 import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { attemptIn } from "../../runtime/supervisor/LiveAttempt.ts"
 import { discarding, expectedBy, toDestination, type Transferred } from "../transfer/calls.ts"
+import type { ChecksumOption, ReplyOption } from "../transfer/results.ts"
 import type { Supply } from "../transfer/sources.ts"
 import { checkNames } from "./checkCall.ts"
 import type { Definitions } from "./definitions.ts"
@@ -63,7 +64,7 @@ export const stream = (
 /** Writes a stream to a file. If the stream's own error ends the call, the caller gets that as it is. */
 export const writeStream = Effect.fnUntraced(function* <E, R>(
   activities: Definitions,
-  options: WriteStreamOptions<E, R>
+  options: WriteStreamOptions<E, R> & ChecksumOption & ReplyOption
 ): Effect.fn.Return<Transferred, E | SftpError | ActivityError, R | Executor> {
   const { content: given, path } = options
   yield* outsideWorkflows("writeStream", path)

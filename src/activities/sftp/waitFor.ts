@@ -29,13 +29,15 @@ const isOutage = (error: CheckError): boolean =>
 /** What is there now. */
 const check = (
   { list, stat }: Definitions,
-  { path, pattern }: WaitOptions,
+  { newerThan, path, pattern }: WaitOptions,
   call: CallOptions
 ): Call<ReadonlyArray<Entry>> => {
   if (pattern === undefined)
     return Effect.map(stat.execute({ path }, call), (info) => (info ? [{ name: nameOf(path), path, ...info }] : []))
-  return list.execute({ path, pattern, limit: mostMatches }, call).pipe(
-    Effect.map((entries) => entries.filter(({ type }) => type !== "directory")),
+  // Old replies must not crowd out the new one.
+  const order = newerThan && ({ sort: "modifiedAt", descending: true } as const)
+  return list.execute({ path, pattern, limit: mostMatches, ...order }, call).pipe(
+    Effect.map((entries) => (order ? entries.toReversed() : entries).filter(({ type }) => type !== "directory")),
     Effect.catchTag("SftpError", (error) => (error.category === "NOT_FOUND" ? Effect.succeed([]) : error))
   )
 }
@@ -48,13 +50,21 @@ const globInPath = (path: string): SftpError => {
   return new SftpError({ category: "VALIDATION", code: "INVALID_OPTION", path, message })
 }
 
+const otherReply = ({ path, pattern }: WaitOptions): SftpError => {
+  const message = `newerThan must be the result of a delivery that had reply: ${JSON.stringify({ path, pattern })}. Only that has noted which replies were there before it.`
+  return new SftpError({ category: "VALIDATION", code: "INVALID_OPTION", path, message })
+}
+
 /** Polls until a file is there and has stopped changing. */
 export const waitFor = Effect.fnUntraced(function* (
   activities: Definitions,
   options: WaitOptions,
   given: CallOptions
 ): Effect.fn.Return<FileInfo | Entry, CheckError, Effect.Services<Call<never>>> {
-  const { path, pattern } = options
+  const { newerThan, path, pattern } = options
+  if (newerThan !== undefined && (newerThan?.reply?.path !== path || newerThan.reply.pattern !== pattern))
+    return yield* otherReply(options)
+  const lastReplyAt = newerThan?.reply.lastAt ?? -Infinity
   const run = Context.getOrUndefined(yield* Effect.context<never>(), CurrentRun)
   const isGuarded = run?.rules.guardsFiles ?? true
   const every = positiveMillis("every", options.every ?? "30 seconds")
@@ -74,7 +84,7 @@ export const waitFor = Effect.fnUntraced(function* (
     const now = yield* Clock.currentTimeMillis
     failure = Result.isFailure(checked) ? checked.failure : undefined
     if (failure !== undefined && !(isGuarded && isOutage(failure))) return yield* failure
-    const entries = Result.getOrElse(checked, () => [])
+    const entries = Result.getOrElse(checked, () => []).filter(({ modifiedAt }) => modifiedAt > lastReplyAt)
     const versions = entries.map((entry) => `${versionOf(entry)} ${entry.path}`)
     const found = entries.find((_, index) => stableFor === 0 || stableAt.get(versions[index]!)! <= before)
     if (found !== undefined) {
@@ -95,7 +105,8 @@ export const waitFor = Effect.fnUntraced(function* (
     pattern === undefined ? JSON.stringify(path) : `A file like ${JSON.stringify(pattern)} in ${JSON.stringify(path)}`
   const problem =
     stableAt.size > 0 ? `appeared, but did not stay unchanged for ${formatMillis(stableFor)}` : "did not appear"
-  const why = failure === undefined ? "" : ` The last check failed: ${failure.message}`
+  const older = lastReplyAt === -Infinity ? "" : " What was there before the delivery does not count."
+  const why = failure === undefined ? older : ` The last check failed: ${failure.message}`
   const message = `${what} ${problem} within ${formatMillis(timeout)}.${why}`
   return yield* new SftpError({ category: "TIMEOUT", code: "WAIT_TIMEOUT", path, message })
 })

@@ -1,9 +1,11 @@
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import { shortHash } from "../../internal/ids.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
 import { ownerKeysOf } from "../../runtime/supervisor/ownerKeys.ts"
+import type { Reporter } from "./audit.ts"
 import { type Checkpoint, type Destination, partialPath } from "./checkpoint.ts"
 import type { Source } from "./sources.ts"
 import type { FileError, Volume } from "./Volume.ts"
@@ -39,7 +41,11 @@ export interface Delivery<E> {
   readonly modifiedAt?: number | undefined
   /** Sees the complete copy before it is renamed. The copy is then made even if its name is taken. */
   readonly inspect?: ((path: string) => Effect.Effect<void, E>) | undefined
+  /** Runs just before the first try at the rename. */
+  readonly beforeRename?: ((target: Volume) => Effect.Effect<void, FileError>) | undefined
   readonly onProgress: OnProgress | undefined
+  /** Set if the handler has an `onTransfer`. */
+  readonly reporter?: Reporter | undefined
 }
 
 /** The state of a transfer during one attempt, which may take several connections. */
@@ -53,10 +59,15 @@ export class Transfer {
   readonly beat: Effect.Effect<void>
   /** The newest checkpoint, from this attempt or an earlier one. */
   checkpoint: Checkpoint | undefined
+  /** Whether the checkpoint of a complete copy must have its `sha256`. */
+  readonly wantsSha256: boolean
+  readonly #isReported: boolean
   readonly #attempt: CheckpointHolder
   readonly #onProgress: OnProgress | undefined
 
-  constructor(destination: Destination, attempt: CheckpointHolder, onProgress: OnProgress | undefined) {
+  constructor({ attempt, destination, onProgress, reporter }: Delivery<unknown>) {
+    this.#isReported = reporter !== undefined
+    this.wantsSha256 = this.#isReported || destination.checksum === true
     this.destination = destination
     this.checkpoint = Option.getOrUndefined(attempt.checkpoint)
     const [key, ...earlier] = attempt.ownerKeys ?? ownerKeysOf(attempt as Attempt<Checkpoint>)
@@ -74,7 +85,12 @@ export class Transfer {
 
   /** Returns once the checkpoint is stored. */
   save(checkpoint: Checkpoint): Effect.Effect<void> {
-    return Effect.suspend(() => this.#attempt.heartbeat((this.checkpoint = checkpoint), { flush: true }))
+    const { deliveredAt, stage } = checkpoint
+    const isDated = this.#isReported && (stage === "renaming" || (stage === "marking" && deliveredAt === undefined))
+    return Effect.flatMap(Clock.currentTimeMillis, (now) => {
+      this.checkpoint = isDated ? { ...checkpoint, deliveredAt: now } : checkpoint
+      return this.#attempt.heartbeat(this.checkpoint, { flush: true })
+    })
   }
 
   /** Leaves a checkpoint whose loss would only cost some work. */

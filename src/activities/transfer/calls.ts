@@ -1,12 +1,12 @@
 // The caller's side of a transfer.
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import { defined } from "../../internal/options.ts"
 import type { OptionNames } from "../../internal/options.ts"
 import { none } from "../../policy/RetryPolicy.ts"
 import type { Callable, Executor } from "../../runtime/model/activity.ts"
 import type { CallOptions } from "../../runtime/model/definition.ts"
 import type { Destination } from "./checkpoint.ts"
+import type { ChecksumOption, ReplyOption, ReplyPlace } from "./results.ts"
 import type { FileVersion } from "./Volume.ts"
 
 /** How a file is put in place. */
@@ -50,9 +50,11 @@ export const deliveryOptionNames: OptionNames<DeliveryOptions> = {
   mode: true
 }
 
-/** What a transfer gives: the size of the whole file. */
-export const Transferred = Schema.Struct({ bytes: Schema.Finite })
-export type Transferred = typeof Transferred.Type
+export { Transferred } from "./results.ts"
+
+/** The place that a call gives as `reply`, without any other option of `waitFor` that it has there. */
+export const replyOf = ({ reply }: ReplyOption): ReplyPlace | undefined =>
+  reply && defined({ path: reply.path, pattern: reply.pattern })
 
 /** The version that a call expects, without the rest of the entry that it was given. */
 export const expectedBy = ({ expected }: { readonly expected?: FileVersion | undefined }): FileVersion | undefined =>
@@ -61,10 +63,11 @@ export const expectedBy = ({ expected }: { readonly expected?: FileVersion | und
 /** The part of a call's options that says where a file goes. */
 export const toDestination = (
   to: string,
-  options: DeliveryOptions & { readonly window?: number | undefined }
+  options: DeliveryOptions & ChecksumOption & ReplyOption & { readonly window?: number | undefined }
 ): Destination => {
   const { createDirectories, doneFile, fsync, mode, overwrite, resume, temporaryName, window } = options
-  return defined({ to, overwrite, createDirectories, temporaryName, fsync, mode, window, resume, doneFile })
+  const asked = { checksum: options.checksum, reply: replyOf(options) }
+  return defined({ to, overwrite, createDirectories, temporaryName, fsync, mode, window, resume, doneFile, ...asked })
 }
 
 /**

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { settleAside } from "./move.ts"
 import { hasPlace, namedAfter, NamePattern } from "./names.ts"
+import { LastReplyAt, ReplyPlace } from "./results.ts"
 import { FileError, folderOf, ifAllowed, type Volume } from "./Volume.ts"
 
 /** A transfer's progress. It is stored before any file that it names is made. */
@@ -36,6 +37,15 @@ export const Checkpoint = Schema.Struct({
   checked: Schema.optionalKey(Schema.Struct({ bytes: Schema.Finite, checksum: Schema.Int })),
   /** Set while the source is on a server, which may have removed it once it was read. */
   mayBeOnlyCopy: Schema.optionalKey(Schema.Boolean),
+  /** The SHA-256 of a complete copy, if the call or `onTransfer` wants it. */
+  sha256: Schema.optionalKey(Schema.String),
+  /** With `onTransfer`: when the copy got its name. */
+  deliveredAt: Schema.optionalKey(Schema.Finite),
+  /** At `marking`: nothing is left to do but `onTransfer`. */
+  isFinished: Schema.optionalKey(Schema.Boolean),
+  /** Why `onTransfer` has last failed, for an operator to read. */
+  onTransferError: Schema.optionalKey(Schema.String),
+  lastReplyAt: Schema.optionalKey(LastReplyAt),
   /** Format 2 stored this, and the replay of a clean-up passes it on. Nothing reads it. */
   samples: Schema.optionalKey(Schema.Int)
 })
@@ -61,7 +71,9 @@ export const Destination = Schema.Struct({
   mode: Schema.optionalKey(Mode),
   window: Schema.optionalKey(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 1024 }))),
   resume: Schema.optionalKey(Schema.Boolean),
-  doneFile: Schema.optionalKey(NamePattern)
+  doneFile: Schema.optionalKey(NamePattern),
+  checksum: Schema.optionalKey(Schema.Boolean),
+  reply: Schema.optionalKey(ReplyPlace)
 })
 export type Destination = typeof Destination.Type
 

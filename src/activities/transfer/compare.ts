@@ -3,6 +3,7 @@ import * as Bytes from "effect/Bytes"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { addToChecksum, type Pace, readFully, readRange } from "./copy.ts"
+import type { Sha256 } from "./sha256.ts"
 import { type FileError, type OpenFile, refusalOf, type Volume } from "./Volume.ts"
 
 /** The checksum of a file's first `bytes`. */
@@ -14,19 +15,21 @@ export interface Sum {
 /** The sum of no bytes. */
 export const emptySum: Sum = { bytes: 0, checksum: 0 }
 
-/** Goes on from a sum, up to `end` or to the end of the file. `onProgress` hears of each step. */
+/** Goes on from a sum, up to `end` or to the end of the file. `onProgress` hears of each step, and `hash` gets the bytes. */
 export const sumUpTo = (
   file: OpenFile,
   from: Sum,
   end: number,
   pace: Pace,
-  onProgress: (sum: Sum) => Effect.Effect<void>
+  onProgress: (sum: Sum) => Effect.Effect<void>,
+  hash?: Sha256
 ): Effect.Effect<Sum, FileError> =>
   Stream.runFoldEffect(
     readRange(file, from.bytes, end, pace),
     () => from,
     (before, { bytes, done }) => {
       const sum = { bytes: before.bytes + bytes.length, checksum: addToChecksum(before.checksum, bytes) }
+      hash?.update(bytes)
       done?.()
       return Effect.as(onProgress(sum), sum)
     }

@@ -2,12 +2,14 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { defined } from "../../internal/options.ts"
 import { asSentence } from "../../internal/text.ts"
+import type { Reporter } from "./audit.ts"
 import { checkApart, findOnlyCopy, hasOwnNames, partialPaths } from "./checkpoint.ts"
 import { notAFile } from "./move.ts"
 import { namedAfter } from "./names.ts"
 import { copyToPartial, setTime } from "./partial.ts"
 import { markDone, publish, publishAgain } from "./publish.ts"
 import { checkWhole, ResumeFailed } from "./resume.ts"
+import type { Transferred } from "./results.ts"
 import type { Source } from "./sources.ts"
 import { type Delivery, Transfer } from "./Transfer.ts"
 import { FileError, isMissing, isRefusal, type Volume } from "./Volume.ts"
@@ -24,7 +26,12 @@ const carryOn = Effect.fnUntraced(function* <E>(transfer: Transfer, delivery: De
       yield* setTime(transfer, target, delivery.modifiedAt)
     }
     if (delivery.inspect) yield* delivery.inspect(transfer.pathOfCopy)
-    if (temporaryName !== false) yield* publish(transfer, target, isChecked)
+    const { beforeRename, reporter } = delivery
+    if (reporter?.isEarly) yield* reporter.report(transfer.checkpoint!)
+    if (temporaryName !== false) {
+      if (beforeRename) yield* beforeRename(target)
+      yield* publish(transfer, target, isChecked && !beforeRename)
+    }
   }
   const syncName = fsync === false ? undefined : target.syncName
   if (syncName) yield* syncName(to)
@@ -78,14 +85,24 @@ const namingDestination = <E>(error: E | FileError, { checkpoint, destination, t
   return new FileError(defined({ category: error.category, code: error.code, noEffect: error.noEffect, message, path }))
 }
 
+/** Reports a file once it is stored as delivered, so that no retry sends it again. That holds even if its `doneFile` fails. */
+const thenReport = Effect.fnUntraced(function* <E>(transfer: Transfer, work: Effect.Effect<void, E>, to: Reporter) {
+  const report = Effect.suspend(() =>
+    to.report(transfer.checkpoint!, (onTransferError) => transfer.note({ ...transfer.checkpoint!, onTransferError }))
+  )
+  yield* Effect.tapError(work, () => (transfer.checkpoint?.stage === "marking" ? report : Effect.void))
+  yield* transfer.save({ ...transfer.checkpoint!, stage: "marking", isFinished: true })
+  yield* report
+})
+
 /** Copies a source to a temporary name and renames it, carrying on from wherever an earlier attempt got to. */
 export const deliver = Effect.fnUntraced(function* <E>(
   delivery: Delivery<E>
-): Effect.fn.Return<{ bytes: number }, E | FileError> {
-  const { attempt, destination, onProgress } = delivery
+): Effect.fn.Return<Transferred, E | FileError> {
+  const { destination, reporter } = delivery
   if (/(^|\/)\.{0,2}$/.test(destination.to)) return yield* notAFile(destination.to)
   yield* checkApart([destination])
-  const transfer = new Transfer(destination, attempt, onProgress)
+  const transfer = new Transfer(delivery)
   const onOneConnection = Effect.gen(function* () {
     const target = Effect.isEffect(delivery.target) ? yield* delivery.target : delivery.target
     yield* Effect.catch(
@@ -100,6 +117,8 @@ export const deliver = Effect.fnUntraced(function* <E>(
   const untilDone: Effect.Effect<void, E | FileError> = Effect.catch(onOneConnection, (error) =>
     error instanceof ResumeFailed ? untilDone : Effect.fail(namingDestination(error, transfer))
   )
-  yield* untilDone
-  return { bytes: transfer.checkpoint!.bytes }
+  const rest = transfer.checkpoint?.isFinished ? Effect.void : untilDone
+  yield* reporter && !reporter.isEarly ? thenReport(transfer, rest, reporter) : rest
+  const { bytes, sha256 } = transfer.checkpoint!
+  return destination.checksum ? { bytes, sha256: sha256! } : { bytes }
 })

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import { defined } from "../../internal/options.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
 import { onceAcrossRetries } from "../../runtime/supervisor/innerRecords.ts"
 import type { Transferred } from "./calls.ts"
@@ -19,10 +20,13 @@ export const downloadOnce = <Checkpoint, E, R>(
   return onceAcrossRetries(attempt, work, {
     subject: to,
     resumes: false,
-    keep: () => Effect.map(found, versionOf),
-    recall: (version: string) =>
-      Effect.map(found, (file) =>
-        file && versionOf(file) === version ? Option.some({ bytes: file.size }) : Option.none()
+    keep: ({ sha256 }) =>
+      Effect.map(found, (file) => file && (sha256 ? `${versionOf(file)} ${sha256}` : versionOf(file))),
+    recall(kept: string) {
+      const [version, sha256] = kept.split(" ")
+      return Effect.map(found, (file) =>
+        file && versionOf(file) === version ? Option.some(defined({ bytes: file.size, sha256 })) : Option.none()
       )
+    }
   })
 }

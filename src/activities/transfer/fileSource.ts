@@ -112,9 +112,9 @@ export const fileSource = (
         Stream.onEnd(verify)
       )
     const whole = isSmall(info) && offset === 0 && !readsEndApart ? readWhole(info!.size) : undefined
-    const checksumOf: OpenSource<FileError>["checksumOf"] = (length, beat) =>
+    const checksumOf: OpenSource<FileError>["checksumOf"] = (length, beat, hash) =>
       Effect.scoped(
-        Effect.flatMap(volume.open(path, "read"), (again) => sumUpTo(again, emptySum, length, pace, () => beat))
+        Effect.flatMap(volume.open(path, "read"), (again) => sumUpTo(again, emptySum, length, pace, () => beat, hash))
       ).pipe(Effect.map(({ checksum }) => checksum))
     return {
       offset,

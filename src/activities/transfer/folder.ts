@@ -8,7 +8,8 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Attempt } from "../../runtime/model/attempt.ts"
 import { ownerKeysOf } from "../../runtime/supervisor/ownerKeys.ts"
-import { checkApart, type Destination, discard } from "./checkpoint.ts"
+import type { Audit } from "./audit.ts"
+import { checkApart, type Destination, discard, type Leftovers } from "./checkpoint.ts"
 import { hasSameBytes } from "./compare.ts"
 import { deliver } from "./deliver.ts"
 import { fileSource } from "./fileSource.ts"
@@ -35,6 +36,7 @@ export interface FolderDelivery {
   readonly target: Reach
   readonly attempt: Attempt<FolderCheckpoint>
   readonly onProgress: OnProgress | undefined
+  readonly audit: Audit | undefined
 }
 
 /** Enough to hide a round trip of 100 ms at 150 files a second. */
@@ -59,7 +61,7 @@ const destinationOf = (folder: Destination, name: string): Destination => ({
 export const deliverFolder = Effect.fnUntraced(function* (
   delivery: FolderDelivery
 ): Effect.fn.Return<FolderTransferred, FileError> {
-  const { attempt, destination, isUpload, listing, onProgress } = delivery
+  const { attempt, audit, destination, isUpload, listing, onProgress } = delivery
   const beat = attempt.heartbeat()
   if (destination.doneFile !== undefined && !hasPlace(destination.doneFile)) {
     const message =
@@ -156,6 +158,7 @@ export const deliverFolder = Effect.fnUntraced(function* (
       attempt: holderOf(name),
       inspect: mayBeThere && !isUpload && own.temporaryName !== false ? inspect : undefined,
       onProgress,
+      reporter: isUpload ? audit?.("upload", own.to) : audit?.("download", from),
       modifiedAt
     })
   })
@@ -206,13 +209,18 @@ export const deliverFolder = Effect.fnUntraced(function* (
   return { files: done.files, bytes: done.bytes, skipped: done.skipped, missing: done.missing }
 })
 
+interface FolderLeftovers {
+  readonly destination: Destination
+  readonly checkpoint: FolderCheckpoint
+}
+
+/** The files that a folder's failed transfer has begun. */
+export const begunIn = ({ checkpoint, destination }: FolderLeftovers): Array<typeof Leftovers.Type> =>
+  checkpoint.open.map(([name, own]) => ({ destination: destinationOf(destination, name), checkpoint: own }))
+
 /** Removes what a folder's failed transfer has left behind. */
-export const discardFolder = (
-  volume: Volume,
-  { checkpoint, destination }: { readonly destination: Destination; readonly checkpoint: FolderCheckpoint }
-): Effect.Effect<void, FileError> =>
-  Effect.forEach(
-    checkpoint.open,
-    ([name, own]) => discard(volume, { destination: destinationOf(destination, name), checkpoint: own }),
-    { concurrency: destination.window ?? filesAtOnce, discard: true }
-  )
+export const discardFolder = (volume: Volume, leftovers: FolderLeftovers): Effect.Effect<void, FileError> =>
+  Effect.forEach(begunIn(leftovers), (file) => discard(volume, file), {
+    concurrency: leftovers.destination.window ?? filesAtOnce,
+    discard: true
+  })

@@ -4,6 +4,7 @@ import * as Schema from "effect/Schema"
 import { counted, quoted } from "../../internal/text.ts"
 import { Checkpoint } from "./checkpoint.ts"
 import type { Contents } from "./folderFiles.ts"
+import { Transferred } from "./results.ts"
 import { FileError, parentOf } from "./Volume.ts"
 
 /** What a folder's transfer gives. */
@@ -14,7 +15,8 @@ export const FolderTransferred = Schema.Struct({
   /** How many were there already. */
   skipped: Schema.Int,
   /** 0, but in a result that format 2 has stored: a file that cannot be found fails the call. */
-  missing: Schema.Int
+  missing: Schema.Int,
+  reply: Transferred.fields.reply
 })
 export type FolderTransferred = typeof FolderTransferred.Type
 
@@ -22,6 +24,7 @@ export type FolderTransferred = typeof FolderTransferred.Type
 export const FolderCheckpoint = Schema.Struct({
   ...FolderTransferred.fields,
   after: Schema.String,
+  lastReplyAt: Checkpoint.fields.lastReplyAt,
   refused: Schema.optionalKey(Schema.Array(Schema.String)),
   /** Each folder or link that a listing has left out, with an `after` of its own for the files at or below it. */
   gaps: Schema.optionalKey(Schema.Array(Schema.Tuple([Schema.String, Schema.String]))),

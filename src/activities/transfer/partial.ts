@@ -8,6 +8,7 @@ import { type Checkpoint, hasOwnNames, removePartials } from "./checkpoint.ts"
 import { addToChecksum, writePieces } from "./copy.ts"
 import { checkFree } from "./move.ts"
 import { type PartialFile, resume, type ResumeFailed, takeOver } from "./resume.ts"
+import { newSha256 } from "./sha256.ts"
 import type { OpenSource } from "./sources.ts"
 import { startAnew } from "./start.ts"
 import type { Delivery, Transfer } from "./Transfer.ts"
@@ -63,9 +64,12 @@ export const copyToPartial = Effect.fnUntraced(function* <E>(
   const file = yield* startAnew(transfer, target, { started, permissions, checksName })
   yield* transfer.confirm(started, 0)
   const whole = source.whole && (yield* source.whole)
-  if (whole === undefined) {
+  const hash = transfer.wantsSha256 ? newSha256() : undefined
+  if (whole !== undefined) hash?.update(whole)
+  else {
     let checksum = isSourceLocal || version === undefined || destination.resume === false ? undefined : 0
     yield* writePieces(source.pieces, file, window ?? target.window, ({ bytes, position }) => {
+      hash?.update(bytes)
       if (checksum !== undefined) checksum = addToChecksum(checksum, bytes)
       return transfer.confirm(started, position + bytes.length, checksum)
     })
@@ -82,6 +86,7 @@ export const copyToPartial = Effect.fnUntraced(function* <E>(
   if (!checks) yield* last
   else yield* (yield* Effect.all([last, Effect.exit(checkFree(target, to))], { concurrency: window ?? 2 }))[1]
   if (whole !== undefined) yield* transfer.confirm(started, whole.length)
+  if (hash) yield* transfer.note({ ...transfer.checkpoint!, sha256: hash.digest("hex") })
   // `startAnew` has removed these, but a server may confirm that and keep a file which a lost connection still had open.
   if (earlier !== undefined && hasOwnNames(destination))
     yield* removePartials(target, destination, tag, earlier.generation)

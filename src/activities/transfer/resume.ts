@@ -5,8 +5,9 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type Checkpoint, partialPath } from "./checkpoint.ts"
-import { emptySum, endsBy, isStillThere, sumUpTo } from "./compare.ts"
+import { emptySum, endsBy, isStillThere, type Sum, sumUpTo } from "./compare.ts"
 import { addToChecksum, type Pace, type Piece, readFully, writePieces } from "./copy.ts"
+import { newSha256, type Sha256 } from "./sha256.ts"
 import type { OpenSource, Resumable } from "./sources.ts"
 import type { Transfer } from "./Transfer.ts"
 import { FileError, ifAllowed, isRefusal, type OpenFile, type Volume } from "./Volume.ts"
@@ -105,7 +106,8 @@ const writeRest = Effect.fnUntraced(function* <E>(plan: Resume<E>) {
     sum = { bytes: position + bytes.length, checksum }
     return transfer.confirm(started, sum.bytes, checksum)
   }
-  const checksumSoFar = Effect.suspend(() => source.checksumOf?.(sum.bytes, beat) ?? Effect.succeed(sum.checksum!))
+  const checksumSoFar = (hash?: Sha256): Effect.Effect<number, E> =>
+    source.checksumOf?.(sum.bytes, beat, hash) ?? Effect.succeed(sum.checksum!)
 
   // A receiver may take a file under its final name as soon as it has its full size, so that is also checked now.
   const checkInPlace = Effect.fnUntraced(function* (first: Piece) {
@@ -113,7 +115,9 @@ const writeRest = Effect.fnUntraced(function* <E>(plan: Resume<E>) {
     yield* file.write(trial, first.position)
     yield* confirm({ position: first.position, bytes: trial })
     const found = yield* sumUpTo(file, emptySum, sum.bytes, pace, () => beat)
-    yield* verify(found.checksum === (yield* checksumSoFar) && (yield* endsBy(file, Math.max(sum.bytes, partial.size))))
+    yield* verify(
+      found.checksum === (yield* checksumSoFar()) && (yield* endsBy(file, Math.max(sum.bytes, partial.size)))
+    )
     return { ...first, position: sum.bytes, bytes: first.bytes.subarray(trial.length) }
   })
   const rest = Stream.mapEffect(yield* afterOverlap(plan, file), (piece, index) =>
@@ -121,7 +125,9 @@ const writeRest = Effect.fnUntraced(function* <E>(plan: Resume<E>) {
   )
   yield* writePieces(rest, file, pace.window, confirm)
   yield* file.finish(destination.fsync)
-  yield* transfer.save({ ...started, stage: "checking", bytes: sum.bytes, checksum: yield* checksumSoFar })
+  const hash = transfer.wantsSha256 && source.checksumOf ? newSha256() : undefined
+  const sums = { checksum: yield* checksumSoFar(hash), ...(hash && { sha256: hash.digest("hex") }) }
+  yield* transfer.save({ ...started, stage: "checking", bytes: sum.bytes, ...sums })
 })
 
 /** Reads the copy back on a new handle, from where an earlier attempt stopped. An open one may show only a cache. */
@@ -129,14 +135,16 @@ const readBack = Effect.fnUntraced(function* (transfer: Transfer, target: Volume
   const { checked = emptySum, unansweredResumes: _, ...complete } = transfer.checkpoint!
   const path = partialPath(transfer.destination, complete.tag, complete.generation)
   const copy = yield* target.open(path, "read")
-  const found = yield* sumUpTo(copy, checked, complete.bytes, paceOf(transfer, target), (sum) =>
-    transfer.note({ ...complete, checked: sum })
-  )
+  // A source that is not on the worker's disk cannot be read again, so the copy is hashed, in one go.
+  const hash = transfer.wantsSha256 && complete.sha256 === undefined ? newSha256() : undefined
+  const note = (sum: Sum): Effect.Effect<void> => transfer.note({ ...complete, checked: sum })
+  const found = yield* sumUpTo(copy, hash ? emptySum : checked, complete.bytes, paceOf(transfer, target), note, hash)
   yield* verify(found.bytes === complete.bytes && found.checksum === complete.checksum)
   yield* verify(yield* endsBy(copy, complete.bytes))
   yield* copy.close
   // A mailbox server removes what has been read back.
   yield* verify(yield* isStillThere(target, path))
+  if (hash) yield* transfer.note({ ...transfer.checkpoint!, sha256: hash.digest("hex") })
 }, Effect.scoped)
 
 /** Where a step of a resume is refused or cannot be verified, this retires its connections and fails with `ResumeFailed`. */

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Piece } from "./copy.ts"
+import type { Sha256 } from "./sha256.ts"
 import type { Volume } from "./Volume.ts"
 
 /** What earlier attempts have copied. */
@@ -30,7 +31,9 @@ export interface OpenSource<E> {
   readonly volume?: Volume
   readonly permissions?: number | undefined
   /** For a file on the worker's disk: the checksum of its first bytes. A copy of any other source keeps its own. */
-  readonly checksumOf?: ((length: number, beat: Effect.Effect<void>) => Effect.Effect<number, E>) | undefined
+  readonly checksumOf?:
+    | ((length: number, beat: Effect.Effect<void>, hash?: Sha256) => Effect.Effect<number, E>)
+    | undefined
 }
 
 /**

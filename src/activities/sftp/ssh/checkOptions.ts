@@ -25,7 +25,8 @@ const known: Record<keyof Options, true> = {
   connectTimeout: true,
   idleTimeout: true,
   keepalive: true,
-  onProgress: true
+  onProgress: true,
+  onTransfer: true
 }
 
 const hostKeyKinds = { fingerprint: true, key: true, knownHosts: true, dangerouslyTrustAnyServer: true } as const
@@ -55,7 +56,9 @@ const problemIn = (options: Options): string | undefined => {
       continue
     return `${name} must be a string or a Redacted one. To use a Config, give all the options as one, with Config.all.`
   }
-  const { proxy, via } = options
+  const { onTransfer, proxy, via } = options
+  if (onTransfer !== undefined && !Predicate.isFunction(onTransfer))
+    return "onTransfer must be a function that gives an Effect."
   if (proxy !== undefined && via !== undefined)
     return "proxy and via are both given. A proxy before a jump host belongs in via."
   if (proxy !== undefined && parseProxy(proxy) === undefined) return proxyProblem

@@ -2,6 +2,7 @@ import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"
 import type { Secret } from "../../secret.ts"
+import type { OnTransfer } from "../../transfer/audit.ts"
 import type { OnProgress } from "../../transfer/Transfer.ts"
 
 /** How to verify the server. Give several fingerprints or keys to get through a change of key. */
@@ -70,6 +71,8 @@ export interface Options {
   readonly keepalive?: Duration.Input | undefined
   /** Called with the progress of each transfer. */
   readonly onProgress?: OnProgress | undefined
+  /** Runs at least once for each file that is uploaded, written or downloaded, with its checksum. */
+  readonly onTransfer?: OnTransfer | undefined
 }
 
 /** The server as messages name it. */

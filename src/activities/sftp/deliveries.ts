@@ -1,0 +1,84 @@
+// The operations that put a file in place, with what a handler adds to each: its hooks, and a note of earlier replies.
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
+import { defined } from "../../internal/options.ts"
+import type { Attempt } from "../../runtime/model/attempt.ts"
+import { reportIfDelivered } from "../transfer/audit.ts"
+import type { Checkpoint, Destination, Leftovers } from "../transfer/checkpoint.ts"
+import { deliver } from "../transfer/deliver.ts"
+import { deliverFolder, type FolderCheckpoint, type FolderTransferred, type Reach } from "../transfer/folder.ts"
+import { localVolume } from "../transfer/localVolume.ts"
+import type { ReplyPlace, Sent, Transferred } from "../transfer/results.ts"
+import type { Delivery } from "../transfer/Transfer.ts"
+import type { FileError } from "../transfer/Volume.ts"
+import { rename } from "./changes.ts"
+import { type Access, type Remote, useFor } from "./remote.ts"
+import { notingReplies } from "./replies.ts"
+
+type Outcome<A, E = never> = Effect.fn.Return<A, E | FileError, Scope.Scope>
+
+/** Delivers one file to the server. */
+export const send = Effect.fnUntraced(function* <E>(
+  { audit, borrow, onProgress }: Access,
+  attempt: Attempt<Checkpoint>,
+  given: Omit<Delivery<E>, "attempt" | "onProgress">
+): Outcome<Transferred, E> {
+  const { reply, to } = given.destination
+  const delivery = { ...given, attempt, onProgress, reporter: (yield* audit)?.("upload", to) }
+  if (reply === undefined) return yield* deliver(delivery)
+  return yield* notingReplies(reply, borrow("small"), attempt, (noting, beforeRename) =>
+    deliver({ ...delivery, attempt: noting, beforeRename })
+  )
+})
+
+/** Copies a folder to the server or from it. */
+export const copyFolder = Effect.fnUntraced(function* (
+  direction: "upload" | "download",
+  payload: { from: string; pattern?: string; recursive?: boolean; destination: Destination },
+  { audit, borrow, onProgress }: Access,
+  attempt: Attempt<FolderCheckpoint>
+): Outcome<FolderTransferred> {
+  const { destination, from, pattern, recursive } = payload
+  const volume = yield* localVolume
+  const disk: Reach = () => Effect.succeed(volume)
+  const server: Reach = (size, beat) => borrow(useFor(size, destination.window), beat)
+  const isUpload = direction === "upload"
+  const [source, target] = isUpload ? [disk, server] : [server, disk]
+  const listing = defined({ path: from, pattern, recursive })
+  const delivery = { listing, destination, isUpload, source, target, attempt, onProgress, audit: yield* audit }
+  if (destination.reply === undefined) return yield* deliverFolder(delivery)
+  return yield* notingReplies(destination.reply, borrow("small"), attempt, (noting) =>
+    deliverFolder({ ...delivery, attempt: noting })
+  )
+})
+
+/** Delivers a file that is on the server already. Any checkpoint of this says that the request has been sent. */
+export const sendByRename = (
+  renaming: Parameters<typeof rename>[1] & { readonly reply: ReplyPlace },
+  { borrow, watchedAt }: Access,
+  attempt: Attempt<object>
+): Effect.Effect<Sent, FileError, Scope.Scope> =>
+  notingReplies(renaming.reply, borrow("small"), attempt, (noting) => {
+    const once: Attempt<"sent"> = {
+      ...noting,
+      checkpoint: Option.as(noting.checkpoint, "sent" as const),
+      heartbeat: (sent, options) => noting.heartbeat(sent && {}, options)
+    }
+    return Effect.flatMap(borrow("small"), (remote) =>
+      Effect.as(rename(remote, renaming, once, watchedAt(renaming.from)), {})
+    )
+  })
+
+/** Clears up after failed uploads, and reports each file that has been delivered all the same. */
+export const discardUploads = Effect.fnUntraced(function* (
+  { audit, borrow }: Access,
+  uploads: ReadonlyArray<typeof Leftovers.Type>,
+  clearUp: (remote: Remote) => Effect.Effect<void, FileError>
+) {
+  const [found, connect] = [yield* audit, borrow("small")]
+  const reports = found ? uploads.map((upload) => reportIfDelivered(found, connect, upload)) : []
+  const steps = [Effect.scoped(Effect.flatMap(connect, clearUp)), ...reports]
+  // No step may wait for another or be stopped by it, because a clean-up has only seconds.
+  for (const exit of yield* Effect.forEach(steps, Effect.exit, { concurrency: "unbounded" })) yield* exit
+})

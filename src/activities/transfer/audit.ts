@@ -1,0 +1,102 @@
+// Tells a handler's `onTransfer` of each delivered file.
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { messageOf, oneLine } from "../../internal/text.ts"
+import type { Attempt } from "../../runtime/model/attempt.ts"
+import type { LiveAttempt } from "../../runtime/supervisor/LiveAttempt.ts"
+import { keepingAlive } from "../../runtime/supervisor/waits.ts"
+import { type Checkpoint, type Leftovers, partialPath } from "./checkpoint.ts"
+import { isStillThere } from "./compare.ts"
+import { type FileError, ifAllowed, type Volume } from "./Volume.ts"
+
+/** One delivered file. What is absent is `null`, so that the record can go into a table as it is. */
+export type TransferRecord = {
+  /** The same each time that this delivery is reported, and different for any other. */
+  readonly key: string
+  readonly client: string
+  readonly tenant: string | null
+  /** The id of the workflow or job that made the call. */
+  readonly run: string | null
+  /** A write, a stream and a copy from another client are uploads. */
+  readonly direction: "upload" | "download"
+  /** The file's path on the server. */
+  readonly path: string
+  readonly bytes: number
+  /** In hex. It is `null` only if a worker without `onTransfer` has made the copy, and then not finished the call. */
+  readonly sha256: string | null
+  /** When the file got its name, in milliseconds since the epoch by the worker's clock. */
+  readonly at: number
+}
+
+/**
+ * Runs at least once for each delivered file, before its call ends. If it fails or takes over 20 seconds, the error is
+ * logged and it runs again, until it succeeds. The file is not sent again.
+ */
+export type OnTransfer = (record: TransferRecord) => Effect.Effect<unknown, unknown>
+
+/** Reports one file. */
+export interface Reporter {
+  /** Returns once `onTransfer` has succeeded. `onFailure` gets the message of each failure. */
+  readonly report: (checkpoint: Checkpoint, onFailure?: (message: string) => Effect.Effect<void>) => Effect.Effect<void>
+  /** Set if no checkpoint would outlive the worker. The complete copy is then reported just before its rename. */
+  readonly isEarly: boolean
+}
+
+/** Gives the `Reporter` of a file, by its path on the server. */
+export type Audit = (direction: TransferRecord["direction"], path: string) => Reporter
+
+const longestPauseMillis = 30_000
+
+/** The `Audit` of one attempt. */
+export const auditOf =
+  (onTransfer: OnTransfer, whose: Pick<TransferRecord, "client" | "tenant">, attempt: Attempt): Audit =>
+  (direction, path) => ({
+    // The retry of a handler keeps nothing of an unfinished download, since it may run on another worker's disk.
+    isEarly: direction === "download" && (attempt as LiveAttempt).outer !== undefined,
+    report: Effect.fnUntraced(
+      function* ({ bytes, deliveredAt, sha256 = null, tag: key }, onFailure) {
+        const at = deliveredAt ?? (yield* Clock.currentTimeMillis)
+        const record = { key, ...whose, run: attempt.run?.id ?? null, direction, path, bytes, sha256, at }
+        const oneTry = Effect.timeout(
+          Effect.suspend(() => onTransfer(record)),
+          "20 seconds"
+        )
+        // To fail the call would invite its caller to send the file again, and a policy may have no retries left.
+        for (let pause = 100; ; pause = Math.min(2 * pause, longestPauseMillis)) {
+          const exit = yield* Effect.exit(oneTry)
+          if (exit._tag === "Success") return
+          const problem = oneLine(messageOf(Cause.squash(exit.cause)), 500)
+          const message = `onTransfer has failed for ${JSON.stringify(path)}, and its call waits until it succeeds: ${problem}`
+          yield* Effect.annotateLogs(Effect.logError(message), { transfer: record })
+          if (onFailure) yield* onFailure(problem)
+          yield* Effect.sleep(pause)
+        }
+      },
+      (reporting) => keepingAlive(attempt as LiveAttempt, reporting)
+    )
+  })
+
+/** Lets `onTransfer` run with its handler's services. With the caller's, it could join a transaction that is rolled back. */
+export const withOwnServices = (onTransfer: OnTransfer | undefined): Effect.Effect<OnTransfer | undefined> =>
+  Effect.map(
+    Effect.context<never>(),
+    (services) => onTransfer && ((record) => Effect.setContext(onTransfer(record), services))
+  )
+
+/** Reports the file of a failed or cancelled upload, if that has been delivered all the same. */
+export const reportIfDelivered = Effect.fnUntraced(function* (
+  audit: Audit,
+  connect: Effect.Effect<Volume, FileError, Scope.Scope>,
+  { checkpoint, destination }: typeof Leftovers.Type
+) {
+  const { bytes, generation, renamed, stage, tag } = checkpoint
+  const wasRenamed = Effect.gen(function* () {
+    const volume = yield* connect
+    if (yield* isStillThere(volume, partialPath(destination, tag, generation))) return false
+    return (yield* ifAllowed(volume.stat(destination.to)))?.size === bytes
+  }).pipe(Effect.scoped)
+  if (stage === "marking" || (stage === "renaming" && renamed === "maybe" && (yield* wasRenamed)))
+    yield* audit("upload", destination.to).report(checkpoint)
+})

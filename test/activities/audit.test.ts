@@ -1,0 +1,173 @@
+// Checksums and `onTransfer`, through cuts, lost replies and a killed worker.
+import { fork } from "node:child_process"
+import { createHash } from "node:crypto"
+import { once } from "node:events"
+import { readFileSync } from "node:fs"
+import { describe, expect, it, onTestFinished } from "vitest"
+import { Effect, Layer, Logger, Stream } from "effect"
+import { Activity, Worker } from "effect-pulse"
+import * as NodeSftp from "effect-pulse/NodeSftp"
+import * as Sqlite from "effect-pulse/Sqlite"
+import { TestEngine, TestSftp } from "effect-pulse/testing"
+import { Api, Bank, failureOf, Partner, platform, withApi, withHandlers } from "../support/clients.ts"
+import { folderWith } from "../support/files.ts"
+import { bundled } from "../support/processes.ts"
+import { httpServer } from "../support/sockets.ts"
+import { exactly } from "../support/world.ts"
+import { Send, send } from "./auditWorkflow.ts"
+import { content, denied, die, first, loseReply, setUp } from "./scriptedSftp.ts"
+
+const sha = (bytes) => createHash("sha256").update(bytes).digest("hex")
+const whole = { bytes: content.length, sha256: sha(content) }
+const at = (nth, fault) => (request, count) => (count === nth ? fault(request) : request.serve())
+const quietly = Effect.provide(Logger.layer([]))
+const bytesOf = (text) => new TextEncoder().encode(text)
+
+const recording = (before = () => Effect.void) => {
+  const records = []
+  const onTransfer = (record) => Effect.suspend(() => before(records.push(record), record))
+  return { records, onTransfer }
+}
+
+describe("checksum: true", () => {
+  const checksum = true
+  const calls = {
+    upload: (server) => server.upload({ checksum }),
+    "a copy from another server": () => Bank.upload({ from: Partner.file("/remote"), to: "/copy", checksum }),
+    "a stream": () => {
+      const from = (offset) => Stream.succeed(content.subarray(offset))
+      return Bank.writeStream({ path: "/copy", content: from, resume: true, checksum })
+    }
+  }
+  const faults = {
+    "no fault": {},
+    "a cut write": { WRITE: at(9, die) },
+    "a cut write and a cut while the copy is read back": { WRITE: at(9, die), READ: at(8, die) },
+    "a lost reply to the rename": { RENAME: first(loseReply) }
+  }
+  const cases = Object.keys(calls).flatMap((call) => Object.keys(faults).map((fault) => [call, fault]))
+  it.each(cases)("is right for %s after %s", async (call, fault) => {
+    const [server, partner] = [await setUp(faults[fault], {}), TestSftp.make({ "/remote": content })]
+    const handlers = [NodeSftp.implement(Bank, server.login), partner.implement(Partner)]
+    expect(await withHandlers(handlers, calls[call](server))).toEqual(whole)
+    expect(sha(server.files.get("/copy").content)).toBe(whole.sha256)
+  })
+
+  it("is right for a resumed download, an empty file and a URL", async () => {
+    const server = await setUp({ READ: at(9, die) })
+    expect(await server.run(server.download({ checksum }))).toEqual(whole)
+    expect(await server.run(Bank.write({ path: "/e", content: "", checksum }))).toEqual({ bytes: 0, sha256: sha("") })
+    const { url } = await httpServer((response) => response.end(content))
+    expect(await withApi({ baseUrl: url }, Api.download("/", { to: `${server.folder}/url`, checksum }))).toEqual(whole)
+  })
+
+  it("is that of the first delivery when a handler is retried", async () => {
+    const [server, results] = [await setUp(), []]
+    const Outer = Activity.make("Outer", { retry: exactly(0) })
+    const outer = Outer.implement(
+      Effect.fnUntraced(function* (_, { number }) {
+        const sent = yield* Bank.writeStream({ path: "/a", content: Stream.succeed(bytesOf(`v${number}`)), checksum })
+        results.push({ sent, fetched: yield* server.download({ checksum }) })
+        if (number === 1) yield* Effect.fail({ code: "ECONNRESET" })
+      })
+    )
+    await withHandlers([outer, NodeSftp.implement(Bank, server.login)], Outer.execute())
+    expect(results).toEqual(Array(2).fill({ sent: { bytes: 2, sha256: sha("v1") }, fetched: whole }))
+  })
+})
+
+describe("onTransfer", () => {
+  const audited = (server, onTransfer, effect, more = []) =>
+    withHandlers([NodeSftp.implement(Bank, { ...server.login, onTransfer }), ...more], quietly(effect))
+
+  it("hears of each delivered file once, and of none that was skipped or refused", async () => {
+    const [server, { onTransfer, records }] = [TestSftp.make({ "/in/": "", "/out/x": "x" }), recording()]
+    const [local, empty] = [folderWith({ a: "a", b: "bb" }), folderWith({})]
+    const Acme = Bank.for("acme")
+    await withHandlers([TestSftp.implement(Bank, () => server, { onTransfer })], function* () {
+      expect(yield* Acme.write({ path: "/w", content: "w" })).toEqual({ bytes: 1 })
+      yield* Effect.flip(Acme.write({ path: "/w", content: "taken" }))
+      yield* Acme.writeStream({ path: "/s", content: Stream.succeed(bytesOf("s")), temporaryName: false })
+      yield* Acme.upload({ from: `${local}/a`, to: "/u" })
+      yield* Acme.download({ from: "/u", to: `${empty}/u` })
+      yield* Effect.repeat(Acme.uploadFolder({ from: local, to: "/in", window: 1 }), { times: 1 })
+      yield* Acme.downloadFolder({ from: "/out", to: empty })
+    })
+    const common = { key: expect.any(String), client: "bank", tenant: "acme", run: null, at: expect.any(Number) }
+    const file = (direction, path, text) => ({ ...common, direction, path, bytes: text.length, sha256: sha(text) })
+    expect(records).toEqual([
+      file("upload", "/w", "w"),
+      file("upload", "/s", "s"),
+      file("upload", "/u", "a"),
+      file("download", "/u", "a"),
+      file("upload", "/in/a", "a"),
+      file("upload", "/in/b", "bb"),
+      file("download", "/out/x", "x")
+    ])
+    expect(new Set(records.map(({ key }) => key)).size).toBe(7)
+  })
+
+  it("runs again after a failure, a defect and a hang, with no retry of the call", async () => {
+    const faults = [Effect.fail("down"), Effect.die("bug"), Effect.never, Effect.never]
+    const [server, { onTransfer, records }] = [TestSftp.make(), recording((count) => faults[count - 1] ?? Effect.void)]
+    const engine = TestEngine.layer([send, server.implement(Bank, { onTransfer })])
+    const run = TestEngine.run(Send.execute({ maxAttempts: 1 }, { id: "monday" }))
+    expect(await Effect.runPromise(quietly(Effect.provide(run, engine)))).toEqual({ bytes: 3, sha256: sha("pay") })
+    expect(records).toEqual(Array(5).fill({ ...records[0], run: "monday", path: "/pay.csv", sha256: sha("pay") }))
+  })
+
+  it("hears of a file whose call fails after its delivery", async () => {
+    const server = await setUp({
+      RENAME: first(loseReply),
+      OPEN: (request) => (request.path.endsWith(".done") ? request.refuse(denied) : request.serve())
+    })
+    const { onTransfer, records } = recording()
+    await failureOf(audited(server, onTransfer, server.upload({ retry: exactly(0, 0) })))
+    expect(records).toMatchObject([{ path: "/copy", ...whole }])
+    await failureOf(audited(server, onTransfer, server.upload({ to: "/b", doneFile: "{name}.done" })))
+    expect(records.at(-1)).toMatchObject({ path: "/b", ...whole })
+  })
+
+  it("does not hear of a file whose rename never arrived", async () => {
+    const [server, { onTransfer, records }] = [await setUp({ RENAME: die }, { "/copy": content }), recording()]
+    await failureOf(audited(server, onTransfer, server.upload({ overwrite: true, retry: exactly(0, 0) })))
+    expect(records).toEqual([])
+  })
+
+  it("hears of a download inside a handler before its rename, since no retry would", async () => {
+    const [server, seen] = [await setUp(), []]
+    const read = Effect.try(() => readFileSync(`${server.folder}/copy`))
+    const { onTransfer, records } = recording(() => Effect.map(Effect.isSuccess(read), (is) => seen.push(is)))
+    const Outer = Activity.make("Outer", {})
+    await audited(server, onTransfer, Outer.execute(), [Outer.implement(() => Effect.asVoid(server.download()))])
+    expect({ records, seen }).toMatchObject({ records: [{ path: "/remote", ...whole }], seen: [false] })
+  })
+
+  it("outlives kill -9 just after the rename, when the receiver has taken the file", async () => {
+    const taken = []
+    const server = await setUp({
+      RENAME(request) {
+        request.socket.cork()
+        request.serve()
+        taken.push(server.text("/pay.csv"))
+        server.files.delete("/pay.csv")
+        child.kill("SIGKILL")
+      }
+    })
+    const filename = `${server.folder}/pulse.db`
+    const child = fork(bundled("test/activities/auditWorker.ts"), [JSON.stringify({ filename, login: server.login })])
+    onTestFinished(() => void child.kill("SIGKILL"))
+    await once(child, "exit")
+    const [killedAt, { onTransfer, records }] = [Date.now(), recording()]
+    const worker = Worker.layer({ handlers: [send, NodeSftp.implement(Bank, { ...server.login, onTransfer })] })
+    const layer = Layer.provideMerge(worker, Layer.merge(Sqlite.layer({ filename }), platform))
+    const result = await Effect.runPromise(quietly(Effect.provide(Send.result("tuesday"), layer)))
+    const file = { bytes: 3, sha256: sha("pay") }
+    expect({ result, taken, records }).toMatchObject({
+      result: file,
+      taken: ["pay"],
+      records: [{ ...file, run: "tuesday" }]
+    })
+    expect(records[0].at).toBeLessThanOrEqual(killedAt)
+  })
+})
