@@ -15,10 +15,11 @@ import type { Handler } from "../../runtime/model/handler.ts"
 import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { fromContent, toContent } from "../content.ts"
 import { forTenant } from "../tenants.ts"
-import { discarding, expectedBy, toDestination, type Transferred } from "../transfer/calls.ts"
+import { discarding, expectedBy, replyOf, toDestination, type Transferred } from "../transfer/calls.ts"
 import type { FolderTransferred } from "../transfer/folder.ts"
 import type { Entry } from "../transfer/list.ts"
 import type { RemoteFile } from "../transfer/RemoteFile.ts"
+import type { ChecksumOption, ReplyOption, ReplyPlace, ResultOf, Sent } from "../transfer/results.ts"
 import { type FileInfo, noSuchFile } from "../transfer/Volume.ts"
 import { checkDefaults, checked, checkNames } from "./checkCall.ts"
 import { type Definitions, definitionsOf, type Operation } from "./definitions.ts"
@@ -51,6 +52,9 @@ export type { DeliveryOptions, Transferred } from "../transfer/calls.ts"
 export type { FolderTransferred } from "../transfer/folder.ts"
 export { Entry } from "../transfer/list.ts"
 export type { FileAddress, RemoteFile } from "../transfer/RemoteFile.ts"
+export { Sent } from "../transfer/results.ts"
+export type { ChecksumOption, ReplyOption, ReplyPlace, ResultOf } from "../transfer/results.ts"
+export type { OnTransfer, TransferRecord } from "../transfer/audit.ts"
 export type { OnProgress, Progress } from "../transfer/Transfer.ts"
 export type { FileInfo, FileVersion } from "../transfer/Volume.ts"
 export type * from "./options.ts"
@@ -69,27 +73,43 @@ export interface Sftp extends Watchable {
     (options: ReadOptions & { readonly as?: "text" | undefined }): Call<string>
   }
   /** Writes a small file from memory. Text goes as UTF-8. */
-  readonly write: (
-    options: PathOptions & TransferOptions & { readonly content: string | Uint8Array }
-  ) => Call<Transferred>
+  readonly write: <Sum extends boolean = false, Reply extends ReplyPlace | undefined = undefined>(
+    options: PathOptions &
+      TransferOptions &
+      ChecksumOption<Sum> &
+      ReplyOption<Reply> & { readonly content: string | Uint8Array }
+  ) => Call<ResultOf<Transferred, Sum, Reply>>
   /** A file's bytes, as fast as they are taken. It works inside a handler or under `Activity.layerLocal`. */
   readonly stream: (options: StreamOptions) => Stream.Stream<Uint8Array, SftpError | ActivityError, Executor>
   /** Writes a stream to a file, which appears only once it is whole. It works where `stream` does. */
-  readonly writeStream: <E = never, R = never>(
-    options: WriteStreamOptions<E, R>
-  ) => Effect.Effect<Transferred, SftpError | ActivityError | E, Executor | R>
+  readonly writeStream: <
+    E = never,
+    R = never,
+    Sum extends boolean = false,
+    Reply extends ReplyPlace | undefined = undefined
+  >(
+    options: WriteStreamOptions<E, R> & ChecksumOption<Sum> & ReplyOption<Reply>
+  ) => Effect.Effect<ResultOf<Transferred, Sum, Reply>, SftpError | ActivityError | E, Executor | R>
   /** Sends a file of any size, from the local disk or from another client's `file`. A retry resumes. */
   readonly upload: {
-    <E>(options: RemoteCopyOptions<E>): Call<Transferred, E>
-    (options: CopyOptions): Call<Transferred>
+    <E, Sum extends boolean = false, Reply extends ReplyPlace | undefined = undefined>(
+      options: RemoteCopyOptions<E> & ChecksumOption<Sum> & ReplyOption<Reply>
+    ): Call<ResultOf<Transferred, Sum, Reply>, E>
+    <Sum extends boolean = false, Reply extends ReplyPlace | undefined = undefined>(
+      options: CopyOptions & ChecksumOption<Sum> & ReplyOption<Reply>
+    ): Call<ResultOf<Transferred, Sum, Reply>>
   }
   /** Fetches a file of any size to the local disk. A retry resumes. */
-  readonly download: (options: CopyOptions & SourceOptions) => Call<Transferred>
+  readonly download: <Sum extends boolean = false>(
+    options: CopyOptions & SourceOptions & ChecksumOption<Sum>
+  ) => Call<ResultOf<Transferred, Sum>>
   /**
    * Sends the files of a local folder, except those that are there already and unchanged. It copies all that it can,
    * and then fails for any other. A retry resumes.
    */
-  readonly uploadFolder: (options: FolderOptions) => Call<FolderTransferred>
+  readonly uploadFolder: <Reply extends ReplyPlace | undefined = undefined>(
+    options: FolderOptions & ReplyOption<Reply>
+  ) => Call<ResultOf<FolderTransferred, false, Reply>>
   /** The same, from the server to the local disk. */
   readonly downloadFolder: (options: FolderOptions) => Call<FolderTransferred>
   /** Lists a folder, without the temporary files of transfers. */
@@ -126,7 +146,10 @@ export interface Sftp extends Watchable {
   readonly watch: <Payload>(name: string, options: WatchOptions<Payload>) => Handler
   /** Removes a file, a link or an empty folder. */
   readonly remove: (options: RemoveOptions) => Call<void>
-  readonly rename: (options: RenameOptions) => Call<void>
+  readonly rename: {
+    (options: RenameOptions & Required<ReplyOption<ReplyPlace>>): Call<Sent>
+    (options: RenameOptions): Call<void>
+  }
   /** Makes a folder and its parents. It may exist. */
   readonly makeDirectory: (options: PathOptions) => Call<void>
 }
@@ -183,20 +206,20 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
       return { address: Effect.as(Effect.orDie(checkNames("file", options)), { client: name, location, ...whose }) }
     },
     read: read as Sftp["read"],
-    write: checked("write", (options, call) => {
+    write: checked("write", (options: Parameters<Sftp["write"]>[0], call) => {
       const destination = toDestination(options.path, options)
       const payload = { destination, content: toContent(options.content) }
       return activities.write.execute(payload, call, discarding(activities.discardRemote, destination, call))
-    }),
+    }) as Sftp["write"],
     stream: (options) => stream(activities, options),
-    writeStream: (options) => writeStream(activities, options),
+    writeStream: ((options) => writeStream(activities, options)) as Sftp["writeStream"],
     upload: checked("upload", upload) as Sftp["upload"],
-    download: checked("download", (options, call) => {
+    download: checked("download", (options: CopyOptions & SourceOptions, call) => {
       const destination = toDestination(options.to, options)
       const payload = defined({ from: options.from, destination, expected: expectedBy(options) })
       return activities.download.execute(payload, call, discarding(activities.discardLocal, destination, call))
-    }),
-    uploadFolder: folder("uploadFolder", activities.discardRemoteFolder),
+    }) as Sftp["download"],
+    uploadFolder: folder("uploadFolder", activities.discardRemoteFolder) as Sftp["uploadFolder"],
     downloadFolder: folder("downloadFolder", activities.discardLocalFolder),
     list: checked("list", ({ descending, limit, path, pattern, recursive, skipUnreadable, sort }, call) => {
       const listing = defined({ path, pattern, recursive, sort, descending, limit, skipUnreadable })
@@ -214,9 +237,13 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
     remove: checked("remove", ({ ifExists, path }, call) =>
       activities.remove.execute(defined({ path, ifExists }), call)
     ),
-    rename: checked("rename", ({ createDirectories, from, overwrite, to }, call) =>
-      activities.rename.execute(defined({ from, to, overwrite, createDirectories }), call)
-    ),
+    rename: checked("rename", (options: RenameOptions & ReplyOption, call): Call<Sent | void> => {
+      const { createDirectories, from, overwrite, to } = options
+      const [renaming, reply] = [defined({ from, to, overwrite, createDirectories }), replyOf(options)]
+      return reply
+        ? activities.sendByRename.execute({ ...renaming, reply }, call)
+        : activities.rename.execute(renaming, call)
+    }) as Sftp["rename"],
     makeDirectory: checked("makeDirectory", ({ path }, call) => activities.makeDirectory.execute({ path }, call))
   } satisfies Sftp & Record<Operation, unknown>
 }

@@ -12,6 +12,7 @@ import { Checkpoint, Destination, Leftovers } from "../transfer/checkpoint.ts"
 import { FolderCheckpoint, FolderTransferred } from "../transfer/folder.ts"
 import { Entry, Listing } from "../transfer/list.ts"
 import { FileAddress, inProcess } from "../transfer/RemoteFile.ts"
+import { ReplyPlace, Sent } from "../transfer/results.ts"
 import type { Supply } from "../transfer/sources.ts"
 import { FileInfo, FileVersion, Path } from "../transfer/Volume.ts"
 import { PutAway, Scan, Scanned, WasPutAway } from "../watch/model.ts"
@@ -40,6 +41,7 @@ const transfer = { success: Transferred, checkpoint: Checkpoint }
  * done knows that an earlier attempt did it.
  */
 const once = { success: Schema.Void, checkpoint: Schema.Literal("sent") }
+const renaming = { from: path, to: path, overwrite: flag, createDirectories: flag }
 const simple = { success: Schema.Void, checkpoint: Schema.Never }
 
 interface Shape {
@@ -70,7 +72,13 @@ const shapes = {
   list: { ...simple, payload: Listing.fields, success: Schema.Array(Entry) },
   stat: { ...simple, payload: { path }, success: Schema.NullOr(FileInfo) },
   remove: { ...once, payload: { path, ifExists: flag } },
-  rename: { ...once, payload: { from: path, to: path, overwrite: flag, createDirectories: flag } },
+  rename: { ...once, payload: renaming },
+  /** A `rename` with the option `reply`. */
+  sendByRename: {
+    payload: { ...renaming, reply: ReplyPlace },
+    success: Sent,
+    checkpoint: Schema.Struct({ lastReplyAt: Checkpoint.fields.lastReplyAt })
+  },
   makeDirectory: { ...simple, payload: { path } },
   scan: { ...simple, payload: Scan.fields, success: Scanned },
   putAway: { payload: PutAway.fields, success: WasPutAway, checkpoint: Schema.String },
@@ -83,7 +91,7 @@ const shapes = {
 type Shapes = typeof shapes
 
 /** The activities that users call by their names. */
-export type Operation = Exclude<keyof Shapes, `discard${string}` | "copy" | "scan" | "putAway">
+export type Operation = Exclude<keyof Shapes, `discard${string}` | "copy" | "sendByRename" | "scan" | "putAway">
 
 /** The activities behind one SFTP client. */
 export type Definitions = {

@@ -2,16 +2,16 @@ import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { defined } from "../../internal/options.ts"
 import type { Callable, Executor } from "../../runtime/model/activity.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
 import type { Handler } from "../../runtime/model/handler.ts"
 import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { bytesOf } from "../content.ts"
+import { auditOf } from "../transfer/audit.ts"
 import { discard } from "../transfer/checkpoint.ts"
 import { deliver } from "../transfer/deliver.ts"
 import { fileSource } from "../transfer/fileSource.ts"
-import { deliverFolder, discardFolder, type Reach } from "../transfer/folder.ts"
+import { begunIn, discardFolder } from "../transfer/folder.ts"
 import { list } from "../transfer/list.ts"
 import { localVolume } from "../transfer/localVolume.ts"
 import { defineFile, sourceAt } from "../transfer/RemoteFile.ts"
@@ -20,6 +20,7 @@ import type { OnProgress } from "../transfer/Transfer.ts"
 import { FileError, ifAllowed, toFileInfo } from "../transfer/Volume.ts"
 import { remove, rename } from "./changes.ts"
 import { type Definitions, definitionsOf, Location } from "./definitions.ts"
+import { copyFolder, discardUploads, send, sendByRename } from "./deliveries.ts"
 import { insideHandler } from "./insideHandler.ts"
 import { read, remoteSource, stream } from "./reading.ts"
 import { type Access, type Borrow, type Connect, type Remote, toSftpError, useFor } from "./remote.ts"
@@ -40,58 +41,34 @@ const briefly =
   (payload: P, { borrow }: Access, attempt: Attempt<C>) =>
     Effect.flatMap(borrow("small"), (remote) => run(remote, payload, attempt))
 
-const folder = (direction: "up" | "down"): Run<Definitions["uploadFolder"]> =>
-  Effect.fnUntraced(function* ({ destination, from, pattern, recursive }, { borrow, onProgress }, attempt) {
-    const volume = yield* localVolume
-    const disk: Reach = () => Effect.succeed(volume)
-    const server: Reach = (size, beat) => borrow(useFor(size, destination.window), beat)
-    const [source, target] = direction === "up" ? [disk, server] : [server, disk]
-    const listing = defined({ path: from, pattern, recursive })
-    return yield* deliverFolder({
-      listing,
-      destination,
-      isUpload: direction === "up",
-      source,
-      target,
-      attempt,
-      onProgress
-    })
-  })
-
 /** What each activity does. */
 const implementations: { readonly [Name in keyof Definitions]: Run<Definitions[Name]> } = {
   read,
   stream,
-  write({ content, destination }, { borrow, onProgress }, attempt) {
+  write({ content, destination }, access, attempt) {
     const bytes = bytesOf(content)
-    const target = borrow(useFor(bytes.length, destination.window))
-    return deliver({ source: bytesSource(bytes), isSourceLocal: true, target, destination, attempt, onProgress })
+    const target = access.borrow(useFor(bytes.length, destination.window))
+    return send(access, attempt, { source: bytesSource(bytes), isSourceLocal: true, target, destination })
   },
-  writeStream: ({ content, destination }, { borrow, onProgress }, attempt) =>
-    deliver({ source: streamSource(content), target: borrow("stream"), destination, attempt, onProgress }),
-  upload({ destination, from }, { borrow, onProgress }, attempt) {
+  writeStream: ({ content, destination }, access, attempt) =>
+    send(access, attempt, { source: streamSource(content), target: access.borrow("stream"), destination }),
+  upload({ destination, from }, access, attempt) {
     const info = Effect.flatMap(localVolume, (disk) => ifAllowed(disk.stat(from)))
-    const target = Effect.flatMap(info, (found) => borrow(useFor(found?.size, destination.window)))
-    return deliver({
-      source: fileSource(localVolume, from),
-      isSourceLocal: true,
-      target,
-      destination,
-      attempt,
-      onProgress
-    })
+    const target = Effect.flatMap(info, (found) => access.borrow(useFor(found?.size, destination.window)))
+    return send(access, attempt, { source: fileSource(localVolume, from), isSourceLocal: true, target, destination })
   },
-  copy: ({ destination, from }, { borrow, onProgress }, attempt) =>
+  copy: ({ destination, from }, access, attempt) =>
     Effect.flatMap(sourceAt(from, { beat: attempt.heartbeat(), to: destination.to }), (source) =>
-      deliver({ source, target: borrow("large"), destination, attempt, onProgress })
+      send(access, attempt, { source, target: access.borrow("large"), destination })
     ),
-  download({ destination, expected, from }, access, attempt) {
-    const { onProgress } = access
+  download: Effect.fnUntraced(function* ({ destination, expected, from }, access, attempt) {
     const source = remoteSource(access, from, { expected, window: destination.window })
-    return Effect.flatMap(localVolume, (target) => deliver({ source, target, destination, attempt, onProgress }))
-  },
-  uploadFolder: folder("up"),
-  downloadFolder: folder("down"),
+    const [target, reporter] = [yield* localVolume, (yield* access.audit)?.("download", from)]
+    return yield* deliver({ source, target, destination, attempt, onProgress: access.onProgress, reporter })
+  }),
+  uploadFolder: (...call) => copyFolder("upload", ...call),
+  downloadFolder: (...call) => copyFolder("download", ...call),
+  sendByRename,
   list: briefly((remote, listing, attempt) =>
     Effect.map(list(remote, listing, attempt.heartbeat()), (entries) =>
       entries.map(({ permissions: _, ...entry }) => entry)
@@ -109,8 +86,9 @@ const implementations: { readonly [Name in keyof Definitions]: Run<Definitions[N
       (error) => lookFailed(request, error, attempt.number)
     ),
   putAway: briefly(putAway),
-  discardRemote: briefly(discard),
-  discardRemoteFolder: briefly(discardFolder),
+  discardRemote: (leftovers, access) => discardUploads(access, [leftovers], (remote) => discard(remote, leftovers)),
+  discardRemoteFolder: (leftovers, access) =>
+    discardUploads(access, begunIn(leftovers), (remote) => discardFolder(remote, leftovers)),
   discardLocal: (leftovers) => Effect.flatMap(localVolume, (disk) => discard(disk, leftovers)),
   discardLocalFolder: (leftovers) => Effect.flatMap(localVolume, (disk) => discardFolder(disk, leftovers))
 }
@@ -138,6 +116,10 @@ export const handlersOf = (name: string, connect: Connect): ReadonlyArray<Handle
       const access: Access = {
         borrow,
         onProgress: (progress) => onProgress?.(progress),
+        audit: Effect.map(
+          Effect.suspend(() => connect.onTransferOf?.(payload.tenant) ?? Effect.undefined),
+          (onTransfer) => onTransfer && auditOf(onTransfer, { client: name, tenant: payload.tenant ?? null }, attempt)
+        ),
         watchedAt: (path) => watchedFileOf(attempt.run?.labels, { client: name, tenant: payload.tenant, path })
       }
       return Effect.mapError(

@@ -1,8 +1,9 @@
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { defined } from "../../internal/options.ts"
 import { SftpError } from "../../runtime/model/ServiceErrors.ts"
-import type { Problem } from "../endpoints.ts"
+import type { Problem, WithEndpoint } from "../endpoints.ts"
+import type { Audit, OnTransfer } from "../transfer/audit.ts"
 import type { OnProgress } from "../transfer/Transfer.ts"
 import type { FileError, Volume } from "../transfer/Volume.ts"
 import type { WatchedFile } from "../watch/watchedFile.ts"
@@ -33,7 +34,22 @@ export interface Loan {
 }
 
 /** Lends a connection for the Scope. */
-export type Connect = (loan: Loan) => Effect.Effect<Remote, FileError, Scope.Scope>
+export interface Connect {
+  (loan: Loan): Effect.Effect<Remote, FileError, Scope.Scope>
+  /** Finds a tenant's `onTransfer` without a connection, which a delivered file no longer needs. */
+  readonly onTransferOf?: (tenant: string | undefined) => Effect.Effect<OnTransfer | undefined, FileError, Scope.Scope>
+}
+
+/** A `Connect` for the endpoint of each call's tenant. */
+export const byTenant = (withEndpoint: WithEndpoint<Connect, FileError>): Connect =>
+  Object.assign((loan: Loan) => withEndpoint(loan.tenant, (connect) => connect(loan)), {
+    onTransferOf: (tenant: string | undefined) =>
+      withEndpoint(tenant, (connect) => connect.onTransferOf?.(tenant) ?? Effect.undefined)
+  })
+
+/** Gives a `Connect` the `onTransfer` of its options. */
+export const withOnTransfer = (connect: Connect, onTransfer: OnTransfer | undefined): Connect =>
+  Object.assign((loan: Loan) => connect(loan), { onTransferOf: () => Effect.succeed(onTransfer) })
 
 /** `Connect` for one attempt. It waits with that attempt's heartbeat, unless it is given another. */
 export type Borrow = (use: Use, beat?: Effect.Effect<void>) => Effect.Effect<Remote, FileError, Scope.Scope>
@@ -42,6 +58,8 @@ export type Borrow = (use: Use, beat?: Effect.Effect<void>) => Effect.Effect<Rem
 export interface Access {
   readonly borrow: Borrow
   readonly onProgress: OnProgress
+  /** Gives nothing unless the handler has an `onTransfer`. */
+  readonly audit: Effect.Effect<Audit | undefined, FileError, Scope.Scope>
   /** The file that a watch has started the attempt's run for, if that has this path. */
   readonly watchedAt: (path: string) => WatchedFile | undefined
 }
