@@ -1,7 +1,9 @@
 // The body that stands in for a job's. It passes stored JSON on as it is, so it needs nothing of the activity's code.
+import * as Effect from "effect/Effect"
 import { constTrue } from "effect/Function"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
+import { digestOfJson } from "../../internal/digest.ts"
 import { isSameData } from "../../internal/roundTrip.ts"
 import { messageOf } from "../../internal/text.ts"
 import { storedPolicy } from "../../policy/make.ts"
@@ -12,6 +14,7 @@ import type { WorkflowCode } from "../model/handler.ts"
 import type { EventOf } from "../model/history.ts"
 import type { JobSettings } from "../model/job.ts"
 import { type Defaults, toEvent } from "./commands.ts"
+import { CurrentUnfinished } from "./UnfinishedCalls.ts"
 
 const passingOn = (
   is: Codec["is"],
@@ -66,7 +69,14 @@ const settingsOf = (job: JobSettings): Settings => {
 export const callOfJob = (started: EventOf<"RunStarted">, defaults: Defaults): EventOf<"ActivityScheduled"> => {
   const { at, job, labels = {}, payload, workflow: activity } = started
   const call = { step: 1, activity, payload, matches: constTrue, settings: settingsOf(job!) }
-  const command = { _tag: "ScheduleActivity", ...call, pin: undefined, callKey: undefined, flags: undefined } as const
+  const command = {
+    _tag: "ScheduleActivity",
+    ...call,
+    pin: undefined,
+    callKey: undefined,
+    flags: undefined,
+    ...job!.repeats
+  } as const
   return toEvent(command, at, defaults, started, labels) as EventOf<"ActivityScheduled">
 }
 
@@ -75,8 +85,13 @@ export const jobCode = (name: string, job: JobSettings): WorkflowCode => {
   const settings = settingsOf(job)
   const shared = { name, payload: json, success: json, error }
   const activity: ActivityDefinition = { _tag: "Activity", ...shared, checkpoint: json, settings, classify: undefined }
+  const call = (payload: unknown) => Executor.use((executor) => executor.execute(activity, payload, settings))
+  const keepKey = (payload: unknown): Effect.Effect<void> =>
+    Effect.map(CurrentUnfinished, (calls) =>
+      calls!.add({ activity: name, digest: digestOfJson(payload as Schema.Json), ...job.repeats! })
+    )
   return {
     definition: { _tag: "Workflow", ...shared, ...inherited, timeout: Infinity },
-    run: (payload) => Executor.use((executor) => executor.execute(activity, payload, settings))
+    run: (payload) => (job.repeats ? Effect.andThen(keepKey(payload), call(payload)) : call(payload))
   }
 }

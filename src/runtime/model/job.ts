@@ -12,7 +12,9 @@ export const JobSettings = Schema.Struct({
   autoHeartbeat: Schema.optionalKey(Schema.Boolean),
   atMostOnce: Schema.optionalKey(Schema.Boolean),
   limit: Schema.optionalKey(ResolvedLimit),
-  idempotencyKey: Schema.optionalKey(Schema.String)
+  idempotencyKey: Schema.optionalKey(Schema.String),
+  /** The call of the failed job that this one has replaced, whose key it keeps. */
+  repeats: Schema.optionalKey(Schema.Struct({ callKey: Schema.String, firstTriedAt: Schema.Finite }))
 })
 export type JobSettings = typeof JobSettings.Type
 

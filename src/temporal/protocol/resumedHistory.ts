@@ -26,7 +26,10 @@ export const resumedAt = (
  * Makes the keys of a run's calls, given its history up to its latest resume. A key has the step as which its call was
  * first made. A resumed body uses the numbers of voided steps again, so it also counts the resumes before that.
  */
-export const callKeys = (runId: string, history: ReadonlyArray<Event>): ((open: OpenActivity) => string) => {
+export const callKeys = (
+  runId: string,
+  history: ReadonlyArray<Event>
+): ((open: Pick<OpenActivity, "call"> & { readonly scheduled: { readonly step: number } }) => string) => {
   const earlier = new Map<number, string>()
   let [resumes, prefix] = [0, runId]
   for (const [position, event] of positioned(history)) {
