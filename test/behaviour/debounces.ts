@@ -39,6 +39,29 @@ export const restarts = (test, taskList) => {
     })
   })
 
+  for (const [how, { does, again = does, ifExists = "restartIfFailed", options, keys }] of Object.entries({
+    "that may have acted its old key": { does: "504", keys: 1 },
+    "that had a delay its old key": { does: "504", options: { delay: 1 }, keys: 1 },
+    "that was refused a new key": { does: "404", keys: 3 },
+    "with another payload a new key": { does: "504", again: "503", keys: 2 },
+    "a new key with restartIfEnded": { does: "504", ifExists: "restartIfEnded", keys: 3 }
+  }))
+    test(`gives a restarted job ${how}`, function* ({ attempts, expect, tag }) {
+      const shared = { id: tag, taskList, ifExists, retry: { maxAttempts: 0 }, ...options }
+      for (const each of [does, again, again])
+        yield* Effect.flip((yield* Act.start({ tag, does: [each] }, shared)).result)
+      expect({ attempts: attempts().length, keys: new Set(attempts().map(({ key }) => key)).size }).toEqual({
+        attempts: 3,
+        keys
+      })
+    })
+
+  test("gives a restarted job its old key in a body too", function* ({ attempts, expect, start }) {
+    yield* (yield* start("restarting a job")).result
+    const [first, second] = attempts()
+    expect(second.key).toBe(first.key)
+  })
+
   test("starts a job anew with restartIfEnded, alone and among many", function* ({ did, expect, tag }) {
     const options = { id: tag, taskList, ifExists: "restartIfEnded" }
     const first = yield* (yield* Act.start({ tag, does: ["first"] }, options)).result

@@ -28,6 +28,16 @@ export const feedHandlers = [
 export const feeds = (test, taskList) => {
   const job = (id, says, options) => Say.start({ says }, { id, taskList, ...options })
   const read = (id, options) => Stream.runCollect(Words.read(id, options))
+
+  test("reads the feed of the latest debounced start, while the run before it goes on", function* ({ expect, tag }) {
+    const start = (...words) => job(tag, [words], { debounce: { quiet: 20 } })
+    yield* start("old", "!hang")
+    yield* Stream.runHead(Words.read(tag))
+    yield* start("new")
+    const reader = yield* Effect.forkChild(read(tag))
+    yield* Effect.delay(Runs.cancel(tag), 100)
+    expect((yield* Fiber.join(reader)).map(({ value }) => value)).toEqual(["new"])
+  })
   const values = (items) => items.map(({ value }) => value)
   const tries = (items) => items.map(({ attempt, value }) => `${attempt} ${value ?? "(retried)"}`)
 

@@ -117,6 +117,15 @@ const stories = {
     Effect.catch(Errand.execute({ plot: "plain", tag }, { id: tag, ifExists: "restartIfFailed" }), ({ reason }) =>
       Effect.succeed(reason._tag)
     ),
+  "restarting a job": (tag) =>
+    Act.start(
+      { tag, does: ["504"] },
+      { id: `${tag} job`, ifExists: "restartIfFailed", retry: { maxAttempts: 0 } }
+    ).pipe(
+      Effect.flatMap((job) => job.result),
+      Effect.retry({ times: 1 }),
+      Effect.orElseSucceed(() => null)
+    ),
   "restarting ended": (tag) =>
     Effect.forEach(["first", "second"], (does) =>
       Call.execute({ tag, does: [does] }, { id: `${tag} child`, ifExists: "restartIfEnded" })

@@ -5,6 +5,7 @@ import { Runs } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
 import { afterAll, beforeAll, expect, inject, it, vi } from "vitest"
 import { Engine } from "../../src/runtime/contract/service.ts"
+import { lineBounds } from "../../src/temporal/client/lineRoom.ts"
 import { payloadsIn } from "../../src/temporal/connection/codec.ts"
 import { lineIdOf, lineWorkflow, newLine } from "../../src/temporal/protocol/lineProtocol.ts"
 import { Act, Call, Story, Sum } from "../behaviour/workflows.ts"
@@ -43,6 +44,21 @@ afterAll(() => Promise.all([...runtimes.map((runtime) => runtime.dispose()), nat
 const start = (tag, name, options?) =>
   Act.start({ tag, does: [name] }, { id: `${tag} ${name}`, taskList, inOrder: tag, ...options })
 const placeOf = (id) => Effect.map(Runs.describe(id), ({ inOrder }) => inOrder)
+
+it("refuses a start of a full line before it stores the run, and still attaches", async ({ onTestFinished }) => {
+  const [tag, { events }] = ["full", lineBounds]
+  await run(start(tag, "first", { taskList: "lines full" }))
+  onTestFinished(() => void (lineBounds.events = events))
+  lineBounds.events = 1
+  const other = await open(Layer.empty)
+  const reasonOf = (effect) => other(Effect.map(Effect.flip(effect), ({ reason }) => reason._tag))
+  expect({
+    refused: await reasonOf(start(tag, "second")),
+    stored: await reasonOf(Runs.describe(`${tag} second`)),
+    attached: (await other(start(tag, "first", { taskList: "lines full" }))).id
+  }).toEqual({ refused: "StoreFailed", stored: "NotFound", attached: `${tag} first` })
+  await run(Runs.terminate(`${tag} first`))
+})
 
 it("fixes places with no worker, through lost replies and a client's death, and hides the key", async () => {
   const [tag, front] = ["ada@example.com", await startFront()]

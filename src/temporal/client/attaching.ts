@@ -3,6 +3,7 @@ import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import { isSameData } from "../../internal/roundTrip.ts"
 import { cannotAdopt, clashOf, payloadClash } from "../../runtime/contract/requests.ts"
+import { mayKeepKey, repeatedCall, type Restart } from "../../runtime/decider/restartedJob.ts"
 import type { EventOf } from "../../runtime/model/history.ts"
 import { type RunOf, runType } from "../../runtime/model/job.ts"
 import { mayRestart, restartsAfter } from "../../runtime/model/replaced.ts"
@@ -13,6 +14,7 @@ import { findRun, firstRunIdOf, translate } from "../reading/inspect.ts"
 import { type Link, unlessMissing } from "../connection/link.ts"
 import { outcomeOf } from "./outcome.ts"
 import type { Attached } from "../protocol/resumeOrder.ts"
+import { callKeys } from "../protocol/resumedHistory.ts"
 import { summary } from "../reading/summary.ts"
 
 /** The run that has an id, if it has ended and a start replaces it. */
@@ -26,6 +28,20 @@ export const runToReplace = (
       ? found
       : undefined
   )
+
+/** The call of a failed job that a start which replaces the job repeats. A job that cannot be read can still be replaced. */
+export const callToRepeat = Effect.fnUntraced(
+  function* (link: Link, ended: WorkflowExecutionDescription | undefined, asked: Restart) {
+    if (ended === undefined || !mayKeepKey(asked)) return undefined
+    const { events, originalRunId } = yield* translate(link, ended.workflowId, ended.runId)
+    const keyOf = (call: number, step: number): string => callKeys(originalRunId, events)({ call, scheduled: { step } })
+    return repeatedCall(asked, { events, isTerminated: summary(ended).status === "terminated", keyOf })
+  },
+  Effect.catchIf(
+    ({ reason }) => reason._tag === "Invalid" || reason._tag === "NotFound",
+    () => Effect.undefined
+  )
+)
 
 /** The run that has an id, unless the start clashes with it. */
 export const runToAttachTo = Effect.fnUntraced(function* (
@@ -49,7 +65,8 @@ export const attachChild: (link: Link, requested: EventOf<"ChildRequested">) => 
     function* (link: Link, requested: EventOf<"ChildRequested">): Effect.fn.Return<Attached, WorkflowError> {
       const { delay = 0, detached = false, id, payload, timeout = Infinity } = requested
       const ended = yield* runToReplace(link, id, requested)
-      if (ended && (yield* reserve(link, ended))) return { reserved: ended.runId }
+      if (ended && (yield* reserve(link, ended)))
+        return { reserved: ended.runId, repeats: yield* callToRepeat(link, ended, requested) }
       const matches = (stored: unknown): boolean => isSameData(stored, payload)
       const found = yield* runToAttachTo(link, id, { ...requested, delay, detached, timeout, matches })
       if (summary(found).endedAt === undefined) return yield* cannotAdopt(id)

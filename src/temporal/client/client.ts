@@ -5,12 +5,13 @@ import * as Struct from "effect/Struct"
 import { uniqueId } from "../../internal/ids.ts"
 import { ParentsFirst } from "../../runtime/contract/ParentsFirst.ts"
 import { type EngineService, traced } from "../../runtime/contract/service.ts"
+import { repeating } from "../../runtime/decider/restartedJob.ts"
 import { fromRunType, runType } from "../../runtime/model/job.ts"
 import type { Receipt } from "../../runtime/model/Receipt.ts"
 import { mayRestart } from "../../runtime/model/replaced.ts"
 import type { StartedRun, StartRequest } from "../../runtime/model/Starter.ts"
 import { WorkflowError } from "../../runtime/model/WorkflowError.ts"
-import { runToAttachTo, runToReplace } from "./attaching.ts"
+import { callToRepeat, runToAttachTo, runToReplace } from "./attaching.ts"
 import { requestCancel, terminate } from "./cancel.ts"
 import { debounce } from "./debounce.ts"
 import { latestOutcome } from "./followUps.ts"
@@ -20,6 +21,7 @@ import { describe, describeOne, findRun, firstRunIdOf } from "../reading/inspect
 import { callFor, forRun, type Link, unlessMissing } from "../connection/link.ts"
 import { namespaceRetention } from "./retention.ts"
 import { findToDismiss, forEachInOrder, joinAsAsked, joinUnlessBegun, notifyEnded } from "./lines.ts"
+import { checkRoomInLine } from "./lineRoom.ts"
 import { outcomeOf } from "./outcome.ts"
 import { checkOurs } from "../reading/ownRuns.ts"
 import { followUpType } from "../protocol/debounce.ts"
@@ -91,7 +93,9 @@ export const makeClient = (link: Link): Client => {
         const isRepeat = !receipts.take(receipt && Struct.pick(receipt, ["sender", "number"]))
         if (ended && receipt && (isRepeat || (yield* hasAttached(link, id, receipt))))
           return started(id, type, ended.runId)
-        const options = yield* toOptions(link, id, request, { trace, ...receipts.carried })
+        const asked = repeating(request, yield* callToRepeat(link, ended, request))
+        const options = yield* toOptions(link, id, asked, { trace, ...receipts.carried })
+        if (request.inOrder) yield* checkRoomInLine(link, id, request.inOrder, ended !== undefined)
         const runId = yield* startAfter(link, ended, type, options)
         if (runId === undefined)
           return yield* attachTo(id, request).pipe(

@@ -13,6 +13,7 @@ import { decoded, type NativeEvent } from "../history/nativeEvents.ts"
 import { FeedLog, feedRecordOf, type SentBatch } from "../protocol/feedLog.ts"
 import { sizeOfRecord } from "../reading/feedRecords.ts"
 import { findRun, firstRunIdOf } from "../reading/inspect.ts"
+import { awaitLatest } from "./followUps.ts"
 import { outcomeOf, retryingThroughOutages } from "./outcome.ts"
 
 /** Some events of a record, which may have been seen before, and the token of the next page. A closed record's last page has none. */
@@ -56,7 +57,9 @@ const sentIn = (
 ): Array<SentBatch> => (signal ? [decoded<[SentBatch]>(reveal(keyring, signal.input))[0]!] : [])
 
 const open = Effect.fnUntraced(function* (given: Link, id: string, from: number | undefined) {
-  const run = yield* findRun(given, id)
+  const found = yield* findRun(given, id)
+  const run = from === undefined ? yield* awaitLatest(given, found) : found
+  if (run === undefined) return Stream.empty
   const link = retryingThroughOutages(given, id)
   const [log, record] = [new FeedLog(firstRunIdOf(run)), feedRecordOf(firstRunIdOf(run))]
   const atFirst = from === undefined ? Infinity : yield* lengthOf(link, id, record)

@@ -15,7 +15,7 @@ import { type Chain, debouncedKey, followUpId, type FollowUpInput, type LatestSt
 import { startOptions } from "../protocol/protocol.ts"
 import { attemptsLeftBy } from "../reading/attempts.ts"
 import { findFollowUp, hasBegunWith, isDebounced } from "../reading/debounces.ts"
-import { findRun, firstRunIdOf } from "../reading/inspect.ts"
+import { describeOne, findRun, firstRunIdOf } from "../reading/inspect.ts"
 import { summary } from "../reading/summary.ts"
 import { outcomeOf, retryingThroughOutages } from "./outcome.ts"
 import { receiptsOf, startAfter } from "./restarts.ts"
@@ -74,8 +74,8 @@ export const handOver = Effect.fnUntraced(function* (
   return yield* startDebounced(link, found, { ...given, start: latest.carried })
 })
 
-/** Waits for the end of the run that takes the start of a follow-up. A client may replace a follow-up that is full. */
-export const followUpOutcome = Effect.fnUntraced(function* (
+/** Waits for the end of a follow-up, whose result is the key of the next run. A client may replace a follow-up that is full. */
+const awaitFollowUp = Effect.fnUntraced(function* (
   given: Link,
   after: Chain
 ): Effect.fn.Return<Outcome, WorkflowError> {
@@ -86,7 +86,31 @@ export const followUpOutcome = Effect.fnUntraced(function* (
     if (latest.runId === runId) return outcome!
     outcome = yield* outcomeOf(given, followUpId(after), (runId = latest.runId))
   }
-  return yield* outcomeOf(given, after.id, outcome.value as string)
+  return outcome
+})
+
+/** Waits for the end of the run that takes the start of a follow-up. */
+export const followUpOutcome = (link: Link, after: Chain): Effect.Effect<Outcome, WorkflowError> =>
+  Effect.flatMap(awaitFollowUp(link, after), (ended) =>
+    ended._tag === "Succeeded" ? outcomeOf(link, after.id, ended.value as string) : Effect.succeed(ended)
+  )
+
+const hasFollowUp = (link: Link, found: Found): Effect.Effect<boolean, WorkflowError> =>
+  Effect.map(
+    isDebounced(found)
+      ? findFollowUp(retryingThroughOutages(link, found.workflowId), chainOf(found))
+      : Effect.undefined,
+    (followUp) => followUp !== undefined && followUp.status.name !== "TERMINATED"
+  )
+
+/** Waits for the run of the latest start of an id to exist. It gives nothing if that start is cancelled meanwhile. */
+export const awaitLatest = Effect.fnUntraced(function* (
+  link: Link,
+  found: Found
+): Effect.fn.Return<Found | undefined, WorkflowError> {
+  if (!(yield* hasFollowUp(link, found))) return found
+  const ended = yield* awaitFollowUp(link, chainOf(found))
+  return ended._tag === "Succeeded" ? yield* describeOne(link, found.workflowId, ended.value as string) : undefined
 })
 
 /** Waits for the end of the run that has an id, or for that of its follow-up if it has one. */
@@ -94,9 +118,7 @@ export const latestOutcome = Effect.fnUntraced(function* (
   link: Link,
   found: Found
 ): Effect.fn.Return<Outcome, WorkflowError> {
-  const after = chainOf(found)
-  const followUp = isDebounced(found) && (yield* findFollowUp(retryingThroughOutages(link, after.id), after))
-  return yield* followUp && followUp.status.name !== "TERMINATED"
-    ? followUpOutcome(link, after)
-    : outcomeOf(link, after.id, found.runId)
+  return yield* (yield* hasFollowUp(link, found))
+    ? followUpOutcome(link, chainOf(found))
+    : outcomeOf(link, found.workflowId, found.runId)
 })

@@ -21,9 +21,8 @@ const join = (link: Link, line: string, member: Member): Effect.Effect<void, Wor
   return callFor(link, member.id, () => link.plain.workflow.signalWithStart(lineWorkflow, options)).pipe(
     Effect.retry({ schedule: afterLostReply, while: ({ reason }) => reason._tag === "StoreFailed" }),
     Effect.mapError((error) => {
-      const message =
-        "it is stored, but has no place in its line until its start is repeated or a worker has it. " +
-        `With no worker a line takes 10,000 starts. ${"message" in error.reason ? error.reason.message : ""}`
+      const cause = "message" in error.reason ? error.reason.message : ""
+      const message = `it is stored, but has no place in its line until its start is repeated or a worker has it. ${cause}`
       return new WorkflowError({ id: member.id, reason: { _tag: "StoreFailed", message } })
     }),
     Effect.asVoid

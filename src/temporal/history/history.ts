@@ -77,6 +77,8 @@ export class Translation {
   readonly activities = new Map<string, number>()
   /** Whether it has no parent to go on with: it was started detached, or has been resumed on its own. */
   isDetached = false
+  /** The id that the run had before any reset. */
+  originalRunId = ""
   #steps = new Steps()
   #position = 0
   #children = new ChildHistory({})
@@ -84,7 +86,6 @@ export class Translation {
   readonly #stepOf = new Map<number, number>()
   readonly #workers = new Map<number, string>()
   #input: WorkflowInput = {}
-  #runId = ""
   /** The id that the latest reset has given the run. */
   #resetId: string | undefined
   #timeoutTimer: number | undefined
@@ -161,7 +162,7 @@ export class Translation {
       this.#children = new ChildHistory(this.#input)
       this.isDetached = input?.requested?.detached === true
       this.receipts = new Receipts(input?.receipts)
-      this.#runId = started.originalExecutionRunId!
+      this.originalRunId = started.originalExecutionRunId!
       this.#drawWait = drawWaitFor(started.originalExecutionRunId!)
       this.#add(
         ...firstEvents(
@@ -207,7 +208,7 @@ export class Translation {
     const { input, signalName } = event.workflowExecutionSignaledEventAttributes ?? {}
     if (isReset(event)) [this.dueAt, this.#resetId] = [undefined, event.workflowTaskFailedEventAttributes!.newRunId!]
     const [release] = signalName === releaseSignal ? decoded<[Release]>(input) : []
-    if (release?.runId !== (this.#resetId ?? this.#runId)) return
+    if (release?.runId !== (this.#resetId ?? this.originalRunId)) return
     this.dueAt = release.at
     this.deadline &&= Math.max(this.deadline, release.at + this.#input.timeout!)
   }
@@ -327,7 +328,7 @@ export class Translation {
       signalExternalWorkflowExecutionInitiatedEventAttributes: sent
     } = event
     const [value = null, given, , , marks] = decoded<SignalInput>((received ?? sent)?.input)
-    const key = given ?? `${this.#runId}#${event.eventId}`
+    const key = given ?? `${this.originalRunId}#${event.eventId}`
     const signal = (received ?? sent)?.signalName ?? ""
     if (received && signal === cancelSignal)
       return this.#add(...eventsFor(this.#steps, { _tag: "Cancel", at, ...toNote(String(value)) }, at, this.#drawWait))

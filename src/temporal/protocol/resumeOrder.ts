@@ -2,6 +2,7 @@
 import type { RetryPolicy } from "../../policy/policy.ts"
 import type { Refusal } from "../../runtime/decider/resumePoint.ts"
 import type { EventOf, Outcome } from "../../runtime/model/history.ts"
+import type { JobSettings } from "../../runtime/model/job.ts"
 import type { Reason } from "../../runtime/model/WorkflowError.ts"
 import type { Chain, followUpType } from "./debounce.ts"
 
@@ -94,7 +95,7 @@ export const attacherType = "pulse/attach"
 export type Attached =
   | { readonly key: string; readonly outcome: Outcome }
   | { readonly reason: Reason }
-  | { readonly reserved: string }
+  | { readonly reserved: string; readonly repeats?: JobSettings["repeats"] }
 
 /** The type of the workflow that reads when signals have reached a run, and the name of its activity. */
 export const arrivalsReaderType = "pulse/read-arrivals"

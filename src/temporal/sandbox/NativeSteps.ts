@@ -4,6 +4,7 @@ import { messageOf } from "../../internal/text.ts"
 import { defaultPolicy } from "../../policy/make.ts"
 import type { Advance } from "../../runtime/decider/Advance.ts"
 import { aborted } from "../../runtime/decider/outcome.ts"
+import { repeating } from "../../runtime/decider/restartedJob.ts"
 import { toSpec } from "../../runtime/decider/settle.ts"
 import type { OpenActivity, OpenChild, OpenSignal } from "../../runtime/decider/Steps.ts"
 import type { Reason } from "../../runtime/model/ActivityError.ts"
@@ -256,13 +257,13 @@ export class NativeSteps {
       })
     const invalid = (cause: unknown): RunInput => refused({ _tag: "Invalid", message: messageOf(cause) })
     // A resume would terminate a child that replaced its run unasked, so the attacher first reserves that run.
-    const start = (isReserved: boolean): Promise<RunInput> => {
+    const start = (isReserved: boolean, own = input): Promise<RunInput> => {
       const command = () =>
         Temporal.startChild(type, {
           ...options,
           ...(reserves && !isReserved && { workflowIdReusePolicy: "REJECT_DUPLICATE" }),
           workflowId: id,
-          args: [payload, input],
+          args: [payload, own],
           parentClosePolicy: detached ? "ABANDON" : "TERMINATE",
           cancellationType: "WAIT_CANCELLATION_COMPLETED"
         })
@@ -282,7 +283,7 @@ export class NativeSteps {
       if (error?.name !== "WorkflowExecutionAlreadyStartedError") return invalid(error)
       if (!reserves && (ifExists === "fail" || !attachesChildren)) return taken()
       return attach(this.room, this.#run().taskList, { ...requested, payload }).then((found) => {
-        if ("reserved" in found) return start(true)
+        if ("reserved" in found) return start(true, repeating(input, found.repeats))
         if (!attachesChildren) return taken()
         return "reason" in found ? refused(found.reason) : { _tag: "ChildEnded", at: Date.now(), task, ...found }
       }, invalid)

@@ -12,6 +12,7 @@ import { decoding, read } from "../../model/messages.ts"
 import type { WorkflowError } from "../../model/WorkflowError.ts"
 import type { BatchRow } from "../store/feeds.ts"
 import { brieflyFor, persistently } from "./calls.ts"
+import { findLatest } from "./debouncing.ts"
 import { findRun, reread } from "./inspect.ts"
 import type { Services } from "./services.ts"
 import { Watchers } from "./Watchers.ts"
@@ -64,7 +65,8 @@ export const makeFeedReader = Effect.fnUntraced(function* (
     return [batches, isOver ? Option.none() : Option.some(rest)] as const
   })
   const open = Effect.fnUntraced(function* (id: string, from: number | undefined) {
-    const { key } = yield* findRun(id)
+    // As `result` does, a new reader takes the run of the latest debounced start. An offset is of a run that has had its turn.
+    const { key } = yield* from === undefined ? findLatest(id) : findRun(id)
     if (from !== undefined && (yield* brieflyFor(id, (store) => store.feedBatches(key, from, 0))).length === 0)
       return yield* unknownOffset(id)
     return Stream.paginate(new Place({ id, key, from: from ?? 0 }), next)

@@ -2,10 +2,12 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { clashOf, payloadClash } from "../../contract/requests.ts"
+import { mayKeepKey, repeatedCall, repeating } from "../../decider/restartedJob.ts"
 import { defaultTaskList } from "../../model/definition.ts"
 import { currentFormat } from "../../model/formats/rules.ts"
 import type { Event, SignalMessage, Trace } from "../../model/history.ts"
 import { inLines, lineOf } from "../../model/line.ts"
+import { newCallKey } from "../../model/messages.ts"
 import { inherit } from "../../model/precedence.ts"
 import { restartsAfter } from "../../model/replaced.ts"
 import type { StartRequest } from "../../model/Starter.ts"
@@ -22,7 +24,7 @@ import { inSequence } from "./lines.ts"
 import { LocalWorkers, type Offer } from "./LocalWorkers.ts"
 import { checkRepeat, settle, wasTaken } from "./receipts.ts"
 import { forRun, Recovery } from "./Recovery.ts"
-import { startOf, summary } from "./inspect.ts"
+import { eventsOf, startOf, summary } from "./inspect.ts"
 import { withLabels } from "../../model/labels.ts"
 import { toInboxMessage } from "../store/inbox.ts"
 import { ofLabels } from "../store/entries.ts"
@@ -154,6 +156,16 @@ export const isChildOf = ({ parent }: RunRow, link: Pick<Parent, "key" | "task">
 const purged = (id: string): WorkflowError =>
   new WorkflowError({ id, reason: { _tag: "NotResumable", message: "it has been purged." } })
 
+/** A start that replaces a failed job, with the call that it repeats. A job that cannot be read can still be replaced. */
+const asRestartOf = (run: RunRow, request: StartRequest): Effect.Effect<StartRequest, WorkflowError, Services> =>
+  eventsOf(run).pipe(
+    Effect.catchReason("WorkflowError", "Invalid", () => Effect.succeed([])),
+    Effect.map((events) => {
+      const keyOf = (position: number): string => newCallKey(run.key, position)
+      return repeating(request, repeatedCall(request, { events, isTerminated: run.status === "terminated", keyOf }))
+    })
+  )
+
 /** Gives the new run, or the one that has its id. For a child, `NotFound` means that its parent is no longer held. */
 export const createOrFind = Effect.fnUntraced(function* (
   request: StartRequest,
@@ -163,7 +175,8 @@ export const createOrFind = Effect.fnUntraced(function* (
   const { id = origin.key, ifExists } = request
   const creates = replaces !== null || !origin.wasStarted
   if (creates) {
-    const write = toCreateRun(request, origin, replaces, yield* storeNow)
+    const asked = replaces && mayKeepKey(request) ? yield* asRestartOf(replaces, request) : request
+    const write = toCreateRun(asked, origin, replaces, yield* storeNow)
     if ((yield* create(write)) || (yield* wasTaken(id, request.receipt))) return write.run
   }
   const run = yield* brieflyFor(id, (store) => store.runById(id))
