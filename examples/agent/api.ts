@@ -23,7 +23,7 @@ const ask = Effect.gen(function* () {
 // An event's id is its offset. A browser sends the last id when it connects again, so it misses and repeats no token.
 const events = Effect.fnUntraced(function* ({ headers }: HttpServerRequest.HttpServerRequest) {
   const id = yield* runId
-  const body = Tokens.events(id, { after: headers["last-event-id"] }).pipe(
+  const body = Tokens.read(id, { after: headers["last-event-id"] }).pipe(
     Stream.map((event) => sse(event._tag, event, event.offset)),
     Stream.merge(Stream.map(Pending.changes(id), (call) => sse("Pending", call))),
     Stream.prepend(["retry: 500\n\n"]),

@@ -21,17 +21,25 @@ export interface Origin {
   readonly offset: string
   /** The same for all attempts of one call, and different for each call of the run. A job has one. */
   readonly step: number
-  /** Counts from 1. When it rises, discard what the step has written so far. It also rises after a handover or a resume. */
+  /** Counts from 1. It also rises after a handover or a resume. */
   readonly attempt: number
 }
 
 /** One value of a feed. */
-export interface Item<A> extends Origin {
+export interface Written<A> extends Origin {
+  readonly _tag: "Written"
   readonly value: A
 }
 
-/** A value, or the news that a step which has written to a feed is being tried again. */
-export type Event<A> = (Item<A> & { readonly _tag: "Written" }) | (Origin & { readonly _tag: "Retried" })
+/** A step that has written to a feed is being tried again. It comes before the retry's values, and also if there are none. */
+export interface Retried extends Origin {
+  readonly _tag: "Retried"
+  /** Keep so many of the step's first values in this feed, and discard the rest. It is 0 unless the retry goes on from a checkpoint. */
+  readonly keeps: number
+}
+
+/** What the reader of a feed gets. */
+export type Event<A> = Written<A> | Retried
 
 /** Where to begin reading. */
 export interface ReadOptions {
@@ -50,12 +58,10 @@ export interface Feed<A, S = unknown> {
    */
   readonly write: (value: A) => Effect.Effect<void, never, CurrentAttempt>
   /**
-   * Every stored value, once and in order, until the run ends. It fails if the run does not exist or is purged meanwhile, and
+   * Every stored value and every retry, once and in order, until the run ends. It fails if the run does not exist or is purged meanwhile, and
    * if `after` is not an offset of this run.
    */
-  readonly read: (runId: string, options?: ReadOptions) => Stream.Stream<Item<A>, WorkflowError, Engine>
-  /** Like `read`, and also tells when a retry begins. So a reader discards a step's values even if the retry writes none. */
-  readonly events: (runId: string, options?: ReadOptions) => Stream.Stream<Event<A>, WorkflowError, Engine>
+  readonly read: (runId: string, options?: ReadOptions) => Stream.Stream<Event<A>, WorkflowError, Engine>
 }
 
 const readOptionNames: OptionNames<ReadOptions> = { after: true }
@@ -69,8 +75,10 @@ const eventsIn = <A>(
   const [{ attempt, step, values }, first] = [batch, positionOf(batch)]
   const skipped = after?.batch === batch.number ? after.index + 1 : 0
   if (skipped > Math.max(1, values.length) || (after && after.run !== first.run)) return Result.fail(unknownOffset(id))
-  if (values.length === 0 && skipped === 0)
-    return Result.succeed([{ _tag: "Retried", offset: toOffset(first), step, attempt }])
+  if (values.length === 0 && skipped === 0) {
+    const keeps = new Map(batch.keeps).get(name) ?? 0
+    return Result.succeed([{ _tag: "Retried", offset: toOffset(first), step, attempt, keeps }])
+  }
   const events: Array<Event<A>> = []
   for (let index = skipped; index < values.length; index++) {
     const [feed, json] = values[index]!
@@ -95,12 +103,14 @@ const eventsIn = <A>(
  *
  * const Tokens = Feed.make("Tokens", Schema.String)
  * const answer = Activity.make("Answer").implement(() => Effect.forEach(["Hel", "lo"], Tokens.write, { discard: true }))
- * const tokens = Stream.map(Tokens.read("answer:17"), ({ value }) => value)
+ * const tokens = Stream.runFold(Tokens.read("answer:17"), () => new Array<string>(), (before, event) =>
+ *   event._tag === "Written" ? [...before, event.value] : before.slice(0, event.keeps)
+ * )
  * ```
  */
 export const make = <const S extends PayloadSchema>(name: string, schema: S): Feed<PayloadOf<S>, SchemaOf<S>> => {
   const codec = makeCodec(`Feed "${checkName("A feed's name", name)}"`, schema)
-  const events = (id: string, options?: ReadOptions): Stream.Stream<Event<PayloadOf<S>>, WorkflowError, Engine> =>
+  const read = (id: string, options?: ReadOptions): Stream.Stream<Event<PayloadOf<S>>, WorkflowError, Engine> =>
     Stream.unwrap(
       Engine.use((engine) => {
         checkOptionNames("A feed's reader", options, readOptionNames)
@@ -128,11 +138,6 @@ export const make = <const S extends PayloadSchema>(name: string, schema: S): Fe
         Result.getOrThrowWith(toFeedValue(name, encoded), (problem) => new Error(problem))
         return Effect.void
       }),
-    read: (id, options) =>
-      events(id, options).pipe(
-        Stream.filter((event) => event._tag === "Written"),
-        Stream.map(({ attempt, offset, step, value }) => ({ offset, step, attempt, value }))
-      ),
-    events
+    read
   }
 }

@@ -1,11 +1,16 @@
 // The cases of the behaviour suite in which activities write to feeds. test/runtime has those that need faults or exact times.
-import { Effect, Fiber, Schema, Stream } from "effect"
+import { Effect, Fiber, Option, Schema, Stream } from "effect"
 import { Activity, Feed, Runs } from "effect-pulse"
 import { Next, Say, Talk } from "./feedWorkflows.ts"
 
 const Words = Feed.make("Words", Schema.String)
 const Times = Feed.make("Times", { at: Schema.Date })
 const Aside = Activity.make("Aside", { payload: Schema.Array(Schema.String), retry: { maxAttempts: 2, delay: 10 } })
+const Rows = Activity.make("Rows", {
+  payload: Schema.Boolean,
+  checkpoint: Schema.Int,
+  retry: { delay: 10, maxJitter: 0 }
+})
 
 const orders = {
   "!retry": Effect.fail({ status: 503 }),
@@ -22,7 +27,17 @@ const perform = (words) => Effect.forEach(words, (word) => orders[word] ?? Words
 
 export const feedHandlers = [
   Say.implement(({ says }, { number }) => perform(says[number - 1])),
-  Aside.implement(perform)
+  Aside.implement(perform),
+  // Its first two attempts each fail between a value and the next checkpoint.
+  Rows.implement(
+    Effect.fnUntraced(function* (resumes, attempt) {
+      for (let row = resumes ? Option.getOrElse(attempt.checkpoint, () => 0) : 0; row < 4; row++) {
+        yield* Effect.andThen(Words.write(`${row}`), attempt.heartbeat(row))
+        if (row === attempt.number && row < 3) return yield* Effect.fail({ code: "ECONNRESET" })
+        yield* attempt.heartbeat(row + 1, { flush: row === 1 })
+      }
+    })
+  )
 ]
 
 export const feeds = (test, taskList) => {
@@ -44,7 +59,7 @@ export const feeds = (test, taskList) => {
   test("gives a quick job's values, each feed its own, and keeps them out of history", function* ({ expect, tag }) {
     yield* (yield* job(tag, [["Hel", "!time", "lo"]])).result
     const items = yield* read(tag)
-    const origin = { offset: expect.any(String), step: items[0].step, attempt: 1 }
+    const origin = { _tag: "Written", offset: expect.any(String), step: items[0].step, attempt: 1 }
     expect(items).toEqual([
       { ...origin, value: "Hel" },
       { ...origin, value: "lo" }
@@ -83,16 +98,31 @@ export const feeds = (test, taskList) => {
 
   test("tells of each retry, also of one that writes nothing", function* ({ expect, tag }) {
     yield* job(tag, [["a", "!retry"], ["b", "!retry"], []])
-    const events = yield* Stream.runCollect(Words.events(tag))
+    const events = yield* Stream.runCollect(Words.read(tag))
     expect(tries(events)).toEqual(["1 a", "2 (retried)", "2 b", "3 (retried)"])
     expect(new Set(events.map(({ step }) => step)).size).toBe(1)
-    expect(tries(yield* read(tag))).toEqual(["1 a", "2 b"])
-    expect(yield* Stream.runCollect(Words.events(tag, { after: events[1].offset }))).toEqual(events.slice(2))
+    expect(yield* Stream.runCollect(Words.read(tag, { after: events[1].offset }))).toEqual(events.slice(2))
   })
+
+  for (const [does, resumes, keeps] of [
+    ["goes on from its checkpoint", true, [1, 2]],
+    ["never reads its checkpoint", false, [0, 0]]
+  ])
+    test(`leaves a reader with each value once if a retry ${does}`, function* ({ expect, tag }) {
+      yield* Rows.start(resumes, { id: tag, taskList })
+      const events = yield* read(tag)
+      expect({
+        keeps: events.flatMap((event) => event.keeps ?? []),
+        kept: events.reduce(
+          (kept, { _tag, keeps, value }) => (_tag === "Written" ? [...kept, value] : kept.slice(0, keeps)),
+          []
+        )
+      }).toEqual({ keeps, kept: ["0", "1", "2", "3"] })
+    })
 
   test("retries the step, and not an inner call that has written", function* ({ expect, tag }) {
     yield* job(tag, [["a", "!aside"], ["b"]])
-    expect(tries(yield* read(tag))).toEqual(["1 a", "1 aside", "2 b"])
+    expect(tries(yield* read(tag))).toEqual(["1 a", "1 aside", "2 (retried)", "2 b"])
   })
 
   test("goes on across continueAsNew, with a new step", function* ({ expect, tag }) {
@@ -110,7 +140,10 @@ export const feeds = (test, taskList) => {
     yield* Talk.start([[[["a", "!fail"], ["b"]]]], { id: tag, taskList })
     const [first] = yield* read(tag)
     yield* Runs.resume(tag)
-    expect(yield* read(tag, { after: first.offset })).toMatchObject([{ step: first.step, attempt: 2, value: "b" }])
+    expect(yield* read(tag, { after: first.offset })).toMatchObject([
+      { _tag: "Retried", step: first.step, attempt: 2, keeps: 0 },
+      { step: first.step, attempt: 2, value: "b" }
+    ])
   })
 
   test("refuses the offset of an earlier run with the id, and any other text", function* ({ expect, tag }) {

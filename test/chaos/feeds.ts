@@ -24,7 +24,7 @@ export const readFeed = Effect.fnUntraced(function* (n, id, persistently) {
 /** The reader has missed and repeated nothing, and the last attempt of each step has the three parts of its result. */
 export const isFeedRight = ({ live, stored }, outputs) => {
   const kept = [...Map.groupBy(live, ({ step }) => step).values()].map((items) =>
-    items.filter(({ attempt }) => attempt === items.at(-1).attempt).map(({ value }) => value)
+    items.slice(items.findLastIndex(({ _tag }) => _tag === "Retried") + 1).map(({ value }) => value)
   )
   const expected = outputs.map((of) => [0, 1, 2].map((part) => ({ of, part })))
   return JSON.stringify([live, kept]) === JSON.stringify([stored, expected])

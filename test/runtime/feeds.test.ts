@@ -27,7 +27,7 @@ const talk = Talk.implement(() => Say.execute())
 
 const test = (name, body, options) => it.effect(name, () => withEngine(body, options))
 const describeEvent = ({ attempt, value }) => `${attempt} ${value ?? "(retried)"}`
-const eventsOf = (id) => Stream.runCollect(Stream.map(Words.events(id), describeEvent))
+const eventsOf = (id) => Stream.runCollect(Stream.map(Words.read(id), describeEvent))
 const isAppend = ({ _tag }) => _tag === "AppendToFeed"
 const writeEvery = (millis, word) => Effect.forever(Effect.andThen(Words.write(word), Effect.sleep(millis)))
 
@@ -69,6 +69,24 @@ test("fails a body that writes, and names the fix", function* () {
     'Feed "Words" is written outside an activity. Write it in a handler.'
   )
 })
+
+test(
+  "stores a checkpoint only after the values that it covers",
+  function* () {
+    const say = Say.implement((_, { checkpoint, heartbeat }) =>
+      Effect.andThen(Effect.all([Words.write(checkpoint._tag), heartbeat(1)]), Effect.never)
+    )
+    yield* startWorker([say])
+    const { id } = yield* Say.start()
+    const checkpointAfter = (millis) =>
+      Effect.map(Effect.delay(Runs.describe(id), millis), ({ activities }) => activities[0]?.checkpoint)
+    expect({ before: yield* checkpointAfter(2000), after: yield* checkpointAfter(4000) }).toEqual({
+      before: undefined,
+      after: 1
+    })
+  },
+  aroundAppends(Effect.delay(3000))
+)
 
 test("counts a write as a heartbeat", function* () {
   yield* startWorker([Say.implement(() => Effect.asVoid(Effect.timeoutOption(writeEvery(900, "a"), 4000)))])

@@ -36,7 +36,7 @@ export const feeds = (world) => {
   const readOn = Effect.fnUntraced(function* (id, events) {
     for (let isOver = false; !isOver;) {
       const most = events.length + 1 + roll(4)
-      const connection = Stream.take(Words.events(id, { after: events.at(-1)?.offset }), most - events.length)
+      const connection = Stream.take(Words.read(id, { after: events.at(-1)?.offset }), most - events.length)
       const read = Stream.runForEach(connection, (event) => Effect.sync(() => events.push(event)))
       isOver =
         (yield* Effect.catchIf(

@@ -19,7 +19,7 @@ const failure = { applicationFailureInfo: {} }
 const run = Effect.runPromise
 const client = (options) => (effect) => run(Effect.provide(effect, Temporal.layer({ address, namespace, ...options })))
 const read = async (id) =>
-  (await client({ encryption })(Stream.runCollect(Words.events(id)))).map(
+  (await client({ encryption })(Stream.runCollect(Words.read(id)))).map(
     ({ attempt, value = "(retried)" }) => `${attempt} ${value.slice(0, 20)}`
   )
 const eventually = (read) => expect.poll(read, { timeout: 30_000, interval: 100 })

@@ -8,8 +8,15 @@ import { WorkflowError } from "./WorkflowError.ts"
 /** The most bytes that one value may have as JSON, together with the name of its feed. */
 export const feedValueLimit = 256 * 1024
 
+/** How many values a step has in each feed, by the feed's name. */
+export const FeedCounts = Schema.Array(Schema.Tuple([Schema.String, Schema.Int]))
+export type FeedCounts = typeof FeedCounts.Type
+
 /** The stored form of a batch: each value with the name of its feed. Encryption hides a field that is named `value`. */
-export const StoredBatch = Schema.Struct({ value: Schema.Array(Schema.Tuple([Schema.String, Schema.Json])) })
+export const StoredBatch = Schema.Struct({
+  value: Schema.Array(Schema.Tuple([Schema.String, Schema.Json])),
+  keeps: Schema.optionalKey(FeedCounts)
+})
 
 /** Values that one attempt has written. A batch without values says that a retry of the step has begun. */
 export interface FeedBatch {
@@ -22,6 +29,8 @@ export interface FeedBatch {
   /** Higher than that of every earlier attempt of the step, also of one that was handed over or voided. */
   readonly attempt: number
   readonly values: (typeof StoredBatch.Type)["value"]
+  /** In a batch without values: the values that were written before the checkpoint from which the retry goes on. */
+  readonly keeps?: FeedCounts | undefined
 }
 
 /** A batch on its way to the engine. */

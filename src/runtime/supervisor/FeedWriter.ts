@@ -6,7 +6,7 @@ import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import { withoutSecret } from "../model/admission.ts"
 import type { CodecError } from "../model/codec.ts"
-import { feedRefusal, feedValueLimit, type NewBatch } from "../model/feed.ts"
+import { type FeedCounts, feedRefusal, feedValueLimit, type NewBatch } from "../model/feed.ts"
 import type { Report, TaskSpec } from "../model/messages.ts"
 import { codecProblem, defectReason } from "./failure.ts"
 
@@ -26,6 +26,8 @@ export interface FeedOwner {
   readonly context: Context.Context<never>
   /** With `mayHaveFed`, its first batch has no values. */
   readonly spec: Pick<TaskSpec, "mayHaveFed" | "refusesSecrets">
+  /** The values of earlier attempts that its checkpoint covers. */
+  readonly keeps: FeedCounts | undefined
   readonly interrupt: (end: Report["end"]) => void
 }
 
@@ -66,6 +68,11 @@ export class FeedWriter {
   readonly #hasRoom = Latch.makeUnsafe(true)
   /** Open while the next batch must not wait for `feedPause`. */
   readonly #isUrgent = Latch.makeUnsafe()
+  /** Is released whenever a batch has been stored or refused. */
+  readonly #hasAnswer = Latch.makeUnsafe()
+  readonly #counts: Map<string, number>
+  /** How many values it has taken and stored, and how many of them a `flush` waits for. */
+  readonly #values = { taken: 0, stored: 0, awaited: 0 }
   #waiting: Array<FeedValue> = []
   #waitingBytes = 0
   #serial = 0
@@ -77,7 +84,13 @@ export class FeedWriter {
   constructor(sink: FeedSink, owner: FeedOwner) {
     this.#sink = sink
     this.#owner = owner
+    this.#counts = new Map(owner.keeps)
     if (owner.spec.mayHaveFed) this.#store()
+  }
+
+  /** How many values its step has, with those that it has kept and those that are not stored yet. */
+  get counts(): FeedCounts {
+    return [...this.#counts]
   }
 
   /** Takes a value, and waits if too many are unstored. A value that is refused ends the attempt. */
@@ -88,11 +101,23 @@ export class FeedWriter {
       this.#refuse({ _tag: "Failed", cause: feedRefusal("INVALID_FEED_VALUE", value.failure) })
       return Effect.interrupt
     }
+    this.#counts.set(feed, (this.#counts.get(feed) ?? 0) + 1)
+    this.#values.taken++
     this.#waiting.push(value.success)
     this.#waitingBytes += value.success.bytes
     this.#setLatches()
     this.#store()
     return this.#hasRoom.await
+  }
+
+  /** Waits for the values that it has now, and says whether they are stored. */
+  flush(): Effect.Effect<boolean> {
+    return Effect.gen({ self: this }, function* () {
+      const awaited = (this.#values.awaited = this.#values.taken)
+      this.#setLatches()
+      while (this.#values.stored < awaited && !this.#hasLostValues) yield* this.#hasAnswer.await
+      return this.#values.stored >= awaited
+    })
   }
 
   /** Takes no more values, waits for those that it has, and says whether every value is stored. */
@@ -115,11 +140,15 @@ export class FeedWriter {
       yield* Effect.yieldNow
       do {
         const batch = this.#takeBatch()
+        const upTo = this.#values.taken - this.#waiting.length
         const end = yield* Effect.catchDefect(appendToFeed(batch), (defect) => Effect.succeed(failedBy(defect)))
         if (end !== undefined) {
           this.#waiting = []
           this.#refuse(end)
-        } else if (feedPause && batch.bytes > 0) yield* Effect.timeoutOption(this.#isUrgent.await, feedPause())
+        } else this.#values.stored = upTo
+        this.#setLatches()
+        yield* this.#hasAnswer.release
+        if (feedPause && batch.bytes > 0) yield* Effect.timeoutOption(this.#isUrgent.await, feedPause())
       } while (this.#waiting.length > 0)
       this.#storing = undefined
     })
@@ -127,9 +156,10 @@ export class FeedWriter {
 
   #takeBatch(): NewBatch {
     const serial = this.#serial++
-    const available = serial === 0 && this.#owner.spec.mayHaveFed ? 0 : this.#waiting.length
+    const { keeps, spec } = this.#owner
+    if (serial === 0 && spec.mayHaveFed) return { serial, text: JSON.stringify({ value: [], keeps }), bytes: 0 }
     let [count, bytes] = [0, 0]
-    while (count < available && bytes < batchBytes) bytes += this.#waiting[count++]!.bytes
+    while (count < this.#waiting.length && bytes < batchBytes) bytes += this.#waiting[count++]!.bytes
     const values = this.#waiting.splice(0, count).map(({ text }) => text)
     this.#waitingBytes -= bytes
     this.#setLatches()
@@ -146,7 +176,7 @@ export class FeedWriter {
     const isFull = !this.#isClosed && this.#waitingBytes >= batchBytes
     if (isFull) this.#hasRoom.closeUnsafe()
     else this.#hasRoom.openUnsafe()
-    if (isFull || this.#isClosed) this.#isUrgent.openUnsafe()
+    if (isFull || this.#isClosed || this.#values.stored < this.#values.awaited) this.#isUrgent.openUnsafe()
     else this.#isUrgent.closeUnsafe()
   }
 }

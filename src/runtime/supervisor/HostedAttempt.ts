@@ -14,7 +14,7 @@ import { monotonicMillis } from "../../internal/duration.ts"
 import { heartbeatThrottle } from "../../policy/timeouts.ts"
 import type { Reason } from "../model/ActivityError.ts"
 import { withoutSecret } from "../model/admission.ts"
-import { unwrapCheckpoint, wrapCheckpoint } from "../model/checkpoint.ts"
+import { type Fed, unwrapCheckpoint, wrapCheckpoint } from "../model/checkpoint.ts"
 import type { Codec, CodecError } from "../model/codec.ts"
 import type { ActivityCode } from "../model/handler.ts"
 import { noLabels } from "../model/labels.ts"
@@ -93,7 +93,7 @@ export class HostedAttempt implements BeatListener {
     // Another worker's code may be able to run it.
     if (Result.isFailure(task)) return Effect.succeed({ end: { _tag: "Interrupted", unreadable: task.failure } })
     const { checkpoint, payload } = task.success
-    const { keys, records } = unwrapCheckpoint(spec.checkpoint)
+    const { fed, keys, records } = unwrapCheckpoint(spec.checkpoint)
 
     const clock = this.#clock
     const live = new LiveAttempt({
@@ -110,6 +110,7 @@ export class HostedAttempt implements BeatListener {
     live.wasHandedOver = spec.handedOver ?? false
     live.firstTriedAt = spec.firstTriedAt
     live.earlierKeys = keys
+    live.fedAtCheckpoint = fed?.call === spec.call ? fed : undefined
     live.records = records && new Map(Object.entries(records))
     live.nonIdempotent = spec.nonIdempotent ?? false
     live.hasOwnKey = spec.idempotencyKey !== undefined
@@ -119,14 +120,16 @@ export class HostedAttempt implements BeatListener {
     const supervised = runAttempt({ name: definition.name, settings: spec, context: this.context, run }, live)
     if (this.#stopped !== undefined) live.stop()
     // Readers hear of a retry even if it writes nothing.
-    if (spec.mayHaveFed) this.feedWriter()
+    if (spec.mayHaveFed || live.fedAtCheckpoint) this.feedWriter()
     return Effect.flatMap(Effect.exit(supervised), (exit) => {
       const concluded = this.#conclude(live, exit)
       if (this.#feed === undefined) return Effect.succeed(concluded)
-      // No result is reported without the values that were written before it.
-      return Effect.map(this.#feed.close(), (isWhole) =>
-        isWhole || Exit.isFailure(exit) ? concluded : this.#conclude(live, Exit.interrupt())
-      )
+      // No result or checkpoint is reported without the values that were written before it.
+      return Effect.map(this.#feed.close(), (isWhole) => {
+        if (isWhole) return concluded
+        const ended = Exit.isFailure(exit) ? concluded : this.#conclude(live, Exit.interrupt())
+        return live.fedAtCheckpoint ? Struct.omit(ended, ["checkpoint"]) : ended
+      })
     })
   }
 
@@ -145,8 +148,13 @@ export class HostedAttempt implements BeatListener {
     return (this.#feed ??= new FeedWriter(this.#call, {
       context,
       spec,
+      keeps: this.#live!.fedAtCheckpoint?.counts,
       interrupt: (end) => this.interrupt(end)
     }))
+  }
+
+  get fed(): Fed | undefined {
+    return this.#feed && { call: this.#call.spec.call, counts: this.#feed.counts }
   }
 
   get flush(): Effect.Effect<void> {
@@ -169,10 +177,13 @@ export class HostedAttempt implements BeatListener {
   #save(isFlush: boolean): Effect.Effect<boolean> {
     const live = this.#live!
     const wanted = live.beats
-    let beats = 0
-    const progress = (): Progress => {
+    let beats = this.#savedBeats
+    const takeNewest = (): void => {
       this.#encodeCheckpoint(live)
       beats = live.beats
+    }
+    const progress = (): Progress => {
+      if (!live.fedAtCheckpoint) takeNewest()
       return {
         at: live.lastBeatTime,
         beats,
@@ -182,9 +193,18 @@ export class HostedAttempt implements BeatListener {
       }
     }
     const write = Effect.gen({ self: this }, function* () {
-      if (this.#savedBeats >= wanted) return this.#stopped === undefined
-      if (yield* this.#call.save(progress, isFlush)) this.#savedBeats = beats
-      else this.interrupt()
+      while (this.#savedBeats < wanted) {
+        // A checkpoint is stored only after the feed values that it covers.
+        if (live.fedAtCheckpoint) {
+          takeNewest()
+          if (!(yield* this.#feed!.flush())) return false
+        }
+        if (!(yield* this.#call.save(progress, isFlush))) {
+          this.interrupt()
+          break
+        }
+        this.#savedBeats = beats
+      }
       return this.#stopped === undefined
     })
     return (this.#turns ??= Semaphore.makeUnsafe(1)).withPermit(write)
@@ -197,13 +217,14 @@ export class HostedAttempt implements BeatListener {
 
   #encodeCheckpoint(live: LiveAttempt): void {
     const records = live.records && Object.fromEntries(live.records)
+    const keep = (json: Schema.Json | undefined): void =>
+      void (this.#checkpoint = wrapCheckpoint(json, live.latestKeys, records, live.fedAtCheckpoint))
     if (live.sent === undefined) {
-      if (records)
-        this.#checkpoint = wrapCheckpoint(unwrapCheckpoint(this.#call.spec.checkpoint).value, live.latestKeys, records)
+      if (records) keep(unwrapCheckpoint(this.#call.spec.checkpoint).value)
       return
     }
     Result.match(this.#encode(this.#call.code.definition.checkpoint, live.sent), {
-      onSuccess: (json) => void (this.#checkpoint = wrapCheckpoint(json, live.latestKeys, records)),
+      onSuccess: keep,
       onFailure: (error) => this.interrupt(failed(codecErrorReason("checkpoint", error)))
     })
   }

@@ -17,7 +17,7 @@ import {
   type Observed,
   shortestStall
 } from "../model/attempt.ts"
-import type { InnerRecord, TakenKeys } from "../model/checkpoint.ts"
+import type { Fed, InnerRecord, TakenKeys } from "../model/checkpoint.ts"
 import type { Progress } from "../model/messages.ts"
 import type { FeedWriter } from "./FeedWriter.ts"
 import { InnerKeys } from "./InnerKeys.ts"
@@ -27,6 +27,8 @@ import { Writes } from "./Writes.ts"
 export interface BeatListener {
   beat(): void
   readonly flush?: Effect.Effect<void>
+  /** The feed values that the attempt's step has now, if it has any. */
+  readonly fed?: Fed | undefined
   /** Where the attempt's feed values go, if anywhere. An attempt that is over can write no more. */
   feedWriter(): FeedWriter | "over" | undefined
 }
@@ -84,6 +86,8 @@ export class LiveAttempt implements Attempt {
   isAbandoned = false
   /** The newest checkpoint that this attempt sent. */
   sent: unknown
+  /** The feed values that its newest checkpoint covers, which may be that of an earlier attempt. */
+  fedAtCheckpoint: Fed | undefined
   beats = 0
   /** When it started and when it last beat, on the monotonic clock. Its start counts as the first beat. */
   beganAt = 0
@@ -265,13 +269,16 @@ export class LiveAttempt implements Attempt {
       return ((options?.flush || mustFlush) && this.listener?.flush) || Effect.void
     })
 
-  /** Says whether the checkpoint has to be stored at once. One that has not changed covers no further inner call. */
+  /** Says whether the checkpoint has to be stored at once. One that has not changed covers no further inner call or feed value. */
   #noteCheckpoint(checkpoint: unknown, fiber: Fiber.Fiber<unknown, unknown>): boolean {
     const before = this.sent === undefined ? Option.getOrUndefined(this.earlierCheckpoint) : this.sent
     this.sent = checkpoint
     // The same instance of a class may have been changed in place.
     const isSame = (): boolean => (checkpoint === before ? typeof before !== "object" : isSameData(checkpoint, before))
-    if (!this.hasCalled || isSame()) return false
+    if (!(this.hasCalled || this.hasFed) || isSame()) return false
+    // Code that never reads its checkpoint writes all its values again.
+    if (this.#hasResumed) this.fedAtCheckpoint = this.listener?.fed
+    if (!this.hasCalled) return false
     this.#writes?.checkpoint()
     return this.#innerKeys?.checkpoint(fiber) ?? false
   }

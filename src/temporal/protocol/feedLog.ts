@@ -21,7 +21,7 @@ export const feedBounds = {
 }
 
 /** The argument of a signal. */
-export interface SentBatch extends Pick<FeedBatch, "values"> {
+export interface SentBatch extends Pick<FeedBatch, "values" | "keeps"> {
   /** The same for all attempts of a call, and different for each call of the chain. */
   readonly call: string
   /** When Temporal scheduled the attempt. This orders the attempts of a call, since a handover repeats a `number`. */
@@ -46,7 +46,7 @@ export class FeedLog {
   }
 
   /** Gives no batch for a repeat, for an attempt whose successor has begun, or for the retry of a call that has stored nothing. */
-  take({ call, number, scheduledAt, serial, values }: SentBatch): Array<FeedBatch> {
+  take({ call, keeps, number, scheduledAt, serial, values }: SentBatch): Array<FeedBatch> {
     const latest = this.#calls.get(call)
     if (latest && (scheduledAt - latest.scheduledAt || serial - latest.serial) <= 0) return []
     if (values.length === 0 && latest?.step === undefined) {
@@ -63,7 +63,8 @@ export class FeedLog {
       number: this.length++,
       step,
       attempt,
-      values: own
+      values: own,
+      ...(keeps && { keeps })
     }))
   }
 }

@@ -62,13 +62,15 @@ export const feedSink = (link: Link, { cancellationSignal, info }: Activity, inp
       return { _tag: "Failed", cause: feedFull(size.bytes + bytes, feedBounds.bytes) }
     if (bytes > 0 && stored >= feedBounds.batches)
       return refused(`The feeds of its run have ${stored} batches, and on Temporal the limit is ${feedBounds.batches}.`)
+    const { keeps, value: values } = JSON.parse(text) as typeof StoredBatch.Type
     const batch: SentBatch = {
       // A call that has taken over the key of an earlier one is another step.
       call: scheduled.callKey === undefined ? key : `${key}/${spec.call}`,
       scheduledAt: info.scheduledTimestampMs,
       number: spec.number,
       serial,
-      values: (JSON.parse(text) as typeof StoredBatch.Type).value
+      values,
+      keeps
     }
     const taken = await link.client.workflow
       .signalWithStart(feedType, {

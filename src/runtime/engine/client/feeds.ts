@@ -29,13 +29,10 @@ interface Page {
   readonly endedAt: number | null
 }
 
-const toBatch = ({ attempt, number, run, step, text }: BatchRow): FeedBatch => ({
-  run,
-  number,
-  step,
-  attempt,
-  values: read.feedBatch(text).value
-})
+const toBatch = ({ attempt, number, run, step, text }: BatchRow): FeedBatch => {
+  const { keeps, value: values } = read.feedBatch(text)
+  return { run, number, step, attempt, values, keeps }
+}
 
 /** Waits for the next page. It outlasts an outage, as a wait for a result does, and fails if the run is purged. */
 const awaitPage = Effect.fnUntraced(function* (
