@@ -62,7 +62,13 @@ export const safeguards = {
     parts: ["outbox", "purges"],
     seed: 15,
     rule: "an outbox row started its run twice",
-    edits: [["relay.ts", "row.receipt", "undefined"]]
+    edits: [
+      [
+        "relay.ts",
+        "{ ...fromStoredStart(stored, to), ifExists, receipt }",
+        "{ ...fromStoredStart(stored, to), ifExists }"
+      ]
+    ]
   },
   // The same for a tick, whose attempt is lost.
   "tick-receipt": {
