@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { counted } from "../internal/text.ts"
 import { failedStatuses } from "../runtime/contract/failures.ts"
 import { repairAll } from "../runtime/contract/repairAll.ts"
+import { dismissWithParent } from "../runtime/contract/watches.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
@@ -125,6 +126,6 @@ export const bulkActions: Readonly<Record<string, Action>> = {
       status: dismissed ? [] : failedStatuses.filter((each) => [status].flat().includes(each)),
       dismissed: false
     }),
-    repair: ({ id, key }) => Engine.use((engine) => engine.dismiss(id, key))
+    repair: ({ id, key }) => Engine.use((engine) => dismissWithParent(engine, id, key))
   })
 }

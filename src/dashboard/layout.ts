@@ -33,7 +33,13 @@ export type Reading<A> = Effect.fn.Return<A, StoreError | WorkflowError, Engine>
 export const onBadInput = <A>(read: Read<A>, instead: (message: string) => Read<A>): Read<A> =>
   Effect.catchDefect(read, (defect) => (defect instanceof RangeError ? instead(defect.message) : Effect.die(defect)))
 
-const sections = { "": "Runs", "task-lists": "Task lists", retries: "Retries", schedules: "Schedules" }
+const sections = {
+  "": "Runs",
+  "task-lists": "Task lists",
+  retries: "Retries",
+  schedules: "Schedules",
+  watches: "Watches"
+}
 
 /** A whole document. `base` leads to the folder of the pages, if its own address is not in that. */
 export const layout = (

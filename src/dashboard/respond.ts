@@ -23,6 +23,7 @@ import { scheduleActions } from "./scheduleActions.ts"
 import { schedulesPage } from "./schedules.ts"
 import { taskListsPage } from "./taskLists.ts"
 import { eventPage, valuesPage } from "./values.ts"
+import { watchActions, watchesPage } from "./watches.ts"
 
 type Response = HttpServerResponse.HttpServerResponse
 
@@ -33,7 +34,8 @@ const pages = new Map<string, (request: PageRequest) => Read<Page>>([
   ["/values", valuesPage],
   ["/task-lists", taskListsPage],
   ["/retries", retriesPage],
-  ["/schedules", schedulesPage]
+  ["/schedules", schedulesPage],
+  ["/watches", watchesPage]
 ])
 
 const allActions = new Map(
@@ -43,6 +45,7 @@ const allActions = new Map(
     "cancel-all": endAll("cancel"),
     "terminate-all": endAll("terminate"),
     ...scheduleActions,
+    ...watchActions,
     ...pauseActions,
     "remove-hook": removeHook
   }).map(([page, action]) => [`/${page}`, action])

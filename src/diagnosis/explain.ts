@@ -4,11 +4,11 @@ import type { RunDescription } from "../runtime/contract/views.ts"
 import { toFailingWatch } from "../runtime/contract/watches.ts"
 import { byLikelihood, type Finding } from "../runtime/findings/Finding.ts"
 import type { Event } from "../runtime/model/history.ts"
-import { scheduleOf } from "../runtime/model/ownRuns.ts"
+import { scheduleOf, watchOf } from "../runtime/model/ownRuns.ts"
 import type { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { explainFamily } from "./family.ts"
 import { ofSchedules } from "./schedules.ts"
-import { ofFailingWatch } from "./watches.ts"
+import { ofFailingWatch, ofFilesLeftBy } from "./watches.ts"
 
 /** All findings about a run that has been read. The own run of a schedule or a watch has those about that too. */
 export const diagnoseRun = Effect.fnUntraced(function* (
@@ -16,6 +16,8 @@ export const diagnoseRun = Effect.fnUntraced(function* (
   events: ReadonlyArray<Event>
 ): Effect.fn.Return<Array<Finding>, WorkflowError | StoreError, Engine> {
   const [found, watch, schedule] = [yield* explainFamily(run, events), toFailingWatch(run), scheduleOf(run)]
-  if (schedule === undefined) return watch ? ofFailingWatch(watch, found) : found
+  if (watch !== undefined) return ofFailingWatch(watch, found)
+  if (watchOf(run) !== undefined) return byLikelihood([...found, ...(yield* ofFilesLeftBy([watchOf(run)!]))])
+  if (schedule === undefined) return found
   return byLikelihood([...found, ...(yield* ofSchedules({ name: schedule })).map(([, finding]) => finding)])
 })

@@ -29,7 +29,7 @@ import { TestEngineError } from "./TestEngineError.ts"
 import { makeTimeDriver } from "./TimeDriver.ts"
 import { ownNames } from "../runtime/model/builtIn.ts"
 import { scheduleOf } from "../runtime/model/ownRuns.ts"
-import { builtInTicker } from "../runtime/schedules/ticker.ts"
+import { builtInHandlers } from "../runtime/serving/builtIn.ts"
 import { inEffect, stepsAfter } from "../runtime/decider/resume.ts"
 import { describeSignal } from "../runtime/model/update.ts"
 import { notTaken, unanswered } from "../runtime/findings/signals.ts"
@@ -102,7 +102,7 @@ const startEngine = Effect.fnUntraced(function* (
   { concurrency, encryption, replay }: Options,
   missing: Set<string>
 ) {
-  const registry = yield* buildRegistry([...handlers, ...builtInTicker.handlers] as Array<never>)
+  const registry = yield* buildRegistry([...handlers, ...builtInHandlers] as Array<never>)
   yield* checkEffect
   const context = yield* Effect.context<Scope.Scope>()
   const store = yield* makeMemoryStore

@@ -16,7 +16,7 @@ import { handlerOf } from "../runtime/model/job.ts"
 import { scheduleOf } from "../runtime/model/ownRuns.ts"
 import { workOfSchedule } from "../runtime/schedules/check.ts"
 import { stateIn } from "../runtime/schedules/stored.ts"
-import { builtInTicker } from "../runtime/schedules/ticker.ts"
+import { builtInHandlers } from "../runtime/serving/builtIn.ts"
 import { TestEngineError } from "./TestEngineError.ts"
 
 const decode = (exported: ExportedRun | string): Effect.Effect<ExportedRun, TestEngineError> =>
@@ -80,7 +80,7 @@ export const replay = <const H extends Handlers>(
   Effect.gen(function* () {
     yield* checkEffect
     const run = yield* decode(exported)
-    const registry = yield* buildRegistry<H>([...handlers, ...builtInTicker.handlers] as Handlers as H)
+    const registry = yield* buildRegistry<H>([...handlers, ...builtInHandlers] as Handlers as H)
     const options = { ...(yield* rehearsalOptions(true)), hasSecrets: hideSecrets(run) !== run }
     const problem = Result.getOrElse(
       Result.try(() => problemOf(registry, options, run)),

@@ -15,7 +15,7 @@ import { FileAddress, inProcess } from "../transfer/RemoteFile.ts"
 import { ReplyPlace, Sent } from "../transfer/results.ts"
 import type { Supply } from "../transfer/sources.ts"
 import { FileInfo, FileVersion, Path } from "../transfer/Volume.ts"
-import { PutAway, Scan, Scanned, WasPutAway } from "../watch/model.ts"
+import { PutAway, Scan, Scanned, WasPutAway } from "../watch/client.ts"
 
 const path = Path
 const destination = Schema.Struct({ ...Destination.fields, to: path })

@@ -8,8 +8,7 @@ const place = /\{(name|stem)\}/g
 /** The last part of a path. */
 export const nameOf = (path: string): string => path.slice(folderOf(path).length)
 
-/** The path of a name below a folder. */
-export const within = (folder: string, name: string): string => folder.replace(/\/*$/, "/") + name
+export { within } from "../../internal/paths.ts"
 
 /** Whether a listed name was not in UTF-8, so that the file cannot be opened by it. */
 export const isGarbled = (name: string): boolean => name.includes("\ufffd")

@@ -1,22 +1,8 @@
-// What a watch needs from a client, such as one for SFTP or S3.
-import type * as Effect from "effect/Effect"
-import type { BuiltInError } from "../../runtime/decider/outcome.ts"
-import type { Executor } from "../../runtime/model/activity.ts"
-import type { CallOptions } from "../../runtime/model/definition.ts"
-import type { PutAway, Scan, Scanned, WasPutAway } from "./model.ts"
+// What a client, such as one for SFTP or S3, needs to define the activities of its watches.
+import type { WatchedClient } from "../../runtime/watches/client.ts"
 
-export { PutAway, Scan, Scanned, WasPutAway } from "./model.ts"
-
-interface Call<Payload, Success> {
-  readonly execute: (payload: Payload, options: CallOptions) => Effect.Effect<Success, BuiltInError, Executor>
-}
-
-/** A client as a watch sees it. Its activities are named `NAME/scan` and `NAME/putAway`, and add the tenant themselves. */
-export interface WatchedClient {
-  readonly name: string
-  readonly tenant?: string
-  readonly activities: { readonly scan: Call<Scan, Scanned>; readonly putAway: Call<PutAway, WasPutAway> }
-}
+export type { WatchedClient } from "../../runtime/watches/client.ts"
+export { PutAway, Scan, Scanned, WasPutAway } from "../../runtime/watches/model.ts"
 
 /** A client whose folders can be watched. */
 export interface Watchable {

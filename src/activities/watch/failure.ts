@@ -1,9 +1,9 @@
 // A look that fails is retried whatever its error, because a watch has nothing else to do.
 import * as Data from "effect/Data"
 import type { Category } from "../../policy/category.ts"
-import { make, type RetryPolicy } from "../../policy/RetryPolicy.ts"
+import { longestLoginWait } from "../../runtime/watches/lookPolicy.ts"
 import type { FileError } from "../transfer/Volume.ts"
-import type { Plan, Scan } from "./model.ts"
+import type { Scan } from "../../runtime/watches/model.ts"
 
 class LookFailed extends Data.TaggedError("LookFailed")<{
   readonly category: Category
@@ -11,24 +11,6 @@ class LookFailed extends Data.TaggedError("LookFailed")<{
   readonly message: string
   readonly retryAfter: number | undefined
 }> {}
-
-/** After so many retries the watch continues as new, which empties its history, and looks again. */
-const mostRetries = 500
-
-const longestLoginWait = 3_600_000
-
-/** The waits grow to the pause between two looks. */
-export const policyOfLooks = ({ every }: Plan): RetryPolicy =>
-  make(
-    {
-      maxAttempts: mostRetries,
-      delay: Math.ceil(Math.min(every, 3000)),
-      maxDelay: Math.ceil(every),
-      maxRetryAfter: Math.ceil(Math.max(every, longestLoginWait)),
-      retryableCategories: ["AUTHENTICATION", "VALIDATION", "UNSUPPORTED", "UNKNOWN"]
-    },
-    { attemptLimit: mostRetries }
-  )
 
 /** The error of a look, with its watch and folder. After a refused login, which could lock the account, each wait is four times the last. */
 export const lookFailed = ({ plan, watch }: Scan, error: FileError, attempt: number): LookFailed | FileError => {

@@ -1,8 +1,10 @@
 // Whether a marker is for the file beside it, or is left from an earlier file of that name. A file's time may come from
 // its sender's clock and a marker's from the server's, so what the watch has seen counts for more than those times.
+import { toKey } from "../../runtime/watches/memory.ts"
+import type { Plan } from "../../runtime/watches/model.ts"
 import type { Entry } from "../transfer/list.ts"
-import { namedAfter, namesFrom } from "../transfer/names.ts"
-import { keyOf, toKey } from "./memory.ts"
+import { namedAfter, namesFrom, stemOf } from "../transfer/names.ts"
+import { keyOf } from "./keyOf.ts"
 
 /** How a file stands with its marker. */
 export interface Marking {
@@ -11,6 +13,8 @@ export interface Marking {
   readonly isStale: boolean
   /** The keys of the marker, and of its use for a file of this name. They are forgotten when the marker is removed. */
   readonly usedKeys?: string
+  /** The name of the marker, if that has another letter case than the pattern gives. */
+  readonly markerName?: string
 }
 
 /** The markers of one listing. */
@@ -21,13 +25,15 @@ export class Markers {
   readonly listedKeys = new Set<string>()
   readonly #pattern: string | undefined
   readonly #byName: ReadonlyMap<string, Entry>
+  readonly #byLowerCase: ReadonlyMap<string, ReadonlyArray<Entry>>
   readonly #known: ReadonlySet<string>
 
-  constructor(pattern: string | undefined, files: ReadonlyArray<Entry>, known: ReadonlySet<string>) {
-    const names = pattern === undefined ? undefined : namesFrom(pattern)
+  constructor({ ignoreCase, marker: pattern }: Plan, files: ReadonlyArray<Entry>, known: ReadonlySet<string>) {
+    const names = pattern === undefined ? undefined : new RegExp(namesFrom(pattern), ignoreCase ? "si" : "s")
     const markers = files.filter(({ name }) => names?.test(name))
     this.#pattern = pattern
     this.#byName = new Map(markers.map((marker) => [marker.name, marker]))
+    this.#byLowerCase = Map.groupBy(ignoreCase ? markers : [], ({ name }) => name.toLowerCase())
     this.#known = known
     this.newKeys = markers.map(keyOf).filter((key) => !known.has(key))
   }
@@ -36,13 +42,26 @@ export class Markers {
     return this.#byName.has(name)
   }
 
+  /** The file's own part of the name keeps its case, because `a.csv` and `A.CSV` may both be in the folder. */
+  #markerOf({ name }: Entry, pattern: string): Entry | undefined {
+    const [exact, ownPart] = [namedAfter(pattern, name), pattern.includes("{name}") ? name : stemOf(name)]
+    const start = pattern.indexOf("{")
+    const inOtherCase = this.#byLowerCase.get(exact.toLowerCase())
+    return this.#byName.get(exact) ?? inOtherCase?.find((marker) => marker.name.startsWith(ownPart, start))
+  }
+
   markingOf(file: Entry, fileKey: string): Marking {
-    const marker = this.#pattern === undefined ? undefined : this.#byName.get(namedAfter(this.#pattern, file.name))
+    const marker = this.#pattern === undefined ? undefined : this.#markerOf(file, this.#pattern)
     if (marker === undefined) return { isMarked: this.#pattern === undefined, isStale: false }
     const markerKey = keyOf(marker)
     const [usedKey, pairKey] = [toKey(`${markerKey} ${file.name}`), toKey(`${markerKey}/${fileKey}`)]
     this.listedKeys.add(usedKey).add(pairKey)
-    const verdict = (isMarked: boolean): Marking => ({ isMarked, isStale: !isMarked, usedKeys: usedKey + markerKey })
+    const verdict = (isMarked: boolean): Marking => ({
+      isMarked,
+      isStale: !isMarked,
+      usedKeys: usedKey + markerKey,
+      ...(marker.name !== namedAfter(this.#pattern!, file.name) && { markerName: marker.name })
+    })
     // SFTP has whole seconds, so a marker that is made again within one looks the same as the used one.
     if (marker.modifiedAt === file.modifiedAt && marker.modifiedAt > 0) return verdict(true)
     if (this.#known.has(usedKey)) return verdict(false)

@@ -4,10 +4,13 @@ import * as Schema from "effect/Schema"
 import { millisOrZero, positiveMillis } from "../../internal/duration.ts"
 import { checkOptionNames, defined } from "../../internal/options.ts"
 import { messageOf } from "../../internal/text.ts"
+import { longestFailureFolder } from "../../runtime/watches/label.ts"
+import { Plan } from "../../runtime/watches/model.ts"
 import type * as Workflow from "../../runtime/Workflow.ts"
 import { type Entry, patternProblem } from "../transfer/list.ts"
-import { Plan } from "./model.ts"
-import { longestFailureFolder } from "./watchedFile.ts"
+import { hasPlace, NamePattern } from "../transfer/names.ts"
+import { Path } from "../transfer/Volume.ts"
+import { checkExpect, type ExpectOptions } from "./expect.ts"
 
 /** How to tell that a file is complete. At least one must be given. If both are, both must hold. */
 export interface Readiness {
@@ -26,8 +29,8 @@ export interface Readiness {
 /** What becomes of a file once its run has ended. A folder is made if it is missing, and nothing in it is replaced. */
 export type AfterRun = { readonly moveTo: string } | "remove"
 
-/** What a watch looks for, and what it starts. The options of a run apply to each. */
-export interface WatchOptions<Payload> extends Workflow.RunOptions {
+/** What a watch looks for, and what becomes of the files. The options of a run apply to that of each file. */
+export interface FolderWatchOptions extends Workflow.RunOptions {
   /** The folder. Links and the folders below it are not watched. */
   readonly path: string
   /**
@@ -39,23 +42,54 @@ export interface WatchOptions<Payload> extends Workflow.RunOptions {
   readonly every?: Duration.Input | undefined
   /** There is no default, because only you know how the sender writes. */
   readonly ready: Readiness
-  readonly workflow: Pick<Workflow.Workflow<Payload, unknown, unknown>, "name" | "start">
-  readonly payload: (file: Entry) => NoInfer<Payload>
+  /** Matches `pattern` in any letter case, and so the fixed part of a marker's name, such as `.done`. */
+  readonly ignoreCase?: boolean | undefined
+  /**
+   * Runs one file at a time, in this order. Numbers in names count by their value, so `9.csv` is before `10.csv`. A file that
+   * is not ready keeps the later ones waiting, and so does one whose run has failed, until that is resumed or dismissed.
+   */
+  readonly inOrder?: "name" | "modifiedAt" | undefined
+  /** Raises an alarm for each time by which no file has come. */
+  readonly expect?: ExpectOptions | undefined
   /** If left out, the file stays, and is taken again only if it changes. */
   readonly onSuccess?: AfterRun | undefined
   /** Also for a run that is cancelled, terminated or timed out. A resumed run reads its file from `moveTo`. */
   readonly onFailure?: AfterRun | undefined
 }
 
-const decodePlan = Schema.decodeUnknownResult(Plan)
+/** The options of a watch among a worker's handlers. */
+export interface WatchOptions<Payload> extends FolderWatchOptions {
+  readonly workflow: Pick<Workflow.Workflow<Payload, unknown, unknown>, "name" | "start">
+  readonly payload: (file: Entry) => NoInfer<Payload>
+}
 
-const known: Record<keyof WatchOptions<unknown>, true> = {
+const Marker = NamePattern.check(
+  Schema.makeFilter(
+    (marker) =>
+      (hasPlace(marker) && !marker.includes("/")) || 'Expected the name of a file beside it, such as "{name}.done"'
+  )
+)
+
+const action = Schema.optionalKey(Schema.Union([Schema.Literal("remove"), Schema.Struct({ moveTo: Path })]))
+
+const decodePlan = Schema.decodeUnknownResult(
+  Schema.Struct({
+    ...Plan.fields,
+    path: Path,
+    marker: Schema.optionalKey(Marker),
+    onSuccess: action,
+    onFailure: action
+  })
+)
+
+const known: Record<keyof FolderWatchOptions, true> = {
   path: true,
   pattern: true,
   every: true,
   ready: true,
-  workflow: true,
-  payload: true,
+  ignoreCase: true,
+  inOrder: true,
+  expect: true,
   onSuccess: true,
   onFailure: true,
   taskList: true,
@@ -67,10 +101,11 @@ const known: Record<keyof WatchOptions<unknown>, true> = {
 
 const withoutSlash = (folder: string): string => folder.replace(/\/+$/, "")
 
-/** Throws a `RangeError` that names an invalid option. */
-export const toPlan = <Payload>(options: WatchOptions<Payload>): Plan => {
-  checkOptionNames("A watch", options, known)
-  const { every = "1 minute", onFailure, onSuccess, path, pattern = "*", ready } = options
+/** The plan without its `expect`. Throws a `RangeError` that names an invalid option. `ownNames` are those of one kind of watch. */
+export const toPlan = (options: FolderWatchOptions, ownNames: Record<string, true>): Plan => {
+  checkOptionNames("A watch", options, { ...known, ...ownNames })
+  if (options.expect !== undefined) checkExpect(options.expect)
+  const { every = "1 minute", ignoreCase, inOrder, onFailure, onSuccess, path, pattern = "*", ready } = options
   const { marker, stableFor = marker === undefined ? undefined : 0, ...others } = ready ?? {}
   if (stableFor === undefined || Object.keys(others).length > 0) {
     throw new RangeError(
@@ -80,7 +115,7 @@ export const toPlan = <Payload>(options: WatchOptions<Payload>): Plan => {
   for (const action of [onSuccess, onFailure])
     if (typeof action === "object") checkOptionNames("What a watch does after a run", action, { moveTo: true })
   const times = { every: positiveMillis("every", every), stableFor: millisOrZero("ready.stableFor", stableFor) }
-  const decoded = decodePlan(defined({ path, pattern, ...times, marker, onSuccess, onFailure }))
+  const decoded = decodePlan(defined({ path, pattern, ...times, marker, onSuccess, onFailure, ignoreCase, inOrder }))
   const plan = Result.getOrThrowWith(decoded, (error) => new RangeError(messageOf(error)))
   if (patternProblem(plan) !== undefined)
     throw new RangeError("pattern is matched against the names in one folder, so it must have no slash.")

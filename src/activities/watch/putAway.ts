@@ -7,7 +7,7 @@ import { fileSource } from "../transfer/fileSource.ts"
 import { renameToFree } from "../transfer/move.ts"
 import { namedAfter, nameOf, within } from "../transfer/names.ts"
 import { FileError, ifAllowed, ifFound, isRefusal, lookAt, refusalOf, type Volume } from "../transfer/Volume.ts"
-import type { PutAway, WasPutAway } from "./model.ts"
+import type { PutAway, WasPutAway } from "../../runtime/watches/model.ts"
 import { freePath, type Held, isAt, type OwnVersion, withOwnVersion } from "./ownVersion.ts"
 import { hiddenPath, toWatchedFile } from "./watchedFile.ts"
 
@@ -54,7 +54,8 @@ const checkLeft = Effect.fnUntraced(function* (job: Job, to: string) {
 const removeMarker = Effect.fnUntraced(function* (job: Job) {
   const { file, path, plan, version, volume } = job
   if (plan.marker === undefined || file.sharesMarker) return false
-  const [marker, hidden] = [namedAfter(plan.marker, path), hiddenPath(path, version, "marker")]
+  const marker = file.markerName === undefined ? namedAfter(plan.marker, path) : within(plan.path, file.markerName)
+  const hidden = hiddenPath(path, version, "marker")
   const hasNext = Effect.map(lookAt(volume, path), (found) => found !== undefined)
   if ((yield* lookAt(volume, hidden)) === undefined) {
     if (yield* hasNext) return false

@@ -1,16 +1,18 @@
 // One look at a watched folder. This runs in an activity.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as Glob from "effect/Glob"
 import * as Stream from "effect/Stream"
+import { defined } from "../../internal/options.ts"
 import { byteSize } from "../../internal/text.ts"
 import { sizeLimit } from "../../runtime/model/bounds.ts"
 import { type Entry, list } from "../transfer/list.ts"
 import { isGarbled, namedAfter } from "../transfer/names.ts"
 import { FileError, isRefusal, type Volume } from "../transfer/Volume.ts"
 import { Markers } from "./markers.ts"
-import { afterListing, keeping, keyOf, keysOf, takenKeys, toKey } from "./memory.ts"
-import type { Plan, ReadyFile, Scan, Scanned } from "./model.ts"
+import { keyOf } from "./keyOf.ts"
+import { inPlanOrder, matcherOf, toLeft } from "./selection.ts"
+import { afterListing, keeping, keysOf, takenKeys, toKey } from "../../runtime/watches/memory.ts"
+import type { Plan, ReadyFile, Scan, Scanned, WaitingFile } from "../../runtime/watches/model.ts"
 
 /** The files of one scan share a payload with the memory. About 1,000 fit, and the next scan follows at once. */
 const roomForFiles = 100_000
@@ -37,10 +39,6 @@ const withSharing = (ready: Array<ReadyFile>, all: ReadonlyArray<Entry>, { marke
   )
 }
 
-/** Whether a file has a name under which clients upload before they rename. A pattern's last `*` does not match one. */
-const isUnfinished = ({ name }: Entry, { pattern }: Plan): boolean =>
-  pattern.endsWith("*") && /\.(?:filepart|part|partial|tmp)$/i.test(name)
-
 /** Finds the files that are ready and have had no run. */
 export const scan = Effect.fnUntraced(function* (
   volume: Volume,
@@ -50,30 +48,42 @@ export const scan = Effect.fnUntraced(function* (
   const files = (yield* list(volume, { path: plan.path, sort: "modifiedAt" }, beat)).filter(
     ({ type }) => type === "file"
   )
-  const [taken, glob] = [takenKeys(memory), Glob.make(plan.pattern)]
-  const markers = new Markers(plan.marker, files, taken)
+  const [taken, matches] = [takenKeys(memory), matcherOf(plan)]
+  const markers = new Markers(plan, files, taken)
   const keyed = files.map((file) => ({ file, key: keyOf(file) }))
   // A file that has had its run is remembered while it is there, even if the pattern has changed.
   const listed = new Set(keyed.map(({ key }) => key))
   const matching = keyed
-    .filter(({ file }) => Glob.match(glob, file.name) && !isUnfinished(file, plan) && !markers.isMarker(file))
+    .filter(({ file }) => matches(file) && !markers.isMarker(file))
     .map(({ file, key }) => ({ file, key, ...markers.markingOf(file, key) }))
-  const untaken = matching.filter(({ key }) => !taken.has(key))
+  const untaken = inPlanOrder(
+    matching.filter(({ key }) => !taken.has(key)),
+    plan
+  )
   const waiting = new Set(plan.stableFor === 0 ? [] : untaken.map(({ key }) => key))
   const seenAt = new Map(memory.seen.flatMap((group) => keysOf(group).map((key) => [key, group.at])))
   const hasLasted = (key: string): boolean => seenAt.get(key)! + plan.stableFor <= now
-  const stable = untaken.filter(({ key }) => plan.stableFor === 0 || hasLasted(key))
-  const unmarked = stable.find(({ isStale }) => isStale)?.file.path
+  const isStable = (key: string): boolean => plan.stableFor === 0 || hasLasted(key)
+  const unmarked = untaken.find(({ isStale, key }) => isStale && isStable(key))?.file.path
   if (unmarked)
     yield* Effect.logInfo(`${JSON.stringify(unmarked)} has the marker of an earlier file, so it waits for its own.`)
 
   const ready: Array<ReadyFile> = []
+  const unready: Array<WaitingFile> = []
   let room = roomForFiles
-  yield* Stream.fromArray(stable.filter(({ isMarked }) => isMarked)).pipe(
-    Stream.mapEffect((due) => Effect.map(asStated(volume, due.file), (stated) => ({ ...due, stated })), {
-      concurrency: volume.window
-    }),
-    Stream.runForEachWhile(({ key: listedKey, stated, usedKeys }) => {
+  yield* Stream.fromArray(untaken).pipe(
+    Stream.mapEffect(
+      (due) => {
+        // Only its `stat` may show that a file has had its run, and such a file must not hold the order.
+        const needsStat = plan.inOrder !== undefined || (due.isMarked && isStable(due.key))
+        return Effect.map(needsStat ? asStated(volume, due.file) : Effect.succeed(due.file), (stated) => ({
+          ...due,
+          stated
+        }))
+      },
+      { concurrency: volume.window }
+    ),
+    Stream.runForEachWhile(({ isMarked, key: listedKey, markerName, stated, usedKeys }) => {
       if (stated === undefined) return Effect.as(beat, true)
       const { modifiedAt, name, size } = stated
       const key = keyOf(stated)
@@ -81,14 +91,22 @@ export const scan = Effect.fnUntraced(function* (
       const waitingKey = key === listedKey ? key : toKey(listedKey + key)
       listed.add(key)
       if (taken.has(key)) return Effect.as(beat, true)
-      if (key !== listedKey && !hasLasted(waitingKey)) waiting.add(waitingKey)
+      if (key !== listedKey) waiting.add(waitingKey)
+      if (!isMarked) unready.push({ name, waitsFor: "marker" })
+      else if (!isStable(listedKey) || (key !== listedKey && !hasLasted(waitingKey)))
+        unready.push({ name, waitsFor: "stability" })
+      else if (plan.inOrder !== undefined && unready.length > 0) unready.push({ name, waitsFor: "earlierFile" })
       else {
         waiting.delete(waitingKey)
-        ready.push({ name, size, modifiedAt, key, ...(usedKeys !== undefined && { markerKey: usedKeys }) })
-        room -= byteSize(JSON.stringify(name), 0) + 110
+        ready.push(defined({ name, size, modifiedAt, key, markerKey: usedKeys, markerName }))
+        room -= byteSize(JSON.stringify([name, markerName]), 0) + 110
       }
       return Effect.as(beat, room > 0)
     })
+  )
+  const matchesAnyCase = matcherOf({ ...plan, ignoreCase: true })
+  const wrongCase = keyed.filter(
+    ({ file, key }) => !matches(file) && matchesAnyCase(file) && !markers.isMarker(file) && !taken.has(key)
   )
 
   const hasNoTimes = files.length === 0 ? memory.hasNoTimes : files.every(({ modifiedAt }) => modifiedAt === 0)
@@ -109,7 +127,11 @@ export const scan = Effect.fnUntraced(function* (
       matching.map(({ file }) => file),
       plan
     ),
-    hasMore: room <= 0
+    hasMore: room <= 0,
+    ...toLeft(
+      unready,
+      wrongCase.map(({ file }) => file.name)
+    )
   }
   // A result that cannot be stored would not be retried, and so the watch would not show as failing.
   if (byteSize(JSON.stringify(scanned), 0) <= sizeLimit - roomForPlan) return scanned

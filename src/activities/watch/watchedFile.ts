@@ -1,63 +1,15 @@
-// A run that a watch has started reads only the version of the file that it was started for. A label says which that
-// is, because labels reach the run's children and every attempt.
+// A run that a watch has started reads only the version of the file that it was started for.
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { shortHash } from "../../internal/ids.ts"
-import type { Labels } from "../../runtime/model/labels.ts"
-import { fileLabel } from "../../runtime/model/watches.ts"
+import type { WatchedFile } from "../../runtime/watches/label.ts"
 import { asidePath } from "../transfer/checkpoint.ts"
 import { fileSource, type FileSourceOptions } from "../transfer/fileSource.ts"
 import { nameOf, stemOf, within } from "../transfer/names.ts"
 import type { Source } from "../transfer/sources.ts"
-import { type FileError, type FileVersion, lookAt, versionOf, type Volume } from "../transfer/Volume.ts"
-import type { Taken } from "./model.ts"
+import { type FileError, lookAt, versionOf, type Volume } from "../transfer/Volume.ts"
 
-/** The version of a file that a watch took `at` some time, and the folder that it goes to if its run fails. */
-export interface WatchedFile extends FileVersion {
-  readonly at: number
-  readonly failureFolder: string | undefined
-}
-
-/** A path on the server of a client, or of one of its tenants. */
-export interface Whereabouts {
-  readonly client: string
-  readonly tenant: string | undefined
-  readonly path: string
-}
-
-/** What is left of a label's 500 characters. */
-export const longestFailureFolder = 400
-
-const hashOf = ({ client, path, tenant }: Whereabouts): string =>
-  shortHash(
-    JSON.stringify([client, tenant, path.startsWith("/"), path.split("/").filter((part) => !/^\.?$/.test(part))])
-  )
-
-/** What a run has to know of the file that it is for. */
-export const toWatchedFile = ({ at, file: { modifiedAt, size }, plan: { onFailure } }: Taken): WatchedFile => ({
-  size,
-  modifiedAt,
-  at,
-  failureFolder: typeof onFailure === "object" ? onFailure.moveTo : undefined
-})
-
-/** The labels of a file's run. */
-export const labelsFor = (taken: Taken, where: Whereabouts): Labels => {
-  const { at, failureFolder = "", modifiedAt, size } = toWatchedFile(taken)
-  return { [fileLabel]: `${hashOf(where)} ${size} ${modifiedAt} ${at} ${failureFolder}`.trimEnd() }
-}
-
-/** The file that a run with these labels is for, if that is the one at a path. */
-export const watchedFileOf = (labels: Labels | undefined, where: Whereabouts): WatchedFile | undefined => {
-  const [hash, size, modifiedAt, at, ...folder] = labels?.[fileLabel]?.split(" ") ?? []
-  if (hash === undefined || hash !== hashOf(where)) return undefined
-  return {
-    size: Number(size),
-    modifiedAt: Number(modifiedAt),
-    at: Number(at),
-    failureFolder: folder.join(" ") || undefined
-  }
-}
+export { toWatchedFile, type WatchedFile, watchedFileOf } from "../../runtime/watches/label.ts"
 
 /** A file's path in a folder that it is moved to. Each but the first choice is like `a.20260302T013000Z.csv`. */
 export const movedPath = (folder: string, name: string, at: number, choice: number): string => {

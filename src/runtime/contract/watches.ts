@@ -1,9 +1,9 @@
-// Which watches cannot look at their folders. All watches of a client share one activity, so its failures do not say.
+// The failures of watches. All watches of a client share one activity, so its failures do not say which cannot look.
 import * as Effect from "effect/Effect"
 import { field } from "../../internal/errors.ts"
-import { watchOf, watchPrefix } from "../model/ownRuns.ts"
-import { isLook } from "../model/watches.ts"
-import type { StoreError } from "../model/WorkflowError.ts"
+import { fileRunOf, watchOf, watchPrefix } from "../model/ownRuns.ts"
+import { isLook, mayBeFileRun } from "../model/watches.ts"
+import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import type { EngineService } from "./service.ts"
 import type { FailingActivity, FailingWatch, RunDescription } from "./views.ts"
 
@@ -37,3 +37,18 @@ export const failuresWithWatches = (
   })
   return Effect.flatMap(engine.failures, Effect.forEach(withWatches))
 }
+
+/** Dismisses a run. The parent of a watched file's run has failed with it, and holds the watch's line, so it is dismissed too. */
+export const dismissWithParent = Effect.fnUntraced(function* (
+  engine: EngineService,
+  id: string,
+  key?: string
+): Effect.fn.Return<boolean, WorkflowError> {
+  const isDismissed = yield* engine.dismiss(id, key)
+  if (!mayBeFileRun(id)) return isDismissed
+  const found = engine.summary(watchPrefix + id)
+  const parent = yield* Effect.catchReason(found, "WorkflowError", "NotFound", () => Effect.undefined)
+  return (
+    (parent !== undefined && fileRunOf(parent) === id && (yield* engine.dismiss(parent.id, parent.key))) || isDismissed
+  )
+})

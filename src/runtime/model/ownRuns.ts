@@ -1,6 +1,6 @@
 // Tells the runs of schedules and watches from a user's. A run's workflow says whose it is, because a user may choose any
 // id. These names are stored.
-import { isBuiltIn, scheduleWorkflow } from "./builtIn.ts"
+import { isBuiltIn, scheduleWorkflow, watchFileWorkflow, watchWorkflow } from "./builtIn.ts"
 import type { RunOf } from "./job.ts"
 
 type Run = RunOf & { readonly id: string }
@@ -33,14 +33,18 @@ export const isOwnActivity = (name: string): boolean =>
   isBuiltIn(name) || (name.startsWith(schedulePrefix) && name.endsWith(passSuffix))
 
 /** The name of the watch whose own run this is, if it is one. */
-export const watchOf = (run: Run): string | undefined => nameAfter(watchPrefix, run)
+export const watchOf = (run: Run): string | undefined =>
+  !run.job && run.workflow === watchWorkflow && run.id.startsWith(watchPrefix)
+    ? run.id.slice(watchPrefix.length)
+    : nameAfter(watchPrefix, run)
 
 /** If this is the parent that puts a watched file away: the id of the user's run for that file. */
 export const fileRunOf = ({ id, job, workflow }: Run): string | undefined =>
   !job &&
-  workflow.startsWith(watchPrefix) &&
-  workflow.endsWith(fileSuffix) &&
-  id.startsWith(`${workflow.slice(0, -fileSuffix.length)}/`)
+  (workflow === watchFileWorkflow ||
+    (workflow.startsWith(watchPrefix) &&
+      workflow.endsWith(fileSuffix) &&
+      id.startsWith(`${workflow.slice(0, -fileSuffix.length)}/`)))
     ? id.slice(watchPrefix.length)
     : undefined
 

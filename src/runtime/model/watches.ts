@@ -5,3 +5,6 @@ export const fileLabel = "pulse.file"
 
 /** Whether an activity is a watch's look at its folder. */
 export const isLook = (activity: string): boolean => activity.endsWith("/scan")
+
+/** Whether an id has the form of those of watched files' runs: `WATCH/FILE@TIME`. */
+export const mayBeFileRun = (id: string): boolean => id.includes("/") && /@[\d-]+T[\d:.]+Z$/.test(id)

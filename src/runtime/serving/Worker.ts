@@ -14,7 +14,7 @@ import { ofRegistry } from "../findings/settings.ts"
 import { buildRegistry, type ErrorOf, type Handlers, type ServicesOf, startUp } from "../model/handler.ts"
 import type { StoreError } from "../model/WorkflowError.ts"
 import { failingSchedules } from "../schedules/check.ts"
-import { builtInTicker } from "../schedules/ticker.ts"
+import { builtInHandlers } from "./builtIn.ts"
 import { failingHooks } from "./checkHooks.ts"
 
 export type { WorkerOptions } from "../contract/workerOptions.ts"
@@ -39,7 +39,7 @@ const optionNames: OptionNames<Options<Handlers>> = {
 }
 
 const registryOf = <H extends Handlers>(handlers: H) =>
-  Effect.tap(buildRegistry<H>([...handlers, ...builtInTicker.handlers] as Handlers as H), checkEffect)
+  Effect.tap(buildRegistry<H>([...handlers, ...builtInHandlers] as Handlers as H), checkEffect)
 
 /**
  * Runs a worker for the life of the Layer. It requires whatever its handlers do. Throws a `RangeError` that names an

@@ -3,8 +3,6 @@
 import * as Base64 from "effect/encoding/Base64"
 import { sumAll } from "effect/Number"
 import { digestOf } from "../../internal/ids.ts"
-import type { Entry } from "../transfer/list.ts"
-import { versionOf } from "../transfer/Volume.ts"
 import type { Group, Memory, Scanned, State } from "./model.ts"
 
 /** With 54 bits, a new file in a folder of 200,000 is mistaken for a known one, and left there, once in 10^11 times. */
@@ -23,9 +21,6 @@ const returned = -1
 
 /** A key for any text. */
 export const toKey = (text: string): string => Base64.encode(digestOf(text)).slice(0, keyLength)
-
-/** Stands for one version of a file. */
-export const keyOf = (file: Entry): string => toKey(`${versionOf(file)} ${file.name}`)
 
 /** The keys in a group. */
 export const keysOf = ({ keys }: Pick<Group, "keys">): Array<string> =>
@@ -86,8 +81,9 @@ export const afterListing = (memory: Memory, isListed: (key: string) => boolean,
 
 /** The state after a scan that began at `began` and has ended by `now`. */
 export const afterScan = (state: State, scanned: Scanned, began: number, now: number): State => {
+  const { heldSince = now, left: leftBefore, ...kept } = state
   const { plan } = state
-  const { hasMore, markerKeys = "", memory, newKeys, ready } = scanned
+  const { hasMore, left, markerKeys = "", memory, newKeys, ready } = scanned
   // It is part of the ids of the runs, so no two scans may share it.
   const at = Math.max(now, state.at + 1)
   const seen = joining([...memory.seen, { at: now, keys: newKeys }], (group) => group.at + plan.stableFor < began)
@@ -98,7 +94,9 @@ export const afterScan = (state: State, scanned: Scanned, began: number, now: nu
   const stableAt = plan.stableFor === 0 ? [] : seen.map((group) => group.at + plan.stableFor)
   const nextScanAt = hasMore ? now : Math.min(now + plan.every, ...stableAt.filter((time) => time > began))
   return {
-    plan,
+    ...kept,
+    ...(left && { left }),
+    ...(left?.heldBy !== undefined && { heldSince: left.heldBy === leftBefore?.heldBy ? heldSince : now }),
     memory: { ...memory, seen, taken: joining(taken, (_, index) => index < taken.length - mostGroups) },
     ready,
     at,

@@ -1,26 +1,46 @@
 // What a watch stores. Add optional keys, and change none.
 import * as Schema from "effect/Schema"
-import { hasPlace, NamePattern } from "../transfer/names.ts"
-import { Path } from "../transfer/Volume.ts"
+import { JobSettings } from "../model/job.ts"
+import { StoredStart } from "../model/StoredStart.ts"
 
-const Marker = NamePattern.check(
-  Schema.makeFilter(
-    (marker) =>
-      (hasPlace(marker) && !marker.includes("/")) || 'Expected the name of a file beside it, such as "{name}.done"'
-  )
-)
+const flag = Schema.optionalKey(Schema.Boolean)
 
-const Action = Schema.Union([Schema.Literal("remove"), Schema.Struct({ moveTo: Path })])
+/** What becomes of a file once its run has ended. */
+export const Action = Schema.Union([Schema.Literal("remove"), Schema.Struct({ moveTo: Schema.String })])
+
+/** The times by which a file is expected, counted `from` one on. `otherwise` is a template: see `fromTemplate`. */
+export const Expectation = Schema.Struct({
+  cron: Schema.String,
+  timeZone: Schema.String,
+  from: Schema.Finite,
+  otherwise: StoredStart
+})
+export type Expectation = typeof Expectation.Type
+
+/** What a watch that is created at run time has in place of code: its client's settings, and a template of its starts. */
+export const Created = Schema.Struct({
+  name: Schema.String,
+  client: Schema.String,
+  tenant: Schema.optionalKey(Schema.String),
+  call: JobSettings,
+  callTaskList: Schema.optionalKey(Schema.String),
+  start: StoredStart
+})
+export type Created = typeof Created.Type
 
 /** A watch's options. Durations are in milliseconds. */
 export const Plan = Schema.Struct({
-  path: Path,
+  path: Schema.String,
   pattern: Schema.String,
   every: Schema.Finite,
   stableFor: Schema.Finite,
-  marker: Schema.optionalKey(Marker),
+  marker: Schema.optionalKey(Schema.String),
   onSuccess: Schema.optionalKey(Action),
-  onFailure: Schema.optionalKey(Action)
+  onFailure: Schema.optionalKey(Action),
+  ignoreCase: flag,
+  inOrder: Schema.optionalKey(Schema.Literals(["name", "modifiedAt"])),
+  expect: Schema.optionalKey(Expectation),
+  created: Schema.optionalKey(Created)
 })
 export type Plan = typeof Plan.Type
 
@@ -49,9 +69,28 @@ export const ReadyFile = Schema.Struct({
   key: Schema.String,
   /** The keys of its marker, and of the use of that. */
   markerKey: Schema.optionalKey(Schema.String),
-  sharesMarker: Schema.optionalKey(Schema.Boolean)
+  /** The name of its marker, if that has another letter case than the plan gives. */
+  markerName: Schema.optionalKey(Schema.String),
+  sharesMarker: flag
 })
 export type ReadyFile = typeof ReadyFile.Type
+
+/** A file that has had no run yet. It waits for its marker, to keep its size and time, or for an earlier file. */
+export const WaitingFile = Schema.Struct({
+  name: Schema.String,
+  waitsFor: Schema.Literals(["marker", "stability", "earlierFile"])
+})
+export type WaitingFile = typeof WaitingFile.Type
+
+/** The files that a look has left in the folder. Each part has a count and the first few files, and is absent if it has none. */
+export const Left = Schema.Struct({
+  waiting: Schema.optionalKey(Schema.Struct({ count: Schema.Int, first: Schema.Array(WaitingFile) })),
+  /** The files that miss the pattern only by their letter case. */
+  wrongCase: Schema.optionalKey(Schema.Struct({ count: Schema.Int, first: Schema.Array(Schema.String) })),
+  /** The name of the file that is not ready, and keeps ready files waiting. */
+  heldBy: Schema.optionalKey(Schema.String)
+})
+export type Left = typeof Left.Type
 
 /** One look at the folder, which begins no earlier than `now`. Format 2 did not name the `watch`. */
 export const Scan = Schema.Struct({
@@ -69,7 +108,8 @@ export const Scanned = Schema.Struct({
   /** The keys that say which markers have come, and beside which files. */
   markerKeys: Schema.optionalKey(Schema.String),
   ready: Schema.Array(ReadyFile),
-  hasMore: Schema.Boolean
+  hasMore: Schema.Boolean,
+  left: Schema.optionalKey(Left)
 })
 export type Scanned = typeof Scanned.Type
 
@@ -95,6 +135,14 @@ export const State = Schema.Struct({
   memory: Memory,
   ready: Schema.Array(ReadyFile),
   at: Schema.Finite,
-  nextScanAt: Schema.Finite
+  nextScanAt: Schema.Finite,
+  paused: flag,
+  left: Schema.optionalKey(Left),
+  /** Since when `left.heldBy` has been the same file. */
+  heldSince: Schema.optionalKey(Schema.Finite),
+  /** Until then a missed time waits for a file that is not stable yet. */
+  graceUntil: Schema.optionalKey(Schema.Finite),
+  /** The expected times up to `since` are settled. `arrivals` has when a file came, once for each later period that has one. */
+  expected: Schema.optionalKey(Schema.Struct({ since: Schema.Finite, arrivals: Schema.Array(Schema.Finite) }))
 })
 export type State = typeof State.Type

@@ -1,0 +1,121 @@
+/**
+ * A watch starts one run for each file that is ready in a folder. This module creates watches at run time, and operates
+ * those as well as the ones among a worker's handlers. A watch is itself a run, with the id `watch:NAME`.
+ */
+import * as Effect from "effect/Effect"
+import { checkName } from "../../internal/checks.ts"
+import { messageOf, oneLine } from "../../internal/text.ts"
+import { runOptionsOf } from "../../runtime/contract/options.ts"
+import type { Engine } from "../../runtime/contract/service.ts"
+import { engineTime } from "../../runtime/contract/time.ts"
+import { watchWorkflow } from "../../runtime/model/builtIn.ts"
+import { defaultTaskList } from "../../runtime/model/definition.ts"
+import { watchPrefix } from "../../runtime/model/ownRuns.ts"
+import type { StoreError, WorkflowError } from "../../runtime/model/WorkflowError.ts"
+import { toStoredClient } from "../../runtime/watches/created.ts"
+import { type Description, describeWatches, watchNames } from "../../runtime/watches/describe.ts"
+import { entryOf, withFileLabel } from "../../runtime/watches/fileRun.ts"
+import { install, remove as removeRun, setPaused } from "../../runtime/watches/install.ts"
+import { invalid } from "../../runtime/watches/stored.ts"
+import { type Startable, toTemplate } from "../../runtime/watches/template.ts"
+import { checkLabels } from "../../runtime/model/labels.ts"
+import type { Entry } from "../transfer/list.ts"
+import type { Watchable } from "./client.ts"
+import { withExpectation } from "./expect.ts"
+import { type FolderWatchOptions, toPlan } from "./options.ts"
+
+export type { Description } from "../../runtime/watches/describe.ts"
+export { Missed } from "../../runtime/watches/expected.ts"
+export type { WaitingFile } from "../../runtime/watches/model.ts"
+export type { Startable } from "../../runtime/watches/template.ts"
+export type { Watchable, WatchedClient } from "./client.ts"
+export type { ExpectOptions } from "./expect.ts"
+export type { AfterRun, FolderWatchOptions, Readiness } from "./options.ts"
+
+/** The options of a watch that is created at run time. */
+export interface CreateOptions extends FolderWatchOptions {
+  /** Such as `Partner.for("acme")`. Only its name, its tenant's key and its settings are stored. */
+  readonly client: Watchable
+  /** Its payload is the file's entry. It may leave fields out, and have `tenant` for the key of the client's tenant. */
+  readonly workflow: Startable<Entry & { readonly tenant: string }>
+}
+
+/** The id of a file's run has 1,000 characters for the watch's name, the file's and a time. */
+const longestName = 700
+
+const checkCreate = (name: string, options: CreateOptions) => {
+  if (checkName("A watch's name", name).length > longestName)
+    throw new RangeError(`A watch's name may have ${longestName} characters, and this one has ${name.length}.`)
+  const plan = toPlan(options, { client: true, workflow: true })
+  if (options.client?.watched === undefined || typeof options.workflow?.start !== "function")
+    throw new RangeError('A watch needs a client, such as Partner.for("acme"), and a workflow.')
+  if (options.client.watched.tenant !== undefined) checkName("A tenant's key", options.client.watched.tenant)
+  return plan
+}
+
+/**
+ * Creates a watch, or changes the one that has this name, which keeps its memory of the files that it has taken. It runs on the
+ * workflow's task list, on any worker that has the client's handler.
+ *
+ * @example
+ * ```ts
+ * import { Schema } from "effect"
+ * import { Sftp, Watches, Workflow } from "effect-pulse"
+ *
+ * const Partner = Sftp.make("partner")
+ * const Import = Workflow.make("Import", { payload: { tenant: Schema.String, path: Schema.String } })
+ *
+ * const onboard = (tenant: string) =>
+ *   Watches.create(`inbox:${tenant}`, {
+ *     client: Partner.for(tenant),
+ *     path: "/out",
+ *     ready: { marker: "{name}.done" },
+ *     workflow: Import
+ *   })
+ * ```
+ */
+export const create = Effect.fnUntraced(function* (
+  name: string,
+  options: CreateOptions
+): Effect.fn.Return<void, WorkflowError, Engine> {
+  const checked = <A>(check: () => A) =>
+    Effect.try({ try: check, catch: (error) => invalid(oneLine(String(name)), messageOf(error)) })
+  const plan = yield* checked(() => checkCreate(name, options))
+  const client = yield* toStoredClient(options.client.watched)
+  const taken = { plan, at: 0, file: { name: "a.csv", size: 1, modifiedAt: 1, key: "" } }
+  const sample = { ...entryOf(taken), ...(client.tenant !== undefined && { tenant: client.tenant }) }
+  const start = yield* toTemplate(
+    watchPrefix + name,
+    options.workflow as Startable<typeof sample>,
+    sample,
+    runOptionsOf(options)
+  )
+  yield* checked(() => checkLabels(withFileLabel(start, taken, client.client, client.tenant).labels!))
+  const whole = yield* withExpectation(name, { ...plan, created: { name, ...client, start } }, options.expect)
+  yield* install(name, whole, { workflow: watchWorkflow, taskList: start.taskList ?? defaultTaskList })
+})
+
+/** The active watches of both kinds, sorted by name. One for a tenant among the handlers is named `NAME(TENANT)`. */
+export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.gen(
+  function* () {
+    const found = yield* describeWatches(yield* watchNames(), yield* engineTime)
+    for (const each of found)
+      if ("unreadable" in each) yield* Effect.logWarning(`Watch "${each.name}" is left out. ${each.unreadable}`)
+    return found.flatMap((each) => ("unreadable" in each ? [] : each))
+  }
+)
+
+/**
+ * Stops a watch's looks until `unpause`, through deploys and `create` too. The files that it has found still get their runs.
+ * It fails with `NotFound` if there is no such watch.
+ */
+export const pause = (name: string): Effect.Effect<void, WorkflowError, Engine> => setPaused(name, true)
+
+/** Has a watch look now, and go on. The times that it has expected a file by during its pause are judged after that look. */
+export const unpause = (name: string): Effect.Effect<void, WorkflowError, Engine> => setPaused(name, false)
+
+/**
+ * Ends a watch, and lets the runs of its files finish. A later watch of this name does not take the files again that have
+ * stayed. If it is among the handlers, the next worker that has it brings it back. `false` if it had been removed.
+ */
+export const remove = (name: string): Effect.Effect<boolean, WorkflowError, Engine> => removeRun(name)

@@ -1,0 +1,6 @@
+import { toKey } from "../../runtime/watches/memory.ts"
+import type { Entry } from "../transfer/list.ts"
+import { versionOf } from "../transfer/Volume.ts"
+
+/** Stands for one version of a file. */
+export const keyOf = (file: Entry): string => toKey(`${versionOf(file)} ${file.name}`)

@@ -1,0 +1,104 @@
+// What an operator sees of a watch.
+import * as Effect from "effect/Effect"
+import { findRun } from "../contract/ownRuns.ts"
+import type { Engine } from "../contract/service.ts"
+import { toFailingWatch } from "../contract/watches.ts"
+import { movesTo } from "../model/moves.ts"
+import { watchOf, watchPrefix } from "../model/ownRuns.ts"
+import { isReplaced } from "../model/replaced.ts"
+import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
+import * as Runs from "../Runs.ts"
+import { expectedAt } from "./expected.ts"
+import type { WaitingFile } from "./model.ts"
+import { readWatch, type Stored } from "./stored.ts"
+
+/** An active watch, with every order that is stored. Times are in milliseconds since the epoch. */
+export interface Description {
+  readonly name: string
+  readonly path: string
+  readonly pattern: string
+  readonly taskList: string
+  /** Set if it was made by `Watches.create`, and is not among a worker's handlers. */
+  readonly created?: true
+  readonly paused?: true
+  /** When it last listed its folder, if it ever has. */
+  readonly lastLookAt: number | undefined
+  /** Present while its looks fail: the error of the latest. */
+  readonly lastError?: { readonly at: number; readonly message: string }
+  /** Set if its next look is over a minute late, and has not failed. No worker may be serving it. */
+  readonly overdue?: true
+  /** The files that its last good look found not ready to run: how many, and the first ten. */
+  readonly waiting: { readonly count: number; readonly first: ReadonlyArray<WaitingFile> }
+  /** Present if a file that is not ready keeps ready ones waiting, because of `inOrder`. */
+  readonly heldBy?: { readonly name: string; readonly since: number }
+  /** Present if files miss `pattern` only by their letter case: how many, and the first ten. */
+  readonly wrongCase?: { readonly count: number; readonly first: ReadonlyArray<string> }
+  /** With `expect`, the next time by which a file has to come. */
+  readonly expectedAt?: number
+}
+
+/** A watch whose state this process cannot read, as when it lacks the key, with the reason. */
+export interface UnreadableWatch {
+  readonly name: string
+  readonly unreadable: string
+}
+
+const overdueAfter = 60_000
+
+const lastErrorOf = ({ run }: Stored): Description["lastError"] => {
+  const [failing, target] = [toFailingWatch(run), movesTo(run.outcome)]
+  if (failing !== undefined) return { at: run.activities[0]!.attempts.at(-1)!.endedAt, message: failing.message }
+  if (target === undefined) return undefined
+  return { at: run.endedAt!, message: `Its move to task list "${target}" was cut short. Unpause it to complete that.` }
+}
+
+const toDescription = (name: string, stored: Stored, now: number): Description => {
+  const [{ run, state }, lastError] = [stored, lastErrorOf(stored)]
+  const { at, heldSince = at, left = {}, nextScanAt, paused, plan } = state
+  const dueAt = run.activities[0]?.dueAt ?? Math.max(nextScanAt, run.startedAt)
+  return {
+    name,
+    path: plan.path,
+    pattern: plan.pattern,
+    taskList: run.taskList,
+    ...(plan.created && { created: true as const }),
+    ...(paused && { paused: true as const }),
+    lastLookAt: at > 0 ? at : undefined,
+    ...(lastError && { lastError }),
+    ...(!paused && !lastError && dueAt < now - overdueAfter && { overdue: true as const }),
+    waiting: left.waiting ?? { count: 0, first: [] },
+    ...(left.heldBy !== undefined && { heldBy: { name: left.heldBy, since: heldSince } }),
+    ...(left.wrongCase && { wrongCase: left.wrongCase }),
+    ...(plan.expect && { expectedAt: expectedAt(state) })
+  }
+}
+
+/** The watches that have these names, without any that has been removed. */
+export const describeWatches = (
+  names: ReadonlyArray<string>,
+  now: number
+): Effect.Effect<Array<Description | UnreadableWatch>, WorkflowError, Engine> => {
+  const describe = (name: string): Effect.Effect<Array<Description | UnreadableWatch>, WorkflowError, Engine> =>
+    readWatch(name).pipe(
+      Effect.map((found) => (found && "state" in found && found.isActive ? [toDescription(name, found, now)] : [])),
+      Effect.catchReason("WorkflowError", "Invalid", ({ message }) => Effect.succeed([{ name, unreadable: message }]))
+    )
+  return Effect.map(Effect.forEach(names, describe, { concurrency: 10 }), (all) => all.flat())
+}
+
+/** The names of the active watches, sorted. A listing shows one that is between two task lists as removed, so the newest are read. */
+export const watchNames = Effect.fnUntraced(function* (
+  taskList?: string
+): Effect.fn.Return<Array<string>, StoreError, Engine> {
+  const [own, limit] = [{ taskList, idPrefix: watchPrefix }, 10_000]
+  const isMoving = (run: Runs.RunSummary) =>
+    Effect.match(findRun(run.id), { onSuccess: (run) => movesTo(run?.outcome) !== undefined, onFailure: () => false })
+  const ended = (yield* Runs.list({ ...own, status: "terminated", limit: 100 })).filter((run) => !isReplaced(run))
+  const runs = yield* Effect.filter(ended, isMoving, { concurrency: 10 })
+  for (let after: string | undefined; ;) {
+    const page = yield* Runs.list({ ...own, status: ["running", "parked"], limit, after })
+    runs.push(...page)
+    if (page.length < limit) return [...new Set(runs.flatMap((run) => watchOf(run) ?? []))].sort()
+    after = page.at(-1)!.key
+  }
+})

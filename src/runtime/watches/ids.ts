@@ -1,0 +1,14 @@
+// The ids of the runs that belong to a watch. They are stored.
+import { nameProblem } from "../../internal/checks.ts"
+import type { Taken } from "./model.ts"
+
+/** The id of the user's run for a file. A name that no id could hold gives way to the file's key. */
+export const runIdOf = (watch: string, { at, file: { key, name } }: Pick<Taken, "at" | "file">): string =>
+  `${watch}/${name.length <= 255 && nameProblem(name) === undefined ? name : key}@${new Date(at).toISOString()}`
+
+/** The id of the run for a time by which no file has come. */
+export const missedIdOf = (watch: string, expectedAt: number): string =>
+  `${watch}:missed@${new Date(expectedAt).toISOString()}`
+
+/** The id of the run that keeps the memory of a removed watch. */
+export const memoryIdOf = (watch: string): string => `removed-watch:${watch}`

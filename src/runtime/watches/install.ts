@@ -1,0 +1,134 @@
+// Starts, changes, pauses and removes the own run of a watch of either kind.
+import * as Effect from "effect/Effect"
+import { isSameData } from "../../internal/roundTrip.ts"
+import { endIfElsewhere, findRun, findSummary, idTaken } from "../contract/ownRuns.ts"
+import { alreadyExists } from "../contract/requests.ts"
+import type { Engine } from "../contract/service.ts"
+import { watchWorkflow } from "../model/builtIn.ts"
+import { apartFromHooks } from "../model/hook.ts"
+import { movesTo } from "../model/moves.ts"
+import { watchPrefix } from "../model/ownRuns.ts"
+import { WorkflowError } from "../model/WorkflowError.ts"
+import * as Runs from "../Runs.ts"
+import type { Signal } from "../Signal.ts"
+import * as Workflow from "../Workflow.ts"
+import { builtInWatcher } from "./created.ts"
+import { replanned } from "./expected.ts"
+import { memoryIdOf } from "./ids.ts"
+import { type Plan, State } from "./model.ts"
+import { Paused, Planned } from "./orders.ts"
+import { readWatch, stateOf, type Stored } from "./stored.ts"
+
+type Change<A = void> = Effect.Effect<A, WorkflowError, Engine>
+
+/** Where a watch's own run is to be. */
+interface Place {
+  readonly workflow: string
+  readonly taskList: string
+}
+
+/** Stores an order, and starts the watch's run from a state unless that run is live. */
+const startOrOrder = <A>(
+  name: string,
+  { taskList, workflow }: Place,
+  state: State,
+  signal: Signal<A>,
+  value: A
+): Change =>
+  Workflow.make(workflow, { payload: State })
+    .startOrSignal(state, { id: watchPrefix + name, taskList, signal, value })
+    // The run never ends, and neither would its trace.
+    .pipe(Effect.withTracerEnabled(false), apartFromHooks, Effect.asVoid)
+
+/** Signals a live run. If it has ended meanwhile, the state that was read is stale, so the caller begins `again`. */
+const order = <A>(name: string, signal: Signal<A>, value: A, again: () => Change): Change =>
+  Effect.catchReason(signal.send(watchPrefix + name, value), "WorkflowError", "AlreadyEnded", again)
+
+const readOwn = (name: string): Change<Stored | undefined> =>
+  Effect.flatMap(readWatch(name), (found) =>
+    found === undefined || "state" in found ? Effect.succeed(found) : idTaken(found.run, "watch")
+  )
+
+/** A run that has just been ended. If it has been purged already, what was read of it before has to do. */
+const readEnded = (name: string, before: Stored): Change<Stored> =>
+  Effect.map(readOwn(name), (last) => last ?? { ...before, run: { ...before.run, endedAt: before.state.at } })
+
+/** What a watch's next run begins with. It carries on the memory of the run before it, also after a removal. */
+const firstState = Effect.fnUntraced(function* (name: string, before: Stored | undefined, plan: Plan) {
+  const kept = before === undefined ? yield* findRun(memoryIdOf(name)) : undefined
+  const last = before?.state ?? (kept?.workflow === watchWorkflow ? yield* stateOf(name, kept) : undefined)
+  const { at = 0, memory = { seen: [], taken: [] }, ready = [] } = last ?? {}
+  // Files that are still to start stay in the folder in which they were found. The order that follows has the new folder.
+  const first = ready.length > 0 ? { ...plan, path: last!.plan.path } : plan
+  return before?.isActive ? replanned(before.state, first) : { plan: first, memory, ready, at, nextScanAt: 0 }
+})
+
+const dropMemory = Effect.fnUntraced(function* (name: string) {
+  const kept = yield* findRun(memoryIdOf(name))
+  if (kept?.workflow === watchWorkflow && kept.endedAt === undefined)
+    yield* Runs.terminate(kept.id, { note: "a later run has the watch's memory." })
+})
+
+/** Starts a watch's run on a task list, or gives the one that exists its new plan and moves it there. */
+export const install = Effect.fnUntraced(function* (
+  name: string,
+  plan: Plan,
+  place: Place
+): Effect.fn.Return<void, WorkflowError, Engine> {
+  const [run, again] = [yield* findSummary(watchPrefix + name), () => install(name, plan, place)]
+  const isInPlace = run?.workflow === place.workflow && run.taskList === place.taskList && run.endedAt === undefined
+  if (isInPlace) return yield* order(name, Planned, plan, again)
+  let before = run && (yield* readOwn(name))
+  if (before?.isActive && before.run.workflow !== place.workflow) {
+    const origin = before.run.workflow === watchWorkflow ? "was created at run time" : "is among a worker's handlers"
+    return yield* alreadyExists(before.run.id, `That watch ${origin}. Remove it first, or choose another name.`)
+  }
+  // It may have taken more files until it was ended.
+  if (yield* endIfElsewhere(before?.run, place.taskList)) before = yield* readEnded(name, before!)
+  if (before !== undefined && before.run.endedAt === undefined) return yield* again()
+  yield* startOrOrder(name, place, yield* firstState(name, before, plan), Planned, plan)
+  yield* dropMemory(name)
+})
+
+const notFound = (name: string): WorkflowError =>
+  new WorkflowError({ id: watchPrefix + name, reason: { _tag: "NotFound" } })
+
+/** Pauses a watch, or lets it go on. If it is between two task lists, that completes its move. */
+export const setPaused = Effect.fnUntraced(function* (
+  name: string,
+  paused: boolean
+): Effect.fn.Return<void, WorkflowError, Engine> {
+  const stored = yield* readOwn(name)
+  if (!stored?.isActive) return yield* notFound(name)
+  const taskList = movesTo(stored.run.outcome)
+  yield* taskList === undefined
+    ? order(name, Paused, paused, () => setPaused(name, paused))
+    : startOrOrder(name, { workflow: stored.run.workflow, taskList }, stored.state, Paused, paused)
+})
+
+/** An ended run is purged on every engine, and a delayed one on none. So a removed watch's memory is a delayed run's payload. */
+const keepMemory = Effect.fnUntraced(function* (name: string, { run, state }: Stored) {
+  yield* dropMemory(name)
+  if (state.memory.taken.length + (state.memory.absent?.length ?? 0) === 0) return
+  const options = {
+    id: memoryIdOf(name),
+    taskList: run.taskList,
+    delay: "3650 days",
+    ifExists: "restartIfEnded"
+  } as const
+  yield* apartFromHooks(builtInWatcher.workflow.start(state, options))
+})
+
+/** Ends a watch's own run, and keeps its memory. It says whether the watch was active. */
+export const remove = Effect.fnUntraced(function* (name: string): Effect.fn.Return<boolean, WorkflowError, Engine> {
+  const stored = yield* readOwn(name)
+  if (stored === undefined) return yield* notFound(name)
+  // Only a live run can be ended for good, and any order completes a move.
+  if (stored.isActive && stored.run.endedAt !== undefined) yield* setPaused(name, true)
+  // The memory is kept first as well, in case this process dies once the run has ended.
+  yield* keepMemory(name, stored)
+  const wasActive = yield* Runs.terminate(stored.run.id, { note: "the watch was removed." })
+  const last = yield* readOwn(name)
+  if (last?.isActive === false && !isSameData(last.state, stored.state)) yield* keepMemory(name, last)
+  return wasActive
+})

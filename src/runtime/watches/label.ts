@@ -1,0 +1,54 @@
+// A label says which version of a file a run is for, because labels reach the run's children and every attempt.
+import { shortHash } from "../../internal/ids.ts"
+import type { Labels } from "../model/labels.ts"
+import { fileLabel } from "../model/watches.ts"
+import type { Taken } from "./model.ts"
+
+/** The version of a file that a watch took `at` some time, and the folder that it goes to if its run fails. */
+export interface WatchedFile {
+  readonly size: number
+  readonly modifiedAt: number
+  readonly at: number
+  readonly failureFolder: string | undefined
+}
+
+/** A path on the server of a client, or of one of its tenants. */
+export interface Whereabouts {
+  readonly client: string
+  readonly tenant: string | undefined
+  readonly path: string
+}
+
+/** What is left of a label's 500 characters. */
+export const longestFailureFolder = 400
+
+const hashOf = ({ client, path, tenant }: Whereabouts): string =>
+  shortHash(
+    JSON.stringify([client, tenant, path.startsWith("/"), path.split("/").filter((part) => !/^\.?$/.test(part))])
+  )
+
+/** What a run has to know of the file that it is for. */
+export const toWatchedFile = ({ at, file: { modifiedAt, size }, plan: { onFailure } }: Taken): WatchedFile => ({
+  size,
+  modifiedAt,
+  at,
+  failureFolder: typeof onFailure === "object" ? onFailure.moveTo : undefined
+})
+
+/** The labels of a file's run. */
+export const labelsFor = (taken: Taken, where: Whereabouts): Labels => {
+  const { at, failureFolder = "", modifiedAt, size } = toWatchedFile(taken)
+  return { [fileLabel]: `${hashOf(where)} ${size} ${modifiedAt} ${at} ${failureFolder}`.trimEnd() }
+}
+
+/** The file that a run with these labels is for, if that is the one at a path. */
+export const watchedFileOf = (labels: Labels | undefined, where: Whereabouts): WatchedFile | undefined => {
+  const [hash, size, modifiedAt, at, ...folder] = labels?.[fileLabel]?.split(" ") ?? []
+  if (hash === undefined || hash !== hashOf(where)) return undefined
+  return {
+    size: Number(size),
+    modifiedAt: Number(modifiedAt),
+    at: Number(at),
+    failureFolder: folder.join(" ") || undefined
+  }
+}

@@ -1,0 +1,53 @@
+// A worker may start a definition that it does not have. So a watch stores one start, whose payload shows which fields to fill in.
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import type * as Schema from "effect/Schema"
+import * as SchemaAST from "effect/SchemaAST"
+import { isSameData } from "../../internal/roundTrip.ts"
+import type { RunOptions } from "../contract/options.ts"
+import type { Starter } from "../contract/service.ts"
+import { requestOf, toStoredStart } from "../contract/storedStart.ts"
+import { apartFromHooks } from "../model/hook.ts"
+import type { StartRequest } from "../model/Starter.ts"
+import type { StoredStart } from "../model/StoredStart.ts"
+import { WorkflowError } from "../model/WorkflowError.ts"
+
+type Fields = Readonly<Record<string, Schema.Json>>
+
+/** A workflow or an activity whose payload has some or all of the fields of `Payload`, or is nothing. */
+export interface Startable<Payload> {
+  readonly name: string
+  readonly payloadSchema: Schema.Top
+  readonly start:
+    | ((payload: Payload, options?: RunOptions) => Effect.Effect<unknown, WorkflowError, Starter>)
+    | ((payload: void, options?: RunOptions) => Effect.Effect<unknown, WorkflowError, Starter>)
+}
+
+/** The template of a definition's starts. It fails unless the payload's Schema stores the fields of `sample` as they are. */
+export const toTemplate = Effect.fnUntraced(function* <Payload extends Fields>(
+  id: string,
+  { name, payloadSchema: { ast }, start }: Startable<Payload>,
+  sample: Payload,
+  options: RunOptions
+): Effect.fn.Return<StoredStart, WorkflowError> {
+  const names = SchemaAST.isObjects(ast) ? ast.propertySignatures.map((field) => field.name) : []
+  const isWanted = (field: string): boolean => names.length === 0 || names.includes(field)
+  const payload = SchemaAST.isVoid(ast) ? undefined : Record.filter(sample, (_, field) => isWanted(field))
+  const unfit = (detail: string): WorkflowError => {
+    const message = `the payload of "${name}" may have only these fields, as plain text and numbers: ${Object.keys(sample).join(", ")}.`
+    return new WorkflowError({ id, reason: { _tag: "Invalid", message: message + detail } })
+  }
+  const requestWith = (given: RunOptions) => apartFromHooks(requestOf<StartRequest>(start(payload as never, given)))
+  yield* Effect.mapError(requestWith({}), ({ message }) => unfit(` ${message}`))
+  const request = yield* requestWith(options)
+  return payload === undefined || isSameData(request.payload, payload) ? toStoredStart(request) : yield* unfit("")
+})
+
+/** The start that a template gives for some values. */
+export const fromTemplate = (template: StoredStart, values: Fields): StoredStart => {
+  const { payload } = template
+  return Predicate.isObject(payload)
+    ? { ...template, payload: Record.filter(values, (_, field) => field in payload) }
+    : template
+}

@@ -1,0 +1,127 @@
+// A watch is a run that looks at its folder and continues as new, so it works once however many workers have it.
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import { useStarter } from "../contract/service.ts"
+import { fromStoredStart } from "../contract/storedStart.ts"
+import { CurrentRun } from "../model/CurrentRun.ts"
+import type { Handler } from "../model/handler.ts"
+import { fileSuffix, watchPrefix } from "../model/ownRuns.ts"
+import { aheadOfBacklog } from "../model/precedence.ts"
+import type { WorkflowError } from "../model/WorkflowError.ts"
+import * as Signal from "../Signal.ts"
+import * as Workflow from "../Workflow.ts"
+import { afterGrace, expectedAt, firstPeriod, judgedAt, withArrivals } from "./expected.ts"
+import { makeFileRun, type Source } from "./fileRun.ts"
+import { missedIdOf, runIdOf } from "./ids.ts"
+import { policyOfLooks } from "./lookPolicy.ts"
+import { afterScan, forgetting } from "./memory.ts"
+import { type Plan, type ReadyFile, State } from "./model.ts"
+import { Gone, ordered, Paused, Planned } from "./orders.ts"
+import { fromTemplate } from "./template.ts"
+
+/** The workflow of a watch's own run, with its code and that of its files' runs. */
+export interface Watcher {
+  readonly workflow: Workflow.Workflow<State, void, never>
+  readonly handlers: ReadonlyArray<Handler>
+}
+
+/** In milliseconds. An expected time waits so long for a look, and then counts as missed without one. */
+const lookGrace = 60_000
+
+/** These keep a history short: the expected times that are settled in one go, and how often that is done beside one look. */
+const [mostSettled, mostRounds] = [20, 50]
+
+const unlessStarted = <R>(start: Effect.Effect<unknown, WorkflowError, R>) =>
+  Effect.catchReason(start, "WorkflowError", "AlreadyExists", () => Effect.void)
+
+/** Waits until the next look is due, and gives the state with what has happened meanwhile. */
+const awaitLook = Effect.fnUntraced(function* (given: State) {
+  const gone: Array<{ at: number; key: string }> = []
+  let state = given
+  const receive = Effect.flatMap(Signal.receiveAny([Planned, Gone, Paused]), (next) => {
+    if (next.signal === "Gone") gone.push(next.value)
+    else state = ordered(state, next)
+    return next.signal === "Gone" ? Workflow.shouldContinueAsNew : Effect.succeed(true)
+  })
+  const signals = Effect.repeat(receive, { until: (isEnough) => isEnough })
+  // Unless the watch is paused the timer is always set, so that the steps do not depend on the clock.
+  const wait = Math.max(1, Math.min(given.nextScanAt, judgedAt(given)) - (yield* Clock.currentTimeMillis))
+  yield* given.paused ? signals : Effect.timeoutOption(signals, wait)
+  return { ...state, memory: forgetting(state.memory, gone), ready: [] }
+})
+
+/** A look is retried until it works, so it shows as any failing activity does. An order cuts that short. */
+const look = Effect.fnUntraced(function* ({ client, name }: Source, { memory, plan }: State, now: number) {
+  const { scan } = client.activities
+  if (!(yield* CurrentRun).rules.guardsFiles) return yield* scan.execute({ plan, memory, now }, { atMostOnce: false })
+  const call = scan.execute(
+    { plan, memory, now, watch: name },
+    { retry: policyOfLooks(plan), atMostOnce: false, ...aheadOfBacklog("pulse/looks") }
+  )
+  return yield* Effect.raceFirst(call, Signal.receiveAny([Planned, Paused]))
+})
+
+/** Settles the expected times up to one, and starts a run for each missed one. With `mayMiss` off it stops at such a time. */
+const settle = Effect.fnUntraced(function* (watch: string, given: State, upTo: number, mayMiss: boolean) {
+  let state = given
+  for (let count = 0; count < mostSettled && expectedAt(state) <= upTo; count++) {
+    const { hasFile, settled, ...period } = firstPeriod(state)
+    if (!hasFile && !mayMiss) break
+    const start = fromTemplate(state.plan.expect!.otherwise, { watch, path: state.plan.path, ...period })
+    const request = { ...fromStoredStart(start, missedIdOf(watch, period.expectedAt)), detached: true }
+    if (!hasFile) yield* unlessStarted(useStarter((starter) => starter.start(request)))
+    state = settled
+  }
+  return state
+})
+
+/** Looks once, and settles the expected times: after the look, or beside it while it fails. */
+const afterLook = Effect.fnUntraced(function* (source: Source, given: State) {
+  const began = yield* Clock.currentTimeMillis
+  let state = given
+  // It does not end the look, whose waits between logins would otherwise begin anew.
+  const settleBlindly = Effect.gen(function* () {
+    for (let round = 0; round < mostRounds; round++) {
+      yield* Effect.sleep(
+        Math.max(1, Math.max(expectedAt(state), began) + lookGrace - (yield* Clock.currentTimeMillis))
+      )
+      const settled = settle(source.name, state, yield* Clock.currentTimeMillis, true)
+      yield* Effect.uninterruptible(Effect.map(settled, (next) => (state = next)))
+    }
+    return undefined
+  })
+  const looked = Effect.orElseSucceed(look(source, given, began), () => undefined)
+  const result = yield* given.plan.expect ? Effect.raceFirst(looked, settleBlindly) : looked
+  const now = yield* Clock.currentTimeMillis
+  if (result === undefined)
+    return { ...(yield* settle(source.name, state, now, true)), nextScanAt: now + state.plan.every }
+  if ("signal" in result) return { ...ordered(state, result), nextScanAt: now }
+  const [isGraceOver, scanned] = afterGrace(withArrivals(afterScan(state, result, began, now), now), began, now)
+  return yield* settle(source.name, scanned, began, isGraceOver && !result.hasMore)
+})
+
+/** Makes the watcher whose workflow has a name. */
+export const makeWatcher = (workflowName: string, sourceOf: (plan: Plan) => Source): Watcher => {
+  const workflow = Workflow.make(workflowName, { payload: State })
+  const [FileRun, fileRun] = makeFileRun(workflowName + fileSuffix, sourceOf)
+
+  /** Our run joins the line, and not the user's, because only this body starts runs in the order of their files. */
+  const startRuns = ({ at, plan, ready }: State) => {
+    const { name } = sourceOf(plan)
+    const inOrder = plan.inOrder && watchPrefix + name
+    const start = (file: ReadyFile) =>
+      FileRun.start({ plan, file, at }, { id: watchPrefix + runIdOf(name, { file, at }), detached: true, inOrder })
+    return Effect.forEach(ready, (file) => unlessStarted(start(file)), { concurrency: "unbounded" })
+  }
+
+  const own = workflow.implement(
+    Effect.fnUntraced(function* (given) {
+      // A run with another id only keeps the memory of a removed watch.
+      if (!(yield* Workflow.runId).startsWith(watchPrefix)) return
+      yield* startRuns(given)
+      const state = yield* awaitLook(given)
+      return yield* workflow.continueAsNew(state.paused ? state : yield* afterLook(sourceOf(state.plan), state))
+    })
+  )
+  return { workflow, handlers: [own, fileRun] }
+}
