@@ -1,5 +1,6 @@
 export * as RestClient from "./activities/rest/RestClient.ts"
 export * as Sftp from "./activities/sftp/Sftp.ts"
+export * as Watches from "./activities/watch/Watches.ts"
 export * as Diagnosis from "./diagnosis/Diagnosis.ts"
 export * as Classification from "./policy/Classification.ts"
 export * as RetryPolicy from "./policy/RetryPolicy.ts"

@@ -17,6 +17,7 @@ import { readCommands } from "./readCommands.ts"
 import { Invocation, pulse } from "./root.ts"
 import { schedules } from "./schedules.ts"
 import { taskLists } from "./taskLists.ts"
+import { watches } from "./watches.ts"
 import { writeCommands } from "./writeCommands.ts"
 
 const { version } = createRequire(import.meta.url)("../../package.json") as { readonly version: string }
@@ -29,6 +30,7 @@ const whole = pulse.pipe(
     ...bulkCommands,
     taskLists,
     schedules,
+    watches,
     hooks,
     check,
     migrate,

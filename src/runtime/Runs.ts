@@ -34,7 +34,7 @@ import type {
   RunDescription,
   RunSummary
 } from "./contract/views.ts"
-import { failuresWithWatches } from "./contract/watches.ts"
+import { dismissWithParent, failuresWithWatches } from "./contract/watches.ts"
 import type { Consent } from "./decider/resumePoint.ts"
 import type { Handler } from "./model/handler.ts"
 import type { Event } from "./model/history.ts"
@@ -220,12 +220,14 @@ export const terminateAll = (
  * can still be resumed by its id, which undoes this. `false` if there is nothing to dismiss.
  */
 export const dismiss = (id: string): Effect.Effect<boolean, WorkflowError, Engine> =>
-  change(id, undefined, (engine) => engine.dismiss(id))
+  change(id, undefined, (engine) => dismissWithParent(engine, id))
 
 /** `dismiss` for every run that matches. */
 export const dismissAll = (filter: DismissFilter = {}): Effect.Effect<Repaired, StoreError, Engine> =>
   Effect.suspend(() =>
-    settleAll(toDismissListing(filter), ({ id, key }) => change(id, undefined, (engine) => engine.dismiss(id, key)))
+    settleAll(toDismissListing(filter), ({ id, key }) =>
+      change(id, undefined, (engine) => dismissWithParent(engine, id, key))
+    )
   )
 
 /**

@@ -59,7 +59,7 @@ const error = passingOn(
 const inherited = { taskList: undefined, priority: undefined, fairness: undefined }
 
 /** A job's call inherits the run's task list, priority and fairness. */
-const settingsOf = (job: JobSettings): Settings => {
+export const settingsOf = (job: JobSettings): Settings => {
   const { atMostOnce = false, autoHeartbeat = false, idempotencyKey, limit, timeouts } = job
   const retry = typeof job.retry === "object" ? storedPolicy(job.retry) : job.retry
   return { ...inherited, timeouts, retry, autoHeartbeat, atMostOnce, limit, idempotencyKey }

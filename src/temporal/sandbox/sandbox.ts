@@ -36,7 +36,7 @@ import {
   type WorkflowInput
 } from "../protocol/protocol.ts"
 import { rehearseOnResume, rehearseRest, reportParking } from "./rehearsal.ts"
-import { builtInTicker } from "../../runtime/schedules/ticker.ts"
+import { builtInHandlers } from "../../runtime/serving/builtIn.ts"
 import { continueAsNew } from "./NativeContinuation.ts"
 import { NativeEntries } from "./NativeEntries.ts"
 import { NativeRequests } from "./NativeRequests.ts"
@@ -241,9 +241,7 @@ const runWorkflow = async (
 
 /** The one function that serves every workflow type of a module. */
 export const makeWorkflow = (module: object, settings: BundleSettings): Temporal.Workflow => {
-  const registry = Effect.runSync(
-    Effect.scoped(buildRegistry([...exportedHandlers(module), ...builtInTicker.handlers]))
-  )
+  const registry = Effect.runSync(Effect.scoped(buildRegistry([...exportedHandlers(module), ...builtInHandlers])))
   keepStandIns()
   return (payload: Schema.Json = null, input: WorkflowInput = {}) => {
     const { cancelRequested } = Temporal.CancellationScope.current()
