@@ -158,6 +158,25 @@ it.concurrent("keeps a place through Temporal's own reset, and goes on after its
   })
 })
 
+it.concurrent("keeps its order and its hold when Temporal's own tools terminate a line, which ours refuse", async () => {
+  const [tag, line] = ["lost", lineIdOf({ key: "lost" })]
+  const terminateLine = () => native.workflow.getHandle(line).terminate()
+  const first = await run(start(tag, "404"))
+  await run(Effect.andThen(Effect.flip(first.result), start(tag, "second")))
+  const refusal = await run(Effect.flip(Runs.terminate(line)))
+  await terminateLine()
+  const third = await run(start(tag, "third"))
+  await until(async () => (await run(Engine.use(({ heldLines }) => heldLines))).some(({ id }) => id === first.id))
+  const { behind } = await run(placeOf(third.id))
+  await terminateLine()
+  await run(Effect.andThen(Runs.dismiss(first.id), third.result))
+  expect({ refusal: refusal.reason._tag, behind, did: did[tag] }).toEqual({
+    refusal: "NotFound",
+    behind: { id: first.id, status: "failed", holds: true, ahead: 2 },
+    did: ["404", "second", "third"]
+  })
+})
+
 it.concurrent("resumes a parent with the children that it cancelled as they waited, in their order", async () => {
   const tag = "resumed parent"
   const parent = await run(Story.start({ story: "children in order", tag }, { taskList }))

@@ -6,28 +6,57 @@ import * as Schedule from "effect/Schedule"
 import type { RunSummary } from "../../runtime/contract/views.ts"
 import type { InLines } from "../../runtime/model/line.ts"
 import { WorkflowError } from "../../runtime/model/WorkflowError.ts"
+import { unlessTaken } from "../connection/failures.ts"
 import { callFor, type Link } from "../connection/link.ts"
 import { onGateQueue } from "../gates/gateClient.ts"
-import { endedSignal, joinSignal, lineIdOf, lineIn, lineWorkflow, type Member } from "../protocol/lineProtocol.ts"
+import {
+  endedSignal,
+  joinSignal,
+  lineIdOf,
+  lineIn,
+  type LineState,
+  lineWorkflow,
+  type Member
+} from "../protocol/lineProtocol.ts"
 import { findHolder } from "../reading/heldLines.ts"
 import { findRun, firstRunIdOf } from "../reading/inspect.ts"
+import { findLostState } from "../reading/lines.ts"
 import { summary } from "../reading/summary.ts"
 
 /** gRPC does not repeat a signal with a start. A line takes no harm from a repeat. */
 const afterLostReply = Schedule.upTo(Schedule.exponential("100 millis"), { duration: "10 seconds" })
 
-const join = (link: Link, line: string, member: Member): Effect.Effect<void, WorkflowError> => {
-  const options = { ...onGateQueue, workflowId: line, signal: joinSignal, signalArgs: [member] }
-  return callFor(link, member.id, () => link.plain.workflow.signalWithStart(lineWorkflow, options)).pipe(
+/** Signals a line's workflow, which starts with `args` unless it is open. Without them, it says whether the workflow had not ended. */
+const signalWithStart = (
+  link: Link,
+  line: string,
+  signal: string,
+  member: Member,
+  args?: Array<LineState>
+): Effect.Effect<boolean, WorkflowError> => {
+  const start = args ? { args } : ({ workflowIdReusePolicy: "REJECT_DUPLICATE" } as const)
+  const options = { ...onGateQueue, ...start, workflowId: line, signal, signalArgs: [member] }
+  return callFor(link, member.id, () =>
+    link.plain.workflow.signalWithStart(lineWorkflow, options).catch(unlessTaken).then(Boolean)
+  )
+}
+
+/** A new workflow goes on where the last has been cut short, so no start overtakes the runs that were in the line. */
+const sendJoin = Effect.fnUntraced(function* (link: Link, line: string, member: Member) {
+  if (yield* signalWithStart(link, line, joinSignal, member)) return
+  const lost = yield* findLostState(link, line, member.id)
+  yield* signalWithStart(link, line, joinSignal, member, lost ? [lost] : [])
+})
+
+const join = (link: Link, line: string, member: Member): Effect.Effect<void, WorkflowError> =>
+  sendJoin(link, line, member).pipe(
     Effect.retry({ schedule: afterLostReply, while: ({ reason }) => reason._tag === "StoreFailed" }),
     Effect.mapError((error) => {
       const cause = "message" in error.reason ? error.reason.message : ""
       const message = `it is stored, but has no place in its line until its start is repeated or a worker has it. ${cause}`
       return new WorkflowError({ id: member.id, reason: { _tag: "StoreFailed", message } })
-    }),
-    Effect.asVoid
+    })
   )
-}
 
 /** Fixes the place of a run that has just been started, if its start has a key. */
 export const joinAsAsked = (link: Link, { inOrder }: InLines, member: Member): Effect.Effect<void, WorkflowError> =>
@@ -59,9 +88,18 @@ export const findToDismiss = (
 export const notify = (link: Link, line: string, signal: string, ...args: Array<unknown>): Effect.Effect<void> =>
   Effect.ignore(link.call(() => link.plain.workflow.getHandle(line).signal(signal, ...args)))
 
-/** Tells a run's line, if it has one, that the run has ended or been dismissed. */
+/** Tells a run's line, if it has one, that the run has ended or been dismissed. A line that was cut short then goes on. */
 export const notifyEnded = (link: Link, line: string | undefined, member: Member): Effect.Effect<void> =>
-  line === undefined ? Effect.void : notify(link, line, endedSignal, member)
+  line === undefined
+    ? Effect.void
+    : callFor(link, member.id, () => link.plain.workflow.getHandle(line).signal(endedSignal, member)).pipe(
+        Effect.catchReason("WorkflowError", "NotFound", () =>
+          Effect.flatMap(findLostState(link, line, member.id), (lost) =>
+            lost ? signalWithStart(link, line, endedSignal, member, [lost]) : Effect.void
+          )
+        ),
+        Effect.ignore
+      )
 
 /** Like `Effect.forEach`, but the items of one line go one after another. */
 export const forEachInOrder = <A, B, E>(

@@ -18,6 +18,8 @@ import { longPoll, pauseBetweenReads } from "../connection/longPolls.ts"
 import { type Awaited, awaitedKey } from "../protocol/memo.ts"
 import { decoded, millisOf, type NativeEvent, resumeIn } from "../history/nativeEvents.ts"
 import type { Beat } from "../protocol/protocol.ts"
+import { gateQueue } from "../protocol/gateProtocol.ts"
+import { recordQueue } from "../protocol/records.ts"
 import { lineIn } from "../protocol/lineProtocol.ts"
 import { placeOf } from "./lines.ts"
 import { statesOf } from "./states.ts"
@@ -25,11 +27,15 @@ import { summary } from "./summary.ts"
 
 type Inspector = Pick<EngineService, "summary" | "describe" | "history" | "follow">
 
-/** Temporal's newest run with an id. */
+/** Temporal's newest run with an id. A gate, a line or a record is no run, so no repair can end one. */
 export const findRun = (link: Link, id: string): Effect.Effect<WorkflowExecutionDescription, WorkflowError> =>
   nameProblem(id)
     ? new WorkflowError({ id, reason: { _tag: "NotFound" } })
-    : callFor(link, id, () => link.client.workflow.getHandle(id).describe())
+    : Effect.filterOrFail(
+        callFor(link, id, () => link.client.workflow.getHandle(id).describe()),
+        ({ taskQueue }) => taskQueue !== gateQueue && taskQueue !== recordQueue,
+        () => new WorkflowError({ id, reason: { _tag: "NotFound" } })
+      )
 
 /** The id of the first of Temporal's runs in a chain of `continueAsNew`s and resets. */
 export const firstRunIdOf = ({ raw, runId }: WorkflowExecutionDescription): string =>

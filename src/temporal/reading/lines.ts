@@ -33,26 +33,51 @@ export const readPage = (link: Link, page: string): Effect.Effect<Array<Waiter>,
 export const countOf = (waiting: ReadonlyArray<Waiter | Page>): number =>
   sumAll(waiting.map((each) => ("page" in each ? each.size : 1)))
 
-/** The first run of a line and those behind it, as a run with the id `about` needs them. */
-export const readLine = Effect.fnUntraced(function* (
+/** The state that the workflow of a line has come to. */
+const readState = Effect.fnUntraced(function* (
   link: Link,
   line: string,
-  about: string
-): Effect.fn.Return<{ first: Member | undefined; waiting: Array<Waiter | Page> }, WorkflowError> {
-  const history = yield* unlessMissing(callFor(link, about, () => link.plain.workflow.getHandle(line).fetchHistory()))
-  const events = history?.events ?? []
+  about: string,
+  runId?: string
+): Effect.fn.Return<LineState, WorkflowError> {
+  const handle = link.plain.workflow.getHandle(line, runId)
+  const events = (yield* unlessMissing(callFor(link, about, () => handle.fetchHistory())))?.events ?? []
   const state = decoded<[LineState]>(events[0]?.workflowExecutionStartedEventAttributes?.input)[0] ?? newLine()
   for (const event of events) {
     const { input, signalName } = event.workflowExecutionSignaledEventAttributes ?? {}
     if (signalName) applySignal(state, signalName, decoded<[Member]>(input)[0]!)
     const head = event.workflowPropertiesModifiedEventAttributes?.upsertedMemo?.fields?.[headKey]
     if (head) state.head = decoded<[Head]>({ payloads: [head] })[0]!
+    const released = event.externalWorkflowExecutionSignaledEventAttributes?.workflowExecution
+    if (released)
+      state.head = { ...state.head, first: { id: released.workflowId!, runId: released.runId!, isReleased: true } }
   }
   const isWaiting = ({ place }: Waiter | Page): boolean => place > state.head.taken
   const waiting = state.waiting.filter(isWaiting)
   if (waiting[0] && "page" in waiting[0])
     waiting.splice(0, 1, ...(yield* readPage(link, waiting[0].page)).filter(isWaiting))
-  const first = state.head.first ?? (waiting.shift() as Waiter | undefined)
+  return { ...state, waiting }
+})
+
+/** The state of a line whose workflow has ended before the line was empty, as when Temporal's own tools terminate it. */
+export const findLostState = Effect.fnUntraced(function* (
+  link: Link,
+  line: string,
+  about: string
+): Effect.fn.Return<LineState | undefined, WorkflowError> {
+  const found = yield* unlessMissing(callFor(link, about, () => link.plain.workflow.getHandle(line).describe()))
+  if (found === undefined || ["RUNNING", "CONTINUED_AS_NEW", "COMPLETED"].includes(found.status.name)) return undefined
+  return yield* readState(link, line, about, found.runId)
+})
+
+/** The first run of a line and those behind it, as a run with the id `about` needs them. */
+export const readLine = Effect.fnUntraced(function* (
+  link: Link,
+  line: string,
+  about: string
+): Effect.fn.Return<{ first: Member | undefined; waiting: Array<Waiter | Page> }, WorkflowError> {
+  const { head, waiting } = yield* readState(link, line, about)
+  const first = head.first ?? (waiting.shift() as Waiter | undefined)
   // A run that takes the place of the first has joined at the end as well.
   return { first, waiting: waiting.filter((each) => "page" in each || each.id !== first?.id) }
 })
