@@ -9,6 +9,7 @@ import { Activity, Worker } from "effect-pulse"
 import * as NodeSftp from "effect-pulse/NodeSftp"
 import * as Sqlite from "effect-pulse/Sqlite"
 import { TestEngine, TestSftp } from "effect-pulse/testing"
+import { TestClock } from "effect/testing"
 import { Api, Bank, failureOf, Partner, platform, withApi, withHandlers } from "../support/clients.ts"
 import { folderWith } from "../support/files.ts"
 import { bundled } from "../support/processes.ts"
@@ -114,6 +115,28 @@ describe("onTransfer", () => {
     const run = TestEngine.run(Send.execute({ maxAttempts: 1 }, { id: "monday" }))
     expect(await Effect.runPromise(quietly(Effect.provide(run, engine)))).toEqual({ bytes: 3, sha256: sha("pay") })
     expect(records).toEqual(Array(5).fill({ ...records[0], run: "monday", path: "/pay.csv", sha256: sha("pay") }))
+  })
+
+  it("hears of a folder's file again after its attempt has timed out, and the file is not sent again", async () => {
+    const [server, taken] = [await setUp({}, {}), []]
+    const { onTransfer, records } = recording((count, { path }) => {
+      if (server.files.delete(path)) taken.push(path)
+      return count === 1 ? Effect.andThen(Effect.forkDetach(TestClock.adjust("5 seconds")), Effect.never) : Effect.void
+    })
+    const folder = {
+      from: folderWith({ a: "a", b: "b" }),
+      to: "/in",
+      window: 1,
+      timeouts: { startToClose: "5 seconds" }
+    }
+    const handler = NodeSftp.implement(Bank, { ...server.login, onTransfer })
+    const result = await withHandlers(
+      [handler],
+      quietly(Bank.uploadFolder(folder)),
+      Layer.merge(platform, TestClock.layer())
+    )
+    expect({ files: result.files, taken }).toEqual({ files: 2, taken: ["/in/a", "/in/b"] })
+    expect(records).toMatchObject([{ path: "/in/a", sha256: sha("a") }, records[0], { path: "/in/b" }])
   })
 
   it("hears of a file whose call fails after its delivery", async () => {

@@ -105,3 +105,14 @@ bodyOf(Shop.get("/", { schema: Schema.Date, accept: [404] })).toEqualTypeOf<Date
 bodyOf(Shop.post("/", { body: {}, as: "bytes" })).toEqualTypeOf<Uint8Array>()
 bodyOf(Shop.get("/")).toBeUnknown()
 expectTypeOf(Bank.read({ path: "a" })).toEqualTypeOf<Sftp.Call<string>>()
+
+const ack = { path: "/out", pattern: "*.ack" }
+export const answered = Effect.gen(function* () {
+  const sent = yield* Bank.upload({ from: "a", to: "b", checksum: true, reply: ack })
+  expectTypeOf(sent.sha256).toEqualTypeOf<string>()
+  yield* Bank.waitFor({ ...ack, newerThan: sent })
+  yield* Bank.waitFor({ ...ack, newerThan: yield* Bank.rename({ from: "a", to: "b", reply: ack }) })
+  const plain = yield* Bank.upload({ from: "a", to: "b" })
+  // @ts-expect-error Without `reply`, a delivery has not noted the earlier replies.
+  yield* Bank.waitFor({ ...ack, newerThan: plain })
+})

@@ -1,6 +1,6 @@
 import type * as Effect from "effect/Effect"
 import { RestError } from "../../runtime/model/ServiceErrors.ts"
-import type { Request, StoredReply } from "./definitions.ts"
+import type { Request, StoredReply, Verb } from "./definitions.ts"
 import { invalid } from "./invalid.ts"
 import type { PagesOptions, RequestOptions } from "./options.ts"
 import type { Position } from "./pageCursor.ts"
@@ -8,7 +8,9 @@ import type { Reply } from "./reply.ts"
 
 /** What paging needs of a client. */
 export interface Pager<E, R> {
+  readonly verb: Verb
   readonly first: Effect.Effect<Request, RestError>
+  readonly jsonOf: (body: object) => Effect.Effect<string, RestError>
   readonly urlOf: (template: string, options: RequestOptions) => Effect.Effect<string, RestError>
   readonly get: (request: Request) => Effect.Effect<readonly [Reply<unknown>, StoredReply], E, R>
 }
@@ -27,7 +29,7 @@ export interface Paging<A, E, R> {
 export const noNextPage = (): RestError =>
   invalid(
     "INVALID_OPTION",
-    "next must give { query }, { path } or { url } with a value, or nothing after the last page."
+    "next must give { query }, { path }, { body } or { url } with a value, or nothing after the last page."
   )
 
 /** The error for paging that would never end. */

@@ -39,7 +39,7 @@ import type {
 } from "./options.ts"
 import { pages } from "./pages.ts"
 import { type Reply, toReply } from "./reply.ts"
-import { toRequest } from "./request.ts"
+import { toJson, toRequest } from "./request.ts"
 import type { Options } from "./server.ts"
 import { makeTransport } from "./transport.ts"
 import type { Caller } from "./values.ts"
@@ -52,6 +52,7 @@ export type { FileAddress, RemoteFile } from "../transfer/RemoteFile.ts"
 export type { ChecksumOption, ReplyPlace, ResultOf, Sent } from "../transfer/results.ts"
 export type { OnProgress, Progress } from "../transfer/Transfer.ts"
 export type { Auth, OAuth2 } from "./auth.ts"
+export type { RefreshTokenStore } from "./refreshTokens.ts"
 export type { Verb } from "./definitions.ts"
 export type {
   ClientOptions,
@@ -99,7 +100,7 @@ export interface RestClient extends Readonly<Record<Verb, Method>> {
   /** Names the reply to a GET, for another client's `upload` or `put`. */
   readonly file: (url: string, options?: FileOptions) => RemoteFile<RestError>
   /**
-   * Gets one page after another. Each is a call of `get`.
+   * Gets one page after another. Each is a call of `get`, or with `method: "POST"` of `post`.
    *
    * @example
    * ```ts
@@ -192,14 +193,16 @@ const clientOf = (
       }))
     }),
     pages(url, options) {
+      const verb = options.method === "POST" ? "post" : "get"
       const get = (request: Request) =>
-        Effect.flatMap(send("get", request, options), (stored) =>
-          Effect.map(read("get", request, stored, options), (reply) => [reply, stored] as const)
+        Effect.flatMap(send(verb, request, options), (stored) =>
+          Effect.map(read(verb, request, stored, options), (reply) => [reply, stored] as const)
         )
       // A cursor comes from a reply that is stored already, so it may have any name.
       const urlOf = (next: string, values: RequestOptions) =>
         asCaller((caller) => toRequest("get", next, values, { ...caller, isStored: false }).url)
-      return pages({ first: prepare("pages", "get", url, options), urlOf, get }, url, options)
+      const jsonOf = (body: object) => asCaller((caller) => toJson(body, caller))
+      return pages({ verb, first: prepare("pages", verb, url, options), urlOf, jsonOf, get }, url, options)
     }
   }
 }

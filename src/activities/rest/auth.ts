@@ -3,21 +3,30 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Base64 from "effect/encoding/Base64"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
 import { categoryDefaults } from "../../policy/category.ts"
 import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { reveal, type Secret } from "../secret.ts"
+import { refresher, type RefreshTokenStore } from "./refreshTokens.ts"
+import type { Secrets } from "./Secrets.ts"
 
 /**
- * OAuth 2's client credentials grant. A token is kept for 90% of its life, or for 5 minutes if none is stated. After a
- * 401 or a 403 the request is repeated once with a new token. Once three such repeats in a row have got a 403 too, that
- * status brings a new token only every two minutes.
+ * OAuth 2's client credentials grant, or with `refreshToken` its refresh grant. An access token is kept for 90% of its
+ * life, or for 5 minutes if none is stated. After a 401 or a 403 the request is repeated once with a new token. Once
+ * three such repeats in a row have got a 403 too, that status brings a new token only every two minutes.
  */
 export interface OAuth2 {
   readonly tokenUrl: string | URL
   readonly clientId: Secret
-  readonly clientSecret: Secret
+  /** Only a public client, which has a `refreshToken`, may leave it out. */
+  readonly clientSecret?: Secret | undefined
+  /** Reads and replaces the stored refresh token. A new one is stored before its access token is used. */
+  readonly refreshToken?: RefreshTokenStore | undefined
+  /** Sends a refresh token again after a lost reply. Set it if the server's tokens do not rotate, or have a grace period. */
+  readonly retryRefresh?: boolean | undefined
   readonly scope?: string | undefined
   /** Further fields of the token request, such as `audience`. */
   readonly fields?: Readonly<Record<string, string>> | undefined
@@ -96,40 +105,44 @@ const failure = (error: Pick<RestError, "category" | "code" | "message" | "retry
   )
 }
 
-/** Fetches tokens through `post`. `hide` is called with each secret and token, so that errors can leave them out. */
+/** Fetches tokens through `post`. `secrets` gets each secret and token, so that errors can leave them out. */
 export const makeTokens = Effect.fnUntraced(function* (
   options: OAuth2,
   post: Post,
-  hide: (secret: string) => void
-): Effect.fn.Return<Tokens> {
-  const { fields, scope, sendIn = "header" } = options
+  secrets: Pick<Secrets, "add" | "scrub">
+): Effect.fn.Return<Tokens, never, Scope.Scope> {
+  const { clientSecret, fields, refreshToken: store, retryRefresh = false, scope } = options
+  const sendIn = clientSecret === undefined ? "body" : (options.sendIn ?? "header")
   const clientId = reveal(options.clientId)
-  const secret = reveal(options.clientSecret)
+  const secret = reveal(clientSecret ?? "")
   const authorization = basic(encodeURIComponent(clientId), encodeURIComponent(secret))
-  for (const each of [secret, authorization.slice("Basic ".length)]) hide(each)
+  for (const each of [secret, authorization.slice("Basic ".length)]) secrets.add(each)
   const headers = {
     accept: "application/json",
     "content-type": "application/x-www-form-urlencoded",
     ...(sendIn === "header" && { authorization })
   }
-  const form = new URLSearchParams({
-    grant_type: "client_credentials",
+  const form = {
     ...(scope !== undefined && { scope }),
-    ...(sendIn === "body" && { client_id: clientId, client_secret: secret }),
+    ...(sendIn === "body" && { client_id: clientId, ...(clientSecret !== undefined && { client_secret: secret }) }),
     ...fields
-  })
-  const grant = post(headers, form.toString()).pipe(
-    Effect.mapError(failure),
+  }
+  const ask = (grant: Record<string, string>): Effect.Effect<string, RestError> =>
+    Effect.timeoutOrElse(post(headers, new URLSearchParams({ ...grant, ...form }).toString()), {
+      duration: "20 seconds",
+      orElse: () => new RestError({ category: "TIMEOUT", code: "TOKEN_TIMEOUT", message: "no reply within 20s." })
+    })
+  const send = (refresh_token: string) => ask({ grant_type: "refresh_token", refresh_token })
+  const reply = store
+    ? refresher({ store, mayRetry: retryRefresh, send, secrets, toError: failure })
+    : Effect.mapError(ask({ grant_type: "client_credentials" }), failure)
+  const grant = reply.pipe(
     Effect.flatMap((text) =>
       Effect.mapError(decodeGrant(text), () =>
         failure({ category: "AUTHENTICATION", code: "NO_TOKEN", message: "the reply has no access_token." })
       )
     ),
-    Effect.timeoutOrElse({
-      duration: "20 seconds",
-      orElse: () => failure({ category: "TIMEOUT", code: "TOKEN_TIMEOUT", message: "no reply within 20s." })
-    }),
-    Effect.tap((granted) => Effect.sync(() => hide(granted.access_token)))
+    Effect.tap((granted) => Effect.sync(() => secrets.add(granted.access_token)))
   )
   const cache = yield* Cache.makeWith((_: "token") => grant, {
     capacity: 1,
@@ -139,9 +152,18 @@ export const makeTokens = Effect.fnUntraced(function* (
       return seconds === undefined || seconds < 0 ? unstatedLife : seconds * 1000 * 0.9
     }
   })
+  const get = Effect.map(Cache.get(cache, "token"), (granted) => granted.access_token)
+  // A refresh belongs to the handler. It must outlast the attempt that asked first, and stay out of that attempt's transaction.
+  const detached = Effect.forkIn(Effect.setContext(get, yield* Effect.context<never>()), yield* Effect.scope)
+  // An attempt that timed out while it waited would count as one that may have sent its request.
+  const refreshed = Effect.timeoutOrElse(Effect.flatMap(detached, Fiber.join), {
+    duration: "25 seconds",
+    orElse: () =>
+      failure({ category: "TIMEOUT", code: "TOKEN_TIMEOUT", message: "a refresh is still under way after 25s." })
+  })
   let forbidden: { readonly token: string; readonly repeats: number; readonly at: number } | undefined
   return {
-    get: Effect.map(Cache.get(cache, "token"), (granted) => granted.access_token),
+    get: store ? refreshed : get,
     reject: (token) => Cache.invalidateWhen(cache, "token", (granted) => granted.access_token === token),
     noteRepeat: (token, isForbidden) =>
       Effect.map(Clock.currentTimeMillis, (at) => {

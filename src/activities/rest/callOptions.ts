@@ -18,6 +18,8 @@ const known = {
   pages: {
     ...file,
     schema: true,
+    method: true,
+    body: true,
     next: true,
     from: true,
     maxEmptyPages: true,

@@ -49,7 +49,12 @@ const checkAuth = (auth: unknown): void => {
   }
   if (kind === "apiKey" && "header" in fields === "query" in fields)
     refuse("auth.apiKey must be either { header, value } or { query, value }.")
-  const needed = kind === "oauth2" ? ["clientId", "clientSecret"] : ["header" in fields ? "header" : "query", "value"]
+  const { clientSecret, refreshToken } = fields
+  if (kind === "oauth2" && refreshToken !== undefined && !Predicate.isFunction(refreshToken))
+    refuse("auth.oauth2.refreshToken must be a function that reads and replaces the stored token, since it may rotate.")
+  const ofClient =
+    refreshToken !== undefined && clientSecret === undefined ? ["clientId"] : ["clientId", "clientSecret"]
+  const needed = kind === "oauth2" ? ofClient : ["header" in fields ? "header" : "query", "value"]
   for (const name of needed) checkFilled(`auth.${kind}.${name}`, fields[name])
 }
 

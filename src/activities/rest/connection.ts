@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import type { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { bytesOf } from "../content.ts"
 import type { OnProgress } from "../transfer/Transfer.ts"
@@ -22,7 +23,7 @@ const tokensFor = Effect.fnUntraced(function* (
   server: Server,
   transport: Transport,
   oauth2: OAuth2
-): Effect.fn.Return<Tokens, RestError> {
+): Effect.fn.Return<Tokens, RestError, Scope.Scope> {
   const url = yield* checking(() => parseUrl("tokenUrl", String(oauth2.tokenUrl)))
   const errorContext = { label: "POST to tokenUrl", secrets: server.configured }
   const post = Effect.fnUntraced(function* (headers: Record<string, string>, text: string) {
@@ -30,9 +31,12 @@ const tokensFor = Effect.fnUntraced(function* (
     if (!isSuccess(response.status)) return yield* failWithStatus(errorContext, response)
     return new TextDecoder().decode(yield* readBody(errorContext, response, 1024 * 1024))
   }, Effect.scoped)
-  return yield* makeTokens(oauth2, post, (secret) => {
-    server.configured.add(secret)
-    server.credentials.add(secret)
+  return yield* makeTokens(oauth2, post, {
+    add(secret) {
+      server.configured.add(secret)
+      server.credentials.add(secret)
+    },
+    scrub: (text) => server.configured.scrub(text)
   })
 })
 
@@ -41,7 +45,7 @@ export const openConnection = Effect.fnUntraced(function* <R>(
   options: Options,
   makeTransport: (server: Server) => Effect.Effect<Transport, RestError, R>,
   ownOptions: ReadonlyArray<string> = ["client"]
-): Effect.fn.Return<Connection, RestError, R> {
+): Effect.fn.Return<Connection, RestError, R | Scope.Scope> {
   const { auth, onProgress } = options
   yield* checking(() => checkOptions(options, ownOptions))
   const server = yield* checking(() => toServer(options))

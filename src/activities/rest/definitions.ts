@@ -100,15 +100,15 @@ export const actsEachTime = (verb: Verb): boolean => verb === "post" || verb ===
 /** The usual headers of an idempotency key. */
 export const keyHeaders = ["idempotency-key", "x-idempotency-key"]
 
-/** Marks each POST and PATCH as `nonIdempotent`, unless the client or the call has said how it may be repeated. */
+/** Marks each POST and PATCH as `nonIdempotent`, unless it is for a page, or the client or the call has said how it may be repeated. */
 const markingWrites = ({ definition, settingsOf }: Defined, client: ClientOptions, ownVerb?: Verb): Defined => ({
   definition,
   settingsOf(payload, overrides, ...rest) {
     const settings = settingsOf(payload, overrides, ...rest)
-    const { headers, verb = ownVerb! } = payload as Partial<typeof Upload.Type>
+    const { headers, paging, verb = ownVerb! } = payload as Partial<typeof Upload.Type>
     const hasOwnKey = settings.idempotencyKey !== undefined || keyHeaders.some((name) => headers?.[name])
     const isDecided = client.honoursIdempotencyKeys || (overrides?.atMostOnce ?? client.atMostOnce) !== undefined
-    return actsEachTime(verb) && !hasOwnKey && !isDecided ? { ...settings, nonIdempotent: true } : settings
+    return actsEachTime(verb) && !paging && !hasOwnKey && !isDecided ? { ...settings, nonIdempotent: true } : settings
   }
 })
 

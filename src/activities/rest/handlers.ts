@@ -69,7 +69,7 @@ export const handlersOf = (
     attempt: Attempt<Sent>,
     body?: StreamedBody
   ): Effect.Effect<StoredReply, RestError, Scope.Scope> => {
-    if (verb === "get" || verb === "head") {
+    if (verb === "get" || verb === "head" || request.paging !== undefined) {
       const read = withConnection(request.tenant, (connection) => call(connection, verb, request, attempt, noRepeat))
       return request.paging === undefined ? read : notingRepeat(read, attempt as LiveAttempt)
     }

@@ -76,10 +76,17 @@ export interface DownloadOptions extends RequestOptions, DeliveryOptions, Checks
 export interface NextPage extends Pick<RequestOptions, "path" | "query"> {
   /** Resolved against the page that named it, as a browser would. The rules for redirects apply. */
   readonly url?: string | undefined
+  /**
+   * For a POST: fields that replace those of the first page's body, where `undefined` removes one. Nested objects are not
+   * merged. With a `url`, it is the whole body.
+   */
+  readonly body?: Readonly<Record<string, unknown>> | undefined
 }
 
 /** Options of `pages`. The activity options apply to each page. */
-export interface PagesOptions<A> extends RequestOptions, Pick<VerbOptions, "maxBytes"> {
+export interface PagesOptions<A> extends RequestOptions, Pick<VerbOptions, "body" | "maxBytes"> {
+  /** `"GET"` by default. A POST for a page counts as a read, so it is retried as a GET is. */
+  readonly method?: "GET" | "POST" | undefined
   readonly schema?: Schema.Codec<A, unknown> | undefined
   /** `"link"` follows the `Link` header. A function gives the next page, or nothing after the last. */
   readonly next: "link" | ((reply: Reply<NoInfer<A>>) => NextPage | undefined | null | false)

@@ -8,6 +8,9 @@ const Position = Schema.Struct({
   url: Schema.String,
   /** The page that `url` is resolved against. */
   base: Schema.optionalKey(Schema.String),
+  /** The JSON of the fields that are set in the first page's body, and the names of those that are left out. */
+  body: Schema.optionalKey(Schema.String),
+  drops: Schema.optionalKey(Schema.Array(Schema.String)),
   /** The same request gives a new page each time. */
   isScroll: Schema.optionalKey(Schema.Boolean),
   /** The digest of the page at `url`, which has been given already. It is fetched again only to find the next. */

@@ -11,6 +11,7 @@ import { followPagesOfFormat2 } from "../formats/format2Pages.ts"
 import type { StoredReply } from "./definitions.ts"
 import { invalid } from "./invalid.ts"
 import type { NextPage, Page, PagesOptions } from "./options.ts"
+import { bodyAt, bodyChangesOf } from "./pageBody.ts"
 import { end, fromCursor, mapParameters, type Position, toCursor, restoring, withholding } from "./pageCursor.ts"
 import { contentOf, PageHistory } from "./PageHistory.ts"
 import { noNextPage, pageLoop, type Pager, type Paging } from "./Pager.ts"
@@ -34,12 +35,12 @@ const withoutParameters = (url: string, names: ReadonlyArray<string>): string =>
 /** The position that a `next` function has named. */
 const positionOf = Effect.fnUntraced(function* <A, E, R>(
   { options, pager, template }: Paging<A, E, R>,
-  { path, query, url }: NextPage,
+  { body, path, query, url }: NextPage,
   { base, ownQuery = [] }: StoredReply
 ): Effect.fn.Return<Position, RestError> {
   const names = Object.keys(query ?? {})
   if (url === undefined) {
-    if ((query ?? path) === undefined) return yield* noNextPage()
+    if ((query ?? path ?? body) === undefined) return yield* noNextPage()
     const values = { path: { ...options.path, ...path }, query: { ...options.query, ...query } }
     return { url: yield* pager.urlOf(withoutParameters(template, names), values) }
   }
@@ -54,7 +55,7 @@ const positionOf = Effect.fnUntraced(function* <A, E, R>(
 const followPages = <A, E, R>(paging: Paging<A, E, R>): Stream.Stream<Page<A>, E | RestError, R> => {
   const { first, options, pager, resumed } = paging
   const { maxEmptyPages = defaultMaxEmptyPages, next: find } = options
-  const label = labelOf("get", first)
+  const label = labelOf(pager.verb, first)
   const history = new PageHistory()
   const start = resumed ?? { url: first.url }
 
@@ -69,16 +70,22 @@ const followPages = <A, E, R>(paging: Paging<A, E, R>): Stream.Stream<Page<A>, E
     if (find === "link") return stored.next === undefined ? undefined : { url: stored.next }
     const found = find(reply)
     if (!found) return undefined
-    tokens.push(found.url, ...Object.values({ ...found.path, ...found.query }))
-    return yield* positionOf(paging, found, stored)
+    tokens.push(found.url, ...Object.values({ ...found.path, ...found.query }), ...Object.values(found.body ?? {}))
+    return { ...(yield* positionOf(paging, found, stored)), ...(yield* bodyChangesOf(paging, found)) }
   })
+
+  /** Tells two requests apart. */
+  const keyOf = (position: Position): Effect.Effect<string, RestError> =>
+    Effect.map(bodyAt(paging, position), (text) => JSON.stringify([position.url, text ? { text } : first.body]))
 
   type Next = Effect.Effect<Position, RestError>
   const getPage = Effect.fnUntraced(function* (position: Position) {
     const { base, given, url } = position
     const isFirst = position === start && resumed === undefined
+    const text = yield* bodyAt(paging, position)
     const [reply, stored] = yield* pager.get({
       ...first,
+      ...(text !== undefined && { body: { text }, bodyType: "application/json" }),
       url,
       ...(find === "link" && { findsNext: true }),
       paging: isFirst ? {} : defined({ first: first.url, base })
@@ -95,8 +102,10 @@ const followPages = <A, E, R>(paging: Paging<A, E, R>): Stream.Stream<Page<A>, E
       ] as const
     if (Exit.isFailure(found)) return give({ ...position, given: content.digest }, Effect.failCause(found.cause))
 
-    const next: Position | undefined = found.value?.url === url ? { ...found.value, isScroll: true } : found.value
-    if (next !== undefined && !history.add(content, next.url))
+    const nextKey = found.value && (yield* keyOf(found.value))
+    const next: Position | undefined =
+      nextKey === (yield* keyOf(position)) ? { ...found.value!, isScroll: true } : found.value
+    if (nextKey !== undefined && !history.add(content, nextKey))
       return yield* pageLoop(
         `${label} has given the same page twice, with the same next page, so paging would never end.`
       )
@@ -120,7 +129,9 @@ export const pages = <A, E, R>(
 ): Stream.Stream<Page<A>, E | RestError, R> =>
   Stream.unwrap(
     Effect.gen(function* () {
-      const { from, maxEmptyPages = 0, next } = options
+      const { from, maxEmptyPages = 0, method = "GET", next } = options
+      if (method !== "GET" && method !== "POST")
+        return yield* invalid("INVALID_OPTION", 'method must be "GET" or "POST".')
       if (next !== "link" && typeof next !== "function")
         return yield* invalid("INVALID_OPTION", 'next must be "link", or a function that gives the next page.')
       if (!Predicate.isNumber(maxEmptyPages) || !(maxEmptyPages >= 0))
@@ -132,6 +143,6 @@ export const pages = <A, E, R>(
       const first = yield* pager.first
       const paging = { pager, template, options, first, resumed: resumed && restoring(resumed, first.url) }
       const { resolvesPages } = rulesIn(yield* Effect.context<never>())
-      return resolvesPages ? followPages(paging) : followPagesOfFormat2(paging)
+      return resolvesPages || method === "POST" ? followPages(paging) : followPagesOfFormat2(paging)
     })
   )

@@ -144,7 +144,8 @@ const toPart = ([name, value]: [string, Value | FilePart], caller: Caller): Part
   return { name, filename, contentType, source }
 }
 
-const toJson = (body: unknown, caller: Caller): string => {
+/** Writes a body as JSON. */
+export const toJson = (body: unknown, caller: Caller): string => {
   try {
     return stringify(body, caller)
   } catch (error) {

@@ -3,6 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { shortHash } from "../../internal/ids.ts"
 import { messageOf, oneLine } from "../../internal/text.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
 import type { LiveAttempt } from "../../runtime/supervisor/LiveAttempt.ts"
@@ -56,7 +57,9 @@ export const auditOf =
     // The retry of a handler keeps nothing of an unfinished download, since it may run on another worker's disk.
     isEarly: direction === "download" && (attempt as LiveAttempt).outer !== undefined,
     report: Effect.fnUntraced(
-      function* ({ bytes, deliveredAt, sha256 = null, tag: key }, onFailure) {
+      function* ({ bytes, deliveredAt, sha256 = null, tag }, onFailure) {
+        // A call that is made again after a failure may have the tag of the first, and deliver a second file.
+        const key = shortHash(`${tag} ${deliveredAt} ${sha256}`)
         const at = deliveredAt ?? (yield* Clock.currentTimeMillis)
         const record = { key, ...whose, run: attempt.run?.id ?? null, direction, path, bytes, sha256, at }
         const oneTry = Effect.timeout(
