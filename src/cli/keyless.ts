@@ -21,8 +21,8 @@ export const refusingPlainText = (engine: EngineService): EngineService => {
   const checkRun = (id: string) => Effect.flatMap(engine.summary(id), ({ taskList }) => checkList(id, taskList))
   const checkingNote =
     (end: EngineService["cancel"]): EngineService["cancel"] =>
-    (id, note, key) =>
-      Effect.andThen(note ? checkRun(id) : Effect.void, end(id, note, key))
+    (id, note, ...rest) =>
+      Effect.andThen(note ? checkRun(id) : Effect.void, end(id, note, ...rest))
   return {
     ...engine,
     start: (request) => Effect.andThen(checkStart(request), engine.start(request)),
