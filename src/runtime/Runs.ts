@@ -191,8 +191,9 @@ const endAll = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Repaired, StoreError, Engine> {
   checkOptionNames(`${verb}All`, options, endNames)
   const note = options.note && oneLine(options.note)
-  return yield* settleAll(toEndListing(`${verb}All`, filter), ({ id, key }) =>
-    change(id, undefined, (engine) => engine[verb](id, note, key))
+  const listing = toEndListing(`${verb}All`, filter)
+  return yield* settleAll(listing, ({ id, key }) =>
+    change(id, undefined, (engine) => engine[verb](id, note, key, listing))
   )
 })
 

@@ -115,6 +115,22 @@ export const debounces = (test, taskList) => {
     })
   }
 
+  for (const [does, edit, ending] of [
+    ["ends a follow-up that its filter takes", "old", "ended"],
+    ["leaves a follow-up that its filter does not take", "new", "two"]
+  ])
+    test(`${does} in cancelAll`, function* ({ did, expect, tag, until }) {
+      const start = (does, edit) =>
+        Act.start({ tag, does: [does] }, { id: tag, taskList, debounce: soon, labels: { edit } })
+      const filter = { idPrefix: tag, labels: { edit: "old" } }
+      yield* start("hang", "old")
+      yield* until(() => did().length === 1)
+      const { result } = yield* start("two", edit)
+      yield* Effect.repeat(Effect.delay(Runs.count(filter), 20), { until: (count) => count > 0 })
+      yield* Runs.cancelAll(filter)
+      expect(yield* Effect.orElseSucceed(result, () => "ended")).toBe(ending)
+    })
+
   test("begins a debounced run at atMost after its first start", function* ({ expect, tag }) {
     const start = (does, debounce) => Act.start({ tag, does: [does] }, { id: tag, taskList, debounce })
     yield* start("one", later)

@@ -55,6 +55,14 @@ export interface ResumeRequest extends Consent {
   readonly key?: string | undefined
 }
 
+/** Ends a run. `listing` is the filter that has found it, for an engine whose listings leave follow-ups out. */
+type EndRun = (
+  id: string,
+  note: string | undefined,
+  key?: string,
+  listing?: CountOptions
+) => Effect.Effect<boolean, WorkflowError>
+
 /** What every engine does. */
 export interface EngineService extends StarterService {
   /** Starts runs as `start` does, and gives them in order. After a failure, some of them may be stored. */
@@ -73,8 +81,8 @@ export interface EngineService extends StarterService {
    */
   readonly feed: (id: string, from: number | undefined) => Stream.Stream<FeedBatch, WorkflowError>
   /** With a `key`, these three leave alone any other run that has the id by now, and give `false`. */
-  readonly cancel: (id: string, note: string | undefined, key?: string) => Effect.Effect<boolean, WorkflowError>
-  readonly terminate: (id: string, note: string | undefined, key?: string) => Effect.Effect<boolean, WorkflowError>
+  readonly cancel: EndRun
+  readonly terminate: EndRun
   readonly dismiss: (id: string, key?: string) => Effect.Effect<boolean, WorkflowError>
   /** How many of those calls are best made at a time. */
   readonly changesAtOnce: number

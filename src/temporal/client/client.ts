@@ -14,7 +14,7 @@ import { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { callToRepeat, runToAttachTo, runToReplace } from "./attaching.ts"
 import { requestCancel, terminate } from "./cancel.ts"
 import { debounce } from "./debounce.ts"
-import { latestOutcome } from "./followUps.ts"
+import { latestOutcome, matchingFollowUp } from "./followUps.ts"
 import { hasAttached, noteAttached, receiptsOf, startAfter, unlessTakenBefore } from "./restarts.ts"
 import { dismiss } from "../reading/dismissals.ts"
 import { describe, describeOne, findRun, firstRunIdOf } from "../reading/inspect.ts"
@@ -126,13 +126,15 @@ export const makeClient = (link: Link): Client => {
     (
       end: (found: WorkflowExecutionDescription, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
     ): EngineService["cancel"] =>
-    (id, note, key) =>
+    (id, note, key, listing) =>
       order.during(
         key,
         Effect.gen(function* () {
           const found = yield* findListed(id, key)
           if (found === undefined || summary(found).endedAt !== undefined) return false
           yield* order.awaitParent(found.parentExecution?.runId ?? undefined)
+          const followUp = listing && (yield* matchingFollowUp(link, found, listing))
+          if (followUp) yield* terminate(link, followUp, note)
           return yield* end(found, note)
         })
       )
