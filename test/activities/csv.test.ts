@@ -210,7 +210,7 @@ describe("a bad row", () => {
     ["1,Di", "has 2 fields, but the header names 3"],
     ["1,Di,1,234.50", "has 4 fields"],
     ["1,Di,5,", "has 4 fields"],
-    ["1,Di\0,5", "not text in UTF-8"]
+    ["1,Di\0,5", "NUL byte"]
   ])("such as %s costs only itself", (raw, message) => {
     expect(read(`${header}007,Ann,10.5\n${raw}\n008,"Bob",-3\n${raw}\n009,Cy,40`)).toEqual([
       ann,
@@ -264,6 +264,17 @@ describe("totals", () => {
       { id: "2", name: "Total", amount: 1 }
     ])
     expect(read(`${header}Total,,5`, { trailer: false })).toEqual([{ id: "Total", name: "", amount: 5 }])
+  })
+
+  it("are found among amounts that the Schema keeps as text", () => {
+    const Row = Schema.Struct({ name: Schema.String, amount: Schema.String })
+    expect(read("name,amount\nAnn,1.5\nBob,2\n,3.5", {}, Row).slice(2)).toEqual([bad(4, "trailer")])
+  })
+
+  it("are not a repeated amount beside a blank, or a row that a trailer's count includes", () => {
+    const ids = (file, options?) => read(header + file, options).map(({ id }) => id)
+    expect(ids("1,Di,5\n2,,5")).toEqual(["1", "2"])
+    expect(ids("Trailer,Di,5\nEND,1", { trailer: { when: "END", count: 2 } })).toEqual(["Trailer"])
   })
 
   const trailer = { when: "END", count: 2, sum: "amount" }

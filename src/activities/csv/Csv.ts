@@ -54,7 +54,9 @@ export const failOnBadRow = <A, E, R>(
 
 /**
  * Writes a header and the rows in UTF-8, in the order of the Schema's fields. Text that a spreadsheet would run as a formula
- * gets a `'` before it, which `parse` takes away again. A row that the Schema refuses fails the Stream with a `CsvError`.
+ * gets a `'` before it, which `parse` takes away again.
+ * A row that the Schema refuses fails the Stream with a `CsvError`. `null`, an absent key and `""` are all a blank, and `parse`
+ * skips a row of only blanks.
  */
 export const format = <A>(
   schema: Schema.Codec<A, unknown, unknown>,

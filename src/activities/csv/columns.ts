@@ -2,7 +2,7 @@
 import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 
-/** `text` goes to the Schema as it is. So does `custom`, which is text that the user's own transformation reads. */
+/** `text` goes to the Schema as it is. `custom` is text that a user's transformation makes a value of, so it must not be blank. */
 export type Kind = "text" | "custom" | "number" | "bigint" | "decimal" | "boolean" | "date" | "dateTime"
 
 /** One of the things that a field's encoded side accepts. */
@@ -21,12 +21,12 @@ export interface Column {
 
 export const isNumeric = ({ kind }: Column): boolean => kind === "number" || kind === "bigint" || kind === "decimal"
 
+/** The pattern of a character that only stands between the words of a name. */
+export const spacing = String.raw`[\s_.\-]`
+const allSpacing = new RegExp(spacing, "g")
+
 /** Names are equal whatever their case and spacing: `dueDate`, `Due Date` and `DUE_DATE`. */
-export const keyOf = (name: string): string =>
-  name
-    .normalize("NFKC")
-    .toLowerCase()
-    .replace(/[\s_.-]+/g, "")
+export const keyOf = (name: string): string => name.normalize("NFKC").toLowerCase().replace(allSpacing, "")
 
 /** Effect's own codecs from strings are lenient: they read a blank as 0, and guess at dates. So their cells are read here first. */
 const fromStrings: ReadonlyArray<readonly [Schema.Top, Kind]> = [
@@ -49,12 +49,16 @@ const linkOf = (ast: AST.AST): AST.Link | undefined => ast.encoding?.at(-1)
 const markOf = (ast: AST.AST): unknown =>
   ast.annotations?.representation ?? ast.annotations?.expected ?? ast.checks?.[0]?.annotations?.expected
 
+const declaredKind = (ast: AST.AST): Kind | undefined =>
+  declarations.find(([schema]) => markOf(schema.ast) === markOf(ast))?.[1]
+
 const membersOf = (name: string, ast: AST.AST, text: Kind = "text"): ReadonlyArray<Member> => {
   const link = linkOf(ast)
   if (link !== undefined) {
     const known = fromStrings.find(([schema]) => linkOf(schema.ast)!.transformation === link.transformation)
     if (known !== undefined) return [{ kind: known[1], isString: true }]
-    return membersOf(name, link.to, ["Number", "BigInt", "Boolean"].includes(ast._tag) ? "custom" : text)
+    const isValue = ["Number", "BigInt", "Boolean"].includes(ast._tag) || declaredKind(ast) !== undefined
+    return membersOf(name, link.to, isValue ? "custom" : text)
   }
   switch (ast._tag) {
     case "Union":
@@ -81,8 +85,8 @@ const membersOf = (name: string, ast: AST.AST, text: Kind = "text"): ReadonlyArr
       return [{ kind: known?.[1] ?? text, isString: true }]
     }
     default: {
-      const known = declarations.find(([schema]) => markOf(schema.ast) === markOf(ast))
-      if (known !== undefined) return [{ kind: known[1], isString: false }]
+      const kind = declaredKind(ast)
+      if (kind !== undefined) return [{ kind, isString: false }]
       throw new RangeError(
         `A CSV cell cannot hold the field "${name}". Give it a Schema of a string, number, BigInt, BigDecimal, boolean, ` +
           "Date, DateTimeUtc or literal, or one that decodes from these."

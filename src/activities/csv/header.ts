@@ -1,6 +1,6 @@
 // Finds the header by the Schema's field names, and with it the separator and the place of each column.
 import { oneLine, quoted } from "../../internal/text.ts"
-import { type Column, keyOf } from "./columns.ts"
+import { type Column, keyOf, spacing } from "./columns.ts"
 import { CsvError } from "./errors.ts"
 import { hasOddQuotes, joinLines, type Line } from "./lines.ts"
 import { defaultMaxRowLength, isSeparator, type ParseOptions } from "./options.ts"
@@ -47,17 +47,15 @@ export const toHeader = (columns: ReadonlyArray<Column>, cells: Cells, line: num
 
 /** Makes a cheap test of whether a row has two of the columns' names, or the only one, as a later header does. */
 export const namesColumns = (columns: ReadonlyArray<Column>): ((cells: Cells) => boolean) => {
-  const keys = new Set(columns.map(({ name }) => keyOf(name)))
-  const initials = new Set([...keys].flatMap((key) => [key.charCodeAt(0), key.toUpperCase().charCodeAt(0)]))
-  const needed = Math.min(2, keys.size)
-  const mayBeName = (cell: string) => {
-    const code = cell.charCodeAt(0)
-    return initials.has(code) || code > 127 || code === 32 || code === 95
-  }
+  // One pattern is several times faster than `keyOf` on every cell of every row.
+  const spaced = (key: string) => Array.from(key, (letter) => `\\u{${letter.codePointAt(0)!.toString(16)}}${spacing}*`)
+  const spellings = columns.flatMap(({ name }) => [keyOf(name), keyOf(name).normalize("NFD")])
+  const pattern = new RegExp(`^${spacing}*(?:${spellings.map((key) => spaced(key).join("")).join("|")})$`, "iu")
+  const needed = Math.min(2, columns.length)
   return (cells) => {
-    let candidates = 0
-    for (const cell of cells) if (mayBeName(cell)) candidates++
-    return candidates >= needed && new Set(cells.map(keyOf).filter((key) => keys.has(key))).size >= needed
+    let names = 0
+    for (const cell of cells) if (pattern.test(cell)) names++
+    return names >= needed
   }
 }
 
@@ -128,5 +126,6 @@ export class HeaderSearch {
   }
 }
 
+/** The sentences for text in which the decoder has put U+FFFD for bytes that it could not read. */
 export const notInEncoding = (subject: string, { encoding = "UTF-8" }: ParseOptions): string =>
   `${subject} has bytes that are not text in ${encoding}. Set encoding to the file's, such as "windows-1252".`

@@ -32,6 +32,7 @@ export interface ParseOptions {
   /**
    * Tells the file's totals row apart, and checks it. By default a row that looks like totals is a bad row. `false` says that
    * the file has no totals, so that a customer named Total is data.
+   * A trailer with `count` or `sum` also makes every other row data.
    */
   readonly trailer?: Trailer | false | undefined
   /**

@@ -1,4 +1,5 @@
 // Puts the readers together: bytes to text, to lines, to the header and records, to rows.
+import * as Effect from "effect/Effect"
 import type * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import { type BadRow, CsvError } from "./errors.ts"
@@ -68,7 +69,8 @@ export const parseStream = <A, E, R>(
     return bytes.pipe(
       Stream.map(piecesOf),
       Stream.flattenIterable,
-      Stream.flatMap((piece) => read(piece)),
+      // Each piece yields, so that a large file in memory does not hold up heartbeats.
+      Stream.flatMap((piece) => Stream.unwrap(Effect.map(Effect.yieldNow, () => read(piece)))),
       Stream.concat(Stream.suspend(() => read()))
     )
   })

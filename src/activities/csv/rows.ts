@@ -23,7 +23,10 @@ const looksLikeTotals = new Problem(
 )
 
 /** The decoder gives U+FFFD for bytes that are not in the encoding, so only their row is lost. */
-const damaged = /\uFFFD|\0/
+const bytesProblem = (raw: string, options: ParseOptions): Problem | undefined => {
+  if (raw.includes("\uFFFD")) return new Problem(notInEncoding("The row", options))
+  return raw.includes("\0") ? new Problem("The row has a NUL byte, as a damaged or padded file does.") : undefined
+}
 
 const widthProblem = (cells: Cells, { width, namedWidth }: Header): Problem | undefined => {
   const isFitting = cells.length >= namedWidth && cells.length <= width
@@ -54,16 +57,18 @@ export class RowReader<A> {
     this.#decode = Schema.decodeUnknownResult(schema)
     this.#namesColumns = namesColumns(columns)
     this.#trailer = options.trailer ? new TrailerCheck(options.trailer, columns, options) : undefined
-    this.#totals = options.trailer === false ? undefined : new TotalsDetector(columns, options)
+    // A trailer's count or sum proves that no other row is totals.
+    const isSettled = options.trailer === false || (options.trailer?.count ?? options.trailer?.sum) !== undefined
+    this.#totals = isSettled ? undefined : new TotalsDetector(columns, options)
   }
 
   /** A line above the header is a title, unless it reads as a row, as in a file that was sorted with its header. */
   pushTitle(record: CsvRecord): void {
     const { cells } = record
-    // Any title would read as a row of nothing but text.
-    const isTyped = ({ kind }: Column, index: number) =>
-      kind !== "text" && !(cells instanceof Problem) && Boolean(cells[this.#header.places[index]!])
-    if (cells instanceof Problem || !this.#plan.columns.some(isTyped) || widthProblem(cells, this.#header)) return
+    if (cells instanceof Problem || widthProblem(cells, this.#header)) return
+    const filled = this.#plan.columns.filter((_, index) => cells[this.#header.places[index]!])
+    // Any title reads as a row of text, such as "Exported,today". So text alone must fill three columns.
+    if (filled.length < 3 && filled.every(({ kind }) => kind === "text")) return
     if (!(this.#read(cells) instanceof Problem)) this.#reject(record, new Problem("The row is above the header."))
   }
 
@@ -79,8 +84,7 @@ export class RowReader<A> {
     const misfit = widthProblem(cells, this.#header)
     if (misfit !== undefined) return this.#rejectUnsplit(record, misfit)
     this.#trailer?.add(cells, this.#header)
-    if (damaged.test(record.raw)) return this.#reject(record, new Problem(notInEncoding("The row", this.#plan.options)))
-    const row = this.#read(cells)
+    const row = bytesProblem(record.raw, this.#plan.options) ?? this.#read(cells)
     const verdict = this.#totals?.judge(cells, this.#header)
     if (verdict === "totals") return this.#reject(record, looksLikeTotals)
     if (row instanceof Problem) return this.#reject(record, row)

@@ -1,4 +1,5 @@
 // Recognises a totals row that no `trailer` describes, so that it is not taken for one more payment.
+import { maxValueLength } from "./cells.ts"
 import { type Column, isNumeric } from "./columns.ts"
 import type { Header } from "./header.ts"
 import { readNumber } from "./numbers.ts"
@@ -17,42 +18,53 @@ export const firstFilled = (cells: Cells): string => cells.find((cell) => cell.t
 
 export const hasTotalsLabel = (cells: Cells): boolean => label.test(firstFilled(cells))
 
+const mayBeNumber = /^[^a-z]/i
+
 /** With fewer rows above it, a row is too often their sum by chance: 10, 20, 30. */
 const leastRowsForSum = 3
 
 /** Keeps the sums of the numeric columns. They are floats, since they only raise a suspicion. */
 export class TotalsDetector {
   readonly #decimal: ParseOptions["decimal"]
-  readonly #numeric: ReadonlyArray<{ readonly index: number; sum: number }>
-  readonly #textual: ReadonlyArray<{ readonly index: number; isAlwaysFilled: boolean }>
+  readonly #summed: ReadonlyArray<{ readonly index: number; sum: number }>
+  /** The columns of text that the Schema requires, and that no row so far has left blank. */
+  #alwaysFilled: ReadonlyArray<number>
   #rows = 0
 
   constructor(columns: ReadonlyArray<Column>, { decimal }: ParseOptions) {
-    const indexes = [...columns.keys()]
+    const indexesOf = (test: (column: Column) => boolean) => [...columns.keys()].filter((at) => test(columns[at]!))
+    // A Schema with no numbers has its amounts as text.
+    const summed = indexesOf(columns.some(isNumeric) ? isNumeric : ({ kind }) => kind === "text" || kind === "custom")
     this.#decimal = decimal
-    this.#numeric = indexes.filter((index) => isNumeric(columns[index]!)).map((index) => ({ index, sum: 0 }))
-    this.#textual = indexes
-      .filter((index) => !isNumeric(columns[index]!))
-      .map((index) => ({ index, isAlwaysFilled: true }))
+    this.#summed = summed.map((index) => ({ index, sum: 0 }))
+    this.#alwaysFilled = indexesOf((it) => it.kind === "text" && !it.isOptional && it.literals.length === 0)
   }
 
   /**
-   * Judges a row that the Schema accepts. It is totals if it leaves a cell blank that every row above has filled, and has a sum
-   * or a word for one. If all its numbers are sums, it is totals only as the last row.
+   * Judges a row by three signs: a number that is the sum of those above it, a word for totals, and a blank where every row above
+   * has text. Two signs make it totals. If it has only sums, it is totals as the last row.
    */
   judge(cells: Cells, { places }: Header): "data" | "totals" | "totalsIfLast" {
-    let [numbers, sums, hasGap] = [0, 0, false]
-    for (const column of this.#numeric) {
-      const number = readNumber(cells[places[column.index]!] || "0", this.#decimal)
+    let numbers = 0
+    let sums = 0
+    for (const column of this.#summed) {
+      const cell = cells[places[column.index]!]
+      if (!cell || cell.length > maxValueLength || !mayBeNumber.test(cell)) continue
+      const number = readNumber(cell, this.#decimal)
       const value = typeof number === "string" ? Number(number) : 0
       if (value === 0) continue
       numbers++
       if (Math.abs(value - column.sum) <= Math.abs(value) * 1e-9) sums++
       column.sum += value
     }
-    for (const column of this.#textual) hasGap ||= column.isAlwaysFilled && !cells[places[column.index]!]
-    if (hasGap && this.#rows > 0 && (sums > 0 || cells.some((cell) => mention.test(cell)))) return "totals"
-    if (hasGap) for (const column of this.#textual) column.isAlwaysFilled &&= Boolean(cells[places[column.index]!])
+    const isFilled = (index: number) => cells[places[index]!] !== ""
+    const hasGap = !this.#alwaysFilled.every(isFilled)
+    if (hasGap || sums > 0) {
+      // A second row often repeats the first one's amount, so then one blank is too little.
+      const isSumWithGap = hasGap && sums > 0 && (this.#rows > 1 || !this.#alwaysFilled.some(isFilled))
+      if (isSumWithGap || (this.#rows > 0 && cells.some((cell) => mention.test(cell)))) return "totals"
+      this.#alwaysFilled = this.#alwaysFilled.filter(isFilled)
+    }
     return this.#rows++ >= leastRowsForSum && sums > 0 && sums === numbers ? "totalsIfLast" : "data"
   }
 }
