@@ -49,7 +49,7 @@ it("shows an example on hover in every public module", () => {
   const modules = Object.values(manifest.exports)
     .filter((file) => /[A-Z]\w+\.js$/.test(file))
     .map((file) => file.replace("./dist", "src").replace(/js$/, "ts"))
-  const testing = ["TestEngine", "TestRest", "TestSftp"].map((name) => `src/testing/${name}.ts`)
+  const testing = ["TestEngine", "TestRest", "TestS3", "TestSftp"].map((name) => `src/testing/${name}.ts`)
   expect([...modules, ...testing].filter((file) => examples[file].length === 0)).toEqual([])
 })
 

@@ -5,6 +5,7 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Category } from "../../policy/category.ts"
+import type { Metadata, Uploads } from "./objects/Uploads.ts"
 
 /** A file operation failed. Each activity passes it on as its own error. */
 export class FileError extends Data.TaggedError("FileError")<{
@@ -20,29 +21,45 @@ export const Path = Schema.String.check(
   Schema.makeFilter((text) => (text !== "" && !text.includes("\0")) || "Expected a path")
 )
 
+/** What tells one version of a file from the next. */
+export const FileVersion = Schema.Struct({
+  size: Schema.Finite,
+  modifiedAt: Schema.Finite,
+  /** Only for an object in a bucket: a digest of its ETag. */
+  etag: Schema.optionalKey(Schema.String)
+})
+export type FileVersion = typeof FileVersion.Type
+
 /** What is known about a file. `modifiedAt` is in milliseconds since the epoch; SFTP has whole seconds. */
 export const FileInfo = Schema.Struct({
   type: Schema.Literals(["file", "directory", "link", "other"]),
-  size: Schema.Finite,
-  modifiedAt: Schema.Finite
+  ...FileVersion.fields
 })
 export type FileInfo = typeof FileInfo.Type
 
 /** What a volume says of a file. `permissions` are like `0o644`, if it states any. */
-export interface Stat extends FileInfo {
+export interface Stat extends FileInfo, Metadata {
   readonly permissions?: number | undefined
 }
 
 /** The part of a `Stat` that callers get. */
-export const toFileInfo = ({ modifiedAt, size, type }: Stat): FileInfo => ({ type, size, modifiedAt })
+export const toFileInfo = (file: Stat): FileInfo => ({ type: file.type, ...toFileVersion(file) })
 
-/** What tells one version of a file from the next. */
-export const FileVersion = Schema.Struct({ size: Schema.Finite, modifiedAt: Schema.Finite })
-export type FileVersion = typeof FileVersion.Type
+/** A file's version, without the rest of what is known about it. */
+export const toFileVersion = ({ etag, modifiedAt, size }: FileVersion): FileVersion => ({
+  size,
+  modifiedAt,
+  ...(etag !== undefined && { etag })
+})
 
 /** A version as text, for comparing and storing. */
 export const versionOf = (file: FileVersion | undefined): string | undefined =>
-  file && `${file.size}@${file.modifiedAt}`
+  file && `${file.size}@${file.modifiedAt}${file.etag === undefined ? "" : `#${file.etag}`}`
+
+/** Whether a file is some version. An object that we have moved has a new time, and its metadata names its old version. */
+export const isVersion = (found: (FileVersion & Metadata) | undefined, version: FileVersion): boolean =>
+  found !== undefined &&
+  (found.copyOf === versionOf(version) || versionOf(found) === versionOf({ ...toFileVersion(found), ...version }))
 
 /** An open file. It is closed with its Scope at the latest. */
 export interface OpenFile {
@@ -61,7 +78,7 @@ export interface OpenFile {
 /** `create` refuses a file that exists, `truncate` empties it, and `resume` needs it and can also read it. */
 export type OpenMode = "read" | "create" | "truncate" | "resume"
 
-/** A place that holds files: the worker's disk, an SFTP server, or a test's memory. */
+/** A place that holds files: the worker's disk, an SFTP server, a bucket, or a test's memory. */
 export interface Volume {
   /** Whether it is a server, whose files may not behave as those on a disk do. */
   readonly isRemote: boolean
@@ -71,6 +88,8 @@ export interface Volume {
   readonly requestSize: number
   /** How many reads or writes it takes to keep it busy. */
   readonly window: number
+  /** Set for an object store, which is written to only through these. */
+  readonly uploads?: Uploads
   /** Follows links. Gives `undefined` for a file that is not there. */
   readonly stat: (path: string) => Effect.Effect<Stat | undefined, FileError>
   /** A file that this makes gets `permissions`, less the volume's umask. */
@@ -79,7 +98,8 @@ export interface Volume {
   readonly rename: (from: string, to: string) => Effect.Effect<void, FileError>
   /** Replaces a file at `to` in one step, where the volume can. */
   readonly replace: (from: string, to: string) => Effect.Effect<void, FileError>
-  readonly remove: (path: string) => Effect.Effect<void, FileError>
+  /** An object store cannot hide a file before it removes it, so it leaves any but the given `version`. */
+  readonly remove: (path: string, version?: FileVersion) => Effect.Effect<void, FileError>
   readonly setModifiedAt: (path: string, time: number) => Effect.Effect<void, FileError>
   readonly setPermissions: (path: string, permissions: number) => Effect.Effect<void, FileError>
   /** Puts a file's new name on the disk. SFTP has no request for that. */
@@ -94,9 +114,11 @@ export interface Volume {
   readonly disconnect: Effect.Effect<void>
 }
 
+const outages: ReadonlyArray<Category> = ["NETWORK", "TIMEOUT", "SERVICE_UNAVAILABLE", "RATE_LIMITED"]
+
 /** Whether the volume answered, and said no. Otherwise the operation may or may not have happened. */
 export const isRefusal = (error: FileError): boolean =>
-  error.category !== "NETWORK" && error.category !== "TIMEOUT" && error.code !== "PROTOCOL_ERROR"
+  !outages.includes(error.category) && error.code !== "PROTOCOL_ERROR"
 
 /** Whether an error says that a file or a folder does not exist. */
 export const isMissing = (error: unknown): boolean => error instanceof FileError && error.category === "NOT_FOUND"

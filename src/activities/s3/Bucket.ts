@@ -1,0 +1,43 @@
+// The requests that a bucket answers. The SDK and the fake each implement them, and all else is built on them.
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Metadata, Uploads } from "../transfer/objects/Uploads.ts"
+import { FileError } from "../transfer/Volume.ts"
+
+/** What a bucket says of an object. */
+export interface ObjectInfo extends Metadata {
+  readonly size: number
+  readonly modifiedAt: number
+  readonly etag: string
+}
+
+/** One page of a listing. Its keys and prefixes are whole. */
+export interface Page {
+  readonly objects: ReadonlyArray<ObjectInfo & { readonly key: string }>
+  readonly prefixes: ReadonlyArray<string>
+  readonly next: string | undefined
+}
+
+/** Gives the next bytes of an object, or `undefined` at its end. */
+export type Download = Effect.Effect<Uint8Array | undefined, FileError>
+
+/** One bucket. Its operations take keys. */
+export interface Bucket extends Uploads {
+  /** Gives `undefined` for an object that is not there. */
+  readonly head: (key: string) => Effect.Effect<ObjectInfo | undefined, FileError>
+  /** Reads from an offset on. It fails with `SOURCE_CHANGED` unless the object has this ETag. */
+  readonly get: (key: string, etag: string, offset: number) => Effect.Effect<Download, FileError, Scope.Scope>
+  /** Lists what is directly below a prefix. */
+  readonly list: (prefix: string, after: string | undefined) => Effect.Effect<Page, FileError>
+  /** With an ETag, it leaves any other version. */
+  readonly remove: (key: string, etag: string | undefined) => Effect.Effect<void, FileError>
+}
+
+/** The error for an object that is no longer the one whose reading has begun. */
+export const sourceChanged = (key: string): FileError =>
+  new FileError({
+    category: "SERVER_ERROR",
+    code: "SOURCE_CHANGED",
+    path: key,
+    message: `${JSON.stringify(key)} changed while it was read.`
+  })

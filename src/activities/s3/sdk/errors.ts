@@ -1,0 +1,77 @@
+// Gives the SDK's failures the categories and codes that SFTP's have.
+import { field, textField } from "../../../internal/errors.ts"
+import { asSentence, messageOf, oneLine } from "../../../internal/text.ts"
+import type { Category } from "../../../policy/category.ts"
+import { classify } from "../../../policy/Classification.ts"
+import { FileError } from "../../transfer/Volume.ts"
+import type { Connection } from "./client.ts"
+
+type Verdict = readonly [Category, string]
+
+const loginFailed: Verdict = ["AUTHENTICATION", "LOGIN_FAILED"]
+const wrongRegion: Verdict = ["VALIDATION", "WRONG_REGION"]
+
+/** By S3's own error codes. */
+const byName: Readonly<Record<string, Verdict>> = {
+  NoSuchBucket: ["VALIDATION", "NO_SUCH_BUCKET"],
+  NoSuchUpload: ["NOT_FOUND", "NO_SUCH_UPLOAD"],
+  InvalidAccessKeyId: loginFailed,
+  SignatureDoesNotMatch: loginFailed,
+  ExpiredToken: loginFailed,
+  InvalidToken: loginFailed,
+  CredentialsProviderError: loginFailed,
+  AuthorizationHeaderMalformed: wrongRegion,
+  InvalidObjectState: ["CLIENT_ERROR", "ARCHIVED"],
+  EntityTooLarge: ["VALIDATION", "TOO_LARGE"],
+  SlowDown: ["RATE_LIMITED", "SLOW_DOWN"],
+  RequestTimeout: ["TIMEOUT", "REQUEST_TIMEOUT"],
+  // The SDK has taken the server's time from the reply, so the next request is right.
+  RequestTimeTooSkewed: ["TIMEOUT", "CLOCK_SKEWED"],
+  BadDigest: ["NETWORK", "BAD_DIGEST"],
+  IncompleteBody: ["NETWORK", "CONNECTION_LOST"],
+  InvalidPart: ["SERVER_ERROR", "INVALID_PART"]
+}
+
+/** By the status, which is all that a `HEAD` gets. */
+const byStatus: Readonly<Record<number, Verdict>> = {
+  301: wrongRegion,
+  401: loginFailed,
+  403: ["AUTHENTICATION", "PERMISSION_DENIED"],
+  404: ["NOT_FOUND", "NO_SUCH_FILE"],
+  408: ["TIMEOUT", "REQUEST_TIMEOUT"],
+  409: ["SERVER_ERROR", "CONFLICT"],
+  412: ["CLIENT_ERROR", "PRECONDITION_FAILED"],
+  429: ["RATE_LIMITED", "SLOW_DOWN"],
+  501: ["UNSUPPORTED", "OP_UNSUPPORTED"]
+}
+
+const verdictOf = (error: unknown, name: string, status: number | undefined): Verdict => {
+  if (Object.hasOwn(byName, name)) return byName[name]!
+  const isAnswered = status !== undefined && (status >= 300 || field(error, "$fault") !== undefined)
+  // A completion may fail after its status 200 has been sent.
+  if (isAnswered)
+    return (
+      byStatus[status] ?? [status < 300 || status >= 500 ? "SERVICE_UNAVAILABLE" : "CLIENT_ERROR", `HTTP_${status}`]
+    )
+  const { category, code } = classify(error)
+  return category === "UNKNOWN" ? ["NETWORK", "CONNECTION_LOST"] : [category, code]
+}
+
+/** The failure of a request. `action` goes before the key, as in "read". */
+export const toFileError = (
+  { options, secrets }: Connection,
+  action: string,
+  key: string,
+  error: unknown
+): FileError => {
+  const name = textField(error, "name") ?? ""
+  const status = field(field(error, "$metadata"), "httpStatusCode") as number | undefined
+  const [category, code] = verdictOf(error, name, status)
+  const said = status === undefined ? messageOf(error) : `${status} ${name}: ${messageOf(error)}`
+  const cause = oneLine(
+    secrets.reduce((text, secret) => text.replaceAll(secret, "<redacted>"), said),
+    300
+  )
+  const message = asSentence(`Could not ${action} ${JSON.stringify(key)} in the bucket "${options.bucket}": ${cause}`)
+  return new FileError({ category, code, path: key, message })
+}
