@@ -55,6 +55,7 @@ const tasks = {
     const tools = [
       "openssh",
       "rclone",
+      "seaweedfs",
       "asyncssh",
       "proftpd",
       "tinyproxy",
@@ -86,7 +87,7 @@ const tasks = {
     run("vitest", ["run", ...args])
   },
   bench() {
-    setUp(["nodejs", "openssh", "postgresql", "temporal", "valkey"])
+    setUp(["nodejs", "openssh", "postgresql", "temporal", "valkey", "seaweedfs"])
     build()
     install(join(root, "bench"))
     run("node", ["bench/main.ts", ...args])

@@ -134,6 +134,7 @@ const tools = {
     description: "rclone",
     isPresent: () => which("rclone") !== undefined
   },
+  seaweedfs: { spec: "seaweedfs", description: "SeaweedFS's weed", isPresent: () => which("weed") !== undefined },
   asyncssh: {
     spec: "asyncssh",
     description: "Python's AsyncSSH, for the python3 on PATH (on Debian: apt-get install python3-asyncssh)",

@@ -1,15 +1,10 @@
 /** Stands in for an SFTP server, with its files in memory. Temporary names, `overwrite` and retries work as for real. */
-import * as Clock from "effect/Clock"
-import * as Effect from "effect/Effect"
 import { bytesOf, toContent } from "../activities/content.ts"
-import { makeEndpoints } from "../activities/endpoints.ts"
-import { handlersOf } from "../activities/sftp/handlers.ts"
-import { byTenant, type Connect, withOnTransfer } from "../activities/sftp/remote.ts"
 import type { Sftp } from "../activities/sftp/Sftp.ts"
 import type { OnTransfer } from "../activities/transfer/audit.ts"
-import { FileError } from "../activities/transfer/Volume.ts"
 import type { Category } from "../policy/category.ts"
-import { combine, type Handler } from "../runtime/model/handler.ts"
+import type { Handler } from "../runtime/model/handler.ts"
+import { type FakeServer, fakeServer, tenantsHandler } from "./fakeServer.ts"
 import { MemoryRemote } from "./MemoryRemote.ts"
 
 /**
@@ -50,9 +45,6 @@ export interface Options {
   readonly onTransfer?: OnTransfer | undefined
 }
 
-/** The activities that a test knows by the name of another. */
-const aliases: Readonly<Record<string, Operation>> = { copy: "upload", sendByRename: "rename" }
-
 /** One fake server. */
 export interface TestSftp {
   /** The handler for a client. It serves every tenant alike. */
@@ -68,7 +60,7 @@ export interface TestSftp {
   readonly failNext: (failure?: Failure) => void
 }
 
-const connections = new WeakMap<TestSftp, Connect>()
+const fakes = new WeakMap<TestSftp, FakeServer>()
 
 /**
  * Makes a server with these files. As on a real one, a folder must exist before a file can go in: give `"/in/": ""`.
@@ -89,55 +81,23 @@ const connections = new WeakMap<TestSftp, Connect>()
  */
 export const make = (files: Readonly<Record<string, string | Uint8Array>> = {}): TestSftp => {
   const remote = new MemoryRemote()
-  const failures: Array<Failure & { left: number }> = []
-  let clock: Clock.Clock | undefined
-
-  const takeClock = Clock.clockWith((current) => Effect.succeed((clock = current)))
-
+  const fake = fakeServer(remote)
   const put: TestSftp["put"] = (path, content) =>
-    remote.put(
-      path,
-      path.endsWith("/") ? undefined : bytesOf(toContent(content)),
-      clock?.currentTimeMillisUnsafe() ?? 0
-    )
+    remote.put(path, path.endsWith("/") ? undefined : bytesOf(toContent(content)), fake.now())
   for (const [path, content] of Object.entries(files)) put(path, content)
 
-  const connect: Connect = (request) =>
-    Effect.suspend(() => {
-      const operation = aliases[request.operation] ?? request.operation
-      const failure = failures.find((each) => each.left > 0 && (each.operation ?? operation) === operation)
-      if (failure === undefined) return Effect.succeed(remote)
-      failure.left--
-      const { category = "NETWORK", code = category === "NETWORK" ? "CONNECTION_LOST" : category, hang } = failure
-      return hang ? Effect.never : new FileError({ category, code, message: `The test made this ${operation} fail.` })
-    })
-
   const server: TestSftp = {
-    implement: (client, { onTransfer } = {}) =>
-      combine(Effect.as(takeClock, handlersOf(client.name, withOnTransfer(connect, onTransfer)))),
+    implement: (client, options) => fake.handlerFor(client.name, options),
     put,
     text: (path) => remote.get(path) && new TextDecoder().decode(remote.get(path)),
     bytes: (path) => remote.get(path),
     paths: () => remote.files.map(([path]) => path).sort(),
-    failNext: (failure = {}) => void failures.push({ ...failure, left: failure.times ?? 1 })
+    failNext: fake.failNext
   }
-  connections.set(server, (loan) => Effect.andThen(takeClock, connect(loan)))
+  fakes.set(server, fake)
   return server
 }
 
 /** The handler for a client whose tenants have servers of their own. As for real, each call must name its tenant. */
-export const implement = (client: Sftp, serverOf: (tenant: string) => TestSftp, options: Options = {}): Handler => {
-  const open = ({ server }: { server: TestSftp }): Effect.Effect<Connect> =>
-    Effect.succeed(withOnTransfer(connections.get(server)!, options.onTransfer))
-  const endpoints = makeEndpoints<{ server: TestSftp }, Connect, FileError, never, never, never>(
-    (tenant) => ({ server: serverOf(tenant) }),
-    {
-      client: client.name,
-      open,
-      toError: (problem) => new FileError(problem)
-    }
-  )
-  return combine<never, never, never>(
-    Effect.map(Effect.orDie(endpoints), (withServer) => handlersOf(client.name, byTenant(withServer)))
-  )
-}
+export const implement = (client: Sftp, serverOf: (tenant: string) => TestSftp, options?: Options): Handler =>
+  tenantsHandler(client.name, (tenant) => fakes.get(serverOf(tenant))!, options)

@@ -47,11 +47,16 @@ const typeAt = (remote: Remote, path: string): Effect.Effect<FileInfo["type"] | 
 interface Removal {
   readonly path: string
   readonly ifExists?: boolean
+  readonly version?: WatchedFile
 }
 
-const removeAny = Effect.fnUntraced(function* (remote: Remote, { ifExists, path }: Removal, attempt: Attempt<"sent">) {
+const removeAny = Effect.fnUntraced(function* (
+  remote: Remote,
+  { ifExists, path, version }: Removal,
+  attempt: Attempt<"sent">
+) {
   yield* attempt.heartbeat("sent", { flush: true })
-  const refusal = yield* refusalOf(remote.remove(path))
+  const refusal = yield* refusalOf(remote.remove(path, version))
   if (refusal === undefined) return
   const type = yield* typeAt(withStatFallback(remote), path)
   if (type === "directory") return yield* remote.removeDirectory(path)
@@ -69,7 +74,7 @@ export const remove = Effect.fnUntraced(function* (
   if (version === undefined) return yield* removeAny(volume, removal, attempt)
   const { ifExists, path } = removal
   const isRemoved = yield* withOwnVersion({ volume, path, version }, ({ from }) =>
-    Effect.as(removeAny(volume, { ...removal, path: from }, attempt), true)
+    Effect.as(removeAny(volume, { ...removal, path: from, version }, attempt), true)
   )
   if (isRemoved || ifExists || Option.isSome(attempt.checkpoint)) return
   // A version that its sender has replaced is as good as removed.

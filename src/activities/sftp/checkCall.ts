@@ -6,6 +6,8 @@ import { callOptionNames, type CallOptions, callOptionsOf } from "../../runtime/
 import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { deliveryOptionNames } from "../transfer/calls.ts"
 
+type Names = Readonly<Record<string, true>>
+
 const delivery = { ...deliveryOptionNames, window: true } as const
 const copy = { from: true, to: true, ...delivery, ...callOptionNames } as const
 const folder = { pattern: true, recursive: true, ...copy } as const
@@ -34,14 +36,29 @@ const known = {
 /** An entry of a listing has a `path`, so it may be passed whole. */
 const withoutEntry = (options: object): object => {
   if (!("modifiedAt" in options && "path" in options)) return options
-  const { modifiedAt: _time, name: _name, size: _size, type: _type, ...rest } = options as Record<string, unknown>
+  const {
+    etag: _etag,
+    modifiedAt: _time,
+    name: _name,
+    size: _size,
+    type: _type,
+    ...rest
+  } = options as Record<string, unknown>
   return rest
 }
+
+/** Says which of a call's options is unknown, if one is. `owner` begins the sentence. */
+export const namesProblem = (owner: string, options: object, names: Names): string | undefined =>
+  optionsProblem(owner, withoutEntry(options), names)
+
+/** The names of an operation's options, less some. */
+export const withoutNames = (operation: keyof typeof known, left: ReadonlyArray<string>): Names =>
+  Object.fromEntries(Object.entries(known[operation]).filter(([name]) => !left.includes(name)))
 
 /** Fails if a call has an unknown option. */
 export const checkNames = (operation: keyof typeof known, options: object): Effect.Effect<void, SftpError> =>
   Effect.withFiber(({ context }) => {
-    const message = optionsProblem(`SFTP's ${operation}`, withoutEntry(options), known[operation])
+    const message = namesProblem(`SFTP's ${operation}`, options, known[operation])
     return message === undefined || !rulesIn(context).checksRequests
       ? Effect.void
       : new SftpError({ category: "VALIDATION", code: "INVALID_OPTION", message, noEffect: true })

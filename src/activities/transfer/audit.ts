@@ -94,9 +94,10 @@ export const reportIfDelivered = Effect.fnUntraced(function* (
   connect: Effect.Effect<Volume, FileError, Scope.Scope>,
   { checkpoint, destination }: typeof Leftovers.Type
 ) {
-  const { bytes, generation, renamed, stage, tag } = checkpoint
+  const { bytes, generation, renamed, stage, tag, upload } = checkpoint
   const wasRenamed = Effect.gen(function* () {
     const volume = yield* connect
+    if (upload) return (yield* ifAllowed(volume.stat(destination.to)))?.mark === upload.mark
     if (yield* isStillThere(volume, partialPath(destination, tag, generation))) return false
     return (yield* ifAllowed(volume.stat(destination.to)))?.size === bytes
   }).pipe(Effect.scoped)

@@ -7,7 +7,7 @@ import type { Callable, Executor } from "../../runtime/model/activity.ts"
 import type { CallOptions } from "../../runtime/model/definition.ts"
 import type { Destination } from "./checkpoint.ts"
 import type { ChecksumOption, ReplyOption, ReplyPlace } from "./results.ts"
-import type { FileVersion } from "./Volume.ts"
+import { type FileVersion, toFileVersion } from "./Volume.ts"
 
 /** How a file is put in place. */
 export interface DeliveryOptions {
@@ -58,7 +58,7 @@ export const replyOf = ({ reply }: ReplyOption): ReplyPlace | undefined =>
 
 /** The version that a call expects, without the rest of the entry that it was given. */
 export const expectedBy = ({ expected }: { readonly expected?: FileVersion | undefined }): FileVersion | undefined =>
-  expected && { size: expected.size, modifiedAt: expected.modifiedAt }
+  expected && toFileVersion(expected)
 
 /** The part of a call's options that says where a file goes. */
 export const toDestination = (

@@ -2,6 +2,8 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { settleAside } from "./move.ts"
 import { hasPlace, namedAfter, NamePattern } from "./names.ts"
+import { abortUpload } from "./objects/abort.ts"
+import { Upload } from "./objects/Uploads.ts"
 import { LastReplyAt, ReplyPlace } from "./results.ts"
 import { FileError, folderOf, ifAllowed, type Volume } from "./Volume.ts"
 
@@ -37,6 +39,8 @@ export const Checkpoint = Schema.Struct({
   checked: Schema.optionalKey(Schema.Struct({ bytes: Schema.Finite, checksum: Schema.Int })),
   /** Set while the source is on a server, which may have removed it once it was read. */
   mayBeOnlyCopy: Schema.optionalKey(Schema.Boolean),
+  /** For an object store: the multipart upload that holds the copy. */
+  upload: Schema.optionalKey(Upload),
   /** The SHA-256 of a complete copy, if the call or `onTransfer` wants it. */
   sha256: Schema.optionalKey(Schema.String),
   /** With `onTransfer`: when the copy got its name. */
@@ -132,9 +136,10 @@ export const removePartials = (
 export const findOnlyCopy = Effect.fnUntraced(function* (
   volume: Volume,
   destination: Destination,
-  { generation, mayBeOnlyCopy, stage, tag, total }: Checkpoint
+  { generation, mayBeOnlyCopy, stage, tag, total, upload }: Checkpoint
 ) {
   if (!mayBeOnlyCopy || stage === "opening") return undefined
+  if (upload !== undefined) return stage === "renaming" ? `the multipart upload ${upload.id}` : undefined
   const path = partialPath(destination, tag, generation)
   const found = yield* ifAllowed(volume.stat(path))
   return found !== undefined && (stage !== "copying" || found.size >= (total || Infinity)) ? path : undefined
@@ -148,13 +153,15 @@ export const discard = Effect.fnUntraced(function* (
   volume: Volume,
   { checkpoint, destination }: typeof Leftovers.Type
 ) {
-  const { generation, renamed, stage, tag } = checkpoint
+  const { generation, renamed, stage, tag, upload } = checkpoint
   if (stage === "marking") return
   // Until it has been opened, a file under the final name is someone else's.
   if (destination.temporaryName === false && stage === "opening") return
   // The run may be resumed, and would take a copy that is gone for one that is delivered.
   const mayBeRenamed = stage === "renaming" && renamed === "maybe"
-  if (!mayBeRenamed && (yield* findOnlyCopy(volume, destination, checkpoint)) === undefined)
-    yield* removePartials(volume, destination, tag, generation)
+  const isUnneeded = !mayBeRenamed && (yield* findOnlyCopy(volume, destination, checkpoint)) === undefined
+  if (upload && volume.uploads)
+    return yield* isUnneeded ? abortUpload(volume.uploads, destination.to, upload) : Effect.void
+  if (isUnneeded) yield* removePartials(volume, destination, tag, generation)
   if (stage === "renaming") yield* settleAside(volume, { to: destination.to, aside: asidePath(destination.to, tag) })
 })

@@ -6,6 +6,7 @@ import type { Reporter } from "./audit.ts"
 import { checkApart, findOnlyCopy, hasOwnNames, partialPaths } from "./checkpoint.ts"
 import { notAFile } from "./move.ts"
 import { namedAfter } from "./names.ts"
+import { deliverObject } from "./objects/deliverObject.ts"
 import { copyToPartial, setTime } from "./partial.ts"
 import { markDone, publish, publishAgain } from "./publish.ts"
 import { checkWhole, ResumeFailed } from "./resume.ts"
@@ -106,7 +107,7 @@ export const deliver = Effect.fnUntraced(function* <E>(
   const onOneConnection = Effect.gen(function* () {
     const target = Effect.isEffect(delivery.target) ? yield* delivery.target : delivery.target
     yield* Effect.catch(
-      carryOn(transfer, delivery, target),
+      target.uploads ? deliverObject(transfer, delivery, target, target.uploads) : carryOn(transfer, delivery, target),
       (error): Effect.Effect<never, E | FileError | ResumeFailed> =>
         error instanceof FileError && isRefusal(error)
           ? keepIfOnlyCopy(transfer, delivery.source, target, error)

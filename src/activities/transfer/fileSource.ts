@@ -8,6 +8,7 @@ import {
   FileError,
   type FileVersion,
   ifAllowed,
+  isVersion,
   lookAt,
   type OpenFile,
   type Stat,
@@ -71,13 +72,15 @@ export const fileSource = (
     if (info?.type === "directory") return yield* isAFolder(path)
     let file: OpenFile | undefined = opened && (yield* opened)
     const version = versionOf(info)
-    if (expected && info && version !== versionOf(expected)) return yield* replaced(path)
+    // An ETag vouches for the content, and some buckets list another time than they state.
+    const hasSameEtag = info?.etag !== undefined && info.etag === expected?.etag
+    if (expected && info && !hasSameEtag && !isVersion(info, expected)) return yield* replaced(path)
     const resumes = resumable !== undefined && [version, anyVersion].includes(resumable.version)
     const offset = resumes ? resumable.bytes - resumable.overlap : 0
 
     const openLate = Effect.gen(function* () {
       file = yield* open
-      if (expected && versionOf((yield* stat) ?? expected) !== version) return yield* replaced(path)
+      if (expected && versionOf((yield* stat) ?? info) !== version) return yield* replaced(path)
       return file
     })
     const openFile = Effect.suspend(() => (file ? Effect.succeed(file) : openLate))

@@ -82,7 +82,7 @@ export const create = Effect.fnUntraced(function* (
     Effect.try({ try: check, catch: (error) => invalid(oneLine(String(name)), messageOf(error)) })
   const plan = yield* checked(() => checkCreate(name, options))
   const client = yield* toStoredClient(options.client.watched)
-  const taken = { plan, at: 0, file: { name: "a.csv", size: 1, modifiedAt: 1, key: "" } }
+  const taken = { plan, at: 0, file: { name: "a.csv", size: 1, modifiedAt: 1, etag: "1", key: "" } }
   const sample = { ...entryOf(taken), ...(client.tenant !== undefined && { tenant: client.tenant }) }
   const start = yield* toTemplate(
     watchPrefix + name,

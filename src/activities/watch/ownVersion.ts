@@ -9,6 +9,7 @@ import {
   folderOf,
   ifAllowed,
   isRefusal,
+  isVersion,
   lookAt,
   refusalOf,
   type Stat,
@@ -32,7 +33,7 @@ export interface Held {
 
 /** Whether the file at a path is this version. */
 export const isAt = ({ version, volume }: OwnVersion, path: string): Effect.Effect<boolean, FileError> =>
-  Effect.map(lookAt(volume, path), (found) => versionOf(found) === versionOf(version))
+  Effect.map(lookAt(volume, path), (found) => isVersion(found, version))
 
 /** The file's own name in a folder if that is known to be free, and otherwise one with a time in it. */
 export const freePath = Effect.fnUntraced(function* ({ path, version, volume }: OwnVersion, folder: string) {
@@ -56,7 +57,7 @@ const renamingChangesTime = Effect.fnUntraced(function* ({ path, version, volume
 /** Whether the version is still in its folder. In one that it cannot enter, OpenSSH denies `stat` and lists nothing. */
 const isInPlace = Effect.fnUntraced(function* ({ path, version, volume }: OwnVersion) {
   const found = yield* lookAt(volume, path)
-  if (found !== undefined) return versionOf(found) === versionOf(version)
+  if (found !== undefined) return isVersion(found, version)
   const denial = yield* refusalOf(volume.stat(path))
   if (denial === undefined || !(yield* isStillThere(volume, path))) return false
   return yield* new FileError({ category: "SERVER_ERROR", code: denial.code, path, message: denial.message })

@@ -22,14 +22,14 @@ const mostRefusals = 3
 /** Moves or removes the file. Between two file systems no server renames, so it is copied. */
 const carryOut = Effect.fnUntraced(function* (job: Job, from: string, to: string) {
   const { action, attempt, file, path, version, volume } = job
-  if (action === "remove") return yield* volume.remove(from)
+  if (action === "remove") return yield* volume.remove(from, version)
   const refusal = yield* refusalOf(renameToFree(volume, from, to))
   if (refusal === undefined) return
   if (refusal.code !== "FAILURE" && refusal.code !== "OP_UNSUPPORTED") return yield* refusal
   yield* deliver({
     source: fileSource(Effect.succeed(volume), from),
     target: volume,
-    destination: { to },
+    destination: { to, resume: false },
     attempt: {
       ownerKeys: [hiddenPath(path, version, "file")],
       checkpoint: Option.none(),
@@ -38,7 +38,7 @@ const carryOut = Effect.fnUntraced(function* (job: Job, from: string, to: string
     modifiedAt: file.modifiedAt,
     onProgress: undefined
   })
-  yield* ifFound(volume.remove(from))
+  yield* ifFound(volume.remove(from, version))
 })
 
 /** Puts back a file that its move has only renamed, since it would be imported again and again. */
@@ -78,7 +78,7 @@ const putAwayOnce = Effect.fnUntraced(function* (job: Job): Effect.fn.Return<Was
       return result(from, from === earlier)
     // An earlier attempt has copied it to another file system.
     if (isMoved && origin !== "watched")
-      return yield* Effect.as(volume.remove(from), result(earlier, origin === "hidden"))
+      return yield* Effect.as(volume.remove(from, version), result(earlier, origin === "hidden"))
     if (action !== "remove") yield* ifAllowed(volume.makeDirectory(action.moveTo))
     yield* attempt.heartbeat(to, { flush: true })
     yield* carryOut(job, from, to)

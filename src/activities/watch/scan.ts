@@ -85,7 +85,7 @@ export const scan = Effect.fnUntraced(function* (
     ),
     Stream.runForEachWhile(({ isMarked, key: listedKey, markerName, stated, usedKeys }) => {
       if (stated === undefined) return Effect.as(beat, true)
-      const { modifiedAt, name, size } = stated
+      const { etag, modifiedAt, name, size } = stated
       const key = keyOf(stated)
       // The file has just changed, or this server lists other sizes or times than it states. Then both must last.
       const waitingKey = key === listedKey ? key : toKey(listedKey + key)
@@ -98,8 +98,8 @@ export const scan = Effect.fnUntraced(function* (
       else if (plan.inOrder !== undefined && unready.length > 0) unready.push({ name, waitsFor: "earlierFile" })
       else {
         waiting.delete(waitingKey)
-        ready.push(defined({ name, size, modifiedAt, key, markerKey: usedKeys, markerName }))
-        room -= byteSize(JSON.stringify([name, markerName]), 0) + 110
+        ready.push(defined({ name, size, modifiedAt, etag, key, markerKey: usedKeys, markerName }))
+        room -= byteSize(JSON.stringify([name, markerName]), 0) + (etag === undefined ? 110 : 140)
       }
       return Effect.as(beat, room > 0)
     })

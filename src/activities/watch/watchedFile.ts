@@ -7,7 +7,7 @@ import { asidePath } from "../transfer/checkpoint.ts"
 import { fileSource, type FileSourceOptions } from "../transfer/fileSource.ts"
 import { nameOf, stemOf, within } from "../transfer/names.ts"
 import type { Source } from "../transfer/sources.ts"
-import { type FileError, lookAt, versionOf, type Volume } from "../transfer/Volume.ts"
+import { type FileError, isVersion, lookAt, versionOf, type Volume } from "../transfer/Volume.ts"
 
 export { toWatchedFile, type WatchedFile, watchedFileOf } from "../../runtime/watches/label.ts"
 
@@ -28,11 +28,11 @@ export const findAmongFailed = Effect.fnUntraced(function* (volume: Volume, name
   for (let choice = 1; ; choice++) {
     const path = movedPath(file.failureFolder, name, file.at, choice)
     const found = yield* lookAt(volume, path)
-    if (versionOf(found) === versionOf(file)) return path
+    if (isVersion(found, file)) return path
     if (found === undefined) break
   }
   const plain = within(file.failureFolder, name)
-  return versionOf(yield* lookAt(volume, plain)) === versionOf(file) ? plain : undefined
+  return isVersion(yield* lookAt(volume, plain), file) ? plain : undefined
 })
 
 /** Where a watched file is now. A resumed run may find that it has been put away as failed, or half so. */
@@ -42,7 +42,7 @@ const locate = Effect.fnUntraced(function* (volume: Volume, path: string, file: 
   // A name with the run's time in it is no other file's, whereas the next file may have the same size and time.
   if (failed !== undefined && nameOf(failed) !== nameOf(path)) return failed
   for (const each of [hiddenPath(path, file, "file"), path])
-    if (versionOf(yield* lookAt(volume, each)) === versionOf(file)) return each
+    if (isVersion(yield* lookAt(volume, each), file)) return each
   return failed ?? path
 })
 
@@ -53,7 +53,7 @@ export const watchedSource = (
   options: FileSourceOptions,
   watched: WatchedFile | undefined
 ): Source<FileError> => {
-  if (watched === undefined || versionOf(options.expected ?? watched) !== versionOf(watched))
+  if (watched === undefined || !isVersion(watched, options.expected ?? watched))
     return fileSource(connect, path, options)
   return Effect.fnUntraced(function* (...request) {
     const volume = yield* connect

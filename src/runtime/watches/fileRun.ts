@@ -29,14 +29,15 @@ export interface Source {
 
 /** A file as a listing would show it. */
 export const entryOf = ({
-  file: { modifiedAt, name, size },
+  file: { etag, modifiedAt, name, size },
   plan
-}: Taken): { name: string; path: string; type: "file"; size: number; modifiedAt: number } => ({
+}: Taken): { name: string; path: string; type: "file"; size: number; modifiedAt: number; etag?: string } => ({
   name,
   path: within(plan.path, name),
   type: "file",
   size,
-  modifiedAt
+  modifiedAt,
+  ...(etag !== undefined && { etag })
 })
 
 /** A start with the label that says which version of a file it is for. */

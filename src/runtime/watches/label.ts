@@ -8,6 +8,7 @@ import type { Taken } from "./model.ts"
 export interface WatchedFile {
   readonly size: number
   readonly modifiedAt: number
+  readonly etag?: string
   readonly at: number
   readonly failureFolder: string | undefined
 }
@@ -28,25 +29,29 @@ const hashOf = ({ client, path, tenant }: Whereabouts): string =>
   )
 
 /** What a run has to know of the file that it is for. */
-export const toWatchedFile = ({ at, file: { modifiedAt, size }, plan: { onFailure } }: Taken): WatchedFile => ({
+export const toWatchedFile = ({ at, file: { etag, modifiedAt, size }, plan: { onFailure } }: Taken): WatchedFile => ({
   size,
   modifiedAt,
+  ...(etag !== undefined && { etag }),
   at,
   failureFolder: typeof onFailure === "object" ? onFailure.moveTo : undefined
 })
 
 /** The labels of a file's run. */
 export const labelsFor = (taken: Taken, where: Whereabouts): Labels => {
-  const { at, failureFolder = "", modifiedAt, size } = toWatchedFile(taken)
-  return { [fileLabel]: `${hashOf(where)} ${size} ${modifiedAt} ${at} ${failureFolder}`.trimEnd() }
+  const { at, etag, failureFolder = "", modifiedAt, size } = toWatchedFile(taken)
+  const content = etag === undefined ? size : `${size}#${etag}`
+  return { [fileLabel]: `${hashOf(where)} ${content} ${modifiedAt} ${at} ${failureFolder}`.trimEnd() }
 }
 
 /** The file that a run with these labels is for, if that is the one at a path. */
 export const watchedFileOf = (labels: Labels | undefined, where: Whereabouts): WatchedFile | undefined => {
-  const [hash, size, modifiedAt, at, ...folder] = labels?.[fileLabel]?.split(" ") ?? []
+  const [hash, content = "", modifiedAt, at, ...folder] = labels?.[fileLabel]?.split(" ") ?? []
   if (hash === undefined || hash !== hashOf(where)) return undefined
+  const [size, etag] = content.split("#")
   return {
     size: Number(size),
+    ...(etag !== undefined && { etag }),
     modifiedAt: Number(modifiedAt),
     at: Number(at),
     failureFolder: folder.join(" ") || undefined

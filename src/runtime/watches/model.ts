@@ -66,6 +66,8 @@ export const ReadyFile = Schema.Struct({
   name: Schema.String,
   size: Schema.Finite,
   modifiedAt: Schema.Finite,
+  /** Only an object in a bucket has one. */
+  etag: Schema.optionalKey(Schema.String),
   key: Schema.String,
   /** The keys of its marker, and of the use of that. */
   markerKey: Schema.optionalKey(Schema.String),
