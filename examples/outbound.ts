@@ -1,31 +1,28 @@
-// Pages through an API, encrypts its rows as they come, sends them through a jump host, and waits for the bank's answer.
+// Pages through an API, signs and encrypts its rows as a CSV, sends that through a jump host, and waits for the bank's answer.
 import { Effect, Schema, Stream } from "effect"
 import { RestClient } from "effect-pulse"
+import * as Csv from "effect-pulse/Csv"
 import * as NodeRest from "effect-pulse/NodeRest"
 import * as NodeSftp from "effect-pulse/NodeSftp"
-import type { PublicKey } from "openpgp"
+import * as Pgp from "effect-pulse/Pgp"
 import { Bank, Export } from "./outbound/workflows.ts"
-import { encrypt, gzip } from "./stages.ts"
 
 const Api = RestClient.make("api")
-const Payments = Schema.Array(Schema.Struct({ id: Schema.Int, cents: Schema.Int }))
+const Payment = Schema.Struct({ id: Schema.Int, cents: Schema.Int })
 
-const exportDay = (key: PublicKey) =>
+const exportDay = (keys: Pgp.EncryptOptions) =>
   Export.implement(({ day }) => {
-    const content = Api.pages("/payments", { query: { day }, schema: Payments, next: "link", retry: {} }).pipe(
-      Stream.map(({ body }) => body.map(({ cents, id }) => `${id},${cents}\n`).join("")),
-      Stream.encodeText,
-      gzip,
-      encrypt(key)
-    )
+    const pages = Api.pages("/payments", { query: { day }, schema: Schema.Array(Payment), next: "link", retry: {} })
+    const payments = Stream.flatMap(pages, ({ body }) => Stream.fromArray(body))
+    const content = payments.pipe(Csv.format(Payment), Pgp.encrypt(keys))
     // A retry of this activity writes the file again, so it gets a name that the bank does not take.
     return Effect.asVoid(Bank.writeStream({ path: `in/${day}.draft`, content, overwrite: true }))
   })
 
-/** A worker needs these and `sendPayments`. */
+/** A worker needs these and `sendPayments`. `to` is the bank's public key, and `signWith` our private key. */
 export const activities = (
   api: NodeRest.Options,
   bank: NodeSftp.Options,
   jumpHost: NodeSftp.Options,
-  key: PublicKey
-) => [exportDay(key), NodeRest.implement(Api, api), NodeSftp.implement(Bank, { ...bank, via: jumpHost })]
+  keys: { to: Pgp.Key; signWith: Pgp.Key }
+) => [exportDay(keys), NodeRest.implement(Api, api), NodeSftp.implement(Bank, { ...bank, via: jumpHost })]

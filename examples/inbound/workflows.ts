@@ -3,10 +3,9 @@ import { Schema } from "effect"
 import { Activity, Sftp, Workflow } from "effect-pulse"
 
 export const Partner = Sftp.make("partner")
-const payload = Sftp.Entry
-const ImportFile = Workflow.make("ImportFile", { payload })
+const ImportFile = Workflow.make("ImportFile", { payload: Sftp.Entry })
 export const PostRows = Activity.make("PostRows", {
-  payload,
+  payload: Sftp.Entry,
   checkpoint: Schema.Int,
   timeouts: { heartbeat: "1 minute" },
   retry: { maxAttempts: 5 },
@@ -20,6 +19,7 @@ export const workflows = (seconds = 30) => [
     pattern: "*.csv.pgp",
     every: `${seconds} seconds`,
     ready: { stableFor: `${seconds} seconds` },
+    inOrder: "name",
     workflow: ImportFile,
     payload: (file) => file,
     onSuccess: { moveTo: "archive" },

@@ -11,14 +11,11 @@ export const sendPayments = (seconds = 30) =>
   SendPayments.implement(
     Effect.fnUntraced(function* ({ day }) {
       yield* Export.execute({ day })
-      yield* Bank.rename({ from: `in/${day}.draft`, to: `in/${day}.csv.gz.pgp` })
-      const { path } = yield* Bank.waitFor({
-        path: "out",
-        pattern: `ACK_${day}_*.txt`,
-        every: `${seconds} seconds`,
-        stableFor: `${seconds} seconds`,
-        timeout: "4 hours"
-      })
+      // If the day is sent again, the first send's acknowledgement does not count.
+      const reply = { path: "out", pattern: `ACK_${day}_*.txt` }
+      const sent = yield* Bank.rename({ from: `in/${day}.draft`, to: `in/${day}.csv.pgp`, reply })
+      const every = `${seconds} seconds` as const
+      const { path } = yield* Bank.waitFor({ ...reply, newerThan: sent, every, stableFor: every, timeout: "4 hours" })
       return yield* Bank.read({ path })
     })
   )

@@ -1,8 +1,7 @@
 // The examples that have an engine, on Temporal, with only their wiring changed. test/examples.test.ts has the demo.
 import { fork } from "node:child_process"
 import { once } from "node:events"
-import { readdirSync, readFileSync } from "node:fs"
-import { gunzipSync } from "node:zlib"
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { NodeHttpServer, NodeServices } from "@effect/platform-node"
 import { SqliteClient } from "@effect/sql-sqlite-node"
 import { Effect, Layer, Logger, ManagedRuntime } from "effect"
@@ -11,7 +10,6 @@ import * as Outbox from "effect-pulse/Outbox"
 import { TestRest, TestSftp } from "effect-pulse/testing"
 import { HttpBody, HttpClient, HttpRouter } from "effect/http"
 import { PrometheusMetrics } from "effect/observability"
-import { readKey, readPrivateKey } from "openpgp"
 import { afterAll, beforeAll, expect, inject, it, vi } from "vitest"
 // The built engine, because a bundle gets the built package, and must not hold two copies of it.
 import * as Temporal from "../../dist/temporal/Temporal.js"
@@ -54,7 +52,7 @@ const serve = async ({ onTestFinished }, home) => {
 it("runs inbound through kill -9, and order and settle", { timeout: 180_000 }, async (test) => {
   const rows = [..."ab"].map((file) => Array.from({ length: 450 }, (_, row) => `${file}-${row}`))
   const files = rows.map((ids) => [`out/${ids[0]}.csv.pgp`, gpg.encrypt(`id,cents\n${ids.join(",5\n")},5\n`)])
-  const home = folderWith(Object.fromEntries(files))
+  const home = folderWith({ ...Object.fromEntries(files), "rejects/.keep": "" })
   const [applied, keys] = [[], new Set()]
   const api = await httpServer((response, { body, headers }, count) => {
     if (keys.size < keys.add(headers["idempotency-key"]).size) applied.push(...JSON.parse(body).map(({ id }) => id))
@@ -72,7 +70,7 @@ it("runs inbound through kill -9, and order and settle", { timeout: 180_000 }, a
 
   const [bank, refunds] = [TestSftp.make({ "in/": "" }), []]
   const handlers = [
-    ...inbound.activities(partner, { baseUrl: api.url }, await readPrivateKey({ armoredKey })),
+    ...inbound.activities(partner, { baseUrl: api.url }, armoredKey, armoredKey),
     Charge.implement(({ cents }) => Effect.succeed(`receipt-${cents}`)),
     Refund.implement(({ receipt }) => Effect.sync(() => void refunds.push(receipt))),
     TestRest.implement(Shop, () => ({ body: { cards: 120 } })),
@@ -88,14 +86,14 @@ it("runs inbound through kill -9, and order and settle", { timeout: 180_000 }, a
   const imports = await run(Runs.list({ workflow: "ImportFile", taskList: "default" }))
   const histories = await run(Effect.forEach(imports, ({ id }) => Runs.history(id)))
   expect({
-    applied: applied.sort(),
+    applied,
     archived: readdirSync(`${home}/archive`).length,
     failures: histories.flat().flatMap(({ attempt }) => attempt?.cause?._tag ?? []),
     rejection: (await run(Effect.flip(order.result))).reason,
     refunds,
     settled: bank.text("in/monday.csv")
   }).toEqual({
-    applied: rows.flat().sort(),
+    applied: rows.flat(),
     archived: 2,
     failures: expect.arrayContaining(["WorkerLost"]),
     rejection: "Turned down by sales",
@@ -106,7 +104,7 @@ it("runs inbound through kill -9, and order and settle", { timeout: 180_000 }, a
 })
 
 it("runs outbound, nightly, monitoring and the shop", { timeout: 180_000 }, async (test) => {
-  const home = folderWith({ "in/.keep": "", "out/ACK_monday_1.txt": "accepted" })
+  const home = folderWith({ "in/.keep": "", "out/.keep": "" })
   const [api, bank] = [await httpServer((response) => json(response, [{ id: 1, cents: 5 }])), await serve(test, home)]
   const partner = TestSftp.make({
     "inbox/a.csv": "email,plan\na@example.com,free\nb@example.com,team\n",
@@ -114,7 +112,7 @@ it("runs outbound, nightly, monitoring and the shop", { timeout: 180_000 }, asyn
     "archive/": ""
   })
   const handlers = [
-    ...outbound.activities({ baseUrl: api.url }, bank, bank, await readKey({ armoredKey: gpg.publicKey })),
+    ...outbound.activities({ baseUrl: api.url }, bank, bank, { to: gpg.publicKey, signWith: gpg.privateKey }),
     partner.implement(Partner),
     TestRest.implement(Crm, () => ({ status: 201 }))
   ]
@@ -131,20 +129,23 @@ it("runs outbound, nightly, monitoring and the shop", { timeout: 180_000 }, asyn
     return yield* (yield* HttpClient.get(`/orders/${id}/stage`)).text
   })
   const day = { day: "monday" }
+  void until(() => existsSync(`${home}/in/monday.csv.pgp`)).then(() =>
+    writeFileSync(`${home}/out/ACK_monday_1.txt`, "accepted")
+  )
   expect({
     results: await run(
       Effect.all([SendPayments.execute(day), Nightly.execute(day), buy, Checkout.execute()], { concurrency: 4 })
     ),
     metrics: await run(PrometheusMetrics.format()),
     health: await run(Engine.health),
-    sent: String(gunzipSync(gpg.decrypt(readFileSync(`${home}/in/monday.csv.gz.pgp`)))),
+    sent: String(gpg.decrypt(readFileSync(`${home}/in/monday.csv.pgp`))),
     archived: partner.paths().toSorted(),
     hasSchedule: await run(Schedules.remove("nightly"))
   }).toEqual({
     results: ["accepted", 3, expect.stringContaining("shipped"), undefined],
     metrics: expect.stringContaining('pulse_retries_total{activity="Pay",category="SERVICE_UNAVAILABLE"} 1'),
     health: { healthy: true, problems: [] },
-    sent: "1,5\n",
+    sent: "id,cents\r\n1,5\r\n",
     archived: ["/archive/monday-a.csv", "/archive/monday-b.csv"],
     hasSchedule: true
   })

@@ -1,14 +1,13 @@
-// One worker of the inbound example. It has no FileSystem to put a file on.
+// One worker of the inbound example.
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
 import { Layer } from "effect"
 import { Worker } from "effect-pulse"
 import * as Sqlite from "effect-pulse/Sqlite"
-import { readPrivateKey } from "openpgp"
 import { activities } from "../../examples/inbound.ts"
 import { workflows } from "../../examples/inbound/workflows.ts"
 
 const { armoredKey, baseUrl, cluster, filename, partner } = JSON.parse(process.argv[2])
-const [handlers, lease] = [activities(partner, { baseUrl }, await readPrivateKey({ armoredKey })), 1500]
+const [handlers, lease] = [activities(partner, { baseUrl }, armoredKey, armoredKey), 1500]
 const onSqlite = () =>
   Layer.provide(Worker.layer({ handlers: [...workflows(2), ...handlers], lease }), Sqlite.layer({ filename }))
 const onTemporal = ({ layer, layerWorker }) =>

@@ -1,0 +1,98 @@
+// Reads and unlocks keys, and judges whether they may be used. A key's dates are real ones, so `Clock` is not asked.
+import * as Arr from "effect/Array"
+import * as Redacted from "effect/Redacted"
+import * as OpenPgp from "openpgp"
+import { reveal } from "../secret.ts"
+import type { Key, Keys, Passphrases } from "./options.ts"
+import { reasonOf, refusal } from "./PgpError.ts"
+
+/** Keys' ids, as `gpg --list-keys --keyid-format long` shows them. */
+export const showIds = (ids: ReadonlyArray<OpenPgp.KeyID>): string =>
+  ids.map((id) => id.toHex().toUpperCase()).join(", ")
+
+/** A binary packet has its first bit set. So has a byte order mark, which begins no packet that is in use. */
+export const isBinary = (bytes: Uint8Array): boolean => bytes[0]! >= 0x80 && bytes[0] !== 0xef
+
+const parse = async (key: Key): Promise<Array<OpenPgp.Key>> => {
+  const data = Redacted.isRedacted(key) ? Redacted.value(key) : key
+  if (typeof data !== "string" && isBinary(data)) return OpenPgp.readKeys({ binaryKeys: data })
+  // openpgp would read only the first of several armored blocks.
+  const blocks = (typeof data === "string" ? data : new TextDecoder().decode(data)).split(/(?=-----BEGIN PGP )/)
+  const armored = blocks.filter((block) => block.startsWith("-----BEGIN PGP "))
+  if (armored.length === 0) throw new Error("No key")
+  return (await Promise.all(armored.map((armoredKeys) => OpenPgp.readKeys({ armoredKeys })))).flat()
+}
+
+/** Joins the copies of each key, so an old copy hides neither a revocation nor a later expiry. */
+const merged = async (keys: Array<OpenPgp.Key>): Promise<Array<OpenPgp.Key>> => {
+  const byFingerprint = new Map<string, OpenPgp.Key>()
+  for (const key of keys) {
+    const earlier = byFingerprint.get(key.getFingerprint())
+    byFingerprint.set(key.getFingerprint(), earlier === undefined ? key : await earlier.update(key))
+  }
+  return [...byFingerprint.values()]
+}
+
+/** The keys in an option. */
+export const readKeys = async (option: string, given: Keys): Promise<Array<OpenPgp.Key>> => {
+  // The parser's own message is left out, because it could quote the key.
+  const keys = await Promise.all(Arr.ensure(given).map(parse)).catch(() => [])
+  if (keys.length > 0) return merged(keys.flat())
+  throw refusal(
+    "INVALID_KEY",
+    `The option ${option} is not a readable PGP key. Pass the content of an exported key, with its line breaks, and not a path.`
+  )
+}
+
+const unlock = async (option: string, privateKey: OpenPgp.Key, given: Passphrases): Promise<OpenPgp.PrivateKey> => {
+  const name = `Key ${showIds([privateKey.getKeyID()])} in ${option}`
+  if (!privateKey.isPrivate())
+    throw refusal("INVALID_KEY", `${name} is a public key. Pass what gpg --export-secret-keys gives.`)
+  if (privateKey.isDecrypted()) return privateKey
+  const passphrases = Arr.ensure(given).map(reveal)
+  for (const passphrase of passphrases) {
+    const unlocked = await OpenPgp.decryptKey({ privateKey, passphrase }).catch(() => undefined)
+    if (unlocked !== undefined) return unlocked
+  }
+  const problem = passphrases.length === 0 ? "Pass its passphrase" : "No passphrase that was given unlocks it"
+  throw refusal("WRONG_PASSPHRASE", `${name} is locked. ${problem}.`)
+}
+
+/** The private keys in an option, unlocked. */
+export const readPrivateKeys = async (
+  option: string,
+  given: Keys,
+  passphrases: Passphrases = []
+): Promise<Array<OpenPgp.PrivateKey>> =>
+  Promise.all((await readKeys(option, given)).map((key) => unlock(option, key, passphrases)))
+
+/** The day on which a key or a subkey expired, if it has. */
+const expiryOf = async (part: OpenPgp.Key | OpenPgp.Subkey): Promise<string | undefined> => {
+  const time = await part.getExpirationTime()
+  return time instanceof Date && time <= new Date() ? time.toISOString().slice(0, 10) : undefined
+}
+
+const isRevoked = (part: OpenPgp.Key | OpenPgp.Subkey): Promise<boolean> =>
+  part instanceof OpenPgp.Subkey ? part.isRevoked(part.bindingSignatures[0]!, part.mainKey.keyPacket) : part.isRevoked()
+
+/** Throws unless a key, or its subkey `id`, is fit for a use today. */
+export const checkUsable = async (
+  option: string,
+  key: OpenPgp.Key,
+  use: "getSigningKey" | "getEncryptionKey",
+  id?: OpenPgp.KeyID
+): Promise<void> => {
+  try {
+    await key[use](id)
+  } catch (error) {
+    const name = `Key ${showIds([key.getKeyID()])} in ${option}`
+    for (const part of [key, ...key.getSubkeys(id).toReversed()]) {
+      const subject = part === key ? name : `${name} has a subkey ${showIds([part.getKeyID()])} that`
+      if (await isRevoked(part)) throw refusal("KEY_REVOKED", `${subject} is revoked. Its owner must issue a new key.`)
+      const day = await expiryOf(part)
+      if (day !== undefined)
+        throw refusal("KEY_EXPIRED", `${subject} expired on ${day}. Its owner must extend it and export it again.`)
+    }
+    throw refusal("INVALID_KEY", `${name} cannot be used (${reasonOf(error)}). Its owner must issue a new key.`)
+  }
+}

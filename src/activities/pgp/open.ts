@@ -1,0 +1,125 @@
+// Decrypts a message and judges it. The content comes before the verdict, so the caller must hold it back.
+import * as OpenPgp from "openpgp"
+import { Bounds } from "./Bounds.ts"
+import { checkUsable, showIds } from "./keys.ts"
+import { useNativeOcb } from "./ocb.ts"
+import { innerPackets } from "./packets.ts"
+import { damaged, PgpError, reasonOf, refusal, trailingData } from "./PgpError.ts"
+import { readMessage } from "./readMessage.ts"
+
+/** The keys that open a file, and those of which one must have signed it. */
+export interface Keyring {
+  readonly own: Array<OpenPgp.PrivateKey>
+  readonly signers: Array<OpenPgp.Key> | undefined
+}
+
+type Message = Awaited<ReturnType<typeof readMessage>>
+type Signature = OpenPgp.DecryptMessageResult["signatures"][number]
+
+/** How far the sender's clock may be ahead, in milliseconds. openpgp refuses a signature from the future. */
+const clockSkew = 60 * 60 * 1000
+
+/** Throws the error of the first check, unless one of the checks passes. */
+const anyOf = (checks: ReadonlyArray<Promise<void>>): Promise<void> =>
+  Promise.any(checks).catch((error: AggregateError) => Promise.reject(error.errors[0]))
+
+const checkEncryption = ({ packets }: Message): void => {
+  const { aeadEncryptedData, symEncryptedIntegrityProtectedData, symmetricallyEncryptedData } = OpenPgp.enums.packet
+  if (packets.findPacket(symmetricallyEncryptedData))
+    throw refusal(
+      "NO_INTEGRITY",
+      "The file has no integrity protection, so a change to it would not show. The sender must turn on the integrity check (MDC)."
+    )
+  if (packets.filterByTag(symEncryptedIntegrityProtectedData, aeadEncryptedData).length > 0) return
+  if (packets.findPacket(OpenPgp.enums.packet.publicKeyEncryptedSessionKey)) throw damaged()
+  throw refusal("NOT_ENCRYPTED", "The file is a PGP message that is not encrypted. The sender must encrypt it.")
+}
+
+const checkRecipient = (message: Message, own: Keyring["own"]): Promise<void> => {
+  const recipients = message.getEncryptionKeyIDs()
+  const checks = own.flatMap((key) =>
+    key
+      .getKeyIDs()
+      // The id of a hidden recipient matches every key.
+      .filter((id) => recipients.some((recipient) => id.equals(recipient, true)))
+      .map((id) => checkUsable("key", key, "getEncryptionKey", id))
+  )
+  if (checks.length > 0) return anyOf(checks)
+  const theirs = recipients.length === 0 ? "with a password" : `to ${showIds(recipients)}`
+  const ours = showIds(own.flatMap((key) => key.getKeyIDs()))
+  throw refusal(
+    "WRONG_RECIPIENT",
+    `The file is encrypted ${theirs}, but key has ${ours}. Send the sender your public key.`
+  )
+}
+
+const checkSignature = async ({ keyID, verified }: Signature, key: OpenPgp.Key): Promise<void> => {
+  // openpgp judges a key at the date in its signature, which the holder of an expired key can choose.
+  await checkUsable("signedBy", key, "getSigningKey", keyID)
+  await verified.catch((error) => {
+    throw refusal("BAD_SIGNATURE", `The file's signature by ${showIds([keyID])} is not valid (${reasonOf(error)}).`)
+  })
+}
+
+const checkSigner = (signatures: Array<Signature>, signers: Array<OpenPgp.Key>): Promise<void> => {
+  if (signatures.length === 0)
+    throw refusal("NOT_SIGNED", "The file is not signed. The sender must sign and encrypt it in one step.")
+  const checks = signatures.flatMap((signature) => {
+    const key = signers.find((signer) => signer.getKeys(signature.keyID).length > 0)
+    return key === undefined ? [] : [checkSignature(signature, key)]
+  })
+  if (checks.length > 0) return anyOf(checks)
+  const [theirs, known] = [signatures.map(({ keyID }) => keyID), signers.flatMap((key) => key.getKeyIDs())].map(showIds)
+  throw refusal(
+    "UNKNOWN_SIGNER",
+    `The file names ${theirs} as its signer, but signedBy has ${known}. If the sender confirms a new key, add that.`
+  )
+}
+
+/**
+ * Reads the packets after the content in each layer of a message, which runs the integrity check. `OpenPgp.decrypt` reads
+ * the outer layer first, and so waits for ever if an inner layer has failed.
+ */
+const readToEnd = (layers: ReadonlyArray<Message>): Promise<unknown> => {
+  const lists = new Set(layers.map(({ packets }) => packets as unknown as { readonly stream: ReadableStream }))
+  return Promise.all([...lists].map(({ stream }) => stream.pipeTo(new WritableStream())))
+}
+
+const toRefusal = (error: unknown): PgpError => {
+  if (error instanceof PgpError) return error
+  return String(error).startsWith("GrammarError: Unexpected packet") ? trailingData() : damaged()
+}
+
+/** Gives a file's unproven content, and ends without an error only if the whole file is genuine. */
+export async function* open(
+  input: ReadableStream<Uint8Array>,
+  { own, signers }: Keyring,
+  maxBytes: number
+): AsyncGenerator<Uint8Array, void> {
+  const bounds = new Bounds(maxBytes)
+  try {
+    const message = await readMessage(input, bounds)
+    checkEncryption(message)
+    await checkRecipient(message, own)
+    useNativeOcb(message.packets)
+    const date = new Date(Date.now() + clockSkew)
+    const config = {
+      ...OpenPgp.config,
+      allowUnauthenticatedStream: true,
+      additionalAllowedPackets: innerPackets(bounds)
+    }
+    const decrypted = await Promise.race([message.decrypt(own, undefined, undefined, date, config), bounds.stopped])
+    const signatures = await decrypted.verify(signers ?? [], date, config)
+    // openpgp has replaced this stream's methods to hash it, but not its async iterator.
+    const content = (decrypted.getLiteralData() as ReadableStream<Uint8Array>).getReader()
+    for (let part = await content.read(); !part.done; part = await content.read()) {
+      bounds.countContent(part.value)
+      yield part.value
+    }
+    await readToEnd([message, decrypted, decrypted.unwrapCompressed()])
+    if (bounds.refusal !== undefined) throw bounds.refusal
+    if (signers !== undefined) await checkSigner(signatures, signers)
+  } catch (error) {
+    throw bounds.refusal ?? toRefusal(error)
+  }
+}
