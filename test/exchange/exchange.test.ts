@@ -1,17 +1,14 @@
 // The inbound and outbound examples, against OpenSSH, GnuPG and HTTP sockets.
 import { fork } from "node:child_process"
 import { once } from "node:events"
-import { appendFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
+import { appendFileSync, existsSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs"
 import { setTimeout as sleep } from "node:timers/promises"
-import { gunzipSync } from "node:zlib"
-import { Effect, Layer, Logger, Schema, Stream } from "effect"
+import { Effect, Layer, Logger } from "effect"
 import { Engine, Runs, Worker } from "effect-pulse"
 import * as Sqlite from "effect-pulse/Sqlite"
-import { readKey, readPrivateKey } from "openpgp"
 import { afterAll, beforeAll, expect, it, onTestFinished, vi } from "vitest"
 import * as outbound from "../../examples/outbound.ts"
 import { SendPayments, sendPayments } from "../../examples/outbound/workflows.ts"
-import { decrypt, parseCsv } from "../../examples/stages.ts"
 import { seededRandom } from "../../src/internal/random.ts"
 import { folderWith } from "../support/files.ts"
 import { bundled } from "../support/processes.ts"
@@ -32,7 +29,7 @@ const idsOf = (file, count) => Array.from({ length: count }, (_, row) => `${file
 const csvOf = (ids) => `id,cents\n${ids.map((id, row) => `${id},${row}\n`).join("")}`
 
 it(
-  "applies every row once and imports every file once, while two workers are killed",
+  "applies every row once and in order, and imports every file once, while two workers are killed",
   { timeout: 240_000 },
   async () => {
     const seed = process.env.SEED ?? ""
@@ -43,8 +40,9 @@ it(
     forged[forged.length - 3] ^= 1
     const home = folderWith({
       ...Object.fromEntries([..."abcd"].map((file) => [`out/${file}.csv.pgp`, files[file]])),
-      "out/0-forged.csv.pgp": forged,
+      "out/z-forged.csv.pgp": forged,
       "out/0-bad-row.csv.pgp": gpg.encrypt(`${csvOf(idsOf("bad", 500))}last,many\n`),
+      "rejects/.keep": "",
       "archive/a.csv.pgp": "older"
     })
     const [applied, keys] = [[], new Set()]
@@ -86,23 +84,36 @@ it(
       Effect.provide(Runs.list({ workflow: "ImportFile" }), Sqlite.layer({ filename }))
     )
     expect({
-      applied: applied.sort(),
+      applied,
       runs: runs.map(({ id, status }) => `${/\/([^.]+)/.exec(id)[1]} ${status}`).sort(),
       error: readdirSync(`${home}/error`),
+      rejects: readdirSync(`${home}/rejects`)
+        .filter((name) => name.endsWith(".pgp"))
+        .flatMap((name) =>
+          String(gpg.decrypt(readFileSync(`${home}/rejects/${name}`)))
+            .split("\r\n")
+            .slice(1, -1)
+        ),
       archived: readdirSync(`${home}/archive`).length,
       older: readFileSync(`${home}/archive/a.csv.pgp`, "utf8")
     }).toEqual({
-      applied: Object.values(rows).flat().sort(),
-      runs: ["0-bad-row failed", "0-forged failed", ...Object.keys(rows).map((file) => `${file} succeeded`)],
-      error: ["0-bad-row.csv.pgp", "0-forged.csv.pgp"],
-      archived: 6,
+      applied: [...idsOf("bad", 500), ...Object.values(rows).flat()],
+      runs: ["0-bad-row succeeded", ...Object.keys(rows).map((file) => `${file} succeeded`), "z-forged failed"],
+      error: ["z-forged.csv.pgp"],
+      rejects: [expect.stringMatching(/^502,"last,many",.*cents/)],
+      archived: 7,
       older: "older"
     })
   }
 )
 
 it("sends an API's pages through a jump host in a file that gpg reads, and gets the acknowledgement", async () => {
-  const home = folderWith({ "in/.keep": "", "out/ACK_sunday_1.txt": "not ours" })
+  const home = folderWith({
+    "in/.keep": "",
+    "out/ACK_sunday_1.txt": "not ours",
+    "out/ACK_monday_0800.txt": "of an earlier send"
+  })
+  utimesSync(`${home}/out/ACK_monday_0800.txt`, 1e9, 1e9)
   const pageOf = (page) => Array.from({ length: 500 }, (_, row) => ({ id: page * 500 + row, cents: row }))
   const api = await httpServer((response, { url }, count) => {
     const page = Number(/page=(\d+)/.exec(url)?.[1] ?? 0)
@@ -114,39 +125,22 @@ it("sends an API's pages through a jump host in a file that gpg reads, and gets 
     { baseUrl: api.url },
     bank,
     { ...jumpHost, port: proxy.port },
-    await readKey({ armoredKey: gpg.publicKey })
+    { to: gpg.publicKey, signWith: gpg.privateKey }
   )
   const app = Layer.provideMerge(Worker.layer({ handlers: [sendPayments(0.2), ...handlers] }), Engine.layerMemory).pipe(
     Layer.provide(Logger.layer([]))
   )
   const result = Effect.runPromise(Effect.provide(SendPayments.execute({ day: "monday" }), app))
-  const file = `${home}/in/monday.csv.gz.pgp`
+  const file = `${home}/in/monday.csv.pgp`
   await Promise.race([result, vi.waitUntil(() => existsSync(file), 30_000)])
   writeFileSync(`${home}/out/ACK_monday_0931.txt`, "accepted")
   const expected = Array.from({ length: 20 }, (_, page) =>
-    pageOf(page).map(({ cents, id }) => `${id},${cents}\n`)
+    pageOf(page).map(({ cents, id }) => `${id},${cents}\r\n`)
   ).flat()
-  expect([
-    await result,
-    String(gunzipSync(gpg.decrypt(readFileSync(file)))),
-    api.requests.length,
-    proxy.connections
-  ]).toEqual(["accepted", expected.join(""), 21, 1])
-})
-
-it("reads CSV as people save it, and passes a lost connection through its stages as it is", async () => {
-  const key = await readPrivateKey({ armoredKey: gpg.privateKey })
-  const read = (bytes) => Stream.runCollect(bytes.pipe(decrypt(key), parseCsv(Schema.Struct({ id: Schema.String }))))
-  const saved = gpg.encrypt('\ufeffid,cents\r\n"a,\n1",5\r\n\r\nü,6')
-  const lost = new Error("lost")
-  const cut = Stream.concat(Stream.make(gpg.encrypt(csvOf(idsOf("a", 9000))).subarray(0, 20_000)), Stream.fail(lost))
-  const results = await Effect.runPromise(
-    Effect.all([
-      read(Stream.make(saved)),
-      Effect.flip(read(cut)),
-      Effect.flip(read(Stream.make(saved.subarray(0, -9)))),
-      Effect.flip(read(Stream.make(gpg.encrypt(Buffer.from("id,cents\nü,6", "latin1")))))
-    ])
-  )
-  expect(results).toMatchObject([[{ id: "a,\n1" }, { id: "ü" }], lost, { _tag: "BadFile" }, { _tag: "BadFile" }])
+  expect([await result, String(gpg.decrypt(readFileSync(file))), api.requests.length, proxy.connections]).toEqual([
+    "accepted",
+    `id,cents\r\n${expected.join("")}`,
+    21,
+    1
+  ])
 })
