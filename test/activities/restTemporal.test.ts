@@ -2,9 +2,10 @@
 import { Effect, Layer, Schema } from "effect"
 import { Activity, Runs } from "effect-pulse"
 import * as Temporal from "effect-pulse/Temporal"
-import { TestRest } from "effect-pulse/testing"
+import { TestRest, TestSftp } from "effect-pulse/testing"
 import { expect, inject, it } from "vitest"
-import { Api, Calls, Lost, Outer, Writes } from "./restWorkflow.ts"
+import { hash } from "../support/files.ts"
+import { Api, Bank, Calls, Lost, Outer, Report, Writes } from "./restWorkflow.ts"
 
 it("sends bodies, keeps large integers and knows a repeat on Temporal", async () => {
   const id = 9007199254740993n
@@ -42,6 +43,17 @@ it("repeats a POST on Temporal only if the server cannot have acted, or the call
     codes: { reset: unknown, hung: unknown, unavailable: "succeeded", keyed: "succeeded", inner: unknown },
     sent: { "/reset": 1, "/hung": 1, "/unavailable": 2, "/keyed": 2, "/inner": 1 }
   })
+})
+
+it("pages by POST, reports deliveries and passes over an old reply on Temporal", async () => {
+  const records = []
+  const api = TestRest.implement(Api, ({ body }) => ({ body: { rows: [body], after: body.after ? null : "x" } }))
+  const onTransfer = (record) => Effect.sync(() => records.push(record))
+  const handlers = [api, TestSftp.make({ "/a.ack": "" }).implement(Bank, { onTransfer })]
+  const run = Report.execute(undefined, { id: "report", taskList: "report" })
+  const sha256 = hash("2")
+  expect(await onTemporal(Effect.provide(run, workerOn("report", handlers)))).toEqual({ sha256, answer: "new.ack" })
+  expect(records).toMatchObject([{ run: "report", path: "/draft", sha256 }, { path: "/new.ack" }])
 })
 
 it("does not repeat a POST on Temporal whose worker stops", async () => {

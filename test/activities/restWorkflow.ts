@@ -1,6 +1,6 @@
 // A workflow of REST calls, in a module that Temporal can bundle.
-import { Effect, Schema } from "effect"
-import { Activity, RestClient, Workflow } from "effect-pulse"
+import { Effect, Schema, Stream } from "effect"
+import { Activity, RestClient, Sftp, Workflow } from "effect-pulse"
 
 export const Api = RestClient.make("api", { retry: { delay: 0, maxJitter: 0 } })
 export const Calls = Workflow.make("Calls", { success: Schema.Json })
@@ -35,5 +35,20 @@ export const calls = Calls.implement(
     const repeated = yield* Api.delete("/reset")
     const unsent = yield* Effect.flip(Api.delete("/refused"))
     return { id: put.body.id, repeated: repeated.status, unsent: unsent.code }
+  })
+)
+
+export const Bank = Sftp.make("bank")
+export const Report = Workflow.make("Report", { success: Schema.Json })
+
+export const report = Report.implement(
+  Effect.fnUntraced(function* () {
+    const next = ({ body }) => body.after && { body: { after: body.after } }
+    const pages = yield* Stream.runCount(Api.pages("/search", { method: "POST", body: { q: "a" }, next }))
+    const reply = { path: "/", pattern: "*.ack" }
+    const sent = yield* Bank.write({ path: "/draft", content: `${pages}`, checksum: true })
+    const newerThan = yield* Bank.rename({ from: "/draft", to: "/report", reply })
+    yield* Bank.write({ path: "/new.ack", content: "" })
+    return { sha256: sent.sha256, answer: (yield* Bank.waitFor({ ...reply, newerThan, stableFor: 0 })).name }
   })
 )
