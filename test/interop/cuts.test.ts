@@ -47,8 +47,11 @@ onEveryServer(({ name, newFolder, resumesUploads }) => {
     const cuts = [1, 2].map(() => Math.floor(random.nextDoubleUnsafe() * content.length))
     const { expectDelivered, port, run, transfer } = await prepare(operation)
     const proxy = await cutting(port, cuts)
-    const call = transfer({ temporaryName, retry: exactly(0, cuts.length) })
-    expect(await run(call, { port: proxy.port, maxConnections: 1 })).toEqual({ bytes: content.length })
+    const call = transfer({ temporaryName, checksum: true, retry: exactly(0, cuts.length) })
+    expect(await run(call, { port: proxy.port, maxConnections: 1 })).toEqual({
+      bytes: content.length,
+      sha256: hash(content)
+    })
     await expectDelivered(`cuts at ${cuts}`)
   })
 
