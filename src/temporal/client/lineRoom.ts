@@ -1,6 +1,7 @@
-// With no worker a line cannot continue as new, and Temporal refuses its 10,001st signal. A run is stored before it joins its
-// line, so a start asks first whether the line has room.
+// With no worker a line cannot continue as new. Its next workflow task gets all its signals at once, and has five seconds for them.
+// A run is stored before it joins its line, so a start asks first whether the line has room.
 import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
 import { setRecent } from "../../internal/recent.ts"
 import type { InOrder } from "../../runtime/model/inOrder.ts"
 import { WorkflowError } from "../../runtime/model/WorkflowError.ts"
@@ -8,8 +9,11 @@ import { callFor, type Link, perClient, unlessMissing } from "../connection/link
 import { lineIdOf } from "../protocol/lineProtocol.ts"
 import { findRun } from "../reading/inspect.ts"
 
-/** The events from which a line takes no new run. The rest is for repeats, and for the starts that have not asked. */
-export const lineBounds = { events: 9000 }
+/**
+ * The events from which a line takes no new run, and the milliseconds for which a start then waits for a worker to catch up.
+ * Temporal takes 10,000 signals, and each waiting run adds one more once a worker has it.
+ */
+export const lineBounds = { events: 2000, wait: 10_000 }
 
 /** A process that has found room makes so many starts without asking, within so many milliseconds. */
 const unasked = { starts: 10, millis: 1000 }
@@ -27,10 +31,15 @@ export const checkRoomInLine = Effect.fnUntraced(function* (
   const line = lineIdOf(inOrder)
   const allowance = allowances(link).get(line)
   if (allowance && allowance.until > Date.now() && allowance.starts-- > 0) return
-  const found = yield* unlessMissing(callFor(link, id, () => link.plain.workflow.getHandle(line).describe()))
-  if (found?.status.name !== "RUNNING" || found.historyLength < lineBounds.events)
+  const hasRoom = Effect.map(
+    unlessMissing(callFor(link, id, () => link.plain.workflow.getHandle(line).describe())),
+    (found) => found?.status.name !== "RUNNING" || found.historyLength < lineBounds.events
+  )
+  if (yield* hasRoom)
     return setRecent(allowances(link), line, { starts: unasked.starts, until: Date.now() + unasked.millis })
   if (!restarts && (yield* unlessMissing(findRun(link, id)))) return
+  const schedule = Schedule.upTo(Schedule.spaced("500 millis"), { duration: lineBounds.wait })
+  if (yield* Effect.repeat(hasRoom, { schedule, until: (has) => has })) return
   const message =
     `its line has taken ${lineBounds.events} starts while no worker has served it, so this one is not stored. ` +
     "Start a worker in this namespace, and try again."
