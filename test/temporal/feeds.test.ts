@@ -8,7 +8,7 @@ import { readFeed } from "../../src/temporal/client/feeds.ts"
 import { connect } from "../../src/temporal/connection/link.ts"
 import { millisOf } from "../../src/temporal/history/nativeEvents.ts"
 import { keepSweepingFeeds, sweepFeeds } from "../../src/temporal/operating/feeds.ts"
-import { feedBounds, FeedLog, feedRecordOf, feedType } from "../../src/temporal/protocol/feedLog.ts"
+import { feedBounds, feedRecordOf, feedType } from "../../src/temporal/protocol/feedLog.ts"
 import { feedSink } from "../../src/temporal/worker/feeds.ts"
 import { startFront } from "./front.ts"
 
@@ -39,7 +39,7 @@ const startRun = async (id, options = { encryption }) => {
     const { taskToken } = await service.pollWorkflowTaskQueue(queue)
     await service.respondWorkflowTaskCompleted({ namespace, taskToken, commands: [command] })
   }
-  const attempt = async (spec) => {
+  const attempt = async (spec, via = link) => {
     const activity = { activityId: "step", activityType: { name: "Say" }, retryPolicy: { maximumAttempts: 1 } }
     await decide({
       commandType: 1,
@@ -48,7 +48,7 @@ const startRun = async (id, options = { encryption }) => {
     const { scheduledTime, taskToken } = await service.pollActivityTaskQueue(queue)
     const info = { activityId: "step", workflowExecution: execution, scheduledTimestampMs: millisOf(scheduledTime) }
     const input = { key: "call", scheduled: {}, spec: { runId: id, number: 1, ...spec } }
-    const sink = feedSink(link, { info, cancellationSignal: new AbortController().signal }, input)
+    const sink = feedSink(via, { info, cancellationSignal: new AbortController().signal }, input)
     const write = (serial, ...words) => {
       const text = JSON.stringify({ value: words.map((word) => ["Words", word]) })
       return run(sink.appendToFeed({ serial, text, bytes: words.join("").length }))
@@ -110,21 +110,24 @@ it("gives each value once when a reply is lost and the namespace has no room for
   expect(seen).toEqual(["a", "b", "c"])
 })
 
-it("tells of a retry that began before its predecessor's first batch came", () => {
-  const log = new FeedLog("run")
-  const sent = (scheduledAt, serial, word) => ({
-    call: "call",
-    scheduledAt,
-    number: 1,
-    serial,
-    values: [["Words", word]]
-  })
-  expect([sent(1, 0, "a"), sent(2, 1, "b")].flatMap((batch) => log.take(batch))).toMatchObject([
-    { number: 0, attempt: 1, values: [["Words", "a"]] },
-    { number: 1, attempt: 2, values: [] },
-    { number: 2, attempt: 2, values: [["Words", "b"]] }
-  ])
-})
+it.for(["StartWorkflowExecution", "SignalWithStartWorkflowExecution"])(
+  "drops a first batch whose %s is under way until a retry has begun and written nothing",
+  async (request) => {
+    const [id, front, held] = [`late ${request}`, await startFront(), Promise.withResolvers()]
+    const { attempt, handle, link } = await startRun(id, { address: front.address, encryption })
+    const [first, before] = [await attempt(), front.count(request)]
+    front.holds[request] = held.promise
+    const written = first.write(0, "stale")
+    await eventually(() => front.count(request)).toBe(before + 1)
+    await first.lose()
+    // Another worker's attempt does not wait for its turn behind this one.
+    await (await attempt({ number: 2 }, { ...link, client: Object.create(link.client) })).write(0)
+    held.resolve()
+    await written
+    await handle.terminate()
+    expect(await read(id)).toEqual([])
+  }
+)
 
 it("makes no record for the retry of a run that has written nothing", async () => {
   const { attempt, handle, status } = await startRun("silent")
@@ -142,7 +145,7 @@ it("encrypts the values, and counts them under their key", async () => {
   await (await attempt()).write(0, "hush")
   await handle.terminate()
   const { events } = await record.fetchHistory()
-  const [{ data }] = events[1].workflowExecutionSignaledEventAttributes.input.payloads
+  const [{ data }] = events.at(-1).workflowExecutionSignaledEventAttributes.input.payloads
   expect(Buffer.from(data).includes("hush")).toBe(false)
   await expect(read("secret")).rejects.toThrow(/key "counted"/)
   expect(await run(Stream.runCollect(readFeed(link, "secret")))).toMatchObject([{ values: [["Words", "hush"]] }])

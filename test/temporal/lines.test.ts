@@ -46,10 +46,10 @@ const start = (tag, name, options?) =>
 const placeOf = (id) => Effect.map(Runs.describe(id), ({ inOrder }) => inOrder)
 
 it("refuses a start of a full line before it stores the run, and still attaches", async ({ onTestFinished }) => {
-  const [tag, { events }] = ["full", lineBounds]
+  const [tag, real] = ["full", { ...lineBounds }]
   await run(start(tag, "first", { taskList: "lines full" }))
-  onTestFinished(() => void (lineBounds.events = events))
-  lineBounds.events = 1
+  onTestFinished(() => void Object.assign(lineBounds, real))
+  Object.assign(lineBounds, { events: 1, wait: 1 })
   const other = await open(Layer.empty)
   const reasonOf = (effect) => other(Effect.map(Effect.flip(effect), ({ reason }) => reason._tag))
   expect({
@@ -58,6 +58,12 @@ it("refuses a start of a full line before it stores the run, and still attaches"
     attached: (await other(start(tag, "first", { taskList: "lines full" }))).id
   }).toEqual({ refused: "StoreFailed", stored: "NotFound", attached: `${tag} first` })
   await run(Runs.terminate(`${tag} first`))
+})
+
+it("serves a line without the stack that the SDK would take for each signal", async () => {
+  const tag = "stackless"
+  await run(Effect.flatMap(start(tag, "first"), ({ result }) => result))
+  expect(await native.workflow.getHandle(lineIdOf({ key: tag })).query("__stack_trace")).not.toContain("at ")
 })
 
 it("fixes places with no worker, through lost replies and a client's death, and hides the key", async () => {

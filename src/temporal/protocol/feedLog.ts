@@ -56,15 +56,6 @@ export class FeedLog {
     const step = latest?.step ?? ++this.#steps
     const attempt = Math.max(number, (latest?.attempt ?? 0) + (latest?.scheduledAt === scheduledAt ? 0 : 1))
     this.#calls.set(call, { scheduledAt, serial, step, attempt })
-    // A retry that found no record has not announced itself, and its predecessor's first batch may have come after that.
-    const isUnannounced = values.length > 0 && attempt > (latest?.attempt ?? attempt)
-    return (isUnannounced ? [[], values] : [values]).map((own) => ({
-      run: this.#run,
-      number: this.length++,
-      step,
-      attempt,
-      values: own,
-      ...(keeps && { keeps })
-    }))
+    return [{ run: this.#run, number: this.length++, step, attempt, values, ...(keeps && { keeps }) }]
   }
 }

@@ -130,13 +130,23 @@ export const firstUnbundled = (
 export const bundleSettings = (lease: number, isEncrypted: boolean): Effect.Effect<BundleSettings> =>
   NamedPolicies.useSync((policies) => ({ lease, isEncrypted, policies: [...policies] }))
 
+/** A bundle's code with a statement that runs before any of its workflows is loaded. */
+const withStatement = (code: string, statement: string): string => {
+  const sourceMapAt = code.lastIndexOf("//# sourceMappingURL=")
+  return `${code.slice(0, sourceMapAt)};${statement}\n${code.slice(sourceMapAt)}`
+}
+
+/**
+ * A bundle's code for the queue of gates and lines, which runs no user's code. Temporal's SDK maps a stack to its sources for
+ * each promise, and makes several for each signal. A line that has collected signals would spend its five seconds on that.
+ */
+export const withoutStacks = (code: string): string => withStatement(code, "Error.stackTraceLimit = 0")
+
 /** Bundles a module of workflow handlers for Temporal's sandbox. Without one, the bundle runs only jobs. */
 export const bundle = (
   module: string | undefined,
   settings: BundleSettings
 ): Effect.Effect<WorkflowBundle, StoreError> =>
-  Effect.map(Cache.get(builds, module), ({ code }) => {
-    const sourceMapAt = code.lastIndexOf("//# sourceMappingURL=")
-    const assignment = `globalThis.${settingsName} = ${JSON.stringify(settings)}\n`
-    return { code: code.slice(0, sourceMapAt) + assignment + code.slice(sourceMapAt) }
-  })
+  Effect.map(Cache.get(builds, module), ({ code }) => ({
+    code: withStatement(code, `globalThis.${settingsName} = ${JSON.stringify(settings)}`)
+  }))

@@ -51,17 +51,28 @@ const refused = (problem: string): Report["end"] => ({
 /** Where the feed values of an attempt go. */
 export const feedSink = (link: Link, { cancellationSignal, info }: Activity, input: AttemptInput): FeedSink => {
   const { key, scheduled, spec } = input
-  let stored = 0
+  let [stored, hasRecord] = [0, false]
+  const optionsOf = (workflowId: string) =>
+    ({
+      workflowId,
+      taskQueue: recordQueue,
+      workflowIdReusePolicy: "REJECT_DUPLICATE",
+      memo: { [feedRunKey]: spec.runId }
+    }) as const
   const send = async ({ bytes, serial, text }: NewBatch): Promise<Report["end"] | undefined> => {
     const record = await recordFor(link, info)
     if (record === undefined) return { _tag: "Interrupted" }
     const size = await sizeOfRecord(link, record)
     stored = Math.max(0, size.events - otherEvents)
-    if (bytes === 0 && (stored === 0 || stored >= feedBounds.signals)) return undefined
+    if (bytes === 0 && (size.events === 0 || stored >= feedBounds.signals)) return undefined
     if (bytes > 0 && size.bytes + bytes > feedBounds.bytes)
       return { _tag: "Failed", cause: feedFull(size.bytes + bytes, feedBounds.bytes) }
     if (bytes > 0 && stored >= feedBounds.batches)
       return refused(`The feeds of its run have ${stored} batches, and on Temporal the limit is ${feedBounds.batches}.`)
+    // A retry announces itself only if there is a record. So an attempt sends a value only if it has held its task while there was one.
+    if (size.events === 0) await link.client.workflow.start(feedType, optionsOf(record)).catch(unlessTaken)
+    if (bytes > 0 && !hasRecord && (await recordFor(link, info)) === undefined) return { _tag: "Interrupted" }
+    hasRecord = true
     const { keeps, value: values } = JSON.parse(text) as typeof StoredBatch.Type
     const batch: SentBatch = {
       // A call that has taken over the key of an earlier one is another step.
@@ -73,14 +84,7 @@ export const feedSink = (link: Link, { cancellationSignal, info }: Activity, inp
       keeps
     }
     const taken = await link.client.workflow
-      .signalWithStart(feedType, {
-        workflowId: record,
-        taskQueue: recordQueue,
-        workflowIdReusePolicy: "REJECT_DUPLICATE",
-        memo: { [feedRunKey]: spec.runId },
-        signal: feedType,
-        signalArgs: [batch]
-      })
+      .signalWithStart(feedType, { ...optionsOf(record), signal: feedType, signalArgs: [batch] })
       .catch(unlessTaken)
     return taken || bytes === 0
       ? undefined

@@ -24,7 +24,7 @@ import { localExecutor, withoutCallers } from "../../runtime/supervisor/localExe
 import { countRun, reportAttempts } from "../../runtime/supervisor/metrics.ts"
 import { makeAdmission } from "../gates/admission.ts"
 import { makeActivity } from "./attempts.ts"
-import { bundle as bundleCode, bundleSettings, firstUnbundled } from "./bundle.ts"
+import { bundle as bundleCode, bundleSettings, firstUnbundled, withoutStacks } from "./bundle.ts"
 import { callLobby } from "../gates/callLobby.ts"
 import { strictCodec } from "../connection/codec.ts"
 import { publish } from "../operating/definitions.ts"
@@ -304,7 +304,7 @@ export const serve = Effect.fnUntraced(function* (
     yield* start({
       ...reach,
       taskQueue: gateQueue,
-      workflowBundle: { code: yield* ownCode },
+      workflowBundle: { code: withoutStacks(yield* ownCode) },
       activities: {
         [callActivity]: (call: Call) => Effect.runPromiseWith(services)(callLobby(link, identity, call)),
         ...lineActivities(link)
