@@ -1,10 +1,12 @@
 // What an operator is told, and what a repeated form does. The tests share one page and one site, each with runs of its own.
 import { Clock, Effect, Layer } from "effect"
-import { Activity, Engine, Runs, Schedules, Workflow } from "effect-pulse"
+import { Activity, Engine, Runs, Schedules, Sftp, Watches, Workflow } from "effect-pulse"
 import * as Sqlite from "effect-pulse/Sqlite"
+import { TestSftp } from "effect-pulse/testing"
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { beforeAll, expect, it, onTestFinished } from "vitest"
+import { runPulse } from "../support/command.ts"
 import { makeSite, openSite, until, useBrowser } from "./site.ts"
 import { Note, Pay, Report } from "./workflows.ts"
 
@@ -406,4 +408,46 @@ it("shows an onEnd that no worker has, and removes it", async () => {
   await follow("#hooks >> text=Remove")
   await follow("button")
   expect([await result(), await run(Runs.hooks)]).toEqual([["Done", 'onEnd "alerts" is removed, with 1 ending.'], []])
+})
+
+it("lists watches with their last good look and last error, on the page and by the command", async () => {
+  const [Partner, server] = [Sftp.make("partner"), TestSftp.make({ "/out/<b>.csv": "", "/out/ORDERS.CSV": "" })]
+  const watch = {
+    client: Partner,
+    pattern: "*.csv",
+    ready: { marker: "{name}.done" },
+    workflow: Workflow.make("Import"),
+    taskList: "files"
+  }
+  onTestFinished(await serve("files", [server.implement(Partner)]))
+  await run(
+    Effect.all([
+      Watches.create("good", { ...watch, path: "/out" }),
+      Watches.create("lost", { ...watch, path: "/missing" })
+    ])
+  )
+  await until(async () => (await run(Watches.list)).every(({ lastError, lastLookAt }) => lastError ?? lastLookAt))
+  await open("/watches")
+  expect(await texts("#watches td:nth-child(n+3):nth-child(-n+6)")).toEqual([
+    "watching",
+    expect.stringContaining(" ago)"),
+    "1 file: <b>.csv has no marker1 file in the wrong letter case: ORDERS.CSV",
+    "",
+    "failing",
+    "never",
+    "",
+    expect.stringContaining('Watch "lost" cannot look at "/missing".')
+  ])
+  await follow("#watches >> text=Pause")
+  await follow("form button")
+  const pulse = async (...words) => (await runPulse(["watches", ...words, "--db", filename])).output
+  expect(await pulse()).toMatch(
+    /^good +\/out +paused +\d{4}-.*\nlost +\/missing +failing +never +- +Watch "lost" cannot look/m
+  )
+  expect([
+    await pulse("unpause", "good"),
+    await pulse("remove", "good"),
+    await pulse("remove", "lost"),
+    await pulse()
+  ]).toEqual(["Unpaused.\n", "Removed.\n", "Removed.\n", "No watches.\n"])
 })

@@ -63,9 +63,10 @@ const firstState = Effect.fnUntraced(function* (name: string, before: Stored | u
   return before?.isActive ? replanned(before.state, first) : { plan: first, memory, ready, at, nextScanAt: 0 }
 })
 
-const dropMemory = Effect.fnUntraced(function* (name: string) {
+/** Ends the run that keeps a removed watch's memory, unless it has the state that is to be kept. */
+const dropMemory = Effect.fnUntraced(function* (name: string, unless?: State) {
   const kept = yield* findRun(memoryIdOf(name))
-  if (kept?.workflow === watchWorkflow && kept.endedAt === undefined)
+  if (kept?.workflow === watchWorkflow && kept.endedAt === undefined && !isSameData(kept.payload, unless))
     yield* Runs.terminate(kept.id, { note: "a later run has the watch's memory." })
 })
 
@@ -108,7 +109,7 @@ export const setPaused = Effect.fnUntraced(function* (
 
 /** An ended run is purged on every engine, and a delayed one on none. So a removed watch's memory is a delayed run's payload. */
 const keepMemory = Effect.fnUntraced(function* (name: string, { run, state }: Stored) {
-  yield* dropMemory(name)
+  yield* dropMemory(name, state)
   if (state.memory.taken.length + (state.memory.absent?.length ?? 0) === 0) return
   const options = {
     id: memoryIdOf(name),
@@ -129,6 +130,6 @@ export const remove = Effect.fnUntraced(function* (name: string): Effect.fn.Retu
   yield* keepMemory(name, stored)
   const wasActive = yield* Runs.terminate(stored.run.id, { note: "the watch was removed." })
   const last = yield* readOwn(name)
-  if (last?.isActive === false && !isSameData(last.state, stored.state)) yield* keepMemory(name, last)
+  if (last?.isActive === false) yield* keepMemory(name, last)
   return wasActive
 })
