@@ -2,7 +2,7 @@
 import { availableParallelism, cpus } from "node:os"
 import { isolate } from "./support/isolated.ts"
 
-const names = ["supervise", "rest", "sftp", "s3", "csv", "pgp", "engine", "scale", "database", "temporal"]
+const names = ["supervise", "rest", "sftp", "s3", "csv", "pgp", "watches", "engine", "scale", "database", "temporal"]
 const [name, ...args] = process.argv.slice(2)
 const parts = args.filter((arg) => !arg.includes("="))
 const settings = Object.fromEntries(

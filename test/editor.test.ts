@@ -8,7 +8,7 @@ import { root, run } from "./support/processes.ts"
 
 it("exports every type that a signature names", () => {
   // Users pass these around and never look inside, so what is inside may change.
-  const opaque = ["Engine", "Executor", "CurrentRun", "Code", "Encodes", "Outbox", "ExactlyOnce"]
+  const opaque = ["Engine", "Executor", "CurrentRun", "Code", "Encodes", "Outbox", "ExactlyOnce", "WatchedClient"]
   expect(unexportedTypes(root, opaque)).toEqual([])
 })
 
