@@ -7,6 +7,7 @@ import * as Queue from "effect/Queue"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { SqlError } from "effect/sql/SqlError"
+import { durableCommits } from "../../internal/durableCommits.ts"
 import type { Query } from "../sql/prepared.ts"
 import { isReadOnly } from "./postgresErrors.ts"
 
@@ -25,9 +26,6 @@ const planning = {
   jit: "off",
   max_parallel_workers_per_gather: "0"
 }
-
-/** With `off` the server acknowledges a commit that a crash can still lose. Every other level waits for its disk. */
-const durableCommits = "coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on')"
 
 /** A statement that applies settings, and makes commits wait for the disk. */
 export const configure = (settings: Record<string, string | number>, until: "commit" | "disconnect"): string =>
