@@ -8,7 +8,7 @@ import { findChromium } from "../scripts/tools.js"
 import { folderWith } from "./support/files.ts"
 import { root } from "./support/processes.ts"
 
-it("streams a conversation of over 2 MiB through a kill, and uses each tool once", async () => {
+it("streams a conversation of over 2 MiB through a kill and a reply that breaks off, and uses each tool once", async () => {
   const cwd = folderWith()
   const start = async (port, env) => {
     const child = spawn("node", [`${root}/examples/agent.ts`, port], { cwd, env: { ...process.env, ...env } })
@@ -31,7 +31,7 @@ it("streams a conversation of over 2 MiB through a kill, and uses each tool once
   await shows(replies, ["I will read both logs.", "I have read 2.8 MiB. A-17 never left the"])
   child.kill("SIGKILL")
   await once(child, "exit")
-  await start(new URL(url).port)
+  await start(new URL(url).port, { CUT_AT: "due" })
 
   await shows(() => page.textContent("#call"), "Refund A-17?")
   using database = new DatabaseSync(`${cwd}/agent.db`, { readOnly: true, timeout: 10_000 })
@@ -47,7 +47,7 @@ it("streams a conversation of over 2 MiB through a kill, and uses each tool once
   }
   expect({ otherCall: await decide("Refund:A-18"), refunds: refunds() }).toEqual({ otherCall: 409, refunds: [] })
   await page.click("#approve")
-  await shows(() => page.textContent("#status"), "Ended")
+  await shows(() => page.textContent("#status"), "Ended: succeeded")
   expect(await replies()).toEqual([
     "I will read both logs.",
     "I have read 2.8 MiB. A-17 never left the depot, so it is due a refund.",

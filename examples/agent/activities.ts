@@ -1,7 +1,7 @@
 // The agent's two activities: one asks the model, and one uses a tool.
 import { Effect, Schema, Stream } from "effect"
 import * as ExactlyOnce from "effect-pulse/ExactlyOnce"
-import { LanguageModel, Prompt, Tool, Toolkit } from "effect/ai"
+import { AiError, LanguageModel, Prompt, Tool, Toolkit } from "effect/ai"
 import { SqlClient } from "effect/sql"
 import { Call, Order, Think, Tokens, UseTool } from "./agent.ts"
 
@@ -36,6 +36,12 @@ export const activities = Effect.gen(function* () {
         Stream.tap((part) => (part.type === "text-delta" ? Tokens.write(part.delta) : Effect.void)),
         Stream.runCollect
       )
+      // A stream also succeeds if the provider has sent an error, or has cut the reply short. Such a reply is tried again.
+      const ending = parts.find((part) => part.type === "finish")?.reason ?? "no ending"
+      if (ending !== "stop" && ending !== "tool-calls") {
+        const reason = new AiError.InternalProviderError({ description: `The reply is incomplete (${ending}).` })
+        return yield* AiError.make({ module: "Agent", method: "think", reason })
+      }
       const calls = yield* Schema.decodeUnknownEffect(Schema.Array(Call))(
         parts.filter(({ type }) => type === "tool-call")
       )

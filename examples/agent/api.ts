@@ -1,6 +1,6 @@
 // The agent's HTTP routes: ask a question, follow the answer as server-sent events, and decide on a refund.
 import { Effect, Schema, Stream } from "effect"
-import type { Engine } from "effect-pulse"
+import { type Engine, Runs } from "effect-pulse"
 import { Sse } from "effect/encoding"
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "effect/http"
 import { HttpApiError } from "effect/http-api"
@@ -27,7 +27,7 @@ const events = Effect.fnUntraced(function* ({ headers }: HttpServerRequest.HttpS
     Stream.map((event) => sse(event._tag, event, event.offset)),
     Stream.merge(Stream.map(Pending.changes(id), (call) => sse("Pending", call))),
     Stream.prepend(["retry: 500\n\n"]),
-    Stream.concat(Stream.make(sse("Ended", null))),
+    Stream.concat(Stream.fromEffect(Effect.map(Runs.describe(id), ({ status }) => sse("Ended", status)))),
     Stream.encodeText,
     Stream.provide(yield* Effect.context<Engine.Engine>())
   )

@@ -1,4 +1,5 @@
-// A model that follows a script, in the place of a provider's Layer. With STALL_AT=WORD it hangs before that word.
+// A model that follows a script, in the place of a provider's Layer. With STALL_AT=WORD it hangs before that word,
+// and with CUT_AT=WORD one reply breaks off there.
 import { Effect, Layer, Stream } from "effect"
 import { LanguageModel, type Prompt, type Response } from "effect/ai"
 
@@ -15,6 +16,9 @@ const replyTo = ({ content }: Prompt.Prompt): [text: string, ...calls: Array<Res
   return [isDeclined ? "I have refunded nothing." : "A-17 is refunded."]
 }
 
+const usage = { inputTokens: {}, outputTokens: {} }
+const cuts = new Set([process.env.CUT_AT])
+
 export const FakeModel = Layer.effect(
   LanguageModel.LanguageModel,
   LanguageModel.make({
@@ -25,9 +29,11 @@ export const FakeModel = Layer.effect(
         { type: "text-start", id: "text" },
         ...text.split(/(?= )/).map((delta) => ({ type: "text-delta", id: "text", delta }) as const),
         { type: "text-end", id: "text" },
-        ...calls
+        ...calls,
+        { type: "finish", reason: calls.length > 0 ? "tool-calls" : "stop", usage }
       ]).pipe(
         Stream.rechunk(1),
+        Stream.takeWhile((part) => !("delta" in part && cuts.delete(part.delta.trim()))),
         Stream.tap((part) =>
           "delta" in part && part.delta.trim() === process.env.STALL_AT ? Effect.never : Effect.sleep("50 millis")
         )

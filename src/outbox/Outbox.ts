@@ -128,8 +128,9 @@ export const statement = <Payload, Options>(
   Effect.map(collect(start(definition, payload, options)), ([run, insert]) => ({ ...insert, ...run }))
 
 /** The one INSERT for all that an Effect stores with `start`, `signal` and `startOrSignal`. A driver takes some 5,000 of those. */
-export const statementOf = <E, R>(calls: Effect.Effect<unknown, E, R>): Effect.Effect<Statement, E, R | Outbox> =>
-  Effect.map(collect(calls), ([, insert]) => insert)
+export const statementOf = <E, R>(
+  calls: Effect.Effect<unknown, E, R>
+): Effect.Effect<Statement, E | WorkflowError, R | Outbox> => Effect.map(collect(calls), ([, insert]) => insert)
 
 /** The rows that the engine has refused, oldest first. */
 export const refused: Effect.Effect<ReadonlyArray<Refused>, SqlError, Outbox> = Outbox.use(({ table }) =>

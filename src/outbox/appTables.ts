@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import { BeginTransaction, type SqlClient } from "effect/sql/SqlClient"
 import { SqlError, UnknownError } from "effect/sql/SqlError"
+import { durableCommits } from "../internal/durableCommits.ts"
 import { chainOf } from "../internal/errors.ts"
 import { asSentence, messageOf } from "../internal/text.ts"
 
@@ -21,6 +22,21 @@ export const checkTable = (option: string, table: string): string => {
 
 /** A table's name without its schema, to begin the names of its indexes and triggers. */
 export const unqualified = (table: string): string => table.split(".").at(-1)!
+
+/** A table's name with its schema, for the app's transactions. Their `search_path` may lead to no such table, or to another. */
+export const qualified = (sql: SqlClient, table: string): Sql<string> =>
+  sql.onDialectOrElse({
+    pg: () =>
+      Effect.map(
+        sql.unsafe<{ schema: string }>(`SELECT CAST(CAST(relnamespace AS regnamespace) AS text) AS schema FROM pg_class
+          WHERE oid = CAST('${table}' AS regclass)`),
+        ([row]) => `${row!.schema}.${unqualified(table)}`
+      ),
+    orElse: () => Effect.succeed(table)
+  })
+
+/** One more column for a statement, which has PostgreSQL write the transaction to disk, with all that has committed before it. */
+export const commitDurably = `, set_config('synchronous_commit', ${durableCommits}, true)`
 
 /** The id under which a store remembers a table with values. `facts` is the table whose one row has a random `id`. */
 export const idOfTable = (sql: SqlClient, table: string, facts: string): Sql<string> => {
@@ -83,9 +99,16 @@ export interface Owner {
   readonly tables: ReadonlyArray<string>
 }
 
+/** Makes the schema that a table's name begins with. `IF NOT EXISTS` would need the right to make one even if it exists. */
+const createSchemaOf = (sql: SqlClient, table: string): Sql<void> => {
+  const [schema, name] = table.split(".")
+  const create = `DO $$ BEGIN IF to_regnamespace('${schema}') IS NULL THEN CREATE SCHEMA ${schema}; END IF; END $$`
+  return runAll(sql, name === undefined ? [] : onPostgres(sql, create))
+}
+
 /** Makes tables. Processes that do so at once may collide, and then find them made. A lasting failure names its fix. */
-export const preparing = <A>({ flag, owner, tables }: Owner, steps: Sql<A>): Sql<A> =>
-  Effect.mapError(Effect.retry(steps, { times: 4 }), (error) => {
+export const preparing = <A>(sql: SqlClient, { flag, owner, tables }: Owner, steps: Sql<A>): Sql<A> =>
+  Effect.mapError(Effect.retry(Effect.andThen(createSchemaOf(sql, tables[0]!), steps), { times: 4 }), (error) => {
     const fix =
       error.reason._tag === "AuthorizationError"
         ? `Run "pulse migrate ${flag} URL" as the role that owns its table, and then: GRANT SELECT, INSERT, UPDATE, DELETE ON ${tables.join(", ")} TO the_role_of_the_app`

@@ -6,7 +6,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Fragment } from "effect/sql/Statement"
-import type { Sql } from "./appTables.ts"
+import { commitDurably, type Sql } from "./appTables.ts"
 import { conditionsOn, followersOf } from "./order.ts"
 import type { Ordered, ReadyRow, Refusal, Row } from "./rows.ts"
 import { roundsOf } from "./schema.ts"
@@ -61,8 +61,10 @@ export const retryWhere = (sql: SqlClient, name: string, condition: Fragment): S
 export const makeRounds = (sql: SqlClient, name: string, location: string): Rounds => {
   const table = sql.literal(name)
   const { hasRefused, isOfRun, mustWait, waitsInLine } = conditionsOn(sql, name)
-  const limitPause = sql.onDialectOrElse({
-    pg: () => sql`, set_config('idle_in_transaction_session_timeout', ${lockTimeout}, true)`,
+  /** No row reaches the engine while a crash could still undo its transaction or its round. */
+  const settings = sql.onDialectOrElse({
+    pg: () =>
+      sql`, set_config('idle_in_transaction_session_timeout', ${lockTimeout}, true) ${sql.literal(commitDurably)}`,
     orElse: () => sql``
   })
 
@@ -77,7 +79,7 @@ export const makeRounds = (sql: SqlClient, name: string, location: string): Roun
         VALUES (1, ${id}, ${id}, ${Math.floor(now)}) ON CONFLICT (singleton) DO UPDATE
         SET sender = coalesce(latest.sender, excluded.sender),
           round = CASE WHEN latest.round < excluded.round THEN excluded.round ELSE latest.round + 1 END
-        RETURNING round, sender ${limitPause}`
+        RETURNING round, sender ${settings}`
       return sql.withTransaction(Effect.flatMap(next, ([round]) => change(round!)))
     })
 

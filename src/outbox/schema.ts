@@ -87,6 +87,7 @@ export const prepareTables = (sql: SqlClient, name: string): Sql<string> => {
     orElse: () => "SELECT file AS location FROM pragma_database_list WHERE name = 'main'"
   })
   return preparing(
+    sql,
     { owner: "the outbox", flag: "--outbox", tables: [name, rounds] },
     unlessHas(sql, name, "number", createRows(sql, name)).pipe(
       Effect.andThen(unlessHas(sql, rounds, "singleton, id, sender, round", createRounds(sql, name))),

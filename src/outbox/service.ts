@@ -7,11 +7,12 @@ import type { SqlError } from "effect/sql/SqlError"
 import { refuseIfOnlyReading } from "../runtime/contract/readOnly.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { outsideTransaction } from "../runtime/contract/transaction.ts"
-import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { Polling } from "./Polling.ts"
 import { relay } from "./relay.ts"
 import type { NewRow } from "./rows.ts"
-import { type Statement, toInsert } from "./statement.ts"
+import { checkOfCopies } from "./sqliteCopies.ts"
+import type { Statement } from "./statement.ts"
 import { openTable, type Table } from "./table.ts"
 import { coverByKeys } from "./values.ts"
 
@@ -24,7 +25,7 @@ export interface OutboxService {
   /** Stores a row, in the current transaction if there is one. */
   readonly add: (row: NewRow) => Effect.Effect<void, WorkflowError | SqlError>
   /** Gives the statement that stores some rows, and has the table read more often while its commit is awaited. */
-  readonly handOut: (rows: ReadonlyArray<NewRow>) => Effect.Effect<Statement>
+  readonly handOut: (rows: ReadonlyArray<NewRow>) => Effect.Effect<Statement, WorkflowError>
   /** Has the table read once the current transaction has committed. */
   readonly wake: Effect.Effect<void>
 }
@@ -41,6 +42,7 @@ export const makeOutbox = Effect.fnUntraced(function* (
   const [sql, engine] = [yield* SqlClient, yield* Engine]
   const [table, polling] = [yield* openTable(sql, name), new Polling()]
   yield* coverByKeys(engine, sql, name)
+  const whyUnsafe = yield* checkOfCopies(sql)
   const wake = sql.afterCommit(Effect.sync(() => polling.now()))
   yield* Effect.forkScoped(Effect.withTracerEnabled(relay(engine, table, polling), false))
   return {
@@ -52,11 +54,12 @@ export const makeOutbox = Effect.fnUntraced(function* (
       yield* isInOwn ? table.insert(row) : outsideTransaction(row.run, table.insert(row), otherClient)
       yield* wake
     }),
-    handOut: (rows) =>
-      Effect.map(Clock.currentTimeMillis, (now) => {
-        polling.soon()
-        return toInsert(sql, name, rows, now)
-      }),
+    handOut: Effect.fnUntraced(function* (rows) {
+      const [message, [first]] = [yield* whyUnsafe, rows]
+      if (message && first) return yield* new WorkflowError({ id: first.run, reason: { _tag: "Invalid", message } })
+      polling.soon()
+      return table.statement(rows, yield* Clock.currentTimeMillis)
+    }),
     wake
   }
 })

@@ -7,16 +7,18 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
 import { mostReported, type OutboxReport } from "../runtime/contract/outboxes.ts"
-import { readCommittedOn, type Sql } from "./appTables.ts"
+import { qualified, readCommittedOn, type Sql } from "./appTables.ts"
 import { type Admission, isNew, makeRounds, retryWhere, type Rounds } from "./rounds.ts"
 import type { NewRow, ReadyRow, Row } from "./rows.ts"
 import { indexed, prepareTables } from "./schema.ts"
-import { toInsert } from "./statement.ts"
+import { type Statement, toInsert } from "./statement.ts"
 import { type Reader, requestOfRow } from "./values.ts"
 
 /** The statements on one outbox. */
 export interface Table {
   readonly insert: (row: NewRow) => Sql<unknown>
+  /** The statement that adds some rows, as stored at a time. */
+  readonly statement: (rows: ReadonlyArray<NewRow>, stored: number) => Statement
   readonly refused: Sql<ReadonlyArray<Pick<Row, "id" | "run"> & { readonly reason: string }>>
   /** Each gives a refused row a verdict, which the next round carries out, and says whether there was such a row. */
   readonly retry: (id: string) => Sql<boolean>
@@ -38,7 +40,8 @@ const firstStored = new WeakMap<object, number>()
 
 /** Opens an outbox, and makes its tables if they are missing. */
 export const openTable = Effect.fnUntraced(function* (sql: SqlClient, name: string): Effect.fn.Return<Table, SqlError> {
-  const [table, location] = [sql.literal(name), yield* prepareTables(sql, name)]
+  const [location, fullName] = [yield* prepareTables(sql, name), yield* qualified(sql, name)]
+  const table = sql.literal(fullName)
   const rounds = makeRounds(sql, name, location)
   const asRelay = yield* readCommittedOn(sql)
   const isListed = sql`reason IS NOT NULL AND verdict IS NULL`
@@ -47,11 +50,13 @@ export const openTable = Effect.fnUntraced(function* (sql: SqlClient, name: stri
     sql`(SELECT CAST(count(*) AS integer) FROM (
       SELECT 1 FROM ${table} WHERE ${condition} ORDER BY ${sql.literal(order)} LIMIT ${most}) AS some_rows)`
 
+  const statement: Table["statement"] = (rows, stored) => toInsert(sql, fullName, rows, stored)
+
   const insert: Table["insert"] = Effect.fnUntraced(function* (row) {
     const transaction = Option.getOrElse(yield* Effect.serviceOption(sql.transactionService), () => ({}))
     const stored = firstStored.get(transaction) ?? (yield* Clock.currentTimeMillis)
     firstStored.set(transaction, stored)
-    const { text, values } = toInsert(sql, name, [row], stored)
+    const { text, values } = statement([row], stored)
     yield* sql.unsafe(text, values)
   })
 
@@ -101,6 +106,7 @@ export const openTable = Effect.fnUntraced(function* (sql: SqlClient, name: stri
 
   return {
     insert,
+    statement,
     refused: sql`SELECT id, run, reason FROM ${table} WHERE ${isListed} ORDER BY number`,
     retry: decide("retry"),
     discard: decide("discard"),

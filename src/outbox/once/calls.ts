@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
-import { readCommittedOn, type Sql } from "../appTables.ts"
+import { commitDurably, qualified, readCommittedOn, type Sql } from "../appTables.ts"
 import { horizonOf, prepareCalls } from "./schema.ts"
 
 /** One call of an activity. */
@@ -60,7 +60,11 @@ export const openCalls = Effect.fnUntraced(function* (
   { idleTimeout, retention }: Limits
 ): Effect.fn.Return<Calls, SqlError> {
   yield* prepareCalls(sql, name)
-  const [table, horizons, asUpkeep] = [sql.literal(name), sql.literal(horizonOf(name)), yield* readCommittedOn(sql)]
+  const [table, horizons] = [
+    sql.literal(yield* qualified(sql, name)),
+    sql.literal(yield* qualified(sql, horizonOf(name)))
+  ]
+  const asUpkeep = yield* readCommittedOn(sql)
   const ifPostgres = (text: string) => sql.literal(sql.onDialectOrElse({ pg: () => text, orElse: () => "" }))
   const horizon = sql`coalesce((SELECT horizon FROM ${horizons}), 0) AS horizon`
   /** A frozen process loses its connection, and so its locks. The setting ends with the transaction, which suits PgBouncer. */
@@ -85,11 +89,14 @@ export const openCalls = Effect.fnUntraced(function* (
     return claimed?.horizon
   })
 
-  /** An UPDATE would read the table, and so make the serializable transactions of different calls abort each other. */
+  /**
+   * An UPDATE would read the table, and so make the serializable transactions of different calls abort each other. The engine
+   * never repeats a call that has succeeded, so the commit must outlast a crash.
+   */
   const complete: Calls["complete"] = ({ id, kind }, result) =>
     Effect.map(
       sql<{ stored: number | null }>`INSERT INTO ${table} (id, kind) VALUES (${id}, ${kind})
-        ON CONFLICT (id) DO UPDATE SET result = ${result} RETURNING stored`,
+        ON CONFLICT (id) DO UPDATE SET result = ${result} RETURNING stored ${ifPostgres(commitDurably)}`,
       ([row]) => row!.stored !== null
     )
 

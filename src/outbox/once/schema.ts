@@ -34,6 +34,7 @@ export const prepareCalls = (sql: SqlClient, name: string): Sql<unknown> => {
   const horizon = horizonOf(name)
   const createHorizon = `CREATE TABLE ${horizon} (singleton integer PRIMARY KEY, id text NOT NULL, horizon ${time} NOT NULL)`
   return preparing(
+    sql,
     { owner: "ExactlyOnce", flag: "--exactly-once", tables: [name, horizon] },
     Effect.all([
       unlessHas(sql, name, "id, kind, result, stored", createCalls(sql, name)),
