@@ -47,10 +47,11 @@ onEveryServer(({ name, newFolder, resumesUploads }) => {
     const cuts = [1, 2].map(() => Math.floor(random.nextDoubleUnsafe() * content.length))
     const { expectDelivered, port, run, transfer } = await prepare(operation)
     const proxy = await cutting(port, cuts)
-    const call = transfer({ temporaryName, checksum: true, retry: exactly(0, cuts.length) })
+    const checksum = random.nextDoubleUnsafe() < 0.5
+    const call = transfer({ temporaryName, checksum, retry: exactly(0, cuts.length) })
     expect(await run(call, { port: proxy.port, maxConnections: 1 })).toEqual({
       bytes: content.length,
-      sha256: hash(content)
+      sha256: checksum ? hash(content) : undefined
     })
     await expectDelivered(`cuts at ${cuts}`)
   })
