@@ -75,6 +75,9 @@ const expiryOf = async (part: OpenPgp.Key | OpenPgp.Subkey): Promise<string | un
 const isRevoked = (part: OpenPgp.Key | OpenPgp.Subkey): Promise<boolean> =>
   part instanceof OpenPgp.Subkey ? part.isRevoked(part.bindingSignatures[0]!, part.mainKey.keyPacket) : part.isRevoked()
 
+const { encryptCommunication, encryptStorage, signData } = OpenPgp.enums.keyFlags
+const flagsFor = { getSigningKey: signData, getEncryptionKey: encryptCommunication | encryptStorage }
+
 /** Throws unless a key, or its subkey `id`, is fit for a use today. */
 export const checkUsable = async (
   option: string,
@@ -86,7 +89,10 @@ export const checkUsable = async (
     await key[use](id)
   } catch (error) {
     const name = `Key ${showIds([key.getKeyID()])} in ${option}`
-    for (const part of [key, ...key.getSubkeys(id).toReversed()]) {
+    const subkeys = key
+      .getSubkeys(id)
+      .filter(({ bindingSignatures }) => bindingSignatures.some(({ keyFlags }) => (keyFlags?.[0] ?? 0) & flagsFor[use]))
+    for (const part of [key, ...subkeys.toReversed()]) {
       const subject = part === key ? name : `${name} has a subkey ${showIds([part.getKeyID()])} that`
       if (await isRevoked(part)) throw refusal("KEY_REVOKED", `${subject} is revoked. Its owner must issue a new key.`)
       const day = await expiryOf(part)
