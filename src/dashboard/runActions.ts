@@ -34,7 +34,8 @@ const dismiss: RunAction = {
   suits: ({ dismissed, status }) => failedStatuses.includes(status) && !dismissed,
   preview: () =>
     Effect.succeed({
-      effect: "The run leaves the front page, and a resume by filter passes it over. Nothing else changes."
+      effect:
+        "The run leaves the front page, and a resume by filter passes it over. A line that it holds goes on without it."
     }),
   perform: ({ id }) =>
     Effect.map(Runs.dismiss(id), (isDone) =>

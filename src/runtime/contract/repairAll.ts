@@ -1,5 +1,6 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import * as Struct from "effect/Struct"
 import { isOwnRun } from "../model/ownRuns.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import { Engine } from "./service.ts"
@@ -13,7 +14,7 @@ export interface Repaired {
   readonly refused: ReadonlyArray<WorkflowError>
 }
 
-type Ref = Pick<RunSummary, "id" | "key">
+type Ref = Pick<RunSummary, "id" | "key" | "line" | "startedAt">
 
 /** Says whether there was anything to do to a run. */
 type Change<Run> = (run: Run) => Effect.Effect<boolean, WorkflowError, Engine>
@@ -48,13 +49,31 @@ const record = <Run extends Ref>(change: Change<Run>) => {
   return { ids, refused, each }
 }
 
-/** Repairs each run of a listing. */
+/** Whether a run has its own place in a line, and no parent that is changed with it. */
+const standsInLine = ({ line }: Ref): boolean => line?.isChild === false
+
+/** The runs of a listing for each line, in the order of their starts. */
+const byLine = <Run extends Ref>(listed: ReadonlyArray<Run>): Array<Array<Run>> => {
+  const oldestFirst = listed.toReversed().sort((a, b) => a.startedAt - b.startedAt)
+  return [...Map.groupBy(oldestFirst, ({ line }) => line!.name).values()]
+}
+
+/** Repairs each run of a listing. Those of one line go one after another, because a resumed run may join its line anew. */
 export const repairAll = Effect.fnUntraced(function* (
   filter: CountOptions,
   repair: Change<RunSummary>
 ): Effect.fn.Return<Repaired, StoreError, Engine> {
   const [engine, { each, ids, refused }] = [yield* Engine, record(repair)]
-  yield* forEachPage(filter, (page) => Effect.forEach(page, each, { concurrency: atOnce, discard: true }))
+  const [inLines, together] = [new Array<RunSummary>(), { concurrency: atOnce, discard: true } as const]
+  yield* forEachPage(filter, (page) => {
+    inLines.push(...page.filter(({ line }) => line !== undefined))
+    return Effect.forEach(
+      page.filter(({ line }) => line === undefined),
+      each,
+      together
+    )
+  })
+  yield* Effect.forEach(byLine(inLines), (line) => Effect.forEach(line, each, { discard: true }), together)
   if (filter.status !== "failed") return { ids, refused }
   // A child that was refused on its own may have been resumed with its parent.
   const isStillFailed = ({ id }: WorkflowError): Effect.Effect<boolean> =>
@@ -64,7 +83,7 @@ export const repairAll = Effect.fnUntraced(function* (
 
 /**
  * Ends or dismisses each run of a listing, but ends none of ours. The oldest go first, so that a parent does not take the end
- * of its child for a failure, and run a fallback.
+ * of its child for a failure, and run a fallback. But the runs that wait in a line go before its first, whose end would let them begin.
  */
 export const settleAll = Effect.fnUntraced(function* (
   filter: CountOptions,
@@ -76,10 +95,13 @@ export const settleAll = Effect.fnUntraced(function* (
   )
   yield* forEachPage(filter, (page) =>
     Effect.sync(() => {
-      for (const run of page) if (run.endedAt !== undefined || !isOwnRun(run)) runs.push({ id: run.id, key: run.key })
+      for (const run of page)
+        if (run.endedAt !== undefined || !isOwnRun(run)) runs.push(Struct.pick(run, ["id", "key", "line", "startedAt"]))
     })
   )
-  for (const some of Arr.chunksOf(runs.reverse(), changesAtOnce))
+  const waiting = new Set(byLine(runs.filter(standsInLine)).flatMap((line) => line.slice(1)))
+  const others = runs.filter((run) => !waiting.has(run)).reverse()
+  for (const some of [waiting, others].flatMap((part) => Arr.chunksOf(part, changesAtOnce)))
     yield* Effect.forEach(some, each, { concurrency: "unbounded", discard: true })
   return { ids, refused }
 })

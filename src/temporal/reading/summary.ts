@@ -5,6 +5,7 @@ import { failedStatuses, noActivity, withLastFailure } from "../../runtime/contr
 import type { RunSummary, Status } from "../../runtime/contract/views.ts"
 import { Failure } from "../../runtime/model/failure.ts"
 import { fromRunType } from "../../runtime/model/job.ts"
+import { lineIn } from "../protocol/lineProtocol.ts"
 import { ownCodeKey } from "../protocol/memo.ts"
 import { failureKey, taskListOf, timedOutKey } from "../protocol/protocol.ts"
 
@@ -31,6 +32,7 @@ type Listed = Pick<
   | "startTime"
   | "closeTime"
   | "memo"
+  | "parentExecution"
   | "typedSearchAttributes"
 >
 
@@ -57,7 +59,7 @@ export const failureOf = (run: Listed): Failure | undefined => {
 
 /** A run as a listing shows it. */
 export const summary = (run: Listed): RunSummary => {
-  const status = statusOf(run)
+  const [status, line] = [statusOf(run), lineIn(run.memo)]
   return {
     id: run.workflowId,
     key: run.runId,
@@ -66,6 +68,7 @@ export const summary = (run: Listed): RunSummary => {
     status,
     startedAt: run.startTime.getTime(),
     endedAt: status === "running" || status === "parked" ? undefined : run.closeTime?.getTime(),
-    ...withLastFailure(status, failureOf(run))
+    ...withLastFailure(status, failureOf(run)),
+    ...(line && { line: { name: line, isChild: run.parentExecution !== undefined } })
   }
 }
