@@ -121,7 +121,8 @@ export const bulkActions: Readonly<Record<string, Action>> = {
   "dismiss-all": toAction({
     verb: "Dismiss",
     done: "Dismissed",
-    effect: "They leave the front page, and a resume by filter passes them over. Nothing else changes.",
+    effect:
+      "They leave the front page, and a resume by filter passes them over. A line that one of them holds goes on without it.",
     narrow: ({ dismissed, status = failedStatuses }) => ({
       status: dismissed ? [] : failedStatuses.filter((each) => [status].flat().includes(each)),
       dismissed: false

@@ -12,7 +12,7 @@ const held = (id: string, status: Status, consequence: string): Finding => ({
   evidence: `Run "${id}" has ${status === "timedOut" ? "timed out" : "failed"}, and holds the line of its inOrder key. ${consequence}`,
   fix:
     (status === "timedOut" ? "Start" : "Mend its cause and resume it, or start") +
-    ' its id again with ifExists: "restartIfFailed". To go on without it, dismiss it. With onFailure: "continue", a failure holds no line.',
+    ' its id again with ifExists: "restartIfFailed" and the same key. To go on without it, dismiss it. With onFailure: "continue", a failure holds no line.',
   runs: [id]
 })
 

@@ -60,6 +60,12 @@ export const lines = (test, taskList) => {
         head: { holds: true, waiting: 1 },
         did: ["404"]
       })
+      const withoutKey = start("head", ["overtaken"], { ifExists: "restartIfFailed", inOrder: undefined })
+      const signalled = Call.startOrSignal(
+        { tag, does: ["overtaken"] },
+        { id: head.id, taskList, signal: Note, value: 1 }
+      )
+      expect(yield* Effect.forEach([withoutKey, signalled], reasonOf)).toEqual(["AlreadyExists", "AlreadyExists"])
       yield* repair(head.id, start)
       yield* next.result
       expect(did()).toEqual(["404", ...adds, "next"])
@@ -75,6 +81,15 @@ export const lines = (test, taskList) => {
     yield* Note.send(id, 0)
     yield* Act.result(failing.id)
     expect(did()).toEqual(["404", "second", "third", "resumed"])
+  })
+
+  test("resumes the failed runs of a key in the order of their starts", function* ({ did, expect, tag }) {
+    const [names, inOrder] = [[..."abc"], { key: tag, onFailure: "continue" }]
+    const runs = yield* Effect.forEach(names, (name) => starter(tag)(name, ["404", name], { inOrder }))
+    yield* Effect.flip(runs.at(-1).result)
+    yield* Runs.resumeAll({ idPrefix: `${tag} ` })
+    yield* Effect.forEach(runs, ({ id }) => Act.result(id))
+    expect(did()).toEqual(["404", "404", "404", ...names])
   })
 
   for (const [end, stop] of Object.entries({ cancel: Runs.cancel, terminate: Runs.terminate }))

@@ -181,6 +181,11 @@ onEveryStore((test) => {
     })
   })
 
+  test("ends the runs that wait in a line before its first, so that none of them begins", function* () {
+    yield* Step.startMany([..."abc"].map((name) => ({ payload: { name }, id: name, inOrder })))
+    expect((yield* Runs.cancelAll({ workflow: "Step" })).ids.at(-1)).toBe("a")
+  })
+
   test("finds a line's ends when one batch takes runs out of it and adds one", function* () {
     const { names, step } = recorder()
     const start = (name) => Step.start({ name }, { id: name, inOrder })

@@ -1,5 +1,7 @@
 // What every engine says about the lines of `inOrder` keys.
 import type { InOrder } from "../model/inOrder.ts"
+import type { WorkflowError } from "../model/WorkflowError.ts"
+import { alreadyExists } from "./requests.ts"
 import type { RunSummary } from "./views.ts"
 
 /** Where a run stands in the line of its `inOrder` key. */
@@ -27,6 +29,13 @@ export interface HeldLine extends RunSummary {
   /** How many runs wait behind it. */
   readonly waiting: number
 }
+
+/** The error for a start that would replace the run that holds a line, and not take its place. The line would overtake it. */
+export const wouldLeaveLine = (id: string): WorkflowError =>
+  alreadyExists(
+    id,
+    "It holds the line of its inOrder key, whose later runs would overtake this start. Start it with the same inOrder key, or resume or dismiss the run first."
+  )
 
 /** At most so many held lines are listed. */
 export const mostHeldLines = 100

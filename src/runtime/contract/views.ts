@@ -73,6 +73,8 @@ export interface RunSummary {
   readonly ownCode?: string
   /** Set if it has failed or timed out, and an operator has dismissed that or a new run has taken its id. */
   readonly dismissed?: true
+  /** Present if it has an `inOrder` key. The runs of a key have the same `name`, which does not tell the key. */
+  readonly line?: { readonly name: string; readonly isChild: boolean }
 }
 
 /** An activity that has been scheduled and has not ended. */

@@ -15,6 +15,7 @@ import { type Link, unlessMissing } from "../connection/link.ts"
 import { outcomeOf } from "./outcome.ts"
 import type { Attached } from "../protocol/resumeOrder.ts"
 import { callKeys } from "../protocol/resumedHistory.ts"
+import { checkTakesPlace } from "../reading/lines.ts"
 import { summary } from "../reading/summary.ts"
 
 /** The run that has an id, if it has ended and a start replaces it. */
@@ -65,6 +66,7 @@ export const attachChild: (link: Link, requested: EventOf<"ChildRequested">) => 
     function* (link: Link, requested: EventOf<"ChildRequested">): Effect.fn.Return<Attached, WorkflowError> {
       const { delay = 0, detached = false, id, payload, timeout = Infinity } = requested
       const ended = yield* runToReplace(link, id, requested)
+      yield* checkTakesPlace(link, ended, requested)
       if (ended && (yield* reserve(link, ended)))
         return { reserved: ended.runId, repeats: yield* callToRepeat(link, ended, requested) }
       const matches = (stored: unknown): boolean => isSameData(stored, payload)

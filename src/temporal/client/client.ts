@@ -28,6 +28,7 @@ import { followUpType } from "../protocol/debounce.ts"
 import { discardSignal, retryNowSignal } from "../protocol/protocol.ts"
 import { sendSignal, startOrSignal } from "./signals.ts"
 import { toOptions } from "./starting.ts"
+import { checkTakesPlace } from "../reading/lines.ts"
 import { summary } from "../reading/summary.ts"
 
 type Client = Pick<
@@ -93,6 +94,7 @@ export const makeClient = (link: Link): Client => {
         const isRepeat = !receipts.take(receipt && Struct.pick(receipt, ["sender", "number"]))
         if (ended && receipt && (isRepeat || (yield* hasAttached(link, id, receipt))))
           return started(id, type, ended.runId)
+        yield* checkTakesPlace(link, ended, request)
         const asked = repeating(request, yield* callToRepeat(link, ended, request))
         const options = yield* toOptions(link, id, asked, { trace, ...receipts.carried })
         if (request.inOrder) yield* checkRoomInLine(link, id, request.inOrder, ended !== undefined)

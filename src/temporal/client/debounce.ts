@@ -26,6 +26,7 @@ import { jobQueueOf } from "../protocol/protocol.ts"
 import type { Receipts } from "../protocol/Receipts.ts"
 import { findFollowUp, hasBegunWith, isDebounced } from "../reading/debounces.ts"
 import { findRun, firstRunIdOf } from "../reading/inspect.ts"
+import { checkTakesPlace } from "../reading/lines.ts"
 import { summary } from "../reading/summary.ts"
 import { chainOf, handOver, latestOutcome, followUpOutcome, readFollowUp, startDebounced } from "./followUps.ts"
 import { outcomeOf } from "./outcome.ts"
@@ -120,6 +121,7 @@ const toNewRun = Effect.fnUntraced(function* (link: Link, id: string, ended: Fou
 
 const tryOnce = Effect.fnUntraced(function* (link: Link, id: string, request: StartRequest, asked: Asked): Try {
   const found = yield* unlessMissing(findRun(link, id))
+  yield* checkTakesPlace(link, found, request)
   const clash = found && clashOf(summary(found), request)
   if (clash) return yield* clash
   if (found && hasBegunWith(found, asked.start[1].debounce.key)) return outcomeOf(link, id, found.runId)

@@ -23,6 +23,7 @@ import { keysThatFit, type SignalInput, type SignalMarks, tooLarge } from "../pr
 import type { SignalReceipt } from "../protocol/Receipts.ts"
 import { checkKey, hasHad, holderOf } from "./signalKeys.ts"
 import { toOptions } from "./starting.ts"
+import { checkTakesPlace } from "../reading/lines.ts"
 import { summary } from "../reading/summary.ts"
 
 /** A signal, with what only a request or one that is passed on has. */
@@ -142,6 +143,7 @@ export const startOrSignal = Effect.fnUntraced(function* (
       : yield* startOrSignal(link, start, request, trace)
   const ended = found && { ...found, ...(yield* lookBack(link, found, request)) }
   if (ended?.isKnown) return ended.runId
+  if (!given.turn) yield* checkTakesPlace(link, found, start)
   const [all, count] = [ended ? SignalKeys.of(ended.history.events).repeatable : [], ended?.memo?.[passedOnKey]]
   const receipts = ended?.history.receipts.carried
   const keys = keysThatFit(all, [start, signalArgs, receipts])

@@ -4,6 +4,8 @@ import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
 import type { LiveState } from "../../runtime/contract/description.ts"
 import { failedStatuses } from "../../runtime/contract/failures.ts"
+import { wouldLeaveLine } from "../../runtime/contract/lines.ts"
+import type { InLines } from "../../runtime/model/line.ts"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { callFor, type Link, unlessMissing } from "../connection/link.ts"
 import { decoded } from "../history/nativeEvents.ts"
@@ -12,6 +14,7 @@ import {
   type Head,
   headKey,
   holdsOnFailure,
+  lineIdOf,
   lineIn,
   type LineState,
   type Member,
@@ -85,6 +88,17 @@ export const readLine = Effect.fnUntraced(function* (
 const stateOf = Effect.fnUntraced(function* (link: Link, found: WorkflowExecutionDescription) {
   const run = yield* withDismissal(link, summary(found))
   return { run, holds: failedStatuses.includes(run.status) && holdsOnFailure(found.memo) && !run.dismissed }
+})
+
+/** Refuses to replace the run that holds a line by a run that is not in that line. */
+export const checkTakesPlace = Effect.fnUntraced(function* (
+  link: Link,
+  replaced: WorkflowExecutionDescription | undefined,
+  { inOrder }: InLines
+): Effect.fn.Return<void, WorkflowError> {
+  const line = lineIn(replaced?.memo)
+  if (line === undefined || line === (inOrder && lineIdOf(inOrder))) return
+  if ((yield* stateOf(link, replaced!)).holds) return yield* wouldLeaveLine(replaced!.workflowId)
 })
 
 /** The first run of a line and whether it holds that by a failure, unless retention has removed it. */

@@ -13,6 +13,7 @@ import type { CreateRun } from "../store/writes.ts"
 import { brieflyFor, storeNow } from "./calls.ts"
 import { findRun, summary } from "./inspect.ts"
 import { Journal } from "./Journal.ts"
+import { checkTakesPlace } from "./lines.ts"
 import { untraceable, wasTaken } from "./receipts.ts"
 import { forRun, Recovery } from "./Recovery.ts"
 import type { Services } from "./services.ts"
@@ -88,6 +89,7 @@ export const debounce = Effect.fnUntraced(function* (
       const amendment = { ...toWrite(latest!, null), amendsAt: at }
       if ((yield* storeAmendment(amendment)) || (yield* wasTaken(id, request.receipt))) return { ...latest!, id }
     }
+    yield* checkTakesPlace(latest ?? null, request)
     const write = toWrite({ key: origin.key, startedAt: at }, isLive ? null : (latest ?? null))
     const follows = isLive && { follows: latest!.key, run: { ...write.run, id: replacedId(write.run) } }
     if ((yield* create({ ...write, ...follows })) || (yield* wasTaken(id, request.receipt))) return write.run

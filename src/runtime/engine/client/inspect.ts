@@ -85,9 +85,11 @@ export const summary = ({
   endedAt,
   failure,
   id,
+  inLine,
   isDismissed,
   job,
   key,
+  parent,
   startedAt,
   status,
   taskList,
@@ -102,7 +104,8 @@ export const summary = ({
   startedAt,
   endedAt: endedAt ?? undefined,
   ...(failure && withLastFailure(status, fromFailureRow(failure))),
-  ...(isDismissed && { dismissed: true })
+  ...(isDismissed && { dismissed: true }),
+  ...(inLine && !inLine.debounced && { line: { name: inLine.line, isChild: parent !== null } })
 })
 
 /** A run's whole history. */

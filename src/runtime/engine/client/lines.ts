@@ -1,7 +1,8 @@
 // What a client says about lines, and how it keeps many starts of one line in order.
 import * as Effect from "effect/Effect"
-import { type HeldLine, mostHeldLines } from "../../contract/lines.ts"
+import { type HeldLine, mostHeldLines, wouldLeaveLine } from "../../contract/lines.ts"
 import type { LiveState } from "../../contract/description.ts"
+import { type InLines, lineOf } from "../../model/line.ts"
 import type { StoreError, WorkflowError } from "../../model/WorkflowError.ts"
 import { holdsLine } from "../store/lines.ts"
 import type { RunRow } from "../store/Store.ts"
@@ -31,6 +32,12 @@ export const heldLines: Effect.Effect<Array<HeldLine>, StoreError, Services> = E
   const holders = new Map(runs.filter(holdsLine).map((run) => [run.key, summary(run)]))
   return held.flatMap(({ key, waiting }) => (holders.has(key) ? { ...holders.get(key)!, waiting } : []))
 })
+
+/** Refuses to replace the run that holds a line by a run that is not in that line. */
+export const checkTakesPlace = (replaced: RunRow | null, { inOrder }: InLines): Effect.Effect<void, WorkflowError> =>
+  replaced && holdsLine(replaced) && replaced.inLine!.line !== (inOrder && lineOf(inOrder))
+    ? wouldLeaveLine(replaced.id)
+    : Effect.void
 
 /** Makes each start of a line depend on the one before it, so that none passes a start that has failed or been refused. */
 export const inSequence = (writes: ReadonlyArray<CreateRun>): Array<CreateRun> => {

@@ -21,6 +21,7 @@ import { Journal } from "./Journal.ts"
 import { untraceable, wasTaken } from "./receipts.ts"
 import { forRun, Recovery } from "./Recovery.ts"
 import type { Post } from "../store/writes.ts"
+import { checkTakesPlace } from "./lines.ts"
 import { create, toCreateRun } from "./starting.ts"
 
 /** A signal or a request on its way to the run with the id `to`, and the entry that keeps it from arriving twice. */
@@ -154,6 +155,7 @@ export const startOrSignal = Effect.fnUntraced(function* (
     // A debounced run that has ended may be resumed meanwhile, and its follow-up would then keep a successor from the id.
     const sent = run?.inLine?.debounced ? signal : forwardable
     if (run && ((yield* isAmong(signal, yield* usesOfKey(signal))) || (yield* deliver(run, sent)))) return run
+    yield* checkTakesPlace(run ?? null, start)
     const origin = { key: time.nextKey(), trace, signal: message, isForSignal: true }
     const created = toCreateRun(start, origin, run ?? null, time.now())
     const write = { ...created, entries: [...(created.entries ?? []), entry] }

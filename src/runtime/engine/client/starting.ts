@@ -20,7 +20,7 @@ import { brieflyFor, storeNow } from "./calls.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
 import { Journal, type Submit } from "./Journal.ts"
-import { inSequence } from "./lines.ts"
+import { checkTakesPlace, inSequence } from "./lines.ts"
 import { LocalWorkers, type Offer } from "./LocalWorkers.ts"
 import { checkRepeat, settle, wasTaken } from "./receipts.ts"
 import { forRun, Recovery } from "./Recovery.ts"
@@ -175,6 +175,7 @@ export const createOrFind = Effect.fnUntraced(function* (
   const { id = origin.key, ifExists } = request
   const creates = replaces !== null || !origin.wasStarted
   if (creates) {
+    yield* checkTakesPlace(replaces, request)
     const asked = replaces && mayKeepKey(request) ? yield* asRestartOf(replaces, request) : request
     const write = toCreateRun(asked, origin, replaces, yield* storeNow)
     if ((yield* create(write)) || (yield* wasTaken(id, request.receipt))) return write.run
