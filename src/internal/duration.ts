@@ -10,9 +10,19 @@ export const formatMillis = (millis: number): string => {
   return Duration.format(Duration.seconds(Math.round(millis / 1000)))
 }
 
+const unitNames = ["weeks", "days", "hours", "minutes", "seconds", "milliseconds", "microseconds", "nanoseconds"]
+
+/** Effect passes over a field that is no unit, so `{ day: 30 }` would be a duration of zero. */
+const fromOption = (option: string, input: Duration.Input): Option.Option<Duration.Duration> => {
+  const fields = Predicate.isObject(input) && !Duration.isDuration(input) ? Object.entries(input) : []
+  const [unknown] = fields.find(([name, amount]) => amount && !unitNames.includes(name)) ?? []
+  if (unknown === undefined) return Duration.fromInput(input)
+  throw new RangeError(`${option} has "${unknown}", which is no unit of a duration. Use ${unitNames.join(", ")}.`)
+}
+
 /** Whole milliseconds of an option that must be above zero. `Infinity` stays. Throws a `RangeError` naming it. */
 export const positiveMillis = (option: string, input: Duration.Input): number => {
-  const duration = Duration.fromInput(input)
+  const duration = fromOption(option, input)
   const millis = duration._tag === "Some" ? Math.ceil(Duration.toMillis(duration.value)) : Number.NaN
   if (millis > 0) return millis
   throw new RangeError(`${option} must be a duration above zero, such as "30 seconds", but is ${String(input)}.`)
@@ -20,7 +30,7 @@ export const positiveMillis = (option: string, input: Duration.Input): number =>
 
 /** `positiveMillis` for an option that may also be zero. */
 export const millisOrZero = (option: string, input: Duration.Input): number => {
-  const duration = Duration.fromInput(input)
+  const duration = fromOption(option, input)
   return duration._tag === "Some" && Duration.isZero(duration.value) ? 0 : positiveMillis(option, input)
 }
 
@@ -36,8 +46,7 @@ const units = new Map(
 )
 
 const isInUnits = (written: object): boolean =>
-  Object.keys(written).length > 0 &&
-  Object.keys(written).every((key) => /^(milliseconds|seconds|minutes|hours|days|weeks)$/.test(key))
+  Object.keys(written).length > 0 && Object.keys(written).every((key) => unitNames.includes(key))
 
 /** The milliseconds of a duration as people write it, such as `"5s"`, if it is one. */
 export const toMillis = (written: unknown): number | undefined => {

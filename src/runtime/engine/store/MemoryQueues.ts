@@ -1,6 +1,6 @@
 import type { Mutable } from "effect/Types"
 import { TimeQueue } from "../../../internal/TimeQueue.ts"
-import type { RunState } from "./apply.ts"
+import type { RunState } from "./Tables.ts"
 import { type LimitState, vacancies } from "./choose.ts"
 import { turnsFrom } from "./claiming.ts"
 import { MemoryQueue } from "./MemoryQueue.ts"
