@@ -45,7 +45,7 @@ export const safeguards = {
     parts: ["endless"],
     seed: 0,
     rule: "a signal or a request took effect twice",
-    edits: [["apply.ts", "tables.hasEntry(run, entry)", "false"]]
+    edits: [["applyToInbox.ts", "tables.hasEntry(run, entry)", "false"]]
   },
   // A request that an ending has refused is still there for a resume.
   "refused-request": {

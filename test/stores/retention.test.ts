@@ -155,3 +155,18 @@ it.effect("holds no timer once no retention is running", () =>
     })
   })
 )
+
+it.effect("refuses a duration with a misspelt unit, which would remove runs too soon", () =>
+  withEngine(function* () {
+    expect(() => job("Mail", { days: 30, faild: "1 day" })).toThrow('retention has "faild", which is no unit')
+    const [Mail, mail] = job("Mail")
+    yield* Effect.andThen(startWorker([mail]), run(Mail, "sent"))
+    const purge = yield* Effect.exit(Runs.purge({ olderThan: { day: 30 } }))
+    const purged = yield* Runs.purge({ olderThan: { months: 0, days: 30 } })
+    expect({ isRefused: Exit.isFailure(purge), purged, ids: yield* ids }).toEqual({
+      isRefused: true,
+      purged: 0,
+      ids: ["sent"]
+    })
+  })
+)

@@ -1,4 +1,4 @@
-import type { RunState, Tables, TaskState } from "../../runtime/engine/store/apply.ts"
+import type { RunState, Tables, TaskState } from "../../runtime/engine/store/Tables.ts"
 import type { EndingKey, EndingRow, StoredHook } from "../../runtime/engine/store/hooks.ts"
 import type { Notice } from "../../runtime/engine/store/notices.ts"
 import {

@@ -3,7 +3,14 @@ import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import type { Fragment } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
-import type { AppendToFeed, BatchHead, BatchRow, FeedTables, StoredFeeds } from "../../runtime/engine/store/feeds.ts"
+import {
+  type AppendToFeed,
+  type BatchHead,
+  batchesInPage,
+  type BatchRow,
+  type FeedTables,
+  type StoredFeeds
+} from "../../runtime/engine/store/feeds.ts"
 import { integer, text } from "./columns.ts"
 import type { Dialect } from "./Dialect.ts"
 import { late, prepare } from "./prepared.ts"
@@ -11,9 +18,6 @@ import { columnList, rowsAsSelect } from "./selects.ts"
 import * as Tables from "./tables.ts"
 
 type Range = Parameters<StoredFeeds["feedBatches"]>
-
-/** The most batches in a page. */
-const pageRows = 1000
 
 const stepOfWrite = {
   key: text((write: AppendToFeed) => write.key),
@@ -68,7 +72,7 @@ export class FeedChanges implements FeedTables {
 export const feedMethods = (dialect: Dialect): StoredFeeds => {
   const { sql, table } = dialect
   const [key, from, bytes] = [0, 1, 2].map((index) => late<Range>((range) => range[index]))
-  const end = late<Range>(([, first]) => first + pageRows)
+  const end = late<Range>(([, first]) => first + batchesInPage)
   const rows = sql`FROM ${table("feed_batches")} WHERE run = ${key}`
   const page = prepare<Range, BatchRow>(
     dialect,

@@ -3,7 +3,7 @@
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import type { Fragment } from "effect/sql/Statement"
-import type { RunState } from "../../runtime/engine/store/apply.ts"
+import type { RunState } from "../../runtime/engine/store/Tables.ts"
 import { isInLine, type LineRow, type Lines, type StoredLines } from "../../runtime/engine/store/lines.ts"
 import { MemoryLines } from "../../runtime/engine/store/MemoryLines.ts"
 import type { Write } from "../../runtime/engine/store/writes.ts"

@@ -1,7 +1,8 @@
 // Most batches hold only new runs, reports, and writes by owners, which know the state of their runs. What such a batch
 // changes is worked out without a read. The database then checks that state in the step that stores it.
 import * as Struct from "effect/Struct"
-import { apply, type RunState } from "../../runtime/engine/store/apply.ts"
+import { apply } from "../../runtime/engine/store/apply.ts"
+import type { RunState } from "../../runtime/engine/store/Tables.ts"
 import type { Notice } from "../../runtime/engine/store/notices.ts"
 import type { RunRow } from "../../runtime/engine/store/Store.ts"
 import type { AdvanceRun, CreateRun, EndTask, Write } from "../../runtime/engine/store/writes.ts"

@@ -1,6 +1,6 @@
 // In a file a plain batch is a list of prepared statements, which is stored whole if no run differs.
 import * as Effect from "effect/Effect"
-import type { RunState } from "../../runtime/engine/store/apply.ts"
+import type { RunState } from "../../runtime/engine/store/Tables.ts"
 import type { StoreError } from "../../runtime/model/WorkflowError.ts"
 import { type Bulk, withRows } from "./bulk.ts"
 import type { Dialect } from "./Dialect.ts"

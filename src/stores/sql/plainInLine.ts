@@ -3,7 +3,7 @@
 // That halves the time that such a job takes of the event loop. A server needs the line's lock first, and so the general path.
 import type { Fragment } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
-import type { RunState } from "../../runtime/engine/store/apply.ts"
+import type { RunState } from "../../runtime/engine/store/Tables.ts"
 import type { Handoff } from "../../runtime/engine/store/lines.ts"
 import type { RunRow } from "../../runtime/engine/store/Store.ts"
 import type { Bulk } from "./bulk.ts"

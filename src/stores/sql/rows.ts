@@ -1,6 +1,6 @@
 // Turns the records that a SELECT gives into the engine's rows. Each result is `Required`, so that even an optional
 // field cannot be left without a column.
-import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
+import type { RunState, TaskState } from "../../runtime/engine/store/Tables.ts"
 import type { LinePlace } from "../../runtime/engine/store/lines.ts"
 import type {
   Claim,

@@ -1,6 +1,6 @@
 // Turns what a batch has changed into a few statements, however many rows there are.
 import * as Struct from "effect/Struct"
-import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
+import type { RunState, TaskState } from "../../runtime/engine/store/Tables.ts"
 import type { EntryRow } from "../../runtime/engine/store/Store.ts"
 import { type Follow, recordLife, type SaveWorker, type WakeParked } from "../../runtime/engine/store/writes.ts"
 import { isReplaced } from "../../runtime/model/replaced.ts"

@@ -4,7 +4,7 @@ import type { Fragment } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
 import { shortHash } from "../../internal/ids.ts"
 import type { OutboxReport } from "../../runtime/contract/outboxes.ts"
-import type { RunState, TaskState } from "../../runtime/engine/store/apply.ts"
+import type { RunState, TaskState } from "../../runtime/engine/store/Tables.ts"
 import type { BatchRow } from "../../runtime/engine/store/feeds.ts"
 import { nameOfTarget, type PauseRow } from "../../runtime/engine/store/pauses.ts"
 import {

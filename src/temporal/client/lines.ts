@@ -100,18 +100,3 @@ export const notifyEnded = (link: Link, line: string | undefined, member: Member
         ),
         Effect.ignore
       )
-
-/** Like `Effect.forEach`, but the items of one line go one after another. */
-export const forEachInOrder = <A, B, E>(
-  items: ReadonlyArray<A>,
-  lineOf: (item: A) => string | undefined,
-  act: (item: A) => Effect.Effect<B, E>,
-  concurrency: number
-): Effect.Effect<Array<B>, E> =>
-  Effect.suspend(() => {
-    const results = Array.from<B>({ length: items.length })
-    const lines = Map.groupBy(items.keys(), (index) => lineOf(items[index]!) ?? index)
-    const one = (index: number) => Effect.map(act(items[index]!), (result) => void (results[index] = result))
-    const each = (line: Array<number>) => Effect.forEach(line, one, { discard: true })
-    return Effect.as(Effect.forEach(lines.values(), each, { concurrency, discard: true }), results)
-  })

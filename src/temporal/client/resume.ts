@@ -1,6 +1,7 @@
 // Resumes runs through Temporal's reset. `NativeRun.ts` is the other half.
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
+import { forEachInOrder } from "../../internal/forEachInOrder.ts"
 import {
   notResumable,
   planResume,
@@ -12,7 +13,7 @@ import type { EngineService, ResumeRequest } from "../../runtime/contract/servic
 import type { RunSummary } from "../../runtime/contract/views.ts"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { askWorker } from "./askWorker.ts"
-import { forEachInOrder, joinIfOpen } from "./lines.ts"
+import { joinIfOpen } from "./lines.ts"
 import { lineIn } from "../protocol/lineProtocol.ts"
 import { isReserved, whileClaimed } from "../reading/claims.ts"
 import { describeOne, findRun, firstRunIdOf, translate } from "../reading/inspect.ts"

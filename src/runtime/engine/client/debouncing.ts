@@ -1,5 +1,6 @@
 // Makes a debounced start, and says what becomes of one. store/debounces.ts has the rule.
 import * as Effect from "effect/Effect"
+import { forEachInOrder } from "../../../internal/forEachInOrder.ts"
 import { cannotDebounce, type DebounceState } from "../../contract/debounces.ts"
 import { clashOf } from "../../contract/requests.ts"
 import { lineOf } from "../../model/line.ts"
@@ -97,19 +98,16 @@ export const debounce = Effect.fnUntraced(function* (
 })
 
 /** `debounce` for many starts. Those of one id go one after another, so that the last wins. */
-export const debounceAll = Effect.fnUntraced(function* (
-  starts: ReadonlyArray<Traced>
-): Effect.fn.Return<Array<RunRow>, WorkflowError, Services> {
-  const [time, runs] = [yield* StoreTime, new Array<RunRow>()]
-  const startOne = ([index, [request, trace]]: readonly [number, Traced]): Call<RunRow> =>
-    Effect.map(debounce(request, { key: time.nextKey(), trace }), (run) => (runs[index] = run))
-  const byId = Map.groupBy(starts.entries(), ([, [{ id }]]) => id)
-  yield* Effect.forEach(byId.values(), (own) => Effect.forEach(own, startOne), { concurrency: 200 })
-  return runs
-})
+export const debounceAll = (starts: ReadonlyArray<Traced>): Call<Array<RunRow>> =>
+  forEachInOrder(
+    starts,
+    ([{ id }]) => id,
+    ([request, trace]) => StoreTime.use((time) => debounce(request, { key: time.nextKey(), trace })),
+    200
+  )
 
 /** How a debounced run that has not ended stands. */
-export const debounceOf = Effect.fnUntraced(function* (
+export const debounceStateOf = Effect.fnUntraced(function* (
   run: RunRow
 ): Effect.fn.Return<DebounceState | undefined, WorkflowError, Services> {
   if (!run.inLine?.debounced || run.endedAt !== null) return undefined

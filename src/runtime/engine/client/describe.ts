@@ -11,8 +11,8 @@ import { whySealed, withoutSecrets } from "../../model/sealed.ts"
 import type { WorkflowError } from "../../model/WorkflowError.ts"
 import { type EntryRow, type FirstAttempt, pageBytes, type RunRow, suspectAt, type TaskRow } from "../store/Store.ts"
 import { brieflyFor, storeNow } from "./calls.ts"
-import { debounceOf } from "./debouncing.ts"
-import { placeOf } from "./lines.ts"
+import { debounceStateOf } from "./debouncing.ts"
+import { placeInLine } from "./lines.ts"
 import type { Services } from "./services.ts"
 import { findRun, outlineOf, summary, unlessPurged, withEnd } from "./inspect.ts"
 
@@ -103,7 +103,7 @@ export const describe = Effect.fnUntraced(function* (
       ...(progress?.paused && { paused: progress.paused })
     }
   }
-  const [place, debounce] = [yield* placeOf(run), yield* debounceOf(run)]
+  const [place, debounce] = [yield* placeInLine(run), yield* debounceStateOf(run)]
   const description = yield* decoding(id, () =>
     describeRun(summary(run), events, {
       now,

@@ -21,7 +21,7 @@ import { Watchers } from "./Watchers.ts"
 const pageBytes = 2 ** 20
 
 /** A run, and the number of the next batch that a reader needs. */
-class Place extends Data.Class<{ readonly id: string; readonly key: string; readonly from: number }> {}
+class Cursor extends Data.Class<{ readonly id: string; readonly key: string; readonly from: number }> {}
 
 /** The next batches. There are none only if the run had ended, at `endedAt`, before they were looked for. */
 interface Page {
@@ -36,15 +36,15 @@ const toBatch = ({ attempt, number, run, step, text }: BatchRow): FeedBatch => {
 
 /** Waits for the next page. It outlasts an outage, as a wait for a result does, and fails if the run is purged. */
 const awaitPage = Effect.fnUntraced(function* (
-  place: Place
+  cursor: Cursor
 ): Effect.fn.Return<Page, WorkflowError, Services | Scope.Scope> {
-  const { changed } = yield* (yield* Watchers).watchScoped(place.key, "feed")
+  const { changed } = yield* (yield* Watchers).watchScoped(cursor.key, "feed")
   let endedAt: number | null = null
   for (;;) {
-    const rows = yield* persistently((store) => store.feedBatches(place.key, place.from, pageBytes))
+    const rows = yield* persistently((store) => store.feedBatches(cursor.key, cursor.from, pageBytes))
     if (rows.length > 0 || endedAt !== null)
-      return { batches: yield* decoding(place.id, () => rows.map(toBatch)), endedAt }
-    endedAt = (yield* reread(place)).endedAt
+      return { batches: yield* decoding(cursor.id, () => rows.map(toBatch)), endedAt }
+    endedAt = (yield* reread(cursor)).endedAt
     if (endedAt === null) yield* changed
   }
 })
@@ -54,11 +54,11 @@ export const makeFeedReader = Effect.fnUntraced(function* (
   services: Context.Context<Services>
 ): Effect.fn.Return<EngineService["feed"], never, Scope.Scope> {
   const pages = yield* Effect.provideContext(RcMap.make({ lookup: awaitPage }), services)
-  const next = Effect.fnUntraced(function* (place: Place) {
-    const { batches, endedAt } = yield* Effect.scoped(RcMap.get(pages, place))
+  const next = Effect.fnUntraced(function* (cursor: Cursor) {
+    const { batches, endedAt } = yield* Effect.scoped(RcMap.get(pages, cursor))
     // A purge also leaves no batch to be found, and a resume may have come since a shared read began.
-    const isOver = batches.length === 0 && (yield* reread(place)).endedAt === endedAt
-    const rest = new Place({ ...place, from: place.from + batches.length })
+    const isOver = batches.length === 0 && (yield* reread(cursor)).endedAt === endedAt
+    const rest = new Cursor({ ...cursor, from: cursor.from + batches.length })
     return [batches, isOver ? Option.none() : Option.some(rest)] as const
   })
   const open = Effect.fnUntraced(function* (id: string, from: number | undefined) {
@@ -66,7 +66,7 @@ export const makeFeedReader = Effect.fnUntraced(function* (
     const { key } = yield* from === undefined ? findLatest(id) : findRun(id)
     if (from !== undefined && (yield* brieflyFor(id, (store) => store.feedBatches(key, from, 0))).length === 0)
       return yield* unknownOffset(id)
-    return Stream.paginate(new Place({ id, key, from: from ?? 0 }), next)
+    return Stream.paginate(new Cursor({ id, key, from: from ?? 0 }), next)
   })
   return (id, from) => Stream.provideContext(Stream.unwrap(open(id, from)), services)
 })

@@ -12,7 +12,7 @@ import { summary } from "./inspect.ts"
 import type { Services } from "./services.ts"
 
 /** Where a run stands in its line. */
-export const placeOf = Effect.fnUntraced(function* (
+export const placeInLine = Effect.fnUntraced(function* (
   run: RunRow
 ): Effect.fn.Return<LiveState["place"], WorkflowError, Services> {
   if (run.inLine === undefined) return undefined

@@ -1,6 +1,7 @@
 // Creates runs, for clients and for parents alike.
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import { forEachInOrder } from "../../../internal/forEachInOrder.ts"
 import { clashOf, payloadClash } from "../../contract/requests.ts"
 import { mayKeepKey, repeatedCall, repeating } from "../../decider/restartedJob.ts"
 import { defaultTaskList } from "../../model/definition.ts"
@@ -220,8 +221,7 @@ const createPart = Effect.fnUntraced(function* (
     return tries > 1 ? Effect.andThen(checkRepeat(runs[index]!), found) : found
   }
   const refused = accepted.flatMap((isNew, index) => (isNew ? [] : index))
-  const byLine = Map.groupBy(refused, (index) => runs[index]!.inLine?.line ?? index)
-  yield* Effect.forEach(byLine.values(), (indexes) => Effect.forEach(indexes, find), { concurrency: 200 })
+  yield* forEachInOrder(refused, (index) => runs[index]!.inLine?.line, find, 200)
   return runs
 })
 

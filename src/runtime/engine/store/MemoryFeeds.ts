@@ -1,10 +1,7 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { Mutable } from "effect/Types"
-import type { BatchHead, BatchRow, FeedTables, StoredFeeds } from "./feeds.ts"
-
-/** The most batches in a page. */
-const pageRows = 1000
+import { type BatchHead, batchesInPage, type BatchRow, type FeedTables, type StoredFeeds } from "./feeds.ts"
 
 /** The logs of the memory store. */
 export class MemoryFeeds implements FeedTables {
@@ -14,7 +11,7 @@ export class MemoryFeeds implements FeedTables {
   readonly methods: StoredFeeds = {
     feedBatches: (key, from, bytes) =>
       Effect.sync(() => {
-        const rows = this.logs.get(key)?.slice(from, from + pageRows) ?? []
+        const rows = this.logs.get(key)?.slice(from, from + batchesInPage) ?? []
         return Arr.takeWhile(rows, (row) => row.bytes <= rows[0]!.bytes + bytes).map((row) => ({ ...row }))
       })
   }

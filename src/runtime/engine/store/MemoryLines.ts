@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import type { RunState } from "./apply.ts"
+import type { RunState } from "./Tables.ts"
 import { holdsLine, type Lines, type StoredLines } from "./lines.ts"
 
 const placeOf = ({ row }: RunState): number => row.inLine!.place!

@@ -2,7 +2,7 @@
 // each new start until a worker claims it. The next start adds a follow-up, which waits under `ID~KEY` until the id is free.
 import { failedStatuses } from "../../contract/failures.ts"
 import { isReplaced, replacedId } from "../../model/replaced.ts"
-import type { RunState, Tables } from "./apply.ts"
+import type { RunState, Tables } from "./Tables.ts"
 import { isPending, move, waitAgain } from "./lines.ts"
 import type { RunRow } from "./Store.ts"
 import type { CreateRun } from "./writes.ts"
@@ -28,7 +28,7 @@ export const giveUpId = (tables: Tables, run: RunState): void =>
   })
 
 /** Makes later starts leave a debounced run alone, although it may have no owner and no second event. */
-export const close = (tables: Tables, run: RunState): void => {
+export const closeToStarts = (tables: Tables, run: RunState): void => {
   const { inLine } = run.row
   if (inLine?.debounced && run.events === 1) move(tables, run, { debounced: { ...inLine.debounced, isClosed: true } })
 }

@@ -3,10 +3,13 @@ import type * as Effect from "effect/Effect"
 import { never } from "../../decider/suspicion.ts"
 import type { NewBatch } from "../../model/feed.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
-import type { RunState, Tables } from "./apply.ts"
+import type { RunState, Tables } from "./Tables.ts"
 
 /** The most bytes that the values of one run's feeds may have together. */
 export const feedLimit = 64 * 2 ** 20
+
+/** The most batches that one read gives. */
+export const batchesInPage = 1000
 
 /** What is stored beside the values of a batch. */
 export interface BatchHead {
