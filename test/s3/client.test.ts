@@ -117,16 +117,17 @@ it("fits every object into 10,000 parts", () => {
   expect([1000, 1001, 10_000].map((number) => partSize(number, undefined) / MiB)).toEqual([8, 16, 1024])
 })
 
-it("follows a listing through an empty page, and refuses one that is cut short", async () => {
+it("follows a listing through an empty page and a repeated folder, and refuses one that is cut short", async () => {
   const object = (key) => `<Contents><Key>${key}</Key><Size>1</Size></Contents>`
   const next = (token) => `<IsTruncated>true</IsTruncated><NextContinuationToken>${token}</NextContinuationToken>`
-  const pages = { null: object("a+b%2B") + next(1), 1: next(2), 2: object("c%01") }
+  const folder = "<CommonPrefixes><Prefix>d/</Prefix></CommonPrefixes>"
+  const pages = { null: object("a+b%2B") + folder + next(1), 1: next(2), 2: object("c%01") + folder }
   const { url: endpoint } = await httpServer((response, { url }) => {
     const page = pages[new URLSearchParams(url.split("?")[1]).get("continuation-token")]
     response.end(`<ListBucketResult><Name>drop</Name><EncodingType>url</EncodingType>${page}</ListBucketResult>`)
   })
   const list = () => withDrop({ bucket: "drop", endpoint, credentials }, Drop.list({ path: "/" }))
-  expect((await list()).map(({ name }) => name)).toEqual(["a b+", "c\u0001"])
+  expect((await list()).map(({ name }) => name)).toEqual(["a b+", "c\u0001", "d"])
   pages[1] = "<IsTruncated>true</IsTruncated>"
   expect((await failureOf(list())).code).toBe("PROTOCOL_ERROR")
 })

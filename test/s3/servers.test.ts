@@ -2,7 +2,7 @@ import { fork } from "node:child_process"
 import { once } from "node:events"
 import { readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs"
 import { NodeServices } from "@effect/platform-node"
-import { Effect, Fiber, Layer, Redacted, Schedule } from "effect"
+import { Effect, Fiber, Layer, Redacted, Schedule, Stream } from "effect"
 import { Engine, Runs, Worker, Workflow } from "effect-pulse"
 import * as NodeS3 from "effect-pulse/NodeS3"
 import * as S3 from "effect-pulse/S3"
@@ -12,6 +12,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vites
 import { seededRandom } from "../../src/internal/random.ts"
 import { failureOf, Partner, withHandlers } from "../support/clients.ts"
 import { folderWith, hash, noise } from "../support/files.ts"
+import { bundled } from "../support/processes.ts"
 import { proxyTo } from "../support/sockets.ts"
 import { exactly } from "../support/world.ts"
 import { rclone, seaweedfs, startS3 } from "./servers.ts"
@@ -22,10 +23,14 @@ const content = noise(8 * MiB + 100_000)
 const retry = exactly(0, 2)
 const errorOf = (promise) => failureOf(promise).then((error) => error.reason?.error ?? error)
 
+// SeaweedFS holds writes up in its first 15 seconds, which pass while rclone is tested.
+const servers = new Map()
+beforeAll(() => Promise.all([rclone, seaweedfs].map(async (kind) => servers.set(kind, await startS3(kind)))))
+afterAll(() => Promise.all([...servers.values()].map((server) => server.stop())))
+
 describe.each([rclone, seaweedfs])("$name", (kind) => {
   let server, bucket
-  beforeAll(async () => void (bucket = inspecting((server = await startS3(kind)))))
-  afterAll(() => server?.stop())
+  beforeAll(() => void (bucket = inspecting((server = servers.get(kind)))))
   const run = (effect, { endpoint } = server.options) => withDrop({ ...server.options, endpoint }, effect)
   const through = (fault) => intercepting(server.port, fault)
   const localFile = () => `${folderWith({ file: content })}/file`
@@ -126,28 +131,57 @@ describe.each([rclone, seaweedfs])("$name", (kind) => {
   })
 
   it.each([
-    ["the same", 1],
-    ["changed under its old size and time", 2]
-  ])("resumes an upload only if its source is the same: %s", async (state, firstParts) => {
-    const [from, to] = [localFile(), `resumed/${firstParts}`]
-    const sent = Buffer.from(content)
-    utimesSync(from, 1000, 1000)
+    { source: "a local file", changedAt: undefined, firstParts: 1 },
+    { source: "a local file", changedAt: 5, firstParts: 2 },
+    { source: "SFTP", changedAt: undefined, firstParts: 1 },
+    { source: "SFTP", changedAt: 8 * MiB - 50, firstParts: 2 }
+  ])("resumes from $source unless that has changed under its size and time (at $changedAt)", async (row) => {
+    const { changedAt, firstParts, source } = row
+    const [path, to, sent] = [localFile(), `resumed/${source}/${firstParts}`, Buffer.from(content)]
+    const partner = TestSftp.make({ "/file": sent })
+    utimesSync(path, 1000, 1000)
     const stored = Promise.withResolvers()
     const proxy = await through(async (request, count) => {
       if (request !== "part 2" || count > 1) return undefined
       await stored.promise
-      if (state !== "the same") writeFileSync(from, sent.fill(7, 5, 50))
-      utimesSync(from, 1000, 1000)
-      return "cut"
+      if (changedAt) writeFileSync(path, sent.fill(7, changedAt, changedAt + 20))
+      utimesSync(path, 1000, 1000)
+      return [400, "RequestTimeout"]
     })
-    const options = { ...server.options, endpoint: proxy.endpoint, onProgress: () => stored.resolve() }
-    const result = await withDrop(options, Drop.upload({ from, to, retry, checksum: true }))
-    expect(result).toEqual({ bytes: sent.length, sha256: hash(sent) })
-    expect({ ...(await stateOf(to)), firstParts: proxy.count("part 1") }).toEqual({
+    const drop = NodeS3.implement(Drop, {
+      ...server.options,
+      endpoint: proxy.endpoint,
+      onProgress: () => stored.resolve()
+    })
+    const [from, checksum] = source === "SFTP" ? [Partner.file("/file"), false] : [path, true]
+    const result = await withHandlers([drop, partner.implement(Partner)], Drop.upload({ from, to, retry, checksum }))
+    expect({ ...result, ...(await stateOf(to)), firstParts: proxy.count("part 1") }).toEqual({
+      bytes: sent.length,
+      sha256: checksum ? hash(sent) : undefined,
       content: hash(sent),
       uploads: [],
       firstParts
     })
+  })
+
+  it("does not take an upload that the server has dropped with an error for a delivery", async () => {
+    const proxy = await through(async (request, _count, _pass, { url }) => {
+      if (request !== "complete") return undefined
+      const UploadId = new URLSearchParams(url.split("?")[1]).get("uploadId")
+      await server.sdk.abortMultipartUpload({ Bucket: "drop", Key: "dropped", UploadId })
+      return [200, "InternalError"]
+    })
+    expect((await errorOf(run(Drop.write({ path: "dropped", content: "x", retry }), proxy))).code).toBe(
+      "OUTCOME_UNKNOWN"
+    )
+  })
+
+  it("sends a part again in place, so that a stream with one try outlasts a busy server", async () => {
+    const proxy = await through((request, count) =>
+      request === "part 1" && count === 1 ? [503, "SlowDown"] : undefined
+    )
+    await run(Drop.writeStream({ path: "busy", content: Stream.make(Buffer.from("once")) }), proxy)
+    expect(await stateOf("busy")).toEqual({ content: "once", uploads: [] })
   })
 
   it("resumes on another worker after kill -9", async () => {
@@ -160,7 +194,7 @@ describe.each([rclone, seaweedfs])("$name", (kind) => {
     const upload = Workflow.make("Send").implement(() => Effect.asVoid(call))
     const worker = (given) => Layer.build(Worker.layer({ lease: 1500, ...given }))
     const program = Effect.gen(function* () {
-      const first = fork(`${import.meta.dirname}/worker.ts`, [JSON.stringify({ filename, options })])
+      const first = fork(bundled("test/s3/worker.ts"), [JSON.stringify({ filename, options })])
       onTestFinished(() => void first.kill("SIGKILL"))
       yield* worker({ handlers: [upload] })
       const sending = yield* Effect.forkChild(Workflow.make("Send").execute(undefined, { id: "send" }))
@@ -178,9 +212,9 @@ describe.each([rclone, seaweedfs])("$name", (kind) => {
   })
 
   it("aborts an upload that fails, and one that is cancelled", async () => {
-    const failing = await through((request) => (request === "part 1" ? [503, "SlowDown"] : undefined))
+    const failing = await through((request) => (request === "part 1" ? [400, "RequestTimeout"] : undefined))
     const error = await errorOf(run(Drop.write({ path: "aborted", content: "x", retry }), failing))
-    expect({ code: error.code, tries: failing.count("part 1") }).toEqual({ code: "SLOW_DOWN", tries: 3 })
+    expect({ code: error.code, tries: failing.count("part 1") }).toEqual({ code: "REQUEST_TIMEOUT", tries: 3 })
     const began = Promise.withResolvers()
     const stalling = await through((request) => (request === "part 1" ? new Promise(began.resolve) : undefined))
     await run(

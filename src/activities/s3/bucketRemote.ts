@@ -66,18 +66,23 @@ const remove = Effect.fnUntraced(function* (bucket: Bucket, path: string, versio
   if (version === undefined || isVersion(toStat(found), version)) yield* bucket.remove(key, version && found.etag)
 })
 
-const entries = (bucket: Bucket, prefix: string): ReturnType<Remote["entries"]> =>
-  Stream.paginate(undefined as string | undefined, (after) =>
+const entries = (bucket: Bucket, prefix: string): ReturnType<Remote["entries"]> => {
+  // rclone repeats its prefixes on each page.
+  const seen = new Set<string>()
+  const toFolder = (each: string): Array<Stat & { name: string }> =>
+    seen.has(each)
+      ? []
+      : (seen.add(each), [{ type: "directory", size: 0, modifiedAt: 0, name: each.slice(prefix.length, -1) }])
+  return Stream.paginate(undefined as string | undefined, (after) =>
     Effect.map(bucket.list(prefix, after), ({ next, objects, prefixes }) => [
       [
         ...objects.map((found) => ({ ...toStat(found), name: found.key.slice(prefix.length) })),
-        ...prefixes.map(
-          (each) => ({ type: "directory", size: 0, modifiedAt: 0, name: each.slice(prefix.length, -1) }) as const
-        )
+        ...prefixes.flatMap(toFolder)
       ],
       Option.fromUndefinedOr(next)
     ])
   )
+}
 
 const byKey =
   <Rest extends Array<unknown>, A>(request: (key: string, ...rest: Rest) => Effect.Effect<A, FileError>) =>

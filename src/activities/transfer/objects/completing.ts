@@ -45,6 +45,13 @@ const checkCompleted = Effect.fnUntraced(function* (transfer: Transfer, target: 
   return yield* new FileError({ category: "SERVER_ERROR", code: "OUTCOME_UNKNOWN", path: to, message })
 })
 
+/** A server may drop an upload as it fails to complete it, so after such a failure the witness proves nothing. */
+const dropWitness = Effect.fnUntraced(function* (transfer: Transfer, uploads: Uploads) {
+  const { witness, ...upload } = transfer.checkpoint!.upload!
+  yield* transfer.save({ ...transfer.checkpoint!, upload })
+  if (witness !== undefined) yield* Effect.ignore(uploads.abort(transfer.destination.to, witness))
+})
+
 /** Completes an upload whose parts are all stored. */
 export const complete = Effect.fnUntraced(function* (
   transfer: Transfer,
@@ -63,13 +70,10 @@ export const complete = Effect.fnUntraced(function* (
     Effect.repeat({ times: Math.floor(bytes / bytesPerBeat) }),
     Effect.andThen(Effect.never)
   )
+  const send = Effect.tapError(Effect.raceFirst(request, beats), ({ category }) =>
+    category === "SERVICE_UNAVAILABLE" ? dropWitness(transfer, uploads) : Effect.void
+  )
   const afterFailure = Effect.fnUntraced(function* (error: FileError) {
-    if (error.category === "SERVICE_UNAVAILABLE") {
-      // A server may drop an upload as it fails to complete it, so from now on the witness proves nothing.
-      const { witness, ...unwitnessed } = upload!
-      yield* transfer.save({ ...transfer.checkpoint!, upload: unwitnessed })
-      if (witness !== undefined) yield* Effect.ignore(uploads.abort(to, witness))
-    }
     if (!isRefusal(error)) return yield* error
     // The request of an earlier attempt may have got there first.
     if (wasTried && isUploadGone(error)) return yield* checkCompleted(transfer, target, uploads)
@@ -81,7 +85,7 @@ export const complete = Effect.fnUntraced(function* (
   yield* transfer.save({ ...transfer.checkpoint!, stage: "renaming", renamed: "maybe" }).pipe(
     Effect.andThen(checkNameFree(transfer, target, uploads)),
     Effect.onError(() => unsent),
-    Effect.andThen(Effect.raceFirst(request, beats)),
+    Effect.andThen(send),
     Effect.catch(afterFailure)
   )
 })

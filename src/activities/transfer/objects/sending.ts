@@ -1,5 +1,6 @@
 // Sends a source as the parts of a multipart upload, carrying on from the checkpoint where that is provably right.
 import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { uniqueId } from "../../../internal/ids.ts"
@@ -20,6 +21,16 @@ const pieceSize = 1024 * 1024
 
 /** How many of the bytes before a resume the source has to give again. */
 const tailSize = 16 * 1024
+
+/**
+ * S3 fails a share of all requests, so thousands of parts would use up any policy's retries. A part is still in memory,
+ * whereas its source may not give it again. So it is sent again in place, for 1.5 seconds.
+ */
+const resending = {
+  times: 4,
+  schedule: Schedule.exponential("100 millis"),
+  while: ({ category }: FileError) => ["NETWORK", "SERVICE_UNAVAILABLE", "RATE_LIMITED"].includes(category)
+}
 
 const addEtag = (checksum: number, etag: string): number =>
   addToChecksum(checksum, new TextEncoder().encode(etag.replaceAll('"', "")))
@@ -97,7 +108,11 @@ const sendRest = Effect.fnUntraced(function* <E>(
   }
   yield* toParts(pieces, stored.length, total, beat).pipe(
     Stream.mapEffect(
-      (part) => Effect.map(uploads.putPart(destination.to, upload!.id, { ...part, beat }), (etag) => ({ part, etag })),
+      (part) =>
+        Effect.map(Effect.retry(uploads.putPart(destination.to, upload!.id, { ...part, beat }), resending), (etag) => ({
+          part,
+          etag
+        })),
       { concurrency: partsInFlight(total) }
     ),
     Stream.runForEach(({ etag, part }) => Effect.map(confirm(part.bytes, etag), part.done))
