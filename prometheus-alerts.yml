@@ -50,6 +50,14 @@ groups:
           summary: Runs are parked, {{ $value }} in all.
           description: List them with pulse list --status parked, and diagnose one for the reason.
 
+      - alert: PulseStuck
+        expr: max by (cause) (pulse_stuck) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Work waits behind {{ $value }} lines or outboxes with the finding {{ $labels.cause }}.
+          description: It does not go on by itself, and is in no backlog. pulse diagnose names each, with its repair.
+
       - alert: PulseGaugesMissing
         expr: absent(pulse_gauges_timestamp_seconds) or time() - max(pulse_gauges_timestamp_seconds) > 120
         for: 5m

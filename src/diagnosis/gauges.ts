@@ -6,11 +6,14 @@ import type { Engine } from "../runtime/contract/service.ts"
 import { backlog } from "../runtime/supervisor/metrics.ts"
 import * as TaskList from "../runtime/TaskList.ts"
 import { parkedRuns, unservedOn } from "./attention.ts"
+import { ofLines } from "./lines.ts"
+import { ofOutboxes } from "./outboxes.ts"
 
 const unserved = Metric.gauge("pulse_unserved", {
   description: "Attempts and runs that wait, and that no worker can take"
 })
 const parked = Metric.gauge("pulse_parked_runs", { description: "Runs that are parked" })
+const stuck = Metric.gauge("pulse_stuck", { description: "Lines and outboxes that wait for an operator" })
 const readAt = Metric.gauge("pulse_gauges_timestamp_seconds", {
   description: "When Diagnosis.layerGauges last read the store"
 })
@@ -26,6 +29,12 @@ const read = Effect.fnUntraced(function* (known: Set<string>) {
   }
   const runs = yield* parkedRuns
   if (runs !== undefined) yield* Metric.update(parked, runs.length)
+  const findings = [...(yield* ofLines), ...(yield* ofOutboxes)]
+  for (const cause of ["LINE_HELD", "LINE_DEADLOCK", "OUTBOX_STUCK"] as const)
+    yield* Metric.update(
+      Metric.withAttributes(stuck, { cause }),
+      findings.filter((each) => each.cause === cause).length
+    )
   yield* Metric.update(readAt, (yield* Clock.currentTimeMillis) / 1000)
 })
 

@@ -16,6 +16,8 @@ tests:
       - { series: 'pulse_retries_total{activity="Ship",category="NETWORK"}', values: 0+10x30 }
       - { series: 'pulse_attempts_total{activity="Rare",outcome="failed"}', values: 0+1x30 }
       - { series: 'pulse_retries_total{activity="Rare",category="NETWORK"}', values: 0+1x30 }
+      - { series: 'pulse_stuck{cause="LINE_HELD"}', values: 0x10 1x20 }
+      - { series: 'pulse_stuck{cause="OUTBOX_STUCK"}', values: 0x18 1 1 0x10 }
       - { series: pulse_parked_runs, values: 0x10 2x20 }
       - { series: pulse_gauges_timestamp_seconds, values: 0+60x20 1200x10 }
     promql_expr_test:
@@ -29,6 +31,7 @@ tests:
           - { labels: '{alertname="PulseBacklogGrowing",task_list="growing"}', value: 1 }
           - { labels: '{alertname="PulseRetryRateHigh",activity="Charge"}', value: 1 }
           - { labels: '{alertname="PulseRunsParked"}', value: 1 }
+          - { labels: '{alertname="PulseStuck"}', value: 1 }
       - expr: count(ALERTS{alertstate="firing",alertname="PulseGaugesMissing"})
         eval_time: 30m
         exp_samples: [{ labels: "{}", value: 1 }]

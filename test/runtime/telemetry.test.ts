@@ -127,6 +127,20 @@ it.effect("reports unserved work and parked runs, and takes that back once they 
   }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
 )
 
+it.effect("reports a held line until its run is dismissed", () =>
+  withEngine(function* () {
+    yield* Layer.build(Diagnosis.layerGauges)
+    yield* startWorker([Flow.implement(() => Effect.die("bug"))])
+    yield* Flow.startMany(["first", "second"].map((id) => ({ payload: undefined, id, inOrder: "key" })))
+    const read = Effect.map(Effect.delay(PrometheusMetrics.format(), 16_000), (text) => /HELD"} (.*)/.exec(text)[1])
+    const held = yield* read
+    expect({ held, dismissed: yield* Effect.andThen(Runs.dismiss("first"), read) }).toEqual({
+      held: "1",
+      dismissed: "0"
+    })
+  }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()))
+)
+
 it.effect("keeps a run, its child and their attempts in the caller's trace across workers", () => {
   const spans = []
   const tracer = Tracer.make({ span: (options) => spans[spans.push(Tracer.nativeTracer.span(options)) - 1] })
