@@ -1,6 +1,7 @@
 // What the front page leads with.
 import * as Effect from "effect/Effect"
 import { doubtfulSchedules, mostCounted, parkedRuns } from "../diagnosis/attention.ts"
+import { ofDeadlocks } from "../diagnosis/deadlock.ts"
 import { nameOfRun } from "../diagnosis/narrate.ts"
 import { ofOutboxes } from "../diagnosis/outboxes.ts"
 import { ofSchedules, readSchedules } from "../diagnosis/schedules.ts"
@@ -81,11 +82,19 @@ const stuckOutboxes = Effect.map(ofOutboxes, (findings) => {
   return alert("outboxes", "Stuck outbox rows", ["Problem", "Fix"], rows)
 })
 
+const deadlocks = Effect.map(ofDeadlocks, (findings) => {
+  const rows = findings.map(({ evidence, fix, runs }) => ({
+    id: idFor("deadlock", runs![0]!),
+    cells: [withRunLinks(evidence, runs), fix]
+  }))
+  return alert("deadlocks", "Deadlocked lines", ["Problem", "Fix"], rows)
+})
+
 /** A part that cannot be read says so, and leaves the others in place. */
 const orWhyNot = (id: string, heading: string, part: Read<Content>): Read<Content> =>
   Effect.catch(part, ({ message }) => Effect.succeed(section(id, heading, note(`They cannot be read. ${message}`))))
 
-/** All that needs an operator: held lines, failures, pauses, backlogs, parked runs, hooks, stuck outboxes and schedules in trouble. */
+/** All that needs an operator: held and deadlocked lines, failures, pauses, backlogs, parked runs, hooks, stuck outboxes and schedules in trouble. */
 export const attention = Effect.fnUntraced(function* (now: number, actions: boolean): Reading<Content> {
   const [lists, parked] = [yield* TaskList.list, yield* parkedRuns]
   const failures = (id: string, heading: string, read: Read<ReadonlyArray<FailingActivity | FailingWorkflow>>) =>
@@ -100,6 +109,7 @@ export const attention = Effect.fnUntraced(function* (now: number, actions: bool
       "Held lines",
       Effect.map(Runs.heldLines, (lines) => heldLinesCard(lines, now))
     ),
+    yield* orWhyNot("deadlocks", "Deadlocked lines", deadlocks),
     yield* failures("failing", "Failing activities", Runs.failures),
     yield* failures("failed", "Failing workflows", Runs.ownFailures),
     lists.some(({ pauses }) => pauses.length > 0) &&

@@ -22,7 +22,7 @@ export { ofLines } from "./lines.ts"
 export { ofOutboxes } from "./outboxes.ts"
 
 /**
- * Why a run, finished or not, has timed out, waits or keeps failing. It looks into the children that hold it up.
+ * Why a run, finished or not, has timed out, waits or keeps failing. It looks into the children, and the runs ahead of it in a line, that hold it up.
  *
  * @example
  * ```ts
@@ -60,7 +60,7 @@ export const ofHandlers = <const H extends Handlers>(
   >
 
 /**
- * Keeps the gauges that no worker can: the backlog of every task list, the work that no worker can take, and the
- * parked runs. It reads them every 15 seconds. Provide it in a process that exports metrics.
+ * Keeps the gauges that no worker can: the backlog of every task list, the work that no worker can take, the
+ * parked runs, and the stuck lines and outboxes. It reads them every 15 seconds. Provide it in a process that exports metrics.
  */
 export const layerGauges: Layer.Layer<never, never, Engine> = Layer.effectDiscard(Effect.forkScoped(keepGauges))

@@ -1,10 +1,11 @@
 // Two runs that each wait for a child in the other's line wait for ever, and neither shows a failure.
+import * as Cache from "effect/Cache"
 import * as Effect from "effect/Effect"
 import { quoted } from "../internal/text.ts"
-import type { Engine } from "../runtime/contract/service.ts"
+import { Engine } from "../runtime/contract/service.ts"
 import type { RunDescription } from "../runtime/contract/views.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
-import type { WorkflowError } from "../runtime/model/WorkflowError.ts"
+import { StoreError, type WorkflowError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
 
 type Read<A> = Effect.Effect<A, WorkflowError, Engine>
@@ -24,22 +25,52 @@ export const awaitedBy = (id: string): Read<ReadonlyArray<string>> =>
     return children.flatMap((child) => (detached.has(child.id) ? [] : child.id))
   }).pipe(Effect.catchReason("WorkflowError", "NotFound", () => Effect.succeed([])))
 
+/** The runs through which a run waits for itself, in that order, if it does. */
+const cycleOf = Effect.fnUntraced(function* (
+  id: string,
+  awaited: typeof awaitedBy
+): Effect.fn.Return<Array<string> | undefined, WorkflowError, Engine> {
+  const paths = new Map([[id, new Array<string>()]])
+  for (const [last, runs] of paths) {
+    const next = yield* awaited(last)
+    if (next.includes(id)) return runs
+    for (const other of next) if (paths.size < mostRuns && !paths.has(other)) paths.set(other, [...runs, other])
+  }
+  return undefined
+})
+
+const deadlock = (evidence: string, runs: ReadonlyArray<string>): Finding => ({
+  cause: "LINE_DEADLOCK",
+  evidence: `${evidence}: ${quoted(runs)}.`,
+  fix: "Cancel one of them. Have all runs take their keys in the same order, or start such a child with detached: true.",
+  runs
+})
+
 /** Finds that a run waits in a line for runs that in turn wait for it. `awaited` is `awaitedBy`, or a cache of that. */
 export const ofDeadlock = Effect.fnUntraced(function* (
   { id, inOrder }: RunDescription,
   awaited: typeof awaitedBy
 ): Effect.fn.Return<Array<Finding>, WorkflowError, Engine> {
-  if (inOrder?.behind === undefined) return []
-  const paths = new Map([[inOrder.behind.id, [inOrder.behind.id]]])
-  for (const [last, runs] of paths) {
-    const next = yield* awaited(last)
-    if (next.includes(id)) {
-      const evidence = `The run waits in its line, and each of these waits for the next, and the last for this run: ${quoted(runs)}.`
-      const fix =
-        "Cancel one of them. Have all runs take their keys in the same order, or start such a child with detached: true."
-      return [{ cause: "LINE_DEADLOCK", evidence, fix, runs }]
-    }
-    for (const other of next) if (paths.size < mostRuns && !paths.has(other)) paths.set(other, [...runs, other])
+  const runs = inOrder?.behind && (yield* cycleOf(id, awaited))
+  const evidence = "The run waits in its line, and each of these waits for the next, and the last for this run"
+  return runs ? [deadlock(evidence, runs)] : []
+})
+
+/** A finding for each deadlock among the lines that the engine suspects. */
+export const ofDeadlocks: Effect.Effect<ReadonlyArray<Finding>, StoreError, Engine> = Effect.gen(function* () {
+  const firsts = yield* Engine.use((engine) => engine.firstsAheadOfChildren ?? Effect.succeed([]))
+  const [cache, found] = [yield* Cache.make({ capacity: 1000, lookup: awaitedBy }), new Array<Finding>()]
+  const evidence =
+    "Each of these runs waits for the next, as its child or as the first of its line, and the last for the first"
+  // A deadlock takes two lines, because a child is refused the key of a run above it.
+  for (const id of firsts.length > 1 ? firsts : []) {
+    if (found.some(({ runs }) => runs!.includes(id))) continue
+    const cycle = yield* cycleOf(id, (other) => Cache.get(cache, other)).pipe(
+      // A run that this process cannot decrypt does not hide the others.
+      Effect.catchReason("WorkflowError", "Invalid", () => Effect.undefined),
+      Effect.mapError(({ message }) => new StoreError({ message }))
+    )
+    if (cycle) found.push(deadlock(evidence, [id, ...cycle]))
   }
-  return []
+  return found
 })

@@ -1,4 +1,4 @@
-// Diagnoses a run together with the descendants that hold it up.
+// Diagnoses a run together with the runs that hold it up: its descendants, and the first runs of the lines that they wait in.
 import * as Cache from "effect/Cache"
 import * as Effect from "effect/Effect"
 import { counted } from "../internal/text.ts"
@@ -50,13 +50,31 @@ const isUnserved = (run: RunDescription, list: TaskListDescription, { names }: S
   return Effect.map(waiting, (runs) => runs.some(({ id }) => id === run.id))
 }
 
+/** A run that another waits for, with the words that lead to it. */
+interface Awaited {
+  readonly id: string
+  readonly words: string
+}
+
+/** An `Explanation` with all the runs that are to be looked into next. */
+interface Explained extends Explanation {
+  readonly awaited: ReadonlyArray<Awaited>
+}
+
 const explain = Effect.fnUntraced(function* (run: RunDescription, events: ReadonlyArray<Event>, shared: Shared) {
   const used = events.flatMap((event) => (event._tag === "ActivityScheduled" ? event.taskList : []))
   const lists = yield* Effect.forEach(new Set([run.taskList, ...used]), shared.listNamed)
   const isInBacklog = yield* isUnserved(run, lists[0]!, shared)
   const inbox = isInBacklog ? yield* (yield* Engine).inbox(run.id) : []
   const own = explainRun({ ...shared, run, events, lists, isInBacklog, inbox, now: yield* engineTime })
-  return { ...own, decisive: [...(yield* ofDeadlock(run, shared.awaitedBy)), ...own.decisive] }
+  const decisive = [...(yield* ofDeadlock(run, shared.awaitedBy)), ...own.decisive]
+  // A held line and a deadlock have their own findings.
+  const ahead = decisive.length === 0 ? (run.inOrder?.behind?.id ?? run.debounce?.follows) : undefined
+  const awaited = [
+    ...own.children.map((id) => ({ id, words: `In child "${id}": ` })),
+    ...(ahead === undefined ? [] : [{ id: ahead, words: `In "${ahead}", which it waits behind: ` }])
+  ]
+  return { ...own, decisive, awaited }
 })
 
 /** The ids of runs that may be stuck, the likeliest first: those that are parked, unserved, failing, or in a backlog. */
@@ -71,39 +89,42 @@ const suspects = Effect.fnUntraced(function* ({ names, parked }: Shared) {
   return [parked, ...found].flat().map(({ id }) => id)
 })
 
-/** The ids that lead from a child down to a descendant. */
-type Path = ReadonlyArray<string>
+/** The runs that lead from the diagnosed run to one that holds it up. */
+type Path = ReadonlyArray<Awaited>
 
 const choose = Effect.fnUntraced(function* (paths: ReadonlyArray<Path>, shared: Shared) {
   if (paths.length <= maxRuns) return paths
-  const byId = new Map(paths.map((path) => [path.at(-1)!, path]))
+  const byId = new Map(paths.map((path) => [path.at(-1)!.id, path]))
   const first = (yield* suspects(shared)).filter((id) => byId.has(id))
   return [...new Set([...first, ...byId.keys()])].slice(0, maxRuns).map((id) => byId.get(id)!)
 })
 
-const explainChild = (id: string, shared: Shared): Read<Explanation | undefined> =>
+const explainChild = (id: string, shared: Shared): Read<Explained | undefined> =>
   Effect.all([Runs.describe(id), Runs.history(id)]).pipe(
     Effect.flatMap(([run, events]) => explain(run, events, shared)),
     // It may not have started yet, or have been purged.
     Effect.catchReason("WorkflowError", "NotFound", () => Effect.undefined)
   )
 
-/** One finding for each cause that is decisive for a descendant. */
-const ofDescendants = Effect.fnUntraced(function* (children: ReadonlyArray<string>, shared: Shared) {
-  const found: Array<Required<Finding>> = []
-  let paths: ReadonlyArray<Path> = children.map((id) => [id])
+/** One finding for each cause that is decisive for a run that holds the diagnosed run up. */
+const ofAwaited = Effect.fnUntraced(function* (awaited: ReadonlyArray<Awaited>, shared: Shared) {
+  const found: Array<Finding & { readonly path: Path }> = []
+  let paths: ReadonlyArray<Path> = awaited.map((run) => [run])
   for (let generation = 1; generation <= maxGenerations; generation++) {
     const chosen = yield* choose(paths, shared)
-    const explained = yield* Effect.forEach(chosen, (path) => explainChild(path.at(-1)!, shared), { concurrency: 10 })
+    const explained = yield* Effect.forEach(chosen, (path) => explainChild(path.at(-1)!.id, shared), {
+      concurrency: 10
+    })
     found.push(
-      ...chosen.flatMap((runs, index) => explained[index]?.decisive.map((finding) => ({ ...finding, runs })) ?? [])
+      ...chosen.flatMap((path, index) => explained[index]?.decisive.map((finding) => ({ ...finding, path })) ?? [])
     )
-    paths = chosen.flatMap((path, index) => explained[index]?.children.map((id) => [...path, id]) ?? [])
+    paths = chosen.flatMap((path, index) => explained[index]?.awaited.map((run) => [...path, run]) ?? [])
   }
   return Array.from(Map.groupBy(found, ({ cause }) => cause).values(), (same): Finding => {
-    const [first, others] = [same[0]!, new Set(same.map(({ runs }) => runs.at(-1))).size - 1]
+    const [{ path, ...first }, others] = [same[0]!, new Set(same.map((each) => each.path.at(-1)!.id)).size - 1]
     const more = others > 0 ? ` ${counted(others, "other child has", "other children have")} this finding too.` : ""
-    return { ...first, evidence: first.runs.map((id) => `In child "${id}": `).join("") + first.evidence + more }
+    const evidence = path.map(({ words }) => words).join("") + first.evidence + more
+    return { ...first, evidence, runs: path.map(({ id }) => id) }
   })
 })
 
@@ -120,7 +141,7 @@ export const explainFamily = Effect.fnUntraced(function* (
     awaitedBy: (id) => Cache.get(awaited, id)
   }
   const own = yield* explain(run, events, shared)
-  const decisive = byLikelihood([...own.decisive, ...(yield* ofDescendants(own.children, shared))])
+  const decisive = byLikelihood([...own.decisive, ...(yield* ofAwaited(own.awaited, shared))])
   const isUnexplained = run.status === "failed" && decisive.length === 0
   return [...(isUnexplained ? [failed(run, run.outcome!)] : decisive), ...own.others]
 })

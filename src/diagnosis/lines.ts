@@ -6,6 +6,7 @@ import type { RunDescription, Status } from "../runtime/contract/views.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 import * as Runs from "../runtime/Runs.ts"
+import { ofDeadlocks } from "./deadlock.ts"
 
 const held = (id: string, status: Status, consequence: string): Finding => ({
   cause: "LINE_HELD",
@@ -27,7 +28,9 @@ export const ofLine = ({ id, inOrder, status }: RunDescription): Array<Finding> 
     : []
 }
 
-/** A finding for each held line in which runs wait, the longest first. */
-export const ofLines: Effect.Effect<ReadonlyArray<Finding>, StoreError, Engine> = Effect.map(Runs.heldLines, (lines) =>
-  lines.map(({ id, status, waiting }) => held(id, status, behindIt(waiting)))
+/** A finding for each held line in which runs wait, the longest first, and for each deadlock of lines. */
+export const ofLines: Effect.Effect<ReadonlyArray<Finding>, StoreError, Engine> = Effect.zipWith(
+  Runs.heldLines,
+  ofDeadlocks,
+  (lines, deadlocks) => [...lines.map(({ id, status, waiting }) => held(id, status, behindIt(waiting))), ...deadlocks]
 )

@@ -10,7 +10,6 @@ import { type Encryption, makeKeyring } from "../encryption/Keyring.ts"
 import { checkOptionNames, type OptionNames } from "../internal/options.ts"
 import { actionLogInMemory } from "../runtime/contract/actionLog.ts"
 import { failedStatuses, toFailingActivities, toFailingWorkflows } from "../runtime/contract/failures.ts"
-import { reportsInMemory } from "../runtime/contract/outboxes.ts"
 import { layerOfEngine } from "../runtime/contract/readOnly.ts"
 import { Engine, type EngineService } from "../runtime/contract/service.ts"
 import { toWorkerSettings } from "../runtime/contract/workerOptions.ts"
@@ -23,6 +22,8 @@ import { publications } from "./operating/definitions.ts"
 import { makeEntryReader } from "./client/entries.ts"
 import { exportHistory } from "./client/exportHistory.ts"
 import { hooksOn } from "./operating/hooks.ts"
+import { outboxesOn } from "./operating/outboxes.ts"
+import { firstsAheadOfChildren } from "./reading/firstRuns.ts"
 import { heldLines } from "./reading/heldLines.ts"
 import { makeInspector } from "./reading/inspect.ts"
 import { keysOn } from "./operating/keys.ts"
@@ -69,11 +70,12 @@ const engineOn = (link: Link): EngineService => ({
   failures: Effect.map(failureCounts(link), toFailingActivities),
   ownFailures: Effect.map(failureCounts(link, failedStatuses), toFailingWorkflows),
   heldLines: heldLines(link),
+  firstsAheadOfChildren: firstsAheadOfChildren(link),
   hooks: hooksOn(link),
   changesAtOnce: 50,
   cipher: toCipher(link.keyring),
   keys: keysOn(link),
-  outboxes: reportsInMemory(),
+  outboxes: outboxesOn(link),
   actionLog: actionLogInMemory(),
   purge: () =>
     new StoreError({ message: "Runs cannot be purged on Temporal. The namespace's retention removes them." }),

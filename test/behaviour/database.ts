@@ -1,7 +1,7 @@
 // The app's own database beside any engine.
 import { SqliteClient } from "@effect/sql-sqlite-node"
 import { Context, Effect, Layer, Schema } from "effect"
-import { Activity, Runs } from "effect-pulse"
+import { Activity, Diagnosis, Runs } from "effect-pulse"
 import * as ExactlyOnce from "effect-pulse/ExactlyOnce"
 import * as Outbox from "effect-pulse/Outbox"
 import { SqlClient } from "effect/sql"
@@ -137,6 +137,7 @@ export const ownDatabase = (test, taskList) => {
     yield* withOutbox(until, function* ({ drained, repeatAll }) {
       yield* Effect.all([start("one"), start("clash", `${tag} one`), start("two"), start("three")])
       const [refused] = yield* until(Effect.map(Outbox.refused, (rows) => rows.length > 0 && rows))
+      yield* until(Effect.map(Diagnosis.ofOutboxes, (findings) => findings.length > 0))
       const whileRefused = yield* Effect.andThen(Act.result(`${tag} one`), Effect.flip(Runs.describe(`${tag} two`)))
       yield* Effect.all([Outbox.discard(refused.id), drained, repeatAll, Act.result(`${tag} three`)])
       expect({ whileRefused: whileRefused.reason._tag, did: did() }).toEqual({

@@ -161,7 +161,22 @@ onEveryStore((test) => {
     })
   })
 
-  test("diagnoses two runs that each wait for a child in the other's line, and no detached child", function* () {
+  test("explains a run that waits in a line, or as a follow-up, by the run ahead of it", function* () {
+    const debounced = Step.start({ name: "edit", takes: hour }, { id: "edited", debounce: { quiet: 1 } })
+    yield* Step.start({ name: "first" }, { id: "first", inOrder, taskList: "nobody" })
+    yield* Step.start({ name: "second" }, { id: "second", inOrder })
+    yield* Effect.all([startWorker([Step.implement(() => Effect.fail({ status: 503 }))]), debounced])
+    yield* Effect.delay(debounced, "12 seconds")
+    const { followUp } = (yield* Runs.describe("edited")).debounce
+    expect(yield* Effect.all({ second: Diagnosis.ofRun("second"), followUp: Diagnosis.ofRun(followUp) })).toMatchObject(
+      {
+        second: [{ cause: "MISSING_POLLERS", runs: ["first"] }],
+        followUp: [{ cause: "RETRIED_IN_VAIN", runs: ["edited"] }]
+      }
+    )
+  })
+
+  test("diagnoses two runs that each wait for a child in the other's line, and a run behind them", function* () {
     const Transfer = Workflow.make("Transfer", { payload: { from: Schema.String, to: Schema.String } })
     const transfer = Transfer.implement(({ from, to }) =>
       Effect.andThen(
@@ -173,11 +188,14 @@ onEveryStore((test) => {
     const [first] = yield* Effect.tap(Transfer.startMany(starts), startWorker([transfer, nap]))
     yield* Effect.sleep(1000)
     const [child, parent, detached] = yield* Effect.forEach(["credit b", "from a", "after a"], Diagnosis.ofRun)
+    const all = yield* Diagnosis.ofLines
     yield* Effect.andThen(Runs.cancel("from b"), first.result)
-    expect({ child, parent, detached }).toMatchObject({
+    expect({ child, parent, detached, all, afterwards: yield* Diagnosis.ofLines }).toMatchObject({
       child: [{ cause: "LINE_DEADLOCK", runs: ["from b", "credit a", "from a"] }],
       parent: [{ cause: "LINE_DEADLOCK", runs: ["credit b"] }],
-      detached: []
+      detached: [{ evidence: expect.stringMatching(/^In "from a", which it waits behind: In child "credit b": /) }],
+      all: [{ cause: "LINE_DEADLOCK", runs: ["from a", "credit b", "from b", "credit a"] }],
+      afterwards: []
     })
   })
 

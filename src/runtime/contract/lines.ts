@@ -39,3 +39,6 @@ export const wouldLeaveLine = (id: string): WorkflowError =>
 
 /** At most so many held lines are listed. */
 export const mostHeldLines = 100
+
+/** At most so many lines are searched for a deadlock. */
+export const mostSuspectedLines = 20

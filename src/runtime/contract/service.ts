@@ -99,6 +99,8 @@ export interface EngineService extends StarterService {
   readonly ownFailures: Effect.Effect<ReadonlyArray<FailingWorkflow>, StoreError>
   /** Up to `mostHeldLines` of the failed runs behind which others wait, those with the longest lines first. */
   readonly heldLines?: Effect.Effect<ReadonlyArray<HeldLine>, StoreError> | undefined
+  /** The ids of up to `mostSuspectedLines` live workflows that are first in a line in which a child may wait, the oldest first. */
+  readonly firstsAheadOfChildren?: Effect.Effect<ReadonlyArray<string>, StoreError> | undefined
   /** Some hundreds of the names of the workflows and jobs that have runs, sorted. */
   readonly workflows: Effect.Effect<ReadonlyArray<string>, StoreError>
   /** The run that has an id, as it is now. Unlike a listing it never lags, and unlike `describe` it reads no history. */

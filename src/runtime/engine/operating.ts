@@ -5,12 +5,13 @@ import { briefly, callFor } from "./client/calls.ts"
 import { listHooks } from "./client/hooks.ts"
 import { heldLines } from "./client/lines.ts"
 import { count, failures, list, ownFailures, workflows } from "./client/listings.ts"
+import { mostSuspectedLines } from "../contract/lines.ts"
 import { ParentsFirst } from "../contract/ParentsFirst.ts"
 import type { Services } from "./client/services.ts"
 import { cancel, dismiss, terminate, withRun } from "./client/stopping.ts"
 import type { EngineService } from "../contract/service.ts"
 
-type Reads = "list" | "count" | "failures" | "ownFailures" | "workflows" | "heldLines"
+type Reads = "list" | "count" | "failures" | "ownFailures" | "workflows" | "heldLines" | "firstsAheadOfChildren"
 type Changes = "cancel" | "terminate" | "dismiss" | "changesAtOnce" | "hooks"
 
 /** The listings, counts and changes of an operator, on a store's services. */
@@ -29,6 +30,7 @@ export const operating = (services: Context.Context<Services>): Pick<EngineServi
     ownFailures: provide(ownFailures),
     workflows: provide(workflows),
     heldLines: provide(heldLines),
+    firstsAheadOfChildren: provide(briefly((store) => store.firstsAheadOfChildren(mostSuspectedLines))),
     cancel: ending(cancel),
     terminate: ending(terminate),
     dismiss: (id, key) => provide(callFor(id, withRun(id, key, dismiss))),

@@ -142,6 +142,15 @@ export const lineMethods = (dialect: Dialect): StoredLines => {
         ${runsOf(line)}`
       return Effect.map(dialect.read({ rows }), ({ rows: [row] }) => (row!.size === 0 ? undefined : { ...row! }))
     },
+    firstsAheadOfChildren(limit) {
+      const rows = sql<{ id: string }>`SELECT head.id FROM (
+          SELECT line, max(line_place) AS place FROM ${table("runs")} WHERE line_place IS NOT NULL AND attached + 0 = 1 GROUP BY line
+        ) AS child CROSS JOIN ${table("runs")} AS head
+        WHERE head.key = (SELECT key ${runsOf(sql`child.line`)} ORDER BY line_place LIMIT 1)
+          AND head.line_place < child.place AND head.ended_at IS NULL AND head.job = 0
+        ORDER BY head.key || '' LIMIT ${limit}`
+      return Effect.map(dialect.read({ rows }), (found) => found.rows.map(({ id }) => id))
+    },
     heldLines(limit) {
       // This repeats `holdsLine`, so that the limit counts only the lines that are held.
       const rows = sql<{ key: string; waiting: number }>`SELECT * FROM (

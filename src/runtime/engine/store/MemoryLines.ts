@@ -40,6 +40,15 @@ export class MemoryLines implements Lines {
           const ahead = runs.filter((run) => placeOf(run) < place).length
           return { first: runs[0]!.row.key, last: runs.at(-1)!.row.key, size: runs.length, ahead }
         }),
+      firstsAheadOfChildren: (limit) =>
+        Effect.sync(() =>
+          [...this.#byName.values()]
+            .flatMap(([first, ...rest]) => (rest.some(({ row }) => row.parent?.attached) ? first!.row : []))
+            .filter(({ endedAt, job }) => endedAt === null && !job)
+            .sort((a, b) => (a.key < b.key ? -1 : 1))
+            .slice(0, limit)
+            .map(({ id }) => id)
+        ),
       heldLines: (limit) =>
         Effect.sync(() =>
           [...this.#byName.values()]

@@ -54,6 +54,8 @@ export interface StoredLines {
   readonly line: (line: string, place?: number) => Effect.Effect<LineRow | undefined, StoreError>
   /** The keys of the failed runs behind which others wait, those with the longest lines first. */
   readonly heldLines: (limit: number) => Effect.Effect<ReadonlyArray<{ key: string; waiting: number }>, StoreError>
+  /** The ids of the live workflows that are first in a line in which an attached child waits, the oldest first. */
+  readonly firstsAheadOfChildren: (limit: number) => Effect.Effect<ReadonlyArray<string>, StoreError>
 }
 
 /** The place of a run that is about to be stored. */
