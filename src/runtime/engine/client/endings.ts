@@ -79,30 +79,44 @@ const signalOf = (text: string, head: SignalHead): SignalMessage => {
   return found?._tag === "Signal" ? Struct.omit(found, ["_tag", "at"]) : { ...Struct.omit(head, ["at"]), value: null }
 }
 
-/**
- * Ends a run that has timed out. Its unread signals from `startOrSignal` go to a new run. The others are dropped with their
- * keys, so that a repeat delivers them. The write is refused if the run or its inbox has grown since it was read.
- */
-const timeOut = Effect.fnUntraced(function* (store: Store, time: StoreTime["Service"], run: RunRow, given: Outcome) {
-  const events = (yield* store.progressions([run.key])).get(run.key)?.events ?? 0
+/** All unread messages of a run. */
+export const messagesOf = Effect.fnUntraced(function* (
+  store: Store,
+  { key }: RunRow
+): Effect.fn.Return<Array<MessageRow>, StoreError> {
   const inbox: Array<MessageRow> = []
-  for (
-    let page;
-    (page = yield* store.messages(run.key, (inbox.at(-1)?.number ?? 0) + 1, Infinity, pageBytes)).length > 0;
-  )
+  for (let page; (page = yield* store.messages(key, (inbox.at(-1)?.number ?? 0) + 1, Infinity, pageBytes)).length > 0;)
     for (const message of page) inbox.push(message)
+  return inbox
+})
+
+/**
+ * Ends a run in the place of its owner. Its unread signals from `startOrSignal` go to a new run. The others are dropped with their
+ * keys, so that a repeat delivers them. The write is refused if the inbox has grown since it was read.
+ */
+export const toEndRunWithInbox = (
+  time: StoreTime["Service"],
+  run: RunRow,
+  given: Outcome,
+  inbox: ReadonlyArray<MessageRow>
+): EndRun => {
   const unread = inbox.flatMap(({ message, signal }) => (signal ? signalOf(message, signal) : []))
   const dropped = unread.filter(({ request, start }) => start === undefined && !request)
   const write = toEndRun(time, run, withUnread(given, dropped))
   const succession = successionOf(time, { ...run, status: write.ending.status, endedAt: write.at }, unread)
   return {
     ...write,
-    events,
     unread: inbox.length,
     removed: dropped.flatMap((signal) => (signal.keyless ? [] : bareKeyEntryOf(run.id, signal))),
     successor: succession?.successor,
     outbox: [...write.outbox, ...(succession?.messages ?? [])]
   }
+}
+
+/** Ends a run that has timed out. The write is refused if the run has moved on since it was read. */
+const timeOut = Effect.fnUntraced(function* (store: Store, time: StoreTime["Service"], run: RunRow, given: Outcome) {
+  const events = (yield* store.progressions([run.key])).get(run.key)?.events ?? 0
+  return { ...toEndRunWithInbox(time, run, given, yield* messagesOf(store, run)), events }
 })
 
 /** The write that ends a run from outside. Its body is not run again, so none of its finalizers are. */

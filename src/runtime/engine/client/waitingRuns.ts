@@ -5,11 +5,12 @@ import { cancelledBy } from "../../decider/outcome.ts"
 import { inEffect } from "../../decider/resume.ts"
 import { type Cancellation, type Entry, type Event, positioned } from "../../model/history.ts"
 import { decoding, type Message, readToShow } from "../../model/messages.ts"
+import { whySealed } from "../../model/sealed.ts"
 import type { WorkflowError } from "../../model/WorkflowError.ts"
-import { pageBytes, type RunRow } from "../store/Store.ts"
+import { type InboxRow, pageBytes, type RunRow } from "../store/Store.ts"
 import type { EndRun } from "../store/writes.ts"
 import { brieflyFor } from "./calls.ts"
-import { storeEnding, toEndRun } from "./endings.ts"
+import { messagesOf, storeEnding, toEndRun, toEndRunWithInbox } from "./endings.ts"
 import { eventsOf } from "./inspect.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
@@ -30,6 +31,28 @@ export const endIfUntouched = (run: RunRow, why: Cancellation): Ended =>
 const changesNothing = (message: Message): boolean =>
   message._tag === "RetryNow" || (message._tag === "Cancel" && message.timedOut === undefined)
 
+/** The cancellation among some messages that are no signals, unless another of them needs a worker. */
+const cancellationIn = (
+  id: string,
+  rows: ReadonlyArray<Pick<InboxRow, "message">>
+): Effect.Effect<Cancellation | undefined, WorkflowError> =>
+  decoding(id, () => {
+    const unread = rows.map(({ message }) => readToShow.message(message!))
+    return unread.every(changesNothing) ? unread.find((message) => message._tag === "Cancel") : undefined
+  })
+
+/** Signals are normally left to a worker, but a run in a line may get no turn for a long time. Passing them on needs their key. */
+const endWithSignals = Effect.fnUntraced(function* (run: RunRow, events: number) {
+  const inbox = yield* brieflyFor(run.id, (store) => messagesOf(store, run))
+  const cancellation = yield* cancellationIn(
+    run.id,
+    inbox.filter(({ signal }) => !signal)
+  )
+  if (cancellation === undefined || inbox.some(({ message }) => whySealed(message) !== undefined)) return false
+  const write = toEndRunWithInbox(yield* StoreTime, run, cancelledBy(cancellation), inbox)
+  return yield* storeEnding(run, { ...write, ifWaiting: true, events })
+})
+
 /** Ends any such run whose cancellation is in its inbox. */
 export const endIfWaiting = Effect.fnUntraced(function* (
   run: RunRow
@@ -39,11 +62,10 @@ export const endIfWaiting = Effect.fnUntraced(function* (
   if (events === undefined) return false
   if (!job && (events > mostRead || hasBegun(yield* eventsOf(run, 0, undefined, readToShow)))) return false
   const rows = yield* brieflyFor(id, (store) => store.inbox(key, 0, pageBytes))
-  if (rows.some(({ signal }) => signal !== null)) return false
-  const unread = yield* decoding(id, () => rows.map(({ message }) => readToShow.message(message!)))
-  const cancellation = unread.find((message) => message._tag === "Cancel")
-  if (cancellation === undefined || !unread.every(changesNothing)) return false
-  return yield* endAsRead(run, cancellation, { events, unread: unread.length })
+  if (rows.some(({ signal }) => signal !== null))
+    return run.inLine !== undefined && (yield* endWithSignals(run, events))
+  const cancellation = yield* cancellationIn(id, rows)
+  return cancellation !== undefined && (yield* endAsRead(run, cancellation, { events, unread: rows.length }))
 })
 
 /** The cancellation of a run that was ended so, which its history lacks. A resume goes on from there, and voids no step. */
