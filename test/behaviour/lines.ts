@@ -128,6 +128,18 @@ export const lines = (test, taskList) => {
     expect({ early, result: yield* waiting.result }).toEqual({ early: 0, result: 7 })
   })
 
+  test("ends a cancelled run that waits in a line at once, although it has a signal", function* ({ expect, tag }) {
+    const id = `${tag} sum`
+    yield* Sum.start(0, { id, taskList, inOrder: tag })
+    const waiting = yield* Sum.start(0, { id: tag, taskList, inOrder: tag })
+    yield* Note.send(tag, 7)
+    yield* Runs.cancel(tag)
+    const ending = yield* reasonOf(waiting.result)
+    const { unread } = (yield* Runs.describe(tag)).outcome
+    yield* Note.send(id, 0)
+    expect({ ending, unread }).toEqual({ ending: "Cancelled", unread: [{ signal: "Note", count: 1 }] })
+  })
+
   test("runs a body's children of one key in the order of the calls", function* ({ did, expect, start }) {
     yield* (yield* start("children in order")).result
     expect(did()).toEqual(["503", "0", "1", "2", "3"])
