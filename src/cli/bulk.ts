@@ -44,8 +44,12 @@ const printRepaired = (done: string, { ids, refused }: Runs.Repaired): Effect.Ef
 /** Shows the runs that a change with no way back would take. Nothing is changed, so the exit code is 1. */
 const preview = Effect.fnUntraced(function* (verb: string, listing: CountOptions) {
   const { ids } = yield* settleAll(listing, () => Effect.succeed(true))
+  const held = verb === "dismiss" ? (yield* Runs.heldLines).filter(({ id }) => ids.includes(id)) : []
   const lines = [
     `This would ${verb} ${counted(ids.length, "run")}: ${oneLine(quoted(ids), 4000)}.`,
+    ...held.map(({ id, waiting }) =>
+      oneLine(`"${id}" holds a line, in which ${counted(waiting, "run")} would go on without it.`, 4000)
+    ),
     "Nothing has been changed. Add --yes to go ahead."
   ]
   yield* printResult({ preview: ids }, ids.length === 0 ? ["No run matches."] : lines, false)

@@ -20,7 +20,7 @@ const ofReport = ({ held, name, refused, unreadable }: OutboxReport): Finding =>
   return {
     cause: "OUTBOX_STUCK",
     evidence: `The outbox ${name} has ${stuck.filter(Boolean).join(" and ")}${behind}.`,
-    fix: `In the app, read the reasons with Outbox.refused, and settle each row with Outbox.retry or Outbox.discard.${giveKey}`
+    fix: `Read the reasons with pulse outbox or Outbox.refused, and retry or discard each row there.${giveKey}`
   }
 }
 

@@ -163,6 +163,15 @@ const settleDoubt =
   "Check whether it took effect. If it did not, resume the run with repeatAtMostOnce (pulse resume --repeat-at-most-once). " +
   "If it did, a resume would do it twice, so take the remaining steps by hand."
 
+/** Refusals of our own that every retry would meet again. Each has its repair in its message. */
+const lastingRefusals = [
+  "FEED_FULL",
+  "INVALID_FEED_VALUE",
+  "REPEAT_TOO_LATE",
+  "RESULT_REMOVED",
+  "IDEMPOTENCY_KEY_REUSED"
+]
+
 /** Why retrying did not help, or did not happen. */
 export const ofRetries = (call: Call): Array<Finding> => {
   const { activity, attempts, omitted } = call
@@ -190,7 +199,9 @@ export const ofRetries = (call: Call): Array<Finding> => {
         ? "Mend the request or catch the error. If this one does pass with time, reclassify it with classify or statuses."
         : verdict.rule === 2
           ? `To retry it, take "${code}" out of nonRetryableErrorCodes.`
-          : `To retry it, add "${code}" to retryableErrorCodes.`,
+          : lastingRefusals.includes(code)
+            ? "Do what its message says. A retry alone would fail in the same way."
+            : `To retry it, add "${code}" to retryableErrorCodes.`,
     NoRetriesLeft: "Raise maxAttempts, which counts the retries after the first try.",
     NoTimeLeft: "Raise timeouts.scheduleToClose, or lower delay.",
     AtMostOnce: `${settleDoubt} With an idempotency key in place of atMostOnce, it can be retried.`,

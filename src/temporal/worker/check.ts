@@ -12,6 +12,7 @@ import { type Rehearsal, workWithoutBody } from "../../runtime/decider/rehearsal
 import { handlerOf } from "../../runtime/model/job.ts"
 import { StoreError, type WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { bundle, bundleSettings, firstUnbundled } from "./bundle.ts"
+import { checkFollowUps } from "./checkFollowUps.ts"
 import { strictCodec } from "../connection/codec.ts"
 import { makeInspector, translate } from "../reading/inspect.ts"
 import { type Link, unlessMissing } from "../connection/link.ts"
@@ -150,5 +151,5 @@ export const check = Effect.fnUntraced(function* (
     Stream.mapEffect(liveRuns({ ...link, checkedList: deploy.taskList }), (runs) =>
       checkBatch(link, deploy, code, runs)
     )
-  )
+  ).pipe(Stream.concat(checkFollowUps(link, deploy)))
 })
