@@ -5,6 +5,7 @@ import * as Command from "effect/cli/Command"
 import * as Effect from "effect/Effect"
 import * as Logger from "effect/Logger"
 import { createRequire } from "node:module"
+import { appRepairs } from "./appRepairs.ts"
 import { bulkCommands } from "./bulk.ts"
 import { check } from "./check.ts"
 import { dashboard } from "./dashboard.ts"
@@ -32,6 +33,7 @@ const whole = pulse.pipe(
     schedules,
     watches,
     hooks,
+    ...appRepairs,
     check,
     migrate,
     keys,

@@ -17,9 +17,9 @@ import { load, setting, UsageError } from "./root.ts"
 
 /** Where an outbox is, and where the results of ExactlyOnce are. */
 export const appFlags = {
-  outbox: setting("outbox", "PULSE_OUTBOX", "Also cover the outbox in this SQLite file or postgres:// URL"),
+  outbox: setting("outbox", "PULSE_OUTBOX", "The SQLite file or postgres:// URL that has the outbox"),
   outboxTable: text("outbox-table", `The outbox's table, if it is not ${defaultOutbox}`),
-  exactlyOnce: setting("exactly-once", "PULSE_EXACTLY_ONCE", "Also cover the table of ExactlyOnce in this file or URL"),
+  exactlyOnce: setting("exactly-once", "PULSE_EXACTLY_ONCE", "The file or URL that has the table of ExactlyOnce"),
   exactlyOnceTable: text("exactly-once-table", `That table, if it is not ${defaultCalls}`)
 }
 
@@ -27,6 +27,8 @@ export const appFlags = {
 export interface AppTable {
   /** Such as "The outbox pulse_outbox". */
   readonly title: string
+  readonly sql: SqlClient
+  readonly name: string
   readonly prepare: Sql<unknown>
   readonly values: ValueColumn
   readonly id: Sql<string>
@@ -81,13 +83,20 @@ const open = Effect.fnUntraced(function* (
       : new StoreError({ message: `The ${kind} cannot be opened. ${messageOf(error)}` })
   )
   return [
-    { title: `The ${kind} ${table}`, prepare: prepare(sql, table), values: valuesIn(sql, table), id: idOf(sql, table) }
+    {
+      title: `The ${kind} ${table}`,
+      sql,
+      name: table,
+      prepare: prepare(sql, table),
+      values: valuesIn(sql, table),
+      id: idOf(sql, table)
+    }
   ]
 })
 
 /** The tables that the flags name. */
 export const openAppTables = (
-  flags: Command.Command.Config.Infer<typeof appFlags>
+  flags: Partial<Command.Command.Config.Infer<typeof appFlags>>
 ): Effect.Effect<Array<AppTable>, UsageError | StoreError, Scope.Scope> =>
   Effect.zipWith(
     open(outbox, flags.outbox, flags.outboxTable),

@@ -89,6 +89,19 @@ it.concurrent("follows a run whose cancellation no worker has seen yet", async (
   })
 })
 
+it.concurrent("checks the start of a follow-up against a deploy", async () => {
+  const [id, taskList] = ["debounce checked", "debounce deploy"]
+  await open(worker(taskList))(Index.start({ edit: 1, hangs: true, text: "set" }, { id, taskList, debounce: soon }))
+  await until(() => did(id).length === 1)
+  await run(Index.start({ edit: 2 }, { id, taskList, debounce: soon }))
+  const needsText = Activity.make("Index", { payload: { edit: Schema.Int, text: Schema.String } })
+  const check = Worker.check([needsText.implement(() => Effect.void)], { taskList })
+  const { problems } = await run(Effect.repeat(check, { until: ({ checked }) => checked === 2 }))
+  expect(problems).toEqual([
+    { id: (await run(Runs.describe(id))).debounce.followUp, message: expect.stringContaining('["text"]') }
+  ])
+})
+
 it.concurrent("takes an outbox's debounced row once, whenever a relay repeats it", async () => {
   const id = "debounce relayed"
   const rows = [

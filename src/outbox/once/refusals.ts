@@ -14,7 +14,7 @@ export const tooLate = ({ firstTriedAt, id }: Call): Stopped =>
     "VALIDATION",
     "REPEAT_TOO_LATE",
     `It was first tried at ${new Date(firstTriedAt).toISOString()}, and ExactlyOnce has removed the rows of that time, so it ` +
-      `may have committed then. If your data shows that it has not, call ExactlyOnce.allow("${id}") and resume its run.`
+      `may have committed then. If your data shows that it has not, call ExactlyOnce.allow("${id}") or pulse exactly-once allow, and resume its run.`
   )
 
 /** The call's row has no result. */
