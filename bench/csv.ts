@@ -1,5 +1,5 @@
 import { parse } from "csv-parse"
-import { Effect, Schema, Stream } from "effect"
+import { Effect, Result, Schema, Stream } from "effect"
 import { Readable } from "node:stream"
 import { finished } from "node:stream/promises"
 import * as Csv from "../dist/activities/csv/Csv.js"
@@ -53,7 +53,12 @@ export const parts = {
       })
     const ours = (schema) =>
       rate(rows, () =>
-        Stream.fromIterable(chunks).pipe(Csv.parse(schema), Csv.failOnBadRow, Stream.runCount, Effect.runPromise)
+        Stream.fromIterable(chunks).pipe(
+          Csv.parse(schema),
+          Stream.map(Result.getOrThrow),
+          Stream.runCount,
+          Effect.runPromise
+        )
       )
     const rates = await interleaved(
       {

@@ -30,7 +30,7 @@ const fetchRows = (name: string) =>
   ).pipe(Workflow.onOneWorker, Effect.retry({ while: Predicate.isTagged("WorkerLostError"), times: 3 }))
 
 /** A bad row fails its file before any row is posted, and the file stays in the inbox. */
-const readRows = (bytes: Uint8Array) => Stream.make(bytes).pipe(Csv.parse(Row), Csv.failOnBadRow, Stream.runCollect)
+const readRows = (bytes: Uint8Array) => Stream.make(bytes).pipe(Csv.parseWhole(Row), Stream.runCollect)
 
 export const handlers = [
   Schedules.make("nightly", {

@@ -1,5 +1,5 @@
 // Counts the rows of one encrypted file on an SFTP server, in a process of its own.
-import { Effect, Schema, Stream } from "effect"
+import { Effect, Result, Schema, Stream } from "effect"
 import * as Csv from "../../dist/activities/csv/Csv.js"
 import * as Pgp from "../../dist/activities/pgp/Pgp.js"
 import * as NodeSftp from "../../dist/activities/sftp/NodeSftp.js"
@@ -14,7 +14,7 @@ const [peak, start] = [watchMemory(), performance.now()]
 const rows = await Partner.stream({ path }).pipe(
   Pgp.decrypt({ key, signedBy: key }),
   Csv.parse(Row),
-  Csv.failOnBadRow,
+  Stream.map(Result.getOrThrow),
   Stream.runCount,
   Activity.supervise({ name: "Count", timeouts: { heartbeat: "10 seconds" }, retry: { maxAttempts: 1 } }),
   Effect.provide(Activity.layerLocal([NodeSftp.implement(Partner, login)])),

@@ -2,6 +2,7 @@ import { BigDecimal, DateTime, Effect, Option, Random, Result, Schema, SchemaTra
 import { Classification } from "effect-pulse"
 import * as Csv from "effect-pulse/Csv"
 import { describe, expect, it } from "vitest"
+import { folderWith } from "../support/files.ts"
 
 const Payment = Schema.Struct({ id: Schema.String, name: Schema.String, amount: Schema.Finite })
 const header = "id,name,amount\n"
@@ -60,6 +61,13 @@ describe("the header", () => {
 
   it("does not take a row above it for a title", () => {
     expect(read(`007,Ann,10.5\n${header}008,Bob,-3`)).toEqual([bad(1, "above the header"), bob])
+  })
+
+  it("takes a line of little text for a title only if that is short or set apart", () => {
+    const Row = Schema.Struct({ email: Schema.String, plan: Schema.String })
+    const under = (top) => read(`${top}\nemail,plan\nzed@x,team`, {}, Row).slice(0, -1)
+    expect(under("ann@x,free")).toEqual([bad(1, "above the header")])
+    expect(["Users,", "Exported,today\n", "Exported,today\n,", "sep=,"].flatMap(under)).toEqual([])
   })
 
   it("has the encoded names of a Class", () => {
@@ -245,10 +253,13 @@ describe("a bad row", () => {
     expect(read(`${header}1,"Di,5\n${rows}`, { maxRowLength: 20 })).toEqual([bad(2, "stray quote"), ann, bob, cy])
   })
 
-  it("fails the Stream under failOnBadRow", () => {
-    const file = Stream.make(Buffer.from(`${header}1,Di,`))
-    const error = file.pipe(Csv.parse(Payment), Csv.failOnBadRow, Stream.runDrain, Effect.flip, Effect.runSync)
-    expect(error).toMatchObject(failure("CSV_INVALID_ROW", 'Line 2: "amount" is blank.'))
+  it("fails parseWhole before any row", () => {
+    const first = (end) =>
+      Stream.make(header + rows, end).pipe(Stream.encodeText, Csv.parseWhole(Payment), Stream.runHead)
+    expect(Effect.runSync(first(""))).toEqual(Option.some(ann))
+    expect(Effect.runSync(Effect.flip(first("1,Di,")))).toMatchObject(
+      failure("CSV_INVALID_ROW", 'Line 5: "amount" is blank.')
+    )
   })
 })
 
@@ -266,6 +277,13 @@ describe("totals", () => {
     expect(read(`${header}Total,,5`, { trailer: false })).toEqual([{ id: "Total", name: "", amount: 5 }])
   })
 
+  it.each(["a,Ann,10.5\nb,Bob,20\nCelkem,vše,30.5", "007,Ann,10\nCelkem,vše,10"])(
+    "are found under few rows: %j",
+    (file) => {
+      expect(read(header + file).at(-1)).toEqual(bad(file.split("\n").length + 1, "trailer"))
+    }
+  )
+
   it("are found among amounts that the Schema keeps as text", () => {
     const Row = Schema.Struct({ name: Schema.String, amount: Schema.String })
     expect(read("name,amount\nAnn,1.5\nBob,2\n,3.5", {}, Row).slice(2)).toEqual([bad(4, "trailer")])
@@ -273,20 +291,37 @@ describe("totals", () => {
 
   it("are not a repeated amount beside a blank, or a row that a trailer's count includes", () => {
     const ids = (file, options?) => read(header + file, options).map(({ id }) => id)
+    expect(ids("1,Di,10\n2,Ed,20\n3,Flo,30")).toEqual(["1", "2", "3"])
     expect(ids("1,Di,5\n2,,5")).toEqual(["1", "2"])
     expect(ids("Trailer,Di,5\nEND,1", { trailer: { when: "END", count: 2 } })).toEqual(["Trailer"])
   })
 
   const trailer = { when: "END", count: 2, sum: "amount" }
   it.each([
-    ["end,3,47.50", []],
-    ["1,Di,0,\nEND,4,47.5\n2,Ed,1", [bad(5, "4 fields"), bad(7, "after the trailer on line 6")]],
+    ["end,3,47.50", [ann, bob, cy]],
+    ["1,Di,0,\nEND,4,47.5\n2,Ed,1", [ann, bob, cy, bad(5, "4 fields"), bad(7, "after the trailer on line 6")]],
     ["", [failure("CSV_TRUNCATED", "ends after 3 rows without its trailer")]],
     ["END,4,47.5", [failure("CSV_TRAILER_MISMATCH", "states 4 as the number of rows, but the rows give 3.")]],
     ["END,3,47.51", [failure("CSV_TRAILER_MISMATCH", 'states 47.51 as the sum of "amount", but the rows give 47.5.')]],
     ["END,3", [failure("CSV_TRAILER_MISMATCH", 'does not state the sum of "amount"')]]
-  ])("in a trailer such as %j are checked", (end, results) => {
-    expect(read(header + rows + end, { trailer })).toEqual([ann, bob, cy, ...results])
+  ])("in a trailer such as %j are checked before any row is given", (end, results) => {
+    expect(read(header + rows + end, { trailer })).toEqual(results)
+  })
+
+  it("of a large file are checked from a spool, with one reading of the input", async () => {
+    const [name, spoolFolder] = ["x".repeat(600_000), folderWith()]
+    const ids = (spoolFolder) => {
+      const pieces = [header, `1,${name},1\n`, `2,${name},2\n`, "END,2,3"].values()
+      return Stream.fromIterable(pieces).pipe(
+        Stream.encodeText,
+        Csv.parse(Payment, { trailer, spoolFolder }),
+        Stream.map((row) => Result.getOrThrow(row).id),
+        Stream.runCollect
+      )
+    }
+    expect(await Effect.runPromise(ids(spoolFolder))).toEqual(["1", "2"])
+    const error = await Effect.runPromise(Effect.flip(ids(`${spoolFolder}/none`)))
+    expect(Classification.classify(error)).toEqual({ category: "SERVER_ERROR", code: "SPOOL_FAILED" })
   })
 
   it("are summed exactly, and may stand anywhere in the trailer", () => {
@@ -305,6 +340,11 @@ describe("a file", () => {
     ["a title", "Report", "\n", failure("CSV_BAD_HEADER", "up to line 100")]
   ])("fails at %s that never ends", (_, start, piece, error) => {
     expect(collect(endless(start, piece), Payment, {})).toEqual([error])
+  })
+
+  it("that waits for its trailer fails as soon as it is wrong", () => {
+    const options = { trailer: { when: "END" }, maxRowLength: 100 }
+    expect(collect(endless(header + rows, "x"), Payment, options)).toEqual([failure("CSV_ROW_TOO_LARGE", "line 5")])
   })
 
   it("fails with its input's error as it is, and gives no part of a row", () => {
@@ -355,6 +395,9 @@ describe("format", () => {
       "amount\r\n-12.50\r\n0.05\r\n"
     )
     expect(() => write(Payment, [ann, { ...ann, amount: NaN }])).toThrow("Row 2 cannot be written")
+    expect(() => write(Schema.Struct({ amount: Schema.NullOr(Schema.Finite) }), [{ amount: null }])).toThrow(
+      "only blanks"
+    )
   })
 
   it.each([{}, { separator: ";", decimal: "," }, { separator: "\t", decimal: "." }])(

@@ -1,24 +1,32 @@
 /**
  * Reads and writes CSV as stages of a Stream. It needs the optional peers `csv-parse` and `csv-stringify`.
  */
-import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
+import type * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
-import * as Stream from "effect/Stream"
+import type * as Stream from "effect/Stream"
 import { columnsOf } from "./columns.ts"
-import { type BadRow, CsvError } from "./errors.ts"
+import type { BadRow, CsvError } from "./errors.ts"
 import { formatStream } from "./format.ts"
 import { checkFormatOptions, checkParseOptions, type FormatOptions, type ParseOptions } from "./options.ts"
-import { parseStream } from "./parse.ts"
+import { failOnBadRow, parseChecked, parseStream } from "./parse.ts"
+import type { Plan } from "./rows.ts"
 import { checkTrailer } from "./trailer.ts"
 
 export { BadRow, CsvError } from "./errors.ts"
 export type { FormatOptions, ParseOptions, Position, Trailer } from "./options.ts"
 
+const toPlan = <A>(schema: Schema.Decoder<A>, options: ParseOptions): Plan<A> => {
+  checkParseOptions(options)
+  const columns = columnsOf(schema.ast)
+  if (options.trailer) checkTrailer(options.trailer, columns)
+  return { schema, columns, options }
+}
+
 /**
  * Gives a `Result` for each row of a file: the decoded row, or a `BadRow`. It finds the header by the Schema's field names, in
  * any order, case or spacing, below any title, and takes the separator from it. What is ambiguous is a bad row that names the
  * option to set. It fails with a `CsvError` only if the file as a whole is wrong, and with the errors of its input as they are.
+ * With a `trailer`, it gives no row until that has been checked.
  *
  * @example
  * ```ts
@@ -35,28 +43,24 @@ export const parse = <A>(
   schema: Schema.Decoder<A>,
   options: ParseOptions = {}
 ): (<E, R>(bytes: Stream.Stream<Uint8Array, E, R>) => Stream.Stream<Result.Result<A, BadRow>, E | CsvError, R>) => {
-  checkParseOptions(options)
-  const columns = columnsOf(schema.ast)
-  if (options.trailer) checkTrailer(options.trailer, columns)
-  return (bytes) => parseStream({ schema, columns, options }, bytes)
+  const plan = toPlan(schema, options)
+  return (bytes) => (options.trailer ? parseChecked(plan, bytes, (rows) => rows) : parseStream(plan, bytes))
 }
 
-/** Gives the rows of `parse`, and fails at the first bad row. It is for a file that is taken whole or not at all. */
-export const failOnBadRow = <A, E, R>(
-  rows: Stream.Stream<Result.Result<A, BadRow>, E, R>
-): Stream.Stream<A, E | CsvError, R> =>
-  Stream.mapArrayEffect(rows, (chunk) => {
-    const all = Result.all(chunk)
-    if (Result.isSuccess(all)) return Effect.succeed(all.success)
-    const { line, message } = all.failure
-    return Effect.fail(new CsvError({ code: "CSV_INVALID_ROW", message: `Line ${line}: ${message}` }))
-  })
+/** Reads as `parse` does, for a file that is taken whole or not at all. A bad row fails it before any row is given. */
+export const parseWhole = <A>(
+  schema: Schema.Decoder<A>,
+  options: ParseOptions = {}
+): (<E, R>(bytes: Stream.Stream<Uint8Array, E, R>) => Stream.Stream<A, E | CsvError, R>) => {
+  const plan = toPlan(schema, options)
+  return (bytes) => parseChecked(plan, bytes, failOnBadRow<A>)
+}
 
 /**
  * Writes a header and the rows in UTF-8, in the order of the Schema's fields. Text that a spreadsheet would run as a formula
  * gets a `'` before it, which `parse` takes away again.
- * A row that the Schema refuses fails the Stream with a `CsvError`. `null`, an absent key and `""` are all a blank, and `parse`
- * skips a row of only blanks.
+ * A row that the Schema refuses fails the Stream with a `CsvError`. So does a row of only blanks, which a reader would skip.
+ * `null`, an absent key and `""` are all a blank.
  */
 export const format = <A>(
   schema: Schema.Codec<A, unknown, unknown>,

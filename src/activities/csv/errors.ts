@@ -10,7 +10,7 @@ export const BadRow = Schema.Struct({
 })
 export type BadRow = typeof BadRow.Type
 
-/** The file as a whole cannot be read or written. Its category is `VALIDATION`, so it is not retried. */
+/** The file as a whole cannot be read or written. Only `SPOOL_FAILED`, a fault of this machine's disk, is retried. */
 export class CsvError extends Schema.TaggedError<CsvError>()("CsvError", {
   code: Schema.Literals([
     "CSV_EMPTY",
@@ -19,11 +19,12 @@ export class CsvError extends Schema.TaggedError<CsvError>()("CsvError", {
     "CSV_ROW_TOO_LARGE",
     "CSV_TRUNCATED",
     "CSV_TRAILER_MISMATCH",
-    "CSV_INVALID_ROW"
+    "CSV_INVALID_ROW",
+    "SPOOL_FAILED"
   ]),
   message: Schema.String
 }) {
-  readonly category = "VALIDATION"
+  readonly category: "VALIDATION" | "SERVER_ERROR" = this.code === "SPOOL_FAILED" ? "SERVER_ERROR" : "VALIDATION"
 }
 
 /** Why a cell or a row cannot be read. It is returned and not thrown, since a file may have millions of bad rows. */

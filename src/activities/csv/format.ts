@@ -13,6 +13,10 @@ import type { FormatOptions } from "./options.ts"
 /** Readers trim a field that is not in quotes, and a spreadsheet may split at another separator than the file's. */
 const needsQuotes = /^\s|\s$|[,;\t\r\n]/
 
+const onlyBlanks = new Problem(
+  "It has only blanks, so a reader would skip it. Leave it out, or add a column with an id."
+)
+
 export const formatStream = <A, E, R>(
   schema: Schema.Encoder<unknown>,
   columns: ReadonlyArray<Column>,
@@ -34,7 +38,7 @@ export const formatStream = <A, E, R>(
       if (cell instanceof Problem) return new Problem(describeCell(column.name, String(value), cell))
       cells.push(cell)
     }
-    return cells
+    return cells.some((cell) => cell.trim() !== "") ? cells : onlyBlanks
   }
 
   return Stream.suspend(() => {

@@ -79,7 +79,10 @@ export class HeaderSearch {
   push(line: Line): { readonly header: Header; readonly separator: string } | undefined {
     if (line.text.includes("\0")) throw this.#notText()
     const stated = /^"?sep=(.)/i.exec(line.text)?.[1]
-    if (stated !== undefined && isSeparator(stated)) this.#separators = [this.#options.separator ?? stated]
+    if (stated !== undefined && isSeparator(stated)) {
+      this.#separators = [this.#options.separator ?? stated]
+      return this.push({ ...line, text: "" })
+    }
     // A spreadsheet keeps the line break of a wrapped name, so the header may have begun on an earlier line.
     const opening = hasOddQuotes(line.text) ? this.title.findLastIndex(({ text }) => hasOddQuotes(text)) : -1
     const start = opening === -1 ? this.title.length : opening

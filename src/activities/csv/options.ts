@@ -30,7 +30,7 @@ export interface ParseOptions {
   /** The zone of times that state none, which are bad rows without it. A date with no time is always midnight in UTC. */
   readonly timeZone?: string | undefined
   /**
-   * Tells the file's totals row apart, and checks it. By default a row that looks like totals is a bad row. `false` says that
+   * Tells the file's totals row apart, and checks it before any row is given. By default a row that looks like totals is a bad row. `false` says that
    * the file has no totals, so that a customer named Total is data.
    * A trailer with `count` or `sum` also makes every other row data.
    */
@@ -42,6 +42,8 @@ export interface ParseOptions {
   readonly multiline?: boolean | undefined
   /** The most characters in a row, and so in a field. A longer row fails the file. The default is 1,048,576. */
   readonly maxRowLength?: number | undefined
+  /** Where a file past 1 MiB waits while it is checked. By default the system's temporary folder, which may be in memory. */
+  readonly spoolFolder?: string | undefined
 }
 
 /** How `Csv.format` writes a file. */
@@ -70,7 +72,8 @@ const parseNames: OptionNames<ParseOptions> = {
   timeZone: true,
   trailer: true,
   multiline: true,
-  maxRowLength: true
+  maxRowLength: true,
+  spoolFolder: true
 }
 const trailerNames: OptionNames<Trailer> = { when: true, count: true, sum: true }
 const formatNames: OptionNames<FormatOptions> = {

@@ -1,7 +1,8 @@
 // Puts the readers together: bytes to text, to lines, to the header and records, to rows.
 import * as Effect from "effect/Effect"
-import type * as Result from "effect/Result"
+import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
+import { spool } from "../spool.ts"
 import { type BadRow, CsvError } from "./errors.ts"
 import { HeaderSearch } from "./header.ts"
 import { type Line, LineSplitter } from "./lines.ts"
@@ -16,6 +17,14 @@ function* piecesOf(bytes: Uint8Array): Generator<Uint8Array> {
   for (let at = 0; at < bytes.length; at += pieceBytes) yield bytes.subarray(at, at + pieceBytes)
 }
 
+/** Each piece yields, so that a large file in memory does not hold up heartbeats. */
+const paced = <E, R>(bytes: Stream.Stream<Uint8Array, E, R>): Stream.Stream<Uint8Array, E, R> =>
+  bytes.pipe(
+    Stream.map(piecesOf),
+    Stream.flattenIterable,
+    Stream.flatMap((piece) => Stream.fromEffect(Effect.as(Effect.yieldNow, piece)))
+  )
+
 /** Makes the function that reads the next piece of one file, or its end. */
 const fileReader = <A>(plan: Plan<A>) => {
   const { encoding, multiline = false, maxRowLength = defaultMaxRowLength } = plan.options
@@ -29,8 +38,10 @@ const fileReader = <A>(plan: Plan<A>) => {
     if (found === undefined) return
     const { header, separator } = found
     const rows = new RowReader(plan, header, (row) => results.push(row))
-    for (const { number, text } of search.title.splice(0))
-      rows.pushTitle({ line: number, raw: text, cells: cellsOf(text, separator) ?? [] })
+    const above = search.title.splice(0)
+    rows.pushTitle(
+      above.map(({ number, text }) => ({ line: number, raw: text, cells: cellsOf(text, separator) ?? [text] }))
+    )
     const layout = { separator, width: header.width, multiline, maxRowLength }
     table = { rows, records: new RecordSplitter(layout, (record) => rows.push(record)) }
   }
@@ -60,17 +71,46 @@ const fileReader = <A>(plan: Plan<A>) => {
   }
 }
 
+/** Gives each row as soon as it has been read. */
 export const parseStream = <A, E, R>(
   plan: Plan<A>,
   bytes: Stream.Stream<Uint8Array, E, R>
 ): Stream.Stream<Result.Result<A, BadRow>, E | CsvError, R> =>
   Stream.suspend(() => {
     const read = fileReader(plan)
-    return bytes.pipe(
-      Stream.map(piecesOf),
-      Stream.flattenIterable,
-      // Each piece yields, so that a large file in memory does not hold up heartbeats.
-      Stream.flatMap((piece) => Stream.unwrap(Effect.map(Effect.yieldNow, () => read(piece)))),
+    return paced(bytes).pipe(
+      Stream.flatMap((piece) => read(piece)),
       Stream.concat(Stream.suspend(() => read()))
     )
   })
+
+/** Gives the good rows, and fails at the first bad one. */
+export const failOnBadRow = <A>(rows: Stream.Stream<Result.Result<A, BadRow>, CsvError>): Stream.Stream<A, CsvError> =>
+  Stream.mapArrayEffect(rows, (chunk) => {
+    const all = Result.all(chunk)
+    if (Result.isSuccess(all)) return Effect.succeed(all.success)
+    const { line, message } = all.failure
+    return Effect.fail(new CsvError({ code: "CSV_INVALID_ROW", message: `Line ${line}: ${message}` }))
+  })
+
+const spoolFailed = (problem: string): CsvError => new CsvError({ code: "SPOOL_FAILED", message: `Csv ${problem}` })
+
+/** A stage that keeps nothing between chunks, and may fail the file. */
+type Judge<A, B> = (rows: Stream.Stream<Result.Result<A, BadRow>, CsvError>) => Stream.Stream<B, CsvError>
+
+/**
+ * Reads a file to its end, and only then gives its rows, by a second reading. So a file that fails has given none.
+ * The input runs once, since it may be a mailbox's file, or have changed by the second time.
+ */
+export const parseChecked = <A, B, E, R>(
+  plan: Plan<A>,
+  bytes: Stream.Stream<Uint8Array, E, R>,
+  judge: Judge<A, B>
+): Stream.Stream<B, E | CsvError, R> =>
+  Effect.gen(function* () {
+    const read = fileReader(plan)
+    const check = (piece?: Uint8Array) => Stream.runDrain(judge(read(piece)))
+    const held = yield* spool(Stream.tap(paced(bytes), check), plan.options.spoolFolder, spoolFailed)
+    yield* check()
+    return judge(parseStream(plan, held))
+  }).pipe(Stream.unwrap)

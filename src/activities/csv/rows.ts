@@ -22,6 +22,10 @@ const looksLikeTotals = new Problem(
   "The row looks like totals. Describe it in trailer, or set trailer to false if the file has no totals."
 )
 
+const aboveHeader = new Problem(
+  "The row is above the header. Move it below, or put an empty row under it if it is a title."
+)
+
 /** The decoder gives U+FFFD for bytes that are not in the encoding, so only their row is lost. */
 const bytesProblem = (raw: string, options: ParseOptions): Problem | undefined => {
   if (raw.includes("\uFFFD")) return new Problem(notInEncoding("The row", options))
@@ -63,13 +67,19 @@ export class RowReader<A> {
   }
 
   /** A line above the header is a title, unless it reads as a row, as in a file that was sorted with its header. */
-  pushTitle(record: CsvRecord): void {
-    const { cells } = record
-    if (cells instanceof Problem || widthProblem(cells, this.#header)) return
-    const filled = this.#plan.columns.filter((_, index) => cells[this.#header.places[index]!])
-    // Any title reads as a row of text, such as "Exported,today". So text alone must fill three columns.
-    if (filled.length < 3 && filled.every(({ kind }) => kind === "text")) return
-    if (!(this.#read(cells) instanceof Problem)) this.#reject(record, new Problem("The row is above the header."))
+  pushTitle(records: ReadonlyArray<CsvRecord & { readonly cells: Cells }>): void {
+    const { namedWidth, places } = this.#header
+    const gap = records.findLastIndex(({ cells }) => firstFilled(cells) === "")
+    for (const [at, record] of records.entries()) {
+      const { cells } = record
+      if (widthProblem(cells, this.#header)) continue
+      const filled = this.#plan.columns.filter((_, index) => cells[places[index]!])
+      // Any title reads as a row of text, such as "Exported,today". So a little text is a row only if it fills its line,
+      // or three cells of it, and no empty row sets it apart.
+      const isLittle = filled.length < 3 && filled.every(({ kind }) => kind === "text")
+      if (isLittle && (at <= gap || cells.filter(Boolean).length < Math.min(3, namedWidth))) continue
+      if (!(this.#read(cells) instanceof Problem)) this.#reject(record, aboveHeader)
+    }
   }
 
   push(record: CsvRecord): void {

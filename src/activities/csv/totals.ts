@@ -20,8 +20,10 @@ export const hasTotalsLabel = (cells: Cells): boolean => label.test(firstFilled(
 
 const mayBeNumber = /^[^a-z]/i
 
-/** With fewer rows above it, a row is too often their sum by chance: 10, 20, 30. */
-const leastRowsForSum = 3
+/** The fewest rows whose sum is no chance. A number of up to two digits, zeros aside, needs more: 10, 20, 30. */
+const leastRowsForSum = (value: number): number => (Number(value.toPrecision(2)) === value ? 3 : 2)
+
+const digit = /\d/
 
 /** Keeps the sums of the numeric columns. They are floats, since they only raise a suspicion. */
 export class TotalsDetector {
@@ -29,6 +31,8 @@ export class TotalsDetector {
   readonly #summed: ReadonlyArray<{ readonly index: number; sum: number }>
   /** The columns of text that the Schema requires, and that no row so far has left blank. */
   #alwaysFilled: ReadonlyArray<number>
+  /** The columns of text that have had a digit in every row so far, as ids have. */
+  #alwaysNumbered: ReadonlyArray<number>
   #rows = 0
 
   constructor(columns: ReadonlyArray<Column>, { decimal }: ParseOptions) {
@@ -38,15 +42,18 @@ export class TotalsDetector {
     this.#decimal = decimal
     this.#summed = summed.map((index) => ({ index, sum: 0 }))
     this.#alwaysFilled = indexesOf((it) => it.kind === "text" && !it.isOptional && it.literals.length === 0)
+    this.#alwaysNumbered = this.#alwaysFilled
   }
 
   /**
    * Judges a row by three signs: a number that is the sum of those above it, a word for totals, and a blank where every row above
-   * has text. Two signs make it totals. If it has only sums, it is totals as the last row.
+   * has text. Two signs make it totals. If it has only sums, it is totals as the last row. That takes a few rows above it, unless
+   * it has a word where they have an id.
    */
   judge(cells: Cells, { places }: Header): "data" | "totals" | "totalsIfLast" {
     let numbers = 0
     let sums = 0
+    let leastRows = Infinity
     for (const column of this.#summed) {
       const cell = cells[places[column.index]!]
       if (!cell || cell.length > maxValueLength || !mayBeNumber.test(cell)) continue
@@ -54,7 +61,10 @@ export class TotalsDetector {
       const value = typeof number === "string" ? Number(number) : 0
       if (value === 0) continue
       numbers++
-      if (Math.abs(value - column.sum) <= Math.abs(value) * 1e-9) sums++
+      if (Math.abs(value - column.sum) <= Math.abs(value) * 1e-9) {
+        sums++
+        leastRows = Math.min(leastRows, leastRowsForSum(value))
+      }
       column.sum += value
     }
     const isFilled = (index: number) => cells[places[index]!] !== ""
@@ -65,6 +75,10 @@ export class TotalsDetector {
       if (isSumWithGap || (this.#rows > 0 && cells.some((cell) => mention.test(cell)))) return "totals"
       this.#alwaysFilled = this.#alwaysFilled.filter(isFilled)
     }
-    return this.#rows++ >= leastRowsForSum && sums > 0 && sums === numbers ? "totalsIfLast" : "data"
+    const isWord = (index: number) => isFilled(index) && !digit.test(cells[places[index]!]!)
+    const hasLabel = this.#alwaysNumbered.some(isWord)
+    if (hasLabel) this.#alwaysNumbered = this.#alwaysNumbered.filter((index) => !isWord(index))
+    const hasOnlySums = this.#rows++ >= leastRows && sums === numbers
+    return hasOnlySums || (hasLabel && sums > 0) ? "totalsIfLast" : "data"
   }
 }

@@ -1,25 +1,21 @@
 /** PGP as stages of a Stream of bytes, for use inside an activity's handler. It needs the package `openpgp`. */
 // oxlint-disable-next-line typescript/triple-slash-reference -- Lets tsc name every public type from any entry point.
 /// <reference path="../../index.ts" preserve="true" />
-import { tmpdir } from "node:os"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import * as OpenPgp from "openpgp"
-import { attemptIn } from "../../runtime/supervisor/LiveAttempt.ts"
+import { spool } from "../spool.ts"
 import { through } from "./bridge.ts"
 import { checkUsable, readKeys, readPrivateKeys } from "./keys.ts"
 import { type Keyring, open } from "./open.ts"
 import { type DecryptOptions, decryptProblem, defaultMaxBytes, type EncryptOptions, encryptProblem } from "./options.ts"
-import { adapt, type PgpError, refusal } from "./PgpError.ts"
-import { spool } from "./spool.ts"
+import { adapt, type PgpError, refusal, spoolFailed } from "./PgpError.ts"
 
 export type { DecryptOptions, EncryptOptions, Key, Keys, Passphrases, Sender } from "./options.ts"
 export { PgpError } from "./PgpError.ts"
 
 /** Turns bytes into other bytes, and passes on the errors of its input as they are. It can serve any number of files. */
 export type Stage = <E, R>(input: Stream.Stream<Uint8Array, E, R>) => Stream.Stream<Uint8Array, E | PgpError, R>
-
-const beat = Effect.withFiber(({ context }) => attemptIn(context)?.heartbeat() ?? Effect.void)
 
 /** Reads a stage's keys for its first file only, since a passphrase is slow on purpose. */
 const keysOnce = <A>(problem: string | undefined, read: () => Promise<A>): Effect.Effect<A, PgpError> => {
@@ -50,14 +46,8 @@ export const decrypt = (options: DecryptOptions): Stage => {
   return (input) =>
     Effect.flatMap(keys, (keyring) => {
       const unproven = through(input, (bytes) => open(bytes, keyring, options.maxBytes ?? defaultMaxBytes))
-      return spool(
-        Stream.tap(unproven, () => beat),
-        options.spoolFolder ?? tmpdir()
-      )
-    }).pipe(
-      Stream.unwrap,
-      Stream.tap(() => beat)
-    )
+      return spool(unproven, options.spoolFolder, spoolFailed)
+    }).pipe(Stream.unwrap)
 }
 
 async function* seal(

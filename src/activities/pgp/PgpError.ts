@@ -31,6 +31,10 @@ export class PgpError extends Schema.TaggedError<PgpError>()("PgpError", {
 export const refusal = (code: typeof Code.Type, message: string): PgpError =>
   new PgpError({ category: "VALIDATION", code, message })
 
+/** A fault of the disk on which content waits for its proof. */
+export const spoolFailed = (problem: string): PgpError =>
+  new PgpError({ category: "SERVER_ERROR", code: "SPOOL_FAILED", message: `Pgp.decrypt ${problem}` })
+
 /** It gives no detail, which could tell the author of an altered file something of the original's content. */
 export const damaged = (): PgpError =>
   refusal("DAMAGED", "The file is cut short or altered: it fails PGP's checks. Have it sent again, in binary mode.")

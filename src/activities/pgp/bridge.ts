@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { adapt, type PgpError } from "./PgpError.ts"
-import { inPieces } from "./spool.ts"
+import { inPieces } from "../spool.ts"
 
 /**
  * Passes a Stream through a function on a web stream. openpgp rewords the errors of its input, so it is never told of one:
