@@ -67,6 +67,20 @@ const bytesOf = async ({ filename, schema, url }) => {
 }
 
 describe.each(Object.keys(places))("on %s", (name) => {
+  it("does not restart a failed job whose history it cannot decrypt, because that has the job's idempotency key", async () => {
+    const place = places[name]()
+    const withKey = (id) => ({
+      ...place,
+      encryption: { keys: [{ id, key: Redacted.make(randomBytes(32).toString("base64")) }] }
+    })
+    const first = await open(withKey("old"), Worker.layer({ handlers: [Job.implement(() => Effect.fail("refused"))] }))
+    await first.run(Effect.flatMap(Job.start("pay", { id: "pay" }), ({ result }) => Effect.flip(result)))
+    const other = await open(withKey("new"))
+    const refused = await other.run(Effect.flip(Job.start("pay", { id: "pay", ifExists: "restartIfFailed" })))
+    expect(refused.message).toContain('"old"')
+    expect(await first.run(Runs.count())).toBe(1)
+  })
+
   it("changes keys by the steps in the docs, while a schedule ticks and a row waits in an outbox", async () => {
     const [steps] = /## Changing keys.*?\n## /s.exec(pages["docs/encryption.md"])
     const [first, second, last] = Array.from(steps.matchAll(/^\d\. .*: `([\d,]+)`/gm), ([, ids]) => ids.split(","))

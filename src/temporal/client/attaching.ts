@@ -30,7 +30,7 @@ export const runToReplace = (
       : undefined
   )
 
-/** The call of a failed job that a start which replaces the job repeats. A job that cannot be read can still be replaced. */
+/** The call of a failed job that a start which replaces the job repeats. It fails if the job cannot be read, since a new key could pay twice. */
 export const callToRepeat = Effect.fnUntraced(
   function* (link: Link, ended: WorkflowExecutionDescription | undefined, asked: Restart) {
     if (ended === undefined || !mayKeepKey(asked)) return undefined
@@ -38,10 +38,7 @@ export const callToRepeat = Effect.fnUntraced(
     const keyOf = (call: number, step: number): string => callKeys(originalRunId, events)({ call, scheduled: { step } })
     return repeatedCall(asked, { events, isTerminated: summary(ended).status === "terminated", keyOf })
   },
-  Effect.catchIf(
-    ({ reason }) => reason._tag === "Invalid" || reason._tag === "NotFound",
-    () => Effect.undefined
-  )
+  Effect.catchReason("WorkflowError", "NotFound", () => Effect.undefined)
 )
 
 /** The run that has an id, unless the start clashes with it. */

@@ -157,15 +157,12 @@ export const isChildOf = ({ parent }: RunRow, link: Pick<Parent, "key" | "task">
 const purged = (id: string): WorkflowError =>
   new WorkflowError({ id, reason: { _tag: "NotResumable", message: "it has been purged." } })
 
-/** A start that replaces a failed job, with the call that it repeats. A job that cannot be read can still be replaced. */
+/** A start that replaces a failed job, with the call that it repeats. It fails if the job cannot be read, since a new key could pay twice. */
 const asRestartOf = (run: RunRow, request: StartRequest): Effect.Effect<StartRequest, WorkflowError, Services> =>
-  eventsOf(run).pipe(
-    Effect.catchReason("WorkflowError", "Invalid", () => Effect.succeed([])),
-    Effect.map((events) => {
-      const keyOf = (position: number): string => newCallKey(run.key, position)
-      return repeating(request, repeatedCall(request, { events, isTerminated: run.status === "terminated", keyOf }))
-    })
-  )
+  Effect.map(eventsOf(run), (events) => {
+    const keyOf = (position: number): string => newCallKey(run.key, position)
+    return repeating(request, repeatedCall(request, { events, isTerminated: run.status === "terminated", keyOf }))
+  })
 
 /** Gives the new run, or the one that has its id. For a child, `NotFound` means that its parent is no longer held. */
 export const createOrFind = Effect.fnUntraced(function* (
