@@ -184,6 +184,13 @@ describe("a refresh", () => {
     })
   })
 
+  it("names an error that comes with the status 200", async () => {
+    const tokens = await httpServer((response) => json(response, { error: "bad_refresh_token" }))
+    const { optionsFor, ...server } = await provider()
+    const elsewhere = { ...server, optionsFor: (store) => optionsFor(store, { tokenUrl: tokens.url }) }
+    expect((await failureOf(call(elsewhere, inMemory()))).message).toContain('its error is "bad_refresh_token"')
+  })
+
   it("keeps a new token through an outage of the store, and logs no token", async () => {
     const [server, cell, logs] = [await provider(), inMemory(), []]
     const store = (replace) =>

@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs"
 import { Cause, Effect, Redacted, Stream } from "effect"
 import { Activity, Classification } from "effect-pulse"
 import * as Pgp from "effect-pulse/Pgp"
+import * as OpenPgp from "openpgp"
 import { afterAll, beforeAll, expect, it } from "vitest"
 import { folderWith } from "../support/files.ts"
 import { startGpg } from "./gpg.ts"
@@ -222,6 +223,56 @@ it("refuses keys that are expired or revoked today, whatever date the signature 
     encryptToExpired: "KEY_EXPIRED",
     encryptToRevoked: "KEY_REVOKED",
     signWithExpired: "KEY_EXPIRED"
+  })
+})
+
+it("accepts a file that was signed before its sender's key was extended", async () => {
+  const then = "--faked-system-time 20200101T000000! "
+  const { ids } = gpg.generate("extended", { expires: "1y", flags: then })
+  const file = wrapping(gpg.run(`${then}-s -u extended@`, text))
+  const [fingerprint] = String(gpg.run("--with-colons --list-keys extended@")).match(new RegExp(`\\w{24}${ids[0]}`))
+  gpg.run(`--quick-set-expire ${fingerprint} never`)
+  expect(await read(file, { ...keys, signedBy: gpg.exported("extended").publicKey })).toBe(text)
+})
+
+it("uses a key that does not state its uses", async () => {
+  const key = await OpenPgp.readPrivateKey({ armoredKey: partner.privateKey })
+  const [{ keyPacket }, [user], [subkey]] = [key, key.users, key.subkeys]
+  for (const [signature, data] of [
+    [user.selfCertifications[0], { key: keyPacket, userID: user.userID }],
+    [subkey.bindingSignatures[0], { key: keyPacket, bind: subkey.keyPacket }]
+  ])
+    await Object.assign(signature, { keyFlags: null }).sign(keyPacket, data, signature.created, false, OpenPgp.config)
+  const [own, shared] = [key.armor(), key.toPublic().armor()]
+  const file = await pass(Pgp.encrypt({ to: shared, signWith: own }), Buffer.from(text))
+  expect(await read(file, { key: own, signedBy: shared })).toBe(text)
+})
+
+it("says what to ask for when a partner's key or program is too old", async () => {
+  const [dsa, rsa] = ["dsa1024", "rsa1024"].map((algorithm) => gpg.generate(algorithm, { algorithm }))
+  const bank = gpg.generate("bank", { algorithm: "rsa2048" })
+  const messageOf = async (stage, file = Buffer.from(text)) => (await refusalOf(stage, file)).message
+  const fromBank = (file) => messageOf(Pgp.decrypt({ ...keys, signedBy: bank.publicKey }), file)
+  const packet = (tag, hex) => Buffer.concat([Buffer.of(0xc0 | tag, hex.length / 2), Buffer.from(hex, "hex")])
+  const version3 = packet(2, `03050000000001${bank.ids[0]}010800000008ff`)
+  const [onePass, content] = [packet(4, `03000801${bank.ids[0]}01`), gpg.run("--store -z 0", text)]
+  const toSigningKey = Buffer.from(sent()).fill(gpg.ids[0], 3, 11, "hex")
+  expect({
+    dsa: await messageOf(Pgp.decrypt({ ...keys, signedBy: dsa.publicKey }), gpg.run("-se -u dsa1024@ -r test@", text)),
+    rsa: await messageOf(Pgp.encrypt({ to: rsa.publicKey })),
+    sha1: await fromBank(gpg.run("--digest-algo SHA1 -se -u bank@ -r test@", text)),
+    version3: [await fromBank(wrapping(version3, content)), await fromBank(wrapping(onePass, content, version3))],
+    blowfish: await messageOf(Pgp.decrypt(keys), sent("--cipher-algo BLOWFISH")),
+    toSigningKey: await messageOf(Pgp.decrypt(keys), toSigningKey),
+    noSecret: await messageOf(Pgp.encrypt({ to: gpg.publicKey, signWith: gpg.run("--export-secret-subkeys test@") }))
+  }).toEqual({
+    dsa: expect.stringMatching(/cannot sign .*dsa.*RSA of 2,048 bits or more/),
+    rsa: expect.stringMatching(/cannot encrypt .*RSA keys shorter.*RSA of 2,048 bits or more/),
+    sha1: expect.stringMatching(/SHA1.*sign with SHA-256/),
+    version3: [expect.stringContaining("of version 4"), expect.stringContaining("of version 4")],
+    blowfish: expect.stringContaining("AES-256"),
+    toSigningKey: expect.stringContaining(`must encrypt to ${gpg.ids[1]}`),
+    noSecret: expect.stringContaining("lacks the secret")
   })
 })
 

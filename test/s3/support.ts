@@ -12,7 +12,7 @@ export const MiB = 1024 * 1024
 export const Drop = S3.make("drop", { retry: exactly(0) })
 export const withDrop = (options, effect) => withHandlers([NodeS3.implement(Drop, options)], effect)
 
-const kindOf = ({ method, url }) => {
+export const kindOf = ({ method, url }) => {
   const query = new URLSearchParams(url.split("?")[1])
   if (query.has("partNumber")) return `part ${query.get("partNumber")}`
   if (query.has("uploadId")) return { POST: "complete", DELETE: "abort", GET: "listParts" }[method]

@@ -6,7 +6,7 @@ import * as Stream from "effect/Stream"
 import * as OpenPgp from "openpgp"
 import { spool } from "../spool.ts"
 import { through } from "./bridge.ts"
-import { checkUsable, readKeys, readPrivateKeys } from "./keys.ts"
+import { checkSigns, checkUsable, readKeys, readPrivateKeys, settings } from "./keys.ts"
 import { type Keyring, open } from "./open.ts"
 import { type DecryptOptions, decryptProblem, defaultMaxBytes, type EncryptOptions, encryptProblem } from "./options.ts"
 import { adapt, type PgpError, refusal, spoolFailed } from "./PgpError.ts"
@@ -56,8 +56,8 @@ async function* seal(
   armor: boolean
 ): AsyncGenerator<Uint8Array, void> {
   for (const key of keys.encryptionKeys) await checkUsable("to", key, "getEncryptionKey")
-  for (const key of keys.signingKeys) await checkUsable("signWith", key, "getSigningKey")
-  const options = { ...keys, message: await OpenPgp.createMessage({ binary }) }
+  for (const key of keys.signingKeys) await checkSigns("signWith", key)
+  const options = { ...keys, config: settings(), message: await OpenPgp.createMessage({ binary }) }
   if (armor) for await (const text of await OpenPgp.encrypt(options)) yield Buffer.from(text)
   else yield* await OpenPgp.encrypt({ ...options, format: "binary" })
 }

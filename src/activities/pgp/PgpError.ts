@@ -37,7 +37,10 @@ export const spoolFailed = (problem: string): PgpError =>
 
 /** It gives no detail, which could tell the author of an altered file something of the original's content. */
 export const damaged = (): PgpError =>
-  refusal("DAMAGED", "The file is cut short or altered: it fails PGP's checks. Have it sent again, in binary mode.")
+  refusal(
+    "DAMAGED",
+    "The file is cut short or altered: it fails PGP's checks. Have it sent again, in binary mode. If it fails again, ask the sender to use the cipher AES-256."
+  )
 
 /** The refusal of a second message, whose content would otherwise be lost. */
 export const trailingData = (): PgpError =>

@@ -10,6 +10,15 @@ import { reasonOf, refusal } from "./PgpError.ts"
 export const showIds = (ids: ReadonlyArray<OpenPgp.KeyID>): string =>
   ids.map((id) => id.toHex().toUpperCase()).join(", ")
 
+/** openpgp's settings, which accept two kinds of key as GnuPG does. */
+export const settings = (): OpenPgp.Config => ({
+  ...OpenPgp.config,
+  // Many Java programs make keys that do not state their uses. RFC 9580 does not require it.
+  allowMissingKeyFlags: true,
+  // A key that has been extended lacks its earlier self-signature, so it can only be judged as it is today.
+  allowInsecureVerificationWithReformattedKeys: true
+})
+
 /** A binary packet has its first bit set. So has a byte order mark, which begins no packet that is in use. */
 export const isBinary = (bytes: Uint8Array): boolean => bytes[0]! >= 0x80 && bytes[0] !== 0xef
 
@@ -40,7 +49,7 @@ export const readKeys = async (option: string, given: Keys): Promise<Array<OpenP
   if (keys.length > 0) return merged(keys.flat())
   throw refusal(
     "INVALID_KEY",
-    `The option ${option} is not a readable PGP key. Pass the content of an exported key, with its line breaks, and not a path.`
+    `The option ${option} is not a readable PGP key. Pass the content of an exported key, with its line breaks, and not a path. A key of version 5, such as GnuPG's Ed448, cannot be read.`
   )
 }
 
@@ -77,21 +86,24 @@ const isRevoked = (part: OpenPgp.Key | OpenPgp.Subkey): Promise<boolean> =>
 
 const { encryptCommunication, encryptStorage, signData } = OpenPgp.enums.keyFlags
 const flagsFor = { getSigningKey: signData, getEncryptionKey: encryptCommunication | encryptStorage }
+const verbFor = { getSigningKey: "sign", getEncryptionKey: "encrypt" }
 
-/** Throws unless a key, or its subkey `id`, is fit for a use today. */
+/** Gives the part of a key that is fit for a use today, or throws. With an `id`, only that part will do. */
 export const checkUsable = async (
   option: string,
   key: OpenPgp.Key,
   use: "getSigningKey" | "getEncryptionKey",
   id?: OpenPgp.KeyID
-): Promise<void> => {
+): Promise<OpenPgp.Key | OpenPgp.Subkey> => {
   try {
-    await key[use](id)
+    return await key[use](id, undefined, undefined, settings())
   } catch (error) {
     const name = `Key ${showIds([key.getKeyID()])} in ${option}`
     const subkeys = key
       .getSubkeys(id)
-      .filter(({ bindingSignatures }) => bindingSignatures.some(({ keyFlags }) => (keyFlags?.[0] ?? 0) & flagsFor[use]))
+      .filter(({ bindingSignatures }) =>
+        bindingSignatures.some(({ keyFlags }) => (keyFlags?.[0] ?? 0xff) & flagsFor[use])
+      )
     for (const part of [key, ...subkeys.toReversed()]) {
       const subject = part === key ? name : `${name} has a subkey ${showIds([part.getKeyID()])} that`
       if (await isRevoked(part)) throw refusal("KEY_REVOKED", `${subject} is revoked. Its owner must issue a new key.`)
@@ -99,6 +111,19 @@ export const checkUsable = async (
       if (day !== undefined)
         throw refusal("KEY_EXPIRED", `${subject} expired on ${day}. Its owner must extend it and export it again.`)
     }
-    throw refusal("INVALID_KEY", `${name} cannot be used (${reasonOf(error)}). Its owner must issue a new key.`)
+    throw refusal(
+      "INVALID_KEY",
+      `${name} cannot ${verbFor[use]} (${reasonOf(error)}). Ask its owner for a key that can: RSA of 2,048 bits or more, or Curve25519.`
+    )
   }
+}
+
+/** Throws unless a private key can sign today. */
+export const checkSigns = async (option: string, key: OpenPgp.PrivateKey): Promise<void> => {
+  const { keyPacket } = await checkUsable(option, key, "getSigningKey")
+  if ((keyPacket as OpenPgp.SecretKeyPacket).isDummy())
+    throw refusal(
+      "INVALID_KEY",
+      `Key ${showIds([key.getKeyID()])} in ${option} lacks the secret that signs. Pass what gpg --export-secret-keys gives, of a key that is not on a card.`
+    )
 }

@@ -1,7 +1,7 @@
 // Decrypts a message and judges it. The content comes before the verdict, so the caller must hold it back.
 import * as OpenPgp from "openpgp"
 import { Bounds } from "./Bounds.ts"
-import { checkUsable, showIds } from "./keys.ts"
+import { checkUsable, settings, showIds } from "./keys.ts"
 import { useNativeOcb } from "./ocb.ts"
 import { innerPackets } from "./packets.ts"
 import { damaged, PgpError, reasonOf, refusal, trailingData } from "./PgpError.ts"
@@ -20,7 +20,7 @@ type Signature = OpenPgp.DecryptMessageResult["signatures"][number]
 const clockSkew = 60 * 60 * 1000
 
 /** Throws the error of the first check, unless one of the checks passes. */
-const anyOf = (checks: ReadonlyArray<Promise<void>>): Promise<void> =>
+const anyOf = (checks: ReadonlyArray<Promise<unknown>>): Promise<unknown> =>
   Promise.any(checks).catch((error: AggregateError) => Promise.reject(error.errors[0]))
 
 const checkEncryption = ({ packets }: Message): void => {
@@ -35,14 +35,25 @@ const checkEncryption = ({ packets }: Message): void => {
   throw refusal("NOT_ENCRYPTED", "The file is a PGP message that is not encrypted. The sender must encrypt it.")
 }
 
-const checkRecipient = (message: Message, own: Keyring["own"]): Promise<void> => {
+/** Some programs take a key's first part, which is meant for signing, in place of its subkey for encryption. */
+const checkOwnKey = (key: OpenPgp.PrivateKey, id: OpenPgp.KeyID): Promise<unknown> =>
+  checkUsable("key", key, "getEncryptionKey", id).catch(async (error: PgpError) => {
+    if (error.code !== "INVALID_KEY") throw error
+    const right = await checkUsable("key", key, "getEncryptionKey")
+    throw refusal(
+      "WRONG_RECIPIENT",
+      `The file is encrypted to ${showIds([id])}, a part of your key that is not for encryption. The sender must encrypt to ${showIds([right.getKeyID()])}.`
+    )
+  })
+
+const checkRecipient = (message: Message, own: Keyring["own"]): Promise<unknown> => {
   const recipients = message.getEncryptionKeyIDs()
   const checks = own.flatMap((key) =>
     key
       .getKeyIDs()
       // The id of a hidden recipient matches every key.
       .filter((id) => recipients.some((recipient) => id.equals(recipient, true)))
-      .map((id) => checkUsable("key", key, "getEncryptionKey", id))
+      .map((id) => checkOwnKey(key, id))
   )
   if (checks.length > 0) return anyOf(checks)
   const theirs = recipients.length === 0 ? "with a password" : `to ${showIds(recipients)}`
@@ -53,15 +64,36 @@ const checkRecipient = (message: Message, own: Keyring["own"]): Promise<void> =>
   )
 }
 
-const checkSignature = async ({ keyID, verified }: Signature, key: OpenPgp.Key): Promise<void> => {
+const unreadableSignature = (): PgpError =>
+  refusal(
+    "BAD_SIGNATURE",
+    "The file's signature has a form that is not supported, such as version 3. Ask the sender for a signature of version 4, with SHA-256."
+  )
+
+const isUnreadableSignature = (packet: unknown): boolean =>
+  packet instanceof OpenPgp.UnparseablePacket && packet.tag === OpenPgp.enums.packet.signature
+
+const checkSignature = async ({ keyID, signature, verified }: Signature, key: OpenPgp.Key): Promise<void> => {
   // openpgp judges a key at the date in its signature, which the holder of an expired key can choose.
   await checkUsable("signedBy", key, "getSigningKey", keyID)
-  await verified.catch((error) => {
-    throw refusal("BAD_SIGNATURE", `The file's signature by ${showIds([keyID])} is not valid (${reasonOf(error)}).`)
+  await verified.catch(async (error) => {
+    const [packet] = (await signature).packets
+    if (isUnreadableSignature(packet)) throw unreadableSignature()
+    const isWeak = settings().rejectMessageHashAlgorithms.has(packet?.hashAlgorithm as OpenPgp.enums.hash)
+    const fix = isWeak ? " Ask the sender to sign with SHA-256. The key can stay." : ""
+    throw refusal(
+      "BAD_SIGNATURE",
+      `The file's signature by ${showIds([keyID])} is not valid (${reasonOf(error)}).${fix}`
+    )
   })
 }
 
-const checkSigner = (signatures: Array<Signature>, signers: Array<OpenPgp.Key>): Promise<void> => {
+const checkSigner = (
+  signatures: Array<Signature>,
+  signers: Array<OpenPgp.Key>,
+  { packets }: Message
+): Promise<unknown> => {
+  if (signatures.length === 0 && packets.some(isUnreadableSignature)) throw unreadableSignature()
   if (signatures.length === 0)
     throw refusal("NOT_SIGNED", "The file is not signed. The sender must sign and encrypt it in one step.")
   const checks = signatures.flatMap((signature) => {
@@ -104,7 +136,7 @@ export async function* open(
     useNativeOcb(message.packets)
     const date = new Date(Date.now() + clockSkew)
     const config = {
-      ...OpenPgp.config,
+      ...settings(),
       allowUnauthenticatedStream: true,
       additionalAllowedPackets: innerPackets(bounds)
     }
@@ -118,7 +150,7 @@ export async function* open(
     }
     await readToEnd([message, decrypted, decrypted.unwrapCompressed()])
     if (bounds.refusal !== undefined) throw bounds.refusal
-    if (signers !== undefined) await checkSigner(signatures, signers)
+    if (signers !== undefined) await checkSigner(signatures, signers, decrypted.unwrapCompressed())
   } catch (error) {
     throw bounds.refusal ?? toRefusal(error)
   }

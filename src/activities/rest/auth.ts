@@ -82,6 +82,11 @@ const decodeGrant = Schema.decodeUnknownEffect(
   )
 )
 
+/** GitHub, Slack and others send an error with the status 200. */
+const decodeError = Schema.decodeUnknownOption(
+  Schema.fromJsonString(Schema.Struct({ error: Schema.String.check(Schema.isPattern(/^[\w -]{1,60}$/)) }))
+)
+
 /** A token's life in seconds. For one that does not expire, servers also state -1, or a word. */
 const decodeLife = Schema.decodeUnknownOption(
   Schema.Union([Schema.Finite, Schema.NonEmptyString.pipe(Schema.decodeTo(Schema.FiniteFromString))])
@@ -138,9 +143,11 @@ export const makeTokens = Effect.fnUntraced(function* (
     : Effect.mapError(ask({ grant_type: "client_credentials" }), failure)
   const grant = reply.pipe(
     Effect.flatMap((text) =>
-      Effect.mapError(decodeGrant(text), () =>
-        failure({ category: "AUTHENTICATION", code: "NO_TOKEN", message: "the reply has no access_token." })
-      )
+      Effect.mapError(decodeGrant(text), () => {
+        const error = Option.getOrUndefined(decodeError(text))?.error
+        const message = `the reply has no access_token${error ? `, and its error is "${secrets.scrub(error)}"` : ""}.`
+        return failure({ category: "AUTHENTICATION", code: "NO_TOKEN", message })
+      })
     ),
     Effect.tap((granted) => Effect.sync(() => secrets.add(granted.access_token)))
   )

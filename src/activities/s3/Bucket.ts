@@ -33,6 +33,15 @@ export interface Bucket extends Uploads {
   readonly remove: (key: string, etag: string | undefined) => Effect.Effect<void, FileError>
 }
 
+/** The error for an object whose content goes on after its stated size. */
+export const longerThanStated = (key: string, size: number): FileError =>
+  new FileError({
+    category: "UNSUPPORTED",
+    code: "PROTOCOL_ERROR",
+    path: key,
+    message: `The server sent more than the ${size} bytes of ${JSON.stringify(key)}. Some unpack an object that has a Content-Encoding, so have it stored without one.`
+  })
+
 /** The error for an object that is no longer the one whose reading has begun. */
 export const sourceChanged = (key: string): FileError =>
   new FileError({

@@ -8,7 +8,7 @@ import { defined } from "../../internal/options.ts"
 import type { Remote } from "../sftp/remote.ts"
 import type { Uploads } from "../transfer/objects/Uploads.ts"
 import { FileError, type FileVersion, isVersion, noSuchFile, type OpenFile, type Stat } from "../transfer/Volume.ts"
-import type { Bucket, Download, ObjectInfo } from "./Bucket.ts"
+import { type Bucket, type Download, longerThanStated, type ObjectInfo } from "./Bucket.ts"
 import { keyOf, prefixOf } from "./keys.ts"
 
 const unsupported = (path: string): Effect.Effect<never, FileError> =>
@@ -44,9 +44,12 @@ const openToRead = Effect.fnUntraced(function* (bucket: Bucket, path: string) {
       rest = new Uint8Array()
     }
     at = undefined
+    const next = yield* ScopedRef.get(download)
     while (rest.length === 0) {
-      const chunk = yield* yield* ScopedRef.get(download)
+      const chunk = yield* next
       if (chunk === undefined) return 0
+      const end = position + chunk.length
+      if (end > size || (end === size && (yield* next) !== undefined)) return yield* longerThanStated(key, size)
       rest = chunk
     }
     const bytes = rest.subarray(0, into.length)

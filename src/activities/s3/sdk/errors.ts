@@ -15,6 +15,8 @@ const wrongRegion: Verdict = ["VALIDATION", "WRONG_REGION"]
 const byName: Readonly<Record<string, Verdict>> = {
   NoSuchBucket: ["VALIDATION", "NO_SUCH_BUCKET"],
   NoSuchUpload: ["NOT_FOUND", "NO_SUCH_UPLOAD"],
+  // A completion may say so after its status 200.
+  PreconditionFailed: ["CLIENT_ERROR", "PRECONDITION_FAILED"],
   InvalidAccessKeyId: loginFailed,
   SignatureDoesNotMatch: loginFailed,
   ExpiredToken: loginFailed,
@@ -73,5 +75,31 @@ export const toFileError = (
     300
   )
   const message = asSentence(`Could not ${action} ${JSON.stringify(key)} in the bucket "${options.bucket}": ${cause}`)
-  return new FileError({ category, code, path: key, message })
+  const fix =
+    status === 501 ? " If the server has no conditional requests, give the handler conditionalWrites: false." : ""
+  return new FileError({ category, code, path: key, message: message + fix })
 }
+
+/** Whether the SDK has found the worker's clock wrong in a refusal, and so signs the next request with the server's time. */
+export const hasCorrectedClock = (error: unknown): boolean => {
+  const metadata = field(error, "$metadata")
+  return field(metadata, "httpStatusCode") === 403 && field(metadata, "clockSkewCorrected") === true
+}
+
+/** The error for a reply that the protocol does not allow. */
+export const brokenReply = (key: string, problem: string): FileError =>
+  new FileError({
+    category: "UNSUPPORTED",
+    code: "PROTOCOL_ERROR",
+    path: key,
+    message: `The server's reply about ${JSON.stringify(key)} ${problem}. Check the handler's endpoint.`
+  })
+
+/** The error for a completion whose reply has the status 200 and no result. The SDK misses an error that ends in a line break. */
+export const unconfirmed = (key: string): FileError =>
+  new FileError({
+    category: "SERVICE_UNAVAILABLE",
+    code: "HTTP_200",
+    path: key,
+    message: `The server has not confirmed ${JSON.stringify(key)}: its reply to the completion has no result.`
+  })

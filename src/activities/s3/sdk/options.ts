@@ -23,7 +23,7 @@ export interface Options {
   readonly pathStyle?: boolean | undefined
   /**
    * Says that the server honours `If-None-Match`, as AWS does. Only then may credentials that cannot see whether a key is
-   * taken write without `overwrite`.
+   * taken write without `overwrite`. With `false` no write or removal has a condition, which Backblaze B2 would refuse.
    */
   readonly conditionalWrites?: boolean | undefined
   readonly onProgress?: OnProgress | undefined

@@ -6,10 +6,10 @@ import { Readable } from "node:stream"
 import { defined } from "../../../internal/options.ts"
 import { fileExists } from "../../transfer/move.ts"
 import type { Metadata } from "../../transfer/objects/Uploads.ts"
-import { FileError, ifFound, isRefusal } from "../../transfer/Volume.ts"
+import { type FileError, ifFound, isRefusal } from "../../transfer/Volume.ts"
 import { type Bucket, type Page, sourceChanged } from "../Bucket.ts"
 import type { Connection } from "./client.ts"
-import { toFileError } from "./errors.ts"
+import { brokenReply, hasCorrectedClock, toFileError, unconfirmed } from "./errors.ts"
 
 /** Runs a request on a tenant's connection, and again on a new one if its credentials have changed. */
 export type WithConnection = <A>(
@@ -25,7 +25,7 @@ type Send<A> = (
 const toHeaders = ({ copyOf, mark }: Metadata): Record<string, string> =>
   defined({ "pulse-delivery": mark, "pulse-copy-of": copyOf })
 
-const unlessAsked = (overwrite: boolean): { IfNoneMatch?: string } => (overwrite ? {} : { IfNoneMatch: "*" })
+const md5 = (bytes: Uint8Array): string => createHash("md5").update(bytes).digest("base64")
 
 /** Gives a failed condition its meaning. */
 const ifUnmet = (instead: Effect.Effect<void, FileError>) => (request: Effect.Effect<unknown, FileError>) =>
@@ -34,14 +34,6 @@ const ifUnmet = (instead: Effect.Effect<void, FileError>) => (request: Effect.Ef
     ({ code }) => code === "PRECONDITION_FAILED",
     () => instead
   )
-
-const brokenReply = (key: string, problem: string): FileError =>
-  new FileError({
-    category: "UNSUPPORTED",
-    code: "PROTOCOL_ERROR",
-    path: key,
-    message: `The server's reply about ${JSON.stringify(key)} ${problem}. Check the handler's endpoint.`
-  })
 
 /** A part goes out in slices, so that a slow link shows progress. */
 function* slicesOf(bytes: Uint8Array, onSlice: () => void): Generator<Uint8Array> {
@@ -77,27 +69,44 @@ export const sdkBucket = (first: Connection, withConnection: WithConnection): Bu
       })
     )
 
-  /** A `HEAD` is answered alike for a missing object and a missing bucket, and a listing tells them apart. */
+  const sendsConditions = first.options.conditionalWrites !== false
+  const unlessAsked = (overwrite: boolean): { IfNoneMatch?: string } =>
+    overwrite || !sendsConditions ? {} : { IfNoneMatch: "*" }
+
+  /** The reply to a `HEAD` has no body to name a cause. A listing's has, and this fails if that has one of these codes. */
+  const failFor = (...codes: Array<string>): Effect.Effect<unknown, FileError> =>
+    request("list", "", (client, { Bucket }, how) =>
+      client.send(new Sdk.ListObjectsV2Command({ Bucket, MaxKeys: 1, Prefix: ".pulse-" }), how)
+    ).pipe(
+      Effect.catchIf(
+        (error) => isRefusal(error) && !codes.includes(error.code),
+        () => Effect.void
+      )
+    )
+
   const checkBucket = Effect.suspend(() =>
     first.isBucketChecked
       ? Effect.void
-      : request("list", "", (client, { Bucket }, how) =>
-          client.send(new Sdk.ListObjectsV2Command({ Bucket, MaxKeys: 1, Prefix: ".pulse-" }), how)
-        ).pipe(
-          Effect.catchIf(
-            (error) => isRefusal(error) && error.code !== "NO_SUCH_BUCKET",
-            () => Effect.void
-          ),
-          Effect.map(() => void (first.isBucketChecked = true))
-        )
+      : Effect.map(failFor("NO_SUCH_BUCKET"), () => void (first.isBucketChecked = true))
   )
+
+  const lookAt = (key: string): Effect.Effect<Sdk.HeadObjectCommandOutput, FileError> => {
+    const look = request("look at", key, (client, at, how) => {
+      const send = () => client.send(new Sdk.HeadObjectCommand(at), how)
+      return send().catch((error) => (hasCorrectedClock(error) ? send() : Promise.reject(error)))
+    })
+    // An expired token gets a 400. The listing has the credentials read again, so a second look may pass.
+    return Effect.catchIf(
+      look,
+      ({ code }) => code === "HTTP_400",
+      () => Effect.andThen(failFor("LOGIN_FAILED", "WRONG_REGION"), look)
+    )
+  }
 
   return {
     honoursConditions: first.options.conditionalWrites ?? first.options.endpoint === undefined,
     head: Effect.fnUntraced(function* (key) {
-      const reply = yield* ifFound(
-        request("look at", key, (client, at, how) => client.send(new Sdk.HeadObjectCommand(at), how))
-      )
+      const reply = yield* ifFound(lookAt(key))
       if (reply === undefined) return yield* Effect.as(checkBucket, undefined)
       const { ContentLength: size, ETag: etag, LastModified, Metadata: metadata = {} } = reply
       if (size === undefined || etag === undefined) return yield* brokenReply(key, "has no size or no ETag")
@@ -131,9 +140,9 @@ export const sdkBucket = (first: Connection, withConnection: WithConnection): Bu
       if (reply.Name === undefined) return yield* brokenReply(Prefix, "is no listing")
       return isEndless ? yield* brokenReply(Prefix, "is cut short, and names no next page") : page
     }),
-    remove: (key, IfMatch) =>
+    remove: (key, etag) =>
       request("remove", key, (client, at, how) =>
-        client.send(new Sdk.DeleteObjectCommand({ ...at, IfMatch }), how)
+        client.send(new Sdk.DeleteObjectCommand({ ...at, IfMatch: sendsConditions ? etag : undefined }), how)
       ).pipe(ifUnmet(Effect.void)),
     begin: (key, metadata) =>
       request("begin the upload of", key, (client, at, how) =>
@@ -143,8 +152,7 @@ export const sdkBucket = (first: Connection, withConnection: WithConnection): Bu
       ),
     putPart: Effect.fnUntraced(function* (key, UploadId, { beat, bytes, number }) {
       const run = Effect.runForkWith(yield* Effect.context())
-      const ContentMD5 = createHash("md5").update(bytes).digest("base64")
-      const part = { UploadId, PartNumber: number, ContentLength: bytes.length, ContentMD5 }
+      const part = { UploadId, PartNumber: number, ContentLength: bytes.length, ContentMD5: md5(bytes) }
       const { ETag } = yield* request(`send part ${number} of`, key, (client, at, how) => {
         const Body = Readable.from(
           slicesOf(bytes, () => run(beat)),
@@ -171,14 +179,22 @@ export const sdkBucket = (first: Connection, withConnection: WithConnection): Bu
       const asked = { UploadId, MultipartUpload: { Parts }, ...unlessAsked(overwrite) }
       return request("complete", key, (client, at, how) =>
         client.send(new Sdk.CompleteMultipartUploadCommand({ ...at, ...asked }), how)
-      ).pipe(ifUnmet(Effect.fail(fileExists(key))))
+      ).pipe(
+        // Some versions of Ceph leave the ETag empty.
+        Effect.tap(({ ETag, Location }) =>
+          (ETag ?? Location) === undefined ? Effect.fail(unconfirmed(key)) : Effect.void
+        ),
+        ifUnmet(Effect.fail(fileExists(key)))
+      )
     },
     abort: (key, UploadId) =>
       request("abort the upload of", key, (client, at, how) =>
         client.send(new Sdk.AbortMultipartUploadCommand({ ...at, UploadId }), how)
       ).pipe(Effect.asVoid),
     putEmpty(key, metadata, overwrite) {
-      const asked = { Body: new Uint8Array(), Metadata: toHeaders(metadata), ...unlessAsked(overwrite) }
+      const Body = new Uint8Array()
+      // A bucket with Object Lock refuses a write that has no checksum.
+      const asked = { Body, ContentMD5: md5(Body), Metadata: toHeaders(metadata), ...unlessAsked(overwrite) }
       return request("write", key, (client, at, how) =>
         client.send(new Sdk.PutObjectCommand({ ...at, ...asked }), how)
       ).pipe(ifUnmet(Effect.fail(fileExists(key))))

@@ -4,6 +4,7 @@ import { fileExists } from "../move.ts"
 import type { ResumeFailed } from "../resume.ts"
 import type { Transfer } from "../Transfer.ts"
 import { FileError, ifAllowed, isRefusal, type Volume } from "../Volume.ts"
+import { abortUpload } from "./abort.ts"
 import { ownParts, startOver, uploadLost } from "./sending.ts"
 import { isUploadGone, type Uploads } from "./Uploads.ts"
 
@@ -79,6 +80,8 @@ export const complete = Effect.fnUntraced(function* (
     if (wasTried && isUploadGone(error)) return yield* checkCompleted(transfer, target, uploads)
     if (wasTried && (yield* ownerOf(transfer, target)) === "ours") return
     if (!wasTried || error.code === "FILE_EXISTS") yield* transfer.save({ ...transfer.checkpoint!, renamed: "no" })
+    // After a conflict with another write, AWS requires a new upload.
+    if (!wasTried && error.code === "CONFLICT") yield* Effect.ignore(abortUpload(uploads, to, upload!))
     return yield* isUploadGone(error) ? uploadLost(error) : error
   })
   const unsent = Effect.suspend(() => (wasTried ? Effect.void : transfer.notRenamed()))
