@@ -3,6 +3,7 @@ import { Effect, Schema } from "effect"
 import { Activity, Diagnosis, Runs, Sftp, Watches, Worker, Workflow } from "effect-pulse"
 import { TestEngine, TestSftp } from "effect-pulse/testing"
 import { expect, it } from "vitest"
+import { Engine } from "../../src/runtime/contract/service.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { startWorker, unavailable } from "../support/world.ts"
 
@@ -69,6 +70,39 @@ onEveryStore((test) => {
     yield* Effect.all([create(), put("f"), purge])
     expect(posted.slice(5)).toEqual(["e", "f"])
     expect((yield* Runs.list()).map(({ id }) => id)).toEqual(["watch:acme"])
+  })
+
+  // The watch takes a file just before its run is ended, and the remover dies at one of the writes that follow.
+  for (const writes of [0, 1]) {
+    test(`takes no file again after a removal that dies after ${writes} more writes, and a purge`, function* () {
+      const { posted, put, start } = setUp(writes > 0 ? { "/out/a": "a" } : {})
+      yield* Effect.all([start(), create(), Effect.sleep(minute)])
+      const engine = yield* Engine
+      let left = Infinity
+      const unlessDead = (write) => Effect.suspend(() => (left-- > 0 ? write : Effect.interrupt))
+      const ending = (end) => Effect.andThen(put("b"), () => ((left = writes), end))
+      const dying = {
+        ...engine,
+        start: (...given) => unlessDead(engine.start(...given)),
+        terminate: (id, note) => (id === "watch:acme" ? ending : unlessDead)(engine.terminate(id, note))
+      }
+      yield* Effect.exit(Effect.provideService(Watches.remove("acme"), Engine, dying))
+      yield* Effect.all([purge, purge, create(), put("c"), purge])
+      expect({ posted, runs: (yield* Runs.list()).map(({ id }) => id) }).toEqual({
+        posted: writes > 0 ? ["a", "b", "c"] : ["b", "c"],
+        runs: ["watch:acme"]
+      })
+    })
+  }
+
+  test("keeps a terminated watch through a purge until it is removed, and takes no file again", function* () {
+    const { posted, put, start } = setUp({ "/out/a": "a" })
+    const ids = Effect.map(Effect.andThen(purge, Runs.list()), (runs) => runs.map(({ id }) => id))
+    yield* Effect.all([start(), create(), Effect.sleep(minute), Runs.terminate("watch:acme")])
+    expect(yield* ids).toEqual(["watch:acme"])
+    expect(yield* Effect.andThen(Watches.remove("acme"), ids)).toEqual(["removed-watch:acme"])
+    yield* Effect.andThen(create(), put("b"))
+    expect(posted).toEqual(["a", "b"])
   })
 
   test("keeps the order of files through a 503, a failure with its resume, and one with its dismissal", function* () {
@@ -217,6 +251,8 @@ onEveryStore(
         [{ expect: { cron: "0 9 * * *", otherwise: Post } }, "may have only these fields"]
       ])
         expect((yield* Effect.flip(create(options))).message).toContain(words)
+      const own = { ...inbox, payload: (file) => file }
+      expect(() => Partner.for("x".repeat(200)).watch("x".repeat(600), own)).toThrow("may have 700 characters")
       expect(yield* Runs.list()).toEqual([])
     })
   },

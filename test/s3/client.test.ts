@@ -5,6 +5,10 @@ import * as S3 from "effect-pulse/S3"
 import { TestS3 } from "effect-pulse/testing"
 import { expect, it } from "vitest"
 import { largestObject, partSize } from "../../src/activities/transfer/objects/parts.ts"
+import { toRemote } from "../../src/activities/s3/bucketRemote.ts"
+import { FileError } from "../../src/activities/transfer/Volume.ts"
+import { fakeServer } from "../../src/testing/fakeServer.ts"
+import { MemoryBucket } from "../../src/testing/MemoryBucket.ts"
 import { failureOf, withHandlers } from "../support/clients.ts"
 import { hash } from "../support/files.ts"
 import { httpServer } from "../support/sockets.ts"
@@ -71,6 +75,34 @@ onEveryStore((test) => {
     expect({ seen, objects: contents() }).toEqual({ seen: ["one", "one"], objects: { "done/a": "one" } })
   })
 })
+
+onEveryStore(
+  (test) =>
+    test("copies an object once if each move is cut before its removal, also out of the failed ones", function* () {
+      const Import = Workflow.make("Import", { payload: S3.Entry })
+      const Check = Activity.make("Check")
+      const [bucket, cut] = [new MemoryBucket(), new Set()]
+      const lost = new FileError({ category: "NETWORK", code: "CONNECTION_LOST", message: "The test has cut it." })
+      const { remove } = bucket
+      bucket.remove = (key, etag) => (cut.has(key) ? remove(key, etag) : (cut.add(key), Effect.fail(lost)))
+      bucket.put("in/a", new Uint8Array(1), -60_000)
+      yield* startWorker([
+        fakeServer(toRemote(bucket)).handlerFor("drop"),
+        Import.implement(() => Check.execute()),
+        Check.implement(() => (cut.size === 0 ? Effect.die("A bug") : Effect.void))
+      ])
+      const moves = { onSuccess: { moveTo: "done" }, onFailure: { moveTo: "failed" } }
+      yield* Watches.create("in", { client: Drop, path: "in", ready: { stableFor: 0 }, workflow: Import, ...moves })
+      yield* Effect.sleep("1 minute")
+      expect([...bucket.objects.keys()]).toEqual(["failed/a"])
+      yield* Effect.andThen(Runs.resumeAll({}), Effect.sleep("1 minute"))
+      expect({ cut: [...cut], keys: [...bucket.objects.keys()] }).toEqual({
+        cut: ["in/a", "failed/a"],
+        keys: ["done/a"]
+      })
+    }),
+  ["memory"]
+)
 
 it("keeps tenants apart, reports each delivery, and does not repeat one for a retried handler", async () => {
   const [buckets, records] = [{ acme: TestS3.make(), other: TestS3.make() }, []]

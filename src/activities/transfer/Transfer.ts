@@ -39,6 +39,8 @@ export interface Delivery<E> {
   readonly attempt: CheckpointHolder
   /** The time to give the file, where the volume lets us. */
   readonly modifiedAt?: number | undefined
+  /** The version that an object stands for, since a bucket cannot keep its time. */
+  readonly copyOf?: string | undefined
   /** Sees the complete copy before it is renamed. The copy is then made even if its name is taken. */
   readonly inspect?: ((path: string) => Effect.Effect<void, E>) | undefined
   /** Runs just before the first try at the rename. */

@@ -22,7 +22,7 @@ import { checkLabels } from "../../runtime/model/labels.ts"
 import type { Entry } from "../transfer/list.ts"
 import type { Watchable } from "./client.ts"
 import { withExpectation } from "./expect.ts"
-import { type FolderWatchOptions, toPlan } from "./options.ts"
+import { checkWatchName, type FolderWatchOptions, toPlan } from "./options.ts"
 
 export type { Description } from "../../runtime/watches/describe.ts"
 export { Missed } from "../../runtime/watches/expected.ts"
@@ -40,12 +40,8 @@ export interface CreateOptions extends FolderWatchOptions {
   readonly workflow: Startable<Entry & { readonly tenant: string }>
 }
 
-/** The id of a file's run has 1,000 characters for the watch's name, the file's and a time. */
-const longestName = 700
-
 const checkCreate = (name: string, options: CreateOptions) => {
-  if (checkName("A watch's name", name).length > longestName)
-    throw new RangeError(`A watch's name may have ${longestName} characters, and this one has ${name.length}.`)
+  checkWatchName(name)
   const plan = toPlan(options, { client: true, workflow: true })
   if (options.client?.watched === undefined || typeof options.workflow?.start !== "function")
     throw new RangeError('A watch needs a client, such as Partner.for("acme"), and a workflow.')

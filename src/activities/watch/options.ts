@@ -1,6 +1,7 @@
 import type * as Duration from "effect/Duration"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
+import { checkName } from "../../internal/checks.ts"
 import { millisOrZero, positiveMillis } from "../../internal/duration.ts"
 import { checkOptionNames, defined } from "../../internal/options.ts"
 import { messageOf } from "../../internal/text.ts"
@@ -126,4 +127,13 @@ export const toPlan = (options: FolderWatchOptions, ownNames: Record<string, tru
   if (typeof plan.onFailure === "object" && plan.onFailure.moveTo.length > longestFailureFolder)
     throw new RangeError(`onFailure.moveTo may have at most ${longestFailureFolder} characters.`)
   return plan
+}
+
+/** The id of a file's run has 1,000 characters for the watch's name, the file's and a time. */
+const longestName = 700
+
+/** Throws a `RangeError` unless a watch can start runs under this name. */
+export const checkWatchName = (name: string): void => {
+  if (checkName("A watch's name", name).length > longestName)
+    throw new RangeError(`A watch's name may have ${longestName} characters, and this one has ${name.length}.`)
 }

@@ -6,7 +6,16 @@ import { deliver } from "../transfer/deliver.ts"
 import { fileSource } from "../transfer/fileSource.ts"
 import { renameToFree } from "../transfer/move.ts"
 import { namedAfter, nameOf, within } from "../transfer/names.ts"
-import { FileError, ifAllowed, ifFound, isRefusal, lookAt, refusalOf, type Volume } from "../transfer/Volume.ts"
+import {
+  FileError,
+  ifAllowed,
+  ifFound,
+  isRefusal,
+  lookAt,
+  refusalOf,
+  versionOf,
+  type Volume
+} from "../transfer/Volume.ts"
 import type { PutAway, WasPutAway } from "../../runtime/watches/model.ts"
 import { freePath, type Held, isAt, type OwnVersion, withOwnVersion } from "./ownVersion.ts"
 import { hiddenPath, toWatchedFile } from "./watchedFile.ts"
@@ -36,6 +45,7 @@ const carryOut = Effect.fnUntraced(function* (job: Job, from: string, to: string
       heartbeat: () => attempt.heartbeat()
     },
     modifiedAt: file.modifiedAt,
+    copyOf: versionOf(version),
     onProgress: undefined
   })
   yield* ifFound(volume.remove(from, version))
@@ -76,9 +86,9 @@ const putAwayOnce = Effect.fnUntraced(function* (job: Job): Effect.fn.Return<Was
   const takeAway = Effect.fnUntraced(function* ({ from, origin }: Held) {
     if (origin === "failed" && action !== "remove" && action.moveTo === version.failureFolder)
       return result(from, from === earlier)
-    // An earlier attempt has copied it to another file system.
-    if (isMoved && origin !== "watched")
-      return yield* Effect.as(volume.remove(from, version), result(earlier, origin === "hidden"))
+    // An earlier attempt has copied it. Under the watched name only an ETag shows that this is not the next file.
+    if (isMoved && (origin !== "watched" || version.etag !== undefined))
+      return yield* Effect.as(volume.remove(from, version), result(earlier, origin !== "failed"))
     if (action !== "remove") yield* ifAllowed(volume.makeDirectory(action.moveTo))
     yield* attempt.heartbeat(to, { flush: true })
     yield* carryOut(job, from, to)

@@ -16,12 +16,13 @@ import { Taken } from "../../runtime/watches/model.ts"
 import { makeWatcher } from "../../runtime/watches/watcher.ts"
 import type { WatchedClient } from "./client.ts"
 import { withExpectation } from "./expect.ts"
-import { toPlan, type WatchOptions } from "./options.ts"
+import { checkWatchName, toPlan, type WatchOptions } from "./options.ts"
 
 /** The handler of a watch. Throws if its name or an option is invalid. */
 export const watch = <Payload>(client: WatchedClient, ownName: string, options: WatchOptions<Payload>): Handler => {
   checkName("A watch's name", ownName)
   const name = client.tenant === undefined ? ownName : `${ownName}(${client.tenant})`
+  checkWatchName(name)
   const [workflow, plan] = [watchPrefix + name, toPlan(options, { workflow: true, payload: true })]
 
   // The user's function runs in an activity, so that a change of it leaves the files under way alone.

@@ -8,3 +8,16 @@ export const isLook = (activity: string): boolean => activity.endsWith("/scan")
 
 /** Whether an id has the form of those of watched files' runs: `WATCH/FILE@TIME`. */
 export const mayBeFileRun = (id: string): boolean => id.includes("/") && /@[\d-]+T[\d:.]+Z$/.test(id)
+
+/** The id of the run that keeps the memory of a removed watch. */
+export const memoryIdOf = (watch: string): string => `removed-watch:${watch}`
+
+/** What a purge has to know of a watch's state. */
+export interface WatchState {
+  readonly memory: { readonly taken: ReadonlyArray<unknown>; readonly absent?: ReadonlyArray<unknown> }
+  readonly endedRun?: string
+}
+
+/** Whether a watch would take files again without this state. */
+export const remembersFiles = ({ memory: { absent = [], taken } }: WatchState): boolean =>
+  taken.length + absent.length > 0

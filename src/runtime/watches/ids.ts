@@ -9,6 +9,3 @@ export const runIdOf = (watch: string, { at, file: { key, name } }: Pick<Taken, 
 /** The id of the run for a time by which no file has come. */
 export const missedIdOf = (watch: string, expectedAt: number): string =>
   `${watch}:missed@${new Date(expectedAt).toISOString()}`
-
-/** The id of the run that keeps the memory of a removed watch. */
-export const memoryIdOf = (watch: string): string => `removed-watch:${watch}`

@@ -8,13 +8,13 @@ import { watchWorkflow } from "../model/builtIn.ts"
 import { apartFromHooks } from "../model/hook.ts"
 import { movesTo } from "../model/moves.ts"
 import { watchPrefix } from "../model/ownRuns.ts"
+import { memoryIdOf, remembersFiles } from "../model/watches.ts"
 import { WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
 import type { Signal } from "../Signal.ts"
 import * as Workflow from "../Workflow.ts"
 import { builtInWatcher } from "./created.ts"
 import { replanned } from "./expected.ts"
-import { memoryIdOf } from "./ids.ts"
 import { type Plan, State } from "./model.ts"
 import { Paused, Planned } from "./orders.ts"
 import { readWatch, stateOf, type Stored } from "./stored.ts"
@@ -107,10 +107,11 @@ export const setPaused = Effect.fnUntraced(function* (
     : startOrOrder(name, { workflow: stored.run.workflow, taskList }, stored.state, Paused, paused)
 })
 
-/** An ended run is purged on every engine, and a delayed one on none. So a removed watch's memory is a delayed run's payload. */
-const keepMemory = Effect.fnUntraced(function* (name: string, { run, state }: Stored) {
+/** Temporal's retention removes any ended run, and no delayed one. So a removed watch's memory is a delayed run's payload. */
+const keepMemory = Effect.fnUntraced(function* (name: string, { run, state: last }: Stored) {
+  const state = run.endedAt === undefined ? last : { ...last, endedRun: run.key }
   yield* dropMemory(name, state)
-  if (state.memory.taken.length + (state.memory.absent?.length ?? 0) === 0) return
+  if (!remembersFiles(state)) return
   const options = {
     id: memoryIdOf(name),
     taskList: run.taskList,
@@ -126,7 +127,7 @@ export const remove = Effect.fnUntraced(function* (name: string): Effect.fn.Retu
   if (stored === undefined) return yield* notFound(name)
   // Only a live run can be ended for good, and any order completes a move.
   if (stored.isActive && stored.run.endedAt !== undefined) yield* setPaused(name, true)
-  // The memory is kept first as well, in case this process dies once the run has ended.
+  // The memory is kept first as well, for Temporal, in case this process dies once the run has ended.
   yield* keepMemory(name, stored)
   const wasActive = yield* Runs.terminate(stored.run.id, { note: "the watch was removed." })
   const last = yield* readOwn(name)

@@ -139,6 +139,8 @@ export const State = Schema.Struct({
   at: Schema.Finite,
   nextScanAt: Schema.Finite,
   paused: flag,
+  /** In the memory of a removed watch: the key of the run whose last state this is. That run may then be purged. */
+  endedRun: Schema.optionalKey(Schema.String),
   left: Schema.optionalKey(Left),
   /** Since when `left.heldBy` has been the same file. */
   heldSince: Schema.optionalKey(Schema.Finite),

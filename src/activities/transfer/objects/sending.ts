@@ -128,7 +128,7 @@ const sendRest = Effect.fnUntraced(function* <E>(
 /** Stores all of a source as parts, and gives their ETags. */
 export const sendParts = Effect.fnUntraced(function* <E>(
   transfer: Transfer,
-  { isSourceLocal, modifiedAt, source: open }: Delivery<E>,
+  { copyOf, isSourceLocal, source: open }: Delivery<E>,
   uploads: Uploads
 ): Effect.fn.Return<ReadonlyArray<string>, E | FileError | ResumeFailed, Scope.Scope> {
   const { checkpoint: earlier, destination, wantsSha256 } = transfer
@@ -148,7 +148,7 @@ export const sendParts = Effect.fnUntraced(function* <E>(
     return yield* new FileError({ category: "VALIDATION", code: "TOO_LARGE", path: destination.to, message })
   }
   const resumes = stored !== undefined && (source.offset > 0 || source.version === version)
-  if (!resumes) yield* beginAnew(transfer, uploads, source, modifiedAt === undefined ? undefined : source.version)
+  if (!resumes) yield* beginAnew(transfer, uploads, source, copyOf)
   const pieces = resumes ? afterStored(transfer, source) : source.pieces
   const etags = yield* Effect.mapError(sendRest(transfer, uploads, pieces, resumes ? stored : []), (error) =>
     error instanceof FileError && isUploadGone(error) ? uploadLost(error) : error

@@ -8,7 +8,7 @@ import type { Purge } from "../../contract/purges.ts"
 import { isReplaced } from "../../model/replaced.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { briefly, storeNow, submit, syncClock } from "./calls.ts"
-import { withoutMoving } from "./moves.ts"
+import { withoutOwnStates } from "./ownStates.ts"
 import type { Services } from "./services.ts"
 import { StoreTime } from "./StoreTime.ts"
 import { isKeptAt, keptUntil } from "../store/retention.ts"
@@ -54,7 +54,7 @@ export const removeEach = Effect.fnUntraced(function* (
 ): Effect.fn.Return<number, StoreError, Services> {
   const at = yield* storeNow
   const removed = yield* Effect.forEach(
-    yield* withoutNeeded(yield* withoutMoving(runs), at),
+    yield* withoutNeeded(yield* withoutOwnStates(runs), at),
     ({ key, parent }) => submit({ _tag: "PurgeRun", key, parent: parent?.key ?? null, endedBy, at }),
     { concurrency: page }
   )
