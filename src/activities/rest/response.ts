@@ -13,7 +13,7 @@ import { codingsOf } from "./contentEncoding.ts"
 import type { Request } from "./definitions.ts"
 import { charsetOf } from "./mediaType.ts"
 import { excerptLength, isSuccess } from "./reply.ts"
-import type { Secrets } from "./Secrets.ts"
+import type { Secrets } from "../Secrets.ts"
 
 /** What an error needs to know about its request. `label` names the request, without the handler's part of its URL. */
 export interface ErrorContext {

@@ -6,7 +6,7 @@ import type { OnProgress } from "../transfer/Transfer.ts"
 import { type Auth, basic } from "./auth.ts"
 import { invalid } from "./invalid.ts"
 import { checkHeader } from "./request.ts"
-import { Secrets } from "./Secrets.ts"
+import { Secrets } from "../Secrets.ts"
 
 /** Where an API is, and what goes with every request to it. */
 export interface Options {

@@ -14,7 +14,7 @@ import { parseProxy, type Proxy, proxyHeaders, proxyProblem, tunnel } from "../.
 import type { Secret } from "../../secret.ts"
 import { passOverContinue } from "../informational.ts"
 import { invalid } from "../invalid.ts"
-import type { Secrets } from "../Secrets.ts"
+import type { Secrets } from "../../Secrets.ts"
 import { addSocket } from "./idleSockets.ts"
 
 /** The text or the bytes of a certificate or a key, and not its path. */
