@@ -314,9 +314,11 @@ it("refuses bad options and keys before it reads, and quotes no secret", async (
   })
 })
 
-it("refuses a signing key that is undefined, and does not send the file unsigned", async () => {
+it("refuses a signing key that is undefined or forgotten, and does not send the file unsigned", async () => {
   const stage = Pgp.encrypt({ to: partner.publicKey, signWith: undefined })
   expect((await refusalOf(stage, Buffer.from(text))).code).toBe("INVALID_KEY")
+  const forgotten = Pgp.encrypt({ to: partner.publicKey, passphrase })
+  expect((await refusalOf(forgotten, Buffer.from(text))).code).toBe("INVALID_OPTION")
 })
 
 it("passes on the error of its input as it is, also after the last byte", async () => {

@@ -272,14 +272,17 @@ describe.each([rclone, seaweedfs])("$name", (kind) => {
     const failing = (options, call) => errorOf(withDrop({ ...server.options, ...options }, call))
     const { accessKeyId } = server.options.credentials
     const credentials = { accessKeyId, secretAccessKey: Redacted.make("wrong-secret") }
-    const echoing = await through(() => [400, "InvalidArgument", `Bad key ${accessKeyId}`])
+    const echoing = await through(() => [400, "InvalidArgument", `Bad key ${accessKeyId} or to%2Fken`])
     const errors = [
       await failing({}, Drop.read({ path: "missing" })),
       await failing({}, Drop.remove({ path: "missing" })),
       await failing({ bucket: "other" }, Drop.exists({ path: "missing" })),
       await failing({ credentials }, Drop.list({ path: "/" })),
       await failing({}, Drop.write({ path: "a/../b", content: "" })),
-      await failing({ endpoint: echoing.endpoint }, Drop.list({ path: "/" })),
+      await failing(
+        { endpoint: echoing.endpoint, credentials: { ...credentials, sessionToken: "to/ken" } },
+        Drop.list({ path: "/" })
+      ),
       await failing(
         { endpoint: (await through(() => [500, "InternalError"])).endpoint },
         Drop.write({ path: "a", content: "" })
@@ -294,7 +297,7 @@ describe.each([rclone, seaweedfs])("$name", (kind) => {
       "CLIENT_ERROR HTTP_400",
       "SERVICE_UNAVAILABLE HTTP_500"
     ])
-    expect(errors.map(({ message }) => message).join()).not.toMatch(new RegExp(`wrong-secret|${accessKeyId}`))
+    expect(errors.map(({ message }) => message).join()).not.toMatch(new RegExp(`wrong-secret|to%2Fken|${accessKeyId}`))
   })
 
   it("reads a tenant's credentials again once they are refused", async () => {

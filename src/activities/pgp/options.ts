@@ -69,5 +69,8 @@ export const decryptProblem = (options: DecryptOptions): string | undefined => {
 }
 
 /** Says what is wrong with the options of `encrypt`, if anything is. */
-export const encryptProblem = (options: EncryptOptions): string | undefined =>
-  optionsProblem("Pgp.encrypt", options, encryptNames)
+export const encryptProblem = (options: EncryptOptions): string | undefined => {
+  const problem = optionsProblem("Pgp.encrypt", options, encryptNames)
+  if (problem !== undefined || options.passphrase === undefined || "signWith" in options) return problem
+  return "The passphrase of Pgp.encrypt only unlocks signWith, which is missing. Pass your private key as signWith, or no passphrase for a file that is not signed."
+}

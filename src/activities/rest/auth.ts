@@ -11,7 +11,7 @@ import { categoryDefaults } from "../../policy/category.ts"
 import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { reveal, type Secret } from "../secret.ts"
 import { refresher, type RefreshTokenStore } from "./refreshTokens.ts"
-import type { Secrets } from "./Secrets.ts"
+import type { Secrets } from "../Secrets.ts"
 
 /**
  * OAuth 2's client credentials grant, or with `refreshToken` its refresh grant. An access token is kept for 90% of its

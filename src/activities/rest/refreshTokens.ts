@@ -11,7 +11,7 @@ import * as Schema from "effect/Schema"
 import { messageOf } from "../../internal/text.ts"
 import { RestError } from "../../runtime/model/ServiceErrors.ts"
 import { reveal, type Secret } from "../secret.ts"
-import type { Secrets } from "./Secrets.ts"
+import type { Secrets } from "../Secrets.ts"
 
 /**
  * Under a lock that all workers respect, reads the stored token, stores what `replace` gives for it, and commits. While a

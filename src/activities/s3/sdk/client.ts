@@ -7,6 +7,7 @@ import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
 import { defined, optionsProblem } from "../../../internal/options.ts"
 import { reveal, type Secret } from "../../secret.ts"
+import { Secrets } from "../../Secrets.ts"
 import { type OnTransfer, withOwnServices } from "../../transfer/audit.ts"
 import { FileError } from "../../transfer/Volume.ts"
 import { type Credentials, optionNames, type Options } from "./options.ts"
@@ -54,8 +55,7 @@ export interface Connection {
   readonly client: S3Client
   readonly options: Options
   readonly onTransfer: OnTransfer | undefined
-  /** The texts to keep out of errors. */
-  readonly secrets: ReadonlyArray<string>
+  readonly secrets: Secrets
   /** Set once the bucket is known to exist, or the server has declined to say. */
   isBucketChecked: boolean
 }
@@ -76,7 +76,6 @@ export const connect = Effect.fnUntraced(function* (
           secretAccessKey: reveal(given.secretAccessKey),
           sessionToken: given.sessionToken === undefined ? undefined : reveal(given.sessionToken)
         })
-  const secrets = Object.values(credentials ?? {})
   const client = new S3Client({
     ...defined({ credentials, endpoint }),
     region,
@@ -96,6 +95,16 @@ export const connect = Effect.fnUntraced(function* (
     // A request that waited for a socket would send no heartbeats. The worker's slots bound the requests.
     requestHandler: { httpAgent: { maxSockets: Infinity }, httpsAgent: { maxSockets: Infinity } }
   })
+  const secrets = new Secrets()
+  // The worker's own credentials are known only once the SDK has found them, and they change.
+  client.middlewareStack.add(
+    (next) => async (request) => {
+      const { accessKeyId, secretAccessKey, sessionToken = "" } = await client.config.credentials()
+      for (const secret of [accessKeyId, secretAccessKey, sessionToken]) if (!secrets.has(secret)) secrets.add(secret)
+      return next(request)
+    },
+    { step: "build" }
+  )
   yield* Effect.addFinalizer(() => Effect.sync(() => client.destroy()))
   return { client, options, onTransfer: yield* withOwnServices(options.onTransfer), secrets, isBucketChecked: false }
 })

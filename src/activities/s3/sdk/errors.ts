@@ -70,10 +70,7 @@ export const toFileError = (
   const status = field(field(error, "$metadata"), "httpStatusCode") as number | undefined
   const [category, code] = verdictOf(error, name, status)
   const said = status === undefined ? messageOf(error) : `${status} ${name}: ${messageOf(error)}`
-  const cause = oneLine(
-    secrets.reduce((text, secret) => text.replaceAll(secret, "<redacted>"), said),
-    300
-  )
+  const cause = oneLine(secrets.scrub(said), 300)
   const message = asSentence(`Could not ${action} ${JSON.stringify(key)} in the bucket "${options.bucket}": ${cause}`)
   const fix =
     status === 501 ? " If the server has no conditional requests, give the handler conditionalWrites: false." : ""
