@@ -95,7 +95,14 @@ describe("onTransfer", () => {
       yield* Acme.downloadFolder({ from: "/out", to: empty })
     })
     const common = { key: expect.any(String), client: "bank", tenant: "acme", run: null, at: expect.any(Number) }
-    const file = (direction, path, text) => ({ ...common, direction, path, bytes: text.length, sha256: sha(text) })
+    const file = (direction, path, text) => ({
+      ...common,
+      direction,
+      path,
+      source: null,
+      bytes: text.length,
+      sha256: sha(text)
+    })
     expect(records).toEqual([
       file("upload", "/w", "w"),
       file("upload", "/s", "s"),
@@ -138,6 +145,26 @@ describe("onTransfer", () => {
     expect({ files: result.files, taken }).toEqual({ files: 2, taken: ["/in/a", "/in/b"] })
     expect(records).toMatchObject([{ path: "/in/a", sha256: sha("a") }, records[0], { path: "/in/b" }])
   })
+
+  it.each([undefined, { path: "/ack" }])(
+    "hears of a rename with the reply %j, which no retry repeats",
+    async (reply) => {
+      const server = await setUp({}, { "/draft": content })
+      const { onTransfer, records } = recording((count) => {
+        if (count > 1) return Effect.void
+        server.files.set("/draft", { ...server.files.get("/sent") })
+        return Effect.andThen(Effect.forkDetach(TestClock.adjust("5 seconds")), Effect.never)
+      })
+      await withHandlers(
+        [NodeSftp.implement(Bank, { ...server.login, onTransfer })],
+        quietly(Bank.rename({ from: "/draft", to: "/sent", reply, timeouts: { startToClose: "5 seconds" } })),
+        Layer.merge(platform, TestClock.layer())
+      )
+      const record = { direction: "rename", path: "/sent", source: "/draft", bytes: null, sha256: null }
+      expect(records).toEqual(Array(2).fill({ ...records[0], ...record }))
+      expect(server.files.has("/draft")).toBe(true)
+    }
+  )
 
   it("hears of a file whose call fails after its delivery", async () => {
     const server = await setUp({

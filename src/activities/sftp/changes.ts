@@ -107,7 +107,8 @@ const withLikelyCause = (refusal: FileError, { from, to }: Move): FileError => {
   return new FileError({ category: refusal.category, code: refusal.code, path: to, message })
 }
 
-interface Renaming {
+/** What a `rename` is asked to do. */
+export interface Renaming {
   readonly from: string
   readonly to: string
   readonly overwrite?: boolean

@@ -41,7 +41,10 @@ const transfer = { success: Transferred, checkpoint: Checkpoint }
  * done knows that an earlier attempt did it.
  */
 const once = { success: Schema.Void, checkpoint: Schema.Literal("sent") }
+const noted = { lastReplyAt: Checkpoint.fields.lastReplyAt }
 const renaming = { from: path, to: path, overwrite: flag, createDirectories: flag }
+/** Stored once a rename is done, while it is reported. A retry must not rename the next file that has come to `from`. */
+export const Renamed = Schema.Struct({ renamedAt: Schema.Finite, onTransferError: Checkpoint.fields.onTransferError })
 const simple = { success: Schema.Void, checkpoint: Schema.Never }
 
 interface Shape {
@@ -72,12 +75,12 @@ const shapes = {
   list: { ...simple, payload: Listing.fields, success: Schema.Array(Entry) },
   stat: { ...simple, payload: { path }, success: Schema.NullOr(FileInfo) },
   remove: { ...once, payload: { path, ifExists: flag } },
-  rename: { ...once, payload: renaming },
+  rename: { ...once, payload: renaming, checkpoint: Schema.Union([once.checkpoint, Renamed]) },
   /** A `rename` with the option `reply`. */
   sendByRename: {
     payload: { ...renaming, reply: ReplyPlace },
     success: Sent,
-    checkpoint: Schema.Struct({ lastReplyAt: Checkpoint.fields.lastReplyAt })
+    checkpoint: Schema.Union([Schema.Struct({ ...Renamed.fields, ...noted }), Schema.Struct(noted)])
   },
   makeDirectory: { ...simple, payload: { path } },
   scan: { ...simple, payload: Scan.fields, success: Scanned },

@@ -1,9 +1,12 @@
 // The operations that put a file in place, with what a handler adds to each: its hooks, and a note of earlier replies.
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { defined } from "../../internal/options.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
+import { callKeyOf } from "../../runtime/supervisor/ownerKeys.ts"
 import { reportIfDelivered } from "../transfer/audit.ts"
 import type { Checkpoint, Destination, Leftovers } from "../transfer/checkpoint.ts"
 import { deliver } from "../transfer/deliver.ts"
@@ -12,7 +15,8 @@ import { localVolume } from "../transfer/localVolume.ts"
 import type { ReplyPlace, Sent, Transferred } from "../transfer/results.ts"
 import type { Delivery } from "../transfer/Transfer.ts"
 import type { FileError } from "../transfer/Volume.ts"
-import { rename } from "./changes.ts"
+import { rename, type Renaming } from "./changes.ts"
+import { Renamed } from "./definitions.ts"
 import { type Access, type Remote, useFor } from "./remote.ts"
 import { notingReplies } from "./replies.ts"
 
@@ -53,21 +57,42 @@ export const copyFolder = Effect.fnUntraced(function* (
   )
 })
 
+type RenameStage = "sent" | typeof Renamed.Type
+
+/** Renames a file, and tells `onTransfer` of that. */
+export const renameAndReport = Effect.fnUntraced(function* (
+  renaming: Renaming,
+  { audit, borrow, watchedAt }: Access,
+  attempt: Attempt<RenameStage>
+): Outcome<void> {
+  const { from, to } = renaming
+  const [reporter, stage] = [(yield* audit)?.("rename", to, from), Option.getOrUndefined(attempt.checkpoint)]
+  const earlier = stage === "sent" ? undefined : stage
+  if (earlier === undefined)
+    yield* Effect.scoped(
+      Effect.flatMap(borrow("small"), (remote) => rename(remote, renaming, attempt as Attempt<"sent">, watchedAt(from)))
+    )
+  if (reporter === undefined) return
+  const renamedAt = earlier?.renamedAt ?? (yield* Clock.currentTimeMillis)
+  yield* attempt.heartbeat({ renamedAt }, { flush: true })
+  yield* reporter.report({ tag: callKeyOf(attempt), deliveredAt: renamedAt, bytes: null }, (onTransferError) =>
+    attempt.heartbeat({ renamedAt, onTransferError })
+  )
+})
+
 /** Delivers a file that is on the server already. Any checkpoint of this says that the request has been sent. */
 export const sendByRename = (
-  renaming: Parameters<typeof rename>[1] & { readonly reply: ReplyPlace },
-  { borrow, watchedAt }: Access,
+  renaming: Renaming & { readonly reply: ReplyPlace },
+  access: Access,
   attempt: Attempt<object>
 ): Effect.Effect<Sent, FileError, Scope.Scope> =>
-  notingReplies(renaming.reply, borrow("small"), attempt, (noting) => {
-    const once: Attempt<"sent"> = {
+  notingReplies(renaming.reply, access.borrow("small"), attempt, (noting) => {
+    const once: Attempt<RenameStage> = {
       ...noting,
-      checkpoint: Option.as(noting.checkpoint, "sent" as const),
-      heartbeat: (sent, options) => noting.heartbeat(sent && {}, options)
+      checkpoint: Option.map(noting.checkpoint, (stage) => (Schema.is(Renamed)(stage) ? stage : "sent")),
+      heartbeat: (stage, options) => noting.heartbeat(stage === "sent" ? {} : stage, options)
     }
-    return Effect.flatMap(borrow("small"), (remote) =>
-      Effect.as(rename(remote, renaming, once, watchedAt(renaming.from)), {})
-    )
+    return Effect.as(renameAndReport(renaming, access, once), {})
   })
 
 /** Clears up after failed uploads, and reports each file that has been delivered all the same. */

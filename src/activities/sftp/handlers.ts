@@ -18,9 +18,9 @@ import { defineFile, sourceAt } from "../transfer/RemoteFile.ts"
 import { bytesSource, streamSource } from "../transfer/sources.ts"
 import type { OnProgress } from "../transfer/Transfer.ts"
 import { FileError, ifAllowed, toFileInfo } from "../transfer/Volume.ts"
-import { remove, rename } from "./changes.ts"
+import { remove } from "./changes.ts"
 import { type Definitions, definitionsOf, Location } from "./definitions.ts"
-import { copyFolder, discardUploads, send, sendByRename } from "./deliveries.ts"
+import { copyFolder, discardUploads, renameAndReport, send, sendByRename } from "./deliveries.ts"
 import { insideHandler } from "./insideHandler.ts"
 import { read, remoteSource, stream } from "./reading.ts"
 import { type Access, type Borrow, type Connect, type Remote, toSftpError, useFor } from "./remote.ts"
@@ -77,8 +77,7 @@ const implementations: { readonly [Name in keyof Definitions]: Run<Definitions[N
   stat: briefly((remote, { path }) => Effect.map(remote.stat(path), (info) => (info ? toFileInfo(info) : null))),
   remove: (removal, { borrow, watchedAt }, attempt) =>
     Effect.flatMap(borrow("small"), (remote) => remove(remote, removal, attempt, watchedAt(removal.path))),
-  rename: (renaming, { borrow, watchedAt }, attempt) =>
-    Effect.flatMap(borrow("small"), (remote) => rename(remote, renaming, attempt, watchedAt(renaming.from))),
+  rename: renameAndReport,
   makeDirectory: briefly((remote, { path }) => remote.makeDirectory(path)),
   scan: (request, { borrow }, attempt) =>
     Effect.mapError(

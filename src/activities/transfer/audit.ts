@@ -12,7 +12,7 @@ import { type Checkpoint, type Leftovers, partialPath } from "./checkpoint.ts"
 import { isStillThere } from "./compare.ts"
 import { type FileError, ifAllowed, type Volume } from "./Volume.ts"
 
-/** One delivered file. What is absent is `null`, so that the record can go into a table as it is. */
+/** One delivered or renamed file. What is absent is `null`, so that the record can go into a table as it is. */
 export type TransferRecord = {
   /** The same each time that this delivery is reported, and different for any other. */
   readonly key: string
@@ -20,40 +20,46 @@ export type TransferRecord = {
   readonly tenant: string | null
   /** The id of the workflow or job that made the call. */
   readonly run: string | null
-  /** A write, a stream and a copy from another client are uploads. */
-  readonly direction: "upload" | "download"
+  /** A write, a stream and a copy from another client are uploads. A rename may be what hands a draft to its receiver. */
+  readonly direction: "upload" | "download" | "rename"
   /** The file's path on the server. */
   readonly path: string
-  readonly bytes: number
-  /** In hex. It is `null` only if a worker without `onTransfer` has made the copy, and then not finished the call. */
+  /** The path that a renamed file had, by which the record of its upload is found. */
+  readonly source: string | null
+  /** It is `null` for a rename. */
+  readonly bytes: number | null
+  /** In hex. It is `null` for a rename, and if a worker without `onTransfer` has made the copy, and then not finished the call. */
   readonly sha256: string | null
   /** When the file got its name, in milliseconds since the epoch by the worker's clock. */
   readonly at: number
 }
 
 /**
- * Runs at least once for each delivered file, before its call ends. If it fails or takes over 20 seconds, the error is
+ * Runs at least once for each delivered or renamed file, before its call ends. If it fails or takes over 20 seconds, the error is
  * logged and it runs again, until it succeeds. The file is not sent again.
  */
 export type OnTransfer = (record: TransferRecord) => Effect.Effect<unknown, unknown>
 
+/** What a record takes from a checkpoint. */
+type Delivered = Pick<Checkpoint, "deliveredAt" | "sha256" | "tag"> & Pick<TransferRecord, "bytes">
+
 /** Reports one file. */
 export interface Reporter {
   /** Returns once `onTransfer` has succeeded. `onFailure` gets the message of each failure. */
-  readonly report: (checkpoint: Checkpoint, onFailure?: (message: string) => Effect.Effect<void>) => Effect.Effect<void>
+  readonly report: (file: Delivered, onFailure?: (message: string) => Effect.Effect<void>) => Effect.Effect<void>
   /** Set if no checkpoint would outlive the worker. The complete copy is then reported just before its rename. */
   readonly isEarly: boolean
 }
 
 /** Gives the `Reporter` of a file, by its path on the server. */
-export type Audit = (direction: TransferRecord["direction"], path: string) => Reporter
+export type Audit = (direction: TransferRecord["direction"], path: string, source?: string) => Reporter
 
 const longestPauseMillis = 30_000
 
 /** The `Audit` of one attempt. */
 export const auditOf =
   (onTransfer: OnTransfer, whose: Pick<TransferRecord, "client" | "tenant">, attempt: Attempt): Audit =>
-  (direction, path) => ({
+  (direction, path, source) => ({
     // The retry of a handler keeps nothing of an unfinished download, since it may run on another worker's disk.
     isEarly: direction === "download" && (attempt as LiveAttempt).outer !== undefined,
     report: Effect.fnUntraced(
@@ -61,7 +67,17 @@ export const auditOf =
         // A call that is made again after a failure may have the tag of the first, and deliver a second file.
         const key = shortHash(`${tag} ${deliveredAt} ${sha256}`)
         const at = deliveredAt ?? (yield* Clock.currentTimeMillis)
-        const record = { key, ...whose, run: attempt.run?.id ?? null, direction, path, bytes, sha256, at }
+        const record = {
+          key,
+          ...whose,
+          run: attempt.run?.id ?? null,
+          direction,
+          path,
+          source: source ?? null,
+          bytes,
+          sha256,
+          at
+        }
         const oneTry = Effect.timeout(
           Effect.suspend(() => onTransfer(record)),
           "20 seconds"
