@@ -13,7 +13,7 @@ import type { FileError } from "./Volume.ts"
 export const FileAddress = Schema.Struct({ client: Schema.String, location: Schema.Json, ...tenantField })
 export type FileAddress = typeof FileAddress.Type
 
-/** A file on an SFTP server or behind a URL, as `file` gives it. It is read only by the call that it is passed to. */
+/** A file on an SFTP server, in a bucket or behind a URL, as `file` gives it. It is read only by the call that it is passed to. */
 export interface RemoteFile<out E = never> {
   /** For the call that it is passed to. What it holds is no part of the API. */
   readonly address: Effect.Effect<FileAddress, E>

@@ -23,7 +23,7 @@ export class RestError extends Schema.TaggedError<RestError>()("RestError", {
   retryAfter: Schema.optionalKey(Schema.Finite)
 }) {}
 
-/** An SFTP operation failed. `code` is `NO_SUCH_FILE` and the like, or a system code such as `ECONNREFUSED`. */
+/** An SFTP or S3 operation failed. `code` is `NO_SUCH_FILE` and the like, or a system code such as `ECONNREFUSED`. */
 export class SftpError extends Schema.TaggedError<SftpError>()("SftpError", {
   ...classified,
   /** The file or folder concerned, if there is one. */
