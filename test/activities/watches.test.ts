@@ -239,7 +239,14 @@ onEveryStore(
 
     test("refuses a watch that could not work", function* () {
       const withPayload = (payload) => ({ workflow: Workflow.make("Other", { payload }) })
+      const keyedBy = (field) => ({
+        workflow: Activity.make("Job", {
+          payload: { tenant: Schema.String, path: Schema.String },
+          limit: { concurrency: 1, key: (file) => file[field] }
+        })
+      })
       for (const [options, words] of [
+        [keyedBy("path"), "differs from start to start"],
         [withPayload({ customer: Schema.String }), "may have only these fields"],
         [{ client: Partner }, "may have only these fields"],
         [{ client: undefined }, "needs a client"],
@@ -254,6 +261,7 @@ onEveryStore(
       const own = { ...inbox, payload: (file) => file }
       expect(() => Partner.for("x".repeat(200)).watch("x".repeat(600), own)).toThrow("may have 700 characters")
       expect(yield* Runs.list()).toEqual([])
+      yield* create(keyedBy("tenant"))
     })
   },
   ["memory"]

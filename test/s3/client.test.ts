@@ -104,6 +104,39 @@ onEveryStore(
   ["memory"]
 )
 
+onEveryStore(
+  (test) => {
+    const Import = Workflow.make("Import", { payload: S3.Entry })
+    const plan = { client: Drop, path: "/in", ready: { stableFor: 0 }, workflow: Import }
+
+    test("leaves an object whose moveTo is another name for the watched folder", function* () {
+      const [bucket, seen] = [TestS3.make({ "in/a": "one" }), []]
+      yield* startWorker([
+        bucket.implement(Drop),
+        Import.implement(({ name }) => Effect.sync(() => void seen.push(name)))
+      ])
+      yield* Watches.create("in", { ...plan, onSuccess: { moveTo: "in" } })
+      yield* Effect.sleep("3 minutes")
+      const [{ id }] = yield* Runs.list({ status: "failed" })
+      expect({ seen, keys: bucket.keys() }).toEqual({ seen: ["a"], keys: ["in/a"] })
+      expect(JSON.stringify((yield* Runs.describe(id)).outcome)).toContain(
+        "another name for the folder that is watched"
+      )
+    })
+
+    test("reads only its own version of an object, with or without a leading slash", function* () {
+      const [bucket, seen] = [TestS3.make({ "in/a": "one" }), []]
+      const read = Effect.map(Drop.read({ path: "in/a" }), (text) => void seen.push(text))
+      yield* startWorker([bucket.implement(Drop), Import.implement(() => Effect.delay(read, "30 seconds"))])
+      yield* Effect.andThen(Watches.create("in", plan), Effect.sleep("10 seconds"))
+      bucket.put("in/a", "two")
+      yield* Effect.sleep("3 minutes")
+      expect(seen).toEqual(["two"])
+    })
+  },
+  ["memory"]
+)
+
 it("keeps tenants apart, reports each delivery, and does not repeat one for a retried handler", async () => {
   const [buckets, records] = [{ acme: TestS3.make(), other: TestS3.make() }, []]
   const onTransfer = (record) => Effect.sync(() => records.push(record))

@@ -8,8 +8,8 @@ import { checkOptionNames } from "../../internal/options.ts"
 import type { Executor } from "../../runtime/model/activity.ts"
 import type { ActivityError } from "../../runtime/model/ActivityError.ts"
 import { callOptionNames, type CallOptions } from "../../runtime/model/definition.ts"
-import { SftpError } from "../../runtime/model/ServiceErrors.ts"
-import { namesProblem, withoutNames } from "../sftp/checkCall.ts"
+import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
+import { checkAmong, withoutNames } from "../sftp/checkCall.ts"
 import type { Call } from "../sftp/options.ts"
 import * as Sftp from "../sftp/Sftp.ts"
 import type { UploadOptions, WriteOptions, WriteStreamOptions } from "./options.ts"
@@ -82,12 +82,8 @@ const known = {
   remove: withoutNames("remove", [])
 }
 
-const checkNames = (operation: keyof typeof known, options: object): Effect.Effect<void, SftpError> => {
-  const message = namesProblem(`S3's ${operation}`, options, known[operation])
-  return message === undefined
-    ? Effect.void
-    : Effect.fail(new SftpError({ category: "VALIDATION", code: "INVALID_OPTION", message, noEffect: true }))
-}
+const checkNames = (operation: keyof typeof known, options: object): Effect.Effect<void, SftpError> =>
+  checkAmong(`S3's ${operation}`, options, known[operation])
 
 const checked =
   <Options extends object, A, E, R>(operation: keyof typeof known, run: (options: Options) => Effect.Effect<A, E, R>) =>

@@ -115,7 +115,7 @@ export const toRemote = (bucket: Bucket): Remote => ({
   remove: (path, version) => remove(bucket, path, version),
   removeDirectory: (path) => remove(bucket, path),
   makeDirectory: () => Effect.void,
-  realPath: Effect.succeed,
+  realPath: (path) => Effect.map(prefixOf(path), (prefix) => `/${prefix.slice(0, -1)}`),
   rename: unsupported,
   replace: unsupported,
   setModifiedAt: unsupported,

@@ -47,22 +47,23 @@ const withoutEntry = (options: object): object => {
   return rest
 }
 
-/** Says which of a call's options is unknown, if one is. `owner` begins the sentence. */
-export const namesProblem = (owner: string, options: object, names: Names): string | undefined =>
-  optionsProblem(owner, withoutEntry(options), names)
-
 /** The names of an operation's options, less some. */
 export const withoutNames = (operation: keyof typeof known, left: ReadonlyArray<string>): Names =>
   Object.fromEntries(Object.entries(known[operation]).filter(([name]) => !left.includes(name)))
 
-/** Fails if a call has an unknown option. */
+/** Fails if a call has an option that is not among the `names`. `owner` begins the error's message. */
+export const checkAmong = (owner: string, options: object, names: Names): Effect.Effect<void, SftpError> => {
+  const message = optionsProblem(owner, withoutEntry(options), names)
+  return message === undefined
+    ? Effect.void
+    : Effect.fail(new SftpError({ category: "VALIDATION", code: "INVALID_OPTION", message, noEffect: true }))
+}
+
+/** Fails if a call of an SFTP client has an unknown option. */
 export const checkNames = (operation: keyof typeof known, options: object): Effect.Effect<void, SftpError> =>
-  Effect.withFiber(({ context }) => {
-    const message = namesProblem(`SFTP's ${operation}`, options, known[operation])
-    return message === undefined || !rulesIn(context).checksRequests
-      ? Effect.void
-      : new SftpError({ category: "VALIDATION", code: "INVALID_OPTION", message, noEffect: true })
-  })
+  Effect.withFiber(({ context }) =>
+    rulesIn(context).checksRequests ? checkAmong(`SFTP's ${operation}`, options, known[operation]) : Effect.void
+  )
 
 /** An operation that checks the names of its options first. `run` also gets those that are for `execute`. */
 export const checked =

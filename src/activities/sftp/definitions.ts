@@ -4,6 +4,7 @@ import { defineActivity, type WithCleanup } from "../../runtime/model/activity.t
 import type { PayloadOf, Plain } from "../../runtime/model/codec.ts"
 import { type CallOptions, mergeOptions } from "../../runtime/model/definition.ts"
 import { RestError, SftpError } from "../../runtime/model/ServiceErrors.ts"
+import { PutAway, Scan, Scanned, WasPutAway } from "../../runtime/watches/model.ts"
 import { activityName } from "../activityName.ts"
 import { Content } from "../content.ts"
 import { tenantField } from "../tenants.ts"
@@ -15,7 +16,6 @@ import { FileAddress, inProcess } from "../transfer/RemoteFile.ts"
 import { ReplyPlace, Sent } from "../transfer/results.ts"
 import type { Supply } from "../transfer/sources.ts"
 import { FileInfo, FileVersion, Path } from "../transfer/Volume.ts"
-import { PutAway, Scan, Scanned, WasPutAway } from "../watch/client.ts"
 
 const path = Path
 const destination = Schema.Struct({ ...Destination.fields, to: path })
@@ -96,7 +96,7 @@ type Shapes = typeof shapes
 /** The activities that users call by their names. */
 export type Operation = Exclude<keyof Shapes, `discard${string}` | "copy" | "sendByRename" | "scan" | "putAway">
 
-/** The activities behind one SFTP client. */
+/** The activities behind one client, for SFTP or S3. */
 export type Definitions = {
   readonly [Name in keyof Shapes]: WithCleanup<
     PayloadOf<Shapes[Name]["payload"]> & { readonly tenant?: string },

@@ -94,7 +94,7 @@ const implementations: { readonly [Name in keyof Definitions]: Run<Definitions[N
 
 const decodeLocation = Schema.decodeUnknownSync(Location)
 
-/** The handlers of an SFTP client, over any way of reaching its server. */
+/** The handlers of an SFTP or S3 client, over any way of reaching its server. */
 export const handlersOf = (name: string, connect: Connect): ReadonlyArray<Handler> => {
   const activities = definitionsOf(name)
   const operations = Record.collect(implementations, (operation, implementation) => {

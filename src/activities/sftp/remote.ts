@@ -8,7 +8,7 @@ import type { OnProgress } from "../transfer/Transfer.ts"
 import type { FileError, Volume } from "../transfer/Volume.ts"
 import type { WatchedFile } from "../watch/watchedFile.ts"
 
-/** An SFTP server, over one connection. */
+/** An SFTP server over one connection, or a bucket. */
 export interface Remote extends Volume {
   readonly removeDirectory: (path: string) => Effect.Effect<void, FileError>
   /** From the options that it was made with. */
@@ -64,7 +64,7 @@ export interface Access {
   readonly watchedAt: (path: string) => WatchedFile | undefined
 }
 
-/** A failure as SFTP's callers see it. */
+/** A failure as the callers of SFTP and S3 see it. */
 export const toSftpError = ({
   category,
   code,

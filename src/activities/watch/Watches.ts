@@ -84,6 +84,7 @@ export const create = Effect.fnUntraced(function* (
     watchPrefix + name,
     options.workflow as Startable<typeof sample>,
     sample,
+    entryOf({ ...taken, file: { name: "b.csv", size: 2, modifiedAt: 2, etag: "2", key: "" } }),
     runOptionsOf(options)
   )
   yield* checked(() => checkLabels(withFileLabel(start, taken, client.client, client.tenant).labels!))

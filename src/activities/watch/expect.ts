@@ -41,6 +41,6 @@ export const withExpectation = Effect.fnUntraced(function* (
   if (expect === undefined) return plan
   const [{ cron, timeZone = "UTC" }, from] = [expect, Math.floor(yield* engineTime)]
   const sample = { watch, path: plan.path, since: from, expectedAt: from }
-  const otherwise = yield* toTemplate(watchPrefix + watch, expect.otherwise, sample, {})
+  const otherwise = yield* toTemplate(watchPrefix + watch, expect.otherwise, sample, { since: 0, expectedAt: 0 }, {})
   return { ...plan, expect: { cron, timeZone, from, otherwise } }
 })

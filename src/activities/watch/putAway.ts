@@ -28,6 +28,12 @@ interface Job extends PutAway, OwnVersion {
 /** A server that says only "Failure" gets so many attempts, since a file may be locked for a moment. */
 const mostRefusals = 3
 
+/** The error for a move within the watched folder, after which the file would be imported again and again. */
+const sameFolder = (path: string): FileError => {
+  const message = `${JSON.stringify(path)} stays, since moveTo is another name for the folder that is watched.`
+  return new FileError({ category: "VALIDATION", code: "INVALID_OPTION", path, message })
+}
+
 /** Moves or removes the file. Between two file systems no server renames, so it is copied. */
 const carryOut = Effect.fnUntraced(function* (job: Job, from: string, to: string) {
   const { action, attempt, file, path, version, volume } = job
@@ -35,6 +41,9 @@ const carryOut = Effect.fnUntraced(function* (job: Job, from: string, to: string
   const refusal = yield* refusalOf(renameToFree(volume, from, to))
   if (refusal === undefined) return
   if (refusal.code !== "FAILURE" && refusal.code !== "OP_UNSUPPORTED") return yield* refusal
+  // `checkLeft` could not take a copy back, because that needs a rename.
+  const folders = yield* ifAllowed(Effect.forEach([job.plan.path, action.moveTo], (folder) => volume.realPath(folder)))
+  if (folders !== undefined && folders[0] === folders[1]) return yield* sameFolder(path)
   yield* deliver({
     source: fileSource(Effect.succeed(volume), from),
     target: volume,
@@ -51,13 +60,12 @@ const carryOut = Effect.fnUntraced(function* (job: Job, from: string, to: string
   yield* ifFound(volume.remove(from, version))
 })
 
-/** Puts back a file that its move has only renamed, since it would be imported again and again. */
+/** Puts back a file that its move has only renamed within the watched folder. */
 const checkLeft = Effect.fnUntraced(function* (job: Job, to: string) {
   const { action, file, path, plan, volume } = job
   if (action === "remove" || nameOf(to) === file.name || !(yield* isAt(job, within(plan.path, nameOf(to))))) return
   yield* volume.rename(to, path)
-  const message = `${JSON.stringify(path)} stays, since moveTo is another name for the folder that is watched.`
-  return yield* new FileError({ category: "VALIDATION", code: "INVALID_OPTION", path, message })
+  return yield* sameFolder(path)
 })
 
 /** Removes the marker, unless the next file has come. It may be that one's, so it too is hidden before the check. */

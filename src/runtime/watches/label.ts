@@ -23,10 +23,11 @@ export interface Whereabouts {
 /** What is left of a label's 500 characters. */
 export const longestFailureFolder = 400
 
-const hashOf = ({ client, path, tenant }: Whereabouts): string =>
-  shortHash(
-    JSON.stringify([client, tenant, path.startsWith("/"), path.split("/").filter((part) => !/^\.?$/.test(part))])
-  )
+/** Only an object has an ETag. A bucket has no home folder, so there a leading slash makes no difference. */
+const hashOf = ({ client, path, tenant }: Whereabouts, etag: string | undefined): string => {
+  const [isAbsolute, parts] = [etag !== undefined || path.startsWith("/"), path.split("/")]
+  return shortHash(JSON.stringify([client, tenant, isAbsolute, parts.filter((part) => !/^\.?$/.test(part))]))
+}
 
 /** What a run has to know of the file that it is for. */
 export const toWatchedFile = ({ at, file: { etag, modifiedAt, size }, plan: { onFailure } }: Taken): WatchedFile => ({
@@ -41,14 +42,15 @@ export const toWatchedFile = ({ at, file: { etag, modifiedAt, size }, plan: { on
 export const labelsFor = (taken: Taken, where: Whereabouts): Labels => {
   const { at, etag, failureFolder = "", modifiedAt, size } = toWatchedFile(taken)
   const content = etag === undefined ? size : `${size}#${etag}`
-  return { [fileLabel]: `${hashOf(where)} ${content} ${modifiedAt} ${at} ${failureFolder}`.trimEnd() }
+  return { [fileLabel]: `${hashOf(where, etag)} ${content} ${modifiedAt} ${at} ${failureFolder}`.trimEnd() }
 }
 
 /** The file that a run with these labels is for, if that is the one at a path. */
 export const watchedFileOf = (labels: Labels | undefined, where: Whereabouts): WatchedFile | undefined => {
   const [hash, content = "", modifiedAt, at, ...folder] = labels?.[fileLabel]?.split(" ") ?? []
-  if (hash === undefined || hash !== hashOf(where)) return undefined
+  if (hash === undefined) return undefined
   const [size, etag] = content.split("#")
+  if (hash !== hashOf(where, etag)) return undefined
   return {
     size: Number(size),
     ...(etag !== undefined && { etag }),

@@ -24,23 +24,35 @@ export interface Startable<Payload> {
     | ((payload: void, options?: RunOptions) => Effect.Effect<unknown, WorkflowError, Starter>)
 }
 
-/** The template of a definition's starts. It fails unless the payload's Schema stores the fields of `sample` as they are. */
+/**
+ * The template of a definition's starts. It fails unless the payload's Schema stores the fields of `sample` as they are.
+ * `varying` has other values for the fields that differ between starts, on which no stored setting may depend.
+ */
 export const toTemplate = Effect.fnUntraced(function* <Payload extends Fields>(
   id: string,
   { name, payloadSchema: { ast }, start }: Startable<Payload>,
   sample: Payload,
+  varying: Partial<Payload>,
   options: RunOptions
 ): Effect.fn.Return<StoredStart, WorkflowError> {
   const names = SchemaAST.isObjects(ast) ? ast.propertySignatures.map((field) => field.name) : []
   const isWanted = (field: string): boolean => names.length === 0 || names.includes(field)
-  const payload = SchemaAST.isVoid(ast) ? undefined : Record.filter(sample, (_, field) => isWanted(field))
+  const payloadOf = (values: Fields) =>
+    SchemaAST.isVoid(ast) ? undefined : Record.filter(values, (_, field) => isWanted(field))
+  const payload = payloadOf(sample)
   const unfit = (detail: string): WorkflowError => {
     const message = `the payload of "${name}" may have only these fields, as plain text and numbers: ${Object.keys(sample).join(", ")}.`
     return new WorkflowError({ id, reason: { _tag: "Invalid", message: message + detail } })
   }
-  const requestWith = (given: RunOptions) => apartFromHooks(requestOf<StartRequest>(start(payload as never, given)))
+  const requestWith = (given: RunOptions, values = payload) =>
+    apartFromHooks(requestOf<StartRequest>(start(values as never, given)))
   yield* Effect.mapError(requestWith({}), ({ message }) => unfit(` ${message}`))
   const request = yield* requestWith(options)
+  const other = yield* Effect.orElseSucceed(requestWith(options, payloadOf({ ...sample, ...varying })), () => request)
+  if (request.job?.limit?.key !== other.job?.limit?.key) {
+    const message = `the limit.key of "${name}" differs from start to start, and a watch stores one key for all. Call the activity from a workflow.`
+    return yield* new WorkflowError({ id, reason: { _tag: "Invalid", message } })
+  }
   return payload === undefined || isSameData(request.payload, payload) ? toStoredStart(request) : yield* unfit("")
 })
 
