@@ -45,6 +45,8 @@ export interface Kind<Options, Endpoint, Err, R> {
   readonly toError: (problem: Problem) => Err
   /** How many tenants with no call keep their endpoints. The default of 100 suits endpoints that hold connections. */
   readonly maxIdleTenants?: number
+  /** The codes of other errors than failed logins by which a server refuses the options. */
+  readonly refusals?: ReadonlyArray<unknown>
 }
 
 class Unreadable extends Data.TaggedError("Unreadable")<{ readonly error: unknown }> {}
@@ -82,7 +84,7 @@ const lookupProblem = (client: string, tenant: string | undefined, error: unknow
 /** Unless the options are by tenant, they are read and checked at once. */
 export const makeEndpoints = Effect.fnUntraced(function* <Options, Endpoint, Err, E, R, R2>(
   source: OptionsSource<Options, E, R>,
-  { client, maxIdleTenants = 100, open, toError }: Kind<Options, Endpoint, Err, R2>
+  { client, maxIdleTenants = 100, open, refusals = [], toError }: Kind<Options, Endpoint, Err, R2>
 ): Effect.fn.Return<WithEndpoint<Endpoint, Err>, E | Err, R | R2 | Scope.Scope> {
   const isByTenant = typeof source === "function" && !Effect.isEffect(source)
   if (!isByTenant && !Effect.isEffect(source)) {
@@ -176,13 +178,14 @@ export const makeEndpoints = Effect.fnUntraced(function* <Options, Endpoint, Err
         entry = yield* Effect.andThen(drop(tenant, entry), current)
     }
     const result = yield* Effect.result(work(entry.endpoint))
-    const category = Result.isFailure(result) && field(result.failure, "category")
-    if (category !== "AUTHENTICATION" && category !== "NETWORK") return yield* Effect.fromResult(result)
+    const failure = Result.isFailure(result) ? result.failure : undefined
+    const isRefused = field(failure, "category") === "AUTHENTICATION" || refusals.includes(field(failure, "code"))
+    if (!isRefused && field(failure, "category") !== "NETWORK") return yield* Effect.fromResult(result)
     const isOutdated = yield* Effect.catch(hasChanged(tenant, entry), ({ error }) =>
       Effect.as(Effect.logWarning(lookupProblem(client, tenant, error).message), false)
     )
     if (isOutdated) yield* drop(tenant, entry)
-    const repeats = isOutdated && category === "AUTHENTICATION" && (mayRepeat?.() ?? true)
+    const repeats = isOutdated && isRefused && (mayRepeat?.() ?? true)
     return yield* repeats ? work((yield* current).endpoint) : Effect.fromResult(result)
   })
 })

@@ -8,6 +8,7 @@ import { ofPause, ofQueue, startAWorker } from "../runtime/findings/queue.ts"
 import { effectOfPause } from "./attention.ts"
 import type { DiagnosisContext } from "./DiagnosisContext.ts"
 import { ofRates, recentWindow } from "./rates.ts"
+import { ofUnreported } from "./transfers.ts"
 
 /** A task that has waited this long for a worker is a finding. A shorter wait only means that the list is busy. */
 export const longWait = 5000
@@ -55,6 +56,7 @@ export const explainTaskList = (
     ...onePerCause(waits.filter(({ cause }) => cause !== "MISSING_HANDLER")),
     ...waits.filter(({ cause }) => cause === "MISSING_HANDLER"),
     ...stalls,
+    ...ofUnreported([list]),
     ...ofRates(
       tallies.filter(({ taskList }) => taskList === list.name),
       now

@@ -10,7 +10,7 @@ import { exactly, startWorker, unavailable, withEngine } from "../support/world.
 it("has alert rules that promtool accepts, and that fire when they should", async () => {
   expect(await run("promtool", ["check", "rules", "prometheus-alerts.yml"])).toEqual({
     code: 0,
-    output: expect.stringContaining("6 rules")
+    output: expect.stringContaining("7 rules")
   })
   expect(await run("promtool", ["test", "rules", "test/monitoring/alerts.yml"])).toEqual(succeeded)
 })
@@ -24,7 +24,7 @@ it("exports every metric that the rules name, in a form that promtool accepts", 
     return yield* Effect.delay(PrometheusMetrics.format(), 20_000)
   }).pipe(Effect.provideService(Metric.MetricRegistry, new Map()), Effect.provide(Logger.layer([])), Effect.runPromise)
   const named = new Set(readFileSync(`${root}/prometheus-alerts.yml`, "utf8").match(/pulse_\w+/g))
-  expect([named.size, [...named].filter((name) => !exported.includes(`# TYPE ${name} `))]).toEqual([7, []])
+  expect([named.size, [...named].filter((name) => !exported.includes(`# TYPE ${name} `))]).toEqual([8, []])
   expect(spawnSync("promtool", ["check", "metrics"], { input: exported, encoding: "utf8" })).toMatchObject({
     status: 0,
     stderr: ""

@@ -10,6 +10,8 @@ const isOfFile = Schema.is(
 )
 const isOfFolder = Schema.is(Schema.Struct({ bytes: count, files: count, skipped: count, after: Schema.String }))
 
+const isUnreported = Schema.is(Schema.Struct({ onTransferError: Schema.String }))
+
 const size = (bytes: number): string => ByteSize.format(ByteSize.bytes(bytes))
 
 /** How far a transfer has come. It has a `share` if the whole size is known. */
@@ -28,6 +30,8 @@ export const transferOf = (checkpoint: unknown): Progress | undefined => {
   }
   if (!isOfFile(checkpoint)) return undefined
   const { bytes, total } = checkpoint
+  if (isUnreported(checkpoint))
+    return { words: `delivered, but onTransfer fails: ${checkpoint.onTransferError}`, inShort: "onTransfer fails" }
   if (!total) return { words: `${size(bytes)} copied`, inShort: `${size(bytes)} copied` }
   const percent = `${Math.floor((100 * bytes) / total)}%`
   return {

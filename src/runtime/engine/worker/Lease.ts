@@ -12,6 +12,7 @@ import { servedOn } from "../../model/hook.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
 import { Journal } from "../client/Journal.ts"
 import { Recovery } from "../client/Recovery.ts"
+import type { Unreported } from "../../supervisor/LiveAttempt.ts"
 import type { Services } from "../client/services.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { pollInterval } from "../store/notices.ts"
@@ -47,6 +48,7 @@ export class Lease {
   #stall: WorkerInfo["stall"]
   /** Whether the worker runs a call that has lost a worker before. */
   runsLostCall = false
+  readonly unreported: Unreported = new Set()
   isStopping = false
   /** Is called when the lease is lost. */
   onLost: () => void = constVoid
@@ -83,6 +85,7 @@ export class Lease {
       ...(this.#stall && { stall: this.#stall }),
       ...(trials.current !== undefined && { onTrial: trials.current }),
       ...(this.runsLostCall && { runsLostCall: true }),
+      ...(this.unreported.size > 0 && { unreported: [...new Set(Array.from(this.unreported, ({ run }) => run))] }),
       ...(pauses.ids.length > 0 && { pauses: pauses.ids }),
       arrivals: statistics.arrivals.total(now),
       completions: statistics.completions.total(now)
