@@ -55,7 +55,7 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: Work waits behind {{ $value }} lines or outboxes with the finding {{ $labels.cause }}.
+          summary: Work is stuck with the finding {{ $labels.cause }}, in {{ $value }} places.
           description: It does not go on by itself, and is in no backlog. pulse diagnose names each, with its repair.
 
       - alert: PulseGaugesMissing

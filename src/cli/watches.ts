@@ -34,14 +34,15 @@ export const watches = Command.make(
   "watches",
   {},
   Effect.fnUntraced(function* () {
-    const all = yield* describeWatches(yield* watchNames(), yield* engineTime)
+    const now = yield* engineTime
+    const all = yield* describeWatches(yield* watchNames(), now)
     const rows = all.map((each) =>
       "unreadable" in each
         ? [each.name, "-", "unreadable", "-", "-", each.unreadable]
         : [
             each.name,
             each.path,
-            statusOf(each),
+            statusOf(each, now),
             each.lastLookAt === undefined ? "never" : utc(each.lastLookAt),
             waitingInWords(each).join("; ") || "-",
             each.lastError?.message ?? "-"

@@ -5,8 +5,11 @@ import { ofDeadlocks } from "../diagnosis/deadlock.ts"
 import { nameOfRun } from "../diagnosis/narrate.ts"
 import { ofOutboxes } from "../diagnosis/outboxes.ts"
 import { ofSchedules, readSchedules } from "../diagnosis/schedules.ts"
+import { ofStuckWatches } from "../diagnosis/stuckWatches.ts"
+import { ofUnreported } from "../diagnosis/transfers.ts"
 import { counted } from "../internal/text.ts"
 import type { FailingActivity, FailingWorkflow, RunSummary, TaskListDescription } from "../runtime/contract/views.ts"
+import type { Finding } from "../runtime/findings/Finding.ts"
 import { schedulePrefix } from "../runtime/model/ownRuns.ts"
 import * as Runs from "../runtime/Runs.ts"
 import * as TaskList from "../runtime/TaskList.ts"
@@ -77,24 +80,23 @@ const troubledSchedules = Effect.fnUntraced(function* (
   return parts.some(Boolean) && parts
 })
 
-const stuckOutboxes = Effect.map(ofOutboxes, (findings) => {
-  const rows = findings.map(({ evidence, fix }, index) => ({ id: `outbox-${index}`, cells: [evidence, fix] }))
-  return alert("outboxes", "Stuck outbox rows", ["Problem", "Fix"], rows)
-})
-
-const deadlocks = Effect.map(ofDeadlocks, (findings) => {
-  const rows = findings.map(({ evidence, fix, runs }) => ({
-    id: idFor("deadlock", runs![0]!),
-    cells: [withRunLinks(evidence, runs), fix]
-  }))
-  return alert("deadlocks", "Deadlocked lines", ["Problem", "Fix"], rows)
-})
-
 /** A part that cannot be read says so, and leaves the others in place. */
 const orWhyNot = (id: string, heading: string, part: Read<Content>): Read<Content> =>
   Effect.catch(part, ({ message }) => Effect.succeed(section(id, heading, note(`They cannot be read. ${message}`))))
 
-/** All that needs an operator: held and deadlocked lines, failures, pauses, backlogs, parked runs, hooks, stuck outboxes and schedules in trouble. */
+const findingsCard = (id: string, heading: string, findings: Read<ReadonlyArray<Finding>>): Read<Content> => {
+  const toRow = ({ evidence, fix, runs }: Finding, index: number): Row => ({
+    id: `${id}-${index}`,
+    cells: [withRunLinks(evidence, runs), fix]
+  })
+  return orWhyNot(
+    id,
+    heading,
+    Effect.map(findings, (all) => alert(id, heading, ["Problem", "Fix"], all.map(toRow)))
+  )
+}
+
+/** All that needs an operator: held and deadlocked lines, failures, pauses, backlogs, parked runs, hooks, stuck outboxes, and watches and schedules in trouble. */
 export const attention = Effect.fnUntraced(function* (now: number, actions: boolean): Reading<Content> {
   const [lists, parked] = [yield* TaskList.list, yield* parkedRuns]
   const failures = (id: string, heading: string, read: Read<ReadonlyArray<FailingActivity | FailingWorkflow>>) =>
@@ -109,9 +111,10 @@ export const attention = Effect.fnUntraced(function* (now: number, actions: bool
       "Held lines",
       Effect.map(Runs.heldLines, (lines) => heldLinesCard(lines, now))
     ),
-    yield* orWhyNot("deadlocks", "Deadlocked lines", deadlocks),
+    yield* findingsCard("deadlocks", "Deadlocked lines", ofDeadlocks),
     yield* failures("failing", "Failing activities", Runs.failures),
     yield* failures("failed", "Failing workflows", Runs.ownFailures),
+    yield* findingsCard("unreported", "Transfers that are not recorded", Effect.succeed(ofUnreported(lists))),
     lists.some(({ pauses }) => pauses.length > 0) &&
       section("paused", "Paused", pausesTable(lists, now, actions), "parked"),
     alert("unserved", "Unserved task lists", backlogHead, yield* unservedRows(lists)),
@@ -122,7 +125,8 @@ export const attention = Effect.fnUntraced(function* (now: number, actions: bool
       "onEnd handlers",
       Effect.map(Runs.hooks, (hooks) => unservedHooks(hooks, now, actions))
     ),
-    yield* orWhyNot("outboxes", "Stuck outbox rows", stuckOutboxes),
+    yield* findingsCard("outboxes", "Stuck outbox rows", ofOutboxes),
+    yield* findingsCard("left", "Watches that leave files", ofStuckWatches),
     yield* orWhyNot("overdue", "Overdue schedules", troubledSchedules(lists, parked ?? [], now))
   ]
   const calm = `Nothing is failing or paused, every task list is served, ${parked ? "no run is parked, " : ""}and no schedule is overdue.`

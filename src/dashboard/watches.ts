@@ -15,7 +15,7 @@ import { badge, buttons, section, short, table, timeAgo } from "./parts.ts"
 
 const pageSize = 50
 
-const tones = { watching: "succeeded", paused: "paused", failing: "failed", overdue: "overdue" }
+const tones = { watching: "succeeded", paused: "paused", failing: "failed", overdue: "overdue", held: "failed" }
 
 const line = (content: Content): Content => markup`<div class="muted">${content}</div>`
 
@@ -23,11 +23,11 @@ const cellsOf = (watch: Description | UnreadableWatch, now: number): Array<Conte
   const { name } = watch
   if ("unreadable" in watch)
     return [runLink(watchPrefix + name, name), "", badge("encrypted"), "", "", watch.unreadable]
-  const [{ expectedAt, lastError, lastLookAt, path, pattern, paused }, status] = [watch, statusOf(watch)]
+  const [{ expectedAt, lastError, lastLookAt, path, pattern, paused }, status] = [watch, statusOf(watch, now)]
   return [
     short(runsLink({ idPrefix: `${name}/` }, name)),
     [path, line(pattern)],
-    markup`<span class="badge ${tones[status]}">${status}</span> ${status === "overdue" && short(runLink(watchPrefix + name, "Why?"))}`,
+    markup`<span class="badge ${tones[status]}">${status}</span> ${(status === "overdue" || status === "held") && short(runLink(watchPrefix + name, "Why?"))}`,
     [
       lastLookAt === undefined ? "never" : timeAgo(lastLookAt, now),
       expectedAt !== undefined && line(["Expects a file by ", short(utc(expectedAt))])

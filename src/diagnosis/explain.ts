@@ -8,7 +8,7 @@ import { scheduleOf, watchOf } from "../runtime/model/ownRuns.ts"
 import type { StoreError, WorkflowError } from "../runtime/model/WorkflowError.ts"
 import { explainFamily } from "./family.ts"
 import { ofSchedules } from "./schedules.ts"
-import { ofFailingWatch, ofFilesLeftBy } from "./watches.ts"
+import { ofFailingWatch, ofWatch } from "./watches.ts"
 
 /** All findings about a run that has been read. The own run of a schedule or a watch has those about that too. */
 export const diagnoseRun = Effect.fnUntraced(function* (
@@ -17,7 +17,7 @@ export const diagnoseRun = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Array<Finding>, WorkflowError | StoreError, Engine> {
   const [found, watch, schedule] = [yield* explainFamily(run, events), toFailingWatch(run), scheduleOf(run)]
   if (watch !== undefined) return ofFailingWatch(watch, found)
-  if (watchOf(run) !== undefined) return byLikelihood([...found, ...(yield* ofFilesLeftBy([watchOf(run)!]))])
+  if (watchOf(run) !== undefined) return byLikelihood([...found, ...(yield* ofWatch(watchOf(run)!))])
   if (schedule === undefined) return found
   return byLikelihood([...found, ...(yield* ofSchedules({ name: schedule })).map(([, finding]) => finding)])
 })

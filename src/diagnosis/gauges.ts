@@ -8,15 +8,26 @@ import * as TaskList from "../runtime/TaskList.ts"
 import { parkedRuns, unservedOn } from "./attention.ts"
 import { ofLines } from "./lines.ts"
 import { ofOutboxes } from "./outboxes.ts"
+import { ofStuckWatches } from "./stuckWatches.ts"
+import { ofUnreported } from "./transfers.ts"
 
 const unserved = Metric.gauge("pulse_unserved", {
   description: "Attempts and runs that wait, and that no worker can take"
 })
 const parked = Metric.gauge("pulse_parked_runs", { description: "Runs that are parked" })
-const stuck = Metric.gauge("pulse_stuck", { description: "Lines and outboxes that wait for an operator" })
+const stuck = Metric.gauge("pulse_stuck", { description: "Findings about work that waits for an operator" })
 const readAt = Metric.gauge("pulse_gauges_timestamp_seconds", {
   description: "When Diagnosis.layerGauges last read the store"
 })
+
+const stuckCauses = [
+  "LINE_HELD",
+  "LINE_DEADLOCK",
+  "OUTBOX_STUCK",
+  "WATCH_HELD",
+  "WATCH_LETTER_CASE",
+  "ON_TRANSFER_FAILING"
+] as const
 
 const read = Effect.fnUntraced(function* (known: Set<string>) {
   const lists = new Map((yield* TaskList.list).map((list) => [list.name, list]))
@@ -29,8 +40,13 @@ const read = Effect.fnUntraced(function* (known: Set<string>) {
   }
   const runs = yield* parkedRuns
   if (runs !== undefined) yield* Metric.update(parked, runs.length)
-  const findings = [...(yield* ofLines), ...(yield* ofOutboxes)]
-  for (const cause of ["LINE_HELD", "LINE_DEADLOCK", "OUTBOX_STUCK"] as const)
+  const findings = [
+    ...(yield* ofLines),
+    ...(yield* ofOutboxes),
+    ...(yield* ofStuckWatches),
+    ...ofUnreported([...lists.values()])
+  ]
+  for (const cause of stuckCauses)
     yield* Metric.update(
       Metric.withAttributes(stuck, { cause }),
       findings.filter((each) => each.cause === cause).length

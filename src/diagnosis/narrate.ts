@@ -17,6 +17,8 @@ import {
   type Outcome,
   refusedPrefix
 } from "../runtime/model/history.ts"
+import { watchWorkflow } from "../runtime/model/builtIn.ts"
+import { memoryIdOf } from "../runtime/model/watches.ts"
 import type { RunOf } from "../runtime/model/job.ts"
 import type { PrecedenceOptions } from "../runtime/model/precedence.ts"
 import { transferOf } from "../runtime/model/progress.ts"
@@ -223,7 +225,10 @@ export const signalsAwaited = (signals: ReadonlyArray<string>): string =>
   `It waits for ${signals.length === 0 ? "no signal" : quoted(signals)} now.`
 
 /** A run's workflow, or a job's activity. */
-export const nameOfRun = ({ job, workflow }: RunOf): string => (job ? `${workflow} (job)` : workflow)
+export const nameOfRun = ({ id, job, workflow }: RunOf & { readonly id?: string }): string => {
+  if (job) return `${workflow} (job)`
+  return workflow === watchWorkflow && id?.startsWith(memoryIdOf("")) ? `${workflow} (memory only)` : workflow
+}
 
 /** A run's priority, fairness key and `inOrder` key as the end of a sentence, if it has any. */
 export const precedenceOf = ({

@@ -21,6 +21,7 @@ import { ofLine } from "./lines.ts"
 import { ofRates } from "./rates.ts"
 import { longWait } from "./taskList.ts"
 import { isWaitingOrStarted, type Lane, laneOf, lanesOf, timeSpent } from "./timeline.ts"
+import { ofUnreported } from "./transfers.ts"
 import { failed, mostlyBackoff, parked, timedOut, timingOut, wasParked } from "./wholeRun.ts"
 import { neverRead, notTaken } from "../runtime/findings/signals.ts"
 
@@ -211,7 +212,7 @@ export const explainRun = (facts: RunFacts): Explanation => {
     )
   }
 
-  decisive.push(...onePerCause(ofInnerPauses(facts)))
+  decisive.push(...onePerCause(ofInnerPauses(facts)), ...ofUnreported(facts.lists, run.id))
   const spent = timeSpent(lanes)
   if (run.parked !== undefined)
     decisive.push(run.quarantined ? poisonRun(run.parked) : parked(run.parked, lanes.length > 0))

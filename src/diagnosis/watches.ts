@@ -9,6 +9,7 @@ import type { FailingWatch } from "../runtime/contract/views.ts"
 import { byLikelihood, type Cause, type Finding } from "../runtime/findings/Finding.ts"
 import * as Runs from "../runtime/Runs.ts"
 import { type Description, describeWatches, watchNames } from "../runtime/watches/describe.ts"
+import { ofHeldLine } from "./lines.ts"
 
 /** The finding about a watch whose latest look has failed. */
 const cannotLook = ({ id, message }: FailingWatch): Finding => ({
@@ -34,30 +35,39 @@ const ofWorkers: ReadonlyArray<Cause> = [
 export const ofFailingWatch = (watch: FailingWatch, found: ReadonlyArray<Finding>): Array<Finding> =>
   byLikelihood([cannotLook(watch), ...found.filter(({ cause }) => ofWorkers.includes(cause))])
 
+/** A file that has kept others waiting for an hour is unlikely to be still on its way. */
+const isHeldLong = ({ heldBy }: Description, now: number): boolean =>
+  heldBy !== undefined && now - heldBy.since >= 3_600_000
+
 /** A watch's status in one word. */
-export const statusOf = ({ lastError, overdue, paused }: Description): "paused" | "failing" | "overdue" | "watching" =>
-  paused ? "paused" : lastError ? "failing" : overdue ? "overdue" : "watching"
+export const statusOf = (watch: Description, now: number): "paused" | "failing" | "overdue" | "held" | "watching" => {
+  if (watch.paused) return "paused"
+  if (watch.lastError) return "failing"
+  if (watch.overdue) return "overdue"
+  return watch.heldByRun || isHeldLong(watch, now) ? "held" : "watching"
+}
 
 const reasons = { marker: "has no marker", stability: "is not stable yet", earlierFile: "waits for an earlier file" }
 
 /** The files that a watch has left in its folder, as short phrases. */
 export const waitingInWords = ({
+  heldByRun,
   waiting: {
     count,
     first: [file]
   },
   wrongCase
 }: Description): Array<string> => [
+  ...(heldByRun ? [`${counted(heldByRun.waiting, "file")} behind the failed run ${heldByRun.id}`] : []),
   ...(file ? [`${counted(count, "file")}: ${file.name} ${reasons[file.waitsFor]}`] : []),
   ...(wrongCase ? [`${counted(wrongCase.count, "file")} in the wrong letter case: ${wrongCase.first[0]}`] : [])
 ]
 
-/** A file that keeps others waiting for so many milliseconds is unlikely to be still on its way. */
-const longHold = 3_600_000
-
-const ofLeftFiles = ({ heldBy, name, pattern, waiting, wrongCase }: Description, now: number): Array<Finding> => {
+const ofLeftFiles = (watch: Description, now: number): Array<Finding> => {
+  if (watch.paused) return []
+  const { heldBy, name, pattern, waiting, wrongCase } = watch
   const [found, runs] = [new Array<Finding>(), [watchPrefix + name]]
-  if (heldBy !== undefined && now - heldBy.since >= longHold)
+  if (heldBy !== undefined && isHeldLong(watch, now))
     found.push({
       cause: "WATCH_HELD",
       evidence: `Watch "${name}" takes its files in order, and ${JSON.stringify(heldBy.name)} ${reasons[waiting.first[0]!.waitsFor]}. That has kept ${counted(waiting.count - 1, "later file")} waiting for ${formatMillis(Math.floor((now - heldBy.since) / 60_000) * 60_000)}.`,
@@ -80,7 +90,16 @@ export const ofFilesLeftBy = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Array<Finding>, never, Engine> {
   const now = yield* engineTime
   const all = yield* Effect.orElseSucceed(describeWatches(names, now), () => [])
-  return all.flatMap((watch) => ("unreadable" in watch || watch.paused ? [] : ofLeftFiles(watch, now)))
+  return all.flatMap((watch) => ("unreadable" in watch ? [] : ofLeftFiles(watch, now)))
+})
+
+/** The findings about one watch whose looks succeed, with that about the failed file that holds its later ones. */
+export const ofWatch = Effect.fnUntraced(function* (name: string): Effect.fn.Return<Array<Finding>, never, Engine> {
+  const now = yield* engineTime
+  const [watch] = yield* Effect.orElseSucceed(describeWatches([name], now), () => [])
+  if (watch === undefined || "unreadable" in watch) return []
+  const held = watch.heldByRun ? [ofHeldLine({ ...watch.heldByRun, status: "failed" })] : []
+  return [...held, ...ofLeftFiles(watch, now)]
 })
 
 /** The findings about the watches on a task list, where the engine can list them. */

@@ -5,7 +5,7 @@ import { once } from "node:events"
 import { readFileSync } from "node:fs"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { Effect, Layer, Logger, Stream } from "effect"
-import { Activity, Worker } from "effect-pulse"
+import { Activity, Diagnosis, Runs, Worker, Workflow } from "effect-pulse"
 import * as NodeSftp from "effect-pulse/NodeSftp"
 import * as Sqlite from "effect-pulse/Sqlite"
 import { TestEngine, TestSftp } from "effect-pulse/testing"
@@ -123,6 +123,35 @@ describe("onTransfer", () => {
     expect(await Effect.runPromise(quietly(Effect.provide(run, engine)))).toEqual({ bytes: 3, sha256: sha("pay") })
     expect(records).toEqual(Array(5).fill({ ...records[0], run: "monday", path: "/pay.csv", sha256: sha("pay") }))
   })
+
+  it.each(["call", "inner call"])(
+    "is diagnosed while it fails for a %s, and no longer once it succeeds",
+    async (kind) => {
+      let isDown = true
+      const onTransfer = () => (isDown ? Effect.fail("down") : Effect.void)
+      const [Outer, write] = [Activity.make("Outer"), Effect.asVoid(Bank.write({ path: "/a", content: "a" }))]
+      const Pay = Workflow.make("Pay")
+      const pay = Pay.implement(() =>
+        kind === "call" ? write : Outer.execute(undefined, { timeouts: { startToClose: "1 hour" } })
+      )
+      const engine = TestEngine.layer([
+        pay,
+        Outer.implement(() => write),
+        TestSftp.make().implement(Bank, { onTransfer })
+      ])
+      const findings = Effect.delay(
+        Effect.all([Diagnosis.ofRun("monday"), Diagnosis.ofTaskList("default")]),
+        "1 minute"
+      )
+      const program = Effect.gen(function* () {
+        yield* Pay.start(undefined, { id: "monday" })
+        expect(yield* findings).toMatchObject(Array(2).fill([{ cause: "ON_TRANSFER_FAILING", runs: ["monday"] }]))
+        isDown = false
+        expect([yield* findings, (yield* Runs.describe("monday")).status]).toEqual([[[], []], "succeeded"])
+      })
+      await Effect.runPromise(quietly(Effect.provide(TestEngine.run(program), engine)))
+    }
+  )
 
   it("hears of a folder's file again after its attempt has timed out, and the file is not sent again", async () => {
     const [server, taken] = [await setUp({}, {}), []]

@@ -118,6 +118,10 @@ onEveryStore((test) => {
       posted: ["1"],
       held: [{ id: `watch:${second}`, waiting: 3 }]
     })
+    expect({ list: yield* Watches.list, findings: yield* Diagnosis.ofRun("watch:acme") }).toMatchObject({
+      list: [{ heldByRun: { id: `watch:${second}`, waiting: 3 } }],
+      findings: [{ cause: "LINE_HELD", fix: "Mend its cause and resume it. To go on without its file, dismiss it." }]
+    })
     yield* Runs.resume(second)
     const tenth = yield* failed
     expect(posted).toEqual(["1", "2", "9"])

@@ -427,6 +427,10 @@ it("lists watches with their last good look and last error, on the page and by t
     ])
   )
   await until(async () => (await run(Watches.list)).every(({ lastError, lastLookAt }) => lastError ?? lastLookAt))
+  await until(async () => (await open("/"), (await texts("#left td")).length > 0))
+  expect(await texts("#left td:first-child")).toEqual([
+    expect.stringContaining('"good" leaves 1 file, such as "ORDERS.CSV"')
+  ])
   await open("/watches")
   expect(await texts("#watches td:nth-child(n+3):nth-child(-n+6)")).toEqual([
     "watching",

@@ -306,6 +306,12 @@ describe.each([rclone, seaweedfs])("$name", (kind) => {
     expect(await withDrop(options, Drop.for("acme").write({ path: "tenant", content: "x" }))).toEqual({ bytes: 1 })
   })
 
+  it("reads a tenant's options again once its bucket is not found", async () => {
+    const buckets = ["misspelt"]
+    const options = () => ({ ...server.options, bucket: buckets.pop() ?? server.options.bucket })
+    expect(await withDrop(options, Drop.for("acme").exists({ path: "absent" }))).toBe(false)
+  })
+
   it("watches a folder, and moves each object once its run has ended", async () => {
     await bucket.put("inbox/a.csv", "one")
     const seen = []

@@ -30,8 +30,8 @@ const toConnect = (withEndpoint: WithEndpoint<Connection, FileError>): Connect =
 
 /**
  * The handler for a client. Its options may come from an Effect, such as a `Config`, or from a function of the tenant.
- * Both are read again when the server refuses the credentials. An invalid option fails the worker's Layer at once,
- * unless it is a tenant's.
+ * Both are read again when the server refuses the credentials, the bucket or the region. An invalid option fails the
+ * worker's Layer at once, unless it is a tenant's.
  *
  * @example
  * ```ts
@@ -45,7 +45,12 @@ export const implement = <E = never, R = never>(
   client: S3,
   options: OptionsSource<Options, E, R>
 ): Handler<NoInfer<E> | SftpError, NoInfer<R> | FileSystem.FileSystem> =>
-  makeEndpoints(options, { client: client.name, open: connect, toError: (problem) => new FileError(problem) }).pipe(
+  makeEndpoints(options, {
+    client: client.name,
+    open: connect,
+    refusals: ["NO_SUCH_BUCKET", "WRONG_REGION"],
+    toError: (problem) => new FileError(problem)
+  }).pipe(
     Effect.mapError((error) => (error instanceof FileError ? toSftpError(error) : error)),
     Effect.map((withEndpoint) => handlersOf(client.name, toConnect(withEndpoint))),
     combine

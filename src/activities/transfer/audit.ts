@@ -6,7 +6,7 @@ import type * as Scope from "effect/Scope"
 import { shortHash } from "../../internal/ids.ts"
 import { messageOf, oneLine } from "../../internal/text.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
-import type { LiveAttempt } from "../../runtime/supervisor/LiveAttempt.ts"
+import { type LiveAttempt, outerAttempts } from "../../runtime/supervisor/LiveAttempt.ts"
 import { keepingAlive } from "../../runtime/supervisor/waits.ts"
 import { type Checkpoint, type Leftovers, partialPath } from "./checkpoint.ts"
 import { isStillThere } from "./compare.ts"
@@ -82,10 +82,14 @@ export const auditOf =
           Effect.suspend(() => onTransfer(record)),
           "20 seconds"
         )
+        const { run, unreported } = outerAttempts(attempt as LiveAttempt).at(-1) ?? (attempt as LiveAttempt)
+        const waiting = { run: run?.id ?? "" }
+        yield* Effect.addFinalizer(() => Effect.sync(() => unreported?.delete(waiting)))
         // To fail the call would invite its caller to send the file again, and a policy may have no retries left.
         for (let pause = 100; ; pause = Math.min(2 * pause, longestPauseMillis)) {
           const exit = yield* Effect.exit(oneTry)
           if (exit._tag === "Success") return
+          unreported?.add(waiting)
           const problem = oneLine(messageOf(Cause.squash(exit.cause)), 500)
           const message = `onTransfer has failed for ${JSON.stringify(path)}, and its call waits until it succeeds: ${problem}`
           yield* Effect.annotateLogs(Effect.logError(message), { transfer: record })
@@ -93,7 +97,7 @@ export const auditOf =
           yield* Effect.sleep(pause)
         }
       },
-      (reporting) => keepingAlive(attempt as LiveAttempt, reporting)
+      (reporting) => keepingAlive(attempt as LiveAttempt, Effect.scoped(reporting))
     )
   })
 

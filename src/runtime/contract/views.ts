@@ -216,6 +216,8 @@ export const WorkerInfo = Schema.Struct({
   onTrial: Schema.optionalKey(Schema.String),
   /** Set while it runs a call that has lost a worker before. */
   runsLostCall: Schema.optionalKey(Schema.Boolean),
+  /** The ids of the runs whose attempts wait because `onTransfer` fails. */
+  unreported: Schema.optionalKey(Schema.Array(Schema.String)),
   /** The ids of the pauses that it obeys. */
   pauses: Schema.optionalKey(Schema.Array(Schema.String)),
   /** How many of the tasks that it took became due in the last minute. */

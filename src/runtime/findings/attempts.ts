@@ -201,7 +201,7 @@ export const ofRetries = (call: Call): Array<Finding> => {
           ? `To retry it, take "${code}" out of nonRetryableErrorCodes.`
           : lastingRefusals.includes(code)
             ? "Do what its message says. A retry alone would fail in the same way."
-            : `To retry it, add "${code}" to retryableErrorCodes.`,
+            : `Mend the cause, and resume the run. Only if it passes with time, add "${code}" to retryableErrorCodes.`,
     NoRetriesLeft: "Raise maxAttempts, which counts the retries after the first try.",
     NoTimeLeft: "Raise timeouts.scheduleToClose, or lower delay.",
     AtMostOnce: `${settleDoubt} With an idempotency key in place of atMostOnce, it can be retried.`,

@@ -22,7 +22,7 @@ import type { Progress, Report, TaskSpec } from "../model/messages.ts"
 import { fromStored, reportDefect } from "./defects.ts"
 import { codecErrorReason, codecProblem, orStop, ownError, reasonOf, withoutError } from "./failure.ts"
 import { type FeedSink, FeedWriter } from "./FeedWriter.ts"
-import { type BeatListener, LiveAttempt } from "./LiveAttempt.ts"
+import { type BeatListener, LiveAttempt, type Unreported } from "./LiveAttempt.ts"
 import { readTask } from "./readTask.ts"
 import { runAttempt } from "./runAttempt.ts"
 
@@ -32,6 +32,7 @@ export interface HostedCall extends FeedSink {
   readonly spec: TaskSpec
   readonly callKey: string
   readonly context: Context.Context<never>
+  readonly unreported?: Unreported
   /** Stores the newest progress, and says whether the task is still this attempt's. */
   readonly save: (progress: () => Progress, isFlush: boolean) => Effect.Effect<boolean>
 }
@@ -106,6 +107,7 @@ export class HostedAttempt implements BeatListener {
       call: { callKey, idempotencyKey: spec.idempotencyKey ?? callKey }
     })
     live.listener = this
+    live.unreported = this.#call.unreported
     live.run = { id: spec.runId, workflow: spec.workflow ?? "", labels: spec.labels ?? noLabels }
     live.wasHandedOver = spec.handedOver ?? false
     live.firstTriedAt = spec.firstTriedAt

@@ -33,6 +33,9 @@ export interface BeatListener {
   feedWriter(): FeedWriter | "over" | undefined
 }
 
+/** The delivered files on one worker whose `onTransfer` fails, each with the id of its run. */
+export type Unreported = Set<{ readonly run: string }>
+
 /** The keys of a call. They are equal unless it has chosen its idempotency key. */
 export interface CallKeys {
   readonly idempotencyKey: string
@@ -100,6 +103,8 @@ export class LiveAttempt implements Attempt {
   innerReasons: WeakMap<object, Reason> | undefined
   listener: BeatListener | undefined
   run: AttemptRun | undefined
+  /** Those of its worker, if that tells of them. */
+  unreported: Unreported | undefined
   /** The name of the limit that it runs under. */
   limit: string | undefined
   /** Whether a worker had started an earlier attempt and handed it back, which leaves `number` as it was. */

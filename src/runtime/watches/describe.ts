@@ -1,10 +1,11 @@
 // What an operator sees of a watch.
 import * as Effect from "effect/Effect"
+import type { HeldLine } from "../contract/lines.ts"
 import { findRun } from "../contract/ownRuns.ts"
 import type { Engine } from "../contract/service.ts"
 import { toFailingWatch } from "../contract/watches.ts"
 import { movesTo } from "../model/moves.ts"
-import { watchOf, watchPrefix } from "../model/ownRuns.ts"
+import { fileRunOf, watchOf, watchPrefix } from "../model/ownRuns.ts"
 import { isReplaced } from "../model/replaced.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
@@ -31,6 +32,8 @@ export interface Description {
   readonly waiting: { readonly count: number; readonly first: ReadonlyArray<WaitingFile> }
   /** Present if a file that is not ready keeps ready ones waiting, because of `inOrder`. */
   readonly heldBy?: { readonly name: string; readonly since: number }
+  /** Present if a failed file keeps later ones waiting, because of `inOrder`: the run to resume or dismiss, and how many wait. */
+  readonly heldByRun?: { readonly id: string; readonly waiting: number }
   /** Present if files miss `pattern` only by their letter case: how many, and the first ten. */
   readonly wrongCase?: { readonly count: number; readonly first: ReadonlyArray<string> }
   /** With `expect`, the next time by which a file has to come. */
@@ -52,7 +55,11 @@ const lastErrorOf = ({ run }: Stored): Description["lastError"] => {
   return { at: run.endedAt!, message: `Its move to task list "${target}" was cut short. Unpause it to complete that.` }
 }
 
-const toDescription = (name: string, stored: Stored, now: number): Description => {
+/** A watch's name may have a slash in it, and a file's has none. */
+const isOfWatch = (name: string, run: HeldLine): boolean => fileRunOf(run)?.replace(/\/[^/]*$/, "") === name
+
+const toDescription = (name: string, stored: Stored, lines: ReadonlyArray<HeldLine>, now: number): Description => {
+  const holder = lines.find((run) => isOfWatch(name, run))
   const [{ run, state }, lastError] = [stored, lastErrorOf(stored)]
   const { at, heldSince = at, left = {}, nextScanAt, paused, plan } = state
   const dueAt = run.activities[0]?.dueAt ?? Math.max(nextScanAt, run.startedAt)
@@ -68,23 +75,27 @@ const toDescription = (name: string, stored: Stored, now: number): Description =
     ...(!paused && !lastError && dueAt < now - overdueAfter && { overdue: true as const }),
     waiting: left.waiting ?? { count: 0, first: [] },
     ...(left.heldBy !== undefined && { heldBy: { name: left.heldBy, since: heldSince } }),
+    ...(holder && { heldByRun: { id: holder.id, waiting: holder.waiting } }),
     ...(left.wrongCase && { wrongCase: left.wrongCase }),
     ...(plan.expect && { expectedAt: expectedAt(state) })
   }
 }
 
 /** The watches that have these names, without any that has been removed. */
-export const describeWatches = (
+export const describeWatches = Effect.fnUntraced(function* (
   names: ReadonlyArray<string>,
   now: number
-): Effect.Effect<Array<Description | UnreadableWatch>, WorkflowError, Engine> => {
+): Effect.fn.Return<Array<Description | UnreadableWatch>, StoreError | WorkflowError, Engine> {
+  const lines = names.length === 0 ? [] : yield* Runs.heldLines
   const describe = (name: string): Effect.Effect<Array<Description | UnreadableWatch>, WorkflowError, Engine> =>
     readWatch(name).pipe(
-      Effect.map((found) => (found && "state" in found && found.isActive ? [toDescription(name, found, now)] : [])),
+      Effect.map((found) =>
+        found && "state" in found && found.isActive ? [toDescription(name, found, lines, now)] : []
+      ),
       Effect.catchReason("WorkflowError", "Invalid", ({ message }) => Effect.succeed([{ name, unreadable: message }]))
     )
-  return Effect.map(Effect.forEach(names, describe, { concurrency: 10 }), (all) => all.flat())
-}
+  return (yield* Effect.forEach(names, describe, { concurrency: 10 })).flat()
+})
 
 /** The names of the active watches, sorted. A listing shows one that is between two task lists as removed, so the newest are read. */
 export const watchNames = Effect.fnUntraced(function* (

@@ -250,6 +250,7 @@ export class Attempts {
       spec: spec.closeAt === undefined ? spec : { ...spec, closeAt: spec.closeAt + time.skew },
       callKey: spec.callKey ?? newCallKey(task.run, spec.call),
       context: this.#parts.fibers.context,
+      unreported: this.#parts.lease.unreported,
       appendToFeed: (batch) =>
         Effect.provideContext(
           Effect.andThen(this.runs.awaitTask(task.run), appendToFeed(task, spec, batch)),
