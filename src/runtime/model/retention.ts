@@ -17,6 +17,9 @@ export interface RetentionOptions {
   /**
    * How long its runs are kept after their end, and their ids stay taken. Neither the engine's `retention` nor a purge
    * removes one sooner. A run keeps the retention that it was started with. `Infinity` keeps it for ever.
+   *
+   * On Temporal every run stays for the namespace's retention. A worker warns at its start if this is shorter, and fails
+   * to start if this is longer.
    */
   readonly retention?: Duration.Input | RetentionByEnding | undefined
 }

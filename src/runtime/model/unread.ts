@@ -1,4 +1,5 @@
 // What becomes of the signals that a body has not taken when its run ends.
+import * as Struct from "effect/Struct"
 import type { Address, Outcome, SignalMessage } from "./history.ts"
 import type { StoredStart } from "./StoredStart.ts"
 
@@ -18,6 +19,10 @@ export const forwardingOf = (unread: ReadonlyArray<SignalMessage>): Forwarding |
   const { start, ...starter } = first
   return { start: start!, signals: [starter, ...later] }
 }
+
+/** The unread signals of a run that ends. None starts a new run if this one holds its line, which that would release. */
+export const unlessHolding = (holdsLine: boolean, unread: ReadonlyArray<SignalMessage>): ReadonlyArray<SignalMessage> =>
+  holdsLine ? unread.map((signal) => Struct.omit(signal, ["start"])) : unread
 
 /** Adds to an outcome the signals that no body will take. A request is left out, because its caller is told. */
 export const withUnread = (outcome: Outcome, signals: ReadonlyArray<Address>): Outcome => {

@@ -3,7 +3,7 @@ import * as Temporal from "@temporalio/workflow"
 import * as Struct from "effect/Struct"
 import { byteSize } from "../../internal/text.ts"
 import { defaultPolicy } from "../../policy/make.ts"
-import { ownCodeOf } from "../../runtime/contract/failures.ts"
+import { failedStatuses, ownCodeOf } from "../../runtime/contract/failures.ts"
 import type { Execution } from "../../runtime/decider/Execution.ts"
 import { failureIn } from "../../runtime/decider/FailedSteps.ts"
 import { statusOf } from "../../runtime/decider/outcome.ts"
@@ -12,7 +12,8 @@ import { currentFormat } from "../../runtime/model/formats/rules.ts"
 import type { Outcome, SignalMessage, Unread } from "../../runtime/model/history.ts"
 import { type JobSettings, runType } from "../../runtime/model/job.ts"
 import type { RunInput } from "../../runtime/model/messages.ts"
-import { withUnread } from "../../runtime/model/unread.ts"
+import { unlessHolding, withUnread } from "../../runtime/model/unread.ts"
+import { holdsOnFailure, lineIn } from "../protocol/lineProtocol.ts"
 import { ownCodeKey, passedOnKey } from "../protocol/memo.ts"
 import type { NativeRoom } from "./NativeRoom.ts"
 import {
@@ -85,8 +86,11 @@ export const settleSignals = async (
   untaken: ReadonlyArray<SignalMessage>
 ): Promise<Outcome> => {
   const kept: Array<SignalMessage> = []
+  const { memo } = Temporal.workflowInfo()
+  const holdsLine = lineIn(memo) !== undefined && holdsOnFailure(memo) && failedStatuses.includes(statusOf(given))
   let first = 0
-  for (let unread = [...untaken, ...lateSignals(run)]; unread.length > 0; unread = lateSignals(run)) {
+  for (let left = [...untaken, ...lateSignals(run)]; left.length > 0; left = lateSignals(run)) {
+    const unread = unlessHolding(holdsLine, left)
     kept.push(...unread.filter(({ start }) => start === undefined))
     const due = unread.filter(({ start }) => start !== undefined)
     while (due.length > 0) {

@@ -1,12 +1,14 @@
 // The write with which an owner ends its run, and what becomes of the signals that the body has not taken.
 import type { Mutable } from "effect/Types"
 import { turnedAway } from "../../decider/Answers.ts"
+import { statusOf } from "../../decider/outcome.ts"
 import type { Outcome, SignalMessage } from "../../model/history.ts"
-import { withUnread } from "../../model/unread.ts"
+import { unlessHolding, withUnread } from "../../model/unread.ts"
 import type { StoreTime } from "../client/StoreTime.ts"
 import { notifyParent, toEnding } from "../client/endings.ts"
 import { successionOf } from "../client/forwarding.ts"
 import { ofAnswer } from "../store/entries.ts"
+import { holdsLine } from "../store/lines.ts"
 import type { RunRow } from "../store/Store.ts"
 import type { AdvanceRun } from "../store/writes.ts"
 
@@ -16,9 +18,10 @@ export const recordEnding = (
   write: Mutable<AdvanceRun>,
   run: RunRow,
   given: Outcome,
-  unread: ReadonlyArray<SignalMessage>
+  left: ReadonlyArray<SignalMessage>
 ): void => {
   const { at } = write
+  const unread = left.length === 0 ? left : unlessHolding(holdsLine({ ...run, status: statusOf(given) }), left)
   const outcome =
     unread.length === 0
       ? given
