@@ -10,6 +10,7 @@ import { commitDurably, type Sql } from "./appTables.ts"
 import { conditionsOn, followersOf } from "./order.ts"
 import type { Ordered, ReadyRow, Refusal, Row } from "./rows.ts"
 import { roundsOf } from "./schema.ts"
+import { withSyncedTransaction } from "./syncedCommits.ts"
 
 /** A signal follows its run's start by itself if it was stored at most so many milliseconds before that start. */
 const earlyBy = 1000
@@ -80,7 +81,7 @@ export const makeRounds = (sql: SqlClient, name: string, location: string): Roun
         SET sender = coalesce(latest.sender, excluded.sender),
           round = CASE WHEN latest.round < excluded.round THEN excluded.round ELSE latest.round + 1 END
         RETURNING round, sender ${settings}`
-      return sql.withTransaction(Effect.flatMap(next, ([round]) => change(round!)))
+      return withSyncedTransaction(sql)(Effect.flatMap(next, ([round]) => change(round!)))
     })
 
   /**

@@ -192,9 +192,7 @@ const endAll = Effect.fnUntraced(function* (
   checkOptionNames(`${verb}All`, options, endNames)
   const note = options.note && oneLine(options.note)
   const listing = toEndListing(`${verb}All`, filter)
-  return yield* settleAll(listing, ({ id, key }) =>
-    change(id, undefined, (engine) => engine[verb](id, note, key, listing))
-  )
+  return yield* settleAll(listing, ({ id, key }) => change(id, undefined, (engine) => engine[verb](id, note, key)))
 })
 
 /**

@@ -30,6 +30,7 @@ import { keysOn } from "./operating/keys.ts"
 import { connect, type Link, probe, WorkflowBundle } from "./connection/link.ts"
 import { count, failureCounts, list, namesInUse } from "./reading/list.ts"
 import { awaitListings } from "./reading/listingLag.ts"
+import { openFollowUps } from "./client/openFollowUps.ts"
 import { pause, unpause } from "./gates/pauses.ts"
 import { makeResumer } from "./client/resume.ts"
 import { describeTaskList, taskListNames } from "./reading/taskLists.ts"
@@ -66,6 +67,7 @@ const engineOn = (link: Link): EngineService => ({
   list: (options) => list(link, options),
   count: (options) => count(link, options),
   awaitListings: awaitListings(link),
+  openFollowUps: openFollowUps(link),
   workflows: namesInUse(link, "workflow"),
   failures: Effect.map(failureCounts(link), toFailingActivities),
   ownFailures: Effect.map(failureCounts(link, failedStatuses), toFailingWorkflows),

@@ -117,6 +117,31 @@ export const lines = (test, taskList) => {
     expect(did()).toEqual(["linger", "stopped", "next"])
   })
 
+  test("goes on with a line once the attempt of a grandchild that alone is terminated has stopped", function* (tools) {
+    const { did, expect, start, tag, until } = tools
+    const [head, next] = [yield* start("above named job", { inOrder: tag }), yield* starter(tag)("next")]
+    yield* until(() => did().length === 1)
+    yield* Runs.terminate(`${tag} job`)
+    yield* Effect.all([head.result, next.result])
+    expect(did()).toEqual(["linger", "stopped", "next"])
+  })
+
+  test("starts no run for the unread signal of startOrSignal over a run that holds its line", function* (tools) {
+    const { did, expect, tag, until } = tools
+    const [first, payload] = [`${tag} sum`, { story: "fails on a note", tag }]
+    yield* Sum.start(0, { id: first, taskList, inOrder: tag })
+    const head = yield* Story.start(payload, { id: tag, taskList, inOrder: tag })
+    const next = yield* starter(tag)("next")
+    for (const value of [1, 2]) yield* Story.startOrSignal(payload, { id: tag, taskList, signal: Note, value })
+    yield* Note.send(first, 0)
+    yield* Effect.flip(head.result)
+    yield* until(Effect.map(placeOf(next.id), ({ behind }) => behind?.holds))
+    const { outcome } = yield* Runs.describe(tag)
+    expect({ unread: outcome.unread, did: did() }).toEqual({ unread: [{ signal: Note.name, count: 1 }], did: ["404"] })
+    yield* Runs.dismiss(tag)
+    yield* next.result
+  })
+
   test("keeps the signals of a run that waits in a line for its turn", function* ({ attempts, expect, tag }) {
     const id = `${tag} sum`
     yield* Sum.start(0, { id, taskList, inOrder: tag })

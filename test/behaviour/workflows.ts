@@ -165,6 +165,12 @@ const stories = {
     Effect.forEach([["503", "0"], ["1"], ["2"], ["3"]], (does) => Call.execute({ tag, does }, { inOrder: tag }), {
       concurrency: 4
     }),
+  "named job": (tag) =>
+    Effect.flatMap(Act.start({ tag, does: ["linger"] }, { id: `${tag} job` }), (job) => Effect.ignore(job.result)).pipe(
+      Effect.as(null)
+    ),
+  "above named job": (tag) => Story.execute({ story: "named job", tag }),
+  "fails on a note": (tag) => Effect.andThen(Note.receive, act(tag, "404")),
   "job below": (tag) => Effect.flatMap(Act.start({ tag, does: ["linger"] }), (job) => job.result),
   "two below": (tag) => Story.execute({ story: "job below", tag }),
   "line above": (tag) =>

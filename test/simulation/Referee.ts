@@ -117,7 +117,7 @@ export class Referee {
     // A job in a line that is ended from outside gets a task for its brief attempt, under the token of its run.
     if (write._tag === "EndRun" && !this.#tokens.has(`${key}/1`)) this.#tokens.set(`${key}/1`, this.#tokens.get(key))
     // A workflow gets one for its descendants.
-    if (write._tag === "EndRun") this.#tokens.set(`${key}/0`, "descendants")
+    if (write._tag === "EndRun" || write.mayHaveChildren) this.#tokens.set(`${key}/0`, "descendants")
     if (write._tag === "PurgeRun") this.#onPurge(key)
     if (write.run?.parent) {
       const step = `${write.run.parent.key}/${write.run.parent.task}`

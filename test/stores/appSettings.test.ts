@@ -85,3 +85,29 @@ it.live("gives no statement while a second copy of SQLite has the file open", ()
     expect(message).toContain("two copies of SQLite")
   }).pipe(Effect.scoped)
 )
+
+it.live("commits with synchronous=FULL on a SQLite that has NORMAL, and gives the app its level back", () =>
+  Effect.gen(function* () {
+    const sql = yield* SqlClient.SqlClient
+    const noting = (table) => `CREATE TEMP TRIGGER note_${table} AFTER UPDATE ON ${table} BEGIN
+      INSERT INTO commits SELECT '${table}', synchronous FROM pragma_synchronous; END`
+    const setUp = [
+      "CREATE TABLE commits (name, level)",
+      ...["once", "outbox_rounds"].map(noting),
+      "PRAGMA synchronous = NORMAL"
+    ]
+    const handler = () => Effect.asVoid(Outbox.start(Book, 2, { id: "a" }))
+    const app = Activity.layerLocal([Book.implement(ExactlyOnce.inTransaction(Book, handler))]).pipe(
+      Layer.provideMerge([ExactlyOnce.layer({ table: "once" }), Outbox.layer({ table: "outbox" })]),
+      Layer.provideMerge(Engine.layerMemory)
+    )
+    yield* Effect.provide(Effect.all([...setUp.map((text) => sql.unsafe(text)), Book.execute(1), started("a")]), app)
+    expect({
+      commits: yield* sql`SELECT DISTINCT name, level FROM commits ORDER BY name`,
+      afterwards: yield* sql`PRAGMA synchronous`
+    }).toEqual({
+      commits: ["once", "outbox_rounds"].map((name) => ({ name, level: 2 })),
+      afterwards: [{ synchronous: 1 }]
+    })
+  }).pipe(Effect.provide(SqliteClient.layer({ filename: `${folderWith()}/app.db` })))
+)

@@ -89,6 +89,17 @@ it.concurrent("follows a run whose cancellation no worker has seen yet", async (
   })
 })
 
+it.concurrent("ends in cancelAll a follow-up whose run has already ended", async () => {
+  const options = { id: "debounce outlived", taskList: "debounce unserved", debounce: soon }
+  await run(Effect.andThen(Index.start({ edit: 1 }, options), Runs.cancel(options.id)))
+  const { result } = await run(Index.start({ edit: 2 }, options))
+  const { debounce } = await run(Runs.describe(options.id))
+  await native.getHandle(options.id).terminate()
+  const repaired = await run(Runs.cancelAll({ workflow: "Index", idPrefix: options.id }))
+  const { reason } = await run(Effect.flip(result))
+  expect({ ...repaired, ending: reason._tag }).toEqual({ ids: [debounce.followUp], refused: [], ending: "Terminated" })
+})
+
 it.concurrent("checks the start of a follow-up against a deploy", async () => {
   const [id, taskList] = ["debounce checked", "debounce deploy"]
   await open(worker(taskList))(Index.start({ edit: 1, hangs: true, text: "set" }, { id, taskList, debounce: soon }))
@@ -115,6 +126,13 @@ it.concurrent("takes an outbox's debounced row once, whenever a relay repeats it
   await run(Effect.all([rows[1], rows[2], rows[3], rows[2], Runs.cancel(id), rows[3], Index.result(id)]))
   await run(Effect.all([...rows, Index.result(id)]))
   expect(did(id)).toEqual([2, "stopped", 4])
+})
+
+it.concurrent("warns at a worker's start of a retention that is shorter than the namespace's", async () => {
+  const [logged, brief] = [[], Activity.make("Brief", { retention: { succeeded: "1 minute" } })]
+  const layer = Worker.layer({ handlers: [brief.implement(() => Effect.void)], taskList: "brief", shutdownGrace: 0 })
+  await open(Layer.provide(layer, Logger.layer([Logger.make(({ message }) => logged.push(...message))])))(Effect.void)
+  expect(logged.filter((line) => /"Brief" has a retention of 1.*"debounce" keeps its runs/.test(line))).toHaveLength(1)
 })
 
 it("loses no start that is under way while its run begins and ends", async () => {

@@ -139,6 +139,20 @@ it("makes no record for the retry of a run that has written nothing", async () =
   })
 })
 
+it("tells a reader that the record is gone, and not the run", async () => {
+  const { attempt, handle, link, record } = await startRun("deleted")
+  await (await attempt()).write(0, "one")
+  const workflowExecution = { workflowId: record.workflowId }
+  const remove = async () => {
+    await link.client.workflowService.deleteWorkflowExecution({ namespace, workflowExecution })
+    await eventually(() => record.describe().catch(({ name }) => name)).toBe("WorkflowNotFoundError")
+    await handle.terminate()
+  }
+  const reading = Stream.runForEach(readFeed(link, "deleted", undefined), () => Effect.promise(remove))
+  const { reason } = await run(Effect.flip(reading))
+  expect(reason).toEqual({ _tag: "Invalid", message: expect.stringContaining("its feeds were removed") })
+})
+
 it("encrypts the values, and counts them under their key", async () => {
   const options = { encryption: { keys: [{ ...encryption.keys[0], id: "counted" }] } }
   const { attempt, handle, link, record } = await startRun("secret", options)

@@ -1,6 +1,8 @@
 /**
  * Reads and writes CSV as stages of a Stream. It needs the optional peers `csv-parse` and `csv-stringify`.
  */
+// oxlint-disable-next-line typescript/triple-slash-reference -- Lets tsc name every public type from any entry point.
+/// <reference path="../../index.ts" preserve="true" />
 import type * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"

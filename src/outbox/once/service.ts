@@ -7,6 +7,7 @@ import type { SqlError } from "effect/sql/SqlError"
 import { ReadOnlyEngine } from "../../runtime/contract/readOnly.ts"
 import { Engine, type EngineService } from "../../runtime/contract/service.ts"
 import { causeOf } from "../appTables.ts"
+import { withSyncedTransaction } from "../syncedCommits.ts"
 import { type Calls, type Limits, marginOf, openCalls } from "./calls.ts"
 import type { Database } from "./runOnce.ts"
 import { idOfCalls, resultsIn } from "./schema.ts"
@@ -57,6 +58,6 @@ export const makeExactlyOnce = Effect.fnUntraced(function* (
   const hasRows = Latch.makeUnsafe()
   if (limits.retention < Infinity) yield* Effect.forkScoped(keepRemoving(calls, name, limits, hasRows))
   const withTransaction: Database["withTransaction"] = (steps) =>
-    Effect.ensuring(sql.withTransaction(steps), hasRows.open)
+    Effect.ensuring(withSyncedTransaction(sql)(steps), hasRows.open)
   return { ...calls, sql, withTransaction, coverBy }
 })

@@ -83,13 +83,13 @@ export const repairAll = Effect.fnUntraced(function* (
 
 /**
  * Ends or dismisses each run of a listing, but ends none of ours. The oldest go first, so that a parent does not take the end
- * of its child for a failure, and run a fallback. But the runs that wait in a line go before its first, whose end would let them begin.
+ * of its child for a failure, and run a fallback. But follow-ups and the runs that wait in a line go first, since another's end would let them begin.
  */
 export const settleAll = Effect.fnUntraced(function* (
   filter: CountOptions,
   settle: Change<Ref>
 ): Effect.fn.Return<Repaired, StoreError, Engine> {
-  const [{ changesAtOnce }, runs] = [yield* Engine, new Array<Ref>()]
+  const [{ changesAtOnce, openFollowUps }, runs] = [yield* Engine, new Array<Ref>()]
   const { each, ids, refused } = record((run: Ref) =>
     Effect.catchReason(settle(run), "WorkflowError", "NotFound", () => Effect.succeed(false))
   )
@@ -99,9 +99,11 @@ export const settleAll = Effect.fnUntraced(function* (
         if (run.endedAt !== undefined || !isOwnRun(run)) runs.push(Struct.pick(run, ["id", "key", "line", "startedAt"]))
     })
   )
+  const { found = [], unreadable = [] } = openFollowUps ? yield* openFollowUps(filter) : {}
+  refused.push(...unreadable)
   const waiting = new Set(byLine(runs.filter(standsInLine)).flatMap((line) => line.slice(1)))
   const others = runs.filter((run) => !waiting.has(run)).reverse()
-  for (const some of [waiting, others].flatMap((part) => Arr.chunksOf(part, changesAtOnce)))
+  for (const some of [found, waiting, others].flatMap((part: Iterable<Ref>) => Arr.chunksOf(part, changesAtOnce)))
     yield* Effect.forEach(some, each, { concurrency: "unbounded", discard: true })
   return { ids, refused }
 })

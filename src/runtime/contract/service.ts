@@ -55,13 +55,14 @@ export interface ResumeRequest extends Consent {
   readonly key?: string | undefined
 }
 
-/** Ends a run. `listing` is the filter that has found it, for an engine whose listings leave follow-ups out. */
-type EndRun = (
-  id: string,
-  note: string | undefined,
-  key?: string,
-  listing?: CountOptions
-) => Effect.Effect<boolean, WorkflowError>
+/** Ends a run. With a `key` it is the one that a listing has given. */
+type EndRun = (id: string, note: string | undefined, key?: string) => Effect.Effect<boolean, WorkflowError>
+
+/** The follow-ups that a filter takes, and an error for each of which that cannot be told. */
+interface OpenFollowUps {
+  readonly found: ReadonlyArray<Pick<RunSummary, "id" | "key" | "startedAt">>
+  readonly unreadable: ReadonlyArray<WorkflowError>
+}
 
 /** What every engine does. */
 export interface EngineService extends StarterService {
@@ -95,6 +96,8 @@ export interface EngineService extends StarterService {
   readonly count: (options: CountOptions) => Effect.Effect<number, StoreError>
   /** On an engine whose listings lag: waits until they show what has been acknowledged so far. */
   readonly awaitListings?: Effect.Effect<void, StoreError> | undefined
+  /** On an engine whose listings leave the follow-ups of debounced runs out. */
+  readonly openFollowUps?: ((listing: CountOptions) => Effect.Effect<OpenFollowUps, StoreError>) | undefined
   readonly failures: Effect.Effect<ReadonlyArray<FailingActivity>, StoreError>
   readonly ownFailures: Effect.Effect<ReadonlyArray<FailingWorkflow>, StoreError>
   /** Up to `mostHeldLines` of the failed runs behind which others wait, those with the longest lines first. */

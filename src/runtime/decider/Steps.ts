@@ -107,6 +107,8 @@ export class Steps {
   awaitedSignals: ReadonlyArray<Awaited> = []
   abandonedSignals: Abandoned = []
   cancelRequested = false
+  /** Whether it has asked for a child that is not detached, or has continued as new and so cannot tell. */
+  mayHaveChildren = false
 
   /** Whether an activity, a child or the sending of a signal has been asked for and has not ended. */
   isOpen(step: number): boolean {
@@ -147,6 +149,7 @@ export class Steps {
           cancelRequested: false
         }
         this.children.set(event.step, child)
+        this.mayHaveChildren ||= !event.detached
         return this.#addOutbound(child)
       }
       case "ChildStarted":
@@ -159,8 +162,10 @@ export class Steps {
         return this.#addOutbound({ kind: "signal", requested: event, task: event.call ?? position })
       case "SignalSent":
         return this.#closeOutbound(this.outbound.get(event.step))
-      case "RunStarted":
       case "ContinuedAsNew":
+        this.mayHaveChildren = true
+        return this.signalKeys.apply(event)
+      case "RunStarted":
       case "SignalReceived":
       case "RequestAnswered":
         return this.signalKeys.apply(event)

@@ -6,7 +6,7 @@ import { type EngineService, traced } from "../../runtime/contract/service.ts"
 import { fromRunType } from "../../runtime/model/job.ts"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import { requestCancel, terminate } from "./cancel.ts"
-import { latestOutcome, matchingFollowUp } from "./followUps.ts"
+import { latestOutcome } from "./followUps.ts"
 import { dismiss } from "../reading/dismissals.ts"
 import { describe, describeOne, findRun, firstRunIdOf } from "../reading/inspect.ts"
 import { callFor, type Link, unlessMissing } from "../connection/link.ts"
@@ -46,7 +46,8 @@ export const makeClient = (link: Link): Client => {
     const latest = yield* findRun(link, id)
     if (key === undefined) return latest
     const isSame = key === latest.runId || firstRunIdOf(yield* describeOne(link, id, key)) === firstRunIdOf(latest)
-    return isSame ? yield* Effect.as(checkOurs(link, latest), latest) : undefined
+    if (isSame && latest.type !== followUpType) yield* checkOurs(link, latest)
+    return isSame ? latest : undefined
   })
 
   /** Makes a request about a run, and says whether the run was still open. */
@@ -58,15 +59,13 @@ export const makeClient = (link: Link): Client => {
     (
       end: (found: WorkflowExecutionDescription, note: string | undefined) => Effect.Effect<boolean, WorkflowError>
     ): EngineService["cancel"] =>
-    (id, note, key, listing) =>
+    (id, note, key) =>
       order.during(
         key,
         Effect.gen(function* () {
           const found = yield* findListed(id, key)
           if (found === undefined || summary(found).endedAt !== undefined) return false
           yield* order.awaitParent(found.parentExecution?.runId ?? undefined)
-          const followUp = listing && (yield* matchingFollowUp(link, found, listing))
-          if (followUp) yield* terminate(link, followUp, note)
           return yield* end(found, note)
         })
       )

@@ -30,9 +30,14 @@ interface Cursor extends Pick<Page, "token"> {
 const lengthOf = (link: Link, id: string, record: string): Effect.Effect<number, WorkflowError> =>
   callFor(link, id, async () => (await sizeOfRecord(link, record)).events)
 
+const removed =
+  "its feeds were removed while they were being read, by the namespace's retention or by deleting their workflow. What has been read may be incomplete."
+
 /** Whether a reader has seen a record of this length to its end. It fails if the record has been removed meanwhile. */
 const hasSeenAll = (id: string, seen: number, length: number): Effect.Effect<boolean, WorkflowError> =>
-  length === 0 && seen > 0 ? new WorkflowError({ id, reason: { _tag: "NotFound" } }) : Effect.succeed(seen >= length)
+  length === 0 && seen > 0
+    ? new WorkflowError({ id, reason: { _tag: "Invalid", message: removed } })
+    : Effect.succeed(seen >= length)
 
 const awaitPage = Effect.fnUntraced(function* (
   link: Link,

@@ -3,8 +3,6 @@
 import type { WorkflowExecutionDescription } from "@temporalio/client"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { asksForFailure, toFilter } from "../../runtime/contract/filter.ts"
-import type { CountOptions } from "../../runtime/contract/views.ts"
 import { runType } from "../../runtime/model/job.ts"
 import type { Outcome } from "../../runtime/model/history.ts"
 import { decoding } from "../../runtime/model/messages.ts"
@@ -40,25 +38,6 @@ export const readFollowUp = Effect.fnUntraced(function* (
     const given = decoded<[FollowUpInput]>(input)[0]!
     return { ...given, latest: latestStartIn(events, given.start).latest }
   })
-})
-
-/** The open follow-up of a listed run, if the listing would have taken it too. It has the run's workflow and id, and has not begun. */
-export const matchingFollowUp = Effect.fnUntraced(function* (
-  link: Link,
-  found: Found,
-  listing: CountOptions
-): Effect.fn.Return<Found | undefined, WorkflowError> {
-  const followUp = isDebounced(found) ? yield* findFollowUp(link, chainOf(found)) : undefined
-  const given = followUp?.status.name === "RUNNING" ? yield* readFollowUp(link, chainOf(found)) : undefined
-  const filter = toFilter(listing, Date.now())
-  if (given === undefined || filter.waiting || asksForFailure(filter)) return undefined
-  const { labels = {}, startedBefore = Infinity, statuses = ["running"], taskList = given.taskList } = filter
-  const matches =
-    statuses.includes("running") &&
-    taskList === given.taskList &&
-    given.latest.since < startedBefore &&
-    Object.entries(labels).every(([name, value]) => given.latest.carried[1].labels?.[name] === value)
-  return matches ? followUp : undefined
 })
 
 /** Starts a debounced run and gives its key, unless another run than `ended` has its id. */

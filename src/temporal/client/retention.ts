@@ -34,3 +34,13 @@ export const retentionProblem = Effect.fnUntraced(function* (
     `Shorten its retention, or raise the namespace's: temporal operator namespace update --namespace ${namespace} --retention DURATION.`
   )
 })
+
+/** Warns that runs outlast a definition's retention. `retentionProblem` has just read the namespace's. */
+export const warnIfKeptLonger = (link: Link, name: string, retention: Retention): Effect.Effect<void> => {
+  const [asked, { millis }] = [Math.min(...Object.values(retention), forEver), lastRead(link)]
+  if (asked >= Math.min(millis, forEver)) return Effect.void
+  return Effect.logWarning(
+    `"${name}" has a retention of ${formatMillis(asked)}, but namespace "${link.client.options.namespace}" keeps its runs, and their ids taken, ` +
+      `for ${millis === Infinity ? "ever" : formatMillis(millis)}. If they must go sooner, run it in a namespace with that retention.`
+  )
+}

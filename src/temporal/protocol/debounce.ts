@@ -64,9 +64,12 @@ export interface HistorySize {
   readonly historySize?: number | undefined
 }
 
-/** How full a history is of starts. At 1 it gets no more, which is well below Temporal's 10,000 signals and 50 MiB. */
+/**
+ * How full a history is of starts. At 1 it gets no more. Temporal's SDK maps several stacks to their sources for each signal, so
+ * 5,000 would take most of the five seconds that a workflow task has.
+ */
 export const fullness = ({ historyLength, historySize = 0 }: HistorySize): number =>
-  Math.max(historyLength / 5000, historySize / 12_000_000)
+  Math.max(historyLength / 1000, historySize / 12_000_000)
 
 /** The latest of the starts that one workflow has been given, and when its run is due. */
 export class LatestStart {

@@ -57,6 +57,14 @@ export interface Release {
 /** The activity by which a run puts itself or its child into a line, on the queue that each worker of its task list polls. */
 export const joinActivity = "pulse/join-line"
 
+/** The activity by which a parent tells lines of a terminated child's attempts. It gives the time by which those have stopped. */
+export const leftAttemptsActivity = "pulse/left-attempts"
+
+/** A child by the first of its runs, and the lines that wait for its parent. */
+export interface TerminatedChild extends Member {
+  readonly lines: ReadonlyArray<string>
+}
+
 /** A run with its place. Places rise in the order of the joins. */
 export interface Waiter extends Member {
   readonly place: number

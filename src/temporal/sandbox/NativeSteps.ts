@@ -3,7 +3,7 @@ import { digestOfSignal } from "../../internal/digest.ts"
 import { messageOf } from "../../internal/text.ts"
 import { defaultPolicy } from "../../policy/make.ts"
 import type { Advance } from "../../runtime/decider/Advance.ts"
-import { aborted } from "../../runtime/decider/outcome.ts"
+import { aborted, statusOf } from "../../runtime/decider/outcome.ts"
 import { repeating } from "../../runtime/decider/restartedJob.ts"
 import { toSpec } from "../../runtime/decider/settle.ts"
 import type { OpenActivity, OpenChild, OpenSignal } from "../../runtime/decider/Steps.ts"
@@ -12,6 +12,7 @@ import { isBuiltIn } from "../../runtime/model/builtIn.ts"
 import { currentFormat, rulesOf } from "../../runtime/model/formats/rules.ts"
 import type { Outcome } from "../../runtime/model/history.ts"
 import { runType } from "../../runtime/model/job.ts"
+import { noteLeftAttempts } from "./leftAttempts.ts"
 import { inLines } from "../../runtime/model/line.ts"
 import type { RunInput } from "../../runtime/model/messages.ts"
 import { inherit } from "../../runtime/model/precedence.ts"
@@ -277,6 +278,8 @@ export class NativeSteps {
         (value) => ({ _tag: "Succeeded", value: value ?? null }) as const,
         (error) => outcomeOfFailure(error instanceof Temporal.ChildWorkflowFailure ? error.cause : error, timedOut)
       )
+      if (!detached && statusOf(outcome) === "terminated")
+        await noteLeftAttempts(this.room, { id, runId: key, lines: this.#lines })
       return { _tag: "ChildEnded", at: Date.now(), task, key, outcome }
     }
     const onRefusal = async (error: Error | undefined): Promise<RunInput> => {

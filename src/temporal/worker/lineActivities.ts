@@ -20,7 +20,8 @@ import {
   type LineActivities,
   lineIn,
   type Member,
-  type OpenAttempt
+  type OpenAttempt,
+  type TerminatedChild
 } from "../protocol/lineProtocol.ts"
 import { attemptsLeftBy } from "../reading/attempts.ts"
 import { withDismissal } from "../reading/dismissals.ts"
@@ -122,6 +123,17 @@ export const lineActivities = (link: Link): LineActivities => ({
 /** Carries out the activity by which a run puts itself or its child into a line. */
 export const joinFor = (link: Link, { id, runId }: Member): Effect.Effect<void, WorkflowError> =>
   unlessMissing(Effect.flatMap(describeOne(link, id, runId), (found) => joinIfOpen(link, found)))
+
+/** Carries out the activity by which a parent tells lines of a terminated child's attempts. */
+export const reportLeftAttempts = Effect.fnUntraced(function* (
+  link: Link,
+  { lines, ...child }: TerminatedChild
+): Effect.fn.Return<number, WorkflowError> {
+  const found = yield* continuationOf(link, child, yield* unlessMissing(findRun(link, child.id)))
+  const attempts = found ? yield* attemptsOf(link, found) : []
+  for (const line of lines) for (const attempt of attempts) yield* notify(link, line, attemptSignal, ...attempt)
+  return Date.now() + Math.max(0, ...attempts.map(([, left]) => left))
+})
 
 /** Tells a run's line, if it has one, once Temporal has stored the ending that this worker is about to send. */
 export const reportEnding = (link: Link, { memo, runId, workflowId: id }: WorkflowInfo): Effect.Effect<void> =>

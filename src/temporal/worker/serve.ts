@@ -44,8 +44,14 @@ import { keepSweepingFeeds } from "../operating/feeds.ts"
 import { serveHooks } from "../operating/hooks.ts"
 import { graceActivity } from "../sandbox/NativeGrace.ts"
 import { awaitFirstJob } from "./jobs.ts"
-import { joinFor, lineActivities, reportEnding } from "./lineActivities.ts"
-import { joinActivity, lineIn, type Member } from "../protocol/lineProtocol.ts"
+import { joinFor, lineActivities, reportEnding, reportLeftAttempts } from "./lineActivities.ts"
+import {
+  joinActivity,
+  leftAttemptsActivity,
+  lineIn,
+  type Member,
+  type TerminatedChild
+} from "../protocol/lineProtocol.ts"
 import { attributeAdvice, labelsKey } from "../protocol/labels.ts"
 import { type Endpoint, type Link, probe, WorkflowBundle } from "../connection/link.ts"
 import { mostPinned, withSlots } from "./ownQueue.ts"
@@ -54,7 +60,7 @@ import { extend } from "../gates/pauses.ts"
 import { keyActivity, type KeyQuestion } from "../sandbox/NativeKeys.ts"
 import { jobQueueOf } from "../protocol/protocol.ts"
 import type { Sinks } from "../sandbox/sandbox.ts"
-import { retentionProblem } from "../client/retention.ts"
+import { retentionProblem, warnIfKeptLonger } from "../client/retention.ts"
 import { answerAboutKey } from "../client/signalKeys.ts"
 
 /** Temporal warns of each of its workers that has only activities or only workflows. Some of ours always do. */
@@ -214,6 +220,7 @@ export const serve = Effect.fnUntraced(function* (
   for (const [name, retention] of retentionsIn(registry)) {
     const problem = yield* Effect.orDie(retentionProblem(link, name, retention))
     if (problem !== undefined) throw new Error(`On Temporal, ${problem}`)
+    yield* warnIfKeptLonger(link, name, retention)
   }
   const id = uniqueId(services).slice(-12)
   const identity = settings.identity ?? `worker-${id.slice(-6)}`
@@ -279,6 +286,8 @@ export const serve = Effect.fnUntraced(function* (
       [keyActivity]: (question: KeyQuestion) => Effect.runPromiseWith(services)(answerAboutKey(link, question)),
       [joinActivity]: (member: Member) =>
         Effect.runPromiseWith(services)(Effect.andThen(admission.needGates, joinFor(link, member))),
+      [leftAttemptsActivity]: (child: TerminatedChild) =>
+        Effect.runPromiseWith(services)(reportLeftAttempts(link, child)),
       [graceActivity]: (run: string) => Effect.runPromiseWith(services)(answerAboutGrace(link, run)),
       [overdueActivity]: (overdue: Overdue) => Effect.runPromiseWith(services)(extend(link, overdue))
     },

@@ -8,10 +8,11 @@ import { reportFailure } from "../../contract/reporting.ts"
 import { statusOf } from "../../decider/outcome.ts"
 import type { Address, Outcome, SignalMessage } from "../../model/history.ts"
 import { type Message, read } from "../../model/messages.ts"
-import { withUnread } from "../../model/unread.ts"
+import { unlessHolding, withUnread } from "../../model/unread.ts"
 import type { StoreError, WorkflowError } from "../../model/WorkflowError.ts"
 import { countRun } from "../../supervisor/metrics.ts"
 import { bareKeyEntryOf } from "../store/entries.ts"
+import { holdsLine } from "../store/lines.ts"
 import { type MessageRow, pageBytes, type RunRow, type SignalHead, type Store } from "../store/Store.ts"
 import type { Ending, EndRun, OutboundMessage, Post } from "../store/writes.ts"
 import { submitFor } from "./calls.ts"
@@ -100,7 +101,8 @@ export const toEndRunWithInbox = (
   given: Outcome,
   inbox: ReadonlyArray<MessageRow>
 ): EndRun => {
-  const unread = inbox.flatMap(({ message, signal }) => (signal ? signalOf(message, signal) : []))
+  const signals = inbox.flatMap(({ message, signal }) => (signal ? signalOf(message, signal) : []))
+  const unread = unlessHolding(holdsLine({ ...run, status: statusOf(given) }), signals)
   const dropped = unread.filter(({ request, start }) => start === undefined && !request)
   const write = toEndRun(time, run, withUnread(given, dropped))
   const succession = successionOf(time, { ...run, status: write.ending.status, endedAt: write.at }, unread)

@@ -149,6 +149,7 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   run.isSealed = write.seal
   if (write.release) run.claim = write.heir ?? null
   if (write.release) closeToStarts(tables, run)
+  if (ending !== null && write.mayHaveChildren) keepDescendants(tables, run, at)
   if (ending !== null) end(tables, run, ending, at)
   else if (write.release) offer(tables, run)
   if (parked !== null) tables.notify({ _tag: "Settled", key })

@@ -4,7 +4,7 @@ import type * as Effect from "effect/Effect"
 import { failedStatuses } from "../../contract/failures.ts"
 import type { StartRequest } from "../../model/Starter.ts"
 import type { StoreError } from "../../model/WorkflowError.ts"
-import type { RunState, Tables } from "./Tables.ts"
+import { rescueAt, type RunState, type Tables } from "./Tables.ts"
 import type { Debounced } from "./debounces.ts"
 import { keptUntil } from "./retention.ts"
 import type { RunRow, TaskRow } from "./Store.ts"
@@ -180,10 +180,10 @@ const addStandIn = (
 
 /**
  * A job's brief first attempt has no task. If the job is ended from outside, a cancelled task stands for that attempt, so
- * that the line waits for its report. That may be the line of an orphan's ancestor.
+ * that the line waits for its report. That may be the line of one of its ancestors.
  */
 export const keepFirstAttempt = (tables: Tables, { claim, firstAttempt, row }: RunState, at: number): void => {
-  if (firstAttempt === null || !(isInLine(row) || row.isOrphaned)) return
+  if (firstAttempt === null || !(isInLine(row) || row.parent?.attached)) return
   const { startedAt, worker } = firstAttempt
   addStandIn(tables, row, {
     id: 1,
@@ -199,8 +199,12 @@ export const keepFirstAttempt = (tables: Tables, { claim, firstAttempt, row }: R
  */
 export const descendantsTask = { id: 0, claim: { worker: "the run's descendants", token: "descendants" } } as const
 
-/** A body waits for its children, but an ending from outside does not. A task then keeps the line waiting until they have stopped. */
+/**
+ * An ending from outside waits for no child, and a body does not wait for the attempts of a descendant that is ended from
+ * outside. A task keeps the line waiting until they have stopped.
+ */
 export const keepDescendants = (tables: Tables, { events, row }: RunState, at: number): void => {
   if (row.job || events === 1 || !isInLine(row) || tables.task(row.key, descendantsTask.id) !== undefined) return
   addStandIn(tables, row, { ...descendantsTask, startedAt: at, deadline: at })
+  rescueAt(tables, at)
 }

@@ -104,6 +104,8 @@ export interface AdvanceRun {
   readonly parked: string | null
   /** Refused if there is a message that the owner has not seen, so that a run sees every cancellation that was acknowledged. */
   readonly ending: Ending | null
+  /** With the `ending` of a run in a line: whether it may have had a child that was not detached. */
+  readonly mayHaveChildren?: boolean | undefined
   /** With the `ending` of a job that has had no task: what its claim has brought. */
   readonly handoff?: Handoff | undefined
   /** With an `ending`: a run that takes over its id, and gets its unread signals through `outbox`. */

@@ -250,6 +250,7 @@ export class OwnedRun {
     const write = this.stored.draft(now)
     recordAdvance(write, row, steps, advance, release ? 0 : self.settings.lease)
     if (advance.outcome) recordEnding(time, write, row, advance.outcome, [...execution.untaken, ...left])
+    if (advance.outcome && row.inLine) write.mayHaveChildren = steps.mayHaveChildren
     this.stored.noteFailure(write, advance.failure)
     if (!advance.isPartial) inbox.takeSetAside()
     write.read = left.length === 0 ? inbox.taken : [...inbox.taken, ...inbox.untakenRequests]
