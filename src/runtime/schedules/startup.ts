@@ -4,7 +4,7 @@ import type { Engine } from "../contract/service.ts"
 import type { Handler } from "../model/handler.ts"
 import type { WorkflowError } from "../model/WorkflowError.ts"
 
-/** A handler that does something once its worker is running, and waits for a store that is down. */
+/** A handler that does something before its worker takes work, and waits for a store that is down. */
 export const atStartup = (install: (taskList: string) => Effect.Effect<void, WorkflowError, Engine>): Handler => {
   const onStart = (taskList: string): Effect.Effect<void, never, Engine> =>
     Effect.orDie(
