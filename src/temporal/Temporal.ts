@@ -104,10 +104,10 @@ const engineOn = (link: Link): EngineService => ({
         (module) => module.check(link, deploy)
       )
     ),
-  serve: (settings, registry) =>
+  serve: (settings, registry, beforeWork = Effect.void) =>
     Effect.flatMap(
       Effect.promise(() => import("./worker/serve.ts")),
-      ({ serve }) => serve(link, settings, registry)
+      ({ serve }) => serve(link, settings, registry, beforeWork)
     )
 })
 

@@ -234,6 +234,17 @@ onEveryStore(
       expect(posted).toEqual(["a", "b", "c"])
     })
 
+    test("takes the files that came during a deploy with that deploy's options", function* () {
+      const { handlers, posted, put } = setUp()
+      const payload = ({ path }) => ({ path, tenant: "acme" })
+      const watchWith = (options) => Partner.for("acme").watch("in", { ...inbox, payload, ...options })
+      const worker = yield* startWorker([watchWith({}), ...handlers])
+      yield* Effect.all([until(0.1), worker.stop, put("10"), put("9")])
+      const slowToStart = { build: Effect.succeed([{ onStart: () => Effect.sleep(1000) }]) }
+      yield* Effect.andThen(startWorker([slowToStart, watchWith({ inOrder: "name" }), ...handlers]), until(0.5))
+      expect(posted).toEqual(["9", "10"])
+    })
+
     test("leaves nothing of a watch that is removed before any worker has had it", function* () {
       const { posted, put, start } = setUp()
       yield* Effect.all([create(), Watches.remove("acme"), start(), put("a")])

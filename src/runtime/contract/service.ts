@@ -154,8 +154,12 @@ export interface EngineService extends StarterService {
   readonly publications: Effect.Effect<ReadonlyArray<Publication>, StoreError>
   /** Checks each live run that is on a task list, or has work there, against the code that is to serve it. It only reads. */
   readonly check: (deploy: Deploy) => Stream.Stream<CheckedRun, StoreError>
-  /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. */
-  readonly serve: (settings: WorkerSettings, registry: Registry) => Effect.Effect<void, never, Scope.Scope>
+  /** Runs a worker until the Scope closes. Its handlers get the services of the calling fiber. It runs `beforeWork` once it has passed its checks. */
+  readonly serve: (
+    settings: WorkerSettings,
+    registry: Registry,
+    beforeWork?: Effect.Effect<void>
+  ) => Effect.Effect<void, never, Scope.Scope>
 }
 
 /** Keeps runs and hands their work to workers. Use it through the other modules. `_Fix` shows in type errors. */

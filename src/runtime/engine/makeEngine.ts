@@ -102,6 +102,7 @@ export const makeEngine = Effect.fnUntraced(function* (
 
     publications: provide(publications),
     check: (deploy) => Stream.provideContext(check(deploy), services),
-    serve: (settings, registry) => provide(serve(settings, registry, sweepIfDue))
+    serve: (settings, registry, beforeWork = Effect.void) =>
+      Effect.andThen(beforeWork, provide(serve(settings, registry, sweepIfDue)))
   }
 })

@@ -17,7 +17,7 @@ export interface WorkflowCode {
   readonly run: (payload: unknown) => Effect.Effect<unknown, unknown, unknown>
 }
 
-/** What a worker does once it is running, given its task list. A schedule starts its run this way. */
+/** What a worker does before it takes work, given its task list. A schedule starts its run this way. */
 export interface Startup {
   readonly onStart: (taskList: string) => Effect.Effect<void, never, unknown>
 }
@@ -90,7 +90,7 @@ export const buildRegistry = <H extends Handlers>(
     return registry
   })
 
-/** Does what the handlers ask of a worker that has begun to serve a task list. */
+/** Does what the handlers ask of a worker. It comes before any work, or else a watch that is overdue would look with its old options. */
 export const startUp = ({ startups }: Registry, taskList: string): Effect.Effect<void> =>
   Effect.forEach(startups, ({ onStart }) => onStart(taskList) as Effect.Effect<void>, { discard: true })
 

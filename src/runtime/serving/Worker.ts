@@ -66,8 +66,7 @@ export const layer = <const H extends Handlers>(
     Effect.gen(function* () {
       const registry = yield* registryOf(options.handlers)
       for (const finding of ofRegistry(registry, yield* NamedPolicies)) yield* Effect.logWarning(inWords(finding))
-      yield* Engine.use((engine) => engine.serve(settings, registry))
-      yield* startUp(registry, settings.taskList)
+      yield* Engine.use((engine) => engine.serve(settings, registry, startUp(registry, settings.taskList)))
     })
   )
 }

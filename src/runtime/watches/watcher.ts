@@ -95,6 +95,8 @@ const afterLook = Effect.fnUntraced(function* (source: Source, given: State) {
   const now = yield* Clock.currentTimeMillis
   if (result === undefined)
     return { ...(yield* settle(source.name, state, now, true)), nextScanAt: now + state.plan.every }
+  // No order could cut a look of format 2 short, so the next body looks again, with the options of the deploy.
+  if (!(yield* CurrentRun).rules.guardsFiles) return { ...state, nextScanAt: now }
   if ("signal" in result) return { ...ordered(state, result), nextScanAt: now }
   const [isGraceOver, scanned] = afterGrace(withArrivals(afterScan(state, result, began, now), now), began, now)
   return yield* settle(source.name, scanned, began, isGraceOver && !result.hasMore)

@@ -211,7 +211,8 @@ const keepRunning = Effect.fnUntraced(function* (link: Link, options: Temporal.W
 export const serve = Effect.fnUntraced(function* (
   link: Link,
   settings: WorkerSettings,
-  registry: Registry
+  registry: Registry,
+  beforeWork: Effect.Effect<void>
 ): Effect.fn.Return<void, never, Scope.Scope> {
   const { cachedRuns, concurrency, pollers, ratePerSecond, shutdownGrace, taskList } = settings
   const services = withoutCallers(yield* Effect.context<never>())
@@ -276,6 +277,7 @@ export const serve = Effect.fnUntraced(function* (
     maxConcurrentWorkflowTaskPolls: 5 * pollers,
     sinks: sinksFor(services, link)
   })
+  yield* beforeWork
   if (!bundle && !shared.activities) return
   yield* start({ ...shared, ...(bundle && running(bundle.code)) })
   yield* start({
