@@ -252,6 +252,26 @@ onEveryStore(
       expect((yield* Effect.flip(Watches.pause("acme"))).reason._tag).toBe("NotFound")
     })
 
+    test("takes a file that it has put away and that comes back, also after a move or a removal", function* () {
+      const { handlers, posted, start } = setUp({ "/out/a": "a" })
+      const Back = Workflow.make("Back")
+      const back = Back.implement(() => Partner.for("acme").rename({ from: "/done/a", to: "/out/a" }))
+      const options = { every: hour, onSuccess: { moveTo: "/done" } }
+      const thenBack = (change) =>
+        Effect.all([change, Effect.sleep(minute), Back.execute(), Effect.sleep(hour + minute)])
+      yield* Effect.all([
+        startWorker([back, ...handlers]),
+        start({ taskList: "other" }),
+        create(options),
+        Effect.sleep(minute)
+      ])
+      yield* thenBack(create({ ...options, taskList: "other" }))
+      yield* Effect.all([Watches.remove("acme"), purge])
+      expect((yield* Runs.list()).map(({ id }) => id)).toEqual(["removed-watch:acme"])
+      yield* thenBack(create(options))
+      expect(posted).toEqual(["a", "a", "a"])
+    })
+
     test("refuses a watch that could not work", function* () {
       const withPayload = (payload) => ({ workflow: Workflow.make("Other", { payload }) })
       const keyedBy = (field) => ({

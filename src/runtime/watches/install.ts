@@ -8,7 +8,7 @@ import { watchWorkflow } from "../model/builtIn.ts"
 import { apartFromHooks } from "../model/hook.ts"
 import { movesTo } from "../model/moves.ts"
 import { watchPrefix } from "../model/ownRuns.ts"
-import { memoryIdOf, remembersFiles } from "../model/watches.ts"
+import { memoryIdOf } from "../model/watches.ts"
 import { WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
 import type { Signal } from "../Signal.ts"
@@ -108,10 +108,10 @@ export const setPaused = Effect.fnUntraced(function* (
 })
 
 /** Temporal's retention removes any ended run, and no delayed one. So a removed watch's memory is a delayed run's payload. */
-const keepMemory = Effect.fnUntraced(function* (name: string, { run, state: last }: Stored) {
+const keepMemory = Effect.fnUntraced(function* (name: string, { hasMemory, run, state: last }: Stored) {
   const state = run.endedAt === undefined ? last : { ...last, endedRun: run.key }
   yield* dropMemory(name, state)
-  if (!remembersFiles(state)) return
+  if (!hasMemory) return
   const options = {
     id: memoryIdOf(name),
     taskList: run.taskList,

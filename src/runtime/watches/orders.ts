@@ -10,8 +10,11 @@ export const Planned = Signal.make("Planned", Plan)
 /** Pauses the watch, or lets it go on. */
 export const Paused = Signal.make("Paused", Schema.Boolean)
 
-/** A file that has been put away. */
-export const Gone = Signal.make("Gone", Schema.Struct({ at: Schema.Finite, key: Schema.String }))
+/** A file that has been put away: when it was taken, and its keys. */
+export const GoneFile = Schema.Struct({ at: Schema.Finite, key: Schema.String })
+
+/** Has the watch forget a file. */
+export const Gone = Signal.make("Gone", GoneFile)
 
 /** A signal that ends a wait or a look. */
 export type Order = Signal.Received<typeof Planned | typeof Paused>

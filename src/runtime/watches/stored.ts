@@ -7,11 +7,13 @@ import type { RunDescription } from "../contract/views.ts"
 import type { Event, SignalMessage } from "../model/history.ts"
 import { movesTo } from "../model/moves.ts"
 import { watchOf, watchPrefix } from "../model/ownRuns.ts"
+import { remembersFiles } from "../model/watches.ts"
 import { WorkflowError } from "../model/WorkflowError.ts"
 import { expectedAt, firstPeriod } from "./expected.ts"
 import { missedIdOf, runIdOf } from "./ids.ts"
+import { forgetting } from "./memory.ts"
 import { Plan, State } from "./model.ts"
-import { type Order, ordered, Paused, Planned } from "./orders.ts"
+import { Gone, GoneFile, type Order, ordered, Paused, Planned } from "./orders.ts"
 
 /** A watch's own run, active or not, with the state that a next run would begin with. */
 export interface Stored {
@@ -19,9 +21,11 @@ export interface Stored {
   readonly state: State
   /** Whether it has not been removed. A run that has ended for a move to another task list is still active. */
   readonly isActive: boolean
+  /** Whether the run's payload remembers files, which keeps a purge from removing it. */
+  readonly hasMemory: boolean
 }
 
-const [isState, isPlan] = [Schema.is(State), Schema.is(Plan)]
+const [isState, isPlan, isGoneFile] = [Schema.is(State), Schema.is(Plan), Schema.is(GoneFile)]
 
 /** The error for a call that a watch refuses. */
 export const invalid = (name: string, message: string): WorkflowError =>
@@ -72,8 +76,10 @@ export const readWatch = (
     const recorded = history.flatMap((event): ReadonlyArray<SignalMessage> =>
       event._tag === "SignalReceived" ? [event] : event._tag === "ContinuedAsNew" ? event.signals : []
     )
-    const signals = new Map([...recorded, ...inbox].map((signal) => [signal.key, signal]))
+    const signals = [...new Map([...recorded, ...inbox].map((signal) => [signal.key, signal])).values()]
     const begun = withoutStarted(name, yield* stateOf(name, run, first?.payload), history)
-    const state = [...signals.values()].flatMap(toOrders).reduce(ordered, begun)
-    return { run, state, isActive: run.endedAt === undefined || movesTo(run.outcome) !== undefined }
+    const gone = signals.flatMap(({ signal, value }) => (signal === Gone.name && isGoneFile(value) ? [value] : []))
+    const state = signals.flatMap(toOrders).reduce(ordered, { ...begun, memory: forgetting(begun.memory, gone) })
+    const isActive = run.endedAt === undefined || movesTo(run.outcome) !== undefined
+    return { run, state, isActive, hasMemory: remembersFiles(begun) }
   }).pipe(unlessMissing)
