@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { createPrivateKey, type KeyObject } from "node:crypto"
 import ssh2, { type ParsedKey } from "ssh2"
-import { reveal, type Secret } from "../../secret.ts"
+import { reveal, type Secret, withLineBreaks } from "../../secret.ts"
 import type { FileError } from "../../transfer/Volume.ts"
 import { beforeLogin } from "./errors.ts"
 import type { PrivateKey } from "./options.ts"
@@ -46,8 +46,7 @@ export const readPrivateKey = (
   option: string
 ): Effect.Effect<ParsedKey, FileError> => {
   const given = Redacted.isRedacted(key) ? Redacted.value(key) : key
-  const text = (typeof given === "string" ? given : new TextDecoder().decode(given))
-    .replace(/(\\r)?\\n|\r\n?/g, "\n")
+  const text = withLineBreaks(typeof given === "string" ? given : new TextDecoder().decode(given))
     .replace(/^[^\S\n]+|[^\S\n]+$/gm, "")
     .trim()
   return Effect.try({
