@@ -153,6 +153,34 @@ describe("onTransfer", () => {
     }
   )
 
+  it.each([
+    ["write", "cancelled"],
+    ["write", "failed"],
+    ["rename", "cancelled"],
+    ["rename", "failed"]
+  ])("gets the record of a %s whose run is %s while it is down", async (operation, status) => {
+    let isDown = true
+    const stored = []
+    const { onTransfer, records } = recording((_, record) =>
+      isDown ? Effect.fail("down") : Effect.succeed(stored.push(record))
+    )
+    const timeouts = { scheduleToClose: "2 minutes" }
+    const given = operation === "write" ? { path: "/b", content: "b" } : { from: "/a", to: "/b" }
+    const Pay = Workflow.make("Pay")
+    const pay = Pay.implement(() => Effect.orDie(Effect.asVoid(Bank[operation]({ ...given, timeouts }))))
+    const engine = TestEngine.layer([pay, TestSftp.make({ "/a": "a" }).implement(Bank, { onTransfer })])
+    const program = Effect.gen(function* () {
+      yield* Pay.start(undefined, { id: "monday" })
+      if (status === "cancelled") yield* Effect.delay(Runs.cancel("monday"), "1 minute")
+      yield* Effect.sleep("4 minutes")
+      expect(yield* Diagnosis.ofRun("monday")).toContainEqual(expect.objectContaining({ cause: "ON_TRANSFER_FAILING" }))
+      isDown = false
+      yield* Effect.sleep("1 minute")
+      expect({ stored, status: (yield* Runs.describe("monday")).status }).toEqual({ stored: [records[0]], status })
+    })
+    await Effect.runPromise(quietly(Effect.provide(TestEngine.run(program), engine)))
+  })
+
   it("hears of a folder's file again after its attempt has timed out, and the file is not sent again", async () => {
     const [server, taken] = [await setUp({}, {}), []]
     const { onTransfer, records } = recording((count, { path }) => {

@@ -379,3 +379,8 @@ it("stops at maxBytes of content, without reading far ahead in a compressed file
     atTheLimit: await read(sent(), { ...keys, maxBytes: Buffer.byteLength(text) })
   }).toEqual({ code: "TOO_LARGE", isEarly: true, atTheLimit: text })
 })
+
+it("reads keys whose line breaks are escaped, as in an environment variable", async () => {
+  const [key, signedBy] = [String(keys.key).replaceAll("\n", "\\n"), String(keys.signedBy).replaceAll("\n", "\\r\\n")]
+  expect(await read(sent(), { key, signedBy })).toBe(text)
+})

@@ -154,10 +154,10 @@ it("keeps tenants apart, reports each delivery, and does not repeat one for a re
 })
 
 it("refuses an option that only SFTP has", async () => {
-  const write = Drop.write({ path: "a", content: "", temporaryName: false })
+  const write = Drop.write({ path: "a", content: "", reply: { path: "b" } })
   expect(await failureOf(withHandlers([TestS3.make().implement(Drop)], write))).toMatchObject({
     code: "INVALID_OPTION",
-    message: expect.stringContaining(`S3's write has no option "temporaryName"`)
+    message: `S3's write has no option "reply", which only SFTP has. Leave it out.`
   })
 })
 

@@ -81,3 +81,11 @@ it("retries a HEAD that was refused for the worker's clock, and no other", async
     code: (await failureOf(withDrop(always.options, Drop.exists({ path: "a" })))).code
   }).toEqual({ exists: false, code: "PERMISSION_DENIED" })
 })
+
+it("names a refused login, which a HEAD cannot tell from a missing permission", async () => {
+  const { options } = await bucket(() => [403, error("SignatureDoesNotMatch")])
+  expect(await failureOf(withDrop(options, write))).toMatchObject({
+    code: "LOGIN_FAILED",
+    message: expect.stringMatching(/SignatureDoesNotMatch.* check the handler's credentials\.$/)
+  })
+})

@@ -2,7 +2,7 @@
 import * as Arr from "effect/Array"
 import * as Redacted from "effect/Redacted"
 import * as OpenPgp from "openpgp"
-import { reveal } from "../secret.ts"
+import { reveal, withLineBreaks } from "../secret.ts"
 import type { Key, Keys, Passphrases } from "./options.ts"
 import { reasonOf, refusal } from "./PgpError.ts"
 
@@ -25,8 +25,9 @@ export const isBinary = (bytes: Uint8Array): boolean => bytes[0]! >= 0x80 && byt
 const parse = async (key: Key): Promise<Array<OpenPgp.Key>> => {
   const data = Redacted.isRedacted(key) ? Redacted.value(key) : key
   if (typeof data !== "string" && isBinary(data)) return OpenPgp.readKeys({ binaryKeys: data })
+  const text = withLineBreaks(typeof data === "string" ? data : new TextDecoder().decode(data))
   // openpgp would read only the first of several armored blocks.
-  const blocks = (typeof data === "string" ? data : new TextDecoder().decode(data)).split(/(?=-----BEGIN PGP )/)
+  const blocks = text.split(/(?=-----BEGIN PGP )/)
   const armored = blocks.filter((block) => block.startsWith("-----BEGIN PGP "))
   if (armored.length === 0) throw new Error("No key")
   return (await Promise.all(armored.map((armoredKeys) => OpenPgp.readKeys({ armoredKeys })))).flat()

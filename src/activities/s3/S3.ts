@@ -83,7 +83,7 @@ const known = {
 }
 
 const checkNames = (operation: keyof typeof known, options: object): Effect.Effect<void, SftpError> =>
-  checkAmong(`S3's ${operation}`, options, known[operation])
+  checkAmong("S3", operation, options, known[operation])
 
 const checked =
   <Options extends object, A, E, R>(operation: keyof typeof known, run: (options: Options) => Effect.Effect<A, E, R>) =>

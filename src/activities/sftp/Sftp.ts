@@ -15,13 +15,14 @@ import type { Handler } from "../../runtime/model/handler.ts"
 import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { fromContent, toContent } from "../content.ts"
 import { forTenant } from "../tenants.ts"
-import { discarding, expectedBy, replyOf, toDestination, type Transferred } from "../transfer/calls.ts"
+import { expectedBy, replyOf, toDestination, type Transferred } from "../transfer/calls.ts"
 import type { FolderTransferred } from "../transfer/folder.ts"
 import type { Entry } from "../transfer/list.ts"
 import type { RemoteFile } from "../transfer/RemoteFile.ts"
 import type { ChecksumOption, ReplyOption, ReplyPlace, ResultOf, Sent } from "../transfer/results.ts"
 import { type FileInfo, noSuchFile } from "../transfer/Volume.ts"
 import { checkDefaults, checked, checkNames } from "./checkCall.ts"
+import { afterFile, afterFolder, afterRename } from "./cleanUps.ts"
 import { type Definitions, definitionsOf, type Operation } from "./definitions.ts"
 import type {
   Call,
@@ -161,7 +162,7 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
   const upload = <E>(options: CopyOptions | RemoteCopyOptions<E>, call: CallOptions): Call<Transferred, E> => {
     const { from, to } = options
     const destination = toDestination(to, options)
-    const discard = discarding(activities.discardRemote, destination, call)
+    const discard = afterFile(activities, destination, call)
     if (!Predicate.hasProperty(from, "address")) return activities.upload.execute({ from, destination }, call, discard)
     return Effect.flatMap(from.address, (from) =>
       options.temporaryName === false &&
@@ -178,12 +179,13 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
     )
   }
 
-  const folder = (operation: "uploadFolder" | "downloadFolder", discard: Definitions["discardRemoteFolder"]) =>
+  const folder = (operation: "uploadFolder" | "downloadFolder") =>
     checked(operation, (options: FolderOptions, call): Call<FolderTransferred> => {
       const { from, pattern, recursive, to } = options
       const destination = toDestination(to, options)
       const payload = defined({ from, pattern, recursive, destination })
-      return activities[operation].execute(payload, call, discarding(discard, destination, call))
+      const cleanUp = afterFolder(activities, destination, call, operation === "downloadFolder" ? from : undefined)
+      return activities[operation].execute(payload, call, cleanUp)
     })
 
   const read = checked("read", (options: ReadOptions & { readonly as?: "text" | "bytes" | undefined }, call) => {
@@ -209,7 +211,7 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
     write: checked("write", (options: Parameters<Sftp["write"]>[0], call) => {
       const destination = toDestination(options.path, options)
       const payload = { destination, content: toContent(options.content) }
-      return activities.write.execute(payload, call, discarding(activities.discardRemote, destination, call))
+      return activities.write.execute(payload, call, afterFile(activities, destination, call))
     }) as Sftp["write"],
     stream: (options) => stream(activities, options),
     writeStream: ((options) => writeStream(activities, options)) as Sftp["writeStream"],
@@ -217,10 +219,10 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
     download: checked("download", (options: CopyOptions & SourceOptions, call) => {
       const destination = toDestination(options.to, options)
       const payload = defined({ from: options.from, destination, expected: expectedBy(options) })
-      return activities.download.execute(payload, call, discarding(activities.discardLocal, destination, call))
+      return activities.download.execute(payload, call, afterFile(activities, destination, call, options.from))
     }) as Sftp["download"],
-    uploadFolder: folder("uploadFolder", activities.discardRemoteFolder) as Sftp["uploadFolder"],
-    downloadFolder: folder("downloadFolder", activities.discardLocalFolder),
+    uploadFolder: folder("uploadFolder") as Sftp["uploadFolder"],
+    downloadFolder: folder("downloadFolder"),
     list: checked("list", ({ descending, limit, path, pattern, recursive, skipUnreadable, sort }, call) => {
       const listing = defined({ path, pattern, recursive, sort, descending, limit, skipUnreadable })
       return activities.list.execute(listing, { ...call, limit: undefined })
@@ -240,9 +242,10 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
     rename: checked("rename", (options: RenameOptions & ReplyOption, call): Call<Sent | void> => {
       const { createDirectories, from, overwrite, to } = options
       const [renaming, reply] = [defined({ from, to, overwrite, createDirectories }), replyOf(options)]
+      const cleanUp = afterRename(activities, from, to, call)
       return reply
-        ? activities.sendByRename.execute({ ...renaming, reply }, call)
-        : activities.rename.execute(renaming, call)
+        ? activities.sendByRename.execute({ ...renaming, reply }, call, cleanUp)
+        : activities.rename.execute(renaming, call, cleanUp)
     }) as Sftp["rename"],
     makeDirectory: checked("makeDirectory", ({ path }, call) => activities.makeDirectory.execute({ path }, call))
   } satisfies Sftp & Record<Operation, unknown>

@@ -1,6 +1,6 @@
 // Refuses an option that a call does not have, since it may be a misspelt safeguard.
 import * as Effect from "effect/Effect"
-import { checkOptionNames, optionsProblem } from "../../internal/options.ts"
+import { checkOptionNames, optionsProblem, unknownOption } from "../../internal/options.ts"
 import { rulesIn } from "../../runtime/model/CurrentRun.ts"
 import { callOptionNames, type CallOptions, callOptionsOf } from "../../runtime/model/definition.ts"
 import { SftpError } from "../../runtime/model/ServiceErrors.ts"
@@ -51,9 +51,19 @@ const withoutEntry = (options: object): object => {
 export const withoutNames = (operation: keyof typeof known, left: ReadonlyArray<string>): Names =>
   Object.fromEntries(Object.entries(known[operation]).filter(([name]) => !left.includes(name)))
 
-/** Fails if a call has an option that is not among the `names`. `owner` begins the error's message. */
-export const checkAmong = (owner: string, options: object, names: Names): Effect.Effect<void, SftpError> => {
-  const message = optionsProblem(owner, withoutEntry(options), names)
+/** Fails if a call has an option that is not among the `names`. `protocol` begins the error's message. */
+export const checkAmong = (
+  protocol: string,
+  operation: keyof typeof known,
+  options: object,
+  names: Names = known[operation]
+): Effect.Effect<void, SftpError> => {
+  const [owner, given] = [`${protocol}'s ${operation}`, withoutEntry(options)]
+  const unknown = unknownOption(given, names)
+  const message =
+    unknown !== undefined && Object.hasOwn(known[operation], unknown)
+      ? `${owner} has no option "${unknown}", which only SFTP has. Leave it out.`
+      : optionsProblem(owner, given, names)
   return message === undefined
     ? Effect.void
     : Effect.fail(new SftpError({ category: "VALIDATION", code: "INVALID_OPTION", message, noEffect: true }))
@@ -62,7 +72,7 @@ export const checkAmong = (owner: string, options: object, names: Names): Effect
 /** Fails if a call of an SFTP client has an unknown option. */
 export const checkNames = (operation: keyof typeof known, options: object): Effect.Effect<void, SftpError> =>
   Effect.withFiber(({ context }) =>
-    rulesIn(context).checksRequests ? checkAmong(`SFTP's ${operation}`, options, known[operation]) : Effect.void
+    rulesIn(context).checksRequests ? checkAmong("SFTP", operation, options) : Effect.void
   )
 
 /** An operation that checks the names of its options first. `run` also gets those that are for `execute`. */

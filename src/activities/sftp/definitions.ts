@@ -15,6 +15,7 @@ import { Entry, Listing } from "../transfer/list.ts"
 import { FileAddress, inProcess } from "../transfer/RemoteFile.ts"
 import { ReplyPlace, Sent } from "../transfer/results.ts"
 import type { Supply } from "../transfer/sources.ts"
+import { Unreported } from "../transfer/unreported.ts"
 import { FileInfo, FileVersion, Path } from "../transfer/Volume.ts"
 
 const path = Path
@@ -44,7 +45,11 @@ const once = { success: Schema.Void, checkpoint: Schema.Literal("sent") }
 const noted = { lastReplyAt: Checkpoint.fields.lastReplyAt }
 const renaming = { from: path, to: path, overwrite: flag, createDirectories: flag }
 /** Stored once a rename is done, while it is reported. A retry must not rename the next file that has come to `from`. */
-export const Renamed = Schema.Struct({ renamedAt: Schema.Finite, onTransferError: Checkpoint.fields.onTransferError })
+export const Renamed = Schema.Struct({
+  renamedAt: Schema.Finite,
+  tag: Schema.String,
+  onTransferError: Checkpoint.fields.onTransferError
+})
 const simple = { success: Schema.Void, checkpoint: Schema.Never }
 
 interface Shape {
@@ -85,6 +90,7 @@ const shapes = {
   makeDirectory: { ...simple, payload: { path } },
   scan: { ...simple, payload: Scan.fields, success: Scanned },
   putAway: { payload: PutAway.fields, success: WasPutAway, checkpoint: Schema.String },
+  report: { ...simple, payload: { files: Schema.Array(Unreported) } },
   discardRemote: { ...simple, payload: Leftovers.fields },
   discardLocal: { ...simple, payload: Leftovers.fields },
   discardRemoteFolder: { ...simple, payload: FolderLeftovers },
@@ -94,7 +100,10 @@ const shapes = {
 type Shapes = typeof shapes
 
 /** The activities that users call by their names. */
-export type Operation = Exclude<keyof Shapes, `discard${string}` | "copy" | "sendByRename" | "scan" | "putAway">
+export type Operation = Exclude<
+  keyof Shapes,
+  `discard${string}` | "copy" | "sendByRename" | "scan" | "putAway" | "report"
+>
 
 /** The activities behind one client, for SFTP or S3. */
 export type Definitions = {

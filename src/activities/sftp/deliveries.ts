@@ -7,17 +7,17 @@ import type * as Scope from "effect/Scope"
 import { defined } from "../../internal/options.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
 import { callKeyOf } from "../../runtime/supervisor/ownerKeys.ts"
-import { reportIfDelivered } from "../transfer/audit.ts"
-import type { Checkpoint, Destination, Leftovers } from "../transfer/checkpoint.ts"
+import type { Checkpoint, Destination } from "../transfer/checkpoint.ts"
 import { deliver } from "../transfer/deliver.ts"
 import { deliverFolder, type FolderCheckpoint, type FolderTransferred, type Reach } from "../transfer/folder.ts"
 import { localVolume } from "../transfer/localVolume.ts"
 import type { ReplyPlace, Sent, Transferred } from "../transfer/results.ts"
 import type { Delivery } from "../transfer/Transfer.ts"
+import { reportIfDelivered, type Unreported } from "../transfer/unreported.ts"
 import type { FileError } from "../transfer/Volume.ts"
 import { rename, type Renaming } from "./changes.ts"
 import { Renamed } from "./definitions.ts"
-import { type Access, type Remote, useFor } from "./remote.ts"
+import { type Access, useFor } from "./remote.ts"
 import { notingReplies } from "./replies.ts"
 
 type Outcome<A, E = never> = Effect.fn.Return<A, E | FileError, Scope.Scope>
@@ -74,9 +74,10 @@ export const renameAndReport = Effect.fnUntraced(function* (
     )
   if (reporter === undefined) return
   const renamedAt = earlier?.renamedAt ?? (yield* Clock.currentTimeMillis)
-  yield* attempt.heartbeat({ renamedAt }, { flush: true })
-  yield* reporter.report({ tag: callKeyOf(attempt), deliveredAt: renamedAt, bytes: null }, (onTransferError) =>
-    attempt.heartbeat({ renamedAt, onTransferError })
+  const tag = earlier?.tag ?? callKeyOf(attempt)
+  yield* attempt.heartbeat({ renamedAt, tag }, { flush: true })
+  yield* reporter.report({ tag, deliveredAt: renamedAt, bytes: null }, (onTransferError) =>
+    attempt.heartbeat({ renamedAt, tag, onTransferError })
   )
 })
 
@@ -95,15 +96,12 @@ export const sendByRename = (
     return Effect.as(renameAndReport(renaming, access, once), {})
   })
 
-/** Clears up after failed uploads, and reports each file that has been delivered all the same. */
-export const discardUploads = Effect.fnUntraced(function* (
-  { audit, borrow }: Access,
-  uploads: ReadonlyArray<typeof Leftovers.Type>,
-  clearUp: (remote: Remote) => Effect.Effect<void, FileError>
+/** Reports the files that a failed or cancelled call has delivered all the same. */
+export const report = Effect.fnUntraced(function* (
+  { files }: { readonly files: ReadonlyArray<Unreported> },
+  { audit, borrow }: Access
 ) {
-  const [found, connect] = [yield* audit, borrow("small")]
-  const reports = found ? uploads.map((upload) => reportIfDelivered(found, connect, upload)) : []
-  const steps = [Effect.scoped(Effect.flatMap(connect, clearUp)), ...reports]
-  // No step may wait for another or be stopped by it, because a clean-up has only seconds.
-  for (const exit of yield* Effect.forEach(steps, Effect.exit, { concurrency: "unbounded" })) yield* exit
+  const [found, targets] = [yield* audit, { upload: borrow("small"), download: localVolume }]
+  if (found === undefined) return
+  yield* Effect.forEach(files, (file) => reportIfDelivered(found, targets, file), { concurrency: "unbounded" })
 })

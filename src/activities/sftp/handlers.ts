@@ -11,7 +11,7 @@ import { auditOf } from "../transfer/audit.ts"
 import { discard } from "../transfer/checkpoint.ts"
 import { deliver } from "../transfer/deliver.ts"
 import { fileSource } from "../transfer/fileSource.ts"
-import { begunIn, discardFolder } from "../transfer/folder.ts"
+import { discardFolder } from "../transfer/folder.ts"
 import { list } from "../transfer/list.ts"
 import { localVolume } from "../transfer/localVolume.ts"
 import { defineFile, sourceAt } from "../transfer/RemoteFile.ts"
@@ -20,7 +20,7 @@ import type { OnProgress } from "../transfer/Transfer.ts"
 import { FileError, ifAllowed, toFileInfo } from "../transfer/Volume.ts"
 import { remove } from "./changes.ts"
 import { type Definitions, definitionsOf, Location } from "./definitions.ts"
-import { copyFolder, discardUploads, renameAndReport, send, sendByRename } from "./deliveries.ts"
+import { copyFolder, renameAndReport, report, send, sendByRename } from "./deliveries.ts"
 import { insideHandler } from "./insideHandler.ts"
 import { read, remoteSource, stream } from "./reading.ts"
 import { type Access, type Borrow, type Connect, type Remote, toSftpError, useFor } from "./remote.ts"
@@ -85,9 +85,9 @@ const implementations: { readonly [Name in keyof Definitions]: Run<Definitions[N
       (error) => lookFailed(request, error, attempt.number)
     ),
   putAway: briefly(putAway),
-  discardRemote: (leftovers, access) => discardUploads(access, [leftovers], (remote) => discard(remote, leftovers)),
-  discardRemoteFolder: (leftovers, access) =>
-    discardUploads(access, begunIn(leftovers), (remote) => discardFolder(remote, leftovers)),
+  report,
+  discardRemote: briefly(discard),
+  discardRemoteFolder: briefly(discardFolder),
   discardLocal: (leftovers) => Effect.flatMap(localVolume, (disk) => discard(disk, leftovers)),
   discardLocalFolder: (leftovers) => Effect.flatMap(localVolume, (disk) => discardFolder(disk, leftovers))
 }

@@ -12,10 +12,11 @@ import { CurrentRun } from "../../runtime/model/CurrentRun.ts"
 import { callOptionsOf } from "../../runtime/model/definition.ts"
 import { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import { attemptIn } from "../../runtime/supervisor/LiveAttempt.ts"
-import { discarding, expectedBy, toDestination, type Transferred } from "../transfer/calls.ts"
+import { expectedBy, toDestination, type Transferred } from "../transfer/calls.ts"
 import type { ChecksumOption, ReplyOption } from "../transfer/results.ts"
 import type { Supply } from "../transfer/sources.ts"
 import { checkNames } from "./checkCall.ts"
+import { afterFile } from "./cleanUps.ts"
 import type { Definitions } from "./definitions.ts"
 import type { StreamOptions, WriteStreamOptions } from "./options.ts"
 
@@ -98,7 +99,7 @@ export const writeStream = Effect.fnUntraced(function* <E, R>(
     activities.writeStream.execute(
       { destination, content },
       callOptionsOf(isOnce ? { ...options, retry: none } : options),
-      discarding(activities.discardRemote, destination, options)
+      afterFile(activities, destination, options)
     ),
     (error) =>
       failure !== undefined && error._tag === "ActivityError" && error.reason._tag === "Failed" ? failure.error : error

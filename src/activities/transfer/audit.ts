@@ -2,15 +2,12 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
 import { shortHash } from "../../internal/ids.ts"
 import { messageOf, oneLine } from "../../internal/text.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
 import { type LiveAttempt, outerAttempts } from "../../runtime/supervisor/LiveAttempt.ts"
 import { keepingAlive } from "../../runtime/supervisor/waits.ts"
-import { type Checkpoint, type Leftovers, partialPath } from "./checkpoint.ts"
-import { isStillThere } from "./compare.ts"
-import { type FileError, ifAllowed, type Volume } from "./Volume.ts"
+import type { Checkpoint } from "./checkpoint.ts"
 
 /** One delivered or renamed file. What is absent is `null`, so that the record can go into a table as it is. */
 export type TransferRecord = {
@@ -107,20 +104,3 @@ export const withOwnServices = (onTransfer: OnTransfer | undefined): Effect.Effe
     Effect.context<never>(),
     (services) => onTransfer && ((record) => Effect.setContext(onTransfer(record), services))
   )
-
-/** Reports the file of a failed or cancelled upload, if that has been delivered all the same. */
-export const reportIfDelivered = Effect.fnUntraced(function* (
-  audit: Audit,
-  connect: Effect.Effect<Volume, FileError, Scope.Scope>,
-  { checkpoint, destination }: typeof Leftovers.Type
-) {
-  const { bytes, generation, renamed, stage, tag, upload } = checkpoint
-  const wasRenamed = Effect.gen(function* () {
-    const volume = yield* connect
-    if (upload) return (yield* ifAllowed(volume.stat(destination.to)))?.mark === upload.mark
-    if (yield* isStillThere(volume, partialPath(destination, tag, generation))) return false
-    return (yield* ifAllowed(volume.stat(destination.to)))?.size === bytes
-  }).pipe(Effect.scoped)
-  if (stage === "marking" || (stage === "renaming" && renamed === "maybe" && (yield* wasRenamed)))
-    yield* audit("upload", destination.to).report(checkpoint)
-})

@@ -70,6 +70,12 @@ export const toDestination = (
   return defined({ to, overwrite, createDirectories, temporaryName, fsync, mode, window, resume, doneFile, ...asked })
 }
 
+/** The options of a clean-up that must not keep its caller waiting. */
+export const briefTry: CallOptions = {
+  retry: none,
+  timeouts: { scheduleToStart: "1 minute", startToClose: "5 seconds" }
+}
+
 /**
  * Removes a failed transfer's partial file, with one short try. If that fails it is ignored, so that the caller sees
  * the transfer's own error.
@@ -81,15 +87,4 @@ export const discarding =
     { limit, taskList }: CallOptions
   ) =>
   (checkpoint: Checkpoint): Effect.Effect<void, never, Executor> =>
-    Effect.ignore(
-      discard.execute(
-        { destination, checkpoint },
-        {
-          taskList,
-          limit,
-          retry: none,
-          atMostOnce: false,
-          timeouts: { scheduleToStart: "1 minute", startToClose: "5 seconds" }
-        }
-      )
-    )
+    Effect.ignore(discard.execute({ destination, checkpoint }, { ...briefTry, taskList, limit, atMostOnce: false }))

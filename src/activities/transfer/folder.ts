@@ -215,8 +215,11 @@ interface FolderLeftovers {
 }
 
 /** The files that a folder's failed transfer has begun. */
-export const begunIn = ({ checkpoint, destination }: FolderLeftovers): Array<typeof Leftovers.Type> =>
-  checkpoint.open.map(([name, own]) => ({ destination: destinationOf(destination, name), checkpoint: own }))
+export const begunIn = ({
+  checkpoint,
+  destination
+}: FolderLeftovers): Array<typeof Leftovers.Type & { name: string }> =>
+  checkpoint.open.map(([name, own]) => ({ name, destination: destinationOf(destination, name), checkpoint: own }))
 
 /** Removes what a folder's failed transfer has left behind. */
 export const discardFolder = (volume: Volume, leftovers: FolderLeftovers): Effect.Effect<void, FileError> =>

@@ -11,7 +11,7 @@ import { unknownOption } from "../../../internal/options.ts"
 import { messageOf } from "../../../internal/text.ts"
 import type { RestError } from "../../../runtime/model/ServiceErrors.ts"
 import { parseProxy, type Proxy, proxyHeaders, proxyProblem, tunnel } from "../../proxy.ts"
-import type { Secret } from "../../secret.ts"
+import { type Secret, withLineBreaks } from "../../secret.ts"
 import { passOverContinue } from "../informational.ts"
 import { invalid } from "../invalid.ts"
 import type { Secrets } from "../../Secrets.ts"
@@ -82,9 +82,8 @@ const contextOf = (tls: Tls): Effect.Effect<SecureContext, RestError> => {
   const problem = tlsProblem(tls)
   if (problem !== undefined) return invalid("INVALID_OPTION", problem)
   const { servername: _, ...material } = tls
-  // The environment cannot always hold a line break.
   const unescaped = (value: unknown, name: string): unknown =>
-    Predicate.isString(value) && name !== "passphrase" ? value.replace(/(\\r)?\\n/g, "\n") : value
+    Predicate.isString(value) && name !== "passphrase" ? withLineBreaks(value) : value
   return Effect.try({
     try: () =>
       createSecureContext(

@@ -47,6 +47,11 @@ const byStatus: Readonly<Record<number, Verdict>> = {
   501: ["UNSUPPORTED", "OP_UNSUPPORTED"]
 }
 
+const fixes: Readonly<Record<string, string>> = {
+  LOGIN_FAILED: " The login has failed, so check the handler's credentials.",
+  OP_UNSUPPORTED: " If the server has no conditional requests, give the handler conditionalWrites: false."
+}
+
 const verdictOf = (error: unknown, name: string, status: number | undefined): Verdict => {
   if (Object.hasOwn(byName, name)) return byName[name]!
   const isAnswered = status !== undefined && (status >= 300 || field(error, "$fault") !== undefined)
@@ -72,8 +77,7 @@ export const toFileError = (
   const said = status === undefined ? messageOf(error) : `${status} ${name}: ${messageOf(error)}`
   const cause = oneLine(secrets.scrub(said), 300)
   const message = asSentence(`Could not ${action} ${JSON.stringify(key)} in the bucket "${options.bucket}": ${cause}`)
-  const fix =
-    status === 501 ? " If the server has no conditional requests, give the handler conditionalWrites: false." : ""
+  const fix = fixes[code] ?? ""
   return new FileError({ category, code, path: key, message: message + fix })
 }
 

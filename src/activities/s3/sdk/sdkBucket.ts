@@ -96,11 +96,12 @@ export const sdkBucket = (first: Connection, withConnection: WithConnection): Bu
       return send().catch((error) => (hasCorrectedClock(error) ? send() : Promise.reject(error)))
     })
     // An expired token gets a 400. The listing has the credentials read again, so a second look may pass.
-    return Effect.catchIf(
-      look,
-      ({ code }) => code === "HTTP_400",
-      () => Effect.andThen(failFor("LOGIN_FAILED", "WRONG_REGION"), look)
-    )
+    return Effect.catch(look, (error) => {
+      if (error.code === "HTTP_400") return Effect.andThen(failFor("LOGIN_FAILED", "WRONG_REGION"), look)
+      // A wrong secret gets the same 403 as a missing permission.
+      const checkLogin = error.code === "PERMISSION_DENIED" ? failFor("LOGIN_FAILED") : Effect.void
+      return Effect.andThen(checkLogin, Effect.fail(error))
+    })
   }
 
   return {
