@@ -53,7 +53,11 @@ it("pages by POST, reports deliveries and passes over an old reply on Temporal",
   const run = Report.execute(undefined, { id: "report", taskList: "report" })
   const sha256 = hash("2")
   expect(await onTemporal(Effect.provide(run, workerOn("report", handlers)))).toEqual({ sha256, answer: "new.ack" })
-  expect(records).toMatchObject([{ run: "report", path: "/draft", sha256 }, { path: "/new.ack" }])
+  expect(records).toMatchObject([
+    { run: "report", path: "/draft", sha256 },
+    { direction: "rename", source: "/draft", path: "/report" },
+    { path: "/new.ack" }
+  ])
 })
 
 it("does not repeat a POST on Temporal whose worker stops", async () => {

@@ -63,12 +63,19 @@ const scenario = Effect.fnUntraced(function* (world) {
 /** In milliseconds of simulated time. No seed needs a tenth of it. */
 const longestSeed = 3_600_000
 
+/** A world that takes so many steps while no simulated time passes is in a loop. */
+const mostStepsAtOnce = 20_000
+
 /** Runs the world's fibers, its calls and its timers, until the scenario ends or a rule is broken. */
 const play = async (world, services) => {
   const { line, referee, time } = world
   time.after(longestSeed, () => referee.onFacts({ "the world did not come to rest": false }, "an hour"))
   const fiber = Effect.runForkWith(services)(scenario(world))
+  let [instant, steps] = [0, 0]
   for (time.settle(); fiber.pollUnsafe() === undefined && referee.violations.length === 0; time.settle()) {
+    steps = instant === time.now ? steps + 1 : 0
+    instant = time.now
+    if (steps > mostStepsAtOnce) referee.onFacts({ "the world is in a loop": false }, `at ${instant} ms`)
     const serving = line.hasCalls ? line.serveNext((exit) => referee.onAnswer(exit)) : time.jump()
     if (serving !== undefined) await serving
   }
