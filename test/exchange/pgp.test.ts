@@ -289,7 +289,7 @@ it("refuses bad options and keys before it reads, and quotes no secret", async (
     noSigners: { ...keys, signedBy: [] },
     emptySigner: { ...keys, signedBy: "" },
     publicKey: { ...keys, key: gpg.publicKey },
-    oneLine: { ...keys, key: gpg.privateKey.replaceAll("\n", "\\n") },
+    oneLine: { ...keys, key: gpg.privateKey.replaceAll("\n", " ") },
     swapped: { ...keys, key: passphrase, passphrase: locked.privateKey },
     noPassphrase: { ...keys, key: locked.privateKey },
     wrongPassphrase: { ...keys, key: locked.privateKey, passphrase: `${passphrase}!` }
