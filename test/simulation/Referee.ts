@@ -16,6 +16,8 @@ export class Referee {
   /** By a run's key: the start that it stems from, which it shares with its ancestors. */
   #origins = new Map()
   #effects = new Map()
+  /** By an idempotency key: the call of the restarted job that has taken it over. */
+  #heirs = new Map()
 
   watch(store) {
     return {
@@ -41,7 +43,7 @@ export class Referee {
 
   /** An activity's body starts. Its idempotency key is its run's key and the position of the event that first called it. */
   onExecution({ idempotencyKey, number }) {
-    const [, run, call] = /(.*)-(\d+)/.exec(idempotencyKey)
+    const [, run, call] = /(.*)-(\d+)/.exec(this.#heirs.get(idempotencyKey) ?? idempotencyKey)
     const history = this.#histories.get(run)
     // An attempt may outlive a run that has been terminated and purged.
     if (history?.[call] === undefined) return { writtenOff: true }
@@ -55,7 +57,7 @@ export class Referee {
     const own = history.slice(position).filter((event) => event.step === step)
     const reopened = own.findLastIndex((event) => event._tag === "ActivityReopened")
     const events = own.slice(reopened + 1)
-    const life = `${idempotencyKey} ${position} ${reopened}`
+    const life = `${run}-${call} ${position} ${reopened}`
     const count = (this.#executions.get(life) ?? 0) + 1
     this.#executions.set(life, count)
     const isRecorded =
@@ -113,6 +115,8 @@ export class Referee {
       this.#tokens.set(key, write.claim?.token)
       this.#origins.set(key, this.#origins.get(write.run.parent?.key) ?? { key })
       if (write.replaces) this.#onRestart(write.replaces.key)
+      const repeats = write.replaces && JSON.parse(write.event).job?.repeats
+      if (repeats) this.#heirs.set(repeats.callKey, `${key}-1`)
     }
     // A job in a line that is ended from outside gets a task for its brief attempt, under the token of its run.
     if (write._tag === "EndRun" && !this.#tokens.has(`${key}/1`)) this.#tokens.set(`${key}/1`, this.#tokens.get(key))

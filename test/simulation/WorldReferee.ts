@@ -41,6 +41,7 @@ export class WorldReferee extends Referee {
   }
 
   #inPlain(write) {
+    if (write.replaces) return { ...write, event: this.#open(write.event, write.run.key, "event 0") }
     const { ending, key, position } = write
     const events = write._tag === "AdvanceRun" ? write.events : undefined
     if (!ending && !events) return write
