@@ -258,7 +258,10 @@ export const hooks: Effect.Effect<ReadonlyArray<HookDescription>, StoreError, En
 
 /** Removes an `onEnd` that no worker has any more, by its name in `hooks`. It drops the endings that wait for it, and says how many they were. */
 export const removeHook = Effect.fnUntraced(function* (name: string): Effect.fn.Return<number, StoreError, Engine> {
-  const [engine, hook] = [yield* Engine, (yield* hooks).find((each) => each.name === name)]
+  const engine = yield* Engine
+  // A worker that has just stopped has stored its hooks anew, which a listing may not show yet.
+  if (engine.awaitListings) yield* engine.awaitListings
+  const hook = (yield* hooks).find((each) => each.name === name)
   if (hook !== undefined && !hook.served) return yield* engine.hooks.remove(name)
   const message = hook
     ? `A worker still has onEnd "${name}". Take it out of the handlers first.`
