@@ -20,7 +20,7 @@ export const Think = Activity.make("Think", {
   payload: { question: Schema.String, messages: Schema.Array(Schema.Int) },
   success: Schema.Struct({ message: Schema.Int, calls: Schema.Array(Call) }),
   timeouts: { heartbeat: "1 minute" },
-  retry: { delay: "200 millis" }
+  retry: { delay: "1 second" }
 })
 export const UseTool = Activity.make("UseTool", {
   payload: { call: Call, approved: Schema.Boolean },
