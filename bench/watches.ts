@@ -3,7 +3,7 @@ import { setTimeout } from "node:timers/promises"
 import { until, watchChaos, withInboxes } from "../test/chaos/watches.ts"
 import { report, verdict } from "./support/measure.ts"
 
-const patience = 600_000
+const timeout = 600_000
 
 /** The CPU time of one worker on SQLite. Each tenant has its own login to OpenSSH. */
 const idle = (_, { count = 1000, seconds = 30, tenants = count }) =>
@@ -14,7 +14,7 @@ const idle = (_, { count = 1000, seconds = 30, tenants = count }) =>
       await ask("create", all)
       await until(
         async () => (await setTimeout(5000), (await ask("list")).every(({ lastLookAt }) => lastLookAt > since)),
-        patience
+        timeout
       )
       return ((await ask("cpu")) - before) / count
     }
@@ -28,7 +28,7 @@ const idle = (_, { count = 1000, seconds = 30, tenants = count }) =>
   })
 
 const kills = async (_, { count = 1000, rounds = 4, tenants = 20 }) => {
-  const { watches, ...faults } = await watchChaos({ count, tenants, rounds, patience, every: "1 minute" })
+  const { watches, ...faults } = await watchChaos({ count, tenants, rounds, timeout, every: "1 minute" })
   report(`${watches} watches, ${count * rounds} files and ${rounds} kills`, "", faults)
   verdict("faults", count - watches + faults.lost + faults.takenTwice + faults.outOfOrder, { atMost: 0 })
 }

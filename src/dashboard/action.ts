@@ -6,7 +6,7 @@ import type { Engine } from "../runtime/contract/service.ts"
 import { type Content, type Html, markup } from "./html.ts"
 import { onBadInput, type Page, type Read, type Reading } from "./layout.ts"
 import { address, link } from "./links.ts"
-import { claim, firstReport, isRecent, keyOf, newNonce, nonceAfter, saveReport } from "./once.ts"
+import { claim, firstReport, isRecent, formKeyOf, newNonce, nonceAfter, saveReport } from "./once.ts"
 import { note, paragraph, section } from "./parts.ts"
 import { detailsOf, type Report, verdicts } from "./report.ts"
 
@@ -120,7 +120,7 @@ export const resultPage = Effect.fnUntraced(function* (
   if (!(yield* isRecent(nonce)))
     return yield* previewPage(action, place, yield* newNonce, form, "That preview was too old. Here is a new one.")
   // After Back a preview is made anew under its old nonce, so what it shows is no part of the key.
-  const key = keyOf(nonce, `${page}?${query} ${form}`)
+  const key = formKeyOf(nonce, `${page}?${query} ${form}`)
   const posted = { form, shown: new URLSearchParams(body.get("shown") ?? ""), key }
   const { isRepeat, report } = yield* Effect.flatMap(Effect.forkDetach(carryOut(action, query, posted)), Fiber.join)
   if (report.verdict === "invalid") return yield* previewPage(action, place, nonceAfter(nonce, key), form, report.words)

@@ -29,7 +29,7 @@ const keyedHash = (nonce: string, text: string): string =>
   nonce.slice(0, timeLength) + Hex.encode(digestOf(`${nonce} ${text}`))
 
 /** The key of a post of a form. It is stored in clear, and without the nonce no guess at a field can be tested against it. */
-export const keyOf = (nonce: string, fields: string): string => keyedHash(nonce, `key ${fields}`)
+export const formKeyOf = (nonce: string, fields: string): string => keyedHash(nonce, `key ${fields}`)
 
 /** Names the form that takes the place of one with an invalid field. Each repeat of that post leads to this same form. */
 export const nonceAfter = (nonce: string, key: string): string => keyedHash(nonce, `after ${key}`)

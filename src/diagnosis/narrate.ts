@@ -195,7 +195,7 @@ export interface Wait {
 const describeReported = ({ activity, attempt, result }: ReportedAttempt): string =>
   `its body to take note that attempt ${attempt} of ${activity} has ${result === "cancelled" ? "been interrupted" : result}`
 
-const turnAwaited = ({ inOrder }: RunDescription): Array<Wait> => {
+const lineAwaited = ({ inOrder }: RunDescription): Array<Wait> => {
   if (inOrder?.behind === undefined) return []
   const { ahead, holds, id, status } = inOrder.behind
   const first = holds ? `${status}, and holds the line` : status
@@ -210,7 +210,7 @@ const startsAwaited = ({ debounce: { dueAt = 0, follows } = {} }: RunDescription
 /** What a run is waiting for. */
 export const waitingFor = (run: RunDescription, now: number): Array<Wait> =>
   [
-    ...turnAwaited(run),
+    ...lineAwaited(run),
     ...startsAwaited(run, now),
     ...run.activities.map((activity) => ({ words: describePending(activity, now), checkpoint: activity.checkpoint })),
     ...(run.reported ?? []).map((attempt) => ({ words: describeReported(attempt) })),

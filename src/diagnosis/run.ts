@@ -124,7 +124,7 @@ const ofWait = (facts: RunFacts, lane: ActivityLane): Array<Finding> => {
 /** Since when a run's body has had something to do. Until then it waited for a timer, an attempt or a signal, and for no worker. */
 const dueSince = ({ events, inbox, isInBacklog, lists, now, run }: RunFacts): number => {
   const latest = events.findLast(({ _tag }) => _tag !== "RunEnded")!
-  const [news = 0] = [
+  const [inputAt = 0] = [
     ...(latest._tag === "RunStarted" ? [latest.startAt ?? latest.at] : latest._tag === "Resumed" ? [latest.at] : []),
     ...inbox.map(({ at }) => at),
     ...run.timers.map(({ fireAt }) => fireAt),
@@ -132,10 +132,10 @@ const dueSince = ({ events, inbox, isInBacklog, lists, now, run }: RunFacts): nu
   ]
     .filter((at) => at <= (run.endedAt ?? now))
     .sort((a, b) => a - b)
-  // Other news, such as a cancellation, has no time here. But the run has not waited for longer than the oldest of its kind.
+  // Another input, such as a cancellation, has no time here. But the run has not waited for longer than the oldest of its kind.
   const { kind, name } = handlerOf(run)
   const oldest = isInBacklog ? lists[0]!.waiting.find((each) => each.kind === kind && each.name === name) : undefined
-  return Math.max(latest.at, (run.inOrder ?? run.debounce)?.dueAt ?? 0, news, now - (oldest?.oldestAge ?? now))
+  return Math.max(latest.at, (run.inOrder ?? run.debounce)?.dueAt ?? 0, inputAt, now - (oldest?.oldestAge ?? now))
 }
 
 /** Finds that no worker can run the workflow's body, or that none gets round to it. A run that is asleep or delayed needs none yet. */

@@ -1,5 +1,5 @@
 import type { KeyUsage } from "../runtime/contract/keys.ts"
-import { isBound, isSealed, keyOf } from "../runtime/model/sealed.ts"
+import { isBound, isSealed, keyIdOf } from "../runtime/model/sealed.ts"
 
 /** Counts values by their keys. `null` stands for plain text. */
 export class Census {
@@ -21,7 +21,7 @@ export class Census {
   /** Counts a stored text, of which it needs only the start. */
   addText(stored: string): void {
     if (!isSealed(stored)) return this.add(null)
-    const counts = this.#of(keyOf(stored))
+    const counts = this.#of(keyIdOf(stored))
     counts.values++
     if (!isBound(stored)) counts.unbound++
   }

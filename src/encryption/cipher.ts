@@ -1,7 +1,7 @@
 import { identity } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import { boundMark, type Cipher, damagedMark, isBound, keyOf, sealedMark } from "../runtime/model/sealed.ts"
+import { boundMark, type Cipher, damagedMark, isBound, keyIdOf, sealedMark } from "../runtime/model/sealed.ts"
 import type { Keyring } from "./Keyring.ts"
 
 /** The fields of stored JSON that hold a user's data, or words that may quote it. */
@@ -60,7 +60,7 @@ export const toCipher = (keyring: Keyring, encrypts = true): KeyedCipher | undef
   if (current === undefined) return undefined
   const open: Cipher["open"] = (stored, owner, place) => {
     if (!stored.startsWith(sealedMark)) return stored
-    const [id, end, hasPlace] = [keyOf(stored), stored.indexOf("\n"), isBound(stored)]
+    const [id, end, hasPlace] = [keyIdOf(stored), stored.indexOf("\n"), isBound(stored)]
     const bytes = Buffer.from(stored.slice(sealedMark.length + id.length + 1 + Number(hasPlace), end), "base64")
     return Result.match(keyring.decrypt(id, bytes, (hasPlace ? `${owner}\t${place}` : owner) + stored.slice(end)), {
       onSuccess: String,

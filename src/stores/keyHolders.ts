@@ -9,7 +9,7 @@ import { WorkerInfo } from "../runtime/contract/views.ts"
 import type { Store, WorkerRow } from "../runtime/engine/store/Store.ts"
 import { columnsOf, type KeyDuties } from "../runtime/engine/store/values.ts"
 import { isBuiltIn } from "../runtime/model/builtIn.ts"
-import { keyOf } from "../runtime/model/sealed.ts"
+import { keyIdOf } from "../runtime/model/sealed.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
 
 /** What a worker that has keys stores about itself. */
@@ -64,6 +64,6 @@ export const findHolders = (store: Store, cipher: KeyedCipher): Pick<KeyDuties, 
       return needed.every((id) => own.includes(id)) ? undefined : yield* oneWithAll(workers, needed)
     }),
     heirOfTask: ({ activity, spec, taskList }) =>
-      Effect.flatMap(serving(taskList, "activities", activity), (workers) => oneWithAll(workers, [keyOf(spec)]))
+      Effect.flatMap(serving(taskList, "activities", activity), (workers) => oneWithAll(workers, [keyIdOf(spec)]))
   }
 }

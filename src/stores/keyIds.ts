@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { KeyedCipher } from "../encryption/cipher.ts"
 import { cannotReencrypt, type StoredValue } from "../runtime/contract/keys.ts"
 import { sites, type StoredValues } from "../runtime/engine/store/values.ts"
-import { isSealed, keyOf } from "../runtime/model/sealed.ts"
+import { isSealed, keyIdOf } from "../runtime/model/sealed.ts"
 import { StoreError } from "../runtime/model/WorkflowError.ts"
 import type { KeyRecords } from "./sql/keyRecords.ts"
 
@@ -17,7 +17,7 @@ const decryptsNone = Effect.fnUntraced(function* (
   for (const site of sites) {
     let page: ReadonlyArray<StoredValue> = []
     while ((page = yield* store.values(site, { after: page.at(-1)?.row, skip: "{" })).length > 0) {
-      const own = page.filter(({ text }) => isSealed(text) && keyOf(text) === id)
+      const own = page.filter(({ text }) => isSealed(text) && keyIdOf(text) === id)
       if (own.some(({ owner, place, text }) => !isSealed(cipher.open(text, owner, place)))) return false
       hasValues ||= own.length > 0
     }

@@ -26,14 +26,14 @@ const makeTill = (fault, took = () => 1000) => {
   return { handler, booked: () => [...byKey.values()].sort() }
 }
 
-const inTurn = (every) => (attempt) =>
+const oneByOne = (every) => (attempt) =>
   Effect.forEach(from(attempt), (row) =>
     Effect.andThen(sell(rows[row]), (row + 1) % every === 0 ? attempt.heartbeat(row + 1) : Effect.void)
   )
 
 const styles = {
-  "a checkpoint after each row": inTurn(1),
-  "a checkpoint after every third row": inTurn(3),
+  "a checkpoint after each row": oneByOne(1),
+  "a checkpoint after every third row": oneByOne(3),
   "a checkpoint before each row": (attempt) =>
     Effect.forEach(from(attempt), (row) => Effect.andThen(attempt.heartbeat(row), sell(rows[row]))),
   "a checkpoint that it never reads": ({ heartbeat }) =>
@@ -94,7 +94,7 @@ it.effect("keeps the key of a call that every attempt begins with", () =>
   withEngine(function* () {
     const till = makeTill((request) => (request === 5 ? { status: 502 } : undefined))
     const handler = Import.implement((_, attempt) => {
-      const rest = inTurn(1)(attempt)
+      const rest = oneByOne(1)(attempt)
       return Effect.asVoid(Effect.andThen(sell("opening"), rest))
     })
     yield* startWorker([till.handler, handler])

@@ -3,7 +3,7 @@ import { Effect, Schema } from "effect"
 import { Activity, Runs, Sftp, Workflow } from "effect-pulse"
 import { TestEngine, TestSftp } from "effect-pulse/testing"
 import { expect, it } from "vitest"
-import { keyOf } from "../../src/activities/watch/keyOf.ts"
+import { fileKeyOf } from "../../src/activities/watch/fileKey.ts"
 import { afterScan } from "../../src/runtime/watches/memory.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { startWorker } from "../support/world.ts"
@@ -221,7 +221,7 @@ it("copes with a folder that is too large for a list in a workflow", async () =>
 })
 
 it("remembers 200,000 files that came one by one within the smallest limit on a payload", () => {
-  const key = keyOf({ path: "", size: 0, modifiedAt: 0 })
+  const key = fileKeyOf({ path: "", size: 0, modifiedAt: 0 })
   const taken = Array.from({ length: 200_000 }, (_, n) => ({ at: 1.8e12 + n, keys: key }))
   const scanned = { memory: { seen: [], taken }, newKeys: "", ready: [], hasMore: false }
   expect(

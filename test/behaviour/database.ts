@@ -61,7 +61,7 @@ const withOutbox = Effect.fnUntraced(function* (until, steps) {
   )
 })
 
-const keyOf = (id) => Effect.map(Runs.describe(id), ({ key }) => key)
+const runKeyOf = (id) => Effect.map(Runs.describe(id), ({ key }) => key)
 
 export const ownDatabase = (test, taskList) => {
   const scopedTest = (name, body) =>
@@ -96,9 +96,9 @@ export const ownDatabase = (test, taskList) => {
       yield* Effect.all([add(1), add(2), drained, repeatAll, add(0), drained])
       const first = yield* Sum.result(tag)
       yield* Effect.all([repeatAll, add(5), drained, repeatAll, add(0), drained])
-      const [second, key] = [yield* Sum.result(tag), yield* keyOf(tag)]
+      const [second, key] = [yield* Sum.result(tag), yield* runKeyOf(tag)]
       yield* repeatAll
-      expect({ first, second, key: yield* keyOf(tag) }).toEqual({ first: 13, second: 15, key })
+      expect({ first, second, key: yield* runKeyOf(tag) }).toEqual({ first: 13, second: 15, key })
     })
   })
 
@@ -108,9 +108,9 @@ export const ownDatabase = (test, taskList) => {
       // The third row attaches to the run of the second.
       yield* Effect.all([start("first"), drained, Act.result(tag), start("hang"), start("hang"), drained, repeatAll])
       yield* Effect.all([until(() => did().length === 2), Runs.cancel(tag), Effect.ignore(Act.result(tag))])
-      const key = yield* keyOf(tag)
+      const key = yield* runKeyOf(tag)
       yield* repeatAll
-      expect({ key: yield* keyOf(tag), did: did().slice(0, 2) }).toEqual({ key, did: ["first", "hang"] })
+      expect({ key: yield* runKeyOf(tag), did: did().slice(0, 2) }).toEqual({ key, did: ["first", "hang"] })
     })
   })
 
@@ -120,9 +120,9 @@ export const ownDatabase = (test, taskList) => {
     yield* withOutbox(until, function* ({ drained, repeatAll }) {
       yield* Effect.all([start("one", "1 hour"), start("two", "1 hour"), drained, repeatAll])
       const { payload } = yield* Runs.describe(tag)
-      const [, , result, key] = yield* Effect.all([start("three", 20), drained, Act.result(tag), keyOf(tag)])
+      const [, , result, key] = yield* Effect.all([start("three", 20), drained, Act.result(tag), runKeyOf(tag)])
       yield* repeatAll
-      expect({ waiting: payload.does, result, key: yield* keyOf(tag), did: did() }).toEqual({
+      expect({ waiting: payload.does, result, key: yield* runKeyOf(tag), did: did() }).toEqual({
         waiting: ["two"],
         result: "three",
         key,

@@ -22,7 +22,7 @@ export const index = (ledger) =>
   )
 
 /** How many runs had two payloads or an older one than the run before, or began before that had ended. */
-const countOutOfTurn = (entries) => {
+const countOutOfOrder = (entries) => {
   const runs = [...Map.groupBy(entries, ({ key }) => key).values()].sort(([a], [b]) => a.from - b.from)
   return runs.filter(([first, ...others], n) => {
     // Only a run's last execution is sure to have kept its claim.
@@ -50,6 +50,6 @@ export const editAll = Effect.fnUntraced(function* (count, ledger, retried) {
   return {
     edits: followed.length,
     editsWithoutRun: followed.filter((isFollowed) => !isFollowed).length,
-    debouncedOutOfTurn: byDocument.reduce((sum, entries) => sum + countOutOfTurn(entries), 0)
+    debouncedOutOfOrder: byDocument.reduce((sum, entries) => sum + countOutOfOrder(entries), 0)
   }
 })

@@ -25,13 +25,13 @@ try {
       `${found.outOfOrder} ordered jobs lost or out of order`,
       `${found.startedInPause} attempts started in ${found.pauses} pauses`,
       `${found.endingsWithoutOneRun} of ${found.endings} endings without their one run`,
-      `${found.editsWithoutRun} of ${found.edits} debounced edits without a run, ${found.debouncedOutOfTurn} runs out of turn`,
+      `${found.editsWithoutRun} of ${found.edits} debounced edits without a run, ${found.debouncedOutOfOrder} runs out of order`,
       `${found.misbooked} of ${count} payments without their one row`,
       released > 0 && `${released} healthy runs parked as suspects and released`,
       hasPoison && `the poison run ${isPoisonParked ? "parked" : "not parked"} after ${poisoned} deaths`
     ]
     console.log(`${name}: ${parts.filter(Boolean).join(", ")}`)
-    if (found.editsWithoutRun + found.debouncedOutOfTurn + found.misbooked + found.outOfOrder > 0) process.exitCode = 1
+    if (found.editsWithoutRun + found.debouncedOutOfOrder + found.misbooked + found.outOfOrder > 0) process.exitCode = 1
     if (lost + wrong + overLimit + found.startedInPause + found.endingsWithoutOneRun > 0 || isPoisonParked === false)
       process.exitCode = 1
   }

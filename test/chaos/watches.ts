@@ -37,19 +37,19 @@ export const withInboxes = async ({ count, script = new URL("watchWorker.ts", im
   }
 }
 
-export const until = async (isDone, patience) => {
-  for (const end = Date.now() + patience; !(await isDone()) && Date.now() < end;) await setTimeout(200)
+export const until = async (isDone, timeout) => {
+  for (const end = Date.now() + timeout; !(await isDone()) && Date.now() < end;) await setTimeout(200)
 }
 
 /** Each round brings a file for each watch, and kills the worker while it removes, purges and creates. */
-export const watchChaos = ({ patience = 40_000, rounds, ...settings }) =>
+export const watchChaos = ({ timeout = 40_000, rounds, ...settings }) =>
   withInboxes(settings, async ({ all, put, read, start }) => {
     const taken = () => new Set(read().map(({ file }) => file)).size
     let worker = await start()
     for (let round = 0; round < rounds; round++) {
       for (const n of all) put(n, round)
       await worker.ask("create", all)
-      await until(() => taken() >= all.length * (round + 0.3), patience)
+      await until(() => taken() >= all.length * (round + 0.3), timeout)
       const some = all.filter((n) => (n + round) % 4 === 0)
       await worker.ask("remove", some)
       await worker.ask("purge")
@@ -64,7 +64,7 @@ export const watchChaos = ({ patience = 40_000, rounds, ...settings }) =>
     const haveLooked = async () => (await worker.ask("list")).every(({ lastLookAt }) => lastLookAt > since)
     await until(
       async () => taken() === all.length * rounds && (await haveLooked()) && (await worker.ask("busy")) === 0,
-      patience
+      timeout
     )
     const runs = [
       ...new Map(read().map(({ file, idempotencyKey }) => [idempotencyKey, file.split("/").map(Number)])).values()

@@ -96,7 +96,7 @@ describe.each(Object.entries(hosts))("an activity %s", (_, host) => {
   test("lives as long as it beats", function* () {
     const beating = ({ heartbeat, number }) =>
       Effect.as(
-        Effect.forEach([1, 2, 3], (turn) => Effect.delay(turn < 3 ? heartbeat() : Effect.void, 600)),
+        Effect.forEach([1, 2, 3], (beat) => Effect.delay(beat < 3 ? heartbeat() : Effect.void, 600)),
         number
       )
     expect([yield* call({ timeouts: { heartbeat: 1000 } }, beating), yield* now]).toEqual([1, 1800])

@@ -42,20 +42,20 @@ export class Keyrings {
   read = both.open
 }
 
-const Turn = Signal.make("Turn")
+const NextRound = Signal.make("NextRound")
 const [Born, Round] = ["Born", "Round"].map((name) => State.make(name, Schema.Int))
-const Keeper = Workflow.make("Keeper", { payload: Schema.Int })
+const Rounds = Workflow.make("Rounds", { payload: Schema.Int })
 
 /** Its first event and the state `Born` are written once, under the old key. */
-const keeper = Keeper.implement(
+const rounds = Rounds.implement(
   Effect.fnUntraced(function* (round) {
     if (round === 0) yield* Born.set(1)
-    yield* Effect.andThen(Round.set(round), Turn.receive)
-    return yield* Keeper.continueAsNew(round + 1)
+    yield* Effect.andThen(Round.set(round), NextRound.receive)
+    return yield* Rounds.continueAsNew(round + 1)
   })
 )
 
-const roundOf = retried(Effect.map(Round.get("keeper"), ({ value }) => value ?? 0))
+const roundOf = retried(Effect.map(Round.get("rounds"), ({ value }) => value ?? 0))
 
 /** Its check drops the old key, so it comes ahead of all others, which then have to do without that key. */
 export const rotation = (world) => {
@@ -74,9 +74,9 @@ export const rotation = (world) => {
     const { client, fleet } = world
     fleet.finishDeploy()
     yield* Effect.sleep(Math.max(0, world.quietAt - time.now) + 1)
-    const round = yield* client.run(Effect.tap(roundOf, retried(Turn.send("keeper"))))
+    const round = yield* client.run(Effect.tap(roundOf, retried(NextRound.send("rounds"))))
     yield* client.run(Effect.repeat(Effect.delay(roundOf, 500), { until: (next) => next > round }))
-    const { key } = yield* line.run(store.runById("keeper"))
+    const { key } = yield* line.run(store.runById("rounds"))
     const kept = yield* Effect.delay(sitesWithOldKey(key), 1)
     referee.onFacts({ "a run continued as new and kept the old key": kept.length === 0 }, kept.join())
 
@@ -85,15 +85,15 @@ export const rotation = (world) => {
     referee.onFacts({ "reencrypt left a value under the old key": left + missed.length === 0 }, missed.join())
     keys.rotate()
     yield* fleet.deploy(0)
-    referee.onFacts({ "a state was lost": (yield* client.run(retried(Born.get("keeper")))).value === 1 }, "keeper")
+    referee.onFacts({ "a state was lost": (yield* client.run(retried(Born.get("rounds")))).value === 1 }, "rounds")
   })
 
   const start = Effect.gen(function* () {
     const { client, fleet } = world
-    yield* client.run(retried(Keeper.start(0, { id: "keeper" })))
+    yield* client.run(retried(Rounds.start(0, { id: "rounds" })))
     const rotated = Effect.repeat(Effect.sleep(500), { until: () => fleet.release > 0 })
     if (roll(2) === 0) yield* client.fork(Effect.andThen(rotated, Effect.delay(Effect.ignore(reencrypt), roll(8000))))
     return check
   })
-  return { handlers: () => [keeper], start }
+  return { handlers: () => [rounds], start }
 }

@@ -45,7 +45,7 @@ const advance = (fields) => ({
     wakeAt: null
   },
   ...{ addTasks: [], removeTasks: [], cancelTasks: [], hastenTasks: [], outbox: [] },
-  ...{ seen: null, seal: false, takeovers: null },
+  ...{ seen: null, closeInbox: false, takeovers: null },
   ...{ forget: false, release: false, parked: null, ending: null, ...fields }
 })
 const task = (id, limit, fields) => ({

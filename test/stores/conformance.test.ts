@@ -54,7 +54,7 @@ const advance = (key, fields) => ({
     events: [],
     read: [],
     seen: fields?.parked ? null : (fields?.read?.at(-1) ?? 0),
-    seal: false,
+    closeInbox: false,
     takeovers: 0,
     wakeAt: null
   },
@@ -229,11 +229,11 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     expect(yield* store.commit([end("second", 1), end("first", 2), end("first", 1)])).toEqual([false, false, true])
   })
 
-  test("keeps signals out of a sealed inbox, deletes what is read out of turn, and reads in pages", function* (store) {
+  test("keeps signals out of a closed inbox, deletes what is read out of order, and reads in pages", function* (store) {
     const signal = (message) => ({ ...post(message), kind: "signal" })
     yield* store.commit([create("r", { claim: a }), signal("m1"), signal("m2"), signal("m3")])
-    const seal = advance("r", { seen: 3, read: [2], seal: true, events: ["ab", "cd", "ef"] })
-    expect(yield* store.commit([seal, signal("late"), post("m4")])).toEqual([true, false, true])
+    const closeInbox = advance("r", { seen: 3, read: [2], closeInbox: true, events: ["ab", "cd", "ef"] })
+    expect(yield* store.commit([closeInbox, signal("late"), post("m4")])).toEqual([true, false, true])
     expect(yield* store.commit([advance("r", { position: 4, seen: 4, readBefore: 1 }), signal("m5")])).toEqual([
       true,
       true

@@ -43,7 +43,7 @@ const create = (key, claim = owner) => ({
 const advance = (key, fields) => ({
   ...{ _tag: "AdvanceRun", key, taskList: "list", ...owner, at: 0, position: 1, events: [], read: [], readBefore: 0 },
   ...{ wakeAt: null, addTasks: [], removeTasks: [], cancelTasks: [], hastenTasks: [], outbox: [], seen: 0 },
-  ...{ seal: false, takeovers: 0, forget: false, release: false, parked: null, ending: null, ...fields }
+  ...{ closeInbox: false, takeovers: 0, forget: false, release: false, parked: null, ending: null, ...fields }
 })
 const task = (id, fields) => ({
   ...{

@@ -10,14 +10,14 @@ export const work = Work.implement(() => Effect.sleep(10))
 export const upTo = (count) => Array.from({ length: count }, (_, index) => index)
 
 /** Starts a run with no worker, and puts items straight into its inbox. */
-export const withBacklog = Effect.fnUntraced(function* (store, count, keyOf = String) {
+export const withBacklog = Effect.fnUntraced(function* (store, count, signalKeyFor = String) {
   const run = yield* Flow.start(0, { id: "run" })
   const { key, startedAt: at } = yield* store.runById("run")
   const toPost = (value) => ({
     _tag: "Post",
     key,
     at,
-    ...toInboxMessage({ signal: "Item", value, key: keyOf(value) }, at)
+    ...toInboxMessage({ signal: "Item", value, key: signalKeyFor(value) }, at)
   })
   yield* store.commit(upTo(count).map(toPost))
   return run

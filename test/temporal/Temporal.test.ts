@@ -379,10 +379,10 @@ it("starts the ticks before a pause that came with no worker, one after another,
   await until(async () => (await described()).pending.ticks === 0)
   const ticks = Array.from({ length: pending.ticks + 1 }, (_, index) => tickId("outage", nextTickAt + 1000 * index))
   const runs = await Promise.all(ticks.map((id) => run(Effect.orElseSucceed(Runs.describe(id), () => undefined))))
-  expect({ paused, started: runs.map(Boolean), isInTurn: runs[1].startedAt >= runs[0].endedAt }).toEqual({
+  expect({ paused, started: runs.map(Boolean), isInOrder: runs[1].startedAt >= runs[0].endedAt }).toEqual({
     paused: true,
     started: ticks.map((_, index) => index < pending.ticks),
-    isInTurn: true
+    isInOrder: true
   })
   await run(Schedules.create("outage", { ...options, taskList: "moved", payload: { tag: "", does: ["done"] } }))
   expect(await described()).toMatchObject({ paused: true })

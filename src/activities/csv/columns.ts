@@ -26,7 +26,7 @@ export const spacing = String.raw`[\s_.\-]`
 const allSpacing = new RegExp(spacing, "g")
 
 /** Names are equal whatever their case and spacing: `dueDate`, `Due Date` and `DUE_DATE`. */
-export const keyOf = (name: string): string => name.normalize("NFKC").toLowerCase().replace(allSpacing, "")
+export const normalName = (name: string): string => name.normalize("NFKC").toLowerCase().replace(allSpacing, "")
 
 /** Effect's own codecs from strings are lenient: they read a blank as 0, and guess at dates. So their cells are read here first. */
 const fromStrings: ReadonlyArray<readonly [Schema.Top, Kind]> = [
@@ -117,7 +117,9 @@ export const columnsOf = (ast: AST.AST): ReadonlyArray<Column> => {
   if (ast._tag !== "Objects" || ast.propertySignatures.length === 0 || ast.indexSignatures.length > 0)
     throw new RangeError("The Schema of a CSV row must be a Struct or a Class, with a field for each column.")
   const columns = ast.propertySignatures.map(toColumn)
-  const twin = columns.find(({ name }, index) => columns.findIndex((it) => keyOf(it.name) === keyOf(name)) < index)
+  const twin = columns.find(
+    ({ name }, index) => columns.findIndex((it) => normalName(it.name) === normalName(name)) < index
+  )
   if (twin !== undefined)
     throw new RangeError(`The field "${twin.name}" differs from another only in case or spacing. Rename one of them.`)
   return columns

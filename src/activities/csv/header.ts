@@ -1,6 +1,6 @@
 // Finds the header by the Schema's field names, and with it the separator and the place of each column.
 import { oneLine, quoted } from "../../internal/text.ts"
-import { type Column, keyOf, spacing } from "./columns.ts"
+import { type Column, normalName, spacing } from "./columns.ts"
 import { CsvError } from "./errors.ts"
 import { hasOddQuotes, joinLines, type Line } from "./lines.ts"
 import { defaultMaxRowLength, isSeparator, type ParseOptions } from "./options.ts"
@@ -23,17 +23,17 @@ const namesOf = (columns: ReadonlyArray<Column>): string => quoted(columns.map((
 
 /** The columns whose names are not among some cells. */
 const lacking = (columns: ReadonlyArray<Column>, cells: Cells): ReadonlyArray<Column> => {
-  const keys = new Set(cells.map(keyOf))
-  return columns.filter(({ name }) => !keys.has(keyOf(name)))
+  const keys = new Set(cells.map(normalName))
+  return columns.filter(({ name }) => !keys.has(normalName(name)))
 }
 
 /** Reads cells as a header, if they name each required column. It throws if they do, but leave a doubt. */
 export const toHeader = (columns: ReadonlyArray<Column>, cells: Cells, line: number): Header | undefined => {
   const missing = lacking(columns, cells)
   if (missing.length === columns.length || missing.some(({ isOptional }) => !isOptional)) return undefined
-  const keys = cells.map(keyOf)
-  const places = columns.map(({ name }) => keys.indexOf(keyOf(name)))
-  const twice = columns.filter(({ name }, index) => keys.lastIndexOf(keyOf(name)) !== places[index])
+  const keys = cells.map(normalName)
+  const places = columns.map(({ name }) => keys.indexOf(normalName(name)))
+  const twice = columns.filter(({ name }, index) => keys.lastIndexOf(normalName(name)) !== places[index])
   if (twice.length > 0)
     throw badHeader(`The header on line ${line} has ${namesOf(twice)} more than once. Rename or remove one column.`)
   const unknown = cells.find((_, index) => keys[index] !== "" && !places.includes(index))
@@ -47,9 +47,9 @@ export const toHeader = (columns: ReadonlyArray<Column>, cells: Cells, line: num
 
 /** Makes a cheap test of whether a row has two of the columns' names, or the only one, as a later header does. */
 export const namesColumns = (columns: ReadonlyArray<Column>): ((cells: Cells) => boolean) => {
-  // One pattern is several times faster than `keyOf` on every cell of every row.
+  // One pattern is several times faster than `normalName` on every cell of every row.
   const spaced = (key: string) => Array.from(key, (letter) => `\\u{${letter.codePointAt(0)!.toString(16)}}${spacing}*`)
-  const spellings = columns.flatMap(({ name }) => [keyOf(name), keyOf(name).normalize("NFD")])
+  const spellings = columns.flatMap(({ name }) => [normalName(name), normalName(name).normalize("NFD")])
   const pattern = new RegExp(`^${spacing}*(?:${spellings.map((key) => spaced(key).join("")).join("|")})$`, "iu")
   const needed = Math.min(2, columns.length)
   return (cells) => {

@@ -75,7 +75,7 @@ const followPages = <A, E, R>(paging: Paging<A, E, R>): Stream.Stream<Page<A>, E
   })
 
   /** Tells two requests apart. */
-  const keyOf = (position: Position): Effect.Effect<string, RestError> =>
+  const pageKeyOf = (position: Position): Effect.Effect<string, RestError> =>
     Effect.map(bodyAt(paging, position), (text) => JSON.stringify([position.url, text ? { text } : first.body]))
 
   type Next = Effect.Effect<Position, RestError>
@@ -102,9 +102,9 @@ const followPages = <A, E, R>(paging: Paging<A, E, R>): Stream.Stream<Page<A>, E
       ] as const
     if (Exit.isFailure(found)) return give({ ...position, given: content.digest }, Effect.failCause(found.cause))
 
-    const nextKey = found.value && (yield* keyOf(found.value))
+    const nextKey = found.value && (yield* pageKeyOf(found.value))
     const next: Position | undefined =
-      nextKey === (yield* keyOf(position)) ? { ...found.value!, isScroll: true } : found.value
+      nextKey === (yield* pageKeyOf(position)) ? { ...found.value!, isScroll: true } : found.value
     if (nextKey !== undefined && !history.add(content, nextKey))
       return yield* pageLoop(
         `${label} has given the same page twice, with the same next page, so paging would never end.`

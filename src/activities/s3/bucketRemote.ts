@@ -9,7 +9,7 @@ import type { Remote } from "../sftp/remote.ts"
 import type { Uploads } from "../transfer/objects/Uploads.ts"
 import { FileError, type FileVersion, isVersion, noSuchFile, type OpenFile, type Stat } from "../transfer/Volume.ts"
 import { type Bucket, type Download, longerThanStated, type ObjectInfo } from "./Bucket.ts"
-import { keyOf, prefixOf } from "./keys.ts"
+import { objectKeyOf, prefixOf } from "./keys.ts"
 
 const unsupported = (path: string): Effect.Effect<never, FileError> =>
   Effect.fail(
@@ -32,7 +32,7 @@ const toStat = ({ copyOf, etag, mark, modifiedAt, size }: ObjectInfo): Stat => (
 
 /** Reads one version of an object. Reads that follow each other share one request, so they must come one at a time. */
 const openToRead = Effect.fnUntraced(function* (bucket: Bucket, path: string) {
-  const key = yield* keyOf(path)
+  const key = yield* objectKeyOf(path)
   const { etag, size } = (yield* bucket.head(key)) ?? (yield* noSuchFile(path))
   const download = yield* ScopedRef.make((): Download => Effect.undefined)
   let at: number | undefined
@@ -64,7 +64,7 @@ const openToRead = Effect.fnUntraced(function* (bucket: Bucket, path: string) {
 
 /** A bucket confirms the removal of what is not there, so this looks first. Another `version` stays. */
 const remove = Effect.fnUntraced(function* (bucket: Bucket, path: string, version?: FileVersion) {
-  const key = yield* keyOf(path)
+  const key = yield* objectKeyOf(path)
   const found = (yield* bucket.head(key)) ?? (yield* noSuchFile(path))
   if (version === undefined || isVersion(toStat(found), version)) yield* bucket.remove(key, version && found.etag)
 })
@@ -90,7 +90,7 @@ const entries = (bucket: Bucket, prefix: string): ReturnType<Remote["entries"]> 
 const byKey =
   <Rest extends Array<unknown>, A>(request: (key: string, ...rest: Rest) => Effect.Effect<A, FileError>) =>
   (path: string, ...rest: Rest): Effect.Effect<A, FileError> =>
-    Effect.flatMap(keyOf(path), (key) => request(key, ...rest))
+    Effect.flatMap(objectKeyOf(path), (key) => request(key, ...rest))
 
 const uploadsOf = (bucket: Bucket): Uploads => ({
   honoursConditions: bucket.honoursConditions,

@@ -15,7 +15,7 @@ const problemOf = (key: string): string | undefined => {
 }
 
 /** The key that a path stands for. */
-export const keyOf = (path: string): Effect.Effect<string, FileError> => {
+export const objectKeyOf = (path: string): Effect.Effect<string, FileError> => {
   const key = path.replace(/^\.?\//, "")
   const problem = problemOf(key)
   if (problem === undefined) return Effect.succeed(key)
@@ -25,4 +25,4 @@ export const keyOf = (path: string): Effect.Effect<string, FileError> => {
 
 /** The prefix of the keys in a folder. */
 export const prefixOf = (folder: string): Effect.Effect<string, FileError> =>
-  /^\.?\/?$/.test(folder) ? Effect.succeed("") : Effect.map(keyOf(folder.replace(/\/$/, "")), (key) => `${key}/`)
+  /^\.?\/?$/.test(folder) ? Effect.succeed("") : Effect.map(objectKeyOf(folder.replace(/\/$/, "")), (key) => `${key}/`)

@@ -28,9 +28,9 @@ const untilReported: CallOptions = {
 /** A workflow waits for the records, as its call would have. Elsewhere that wait would keep a process from stopping. */
 const report = Effect.fnUntraced(function* (activities: Definitions, files: Array<Unreported>, call: CallOptions) {
   if (files.length === 0) return
-  const patience = Option.isSome(yield* Effect.serviceOption(CurrentRun)) ? untilReported : briefTry
+  const retrying = Option.isSome(yield* Effect.serviceOption(CurrentRun)) ? untilReported : briefTry
   const { limit, taskList } = call
-  yield* Effect.ignore(activities.report.execute({ files }, { ...patience, limit, taskList, atMostOnce: false }))
+  yield* Effect.ignore(activities.report.execute({ files }, { ...retrying, limit, taskList, atMostOnce: false }))
 })
 
 /** A checkpoint has `deliveredAt` only if its handler has an `onTransfer`, so no other call gets a further step. */

@@ -60,8 +60,8 @@ const toOpenFile = (path: string, file: FileSystem.File): OpenFile => {
   }
 }
 
-/** Where a file system has no hard links, the renames of this process take turns between their check and their end. */
-const renameTurns = Semaphore.makeUnsafe(1)
+/** Where a file system has no hard links, the renames of this process hold this lock between their check and their end. */
+const renameLock = Semaphore.makeUnsafe(1)
 
 /** Renames without replacing. Of several links to one name only one can succeed, whereas each rename would. */
 const renameByLink = (fs: FileSystem.FileSystem, from: string, to: string): Effect.Effect<void, FileError> => {
@@ -72,7 +72,7 @@ const renameByLink = (fs: FileSystem.FileSystem, from: string, to: string): Effe
     )
   const afterRefusal = Effect.fnUntraced(function* (error: FileError) {
     if (isUnsupported(error))
-      return yield* renameTurns.withPermit(
+      return yield* renameLock.withPermit(
         Effect.andThen(checkFree(fromFileSystem(fs), to), onDisk(to, fs.rename(from, to)))
       )
     // A worker that died after its link has left the file under both names.
@@ -87,10 +87,10 @@ const renameByLink = (fs: FileSystem.FileSystem, from: string, to: string): Effe
 
 /** Syncs a file's folder. The files of a folder's transfer that ask while one sync is under way share the next. */
 const makeSyncName = (fs: FileSystem.FileSystem): NonNullable<Volume["syncName"]> => {
-  const folders = new Map<string, { asked: number; synced: number; readonly turns: Semaphore.Semaphore }>()
+  const folders = new Map<string, { asked: number; synced: number; readonly lock: Semaphore.Semaphore }>()
   return Effect.fnUntraced(function* (path) {
     const folder = folderOf(path) || "."
-    const state = folders.get(folder) ?? { asked: 0, synced: 0, turns: Semaphore.makeUnsafe(1) }
+    const state = folders.get(folder) ?? { asked: 0, synced: 0, lock: Semaphore.makeUnsafe(1) }
     folders.set(folder, state)
     const own = ++state.asked
     const sync = Effect.gen(function* () {
@@ -99,7 +99,7 @@ const makeSyncName = (fs: FileSystem.FileSystem): NonNullable<Volume["syncName"]
       yield* ifSupported(onDisk(folder, Effect.scoped(Effect.flatMap(fs.open(folder), (open) => open.sync))))
       state.synced = asked
     })
-    yield* state.turns.withPermit(sync)
+    yield* state.lock.withPermit(sync)
   })
 }
 

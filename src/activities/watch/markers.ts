@@ -4,7 +4,7 @@ import { toKey } from "../../runtime/watches/memory.ts"
 import type { Plan } from "../../runtime/watches/model.ts"
 import type { Entry } from "../transfer/list.ts"
 import { namedAfter, namesFrom, stemOf } from "../transfer/names.ts"
-import { keyOf } from "./keyOf.ts"
+import { fileKeyOf } from "./fileKey.ts"
 
 /** How a file stands with its marker. */
 export interface Marking {
@@ -35,7 +35,7 @@ export class Markers {
     this.#byName = new Map(markers.map((marker) => [marker.name, marker]))
     this.#byLowerCase = Map.groupBy(ignoreCase ? markers : [], ({ name }) => name.toLowerCase())
     this.#known = known
-    this.newKeys = markers.map(keyOf).filter((key) => !known.has(key))
+    this.newKeys = markers.map(fileKeyOf).filter((key) => !known.has(key))
   }
 
   isMarker({ name }: Entry): boolean {
@@ -53,7 +53,7 @@ export class Markers {
   markingOf(file: Entry, fileKey: string): Marking {
     const marker = this.#pattern === undefined ? undefined : this.#markerOf(file, this.#pattern)
     if (marker === undefined) return { isMarked: this.#pattern === undefined, isStale: false }
-    const markerKey = keyOf(marker)
+    const markerKey = fileKeyOf(marker)
     const [usedKey, pairKey] = [toKey(`${markerKey} ${file.name}`), toKey(`${markerKey}/${fileKey}`)]
     this.listedKeys.add(usedKey).add(pairKey)
     const verdict = (isMarked: boolean): Marking => ({

@@ -9,7 +9,7 @@ import { type Entry, list } from "../transfer/list.ts"
 import { isGarbled, namedAfter } from "../transfer/names.ts"
 import { FileError, isRefusal, type Volume } from "../transfer/Volume.ts"
 import { Markers } from "./markers.ts"
-import { keyOf } from "./keyOf.ts"
+import { fileKeyOf } from "./fileKey.ts"
 import { inPlanOrder, matcherOf, toLeft } from "./selection.ts"
 import { afterListing, keeping, keysOf, takenKeys, toKey } from "../../runtime/watches/memory.ts"
 import type { Plan, ReadyFile, Scan, Scanned, WaitingFile } from "../../runtime/watches/model.ts"
@@ -50,7 +50,7 @@ export const scan = Effect.fnUntraced(function* (
   )
   const [taken, matches] = [takenKeys(memory), matcherOf(plan)]
   const markers = new Markers(plan, files, taken)
-  const keyed = files.map((file) => ({ file, key: keyOf(file) }))
+  const keyed = files.map((file) => ({ file, key: fileKeyOf(file) }))
   // A file that has had its run is remembered while it is there, even if the pattern has changed.
   const listed = new Set(keyed.map(({ key }) => key))
   const matching = keyed
@@ -86,7 +86,7 @@ export const scan = Effect.fnUntraced(function* (
     Stream.runForEachWhile(({ isMarked, key: listedKey, markerName, stated, usedKeys }) => {
       if (stated === undefined) return Effect.as(beat, true)
       const { etag, modifiedAt, name, size } = stated
-      const key = keyOf(stated)
+      const key = fileKeyOf(stated)
       // The file has just changed, or this server lists other sizes or times than it states. Then both must last.
       const waitingKey = key === listedKey ? key : toKey(listedKey + key)
       listed.add(key)

@@ -6,7 +6,7 @@ import type { Channel } from "../model/update.ts"
 import type { EndedAttempt } from "../supervisor/metrics.ts"
 import type { OpenActivity, OpenChild, OutboundRequest } from "./Steps.ts"
 import type { Answer } from "./Answers.ts"
-import type { News } from "./Published.ts"
+import type { EntryChanges } from "./Published.ts"
 
 /** Gives a run its inputs one at a time, because which comes next may depend on what the body waits for by then. */
 export interface Inputs {
@@ -57,7 +57,7 @@ export class Advance {
   readonly attempts: Array<readonly [EventOf<"ActivityScheduled">, EndedAttempt]> = []
   /** The channels that the body has emptied. */
   readonly drained: Array<Channel> = []
-  news: News | undefined
+  entryChanges: EntryChanges | undefined
   readonly answers: Array<Answer> = []
   /** When the latest input or timer that the body was given had happened. */
   reached = -Infinity

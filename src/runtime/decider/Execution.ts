@@ -183,7 +183,7 @@ export class Execution {
     if (this.#hasEnded) this.#recordEnd(now)
     else if (this.#isFull || inputs.peek() === "later") advance.isPartial = true
     else this.#recordAwaitedSignals(now)
-    advance.news = decider.published.takeNews(advance.news)
+    advance.entryChanges = decider.published.takeChanges(advance.entryChanges)
     advance.failure = this.#hasEnded ? advance.outcome && failureIn(advance.outcome) : this.steps.failed?.latest
     this.#advance = new Advance()
     return advance

@@ -4,7 +4,7 @@ import type { Labels } from "../model/labels.ts"
 import type { Reason } from "../model/WorkflowError.ts"
 
 /** What a body has told the outside since its run's last write. None of it is a step. */
-export interface News {
+export interface EntryChanges {
   readonly states: ReadonlyMap<string, Schema.Json>
   /** All of them, if any has changed. */
   readonly labels: Labels | undefined
@@ -54,7 +54,7 @@ export class Published {
   }
 
   /** What has changed since the last call, added to what was taken `before` and has not been stored. */
-  takeNews(before: News | undefined): News | undefined {
+  takeChanges(before: EntryChanges | undefined): EntryChanges | undefined {
     if (this.#states === undefined && !this.#hasNewLabels) return before
     const states = new Map([...(before?.states ?? []), ...(this.#states ?? [])])
     const labels = this.#hasNewLabels ? this.#labels : before?.labels

@@ -54,15 +54,15 @@ export class Rehearsed {
 
   /**
    * Only a body knows the Schemas of its signals, and the handlers that it will need. So it is led on with made-up results.
-   * `isNews` is shown its open steps after each. Whatever else goes wrong on the way may be due to a made-up value.
+   * `hasNewSteps` is shown its open steps after each. Whatever else goes wrong on the way may be due to a made-up value.
    */
-  leadOn(first: "signals" | "timers", isNews: (steps: Steps) => boolean): void {
+  leadOn(first: "signals" | "timers", hasNewSteps: (steps: Steps) => boolean): void {
     const madeUp: Array<Channel> = []
     Result.try(() => {
       for (let idle = 0; !this.isOver;) {
         const { untakenCount } = this.execution
         if (idle >= (untakenCount > 0 ? mostIdleSteps : mostFamiliarSteps) || !this.#endWait(first, madeUp)) return
-        idle = isNews(this.execution.steps) || this.execution.untakenCount < untakenCount ? 0 : idle + 1
+        idle = hasNewSteps(this.execution.steps) || this.execution.untakenCount < untakenCount ? 0 : idle + 1
       }
     })
   }

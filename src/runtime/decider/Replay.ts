@@ -116,7 +116,7 @@ export class Replay {
           _tag: "Succeeded",
           value: event.value,
           pin: event.pin,
-          ...this.#keyOf(open)
+          ...this.#usedKey(open)
         })
       case "ActivityFailed": {
         const attempts = [...(open?.attempts ?? []), event.attempt]
@@ -126,12 +126,12 @@ export class Replay {
           attempts,
           message: event.message,
           checkpoint,
-          ...this.#keyOf(open)
+          ...this.#usedKey(open)
         })
       }
       case "ActivityCancelled": {
         const hasStarted = event.startedAt !== undefined || open?.wasHandedOver || Boolean(open?.attempts.length)
-        return decider.resolve(at, step, { _tag: "Cancelled", checkpoint, hasStarted, ...this.#keyOf(open) })
+        return decider.resolve(at, step, { _tag: "Cancelled", checkpoint, hasStarted, ...this.#usedKey(open) })
       }
       case "TimerFired":
         return decider.resolve(at, step, { _tag: "Done" })
@@ -191,7 +191,7 @@ export class Replay {
     sandbox.replaying = false
   }
 
-  #keyOf(open: OpenActivity | undefined): UsedKey {
+  #usedKey(open: OpenActivity | undefined): UsedKey {
     const { callKeyOf, seed } = this.#options
     const callKey = open ? (open.scheduled.callKey ?? callKeyOf?.(open) ?? newCallKey(seed, open.call)) : ""
     return { callKey, firstTriedAt: open?.firstTriedAt ?? open?.dueAt ?? 0 }

@@ -5,11 +5,11 @@ import type { JobSettings } from "../model/job.ts"
 import { mayHaveActed } from "../model/refusal.ts"
 import type { StartRequest } from "../model/Starter.ts"
 
-/** A job that has ended. `keyOf` gives the key that its engine has made for the call at a position of its history. */
+/** A job that has ended. `callKeyAt` gives the key that its engine has made for the call at a position of its history. */
 export interface EndedJob {
   readonly events: ReadonlyArray<Event>
   readonly isTerminated: boolean
-  readonly keyOf: (position: number, step: number) => string
+  readonly callKeyAt: (position: number, step: number) => string
 }
 
 /** What a start says about the job that it may replace. */
@@ -28,14 +28,14 @@ const showsActing = (event: Event): boolean => {
 /** The call that a restart repeats, if that may have acted. A termination leaves an attempt that runs out of history. */
 export const repeatedCall = (
   { payload }: Restart,
-  { events, isTerminated, keyOf }: EndedJob
+  { events, isTerminated, callKeyAt }: EndedJob
 ): JobSettings["repeats"] => {
   const [started] = events
   if (started?._tag !== "RunStarted" || started.job?.idempotencyKey !== undefined) return undefined
   if (!isSameData(started.payload, payload)) return undefined
   if (started.job?.repeats || !(isTerminated || events.some(showsActing))) return started.job?.repeats
   const [position, call] = positioned(events).find(([, { _tag }]) => _tag === "ActivityScheduled") ?? [1, started]
-  return { callKey: keyOf(position, "step" in call ? call.step! : 1), firstTriedAt: call.at }
+  return { callKey: callKeyAt(position, "step" in call ? call.step! : 1), firstTriedAt: call.at }
 }
 
 /** A start with the call that it repeats, if there is one. */

@@ -161,7 +161,7 @@ export const checkActivity = <P extends PayloadSchema, S extends Plain, E extend
     hasKeyFunction: typeof key === "function",
     classify: classify && options.error ? (failure) => (error.is(failure) ? classify(failure) : undefined) : classify
   }
-  const keyOf = (payload: unknown): string | undefined =>
+  const limitKeyOf = (payload: unknown): string | undefined =>
     typeof key === "function"
       ? Result.getOrThrowWith(
           Result.try(() => key(payload as PayloadOf<P>)),
@@ -172,7 +172,7 @@ export const checkActivity = <P extends PayloadSchema, S extends Plain, E extend
   const innerSettings = { ...definition.settings, retry: undefined }
   const settingsOf: Defined["settingsOf"] = (payload, overrides, isInner) => {
     if (typeof key !== "function" && !setsAny(overrides)) return isInner ? innerSettings : definition.settings
-    const options = mergeOptions(mergeOptions(defaults, { limit: { key: keyOf(payload) } }), overrides)
+    const options = mergeOptions(mergeOptions(defaults, { limit: { key: limitKeyOf(payload) } }), overrides)
     return toSettings({ ...options, retry: isInner ? overrides?.retry : checkRetry(options.retry) })
   }
   return { definition, settingsOf }

@@ -38,14 +38,15 @@ export const isSealed = (text: string): boolean => text.startsWith(sealedMark) |
 export const lacksKey = (text: string | null): boolean => text !== null && text.startsWith(sealedMark)
 
 /** The id of the key of an encrypted text. */
-export const keyOf = (sealed: string): string => sealed.slice(sealedMark.length, sealed.indexOf(":", sealedMark.length))
+export const keyIdOf = (sealed: string): string =>
+  sealed.slice(sealedMark.length, sealed.indexOf(":", sealedMark.length))
 
 /** Whether an encrypted text is tied to its place. */
 export const isBound = (sealed: string): boolean => sealed[sealed.indexOf(":", sealedMark.length) + 1] === boundMark
 
 /** Why a stored text cannot be read, if it is still encrypted. */
 export const whySealed = (text: string | null): EncryptionError | undefined =>
-  text !== null && isSealed(text) ? cannotDecrypt(keyOf(text), lacksKey(text) ? "missing" : "damaged") : undefined
+  text !== null && isSealed(text) ? cannotDecrypt(keyIdOf(text), lacksKey(text) ? "missing" : "damaged") : undefined
 
 /** Gives back a text, unless it is still encrypted. */
 export const refuseSealed = (text: string): string => {

@@ -73,7 +73,7 @@ export class HostedAttempt implements BeatListener {
   #live: LiveAttempt | undefined
   #writer: Fiber.Fiber<void> | undefined
   #feed: FeedWriter | undefined
-  #turns: Semaphore.Semaphore | undefined
+  #writeLock: Semaphore.Semaphore | undefined
   #savedBeats = 0
   #checkpoint: Schema.Json | undefined
   /** The end to report, once the attempt has been told to stop. */
@@ -165,7 +165,7 @@ export class HostedAttempt implements BeatListener {
 
   #writeBeats(): Effect.Effect<void> {
     return Effect.gen({ self: this }, function* () {
-      // Yield first, so that a flush or further beats in the same turn share one write.
+      // Yield first, so that a flush or further beats in the same tick share one write.
       yield* Effect.yieldNow
       do {
         yield* this.#save(false)
@@ -175,7 +175,7 @@ export class HostedAttempt implements BeatListener {
     })
   }
 
-  /** Writes take turns, so that an older checkpoint cannot overwrite a newer one. Those that wait share the next. */
+  /** Writes go one at a time, so that an older checkpoint cannot overwrite a newer one. Those that wait share the next. */
   #save(isFlush: boolean): Effect.Effect<boolean> {
     const live = this.#live!
     const wanted = live.beats
@@ -209,7 +209,7 @@ export class HostedAttempt implements BeatListener {
       }
       return this.#stopped === undefined
     })
-    return (this.#turns ??= Semaphore.makeUnsafe(1)).withPermit(write)
+    return (this.#writeLock ??= Semaphore.makeUnsafe(1)).withPermit(write)
   }
 
   #encode(codec: Codec, value: unknown): Result.Result<Schema.Json, CodecError> {

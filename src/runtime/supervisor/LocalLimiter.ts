@@ -12,7 +12,7 @@ import { keepingAlive } from "./waits.ts"
 interface LimitState {
   slots?: Semaphore.Semaphore
   /** Attempts wait for the rate one at a time, so that one which gives up uses none of it. */
-  readonly turn: Semaphore.Semaphore
+  readonly rateLock: Semaphore.Semaphore
   /** No attempt starts before this time. */
   nextAt: number
   /** The attempts that are running or waiting. */
@@ -22,13 +22,13 @@ interface LimitState {
 const awaitRate = (state: LimitState, perSecond: number, clock: Clock.Clock): Effect.Effect<void> =>
   Effect.suspend(() => {
     const arrivedAt = monotonicMillis(clock)
-    const takeTurn = Effect.suspend(() => {
+    const awaitRate = Effect.suspend(() => {
       const startAt = Math.max(arrivedAt, state.nextAt)
       const wait = startAt - monotonicMillis(clock)
       const take = Effect.sync(() => void (state.nextAt = startAt + 1000 / perSecond))
       return wait > 0 ? Effect.delay(take, wait) : take
     })
-    return state.turn.withPermit(takeTurn)
+    return state.rateLock.withPermit(awaitRate)
   })
 
 /** Enforces limits within one process: those of activities that run with no engine, and the rates of inner calls. */
@@ -74,7 +74,7 @@ export class LocalLimiter {
     }
     const name = limitName(limit)
     const state = this.#limits.get(name) ?? {
-      turn: Semaphore.makeUnsafe(1),
+      rateLock: Semaphore.makeUnsafe(1),
       nextAt: now,
       users: 0
     }

@@ -23,7 +23,7 @@ export interface Channel {
 }
 
 /** How long notices may take to send, also when the store closes. */
-const patience = "1 second"
+const sendTimeout = "1 second"
 
 const notify = "SELECT pg_notify(value ->> 0, value ->> 1) FROM json_array_elements(CAST($1 AS json))"
 
@@ -62,7 +62,9 @@ export const makeNotices = Effect.fnUntraced(function* (
   const listeners = new Set<Listener>()
   const sending = yield* FiberSet.make<void, never>()
   const fork = yield* FiberSet.runtime(sending)<never>()
-  yield* Effect.addFinalizer(() => Effect.timeoutOption(Effect.interruptible(FiberSet.awaitEmpty(sending)), patience))
+  yield* Effect.addFinalizer(() =>
+    Effect.timeoutOption(Effect.interruptible(FiberSet.awaitEmpty(sending)), sendTimeout)
+  )
   let isSending = false
   const send: Effect.Effect<void> = Effect.suspend(() => {
     const messages = topics.flatMap((topic) =>
@@ -71,7 +73,7 @@ export const makeNotices = Effect.fnUntraced(function* (
     if (!(isSending = messages.length > 0)) return Effect.void
     const statement = bound(notify, [JSON.stringify(messages)])
     const sent = withSession((session) => session.write(statement))
-    return Effect.andThen(Effect.ignore(Effect.timeout(sent, patience)), send)
+    return Effect.andThen(Effect.ignore(Effect.timeout(sent, sendTimeout)), send)
   })
 
   const watch = Effect.fnUntraced(function* (listener: Listener, whenNeeded: (topic: Topic) => Effect.Effect<void>) {

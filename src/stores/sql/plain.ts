@@ -78,7 +78,7 @@ const isPlain = (write: Write): write is CreateRun | AdvanceRun | EndTask => {
   return others === 0 && (write.ending?.status ?? "succeeded") === "succeeded"
 }
 
-const keyOf = (write: CreateRun | AdvanceRun | EndTask): string =>
+const runKeyOf = (write: CreateRun | AdvanceRun | EndTask): string =>
   write._tag === "CreateRun" ? write.run.key : write.key
 
 /**
@@ -114,14 +114,14 @@ const assumedBy = ({
   events: position,
   posted: seen!,
   read: readBefore,
-  isSealed: false,
+  isInboxClosed: false,
   followedUntil: null
 })
 
 /** Gives `undefined` unless each run has one kind of plain write: its creation and what follows, its owner's, or reports. */
 export const toPlain = (writes: ReadonlyArray<Write>): Plain | undefined => {
   if (writes.length === 0 || !writes.every(isPlain)) return undefined
-  const keys = writes.map(keyOf)
+  const keys = writes.map(runKeyOf)
   const kinds = new Map<string, Write["_tag"]>()
   const owners: Array<AdvanceRun> = []
   const reports: Array<readonly [EndTask, number]> = []

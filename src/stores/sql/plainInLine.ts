@@ -45,7 +45,7 @@ export const assumedNext = ({ to }: Handoff): RunState => ({
   events: 1,
   posted: 0,
   read: 0,
-  isSealed: false,
+  isInboxClosed: false,
   followedUntil: null
 })
 

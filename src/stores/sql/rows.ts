@@ -93,7 +93,7 @@ export const toRunState = (row: RunRecord): Required<RunState> => ({
   events: row.events,
   posted: row.messages_posted,
   read: row.messages_read,
-  isSealed: row.sealed === 1,
+  isInboxClosed: row.sealed === 1,
   followedUntil: row.followed_until
 })
 

@@ -85,7 +85,7 @@ export const runState = {
   events: integer((run) => run.events),
   messages_posted: integer((run) => run.posted),
   messages_read: integer((run) => run.read),
-  sealed: integer((run) => Number(run.isSealed)),
+  sealed: integer((run) => Number(run.isInboxClosed)),
   followed_until: millis((run) => run.followedUntil)
 } satisfies Columns<RunState>
 

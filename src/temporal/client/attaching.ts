@@ -35,8 +35,9 @@ export const callToRepeat = Effect.fnUntraced(
   function* (link: Link, ended: WorkflowExecutionDescription | undefined, asked: Restart) {
     if (ended === undefined || !mayKeepKey(asked)) return undefined
     const { events, originalRunId } = yield* translate(link, ended.workflowId, ended.runId)
-    const keyOf = (call: number, step: number): string => callKeys(originalRunId, events)({ call, scheduled: { step } })
-    return repeatedCall(asked, { events, isTerminated: summary(ended).status === "terminated", keyOf })
+    const callKeyAt = (call: number, step: number): string =>
+      callKeys(originalRunId, events)({ call, scheduled: { step } })
+    return repeatedCall(asked, { events, isTerminated: summary(ended).status === "terminated", callKeyAt })
   },
   Effect.catchReason("WorkflowError", "NotFound", () => Effect.undefined)
 )

@@ -134,7 +134,7 @@ const tryOnce = Effect.fnUntraced(function* (link: Link, id: string, request: St
 const lastStarts = perClient(() => new Map<string, Latch.Latch>())
 
 /** A process sends the starts of one id one after another. So the last one wins, and none overfills a history unseen. */
-const inTurn = <A, E>(link: Link, id: string, start: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+const oneAtATime = <A, E>(link: Link, id: string, start: Effect.Effect<A, E>): Effect.Effect<A, E> =>
   Effect.acquireUseRelease(
     Effect.sync(() => {
       const [earlier, own] = [lastStarts(link).get(id), Latch.makeUnsafe()]
@@ -152,7 +152,7 @@ export const debounce = (
   request: StartRequest,
   trace: Trace | undefined
 ): Effect.Effect<Taken, WorkflowError> =>
-  inTurn(
+  oneAtATime(
     link,
     id,
     Effect.gen(function* () {

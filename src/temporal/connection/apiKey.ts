@@ -52,12 +52,12 @@ export const makeApiKey = Effect.fnUntraced(function* (
     onSuccess: (key) => SubscriptionRef.set(current, key),
     onFailure: ({ message }) => Effect.logWarning(`The last key stays in use. ${message}`)
   })
-  // Readings take turns, so that a slow one cannot bring an old key back. All who wait for a turn share the next one.
-  const turns = yield* Semaphore.make(1)
+  // Readings go one at a time, so that a slow one cannot bring an old key back. All who wait for the lock share the next one.
+  const lock = yield* Semaphore.make(1)
   let readings = 0
   const refresh = Effect.suspend(() => {
     const before = readings
-    return turns.withPermit(Effect.suspend(() => (readings > before ? Effect.void : (readings++, update))))
+    return lock.withPermit(Effect.suspend(() => (readings > before ? Effect.void : (readings++, update))))
   })
   yield* Effect.forkScoped(Effect.forever(Effect.delay(refresh, readInterval)))
   return { current, refresh }

@@ -48,7 +48,7 @@ export const makePermits = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Permits, never, Scope.Scope> {
   const client = link.plain.workflow
   const holder = uniqueId(yield* Effect.context<never>())
-  const hasNews = yield* Latch.make()
+  const hasChanges = yield* Latch.make()
   const [asking, held] = [new Set<Share>(), new Set<Share>()]
   const onGate = { ...onGateQueue, workflowId: gate }
   /** The version of the latest message. */
@@ -98,7 +98,7 @@ export const makePermits = Effect.fnUntraced(function* (
     })
 
   const exchange = Effect.gen(function* () {
-    hasNews.closeUnsafe()
+    hasChanges.closeUnsafe()
     if (asking.size === 0 && held.size === told && sent === confirmed) return
     if (held.size === 0) validUntil = now() + lease
     checkLease()
@@ -113,7 +113,7 @@ export const makePermits = Effect.fnUntraced(function* (
       if (startsIn !== null) held.add(share)
       Deferred.doneUnsafe(share.answer, Effect.succeed(startsIn === null ? undefined : now() + startsIn))
     }
-    hasNews.openUnsafe()
+    hasChanges.openUnsafe()
   })
 
   const renew = Effect.suspend(() => {
@@ -126,7 +126,7 @@ export const makePermits = Effect.fnUntraced(function* (
   })
 
   yield* Effect.addFinalizer(() => Effect.ignore(Effect.timeout(exchange, "2 seconds")))
-  yield* Effect.forkScoped(Effect.forever(hasNews.whenOpen(persistently(exchange, "their limit cannot be asked"))))
+  yield* Effect.forkScoped(Effect.forever(hasChanges.whenOpen(persistently(exchange, "their limit cannot be asked"))))
   yield* Effect.forkScoped(Effect.forever(renew))
 
   const start = (share: Share, startsAt: number): number | undefined => {
@@ -141,7 +141,7 @@ export const makePermits = Effect.fnUntraced(function* (
 
   return Effect.fnUntraced(function* (ask, onLapse) {
     const share: Share = { ask, onLapse, answer: yield* Deferred.make<number | undefined>() }
-    const change = (edit: () => void): Effect.Effect<unknown> => Effect.andThen(Effect.sync(edit), hasNews.open)
+    const change = (edit: () => void): Effect.Effect<unknown> => Effect.andThen(Effect.sync(edit), hasChanges.open)
     yield* Effect.acquireRelease(
       change(() => asking.add(share)),
       () => change(() => asking.delete(share) || held.delete(share))

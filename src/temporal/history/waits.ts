@@ -1,8 +1,8 @@
 // To Temporal, an attempt that waits for a limit or through a pause is several activities. To us it is one attempt.
 import type * as Schema from "effect/Schema"
-import { type Extension, heldFailure, overdueActivity, turnActivity } from "../protocol/gateProtocol.ts"
+import { type Extension, heldFailure, overdueActivity, lobbyActivity } from "../protocol/gateProtocol.ts"
 import { decoded, type NativeEvent } from "./nativeEvents.ts"
-import type { TurnInput } from "../protocol/protocol.ts"
+import type { LobbyInput } from "../protocol/protocol.ts"
 
 /** Temporal's number for the timeout of a task that no worker has taken. */
 const scheduleToStart = 2
@@ -15,7 +15,7 @@ interface Part {
   isFollowed?: boolean
 }
 
-const isWait = (type: string | null | undefined): boolean => type === turnActivity || type === overdueActivity
+const isWait = (type: string | null | undefined): boolean => type === lobbyActivity || type === overdueActivity
 
 const isHeld = (event: NativeEvent): boolean =>
   event.activityTaskFailedEventAttributes?.failure?.applicationFailureInfo?.type === heldFailure
@@ -28,7 +28,7 @@ const partsIn = (history: ReadonlyArray<NativeEvent>): Map<number, Part> => {
   const [parts, latest] = [new Map<number, Part>(), new Map<string, Part>()]
   for (const event of history) {
     const scheduled = event.activityTaskScheduledEventAttributes
-    const [, input] = decoded<[Schema.Json, TurnInput]>(scheduled?.input)
+    const [, input] = decoded<[Schema.Json, LobbyInput]>(scheduled?.input)
     if (input?.scheduled) {
       const [attempt, part] = [`${input.scheduled.step}/${input.spec.number}`, { type: scheduled!.activityType!.name! }]
       if (latest.has(attempt)) latest.get(attempt)!.isFollowed = true

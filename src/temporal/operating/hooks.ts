@@ -81,7 +81,7 @@ const create = Effect.fnUntraced(function* (link: Link, { filter, name }: Hook) 
   if ((yield* read(link, name)) === undefined) yield* write(link, name, { filter, spans: [] }, "USE_EXISTING")
 })
 
-/** Stores a hook, and takes its turns at serving it until the Scope closes. */
+/** Stores a hook, and shares in serving it until the Scope closes. */
 const serveHook = Effect.fnUntraced(function* (link: Link, hook: ServedHook, lease: number) {
   const [{ audit, search }, owner] = [
     makeSearcher(link, hook),
@@ -102,7 +102,7 @@ const serveHook = Effect.fnUntraced(function* (link: Link, hook: ServedHook, lea
     return Arr.dropWhile(yield* audit(spans), ({ to, waiting }) => to < horizon && waiting === 0)
   })
 
-  const turn = Effect.gen(function* () {
+  const serveOnce = Effect.gen(function* () {
     const stored = yield* read(link, hook.name)
     const isOwner = stored?.owner?.id === owner.id
     if (!isOwner) own = undefined
@@ -129,7 +129,7 @@ const serveHook = Effect.fnUntraced(function* (link: Link, hook: ServedHook, lea
       ? Effect.ignore(Effect.timeout(Effect.interruptible(save({ ...own, owner: undefined })), "3 seconds"))
       : Effect.void
   )
-  yield* Effect.forkScoped(Effect.repeat(Effect.catch(turn, warn), pace))
+  yield* Effect.forkScoped(Effect.repeat(Effect.catch(serveOnce, warn), pace))
 })
 
 /** Stores a worker's hooks, and serves them until the Scope closes. */

@@ -13,7 +13,7 @@ export const [gateWorkflow, pausesWorkflow] = ["pulse/gate", "pulse/pauses"]
 export const [askUpdate, holdSignal, callActivity] = ["ask", "hold", "pulse/call"]
 
 /** The activity that waits in a lobby for an attempt, and the one that follows a timeout in a queue. */
-export const [turnActivity, overdueActivity] = ["pulse/turn", "pulse/overdue"]
+export const [lobbyActivity, overdueActivity] = ["pulse/turn", "pulse/overdue"]
 
 /** The task queue of the latter, which each worker of a run's task list polls. Its backlog is never that of attempts. */
 export const overdueQueueOf = (taskList: string): string => `${overdueActivity}:${shortHash(taskList)}`

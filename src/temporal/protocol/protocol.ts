@@ -68,7 +68,7 @@ export interface SignalMarks {
   readonly keyless?: boolean
   /** It is a request to an update. */
   readonly request?: boolean
-  /** The run that has passed it on, and its place among the signals from that run. */
+  /** The run that has forwarded the signal, and its index among those of that run. The name of this field is stored. */
   readonly turn?: readonly [from: string, index: number]
 }
 
@@ -101,7 +101,7 @@ export interface AttemptInput {
 }
 
 /** The second argument of the activities by which an attempt waits. */
-export interface TurnInput extends Pick<AttemptInput, "scheduled"> {
+export interface LobbyInput extends Pick<AttemptInput, "scheduled"> {
   readonly spec: Pick<TaskSpec, "number">
 }
 

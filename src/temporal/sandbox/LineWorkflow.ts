@@ -21,7 +21,7 @@ import {
 } from "../protocol/lineProtocol.ts"
 import { recordQueue } from "../protocol/records.ts"
 import { pauseAfter, persistentActivities } from "./follower.ts"
-import { whyNotSent } from "./NativeRoom.ts"
+import { whyNotSent } from "./CommandBudget.ts"
 
 /** The events after which a line continues as new. A description of a waiting run reads them all. */
 const longestHistory = 1000

@@ -60,7 +60,7 @@ export const continueAsNew = async (
   run: ContinuingRun,
   event: EventOf<"ContinuedAsNew">
 ): Promise<readonly [Outcome, Array<SignalMessage>]> => {
-  const { inbox, requests, room } = run
+  const { inbox, requests, budget } = run
   const [passed, waiting] = [new Array<SignalMessage>(), new Array<SignalMessage>()]
   const canPassOn = !tooLarge("payload", event.payload)
   let hasRoom = false
@@ -69,17 +69,17 @@ export const continueAsNew = async (
     waiting.push(...arrived.filter(({ key }) => !requests.isOpenUpdate(key)))
     const { args, memo, oversized } = following(run, event, waiting, passed)
     if (oversized) {
-      const part = canPassOn ? await passOn(room, waiting, { first: passed.length, isContinued: true }) : []
+      const part = canPassOn ? await passOn(budget, waiting, { first: passed.length, isContinued: true }) : []
       if (part.length === 0) return [aborted(oversized), [...passed, ...waiting]]
       passed.push(...part)
       hasRoom = false
     } else {
-      const turn = hasRoom && arrived.length === 0 ? undefined : room.reserve(hasRoom ? arrived : [args, memo])
-      if (turn === undefined) {
+      const wait = hasRoom && arrived.length === 0 ? undefined : budget.reserve(hasRoom ? arrived : [args, memo])
+      if (wait === undefined) {
         if (requests.isBusy) await requests.askAgain()
         return Temporal.makeContinueAsNewFunc({ memo })(...args)
       }
-      await turn
+      await wait
       hasRoom = true
     }
     const cancel = inbox.find((input) => input._tag === "Cancel")

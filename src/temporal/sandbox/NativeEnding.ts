@@ -15,7 +15,7 @@ import type { RunInput } from "../../runtime/model/messages.ts"
 import { unlessHolding, withUnread } from "../../runtime/model/unread.ts"
 import { holdsOnFailure, lineIn } from "../protocol/lineProtocol.ts"
 import { ownCodeKey, passedOnKey } from "../protocol/memo.ts"
-import type { NativeRoom } from "./NativeRoom.ts"
+import type { CommandBudget } from "./CommandBudget.ts"
 import {
   failureKey,
   type ForwardInput,
@@ -31,7 +31,7 @@ import {
 export interface EndingRun {
   readonly execution: Execution
   readonly inbox: Array<RunInput>
-  readonly room: NativeRoom
+  readonly budget: CommandBudget
 }
 
 /** The job waits for this run's end, and through any outage of Temporal. The next body waits for it, so it outlasts many lost workers. */
@@ -48,7 +48,7 @@ const mostPassedOn = 5000
  * run can start under an id while this one is open, so the job outlives it. It gives nothing if there is no room.
  */
 export const passOn = async (
-  room: NativeRoom,
+  budget: CommandBudget,
   signals: Array<SignalMessage>,
   { first, isContinued }: Pick<ForwardInput, "first" | "isContinued">
 ): Promise<Array<SignalMessage>> => {
@@ -57,10 +57,10 @@ export const passOn = async (
     (signal, index) => (left -= byteSize(JSON.stringify(signal), 0) + 1) < 0 || first + index === mostPassedOn
   )
   const part = signals.slice(0, tooMany === -1 ? undefined : tooMany)
-  if (part.length === 0 || !room.hasRoomFor(part)) return []
+  if (part.length === 0 || !budget.hasRoomFor(part)) return []
   const { runId, taskQueue, workflowId: id, workflowType } = Temporal.workflowInfo()
   const input: WorkflowInput = { format: currentFormat, job, salt: Temporal.uuid4() }
-  await room.send("child", part, [], () =>
+  await budget.send("child", part, [], () =>
     Temporal.startChild(runType({ workflow: forwardSignals, job }), {
       ...startOptions(forwardSignals, input, taskListOf(workflowType, taskQueue), "fail"),
       workflowId: `${forwardSignals}:${Temporal.uuid4()}`,
@@ -94,7 +94,7 @@ export const settleSignals = async (
     kept.push(...unread.filter(({ start }) => start === undefined))
     const due = unread.filter(({ start }) => start !== undefined)
     while (due.length > 0) {
-      const { length } = await passOn(run.room, due, { first, isContinued: false })
+      const { length } = await passOn(run.budget, due, { first, isContinued: false })
       if (length === 0) kept.push(due.shift()!)
       first += length
     }

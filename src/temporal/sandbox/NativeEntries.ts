@@ -13,7 +13,7 @@ import type { Reason } from "../../runtime/model/WorkflowError.ts"
 import { toAttributes, tooManyLabels } from "../protocol/labels.ts"
 import { asRecorded, patched } from "./markers.ts"
 import { type Awaited, awaitedKey, type StoredState } from "../protocol/memo.ts"
-import type { NativeRoom } from "./NativeRoom.ts"
+import type { CommandBudget } from "./CommandBudget.ts"
 import { failureKey, sizeLimit, stateKey } from "../protocol/protocol.ts"
 
 /** In bytes. A larger state stays out of the memo, and so out of every listing. */
@@ -30,7 +30,7 @@ const mostAwaited = 50
  * Temporal checks those commands on replay, yet none of them is a step, so markers say where they were given.
  */
 export class NativeEntries implements EntryBounds {
-  readonly #room: NativeRoom
+  readonly #budget: CommandBudget
   /** A run from Temporal's own tools has to write its memo, or listings would not know that it is ours. */
   readonly #isUnmarked: boolean
   #advances = 0
@@ -45,8 +45,8 @@ export class NativeEntries implements EntryBounds {
   readonly #stored = new Set<string>()
   #labels: Labels | undefined
 
-  constructor(room: NativeRoom, isUnmarked: boolean) {
-    this.#room = room
+  constructor(budget: CommandBudget, isUnmarked: boolean) {
+    this.#budget = budget
     this.#isUnmarked = isUnmarked
     for (const [key, stored] of Object.entries(Temporal.workflowInfo().memo ?? {})) {
       if (!key.startsWith(stateKey("")) || !Predicate.hasProperty(stored, "value")) continue
@@ -81,13 +81,13 @@ export class NativeEntries implements EntryBounds {
   }
 
   /** Takes in what each advance has published, and what the body waits for after it. */
-  apply({ continued, failure, news, outcome }: Advance, addresses: ReadonlyArray<Address>): void {
+  apply({ continued, failure, entryChanges, outcome }: Advance, addresses: ReadonlyArray<Address>): void {
     const number = ++this.#advances
-    for (const [name, value] of news?.states ?? []) {
+    for (const [name, value] of entryChanges?.states ?? []) {
       this.#states.set(name, value)
       this.#unwritten.set(name, true)
     }
-    this.#labels = news?.labels ?? this.#labels
+    this.#labels = entryChanges?.labels ?? this.#labels
     const isWaiting = addresses.length > 0 && (outcome ?? continued) === undefined
     const awaited: Awaited | null = isWaiting ? namesOf(addresses.slice(0, mostAwaited)) : null
     const isWanted = this.#unwritten.size > 0 || failure !== undefined || isWaiting || this.#isUnmarked
@@ -113,7 +113,7 @@ export class NativeEntries implements EntryBounds {
       this.#unwritten.delete(name)
       this.#stored.add(name)
     }
-    this.#room.record([values, entries, rest], () => {
+    this.#budget.record([values, entries, rest], () => {
       if (values) Temporal.upsertMemo(values)
       Temporal.upsertMemo({ ...rest, ...entries })
     })

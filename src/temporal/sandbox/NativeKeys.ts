@@ -6,7 +6,7 @@ import type { Keyed } from "../../runtime/model/SignalKeys.ts"
 import type { Reason } from "../../runtime/model/WorkflowError.ts"
 import { overdueQueueOf } from "../protocol/gateProtocol.ts"
 import { keyHoldersIn, ownSignalKey } from "../protocol/memo.ts"
-import type { NativeRoom } from "./NativeRoom.ts"
+import type { CommandBudget } from "./CommandBudget.ts"
 import { taskListOf, tooLarge } from "../protocol/protocol.ts"
 
 /** A signal to look for, with its value or the digest of that. */
@@ -26,9 +26,9 @@ export interface KeyQuestion {
 export type KeyAnswer = "known" | Reason | null
 
 /** Runs one of our own activities on any worker of the run's task list, until it succeeds. */
-export const askOwnWorker = <A>(room: NativeRoom, activity: string, question: unknown): Promise<A> => {
+export const askOwnWorker = <A>(budget: CommandBudget, activity: string, question: unknown): Promise<A> => {
   const { taskQueue, workflowType } = Temporal.workflowInfo()
-  return room.send("activity", question, [], () =>
+  return budget.send("activity", question, [], () =>
     Temporal.scheduleActivity<A>(activity, [question], {
       taskQueue: overdueQueueOf(taskListOf(workflowType, taskQueue)),
       retry: { maximumInterval: "10 seconds" },
@@ -37,25 +37,26 @@ export const askOwnWorker = <A>(room: NativeRoom, activity: string, question: un
   )
 }
 
-const ask = (room: NativeRoom, question: KeyQuestion): Promise<KeyAnswer> => askOwnWorker(room, keyActivity, question)
+const ask = (budget: CommandBudget, question: KeyQuestion): Promise<KeyAnswer> =>
+  askOwnWorker(budget, keyActivity, question)
 
 /** Sends a signal that has a key of its own, unless its run has had that. It gives the reason for a refusal. */
 export const sendKeyed = async (
-  room: NativeRoom,
+  budget: CommandBudget,
   question: Omit<KeyQuestion, "isSent">,
   send: () => Promise<Reason | void>
 ): Promise<Reason | void> => {
   // Another sender may use the key between the first question and the signal.
   const answer =
-    (await ask(room, { ...question, isSent: false })) ??
+    (await ask(budget, { ...question, isSent: false })) ??
     (await send()) ??
-    (await ask(room, { ...question, isSent: true }))
+    (await ask(budget, { ...question, isSent: true }))
   return answer === "known" || answer === null ? undefined : answer
 }
 
 /** The run of a body that signals itself. */
 export interface OwnRun {
-  readonly room: NativeRoom
+  readonly budget: CommandBudget
   /** Whether it has had a signal with the name and key of this one. */
   readonly hasHad: () => boolean
   readonly receive: () => void
@@ -63,16 +64,16 @@ export interface OwnRun {
 
 /** `sendKeyed` to the sender's own run. The signal goes into history through the memo, where every sender looks for its key. */
 export const sendKeyedToItself = async (
-  { hasHad, receive, room }: OwnRun,
+  { hasHad, receive, budget }: OwnRun,
   message: SignalMessage,
   sought: Sought
 ): Promise<Reason | void> => {
   const { memo, workflowId: to } = Temporal.workflowInfo()
   const question = { to, sought, isSent: false }
   const send = async (): Promise<KeyAnswer> => {
-    const turn = room.reserve(message)
-    if (turn) await turn
-    if (hasHad()) return ask(room, question)
+    const wait = budget.reserve(message)
+    if (wait) await wait
+    if (hasHad()) return ask(budget, question)
     Temporal.upsertMemo({ [ownSignalKey]: message })
     Temporal.upsertMemo({ [ownSignalKey]: null })
     receive()
@@ -81,7 +82,7 @@ export const sendKeyedToItself = async (
   // The run knows its own keys, but not those that an earlier run had no room to hand on.
   const answer =
     tooLarge("signal", [message, memo]) ??
-    (keyHoldersIn(memo).length > 0 ? await ask(room, question) : null) ??
+    (keyHoldersIn(memo).length > 0 ? await ask(budget, question) : null) ??
     (await send())
   return answer === "known" || answer === null ? undefined : answer
 }

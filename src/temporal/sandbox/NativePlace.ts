@@ -11,11 +11,11 @@ import type { WorkflowInput } from "../protocol/protocol.ts"
 import type { ResumeOrder } from "../protocol/resumeOrder.ts"
 import { asRecorded } from "./markers.ts"
 import { askOwnWorker } from "./NativeKeys.ts"
-import type { NativeRoom } from "./NativeRoom.ts"
+import type { CommandBudget } from "./CommandBudget.ts"
 
 /** Only a reset makes the activity fail, and the run that it was for then joins by itself. */
-const join = (room: NativeRoom, member: Member): Promise<unknown> =>
-  Temporal.CancellationScope.nonCancellable(() => askOwnWorker(room, joinActivity, member)).catch(() => {})
+const join = (budget: CommandBudget, member: Member): Promise<unknown> =>
+  Temporal.CancellationScope.nonCancellable(() => askOwnWorker(budget, joinActivity, member)).catch(() => {})
 
 const isCancel = (input: RunInput): input is Extract<RunInput, { _tag: "Cancel" }> =>
   input._tag === "Cancel" && input.timedOut === undefined
@@ -25,7 +25,7 @@ export class NativePlace {
   /** When it was last released. */
   dueAt: number | undefined
   readonly #inbox: Array<RunInput>
-  readonly #room: NativeRoom
+  readonly #budget: CommandBudget
   readonly #isJob: boolean
   readonly #isRehearsal: () => boolean
   /** The ids of those of Temporal's runs that have been released, and of those that have joined. */
@@ -34,10 +34,10 @@ export class NativePlace {
   #changes = 0
   #hasBegun: boolean
 
-  constructor(input: WorkflowInput, inbox: Array<RunInput>, room: NativeRoom, isRehearsal: () => boolean) {
+  constructor(input: WorkflowInput, inbox: Array<RunInput>, budget: CommandBudget, isRehearsal: () => boolean) {
     this.dueAt = input.dueAt
     this.#inbox = inbox
-    this.#room = room
+    this.#budget = budget
     this.#isJob = input.job !== undefined
     this.#isRehearsal = isRehearsal
     this.#hasBegun = input.continued !== undefined
@@ -59,7 +59,7 @@ export class NativePlace {
       return undefined
     // The starter may have died before it could join the line.
     if (!this.#joined.has(runId))
-      void join(this.#room, { id: Temporal.workflowInfo().workflowId, runId }).then(() => this.#changes++)
+      void join(this.#budget, { id: Temporal.workflowInfo().workflowId, runId }).then(() => this.#changes++)
     this.#joined.add(runId)
     const [changes, { length }] = [this.#changes, this.#inbox]
     return Temporal.condition(() => this.#changes > changes || this.#inbox.length > length)
@@ -89,13 +89,13 @@ export interface OrderedStart {
 
 /** A child joins its line by itself as soon as it runs. So the next child with its key is started only once it has its place. */
 export class OrderedStarts {
-  readonly #room: NativeRoom
+  readonly #budget: CommandBudget
   /** The key of each start that is under way. */
   readonly #open = new Map<Promise<void>, string | undefined>()
   #count = 0
 
-  constructor(room: NativeRoom) {
-    this.#room = room
+  constructor(budget: CommandBudget) {
+    this.#budget = budget
   }
 
   /** It gives nothing for a child with no key. Markers record each choice, because a deploy may change keys. */
@@ -108,7 +108,7 @@ export class OrderedStarts {
     const own = new Promise<void>((given) => (resolve = given))
     this.#open.set(own, inOrder?.key)
     const finish = async (child?: Member): Promise<void> => {
-      if (child) await join(this.#room, child)
+      if (child) await join(this.#budget, child)
       this.#open.delete(own)
       resolve()
     }

@@ -8,17 +8,17 @@ import type { Outcome, SignalMessage } from "../../runtime/model/history.ts"
 import type { Keyed } from "../../runtime/model/SignalKeys.ts"
 import { signalKeyOf } from "../../runtime/model/update.ts"
 import { answerKey, type StoredAnswer } from "../protocol/memo.ts"
-import type { NativeRoom } from "./NativeRoom.ts"
+import type { CommandBudget } from "./CommandBudget.ts"
 import { type RequestInput, tooLarge, unanswered } from "../protocol/protocol.ts"
 
 /** Gives the answers to requests. A refusal of one of Temporal's updates fails it, with its outcome in the details. */
 export class NativeRequests {
   readonly #updates = new Map<string, { resolve(value: Schema.Json): void; reject(failure: Error): void }>()
-  readonly #room: NativeRoom
+  readonly #budget: CommandBudget
   readonly #fail: (outcome: Outcome) => Error
 
-  constructor(room: NativeRoom, fail: (outcome: Outcome) => Error) {
-    this.#room = room
+  constructor(budget: CommandBudget, fail: (outcome: Outcome) => Error) {
+    this.#budget = budget
     this.#fail = fail
   }
 
@@ -47,7 +47,7 @@ export class NativeRequests {
   }
 
   answer(answers: ReadonlyArray<Answer>): void {
-    for (const answer of answers) this.#room.record(answer, () => this.#give(answer))
+    for (const answer of answers) this.#budget.record(answer, () => this.#give(answer))
   }
 
   /** Turns away the updates that are left as the run ends. */

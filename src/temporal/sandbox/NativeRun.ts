@@ -236,7 +236,7 @@ export class NativeRun {
       return refuse(
         `its body takes other steps when it is replayed, as one of an earlier release does that has used Math.random or crypto.randomUUID. ${problem}`
       )
-    if (!this.#native.room.hasRoomForChildren(steps.children.size))
+    if (!this.#native.budget.hasRoomForChildren(steps.children.size))
       return refuse(
         `on Temporal each resume counts its ${steps.children.size} open children again, and a run may have ${bounds.openChildren}. Start a new run.`
       )

@@ -27,7 +27,7 @@ import { lineIdsOf } from "../protocol/lineProtocol.ts"
 import { patched } from "./markers.ts"
 import { NativeDigests } from "./NativeDigests.ts"
 import { sendKeyed, sendKeyedToItself } from "./NativeKeys.ts"
-import { NativeRoom, whyNotSent } from "./NativeRoom.ts"
+import { CommandBudget, whyNotSent } from "./CommandBudget.ts"
 import type { NativeRun } from "./NativeRun.ts"
 import { NativeTimeout } from "./NativeTimeout.ts"
 import { NativePlace, OrderedStarts } from "./NativePlace.ts"
@@ -65,13 +65,13 @@ export class NativeSteps {
   /** Results and signals that the run has not been given yet. */
   readonly inbox: Array<RunInput> = []
   /** Every step's command goes through it. */
-  readonly room = new NativeRoom()
+  readonly budget = new CommandBudget()
   readonly digests: NativeDigests
   readonly timeout: NativeTimeout
   /** Set if the run is in a line. */
   readonly place: NativePlace | undefined
   readonly #lines: ReadonlyArray<string>
-  readonly #orderedStarts = new OrderedStarts(this.room)
+  readonly #orderedStarts = new OrderedStarts(this.budget)
   /** The format that its children were started with, as far as a replay can tell. */
   readonly #childFormat: number | undefined
   readonly #salt: string | undefined
@@ -87,7 +87,7 @@ export class NativeSteps {
   readonly #backoffs = new Map<number, Temporal.CancellationScope>()
 
   constructor(lease: number, input: WorkflowInput, run: () => NativeRun, isRehearsal: () => boolean) {
-    this.place = input.inOrder && new NativePlace(input, this.inbox, this.room, isRehearsal)
+    this.place = input.inOrder && new NativePlace(input, this.inbox, this.budget, isRehearsal)
     this.#lines = lineIdsOf(input)
     this.#isJob = input.job !== undefined
     this.#salt = input.salt
@@ -100,7 +100,7 @@ export class NativeSteps {
     this.#waiting = {
       lease,
       newId: () => `wait ${++this.#waits} of ${Temporal.workflowInfo().originalExecutionRunId}`,
-      room: this.room
+      budget: this.budget
     }
     this.#run = run
   }
@@ -135,7 +135,7 @@ export class NativeSteps {
 
   #sleep(step: number, fireAt: number): Promise<RunInput | undefined> {
     const sleep = (): Promise<void> => Temporal.sleep(fireAt - Date.now(), { summary: sleepSummary + step })
-    return this.room.send("timer", null, [], sleep).then(
+    return this.budget.send("timer", null, [], sleep).then(
       () => ({ _tag: "TimerFired", at: fireAt, step }),
       () => undefined
     )
@@ -200,7 +200,7 @@ export class NativeSteps {
       })
     }
     const send = (): Promise<RunInput> =>
-      this.room.send("activity", [payload, input], [activity, taskQueue], schedule).then(
+      this.budget.send("activity", [payload, input], [activity, taskQueue], schedule).then(
         (result) => reportOfResult(open, result),
         (error) => {
           const [failure, identity] =
@@ -268,7 +268,7 @@ export class NativeSteps {
           parentClosePolicy: detached ? "ABANDON" : "TERMINATE",
           cancellationType: "WAIT_CANCELLATION_COMPLETED"
         })
-      return this.room.startChild([payload, input], [id, type, options.taskQueue], command).then(onStart, onRefusal)
+      return this.budget.startChild([payload, input], [id, type, options.taskQueue], command).then(onStart, onRefusal)
     }
     const onStart = async (child: Temporal.ChildWorkflowHandle<Temporal.Workflow>): Promise<RunInput> => {
       const key = child.firstExecutionRunId
@@ -279,13 +279,13 @@ export class NativeSteps {
         (error) => outcomeOfFailure(error instanceof Temporal.ChildWorkflowFailure ? error.cause : error, timedOut)
       )
       if (!detached && statusOf(outcome) === "terminated")
-        await noteLeftAttempts(this.room, { id, runId: key, lines: this.#lines })
+        await noteLeftAttempts(this.budget, { id, runId: key, lines: this.#lines })
       return { _tag: "ChildEnded", at: Date.now(), task, key, outcome }
     }
     const onRefusal = async (error: Error | undefined): Promise<RunInput> => {
       if (error?.name !== "WorkflowExecutionAlreadyStartedError") return invalid(error)
       if (!reserves && (ifExists === "fail" || !attachesChildren)) return taken()
-      return attach(this.room, this.#run().taskList, { ...requested, payload }).then((found) => {
+      return attach(this.budget, this.#run().taskList, { ...requested, payload }).then((found) => {
         if ("reserved" in found) return start(true, repeating(input, found.repeats))
         if (!attachesChildren) return taken()
         return "reason" in found ? refused(found.reason) : { _tag: "ChildEnded", at: Date.now(), task, ...found }
@@ -310,7 +310,7 @@ export class NativeSteps {
             key: key ?? Temporal.uuid4(),
             keyless: key === undefined
           })
-        : this.room.send("signal", [value, key], [to, signal], () =>
+        : this.budget.send("signal", [value, key], [to, signal], () =>
             Temporal.getExternalWorkflowHandle(to).signal<SignalInput>(signal, value, key ?? null, at)
           )
     const plainly = (): Promise<WorkflowError.Reason | void> => send().catch(whyNotSent)
@@ -319,11 +319,11 @@ export class NativeSteps {
         { signal, value, key: own },
         { signal, key: own, digest: digestOfSignal(value) }
       ]
-      if (!isOwn) return sendKeyed(this.room, { to, sought }, plainly)
+      if (!isOwn) return sendKeyed(this.budget, { to, sought }, plainly)
       const hasHad = (): boolean =>
         this.#run().execution.steps.signalKeys.has(message) ||
         this.inbox.some((input) => input._tag === "Signal" && signalId(input) === signalId(message))
-      return sendKeyedToItself({ room: this.room, hasHad, receive: () => void send() }, message, sought)
+      return sendKeyedToItself({ budget: this.budget, hasHad, receive: () => void send() }, message, sought)
     }
     const reason =
       tooLarge("signal", value) ?? (await (key !== undefined && this.#checksKeys ? withKey(key) : plainly()))

@@ -10,24 +10,24 @@ import {
   type Overdue,
   overdueActivity,
   overdueQueueOf,
-  turnActivity
+  lobbyActivity
 } from "../protocol/gateProtocol.ts"
-import type { NativeRoom } from "./NativeRoom.ts"
-import { nativePriority, taskListOf, type TurnInput } from "../protocol/protocol.ts"
+import type { CommandBudget } from "./CommandBudget.ts"
+import { nativePriority, taskListOf, type LobbyInput } from "../protocol/protocol.ts"
 
 /** What a wait needs of its run. */
 export interface WaitingRun {
   readonly lease: number
   /** Makes an activity's id that no other run or wait has. */
   readonly newId: () => string
-  readonly room: NativeRoom
+  readonly budget: CommandBudget
 }
 
 /**
  * Milliseconds after which a waiter leaves its lobby and asks again, in case the gate is gone. The first is for a waiter
- * that has joined in time for its gate to find it. Both double with each turn, so a wait of years takes few events.
+ * that has joined in time for its gate to find it. Both double with each wait, so a wait of years takes few events.
  */
-const [longestTurn, longestLateTurn] = [3_600_000, 10_000]
+const [longestWait, longestLateWait] = [3_600_000, 10_000]
 
 /** Where an attempt is to wait, if that is why it has failed. */
 export const heldIn = (failure: unknown): Held | undefined =>
@@ -47,12 +47,12 @@ export class NativeWait {
   ticket: string | undefined
   readonly #run: WaitingRun
   readonly #open: OpenActivity
-  readonly #input: TurnInput
+  readonly #input: LobbyInput
   /** The time from which its `scheduleToStart` counts. */
   #since: number
-  #turns = 0
+  #waits = 0
 
-  constructor(run: WaitingRun, open: OpenActivity, input: TurnInput, since: number) {
+  constructor(run: WaitingRun, open: OpenActivity, input: LobbyInput, since: number) {
     this.#run = run
     this.#open = open
     this.#input = input
@@ -71,7 +71,7 @@ export class NativeWait {
    */
   async after(held: Held | undefined): Promise<boolean> {
     this.ticket = undefined
-    while (held === undefined || !(await this.#takeTurn(held))) {
+    while (held === undefined || !(await this.#waitInLobby(held))) {
       const extension = await this.#extension()
       if (extension === null) return false
       this.#since = extension.since
@@ -81,23 +81,23 @@ export class NativeWait {
   }
 
   /** Waits in a lobby, and gives `false` if that has timed out. */
-  async #takeTurn({ at, gate, isPaused }: Held): Promise<boolean> {
-    const [ticket, growth] = [this.#run.newId(), 2 ** Math.min(this.#turns++, 14)]
+  async #waitInLobby({ at, gate, isPaused }: Held): Promise<boolean> {
+    const [ticket, growth] = [this.#run.newId(), 2 ** Math.min(this.#waits++, 14)]
     const timeLeft = isPaused ? this.#open.closeAt - Date.now() : this.timeLeft
-    const longest = growth * (Date.now() - at < linger / 2 ? longestTurn : longestLateTurn)
+    const longest = growth * (Date.now() - at < linger / 2 ? longestWait : longestLateWait)
     const schedule = (): Promise<void> =>
-      Temporal.scheduleActivity(turnActivity, [null, this.#input], {
+      Temporal.scheduleActivity(lobbyActivity, [null, this.#input], {
         taskQueue: gate,
         activityId: ticket,
         ...nativePriority(this.#input.scheduled),
         retry: { maximumAttempts: 1 },
         scheduleToStartTimeout: Math.max(1, Math.min(timeLeft, longest)),
         // The gate keeps a share for this long. A waiter that has missed its share gets longer for the next.
-        startToCloseTimeout: Math.min(growth * this.#run.lease, longestTurn),
+        startToCloseTimeout: Math.min(growth * this.#run.lease, longestWait),
         cancellationType: "WAIT_CANCELLATION_COMPLETED"
       })
     try {
-      await this.#run.room.send("activity", this.#input, [], schedule)
+      await this.#run.budget.send("activity", this.#input, [], schedule)
       if (!isPaused) this.ticket = ticket
       return true
     } catch (error) {
@@ -129,7 +129,7 @@ export class NativeWait {
         startToCloseTimeout: "10 seconds",
         cancellationType: "WAIT_CANCELLATION_COMPLETED"
       })
-    return this.#run.room.send("activity", this.#input, [], schedule).catch((error) => {
+    return this.#run.budget.send("activity", this.#input, [], schedule).catch((error) => {
       if (Temporal.isCancellation(error)) throw error
       // A reset has cut it off. If the attempt is too late, it times out again at once.
       return { since: this.#since }

@@ -4,7 +4,7 @@ import * as Temporal from "@temporalio/workflow"
 import type { Advance } from "../../runtime/decider/Advance.ts"
 import type { OpenChild } from "../../runtime/decider/Steps.ts"
 import type { EventOf, Outcome } from "../../runtime/model/history.ts"
-import type { NativeRoom } from "./NativeRoom.ts"
+import type { CommandBudget } from "./CommandBudget.ts"
 import type { NativeSteps } from "./NativeSteps.ts"
 import { jobQueueOf } from "../protocol/protocol.ts"
 import { outcomeOfFailure } from "../protocol/reports.ts"
@@ -56,12 +56,12 @@ export const readArrivals = (taskList: string, places: ReadonlyArray<SignalPlace
 
 /** What a child finds under its id, which is taken. */
 export const attach = async (
-  room: NativeRoom,
+  budget: CommandBudget,
   taskList: string,
   requested: EventOf<"ChildRequested">
 ): Promise<Attached> => {
   const start = () => Temporal.startChild(attacherType, { ...placed(attacherType, taskList), args: [requested] })
-  return (await room.startChild(requested, [], start)).result()
+  return (await budget.startChild(requested, [], start)).result()
 }
 
 /** Milliseconds between the polls of a run: a quarter of the time that has been waited for it, within bounds. */
@@ -114,21 +114,21 @@ export class Followers {
   }
 
   /** Takes the children that were started before a resume out of an advance, and follows them. */
-  takeOver({ cancelChildren, outbound }: Advance, keyOf: (child: OpenChild) => string): void {
+  takeOver({ cancelChildren, outbound }: Advance, childKeyOf: (child: OpenChild) => string): void {
     for (const request of outbound.splice(0)) {
-      if (request.kind === "child" && request.wasStarted) this.#start(request, keyOf(request))
+      if (request.kind === "child" && request.wasStarted) this.#start(request, childKeyOf(request))
       else outbound.push(request)
     }
     for (const { task } of cancelChildren) this.#scopes.get(task)?.cancel()
   }
 
   #start({ requested: { payload: _, ...requested }, task }: OpenChild, key: string): void {
-    const [{ detached, id }, { inbox, room }] = [requested, this.#native]
+    const [{ detached, id }, { inbox, budget }] = [requested, this.#native]
     const input: FollowerInput = { id, key, runId: key, requested, parentId: Temporal.workflowInfo().workflowId }
     const scope = new Temporal.CancellationScope()
     this.#scopes.set(task, scope)
     const run = async (): Promise<Outcome> => {
-      const follower = await room.startChild(input, [], () =>
+      const follower = await budget.startChild(input, [], () =>
         Temporal.startChild(followerType, {
           ...placed(followerType, this.#taskList),
           args: [input],

@@ -3,13 +3,13 @@ import * as Temporal from "@temporalio/workflow"
 import { debouncedKey } from "../protocol/debounce.ts"
 import { leftAttemptsActivity, type TerminatedChild } from "../protocol/lineProtocol.ts"
 import { askOwnWorker } from "./NativeKeys.ts"
-import type { NativeRoom } from "./NativeRoom.ts"
+import type { CommandBudget } from "./CommandBudget.ts"
 
 /** Has the lines that wait for this run, and its follow-up, wait for a terminated child's attempts. Only a reset fails the activity. */
-export const noteLeftAttempts = async (room: NativeRoom, child: TerminatedChild): Promise<void> => {
+export const noteLeftAttempts = async (budget: CommandBudget, child: TerminatedChild): Promise<void> => {
   const notBefore = (): number | undefined => Temporal.workflowInfo().memo?.[debouncedKey] as number | undefined
   if (child.lines.length === 0 && notBefore() === undefined) return
-  const ask = () => askOwnWorker<number>(room, leftAttemptsActivity, child)
+  const ask = () => askOwnWorker<number>(budget, leftAttemptsActivity, child)
   const stopsBy = await Temporal.CancellationScope.nonCancellable(ask).catch(() => 0)
   if (stopsBy > (notBefore() ?? Infinity)) Temporal.upsertMemo({ [debouncedKey]: stopsBy })
 }

@@ -136,11 +136,11 @@ const runWorkflow = async (
   // The run's time is that of its first workflow task, and a job's timeouts count from before that.
   const at = (input.job ? startTime : runStartTime).getTime()
   const native = new NativeSteps(settings.lease, input, () => body, isRehearsal)
-  const { inbox, room, timeout, place } = native
+  const { inbox, budget, timeout, place } = native
   const signals = new NativeSignals(input, inbox)
   const first = firstEvents(workflowType, payload, signals.input, at, parent?.workflowId)
-  const entries = new NativeEntries(room, Object.keys(input).length === 0)
-  const requests = new NativeRequests(room, (outcome) => toFailure(outcome, settings))
+  const entries = new NativeEntries(budget, Object.keys(input).length === 0)
+  const requests = new NativeRequests(budget, (outcome) => toFailure(outcome, settings))
   const body: NativeRun = new NativeRun(
     {
       code,
@@ -178,10 +178,10 @@ const runWorkflow = async (
   requests.listen((request) => body.execution.steps.signalKeys.has(request), signals.receive)
   cancelled.catch(() => inbox.push({ _tag: "Cancel", at: Date.now() }))
 
-  const parts = { entries, inbox, requests, room, signals }
+  const parts = { entries, inbox, requests, budget, signals }
   const end = async (given: Outcome, untaken: ReadonlyArray<SignalMessage>): Promise<Schema.Json> => {
-    room.dropSteps()
-    const wait = room.reserve(given)
+    budget.dropSteps()
+    const wait = budget.reserve(given)
     if (wait) await wait
     if (requests.isBusy) await requests.end()
     const settled = await settleSignals({ ...parts, execution: body.execution }, given, untaken)
@@ -224,18 +224,18 @@ const runWorkflow = async (
     requests.answer(advance.answers)
     if (advance.outcome !== undefined) return end(advance.outcome, execution.untaken)
     if (advance.continued !== undefined) {
-      room.dropSteps()
+      budget.dropSteps()
       const run = { ...parts, execution, deadline: timeout.deadline, dueAt: place?.dueAt }
       return end(...(await continueAsNew(run, advance.continued)))
     }
     if (timeout.isGraceOver) return end(terminatedAfterGrace(input.timeout!), execution.untaken)
-    const overrun = room.overrun()
+    const overrun = budget.overrun()
     if (overrun?.isFinal) return end(aborted(overrun.reason), execution.untaken)
     if (overrun) inbox.push({ _tag: "Cancel", at: Date.now(), timedOut: aborted(overrun.reason) })
     native.apply(advance)
     // Steps that have waited for room fill the history too.
-    const { resumptions } = room
-    await Temporal.condition(() => body.isDue || timeout.isGraceOver || room.resumptions > resumptions)
+    const { resumptions } = budget
+    await Temporal.condition(() => body.isDue || timeout.isGraceOver || budget.resumptions > resumptions)
   }
 }
 

@@ -24,13 +24,13 @@ const pauseAt = (batches: number): number => 100 * 2 ** (batches / 1500)
 /** The events of a record that are no batches: its start, and the workflow task that nobody takes. */
 const otherEvents = 2
 
-/** By the ids of recent runs. The attempts of a run on one worker take turns, so that each knows the record's size. */
-const turnsOn = perClient(() => new Map<string, Semaphore.Semaphore>())
+/** By the ids of recent runs. The attempts of a run on one worker write one at a time, so that each knows the record's size. */
+const locksOn = perClient(() => new Map<string, Semaphore.Semaphore>())
 
-const turnOf = (link: Link, id: string): Semaphore.Semaphore => {
-  const turn = turnsOn(link).get(id) ?? Semaphore.makeUnsafe(1)
-  setRecent(turnsOn(link), id, turn)
-  return turn
+const lockOf = (link: Link, id: string): Semaphore.Semaphore => {
+  const lock = locksOn(link).get(id) ?? Semaphore.makeUnsafe(1)
+  setRecent(locksOn(link), id, lock)
+  return lock
 }
 
 /** The id of the record that an attempt may write to, unless its task is no longer its own. Attempts share an `activityId`. */
@@ -93,7 +93,7 @@ export const feedSink = (link: Link, { cancellationSignal, info }: Activity, inp
   return {
     feedPause: () => pauseAt(stored),
     appendToFeed: (batch) =>
-      turnOf(link, spec.runId)
+      lockOf(link, spec.runId)
         .withPermit(link.call(() => send(batch)))
         .pipe(
           Effect.retry({

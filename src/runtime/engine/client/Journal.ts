@@ -56,10 +56,10 @@ const maxWrites = 500
 const maxSize = 8 * 1024 * 1024
 
 /** A transaction has a fixed cost, so one begins beside another only for at least so many writes. */
-const worthwhile = 16
+const minParallelBatch = 16
 
 /** The starts of one line keep their order as the writes of one run do. */
-const keyOf = (write: Write): string =>
+const orderKeyOf = (write: Write): string =>
   write._tag === "CreateRun" ? (write.run.inLine?.line ?? write.run.key) : "key" in write ? write.key : ""
 
 /** Splits a queue into the next batch and the rest. A run's write does not pass an earlier one that is `underWay`. */
@@ -69,11 +69,11 @@ const split = (
   underWay: ReadonlyArray<ReadonlyArray<Entry>>
 ): readonly [batch: Array<Entry>, rest: Array<Entry>] => {
   const [batch, rest] = [new Array<Entry>(), new Array<Entry>()]
-  const busy = new Set(underWay.flat().map(({ write }) => keyOf(write)))
+  const busy = new Set(underWay.flat().map(({ write }) => orderKeyOf(write)))
   let [size, next] = [0, 0]
   for (; next < queue.length && batch.length < limit; next++) {
     const entry = queue[next]!
-    if (busy.size > 0 && busy.has(keyOf(entry.write))) rest.push(entry)
+    if (busy.size > 0 && busy.has(orderKeyOf(entry.write))) rest.push(entry)
     else if ((size += sizeOf(entry.write)) <= maxSize || batch.length === 0) batch.push(entry)
     else break
   }
@@ -119,8 +119,8 @@ const makeLane = Effect.fnUntraced(function* ({
     })
 
   const takeBatch = (): ReadonlyArray<Entry> => {
-    if (underWay.length > 0 && queue.length < worthwhile) return []
-    const parts = Math.max(1, Math.min(atOnce - underWay.length, Math.floor(queue.length / worthwhile)))
+    if (underWay.length > 0 && queue.length < minParallelBatch) return []
+    const parts = Math.max(1, Math.min(atOnce - underWay.length, Math.floor(queue.length / minParallelBatch)))
     const [batch, rest] = split(queue, Math.min(limit, Math.ceil(queue.length / parts)), underWay)
     queue = rest
     return batch
@@ -145,7 +145,7 @@ const makeLane = Effect.fnUntraced(function* ({
   )
   // The yield lets more writes join. Beside another batch it would let that one's answer come first, and merge the two.
   const gather = Effect.suspend(() =>
-    underWay.length > 0 && queue.length >= worthwhile ? Effect.void : Effect.yieldNow
+    underWay.length > 0 && queue.length >= minParallelBatch ? Effect.void : Effect.yieldNow
   )
   const whenThereIsWork = Effect.andThen(hasWork.await, Effect.andThen(gather, commitNext))
   yield* Effect.replicateEffect(Effect.forkScoped(Effect.forever(whenThereIsWork, { disableYield: true })), atOnce)

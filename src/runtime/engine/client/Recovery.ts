@@ -13,7 +13,7 @@ import { Journal } from "./Journal.ts"
 const backoff = Schedule.jittered(Schedule.min([Schedule.exponential("25 millis"), Schedule.spaced("1 second")]))
 
 /** How long a client's call waits for a store that fails or is silent. */
-const patience = 10_000
+const callTimeout = 10_000
 
 /** Waiting is counted in ticks, so that a pause of this process is not held against the store. */
 const tick = 1000
@@ -21,14 +21,14 @@ const tick = 1000
 /** How long a worker waits after a permanent failure of something that it cannot do without. */
 const afterRefusal = "5 seconds"
 
-/** What is left of a call's patience, if it has several steps. */
-const Patience = Context.Reference<{ left: number } | undefined>("effect-pulse/Patience", {
+/** What is left of a call's timeout, if it has several steps. */
+const TimeLeft = Context.Reference<{ left: number } | undefined>("effect-pulse/TimeLeft", {
   defaultValue: () => undefined
 })
 
 /** Makes all the `retryBriefly` steps of an Effect, which must come one after another, share one limit. */
 export const asOneCall = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-  Effect.suspend(() => Effect.provideService(effect, Patience, { left: patience }))
+  Effect.suspend(() => Effect.provideService(effect, TimeLeft, { left: callTimeout }))
 
 /** A store's failure as that of one run. What the store will never take is invalid, and not worth another try. */
 export const forRun = <A, R>(id: string, effect: Effect.Effect<A, StoreError, R>): Effect.Effect<A, WorkflowError, R> =>
@@ -110,15 +110,15 @@ export class Retries {
         waiter.wake?.()
         trying.interruptUnsafe()
       })
-      return Effect.onInterrupt(this.#await(waiter, trying, Context.get(context, Patience)), () => stop)
+      return Effect.onInterrupt(this.#await(waiter, trying, Context.get(context, TimeLeft)), () => stop)
     })
   }
 
-  /** Waits until the call's patience is spent. It spends none while the store only has others to serve first. */
+  /** Waits until the call's timeout is spent. It spends none while the store only has others to serve first. */
   #await<A>(
     waiter: Waiter,
     trying: Fiber.Fiber<A, StoreError>,
-    call = { left: patience }
+    call = { left: callTimeout }
   ): Effect.Effect<A, StoreError> {
     const { left } = call
     const failures = this.#failures
@@ -139,7 +139,7 @@ export class Retries {
 
   /** Nobody may try again after this, so the outage is forgotten and the next failure is logged anew. */
   #giveUp(): StoreError {
-    const message = `The store has not answered for ${formatMillis(patience)}. Check that it is up and can be reached.`
+    const message = `The store has not answered for ${formatMillis(callTimeout)}. Check that it is up and can be reached.`
     const error = this.failure ?? new StoreError({ message })
     this.failure = undefined
     return error

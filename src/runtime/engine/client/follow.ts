@@ -15,7 +15,7 @@ import { Journal } from "./Journal.ts"
 import { eventsOf, findRun, unlessPurged, withEnd } from "./inspect.ts"
 
 /** How long the store keeps events for a follower that has gone silent. */
-const patience = 300_000
+const followerTimeout = 300_000
 
 /** Says where a follower stands, until the Scope closes. One that may only read the store goes without, and gets no notices. */
 const register = Effect.fnUntraced(function* (key: string, position: () => number) {
@@ -24,11 +24,11 @@ const register = Effect.fnUntraced(function* (key: string, position: () => numbe
   const save = (keeps: boolean): Effect.Effect<void> =>
     Effect.suspend(() => {
       const at = time.now()
-      const write = { key, follower, position: Math.max(1, position()), until: keeps ? at + patience : null, at }
+      const write = { key, follower, position: Math.max(1, position()), until: keeps ? at + followerTimeout : null, at }
       return Effect.ignore(Effect.timeout(Effect.interruptible(submit({ _tag: "Follow", ...write })), "2 seconds"))
     })
   yield* Effect.acquireRelease(save(true), () => save(false))
-  yield* Effect.forkScoped(Effect.forever(Effect.delay(save(true), patience / 3)))
+  yield* Effect.forkScoped(Effect.forever(Effect.delay(save(true), followerTimeout / 3)))
 })
 
 /** The events from one position and before another, which a `continueAsNew` has dropped. It fails if any is lost. */

@@ -27,8 +27,8 @@ const stateOf = (run: RunRow): Effect.Effect<WatchState | undefined, never, Serv
   })
 
 const hasOnlyMemory = Effect.fnUntraced(function* (run: RunRow, watch: string) {
-  const keeper = yield* briefly((store) => store.runById(memoryIdOf(watch)))
-  if (keeper?.endedAt === null && (yield* stateOf(keeper))?.endedRun === run.key) return false
+  const memoryRun = yield* briefly((store) => store.runById(memoryIdOf(watch)))
+  if (memoryRun?.endedAt === null && (yield* stateOf(memoryRun))?.endedRun === run.key) return false
   const state = yield* stateOf(run)
   return state?.memory === undefined || remembersFiles(state)
 })

@@ -92,8 +92,8 @@ export const standingOfSender = Effect.fnUntraced(function* (
   return (yield* brieflyFor(id, (store) => store.unread([key]))).get(key)?.token === token ? "open" : "takenOver"
 })
 
-/** A sealed inbox opens or closes for good within moments. After five seconds its owner is taken for dead. */
-const [sealedPause, sealedTries] = [50, 100]
+/** A closed inbox reopens, or its run ends, within moments. After five seconds its owner is taken for dead. */
+const [closedInboxPause, closedInboxTries] = [50, 100]
 
 /**
  * Posts a signal, and says whether the run has it. A run that has ended may have had it before. After `false`, a
@@ -110,7 +110,7 @@ export const deliver = Effect.fnUntraced(function* (
   let mayBeStored = false
   for (let tries = 0; ; tries++) {
     const at = yield* storeNow
-    const kind = tries < sealedTries ? "signal" : undefined
+    const kind = tries < closedInboxTries ? "signal" : undefined
     const post: Post = { _tag: "Post", kind, key, at, entry, receipt, sender, ...toInboxMessage(message, at) }
     const tryOnce = Effect.tapError(submit(post), () => Effect.sync(() => (mayBeStored = true)))
     if (yield* forRun(id, recovery.retryBriefly(tryOnce))) return true
@@ -119,7 +119,7 @@ export const deliver = Effect.fnUntraced(function* (
     if ((yield* wasTaken(id, receipt)) || (yield* isKeyKnown(signal, run))) return true
     if (current === undefined && mayBeStored) return yield* untraceable(id)
     if (current?.endedAt !== null) return SignalKeys.of(yield* outlineOf(run)).has(message)
-    yield* Effect.sleep(sealedPause)
+    yield* Effect.sleep(closedInboxPause)
   }
 })
 

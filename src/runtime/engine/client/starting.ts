@@ -160,8 +160,8 @@ const purged = (id: string): WorkflowError =>
 /** A start that replaces a failed job, with the call that it repeats. It fails if the job cannot be read, since a new key could pay twice. */
 const asRestartOf = (run: RunRow, request: StartRequest): Effect.Effect<StartRequest, WorkflowError, Services> =>
   Effect.map(eventsOf(run), (events) => {
-    const keyOf = (position: number): string => newCallKey(run.key, position)
-    return repeating(request, repeatedCall(request, { events, isTerminated: run.status === "terminated", keyOf }))
+    const callKeyAt = (position: number): string => newCallKey(run.key, position)
+    return repeating(request, repeatedCall(request, { events, isTerminated: run.status === "terminated", callKeyAt }))
   })
 
 /** Gives the new run, or the one that has its id. For a child, `NotFound` means that its parent is no longer held. */

@@ -22,7 +22,7 @@ export interface RunState {
   posted: number
   read: number
   /** Its inbox takes no signal, because its owner is about to end it. */
-  isSealed: boolean
+  isInboxClosed: boolean
   /** Until when it may have a follower. */
   followedUntil: number | null
 }

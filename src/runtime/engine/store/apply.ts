@@ -47,7 +47,7 @@ const create = (tables: Tables, write: CreateRun): boolean => {
     events: 1,
     posted: 0,
     read: 0,
-    isSealed: false,
+    isInboxClosed: false,
     followedUntil: null
   }
   tables.addRun(run)
@@ -118,8 +118,8 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
     // A claim that was under way when the run ended has a token that still fits, and may come to another ending.
     return isRepeat && (ending === null ? run.row.endedAt === null : hasEndedSo(run, ending, at))
   }
-  const hasNews = write.seen !== null && write.seen < run.posted
-  if (ending !== null && hasNews) return false
+  const hasUnseenMessages = write.seen !== null && write.seen < run.posted
+  if (ending !== null && hasUnseenMessages) return false
   for (const event of write.events) tables.addEvent(run, run.events++, event)
   if (run.followedUntil !== null && run.followedUntil < at) run.followedUntil = null
   if (run.followedUntil !== null && write.events.length > 0) tables.notify({ _tag: "Advanced", key })
@@ -144,9 +144,9 @@ const advance = (tables: Tables, run: RunState, write: AdvanceRun): boolean => {
   if (parked !== run.row.detail || takeovers !== run.row.takeovers)
     run.row = { ...run.row, status: parked === null ? "running" : "parked", detail: parked, takeovers }
   if (write.failure !== undefined) setFailure(tables, run, write.failure)
-  run.wakeAt = hasNews ? at : write.wakeAt
+  run.wakeAt = hasUnseenMessages ? at : write.wakeAt
   run.firstAttempt = null
-  run.isSealed = write.seal
+  run.isInboxClosed = write.closeInbox
   if (write.release) run.claim = write.heir ?? null
   if (write.release) closeToStarts(tables, run)
   if (ending !== null && write.mayHaveChildren) keepDescendants(tables, run, at)

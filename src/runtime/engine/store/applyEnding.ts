@@ -36,7 +36,7 @@ export const end = (tables: Tables, run: RunState, ending: Ending, at: number): 
     setFailure(tables, run, { kind: kindOf(noActivity, ownCode), at, since: at })
   run.row = { ...run.row, status, endedAt: at, detail: outcome }
   run.wakeAt = run.firstAttempt = null
-  run.isNew = run.isSealed = false
+  run.isNew = run.isInboxClosed = false
   tables.notify({ _tag: "Settled", key: run.row.key, outcome: () => outcome })
   passOnId(tables, run)
   const until = keptUntil(run.row)

@@ -1,6 +1,6 @@
 // The part of `apply` that posts messages to runs.
 import { never } from "../../decider/suspicion.ts"
-import { announceRoom, cancel } from "./applyToTasks.ts"
+import { announceVacancy, cancel } from "./applyToTasks.ts"
 import { closeToStarts } from "./debounces.ts"
 import { isPending, leaveIfDone } from "./lines.ts"
 import { ofMessage } from "./notices.ts"
@@ -46,7 +46,7 @@ export const send = (tables: Tables, outbox: ReadonlyArray<OutboundMessage>, at:
 /** Does what `Post` says. */
 export const postFromOutside = (tables: Tables, run: RunState, write: Post): boolean => {
   const { at, deadline, entry, kind, receipt, sender } = write
-  if (run.row.endedAt !== null || (kind === "signal" && run.isSealed)) return false
+  if (run.row.endedAt !== null || (kind === "signal" && run.isInboxClosed)) return false
   if ((entry && tables.hasEntry(run, entry)) || (deadline && deadline.from !== run.row.deadline)) return false
   const from = sender && tables.run(sender.key)
   if (sender && (from?.claim?.token !== sender.token || tables.hasEntry(from, sender.entry))) return false
@@ -69,6 +69,6 @@ export const endTask = (tables: Tables, { at, id, key, message, seen, token }: E
   tables.removeTask(key, id)
   if (run !== undefined) post(tables, run, { message }, at)
   if (run !== undefined) leaveIfDone(tables, run, at)
-  if (task.limit !== null) announceRoom(tables, at)
+  if (task.limit !== null) announceVacancy(tables, at)
   return true
 }

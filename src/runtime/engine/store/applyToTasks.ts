@@ -41,7 +41,7 @@ export const defer = (tables: Tables, { deadline, from, id, key }: DeferTask): b
 }
 
 /** Tells the workers of all task lists, which share their limits, that one of those has more room. */
-export const announceRoom = (tables: Tables, at: number): void =>
+export const announceVacancy = (tables: Tables, at: number): void =>
   tables.notify({ _tag: "TaskQueued", taskList: undefined, at })
 
 /** Does what `EndTrial` says. */
@@ -49,6 +49,6 @@ export const endTrial = (tables: Tables, { at, id, key, token }: EndTrial): bool
   const task = tables.task(key, id)
   if (task?.claim?.token !== token || task.limit === null) return false
   tables.endTrial(task)
-  announceRoom(tables, at)
+  announceVacancy(tables, at)
   return true
 }

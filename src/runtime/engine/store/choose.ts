@@ -90,13 +90,13 @@ export const vacancies = (
 ): number => Math.min((concurrency ?? Infinity) - running, (suspects ?? Infinity) - onTrial)
 
 /** How many of them its rate lets start now. */
-const room = (limit: TaskLimit, state: LimitState, now: number): number =>
+const startableNow = (limit: TaskLimit, state: LimitState, now: number): number =>
   now < state.nextAt ? 0 : Math.min(vacancies(limit, state), Math.max(1, Math.floor(burst / limit.spacing)))
 
 /** The first tasks of one limit that it has room for. None passes one that must wait, which might then never start. */
 const admit = (tasks: ReadonlyArray<Candidate>, state: LimitState, now: number): Array<Candidate> => {
   const ordered = inOrder(tasks, state.turns)
-  const refused = ordered.findIndex(({ limit }, ahead) => room(limit!, state, now) <= ahead)
+  const refused = ordered.findIndex(({ limit }, ahead) => startableNow(limit!, state, now) <= ahead)
   return refused === -1 ? ordered : ordered.slice(0, refused)
 }
 

@@ -52,14 +52,14 @@ export const ofAnswer = ({ key, keyless, outcome }: Answer, at: number): EntryRo
 })
 
 /** The entries that an advance has led to, unless there are none. */
-export const entriesOf = ({ answers, news }: Advance, at: number): Array<EntryRow> | undefined => {
-  if (news === undefined && answers.length === 0) return undefined
-  const states = Array.from(news?.states ?? [], ([name, value]): EntryRow => ({
+export const entriesOf = ({ answers, entryChanges }: Advance, at: number): Array<EntryRow> | undefined => {
+  if (entryChanges === undefined && answers.length === 0) return undefined
+  const states = Array.from(entryChanges?.states ?? [], ([name, value]): EntryRow => ({
     kind: "state",
     name: entryName(name),
     value: JSON.stringify({ value })
   }))
-  return [...ofLabels(news?.labels), ...states, ...answers.map((answer) => ofAnswer(answer, at))]
+  return [...ofLabels(entryChanges?.labels), ...states, ...answers.map((answer) => ofAnswer(answer, at))]
 }
 
 /**

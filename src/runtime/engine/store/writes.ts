@@ -75,7 +75,7 @@ export interface AdvanceRun {
   /** The last message that the owner knows of. If there is a later one the run is due at once, unless this is null. */
   readonly seen: number | null
   /** Keeps signals out of its inbox until the next write. */
-  readonly seal: boolean
+  readonly closeInbox: boolean
   /** `null` leaves the count as it is. */
   readonly takeovers: number | null
   /** How many messages had been read before this write. */
@@ -166,7 +166,7 @@ export interface DismissRun {
 /** Adds to a run's inbox and makes it due. Refused if it has ended. */
 export interface Post extends NewMessage {
   readonly _tag: "Post"
-  /** A signal is refused while the inbox is sealed. An operator's message gives a parked run another trial. */
+  /** A signal is refused while the inbox is closed. An operator's message gives a parked run another trial. */
   readonly kind?: "signal" | "operator" | undefined
   readonly key: string
   readonly at: number

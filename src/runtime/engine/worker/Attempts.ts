@@ -40,9 +40,9 @@ export interface OwnRuns {
 
 /**
  * What a new attempt may pass to get a slot. A run that a claim has `chosen` for a slot passes everything, and one that is
- * `inTurn` passes the work of its own priority and fairness key. Any other passes only what is less urgent.
+ * `inSlice` passes the work of its own priority and fairness key. Any other passes only what is less urgent.
  */
-export type Standing = "chosen" | "inTurn" | "none"
+export type Standing = "chosen" | "inSlice" | "none"
 
 /** With so many reports on their way to the store, a worker claims no more. A crash would repeat their attempts. */
 const mostUnstored = 500
@@ -132,7 +132,7 @@ export class Attempts {
     const { isOpen } = this.#parts.lease
     if (!isOpen || this.bytesLeft <= 0 || !this.isForHere(open, now)) return null
     const isNext =
-      standing === "chosen" || !slots.backlog || slots.isAhead(rankOf(open.scheduled), standing === "inTurn")
+      standing === "chosen" || !slots.backlog || slots.isAhead(rankOf(open.scheduled), standing === "inSlice")
     return isNext && slots.take(1) === 1 ? this.#parts.self.newClaim() : null
   }
 

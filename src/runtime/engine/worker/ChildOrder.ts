@@ -8,7 +8,7 @@ export class ChildOrder {
   readonly #latest = new Map<string, Deferred.Deferred<void>>()
 
   /** Gives a request its place at once. The Effect that it returns must be run. */
-  inTurn<R>(request: OutboundRequest, send: Effect.Effect<void, never, R>): Effect.Effect<void, never, R> {
+  inOrder<R>(request: OutboundRequest, send: Effect.Effect<void, never, R>): Effect.Effect<void, never, R> {
     const key = request.kind === "child" ? request.requested.inOrder?.key : undefined
     if (key === undefined) return send
     const [earlier, own] = [this.#latest.get(key), Deferred.makeUnsafe<void>()]

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import { standBack } from "../../decider/unreadable.ts"
-import { keyOf, lacksKey } from "../../model/sealed.ts"
+import { keyIdOf, lacksKey } from "../../model/sealed.ts"
 import { Recovery } from "../client/Recovery.ts"
 import { StoreTime } from "../client/StoreTime.ts"
 import { Store, type TaskRow } from "../store/Store.ts"
@@ -53,7 +53,7 @@ export class LeftToOthers {
   heirOf(task: TaskRow): Effect.Effect<string | undefined> {
     const { recovery, self, store } = this.#parts
     if (store.encryption === undefined || task.pin !== null || !lacksKey(task.spec)) return Effect.undefined
-    const key = keyOf(task.spec)
+    const key = keyIdOf(task.spec)
     return Effect.tap(recovery.retryForever(store.encryption.heirOfTask(task)), (heir) => {
       if (heir === undefined || this.#lackedKeys.has(key)) return Effect.void
       this.#lackedKeys.add(key)

@@ -33,7 +33,7 @@ import { StoredRun } from "./StoredRun.ts"
 import { forTasks, recordAdvance, toTask } from "./tasks.ts"
 import { Trial } from "./Trial.ts"
 import { quarantineAt } from "./Trials.ts"
-import { Turn } from "./Turn.ts"
+import { TimeSlice } from "./TimeSlice.ts"
 
 /** The services that an owned run needs. */
 export const ownerNeeds = Effect.all({
@@ -88,9 +88,9 @@ export class OwnedRun {
   /** An input stays here until its write is done. */
   readonly #inputs: Array<LocalInput> = []
   #fiber: "idle" | "working" | "workingWithMoreToDo" = "idle"
-  readonly #turn: Turn
+  readonly #slice: TimeSlice
   #trial: Trial | undefined
-  #outboundTurns: Semaphore.Semaphore | undefined
+  #outboundPermits: Semaphore.Semaphore | undefined
   #childOrder: ChildOrder | undefined
   #undecrypted: Undecrypted | undefined
 
@@ -99,7 +99,7 @@ export class OwnedRun {
     this.#owner = owner
     this.stored = owner.storedRun(claimed)
     this.execution = new CachedExecution(this.stored, () => this.#options)
-    this.#turn = new Turn(claimed.hasSlot)
+    this.#slice = new TimeSlice(claimed.hasSlot)
     const { history } = claimed
     if (claimed.run.status === "parked")
       this.#inputs.push({ input: { _tag: "WorkerStarted", at: owner.self.startedAt } })
@@ -187,7 +187,7 @@ export class OwnedRun {
     const { executionOptions, fibers, self, spinning } = this.#owner
     const { id: runId, key: seed, taskList, inLine, workflow } = this.stored.row
     const code = self.registry.workflows.get(workflow)
-    // The fiber that has halted the body is still in the middle of an operation, so the write waits a turn.
+    // The fiber that has halted the body is still in the middle of an operation, so the write waits for the next tick.
     const onHalt = (): void => fibers.fork(Effect.map(Effect.yieldNow, () => this.#wake()))
     const isLong = (events: number): boolean => isLongHistory(events, this.stored.historyBytes)
     return {
@@ -242,7 +242,7 @@ export class OwnedRun {
     left: ReadonlyArray<SignalMessage>
   ): Step {
     const { attempts, lease, onActive, self, slots, time } = this.#owner
-    const { inbox, isSealed, row, takeovers } = this.stored
+    const { inbox, isInboxClosed, row, takeovers } = this.stored
     const { term } = lease
     const { steps } = execution
     const hasWork = advance.isPartial || steps.outbound.size > 0 || (advance.continued !== undefined && inbox.size > 0)
@@ -255,7 +255,7 @@ export class OwnedRun {
     if (!advance.isPartial) inbox.takeSetAside()
     write.read = left.length === 0 ? inbox.taken : [...inbox.taken, ...inbox.untakenRequests]
     write.release = release
-    write.seal = isSealed && advance.isPartial && !release
+    write.closeInbox = isInboxClosed && advance.isPartial && !release
     // Until the answers to its requests are in, a write without events does not show that the body can go on.
     write.takeovers = advance.events.length === 0 && hasWork ? takeovers : 0
     const reports = this.#inputs.slice(0, taken).flatMap(({ input, onAnswer }) => (onAnswer ? (input as Report) : []))
@@ -294,7 +294,7 @@ export class OwnedRun {
         row,
         [...schedule].some((open) => attempts.isForHere(open, now))
       )
-    const standings = this.#turn.standings(ended, now)
+    const standings = this.#slice.standings(ended, now)
     const [specs, tasks] = [new Array<TaskSpec>(), new Array<TaskRow>()]
     for (const open of schedule) {
       const claim = isReleased ? null : attempts.reserve(open, now, standings[0] ?? "none")
@@ -307,7 +307,7 @@ export class OwnedRun {
       specs.push(spec)
       tasks.push(task)
     }
-    if (ended.length > 0 && tasks.every(({ claim }) => claim === null)) this.#turn.end()
+    if (ended.length > 0 && tasks.every(({ claim }) => claim === null)) this.#slice.end()
     return [specs, tasks]
   }
 
@@ -328,14 +328,14 @@ export class OwnedRun {
   }
 
   /**
-   * An ending is refused if a message has come meanwhile. With the inbox sealed no more signals can, so the next try gets
+   * An ending is refused if a message has come meanwhile. With the inbox closed no more signals can, so the next try gets
    * through. The body is replayed only if it might have ended otherwise: it has missed a cancellation, or a signal that
    * it asked for.
    */
   #endAgain(execution: Execution, ending: Advance): Step {
     const { inbox } = this.stored
     const lookAgain = Effect.gen({ self: this }, function* () {
-      if (!(yield* this.stored.write({ seal: true }))) return false
+      if (!(yield* this.stored.write({ closeInbox: true }))) return false
       if (yield* this.#owner.reader.findMissed(this, execution, ending)) {
         this.execution.drop()
         inbox.rewind()
@@ -363,8 +363,8 @@ export class OwnedRun {
         this.#wake(input && { input })
       })
     })
-    const turns = (this.#outboundTurns ??= Semaphore.makeUnsafe(outboundAtOnce))
-    fibers.fork((this.#childOrder ??= new ChildOrder()).inTurn(request, turns.withPermit(send)))
+    const permits = (this.#outboundPermits ??= Semaphore.makeUnsafe(outboundAtOnce))
+    fibers.fork((this.#childOrder ??= new ChildOrder()).inOrder(request, permits.withPermit(send)))
   }
 
   #giveUp(): Step {

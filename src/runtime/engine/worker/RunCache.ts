@@ -11,7 +11,7 @@ import type { Report } from "../../model/messages.ts"
 import { Recovery } from "../client/Recovery.ts"
 import { type ClaimedRun, pageBytes, Store, type Unread } from "../store/Store.ts"
 import { OwnedRun, type Owner, ownerNeeds } from "./OwnedRun.ts"
-import { ReadTurns } from "./ReadTurns.ts"
+import { ReadLimiter } from "./ReadLimiter.ts"
 import { RunReader } from "./RunReader.ts"
 import { Spinning } from "./Spinning.ts"
 import { Wakeups } from "./Wakeups.ts"
@@ -26,7 +26,7 @@ export class RunCache {
     Effect.map(needs, (parts) => new RunCache(parts))
   )
   readonly #owner: Owner
-  readonly #turns: ReadTurns
+  readonly #readLimiter: ReadLimiter
   readonly #byKey = new Map<string, OwnedRun>()
   /** Those that are not being unloaded, least recently used first, with the bytes that each counts for. */
   readonly #recent = new Map<OwnedRun, number>()
@@ -38,7 +38,7 @@ export class RunCache {
     const { owner, recovery, store, wakeups } = parts
     const { fibers, self, time } = owner
     const { context } = fibers
-    const turns = (this.#turns = new ReadTurns(self.budget.runs, () => wakeups.poll.now()))
+    const readLimiter = (this.#readLimiter = new ReadLimiter(self.budget.runs, () => wakeups.poll.now()))
     const onActive = (run: OwnedRun): void => this.#touch(run)
     this.#owner = {
       ...owner,
@@ -51,11 +51,11 @@ export class RunCache {
         maxBytes: pageBytes
       },
       spinning: new Spinning(self.settings.lease),
-      reader: new RunReader({ store, recovery, turns, onRead: onActive }),
+      reader: new RunReader({ store, recovery, readLimiter, onRead: onActive }),
       onActive,
       onUnloaded: (run) => {
         this.#byKey.delete(run.stored.row.key)
-        turns.onUnloaded(run)
+        readLimiter.onUnloaded(run)
         this.#forget(run)
       }
     }
@@ -106,7 +106,7 @@ export class RunCache {
 
   /** Whether so many runs wait to be read that no more should be claimed. */
   get isBehind(): boolean {
-    return this.#turns.isBehind
+    return this.#readLimiter.isBehind
   }
 
   has(key: string): boolean {
@@ -153,7 +153,7 @@ export class RunCache {
       if (this.#bytes <= budget.runs) break
       // One that is still to be loaded has nothing to give back.
       if (size === 0) continue
-      this.#turns.onEvicted(oldest)
+      this.#readLimiter.onEvicted(oldest)
       this.#evict(oldest)
     }
     if (this.#recent.size > settings.cachedRuns) this.#evict(this.#recent.keys().next().value!)

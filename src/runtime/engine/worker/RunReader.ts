@@ -8,17 +8,17 @@ import type { Recovery } from "../client/Recovery.ts"
 import { type MessageRow, pageBytes, type Store } from "../store/Store.ts"
 import { bytesAtHand, type WaitingMessage } from "./Inbox.ts"
 import type { OwnedRun } from "./OwnedRun.ts"
-import type { ReadTurns } from "./ReadTurns.ts"
+import type { ReadLimiter } from "./ReadLimiter.ts"
 
 /** What a reader reads from, and whom it tells once a run's size may have changed. */
 export interface ReaderOptions {
   readonly store: Store
   readonly recovery: Recovery["Service"]
-  readonly turns: ReadTurns
+  readonly readLimiter: ReadLimiter
   readonly onRead: (run: OwnedRun) => void
 }
 
-/** Reads the histories and the inboxes of a worker's runs, page by page. Each run reads only in its turn. */
+/** Reads the histories and the inboxes of a worker's runs, page by page. Each run reads only while it holds a permit. */
 export class RunReader {
   readonly #options: ReaderOptions
 
@@ -28,7 +28,7 @@ export class RunReader {
 
   /** Loads a run's execution unless that is at hand, and looks at the messages that are new. */
   catchUp(run: OwnedRun): Effect.Effect<void> {
-    const { onRead, recovery, store, turns } = this.#options
+    const { onRead, recovery, store, readLimiter } = this.#options
     const [{ execution }, { inbox, position, row }] = [run, run.stored]
     if (execution.isAtHand && !inbox.needsRead) return Effect.void
     const reading = Effect.gen({ self: this }, function* () {
@@ -37,7 +37,7 @@ export class RunReader {
       while (inbox.needsRead) yield* this.#scanPage(run, execution.get())
       onRead(run)
     })
-    return turns.inTurn(run, execution.isAtHand ? "messages" : "load", reading)
+    return readLimiter.withPermit(run, execution.isAtHand ? "messages" : "load", reading)
   }
 
   /** Reads the text of the message that the body takes next, unless the inbox has it. */
@@ -45,7 +45,7 @@ export class RunReader {
     const { inbox } = run.stored
     const next = inbox.next(run.execution.get())
     if (next === undefined || next.message !== undefined) return Effect.void
-    const page = this.#options.turns.inTurn(run, "messages", this.#messages(run, next.number, bytesAtHand))
+    const page = this.#options.readLimiter.withPermit(run, "messages", this.#messages(run, next.number, bytesAtHand))
     return Effect.map(page, (rows) => inbox.refill(rows))
   }
 
@@ -64,16 +64,18 @@ export class RunReader {
       }
       return signals
     })
-    return this.#options.turns.inTurn(run, "messages", reading)
+    return this.#options.readLimiter.withPermit(run, "messages", reading)
   }
 
-  /** Reads the rest of a sealed inbox, and says whether the body's `ending` has missed a cancellation or a signal that it asked for. */
+  /** Reads the rest of a closed inbox, and says whether the body's `ending` has missed a cancellation or a signal that it asked for. */
   findMissed(run: OwnedRun, execution: Execution, ending: Advance): Effect.Effect<boolean> {
     const isMissed = ({ at, message, channel }: WaitingMessage): boolean =>
       channel
         ? execution.hasMissedSignal(ending, channel, at)
         : message?._tag === "Cancel" && !execution.steps.cancelRequested
-    const nextPage = Effect.suspend(() => this.#options.turns.inTurn(run, "messages", this.#scanPage(run, execution)))
+    const nextPage = Effect.suspend(() =>
+      this.#options.readLimiter.withPermit(run, "messages", this.#scanPage(run, execution))
+    )
     return Effect.gen(function* () {
       let hasMissed = false
       for (let page; (page = yield* nextPage).length > 0;) hasMissed ||= page.some(isMissed)

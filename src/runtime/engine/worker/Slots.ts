@@ -59,11 +59,11 @@ export class Slots {
     return this.#backlog
   }
 
-  /** Whether work may start without queueing. A run that is `inTurn` goes ahead of other work of its own rank. */
-  isAhead({ fairness, priority }: Rank, inTurn: boolean): boolean {
+  /** Whether work may start without queueing. A run that is `inSlice` goes ahead of other work of its own rank. */
+  isAhead({ fairness, priority }: Rank, inSlice: boolean): boolean {
     const backlog = this.#backlog
     if (backlog === null || priority < backlog.priority) return true
-    return inTurn && priority === backlog.priority && fairness === backlog.fairness
+    return inSlice && priority === backlog.priority && fairness === backlog.fairness
   }
 
   /** Takes up to `most` slots, and says how many. */

@@ -49,7 +49,7 @@ export class StoredRun {
   /** The position of its next event. */
   position: number
   takeovers: number
-  isSealed = false
+  isInboxClosed = false
   /** The failure that its row has. */
   #failure: FailureRow | null
   /** The size of its history, once that has been loaded. */
@@ -93,7 +93,7 @@ export class StoredRun {
       readBefore: this.inbox.read,
       read: none,
       seen: this.inbox.seen,
-      seal: false,
+      closeInbox: false,
       takeovers: this.takeovers,
       events: none,
       wakeAt: at + settings.lease,
@@ -140,7 +140,7 @@ export class StoredRun {
   #onAccepted(write: AdvanceRun): void {
     this.position += write.events.length
     this.takeovers = write.takeovers ?? this.takeovers
-    this.isSealed = write.seal
+    this.isInboxClosed = write.closeInbox
     // No notice says when a run that has an owner is due again.
     if (write.ending === null) this.#parts.wakeups.poll.at(write.wakeAt)
     if (write.failure !== undefined) this.#failure = write.failure

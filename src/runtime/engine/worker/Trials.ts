@@ -17,15 +17,15 @@ export class Trials {
   static readonly layer = Layer.sync(Trials.Service, () => new Trials())
   /** The id of the run on trial. */
   current: string | undefined
-  readonly #turn = Semaphore.makeUnsafe(1)
+  readonly #lock = Semaphore.makeUnsafe(1)
 
   /** Waits for the run's turn. */
   begin(id: string): Effect.Effect<void> {
-    return Effect.map(this.#turn.take(1), () => void (this.current = id))
+    return Effect.map(this.#lock.take(1), () => void (this.current = id))
   }
 
   end(): Effect.Effect<void> {
     this.current = undefined
-    return Effect.asVoid(this.#turn.release(1))
+    return Effect.asVoid(this.#lock.release(1))
   }
 }

@@ -2,39 +2,39 @@
 import { expect, it } from "@effect/vitest"
 import { Deferred, Effect, Fiber } from "effect"
 import { TestClock } from "effect/testing"
-import { ReadTurns } from "../../src/runtime/engine/worker/ReadTurns.ts"
+import { ReadLimiter } from "../../src/runtime/engine/worker/ReadLimiter.ts"
 import { Close, Flow, upTo, Work, work } from "../support/backlog.ts"
 import { onEveryStore } from "../support/stores.ts"
 import { intercept, startWorker } from "../support/world.ts"
 
-const newTurns = () => new ReadTurns(32 * 2 ** 20, () => {})
+const newLimiter = () => new ReadLimiter(32 * 2 ** 20, () => {})
 const newRun = () => ({ unloaded: Deferred.makeUnsafe() })
 
 /** Queues twenty loads, each of which evicts a run. */
-const evictingLoads = Effect.fnUntraced(function* (turns) {
+const evictingLoads = Effect.fnUntraced(function* (limiter) {
   const evicted = []
-  const load = Effect.sync(() => turns.onEvicted(evicted[evicted.push(newRun()) - 1]))
-  yield* Effect.forEach(upTo(20), () => Effect.forkChild(turns.inTurn(newRun(), "load", load)))
+  const load = Effect.sync(() => limiter.onEvicted(evicted[evicted.push(newRun()) - 1]))
+  yield* Effect.forEach(upTo(20), () => Effect.forkChild(limiter.withPermit(newRun(), "load", load)))
   yield* TestClock.adjust(500)
   return evicted
 })
 
 it.effect("loads one more run for each evicted run that has left", () =>
   Effect.gen(function* () {
-    const turns = newTurns()
-    const evicted = yield* evictingLoads(turns)
+    const limiter = newLimiter()
+    const evicted = yield* evictingLoads(limiter)
     expect(evicted).toHaveLength(4)
-    turns.onUnloaded(evicted[0])
+    limiter.onUnloaded(evicted[0])
     yield* Effect.andThen(Deferred.succeed(evicted[0].unloaded, undefined), TestClock.adjust(100))
     expect(evicted).toHaveLength(5)
   })
 )
 
-it.effect("waits neither for an evicted run that needs a turn itself, nor for ever for one that stays", () =>
+it.effect("waits neither for an evicted run that needs a permit itself, nor for ever for one that stays", () =>
   Effect.gen(function* () {
-    const turns = newTurns()
-    const evicted = yield* evictingLoads(turns)
-    expect(yield* turns.inTurn(evicted[3], "messages", Effect.succeed("read"))).toBe("read")
+    const limiter = newLimiter()
+    const evicted = yield* evictingLoads(limiter)
+    expect(yield* limiter.withPermit(evicted[3], "messages", Effect.succeed("read"))).toBe("read")
     yield* TestClock.adjust("20 seconds")
     expect(evicted).toHaveLength(20)
   })
@@ -42,16 +42,16 @@ it.effect("waits neither for an evicted run that needs a turn itself, nor for ev
 
 it.effect("stops waiting for an evicted run as soon as that queues behind those who wait", () =>
   Effect.gen(function* () {
-    const [turns, evicted, read] = [newTurns(), upTo(4).map(newRun), []]
+    const [limiter, evicted, read] = [newLimiter(), upTo(4).map(newRun), []]
     const queue = (run) =>
       Effect.forkChild(
-        turns.inTurn(
+        limiter.withPermit(
           run,
           "messages",
           Effect.sync(() => read.push(run))
         )
       )
-    for (const run of evicted) turns.onEvicted(run)
+    for (const run of evicted) limiter.onEvicted(run)
     yield* Effect.andThen(Effect.forEach(upTo(4).map(newRun), queue), TestClock.adjust(10))
     expect(read).toHaveLength(0)
     yield* Effect.flatMap(Effect.forEach(evicted, queue), Fiber.joinAll)

@@ -3,4 +3,4 @@ import type { Entry } from "../transfer/list.ts"
 import { versionOf } from "../transfer/Volume.ts"
 
 /** Stands for one version of a file. */
-export const keyOf = (file: Entry): string => toKey(`${versionOf(file)} ${file.name}`)
+export const fileKeyOf = (file: Entry): string => toKey(`${versionOf(file)} ${file.name}`)

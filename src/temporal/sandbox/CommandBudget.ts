@@ -35,7 +35,7 @@ export interface Overrun {
  * Keeps a run's commands within the server's bounds. What does not fit into this workflow task, or among the open steps,
  * waits until there is room. Markers record where that happened, because a deploy may change sizes.
  */
-export class NativeRoom {
+export class CommandBudget {
   /** How many workflow tasks have followed a full one. */
   resumptions = 0
   readonly #open = { record: 0, timer: 0, signal: 0, activity: 0, child: 0 }

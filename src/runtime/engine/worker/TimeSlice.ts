@@ -2,10 +2,10 @@ import type { Report } from "../../model/messages.ts"
 import type { Standing } from "./Attempts.ts"
 
 /** For so many milliseconds a run passes its slot on from one step to the next, although other work of its rank waits. */
-const turnLength = 200
+const sliceMillis = 200
 
-/** A run's turn at its worker's slots. It spares a run with short steps a trip through the queue for each of them. */
-export class Turn {
+/** A run's time slice at its worker's slots. It spares a run with short steps a trip through the queue for each of them. */
+export class TimeSlice {
   #isChosen: boolean
   /** When the first of its attempts started that have followed one another without a wait. */
   #beganAt: number | undefined
@@ -22,10 +22,10 @@ export class Turn {
       return ["chosen"]
     }
     this.#beganAt ??= ended[0]?.startedAt
-    return now < (this.#beganAt ?? -Infinity) + turnLength ? ended.map(() => "inTurn") : []
+    return now < (this.#beganAt ?? -Infinity) + sliceMillis ? ended.map(() => "inSlice") : []
   }
 
-  /** The run has passed no slot on. Its next attempt begins a new turn. */
+  /** The run has passed no slot on. Its next attempt begins a new time slice. */
   end(): void {
     this.#beganAt = undefined
   }
