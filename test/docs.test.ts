@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs"
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { afterAll, expect, it } from "vitest"
 import manifest from "../package.json" with { type: "json" }
@@ -53,9 +53,24 @@ it("shows an example on hover in every public module", () => {
   expect([...modules, ...testing].filter((file) => examples[file].length === 0)).toEqual([])
 })
 
-it("links only to files that exist", () => {
-  const targets = Object.entries(pages).flatMap(([page, text]) =>
-    Array.from(text.matchAll(/\]\((?!https?:|#)([^)#]+)/g), ([, target]) => join(root, dirname(page), target))
+/** The anchors that GitHub gives to a page's headings. */
+const anchorsOf = (file) =>
+  Array.from(readFileSync(file, "utf8").matchAll(/^#+ (.+)$/gm), ([, heading]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-")
   )
-  expect(targets.filter((target) => !existsSync(target))).toEqual([])
+
+it("links only to files and headings that exist", () => {
+  const broken = [...Object.keys(pages), "CHANGELOG.md"].flatMap((page) =>
+    Array.from(readFileSync(join(root, page), "utf8").matchAll(/\]\((?!https?:)([^)]+)\)/g))
+      .filter(([, link]) => {
+        const [path, anchor] = link.split("#")
+        const file = path === "" ? join(root, page) : join(root, dirname(page), path)
+        return !existsSync(file) || (anchor !== undefined && !anchorsOf(file).includes(anchor))
+      })
+      .map(([, link]) => ({ page, link }))
+  )
+  expect(broken).toEqual([])
 })

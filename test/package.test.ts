@@ -58,7 +58,7 @@ const runsReadmeFrom = async (source) => {
   writeFileSync(`${cwd}/main.ts`, codeIn("README.md")[0])
   expect(await run("node", ["main.ts"], { cwd })).toEqual({
     code: 0,
-    output: expect.stringMatching(/Retrying in.*Charged 42/s)
+    output: expect.stringMatching(/Retrying in.*Charged on attempt 2/s)
   })
   expect(
     await run(
