@@ -7,7 +7,7 @@ import { indexed } from "./schema.ts"
 const keysOf = ({ line, run }: Ordered): ReadonlyArray<string> =>
   line ? [`run ${run}`, `line ${line}`] : [`run ${run}`]
 
-/** Splits rows into sequences that share no run and no line, and so may be handed over side by side. Each keeps its order. */
+/** Splits rows into sequences that share no run and no line, and so may be relayed side by side. Each keeps its order. */
 export const toSequences = <Row extends Ordered>(rows: ReadonlyArray<Row>): Array<Array<Row>> => {
   const mergedInto = new Map<string, string>()
   const rootOf = (key: string): string => (mergedInto.has(key) ? rootOf(mergedInto.get(key)!) : key)

@@ -49,8 +49,8 @@ const missedBy: Partial<Record<WorkflowError["reason"]["_tag"], Refusal["missed"
   AlreadyEnded: "ended"
 }
 
-/** Hands a row to the engine, and says why not if the engine has not taken it. */
-const handOver = Effect.fnUntraced(
+/** Sends a row to the engine, and says why not if the engine has not taken it. */
+const relayRow = Effect.fnUntraced(
   function* (engine: EngineService, table: Table, row: ReadyRow): Effect.fn.Return<Stop | undefined, SqlError> {
     const sent = yield* Effect.result(send(engine, row))
     if (Result.isSuccess(sent)) return undefined
@@ -72,14 +72,10 @@ const handOver = Effect.fnUntraced(
   Effect.catch((error) => Effect.succeed<Stop>({ _tag: "Left", problem: causeOf(error) }))
 )
 
-/** Hands one sequence of rows over in order, up to the first that the engine does not take. */
-const handOverInOrder = Effect.fnUntraced(function* (
-  engine: EngineService,
-  table: Table,
-  rows: ReadonlyArray<ReadyRow>
-) {
+/** Relays one sequence of rows in order, up to the first that the engine does not take. */
+const relayInOrder = Effect.fnUntraced(function* (engine: EngineService, table: Table, rows: ReadonlyArray<ReadyRow>) {
   for (const [index, row] of rows.entries()) {
-    const stop = yield* handOver(engine, table, row)
+    const stop = yield* relayRow(engine, table, row)
     if (stop) return { taken: rows.slice(0, index), stop, left: stop._tag === "Left" ? rows.length - index : 0 }
   }
   return { taken: rows, stop: undefined, left: 0 }
@@ -98,9 +94,9 @@ export const relay = (engine: EngineService, table: Table, polling: Polling): Ef
   /** How many of the oldest ready rows this relay has left in its last pass. They must not fill its batches. */
   let left = 0
   let lastProblem: string | undefined
-  const handOverDue = Effect.gen(function* () {
+  const relayDue = Effect.gen(function* () {
     const due = yield* table.due(batch + left, engine)
-    const results = yield* Effect.forEach(toSequences(due.rows), (rows) => handOverInOrder(engine, table, rows), {
+    const results = yield* Effect.forEach(toSequences(due.rows), (rows) => relayInOrder(engine, table, rows), {
       concurrency: "unbounded"
     })
     const [taken, stops] = [results.flatMap((result) => result.taken), results.flatMap(({ stop }) => stop ?? [])]
@@ -113,7 +109,7 @@ export const relay = (engine: EngineService, table: Table, polling: Polling): Ef
     return stops.find((stop) => stop._tag !== "Refused")?.problem
   })
   const pass = Effect.gen(function* () {
-    const problem = yield* Effect.catch(handOverDue, (error) => Effect.succeed(causeOf(error)))
+    const problem = yield* Effect.catch(relayDue, (error) => Effect.succeed(causeOf(error)))
     if (problem !== undefined && lastProblem === undefined)
       yield* Effect.logWarning(`The outbox keeps trying. ${problem}`)
     lastProblem = problem

@@ -7,17 +7,17 @@ import { onEveryStore } from "../support/stores.ts"
 import { intercept, now, startProcess, startWorker } from "../support/world.ts"
 
 const hour = 3_600_000
-const Job = Workflow.make("Job", { payload: Schema.String })
+const Chore = Workflow.make("Chore", { payload: Schema.String })
 const handlers = (options, takes = 0) => [
-  Job.implement(() => Effect.sleep(takes)),
+  Chore.implement(() => Effect.sleep(takes)),
   Schedules.make("job", {
-    workflow: Job,
+    workflow: Chore,
     cron: "0 * * * *",
     payload: (tick) => DateTime.formatIsoOffset(tick),
     ...options
   })
 ]
-const jobs = Effect.flatMap(Runs.list({ workflow: "Job" }), (runs) =>
+const jobs = Effect.flatMap(Runs.list({ workflow: "Chore" }), (runs) =>
   Effect.forEach(runs.toReversed(), ({ id }) => Runs.describe(id))
 )
 /** Each run as the hour of its tick and the hour at which it started. */
@@ -39,7 +39,7 @@ onEveryStore((test) => {
     yield* until(2.5 * hour)
     expect((yield* jobs).map(({ id }) => id)).toEqual(["job@1970-01-01T01:00:00Z", "job@1970-01-01T02:00:00Z"])
     expect(yield* Schedules.list).toMatchObject([
-      { name: "job", workflow: "Job", cron: "0 * * * *", nextTickAt: 3 * hour, lastRun: { status: "succeeded" } }
+      { name: "job", workflow: "Chore", cron: "0 * * * *", nextTickAt: 3 * hour, lastRun: { status: "succeeded" } }
     ])
     yield* Effect.andThen(Schedules.remove("job"), until(5 * hour))
     expect([yield* Schedules.list, (yield* jobs).length]).toEqual([[], 2])
@@ -65,7 +65,7 @@ onEveryStore((test) => {
 
   test("moves with its worker to another task list, and does not take a child for one of its runs", function* () {
     const Later = Workflow.make("Later")
-    const job = Job.implement(() =>
+    const job = Chore.implement(() =>
       Effect.flatMap(Workflow.runId, (id) =>
         Effect.asVoid(Later.start(undefined, { id: `${id}/later`, detached: true }))
       )
@@ -109,10 +109,10 @@ onEveryStore((test) => {
 
   test("takes the ticks and orders of an outage in the order of their times, and lists each at once", function* () {
     const seen = []
-    const job = Job.implement((text) =>
+    const job = Chore.implement((text) =>
       Effect.map(Workflow.runId, (id) => void seen.push(`${text} ${id.slice(15, 20)}`))
     )
-    const create = (payload, cron) => Schedules.create("job", { workflow: Job, cron, payload, missed: "all" })
+    const create = (payload, cron) => Schedules.create("job", { workflow: Chore, cron, payload, missed: "all" })
     yield* Effect.andThen(create("a", "0 * * * *"), brieflyServed([job]))
     yield* Effect.andThen(until(2.5 * hour), Schedules.pause("job"))
     const triggered = yield* Effect.andThen(until(3.5 * hour), Schedules.trigger("job"))
@@ -199,8 +199,8 @@ onEveryStore(
 
     test("counts a year of missed seconds, and takes one outage for no habit", function* () {
       const own = [
-        Job.implement(() => Effect.void),
-        Schedules.make("job", { workflow: Job, cron: "* * * * * *", payload: "a" })
+        Chore.implement(() => Effect.void),
+        Schedules.make("job", { workflow: Chore, cron: "* * * * * *", payload: "a" })
       ]
       const year = 365 * 24 * hour
       yield* Effect.all([Effect.scoped(startWorker(own)), until(year), startWorker(own), until(year + 30_500)])
@@ -212,7 +212,7 @@ onEveryStore(
     })
 
     test("loses no tick to a stuck run if the payload is a function, and says that it is behind", function* () {
-      const job = Job.implement((tick) => (Date.parse(tick) === hour ? Effect.sleep("1 day") : Effect.void))
+      const job = Chore.implement((tick) => (Date.parse(tick) === hour ? Effect.sleep("1 day") : Effect.void))
       yield* Effect.andThen(startWorker([job, handlers()[1]]), until(4.5 * hour))
       const stuck = "job@1970-01-01T01:00:00Z"
       expect(yield* listed).toMatchObject({ nextTickAt: 2 * hour, waitsFor: stuck, pending: { ticks: 3 } })
@@ -225,8 +225,8 @@ onEveryStore(
     })
 
     test("diagnoses a schedule that skips every other tick, until it no longer does", function* () {
-      const job = Job.implement(() => Effect.flatMap(now, (time) => Effect.sleep(time < 6 * hour ? 1.1 * hour : 0)))
-      yield* startWorker([job, Schedules.make("job", { workflow: Job, every: "1 hour", payload: "a" })])
+      const job = Chore.implement(() => Effect.flatMap(now, (time) => Effect.sleep(time < 6 * hour ? 1.1 * hour : 0)))
+      yield* startWorker([job, Schedules.make("job", { workflow: Chore, every: "1 hour", payload: "a" })])
       expect(yield* Effect.andThen(until(5.5 * hour), causes)).toEqual([])
       expect(yield* Effect.andThen(until(7.5 * hour), Diagnosis.ofTaskList("default"))).toMatchObject([
         { cause: "SCHEDULE_SKIPPING", evidence: expect.stringContaining("3 in all") }
@@ -248,7 +248,7 @@ onEveryStore(
     test("looks at a watch's folder ahead of a backlog", function* () {
       const [Bulk, Partner] = [Activity.make("Bulk"), Sftp.make("partner")]
       const options = { path: "/in", every: "1 minute", ready: { stableFor: "30 seconds" }, priority: 1 }
-      const watch = Partner.watch("orders", { ...options, workflow: Job, payload: ({ name }) => name })
+      const watch = Partner.watch("orders", { ...options, workflow: Chore, payload: ({ name }) => name })
       const server = TestSftp.make({ "/in/a": "a" }).implement(Partner)
       yield* Bulk.startMany(Array.from({ length: 100 }, () => ({})))
       yield* startWorker([watch, server, Bulk.implement(() => Effect.sleep(7000))], { concurrency: 1 })
@@ -263,8 +263,8 @@ onEveryStore(
     })
 
     test("does not take a tick for skipped if its run was started by an attempt that then failed", function* () {
-      const start = (...given) => Effect.andThen(Job.start(...given), Effect.die("lost"))
-      const lossy = handlers({ workflow: { name: "Job", start }, missed: "skip" })
+      const start = (...given) => Effect.andThen(Chore.start(...given), Effect.die("lost"))
+      const lossy = handlers({ workflow: { name: "Chore", start }, missed: "skip" })
       yield* Effect.andThen(Effect.provide(startWorker(lossy), Logger.layer([])), until(2.5 * hour))
       expect({ runs: (yield* jobs).length, skipped: yield* skips() }).toEqual({ runs: 2, skipped: [] })
     })
@@ -272,11 +272,11 @@ onEveryStore(
     test("starts no run twice if the attempt that started it is lost and the run is purged", function* (store) {
       const started = []
       const start = Effect.fnUntraced(function* (payload, options) {
-        yield* Effect.andThen(Job.start(payload, options), Job.result(options.id))
+        yield* Effect.andThen(Chore.start(payload, options), Chore.result(options.id))
         started.push(options.id)
         return yield* Effect.andThen(Runs.purge({ olderThan: 0 }), Effect.die("lost"))
       })
-      const lossy = handlers({ workflow: { name: "Job", start }, missed: "skip" })
+      const lossy = handlers({ workflow: { name: "Chore", start }, missed: "skip" })
       yield* Effect.andThen(Effect.provide(startWorker(lossy), Logger.layer([])), until(1.5 * hour))
       const triggered = yield* Schedules.trigger("job")
       const backfilled = yield* Effect.delay(Schedules.backfill("job", { from: 0, to: 0 }), "10 minutes")
@@ -296,8 +296,8 @@ onEveryStore(
       const slow = intercept(store, (call, method) =>
         method === "claim" ? Effect.tap(call, Effect.sleep(2000)) : call
       )
-      yield* Effect.delay(Schedules.create("job", { workflow: Job, cron: "* * * * *", payload: "a" }), 59_000)
-      yield* Effect.andThen(startProcess(slow, [Job.implement(() => Effect.void)]), until(59_900))
+      yield* Effect.delay(Schedules.create("job", { workflow: Chore, cron: "* * * * *", payload: "a" }), 59_000)
+      yield* Effect.andThen(startProcess(slow, [Chore.implement(() => Effect.void)]), until(59_900))
       yield* Effect.andThen(Schedules.pause("job"), until(90_000))
       expect({ runs: (yield* jobs).length, skipped: yield* skips(60_000) }).toEqual({
         runs: 0,
@@ -327,14 +327,14 @@ onEveryStore(
     })
 
     test("sees the run of a schedule that has been removed and made again", function* () {
-      const create = Schedules.create("job", { workflow: Job, cron: "@hourly", payload: "a" })
-      yield* Effect.all([startWorker([Job.implement(() => Effect.sleep("1 day"))]), create, until(1.5 * hour)])
+      const create = Schedules.create("job", { workflow: Chore, cron: "@hourly", payload: "a" })
+      yield* Effect.all([startWorker([Chore.implement(() => Effect.sleep("1 day"))]), create, until(1.5 * hour)])
       yield* Effect.all([Schedules.remove("job"), create, until(2.5 * hour)])
       expect(yield* skips()).toEqual(["overlap 2-2 (1)"])
     })
 
     test("lets no span of skipped ticks cover a tick of another version", function* () {
-      const create = (cron) => Schedules.create("job", { workflow: Job, cron, payload: "a" })
+      const create = (cron) => Schedules.create("job", { workflow: Chore, cron, payload: "a" })
       yield* Effect.all([create("@hourly"), Schedules.pause("job"), until(1.25 * hour), Schedules.unpause("job")])
       yield* Effect.all([create("30 * * * *"), until(1.75 * hour), create("@hourly"), Schedules.pause("job")])
       expect(yield* Effect.andThen(until(2.5 * hour), skips())).toEqual(["paused 1-1 (1)", "paused 2-2 (1)"])
@@ -342,9 +342,9 @@ onEveryStore(
 
     test("refuses a change that its waiting ticks leave no room for, and a value that does not fit", function* () {
       const create = (letter) =>
-        Schedules.create("job", { workflow: Job, cron: "@hourly", payload: letter.repeat(800_000) })
+        Schedules.create("job", { workflow: Chore, cron: "@hourly", payload: letter.repeat(800_000) })
       const tooMuch = yield* Effect.andThen(Effect.all([create("a"), until(1.5 * hour)]), Effect.flip(create("b")))
-      const unfit = Schedules.make("other", { workflow: Job, cron: "@hourly", payload: 5 })
+      const unfit = Schedules.make("other", { workflow: Chore, cron: "@hourly", payload: 5 })
       expect([tooMuch.message, (yield* Effect.catchDefect(startWorker([unfit]), Effect.succeed)).message]).toEqual([
         expect.stringContaining("Let those start first"),
         expect.stringContaining("does not fit its Schema")
@@ -352,19 +352,19 @@ onEveryStore(
     })
 
     test("goes on from the state and the signals that format 2 has stored", function* () {
-      const plan = { workflow: "Job", cron: "@hourly", timeZone: "UTC", overlap: "wait", missed: "skip" }
-      const state = { plan, start: { workflow: "Job", payload: "old" }, tick: 2 * hour, retryAt: 2.1 * hour }
-      yield* Effect.all([until(hour), Job.start("slow", { id: "job@1970-01-01T01:00:00Z" }), until(2.2 * hour)])
+      const plan = { workflow: "Chore", cron: "@hourly", timeZone: "UTC", overlap: "wait", missed: "skip" }
+      const state = { plan, start: { workflow: "Chore", payload: "old" }, tick: 2 * hour, retryAt: 2.1 * hour }
+      yield* Effect.all([until(hour), Chore.start("slow", { id: "job@1970-01-01T01:00:00Z" }), until(2.2 * hour)])
       yield* Workflow.make("pulse/schedule", { payload: Schema.Json }).startOrSignal(
         { ...state, triggered: [2 * hour + 1] },
         {
           id: "schedule:job",
           signal: Signal.make("Planned", Schema.Json),
-          value: { plan, start: { workflow: "Job", payload: "new" }, tick: 3 * hour }
+          value: { plan, start: { workflow: "Chore", payload: "new" }, tick: 3 * hour }
         }
       )
       yield* Effect.andThen(
-        startWorker([Job.implement((text) => Effect.sleep(text === "slow" ? hour / 4 : 0))]),
+        startWorker([Chore.implement((text) => Effect.sleep(text === "slow" ? hour / 4 : 0))]),
         until(3.5 * hour)
       )
       expect(
@@ -373,8 +373,8 @@ onEveryStore(
     })
 
     test("keeps a pause that format 2 has stored ahead of a later version", function* () {
-      const plan = { workflow: "Job", cron: "@hourly", timeZone: "UTC", overlap: "allow", missed: "all" }
-      const state = { plan, start: { workflow: "Job", payload: "a" }, tick: hour }
+      const plan = { workflow: "Chore", cron: "@hourly", timeZone: "UTC", overlap: "allow", missed: "all" }
+      const state = { plan, start: { workflow: "Chore", payload: "a" }, tick: hour }
       const Own = Workflow.make("pulse/schedule", { payload: Schema.Json })
       const send = (name, value) =>
         Own.startOrSignal(state, { id: "schedule:job", signal: Signal.make(name, Schema.Json), value })
@@ -383,7 +383,7 @@ onEveryStore(
         until(2.5 * hour),
         send("Planned", { ...state, tick: 3 * hour })
       ])
-      yield* Effect.andThen(startWorker([Job.implement(() => Effect.void)]), until(3.5 * hour))
+      yield* Effect.andThen(startWorker([Chore.implement(() => Effect.void)]), until(3.5 * hour))
       expect({ runs: yield* jobs, skipped: yield* skips() }).toEqual({ runs: [], skipped: ["paused 1-3 (3)"] })
     })
 
@@ -394,7 +394,7 @@ onEveryStore(
       const watch = Partner.watch("orders", {
         path: "/in",
         ready: { stableFor: "1 minute" },
-        workflow: Job,
+        workflow: Chore,
         payload: ({ name }) => name
       })
       const refused = yield* Effect.catchDefect(
@@ -418,7 +418,7 @@ onEveryStore(
 )
 
 it.effect("replays a tick that format 2 had under way", () => {
-  const plan = { workflow: "Job", cron: "@hourly", timeZone: "UTC", overlap: "skip", missed: "latest" }
+  const plan = { workflow: "Chore", cron: "@hourly", timeZone: "UTC", overlap: "skip", missed: "latest" }
   const [payload, name] = [{ plan, tick: hour, triggered: [5] }, "schedule:job"]
   const events = [
     { _tag: "RunStarted", at: 10, workflow: name, payload },

@@ -6,8 +6,8 @@ import { TestEngine, TestRest, TestSftp } from "effect-pulse/testing"
 import { Flow } from "../support/flows.ts"
 import { exactly, now, startWorker, withEngine } from "../support/world.ts"
 
-const Job = Activity.make("Job", { payload: Schema.Int })
-const job = Job.implement((millis) => (millis < 0 ? Effect.fail({ status: 503 }) : Effect.sleep(millis)))
+const Chore = Activity.make("Chore", { payload: Schema.Int })
+const job = Chore.implement((millis) => (millis < 0 ? Effect.fail({ status: 503 }) : Effect.sleep(millis)))
 
 /** How a call ends, and when. */
 const ending = (call) =>
@@ -25,7 +25,7 @@ describe.each(Object.entries(places))("a call %s", (_, run) => {
     run(
       [job],
       Effect.all(
-        calls.map(([at, millis, options]) => Effect.delay(ending(Job.execute(millis, { limit, ...options })), at)),
+        calls.map(([at, millis, options]) => Effect.delay(ending(Chore.execute(millis, { limit, ...options })), at)),
         { concurrency: "unbounded" }
       )
     )
@@ -80,7 +80,7 @@ describe.each(Object.entries(places))("a call %s", (_, run) => {
     "fails, and does not park, on a key that is invalid: %#",
     (idempotencyKey) =>
       Effect.gen(function* () {
-        expect(yield* run([job], ending(Job.execute(0, { idempotencyKey })))).toEqual(["INVALID_IDEMPOTENCY_KEY", 0])
+        expect(yield* run([job], ending(Chore.execute(0, { idempotencyKey })))).toEqual(["INVALID_IDEMPOTENCY_KEY", 0])
       })
   )
 

@@ -140,12 +140,12 @@ describe.each([tenMinutes, -tenMinutes])("with a clock that is off by %d ms", (s
     withClocks(function* (open, database) {
       const [worker, other, client] = [yield* open(), yield* open(), yield* open()]
       const Slow = Activity.make("Slow", { timeouts: { startToClose: "1 hour" } })
-      const Job = Workflow.make("Job")
+      const Chore = Workflow.make("Chore")
       yield* worker.run(
-        startWorker([flow, Job.implement(() => Slow.execute()), Slow.implement(() => Effect.sleep(20_000))])
+        startWorker([flow, Chore.implement(() => Slow.execute()), Slow.implement(() => Effect.sleep(20_000))])
       )
       yield* other.run(startWorker([], { taskList: "other" }))
-      yield* client.run(Effect.andThen(Job.start(undefined, { id: "before" }), Effect.sleep(3500)))
+      yield* client.run(Effect.andThen(Chore.start(undefined, { id: "before" }), Effect.sleep(3500)))
       database.shift = shift
       yield* client.run(Effect.delay(Flow.start("1 second", { id: "after" }), 7000))
       yield* Effect.sleep(12_000)

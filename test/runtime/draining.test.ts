@@ -6,10 +6,10 @@ import { TestEngine } from "effect-pulse/testing"
 import { onEveryStore } from "../support/stores.ts"
 import { exactly, intercept, now, shared, startProcess, startWorker, tags, unavailable } from "../support/world.ts"
 
-const Job = Activity.make("Job", { payload: Schema.String, success: Schema.String, retry: exactly(10) })
+const Chore = Activity.make("Chore", { payload: Schema.String, success: Schema.String, retry: exactly(10) })
 const [Steps, Quick, Nap] = ["Steps", "Quick", "Nap"].map((name) => Workflow.make(name, { payload: Schema.Int }))
-const job = Job.implement((what) => (what === "hangs" ? Effect.never : Effect.as(Effect.sleep(20), what)))
-const steps = Steps.implement((count) => Effect.asVoid(Effect.replicateEffect(Job.execute("step"), count)))
+const job = Chore.implement((what) => (what === "hangs" ? Effect.never : Effect.as(Effect.sleep(20), what)))
+const steps = Steps.implement((count) => Effect.asVoid(Effect.replicateEffect(Chore.execute("step"), count)))
 const handlers = [job, steps, Quick.implement(() => Effect.void), Nap.implement((millis) => Effect.sleep(millis))]
 
 const many = (definition, count, payload, options) => definition.startMany(Array(count).fill({ payload, ...options }))
@@ -40,7 +40,7 @@ onEveryStore((test) => {
 
   for (const [what, options] of Object.entries({ plain: {}, ranked: { priority: 2, fairness: "acme" } })) {
     counted(`stores one write and no task for each ${what} job of a backlog`, function* (counts) {
-      const jobs = yield* many(Job, 40, "bulk".repeat(5000), options)
+      const jobs = yield* many(Chore, 40, "bulk".repeat(5000), options)
       yield* startWorker(handlers, { concurrency: 4 })
       expect({ took: yield* took(finish(jobs)), ...counts }).toMatchObject({ took: 200, writes: 40, tasks: 0 })
       expect(counts.commitsOfStarts).toBeLessThanOrEqual(2)
@@ -63,12 +63,12 @@ onEveryStore((test) => {
   const waits = {
     "a timer": [() => Nap.start(100), 100],
     "a workflow with no step": [() => Quick.start(0), 0],
-    "an urgent job": [() => Job.start("urgent", { priority: 1 }), 30],
-    "another key's job": [() => Job.start("small", { fairness: "small" }), 30]
+    "an urgent job": [() => Chore.start("urgent", { priority: 1 }), 30],
+    "another key's job": [() => Chore.start("small", { fairness: "small" }), 30]
   }
   for (const [what, [start, millis]] of Object.entries(waits)) {
     test(`keeps ${what} from waiting behind a backlog of jobs`, function* () {
-      yield* many(Job, 100, "bulk")
+      yield* many(Chore, 100, "bulk")
       yield* startWorker(handlers, { concurrency: 2 })
       yield* Effect.sleep(10)
       expect(yield* took(Effect.flatMap(start(), ({ result }) => result))).toBe(millis)
@@ -76,8 +76,8 @@ onEveryStore((test) => {
   }
 
   test("cancels the last job of a backlog at once, and times one out on time", function* () {
-    const last = (yield* many(Job, 100, "bulk")).at(-1)
-    const late = yield* Job.start("late", { timeouts: { scheduleToStart: 90 } })
+    const last = (yield* many(Chore, 100, "bulk")).at(-1)
+    const late = yield* Chore.start("late", { timeouts: { scheduleToStart: 90 } })
     yield* startWorker(handlers, { concurrency: 2 })
     yield* Runs.cancel(last.id)
     expect([yield* took(Effect.flip(last.result)), yield* took(Effect.flip(late.result))]).toEqual([0, 90])
@@ -85,7 +85,7 @@ onEveryStore((test) => {
 
   test("says that a new run waits for a slot, also once it has timed out", function* () {
     yield* startWorker(handlers, { concurrency: 1 })
-    const waiting = (yield* many(Job, 2, "hangs")).at(-1)
+    const waiting = (yield* many(Chore, 2, "hangs")).at(-1)
     const late = (yield* many(Steps, 30, 1, { timeout: 3000 })).at(-1)
     yield* Effect.sleep(6000)
     const causes = yield* Effect.forEach([waiting, late], ({ id }) =>
@@ -95,7 +95,7 @@ onEveryStore((test) => {
   })
 
   test("runs workflows with no step while every slot hangs", function* () {
-    yield* many(Job, 5, "hangs")
+    yield* many(Chore, 5, "hangs")
     const runs = yield* many(Quick, 150, 0)
     yield* startWorker(handlers, { concurrency: 2 })
     expect(yield* took(finish(runs))).toBe(0)
@@ -105,20 +105,20 @@ onEveryStore((test) => {
     yield* many(Steps, 2, 100)
     yield* startWorker(handlers, { concurrency: 2 })
     yield* Effect.sleep(10)
-    expect(yield* took(Effect.flatMap(Job.start("plain"), ({ result }) => result))).toBe(210)
+    expect(yield* took(Effect.flatMap(Chore.start("plain"), ({ result }) => result))).toBe(210)
   })
 
   test("takes turns between tenants that have a limit for each account", function* () {
     const started = []
     const start = (tenant, count) =>
-      Job.startMany(
+      Chore.startMany(
         Array.from({ length: count }, (_, account) => ({
           payload: tenant,
           fairness: tenant,
           limit: { concurrency: 1, key: `${tenant}/${account}` }
         }))
       )
-    yield* startWorker([Job.implement((tenant) => (started.push(tenant), Effect.as(Effect.sleep(1000), tenant)))], {
+    yield* startWorker([Chore.implement((tenant) => (started.push(tenant), Effect.as(Effect.sleep(1000), tenant)))], {
       concurrency: 1
     })
     yield* start("big", 40)
@@ -128,10 +128,10 @@ onEveryStore((test) => {
 
   test("takes turns beside a worker of the same process that has other handlers", function* () {
     const [Other, order] = [Activity.make("Other"), []]
-    const jobs = yield* Effect.forEach(["x", "y", "z"], (key) => many(Job, 4, key, { fairness: key }))
+    const jobs = yield* Effect.forEach(["x", "y", "z"], (key) => many(Chore, 4, key, { fairness: key }))
     yield* many(Other, 200)
     yield* startWorker([Other.implement(() => Effect.sleep(3))], { concurrency: 1 })
-    yield* startWorker([Job.implement((key) => Effect.as(Effect.sleep(20), (order.push(key), key)))], {
+    yield* startWorker([Chore.implement((key) => Effect.as(Effect.sleep(20), (order.push(key), key)))], {
       concurrency: 1
     })
     yield* finish(jobs.flat())
@@ -141,7 +141,7 @@ onEveryStore((test) => {
 
   test("runs a job at once whose start was interrupted during its commit", function* () {
     yield* Effect.andThen(startWorker(handlers), Effect.sleep(1))
-    yield* Fiber.interrupt(yield* Effect.forkChild(Job.start("cut", { id: "cut" }), { startImmediately: true }))
+    yield* Fiber.interrupt(yield* Effect.forkChild(Chore.start("cut", { id: "cut" }), { startImmediately: true }))
     expect((yield* Effect.delay(Runs.describe("cut"), 25)).status).toBe("succeeded")
   })
 
@@ -154,9 +154,9 @@ onEveryStore((test) => {
   for (const [option, value] of Object.entries(urgentJobs)) {
     test(`gives every slot to urgent jobs with ${option}, and none to others`, function* () {
       const order = []
-      const urgent = yield* many(Job, 10, "urgent", { priority: 1, [option]: value })
-      yield* Effect.andThen(many(Job, 10, "low", { priority: 5 }), Effect.sleep(5))
-      yield* startWorker([Job.implement((what) => (order.push(what), Effect.as(Effect.sleep(20), what)))], {
+      const urgent = yield* many(Chore, 10, "urgent", { priority: 1, [option]: value })
+      yield* Effect.andThen(many(Chore, 10, "low", { priority: 5 }), Effect.sleep(5))
+      yield* startWorker([Chore.implement((what) => (order.push(what), Effect.as(Effect.sleep(20), what)))], {
         concurrency: 10
       })
       yield* finish(urgent)
@@ -171,9 +171,9 @@ onEveryStore((test) => {
 
   test("retries a job whose first attempt has failed at once", function* () {
     yield* startWorker([
-      Job.implement((_, { number }) => (number < 3 ? Effect.fail(unavailable) : Effect.succeed("third")))
+      Chore.implement((_, { number }) => (number < 3 ? Effect.fail(unavailable) : Effect.succeed("third")))
     ])
-    const { id, result } = yield* Job.start("")
+    const { id, result } = yield* Chore.start("")
     expect(yield* result).toBe("third")
     expect(tags(yield* Runs.history(id)).filter((tag) => tag === "AttemptFailed")).toHaveLength(2)
   })
@@ -182,8 +182,8 @@ onEveryStore((test) => {
     test(`interrupts a job that is ${what} in its first moments`, function* () {
       const stoppedAt = []
       const noteStop = Effect.map(now, (at) => stoppedAt.push(at))
-      yield* startWorker([Job.implement(() => Effect.onInterrupt(Effect.never, () => noteStop))])
-      const { id, result } = yield* Job.start("")
+      yield* startWorker([Chore.implement(() => Effect.onInterrupt(Effect.never, () => noteStop))])
+      const { id, result } = yield* Chore.start("")
       yield* Effect.delay(stop(id), 50)
       yield* Effect.andThen(Effect.flip(result), Effect.sleep(1000))
       expect({ status: (yield* Runs.describe(id)).status, stoppedAt }).toEqual({ status: what, stoppedAt: [50] })
@@ -194,13 +194,13 @@ onEveryStore((test) => {
     "counts a job's attempt that dies with its worker before it has a task",
     function* (store) {
       let attempts = 0
-      const dies = Job.implement(() => Effect.suspend(() => ((attempts++, (process.cut = true)), Effect.never)))
+      const dies = Chore.implement(() => Effect.suspend(() => ((attempts++, (process.cut = true)), Effect.never)))
       const process = yield* Effect.provide(
         startProcess(store, [dies], { identity: "first", lease: 1000 }),
         Logger.layer([])
       )
-      const { result } = yield* Job.start("", { retry: { maxAttempts: 0 } })
-      yield* Effect.delay(startWorker([Job.implement(() => Effect.succeed(`attempt ${++attempts}`))]), 1500)
+      const { result } = yield* Chore.start("", { retry: { maxAttempts: 0 } })
+      yield* Effect.delay(startWorker([Chore.implement(() => Effect.succeed(`attempt ${++attempts}`))]), 1500)
       expect({ reason: (yield* Effect.flip(result)).reason, attempts }).toEqual({
         reason: { _tag: "WorkerLost", worker: "first" },
         attempts: 1
@@ -211,21 +211,21 @@ onEveryStore((test) => {
 
   test("starts many in order, attaches to those that exist, and stores none if one is invalid", function* () {
     yield* startWorker(handlers)
-    yield* Job.start("b", { id: "b" })
-    const jobs = yield* Job.startMany(["a", "b", "c", "a"].map((id) => ({ payload: id, id })))
-    const invalid = yield* Effect.flip(Job.startMany([{ payload: "d" }, { payload: "e", priority: 9 }]))
-    const clash = yield* Effect.flip(Job.startMany([{ payload: "other", id: "a" }]))
+    yield* Chore.start("b", { id: "b" })
+    const jobs = yield* Chore.startMany(["a", "b", "c", "a"].map((id) => ({ payload: id, id })))
+    const invalid = yield* Effect.flip(Chore.startMany([{ payload: "d" }, { payload: "e", priority: 9 }]))
+    const clash = yield* Effect.flip(Chore.startMany([{ payload: "other", id: "a" }]))
     expect({
       results: yield* finish(jobs),
       refusals: [invalid.reason._tag, clash.reason._tag],
       stored: (yield* Runs.list()).length,
-      none: yield* Job.startMany([])
+      none: yield* Chore.startMany([])
     }).toEqual({ results: ["a", "b", "c", "a"], refusals: ["Invalid", "AlreadyExists"], stored: 3, none: [] })
   })
 
   test("starts many children from a body", function* () {
     const Parent = Workflow.make("Parent", { success: Schema.Array(Schema.String) })
-    const parent = Parent.implement(() => Effect.flatMap(Job.startMany([{ payload: "a" }, { payload: "b" }]), finish))
+    const parent = Parent.implement(() => Effect.flatMap(Chore.startMany([{ payload: "a" }, { payload: "b" }]), finish))
     yield* startWorker([parent, job])
     expect(yield* Parent.execute()).toEqual(["a", "b"])
   })
@@ -234,7 +234,7 @@ onEveryStore((test) => {
     const Book = Update.make("Book", { success: Schema.String })
     const serve = Nap.implement(() =>
       Effect.andThen(
-        Book.serve(() => Effect.orDie(Job.execute("seat"))),
+        Book.serve(() => Effect.orDie(Chore.execute("seat"))),
         Effect.sleep("1 day")
       )
     )
@@ -279,8 +279,8 @@ onEveryStore(
                 )
               : call
           )
-          const { id } = yield* Job.start("once")
-          yield* startProcess(slow, [Job.implement((text) => Effect.sync(() => (runs.attempts++, text)))], {
+          const { id } = yield* Chore.start("once")
+          yield* startProcess(slow, [Chore.implement((text) => Effect.sync(() => (runs.attempts++, text)))], {
             lease: 1000
           })
           if (delay === 300) yield* Effect.delay(Runs.cancel(id), 10)
@@ -298,13 +298,13 @@ onEveryStore(
       "names the worker that has died with a job in its first moments",
       function* (store) {
         const process = yield* startProcess(store, handlers, { lease: 1000, identity: "doomed" })
-        const { id } = yield* Job.start("hangs")
+        const { id } = yield* Chore.start("hangs")
         yield* Effect.delay(
           Effect.suspend(() => die(process)),
           100
         )
         const { activities } = yield* Effect.delay(Runs.describe(id), 5000)
-        expect(activities).toMatchObject([{ activity: "Job", worker: "doomed" }])
+        expect(activities).toMatchObject([{ activity: "Chore", worker: "doomed" }])
         expect((yield* Diagnosis.ofRun(id)).map(({ cause }) => cause)).toContain("WORKER_DIED")
       },
       { wrap: shared }
@@ -314,13 +314,13 @@ onEveryStore(
       "charges a job in its first moments no retry for a worker that dies with a call which was lost before",
       function* (store) {
         const first = yield* startProcess(store, handlers, { lease: 1000 })
-        yield* Job.start("hangs")
+        yield* Chore.start("hangs")
         yield* Effect.delay(
           Effect.suspend(() => die(first)),
           100
         )
         const second = yield* startProcess(store, handlers, { lease: 1000 })
-        const innocent = yield* Effect.delay(Job.start("innocent"), 5000)
+        const innocent = yield* Effect.delay(Chore.start("innocent"), 5000)
         yield* Effect.delay(
           Effect.suspend(() => die(second)),
           10

@@ -203,9 +203,9 @@ onEveryStore((test) => {
 
   test("resumes and skips backoffs in bulk", function* () {
     const broken = { now: true }
-    const Job = Workflow.make("Job", { payload: Schema.Int, success: Schema.String })
+    const Chore = Workflow.make("Chore", { payload: Schema.Int, success: Schema.String })
     yield* startWorker([
-      Job.implement((retries) => step("bad", 0, { retry: exactly(3_600_000, retries) })),
+      Chore.implement((retries) => step("bad", 0, { retry: exactly(3_600_000, retries) })),
       breakable([], broken)
     ])
     for (const [id, retries] of [
@@ -215,12 +215,12 @@ onEveryStore((test) => {
       ["a3", 1],
       ["b2", 1]
     ])
-      yield* Job.start(retries, { id })
+      yield* Chore.start(retries, { id })
     yield* Effect.sleep(1000)
     broken.now = false
     const [again, sooner] = [yield* Runs.resumeAll({ idPrefix: "a" }), yield* Runs.retryNowAll({ idPrefix: "a" })]
     expect([again.ids.toSorted(), sooner]).toEqual([["a1", "a2"], { ids: ["a3"], refused: [] }])
-    yield* Effect.forEach(["a1", "a2", "a3"], Job.result)
+    yield* Effect.forEach(["a1", "a2", "a3"], Chore.result)
     expect([yield* now, yield* Runs.retryNow("a3"), (yield* Runs.describe("b2")).activities[0].state]).toEqual([
       1000,
       false,

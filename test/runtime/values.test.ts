@@ -222,11 +222,11 @@ onEveryStore((test) => {
 
 it.effect("runs an untyped handler once, and gives nothing for a value that has no Schema", () =>
   withEngine(function* () {
-    const [Count, Job, calls] = [Activity.make("Count"), Workflow.make("Job"), []]
+    const [Count, Chore, calls] = [Activity.make("Count"), Workflow.make("Chore"), []]
     yield* startWorker([
-      Job.implement(() => Effect.as(Count.execute(), "done")),
+      Chore.implement(() => Effect.as(Count.execute(), "done")),
       Count.implement(() => Effect.sync(() => calls.push("count")))
     ])
-    expect({ result: yield* Job.execute(), calls }).toEqual({ result: undefined, calls: ["count"] })
+    expect({ result: yield* Chore.execute(), calls }).toEqual({ result: undefined, calls: ["count"] })
   })
 )

@@ -17,7 +17,7 @@ import { type Description, describeWatches, watchNames } from "../../runtime/wat
 import { entryOf, withFileLabel } from "../../runtime/watches/fileRun.ts"
 import { install, remove as removeRun, setPaused } from "../../runtime/watches/install.ts"
 import { invalid } from "../../runtime/watches/stored.ts"
-import { type Startable, toTemplate } from "../../runtime/watches/template.ts"
+import { type WatchTarget, toTemplate } from "../../runtime/watches/template.ts"
 import { checkLabels } from "../../runtime/model/labels.ts"
 import type { Entry } from "../transfer/list.ts"
 import type { Watchable } from "./client.ts"
@@ -27,7 +27,7 @@ import { checkWatchName, type FolderWatchOptions, toPlan } from "./options.ts"
 export type { Description } from "../../runtime/watches/describe.ts"
 export { Missed } from "../../runtime/watches/expected.ts"
 export type { WaitingFile } from "../../runtime/watches/model.ts"
-export type { Startable } from "../../runtime/watches/template.ts"
+export type { WatchTarget } from "../../runtime/watches/template.ts"
 export type { Watchable, WatchedClient } from "./client.ts"
 export type { ExpectOptions } from "./expect.ts"
 export type { AfterRun, FolderWatchOptions, Readiness } from "./options.ts"
@@ -37,7 +37,7 @@ export interface CreateOptions extends FolderWatchOptions {
   /** Such as `Partner.for("acme")`. Only its name, its tenant's key and its settings are stored. */
   readonly client: Watchable
   /** Its payload is the file's entry. It may leave fields out, and have `tenant` for the key of the client's tenant. */
-  readonly workflow: Startable<Entry & { readonly tenant: string }>
+  readonly workflow: WatchTarget<Entry & { readonly tenant: string }>
 }
 
 const checkCreate = (name: string, options: CreateOptions) => {
@@ -82,7 +82,7 @@ export const create = Effect.fnUntraced(function* (
   const sample = { ...entryOf(taken), ...(client.tenant !== undefined && { tenant: client.tenant }) }
   const start = yield* toTemplate(
     watchPrefix + name,
-    options.workflow as Startable<typeof sample>,
+    options.workflow as WatchTarget<typeof sample>,
     sample,
     entryOf({ ...taken, file: { name: "b.csv", size: 2, modifiedAt: 2, etag: "2", key: "" } }),
     runOptionsOf(options)

@@ -9,7 +9,7 @@ import { watchPrefix } from "../../runtime/model/ownRuns.ts"
 import type { WorkflowError } from "../../runtime/model/WorkflowError.ts"
 import type { Missed } from "../../runtime/watches/expected.ts"
 import type { Plan } from "../../runtime/watches/model.ts"
-import { type Startable, toTemplate } from "../../runtime/watches/template.ts"
+import { type WatchTarget, toTemplate } from "../../runtime/watches/template.ts"
 
 /** When a file has to have come. A file counts once it is ready. */
 export interface ExpectOptions {
@@ -18,7 +18,7 @@ export interface ExpectOptions {
   /** An IANA name such as `"Europe/Berlin"`. `"UTC"` if left out. */
   readonly timeZone?: string | undefined
   /** A job or a workflow, which starts once for each time with no file. Its payload is `Watches.Missed`, a part of that, or nothing. */
-  readonly otherwise: Startable<Missed>
+  readonly otherwise: WatchTarget<Missed>
 }
 
 /** Throws a `RangeError` that names an invalid option. */

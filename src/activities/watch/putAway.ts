@@ -21,7 +21,7 @@ import { freePath, type Held, isAt, type OwnVersion, withOwnVersion } from "./ow
 import { hiddenPath, toWatchedFile } from "./watchedFile.ts"
 
 /** One attempt at putting a file away. */
-interface Job extends PutAway, OwnVersion {
+interface Disposal extends PutAway, OwnVersion {
   readonly attempt: Attempt<string>
 }
 
@@ -35,14 +35,16 @@ const sameFolder = (path: string): FileError => {
 }
 
 /** Moves or removes the file. Between two file systems no server renames, so it is copied. */
-const carryOut = Effect.fnUntraced(function* (job: Job, from: string, to: string) {
-  const { action, attempt, file, path, version, volume } = job
+const carryOut = Effect.fnUntraced(function* (disposal: Disposal, from: string, to: string) {
+  const { action, attempt, file, path, version, volume } = disposal
   if (action === "remove") return yield* volume.remove(from, version)
   const refusal = yield* refusalOf(renameToFree(volume, from, to))
   if (refusal === undefined) return
   if (refusal.code !== "FAILURE" && refusal.code !== "OP_UNSUPPORTED") return yield* refusal
   // `checkLeft` could not take a copy back, because that needs a rename.
-  const folders = yield* ifAllowed(Effect.forEach([job.plan.path, action.moveTo], (folder) => volume.realPath(folder)))
+  const folders = yield* ifAllowed(
+    Effect.forEach([disposal.plan.path, action.moveTo], (folder) => volume.realPath(folder))
+  )
   if (folders !== undefined && folders[0] === folders[1]) return yield* sameFolder(path)
   yield* deliver({
     source: fileSource(Effect.succeed(volume), from),
@@ -61,16 +63,16 @@ const carryOut = Effect.fnUntraced(function* (job: Job, from: string, to: string
 })
 
 /** Puts back a file that its move has only renamed within the watched folder. */
-const checkLeft = Effect.fnUntraced(function* (job: Job, to: string) {
-  const { action, file, path, plan, volume } = job
-  if (action === "remove" || nameOf(to) === file.name || !(yield* isAt(job, within(plan.path, nameOf(to))))) return
+const checkLeft = Effect.fnUntraced(function* (disposal: Disposal, to: string) {
+  const { action, file, path, plan, volume } = disposal
+  if (action === "remove" || nameOf(to) === file.name || !(yield* isAt(disposal, within(plan.path, nameOf(to))))) return
   yield* volume.rename(to, path)
   return yield* sameFolder(path)
 })
 
 /** Removes the marker, unless the next file has come. It may be that one's, so it too is hidden before the check. */
-const removeMarker = Effect.fnUntraced(function* (job: Job) {
-  const { file, path, plan, version, volume } = job
+const removeMarker = Effect.fnUntraced(function* (disposal: Disposal) {
+  const { file, path, plan, version, volume } = disposal
   if (plan.marker === undefined || file.sharesMarker) return false
   const marker = file.markerName === undefined ? namedAfter(plan.marker, path) : within(plan.path, file.markerName)
   const hidden = hiddenPath(path, version, "marker")
@@ -84,13 +86,13 @@ const removeMarker = Effect.fnUntraced(function* (job: Job) {
   return !isNeeded
 })
 
-const putAwayOnce = Effect.fnUntraced(function* (job: Job): Effect.fn.Return<WasPutAway, FileError> {
-  const { action, attempt, path, version, volume } = job
+const putAwayOnce = Effect.fnUntraced(function* (disposal: Disposal): Effect.fn.Return<WasPutAway, FileError> {
+  const { action, attempt, path, version, volume } = disposal
   const earlier = Option.getOrUndefined(attempt.checkpoint)
   const result = (to: string, isGone: boolean): WasPutAway => ({ isGone, ...(action !== "remove" && { movedTo: to }) })
-  const isMoved = earlier !== undefined && action !== "remove" && (yield* isAt(job, earlier))
+  const isMoved = earlier !== undefined && action !== "remove" && (yield* isAt(disposal, earlier))
   // It is chosen while the file still has its name, which `checkLeft` relies on.
-  const to = action === "remove" ? path : yield* freePath(job, action.moveTo)
+  const to = action === "remove" ? path : yield* freePath(disposal, action.moveTo)
   const takeAway = Effect.fnUntraced(function* ({ from, origin }: Held) {
     if (origin === "failed" && action !== "remove" && action.moveTo === version.failureFolder)
       return result(from, from === earlier)
@@ -99,11 +101,11 @@ const putAwayOnce = Effect.fnUntraced(function* (job: Job): Effect.fn.Return<Was
       return yield* Effect.as(volume.remove(from, version), result(earlier, origin !== "failed"))
     if (action !== "remove") yield* ifAllowed(volume.makeDirectory(action.moveTo))
     yield* attempt.heartbeat(to, { flush: true })
-    yield* carryOut(job, from, to)
-    yield* checkLeft(job, to)
+    yield* carryOut(disposal, from, to)
+    yield* checkLeft(disposal, to)
     return result(to, origin !== "failed")
   })
-  const taken = yield* withOwnVersion(job, takeAway)
+  const taken = yield* withOwnVersion(disposal, takeAway)
   return taken ?? (isMoved ? result(earlier, true) : { isGone: earlier !== undefined && action === "remove" })
 })
 
@@ -115,8 +117,8 @@ export const putAway = Effect.fnUntraced(function* (
 ): Effect.fn.Return<WasPutAway, FileError> {
   const { action, file, plan } = request
   const path = within(plan.path, file.name)
-  const job = { ...request, volume, attempt, path, version: toWatchedFile(request) }
-  const work = Effect.zipWith(putAwayOnce(job), removeMarker(job), (result, isMarkerGone) => ({
+  const disposal = { ...request, volume, attempt, path, version: toWatchedFile(request) }
+  const work = Effect.zipWith(putAwayOnce(disposal), removeMarker(disposal), (result, isMarkerGone) => ({
     ...result,
     isMarkerGone
   }))

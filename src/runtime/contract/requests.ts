@@ -107,7 +107,7 @@ export const encodeFor = (
   })
 
 /** What a start needs of a definition. */
-export type Startable = Pick<
+export type StartDefaults = Pick<
   WorkflowDefinition,
   "name" | "payload" | "taskList" | "timeout" | "priority" | "fairness" | "retention"
 > &
@@ -124,7 +124,10 @@ const debounceOf = (options: StartOptions): { readonly debounce?: Debounce } => 
 }
 
 /** Throws a `RangeError` on an invalid option. */
-const toStartSettings = (definition: Startable, options: StartOptions): Omit<StartRequest, "payload" | "matches"> => {
+const toStartSettings = (
+  definition: StartDefaults,
+  options: StartOptions
+): Omit<StartRequest, "payload" | "matches"> => {
   const { delay, detached, id, ifExists = "attach", onParentEnd, taskList = definition.taskList, timeout } = options
   const { labels } = withLabels(
     options.labels === undefined ? undefined : checkLabels(options.labels),
@@ -156,7 +159,7 @@ const debouncedChild =
 
 /** Applies a workflow's defaults. Options may come from data, so an invalid one is a failure and not a defect. */
 export const toStartRequest = (
-  definition: Startable,
+  definition: StartDefaults,
   input: unknown,
   options: StartOptions = {}
 ): Effect.Effect<StartRequest, WorkflowError> =>

@@ -9,7 +9,7 @@ import { watchWorkflow } from "../model/builtIn.ts"
 import type { ActivityDefinition, CallOptions, Settings } from "../model/definition.ts"
 import { SftpError } from "../model/ServiceErrors.ts"
 import type { WatchedClient } from "./client.ts"
-import { entryOf, type Source, withFileLabel } from "./fileRun.ts"
+import { entryOf, type WatchParts, withFileLabel } from "./fileRun.ts"
 import { type Created, type Plan, PutAway, Scan, Scanned, WasPutAway } from "./model.ts"
 import { fromTemplate } from "./template.ts"
 import { makeWatcher, type Watcher } from "./watcher.ts"
@@ -52,7 +52,7 @@ const callOf = <Success>({ call, callTaskList, client, tenant }: Created, defini
     ) as Effect.Effect<Success, BuiltInError, Executor>
 })
 
-const sourceOf = (plan: Plan): Source => {
+const partsOf = (plan: Plan): WatchParts => {
   const created = plan.created!
   const { client, name, start, tenant } = created
   const activities = {
@@ -70,4 +70,4 @@ const sourceOf = (plan: Plan): Source => {
 }
 
 /** The watcher of the watches that are created at run time. Every worker has it. */
-export const builtInWatcher: Watcher = makeWatcher(watchWorkflow, sourceOf)
+export const builtInWatcher: Watcher = makeWatcher(watchWorkflow, partsOf)

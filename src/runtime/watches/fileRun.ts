@@ -20,7 +20,7 @@ import { type Plan, Taken } from "./model.ts"
 import { Gone } from "./orders.ts"
 
 /** What differs between the two kinds of watches. One has it from its code, and the other from its plan. */
-export interface Source {
+export interface WatchParts {
   readonly name: string
   readonly client: WatchedClient
   /** The start of the user's run for a file. */
@@ -51,7 +51,7 @@ export const withFileLabel = (
   labels: { ...start.labels, ...labelsFor(taken, { client, tenant, path: entryOf(taken).path }) }
 })
 
-const runFor = Effect.fnUntraced(function* ({ name, startOf }: Source, taken: Taken) {
+const runFor = Effect.fnUntraced(function* ({ name, startOf }: WatchParts, taken: Taken) {
   const start = yield* startOf(taken)
   const [id, outcome] = yield* useStarter((starter) => starter.execute(fromStoredStart(start, runIdOf(name, taken))))
   if (outcome._tag === "Succeeded") return true
@@ -61,7 +61,7 @@ const runFor = Effect.fnUntraced(function* ({ name, startOf }: Source, taken: Ta
   return yield* new WorkflowError({ id, reason: outcome._tag === "Aborted" ? outcome.reason : failed })
 })
 
-const putAway = Effect.fnUntraced(function* ({ client, name }: Source, taken: Taken, action: Plan["onSuccess"]) {
+const putAway = Effect.fnUntraced(function* ({ client, name }: WatchParts, taken: Taken, action: Plan["onSuccess"]) {
   if (action === undefined) return {}
   const call = client.activities.putAway.execute({ ...taken, action }, { retry: forever, atMostOnce: false })
   const { isGone, isMarkerGone, ...moved } = yield* call
@@ -76,15 +76,15 @@ const Result = Schema.Struct({ succeeded: Schema.Boolean, movedTo: Schema.option
 /** Defines such a run. It fails with the user's run, so that a resume carries both on, and then puts the file away as a success. */
 export const makeFileRun = (
   workflowName: string,
-  sourceOf: (plan: Plan) => Source
+  partsOf: (plan: Plan) => WatchParts
 ): readonly [Workflow.Workflow<Taken, typeof Result.Type, never>, Handler] => {
   const workflow = Workflow.make(workflowName, { payload: Taken, success: Result })
   const handler = workflow.implement(
     Effect.fnUntraced(function* (taken) {
-      const [{ onFailure, onSuccess }, source] = [taken.plan, sourceOf(taken.plan)]
-      const setAside = Effect.provideService(Effect.ignore(putAway(source, taken, onFailure)), Purpose, "cleanup")
-      const succeeded = yield* Effect.tapError(runFor(source, taken), () => setAside)
-      return { succeeded, ...(yield* putAway(source, taken, succeeded ? onSuccess : onFailure)) }
+      const [{ onFailure, onSuccess }, parts] = [taken.plan, partsOf(taken.plan)]
+      const setAside = Effect.provideService(Effect.ignore(putAway(parts, taken, onFailure)), Purpose, "cleanup")
+      const succeeded = yield* Effect.tapError(runFor(parts, taken), () => setAside)
+      return { succeeded, ...(yield* putAway(parts, taken, succeeded ? onSuccess : onFailure)) }
     })
   )
   return [workflow, handler]

@@ -16,7 +16,7 @@ import { WorkflowError } from "../model/WorkflowError.ts"
 type Fields = Readonly<Record<string, Schema.Json>>
 
 /** A workflow or an activity whose payload has some or all of the fields of `Payload`, or is nothing. */
-export interface Startable<Payload> {
+export interface WatchTarget<Payload> {
   readonly name: string
   readonly payloadSchema: Schema.Top
   readonly start:
@@ -30,7 +30,7 @@ export interface Startable<Payload> {
  */
 export const toTemplate = Effect.fnUntraced(function* <Payload extends Fields>(
   id: string,
-  { name, payloadSchema: { ast }, start }: Startable<Payload>,
+  { name, payloadSchema: { ast }, start }: WatchTarget<Payload>,
   sample: Payload,
   varying: Partial<Payload>,
   options: RunOptions

@@ -11,7 +11,7 @@ import type { WorkflowError } from "../model/WorkflowError.ts"
 import * as Signal from "../Signal.ts"
 import * as Workflow from "../Workflow.ts"
 import { afterGrace, expectedAt, firstPeriod, judgedAt, withArrivals } from "./expected.ts"
-import { makeFileRun, type Source } from "./fileRun.ts"
+import { makeFileRun, type WatchParts } from "./fileRun.ts"
 import { missedIdOf, runIdOf } from "./ids.ts"
 import { policyOfLooks } from "./lookPolicy.ts"
 import { afterScan, forgetting } from "./memory.ts"
@@ -51,7 +51,7 @@ const awaitLook = Effect.fnUntraced(function* (given: State) {
 })
 
 /** A look is retried until it works, so it shows as any failing activity does. An order cuts that short. */
-const look = Effect.fnUntraced(function* ({ client, name }: Source, { memory, plan }: State, now: number) {
+const look = Effect.fnUntraced(function* ({ client, name }: WatchParts, { memory, plan }: State, now: number) {
   const { scan } = client.activities
   if (!(yield* CurrentRun).rules.guardsFiles) return yield* scan.execute({ plan, memory, now }, { atMostOnce: false })
   const call = scan.execute(
@@ -76,7 +76,7 @@ const settle = Effect.fnUntraced(function* (watch: string, given: State, upTo: n
 })
 
 /** Looks once, and settles the expected times: after the look, or beside it while it fails. */
-const afterLook = Effect.fnUntraced(function* (source: Source, given: State) {
+const afterLook = Effect.fnUntraced(function* (parts: WatchParts, given: State) {
   const began = yield* Clock.currentTimeMillis
   let state = given
   // It does not end the look, whose waits between logins would otherwise begin anew.
@@ -85,31 +85,31 @@ const afterLook = Effect.fnUntraced(function* (source: Source, given: State) {
       yield* Effect.sleep(
         Math.max(1, Math.max(expectedAt(state), began) + lookGrace - (yield* Clock.currentTimeMillis))
       )
-      const settled = settle(source.name, state, yield* Clock.currentTimeMillis, true)
+      const settled = settle(parts.name, state, yield* Clock.currentTimeMillis, true)
       yield* Effect.uninterruptible(Effect.map(settled, (next) => (state = next)))
     }
     return undefined
   })
-  const looked = Effect.orElseSucceed(look(source, given, began), () => undefined)
+  const looked = Effect.orElseSucceed(look(parts, given, began), () => undefined)
   const result = yield* given.plan.expect ? Effect.raceFirst(looked, settleBlindly) : looked
   const now = yield* Clock.currentTimeMillis
   if (result === undefined)
-    return { ...(yield* settle(source.name, state, now, true)), nextScanAt: now + state.plan.every }
+    return { ...(yield* settle(parts.name, state, now, true)), nextScanAt: now + state.plan.every }
   // No order could cut a look of format 2 short, so the next body looks again, with the options of the deploy.
   if (!(yield* CurrentRun).rules.guardsFiles) return { ...state, nextScanAt: now }
   if ("signal" in result) return { ...ordered(state, result), nextScanAt: now }
   const [isGraceOver, scanned] = afterGrace(withArrivals(afterScan(state, result, began, now), now), began, now)
-  return yield* settle(source.name, scanned, began, isGraceOver && !result.hasMore)
+  return yield* settle(parts.name, scanned, began, isGraceOver && !result.hasMore)
 })
 
 /** Makes the watcher whose workflow has a name. */
-export const makeWatcher = (workflowName: string, sourceOf: (plan: Plan) => Source): Watcher => {
+export const makeWatcher = (workflowName: string, partsOf: (plan: Plan) => WatchParts): Watcher => {
   const workflow = Workflow.make(workflowName, { payload: State })
-  const [FileRun, fileRun] = makeFileRun(workflowName + fileSuffix, sourceOf)
+  const [FileRun, fileRun] = makeFileRun(workflowName + fileSuffix, partsOf)
 
   /** Our run joins the line, and not the user's, because only this body starts runs in the order of their files. */
   const startRuns = ({ at, plan, ready }: State) => {
-    const { name } = sourceOf(plan)
+    const { name } = partsOf(plan)
     const inOrder = plan.inOrder && watchPrefix + name
     const start = (file: ReadyFile) =>
       FileRun.start({ plan, file, at }, { id: watchPrefix + runIdOf(name, { file, at }), detached: true, inOrder })
@@ -122,7 +122,7 @@ export const makeWatcher = (workflowName: string, sourceOf: (plan: Plan) => Sour
       if (!(yield* Workflow.runId).startsWith(watchPrefix)) return
       yield* startRuns(given)
       const state = yield* awaitLook(given)
-      return yield* workflow.continueAsNew(state.paused ? state : yield* afterLook(sourceOf(state.plan), state))
+      return yield* workflow.continueAsNew(state.paused ? state : yield* afterLook(partsOf(state.plan), state))
     })
   )
   return { workflow, handlers: [own, fileRun] }

@@ -4,16 +4,16 @@ import type { Fragment } from "effect/sql/Statement"
 /** The SQL types in use. */
 export type SqlType = "text" | "integer" | "double precision"
 
-/** A column: its SQL type, and how to get its value from the `Source` that is being stored. */
-export interface Column<in Source, out Value, out Type extends SqlType = SqlType> {
+/** A column: its SQL type, and how to get its value from the `Input` that is being stored. */
+export interface Column<in Input, out Value, out Type extends SqlType = SqlType> {
   readonly type: Type
-  readonly from: (source: Source) => Value
+  readonly from: (input: Input) => Value
 }
 
 /** Columns by their names in SQL. */
-export type Columns<Source, Value = string | number | null> = Readonly<Record<string, Column<Source, Value>>>
+export type Columns<Input, Value = string | number | null> = Readonly<Record<string, Column<Input, Value>>>
 
-/** Columns of any source, where only their names and types matter. */
+/** Columns of any input, where only their names and types matter. */
 export type AnyColumns = Columns<never, unknown>
 
 /** What a SELECT of some columns gives. A `Fragment` is a time that the database has worked out. */
@@ -23,7 +23,7 @@ export type RecordOf<C extends AnyColumns> = {
 
 const ofType =
   <Type extends SqlType, Allowed>(type: Type) =>
-  <Source, Value extends Allowed | null>(from: (source: Source) => Value): Column<Source, Value, Type> => ({
+  <Input, Value extends Allowed | null>(from: (input: Input) => Value): Column<Input, Value, Type> => ({
     type,
     from
   })

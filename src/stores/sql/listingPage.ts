@@ -68,7 +68,7 @@ const isWaiting = ({ sql, table }: Dialect, { dueBy, taskList }: Waiting): Fragm
     AND task_list || '' = ${taskList} AND worker || '' IS NULL AND cancelled = 0 AND due_at <= ${dueBy}) > 0)`
 
 /** A FROM clause with the runs `found`, and the column that has their keys. */
-const sourceOf = (dialect: Dialect, filter: PageFilter, lead: Lead): readonly [from: Fragment, key: string] => {
+const fromClauseOf = (dialect: Dialect, filter: PageFilter, lead: Lead): readonly [from: Fragment, key: string] => {
   const { sql, table } = dialect
   switch (lead.by) {
     case "label":
@@ -91,7 +91,7 @@ const matching = (dialect: Dialect, filter: PageFilter, lead: Lead): readonly [r
     name === lead.by
       ? sql`${leads(dialect, name, value)} AND ${sql.literal(onlyFor[name])}`
       : sql`${sql.literal(name)} || '' = ${value}`
-  const [from, keyColumn] = sourceOf(dialect, filter, lead)
+  const [from, keyColumn] = fromClauseOf(dialect, filter, lead)
   const [key, byFailure] = [sql`${sql.literal(keyColumn)}`, lead.by === "failure"]
   const conditions = [
     ...when(filter.kinds, (kinds) =>

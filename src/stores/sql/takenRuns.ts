@@ -3,7 +3,7 @@ import * as Predicate from "effect/Predicate"
 import * as Struct from "effect/Struct"
 import type { ClaimedRun, ClaimRequest } from "../../runtime/engine/store/Store.ts"
 import type { RecordOf } from "./columns.ts"
-import { toHandoff } from "./plainInLine.ts"
+import { toSuccession } from "./plainInLine.ts"
 import { type RunRecord, type RunRowRecord, toParent, toRun, readLinePlace } from "./rows.ts"
 import * as Tables from "./tables.ts"
 import { toUnread, type UnreadRecord } from "./unread.ts"
@@ -69,7 +69,7 @@ export const fromNewRun = (
   messages: [],
   history: record.start === null ? undefined : [record.start],
   hasSlot,
-  handoff: toHandoff(record),
+  succession: toSuccession(record),
   firstAttempt: record.job === 1 ? { worker: claim.worker, startedAt: now } : null
 })
 

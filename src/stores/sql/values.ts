@@ -28,7 +28,7 @@ interface Found extends Pick<EntryRow, "kind" | "name"> {
 }
 
 /** A column of values. */
-interface Source {
+interface ValueColumn {
   readonly table: Table
   readonly column: string
   /** Its table's primary key, which begins with the key of a run. */
@@ -43,7 +43,7 @@ interface Source {
 const events = { column: "event", key: ["run", "number"], place: ({ number }: Found) => placeOf.event(number) } as const
 const tasks = { table: "tasks", key: ["run", "id"] } as const
 
-const sources: Readonly<Record<Site, Source>> = {
+const valueColumns: Readonly<Record<Site, ValueColumn>> = {
   events: { ...events, table: "events" },
   keptEvents: { ...events, table: "kept_events" },
   messages: {
@@ -92,22 +92,27 @@ const sources: Readonly<Record<Site, Source>> = {
 }
 
 /** The tables that hold values. */
-export const valueTables: ReadonlyArray<Table> = [...new Set(Object.values(sources).map(({ table }) => table))]
+export const valueTables: ReadonlyArray<Table> = [...new Set(Object.values(valueColumns).map(({ table }) => table))]
 
 /** The next page. It first finds the page's last row from the sizes alone, and then reads up to that. */
-const selectPage = (dialect: Dialect, source: Source, { after, skip }: ValuePage, run?: string): Statement<Found> => {
+const selectPage = (
+  dialect: Dialect,
+  valueColumn: ValueColumn,
+  { after, skip }: ValuePage,
+  run?: string
+): Statement<Found> => {
   const { sql, table } = dialect
   // Within one run only the rest of the key is compared, or each page would be looked for from the run's first row.
-  const fixed = run !== undefined && source.key.length > 1 ? 1 : 0
-  const order = source.key.slice(fixed)
-  const [column, key] = [sql`${sql.literal(source.column)}`, sql`${sql.literal(order.join(", "))}`]
-  const conditions: Array<Fragment | string> = [source.where ?? "true"]
+  const fixed = run !== undefined && valueColumn.key.length > 1 ? 1 : 0
+  const order = valueColumn.key.slice(fixed)
+  const [column, key] = [sql`${sql.literal(valueColumn.column)}`, sql`${sql.literal(order.join(", "))}`]
+  const conditions: Array<Fragment | string> = [valueColumn.where ?? "true"]
   if (after) conditions.push(sql`(${key}) > (${sql.csv(after.slice(fixed).map((part) => sql`${part}`))})`)
-  if (run !== undefined) conditions.push(sql`${sql.literal(source.key[0]!)} = ${run}`)
-  const rows = sql`FROM ${table(source.table)} WHERE ${sql.and(conditions)}`
+  if (run !== undefined) conditions.push(sql`${sql.literal(valueColumn.key[0]!)} = ${run}`)
+  const rows = sql`FROM ${table(valueColumn.table)} WHERE ${sql.and(conditions)}`
   const sizes = sql`SELECT ${key}, octet_length(${column}) AS size ${rows} ORDER BY ${key} LIMIT ${valuesPerPage}`
   const descending = sql.literal(order.map((name) => `${name} DESC`).join(", "))
-  return sql<Found>`SELECT ${sql.literal([...source.key, ...(source.reads ?? [])].join(", "))},
+  return sql<Found>`SELECT ${sql.literal([...valueColumn.key, ...(valueColumn.reads ?? [])].join(", "))},
       CASE WHEN substr(${column}, 1, ${sql.literal(String(skip.length))}) = ${skip}
         THEN substr(${column}, 1, ${sql.literal(String(headLength))}) ELSE ${column} END AS stored
     ${rows} AND (${key}) <= (SELECT ${key} ${withinBytes(dialect, sizes, key, pageBytes)} ORDER BY ${descending} LIMIT 1)
@@ -118,7 +123,7 @@ const selectPage = (dialect: Dialect, source: Source, { after, skip }: ValuePage
  * Replaces the values that are still as they were read. It waits for no lock, so it can neither deadlock with a worker's
  * commit nor keep one waiting for long. An encrypted store takes no plain text this way either.
  */
-const replacing = ({ column, key, table: name }: Source): Bulk<Replacement> => {
+const replacing = ({ column, key, table: name }: ValueColumn): Bulk<Replacement> => {
   const keyColumns = key.map((part, index): [string, Columns<Replacement>[string]] => [
     part,
     { type: part === "number" || part === "id" ? "integer" : "text", from: ({ row }) => row[index]! }
@@ -143,16 +148,16 @@ const replacing = ({ column, key, table: name }: Source): Bulk<Replacement> => {
   }
 }
 
-const replacements = Record.map(sources, replacing)
+const replacements = Record.map(valueColumns, replacing)
 
 /** The part of a database's store that reads and replaces values. */
 export const sqlValues = (dialect: Dialect): StoredValues => ({
   values(site, page, run) {
-    const source = sources[site]
-    return Effect.map(dialect.read({ rows: selectPage(dialect, source, page, run) }), ({ rows }) =>
+    const valueColumn = valueColumns[site]
+    return Effect.map(dialect.read({ rows: selectPage(dialect, valueColumn, page, run) }), ({ rows }) =>
       rows.map((found) => {
-        const row = source.key.map((part) => found[part])
-        return { row, owner: String(row[0]), place: source.place(found), text: found.stored }
+        const row = valueColumn.key.map((part) => found[part])
+        return { row, owner: String(row[0]), place: valueColumn.place(found), text: found.stored }
       })
     )
   },

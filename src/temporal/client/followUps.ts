@@ -60,7 +60,7 @@ export const startDebounced = Effect.fnUntraced(function* (
 })
 
 /** The activity of a follow-up. Once the id is free it starts the next run, and gives the key of the run that has taken its start. */
-export const handOver = Effect.fnUntraced(function* (
+export const startNextRun = Effect.fnUntraced(function* (
   link: Link,
   after: Chain
 ): Effect.fn.Return<string | undefined, WorkflowError> {

@@ -6,7 +6,7 @@ import { parentEnded, requestCancel, terminate } from "../client/cancel.ts"
 import { findRun, firstRunIdOf } from "../reading/inspect.ts"
 import { callFor, type Link, unlessMissing } from "../connection/link.ts"
 import { millisOf, resumeIn } from "../history/nativeEvents.ts"
-import { handOver } from "../client/followUps.ts"
+import { startNextRun } from "../client/followUps.ts"
 import { followUpType } from "../protocol/debounce.ts"
 import { outcomeOf } from "../client/outcome.ts"
 import {
@@ -51,7 +51,7 @@ const checkChild = Effect.fnUntraced(function* (link: Link, { id, key, parentId,
 export const followerActivities = (link: Link): FollowerActivities => ({
   [attacherType]: (requested) => Effect.runPromise(attachChild(link, requested)),
   [arrivalsReaderType]: (input) => Effect.runPromise(readArrivals(link, input)),
-  [followUpType]: (after) => Effect.runPromise(handOver(link, after)),
+  [followUpType]: (after) => Effect.runPromise(startNextRun(link, after)),
   [resetReaderType]: ({ runId, workflowId }) => Effect.runPromise(readReset(link, workflowId, runId)),
   [followerType]: (input) => Effect.runPromise(checkChild(link, input))
 })

@@ -12,7 +12,7 @@ import type { StoreError } from "../../model/WorkflowError.ts"
 import type { StoredFeeds } from "./feeds.ts"
 import type { StoredHooks } from "./hooks.ts"
 import type { Catalogs } from "./catalogs.ts"
-import type { Handoff, LinePlace, StoredLines } from "./lines.ts"
+import type { Succession, LinePlace, StoredLines } from "./lines.ts"
 import type { Listener, Topic } from "./notices.ts"
 import type { PauseRow } from "./pauses.ts"
 import type { Rank } from "./queues.ts"
@@ -242,7 +242,7 @@ export interface ClaimedRun extends Unread {
   readonly history?: ReadonlyArray<string> | undefined
   /** Whether it is a new run that has been chosen for one of the request's slots. */
   readonly hasSlot: boolean
-  readonly handoff?: Handoff | undefined
+  readonly succession?: Succession | undefined
 }
 
 /** The most urgent of the work that waits for a slot. */

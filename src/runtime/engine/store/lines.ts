@@ -25,7 +25,7 @@ export interface LinePlace {
 }
 
 /** A job's place and the run behind it, as a claim has found them. A store may bring this, to spare the job's ending a read. */
-export interface Handoff {
+export interface Succession {
   readonly from: LinePlace
   readonly to: Pick<RunRow, "key" | "taskList" | "inLine">
 }

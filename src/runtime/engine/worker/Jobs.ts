@@ -38,7 +38,7 @@ interface Call {
 }
 
 /** A job whose attempt is under way, and whose history has only its start. */
-interface Job {
+interface RunningJob {
   readonly claimed: ClaimedRun
   readonly open: OpenActivity
   readonly task: TaskRow
@@ -71,7 +71,7 @@ export class Jobs {
   )
   readonly #parts: Effect.Success<typeof needs>
   /** Oldest first. */
-  readonly #byKey = new Map<string, Job>()
+  readonly #byKey = new Map<string, RunningJob>()
   /** The jobs that a second claim has brought within the last lease, before the first had its answer. Each has that time. */
   readonly #reclaimed = new Map<string, number>()
 
@@ -181,14 +181,14 @@ export class Jobs {
   }
 
   /** Stores the call, its success and the end of the run in one write. That is refused if a message has come. */
-  #end({ claimed, open }: Job, report: Report): Effect.Effect<boolean> {
+  #end({ claimed, open }: RunningJob, report: Report): Effect.Effect<boolean> {
     const { time, statistics } = this.#parts
     const { context } = this.#parts.fibers
     const stored = this.#parts.storedRun(claimed)
     const write = stored.draft(time.now())
     const succeeded = settle(open, report, write.at, constUndefined) as EventOf<"ActivitySucceeded">
     write.events = [JSON.stringify(open.scheduled), JSON.stringify(succeeded)]
-    if (claimed.handoff) write.handoff = claimed.handoff
+    if (claimed.succession) write.succession = claimed.succession
     recordEnding(time, write, claimed.run, { _tag: "Succeeded", value: succeeded.value }, [])
     return Effect.map(stored.commit(write), (isStored) => {
       const attempts = isStored ? [[open.scheduled, succeeded.attempt] as const] : []
@@ -198,7 +198,7 @@ export class Jobs {
     })
   }
 
-  #makeOrdinary(job: Job): Effect.Effect<void> {
+  #makeOrdinary(job: RunningJob): Effect.Effect<void> {
     const { claimed, open, task } = job
     const events = [JSON.stringify(open.scheduled)]
     return Effect.map(this.#parts.storedRun(claimed).write({ events, addTasks: [task], wakeAt: null }), (isStored) => {
@@ -208,7 +208,7 @@ export class Jobs {
     })
   }
 
-  #leave({ claimed, waiting }: Job): void {
+  #leave({ claimed, waiting }: RunningJob): void {
     this.#byKey.delete(claimed.run.key)
     for (const next of waiting!) next()
   }
