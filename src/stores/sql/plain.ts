@@ -71,7 +71,7 @@ const isPlain = (write: Write): write is CreateRun | AdvanceRun | EndTask => {
   const others = write.cancelTasks.length + write.hastenTasks.length + write.outbox.length
   if (write.addTasks.some(({ limit }) => limit !== null)) return false
   if (
-    ((write.ending !== null && !write.handoff) || (write.release && write.position === 1)) &&
+    ((write.ending !== null && !write.succession) || (write.release && write.position === 1)) &&
     write.line !== undefined
   )
     return false
@@ -87,7 +87,7 @@ const runKeyOf = (write: CreateRun | AdvanceRun | EndTask): string =>
  */
 const assumedBy = ({
   ending,
-  handoff,
+  succession,
   key,
   position,
   readBefore,
@@ -105,7 +105,7 @@ const assumedBy = ({
     endedAt: null,
     detail: null,
     takeovers: 0,
-    ...(handoff && { inLine: handoff.from, deadline: null })
+    ...(succession && { inLine: succession.from, deadline: null })
   } as RunRow,
   claim: { worker, token },
   wakeAt: Number.NaN,
@@ -133,7 +133,8 @@ export const toPlain = (writes: ReadonlyArray<Write>): Plain | undefined => {
     else if (write._tag === "AdvanceRun" && earlier === undefined) owners.push(write)
   }
   // Applying the writes changes the states that it is given.
-  const nextInLines = (): Array<RunState> => owners.flatMap(({ handoff }) => (handoff ? assumedNext(handoff) : []))
+  const nextInLines = (): Array<RunState> =>
+    owners.flatMap(({ succession }) => (succession ? assumedNext(succession) : []))
   const changes = new Changes([...owners.map(assumedBy), ...nextInLines()], [])
   if (!writes.every((write) => write._tag === "EndTask" || apply(changes, write))) return undefined
   const { newRuns, notices, revisedRuns } = changes

@@ -4,7 +4,7 @@
 import type { Fragment } from "effect/sql/Statement"
 import * as Struct from "effect/Struct"
 import type { RunState } from "../../runtime/engine/store/Tables.ts"
-import type { Handoff } from "../../runtime/engine/store/lines.ts"
+import type { Succession } from "../../runtime/engine/store/lines.ts"
 import type { RunRow } from "../../runtime/engine/store/Store.ts"
 import type { Bulk } from "./bulk.ts"
 import type { RecordOf } from "./columns.ts"
@@ -27,16 +27,16 @@ export const nextInLine = ({ isServer, sql, table }: Dialect): Fragment =>
         WHERE ${sql.literal(`next.line = ${taken}.line AND next.line_place > ${taken}.line_place`)} ORDER BY line_place LIMIT 1) END`
 
 /** Reads what `nextInLine` has given for a job. */
-export const toHandoff = (
+export const toSuccession = (
   job: RecordOf<typeof Tables.runInLine> & { readonly next: string | null }
-): Handoff | undefined => {
+): Succession | undefined => {
   if (job.next === null) return undefined
   const [from, [key, taskList, line_place, line_terms]] = [readLinePlace(job)!, JSON.parse(job.next)]
   return { from, to: { key, taskList, inLine: readLinePlace({ line: from.line, line_place, line_terms }) } }
 }
 
 /** The state that a job's owner expects the next run of its line to have. */
-export const assumedNext = ({ to }: Handoff): RunState => ({
+export const assumedNext = ({ to }: Succession): RunState => ({
   row: { ...to, id: to.key, status: "running", endedAt: null, detail: null, takeovers: 0, deadline: null } as RunRow,
   claim: null,
   wakeAt: null,

@@ -28,7 +28,7 @@ import { findFollowUp, hasBegunWith, isDebounced } from "../reading/debounces.ts
 import { findRun, firstRunIdOf } from "../reading/inspect.ts"
 import { checkTakesPlace } from "../reading/lines.ts"
 import { summary } from "../reading/summary.ts"
-import { chainOf, handOver, latestOutcome, followUpOutcome, readFollowUp, startDebounced } from "./followUps.ts"
+import { chainOf, startNextRun, latestOutcome, followUpOutcome, readFollowUp, startDebounced } from "./followUps.ts"
 import { outcomeOf } from "./outcome.ts"
 import { receiptsOf } from "./restarts.ts"
 import { toOptions } from "./starting.ts"
@@ -108,8 +108,8 @@ const toFollowUp = Effect.fnUntraced(function* (link: Link, found: Found, asked:
 const toNewRun = Effect.fnUntraced(function* (link: Link, id: string, ended: Found | undefined, asked: Asked): Try {
   const followUp = ended && isDebounced(ended) ? yield* readFollowUp(link, chainOf(ended)) : undefined
   const first = asFirst(asked, yield* receiptsOf(link, ended), followUp?.latest)
-  // The follow-up may have got this repeated start too late for a handover that is under way. Only the next run can tell.
-  if (first === undefined && followUp && (yield* handOver(link, followUp.after)) !== followUp.after.key)
+  // The follow-up may have got this repeated start after it began to start the next run. Only the next run can tell.
+  if (first === undefined && followUp && (yield* startNextRun(link, followUp.after)) !== followUp.after.key)
     return undefined
   if (first === undefined) return outcomeOf(link, id, ended!.runId)
   const key = yield* startDebounced(link, ended, { ...first, after: { id } })

@@ -1,4 +1,4 @@
-// Hands a run over to the next one of its chain, whose input holds at most 2 MB.
+// Continues a run as the next run of its chain, whose input holds at most 2 MB.
 import * as Temporal from "@temporalio/workflow"
 import * as Struct from "effect/Struct"
 import { aborted, cancelledBy } from "../../runtime/decider/outcome.ts"

@@ -3,7 +3,7 @@ import type { EndStatus } from "../../decider/outcome.ts"
 import type { PauseRow } from "./pauses.ts"
 import type { AppendToFeed } from "./feeds.ts"
 import type { EndingKey } from "./hooks.ts"
-import type { Handoff } from "./lines.ts"
+import type { Succession } from "./lines.ts"
 import type { NewReceipt } from "./receipts.ts"
 import type { Claim, EntryKey, EntryRow, FailureRow, RunRow, SignalHead, TallyRow, TaskRow } from "./Store.ts"
 
@@ -107,7 +107,7 @@ export interface AdvanceRun {
   /** With the `ending` of a run in a line: whether it may have had a child that was not detached. */
   readonly mayHaveChildren?: boolean | undefined
   /** With the `ending` of a job that has had no task: what its claim has brought. */
-  readonly handoff?: Handoff | undefined
+  readonly succession?: Succession | undefined
   /** With an `ending`: a run that takes over its id, and gets its unread signals through `outbox`. */
   readonly successor?: CreateRun | undefined
 }
