@@ -315,6 +315,6 @@ it.effect("finds settings that cannot work before anything runs, and a worker lo
   })
 )
 
-it("has a section in the docs for each cause", () => {
-  expect(pages["docs/troubleshooting.md"].match(/(?<=^### )\w+/gm)).toEqual(Diagnosis.causes)
+it("has a line in the docs for each cause", () => {
+  expect(pages["docs/troubleshooting.md"].match(/(?<=^- `)[A-Z_]+(?=`: )/gm)).toEqual(Diagnosis.causes)
 })
