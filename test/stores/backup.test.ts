@@ -11,7 +11,7 @@ import { bundled, root, run, succeeded } from "../support/processes.ts"
 import { newSchema } from "../support/stores.ts"
 
 const script = bundled("test/support/process.ts")
-const manual = readFileSync(`${root}/docs/engines.md`, "utf8").split("## Backups")[1]
+const manual = readFileSync(`${root}/docs/engines.md`, "utf8").split("## Back up and restore")[1]
 const [backUp, restore] = Array.from(manual.matchAll(/```sh\n(.*?)\n```/gs), ([, block]) => block.split("\n"))
 
 const newDatabase = async () => {

@@ -82,7 +82,7 @@ describe.each(Object.keys(places))("on %s", (name) => {
   })
 
   it("changes keys by the steps in the docs, while a schedule ticks and a row waits in an outbox", async () => {
-    const [steps] = /## Changing keys.*?\n## /s.exec(pages["docs/encryption.md"])
+    const [steps] = /## Change keys.*?\n## /s.exec(pages["docs/encryption.md"])
     const [first, second, last] = Array.from(steps.matchAll(/^\d\. .*: `([\d,]+)`/gm), ([, ids]) => ids.split(","))
     const [, script] = /```sh\n(.*?)```/s.exec(steps)
     const secrets = { 2026: randomBytes(32).toString("base64"), 2027: randomBytes(32).toString("base64") }
