@@ -25,7 +25,7 @@ export const patient: RetryPolicy = make({ maxAttempts: 3, delay: 5000, maxDelay
 /**
  * The default waits with no end to retries, for polling. It still retries only the errors that the default does. In a
  * workflow each retry is an event, so a history is full after about six days, or 12 hours on Temporal.
- * A policy file cannot choose it.
+ * To poll for longer, catch a `scheduleToClose` timeout and continue as new. A policy file cannot choose it.
  */
 export const forever: RetryPolicy = make(
   { maxAttempts: Number.MAX_SAFE_INTEGER },

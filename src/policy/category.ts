@@ -16,7 +16,15 @@ export const categoryDefaults = {
   NOT_FOUND: "never"
 } as const
 
-/** The kind of a failure, which decides whether it is retried by default. */
+/**
+ * The kind of a failure, which decides whether it is retried by default.
+ *
+ * - Retried: `NETWORK` (a refused or reset connection, DNS), `TIMEOUT` (408, an attempt's timeout, a lost worker),
+ *   `SERVER_ERROR` (500, 502, 504, a SQL deadlock), `SERVICE_UNAVAILABLE` (503) and `RATE_LIMITED` (429).
+ * - Retried only if a policy lists it: `AUTHENTICATION` (401, 403, 407, a login, a host key, a certificate), `VALIDATION` (422,
+ *   a value that fails its Schema, a bad URL), `UNSUPPORTED` (501, 505) and `UNKNOWN` (anything else).
+ * - Never retried: `CLIENT_ERROR` (400 and the other 4xx) and `NOT_FOUND` (404, 410, a missing file).
+ */
 export type Category = keyof typeof categoryDefaults
 
 /** Every category. */

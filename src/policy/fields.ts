@@ -80,17 +80,25 @@ const spellings: Record<keyof RetryPolicy, Spelling> = {
 export interface Fields {
   /** Retries after the first try: 3 allows four executions. Cadence and Temporal count the first try; this does not. */
   readonly maxAttempts?: number | undefined
-  /** The first wait. It doubles with each retry. */
+  /** The first wait, 3 seconds by default. The wait before retry `n`, from 0, is `min(maxDelay, delay × 2ⁿ)` plus jitter. */
   readonly delay?: Duration.Input | undefined
   /** The cap on a wait, before jitter. Left out, it is 10 seconds or `delay`, whichever is longer. */
   readonly maxDelay?: Duration.Input | undefined
-  /** The most that is added to a wait at random. */
+  /** The most that is added to a wait at random, 500 ms by default. */
   readonly maxJitter?: Duration.Input | undefined
-  /** The cap on a wait that a server asks for. */
+  /**
+   * The cap on a wait that an error asks for, 1 hour by default. An error asks through its `retryAfter` field, which is a
+   * `Duration` or milliseconds, or through the headers of an HTTP reply that it holds: `Retry-After`, `retry-after-ms`, or the
+   * reset time of a rate limit that is used up.
+   */
   readonly maxRetryAfter?: Duration.Input | undefined
+  /** Codes to retry, such as an error's `_tag`. Letter case does not count, and `503` is `HTTP_503`. See `decide` for the order of the lists. */
   readonly retryableErrorCodes?: ReadonlyArray<string | number> | undefined
+  /** Codes that are never retried, whatever the other lists say. */
   readonly nonRetryableErrorCodes?: ReadonlyArray<string | number> | undefined
+  /** Categories to retry besides those that are retried by default. `CLIENT_ERROR` and `NOT_FOUND` never are. */
   readonly retryableCategories?: ReadonlyArray<Category> | undefined
+  /** Categories that are not retried, unless the failure's code is in `retryableErrorCodes`. */
   readonly nonRetryableCategories?: ReadonlyArray<Category> | undefined
 }
 

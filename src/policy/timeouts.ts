@@ -14,9 +14,16 @@ export interface Timeouts {
    * is set. For work of unknown length, prefer `heartbeat`.
    */
   readonly startToClose?: Duration.Input | undefined
-  /** Bounds all attempts and the waits between them. It is not retried. Set it for a real deadline. No default. */
+  /**
+   * Bounds all attempts and the waits between them, from the moment of the call. It is not retried. If the wait before a
+   * retry would end too late, the call fails at once with its last attempt's error. Set it for a real deadline. No default.
+   */
   readonly scheduleToClose?: Duration.Input | undefined
-  /** Bounds the silence within one attempt, and is retried. Set it only on code that sends heartbeats. No default. */
+  /**
+   * Bounds the silence within one attempt, and is retried. Set it only on code that sends heartbeats. No default. A worker
+   * stores the first and the last heartbeat at once, and between them one every 5 seconds, or every 80% of this timeout if
+   * that is shorter.
+   */
   readonly heartbeat?: Duration.Input | undefined
 }
 

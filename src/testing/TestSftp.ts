@@ -64,6 +64,7 @@ const fakes = new WeakMap<TestSftp, FakeServer>()
 
 /**
  * Makes a server with these files. As on a real one, a folder must exist before a file can go in: give `"/in/": ""`.
+ * Watches, streams and copies between fakes work too. `upload`, `download` and their folder forms use the real disk.
  *
  * @example
  * ```ts
