@@ -2,6 +2,7 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
 import { shortHash } from "../../internal/ids.ts"
 import { messageOf, oneLine } from "../../internal/text.ts"
 import type { Attempt } from "../../runtime/model/attempt.ts"
@@ -9,9 +10,9 @@ import { type LiveAttempt, outerAttempts } from "../../runtime/supervisor/LiveAt
 import { keepingAlive } from "../../runtime/supervisor/waits.ts"
 import type { Checkpoint } from "./checkpoint.ts"
 
-/** One delivered or renamed file. What is absent is `null`, so that the record can go into a table as it is. */
+/** One delivered or renamed file. An absent value is `null`, so that the record can go into a table as it is. */
 export type TransferRecord = {
-  /** The same each time that this delivery is reported, and different for any other. */
+  /** The key is the same each time that this delivery is reported, and different for any other delivery. */
   readonly key: string
   readonly client: string
   readonly tenant: string | null
@@ -23,17 +24,18 @@ export type TransferRecord = {
   readonly path: string
   /** The path that a renamed file had, by which the record of its upload is found. */
   readonly source: string | null
-  /** It is `null` for a rename. */
+  /** The file's size, or `null` for a rename. */
   readonly bytes: number | null
-  /** In hex. It is `null` for a rename, and if a worker without `onTransfer` has made the copy, and then not finished the call. */
+  /** The checksum in hex. It is `null` for a rename, and for a copy made by a worker that had no `onTransfer` and did not finish the call. */
   readonly sha256: string | null
   /** When the file got its name, in milliseconds since the epoch by the worker's clock. */
   readonly at: number
 }
 
 /**
- * Runs at least once for each delivered or renamed file, before its call ends. If it fails or takes over 20 seconds, the error is
- * logged and it runs again, until it succeeds. The file is not sent again.
+ * Runs at least once for each delivered or renamed file, before its call ends. If the function fails or takes over 20 seconds,
+ * the error and the record are logged and it runs again, until it succeeds. The file is not sent again. A workflow whose call is
+ * cancelled or times out meanwhile also waits for the record. A download inside a handler is reported just before its rename.
  */
 export type OnTransfer = (record: TransferRecord) => Effect.Effect<unknown, unknown>
 
@@ -51,7 +53,8 @@ export interface Reporter {
 /** Gives the `Reporter` of a file, by its path on the server. */
 export type Audit = (direction: TransferRecord["direction"], path: string, source?: string) => Reporter
 
-const longestPauseMillis = 30_000
+/** The pauses between tries of `onTransfer` double from 100 ms to 30 seconds, and never run out. */
+const untilRecorded = Schedule.min([Schedule.exponential("100 millis"), Schedule.spaced("30 seconds")])
 
 /** The `Audit` of one attempt. */
 export const auditOf =
@@ -82,17 +85,15 @@ export const auditOf =
         const { run, unreported } = outerAttempts(attempt as LiveAttempt).at(-1) ?? (attempt as LiveAttempt)
         const waiting = { run: run?.id ?? "" }
         yield* Effect.addFinalizer(() => Effect.sync(() => unreported?.delete(waiting)))
-        // To fail the call would invite its caller to send the file again, and a policy may have no retries left.
-        for (let pause = 100; ; pause = Math.min(2 * pause, longestPauseMillis)) {
-          const exit = yield* Effect.exit(oneTry)
-          if (exit._tag === "Success") return
+        const noteFailure = Effect.fnUntraced(function* (cause: Cause.Cause<unknown>) {
           unreported?.add(waiting)
-          const problem = oneLine(messageOf(Cause.squash(exit.cause)), 500)
+          const problem = oneLine(messageOf(Cause.squash(cause)), 500)
           const message = `onTransfer has failed for ${JSON.stringify(path)}, and its call waits until it succeeds: ${problem}`
           yield* Effect.annotateLogs(Effect.logError(message), { transfer: record })
           if (onFailure) yield* onFailure(problem)
-          yield* Effect.sleep(pause)
-        }
+        })
+        // Failing the call would invite its caller to send the file again, and the policy may have no retries left.
+        yield* oneTry.pipe(Effect.sandbox, Effect.tapError(noteFailure), Effect.retry(untilRecorded), Effect.orDie)
       },
       (reporting) => keepingAlive(attempt as LiveAttempt, Effect.scoped(reporting))
     )
