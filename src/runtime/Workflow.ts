@@ -37,7 +37,7 @@ export type { InOrder, InOrderOptions } from "./model/inOrder.ts"
 export type { RetentionByEnding, RetentionOptions } from "./model/retention.ts"
 export type { OnParentEnd } from "./model/Starter.ts"
 export type { OneOfMany, Run } from "./contract/handles.ts"
-export type { PrecedenceOptions } from "./model/precedence.ts"
+export type { PrecedenceOptions, PriorityFrom1To5 } from "./model/precedence.ts"
 export type { RunOptions, StartOptions } from "./contract/options.ts"
 
 /** All that a workflow's body may require. Any other service belongs in an activity, as `Fix` says in a type error. */

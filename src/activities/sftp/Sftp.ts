@@ -59,7 +59,7 @@ export type { OnTransfer, TransferRecord } from "../transfer/audit.ts"
 export type { OnProgress, Progress } from "../transfer/Transfer.ts"
 export type { FileInfo, FileVersion } from "../transfer/Volume.ts"
 export type * from "./options.ts"
-export type { AfterRun, Readiness, WatchOptions } from "../watch/options.ts"
+export type { AfterRun, Readiness, ReadySigns, WatchOptions } from "../watch/options.ts"
 
 /** The activities for one server. */
 export interface Sftp extends Watchable {
@@ -224,8 +224,9 @@ const clientOf = (name: string, activities: Definitions, whose: { tenant?: strin
     uploadFolder: folder("uploadFolder") as Sftp["uploadFolder"],
     downloadFolder: folder("downloadFolder"),
     list: checked("list", ({ descending, limit, path, pattern, recursive, skipUnreadable, sort }, call) => {
-      const listing = defined({ path, pattern, recursive, sort, descending, limit, skipUnreadable })
-      return activities.list.execute(listing, { ...call, limit: undefined })
+      const { entries, ...ofAttempts } = Predicate.isObjectKeyword(limit) ? limit : { entries: limit }
+      const listing = defined({ path, pattern, recursive, sort, descending, limit: entries, skipUnreadable })
+      return activities.list.execute(listing, { ...call, limit: ofAttempts })
     }),
     stat: checked("stat", (options, call) =>
       Effect.flatMap(statOrNull(options, call), (info) =>

@@ -4,6 +4,7 @@ import type * as Stream from "effect/Stream"
 import type { Executor } from "../../runtime/model/activity.ts"
 import type { ActivityError } from "../../runtime/model/ActivityError.ts"
 import type { CallOptions } from "../../runtime/model/definition.ts"
+import type { Limit } from "../../runtime/model/limit.ts"
 import type { SftpError } from "../../runtime/model/ServiceErrors.ts"
 import type { DeliveryOptions } from "../transfer/calls.ts"
 import type { RemoteFile } from "../transfer/RemoteFile.ts"
@@ -71,6 +72,12 @@ export interface RenameOptions extends CallOptions, Pick<DeliveryOptions, "overw
   readonly to: string
 }
 
+/** The limits of a `list` call. */
+export interface ListLimit extends Limit {
+  /** The most entries to return, after sorting. */
+  readonly entries?: number | undefined
+}
+
 /** Options of `list`. */
 export interface ListOptions extends Omit<PathOptions, "limit"> {
   /** A glob such as `*.csv`. One with a slash needs `recursive`, and is matched against the path below the folder. */
@@ -80,8 +87,11 @@ export interface ListOptions extends Omit<PathOptions, "limit"> {
   /** `"name"` by default, which orders by path. */
   readonly sort?: "name" | "modifiedAt" | "size" | undefined
   readonly descending?: boolean | undefined
-  /** The most entries to return, after sorting. */
-  readonly limit?: number | undefined
+  /**
+   * Bounds the call's attempts, as on any other call. Its `entries` is the most entries to return, after sorting, and
+   * `limit: 10` is short for `limit: { entries: 10 }`.
+   */
+  readonly limit?: number | ListLimit | undefined
   /** Leaves out a folder below that cannot be read, with a warning. */
   readonly skipUnreadable?: boolean | undefined
 }

@@ -13,8 +13,8 @@ import { hasPlace, NamePattern } from "../transfer/names.ts"
 import { Path } from "../transfer/Volume.ts"
 import { checkExpect, type ExpectOptions } from "./expect.ts"
 
-/** How to tell that a file is complete. At least one must be given. If both are, both must hold. */
-export interface Readiness {
+/** The signs that a file is complete. */
+export interface ReadySigns {
   /**
    * It has kept its size and time for this long, which must exceed any pause of its sender. Give 0 for a sender that
    * renames its files into place.
@@ -26,6 +26,10 @@ export interface Readiness {
    */
   readonly marker?: string | undefined
 }
+
+/** How to tell that a file is complete. At least one sign must be given. If both are, both must hold. */
+export type Readiness = ReadySigns &
+  ({ readonly stableFor: Duration.Input | undefined } | { readonly marker: string | undefined })
 
 /** What becomes of a file once its run has ended. A folder is made if it is missing, and nothing in it is replaced. */
 export type AfterRun = { readonly moveTo: string } | "remove"

@@ -1,10 +1,22 @@
 import * as Schema from "effect/Schema"
 import { checkName } from "../../internal/checks.ts"
 
+/**
+ * A priority. It is an enum with no value at run time, because the compiler lets any `number` stand for an enum, and
+ * refuses only a literal that is not a member.
+ */
+export declare enum PriorityFrom1To5 {
+  First = 1,
+  Second = 2,
+  Third = 3,
+  Fourth = 4,
+  Fifth = 5
+}
+
 /** Decides what goes first when work has to wait for a worker. Steps and children inherit both fields. */
 export interface PrecedenceOptions {
   /** From 1, which goes first, to 5. It is 3 by default. Work waits for as long as any with a lower number does. */
-  readonly priority?: number | undefined
+  readonly priority?: 1 | 2 | 3 | 4 | 5 | PriorityFrom1To5 | undefined
   /** A key, such as a tenant. Within a priority, the keys that have work waiting take turns. At most 1,000 characters. */
   readonly fairness?: string | undefined
 }

@@ -40,8 +40,8 @@ export interface Options {
   /** 22 by default. */
   readonly port?: number | undefined
   readonly username: string
-  /** Without it no login is tried, and the error shows the server's fingerprint. */
-  readonly hostKey?: HostKey | undefined
+  /** To learn a server's fingerprint, give `undefined`: no login is tried, and the error shows the fingerprint. */
+  readonly hostKey: HostKey | undefined
   /** The text of a key in OpenSSH, PKCS#1 or PKCS#8 form. `\n` may stand for its line breaks. */
   readonly privateKey?: PrivateKey | undefined
   readonly passphrase?: Secret | undefined
