@@ -5,11 +5,11 @@ import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import { inZone, utc } from "../diagnosis/narrate.ts"
 import { skipReasons } from "../diagnosis/schedules.ts"
-import { counted } from "../internal/text.ts"
+import { counted, oneLine } from "../internal/text.ts"
 import { runOptionsOf } from "../runtime/contract/options.ts"
 import { useStarter } from "../runtime/contract/service.ts"
 import { CronPlan, describeTicks } from "../runtime/cron/plan.ts"
-import { describeSchedule, scheduleNames, sizeOfPending, startsInPause } from "../runtime/schedules/describe.ts"
+import { allSchedules, describeSchedule, sizeOfPending, startsInPause } from "../runtime/schedules/describe.ts"
 import * as Schedules from "../runtime/schedules/Schedules.ts"
 import { definitionFlags, publishedRequest } from "./definitions.ts"
 import { table } from "./format.ts"
@@ -135,24 +135,24 @@ export const schedules = Command.make(
   "schedules",
   {},
   Effect.fnUntraced(function* () {
-    const all = yield* Schedules.list
-    const hidden = all.length === 0 ? (yield* scheduleNames).length : 0
-    const rows = all.map((each) => [
-      each.name,
-      each.workflow,
-      describeTicks(each),
-      each.timeZone,
-      nextTick(each),
-      stillToStart(each),
-      each.lastRun ? `${each.lastRun.id} (${each.lastRun.status})` : "-",
-      skippedTicks(each)
-    ])
-    yield* printResult(
-      all,
-      all.length === 0
-        ? [hidden > 0 ? `${counted(hidden, "schedule")} cannot be read without the key.` : "No schedules."]
-        : table([["NAME", "WORKFLOW", "TICKS", "TIME ZONE", "NEXT", "TO START", "LAST RUN", "SKIPPED"], ...rows])
+    const all = yield* allSchedules
+    const rows = all.map((each) =>
+      "unreadable" in each
+        ? [each.name, "-", "-", "-", "unreadable", "-", "-", "-"]
+        : [
+            each.name,
+            each.workflow,
+            describeTicks(each),
+            each.timeZone,
+            nextTick(each),
+            stillToStart(each),
+            each.lastRun ? `${each.lastRun.id} (${each.lastRun.status})` : "-",
+            skippedTicks(each)
+          ]
     )
+    const head = ["NAME", "WORKFLOW", "TICKS", "TIME ZONE", "NEXT", "TO START", "LAST RUN", "SKIPPED"]
+    const reasons = new Set(all.flatMap((each) => ("unreadable" in each ? oneLine(each.unreadable) : [])))
+    yield* printResult(all, all.length === 0 ? ["No schedules."] : [...table([head, ...rows]), ...reasons])
   }, withReader)
 ).pipe(
   Command.withDescription("List the schedules"),

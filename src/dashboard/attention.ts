@@ -57,7 +57,7 @@ const troubledSchedules = Effect.fnUntraced(function* (
 ) {
   const doubtful = yield* doubtfulSchedules(lists, parked)
   const read = yield* readSchedules(doubtful.slice(0, mostSchedules))
-  const found = read.flatMap((each) => ("encrypted" in each ? [] : each))
+  const found = read.flatMap((each) => ("unreadable" in each ? [] : each))
   const rows = found.flatMap(({ name, nextTickAt, overdue, workflow }) =>
     overdue
       ? {

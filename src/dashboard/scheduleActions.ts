@@ -17,10 +17,10 @@ import { schedulesTable } from "./schedules.ts"
 
 const find = Effect.fnUntraced(function* (name: string) {
   const found = yield* describeSchedule(name)
-  if (found && !("encrypted" in found)) return found
+  if (found && !("unreadable" in found)) return found
   return yield* new WorkflowError({
     id: schedulePrefix + name,
-    reason: found ? { _tag: "Invalid", message: found.encrypted } : { _tag: "NotFound" }
+    reason: found ? { _tag: "Invalid", message: found.unreadable } : { _tag: "NotFound" }
   })
 })
 

@@ -3,17 +3,12 @@ import * as Effect from "effect/Effect"
 import { inZone } from "../diagnosis/narrate.ts"
 import { skipReasons } from "../diagnosis/schedules.ts"
 import { counted } from "../internal/text.ts"
+import type { Unreadable } from "../runtime/contract/ownRuns.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import { describeTicks } from "../runtime/cron/plan.ts"
 import type { SkippedTicks } from "../runtime/cron/skips.ts"
 import { schedulePrefix } from "../runtime/model/ownRuns.ts"
-import {
-  describeSchedule,
-  type Description,
-  type EncryptedSchedule,
-  scheduleNames,
-  sizeOfPending
-} from "../runtime/schedules/describe.ts"
+import { describeSchedule, type Description, scheduleNames, sizeOfPending } from "../runtime/schedules/describe.ts"
 import { type Content, markup } from "./html.ts"
 import type { Page, PageRequest, Reading } from "./layout.ts"
 import { address, button, idFor, link, runLink, runsLink } from "./links.ts"
@@ -64,9 +59,9 @@ const timesOf = (schedule: Description): Content => [
   schedule.until !== undefined && line(["until ", local(schedule.until, schedule.timeZone)])
 ]
 
-const cellsOf = (schedule: Description | EncryptedSchedule, now: number): Array<Content> => {
+const cellsOf = (schedule: Description | Unreadable, now: number): Array<Content> => {
   const { name } = schedule
-  if ("encrypted" in schedule) return [runLink(schedulePrefix + name, name), badge("encrypted")]
+  if ("unreadable" in schedule) return [runLink(schedulePrefix + name, name), badge("encrypted")]
   const { lastRun, paused, pending, workflow } = schedule
   return [
     runsLink({ idPrefix: `${name}@` }, name),
@@ -84,11 +79,7 @@ const cellsOf = (schedule: Description | EncryptedSchedule, now: number): Array<
 }
 
 /** Schedules as a table. */
-export const schedulesTable = (
-  all: ReadonlyArray<Description | EncryptedSchedule>,
-  now: number,
-  actions: boolean
-): Content =>
+export const schedulesTable = (all: ReadonlyArray<Description | Unreadable>, now: number, actions: boolean): Content =>
   table(
     ["Name", "Workflow", "Ticks", "Next tick", "Skipped", "Last run", ...(actions ? ["Actions"] : [])],
     all.map((schedule) => ({ id: idFor(schedule.name), cells: cellsOf(schedule, now) })),

@@ -3,10 +3,11 @@ import * as Effect from "effect/Effect"
 import * as Watches from "../activities/watch/Watches.ts"
 import { utc } from "../diagnosis/narrate.ts"
 import { statusOf, waitingInWords } from "../diagnosis/watches.ts"
+import type { Unreadable } from "../runtime/contract/ownRuns.ts"
 import { engineTime } from "../runtime/contract/time.ts"
 import { watchPrefix } from "../runtime/model/ownRuns.ts"
 import { WorkflowError } from "../runtime/model/WorkflowError.ts"
-import { type Description, describeWatches, type UnreadableWatch, watchNames } from "../runtime/watches/describe.ts"
+import { type Description, describeWatches, watchNames } from "../runtime/watches/describe.ts"
 import type { Action } from "./action.ts"
 import { type Content, markup } from "./html.ts"
 import type { Page, PageRequest, Reading } from "./layout.ts"
@@ -15,11 +16,18 @@ import { badge, buttons, section, short, table, timeAgo } from "./parts.ts"
 
 const pageSize = 50
 
-const tones = { watching: "succeeded", paused: "paused", failing: "failed", overdue: "overdue", held: "failed" }
+const tones = {
+  watching: "succeeded",
+  paused: "paused",
+  failing: "failed",
+  overdue: "overdue",
+  held: "failed",
+  stopped: "failed"
+}
 
 const line = (content: Content): Content => markup`<div class="muted">${content}</div>`
 
-const cellsOf = (watch: Description | UnreadableWatch, now: number): Array<Content> => {
+const cellsOf = (watch: Description | Unreadable, now: number): Array<Content> => {
   const { name } = watch
   if ("unreadable" in watch)
     return [runLink(watchPrefix + name, name), "", badge("encrypted"), "", "", watch.unreadable]
@@ -34,11 +42,11 @@ const cellsOf = (watch: Description | UnreadableWatch, now: number): Array<Conte
     ],
     waitingInWords(watch).map((words) => markup`<div>${words}</div>`),
     lastError && [lastError.message, line(timeAgo(lastError.at, now))],
-    button(address(paused ? "unpause-watch" : "pause-watch", { name }), paused ? "Unpause" : "Pause")
+    !watch.stopped && button(address(paused ? "unpause-watch" : "pause-watch", { name }), paused ? "Unpause" : "Pause")
   ]
 }
 
-const watchesTable = (all: ReadonlyArray<Description | UnreadableWatch>, now: number, actions: boolean): Content =>
+const watchesTable = (all: ReadonlyArray<Description | Unreadable>, now: number, actions: boolean): Content =>
   section(
     "watches",
     "",

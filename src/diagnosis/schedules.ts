@@ -1,19 +1,14 @@
 // A schedule whose ticks start no runs, or start them ever later, looks like any run that sleeps.
 import * as Effect from "effect/Effect"
 import { counted } from "../internal/text.ts"
+import type { Unreadable } from "../runtime/contract/ownRuns.ts"
 import { Engine } from "../runtime/contract/service.ts"
 import { isMishap, type SkippedTicks } from "../runtime/cron/skips.ts"
 import { troubled } from "../runtime/cron/trouble.ts"
 import type { Finding } from "../runtime/findings/Finding.ts"
 import { scheduleOf, schedulePrefix } from "../runtime/model/ownRuns.ts"
 import type { StoreError } from "../runtime/model/WorkflowError.ts"
-import {
-  describeSchedule,
-  type Description,
-  type EncryptedSchedule,
-  listOwnRuns,
-  movingSchedules
-} from "../runtime/schedules/describe.ts"
+import { describeSchedule, type Description, listOwnRuns, movingSchedules } from "../runtime/schedules/describe.ts"
 import { mostCounted } from "./attention.ts"
 import { utc } from "./narrate.ts"
 
@@ -82,21 +77,19 @@ const ofFailing = ({ failure, movesTo, name }: Description): Array<Finding> => {
 }
 
 /** The findings about a schedule. An encrypted one is known to be in trouble by its label. */
-const ofSchedule = (schedule: Description | EncryptedSchedule): Array<Finding> =>
-  "encrypted" in schedule
+const ofSchedule = (schedule: Description | Unreadable): Array<Finding> =>
+  "unreadable" in schedule
     ? [
         failing(
           schedule.name,
           "skips ticks, is behind or cannot start a run.",
-          `To see which, give its key. ${schedule.encrypted}`
+          `To see which, give its key. ${schedule.unreadable}`
         )
       ]
     : [...ofFailing(schedule), ...ofSkipping(schedule), ...ofBehind(schedule)]
 
 /** Some schedules, without those that cannot be read. */
-export const readSchedules = (
-  names: Iterable<string>
-): Effect.Effect<Array<Description | EncryptedSchedule>, never, Engine> =>
+export const readSchedules = (names: Iterable<string>): Effect.Effect<Array<Description | Unreadable>, never, Engine> =>
   Effect.map(
     Effect.forEach(names, (name) => Effect.orElseSucceed(describeSchedule(name), () => undefined), { concurrency: 10 }),
     (found) => found.flatMap((each) => each ?? [])
@@ -114,6 +107,6 @@ export const ofSchedules = Effect.fnUntraced(function* (
     name === undefined ? new Set([...listed, ...(yield* movingSchedules(taskList))]) : [name]
   )
   return found
-    .filter((schedule) => !("encrypted" in schedule) || (!labelsNeedSetup && listed.has(schedule.name)))
+    .filter((schedule) => !("unreadable" in schedule) || (!labelsNeedSetup && listed.has(schedule.name)))
     .flatMap((schedule) => ofSchedule(schedule).map((finding) => [schedule.name, finding] as const))
 })

@@ -40,7 +40,11 @@ const isHeldLong = ({ heldBy }: Description, now: number): boolean =>
   heldBy !== undefined && now - heldBy.since >= 3_600_000
 
 /** A watch's status in one word. */
-export const statusOf = (watch: Description, now: number): "paused" | "failing" | "overdue" | "held" | "watching" => {
+export const statusOf = (
+  watch: Description,
+  now: number
+): "stopped" | "paused" | "failing" | "overdue" | "held" | "watching" => {
+  if (watch.stopped) return "stopped"
   if (watch.paused) return "paused"
   if (watch.lastError) return "failing"
   if (watch.overdue) return "overdue"
@@ -64,7 +68,7 @@ export const waitingInWords = ({
 ]
 
 const ofLeftFiles = (watch: Description, now: number): Array<Finding> => {
-  if (watch.paused) return []
+  if (watch.paused || watch.stopped) return []
   const { heldBy, name, pattern, waiting, wrongCase } = watch
   const [found, runs] = [new Array<Finding>(), [watchPrefix + name]]
   if (heldBy !== undefined && isHeldLong(watch, now))

@@ -1,6 +1,6 @@
 // Watches that are created at run time, and the options inOrder, expect and ignoreCase, on a clock that jumps.
 import { Effect, Schema } from "effect"
-import { Activity, Diagnosis, Runs, Sftp, Watches, Worker, Workflow } from "effect-pulse"
+import { Activity, Diagnosis, Runs, Sftp, Signal, Watches, Worker, Workflow } from "effect-pulse"
 import { TestEngine, TestSftp } from "effect-pulse/testing"
 import { expect, it } from "vitest"
 import { Engine } from "../../src/runtime/contract/service.ts"
@@ -104,6 +104,32 @@ onEveryStore((test) => {
     yield* Effect.andThen(create(), put("b"))
     expect(posted).toEqual(["a", "b"])
   })
+
+  for (const [repair, listed] of [
+    ["create", [{ name: "acme" }]],
+    ["remove", []]
+  ])
+    test(`lists a watch whose own run has failed until its ${repair}, and takes no file again`, function* () {
+      const { handlers, posted, put } = setUp({ "/out/a": "a" })
+      // This stands for the run of a watch among the handlers, and fails with the state of a real one.
+      const Paused = Signal.make("Paused", Schema.Boolean)
+      const Broken = Workflow.make("watch:acme", { payload: Schema.Unknown, error: Schema.String })
+      yield* startWorker([...handlers, Broken.implement(() => Effect.andThen(Paused.receive, Effect.fail("No room")))])
+      yield* Effect.all([create(), Effect.sleep(3 * minute), Runs.terminate("watch:acme")])
+      const { payload } = yield* Runs.describe("watch:acme")
+      expect(payload.ready).toEqual([])
+      const run = yield* Broken.startOrSignal(payload, { id: "watch:acme", signal: Paused, value: false })
+      expect(yield* Effect.flip(run.result)).toBe("No room")
+      expect(yield* Watches.list).toMatchObject([
+        { name: "acme", stopped: true, lastError: { message: expect.stringContaining("No room") } }
+      ])
+      if (repair === "remove")
+        expect([yield* Watches.remove("acme"), yield* Watches.remove("acme")]).toEqual([true, false])
+      else yield* create()
+      expect((yield* Watches.list).map(({ name, stopped }) => ({ name, stopped }))).toEqual(listed)
+      yield* Effect.all([purge, create(), put("b")])
+      expect(posted).toEqual(["a", "b"])
+    })
 
   test("keeps the order of files through a 503, a failure with its resume, and one with its dismissal", function* () {
     const files = Object.fromEntries(["1", "2", "9", "10", "11"].map((name) => [`/out/${name}`, name]))

@@ -1,11 +1,12 @@
 // Finds and moves the runs that a worker starts by itself, as those of schedules and watches are.
 import * as Effect from "effect/Effect"
+import { quoted } from "../../internal/text.ts"
 import { alreadyExists } from "./requests.ts"
 import { Engine } from "./service.ts"
 import type { RunDescription, RunSummary } from "./views.ts"
 import { describeRunOf } from "../model/job.ts"
 import { moveNote } from "../model/moves.ts"
-import type { WorkflowError } from "../model/WorkflowError.ts"
+import { StoreError, type WorkflowError } from "../model/WorkflowError.ts"
 
 /** Gives `undefined` if there is no such run. */
 export const unlessMissing = <A>(
@@ -24,6 +25,27 @@ export const findSummary = (id: string): Effect.Effect<RunSummary | undefined, W
 /** The error for a user's run that has the id of one of ours. It keeps that id even once it has ended, as any run does. */
 export const idTaken = (run: RunSummary, owner: "schedule" | "watch"): WorkflowError =>
   alreadyExists(run.id, `It is ${describeRunOf(run)}. Choose another name for the ${owner}.`)
+
+/** A schedule or a watch whose state this process cannot read, as when it lacks the key. */
+export interface Unreadable {
+  readonly name: string
+  /** The reason, with its fix. */
+  readonly unreadable: string
+}
+
+const isUnreadable = (item: object): item is Unreadable => "unreadable" in item
+
+/** Fails unless every item of a list could be read. A list that left the others out would pass for a complete one. */
+export const allReadable = <A extends object>(
+  plural: "schedules" | "watches",
+  items: ReadonlyArray<A | Unreadable>
+): Effect.Effect<ReadonlyArray<A>, StoreError> => {
+  const unreadable = items.filter(isUnreadable)
+  if (unreadable.length === 0) return Effect.succeed(items as ReadonlyArray<A>)
+  const names = quoted(unreadable.map(({ name }) => name))
+  const message = `This process cannot read ${unreadable.length} of the ${items.length} ${plural}: ${names}. ${unreadable[0]!.unreadable}`
+  return new StoreError({ message, permanent: true })
+}
 
 /** Ends a run that is active on another task list, so that it can start again on this one. It says whether it did. */
 export const endIfElsewhere = (

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { counted } from "../../internal/text.ts"
 import { runOptionsOf } from "../contract/options.ts"
+import { allReadable } from "../contract/ownRuns.ts"
 import type { Engine } from "../contract/service.ts"
 import { requestOf, toStoredStart } from "../contract/storedStart.ts"
 import { apartFromHooks } from "../model/hook.ts"
@@ -19,7 +20,7 @@ import type { StartRequest } from "../model/Starter.ts"
 import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
 import { atStartup } from "./startup.ts"
-import { describeSchedule, type Description, pendingOf, scheduleNames, sizeOfPending } from "./describe.ts"
+import { allSchedules, type Description, pendingOf, sizeOfPending } from "./describe.ts"
 import { install } from "./install.ts"
 import { type CreateOptions, type Options, toPlan } from "./options.ts"
 import { checked, notFound, pause } from "./steering.ts"
@@ -87,15 +88,10 @@ export const create = Effect.fnUntraced(function* <Payload>(
   yield* install(builtInTicker, name, { plan, start }, start.taskList ?? defaultTaskList)
 })
 
-/** The active schedules, sorted by name. */
-export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.gen(
-  function* () {
-    const found = yield* Effect.forEach(yield* scheduleNames, describeSchedule, { concurrency: 10 })
-    for (const each of found)
-      if (each && "encrypted" in each)
-        yield* Effect.logWarning(`Schedule "${each.name}" is left out. ${each.encrypted}`)
-    return found.flatMap((each) => (each === undefined || "encrypted" in each ? [] : each))
-  }
+/** The active schedules, sorted by name. It fails with a `StoreError` that names any schedule whose key this process lacks. */
+export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.flatMap(
+  allSchedules,
+  (all) => allReadable("schedules", all)
 )
 
 /**

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { sumAll } from "effect/Number"
 import * as Struct from "effect/Struct"
-import { findRun, findSummary } from "../contract/ownRuns.ts"
+import { findRun, findSummary, type Unreadable } from "../contract/ownRuns.ts"
 import type { Engine } from "../contract/service.ts"
 import { engineTime } from "../contract/time.ts"
 import { dropSkipped } from "../cron/pass.ts"
@@ -63,12 +63,6 @@ export interface Description extends CronPlan {
 /** A tick that is this late is overdue. */
 export const overdueAfter = 5000
 
-/** A schedule whose plan this process cannot decrypt, with the reason. */
-export interface EncryptedSchedule {
-  readonly name: string
-  readonly encrypted: string
-}
-
 const countTicks = (state: State, counts: (due: Due) => boolean | undefined): number =>
   sumAll((state.due ?? []).filter(counts).map((due) => sizeOf(timesOf(state, due), due)))
 
@@ -89,10 +83,10 @@ export const startsInPause = ({ held = 0, pending }: Description): number => siz
 /** The schedule with a name, unless it has been removed or its run is not one of a schedule. */
 export const describeSchedule = Effect.fnUntraced(function* (
   name: string
-): Effect.fn.Return<Description | EncryptedSchedule | undefined, StoreError | WorkflowError, Engine> {
+): Effect.fn.Return<Description | Unreadable | undefined, StoreError | WorkflowError, Engine> {
   const stored = yield* readSchedule(name)
   if (stored === undefined || !isActive(stored)) return undefined
-  if ("encrypted" in stored) return { name, encrypted: stored.encrypted }
+  if ("encrypted" in stored) return { name, unreadable: stored.encrypted }
   const now = Math.floor(yield* engineTime)
   const state = dropSkipped(advanced(stored.state, now))
   const [[waiting], { skips = noSkips }] = [dueTicks(state), pauseSkipped(state)]
@@ -150,3 +144,13 @@ export const scheduleNames: Effect.Effect<Array<string>, StoreError, Engine> = E
     after = page.at(-1)!.key
   }
 })
+
+/** The active schedules, sorted by name. */
+export const allSchedules: Effect.Effect<
+  Array<Description | Unreadable>,
+  StoreError | WorkflowError,
+  Engine
+> = scheduleNames.pipe(
+  Effect.flatMap((names) => Effect.forEach(names, describeSchedule, { concurrency: 10 })),
+  Effect.map((found) => found.filter((each) => each !== undefined))
+)

@@ -1,7 +1,9 @@
 // What an operator sees of a watch.
 import * as Effect from "effect/Effect"
+import { asSentence } from "../../internal/text.ts"
 import type { HeldLine } from "../contract/lines.ts"
-import { findRun } from "../contract/ownRuns.ts"
+import { findRun, type Unreadable } from "../contract/ownRuns.ts"
+import { describeEnding } from "../contract/reporting.ts"
 import type { Engine } from "../contract/service.ts"
 import { toFailingWatch } from "../contract/watches.ts"
 import { movesTo } from "../model/moves.ts"
@@ -11,9 +13,9 @@ import type { StoreError, WorkflowError } from "../model/WorkflowError.ts"
 import * as Runs from "../Runs.ts"
 import { expectedAt } from "./expected.ts"
 import type { WaitingFile } from "./model.ts"
-import { readWatch, type Stored } from "./stored.ts"
+import { hasStopped, readWatch, type Stored } from "./stored.ts"
 
-/** An active watch, with every order that is stored. Times are in milliseconds since the epoch. */
+/** A watch that has not been removed, with every order that is stored. Times are in milliseconds since the epoch. */
 export interface Description {
   readonly name: string
   readonly path: string
@@ -22,9 +24,11 @@ export interface Description {
   /** Set if it was made by `Watches.create`, and is not among a worker's handlers. */
   readonly created?: true
   readonly paused?: true
+  /** Set if its own run has failed. It takes no file until it is created again, or a worker that has it starts. */
+  readonly stopped?: true
   /** When it last listed its folder, if it ever has. */
   readonly lastLookAt: number | undefined
-  /** Present while its looks fail: the error of the latest. */
+  /** Present while its looks fail, with the error of the latest, and once it has `stopped`. */
   readonly lastError?: { readonly at: number; readonly message: string }
   /** Set if its next look is over a minute late, and has not failed. No worker may be serving it. */
   readonly overdue?: true
@@ -40,17 +44,16 @@ export interface Description {
   readonly expectedAt?: number
 }
 
-/** A watch whose state this process cannot read, as when it lacks the key, with the reason. */
-export interface UnreadableWatch {
-  readonly name: string
-  readonly unreadable: string
-}
-
 const overdueAfter = 60_000
 
 const lastErrorOf = ({ run }: Stored): Description["lastError"] => {
   const [failing, target] = [toFailingWatch(run), movesTo(run.outcome)]
   if (failing !== undefined) return { at: run.activities[0]!.attempts.at(-1)!.endedAt, message: failing.message }
+  if (run.outcome !== undefined && run.outcome._tag !== "Succeeded" && hasStopped(run))
+    return {
+      at: run.endedAt!,
+      message: `${asSentence(describeEnding(run.id, run.outcome))} The watch takes no file. Create it again, or start a worker that has it.`
+    }
   if (target === undefined) return undefined
   return { at: run.endedAt!, message: `Its move to task list "${target}" was cut short. Unpause it to complete that.` }
 }
@@ -70,6 +73,7 @@ const toDescription = (name: string, stored: Stored, lines: ReadonlyArray<HeldLi
     taskList: run.taskList,
     ...(plan.created && { created: true as const }),
     ...(paused && { paused: true as const }),
+    ...(hasStopped(run) && { stopped: true as const }),
     lastLookAt: at > 0 ? at : undefined,
     ...(lastError && { lastError }),
     ...(!paused && !lastError && dueAt < now - overdueAfter && { overdue: true as const }),
@@ -85,31 +89,48 @@ const toDescription = (name: string, stored: Stored, lines: ReadonlyArray<HeldLi
 export const describeWatches = Effect.fnUntraced(function* (
   names: ReadonlyArray<string>,
   now: number
-): Effect.fn.Return<Array<Description | UnreadableWatch>, StoreError | WorkflowError, Engine> {
+): Effect.fn.Return<Array<Description | Unreadable>, StoreError | WorkflowError, Engine> {
   const lines = names.length === 0 ? [] : yield* Runs.heldLines
-  const describe = (name: string): Effect.Effect<Array<Description | UnreadableWatch>, WorkflowError, Engine> =>
+  const describe = (name: string): Effect.Effect<Array<Description | Unreadable>, WorkflowError, Engine> =>
     readWatch(name).pipe(
       Effect.map((found) =>
-        found && "state" in found && found.isActive ? [toDescription(name, found, lines, now)] : []
+        found && "state" in found && (found.isActive || hasStopped(found.run))
+          ? [toDescription(name, found, lines, now)]
+          : []
       ),
       Effect.catchReason("WorkflowError", "Invalid", ({ message }) => Effect.succeed([{ name, unreadable: message }]))
     )
   return (yield* Effect.forEach(names, describe, { concurrency: 10 })).flat()
 })
 
-/** The names of the active watches, sorted. A listing shows one that is between two task lists as removed, so the newest are read. */
+/** The runs of every page of a listing. */
+const listAll = Effect.fnUntraced(function* (
+  filter: Runs.CountOptions
+): Effect.fn.Return<Array<Runs.RunSummary>, StoreError, Engine> {
+  const [runs, limit] = [new Array<Runs.RunSummary>(), 10_000]
+  for (let after: string | undefined; ;) {
+    const page = yield* Runs.list({ ...filter, limit, after })
+    runs.push(...page)
+    if (page.length < limit) return runs
+    after = page.at(-1)!.key
+  }
+})
+
+/**
+ * The names of the active and the stopped watches, sorted. A listing shows a watch that is between two task lists as
+ * removed, so the newest removed ones are read.
+ */
 export const watchNames = Effect.fnUntraced(function* (
   taskList?: string
 ): Effect.fn.Return<Array<string>, StoreError, Engine> {
-  const [own, limit] = [{ taskList, idPrefix: watchPrefix }, 10_000]
+  const own = { taskList, idPrefix: watchPrefix }
   const isMoving = (run: Runs.RunSummary) =>
     Effect.match(findRun(run.id), { onSuccess: (run) => movesTo(run?.outcome) !== undefined, onFailure: () => false })
   const ended = (yield* Runs.list({ ...own, status: "terminated", limit: 100 })).filter((run) => !isReplaced(run))
-  const runs = yield* Effect.filter(ended, isMoving, { concurrency: 10 })
-  for (let after: string | undefined; ;) {
-    const page = yield* Runs.list({ ...own, status: ["running", "parked"], limit, after })
-    runs.push(...page)
-    if (page.length < limit) return [...new Set(runs.flatMap((run) => watchOf(run) ?? []))].sort()
-    after = page.at(-1)!.key
-  }
+  const runs = [
+    ...(yield* Effect.filter(ended, isMoving, { concurrency: 10 })),
+    ...(yield* listAll({ ...own, status: ["running", "parked"] })),
+    ...(yield* listAll({ ...own, status: "failed", dismissed: false }))
+  ]
+  return [...new Set(runs.flatMap((run) => watchOf(run) ?? []))].sort()
 })

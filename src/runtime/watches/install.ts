@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { isSameData } from "../../internal/roundTrip.ts"
 import { endIfElsewhere, findRun, findSummary, idTaken } from "../contract/ownRuns.ts"
 import { alreadyExists } from "../contract/requests.ts"
-import type { Engine } from "../contract/service.ts"
+import { Engine } from "../contract/service.ts"
 import { watchWorkflow } from "../model/builtIn.ts"
 import { apartFromHooks } from "../model/hook.ts"
 import { movesTo } from "../model/moves.ts"
@@ -17,7 +17,7 @@ import { builtInWatcher } from "./created.ts"
 import { replanned } from "./expected.ts"
 import { type Plan, State } from "./model.ts"
 import { Paused, Planned } from "./orders.ts"
-import { readWatch, stateOf, type Stored } from "./stored.ts"
+import { hasStopped, readWatch, stateOf, type Stored } from "./stored.ts"
 
 type Change<A = void> = Effect.Effect<A, WorkflowError, Engine>
 
@@ -121,7 +121,7 @@ const keepMemory = Effect.fnUntraced(function* (name: string, { hasMemory, run, 
   yield* apartFromHooks(builtInWatcher.workflow.start(state, options))
 })
 
-/** Ends a watch's own run, and keeps its memory. It says whether the watch was active. */
+/** Ends a watch's own run, or dismisses its failure, and keeps its memory. `false` if the watch had been removed. */
 export const remove = Effect.fnUntraced(function* (name: string): Effect.fn.Return<boolean, WorkflowError, Engine> {
   const stored = yield* readOwn(name)
   if (stored === undefined) return yield* notFound(name)
@@ -129,8 +129,10 @@ export const remove = Effect.fnUntraced(function* (name: string): Effect.fn.Retu
   if (stored.isActive && stored.run.endedAt !== undefined) yield* setPaused(name, true)
   // The memory is kept first as well, for Temporal, in case this process dies once the run has ended.
   yield* keepMemory(name, stored)
-  const wasActive = yield* Runs.terminate(stored.run.id, { note: "the watch was removed." })
+  const wasListed = yield* hasStopped(stored.run)
+    ? Engine.use((engine) => engine.dismiss(stored.run.id, stored.run.key))
+    : Runs.terminate(stored.run.id, { note: "the watch was removed." })
   const last = yield* readOwn(name)
   if (last?.isActive === false) yield* keepMemory(name, last)
-  return wasActive
+  return wasListed
 })
