@@ -2,7 +2,7 @@
 import { PgClient } from "@effect/sql-pg"
 import { SqliteClient } from "@effect/sql-sqlite-node"
 import { Effect, Layer, Redacted, Schema } from "effect"
-import { Activity, Engine, Keys, Runs, Schedules, Signal, Update, Worker, Workflow } from "effect-pulse"
+import { Activity, Engine, Keys, Runs, Schedules, Sftp, Signal, Update, Watches, Worker, Workflow } from "effect-pulse"
 import * as Outbox from "effect-pulse/Outbox"
 import { SqlClient } from "effect/sql"
 import { randomBytes } from "node:crypto"
@@ -65,6 +65,30 @@ const bytesOf = async ({ filename, schema, url }) => {
   )
   return rows.map(({ text }) => text).join()
 }
+
+it("names the schedules and watches that a process cannot decrypt, and lists none as if they were all", async () => {
+  const place = places.SQLite()
+  const withKey = (id) =>
+    open({ ...place, encryption: { keys: [{ id, key: Redacted.make(randomBytes(32).toString("base64")) }] } })
+  const Import = Workflow.make("Import", { payload: { path: Schema.String } })
+  const create = (name) =>
+    Effect.all([
+      Schedules.create(name, { workflow: Keep, cron: "@yearly", payload: "a" }),
+      Watches.create(name, { client: Sftp.make("partner"), path: "/out", ready: { stableFor: 0 }, workflow: Import })
+    ])
+  await (await withKey("old")).run(create("hidden"))
+  const other = await withKey("new")
+  await other.run(create("shown"))
+  for (const list of [Schedules.list, Watches.list])
+    expect(await other.run(Effect.flip(list))).toMatchObject({
+      _tag: "StoreError",
+      message: expect.stringMatching(/1 of the 2 \w+: "hidden"\..*"old"/)
+    })
+  for (const command of ["schedules", "watches"]) {
+    const { output } = await runPulse([command, "--db", place.filename])
+    expect(output).toMatch(/^hidden .* unreadable.*\nshown .* unreadable/m)
+  }
+})
 
 describe.each(Object.keys(places))("on %s", (name) => {
   it("does not restart a failed job whose history it cannot decrypt, because that has the job's idempotency key", async () => {

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import { checkName } from "../../internal/checks.ts"
 import { messageOf, oneLine } from "../../internal/text.ts"
 import { runOptionsOf } from "../../runtime/contract/options.ts"
+import { allReadable } from "../../runtime/contract/ownRuns.ts"
 import type { Engine } from "../../runtime/contract/service.ts"
 import { engineTime } from "../../runtime/contract/time.ts"
 import { watchWorkflow } from "../../runtime/model/builtIn.ts"
@@ -92,13 +93,13 @@ export const create = Effect.fnUntraced(function* (
   yield* install(name, whole, { workflow: watchWorkflow, taskList: start.taskList ?? defaultTaskList })
 })
 
-/** The active watches of both kinds, sorted by name. One for a tenant among the handlers is named `NAME(TENANT)`. */
+/**
+ * The watches of both kinds, sorted by name. One for a tenant among the handlers is named `NAME(TENANT)`. A watch whose
+ * own run has failed is listed as `stopped`. It fails with a `StoreError` that names any watch whose key this process lacks.
+ */
 export const list: Effect.Effect<ReadonlyArray<Description>, StoreError | WorkflowError, Engine> = Effect.gen(
   function* () {
-    const found = yield* describeWatches(yield* watchNames(), yield* engineTime)
-    for (const each of found)
-      if ("unreadable" in each) yield* Effect.logWarning(`Watch "${each.name}" is left out. ${each.unreadable}`)
-    return found.flatMap((each) => ("unreadable" in each ? [] : each))
+    return yield* allReadable("watches", yield* describeWatches(yield* watchNames(), yield* engineTime))
   }
 )
 
