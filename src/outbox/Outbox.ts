@@ -23,7 +23,12 @@ import type { Statement } from "./statement.ts"
 
 export type { Statement } from "./statement.ts"
 
-/** A row that the engine has refused, or that no relay can decrypt. It holds up the later rows of its run and of its `inOrder` key. */
+/**
+ * A row that the engine has refused, or that no relay can decrypt. It holds up the later rows of its run and of its
+ * `inOrder` key.
+ *
+ * The engine refuses a signal whose run does not exist or has ended, and a start whose id has another payload.
+ */
 export interface Refused {
   /** Names the row, for `retry` and `discard`. */
   readonly id: string
@@ -75,7 +80,13 @@ export const start = <Payload, Options>(
 ): Effect.Effect<{ readonly id: string }, WorkflowError | SqlError, Outbox> =>
   Outbox.use((outbox) => addStart(outbox, definition.start(payload, options as Options)))
 
-/** Stores a signal for a run, in the current transaction if there is one. It arrives after all that was stored for that run before. */
+/**
+ * Stores a signal for a run, in the current transaction if there is one. It arrives after all that was stored for that
+ * run before.
+ *
+ * A signal that finds no run follows that run's start, if it was stored in the same transaction as the start or at most
+ * a second earlier. Otherwise its row is refused.
+ */
 export const signal = <A>(
   definition: Signal<A>,
   runId: string,

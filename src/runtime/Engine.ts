@@ -24,5 +24,9 @@ export { StoreError } from "./model/WorkflowError.ts"
  */
 export const layerMemory: Layer.Layer<Engine> = Layer.effect(Engine, Effect.flatMap(makeMemoryStore, makeEngine))
 
-/** For a readiness probe. It is healthy while each worker in this process holds its lease and has just polled the store. */
+/**
+ * For a readiness probe. It is healthy while each worker in this process holds its lease and has just polled the store.
+ *
+ * In a process with no worker, it checks that the store answers.
+ */
 export const health: Effect.Effect<Health, never, Engine> = Engine.use((engine) => engine.health)

@@ -25,7 +25,11 @@ export type { Tally, TaskListDescription, WorkerDescription, WorkerInfo } from "
 export const describe = (name: string): Effect.Effect<TaskListDescription, StoreError, Engine> =>
   Engine.use((engine) => engine.describeTaskList(checkName("A task list's name", name)))
 
-/** Describes every task list that has a worker, work or a pause, in the order of their names. */
+/**
+ * Describes every task list that has a worker, work or a pause, in the order of their names.
+ *
+ * On Temporal it finds only the lists of the latest 200 runs, and those with a pause.
+ */
 export const list: Effect.Effect<ReadonlyArray<TaskListDescription>, StoreError, Engine> = Engine.use((engine) =>
   Effect.flatMap(
     engine.taskLists,
@@ -54,6 +58,9 @@ const toTarget = (name: string, options: PauseOptions | undefined): PauseTarget 
  * Holds back the attempts of a task list, or of one of its activities, until `unpause`. Once it returns, none starts on any worker,
  * so it may wait for a dead worker's lease to end. Attempts that run go on, and so do bodies and schedules. The pause of an
  * activity also holds back calls of it from other handlers on that list. It gives `false` if that pause was there already.
+ *
+ * While such an inner call waits, the outer attempt keeps its slot, and its `startToClose` and `heartbeat` timeouts
+ * stand still. A timed-out run whose finalizers are held back gets their ten minutes again.
  *
  * @example
  * ```ts

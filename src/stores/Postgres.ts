@@ -19,7 +19,21 @@ export type { DatabaseEncryption, DatabaseOptions } from "./engine.ts"
 
 /** Where runs are kept. */
 export interface Options extends DatabaseOptions {
-  /** As in `postgres://user:password@host/database?sslmode=verify-full`. It may lead to a pooler, and is never shown. */
+  /**
+   * As in `postgres://user:password@host/database?sslmode=verify-full`. It may lead to a pooler, and is never shown.
+   *
+   * These parameters set up TLS, here, in `listenUrl` and in `pulse --db`. `sslmode` overrides `ssl`.
+   *
+   * - None, `sslmode=disable` or `ssl=false`: no TLS.
+   * - `sslmode=require`, `sslmode=verify-full` or `ssl=true`: TLS, with the server's authority and name checked.
+   * - `sslmode=prefer` or `sslmode=allow`: the same, if the server offers TLS.
+   * - `sslmode=verify-ca`: with an `sslrootcert` file, only the authority is checked.
+   * - `sslmode=no-verify`: TLS with no check of who answers.
+   * - `sslrootcert=FILE`: the authorities to trust, in PEM. By default they are Node's.
+   * - `sslcert=FILE`, `sslkey=FILE` and `sslpassword`: a client certificate, its key, and the key's password.
+   *
+   * Naming a file makes TLS required. Files are read once, when the store opens.
+   */
   readonly url: Redacted.Redacted<string> | string
   /**
    * If `url` leads to a pooler: the same database, directly or in session mode, for one connection that uses `LISTEN`.
@@ -50,6 +64,12 @@ const optionNames: OptionNames<Options> = {
 
 /**
  * An engine on PostgreSQL. Its options may come from an Effect, such as a `Config`.
+ *
+ * The database's encoding must be `UTF8` or `SQL_ASCII`. The engine overrides `synchronous_commit = off`. Beside its
+ * pool of seven connections, it opens one for `listenUrl`, and one while it opens the store.
+ *
+ * After a failover, reads fail too until the address leads to the new primary, and `Engine.health` says so. A process
+ * that has only ever reached a replica may read it.
  *
  * @example
  * ```ts

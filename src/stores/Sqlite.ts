@@ -25,6 +25,9 @@ const optionNames: OptionNames<Options> = { filename: true, ...databaseOptionNam
  * An engine on SQLite, with every commit synced to the disk. Its options may come from an Effect, such as a `Config`.
  * It refuses a file that is another program's or has a newer format, and leaves that as it is.
  *
+ * Processes wake each other through the file `FILENAME-notices`, which holds no values and may be deleted. Without it
+ * they poll, within 0.4 seconds.
+ *
  * @example
  * ```ts
  * import { Effect } from "effect"

@@ -30,9 +30,25 @@ export interface DatabaseEncryption extends Encryption {
 
 /** What the engine on either database may be told. */
 export interface DatabaseOptions extends EngineOptions {
-  /** `false` refuses a store of an earlier format, in place of migrating it. */
+  /**
+   * `false` refuses a store of an earlier format, in place of migrating it.
+   *
+   * A `pulse` command that only reads refuses too. After a migration every statement of an old process fails, because
+   * the tables have new names. On PostgreSQL the migrating role must own the tables, and new tables get the owner and
+   * the grants that all the others have. A million finished runs and 100,000 sleeping ones take about 40 seconds on
+   * SQLite and 11 on PostgreSQL, on two cores.
+   */
   readonly migrate?: boolean | undefined
-  /** Keeps values out of the database in plain text. What was stored without it still reads. */
+  /**
+   * Keeps values out of the database in plain text. What was stored without it still reads.
+   *
+   * The database refuses another key under an `id` that it knows. A ciphertext that has been changed or moved cannot be
+   * read, except that a run's reports and orders share one place. A run that continues as new moves to the first key by
+   * itself, and so do an outbox's rows when the outbox starts.
+   *
+   * A process with no key sees `(encrypted with key ID)` in place of each value. Its calls that read or store a value
+   * fail with `Invalid`, and that includes a cancellation with a note.
+   */
   readonly encryption?: DatabaseEncryption | undefined
 }
 

@@ -46,9 +46,21 @@ export interface Options {
   readonly namespace?: string | undefined
   /** `true`, or the certificates for a private authority or for mutual TLS. On by default if there is an `apiKey`. */
   readonly tls?: boolean | TLSConfig | undefined
-  /** Keeps values out of the cluster in plain text, as a payload codec. What was stored without it still reads. */
+  /**
+   * Keeps values out of the cluster in plain text, as a payload codec. What was stored without it still reads.
+   *
+   * An encrypted payload has the encoding `binary/encrypted` and the metadata `encryption-key-id` and `plain-encoding`.
+   * Its data is a 12-byte nonce, the ciphertext and a 16-byte tag, with the plain encoding as associated data. A worker
+   * that lacks a run's key parks the run. `pulse` without keys stores no value for a task list whose workers encrypt.
+   */
   readonly encryption?: Encryption | undefined
-  /** A key, or an Effect that gives the current one. That runs every 5 seconds, and whenever a call is denied. */
+  /**
+   * A key, or an Effect that gives the current one. That runs every 5 seconds, and whenever a call is denied.
+   *
+   * If the Effect fails, the last key stays in use. Keep the old key valid for some seconds more, because a worker
+   * whose report is denied loses that attempt. A worker that is denied for a minute shows in `Engine.health`, and
+   * starts again once it is let in.
+   */
   readonly apiKey?:
     | Redacted.Redacted<string>
     | string
@@ -114,6 +126,14 @@ const engineOn = (link: Link): EngineService => ({
 /**
  * An engine on Temporal. Its options may come from an Effect, such as a `Config`.
  *
+ * It fails with the cause if it cannot reach the namespace within 10 seconds. A call fails if it has no reply within a
+ * minute, except that a wait for a result or an answer outlasts outages and follows resets.
+ *
+ * Temporal's own tools can act on a run. Its first argument is the payload, and a signal has its own name. A run
+ * answers Temporal's updates too, where the update id `UPDATE/KEY` gives the key. A state of up to 1 KiB is in the memo
+ * `pulse/state/NAME`, and the last failure in `pulse/failure`. An attempt that waits for a limit shows as the failure
+ * `pulse/held` and the activity `pulse/turn`, and costs no retry.
+ *
  * @example
  * ```ts
  * import * as Temporal from "effect-pulse/Temporal"
@@ -141,12 +161,22 @@ export interface WorkerOptions<H extends Handlers> extends Worker.Options<H> {
   /**
    * The file that exports the workflow handlers and schedules, on their own or in arrays. It is bundled for Temporal's
    * sandbox, so it must import nothing that needs Node. They need not be among `handlers` as well.
+   *
+   * Bundling takes a few seconds when the worker starts. The sandbox has no `Buffer`, `process`, `crypto` or
+   * `structuredClone`.
    */
   readonly workflows: URL | string
 }
 
 /**
  * `Worker.layer` for a worker that runs workflows on Temporal. A worker with only activities can use `Worker.layer`.
+ *
+ * The lease is the heartbeat timeout of Temporal's activities. Your own timeouts are enforced in the worker, and are
+ * never late. A heartbeat with `{ flush: true }` costs up to two actions. An attempt adds six events to its run's
+ * history, and a request eight. Steps beyond 2,000 open ones wait until there is room.
+ *
+ * Jobs need no `workflows` module, and run on the task queue `LIST/pulse-jobs`. An attempt whose worker dies while it
+ * asks for its share of a limit counts as lost.
  *
  * @example
  * ```ts

@@ -46,6 +46,13 @@ const otherClient =
  * Wraps an activity's handler in one transaction. A failure rolls it back and stores nothing. Once it has committed, a repeat
  * of the call gives the same result and runs nothing. A repeat that comes while it is under way waits for its end.
  *
+ * - Each attempt starts over, with no checkpoint. A result that cannot be stored rolls the transaction back.
+ * - Inside an open transaction it is a savepoint, and commits or rolls back with that transaction. It has the isolation
+ *   level of your database.
+ * - A call that reuses an `idempotencyKey` with another payload fails with `IDEMPOTENCY_KEY_REUSED`. Such a key stays
+ *   on record for ever, so a repeat after `retention` fails with `RESULT_REMOVED`.
+ * - A job that `restartIfFailed` starts again with the same payload keeps its key, and needs no `idempotencyKey`.
+ *
  * @example
  * ```ts
  * import { Effect, Schema } from "effect"

@@ -13,7 +13,11 @@ export interface PlaceInLine extends InOrder {
     readonly status: RunSummary["status"]
     /** Whether that run has failed or timed out, and holds the line. */
     readonly holds: boolean
-    /** How many runs are ahead of this one, the first included. */
+    /**
+     * How many runs are ahead of this one, the first included.
+     *
+     * On Temporal this count and `waiting` may include runs that have ended.
+     */
     readonly ahead: number
   }
   /** Present while it is the first of its line: how many runs wait behind it. */

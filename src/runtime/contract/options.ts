@@ -44,9 +44,24 @@ export interface StartOptions extends RunOptions {
   /**
    * Starts of this `id` share one run, which begins once they pause and has the latest payload. A start that comes after it
    * has begun gives one more run after it.
+   *
+   * - That follow-up waits under the id `ID~KEY`, which `Runs.describe(id)` gives as `debounce.followUp`.
+   * - A start's `result` is that of its own run. `result(id)`, and a feed that is read from its beginning, follow the
+   *   latest start.
+   * - Timeouts count from when the run is due, and signals wait until then.
+   * - `startOrSignal` fails with `AlreadyExists` while a debounced run has the id.
+   * - A body cannot debounce, but an activity's handler can.
    */
   readonly debounce?: DebounceOptions | undefined
-  /** Runs with this key go one at a time, in the order of their starts. Their timeouts count from when they may begin. */
+  /**
+   * Runs with this key go one at a time, in the order of their starts. Their timeouts count from when they may begin.
+   *
+   * - A key is shared by all definitions and task lists. `startMany` keeps the order of its array, a body the order of
+   *   its calls, and `Runs.resumeAll` the order of the starts.
+   * - A waiting run takes no slot, and its signals wait with it. `Runs.describe` names the run that it waits behind.
+   * - A run that holds its line is not purged.
+   * - A child is refused the key of a run above it, unless the child is detached.
+   */
   readonly inOrder?: string | InOrderOptions | undefined
   /** Lets a child go on when its parent ends or is cancelled. */
   readonly detached?: boolean | undefined

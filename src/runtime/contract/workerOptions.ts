@@ -18,11 +18,20 @@ export interface WorkerOptions {
   /**
    * How long after its death others take over its work, 10 seconds by default. It must be well above the longest time
    * for which the process blocks its event loop.
+   *
+   * The worker renews its lease three times in this period. If it cannot, it interrupts its attempts before the lease
+   * expires. Once it reaches the store again it hands them over as in a shutdown, unless another worker has declared it
+   * lost first.
    */
   readonly lease?: Duration.Input | undefined
   /** How long running attempts get to finish on shutdown before they are handed over, 10 seconds by default. */
   readonly shutdownGrace?: Duration.Input | undefined
-  /** How many runs stay loaded, 2,000 by default. One that is not loaded is replayed when it next moves. */
+  /**
+   * How many runs stay loaded, 2,000 by default. One that is not loaded is replayed when it next moves.
+   *
+   * Their histories must also fit into an eighth of the heap's limit, and the worker starts no more attempts while
+   * their payloads fill a sixteenth. A body's own variables, results and the values of open steps are not counted.
+   */
   readonly cachedRuns?: number | undefined
 }
 

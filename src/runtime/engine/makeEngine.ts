@@ -36,7 +36,13 @@ import { serve } from "./worker/serve.ts"
 export interface EngineOptions {
   /** `false` refuses a store that does not exist yet, in place of making it. */
   readonly create?: boolean | undefined
-  /** Runs are purged this long after they end, and their ids can then be used again. By default, never. A definition's own `retention` goes first. */
+  /**
+   * Runs are purged this long after they end, and their ids can then be used again. By default, never. A definition's
+   * own `retention` goes first.
+   *
+   * In a run that goes on, a key and its answer are kept for a day after the next `continueAsNew`, and then for this
+   * long. An answer that had no key is kept only for this long. `Runs.purge` removes neither.
+   */
   readonly retention?: Duration.Input | undefined
 }
 

@@ -31,7 +31,18 @@ export interface Payloads<Payload> {
 export interface Timing<Payload> extends Workflow.RunOptions {
   /** A workflow, or an activity to start as a job. A job takes no `timeout`. */
   readonly workflow: Pick<Workflow.Workflow<Payload, unknown, unknown>, "name" | "start">
-  /** Five fields, six with seconds first, or a name such as `"@daily"`. What AWS or Quartz would read differently is refused. */
+  /**
+   * Five fields, six with seconds first, or a name such as `"@daily"`. What AWS or Quartz would read differently is
+   * refused.
+   *
+   * - `*`, `5`, `1-5`, `1,15`, `JAN`, `MON` and steps with `/` work as in any cron. If both the day and the weekday
+   *   name some days, a day that has either matches. In those two fields `?` means `*`.
+   * - `L` is the month's last day, alone or in a list, and `MON#2` is its second Monday.
+   * - A range such as `FRI-MON` may pass the end of the week.
+   * - The names are `@hourly`, `@daily`, `@midnight`, `@weekly` (on Sunday), `@monthly`, `@yearly` and `@annually`.
+   *
+   * An expression that never matches is refused.
+   */
   readonly cron?: string | undefined
   /**
    * In place of `cron`: a fixed interval in whole seconds. It counts from `from`, or else from 1970, so a restart does
@@ -50,6 +61,9 @@ export interface Timing<Payload> extends Workflow.RunOptions {
   /**
    * If a tick comes while an earlier run has not ended: `"skip"` it, `"wait"` for that run, `"cancel"` that run, or
    * `"allow"` both. By default `"wait"` if `payload` is a function and `missed` is `"all"`, and otherwise `"skip"`.
+   *
+   * Except under `"allow"`, late and backfilled ticks start one after another, each within a minute of the end of the
+   * run before.
    */
   readonly overlap?: CronPlan["overlap"] | undefined
   /**

@@ -7,7 +7,13 @@ import type { Debounce } from "../../runtime/model/debounce.ts"
 import type { WorkflowInput } from "./protocol.ts"
 import { Receipts, type SignalReceipt } from "./Receipts.ts"
 
-/** What a debounced start adds to its run's input. Times are on Temporal's clock. */
+/**
+ * What a debounced start adds to its run's input. Times are on Temporal's clock.
+ *
+ * Until the run is due it takes signals and requests, but no update from Temporal's own tools and no
+ * `Runs.exportHistory`. With no worker, or with a signal that waits for it, the run takes starts up to 1,000 events or
+ * 12 MB. It then runs with the last of those, and later starts share its follow-up.
+ */
 export interface DebounceInput extends Debounce {
   /** Tells the start from every other. */
   readonly key: string
@@ -35,7 +41,12 @@ export interface Begun {
   readonly at: number
 }
 
-/** The type of a follow-up, and the name of its activity. */
+/**
+ * The type of a follow-up, and the name of its activity.
+ *
+ * `cancelAll` and `terminateAll` reach a follow-up only while the run that it follows is open. After a termination, the
+ * follow-up also waits out the lease of that run's attempt.
+ */
 export const followUpType = "pulse/follow-up"
 
 /** The signal that gives a follow-up the key of a run which a later start has made in its place. */
