@@ -64,6 +64,15 @@ export interface Activity<
    * Starts it as a job, which is a run of this activity alone, and returns once that is stored. In a workflow's body
    * the job is a child.
    *
+   * - Its result is the activity's value, its declared error or an `ActivityError`. A cancelled or terminated job fails
+   *   with a `WorkflowError`.
+   * - `scheduleToStart` and `scheduleToClose` count from the start, or from the end of its `delay`, which `retryNow`
+   *   does not skip.
+   * - A job waits while no worker has its handler. A timeout then keeps the job from running, but ends it only once
+   *   such a worker comes. A cancellation ends it at once.
+   * - Its first attempt enters history once it has ended, sent a heartbeat or run for half a second. A job that is
+   *   terminated sooner shows no attempt, although one may have begun.
+   *
    * @example
    * ```ts
    * import { Effect, Schema } from "effect"

@@ -1,7 +1,17 @@
 import * as Schema from "effect/Schema"
 import { checkCount, checkName, checkRate } from "../../internal/checks.ts"
 
-/** Bounds the attempts of an activity across all workers. An attempt that has to wait holds no slot. */
+/**
+ * Bounds the attempts of an activity across all workers. An attempt that has to wait holds no slot.
+ *
+ * A dead worker's share is freed when its lease ends. Each call stores the limit's values, so use the same values
+ * wherever you use its name. Under `Activity.layerLocal` a limit holds within the process, and the wait still counts
+ * towards `scheduleToStart` and `scheduleToClose`.
+ *
+ * For a call inside a handler, `ratePerSecond` holds on each worker. To hold it across workers, give the outer activity
+ * a `concurrency` of 1. If the inner call has a `concurrency`, the outer activity needs a limit of the same name, and
+ * only the outer attempt is counted.
+ */
 export interface Limit<Key = string> {
   /** How many attempts may run at once. */
   readonly concurrency?: number | undefined

@@ -13,11 +13,22 @@ export declare enum PriorityFrom1To5 {
   Fifth = 5
 }
 
-/** Decides what goes first when work has to wait for a worker. Steps and children inherit both fields. */
+/**
+ * Decides what goes first when work has to wait for a worker. Steps and children inherit both fields.
+ *
+ * The order holds within a task list, also among the attempts that wait for one limit. A new run waits for a free slot
+ * behind the steps of runs that have begun. Timers, signals and cancellations never wait for a slot.
+ */
 export interface PrecedenceOptions {
   /** From 1, which goes first, to 5. It is 3 by default. Work waits for as long as any with a lower number does. */
   readonly priority?: 1 | 2 | 3 | 4 | 5 | PriorityFrom1To5 | undefined
-  /** A key, such as a tenant. Within a priority, the keys that have work waiting take turns. At most 1,000 characters. */
+  /**
+   * A key, such as a tenant. Within a priority, the keys that have work waiting take turns. At most 1,000 characters.
+   *
+   * A key whose work has just come waits for at most one attempt of each other key. Work without a key counts as one
+   * more key, and each key's own work keeps its order. A retry joins the queue when its backoff ends. Each worker's
+   * process keeps its own turns.
+   */
   readonly fairness?: string | undefined
 }
 

@@ -20,6 +20,9 @@ export interface RetentionOptions {
    *
    * On Temporal every run stays for the namespace's retention. A worker warns at its start if this is shorter, and fails
    * to start if this is longer.
+   *
+   * On other engines, workers remove a run within a tenth of this time after it is over, or an hour if that is sooner.
+   * A child has its own definition's retention, and a failed child stays while its parent can be resumed.
    */
   readonly retention?: Duration.Input | RetentionByEnding | undefined
 }

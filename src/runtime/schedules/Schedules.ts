@@ -37,6 +37,9 @@ export { backfill, type BackfillOptions, pause, type SkipOptions, skipPending, t
  * Makes a schedule, to be listed among a worker's handlers. It is active from the first start of such a worker, and
  * a worker with other options changes it. Throws if the name or an option is invalid.
  *
+ * A tick takes the next free slot, ahead of any backlog, and its run has its own priority and trace. A schedule is
+ * refused if another run has the id `schedule:NAME`.
+ *
  * @example
  * ```ts
  * import { DateTime, Schema } from "effect"
