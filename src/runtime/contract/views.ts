@@ -154,11 +154,11 @@ export interface ListOptions {
   /** The name of a workflow, or of a job's activity. */
   readonly workflow?: string | undefined
   readonly idPrefix?: string | undefined
-  /** Runs whose id has this text anywhere in it. */
+  /** Runs whose id has this text anywhere in it. Case counts. If few runs match, the search reads every id. */
   readonly idContains?: string | undefined
-  /** The task list of the run itself. */
+  /** The task list of the run itself. `"default"` has no index, so it is slow where nearly all runs are on other lists. */
   readonly taskList?: string | undefined
-  /** Runs that are in the backlog of this task list, or that have an attempt in it. */
+  /** Runs that are in the backlog of this task list, or that have an attempt in it. The search reads that whole backlog. */
   readonly waitingOn?: string | undefined
   /** Runs whose `lastFailure` has this activity, and this code. */
   readonly activity?: string | undefined
