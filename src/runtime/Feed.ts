@@ -55,6 +55,9 @@ export interface Feed<A, S = unknown> {
   /**
    * Adds a value, in a handler, and counts as a heartbeat. It waits only if the store falls behind. Every value is stored before
    * the attempt's result. An inner call writes for the attempt that made it. With no engine the value is checked and dropped.
+   *
+   * Once an inner call has written, only the attempt around it is retried. Values outlast `continueAsNew`, and are
+   * encrypted and purged with their run.
    */
   readonly write: (value: A) => Effect.Effect<void, never, CurrentAttempt>
   /**

@@ -157,7 +157,11 @@ export const history = (id: string): Effect.Effect<ReadonlyArray<Event>, Workflo
 export const exportHistory = (id: string): Effect.Effect<ExportedRun, WorkflowError, Engine> =>
   Engine.use((engine) => Effect.map(engine.exportHistory(id), withholdSecrets))
 
-/** A run's history, and then its events as they are stored, also across `continueAsNew`. It ends with the run. */
+/**
+ * A run's history, and then its events as they are stored, also across `continueAsNew`. It ends with the run. The store
+ * keeps the events that a follower has yet to read. A follower that may not write to the store fails if it has missed
+ * any.
+ */
 export const follow = (id: string): Stream.Stream<Event, WorkflowError, Engine> =>
   Stream.unwrap(Engine.useSync((engine) => Stream.map(engine.follow(id), hideSecrets)))
 

@@ -17,11 +17,17 @@ export type { Encodes } from "./contract/requests.ts"
 export interface Signal<A, P = unknown, _Name extends string = string> extends Encodes {
   /** A struct if it was declared as fields. `P` is its exact type, which an annotation may leave out. */
   readonly payloadSchema: P & Schema.Codec<A, unknown>
-  /** Takes the run's oldest unread signal of this name, or waits for one. Interrupting the wait loses no signal. */
+  /**
+   * Takes the run's oldest unread signal of this name, or waits for one. Interrupting the wait loses no signal.
+   *
+   * The wait never loses to a later timer while a signal is in the inbox. A backlog stays in the inbox, so a body that
+   * continues as new gets through any number of signals. A cancellation passes a backlog, and so does a signal of
+   * another name that the body waits for.
+   */
   readonly receive: Effect.Effect<A, never, CurrentRun>
   /** Takes every unread signal of this name, without waiting. A body that ends right after this misses no signal. */
   readonly receiveAll: Effect.Effect<ReadonlyArray<A>, never, CurrentRun>
-  /** Returns once it is stored. It fails if the run does not exist or has ended. */
+  /** Returns once the signal is stored. It fails if the run does not exist or has ended. It also works in a body. */
   readonly send: (runId: string, value: A, options?: SendOptions) => Effect.Effect<void, WorkflowError, Starter>
 }
 

@@ -19,7 +19,10 @@ export interface State<A, S = unknown> {
   readonly name: string
   /** A struct if it was declared as fields. `S` is its exact type, which an annotation may leave out. */
   readonly schema: S & Schema.Codec<A, unknown>
-  /** Sets it in a body. That is no step: the value is stored with the run's next write, and runs in flight still replay. */
+  /**
+   * Sets it in a body. That is no step: the value is stored with the run's next write, and runs in flight still replay.
+   * The value outlasts `continueAsNew`, but the body cannot read it back, so pass what the body needs in the payload.
+   */
   readonly set: (value: A) => Effect.Effect<void, WorkflowError, CurrentRun>
   /** Its latest stored value, if the run has set one. It fails if the run does not exist. */
   readonly get: (runId: string) => Effect.Effect<Option.Option<A>, WorkflowError, Engine>

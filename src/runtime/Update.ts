@@ -32,17 +32,29 @@ export interface Update<Payload, Success, Error, P = unknown, S = unknown, E = u
   /**
    * Sends a request, and waits for its answer. A repeat with the same `key` gets the first answer, and another
    * value under that key is refused. It fails with `AlreadyEnded` if the run ends first. Interrupting the wait does not take the request back.
+   *
+   * It works only outside a body. The request waits as a signal does, also across `continueAsNew`, and parks the run if
+   * it does not fit the body's Schema. The answer is stored before the caller has it. Code that would answer a past
+   * request differently parks the run.
    */
   readonly execute: (
     runId: string,
     request: Payload,
     options?: SendOptions
   ) => Effect.Effect<Success, Error | BuiltInError, Engine>
-  /** In a body, answers requests until one succeeds, and gives that answer. */
+  /**
+   * In a body, answers requests until one succeeds, and gives that answer. A defect in the handler fails `next`. Of two
+   * `next`s in a race only one request succeeds, and not always the earlier. To keep their order, use one update whose
+   * payload is a union.
+   */
   readonly next: <R>(handler: Handler<Payload, Success, Error, R>) => Effect.Effect<Success, never, CurrentRun | R>
   /**
    * In a body, answers each request in turn in the background, until the Scope closes. If that closes with success, a
    * request that is being handled is finished first.
+   *
+   * The body's result is fixed by then, and `continueAsNew` cancels that request instead. To count every request, read
+   * your variables after `Effect.scoped(Effect.andThen(Add.serve(add), Effect.sleep("1 day")))`. A defect in the
+   * handler is logged.
    */
   readonly serve: <R>(
     handler: Handler<Payload, Success, Error, R>

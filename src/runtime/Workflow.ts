@@ -65,7 +65,10 @@ export const patched = (name: string): Effect.Effect<boolean, never, CurrentRun>
 /** The labels of the current run, inside a workflow's body. */
 export const labels: Effect.Effect<Labels, never, CurrentRun> = CurrentRun.useSync((run) => run.labels())
 
-/** Adds labels to the current run, or changes them. That is no step: they are stored with the run's next write. */
+/**
+ * Adds labels to the current run, or changes them. That is no step: they are stored with the run's next write. A label
+ * cannot be removed.
+ */
 export const label = (given: Labels): Effect.Effect<void, WorkflowError, CurrentRun> =>
   CurrentRun.use((run) => {
     const all = Object.freeze({ ...run.labels(), ...given })
@@ -74,7 +77,10 @@ export const label = (given: Labels): Effect.Effect<void, WorkflowError, Current
     return reason ? new WorkflowError({ id: run.id, reason }) : Effect.void
   })
 
-/** Whether the run's history is so long or large that it is time for `continueAsNew`. A replay gets the same answers. */
+/**
+ * Whether the run's history is so long or large that it is time for `continueAsNew`. A replay gets the same answers. It
+ * is `true` from 10,000 events or 10 MiB on. A step takes two events, a child three, and each retry one more.
+ */
 export const shouldContinueAsNew: Effect.Effect<boolean, never, CurrentRun> = CurrentRun.useSync((run) =>
   run.shouldContinueAsNew()
 )
@@ -135,6 +141,8 @@ export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E =
   /**
    * Signals the run that has the id. If there is none, or it has ended, or it ends without taking the signal, a new one
    * starts and gets it. A `key` holds for all runs that have had the id.
+   *
+   * It works only outside a body. The ended run is kept under the id `ID~KEY`, where `KEY` is its unique `key`.
    */
   readonly startOrSignal: <A>(
     payload: Payload,
@@ -142,10 +150,19 @@ export interface Workflow<Payload, Success, Error, P = unknown, S = unknown, E =
   ) => Effect.Effect<Run<Success, Error>, WorkflowError, Engine>
   /** Waits for the end of a run that has been started, by this process or another. */
   readonly result: (id: string) => Effect.Effect<Success, Error | BuiltInError, Engine>
-  /** Called in its own body, restarts the body with this payload and an empty history. It stays the same run. */
+  /**
+   * Called in its own body, restarts the body with this payload and an empty history. It stays the same run. Unread
+   * signals are carried over, and their keys stay used. If a signal is still in a `Stream`'s buffer or a `Queue`, the
+   * run is parked instead.
+   */
   readonly continueAsNew: (payload: Payload) => Effect.Effect<never, WorkflowError, CurrentRun>
   /**
    * Gives it a body, which must take the same steps whenever it gets the same results.
+   *
+   * A body may make its own `Deferred`, `Semaphore`, `Ref` and queues. `Clock`, `Random`, `Date`, `Math.random` and
+   * `crypto.randomUUID` give the run's own time and chance. Promises, callbacks, `Config` and random bytes park the
+   * run. Logs, spans and metrics are silent during a replay. Heavy computation belongs in an activity, because every
+   * replay would repeat it. A waiting body takes none of a worker's slots.
    *
    * @example
    * ```ts

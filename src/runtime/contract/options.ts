@@ -14,9 +14,17 @@ import type { OnParentEnd } from "../model/Starter.ts"
 export interface RunOptions extends PrecedenceOptions {
   /** The task list whose workers run its body, and its activities unless they name another. If left out, its parent's or `"default"`. */
   readonly taskList?: string | undefined
-  /** Names with values, such as a tenant. They annotate its logs and spans, reach its attempts and children, and can be searched. */
+  /**
+   * Names with values, such as a tenant. They annotate its logs and spans, reach its attempts and children, and can be
+   * searched. A child starts with the labels that its parent has at that moment, and its own override them. A start
+   * that attaches to a run leaves that run's labels alone.
+   */
   readonly labels?: Labels | undefined
-  /** Bounds the whole run, with its activities and children. It cancels the body, whose finalizers then have ten minutes. No default. */
+  /**
+   * Bounds the whole run, with its activities and children. It cancels the body, whose finalizers then have ten
+   * minutes. No default. A run that no worker has begun has nothing to undo, and ends at its timeout. On Temporal that
+   * takes a worker.
+   */
   readonly timeout?: Duration.Input | undefined
 }
 
@@ -37,6 +45,10 @@ export interface StartOptions extends RunOptions {
    * What to do if a run has this id. `"attach"`, the default, gives that run if its workflow and payload are the same.
    * `"restartIfFailed"` does too, but starts anew if it has ended without success, and `"restartIfEnded"` if it has ended
    * in any way.
+   *
+   * `"fail"` fails if any run has the id. A replaced run is kept under the id `ID~KEY`, where `KEY` is its unique
+   * `key`. A body cannot adopt a run that it did not start, so a child's start fails with `AlreadyExists` while a run
+   * with its id is running.
    */
   readonly ifExists?: IfExists | undefined
   /** The run is stored at once, and its body begins this much later. Its timeout counts from then. */
@@ -65,7 +77,10 @@ export interface StartOptions extends RunOptions {
   readonly inOrder?: string | InOrderOptions | undefined
   /** Lets a child go on when its parent ends or is cancelled. */
   readonly detached?: boolean | undefined
-  /** A body that succeeds or continues as new waits for a child that it has started. With `"cancel"` it cancels the child. */
+  /**
+   * A body that succeeds or continues as new waits for a child that it has started. With `"cancel"` it cancels the
+   * child. A child that the body starts on its way to failing, as in `Effect.tapError` or a finalizer, is waited for.
+   */
   readonly onParentEnd?: OnParentEnd | undefined
 }
 

@@ -43,6 +43,9 @@ const makePlacement = (ownList: string, lost: Deferred.Deferred<never, WorkerLos
  * the block fails with a `WorkerLostError`, and `Effect.retry` starts it over on another. The calls that it
  * then makes again keep their idempotency keys.
  *
+ * Children and undo steps may run on any worker. A call fails with `MISSING_HANDLER` if the chosen worker lacks its
+ * handler.
+ *
  * @example
  * ```ts
  * import { Effect, Schema } from "effect"

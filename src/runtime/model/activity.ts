@@ -57,6 +57,10 @@ export interface Callable<
   /**
    * Calls it from a workflow, from another activity's handler, or under `Activity.layerLocal`.
    *
+   * A call inside a handler has its own timeouts, and its heartbeats keep the outer attempt alive. It gets one attempt
+   * unless the call gives a `retry`, such as `{}` for the default policy. Its checkpoint does not outlive the outer
+   * attempt, and its `ratePerSecond` holds only on this worker. An invalid option fails any call with `INVALID_OPTION`.
+   *
    * @example
    * ```ts
    * import { Schema } from "effect"
@@ -94,9 +98,17 @@ export interface Options<P extends PayloadSchema, S, E extends Plain, C> extends
   CallOptions,
   "limit" | "idempotencyKey"
 > {
-  /** A Schema, or the fields of a struct. Nothing if left out. */
+  /**
+   * A Schema, or the fields of a struct. Nothing if left out. A value that its JSON would not give back is refused,
+   * such as `"007"` for `Union([BigInt, String])`, and so is a `Redacted` that would be stored in clear. `undefined`
+   * never arrives as `null`.
+   */
   readonly payload?: P
   readonly success?: S
+  /**
+   * The errors that reach the caller as they are. One that cannot be stored is retried as usual, and ends as an
+   * `ActivityError` with its code.
+   */
   readonly error?: E
   /** Any JSON value if left out. */
   readonly checkpoint?: C

@@ -30,7 +30,11 @@ export interface Attempt<Checkpoint = unknown> {
   readonly idempotencyKey: string
   /** `undefined` with no engine. An inner call has that of the attempt which made it. */
   readonly run?: AttemptRun | undefined
-  /** Shows progress, and may leave a checkpoint for the next attempt. It is cheap: call it as often as you like. */
+  /**
+   * Shows progress, and may leave a checkpoint for the next attempt. It is cheap: call it as often as you like. The
+   * checkpoint's objects and collections are copied, so a later change to them is not part of it. A heartbeat with no
+   * checkpoint keeps the last one.
+   */
   readonly heartbeat: (checkpoint?: Checkpoint, options?: HeartbeatOptions) => Effect.Effect<void>
 }
 
