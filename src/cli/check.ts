@@ -87,7 +87,9 @@ export const check = Command.make(
   "check",
   {
     files: Argument.String("file").pipe(
-      Argument.withDescription("A module that exports handlers, and as services a Layer that they need to be set up"),
+      Argument.withDescription(
+        "A module that exports handlers, and as services a Layer that they need to be set up; that Layer may have no worker or outbox"
+      ),
       Argument.atLeast(0)
     ),
     given: text("task-list", "The task list that these handlers are to serve; needed unless default is the only one"),

@@ -48,7 +48,16 @@ export const pulse = Command.make("pulse").pipe(
     tls: toggle("tls", "Reach Temporal over TLS, as is done anyway if TEMPORAL_API_KEY is set"),
     json: toggle("json", "Print JSON")
   }),
-  Command.withDescription("Look at, diagnose and repair the runs of effect-pulse")
+  Command.withDescription(
+    [
+      "Look at, diagnose and repair the runs of effect-pulse.",
+      "A time is a date such as 2026-03-02T08:00Z, in UTC, or a duration such as 2h, which counts back from now.",
+      "PULSE_KEYS has the keys of an encrypted store, each as ID:BASE64, with commas between them.",
+      "A command that only reads or previews never migrates the store.",
+      "With --json, an error goes to standard error as { error: { _tag, message } }.",
+      "Exit codes: 0 done; 1 findings, a failed run or nothing changed; 2 bad arguments; 3 no such run; 4 no store."
+    ].join("\n  ")
+  )
 )
 
 /** The services through which a subcommand reads the shared flags. */

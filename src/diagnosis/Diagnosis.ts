@@ -24,6 +24,10 @@ export { ofOutboxes } from "./outboxes.ts"
 /**
  * Why a run, finished or not, has timed out, waits or keeps failing. It looks into the children, and the runs ahead of it in a line, that hold it up.
  *
+ * Findings about what has ended the run or blocks it come first, and then the problems that it has recovered from. No
+ * findings means that nothing has timed out, is stuck in a queue or keeps failing. The state of the workers and the queue
+ * is recorded when a timeout fires, so starting a worker afterwards does not hide the cause.
+ *
  * @example
  * ```ts
  * import { Effect } from "effect"

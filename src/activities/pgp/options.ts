@@ -2,7 +2,12 @@ import type * as Redacted from "effect/Redacted"
 import { type OptionNames, optionsProblem } from "../../internal/options.ts"
 import type { Secret } from "../secret.ts"
 
-/** A key as `gpg --export` or `gpg --export-secret-keys` gives it, armored or binary. It may hold several keys. */
+/**
+ * A key as `gpg --export` or `gpg --export-secret-keys` gives it, armored or binary. It may hold several keys.
+ *
+ * DSA, ElGamal, RSA under 2,048 bits and version 5 keys fail with `INVALID_KEY`. A signature on SHA-1 fails with
+ * `BAD_SIGNATURE`.
+ */
 export type Key = string | Uint8Array | Redacted.Redacted<string | Uint8Array>
 
 /** One key, or several while a key is being replaced. */

@@ -14,6 +14,7 @@ import { type ErrorContext, type RawReply, readExcerpt } from "./response.ts"
 import { removeCredentials, removeOwnQuery, type Server } from "./server.ts"
 import type { Hop } from "./transport.ts"
 
+/** A request that is redirected more often than this fails with `TOO_MANY_REDIRECTS`. */
 const maxRedirects = 10
 
 /** The only headers that follow a redirect or a next page to another origin. */

@@ -23,6 +23,7 @@ export const Listing = Schema.Struct({
 })
 export type Listing = typeof Listing.Type
 
+/** The most entries of a folder that is listed, copied or watched. A larger folder fails with `TOO_LARGE`. */
 const maxEntries = 200_000
 
 const byPath = Order.mapInput(Order.String, (entry: Entry) => entry.path)

@@ -14,12 +14,15 @@ export const causes = [
   "SCHEDULE_SKIPPING",
   "SCHEDULE_BEHIND",
   "OUTBOX_STUCK",
+  // Temporal has no such finding. There the error is in the worker's log.
   "ON_TRANSFER_FAILING",
   "BACKLOG",
   "SIGNALS_NOT_TAKEN",
+  // A suspended process looks the same. A blocked worker that was declared lost shows as WORKER_DIED until it recovers.
   "EVENT_LOOP_BLOCKED",
   "WORKER_DIED",
   "INEFFECTIVE_SETTING",
+  // Also found if the attempts that succeed take 80% of the timeout.
   "TIMEOUT_TOO_SHORT",
   "HEARTBEAT_NEVER_SENT",
   "HEARTBEAT_WITHOUT_RETRY",
@@ -27,6 +30,7 @@ export const causes = [
   "NO_HEARTBEAT_NO_RETRY",
   "RETRY_WITHOUT_HEARTBEAT",
   "WORKFLOW_TIMED_OUT",
+  // A failure that the body has caught is not reported.
   "NOT_RETRIED",
   "HIGH_RETRY_RATE",
   "RETRIED_IN_VAIN",

@@ -103,6 +103,7 @@ export interface BackfillOptions {
   readonly force?: boolean | undefined
 }
 
+/** The most ticks in one backfill. A larger backfill fails with `Invalid`. */
 const mostTicks = 1000
 
 /**

@@ -90,6 +90,8 @@ export interface CheckOptions extends Pick<WorkerOptions, "taskList"> {
  * decodes each waiting payload, checkpoint, signal and request. It leads each body on with made-up results, to find the handlers
  * that it will need. It only reads: no activity runs, and no body's log is written.
  *
+ * It follows a wait both to its signal and to its timeout, but does not see a branch that only other results take.
+ *
  * @example
  * ```ts
  * import { Effect } from "effect"

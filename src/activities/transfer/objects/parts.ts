@@ -15,6 +15,8 @@ export const largestObject = mostParts * 1024 * MiB
 /**
  * The size of a part, by its number from 1. For a source of unknown size it doubles every 1,000 parts up to 1 GiB,
  * which holds about 3.9 TiB.
+ *
+ * A server may allow less. Cloudflare's R2 takes only parts of one size, and so 7.8 GiB from a stream.
  */
 export const partSize = (number: number, total: number | undefined): number =>
   total
