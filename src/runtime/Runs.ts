@@ -202,6 +202,9 @@ const endAll = Effect.fnUntraced(function* (
 /**
  * `cancel` for every run that matches, but for those of schedules and watches themselves. An empty filter is a defect.
  *
+ * A run that has begun stays `running` until a worker has stopped it. Its queued steps do not start meanwhile, but its
+ * children go on, so let the filter match them too.
+ *
  * @example
  * ```ts
  * import { Runs } from "effect-pulse"
@@ -239,6 +242,9 @@ export const dismissAll = (filter: DismissFilter = {}): Effect.Effect<Repaired, 
  * worker's task list. What it starts never sets it off again.
  * Throws a `RangeError` that names an invalid option.
  *
+ * The youngest live worker of the task list sets the hook's filter. Another list's hook of the same name is separate, but
+ * the two never start the same job twice on one list. If a run is purged while its ending waits, only its `error` is lost.
+ *
  * @example
  * ```ts
  * import { Effect } from "effect"
@@ -260,7 +266,11 @@ export const hooks: Effect.Effect<ReadonlyArray<HookDescription>, StoreError, En
   (engine) => engine.hooks.list
 )
 
-/** Removes an `onEnd` that no worker has any more, by its name in `hooks`. It drops the endings that wait for it, and says how many they were. */
+/**
+ * Removes an `onEnd` that no worker has any more, by its name in `hooks`. It drops the endings that wait for it, and says how many they were.
+ *
+ * The hook `alerts` of the task list `billing` has the name `alerts@billing`.
+ */
 export const removeHook = Effect.fnUntraced(function* (name: string): Effect.fn.Return<number, StoreError, Engine> {
   const engine = yield* Engine
   // A worker that has just stopped has stored its hooks anew, which a listing may not show yet.
@@ -297,6 +307,13 @@ export type ResumeAllOptions = Omit<ResumeOptions, "withoutParent">
 /**
  * Continues a failed run from its failed step, with fresh retries and a fresh timeout. Steps that succeeded do not run
  * again, and the earlier attempts stay on record. It fails with `NotResumable` once compensation has undone a step.
+ *
+ * The failed step is `outcome.step`. The body has let that step's error propagate, turned it into a defect, put it in
+ * another error's `cause`, or raised an error of its own before any other step began or ended.
+ *
+ * The time that the run spent failed does not count towards a timer. A step in an `onOneWorker` block still needs its
+ * worker, so if that worker is gone, the run goes on only if the block has a retry around it. The conditions of a resume
+ * apply to each child that goes on with the run, and are checked in the transaction that resumes them all.
  *
  * @example
  * ```ts
@@ -367,7 +384,11 @@ export const resumeAll = Effect.fnUntraced(function* (
   })
 })
 
-/** `retryNow` for every running run that matches. */
+/**
+ * `retryNow` for every running run that matches.
+ *
+ * Parked runs are left alone. Release each by its id.
+ */
 export const retryNowAll = (filter: Filter = {}): Effect.Effect<Repaired, StoreError, Engine> =>
   Effect.andThen(
     Effect.sync(() => checkRepairFilter(filter)),

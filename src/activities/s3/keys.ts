@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { FileError } from "../transfer/Volume.ts"
 
+/** In bytes, as S3 counts. A longer key fails with `INVALID_PATH`. */
 const longestKey = 1024
 
 const problemOf = (key: string): string | undefined => {

@@ -19,6 +19,7 @@ const unrecordedWait =
 
 const endlessLoop = "The workflow's body loops without waiting. Add an Effect.sleep to the loop."
 
+/** The most yields of a body between two waits. A body that passes this is parked. */
 const yieldLimit = 200_000
 
 /** A body is never taken to spin before it has done so many operations in one go. */

@@ -76,7 +76,12 @@ const makeRunSeries = (workflow: string) => ({
 })
 const byWorkflow = new Map<string, ReturnType<typeof makeRunSeries>>()
 
-/** Counts a run that has ended with a status, so many milliseconds after its start. */
+/**
+ * Counts a run that has ended with a status, so many milliseconds after its start.
+ *
+ * The process that records the end counts it, so a run that `pulse` terminates is not counted. A resumed run is counted
+ * at each of its ends, and a job under the name of its activity.
+ */
 export const countRun = (context: Context.Context<never>, workflow: string, outcome: string, took: number): void => {
   const series = byWorkflow.get(workflow) ?? byWorkflow.set(workflow, makeRunSeries(workflow)).get(workflow)!
   const ended = outcome === "succeeded" ? series.succeeded : Metric.withAttributes(runs, { workflow, outcome })

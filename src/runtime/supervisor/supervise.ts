@@ -22,7 +22,7 @@ export interface SuperviseOptions<E, E2 = never, R2 = never> extends Omit<
   CallOptions,
   "retry" | "taskList" | "limit" | "priority" | "fairness"
 > {
-  /** Names its spans, log lines and errors. */
+  /** Names its spans, log lines, errors and metrics. Keep ids out of it, because each name creates a time series. */
   readonly name: string
   /**
    * A policy, its fields, the name of a policy file, or any Schedule. A Schedule gives the waits, and the default

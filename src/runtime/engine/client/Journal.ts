@@ -50,6 +50,7 @@ interface Lane {
   readonly remove: (entries: ReadonlyArray<Entry>) => void
 }
 
+/** The most writes in one transaction. The rest follow in the next. */
 const maxWrites = 500
 
 /** The most data in a batch. A write that is larger goes alone. */
