@@ -147,7 +147,10 @@ describe("onTransfer", () => {
         yield* Pay.start(undefined, { id: "monday" })
         expect(yield* findings).toMatchObject(Array(2).fill([{ cause: "ON_TRANSFER_FAILING", runs: ["monday"] }]))
         isDown = false
-        expect([yield* findings, (yield* Runs.describe("monday")).status]).toEqual([[[], []], "succeeded"])
+        expect({ findings: yield* findings, status: (yield* Runs.describe("monday")).status }).toEqual({
+          findings: [[], []],
+          status: "succeeded"
+        })
       })
       await Effect.runPromise(quietly(Effect.provide(TestEngine.run(program), engine)))
     }

@@ -64,7 +64,10 @@ it.effect("knows that a 404 to a DELETE that it has repeated in place is a succe
   Effect.gen(function* () {
     const remove = () => Effect.map(Api.delete("/", { retry: exactly(0) }), ({ status }) => status)
     const after = (error) => inHandler(remove, ({ attempt }) => (attempt === 1 ? { error } : { status: 404 }))
-    expect([yield* after("ECONNRESET"), yield* after("ECONNREFUSED")]).toEqual([404, "HTTP_404"])
+    expect({ afterReset: yield* after("ECONNRESET"), afterRefusal: yield* after("ECONNREFUSED") }).toEqual({
+      afterReset: 404,
+      afterRefusal: "HTTP_404"
+    })
   })
 )
 

@@ -81,7 +81,11 @@ it.each([
   [{ client: {} }, 'no option "client"']
 ])("refuses %j when it starts", async (options, words) => {
   const { code, message } = await failureOf(withNodeApi(options, Effect.void))
-  expect([code, message, message.includes("marker")]).toEqual(["INVALID_OPTION", expect.stringContaining(words), false])
+  expect({ code, message, leaksSecret: message.includes("marker") }).toEqual({
+    code: "INVALID_OPTION",
+    message: expect.stringContaining(words),
+    leaksSecret: false
+  })
 })
 
 it("points from RestClient.implement to itself", async () => {
@@ -101,17 +105,20 @@ it("goes through Tinyproxy and ssh -D, in plain and under TLS, and tells a refus
     expect(bodies).toEqual(["client /a?b=c", "plain /a?b=c"])
   }
   expect(
-    plain.requests.map(({ headers }) => [headers.via?.includes("tinyproxy"), headers["proxy-authorization"]])
+    plain.requests.map(({ headers }) => ({
+      viaProxy: headers.via?.includes("tinyproxy"),
+      proxyAuthorization: headers["proxy-authorization"]
+    }))
   ).toEqual([
-    [true, undefined],
-    [undefined, undefined]
+    { viaProxy: true, proxyAuthorization: undefined },
+    { viaProxy: undefined, proxyAuthorization: undefined }
   ])
   for (const target of targets) {
     const failure = (proxy) => failureOf(withNodeApi({ ...target, proxy }, get))
     const errors = [await failure(`http://${http}`), await failure(`http://user:marker@127.0.0.1:${await freePort()}`)]
-    expect(errors.map(({ category, code }) => [category, code])).toEqual([
-      ["AUTHENTICATION", "HTTP_407"],
-      ["NETWORK", "ECONNREFUSED"]
+    expect(errors.map(({ category, code }) => ({ category, code }))).toEqual([
+      { category: "AUTHENTICATION", code: "HTTP_407" },
+      { category: "NETWORK", code: "ECONNREFUSED" }
     ])
     expect(inspect(errors, { depth: 9 })).not.toContain("marker")
   }
@@ -124,7 +131,10 @@ it("sends the headers that fetch drops, and names one that it cannot send", asyn
   const refusal = await failureOf(
     withNodeApi({ baseUrl: server.url }, Api.post("/", { headers: { "transfer-encoding": "gzip" } }))
   )
-  expect([server.requests.map((request) => request.headers), refusal.code]).toMatchObject([[headers], "INVALID_HEADER"])
+  expect({ headers: server.requests.map((request) => request.headers), code: refusal.code }).toMatchObject({
+    headers: [headers],
+    code: "INVALID_HEADER"
+  })
 })
 
 it("keeps a connection between calls, drops it on a timeout, and closes it with its Layer", async () => {
@@ -147,11 +157,14 @@ it("repeats an atMostOnce POST only if it was never sent", async () => {
   const server = await httpServer((_, { socket }) => socket.resetAndDestroy())
   const post = (baseUrl) => failureOf(withNodeApi({ baseUrl }, Api.post("/", { atMostOnce: true })))
   const errors = [await post(server.url), await post(`http://127.0.0.1:${await freePort()}`)]
-  expect([errors.map(({ code, noEffect }) => [code, noEffect]), server.requests.length]).toEqual([
-    [
-      ["ECONNRESET", undefined],
-      ["ECONNREFUSED", true]
+  expect({
+    errors: errors.map(({ code, noEffect }) => ({ code, noEffect })),
+    requests: server.requests.length
+  }).toEqual({
+    errors: [
+      { code: "ECONNRESET", noEffect: undefined },
+      { code: "ECONNREFUSED", noEffect: true }
     ],
-    1
-  ])
+    requests: 1
+  })
 })

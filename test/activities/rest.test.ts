@@ -17,8 +17,12 @@ describe("a request", () => {
       Effect.forEach(verbs, (verb) => Api[verb]("/a"))
     )
     expect(
-      server.requests.map(({ headers, method, url }) => [method.toLowerCase(), url, "idempotency-key" in headers])
-    ).toEqual(verbs.map((verb) => [verb, "/v1/a", verb === "post" || verb === "patch"]))
+      server.requests.map(({ headers, method, url }) => ({
+        method: method.toLowerCase(),
+        url,
+        hasKey: "idempotency-key" in headers
+      }))
+    ).toEqual(verbs.map((verb) => ({ method: verb, url: "/v1/a", hasKey: verb === "post" || verb === "patch" })))
     expect(replies.map((reply) => reply.body?.ok)).toEqual([true, undefined, true, true, true, true])
   })
 
@@ -48,10 +52,10 @@ describe("a request", () => {
     ["INVALID_BODY", () => Api.post("/", { body: new FormData() })]
   ])("is refused with %s before it is sent (%#)", async (code, call) => {
     const server = await httpServer(ok)
-    expect([await failureOf(withApi({ baseUrl: server.url }, call())), server.requests]).toMatchObject([
-      { category: "VALIDATION", code },
-      []
-    ])
+    expect({
+      failure: await failureOf(withApi({ baseUrl: server.url }, call())),
+      requests: server.requests
+    }).toMatchObject({ failure: { category: "VALIDATION", code }, requests: [] })
   })
 
   it.each([
@@ -63,9 +67,11 @@ describe("a request", () => {
   ])("sends its body the same way on every attempt (%#)", async (options, type, text) => {
     const server = await httpServer((response, _, count) => json(response, {}, count === 1 ? 503 : 200))
     await withApi({ baseUrl: server.url }, Api.put("/", options))
-    expect(server.requests.map(({ body, headers }) => [headers["content-type"], body.toString()])).toEqual([
-      [type, text],
-      [type, text]
+    expect(
+      server.requests.map(({ body, headers }) => ({ type: headers["content-type"], body: body.toString() }))
+    ).toEqual([
+      { type, body: text },
+      { type, body: text }
     ])
   })
 
@@ -80,13 +86,13 @@ describe("a request", () => {
     const [first, second] = server.requests
     const form = await new Response(second.body, { headers: second.headers }).formData()
     const [a, b] = form.getAll("files")
-    expect([first.body.equals(second.body), form.get("note"), a.name, a.type, b.name]).toEqual([
-      true,
-      "é",
-      "a.csv",
-      "text/csv",
-      'b"\r\n.txt'
-    ])
+    expect({
+      isSameBody: first.body.equals(second.body),
+      note: form.get("note"),
+      firstName: a.name,
+      firstType: a.type,
+      secondName: b.name
+    }).toEqual({ isSameBody: true, note: "é", firstName: "a.csv", firstType: "text/csv", secondName: 'b"\r\n.txt' })
     expect(content.equals(await a.bytes())).toBe(true)
   })
 
@@ -100,11 +106,13 @@ describe("a request", () => {
       Api.post("/", { form: { a: 1 } })
     ]
     await withApi({ baseUrl: new URL(server.url), headers: { "Content-Type": own, Accept: own } }, Effect.all(calls))
-    expect(server.requests.map(({ headers }) => [headers["content-type"], headers.accept])).toEqual([
-      [own, own],
-      [own, own],
-      [plain, plain],
-      ["application/x-www-form-urlencoded", own]
+    expect(
+      server.requests.map(({ headers }) => ({ contentType: headers["content-type"], accept: headers.accept }))
+    ).toEqual([
+      { contentType: own, accept: own },
+      { contentType: own, accept: own },
+      { contentType: plain, accept: plain },
+      { contentType: "application/x-www-form-urlencoded", accept: own }
     ])
   })
 
@@ -158,7 +166,7 @@ describe("a reply", () => {
     ["an accepted 404 beside a Schema", typed("text/html", "<p>", 404), { accept: [404], schema: Order }, undefined]
   ])("is read from %s", async (_, answer, options, body) => {
     const reply = await get(answer, options)
-    expect([reply instanceof Error, reply.body]).toEqual([false, body])
+    expect({ isError: reply instanceof Error, body: reply.body }).toEqual({ isError: false, body })
   })
 
   it.each([
@@ -181,7 +189,7 @@ describe("a reply", () => {
       accept: [409],
       schema: Order
     })
-    expect([body, acceptedBody]).toEqual([undefined, { id: 7 }])
+    expect({ body, acceptedBody }).toEqual({ body: undefined, acceptedBody: { id: 7 } })
   })
 
   it("is retried when its status is given another category", async () => {

@@ -54,12 +54,15 @@ describe("credentials", () => {
       (header) => header === "Bearer t2",
       Effect.andThen(twenty, twenty)
     )
-    expect([outcome.length, tokens.requests.length]).toEqual([20, 2])
+    expect({ replies: outcome.length, tokenRequests: tokens.requests.length }).toEqual({
+      replies: 20,
+      tokenRequests: 2
+    })
     const [{ body, headers }] = tokens.requests
-    expect([body.toString(), atob(headers.authorization.slice(6))]).toEqual([
-      "grant_type=client_credentials&scope=read",
-      "id:se%20cret"
-    ])
+    expect({ body: body.toString(), credentials: atob(headers.authorization.slice(6)) }).toEqual({
+      body: "grant_type=client_credentials&scope=read",
+      credentials: "id:se%20cret"
+    })
   })
 
   it("from OAuth 2 are renewed when they expire", async () => {
@@ -124,32 +127,40 @@ describe("credentials", () => {
   })
 
   it.each([
-    [404, {}, "AUTHENTICATION", "NO_TOKEN", 1],
-    [401, {}, "AUTHENTICATION", "NO_TOKEN", 1],
-    [200, { token: "t" }, "AUTHENTICATION", "NO_TOKEN", 1],
-    [503, {}, "SERVICE_UNAVAILABLE", "HTTP_503", 4]
-  ])("from OAuth 2 fail in their own way when the token server answers %i", async (status, body, ...expected) => {
+    [404, {}, { category: "AUTHENTICATION", code: "NO_TOKEN", tokenRequests: 1 }],
+    [401, {}, { category: "AUTHENTICATION", code: "NO_TOKEN", tokenRequests: 1 }],
+    [200, { token: "t" }, { category: "AUTHENTICATION", code: "NO_TOKEN", tokenRequests: 1 }],
+    [503, {}, { category: "SERVICE_UNAVAILABLE", code: "HTTP_503", tokenRequests: 4 }]
+  ])("from OAuth 2 fail in their own way when the token server answers %i", async (status, body, expected) => {
     const { outcome, tokens } = await withOAuth(
       (response) => json(response, body, status),
       () => true,
       Api.get("/")
     )
-    expect([outcome.category, outcome.code, tokens.requests.length]).toEqual(expected)
+    expect({ category: outcome.category, code: outcome.code, tokenRequests: tokens.requests.length }).toEqual(expected)
   })
 
   it("from OAuth 2 stop a call if the new token is refused too, or none is granted", async () => {
     const refused = await withOAuth(granting(), () => false, Api.get("/"))
-    expect([refused.outcome.code, refused.api.requests.length]).toEqual(["HTTP_401", 2])
+    expect({ code: refused.outcome.code, apiRequests: refused.api.requests.length }).toEqual({
+      code: "HTTP_401",
+      apiRequests: 2
+    })
     const { api, outcome, tokens } = await withOAuth(
       (response, count) => json(response, { error: "invalid_client" }, count === 1 ? 503 : 400),
       () => true,
       Api.get("/")
     )
-    expect([outcome.category, outcome.message, tokens.requests.length, api.requests]).toEqual([
-      "AUTHENTICATION",
-      expect.stringContaining("invalid_client"),
-      2,
-      []
-    ])
+    expect({
+      category: outcome.category,
+      message: outcome.message,
+      tokenRequests: tokens.requests.length,
+      apiRequests: api.requests
+    }).toEqual({
+      category: "AUTHENTICATION",
+      message: expect.stringContaining("invalid_client"),
+      tokenRequests: 2,
+      apiRequests: []
+    })
   })
 })

@@ -24,12 +24,12 @@ it.each([
 ])("answers status %i with %i requests, and an error with the status and a capped body", async (status, requests) => {
   const server = await httpServer((response) => response.writeHead(status).end(`\x1b[2J${"x".repeat(100_000)}`))
   const error = await failureOf(withApi({ baseUrl: server.url }, Api.get("/a")))
-  expect([error.status, error.code, error.body.length, server.requests.length]).toEqual([
-    status,
-    `HTTP_${status}`,
-    2000,
-    requests
-  ])
+  expect({
+    status: error.status,
+    code: error.code,
+    bodyLength: error.body.length,
+    requests: server.requests.length
+  }).toEqual({ status, code: `HTTP_${status}`, bodyLength: 2000, requests })
   expect(error.message).toMatch(new RegExp(`^GET /a answered ${status}: \\[2Jx+…$`))
 })
 
@@ -73,7 +73,7 @@ it.each([
   const error = await failureOf(
     withApi({ baseUrl: server.url }, Api.get("/", { timeouts: { startToClose: 500 }, retry: exactly(100, 1) }))
   )
-  expect([error.category, earlierClosed]).toEqual([category, [true]])
+  expect({ category: error.category, earlierClosed }).toEqual({ category, earlierClosed: [true] })
 })
 
 it("completes 100 replies of 503 with 1 MB bodies over a pool of two", async () => {
@@ -111,11 +111,13 @@ it("tells a closed port and a failed lookup, which are retried, from a bad certi
     await failureOf(withApi({ baseUrl: `https://127.0.0.1:${tls.port}` }, once)),
     await failureOf(withApi({ baseUrl: "example" }, once))
   ]
-  expect(errors.map((error) => [RetryPolicy.decide(RetryPolicy.default, error).retry, error.message])).toEqual([
-    [true, expect.stringContaining("ECONNREFUSED")],
-    [true, expect.stringContaining("EAI_AGAIN")],
-    [false, expect.stringMatching(/self.signed certificate/)],
-    [false, expect.stringContaining("baseUrl is not a valid URL")]
+  expect(
+    errors.map((error) => ({ retry: RetryPolicy.decide(RetryPolicy.default, error).retry, message: error.message }))
+  ).toEqual([
+    { retry: true, message: expect.stringContaining("ECONNREFUSED") },
+    { retry: true, message: expect.stringContaining("EAI_AGAIN") },
+    { retry: false, message: expect.stringMatching(/self.signed certificate/) },
+    { retry: false, message: expect.stringContaining("baseUrl is not a valid URL") }
   ])
 })
 
@@ -139,10 +141,10 @@ describe("a redirect", () => {
     )
     const calls = Effect.all([Api.get("/", { headers: { "x-call": "1" } }), Api.get(`${other.url}/direct`)])
     expect((await withApi(options(home.url), calls))[0].body).toBe("done")
-    expect([home.requests.map(credentialsIn), other.requests.map(credentialsIn)]).toEqual([
-      [4, 4, 0],
-      [0, 0]
-    ])
+    expect({
+      credentialsAtHome: home.requests.map(credentialsIn),
+      credentialsElsewhere: other.requests.map(credentialsIn)
+    }).toEqual({ credentialsAtHome: [4, 4, 0], credentialsElsewhere: [0, 0] })
   })
 
   it.each([
@@ -154,18 +156,18 @@ describe("a redirect", () => {
       count === 1 ? redirect(response, status, "/next") : response.end()
     )
     const outcome = await withApi({ baseUrl: server.url }, Api.post("/", { body: "a" })).catch((error) => error)
-    expect([server.requests.map(({ body, method }) => `${method} ${body}`), outcome.code]).toEqual([
-      expected,
-      status === 301 ? "BAD_REDIRECT" : undefined
-    ])
+    expect({ requests: server.requests.map(({ body, method }) => `${method} ${body}`), code: outcome.code }).toEqual({
+      requests: expected,
+      code: status === 301 ? "BAD_REDIRECT" : undefined
+    })
   })
 
   it("in a loop is a permanent error", async () => {
     const server = await httpServer((response) => redirect(response, 302, "/"))
-    expect([(await failureOf(withApi({ baseUrl: server.url }, Api.get("/")))).code, server.requests.length]).toEqual([
-      "TOO_MANY_REDIRECTS",
-      11
-    ])
+    expect({
+      code: (await failureOf(withApi({ baseUrl: server.url }, Api.get("/")))).code,
+      requests: server.requests.length
+    }).toEqual({ code: "TOO_MANY_REDIRECTS", requests: 11 })
   })
 })
 
@@ -193,8 +195,8 @@ describe("a download", () => {
     const onProgress = ({ bytes }) => void (bytes === 400_000 && cut())
     const { bytes } = await withApi({ baseUrl: server.url, onProgress }, Api.download("/", { to: `${folder}/file` }))
     const file = readFileSync(`${folder}/file`)
-    expect([readdirSync(folder), bytes]).toEqual([["file"], file.length])
-    return [hash(file), server.requests.map(({ headers }) => headers.range)]
+    expect({ files: readdirSync(folder), bytes }).toEqual({ files: ["file"], bytes: file.length })
+    return { hash: hash(file), ranges: server.requests.map(({ headers }) => headers.range) }
   }
   const resumed = [undefined, "bytes=400000-"]
   const changing = (count) => (count === 1 ? [one, { etag: '"1"' }] : [two, { etag: '"2"' }])
@@ -202,24 +204,30 @@ describe("a download", () => {
   it.each([{ etag: '"1"' }, { "last-modified": new Date(0).toUTCString() }])(
     "resumes by range under %j",
     async (validators) => {
-      expect(await download(() => [one, validators])).toEqual([hash(one), resumed])
+      expect(await download(() => [one, validators])).toEqual({ hash: hash(one), ranges: resumed })
     }
   )
 
   it.each([{}, { etag: 'W/"1"' }])("starts over under %j", async (validators) => {
-    expect(await download(() => [one, validators])).toEqual([hash(one), [undefined, undefined]])
+    expect(await download(() => [one, validators])).toEqual({ hash: hash(one), ranges: [undefined, undefined] })
   })
 
   it("takes a range that comes with the status 200 for a range, and not for the whole", async () => {
     const mislabelled = { rangeStatus: 200, checksIfRange: false }
-    expect(await download(() => [one, { etag: '"1"' }], mislabelled)).toEqual([hash(one), resumed])
-    expect(await download(changing, mislabelled)).toEqual([hash(two), [...resumed, undefined]])
+    expect(await download(() => [one, { etag: '"1"' }], mislabelled)).toEqual({ hash: hash(one), ranges: resumed })
+    expect(await download(changing, mislabelled)).toEqual({ hash: hash(two), ranges: [...resumed, undefined] })
   })
 
   it("is one whole version if the resource changes, even where If-Range or Range is ignored", async () => {
-    expect(await download(changing)).toEqual([hash(two), resumed])
-    expect(await download(changing, { checksIfRange: false })).toEqual([hash(two), [...resumed, undefined]])
-    expect(await download(() => [one, { etag: '"1"' }], { honoursRange: false })).toEqual([hash(one), resumed])
+    expect(await download(changing)).toEqual({ hash: hash(two), ranges: resumed })
+    expect(await download(changing, { checksIfRange: false })).toEqual({
+      hash: hash(two),
+      ranges: [...resumed, undefined]
+    })
+    expect(await download(() => [one, { etag: '"1"' }], { honoursRange: false })).toEqual({
+      hash: hash(one),
+      ranges: resumed
+    })
   })
 
   it("leaves no file after an error or a stall", async () => {
@@ -234,11 +242,11 @@ describe("a download", () => {
           Api.download(url, { to: `${folder}/file`, timeouts: { heartbeat: 500 }, retry: RetryPolicy.none })
         )
       )
-    expect([(await fail("/gone")).code, (await fail("/stalls")).code, readdirSync(folder)]).toEqual([
-      "HTTP_404",
-      "HEARTBEAT_TIMEOUT",
-      []
-    ])
+    expect({
+      gone: (await fail("/gone")).code,
+      stalled: (await fail("/stalls")).code,
+      files: readdirSync(folder)
+    }).toEqual({ gone: "HTTP_404", stalled: "HEARTBEAT_TIMEOUT", files: [] })
   })
 })
 

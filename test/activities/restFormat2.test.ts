@@ -25,9 +25,9 @@ it.effect("lets a run of format 2 make the calls that are now refused", () =>
       const run = yield* Flow.start()
       yield* startWorker([
         TestRest.implement(Api, ({ query }) => ({ body: query })),
-        Flow.implement(() => Effect.all([local, Effect.map(call, ({ body }) => body)]))
+        Flow.implement(() => Effect.all({ local, query: Effect.map(call, ({ body }) => body) }))
       ])
-      expect(yield* run.result).toEqual([1, { api_key: "plum", id: "9007199254740992" }])
+      expect(yield* run.result).toEqual({ local: 1, query: { api_key: "plum", id: "9007199254740992" } })
     },
     rewriting((text) => text.replace(/"format":\d+,/, ""))
   )

@@ -156,12 +156,12 @@ describe("in a request", () => {
     const calls = [{ body: { ids: [id, -id, 1n] } }, { form: { id } }, { multipart: { id } }].map((options) =>
       Api.post("/{id}", { path: { id }, query: { id }, ...options })
     )
-    await run(Effect.all(calls), ({ body, url }) => (seen.push([url.pathname + url.search, body]), {}))
+    await run(Effect.all(calls), ({ body, url }) => (seen.push({ target: url.pathname + url.search, body }), {}))
     expect(seen).toEqual(
-      [{ ids: [id, -id, 1] }, `id=${id}`, expect.stringContaining(`\r\n${id}\r\n`)].map((body) => [
-        `/${id}?id=${id}`,
+      [{ ids: [id, -id, 1] }, `id=${id}`, expect.stringContaining(`\r\n${id}\r\n`)].map((body) => ({
+        target: `/${id}?id=${id}`,
         body
-      ])
+      }))
     )
   })
 
@@ -192,7 +192,7 @@ it("passes from a reply to the next call in a workflow, also on replay", async (
   const Flow = Workflow.make("Flow", { success: Schema.BigInt })
   const seen = []
   const handlers = [
-    TestRest.implement(Api, ({ body, method, path }) => (seen.push([method, path, body]), { body: { id } })),
+    TestRest.implement(Api, ({ body, method, path }) => (seen.push({ method, path, body }), { body: { id } })),
     Flow.implement(
       Effect.fnUntraced(function* () {
         const { body } = yield* Api.get("/item")
@@ -214,8 +214,8 @@ it("passes from a reply to the next call in a workflow, also on replay", async (
   expect({ result, seen }).toEqual({
     result: id,
     seen: [
-      ["GET", "/item", undefined],
-      ["PUT", `/${id}`, { id }]
+      { method: "GET", path: "/item", body: undefined },
+      { method: "PUT", path: `/${id}`, body: { id } }
     ]
   })
 })

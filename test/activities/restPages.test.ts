@@ -182,7 +182,10 @@ it("passes 250 empty pages by default, and no more", async () => {
       body: Number(token) < count ? { rows: [], token: Number(token) + 1 } : { rows: [1] }
     })
   const read = (count) => withFake(emptyFor(count), collect(Api.pages("/", { next: byToken })))
-  expect([await read(250), await read(251)]).toMatchObject([{ rows: [1] }, { rows: [], code: "PAGE_LOOP" }])
+  expect({ atLimit: await read(250), overLimit: await read(251) }).toMatchObject({
+    atLimit: { rows: [1] },
+    overLimit: { rows: [], code: "PAGE_LOOP" }
+  })
 })
 
 it("pages in a workflow by relative URLs", async () => {

@@ -62,7 +62,10 @@ describe("pages by POST", () => {
     )
     await server.read(search({ next: ({ body }) => body.after && { url: "/more", body: { cursor: body.after } } }))
     await server.read(search({ next: "link" }))
-    expect([server.sent()[1], server.sent()[3]]).toEqual(['POST /more {"cursor":"x"}', 'POST /search?page=2 {"q":"a"}'])
+    expect({ second: server.sent()[1], fourth: server.sent()[3] }).toEqual({
+      second: 'POST /more {"cursor":"x"}',
+      fourth: 'POST /search?page=2 {"q":"a"}'
+    })
   })
 
   it("tells a loop from a scroll, and a scroll's lost page", async () => {

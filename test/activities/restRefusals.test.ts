@@ -8,8 +8,8 @@ import { httpServer, json } from "../support/sockets.ts"
 const refusal = async (options, call) => {
   const server = await httpServer((response) => json(response, {}))
   const { category, code, message } = await failureOf(withApi({ baseUrl: server.url, ...options }, call))
-  expect([category, server.requests]).toEqual(["VALIDATION", []])
-  return [code, message]
+  expect({ category, requests: server.requests }).toEqual({ category: "VALIDATION", requests: [] })
+  return { code, message }
 }
 
 it.each([
@@ -39,7 +39,10 @@ it.each([
   [{ file: { toJSON: () => new Uint8Array(1) } }, '"file" is binary data'],
   ["😀".slice(0, 1), "The body has half of a surrogate pair"]
 ])("refuses a body that JSON cannot hold (%#)", async (body, message) => {
-  expect(await refusal({}, Api.post("/", { body }))).toEqual(["INVALID_BODY", expect.stringContaining(message)])
+  expect(await refusal({}, Api.post("/", { body }))).toEqual({
+    code: "INVALID_BODY",
+    message: expect.stringContaining(message)
+  })
 })
 
 it.each([
@@ -49,7 +52,10 @@ it.each([
   ["/orders/#{id}", { path: { id: 1 } }, "The place {id} cannot be filled"],
   ["/orders/{order.id}", { path: { "order.id": 1 } }, "The place {order.id} cannot be filled"]
 ])("refuses the URL %j, which would lead elsewhere", async (url, options, message) => {
-  expect(await refusal({}, Api.delete(url, options))).toEqual(["INVALID_URL", expect.stringContaining(message)])
+  expect(await refusal({}, Api.delete(url, options))).toEqual({
+    code: "INVALID_URL",
+    message: expect.stringContaining(message)
+  })
 })
 
 it("sends a URL that ends in a line break, or has a backslash in its query", async () => {
@@ -90,7 +96,7 @@ it.each([
   [{ path: { id: 1 } }, "INVALID_URL", "the URL has no place {id}"],
   [{ auth: { bearer: "a" } }, "INVALID_REQUEST", "RestClient.implement"]
 ])("refuses a call's option that it cannot send (%#)", async (options, code, message) => {
-  expect(await refusal({}, Api.post("/e/:id", options))).toEqual([code, expect.stringContaining(message)])
+  expect(await refusal({}, Api.post("/e/:id", options))).toEqual({ code, message: expect.stringContaining(message) })
 })
 
 it.each([
@@ -101,10 +107,10 @@ it.each([
   [2 ** 60, "would be sent rounded"],
   [1e21, "would be sent rounded"]
 ])("refuses %j in a path", async (id, message) => {
-  expect(await refusal({}, Api.delete("/{id}", { path: { id } }))).toEqual([
-    "INVALID_REQUEST",
-    expect.stringContaining(message)
-  ])
+  expect(await refusal({}, Api.delete("/{id}", { path: { id } }))).toEqual({
+    code: "INVALID_REQUEST",
+    message: expect.stringContaining(message)
+  })
 })
 
 it.each([
@@ -126,5 +132,8 @@ it.each([
   [{ auth: { bearer: "a" }, headers: { Authorization: "b" } }, 'set the header "authorization"'],
   [{ headers: { "x-key": undefined } }, "headers.x-key is missing"]
 ])("refuses a credential that is misplaced or empty (%#)", async (options, message) => {
-  expect(await refusal(options, Api.get("/"))).toEqual(["INVALID_OPTION", expect.stringContaining(message)])
+  expect(await refusal(options, Api.get("/"))).toEqual({
+    code: "INVALID_OPTION",
+    message: expect.stringContaining(message)
+  })
 })

@@ -37,7 +37,7 @@ const places = {
 describe.each(Object.keys(places))("%s", (place) => {
   const outcome = async (call, answers) => {
     const { handler, requests } = scripted(answers)
-    return [await Effect.runPromise(places[place](call, handler)), requests.length]
+    return { result: await Effect.runPromise(places[place](call, handler)), requests: requests.length }
   }
   const notFound = "NOT_FOUND HTTP_404"
   const limited = { status: 403, headers: { "retry-after": "1" } }
@@ -50,7 +50,7 @@ describe.each(Object.keys(places))("%s", (place) => {
     [[404], notFound],
     [["ECONNREFUSED", 429, limited, 404], notFound]
   ])("a DELETE that is not found has succeeded only if an earlier one may have acted (%#)", async (answers, result) => {
-    expect(await outcome(Api.delete("/a"), answers)).toEqual([result, answers.length])
+    expect(await outcome(Api.delete("/a"), answers)).toEqual({ result, requests: answers.length })
   })
 
   it.each([
@@ -63,7 +63,7 @@ describe.each(Object.keys(places))("%s", (place) => {
     [Api.post("/", { statuses: { 409: "VALIDATION" } }), ["ECONNRESET", 409], "VALIDATION HTTP_409"],
     [Api.post("/", { accept: [409] }), ["ECONNRESET", 409], "ok 409"]
   ])("a 409 is retried only if its key may have been sent before (%#)", async (call, answers, result) => {
-    expect(await outcome(call, answers)).toEqual([result, answers.length])
+    expect(await outcome(call, answers)).toEqual({ result, requests: answers.length })
   })
 
   it.each([
@@ -73,7 +73,10 @@ describe.each(Object.keys(places))("%s", (place) => {
     [Api.delete("/", { schema: Schema.String, accept: [404] }), "ok 404"],
     [Api.delete("/", { schema: Schema.String }), "VALIDATION REPLY_LOST"]
   ])("a repeat's 404 keeps to what the call has asked for (%#)", async (call, result) => {
-    expect(await outcome(call, ["ECONNRESET", { status: 404, body: { error: "gone" } }])).toEqual([result, 2])
+    expect(await outcome(call, ["ECONNRESET", { status: 404, body: { error: "gone" } }])).toEqual({
+      result,
+      requests: 2
+    })
   })
 })
 
@@ -90,7 +93,10 @@ it.each([
     yield* startWorker(handlers)
     return yield* Flow.execute(undefined, { id: "a" })
   })
-  expect([await Effect.runPromise(test), requests[1].attempt]).toEqual([result, 1])
+  expect({ result: await Effect.runPromise(test), secondAttempt: requests[1].attempt }).toEqual({
+    result,
+    secondAttempt: 1
+  })
 })
 
 it.each([
@@ -114,7 +120,10 @@ it.each([
 it("does not repeat an atMostOnce POST because the GET for its result was rate limited", async () => {
   const { handler, requests } = scripted([{ status: 303, headers: { location: "/result" } }, 429])
   const result = await Effect.runPromise(inWorkflow(Api.post("/", { atMostOnce: true }), [handler]))
-  expect([result, requests.map((request) => request.method)]).toEqual(["RATE_LIMITED HTTP_429", ["POST", "GET"]])
+  expect({ result, methods: requests.map((request) => request.method) }).toEqual({
+    result: "RATE_LIMITED HTTP_429",
+    methods: ["POST", "GET"]
+  })
 })
 
 describe("a rate limit", () => {
@@ -146,7 +155,11 @@ describe("a rate limit", () => {
       Effect.flip(Api.get("/", { retry: RetryPolicy.none })),
       scripted([{ status, headers }]).handler
     )
-    expect([error.category, error.code, error.retryAfter]).toEqual(["RATE_LIMITED", `HTTP_${status}`, retryAfter])
+    expect({ category: error.category, code: error.code, retryAfter: error.retryAfter }).toEqual({
+      category: "RATE_LIMITED",
+      code: `HTTP_${status}`,
+      retryAfter
+    })
   })
 
   it("is waited for, even by a call that is atMostOnce", async () => {

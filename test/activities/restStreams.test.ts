@@ -31,13 +31,13 @@ describe.each([
     )
     const options = { baseUrl: Redacted.make(`${server.url}/marker-in-the-path`), query: { key: "marker" } }
     const pages = await run(options, Stream.runCollect(Api.pages("/items", { schema: Schema.Int, next: "link" })))
-    expect(pages.map(({ body, cursor }) => [body, decodeURIComponent(cursor)])).toEqual(
+    expect(pages.map(({ body, cursor }) => ({ body, cursor: decodeURIComponent(cursor) }))).toEqual(
       path
         ? [
-            [1, `next:${path}`],
-            [2, "end"]
+            { body: 1, cursor: `next:${path}` },
+            { body: 2, cursor: "end" }
           ]
-        : [[1, "end"]]
+        : [{ body: 1, cursor: "end" }]
     )
     expect(server.requests.at(-1).url).toMatch(/^\/marker-in-the-path\/.*key=marker$/)
   })
@@ -103,7 +103,10 @@ describe.each([
         headers["content-type"],
         headers["idempotency-key"]
       ])
-      expect([body, seen]).toEqual([3, Array(3).fill([hash(content), String(size), "text/csv", seen[0][3]])])
+      expect({ body, seen }).toEqual({
+        body: 3,
+        seen: Array(3).fill([hash(content), String(size), "text/csv", seen[0][3]])
+      })
     }
   )
 
@@ -119,7 +122,11 @@ describe.each([
     const codeOf = async (file) =>
       (await failureOf(run({ baseUrl: `http://127.0.0.1:${port}` }, Api.put("/", { file, retry: RetryPolicy.none }))))
         .code
-    expect([await codeOf(file), await codeOf(`${file}-not`), completed]).toEqual(["SOURCE_CHANGED", "ENOENT", 0])
+    expect({ changed: await codeOf(file), missing: await codeOf(`${file}-not`), completed }).toEqual({
+      changed: "SOURCE_CHANGED",
+      missing: "ENOENT",
+      completed: 0
+    })
   })
 
   it("sends one URL's reply to another", async () => {

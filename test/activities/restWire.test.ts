@@ -64,14 +64,14 @@ describe.each(Object.keys(clients))("with %s", (client) => {
   /** The hash of the body or the error's code, and the count of requests. */
   const get = async (...answers) => {
     const { outcome, requests } = await call(answers, Api.get("/", { as: "bytes" }))
-    return [outcome.code ?? hash(outcome.body), requests.length]
+    return { outcome: outcome.code ?? hash(outcome.body), requests: requests.length }
   }
 
   const download = async (answers, { name = "file", ...options } = {}) => {
     const folder = folderWith()
     const { outcome, requests } = await call(answers, Api.download("/", { to: `${folder}/${name}`, ...options }))
     expect(readdirSync(folder)).toEqual(outcome.code ? [] : [name])
-    return [outcome.code ?? hash(readFileSync(`${folder}/${name}`)), requests.length]
+    return { outcome: outcome.code ?? hash(readFileSync(`${folder}/${name}`)), requests: requests.length }
   }
 
   it.each(packings)("%s is unpacked, and asked for again while it is cut (%#)", async (coding, body) => {
@@ -82,7 +82,11 @@ describe.each(Object.keys(clients))("with %s", (client) => {
       encoded(coding, ""),
       encoded(coding, body)
     ]
-    expect([await get(...answers), await download(answers)]).toEqual(Array(2).fill([hash(csv), 4]))
+    const expected = { outcome: hash(csv), requests: 4 }
+    expect({ get: await get(...answers), download: await download(answers) }).toEqual({
+      get: expected,
+      download: expected
+    })
     const { outcome } = await call([answers[0]], Api.get("/", { retry: RetryPolicy.none }))
     expect(outcome).toMatchObject({
       category: "NETWORK",
@@ -98,7 +102,11 @@ describe.each(Object.keys(clients))("with %s", (client) => {
       chunked("2\r\na"),
       chunked(`${csv.length.toString(16)}\r\n${csv}\r\n0\r\n\r\n`)
     ]
-    expect([await get(...answers), await download(answers)]).toEqual(Array(2).fill([hash(csv), 3]))
+    const expected = { outcome: hash(csv), requests: 3 }
+    expect({ get: await get(...answers), download: await download(answers) }).toEqual({
+      get: expected,
+      download: expected
+    })
   })
 
   it("a body that is empty, or whose coding is none, stays as it is", async () => {
@@ -107,14 +115,18 @@ describe.each(Object.keys(clients))("with %s", (client) => {
       await get(encoded("gzip", "0\r\n\r\n", "Transfer-Encoding: chunked")),
       await get(raw(["Content-Encoding: gzip"], "", 204)),
       await get(encoded("UTF-8", "a"))
-    ]).toEqual(["", "", "", "a"].map((body) => [hash(body), 1]))
+    ]).toEqual(["", "", "", "a"].map((body) => ({ outcome: hash(body), requests: 1 })))
   })
 
   it.each(["zstd", "gzip, ZSTD", "compress", "br, br, br, br, br, br"])(
     "%s is not asked for, and is refused",
     async (coding) => {
       const answer = encoded(coding, zlib.zstdCompressSync(csv))
-      expect([await get(answer), await download([answer])]).toEqual(Array(2).fill(["UNKNOWN_ENCODING", 1]))
+      const expected = { outcome: "UNKNOWN_ENCODING", requests: 1 }
+      expect({ get: await get(answer), download: await download([answer]) }).toEqual({
+        get: expected,
+        download: expected
+      })
       const { requests } = await call([raw([], "a")], Effect.replicateEffect(Api.get("/"), 2))
       for (const { headers } of requests) expect(["identity", "gzip, br"]).toContain(headers["accept-encoding"])
     }
@@ -122,7 +134,7 @@ describe.each(Object.keys(clients))("with %s", (client) => {
 
   it("a stream that is not what its coding says is broken", async () => {
     const answers = [encoded("deflate", zlib.deflateRawSync(csv)), encoded("gzip", csv)]
-    expect(await get(...answers)).toEqual(["BROKEN_REPLY", 4])
+    expect(await get(...answers)).toEqual({ outcome: "BROKEN_REPLY", requests: 4 })
   })
 
   it("a packed reply keeps its headers, its limit and the text of its error", async () => {
@@ -131,11 +143,11 @@ describe.each(Object.keys(clients))("with %s", (client) => {
       await call([encoded("gzip", gzipped)], Api.get("/", { maxBytes: gzipped.length })),
       await call([raw(["Content-Encoding: gzip"], zlib.gzipSync("No"), 400)], Api.get("/"))
     ].map(({ outcome }) => outcome)
-    expect([outcomes[0].headers, outcomes[1].code, outcomes[2].body]).toEqual([
-      { "content-encoding": "gzip", connection: "close" },
-      "REPLY_TOO_LARGE",
-      "No"
-    ])
+    expect({ firstHeaders: outcomes[0].headers, secondCode: outcomes[1].code, thirdBody: outcomes[2].body }).toEqual({
+      firstHeaders: { "content-encoding": "gzip", connection: "close" },
+      secondCode: "REPLY_TOO_LARGE",
+      thirdBody: "No"
+    })
   })
 
   it("a packed reply that stalls times out, and its socket is closed", async () => {
@@ -154,19 +166,19 @@ describe.each(Object.keys(clients))("with %s", (client) => {
       await download([encoded("gzip", gzipped.subarray(0, -1)), encoded("gzip", gzipped)], options),
       await download([encoded("gzip", zlib.gzipSync(gzipped))], options),
       await download([raw([], gzipped)], options)
-    ]).toEqual([2, 1, 1].map((requests) => [hash(gzipped), requests]))
+    ]).toEqual([2, 1, 1].map((requests) => ({ outcome: hash(gzipped), requests })))
   })
 
   it.each([
-    [202, [], {}, [hash("file"), 2]],
-    [202, [], { 202: "VALIDATION" }, ["HTTP_202", 1]],
-    [203, [], { 203: "SERVER_ERROR" }, [hash("file"), 2]],
-    [204, [], {}, ["HTTP_204", 1]],
-    [204, [], { 204: "NOT_FOUND" }, ["HTTP_204", 1]],
-    [206, ["Content-Range: bytes 0-1/9"], {}, ["HTTP_206", 1]],
-    [206, ["Content-Range: Bytes 0-1/2"], {}, [hash("ab"), 1]],
-    [302, ["Location: /login"], { 302: "AUTHENTICATION" }, ["HTTP_302", 1]],
-    [304, [], {}, ["HTTP_304", 1]]
+    [202, [], {}, { outcome: hash("file"), requests: 2 }],
+    [202, [], { 202: "VALIDATION" }, { outcome: "HTTP_202", requests: 1 }],
+    [203, [], { 203: "SERVER_ERROR" }, { outcome: hash("file"), requests: 2 }],
+    [204, [], {}, { outcome: "HTTP_204", requests: 1 }],
+    [204, [], { 204: "NOT_FOUND" }, { outcome: "HTTP_204", requests: 1 }],
+    [206, ["Content-Range: bytes 0-1/9"], {}, { outcome: "HTTP_206", requests: 1 }],
+    [206, ["Content-Range: Bytes 0-1/2"], {}, { outcome: hash("ab"), requests: 1 }],
+    [302, ["Location: /login"], { 302: "AUTHENTICATION" }, { outcome: "HTTP_302", requests: 1 }],
+    [304, [], {}, { outcome: "HTTP_304", requests: 1 }]
   ])("a download that meets %i with %j and the statuses %j", async (status, headers, statuses, expected) => {
     const first = raw(headers, [204, 304].includes(status) ? "" : "ab", status)
     expect(await download([first, raw([], "file")], { statuses })).toEqual(expected)
@@ -282,10 +294,10 @@ describe("a media type", () => {
 
   it("gives way to a call that asks for text or a Schema", async () => {
     const type = "application/octet-stream; charset=iso-8859-1"
-    expect([
-      await read(type, latin1("é"), { as: "text" }),
-      await read(type, latin1('"é"'), { schema: Schema.String })
-    ]).toEqual(["é", "é"])
+    expect({
+      text: await read(type, latin1("é"), { as: "text" }),
+      json: await read(type, latin1('"é"'), { schema: Schema.String })
+    }).toEqual({ text: "é", json: "é" })
   })
 })
 
@@ -303,7 +315,7 @@ describe("a dispatcher of the user's own", () => {
     const [dispatcher, server] = [counting(), await httpServer(encoded("gzip", gzipped.subarray(0, -1)))]
     const layer = Layer.provide(FetchHttpClient.layer, Layer.succeed(FetchHttpClient.RequestInit, { dispatcher }))
     const { code } = await failureOf(withApi({ baseUrl: server.url }, Api.get("/"), layer))
-    expect([code, dispatcher.requests]).toEqual(["BROKEN_REPLY", 4])
+    expect({ code, requests: dispatcher.requests }).toEqual({ code: "BROKEN_REPLY", requests: 4 })
   })
 
   it("is used by a custom fetch, which is asked for no compression", async () => {

@@ -27,7 +27,10 @@ it.each([0, 1, 229_376, 229_377, 3 * MiB + 17])("moves a file of %i bytes up and
     ])
   )
   expect(results).toEqual([{ bytes: size }, { bytes: size }])
-  expect([readdirSync(folder), hash(readFileSync(`${folder}/c`))]).toEqual([["a", "b", "c"], hash(content)])
+  expect({ files: readdirSync(folder), hash: hash(readFileSync(`${folder}/c`)) }).toEqual({
+    files: ["a", "b", "c"],
+    hash: hash(content)
+  })
 })
 
 it.each([
@@ -62,9 +65,12 @@ it("reads text as it was saved, and refuses what is not text or too long", async
   const folder = folderWith({ bom: "\uFEFFa", latin: Buffer.from("é", "latin1") })
   expect(
     await run(
-      Effect.all([Bank.read({ path: `${folder}/bom` }), Bank.read({ path: `${folder}/latin`, encoding: "latin1" })])
+      Effect.all({
+        withBom: Bank.read({ path: `${folder}/bom` }),
+        latin1: Bank.read({ path: `${folder}/latin`, encoding: "latin1" })
+      })
     )
-  ).toEqual(["a", "é"])
+  ).toEqual({ withBom: "a", latin1: "é" })
   expect(await codeOf(Bank.read({ path: `${folder}/latin` }))).toBe("NOT_TEXT")
   expect(await codeOf(Bank.read({ path: `${folder}/bom`, maxBytes: 3 }))).toBe("TOO_LARGE")
   expect(await codeOf(Bank.read({ path: "/dev/zero", maxBytes: MiB }))).toBe("TOO_LARGE")
@@ -80,12 +86,15 @@ it.each([
 ])("lets %s replace a file only with overwrite (temporary name: %s)", async (direction, temporaryName) => {
   const folder = folderWith({ new: "new", old: "old and longer" })
   const options = { from: `${folder}/new`, to: `${folder}/old`, temporaryName }
-  expect([await codeOf(Bank[direction](options)), readFileSync(options.to, "utf8")]).toEqual([
-    "FILE_EXISTS",
-    "old and longer"
-  ])
+  expect({ code: await codeOf(Bank[direction](options)), text: readFileSync(options.to, "utf8") }).toEqual({
+    code: "FILE_EXISTS",
+    text: "old and longer"
+  })
   await run(Bank[direction]({ ...options, overwrite: true }))
-  expect([readdirSync(folder), readFileSync(options.to, "utf8")]).toEqual([["new", "old"], "new"])
+  expect({ files: readdirSync(folder), text: readFileSync(options.to, "utf8") }).toEqual({
+    files: ["new", "old"],
+    text: "new"
+  })
 })
 
 it.each([
@@ -168,11 +177,11 @@ it("refuses to list by a pattern that cannot match, or to list a file", async ()
     Bank.list({ path, pattern: `${path}/*`, recursive: true }),
     Bank.list({ path: `${path}/sub/a.csv` })
   ]
-  expect((await run(Effect.forEach(calls, Effect.flip))).map(({ code, message }) => [code, message])).toEqual([
-    ["INVALID_OPTION", expect.stringContaining("recursive: true")],
-    ["INVALID_OPTION", expect.stringContaining("recursive: true")],
-    ["INVALID_OPTION", expect.stringContaining("Put the folder in path")],
-    ["NOT_A_FOLDER", expect.stringContaining("is a file")]
+  expect((await run(Effect.forEach(calls, Effect.flip))).map(({ code, message }) => ({ code, message }))).toEqual([
+    { code: "INVALID_OPTION", message: expect.stringContaining("recursive: true") },
+    { code: "INVALID_OPTION", message: expect.stringContaining("recursive: true") },
+    { code: "INVALID_OPTION", message: expect.stringContaining("Put the folder in path") },
+    { code: "NOT_A_FOLDER", message: expect.stringContaining("is a file") }
   ])
 })
 
@@ -192,7 +201,10 @@ it("makes, looks at, renames and removes files and folders", async () => {
       )
     ).toEqual(["FILE_EXISTS", "FILE_EXISTS", "NOT_EMPTY"])
     yield* Bank.rename({ from: a, to: b, overwrite: true })
-    expect([yield* Bank.exists({ path: a }), yield* Bank.read({ path: b })]).toEqual([false, "a"])
+    expect({ sourceExists: yield* Bank.exists({ path: a }), target: yield* Bank.read({ path: b }) }).toEqual({
+      sourceExists: false,
+      target: "a"
+    })
     const onMissing = [
       Bank.stat({ path: a }),
       Bank.remove({ path: a }),
@@ -230,10 +242,10 @@ it("ends with the right hash wherever its connections are cut, and sends little 
     await run(Bank[round % 2 ? "upload" : "download"]({ from: `${folder}/source`, to, overwrite: true, window: 2 }), {
       port: proxy.port
     })
-    expect([readdirSync(folder), hash(readFileSync(to))], `cuts at ${cuts}`).toEqual([
-      ["copy", "source"],
-      hash(content)
-    ])
+    expect({ files: readdirSync(folder), hash: hash(readFileSync(to)) }, `cuts at ${cuts}`).toEqual({
+      files: ["copy", "source"],
+      hash: hash(content)
+    })
     // A resumed upload is read back, which is not sending it again.
     expect(round % 2 ? proxy.bytesSent : proxy.bytes, `cuts at ${cuts}`).toBeLessThan(content.length + 3 * 1.1 * MiB)
   }
@@ -251,7 +263,10 @@ it.each(["upload", "download"])(
       utimesSync(from, 5, 5)
     })
     await run(Bank[direction]({ from, to, window: 2 }), { port: proxy.port })
-    expect([readdirSync(folder), hash(readFileSync(to))]).toEqual([["copy", "source"], hash(changed)])
+    expect({ files: readdirSync(folder), hash: hash(readFileSync(to)) }).toEqual({
+      files: ["copy", "source"],
+      hash: hash(changed)
+    })
   }
 )
 
@@ -266,7 +281,10 @@ it.each(["upload", "download"])(
     const progress = []
     const options = { from: `${folder}/source`, to: `${folder}/copy`, timeouts: { heartbeat: "2 seconds" } }
     await run(Bank[direction](options), { port: proxy.port, onProgress: (step) => void progress.push(step) })
-    expect([proxy.connections, hash(readFileSync(options.to))]).toEqual([2, hash(content)])
+    expect({ connections: proxy.connections, hash: hash(readFileSync(options.to)) }).toEqual({
+      connections: 2,
+      hash: hash(content)
+    })
     expect(progress.map((step) => step.bytes)).toEqual(progress.map((step) => step.bytes).toSorted((a, b) => a - b))
     expect(progress.at(-1)).toEqual({ to: options.to, bytes: 4 * MiB, total: 4 * MiB })
   }

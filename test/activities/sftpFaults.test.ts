@@ -25,7 +25,10 @@ it.each([
     category: "NETWORK",
     code: "CONNECTION_LOST"
   })
-  expect([server.names(), readdirSync(server.folder)]).toEqual([["/remote"], ["local"]])
+  expect({ remoteFiles: server.names(), localFiles: readdirSync(server.folder) }).toEqual({
+    remoteFiles: ["/remote"],
+    localFiles: ["local"]
+  })
 })
 
 it("keeps a finished upload a success when the connection is reset right after it", async () => {
@@ -49,10 +52,10 @@ it.each([
 it("refuses a file that ends before its stated size", async () => {
   const server = await setUp()
   server.files.get("/remote").statedSize = 900_000
-  expect([(await failureOf(server.run(server.download()))).code, readdirSync(server.folder)]).toEqual([
-    "SIZE_MISMATCH",
-    ["local"]
-  ])
+  expect({
+    code: (await failureOf(server.run(server.download()))).code,
+    localFiles: readdirSync(server.folder)
+  }).toEqual({ code: "SIZE_MISMATCH", localFiles: ["local"] })
 })
 
 it("starts over when the source changes while it is read", async () => {
@@ -69,10 +72,10 @@ it.each(["WRITE", "CLOSE"])("publishes nothing when %s is refused, and a whole f
   const server = await setUp({
     [type]: (request, count) => (refusing && count !== 2 ? request.refuse(failure) : request.serve())
   })
-  expect([(await failureOf(server.run(server.upload({ retry })))).code, server.names()]).toEqual([
-    "FAILURE",
-    ["/remote"]
-  ])
+  expect({ code: (await failureOf(server.run(server.upload({ retry })))).code, remoteFiles: server.names() }).toEqual({
+    code: "FAILURE",
+    remoteFiles: ["/remote"]
+  })
   refusing = false
   await server.run(server.upload())
   expect(hash(server.files.get("/copy").content)).toBe(hash(content))
@@ -90,7 +93,10 @@ it("resumes from the last byte that was confirmed without a gap", async () => {
     }
   })
   await server.run(server.upload())
-  expect([offsets[0], hash(server.files.get("/copy").content)]).toEqual([dropped.args[0], hash(content)])
+  expect({ firstOffset: offsets[0], hash: hash(server.files.get("/copy").content) }).toEqual({
+    firstOffset: dropped.args[0],
+    hash: hash(content)
+  })
 })
 
 it("times out by heartbeat when keepalives are answered but READ is not, and retries on a new connection", async () => {
@@ -100,7 +106,10 @@ it("times out by heartbeat when keepalives are answered but READ is not, and ret
     withBank({ ...server.login, keepalive: 100 }, server.download({ timeouts: { heartbeat: 1000 }, ...options }))
   expect((await failureOf(run({ retry }))).reason._tag).toBe("HeartbeatTimeout")
   await run()
-  expect([sockets.size, hash(readFileSync(`${server.folder}/copy`))]).toEqual([3, hash(content)])
+  expect({ connections: sockets.size, hash: hash(readFileSync(`${server.folder}/copy`)) }).toEqual({
+    connections: 3,
+    hash: hash(content)
+  })
 })
 
 it.each([
@@ -112,10 +121,13 @@ it.each([
     { "/a": "old", "/b": "b" }
   )
   for (const call of [Bank.write({ path: "/a", content: "new" }), Bank.rename({ from: "/b", to: "/a" })]) {
-    expect([(await failureOf(server.run(call))).code, server.text("/a")]).toEqual(["FILE_EXISTS", "old"])
+    expect({ code: (await failureOf(server.run(call))).code, text: server.text("/a") }).toEqual({
+      code: "FILE_EXISTS",
+      text: "old"
+    })
   }
   await server.run(Bank.write({ path: "/a", content: "new", overwrite: true }))
-  expect([server.names(), server.text("/a")]).toEqual([["/a", "/b"], "new"])
+  expect({ files: server.names(), text: server.text("/a") }).toEqual({ files: ["/a", "/b"], text: "new" })
 })
 
 it.each([1, 2, 3])(
@@ -126,7 +138,7 @@ it.each([1, 2, 3])(
       { "/a": "old" }
     )
     await server.run(Bank.write({ path: "/a", content: "new", overwrite: true }))
-    expect([server.names(), server.text("/a")]).toEqual([["/a"], "new"])
+    expect({ files: server.names(), text: server.text("/a") }).toEqual({ files: ["/a"], text: "new" })
   }
 )
 
@@ -137,7 +149,10 @@ it("puts the old file back when a replacement in steps finally fails", async () 
   )
   await failureOf(server.run(Bank.write({ path: "/a", content: "new", overwrite: true, retry })))
   // The copy stays too, since its rename has had no answer.
-  expect([server.names(), server.text("/a")]).toEqual([[expect.stringMatching(/part$/), "/a"], "old"])
+  expect({ files: server.names(), text: server.text("/a") }).toEqual({
+    files: [expect.stringMatching(/part$/), "/a"],
+    text: "old"
+  })
 })
 
 it("succeeds on a retry when the reply to a rename or a remove was lost", async () => {
@@ -169,7 +184,7 @@ it("does not deliver twice when the worker goes after the final rename and the r
     yield* startWorker(handlers)
     yield* run.result
   }).pipe(Effect.scoped, Effect.provide([Engine.layerMemory, platform]), Effect.runPromise)
-  expect([collected, server.counts.OPEN]).toEqual([[content.length], 1])
+  expect({ collected, opens: server.counts.OPEN }).toEqual({ collected: [content.length], opens: 1 })
 })
 
 it("lets no late write of an abandoned attempt into the file that its retry delivers", async () => {
@@ -182,21 +197,24 @@ it("lets no late write of an abandoned attempt into the file that its retry deli
   })
   await server.run(server.upload({ timeouts: { heartbeat: 1000 }, window: 2 }))
   for (const request of held) request.serve()
-  expect([server.names(), hash(server.files.get("/copy").content)]).toEqual([["/copy", "/remote"], hash(changed)])
+  expect({ files: server.names(), hash: hash(server.files.get("/copy").content) }).toEqual({
+    files: ["/copy", "/remote"],
+    hash: hash(changed)
+  })
 })
 
 it("takes the partial file away from an abandoned attempt, whose late rename then finds nothing", async () => {
   const server = await setUp({
     CLOSE: (request, count) => (count === 1 ? (abandoned = request.path) : request.serve()),
-    RENAME: (request) => (renames.push([request.path, request.args[0]]), request.serve())
+    RENAME: (request) => (renames.push({ from: request.path, to: request.args[0] }), request.serve())
   })
   const renames = []
   let abandoned
   await server.run(server.upload({ timeouts: { heartbeat: 1000 } }))
   const own = abandoned.replace("-1.part", "-2.part")
   expect(renames).toEqual([
-    [abandoned, own],
-    [own, "/copy"]
+    { from: abandoned, to: own },
+    { from: own, to: "/copy" }
   ])
 })
 
@@ -226,7 +244,11 @@ it.each([
 ])("keeps a file in a drop box without stat when the %s of OPEN is lost", async (_, fault) => {
   const server = await setUp({ ...noStat, OPEN: first(fault) }, { "/copy": "theirs" })
   const { code, message } = await failureOf(server.run(server.upload({ temporaryName: false })))
-  expect([code, message, server.text("/copy")]).toEqual(["FILE_EXISTS", expect.stringContaining("cut off"), "theirs"])
+  expect({ code, message, text: server.text("/copy") }).toEqual({
+    code: "FILE_EXISTS",
+    message: expect.stringContaining("cut off"),
+    text: "theirs"
+  })
 })
 
 it("keeps a file that someone else makes between two attempts", async () => {
@@ -234,7 +256,7 @@ it("keeps a file that someone else makes between two attempts", async () => {
     OPEN: first((request) => (server.files.set("/copy", { content: Buffer.from("theirs") }), die(request)))
   })
   const { code } = await failureOf(server.run(server.upload({ temporaryName: false })))
-  expect([code, server.text("/copy")]).toEqual(["FILE_EXISTS", "theirs"])
+  expect({ code, text: server.text("/copy") }).toEqual({ code: "FILE_EXISTS", text: "theirs" })
 })
 
 it.each([
@@ -261,7 +283,10 @@ it.each([
 it.each(["OPEN", "WRITE", "CLOSE", "RENAME"])("names the destination when %s is refused", async (type) => {
   const server = await setUp({ [type]: (request) => request.refuse(denied) })
   const { message, path } = await failureOf(server.run(server.upload()))
-  expect([path, message]).toEqual(["/copy", expect.stringContaining('the temporary file for "/copy"')])
+  expect({ path, message }).toEqual({
+    path: "/copy",
+    message: expect.stringContaining('the temporary file for "/copy"')
+  })
 })
 
 it("leaves a file alone that it was not allowed to open for overwriting", async () => {

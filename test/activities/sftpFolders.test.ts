@@ -33,24 +33,24 @@ it.each(["uploadFolder", "downloadFolder"])(
     symlinkSync("old.csv", `${from}/link.csv`)
     symlinkSync(".", `${from}/loop.csv`)
     const copy = (options) => run(Bank[operation]({ from, to, pattern: "*.csv", recursive: true, ...options }))
-    expect([await copy({ recursive: false }), await copy(), await copy()]).toEqual([
-      { files: 4, bytes: 3, skipped: 0, missing: 0 },
-      { files: 1, bytes: 1, skipped: 4, missing: 0 },
-      { files: 0, bytes: 0, skipped: 5, missing: 0 }
-    ])
+    expect({ flat: await copy({ recursive: false }), recursive: await copy(), again: await copy() }).toEqual({
+      flat: { files: 4, bytes: 3, skipped: 0, missing: 0 },
+      recursive: { files: 1, bytes: 1, skipped: 4, missing: 0 },
+      again: { files: 0, bytes: 0, skipped: 5, missing: 0 }
+    })
     // The same size, and as far as SFTP can tell the same time.
     const { mtime } = statSync(`${from}/new.csv`)
     writeFileSync(`${from}/new.csv`, "9")
     utimesSync(`${from}/new.csv`, mtime, mtime)
     utimesSync(`${to}/new.csv`, 5, 5)
-    expect([(await failureOf(copy())).code, await copy({ overwrite: true })]).toEqual([
-      "FILE_EXISTS",
-      { files: 1, bytes: 1, skipped: 4, missing: 0 }
-    ])
-    expect([textsIn(to), statSync(`${to}/old.csv`).mtimeMs]).toEqual([
-      { "old.csv": "1", "link.csv": "1", "new.csv": "9", "empty.csv": "", "sub/deep/c.csv": "3" },
-      1_000_000
-    ])
+    expect({ code: (await failureOf(copy())).code, overwritten: await copy({ overwrite: true }) }).toEqual({
+      code: "FILE_EXISTS",
+      overwritten: { files: 1, bytes: 1, skipped: 4, missing: 0 }
+    })
+    expect({ texts: textsIn(to), modifiedAt: statSync(`${to}/old.csv`).mtimeMs }).toEqual({
+      texts: { "old.csv": "1", "link.csv": "1", "new.csv": "9", "empty.csv": "", "sub/deep/c.csv": "3" },
+      modifiedAt: 1_000_000
+    })
     expect((await failureOf(copy({ from: `${from}/none` }))).category).toBe("NOT_FOUND")
   }
 )
@@ -75,7 +75,11 @@ it("delivers no file of a folder twice to a receiver that takes each at once, th
   }
   const server = await setUp({ RENAME }, {})
   const { files: count } = await server.run(Bank.uploadFolder({ from: folderWith(files), to: "/" }))
-  expect([count, taken.sort(), server.names()]).toEqual([200, Object.keys(files).sort(), []])
+  expect({ count, taken: taken.sort(), files: server.names() }).toEqual({
+    count: 200,
+    taken: Object.keys(files).sort(),
+    files: []
+  })
 })
 
 it("removes the partial files of a folder that finally fails", async () => {
@@ -84,7 +88,10 @@ it("removes the partial files of a folder that finally fails", async () => {
     {}
   )
   const error = await failureOf(server.run(Bank.uploadFolder({ from: folderWith(numbered(40)), to: "/" })))
-  expect([error.code, server.names().filter((name) => name.includes("pulse"))]).toEqual(["PERMISSION_DENIED", []])
+  expect({ code: error.code, temporaryFiles: server.names().filter((name) => name.includes("pulse")) }).toEqual({
+    code: "PERMISSION_DENIED",
+    temporaryFiles: []
+  })
 })
 
 it("times a folder out whose large file stalls while the others wait for its connection", async () => {
@@ -111,7 +118,7 @@ it.each([
     Bank[n % 2 ? "upload" : "download"]({ from: `${folder}/a`, to: `${folder}/${n}` })
   )
   await run(Effect.all(calls, { concurrency: 12 }), { ...options, port: proxy.port, maxConnections: 3 })
-  expect([readdirSync(folder).length, proxy.connections]).toEqual([13, connections])
+  expect({ files: readdirSync(folder).length, connections: proxy.connections }).toEqual({ files: 13, connections })
 })
 
 it("lets the neighbours of an interrupted operation finish, and then drops their connection", async () => {
@@ -123,7 +130,7 @@ it("lets the neighbours of an interrupted operation finish, and then drops their
     const [one, other] = [yield* Effect.forkChild(exists), yield* Effect.forkChild(exists)]
     yield* Effect.promise(() => vi.waitUntil(() => held.length === 2, 10_000))
     yield* Fiber.interrupt(one)
-    expect([yield* exists, proxy.sockets.size]).toEqual([true, 2])
+    expect({ exists: yield* exists, openSockets: proxy.sockets.size }).toEqual({ exists: true, openSockets: 2 })
     held[1].serve()
     expect(yield* Fiber.join(other)).toBe(true)
     yield* Effect.promise(() => vi.waitUntil(() => proxy.sockets.size === 1, 10_000))
@@ -138,17 +145,17 @@ it("writes under the caller's temporary name, resumes there, and then makes the 
   await server.run(
     server.upload({ to: "/a.csv", temporaryName: "{name}.filepart", doneFile: "{stem}.done", window: 1 })
   )
-  expect([[...seen], server.names(), server.files.get("/a.csv").content.length]).toEqual([
-    ["/a.csv.filepart", "/a.csv"],
-    ["/a.csv", "/a.done"],
-    500_000
-  ])
+  expect({ seen: [...seen], files: server.names(), size: server.files.get("/a.csv").content.length }).toEqual({
+    seen: ["/a.csv.filepart", "/a.csv"],
+    files: ["/a.csv", "/a.done"],
+    size: 500_000
+  })
 })
 
 it("does not write a file again whose doneFile may have been seen", async () => {
   const server = await setUp({ CLOSE: (request, count) => (count === 2 ? loseReply(request) : request.serve()) }, {})
   await server.run(Bank.write({ path: "/a", content: "rows", temporaryName: false, doneFile: "{name}.done" }))
-  expect([server.names(), server.counts.WRITE]).toEqual([["/a", "/a.done"], 1])
+  expect({ files: server.names(), writes: server.counts.WRITE }).toEqual({ files: ["/a", "/a.done"], writes: 1 })
 })
 
 it.each([
@@ -159,7 +166,7 @@ it.each([
 ])("refuses %j before it writes", async (options) => {
   const folder = folderWith()
   const { category } = await failureOf(run(Bank.write({ path: `${folder}/a.csv`, content: "", ...options })))
-  expect([category, readdirSync(folder)]).toEqual(["VALIDATION", []])
+  expect({ category, files: readdirSync(folder) }).toEqual({ category: "VALIDATION", files: [] })
 })
 
 it("makes the folders for a rename, and removes what may not be there", async () => {
@@ -214,5 +221,5 @@ it.each([
 ])("copies nothing with %j, which would give two files one name", async (options) => {
   const [from, to] = [folderWith({ "a.csv": "1", "a.csv.sig": "2", "a.xml": "3", "sub/a.csv": "4" }), folderWith()]
   const { code } = await failureOf(run(Bank.uploadFolder({ from, to, recursive: true, ...options })))
-  expect([code, readdirSync(to)]).toEqual(["INVALID_OPTION", []])
+  expect({ code, files: readdirSync(to) }).toEqual({ code: "INVALID_OPTION", files: [] })
 })

@@ -45,12 +45,15 @@ describe("a host key", () => {
   ])("stops before the login with %s, and shows how to pin it", async (_, hostKey, code) => {
     let logins = 0
     const server = await scripted({ onLogin: () => logins++ })
-    expect([(await failureOf(withBank({ ...server.login, hostKey: hostKey() }, look))).code, logins]).toEqual([code, 0])
+    expect({ code: (await failureOf(withBank({ ...server.login, hostKey: hostKey() }, look))).code, logins }).toEqual({
+      code,
+      logins: 0
+    })
     const { category, message } = await failureOf(connect({ hostKey: hostKey() }))
-    expect([category, message]).toEqual([
-      "AUTHENTICATION",
-      expect.stringContaining(`set hostKey: { fingerprint: "${sshd.hostKeys.ed25519.fingerprint}" }`)
-    ])
+    expect({ category, message }).toEqual({
+      category: "AUTHENTICATION",
+      message: expect.stringContaining(`set hostKey: { fingerprint: "${sshd.hostKeys.ed25519.fingerprint}" }`)
+    })
   })
 
   it("may be the only one pinned of several that a server has", async () => {
@@ -73,7 +76,10 @@ describe("a host key", () => {
     expect(await outcome(`[127.0.0.1]:1 ${sshd.hostKeys.rsa.publicKey}`)).toBe("HOST_KEY_UNKNOWN")
     writeFileSync(knownHosts, line)
     execFileSync("ssh-keygen", ["-q", "-H", "-f", knownHosts], { stdio: "ignore" })
-    expect([readFileSync(knownHosts, "utf8").slice(0, 3), await outcome()]).toEqual(["|1|", true])
+    expect({ hashPrefix: readFileSync(knownHosts, "utf8").slice(0, 3), outcome: await outcome() }).toEqual({
+      hashPrefix: "|1|",
+      outcome: true
+    })
   })
 
   it("is found on a known_hosts line without a port, if its port has no line of its own", async () => {
@@ -225,10 +231,10 @@ describe("a connection", () => {
     const errors = []
     for (const port of [await freePort(), resetting.port, silent.port])
       errors.push(await failureOf(connect({ port, connectTimeout: port === silent.port ? 50 : undefined })))
-    expect(errors.map(({ category, noEffect }) => [category, noEffect])).toEqual([
-      ["NETWORK", true],
-      ["NETWORK", true],
-      ["TIMEOUT", true]
+    expect(errors.map(({ category, noEffect }) => ({ category, noEffect }))).toEqual([
+      { category: "NETWORK", noEffect: true },
+      { category: "NETWORK", noEffect: true },
+      { category: "TIMEOUT", noEffect: true }
     ])
     await vi.waitUntil(() => silent.sockets.size === 0, 10_000)
   })
@@ -265,7 +271,7 @@ describe("a connection", () => {
     const write = (n) =>
       Bank.write({ path: `/${n}`, content: "x", retry: RetryPolicy.none, timeouts: { heartbeat: "1500 millis" } })
     await withBank(server.login, Effect.forEach(Array(100).keys(), write, { concurrency: "unbounded" }))
-    expect([server.files.size, most]).toEqual([100, 2])
+    expect({ files: server.files.size, mostAtOnce: most }).toEqual({ files: 100, mostAtOnce: 2 })
     await vi.waitUntil(() => server.sockets.size === 0, 10_000)
   })
 })

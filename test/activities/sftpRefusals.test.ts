@@ -63,7 +63,7 @@ it("renames on OpenSSH that lets nothing be looked at or opened", async () => {
     yield* Bank.rename({ from: `${folder}/a`, to: `${folder}/c` })
     yield* Bank.rename({ from: `${folder}/c`, to: `${folder}/b`, overwrite: true })
   })
-  expect([readdirSync(folder), readFileSync(`${folder}/b`, "utf8")]).toEqual([["b"], "a"])
+  expect({ files: readdirSync(folder), text: readFileSync(`${folder}/b`, "utf8") }).toEqual({ files: ["b"], text: "a" })
 })
 
 it("names the folder that could not be made, and not the one below it", async () => {
@@ -96,7 +96,8 @@ describe.each([
     await writing.run(Bank.write({ path: "/a", content: "new", overwrite: true }))
     const renaming = await setUp({ ...noStat, RENAME }, { "/a": "old", "/b": "new" })
     await renaming.run(Bank.rename({ from: "/b", to: "/a", overwrite: true }))
-    for (const server of [writing, renaming]) expect([server.names(), server.text("/a")]).toEqual([["/a"], "new"])
+    for (const server of [writing, renaming])
+      expect({ files: server.names(), text: server.text("/a") }).toEqual({ files: ["/a"], text: "new" })
   })
 
   it("does not take a file that never was there for renamed", async () => {

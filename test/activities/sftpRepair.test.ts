@@ -38,7 +38,7 @@ it.each(["upload", "download"])("%s delivers a file whose name was taken", async
     expect(readdirSync(to)).toEqual(["a"])
     rmSync(`${to}/a`)
   })
-  expect([readdirSync(to), readFileSync(`${to}/a`, "utf8")]).toEqual([["a"], "new"])
+  expect({ files: readdirSync(to), text: readFileSync(`${to}/a`, "utf8") }).toEqual({ files: ["a"], text: "new" })
 })
 
 it.each(["uploadFolder", "downloadFolder"])(

@@ -95,7 +95,10 @@ const faults = {
 describe.each([true, false])("an upload (temporary name: %s)", (temporaryName) => {
   const upload = async (server, options, expected = content) => {
     await server.run(server.upload({ temporaryName, retry, window: 1, ...options }))
-    expect([server.names(), hash(server.files.get("/copy").content)]).toEqual([["/copy"], hash(expected)])
+    expect({ files: server.names(), hash: hash(server.files.get("/copy").content) }).toEqual({
+      files: ["/copy"],
+      hash: hash(expected)
+    })
   }
 
   it.each(Object.keys(faults))("starts over in the same attempt on a server that %s", async (name) => {
@@ -133,7 +136,10 @@ describe.each([true, false])("an upload (temporary name: %s)", (temporaryName) =
 it("starts over after two resumes that a server leaves unanswered", async () => {
   const server = await cutOnce({ onResume: { WRITE: () => {} } })
   await server.run(server.upload({ window: 1, timeouts: { heartbeat: 1000 } }))
-  expect([server.names(), hash(server.files.get("/copy").content)]).toEqual([["/copy"], hash(content)])
+  expect({ files: server.names(), hash: hash(server.files.get("/copy").content) }).toEqual({
+    files: ["/copy"],
+    hash: hash(content)
+  })
 })
 
 it.each(["empties the file at the first write", "has lost one write in the middle"])(
@@ -156,7 +162,10 @@ it.each([{}, { overwrite: true }])(
       always: { OPEN: (request, file) => (file ? request.refuse(denied) : request.serve()) }
     })
     await server.run(Bank.write({ path: "/copy", content, temporaryName: false, retry, window: 1, ...options }))
-    expect([server.names(), hash(server.files.get("/copy").content)]).toEqual([["/copy"], hash(content)])
+    expect({ files: server.names(), hash: hash(server.files.get("/copy").content) }).toEqual({
+      files: ["/copy"],
+      hash: hash(content)
+    })
   }
 )
 
@@ -167,7 +176,10 @@ it.each([
   const cut = first((request) => (RENAME?.(server.files.get(request.path)), die(request)))
   const server = await setUp({ RENAME: cut, STAT }, {})
   await server.run(server.upload({ retry }))
-  expect([server.names(), hash(server.files.get("/copy").content)]).toEqual([["/copy"], hash(content)])
+  expect({ files: server.names(), hash: hash(server.files.get("/copy").content) }).toEqual({
+    files: ["/copy"],
+    hash: hash(content)
+  })
 })
 
 it("does not deliver twice on a server that confirms the removal of any name", async () => {
@@ -195,10 +207,10 @@ describe.each([true, false])("a download (temporary name: %s)", (temporaryName) 
     const read = make()
     const server = await setUp({ READ: (request, count) => (count === 9 ? die(request) : read(request)) })
     await server.run(server.download({ temporaryName, retry, window: 1 }))
-    expect([readdirSync(server.folder), hash(readFileSync(`${server.folder}/copy`))]).toEqual([
-      ["copy", "local"],
-      hash(content)
-    ])
+    expect({ files: readdirSync(server.folder), hash: hash(readFileSync(`${server.folder}/copy`)) }).toEqual({
+      files: ["copy", "local"],
+      hash: hash(content)
+    })
   })
 })
 
@@ -219,10 +231,10 @@ it("asks for no range in a REST download with resume: false", async () => {
   const onProgress = ({ bytes }) =>
     void (bytes === cutAt && server.requests.length === 1 && server.requests[0].socket.destroy())
   await withApi({ baseUrl: server.url, onProgress }, Api.download("/a", { to, resume: false, retry }))
-  expect([server.requests.map(({ headers }) => headers.range), hash(readFileSync(to))]).toEqual([
-    [undefined, undefined],
-    hash(content)
-  ])
+  expect({ ranges: server.requests.map(({ headers }) => headers.range), hash: hash(readFileSync(to)) }).toEqual({
+    ranges: [undefined, undefined],
+    hash: hash(content)
+  })
 })
 
 it("stores nothing new for a call without the option resume", () => {

@@ -34,7 +34,10 @@ it.each([
     yield* Bank.upload({ from: `${folder}/a`, to: `${folder}/b` })
     yield* Bank.download({ from: `${folder}/b`, to: `${folder}/c` })
   })
-  expect([hash(readFileSync(`${folder}/c`)), proxy.connections]).toEqual([hash(content), 2])
+  expect({ hash: hash(readFileSync(`${folder}/c`)), connections: proxy.connections }).toEqual({
+    hash: hash(content),
+    connections: 2
+  })
   await vi.waitUntil(() => proxy.sockets.size === 0, 5000)
 })
 
@@ -81,8 +84,8 @@ it("names a @cert-authority line as unsupported, and still takes a plain entry b
   const authority = `@cert-authority 127.0.0.* ${jump.user.publicKey}`
   const folder = folderWith({ only: authority, both: `${authority}127.0.0.1 ${sshd.hostKeys.ed25519.publicKey}` })
   const logIn = (file) => withBank({ ...sshd.options, hostKey: { knownHosts: `${folder}/${file}` } }, exists)
-  expect([(await failureOf(logIn("only"))).message, await logIn("both")]).toEqual([
-    expect.stringMatching(/by a @cert-authority line, but host certificates are not supported.*set hostKey/),
-    true
-  ])
+  expect({ only: (await failureOf(logIn("only"))).message, both: await logIn("both") }).toEqual({
+    only: expect.stringMatching(/by a @cert-authority line, but host certificates are not supported.*set hostKey/),
+    both: true
+  })
 })

@@ -31,10 +31,10 @@ it("streams from an offset, and gives no byte twice after a cut", async () => {
     through(proxy),
     Effect.all([from(7), from(content.length), Effect.flip(from(content.length + 1))])
   )
-  expect([found, proxy.connections]).toMatchObject([
-    [hash(content.subarray(7)), hash(""), { code: "INVALID_OPTION" }],
-    2
-  ])
+  expect({ found, connections: proxy.connections }).toMatchObject({
+    found: [hash(content.subarray(7)), hash(""), { code: "INVALID_OPTION" }],
+    connections: 2
+  })
 })
 
 it("fails a stream whose file has changed by the time of its retry", async () => {
@@ -42,7 +42,10 @@ it("fails a stream whose file has changed by the time of its retry", async () =>
   const read = Stream.runForEach(Bank.stream({ path }), () =>
     Effect.sync(() => writeFileSync(path, "more", { flag: "a" }))
   )
-  expect([(await failureOf(withBank(through(proxy), read))).code, proxy.connections]).toEqual(["SOURCE_CHANGED", 2])
+  expect({ code: (await failureOf(withBank(through(proxy), read))).code, connections: proxy.connections }).toEqual({
+    code: "SOURCE_CHANGED",
+    connections: 2
+  })
 })
 
 it("reads only a little ahead of a slow reader, and takes from a stream only what a stalled server has room for", async () => {
@@ -64,7 +67,10 @@ it("reads only a little ahead of a slow reader, and takes from a stream only wha
     through(stalled),
     Effect.timeoutOption(Bank.writeStream({ path: `${folder}/b`, content: endless }), 1000)
   )
-  expect([taken < 16, readdirSync(folder).includes("b")]).toEqual([true, false])
+  expect({ stoppedEarly: taken < 16, isWritten: readdirSync(folder).includes("b") }).toEqual({
+    stoppedEarly: true,
+    isWritten: false
+  })
 })
 
 it("beats as bytes move, waits for a slow reader, and does not hide one that hangs", async () => {
@@ -87,7 +93,7 @@ it("beats as bytes move, waits for a slow reader, and does not hide one that han
     [copy, server.implement(Bank)],
     Effect.andThen(Copy.execute(100), Effect.flip(Copy.execute(200)))
   )
-  expect([server.bytes("/b").length, reason._tag]).toEqual([20, "HeartbeatTimeout"])
+  expect({ size: server.bytes("/b").length, reason: reason._tag }).toEqual({ size: 20, reason: "HeartbeatTimeout" })
 })
 
 it.each([
@@ -99,12 +105,12 @@ it.each([
     through(proxy),
     Bank.writeStream({ path: `${folder}/a`, content: given, resume: resumes, window: 4 })
   )
-  expect([result, readdirSync(folder), hash(readFileSync(`${folder}/a`)), proxy.bytesSent < 16 * MiB]).toEqual([
-    { bytes: content.length },
-    ["a"],
-    hash(content),
-    resumes
-  ])
+  expect({
+    result,
+    files: readdirSync(folder),
+    hash: hash(readFileSync(`${folder}/a`)),
+    sentOnlyTheRest: proxy.bytesSent < 16 * MiB
+  }).toEqual({ result: { bytes: content.length }, files: ["a"], hash: hash(content), sentOnlyTheRest: resumes })
 })
 
 it("starts a stream over if the server has lost some of what it confirmed", async () => {
@@ -115,7 +121,7 @@ it("starts a stream over if the server has lost some of what it confirmed", asyn
     return Stream.make(content.subarray(offset))
   }
   await withBank(through(proxy), Bank.writeStream({ path: `${folder}/a`, content: from, resume: true, window: 4 }))
-  expect([offsets, hash(readFileSync(`${folder}/a`))]).toEqual([[0, 1, 0], hash(content)])
+  expect({ offsets, hash: hash(readFileSync(`${folder}/a`)) }).toEqual({ offsets: [0, 1, 0], hash: hash(content) })
 })
 
 it("publishes nothing of a stream that fails, and gives that stream's error", async () => {
@@ -161,12 +167,12 @@ it.each(["source", "destination"])("resumes a copy between servers after a cut a
     Bank.upload({ from: Partner.file(`${folder}/a`), to: `${folder}/b`, retry: exactly(0, 1) })
   )
   const { connections } = side === "source" ? source : target
-  expect([readdirSync(folder), hash(readFileSync(`${folder}/b`)), starts, connections]).toEqual([
-    ["a", "b"],
-    hash(readFileSync(`${folder}/a`)),
-    [0],
-    2
-  ])
+  expect({ files: readdirSync(folder), hash: hash(readFileSync(`${folder}/b`)), starts, connections }).toEqual({
+    files: ["a", "b"],
+    hash: hash(readFileSync(`${folder}/a`)),
+    starts: [0],
+    connections: 2
+  })
 })
 
 it.each(["source", "destination"])("resumes a copy from a URL after a cut at the %s", async (side) => {
@@ -189,11 +195,11 @@ it.each(["source", "destination"])("resumes a copy from a URL after a cut at the
     handlers,
     Bank.upload({ from: Api.file("/a"), to: `${folder}/a`, window: 4, retry: exactly(0, 1) })
   )
-  expect([
-    readdirSync(folder),
-    hash(readFileSync(`${folder}/a`)),
-    server.requests.map(({ headers }) => "range" in headers)
-  ]).toEqual([["a"], hash(content), [false, true]])
+  expect({
+    files: readdirSync(folder),
+    hash: hash(readFileSync(`${folder}/a`)),
+    askedForRange: server.requests.map(({ headers }) => "range" in headers)
+  }).toEqual({ files: ["a"], hash: hash(content), askedForRange: [false, true] })
 })
 
 it("copies between fakes in a workflow, passes the source's error on, and refuses a stream there", async () => {
@@ -229,14 +235,16 @@ it("copies between fakes in a workflow, passes the source's error on, and refuse
     "RestError SECRET_IN_WORKFLOW",
     ...Array(2).fill("SftpError STREAM_IN_WORKFLOW")
   ])
-  expect([bank.paths().map(bank.text), sent]).toEqual([["rows", "/7 of acme"], ["rows"]])
+  expect({ texts: bank.paths().map(bank.text), sent }).toEqual({ texts: ["rows", "/7 of acme"], sent: ["rows"] })
 })
 
 it("never starts a Stream over, since it may go on from where it was", async () => {
   const [folder, proxy] = [folderWith(), await cutAt(MiB)]
   const chunks = Array.from({ length: 12 }, (_, n) => content.subarray(n * MiB, (n + 1) * MiB)).values()
   const write = Bank.writeStream({ path: `${folder}/a`, content: Stream.fromIterable(chunks, { chunkSize: 1 }) })
-  expect([(await failureOf(withBank(through(proxy), write))).category, readdirSync(folder)]).toEqual(["NETWORK", []])
+  expect({ category: (await failureOf(withBank(through(proxy), write))).category, files: readdirSync(folder) }).toEqual(
+    { category: "NETWORK", files: [] }
+  )
 })
 
 it.each([
@@ -247,7 +255,7 @@ it.each([
 ])("refuses to write %s", async (_, options) => {
   const folder = folderWith()
   const { code } = await failureOf(withBank(sshd.options, Bank.writeStream({ path: `${folder}/a`, ...options })))
-  expect([code, readdirSync(folder)]).toEqual(["INVALID_OPTION", []])
+  expect({ code, files: readdirSync(folder) }).toEqual({ code: "INVALID_OPTION", files: [] })
 })
 
 it("reads only the version that is expected, in every way, and copies no file onto itself", async () => {
@@ -282,7 +290,11 @@ it("gives each attempt of the activity around it a temporary file of its own, an
     return Effect.asVoid(Bank.writeStream({ path: `${folder}/a`, content: Stream.fromEffect(look) }))
   })
   await withHandlers([outer, NodeSftp.implement(Bank, sshd.options)], Outer.execute())
-  expect([new Set(seen).size, seen.length, readdirSync(folder)]).toEqual([2, 2, ["a"]])
+  expect({ distinct: new Set(seen).size, seen: seen.length, files: readdirSync(folder) }).toEqual({
+    distinct: 2,
+    seen: 2,
+    files: ["a"]
+  })
 })
 
 it("leaves the names that it has added since the first release to a program's own activities", async () => {

@@ -43,12 +43,12 @@ it("leaves no connection or token of 1,000 tenants behind once they are idle", a
   const program = function* () {
     const tokens = yield* Effect.forEach(tenants, tokenOf, { concurrency: 20 })
     yield* Effect.forEach(tenants.slice(0, 5), (tenant) => Bank.for(tenant).exists({ path: "/" }))
-    expect([new Set(tokens).size, yield* tokenOf(tenants[0]), open, proxy.sockets.size]).toEqual([
-      1000,
-      tokens[0],
-      1005,
-      5
-    ])
+    expect({
+      distinctTokens: new Set(tokens).size,
+      firstToken: yield* tokenOf(tenants[0]),
+      open,
+      openSockets: proxy.sockets.size
+    }).toEqual({ distinctTokens: 1000, firstToken: tokens[0], open: 1005, openSockets: 5 })
     yield* TestClock.adjust("1 minute")
     yield* Effect.promise(() => vi.waitUntil(() => open + server.sockets.size + proxy.sockets.size === 0, 4000))
     expect(tokens).not.toContain(yield* tokenOf(tenants[0]))
@@ -120,7 +120,10 @@ it("does not repeat a POST that has taken effect, though the GET after it is den
       Api.post("/")
     )
   )
-  expect([error.code, server.requests.map(({ method }) => method)]).toEqual(["HTTP_401", ["POST", "GET"]])
+  expect({ code: error.code, methods: server.requests.map(({ method }) => method) }).toEqual({
+    code: "HTTP_401",
+    methods: ["POST", "GET"]
+  })
 })
 
 it("logs in with a rotated key, and tries a wrong one once for many calls", async () => {
@@ -134,9 +137,15 @@ it("logs in with a rotated key, and tries a wrong one once for many calls", asyn
         10,
         { concurrency: 10 }
       )
-      expect([yield* many, proxy.connections]).toEqual([Array(10).fill("LOGIN_FAILED"), 1])
+      expect({ outcomes: yield* many, connections: proxy.connections }).toEqual({
+        outcomes: Array(10).fill("LOGIN_FAILED"),
+        connections: 1
+      })
       privateKey = sshd.options.privateKey
-      expect([yield* many, proxy.connections]).toEqual([Array(10).fill(true), 3])
+      expect({ outcomes: yield* many, connections: proxy.connections }).toEqual({
+        outcomes: Array(10).fill(true),
+        connections: 3
+      })
     }
   )
 })
@@ -188,7 +197,10 @@ it("keeps a tenant's secrets out of history, logs and errors", async () => {
     Effect.provide(Effect.all([Flow.execute(undefined, { id: "run" }), Runs.history("run")]), app)
   )
   const text = JSON.stringify([seen, logs.lines])
-  expect([/HTTP_401.*LOGIN_FAILED.*"tenant":"acme"/.test(text), text.includes("marker")]).toEqual([true, false])
+  expect({
+    namesFailures: /HTTP_401.*LOGIN_FAILED.*"tenant":"acme"/.test(text),
+    leaksSecret: text.includes("marker")
+  }).toEqual({ namesFailures: true, leaksSecret: false })
 })
 
 it("has a fake server for each tenant, each under a limit of its own", async () => {
@@ -205,11 +217,11 @@ it("has a fake server for each tenant, each under a limit of its own", async () 
     TestSftp.implement(Limited, (tenant) => servers[tenant])
   ]
   const times = await Effect.runPromise(Effect.provide(TestEngine.run(Flow.execute()), TestEngine.layer(handlers)))
-  expect([times.map((time) => time - times[0]), servers.a.paths(), servers.b.paths()]).toEqual([
-    [0, 1000, 0],
-    ["/0", "/1"],
-    ["/2"]
-  ])
+  expect({
+    times: times.map((time) => time - times[0]),
+    pathsOnA: servers.a.paths(),
+    pathsOnB: servers.b.paths()
+  }).toEqual({ times: [0, 1000, 0], pathsOnA: ["/0", "/1"], pathsOnB: ["/2"] })
 })
 
 it("follows a busy tenant that has moved, and drops one that has been removed", async () => {
@@ -228,9 +240,12 @@ it("follows a busy tenant that has moved, and drops one that has been removed", 
   )
   const lookUp = () => Effect.sync(() => outdated.pop() ?? options)
   const program = function* () {
-    expect([yield* get, yield* get]).toEqual([expect.stringContaining("ECONNREFUSED"), 1])
+    expect({ first: yield* get, second: yield* get }).toEqual({
+      first: expect.stringContaining("ECONNREFUSED"),
+      second: 1
+    })
     options = { baseUrl: second.url }
-    expect([yield* get, yield* busy]).toEqual([1, 2])
+    expect({ result: yield* get, busy: yield* busy }).toEqual({ result: 1, busy: 2 })
     options = undefined
     expect(yield* busy).toContain('for the tenant "a" could not be read: there are none')
   }

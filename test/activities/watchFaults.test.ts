@@ -162,8 +162,11 @@ it.each([
   const server = setUp((...request) => around(...request, server.files))
   server.put("/out/a", "one", 1000)
   await onFakes([watchWith(moving), ...server.handlers], aMinute)
-  const files = Object.entries(server.contents()).map(([path, text]) => [path.slice(0, 10), text])
-  expect({ imported: server.imported, files }).toEqual({ imported: ["one"], files: [["/archive/a", "one"]] })
+  const files = Object.entries(server.contents()).map(([path, text]) => ({ prefix: path.slice(0, 10), text }))
+  expect({ imported: server.imported, files }).toEqual({
+    imported: ["one"],
+    files: [{ prefix: "/archive/a", text: "one" }]
+  })
 })
 
 it("shows a file that cannot be archived because its folder has been closed, and archives it on a resume", async () => {
