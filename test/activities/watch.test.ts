@@ -59,9 +59,9 @@ onEveryStore((test) => {
         )
       expect(imported).toEqual(["a"])
       yield* Effect.sleep("1 minute")
-      expect([imported, contents()]).toEqual([
-        ["a", "xxxxxxxx", "slow"],
-        {
+      expect({ imported, contents: contents() }).toEqual({
+        imported: ["a", "xxxxxxxx", "slow"],
+        contents: {
           "/archive/a.csv": "older",
           "/archive/a.19700101T000005Z.csv": "a",
           "/archive/grows.csv": "xxxxxxxx",
@@ -69,7 +69,7 @@ onEveryStore((test) => {
           "/error/bad.csv": "bad",
           "/out/other": ""
         }
-      ])
+      })
     })
   }
 
@@ -82,10 +82,16 @@ onEveryStore((test) => {
     yield* Effect.andThen(later, first.stop)
     yield* start({ every: 20_000 }, { taskList: "other" })
     yield* later
-    expect([imported, (yield* Runs.list()).map(({ id }) => id)]).toEqual([["a"], ["watch:orders"]])
+    expect({ imported, runs: (yield* Runs.list()).map(({ id }) => id) }).toEqual({
+      imported: ["a"],
+      runs: ["watch:orders"]
+    })
     server.put("/out/a", "b")
     yield* later
-    expect([imported, (yield* Runs.history("watch:orders")).length < 10]).toEqual([["a", "b"], true])
+    expect({ imported, isHistoryShort: (yield* Runs.history("watch:orders")).length < 10 }).toEqual({
+      imported: ["a", "b"],
+      isHistoryShort: true
+    })
   })
 })
 
@@ -100,7 +106,10 @@ onEveryStore(
       yield* Effect.sleep(30_000)
       server.put("/out/b.done", "")
       yield* Effect.sleep(30_000)
-      expect([imported, contents()]).toEqual([["b"], { "/out/a.csv": "a", "/out/a.done": "" }])
+      expect({ imported, contents: contents() }).toEqual({
+        imported: ["b"],
+        contents: { "/out/a.csv": "a", "/out/a.done": "" }
+      })
     })
 
     test("takes every file that shares a marker, and one whose doneFile is made a second time", function* () {
@@ -122,7 +131,7 @@ onEveryStore(
         const worker = yield* start(options)
         yield* Effect.andThen(Effect.sleep("1 minute"), worker.stop)
       }
-      expect([imported, contents()]).toEqual([["a"], { "/out/a.csv": "a" }])
+      expect({ imported, contents: contents() }).toEqual({ imported: ["a"], contents: { "/out/a.csv": "a" } })
     })
 
     test("fails the run that expects a file which has been replaced, and imports the new one once", function* () {
@@ -143,7 +152,7 @@ onEveryStore(
       yield* Effect.sleep(30_000)
       server.put("/out/a", "tuesday")
       yield* Effect.sleep("3 minutes")
-      expect([read, server.paths()]).toEqual([["SOURCE_REPLACED", "tuesday"], ["/archive/a"]])
+      expect({ read, paths: server.paths() }).toEqual({ read: ["SOURCE_REPLACED", "tuesday"], paths: ["/archive/a"] })
     })
 
     test("does not archive a file that has replaced the one it imported", function* () {
@@ -154,7 +163,10 @@ onEveryStore(
       yield* Effect.sleep("2 minutes")
       expect(contents()).toEqual({ "/out/a": "newer" })
       yield* Effect.sleep("5 minutes")
-      expect([imported, contents()]).toEqual([["slow", "newer"], { "/archive/a": "newer" }])
+      expect({ imported, contents: contents() }).toEqual({
+        imported: ["slow", "newer"],
+        contents: { "/archive/a": "newer" }
+      })
     })
 
     test("takes a file that is moved back before its next look, and waits out a server that is down", function* () {
@@ -166,10 +178,10 @@ onEveryStore(
       yield* startWorker([Back.implement(() => Partner.rename({ from: "/error/a", to: "/out/a" }))])
       yield* Back.execute()
       yield* Effect.sleep("5 minutes")
-      expect([(yield* Runs.list({ workflow: "Import", status: "failed" })).length, contents()]).toEqual([
-        2,
-        { "/error/a": "bad" }
-      ])
+      expect({
+        failedRuns: (yield* Runs.list({ workflow: "Import", status: "failed" })).length,
+        contents: contents()
+      }).toEqual({ failedRuns: 2, contents: { "/error/a": "bad" } })
     })
 
     test("gives runs their options, copes with any name, and fails a file whose payload cannot be made", function* () {

@@ -60,7 +60,10 @@ onEveryStore((test) => {
       list: [{ name: "acme", path: "/out", taskList: "other", created: true, paused: true }]
     })
     yield* Effect.andThen(Watches.unpause("acme"), Effect.sleep(1000))
-    expect([yield* Watches.remove("acme"), yield* Watches.remove("acme")]).toEqual([true, false])
+    expect({ first: yield* Watches.remove("acme"), again: yield* Watches.remove("acme") }).toEqual({
+      first: true,
+      again: false
+    })
     yield* Effect.all([put("e"), Effect.sleep(10 * minute), purge])
     expect({ posted, list: yield* Watches.list }).toEqual({ posted: ["a", "b", "c", "d", "slow"], list: [] })
     expect({
