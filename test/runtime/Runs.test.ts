@@ -37,7 +37,11 @@ onEveryStore((test) => {
     const key = yield* Pay.execute({ amount: 1 }, options)
     expect(yield* Pay.execute({ amount: 1 }, options)).toBe(key)
     const [current, old] = yield* Runs.list()
-    expect([current.id, old.id, old.status]).toEqual(["a", `a~${old.key}`, "failed"])
+    expect({ currentId: current.id, oldId: old.id, oldStatus: old.status }).toEqual({
+      currentId: "a",
+      oldId: `a~${old.key}`,
+      oldStatus: "failed"
+    })
     expect((yield* Runs.history(old.id))[2].value).not.toBe(key)
   })
 
@@ -69,7 +73,10 @@ onEveryStore((test) => {
     expect(yield* ids()).toEqual(["500", odd, "A3", "a2", "a1"])
     expect(yield* ids({ status: ["failed", "running"] })).toEqual(["500", "a2"])
     expect(yield* ids({ workflow: "Other", status: "running" })).toEqual(["500"])
-    expect([yield* ids({ idPrefix: "a" }), yield* ids({ idPrefix: "50%" })]).toEqual([["a2", "a1"], [odd]])
+    expect({ plain: yield* ids({ idPrefix: "a" }), withWildcard: yield* ids({ idPrefix: "50%" }) }).toEqual({
+      plain: ["a2", "a1"],
+      withWildcard: [odd]
+    })
     expect(yield* ids({ since: 2000, until: new Date(4000) })).toEqual(["A3", "a2"])
     const page = yield* Runs.list({ limit: 2 })
     expect(yield* ids({ limit: 2, after: page.at(-1).key })).toEqual(["A3", "a2"])

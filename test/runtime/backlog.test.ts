@@ -177,7 +177,10 @@ onEveryStore((test) => {
     ])
     yield* Effect.flip(Flow.execute(0, { id: "run" }))
     yield* Runs.resume("run", { keepLaterSteps: true })
-    expect([yield* Flow.result("run"), ran]).toEqual([2 ** 20, ["0", "1", "2", "last", "3", "last"]])
+    expect({ result: yield* Flow.result("run"), ran }).toEqual({
+      result: 2 ** 20,
+      ran: ["0", "1", "2", "last", "3", "last"]
+    })
   })
 })
 

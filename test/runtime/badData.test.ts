@@ -109,10 +109,10 @@ describe.each(Object.entries({ "any JSON": Schema.Unknown, "a recursive Schema":
 })
 
 it("compares stored data at any depth", () => {
-  expect([isSameData(nest(50_000, 1), nest(50_000, 1)), isSameData(nest(50_000, 1), nest(50_000, 2))]).toEqual([
-    true,
-    false
-  ])
+  expect({
+    same: isSameData(nest(50_000, 1), nest(50_000, 1)),
+    different: isSameData(nest(50_000, 1), nest(50_000, 2))
+  }).toEqual({ same: true, different: false })
 })
 
 describe("size", () => {

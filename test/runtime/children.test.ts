@@ -18,7 +18,7 @@ onEveryStore((test) => {
     const numbers = Array.from({ length: 20 }, (_, n) => n)
     const parent = Flow.implement(() => Effect.forEach(numbers, (n) => Child.execute(n), { concurrency: "unbounded" }))
     yield* startWorker([parent, working, stepHandler()], { concurrency: 1, cachedRuns: 1 })
-    expect([yield* Flow.execute(), yield* now]).toEqual([numbers, 14_000])
+    expect({ results: yield* Flow.execute(), now: yield* now }).toEqual({ results: numbers, now: 14_000 })
   })
 
   test("starts each child once across restarts, and gives its typed error", function* () {
@@ -34,10 +34,10 @@ onEveryStore((test) => {
         yield* started.result
       ]
     })
-    expect([yield* withRestarts(Flow, body, [child, stepHandler(events)]), events]).toEqual([
-      ["two", -1, 2],
-      ["child 2", "child 1"]
-    ])
+    expect({ result: yield* withRestarts(Flow, body, [child, stepHandler(events)]), events }).toEqual({
+      result: ["two", -1, 2],
+      events: ["child 2", "child 1"]
+    })
     expect((yield* Runs.describe("two")).parent).toBe("run")
   })
 
@@ -52,7 +52,7 @@ onEveryStore((test) => {
       { step: 1, workflow: "Child", id: "child" }
     ])
     yield* Effect.andThen(Runs.cancel(run.id), Effect.flip(run.result))
-    expect([yield* statusOf("child"), events]).toEqual(["cancelled", ["tidy", "parent"]])
+    expect({ status: yield* statusOf("child"), events }).toEqual({ status: "cancelled", events: ["tidy", "parent"] })
   })
 
   test("cancels a child that loses a race or may not outlast its parent, and leaves a detached one", function* () {
@@ -135,10 +135,10 @@ onEveryStore((test) => {
     )
     yield* startWorker([Flow.implement(() => Effect.orDie(Child.execute(1, { id: "child" }))), child])
     yield* Effect.flatMap(Flow.start(), ({ id }) => Effect.delay(Runs.terminate(id), 1000))
-    expect([(yield* Effect.flip(Child.result("grandchild"))).message, yield* now]).toEqual([
-      'Run "grandchild" was terminated: its parent has ended.',
-      1000
-    ])
+    expect({ message: (yield* Effect.flip(Child.result("grandchild"))).message, now: yield* now }).toEqual({
+      message: 'Run "grandchild" was terminated: its parent has ended.',
+      now: 1000
+    })
   })
 
   test("tells a parent of a child that is terminated, or whose id is taken", function* () {
@@ -155,6 +155,6 @@ onEveryStore((test) => {
       taskList: "own"
     })
     const run = Flow.execute(undefined, { taskList: "own" })
-    expect([yield* run, yield* run, events]).toEqual([4, 4, ["child 4"]])
+    expect({ first: yield* run, again: yield* run, events }).toEqual({ first: 4, again: 4, events: ["child 4"] })
   })
 })

@@ -29,13 +29,16 @@ onEveryStore((test) => {
   test("undoes nothing on success, or outside the block that failed", function* () {
     const block = Effect.ignore(Effect.scoped(Effect.all([undoable("b"), step("bad", 0, once)])))
     const { events, result } = yield* started(Effect.as(Effect.all([undoable("a"), block]), 1))
-    expect([yield* result, events]).toEqual([1, ["a", "b", "bad", "undo b"]])
+    expect({ result: yield* result, events }).toEqual({ result: 1, events: ["a", "b", "bad", "undo b"] })
   })
 
   test("lets a step finish on cancellation, and then undoes it", function* () {
     const { events, id, result } = yield* started(Effect.all([undoable("a", 1000), step("b")]))
     yield* Effect.delay(Runs.cancel(id), 500)
-    expect([(yield* Effect.flip(result)).reason._tag, events]).toEqual(["Cancelled", ["a", "undo a"]])
+    expect({ reason: (yield* Effect.flip(result)).reason._tag, events }).toEqual({
+      reason: "Cancelled",
+      events: ["a", "undo a"]
+    })
   })
 
   test("goes on undoing after an undo step fails, and reports both failures", function* () {
@@ -43,7 +46,10 @@ onEveryStore((test) => {
       Effect.all([undoable("a"), undoable("b", 0, "bad undo"), step("bad", 0, once)])
     )
     const { message, reason } = yield* Effect.flip(result)
-    expect([reason._tag, events.slice(3)]).toEqual(["CompensationFailed", ["bad undo b", "undo a"]])
+    expect({ reason: reason._tag, lastEvents: events.slice(3) }).toEqual({
+      reason: "CompensationFailed",
+      lastEvents: ["bad undo b", "undo a"]
+    })
     expect(message).toMatch(/bad undo b is down.*being undone after this.*bad is down/)
   })
 

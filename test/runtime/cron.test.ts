@@ -50,11 +50,11 @@ it("ticks for each time in the spring gap, and once for each in the autumn overl
 })
 
 it("counts a time in the spring gap for its own day, also if it moves to the next", () => {
-  expect([
-    ticks("30 23 * * SAT#4", "2026-03-20", 1, "America/Nuuk"),
-    ticks("30 23 L * *", "2030-03-20", 1, "America/Nuuk"),
-    ticks("30 0 * * SUN#5", "2026-03-20", 1, "America/Nuuk")
-  ]).toEqual(["2026-03-29T01:30", "2030-04-01T00:30", "2026-03-29T01:30"])
+  expect({
+    fourthSaturday: ticks("30 23 * * SAT#4", "2026-03-20", 1, "America/Nuuk"),
+    lastDay: ticks("30 23 L * *", "2030-03-20", 1, "America/Nuuk"),
+    fifthSunday: ticks("30 0 * * SUN#5", "2026-03-20", 1, "America/Nuuk")
+  }).toEqual({ fourthSaturday: "2026-03-29T01:30", lastDay: "2030-04-01T00:30", fifthSunday: "2026-03-29T01:30" })
 })
 
 it("keeps the time of day of an interval of whole days when the clocks change", () => {
@@ -157,7 +157,10 @@ onEveryStore((test) => {
     yield* Schedules.create("ada", { ...hourly, cron: "0 */2 * * *", payload: "b", taskList: "mail" })
     expect(yield* Schedules.list).toMatchObject([{ name: "ada", workflow: "Remind", nextTickAt: 4 * hour }])
     yield* Effect.all([Effect.sleep(2 * hour), Schedules.remove("ada"), Effect.sleep(5 * hour)])
-    expect([seen, (yield* Runs.list({ labels: { user: "ada" } })).length]).toEqual([["a 1", "a 2", "b 4"], 2])
+    expect({ seen, labelledRuns: (yield* Runs.list({ labels: { user: "ada" } })).length }).toEqual({
+      seen: ["a 1", "a 2", "b 4"],
+      labelledRuns: 2
+    })
     expect((yield* TaskList.describe("mail")).workers).toMatchObject([{ workflows: ["Remind"], activities: ["Note"] }])
     expect((yield* Effect.flip(Schedules.pause("ada"))).reason._tag).toBe("NotFound")
   })
@@ -241,10 +244,10 @@ onEveryStore((test) => {
         engine.terminate(...given)
       )
     yield* Effect.provideService(create("b"), Engine, { ...engine, terminate })
-    expect([yield* listed, yield* Runs.describe("schedule:pay")]).toMatchObject([
-      { paused: true, pending: { triggered } },
-      { taskList: "b", status: "running" }
-    ])
+    expect({ listed: yield* listed, run: yield* Runs.describe("schedule:pay") }).toMatchObject({
+      listed: { paused: true, pending: { triggered } },
+      run: { taskList: "b", status: "running" }
+    })
     yield* Effect.andThen(interrupted, Schedules.remove("pay"))
     expect(yield* Schedules.list).toEqual([])
   })
@@ -289,24 +292,27 @@ onEveryStore(
       const first = yield* paying(paid)
       yield* Effect.all([until(2.5), Schedules.pause("pay"), until(5.5), Schedules.unpause("pay"), until(6.5)])
       yield* Effect.all([first.stop, paying(paid, { cron: "@yearly" }), Runs.purge({ olderThan: 0 })])
-      expect([yield* backfill(4, 4), yield* skips]).toEqual([[4], ["paused 3-3", "paused 5-5"]])
+      expect({ backfilled: yield* backfill(4, 4), skips: yield* skips }).toEqual({
+        backfilled: [4],
+        skips: ["paused 3-3", "paused 5-5"]
+      })
       expect(yield* backfill(0, 7)).toEqual([0, 3, 5])
       yield* Effect.all([until(7), Runs.purge({ olderThan: 0 })])
-      expect([yield* backfill(0, 7), yield* backfill(0, 7, { force: true }), (yield* listed).skipped]).toEqual([
-        [],
-        [0],
-        { count: 0, latest: [] }
-      ])
+      expect({
+        backfilled: yield* backfill(0, 7),
+        forced: yield* backfill(0, 7, { force: true }),
+        skipped: (yield* listed).skipped
+      }).toEqual({ backfilled: [], forced: [0], skipped: { count: 0, latest: [] } })
       expect(yield* Effect.as(until(8), paid)).toEqual([2, 6, 4, 0, 3, 5, 0])
     })
 
     test("refuses to backfill a time of which it has no record, and an order that it has no room for", function* () {
       const create = (payload) => Schedules.create("pay", { workflow: Remind, cron: "@hourly", payload })
       yield* Effect.all([create("a"), until(1.5), Schedules.remove("pay"), until(2.5), create("a".repeat(1_999_400))])
-      expect([(yield* Effect.flip(backfill(1, 2))).message, yield* backfill(1.6, 2)]).toEqual([
-        expect.stringContaining("no full record of the ticks up to 1970-01-01T01:30"),
-        [2]
-      ])
+      expect({ refusal: (yield* Effect.flip(backfill(1, 2))).message, backfilled: yield* backfill(1.6, 2) }).toEqual({
+        refusal: expect.stringContaining("no full record of the ticks up to 1970-01-01T01:30"),
+        backfilled: [2]
+      })
       const full = yield* Effect.flip(Effect.replicateEffect(Schedules.trigger("pay"), 10))
       expect(full.message).toContain("over 2000000 bytes")
     })
@@ -332,7 +338,11 @@ onEveryStore(
       yield* Effect.all([paying(paid), until(3.7)])
       expect({ paid, schedule: yield* listed }).toMatchObject({ paid: [3], schedule: { held: 2 } })
       yield* Effect.all([Schedules.skipPending("pay", { to: hour }), Schedules.unpause("pay"), until(3.8)])
-      expect([paid, yield* skips, yield* backfill(1, 3)]).toEqual([[3, 2], ["byHand 1-1"], [1]])
+      expect({ paid, skips: yield* skips, backfilled: yield* backfill(1, 3) }).toEqual({
+        paid: [3, 2],
+        skips: ["byHand 1-1"],
+        backfilled: [1]
+      })
     })
 
     test("starts none of an outage's ticks once they are skipped", function* () {
@@ -378,10 +388,10 @@ onEveryStore(
 
     test("says that one tick has waited long for a stuck run", function* () {
       yield* paying([], { cron: "0 1,2 * * *" }, () => 100)
-      expect([yield* Effect.andThen(until(2.9), causes), yield* Effect.andThen(until(3.1), causes)]).toEqual([
-        [],
-        ["SCHEDULE_BEHIND"]
-      ])
+      expect({
+        before: yield* Effect.andThen(until(2.9), causes),
+        after: yield* Effect.andThen(until(3.1), causes)
+      }).toEqual({ before: [], after: ["SCHEDULE_BEHIND"] })
     })
   },
   ["memory"]

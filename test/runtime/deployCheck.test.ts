@@ -85,11 +85,17 @@ it.effect("finds an onEnd whose target is gone, and one that is gone while endin
     const pages = Runs.onEnd("pages", { start: Page })
     const check = (handlers, taskList = "billing") => messagesOf(Worker.check(handlers, { taskList }))
     yield* (yield* startWorker([alert, alerts, pages], { taskList: "billing" })).stop
-    expect([yield* check([alert, alerts, pages]), yield* check([])]).toEqual([{}, {}])
+    expect({ withAll: yield* check([alert, alerts, pages]), withNone: yield* check([]) }).toEqual({
+      withAll: {},
+      withNone: {}
+    })
     expect(yield* check([alerts])).toEqual({ "onEnd:alerts@billing": 'Activity "Alert" is not among the handlers.' })
 
     yield* Effect.andThen(Story.start("", { id: "run" }), Runs.terminate("run"))
-    expect([yield* check([alert, alerts]), yield* check([], "default")]).toEqual([{}, {}])
+    expect({ withSome: yield* check([alert, alerts]), onDefaultList: yield* check([], "default") }).toEqual({
+      withSome: {},
+      onDefaultList: {}
+    })
     expect(yield* check([alert])).toEqual({ "onEnd:alerts@billing": expect.stringContaining("1 ending waits") })
   })
 )

@@ -74,10 +74,10 @@ it.effect("says nothing of a fork's failure that the body waits for", () =>
     yield* Effect.provide(startWorker([Flow.implement(() => body), breakable([])]), logs.layer)
     const { id } = yield* Flow.start()
     for (const n of [1, 2]) yield* Effect.delay(Add.send(id, n), 1000)
-    expect([
-      yield* Effect.delay(Diagnosis.ofRun(id), 1000),
-      logs.lines.filter((line) => line.includes("has forked"))
-    ]).toEqual([[], []])
+    expect({
+      findings: yield* Effect.delay(Diagnosis.ofRun(id), 1000),
+      warnings: logs.lines.filter((line) => line.includes("has forked"))
+    }).toEqual({ findings: [], warnings: [] })
   })
 )
 

@@ -21,16 +21,16 @@ onEveryStore((test) => {
     const { result } = yield* Count.start(1, { id: "run" })
     const changes = yield* Effect.forkScoped(Stream.runCollect(Stage.changes("run")))
     const worker = yield* startWorker([Count.implement(body)], { cachedRuns: 0 })
-    expect([yield* Stage.get("run"), yield* Effect.delay(Stage.get("run"), 2500)]).toEqual([
-      Option.none(),
-      Option.some(new Date(1))
-    ])
+    expect({ before: yield* Stage.get("run"), after: yield* Effect.delay(Stage.get("run"), 2500) }).toEqual({
+      before: Option.none(),
+      after: Option.some(new Date(1))
+    })
     yield* Effect.andThen(result, worker.stop)
     expect(yield* Fiber.join(changes)).toEqual([new Date(1), new Date(2), null])
-    expect([yield* Stage.get("run"), yield* Stream.runCollect(Stage.changes("run"))]).toEqual([
-      Option.some(null),
-      [null]
-    ])
+    expect({ state: yield* Stage.get("run"), changes: yield* Stream.runCollect(Stage.changes("run")) }).toEqual({
+      state: Option.some(null),
+      changes: [null]
+    })
     expect(yield* problem(State.make("Stage", Schema.Int).get("run"))).toContain("its state does not fit its Schema")
     yield* Runs.purge({ olderThan: 0 })
     expect(yield* problem(Stage.get("run"))).toBe('Run "run" does not exist.')
@@ -75,7 +75,7 @@ onEveryStore((test) => {
         return yield* Effect.andThen(Workflow.label({ stage: "two" }), Flow.continueAsNew())
       yield* Effect.log("body")
       const job = yield* Who.start(undefined, { id: "job", labels: { stage: "own" } })
-      return [yield* Who.execute(), yield* Child.execute(), yield* job.result]
+      return { activity: yield* Who.execute(), child: yield* Child.execute(), job: yield* job.result }
     })
     const handlers = [
       Flow.implement(() => body),
@@ -85,11 +85,11 @@ onEveryStore((test) => {
     const logger = Logger.make(({ fiber }) => logged.push({ ...fiber.getRef(References.CurrentLogAnnotations) }))
     yield* Effect.provide(startWorker(handlers), Logger.layer([logger]))
     const labels = { tenant: "acme", stage: "two" }
-    expect(yield* Flow.execute(undefined, { id: "run", labels: { tenant: "acme" } })).toEqual([
-      { id: "run", workflow: "Flow", labels },
-      { ...labels, kind: "child" },
-      { id: "job", workflow: "Who", labels: { ...labels, stage: "own" } }
-    ])
+    expect(yield* Flow.execute(undefined, { id: "run", labels: { tenant: "acme" } })).toEqual({
+      activity: { id: "run", workflow: "Flow", labels },
+      child: { ...labels, kind: "child" },
+      job: { id: "job", workflow: "Who", labels: { ...labels, stage: "own" } }
+    })
     expect(logged).toEqual(
       expect.arrayContaining([
         { ...labels, run: "run", workflow: "Flow" },

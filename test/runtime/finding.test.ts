@@ -66,14 +66,17 @@ onEveryStore((test) => {
     yield* start("run", [call(["A", "B", "B"]), call(["C"], 5, "Ship")])
     const seen = []
     for (let hours = 0; hours < 4; hours++) {
-      seen.push([(yield* Runs.list())[0].lastFailure, (yield* Runs.failures).map(({ since }) => since - began)])
+      seen.push({
+        lastFailure: (yield* Runs.list())[0].lastFailure,
+        failingSince: (yield* Runs.failures).map(({ since }) => since - began)
+      })
       yield* Effect.sleep(hour)
     }
     expect(seen).toEqual([
-      [{ activity: "Ship", code: "C", at: began }, [0]],
-      [{ activity: "Charge", code: "B", at: began + hour }, [hour]],
-      [{ activity: "Charge", code: "B", at: began + 2 * hour }, [hour]],
-      [undefined, []]
+      { lastFailure: { activity: "Ship", code: "C", at: began }, failingSince: [0] },
+      { lastFailure: { activity: "Charge", code: "B", at: began + hour }, failingSince: [hour] },
+      { lastFailure: { activity: "Charge", code: "B", at: began + 2 * hour }, failingSince: [hour] },
+      { lastFailure: undefined, failingSince: [] }
     ])
   })
 
@@ -115,7 +118,10 @@ onEveryStore((test) => {
     for (const { activity, code, ownCode, workflow, ...counts } of groups)
       for (const status of ["failed", "timedOut"])
         expect(yield* Runs.count({ activity, code, workflow, ownCode, status, dismissed: false })).toBe(counts[status])
-    expect([yield* ids({ code: "DEFECT" }), yield* ids({ activity: "", code: "DEFECT" })]).toEqual([[], []])
+    expect({
+      byCode: yield* ids({ code: "DEFECT" }),
+      byEmptyActivity: yield* ids({ activity: "", code: "DEFECT" })
+    }).toEqual({ byCode: [], byEmptyActivity: [] })
   })
 
   test("finds a parent by its child's failure, and resumes both", function* () {
@@ -192,10 +198,10 @@ onEveryStore((test) => {
     yield* Runs.resume("c")
     expect(yield* Effect.delay(ids({ status: "failed", dismissed: false }), 10)).toEqual(["c", "a"])
     expect(yield* ids({ endedSince: (yield* now) - 10 })).toEqual(["c"])
-    expect([yield* Runs.dismissAll({ code: "A" }), yield* Runs.failures]).toEqual([
-      { ids: ["a", "c"], refused: [] },
-      []
-    ])
+    expect({ dismissed: yield* Runs.dismissAll({ code: "A" }), failures: yield* Runs.failures }).toEqual({
+      dismissed: { ids: ["a", "c"], refused: [] },
+      failures: []
+    })
   })
 
   test("finds an activity with many codes, and one with the longest name", function* () {

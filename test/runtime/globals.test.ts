@@ -168,11 +168,11 @@ test("lets a body use the waits that Effect has of its own", function* () {
     const names = Stream.mapEffect(Stream.take(Stream.fromSubscription(inbox), 3), (n) => step(`${n}`), {
       concurrency: 2
     })
-    return [
-      yield* Effect.scoped(Pool.get(pool)),
-      yield* Effect.raceAll([Stream.runCollect(Stream.groupedWithin(names, 3, 1000))])
-    ]
+    return {
+      pooled: yield* Effect.scoped(Pool.get(pool)),
+      batches: yield* Effect.raceAll([Stream.runCollect(Stream.groupedWithin(names, 3, 1000))])
+    }
   })
   yield* startWorker([Flow.implement(() => Effect.withSpan(body, "body")), stepHandler()])
-  expect(yield* Flow.execute()).toEqual(["pooled", [["1", "2", "3"]]])
+  expect(yield* Flow.execute()).toEqual({ pooled: "pooled", batches: [["1", "2", "3"]] })
 })

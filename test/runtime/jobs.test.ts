@@ -24,11 +24,11 @@ onEveryStore((test) => {
   test("runs a job after its delay, on a worker that has only its activity", function* () {
     const job = yield* Mail.start(ada, { id: "a", delay: "1 hour" })
     yield* startWorker([mail])
-    expect([job.id, yield* job.result, yield* Mail.result("a")]).toEqual([
-      "a",
-      new Date(3_600_000),
-      new Date(3_600_000)
-    ])
+    expect({ id: job.id, result: yield* job.result, resultById: yield* Mail.result("a") }).toEqual({
+      id: "a",
+      result: new Date(3_600_000),
+      resultById: new Date(3_600_000)
+    })
     expect(yield* Runs.list({ workflow: "Mail" })).toMatchObject([
       { id: "a", workflow: "Mail", job: true, status: "succeeded" }
     ])
@@ -69,22 +69,26 @@ onEveryStore((test) => {
   test("has the activity's timeouts, policy and checkpoints, and can be resumed", function* () {
     const seen = []
     const stalling = Mail.implement((_, { checkpoint, heartbeat, idempotencyKey }) => {
-      seen.push([Option.getOrNull(checkpoint), idempotencyKey])
+      seen.push({ checkpoint: Option.getOrNull(checkpoint), idempotencyKey })
       return seen.length > 2 ? sentAt : Effect.andThen(heartbeat(seen.length), Effect.never)
     })
     yield* startWorker([stalling])
     const error = yield* Effect.flip(execute({ id: "a", timeouts: { heartbeat: 2000 }, idempotencyKey: "key" }))
-    expect([error._tag, error.code, yield* now]).toEqual(["ActivityError", "HEARTBEAT_TIMEOUT", 5000])
+    expect({ error: error._tag, code: error.code, now: yield* now }).toEqual({
+      error: "ActivityError",
+      code: "HEARTBEAT_TIMEOUT",
+      now: 5000
+    })
     expect((yield* Diagnosis.ofRun("a")).map(({ cause }) => cause)).toContain("HEARTBEAT_STALLED")
     yield* Runs.resume("a")
-    expect([yield* Mail.result("a"), seen]).toEqual([
-      new Date(5000),
-      [
-        [null, "key"],
-        [1, "key"],
-        [2, "key"]
+    expect({ result: yield* Mail.result("a"), seen }).toEqual({
+      result: new Date(5000),
+      seen: [
+        { checkpoint: null, idempotencyKey: "key" },
+        { checkpoint: 1, idempotencyKey: "key" },
+        { checkpoint: 2, idempotencyKey: "key" }
       ]
-    ])
+    })
   })
 
   test("gives the declared error, and parks on a payload that the worker's Schema refuses", function* () {
@@ -123,11 +127,11 @@ onEveryStore((test) => {
       Effect.map(Effect.flip(job.result), ({ code }) => code)
     )
     expect(yield* Diagnosis.ofRun(queued.id)).toMatchObject([{ cause: "MISSING_HANDLER" }])
-    expect([codes, yield* patient.result, sent]).toEqual([
-      ["SCHEDULE_TO_START_TIMEOUT", "SCHEDULE_TO_CLOSE_TIMEOUT"],
-      new Date(10_000),
-      1
-    ])
+    expect({ codes, result: yield* patient.result, sent }).toEqual({
+      codes: ["SCHEDULE_TO_START_TIMEOUT", "SCHEDULE_TO_CLOSE_TIMEOUT"],
+      result: new Date(10_000),
+      sent: 1
+    })
   })
 
   test("blames a timeout on the time without a worker, although one has come since", function* () {

@@ -64,7 +64,10 @@ onEveryStore((test) => {
     expect(endings()).toEqual([`${id} succeeded`, "job succeeded", "labelled succeeded"])
     yield* Charge.startMany(Array(250).fill({ payload: true, taskList: "far", labels: { tenant: "acme" } }))
     yield* Effect.andThen(Runs.cancelAll({ taskList: "far" }), settle)
-    expect([seen.length, new Set(endings()).size]).toEqual([253, 253])
+    expect({ calls: seen.length, distinctEndings: new Set(endings()).size }).toEqual({
+      calls: 253,
+      distinctEndings: 253
+    })
   })
 
   test("keeps the hooks of two task lists apart, and starts the runs of each on its own list", function* () {

@@ -49,7 +49,7 @@ onEveryStore((test) => {
       expect(yield* parkedReason).toContain(message)
       yield* broken.stop
       yield* startWorker([say, Flow.implement(body(Say.execute("two")))])
-      expect([yield* run.result, said]).toEqual(["two", ["one", "two"]])
+      expect({ result: yield* run.result, said }).toEqual({ result: "two", said: ["one", "two"] })
     })
   }
 

@@ -21,7 +21,7 @@ onEveryStore((test) => {
     const body = () => Workflow.onOneWorker(Effect.andThen(step("first", 1000), step("pinned")))
     yield* startWorker([stepHandler(started), Flow.implement(body), Other.implement(() => Effect.void)])
     const [flow, running] = [yield* Flow.start(), yield* Effect.delay(job("running", {}, 5000), 100)]
-    expect([yield* Effect.delay(pause, 100), yield* pause]).toEqual([true, false])
+    expect({ first: yield* Effect.delay(pause, 100), again: yield* pause }).toEqual({ first: true, again: false })
     const kinds = { plain: {}, once: { atMostOnce: true }, limited: { limit: { concurrency: 1 } } }
     const waiting = yield* Effect.forEach(Object.entries(kinds), ([name, options]) =>
       Effect.delay(job(name, options), 1000)
@@ -32,7 +32,7 @@ onEveryStore((test) => {
     expect(started).toEqual(["first", "running"])
     expect(yield* TaskList.describe("default")).toMatchObject({ backlog: 4, pauses: [{ activity: "Step" }] })
 
-    expect([yield* unpause, yield* unpause]).toEqual([true, false])
+    expect({ first: yield* unpause, again: yield* unpause }).toEqual({ first: true, again: false })
     yield* Effect.forEach([flow, ...waiting], (run) => run.result)
     expect(started.slice(2).sort()).toEqual(["limited", "once", "pinned", "plain"])
     expect(tags(yield* Runs.history(waiting[1].id))).not.toContain("AttemptHandedOver")
@@ -106,14 +106,16 @@ onEveryStore((test) => {
   test("holds back inner calls that wait for their rate, which then keep it, and ends one at its scheduleToClose", function* () {
     const [startedAt, limit] = [[], { ratePerSecond: 1 }]
     const calls = [{}, {}, {}, { scheduleToClose: 5000 }].map((timeouts) => step("mail", 0, { limit, timeouts }))
-    const late = Effect.catch(calls.pop(), ({ reason }) => Effect.map(now, (at) => startedAt.push([reason._tag, at])))
+    const late = Effect.catch(calls.pop(), ({ reason }) =>
+      Effect.map(now, (at) => startedAt.push({ gaveUp: reason._tag, at }))
+    )
     yield* startWorker([
       Step.implement(({ name }) => Effect.map(now, (at) => (startedAt.push(at), name))),
       Other.implement(() => Effect.all([...calls, late], { concurrency: 4, discard: true }))
     ])
     const run = yield* Other.start()
     yield* Effect.all([Effect.delay(pause, 500), Effect.delay(unpause, 9500), run.result])
-    expect(startedAt).toEqual([0, ["ScheduleToCloseTimeout", 5000], 10_000, 11_000])
+    expect(startedAt).toEqual([0, { gaveUp: "ScheduleToCloseTimeout", at: 5000 }, 10_000, 11_000])
   })
 
   test("lets an attempt that runs make its inner calls while the whole list is paused", function* () {

@@ -38,7 +38,7 @@ onEveryStore((test) => {
   test("keeps a block on one worker although others are free", function* () {
     yield* Effect.forEach("abc", (name) => workerNamed(name))
     yield* startWorker([Flow.implement(() => Workflow.onOneWorker(all([100, 100, 100], Where.execute)))])
-    expect([new Set(yield* Flow.execute()).size, yield* now]).toEqual([1, 300])
+    expect({ workers: new Set(yield* Flow.execute()).size, now: yield* now }).toEqual({ workers: 1, now: 300 })
   })
 
   for (const [when, stopAt] of [
@@ -55,13 +55,16 @@ onEveryStore((test) => {
         )
       ])
       const block = Effect.tapError(Workflow.onOneWorker(steps), (error) =>
-        Effect.sync(() => errors.push([error._tag, error.worker]))
+        Effect.sync(() => errors.push({ error: error._tag, worker: error.worker }))
       )
       const first = yield* workerNamed("a")
       yield* startWorker([Flow.implement(() => Effect.retry(block, { times: 1 }))])
       const run = yield* Flow.start()
       yield* Effect.delay(Effect.andThen(workerNamed("b"), first.stop), stopAt)
-      expect([yield* run.result, errors]).toEqual([["b", "b"], [["WorkerLostError", "a"]]])
+      expect({ result: yield* run.result, errors }).toEqual({
+        result: ["b", "b"],
+        errors: [{ error: "WorkerLostError", worker: "a" }]
+      })
     })
   }
 

@@ -69,7 +69,10 @@ onEveryStore(
           // Neither time nor a new worker releases it.
           yield* (yield* startWorker([])).stop
           yield* Effect.sleep("2 minutes")
-          expect([world.deaths, (yield* Runs.describe("bad")).status]).toEqual([deaths, "parked"])
+          expect({ deaths: world.deaths, status: (yield* Runs.describe("bad")).status }).toEqual({
+            deaths,
+            status: "parked"
+          })
           world.isMended = true
           expect(yield* Runs.retryNow("bad")).toBe(true)
           yield* bad.result
@@ -112,7 +115,11 @@ onEveryStore(
           const { deaths } = world
           yield* Runs.cancel("bad")
           const { reason } = yield* Effect.flip(bad.result)
-          expect([status, reason._tag, world.deaths]).toEqual(["parked", "Cancelled", deaths])
+          expect({ status, reason: reason._tag, deaths: world.deaths }).toEqual({
+            status: "parked",
+            reason: "Cancelled",
+            deaths
+          })
         },
         isShared
       )
@@ -139,7 +146,10 @@ onEveryStore(
         const broken = yield* startWorker([Bad.implement(() => (starts++, loop))], { lease: 100 })
         const bad = yield* Bad.start(undefined, { id: "bad" })
         yield* Effect.sleep("5 minutes")
-        expect([(yield* Runs.describe("bad")).parked, starts]).toEqual([expect.stringContaining("loops without"), 1])
+        expect({ parked: (yield* Runs.describe("bad")).parked, starts }).toEqual({
+          parked: expect.stringContaining("loops without"),
+          starts: 1
+        })
         yield* broken.stop
         yield* startWorker([Bad.implement(() => Effect.void)])
         yield* bad.result
@@ -153,5 +163,9 @@ it("halts further runs of a workflow that has looped sooner, unless an operator 
   const spinning = new Spinning(10_000)
   spinning.add({ key: "first", workflow: "Bad" }, "It loops")
   const budgetOf = (workflow, takeovers) => spinning.budgetOf({ row: { key: "second", workflow }, takeovers })
-  expect([budgetOf("Good", 0), budgetOf("Bad", 0), budgetOf("Bad", 2)]).toEqual([5000, 500, 5000])
+  expect({ good: budgetOf("Good", 0), bad: budgetOf("Bad", 0), badAfterTwo: budgetOf("Bad", 2) }).toEqual({
+    good: 5000,
+    bad: 500,
+    badAfterTwo: 5000
+  })
 })

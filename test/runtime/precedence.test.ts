@@ -36,7 +36,11 @@ onEveryStore((test) => {
       const rounds = [order.slice(3, 6), order.slice(6, 9), order.slice(9, 11)].map((round) =>
         [...round].sort().join("")
       )
-      expect([order.slice(0, 3), rounds, order.slice(11)]).toEqual(["-11", ["abd", "abd", "ab"], "a55"])
+      expect({ first: order.slice(0, 3), rounds, last: order.slice(11) }).toEqual({
+        first: "-11",
+        rounds: ["abd", "abd", "ab"],
+        last: "a55"
+      })
     })
 
     test(`gives a key that comes late its turn at ${way} within a round, and no more than its turn`, function* () {
@@ -136,10 +140,9 @@ onEveryStore((test) => {
       cause: "BACKLOG",
       evidence: expect.stringContaining(`Its priority 5 was starved: ${ahead} tasks of a higher priority`)
     })
-    expect([yield* Diagnosis.ofTaskList("default"), yield* Diagnosis.ofRun(low.id)]).toMatchObject([
-      [starved(19)],
-      [starved(19)]
-    ])
+    expect({ ofTaskList: yield* Diagnosis.ofTaskList("default"), ofRun: yield* Diagnosis.ofRun(low.id) }).toMatchObject(
+      { ofTaskList: [starved(19)], ofRun: [starved(19)] }
+    )
     expect((yield* Effect.flip(low.result)).message).toContain("Its priority 5 was starved: 9 tasks")
   })
 })

@@ -128,8 +128,11 @@ it("replays 500 random workflows to the same commands and result", () => {
     for (let at = 0, outcome; outcome === undefined; at += roll(80)) {
       const messages = nextMessages(roll, live, at)
       const [original, replayed] = [live.advance(messages, at), resumed.advance(messages, at)]
-      expect([live.problem, resumed.problem], seed).toEqual([undefined, undefined])
-      expect([replayed.events, replayed.outcome], seed).toEqual([original.events, original.outcome])
+      expect({ live: live.problem, resumed: resumed.problem }, seed).toEqual({ live: undefined, resumed: undefined })
+      expect({ events: replayed.events, outcome: replayed.outcome }, seed).toEqual({
+        events: original.events,
+        outcome: original.outcome
+      })
       history.push(...original.events)
       outcome = original.outcome
       for (const event of original.events) seen.add(JSON.parse(event)._tag)

@@ -110,7 +110,7 @@ onEveryStore((test) => {
     test(`does not blame a failure that was caught for an error that another fiber raises after ${what}`, function* () {
       yield* failed(both(Effect.ignore(act("optional!")), Effect.andThen(step, new Refused({ message: "declined" }))))
       const { lastFailure, outcome } = yield* Runs.describe("run")
-      expect([outcome.step, lastFailure]).toEqual([null, undefined])
+      expect({ step: outcome.step, lastFailure }).toEqual({ step: null, lastFailure: undefined })
     })
   }
 

@@ -16,7 +16,11 @@ it.each([
   expect(declared.successSchema).toBe(Schema.String)
   expect(declared.errorSchema).toBe(Locked)
   const { errorSchema, payloadSchema, successSchema } = make("A")
-  expect([payloadSchema, successSchema, errorSchema]).toEqual([Schema.Void, Schema.Void, Schema.Never])
+  expect({ payloadSchema, successSchema, errorSchema }).toEqual({
+    payloadSchema: Schema.Void,
+    successSchema: Schema.Void,
+    errorSchema: Schema.Never
+  })
   expect(Schema.decodeSync(make("A", { payload: fields }).payloadSchema)({ amount: "1" })).toEqual({ amount: 1 })
 })
 
@@ -35,7 +39,10 @@ it("serves a workflow as an Rpc with its own Schemas", async () => {
     Layer.provide(TestEngine.layer([order]))
   )
   const calls = Effect.flatMap(RpcTest.makeClient(Shop), (client) =>
-    Effect.all([client.order({ amount: 21 }), Effect.flip(client.order({ amount: 0 }))])
+    Effect.all({ accepted: client.order({ amount: 21 }), refused: Effect.flip(client.order({ amount: 0 })) })
   )
-  expect(await Effect.runPromise(Effect.provide(Effect.scoped(calls), Main))).toEqual([42, new Locked()])
+  expect(await Effect.runPromise(Effect.provide(Effect.scoped(calls), Main))).toEqual({
+    accepted: 42,
+    refused: new Locked()
+  })
 })

@@ -20,9 +20,9 @@ onEveryStore((test) => {
     for (const [value, key] of [[1, "a"], [1, "a"], [2], [2]]) yield* Note.send(run.id, value, { key })
     yield* Other.send(run.id, { at: new Date(5) })
     yield* startWorker([
-      Flow.implement(() => Effect.all([Effect.map(Other.receive, ({ at }) => at.getTime()), take(3)]))
+      Flow.implement(() => Effect.all({ other: Effect.map(Other.receive, ({ at }) => at.getTime()), notes: take(3) }))
     ])
-    expect(yield* run.result).toEqual([5, [1, 2, 2]])
+    expect(yield* run.result).toEqual({ other: 5, notes: [1, 2, 2] })
   })
 
   test("replays two timeouts as timeouts when a late signal comes", function* () {
@@ -85,7 +85,10 @@ onEveryStore((test) => {
     for (const text of ["one", "two"]) yield* Signal.make("Note", Schema.String).send(id, text)
     yield* Note.send(id, 1)
     const discard = Effect.andThen(Effect.delay(discardParking(id), 10), Effect.delay(Runs.describe(id), 10))
-    expect([(yield* discard).status, (yield* discard).status]).toEqual(["parked", "running"])
+    expect({ afterFirst: (yield* discard).status, afterSecond: (yield* discard).status }).toEqual({
+      afterFirst: "parked",
+      afterSecond: "running"
+    })
     yield* Effect.all([worker.stop, startWorker(handlers), Note.send(id, 2)])
     expect(yield* result).toEqual([1, 2])
   })
@@ -179,7 +182,7 @@ onEveryStore((test) => {
     const result = yield* withRestarts(Flow, () => Effect.map(body(), ([, , error]) => error.reason._tag), [
       Listener.implement(() => take(2))
     ])
-    expect([result, yield* listener.result]).toEqual(["NotFound", [1, 2]])
+    expect({ result, received: yield* listener.result }).toEqual({ result: "NotFound", received: [1, 2] })
   })
 
   /** Starts a run that sends 100 to "run". Its worker is lost just before the write that `isLost` picks. */
@@ -256,7 +259,7 @@ onEveryStore((test) => {
     const [first] = yield* Effect.forEach([1, 2], add, { concurrency: 2 })
     expect((yield* first.result).toSorted()).toEqual([1, 2])
     const [, second] = yield* Effect.forEach([2, 3, 4], add)
-    expect([yield* second.result, (yield* Runs.list()).length]).toEqual([[3, 4], 2])
+    expect({ result: yield* second.result, runs: (yield* Runs.list()).length }).toEqual({ result: [3, 4], runs: 2 })
   })
 
   test("continues as new with a short history, and carries signals and their keys over", function* () {
@@ -271,7 +274,10 @@ onEveryStore((test) => {
     yield* sendAt(2000, Effect.andThen(Note.send("sum", 1, { key: "1" }), Note.send("sum", 0)))
     const oneLife = Effect.scoped(Effect.andThen(startWorker([sum]), Effect.sleep(500)))
     expect(yield* Effect.raceFirst(run.result, Effect.forever(oneLife))).toBe(55)
-    expect([(yield* Runs.history("sum")).length, (yield* Runs.describe("sum")).payload]).toEqual([5, 55])
+    expect({ events: (yield* Runs.history("sum")).length, payload: (yield* Runs.describe("sum")).payload }).toEqual({
+      events: 5,
+      payload: 55
+    })
   })
 
   test("begins a delayed run on time, and counts its timeout from then", function* () {

@@ -151,7 +151,7 @@ onEveryStore(
       )
       const child = Effect.flatMap(Copy.start(undefined, elsewhere), ({ result }) => result)
       yield* startWorker([
-        Flow.implement(() => Effect.all([child, step("bad", 100, once)], { concurrency: 2 })),
+        Flow.implement(() => Effect.all({ child, step: step("bad", 100, once) }, { concurrency: 2 })),
         breakable([], broken)
       ])
       const worker = yield* startWorker([copy], elsewhere)
@@ -159,7 +159,7 @@ onEveryStore(
       yield* Effect.andThen(Runs.resume("run"), Effect.flip(Flow.result("run")))
       broken.now = false
       yield* Effect.andThen(Runs.resume("run"), startWorker([copy], elsewhere))
-      expect(yield* Flow.result("run")).toEqual([7, "bad"])
+      expect(yield* Flow.result("run")).toEqual({ child: 7, step: "bad" })
     })
 
     /** The parent, which is the first run, takes longer to end than its child. */

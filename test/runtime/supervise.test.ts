@@ -15,7 +15,7 @@ it.effect("supervises any Effect, which can reach its attempt", () =>
     const result = yield* work.pipe(
       Activity.supervise({ name: "load", timeouts: { heartbeat: "5 seconds" }, retry: exactly(1000) })
     )
-    expect([result, yield* now]).toEqual([Option.some("page 3"), 6000])
+    expect({ result, now: yield* now }).toEqual({ result: Option.some("page 3"), now: 6000 })
   }).pipe(onJumpingClock)
 )
 
@@ -33,12 +33,12 @@ it.effect("keeps an inner call's classification, and never retries its bug or it
       return Effect.map(Effect.exit(Effect.provide(outer, local)), () => tries)
     }
     const once = Activity.supervise(Effect.fail(unavailable), { name: "once", atMostOnce: true })
-    const all = [
-      triesOf(Inner.execute(false)),
-      triesOf(Inner.execute(true), { retryableCategories: ["UNKNOWN"] }),
-      triesOf(once)
-    ]
-    expect(yield* Effect.all(all)).toEqual([4, 1, 1])
+    const all = {
+      failingCall: triesOf(Inner.execute(false)),
+      retryableByOuter: triesOf(Inner.execute(true), { retryableCategories: ["UNKNOWN"] }),
+      atMostOnce: triesOf(once)
+    }
+    expect(yield* Effect.all(all)).toEqual({ failingCall: 4, retryableByOuter: 1, atMostOnce: 1 })
   }).pipe(onJumpingClock)
 )
 
@@ -68,7 +68,7 @@ it.effect("takes its waits from any Schedule, and still stops by classification"
         Effect.fail(number < 10 ? unavailable : "odd")
       )
     )
-    expect([error, yield* now]).toEqual(["odd", 900])
+    expect({ error, now: yield* now }).toEqual({ error: "odd", now: 900 })
   }).pipe(onJumpingClock)
 )
 
@@ -98,10 +98,10 @@ it.effect.each([Effect.never, Effect.fail(unavailable)])(
       yield* TestClock.adjust(1000)
       expect(alive.size).toBeGreaterThan(0)
       yield* Fiber.interrupt(caller)
-      expect([
-        alive.size,
-        yield* TestClock.testClockWith((clock) => Effect.succeed(clock.stateUnsafe().sleeps))
-      ]).toEqual([0, []])
+      expect({
+        alive: alive.size,
+        sleeps: yield* TestClock.testClockWith((clock) => Effect.succeed(clock.stateUnsafe().sleeps))
+      }).toEqual({ alive: 0, sleeps: [] })
     })
 )
 
@@ -113,9 +113,15 @@ it.effect("makes a span for each attempt and a log line for each retry", () =>
     yield* Activity.superviseWith({ name: "load", retry: exactly(1500) }, ({ number }) =>
       number < 2 ? Effect.fail(unavailable) : Effect.void
     ).pipe(Effect.withTracer(tracer), Effect.provide(logs.layer))
-    expect(spans.map((span) => [span.name, span.attributes.get("pulse.attempt"), span.status.exit._tag])).toEqual([
-      ["load", 1, "Failure"],
-      ["load", 2, "Success"]
+    expect(
+      spans.map((span) => ({
+        name: span.name,
+        attempt: span.attributes.get("pulse.attempt"),
+        exit: span.status.exit._tag
+      }))
+    ).toEqual([
+      { name: "load", attempt: 1, exit: "Failure" },
+      { name: "load", attempt: 2, exit: "Success" }
     ])
     expect(logs.lines).toEqual([
       'Activity "load" failed on attempt 1 with HTTP_503 (SERVICE_UNAVAILABLE): Try later. Retrying in 1.5s (rule 6).'

@@ -66,7 +66,9 @@ it.effect("logs each run that fails or times out once, and reports each defect w
   const listeners = [
     Logger.layer([Logger.make(({ logLevel, message }) => logLevel === "Error" && errors.push(message[0]))]),
     ErrorReporter.layer([
-      ErrorReporter.make(({ error }) => reports.push([error.message, /at \S*bug/.test(error.stack)]))
+      ErrorReporter.make(({ error }) =>
+        reports.push({ message: error.message, hasStack: /at \S*bug/.test(error.stack) })
+      )
     ])
   ]
   const bug = (message) => new TypeError(message)
@@ -98,10 +100,10 @@ it.effect("logs each run that fails or times out once, and reports each defect w
       'Run "own" failed: No',
       expect.stringMatching(/^Run "slow" did not finish .* Activity "Down" was failing with HTTP_503\.$/)
     ])
-    expect(reports.toSorted()).toEqual([
-      ["in a body", true],
-      ["in an activity", true],
-      ["thrown", true]
+    expect(reports.toSorted((a, b) => a.message.localeCompare(b.message))).toEqual([
+      { message: "in a body", hasStack: true },
+      { message: "in an activity", hasStack: true },
+      { message: "thrown", hasStack: true }
     ])
   }).pipe(Effect.provide(listeners))
 })
@@ -151,10 +153,9 @@ it.effect("keeps a run, its child and their attempts in the caller's trace acros
     ])
     yield* startProcess(store, [Child.implement(() => Effect.asVoid(step("a"))), stepHandler()])
     yield* Effect.withSpan(Flow.execute(), "request")
-    expect([spans.map(({ name }) => name), new Set(spans.map(({ traceId }) => traceId)).size]).toEqual([
-      ["request", "Flow", "Step", "second", "Step"],
-      1
-    ])
+    expect({ spans: spans.map(({ name }) => name), traces: new Set(spans.map(({ traceId }) => traceId)).size }).toEqual(
+      { spans: ["request", "Flow", "Step", "second", "Step"], traces: 1 }
+    )
   }
   return Effect.withTracer(withEngine(test, { wrap: shared }), tracer)
 })

@@ -243,10 +243,10 @@ onEveryStore(
       yield* Big.startMany(Array.from({ length: 250 }, () => ({ payload: "a" })))
       const counts = []
       const onProgress = ({ checked }) => Effect.sync(() => counts.push(checked))
-      expect([yield* Worker.check(version("e", Schema.Json), { onProgress }), counts]).toEqual([
-        { checked: 251, problems: [] },
-        [200, 251]
-      ])
+      expect({ report: yield* Worker.check(version("e", Schema.Json), { onProgress }), progress: counts }).toEqual({
+        report: { checked: 251, problems: [] },
+        progress: [200, 251]
+      })
       expect(messagesOf(yield* Worker.check(version("f", Schema.Json)))).toEqual({
         long: expect.stringContaining("no longer matches")
       })

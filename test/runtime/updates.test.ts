@@ -41,21 +41,27 @@ onEveryStore((test) => {
       const answers = yield* Effect.all([Effect.flip(ask(-1)), ask(7, "key"), Effect.delay(reasonOf(ask(8)), 1)], {
         concurrency: 3
       })
-      expect([answers, yield* result, yield* now]).toEqual([[new No({ at: new Date(-1) }), 7, "AlreadyEnded"], 7, 500])
-      expect([yield* ask(7, "key"), yield* reasonOf(ask(9)), yield* reasonOf(Ask.execute("none", 1))]).toEqual([
-        7,
-        "AlreadyEnded",
-        "NotFound"
-      ])
+      expect({ answers, result: yield* result, now: yield* now }).toEqual({
+        answers: [new No({ at: new Date(-1) }), 7, "AlreadyEnded"],
+        result: 7,
+        now: 500
+      })
+      expect({
+        repeated: yield* ask(7, "key"),
+        afterEnd: yield* reasonOf(ask(9)),
+        unknownRun: yield* reasonOf(Ask.execute("none", 1))
+      }).toEqual({ repeated: 7, afterEnd: "AlreadyEnded", unknownRun: "NotFound" })
       expect(tags(yield* Runs.history("run")).filter((tag) => tag === "RequestAnswered")).toHaveLength(2)
     })
 
     check("handles a key once, also after continueAsNew has forgotten it", function* () {
       yield* start(() => Effect.all([counting, End.receive, Flow.continueAsNew()]))
-      expect(yield* Effect.all([ask(1, "a"), ask(1, "a"), ask(2, "b")], { concurrency: 3 })).toEqual([1, 1, 3])
+      expect(
+        yield* Effect.all({ first: ask(1, "a"), repeated: ask(1, "a"), other: ask(2, "b") }, { concurrency: 3 })
+      ).toEqual({ first: 1, repeated: 1, other: 3 })
       yield* Effect.forEach(Array(1001), () => Signal.make("Other").send("run"), { concurrency: "unbounded" })
       yield* End.send("run")
-      expect([yield* ask(1, "a"), yield* ask(5, "c")]).toEqual([1, 5])
+      expect({ repeated: yield* ask(1, "a"), next: yield* ask(5, "c") }).toEqual({ repeated: 1, next: 5 })
     })
 
     check("answers the request whose handler ends the body", function* () {
@@ -66,7 +72,7 @@ onEveryStore((test) => {
         )
       )
       const { result } = yield* start(() => body)
-      expect([yield* ask(4), yield* reasonOf(result)]).toEqual([4, "Failed"])
+      expect({ answer: yield* ask(4), reason: yield* reasonOf(result) }).toEqual({ answer: 4, reason: "Failed" })
     })
 
     check("lets only one of two racing requests succeed, even if their handlers end in the same turn", function* () {
@@ -77,7 +83,10 @@ onEveryStore((test) => {
       })
       const { result } = yield* start(() => body)
       const answers = [ask(1), Other.execute("run", 2)].map(Effect.catch(({ reason }) => Effect.succeed(reason._tag)))
-      expect([yield* Effect.all(answers, { concurrency: 2 }), yield* result]).toEqual([[1, "Cancelled"], 1])
+      expect({ answers: yield* Effect.all(answers, { concurrency: 2 }), result: yield* result }).toEqual({
+        answers: [1, "Cancelled"],
+        result: 1
+      })
     })
 
     check("cancels the request in hand at continueAsNew, and leaves the others to the next body", function* () {
@@ -86,7 +95,9 @@ onEveryStore((test) => {
         return Ask.serve((n) => Effect.map(step("slow", 1000), () => (sum += n)))
       })
       yield* start(() => Effect.all([body, Effect.sleep(1500), Flow.continueAsNew()]))
-      expect(yield* Effect.all([ask(1), reasonOf(ask(2)), ask(4)], { concurrency: 3 })).toEqual([1, "Cancelled", 4])
+      expect(yield* Effect.all({ first: ask(1), second: reasonOf(ask(2)), third: ask(4) }, { concurrency: 3 })).toEqual(
+        { first: 1, second: "Cancelled", third: 4 }
+      )
     })
 
     check("answers the request whose handler has the body continue as new", function* () {
@@ -107,10 +118,9 @@ onEveryStore((test) => {
         Effect.sleep(1500)
       )
       yield* start(() => Effect.andThen(Effect.scoped(body), Flow.continueAsNew()))
-      expect([yield* Effect.forEach([1, 2, 3], (n) => ask(n), { concurrency: 3 }), yield* now]).toEqual([
-        [1, 2, 3],
-        3000
-      ])
+      expect({ answers: yield* Effect.forEach([1, 2, 3], (n) => ask(n), { concurrency: 3 }), now: yield* now }).toEqual(
+        { answers: [1, 2, 3], now: 3000 }
+      )
     })
 
     check("tells the caller when a timeout cuts its handler short", function* () {
@@ -123,7 +133,11 @@ onEveryStore((test) => {
           Option.getOrNull
         )
       )
-      expect([yield* reasonOf(ask(1)), yield* result, yield* now]).toEqual(["Cancelled", null, 1000])
+      expect({ reason: yield* reasonOf(ask(1)), result: yield* result, now: yield* now }).toEqual({
+        reason: "Cancelled",
+        result: null,
+        now: 1000
+      })
     })
 
     check(
@@ -133,12 +147,17 @@ onEveryStore((test) => {
         const { result } = yield* start(() => Ask.next(handler), breakable([]))
         yield* Effect.forkChild(Effect.delay(discardParking("run"), 1000))
         const wrong = yield* Effect.flip(Update.make("Ask", { payload: Schema.String }).execute("run", "one"))
-        expect([wrong.message, (yield* Effect.flip(ask(0))).code, yield* ask(2), yield* result]).toEqual([
-          expect.stringContaining("its payload does not fit its Schema"),
-          "HTTP_503",
-          2,
-          2
-        ])
+        expect({
+          message: wrong.message,
+          code: (yield* Effect.flip(ask(0))).code,
+          answer: yield* ask(2),
+          result: yield* result
+        }).toEqual({
+          message: expect.stringContaining("its payload does not fit its Schema"),
+          code: "HTTP_503",
+          answer: 2,
+          result: 2
+        })
       }
     )
   }
@@ -147,7 +166,7 @@ onEveryStore((test) => {
     yield* Flow.start(undefined, { id: "run" })
     yield* Effect.timeoutOption(ask(3, "key"), 1000)
     yield* startWorker([Flow.implement(() => Effect.andThen(counting, End.receive))])
-    expect([yield* ask(1), yield* ask(3, "key")]).toEqual([4, 3])
+    expect({ withoutKey: yield* ask(1), withKey: yield* ask(3, "key") }).toEqual({ withoutKey: 4, withKey: 3 })
     expect(yield* Runs.describe("run")).toMatchObject({ awaitedSignals: ["End"], awaitedUpdates: ["Ask"] })
   })
 
@@ -159,7 +178,7 @@ onEveryStore((test) => {
     const { result } = yield* Flow.start(undefined, { id: "run" })
     yield* startWorker([Flow.implement(() => Effect.as(Effect.andThen(counting, End.receive), null))])
     yield* End.send("run")
-    expect([yield* Fiber.join(asking), yield* result]).toEqual([3, null])
+    expect({ answer: yield* Fiber.join(asking), result: yield* result }).toEqual({ answer: 3, result: null })
   })
 
   for (const [change, next] of Object.entries({
@@ -184,9 +203,12 @@ onEveryStore((test) => {
 
   test("fails a waiting request when its run is terminated", function* () {
     yield* Flow.start(undefined, { id: "run" })
-    expect(yield* Effect.all([reasonOf(ask(1)), Effect.delay(Runs.terminate("run"), 100)], { concurrency: 2 })).toEqual(
-      ["AlreadyEnded", true]
-    )
+    expect(
+      yield* Effect.all(
+        { update: reasonOf(ask(1)), terminated: Effect.delay(Runs.terminate("run"), 100) },
+        { concurrency: 2 }
+      )
+    ).toEqual({ update: "AlreadyEnded", terminated: true })
   })
 
   const failing = step("bad", 1000, { retry: { maxAttempts: 0 } })
@@ -222,7 +244,10 @@ onEveryStore((test) => {
       startWorker([Flow.implement(() => body), breakable([])]),
       Flow.start(undefined, { id: "run" })
     )
-    expect([yield* reasonOf(ask(1, "key")), yield* reasonOf(Runs.resume("run"))]).toEqual(["Cancelled", "NotResumable"])
+    expect({ update: yield* reasonOf(ask(1, "key")), resume: yield* reasonOf(Runs.resume("run")) }).toEqual({
+      update: "Cancelled",
+      resume: "NotResumable"
+    })
   })
 
   test("keeps a request apart from a signal of the same name, by a field", function* () {
@@ -258,8 +283,8 @@ onEveryStore((test) => {
       method === "commit" && writes++ === 0 ? Effect.andThen(call, lost) : call
     )
     const slow = Effect.provideServiceEffect(ask(1), Engine, makeEngine(losing))
-    const answers = yield* Effect.all([slow, Effect.delay(ask(10), 1000)], { concurrency: 2 })
-    expect([...answers, yield* ask(0), writes]).toEqual([1, 11, 11, 2])
+    const answers = yield* Effect.all({ slow, later: Effect.delay(ask(10), 1000) }, { concurrency: 2 })
+    expect({ ...answers, sum: yield* ask(0), writes }).toEqual({ slow: 1, later: 11, sum: 11, writes: 2 })
   })
 
   test("keeps the keys and answers of an endless run for a day and the retention, and through any purge", function* (store) {
@@ -267,9 +292,12 @@ onEveryStore((test) => {
     yield* Effect.andThen(Effect.sleep("9 hours"), Runs.purge({ olderThan: 0 }))
     expect(yield* kindsKept(store)).toEqual(["answer", "answer", "delivery", "key"])
     yield* Effect.sleep("24 hours")
-    expect([yield* kindsKept(store), yield* ask(1, "a")]).toEqual([["answer", "delivery", "key"], 1])
+    expect({ kept: yield* kindsKept(store), answer: yield* ask(1, "a") }).toEqual({
+      kept: ["answer", "delivery", "key"],
+      answer: 1
+    })
     yield* Effect.sleep("2 hours")
-    expect([yield* kindsKept(store), yield* ask(1, "a")]).toEqual([[], 4])
+    expect({ kept: yield* kindsKept(store), answer: yield* ask(1, "a") }).toEqual({ kept: [], answer: 4 })
   })
 
   test("drops only the keys that it has made up, if there is no retention", function* (store) {
@@ -284,9 +312,16 @@ onEveryStore((test) => {
     yield* startWorker([Flow.implement(() => Effect.andThen(Open.receive, handle)), stepHandler()])
     const open = Flow.startOrSignal(undefined, { id: "run", signal: Open, value: undefined })
     yield* open
-    expect(yield* Effect.all([ask(7, "a"), reasonOf(ask(8, "b"))], { concurrency: 2 })).toEqual([1, "AlreadyEnded"])
+    expect(yield* Effect.all({ first: ask(7, "a"), second: reasonOf(ask(8, "b")) }, { concurrency: 2 })).toEqual({
+      first: 1,
+      second: "AlreadyEnded"
+    })
     yield* open
-    expect([yield* ask(7, "a"), yield* reasonOf(ask(9, "a")), yield* ask(8, "b")]).toEqual([1, "KeyReused", 2])
+    expect({
+      repeated: yield* ask(7, "a"),
+      otherValue: yield* reasonOf(ask(9, "a")),
+      otherKey: yield* ask(8, "b")
+    }).toEqual({ repeated: 1, otherValue: "KeyReused", otherKey: 2 })
     expect(handled).toEqual([7, 8])
   })
 
@@ -312,6 +347,6 @@ onEveryStore((test) => {
     broken.now = false
     expect((yield* Effect.flip(Runs.resume("run"))).message).toContain("it has answered a request Ask")
     yield* Runs.resume("run", { fromStep: 1 })
-    expect([yield* Flow.result("run"), yield* ask(1, "key")]).toEqual(["bad", 1])
+    expect({ result: yield* Flow.result("run"), answer: yield* ask(1, "key") }).toEqual({ result: "bad", answer: 1 })
   })
 })

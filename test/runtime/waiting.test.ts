@@ -34,7 +34,7 @@ it.effect("interrupts every wait when the engine closes, and each that begins la
     const fibers = yield* Effect.forEach(waits, client.fork)
     yield* Effect.delay(client.close, 500)
     const [exits, took] = yield* timed(Fiber.awaitAll([...fibers, yield* client.fork(run.result)]))
-    expect([exits.map(Exit.hasInterrupts), took]).toEqual([Array(5).fill(true), 0])
+    expect({ interrupted: exits.map(Exit.hasInterrupts), took }).toEqual({ interrupted: Array(5).fill(true), took: 0 })
   })
 )
 
@@ -120,7 +120,7 @@ it.effect.each([
     const client = yield* openClient(store, () => outage)
     for (const call of [Flow.start(), Flow.execute(), Runs.cancel("a"), Runs.describe("a"), Runs.list()]) {
       const [error, took] = yield* timed(client.run(Effect.flip(call)))
-      expect([(error.reason ?? error).message, took]).toEqual([message, 10_000])
+      expect({ message: (error.reason ?? error).message, took }).toEqual({ message, took: 10_000 })
       yield* Effect.sleep(20_000)
     }
   })
@@ -131,7 +131,7 @@ it.effect("counts the 10 seconds over all the steps of a call", () =>
     yield* Flow.start(undefined, { id: "a" })
     const client = yield* openClient(store, (call, method) => (method === "commit" ? fault : Effect.delay(call, 6001)))
     const [error, took] = yield* timed(client.run(Effect.flip(Runs.cancel("a"))))
-    expect([error.reason._tag, took]).toEqual(["StoreFailed", 10_001])
+    expect({ reason: error.reason._tag, took }).toEqual({ reason: "StoreFailed", took: 10_001 })
   })
 )
 
@@ -141,7 +141,7 @@ it.effect("lets a call wait its turn for longer while the store works through ot
     const [runs, took] = yield* timed(
       client.run(Effect.all(Array(501).fill(Flow.start()), { concurrency: "unbounded" }))
     )
-    expect([runs.length, took]).toEqual([501, 14_000])
+    expect({ runs: runs.length, took }).toEqual({ runs: 501, took: 14_000 })
   })
 )
 

@@ -43,7 +43,10 @@ onEveryStore((test) => {
     })
     yield* many(12)
     // Those that get their slots at one moment start in any order.
-    expect([started.map((n) => Math.floor(n / 3)).join(""), yield* now]).toEqual(["000111222333", 4000])
+    expect({ batches: started.map((n) => Math.floor(n / 3)).join(""), now: yield* now }).toEqual({
+      batches: "000111222333",
+      now: 4000
+    })
   })
 
   test("holds no slot during a backoff or a timer", function* () {
@@ -103,10 +106,10 @@ onEveryStore((test) => {
     )
     const run = yield* Flow.start(3)
     yield* Effect.delay(worker.stop, 500)
-    expect([yield* now, (yield* Runs.describe(run.id)).activities]).toMatchObject([
-      3000,
-      [{ step: 2, state: "queued" }]
-    ])
+    expect({ now: yield* now, activities: (yield* Runs.describe(run.id)).activities }).toMatchObject({
+      now: 3000,
+      activities: [{ step: 2, state: "queued" }]
+    })
     expect((yield* TaskList.describe("default")).workers).toEqual([])
   })
 
@@ -120,7 +123,11 @@ onEveryStore((test) => {
     const run = yield* Flow.start(12)
     for (let restart = 0; restart < 5; restart++) yield* Effect.delay((yield* startWorker(handlers)).stop, 2500)
     yield* startWorker(handlers)
-    expect([yield* run.result, counted, finalized]).toEqual([1, [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12], 0])
+    expect({ result: yield* run.result, counted, finalized }).toEqual({
+      result: 1,
+      counted: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12],
+      finalized: 0
+    })
     expect(tags(yield* Runs.history(run.id)).filter((tag) => tag === "AttemptHandedOver")).toHaveLength(5)
   })
 
@@ -147,7 +154,7 @@ onEveryStore((test) => {
             )
       )
       yield* startWorker([calling(), chatty])
-      expect([yield* Flow.execute(0), beatsStored]).toEqual([100, [1]])
+      expect({ result: yield* Flow.execute(0), beatsStored }).toEqual({ result: 100, beatsStored: [1] })
     },
     {
       wrap: (store) =>
@@ -176,7 +183,10 @@ onEveryStore((test) => {
       calling(),
       Work.implement((_, { heartbeat }) => Effect.andThen(heartbeat("one"), Effect.never))
     ])
-    expect([(yield* Effect.flip(Flow.execute(0))).code, yield* now]).toEqual(["INVALID_CHECKPOINT", 0])
+    expect({ code: (yield* Effect.flip(Flow.execute(0))).code, now: yield* now }).toEqual({
+      code: "INVALID_CHECKPOINT",
+      now: 0
+    })
   })
 
   const onSharedStore = (name, body) => test(name, body, { wrap: shared })
@@ -191,7 +201,11 @@ onEveryStore((test) => {
     first.cut = true
     expect(yield* run.result).toBe(2)
     const [lost, retried] = yield* attemptsOf(run.id)
-    expect([lost.cause, retried.worker, onSecond[0]]).toEqual([{ _tag: "WorkerLost", worker: "first" }, "second", 6])
+    expect({ cause: lost.cause, retriedOn: retried.worker, resumedFrom: onSecond[0] }).toEqual({
+      cause: { _tag: "WorkerLost", worker: "first" },
+      retriedOn: "second",
+      resumedFrom: 6
+    })
     // The first stopped its own work before its lease ended.
     expect(onFirst.length * 1000 + lost.startedAt).toBeLessThan(lost.endedAt)
     expect(retried.startedAt).toBeLessThanOrEqual(8000 + 10_000 + 1000 + 1000)

@@ -13,10 +13,7 @@ onEveryStore((test) => {
       Double.implement((n) => (seen.push(n), Effect.succeed(n * 2))),
       Flow.implement(() => Effect.forEach([1, 2, 3], (n) => Double.execute(n)))
     ])
-    expect([yield* Flow.execute(), seen]).toEqual([
-      [2, 4, 6],
-      [1, 2, 3]
-    ])
+    expect({ result: yield* Flow.execute(), seen }).toEqual({ result: [2, 4, 6], seen: [1, 2, 3] })
   })
 
   test("gives each branch its own results across restarts, and runs no recorded step again", function* () {
@@ -40,9 +37,16 @@ onEveryStore((test) => {
       const body = () =>
         Effect.tap(Effect.race(step("work", takes), Effect.as(Effect.sleep(2200), "timer")), step("after", 2000))
       const midway = yield* Effect.forkChild(Effect.delay(Runs.describe("run"), Math.min(takes, 2200) + 1000))
-      expect([yield* withRestarts(Flow, body, [stepHandler(events)]), events]).toEqual([winner, expected])
+      expect({ result: yield* withRestarts(Flow, body, [stepHandler(events)]), events }).toEqual({
+        result: winner,
+        events: expected
+      })
       const { activities, key, timers } = yield* midway.pollUnsafe()
-      expect([activities.length, timers, yield* store.tasksOf(key)]).toEqual([1, [], []])
+      expect({ activities: activities.length, timers, tasks: yield* store.tasksOf(key) }).toEqual({
+        activities: 1,
+        timers: [],
+        tasks: []
+      })
     })
   }
 
@@ -55,7 +59,13 @@ onEveryStore((test) => {
     const seen = []
     const body = Effect.fnUntraced(function* () {
       const until = yield* Effect.catchTag(Fail.execute(), "Locked", (error) => Effect.succeed(error.until))
-      seen.push([yield* Echo.execute(values), until, yield* now, yield* Random.next, yield* Workflow.runId])
+      seen.push({
+        echoed: yield* Echo.execute(values),
+        until,
+        now: yield* now,
+        random: yield* Random.next,
+        runId: yield* Workflow.runId
+      })
       yield* Effect.sleep(700)
       yield* Effect.sleep(700)
       return null
@@ -64,7 +74,9 @@ onEveryStore((test) => {
       Echo.implement(Effect.succeed),
       Fail.implement(() => new Locked({ until: new Date(9) }))
     ])
-    expect(seen).toEqual(Array(3).fill([values, new Date(9), 0, seen[0][3], "run"]))
+    expect(seen).toEqual(
+      Array(3).fill({ echoed: values, until: new Date(9), now: 0, random: seen[0].random, runId: "run" })
+    )
   })
 
   test("logs each line once, however often it is replayed", function* () {
@@ -113,16 +125,16 @@ onEveryStore((test) => {
     yield* Effect.delay(Effect.all([Runs.cancel(run.id, { note: "no need" }), Runs.cancel(run.id)]), 1000)
     expect((yield* Effect.flip(run.result)).reason).toEqual({ _tag: "Cancelled", note: "no need" })
     yield* Effect.sleep("1 minute")
-    expect([events, (yield* Runs.describe(run.id)).status, yield* Runs.cancel(run.id)]).toEqual([
-      ["tried", "tidy"],
-      "cancelled",
-      false
-    ])
+    expect({
+      events,
+      status: (yield* Runs.describe(run.id)).status,
+      cancelledAgain: yield* Runs.cancel(run.id)
+    }).toEqual({ events: ["tried", "tidy"], status: "cancelled", cancelledAgain: false })
   })
 
   test("promptly interrupts a cancelled activity that never beats, and starts the refund after it has ended", function* () {
     const events = []
-    const note = (what) => Effect.map(now, (at) => void events.push([what, at]))
+    const note = (what) => Effect.map(now, (at) => void events.push({ what, at }))
     const [Charge, Refund] = [Activity.make("Charge"), Activity.make("Refund")]
     const charge = Charge.implement(() =>
       Effect.onInterrupt(Effect.never, () => Effect.all([note("stopping"), Effect.delay(note("stopped"), 800)]))
@@ -134,9 +146,9 @@ onEveryStore((test) => {
     yield* Effect.delay(Runs.cancel(run.id), 1000)
     yield* Effect.flip(run.result)
     expect(events).toEqual([
-      ["stopping", 1000],
-      ["stopped", 1800],
-      ["refund", 1800]
+      { what: "stopping", at: 1000 },
+      { what: "stopped", at: 1800 },
+      { what: "refund", at: 1800 }
     ])
   })
 
@@ -166,14 +178,17 @@ onEveryStore((test) => {
       yield* end(run.id)
       yield* Effect.sleep("10 seconds")
       const described = yield* Runs.describe(run.id)
-      expect([described.status, (yield* Effect.flip(run.result)).reason]).toEqual([status, reason])
-      expect([events, yield* store.tasksOf(described.key)]).toEqual([["long", "long interrupted", ...finalizer], []])
+      expect({ status: described.status, reason: (yield* Effect.flip(run.result)).reason }).toEqual({ status, reason })
+      expect({ events, tasks: yield* store.tasksOf(described.key) }).toEqual({
+        events: ["long", "long interrupted", ...finalizer],
+        tasks: []
+      })
     })
   }
 
   test("times out with no worker at all", function* () {
     const error = yield* Effect.flip(Flow.execute(undefined, { timeout: "1 minute" }))
-    expect([error.reason._tag, yield* now]).toEqual(["TimedOut", 60_000])
+    expect({ reason: error.reason._tag, now: yield* now }).toEqual({ reason: "TimedOut", now: 60_000 })
   })
 
   test("passes Effect's TimeoutError on undeclared, and ends on a failure that the body escalates", function* () {
@@ -211,10 +226,10 @@ onEveryStore((test) => {
       Flow.implement(() => step("x", 0, { taskList: "nobody", timeouts: { scheduleToStart: 1000 } }))
     ])
     const error = yield* Effect.flip(Flow.execute(undefined, { id: "run" }))
-    expect([error.reason, yield* now]).toEqual([
-      { _tag: "ScheduleToStartTimeout", timeout: 1000, taskList: "nobody" },
-      1000
-    ])
+    expect({ reason: error.reason, now: yield* now }).toEqual({
+      reason: { _tag: "ScheduleToStartTimeout", timeout: 1000, taskList: "nobody" },
+      now: 1000
+    })
     expect(tags(yield* Runs.history("run"))).toEqual(["RunStarted", "ActivityScheduled", "ActivityFailed", "RunEnded"])
   })
 
