@@ -22,7 +22,10 @@ const jobs = Effect.flatMap(Runs.list({ workflow: "Chore" }), (runs) =>
 )
 /** Each run as the hour of its tick and the hour at which it started. */
 const hours = Effect.map(jobs, (runs) =>
-  runs.map(({ payload, startedAt }) => [Date.parse(payload) / hour, Math.floor((10 * startedAt) / hour) / 10])
+  runs.map(({ payload, startedAt }) => ({
+    tick: Date.parse(payload) / hour,
+    start: Math.floor((10 * startedAt) / hour) / 10
+  }))
 )
 const brieflyServed = (own) => Effect.scoped(Effect.andThen(startWorker(own), Effect.sleep(1000)))
 const listed = Effect.map(Schedules.list, ([schedule]) => schedule)
@@ -42,14 +45,14 @@ onEveryStore((test) => {
       { name: "job", workflow: "Chore", cron: "0 * * * *", nextTickAt: 3 * hour, lastRun: { status: "succeeded" } }
     ])
     yield* Effect.andThen(Schedules.remove("job"), until(5 * hour))
-    expect([yield* Schedules.list, (yield* jobs).length]).toEqual([[], 2])
+    expect({ schedules: yield* Schedules.list, jobs: (yield* jobs).length }).toEqual({ schedules: [], jobs: 2 })
   })
 
   test("takes the cron of the worker that started last", function* () {
     const old = yield* startWorker(handlers({ cron: "0 0 1 * *" }))
     yield* Effect.andThen(Effect.delay(old.stop, 1.5 * hour), startWorker(handlers()))
     yield* until(2.5 * hour)
-    expect(yield* hours).toEqual([[2, 2]])
+    expect(yield* hours).toEqual([{ tick: 2, start: 2 }])
   })
 
   test("takes the orders that no worker has carried out along to another task list", function* () {
@@ -79,22 +82,22 @@ onEveryStore((test) => {
       until(2.5 * hour)
     ])
     expect(yield* hours).toEqual([
-      [1, 1.5],
-      [2, 2]
+      { tick: 1, start: 1.5 },
+      { tick: 2, start: 2 }
     ])
   })
 
   const afterDowntime = {
     latest: [
-      [3, 3.5],
-      [4, 4]
+      { tick: 3, start: 3.5 },
+      { tick: 4, start: 4 }
     ],
-    skip: [[4, 4]],
+    skip: [{ tick: 4, start: 4 }],
     all: [
-      [1, 3.5],
-      [2, 3.5],
-      [3, 3.5],
-      [4, 4]
+      { tick: 1, start: 3.5 },
+      { tick: 2, start: 3.5 },
+      { tick: 3, start: 3.5 },
+      { tick: 4, start: 4 }
     ]
   }
   for (const [missed, expected] of Object.entries(afterDowntime)) {
@@ -135,33 +138,33 @@ onEveryStore((test) => {
 
   const whenSlow = {
     skip: [
-      [1, 1],
-      [3, 3]
+      { tick: 1, start: 1 },
+      { tick: 3, start: 3 }
     ],
     allow: [
-      [1, 1],
-      [2, 2],
-      [3, 3]
+      { tick: 1, start: 1 },
+      { tick: 2, start: 2 },
+      { tick: 3, start: 3 }
     ],
     cancel: [
-      [1, 1],
-      [2, 2],
-      [3, 3]
+      { tick: 1, start: 1 },
+      { tick: 2, start: 2 },
+      { tick: 3, start: 3 }
     ],
     wait: [
-      [1, 1],
-      [2, 2.1],
-      [3, 3.2]
+      { tick: 1, start: 1 },
+      { tick: 2, start: 2.1 },
+      { tick: 3, start: 3.2 }
     ]
   }
   for (const [overlap, expected] of Object.entries(whenSlow)) {
     test(`starts the right runs of a slow job with overlap: ${overlap}`, function* () {
       yield* startWorker(handlers({ overlap }, 1.1 * hour))
       yield* until(3.5 * hour)
-      expect([yield* hours, (yield* jobs)[0].status]).toEqual([
-        expected,
-        overlap === "cancel" ? "cancelled" : "succeeded"
-      ])
+      expect({ hours: yield* hours, firstStatus: (yield* jobs)[0].status }).toEqual({
+        hours: expected,
+        firstStatus: overlap === "cancel" ? "cancelled" : "succeeded"
+      })
     })
   }
 })
@@ -218,7 +221,7 @@ onEveryStore(
       expect(yield* listed).toMatchObject({ nextTickAt: 2 * hour, waitsFor: stuck, pending: { ticks: 3 } })
       expect(yield* causes).toEqual(["SCHEDULE_BEHIND"])
       yield* Effect.andThen(Runs.terminate(stuck), until(4.6 * hour))
-      expect({ runs: (yield* hours).map(([tick]) => tick), found: yield* causes }).toEqual({
+      expect({ runs: (yield* hours).map(({ tick }) => tick), found: yield* causes }).toEqual({
         runs: [1, 2, 3, 4],
         found: []
       })
@@ -259,7 +262,10 @@ onEveryStore(
     test("counts a tick whose id another run has", function* () {
       yield* Workflow.make("Other").start(undefined, { id: "job@1970-01-01T01:00:00Z" })
       yield* Effect.andThen(startWorker(handlers()), until(2.5 * hour))
-      expect({ runs: yield* hours, skipped: yield* skips() }).toEqual({ runs: [[2, 2]], skipped: ["idTaken 1-1 (1)"] })
+      expect({ runs: yield* hours, skipped: yield* skips() }).toEqual({
+        runs: [{ tick: 2, start: 2 }],
+        skipped: ["idTaken 1-1 (1)"]
+      })
     })
 
     test("does not take a tick for skipped if its run was started by an attempt that then failed", function* () {
@@ -345,10 +351,13 @@ onEveryStore(
         Schedules.create("job", { workflow: Chore, cron: "@hourly", payload: letter.repeat(800_000) })
       const tooMuch = yield* Effect.andThen(Effect.all([create("a"), until(1.5 * hour)]), Effect.flip(create("b")))
       const unfit = Schedules.make("other", { workflow: Chore, cron: "@hourly", payload: 5 })
-      expect([tooMuch.message, (yield* Effect.catchDefect(startWorker([unfit]), Effect.succeed)).message]).toEqual([
-        expect.stringContaining("Let those start first"),
-        expect.stringContaining("does not fit its Schema")
-      ])
+      expect({
+        tooMuch: tooMuch.message,
+        unfit: (yield* Effect.catchDefect(startWorker([unfit]), Effect.succeed)).message
+      }).toEqual({
+        tooMuch: expect.stringContaining("Let those start first"),
+        unfit: expect.stringContaining("does not fit its Schema")
+      })
     })
 
     test("goes on from the state and the signals that format 2 has stored", function* () {

@@ -11,7 +11,7 @@ const job = Chore.implement((millis) => (millis < 0 ? Effect.fail({ status: 503 
 
 /** How a call ends, and when. */
 const ending = (call) =>
-  Effect.zip(Effect.match(call, { onSuccess: () => "done", onFailure: (error) => error.code }), now)
+  Effect.all({ outcome: Effect.match(call, { onSuccess: () => "done", onFailure: (error) => error.code }), at: now })
 
 const places = {
   "under layerLocal": (handlers, body) =>
@@ -31,15 +31,19 @@ describe.each(Object.entries(places))("a call %s", (_, run) => {
     )
 
   it.effect.each([
-    [{ scheduleToStart: 1000 }, 1, ["SCHEDULE_TO_START_TIMEOUT", 1010]],
-    [{ scheduleToClose: 1000 }, 1, ["SCHEDULE_TO_CLOSE_TIMEOUT", 1010]],
-    [{ scheduleToStart: 1000, scheduleToClose: 1000 }, 1, ["SCHEDULE_TO_CLOSE_TIMEOUT", 1010]],
-    [{ scheduleToClose: 6000 }, 2000, ["SCHEDULE_TO_CLOSE_TIMEOUT", 6010]],
-    [{ scheduleToStart: 6000, startToClose: 3000 }, 2000, ["done", 7000]]
+    [{ scheduleToStart: 1000 }, 1, { outcome: "SCHEDULE_TO_START_TIMEOUT", at: 1010 }],
+    [{ scheduleToClose: 1000 }, 1, { outcome: "SCHEDULE_TO_CLOSE_TIMEOUT", at: 1010 }],
+    [{ scheduleToStart: 1000, scheduleToClose: 1000 }, 1, { outcome: "SCHEDULE_TO_CLOSE_TIMEOUT", at: 1010 }],
+    [{ scheduleToClose: 6000 }, 2000, { outcome: "SCHEDULE_TO_CLOSE_TIMEOUT", at: 6010 }],
+    [{ scheduleToStart: 6000, startToClose: 3000 }, 2000, { outcome: "done", at: 7000 }]
   ])("counts the wait for its limit against %j", ([timeouts, millis, expected]) =>
     Effect.gen(function* () {
       const ends = yield* behind({ concurrency: 1 }, [0, 5000], [10, millis, { timeouts }], [20, 0])
-      expect(ends).toEqual([["done", 5000], expected, ["done", Math.max(5000, expected[1])]])
+      expect(ends).toEqual([
+        { outcome: "done", at: 5000 },
+        expected,
+        { outcome: "done", at: Math.max(5000, expected.at) }
+      ])
     })
   )
 
@@ -47,17 +51,17 @@ describe.each(Object.entries(places))("a call %s", (_, run) => {
     Effect.gen(function* () {
       const options = { retry: exactly(100), timeouts: { scheduleToStart: 1000 } }
       const [first] = yield* behind({ concurrency: 1 }, [0, -1, options], [10, 5000])
-      expect(first).toEqual(["SCHEDULE_TO_START_TIMEOUT", 1100])
+      expect(first).toEqual({ outcome: "SCHEDULE_TO_START_TIMEOUT", at: 1100 })
     })
   )
 
   it.effect("uses none of a rate if it gives up waiting", () =>
     Effect.gen(function* () {
       const impatient = [10, 0, { timeouts: { scheduleToStart: 100 } }]
-      expect((yield* behind({ ratePerSecond: 1 }, [0, 0], impatient, impatient, [20, 0])).at(-1)).toEqual([
-        "done",
-        1000
-      ])
+      expect((yield* behind({ ratePerSecond: 1 }, [0, 0], impatient, impatient, [20, 0])).at(-1)).toEqual({
+        outcome: "done",
+        at: 1000
+      })
     })
   )
 
@@ -80,7 +84,10 @@ describe.each(Object.entries(places))("a call %s", (_, run) => {
     "fails, and does not park, on a key that is invalid: %#",
     (idempotencyKey) =>
       Effect.gen(function* () {
-        expect(yield* run([job], ending(Chore.execute(0, { idempotencyKey })))).toEqual(["INVALID_IDEMPOTENCY_KEY", 0])
+        expect(yield* run([job], ending(Chore.execute(0, { idempotencyKey })))).toEqual({
+          outcome: "INVALID_IDEMPOTENCY_KEY",
+          at: 0
+        })
       })
   )
 
@@ -90,7 +97,10 @@ describe.each(Object.entries(places))("a call %s", (_, run) => {
       const api = TestRest.implement(Api, ({ headers }) => ({
         status: keys.push(headers["idempotency-key"]) === 1 ? 409 : 201
       }))
-      expect(yield* run([api], ending(Api.post("/rows", { idempotencyKey: "März.csv:7 %" })))).toEqual(["done", 5])
+      expect(yield* run([api], ending(Api.post("/rows", { idempotencyKey: "März.csv:7 %" })))).toEqual({
+        outcome: "done",
+        at: 5
+      })
       expect(keys).toEqual(Array(2).fill("M%C3%A4rz.csv:7%20%25"))
     })
   )

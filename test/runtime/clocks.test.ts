@@ -95,7 +95,10 @@ describe.each([tenMinutes, -tenMinutes])("with a clock that is off by %d ms", (s
       yield* Effect.sleep(2000)
       client.shift = shift
       expect(yield* client.run(TaskList.describe("default"))).toMatchObject({ backlog: 1, oldestAge: 2000 })
-      expect([(yield* Fiber.join(waiting)).reason._tag, (yield* now) - startedAt]).toEqual(["TimedOut", 300_000])
+      expect({ reason: (yield* Fiber.join(waiting)).reason._tag, took: (yield* now) - startedAt }).toEqual({
+        reason: "TimedOut",
+        took: 300_000
+      })
     })
   )
 

@@ -80,7 +80,10 @@ onEveryStore((test) => {
     const late = yield* Chore.start("late", { timeouts: { scheduleToStart: 90 } })
     yield* startWorker(handlers, { concurrency: 2 })
     yield* Runs.cancel(last.id)
-    expect([yield* took(Effect.flip(last.result)), yield* took(Effect.flip(late.result))]).toEqual([0, 90])
+    expect({ last: yield* took(Effect.flip(last.result)), late: yield* took(Effect.flip(late.result)) }).toEqual({
+      last: 0,
+      late: 90
+    })
   })
 
   test("says that a new run waits for a slot, also once it has timed out", function* () {

@@ -25,10 +25,10 @@ onEveryStore((test) => {
     })
     yield* Effect.sleep("1 day")
     broken.now = false
-    expect([yield* resumed(), events]).toEqual([
-      ["1", "2", "bad", "4"],
-      ["1", "2", ...Array(5).fill("bad"), "4"]
-    ])
+    expect({ result: yield* resumed(), events }).toEqual({
+      result: ["1", "2", "bad", "4"],
+      events: ["1", "2", ...Array(5).fill("bad"), "4"]
+    })
     expect(new Set(broken.keys.slice(2, 7)).size).toBe(1)
     expect(tags(yield* Runs.history("run")).slice(6, 13)).toEqual([
       ...Array(3).fill("AttemptFailed"),
@@ -57,10 +57,10 @@ onEveryStore((test) => {
       ])
     )
     broken.now = false
-    expect([(yield* resumed())[1], events.slice(4)]).toEqual([
-      ["bad", "kept", "cut"],
-      ["bad", "cut"]
-    ])
+    expect({ result: (yield* resumed())[1], laterEvents: events.slice(4) }).toEqual({
+      result: ["bad", "kept", "cut"],
+      laterEvents: ["bad", "cut"]
+    })
   })
 
   test("keeps a signal that came while the run was failing", function* () {
@@ -86,13 +86,13 @@ onEveryStore((test) => {
       [child]
     )
     broken.now = false
-    expect([yield* resumed(), events.slice(4)]).toEqual([
-      [
+    expect({ result: yield* resumed(), laterEvents: events.slice(4) }).toEqual({
+      result: [
         ["before bad", "bad"],
         ["before slow", "slow"]
       ],
-      ["bad", "slow"]
-    ])
+      laterEvents: ["bad", "slow"]
+    })
   })
 
   test("repeats no child and no signal that came after the failure", function* () {
@@ -110,10 +110,10 @@ onEveryStore((test) => {
     broken.now = false
     expect(yield* Runs.resumeAll({}, { keepLaterSteps: true })).toEqual({ ids: ["run"], refused: [] })
     yield* Effect.andThen(Flow.result("run"), Effect.sleep(1))
-    expect([events, tags(yield* Runs.history("listener")).filter((tag) => tag === "SignalReceived").length]).toEqual([
-      ["bad", "later", "bad"],
-      1
-    ])
+    expect({
+      events,
+      signalsReceived: tags(yield* Runs.history("listener")).filter((tag) => tag === "SignalReceived").length
+    }).toEqual({ events: ["bad", "later", "bad"], signalsReceived: 1 })
   })
 
   test("lets timers stand still while a run has failed", function* () {
@@ -158,11 +158,11 @@ onEveryStore((test) => {
     broken.now = false
     const { ids } = yield* Runs.resumeAll({}, { ignoreFinalizers: true })
     const { refused } = yield* Runs.resumeAll({ dismissed: true }, { ignoreFinalizers: true })
-    expect([ids, refused[0].message, yield* Flow.result("run")]).toEqual([
-      ["run"],
-      expect.stringContaining("has taken its place"),
-      "bad"
-    ])
+    expect({ ids, refusal: refused[0].message, result: yield* Flow.result("run") }).toEqual({
+      ids: ["run"],
+      refusal: expect.stringContaining("has taken its place"),
+      result: "bad"
+    })
   })
 
   test("refuses to repeat an atMostOnce step unless told, or to resume what has not failed", function* () {
@@ -219,13 +219,16 @@ onEveryStore((test) => {
     yield* Effect.sleep(1000)
     broken.now = false
     const [again, sooner] = [yield* Runs.resumeAll({ idPrefix: "a" }), yield* Runs.retryNowAll({ idPrefix: "a" })]
-    expect([again.ids.toSorted(), sooner]).toEqual([["a1", "a2"], { ids: ["a3"], refused: [] }])
+    expect({ resumed: again.ids.toSorted(), sooner }).toEqual({
+      resumed: ["a1", "a2"],
+      sooner: { ids: ["a3"], refused: [] }
+    })
     yield* Effect.forEach(["a1", "a2", "a3"], Chore.result)
-    expect([yield* now, yield* Runs.retryNow("a3"), (yield* Runs.describe("b2")).activities[0].state]).toEqual([
-      1000,
-      false,
-      "backoff"
-    ])
+    expect({
+      now: yield* now,
+      retriedAgain: yield* Runs.retryNow("a3"),
+      otherState: (yield* Runs.describe("b2")).activities[0].state
+    }).toEqual({ now: 1000, retriedAgain: false, otherState: "backoff" })
   })
 
   test("keeps old runs on the old way past a version marker, and checks that before a deploy", function* () {

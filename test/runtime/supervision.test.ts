@@ -99,12 +99,15 @@ describe.each(Object.entries(hosts))("an activity %s", (_, host) => {
         Effect.forEach([1, 2, 3], (beat) => Effect.delay(beat < 3 ? heartbeat() : Effect.void, 600)),
         number
       )
-    expect([yield* call({ timeouts: { heartbeat: 1000 } }, beating), yield* now]).toEqual([1, 1800])
+    expect({ result: yield* call({ timeouts: { heartbeat: 1000 } }, beating), now: yield* now }).toEqual({
+      result: 1,
+      now: 1800
+    })
   })
 
   test("is interrupted when it falls silent, and its retry resumes from its checkpoint", function* () {
     const events = []
-    const note = (what) => Effect.map(now, (at) => events.push([what, at]))
+    const note = (what) => Effect.map(now, (at) => events.push({ what, at }))
     const result = yield* call(
       { timeouts: { heartbeat: 1000 }, retry: exactly(0) },
       ({ checkpoint, heartbeat, number }) =>
@@ -115,14 +118,14 @@ describe.each(Object.entries(hosts))("an activity %s", (_, host) => {
               Effect.onInterrupt(() => Effect.all([note("interrupted"), Effect.sleep(250), note("finalized")]))
             )
     )
-    expect([result, events]).toEqual([
-      2,
-      [
-        ["interrupted", 1300],
-        ["finalized", 1550],
-        ["retried", 1550]
+    expect({ result, events }).toEqual({
+      result: 2,
+      events: [
+        { what: "interrupted", at: 1300 },
+        { what: "finalized", at: 1550 },
+        { what: "retried", at: 1550 }
       ]
-    ])
+    })
   })
 
   test("says what to do about a heartbeat timeout", function* () {
@@ -157,17 +160,17 @@ describe.each(Object.entries(hosts))("an activity %s", (_, host) => {
     [{ timeouts: { heartbeat: 500, startToClose: 500, scheduleToClose: 500 } }, "ScheduleToCloseTimeout", 500]
   ])("is ended by the right timeout under", function* (options, reason, at) {
     const error = yield* failure({ ...options, retry: RetryPolicy.none }, () => Effect.never)
-    expect([error.reason._tag, yield* now]).toEqual([reason, at])
+    expect({ reason: error.reason._tag, now: yield* now }).toEqual({ reason, now: at })
   })
 
   test("ends inside an attempt at scheduleToClose, with the earlier causes", function* () {
     const error = yield* failure({ timeouts: { scheduleToClose: 7000 }, retry: exactly(1000) }, () =>
       Effect.delay(Effect.fail(unavailable), 2000)
     )
-    expect([yield* now, error.attempts.map(({ cause }) => cause.code ?? cause._tag)]).toEqual([
-      7000,
-      ["HTTP_503", "HTTP_503", "ScheduleToCloseTimeout"]
-    ])
+    expect({ now: yield* now, causes: error.attempts.map(({ cause }) => cause.code ?? cause._tag) }).toEqual({
+      now: 7000,
+      causes: ["HTTP_503", "HTTP_503", "ScheduleToCloseTimeout"]
+    })
   })
 
   test("stops at once with its own error if the next wait would pass scheduleToClose", function* () {
@@ -175,14 +178,14 @@ describe.each(Object.entries(hosts))("an activity %s", (_, host) => {
       { timeouts: { scheduleToClose: "1 hour" }, retry: exactly("24 hours") },
       () => new Busy({ status: 503 })
     )
-    expect([error._tag, yield* now]).toEqual(["Busy", 0])
+    expect({ error: error._tag, now: yield* now }).toEqual({ error: "Busy", now: 0 })
   })
 
   test("times out even if it cannot be interrupted", function* () {
     const error = yield* failure({ timeouts: { startToClose: 1000 }, retry: RetryPolicy.none }, () =>
       Effect.uninterruptible(Effect.never)
     )
-    expect([error.reason._tag, yield* now]).toEqual(["StartToCloseTimeout", 6000])
+    expect({ reason: error.reason._tag, now: yield* now }).toEqual({ reason: "StartToCloseTimeout", now: 6000 })
   })
 
   test("refuses the late result of an abandoned attempt", function* () {
@@ -206,7 +209,7 @@ describe.each(Object.entries(hosts))("an activity %s", (_, host) => {
     )
     const caller = yield* Effect.forkChild(call({}, run))
     yield* Effect.delay(Fiber.interrupt(caller), 1000)
-    expect([events, yield* now]).toEqual([["started", "ended"], 1000])
+    expect({ events, now: yield* now }).toEqual({ events: ["started", "ended"], now: 1000 })
     yield* Effect.sleep("1 hour")
     expect(events).toHaveLength(2)
   })
@@ -266,11 +269,13 @@ describe.each(Object.entries(hosts))("an activity %s", (_, host) => {
     )
     const outer = Outer.implement(() => Effect.forEach([1, 2], (number) => Page.execute(number)))
     expect(yield* host.call([page, outer], Outer.execute())).toEqual([1, 2])
-    expect(seen.map(([number, key]) => [number, seen.findIndex((each) => each[1] === key)])).toEqual([
-      [1, 0],
-      [2, 1],
-      [1, 0],
-      [2, 1]
+    expect(
+      seen.map(([number, key]) => ({ page: number, firstWithKey: seen.findIndex((each) => each[1] === key) }))
+    ).toEqual([
+      { page: 1, firstWithKey: 0 },
+      { page: 2, firstWithKey: 1 },
+      { page: 1, firstWithKey: 0 },
+      { page: 2, firstWithKey: 1 }
     ])
   })
 })

@@ -139,7 +139,10 @@ it.each([
   [Struct({ note: optional(Text) }), { note: undefined }, { note: null }]
 ])("keeps undefined apart from null: %#", (schema, value, json) => {
   const codec = makeCodec("A value", schema)
-  expect([codec.encode(value).success, spelled(codec.decode(json).success)]).toEqual([json, spelled(value)])
+  expect({ encoded: codec.encode(value).success, decoded: spelled(codec.decode(json).success) }).toEqual({
+    encoded: json,
+    decoded: spelled(value)
+  })
 })
 
 onEveryStore((test) => {
