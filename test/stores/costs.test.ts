@@ -25,21 +25,21 @@ const shapes = {
   "a job from a client": [job, [], [add]]
 }
 
-/** Commits, statements and rows given back. */
+/** `rows` counts the rows that the database gives back. */
 const costs = {
   SQLite: {
-    "one process": [5, 22, 0],
-    "a client and a worker": [6, 25, 4],
-    "activities elsewhere": [11, 55, 18],
-    "a job in one process": [2, 8, 1],
-    "a job from a client": [3, 11, 4]
+    "one process": { commits: 5, statements: 22, rows: 0 },
+    "a client and a worker": { commits: 6, statements: 25, rows: 4 },
+    "activities elsewhere": { commits: 11, statements: 55, rows: 18 },
+    "a job in one process": { commits: 2, statements: 8, rows: 1 },
+    "a job from a client": { commits: 3, statements: 11, rows: 4 }
   },
   PostgreSQL: {
-    "one process": [5, 5, 5],
-    "a client and a worker": [6, 8, 8],
-    "activities elsewhere": [11, 20, 17],
-    "a job in one process": [2, 3, 3],
-    "a job from a client": [3, 6, 6]
+    "one process": { commits: 5, statements: 5, rows: 5 },
+    "a client and a worker": { commits: 6, statements: 8, rows: 8 },
+    "activities elsewhere": { commits: 11, statements: 20, rows: 17 },
+    "a job in one process": { commits: 2, statements: 3, rows: 3 },
+    "a job from a client": { commits: 3, statements: 6, rows: 6 }
   }
 }
 
@@ -97,7 +97,7 @@ describe.each(Object.keys(costs))("on %s", (name) => {
           return yield* Effect.provideService(costsNow, Engine, caller)
         })
         for (const { commits, rows, statements, visited } of yield* onJumpingClock(test)) {
-          expect([commits, statements, rows]).toEqual(costs[name][shape])
+          expect({ commits, statements, rows }).toEqual(costs[name][shape])
           if (name === "PostgreSQL") expect(visited).toSatisfy((count) => count > 0 && count <= 5 * statements)
         }
       })

@@ -51,13 +51,13 @@ describe.each(Object.entries(places))("processes on %s", (_, makePlace) => {
     await until(() => checkpoint(id))
     a.kill("SIGKILL")
     await worker("b")
-    expect([await run(result), entries()]).toMatchObject([
-      [2],
-      [
+    expect({ result: await run(result), entries: entries() }).toMatchObject({
+      result: [2],
+      entries: [
         { worker: "a", from: 0 },
         { worker: "b", from: 1 }
       ]
-    ])
+    })
     expect((await run(Runs.history(id)))[2].attempt.cause).toEqual({ _tag: "WorkerLost", worker: "a" })
   })
 
@@ -74,7 +74,10 @@ describe.each(Object.entries(places))("processes on %s", (_, makePlace) => {
     // Each lasts 400 ms at least, so no three can start within that time.
     const starts = entries().map(({ at }) => at)
     const tightest = Math.min(...starts.slice(2).map((at, index) => at - starts[index]))
-    expect([numbers.flat().includes(2), tightest >= 399]).toEqual([true, true])
+    expect({ wasRetried: numbers.flat().includes(2), keptSpacing: tightest >= 399 }).toEqual({
+      wasRetried: true,
+      keptSpacing: true
+    })
   })
 
   it("leaves a live worker its attempt for five leases, and through beats that are not stored yet", async () => {
@@ -85,7 +88,11 @@ describe.each(Object.entries(places))("processes on %s", (_, makePlace) => {
     )
     await until(() => entries().length > 0)
     await worker("b")
-    expect([await run(result), entries().length, entries()[0].worker]).toEqual([[1, 1], 2, "a"])
+    expect({ result: await run(result), entries: entries().length, firstWorker: entries()[0].worker }).toEqual({
+      result: [1, 1],
+      entries: 2,
+      firstWorker: "a"
+    })
   })
 
   it("refuses the writes of a worker that was paused past its lease, which starts no further step", async () => {
@@ -105,7 +112,10 @@ describe.each(Object.entries(places))("processes on %s", (_, makePlace) => {
     await until(async () => (await run(TaskList.describe("default"))).workers.length === 2)
     a.kill()
     await a.exited
-    expect([await run(Runs.history(id)), entries().map((entry) => entry.worker)]).toEqual([history, ["a", "b", "b"]])
+    expect({ history: await run(Runs.history(id)), workers: entries().map((entry) => entry.worker) }).toEqual({
+      history,
+      workers: ["a", "b", "b"]
+    })
   })
 
   it("runs an activity that exits its process as often as its policy allows", async () => {
@@ -113,9 +123,15 @@ describe.each(Object.entries(places))("processes on %s", (_, makePlace) => {
     await worker("survivor", { taskList: "safe" })
     const options = { taskList: "default", retry: { maxAttempts: 2, delay: 0 } }
     const failure = run(Effect.flip(Steps.execute([{ gaps: [], exits: true, options }], { taskList: "safe" })))
-    for (const name of ["a", "b", "c"]) expect(await spawn(name).exited).toEqual([7, null])
+    for (const name of ["a", "b", "c"]) {
+      const [code, signal] = await spawn(name).exited
+      expect({ code, signal }).toEqual({ code: 7, signal: null })
+    }
     await worker("d")
-    expect([(await failure).reason, entries().length]).toEqual([{ _tag: "WorkerLost", worker: "c" }, 3])
+    expect({ reason: (await failure).reason, entries: entries().length }).toEqual({
+      reason: { _tag: "WorkerLost", worker: "c" },
+      entries: 3
+    })
   })
 
   it("spends no attempt on five clean restarts", async () => {
@@ -150,6 +166,9 @@ describe.each(Object.entries(places))("processes on %s", (_, makePlace) => {
     await worker("a")
     const { id, result } = await run(Steps.start([{ gaps: [600_000] }]))
     await until(() => entries().length > 0)
-    expect([await run(Runs.cancel(id)), (await run(Effect.flip(result))).reason._tag]).toEqual([true, "Cancelled"])
+    expect({ cancelled: await run(Runs.cancel(id)), reason: (await run(Effect.flip(result))).reason._tag }).toEqual({
+      cancelled: true,
+      reason: "Cancelled"
+    })
   })
 })

@@ -110,10 +110,10 @@ onEveryStore((test) => {
           startWorker([work, Flow.implement(body)]),
           startWorker([work], { taskList: "far" })
         ])
-        expect([yield* on(breaking, Effect.andThen(workers, Flow.execute("", { id }))), ran], id).toEqual([
-          id,
-          ["here", "there"]
-        ])
+        expect({ result: yield* on(breaking, Effect.andThen(workers, Flow.execute("", { id }))), ran }, id).toEqual({
+          result: id,
+          ran: ["here", "there"]
+        })
         const step = ["ActivityScheduled", "ActivitySucceeded"]
         expect(tags(yield* Runs.history(id)), id).toEqual([
           "RunStarted",
@@ -133,10 +133,10 @@ onEveryStore((test) => {
       intercept(store, () => fault),
       Effect.all([Effect.flip(Flow.start("")), Engine.health])
     )
-    expect([error.reason, health]).toEqual([
-      { _tag: "StoreFailed", message: "It broke" },
-      { healthy: false, problems: ["It broke"] }
-    ])
+    expect({ reason: error.reason, health }).toEqual({
+      reason: { _tag: "StoreFailed", message: "It broke" },
+      health: { healthy: false, problems: ["It broke"] }
+    })
   })
 
   test(
@@ -171,7 +171,10 @@ onEveryStore((test) => {
       Flow.start("1 day", { id: "open" }),
       Effect.sleep("1 hour")
     ])
-    expect([yield* Runs.purge({ olderThan: "45 minutes" }), yield* left]).toEqual([450, ["open", "recent"]])
+    expect({ purged: yield* Runs.purge({ olderThan: "45 minutes" }), left: yield* left }).toEqual({
+      purged: 450,
+      left: ["open", "recent"]
+    })
     yield* on(store, Effect.sleep("1 hour"), { retention: "1 hour" })
     expect(yield* left).toEqual(["open"])
   })
@@ -189,8 +192,11 @@ onEveryStore((test) => {
     yield* Effect.andThen(Flow.start("second", { id: "second" }), Effect.sleep("3 seconds"))
     const { key } = yield* store.runById("first")
     yield* Runs.terminate("first")
-    expect([yield* Runs.purge({ olderThan: 0 }), yield* store.runById("first")]).toEqual([1, undefined])
+    expect({ purged: yield* Runs.purge({ olderThan: 0 }), run: yield* store.runById("first") }).toEqual({
+      purged: 1,
+      run: undefined
+    })
     yield* Effect.sleep("5 seconds")
-    expect([seen, yield* store.tasksOf(key)]).toEqual([["first", "stopped", "second"], []])
+    expect({ seen, tasks: yield* store.tasksOf(key) }).toEqual({ seen: ["first", "stopped", "second"], tasks: [] })
   })
 })

@@ -135,8 +135,8 @@ describe.each([
         }).pipe(Effect.provideService(Clock.Clock, Object.assign(Object.create(clock), { sleep: () => Effect.never })))
       )
     const errors = await withDialect(url, abandon, { schema, timeout: 1000 })
-    expect(errors.map(({ message, permanent }) => [message, permanent])).toEqual(
-      Array(3).fill([expect.stringContaining("statement timeout"), undefined])
+    expect(errors.map(({ message, permanent }) => ({ message, permanent }))).toEqual(
+      Array(3).fill({ message: expect.stringContaining("statement timeout"), permanent: undefined })
     )
   })
 })
@@ -266,7 +266,10 @@ describe("a server of its own", () => {
     expect(await run("pg_dump", ["--schema=in_use", "-f", dump, postgres.url])).toEqual(succeeded)
     expect(await run("psql", ["-f", dump, urlOf("latin")])).toEqual(succeeded)
     const inUse = clientOn({ url: urlOf("latin"), schema: "in_use" })
-    expect([await inUse.run(Runs.list()), inUse.logs]).toEqual([[], [expect.stringContaining("encoding LATIN1")]])
+    expect({ runs: await inUse.run(Runs.list()), logs: inUse.logs }).toEqual({
+      runs: [],
+      logs: [expect.stringContaining("encoding LATIN1")]
+    })
   })
 
   it("leaves a primary that has become read-only, and is unhealthy until it finds the next", async () => {
@@ -292,7 +295,10 @@ describe("a server of its own", () => {
     // From now on new connections may write, and the old ones still may not.
     await ask("ALTER ROLE pulse SET default_transaction_read_only = off")
     await writer.run(start)
-    expect([await reader.run(Engine.health), writer.logs]).toEqual([{ healthy: true, problems: [] }, []])
+    expect({ health: await reader.run(Engine.health), logs: writer.logs }).toEqual({
+      health: { healthy: true, problems: [] },
+      logs: []
+    })
     await until(() => listener.count === 2)
   })
 })

@@ -121,10 +121,16 @@ it.effect("keeps a worker alive and unhealthy while its claims fail for good, an
     function* () {
       yield* startWorker([Flow.implement(Effect.succeed)], { pollers: 1 })
       yield* Effect.sleep(12_000)
-      expect([claims.count, yield* Engine.health]).toEqual([3, { healthy: false, problems: ["Too wide"] }])
+      expect({ claims: claims.count, health: yield* Engine.health }).toEqual({
+        claims: 3,
+        health: { healthy: false, problems: ["Too wide"] }
+      })
       claims.fail = false
       expect(yield* Flow.execute("done", { delay: 5000 })).toBe("done")
-      expect([yield* Engine.health, (yield* Runs.list()).length]).toEqual([{ healthy: true, problems: [] }, 1])
+      expect({ health: yield* Engine.health, runs: (yield* Runs.list()).length }).toEqual({
+        health: { healthy: true, problems: [] },
+        runs: 1
+      })
     },
     {
       wrap: (store) =>

@@ -177,7 +177,10 @@ onEveryStore((test) => {
     // A client that has not been deployed yet adds a key under the old one.
     yield* tell(yield* open(store, [old, fresh]), "c")
     const only = yield* open(store, [fresh])
-    expect([yield* usedKeys(only), yield* only(Shown.get("e"))]).toEqual([["new"], Option.some("first")])
+    expect({ keys: yield* usedKeys(only), state: yield* only(Shown.get("e")) }).toEqual({
+      keys: ["new"],
+      state: Option.some("first")
+    })
   })
 
   test("never overwrites a newer value, and goes on after it has been stopped", function* (store) {
@@ -255,7 +258,7 @@ onEveryStore(
       expect((yield* both(Runs.describe("w"))).parked).toContain("which this process lacks")
       const from = yield* now
       yield* both.worker([waits])
-      expect([yield* both(Waits.result("w")), (yield* now) - from]).toEqual(["told", 0])
+      expect({ result: yield* both(Waits.result("w")), took: (yield* now) - from }).toEqual({ result: "told", took: 0 })
     })
 
     test("refuses no child and no signal because it cannot decrypt what the other run has stored", function* (store) {
@@ -278,10 +281,10 @@ onEveryStore(
       expect((yield* run(Runs.describe("for child"))).parked).toContain('the key "new", which this process lacks')
       const from = yield* now
       yield* run.worker([parent])
-      expect([yield* run(Effect.forEach(ids, (id) => Entity.result(`for ${id}`))), (yield* now) - from]).toEqual([
-        ids,
-        0
-      ])
+      expect({
+        results: yield* run(Effect.forEach(ids, (id) => Entity.result(`for ${id}`))),
+        took: (yield* now) - from
+      }).toEqual({ results: ids, took: 0 })
     })
 
     test("scans no run that has one key, and moves a run's locked rows when it next continues", function* (store) {

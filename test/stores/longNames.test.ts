@@ -24,10 +24,10 @@ onEveryStore((test) => {
       const Go = Signal.make(text(7))
       const Long = Workflow.make(workflow, { success: Schema.Array(Schema.Finite), taskList })
       const first = yield* Long.start(undefined, { id })
-      expect([
-        (yield* TaskList.list).map(({ name }) => name),
-        (yield* TaskList.describe(taskList)).waiting
-      ]).toMatchObject([[taskList], [{ name: workflow, size: 1 }]])
+      expect({
+        taskLists: (yield* TaskList.list).map(({ name }) => name),
+        waiting: (yield* TaskList.describe(taskList)).waiting
+      }).toMatchObject({ taskLists: [taskList], waiting: [{ name: workflow, size: 1 }] })
       yield* Runs.terminate(id)
       yield* Effect.flip(first.result)
 

@@ -59,8 +59,11 @@ it.live("a value that PostgreSQL refuses fails no lookup but its own", () =>
     const store = makeSqlStore(yield* open())
     const write = create(1)
     yield* store.commit([write])
-    const both = Effect.all([store.runById(write.run.id), Effect.flip(store.runById("a\0"))], { concurrency: 2 })
-    expect(yield* both).toMatchObject([write.run, { permanent: true }])
+    const both = Effect.all(
+      { found: store.runById(write.run.id), refused: Effect.flip(store.runById("a\0")) },
+      { concurrency: 2 }
+    )
+    expect(yield* both).toMatchObject({ found: write.run, refused: { permanent: true } })
   })
 )
 

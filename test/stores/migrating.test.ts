@@ -169,7 +169,7 @@ describe.each(Object.keys(released))("on %s", (store) => {
   it("loses nothing if it is killed half-way", async () => {
     const { ask, place } = released[store](2)
     const count = async (table) => (await ask(`SELECT CAST(count(*) AS integer) AS count FROM ours.${table}`))[0].count
-    const before = [await count("runs"), await count("events")]
+    const before = { runs: await count("runs"), events: await count("events") }
     const program = `
       import { Effect } from "effect"
       import { formats } from "${root}/dist/stores/sql/formats.js"
@@ -180,7 +180,7 @@ describe.each(Object.keys(released))("on %s", (store) => {
     const { signal } = spawnSync(process.execPath, ["--input-type=module", "-e", program], { cwd: root })
     expect({ signal, format: await formatOf(ask) }).toEqual({ signal: "SIGKILL", format: 2 })
     expect((await clientOn(place).run(Runs.describe("sleeping"))).status).toBe("running")
-    expect([await count("v3_runs"), await count("v3_events")]).toEqual(before)
+    expect({ runs: await count("v3_runs"), events: await count("v3_events") }).toEqual(before)
   })
 
   it("takes a store that holds encrypted values for an encrypted one", async () => {
@@ -199,10 +199,10 @@ it("unpacks the long names of format 2 on PostgreSQL", async () => {
     `UPDATE ours.runs SET id = '${packed}', workflow = '${packed}', task_list = '${packed}' WHERE id = 'sleeping'`
   )
   const found = await clientOn(place).run(
-    Effect.all([Runs.describe(name), Runs.list({ workflow: name, taskList: name })])
+    Effect.all({ described: Runs.describe(name), listed: Runs.list({ workflow: name, taskList: name }) })
   )
   const run = { id: name, workflow: name, taskList: name }
-  expect(found).toMatchObject([run, [run]])
+  expect(found).toMatchObject({ described: run, listed: [run] })
 })
 
 it("lets others work while a long transaction holds up a migration", async () => {
@@ -217,9 +217,15 @@ it("lets others work while a long transaction holds up a migration", async () =>
   })
   await ask("UPDATE ours.runs SET wake_at = wake_at")
   await until(() => upgraded.logs.length > 0)
-  expect([upgraded.logs, await formatOf(ask)]).toEqual([[expect.stringContaining("such as a backup")], 1])
+  expect({ logs: upgraded.logs, format: await formatOf(ask) }).toEqual({
+    logs: [expect.stringContaining("such as a backup")],
+    format: 1
+  })
   await backup("COMMIT")
-  expect([(await opened).length > 5, await formatOf(ask)]).toEqual([true, formatVersion])
+  expect({ openedOften: (await opened).length > 5, format: await formatOf(ask) }).toEqual({
+    openedOften: true,
+    format: formatVersion
+  })
 })
 
 it("serves a worker, an outbox and retention under a role that has only the grants in the docs", async () => {

@@ -80,10 +80,10 @@ describe("SQLite", () => {
 
   it("names a folder that is missing, and makes none", async () => {
     const folder = folderWith()
-    expect([(await failureOf(open({ filename: `${folder}/data/pulse.db` }))).message, readdirSync(folder)]).toEqual([
-      expect.stringContaining("folder does not exist"),
-      []
-    ])
+    expect({
+      message: (await failureOf(open({ filename: `${folder}/data/pulse.db` }))).message,
+      files: readdirSync(folder)
+    }).toEqual({ message: expect.stringContaining("folder does not exist"), files: [] })
   })
 
   it("waits for another's write lock with a live event loop", async () => {
@@ -116,7 +116,11 @@ describe("SQLite", () => {
     await until(async () => !(await isHealthy()))
     expect((await run(Engine.health)).problems[0]).toContain("disk is full")
     await run(sql`PRAGMA max_page_count = 1000000`)
-    expect([(await results).flat(), entries().length, await isHealthy()]).toEqual([Array(100).fill(1), 100, true])
+    expect({ results: (await results).flat(), entries: entries().length, isHealthy: await isHealthy() }).toEqual({
+      results: Array(100).fill(1),
+      entries: 100,
+      isHealthy: true
+    })
   })
 })
 
@@ -189,7 +193,10 @@ describe("PostgreSQL", () => {
       const { isHealthy, run } = withWorker(
         engineFor({ url: url.replace(/:\d+/, `:${proxy.port}`), schema, timeout: "2 seconds" })
       )
-      expect([await run(Steps.execute(quick)), await isHealthy()]).toEqual([[1], true])
+      expect({ result: await run(Steps.execute(quick)), isHealthy: await isHealthy() }).toEqual({
+        result: [1],
+        isHealthy: true
+      })
       cut = true
       const backlog = Effect.runPromise(
         Effect.provide(

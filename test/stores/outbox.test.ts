@@ -69,10 +69,10 @@ describe.each(Object.keys(clients))("on %s", (name) => {
       const id = `sealed ${n}`
       yield* sql`INSERT INTO ${sql.literal(table)} (id, run, request) VALUES (${id}, ${id}, ${cipher.seal("{}", id, "json")})`
     }
-    const found = yield* withOutbox(
+    const [, result, refused] = yield* withOutbox(
       Effect.all([Outbox.start(Mail, 1, { id: "mail" }), resultOf(Mail, "mail"), Outbox.refused])
     )
-    expect(found.slice(1)).toEqual([2, []])
+    expect({ result, refused }).toEqual({ result: 2, refused: [] })
   })
 
   test("starts and signals what has committed, and nothing that was rolled back", function* ({
@@ -90,7 +90,10 @@ describe.each(Object.keys(clients))("on %s", (name) => {
       Effect.gen(function* () {
         yield* Effect.flip(sql.withTransaction(Effect.all([place("undone"), Effect.sleep(50), Effect.fail("no")])))
         const [, job] = yield* sql.withTransaction(Effect.all([place("done"), Outbox.start(Mail, 1, { priority: 1 })]))
-        expect([yield* resultOf(Collect, "done"), yield* resultOf(Mail, job.id)]).toEqual([[7, 0], 2])
+        expect({ collected: yield* resultOf(Collect, "done"), mailed: yield* resultOf(Mail, job.id) }).toEqual({
+          collected: [7, 0],
+          mailed: 2
+        })
         yield* until(isEmpty)
         const invalid = [
           Outbox.start(Collect, {}),
@@ -150,7 +153,10 @@ describe.each(Object.keys(clients))("on %s", (name) => {
     )
     const stale = yield* Effect.forkChild(through(paused, Effect.andThen(rows, Deferred.await(answered))))
     yield* Effect.andThen(Deferred.await(hasRows), through(dying, resultOf(Collect, "a")))
-    expect([yield* Runs.purge({ olderThan: 0 }), yield* isEmpty]).toEqual([1, false])
+    expect({ purged: yield* Runs.purge({ olderThan: 0 }), isEmpty: yield* isEmpty }).toEqual({
+      purged: 1,
+      isEmpty: false
+    })
     yield* Effect.all([withOutbox(until(isEmpty)), Deferred.succeed(goOn, true), Fiber.join(stale)])
     expect(yield* Runs.list()).toEqual([])
   })
@@ -364,17 +370,25 @@ describe.each(Object.keys(clients))("on %s", (name) => {
         ])
         expect(yield* resultOf(Mail, (yield* Outbox.start(Mail, 1)).id)).toBe(2)
         const [taken, never] = yield* until(Effect.map(Outbox.refused, (rows) => rows.length === 2 && rows))
-        expect([taken, never, logs.lines[0]]).toMatchObject([
-          { run: "taken", reason: expect.stringContaining("another payload") },
-          { run: "never", reason: 'Run "never" does not exist.' },
-          expect.stringContaining("stays there")
-        ])
+        expect({ taken, never, logged: logs.lines[0] }).toMatchObject({
+          taken: { run: "taken", reason: expect.stringContaining("another payload") },
+          never: { run: "never", reason: 'Run "never" does not exist.' },
+          logged: expect.stringContaining("stays there")
+        })
         yield* Effect.all([Outbox.signal(Note, "taken", 0), Note.send("taken", 0)])
-        expect([yield* Collect.result("taken"), yield* Runs.purge({ olderThan: 0 })]).toEqual([[0], 2])
-        expect([yield* Outbox.retry(taken.id), yield* Outbox.discard(never.id), yield* Outbox.discard("none")]).toEqual(
-          [true, true, false]
-        )
-        expect([yield* resultOf(Collect, "taken"), yield* until(isEmpty)]).toEqual([[1, 0], true])
+        expect({ result: yield* Collect.result("taken"), purged: yield* Runs.purge({ olderThan: 0 }) }).toEqual({
+          result: [0],
+          purged: 2
+        })
+        expect({
+          retried: yield* Outbox.retry(taken.id),
+          discarded: yield* Outbox.discard(never.id),
+          discardedUnknown: yield* Outbox.discard("none")
+        }).toEqual({ retried: true, discarded: true, discardedUnknown: false })
+        expect({ result: yield* resultOf(Collect, "taken"), isEmpty: yield* until(isEmpty) }).toEqual({
+          result: [1, 0],
+          isEmpty: true
+        })
       })
     )
   })

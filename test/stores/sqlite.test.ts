@@ -26,7 +26,7 @@ it("gives back the space of a log that has grown", async () => {
       Effect.map(write(dialect, counts), () => statSync(`${filename}-wal`).size)
     )
   )
-  expect([sizes[0] > 70e6, sizes[1]]).toEqual([true, 64 * 2 ** 20])
+  expect({ grewLarge: sizes[0] > 70e6, sizeAfter: sizes[1] }).toEqual({ grewLarge: true, sizeAfter: 64 * 2 ** 20 })
 })
 
 it("stores a batch on its thread whole or not at all, and says why not", async () => {
@@ -36,26 +36,33 @@ it("stores a batch on its thread whole or not at all, and says why not", async (
       const insert = (minute, worker = "") => sql`INSERT INTO v3_tallies VALUES (${minute}, ${worker}, '')`
       const store = (writes, checks = []) => thread.store({ checks, writes })
       yield* Effect.promise(() => vi.waitUntil(() => thread.isReady, { timeout: 20_000 }))
-      const answers = yield* Effect.all([
-        store([insert(1), insert(2)]),
-        store([insert(3)], [sql`SELECT 1 FROM v3_tallies`]),
-        store([insert(4), insert(5, null)]),
-        Effect.acquireUseRelease(
+      const answers = yield* Effect.all({
+        first: store([insert(1), insert(2)]),
+        checked: store([insert(3)], [sql`SELECT 1 FROM v3_tallies`]),
+        invalid: store([insert(4), insert(5, null)]),
+        locked: Effect.acquireUseRelease(
           sql`BEGIN IMMEDIATE`,
           () => store([insert(6)]),
           () => Effect.orDie(sql`ROLLBACK`)
         ),
-        store([insert(7)]),
-        Effect.andThen(thread.close, store([insert(8)]))
-      ])
-      return [answers, (yield* sql`SELECT minute FROM v3_tallies`).map(({ minute }) => minute)]
+        later: store([insert(7)]),
+        closed: Effect.andThen(thread.close, store([insert(8)]))
+      })
+      return { answers, minutes: (yield* sql`SELECT minute FROM v3_tallies`).map(({ minute }) => minute) }
     })
   )
   const failure = (words) => expect.objectContaining({ message: expect.stringContaining(words) })
-  expect(outcome).toEqual([
-    [[], "found", failure("NOT NULL"), "busy", [], failure("has ended")],
-    [1, 2, 7]
-  ])
+  expect(outcome).toEqual({
+    answers: {
+      first: [],
+      checked: "found",
+      invalid: failure("NOT NULL"),
+      locked: "busy",
+      later: [],
+      closed: failure("has ended")
+    },
+    minutes: [1, 2, 7]
+  })
 })
 
 it("keeps to the file that it has opened, when its name leads elsewhere later", async () => {
@@ -68,8 +75,11 @@ it("keeps to the file that it has opened, when its name leads elsewhere later", 
   symlinkSync(first, link)
   const retarget = Effect.sync(() => (rmSync(link), symlinkSync(second, link)))
   await on(link, Effect.andThen(retarget, Effect.repeat(Effect.delay(startMany, 30), { times: 19 })))
-  expect([await on(first, count), await on(second, count)]).toEqual([1000, 0])
-  expect([await on(":memory:", Effect.andThen(startMany, count)), globSync("{:memory:*,-notices}")]).toEqual([50, []])
+  expect({ inFirst: await on(first, count), inSecond: await on(second, count) }).toEqual({ inFirst: 1000, inSecond: 0 })
+  expect({
+    runs: await on(":memory:", Effect.andThen(startMany, count)),
+    files: globSync("{:memory:*,-notices}")
+  }).toEqual({ runs: 50, files: [] })
 })
 
 it("runs each id once, when two engines start the same ids in large batches", async () => {
@@ -80,7 +90,7 @@ it("runs each id once, when two engines start the same ids in large batches", as
   const ids = Array.from({ length: 1500 }, (_, n) => `run ${n}`)
   const all = Effect.forEach(ids, (id) => Flow.execute(undefined, { id }), { concurrency: 50 })
   const results = await Promise.all([all, all].map((own) => Effect.runPromise(Effect.provide(own, Main))))
-  expect([results, started.toSorted()]).toEqual([[ids, ids], ids.toSorted()])
+  expect({ results, started: started.toSorted() }).toEqual({ results: [ids, ids], started: ids.toSorted() })
 })
 
 it("calls a write permanent if it is too big, and not if the disk is full", async () => {
@@ -90,8 +100,8 @@ it("calls a write permanent if it is too big, and not if the disk is full", asyn
       Effect.forEach(["zeroblob(2e9)", "zeroblob(1e6)"], (counts) => Effect.flip(write(dialect, counts)))
     )
   )
-  expect(errors.map(({ message, permanent }) => [message, permanent])).toEqual([
-    [expect.stringContaining("too big"), true],
-    [expect.stringContaining("disk is full"), undefined]
+  expect(errors.map(({ message, permanent }) => ({ message, permanent }))).toEqual([
+    { message: expect.stringContaining("too big"), permanent: true },
+    { message: expect.stringContaining("disk is full"), permanent: undefined }
   ])
 })
