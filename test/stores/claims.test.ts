@@ -167,7 +167,10 @@ describe.each(Object.entries(stores))("a claim on the %s store", (_, makeStore) 
     for (const [index, worker] of workers.entries()) {
       expect(yield* drain(worker)).toEqual([])
       yield* end([index])
-      expect([yield* drain(), yield* drain(worker)]).toEqual([[], [index + 1]])
+      expect({ byOther: yield* drain(), byWorker: yield* drain(worker) }).toEqual({
+        byOther: [],
+        byWorker: [index + 1]
+      })
     }
   })
 
@@ -185,7 +188,10 @@ describe.each(Object.entries(stores))("a claim on the %s store", (_, makeStore) 
     yield* end(yield* drain())
     yield* drain({ now: 200 })
     yield* add([task(1, every("l", 500))])
-    expect([yield* drain({ now: 599 }), yield* drain({ now: 600 })]).toEqual([[], [1]])
+    expect({ early: yield* drain({ now: 599 }), onTime: yield* drain({ now: 600 }) }).toEqual({
+      early: [],
+      onTime: [1]
+    })
   })
 
   test("neither gives nor announces a due run to a worker that has no room for one", function* ({ claim, write }) {
@@ -198,12 +204,15 @@ describe.each(Object.entries(stores))("a claim on the %s store", (_, makeStore) 
     test(`stops taking ${kind} tasks at its budget of bytes`, function* ({ add, claim }) {
       yield* add(range(5).map((id) => task(id, limitOf(id), { dueAt: id, spec: "語語", progress: "1234" })))
       const within = (maxBytes, fields) =>
-        Effect.map(claim({ maxBytes, ...fields }), ({ nextDueAt, tasks }) => [tasks.map(({ id }) => id), nextDueAt])
-      expect(yield* within(0)).toEqual([[], 100])
-      expect(yield* within(11)).toEqual([[0, 1], 100])
-      expect(yield* within(20, { repeated: true })).toEqual([[0, 1], 100])
-      expect(yield* within(10)).toEqual([[2], 100])
-      expect(yield* within(11)).toEqual([[3, 4], null])
+        Effect.map(claim({ maxBytes, ...fields }), ({ nextDueAt, tasks }) => ({
+          taken: tasks.map(({ id }) => id),
+          nextDueAt
+        }))
+      expect(yield* within(0)).toEqual({ taken: [], nextDueAt: 100 })
+      expect(yield* within(11)).toEqual({ taken: [0, 1], nextDueAt: 100 })
+      expect(yield* within(20, { repeated: true })).toEqual({ taken: [0, 1], nextDueAt: 100 })
+      expect(yield* within(10)).toEqual({ taken: [2], nextDueAt: 100 })
+      expect(yield* within(11)).toEqual({ taken: [3, 4], nextDueAt: null })
     })
   }
 })
@@ -416,7 +425,7 @@ it.effect("keeps a time queue of many pages in order", () =>
     }
     const sorted = [...times].sort((a, b) => a[1] - b[1])
     expect(queue.due(20, Infinity)).toEqual(sorted.filter(([, at]) => at <= 20).map(([item]) => item))
-    expect([queue.next(20), queue.next(50)]).toEqual([21, Infinity])
+    expect({ after20: queue.next(20), after50: queue.next(50) }).toEqual({ after20: 21, after50: Infinity })
     for (const [item, at] of sorted) {
       expect(queue.first).toMatchObject({ item, at })
       queue.set(item, null)

@@ -109,6 +109,14 @@ const withTasks = (...addTasks) => [worker("a", null), create("r", { claim: a })
 const numbered = (...numbers) => numbers.map((number) => ({ number, message: `m${number}` }))
 const ids = (tasks) => tasks.map(({ id }) => id)
 
+/** Commits the writes as one batch, in the order given, and says by name whether each was accepted. */
+const commitNamed = (store, writes) => {
+  const names = Object.keys(writes)
+  return Effect.map(store.commit(Object.values(writes)), (answers) =>
+    Object.fromEntries(answers.map((isAccepted, index) => [names[index], isAccepted]))
+  )
+}
+
 describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   const test = (name, body) =>
     it.effect(name, () =>
@@ -135,13 +143,18 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     )
 
   test("accepts or refuses each write of a batch on its own", function* (store) {
-    expect(yield* store.commit([create("r"), create("other", { id: "r" }), advance("missing"), create("s")])).toEqual([
-      true,
-      false,
-      false,
-      true
-    ])
-    expect([yield* store.runById("r"), yield* store.runsByKey(["other", "s"])]).toEqual([row("r"), [row("s")]])
+    expect(
+      yield* commitNamed(store, {
+        created: create("r"),
+        sameId: create("other", { id: "r" }),
+        missingRun: advance("missing"),
+        other: create("s")
+      })
+    ).toEqual({ created: true, sameId: false, missingRun: false, other: true })
+    expect({ byId: yield* store.runById("r"), byKey: yield* store.runsByKey(["other", "s"]) }).toEqual({
+      byId: row("r"),
+      byKey: [row("s")]
+    })
   })
 
   test("gives an id to one of many who ask at once", function* (store) {
@@ -155,11 +168,11 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     const writes = [create("r", { claim: a }), advance("r", { events: ["x", "y"], addTasks: [task(1)] })]
     const last = [advance("r", { position: 3, events: ["z"], removeTasks: [1], ending })]
     for (const batch of [writes, writes, last, last]) expect(yield* store.commit(batch)).not.toContain(false)
-    expect([yield* store.history("r", 0), yield* store.history("r", 1, 3), yield* store.tasksOf("r")]).toEqual([
-      ["start", "x", "y", "z"],
-      ["x", "y"],
-      []
-    ])
+    expect({
+      history: yield* store.history("r", 0),
+      range: yield* store.history("r", 1, 3),
+      tasks: yield* store.tasksOf("r")
+    }).toEqual({ history: ["start", "x", "y", "z"], range: ["x", "y"], tasks: [] })
   })
 
   test("keeps any text as it is, and any amount of it", function* (store) {
@@ -200,7 +213,10 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
       advance("r", { worker: "b", token: "b1", position: 5, events: ["gap"] }),
       advance("r", { worker: "b", token: "b1", events: ["x"] })
     ]
-    expect([yield* store.commit(writes), yield* store.history("r", 1)]).toEqual([[false, false, true], ["x"]])
+    expect({ committed: yield* store.commit(writes), history: yield* store.history("r", 1) }).toEqual({
+      committed: [false, false, true],
+      history: ["x"]
+    })
     expect(yield* store.workers()).toMatchObject([
       { id: "a", alive: false, lastSeenAt: 0 },
       { id: "b", alive: true, info: "b" }
@@ -210,37 +226,52 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   test("keeps a run due while it has unread messages, and does not let it end", function* (store) {
     yield* store.commit([worker("a", null), create("r", { claim: a }), post("m1"), post("m2")])
     expect(
-      yield* store.commit([
-        advance("r", { read: [1], ending }),
-        advance("r", { read: [1], wakeAt: 5000, release: true })
-      ])
-    ).toEqual([false, true])
+      yield* commitNamed(store, {
+        ending: advance("r", { read: [1], ending }),
+        release: advance("r", { read: [1], wakeAt: 5000, release: true })
+      })
+    ).toEqual({ ending: false, release: true })
     expect((yield* store.claim(b)).runs).toMatchObject([{ read: 1, messages: [{ number: 2, message: "m2" }] }])
     yield* store.commit([advance("r", { worker: "b", token: "b1", readBefore: 1, read: [2], wakeAt: 5000 })])
     expect(yield* store.claim(b)).toEqual({ runs: [], tasks: [], nextDueAt: 5000, backlog: null })
     expect(
-      yield* store.commit([advance("r", { worker: "b", token: "b1", readBefore: 2, seen: 2, ending }), post("late")])
-    ).toEqual([true, false])
+      yield* commitNamed(store, {
+        ending: advance("r", { worker: "b", token: "b1", readBefore: 2, seen: 2, ending }),
+        lateMessage: post("late")
+      })
+    ).toEqual({ ending: true, lateMessage: false })
   })
 
   test("takes no other ending for the repeat of one", function* (store) {
     const end = (outcome, at) => advance("r", { events: ["x"], ending: { ...ending, outcome }, at })
     yield* store.commit([create("r", { claim: a }), end("first", 1)])
-    expect(yield* store.commit([end("second", 1), end("first", 2), end("first", 1)])).toEqual([false, false, true])
+    expect(
+      yield* commitNamed(store, { otherOutcome: end("second", 1), otherTime: end("first", 2), repeat: end("first", 1) })
+    ).toEqual({ otherOutcome: false, otherTime: false, repeat: true })
   })
 
   test("keeps signals out of a closed inbox, deletes what is read out of order, and reads in pages", function* (store) {
     const signal = (message) => ({ ...post(message), kind: "signal" })
     yield* store.commit([create("r", { claim: a }), signal("m1"), signal("m2"), signal("m3")])
     const closeInbox = advance("r", { seen: 3, read: [2], closeInbox: true, events: ["ab", "cd", "ef"] })
-    expect(yield* store.commit([closeInbox, signal("late"), post("m4")])).toEqual([true, false, true])
-    expect(yield* store.commit([advance("r", { position: 4, seen: 4, readBefore: 1 }), signal("m5")])).toEqual([
-      true,
-      true
-    ])
+    expect(yield* commitNamed(store, { closeInbox, lateSignal: signal("late"), message: post("m4") })).toEqual({
+      closeInbox: true,
+      lateSignal: false,
+      message: true
+    })
+    expect(
+      yield* commitNamed(store, {
+        advance: advance("r", { position: 4, seen: 4, readBefore: 1 }),
+        signal: signal("m5")
+      })
+    ).toEqual({ advance: true, signal: true })
     expect(yield* store.messages("r", 1)).toEqual(numbered(1, 3, 4, 5))
-    const pages = [store.messages("r", 3, Infinity, 3), store.history("r", 1, 4, 4), store.history("r", 2, 3, 9)]
-    expect(yield* Effect.all(pages)).toEqual([numbered(3, 4), ["ab", "cd"], ["cd"]])
+    const pages = {
+      messages: store.messages("r", 3, Infinity, 3),
+      history: store.history("r", 1, 4, 4),
+      shortHistory: store.history("r", 2, 3, 9)
+    }
+    expect(yield* Effect.all(pages)).toEqual({ messages: numbered(3, 4), history: ["ab", "cd"], shortHistory: ["cd"] })
   })
 
   test("says which signals wait without giving their values", function* (store) {
@@ -256,13 +287,18 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
 
   test("counts takeovers up to two, and an operator's message lowers a parked run's count to that", function* (store) {
     yield* store.commit([create("r")])
-    const counts = []
+    const afterClaims = []
     for (const worker of ["w", "x", "x", "y", "a"])
-      counts.push((yield* store.claim({ worker, token: "a1" }, { runsDueAgainAt: 0 })).runs[0].run.takeovers)
+      afterClaims.push((yield* store.claim({ worker, token: "a1" }, { runsDueAgainAt: 0 })).runs[0].run.takeovers)
     yield* store.commit([advance("r", { parked: "why", takeovers: 4 }), post("m")])
-    counts.push((yield* store.runById("r")).takeovers)
+    const afterMessage = (yield* store.runById("r")).takeovers
     yield* store.commit([{ ...post("m"), kind: "operator" }])
-    expect([...counts, (yield* store.runById("r")).takeovers]).toEqual([0, 1, 1, 2, 2, 4, 2])
+    const afterOperator = (yield* store.runById("r")).takeovers
+    expect({ afterClaims, afterMessage, afterOperator }).toEqual({
+      afterClaims: [0, 1, 1, 2, 2],
+      afterMessage: 4,
+      afterOperator: 2
+    })
   })
 
   test("wakes parked runs when asked", function* (store) {
@@ -271,10 +307,10 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
       post("m"),
       advance("r", { parked: "why", wakeAt: 5000, release: true })
     ])
-    expect([(yield* store.claim(b)).runs, yield* store.runById("r")]).toEqual([
-      [],
-      row("r", { status: "parked", detail: "why" })
-    ])
+    expect({ claimed: (yield* store.claim(b)).runs, run: yield* store.runById("r") }).toEqual({
+      claimed: [],
+      run: row("r", { status: "parked", detail: "why" })
+    })
     yield* store.commit([{ _tag: "WakeParked", taskList: "list", at: 0 }])
     expect((yield* store.claim(b)).runs).toHaveLength(1)
   })
@@ -297,11 +333,11 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
       limited: 0
     })
     const first = yield* store.claim(a, { now: 10, slots: 2 })
-    expect([first.tasks[0], ids(first.tasks), first.nextDueAt]).toEqual([
-      task(2, { dueAt: 1, claim: a, startedAt: 10, deadline: 510 }),
-      [2, 3],
-      11
-    ])
+    expect({ firstTask: first.tasks[0], tasks: ids(first.tasks), nextDueAt: first.nextDueAt }).toEqual({
+      firstTask: task(2, { dueAt: 1, claim: a, startedAt: 10, deadline: 510 }),
+      tasks: [2, 3],
+      nextDueAt: 11
+    })
     expect(ids((yield* store.claim(a, { now: 10, slots: 2, repeated: true })).tasks)).toEqual([2, 3])
     expect(ids((yield* store.claim(b, { now: 10 })).tasks)).toEqual([1])
   })
@@ -309,17 +345,21 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   test("fences a task's beats and its end", function* (store) {
     yield* store.commit(withTasks(task(1, { claim: a, startedAt: 0 })))
     expect(
-      yield* store.commit([
-        beat(1, "b1", "x"),
-        beat(1, "a1", "p"),
-        endTask(1, null),
-        endTask(1, "a1", { seen: { progress: null } })
-      ])
-    ).toEqual([false, true, false, false])
+      yield* commitNamed(store, {
+        beatOfOther: beat(1, "b1", "x"),
+        beat: beat(1, "a1", "p"),
+        endUnclaimed: endTask(1, null),
+        endWithOldProgress: endTask(1, "a1", { seen: { progress: null } })
+      })
+    ).toEqual({ beatOfOther: false, beat: true, endUnclaimed: false, endWithOldProgress: false })
     expect(yield* store.tasksOf("r")).toMatchObject([{ progress: "p", deadline: 900 }])
     expect(
-      yield* store.commit([endTask(1, "a1", { seen: { progress: "p" } }), endTask(1, "a1"), beat(1, "a1", "q")])
-    ).toEqual([true, false, false])
+      yield* commitNamed(store, {
+        end: endTask(1, "a1", { seen: { progress: "p" } }),
+        endAgain: endTask(1, "a1"),
+        lateBeat: beat(1, "a1", "q")
+      })
+    ).toEqual({ end: true, endAgain: false, lateBeat: false })
     expect((yield* store.claim(a)).runs[0].messages).toEqual([
       { number: 1, bytes: 7, signal: null, message: "ended 1" }
     ])
@@ -336,12 +376,12 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     expect(yield* store.overdue("a", 99, 9)).toEqual({ tasks: [], runs: [], cancelled: [], nextDueAt: 100 })
     yield* TestClock.adjust(100)
     const found = yield* store.overdue("a", 100, 9)
-    expect(found.tasks.map(({ holder, task }) => [task.id, holder?.alive])).toEqual([
-      [1, true],
-      [2, false],
-      [3, undefined]
+    expect(found.tasks.map(({ holder, task }) => ({ task: task.id, isHolderAlive: holder?.alive }))).toEqual([
+      { task: 1, isHolderAlive: true },
+      { task: 2, isHolderAlive: false },
+      { task: 3, isHolderAlive: undefined }
     ])
-    expect([ids(found.runs), found.nextDueAt]).toEqual([["s"], 300])
+    expect({ runs: ids(found.runs), nextDueAt: found.nextDueAt }).toEqual({ runs: ["s"], nextDueAt: 300 })
   })
 
   test("ends a run from outside once, and cancels its tasks", function* (store) {
@@ -353,32 +393,42 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
       ending: { status: "terminated", outcome },
       outbox: []
     })
-    expect(yield* store.commit([end("first"), end("second"), advance("r", { events: ["x"] })])).toEqual([
-      true,
-      false,
-      false
-    ])
+    expect(
+      yield* commitNamed(store, {
+        firstEnding: end("first"),
+        secondEnding: end("second"),
+        advance: advance("r", { events: ["x"] })
+      })
+    ).toEqual({ firstEnding: true, secondEnding: false, advance: false })
     const { cancelled, tasks } = yield* store.overdue("a", 0, 9)
-    expect([cancelled, tasks.map(({ task }) => task.id), (yield* store.claim(b)).tasks]).toEqual([
-      [{ run: "r", id: 1 }],
-      [2],
-      []
-    ])
+    expect({ cancelled, tasks: tasks.map(({ task }) => task.id), claimed: (yield* store.claim(b)).tasks }).toEqual({
+      cancelled: [{ run: "r", id: 1 }],
+      tasks: [2],
+      claimed: []
+    })
   })
 
   test("creates a child only for its parent's owner, and orphans it when that ends", function* (store) {
     const child = (key, parentToken, attached = true) =>
       create(key, { parentToken, parent: { key: "r", task: 1, attached } })
     expect(
-      yield* store.commit([create("r", { claim: a }), child("c1", "b1"), child("c2", "a1"), child("c3", "a1", false)])
-    ).toEqual([true, false, true, true])
+      yield* commitNamed(store, {
+        parent: create("r", { claim: a }),
+        childOfOther: child("c1", "b1"),
+        attached: child("c2", "a1"),
+        detached: child("c3", "a1", false)
+      })
+    ).toEqual({ parent: true, childOfOther: false, attached: true, detached: true })
     const outbox = [
       { key: "c3", message: "bye" },
       { key: "missing", message: "lost" }
     ]
     expect(
-      yield* store.commit([advance("r", { ending: { status: "failed", outcome: "no" }, outbox }), child("c4", "a1")])
-    ).toEqual([true, false])
+      yield* commitNamed(store, {
+        ending: advance("r", { ending: { status: "failed", outcome: "no" }, outbox }),
+        lateChild: child("c4", "a1")
+      })
+    ).toEqual({ ending: true, lateChild: false })
     expect((yield* store.overdue("a", 0, 9)).runs).toEqual([
       row("c2", { deadline: 0, isOrphaned: true, parent: { key: "r", task: 1, attached: true } })
     ])
@@ -393,13 +443,16 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
       create("r", { claim: a }),
       advance("r", { events: ["x"], ending: { status: "failed", outcome: "no" } })
     ])
-    expect([yield* store.commit([reopen, reopen]), yield* store.runById("r")]).toEqual([
-      [true, true],
-      row("r", { deadline: 50 })
-    ])
+    expect({ committed: yield* store.commit([reopen, reopen]), run: yield* store.runById("r") }).toEqual({
+      committed: [true, true],
+      run: row("r", { deadline: 50 })
+    })
     expect((yield* store.claim(b)).runs).toMatchObject([{ events: 3 }])
     yield* store.commit([advance("r", { worker: "b", token: "b1", position: 3, events: ["y", "z"], forget: true })])
-    expect([yield* store.history("r", 0), yield* store.history("r", 4)]).toEqual([["start", "z"], ["z"]])
+    expect({ fromStart: yield* store.history("r", 0), fromFour: yield* store.history("r", 4) }).toEqual({
+      fromStart: ["start", "z"],
+      fromFour: ["z"]
+    })
   })
 
   const fail = (key, fields) => [
@@ -417,12 +470,14 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
 
   test("lets either a resume or a restart have a failed run, whichever comes first", function* (store) {
     yield* store.commit([...fail("r"), ...fail("s")])
-    expect(yield* store.commit([restart("r"), reopen("r"), reopen("s"), restart("s")])).toEqual([
-      true,
-      false,
-      true,
-      false
-    ])
+    expect(
+      yield* commitNamed(store, {
+        restartFirst: restart("r"),
+        resumeSecond: reopen("r"),
+        resumeFirst: reopen("s"),
+        restartSecond: restart("s")
+      })
+    ).toEqual({ restartFirst: true, resumeSecond: false, resumeFirst: true, restartSecond: false })
     yield* store.claim(b)
     yield* store.commit([advance("s", { worker: "b", token: "b1", position: 3, ending })])
     expect(yield* store.commit([restart("s")])).toEqual([false])
@@ -431,7 +486,12 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   test("reopens a run with all of its descendants, or none of them", function* (store) {
     yield* store.commit([...fail("r"), ...fail("kept"), ...fail("gone"), ...fail("replaced")])
     yield* store.commit([purgeOf("gone"), restart("replaced")])
-    expect(yield* store.commit([reopen("r", "kept", "gone"), reopen("r", "kept", "replaced")])).toEqual([false, false])
+    expect(
+      yield* commitNamed(store, {
+        withPurged: reopen("r", "kept", "gone"),
+        withReplaced: reopen("r", "kept", "replaced")
+      })
+    ).toEqual({ withPurged: false, withReplaced: false })
     const statuses = Effect.map(store.runsByKey(["r", "kept"]), (runs) => runs.map(({ status }) => status))
     expect(yield* statuses).toEqual(["failed", "failed"])
     yield* store.commit([reopen("r", "kept")])
@@ -441,17 +501,21 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   test("neither purges nor times out a run by what it was before a resume", function* (store) {
     const timeOut = { _tag: "EndRun", key: "r", at: 9, ending, outbox: [], deadline: 5 }
     yield* store.commit([...fail("r", { deadline: 5 }), reopen("r")])
-    expect(yield* store.commit([timeOut, { ...timeOut, deadline: undefined }, purgeOf("r")])).toEqual([
-      false,
-      true,
-      false
-    ])
+    expect(
+      yield* commitNamed(store, {
+        oldTimeout: timeOut,
+        ending: { ...timeOut, deadline: undefined },
+        purge: purgeOf("r")
+      })
+    ).toEqual({ oldTimeout: false, ending: true, purge: false })
   })
 
   test("takes a parent from its owner when its child is purged", function* (store) {
     const link = { parent: { key: "r", task: 1, attached: true }, parentToken: a.token }
     yield* store.commit([create("r", { claim: a, wakeAt: 99 }), ...fail("c", link)])
-    expect(yield* store.commit([purgeOf("c", { parent: "r" }), create("again", link)])).toEqual([true, false])
+    expect(
+      yield* commitNamed(store, { purge: purgeOf("c", { parent: "r" }), childOfOldOwner: create("again", link) })
+    ).toEqual({ purge: true, childOfOldOwner: false })
     expect((yield* store.claim(b)).runs).toMatchObject([{ run: { key: "r" } }])
   })
 
@@ -461,13 +525,19 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     const end = { _tag: "EndTask", key: "r", id: 1, token: a.token, seen: null, hasLimit: true, at: 0, message: "{}" }
     yield* store.commit([...withTasks(task(1, { claim: a, limit }), task(2)), worker("a", 100)])
     yield* store.commit([create("s", { claim: a }), advance("s", { addTasks: [task(3, { run: "s", limit })] })])
-    expect(yield* store.commit([terminate, purgeOf("r")])).toEqual([true, true])
-    expect([ids(yield* store.tasksOf("r")), (yield* store.claim(b)).tasks]).toEqual([[1], []])
+    expect(yield* commitNamed(store, { terminate, purge: purgeOf("r") })).toEqual({ terminate: true, purge: true })
+    expect({ tasks: ids(yield* store.tasksOf("r")), claimed: (yield* store.claim(b)).tasks }).toEqual({
+      tasks: [1],
+      claimed: []
+    })
     expect((yield* store.overdue("a", 0, 9)).cancelled).toEqual([{ run: "r", id: 1 }])
     yield* TestClock.adjust(100)
     expect((yield* store.overdue("b", 100, 9)).tasks).toMatchObject([{ task: { run: "r", id: 1 } }])
     expect(yield* store.commit([end])).toEqual([true])
-    expect([yield* store.tasksOf("r"), yield* store.messages("r", 0)]).toEqual([[], []])
+    expect({ tasks: yield* store.tasksOf("r"), messages: yield* store.messages("r", 0) }).toEqual({
+      tasks: [],
+      messages: []
+    })
     expect(ids((yield* store.claim(b, { now: 100 })).tasks)).toEqual([3])
   })
 
@@ -491,7 +561,10 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
       ...withTasks(task(1, { pin: "a", activity: "Other" }), task(2, { pin: "b" })),
       worker("b", 100)
     ])
-    expect([ids((yield* store.claim(a)).tasks), (yield* store.overdue("a", 0, 9)).tasks]).toEqual([[1], []])
+    expect({ claimed: ids((yield* store.claim(a)).tasks), overdue: (yield* store.overdue("a", 0, 9)).tasks }).toEqual({
+      claimed: [1],
+      overdue: []
+    })
     yield* TestClock.adjust(100)
     expect((yield* store.overdue("a", 100, 9)).tasks).toMatchObject([
       { task: { id: 2 }, holder: { id: "b", alive: false } }
@@ -504,17 +577,24 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     yield* store.commit([advance("r", { hastenTasks: [{ id: 1, deadline: 5 }] }), tally("new")])
     expect((yield* store.taskLists()).toSorted()).toEqual(["list", "other"])
     expect(ids((yield* store.claim(a)).tasks)).toEqual([1])
-    expect([yield* store.tallies(0), yield* store.tallies(60_001)]).toEqual([
-      [{ worker: "a", minute: 60_000, counts: "new" }],
-      []
-    ])
+    expect({ all: yield* store.tallies(0), later: yield* store.tallies(60_001) }).toEqual({
+      all: [{ worker: "a", minute: 60_000, counts: "new" }],
+      later: []
+    })
   })
 
   test("numbers the batches of a run's feeds in order, takes each once, and pages them by size", function* (store) {
     yield* store.commit(withTasks(task(1, { claim: a }), task(2, { claim: b })))
-    const writes = [append(1, a, 0), append(2, b, 0), append(1, a, 0), append(1, a, 1)]
-    expect(yield* store.commit(writes)).toEqual([true, true, true, true])
-    expect(yield* store.commit([append(2, b, 0), append(1, b, 2), append(2, b, 1)])).toEqual([true, false, true])
+    const writes = {
+      first: append(1, a, 0),
+      ofOtherTask: append(2, b, 0),
+      repeat: append(1, a, 0),
+      next: append(1, a, 1)
+    }
+    expect(yield* commitNamed(store, writes)).toEqual({ first: true, ofOtherTask: true, repeat: true, next: true })
+    expect(
+      yield* commitNamed(store, { repeat: append(2, b, 0), nextOfOtherWorker: append(1, b, 2), next: append(2, b, 1) })
+    ).toEqual({ repeat: true, nextOfOtherWorker: false, next: true })
     const texts = (from, bytes) =>
       Effect.map(store.feedBatches("r", from, bytes), (rows) => rows.map(({ text }) => text))
     expect({
@@ -534,9 +614,18 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   test("gives each attempt of a step a higher number in its feeds, and refuses the one before", function* (store) {
     yield* store.commit([...withTasks(task(1, { claim: a }), task(2, { claim: a })), append(1, a, 0)])
     yield* store.commit([advance("r", { removeTasks: [1], addTasks: [task(3, { claim: b })] })])
-    const retry = [append(3, b, 0, { step: 1, bytes: 0 }), append(3, b, 1, { step: 1 })]
-    const writes = [append(1, a, 1), append(2, a, 0, { bytes: 0 }), ...retry]
-    expect(yield* store.commit(writes)).toEqual([false, true, true, true])
+    const writes = {
+      oldAttempt: append(1, a, 1),
+      otherStep: append(2, a, 0, { bytes: 0 }),
+      retry: append(3, b, 0, { step: 1, bytes: 0 }),
+      nextOfRetry: append(3, b, 1, { step: 1 })
+    }
+    expect(yield* commitNamed(store, writes)).toEqual({
+      oldAttempt: false,
+      otherStep: true,
+      retry: true,
+      nextOfRetry: true
+    })
     expect(yield* store.feedBatches("r", 0, 99)).toEqual([
       { run: "r", number: 0, step: 1, attempt: 1, task: 1, serial: 0, bytes: 10, text: "1/0" },
       { run: "r", number: 1, step: 1, attempt: 2, task: 3, serial: 0, bytes: 10, text: "3/0" },
@@ -548,8 +637,16 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
     const end = { _tag: "EndRun", key: "r", at: 0, ending: { status: "terminated", outcome: "no" }, outbox: [] }
     const reopen = { _tag: "ReopenRun", ...reopening("r"), position: 1, at: 0, descendants: [] }
     yield* store.commit([...withTasks(task(1, { claim: a })), advance("r", { cancelTasks: [1] })])
-    const sized = [64 * 2 ** 20 - 20, 21, 10].map((bytes, serial) => append(1, a, serial, { bytes }))
-    expect(yield* store.commit([...sized, end, append(1, a, 3)])).toEqual([true, false, true, true, false])
+    const [large, pastLimit, small] = [64 * 2 ** 20 - 20, 21, 10].map((bytes, serial) =>
+      append(1, a, serial, { bytes })
+    )
+    expect(yield* commitNamed(store, { large, pastLimit, small, end, afterEnd: append(1, a, 3) })).toEqual({
+      large: true,
+      pastLimit: false,
+      small: true,
+      end: true,
+      afterEnd: false
+    })
     expect(yield* store.commit([reopen])).toEqual([true])
     expect(yield* store.commit([append(1, a, 3)])).toEqual([false])
     yield* store.commit([end, { _tag: "PurgeRun", key: "r", parent: null, endedBy: 0, at: 0 }])
@@ -559,15 +656,25 @@ describe.each(Object.entries(stores))("the %s store", (_, makeStore) => {
   test("frees the id of an ended run when it is replaced or purged", function* (store) {
     const purge = { _tag: "PurgeRun", key: "r", parent: null, endedBy: 0, at: 0 }
     const replace = create("s", { id: "r", replaces: { key: "r", status: "succeeded", endedAt: 0 } })
-    expect(yield* store.commit([...withTasks(task(1)), purge, replace])).toEqual([true, true, true, false, false])
+    const [saveWorker, start, addTask] = withTasks(task(1))
+    expect(yield* commitNamed(store, { saveWorker, start, addTask, purge, replace })).toEqual({
+      saveWorker: true,
+      start: true,
+      addTask: true,
+      purge: false,
+      replace: false
+    })
     yield* store.commit([advance("r", { ending })])
     expect(yield* store.commit([replace])).toEqual([true])
     expect(ids(yield* store.listRuns({ limit: 9 }))).toEqual(["r", "r~r"])
-    expect(yield* store.commit([purge, create("t", { id: "r~r" })])).toEqual([true, true])
-    expect([yield* store.runsByKey(["r"]), yield* store.history("r", 0), yield* store.tasksOf("r")]).toEqual([
-      [],
-      [],
-      []
-    ])
+    expect(yield* commitNamed(store, { purge, sameId: create("t", { id: "r~r" }) })).toEqual({
+      purge: true,
+      sameId: true
+    })
+    expect({
+      runs: yield* store.runsByKey(["r"]),
+      history: yield* store.history("r", 0),
+      tasks: yield* store.tasksOf("r")
+    }).toEqual({ runs: [], history: [], tasks: [] })
   })
 })
